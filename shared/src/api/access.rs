@@ -1,0 +1,140 @@
+//! Roles, sessions, users and tokens.
+
+use crate::{Name, Time, text::Reason};
+
+words! {
+    /// From `viewer` up, each role may do what those before it may.
+    pub enum Role {
+        /// Reads its snapshot and reports, in one environment.
+        Agent = "agent",
+        Viewer = "viewer",
+        /// Engages and releases overrides, and retires instances.
+        Operator = "operator",
+        /// Applies policies.
+        Editor = "editor",
+        /// Manages users, tokens and environments.
+        Admin = "admin",
+    }
+}
+
+impl Role {
+    pub fn includes(self, needed: Self) -> bool {
+        match needed {
+            Self::Agent => matches!(self, Self::Agent | Self::Admin),
+            _ => self >= needed,
+        }
+    }
+}
+
+words! {
+    pub enum SourceKind {
+        User = "user",
+        Token = "token",
+        /// The server itself, as when an override expires.
+        System = "system",
+    }
+}
+
+wire! {
+    /// Who made a change.
+    pub struct Source {
+        pub kind: SourceKind,
+        /// Unique among sources of this kind.
+        pub id: String,
+        pub name: String,
+    }
+
+    /// Who the caller is.
+    pub struct Session {
+        pub source: Source,
+        pub role: Role,
+        /// Whether this server is `fusebox demo`.
+        pub demo: bool,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct SignIn {
+        pub name: String,
+        pub password: String,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Setup {
+        /// What follows `#` in the link that the server printed.
+        pub secret: String,
+        pub name: Name,
+        pub password: String,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct PasswordChange {
+        pub current: String,
+        pub password: String,
+    }
+
+    pub struct User {
+        pub name: Name,
+        pub role: Role,
+        pub disabled: bool,
+        pub created_at: Time,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct NewUser {
+        pub name: Name,
+        pub role: Role,
+        /// At least 12 characters.
+        pub password: String,
+        pub reason: Option<Reason>,
+    }
+
+    /// What is left out stays as it is. Disabling a user or setting their password signs them out.
+    #[serde(deny_unknown_fields)]
+    pub struct UserChange {
+        pub role: Option<Role>,
+        pub disabled: Option<bool>,
+        pub password: Option<String>,
+        pub reason: Option<Reason>,
+    }
+
+    pub struct Token {
+        pub id: String,
+        pub name: Name,
+        pub role: Role,
+        /// An agent token's environment.
+        pub environment: Option<Name>,
+        /// An agent token's service, if it is limited to one.
+        pub service: Option<Name>,
+        pub created_by: String,
+        pub created_at: Time,
+        pub revoked_at: Option<Time>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct NewToken {
+        /// Shown as the owner of what the token does. Made from the role and the id if left out.
+        pub name: Option<Name>,
+        pub role: Role,
+        /// Required for an agent token, and only for one.
+        pub environment: Option<Name>,
+        pub service: Option<Name>,
+        pub reason: Option<Reason>,
+    }
+
+    pub struct CreatedToken {
+        pub token: Token,
+        /// Shown once. The server keeps a hash.
+        pub secret: String,
+    }
+}
+
+impl Token {
+    /// What it is limited to: "checkout in production".
+    pub fn scope(&self) -> String {
+        match (&self.service, &self.environment) {
+            (Some(service), Some(environment)) => format!("{service} in {environment}"),
+            (None, Some(environment)) => format!("any service in {environment}"),
+            (_, None) => "every environment".into(),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The audit log.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Override, Source};
+use crate::{Name, Time, time::spoken};
+
+words! {
+    /// What a change did. Later releases add more.
+    pub enum Action {
+        Engage = "override.engage",
+        Change = "override.change",
+        Release = "override.release",
+        /// Released because its time was up.
+        Expire = "override.expire",
+        /// Held past its time.
+        Overdue = "override.overdue",
+        /// Its time passed while the server was down, so it is released after a notice.
+        Notice = "override.notice",
+        ApplyPolicy = "policy.apply",
+        /// An agent connected for a service that had no policy.
+        RegisterService = "service.register",
+        RetireInstance = "instance.retire",
+        CreateEnvironment = "environment.create",
+        DeleteEnvironment = "environment.delete",
+        CreateUser = "user.create",
+        ChangeUser = "user.change",
+        CreateToken = "token.create",
+        RevokeToken = "token.revoke",
+        SetFault = "demo.fault",
+    }
+}
+
+wire! {
+    pub struct AuditEntry {
+        /// Rises in the order of commit.
+        pub id: u64,
+        pub at: Time,
+        pub source: Source,
+        pub action: Action,
+        pub environment: Option<Name>,
+        pub service: Option<Name>,
+        /// The switch, instance, user or token.
+        pub target: Option<Name>,
+        pub reason: Option<String>,
+        pub before: Value,
+        pub after: Value,
+        /// The service's revision that this made, which is also its receipt's number.
+        pub revision: Option<u64>,
+    }
+}
+
+impl AuditEntry {
+    /// What its source did: "engaged recommendations at DEGRADED 25% for 30 min".
+    pub fn deed(&self) -> String {
+        let target = self.target.as_deref().unwrap_or_default();
+        let environment = self.environment.as_deref().unwrap_or_default();
+        let role = self.after["role"].as_str().unwrap_or_default();
+        let (before, after) = (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
+        let lasting = |held: &Override| spoken(held.until.since(self.at));
+        match (self.action, before, after) {
+            (Action::Engage, _, Some(new)) => format!("engaged {target} at {} for {}", new.position(), lasting(&new)),
+            (Action::Change, Some(old), Some(new)) if old.percent != new.percent => {
+                format!("moved {target} from {}% to {}%", old.percent.get(), new.percent.get())
+            }
+            (Action::Change, Some(old), Some(new)) if old.until != new.until => {
+                format!("gave {target} {} to run", lasting(&new))
+            }
+            (Action::Change, _, Some(new)) => format!("set {target} to {} at expiry", new.at_expiry),
+            (Action::Engage | Action::Change, ..) => format!("changed {target}"),
+            (Action::Release, Some(old), _) if old.source != self.source => {
+                format!("released {}'s override on {target}", old.source.name)
+            }
+            (Action::Release, ..) => format!("released {target}"),
+            (Action::Expire, ..) => format!("released {target} at its expiry"),
+            (Action::Overdue, ..) => format!("held {target} past its time"),
+            (Action::Notice, ..) => format!("gave notice of releasing {target}, which expired while it was down"),
+            (Action::ApplyPolicy, ..) => format!("applied policy version {}", self.after["version"]),
+            (Action::RegisterService, ..) => "connected the service's first agent".into(),
+            (Action::RetireInstance, ..) => format!("retired instance {target}"),
+            (Action::CreateEnvironment, ..) => format!("created environment {environment}"),
+            (Action::DeleteEnvironment, ..) => format!("deleted environment {environment}"),
+            (Action::CreateUser, ..) => format!("added user {target} as {role}"),
+            (Action::ChangeUser, ..) if self.before["disabled"] != self.after["disabled"] => {
+                format!("{} user {target}", if self.after["disabled"] == true { "disabled" } else { "enabled" })
+            }
+            (Action::ChangeUser, ..) if self.before["role"] != self.after["role"] => format!("made user {target} {role}"),
+            (Action::ChangeUser, ..) => format!("set the password of {target}"),
+            (Action::CreateToken, ..) => format!("created {role} token {target}"),
+            (Action::RevokeToken, ..) => format!("revoked token {target}"),
+            (Action::SetFault, ..) => match self.after["fault"].as_str() {
+                Some(fault) if fault != "none" => format!("made the service {fault}"),
+                _ => "healed the service".into(),
+            },
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Receipts: for one change, who has applied it and what their traffic shows.
+
+use super::{Action, Source};
+use crate::{
+    Name, Time,
+    switch::Position,
+    text::{count, grouped, share},
+};
+
+words! {
+    pub enum ReceiptState {
+        /// Some agents have not answered yet.
+        Delivering = "delivering",
+        /// Every agent applied it.
+        Complete = "complete",
+        /// It has ended, and some agents rejected it or never confirmed it.
+        Incomplete = "incomplete",
+        /// The service had no agents to tell.
+        NoAgents = "no_agents",
+    }
+}
+
+words! {
+    /// Why an agent is not counted as having applied a change. Worst first.
+    pub enum StragglerState {
+        Rejected = "rejected",
+        NeverConfirmed = "never_confirmed",
+        /// Silent for 15 s or more.
+        Stale = "stale",
+        Waiting = "waiting",
+    }
+}
+
+wire! {
+    pub struct Receipt {
+        pub environment: Name,
+        pub service: Name,
+        pub revision: u64,
+        pub saved_at: Time,
+        pub source: Source,
+        pub action: Action,
+        pub subject: Subject,
+        pub state: ReceiptState,
+        /// The agents known when the change was saved, stale ones included.
+        pub agents: u32,
+        /// Those that confirmed this revision or a later one.
+        pub applied: u32,
+        pub stragglers: Vec<Straggler>,
+        /// Whether the switch now stands elsewhere, or another policy is in force.
+        pub superseded: bool,
+        /// Recent checks of the switch on the agents that applied this. Null until some have reported.
+        pub traffic: Option<Traffic>,
+    }
+
+    /// What a revision changed.
+    #[serde(tag = "kind", rename_all = "snake_case")]
+    pub enum Subject {
+        /// The service appeared, with no policy.
+        Service,
+        Policy { version: u64 },
+        Switch {
+            name: Name,
+            position: Position,
+            /// The ids of the overrides that hold it there.
+            overrides: Vec<String>,
+        },
+    }
+
+    pub struct Straggler {
+        pub instance: Name,
+        pub state: StragglerState,
+        /// Why it rejected the change.
+        pub reason: Option<String>,
+        /// Whether it was already stale when the change was saved.
+        pub stale_before: bool,
+    }
+
+    /// Checks of one switch, as live agents reported them since it last moved, over 15 s or so at most.
+    #[derive(Copy)]
+    pub struct Traffic {
+        /// The agents that these figures come from.
+        pub agents: u32,
+        /// The longest of their windows.
+        pub window_ms: u64,
+        pub evaluations: u64,
+        /// Evaluations that took the degraded path.
+        pub degraded: u64,
+    }
+}
+
+impl Receipt {
+    /// "Applied on 9 of 12 agents", "11 applied, 1 never confirmed".
+    pub fn headline(&self) -> String {
+        let among = |state| self.stragglers.iter().filter(|straggler| straggler.state == state).count();
+        match self.state {
+            ReceiptState::NoAgents => "No agent was connected to apply it".into(),
+            ReceiptState::Complete => {
+                format!("Applied on {} of {}", self.applied, count(self.agents, "agent"))
+            }
+            ReceiptState::Delivering => {
+                format!("{} of {} applied", self.applied, count(self.agents, "agent"))
+            }
+            ReceiptState::Incomplete => [StragglerState::Rejected, StragglerState::NeverConfirmed]
+                .into_iter()
+                .filter(|state| among(*state) > 0)
+                .fold(format!("{} applied", self.applied), |line, state| {
+                    format!("{line}, {} {}", among(state), state.as_str().replace('_', " "))
+                }),
+        }
+    }
+}
+
+impl Straggler {
+    /// What follows the instance's name.
+    pub fn explanation(&self) -> String {
+        match self.state {
+            StragglerState::Rejected => {
+                format!("rejected it: {}", self.reason.as_deref().unwrap_or("no reason given"))
+            }
+            StragglerState::NeverConfirmed => "never confirmed it".into(),
+            StragglerState::Stale if self.stale_before => "is stale, and was before this change".into(),
+            StragglerState::Stale => "is stale: it has gone silent".into(),
+            StragglerState::Waiting => "has not answered yet".into(),
+        }
+    }
+}
+
+impl Traffic {
+    /// "412 of 412 checks (100%) took the degraded path in the last 5 s".
+    pub fn sentence(&self) -> String {
+        let window = format!("in the last {} s", ((self.window_ms + 500) / 1000).max(1));
+        match self.evaluations {
+            0 => format!("No checks {window}"),
+            all => {
+                let (degraded, checks, share) =
+                    (grouped(self.degraded), count(all, "check"), share(self.degraded, all));
+                format!("{degraded} of {checks} ({share}) took the degraded path {window}")
+            }
+        }
+    }
+}

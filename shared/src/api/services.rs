@@ -1,0 +1,189 @@
+//! Environments, services, their switches and their instances.
+
+use std::collections::BTreeMap;
+
+use super::{ActiveOverride, Traffic};
+use crate::{
+    Name, Time,
+    protocol::{Origin, Revision},
+    switch::{Position, SwitchKind},
+    text::{Reason, count},
+    time::spoken,
+};
+
+words! {
+    /// The worst thing known about a service's switches and agents. Worst first; later releases add more.
+    pub enum ServiceState {
+        /// An override is held past its time.
+        Overdue = "overdue",
+        Killed = "killed",
+        /// An agent rejects part of its snapshot.
+        Rejecting = "rejecting",
+        Degraded = "degraded",
+        /// An agent obeys an emergency file.
+        Emergency = "emergency",
+        /// An agent is stale.
+        Stale = "stale",
+        NoAgents = "no_agents",
+        /// An agent has not confirmed the current revision.
+        Behind = "behind",
+        /// Nothing is engaged, and every agent is live and current.
+        Normal = "normal",
+    }
+}
+
+words! {
+    /// Worst first.
+    pub enum InstanceState {
+        Rejecting = "rejecting",
+        /// Silent for 15 s or more.
+        Stale = "stale",
+        /// Has not confirmed the current revision.
+        Behind = "behind",
+        Current = "current",
+    }
+}
+
+wire! {
+    pub struct Environment {
+        pub name: Name,
+        pub created_at: Time,
+        pub services: u32,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct NewEnvironment {
+        pub name: Name,
+        pub reason: Option<Reason>,
+    }
+
+    pub struct ServiceSummary {
+        pub name: Name,
+        pub state: ServiceState,
+        pub owner: Option<String>,
+        /// Null for a service that is known only from its agents.
+        pub policy_version: Option<u64>,
+        pub revision: Revision,
+        pub agents: AgentCounts,
+        /// The switches that overrides hold.
+        pub engaged: BTreeMap<Name, Position>,
+    }
+
+    /// Each agent is in `total` and in one other count.
+    #[derive(Copy, Default)]
+    pub struct AgentCounts {
+        pub total: u32,
+        pub current: u32,
+        pub behind: u32,
+        pub stale: u32,
+        pub rejecting: u32,
+    }
+
+    pub struct Service {
+        #[serde(flatten)]
+        pub summary: ServiceSummary,
+        pub runbook: Option<String>,
+        /// Least harmful first.
+        pub switches: Vec<Switch>,
+    }
+
+    pub struct Switch {
+        pub name: Name,
+        pub kind: SwitchKind,
+        /// False if agents evaluate it but the policy does not name it.
+        pub declared: bool,
+        pub tier: Option<u32>,
+        pub users_lose: Option<String>,
+        pub keeps: Option<String>,
+        pub relieves: Vec<Name>,
+        pub runbook: Option<String>,
+        /// Where its overrides put it.
+        pub position: Position,
+        pub overrides: Vec<ActiveOverride>,
+        /// Live agents that have checked it since they started.
+        pub evaluated_by: u32,
+        /// Agents whose emergency file sets it, whatever the overrides say.
+        pub pinned_on: u32,
+        pub traffic: Option<Traffic>,
+    }
+
+    pub struct Instance {
+        pub name: Name,
+        /// Tells apart two processes that use one name.
+        pub boot: Name,
+        pub state: InstanceState,
+        /// Null if it has been silent since the server started.
+        pub last_heard: Option<Time>,
+        /// This and what follows are as last reported, and null if it has not reported to this server.
+        pub agent_version: Option<String>,
+        pub origin: Option<Origin>,
+        /// The revision that it last answered.
+        pub revision: Option<u64>,
+        pub policy_version: Option<u64>,
+        pub rejections: Vec<String>,
+        pub warnings: Vec<String>,
+        /// What its emergency file sets.
+        pub emergency: BTreeMap<Name, Position>,
+    }
+}
+
+impl AgentCounts {
+    /// "3 of 3 current", "1 of 3 current, 2 stale".
+    pub fn sentence(&self) -> String {
+        if self.total == 0 {
+            return "no agents".into();
+        }
+        [(self.rejecting, "rejecting"), (self.stale, "stale"), (self.behind, "behind")]
+            .into_iter()
+            .filter(|(number, _)| *number > 0)
+            .fold(format!("{} of {} current", self.current, self.total), |line, (n, word)| {
+                format!("{line}, {n} {word}")
+            })
+    }
+}
+
+impl Instance {
+    /// "3 s ago".
+    pub fn heard(&self, now: Time) -> String {
+        self.last_heard.map_or("not since Fusebox started".into(), |at| format!("{} ago", spoken(now.since(at))))
+    }
+
+    /// What an operator should know about it, as sentences.
+    pub fn notes(&self) -> Vec<String> {
+        let origin = match self.origin {
+            Some(Origin::Disk) => Some("Runs its disk copy.".into()),
+            Some(Origin::Bootstrap) => Some("Runs its bootstrap file.".into()),
+            Some(Origin::Defaults) => Some("Runs on the defaults in its code.".into()),
+            Some(Origin::Server) | None => None,
+        };
+        let rejections = self.rejections.iter().map(|why| format!("Rejected: {why}."));
+        let pins = self.emergency.iter().map(|(switch, pin)| format!("Its emergency file holds {switch} at {pin}."));
+        rejections.chain(pins).chain(origin).chain(self.warnings.iter().map(|warning| format!("{warning}."))).collect()
+    }
+}
+
+impl Switch {
+    /// What its checks show, or why there is no figure.
+    pub fn activity(&self) -> String {
+        match self.traffic {
+            Some(traffic) => traffic.sentence(),
+            None if self.evaluated_by == 0 => "No live agent has checked it".into(),
+            None => "Waiting for agents to report their checks".into(),
+        }
+    }
+
+    /// What to know before engaging it.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.evaluated_by == 0 {
+            warnings
+                .push(format!("No live agent has checked {}, so engaging it may change nothing.", self.name));
+        }
+        if self.pinned_on > 0 {
+            let instances = count(self.pinned_on, "instance");
+            warnings
+                .push(format!("An emergency file sets {} on {instances}, above any override.", self.name));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,158 @@
+//! The one place that knows the YAML library. JSON is read as YAML.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{DuplicateKeyPolicy, Location, MessageFormatter, Spanned, UserMessageFormatter};
+
+use super::{
+    Diagnostic,
+    tree::{Entry, Node, Place, Value},
+};
+use crate::{limits::POLICY_BYTES, text::clipped};
+
+/// One document of a file, as it was written.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub text: &'a str,
+    pub lines_before: u64,
+}
+
+/// Cuts a file into its documents. YAML reserves `---` and `...` at the start of a line, even inside a
+/// block of text, so no parser is needed. Comments before a document's content stay with it.
+pub(crate) fn split(text: &str) -> Vec<Source<'_>> {
+    let is_marker = |line: &str, marker: &str| {
+        line.strip_prefix(marker).is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace))
+    };
+    let mut documents = Vec::new();
+    let (mut start, mut lines_before, mut has_content, mut offset) = (0, 0, false, 0);
+    for (number, whole_line) in (0..).zip(text.split_inclusive('\n')) {
+        let line = whole_line.trim_start_matches('\u{feff}');
+        let marked = is_marker(line, "---") || is_marker(line, "...");
+        if marked && has_content {
+            documents.push(Source { text: &text[start..offset], lines_before });
+            (start, lines_before, has_content) = (offset, number, false);
+        }
+        let rest = if marked { &line[3..] } else { line }.trim();
+        has_content |= !(rest.is_empty() || rest.starts_with('#') || line.starts_with('%'));
+        offset += whole_line.len();
+    }
+    if has_content {
+        documents.push(Source { text: &text[start..], lines_before });
+    }
+    documents
+}
+
+/// Parses one document. Places count from the document's first line.
+pub(crate) fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
+    let refuse = |line, message: &str| Diagnostic::of_file(file, source.lines_before + line, message.into());
+    if source.text.len() > POLICY_BYTES {
+        return Err(refuse(1, "this document is over the limit of 1 MiB: shorten it"));
+    }
+    if let Some(line) = (1..).zip(source.text.lines()).find_map(|(n, line)| line.contains('\0').then_some(n))
+    {
+        return Err(refuse(line, "this line holds a NUL character: save the file as UTF-8 text"));
+    }
+    let options = serde_saphyr::options! {
+        // The reader reports repeats itself, with both lines.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+        // Aliases may not expand a document past what could have been written out.
+        budget: serde_saphyr::budget! {
+            max_depth: 16,
+            max_nodes: 200_000,
+            max_total_scalar_bytes: POLICY_BYTES,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 200_000 },
+    };
+    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Value>>(source.text, options);
+    match documents {
+        // Markers with nothing between them are empty documents, so the content is in the last.
+        Ok(mut documents) => {
+            Ok(documents.pop().map_or(Node { place: Place::default(), value: Value::Null }, node))
+        }
+        Err(error) => {
+            let at = error.location().map(place).unwrap_or(Place { line: 1, column: 1 });
+            let cause = clipped(&UserMessageFormatter.format_message(&error), 200);
+            let remedy = match error.budget_breach() {
+                Some(_) => "use fewer aliases and less nesting",
+                None => {
+                    "check indentation (spaces, not tabs), colons, quotes and brackets here and just above"
+                }
+            };
+            Err(Diagnostic {
+                column: at.column,
+                ..refuse(at.line, &format!("not valid YAML ({cause}): {remedy}"))
+            })
+        }
+    }
+}
+
+fn place(location: Location) -> Place {
+    Place { line: location.line(), column: location.column() }
+}
+
+fn node(spanned: Spanned<Value>) -> Node {
+    Node { place: place(spanned.defined), value: spanned.value }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(AnyValue)
+    }
+}
+
+struct AnyValue;
+
+impl<'de> Visitor<'de> for AnyValue {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, a number of ordinary size, a list or a block")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(Value::Bool(flag))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(Value::Number(number.into()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(Value::Number(number.into()))
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Value, E> {
+        serde_json::Number::from_f64(number)
+            .map(Value::Number)
+            .ok_or_else(|| E::custom("not a finite number"))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::Text(text.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(node(item));
+        }
+        Ok(Value::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, value)) = map.next_entry::<Spanned<String>, _>()? {
+            entries.push(Entry { key: key.value, place: place(key.defined), node: node(value) });
+        }
+        Ok(Value::Map(entries))
+    }
+}

@@ -1,0 +1,70 @@
+//! The emergency file: switch positions set on one machine, above everything that the server says.
+//!
+//! ```yaml
+//! switches:
+//!   new-orders: killed
+//!   recommendations: 25%
+//!   search-suggestions: normal
+//! ```
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Name,
+    document::{self, Diagnostic, Field, Unknown},
+    limits::SWITCHES,
+    switch::{Percent, Position, SwitchKind, SwitchState},
+    text::quoted,
+};
+
+/// Reads an emergency file. One with nothing but comments sets nothing.
+pub fn parse(file: &str, text: &str) -> Result<BTreeMap<Name, Position>, Vec<Diagnostic>> {
+    let source = match document::split(text)[..] {
+        [] => return Ok(BTreeMap::new()),
+        [source] => source,
+        [_, second, ..] => {
+            let message = "an emergency file has one document: remove this separator".into();
+            return Err(vec![Diagnostic::of_file(file, second.lines_before + 1, message)]);
+        }
+    };
+    let root = document::parse(file, source).map_err(|diagnostic| vec![diagnostic])?;
+    let switches = |field: &Field<'_>| field.named(SWITCHES, |_, switch| switch.scalar(position));
+    document::read(file, source.lines_before, &root, Unknown::Refuse, |root| {
+        root.block(&["switches"])?.required("switches", "{ NAME: killed }", switches)
+    })
+    .map(|(positions, _)| positions)
+}
+
+fn position(text: &str) -> Result<Position, String> {
+    match text.parse() {
+        Ok(SwitchState::Normal) => Ok(Position::NORMAL),
+        Ok(SwitchState::Degraded) => Ok(Position::engaged(SwitchKind::Brownout, Percent::ALL)),
+        Ok(SwitchState::Killed) => Ok(Position::KILLED),
+        Err(_) if text.ends_with('%') => Ok(Position::engaged(SwitchKind::Brownout, text.parse()?)),
+        Err(_) => Err(format!(
+            "{} is not a state: write normal, degraded, killed or a share like 25%",
+            quoted(text)
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn states_and_shares_are_read_however_they_were_typed() {
+        let text = "\u{feff}Switches:\r\n  a: KILLED\r\n\r\n  b: 25 %\r\n  c: degraded\r\n  d: Normal\r\n";
+        let shown: Vec<_> = parse("e.yaml", text).unwrap().values().map(Position::to_string).collect();
+        assert_eq!(shown, ["KILLED", "DEGRADED 25%", "DEGRADED 100%", "NORMAL"]);
+        assert_eq!(parse("e.yaml", "# nothing\n"), Ok(BTreeMap::new()));
+    }
+
+    #[test]
+    fn on_and_off_are_refused_because_they_could_mean_either() {
+        assert_eq!(
+            parse("e.yaml", "switches:\n  a: off").unwrap_err()[0].to_string(),
+            "e.yaml:2:6: switches.a: \"off\" is not a state: write normal, degraded, killed or a share like 25%"
+        );
+    }
+}

@@ -1,0 +1,216 @@
+//! A policy with its defaults filled in. A block that is `None` is not in force.
+//!
+//! `docs/policy.md` says what each field means.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::{
+    Name,
+    quantity::{Rate, Ratio},
+    switch::SwitchKind,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub service: Name,
+    pub owner: Option<String>,
+    pub runbook: Option<String>,
+    pub inbound: Inbound,
+    pub dependencies: BTreeMap<Name, Dependency>,
+    pub switches: BTreeMap<Name, Switch>,
+    pub slos: BTreeMap<Name, Slo>,
+    pub waive: Waivers,
+}
+
+/// The reason for each lint rule that is waived.
+pub type Waivers = BTreeMap<Rule, String>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inbound {
+    pub deadline: Option<Duration>,
+    pub max_concurrent: Option<u32>,
+    pub rate_limit: Option<RateLimit>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RateLimit {
+    pub rate: Rate,
+    pub burst: u32,
+    /// Only an inbound limit can be per key.
+    pub per_key: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dependency {
+    pub service: Name,
+    pub required: bool,
+    pub idempotent: Idempotent,
+    pub fan_out: u32,
+    pub parallel_group: Option<Name>,
+    pub other_attempts: BTreeMap<Name, u32>,
+    pub timeout: Duration,
+    pub connect_timeout: Option<Duration>,
+    pub total_timeout: Option<Duration>,
+    pub retry: Option<Retry>,
+    pub breaker: Option<Breaker>,
+    pub bulkhead: Option<Bulkhead>,
+    pub rate_limit: Option<RateLimit>,
+    pub hedge: Option<HedgeAfter>,
+    pub fallback: Option<Fallback>,
+    pub waive: Waivers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Idempotent {
+    No,
+    Yes,
+    Keyed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Retry {
+    pub max_attempts: u32,
+    pub errors: Vec<ErrorClass>,
+    pub backoff: Backoff,
+    pub budget: Option<Budget>,
+    pub min_time_left: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorClass {
+    Connect,
+    Timeout,
+    Status(u16),
+    /// `5xx`.
+    ServerError,
+    Transient,
+    /// Refused by our own breaker, bulkhead or rate limit.
+    Rejected,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backoff {
+    pub base: Duration,
+    pub max: Duration,
+    pub multiplier: f64,
+    pub jitter: Jitter,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self {
+            base: Duration::from_millis(50),
+            max: Duration::from_secs(1),
+            multiplier: 2.0,
+            jitter: Jitter::Full,
+        }
+    }
+}
+
+words! {
+    pub enum Jitter {
+        Full = "full",
+        Equal = "equal",
+        Decorrelated = "decorrelated",
+        None = "none",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    pub ratio: Ratio,
+    pub floor: Rate,
+    pub burst: u32,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { ratio: Ratio(10.0), floor: Rate(1.0), burst: 10 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Breaker {
+    pub window: Window,
+    pub min_calls: u32,
+    pub failure_rate: Ratio,
+    pub open_for: Duration,
+    pub probes: u32,
+    pub slow_call: Option<Duration>,
+    pub slow_rate: Ratio,
+    pub enforce: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Window {
+    Calls(u32),
+    Time(Duration),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bulkhead {
+    pub max_concurrent: u32,
+    pub max_queued: u32,
+    pub max_wait: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HedgeAfter {
+    Fixed(Duration),
+    P95,
+    P99,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fallback {
+    pub errors: Vec<ErrorClass>,
+    pub max_staleness: Option<Duration>,
+    pub keeps: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Switch {
+    pub kind: SwitchKind,
+    pub tier: u32,
+    pub users_lose: Option<String>,
+    pub keeps: Option<String>,
+    pub relieves: Vec<Name>,
+    pub runbook: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Slo {
+    pub target: Ratio,
+    pub period: Duration,
+    pub under: Option<Duration>,
+    pub degraded: Degraded,
+}
+
+words! {
+    /// How an SLO counts a degraded answer.
+    pub enum Degraded {
+        Good = "good",
+        Bad = "bad",
+    }
+}
+
+words! {
+    /// The lint rules that a policy can waive.
+    pub enum Rule {
+        RetryAmplification = "retry-amplification",
+        RetryOwner = "retry-owner",
+        CallCycle = "call-cycle",
+        DeadlineOverrun = "deadline-overrun",
+        UnreachableRetry = "unreachable-retry",
+        ChildOutlivesParent = "child-outlives-parent",
+        UnsafeRetry = "unsafe-retry",
+        RetryWithoutJitter = "retry-without-jitter",
+        RetryWithoutBudget = "retry-without-budget",
+        BreakerCannotTrip = "breaker-cannot-trip",
+        MissingIsolation = "missing-isolation",
+        NoDegradedMode = "no-degraded-mode",
+        UnsafeFallback = "unsafe-fallback",
+        BulkheadTooSmall = "bulkhead-too-small",
+        TightTimeout = "tight-timeout",
+    }
+}

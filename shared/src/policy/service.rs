@@ -1,0 +1,96 @@
+//! Reads a document's top level, its inbound limits, its switches and its SLOs.
+
+use std::time::Duration;
+
+use super::{
+    Degraded, Inbound, Policy, Slo, Switch,
+    dependency::dependency,
+    values::{MOST, name, positive_duration, prose, rate_limit, waivers, whole},
+};
+use crate::{
+    Name,
+    document::Field,
+    limits::{DEPENDENCIES, SWITCHES},
+    name::suggestion,
+    quantity::Ratio,
+};
+
+const DAY: Duration = Duration::from_secs(86_400);
+const MOST_SLOS: usize = 100;
+
+pub fn policy(root: &Field<'_>) -> Option<Policy> {
+    let block =
+        root.block(&["service", "owner", "runbook", "inbound", "dependencies", "switches", "slos", "waive"])?;
+    let service = block.required("service", "NAME", name);
+    // A dependency with a mistake of its own still exists for the switches that relieve it.
+    let mut declared = Vec::new();
+    let dependencies = block.optional("dependencies", |field| {
+        field.named(DEPENDENCIES, |name, field| {
+            declared.push(name.clone());
+            dependency(name, &field)
+        })
+    });
+    let switches =
+        block.optional("switches", |field| field.named(SWITCHES, |_, field| switch(&field, &declared)));
+    Some(Policy {
+        owner: block.optional("owner", prose),
+        runbook: block.optional("runbook", prose),
+        inbound: block.optional("inbound", inbound).unwrap_or_default(),
+        dependencies: dependencies.unwrap_or_default(),
+        switches: switches.unwrap_or_default(),
+        slos: block
+            .optional("slos", |field| field.named(MOST_SLOS, |_, field| slo(&field)))
+            .unwrap_or_default(),
+        waive: block.optional("waive", waivers).unwrap_or_default(),
+        service: service?,
+    })
+}
+
+fn inbound(field: &Field<'_>) -> Option<Inbound> {
+    let block = field.block_or_empty(&["deadline", "max_concurrent", "rate_limit"])?;
+    Some(Inbound {
+        deadline: block.optional("deadline", positive_duration),
+        max_concurrent: block.optional("max_concurrent", whole(1..=MOST)),
+        rate_limit: block.optional("rate_limit", rate_limit(&["rate", "burst", "per_key"])),
+    })
+}
+
+fn switch(field: &Field<'_>, dependencies: &[Name]) -> Option<Switch> {
+    let block = field.block_or_empty(&["kind", "tier", "users_lose", "keeps", "relieves", "runbook"])?;
+    let relieved = |field: Field<'_>| match name(&field)? {
+        name if dependencies.contains(&name) => Some(name),
+        name => {
+            let known: Vec<_> = dependencies.iter().map(Name::as_str).collect();
+            field.refuse(format!(
+                "\"{name}\" is not among this policy's dependencies: {}",
+                suggestion(&name, &known)
+            ))
+        }
+    };
+    Some(Switch {
+        tier: block.optional("tier", whole(1..=3)).unwrap_or(2),
+        users_lose: block.optional("users_lose", prose),
+        keeps: block.optional("keeps", prose),
+        relieves: block.optional("relieves", |field| field.list(relieved)).unwrap_or_default(),
+        runbook: block.optional("runbook", prose),
+        kind: block.required("kind", "brownout", Field::parsed)?,
+    })
+}
+
+fn slo(field: &Field<'_>) -> Option<Slo> {
+    let block = field.block_or_empty(&["target", "period", "under", "degraded"])?;
+    let target = |field: &Field<'_>| match field.parsed::<Ratio>()? {
+        target if target.percent() > 0.0 && target.percent() < 100.0 => Some(target),
+        _ => field.refuse("must be above 0% and below 100%, so that there is an error budget: try 99.9%"),
+    };
+    let period = |field: &Field<'_>| match positive_duration(field)? {
+        period if (7 * DAY..=90 * DAY).contains(&period) => Some(period),
+        _ => field.refuse("is out of range: write from 7d to 90d"),
+    };
+    Some(Slo {
+        period: block.optional("period", period).unwrap_or(30 * DAY),
+        under: block.optional("under", positive_duration),
+        degraded: block.optional("degraded", Field::parsed).unwrap_or(Degraded::Good),
+        target: block.required("target", "99.9%", target)?,
+    })
+}

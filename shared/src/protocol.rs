@@ -1,0 +1,132 @@
+//! What the server and its agents say to each other. `docs/protocol.md` is the specification.
+//!
+//! Both sides pass over fields that they do not know, and every field added later must be optional.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::Value;
+
+use crate::{
+    Name, Time,
+    switch::{Percent, Position, SwitchKind},
+};
+
+/// How often the server sends a heartbeat, and an agent a report.
+pub const BEAT: Duration = Duration::from_secs(5);
+/// Silence for this long makes an agent reconnect, and makes the server call it stale.
+pub const SILENCE: Duration = Duration::from_secs(15);
+/// The version of [`Snapshot`], on the wire and on disk.
+pub const FORMAT: u32 = 1;
+
+pub const SNAPSHOT_EVENT: &str = "snapshot";
+pub const HEARTBEAT_EVENT: &str = "heartbeat";
+
+wire! {
+    /// A point in one service's history.
+    #[derive(Eq)]
+    pub struct Revision {
+        /// Rises with every change.
+        pub number: u64,
+        /// Random, so that the same number in a restored store is not mistaken for it.
+        pub id: String,
+    }
+
+    /// What one agent should run now. Also its disk copy, and the bootstrap file.
+    pub struct Snapshot {
+        pub format: u32,
+        pub environment: Name,
+        pub service: Name,
+        pub revision: Revision,
+        /// When this revision was made.
+        pub issued_at: Time,
+        /// A `SnapshotPolicy`, or null for a service that has none. Read apart from the overrides.
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<SnapshotPolicy>))]
+        pub policy: Value,
+        /// Each is read on its own, so that a bad one blocks no other.
+        #[cfg_attr(feature = "openapi", schema(value_type = Vec<SnapshotOverride>))]
+        pub overrides: Value,
+    }
+
+    pub struct SnapshotPolicy {
+        pub version: u64,
+        /// The policy's fields as they were written, without defaults.
+        pub document: Value,
+    }
+
+    pub struct SnapshotOverride {
+        pub id: String,
+        pub kind: SwitchKind,
+        /// The switch.
+        pub target: Name,
+        pub percent: Percent,
+    }
+
+    /// Opens every stream, and repeats every 5 s.
+    pub struct Heartbeat {
+        /// Acknowledge a snapshot at a random moment within this time.
+        #[serde(default)]
+        pub ack_within_ms: u64,
+    }
+
+    /// An agent's state: the body of both an acknowledgement and a report.
+    pub struct Status {
+        /// Random for each start of the agent. Counters begin at zero with it.
+        pub boot: Name,
+        /// Rises with each message of a boot. A message that is not the newest is not counted.
+        pub sequence: u64,
+        /// By the agent's monotonic clock.
+        pub uptime_ms: u64,
+        pub agent_version: String,
+        pub origin: Origin,
+        /// The version that the agent runs, which is not the snapshot's if it rejected that.
+        pub policy_version: Option<u64>,
+        /// The answer to the last snapshot from the server.
+        pub ack: Option<Ack>,
+        /// Every switch that the service has checked.
+        #[serde(default)]
+        pub switches: BTreeMap<Name, SwitchCounts>,
+        /// What the emergency file sets.
+        #[serde(default)]
+        pub emergency: BTreeMap<Name, Position>,
+        #[serde(default)]
+        pub warnings: Vec<String>,
+    }
+
+    pub struct Ack {
+        pub revision: Revision,
+        /// Why the policy was not applied.
+        pub policy_rejected: Option<String>,
+        #[serde(default)]
+        pub overrides_rejected: Vec<Rejection>,
+    }
+
+    pub struct Rejection {
+        /// The override, or none if all were rejected.
+        pub id: Option<String>,
+        pub reason: String,
+    }
+
+    /// Totals since the boot.
+    #[derive(Copy)]
+    pub struct SwitchCounts {
+        /// The share that the agent degrades now.
+        pub percent: u8,
+        pub evaluations: u64,
+        /// Evaluations that took the degraded path.
+        pub degraded: u64,
+    }
+
+    pub struct SignOff {
+        pub boot: Name,
+    }
+}
+
+words! {
+    /// Where the values that an agent runs came from.
+    pub enum Origin {
+        Server = "server",
+        Disk = "disk",
+        Bootstrap = "bootstrap",
+        Defaults = "defaults",
+    }
+}

@@ -1,0 +1,137 @@
+//! Switches, and which keys a brownout degrades.
+
+use std::{fmt, str::FromStr};
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::text::quoted;
+
+words! {
+    pub enum SwitchKind {
+        /// Degrades a share of traffic.
+        Brownout = "brownout",
+        /// Stops a feature for all traffic.
+        Kill = "kill",
+    }
+}
+
+words! {
+    /// Weakest first.
+    pub enum SwitchState {
+        Normal = "normal",
+        Degraded = "degraded",
+        Killed = "killed",
+    }
+}
+
+wire! {
+    /// The share of traffic that an override degrades: 1 to 100.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    #[serde(try_from = "u64")]
+    pub struct Percent(u8);
+
+    /// Where a switch stands. Of two positions the greater is the stronger.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    pub struct Position {
+        pub state: SwitchState,
+        /// The share of traffic on the degraded path.
+        pub percent: u8,
+    }
+}
+
+impl Percent {
+    pub const ALL: Self = Self(100);
+
+    pub fn get(self) -> u8 {
+        self.0
+    }
+}
+
+impl TryFrom<u64> for Percent {
+    type Error = String;
+
+    fn try_from(percent: u64) -> Result<Self, String> {
+        match u8::try_from(percent) {
+            Ok(percent @ 1..=100) => Ok(Self(percent)),
+            _ => Err(format!("{percent} is out of range: a share is from 1 to 100 percent")),
+        }
+    }
+}
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.trim().trim_end_matches('%').trim_end().parse::<u64>();
+        number.map_err(|_| format!("{} is not a whole percentage, such as 25%", quoted(text)))?.try_into()
+    }
+}
+
+impl Position {
+    pub const NORMAL: Self = Self { state: SwitchState::Normal, percent: 0 };
+    pub const KILLED: Self = Self { state: SwitchState::Killed, percent: 100 };
+
+    pub fn engaged(kind: SwitchKind, percent: Percent) -> Self {
+        match kind {
+            SwitchKind::Brownout => Self { state: SwitchState::Degraded, percent: percent.get() },
+            SwitchKind::Kill => Self::KILLED,
+        }
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.state {
+            SwitchState::Normal => f.write_str("NORMAL"),
+            SwitchState::Degraded => write!(f, "DEGRADED {}%", self.percent),
+            SwitchState::Killed => f.write_str("KILLED"),
+        }
+    }
+}
+
+/// Places keys between 0 and 99 for one switch. A share of n% degrades the places below n, so a smaller
+/// share degrades a subset of a larger one.
+///
+/// The formula is part of the agent protocol: agents of different releases must agree on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Placement(u64);
+
+impl Placement {
+    pub fn of(switch: &str) -> Self {
+        Self(xxh3_64(switch.as_bytes()))
+    }
+
+    pub fn place(self, key: &[u8]) -> u8 {
+        ((u128::from(xxh3_64_with_seed(key, self.0)) * 100) >> 64) as u8
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_placement_of_a_key_never_changes() {
+        // Computed with the reference C implementation of XXH3.
+        let placement = Placement::of("recommendations");
+        assert_eq!(
+            ["user-1", "user-2", "user-3", ""].map(|key| placement.place(key.as_bytes())),
+            [7, 32, 31, 26]
+        );
+    }
+
+    #[test]
+    fn two_brownouts_choose_their_keys_independently() {
+        let (a, b) = (Placement::of("a"), Placement::of("b"));
+        let keys = (0..10_000).map(|n| format!("user-{n}"));
+        let both = keys.filter(|key| a.place(key.as_bytes()) < 50 && b.place(key.as_bytes()) < 50).count();
+        assert!((2300..=2700).contains(&both), "{both}");
+    }
+
+    #[test]
+    fn a_kill_is_stronger_than_any_brownout() {
+        let quarter = Position::engaged(SwitchKind::Brownout, "25%".parse().unwrap());
+        let whole = Position::engaged(SwitchKind::Brownout, Percent::ALL);
+        assert!(Position::NORMAL < quarter && quarter < whole && whole < Position::KILLED);
+    }
+}

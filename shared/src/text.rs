@@ -1,0 +1,108 @@
+//! Users' text, and small pieces of wording.
+
+use std::{fmt, str::FromStr};
+
+use crate::{limits::REASON_CHARS, name::suggestion};
+
+/// Why a change was made: trimmed, not empty, and without control characters other than line breaks and tabs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason(String);
+
+string_form!(Reason, "Why the change is made: 1 to 1,000 characters.", "The model is slow");
+
+impl FromStr for Reason {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim().replace("\r\n", "\n");
+        if text.is_empty() {
+            Err("give a reason, for whoever reads the audit log".into())
+        } else if text.chars().count() > REASON_CHARS {
+            Err(format!("a reason has at most {REASON_CHARS} characters"))
+        } else if text.chars().any(|c| c.is_control() && !matches!(c, '\n' | '\t')) {
+            Err("a reason cannot hold control characters".into())
+        } else {
+            Ok(Self(text))
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// `text` cut to `most` characters, with an ellipsis if anything was cut.
+pub fn clipped(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// A user's value as an error message shows it: quoted, escaped and short.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", clipped(text, 60))
+}
+
+/// The position of `text` among `words`, whatever its case.
+pub fn one_of(text: &str, words: &[&str]) -> Result<usize, String> {
+    words
+        .iter()
+        .position(|word| word.eq_ignore_ascii_case(text.trim()))
+        .ok_or_else(|| format!("{} is not known: {}", quoted(text), suggestion(text, words)))
+}
+
+/// "1,204".
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// "1 agent", "1,204 checks".
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    let number = number.into();
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// `part` of `whole` as a percentage that says 0% only for none and 100% only for all.
+pub fn share(part: u64, whole: u64) -> String {
+    match part {
+        0 => "0%".into(),
+        _ if part >= whole => "100%".into(),
+        _ => match (100.0 * part as f64 / whole as f64).round() as u8 {
+            0 => "<1%".into(),
+            100 => ">99%".into(),
+            percent => format!("{percent}%"),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_is_trimmed_and_bounded() {
+        assert_eq!(" slow\r\nmodel ".parse::<Reason>().unwrap().to_string(), "slow\nmodel");
+        assert!("é".repeat(1000).parse::<Reason>().is_ok());
+        for bad in [" ", "a\0b", "\u{1b}[2J", &"é".repeat(1001)] {
+            assert!(bad.parse::<Reason>().is_err(), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn a_share_never_rounds_to_all_or_none() {
+        let shares = [0, 1, 250, 999, 1000].map(|part| share(part, 1000));
+        assert_eq!(shares, ["0%", "<1%", "25%", ">99%", "100%"]);
+    }
+
+    #[test]
+    fn counts_are_grouped_and_agree_with_their_noun() {
+        assert_eq!(count(1u8, "agent"), "1 agent");
+        assert_eq!(count(1_002_030u32, "check"), "1,002,030 checks");
+    }
+}
