@@ -1,0 +1,190 @@
+//! An agent's settings, and starting it.
+
+use std::{env, fmt, path::PathBuf, sync::Arc, thread};
+
+use fusebox_shared::{Name, protocol::SILENCE};
+use reqwest::{
+    Client, Url,
+    header::{AUTHORIZATION, HeaderValue},
+};
+use tokio::sync::{oneshot, watch};
+
+use crate::{Agent, SwitchState, emergency, link::Link, running::Running, saved, state::State};
+
+/// An agent's settings. One that is not set here is read from its environment variable.
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    service: String,
+    url: Option<String>,
+    token: Option<String>,
+    environment: Option<String>,
+    instance: Option<String>,
+    state_dir: Option<PathBuf>,
+    bootstrap: Option<PathBuf>,
+    emergency: Option<PathBuf>,
+    defaults: Vec<(String, SwitchState)>,
+}
+
+/// Why an agent could not start. An absent server or a damaged file is never the reason.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// A setting is missing or malformed.
+    #[error("{0}")]
+    Setting(String),
+    /// The system would not give the agent a thread, or its root certificates.
+    #[error("the Fusebox agent cannot start: {0}")]
+    System(#[from] std::io::Error),
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn name(what: &str, text: &str) -> Result<Name, StartError> {
+    text.parse().map_err(|why| StartError::Setting(format!("the {what} {why}")))
+}
+
+impl Builder {
+    pub(crate) fn new(service: String) -> Self {
+        Self {
+            service,
+            url: variable("FUSEBOX_URL"),
+            token: variable("FUSEBOX_TOKEN"),
+            environment: variable("FUSEBOX_ENV"),
+            instance: variable("FUSEBOX_INSTANCE"),
+            state_dir: variable("FUSEBOX_STATE_DIR").map(Into::into),
+            bootstrap: variable("FUSEBOX_BOOTSTRAP").map(Into::into),
+            emergency: variable("FUSEBOX_EMERGENCY").map(Into::into),
+            defaults: Vec::new(),
+        }
+    }
+
+    /// The server's address, or `FUSEBOX_URL`. Required.
+    pub fn url(self, url: impl Into<String>) -> Self {
+        Self { url: Some(url.into()), ..self }
+    }
+
+    /// A token with the role `agent`, or `FUSEBOX_TOKEN`. Required.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
+    }
+
+    /// The environment, or `FUSEBOX_ENV`, or `production`.
+    pub fn environment(self, environment: impl Into<String>) -> Self {
+        Self { environment: Some(environment.into()), ..self }
+    }
+
+    /// This instance's name on receipts, or `FUSEBOX_INSTANCE`, or the host name.
+    pub fn instance(self, instance: impl Into<String>) -> Self {
+        Self { instance: Some(instance.into()), ..self }
+    }
+
+    /// The folder for the disk copy, or `FUSEBOX_STATE_DIR`. Without one, an instance that restarts while the
+    /// server is down forgets its kill switches.
+    pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state_dir: Some(folder.into()), ..self }
+    }
+
+    /// A file from `fusebox snapshot` to start from when there is no disk copy, or `FUSEBOX_BOOTSTRAP`.
+    pub fn bootstrap_file(self, file: impl Into<PathBuf>) -> Self {
+        Self { bootstrap: Some(file.into()), ..self }
+    }
+
+    /// A file that sets switches above anything that the server says, or `FUSEBOX_EMERGENCY`. It is read every
+    /// second and need not exist.
+    ///
+    /// ```yaml
+    /// switches:
+    ///   new-orders: killed
+    ///   recommendations: 25%
+    /// ```
+    pub fn emergency_file(self, file: impl Into<PathBuf>) -> Self {
+        Self { emergency: Some(file.into()), ..self }
+    }
+
+    /// Where `switch` stands, for all traffic, while the agent has no snapshot from anywhere. Otherwise normal.
+    pub fn default_state(mut self, switch: impl Into<String>, state: SwitchState) -> Self {
+        self.defaults.push((switch.into(), state));
+        self
+    }
+
+    /// Reads the agent's files, connects, and waits up to a second for the first snapshot. Works on any executor.
+    pub async fn start(self) -> Result<Agent, StartError> {
+        let service = name("service", &self.service)?;
+        let environment = name("environment", self.environment.as_deref().unwrap_or("production"))?;
+        let instance = match &self.instance {
+            Some(instance) => name("instance", instance)?,
+            None => name(
+                "host name (set FUSEBOX_INSTANCE instead)",
+                &gethostname::gethostname().to_string_lossy(),
+            )?,
+        };
+        let defaults = self
+            .defaults
+            .iter()
+            .map(|(switch, state)| Ok((name("switch", switch)?, state.for_all_traffic())));
+        let defaults = defaults.collect::<Result<_, StartError>>()?;
+        let (client, server) = self.client()?;
+
+        let boot = name("boot", &format!("{:016x}", random()))?;
+        let state = Arc::new(State::new(Running::new(environment.clone(), service.clone()), boot, defaults));
+        let disk_copy = self.state_dir.map(|folder| saved::disk_copy_path(&folder, &environment, &service));
+        saved::restore(&state, disk_copy.as_deref(), self.bootstrap.as_deref());
+        if let Some(path) = &self.emergency {
+            emergency::load(&state, path);
+        }
+
+        let url = format!("{server}/api/v1/envs/{environment}/services/{service}/instances/{instance}");
+        let link = Link { state: state.clone(), client, url, disk_copy, emergency: self.emergency };
+        let ((started, has_started), (stop, stopped)) = (oneshot::channel(), watch::channel(false));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        thread::Builder::new()
+            .name("fusebox-agent".into())
+            .spawn(move || runtime.block_on(link.run(started, stopped)))?;
+        let _ = has_started.await;
+        tracing::info!(%service, %environment, %instance, origin = %state.origin(), "the Fusebox agent has started");
+        Ok(Agent { state, stop: Arc::new(stop) })
+    }
+
+    /// A client that sends the token, and the server's address without a last slash.
+    fn client(&self) -> Result<(Client, String), StartError> {
+        let setting = |message: &str| StartError::Setting(message.into());
+        let url =
+            self.url.as_ref().ok_or_else(|| setting("set FUSEBOX_URL to the Fusebox server's address"))?;
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url =
+            url.ok_or_else(|| setting("the Fusebox server's address must begin with http:// or https://"))?;
+        let token =
+            self.token.as_ref().ok_or_else(|| setting("set FUSEBOX_TOKEN to a token with the role agent"))?;
+        let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+            .map_err(|_| setting("the Fusebox token holds characters that no token has"))?;
+        bearer.set_sensitive(true);
+
+        let mut client = Client::builder()
+            .user_agent(concat!("fusebox-agent/", env!("CARGO_PKG_VERSION")))
+            .default_headers([(AUTHORIZATION, bearer)].into_iter().collect())
+            .connect_timeout(SILENCE / 3)
+            .read_timeout(SILENCE);
+        if url.scheme() == "http" {
+            // An image without root certificates can still use plain HTTP.
+            client = client.tls_certs_only([]);
+        }
+        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            client = client.no_proxy();
+        }
+        Ok((client.build().map_err(std::io::Error::other)?, url.as_str().trim_end_matches('/').into()))
+    }
+}
+
+/// From the system's randomness, so that containers started alike, or a host that seeds `fastrand`, still differ.
+fn random() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("service", &self.service).finish_non_exhaustive()
+    }
+}

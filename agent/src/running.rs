@@ -1,0 +1,221 @@
+//! The last good policy and overrides, and how a snapshot changes them. No I/O.
+//!
+//! The policy and each override are judged apart: a bad one leaves its last good version running and blocks
+//! nothing else. A snapshot that would go back in history is rejected whole.
+
+use fusebox_shared::{
+    Name, Time,
+    policy::Policy,
+    protocol::{Ack, FORMAT, Rejection, Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
+    switch::Position,
+    text::clipped,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::board::Positions;
+
+pub struct Running {
+    environment: Name,
+    service: Name,
+    revision: Option<(Revision, Time)>,
+    policy: Option<SnapshotPolicy>,
+    /// Fields of the policy that this release does not know.
+    ignored: Vec<String>,
+    overrides: Vec<SnapshotOverride>,
+}
+
+impl Running {
+    pub fn new(environment: Name, service: Name) -> Self {
+        Self {
+            environment,
+            service,
+            revision: None,
+            policy: None,
+            ignored: Vec::new(),
+            overrides: Vec::new(),
+        }
+    }
+
+    /// Takes what is good in `snapshot`, or says why none of it can be taken.
+    pub fn take(&mut self, snapshot: &Snapshot) -> Result<Ack, String> {
+        let Snapshot { format, environment, service, revision, .. } = snapshot;
+        if *format != FORMAT {
+            return Err(format!(
+                "it is in format {format}, and this agent reads format {FORMAT}: upgrade the agent"
+            ));
+        }
+        if (environment, service) != (&self.environment, &self.service) {
+            return Err(format!(
+                "it is for {service} in {environment}, not {} in {}",
+                self.service, self.environment
+            ));
+        }
+        if let Some((held, _)) = &self.revision
+            && held != revision
+            && held.number >= revision.number
+        {
+            return Err(format!(
+                "the agent holds revision {} from another history and does not go back to this {}: if the store was \
+                 replaced, remove the agent's disk copy and bootstrap file and restart it",
+                held.number, revision.number
+            ));
+        }
+        self.revision = Some((revision.clone(), snapshot.issued_at));
+        Ok(Ack {
+            revision: revision.clone(),
+            policy_rejected: self.take_policy(&snapshot.policy).err().map(|why| clipped(&why, 500)),
+            overrides_rejected: self.take_overrides(&snapshot.overrides),
+        })
+    }
+
+    fn take_policy(&mut self, offered: &Value) -> Result<(), String> {
+        let offered = Option::<SnapshotPolicy>::deserialize(offered).map_err(|error| error.to_string())?;
+        self.ignored = match &offered {
+            Some(policy) => Policy::from_document(&policy.document)?.1,
+            None => Vec::new(),
+        };
+        self.policy = offered;
+        Ok(())
+    }
+
+    fn take_overrides(&mut self, offered: &Value) -> Vec<Rejection> {
+        let Some(offered) = offered.as_array() else {
+            return vec![Rejection { id: None, reason: "the overrides are not a list".into() }];
+        };
+        let (mut taken, mut rejected) = (Vec::new(), Vec::new());
+        for value in offered {
+            let error = match SnapshotOverride::deserialize(value) {
+                Ok(good) => {
+                    taken.push(good);
+                    continue;
+                }
+                Err(error) => clipped(&error.to_string(), 200),
+            };
+            // One without an id could be any of those that are held, so none of them is let go.
+            let Some(id) = value["id"].as_str() else { return vec![Rejection { id: None, reason: error }] };
+            taken.extend(self.overrides.iter().find(|held| held.id == id).cloned());
+            rejected.push(Rejection { id: Some(id.into()), reason: error });
+        }
+        self.overrides = taken;
+        rejected
+    }
+
+    /// Where the overrides put each switch. None before the first snapshot.
+    pub fn positions(&self) -> Option<Positions> {
+        self.revision.as_ref()?;
+        let mut positions = Positions::new();
+        for held in &self.overrides {
+            let strongest = positions.entry(held.target.clone()).or_insert(Position::NORMAL);
+            *strongest = Position::engaged(held.kind, held.percent).max(*strongest);
+        }
+        Some(positions)
+    }
+
+    pub fn policy_version(&self) -> Option<u64> {
+        self.policy.as_ref().map(|policy| policy.version)
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let fields = clipped(&self.ignored.join(", "), 300);
+        (!fields.is_empty()).then(|| format!("This agent does not know these policy fields: {fields}"))
+    }
+
+    /// What is in force, as the disk copy holds it.
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        let (revision, issued_at) = self.revision.clone()?;
+        let (environment, service) = (self.environment.clone(), self.service.clone());
+        let (policy, overrides) = (json!(self.policy), json!(self.overrides));
+        Some(Snapshot { format: FORMAT, environment, service, revision, issued_at, policy, overrides })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn running() -> Running {
+        Running::new(Name::production(), "checkout".parse().unwrap())
+    }
+
+    fn snapshot(number: u64, policy: Value, overrides: Value) -> Snapshot {
+        let Running { environment, service, .. } = running();
+        let revision = Revision { number, id: format!("r{number}") };
+        Snapshot { format: FORMAT, environment, service, revision, issued_at: Time(0), policy, overrides }
+    }
+
+    fn policy(version: u64, timeout: &str) -> Value {
+        json!({"version": version, "document": {"service": "checkout", "dependencies": {"db": {"timeout": timeout}}}})
+    }
+
+    fn engaged(id: &str, kind: &str, percent: u64) -> Value {
+        json!({"id": id, "kind": kind, "target": "s", "percent": percent})
+    }
+
+    fn shown(running: &Running) -> String {
+        running.positions().unwrap().get("s").unwrap_or(&Position::NORMAL).to_string()
+    }
+
+    #[test]
+    fn a_rejected_policy_blocks_no_override() {
+        let mut running = running();
+        running.take(&snapshot(1, policy(1, "1s"), json!([]))).unwrap();
+        let ack = running.take(&snapshot(2, policy(2, "soon"), json!([engaged("a", "kill", 100)]))).unwrap();
+        assert!(ack.policy_rejected.unwrap().starts_with("dependencies.db.timeout"));
+        assert_eq!((running.policy_version(), shown(&running).as_str()), (Some(1), "KILLED"));
+    }
+
+    #[test]
+    fn an_override_of_an_unknown_kind_is_rejected_alone() {
+        let mut running = running();
+        let offered = json!([engaged("a", "quarantine", 100), engaged("b", "brownout", 25)]);
+        let ack = running.take(&snapshot(1, Value::Null, offered)).unwrap();
+        assert_eq!(ack.overrides_rejected.iter().map(|r| r.id.as_deref()).collect::<Vec<_>>(), [Some("a")]);
+        assert_eq!(shown(&running), "DEGRADED 25%");
+    }
+
+    #[test]
+    fn damaged_overrides_release_nothing() {
+        for damaged in [Value::Null, json!([engaged("a", "kill", 0)]), json!([7])] {
+            let mut running = running();
+            running.take(&snapshot(1, Value::Null, json!([engaged("a", "kill", 100)]))).unwrap();
+            let ack = running.take(&snapshot(2, policy(1, "1s"), damaged)).unwrap();
+            assert_eq!((ack.overrides_rejected.len(), shown(&running).as_str()), (1, "KILLED"));
+            assert_eq!(running.policy_version(), Some(1));
+        }
+    }
+
+    #[test]
+    fn the_same_number_from_another_history_is_rejected() {
+        let mut running = running();
+        running.take(&snapshot(2, Value::Null, json!([engaged("a", "kill", 100)]))).unwrap();
+        let other = Snapshot {
+            revision: Revision { number: 2, id: "other".into() },
+            ..snapshot(2, Value::Null, json!([]))
+        };
+        assert!(running.take(&other).unwrap_err().contains("another history"));
+        assert_eq!(shown(&running), "KILLED");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn in_any_order_of_arrival_the_highest_revision_runs_and_survives_the_disk(
+            numbers in prop::collection::vec(1..=99u64, 1..20),
+        ) {
+            let mut live = running();
+            for &n in &numbers {
+                let overrides = json!([engaged("a", "brownout", n), engaged("b", "brownout", 1)]);
+                let _ = live.take(&snapshot(n, policy(n, "1s"), overrides));
+            }
+            let mut restarted = running();
+            restarted.take(&live.snapshot().unwrap()).unwrap();
+            let highest = numbers.into_iter().max();
+            prop_assert_eq!(shown(&restarted), format!("DEGRADED {}%", highest.unwrap()));
+            prop_assert_eq!(restarted.policy_version(), highest);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! What one agent knows: its snapshot, its emergency file and its warnings, and the board that they set.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use fusebox_shared::{
+    Name,
+    protocol::{Ack, Origin, Rejection, Snapshot, Status},
+    text::clipped,
+};
+
+use crate::{
+    board::{Board, Positions},
+    running::Running,
+};
+
+pub struct State {
+    pub board: Board,
+    pub boot: Name,
+    started: Instant,
+    defaults: Positions,
+    /// Never taken by a check.
+    known: Mutex<Known>,
+}
+
+struct Known {
+    running: Running,
+    origin: Origin,
+    ack: Option<Ack>,
+    emergency: Positions,
+    warnings: BTreeMap<Topic, String>,
+    sequence: u64,
+}
+
+/// Each has one warning at most, which stands until the cause has gone.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    Snapshot,
+    Emergency,
+    DiskCopy,
+    Saving,
+    Bootstrap,
+}
+
+impl State {
+    pub fn new(running: Running, boot: Name, defaults: Positions) -> Self {
+        let board = Board::default();
+        board.set(defaults.clone());
+        let (emergency, warnings) = Default::default();
+        let known = Known { running, origin: Origin::Defaults, ack: None, emergency, warnings, sequence: 0 };
+        Self { board, boot, started: Instant::now(), defaults, known: Mutex::new(known) }
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set_board(&self, known: &Known) {
+        let mut positions = known.running.positions().unwrap_or_else(|| self.defaults.clone());
+        positions.extend(known.emergency.clone());
+        self.board.set(positions);
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.known().origin
+    }
+
+    /// Starts from a file's snapshot.
+    pub fn restore(&self, snapshot: &Snapshot, origin: Origin) -> Result<(), String> {
+        let mut known = self.known();
+        let ack = known.running.take(snapshot)?;
+        for why in
+            ack.policy_rejected.iter().chain(ack.overrides_rejected.iter().map(|rejection| &rejection.reason))
+        {
+            tracing::warn!(%origin, why, "part of the snapshot is passed over");
+        }
+        known.origin = origin;
+        self.set_board(&known);
+        Ok(())
+    }
+
+    /// Applies the server's snapshot. Gives the answer to it, and what the disk copy should now hold.
+    pub fn apply(&self, snapshot: &Snapshot) -> (Ack, Option<Snapshot>) {
+        let mut known = self.known();
+        match known.running.take(snapshot) {
+            Ok(ack) => {
+                known.origin = Origin::Server;
+                self.set_board(&known);
+                (ack, known.running.snapshot())
+            }
+            Err(reason) => {
+                let overrides_rejected = vec![Rejection { id: None, reason: reason.clone() }];
+                (
+                    Ack {
+                        revision: snapshot.revision.clone(),
+                        policy_rejected: Some(reason),
+                        overrides_rejected,
+                    },
+                    None,
+                )
+            }
+        }
+    }
+
+    /// From now on, every status carries this answer.
+    pub fn answer(&self, ack: Ack) {
+        self.known().ack = Some(ack);
+    }
+
+    /// Whether this changed anything.
+    pub fn set_emergency(&self, positions: Positions) -> bool {
+        let mut known = self.known();
+        let changed = known.emergency != positions;
+        if changed {
+            tracing::warn!(?positions, "the emergency file changed");
+            known.emergency = positions;
+            self.set_board(&known);
+        }
+        changed
+    }
+
+    pub fn warn(&self, topic: Topic, warning: Option<String>) {
+        let mut known = self.known();
+        let Some(warning) = warning.map(|warning| clipped(&warning, 500)) else {
+            known.warnings.remove(&topic);
+            return;
+        };
+        if known.warnings.insert(topic, warning.clone()).as_ref() != Some(&warning) {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let mut known = self.known();
+        known.sequence += 1;
+        let (switches, about_names) = self.board.counts();
+        Status {
+            boot: self.boot.clone(),
+            sequence: known.sequence,
+            uptime_ms: self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
+            agent_version: env!("CARGO_PKG_VERSION").into(),
+            origin: known.origin,
+            policy_version: known.running.policy_version(),
+            ack: known.ack.clone(),
+            switches,
+            emergency: known.emergency.clone(),
+            warnings: known
+                .warnings
+                .values()
+                .cloned()
+                .chain(known.running.warning())
+                .chain(about_names)
+                .collect(),
+        }
+    }
+}
