@@ -57,10 +57,13 @@ impl AuditEntry {
         let target = self.target.as_deref().unwrap_or_default();
         let environment = self.environment.as_deref().unwrap_or_default();
         let role = self.after["role"].as_str().unwrap_or_default();
-        let (before, after) = (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
+        let (before, after) =
+            (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
         let lasting = |held: &Override| spoken(held.until.since(self.at));
         match (self.action, before, after) {
-            (Action::Engage, _, Some(new)) => format!("engaged {target} at {} for {}", new.position(), lasting(&new)),
+            (Action::Engage, _, Some(new)) => {
+                format!("engaged {target} at {} for {}", new.position(), lasting(&new))
+            }
             (Action::Change, Some(old), Some(new)) if old.percent != new.percent => {
                 format!("moved {target} from {}% to {}%", old.percent.get(), new.percent.get())
             }
@@ -75,7 +78,9 @@ impl AuditEntry {
             (Action::Release, ..) => format!("released {target}"),
             (Action::Expire, ..) => format!("released {target} at its expiry"),
             (Action::Overdue, ..) => format!("held {target} past its time"),
-            (Action::Notice, ..) => format!("gave notice of releasing {target}, which expired while it was down"),
+            (Action::Notice, ..) => {
+                format!("gave notice of releasing {target}, which expired while it was down")
+            }
             (Action::ApplyPolicy, ..) => format!("applied policy version {}", self.after["version"]),
             (Action::RegisterService, ..) => "connected the service's first agent".into(),
             (Action::RetireInstance, ..) => format!("retired instance {target}"),
@@ -83,9 +88,14 @@ impl AuditEntry {
             (Action::DeleteEnvironment, ..) => format!("deleted environment {environment}"),
             (Action::CreateUser, ..) => format!("added user {target} as {role}"),
             (Action::ChangeUser, ..) if self.before["disabled"] != self.after["disabled"] => {
-                format!("{} user {target}", if self.after["disabled"] == true { "disabled" } else { "enabled" })
+                format!(
+                    "{} user {target}",
+                    if self.after["disabled"] == true { "disabled" } else { "enabled" }
+                )
             }
-            (Action::ChangeUser, ..) if self.before["role"] != self.after["role"] => format!("made user {target} {role}"),
+            (Action::ChangeUser, ..) if self.before["role"] != self.after["role"] => {
+                format!("made user {target} {role}")
+            }
             (Action::ChangeUser, ..) => format!("set the password of {target}"),
             (Action::CreateToken, ..) => format!("created {role} token {target}"),
             (Action::RevokeToken, ..) => format!("revoked token {target}"),

@@ -145,7 +145,8 @@ impl AgentCounts {
 impl Instance {
     /// "3 s ago".
     pub fn heard(&self, now: Time) -> String {
-        self.last_heard.map_or("not since Fusebox started".into(), |at| format!("{} ago", spoken(now.since(at))))
+        self.last_heard
+            .map_or("not since Fusebox started".into(), |at| format!("{} ago", spoken(now.since(at))))
     }
 
     /// What an operator should know about it, as sentences.
@@ -157,8 +158,13 @@ impl Instance {
             Some(Origin::Server) | None => None,
         };
         let rejections = self.rejections.iter().map(|why| format!("Rejected: {why}."));
-        let pins = self.emergency.iter().map(|(switch, pin)| format!("Its emergency file holds {switch} at {pin}."));
-        rejections.chain(pins).chain(origin).chain(self.warnings.iter().map(|warning| format!("{warning}."))).collect()
+        let pins =
+            self.emergency.iter().map(|(switch, pin)| format!("Its emergency file holds {switch} at {pin}."));
+        rejections
+            .chain(pins)
+            .chain(origin)
+            .chain(self.warnings.iter().map(|warning| format!("{warning}.")))
+            .collect()
     }
 }
 

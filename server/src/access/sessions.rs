@@ -1,0 +1,157 @@
+//! Signing in and out, and creating the first admin.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{
+    extract::{ConnectInfo, State},
+    http::{HeaderMap, HeaderName, StatusCode, header},
+};
+use fusebox_shared::api::{Action, Done, PasswordChange, Role, Session, Setup, SignIn, SourceKind, User};
+use serde_json::json;
+
+use super::{Account, Caller, SESSION_COOKIE, SignedIn, user_source, users};
+use crate::{
+    app::App,
+    audit::Deed,
+    change::Change,
+    http::{Error, Json, Result, Writer, to_the_end},
+    secret, store,
+};
+
+/// Long, so that a phone is still signed in when the page comes at night.
+const SESSION_LASTS: Duration = Duration::from_secs(30 * 86_400);
+
+pub type SetCookie = [(HeaderName, String); 1];
+
+/// `Secure` follows the address in the browser, which a proxy that ends TLS leaves in `Origin`.
+fn cookie(secret: &str, lasts: Duration, request: &HeaderMap) -> SetCookie {
+    let https = request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    let (seconds, secure) = (lasts.as_secs(), if https { "; Secure" } else { "" });
+    [(
+        header::SET_COOKIE,
+        format!("{SESSION_COOKIE}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
+    )]
+}
+
+/// Commits `change` with a new session for `user`.
+pub async fn open(
+    app: &App,
+    mut change: Change,
+    user: &User,
+    request: &HeaderMap,
+) -> Result<(SetCookie, Json<Session>)> {
+    let (secret, now) = (secret::generate(), change.now);
+    let signed_in = SignedIn { user: user.name.clone(), expires_at: now + SESSION_LASTS };
+    store::access::add_session(change.access(), &secret::hash(&secret), &signed_in, now).await?;
+    let session = Session { source: user_source(&user.name), role: user.role, demo: app.demo };
+    let session = to_the_end(app, change.commit(session)).await??;
+    tracing::info!(user = user.name.as_str(), "signed in");
+    Ok((cookie(&secret, SESSION_LASTS, request), session))
+}
+
+/// Creates the first admin and signs them in. Works once.
+#[utoipa::path(post, path = "/api/v1/setup", responses((status = 200, body = Session)))]
+pub async fn set_up(
+    State(app): State<Arc<App>>,
+    headers: HeaderMap,
+    Json(setup): Json<Setup>,
+) -> Result<(SetCookie, Json<Session>)> {
+    let still_open = || match app.directory().users.is_empty() {
+        true => Ok(()),
+        false => Err(Error::conflict("already_set_up", "The first admin already exists. Sign in instead.")),
+    };
+    still_open()?;
+    if secret::hash(setup.secret.trim()) != secret::hash(&app.gate.setup_secret) {
+        return Err(Error::forbidden(
+            "This link is not valid. Use the one that the server printed when it last started.",
+        ));
+    }
+    let (name, password_hash) = (setup.name.to_lowercase(), app.gate.hash(setup.password).await?);
+    let mut change = Change::begin(&app, user_source(&name), None).await?;
+    still_open()?;
+    let user = users::add(&mut change, name, Role::Admin, password_hash, None).await?;
+    open(&app, change, &user, &headers).await
+}
+
+/// Signs in, setting the session cookie.
+#[utoipa::path(post, path = "/api/v1/sign-in", responses((status = 200, body = Session)))]
+pub async fn sign_in(
+    State(app): State<Arc<App>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+    Json(given): Json<SignIn>,
+) -> Result<(SetCookie, Json<Session>)> {
+    let name = given.name.trim().to_ascii_lowercase();
+    if app.directory().users.is_empty() {
+        let detail = "There are no users yet. Open the setup link that the server printed when it started.";
+        return Err(Error::conflict("not_set_up", detail));
+    }
+    app.gate.throttle(&name, peer.ip())?;
+    let account =
+        || app.directory().users.get(name.as_str()).filter(|account| !account.user.disabled).cloned();
+    let wrong =
+        || Error::new(StatusCode::UNAUTHORIZED, "wrong_password", "The name or the password is wrong.");
+    let checked = account();
+    let right = app
+        .gate
+        .verify(given.password, checked.as_ref().map(|account| account.password_hash.clone()))
+        .await?;
+    let Some(checked) = checked.filter(|_| right) else {
+        tracing::warn!(address = %peer.ip(), "a sign-in failed");
+        return Err(wrong());
+    };
+    let change = Change::begin(&app, user_source(&checked.user.name), None).await?;
+    // The password may have been reset while it was being checked.
+    let current =
+        account().filter(|account| account.password_hash == checked.password_hash).ok_or_else(wrong)?;
+    open(&app, change, &current.user, &headers).await
+}
+
+/// Who the caller is.
+#[utoipa::path(get, path = "/api/v1/session", responses((status = 200, body = Session)))]
+pub async fn get_session(State(app): State<Arc<App>>, caller: Caller) -> Json<Session> {
+    Json(Session { source: caller.source, role: caller.role, demo: app.demo })
+}
+
+/// Ends the caller's session.
+#[utoipa::path(post, path = "/api/v1/sign-out", responses((status = 200, body = Done)))]
+pub async fn sign_out(writer: Writer, headers: HeaderMap) -> Result<(SetCookie, Json<Done>)> {
+    only_users(&writer.caller)?;
+    let mut change = writer.begin().await?;
+    store::access::end_session(change.access(), &secret::hash(writer.caller.credential.secret())).await?;
+    Ok((cookie("", Duration::ZERO, &headers), change.commit(Done {}).await?))
+}
+
+/// Changes the caller's own password, and ends their other sessions.
+#[utoipa::path(post, path = "/api/v1/session/password", responses((status = 200, body = Done)))]
+pub async fn change_password(
+    writer: Writer,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Json(given): Json<PasswordChange>,
+) -> Result<Json<Done>> {
+    only_users(&writer.caller)?;
+    let (app, name) = (&writer.app, writer.caller.source.id.as_str());
+    app.gate.throttle(name, peer.ip())?;
+    let checked_hash = users::find(app, name)?.password_hash;
+    let wrong = || Error::invalid("current", "That is not your current password.");
+    if !app.gate.verify(given.current, Some(checked_hash.clone())).await? {
+        return Err(wrong());
+    }
+    let password_hash = app.gate.hash(given.password).await?;
+
+    let mut change = writer.begin().await?;
+    let current = Some(users::find(app, name)?).filter(|account| account.password_hash == checked_hash);
+    let account = Account { password_hash, ..current.ok_or_else(wrong)? };
+    store::access::save_account(change.access(), &account).await?;
+    let this_session = secret::hash(writer.caller.credential.secret());
+    store::access::end_other_sessions(change.access(), &account.user.name, &this_session).await?;
+    change.audit(Deed::new(Action::ChangeUser, (), json!({ "password": "changed" })).on(&account.user.name));
+    change.commit(Done {}).await
+}
+
+fn only_users(caller: &Caller) -> Result<()> {
+    match caller.source.kind {
+        SourceKind::User => Ok(()),
+        _ => Err(Error::conflict("not_a_user", "A token has no session and no password.")),
+    }
+}

@@ -1,0 +1,90 @@
+//! Managing tokens.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use fusebox_shared::api::{Action, CreatedToken, NewToken, Page, Role, Token, Why};
+
+use crate::{
+    app::App,
+    audit::Deed,
+    change::Change,
+    http::{Error, Json, Paging, Query, Result, Segments, Writer},
+    secret, store,
+};
+
+/// Lets secret scanners know a token when they see one.
+const PREFIX: &str = "fusebox_";
+
+/// Tokens, those in force first.
+#[utoipa::path(get, path = "/api/v1/tokens", params(Paging), responses((status = 200, body = Page<Token>)))]
+pub async fn list_tokens(
+    State(app): State<Arc<App>>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Token>>> {
+    let order =
+        |token: &Token| format!("{} {} {}", u8::from(token.revoked_at.is_some()), token.name, token.id);
+    paging.of(app.directory().tokens.values().cloned(), order)
+}
+
+/// Makes a token. Only this answer has its secret.
+#[utoipa::path(post, path = "/api/v1/tokens", responses((status = 200, body = CreatedToken)))]
+pub async fn create_token(writer: Writer, Json(new): Json<NewToken>) -> Result<Json<CreatedToken>> {
+    let mut change = writer.begin().await?;
+    let created = add(&writer.app, &mut change, new).await?;
+    change.commit(created).await
+}
+
+pub async fn add(app: &App, change: &mut Change, new: NewToken) -> Result<CreatedToken> {
+    let only_agents = "only a token with the role agent can be limited to an environment or a service";
+    match (new.role, &new.environment) {
+        (Role::Agent, Some(environment)) => drop(app.registry.environment(environment)?),
+        (Role::Agent, None) => {
+            return Err(Error::invalid("environment", "an agent token needs an environment"));
+        }
+        (_, Some(_)) => return Err(Error::invalid("environment", only_agents)),
+        _ if new.service.is_some() => return Err(Error::invalid("service", only_agents)),
+        _ => {}
+    }
+    let (id, secret) = (secret::id(), format!("{PREFIX}{}", secret::generate()));
+    let name =
+        new.name.map_or_else(|| format!("{}-{}", new.role, &id[..6]).parse(), Ok).map_err(Error::internal)?;
+    if app.directory().tokens.values().any(|token| token.revoked_at.is_none() && token.name == name) {
+        return Err(Error::conflict("name_taken", format!("A token in force is already called {name}.")));
+    }
+    let token = Token {
+        id,
+        name,
+        role: new.role,
+        environment: new.environment,
+        service: new.service,
+        created_by: change.source.name.clone(),
+        created_at: change.now,
+        revoked_at: None,
+    };
+    store::access::add_token(change.access(), &secret::hash(&secret), &token).await?;
+    change.audit(Deed::new(Action::CreateToken, (), &token).on(&token.name).because(new.reason.as_ref()));
+    Ok(CreatedToken { token, secret })
+}
+
+/// Revokes a token, given by id or by name, and ends its streams.
+#[utoipa::path(post, path = "/api/v1/tokens/{token}/revoke", responses((status = 200, body = Token)))]
+pub async fn revoke_token(writer: Writer, path: Segments, Json(why): Json<Why>) -> Result<Json<Token>> {
+    let mut change = writer.begin().await?;
+    let (directory, wanted) = (writer.app.directory(), path.get("token"));
+    let in_force = || directory.tokens.values().filter(|token| token.revoked_at.is_none());
+    let by_id = directory.tokens.values().find(|token| token.id == wanted);
+    let before = by_id.or_else(|| in_force().find(|token| token.name.as_str() == wanted));
+    let before = before.ok_or_else(|| {
+        Error::unknown("token", wanted, "Fusebox", in_force().map(|token| token.name.as_str()))
+    })?;
+    let token = Token { revoked_at: before.revoked_at.or(Some(change.now)), ..before.clone() };
+    if token != *before {
+        let now = change.now;
+        store::access::revoke_token(change.access(), &token.id, now).await?;
+        change.audit(
+            Deed::new(Action::RevokeToken, before, &token).on(&token.name).because(why.reason.as_ref()),
+        );
+    }
+    change.commit(token).await
+}

@@ -1,0 +1,110 @@
+//! Managing local users. They are disabled, never deleted, so a name in the audit log means one person.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use fusebox_shared::{
+    Name,
+    api::{Action, NewUser, Page, Role, User, UserChange},
+    text::Reason,
+};
+
+use super::Account;
+use crate::{
+    app::App,
+    audit::Deed,
+    change::Change,
+    http::{Error, Json, Paging, Query, Result, Segments, Writer},
+    secret, store,
+};
+
+pub fn find(app: &App, name: &str) -> Result<Account> {
+    let users = &app.directory().users;
+    let unknown = || Error::unknown("user", name, "Fusebox", users.keys().map(Name::as_str));
+    users.get(name.to_ascii_lowercase().as_str()).cloned().ok_or_else(unknown)
+}
+
+pub async fn add(
+    change: &mut Change,
+    name: Name,
+    role: Role,
+    password_hash: String,
+    why: Option<&Reason>,
+) -> Result<User> {
+    let user = User { name, role: for_a_person(role)?, disabled: false, created_at: change.now };
+    store::access::save_account(change.access(), &Account { user: user.clone(), password_hash }).await?;
+    change.audit(Deed::new(Action::CreateUser, (), &user).on(&user.name).because(why));
+    Ok(user)
+}
+
+fn for_a_person(role: Role) -> Result<Role> {
+    match role {
+        Role::Agent => Err(Error::invalid("role", "only a token can have the role agent")),
+        role => Ok(role),
+    }
+}
+
+/// Users, by name.
+#[utoipa::path(get, path = "/api/v1/users", params(Paging), responses((status = 200, body = Page<User>)))]
+pub async fn list_users(
+    State(app): State<Arc<App>>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<User>>> {
+    paging
+        .of(app.directory().users.values().map(|account| account.user.clone()), |user| user.name.to_string())
+}
+
+/// Adds a user. The name is stored in lower case.
+#[utoipa::path(post, path = "/api/v1/users", responses((status = 200, body = User)))]
+pub async fn create_user(writer: Writer, Json(new): Json<NewUser>) -> Result<Json<User>> {
+    let (name, password_hash) = (new.name.to_lowercase(), writer.app.gate.hash(new.password).await?);
+    let mut change = writer.begin().await?;
+    if writer.app.directory().users.contains_key(&name) {
+        return Err(Error::conflict("name_taken", format!("There is already a user called {name}.")));
+    }
+    let user = add(&mut change, name, new.role, password_hash, new.reason.as_ref()).await?;
+    change.commit(user).await
+}
+
+/// Changes a user's role or password, or disables or enables them.
+#[utoipa::path(patch, path = "/api/v1/users/{user}", responses((status = 200, body = User)))]
+pub async fn change_user(
+    writer: Writer,
+    path: Segments,
+    Json(wanted): Json<UserChange>,
+) -> Result<Json<User>> {
+    let new_hash = match wanted.password {
+        Some(password) => Some(writer.app.gate.hash(password).await?),
+        None => None,
+    };
+    let mut change = writer.begin().await?;
+    let Account { user: before, password_hash } = find(&writer.app, path.get("user"))?;
+    let role = for_a_person(wanted.role.unwrap_or(before.role))?;
+    let user = User { role, disabled: wanted.disabled.unwrap_or(before.disabled), ..before.clone() };
+    if user == before && new_hash.is_none() {
+        return change.commit(user).await;
+    }
+    let is_admin = |user: &User| user.role == Role::Admin && !user.disabled;
+    let admins = writer.app.directory().users.values().filter(|account| is_admin(&account.user)).count();
+    if admins == 1 && is_admin(&before) && !is_admin(&user) {
+        return Err(Error::conflict(
+            "last_admin",
+            format!("{} is the only admin. Make another first.", user.name),
+        ));
+    }
+
+    let mut deed =
+        Deed::new(Action::ChangeUser, &before, &user).on(&user.name).because(wanted.reason.as_ref());
+    if new_hash.is_some() {
+        deed.after["password"] = "changed".into();
+    }
+    if user.disabled || new_hash.is_some() {
+        let own_session =
+            if user.disabled { String::new() } else { secret::hash(writer.caller.credential.secret()) };
+        store::access::end_other_sessions(change.access(), &user.name, &own_session).await?;
+    }
+    let account = Account { user, password_hash: new_hash.unwrap_or(password_hash) };
+    store::access::save_account(change.access(), &account).await?;
+    change.audit(deed);
+    change.commit(account.user).await
+}

@@ -1,0 +1,113 @@
+//! The audit log: what a change records, and reading it.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use fusebox_shared::{
+    Name, Time,
+    api::{Action, AuditEntry, Page, Role, Source},
+    text::Reason,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::IntoParams;
+
+use crate::{
+    access::Caller,
+    app::App,
+    http::{Json, Paging, Query, Result},
+    services::ServiceId,
+    store,
+};
+
+/// An audit entry, but for the time and the source that its change gives it.
+pub struct Deed {
+    pub action: Action,
+    pub environment: Option<Name>,
+    pub service: Option<Name>,
+    pub target: Option<Name>,
+    pub reason: Option<String>,
+    pub before: Value,
+    pub after: Value,
+    pub revision: Option<u64>,
+}
+
+impl Deed {
+    pub fn new(action: Action, before: impl Serialize, after: impl Serialize) -> Self {
+        let (before, after) = (json!(before), json!(after));
+        Self {
+            action,
+            before,
+            after,
+            environment: None,
+            service: None,
+            target: None,
+            reason: None,
+            revision: None,
+        }
+    }
+
+    pub fn in_service(self, id: &ServiceId, revision: Option<u64>) -> Self {
+        Self { environment: Some(id.environment.clone()), service: Some(id.name.clone()), revision, ..self }
+    }
+
+    pub fn on(self, target: &Name) -> Self {
+        Self { target: Some(target.clone()), ..self }
+    }
+
+    pub fn because(self, reason: Option<&Reason>) -> Self {
+        Self { reason: reason.map(Reason::to_string), ..self }
+    }
+
+    pub fn log(&self, source: &Source) {
+        tracing::info!(
+            action = self.action.as_str(),
+            source = source.name,
+            environment = self.environment.as_deref(),
+            service = self.service.as_deref(),
+            on = self.target.as_deref(),
+            revision = self.revision,
+            "saved"
+        );
+    }
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    #[param(inline)]
+    pub environment: Option<Name>,
+    #[param(inline)]
+    pub service: Option<Name>,
+    /// The switch, instance, user or token.
+    #[param(inline)]
+    pub target: Option<Name>,
+    /// The name of whoever made the change.
+    #[param(inline)]
+    pub source: Option<Name>,
+    #[param(inline)]
+    pub action: Option<Action>,
+    /// Text that the reason contains.
+    #[param(inline)]
+    pub reason: Option<Reason>,
+    #[param(inline)]
+    pub since: Option<Time>,
+    #[param(inline)]
+    pub until: Option<Time>,
+}
+
+/// Changes, newest first.
+///
+/// Only admins see those to users and tokens.
+#[utoipa::path(get, path = "/api/v1/audit", params(Filter, Paging), responses((status = 200, body = Page<AuditEntry>)))]
+pub async fn list_audit(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<AuditEntry>>> {
+    let (below, most) = paging.descending()?;
+    let mut db = app.store.reader().await?;
+    let entries = store::audit::list(&mut db, &filter, caller.role == Role::Admin, below, most).await?;
+    paging.cut(entries, |entry| entry.id.to_string())
+}

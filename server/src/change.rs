@@ -1,0 +1,161 @@
+//! One change: its rows, its audit entries and its kept answer in one transaction, and then memory.
+//!
+//! Changes take turns. Each begins by making sure that memory equals the store, so it may decide from memory.
+//! One that is dropped before [`Change::commit`] has done nothing.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
+
+use fusebox_shared::{
+    Time,
+    api::{Action, Receipt, Source, SourceKind, Subject},
+};
+use serde::Serialize;
+use tokio::{sync::OwnedMutexGuard, time::timeout};
+
+use crate::{
+    app::{App, now},
+    audit::Deed,
+    delivery::Tally,
+    http::{Error, Json, Reservation, Result},
+    services::{Current, Live},
+    store::{self, Connection, Transaction},
+};
+
+const TURN_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Change {
+    pub now: Time,
+    pub source: Source,
+    app: Arc<App>,
+    transaction: Transaction,
+    generation: u64,
+    reservation: Option<Arc<Reservation>>,
+    deeds: Vec<Deed>,
+    services: Vec<(Arc<Live>, Current, Option<Tally>)>,
+    access_changed: bool,
+    environments_changed: bool,
+    _turn: OwnedMutexGuard<()>,
+}
+
+/// The server itself, as the source of a change.
+pub fn fusebox() -> Source {
+    Source { kind: SourceKind::System, id: "fusebox".into(), name: "Fusebox".into() }
+}
+
+impl Change {
+    pub async fn begin(
+        app: &Arc<App>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Result<Self> {
+        let turn = timeout(TURN_WAIT, app.writing.clone().lock_owned()).await.map_err(|_| {
+            Error::unavailable(
+                "store_busy",
+                "Nothing was saved, because the store is busy or slow. Try again.",
+            )
+        })?;
+        let mut transaction = app.store.begin().await?;
+        let generation = store::next_generation(&mut transaction).await?;
+        if generation != app.generation.load(SeqCst) + 1 {
+            app.reload(&mut transaction, generation - 1).await?;
+        }
+        Ok(Self {
+            now: now(),
+            source,
+            app: app.clone(),
+            transaction,
+            generation,
+            reservation,
+            deeds: Vec::new(),
+            services: Vec::new(),
+            access_changed: false,
+            environments_changed: false,
+            _turn: turn,
+        })
+    }
+
+    pub fn db(&mut self) -> &mut Connection {
+        &mut self.transaction
+    }
+
+    /// The transaction, for writing users, sessions or tokens.
+    pub fn access(&mut self) -> &mut Connection {
+        self.access_changed = true;
+        self.db()
+    }
+
+    /// The transaction, for writing environments.
+    pub fn environments(&mut self) -> &mut Connection {
+        self.environments_changed = true;
+        self.db()
+    }
+
+    pub fn audit(&mut self, deed: Deed) {
+        self.deeds.push(deed);
+    }
+
+    /// Moves a service to its next revision, and opens a receipt for the agents that it has now.
+    pub async fn revise(
+        &mut self,
+        live: &Arc<Live>,
+        next: Current,
+        action: Action,
+        subject: Subject,
+    ) -> Result<Receipt> {
+        let (tally, receipt) = {
+            let fleet = live.fleet.lock();
+            let (revision, source, seats) =
+                (next.revision.clone(), self.source.clone(), fleet.seats(self.now));
+            let tally = Tally { revision, saved_at: self.now, source, action, subject, applied: 0, seats };
+            let receipt = fleet.receipt(&tally, &next, self.now);
+            (tally, receipt)
+        };
+        store::services::save(self.db(), &next).await?;
+        store::revisions::add(self.db(), &next.id, &tally).await?;
+        store::overrides::replace(self.db(), &live.current().overrides, &next.overrides).await?;
+        self.services.push((live.clone(), next, Some(tally)));
+        Ok(receipt)
+    }
+
+    /// Changes what agents are not told, such as an override being overdue, so the revision stays.
+    pub async fn annotate(&mut self, live: &Arc<Live>, next: Current) -> Result<()> {
+        store::overrides::replace(self.db(), &live.current().overrides, &next.overrides).await?;
+        self.services.push((live.clone(), next, None));
+        Ok(())
+    }
+
+    pub async fn commit<T: Serialize>(mut self, answer: T) -> Result<Json<T>> {
+        let (app, db) = (&self.app, &mut *self.transaction);
+        for deed in &self.deeds {
+            store::audit::add(db, self.now, &self.source, deed).await?;
+        }
+        if let Some(reservation) = &self.reservation {
+            reservation.keep(db, &answer, self.now).await?;
+        }
+        let directory = if self.access_changed { Some(store::access::directory(db).await?) } else { None };
+        let environments: Option<BTreeMap<_, _>> =
+            if self.environments_changed { Some(store::environments::all(db).await?) } else { None };
+        self.transaction.commit().await.map_err(|error| {
+            tracing::error!(%error, "a commit failed");
+            Error::unconfirmed()
+        })?;
+
+        if let Some(directory) = directory {
+            app.directory.send_replace(Arc::new(directory));
+        }
+        if let Some(environments) = environments {
+            app.registry.set_environments(environments);
+        }
+        for (live, next, tally) in self.services {
+            app.registry.publish(live, next, tally);
+        }
+        app.generation.store(self.generation, SeqCst);
+        app.activity.send_replace(());
+        self.deeds.iter().for_each(|deed| deed.log(&self.source));
+        Ok(Json(answer))
+    }
+}

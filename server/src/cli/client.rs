@@ -1,0 +1,150 @@
+//! Calls the API.
+
+use std::{error::Error, time::Duration};
+
+use clap::Args;
+use fusebox_shared::{
+    Name,
+    api::{Page, Problem},
+};
+use reqwest::{Method, RequestBuilder, Url};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Failure, Outcome};
+use crate::secret;
+
+const TRIES: u32 = 3;
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of client commands")]
+pub struct Connection {
+    /// The server's address
+    #[arg(long, global = true, env = "FUSEBOX_URL", default_value = "http://127.0.0.1:7420")]
+    url: String,
+    /// A token; the variable keeps it out of the process list
+    #[arg(long, global = true, env = "FUSEBOX_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The environment
+    #[arg(long, global = true, env = "FUSEBOX_ENV", default_value = "production")]
+    env: String,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    url: Url,
+    token: Option<String>,
+    pub environment: Name,
+    pub json: bool,
+}
+
+impl Client {
+    pub fn new(Connection { url, token, env, json }: Connection) -> Outcome<Self> {
+        let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            Failure::Usage("the server's address must begin with http:// or https://".into())
+        })?;
+        let environment = match env.trim() {
+            "" => Name::production(),
+            env => env.parse().map_err(|why| Failure::Usage(format!("the environment {why}")))?,
+        };
+        let mut http = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(5))
+            .timeout(Duration::from_secs(35));
+        if url.scheme() == "http" {
+            http = http.tls_certs_only([]);
+        }
+        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            http = http.no_proxy();
+        }
+        let http = http.build().map_err(|error| Failure::Failed(root_cause(&error)))?;
+        let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+        Ok(Self { http, url, token, environment, json })
+    }
+
+    pub fn in_environment(&self, rest: &str) -> String {
+        format!("/envs/{}{rest}", self.environment)
+    }
+
+    pub fn in_service(&self, service: &Name, rest: &str) -> String {
+        self.in_environment(&format!("/services/{service}{rest}"))
+    }
+
+    fn request(&self, method: Method, path: &str) -> Outcome<RequestBuilder> {
+        let missing =
+            "set FUSEBOX_TOKEN, or pass --token. An admin makes tokens in the dashboard, under Admin";
+        let token = self.token.as_ref().ok_or_else(|| Failure::Usage(missing.into()))?;
+        let url = format!("{}/api/v1{path}", self.url.as_str().trim_end_matches('/'));
+        Ok(self.http.request(method, url).bearer_auth(token))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Outcome<T> {
+        self.answer(self.request(Method::GET, path)?.send().await).await
+    }
+
+    /// Every page of a list.
+    pub async fn all<T: DeserializeOwned>(&self, path: &str) -> Outcome<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let request =
+                self.request(Method::GET, path)?.query(&[("limit", Some("1000".into())), ("cursor", cursor)]);
+            let page: Page<T> = self.answer(request.send().await).await?;
+            items.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    /// A write whose answer is lost is sent again under the same `Idempotency-Key`, so it happens once.
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Outcome<T> {
+        let (key, mut tries, mut may_have_arrived) = (secret::generate(), 0, false);
+        loop {
+            tries += 1;
+            let sent =
+                self.request(method.clone(), path)?.header("idempotency-key", &key).json(body).send().await;
+            let lost = sent.as_ref().is_err_and(|error| !error.is_connect() && !error.is_builder());
+            may_have_arrived |= lost;
+            match self.answer(sent).await {
+                Err(Failure::Refused(problem)) if tries < TRIES && problem.code == "in_flight" => {}
+                Err(Failure::Failed(_)) if tries < TRIES && lost => {}
+                Err(Failure::Failed(why)) if may_have_arrived => {
+                    return Err(Failure::Failed(format!(
+                        "{why}. The change may have been saved: see fusebox status"
+                    )));
+                }
+                answer => return answer,
+            }
+            tokio::time::sleep(Duration::from_millis(500) * tries).await;
+        }
+    }
+
+    async fn answer<T: DeserializeOwned>(&self, sent: reqwest::Result<reqwest::Response>) -> Outcome<T> {
+        let server = self.url.origin().ascii_serialization();
+        let unreachable =
+            |error| Failure::Failed(format!("cannot reach Fusebox at {server}: {}", root_cause(&error)));
+        let response = sent.map_err(unreachable)?;
+        let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
+        let foreign = |_| {
+            Failure::Failed(format!("{server} answered {status}, but not as Fusebox does: check FUSEBOX_URL"))
+        };
+        match status.is_success() {
+            true => serde_json::from_slice(&body).map_err(foreign),
+            false => {
+                Err(serde_json::from_slice::<Box<Problem>>(&body).map_or_else(foreign, Failure::Refused))
+            }
+        }
+    }
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

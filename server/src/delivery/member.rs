@@ -1,0 +1,118 @@
+//! What the server knows of one agent.
+
+use std::collections::BTreeMap;
+
+use fusebox_shared::{
+    Name, Time,
+    api::{InstanceState, Override, Subject},
+    protocol::{Ack, Revision, SILENCE, Status},
+    switch::Position,
+};
+use serde::{Deserialize, Serialize};
+
+use super::traffic::Samples;
+
+/// One process. Two that share a name are two agents, so neither can answer for the other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AgentId {
+    pub name: Name,
+    pub boot: Name,
+}
+
+pub struct Member {
+    /// When it last spoke or, if it is only remembered from before, when the server started.
+    pub quiet_since: Time,
+    pub heard: bool,
+    /// Its open streams. One that is open proves nothing, since it may lead nowhere.
+    pub streams: u32,
+    pub status: Option<Status>,
+    /// The revision that it last answered, if that is in this store's history.
+    pub answered: Option<u64>,
+    pub samples: BTreeMap<Name, Samples>,
+}
+
+impl Member {
+    pub fn unheard(now: Time) -> Self {
+        Self {
+            quiet_since: now,
+            heard: false,
+            streams: 0,
+            status: None,
+            answered: None,
+            samples: BTreeMap::new(),
+        }
+    }
+
+    pub fn last_heard(&self) -> Option<Time> {
+        self.heard.then_some(self.quiet_since)
+    }
+
+    /// Whether it has had its 15 s. A remembered agent is not live, but gets that long to reconnect.
+    pub fn is_silent(&self, now: Time) -> bool {
+        now.since(self.quiet_since) >= SILENCE
+    }
+
+    pub fn is_live(&self, now: Time) -> bool {
+        self.heard && !self.is_silent(now)
+    }
+
+    pub fn ack(&self) -> Option<&Ack> {
+        self.status.as_ref()?.ack.as_ref()
+    }
+
+    /// Where its emergency file holds a switch.
+    pub fn pin(&self, switch: &str) -> Option<Position> {
+        self.status.as_ref()?.emergency.get(switch).copied()
+    }
+
+    pub fn state(&self, current: &Revision, now: Time) -> InstanceState {
+        match self.ack() {
+            _ if !self.is_live(now) => InstanceState::Stale,
+            Some(ack) if ack.policy_rejected.is_some() || !ack.overrides_rejected.is_empty() => {
+                InstanceState::Rejecting
+            }
+            Some(ack) if ack.revision == *current => InstanceState::Current,
+            _ => InstanceState::Behind,
+        }
+    }
+
+    pub fn rejections(&self) -> Vec<String> {
+        let Some(ack) = self.ack() else { return Vec::new() };
+        let overrides = ack.overrides_rejected.iter().map(|rejection| &rejection.reason);
+        let mut reasons: Vec<_> = ack.policy_rejected.iter().chain(overrides).cloned().collect();
+        reasons.dedup();
+        reasons
+    }
+
+    /// Why it rejected any of these overrides, or all overrides.
+    fn rejection_of(&self, ids: &[String]) -> Option<&str> {
+        let mut rejected = self.ack()?.overrides_rejected.iter();
+        rejected
+            .find(|rejection| rejection.id.as_ref().is_none_or(|id| ids.contains(id)))
+            .map(|found| &*found.reason)
+    }
+
+    pub fn obeys(&self, held: &Override) -> bool {
+        self.answered >= Some(held.revision)
+            && self.rejection_of(std::slice::from_ref(&held.id)).is_none()
+            && self.pin(&held.target).is_none_or(|pin| pin.percent >= held.percent.get())
+    }
+
+    /// Why, going by its last answer, a change is not in force on it.
+    pub fn objection(&self, subject: &Subject) -> Option<String> {
+        match subject {
+            Subject::Service => self.rejection_of(&[]).map(Into::into),
+            Subject::Policy { version } => {
+                let runs = self.status.as_ref().and_then(|status| status.policy_version);
+                let rejected = self.ack().and_then(|ack| ack.policy_rejected.clone());
+                rejected.or_else(|| (runs < Some(*version)).then(|| "it runs another version".into()))
+            }
+            Subject::Switch { name, position, overrides } => match self.pin(name) {
+                Some(pin) if pin.percent != position.percent => {
+                    Some(format!("its emergency file holds {name} at {pin}"))
+                }
+                _ => self.rejection_of(overrides).map(Into::into),
+            },
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Reads a request's body, query and path, refusing with a problem that names the field.
+
+use std::str::FromStr;
+
+use axum::{
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, RawPathParams, Request},
+    http::{StatusCode, request::Parts},
+    response::{IntoResponse, Response},
+};
+use fusebox_shared::text::clipped;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Error, Result};
+
+/// A JSON body, whatever its content type says. An empty one is `{}`.
+pub struct Json<T>(pub T);
+
+pub struct Query<T>(pub T);
+
+/// The named parts of a route's path.
+pub struct Segments(RawPathParams);
+
+fn malformed(detail: &str) -> Error {
+    Error::new(StatusCode::BAD_REQUEST, "malformed_request", clipped(detail, 500))
+}
+
+/// The body, up to the route's limit.
+pub async fn bytes(request: Request) -> Result<Bytes> {
+    Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => Error::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "too_large",
+            "The request is over its limit: 8 MiB of policy files, or 1 MiB of anything else.",
+        ),
+        _ => malformed(&rejection.body_text()),
+    })
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let body = bytes(request).await?;
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+        let mut reader = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
+        let not_json = |error: &serde_json::Error| malformed(&format!("The body is not JSON: {error}"));
+        let value =
+            serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().is_data() {
+                true => Error::invalid(
+                    &clipped(&error.path().to_string(), 200),
+                    clipped(&without_place(error.inner()), 500),
+                ),
+                false => not_json(error.inner()),
+            })?;
+        reader.end().map_err(|error| not_json(&error))?;
+        Ok(Self(value))
+    }
+}
+
+/// The field's path says where, so the line and column would only be noise in a dialog.
+fn without_place(error: &serde_json::Error) -> String {
+    error.to_string().trim_end_matches(&format!(" at line {} column {}", error.line(), error.column())).into()
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        axum::Json(self.0).into_response()
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri).map_err(|rejection| {
+            malformed(rejection.body_text().trim_start_matches("Failed to deserialize query string: "))
+        })?;
+        Ok(Self(query.0))
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Segments {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let segments = RawPathParams::from_request_parts(parts, state).await;
+        segments.map(Self).map_err(|rejection| malformed(&rejection.body_text()))
+    }
+}
+
+impl Segments {
+    /// Empty if the route has no such part.
+    pub fn get(&self, name: &str) -> &str {
+        self.0.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value)
+    }
+
+    pub fn parsed<T: FromStr<Err: ToString>>(&self, name: &str) -> Result<T> {
+        self.get(name).parse().map_err(|why: T::Err| Error::invalid(name, why.to_string()))
+    }
+}

@@ -1,0 +1,22 @@
+//! Server-sent events.
+
+use std::convert::Infallible;
+
+use axum::{
+    body::{Body, Bytes},
+    response::{IntoResponse, Response},
+};
+use futures_util::{Stream, StreamExt};
+use serde::Serialize;
+
+/// One event, encoded once however many streams carry it. Compact JSON has no line break in it.
+pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
+    let data = serde_json::to_string(data).expect("wire types are JSON");
+    format!("event: {event}\ndata: {data}\n\n").into()
+}
+
+pub fn respond(frames: impl Stream<Item = Bytes> + Send + 'static) -> Response {
+    // The second header stops nginx from holding events back.
+    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
+    (headers, Body::from_stream(frames.map(Ok::<_, Infallible>))).into_response()
+}

@@ -1,0 +1,147 @@
+//! What every operator's write goes through: `Idempotency-Key`, and finishing even if the caller hangs up.
+//!
+//! A key is reserved before the effect, and the answer is kept in the effect's own transaction. A refusal is
+//! not kept, so the same key may be tried again. Answers can hold a new token, so they are encrypted with the
+//! caller's credential, of which the store has only a hash.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use axum::{
+    extract::{FromRequestParts, Request, State},
+    http::{StatusCode, header, request::Parts},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use chacha20poly1305::{
+    ChaCha20Poly1305, Nonce,
+    aead::{Aead, Generate, KeyInit},
+};
+use fusebox_shared::Time;
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::timeout;
+
+use super::{Error, Result, extract};
+use crate::{
+    access::Caller,
+    app::App,
+    change::Change,
+    secret,
+    store::{self, Connection, answers::Answer},
+};
+
+const LONGEST_WRITE: Duration = Duration::from_secs(20);
+
+/// The keys of the writes in flight.
+#[derive(Clone, Default)]
+pub struct Reservations(Arc<Mutex<HashSet<String>>>);
+
+pub struct Reservation {
+    among: Reservations,
+    key_hash: String,
+    request_hash: String,
+    cipher: ChaCha20Poly1305,
+}
+
+/// A caller who may change something.
+pub struct Writer {
+    pub app: Arc<App>,
+    pub caller: Caller,
+    reservation: Option<Arc<Reservation>>,
+}
+
+impl Writer {
+    pub async fn begin(&self) -> Result<Change> {
+        Change::begin(&self.app, self.caller.source.clone(), self.reservation.clone()).await
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Writer {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let caller = Caller::from_request_parts(parts, app).await?;
+        Ok(Self { app: app.clone(), caller, reservation: parts.extensions.get().cloned() })
+    }
+}
+
+/// Runs `work` to its end whether or not anyone still waits, so that a commit always reaches memory.
+pub async fn to_the_end<T: Send + 'static>(
+    app: &App,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T> {
+    app.writes
+        .spawn(timeout(LONGEST_WRITE, work))
+        .await
+        .map_err(Error::internal)?
+        .map_err(|_| Error::unconfirmed())
+}
+
+pub async fn guard(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    if request.method().is_safe() {
+        return Ok(next.run(request).await);
+    }
+    let (mut parts, body) = request.into_parts();
+    let body = extract::bytes(Request::from_parts(parts.clone(), body)).await?;
+    if let Some(key) = parts.headers.get("idempotency-key") {
+        if !(1..=255).contains(&key.len()) {
+            return Err(Error::invalid("Idempotency-Key", "a key has from 1 to 255 characters"));
+        }
+        let (credential, key) = (caller.credential.secret().as_bytes(), key.as_bytes());
+        let request = [credential, parts.method.as_str().as_bytes(), parts.uri.path().as_bytes(), &body];
+        let reservation = app.reservations.reserve(credential, key, secret::digest(&request))?;
+        let kept = store::answers::find(&mut *app.store.reader().await?, &reservation.key_hash).await?;
+        if let Some(kept) = kept {
+            return reservation.replay(&kept);
+        }
+        parts.extensions.insert(Arc::new(reservation));
+    }
+    to_the_end(&app, next.run(Request::from_parts(parts, body.into()))).await
+}
+
+impl Reservations {
+    fn reserve(&self, credential: &[u8], key: &[u8], request: [u8; 32]) -> Result<Reservation> {
+        let key_hash = hex::encode(secret::digest(&[b"key", credential, key]));
+        if !self.0.lock().insert(key_hash.clone()) {
+            return Err(Error::conflict(
+                "in_flight",
+                "A request with this Idempotency-Key is still running.",
+            ));
+        }
+        let cipher = ChaCha20Poly1305::new(&secret::digest(&[b"answer", credential, key]).into());
+        Ok(Reservation { among: self.clone(), key_hash, request_hash: hex::encode(request), cipher })
+    }
+}
+
+impl Reservation {
+    pub async fn keep(&self, db: &mut Connection, answer: &impl Serialize, now: Time) -> Result<()> {
+        let (nonce, plain) = (Nonce::generate(), serde_json::to_vec(answer).map_err(Error::internal)?);
+        let encrypted = self.cipher.encrypt(&nonce, &plain[..]).map_err(Error::internal)?;
+        let sealed = hex::encode([&nonce[..], &encrypted].concat());
+        let answer = Answer { request_hash: self.request_hash.clone(), sealed };
+        Ok(store::answers::add(db, &self.key_hash, &answer, now).await?)
+    }
+
+    fn replay(&self, kept: &Answer) -> Result<Response> {
+        if kept.request_hash != self.request_hash {
+            let detail = "This Idempotency-Key was used for a different request. Use a new key.";
+            return Err(Error::new(StatusCode::UNPROCESSABLE_ENTITY, "key_reused", detail));
+        }
+        let sealed = hex::decode(&kept.sealed).map_err(Error::internal)?;
+        let (nonce, encrypted) =
+            sealed.split_first_chunk::<12>().ok_or_else(|| Error::internal("a short answer"))?;
+        let answer = self.cipher.decrypt(nonce.into(), encrypted).map_err(Error::internal)?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], answer).into_response())
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.among.0.lock().remove(&self.key_hash);
+    }
+}

@@ -1,0 +1,46 @@
+//! Carries out what the clock does to overrides, each as an audited change.
+
+use std::sync::Arc;
+
+use fusebox_shared::{Time, api::Action};
+
+use super::{rules, save};
+use crate::{
+    app::{App, now},
+    audit::Deed,
+    change::{Change, fusebox},
+    http::Result,
+};
+
+pub async fn sweep(app: &Arc<App>, watching_since: Time) -> Result<()> {
+    for live in app.registry.all() {
+        let is_due = |now| {
+            live.current().overrides.iter().any(|held| rules::expiry(held, watching_since, now).is_some())
+        };
+        while is_due(now()) {
+            // Someone may have extended it while this waited for its turn.
+            let mut change = Change::begin(app, fusebox(), None).await?;
+            let current = live.current();
+            let mut due =
+                current.overrides.iter().map(|held| (held, rules::expiry(held, watching_since, change.now)));
+            let Some((held, Some((action, left)))) = due.find(|(_, expiry)| expiry.is_some()) else { break };
+            match left {
+                None => drop(
+                    save(&mut change, &live, Action::Expire, &held.target, vec![held.clone()], None, None)
+                        .await?,
+                ),
+                Some(left) => {
+                    change.audit(Deed::new(action, held, &left).in_service(&live.id, None).on(&held.target));
+                    let mut next = (*current).clone();
+                    next.overrides
+                        .iter_mut()
+                        .filter(|other| other.id == left.id)
+                        .for_each(|old| *old = left.clone());
+                    change.annotate(&live, next).await?;
+                }
+            }
+            change.commit(()).await?;
+        }
+    }
+    Ok(())
+}

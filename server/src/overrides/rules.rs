@@ -1,0 +1,186 @@
+//! What engaging, changing and expiring do to an override. No I/O.
+
+use std::time::Duration;
+
+use fusebox_shared::{
+    Time,
+    api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source, Switch},
+    switch::{Percent, SwitchKind},
+};
+
+use crate::{
+    http::{Error, Result},
+    secret,
+    services::Current,
+};
+
+/// How long operators get to extend an override that expired while nobody could have.
+const NOTICE: Duration = Duration::from_secs(600);
+const OVERRIDES_PER_SERVICE: usize = 2000;
+
+fn share_for(kind: SwitchKind, percent: Percent) -> Result<Percent> {
+    match kind {
+        SwitchKind::Kill if percent != Percent::ALL => Err(Error::invalid(
+            "percent",
+            "a kill switch stops its feature for all traffic: leave the share out",
+        )),
+        _ => Ok(percent),
+    }
+}
+
+/// The source's override on `switch`, and the one of theirs that it replaces.
+pub fn engage(
+    current: &Current,
+    switch: &Switch,
+    source: &Source,
+    wanted: &Engage,
+    now: Time,
+) -> Result<(Override, Option<Override>)> {
+    let own = current
+        .overrides_on(&switch.name)
+        .find(|held| held.source.kind == source.kind && held.source.id == source.id);
+    if own.is_none() && current.overrides.len() >= OVERRIDES_PER_SERVICE {
+        return Err(Error::conflict(
+            "too_many_overrides",
+            "A service holds at most 2,000 overrides. Release some.",
+        ));
+    }
+    let engaged = Override {
+        id: own.map_or_else(secret::id, |own| own.id.clone()),
+        version: own.map_or(1, |own| own.version + 1),
+        environment: current.id.environment.clone(),
+        service: current.id.name.clone(),
+        kind: switch.kind,
+        target: switch.name.clone(),
+        percent: share_for(switch.kind, wanted.percent.unwrap_or(Percent::ALL))?,
+        source: source.clone(),
+        reason: wanted.reason.to_string(),
+        engaged_at: own.map_or(now, |own| own.engaged_at),
+        until: now + wanted.lasts.duration(),
+        at_expiry: wanted.at_expiry.unwrap_or(AtExpiry::default_for(switch.kind)),
+        overdue: false,
+        release_at: None,
+        revision: current.next_number(),
+    };
+    Ok((engaged, own.cloned()))
+}
+
+pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: Time) -> Result<Override> {
+    if (wanted.percent, wanted.lasts, wanted.at_expiry) == (None, None, None) {
+        return Err(Error::invalid(
+            "for",
+            "there is nothing to change: give a share, a time or what happens at expiry",
+        ));
+    }
+    let until = wanted.lasts.map_or(held.until, |lasts| now + lasts.duration());
+    let at_expiry = wanted.at_expiry.unwrap_or(held.at_expiry);
+    if until <= now && (held.at_expiry, at_expiry) == (AtExpiry::Hold, AtExpiry::Release) {
+        return Err(Error::invalid(
+            "for",
+            "its time has passed, so this would release it: give it more time, or release it",
+        ));
+    }
+    Ok(Override {
+        version: held.version + 1,
+        percent: share_for(held.kind, wanted.percent.unwrap_or(held.percent))?,
+        until,
+        at_expiry,
+        overdue: held.overdue && until <= now,
+        release_at: held.release_at.filter(|_| until <= now && at_expiry == AtExpiry::Release),
+        revision: current.next_number(),
+        ..held.clone()
+    })
+}
+
+/// Whether a switch's overrides are exactly those that the caller saw.
+pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
+    held.len() == seen.len()
+        && held.iter().all(|held| seen.contains(&Seen { id: held.id.clone(), version: held.version }))
+}
+
+/// What the clock does to `held` now, and what is left of it. The server has been able to save changes,
+/// without a break, since `watching_since`.
+pub fn expiry(held: &Override, watching_since: Time, now: Time) -> Option<(Action, Option<Override>)> {
+    let unwatched = held.release_at.unwrap_or(held.until) < watching_since;
+    match held.at_expiry {
+        _ if now < held.release_at.unwrap_or(held.until) => None,
+        AtExpiry::Hold if held.overdue => None,
+        AtExpiry::Hold => Some((Action::Overdue, Some(Override { overdue: true, ..held.clone() }))),
+        AtExpiry::Release if unwatched => Some((
+            Action::Notice,
+            Some(Override { overdue: true, release_at: Some(now + NOTICE), ..held.clone() }),
+        )),
+        AtExpiry::Release => Some((Action::Expire, None)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fusebox_shared::Name;
+
+    use super::*;
+    use crate::{change::fusebox, services::ServiceId};
+
+    const MINUTE: i64 = 60_000;
+
+    fn until_minute_30(at_expiry: AtExpiry) -> Override {
+        Override {
+            id: "o".into(),
+            version: 1,
+            environment: Name::production(),
+            service: "checkout".parse().unwrap(),
+            kind: SwitchKind::Brownout,
+            target: "s".parse().unwrap(),
+            percent: Percent::ALL,
+            source: fusebox(),
+            reason: "slow".into(),
+            engaged_at: Time(0),
+            until: Time(30 * MINUTE),
+            at_expiry,
+            overdue: false,
+            release_at: None,
+            revision: 1,
+        }
+    }
+
+    fn action(held: &Override, watching_since: i64, now: i64) -> Option<Action> {
+        expiry(held, Time(watching_since), Time(now)).map(|(action, _)| action)
+    }
+
+    fn noticed_at_minute_60() -> Override {
+        expiry(&until_minute_30(AtExpiry::Release), Time(60 * MINUTE), Time(60 * MINUTE)).unwrap().1.unwrap()
+    }
+
+    #[test]
+    fn at_its_time_an_override_is_released_or_becomes_overdue_once() {
+        let (released, held) = (until_minute_30(AtExpiry::Release), until_minute_30(AtExpiry::Hold));
+        assert_eq!(action(&released, 0, 30 * MINUTE - 1), None);
+        assert_eq!(action(&released, 0, 30 * MINUTE), Some(Action::Expire));
+        let (_, overdue) = expiry(&held, Time(0), Time(30 * MINUTE)).unwrap();
+        assert!(overdue.as_ref().unwrap().overdue);
+        assert_eq!(action(&overdue.unwrap(), 0, 9999 * MINUTE), None);
+    }
+
+    #[test]
+    fn one_that_expired_unwatched_gets_ten_minutes_that_someone_could_have_seen() {
+        let noticed = noticed_at_minute_60();
+        assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE - 1), None);
+        assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE), Some(Action::Expire));
+        assert_eq!(action(&noticed, 80 * MINUTE, 80 * MINUTE), Some(Action::Notice));
+    }
+
+    #[test]
+    fn extending_ends_a_notice_and_changing_the_share_does_not() {
+        let held = noticed_at_minute_60();
+        let current = Current::before_the_first(ServiceId {
+            environment: Name::production(),
+            name: held.service.clone(),
+        });
+        let changed =
+            |json| change(&current, &held, &serde_json::from_str(json).unwrap(), Time(61 * MINUTE)).unwrap();
+        let extended = changed(r#"{"for": "5m"}"#);
+        assert_eq!((extended.overdue, extended.release_at, extended.until), (false, None, Time(66 * MINUTE)));
+        assert_eq!(changed(r#"{"percent": 50}"#).release_at, held.release_at);
+        assert_eq!(action(&changed(r#"{"at_expiry": "hold"}"#), 0, 99 * MINUTE), None);
+    }
+}

@@ -1,0 +1,137 @@
+//! A service as the API shows it: what is stored, beside what its agents say.
+
+use std::collections::BTreeSet;
+
+use fusebox_shared::{
+    Name, Time,
+    api::{
+        ActiveOverride, AgentCounts, Instance, InstanceState, Override, Service, ServiceState,
+        ServiceSummary, Switch,
+    },
+    switch::{SwitchKind, SwitchState},
+};
+
+use super::Current;
+use crate::delivery::{Fleet, Member, traffic};
+
+pub struct View<'a> {
+    pub current: &'a Current,
+    pub fleet: &'a Fleet,
+    pub now: Time,
+}
+
+impl View<'_> {
+    fn live_members(&self) -> impl Iterator<Item = &Member> {
+        self.fleet.members().values().filter(|member| member.is_live(self.now))
+    }
+
+    fn counts(&self) -> AgentCounts {
+        let mut counts = AgentCounts::default();
+        for member in self.fleet.members().values() {
+            counts.total += 1;
+            *match member.state(&self.current.revision, self.now) {
+                InstanceState::Current => &mut counts.current,
+                InstanceState::Behind => &mut counts.behind,
+                InstanceState::Stale => &mut counts.stale,
+                InstanceState::Rejecting => &mut counts.rejecting,
+            } += 1;
+        }
+        counts
+    }
+
+    pub fn summary(&self) -> ServiceSummary {
+        let (current, agents) = (self.current, self.counts());
+        let held_at = |state| current.overrides.iter().any(|held| held.position().state == state);
+        let mut statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
+        let worst_first = [
+            (ServiceState::Overdue, current.overrides.iter().any(|held| held.overdue)),
+            (ServiceState::Killed, held_at(SwitchState::Killed)),
+            (ServiceState::Rejecting, agents.rejecting > 0),
+            (ServiceState::Degraded, held_at(SwitchState::Degraded)),
+            (ServiceState::Emergency, statuses.any(|status| !status.emergency.is_empty())),
+            (ServiceState::Stale, agents.stale > 0),
+            (ServiceState::NoAgents, agents.total == 0),
+            (ServiceState::Behind, agents.behind > 0),
+        ];
+        ServiceSummary {
+            name: current.id.name.clone(),
+            state: worst_first
+                .into_iter()
+                .find(|(_, holds)| *holds)
+                .map_or(ServiceState::Normal, |(state, _)| state),
+            owner: current.policy.as_ref().and_then(|stable| stable.written.policy.owner.clone()),
+            policy_version: current.policy_version(),
+            revision: current.revision.clone(),
+            agents,
+            engaged: current
+                .overrides
+                .iter()
+                .map(|held| (held.target.clone(), current.position(&held.target)))
+                .collect(),
+        }
+    }
+
+    pub fn service(&self) -> Service {
+        let mut switches: Vec<_> = self.switch_names().into_iter().map(|name| self.switch(name)).collect();
+        switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
+        let runbook = self.current.policy.as_ref().and_then(|stable| stable.written.policy.runbook.clone());
+        Service { summary: self.summary(), runbook, switches }
+    }
+
+    /// Those that the policy declares, that overrides hold, or that agents have checked or pinned.
+    pub fn switch_names(&self) -> BTreeSet<&Name> {
+        let declared = self.current.policy.iter().flat_map(|stable| stable.written.policy.switches.keys());
+        let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
+        let reported = statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
+        declared.chain(self.current.overrides.iter().map(|held| &held.target)).chain(reported).collect()
+    }
+
+    pub fn switch(&self, name: &Name) -> Switch {
+        let (declared, position) = (self.current.declared(name), self.current.position(name));
+        let has_checked = |member: &&Member| {
+            member.status.as_ref().is_some_and(|status| status.switches.contains_key(name))
+        };
+        Switch {
+            name: name.clone(),
+            kind: declared.map_or(SwitchKind::Brownout, |switch| switch.kind),
+            declared: declared.is_some(),
+            tier: declared.map(|switch| switch.tier),
+            users_lose: declared.and_then(|switch| switch.users_lose.clone()),
+            keeps: declared.and_then(|switch| switch.keeps.clone()),
+            relieves: declared.map(|switch| switch.relieves.clone()).unwrap_or_default(),
+            runbook: declared.and_then(|switch| switch.runbook.clone()),
+            position,
+            overrides: self.current.overrides_on(name).map(|held| self.active(held)).collect(),
+            evaluated_by: self.live_members().filter(has_checked).count() as u32,
+            pinned_on: self.fleet.members().values().filter(|member| member.pin(name).is_some()).count()
+                as u32,
+            traffic: traffic::of(self.live_members(), name, position),
+        }
+    }
+
+    pub fn active(&self, held: &Override) -> ActiveOverride {
+        let applied = self.live_members().filter(|member| member.obeys(held)).count() as u32;
+        ActiveOverride { held: held.clone(), applied, agents: self.fleet.members().len() as u32 }
+    }
+
+    pub fn instances(&self) -> Vec<Instance> {
+        let members = self.fleet.members().iter();
+        let described = members.map(|(id, member)| {
+            let status = member.status.as_ref();
+            Instance {
+                name: id.name.clone(),
+                boot: id.boot.clone(),
+                state: member.state(&self.current.revision, self.now),
+                last_heard: member.last_heard(),
+                agent_version: status.map(|status| status.agent_version.clone()),
+                origin: status.map(|status| status.origin),
+                revision: member.ack().map(|ack| ack.revision.number),
+                policy_version: status.and_then(|status| status.policy_version),
+                rejections: member.rejections(),
+                warnings: status.map(|status| status.warnings.clone()).unwrap_or_default(),
+                emergency: status.map(|status| status.emergency.clone()).unwrap_or_default(),
+            }
+        });
+        described.collect()
+    }
+}

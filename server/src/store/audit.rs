@@ -1,0 +1,101 @@
+//! The audit log.
+
+use fusebox_shared::{
+    Time,
+    api::{AuditEntry, Source},
+};
+use sqlx::{any::AnyRow, query};
+
+use super::{
+    Connection, Result,
+    cells::{BindSource, Cells, to_json},
+};
+use crate::{
+    audit::{Deed, Filter},
+    services::ServiceId,
+};
+
+/// Changes take turns, so the next id is free and ids rise in the order of commit.
+pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) -> Result<()> {
+    query(
+        "INSERT INTO audit (id, at, source_kind, source_id, source_name, action, environment, service, target,
+                            reason, before_json, after_json, revision)
+         VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+    )
+    .bind(at.0)
+    .bind_source(source)
+    .bind(deed.action.as_str())
+    .bind(deed.environment.as_deref())
+    .bind(deed.service.as_deref())
+    .bind(deed.target.as_deref())
+    .bind(deed.reason.as_deref())
+    .bind(to_json(&deed.before)?)
+    .bind(to_json(&deed.after)?)
+    .bind(deed.revision.map(u64::cast_signed))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+/// Up to `most` entries with ids under `below`, newest first.
+pub async fn list(
+    db: &mut Connection,
+    filter: &Filter,
+    with_access: bool,
+    below: i64,
+    most: usize,
+) -> Result<Vec<AuditEntry>> {
+    let literal = |text: String| text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let rows = query(
+        "SELECT * FROM audit
+         WHERE id < $1 AND at >= $2 AND at < $3
+           AND ($4 = '' OR environment = $4) AND ($5 = '' OR service = $5) AND ($6 = '' OR target = $6)
+           AND ($7 = '' OR LOWER(source_name) = LOWER($7)) AND ($8 = '' OR action = $8)
+           AND ($9 = '' OR LOWER(reason) LIKE LOWER($9) ESCAPE '!')
+           AND ($10 = 1 OR (action NOT LIKE 'user.%' AND action NOT LIKE 'token.%'))
+         ORDER BY id DESC LIMIT $11",
+    )
+    .bind(below)
+    .bind(filter.since.map_or(i64::MIN, |time| time.0))
+    .bind(filter.until.map_or(i64::MAX, |time| time.0))
+    .bind(filter.environment.as_deref().unwrap_or_default())
+    .bind(filter.service.as_deref().unwrap_or_default())
+    .bind(filter.target.as_deref().unwrap_or_default())
+    .bind(filter.source.as_deref().unwrap_or_default())
+    .bind(filter.action.map_or("", |action| action.as_str()))
+    .bind(filter.reason.as_ref().map_or(String::new(), |words| format!("%{}%", literal(words.to_string()))))
+    .bind(i64::from(with_access))
+    .bind(most as i64);
+    rows.fetch_all(db).await?.iter().map(entry).collect()
+}
+
+/// The entry that ended an override.
+pub async fn ending_of(db: &mut Connection, service: &ServiceId, id: &str) -> Result<Option<AuditEntry>> {
+    if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(None);
+    }
+    let row = query(
+        "SELECT * FROM audit WHERE environment = $1 AND service = $2 AND after_json = 'null' AND before_json LIKE $3
+         ORDER BY id DESC LIMIT 1",
+    )
+    .bind(service.environment.as_str())
+    .bind(service.name.as_str())
+    .bind(format!("%\"id\":\"{id}\"%"));
+    row.fetch_optional(db).await?.as_ref().map(entry).transpose()
+}
+
+fn entry(row: &AnyRow) -> Result<AuditEntry> {
+    Ok(AuditEntry {
+        id: row.number("id")?,
+        at: row.time("at")?,
+        source: row.source()?,
+        action: row.parsed("action")?,
+        environment: row.maybe("environment")?,
+        service: row.maybe("service")?,
+        target: row.maybe("target")?,
+        reason: row.text("reason")?,
+        before: row.json("before_json")?,
+        after: row.json("after_json")?,
+        revision: row.integer("revision")?.map(i64::cast_unsigned),
+    })
+}
