@@ -1,0 +1,40 @@
+//! State that lives in the URL's query string.
+
+use leptos::prelude::*;
+use leptos_router::{
+    NavigateOptions,
+    hooks::{use_location, use_navigate},
+};
+
+use crate::model::links::Query;
+
+#[derive(Clone, Copy)]
+pub struct Address {
+    pub query: Memo<Query>,
+    replace: Callback<Query>,
+}
+
+impl Address {
+    pub fn here() -> Self {
+        let (location, navigate) = (use_location(), use_navigate());
+        let options = NavigateOptions { replace: true, scroll: false, ..NavigateOptions::default() };
+        Self {
+            query: Memo::new(move |_| Query::parse(&location.search.get())),
+            replace: Callback::new(move |query: Query| {
+                navigate(&query.at(&location.pathname.get_untracked()), options.clone());
+            }),
+        }
+    }
+
+    pub fn get(self, key: &str) -> String {
+        self.query.with(|query| query.get(key).into())
+    }
+
+    pub fn set(self, key: &str, value: &str) {
+        self.change(|query| query.with(key, value));
+    }
+
+    pub fn change(self, change: impl FnOnce(Query) -> Query) {
+        self.replace.run(change(self.query.get_untracked()));
+    }
+}

@@ -1,0 +1,64 @@
+//! The environment being looked at, and what every page shows of it.
+
+use fusebox_shared::{
+    Name,
+    api::{ActiveOverride, Environment, ServiceSummary},
+};
+use leptos::prelude::*;
+use leptos_router::hooks::use_location;
+
+use super::{
+    preferences,
+    watch::{Every, Watched, watch_all},
+};
+use crate::model::links;
+
+#[derive(Clone, Copy)]
+pub struct Fleet {
+    /// The one in the address, or else the one last looked at.
+    pub environment: Memo<Name>,
+    pub environments: Watched<Vec<Environment>>,
+    pub services: Watched<Vec<ServiceSummary>>,
+    pub overrides: Watched<Vec<ActiveOverride>>,
+}
+
+impl Fleet {
+    pub fn provide() -> Self {
+        let path = use_location().pathname;
+        let environments = watch_all::<Environment>(Every::Change, || "/envs".into());
+        let is_gone = move |name: &Name| {
+            environments.value.with(|all| all.as_ref().is_some_and(|all| all.iter().all(|e| e.name != *name)))
+        };
+        let environment = Memo::new(move |last: Option<&Name>| {
+            links::environment_in(&path.get()).unwrap_or_else(|| {
+                let last = last.cloned().unwrap_or_else(preferences::environment);
+                if is_gone(&last) { Name::production() } else { last }
+            })
+        });
+        Effect::new(move || {
+            let name = environment.get();
+            preferences::set_environment(&if is_gone(&name) { Name::production() } else { name });
+        });
+        let under = move |list| move || format!("{}/{list}", links::environment(&environment.get()));
+        let fleet = Self {
+            environment,
+            environments,
+            services: watch_all(Every::Pulse, under("services")),
+            overrides: watch_all(Every::Pulse, under("overrides")),
+        };
+        provide_context(fleet);
+        fleet
+    }
+
+    pub fn here() -> Self {
+        expect_context()
+    }
+
+    pub fn environment_names(self) -> Vec<String> {
+        self.environments.value.with(|all| all.iter().flatten().map(|e| e.name.to_string()).collect())
+    }
+
+    pub fn service_names(self) -> Vec<Name> {
+        self.services.value.with(|all| all.iter().flatten().map(|service| service.name.clone()).collect())
+    }
+}

@@ -1,0 +1,43 @@
+//! What this browser remembers. Without storage, the defaults apply.
+
+use fusebox_shared::Name;
+use leptos::prelude::{document, window};
+use web_sys::Storage;
+
+const THEME: &str = "fusebox.theme";
+const ENVIRONMENT: &str = "fusebox.environment";
+
+fn storage() -> Option<Storage> {
+    window().local_storage().ok()?
+}
+
+fn recall(key: &str) -> Option<String> {
+    storage()?.get_item(key).ok()?
+}
+
+fn remember(key: &str, value: &str) {
+    storage().and_then(|storage| storage.set_item(key, value).ok());
+}
+
+/// `system`, `light` or `dark`.
+pub fn theme() -> String {
+    recall(THEME).unwrap_or_else(|| "system".into())
+}
+
+pub fn set_theme(theme: &str) {
+    remember(THEME, theme);
+    apply_theme();
+}
+
+pub fn apply_theme() {
+    document().document_element().and_then(|root| root.set_attribute("data-theme", &theme()).ok());
+}
+
+/// The environment that was last looked at.
+pub fn environment() -> Name {
+    recall(ENVIRONMENT).and_then(|name| name.parse().ok()).unwrap_or_else(Name::production)
+}
+
+pub fn set_environment(environment: &Name) {
+    remember(ENVIRONMENT, environment);
+}

@@ -1,0 +1,84 @@
+//! The dialog that every flip goes through.
+
+use fusebox_shared::api::Flip;
+use leptos::prelude::*;
+
+use super::ReceiptView;
+use crate::{
+    browser::{live::Live, submit::Submit},
+    kit::{Dialogs, Form, Modal},
+    model::{
+        links,
+        plan::{self, Write},
+    },
+};
+
+#[derive(Clone)]
+enum Stage {
+    Asking,
+    Flipped(Flip),
+    Undone(Flip),
+}
+
+#[component]
+pub fn FlipDialog(
+    title: String,
+    act: String,
+    #[prop(default = "primary")] class: &'static str,
+    #[prop(into)] write: Callback<(), Result<Write, String>>,
+    children: ChildrenFn,
+) -> impl IntoView {
+    let stage = RwSignal::new(Stage::Asking);
+    let body = move || match stage.get() {
+        Stage::Asking => {
+            let (act, children) = (act.clone(), children.clone());
+            let done = move |flip| stage.set(Stage::Flipped(flip));
+            view! { <Form act class write done cancellable=true>{children()}</Form> }.into_any()
+        }
+        Stage::Flipped(flip) => view! { <Outcome flip stage undone=false /> }.into_any(),
+        Stage::Undone(flip) => view! { <Outcome flip stage undone=true /> }.into_any(),
+    };
+    view! { <Modal title>{body}</Modal> }
+}
+
+/// Done takes the place of the button that confirmed, so that a second tap there undoes nothing.
+#[component]
+fn Outcome(flip: Flip, stage: RwSignal<Stage>, undone: bool) -> impl IntoView {
+    let (dialogs, live, submit) = (Dialogs::here(), Live::here(), Submit::new());
+    let receipt = match flip.receipt.clone() {
+        Some(first) => {
+            let path =
+                format!("{}/receipts/{}", links::service(&first.environment, &first.service), first.revision);
+            view! { <ReceiptView path first /> }.into_any()
+        }
+        None => view! { <p>{format!("Nothing changed: it was already {}.", flip.position)}</p> }.into_any(),
+    };
+    let warnings =
+        flip.warnings.iter().map(|words| view! { <p class="notice tone-degraded">{words.clone()}</p> });
+    let warnings = warnings.collect_view();
+    let undo = (!undone && flip.receipt.is_some()).then(|| {
+        // Worked out once, so that trying again sends the same write.
+        let write = StoredValue::new(None);
+        let undo = move |_| {
+            let planned = write.write_value().get_or_insert_with(|| plan::undo(&flip, live.now())).clone();
+            submit.send(planned, move |flip| stage.set(Stage::Undone(flip)));
+        };
+        view! { <button type="button" aria-busy=move || submit.busy.get().to_string() on:click=undo>"Undo"</button> }
+    });
+    let done = NodeRef::<leptos::html::Button>::new();
+    Effect::new(move || done.get().map(|button| button.focus()));
+    view! {
+        <div class="outcome settling">
+            <div class="fields">
+                {undone.then(|| view! { <p class="sentence">"Undone. This is the receipt for going back."</p> })}
+                {receipt}
+                {warnings}
+            </div>
+            {move || submit.error.get().map(|words| view! { <p class="notice tone-failing" role="alert">{words}</p> })}
+            <div class="actions">
+                {undo}
+                <button type="button" class="primary" node_ref=done on:click=move |_| dialogs.close()>"Done"</button>
+            </div>
+        </div>
+    }
+}

@@ -1,0 +1,130 @@
+//! The three confirmations: engage, change and release.
+
+use fusebox_shared::{
+    api::{AtExpiry, Override, Switch, strongest},
+    switch::SwitchKind,
+    text::Reason,
+};
+use leptos::prelude::*;
+
+use super::dialog::FlipDialog;
+use crate::{
+    browser::{live::Live, local_time},
+    kit::{Field, Presets, Select},
+    model::plan::{self, Target, Typed},
+};
+
+const SHARES: &[&str] = &["10%", "25%", "50%", "100%"];
+const DURATIONS: &[&str] = &["15m", "1h", "4h", "24h"];
+const REASONS: &[&str] = &["Dependency is slow", "Dependency is failing", "Shedding load", "Bad release"];
+
+/// The fields that say how far and for how long.
+#[derive(Clone, Copy)]
+struct TermFields {
+    share: RwSignal<String>,
+    lasts: RwSignal<String>,
+    at_expiry: RwSignal<AtExpiry>,
+}
+
+impl TermFields {
+    fn new(share: String, lasts: &str, at_expiry: AtExpiry) -> Self {
+        Self {
+            share: RwSignal::new(share),
+            lasts: RwSignal::new(lasts.into()),
+            at_expiry: RwSignal::new(at_expiry),
+        }
+    }
+
+    fn typed(self) -> Typed {
+        Typed { share: self.share.get(), lasts: self.lasts.get(), at_expiry: self.at_expiry.get() }
+    }
+
+    fn view(self, kind: SwitchKind, lasts_label: &'static str) -> impl IntoView {
+        let endings =
+            [(AtExpiry::Release, "Release it"), (AtExpiry::Hold, "Hold it, and show it as overdue")];
+        let endings = endings.map(|(ending, words)| (ending.to_string(), words.to_owned())).to_vec();
+        view! {
+            {(kind == SwitchKind::Brownout).then(|| view! { <Presets label="Share" value=self.share presets=SHARES /> })}
+            <Presets label=lasts_label value=self.lasts presets=DURATIONS placeholder="90m" />
+            <Select
+                label="When the time is up"
+                options=endings
+                value=Signal::derive(move || self.at_expiry.get().to_string())
+                choose=move |ending: String| ending.parse().into_iter().for_each(|ending| self.at_expiry.set(ending))
+            />
+        }
+    }
+}
+
+fn sentence(words: impl Fn() -> Result<String, String> + Send + 'static) -> impl IntoView {
+    view! { <p class="sentence" aria-live="polite">{move || words().unwrap_or_else(|why| why)}</p> }
+}
+
+pub fn engage(target: Target, switch: Switch, agents: u32) -> AnyView {
+    let (live, kind, reason) = (Live::here(), target.kind, RwSignal::new(String::new()));
+    let fields = TermFields::new("100%".into(), "1h", AtExpiry::default_for(kind));
+    let act = format!("{} {}", plan::verb(kind), target.switch);
+    let target = StoredValue::new(target);
+    let words = move || {
+        let (terms, now) = (fields.typed().terms()?, live.now());
+        let clock = local_time::minute(now + terms.lasts.duration(), now);
+        Ok(target.read_value().engage_sentence(terms, agents, &clock))
+    };
+    let write = move || {
+        let reason: Reason = plan::optional(&reason.get()).ok_or("Pick a reason, or type one.")?.parse()?;
+        Ok(target.read_value().engage(fields.typed().terms()?, &reason))
+    };
+    let class = if kind == SwitchKind::Kill { "danger" } else { "primary" };
+    view! {
+        <FlipDialog title=act.clone() act class write>
+            {sentence(words)}
+            {switch.users_lose.clone().map(|loss| view! { <p><span class="dim">"Users lose: "</span>{loss}</p> })}
+            {switch.warnings().into_iter().map(|words| view! { <p class="notice tone-degraded">{words}</p> }).collect_view()}
+            <Presets label="Reason" value=reason presets=REASONS placeholder="Or say it in your own words" wide=true />
+            {fields.view(kind, "For")}
+        </FlipDialog>
+    }
+    .into_any()
+}
+
+pub fn change(held: Override) -> AnyView {
+    let (live, kind, reason) = (Live::here(), held.kind, RwSignal::new(String::new()));
+    let fields = TermFields::new(format!("{}%", held.percent.get()), "", held.at_expiry);
+    let title = format!("Extend or change {}", held.target);
+    let held = StoredValue::new(held);
+    let words = move || {
+        let (amendment, now, held) = (fields.typed().amendment()?, live.now(), held.read_value());
+        Ok(amendment.sentence(&held, now, &local_time::minute(amendment.until(&held, now), now)))
+    };
+    let write = move || fields.typed().amendment()?.write(&held.read_value(), &reason.get());
+    view! {
+        <FlipDialog title act="Change the override".into() write>
+            {sentence(words)}
+            {fields.view(kind, "From now, for")}
+            <Field label="Reason (optional)" value=reason />
+        </FlipDialog>
+    }
+    .into_any()
+}
+
+/// Ends `ending`, which is one of the switch's overrides or all of them, and leaves `staying`.
+pub fn release(target: Target, ending: Vec<Override>, staying: &[Override], agents: u32) -> AnyView {
+    let reason = RwSignal::new(String::new());
+    let act = format!("Release {}", target.switch);
+    let words = target.release_sentence(agents, strongest(staying, &target.switch));
+    let owners: Vec<_> =
+        ending.iter().map(|held| format!("Engaged by {}: “{}”", held.source.name, held.reason)).collect();
+    let whole = staying.is_empty();
+    let write = move || match ending.as_slice() {
+        [one] if !whole => Ok(plan::release(one, &reason.get())),
+        all => Ok(target.release_all(all, &reason.get())),
+    };
+    view! {
+        <FlipDialog title=act.clone() act write>
+            <p class="sentence">{words.clone()}</p>
+            {owners.iter().map(|owner| view! { <p class="dim">{owner.clone()}</p> }).collect_view()}
+            <Field label="Reason (optional)" value=reason first=true />
+        </FlipDialog>
+    }
+    .into_any()
+}

@@ -1,0 +1,59 @@
+//! An override in force, as the pinned bar and a service's page both show it.
+
+use fusebox_shared::api::{ActiveOverride, Override, Role};
+use leptos::prelude::*;
+
+use super::forms;
+use crate::{
+    browser::{fleet::Fleet, live::Live},
+    kit::{Act, Dialogs},
+    model::{links, plan::Target},
+};
+
+#[component]
+pub fn OverrideFacts(active: Memo<ActiveOverride>) -> impl IntoView {
+    let live = Live::here();
+    let receipt = move || {
+        let held = &active.read().held;
+        links::receipt(&held.environment, &held.service, held.revision)
+    };
+    let reach = move || match active.with(|active| (active.applied, active.agents)) {
+        (_, 0) => "no agents".into(),
+        (applied, agents) => format!("{applied} of {agents} applied"),
+    };
+    let short = move || active.with(|active| active.agents == 0 || active.applied < active.agents);
+    let reason = move || active.read().held.reason.clone();
+    view! {
+        <span class="facts">
+            <q title=reason>{reason}</q>
+            <span>{move || active.read().held.source.name.clone()}</span>
+            <span class:alarm=move || active.read().held.overdue>{move || active.read().held.time_left(live.now())}</span>
+            <a href=receipt class:alarm=short>{reach}</a>
+        </span>
+    }
+}
+
+#[component]
+pub fn OverrideActions(active: Memo<ActiveOverride>) -> impl IntoView {
+    let (dialogs, fleet) = (Dialogs::here(), Fleet::here());
+    let about = active.with_untracked(|ActiveOverride { held, .. }| {
+        format!("{}'s override on {} of {}", held.source.name, held.target, held.service)
+    });
+    let change = move || {
+        let held = active.get().held;
+        dialogs.open(move || forms::change(held.clone()));
+    };
+    let release = move || {
+        let ActiveOverride { held, agents, .. } = active.get();
+        let all = fleet.overrides.value.get().into_iter().flatten().map(|active| active.held);
+        let beside = |other: &Override| other.id != held.id && Target::of(other) == Target::of(&held);
+        let staying: Vec<_> = all.filter(beside).collect();
+        dialogs.open(move || forms::release(Target::of(&held), vec![held.clone()], &staying, agents));
+    };
+    view! {
+        <span class="buttons">
+            <Act label="Change" about=about.clone() needs=Role::Operator press=change />
+            <Act label="Release" about needs=Role::Operator press=release />
+        </span>
+    }
+}

@@ -1,0 +1,72 @@
+//! A change's receipt, live: saved, applied, and seen in traffic.
+
+use fusebox_shared::{
+    api::{Receipt, Straggler, Subject},
+    text::count,
+};
+use leptos::prelude::*;
+
+use crate::{
+    browser::{
+        live::Live,
+        local_time::wall,
+        watch::{Every, watch},
+    },
+    kit::{badge, loaded},
+    model::tone::Tone,
+};
+
+const NAMED_STRAGGLERS: usize = 12;
+
+/// `path` is the receipt's in the API. `first` is shown until the first answer.
+#[component]
+pub fn ReceiptView(path: String, #[prop(optional)] first: Option<Receipt>) -> impl IntoView {
+    let live = Live::here();
+    let watched = watch::<Receipt>(Every::Pulse, move || path.clone());
+    watched.fetched_at.set_value(untrack(|| live.now()));
+    watched.value.set(first);
+    loaded(watched, move |receipt| {
+        view! { <ol class="receipt" aria-label="Receipt">{move || steps(&receipt.get(), live)}</ol> }
+            .into_any()
+    })
+}
+
+fn step(tone: Tone, headline: String, detail: impl IntoView) -> AnyView {
+    view! { <li class=tone.class()><strong>{headline}</strong><div>{detail}</div></li> }.into_any()
+}
+
+fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
+    let at = wall(receipt.saved_at).second(wall(untrack(|| live.now())));
+    let subject = match &receipt.subject {
+        Subject::Service => "The service, with no policy".into_any(),
+        Subject::Policy { version } => format!("Policy version {version}").into_any(),
+        Subject::Switch { name, position, .. } => (format!("{name} "), badge(*position)).into_any(),
+    };
+    let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.name, receipt.revision)}</p> };
+    let named = receipt.stragglers.iter().take(NAMED_STRAGGLERS).map(|straggler: &Straggler| {
+        let name = badge(Tone::from(straggler.state).saying(straggler.instance.to_string()));
+        view! { <p>{name}" "{straggler.explanation()}</p> }
+    });
+    let unnamed = receipt.stragglers.len().saturating_sub(NAMED_STRAGGLERS) as u64;
+    let rest =
+        (unnamed > 0).then(|| view! { <p class="dim">{format!("and {}", count(unnamed, "other"))}</p> });
+
+    let mut steps = vec![
+        step(Tone::Quiet, "Saved".into(), (view! { <p>{subject}</p> }, by)),
+        step(receipt.state.into(), receipt.headline(), (named.collect_view(), rest)),
+    ];
+    match (&receipt.subject, receipt.traffic) {
+        _ if receipt.superseded => steps.push(step(Tone::Human, "Replaced by a later change".into(), ())),
+        (Subject::Switch { .. }, Some(traffic)) => {
+            let tone = if traffic.evaluations == 0 { Tone::Unknown } else { Tone::Quiet };
+            let from =
+                view! { <p class="dim">{format!("As reported by {}", count(traffic.agents, "agent"))}</p> };
+            steps.push(step(tone, traffic.sentence(), from));
+        }
+        (Subject::Switch { .. }, None) => {
+            steps.push(step(Tone::Unknown, "No checks reported yet".into(), ()))
+        }
+        _ => {}
+    }
+    steps
+}

@@ -1,0 +1,73 @@
+//! The top line: where you are, how it stands, and whether the page is live.
+
+use std::collections::BTreeMap;
+
+use fusebox_shared::{api::ServiceState, text::grouped, time::spoken};
+use leptos::prelude::*;
+use leptos_router::{
+    components::A,
+    hooks::{use_location, use_navigate},
+};
+
+use super::palette::palette;
+use crate::{
+    browser::{
+        fleet::Fleet,
+        live::{Link, Live},
+        session::Visitor,
+    },
+    kit::{Badge, Dialogs, Select, badge, is_old, options},
+    model::{
+        links,
+        tone::{Look, Tone},
+    },
+};
+
+#[component]
+pub fn Header() -> impl IntoView {
+    let (fleet, live, visitor, dialogs) = (Fleet::here(), Live::here(), Visitor::here(), Dialogs::here());
+    let (navigate, path) = (use_navigate(), use_location().pathname);
+    let home = move || links::environment(&fleet.environment.get());
+    let tally = Memo::new(move |_| {
+        let mut tally = BTreeMap::<ServiceState, u64>::new();
+        for service in fleet.services.value.read().iter().flatten() {
+            *tally.entry(service.state).or_default() += 1;
+        }
+        tally
+    });
+    let tallied = |(state, number): (ServiceState, u64)| {
+        let Look { tone, words } = state.into();
+        let with =
+            if matches!(state, ServiceState::NoAgents | ServiceState::Emergency) { "with " } else { "" };
+        badge(tone.saying(format!("{} {with}{}", grouped(number), words.to_lowercase())))
+    };
+    let link = Signal::derive(move || match live.link() {
+        Link::Connecting => Tone::Progress.saying("Connecting"),
+        Link::Live => Tone::Quiet.saying("Live"),
+        Link::Lost => Tone::Failing.saying(format!("Lost {} ago", spoken(live.silence()))),
+    });
+    view! {
+        <header class="top">
+            <a class="brand" href=home>"Fusebox"</a>
+            <div class="place">
+                <Select
+                    label="Environment"
+                    options=Signal::derive(move || options(fleet.environment_names()))
+                    value=Signal::derive(move || fleet.environment.get().to_string())
+                    choose=move |name: String| navigate(&format!("/envs/{name}"), Default::default())
+                />
+            </div>
+            <div class="tally" class:old=is_old(fleet.services)>
+                {move || tally.get().into_iter().map(tallied).collect_view()}
+            </div>
+            <div class="link"><Badge look=link /></div>
+            <nav aria-label="Pages">
+                <a href=home aria-current=move || path.read().starts_with("/envs/").then_some("page")>"Services"</a>
+                <A href="/audit">"Audit"</A>
+                <A href="/admin">"Admin"</A>
+                <A href="/account" attr:title="Your account">{move || visitor.session().map(|session| session.source.name)}</A>
+                <button type="button" on:click=move |_| dialogs.open(palette)>"Jump to"<kbd>"⌘K"</kbd></button>
+            </nav>
+        </header>
+    }
+}

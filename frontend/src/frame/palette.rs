@@ -1,0 +1,98 @@
+//! Jumping to a service, an environment or a page by name.
+
+use leptos::{ev::KeyboardEvent, prelude::*};
+use leptos_router::hooks::use_navigate;
+
+use crate::{
+    browser::fleet::Fleet,
+    kit::{Dialogs, Modal},
+    model::links,
+};
+
+const SHOWN: usize = 8;
+const PAGES: [(&str, &str); 5] = [
+    ("Audit log", "/audit"),
+    ("Users", "/admin/users"),
+    ("Tokens", "/admin/tokens"),
+    ("Environments", "/admin/environments"),
+    ("Account", "/account"),
+];
+
+#[derive(Clone, PartialEq)]
+struct Place {
+    name: String,
+    kind: &'static str,
+    path: String,
+}
+
+fn places(fleet: Fleet, typed: &str) -> Vec<Place> {
+    let (environment, typed) = (fleet.environment.get(), typed.trim().to_lowercase());
+    let services = fleet.service_names().into_iter();
+    let services = services.map(|name| (name.to_string(), "service", links::service(&environment, &name)));
+    let environments = fleet.environment_names().into_iter();
+    let environments = environments.map(|name| (name.clone(), "environment", format!("/envs/{name}")));
+    let pages = PAGES.map(|(name, path)| (name.into(), "page", path.into()));
+    let mut found: Vec<_> = (services.chain(environments).chain(pages))
+        .filter_map(|(name, kind, path)| {
+            Some((name.to_lowercase().find(&typed)?, Place { name, kind, path }))
+        })
+        .collect();
+    found.sort_by_key(|(offset, place)| (*offset > 0, !place.name.eq_ignore_ascii_case(&typed)));
+    found.into_iter().take(SHOWN).map(|(_, place)| place).collect()
+}
+
+pub fn palette() -> AnyView {
+    let (fleet, dialogs, navigate) = (Fleet::here(), Dialogs::here(), use_navigate());
+    let (typed, chosen) = (RwSignal::new(String::new()), RwSignal::new(0_usize));
+    let found = Memo::new(move |_| places(fleet, &typed.get()));
+    let go = Callback::new(move |index: usize| {
+        if let Some(place) = found.get().get(index) {
+            navigate(&place.path, Default::default());
+            dialogs.close();
+        }
+    });
+    let steer = move |event: KeyboardEvent| {
+        let length = found.with(Vec::len).max(1);
+        match event.key().as_str() {
+            "ArrowDown" => chosen.update(|index| *index = (*index + 1) % length),
+            "ArrowUp" => chosen.update(|index| *index = (*index + length - 1) % length),
+            "Enter" => go.run(chosen.get()),
+            _ => return,
+        }
+        event.prevent_default();
+    };
+    let option = move |(index, place): (usize, Place)| {
+        let selected = move || (chosen.get() == index).to_string();
+        view! {
+            <li id=format!("place-{index}") role="option" aria-selected=selected on:click=move |_| go.run(index)>
+                {place.name}<span class="dim">{place.kind}</span>
+            </li>
+        }
+    };
+    view! {
+        <Modal title="Jump to">
+            <div class="palette fields">
+                <input
+                    type="text"
+                    role="combobox"
+                    aria-label="Service, environment or page"
+                    aria-expanded="true"
+                    aria-controls="places"
+                    aria-activedescendant=move || format!("place-{}", chosen.get())
+                    placeholder="Service, environment or page"
+                    autocapitalize="none"
+                    data-first
+                    bind:value=typed
+                    on:input=move |_| chosen.set(0)
+                    on:keydown=steer
+                />
+                <ul id="places" role="listbox" aria-label="Matches">
+                    {move || found.get().into_iter().enumerate().map(option).collect_view()}
+                </ul>
+                <Show when=move || found.with(Vec::is_empty)><p class="dim">"Nothing has that name."</p></Show>
+            </div>
+            <div class="actions"><button type="button" on:click=move |_| dialogs.close()>"Close"</button></div>
+        </Modal>
+    }
+    .into_any()
+}

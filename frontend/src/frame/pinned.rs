@@ -1,0 +1,63 @@
+//! The environment's overrides, pinned above every page.
+
+use fusebox_shared::api::ActiveOverride;
+use leptos::prelude::*;
+
+use crate::{
+    browser::fleet::Fleet,
+    flip::{OverrideActions, OverrideFacts},
+    kit::{Badge, is_old, part, rows},
+    model::{links, tone::Tone},
+};
+
+const UNFOLDED: usize = 3;
+
+/// It takes a line even when it is empty, so that the first override moves nothing below.
+#[component]
+pub fn Pinned() -> impl IntoView {
+    let (fleet, open) = (Fleet::here(), RwSignal::new(false));
+    let total = Memo::new(move |_| fleet.overrides.value.with(|all| all.as_ref().map(Vec::len)));
+    let shown = Memo::new(move |_| {
+        let mut all = fleet.overrides.value.get().unwrap_or_default();
+        all.sort_by_key(|active| (!active.held.overdue, active.held.engaged_at));
+        all.truncate(if open.get() { usize::MAX } else { UNFOLDED });
+        all
+    });
+    let foot = move || match total.get() {
+        None if fleet.overrides.failure.with(Option::is_some) => {
+            view! { <p class="dim">"Which overrides are engaged is unknown."</p> }.into_any()
+        }
+        None => view! { <p class="dim">"Loading…"</p> }.into_any(),
+        Some(0) => {
+            view! { <p class="dim">{format!("No override is engaged in {}.", fleet.environment.get())}</p> }
+                .into_any()
+        }
+        Some(total) if total > UNFOLDED => {
+            let label =
+                move || if open.get() { "Show fewer".into() } else { format!("Show all {total} overrides") };
+            view! { <button type="button" class="fold" on:click=move |_| open.set(!open.get())>{label}</button> }.into_any()
+        }
+        Some(_) => ().into_any(),
+    };
+    view! {
+        <section class="pinned" class:old=is_old(fleet.overrides) aria-label="Engaged overrides">
+            {rows(shown, |active| active.held.id.clone(), line)}
+            {foot}
+        </section>
+    }
+}
+
+fn line(active: Memo<ActiveOverride>) -> AnyView {
+    let held = active.get().held;
+    view! {
+        <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
+            <span class="subject">
+                <a href=links::service(&held.environment, &held.service)>{format!("{} / {}", held.service, held.target)}</a>
+                <Badge look=part(active, |active| active.held.position().into()) />
+            </span>
+            <OverrideFacts active />
+            <OverrideActions active />
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,16 @@
+//! A state, as a word, a colour and a shape.
+
+use leptos::prelude::*;
+
+use crate::model::tone::Look;
+
+pub fn badge(look: impl Into<Look>) -> AnyView {
+    let Look { tone, words } = look.into();
+    view! { <span class=format!("badge {}", tone.class())>{words}</span> }.into_any()
+}
+
+#[component]
+pub fn Badge(#[prop(into)] look: Signal<Look>) -> impl IntoView {
+    let look = Memo::new(move |_| look.get());
+    move || badge(look.get())
+}

@@ -1,0 +1,42 @@
+//! A button that leads to a write.
+
+use fusebox_shared::api::Role;
+use leptos::prelude::*;
+
+use super::Toast;
+use crate::browser::{live::Live, session::Visitor};
+
+/// When it cannot be used it stays in place and can still be pressed, to say why: a phone has no hover.
+#[component]
+pub fn Act(
+    #[prop(into)] label: String,
+    /// What it acts on, for a screen reader that meets it away from its row.
+    #[prop(optional, into)]
+    about: String,
+    needs: Role,
+    #[prop(into)] press: Callback<()>,
+    #[prop(optional)] class: &'static str,
+    #[prop(optional, into)] refusal: Signal<Option<String>>,
+) -> impl IntoView {
+    let (visitor, live, toast) = (Visitor::here(), Live::here(), Toast::here());
+    let refusal = Memo::new(move |_| {
+        let outage =
+            || live.store_is_down().then(|| "Nothing can be changed until the database is back.".into());
+        visitor.lacks(needs).or_else(|| refusal.get()).or_else(outage)
+    });
+    view! {
+        <button
+            type="button"
+            class=class
+            aria-label=(!about.is_empty()).then(|| format!("{label} {about}"))
+            aria-disabled=move || refusal.with(Option::is_some).then_some("true")
+            title=move || refusal.get()
+            on:click=move |_| match refusal.get() {
+                Some(why) => toast.say(why),
+                None => press.run(()),
+            }
+        >
+            {label.clone()}
+        </button>
+    }
+}

@@ -1,0 +1,87 @@
+//! Dialogs. There is one at a time, and it outlives the row that opened it.
+
+use leptos::{html::Dialog, prelude::*};
+use serde_json::Value;
+use wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlElement};
+
+use super::Form;
+use crate::model::plan::Write;
+
+#[derive(Clone, Copy)]
+pub struct Dialogs(RwSignal<Option<ViewFn>>);
+
+impl Dialogs {
+    pub fn provide() -> Self {
+        let dialogs = Self(RwSignal::new(None));
+        provide_context(dialogs);
+        dialogs
+    }
+
+    pub fn here() -> Self {
+        expect_context()
+    }
+
+    pub fn open(self, dialog: impl Fn() -> AnyView + Send + Sync + 'static) {
+        self.0.set(Some(dialog.into()));
+    }
+
+    pub fn close(self) {
+        self.0.try_set(None);
+    }
+
+    pub fn is_open(self) -> bool {
+        self.0.with_untracked(Option::is_some)
+    }
+
+    pub fn view(self) -> impl IntoView {
+        move || self.0.get().map(|dialog| untrack(|| dialog.run()))
+    }
+}
+
+fn focus(element: Option<Element>) {
+    element.and_then(|element| element.dyn_into::<HtmlElement>().ok()?.focus().ok());
+}
+
+/// A tap outside does not close it, because that would lose what was typed.
+#[component]
+pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
+    let (dialogs, element) = (Dialogs::here(), NodeRef::<Dialog>::new());
+    let opener = StoredValue::new_local(document().active_element());
+    Effect::new(move || {
+        let dialog = element.get()?;
+        dialog.show_modal().ok()?;
+        // On a phone, focus in a field would raise the keyboard over the button that confirms.
+        if window().match_media("(pointer: fine)").ok()??.matches() {
+            focus(dialog.query_selector("[data-first]").ok()?);
+        }
+        Some(())
+    });
+    on_cleanup(move || {
+        let opener = opener.try_get_value().flatten();
+        request_animation_frame(move || focus(opener));
+    });
+    view! {
+        <dialog node_ref=element aria-labelledby="dialog-title" on:close=move |_| dialogs.close()>
+            <h2 id="dialog-title" tabindex="-1" autofocus>{title}</h2>
+            {children()}
+        </dialog>
+    }
+}
+
+/// A dialog that sends one write and closes.
+#[component]
+pub fn FormDialog(
+    #[prop(into)] title: String,
+    #[prop(into)] act: String,
+    #[prop(default = "primary")] class: &'static str,
+    #[prop(into)] write: Callback<(), Result<Write, String>>,
+    children: Children,
+) -> impl IntoView {
+    let dialogs = Dialogs::here();
+    view! {
+        <Modal title>
+            <Form act class write done=move |_: Value| dialogs.close() cancellable=true>{children()}</Form>
+        </Modal>
+    }
+}

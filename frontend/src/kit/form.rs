@@ -1,0 +1,122 @@
+//! Forms and their fields. A failure keeps the form and what was typed.
+
+use std::fmt::Display;
+
+use leptos::{ev::SubmitEvent, prelude::*};
+use serde::de::DeserializeOwned;
+
+use super::Dialogs;
+use crate::{browser::submit::Submit, model::plan::Write};
+
+#[component]
+pub fn Form<T: DeserializeOwned + 'static>(
+    /// The button's label, which names the act.
+    #[prop(into)]
+    act: String,
+    #[prop(default = "primary")] class: &'static str,
+    #[prop(into)] write: Callback<(), Result<Write, String>>,
+    done: impl Fn(T) + Copy + Send + 'static,
+    #[prop(optional)] cancellable: bool,
+    children: Children,
+) -> impl IntoView {
+    let submit = Submit::new();
+    let send = move |event: SubmitEvent| {
+        event.prevent_default();
+        submit.send(write.run(()), done);
+    };
+    let cancel = cancellable.then(Dialogs::here).map(|dialogs| {
+        view! { <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button> }
+    });
+    view! {
+        <form class="settling" novalidate on:submit=send on:input=move |_| submit.error.set(None)>
+            <div class="fields">{children()}</div>
+            {move || submit.error.get().map(|words| view! { <p class="notice tone-failing" role="alert">{words}</p> })}
+            <div class="actions">
+                {cancel}
+                <button type="submit" class=class aria-busy=move || submit.busy.get().to_string()>{act}</button>
+            </div>
+        </form>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn Field(
+    label: &'static str,
+    value: RwSignal<String>,
+    #[prop(default = "text")] kind: &'static str,
+    #[prop(default = "off")] autocomplete: &'static str,
+    #[prop(optional, into)] hint: String,
+    /// Takes the focus when its dialog opens.
+    #[prop(optional)]
+    first: bool,
+) -> impl IntoView {
+    view! {
+        <label class="field">
+            <span>{label}</span>
+            <input type=kind autocomplete=autocomplete autocapitalize="none" spellcheck="false" data-first=first bind:value=value />
+            {(!hint.is_empty()).then(|| view! { <small>{hint}</small> })}
+        </label>
+    }
+}
+
+/// Values paired with themselves as labels.
+pub fn options(values: impl IntoIterator<Item = impl Display>) -> Vec<(String, String)> {
+    values.into_iter().map(|value| (value.to_string(), value.to_string())).collect()
+}
+
+#[component]
+pub fn Select(
+    label: &'static str,
+    /// Each value, and its label.
+    #[prop(into)]
+    options: Signal<Vec<(String, String)>>,
+    #[prop(into)] value: Signal<String>,
+    #[prop(into)] choose: Callback<(String,)>,
+) -> impl IntoView {
+    let options = Memo::new(move |_| {
+        let (mut options, value) = (options.get(), value.get());
+        // A value from a link may be none of the choices, and must not pass for the first.
+        if options.iter().all(|(known, _)| *known != value) {
+            options.push((value.clone(), value));
+        }
+        options
+    });
+    let option = move |(own, words): (String, String)| {
+        view! { <option value=own.clone() prop:selected=move || value.get() == own>{words}</option> }
+    };
+    view! {
+        <label class="field">
+            <span>{label}</span>
+            <select on:change=move |event| choose.run((event_target_value(&event),))>
+                <For each=move || options.get() key=Clone::clone children=option />
+            </select>
+        </label>
+    }
+}
+
+/// A field with common values one tap away. A second tap leaves the value as it is.
+#[component]
+pub fn Presets(
+    label: &'static str,
+    value: RwSignal<String>,
+    presets: &'static [&'static str],
+    #[prop(optional)] placeholder: &'static str,
+    /// For a sentence rather than a figure. It takes the focus when its dialog opens.
+    #[prop(optional)]
+    wide: bool,
+) -> impl IntoView {
+    let chip = move |preset: &'static &'static str| {
+        let pressed = move || value.with(|value| value == preset).to_string();
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| value.set((*preset).into())>{*preset}</button> }
+    };
+    view! {
+        <div class="field" role="group" aria-label=label>
+            <span>{label}</span>
+            <div class="presets" class:wide=wide>
+                {presets.iter().map(chip).collect_view()}
+                <input type="text" aria-label=label autocomplete="off" placeholder=placeholder data-first=wide bind:value=value />
+            </div>
+        </div>
+    }
+}

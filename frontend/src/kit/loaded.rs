@@ -1,0 +1,50 @@
+//! Loading, failed and old, as three things that look different.
+
+use fusebox_shared::time::spoken;
+use leptos::prelude::*;
+
+use crate::browser::{
+    live::{LOST_AFTER, Link, Live},
+    watch::{Data, Watched},
+};
+
+/// Follows `current`, and keeps its last value for the moment between its going and its view's going.
+pub(super) fn lasting<T: Data>(first: T, current: impl Fn() -> Option<T> + Send + Sync + 'static) -> Memo<T> {
+    Memo::new(move |last: Option<&T>| current().unwrap_or_else(|| last.unwrap_or(&first).clone()))
+}
+
+/// One part of a whole, which changes only when that part does.
+pub fn part<T: Data, P: Data>(whole: Memo<T>, pick: impl Fn(&T) -> P + Send + Sync + 'static) -> Memo<P> {
+    Memo::new(move |_| whole.with(&pick))
+}
+
+/// Whether the value may no longer be true.
+pub fn is_old<T: Data>(watched: Watched<T>) -> Memo<bool> {
+    let live = Live::here();
+    Memo::new(move |_| {
+        let unheard =
+            live.link() == Link::Lost && live.now().since(watched.fetched_at.get_value()) >= LOST_AFTER;
+        watched.value.with(Option::is_some) && (unheard || watched.failure.with(Option::is_some))
+    })
+}
+
+/// `show` runs once for each time that the value appears, and follows it from there.
+pub fn loaded<T: Data>(watched: Watched<T>, show: impl Fn(Memo<T>) -> AnyView + Send + 'static) -> AnyView {
+    let (live, old) = (Live::here(), is_old(watched));
+    let present = Memo::new(move |_| watched.value.with(Option::is_some));
+    let absent = move || match watched.failure.get() {
+        Some(failure) => {
+            view! { <p class="notice tone-failing" role="alert">{failure.words()}</p> }.into_any()
+        }
+        None => view! { <p class="loading">"Loading…"</p> }.into_any(),
+    };
+    let body = move || match present.get().then(|| watched.value.get_untracked()).flatten() {
+        Some(first) => untrack(|| show(lasting(first, move || watched.value.get()))),
+        None => absent.into_any(),
+    };
+    let age = move || {
+        let age = || spoken(live.now().since(watched.fetched_at.get_value()));
+        old.get().then(|| view! { <p class="age badge tone-unknown">{format!("As of {} ago", age())}</p> })
+    };
+    view! { <div class="loaded" class:old=old>{age}<div>{body}</div></div> }.into_any()
+}

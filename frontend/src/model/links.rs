@@ -1,0 +1,86 @@
+//! The dashboard's addresses. An environment or a service has the same path under `/api/v1`.
+
+use std::collections::BTreeMap;
+
+use fusebox_shared::{Name, api::AuditEntry};
+
+pub fn environment(environment: &Name) -> String {
+    format!("/envs/{environment}")
+}
+
+pub fn service(environment: &Name, service: &Name) -> String {
+    format!("/envs/{environment}/services/{service}")
+}
+
+pub fn receipt(environment: &Name, name: &Name, revision: u64) -> String {
+    format!("{}?receipt={revision}", service(environment, name))
+}
+
+/// The receipt of an audited change, if it had one.
+pub fn receipt_of(entry: &AuditEntry) -> Option<String> {
+    Some(receipt(entry.environment.as_ref()?, entry.service.as_ref()?, entry.revision?))
+}
+
+/// The environment that a page is about.
+pub fn environment_in(path: &str) -> Option<Name> {
+    path.strip_prefix("/envs/")?.split('/').next()?.parse().ok()
+}
+
+/// Whether a user's text may be made a link. Any other scheme could run a script.
+pub fn is_web_address(text: &str) -> bool {
+    (text.starts_with("https://") || text.starts_with("http://")) && !text.contains(char::is_whitespace)
+}
+
+/// A query string. An empty value is the same as none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Query(BTreeMap<String, String>);
+
+impl Query {
+    pub fn parse(search: &str) -> Self {
+        Self(form_urlencoded::parse(search.trim_start_matches('?').as_bytes()).into_owned().collect())
+    }
+
+    pub fn get(&self, key: &str) -> &str {
+        self.0.get(key).map_or("", String::as_str)
+    }
+
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        self.0.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn at(&self, path: &str) -> String {
+        let given = self.0.iter().filter(|(_, value)| !value.is_empty());
+        match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
+            query if query.is_empty() => path.into(),
+            query => format!("{path}?{query}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_survives_a_query_string() {
+        let text = "a&b=100% +#é";
+        let link = Query::default().with("reason", text).with("service", "").at("/audit");
+
+        assert_eq!(link, "/audit?reason=a%26b%3D100%25+%2B%23%C3%A9");
+        assert_eq!(Query::parse(&link["/audit".len()..]).get("reason"), text);
+    }
+
+    #[test]
+    fn only_a_page_under_an_environment_names_one() {
+        assert_eq!(environment_in("/envs/staging/services/checkout").as_deref(), Some("staging"));
+        assert_eq!(["/audit", "/envs/", "/envs/.."].map(environment_in), [None, None, None]);
+    }
+
+    #[test]
+    fn only_web_addresses_become_links() {
+        assert!(is_web_address("https://wiki.example/checkout"));
+        assert!(!is_web_address("javascript:alert(1)"));
+        assert!(!is_web_address("https://wiki.example, then ask payments"));
+    }
+}

@@ -1,0 +1,91 @@
+use fusebox_shared::api::{Source, SourceKind};
+
+use super::*;
+
+const MINUTE: i64 = 60_000;
+const SERVICE: &str = "/envs/production/services/checkout";
+
+fn held(percent: u64, until_minute: i64, version: u64) -> Override {
+    Override {
+        id: "o1".into(),
+        version,
+        environment: Name::production(),
+        service: "checkout".parse().unwrap(),
+        kind: SwitchKind::Brownout,
+        target: "recommendations".parse().unwrap(),
+        percent: percent.try_into().unwrap(),
+        source: Source { kind: SourceKind::User, id: "u".into(), name: "ada".into() },
+        reason: "slow model".into(),
+        engaged_at: Time(0),
+        until: Time(until_minute * MINUTE),
+        at_expiry: AtExpiry::Release,
+        overdue: false,
+        release_at: None,
+        revision: 2,
+    }
+}
+
+fn flip(engaged: Option<Override>, replaced: Option<Override>, released: Vec<Override>) -> Flip {
+    let position = engaged.as_ref().map_or(Position::NORMAL, Override::position);
+    Flip { position, engaged, replaced, released, receipt: None, warnings: Vec::new() }
+}
+
+#[test]
+fn the_sentence_says_what_where_how_many_and_until_when() {
+    let brownout = Target::of(&held(100, 60, 1));
+    let kill = Target { kind: SwitchKind::Kill, ..brownout.clone() };
+    let terms = Terms { percent: Percent::ALL, lasts: "1h".parse().unwrap(), at_expiry: AtExpiry::Release };
+
+    assert_eq!(
+        brownout.engage_sentence(terms, 12, "04:10"),
+        "Degrade recommendations for 100% of checkout in production, 12 instances, until 04:10 (1 h)."
+    );
+    assert_eq!(
+        kill.engage_sentence(Terms { at_expiry: AtExpiry::Hold, ..terms }, 1, "04:10"),
+        "Kill recommendations for all of checkout in production, 1 instance, until someone releases it; \
+         overdue from 04:10 (1 h)."
+    );
+}
+
+#[test]
+fn an_extension_that_would_shorten_says_so() {
+    let hour = Amendment { percent: Percent::ALL, lasts: "1h".parse().ok(), at_expiry: AtExpiry::Release };
+
+    assert!(hour.sentence(&held(100, 240, 1), Time(0), "01:00").ends_with("sooner than its present end."));
+    assert_eq!(
+        hour.sentence(&held(100, 30, 1), Time(0), "01:00"),
+        "Keep recommendations degraded for 100% of checkout in production, until 01:00 (1 h)."
+    );
+}
+
+#[test]
+fn undoing_a_new_override_releases_only_that_one() {
+    let write = undo(&flip(Some(held(100, 60, 1)), None, vec![]), Time(0)).unwrap();
+
+    assert_eq!(write.path, format!("{SERVICE}/overrides/o1/release"));
+    assert_eq!(write.body["version"], 1);
+}
+
+#[test]
+fn undoing_a_change_restores_the_share_and_the_end() {
+    let write =
+        undo(&flip(Some(held(100, 240, 2)), Some(held(25, 30, 1)), vec![]), Time(10 * MINUTE)).unwrap();
+
+    assert_eq!(
+        write.body,
+        json!({ "percent": 25, "for": "1200000ms", "at_expiry": "release", "version": 2, "reason": "Undo" })
+    );
+}
+
+#[test]
+fn undoing_a_release_engages_the_strongest_again_unless_others_remain() {
+    let released = flip(None, None, vec![held(25, 90, 1), held(50, 30, 1)]);
+    let write = undo(&released, Time(10 * MINUTE)).unwrap();
+
+    assert_eq!(write.path, format!("{SERVICE}/switches/recommendations/engage"));
+    assert_eq!(
+        write.body,
+        json!({ "percent": 50, "for": "1200000ms", "at_expiry": "release", "reason": "slow model" })
+    );
+    assert!(undo(&Flip { position: held(10, 5, 1).position(), ..released }, Time(0)).is_err());
+}

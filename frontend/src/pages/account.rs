@@ -1,0 +1,62 @@
+//! The visitor's own settings.
+
+use fusebox_shared::limits::PASSWORD_MIN_CHARS;
+use leptos::prelude::*;
+use serde_json::{Value, json};
+
+use crate::{
+    browser::{preferences, session::Visitor},
+    kit::{Field, Form, Heading, Select, Toast},
+    model::plan::Write,
+};
+
+#[component]
+pub fn Account() -> impl IntoView {
+    let (visitor, toast) = (Visitor::here(), Toast::here());
+    let theme = RwSignal::new(preferences::theme());
+    let themes = [("system", "As the system"), ("light", "Light"), ("dark", "Dark")];
+    let choose = move |chosen: String| {
+        preferences::set_theme(&chosen);
+        theme.set(chosen);
+    };
+    let (current, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
+    let change = move || {
+        Ok(Write::new(
+            "POST",
+            "/session/password",
+            json!({ "current": current.get(), "password": password.get() }),
+        ))
+    };
+    let changed = move |_: Value| {
+        current.set(String::new());
+        password.set(String::new());
+        toast.say("Your password is changed.");
+    };
+    let who = move || {
+        visitor.session().map(|it| format!("Signed in as {}, with the {} role.", it.source.name, it.role))
+    };
+    view! {
+        <div class="narrow">
+            <Heading title="Account" />
+            <section class="panel padded">
+                <Form act="Sign out" class="" write=|| Ok(Write::new("POST", "/sign-out", json!({}))) done=move |_: Value| visitor.ask()>
+                    <p>{who}</p>
+                    <Select label="Theme" options=themes.map(|(value, words)| (value.to_owned(), words.to_owned())).to_vec() value=theme choose />
+                </Form>
+            </section>
+            <h2>"Password"</h2>
+            <section class="panel padded">
+                <Form act="Change password" write=change done=changed>
+                    <Field label="Current password" value=current kind="password" autocomplete="current-password" />
+                    <Field
+                        label="New password"
+                        value=password
+                        kind="password"
+                        autocomplete="new-password"
+                        hint=format!("At least {PASSWORD_MIN_CHARS} characters.")
+                    />
+                </Form>
+            </section>
+        </div>
+    }
+}

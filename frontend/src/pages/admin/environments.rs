@@ -1,0 +1,79 @@
+//! Environments, each with its own services, policies and overrides.
+
+use fusebox_shared::{
+    Name,
+    api::{Environment, Role},
+    text::grouped,
+};
+use leptos::prelude::*;
+use serde_json::json;
+
+use super::{AdminHeading, when};
+use crate::{
+    browser::fleet::Fleet,
+    kit::{Act, Dialogs, Field, FormDialog, loaded, table},
+    model::{
+        links,
+        plan::{Write, optional},
+    },
+};
+
+const HEADINGS: &[&str] = &["Environment", ">Services", "Created", ">Actions"];
+
+#[component]
+pub fn Environments() -> impl IntoView {
+    let list = |all| table(HEADINGS, all, |it: &Environment| it.name.to_string(), None, row);
+    view! {
+        <AdminHeading title="Environments" add="Add environment" dialog=add />
+        <div class="panel">{loaded(Fleet::here().environments, list)}</div>
+    }
+}
+
+fn row(environment: Memo<Environment>) -> AnyView {
+    let (dialogs, Environment { name, created_at, .. }) = (Dialogs::here(), environment.get());
+    let refusal = Signal::derive(move || match environment.get() {
+        it if it.name == Name::production() => {
+            Some("Production is the default, and always exists.".to_owned())
+        }
+        it => (it.services > 0).then(|| "Only an environment with no services can be deleted.".to_owned()),
+    });
+    let press = move || {
+        let name = environment.get().name;
+        dialogs.open(move || delete(&name));
+    };
+    view! {
+        <tr>
+            <th scope="row"><a href=links::environment(&name)>{name.to_string()}</a></th>
+            <td class="figure" data-label="Services">{move || grouped(environment.read().services.into())}</td>
+            <td class="dim" data-label="Created">{when(created_at)}</td>
+            <td class="row-actions"><Act label="Delete" about=name.to_string() needs=Role::Admin press refusal /></td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn add() -> AnyView {
+    let [name, reason] = [(); 2].map(|()| RwSignal::new(String::new()));
+    let write = move || {
+        Ok(Write::new("POST", "/envs", json!({ "name": name.get(), "reason": optional(&reason.get()) })))
+    };
+    view! {
+        <FormDialog title="Add an environment" act="Add environment" write>
+            <Field label="Name" value=name first=true hint="Such as staging or eu-west." />
+            <Field label="Reason (optional)" value=reason />
+        </FormDialog>
+    }
+    .into_any()
+}
+
+fn delete(name: &Name) -> AnyView {
+    let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
+    let write = move || Ok(Write::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    view! {
+        <FormDialog title=format!("Delete {name}") act="Delete environment" class="danger" write>
+            <p class="sentence">"It has no services. Its entries in the audit log stay."</p>
+            <Field label="Reason (optional)" value=reason first=true />
+        </FormDialog>
+    }
+    .into_any()
+}

@@ -1,0 +1,132 @@
+//! Tokens for agents, scripts and the command line.
+
+use fusebox_shared::api::{CreatedToken, Role, Token};
+use leptos::prelude::*;
+use serde_json::json;
+
+use super::{AdminHeading, RoleSelect, when};
+use crate::{
+    browser::{
+        fleet::Fleet,
+        watch::{Every, watch_all},
+    },
+    kit::{
+        Act, Badge, Copyable, Dialogs, Field, Form, FormDialog, Modal, Select, loaded, options, part, table,
+    },
+    model::{
+        plan::{Write, optional},
+        tone::Tone,
+    },
+};
+
+const HEADINGS: &[&str] = &["Token", "State", "Role", "Reaches", "Created", ">Actions"];
+
+#[component]
+pub fn Tokens() -> impl IntoView {
+    let tokens = watch_all::<Token>(Every::Change, || "/tokens".into());
+    let list = |tokens: Memo<Vec<Token>>| {
+        view! {
+            {table(HEADINGS, tokens, |token| token.id.clone(), None, row)}
+            <Show when=move || tokens.with(Vec::is_empty)>
+                <p class="empty">"No tokens yet. Each agent needs one, and so does the command line."</p>
+            </Show>
+        }
+        .into_any()
+    };
+    view! {
+        <AdminHeading title="Tokens" add="Create token" dialog=create />
+        <div class="panel">{loaded(tokens, list)}</div>
+    }
+}
+
+fn row(token: Memo<Token>) -> AnyView {
+    let (dialogs, first) = (Dialogs::here(), token.get());
+    let look = part(token, |token| match token.revoked_at {
+        Some(_) => Tone::Unknown.saying("Revoked"),
+        None => Tone::Quiet.saying("Active"),
+    });
+    let refusal =
+        Signal::derive(move || token.read().revoked_at.map(|_| "It is already revoked.".to_owned()));
+    let press = move || {
+        let token = token.get();
+        dialogs.open(move || revoke(&token));
+    };
+    view! {
+        <tr>
+            <th scope="row">{first.name.to_string()}</th>
+            <td class="corner"><Badge look /></td>
+            <td data-label="Role">{first.role.as_str()}</td>
+            <td data-label="Reaches">{first.scope()}</td>
+            <td class="dim" data-label="Created">{when(first.created_at)}{format!(" by {}", first.created_by)}</td>
+            <td class="row-actions"><Act label="Revoke" about=first.name.to_string() needs=Role::Admin press refusal /></td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn create() -> AnyView {
+    let (fleet, dialogs) = (Fleet::here(), Dialogs::here());
+    let [name, service, reason] = [(); 3].map(|()| RwSignal::new(String::new()));
+    let (role, environment) =
+        (RwSignal::new(Role::Agent), RwSignal::new(fleet.environment.get().to_string()));
+    let created = RwSignal::new(None::<CreatedToken>);
+    let for_agent = move || role.get() == Role::Agent;
+    let write = move || {
+        let scope = |text: RwSignal<String>| optional(&text.get()).filter(|_| for_agent());
+        let body = json!({
+            "name": optional(&name.get()), "role": role.get(), "environment": scope(environment),
+            "service": scope(service), "reason": optional(&reason.get()),
+        });
+        Ok(Write::new("POST", "/tokens", body))
+    };
+    let body = move || {
+        match created.get() {
+        None => view! {
+            <Form act="Create token" write done=move |token| created.set(Some(token)) cancellable=true>
+                <Field label="Name (optional)" value=name first=true hint="Shown beside every change that it makes." />
+                <RoleSelect role agent_too=true />
+                <Show when=for_agent>
+                    <Select
+                        label="Environment"
+                        options=Signal::derive(move || options(fleet.environment_names()))
+                        value=environment
+                        choose=move |chosen| environment.set(chosen)
+                    />
+                    <Field label="Service (optional)" value=service hint="Left blank, it works for any service there." />
+                </Show>
+                <Field label="Reason (optional)" value=reason />
+            </Form>
+        }
+        .into_any(),
+        Some(CreatedToken { token, secret }) => view! {
+            <div class="outcome settling">
+                <div class="fields">
+                    <p class="sentence">{format!("Copy the secret of {} now. It is not shown again.", token.name)}</p>
+                    <Copyable text=secret />
+                </div>
+                <div class="actions"><button type="button" class="primary" on:click=move |_| dialogs.close()>"Done"</button></div>
+            </div>
+        }
+        .into_any(),
+    }
+    };
+    view! { <Modal title="Create a token">{body}</Modal> }.into_any()
+}
+
+fn revoke(token: &Token) -> AnyView {
+    let (path, reason) = (format!("/tokens/{}/revoke", token.id), RwSignal::new(String::new()));
+    let write = move || Ok(Write::new("POST", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    let words = match token.role {
+        Role::Agent => {
+            "Agents that use it are cut off at once. They keep what they have, and get no more changes."
+        }
+        _ => "Whatever uses it is refused from now on. Its overrides stay.",
+    };
+    view! {
+        <FormDialog title=format!("Revoke {}", token.name) act="Revoke token" class="danger" write>
+            <p class="sentence">{words}</p>
+            <Field label="Reason (optional)" value=reason first=true />
+        </FormDialog>
+    }
+    .into_any()
+}

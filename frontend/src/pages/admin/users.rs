@@ -1,0 +1,129 @@
+//! The people who may sign in.
+
+use fusebox_shared::{
+    api::{Role, User},
+    limits::PASSWORD_MIN_CHARS,
+};
+use leptos::prelude::*;
+use serde_json::json;
+
+use super::{AdminHeading, RoleSelect, when};
+use crate::{
+    browser::watch::{Every, watch_all},
+    kit::{Act, Badge, Dialogs, Field, FormDialog, loaded, part, table},
+    model::{
+        plan::{Write, optional},
+        tone::Tone,
+    },
+};
+
+const HEADINGS: &[&str] = &["User", "State", "Role", "Added", ">Actions"];
+
+#[component]
+pub fn Users() -> impl IntoView {
+    let users = watch_all::<User>(Every::Change, || "/users".into());
+    view! {
+        <AdminHeading title="Users" add="Add user" dialog=add />
+        <div class="panel">{loaded(users, |users| table(HEADINGS, users, |user| user.name.to_string(), None, row))}</div>
+    }
+}
+
+fn row(user: Memo<User>) -> AnyView {
+    let (dialogs, User { name, created_at, .. }) = (Dialogs::here(), user.get());
+    let open = move |dialog: fn(User) -> AnyView| {
+        move || {
+            let user = user.get();
+            dialogs.open(move || dialog(user.clone()));
+        }
+    };
+    let disabled = part(user, |user| user.disabled);
+    let look = part(disabled, |disabled| {
+        if *disabled { Tone::Unknown.saying("Disabled") } else { Tone::Quiet.saying("Active") }
+    });
+    let about = name.to_string();
+    view! {
+        <tr>
+            <th scope="row">{name.to_string()}</th>
+            <td class="corner"><Badge look /></td>
+            <td data-label="Role">{move || user.read().role.as_str()}</td>
+            <td class="dim" data-label="Added">{when(created_at)}</td>
+            <td class="row-actions">
+                <span class="buttons">
+                    <Act label="Edit" about=name.to_string() needs=Role::Admin press=open(edit) />
+                    {move || {
+                        let label = if disabled.get() { "Enable" } else { "Disable" };
+                        view! { <Act label about=about.clone() needs=Role::Admin press=open(toggle) /> }
+                    }}
+                </span>
+            </td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn add() -> AnyView {
+    let [name, password, reason] = [(); 3].map(|()| RwSignal::new(String::new()));
+    let role = RwSignal::new(Role::Operator);
+    let write = move || {
+        let body = json!({ "name": name.get(), "role": role.get(), "password": password.get(), "reason": optional(&reason.get()) });
+        Ok(Write::new("POST", "/users", body))
+    };
+    let hint = format!("At least {PASSWORD_MIN_CHARS} characters. They can change it under Account.");
+    view! {
+        <FormDialog title="Add a user" act="Add user" write>
+            <Field label="Name" value=name first=true />
+            <RoleSelect role />
+            <Field label="Password" value=password kind="password" autocomplete="new-password" hint />
+            <Field label="Reason (optional)" value=reason />
+        </FormDialog>
+    }
+    .into_any()
+}
+
+fn edit(user: User) -> AnyView {
+    let [password, reason] = [(); 2].map(|()| RwSignal::new(String::new()));
+    let (role, title) = (RwSignal::new(user.role), format!("Edit {}", user.name));
+    let write = move || {
+        let role = Some(role.get()).filter(|role| *role != user.role);
+        let password = Some(password.get()).filter(|password| !password.is_empty());
+        if role.is_none() && password.is_none() {
+            return Err("Nothing is changed yet.".into());
+        }
+        let body = json!({ "role": role, "password": password, "reason": optional(&reason.get()) });
+        Ok(Write::new("PATCH", format!("/users/{}", user.name), body))
+    };
+    view! {
+        <FormDialog title act="Save user" write>
+            <RoleSelect role />
+            <Field label="New password (optional)" value=password kind="password" autocomplete="new-password" hint="Setting one signs them out." />
+            <Field label="Reason (optional)" value=reason />
+        </FormDialog>
+    }
+    .into_any()
+}
+
+fn toggle(User { name, disabled, .. }: User) -> AnyView {
+    let reason = RwSignal::new(String::new());
+    let (act, class, words) = match disabled {
+        true => (format!("Enable {name}"), "primary", format!("Let {name} sign in again.")),
+        false => (
+            format!("Disable {name}"),
+            "danger",
+            format!("Sign {name} out and keep them out. Their overrides and tokens stay."),
+        ),
+    };
+    let write = move || {
+        Ok(Write::new(
+            "PATCH",
+            format!("/users/{name}"),
+            json!({ "disabled": !disabled, "reason": optional(&reason.get()) }),
+        ))
+    };
+    view! {
+        <FormDialog title=act.clone() act class write>
+            <p class="sentence">{words}</p>
+            <Field label="Reason (optional)" value=reason first=true />
+        </FormDialog>
+    }
+    .into_any()
+}

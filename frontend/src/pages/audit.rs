@@ -1,0 +1,158 @@
+//! The audit log. Its filters are the API's, and live in the address.
+
+use fusebox_shared::{
+    Time,
+    api::{Action, AuditEntry, Page},
+};
+use leptos::prelude::*;
+use serde_json::Value;
+
+use crate::{
+    browser::{
+        address::Address,
+        fleet::Fleet,
+        live::Live,
+        local_time::{self, wall},
+        watch::{Every, watch},
+    },
+    kit::{Heading, Select, loaded, options, part, table},
+    model::{
+        clock,
+        links::{self, Query},
+    },
+};
+
+const FILTERS: [&str; 8] =
+    ["environment", "service", "target", "source", "action", "reason", "since", "until"];
+const HEADINGS: &[&str] = &["When", "Who", "Where", "What", "Why"];
+
+#[component]
+pub fn Audit() -> impl IntoView {
+    let (address, live) = (Address::here(), Live::here());
+    let log = watch::<Page<AuditEntry>>(Every::Change, move || {
+        let keys = FILTERS.into_iter().chain(["cursor"]);
+        keys.fold(Query::default(), |query, key| query.with(key, &address.get(key))).at("/audit")
+    });
+    let filtered = move || FILTERS.iter().filter(|key| !address.get(key).is_empty()).count();
+    let list = move |page: Memo<Page<AuditEntry>>| {
+        let turn = move |label: &'static str, cursor: &str| {
+            view! { <a class="button" href=address.query.get().with("cursor", cursor).at("/audit")>{label}</a> }
+        };
+        view! {
+            <div class="panel audit">
+                {table(HEADINGS, part(page, |page| page.items.clone()), |entry| entry.id.to_string(), None, row)}
+                <Show when=move || page.read().items.is_empty()><p class="empty">"No change matches."</p></Show>
+            </div>
+            <div class="buttons pager">
+                {move || (!address.get("cursor").is_empty()).then(|| turn("Newest", ""))}
+                {move || page.read().next.as_deref().map(|cursor| turn("Older", cursor))}
+            </div>
+        }
+        .into_any()
+    };
+    let zone = clock::zone(local_time::minutes_east(untrack(|| live.now())));
+    let roomy =
+        window().match_media("(min-width: 720px)").ok().flatten().is_some_and(|query| query.matches());
+    view! {
+        <Heading title="Audit log">
+            <p class="dim">{format!("Times are {zone}.")}</p>
+            {move || (filtered() > 0).then(|| view! { <a href="/audit">"Clear filters"</a> })}
+        </Heading>
+        <details class="filters" open=roomy>
+            <summary>{move || match filtered() { 0 => "Filters".into(), number => format!("Filters ({number})") }}</summary>
+            <Filters address />
+        </details>
+        {loaded(log, list)}
+    }
+}
+
+#[component]
+fn Filters(address: Address) -> impl IntoView {
+    let fleet = Fleet::here();
+    let set = move |key: &str, value: &str| {
+        address.change(|query| query.with(key, value.trim()).with("cursor", ""))
+    };
+    let select = move |label, key: &'static str, values: Signal<Vec<String>>| {
+        let all =
+            Signal::derive(move || [vec![(String::new(), "Any".into())], options(values.get())].concat());
+        view! { <Select label options=all value=Signal::derive(move || address.get(key)) choose=move |value: String| set(key, &value) /> }
+    };
+    let text = move |label: &'static str, key: &'static str| {
+        let value = Memo::new(move |_| address.get(key));
+        view! {
+            <label class="field">
+                <span>{label}</span>
+                <input
+                    type="text"
+                    name=key
+                    autocapitalize="none"
+                    list=(key == "service").then_some("services")
+                    data-filter=key == "service"
+                    prop:value=value
+                    on:change=move |event| set(key, &event_target_value(&event))
+                />
+            </label>
+        }
+    };
+    let time = move |label: &'static str, key: &'static str| {
+        let value = Memo::new(move |_| {
+            address.get(key).parse::<Time>().map(|at| wall(at).input()).unwrap_or_default()
+        });
+        let chosen =
+            move |event| local_time::from_input(&event_target_value(&event)).map(|at| at.to_string());
+        view! {
+            <label class="field">
+                <span>{label}</span>
+                <input type="datetime-local" prop:value=value on:change=move |event| set(key, &chosen(event).unwrap_or_default()) />
+            </label>
+        }
+    };
+    let services = Memo::new(move |_| fleet.service_names());
+    view! {
+        <div>
+            {select("Environment", "environment", Signal::derive(move || fleet.environment_names()))}
+            {text("Service", "service")}
+            {text("Switch or other target", "target")}
+            {text("Who", "source")}
+            {select("Action", "action", Action::ALL.iter().map(Action::to_string).collect::<Vec<_>>().into())}
+            {text("Reason contains", "reason")}
+            {time("From", "since")}
+            {time("Until", "until")}
+            <datalist id="services">
+                {move || services.get().iter().map(|name| view! { <option value=name.to_string()></option> }).collect_view()}
+            </datalist>
+        </div>
+    }
+}
+
+fn row(entry: Memo<AuditEntry>) -> AnyView {
+    let (live, entry) = (Live::here(), entry.get());
+    let place = match (&entry.environment, &entry.service) {
+        (Some(environment), Some(service)) => {
+            view! { <a href=links::service(environment, service)>{service.to_string()}</a><span class="dim">{format!(" {environment}")}</span> }
+                .into_any()
+        }
+        (environment, _) => view! { <span class="dim">{environment.as_deref().map(str::to_owned)}</span> }.into_any(),
+    };
+    let state = |label: &'static str, value: &Value| {
+        (!value.is_null()).then(|| view! { <p class="dim">{label}</p><pre>{format!("{value:#}")}</pre> })
+    };
+    let at = entry.at;
+    view! {
+        <tr>
+            <td class="dim"><time datetime=at.to_string()>{move || wall(at).second(wall(live.now()))}</time></td>
+            <td><strong title=entry.source.kind.as_str()>{entry.source.name.clone()}</strong></td>
+            <td class:blank=entry.environment.is_none()>{place}</td>
+            <td class="whole">
+                <details>
+                    <summary>{entry.deed()}</summary>
+                    {links::receipt_of(&entry).map(|receipt| view! { <a href=receipt>"Receipt"</a> })}
+                    {state("Before", &entry.before)}
+                    {state("After", &entry.after)}
+                </details>
+            </td>
+            <td class="whole" class:blank=entry.reason.is_none()>{entry.reason.clone().map(|reason| view! { <q>{reason}</q> })}</td>
+        </tr>
+    }
+    .into_any()
+}

@@ -1,0 +1,60 @@
+//! The last few changes, beside a page.
+
+use fusebox_shared::{
+    Name,
+    api::{AuditEntry, Page},
+};
+use leptos::prelude::*;
+
+use crate::{
+    browser::{
+        live::Live,
+        local_time,
+        watch::{Every, watch},
+    },
+    kit::{loaded, part, rows},
+    model::links::{self, Query},
+};
+
+#[component]
+pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>) -> impl IntoView {
+    let live = Live::here();
+    let query =
+        Query::default().with("environment", &environment).with("service", service.as_deref().unwrap_or(""));
+    let all = query.at("/audit");
+    let recent =
+        watch::<Page<AuditEntry>>(Every::Change, move || query.clone().with("limit", "8").at("/audit"));
+    let name_service = service.is_none();
+    let change = move |entry: Memo<AuditEntry>| {
+        let entry = entry.get();
+        let (at, deed) = (entry.at, format!("{} {}", entry.source.name, entry.deed()));
+        let service = entry.service.as_ref().filter(|_| name_service).map(Name::to_string);
+        view! {
+            <li>
+                <time>{move || local_time::minute(at, live.now())}</time>
+                <div>
+                    {service.map(|service| view! { <strong>{service}</strong> })}
+                    <p>{match links::receipt_of(&entry) {
+                        Some(receipt) => view! { <a class="plain" href=receipt>{deed}</a> }.into_any(),
+                        None => deed.into_any(),
+                    }}</p>
+                    {entry.reason.map(|reason| view! { <q class="dim">{reason}</q> })}
+                </div>
+            </li>
+        }
+        .into_any()
+    };
+    let list = move |page: Memo<Page<AuditEntry>>| {
+        view! {
+            <ol class="changes">{rows(part(page, |page| page.items.clone()), |entry| entry.id.to_string(), change)}</ol>
+            <Show when=move || page.read().items.is_empty()><p class="empty">"Nothing has been changed yet."</p></Show>
+        }
+        .into_any()
+    };
+    view! {
+        <section>
+            <div class="heading"><h2>"Recent changes"</h2><a href=all>"See all"</a></div>
+            <div class="panel">{loaded(recent, list)}</div>
+        </section>
+    }
+}

@@ -1,0 +1,57 @@
+//! Signing in, and creating the first admin.
+
+use fusebox_shared::limits::PASSWORD_MIN_CHARS;
+use leptos::prelude::*;
+use leptos_router::hooks::use_location;
+use serde_json::{Value, json};
+
+use crate::{
+    browser::session::Visitor,
+    kit::{Field, Form, Heading},
+    model::plan::Write,
+};
+
+#[component]
+pub fn Entrance() -> impl IntoView {
+    let (visitor, location) = (Visitor::here(), use_location());
+    let (name, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
+    let done = move |_: Value| visitor.ask();
+    let sign_in =
+        move || Ok(Write::new("POST", "/sign-in", json!({ "name": name.get(), "password": password.get() })));
+    let set_up = move || {
+        let secret = location.hash.get().trim_start_matches('#').to_owned();
+        Ok(Write::new(
+            "POST",
+            "/setup",
+            json!({ "secret": secret, "name": name.get(), "password": password.get() }),
+        ))
+    };
+    let form = move || {
+        match location.pathname.get().as_str() {
+        "/setup" => view! {
+            <Heading title="Create the first admin" />
+            <Form act="Create admin" write=set_up done>
+                <Field label="Name" value=name autocomplete="username" hint="Shown beside every change that you make." />
+                <Field
+                    label="Password"
+                    value=password
+                    kind="password"
+                    autocomplete="new-password"
+                    hint=format!("At least {PASSWORD_MIN_CHARS} characters.")
+                />
+            </Form>
+            <p class="dim">"Already set up? "<a href="/">"Sign in"</a>"."</p>
+        }
+        .into_any(),
+        _ => view! {
+            <Heading title="Sign in" />
+            <Form act="Sign in" write=sign_in done>
+                <Field label="Name" value=name autocomplete="username" />
+                <Field label="Password" value=password kind="password" autocomplete="current-password" />
+            </Form>
+        }
+        .into_any(),
+    }
+    };
+    view! { <main class="entrance"><p class="brand">"Fusebox"</p>{form}</main> }
+}

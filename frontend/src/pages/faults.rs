@@ -1,0 +1,67 @@
+//! The demo's panel: what the shop's services measure themselves, and a way to break them.
+
+use fusebox_shared::{
+    api::{Fault, Role, ShopService, ShopTraffic},
+    text::share,
+};
+use leptos::prelude::*;
+use serde_json::{Value, json};
+
+use crate::{
+    browser::{
+        session::Visitor,
+        submit::Submit,
+        watch::{Every, watch_all},
+    },
+    kit::{Act, Badge, Toast, loaded, part, table},
+    model::plan::Write,
+};
+
+#[component]
+pub fn Faults() -> impl IntoView {
+    let demo = untrack(|| Visitor::here().session()).is_some_and(|session| session.demo);
+    demo.then(|| {
+        let shop = watch_all::<ShopService>(Every::Pulse, || "/demo/services".into());
+        const HEADINGS: &[&str] = &["Service", "Fault", ">Requests", ">Failed", ">Mean time", ">Make it"];
+        view! {
+            <section aria-label="Demo shop">
+                <div class="heading">
+                    <h2>"Demo shop"</h2>
+                    <p class="dim">"Counted by the services themselves, over the last 2 s."</p>
+                </div>
+                <div class="panel shop">{loaded(shop, |shop| table(HEADINGS, shop, |it| it.name.to_string(), None, row))}</div>
+            </section>
+        }
+    })
+}
+
+fn row(service: Memo<ShopService>) -> AnyView {
+    let (name, submit, toast) = (service.get().name, Submit::new(), Toast::here());
+    Effect::new(move || submit.error.get().map(|words| toast.say(words)));
+    let figure = move |pick: fn(&ShopTraffic) -> Option<String>, unit: &'static str| {
+        move || match service.read().recent.as_ref().and_then(pick) {
+            Some(figure) => view! { {figure}<span class="dim">{unit}</span> }.into_any(),
+            None => view! { <span class="dim">"–"</span> }.into_any(),
+        }
+    };
+    let button = |fault: Fault, label: &'static str| {
+        let write = Write::new("PUT", format!("/demo/services/{name}/fault"), json!({ "fault": fault }));
+        let press = move || submit.send(Ok(write.clone()), |_: Value| {});
+        let refusal =
+            Signal::derive(move || (service.read().fault == fault).then(|| "It already is.".to_owned()));
+        view! { <Act label about=name.to_string() needs=Role::Operator press refusal /> }
+    };
+    view! {
+        <tr>
+            <th scope="row">{name.to_string()}</th>
+            <td class="corner"><Badge look=part(service, |service| service.fault.into()) /></td>
+            <td class="figure" data-label="Requests">{figure(|it| Some(format!("{:.0}", it.per_second)), " /s")}</td>
+            <td class="figure" data-label="Failed">{figure(|it| (it.answered > 0).then(|| share(it.failed, it.answered)), "")}</td>
+            <td class="figure" data-label="Mean time">{figure(|it| it.mean_ms.map(|mean| format!("{mean:.0}")), " ms")}</td>
+            <td class="row-actions">
+                <span class="buttons">{button(Fault::Slow, "Slow")}{button(Fault::Failing, "Failing")}{button(Fault::None, "Healthy")}</span>
+            </td>
+        </tr>
+    }
+    .into_any()
+}

@@ -1,0 +1,108 @@
+//! A service's instances, as their agents last reported.
+
+use fusebox_shared::{
+    Name,
+    api::{Instance, InstanceState, Role, Service},
+};
+use leptos::prelude::*;
+use serde_json::json;
+
+use crate::{
+    browser::{
+        address::Address,
+        live::Live,
+        watch::{Every, watch_all},
+    },
+    kit::{Act, Badge, Dialogs, Field, Fold, FormDialog, loaded, part, table},
+    model::{
+        links,
+        plan::{Write, optional},
+    },
+    pages::teach::ConnectAgent,
+};
+
+const HEADINGS: &[&str] = &["Instance", "State", ">Last heard", ">Revision", ">Policy", "Agent", ">Actions"];
+
+#[component]
+pub fn Instances(environment: Name, service: Memo<Service>) -> impl IntoView {
+    let (address, name) = (Address::here(), service.get_untracked().summary.name);
+    let path = StoredValue::new(format!("{}/instances", links::service(&environment, &name)));
+    let instances = watch_all::<Instance>(Every::Pulse, move || path.get_value());
+    let show = move |all: Memo<Vec<Instance>>| {
+        let (environment, name, empty) = (environment.clone(), name.clone(), part(all, Vec::is_empty));
+        let sorted = part(all, |all| {
+            let mut all = all.clone();
+            all.sort_by_key(|instance| instance.state);
+            all
+        });
+        let body = move || {
+            if empty.get() {
+                let switch = service.read_untracked().switches.first().map(|switch| switch.name.clone());
+                return view! { <ConnectAgent environment=environment.clone() service=name.clone() switch /> }.into_any();
+            }
+            let open = Signal::derive(move || !address.get("all").is_empty());
+            let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
+            let is_quiet = |it: &Instance| it.state == InstanceState::Current && it.notes().is_empty();
+            let fold = Fold { is_quiet, word: "current", open, toggle };
+            table(
+                HEADINGS,
+                sorted,
+                |it| format!("{} {}", it.name, it.boot),
+                Some(fold),
+                move |it| row(path, it),
+            )
+        };
+        body.into_any()
+    };
+    view! {
+        <section aria-label="Instances">
+            <div class="heading"><h2>"Instances"</h2></div>
+            <div class="panel">{loaded(instances, show)}</div>
+        </section>
+    }
+}
+
+fn row(list: StoredValue<String>, instance: Memo<Instance>) -> AnyView {
+    let (live, dialogs, name) = (Live::here(), Dialogs::here(), instance.get().name);
+    let known =
+        move |pick: fn(&Instance) -> Option<String>| move || instance.with(pick).unwrap_or("–".into());
+    let notes = part(instance, Instance::notes);
+    let refusal = Signal::derive(move || {
+        (instance.read().state != InstanceState::Stale)
+            .then(|| "Only a stale instance can be retired.".to_owned())
+    });
+    let press = move || {
+        let (list, name) = (list.get_value(), instance.get().name);
+        dialogs.open(move || retire(&list, &name));
+    };
+    view! {
+        <tr>
+            <th scope="row">
+                {name.to_string()}
+                {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
+            </th>
+            <td class="corner"><Badge look=part(instance, |instance| instance.state.into()) /></td>
+            <td class="figure" data-label="Heard">{move || instance.read().heard(live.now())}</td>
+            <td class="figure" data-label="Revision">{known(|it| it.revision.map(|number| number.to_string()))}</td>
+            <td class="figure" data-label="Policy">{known(|it| it.policy_version.map(|number| format!("v{number}")))}</td>
+            <td class="dim" data-label="Agent">{known(|it| it.agent_version.clone())}</td>
+            <td class="row-actions"><Act label="Retire" about=name.to_string() needs=Role::Operator press refusal /></td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn retire(list: &str, name: &Name) -> AnyView {
+    let (path, reason) = (format!("{list}/{name}/retire"), RwSignal::new(String::new()));
+    let write = move || Ok(Write::new("POST", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    let words = format!(
+        "Stop counting {name} among this service's agents. Do this only if you know that it is gone."
+    );
+    view! {
+        <FormDialog title=format!("Retire {name}") act="Retire instance" write>
+            <p class="sentence">{words}</p>
+            <Field label="Reason (optional)" value=reason first=true />
+        </FormDialog>
+    }
+    .into_any()
+}

@@ -1,0 +1,106 @@
+//! A service's switches, least harmful first.
+
+use fusebox_shared::{
+    Name,
+    api::{ActiveOverride, Role, Service, Switch},
+    switch::SwitchKind,
+};
+use leptos::prelude::*;
+
+use super::runbook;
+use crate::{
+    browser::session::Visitor,
+    flip::{self, OverrideActions, OverrideFacts},
+    kit::{Act, Badge, Dialogs, part, rows},
+    model::{
+        plan::{self, Target},
+        tone::Tone,
+    },
+};
+
+#[component]
+pub fn Switches(environment: Name, service: Memo<Service>) -> impl IntoView {
+    let switches = part(service, |service| service.switches.clone());
+    let key = |switch: &Switch| format!("{} {}", switch.name, switch.kind);
+    view! {
+        <div class="panel">
+            {rows(switches, key, move |switch| card(environment.clone(), service, switch))}
+            <Show when=move || switches.with(Vec::is_empty)>
+                <p class="empty">"No switches. One appears here when the policy names it or an agent checks it."</p>
+            </Show>
+        </div>
+    }
+}
+
+fn card(environment: Name, service: Memo<Service>, switch: Memo<Switch>) -> AnyView {
+    let (dialogs, visitor) = (Dialogs::here(), Visitor::here());
+    let Switch { name, kind, .. } = switch.get();
+    let target = Target { environment, service: service.get().summary.name, switch: name.clone(), kind };
+    let target = StoredValue::new(target);
+    let agents = move || service.read().summary.agents.total;
+    let engage = move || {
+        let (target, switch, agents) = (target.get_value(), switch.get(), agents());
+        dialogs.open(move || flip::engage(target.clone(), switch.clone(), agents));
+    };
+    let release_all = move || {
+        let all: Vec<_> = switch.get().overrides.into_iter().map(|active| active.held).collect();
+        let (target, agents) = (target.get_value(), agents());
+        dialogs.open(move || flip::release(target.clone(), all.clone(), &[], agents));
+    };
+    let overrides = part(switch, |switch| switch.overrides.clone());
+    let refusal = Signal::derive(move || {
+        let owned = overrides.read().iter().any(|active| visitor.is(&active.held.source));
+        owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
+    });
+    let several = part(overrides, |all| all.len() > 1);
+    let described = part(switch, |switch| Switch { overrides: Vec::new(), traffic: None, ..switch.clone() });
+    let (about, class) = (name.to_string(), if kind == SwitchKind::Kill { "danger" } else { "primary" });
+    view! {
+        <article class="switch" aria-label=name.to_string()>
+            <div class="subject"><h2>{name.to_string()}</h2><Badge look=part(switch, |switch| switch.position.into()) /></div>
+            <span class="buttons">
+                {move || several.get().then(|| view! {
+                    <Act label="Release all" about=format!("overrides on {name}") needs=Role::Operator press=release_all />
+                })}
+                <Act label=plan::verb(kind) about needs=Role::Operator press=engage refusal class />
+            </span>
+            <div class="about">
+                {move || description(described.get())}
+                <p class="dim">{move || switch.read().activity()}</p>
+            </div>
+            {rows(overrides, |active| active.held.id.clone(), held)}
+        </article>
+    }
+    .into_any()
+}
+
+fn description(switch: Switch) -> AnyView {
+    let fact = |label: &'static str, text: Option<String>| {
+        text.map(|text| view! { <span><span class="dim">{label}" "</span>{text}</span> })
+    };
+    let relieves = switch.relieves.iter().map(Name::as_str).collect::<Vec<_>>().join(", ");
+    let pinned = switch.warnings().pop().filter(|_| switch.pinned_on > 0);
+    view! {
+        <p class="facts">
+            {fact("Users lose:", switch.users_lose)}
+            {fact("Keeps:", switch.keeps)}
+            {fact("Relieves:", plan::optional(&relieves))}
+            {fact("Tier", switch.tier.map(|tier| tier.to_string()))}
+            {(!switch.declared).then(|| view! { <span>"Not in the policy, so what users lose is unknown"</span> })}
+            {runbook(switch.runbook)}
+        </p>
+        {pinned.map(|words| view! { <p class="notice tone-human">{words}</p> })}
+    }
+    .into_any()
+}
+
+fn held(active: Memo<ActiveOverride>) -> AnyView {
+    view! {
+        <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
+            <strong class="subject">{move || active.read().held.position().to_string()}</strong>
+            <OverrideFacts active />
+            <OverrideActions active />
+        </div>
+    }
+    .into_any()
+}
