@@ -74,10 +74,11 @@ impl Borrow<str> for Name {
 /// The known name that `wrong` is most likely a slip for, if any is close.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong: String = wrong.chars().take(NAME_CHARS).flat_map(char::to_lowercase).collect();
+    let shortens = |name: &str| wrong.get(..3).is_some_and(|start| name.to_lowercase().starts_with(start));
     known
         .into_iter()
         .map(|name| (strsim::jaro_winkler(&wrong, &name.to_lowercase()), name))
-        .filter(|(likeness, _)| *likeness >= 0.75)
+        .filter(|(likeness, name)| *likeness >= 0.75 || shortens(name))
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, name)| name)
 }

@@ -66,7 +66,7 @@ fn Outcome(flip: Flip, stage: RwSignal<Stage>, undone: bool) -> impl IntoView {
         view! { <button type="button" aria-busy=move || submit.busy.get().to_string() on:click=undo>"Undo"</button> }
     });
     let done = NodeRef::<leptos::html::Button>::new();
-    Effect::new(move || done.get().map(|button| button.focus()));
+    Effect::new(move |_| done.get().map(|button| button.focus()));
     view! {
         <div class="outcome settling">
             <div class="fields">

@@ -48,7 +48,7 @@ fn focus(element: Option<Element>) {
 pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
     let (dialogs, element) = (Dialogs::here(), NodeRef::<Dialog>::new());
     let opener = StoredValue::new_local(document().active_element());
-    Effect::new(move || {
+    Effect::new(move |_| {
         let dialog = element.get()?;
         dialog.show_modal().ok()?;
         // On a phone, focus in a field would raise the keyboard over the button that confirms.

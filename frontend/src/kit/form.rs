@@ -15,14 +15,14 @@ pub fn Form<T: DeserializeOwned + 'static>(
     act: String,
     #[prop(default = "primary")] class: &'static str,
     #[prop(into)] write: Callback<(), Result<Write, String>>,
-    done: impl Fn(T) + Copy + Send + 'static,
+    #[prop(into)] done: Callback<(T,)>,
     #[prop(optional)] cancellable: bool,
     children: Children,
 ) -> impl IntoView {
     let submit = Submit::new();
     let send = move |event: SubmitEvent| {
         event.prevent_default();
-        submit.send(write.run(()), done);
+        submit.send(write.run(()), move |answer| done.run((answer,)));
     };
     let cancel = cancellable.then(Dialogs::here).map(|dialogs| {
         view! { <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button> }

@@ -37,7 +37,7 @@ pub fn Faults() -> impl IntoView {
 
 fn row(service: Memo<ShopService>) -> AnyView {
     let (name, submit, toast) = (service.get().name, Submit::new(), Toast::here());
-    Effect::new(move || submit.error.get().map(|words| toast.say(words)));
+    Effect::new(move |_| submit.error.get().map(|words| toast.say(words)));
     let figure = move |pick: fn(&ShopTraffic) -> Option<String>, unit: &'static str| {
         move || match service.read().recent.as_ref().and_then(pick) {
             Some(figure) => view! { {figure}<span class="dim">{unit}</span> }.into_any(),

@@ -77,11 +77,11 @@ pub(crate) fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> 
         Err(error) => {
             let at = error.location().map(place).unwrap_or(Place { line: 1, column: 1 });
             let cause = clipped(&UserMessageFormatter.format_message(&error), 200);
-            let remedy = match error.budget_breach() {
-                Some(_) => "use fewer aliases and less nesting",
-                None => {
-                    "check indentation (spaces, not tabs), colons, quotes and brackets here and just above"
+            let remedy = match error.original_error() {
+                serde_saphyr::Error::Budget { .. } | serde_saphyr::Error::AliasReplayLimitExceeded { .. } => {
+                    "use fewer aliases and less nesting"
                 }
+                _ => "check indentation (spaces, not tabs), colons, quotes and brackets here and just above",
             };
             Err(Diagnostic {
                 column: at.column,

@@ -60,7 +60,7 @@ fn card(environment: Name, service: Memo<Service>, switch: Memo<Switch>) -> AnyV
             <div class="subject"><h2>{name.to_string()}</h2><Badge look=part(switch, |switch| switch.position.into()) /></div>
             <span class="buttons">
                 {move || several.get().then(|| view! {
-                    <Act label="Release all" about=format!("overrides on {name}") needs=Role::Operator press=release_all />
+                    <Act label="Release all" about=format!("overrides on {}", target.read_value().switch) needs=Role::Operator press=release_all />
                 })}
                 <Act label=plan::verb(kind) about needs=Role::Operator press=engage refusal class />
             </span>

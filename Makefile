@@ -1,0 +1,12 @@
+.PHONY: test lint ui
+
+# Every check and every test, on SQLite and PostgreSQL, with a real browser.
+test: lint
+	scripts/test
+
+lint:
+	scripts/lint
+
+# Rebuilds the dashboard that the server embeds.
+ui:
+	scripts/build-ui

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Finds or installs what the other scripts need. Sourced, from the root of the checkout.
+
+readonly WASM=wasm32-unknown-unknown
+readonly TOOLS=$PWD/.tools
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+# need COMMAND PACKAGE...: installs Debian packages unless COMMAND is there, or says what to install.
+need() {
+  local command=$1 as_root=()
+  shift
+  has "$command" && return
+  [[ $EUID == 0 ]] || as_root=(sudo -n)
+  if has apt-get && "${as_root[@]}" true 2>/dev/null; then
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+  else
+    fail "$command is missing. Install it (on Debian: apt-get install $*) and run this again."
+  fi
+}
+
+has_wasm_target() { [[ -d $(rustc --print target-libdir --target "$WASM" 2>/dev/null) ]]; }
+
+# Puts a compiler that can build for the browser on PATH. It gets its own target folder, so that it and
+# the native compiler do not evict each other's work.
+use_wasm_compiler() {
+  export CARGO_TARGET_DIR=$PWD/target/ui
+  has_wasm_target && return
+  if [[ ! -x $TOOLS/wasm/bin/rustc ]] && has micromamba; then
+    micromamba create --quiet --yes --prefix "$TOOLS/wasm" --override-channels --channel conda-forge \
+      rust=1.96.0 "rust-std-$WASM=1.96.0" trunk=0.21.14 binaryen=121
+  fi
+  if [[ -x $TOOLS/wasm/bin/rustc ]]; then
+    PATH=$TOOLS/wasm/bin:$PATH
+  elif has rustup; then
+    rustup target add "$WASM"
+  fi
+  has_wasm_target || fail "Rust's $WASM target is missing. Install it (rustup target add $WASM) and run this again."
+}
+
+# A hash of everything that the dashboard's bundle is built from, and of the bundle.
+ui_stamp() {
+  {
+    find frontend shared/src server/ui Trunk.toml -type f ! -name '.*' -print0 | LC_ALL=C sort -z | xargs -0 shasum -a 256
+    sed -n '/^\[profile.ui\]/,/^$/p' Cargo.toml
+    cargo tree --locked --quiet -p fusebox-frontend --target "$WASM" -e normal,no-proc-macro --prefix none |
+      cut -d' ' -f1,2 | LC_ALL=C sort -u
+  } | shasum -a 256 | cut -d' ' -f1
+}
