@@ -119,6 +119,8 @@ CREATE TABLE audit (
     service TEXT,
     target TEXT,
     reason TEXT,
+    -- In lower case, for searching: SQL's own LOWER knows only ASCII on SQLite.
+    reason_lower TEXT,
     before_json TEXT NOT NULL,
     after_json TEXT NOT NULL,
     revision BIGINT

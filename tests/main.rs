@@ -1,1 +1,17 @@
+//! End-to-end tests: the real binary, a real database and real agents, in one test program to keep builds short.
+//!
+//! They run on SQLite, or on the PostgreSQL server that `FUSEBOX_TEST_POSTGRES` names. Those that need
+//! Chromium are ignored unless asked for.
+#![cfg(test)]
 
+mod access;
+mod agent_files;
+mod browser;
+mod command_line;
+mod delivery;
+mod overrides;
+mod policies;
+mod restart;
+mod rig;
+mod routes;
+mod serving;

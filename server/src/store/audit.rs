@@ -19,8 +19,8 @@ use crate::{
 pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) -> Result<()> {
     query(
         "INSERT INTO audit (id, at, source_kind, source_id, source_name, action, environment, service, target,
-                            reason, before_json, after_json, revision)
-         VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                            reason, before_json, after_json, revision, reason_lower)
+         VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
     )
     .bind(at.0)
     .bind_source(source)
@@ -32,6 +32,7 @@ pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) ->
     .bind(to_json(&deed.before)?)
     .bind(to_json(&deed.after)?)
     .bind(deed.revision.map(u64::cast_signed))
+.bind(deed.reason.as_deref().map(str::to_lowercase))
     .execute(db)
     .await
     .map(drop)
@@ -45,13 +46,13 @@ pub async fn list(
     below: i64,
     most: usize,
 ) -> Result<Vec<AuditEntry>> {
-    let literal = |text: String| text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let literal = |text: String| text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
     let rows = query(
         "SELECT * FROM audit
          WHERE id < $1 AND at >= $2 AND at < $3
            AND ($4 = '' OR environment = $4) AND ($5 = '' OR service = $5) AND ($6 = '' OR target = $6)
            AND ($7 = '' OR LOWER(source_name) = LOWER($7)) AND ($8 = '' OR action = $8)
-           AND ($9 = '' OR LOWER(reason) LIKE LOWER($9) ESCAPE '!')
+           AND ($9 = '' OR reason_lower LIKE $9 ESCAPE '!')
            AND ($10 = 1 OR (action NOT LIKE 'user.%' AND action NOT LIKE 'token.%'))
          ORDER BY id DESC LIMIT $11",
     )

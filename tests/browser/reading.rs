@@ -1,0 +1,120 @@
+//! What the pages show, and what they admit to not knowing.
+
+use fantoccini::Locator;
+use serde_json::json;
+
+use super::tab::{Screen, Tab};
+use crate::rig::{CHECKOUT, SHOP, Server, until};
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_page_that_loses_the_server_says_so_and_recovers() {
+    let mut server = Server::with_shop().await;
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", CHECKOUT).await;
+    server.admin.engage("new-orders", json!({})).await;
+    tab.sees(".pinned", "KILLED").await;
+
+    server.kill().await;
+    tab.sees("header", "Lost").await;
+    tab.sees(".age", "As of").await;
+    tab.sees(".old", "KILLED").await;
+
+    server.start_again().await;
+    server.admin.release("new-orders").await;
+    tab.sees(".pinned", "No override is engaged").await;
+    tab.sees("header", "Live").await;
+    tab.sees_no(".old").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn audit_filters_live_in_the_address_and_users_text_stays_text() {
+    let server = Server::with_shop().await;
+    let reason = "<img src=x> a&b=c 100% + #1 %41";
+    server.admin.engage("recommendations", json!({ "reason": reason })).await;
+    server.admin.engage("new-orders", json!({})).await;
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/audit?service=pricing").await;
+    let rows = async || tab.script("return document.querySelectorAll('tbody tr').length", "").await;
+    tab.sees("tbody", "applied policy version 1").await;
+    assert_eq!(rows().await, 1);
+
+    tab.press("Clear filters").await;
+    until(rows, |rows| rows == 4).await;
+    tab.fill("Reason contains", "a&b=c 100% + #1 %41\n").await;
+    tab.sees("summary", "Filters (1)").await;
+    until(rows, |rows| rows == 1).await;
+    tab.client.refresh().await.unwrap();
+
+    tab.sees("tbody", reason).await;
+    assert_eq!(rows().await, 1);
+    assert_eq!(tab.script("return document.images.length", "").await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_viewer_is_told_why_a_button_does_nothing_and_a_slip_gets_the_nearest_name() {
+    let server = Server::with_shop().await;
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/envs/production/services/chekout").await;
+    tab.sees("main", "did you mean \"checkout\"?").await;
+
+    tab.client.find(Locator::Css("body")).await.unwrap().send_keys("\u{e009}k").await.unwrap();
+    tab.fill("Service, environment or page", "check\n").await;
+    tab.press("Degrade recommendations").await;
+
+    tab.sees(".toast", "This takes the operator role").await;
+    tab.sees_no("dialog").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn the_worst_service_comes_first_but_rows_hold_still_under_the_focus() {
+    let server = Server::with_shop().await;
+    server.admin.apply("service: basket").await.ok();
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/").await;
+    tab.sees("tbody th", "basket\ncheckout\npricing").await;
+    tab.script("document.querySelector('tbody a').focus()", "").await;
+
+    server.admin.engage("new-orders", json!({})).await;
+    tab.sees("tbody", "Killed").await;
+    assert_eq!(tab.text("tbody th").await, "basket\ncheckout\npricing");
+
+    tab.script("document.activeElement.blur()", "").await;
+    tab.sees("tbody th", "checkout\nbasket\npricing").await;
+    tab.fill("Filter by service, owner or switch", "Team-Pri").await;
+    until(async || tab.text("tbody th").await, |names| names == "pricing").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
+    let server = Server::with_shop().await;
+    let long = "w".repeat(128);
+    server
+        .admin
+        .apply(&SHOP.replace("new-orders", &long).replace("service: pricing", &format!("service: {long}")))
+        .await
+        .ok();
+    server.admin.post("/envs", json!({ "name": long })).await.ok();
+    server
+        .admin
+        .as_token(&long, "operator")
+        .await
+        .engage(&long, json!({ "reason": "w".repeat(1_000) }))
+        .await;
+    let tab = Tab::signed_in(Screen::Phone, &server, "admin", "/").await;
+
+    for path in [
+        "/envs/production",
+        CHECKOUT,
+        "/audit",
+        "/admin/users",
+        "/admin/tokens",
+        "/admin/environments",
+        "/account",
+    ] {
+        tab.client.goto(&format!("{}{path}", server.url)).await.unwrap();
+        tab.sees(".pinned", "KILLED").await;
+        tab.sees_no(".loading").await;
+        assert_eq!(tab.script("return document.documentElement.scrollWidth", "").await, 390, "{path}");
+    }
+}

@@ -1,0 +1,107 @@
+//! The client commands, as typed.
+
+use serde_json::{Value, json};
+
+use crate::rig::{Ran, SHOP, Server, checkout_agent};
+
+#[track_caller]
+fn says(ran: Ran, status: i32, words: &str) {
+    assert!(ran.status == status && (ran.out.contains(words) || ran.err.contains(words)), "{ran:#?}");
+}
+
+#[tokio::test]
+async fn a_switch_is_engaged_changed_extended_and_released() {
+    let server = Server::with_shop().await;
+    let token = server.cli("token create --role agent --service checkout").await.out;
+    let agent = checkout_agent(&server.url, token.trim(), "one").start().await.unwrap();
+    server.admin.await_current_agents(1).await;
+
+    says(
+        server.cli("engage checkout recommendations --for 30m --reason slow --wait").await,
+        0,
+        "Applied on 1 of 1 agent.",
+    );
+    assert!(!agent.switch("recommendations").allows());
+    says(server.cli("change checkout recommendations --percent 25").await, 0, "is set to DEGRADED 25%");
+    says(
+        server.cli("extend checkout recommendations --for 2h --at-expiry hold").await,
+        0,
+        "2 h, and is then held",
+    );
+    says(server.cli("status").await, 0, "checkout / recommendations  DEGRADED 25%");
+    let status: Value = serde_json::from_str(&server.cli("status checkout --json").await.out).unwrap();
+    assert_eq!(status["instances"][0]["name"], "one");
+
+    says(server.cli("release checkout recommendations --wait").await, 0, "Released DEGRADED 25%");
+    assert!(agent.switch("recommendations").allows());
+}
+
+#[tokio::test]
+async fn an_unknown_name_gets_the_nearest() {
+    let server = Server::with_shop().await;
+    says(
+        server.cli("engage chekout recommendations --for 1h --reason x").await,
+        1,
+        "did you mean \"checkout\"?",
+    );
+    says(
+        server.cli("engage checkout recomendations --for 1h --reason x").await,
+        1,
+        "did you mean \"recommendations\"?",
+    );
+    says(server.cli("release checkout New-Orders").await, 1, "did you mean \"new-orders\"?");
+    says(server.cli("status --env prod").await, 1, "did you mean \"production\"?");
+}
+
+#[tokio::test]
+async fn a_broken_policy_gets_file_line_field_and_remedy() {
+    let server = Server::start().await;
+    server.save("bad.yaml", "service: checkout\ndependencies:\n  pricing:\n    timeout: 400\n");
+
+    let ran = server.cli("apply bad.yaml --reason test --now").await;
+
+    assert!(ran.status == 1 && ran.err.starts_with("bad.yaml:4:14: "), "{ran:?}");
+    assert!(ran.err.contains("timeout") && ran.err.contains("write 400ms or 400s"), "{ran:?}");
+    says(server.cli("status").await, 0, "has no services");
+    says(server.cli("apply missing.yaml --reason test").await, 2, "cannot read missing.yaml");
+}
+
+#[tokio::test]
+async fn replacing_a_policy_takes_now_and_saving_it_on_windows_is_no_change() {
+    let server = Server::with_shop().await;
+    server.save("windows.yaml", format!("\u{feff}{}", SHOP.replace('\n', "\r\n")));
+    says(server.cli("apply windows.yaml --reason test").await, 0, "checkout in production is unchanged");
+
+    server.save("new.yaml", SHOP.replace("300ms", "250ms"));
+    says(server.cli("apply new.yaml --reason test").await, 1, "--now");
+    says(
+        server.cli("apply new.yaml --reason test --now").await,
+        0,
+        "checkout in production is now at version 2",
+    );
+}
+
+#[tokio::test]
+async fn a_reason_cannot_drive_the_terminal() {
+    let server = Server::with_shop().await;
+    let coloured = json!({ "reason": "red\u{1b}[31m" });
+    server.admin.try_engage("new-orders", coloured).await.refused(422, "invalid_field");
+    server.admin.engage("new-orders", json!({ "reason": "red\nalert" })).await;
+    for command in ["status", "release checkout new-orders"] {
+        let out = server.cli(command).await.out;
+        assert!(out.contains("alert") && !out.contains("\nalert"), "{out:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_out_of_reach_or_a_wrong_token_is_one_line() {
+    let mut server = Server::with_shop().await;
+    let refused = server.cli("status --token wrong").await;
+    server.kill().await;
+    for ran in [refused, server.cli("status").await] {
+        assert!(
+            ran.status == 1 && ran.err.starts_with("fusebox: ") && ran.err.lines().count() == 1,
+            "{ran:?}"
+        );
+    }
+}

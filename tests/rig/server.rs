@@ -1,0 +1,149 @@
+//! The `fusebox` binary, as a server and as a command.
+
+use std::process::{ExitStatus, Stdio};
+
+use tokio::{
+    io::{AsyncBufReadExt, BufReader, Lines},
+    process::{Child, ChildStdout, Command},
+    time::timeout,
+};
+
+use super::{Api, Database, PATIENCE, Proxy, SHOP};
+
+const ADMIN_TOKEN: &str = "a-token-for-tests-that-is-long-enough";
+
+/// The binary, with none of the developer's own settings.
+pub fn fusebox() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fusebox"));
+    command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    command
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+pub async fn run(command: &mut Command) -> Ran {
+    let output = timeout(PATIENCE, command.output()).await.unwrap().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+}
+
+struct Process {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Process {
+    fn spawn(command: &mut Command) -> Self {
+        let command = command.args(["--listen", "127.0.0.1:0"]).env("FUSEBOX_LOG", "error");
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
+    fn serve(database: &Database) -> Self {
+        Self::spawn(
+            fusebox().args(["serve", "--database", &database.url]).env("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN),
+        )
+    }
+
+    /// What follows `label` on the next line that has it.
+    async fn printed(&mut self, label: &str) -> String {
+        loop {
+            let line = timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap();
+            if let Some((_, rest)) = line.expect("the server stopped").split_once(label) {
+                return rest.trim().into();
+            }
+        }
+    }
+}
+
+pub struct Server {
+    process: Process,
+    /// Gives the server one address across restarts, with no port left free for another test to take.
+    pub front: Proxy,
+    pub direct_url: String,
+    pub url: String,
+    /// The link that it printed: for the first admin, or into the demo.
+    pub link: String,
+    pub token: String,
+    pub admin: Api,
+    pub database: Database,
+}
+
+impl Server {
+    pub async fn start() -> Self {
+        let database = Database::new().await;
+        let mut process = Process::serve(&database);
+        let direct_url = process.printed("listening on").await;
+        let link = process.printed("first admin at").await;
+        Self::behind_proxy(process, direct_url, link, ADMIN_TOKEN.into(), database).await
+    }
+
+    /// With the policies of `examples/shop.yaml`.
+    pub async fn with_shop() -> Self {
+        let server = Self::start().await;
+        server.admin.apply(SHOP).await.ok();
+        server
+    }
+
+    pub async fn demo() -> Self {
+        let database = Database::new().await;
+        let mut process = Process::spawn(fusebox().arg("demo").env("TMPDIR", database.folder.path()));
+        let link = process.printed("Dashboard:").await;
+        let variables = process.printed("FUSEBOX_URL=").await;
+        let (url, token) = variables.split_once(" FUSEBOX_TOKEN=").unwrap();
+        Self::behind_proxy(process, url.into(), link, token.into(), database).await
+    }
+
+    async fn behind_proxy(
+        process: Process,
+        direct_url: String,
+        link: String,
+        token: String,
+        database: Database,
+    ) -> Self {
+        let front = Proxy::to(&direct_url).await;
+        let url = front.url();
+        Self { admin: Api::new(&url).bearing(&token), process, front, direct_url, url, link, token, database }
+    }
+
+    /// With SIGKILL.
+    pub async fn kill(&mut self) {
+        self.process.child.kill().await.unwrap();
+        self.front.cut();
+    }
+
+    /// With SIGTERM.
+    pub async fn stop(&mut self) -> ExitStatus {
+        let signal = format!("kill -TERM {}", self.process.child.id().unwrap());
+        assert_eq!(run(Command::new("sh").args(["-c", &signal])).await.status, 0);
+        let status = timeout(PATIENCE, self.process.child.wait()).await.unwrap().unwrap();
+        self.front.cut();
+        status
+    }
+
+    pub async fn start_again(&mut self) {
+        self.process = Process::serve(&self.database);
+        self.direct_url = self.process.printed("listening on").await;
+        self.front.lead_to(&self.direct_url);
+        self.admin = Api::new(&self.url).bearing(&self.token);
+    }
+
+    /// Runs a client command as an admin. Arguments are split at spaces.
+    pub async fn cli(&self, arguments: &str) -> Ran {
+        let mut command = fusebox();
+        command.env("FUSEBOX_URL", &self.url).env("FUSEBOX_TOKEN", &self.token);
+        run(command.current_dir(self.database.folder.path()).args(arguments.split(' '))).await
+    }
+
+    /// Writes a file where `cli` runs.
+    pub fn save(&self, name: &str, content: impl AsRef<[u8]>) -> std::path::PathBuf {
+        let path = self.database.folder.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+}

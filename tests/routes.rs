@@ -1,0 +1,112 @@
+//! Walks the OpenAPI document, so that a new route is tested without anyone remembering to.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::rig::{Answer, Api, Server};
+
+/// Every route, and the least role that may call it. A released line may never go, or ask for more.
+const ROUTES: &str = include_str!("routes.txt");
+
+/// Written out here, so that the server's own idea of rank is under test too.
+fn too_low(needed: &str) -> &'static [&'static str] {
+    match needed {
+        "agent" => &["viewer", "operator", "editor"],
+        "viewer" => &["agent"],
+        "operator" => &["agent", "viewer"],
+        "editor" => &["agent", "viewer", "operator"],
+        "admin" => &["agent", "viewer", "operator", "editor"],
+        other => panic!("no role is called {other}"),
+    }
+}
+
+/// Each operation's path, method and role.
+async fn operations(server: &Server) -> Vec<(String, String, String)> {
+    let document: Value = Api::new(&server.url).get("/openapi.json").await.read();
+    let mut all = Vec::new();
+    for (path, item) in document["paths"].as_object().unwrap() {
+        for (method, operation) in item.as_object().unwrap() {
+            let role = operation["security"][0]["token"][0].as_str().unwrap_or("public");
+            all.push((path.clone(), method.to_uppercase(), role.to_owned()));
+        }
+    }
+    all.sort();
+    all
+}
+
+async fn walk(server: &Server) {
+    let stranger = Api::new(&server.url);
+    let mut callers = vec![("agent", stranger.bearing(&server.admin.agent_token().await))];
+    for role in ["viewer", "operator", "editor"] {
+        server.admin.add_user(role, role).await;
+        callers.push((role, server.admin.signed_in(role).await));
+        callers.push((role, server.admin.as_token(&format!("{role}-token"), role).await));
+    }
+    let strangers = [
+        stranger.bearing("not-a-token"),
+        stranger.with("cookie", "fusebox_session=made-up"),
+        stranger.clone(),
+    ];
+    let audited = server.admin.audit("").await;
+
+    for (path, method, needed) in operations(server).await.into_iter().filter(|(.., role)| role != "public") {
+        let segment = |segment| match segment {
+            "{env}" | "{environment}" => "production",
+            "{service}" => "checkout",
+            segment if segment.starts_with('{') => "1",
+            segment => segment,
+        };
+        let path = path.split('/').map(segment).collect::<Vec<_>>().join("/");
+        let request = |api: &Api| api.request(method.parse().unwrap(), &path).json(&json!({}));
+        println!("{method} {path}");
+        for api in &strangers {
+            Answer::to(request(api)).await.refused(401, "unauthenticated");
+        }
+        for (_, api) in callers.iter().filter(|(role, _)| too_low(&needed).contains(role)) {
+            Answer::to(request(api)).await.refused(403, "forbidden");
+        }
+        let least = callers.iter().rfind(|(role, _)| *role == needed).map_or(&server.admin, |(_, api)| api);
+        let status = request(least).send().await.unwrap().status().as_u16();
+        assert!(![401, 403, 500].contains(&status), "{needed} got {status}");
+    }
+    assert_eq!(server.admin.audit("").await, audited);
+}
+
+#[tokio::test]
+async fn every_route_refuses_no_credentials_and_every_role_too_low() {
+    walk(&Server::with_shop().await).await;
+}
+
+#[tokio::test]
+async fn so_does_every_route_of_the_demo() {
+    walk(&Server::demo().await).await;
+}
+
+#[tokio::test]
+async fn the_routes_and_their_roles_are_the_ones_listed() {
+    let all = operations(&Server::start().await).await;
+    let listed: String =
+        all.iter().map(|(path, method, role)| format!("{role:8} {method:6} {path}\n")).collect();
+    assert!(listed == ROUTES, "tests/routes.txt should be:\n{listed}");
+}
+
+#[tokio::test]
+async fn every_reference_in_the_document_leads_somewhere() {
+    let server = Server::start().await;
+    let document: Value = server.admin.get("/openapi.json").await.read();
+    let text = document.to_string();
+    let references: Vec<_> =
+        text.split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    assert!(references.len() > 100);
+    let broken: Vec<_> = references.iter().filter(|pointer| document.pointer(pointer).is_none()).collect();
+    assert!(broken.is_empty(), "{broken:?}");
+}
+
+#[tokio::test]
+async fn a_real_server_has_no_demo_routes() {
+    let server = Server::with_shop().await;
+    let secret = server.link.rsplit('#').next().unwrap();
+    let entering = server.admin.request(Method::GET, &format!("/demo/enter/{secret}"));
+    Answer::to(entering).await.refused(404, "unknown_route");
+    server.admin.get("/demo/services").await.refused(404, "unknown_route");
+}

@@ -1,0 +1,73 @@
+//! Starting the server, and failing to.
+
+use std::process::Stdio;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use crate::rig::{Answer, Ran, Server, fusebox, run};
+
+#[track_caller]
+fn stops_with(ran: Ran, words: &str) {
+    assert!(ran.status == 1 && ran.out.is_empty() && ran.err.lines().count() == 1, "{ran:?}");
+    assert!(ran.err.starts_with("fusebox: ") && ran.err.contains(words), "{ran:?}");
+}
+
+async fn serve(listen: &str, database: &str) -> Ran {
+    run(fusebox().args(["serve", "--listen", listen, "--database", database])).await
+}
+
+#[tokio::test]
+async fn with_no_configuration_it_makes_its_database_and_logs_json() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = fusebox();
+    command.args(["serve", "--listen", "127.0.0.1:0"]).current_dir(&folder);
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+
+    let line = BufReader::new(child.stderr.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+
+    assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["message"], "started");
+    assert!(folder.path().join("fusebox.db").exists());
+}
+
+#[tokio::test]
+async fn a_port_in_use_stops_it_with_one_line() {
+    let server = Server::start().await;
+    stops_with(serve(&server.front.address, &server.database.url).await, "is in use");
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_database_stops_it_with_one_line_and_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, notes) = (folder.path().join("notes.db"), "Not a database. ".repeat(100));
+    std::fs::write(&file, &notes).unwrap();
+
+    stops_with(serve("127.0.0.1:0", &format!("sqlite://{}", file.display())).await, "file is not a database");
+    stops_with(
+        serve("127.0.0.1:0", &format!("sqlite://{}/no/x.db", folder.path().display())).await,
+        "cannot open",
+    );
+
+    assert_eq!(std::fs::read_to_string(file).unwrap(), notes);
+}
+
+#[tokio::test]
+async fn a_database_from_a_later_release_stops_it_with_one_line() {
+    let mut server = Server::start().await;
+    server.kill().await;
+    server.database.execute("UPDATE _sqlx_migrations SET version = version + 1000").await;
+    stops_with(serve("127.0.0.1:0", &server.database.url).await, "a newer release");
+}
+
+#[tokio::test]
+async fn the_probes_answer_and_a_body_past_the_limit_is_refused() {
+    let server = Server::with_shop().await;
+    for probe in ["/livez", "/readyz"] {
+        assert_eq!(Answer::to(server.admin.request(Method::GET, probe)).await.status, 200);
+    }
+    assert_eq!(
+        server.admin.try_engage("new-orders", json!({ "reason": "x".repeat(1 << 20) })).await.status,
+        413
+    );
+}
