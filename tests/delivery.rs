@@ -18,7 +18,7 @@ async fn agents(server: &Server, number: u32) -> Vec<Agent> {
 }
 
 fn degraded_keys(agent: &Agent) -> BTreeSet<u32> {
-    (0..10_000).filter(|n| !agent.switch("recommendations").allows_for(&format!("user-{n}"))).collect()
+    (0..10_000).filter(|n| !agent.switch("recommendations").allows_for(format!("user-{n}"))).collect()
 }
 
 #[tokio::test]

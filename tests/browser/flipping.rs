@@ -94,7 +94,7 @@ async fn an_override_is_changed_extended_and_held_and_a_conflict_keeps_what_was_
     tab.press("4h").await;
     tab.choose("When the time is up", "hold").await;
     tab.press("Change the override").await;
-    tab.sees("dialog", "No agent was connected to apply it").await;
+    tab.sees("dialog", "No agent was connected at the time").await;
     tab.press("Done").await;
     let after = server.admin.switch("recommendations").await.overrides.remove(0).held;
     assert_eq!((after.percent.get(), after.at_expiry), (25, AtExpiry::Hold));

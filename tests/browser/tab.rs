@@ -141,7 +141,13 @@ impl Tab {
 
     pub async fn choose(&self, label: &str, value: &str) {
         let path = format!("//select[../span=\"{label}\"]");
-        self.with(&path, async |field| field.select_by_value(value).await).await;
+        // While a dialog settles, the driver would change the field and silently send no event.
+        let settled = async || self.script("return document.getAnimations().length", "").await;
+        let select = async |field: Element| {
+            until(settled, |running| running == 0).await;
+            field.select_by_value(value).await
+        };
+        self.with(&path, select).await;
     }
 
     /// Where a finger would tap a control, which must be on the screen without scrolling and 44 px tall.

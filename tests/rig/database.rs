@@ -43,7 +43,7 @@ impl Database {
         match &self.postgres {
             Some((proxy, _)) => proxy.cut(),
             None => {
-                drop(self.lock.insert(connect(&self.url).await).execute("BEGIN IMMEDIATE").await.unwrap())
+                self.lock.insert(connect(&self.url).await).execute("BEGIN IMMEDIATE").await.unwrap();
             }
         }
     }

@@ -93,7 +93,7 @@ impl Receipt {
     pub fn headline(&self) -> String {
         let among = |state| self.stragglers.iter().filter(|straggler| straggler.state == state).count();
         match self.state {
-            ReceiptState::NoAgents => "No agent was connected to apply it".into(),
+            ReceiptState::NoAgents => "No agent was connected at the time".into(),
             ReceiptState::Complete => {
                 format!("Applied on {} of {}", self.applied, count(self.agents, "agent"))
             }
