@@ -113,6 +113,10 @@ async fn bad_terms_name_their_field_and_change_nothing() {
         answer.refused(422, "invalid_field");
         assert_eq!(answer.body["field"], field);
     }
+    let unexplained =
+        server.admin.post(&format!("{CHECKOUT}/switches/new-orders/engage"), json!({ "for": "1h" })).await;
+    assert_eq!(unexplained.body["field"], "reason");
+    assert_eq!(server.admin.get("/audit?limit=x").await.body["field"], "limit");
     assert_eq!(server.admin.checkout().await.summary.revision.number, 1);
 }
 

@@ -62,3 +62,19 @@ async fn environments_keep_their_services_apart_and_one_in_use_cannot_be_deleted
     delete("spare").await.ok();
     server.admin.get("/envs/spare/services").await.refused(404, "unknown_environment");
 }
+
+#[tokio::test]
+async fn a_name_in_other_letter_case_makes_no_second_service() {
+    let server = Server::with_shop().await;
+    let answer = server.admin.apply("service: Checkout").await;
+    assert!(answer.refused(409, "similar_name").contains("service: checkout"));
+}
+
+#[tokio::test]
+async fn old_line_ends_are_read_and_a_no_break_space_is_named() {
+    let server = Server::with_shop().await;
+    let applied = server.admin.apply(&SHOP.replace('\n', "\r")).await.body;
+    assert_eq!([&applied["services"][0]["version"], &applied["services"][1]["version"]], [1, 1]);
+    let refused = server.admin.apply("service:\u{a0}basket").await.body;
+    assert!(refused["diagnostics"].to_string().contains("no-break space"), "{refused}");
+}

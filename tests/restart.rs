@@ -93,6 +93,7 @@ async fn without_its_database_the_server_refuses_writes_and_keeps_serving_agents
     server.database.cut().await;
 
     server.admin.try_engage("recommendations", json!({})).await.refused(503, "store_unavailable");
+    assert_eq!(Answer::to(server.admin.request(Method::GET, "/readyz")).await.status, 503);
     let agent = checkout_agent(&server.url, &token, "one").start().await.unwrap();
     server.admin.await_current_agents(1).await;
     assert!(!agent.switch("new-orders").allows() && agent.switch("recommendations").allows());

@@ -58,8 +58,10 @@ impl Change {
                 "Nothing was saved, because the store is busy or slow. Try again.",
             )
         })?;
-        let mut transaction = app.store.begin().await?;
-        let generation = store::next_generation(&mut transaction).await?;
+        // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
+        let down = |_: &sqlx::Error| _ = app.set_store_available(false);
+        let mut transaction = app.store.begin().await.inspect_err(down)?;
+        let generation = store::next_generation(&mut transaction).await.inspect_err(down)?;
         if generation != app.generation.load(SeqCst) + 1 {
             app.reload(&mut transaction, generation - 1).await?;
         }
@@ -141,6 +143,7 @@ impl Change {
             if self.environments_changed { Some(store::environments::all(db).await?) } else { None };
         self.transaction.commit().await.map_err(|error| {
             tracing::error!(%error, "a commit failed");
+            app.set_store_available(false);
             Error::unconfirmed()
         })?;
 

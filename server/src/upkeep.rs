@@ -29,17 +29,21 @@ pub async fn run(app: Arc<App>) {
         if now().since(last_good) > OUTAGE {
             watching_since = now();
         }
+        let was_down = !app.pulse().store_available;
         let round = async {
-            catch_up(&app, !app.pulse().store_available).await?;
+            catch_up(&app, was_down).await?;
             expiry::sweep(&app, watching_since).await?;
             save_answers(&app).await
         };
         let outcome = timeout(LONGEST_ROUND, round).await.unwrap_or_else(|_| Err(Error::store_unavailable()));
-        match (app.set_store_available(outcome.is_ok()), &outcome) {
-            (true, Err(error)) => {
+        match &outcome {
+            Err(error) if app.set_store_available(false) => {
                 tracing::error!(%error, "the store is down: writes are refused, agents are served")
             }
-            (false, Ok(())) => tracing::info!("the store is back"),
+            Ok(()) if was_down => {
+                app.set_store_available(true);
+                tracing::info!("the store is back");
+            }
             _ => {}
         }
         if outcome.is_ok() {

@@ -62,6 +62,9 @@ impl Submit {
                 Err(Failure::Unanswered(words)) => self.error.set(Some(format!(
                     "{words} This may or may not have been saved. It is safe to try again."
                 ))),
+                Err(failure) if failure.code() == "stale_version" => {
+                    self.error.set(Some(format!("{} Close this, and look again.", failure.words())));
+                }
                 Err(failure) => {
                     self.error.set(Some(failure.words()));
                     self.visitor.heed(&failure);

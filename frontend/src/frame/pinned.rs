@@ -1,6 +1,6 @@
 //! The environment's overrides, pinned above every page.
 
-use fusebox_shared::api::ActiveOverride;
+use fusebox_shared::{api::ActiveOverride, switch::Position};
 use leptos::prelude::*;
 
 use crate::{
@@ -10,17 +10,20 @@ use crate::{
     model::{links, tone::Tone},
 };
 
-const UNFOLDED: usize = 3;
-
 /// It takes a line even when it is empty, so that the first override moves nothing below.
 #[component]
 pub fn Pinned() -> impl IntoView {
     let (fleet, open) = (Fleet::here(), RwSignal::new(false));
+    let on_phone =
+        window().match_media("(width < 800px)").ok().flatten().is_some_and(|query| query.matches());
+    let unfolded = if on_phone { 1 } else { 3 };
     let total = Memo::new(move |_| fleet.overrides.value.with(|all| all.as_ref().map(Vec::len)));
     let shown = Memo::new(move |_| {
         let mut all = fleet.overrides.value.get().unwrap_or_default();
-        all.sort_by_key(|active| (!active.held.overdue, active.held.engaged_at));
-        all.truncate(if open.get() { usize::MAX } else { UNFOLDED });
+        all.sort_by_key(|active| {
+            (!active.held.overdue, active.held.position() != Position::KILLED, active.held.engaged_at)
+        });
+        all.truncate(if open.get() { usize::MAX } else { unfolded });
         all
     });
     let foot = move || match total.get() {
@@ -32,7 +35,7 @@ pub fn Pinned() -> impl IntoView {
             view! { <p class="dim">{format!("No override is engaged in {}.", fleet.environment.get())}</p> }
                 .into_any()
         }
-        Some(total) if total > UNFOLDED => {
+        Some(total) if total > unfolded => {
             let label =
                 move || if open.get() { "Show fewer".into() } else { format!("Show all {total} overrides") };
             view! { <button type="button" class="fold" on:click=move |_| open.set(!open.get())>{label}</button> }.into_any()

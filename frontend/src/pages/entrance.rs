@@ -49,6 +49,7 @@ pub fn Entrance() -> impl IntoView {
                 <Field label="Name" value=name autocomplete="username" />
                 <Field label="Password" value=password kind="password" autocomplete="current-password" />
             </Form>
+            <p class="dim">"On a new install, open the link that the server printed."</p>
         }
         .into_any(),
     }

@@ -53,7 +53,7 @@ pub struct Change {
     /// What happens when the time is up
     #[arg(long, value_name = "release|hold", group = "what")]
     at_expiry: Option<AtExpiry>,
-    /// Whose override to change, if the switch has several
+    /// The owner or the id of the override to change, if there are several
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
     /// Why, for the audit log
@@ -89,10 +89,14 @@ impl Change {
             ));
         };
         let all = || switch.overrides.iter().map(|active| &active.held);
-        let chosen: Vec<_> =
-            all().filter(|held| owner.as_ref().is_none_or(|owner| *owner == held.source.name)).collect();
+        let chosen: Vec<_> = all()
+            .filter(|held| owner.as_ref().is_none_or(|owner| [&held.source.name, &held.id].contains(&owner)))
+            .collect();
         let [held] = chosen[..] else {
-            let owners = all().map(|held| held.source.name.as_str()).collect::<Vec<_>>().join(", ");
+            let owners = all()
+                .map(|held| format!("{} ({})", held.source.name, held.id))
+                .collect::<Vec<_>>()
+                .join(", ");
             return Err(Failure::Failed(match owners.is_empty() {
                 true => format!("{} is not engaged: use fusebox engage", switch.name),
                 false => format!("{} has overrides from {owners}: choose one with --owner", switch.name),

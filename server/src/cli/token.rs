@@ -3,12 +3,12 @@
 use clap::Subcommand;
 use fusebox_shared::{
     Name,
-    api::{CreatedToken, NewToken, Role, Token, Why},
+    api::{CreatedToken, NewToken, Role, Service, Token, Why},
     text::Reason,
 };
 use reqwest::Method;
 
-use super::{Client, Outcome, output};
+use super::{Client, Failure, Outcome, output};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -44,6 +44,13 @@ impl Command {
         match self {
             Self::Create { role, service, name, reason } => {
                 let environment = (role == Role::Agent).then(|| client.environment.clone());
+                if let Some(service) = &service
+                    && let Err(Failure::Refused(problem)) =
+                        client.get::<Service>(&client.in_service(service, "")).await
+                    && problem.code == "unknown_service"
+                {
+                    output::note(&format!("Warning: {} Its first agent will add it.", problem.detail));
+                }
                 let new = NewToken { name, role, environment, service, reason };
                 let created: CreatedToken = client.write(Method::POST, "/tokens", &new).await?;
                 if client.json { output::json(&created) } else { output::line(&created.secret) }

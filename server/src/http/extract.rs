@@ -47,15 +47,21 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
         let not_json = |error: &serde_json::Error| malformed(&format!("The body is not JSON: {error}"));
         let value =
             serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().is_data() {
-                true => Error::invalid(
-                    &clipped(&error.path().to_string(), 200),
-                    clipped(&without_place(error.inner()), 500),
-                ),
+                true => invalid(&error.path().to_string(), &without_place(error.inner())),
                 false => not_json(error.inner()),
             })?;
         reader.end().map_err(|error| not_json(&error))?;
         Ok(Self(value))
     }
+}
+
+/// Serde gives a missing field the path of its parent, and names it only in the message.
+fn invalid(path: &str, message: &str) -> Error {
+    let field = match message.strip_prefix("missing field `") {
+        Some(rest) => format!("{path}.{}", rest.trim_end_matches('`')).trim_start_matches('.').into(),
+        None => path.to_owned(),
+    };
+    Error::invalid(&clipped(&field, 200), clipped(message, 500))
 }
 
 /// The field's path says where, so the line and column would only be noise in a dialog.
@@ -73,10 +79,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri).map_err(|rejection| {
-            malformed(rejection.body_text().trim_start_matches("Failed to deserialize query string: "))
-        })?;
-        Ok(Self(query.0))
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        query.map(Self).map_err(|error| invalid(&error.path().to_string(), &error.inner().to_string()))
     }
 }
 

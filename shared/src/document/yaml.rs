@@ -18,6 +18,19 @@ pub(crate) struct Source<'a> {
     pub lines_before: u64,
 }
 
+/// Each with its ending, which in YAML is LF, CRLF or CR.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let end = rest
+            .find(['\r', '\n'])
+            .map_or(rest.len(), |at| at + 1 + usize::from(rest[at..].starts_with("\r\n")));
+        let line;
+        (line, rest) = rest.split_at(end);
+        (end > 0).then_some(line)
+    })
+}
+
 /// Cuts a file into its documents. YAML reserves `---` and `...` at the start of a line, even inside a
 /// block of text, so no parser is needed. Comments before a document's content stay with it.
 pub(crate) fn split(text: &str) -> Vec<Source<'_>> {
@@ -26,7 +39,7 @@ pub(crate) fn split(text: &str) -> Vec<Source<'_>> {
     };
     let mut documents = Vec::new();
     let (mut start, mut lines_before, mut has_content, mut offset) = (0, 0, false, 0);
-    for (number, whole_line) in (0..).zip(text.split_inclusive('\n')) {
+    for (number, whole_line) in (0..).zip(lines(text)) {
         let line = whole_line.trim_start_matches('\u{feff}');
         let marked = is_marker(line, "---") || is_marker(line, "...");
         if marked && has_content {
@@ -49,9 +62,21 @@ pub(crate) fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> 
     if source.text.len() > POLICY_BYTES {
         return Err(refuse(1, "this document is over the limit of 1 MiB: shorten it"));
     }
-    if let Some(line) = (1..).zip(source.text.lines()).find_map(|(n, line)| line.contains('\0').then_some(n))
-    {
-        return Err(refuse(line, "this line holds a NUL character: save the file as UTF-8 text"));
+    for (number, line) in (1..).zip(lines(source.text)) {
+        if line.contains('\0') {
+            return Err(refuse(number, "this line holds a NUL character: save the file as UTF-8 text"));
+        }
+        // Where YAML needs a space: in the indent, or after a key.
+        let line = line.trim_start_matches([' ', '-']);
+        let after_key = line
+            .trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "._-".contains(c))
+            .strip_prefix(':');
+        if line.starts_with('\u{a0}') || after_key.is_some_and(|rest| rest.starts_with('\u{a0}')) {
+            return Err(refuse(
+                number,
+                "this line holds a no-break space, as pasted text can: type a plain space instead",
+            ));
+        }
     }
     let options = serde_saphyr::options! {
         // The reader reports repeats itself, with both lines.

@@ -78,8 +78,9 @@ fn undoing_a_change_restores_the_share_and_the_end() {
 }
 
 #[test]
-fn undoing_a_release_engages_the_strongest_again_unless_others_remain() {
-    let released = flip(None, None, vec![held(25, 90, 1), held(50, 30, 1)]);
+fn undoing_a_release_engages_it_again_unless_others_remain_or_went_with_it() {
+    assert!(undo(&flip(None, None, vec![held(25, 90, 1), held(50, 30, 1)]), Time(0)).is_err());
+    let released = flip(None, None, vec![held(50, 30, 1)]);
     let write = undo(&released, Time(10 * MINUTE)).unwrap();
 
     assert_eq!(write.path, format!("{SERVICE}/switches/recommendations/engage"));
