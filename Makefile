@@ -1,4 +1,4 @@
-.PHONY: test lint ui
+.PHONY: test lint ui bench
 
 # Every check and every test, on SQLite and PostgreSQL, with a real browser.
 test: lint
@@ -10,3 +10,7 @@ lint:
 # Rebuilds the dashboard that the server embeds.
 ui:
 	scripts/build-ui
+
+# Prints the tables of docs/performance.md.
+bench:
+	scripts/bench

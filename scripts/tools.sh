@@ -25,6 +25,23 @@ need() {
   fi
 }
 
+use_node_packages() {
+  need npm npm
+  [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --silent
+}
+
+# Puts a Python with the packages of tests/providers on PATH.
+use_python_packages() {
+  local venv=$TOOLS/python wanted=tests/providers/requirements.txt
+  if ! cmp --silent "$wanted" "$venv/installed"; then
+    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv python3-venv
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$wanted"
+    cp "$wanted" "$venv/installed"
+  fi
+  PATH=$venv/bin:$PATH
+}
+
 has_wasm_target() { [[ -d $(rustc --print target-libdir --target "$WASM" 2>/dev/null) ]]; }
 
 # Puts a compiler that can build for the browser on PATH. It gets its own target folder, so that it and

@@ -56,9 +56,8 @@ async fn a_receipt_counts_agents_and_then_only_the_checks_made_since() {
         assert_eq!(check(), 3);
         server.admin.receipt(&flip).await.traffic
     };
-    let traffic =
-        until(traffic, |seen| seen.is_some_and(|seen| seen.agents == 3 && seen.evaluations > 0)).await;
-    assert_eq!(traffic.map(|traffic| traffic.degraded), traffic.map(|traffic| traffic.evaluations));
+    let traffic = until(traffic, |seen| seen.is_some_and(|seen| seen.agents == 3 && seen.total > 0)).await;
+    assert_eq!(traffic.map(|traffic| traffic.affected), traffic.map(|traffic| traffic.total));
 
     server.admin.delivered(&server.admin.release("recommendations").await).await;
     assert_eq!(check(), 0);

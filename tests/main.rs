@@ -1,17 +1,22 @@
 //! End-to-end tests: the real binary, a real database and real agents, in one test program to keep builds short.
 //!
 //! They run on SQLite, or on the PostgreSQL server that `FUSEBOX_TEST_POSTGRES` names. Those that need
-//! Chromium are ignored unless asked for.
+//! Chromium, Python or Node are ignored unless asked for.
 #![cfg(test)]
 
 mod access;
 mod agent_files;
+mod bad_snapshots;
 mod browser;
 mod command_line;
+mod controls;
 mod delivery;
+mod open_feature;
 mod overrides;
 mod policies;
 mod restart;
 mod rig;
 mod routes;
 mod serving;
+mod sidecar;
+mod sockets;

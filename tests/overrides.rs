@@ -55,7 +55,7 @@ async fn at_its_time_a_brownout_is_released_and_a_kill_switch_is_held_as_overdue
 
     let summary = async || server.admin.checkout().await.summary;
     let summary = until(summary, |it| it.state == ServiceState::Overdue && it.engaged.len() == 1).await;
-    assert_eq!(summary.engaged["new-orders"].to_string(), "KILLED");
+    assert_eq!(summary.engaged[0].position.to_string(), "KILLED");
     let by_the_clock: Vec<_> =
         server.admin.audit("source=fusebox").await.iter().map(AuditEntry::deed).collect();
     assert_eq!(by_the_clock, ["held new-orders past its time", "released recommendations at its expiry"]);

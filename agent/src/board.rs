@@ -4,7 +4,7 @@
 //! adds it to the table; later ones allocate nothing.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -12,11 +12,13 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use foldhash::HashMap;
 use fusebox_shared::{
     Name,
+    lever::Position,
     limits::{NAME_CHARS, REPORTED_SWITCHES},
     protocol::SwitchCounts,
-    switch::{Placement, Position},
+    switch::Placement,
     text::clipped,
 };
 
@@ -104,6 +106,11 @@ impl Board {
         position(&self.table.load().positions, name)
     }
 
+    /// The switches that a policy, an override, the emergency file or a default names.
+    pub fn known(&self) -> Arc<Positions> {
+        self.table.load().positions.clone()
+    }
+
     pub fn set(&self, positions: Positions) {
         let positions = Arc::new(positions);
         self.table.rcu(|table| {
@@ -137,7 +144,6 @@ impl Board {
 
 #[cfg(test)]
 mod tests {
-    use fusebox_shared::switch::SwitchKind;
 
     use super::*;
 
@@ -150,7 +156,7 @@ mod tests {
     #[test]
     fn without_a_key_a_brownout_degrades_its_share_of_calls() {
         fastrand::seed(1);
-        let board = board_with("a", Position::engaged(SwitchKind::Brownout, "25".parse().unwrap()));
+        let board = board_with("a", Position::degraded("25".parse().unwrap()));
         let degraded = (0..10_000).filter(|_| !board.check("a", None)).count() as u64;
         assert!((2300..=2700).contains(&degraded), "{degraded}");
         assert_eq!(board.counts().0["a"], SwitchCounts { percent: 25, evaluations: 10_000, degraded });

@@ -179,7 +179,7 @@ impl Builder {
 }
 
 /// From the system's randomness, so that containers started alike, or a host that seeds `fastrand`, still differ.
-fn random() -> u64 {
+pub(crate) fn random() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
 }
 

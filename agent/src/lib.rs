@@ -1,20 +1,37 @@
-//! Brownouts and kill switches inside a service, delivered by a Fusebox control plane.
+//! Timeouts, retries, breakers, admission and switches inside a service, governed live by a Fusebox control plane.
 //!
-//! Start one [`Agent`] when the service starts, and check a switch wherever a feature can be left out:
+//! Start one [`Agent`] when the service starts. The code says what it calls and what it can do without; the
+//! policy says how.
 //!
 //! ```no_run
-//! # async fn serve(user: &str) -> Result<(), fusebox_agent::StartError> {
+//! use fusebox_agent::{Agent, Class};
+//! # async fn fetch(user: &str) -> std::io::Result<Vec<String>> { Ok(vec![]) }
+//! # async fn serve(user: &str) -> Result<(), Box<dyn std::error::Error>> {
 //! // Reads FUSEBOX_URL and FUSEBOX_TOKEN.
-//! let agent = fusebox_agent::Agent::builder("checkout").state_dir("/var/lib/checkout").start().await?;
+//! let agent = Agent::builder("checkout").state_dir("/var/lib/checkout").start().await?;
+//! let recommendations = agent.dependency("recommendations");
 //!
 //! if agent.switch("recommendations").allows_for(user) {
-//!     // Call the recommendations service.
+//!     let list = recommendations.call(|_| fetch(user)).classify(Class::of_io).run_or(Vec::new).await?;
+//!     println!("{:?}, degraded: {:?}", list.value, list.degraded);
 //! }
 //! # Ok(()) }
 //! ```
 //!
-//! A check reads memory and nothing else, so the control plane is never on a request's path. The agent talks
-//! to it from a thread of its own, which keeps a kill switch arriving while the service's runtime is overloaded.
+//! | To | Use |
+//! |---|---|
+//! | leave a feature out | [`Agent::switch`] |
+//! | guard any async call | [`Dependency::call`] |
+//! | guard an HTTP client | [`Dependency::http_layer`] |
+//! | admit inbound requests | [`Agent::inbound_layer`] |
+//!
+//! Checks and calls read memory and nothing else, so the control plane is never on a request's path. The agent
+//! talks to it from a thread of its own, which keeps a kill switch arriving while the service's runtime is
+//! overloaded. Calls and layers need a Tokio runtime with its timer.
+//!
+//! # Tracing
+//! Each call runs in a debug span named `fusebox.call`, with the fields `dependency`, `attempt`, `breaker`,
+//! `rejection` and `fallback`. A breaker's transitions are warnings.
 //!
 //! # What decides a switch
 //! 1. The [emergency file](Builder::emergency_file), for the switches that it names.
@@ -25,17 +42,30 @@
 
 mod board;
 mod builder;
+mod call;
+mod clock;
 mod emergency;
+pub mod http;
+mod inbound;
+mod lanes;
 mod link;
 mod running;
 mod saved;
+mod scope;
 mod state;
 mod switch;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt, sync::Arc};
 
 pub use builder::{Builder, StartError};
+pub use call::{
+    Answer, Attempt, Call, CallError, Cause, Class, Degraded, Dependency, Fallback, LastGood, Rejection, Slot,
+};
 use fusebox_shared::protocol;
+pub use inbound::{Inbound, InboundLayer, Priority};
+pub use scope::Deadline;
 pub use switch::{Switch, SwitchState};
 use tokio::sync::watch;
 
@@ -70,6 +100,23 @@ impl Agent {
     /// The switch of this name. The policy need not declare it.
     pub fn switch<'a>(&'a self, name: &'a str) -> Switch<'a> {
         Switch::new(&self.state.board, name)
+    }
+
+    /// The names of the [known](Switch::is_known) switches, in order.
+    pub fn switch_names(&self) -> Vec<String> {
+        self.state.board.known().keys().map(ToString::to_string).collect()
+    }
+
+    /// The dependency of this name. One that the policy does not name gets a 30 s timeout and nothing else.
+    ///
+    /// All handles to a name share one breaker, budget and bulkhead. Getting one takes a lock, so keep it.
+    pub fn dependency(&self, name: &str) -> Dependency {
+        Dependency::new(self.state.lanes.get(name))
+    }
+
+    /// A layer that puts the service's requests under the policy's `inbound` block.
+    pub fn inbound_layer(&self) -> InboundLayer {
+        InboundLayer::new(self.state.entrance.clone())
     }
 
     /// Where the values in force came from.

@@ -133,8 +133,10 @@ impl Link {
             match event.event.as_deref() {
                 Some(SNAPSHOT_EVENT) => self.take(&data, signals, disk).await,
                 Some(HEARTBEAT_EVENT) => {
-                    let within = serde_json::from_str(&data).map_or(0, |beat: Heartbeat| beat.ack_within_ms);
-                    signals.spread.set(BEAT.min(Duration::from_millis(within)));
+                    if let Ok(Heartbeat { ack_within_ms, now }) = serde_json::from_str(&data) {
+                        signals.spread.set(BEAT.min(Duration::from_millis(ack_within_ms)));
+                        self.state.hear_beat(now);
+                    }
                 }
                 _ => {}
             }

@@ -3,11 +3,14 @@
 //! The policy and each override are judged apart: a bad one leaves its last good version running and blocks
 //! nothing else. A snapshot that would go back in history is rejected whole.
 
+use std::sync::Arc;
+
 use fusebox_shared::{
     Name, Time,
+    call::Priority,
+    lever::{Lever, Position},
     policy::Policy,
     protocol::{Ack, FORMAT, Rejection, Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
-    switch::Position,
     text::clipped,
 };
 use serde::Deserialize;
@@ -20,9 +23,22 @@ pub struct Running {
     service: Name,
     revision: Option<(Revision, Time)>,
     policy: Option<SnapshotPolicy>,
+    /// The same, with its defaults filled in.
+    pub rules: Option<Arc<Policy>>,
     /// Fields of the policy that this release does not know.
     ignored: Vec<String>,
-    overrides: Vec<SnapshotOverride>,
+    pub overrides: Vec<SnapshotOverride>,
+}
+
+fn readable(value: &Value) -> Result<SnapshotOverride, String> {
+    let held = SnapshotOverride::deserialize(value).map_err(|error| error.to_string())?;
+    match held.kind.lever() {
+        Lever::Priority => held.target.parse::<Priority>().map(|_| held),
+        _ if held.kind.is_permissive() && held.until.is_none() => {
+            Err("it is permissive and has no end".into())
+        }
+        _ => Ok(held),
+    }
 }
 
 impl Running {
@@ -32,6 +48,7 @@ impl Running {
             service,
             revision: None,
             policy: None,
+            rules: None,
             ignored: Vec::new(),
             overrides: Vec::new(),
         }
@@ -71,10 +88,9 @@ impl Running {
 
     fn take_policy(&mut self, offered: &Value) -> Result<(), String> {
         let offered = Option::<SnapshotPolicy>::deserialize(offered).map_err(|error| error.to_string())?;
-        self.ignored = match &offered {
-            Some(policy) => Policy::from_document(&policy.document)?.1,
-            None => Vec::new(),
-        };
+        let read = offered.as_ref().map(|policy| Policy::from_document(&policy.document)).transpose()?;
+        (self.rules, self.ignored) =
+            read.map(|(rules, ignored)| (Some(Arc::new(rules)), ignored)).unwrap_or_default();
         self.policy = offered;
         Ok(())
     }
@@ -85,12 +101,12 @@ impl Running {
         };
         let (mut taken, mut rejected) = (Vec::new(), Vec::new());
         for value in offered {
-            let error = match SnapshotOverride::deserialize(value) {
+            let error = match readable(value) {
                 Ok(good) => {
                     taken.push(good);
                     continue;
                 }
-                Err(error) => clipped(&error.to_string(), 200),
+                Err(error) => clipped(&error, 200),
             };
             // One without an id could be any of those that are held, so none of them is let go.
             let Some(id) = value["id"].as_str() else { return vec![Rejection { id: None, reason: error }] };
@@ -104,12 +120,18 @@ impl Running {
     /// Where the overrides put each switch. None before the first snapshot.
     pub fn positions(&self) -> Option<Positions> {
         self.revision.as_ref()?;
-        let mut positions = Positions::new();
-        for held in &self.overrides {
+        let declared = self.rules.iter().flat_map(|rules| rules.switches.keys());
+        let mut positions: Positions = declared.map(|name| (name.clone(), Position::NORMAL)).collect();
+        for held in self.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch) {
             let strongest = positions.entry(held.target.clone()).or_insert(Position::NORMAL);
             *strongest = Position::engaged(held.kind, held.percent).max(*strongest);
         }
         Some(positions)
+    }
+
+    /// After a restart nothing says how long these have left.
+    pub fn drop_permissive(&mut self) {
+        self.overrides.retain(|held| !held.kind.is_permissive());
     }
 
     pub fn policy_version(&self) -> Option<u64> {

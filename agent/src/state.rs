@@ -1,28 +1,32 @@
-//! What one agent knows: its snapshot, its emergency file and its warnings, and the board that they set.
+//! What one agent knows: its snapshot, its emergency file and its warnings, and what they govern.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Instant,
-};
+use std::collections::BTreeMap;
 
 use fusebox_shared::{
-    Name,
+    Name, Time,
+    call::Tick,
     protocol::{Ack, Origin, Rejection, Snapshot, Status},
     text::clipped,
 };
 
+use parking_lot::{Mutex, MutexGuard};
+
 use crate::{
     board::{Board, Positions},
+    clock::Clock,
+    inbound::Entrance,
+    lanes::{Lanes, Rules},
     running::Running,
 };
 
 pub struct State {
     pub board: Board,
+    pub lanes: Lanes,
+    pub entrance: Entrance,
     pub boot: Name,
-    started: Instant,
+    clock: Clock,
     defaults: Positions,
-    /// Never taken by a check.
+    /// Never taken by a check or a call.
     known: Mutex<Known>,
 }
 
@@ -33,6 +37,8 @@ struct Known {
     emergency: Positions,
     warnings: BTreeMap<Topic, String>,
     sequence: u64,
+    /// The server's clock at its last heartbeat, and ours.
+    beat: Option<(Time, Tick)>,
 }
 
 /// Each has one warning at most, which stands until the cause has gone.
@@ -50,18 +56,40 @@ impl State {
         let board = Board::default();
         board.set(defaults.clone());
         let (emergency, warnings) = Default::default();
-        let known = Known { running, origin: Origin::Defaults, ack: None, emergency, warnings, sequence: 0 };
-        Self { board, boot, started: Instant::now(), defaults, known: Mutex::new(known) }
+        let known = Known {
+            running,
+            origin: Origin::Defaults,
+            ack: None,
+            emergency,
+            warnings,
+            sequence: 0,
+            beat: None,
+        };
+        let clock = Clock::start();
+        let (lanes, entrance) = (Lanes::new(clock), Entrance::new(clock));
+        Self { board, lanes, entrance, boot, clock, defaults, known: Mutex::new(known) }
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 
     fn set_board(&self, known: &Known) {
         let mut positions = known.running.positions().unwrap_or_else(|| self.defaults.clone());
         positions.extend(known.emergency.clone());
         self.board.set(positions);
+    }
+
+    fn enforce(&self, known: &Known) {
+        self.set_board(known);
+        let ours = |time: Time| known.beat.map_or(Tick::START, |(theirs, ours)| ours + time.since(theirs));
+        let rules = Rules::new(known.running.rules.clone(), &known.running.overrides, ours);
+        self.entrance.adopt(&rules);
+        self.lanes.adopt(rules);
+    }
+
+    pub fn hear_beat(&self, server_time: Time) {
+        self.known().beat = Some((server_time, self.clock.now()));
     }
 
     pub fn origin(&self) -> Origin {
@@ -78,7 +106,8 @@ impl State {
             tracing::warn!(%origin, why, "part of the snapshot is passed over");
         }
         known.origin = origin;
-        self.set_board(&known);
+        known.running.drop_permissive();
+        self.enforce(&known);
         Ok(())
     }
 
@@ -88,7 +117,7 @@ impl State {
         match known.running.take(snapshot) {
             Ok(ack) => {
                 known.origin = Origin::Server;
-                self.set_board(&known);
+                self.enforce(&known);
                 (ack, known.running.snapshot())
             }
             Err(reason) => {
@@ -140,12 +169,14 @@ impl State {
         Status {
             boot: self.boot.clone(),
             sequence: known.sequence,
-            uptime_ms: self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
+            uptime_ms: self.clock.now().since(Tick::START).as_millis().try_into().unwrap_or(u64::MAX),
             agent_version: env!("CARGO_PKG_VERSION").into(),
             origin: known.origin,
             policy_version: known.running.policy_version(),
             ack: known.ack.clone(),
             switches,
+            dependencies: self.lanes.status(),
+            inbound: self.entrance.status(),
             emergency: known.emergency.clone(),
             warnings: known
                 .warnings
@@ -153,6 +184,7 @@ impl State {
                 .cloned()
                 .chain(known.running.warning())
                 .chain(about_names)
+                .chain(self.lanes.warning())
                 .collect(),
         }
     }

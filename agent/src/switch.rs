@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use fusebox_shared::switch::{self, Percent, Position, SwitchKind};
+use fusebox_shared::{
+    lever::{Position, Stance},
+    switch::Percent,
+};
 
-use crate::board::Board;
+use crate::{board::Board, scope};
 
 /// A brownout or a kill switch. Checks take no lock and do no I/O.
 #[derive(Clone, Copy)]
@@ -33,22 +36,40 @@ impl<'a> Switch<'a> {
     /// Whether the feature may run for this call. A partial brownout chooses calls at random.
     #[must_use]
     pub fn allows(self) -> bool {
-        self.board.check(self.name, None)
+        self.check(None)
     }
 
     /// Whether the feature may run for this user, basket or other key. A partial brownout chooses the same keys
     /// on every instance, and lowering its share never degrades a key that was normal.
     #[must_use]
     pub fn allows_for(self, key: impl AsRef<[u8]>) -> bool {
-        self.board.check(self.name, Some(key.as_ref()))
+        self.check(Some(key.as_ref()))
+    }
+
+    fn check(self, key: Option<&[u8]>) -> bool {
+        let allowed = self.board.check(self.name, key);
+        if !allowed {
+            scope::mark_degraded();
+        }
+        allowed
+    }
+
+    /// The share of traffic, from 0 to 100, for which the feature may not run. This is not counted as a check.
+    pub fn percent(self) -> u8 {
+        self.board.position(self.name).percent
+    }
+
+    /// Whether the policy, an override, the emergency file or a default in code names this switch.
+    pub fn is_known(self) -> bool {
+        self.board.known().contains_key(self.name)
     }
 
     /// Where the switch stands, for a banner or a log line. This is not counted as a check.
     pub fn state(self) -> SwitchState {
         match self.board.position(self.name).state {
-            switch::SwitchState::Normal => SwitchState::Normal,
-            switch::SwitchState::Degraded => SwitchState::Degraded,
-            switch::SwitchState::Killed => SwitchState::Killed,
+            Stance::Degraded => SwitchState::Degraded,
+            Stance::Killed => SwitchState::Killed,
+            _ => SwitchState::Normal,
         }
     }
 }
@@ -57,7 +78,7 @@ impl SwitchState {
     pub(crate) fn for_all_traffic(self) -> Position {
         match self {
             Self::Normal => Position::NORMAL,
-            Self::Degraded => Position::engaged(SwitchKind::Brownout, Percent::ALL),
+            Self::Degraded => Position::degraded(Percent::ALL),
             Self::Killed => Position::KILLED,
         }
     }

@@ -1,4 +1,4 @@
-//! The `fusebox` binary: the control plane, its command line and the demo.
+//! The `fusebox` binary: the control plane, its command line, the sidecar and the demo.
 
 mod access;
 mod app;
@@ -15,10 +15,14 @@ mod policies;
 mod secret;
 mod serve;
 mod services;
+mod sidecar;
 mod store;
 mod upkeep;
 
-#[tokio::main]
-async fn main() -> std::process::ExitCode {
-    cli::run().await
+/// The system's allocator took a seventh of the sidecar's time outside the kernel.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
 }

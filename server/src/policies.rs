@@ -6,6 +6,7 @@ use axum::extract::State;
 use fusebox_shared::{
     Name,
     api::{Action, Applied, AppliedPolicy, Apply, Page, Subject, Version, VersionSummary},
+    lever::Lever,
     policy::{self, Written},
 };
 use serde_json::json;
@@ -98,10 +99,10 @@ async fn apply_one(
 }
 
 fn keeps_engaged_switches(current: &Current, written: &Written) -> Result<()> {
-    for held in &current.overrides {
+    for held in current.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch) {
         let harm = match written.policy.switches.get(&held.target) {
             None if current.declared(&held.target).is_some() => "drops",
-            Some(switch) if switch.kind != held.kind => "changes the kind of",
+            Some(switch) if held.kind != switch.kind.into() => "changes the kind of",
             _ => continue,
         };
         let (service, switch, owner) = (&held.service, &held.target, &held.source.name);

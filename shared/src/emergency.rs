@@ -12,8 +12,9 @@ use std::collections::BTreeMap;
 use crate::{
     Name,
     document::{self, Diagnostic, Field, Unknown},
+    lever::{Position, Stance},
     limits::SWITCHES,
-    switch::{Percent, Position, SwitchKind, SwitchState},
+    switch::Percent,
     text::quoted,
 };
 
@@ -37,11 +38,11 @@ pub fn parse(file: &str, text: &str) -> Result<BTreeMap<Name, Position>, Vec<Dia
 
 fn position(text: &str) -> Result<Position, String> {
     match text.parse() {
-        Ok(SwitchState::Normal) => Ok(Position::NORMAL),
-        Ok(SwitchState::Degraded) => Ok(Position::engaged(SwitchKind::Brownout, Percent::ALL)),
-        Ok(SwitchState::Killed) => Ok(Position::KILLED),
-        Err(_) if text.ends_with('%') => Ok(Position::engaged(SwitchKind::Brownout, text.parse()?)),
-        Err(_) => Err(format!(
+        Ok(Stance::Normal) => Ok(Position::NORMAL),
+        Ok(Stance::Degraded) => Ok(Position::degraded(Percent::ALL)),
+        Ok(Stance::Killed) => Ok(Position::KILLED),
+        _ if text.ends_with('%') => Ok(Position::degraded(text.parse()?)),
+        _ => Err(format!(
             "{} is not a state: write normal, degraded, killed or a share like 25%",
             quoted(text)
         )),

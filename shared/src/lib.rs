@@ -6,8 +6,10 @@
 mod macros;
 
 pub mod api;
+pub mod call;
 pub mod document;
 pub mod emergency;
+pub mod lever;
 pub mod limits;
 pub mod name;
 pub mod policy;

@@ -14,10 +14,15 @@ pub const POLICY_BYTES: usize = MIB;
 pub const APPLY_BYTES: usize = 8 * MIB;
 pub const DEPENDENCIES: usize = 500;
 pub const SWITCHES: usize = 500;
+pub const SLOS: usize = 100;
 
 pub const REPORT_BYTES: usize = MIB;
 /// Switches that one agent counts: every declared one, and as many undeclared.
 pub const REPORTED_SWITCHES: usize = 2 * SWITCHES;
+/// Dependencies that one agent reports without the policy naming them.
+pub const UNDECLARED_DEPENDENCIES: usize = 100;
+/// The buckets of one agent's inbound rate limit. The least recently used go first.
+pub const RATE_KEYS: usize = 10_000;
 /// A snapshot as sent or stored. A policy grows when it is written as JSON.
 pub const SNAPSHOT_BYTES: usize = 8 * MIB;
 

@@ -16,6 +16,10 @@ impl Name {
         Self("production".into())
     }
 
+    pub(crate) fn literal(name: &'static str) -> Self {
+        Self(name.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

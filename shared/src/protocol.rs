@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::{
     Name, Time,
-    switch::{Percent, Position, SwitchKind},
+    call::{BreakerState, Priority},
+    lever::{OverrideKind, Position},
+    switch::Percent,
 };
 
 /// How often the server sends a heartbeat, and an agent a report.
@@ -55,10 +57,13 @@ wire! {
 
     pub struct SnapshotOverride {
         pub id: String,
-        pub kind: SwitchKind,
-        /// The switch.
+        pub kind: OverrideKind,
+        /// The switch, the dependency or the priority.
         pub target: Name,
         pub percent: Percent,
+        /// When a permissive override ends, by the server's clock. Others hold until the server ends them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub until: Option<Time>,
     }
 
     /// Opens every stream, and repeats every 5 s.
@@ -66,6 +71,8 @@ wire! {
         /// Acknowledge a snapshot at a random moment within this time.
         #[serde(default)]
         pub ack_within_ms: u64,
+        /// The server's clock.
+        pub now: Time,
     }
 
     /// An agent's state: the body of both an acknowledgement and a report.
@@ -85,6 +92,11 @@ wire! {
         /// Every switch that the service has checked.
         #[serde(default)]
         pub switches: BTreeMap<Name, SwitchCounts>,
+        /// Every dependency that the service has asked for.
+        #[serde(default)]
+        pub dependencies: BTreeMap<Name, DependencyStatus>,
+        /// Null if the agent does not admit the service's requests.
+        pub inbound: Option<InboundStatus>,
         /// What the emergency file sets.
         #[serde(default)]
         pub emergency: BTreeMap<Name, Position>,
@@ -116,8 +128,57 @@ wire! {
         pub degraded: u64,
     }
 
+    pub struct DependencyStatus {
+        /// What it has measured, whatever the overrides say. Null if the policy has no breaker.
+        pub breaker: Option<BreakerState>,
+        /// Why the breaker last changed its state.
+        pub why: Option<String>,
+        /// The parts of a policy that need the service's help, and get it: `keyed`, `connect_timeout`, `fallback`
+        /// and `last_good`.
+        #[serde(default)]
+        pub abilities: Vec<String>,
+        /// Totals since the boot. Zeros are left out.
+        #[serde(default)]
+        pub counts: BTreeMap<String, u64>,
+    }
+
+    /// Totals since the boot.
+    pub struct InboundStatus {
+        /// Whether the service gives its requests rate-limit keys.
+        pub keyed: bool,
+        /// Requests as `full`, `degraded`, `failed` or `shed`.
+        pub served: BTreeMap<String, u64>,
+        /// Requests, and those that were refused.
+        pub shed: BTreeMap<Priority, Share>,
+        /// Requests, and those that were bad.
+        pub slos: BTreeMap<Name, Share>,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct Share {
+        pub all: u64,
+        pub part: u64,
+    }
+
     pub struct SignOff {
         pub boot: Name,
+    }
+}
+
+impl Share {
+    pub fn count(&mut self, in_part: bool) {
+        self.all += 1;
+        self.part += u64::from(in_part);
+    }
+}
+
+words! {
+    /// A part of a dependency's policy that works only if the code that makes the call provides for it.
+    pub enum Ability {
+        Keyed = "keyed",
+        ConnectTimeout = "connect_timeout",
+        Fallback = "fallback",
+        LastGood = "last_good",
     }
 }
 

@@ -1,6 +1,6 @@
 //! Switches, and which keys a brownout degrades.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -15,28 +15,11 @@ words! {
     }
 }
 
-words! {
-    /// Weakest first.
-    pub enum SwitchState {
-        Normal = "normal",
-        Degraded = "degraded",
-        Killed = "killed",
-    }
-}
-
 wire! {
     /// The share of traffic that an override degrades: 1 to 100.
     #[derive(Copy, Eq, PartialOrd, Ord)]
     #[serde(try_from = "u64")]
     pub struct Percent(u8);
-
-    /// Where a switch stands. Of two positions the greater is the stronger.
-    #[derive(Copy, Eq, PartialOrd, Ord)]
-    pub struct Position {
-        pub state: SwitchState,
-        /// The share of traffic on the degraded path.
-        pub percent: u8,
-    }
 }
 
 impl Percent {
@@ -64,28 +47,6 @@ impl FromStr for Percent {
     fn from_str(text: &str) -> Result<Self, String> {
         let number = text.trim().trim_end_matches('%').trim_end().parse::<u64>();
         number.map_err(|_| format!("{} is not a whole percentage, such as 25%", quoted(text)))?.try_into()
-    }
-}
-
-impl Position {
-    pub const NORMAL: Self = Self { state: SwitchState::Normal, percent: 0 };
-    pub const KILLED: Self = Self { state: SwitchState::Killed, percent: 100 };
-
-    pub fn engaged(kind: SwitchKind, percent: Percent) -> Self {
-        match kind {
-            SwitchKind::Brownout => Self { state: SwitchState::Degraded, percent: percent.get() },
-            SwitchKind::Kill => Self::KILLED,
-        }
-    }
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.state {
-            SwitchState::Normal => f.write_str("NORMAL"),
-            SwitchState::Degraded => write!(f, "DEGRADED {}%", self.percent),
-            SwitchState::Killed => f.write_str("KILLED"),
-        }
     }
 }
 
@@ -126,12 +87,5 @@ mod tests {
         let keys = (0..10_000).map(|n| format!("user-{n}"));
         let both = keys.filter(|key| a.place(key.as_bytes()) < 50 && b.place(key.as_bytes()) < 50).count();
         assert!((2300..=2700).contains(&both), "{both}");
-    }
-
-    #[test]
-    fn a_kill_is_stronger_than_any_brownout() {
-        let quarter = Position::engaged(SwitchKind::Brownout, "25%".parse().unwrap());
-        let whole = Position::engaged(SwitchKind::Brownout, Percent::ALL);
-        assert!(Position::NORMAL < quarter && quarter < whole && whole < Position::KILLED);
     }
 }

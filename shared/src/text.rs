@@ -46,6 +46,11 @@ pub fn quoted(text: &str) -> String {
     format!("{:?}", clipped(text, 60))
 }
 
+/// The words of the innermost error, which are the ones that say what happened.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 /// The position of `text` among `words`, whatever its case.
 pub fn one_of(text: &str, words: &[&str]) -> Result<usize, String> {
     words

@@ -148,3 +148,61 @@ async fn the_demos_link_signs_in_and_its_panel_breaks_and_heals_a_service() {
     tab.press("Healthy payments").await;
     until(row, |row| row.as_ref().is_some_and(|row| row.contains("\t0%"))).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_breaker_is_forced_retries_are_stopped_and_a_priority_is_shed() {
+    let demo = Server::demo().await;
+    let tab = Tab::signed_in(Screen::Desk, &demo, "operator", CHECKOUT).await;
+    let engage = async |button, sentence, act, receipt| {
+        tab.press(button).await;
+        tab.sees("dialog .sentence", sentence).await;
+        tab.fill("Reason", "A test").await;
+        tab.press(act).await;
+        tab.sees("dialog", "Applied on 3 of 3 agents").await;
+        tab.sees("dialog", receipt).await;
+    };
+
+    let sentence =
+        "Refuse every call to recommendations for all of checkout in production, 3 instances, until";
+    engage(
+        "Force open for recommendations",
+        sentence,
+        "Force open recommendations breaker",
+        "(100%) were refused",
+    )
+    .await;
+    assert_eq!(calls_to_recommendations(&demo).await, 0);
+    tab.press("Done").await;
+    tab.sees("[aria-label=Dependencies]", "recommendations breaker FORCED OPEN").await;
+    tab.press("Release operator's override on recommendations breaker of checkout").await;
+    tab.press("Release recommendations breaker").await;
+    tab.sees("dialog", "(0%) were refused").await;
+    tab.press("Done").await;
+
+    engage(
+        "Stop retries for pricing",
+        "Stop retries and hedges to pricing",
+        "Stop pricing retries",
+        "(0%) were retries",
+    )
+    .await;
+    tab.press("Done").await;
+    engage(
+        "Force closed for payments",
+        "Let calls to payments past its breaker",
+        "Force closed payments breaker",
+        "FORCED CLOSED",
+    )
+    .await;
+    tab.press("Done").await;
+    engage(
+        "Shed from p1",
+        "Refuse requests of priorities p1 to p3",
+        "Shed priorities p1 to p3",
+        "(100%) were shed",
+    )
+    .await;
+    tab.press("Undo").await;
+    tab.sees("dialog", "(0%) were shed").await;
+}

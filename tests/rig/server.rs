@@ -8,7 +8,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Api, Database, PATIENCE, Proxy, SHOP};
+use super::{Api, Database, PATIENCE, Proxy, SHOP, until};
 
 const ADMIN_TOKEN: &str = "a-token-for-tests-that-is-long-enough";
 
@@ -32,13 +32,13 @@ pub async fn run(command: &mut Command) -> Ran {
     Ran { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
 }
 
-struct Process {
+pub(super) struct Process {
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
 }
 
 impl Process {
-    fn spawn(command: &mut Command) -> Self {
+    pub(super) fn spawn(command: &mut Command) -> Self {
         let command = command.args(["--listen", "127.0.0.1:0"]).env("FUSEBOX_LOG", "error");
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
@@ -51,7 +51,7 @@ impl Process {
     }
 
     /// What follows `label` on the next line that has it.
-    async fn printed(&mut self, label: &str) -> String {
+    pub(super) async fn printed(&mut self, label: &str) -> String {
         loop {
             let line = timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap();
             if let Some((_, rest)) = line.expect("the server stopped").split_once(label) {
@@ -88,6 +88,20 @@ impl Server {
         let server = Self::start().await;
         server.admin.apply(SHOP).await.ok();
         server
+    }
+
+    /// With a policy for `checkout` of these blocks.
+    pub async fn with_policy(blocks: &str) -> Self {
+        let server = Self::start().await;
+        server.push(blocks).await;
+        server
+    }
+
+    /// Returns when every agent has the new version.
+    pub async fn push(&self, blocks: &str) {
+        self.admin.apply(&format!("service: checkout\n{blocks}")).await.ok();
+        let agents = async || self.admin.checkout().await.summary.agents;
+        until(agents, |agents| agents.current == agents.total).await;
     }
 
     pub async fn demo() -> Self {

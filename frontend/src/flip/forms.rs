@@ -1,8 +1,8 @@
 //! The three confirmations: engage, change and release.
 
 use fusebox_shared::{
-    api::{AtExpiry, Override, Switch, strongest},
-    switch::SwitchKind,
+    api::{AtExpiry, Override, strongest},
+    lever::OverrideKind,
     text::Reason,
 };
 use leptos::prelude::*;
@@ -17,6 +17,8 @@ use crate::{
 const SHARES: &[&str] = &["10%", "25%", "50%", "100%"];
 const DURATIONS: &[&str] = &["15m", "1h", "4h", "24h"];
 const REASONS: &[&str] = &["Dependency is slow", "Dependency is failing", "Shedding load", "Bad release"];
+
+const PERMISSIVE_REASONS: &[&str] = &["Dependency is back", "Opened wrongly"];
 
 /// The fields that say how far and for how long.
 #[derive(Clone, Copy)]
@@ -39,12 +41,15 @@ impl TermFields {
         Typed { share: self.share.get(), lasts: self.lasts.get(), at_expiry: self.at_expiry.get() }
     }
 
-    fn view(self, kind: SwitchKind, lasts_label: &'static str) -> impl IntoView {
+    fn view(self, kind: OverrideKind, lasts_label: &'static str) -> impl IntoView {
         let endings =
             [(AtExpiry::Release, "Release it"), (AtExpiry::Hold, "Hold it, and show it as overdue")];
-        let endings = endings.map(|(ending, words)| (ending.to_string(), words.to_owned())).to_vec();
+        let possible =
+            endings.into_iter().filter(|(ending, _)| *ending == AtExpiry::Release || !kind.is_permissive());
+        let endings: Vec<_> =
+            possible.map(|(ending, words)| (ending.to_string(), words.to_owned())).collect();
         view! {
-            {(kind == SwitchKind::Brownout).then(|| view! { <Presets label="Share" value=self.share presets=SHARES /> })}
+            {(kind == OverrideKind::Brownout).then(|| view! { <Presets label="Share" value=self.share presets=SHARES /> })}
             <Presets label=lasts_label value=self.lasts presets=DURATIONS placeholder="90m" />
             <Select
                 label="When the time is up"
@@ -60,10 +65,14 @@ fn sentence(words: impl Fn() -> Result<String, String> + Send + 'static) -> impl
     view! { <p class="sentence" aria-live="polite">{move || words().unwrap_or_else(|why| why)}</p> }
 }
 
-pub fn engage(target: Target, switch: Switch, agents: u32) -> AnyView {
+pub fn engage(target: Target, users_lose: Option<String>, warnings: Vec<String>, agents: u32) -> AnyView {
     let (live, kind, reason) = (Live::here(), target.kind, RwSignal::new(String::new()));
-    let fields = TermFields::new("100%".into(), "1h", AtExpiry::default_for(kind));
-    let act = format!("{} {}", plan::verb(kind), target.switch);
+    let fields = TermFields::new(
+        "100%".into(),
+        if kind.is_permissive() { "15m" } else { "1h" },
+        AtExpiry::default_for(kind),
+    );
+    let act = target.act();
     let target = StoredValue::new(target);
     let words = move || {
         let (terms, now) = (fields.typed().terms()?, live.now());
@@ -74,13 +83,14 @@ pub fn engage(target: Target, switch: Switch, agents: u32) -> AnyView {
         let reason: Reason = plan::optional(&reason.get()).ok_or("Pick a reason, or type one.")?.parse()?;
         Ok(target.read_value().engage(fields.typed().terms()?, &reason))
     };
-    let class = if kind == SwitchKind::Kill { "danger" } else { "primary" };
+    let class =
+        if matches!(kind, OverrideKind::Kill | OverrideKind::ForceClosed) { "danger" } else { "primary" };
     view! {
         <FlipDialog title=act.clone() act class write>
             {sentence(words)}
-            {switch.users_lose.clone().map(|loss| view! { <p><span class="dim">"Users lose: "</span>{loss}</p> })}
-            {switch.warnings().into_iter().map(|words| view! { <p class="notice tone-degraded">{words}</p> }).collect_view()}
-            <Presets label="Reason" value=reason presets=REASONS placeholder="Or say it in your own words" wide=true />
+            {users_lose.clone().map(|loss| view! { <p><span class="dim">"Users lose: "</span>{loss}</p> })}
+            {warnings.clone().into_iter().map(|words| view! { <p class="notice tone-degraded">{words}</p> }).collect_view()}
+            <Presets label="Reason" value=reason presets=if kind.is_permissive() { PERMISSIVE_REASONS } else { REASONS } placeholder="Or say it in your own words" wide=true />
             {fields.view(kind, "For")}
         </FlipDialog>
     }
@@ -90,7 +100,7 @@ pub fn engage(target: Target, switch: Switch, agents: u32) -> AnyView {
 pub fn change(held: Override) -> AnyView {
     let (live, kind, reason) = (Live::here(), held.kind, RwSignal::new(String::new()));
     let fields = TermFields::new(format!("{}%", held.percent.get()), "", held.at_expiry);
-    let title = format!("Extend or change {}", held.target);
+    let title = format!("Extend or change {}", held.control());
     let held = StoredValue::new(held);
     let words = move || {
         let (amendment, now, held) = (fields.typed().amendment()?, live.now(), held.read_value());
@@ -107,11 +117,11 @@ pub fn change(held: Override) -> AnyView {
     .into_any()
 }
 
-/// Ends `ending`, which is one of the switch's overrides or all of them, and leaves `staying`.
+/// Ends `ending`, which is one of the control's overrides or all of them, and leaves `staying`.
 pub fn release(target: Target, ending: Vec<Override>, staying: &[Override], agents: u32) -> AnyView {
     let reason = RwSignal::new(String::new());
-    let act = format!("Release {}", target.switch);
-    let words = target.release_sentence(agents, strongest(staying, &target.switch));
+    let act = format!("Release {}", target.control());
+    let words = target.release_sentence(agents, strongest(staying, &target.control()));
     let owners: Vec<_> =
         ending.iter().map(|held| format!("Engaged by {}: “{}”", held.source.name, held.reason)).collect();
     let whole = staying.is_empty();

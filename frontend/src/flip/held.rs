@@ -7,7 +7,7 @@ use super::forms;
 use crate::{
     browser::{fleet::Fleet, live::Live},
     kit::{Act, Dialogs},
-    model::{links, plan::Target},
+    model::{links, plan::Target, tone::Tone},
 };
 
 #[component]
@@ -37,7 +37,7 @@ pub fn OverrideFacts(active: Memo<ActiveOverride>) -> impl IntoView {
 pub fn OverrideActions(active: Memo<ActiveOverride>) -> impl IntoView {
     let (dialogs, fleet) = (Dialogs::here(), Fleet::here());
     let about = active.with_untracked(|ActiveOverride { held, .. }| {
-        format!("{}'s override on {} of {}", held.source.name, held.target, held.service)
+        format!("{}'s override on {} of {}", held.source.name, held.control(), held.service)
     });
     let change = move || {
         let held = active.get().held;
@@ -46,7 +46,9 @@ pub fn OverrideActions(active: Memo<ActiveOverride>) -> impl IntoView {
     let release = move || {
         let ActiveOverride { held, agents, .. } = active.get();
         let all = fleet.overrides.value.get().into_iter().flatten().map(|active| active.held);
-        let beside = |other: &Override| other.id != held.id && Target::of(other) == Target::of(&held);
+        let beside = |other: &Override| {
+            other.id != held.id && other.service == held.service && other.is_on(&held.control())
+        };
         let staying: Vec<_> = all.filter(beside).collect();
         dialogs.open(move || forms::release(Target::of(&held), vec![held.clone()], &staying, agents));
     };
@@ -55,5 +57,18 @@ pub fn OverrideActions(active: Memo<ActiveOverride>) -> impl IntoView {
             <Act label="Change" about=about.clone() needs=Role::Operator press=change />
             <Act label="Release" about needs=Role::Operator press=release />
         </span>
+    }
+}
+
+/// On its service's page. It is `named` unless it stands under its control's name.
+#[component]
+pub fn HeldLine(active: Memo<ActiveOverride>, #[prop(optional)] named: bool) -> impl IntoView {
+    let name = if named { format!("{} ", active.get().held.control()) } else { String::new() };
+    view! {
+        <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
+            <strong class="subject">{move || format!("{name}{}", active.read().held.position())}</strong>
+            <OverrideFacts active />
+            <OverrideActions active />
+        </div>
     }
 }

@@ -40,7 +40,7 @@ fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
     let subject = match &receipt.subject {
         Subject::Service => "The service, with no policy".into_any(),
         Subject::Policy { version } => format!("Policy version {version}").into_any(),
-        Subject::Switch { name, position, .. } => (format!("{name} "), badge(*position)).into_any(),
+        Subject::Override { control, position, .. } => (format!("{control} "), badge(*position)).into_any(),
     };
     let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.name, receipt.revision)}</p> };
     let named = receipt.stragglers.iter().take(NAMED_STRAGGLERS).map(|straggler: &Straggler| {
@@ -57,14 +57,14 @@ fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
     ];
     match (&receipt.subject, receipt.traffic) {
         _ if receipt.superseded => steps.push(step(Tone::Human, "Replaced by a later change".into(), ())),
-        (Subject::Switch { .. }, Some(traffic)) => {
-            let tone = if traffic.evaluations == 0 { Tone::Unknown } else { Tone::Quiet };
+        (Subject::Override { control, .. }, Some(traffic)) => {
+            let tone = if traffic.total == 0 { Tone::Unknown } else { Tone::Quiet };
             let from =
                 view! { <p class="dim">{format!("As reported by {}", count(traffic.agents, "agent"))}</p> };
-            steps.push(step(tone, traffic.sentence(), from));
+            steps.push(step(tone, traffic.sentence(control.lever), from));
         }
-        (Subject::Switch { .. }, None) => {
-            steps.push(step(Tone::Unknown, "No checks reported yet".into(), ()))
+        (Subject::Override { .. }, None) => {
+            steps.push(step(Tone::Unknown, "No traffic reported yet".into(), ()))
         }
         _ => {}
     }

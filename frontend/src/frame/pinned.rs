@@ -1,6 +1,6 @@
 //! The environment's overrides, pinned above every page.
 
-use fusebox_shared::{api::ActiveOverride, switch::Position};
+use fusebox_shared::{api::ActiveOverride, lever::Position};
 use leptos::prelude::*;
 
 use crate::{
@@ -55,7 +55,7 @@ fn line(active: Memo<ActiveOverride>) -> AnyView {
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
             <span class="subject">
-                <a href=links::service(&held.environment, &held.service)>{format!("{} / {}", held.service, held.target)}</a>
+                <a href=links::service(&held.environment, &held.service)>{format!("{} / {}", held.service, held.control())}</a>
                 <Badge look=part(active, |active| active.held.position().into()) />
             </span>
             <OverrideFacts active />

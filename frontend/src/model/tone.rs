@@ -2,7 +2,7 @@
 
 use fusebox_shared::{
     api::{Fault, InstanceState, Override, ReceiptState, ServiceState, StragglerState},
-    switch::{Position, SwitchState},
+    lever::{Position, Stance},
 };
 
 /// `style/kit.css` gives each its colour and its shape.
@@ -47,6 +47,7 @@ impl From<ServiceState> for Look {
             ServiceState::Killed => Tone::Failing.saying("Killed"),
             ServiceState::Rejecting => Tone::Failing.saying("Rejecting"),
             ServiceState::Degraded => Tone::Degraded.saying("Degraded"),
+            ServiceState::Overridden => Tone::Human.saying("Overridden"),
             ServiceState::Emergency => Tone::Human.saying("Emergency file"),
             ServiceState::Stale => Tone::Unknown.saying("Stale"),
             ServiceState::NoAgents => Tone::Unknown.saying("No agents"),
@@ -70,9 +71,10 @@ impl From<InstanceState> for Look {
 impl From<Position> for Look {
     fn from(position: Position) -> Self {
         let tone = match position.state {
-            SwitchState::Normal => Tone::Quiet,
-            SwitchState::Degraded => Tone::Degraded,
-            SwitchState::Killed => Tone::Failing,
+            Stance::Normal => Tone::Quiet,
+            Stance::Degraded => Tone::Degraded,
+            Stance::Killed => Tone::Failing,
+            Stance::ForcedClosed | Stance::ForcedOpen | Stance::Stopped | Stance::Shed => Tone::Human,
         };
         tone.saying(position.to_string())
     }

@@ -50,8 +50,13 @@ pub fn Overview() -> impl IntoView {
 }
 
 fn matches(service: &ServiceSummary, typed: &str) -> bool {
-    let mut texts =
-        service.engaged.keys().chain([&service.name]).map(Name::as_str).chain(service.owner.as_deref());
+    let mut texts = service
+        .engaged
+        .iter()
+        .map(|it| &it.control.name)
+        .chain([&service.name])
+        .map(Name::as_str)
+        .chain(service.owner.as_deref());
     texts.any(|text| text.to_lowercase().contains(typed))
 }
 
@@ -91,7 +96,7 @@ fn row(environment: &Name, service: Memo<ServiceSummary>) -> AnyView {
     let name = service.get().name;
     let engaged = move || {
         let engaged = service.get().engaged.into_iter();
-        engaged.map(|(switch, position)| format!("{switch} {position}")).collect::<Vec<_>>().join(", ")
+        engaged.map(|it| format!("{} {}", it.control, it.position)).collect::<Vec<_>>().join(", ")
     };
     let policy = move || service.read().policy_version.map_or("none".into(), |version| format!("v{version}"));
     view! {

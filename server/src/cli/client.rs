@@ -1,11 +1,13 @@
 //! Calls the API.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use clap::Args;
+use fusebox_agent::{Agent, Builder};
 use fusebox_shared::{
     Name,
     api::{Page, Problem},
+    text::root_cause,
 };
 use reqwest::{Method, RequestBuilder, Url};
 use serde::{Serialize, de::DeserializeOwned};
@@ -30,6 +32,15 @@ pub struct Connection {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
+}
+
+impl Connection {
+    /// An agent that reaches the same server.
+    pub fn agent(self, service: &Name) -> Builder {
+        let environment = Some(self.env.trim()).filter(|env| !env.is_empty()).unwrap_or("production");
+        let agent = Agent::builder(service.as_str()).url(self.url).environment(environment);
+        self.token.into_iter().fold(agent, Builder::token)
+    }
 }
 
 pub struct Client {
@@ -143,8 +154,4 @@ impl Client {
             }
         }
     }
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

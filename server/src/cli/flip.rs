@@ -1,9 +1,10 @@
-//! `fusebox engage`, `change` and `release`.
+//! `fusebox engage`, `change` and `release`, and what the other overrides' commands share with them.
 
-use clap::{ArgGroup, Args};
+use clap::Args;
 use fusebox_shared::{
     Name,
-    api::{self, AtExpiry, ChangeOverride, Flip, ReleaseSwitch, Service},
+    api::{self, AtExpiry, ChangeOverride, Flip, ReleaseAll, Service},
+    lever::{Control, Lever, OverrideKind},
     switch::Percent,
     text::Reason,
     time::{Lifetime, spoken},
@@ -14,44 +15,44 @@ use super::{Client, Failure, Outcome, output, wait::Wait};
 use crate::http::Error;
 
 #[derive(Args)]
-struct Target {
+pub struct OnSwitch<T: Args> {
     service: Name,
     switch: Name,
+    #[command(flatten)]
+    pub how: T,
     #[command(flatten)]
     wait: Wait,
 }
 
 #[derive(Args)]
-pub struct Engage {
+pub struct WithShare<T: Args> {
     #[command(flatten)]
-    target: Target,
+    pub rest: T,
+    /// The share of traffic that a brownout degrades; it is engaged at 100 unless this says otherwise
+    #[arg(long)]
+    pub percent: Option<Percent>,
+}
+
+#[derive(Args)]
+pub struct Terms {
     /// How long, such as 30m or 2h
     #[arg(long = "for", value_name = "DURATION")]
     lasts: Lifetime,
     /// Why, for the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Reason,
-    /// The share of traffic that a brownout degrades [default: 100]
-    #[arg(long)]
-    percent: Option<Percent>,
-    /// What happens when the time is up [default: hold for a kill switch, release for a brownout]
+    /// What happens when the time is up [default: hold for a kill switch, release for the rest]
     #[arg(long, value_name = "release|hold")]
     at_expiry: Option<AtExpiry>,
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("what").required(true).multiple(true))]
-pub struct Change {
-    #[command(flatten)]
-    target: Target,
+pub struct Amendment {
     /// How long it runs, counted from now
-    #[arg(long = "for", value_name = "DURATION", group = "what")]
+    #[arg(long = "for", value_name = "DURATION")]
     lasts: Option<Lifetime>,
-    /// The share of traffic that a brownout degrades
-    #[arg(long, group = "what")]
-    percent: Option<Percent>,
     /// What happens when the time is up
-    #[arg(long, value_name = "release|hold", group = "what")]
+    #[arg(long, value_name = "release|hold")]
     at_expiry: Option<AtExpiry>,
     /// The owner or the id of the override to change, if there are several
     #[arg(long, value_name = "NAME")]
@@ -63,32 +64,59 @@ pub struct Change {
 
 #[derive(Args)]
 pub struct Release {
-    #[command(flatten)]
-    target: Target,
     /// Why, for the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Option<Reason>,
 }
 
-impl Engage {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let Self { target, lasts, reason, percent, at_expiry } = self;
-        let body = api::Engage { percent, lasts, at_expiry, reason };
-        target.show(client, client.write(Method::POST, &target.path(client, "engage"), &body).await?).await
+pub struct Target<'a> {
+    pub service: &'a Name,
+    pub control: Control,
+    pub wait: &'a Wait,
+}
+
+impl<T: Args> OnSwitch<T> {
+    pub fn target(&self) -> Target<'_> {
+        Target { service: &self.service, control: Lever::Switch.on(&self.switch), wait: &self.wait }
     }
 }
 
-impl Change {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let Self { target, lasts, percent, at_expiry, owner, reason } = self;
-        let Service { switches, .. } = client.get(&client.in_service(&target.service, "")).await?;
-        let Some(switch) = switches.iter().find(|switch| switch.name == target.switch) else {
-            let known = switches.iter().map(|switch| switch.name.as_str());
-            return Err(Failure::Refused(
-                Error::unknown("switch", &target.switch, &target.service, known).problem,
-            ));
+impl Target<'_> {
+    /// Either kind of switch has the same route, and the policy decides which it is.
+    pub async fn engage(
+        &self,
+        client: &Client,
+        kind: OverrideKind,
+        terms: &Terms,
+        percent: Option<Percent>,
+    ) -> Outcome {
+        let body = api::Engage {
+            percent,
+            lasts: terms.lasts,
+            at_expiry: terms.at_expiry,
+            reason: terms.reason.clone(),
         };
-        let all = || switch.overrides.iter().map(|active| &active.held);
+        let path = client.in_service(self.service, &kind.route(&self.control.name));
+        self.show(client, client.write(Method::POST, &path, &body).await?).await
+    }
+
+    pub async fn change(&self, client: &Client, amendment: &Amendment, percent: Option<Percent>) -> Outcome {
+        let (Amendment { lasts, at_expiry, owner, reason }, control) = (amendment, &self.control);
+        if (percent, *lasts, *at_expiry) == (None, None, None) {
+            return Err(Failure::Usage("say what to change, such as --for 1h".into()));
+        }
+        let service: Service = client.get(&client.in_service(self.service, "")).await?;
+        let (what, known): (_, Vec<_>) = match control.lever {
+            Lever::Switch => ("switch", service.switches.iter().map(|it| it.name.as_str()).collect()),
+            Lever::Breaker | Lever::Retries => {
+                ("dependency", service.dependencies.iter().map(|it| it.name.as_str()).collect())
+            }
+            Lever::Priority => ("priority", vec![control.name.as_str()]),
+        };
+        if !known.contains(&control.name.as_str()) {
+            return Err(Failure::Refused(Error::unknown(what, &control.name, self.service, known).problem));
+        }
+        let all = || service.overrides().map(|active| &active.held).filter(|held| held.is_on(control));
         let chosen: Vec<_> = all()
             .filter(|held| owner.as_ref().is_none_or(|owner| [&held.source.name, &held.id].contains(&owner)))
             .collect();
@@ -98,26 +126,25 @@ impl Change {
                 .collect::<Vec<_>>()
                 .join(", ");
             return Err(Failure::Failed(match owners.is_empty() {
-                true => format!("{} is not engaged: use fusebox engage", switch.name),
-                false => format!("{} has overrides from {owners}: choose one with --owner", switch.name),
+                true => format!("there is no override on {control} to change"),
+                false => format!("the overrides on {control} are from {owners}: choose one with --owner"),
             }));
         };
-        let path = client.in_service(&target.service, &format!("/overrides/{}", held.id));
-        let body = ChangeOverride { percent, lasts, at_expiry, reason, version: Some(held.version) };
-        target.show(client, client.write(Method::PATCH, &path, &body).await?).await
+        let path = client.in_service(self.service, &format!("/overrides/{}", held.id));
+        let body = ChangeOverride {
+            percent,
+            lasts: *lasts,
+            at_expiry: *at_expiry,
+            reason: reason.clone(),
+            version: Some(held.version),
+        };
+        self.show(client, client.write(Method::PATCH, &path, &body).await?).await
     }
-}
 
-impl Release {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let (target, body) = (self.target, ReleaseSwitch { reason: self.reason, seen: None });
-        target.show(client, client.write(Method::POST, &target.path(client, "release"), &body).await?).await
-    }
-}
-
-impl Target {
-    fn path(&self, client: &Client, verb: &str) -> String {
-        client.in_service(&self.service, &format!("/switches/{}/{verb}", self.switch))
+    pub async fn release(&self, client: &Client, release: &Release) -> Outcome {
+        let body = ReleaseAll { reason: release.reason.clone(), seen: None };
+        let path = client.in_service(self.service, &self.control.route("release"));
+        self.show(client, client.write(Method::POST, &path, &body).await?).await
     }
 
     async fn show(&self, client: &Client, mut flip: Flip) -> Outcome {
@@ -134,9 +161,9 @@ impl Target {
     }
 
     fn describe(&self, client: &Client, flip: &Flip) -> Outcome {
-        let Self { service, switch, .. } = self;
+        let Self { service, control, .. } = self;
         output::line(&format!(
-            "{service} / {switch} in {} is set to {}.",
+            "{service} / {control} in {} is set to {}.",
             client.environment, flip.position
         ))?;
         if let Some((held, receipt)) = flip.engaged.as_ref().zip(flip.receipt.as_ref()) {

@@ -2,7 +2,7 @@
 
 use fusebox_shared::{
     Name,
-    api::{ActiveOverride, Instance, Service, ServiceSummary},
+    api::{ActiveOverride, Instance, Service, ServiceSummary, Traffic},
     text::clipped,
 };
 use serde_json::json;
@@ -18,7 +18,7 @@ fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>) -> Outcome {
     let rows: Vec<_> = active
         .map(|ActiveOverride { held, applied, agents }| {
             [
-                format!("{} / {}", held.service, held.target),
+                format!("{} / {}", held.service, held.control()),
                 held.position().to_string(),
                 format!("{applied} of {agents}"),
                 held.time_left(now()),
@@ -32,6 +32,28 @@ fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>) -> Outcome {
         false => output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)?,
     }
     output::line("")
+}
+
+fn calls(service: &Service) -> Outcome {
+    if !service.dependencies.is_empty() {
+        let rows = service.dependencies.iter().map(|it| {
+            let name = format!("{}{}", it.name, if it.declared { "" } else { " (undeclared)" });
+            let [failed, refused, extra] =
+                [it.failures, it.breaker.traffic, it.retries.traffic].map(Traffic::share);
+            [name, it.breakers_sentence(), failed, refused, extra, it.why.clone().unwrap_or_default()]
+        });
+        output::table(["DEPENDENCY", "BREAKERS", "FAILED", "REFUSED", "RETRIES", "WHY"], rows)?;
+        output::line("")?;
+    }
+    let slos =
+        service.inbound.slos.iter().filter_map(|slo| {
+            Some(format!("SLO {}: {}.", slo.name, slo.traffic?.saying("request", "were bad")))
+        });
+    let unenforced =
+        service.unenforced.iter().map(|it| format!("Not enforced: {}, because {}.", it.field, it.why));
+    let notes: Vec<_> = slos.chain(unenforced).collect();
+    notes.iter().try_for_each(|note| output::line(note))?;
+    if notes.is_empty() { Ok(()) } else { output::line("") }
 }
 
 pub async fn environment(client: &Client) -> Outcome {
@@ -65,7 +87,7 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
         client.environment, revision.number
     ))?;
     output::line("")?;
-    overrides(service.switches.iter().flat_map(|switch| &switch.overrides))?;
+    overrides(service.overrides())?;
     if !service.switches.is_empty() {
         let rows = service.switches.iter().map(|switch| {
             let kind = if switch.declared { switch.kind.as_str() } else { "undeclared" };
@@ -74,6 +96,7 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
         output::table(["SWITCH", "KIND", "STATE", "CHECKS"], rows)?;
         output::line("")?;
     }
+    calls(&service)?;
     if instances.is_empty() {
         return output::line("No agent is connected.");
     }

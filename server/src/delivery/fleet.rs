@@ -111,9 +111,10 @@ impl Fleet {
         if member.status.as_ref().is_some_and(|last| last.sequence >= status.sequence) {
             return;
         }
-        member.samples.retain(|name, _| status.switches.contains_key(name));
-        for (name, counts) in &status.switches {
-            member.samples.entry(name.clone()).or_default().add(status.uptime_ms, *counts);
+        let mut earlier = std::mem::take(&mut member.samples);
+        for (meter, reading) in traffic::readings(&status) {
+            let samples = earlier.remove(&meter).unwrap_or_default();
+            member.samples.entry(meter).or_insert(samples).add(status.uptime_ms, reading);
         }
         (member.status, member.answered) = (Some(status), answered);
 
@@ -201,14 +202,16 @@ impl Fleet {
         let (superseded, traffic) = match &tally.subject {
             Subject::Service => (false, None),
             Subject::Policy { version } => (current.policy_version() != Some(*version), None),
-            Subject::Switch { name, position, .. } if current.position(name) != *position => (true, None),
-            Subject::Switch { name, position, .. } => {
+            Subject::Override { control, position, .. } if current.position(control) != *position => {
+                (true, None)
+            }
+            Subject::Override { control, position, .. } => {
                 let took_it = self.members.values().filter(|member| {
                     member.is_live(now)
                         && member.answered >= Some(tally.revision.number)
                         && member.objection(&tally.subject).is_none()
                 });
-                (false, traffic::of(took_it, name, *position))
+                (false, traffic::through(took_it, control, *position))
             }
         };
         Receipt {

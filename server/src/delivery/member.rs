@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use fusebox_shared::{
     Name, Time,
     api::{InstanceState, Override, Subject},
+    lever::{Control, Lever, Position},
     protocol::{Ack, Revision, SILENCE, Status},
-    switch::Position,
 };
 use serde::{Deserialize, Serialize};
 
-use super::traffic::Samples;
+use super::traffic::{Meter, Samples};
 
 /// One process. Two that share a name are two agents, so neither can answer for the other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Member {
     pub status: Option<Status>,
     /// The revision that it last answered, if that is in this store's history.
     pub answered: Option<u64>,
-    pub samples: BTreeMap<Name, Samples>,
+    pub samples: BTreeMap<Meter, Samples>,
 }
 
 impl Member {
@@ -61,8 +61,8 @@ impl Member {
     }
 
     /// Where its emergency file holds a switch.
-    pub fn pin(&self, switch: &str) -> Option<Position> {
-        self.status.as_ref()?.emergency.get(switch).copied()
+    pub fn pin(&self, control: &Control) -> Option<Position> {
+        self.status.as_ref().filter(|_| control.lever == Lever::Switch)?.emergency.get(&control.name).copied()
     }
 
     pub fn state(&self, current: &Revision, now: Time) -> InstanceState {
@@ -95,7 +95,7 @@ impl Member {
     pub fn obeys(&self, held: &Override) -> bool {
         self.answered >= Some(held.revision)
             && self.rejection_of(std::slice::from_ref(&held.id)).is_none()
-            && self.pin(&held.target).is_none_or(|pin| pin.percent >= held.percent.get())
+            && self.pin(&held.control()).is_none_or(|pin| pin.percent >= held.percent.get())
     }
 
     /// Why, going by its last answer, a change is not in force on it.
@@ -107,9 +107,9 @@ impl Member {
                 let rejected = self.ack().and_then(|ack| ack.policy_rejected.clone());
                 rejected.or_else(|| (runs < Some(*version)).then(|| "it runs another version".into()))
             }
-            Subject::Switch { name, position, overrides } => match self.pin(name) {
+            Subject::Override { control, position, overrides } => match self.pin(control) {
                 Some(pin) if pin.percent != position.percent => {
-                    Some(format!("its emergency file holds {name} at {pin}"))
+                    Some(format!("its emergency file holds {control} at {pin}"))
                 }
                 _ => self.rejection_of(overrides).map(Into::into),
             },

@@ -50,7 +50,7 @@ impl Drop for Subscription {
 fn heartbeat(app: &App) -> Bytes {
     let streams = app.streams.len();
     let ack_within_ms = if streams < LARGE_FLEET { 0 } else { (streams / ACKS_PER_MS) as u64 };
-    sse::frame(HEARTBEAT_EVENT, &Heartbeat { ack_within_ms })
+    sse::frame(HEARTBEAT_EVENT, &Heartbeat { ack_within_ms, now: now() })
 }
 
 /// Server-sent `snapshot` and `heartbeat` events.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use fusebox_shared::{
     Name, Time,
     api::{Action, Receipt, ReceiptState, StragglerState},
+    lever::{Lever, Position},
     protocol::{Ack, Origin, Rejection, Revision, Status},
-    switch::Position,
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -49,7 +49,7 @@ impl Rig {
             saved_at: self.now,
             source: fusebox(),
             action: Action::Release,
-            subject: self.current.subject(&"s".parse().unwrap()),
+            subject: self.current.subject(&Lever::Switch.on(&"s".parse().unwrap())),
             applied: 0,
             seats: self.fleet.seats(self.now),
         };
@@ -73,6 +73,8 @@ impl Rig {
             policy_version: None,
             ack: None,
             switches: [].into(),
+            dependencies: [].into(),
+            inbound: None,
             emergency: [].into(),
             warnings: vec![],
         };

@@ -1,11 +1,17 @@
-//! Recent checks of a switch, from the totals that agents report.
+//! Recent traffic, from the totals that agents report.
 //!
-//! Totals are cumulative for each boot, so a window is a difference between two reports of one agent. A window
-//! never spans a move of the switch: figures from before a flip would hide whether it worked.
+//! Totals are cumulative for each boot, so a window is a difference between two reports of one agent. A control's
+//! window never spans a move of it: figures from before a flip would hide whether it worked.
 
 use std::collections::VecDeque;
 
-use fusebox_shared::{api::Traffic, protocol::SwitchCounts, switch::Position};
+use fusebox_shared::{
+    Name,
+    api::Traffic,
+    call::{Counter, Counts},
+    lever::{Control, Lever, Position},
+    protocol::{Share, Status},
+};
 
 use super::Member;
 
@@ -14,65 +20,131 @@ const LONGEST_WINDOW_MS: u64 = 12_000;
 const SHORTEST_WINDOW_MS: u64 = 500;
 const MOST_SAMPLES: usize = 8;
 
-/// One agent's totals for one switch, each with the agent's uptime.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Meter {
+    Control(Control),
+    /// Of a dependency's attempts.
+    Failures(Name),
+    Slo(Name),
+}
+
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// A window starts afresh when this changes. For a switch it is the share that the agent degrades.
+    mark: u64,
+    totals: Share,
+}
+
+/// Everything that one status measures.
+pub fn readings(status: &Status) -> Vec<(Meter, Reading)> {
+    let revision = status.ack.as_ref().map_or(0, |ack| ack.revision.number);
+    let mut readings = Vec::new();
+    let mut read = |meter, mark, all: u64, part: u64| {
+        readings.push((meter, Reading { mark, totals: Share { all, part: part.min(all) } }))
+    };
+    for (name, counts) in &status.switches {
+        read(
+            Meter::Control(Lever::Switch.on(name)),
+            counts.percent.into(),
+            counts.evaluations,
+            counts.degraded,
+        );
+    }
+    for (name, dependency) in &status.dependencies {
+        let counts = Counts::default().plus(&dependency.counts);
+        let (sent, failed) = (counts[Counter::Attempts], counts.sum(Counter::FAILURES));
+        let asked = sent.saturating_add(counts.sum(Counter::REJECTIONS));
+        read(Meter::Control(Lever::Breaker.on(name)), revision, asked, counts[Counter::RejectedByBreaker]);
+        read(
+            Meter::Control(Lever::Retries.on(name)),
+            revision,
+            sent,
+            counts.sum(&[Counter::Retries, Counter::Hedges]),
+        );
+        let answered = counts.sum(&[Counter::Successes, Counter::BusinessErrors]);
+        read(Meter::Failures(name.clone()), 0, answered.saturating_add(failed), failed);
+    }
+    if let Some(inbound) = &status.inbound {
+        // Shedding a priority sheds the less important ones with it.
+        let (mut all, mut part) = (0u64, 0u64);
+        for (priority, shed) in inbound.shed.iter().rev() {
+            (all, part) = (all.saturating_add(shed.all), part.saturating_add(shed.part));
+            read(Meter::Control(Lever::Priority.on(&priority.name())), revision, all, part);
+        }
+        inbound.slos.iter().for_each(|(name, bad)| read(Meter::Slo(name.clone()), 0, bad.all, bad.part));
+    }
+    readings
+}
+
+/// One agent's readings of one meter, each with the agent's uptime.
 #[derive(Default)]
-pub struct Samples(VecDeque<(u64, SwitchCounts)>);
+pub struct Samples(VecDeque<(u64, Reading)>);
 
 impl Samples {
-    pub fn add(&mut self, uptime_ms: u64, counts: SwitchCounts) {
-        let continues = |(at, last): &(u64, SwitchCounts)| {
-            last.percent == counts.percent
+    pub fn add(&mut self, uptime_ms: u64, reading: Reading) {
+        let continues = |(at, last): &(u64, Reading)| {
+            let (old, new) = (last.totals, reading.totals);
+            last.mark == reading.mark
                 && *at <= uptime_ms
-                && last.degraded <= counts.degraded
-                && last.evaluations - last.degraded <= counts.evaluations - counts.degraded
+                && old.part <= new.part
+                && old.all - old.part <= new.all - new.part
         };
         if !self.0.back().is_some_and(continues) {
             self.0.clear();
         }
-        self.0.push_back((uptime_ms, counts));
+        self.0.push_back((uptime_ms, reading));
         while self.0.len() > MOST_SAMPLES || (self.0.len() > 2 && uptime_ms - self.0[0].0 > LONGEST_WINDOW_MS)
         {
             self.0.pop_front();
         }
     }
 
-    /// The share that the agent degrades, and what it has counted since it began to.
-    fn window(&self) -> Option<(u8, Traffic)> {
+    /// Its mark, and what it has counted under that mark.
+    fn window(&self) -> Option<(u64, Traffic)> {
         let ((from, first), (to, last)) = (self.0.front()?, self.0.back()?);
-        let (evaluations, degraded) = (last.evaluations - first.evaluations, last.degraded - first.degraded);
-        let traffic = Traffic { agents: 1, window_ms: to - from, evaluations, degraded };
-        (traffic.window_ms >= SHORTEST_WINDOW_MS).then_some((last.percent, traffic))
+        let (total, affected) = (last.totals.all - first.totals.all, last.totals.part - first.totals.part);
+        let traffic = Traffic { agents: 1, window_ms: to - from, total, affected };
+        (traffic.window_ms >= SHORTEST_WINDOW_MS).then_some((last.mark, traffic))
     }
 }
 
-/// Sums the agents on which the switch stands at `position`, and those that their emergency file holds.
-pub fn of<'a>(
-    members: impl Iterator<Item = &'a Member>,
-    switch: &str,
-    position: Position,
-) -> Option<Traffic> {
-    let windows = members.filter_map(|member| {
-        let (percent, traffic) = member.samples.get(switch)?.window()?;
-        (percent == member.pin(switch).unwrap_or(position).percent).then_some(traffic)
-    });
+fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
     windows.reduce(|a, b| Traffic {
         agents: a.agents + b.agents,
         window_ms: a.window_ms.max(b.window_ms),
-        evaluations: a.evaluations.saturating_add(b.evaluations),
-        degraded: a.degraded.saturating_add(b.degraded),
+        total: a.total.saturating_add(b.total),
+        affected: a.affected.saturating_add(b.affected),
     })
+}
+
+pub fn of<'a>(members: impl Iterator<Item = &'a Member>, meter: &Meter) -> Option<Traffic> {
+    sum(members.filter_map(|member| Some(member.samples.get(meter)?.window()?.1)))
+}
+
+/// For a switch, only the agents on which it stands at `position`, and those that their emergency file holds.
+pub fn through<'a>(
+    members: impl Iterator<Item = &'a Member>,
+    control: &Control,
+    position: Position,
+) -> Option<Traffic> {
+    let meter = Meter::Control(control.clone());
+    sum(members.filter_map(|member| {
+        let (mark, traffic) = member.samples.get(&meter)?.window()?;
+        (control.lever != Lever::Switch || mark == u64::from(member.pin(control).unwrap_or(position).percent))
+            .then_some(traffic)
+    }))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn window(reports: &[(u64, u8, u64, u64)]) -> Option<(u64, u64, u64)> {
+    fn window(reports: &[(u64, u64, u64, u64)]) -> Option<(u64, u64, u64)> {
         let mut samples = Samples::default();
-        for &(at, percent, evaluations, degraded) in reports {
-            samples.add(at, SwitchCounts { percent, evaluations, degraded });
+        for &(at, mark, all, part) in reports {
+            samples.add(at, Reading { mark, totals: Share { all, part } });
         }
-        samples.window().map(|(_, traffic)| (traffic.window_ms, traffic.evaluations, traffic.degraded))
+        samples.window().map(|(_, traffic)| (traffic.window_ms, traffic.total, traffic.affected))
     }
 
     #[test]

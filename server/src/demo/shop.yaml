@@ -1,8 +1,12 @@
 # The demo's shop. The storefront calls checkout, which calls the other three.
 service: storefront
 owner: team-web
+inbound: { deadline: 3s, max_concurrent: 200 }
 dependencies:
-  checkout: { timeout: 3s }
+  checkout:
+    timeout: 2500ms
+    breaker: { window: 10s, open_for: 5s }
+    bulkhead: { max_concurrent: 100 }
 switches:
   basket-preview:
     kind: brownout
@@ -13,10 +17,28 @@ switches:
 ---
 service: checkout
 owner: team-payments
+inbound: { deadline: 2400ms, max_concurrent: 200 }
 dependencies:
-  pricing: { timeout: 2s, idempotent: true }
-  recommendations: { timeout: 2s, idempotent: true, required: false }
-  payments: { timeout: 2s }
+  pricing:
+    idempotent: true
+    timeout: 500ms
+    retry: { max_attempts: 2 }
+    breaker: { window: 10s, open_for: 5s }
+    bulkhead: { max_concurrent: 40 }
+  recommendations:
+    required: false
+    idempotent: true
+    timeout: 1s
+    total_timeout: 1200ms
+    retry: { max_attempts: 2 }
+    breaker: { window: 10s, open_for: 5s }
+    bulkhead: { max_concurrent: 20 }
+    fallback: { max_staleness: 10m, keeps: The list holds the best sellers. }
+  payments:
+    idempotent: keyed
+    timeout: 1s
+    breaker: { window: 10s, min_calls: 10, open_for: 5s }
+    bulkhead: { max_concurrent: 30 }
 switches:
   recommendations:
     kind: brownout
@@ -30,6 +52,9 @@ switches:
     users_lose: Placing orders; the shop is read-only.
     keeps: Browsing and baskets stay available.
     relieves: [payments]
+slos:
+  availability: { target: 99.9% }
+  latency: { target: 99%, under: 500ms }
 ---
 service: pricing
 owner: team-pricing

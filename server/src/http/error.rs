@@ -6,7 +6,12 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use fusebox_shared::{api::Problem, document::Diagnostic, name::suggestion, text::quoted};
+use fusebox_shared::{
+    api::Problem,
+    document::Diagnostic,
+    name::suggestion,
+    text::{clipped, quoted},
+};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -28,6 +33,10 @@ impl Error {
             diagnostics: Vec::new(),
         };
         Self { problem: Box::new(problem), retry_after: None }
+    }
+
+    pub fn malformed(detail: &str) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "malformed_request", clipped(detail, 500))
     }
 
     pub fn invalid(field: &str, detail: impl Into<String>) -> Self {

@@ -21,10 +21,6 @@ pub struct Query<T>(pub T);
 /// The named parts of a route's path.
 pub struct Segments(RawPathParams);
 
-fn malformed(detail: &str) -> Error {
-    Error::new(StatusCode::BAD_REQUEST, "malformed_request", clipped(detail, 500))
-}
-
 /// The body, up to the route's limit.
 pub async fn bytes(request: Request) -> Result<Bytes> {
     Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
@@ -33,7 +29,7 @@ pub async fn bytes(request: Request) -> Result<Bytes> {
             "too_large",
             "The request is over its limit: 8 MiB of policy files, or 1 MiB of anything else.",
         ),
-        _ => malformed(&rejection.body_text()),
+        _ => Error::malformed(&rejection.body_text()),
     })
 }
 
@@ -44,7 +40,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
         let body = bytes(request).await?;
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
         let mut reader = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
-        let not_json = |error: &serde_json::Error| malformed(&format!("The body is not JSON: {error}"));
+        let not_json =
+            |error: &serde_json::Error| Error::malformed(&format!("The body is not JSON: {error}"));
         let value =
             serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().is_data() {
                 true => invalid(&error.path().to_string(), &without_place(error.inner())),
@@ -90,7 +87,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Segments {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let segments = RawPathParams::from_request_parts(parts, state).await;
-        segments.map(Self).map_err(|rejection| malformed(&rejection.body_text()))
+        segments.map(Self).map_err(|rejection| Error::malformed(&rejection.body_text()))
     }
 }
 

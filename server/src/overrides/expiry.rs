@@ -26,7 +26,7 @@ pub async fn sweep(app: &Arc<App>, watching_since: Time) -> Result<()> {
             let Some((held, Some((action, left)))) = due.find(|(_, expiry)| expiry.is_some()) else { break };
             match left {
                 None => drop(
-                    save(&mut change, &live, Action::Expire, &held.target, vec![held.clone()], None, None)
+                    save(&mut change, &live, Action::Expire, &held.control(), vec![held.clone()], None, None)
                         .await?,
                 ),
                 Some(left) => {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use fusebox_shared::{
-    Time,
-    api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source, Switch},
-    switch::{Percent, SwitchKind},
+    Name, Time,
+    api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source},
+    lever::OverrideKind,
+    switch::Percent,
 };
 
 use crate::{
@@ -18,26 +19,35 @@ use crate::{
 const NOTICE: Duration = Duration::from_secs(600);
 const OVERRIDES_PER_SERVICE: usize = 2000;
 
-fn share_for(kind: SwitchKind, percent: Percent) -> Result<Percent> {
-    match kind {
-        SwitchKind::Kill if percent != Percent::ALL => Err(Error::invalid(
+/// Refuses terms that an override of this kind cannot have.
+fn checked(held: Override) -> Result<Override> {
+    if held.kind != OverrideKind::Brownout && held.percent != Percent::ALL {
+        return Err(Error::invalid(
             "percent",
-            "a kill switch stops its feature for all traffic: leave the share out",
-        )),
-        _ => Ok(percent),
+            "only a brownout takes a share, and this acts on all traffic: leave it out",
+        ));
     }
+    if held.kind.is_permissive() && held.at_expiry == AtExpiry::Hold {
+        return Err(Error::invalid(
+            "at_expiry",
+            "forcing a breaker closed removes a safeguard, so it cannot be held past its time",
+        ));
+    }
+    Ok(held)
 }
 
-/// The source's override on `switch`, and the one of theirs that it replaces.
+/// The source's override on `target`, and the one of theirs that it replaces.
 pub fn engage(
     current: &Current,
-    switch: &Switch,
+    kind: OverrideKind,
+    target: &Name,
     source: &Source,
     wanted: &Engage,
     now: Time,
 ) -> Result<(Override, Option<Override>)> {
+    let control = kind.lever().on(target);
     let own = current
-        .overrides_on(&switch.name)
+        .overrides_on(&control)
         .find(|held| held.source.kind == source.kind && held.source.id == source.id);
     if own.is_none() && current.overrides.len() >= OVERRIDES_PER_SERVICE {
         return Err(Error::conflict(
@@ -50,19 +60,19 @@ pub fn engage(
         version: own.map_or(1, |own| own.version + 1),
         environment: current.id.environment.clone(),
         service: current.id.name.clone(),
-        kind: switch.kind,
-        target: switch.name.clone(),
-        percent: share_for(switch.kind, wanted.percent.unwrap_or(Percent::ALL))?,
+        kind,
+        target: target.clone(),
+        percent: wanted.percent.unwrap_or(Percent::ALL),
         source: source.clone(),
         reason: wanted.reason.to_string(),
         engaged_at: own.map_or(now, |own| own.engaged_at),
         until: now + wanted.lasts.duration(),
-        at_expiry: wanted.at_expiry.unwrap_or(AtExpiry::default_for(switch.kind)),
+        at_expiry: wanted.at_expiry.unwrap_or(AtExpiry::default_for(kind)),
         overdue: false,
         release_at: None,
         revision: current.next_number(),
     };
-    Ok((engaged, own.cloned()))
+    Ok((checked(engaged)?, own.cloned()))
 }
 
 pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: Time) -> Result<Override> {
@@ -80,9 +90,9 @@ pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: 
             "its time has passed, so this would release it: give it more time, or release it",
         ));
     }
-    Ok(Override {
+    checked(Override {
         version: held.version + 1,
-        percent: share_for(held.kind, wanted.percent.unwrap_or(held.percent))?,
+        percent: wanted.percent.unwrap_or(held.percent),
         until,
         at_expiry,
         overdue: held.overdue && until <= now,
@@ -92,7 +102,7 @@ pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: 
     })
 }
 
-/// Whether a switch's overrides are exactly those that the caller saw.
+/// Whether a control's overrides are exactly those that the caller saw.
 pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
     held.len() == seen.len()
         && held.iter().all(|held| seen.contains(&Seen { id: held.id.clone(), version: held.version }))
@@ -106,7 +116,8 @@ pub fn expiry(held: &Override, watching_since: Time, now: Time) -> Option<(Actio
         _ if now < held.release_at.unwrap_or(held.until) => None,
         AtExpiry::Hold if held.overdue => None,
         AtExpiry::Hold => Some((Action::Overdue, Some(Override { overdue: true, ..held.clone() }))),
-        AtExpiry::Release if unwatched => Some((
+        // Agents have already ended a permissive one by their own clocks.
+        AtExpiry::Release if unwatched && !held.kind.is_permissive() => Some((
             Action::Notice,
             Some(Override { overdue: true, release_at: Some(now + NOTICE), ..held.clone() }),
         )),
@@ -116,7 +127,6 @@ pub fn expiry(held: &Override, watching_since: Time, now: Time) -> Option<(Actio
 
 #[cfg(test)]
 mod tests {
-    use fusebox_shared::Name;
 
     use super::*;
     use crate::{change::fusebox, services::ServiceId};
@@ -129,7 +139,7 @@ mod tests {
             version: 1,
             environment: Name::production(),
             service: "checkout".parse().unwrap(),
-            kind: SwitchKind::Brownout,
+            kind: OverrideKind::Brownout,
             target: "s".parse().unwrap(),
             percent: Percent::ALL,
             source: fusebox(),
@@ -167,6 +177,12 @@ mod tests {
         assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE - 1), None);
         assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE), Some(Action::Expire));
         assert_eq!(action(&noticed, 80 * MINUTE, 80 * MINUTE), Some(Action::Notice));
+    }
+
+    #[test]
+    fn a_permissive_one_gets_no_notice() {
+        let closed = Override { kind: OverrideKind::ForceClosed, ..until_minute_30(AtExpiry::Release) };
+        assert_eq!(action(&closed, 60 * MINUTE, 60 * MINUTE), Some(Action::Expire));
     }
 
     #[test]

@@ -6,9 +6,9 @@ use axum::body::Bytes;
 use fusebox_shared::{
     Name, Time,
     api::{Override, Subject, strongest},
-    policy::{Switch, Written},
+    lever::{Control, Position},
+    policy::{Policy, Switch, Written},
     protocol::{FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy},
-    switch::Position,
 };
 use serde_json::json;
 
@@ -79,6 +79,7 @@ impl Current {
             kind: held.kind,
             target: held.target.clone(),
             percent: held.percent,
+            until: held.kind.is_permissive().then_some(held.until),
         });
         Snapshot {
             format: FORMAT,
@@ -95,21 +96,25 @@ impl Current {
         self.policy.as_ref().map(|stable| stable.version)
     }
 
+    pub fn rules(&self) -> Option<&Policy> {
+        self.policy.as_ref().map(|stable| &stable.written.policy)
+    }
+
     pub fn declared(&self, switch: &str) -> Option<&Switch> {
-        self.policy.as_ref()?.written.policy.switches.get(switch)
+        self.rules()?.switches.get(switch)
     }
 
-    pub fn overrides_on<'a>(&'a self, switch: &'a str) -> impl Iterator<Item = &'a Override> {
-        self.overrides.iter().filter(move |held| held.target.as_str() == switch)
+    pub fn overrides_on<'a>(&'a self, control: &'a Control) -> impl Iterator<Item = &'a Override> {
+        self.overrides.iter().filter(move |held| held.is_on(control))
     }
 
-    pub fn position(&self, switch: &str) -> Position {
-        strongest(&self.overrides, switch)
+    pub fn position(&self, control: &Control) -> Position {
+        strongest(&self.overrides, control)
     }
 
-    /// A switch as it stands, as the subject of a receipt.
-    pub fn subject(&self, switch: &Name) -> Subject {
-        let overrides = self.overrides_on(switch).map(|held| held.id.clone()).collect();
-        Subject::Switch { name: switch.clone(), position: self.position(switch), overrides }
+    /// A control as it stands, as the subject of a receipt.
+    pub fn subject(&self, control: &Control) -> Subject {
+        let overrides = self.overrides_on(control).map(|held| held.id.clone()).collect();
+        Subject::Override { control: control.clone(), position: self.position(control), overrides }
     }
 }

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use fusebox_shared::{
     Name, Time,
     api::{
-        ActiveOverride, AgentCounts, Instance, InstanceState, Override, Service, ServiceState,
+        ActiveOverride, AgentCounts, Engaged, Instance, InstanceState, Override, Service, ServiceState,
         ServiceSummary, Switch,
     },
-    switch::{SwitchKind, SwitchState},
+    lever::{Lever, Stance},
+    switch::SwitchKind,
 };
 
 use super::Current;
@@ -21,7 +22,7 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    fn live_members(&self) -> impl Iterator<Item = &Member> {
+    pub(super) fn live_members(&self) -> impl Iterator<Item = &Member> {
         self.fleet.members().values().filter(|member| member.is_live(self.now))
     }
 
@@ -45,28 +46,29 @@ impl View<'_> {
         let mut statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
         let worst_first = [
             (ServiceState::Overdue, current.overrides.iter().any(|held| held.overdue)),
-            (ServiceState::Killed, held_at(SwitchState::Killed)),
+            (ServiceState::Killed, held_at(Stance::Killed)),
             (ServiceState::Rejecting, agents.rejecting > 0),
-            (ServiceState::Degraded, held_at(SwitchState::Degraded)),
+            (ServiceState::Degraded, held_at(Stance::Degraded)),
+            (ServiceState::Overridden, !current.overrides.is_empty()),
             (ServiceState::Emergency, statuses.any(|status| !status.emergency.is_empty())),
             (ServiceState::Stale, agents.stale > 0),
             (ServiceState::NoAgents, agents.total == 0),
             (ServiceState::Behind, agents.behind > 0),
         ];
+        let controls: BTreeSet<_> = current.overrides.iter().map(Override::control).collect();
         ServiceSummary {
             name: current.id.name.clone(),
             state: worst_first
                 .into_iter()
                 .find(|(_, holds)| *holds)
                 .map_or(ServiceState::Normal, |(state, _)| state),
-            owner: current.policy.as_ref().and_then(|stable| stable.written.policy.owner.clone()),
+            owner: current.rules().and_then(|policy| policy.owner.clone()),
             policy_version: current.policy_version(),
             revision: current.revision.clone(),
             agents,
-            engaged: current
-                .overrides
-                .iter()
-                .map(|held| (held.target.clone(), current.position(&held.target)))
+            engaged: controls
+                .into_iter()
+                .map(|control| Engaged { position: current.position(&control), control })
                 .collect(),
         }
     }
@@ -74,20 +76,30 @@ impl View<'_> {
     pub fn service(&self) -> Service {
         let mut switches: Vec<_> = self.switch_names().into_iter().map(|name| self.switch(name)).collect();
         switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
-        let runbook = self.current.policy.as_ref().and_then(|stable| stable.written.policy.runbook.clone());
-        Service { summary: self.summary(), runbook, switches }
+        let runbook = self.current.rules().and_then(|policy| policy.runbook.clone());
+        let dependencies = self.dependency_names().into_iter().map(|name| self.dependency(name)).collect();
+        Service {
+            summary: self.summary(),
+            runbook,
+            switches,
+            dependencies,
+            inbound: self.inbound(),
+            unenforced: self.unenforced(),
+        }
     }
 
     /// Those that the policy declares, that overrides hold, or that agents have checked or pinned.
     pub fn switch_names(&self) -> BTreeSet<&Name> {
-        let declared = self.current.policy.iter().flat_map(|stable| stable.written.policy.switches.keys());
+        let declared = self.current.rules().into_iter().flat_map(|policy| policy.switches.keys());
+        let held = self.current.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch);
         let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
         let reported = statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
-        declared.chain(self.current.overrides.iter().map(|held| &held.target)).chain(reported).collect()
+        declared.chain(held.map(|held| &held.target)).chain(reported).collect()
     }
 
     pub fn switch(&self, name: &Name) -> Switch {
-        let (declared, position) = (self.current.declared(name), self.current.position(name));
+        let control = &Lever::Switch.on(name);
+        let (declared, position) = (self.current.declared(name), self.current.position(control));
         let has_checked = |member: &&Member| {
             member.status.as_ref().is_some_and(|status| status.switches.contains_key(name))
         };
@@ -101,11 +113,11 @@ impl View<'_> {
             relieves: declared.map(|switch| switch.relieves.clone()).unwrap_or_default(),
             runbook: declared.and_then(|switch| switch.runbook.clone()),
             position,
-            overrides: self.current.overrides_on(name).map(|held| self.active(held)).collect(),
+            overrides: self.current.overrides_on(control).map(|held| self.active(held)).collect(),
             evaluated_by: self.live_members().filter(has_checked).count() as u32,
-            pinned_on: self.fleet.members().values().filter(|member| member.pin(name).is_some()).count()
+            pinned_on: self.fleet.members().values().filter(|member| member.pin(control).is_some()).count()
                 as u32,
-            traffic: traffic::of(self.live_members(), name, position),
+            traffic: traffic::through(self.live_members(), control, position),
         }
     }
 

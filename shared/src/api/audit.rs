@@ -4,7 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Override, Source};
-use crate::{Name, Time, time::spoken};
+use crate::{
+    Name, Time,
+    lever::{Control, Lever},
+    time::spoken,
+};
 
 words! {
     /// What a change did. Later releases add more.
@@ -41,7 +45,7 @@ wire! {
         pub action: Action,
         pub environment: Option<Name>,
         pub service: Option<Name>,
-        /// The switch, instance, user or token.
+        /// The switch, dependency, priority, instance, user or token.
         pub target: Option<Name>,
         pub reason: Option<String>,
         pub before: Value,
@@ -52,15 +56,27 @@ wire! {
 }
 
 impl AuditEntry {
+    /// What the override that it records was on.
+    pub fn control(&self) -> Option<Control> {
+        Override::deserialize(&self.after)
+            .or_else(|_| Override::deserialize(&self.before))
+            .ok()
+            .map(|held| held.control())
+    }
+
     /// What its source did: "engaged recommendations at DEGRADED 25% for 30 min".
     pub fn deed(&self) -> String {
-        let target = self.target.as_deref().unwrap_or_default();
         let environment = self.environment.as_deref().unwrap_or_default();
         let role = self.after["role"].as_str().unwrap_or_default();
         let (before, after) =
             (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
+        let control = self.control().map(|control| control.to_string());
+        let target = control.as_deref().or(self.target.as_deref()).unwrap_or_default();
         let lasting = |held: &Override| spoken(held.until.since(self.at));
         match (self.action, before, after) {
+            (Action::Engage, _, Some(new)) if new.kind.lever() != Lever::Switch => {
+                format!("set {target} to {} for {}", new.position(), lasting(&new))
+            }
             (Action::Engage, _, Some(new)) => {
                 format!("engaged {target} at {} for {}", new.position(), lasting(&new))
             }

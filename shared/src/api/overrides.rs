@@ -3,7 +3,8 @@
 use super::{Receipt, Source};
 use crate::{
     Name, Time,
-    switch::{Percent, Position, SwitchKind},
+    lever::{Control, OverrideKind, Position},
+    switch::Percent,
     text::Reason,
     time::{Lifetime, spoken},
 };
@@ -17,11 +18,8 @@ words! {
 }
 
 impl AtExpiry {
-    pub fn default_for(kind: SwitchKind) -> Self {
-        match kind {
-            SwitchKind::Brownout => Self::Release,
-            SwitchKind::Kill => Self::Hold,
-        }
+    pub fn default_for(kind: OverrideKind) -> Self {
+        if kind == OverrideKind::Kill { Self::Hold } else { Self::Release }
     }
 }
 
@@ -32,9 +30,8 @@ wire! {
         pub version: u64,
         pub environment: Name,
         pub service: Name,
-        /// Later releases add kinds that are not switches.
-        pub kind: SwitchKind,
-        /// The switch.
+        pub kind: OverrideKind,
+        /// The switch, the dependency or the priority.
         pub target: Name,
         pub percent: Percent,
         /// Its owner.
@@ -61,14 +58,14 @@ wire! {
         pub agents: u32,
     }
 
-    /// Engages a switch, in place of any override that the caller already has on it.
+    /// Engages an override, in place of any that the caller already has on the same control.
     #[serde(deny_unknown_fields)]
     pub struct Engage {
-        /// 100 if left out. A kill switch takes no other.
+        /// 100 if left out. Only a brownout takes another.
         pub percent: Option<Percent>,
         #[serde(rename = "for")]
         pub lasts: Lifetime,
-        /// If left out, `hold` for a kill switch and `release` for a brownout.
+        /// If left out, `hold` for a kill switch and `release` for the rest.
         pub at_expiry: Option<AtExpiry>,
         pub reason: Reason,
     }
@@ -95,11 +92,11 @@ wire! {
         pub version: Option<u64>,
     }
 
-    /// Ends every override on a switch.
+    /// Ends every override on a control.
     #[serde(deny_unknown_fields)]
-    pub struct ReleaseSwitch {
+    pub struct ReleaseAll {
         pub reason: Option<Reason>,
-        /// The overrides that you saw. If the switch now has others, the answer is 409.
+        /// The overrides that you saw. If it now has others, the answer is 409.
         pub seen: Option<Vec<Seen>>,
     }
 
@@ -109,9 +106,9 @@ wire! {
         pub version: u64,
     }
 
-    /// What a write did to a switch.
+    /// What a write did to a control.
     pub struct Flip {
-        /// Where the switch stands now: the strongest of its overrides.
+        /// Where it stands now: the strongest of its overrides.
         pub position: Position,
         /// The override that was engaged or changed.
         pub engaged: Option<Override>,
@@ -125,6 +122,14 @@ wire! {
 }
 
 impl Override {
+    pub fn control(&self) -> Control {
+        self.kind.lever().on(&self.target)
+    }
+
+    pub fn is_on(&self, control: &Control) -> bool {
+        self.kind.lever() == control.lever && self.target == control.name
+    }
+
     pub fn position(&self) -> Position {
         Position::engaged(self.kind, self.percent)
     }
@@ -145,8 +150,12 @@ impl Override {
     }
 }
 
-/// Where these overrides put `switch`: the strongest wins.
-pub fn strongest<'a>(overrides: impl IntoIterator<Item = &'a Override>, switch: &str) -> Position {
-    let on_switch = overrides.into_iter().filter(|held| held.target.as_str() == switch);
-    on_switch.map(Override::position).max().unwrap_or(Position::NORMAL)
+/// Where these overrides put `control`: the strongest wins.
+pub fn strongest<'a>(overrides: impl IntoIterator<Item = &'a Override>, control: &Control) -> Position {
+    overrides
+        .into_iter()
+        .filter(|held| held.is_on(control))
+        .map(Override::position)
+        .max()
+        .unwrap_or(Position::NORMAL)
 }

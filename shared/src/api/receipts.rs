@@ -3,7 +3,7 @@
 use super::{Action, Source};
 use crate::{
     Name, Time,
-    switch::Position,
+    lever::{Control, Lever, Position},
     text::{count, grouped, share},
 };
 
@@ -46,9 +46,9 @@ wire! {
         /// Those that confirmed this revision or a later one.
         pub applied: u32,
         pub stragglers: Vec<Straggler>,
-        /// Whether the switch now stands elsewhere, or another policy is in force.
+        /// Whether the control now stands elsewhere, or another policy is in force.
         pub superseded: bool,
-        /// Recent checks of the switch on the agents that applied this. Null until some have reported.
+        /// Recent traffic through the control on the agents that applied this. Null until some have reported.
         pub traffic: Option<Traffic>,
     }
 
@@ -58,8 +58,8 @@ wire! {
         /// The service appeared, with no policy.
         Service,
         Policy { version: u64 },
-        Switch {
-            name: Name,
+        Override {
+control: Control,
             position: Position,
             /// The ids of the overrides that hold it there.
             overrides: Vec<String>,
@@ -75,16 +75,17 @@ wire! {
         pub stale_before: bool,
     }
 
-    /// Checks of one switch, as live agents reported them since it last moved, over 15 s or so at most.
+    /// What live agents counted since a control last moved, over 15 s or so at most.
     #[derive(Copy)]
     pub struct Traffic {
         /// The agents that these figures come from.
         pub agents: u32,
         /// The longest of their windows.
         pub window_ms: u64,
-        pub evaluations: u64,
-        /// Evaluations that took the degraded path.
-        pub degraded: u64,
+        /// Checks of a switch, or calls, attempts or requests.
+        pub total: u64,
+        /// Those that took the degraded path, or that were refused, extra, failed or bad.
+        pub affected: u64,
     }
 }
 
@@ -127,15 +128,32 @@ impl Straggler {
 
 impl Traffic {
     /// "412 of 412 checks (100%) took the degraded path in the last 5 s".
-    pub fn sentence(&self) -> String {
+    pub fn sentence(&self, lever: Lever) -> String {
+        match lever {
+            Lever::Switch => self.saying("check", "took the degraded path"),
+            Lever::Breaker => self.saying("call", "were refused by the breaker"),
+            Lever::Retries => self.saying("attempt", "were retries or hedges"),
+            Lever::Priority => self.saying("request", "were shed"),
+        }
+    }
+
+    pub fn saying(&self, noun: &str, did: &str) -> String {
         let window = format!("in the last {} s", ((self.window_ms + 500) / 1000).max(1));
-        match self.evaluations {
-            0 => format!("No checks {window}"),
-            all => {
-                let (degraded, checks, share) =
-                    (grouped(self.degraded), count(all, "check"), share(self.degraded, all));
-                format!("{degraded} of {checks} ({share}) took the degraded path {window}")
+        match *self {
+            Self { total: 0, .. } => format!("No {noun}s {window}"),
+            Self { total, affected, .. } => {
+                format!(
+                    "{} of {} ({}) {did} {window}",
+                    grouped(affected),
+                    count(total, noun),
+                    share(affected, total)
+                )
             }
         }
+    }
+
+    /// "12%", or a dash if there is nothing to take a share of.
+    pub fn share(traffic: Option<Self>) -> String {
+        traffic.filter(|it| it.total > 0).map_or("–".into(), |it| share(it.affected, it.total))
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{ActiveOverride, Traffic};
+use super::{ActiveOverride, Dependency, Handle, Inbound, Traffic, Unenforced};
 use crate::{
     Name, Time,
+    lever::{Control, Lever, Position},
     protocol::{Origin, Revision},
-    switch::{Position, SwitchKind},
+    switch::SwitchKind,
     text::{Reason, count},
     time::spoken,
 };
@@ -20,7 +21,9 @@ words! {
         /// An agent rejects part of its snapshot.
         Rejecting = "rejecting",
         Degraded = "degraded",
-        /// An agent obeys an emergency file.
+        /// A breaker is forced, retries are stopped, or priorities are shed.
+Overridden = "overridden",
+/// An agent obeys an emergency file.
         Emergency = "emergency",
         /// An agent is stale.
         Stale = "stale",
@@ -65,8 +68,14 @@ wire! {
         pub policy_version: Option<u64>,
         pub revision: Revision,
         pub agents: AgentCounts,
-        /// The switches that overrides hold.
-        pub engaged: BTreeMap<Name, Position>,
+        /// What overrides hold.
+        pub engaged: Vec<Engaged>,
+    }
+
+    #[derive(Eq, PartialOrd, Ord)]
+    pub struct Engaged {
+        pub control: Control,
+        pub position: Position,
     }
 
     /// Each agent is in `total` and in one other count.
@@ -85,6 +94,9 @@ wire! {
         pub runbook: Option<String>,
         /// Least harmful first.
         pub switches: Vec<Switch>,
+        pub dependencies: Vec<Dependency>,
+        pub inbound: Inbound,
+        pub unenforced: Vec<Unenforced>,
     }
 
     pub struct Switch {
@@ -124,6 +136,18 @@ wire! {
         pub warnings: Vec<String>,
         /// What its emergency file sets.
         pub emergency: BTreeMap<Name, Position>,
+    }
+}
+
+impl Service {
+    /// Everything that can be overridden, other than switches.
+    pub fn handles(&self) -> impl Iterator<Item = &Handle> {
+        self.dependencies.iter().flat_map(|it| [&it.breaker, &it.retries]).chain(&self.inbound.priorities)
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = &ActiveOverride> {
+        let switches = self.switches.iter().flat_map(|switch| &switch.overrides);
+        switches.chain(self.handles().flat_map(|handle| &handle.overrides))
     }
 }
 
@@ -172,7 +196,7 @@ impl Switch {
     /// What its checks show, or why there is no figure.
     pub fn activity(&self) -> String {
         match self.traffic {
-            Some(traffic) => traffic.sentence(),
+            Some(traffic) => traffic.sentence(Lever::Switch),
             None if self.evaluated_by == 0 => "No live agent has checked it".into(),
             None => "Waiting for agents to report their checks".into(),
         }

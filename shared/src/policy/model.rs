@@ -60,6 +60,38 @@ pub struct Dependency {
     pub waive: Waivers,
 }
 
+impl Dependency {
+    /// For one that the policy does not name: a 30 s timeout, and nothing else.
+    pub fn undeclared() -> Self {
+        Self {
+            service: Name::literal("undeclared"),
+            required: true,
+            idempotent: Idempotent::No,
+            fan_out: 1,
+            parallel_group: None,
+            other_attempts: BTreeMap::new(),
+            timeout: Duration::from_secs(30),
+            connect_timeout: None,
+            total_timeout: None,
+            retry: None,
+            breaker: None,
+            bulkhead: None,
+            rate_limit: None,
+            hedge: None,
+            fallback: None,
+            waive: Waivers::new(),
+        }
+    }
+
+    /// What its retries and hedges draw on. Hedges with no `retry` block have the default budget.
+    pub fn budget(&self) -> Option<Budget> {
+        match &self.retry {
+            Some(retry) => retry.budget.clone(),
+            None => self.hedge.map(|_| Budget::default()),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Idempotent {
     No,

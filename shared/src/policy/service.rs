@@ -10,13 +10,12 @@ use super::{
 use crate::{
     Name,
     document::Field,
-    limits::{DEPENDENCIES, SWITCHES},
+    limits::{DEPENDENCIES, SLOS, SWITCHES},
     name::suggestion,
     quantity::Ratio,
 };
 
 const DAY: Duration = Duration::from_secs(86_400);
-const MOST_SLOS: usize = 100;
 
 pub fn policy(root: &Field<'_>) -> Option<Policy> {
     let block =
@@ -38,9 +37,7 @@ pub fn policy(root: &Field<'_>) -> Option<Policy> {
         inbound: block.optional("inbound", inbound).unwrap_or_default(),
         dependencies: dependencies.unwrap_or_default(),
         switches: switches.unwrap_or_default(),
-        slos: block
-            .optional("slos", |field| field.named(MOST_SLOS, |_, field| slo(&field)))
-            .unwrap_or_default(),
+        slos: block.optional("slos", |field| field.named(SLOS, |_, field| slo(&field))).unwrap_or_default(),
         waive: block.optional("waive", waivers).unwrap_or_default(),
         service: service?,
     })

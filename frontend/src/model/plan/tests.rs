@@ -1,4 +1,8 @@
-use fusebox_shared::api::{Source, SourceKind};
+use fusebox_shared::{
+    Name,
+    api::{Source, SourceKind},
+    lever::OverrideKind,
+};
 
 use super::*;
 
@@ -11,7 +15,7 @@ fn held(percent: u64, until_minute: i64, version: u64) -> Override {
         version,
         environment: Name::production(),
         service: "checkout".parse().unwrap(),
-        kind: SwitchKind::Brownout,
+        kind: OverrideKind::Brownout,
         target: "recommendations".parse().unwrap(),
         percent: percent.try_into().unwrap(),
         source: Source { kind: SourceKind::User, id: "u".into(), name: "ada".into() },
@@ -33,7 +37,7 @@ fn flip(engaged: Option<Override>, replaced: Option<Override>, released: Vec<Ove
 #[test]
 fn the_sentence_says_what_where_how_many_and_until_when() {
     let brownout = Target::of(&held(100, 60, 1));
-    let kill = Target { kind: SwitchKind::Kill, ..brownout.clone() };
+    let kill = Target { kind: OverrideKind::Kill, ..brownout.clone() };
     let terms = Terms { percent: Percent::ALL, lasts: "1h".parse().unwrap(), at_expiry: AtExpiry::Release };
 
     assert_eq!(

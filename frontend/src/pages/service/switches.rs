@@ -2,7 +2,7 @@
 
 use fusebox_shared::{
     Name,
-    api::{ActiveOverride, Role, Service, Switch},
+    api::{Role, Service, Switch},
     switch::SwitchKind,
 };
 use leptos::prelude::*;
@@ -10,12 +10,9 @@ use leptos::prelude::*;
 use super::runbook;
 use crate::{
     browser::session::Visitor,
-    flip::{self, OverrideActions, OverrideFacts},
+    flip::{self, HeldLine},
     kit::{Act, Badge, Dialogs, part, rows},
-    model::{
-        plan::{self, Target},
-        tone::Tone,
-    },
+    model::plan::{self, Target},
 };
 
 #[component]
@@ -35,12 +32,14 @@ pub fn Switches(environment: Name, service: Memo<Service>) -> impl IntoView {
 fn card(environment: Name, service: Memo<Service>, switch: Memo<Switch>) -> AnyView {
     let (dialogs, visitor) = (Dialogs::here(), Visitor::here());
     let Switch { name, kind, .. } = switch.get();
-    let target = Target { environment, service: service.get().summary.name, switch: name.clone(), kind };
+    let target =
+        Target { environment, service: service.get().summary.name, name: name.clone(), kind: kind.into() };
     let target = StoredValue::new(target);
     let agents = move || service.read().summary.agents.total;
     let engage = move || {
         let (target, switch, agents) = (target.get_value(), switch.get(), agents());
-        dialogs.open(move || flip::engage(target.clone(), switch.clone(), agents));
+        dialogs
+            .open(move || flip::engage(target.clone(), switch.users_lose.clone(), switch.warnings(), agents));
     };
     let release_all = move || {
         let all: Vec<_> = switch.get().overrides.into_iter().map(|active| active.held).collect();
@@ -60,15 +59,15 @@ fn card(environment: Name, service: Memo<Service>, switch: Memo<Switch>) -> AnyV
             <div class="subject"><h2>{name.to_string()}</h2><Badge look=part(switch, |switch| switch.position.into()) /></div>
             <span class="buttons">
                 {move || several.get().then(|| view! {
-                    <Act label="Release all" about=format!("overrides on {}", target.read_value().switch) needs=Role::Operator press=release_all />
+                    <Act label="Release all" about=format!("overrides on {}", target.read_value().name) needs=Role::Operator press=release_all />
                 })}
-                <Act label=plan::verb(kind) about needs=Role::Operator press=engage refusal class />
+                <Act label=plan::verb(kind.into()) about needs=Role::Operator press=engage refusal class />
             </span>
             <div class="about">
                 {move || description(described.get())}
                 <p class="dim">{move || switch.read().activity()}</p>
             </div>
-            {rows(overrides, |active| active.held.id.clone(), held)}
+            {rows(overrides, |active| active.held.id.clone(), |active| view! { <HeldLine active /> }.into_any())}
         </article>
     }
     .into_any()
@@ -90,17 +89,6 @@ fn description(switch: Switch) -> AnyView {
             {runbook(switch.runbook)}
         </p>
         {pinned.map(|words| view! { <p class="notice tone-human">{words}</p> })}
-    }
-    .into_any()
-}
-
-fn held(active: Memo<ActiveOverride>) -> AnyView {
-    view! {
-        <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
-            <strong class="subject">{move || active.read().held.position().to_string()}</strong>
-            <OverrideFacts active />
-            <OverrideActions active />
-        </div>
     }
     .into_any()
 }

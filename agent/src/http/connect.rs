@@ -1,0 +1,76 @@
+//! `connect_timeout`, around a client's connector.
+
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use fusebox_shared::protocol::Ability;
+use futures_util::future::BoxFuture;
+use tower::{BoxError, Layer, Service};
+
+use crate::lanes::Lane;
+
+/// Holds a connector to a dependency's `connect_timeout`, as the policy has it at each connection. Its errors count
+/// as `connect`, whichever client passes them on.
+#[derive(Clone)]
+pub struct ConnectLayer {
+    lane: Arc<Lane>,
+}
+
+/// A connector under a dependency's `connect_timeout`.
+#[derive(Clone, Debug)]
+pub struct Connect<S> {
+    inner: S,
+    layer: ConnectLayer,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot connect")]
+pub struct NotConnected(#[source] BoxError);
+
+impl ConnectLayer {
+    pub(crate) fn new(lane: Arc<Lane>) -> Self {
+        lane.provide(Ability::ConnectTimeout);
+        Self { lane }
+    }
+}
+
+impl<S> Layer<S> for ConnectLayer {
+    type Service = Connect<S>;
+
+    fn layer(&self, inner: S) -> Connect<S> {
+        Connect { inner, layer: self.clone() }
+    }
+}
+
+impl<S: Service<T, Error: Into<BoxError>, Future: Send + 'static>, T> Service<T> for Connect<S> {
+    type Response = S::Response;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<S::Response, BoxError>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.inner.poll_ready(context).map_err(Into::into)
+    }
+
+    fn call(&mut self, target: T) -> Self::Future {
+        let limit = self.layer.lane.with(|machine| machine.settings().connect_timeout);
+        let connecting = self.inner.call(target);
+        Box::pin(async move {
+            let connected = match limit {
+                Some(limit) => {
+                    tokio::time::timeout(limit, connecting).await.map_err(|late| NotConnected(late.into()))?
+                }
+                None => connecting.await,
+            };
+            Ok(connected.map_err(|error| NotConnected(error.into()))?)
+        })
+    }
+}
+
+impl fmt::Debug for ConnectLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ConnectLayer").field(&self.lane.name).finish()
+    }
+}

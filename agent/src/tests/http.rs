@@ -1,0 +1,161 @@
+//! The HTTP layer around a scripted client. The end-to-end tests put it on real sockets.
+
+use std::{convert::Infallible, sync::Arc};
+
+use bytes::Bytes;
+use fusebox_shared::call::Counter;
+use futures_util::{StreamExt, stream};
+use http::{Request, Response, request::Parts, response};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use parking_lot::Mutex;
+use tower::{Layer, ServiceExt, service_fn};
+
+use super::rig::*;
+use crate::{
+    CallError, Deadline, Rejection,
+    http::{Body, HttpLayer},
+};
+
+struct Client {
+    layer: HttpLayer,
+    seen: Arc<Mutex<Vec<Parts>>>,
+}
+
+fn status(status: u16) -> response::Builder {
+    Response::builder().status(status)
+}
+
+impl Client {
+    fn of(rig: &Rig) -> Self {
+        Self { layer: rig.db.http_layer(), seen: Arc::default() }
+    }
+
+    async fn send(
+        &self,
+        headers: &[(&str, &str)],
+        answer: impl Fn() -> http::Result<Response<Body>> + Clone + Send + 'static,
+    ) -> Result<Response<Body>, CallError<crate::http::ClientError>> {
+        let seen = self.seen.clone();
+        let upstream = service_fn(move |request: Request<Body>| {
+            seen.lock().push(request.into_parts().0);
+            std::future::ready(answer())
+        });
+        let request = headers
+            .iter()
+            .fold(Request::get("http://db.test/a"), |request, (name, value)| request.header(*name, *value));
+        self.layer.layer(upstream).oneshot(request.body(Body::default()).unwrap()).await
+    }
+
+    /// The mark on the answer that an outage gets, if it gets one.
+    async fn in_an_outage(&self, headers: &[(&str, &str)]) -> Option<String> {
+        let answer = self.send(headers, || status(503).body(Body::default())).await.unwrap();
+        assert!(!answer.headers().contains_key("set-cookie"));
+        Some(answer.headers().get("fusebox-degraded")?.to_str().unwrap().into())
+    }
+
+    fn header(&self, name: &str) -> Vec<String> {
+        self.seen.lock().drain(..).map(|head| head.headers[name].to_str().unwrap().into()).collect()
+    }
+}
+
+/// `pieces` of `bytes`, 300 ms apart.
+fn trickle(pieces: usize, bytes: usize) -> Body {
+    let piece = move |_| async move {
+        pass(300).await;
+        Ok::<_, Infallible>(Frame::data(Bytes::from(vec![0; bytes])))
+    };
+    Body::new(StreamBody::new(stream::iter(0..pieces).then(piece)))
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_left_is_passed_on_in_a_header_that_can_only_shorten_it() {
+    let rig = Rig::with("idempotent: true, retry: { backoff: { jitter: none } }");
+    let (client, busy) = (Client::of(&rig), || status(503).body(Body::default()));
+    Deadline::after(ms(1100)).scope(client.send(&[("fusebox-deadline-ms", "9000")], busy)).await.unwrap();
+    assert_eq!(client.header("fusebox-deadline-ms"), ["1000", "1000", "950"]);
+    client.send(&[("fusebox-deadline-ms", "100")], busy).await.unwrap();
+    assert_eq!(client.header("fusebox-deadline-ms"), ["100", "50"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_read_as_seconds_or_as_a_date() {
+    for (asked, waited) in
+        [("2", 2000), ("Sun, 06 Nov 1994 08:49:40 GMT", 3000), ("soon", 50), ("99999999999999999999999", 0)]
+    {
+        let rig = Rig::with("idempotent: true, retry: { max_attempts: 2, backoff: { jitter: none } }");
+        let answer = move || {
+            status(429)
+                .header("date", "Sun, 06 Nov 1994 08:49:37 GMT")
+                .header("retry-after", asked)
+                .body(Body::default())
+        };
+        assert_eq!(Client::of(&rig).send(&[], answer).await.unwrap().status(), 429);
+        assert_eq!(rig.now(), waited, "{asked}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_attempts_of_a_keyed_call_carry_one_key() {
+    let rig = Rig::with("idempotent: keyed, retry: { max_attempts: 2 }");
+    let client = Client::of(&rig);
+    for headers in [&[][..], &[], &[("idempotency-key", "mine")]] {
+        client.send(headers, || status(503).body(Body::default())).await.unwrap();
+    }
+    let keys = client.header("idempotency-key");
+    assert!(
+        keys[0] == keys[1] && keys[2] == keys[3] && keys[0] != keys[2] && keys[4..] == ["mine"; 2],
+        "{keys:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_streamed_answer_holds_its_permit_and_keeps_to_its_timeout() {
+    let rig = Rig::with("bulkhead: { max_concurrent: 1 }");
+    let client = Client::of(&rig);
+    let get = async |pieces| client.send(&[], move || status(200).body(trickle(pieces, 1))).await;
+
+    let open = get(3).await.unwrap();
+    assert!(matches!(get(3).await, Err(CallError::Rejected { by: Rejection::Bulkhead, .. })));
+    assert_eq!(open.into_body().collect().await.unwrap().to_bytes().len(), 3);
+    drop(get(3).await.unwrap());
+    assert!(get(4).await.unwrap().into_body().collect().await.is_err());
+
+    assert_eq!((rig.now(), rig.counts([Counter::Successes, Counter::Timeouts])), (1900, [2, 1]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_last_good_answer_goes_only_to_the_same_caller_and_without_its_cookie() {
+    let rig = Rig::with("fallback: { max_staleness: 1m }");
+    let (client, ada) =
+        (Client::of(&rig), [("authorization", "ada"), ("accept", "*/*"), ("traceparent", "1")]);
+    client.send(&ada, || status(200).header("set-cookie", "s=1").body(Body::default())).await.unwrap();
+    pass(12_000).await;
+
+    let later = [ada[1], ada[0], ("traceparent", "2"), ("x-b3-spanid", "2"), ("fusebox-deadline-ms", "500")];
+    assert_eq!(client.in_an_outage(&later).await.unwrap(), "503; age=12");
+    for other in [&[("authorization", "bob"), ada[1]][..], &[ada[1]], &[ada[0], ada[1], ("x-tenant", "b")]] {
+        assert_eq!(client.in_an_outage(other).await, None, "{other:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_may_not_be_kept_ends_the_one_that_was() {
+    let rig = Rig::with("fallback: { max_staleness: 1m }");
+    let client = Client::of(&rig);
+    for (code, caching, bytes, kept) in [
+        (200, "private", 512 * 1024, true),
+        (200, "private, No-Store", 1, false),
+        (200, "", 512 * 1024 + 1, false),
+        (403, "", 1, false),
+    ] {
+        client.send(&[], || status(200).body(Body::default())).await.unwrap();
+        let answer =
+            client.send(&[], move || status(code).header("cache-control", caching).body(trickle(2, bytes)));
+        answer.await.unwrap().into_body().collect().await.unwrap();
+        assert_eq!(client.in_an_outage(&[]).await.is_some(), kept, "{code} {caching} {bytes}");
+    }
+    let forbidding = [("cache-control", "no-store")];
+    client.send(&forbidding, || status(200).body(Body::default())).await.unwrap();
+    assert_eq!(client.in_an_outage(&forbidding).await, None);
+}

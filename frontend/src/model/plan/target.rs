@@ -1,0 +1,98 @@
+//! One control of one service: what to say before moving it, and what to send.
+
+use fusebox_shared::{
+    Name,
+    api::Override,
+    lever::{Control, OverrideKind, Position},
+    switch::Percent,
+    text::{Reason, count},
+};
+use serde_json::json;
+
+use super::{Terms, Write, ending, optional};
+use crate::model::links;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub environment: Name,
+    pub service: Name,
+    /// The switch, the dependency or the priority.
+    pub name: Name,
+    pub kind: OverrideKind,
+}
+
+pub fn verb(kind: OverrideKind) -> &'static str {
+    match kind {
+        OverrideKind::Brownout => "Degrade",
+        OverrideKind::Kill => "Kill",
+        OverrideKind::ForceOpen => "Force open",
+        OverrideKind::ForceClosed => "Force closed",
+        OverrideKind::StopRetries => "Stop",
+        OverrideKind::Shed => "Shed",
+    }
+}
+
+impl Target {
+    pub fn of(held: &Override) -> Self {
+        let Override { environment, service, target, kind, .. } = held.clone();
+        Self { environment, service, name: target, kind }
+    }
+
+    pub fn control(&self) -> Control {
+        self.kind.lever().on(&self.name)
+    }
+
+    pub fn service_path(&self) -> String {
+        links::service(&self.environment, &self.service)
+    }
+
+    /// "Degrade recommendations", "Force open pricing breaker".
+    pub fn act(&self) -> String {
+        format!("{} {}", verb(self.kind), self.control())
+    }
+
+    pub(super) fn reach(&self, percent: Percent) -> String {
+        let Self { environment, service, .. } = self;
+        match self.kind {
+            OverrideKind::Brownout => format!("for {}% of {service} in {environment}", percent.get()),
+            _ => format!("for all of {service} in {environment}"),
+        }
+    }
+
+    /// `clock` is the time at which the terms end.
+    pub fn engage_sentence(&self, terms: Terms, agents: u32, clock: &str) -> String {
+        let deed = match self.kind {
+            OverrideKind::Brownout | OverrideKind::Kill => self.act(),
+            OverrideKind::ForceOpen => format!("Refuse every call to {}", self.name),
+            OverrideKind::ForceClosed => format!("Let calls to {} past its breaker", self.name),
+            OverrideKind::StopRetries => format!("Stop retries and hedges to {}", self.name),
+            OverrideKind::Shed => format!("Refuse requests of {}", self.control()),
+        };
+        let (reach, ending) = (self.reach(terms.percent), ending(terms.at_expiry, clock, terms.lasts));
+        format!("{deed} {reach}, {}, {ending}", count(agents, "instance"))
+    }
+
+    pub fn engage(&self, terms: Terms, reason: &Reason) -> Write {
+        let Terms { percent, lasts, at_expiry } = terms;
+        let body = json!({ "percent": percent, "for": lasts, "at_expiry": at_expiry, "reason": reason });
+        Write::new("POST", self.service_path() + &self.kind.route(&self.name), body)
+    }
+
+    /// `stays` is where the overrides that are not released leave the control.
+    pub fn release_sentence(&self, agents: u32, stays: Position) -> String {
+        let (Self { environment, service, .. }, control) = (self, self.control());
+        let place = format!("{service} in {environment}, {}", count(agents, "instance"));
+        match stays {
+            Position::NORMAL => format!("Return {control} to NORMAL for all of {place}."),
+            _ => format!("Release one override on {control} of {place}. Another keeps it at {stays}."),
+        }
+    }
+
+    /// Ends every override on the control, provided that they are still those `seen`.
+    pub fn release_all(&self, seen: &[Override], reason: &str) -> Write {
+        let seen: Vec<_> =
+            seen.iter().map(|held| json!({ "id": held.id, "version": held.version })).collect();
+        let path = self.service_path() + &self.control().route("release");
+        Write::new("POST", path, json!({ "seen": seen, "reason": optional(reason) }))
+    }
+}

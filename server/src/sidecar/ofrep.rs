@@ -1,0 +1,102 @@
+//! Switches as boolean flags, over OpenFeature's remote evaluation protocol. True means that the feature may run.
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::{DefaultBodyLimit, Path, State, rejection::BytesRejection},
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use fusebox_agent::{Agent, SwitchState};
+use fusebox_shared::{limits::MIB, name::suggestion, text::quoted};
+use serde_json::{Value, json};
+
+use crate::secret;
+
+pub fn routes(agent: Agent) -> Router {
+    Router::new()
+        .route("/ofrep/v1/evaluate/flags", post(all))
+        .route("/ofrep/v1/evaluate/flags/{switch}", post(one))
+        .layer(DefaultBodyLimit::max(MIB))
+        .with_state(agent)
+}
+
+/// An error's code and details.
+type Mistake = (&'static str, String);
+
+fn targeting_key(body: Result<Bytes, BytesRejection>) -> Result<Option<String>, Mistake> {
+    let body =
+        body.map_err(|_| ("GENERAL", "the request is cut short, or over the limit of 1 MiB".into()))?;
+    let request = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii() {
+        b"" => json!({}),
+        body => serde_json::from_slice(body)
+            .map_err(|error| ("PARSE_ERROR", format!("the body is not JSON: {error}")))?,
+    };
+    let invalid = |why: &str| Err(("INVALID_CONTEXT", why.into()));
+    match (&request["context"], &request["context"]["targetingKey"]) {
+        _ if !request.is_object() => invalid("the body must be an object"),
+        (Value::Object(_) | Value::Null, Value::Null) => Ok(None),
+        // Some providers send an empty key for none, and it would put all such callers on one side of a share.
+        (_, Value::String(key)) => Ok(Some(key.clone()).filter(|key| !key.is_empty())),
+        (_, Value::Number(key)) => Ok(Some(key.to_string())),
+        _ => invalid("context must be an object, and its targetingKey a string"),
+    }
+}
+
+fn evaluate(agent: &Agent, name: &str, key: Option<&str>) -> Value {
+    let switch = agent.switch(name);
+    let allowed = key.map_or_else(|| switch.allows(), |key| switch.allows_for(key));
+    let variant = match switch.state() {
+        _ if allowed => "normal",
+        SwitchState::Killed => "killed",
+        _ => "degraded",
+    };
+    let reason = if matches!(switch.percent(), 0 | 100) { "STATIC" } else { "SPLIT" };
+    json!({ "key": name, "value": allowed, "variant": variant, "reason": reason })
+}
+
+async fn one(
+    State(agent): State<Agent>,
+    Path(name): Path<String>,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    // An unknown switch is checked too, so that the dashboard lists it as undeclared and it can be engaged.
+    let (status, (code, details)) =
+        match targeting_key(body).map(|key| evaluate(&agent, &name, key.as_deref())) {
+            Ok(flag) if agent.switch(&name).is_known() => return Json(flag).into_response(),
+            Ok(_) => {
+                let known = agent.switch_names();
+                let hint = suggestion(&name, &known.iter().map(String::as_str).collect::<Vec<_>>());
+                (
+                    StatusCode::NOT_FOUND,
+                    ("FLAG_NOT_FOUND", format!("there is no switch {}: {hint}", quoted(&name))),
+                )
+            }
+            Err(mistake) => (StatusCode::BAD_REQUEST, mistake),
+        };
+    (status, Json(json!({ "key": name, "errorCode": code, "errorDetails": details }))).into_response()
+}
+
+async fn all(
+    State(agent): State<Agent>,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    let key = match targeting_key(body) {
+        Ok(key) => key,
+        Err((code, details)) => {
+            return (StatusCode::BAD_REQUEST, Json(json!({ "errorCode": code, "errorDetails": details })))
+                .into_response();
+        }
+    };
+    let flags: Vec<_> =
+        agent.switch_names().iter().map(|name| evaluate(&agent, name, key.as_deref())).collect();
+    let answer = json!({ "flags": flags });
+    let tag = format!("\"{}\"", secret::hash(&answer.to_string()));
+    let held = headers.get_all(header::IF_NONE_MATCH).into_iter().filter_map(|value| value.to_str().ok());
+    match held.flat_map(|tags| tags.split(',')).any(|held| held.trim().trim_start_matches("W/") == tag) {
+        true => (StatusCode::NOT_MODIFIED, [(header::ETAG, tag)]).into_response(),
+        false => ([(header::ETAG, tag)], Json(answer)).into_response(),
+    }
+}

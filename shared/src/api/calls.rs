@@ -1,0 +1,107 @@
+//! A service's calls to its dependencies, and its inbound requests, as its live agents report them.
+
+use std::collections::BTreeMap;
+
+use super::{ActiveOverride, Traffic};
+use crate::{
+    Name,
+    call::BreakerState,
+    lever::{Control, OverrideKind, Position},
+};
+
+wire! {
+    /// A breaker, a dependency's retries or a priority, as something to override.
+    pub struct Handle {
+        pub control: Control,
+        /// Where its overrides put it.
+        pub position: Position,
+        pub overrides: Vec<ActiveOverride>,
+        /// The calls that the breaker refused, the attempts that were extra, or the requests that were shed.
+        pub traffic: Option<Traffic>,
+
+    }
+
+    pub struct Dependency {
+        pub name: Name,
+        /// False if agents call it but the policy does not name it. It then has a 30 s timeout and nothing else.
+        pub declared: bool,
+        /// Live agents that call it.
+        pub called_by: u32,
+        /// How many of them have their breaker in each state, whatever the overrides say.
+        pub breakers: BTreeMap<BreakerState, u32>,
+        /// Why the worst of those breakers is not closed.
+        pub why: Option<String>,
+        /// Recent attempts, and those that failed.
+        pub failures: Option<Traffic>,
+        /// What live agents have counted since they started. Zeros are left out.
+        pub totals: BTreeMap<String, u64>,
+        pub breaker: Handle,
+        pub retries: Handle,
+    }
+
+    pub struct Inbound {
+        /// Live agents that admit the service's requests.
+        pub guarded_by: u32,
+        /// What they have counted since they started: requests as full, degraded, failed or shed.
+        pub totals: BTreeMap<String, u64>,
+        /// Least important first.
+        pub priorities: Vec<Handle>,
+        pub slos: Vec<SloTraffic>,
+    }
+
+    pub struct SloTraffic {
+        pub name: Name,
+        /// Recent requests, and those that were bad.
+        pub traffic: Option<Traffic>,
+    }
+
+    /// A part of the policy that no live agent acts on.
+    pub struct Unenforced {
+        /// Its path in the policy.
+        pub field: String,
+        pub why: String,
+    }
+}
+
+impl Inbound {
+    /// What to know before shedding.
+    pub fn warnings(&self, priority: &Name) -> Vec<String> {
+        match (self.guarded_by, priority.as_str()) {
+            (0, _) => {
+                vec!["No live agent admits this service's requests, so this may change nothing.".into()]
+            }
+            (_, "p0") => vec!["This refuses every request.".into()],
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Dependency {
+    /// What to know before engaging an override of this kind.
+    pub fn warnings(&self, kind: OverrideKind) -> Vec<String> {
+        let name = &self.name;
+        vec![match kind {
+            _ if self.called_by == 0 => format!("No live agent calls {name}, so this may change nothing."),
+            OverrideKind::ForceClosed if self.breakers.is_empty() => {
+                format!("{name} has no breaker, so this changes nothing.")
+            }
+            OverrideKind::ForceClosed => {
+                format!("This removes a safeguard: {name} gets every call, however it fails.")
+            }
+            _ => return Vec::new(),
+        }]
+    }
+
+    /// "2 open, 1 closed".
+    pub fn breakers_sentence(&self) -> String {
+        let each = self
+            .breakers
+            .iter()
+            .map(|(state, number)| format!("{number} {}", state.as_str().replace('_', "-")));
+        match (each.collect::<Vec<_>>().join(", "), self.called_by) {
+            (_, 0) => "not called".into(),
+            (none, _) if none.is_empty() => "no breaker".into(),
+            (states, _) => states,
+        }
+    }
+}
