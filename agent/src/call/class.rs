@@ -23,7 +23,7 @@ impl Class {
     /// A failure to the breaker, which is never retried or hidden.
     pub const UNKNOWN: Self = Self::of(Outcome::Unclassified);
 
-    const fn of(outcome: Outcome) -> Self {
+    pub(crate) const fn of(outcome: Outcome) -> Self {
         Self { outcome, retry_after: Duration::ZERO }
     }
 

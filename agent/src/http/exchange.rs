@@ -14,6 +14,7 @@ use fusebox_shared::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header};
 use http_body::Body as _;
+use http_body_util::BodyExt;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::{
@@ -33,10 +34,15 @@ const READ_WITHIN_ATTEMPT: usize = 64 * 1024;
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 enum Trouble {
-    /// An answer with a status from 400, and the moment by which its body must have come.
-    Status(Box<Response<Body>>, Deadline),
+    /// An answer with a status from 400, and the time that the rest of its body may take once it is delivered.
+    Status(Box<Response<Body>>, Duration),
     Client(BoxError),
 }
+
+/// The request's own body broke while it was being sent.
+#[derive(Debug, thiserror::Error)]
+#[error("the request's body broke")]
+struct Unsent(#[source] BoxError);
 
 pub async fn run<S, R>(
     layer: Arc<HttpLayer>,
@@ -51,12 +57,16 @@ where
     let deadline =
         Deadline::sooner(Deadline::current(), scope::time_allowed(&head.headers).map(Deadline::after));
     if body.whole().is_none() {
-        let until = deadline.map_or(Tick::NEVER, |deadline| lane.clock.tick(deadline.0));
+        let total = lane.clock.now().within(lane.with(|machine| machine.settings().total_timeout));
+        let until = total.min(deadline.map_or(Tick::NEVER, |deadline| lane.clock.tick(deadline.0)));
         let late = Lost::Refused(Refusal { by: Rejection::Deadline, retry_after: None });
         let read = lane.clock.by(until, std::pin::pin!(body.read_up_to(KEPT_FOR_RETRY))).await;
         // The caller's own body broke, which is no fault of the dependency's.
         let unread = |error| CallError::Failed { error: ClientError(error), cause: Cause::Unknown };
         read.ok_or_else(|| late.into_error())?.map_err(unread)?;
+        if body.whole().is_none() {
+            body = Body::new(body.map_err(Unsent));
+        }
     }
     let (keyed, keeps) = lane.with(|machine| {
         let settings = machine.settings();
@@ -84,10 +94,10 @@ where
     match stand_in(&layer, &request, &call, &lost, key) {
         Some(answer) => Ok(answer),
         None => match lost.into_error() {
-            CallError::Failed { error: Trouble::Status(answer, until), .. } => {
+            CallError::Failed { error: Trouble::Status(answer, time), .. } => {
                 Ok(answer.map(|body| match body.whole() {
                     Some(_) => body,
-                    None => Streamed::wrap(body, until, None, None),
+                    None => Streamed::wrap(body, Deadline::after(time), None, None),
                 }))
             }
             CallError::Failed { error: Trouble::Client(error), cause } => {
@@ -113,13 +123,13 @@ where
     S: Service<Request<Body>, Response = Response<R>, Error: Into<BoxError>>,
     R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
 {
-    let until = Deadline::after(attempt.time_left);
     let mut answer =
         client.oneshot(request).await.map_err(|error| Trouble::Client(error.into()))?.map(Body::new);
-    if answer.body().size_hint().exact().is_some() {
+    let is_error = answer.status().as_u16() >= 400;
+    if is_error || answer.body().size_hint().exact().is_some() {
         answer.body_mut().read_up_to(READ_WITHIN_ATTEMPT).await.map_err(Trouble::Client)?;
     }
-    if answer.status().as_u16() >= 400 { Err(Trouble::Status(Box::new(answer), until)) } else { Ok(answer) }
+    if is_error { Err(Trouble::Status(Box::new(answer), attempt.time_left)) } else { Ok(answer) }
 }
 
 fn classify(trouble: &Trouble) -> Class {
@@ -134,6 +144,7 @@ fn classify(trouble: &Trouble) -> Class {
         Some(error) if error.is_connect() => Some(Class::CONNECT),
         Some(error) if error.is_timeout() => Some(Class::TIMEOUT),
         Some(error) if error.is_builder() || error.is_redirect() => Some(Class::UNKNOWN),
+        _ if error.is::<Unsent>() => Some(Class::of(Outcome::Cancelled)),
         _ if error.is::<NotConnected>() => Some(Class::CONNECT),
         _ => {
             error.downcast_ref::<hyper_util::client::legacy::Error>()?.is_connect().then_some(Class::CONNECT)

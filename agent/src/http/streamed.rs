@@ -1,4 +1,6 @@
 //! An answer's body that is still arriving, with the attempt that it belongs to.
+//!
+//! The attempt ends on time even if nobody reads the body, so that an idle caller holds no permit and no probe.
 
 use std::{
     io,
@@ -10,7 +12,11 @@ use std::{
 use bytes::Bytes;
 use fusebox_shared::call::Outcome;
 use http_body::{Frame, SizeHint};
-use tokio::time::{Instant, Sleep, sleep_until};
+use parking_lot::Mutex;
+use tokio::{
+    task::AbortHandle,
+    time::{Sleep, sleep_until},
+};
 use tower::BoxError;
 
 use super::{Body, kept::Copy};
@@ -19,17 +25,36 @@ use crate::{Deadline, call::lease::Lease, lanes::Lane};
 pub struct Streamed {
     body: Body,
     timer: Pin<Box<Sleep>>,
-    lease: Option<Lease<Arc<Lane>>>,
+    attempt: Option<(Arc<Mutex<Held>>, AbortHandle)>,
     copy: Option<Copy>,
+}
+
+struct Held {
+    lease: Lease<Arc<Lane>>,
+    /// Whether the caller is waiting for the dependency, rather than the other way round.
+    starved: bool,
 }
 
 impl Streamed {
     pub fn wrap(body: Body, until: Deadline, lease: Option<Lease<Arc<Lane>>>, copy: Option<Copy>) -> Body {
-        Body::new(Self { body, timer: Box::pin(sleep_until(until.0)), lease, copy })
+        let attempt = lease.map(|lease| {
+            let held = Arc::new(Mutex::new(Held { lease, starved: false }));
+            let watched = held.clone();
+            let watch = tokio::spawn(async move {
+                sleep_until(until.0).await;
+                let Held { lease, starved } = &mut *watched.lock();
+                lease.finish(if *starved { Outcome::Timeout } else { Outcome::Cancelled });
+            });
+            (held, watch.abort_handle())
+        });
+        Body::new(Self { body, timer: Box::pin(sleep_until(until.0)), attempt, copy })
     }
 
     fn end(&mut self, outcome: Outcome) {
-        self.lease.iter_mut().for_each(|lease| lease.finish(outcome));
+        if let Some((held, watch)) = self.attempt.take() {
+            held.lock().lease.finish(outcome);
+            watch.abort();
+        }
         self.copy.take().filter(|_| outcome == Outcome::Success).into_iter().for_each(Copy::keep);
     }
 }
@@ -42,7 +67,9 @@ impl http_body::Body for Streamed {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(context) else {
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        self.attempt.iter().for_each(|(held, _)| held.lock().starved = polled.is_pending());
+        let Poll::Ready(frame) = polled else {
             ready!(self.timer.as_mut().poll(context));
             self.end(Outcome::Timeout);
             return Poll::Ready(Some(Err(
@@ -71,10 +98,11 @@ impl http_body::Body for Streamed {
     }
 }
 
-/// A caller that wanted only the status had a real answer. One that sat on the body past its time says nothing.
+/// A caller that wanted only the status had a real answer. One that gave up waiting for more says nothing.
 impl Drop for Streamed {
     fn drop(&mut self) {
         self.copy = None;
-        self.end(if Instant::now() < self.timer.deadline() { Outcome::Success } else { Outcome::Cancelled });
+        let gave_up = self.attempt.as_ref().is_some_and(|(held, _)| held.lock().starved);
+        self.end(if gave_up { Outcome::Cancelled } else { Outcome::Success });
     }
 }

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use fusebox_shared::call::Counter;
+use fusebox_shared::call::{BreakerState, Counter};
 use futures_util::{StreamExt, stream};
 use http::{Request, Response, request::Parts, response};
 use http_body::Frame;
@@ -13,7 +13,7 @@ use tower::{Layer, ServiceExt, service_fn};
 
 use super::rig::*;
 use crate::{
-    CallError, Deadline, Rejection,
+    CallError, Cause, Deadline, Rejection,
     http::{Body, HttpLayer},
 };
 
@@ -158,4 +158,57 @@ async fn an_answer_that_may_not_be_kept_ends_the_one_that_was() {
     let forbidding = [("cache-control", "no-store")];
     client.send(&forbidding, || status(200).body(Body::default())).await.unwrap();
     assert_eq!(client.in_an_outage(&forbidding).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_stops_reading_or_gives_up_holds_no_permit_and_settles_no_probe() {
+    let rig =
+        Rig::with("bulkhead: { max_concurrent: 1 }, breaker: { min_calls: 1, open_for: 1s, probes: 1 }");
+    let client = Client::of(&rig);
+    let get = async || client.send(&[], || status(200).body(trickle(3, 1))).await.unwrap().into_body();
+    rig.repeat(1, BUSY).await;
+    pass(1100).await;
+
+    let _unread = get().await;
+    pass(1001).await;
+    cancel_after(100, get().await.collect()).await;
+
+    assert_eq!((rig.counts([Counter::Cancelled]), rig.breaker()), ([2], BreakerState::HalfOpen));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_streamed_error_is_still_whole_after_a_later_attempt_has_timed_out() {
+    for bytes in [1, 100_000] {
+        let rig = Rig::with("idempotent: true, retry: { max_attempts: 2 }");
+        let attempts = Arc::new(Mutex::new(0));
+        let upstream = service_fn(move |_: Request<Body>| {
+            *attempts.lock() += 1;
+            let wait = if *attempts.lock() == 1 { 0 } else { 5000 };
+            async move {
+                pass(wait).await;
+                status(503).body(trickle(3, bytes))
+            }
+        });
+        let answer =
+            rig.db.http_layer().layer(upstream).oneshot(Request::new(Body::default())).await.unwrap();
+        assert_eq!(answer.status(), 503);
+        assert_eq!(answer.into_body().collect().await.unwrap().to_bytes().len(), 3 * bytes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_that_breaks_or_stalls_is_no_fault_of_the_dependency() {
+    let rig = Rig::with("timeout: 1s, total_timeout: 2s, breaker: { min_calls: 1 }");
+    let upstream = service_fn(async |request: Request<Body>| {
+        request.into_body().collect().await.map(|_| Response::new(Body::default()))
+    });
+    let send = |body| rig.db.http_layer().layer(upstream).oneshot(Request::new(body));
+    let broken = stream::iter([Ok(Frame::data(Bytes::from(vec![0; 2 << 20]))), Err("the caller left")]);
+
+    assert_eq!(send(Body::new(StreamBody::new(broken))).await.unwrap_err().cause(), Cause::Unknown);
+    assert_eq!(send(trickle(100, 1)).await.unwrap_err().cause(), Cause::Rejected(Rejection::Deadline));
+    assert_eq!(
+        (rig.now(), rig.counts([Counter::Cancelled]), rig.breaker()),
+        (2000, [1], BreakerState::Closed)
+    );
 }

@@ -30,8 +30,9 @@ pub fn service(
     let mut paths = settings.priority.clone();
     paths.sort_by_key(|(path, _)| Reverse(path.len()));
     let layer = agent.inbound_layer().priority(move |head| {
+        let asked = routed(head.uri.path());
         let is_under = |path: &str| {
-            head.uri.path().strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            asked.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         paths.iter().find(|(path, _)| is_under(path)).map_or(Priority::P0, |(_, priority)| *priority)
     });
@@ -40,17 +41,31 @@ pub fn service(
         .clone()
         .into_iter()
         .fold(layer, |layer, name| layer.key(move |head| head.headers.get(&name).cloned()));
-    let behind = Arc::new((origin.clone(), upstream::client(origin.connector()?)));
+    let behind = Arc::new((origin.clone(), upstream::client(origin, origin.connector()?)));
     Ok(layer.layer(service_fn(move |request| {
         let behind = behind.clone();
         async move { Ok(forward(&behind.0, &behind.1, request).await.into_response()) }
     })))
 }
 
+/// A path as servers route it, so that another spelling does not get it another priority.
+fn routed(path: &str) -> String {
+    let (decoded, mut segments) =
+        (percent_encoding::percent_decode_str(path).decode_utf8_lossy(), Vec::new());
+    for segment in decoded.split('/').filter_map(|segment| segment.split(';').next()) {
+        match segment {
+            "" | "." => {}
+            ".." => drop(segments.pop()),
+            name => segments.push(name),
+        }
+    }
+    format!("/{}", segments.join("/"))
+}
+
 async fn forward(origin: &Origin, client: &Client, request: Request<Incoming>) -> Result<Response> {
     let (mut head, body) = request.into_parts();
     head.uri = origin.locate(head.uri.path_and_query().map_or("", |it| it.as_str()))?;
-    relay::pass_on(&mut head.version, &mut head.headers);
+    relay::pass_on_request(&mut head);
     head.extensions
         .remove::<SocketAddr>()
         .into_iter()

@@ -3,8 +3,8 @@
 use axum::{
     Json, Router,
     body::Bytes,
-    extract::{DefaultBodyLimit, Path, State, rejection::BytesRejection},
-    http::{HeaderMap, StatusCode, header},
+    extract::{DefaultBodyLimit, State, rejection::BytesRejection},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::post,
 };
@@ -17,7 +17,7 @@ use crate::secret;
 pub fn routes(agent: Agent) -> Router {
     Router::new()
         .route("/ofrep/v1/evaluate/flags", post(all))
-        .route("/ofrep/v1/evaluate/flags/{switch}", post(one))
+        .route("/ofrep/v1/evaluate/flags/{*switch}", post(one))
         .layer(DefaultBodyLimit::max(MIB))
         .with_state(agent)
 }
@@ -56,11 +56,9 @@ fn evaluate(agent: &Agent, name: &str, key: Option<&str>) -> Value {
     json!({ "key": name, "value": allowed, "variant": variant, "reason": reason })
 }
 
-async fn one(
-    State(agent): State<Agent>,
-    Path(name): Path<String>,
-    body: Result<Bytes, BytesRejection>,
-) -> Response {
+async fn one(State(agent): State<Agent>, uri: Uri, body: Result<Bytes, BytesRejection>) -> Response {
+    let name = uri.path().splitn(6, '/').last().unwrap_or_default();
+    let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
     // An unknown switch is checked too, so that the dashboard lists it as undeclared and it can be engaged.
     let (status, (code, details)) =
         match targeting_key(body).map(|key| evaluate(&agent, &name, key.as_deref())) {

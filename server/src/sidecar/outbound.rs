@@ -36,8 +36,10 @@ impl Outbound {
     pub fn new(agent: &Agent, upstreams: &[Pair<Name>]) -> anyhow::Result<Self> {
         let each = upstreams.iter().map(|Pair { name, origin }| {
             let dependency = agent.dependency(name);
-            let client =
-                upstream::client(Connector::new(dependency.connect_layer().layer(origin.connector()?)));
+            let client = upstream::client(
+                origin,
+                Connector::new(dependency.connect_layer().layer(origin.connector()?)),
+            );
             Ok((
                 name.clone(),
                 Upstream { origin: origin.clone(), client: dependency.http_layer().layer(client) },
@@ -54,7 +56,7 @@ impl Outbound {
         let (name, Upstream { origin, client }) = self.0.get_key_value(name).ok_or_else(unknown)?;
         head.uri = origin.locate(rest)?;
         head.headers.remove(header::HOST);
-        relay::pass_on(&mut head.version, &mut head.headers);
+        relay::pass_on_request(&mut head);
 
         let sent: BoxFuture<_> = client.clone().call(Request::from_parts(head, body));
         Ok(match sent.await {

@@ -1,7 +1,7 @@
 //! What both of the sidecar's proxies do to a message.
 
 use axum::{
-    http::{HeaderMap, HeaderName, StatusCode, Version, header},
+    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use fusebox_agent::http::REJECTED;
@@ -39,6 +39,15 @@ pub fn pass_on(version: &mut Version, headers: &mut HeaderMap) {
     listed.into_iter().for_each(|name| drop(headers.remove(name)));
     while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
         headers.remove(name);
+    }
+}
+
+/// Unless it is told, the client takes a GET of unknown length to have no body.
+pub fn pass_on_request(head: &mut Parts) {
+    let is_chunked_get = head.method == Method::GET && head.headers.contains_key(header::TRANSFER_ENCODING);
+    pass_on(&mut head.version, &mut head.headers);
+    if is_chunked_get {
+        head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
 }
 

@@ -4,6 +4,7 @@ use std::{
     str::FromStr,
     sync::Arc,
     task::{self, Poll},
+    time::Duration,
 };
 
 use anyhow::Context;
@@ -91,14 +92,18 @@ fn climbs(path: &str) -> bool {
     decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
 }
 
-/// The client clones its connector for every request, so it gets one that is only a pointer.
-pub fn client(connector: Connector) -> Client {
+/// A request sent just as the server closes an idle connection is lost, so ours are given up first. Gunicorn closes
+/// them after 2 s, and Node and uvicorn after 5 s. A connection with TLS costs more to make again.
+pub fn client(origin: &Origin, connector: Connector) -> Client {
+    let idle = Duration::from_millis(if origin.scheme == Scheme::HTTP { 1500 } else { 4000 });
     legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(idle)
         .http1_writev(false)
         .build(Shared(Arc::new(connector)))
 }
 
+/// The client clones its connector for every request, so it gets one that is only a pointer.
 #[derive(Clone)]
 pub struct Shared(Arc<Connector>);
 
