@@ -1,7 +1,7 @@
 //! End-to-end tests: the real binary, a real database and real agents, in one test program to keep builds short.
 //!
 //! They run on SQLite, or on the PostgreSQL server that `FUSEBOX_TEST_POSTGRES` names. Those that need
-//! Chromium, Python or Node are ignored unless asked for.
+//! Chromium, Python, Node or promtool are ignored unless asked for.
 #![cfg(test)]
 
 mod access;
@@ -11,12 +11,15 @@ mod browser;
 mod command_line;
 mod controls;
 mod delivery;
+mod figures;
 mod open_feature;
 mod overrides;
 mod policies;
 mod restart;
 mod rig;
 mod routes;
+mod scraping;
 mod serving;
 mod sidecar;
+mod slos;
 mod sockets;

@@ -71,3 +71,25 @@ async fn the_probes_answer_and_a_body_past_the_limit_is_refused() {
         413
     );
 }
+
+#[tokio::test]
+async fn the_whole_dashboard_is_under_700_kb_as_sent() {
+    let server = Server::start().await;
+    let fetch = async |path: &str, coding: &str| {
+        let request = server.admin.request(reqwest::Method::GET, path).header("accept-encoding", coding);
+        request.send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap()
+    };
+    let page = String::from_utf8(fetch("/", "identity").await.into()).unwrap();
+    let files: Vec<_> = page.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    let wasm = files.iter().find(|file| file.ends_with(".wasm")).unwrap();
+
+    assert!(fetch(wasm, "identity").await.starts_with(b"\0asm"));
+    for coding in ["gzip, deflate", "gzip, deflate, br"] {
+        let mut sent = fetch("/", coding).await.len();
+        for file in &files {
+            sent += fetch(file, coding).await.len();
+        }
+        println!("{coding}: {sent} bytes");
+        assert!(sent < 700_000, "{coding}: {sent} bytes");
+    }
+}

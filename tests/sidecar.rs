@@ -102,7 +102,7 @@ async fn pushing_a_new_threshold_leaves_an_open_breaker_open() {
 
     rejected(&sidecar.get("/call/db").await, 503, "breaker");
     assert_eq!(upstream.received().len(), 20);
-    let status = server.cli("status checkout").await.out;
+    let status = until(async || server.cli("status checkout").await.out, |out| out.contains("failed")).await;
     assert!(
         status.contains("1 open") && status.contains("50% of 20 calls failed; the limit is 50%"),
         "{status}"
@@ -181,7 +181,9 @@ async fn in_front_of_a_service_it_admits_sets_deadlines_and_counts_for_slos() {
     rejected(&ask("a", "/pay").await, 429, "rate_limit");
 
     assert_eq!(server.cli("priority shed checkout P2 --for 1h --reason test --wait").await.status, 0);
-    rejected(&ask("b", "/search/tea").await, 503, "shed");
+    for path in ["/search/tea", "//%73earch;id=1"] {
+        rejected(&ask("b", path).await, 503, "shed");
+    }
     ask("b", "/search/own/tea").await.ok();
     ask("c", "/searches").await.ok();
 
@@ -193,7 +195,7 @@ async fn in_front_of_a_service_it_admits_sets_deadlines_and_counts_for_slos() {
     );
     let counted = async || server.admin.checkout().await.inbound.totals.into_values().collect::<Vec<_>>();
     // Degraded, failed, full and shed.
-    until(counted, |totals| *totals == [0, 1, 3, 2]).await;
+    until(counted, |totals| *totals == [0, 1, 3, 3]).await;
     assert_eq!(server.admin.checkout().await.unenforced, []);
     until(async || server.cli("status checkout").await.out, |status| status.contains("SLO up: ")).await;
 }
@@ -210,5 +212,21 @@ async fn a_bad_flag_says_what_to_write() {
     ] {
         let ran = run(Sidecar::command(&server, "any", flags).args(["--listen", "127.0.0.1:0"])).await;
         assert!(ran.status == 2 && ran.err.contains(words), "{ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_get_keeps_its_chunked_body_through_both_proxies() {
+    let (server, echo) =
+        (Server::with_policy("").await, axum::Router::new().fallback(async |body: String| body));
+    let service = crate::rig::Mock::start(echo).await;
+    let sidecar =
+        Sidecar::start(&server, &format!("--inbound 127.0.0.1:0={0} --upstream db={0}", service.url)).await;
+
+    for api in [&sidecar.api, sidecar.front.as_ref().unwrap()] {
+        let request = api.request(Method::GET, "/call/db/search").header("transfer-encoding", "chunked");
+        let body =
+            reqwest::Body::wrap_stream(futures_util::stream::iter(["a ", "query"].map(Ok::<_, String>)));
+        assert_eq!(Answer::to(request.body(body)).await.body, "a query");
     }
 }

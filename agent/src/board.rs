@@ -62,6 +62,7 @@ impl Slot {
         }
     }
 
+    #[inline]
     fn check(&self, key: Option<&[u8]>) -> bool {
         let allowed = match self.percent {
             0 => true,
@@ -74,6 +75,7 @@ impl Slot {
 }
 
 impl Board {
+    #[inline]
     pub fn check(&self, name: &str, key: Option<&[u8]>) -> bool {
         match self.table.load().checked.get(name) {
             Some(slot) => slot.check(key),

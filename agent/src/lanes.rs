@@ -14,7 +14,7 @@ use fusebox_shared::{
     lever::OverrideKind,
     limits::UNDECLARED_DEPENDENCIES,
     policy::{Dependency, Policy},
-    protocol::{Ability, DependencyStatus, SnapshotOverride},
+    protocol::{Ability, DependencyStatus, SnapshotOverride, Transition},
     text::{clipped, quoted},
 };
 use parking_lot::Mutex;
@@ -97,7 +97,7 @@ impl Lane {
     }
 
     #[cold]
-    fn announce(&self, call::Transition { to, why, .. }: &call::Transition) {
+    fn announce(&self, Transition { to, why, .. }: &Transition) {
         tracing::warn!(dependency = &*self.name, breaker = to.as_str(), why, "a breaker changed its state");
     }
 
@@ -110,21 +110,10 @@ impl Lane {
     }
 
     fn status(&self) -> DependencyStatus {
-        let (breaker, why, counts) = self.with(|machine| {
-            (
-                machine.breaker(),
-                machine.transitions().1.map(|last| last.why.clone()),
-                machine.counts().clone(),
-            )
-        });
         let provided =
             Ability::ALL.iter().filter(|ability| self.abilities.load(Relaxed) & 1 << **ability as u8 != 0);
-        DependencyStatus {
-            breaker,
-            why,
-            abilities: provided.map(ToString::to_string).collect(),
-            counts: counts.named(),
-        }
+        let abilities = provided.map(ToString::to_string).collect();
+        self.with(|machine| machine.status(abilities, self.clock.now()))
     }
 }
 

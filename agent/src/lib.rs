@@ -98,6 +98,7 @@ impl Agent {
     }
 
     /// The switch of this name. The policy need not declare it.
+    #[inline]
     pub fn switch<'a>(&'a self, name: &'a str) -> Switch<'a> {
         Switch::new(&self.state.board, name)
     }

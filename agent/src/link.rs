@@ -81,8 +81,12 @@ impl Link {
             _ = work => {}
             _ = stop.wait_for(|stop| *stop) => {}
         }
-        let _ =
-            timeout(SIGN_OFF_WAIT, self.post("sign-off", &SignOff { boot: self.state.boot.clone() })).await;
+        let farewell = async {
+            // Without it, what was counted since the last report would be lost.
+            self.post("reports", &self.state.status()).await;
+            self.post("sign-off", &SignOff { boot: self.state.boot.clone() }).await;
+        };
+        let _ = timeout(SIGN_OFF_WAIT, farewell).await;
     }
 
     async fn stay_connected(&self, signals: &Signals, disk: &Disk) {

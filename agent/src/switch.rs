@@ -29,12 +29,14 @@ pub enum SwitchState {
 }
 
 impl<'a> Switch<'a> {
+    #[inline]
     pub(crate) fn new(board: &'a Board, name: &'a str) -> Self {
         Self { board, name }
     }
 
     /// Whether the feature may run for this call. A partial brownout chooses calls at random.
     #[must_use]
+    #[inline]
     pub fn allows(self) -> bool {
         self.check(None)
     }
@@ -46,6 +48,7 @@ impl<'a> Switch<'a> {
         self.check(Some(key.as_ref()))
     }
 
+    #[inline]
     fn check(self, key: Option<&[u8]>) -> bool {
         let allowed = self.board.check(self.name, key);
         if !allowed {

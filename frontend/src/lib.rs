@@ -7,6 +7,8 @@ pub mod model;
 #[cfg(target_arch = "wasm32")]
 mod browser;
 #[cfg(target_arch = "wasm32")]
+mod derived;
+#[cfg(target_arch = "wasm32")]
 mod flip;
 #[cfg(target_arch = "wasm32")]
 mod frame;

@@ -5,7 +5,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst},
 };
 
 use fusebox_shared::{Name, Time, api::Pulse};
@@ -15,13 +15,18 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     access::{Directory, Gate},
     http::Reservations,
+    scrape::Endpoint,
     services::Registry,
-    store::{self, Connection, Store},
+    store::{self, Connection, Store, history::History},
 };
 
 pub struct App {
     pub store: Store,
+    pub history: History,
+    /// When history was last saved.
+    pub history_saved: AtomicI64,
     pub registry: Registry,
+    pub targets: watch::Sender<Arc<Vec<Endpoint>>>,
     pub directory: watch::Sender<Arc<Directory>>,
     pub gate: Gate,
     pub reservations: Reservations,
@@ -48,6 +53,9 @@ pub fn now() -> Time {
 impl App {
     pub async fn load(store: Store, gate: Gate, demo: bool) -> store::Result<Arc<Self>> {
         let app = Self {
+            history: History::beside(&store),
+            history_saved: AtomicI64::default(),
+            targets: watch::Sender::default(),
             store,
             gate,
             demo,
@@ -75,9 +83,11 @@ impl App {
         let directory = store::access::directory(db).await?;
         let environments = store::environments::all(db).await?;
         let services = store::services::all(db).await?;
+        let targets = store::targets::all(db).await?;
         self.directory.send_replace(Arc::new(directory));
         self.registry.set_environments(environments);
         services.into_iter().for_each(|stored| self.registry.restore(stored, now()));
+        self.targets.send_replace(Arc::new(targets));
         self.generation.store(generation, SeqCst);
         self.activity.send_replace(());
         Ok(())
@@ -97,6 +107,7 @@ impl App {
             now: now(),
             generation: self.generation.load(SeqCst),
             store_available: self.store_available.load(SeqCst),
+            history_saved: Time(self.history_saved.load(SeqCst)),
         }
     }
 }

@@ -38,6 +38,7 @@ pub struct Change {
     services: Vec<(Arc<Live>, Current, Option<Tally>)>,
     access_changed: bool,
     environments_changed: bool,
+    targets_changed: bool,
     _turn: OwnedMutexGuard<()>,
 }
 
@@ -76,6 +77,7 @@ impl Change {
             services: Vec::new(),
             access_changed: false,
             environments_changed: false,
+            targets_changed: false,
             _turn: turn,
         })
     }
@@ -93,6 +95,12 @@ impl Change {
     /// The transaction, for writing environments.
     pub fn environments(&mut self) -> &mut Connection {
         self.environments_changed = true;
+        self.db()
+    }
+
+    /// The transaction, for writing scrape targets.
+    pub fn targets(&mut self) -> &mut Connection {
+        self.targets_changed = true;
         self.db()
     }
 
@@ -141,6 +149,7 @@ impl Change {
         let directory = if self.access_changed { Some(store::access::directory(db).await?) } else { None };
         let environments: Option<BTreeMap<_, _>> =
             if self.environments_changed { Some(store::environments::all(db).await?) } else { None };
+        let targets = if self.targets_changed { Some(store::targets::all(db).await?) } else { None };
         self.transaction.commit().await.map_err(|error| {
             tracing::error!(%error, "a commit failed");
             app.set_store_available(false);
@@ -155,6 +164,9 @@ impl Change {
         }
         for (live, next, tally) in self.services {
             app.registry.publish(live, next, tally);
+        }
+        if let Some(targets) = targets {
+            app.targets.send_replace(Arc::new(targets));
         }
         app.generation.store(self.generation, SeqCst);
         app.activity.send_replace(());

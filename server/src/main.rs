@@ -12,11 +12,13 @@ mod events;
 mod http;
 mod overrides;
 mod policies;
+mod scrape;
 mod secret;
 mod serve;
 mod services;
 mod sidecar;
 mod store;
+mod telemetry;
 mod upkeep;
 
 /// The system's allocator took a seventh of the sidecar's time outside the kernel.

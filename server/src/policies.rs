@@ -47,16 +47,10 @@ pub async fn apply_all(
     documents: Vec<Written>,
     apply: &Apply,
 ) -> Result<Applied> {
-    let (mut services, others) = (Vec::new(), app.registry.services(environment));
+    let mut services = Vec::new();
     for written in documents {
         let id = ServiceId { environment: environment.clone(), name: written.policy.service.clone() };
-
-        let twin = others.iter().map(|live| &live.id.name).find(|name| name.eq_ignore_ascii_case(&id.name));
-        if let Some(twin) = twin.filter(|_| app.registry.find(environment, &id.name).is_none()) {
-            let detail =
-                format!("{} would be a new service beside {twin}: write \"service: {twin}\".", id.name);
-            return Err(Error::conflict("similar_name", detail));
-        }
+        app.registry.refuse_twin(&id)?;
         services.push(apply_one(change, &app.registry.existing_or_new(id)?, written, apply).await?);
     }
     Ok(Applied { services })

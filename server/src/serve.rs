@@ -12,7 +12,7 @@ use axum::{Router, serve::ListenerExt};
 use tokio::{net::TcpListener, time::timeout};
 use tracing_subscriber::EnvFilter;
 
-use crate::{access::Gate, app::App, http, store::Store, upkeep};
+use crate::{access::Gate, app::App, http, scrape::scrapers, store::Store, telemetry::keeper, upkeep};
 
 const OPEN_WAIT: Duration = Duration::from_secs(30);
 const DRAIN_WAIT: Duration = Duration::from_secs(5);
@@ -83,7 +83,7 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-/// Serves until `stopped`. Then streams end, writes in flight finish, and receipts are saved.
+/// Serves until `stopped`. Then streams end, writes in flight finish, and receipts and history are saved.
 pub async fn run(
     app: &Arc<App>,
     listener: TcpListener,
@@ -95,14 +95,19 @@ pub async fn run(
     let serving =
         axum::serve(listener, service).with_graceful_shutdown(app.shutdown.clone().cancelled_owned());
     let (serving, upkeep) = (tokio::spawn(serving.into_future()), tokio::spawn(upkeep::run(app.clone())));
+    let keeping = tokio::spawn(keeper::run(app.clone()));
+    tokio::spawn(scrapers::run(app.clone()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     stopped.await;
     app.shutdown.cancel();
     app.writes.close();
-    let _ = timeout(DRAIN_WAIT, async { tokio::join!(serving, upkeep, app.writes.wait()) }).await;
+    let _ = timeout(DRAIN_WAIT, async { tokio::join!(serving, upkeep, keeping, app.writes.wait()) }).await;
     let _ = timeout(DRAIN_WAIT, async {
         let _ = upkeep::save_answers(app).await;
+        keeper::settle(app).await;
+        let _ = keeper::save(app).await;
+        app.history.close().await;
         app.store.close().await;
     })
     .await;

@@ -23,6 +23,8 @@ pub const REPORTED_SWITCHES: usize = 2 * SWITCHES;
 pub const UNDECLARED_DEPENDENCIES: usize = 100;
 /// The buckets of one agent's inbound rate limit. The least recently used go first.
 pub const RATE_KEYS: usize = 10_000;
+/// What one scrape may answer.
+pub const SCRAPE_BYTES: usize = 32 * MIB;
 /// A snapshot as sent or stored. A policy grows when it is written as JSON.
 pub const SNAPSHOT_BYTES: usize = 8 * MIB;
 

@@ -62,6 +62,7 @@ impl Placement {
         Self(xxh3_64(switch.as_bytes()))
     }
 
+    #[inline]
     pub fn place(self, key: &[u8]) -> u8 {
         ((u128::from(xxh3_64_with_seed(key, self.0)) * 100) >> 64) as u8
     }

@@ -67,6 +67,23 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A measured number, to about two figures below 10 and whole above: "0", "<0.01", "0.25", "4.5", "1,204".
+pub fn figure(number: f64) -> String {
+    match number {
+        0.0 => "0".into(),
+        ..0.0 => format!("−{}", figure(-number)),
+        ..0.005 => "<0.01".into(),
+        ..0.995 => ((number * 100.0).round() / 100.0).to_string(),
+        ..9.95 => ((number * 10.0).round() / 10.0).to_string(),
+        _ => grouped(number.round() as u64),
+    }
+}
+
+/// "21×".
+pub fn times(number: f64) -> String {
+    format!("{}×", figure(number))
+}
+
 /// "1 agent", "1,204 checks".
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
@@ -103,6 +120,12 @@ mod tests {
     fn a_share_never_rounds_to_all_or_none() {
         let shares = [0, 1, 250, 999, 1000].map(|part| share(part, 1000));
         assert_eq!(shares, ["0%", "<1%", "25%", ">99%", "100%"]);
+    }
+
+    #[test]
+    fn a_figure_never_rounds_to_zero() {
+        let figures = [0.0, 0.001, 0.254, 1.0, 4.46, 9.96, 1203.6, -0.5].map(figure);
+        assert_eq!(figures, ["0", "<0.01", "0.25", "1", "4.5", "10", "1,204", "−0.5"]);
     }
 
     #[test]

@@ -1,8 +1,14 @@
 //! Fusebox beside its peers, in one run. `docs/performance.md` has the method and the figures.
 //!
-//! Name `calls`, `switch` or `sidecar` to run only that part.
+//! Name `calls`, `switch`, `sidecar`, `dashboard` or `size` to run only that part.
 
 mod calls;
+#[path = "../browser/chromium.rs"]
+mod chromium;
+mod dashboard;
+mod fleet;
+#[path = "../rig/history.rs"]
+mod history;
 mod sidecar;
 mod stage;
 mod switch;
@@ -10,9 +16,13 @@ mod switch;
 fn main() -> anyhow::Result<()> {
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let stage = stage::Stage::new()?;
-    for (name, run) in
-        [("calls", calls::run as fn(&_) -> _), ("switch", switch::run), ("sidecar", sidecar::run)]
-    {
+    for (name, run) in [
+        ("calls", calls::run as fn(&_) -> _),
+        ("switch", switch::run),
+        ("sidecar", sidecar::run),
+        ("dashboard", dashboard::run),
+        ("size", dashboard::size),
+    ] {
         if named.is_empty() || named.iter().any(|wanted| wanted == name) {
             run(&stage)?;
         }

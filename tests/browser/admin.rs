@@ -43,7 +43,7 @@ async fn the_first_admin_sets_up_users_tokens_and_environments() {
     tab.sees("dialog", "It is not shown again").await;
     let _agent = checkout_agent(&server.url, &tab.text("dialog pre").await, "one").start().await.unwrap();
     tab.press("Done").await;
-    tab.sees("header", "1 normal").await;
+    tab.sees("header", "1 with no traffic").await;
     tab.press("Revoke agents").await;
     tab.press("Revoke token").await;
     tab.sees("tbody", "Revoked").await;

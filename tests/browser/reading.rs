@@ -106,7 +106,9 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
     for path in [
         "/envs/production",
         CHECKOUT,
+        "/envs/production/map",
         "/audit",
+        "/admin/targets",
         "/admin/users",
         "/admin/tokens",
         "/admin/environments",
@@ -117,4 +119,21 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
         tab.sees_no(".loading").await;
         assert_eq!(tab.script("return document.documentElement.scrollWidth", "").await, 390, "{path}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_long_table_is_shown_a_hundred_rows_at_a_time() {
+    let server = Server::start().await;
+    server
+        .admin
+        .apply(&Vec::from_iter((100..205).map(|n| format!("service: s{n}\n"))).join("---\n"))
+        .await
+        .ok();
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/").await;
+    tab.sees(".turner", "1 to 100 of 105").await;
+
+    tab.press("Next").await;
+
+    until(async || tab.text("tbody th").await, |names| names == "s200\ns201\ns202\ns203\ns204").await;
 }

@@ -1,22 +1,15 @@
 //! One browser tab, driven by what a person sees: labels and text.
 
-use std::{
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use fantoccini::{
-    Client, ClientBuilder, Locator,
+    Client, Locator,
     actions::{InputSource, MOUSE_BUTTON_LEFT, PointerAction, TouchActions},
     elements::Element,
 };
-use hyper_util::client::legacy::connect::HttpConnector;
-use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::{Child, Command},
-};
+use serde_json::Value;
 
+use super::chromium::Chromium;
 use crate::rig::{PASSWORD, PATIENCE, Server, until};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,55 +20,14 @@ pub enum Screen {
 
 pub struct Tab {
     pub client: Client,
-    driver: Child,
-    _profile: tempfile::TempDir,
-}
-
-impl Drop for Tab {
-    /// Chromium would outlive its driver, so the driver leads a process group, and the group is ended.
-    fn drop(&mut self) {
-        let signal = format!("kill -KILL -{}", self.driver.id().unwrap());
-        let _ = std::process::Command::new("sh").args(["-c", &signal]).status();
-    }
+    _chromium: Chromium,
 }
 
 impl Tab {
     pub async fn open(screen: Screen, url: &str) -> Self {
-        let profile = tempfile::tempdir().unwrap();
-        let mut command = Command::new("chromedriver");
-        command.arg("--port=0").env("TMPDIR", profile.path()).process_group(0);
-        let mut driver =
-            command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("install chromedriver");
-        let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines();
-        let port = loop {
-            if let Some((_, port)) =
-                lines.next_line().await.unwrap().unwrap().split_once("successfully on port ")
-            {
-                break port.trim_end_matches('.').to_owned();
-            }
-        };
-
-        let mut arguments = vec![
-            "--headless",
-            "--window-size=1440,900",
-            "--disable-dev-shm-usage",
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ];
-        if std::os::unix::fs::MetadataExt::uid(&profile.path().metadata().unwrap()) == 0 {
-            arguments.push("--no-sandbox");
-        }
-        let mut options = json!({ "args": arguments });
-        if screen == Screen::Phone {
-            options["mobileEmulation"] =
-                json!({ "deviceMetrics": { "width": 390, "height": 750, "touch": true } });
-        }
-        let mut builder = ClientBuilder::new(HttpConnector::new());
-        builder.capabilities([("goog:chromeOptions".to_owned(), options)].into_iter().collect());
-        let client = builder.connect(&format!("http://127.0.0.1:{port}")).await.unwrap();
-        let tab = Self { client, driver, _profile: profile };
-        tab.client.goto(url).await.unwrap();
-        tab
+        let chromium = Chromium::start((screen == Screen::Phone).then_some((390, 750))).await.unwrap();
+        chromium.client.goto(url).await.unwrap();
+        Self { client: chromium.client.clone(), _chromium: chromium }
     }
 
     /// Adds a user named for `role`, opens `path`, and signs in there.

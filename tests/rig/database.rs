@@ -38,6 +38,12 @@ impl Database {
         connect(&self.url).await.execute(statement).await.unwrap();
     }
 
+    /// The numbers that a statement with one parameter selects from the history.
+    pub async fn history_numbers(&self, statement: &'static str, parameter: i64) -> Vec<i64> {
+        let mut connection = super::history::connect(&self.url).await.unwrap();
+        sqlx::query_scalar(statement).bind(parameter).fetch_all(&mut connection).await.unwrap()
+    }
+
     /// Cuts the way to PostgreSQL, or holds SQLite's write lock.
     pub async fn cut(&mut self) {
         match &self.postgres {

@@ -57,7 +57,7 @@ impl Place<'_> {
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket.take() {
-            self.lane.with(|machine| machine.abandon(ticket));
+            self.lane.with(|machine| machine.abandon(ticket, self.lane.clock.now()));
         }
     }
 }

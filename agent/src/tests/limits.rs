@@ -43,3 +43,11 @@ async fn an_open_breaker_spends_no_token_of_the_rate_limit() {
     pass(1100).await;
     assert_eq!(rig.call(&[OK]).await, Ok(()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_that_opens_stops_the_calls_in_the_queue() {
+    let rig =
+        Rig::with("bulkhead: { max_concurrent: 1, max_queued: 9, max_wait: 5s }, breaker: { min_calls: 2 }");
+    assert_eq!(rig.together(4, (100, BUSY.1)).await, [UNAVAILABLE, UNAVAILABLE, OPEN, OPEN]);
+    assert_eq!(rig.sent(), [0, 100]);
+}

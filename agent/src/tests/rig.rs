@@ -166,6 +166,6 @@ impl Rig {
     }
 
     pub fn why(&self) -> String {
-        self.agent.state.status().dependencies["db"].why.clone().unwrap()
+        self.agent.state.status().dependencies["db"].transitions.last().unwrap().why.clone()
     }
 }

@@ -6,11 +6,11 @@ use leptos_router::{
     hooks::{use_location, use_navigate},
 };
 
-use crate::model::links::Query;
+use crate::{derived::Derived, model::links::Query};
 
 #[derive(Clone, Copy)]
 pub struct Address {
-    pub query: Memo<Query>,
+    pub query: Derived<Query>,
     replace: Callback<Query>,
 }
 
@@ -19,7 +19,7 @@ impl Address {
         let (location, navigate) = (use_location(), use_navigate());
         let options = NavigateOptions { replace: true, scroll: false, ..NavigateOptions::default() };
         Self {
-            query: Memo::new(move |_| Query::parse(&location.search.get())),
+            query: Derived::new(move |_| Query::parse(&location.search.get())),
             replace: Callback::new(move |query: Query| {
                 navigate(&query.at(&location.pathname.get_untracked()), options.clone());
             }),

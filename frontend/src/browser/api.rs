@@ -8,6 +8,7 @@ use web_sys::AbortSignal;
 use crate::model::plan::Write;
 
 pub const PREFIX: &str = "/api/v1";
+const LONG_BYTES: usize = 50_000;
 const READ_TIMEOUT_MS: u32 = 8_000;
 const WRITE_TIMEOUT_MS: u32 = 20_000;
 
@@ -60,8 +61,20 @@ fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
         .map_err(|_| Failure::Unanswered("This page cannot read the server's answer. Reload it.".into()))
 }
 
+/// Lets the browser take input between reading a long answer and showing it.
+async fn pause() {
+    let mut start =
+        |resume: js_sys::Function, _| _ = leptos::prelude::window().set_timeout_with_callback(&resume);
+    let _ = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::new(&mut start)).await;
+}
+
 pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, Failure> {
-    decode(&exchange(RequestBuilder::new(&format!("{PREFIX}{path}")), None, READ_TIMEOUT_MS).await?)
+    let text = exchange(RequestBuilder::new(&format!("{PREFIX}{path}")), None, READ_TIMEOUT_MS).await?;
+    let decoded = decode(&text);
+    if text.len() > LONG_BYTES {
+        pause().await;
+    }
+    decoded
 }
 
 /// Every page of a list.

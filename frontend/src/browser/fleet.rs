@@ -11,12 +11,12 @@ use super::{
     preferences,
     watch::{Every, Watched, watch_all},
 };
-use crate::model::links;
+use crate::{derived::Derived, model::links};
 
 #[derive(Clone, Copy)]
 pub struct Fleet {
     /// The one in the address, or else the one last looked at.
-    pub environment: Memo<Name>,
+    pub environment: Derived<Name>,
     pub environments: Watched<Vec<Environment>>,
     pub services: Watched<Vec<ServiceSummary>>,
     pub overrides: Watched<Vec<ActiveOverride>>,
@@ -29,7 +29,7 @@ impl Fleet {
         let is_gone = move |name: &Name| {
             environments.value.with(|all| all.as_ref().is_some_and(|all| all.iter().all(|e| e.name != *name)))
         };
-        let environment = Memo::new(move |last: Option<&Name>| {
+        let environment = Derived::new(move |last: Option<&Name>| {
             links::environment_in(&path.get()).unwrap_or_else(|| {
                 let last = last.cloned().unwrap_or_else(preferences::environment);
                 if is_gone(&last) { Name::production() } else { last }

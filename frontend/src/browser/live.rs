@@ -8,6 +8,7 @@ use std::time::Duration;
 use fusebox_shared::{
     Time,
     api::{PULSE_EVENT, Pulse},
+    protocol::SILENCE,
 };
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
@@ -29,6 +30,8 @@ pub struct Live {
     pub pulses: RwSignal<u64>,
     /// Rises when something stored may have changed.
     pub changes: RwSignal<u64>,
+    /// Rises with those, and when history has been saved.
+    pub saves: RwSignal<u64>,
     /// The last pulse, and when it came by the browser's clock.
     heard: RwSignal<Option<(Pulse, Time)>>,
     /// The browser's clock, read each second.
@@ -59,8 +62,9 @@ impl Live {
     /// Listens for as long as the calling component lives.
     pub fn provide() -> Self {
         let began = browser_time();
-        let (pulses, changes) = (RwSignal::new(0), RwSignal::new(0));
-        let live = Self { pulses, changes, heard: RwSignal::new(None), ticked: RwSignal::new(began), began };
+        let [pulses, changes, saves] = [0; 3].map(RwSignal::new);
+        let live =
+            Self { pulses, changes, saves, heard: RwSignal::new(None), ticked: RwSignal::new(began), began };
         provide_context(live);
 
         let stream = StoredValue::new_local(live.open());
@@ -102,9 +106,13 @@ impl Live {
     }
 
     fn hear(self, pulse: Pulse) {
-        let last = self.heard.with_untracked(|heard| heard.as_ref().map(|(last, _)| last.generation));
-        if last != Some(pulse.generation) {
+        let last = self.heard.get_untracked().map(|(last, _)| last);
+        let has_changed = last.is_none_or(|last| last.generation != pulse.generation);
+        if has_changed {
             self.changes.update(|count| *count += 1);
+        }
+        if has_changed || last.is_some_and(|last| last.history_saved != pulse.history_saved) {
+            self.saves.update(|count| *count += 1);
         }
         self.pulses.update(|count| *count += 1);
         self.ticked.set(browser_time());
@@ -115,6 +123,7 @@ impl Live {
     pub fn refresh(self) {
         self.pulses.try_update(|count| *count += 1);
         self.changes.try_update(|count| *count += 1);
+        self.saves.try_update(|count| *count += 1);
     }
 
     /// How long ago the server was last heard from.
@@ -134,6 +143,11 @@ impl Live {
     pub fn now(self) -> Time {
         let server = self.heard.with(|heard| heard.as_ref().map(|(pulse, _)| pulse.now));
         server.unwrap_or(self.began) + self.silence()
+    }
+
+    /// Whether history has missed two of its turns, so that no word of a save should be waited for.
+    pub fn history_is_late(self) -> bool {
+        self.heard.get().is_some_and(|(pulse, _)| pulse.now.since(pulse.history_saved) > SILENCE)
     }
 
     pub fn store_is_down(self) -> bool {

@@ -1,12 +1,28 @@
-//! The browser's time zone.
+//! Times in the browser's zone, or in UTC if the reader prefers. Whatever shows one follows the choice.
 
 use fusebox_shared::Time;
 use js_sys::Date;
 
+use leptos::prelude::*;
+
+use super::preferences;
 use crate::model::clock::Wall;
 
+thread_local! {
+static UTC: ArcRwSignal<bool> = ArcRwSignal::new(preferences::is_utc());
+}
+
+pub fn is_utc() -> bool {
+    UTC.with(Get::get)
+}
+
+pub fn set_utc(utc: bool) {
+    preferences::set_utc(utc);
+    UTC.with(|signal| signal.set(utc));
+}
+
 pub fn minutes_east(at: Time) -> i32 {
-    -Date::new(&(at.0 as f64).into()).get_timezone_offset() as i32
+    if is_utc() { 0 } else { -Date::new(&(at.0 as f64).into()).get_timezone_offset() as i32 }
 }
 
 pub fn wall(at: Time) -> Wall {
@@ -18,7 +34,15 @@ pub fn minute(at: Time, now: Time) -> String {
     wall(at).minute(wall(now))
 }
 
+/// "14:02:05", with the date unless that is today.
+pub fn second(at: Time, now: Time) -> String {
+    wall(at).second(wall(now))
+}
+
 /// The instant that a `datetime-local` input names.
 pub fn from_input(value: &str) -> Option<Time> {
-    Some(Date::parse(value)).filter(|millis| millis.is_finite()).map(|millis| Time(millis as i64))
+    let zone = if is_utc() { "Z" } else { "" };
+    Some(Date::parse(&format!("{value}{zone}")))
+        .filter(|millis| millis.is_finite())
+        .map(|millis| Time(millis as i64))
 }

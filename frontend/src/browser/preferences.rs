@@ -5,6 +5,7 @@ use leptos::prelude::{document, window};
 use web_sys::Storage;
 
 const THEME: &str = "fusebox.theme";
+const ZONE: &str = "fusebox.zone";
 const ENVIRONMENT: &str = "fusebox.environment";
 
 fn storage() -> Option<Storage> {
@@ -40,4 +41,12 @@ pub fn environment() -> Name {
 
 pub fn set_environment(environment: &Name) {
     remember(ENVIRONMENT, environment);
+}
+
+pub fn is_utc() -> bool {
+    recall(ZONE).is_some_and(|zone| zone == "utc")
+}
+
+pub fn set_utc(utc: bool) {
+    remember(ZONE, if utc { "utc" } else { "local" });
 }

@@ -9,6 +9,7 @@ use super::{
     live::Live,
     session::Visitor,
 };
+use crate::derived::Derived;
 
 pub trait Data: Clone + PartialEq + Send + Sync + 'static {}
 impl<T: Clone + PartialEq + Send + Sync + 'static> Data for T {}
@@ -20,6 +21,8 @@ pub enum Every {
     Pulse,
     /// For what is stored.
     Change,
+    /// For history.
+    Save,
 }
 
 pub struct Watched<T: Data> {
@@ -42,7 +45,7 @@ pub fn watch<T: Data + DeserializeOwned>(
     every: Every,
     path: impl Fn() -> String + Send + Sync + 'static,
 ) -> Watched<T> {
-    Watched::start(every, Memo::new(move |_| path()), api::get)
+    Watched::start(every, Derived::new(move |_| path()), api::get)
 }
 
 /// Every page of a list.
@@ -50,7 +53,7 @@ pub fn watch_all<T: Data + DeserializeOwned>(
     every: Every,
     path: impl Fn() -> String + Send + Sync + 'static,
 ) -> Watched<Vec<T>> {
-    Watched::start(every, Memo::new(move |_| path()), api::get_all)
+    Watched::start(every, Derived::new(move |_| path()), api::get_all)
 }
 
 fn set_if_changed<T: Data>(signal: RwSignal<T>, value: T) {
@@ -60,15 +63,16 @@ fn set_if_changed<T: Data>(signal: RwSignal<T>, value: T) {
 }
 
 impl<T: Data> Watched<T> {
-    fn start<F>(every: Every, path: Memo<String>, fetch: fn(String) -> F) -> Self
+    fn start<F>(every: Every, path: Derived<String>, fetch: fn(String) -> F) -> Self
     where
         F: Future<Output = Result<T, Failure>> + 'static,
     {
         let (live, visitor) = (Live::here(), Visitor::here());
         let (value, failure) = (RwSignal::new(None), RwSignal::new(None));
         let watched = Self { value, failure, fetched_at: StoredValue::new(Time(0)) };
-        let due = Memo::new(move |_| match every {
+        let due = Derived::new(move |_| match every {
             Every::Change if failure.with(Option::is_none) => live.changes.get(),
+            Every::Save if failure.with(Option::is_none) && !live.history_is_late() => live.saves.get(),
             _ => live.pulses.get(),
         });
         // One request at a time, so that answers cannot overtake one another.
@@ -86,7 +90,7 @@ impl<T: Data> Watched<T> {
             let asked = wanted.0.clone();
             spawn_local(async move {
                 let answer = fetch(asked.clone()).await;
-                if path.try_get_untracked() == Some(asked) {
+                if path.try_read_untracked().as_deref() == Some(&asked) {
                     watched.take(answer, live, visitor);
                 }
                 fetching.try_set(false);

@@ -6,12 +6,13 @@ use leptos::prelude::*;
 use super::forms;
 use crate::{
     browser::{fleet::Fleet, live::Live},
+    derived::Derived,
     kit::{Act, Dialogs},
     model::{links, plan::Target, tone::Tone},
 };
 
 #[component]
-pub fn OverrideFacts(active: Memo<ActiveOverride>) -> impl IntoView {
+pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
     let live = Live::here();
     let receipt = move || {
         let held = &active.read().held;
@@ -34,11 +35,10 @@ pub fn OverrideFacts(active: Memo<ActiveOverride>) -> impl IntoView {
 }
 
 #[component]
-pub fn OverrideActions(active: Memo<ActiveOverride>) -> impl IntoView {
+pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
     let (dialogs, fleet) = (Dialogs::here(), Fleet::here());
-    let about = active.with_untracked(|ActiveOverride { held, .. }| {
-        format!("{}'s override on {} of {}", held.source.name, held.control(), held.service)
-    });
+    let held = active.get_untracked().held;
+    let about = format!("{}'s override on {} of {}", held.source.name, held.control(), held.service);
     let change = move || {
         let held = active.get().held;
         dialogs.open(move || forms::change(held.clone()));
@@ -62,7 +62,7 @@ pub fn OverrideActions(active: Memo<ActiveOverride>) -> impl IntoView {
 
 /// On its service's page. It is `named` unless it stands under its control's name.
 #[component]
-pub fn HeldLine(active: Memo<ActiveOverride>, #[prop(optional)] named: bool) -> impl IntoView {
+pub fn HeldLine(active: Derived<ActiveOverride>, #[prop(optional)] named: bool) -> impl IntoView {
     let name = if named { format!("{} ", active.get().held.control()) } else { String::new() };
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().held).class())>

@@ -1,7 +1,5 @@
 //! The top line: where you are, how it stands, and whether the page is live.
 
-use std::collections::BTreeMap;
-
 use fusebox_shared::{api::ServiceState, text::grouped, time::spoken};
 use leptos::prelude::*;
 use leptos_router::{
@@ -16,6 +14,7 @@ use crate::{
         live::{Link, Live},
         session::Visitor,
     },
+    derived::Derived,
     kit::{Badge, Dialogs, Select, badge, is_old, options},
     model::{
         links,
@@ -28,17 +27,24 @@ pub fn Header() -> impl IntoView {
     let (fleet, live, visitor, dialogs) = (Fleet::here(), Live::here(), Visitor::here(), Dialogs::here());
     let (navigate, path) = (use_navigate(), use_location().pathname);
     let home = move || links::environment(&fleet.environment.get());
-    let tally = Memo::new(move |_| {
-        let mut tally = BTreeMap::<ServiceState, u64>::new();
-        for service in fleet.services.value.read().iter().flatten() {
-            *tally.entry(service.state).or_default() += 1;
-        }
-        tally
+    let map = move || format!("{}/map", home());
+    let old = is_old(fleet.services);
+    let tally = Derived::new(move |_| {
+        let services = fleet.services.value.read();
+        let number =
+            |state| services.iter().flatten().filter(|service| service.state == state).count() as u64;
+        Vec::from_iter(
+            ServiceState::ALL.iter().map(|state| (*state, number(*state))).filter(|(_, number)| *number > 0),
+        )
     });
     let tallied = |(state, number): (ServiceState, u64)| {
         let Look { tone, words } = state.into();
-        let with =
-            if matches!(state, ServiceState::NoAgents | ServiceState::Emergency) { "with " } else { "" };
+        use ServiceState::*;
+        let with = if matches!(state, NoAgents | Emergency | NoData | NoTraffic | TooFew | SlowBurn) {
+            "with "
+        } else {
+            ""
+        };
         badge(tone.saying(format!("{} {with}{}", grouped(number), words.to_lowercase())))
     };
     let link = Signal::derive(move || match live.link() {
@@ -57,12 +63,13 @@ pub fn Header() -> impl IntoView {
                     choose=move |name: String| navigate(&format!("/envs/{name}"), Default::default())
                 />
             </div>
-            <div class="tally" class:old=is_old(fleet.services)>
+            <div class="tally" class:old=move || old.get()>
                 {move || tally.get().into_iter().map(tallied).collect_view()}
             </div>
             <div class="link"><Badge look=link /></div>
             <nav aria-label="Pages">
-                <a href=home aria-current=move || path.read().starts_with("/envs/").then_some("page")>"Services"</a>
+                <a href=home aria-current=move || (path.read().starts_with("/envs/") && path.get() != map()).then_some("page")>"Services"</a>
+                <A href=map>"Map"</A>
                 <A href="/audit">"Audit"</A>
                 <A href="/admin">"Admin"</A>
                 <A href="/account" attr:title="Your account">{move || visitor.session().map(|session| session.source.name)}</A>

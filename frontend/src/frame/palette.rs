@@ -5,46 +5,51 @@ use leptos_router::hooks::use_navigate;
 
 use crate::{
     browser::fleet::Fleet,
+    derived::Derived,
     kit::{Dialogs, Modal},
-    model::links,
+    model::{links, order::sorted},
 };
 
 const SHOWN: usize = 8;
-const PAGES: [(&str, &str); 5] = [
+const PAGES: [(&str, &str); 6] = [
     ("Audit log", "/audit"),
     ("Users", "/admin/users"),
     ("Tokens", "/admin/tokens"),
     ("Environments", "/admin/environments"),
+    ("Scrape targets", "/admin/targets"),
     ("Account", "/account"),
 ];
 
 #[derive(Clone, PartialEq)]
 struct Place {
     name: String,
+    /// For a service, its state.
     kind: &'static str,
     path: String,
 }
 
 fn places(fleet: Fleet, typed: &str) -> Vec<Place> {
     let (environment, typed) = (fleet.environment.get(), typed.trim().to_lowercase());
-    let services = fleet.service_names().into_iter();
-    let services = services.map(|name| (name.to_string(), "service", links::service(&environment, &name)));
+    let all = fleet.services.value.read();
+    let services = sorted(all.iter().flatten(), |service| service.state);
+    let services = services
+        .into_iter()
+        .map(|it| (it.name.to_string(), it.state.title(), links::service(&environment, &it.name)));
+    let map = ("Dependency map".to_owned(), "page", format!("{}/map", links::environment(&environment)));
     let environments = fleet.environment_names().into_iter();
     let environments = environments.map(|name| (name.clone(), "environment", format!("/envs/{name}")));
     let pages = PAGES.map(|(name, path)| (name.into(), "page", path.into()));
-    let mut found: Vec<_> = (services.chain(environments).chain(pages))
-        .filter_map(|(name, kind, path)| {
-            Some((name.to_lowercase().find(&typed)?, Place { name, kind, path }))
-        })
-        .collect();
-    found.sort_by_key(|(offset, place)| (*offset > 0, !place.name.eq_ignore_ascii_case(&typed)));
+    let found = (services.chain(environments).chain([map]).chain(pages)).filter_map(|(name, kind, path)| {
+        Some((name.to_lowercase().find(&typed)?, Place { name, kind, path }))
+    });
+    let found = sorted(found, |(offset, place)| (*offset > 0, !place.name.eq_ignore_ascii_case(&typed)));
     found.into_iter().take(SHOWN).map(|(_, place)| place).collect()
 }
 
 pub fn palette() -> AnyView {
     let (fleet, dialogs, navigate) = (Fleet::here(), Dialogs::here(), use_navigate());
     let (typed, chosen) = (RwSignal::new(String::new()), RwSignal::new(0_usize));
-    let found = Memo::new(move |_| places(fleet, &typed.get()));
+    let found = Derived::new(move |_| places(fleet, &typed.get()));
     let go = Callback::new(move |index: usize| {
         if let Some(place) = found.get().get(index) {
             navigate(&place.path, Default::default());

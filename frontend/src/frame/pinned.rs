@@ -5,8 +5,10 @@ use leptos::prelude::*;
 
 use crate::{
     browser::fleet::Fleet,
+    derived::Derived,
     flip::{OverrideActions, OverrideFacts},
     kit::{Badge, is_old, part, rows},
+    model::order::sorted,
     model::{links, tone::Tone},
 };
 
@@ -17,10 +19,10 @@ pub fn Pinned() -> impl IntoView {
     let on_phone =
         window().match_media("(width < 800px)").ok().flatten().is_some_and(|query| query.matches());
     let unfolded = if on_phone { 1 } else { 3 };
-    let total = Memo::new(move |_| fleet.overrides.value.with(|all| all.as_ref().map(Vec::len)));
-    let shown = Memo::new(move |_| {
-        let mut all = fleet.overrides.value.get().unwrap_or_default();
-        all.sort_by_key(|active| {
+    let old = is_old(fleet.overrides);
+    let total = Derived::new(move |_| fleet.overrides.value.with(|all| all.as_ref().map(Vec::len)));
+    let shown = Derived::new(move |_| {
+        let mut all = sorted(fleet.overrides.value.get().unwrap_or_default(), |active| {
             (!active.held.overdue, active.held.position() != Position::KILLED, active.held.engaged_at)
         });
         all.truncate(if open.get() { usize::MAX } else { unfolded });
@@ -43,14 +45,14 @@ pub fn Pinned() -> impl IntoView {
         Some(_) => ().into_any(),
     };
     view! {
-        <section class="pinned" class:old=is_old(fleet.overrides) aria-label="Engaged overrides">
+        <section class="pinned" class:old=move || old.get() aria-label="Engaged overrides">
             {rows(shown, |active| active.held.id.clone(), line)}
             {foot}
         </section>
     }
 }
 
-fn line(active: Memo<ActiveOverride>) -> AnyView {
+fn line(active: Derived<ActiveOverride>) -> AnyView {
     let held = active.get().held;
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().held).class())>

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 
-use crate::model::tone::Look;
+use crate::{derived::Derived, model::tone::Look};
 
 pub fn badge(look: impl Into<Look>) -> AnyView {
     let Look { tone, words } = look.into();
@@ -11,6 +11,6 @@ pub fn badge(look: impl Into<Look>) -> AnyView {
 
 #[component]
 pub fn Badge(#[prop(into)] look: Signal<Look>) -> impl IntoView {
-    let look = Memo::new(move |_| look.get());
+    let look = Derived::new(move |_| look.get());
     move || badge(look.get())
 }

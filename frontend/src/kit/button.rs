@@ -4,7 +4,10 @@ use fusebox_shared::api::Role;
 use leptos::prelude::*;
 
 use super::Toast;
-use crate::browser::{live::Live, session::Visitor};
+use crate::{
+    browser::{live::Live, session::Visitor},
+    derived::Derived,
+};
 
 /// When it cannot be used it stays in place and can still be pressed, to say why: a phone has no hover.
 #[component]
@@ -19,7 +22,7 @@ pub fn Act(
     #[prop(optional, into)] refusal: Signal<Option<String>>,
 ) -> impl IntoView {
     let (visitor, live, toast) = (Visitor::here(), Live::here(), Toast::here());
-    let refusal = Memo::new(move |_| {
+    let refusal = Derived::new(move |_| {
         let outage =
             || live.store_is_down().then(|| "Nothing can be changed until the database is back.".into());
         visitor.lacks(needs).or_else(|| refusal.get()).or_else(outage)

@@ -6,7 +6,7 @@ use leptos::{ev::SubmitEvent, prelude::*};
 use serde::de::DeserializeOwned;
 
 use super::Dialogs;
-use crate::{browser::submit::Submit, model::plan::Write};
+use crate::{browser::submit::Submit, derived::Derived, model::plan::Write};
 
 #[component]
 pub fn Form<T: DeserializeOwned + 'static>(
@@ -74,7 +74,7 @@ pub fn Select(
     #[prop(into)] value: Signal<String>,
     #[prop(into)] choose: Callback<(String,)>,
 ) -> impl IntoView {
-    let options = Memo::new(move |_| {
+    let options = Derived::new(move |_| {
         let (mut options, value) = (options.get(), value.get());
         // A value from a link may be none of the choices, and must not pass for the first.
         if options.iter().all(|(known, _)| *known != value) {

@@ -8,20 +8,28 @@ use crate::browser::{
     watch::{Data, Watched},
 };
 
+use crate::derived::Derived;
+
 /// Follows `current`, and keeps its last value for the moment between its going and its view's going.
-pub(super) fn lasting<T: Data>(first: T, current: impl Fn() -> Option<T> + Send + Sync + 'static) -> Memo<T> {
-    Memo::new(move |last: Option<&T>| current().unwrap_or_else(|| last.unwrap_or(&first).clone()))
+pub(super) fn lasting<T: Data>(
+    first: T,
+    current: impl Fn() -> Option<T> + Send + Sync + 'static,
+) -> Derived<T> {
+    Derived::new(move |last: Option<&T>| current().unwrap_or_else(|| last.unwrap_or(&first).clone()))
 }
 
 /// One part of a whole, which changes only when that part does.
-pub fn part<T: Data, P: Data>(whole: Memo<T>, pick: impl Fn(&T) -> P + Send + Sync + 'static) -> Memo<P> {
-    Memo::new(move |_| whole.with(&pick))
+pub fn part<T: Data, P: Data>(
+    whole: Derived<T>,
+    pick: impl Fn(&T) -> P + Send + Sync + 'static,
+) -> Derived<P> {
+    Derived::new(move |_| whole.with(&pick))
 }
 
 /// Whether the value may no longer be true.
-pub fn is_old<T: Data>(watched: Watched<T>) -> Memo<bool> {
+pub fn is_old<T: Data>(watched: Watched<T>) -> Derived<bool> {
     let live = Live::here();
-    Memo::new(move |_| {
+    Derived::new(move |_| {
         let unheard =
             live.link() == Link::Lost && live.now().since(watched.fetched_at.get_value()) >= LOST_AFTER;
         watched.value.with(Option::is_some) && (unheard || watched.failure.with(Option::is_some))
@@ -29,9 +37,12 @@ pub fn is_old<T: Data>(watched: Watched<T>) -> Memo<bool> {
 }
 
 /// `show` runs once for each time that the value appears, and follows it from there.
-pub fn loaded<T: Data>(watched: Watched<T>, show: impl Fn(Memo<T>) -> AnyView + Send + 'static) -> AnyView {
+pub fn loaded<T: Data>(
+    watched: Watched<T>,
+    show: impl Fn(Derived<T>) -> AnyView + Send + 'static,
+) -> AnyView {
     let (live, old) = (Live::here(), is_old(watched));
-    let present = Memo::new(move |_| watched.value.with(Option::is_some));
+    let present = Derived::new(move |_| watched.value.with(Option::is_some));
     let absent = move || match watched.failure.get() {
         Some(failure) => {
             view! { <p class="notice tone-failing" role="alert">{failure.words()}</p> }.into_any()
@@ -46,5 +57,5 @@ pub fn loaded<T: Data>(watched: Watched<T>, show: impl Fn(Memo<T>) -> AnyView + 
         let age = || spoken(live.now().since(watched.fetched_at.get_value()));
         old.get().then(|| view! { <p class="age badge tone-unknown">{format!("As of {} ago", age())}</p> })
     };
-    view! { <div class="loaded" class:old=old>{age}<div>{body}</div></div> }.into_any()
+    view! { <div class="loaded" class:old=move || old.get()>{age}<div>{body}</div></div> }.into_any()
 }

@@ -1,68 +1,78 @@
 //! Lists whose rows are updated in place, and hold still under the pointer or the focus.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::HashMap, sync::Arc};
 
 use fusebox_shared::text::grouped;
 use leptos::prelude::*;
 
-use super::loaded::lasting;
-use crate::{browser::watch::Data, model::order::steady};
+use super::loaded::{lasting, part};
+use crate::{browser::watch::Data, derived::Derived, model::order::steady};
 
 /// A list this short is shown whole.
 const FOLD_ABOVE: usize = 10;
+/// More live rows than this would make the page stutter at each update.
+const PAGE: usize = 100;
 
 /// Folds away the rows of a long table that need no attention.
 pub struct Fold<T> {
     pub is_quiet: fn(&T) -> bool,
-    /// What the quiet rows are: "normal".
+    /// What the quiet rows are: "healthy".
     pub word: &'static str,
     pub open: Signal<bool>,
     pub toggle: Callback<()>,
 }
 
 fn keyed<T: Data>(
-    items: Memo<Vec<T>>,
+    items: Derived<Vec<T>>,
     key: fn(&T) -> String,
-    order: Memo<Vec<String>>,
-    row: impl Fn(Memo<T>) -> AnyView + Clone + Send + 'static,
+    order: Derived<Vec<String>>,
+    row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    let index: Memo<BTreeMap<String, T>> =
-        Memo::new(move |_| items.get().into_iter().map(|item| (key(&item), item)).collect());
+    let places = part(items, move |items| places(items.iter().map(key).collect()));
     let child = move |id: String| {
-        let find = move || index.with(|index| index.get(&id).cloned());
-        untrack(|| find().map(|first| row(lasting(first, find))))
+        let find = move || items.read().get(*places.read().get(&id)?).cloned();
+        untrack(|| find().map(|first| row(lasting(first, find)))).into_any()
     };
-    view! { <For each=move || order.get() key=String::clone children=child /> }.into_any()
+    each(order, Arc::new(child))
+}
+
+fn places(keys: Vec<String>) -> HashMap<String, usize> {
+    keys.into_iter().zip(0..).collect()
+}
+
+/// Apart from `keyed`, so that it is compiled once.
+fn each(order: Derived<Vec<String>>, child: Arc<dyn Fn(String) -> AnyView + Send + Sync>) -> AnyView {
+    view! { <For each=move || order.get() key=String::clone children=move |id| child(id) /> }.into_any()
 }
 
 pub fn rows<T: Data>(
-    items: Memo<Vec<T>>,
+    items: Derived<Vec<T>>,
     key: fn(&T) -> String,
-    row: impl Fn(Memo<T>) -> AnyView + Clone + Send + 'static,
+    row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    keyed(items, key, Memo::new(move |_| items.with(|items| items.iter().map(key).collect())), row)
+    keyed(items, key, Derived::new(move |_| items.with(|items| items.iter().map(key).collect())), row)
 }
 
 /// A heading that starts with `>` is aligned right. On a phone, each cell shows its `data-label`.
 pub fn table<T: Data>(
     headings: &'static [&'static str],
-    items: Memo<Vec<T>>,
+    items: Derived<Vec<T>>,
     key: fn(&T) -> String,
     fold: Option<Fold<T>>,
-    row: impl Fn(Memo<T>) -> AnyView + Clone + Send + 'static,
+    row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
     let (pointed, focused) = (RwSignal::new(false), RwSignal::new(false));
     let folding = fold.as_ref().map(|fold| (fold.is_quiet, fold.open));
-    let order = Memo::new(move |shown: Option<&Vec<String>>| {
-        let items = items.read();
+    let unfolded = part(items, move |items| {
         let hidden = folding.filter(|(_, open)| items.len() > FOLD_ABOVE && !open.get());
         let wanted = items.iter().filter(|item| hidden.is_none_or(|(is_quiet, _)| !is_quiet(item)));
-        let wanted: Vec<_> = wanted.map(key).collect();
+        wanted.map(key).collect()
+    });
+    let (wanted, pager) = pages(unfolded);
+    let order = Derived::new(move |shown: Option<&Vec<String>>| {
+        let wanted = wanted.get();
         match shown.filter(|_| pointed.get() || focused.get()) {
-            Some(shown) => {
-                let existing: BTreeSet<_> = items.iter().map(key).collect();
-                steady(shown, &wanted, |id| existing.contains(id))
-            }
+            Some(shown) => steady(shown, &wanted, &Vec::from_iter(items.read().iter().map(key))),
             None => wanted,
         }
     });
@@ -79,12 +89,31 @@ pub fn table<T: Data>(
             <thead><tr>{headings.iter().map(heading).collect_view()}</tr></thead>
             <tbody>{keyed(items, key, order, row)}</tbody>
         </table>
+        {pager}
         {fold.map(|fold| fold_button(items, fold))}
     }
     .into_any()
 }
 
-fn fold_button<T: Data>(items: Memo<Vec<T>>, fold: Fold<T>) -> AnyView {
+/// The keys of the page that is shown, and the buttons that turn it.
+fn pages(keys: Derived<Vec<String>>) -> (Derived<Vec<String>>, AnyView) {
+    let (asked, length) = (RwSignal::new(0), part(keys, Vec::len));
+    let first = move || asked.get().min(length.get().saturating_sub(1) / PAGE * PAGE);
+    let last = move || length.get().min(first() + PAGE);
+    let buttons = move || {
+        view! {
+            <div class="key turner">
+                <button type="button" disabled={move || first() == 0} on:click=move |_| asked.set(first().saturating_sub(PAGE))>"Previous"</button>
+                <button type="button" disabled={move || last() == length.get()} on:click=move |_| asked.set(last())>"Next"</button>
+                <span class="dim">{move || format!("{} to {} of {}", first() + 1, last(), grouped(length.get() as u64))}</span>
+            </div>
+        }
+    };
+    let is_long = part(length, |length| *length > PAGE);
+    (part(keys, move |keys| keys[first()..last()].to_vec()), (move || is_long.get().then(buttons)).into_any())
+}
+
+fn fold_button<T: Data>(items: Derived<Vec<T>>, fold: Fold<T>) -> AnyView {
     let Fold { is_quiet, word, open, toggle } = fold;
     let quiet = move || items.with(|items| items.iter().filter(|item| is_quiet(item)).count());
     let label =

@@ -16,17 +16,22 @@ impl Wall {
         Self(offset.to_datetime(Timestamp::from_millisecond(at.0).unwrap_or(Timestamp::MAX)))
     }
 
+    /// "31 Jan".
+    pub fn day(self) -> String {
+        format!("{} {}", self.0.day(), MONTHS[usize::from(self.0.month().unsigned_abs()) - 1])
+    }
+
     /// "14:02", with as much of the date as differs from `now`.
     pub fn minute(self, now: Self) -> String {
         let Self(at) = self;
-        let (day, month) = (at.day(), MONTHS[usize::from(at.month().unsigned_abs()) - 1]);
+        let day = self.day();
         let time = format!("{:02}:{:02}", at.hour(), at.minute());
         if at.date() == now.0.date() {
             time
         } else if at.year() == now.0.year() {
-            format!("{day} {month} {time}")
+            format!("{day} {time}")
         } else {
-            format!("{day} {month} {} {time}", at.year())
+            format!("{day} {} {time}", at.year())
         }
     }
 

@@ -37,7 +37,8 @@ pub struct Query(BTreeMap<String, String>);
 
 impl Query {
     pub fn parse(search: &str) -> Self {
-        Self(form_urlencoded::parse(search.trim_start_matches('?').as_bytes()).into_owned().collect())
+        let pairs = form_urlencoded::parse(search.trim_start_matches('?').as_bytes());
+        pairs.fold(Self::default(), |query, (key, value)| query.with(&key, &value))
     }
 
     pub fn get(&self, key: &str) -> &str {

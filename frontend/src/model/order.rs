@@ -1,13 +1,35 @@
 //! The order of live rows.
 
-use std::collections::BTreeSet;
+use std::{cmp::Ordering, collections::BTreeSet};
+
+/// In the order of their keys, with ties as they came. All sorting goes through here, because each use of the standard
+/// sort adds 4 kB to the bundle.
+pub fn sorted<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    fn places(length: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+        let mut places = Vec::from_iter(0..length);
+        places.sort_by(|a, b| compare(*a, *b));
+        places
+    }
+    let (keys, mut items): (Vec<_>, Vec<_>) = items.into_iter().map(|item| (key(&item), Some(item))).unzip();
+    places(keys.len(), &|a, b| keys[a].cmp(&keys[b]))
+        .into_iter()
+        .filter_map(|place| items[place].take())
+        .collect()
+}
+
+/// Collecting a set would sort.
+pub fn names<'a>(each: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
+    let mut names = BTreeSet::new();
+    names.extend(each);
+    names
+}
 
 /// The order to show while someone points at a list: rows stay where they were for as long as they exist,
 /// and new ones join at the end.
-pub fn steady<K: Ord + Clone>(shown: &[K], wanted: &[K], exists: impl Fn(&K) -> bool) -> Vec<K> {
-    let already: BTreeSet<_> = shown.iter().collect();
-    let joining = wanted.iter().filter(|key| !already.contains(key));
-    shown.iter().filter(|key| exists(key)).chain(joining).cloned().collect()
+pub fn steady(shown: &[String], wanted: &[String], existing: &[String]) -> Vec<String> {
+    let [already, existing] = [shown, existing].map(|keys| names(keys.iter().map(String::as_str)));
+    let joining = wanted.iter().filter(|key| !already.contains(key.as_str()));
+    shown.iter().filter(|key| existing.contains(key.as_str())).chain(joining).cloned().collect()
 }
 
 #[cfg(test)]
@@ -16,7 +38,8 @@ mod tests {
 
     #[test]
     fn rows_keep_their_places_even_if_they_would_now_be_folded() {
-        let order = steady(&["gone", "a", "folded", "b"], &["new", "b", "a"], |key| *key != "gone");
+        let keys = |keys: &str| Vec::from_iter(keys.split(' ').map(String::from));
+        let order = steady(&keys("gone a folded b"), &keys("new b a"), &keys("new b a folded"));
 
         assert_eq!(order, ["a", "folded", "b", "new"]);
     }

@@ -1,8 +1,13 @@
 //! The one map from state to word, colour and shape.
 
 use fusebox_shared::{
-    api::{Fault, InstanceState, Override, ReceiptState, ServiceState, StragglerState},
+    api::{
+        Alert, AlertState, Edge, Fault, InstanceState, Override, ReceiptState, ServiceState, Severity,
+        StragglerState, TargetState,
+    },
+    call::BreakerState,
     lever::{Position, Stance},
+    text::share,
 };
 
 /// `style/kit.css` gives each its colour and its shape.
@@ -42,17 +47,58 @@ pub struct Look {
 
 impl From<ServiceState> for Look {
     fn from(state: ServiceState) -> Self {
+        use ServiceState::*;
+        let tone = match state {
+            Overdue | Burning | Killed | Failing | Rejecting => Tone::Failing,
+            Degraded | Tripped | Strained | SlowBurn => Tone::Degraded,
+            Overridden | Emergency => Tone::Human,
+            NoData | Stale | NoAgents | NoTraffic | TooFew => Tone::Unknown,
+            Behind | Waiting => Tone::Progress,
+            Normal => Tone::Quiet,
+        };
+        tone.saying(state.title())
+    }
+}
+
+/// An override on the breaker outranks what it has measured.
+impl From<&Edge> for Look {
+    fn from(edge: &Edge) -> Self {
+        let strain = edge.strain().map(|(bad, all)| format!("{} failing", share(bad, all)));
+        match (edge.forced, edge.breakers.keys().next(), strain) {
+            (Some(position), ..) => position.into(),
+            (_, Some(BreakerState::Open), _) => Tone::Failing.saying(edge.breakers_sentence()),
+            _ if edge.is_tripped() => Tone::Degraded.saying(edge.breakers_sentence()),
+            (_, Some(_), Some(strain)) => Tone::Degraded.saying(format!("closed, {strain}")),
+            (_, None, Some(strain)) => Tone::Degraded.saying(strain),
+            (_, None, None) if edge.calls.is_none() => Tone::Unknown.saying("no data"),
+            (_, None, None) if edge.hosts.is_none() => Tone::Quiet.saying("no breaker"),
+            _ => Tone::Quiet.saying(edge.breakers_sentence()),
+        }
+    }
+}
+
+impl From<Alert> for Look {
+    fn from(alert: Alert) -> Self {
+        match alert.state {
+            AlertState::Firing if alert.severity == Severity::Page => Tone::Failing.saying("Firing"),
+            AlertState::Firing => Tone::Degraded.saying("Firing"),
+            AlertState::NoData => Tone::Unknown.saying("No data"),
+            AlertState::TooFew => Tone::Unknown.saying("Too few"),
+            AlertState::Quiet => Tone::Quiet.saying("Quiet"),
+        }
+    }
+}
+
+impl From<TargetState> for Look {
+    fn from(state: TargetState) -> Self {
         match state {
-            ServiceState::Overdue => Tone::Failing.saying("Overdue"),
-            ServiceState::Killed => Tone::Failing.saying("Killed"),
-            ServiceState::Rejecting => Tone::Failing.saying("Rejecting"),
-            ServiceState::Degraded => Tone::Degraded.saying("Degraded"),
-            ServiceState::Overridden => Tone::Human.saying("Overridden"),
-            ServiceState::Emergency => Tone::Human.saying("Emergency file"),
-            ServiceState::Stale => Tone::Unknown.saying("Stale"),
-            ServiceState::NoAgents => Tone::Unknown.saying("No agents"),
-            ServiceState::Behind => Tone::Progress.saying("Behind"),
-            ServiceState::Normal => Tone::Quiet.saying("Normal"),
+            TargetState::Down => Tone::Failing.saying("Down"),
+            TargetState::Slow => Tone::Failing.saying("Slow"),
+            TargetState::TooLarge => Tone::Failing.saying("Too large"),
+            TargetState::NotMetrics => Tone::Failing.saying("Not metrics"),
+            TargetState::NothingKnown => Tone::Unknown.saying("Nothing known"),
+            TargetState::Waiting => Tone::Progress.saying("Waiting"),
+            TargetState::Up => Tone::Quiet.saying("Up"),
         }
     }
 }
@@ -85,6 +131,7 @@ impl From<Fault> for Look {
         match fault {
             Fault::None => Tone::Quiet.saying("No fault"),
             Fault::Slow => Tone::Degraded.saying("Slow"),
+            Fault::Overloaded => Tone::Degraded.saying("Overloaded"),
             Fault::Failing => Tone::Failing.saying("Failing"),
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::{preferences, session::Visitor},
-    kit::{Field, Form, Heading, Select, Toast},
+    kit::{Field, Form, Heading, Select, Toast, ZoneSelect},
     model::plan::Write,
 };
 
@@ -42,6 +42,7 @@ pub fn Account() -> impl IntoView {
                 <Form act="Sign out" class="" write=|| Ok(Write::new("POST", "/sign-out", json!({}))) done=move |_: Value| visitor.ask()>
                     <p>{who}</p>
                     <Select label="Theme" options=themes.map(|(value, words)| (value.to_owned(), words.to_owned())).to_vec() value=theme choose />
+                    <ZoneSelect />
                 </Form>
             </section>
             <h2>"Password"</h2>

@@ -15,6 +15,7 @@ use crate::{
         local_time::{self, wall},
         watch::{Every, watch},
     },
+    derived::Derived,
     kit::{Heading, Select, loaded, options, part, table},
     model::{
         clock,
@@ -34,7 +35,7 @@ pub fn Audit() -> impl IntoView {
         keys.fold(Query::default(), |query, key| query.with(key, &address.get(key))).at("/audit")
     });
     let filtered = move || FILTERS.iter().filter(|key| !address.get(key).is_empty()).count();
-    let list = move |page: Memo<Page<AuditEntry>>| {
+    let list = move |page: Derived<Page<AuditEntry>>| {
         let turn = move |label: &'static str, cursor: &str| {
             view! { <a class="button" href=address.query.get().with("cursor", cursor).at("/audit")>{label}</a> }
         };
@@ -78,7 +79,7 @@ fn Filters(address: Address) -> impl IntoView {
         view! { <Select label options=all value=Signal::derive(move || address.get(key)) choose=move |value: String| set(key, &value) /> }
     };
     let text = move |label: &'static str, key: &'static str| {
-        let value = Memo::new(move |_| address.get(key));
+        let value = Derived::new(move |_| address.get(key));
         view! {
             <label class="field">
                 <span>{label}</span>
@@ -88,14 +89,14 @@ fn Filters(address: Address) -> impl IntoView {
                     autocapitalize="none"
                     list=(key == "service").then_some("services")
                     data-filter=key == "service"
-                    prop:value=value
+                    prop:value=move || value.get()
                     on:change=move |event| set(key, &event_target_value(&event))
                 />
             </label>
         }
     };
     let time = move |label: &'static str, key: &'static str| {
-        let value = Memo::new(move |_| {
+        let value = Derived::new(move |_| {
             address.get(key).parse::<Time>().map(|at| wall(at).input()).unwrap_or_default()
         });
         let chosen =
@@ -103,11 +104,11 @@ fn Filters(address: Address) -> impl IntoView {
         view! {
             <label class="field">
                 <span>{label}</span>
-                <input type="datetime-local" prop:value=value on:change=move |event| set(key, &chosen(event).unwrap_or_default()) />
+                <input type="datetime-local" prop:value=move || value.get() on:change=move |event| set(key, &chosen(event).unwrap_or_default()) />
             </label>
         }
     };
-    let services = Memo::new(move |_| fleet.service_names());
+    let services = Derived::new(move |_| fleet.service_names());
     view! {
         <div>
             {select("Environment", "environment", Signal::derive(move || fleet.environment_names()))}
@@ -125,7 +126,7 @@ fn Filters(address: Address) -> impl IntoView {
     }
 }
 
-fn row(entry: Memo<AuditEntry>) -> AnyView {
+fn row(entry: Derived<AuditEntry>) -> AnyView {
     let (live, entry) = (Live::here(), entry.get());
     let place = match (&entry.environment, &entry.service) {
         (Some(environment), Some(service)) => {

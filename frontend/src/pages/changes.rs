@@ -12,6 +12,7 @@ use crate::{
         local_time,
         watch::{Every, watch},
     },
+    derived::Derived,
     kit::{loaded, part, rows},
     model::links::{self, Query},
 };
@@ -21,11 +22,11 @@ pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>)
     let live = Live::here();
     let query =
         Query::default().with("environment", &environment).with("service", service.as_deref().unwrap_or(""));
-    let all = query.at("/audit");
+    let (all, limit) = (query.at("/audit"), if service.is_some() { "3" } else { "8" });
     let recent =
-        watch::<Page<AuditEntry>>(Every::Change, move || query.clone().with("limit", "8").at("/audit"));
+        watch::<Page<AuditEntry>>(Every::Change, move || query.clone().with("limit", limit).at("/audit"));
     let name_service = service.is_none();
-    let change = move |entry: Memo<AuditEntry>| {
+    let change = move |entry: Derived<AuditEntry>| {
         let entry = entry.get();
         let (at, deed) = (entry.at, format!("{} {}", entry.source.name, entry.deed()));
         let service = entry.service.as_ref().filter(|_| name_service).map(Name::to_string);
@@ -44,7 +45,7 @@ pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>)
         }
         .into_any()
     };
-    let list = move |page: Memo<Page<AuditEntry>>| {
+    let list = move |page: Derived<Page<AuditEntry>>| {
         view! {
             <ol class="changes">{rows(part(page, |page| page.items.clone()), |entry| entry.id.to_string(), change)}</ol>
             <Show when=move || page.read().items.is_empty()><p class="empty">"Nothing has been changed yet."</p></Show>

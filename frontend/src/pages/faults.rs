@@ -13,6 +13,7 @@ use crate::{
         submit::Submit,
         watch::{Every, watch_all},
     },
+    derived::Derived,
     kit::{Act, Badge, Toast, loaded, part, table},
     model::plan::Write,
 };
@@ -35,7 +36,7 @@ pub fn Faults() -> impl IntoView {
     })
 }
 
-fn row(service: Memo<ShopService>) -> AnyView {
+fn row(service: Derived<ShopService>) -> AnyView {
     let (name, submit, toast) = (service.get().name, Submit::new(), Toast::here());
     Effect::new(move |_| submit.error.get().map(|words| toast.say(words)));
     let figure = move |pick: fn(&ShopTraffic) -> Option<String>, unit: &'static str| {
@@ -59,7 +60,7 @@ fn row(service: Memo<ShopService>) -> AnyView {
             <td class="figure" data-label="Failed">{figure(|it| (it.answered > 0).then(|| share(it.failed, it.answered)), "")}</td>
             <td class="figure" data-label="Mean time">{figure(|it| it.mean_ms.map(|mean| format!("{mean:.0}")), " ms")}</td>
             <td class="row-actions">
-                <span class="buttons">{button(Fault::Slow, "Slow")}{button(Fault::Failing, "Failing")}{button(Fault::None, "Healthy")}</span>
+                <span class="buttons">{button(Fault::Slow, "Slow")}{button(Fault::Overloaded, "Overloaded")}{button(Fault::Failing, "Failing")}{button(Fault::None, "Healthy")}</span>
             </td>
         </tr>
     }

@@ -8,12 +8,18 @@ use leptos::prelude::*;
 
 use super::{changes::RecentChanges, faults::Faults, teach::AddService};
 use crate::{
-    browser::{address::Address, fleet::Fleet},
-    kit::{Badge, Fold, Heading, loaded, part, table},
-    model::links,
+    browser::{address::Address, fleet::Fleet, live::Live, local_time},
+    derived::Derived,
+    kit::{Badge, Fold, Heading, loaded, part, paths, table},
+    model::{
+        chart::sparkline,
+        links,
+        overview::{self, Row},
+    },
 };
 
-const HEADINGS: &[&str] = &["Service", "State", "Engaged", "Agents", ">Policy", "Owner"];
+const HEADINGS: &[&str] =
+    &["Service", "State", ">Burn 5m / 1h", ">Req/s", ">Retries", ">Fallback", ">Breakers", ">15 min"];
 
 #[component]
 pub fn Overview() -> impl IntoView {
@@ -49,24 +55,10 @@ pub fn Overview() -> impl IntoView {
     }
 }
 
-fn matches(service: &ServiceSummary, typed: &str) -> bool {
-    let mut texts = service
-        .engaged
-        .iter()
-        .map(|it| &it.control.name)
-        .chain([&service.name])
-        .map(Name::as_str)
-        .chain(service.owner.as_deref());
-    texts.any(|text| text.to_lowercase().contains(typed))
-}
-
-fn services(environment: Name, all: Memo<Vec<ServiceSummary>>, address: Address) -> AnyView {
-    let found = Memo::new(move |_| {
-        let typed = address.get("q").trim().to_lowercase();
-        let mut found: Vec<_> = all.get().into_iter().filter(|service| matches(service, &typed)).collect();
-        found.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
-        found
-    });
+fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Address) -> AnyView {
+    let live = Live::here();
+    let clock = move |time| local_time::minute(time, untrack(|| live.now()));
+    let found = Derived::new(move |_| overview::rows(&all.read(), &address.get("q"), &clock));
     let empty = part(all, Vec::is_empty);
     let body = move || {
         let environment = environment.clone();
@@ -75,12 +67,8 @@ fn services(environment: Name, all: Memo<Vec<ServiceSummary>>, address: Address)
         }
         let open = Signal::derive(move || !address.get("all").is_empty());
         let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
-        let fold = Fold {
-            is_quiet: |it: &ServiceSummary| it.state == ServiceState::Normal,
-            word: "normal",
-            open,
-            toggle,
-        };
+        let fold =
+            Fold { is_quiet: |it: &Row| it.state == ServiceState::Normal, word: "healthy", open, toggle };
         view! {
             <div class="panel services">
                 {table(HEADINGS, found, |it| it.name.to_string(), Some(fold), move |service| row(&environment, service))}
@@ -92,21 +80,29 @@ fn services(environment: Name, all: Memo<Vec<ServiceSummary>>, address: Address)
     body.into_any()
 }
 
-fn row(environment: &Name, service: Memo<ServiceSummary>) -> AnyView {
-    let name = service.get().name;
-    let engaged = move || {
-        let engaged = service.get().engaged.into_iter();
-        engaged.map(|it| format!("{} {}", it.control, it.position)).collect::<Vec<_>>().join(", ")
+fn row(environment: &Name, row: Derived<Row>) -> AnyView {
+    let (live, name) = (Live::here(), row.get().name);
+    let age = move || row.read().since.and_then(|_| row.read().age(live.now()));
+    let figure = move |(index, label): (usize, &'static str)| {
+        let text = part(row, move |row| row.figures[index].clone());
+        view! { <td class="figure" class:blank=move || *text.read() == "–" data-label=label>{move || text.get()}</td> }
     };
-    let policy = move || service.read().policy_version.map_or("none".into(), |version| format!("v{version}"));
+    let note = part(row, |row| row.note.clone());
+    let lines = part(row, |row| sparkline(&row.sparkline));
+    let spark =
+        move || paths(["area ink-calm", "area ink-red"].map(String::from).into_iter().zip(lines.get()));
     view! {
         <tr>
-            <th scope="row"><a href=links::service(environment, &name)>{name.to_string()}</a></th>
-            <td class="corner"><Badge look=part(service, |service| service.state.into()) /></td>
-            <td class="whole" class:blank=move || service.read().engaged.is_empty()>{engaged}</td>
-            <td data-label="Agents">{move || service.read().agents.sentence()}</td>
-            <td class="figure" data-label="Policy">{policy}</td>
-            <td class="dim" class:blank=move || service.read().owner.is_none()>{move || service.read().owner.clone()}</td>
+            <th scope="row">
+                <a href=links::service(environment, &name)>{name.to_string()}</a>
+
+            </th>
+            <td class="state">
+                <span><Badge look=part(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>
+                {move || Some(note.get()).filter(|it| !it.is_empty()).map(|it| view! { <p class="note" title=it.clone()>{it.clone()}</p> })}
+            </td>
+            {["Burn", "Req/s", "Retries", "Fallback", "Breakers"].into_iter().enumerate().map(figure).collect_view()}
+            <td class="spark">{spark}</td>
         </tr>
     }
     .into_any()

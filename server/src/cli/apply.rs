@@ -1,10 +1,6 @@
 //! `fusebox apply`.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use fusebox_shared::{
@@ -15,7 +11,7 @@ use fusebox_shared::{
 };
 use reqwest::Method;
 
-use super::{Client, Failure, Outcome, output, wait::Wait};
+use super::{Client, Failure, Outcome, input, output, wait::Wait};
 use crate::http::Error;
 
 #[derive(Args)]
@@ -34,21 +30,7 @@ pub struct Apply {
 }
 
 fn read(path: &Path) -> Outcome<PolicyFile> {
-    let is_input = path == Path::new("-");
-    let name = if is_input { "(standard input)".into() } else { path.display().to_string() };
-    let unreadable = |why: &dyn std::fmt::Display| Failure::Usage(format!("cannot read {name}: {why}"));
-    let source: Box<dyn Read> = if is_input {
-        Box::new(io::stdin())
-    } else {
-        Box::new(File::open(path).map_err(|error| unreadable(&error))?)
-    };
-    let mut bytes = Vec::new();
-    source.take(APPLY_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
-    if bytes.len() > APPLY_BYTES {
-        return Err(unreadable(&"it is over the limit of 8 MiB"));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| unreadable(&"it is not UTF-8 text: save it as UTF-8"))?;
-    Ok(PolicyFile { name, text })
+    Ok(PolicyFile { name: input::name(path), text: input::text(path, APPLY_BYTES)? })
 }
 
 impl Apply {

@@ -1,8 +1,8 @@
 //! `fusebox status`.
 
 use fusebox_shared::{
-    Name,
-    api::{ActiveOverride, Instance, Service, ServiceSummary, Traffic},
+    Name, Time,
+    api::{ActiveOverride, Calls, Instance, Service, ServiceState, ServiceSummary},
     text::clipped,
 };
 use serde_json::json;
@@ -34,24 +34,54 @@ fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>) -> Outcome {
     output::line("")
 }
 
+fn why(service: &ServiceSummary) -> String {
+    let observed = if service.health.observed_only { " Observed only." } else { "" };
+    service.health.sentence(|time| Time(time.0 - time.0 % 1000).to_string()) + observed
+}
+
 fn calls(service: &Service) -> Outcome {
-    if !service.dependencies.is_empty() {
-        let rows = service.dependencies.iter().map(|it| {
-            let name = format!("{}{}", it.name, if it.declared { "" } else { " (undeclared)" });
-            let [failed, refused, extra] =
-                [it.failures, it.breaker.traffic, it.retries.traffic].map(Traffic::share);
-            [name, it.breakers_sentence(), failed, refused, extra, it.why.clone().unwrap_or_default()]
-        });
-        output::table(["DEPENDENCY", "BREAKERS", "FAILED", "REFUSED", "RETRIES", "WHY"], rows)?;
-        output::line("")?;
+    if service.calls.is_empty() {
+        return Ok(());
     }
-    let slos =
-        service.inbound.slos.iter().filter_map(|slo| {
-            Some(format!("SLO {}: {}.", slo.name, slo.traffic?.saying("request", "were bad")))
-        });
+    let rows = service.calls.iter().map(|edge| {
+        let is_undeclared = service.dependencies.iter().any(|it| *it.name == edge.dependency && !it.declared);
+        let shown = |figure: fn(&Calls) -> String| edge.calls.as_ref().map_or("–".into(), figure);
+        [
+            format!("{}{}", edge.dependency, if is_undeclared { " (undeclared)" } else { "" }),
+            shown(Calls::per_second),
+            shown(Calls::failed_share),
+            shown(Calls::rejected_share),
+            shown(Calls::retry_share),
+            shown(Calls::fallback_share),
+            edge.breakers_sentence(),
+            edge.why.clone().unwrap_or_default(),
+        ]
+    });
+    output::table(
+        ["DEPENDENCY", "CALLS/S", "FAILED", "REJECTED", "RETRIES", "FALLBACK", "BREAKERS", "WHY"],
+        rows,
+    )?;
+    output::line("")
+}
+
+fn notes(service: &Service) -> Outcome {
+    let slos = service.slos.iter().map(|slo| {
+        let firing =
+            slo.firing().map(|it| format!(" A {} alert fires: {}.", it.severity, it.long.sentence()));
+        format!(
+            "SLO {}: {}. {}.{}",
+            slo.name,
+            slo.last_minute.sentence(),
+            slo.budget(),
+            firing.unwrap_or_default()
+        )
+    });
+    let outliers = service.outliers.iter().map(|it| format!("{}.", it.sentence()));
+    let targets = service.targets.iter().map(|it| format!("Target {}: {}", it.instance, it.sentence()));
     let unenforced =
         service.unenforced.iter().map(|it| format!("Not enforced: {}, because {}.", it.field, it.why));
-    let notes: Vec<_> = slos.chain(unenforced).collect();
+    let notes: Vec<_> =
+        slos.chain(outliers).chain(targets).chain(unenforced).chain(service.losses()).collect();
     notes.iter().try_for_each(|note| output::line(note))?;
     if notes.is_empty() { Ok(()) } else { output::line("") }
 }
@@ -68,10 +98,27 @@ pub async fn environment(client: &Client) -> Outcome {
     }
     overrides(active.iter())?;
     let rows = services.iter().map(|service| {
-        let state = service.state.as_str().replace('_', " ");
-        [service.name.to_string(), state, service.agents.sentence(), version(service.policy_version)]
+        let health = &service.health;
+        [
+            service.name.to_string(),
+            service.state.title().into(),
+            health.burn_pair(),
+            health.per_second(),
+            health.retry_share(),
+            health.fallback_share(),
+            health.breakers_in_short(),
+            service.agents.sentence(),
+            version(service.policy_version),
+        ]
     });
-    output::table(["SERVICE", "STATE", "AGENTS", "POLICY"], rows)
+    output::table(
+        ["SERVICE", "STATE", "BURN 5M/1H", "REQ/S", "RETRIES", "FALLBACK", "BREAKERS", "AGENTS", "POLICY"],
+        rows,
+    )?;
+    let troubled = services.iter().filter(|service| service.health.condition < ServiceState::NoAgents);
+    let reasons: Vec<_> = troubled.map(|service| format!("{}: {}", service.name, why(service))).collect();
+    reasons.first().map_or(Ok(()), |_| output::line(""))?;
+    reasons.iter().try_for_each(|reason| output::line(reason))
 }
 
 pub async fn service(client: &Client, name: &Name) -> Outcome {
@@ -86,6 +133,7 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
         "{name} in {}: policy {policy}, revision {}, {agents}",
         client.environment, revision.number
     ))?;
+    output::line(&format!("{}. {}", service.summary.state.title(), why(&service.summary)))?;
     output::line("")?;
     overrides(service.overrides())?;
     if !service.switches.is_empty() {
@@ -97,6 +145,7 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
         output::line("")?;
     }
     calls(&service)?;
+    notes(&service)?;
     if instances.is_empty() {
         return output::line("No agent is connected.");
     }

@@ -112,9 +112,9 @@ impl Fleet {
             return;
         }
         let mut earlier = std::mem::take(&mut member.samples);
-        for (meter, reading) in traffic::readings(&status) {
-            let samples = earlier.remove(&meter).unwrap_or_default();
-            member.samples.entry(meter).or_insert(samples).add(status.uptime_ms, reading);
+        for (control, reading) in traffic::readings(&status) {
+            let samples = earlier.remove(&control).unwrap_or_default();
+            member.samples.entry(control).or_insert(samples).add(status.uptime_ms, reading);
         }
         (member.status, member.answered) = (Some(status), answered);
 

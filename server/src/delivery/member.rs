@@ -10,7 +10,7 @@ use fusebox_shared::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::traffic::{Meter, Samples};
+use super::traffic::Samples;
 
 /// One process. Two that share a name are two agents, so neither can answer for the other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Member {
     pub status: Option<Status>,
     /// The revision that it last answered, if that is in this store's history.
     pub answered: Option<u64>,
-    pub samples: BTreeMap<Meter, Samples>,
+    pub samples: BTreeMap<Control, Samples>,
 }
 
 impl Member {

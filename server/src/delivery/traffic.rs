@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 
 use fusebox_shared::{
-    Name,
     api::Traffic,
     call::{Counter, Counts},
     lever::{Control, Lever, Position},
@@ -20,14 +19,6 @@ const LONGEST_WINDOW_MS: u64 = 12_000;
 const SHORTEST_WINDOW_MS: u64 = 500;
 const MOST_SAMPLES: usize = 8;
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Meter {
-    Control(Control),
-    /// Of a dependency's attempts.
-    Failures(Name),
-    Slo(Name),
-}
-
 #[derive(Clone, Copy)]
 pub struct Reading {
     /// A window starts afresh when this changes. For a switch it is the share that the agent degrades.
@@ -36,47 +27,34 @@ pub struct Reading {
 }
 
 /// Everything that one status measures.
-pub fn readings(status: &Status) -> Vec<(Meter, Reading)> {
+pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
     let revision = status.ack.as_ref().map_or(0, |ack| ack.revision.number);
     let mut readings = Vec::new();
-    let mut read = |meter, mark, all: u64, part: u64| {
-        readings.push((meter, Reading { mark, totals: Share { all, part: part.min(all) } }))
+    let mut read = |control, mark, all: u64, part: u64| {
+        readings.push((control, Reading { mark, totals: Share { all, part: part.min(all) } }))
     };
     for (name, counts) in &status.switches {
-        read(
-            Meter::Control(Lever::Switch.on(name)),
-            counts.percent.into(),
-            counts.evaluations,
-            counts.degraded,
-        );
+        read(Lever::Switch.on(name), counts.percent.into(), counts.evaluations, counts.degraded);
     }
     for (name, dependency) in &status.dependencies {
         let counts = Counts::default().plus(&dependency.counts);
-        let (sent, failed) = (counts[Counter::Attempts], counts.sum(Counter::FAILURES));
+        let sent = counts[Counter::Attempts];
         let asked = sent.saturating_add(counts.sum(Counter::REJECTIONS));
-        read(Meter::Control(Lever::Breaker.on(name)), revision, asked, counts[Counter::RejectedByBreaker]);
-        read(
-            Meter::Control(Lever::Retries.on(name)),
-            revision,
-            sent,
-            counts.sum(&[Counter::Retries, Counter::Hedges]),
-        );
-        let answered = counts.sum(&[Counter::Successes, Counter::BusinessErrors]);
-        read(Meter::Failures(name.clone()), 0, answered.saturating_add(failed), failed);
+        read(Lever::Breaker.on(name), revision, asked, counts[Counter::RejectedByBreaker]);
+        read(Lever::Retries.on(name), revision, sent, counts.sum(&[Counter::Retries, Counter::Hedges]));
     }
     if let Some(inbound) = &status.inbound {
         // Shedding a priority sheds the less important ones with it.
         let (mut all, mut part) = (0u64, 0u64);
         for (priority, shed) in inbound.shed.iter().rev() {
             (all, part) = (all.saturating_add(shed.all), part.saturating_add(shed.part));
-            read(Meter::Control(Lever::Priority.on(&priority.name())), revision, all, part);
+            read(Lever::Priority.on(&priority.name()), revision, all, part);
         }
-        inbound.slos.iter().for_each(|(name, bad)| read(Meter::Slo(name.clone()), 0, bad.all, bad.part));
     }
     readings
 }
 
-/// One agent's readings of one meter, each with the agent's uptime.
+/// One agent's readings of one control, each with the agent's uptime.
 #[derive(Default)]
 pub struct Samples(VecDeque<(u64, Reading)>);
 
@@ -117,19 +95,14 @@ fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
     })
 }
 
-pub fn of<'a>(members: impl Iterator<Item = &'a Member>, meter: &Meter) -> Option<Traffic> {
-    sum(members.filter_map(|member| Some(member.samples.get(meter)?.window()?.1)))
-}
-
 /// For a switch, only the agents on which it stands at `position`, and those that their emergency file holds.
 pub fn through<'a>(
     members: impl Iterator<Item = &'a Member>,
     control: &Control,
     position: Position,
 ) -> Option<Traffic> {
-    let meter = Meter::Control(control.clone());
     sum(members.filter_map(|member| {
-        let (mark, traffic) = member.samples.get(&meter)?.window()?;
+        let (mark, traffic) = member.samples.get(control)?.window()?;
         (control.lever != Lever::Switch || mark == u64::from(member.pin(control).unwrap_or(position).percent))
             .then_some(traffic)
     }))

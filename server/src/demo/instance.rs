@@ -14,17 +14,20 @@ use axum::{
 };
 use fusebox_agent::{Agent, Priority, http::Http};
 use fusebox_shared::api::Fault;
-use tokio::time::sleep;
+use tokio::{sync::Semaphore, time::sleep};
 use tower::{Layer, ServiceExt};
 
 use super::shop::{Shop, ShopService};
 
+/// What each request then takes, one at a time. Three instances serve a third of what is asked of them.
+const OVERLOADED: Duration = Duration::from_millis(250);
 const SLOWNESS: Duration = Duration::from_millis(900);
 
 struct Instance {
     shop: Arc<Shop>,
     name: &'static str,
     agent: Agent,
+    worker: Semaphore,
     clients: BTreeMap<&'static str, Http<reqwest::Client>>,
 }
 
@@ -62,7 +65,7 @@ pub fn routes(shop: Arc<Shop>, name: &'static str, agent: Agent) -> Router {
         Some("basket") => Priority::P1,
         _ => Priority::P0,
     });
-    let instance = Arc::new(Instance { shop, name, agent, clients });
+    let instance = Arc::new(Instance { shop, name, agent, clients, worker: Semaphore::new(1) });
     Router::new().route("/{page}/{customer}", get(answer)).layer(admission).with_state(instance)
 }
 
@@ -73,8 +76,13 @@ async fn answer(
     let Some(service) = instance.shop.service(instance.name) else { return StatusCode::NOT_FOUND };
     service.meter.lock().received += 1;
     let (mut timed, fault) = (Timed { service, began: Instant::now(), served: false }, *service.fault.lock());
-    if fault == Fault::Slow {
-        sleep(SLOWNESS).await;
+    match fault {
+        Fault::Slow => sleep(SLOWNESS).await,
+        Fault::Overloaded => {
+            let _turn = instance.worker.acquire().await;
+            sleep(OVERLOADED).await;
+        }
+        Fault::None | Fault::Failing => {}
     }
     timed.served = fault != Fault::Failing && instance.serve(&page, &customer).await;
     if timed.served { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }

@@ -58,7 +58,7 @@ pub async fn list_shop(Extension(shop): Extension<Arc<Shop>>) -> Json<Page<api::
     Json(Page { items: shop.services.iter().map(described).collect(), next: None })
 }
 
-/// Makes a shop service slow or failing, or heals it.
+/// Makes a shop service slow, overloaded or failing, or heals it.
 #[utoipa::path(put, path = "/api/v1/demo/services/{service}/fault", responses((status = 200, body = SetFault)))]
 pub async fn set_fault(
     writer: Writer,

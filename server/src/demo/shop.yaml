@@ -14,6 +14,8 @@ switches:
     users_lose: The basket summary on the home page.
     keeps: The basket page and ordering are unaffected.
     relieves: [checkout]
+slos:
+  availability: { target: 99.9% }
 ---
 service: checkout
 owner: team-payments
@@ -28,10 +30,10 @@ dependencies:
   recommendations:
     required: false
     idempotent: true
-    timeout: 1s
-    total_timeout: 1200ms
+    timeout: 600ms
+    total_timeout: 1300ms
     retry: { max_attempts: 2 }
-    breaker: { window: 10s, open_for: 5s }
+    breaker: { window: 10s, open_for: 3s }
     bulkhead: { max_concurrent: 20 }
     fallback: { max_staleness: 10m, keeps: The list holds the best sellers. }
   payments:
@@ -54,7 +56,7 @@ switches:
     relieves: [payments]
 slos:
   availability: { target: 99.9% }
-  latency: { target: 99%, under: 500ms }
+  latency: { target: 99%, under: 200ms }
 ---
 service: pricing
 owner: team-pricing

@@ -1,12 +1,13 @@
 //! The dashboard's files, embedded in the binary.
 
-use std::sync::LazyLock;
+use std::{io::Read, sync::LazyLock};
 
 use axum::{
-    http::{HeaderValue, Method, Uri, header},
+    http::{HeaderMap, HeaderValue, Method, Uri, header},
     response::{IntoResponse, Response},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
 use rust_embed::Embed;
 use sha2::{Digest, Sha256};
 
@@ -35,11 +36,23 @@ pub static CONTENT_SECURITY: LazyLock<HeaderValue> = LazyLock::new(|| {
 });
 
 /// A file of the bundle, or the page itself for any of the dashboard's own addresses.
-pub async fn serve(method: Method, uri: Uri) -> Result<Response> {
+pub async fn serve(method: Method, uri: Uri, asked: HeaderMap) -> Result<Response> {
     let path = uri.path().trim_start_matches('/');
     let is_page =
         matches!(path.split('/').next(), Some("" | PAGE | "envs" | "audit" | "admin" | "account" | "setup"));
-    let Some(file) = Bundle::get(if is_page { PAGE } else { path }).filter(|_| method.is_safe()) else {
+    let accepted =
+        asked.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let accepts = |coding| accepted.split(',').any(|offer| offer.trim().eq_ignore_ascii_case(coding));
+    let is_wasm = !is_page && path.ends_with(".wasm");
+    let (suffix, coding) = if accepts("br") { ("br", "br") } else { ("gz", "gzip") };
+    let name = if is_page {
+        PAGE.into()
+    } else if is_wasm {
+        format!("{path}.{suffix}")
+    } else {
+        path.into()
+    };
+    let Some(file) = Bundle::get(&name).filter(|_| method.is_safe()) else {
         return Err(Error::not_found(
             "unknown_route",
             "There is no such route. /api/v1/openapi.json lists them.",
@@ -47,9 +60,16 @@ pub async fn serve(method: Method, uri: Uri) -> Result<Response> {
     };
     // Every file but the page has a hash in its name.
     let caching = if is_page { "no-cache" } else { "public, max-age=31536000, immutable" };
-    let headers = [
-        (header::CONTENT_TYPE, file.metadata.mimetype().to_owned()),
-        (header::CACHE_CONTROL, caching.into()),
-    ];
-    Ok((headers, file.data).into_response())
+    let kind = if is_wasm { "application/wasm" } else { file.metadata.mimetype() };
+    let headers = [(header::CONTENT_TYPE, kind.to_owned()), (header::CACHE_CONTROL, caching.into())];
+    if !is_wasm {
+        return Ok((headers, file.data).into_response());
+    }
+    let varies = [(header::VARY, "accept-encoding")];
+    if accepts(coding) {
+        return Ok((headers, varies, [(header::CONTENT_ENCODING, coding)], file.data).into_response());
+    }
+    let mut unpacked = Vec::new();
+    GzDecoder::new(&*file.data).read_to_end(&mut unpacked).map_err(Error::internal)?;
+    Ok((headers, varies, unpacked).into_response())
 }

@@ -109,19 +109,27 @@ pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
 }
 
 /// What the clock does to `held` now, and what is left of it. The server has been able to save changes,
-/// without a break, since `watching_since`.
-pub fn expiry(held: &Override, watching_since: Time, now: Time) -> Option<(Action, Option<Override>)> {
+/// without a break, since `watching_since`. `paging` is whether a paging alert of the service fires.
+pub fn expiry(
+    held: &Override,
+    watching_since: Time,
+    paging: bool,
+    now: Time,
+) -> Option<(Action, Option<Override>)> {
     let unwatched = held.release_at.unwrap_or(held.until) < watching_since;
     match held.at_expiry {
         _ if now < held.release_at.unwrap_or(held.until) => None,
-        AtExpiry::Hold if held.overdue => None,
-        AtExpiry::Hold => Some((Action::Overdue, Some(Override { overdue: true, ..held.clone() }))),
         // Agents have already ended a permissive one by their own clocks.
-        AtExpiry::Release if unwatched && !held.kind.is_permissive() => Some((
+        AtExpiry::Release if held.kind.is_permissive() => Some((Action::Expire, None)),
+        at_expiry if at_expiry == AtExpiry::Hold || paging => {
+            let overdue = Override { overdue: true, release_at: None, ..held.clone() };
+            (overdue != *held).then_some((Action::Overdue, Some(overdue)))
+        }
+        _ if unwatched => Some((
             Action::Notice,
             Some(Override { overdue: true, release_at: Some(now + NOTICE), ..held.clone() }),
         )),
-        AtExpiry::Release => Some((Action::Expire, None)),
+        _ => Some((Action::Expire, None)),
     }
 }
 
@@ -154,11 +162,14 @@ mod tests {
     }
 
     fn action(held: &Override, watching_since: i64, now: i64) -> Option<Action> {
-        expiry(held, Time(watching_since), Time(now)).map(|(action, _)| action)
+        expiry(held, Time(watching_since), false, Time(now)).map(|(action, _)| action)
     }
 
     fn noticed_at_minute_60() -> Override {
-        expiry(&until_minute_30(AtExpiry::Release), Time(60 * MINUTE), Time(60 * MINUTE)).unwrap().1.unwrap()
+        expiry(&until_minute_30(AtExpiry::Release), Time(60 * MINUTE), false, Time(60 * MINUTE))
+            .unwrap()
+            .1
+            .unwrap()
     }
 
     #[test]
@@ -166,7 +177,7 @@ mod tests {
         let (released, held) = (until_minute_30(AtExpiry::Release), until_minute_30(AtExpiry::Hold));
         assert_eq!(action(&released, 0, 30 * MINUTE - 1), None);
         assert_eq!(action(&released, 0, 30 * MINUTE), Some(Action::Expire));
-        let (_, overdue) = expiry(&held, Time(0), Time(30 * MINUTE)).unwrap();
+        let (_, overdue) = expiry(&held, Time(0), false, Time(30 * MINUTE)).unwrap();
         assert!(overdue.as_ref().unwrap().overdue);
         assert_eq!(action(&overdue.unwrap(), 0, 9999 * MINUTE), None);
     }
@@ -177,6 +188,18 @@ mod tests {
         assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE - 1), None);
         assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE), Some(Action::Expire));
         assert_eq!(action(&noticed, 80 * MINUTE, 80 * MINUTE), Some(Action::Notice));
+    }
+
+    #[test]
+    fn while_the_service_pages_only_a_permissive_one_is_released() {
+        let paging = |held: &Override, minute| expiry(held, Time(0), true, Time(minute * MINUTE));
+        let protective = until_minute_30(AtExpiry::Release);
+        let Some((Action::Overdue, Some(overdue))) = paging(&protective, 30) else {
+            panic!("it was not held")
+        };
+        assert_eq!((paging(&overdue, 99), action(&overdue, 0, 99 * MINUTE)), (None, Some(Action::Expire)));
+        let closed = Override { kind: OverrideKind::ForceClosed, ..protective };
+        assert_eq!(paging(&closed, 30), Some((Action::Expire, None)));
     }
 
     #[test]

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fusebox_shared::{
     Name,
-    api::{Dependency, Handle, Inbound, SloTraffic},
-    call::{BreakerState, Counts, Priority},
+    api::{Dependency, Handle, Inbound},
+    call::{Counts, Priority},
     lever::{Control, Lever},
     protocol::{DependencyStatus, InboundStatus, Status},
 };
 
 use super::View;
-use crate::delivery::traffic::{self, Meter};
+use crate::delivery::traffic;
 
 impl View<'_> {
     fn live_statuses(&self) -> impl Iterator<Item = &Status> {
@@ -61,15 +61,11 @@ impl View<'_> {
         self.callers(name)
             .filter_map(|it| it.breaker)
             .for_each(|state| *breakers.entry(state).or_default() += 1);
-        let troubled =
-            self.callers(name).filter(|it| it.breaker.is_some_and(|state| state != BreakerState::Closed));
         Dependency {
             name: name.clone(),
             declared: self.current.rules().is_some_and(|policy| policy.dependencies.contains_key(name)),
             called_by: self.callers(name).count() as u32,
             breakers,
-            why: troubled.min_by_key(|it| it.breaker).and_then(|worst| worst.why.clone()),
-            failures: traffic::of(self.live_members(), &Meter::Failures(name.clone())),
             totals: self.callers(name).fold(Counts::default(), |sum, it| sum.plus(&it.counts)).named(),
             breaker: self.handle(Lever::Breaker.on(name)),
             retries: self.handle(Lever::Retries.on(name)),
@@ -82,7 +78,7 @@ impl View<'_> {
             let total = totals.entry(served.clone()).or_default();
             *total = total.saturating_add(*number);
         }
-        let slos = self.current.rules().into_iter().flat_map(|policy| policy.slos.keys());
+
         Inbound {
             guarded_by: self.doors().count() as u32,
             totals,
@@ -90,12 +86,6 @@ impl View<'_> {
                 .iter()
                 .rev()
                 .map(|it| self.handle(Lever::Priority.on(&it.name())))
-                .collect(),
-            slos: slos
-                .map(|name| SloTraffic {
-                    name: name.clone(),
-                    traffic: traffic::of(self.live_members(), &Meter::Slo(name.clone())),
-                })
                 .collect(),
         }
     }

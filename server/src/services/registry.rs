@@ -11,6 +11,7 @@ use crate::{
     delivery::{Fleet, Tally},
     http::{Error, Result},
     store::services::Stored,
+    telemetry::Watch,
 };
 
 const SERVICES_PER_ENVIRONMENT: usize = 10_000;
@@ -21,6 +22,7 @@ pub struct Live {
     /// Holds only the newest, so a slow agent skips ahead and delays nobody.
     pub published: watch::Sender<Arc<Current>>,
     pub fleet: Mutex<Fleet>,
+    pub watch: Watch,
 }
 
 #[derive(Default)]
@@ -34,7 +36,7 @@ struct Place {
 impl Live {
     fn new(id: ServiceId, fleet: Fleet) -> Arc<Self> {
         let published = watch::Sender::new(Arc::new(Current::before_the_first(id.clone())));
-        Arc::new(Self { id, published, fleet: Mutex::new(fleet) })
+        Arc::new(Self { id, published, fleet: Mutex::new(fleet), watch: Watch::default() })
     }
 
     pub fn current(&self) -> Arc<Current> {
@@ -44,7 +46,10 @@ impl Live {
     /// False for a service that agents once named and that now has nothing to show, as after a typing slip.
     pub fn is_listed(&self) -> bool {
         let current = self.current();
-        current.policy.is_some() || !current.overrides.is_empty() || !self.fleet.lock().members().is_empty()
+        current.policy.is_some()
+            || !current.overrides.is_empty()
+            || !self.fleet.lock().members().is_empty()
+            || !self.watch.targets().is_empty()
     }
 }
 
@@ -87,6 +92,21 @@ impl Registry {
         let known = self.services(&self.environment(environment)?);
         let listed = known.iter().filter(|live| live.is_listed()).map(|live| live.id.name.as_str());
         Err(Error::unknown("service", name, environment, listed))
+    }
+
+    /// Refuses a new service whose name differs from another's only in its letter case.
+    pub fn refuse_twin(&self, ServiceId { environment, name }: &ServiceId) -> Result<()> {
+        let places = self.0.read();
+        let others =
+            places.get(environment).map(|place| &place.services).filter(|all| !all.contains_key(name));
+        others.into_iter().flat_map(BTreeMap::keys).find(|other| other.eq_ignore_ascii_case(name)).map_or(
+            Ok(()),
+            |twin| {
+                let detail =
+                    format!("{name} would be a new service beside {twin}: write \"service: {twin}\".");
+                Err(Error::conflict("similar_name", detail))
+            },
+        )
     }
 
     /// A new service joins the registry only when its first revision is published.

@@ -12,12 +12,16 @@ use fusebox_shared::{
     switch::SwitchKind,
 };
 
-use super::Current;
-use crate::delivery::{Fleet, Member, traffic};
+use super::{Current, health::is_failing};
+use crate::{
+    delivery::{Fleet, Member, traffic},
+    telemetry::Watch,
+};
 
 pub struct View<'a> {
     pub current: &'a Current,
     pub fleet: &'a Fleet,
+    pub watch: &'a Watch,
     pub now: Time,
 }
 
@@ -41,27 +45,27 @@ impl View<'_> {
     }
 
     pub fn summary(&self) -> ServiceSummary {
-        let (current, agents) = (self.current, self.counts());
+        let (current, agents, health) = (self.current, self.counts(), self.health());
         let held_at = |state| current.overrides.iter().any(|held| held.position().state == state);
         let mut statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
-        let worst_first = [
+        let states = [
             (ServiceState::Overdue, current.overrides.iter().any(|held| held.overdue)),
             (ServiceState::Killed, held_at(Stance::Killed)),
             (ServiceState::Rejecting, agents.rejecting > 0),
             (ServiceState::Degraded, held_at(Stance::Degraded)),
             (ServiceState::Overridden, !current.overrides.is_empty()),
             (ServiceState::Emergency, statuses.any(|status| !status.emergency.is_empty())),
-            (ServiceState::Stale, agents.stale > 0),
-            (ServiceState::NoAgents, agents.total == 0),
+            (ServiceState::Stale, agents.stale > 0 || self.watch.targets().iter().any(is_failing)),
             (ServiceState::Behind, agents.behind > 0),
         ];
         let controls: BTreeSet<_> = current.overrides.iter().map(Override::control).collect();
         ServiceSummary {
             name: current.id.name.clone(),
-            state: worst_first
+            state: states
                 .into_iter()
-                .find(|(_, holds)| *holds)
-                .map_or(ServiceState::Normal, |(state, _)| state),
+                .filter(|(_, holds)| *holds)
+                .fold(health.condition, |worst, (state, _)| worst.min(state)),
+            health,
             owner: current.rules().and_then(|policy| policy.owner.clone()),
             policy_version: current.policy_version(),
             revision: current.revision.clone(),
@@ -78,8 +82,15 @@ impl View<'_> {
         switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
         let runbook = self.current.rules().and_then(|policy| policy.runbook.clone());
         let dependencies = self.dependency_names().into_iter().map(|name| self.dependency(name)).collect();
+        let (assessment, losses) = (self.watch.assessment(), self.watch.losses());
         Service {
             summary: self.summary(),
+            calls: self.edges(),
+            slos: assessment.slos.clone(),
+            outliers: assessment.outliers.clone(),
+            targets: self.watch.targets(),
+            refused_reports: losses.refused_reports,
+            dropped_names: losses.dropped_names,
             runbook,
             switches,
             dependencies,

@@ -1,5 +1,7 @@
 //! The audit log.
 
+use std::ops::Range;
+
 use fusebox_shared::{
     Time,
     api::{AuditEntry, Source},
@@ -68,6 +70,22 @@ pub async fn list(
     .bind(i64::from(with_access))
     .bind(most as i64);
     rows.fetch_all(db).await?.iter().map(entry).collect()
+}
+
+/// The newest `most` of a service's entries within `range`.
+pub async fn of_service(
+    db: &mut Connection,
+    id: &ServiceId,
+    range: Range<i64>,
+    most: usize,
+) -> Result<Vec<AuditEntry>> {
+    let select = query(
+        "SELECT * FROM audit WHERE environment = $1 AND service = $2 AND at >= $3 AND at < $4
+         ORDER BY at DESC, id DESC LIMIT $5",
+    );
+    let select =
+        select.bind(id.environment.as_str()).bind(id.name.as_str()).bind(range.start).bind(range.end);
+    select.bind(most as i64).fetch_all(db).await?.iter().map(entry).collect()
 }
 
 /// The entry that ended an override.

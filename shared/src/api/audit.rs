@@ -23,7 +23,7 @@ words! {
         /// Its time passed while the server was down, so it is released after a notice.
         Notice = "override.notice",
         ApplyPolicy = "policy.apply",
-        /// An agent connected for a service that had no policy.
+        /// An agent connected, or a target was added, for a service that had no policy.
         RegisterService = "service.register",
         RetireInstance = "instance.retire",
         CreateEnvironment = "environment.create",
@@ -32,7 +32,9 @@ words! {
         ChangeUser = "user.change",
         CreateToken = "token.create",
         RevokeToken = "token.revoke",
-        SetFault = "demo.fault",
+        AddTarget = "target.add",
+RemoveTarget = "target.remove",
+SetFault = "demo.fault",
     }
 }
 
@@ -93,12 +95,15 @@ impl AuditEntry {
             }
             (Action::Release, ..) => format!("released {target}"),
             (Action::Expire, ..) => format!("released {target} at its expiry"),
+            (Action::Overdue, _, Some(held)) if held.at_expiry == super::AtExpiry::Release => {
+                format!("held {target} past its time, because the service is burning")
+            }
             (Action::Overdue, ..) => format!("held {target} past its time"),
             (Action::Notice, ..) => {
                 format!("gave notice of releasing {target}, which expired while it was down")
             }
             (Action::ApplyPolicy, ..) => format!("applied policy version {}", self.after["version"]),
-            (Action::RegisterService, ..) => "connected the service's first agent".into(),
+            (Action::RegisterService, ..) => "added the service".into(),
             (Action::RetireInstance, ..) => format!("retired instance {target}"),
             (Action::CreateEnvironment, ..) => format!("created environment {environment}"),
             (Action::DeleteEnvironment, ..) => format!("deleted environment {environment}"),
@@ -115,6 +120,12 @@ impl AuditEntry {
             (Action::ChangeUser, ..) => format!("set the password of {target}"),
             (Action::CreateToken, ..) => format!("created {role} token {target}"),
             (Action::RevokeToken, ..) => format!("revoked token {target}"),
+            (Action::AddTarget, ..) => {
+                format!("began scraping {}", self.after["instance"].as_str().unwrap_or_default())
+            }
+            (Action::RemoveTarget, ..) => {
+                format!("stopped scraping {}", self.before["instance"].as_str().unwrap_or_default())
+            }
             (Action::SetFault, ..) => match self.after["fault"].as_str() {
                 Some(fault) if fault != "none" => format!("made the service {fault}"),
                 _ => "healed the service".into(),

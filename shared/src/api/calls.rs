@@ -29,10 +29,7 @@ wire! {
         pub called_by: u32,
         /// How many of them have their breaker in each state, whatever the overrides say.
         pub breakers: BTreeMap<BreakerState, u32>,
-        /// Why the worst of those breakers is not closed.
-        pub why: Option<String>,
-        /// Recent attempts, and those that failed.
-        pub failures: Option<Traffic>,
+
         /// What live agents have counted since they started. Zeros are left out.
         pub totals: BTreeMap<String, u64>,
         pub breaker: Handle,
@@ -46,14 +43,10 @@ wire! {
         pub totals: BTreeMap<String, u64>,
         /// Least important first.
         pub priorities: Vec<Handle>,
-        pub slos: Vec<SloTraffic>,
+
     }
 
-    pub struct SloTraffic {
-        pub name: Name,
-        /// Recent requests, and those that were bad.
-        pub traffic: Option<Traffic>,
-    }
+
 
     /// A part of the policy that no live agent acts on.
     pub struct Unenforced {
@@ -94,14 +87,7 @@ impl Dependency {
 
     /// "2 open, 1 closed".
     pub fn breakers_sentence(&self) -> String {
-        let each = self
-            .breakers
-            .iter()
-            .map(|(state, number)| format!("{number} {}", state.as_str().replace('_', "-")));
-        match (each.collect::<Vec<_>>().join(", "), self.called_by) {
-            (_, 0) => "not called".into(),
-            (none, _) if none.is_empty() => "no breaker".into(),
-            (states, _) => states,
-        }
+        let without = if self.called_by == 0 { "not called" } else { "no breaker" };
+        super::breaker_counts(&self.breakers).unwrap_or(without.into())
     }
 }

@@ -144,6 +144,7 @@ impl Override {
                 format!("overdue by {}", spoken(now.since(self.until)))
             }
             (None, AtExpiry::Hold) => format!("{} left, then held", spoken(self.until.since(now))),
+            (None, AtExpiry::Release) if self.overdue => "overdue, held until its paging alert clears".into(),
             (None, AtExpiry::Release) if now >= self.until => "due for release".into(),
             (None, AtExpiry::Release) => format!("{} left", spoken(self.until.since(now))),
         }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{ActiveOverride, Dependency, Handle, Inbound, Traffic, Unenforced};
+use super::{
+    ActiveOverride, Dependency, Edge, Handle, Health, Inbound, Outlier, SloStatus, TargetHealth, Traffic,
+    Unenforced,
+};
 use crate::{
     Name, Time,
     lever::{Control, Lever, Position},
@@ -13,24 +16,43 @@ use crate::{
 };
 
 words! {
-    /// The worst thing known about a service's switches and agents. Worst first; later releases add more.
+    /// The worst thing known about a service. Worst first; later releases add more.
     pub enum ServiceState {
         /// An override is held past its time.
         Overdue = "overdue",
+        /// A paging alert fires.
+        Burning = "burning",
         Killed = "killed",
+        /// In the last minute a twentieth of its requests failed, or an SLO burned fast enough to page.
+        Failing = "failing",
         /// An agent rejects part of its snapshot.
         Rejecting = "rejecting",
         Degraded = "degraded",
         /// A breaker is forced, retries are stopped, or priorities are shed.
-Overridden = "overridden",
-/// An agent obeys an emergency file.
+        Overridden = "overridden",
+        /// A breaker is not closed, or Envoy has ejected a host.
+        Tripped = "tripped",
+        /// In the last minute a tenth of its calls to a dependency failed or were rejected.
+        Strained = "strained",
+        /// An agent obeys an emergency file.
         Emergency = "emergency",
-        /// An agent is stale.
+        /// It used to report, and does not now.
+        NoData = "no_data",
+        /// Some of its agents are stale, or some of its targets cannot be scraped.
         Stale = "stale",
+        /// An alert fires that asks for a ticket.
+        SlowBurn = "slow_burn",
+        /// It has no agent, and nothing else has ever reported.
         NoAgents = "no_agents",
         /// An agent has not confirmed the current revision.
         Behind = "behind",
-        /// Nothing is engaged, and every agent is live and current.
+        /// Its first figures are on their way.
+        Waiting = "waiting",
+        /// It reports, and had no request or call in the last minute.
+        NoTraffic = "no_traffic",
+        /// It had fewer than 20 requests or calls in the last minute.
+        TooFew = "too_few",
+        /// Its traffic is well, nothing is engaged, and every agent is live and current.
         Normal = "normal",
     }
 }
@@ -70,6 +92,7 @@ wire! {
         pub agents: AgentCounts,
         /// What overrides hold.
         pub engaged: Vec<Engaged>,
+pub health: Health,
     }
 
     #[derive(Eq, PartialOrd, Ord)]
@@ -97,6 +120,15 @@ wire! {
         pub dependencies: Vec<Dependency>,
         pub inbound: Inbound,
         pub unenforced: Vec<Unenforced>,
+/// Its calls in the last minute, to every dependency that is declared or reported.
+pub calls: Vec<Edge>,
+pub slos: Vec<SloStatus>,
+/// At most 20.
+pub outliers: Vec<Outlier>,
+pub targets: Vec<TargetHealth>,
+/// Since the server started: reports that could not be true, and names past the limit.
+pub refused_reports: u64,
+pub dropped_names: u64,
     }
 
     pub struct Switch {
@@ -139,7 +171,44 @@ wire! {
     }
 }
 
+impl ServiceState {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Overdue => "Overdue",
+            Self::Burning => "Burning",
+            Self::Killed => "Killed",
+            Self::Failing => "Failing",
+            Self::Rejecting => "Rejecting",
+            Self::Degraded => "Degraded",
+            Self::Overridden => "Overridden",
+            Self::Tripped => "Tripped",
+            Self::Strained => "Strained",
+            Self::Emergency => "Emergency file",
+            Self::NoData => "No data",
+            Self::Stale => "Partly reporting",
+            Self::SlowBurn => "Slow burn",
+            Self::NoAgents => "No agents",
+            Self::Behind => "Behind",
+            Self::Waiting => "Waiting for data",
+            Self::NoTraffic => "No traffic",
+            Self::TooFew => "Too few calls",
+            Self::Normal => "Healthy",
+        }
+    }
+}
+
 impl Service {
+    /// What it has been sent that is not in its figures.
+    pub fn losses(&self) -> Vec<String> {
+        let lost = [
+            (self.refused_reports, "report", "refused as impossible or too large"),
+            (self.dropped_names, "name", "past the limit, and left out of the figures"),
+        ];
+        let lost = lost.into_iter().filter(|(number, ..)| *number > 0);
+        lost.map(|(number, noun, fate)| format!("Since Fusebox started: {} {fate}.", count(number, noun)))
+            .collect()
+    }
+
     /// Everything that can be overridden, other than switches.
     pub fn handles(&self) -> impl Iterator<Item = &Handle> {
         self.dependencies.iter().flat_map(|it| [&it.breaker, &it.retries]).chain(&self.inbound.priorities)

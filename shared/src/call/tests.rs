@@ -96,7 +96,7 @@ impl Driver {
             Stage::Queued(ticket, waiter) => {
                 let woken = self.woken.remove(&waiter);
                 if outcome == Outcome::Cancelled {
-                    self.lane.abandon(ticket);
+                    self.lane.abandon(ticket, self.now);
                 } else if let Ok(attempt) = self.lane.claim(&mut call, ticket, now) {
                     assert!(woken, "it went without a place");
                     self.calls.push((call, Stage::Flying(attempt, None)));

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{AdminHeading, when};
 use crate::{
     browser::fleet::Fleet,
+    derived::Derived,
     kit::{Act, Dialogs, Field, FormDialog, loaded, table},
     model::{
         links,
@@ -29,7 +30,7 @@ pub fn Environments() -> impl IntoView {
     }
 }
 
-fn row(environment: Memo<Environment>) -> AnyView {
+fn row(environment: Derived<Environment>) -> AnyView {
     let (dialogs, Environment { name, created_at, .. }) = (Dialogs::here(), environment.get());
     let refusal = Signal::derive(move || match environment.get() {
         it if it.name == Name::production() => {

@@ -10,6 +10,7 @@ use crate::{
         fleet::Fleet,
         watch::{Every, watch_all},
     },
+    derived::Derived,
     kit::{
         Act, Badge, Copyable, Dialogs, Field, Form, FormDialog, Modal, Select, loaded, options, part, table,
     },
@@ -24,7 +25,7 @@ const HEADINGS: &[&str] = &["Token", "State", "Role", "Reaches", "Created", ">Ac
 #[component]
 pub fn Tokens() -> impl IntoView {
     let tokens = watch_all::<Token>(Every::Change, || "/tokens".into());
-    let list = |tokens: Memo<Vec<Token>>| {
+    let list = |tokens: Derived<Vec<Token>>| {
         view! {
             {table(HEADINGS, tokens, |token| token.id.clone(), None, row)}
             <Show when=move || tokens.with(Vec::is_empty)>
@@ -39,7 +40,7 @@ pub fn Tokens() -> impl IntoView {
     }
 }
 
-fn row(token: Memo<Token>) -> AnyView {
+fn row(token: Derived<Token>) -> AnyView {
     let (dialogs, first) = (Dialogs::here(), token.get());
     let look = part(token, |token| match token.revoked_at {
         Some(_) => Tone::Unknown.saying("Revoked"),

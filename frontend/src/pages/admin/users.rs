@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{AdminHeading, RoleSelect, when};
 use crate::{
     browser::watch::{Every, watch_all},
+    derived::Derived,
     kit::{Act, Badge, Dialogs, Field, FormDialog, loaded, part, table},
     model::{
         plan::{Write, optional},
@@ -28,7 +29,7 @@ pub fn Users() -> impl IntoView {
     }
 }
 
-fn row(user: Memo<User>) -> AnyView {
+fn row(user: Derived<User>) -> AnyView {
     let (dialogs, User { name, created_at, .. }) = (Dialogs::here(), user.get());
     let open = move |dialog: fn(User) -> AnyView| {
         move || {

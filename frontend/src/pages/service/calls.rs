@@ -1,50 +1,72 @@
 //! A service's dependencies and inbound requests, with the overrides that act on them.
 
 use fusebox_shared::{
-    Name,
-    api::{ActiveOverride, Dependency, Handle, Role, Service, Traffic},
-    call::BreakerState,
+    Name, Time,
+    api::{self, ActiveOverride, Dependency, Edge, Handle, Reporter, Role, Service},
     lever::{Lever, OverrideKind},
 };
 use leptos::prelude::*;
 
 use crate::{
-    browser::session::Visitor,
+    browser::{address::Address, live::Live, local_time, session::Visitor},
+    derived::Derived,
     flip::{self, HeldLine},
     kit::{Act, Badge, Dialogs, part, rows, table},
     model::{
+        map::is_troubled,
+        order::sorted,
         plan::{self, Target},
-        tone::{Look, Tone},
     },
 };
 
-const HEADINGS: &[&str] = &["Dependency", "Breakers", ">Failed", ">Refused", ">Retries", ">Override"];
+const HEADINGS: &[&str] =
+    &["Dependency", "Breakers", ">Calls/s", ">Failed", ">Rejected", ">Retries", ">Fallback", ">Override"];
 
 /// What a button needs to know of the page that it is on.
 #[derive(Clone, Copy)]
 struct Place {
     environment: StoredValue<Name>,
-    service: Memo<Service>,
+    service: Derived<Service>,
+}
+
+/// A dependency as its traffic shows it, and as something to override. A scraped one is only the first.
+#[derive(Clone, PartialEq)]
+struct Row {
+    edge: Edge,
+    governed: Option<Dependency>,
+}
+
+fn dependencies(service: &Service) -> Vec<Row> {
+    let governed = |edge: &Edge| service.dependencies.iter().find(|it| *it.name == edge.dependency).cloned();
+    let rows = service.calls.iter().map(|edge| Row { edge: edge.clone(), governed: governed(edge) });
+    sorted(rows, |row| !is_troubled(&row.edge))
 }
 
 #[component]
-pub fn Calls(environment: Name, service: Memo<Service>) -> impl IntoView {
+pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
     let place = Place { environment: StoredValue::new(environment), service };
-    let dependencies = part(service, |service| service.dependencies.clone());
+    let dependencies = part(service, dependencies);
+    view! {
+        <Show when=move || dependencies.with(|all| !all.is_empty())>
+            <section aria-label="Dependencies">
+                <div class="heading"><h2>"Dependencies"</h2><p class="dim">"Over the last minute."</p></div>
+                <div class="panel calls">
+                    {table(HEADINGS, dependencies, |it| it.edge.dependency.clone(), None, move |it| dependency(place, it))}
+                    {held(service, &[Lever::Breaker, Lever::Retries])}
+                </div>
+            </section>
+        </Show>
+    }
+}
+
+#[component]
+pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
+    let place = Place { environment: StoredValue::new(environment), service };
     let guarded = part(service, |service| {
         service.inbound.guarded_by > 0 || service.inbound.priorities.iter().any(|it| !it.overrides.is_empty())
     });
     let unenforced = part(service, |service| service.unenforced.clone());
     view! {
-        <Show when=move || dependencies.with(|all| !all.is_empty())>
-            <section aria-label="Dependencies">
-                <div class="heading"><h2>"Dependencies"</h2><p class="dim">"Shares of about the last 10 s."</p></div>
-                <div class="panel calls">
-                    {table(HEADINGS, dependencies, |it| it.name.to_string(), None, move |it| dependency(place, it))}
-                    {held(service, &[Lever::Breaker, Lever::Retries])}
-                </div>
-            </section>
-        </Show>
         <Show when=move || guarded.get()>{inbound(place)}</Show>
         <Show when=move || unenforced.with(|all| !all.is_empty())>
             <section aria-label="Not enforced">
@@ -57,7 +79,7 @@ pub fn Calls(environment: Name, service: Memo<Service>) -> impl IntoView {
     }
 }
 
-fn held(service: Memo<Service>, levers: &'static [Lever]) -> AnyView {
+fn held(service: Derived<Service>, levers: &'static [Lever]) -> AnyView {
     let active = part(service, |service| {
         service.overrides().filter(|active| levers.contains(&active.held.kind.lever())).cloned().collect()
     });
@@ -68,7 +90,7 @@ fn held(service: Memo<Service>, levers: &'static [Lever]) -> AnyView {
     )
 }
 
-fn button(place: Place, kind: OverrideKind, handle: Memo<Handle>, label: String) -> AnyView {
+fn button(place: Place, kind: OverrideKind, handle: Derived<Handle>, label: String) -> AnyView {
     let (dialogs, visitor, control) = (Dialogs::here(), Visitor::here(), handle.get().control);
     let about = if kind == OverrideKind::Shed { String::new() } else { format!("for {}", control.name) };
     let press = move || {
@@ -89,47 +111,61 @@ fn button(place: Place, kind: OverrideKind, handle: Memo<Handle>, label: String)
     view! { <Act label about needs=Role::Operator press refusal /> }.into_any()
 }
 
-/// An override on the breaker outranks what it has measured.
-fn breakers(dependency: &Dependency) -> Look {
-    let tone = match dependency.breakers.keys().next() {
-        _ if !dependency.breaker.overrides.is_empty() => return dependency.breaker.position.into(),
-        Some(BreakerState::Open) => Tone::Failing,
-        Some(BreakerState::HalfOpen) => Tone::Progress,
-        Some(BreakerState::Closed) => Tone::Quiet,
-        None => Tone::Unknown,
+/// The cells that follow a call's name and its breakers.
+pub fn call_figures(calls: Derived<Option<api::Calls>>) -> AnyView {
+    type Figure = fn(&api::Calls) -> String;
+    let figures: [(_, Figure); 5] = [
+        ("Calls/s", api::Calls::per_second),
+        ("Failed", api::Calls::failed_share),
+        ("Rejected", api::Calls::rejected_share),
+        ("Retries", api::Calls::retry_share),
+        ("Fallback", api::Calls::fallback_share),
+    ];
+    let cell = |(label, figure): (&'static str, Figure)| {
+        view! { <td class="figure" data-label=label>{move || calls.get().as_ref().map_or("–".into(), figure)}</td> }
     };
-    tone.saying(dependency.breakers_sentence())
+    figures.map(cell).into_any()
 }
 
-fn dependency(place: Place, it: Memo<Dependency>) -> AnyView {
+fn overrides(place: Place, it: Derived<Dependency>) -> AnyView {
     let (breaker, retries) = (part(it, |it| it.breaker.clone()), part(it, |it| it.retries.clone()));
-    let undeclared = part(it, |it| !it.declared);
-    let why = part(it, |it| it.why.clone());
-    let share = move |label: &'static str, pick: fn(&Dependency) -> Option<Traffic>, noun, did| {
-        let title = move || it.with(pick).map(|traffic| traffic.saying(noun, did));
-        view! { <td class="figure" data-label=label title=title>{move || Traffic::share(it.with(pick))}</td> }
-    };
     let force = |kind| button(place, kind, breaker, plan::verb(kind).into());
+    view! {
+        <span class="buttons">
+            {force(OverrideKind::ForceOpen)}
+            {force(OverrideKind::ForceClosed)}
+            {button(place, OverrideKind::StopRetries, retries, "Stop retries".into())}
+        </span>
+    }
+    .into_any()
+}
+
+fn dependency(place: Place, row: Derived<Row>) -> AnyView {
+    let (live, address, name) = (Live::here(), Address::here(), row.get().edge.dependency);
+    let note = part(row, |Row { edge, governed, .. }| {
+        let reporter = edge.calls.map(|calls| calls.reported_by);
+        match (reporter.filter(|it| *it != Reporter::Agent), governed) {
+            (Some(scraped), _) => Some(format!("From {}", scraped.title())),
+            (_, Some(it)) if !it.declared => Some("Undeclared: a 30 s timeout, and no retry".into()),
+            _ => None,
+        }
+    });
+    let why = part(row, |row| row.edge.since.zip(row.edge.why.clone()));
+    let because = move |(since, why)| view! { <p class="note">{move || format!("Since {}: {why}.", local_time::second(since, live.now()))}</p> };
+    let charts = {
+        let name = name.clone();
+        move || format!("{}#calls", address.query.get().with("dependency", &name).at(""))
+    };
+    let governed = part(row, |row| Vec::from_iter(row.governed.clone()));
     view! {
         <tr>
             <th scope="row">
-                {it.get().name.to_string()}
-                {move || undeclared.get().then(|| view! { <p class="note">"Undeclared: a 30 s timeout, and no retry"</p> })}
+                <a href=charts>{name}</a>
+                {move || note.get().map(|note| view! { <p class="note">{note}</p> })}
             </th>
-            <td class="whole">
-                <Badge look=part(it, breakers) />
-                {move || why.get().map(|why| view! { <p class="note">{format!("Because {why}.")}</p> })}
-            </td>
-            {share("Failed", |it| it.failures, "attempt", "failed")}
-            {share("Refused", |it| it.breaker.traffic, "call", "were refused by the breaker")}
-            {share("Retries", |it| it.retries.traffic, "attempt", "were retries or hedges")}
-            <td class="row-actions">
-                <span class="buttons">
-                    {force(OverrideKind::ForceOpen)}
-                    {force(OverrideKind::ForceClosed)}
-                    {button(place, OverrideKind::StopRetries, retries, "Stop retries".into())}
-                </span>
-            </td>
+            <td class="whole"><Badge look=part(row, |row| (&row.edge).into()) />{move || why.get().map(|it: (Time, String)| because(it))}</td>
+            {call_figures(part(row, |row| row.edge.calls))}
+            <td class="row-actions">{rows(governed, |it| it.name.to_string(), move |it| overrides(place, it))}</td>
         </tr>
     }
     .into_any()
@@ -138,15 +174,10 @@ fn dependency(place: Place, it: Memo<Dependency>) -> AnyView {
 fn inbound(place: Place) -> AnyView {
     let priorities = part(place.service, |service| service.inbound.priorities.clone());
     let facts = move || {
-        let inbound = place.service.get().inbound;
-        let said = |traffic: Option<Traffic>, did| {
-            traffic.map_or("Waiting for agents to report".into(), |it| it.saying("request", did))
-        };
-        let all = inbound.priorities.last().and_then(|from_p0| from_p0.traffic);
-        let slos = inbound.slos.into_iter().map(|slo| view! { <p><span class="dim">{format!("SLO {}: ", slo.name)}</span>{said(slo.traffic, "were bad")}</p> });
-        view! { <p>{said(all, "were shed")}</p>{slos.collect_view()} }
+        let all = priorities.read().last().and_then(|from_p0| from_p0.traffic);
+        all.map_or("Waiting for agents to report".into(), |it| it.saying("request", "were shed"))
     };
-    let shed = move |handle: Memo<Handle>| {
+    let shed = move |handle: Derived<Handle>| {
         button(place, OverrideKind::Shed, handle, format!("Shed from {}", handle.get().control.name))
     };
     view! {
@@ -154,7 +185,7 @@ fn inbound(place: Place) -> AnyView {
             <div class="heading"><h2>"Inbound requests"</h2></div>
             <div class="panel calls">
                 <div class="inbound">
-                    <div>{facts}</div>
+                    <p>{facts}</p>
                     <span class="buttons">{rows(priorities, |it| it.control.name.to_string(), shed)}</span>
                 </div>
                 {held(place.service, &[Lever::Priority])}

@@ -13,9 +13,10 @@ use crate::{
         live::Live,
         watch::{Every, watch_all},
     },
+    derived::Derived,
     kit::{Act, Badge, Dialogs, Field, Fold, FormDialog, loaded, part, table},
     model::{
-        links,
+        links, order,
         plan::{Write, optional},
     },
     pages::teach::ConnectAgent,
@@ -24,17 +25,13 @@ use crate::{
 const HEADINGS: &[&str] = &["Instance", "State", ">Last heard", ">Revision", ">Policy", "Agent", ">Actions"];
 
 #[component]
-pub fn Instances(environment: Name, service: Memo<Service>) -> impl IntoView {
+pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView {
     let (address, name) = (Address::here(), service.get_untracked().summary.name);
     let path = StoredValue::new(format!("{}/instances", links::service(&environment, &name)));
     let instances = watch_all::<Instance>(Every::Pulse, move || path.get_value());
-    let show = move |all: Memo<Vec<Instance>>| {
+    let show = move |all: Derived<Vec<Instance>>| {
         let (environment, name, empty) = (environment.clone(), name.clone(), part(all, Vec::is_empty));
-        let sorted = part(all, |all| {
-            let mut all = all.clone();
-            all.sort_by_key(|instance| instance.state);
-            all
-        });
+        let sorted = part(all, |all| order::sorted(all.clone(), |instance| instance.state));
         let body = move || {
             if empty.get() {
                 let switch = service.read_untracked().switches.first().map(|switch| switch.name.clone());
@@ -62,7 +59,7 @@ pub fn Instances(environment: Name, service: Memo<Service>) -> impl IntoView {
     }
 }
 
-fn row(list: StoredValue<String>, instance: Memo<Instance>) -> AnyView {
+fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
     let (live, dialogs, name) = (Live::here(), Dialogs::here(), instance.get().name);
     let known =
         move |pick: fn(&Instance) -> Option<String>| move || instance.with(pick).unwrap_or("–".into());

@@ -10,13 +10,14 @@ use leptos::prelude::*;
 use super::runbook;
 use crate::{
     browser::session::Visitor,
+    derived::Derived,
     flip::{self, HeldLine},
     kit::{Act, Badge, Dialogs, part, rows},
     model::plan::{self, Target},
 };
 
 #[component]
-pub fn Switches(environment: Name, service: Memo<Service>) -> impl IntoView {
+pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
     let switches = part(service, |service| service.switches.clone());
     let key = |switch: &Switch| format!("{} {}", switch.name, switch.kind);
     view! {
@@ -29,7 +30,7 @@ pub fn Switches(environment: Name, service: Memo<Service>) -> impl IntoView {
     }
 }
 
-fn card(environment: Name, service: Memo<Service>, switch: Memo<Switch>) -> AnyView {
+fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -> AnyView {
     let (dialogs, visitor) = (Dialogs::here(), Visitor::here());
     let Switch { name, kind, .. } = switch.get();
     let target =

@@ -1,0 +1,145 @@
+//! A chart, on the time axis and with the crosshair that a page's charts share.
+
+use leptos::{
+    ev::{KeyboardEvent, PointerEvent},
+    prelude::*,
+};
+use web_sys::Element;
+
+use crate::{
+    browser::local_time,
+    derived::Derived,
+    model::chart::{Axis, Drawing, Marker, Plot, Series, Shape, Unit},
+};
+
+#[derive(Clone, Copy)]
+pub struct Timeline {
+    pub axis: Derived<Axis>,
+    pub markers: Derived<Vec<Marker>>,
+    /// Where the crosshair is along the axis.
+    pub pointed: RwSignal<Option<f64>>,
+}
+
+pub fn percent(place: f64) -> String {
+    format!("{place:.2}%")
+}
+
+impl Timeline {
+    /// The step whose figures are read out: the one under the crosshair, or else the last.
+    pub fn step(self) -> usize {
+        self.axis.get().step_at(self.pointed.get().unwrap_or(100.0))
+    }
+
+    /// Puts the time's ticks, the markers and the crosshair over `drawing`.
+    pub fn frame(self, label: &'static str, drawing: AnyView) -> AnyView {
+        let Self { axis, markers, pointed } = self;
+        let point = move |event: PointerEvent| {
+            let width = event_target::<Element>(&event).client_width().max(1);
+            pointed.set(Some(100.0 * f64::from(event.offset_x()) / f64::from(width)));
+        };
+        // A finger that lifts leaves the crosshair where it was, to be read.
+        let leave = move |event: PointerEvent| {
+            if event.pointer_type() == "mouse" {
+                pointed.set(None);
+            }
+        };
+        let steer = move |event: KeyboardEvent| {
+            let step = match event.key().as_str() {
+                "ArrowLeft" => self.step().saturating_sub(1),
+                "ArrowRight" => self.step() + 1,
+                _ => return,
+            };
+            let (from, until) = axis.get().edges(step);
+            pointed.set(Some(from.midpoint(until)));
+            event.prevent_default();
+        };
+        let ticks = move || {
+            let axis = axis.get();
+            let (times, in_days) = axis.ticks(local_time::minutes_east(axis.until));
+            let tick = |time| {
+                let wall = local_time::wall(time);
+                let words = if in_days { wall.day() } else { wall.minute(wall) };
+                view! { <span class="time-tick" style:left=percent(axis.place(time))>{words}</span> }
+            };
+            times.into_iter().map(tick).collect_view()
+        };
+        let marker = |Marker { place, label }| {
+            view! { <span class="marker" style:left=percent(place)>{label.map(|number| view! { <b>{number}</b> })}</span> }
+        };
+        let crosshair = move || {
+            let (from, until) = axis.get().edges(self.step());
+            pointed
+                .get()
+                .map(|_| view! { <span class="crosshair" style:left=percent(from.midpoint(until)) /> })
+        };
+        view! {
+            <div
+                class="plot"
+                role="img"
+                aria-label=format!("{label} The arrow keys move through time.")
+                tabindex="0"
+                on:pointermove=point
+                on:pointerdown=point
+                on:pointerleave=leave
+                on:keydown=steer
+                on:blur=move |_| pointed.set(None)
+            >
+                {drawing}
+                {ticks}
+                {move || markers.get().into_iter().map(marker).collect_view()}
+                {crosshair}
+            </div>
+        }
+        .into_any()
+    }
+}
+
+/// Paths in a box of 100 by 100, each with its class, stretched over their parent.
+pub fn paths(paths: impl Iterator<Item = (String, String)>) -> AnyView {
+    let paths = paths.map(|(class, path)| view! { <path class=class d=path /> }).collect_view();
+    view! { <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">{paths}</svg> }
+        .into_any()
+}
+
+fn drawing(plot: &Plot, axis: Axis) -> AnyView {
+    let Drawing { scale, paths: drawn, gaps } = plot.draw(axis);
+    let gap = |(from, until): (f64, f64)| {
+        let words = (until - from > 20.0).then_some("no data");
+        view! { <span class="gap" style:left=percent(from) style:width=percent(until - from)>{words}</span> }
+    };
+    let tick = |value: &f64| {
+        view! { <span class="level" style:top=percent(scale.height(*value))><span>{plot.unit.write(*value)}</span></span> }
+    };
+    view! {
+        {gaps.into_iter().map(gap).collect_view()}
+        {scale.ticks.iter().map(tick).collect_view()}
+        {paths(plot.series.iter().map(Series::class).zip(drawn))}
+    }
+    .into_any()
+}
+
+pub fn chart(timeline: Timeline, plot: Derived<Plot>) -> AnyView {
+    let (question, has_series) = (plot.get().question, Derived::new(move |_| !plot.read().series.is_empty()));
+    let legend = move || {
+        let (step, plot) = (timeline.step(), plot.read());
+        let entry = |series: &Series| {
+            let value = series.values.get(step).copied().flatten();
+            let is_named_by_it =
+                series.shape == Shape::Dashes && matches!(plot.unit, Unit::Times | Unit::Percent);
+            let value = (!is_named_by_it).then(|| value.map_or("–".into(), |value| plot.unit.write(value)));
+            view! { <li class=series.class()>{series.name.clone()}" "<strong>{value}</strong></li> }
+        };
+        plot.series.iter().map(entry).collect_view()
+    };
+    let drawn = move || {
+        let drawing = (move || drawing(&plot.read(), timeline.axis.get())).into_any();
+        view! { {timeline.frame(question, drawing)}<ul class="legend">{legend}</ul> }
+    };
+    view! {
+        <figure class="chart">
+            <figcaption><h3>{question}</h3><span class="dim">{move || plot.read().answer.clone()}</span></figcaption>
+            {move || has_series.get().then(drawn)}
+        </figure>
+    }
+    .into_any()
+}

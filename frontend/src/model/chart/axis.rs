@@ -1,0 +1,82 @@
+//! The time axis that all of a page's charts share. Places along it are in percent.
+
+use fusebox_shared::{Time, api::History, quantity};
+
+pub const RANGES: [&str; 8] = ["5m", "15m", "1h", "6h", "1d", "3d", "7d", "30d"];
+
+const MINUTE: i64 = 60_000;
+const TICK_MINUTES: [i64; 15] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 10_080, 30_240];
+const MOST_TICKS: i64 = 5;
+/// Two markers' numbers closer than this would overlap.
+const LABEL_ROOM: f64 = 4.0;
+
+pub fn range_millis(range: &str) -> Option<i64> {
+    quantity::duration(range).ok().map(|length| length.as_millis() as i64)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Axis {
+    pub from: Time,
+    pub until: Time,
+    pub step_ms: i64,
+    pub steps: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Marker {
+    pub place: f64,
+    /// Its number in the list of changes, unless the next marker's leaves no room.
+    pub label: Option<usize>,
+}
+
+impl From<&History> for Axis {
+    fn from(history: &History) -> Self {
+        let History { from, until, step_ms, steps, .. } = *history;
+        Self { from, until, step_ms: step_ms.cast_signed(), steps: steps as usize }
+    }
+}
+
+impl Axis {
+    fn length(self) -> i64 {
+        (self.until.0 - self.from.0).max(1)
+    }
+
+    pub fn place(self, time: Time) -> f64 {
+        (100.0 * (time.0 - self.from.0) as f64 / self.length() as f64).clamp(0.0, 100.0)
+    }
+
+    pub fn start_of(self, step: usize) -> Time {
+        Time(self.from.0 + step as i64 * self.step_ms)
+    }
+
+    /// Where a step begins and ends.
+    pub fn edges(self, step: usize) -> (f64, f64) {
+        (self.place(self.start_of(step)), self.place(self.start_of(step + 1)))
+    }
+
+    pub fn step_at(self, place: f64) -> usize {
+        let step = place / 100.0 * self.length() as f64 / self.step_ms as f64;
+        (step as usize).min(self.steps.saturating_sub(1))
+    }
+
+    /// Round times on the reader's clock, and whether they are whole days.
+    pub fn ticks(self, minutes_east: i32) -> (Vec<Time>, bool) {
+        let gaps = TICK_MINUTES.map(|minutes| minutes * MINUTE);
+        let gap = gaps.into_iter().find(|gap| self.length() <= gap * MOST_TICKS).unwrap_or(self.length());
+        let first = self.from.0 + (-self.from.0 - i64::from(minutes_east) * MINUTE).rem_euclid(gap);
+        let times = (0..=MOST_TICKS).map(|index| Time(first + index * gap));
+        (times.filter(|time| (3.0..97.0).contains(&self.place(*time))).collect(), gap >= 1440 * MINUTE)
+    }
+
+    /// `changes` are oldest first.
+    pub fn markers(self, changes: impl DoubleEndedIterator<Item = Time> + ExactSizeIterator) -> Vec<Marker> {
+        let mut labelled = f64::INFINITY;
+        let marker = |(index, time)| {
+            let place = self.place(time);
+            let has_room = labelled - place >= LABEL_ROOM;
+            labelled = if has_room { place } else { labelled };
+            Marker { place, label: has_room.then_some(index + 1) }
+        };
+        changes.enumerate().rev().map(marker).collect()
+    }
+}

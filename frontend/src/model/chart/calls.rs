@@ -1,0 +1,150 @@
+//! The charts of a service's calls to its dependencies.
+
+use fusebox_shared::{
+    api::{Chart, Figure, History},
+    call::Counter,
+    text::{count, figure, grouped, share},
+};
+
+use super::{
+    Ink, Plot, Series, Shape, Unit,
+    requests::{latency, total, unreported},
+};
+
+type Part<'a> = (&'a str, Ink, &'a str);
+
+/// The parts that the source reports. Those that never happened are left out, but for the first `kept`.
+fn stack(chart: &Chart, parts: &[Part<'_>], kept: usize) -> Vec<Series> {
+    let areas =
+        parts.iter().filter_map(|(name, ink, it)| Series::rate(chart, name, *ink, Shape::Area, &[it]));
+    areas.enumerate().filter(|(index, series)| *index < kept || series.has_any()).map(|(_, it)| it).collect()
+}
+
+fn sum(chart: &Chart, parts: &[Part<'_>]) -> u64 {
+    total(chart, &Vec::from_iter(parts.iter().map(|(.., counter)| *counter)))
+}
+
+fn traffic(chart: &Chart) -> Plot {
+    use Counter::*;
+    let question = "How much of the traffic is retries?";
+    if !chart.totals.contains_key(Calls.as_str()) {
+        return unreported(question, chart, "calls");
+    }
+    let parts = [
+        ("originals", Ink::Calm, Calls.as_str()),
+        ("retries", Ink::Orange, Retries.as_str()),
+        ("hedges", Ink::Teal, Hedges.as_str()),
+        ("possible retries", Ink::Amber, Figure::PossibleRetries.as_str()),
+    ];
+    let skips =
+        [RetriesSkippedForBudget, RetriesSkippedForTime, RetriesSkippedForOverride].map(Counter::as_str);
+    let skipped = Series::rate(chart, "retries skipped", Ink::Blue, Shape::Line, &skips);
+    let originals = sum(chart, &parts[..1]);
+    let times = |sent: u64| format!("{:.2}", sent as f64 / originals as f64);
+    let (least, most) = (times(sum(chart, &parts[..3])), times(sum(chart, &parts)));
+    let amplification = match () {
+        () if originals == 0 => "No calls".into(),
+        () if !chart.totals.contains_key(Retries.as_str()) => "Retries are not reported".into(),
+        () if total(chart, &[Figure::Unbounded.as_str()]) > 0 => format!("Amplified {least}× or more"),
+        () if least != most => format!("Amplified {least}× to {most}×"),
+        () => format!("Amplified {least}×"),
+    };
+    let skips = skipped.as_ref().map(|_| format!(", {} skipped", grouped(total(chart, &skips))));
+    Plot {
+        question,
+        answer: amplification + &skips.unwrap_or_default(),
+        unit: Unit::PerSecond,
+        series: stack(chart, &parts, 2).into_iter().chain(skipped.filter(Series::has_any)).collect(),
+    }
+}
+
+fn outcomes(chart: &Chart) -> Plot {
+    use Counter::*;
+    let question = "How did attempts end?";
+    let parts = [
+        ("success", Ink::Calm, Successes.as_str()),
+        ("business error", Ink::Teal, BusinessErrors.as_str()),
+        ("cancelled", Ink::Slate, Cancelled.as_str()),
+        ("timeout", Ink::Red, Timeouts.as_str()),
+        ("5xx", Ink::Wine, ServerErrors.as_str()),
+        ("429", Ink::Rose, Throttled.as_str()),
+        ("connect", Ink::Brown, ConnectErrors.as_str()),
+        ("other error", Ink::Rose, OtherErrors.as_str()),
+        ("failed", Ink::Red, Figure::OtherFailures.as_str()),
+        ("rejected by breaker", Ink::Amber, RejectedByBreaker.as_str()),
+        ("rejected by bulkhead", Ink::Orange, RejectedByBulkhead.as_str()),
+        ("rejected by rate limit", Ink::Blue, RejectedByRateLimit.as_str()),
+        ("rejected by deadline", Ink::Slate, RejectedByDeadline.as_str()),
+        ("rejected", Ink::Amber, Figure::OtherRejections.as_str()),
+    ];
+    let (all, failed, rejected) = (sum(chart, &parts), sum(chart, &parts[3..9]), sum(chart, &parts[9..]));
+    let answer = match chart.totals.contains_key(Successes.as_str()) {
+        true if all == 0 => "No attempts".into(),
+        true if !parts[9..].iter().any(|(.., counter)| chart.totals.contains_key(*counter)) => {
+            format!("{} failed", share(failed, all))
+        }
+        true => format!("{} failed, {} rejected", share(failed, all), share(rejected, all)),
+        false => format!("{} rejected. Other outcomes are not reported", grouped(rejected)),
+    };
+    match stack(chart, &parts, 1) {
+        series if series.is_empty() => unreported(question, chart, "outcomes"),
+        series => Plot { question, answer, unit: Unit::PerSecond, series },
+    }
+}
+
+fn fallbacks(chart: &Chart) -> Plot {
+    use Counter::*;
+    let question = "Why were fallbacks used?";
+    let parts = [
+        ("timeout", Ink::Red, FallbacksForTimeout.as_str()),
+        ("connect", Ink::Brown, FallbacksForConnect.as_str()),
+        ("error", Ink::Wine, FallbacksForError.as_str()),
+        ("rejection", Ink::Amber, FallbacksForRejection.as_str()),
+        ("cause not reported", Ink::Amber, Figure::OtherFallbacks.as_str()),
+    ];
+    let (used, calls) = (sum(chart, &parts), total(chart, &[Calls.as_str()]));
+    let answer = format!("{}, for {} of calls", count(used, "fallback"), share(used, calls));
+    match stack(chart, &parts, 1) {
+        series if series.is_empty() => unreported(question, chart, "fallbacks"),
+        series => Plot { question, answer, unit: Unit::PerSecond, series },
+    }
+}
+
+/// `is_one` is false for several dependencies together, whose limits do not add up to one.
+fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
+    let question = "How full is the bulkhead?";
+    let level = |name, ink, shape, figure: Figure| {
+        let mut series = Series::rate(chart, name, ink, shape, &[figure.as_str()])?;
+        series.values.iter_mut().flatten().for_each(|millis| *millis /= 1000.0);
+        Some(series)
+    };
+    let Some(busy) = level("in flight", Ink::Calm, Shape::Area, Figure::Busy) else {
+        return unreported(question, chart, "calls in flight");
+    };
+    let limit = level("limit", Ink::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
+    let fullness = |limit: &Series| {
+        let steps = busy.values.iter().zip(&limit.values);
+        steps.filter_map(|(busy, limit)| Some((*busy)? / limit.filter(|it| *it > 0.0)?)).reduce(f64::max)
+    };
+    let peak =
+        limit.as_ref().and_then(fullness).map(|full| format!("At most {}% full", figure(full * 100.0)));
+    let (waits, waited) =
+        (total(chart, &[Counter::Queued.as_str()]), total(chart, &[Figure::Waited.as_str()]));
+    let wait =
+        (waits > 0).then(|| format!(", mean wait {}", Unit::Millis.write(waited as f64 / waits as f64)));
+    let queued = level("queued", Ink::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);
+    Plot {
+        question,
+        answer: peak.unwrap_or("Over all instances".into()) + &wait.unwrap_or_default(),
+        unit: Unit::Count,
+        series: [Some(busy), queued, limit].into_iter().flatten().collect(),
+    }
+}
+
+pub fn call_plots(history: &History, is_one: bool) -> Vec<Plot> {
+    let Some(chart) = &history.calls else { return Vec::new() };
+    let limit = history.timeout_ms.map(|timeout| Series::threshold("timeout now", timeout, history.into()));
+    let timeouts = count(total(chart, &[Counter::Timeouts.as_str()]), "timeout");
+    let took = latency("How close is latency to the timeout?", chart, timeouts, limit.into_iter().collect());
+    vec![traffic(chart), outcomes(chart), took, fallbacks(chart), bulkhead(chart, is_one)]
+}

@@ -1,0 +1,163 @@
+//! One chart, and its paths in a box of 100 by 100. Each step is drawn flat, and a gap is not drawn.
+
+use fusebox_shared::api::{Chart, Sparkline};
+
+use super::{Axis, Scale, Unit};
+
+/// `style/charts.css` gives each its colour.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ink {
+    Calm,
+    Slate,
+    Blue,
+    Teal,
+    Amber,
+    Orange,
+    Brown,
+    Red,
+    Rose,
+    Wine,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// On top of the areas before it.
+    Area,
+    Line,
+    /// A threshold.
+    Dashes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    pub name: String,
+    pub ink: Ink,
+    pub shape: Shape,
+    pub values: Vec<Option<f64>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plot {
+    pub question: &'static str,
+    /// What the range comes to or, with no series, why there is nothing to draw.
+    pub answer: String,
+    pub unit: Unit,
+    pub series: Vec<Series>,
+}
+
+pub struct Drawing {
+    pub scale: Scale,
+    /// One for each series.
+    pub paths: Vec<String>,
+    /// Where each stretch with no data begins and ends.
+    pub gaps: Vec<(f64, f64)>,
+}
+
+impl Series {
+    pub fn class(&self) -> String {
+        const INKS: [&str; 10] =
+            ["calm", "slate", "blue", "teal", "amber", "orange", "brown", "red", "rose", "wine"];
+        format!("{} ink-{}", ["area", "line", "dashes"][self.shape as usize], INKS[self.ink as usize])
+    }
+
+    pub fn new(name: &str, ink: Ink, shape: Shape, values: Vec<Option<f64>>) -> Self {
+        Self { name: name.into(), ink, shape, values }
+    }
+
+    pub fn threshold(name: &str, value: f64, axis: Axis) -> Self {
+        Self::new(name, Ink::Red, Shape::Dashes, vec![Some(value); axis.steps])
+    }
+
+    /// These counters together, for each second. None if the source reports none of them.
+    pub fn rate(chart: &Chart, name: &str, ink: Ink, shape: Shape, counters: &[&str]) -> Option<Self> {
+        let columns: Vec<_> = counters.iter().filter_map(|counter| chart.counts.get(*counter)).collect();
+        let rate = |(step, seconds): (usize, &Option<f64>)| {
+            let counts = columns.iter().filter_map(|column| *column.get(step)?);
+            Some(counts.map(|count| count as f64).reduce(|a, b| a + b)? / (*seconds)?)
+        };
+        (!columns.is_empty())
+            .then(|| Self::new(name, ink, shape, chart.seconds.iter().enumerate().map(rate).collect()))
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.values.iter().flatten().any(|value| *value != 0.0)
+    }
+}
+
+/// The stretches of steps for which `holds`.
+fn runs(steps: usize, holds: impl Fn(usize) -> bool) -> Vec<std::ops::Range<usize>> {
+    let mut runs = Vec::<std::ops::Range<usize>>::new();
+    for step in (0..steps).filter(|step| holds(*step)) {
+        match runs.last_mut().filter(|run| run.end == step) {
+            Some(run) => run.end += 1,
+            None => runs.push(step..step + 1),
+        }
+    }
+    runs
+}
+
+/// `tops` are heights. With a `floor` the path is closed along it.
+fn path(tops: &[Option<f64>], floor: Option<&[f64]>, edges: impl Fn(usize) -> (f64, f64)) -> String {
+    let mut path = String::new();
+    // In hundredths, because writing fractions was most of the cost of drawing.
+    let mut put = |command: char, number: f64| {
+        path.push(command);
+        path += &((number * 100.0).round() as i32).to_string();
+        path += "e-2";
+    };
+    for run in runs(tops.len(), |step| tops[step].is_some()) {
+        let top = |step: usize| tops[step].unwrap_or_default();
+        put('M', edges(run.start).0);
+        put(' ', floor.map_or(top(run.start), |floor| floor[run.start]));
+        for step in run.clone() {
+            put('V', top(step));
+            put('H', edges(step).1);
+        }
+        for (step, floor) in run.rev().filter_map(|step| Some((step, floor?[step]))) {
+            put('V', floor);
+            put('H', edges(step).0);
+        }
+    }
+    path
+}
+
+impl Plot {
+    pub fn draw(&self, axis: Axis) -> Drawing {
+        let mut pile = vec![0.0; axis.steps];
+        let stacked = |series: &Series| {
+            let floor = (series.shape == Shape::Area).then(|| pile.clone());
+            let top = |(value, pile): (&Option<f64>, &mut f64)| match series.shape {
+                Shape::Area => value.inspect(|value| *pile += value).map(|_| *pile),
+                Shape::Line | Shape::Dashes => *value,
+            };
+            (floor, series.values.iter().zip(&mut pile).map(top).collect::<Vec<_>>())
+        };
+        let layers: Vec<_> = self.series.iter().map(stacked).collect();
+        let scale =
+            Scale::holding(self.unit, layers.iter().flat_map(|(_, tops)| tops.iter().flatten().copied()));
+        let traced = |(floor, tops): &(Option<Vec<f64>>, Vec<Option<f64>>)| {
+            let tops: Vec<_> = tops.iter().map(|top| top.map(|top| scale.height(top))).collect();
+            let floor = floor.as_ref().map(|floor| Vec::from_iter(floor.iter().map(|it| scale.height(*it))));
+            path(&tops, floor.as_deref(), |step| axis.edges(step))
+        };
+        let measured = self.series.iter().filter(|series| series.shape != Shape::Dashes);
+        let is_gap =
+            |step| measured.clone().all(|series| series.values.get(step).is_none_or(Option::is_none));
+        let gaps = runs(axis.steps, is_gap)
+            .into_iter()
+            .map(|run| (axis.edges(run.start).0, axis.edges(run.end - 1).1));
+        Drawing { paths: layers.iter().map(traced).collect(), gaps: gaps.collect(), scale }
+    }
+}
+
+/// The areas of all the traffic, and of its bad part.
+pub fn sparkline(Sparkline { all, bad }: &Sparkline) -> [String; 2] {
+    let most = all.iter().flatten().copied().fold(f32::MIN_POSITIVE, f32::max);
+    let (width, floor) = (100.0 / all.len() as f64, vec![100.0; all.len()]);
+    // A step with data is never flat on the floor, which is how a gap looks.
+    let height = |value: f32| 94.0 - 94.0 * f64::from(value / most);
+    let all: Vec<_> = all.iter().map(|value| value.map(height)).collect();
+    let bad: Vec<_> =
+        bad.iter().take(all.len()).map(|value| value.filter(|it| *it > 0.0).map(height)).collect();
+    [all, bad].map(|tops| path(&tops, Some(&floor), |step| (step as f64 * width, (step + 1) as f64 * width)))
+}

@@ -1,0 +1,91 @@
+//! The charts of a service's own requests and SLOs.
+
+use fusebox_shared::{
+    api::{Chart, Figure, History, SloChart, SloStatus},
+    slo::PAGING,
+    text::{count, share},
+};
+
+use super::{Axis, Ink, Plot, Series, Shape, Unit};
+
+const SLO_INKS: [Ink; 5] = [Ink::Blue, Ink::Orange, Ink::Teal, Ink::Brown, Ink::Slate];
+
+pub fn total(chart: &Chart, counters: &[&str]) -> u64 {
+    counters.iter().filter_map(|counter| chart.totals.get(*counter)).copied().fold(0, u64::saturating_add)
+}
+
+/// "Envoy does not report fallbacks."
+pub fn unreported(question: &'static str, chart: &Chart, what: &str) -> Plot {
+    let sources: Vec<_> = chart.reported_by.iter().map(|reporter| reporter.title()).collect();
+    let answer = format!("Not known: {what} are not reported by {}.", sources.join(" or "));
+    Plot { question, answer, unit: Unit::Count, series: Vec::new() }
+}
+
+pub fn latency(question: &'static str, chart: &Chart, answer: String, limits: Vec<Series>) -> Plot {
+    let line = |(name, ink)| Some(Series::new(name, ink, Shape::Line, chart.latency.get(name)?.clone()));
+    let lines = [("p50", Ink::Teal), ("p95", Ink::Blue), ("p99", Ink::Orange)].map(line);
+    match chart.latency.is_empty() {
+        true => unreported(question, chart, "percentiles"),
+        false => Plot {
+            question,
+            answer,
+            unit: Unit::Millis,
+            series: lines.into_iter().flatten().chain(limits).collect(),
+        },
+    }
+}
+
+fn served(chart: &Chart) -> Plot {
+    let parts = [
+        ("in full", Ink::Calm, Figure::Full),
+        ("degraded", Ink::Amber, Figure::Degraded),
+        ("failed", Ink::Red, Figure::Failed),
+        ("shed", Ink::Wine, Figure::Shed),
+    ];
+    let all = total(chart, &parts.map(|(.., figure)| figure.as_str()));
+    let bad = total(chart, &[Figure::Failed.as_str(), Figure::Shed.as_str()]);
+    let series =
+        parts.map(|(name, ink, figure)| Series::rate(chart, name, ink, Shape::Area, &[figure.as_str()]));
+    Plot {
+        question: "How were requests served?",
+        answer: format!("{}, {} failed or shed", count(all, "request"), share(bad, all)),
+        unit: Unit::PerSecond,
+        series: series.into_iter().flatten().collect(),
+    }
+}
+
+fn slo_plots(history: &History) -> [Plot; 2] {
+    let lines = |values: fn(&SloChart) -> Vec<Option<f64>>| {
+        let slos = history.slos.iter().zip(SLO_INKS.into_iter().cycle());
+        slos.map(move |(slo, ink)| Series::new(&slo.name, ink, Shape::Line, values(slo)))
+    };
+    let axis = Axis::from(history);
+    let percent = |slo: &SloChart| slo.budget_left.iter().map(|left| left.map(|left| left * 100.0)).collect();
+    [
+        Plot {
+            question: "How fast do the SLOs burn?",
+            answer: "At 1× a budget lasts its period".into(),
+            unit: Unit::Times,
+            series: lines(|slo| slo.burn.clone())
+                .chain([Series::threshold(&format!("pages above {PAGING}×"), PAGING, axis)])
+                .collect(),
+        },
+        Plot {
+            question: "How was the error budget spent?",
+            answer: "What was left of today's budget".into(),
+            unit: Unit::Percent,
+            series: lines(percent).chain([Series::threshold("spent", 0.0, axis)]).collect(),
+        },
+    ]
+}
+
+pub fn request_plots(history: &History, slos: &[SloStatus]) -> Vec<Plot> {
+    let Some(chart) = &history.requests else { return Vec::new() };
+    let limit = |slo: &SloStatus| {
+        Some(Series::threshold(&format!("SLO {}", slo.name), slo.under_ms?, history.into()))
+    };
+    let limits = slos.iter().filter_map(limit).collect();
+    let took = latency("How long did requests take?", chart, "Of those that were admitted".into(), limits);
+    let [burn, budget] = slo_plots(history).map(|plot| (!history.slos.is_empty()).then_some(plot));
+    [burn, Some(served(chart)), Some(took), budget].into_iter().flatten().collect()
+}

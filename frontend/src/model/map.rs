@@ -1,0 +1,169 @@
+//! The dependency map: callers to the left of what they call, and each cascade from its cause to its effects.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use fusebox_shared::api::Edge;
+
+use super::{
+    order::{names, sorted},
+    tone::{Look, Tone},
+};
+
+/// A picture of more is no longer read at a glance.
+pub const MOST_EDGES: usize = 40;
+const MOST_CASCADES: usize = 5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    /// Each name's column and row. Rows may be halves, since each column is centred.
+    pub nodes: Vec<(String, usize, f64)>,
+    pub columns: usize,
+    pub rows: usize,
+}
+
+pub fn is_troubled(edge: &Edge) -> bool {
+    !matches!(Look::from(edge).tone, Tone::Quiet | Tone::Unknown)
+}
+
+/// Those to draw: all if they are few, or else the troubled ones and the calls that lead to them. With a `focus`,
+/// only its own.
+pub fn chosen<'a>(edges: &'a [Edge], focus: &str) -> Vec<&'a Edge> {
+    let touches = |edge: &&Edge| focus.is_empty() || *edge.service == *focus || edge.callee == focus;
+    let mut edges: Vec<_> = edges.iter().filter(touches).collect();
+    if edges.len() > MOST_EDGES {
+        let hurt = names(edges.iter().filter(|it| is_troubled(it)).map(|it| it.service.as_str()));
+        let rank = |edge: &&Edge| (!is_troubled(edge), !hurt.contains(&*edge.callee));
+        edges.retain(|edge| hurt.is_empty() || !focus.is_empty() || rank(edge) != (true, true));
+        edges = sorted(sorted(edges, rank).into_iter().take(MOST_EDGES), |edge| {
+            (&edge.service, &edge.dependency)
+        });
+    }
+    edges
+}
+
+/// Whether calls lead from one to the other.
+fn reaches(links: &[(&str, &str)], from: &str, to: &str) -> bool {
+    let (mut seen, mut next) = (BTreeSet::new(), vec![from]);
+    while let Some(name) = next.pop() {
+        if seen.insert(name) {
+            next.extend(links.iter().filter(|(caller, _)| *caller == name).map(|(_, callee)| *callee));
+        }
+    }
+    seen.contains(to)
+}
+
+impl Layout {
+    /// A name's column and row.
+    pub fn place(&self, name: &str) -> Option<(usize, f64)> {
+        self.nodes.iter().find(|(node, ..)| node == name).map(|(_, column, row)| (*column, *row))
+    }
+}
+
+pub fn lay_out(edges: &[&Edge]) -> Layout {
+    let all = Vec::from_iter(names(edges.iter().flat_map(|edge| [edge.service.as_str(), &edge.callee])));
+    let (mut links, mut column) = (Vec::new(), vec![0; all.len()]);
+    for Edge { service, callee, .. } in edges {
+        // The call that closes a cycle is drawn, but places nothing.
+        if !reaches(&links, callee, service) {
+            links.push((service.as_str(), callee.as_str()));
+        }
+    }
+    for (caller, callee) in links.iter().cycle().take(links.len().pow(2)) {
+        let [caller, callee] = [caller, callee].map(|name| all.partition_point(|other| other < name));
+        column[callee] = column[callee].max(column[caller] + 1);
+    }
+    let columns = column.iter().max().map_or(0, |last| last + 1);
+    let standing =
+        |index| all.iter().zip(&column).filter(move |(_, at)| **at == index).map(|(name, _)| *name);
+    let rows = (0..columns).map(|index| standing(index).count()).max().unwrap_or(0);
+    let mut layout = Layout { nodes: Vec::new(), columns, rows };
+    for index in 0..columns {
+        // Beside its callers, so that few lines cross.
+        let pull = |name: &&str| {
+            let callers = links.iter().filter(|link| link.1 == *name).filter_map(|link| layout.place(link.0));
+            (callers.clone().map(|(_, row)| row * 100.0).sum::<f64>() / callers.count().max(1) as f64) as u32
+        };
+        let names = sorted(standing(index), pull);
+        let top = (rows - names.len()) as f64 / 2.0;
+        layout
+            .nodes
+            .extend(names.iter().enumerate().map(|(row, name)| ((*name).into(), index, top + row as f64)));
+    }
+    layout
+}
+
+/// A callee whose own calls are well, and the troubled calls that lead back from it.
+pub struct Cascade<'a> {
+    pub cause: &'a str,
+    /// The calls to the cause, then the calls to their callers, and so on.
+    pub waves: Vec<Vec<&'a Edge>>,
+}
+
+/// The widest first, and how many more there are.
+pub fn cascades(edges: &[Edge]) -> (Vec<Cascade<'_>>, usize) {
+    let troubled = sorted(edges.iter().filter(|edge| is_troubled(edge)), |edge| !edge.is_tripped());
+    let hurt = names(troubled.iter().map(|edge| edge.service.as_str()));
+    let mut seen = BTreeSet::new();
+    let causes = Vec::from_iter(
+        troubled.iter().map(|it| &*it.callee).filter(|it| !hurt.contains(it) && seen.insert(*it)),
+    );
+    let cascade = |cause| {
+        let (mut reached, mut last, mut waves) = (names([cause]), names([cause]), Vec::new());
+        while !last.is_empty() {
+            let wave = Vec::from_iter(troubled.iter().copied().filter(|edge| last.contains(&*edge.callee)));
+            last =
+                names(wave.iter().map(|edge| edge.service.as_str()).filter(|caller| reached.insert(caller)));
+            waves.extend(Some(wave).filter(|wave| !wave.is_empty()));
+        }
+        Cascade { cause, waves }
+    };
+    let width = |it: &Cascade<'_>| Reverse(it.waves.iter().map(Vec::len).sum::<usize>());
+    let mut cascades = sorted(causes.iter().copied().take(MOST_EDGES).map(cascade), width);
+    cascades.truncate(MOST_CASCADES);
+    (cascades, causes.len().saturating_sub(MOST_CASCADES))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// "a>b" is a call that is well, and "a!b" one whose breaker is open.
+    fn edges(calls: &str) -> Vec<Edge> {
+        let edge = |call: &str| {
+            let ((service, callee), state) =
+                (call.split_once(['>', '!']).unwrap(), if call.contains('!') { "open" } else { "closed" });
+            json!({ "service": service, "dependency": callee, "callee": callee, "breakers": { state: 1 } })
+        };
+        serde_json::from_value(calls.split(' ').map(edge).collect()).unwrap()
+    }
+
+    #[test]
+    fn a_callee_stands_right_of_all_its_callers_and_a_cycle_still_ends() {
+        let layout = lay_out(&chosen(&edges("a>b a>c b>c c>a a>d d>d"), ""));
+        assert_eq!(
+            ["a", "b", "c", "d"].map(|name| layout.place(name).unwrap()),
+            [(0, 0.5), (1, 0.0), (2, 0.5), (1, 1.0)]
+        );
+        assert_eq!((layout.columns, layout.rows), (3, 2));
+    }
+
+    #[test]
+    fn a_cascade_runs_from_its_cause_to_its_furthest_effect() {
+        let edges = edges("web!cart cart!price cart>stock app>cart price!db stock!db");
+        let (cascades, more) = cascades(&edges);
+        let waves =
+            cascades[0].waves.iter().map(|wave| Vec::from_iter(wave.iter().map(|it| &*it.service)).join(" "));
+        assert_eq!((cascades.len(), more, cascades[0].cause), (1, 0, "db"));
+        assert_eq!(Vec::from_iter(waves), ["price stock", "cart", "web"]);
+    }
+
+    #[test]
+    fn a_large_map_keeps_to_the_trouble_and_what_leads_to_it() {
+        let quiet: Vec<_> = (0..100).map(|n| format!("s{n}>t{n}")).collect();
+        let edges = edges(&format!("{} web>x x!db", quiet.join(" ")));
+        assert_eq!(Vec::from_iter(chosen(&edges, "").iter().map(|it| &*it.callee)), ["x", "db"]);
+        assert_eq!(chosen(&edges, "t7").len(), 1);
+    }
+}

@@ -1,0 +1,64 @@
+//! A service as one row of the overview.
+
+use fusebox_shared::{
+    Name, Time,
+    api::{ServiceState, ServiceSummary, Sparkline},
+    time::spoken,
+};
+
+use super::order::sorted;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub name: Name,
+    pub state: ServiceState,
+    pub since: Option<Time>,
+
+    /// Why, unless its state says it all.
+    pub note: String,
+    /// Burn, requests, retries, fallbacks and breakers.
+    pub figures: [String; 5],
+    pub sparkline: Sparkline,
+}
+
+fn matches(service: &ServiceSummary, typed: &str) -> bool {
+    let names = service.engaged.iter().map(|it| &it.control.name).chain([&service.name]).map(Name::as_str);
+    names.chain(service.owner.as_deref()).any(|text| text.to_lowercase().contains(typed))
+}
+
+fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
+    let ServiceSummary { state, health, agents, engaged, .. } = service;
+    let engaged = engaged.iter().map(|it| format!("{} {}.", it.control, it.position));
+    let observed = health.observed_only.then(|| "Observed only.".to_owned());
+    let why = (health.condition < ServiceState::NoAgents).then(|| health.sentence(clock));
+    let lagging = (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
+    Row {
+        name: service.name.clone(),
+        state: *state,
+        since: health.since.filter(|_| *state == health.condition && *state != ServiceState::Normal),
+
+        note: observed.into_iter().chain(why).chain(engaged).chain(lagging).collect::<Vec<_>>().join(" "),
+        figures: [
+            health.burn_pair(),
+            health.per_second(),
+            health.retry_share(),
+            health.fallback_share(),
+            health.breakers_in_short(),
+        ],
+        sparkline: health.sparkline.clone(),
+    }
+}
+
+/// Those that match what was typed, worst first.
+pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String) -> Vec<Row> {
+    let typed = typed.trim().to_lowercase();
+    let found = sorted(all.iter().filter(|service| matches(service, &typed)), |it| (it.state, &it.name));
+    found.iter().map(|service| row(service, clock)).collect()
+}
+
+impl Row {
+    /// How long it has been in its state.
+    pub fn age(&self, now: Time) -> Option<String> {
+        self.since.map(|since| spoken(now.since(since)))
+    }
+}

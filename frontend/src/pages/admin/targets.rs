@@ -1,0 +1,121 @@
+//! The environment's scrape targets.
+
+use std::time::Duration;
+
+use fusebox_shared::{
+    api::{Role, Target, UnreadableLine},
+    time::spoken,
+};
+use leptos::prelude::*;
+use serde_json::json;
+
+use super::AdminHeading;
+use crate::{
+    browser::{
+        fleet::Fleet,
+        watch::{Every, watch_all},
+    },
+    derived::Derived,
+    kit::{Act, Badge, Dialogs, Field, FormDialog, Presets, loaded, part, table},
+    model::{
+        links,
+        plan::{Write, optional},
+    },
+};
+
+const HEADINGS: &[&str] = &["Service", "State", "URL", "Last scrape", ">Every", ">Actions"];
+
+fn path(fleet: Fleet) -> String {
+    format!("{}/targets", links::environment(&fleet.environment.get()))
+}
+
+#[component]
+pub fn Targets() -> impl IntoView {
+    let fleet = Fleet::here();
+    let targets = watch_all::<Target>(Every::Pulse, move || path(fleet));
+    let list = move |targets: Derived<Vec<Target>>| {
+        view! {
+            {table(HEADINGS, targets, |target| target.id.clone(), None, row)}
+            <Show when=move || targets.with(Vec::is_empty)>
+                <p class="empty">
+                    {format!("Nothing is scraped in {}. ", fleet.environment.get())}
+                    "A service that runs Resilience4j, MicroProfile, Envoy, Istio or Spring shows up with no change to its code: add each instance's Prometheus address."
+                </p>
+            </Show>
+        }
+        .into_any()
+    };
+    view! {
+        <AdminHeading title="Scrape targets" add="Add target" dialog=add />
+        <div class="panel targets">{loaded(targets, list)}</div>
+    }
+}
+
+fn row(target: Derived<Target>) -> AnyView {
+    let (dialogs, first) = (Dialogs::here(), target.get());
+    let lines = part(target, |target| {
+        let line = |UnreadableLine { number, text }: &UnreadableLine| format!("{number}: {text}\n");
+        target.unreadable_lines.iter().map(line).collect::<String>()
+    });
+    let press = move || {
+        let target = target.get();
+        dialogs.open(move || remove(&target));
+    };
+    view! {
+        <tr>
+            <th scope="row"><a href=links::service(&first.environment, &first.service)>{first.service.to_string()}</a></th>
+            <td class="corner"><Badge look=part(target, |target| target.health.state.into()) /></td>
+            <td class="whole">{first.url}{first.has_credentials.then(|| view! { <span class="dim">" with credentials"</span> })}</td>
+            <td class="whole">
+                {move || target.read().health.sentence()}
+                <Show when=move || !lines.with(String::is_empty)>
+                    <details><summary>"Unreadable lines"</summary><pre>{move || lines.get()}</pre></details>
+                </Show>
+            </td>
+            <td class="figure" data-label="Every">{spoken(Duration::from_millis(first.interval_ms))}</td>
+            <td class="row-actions"><Act label="Remove" about=first.health.instance needs=Role::Admin press /></td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn add() -> AnyView {
+    let (fleet, interval) = (Fleet::here(), RwSignal::new("15s".to_owned()));
+    let [service, url, username, secret] = [(); 4].map(|()| RwSignal::new(String::new()));
+    let write = move || {
+        let body = json!({
+            "service": service.get().trim(), "url": url.get(), "interval": optional(&interval.get()),
+            "username": optional(&username.get()), "secret": secret.get(),
+        });
+        Ok(Write::new("POST", path(fleet), body))
+    };
+    view! {
+        <FormDialog title=format!("Add a target in {}", fleet.environment.get()) act="Add target" write>
+            <Field label="Service" value=service first=true hint="It is added if it is new." />
+            <Field label="URL" value=url kind="url" hint="Of one instance, such as http://10.0.0.7:8080/actuator/prometheus." />
+            <Presets label="Scrape every" value=interval presets=&["5s", "15s", "30s", "1m"] />
+            <Field label="Username (optional)" value=username />
+            <Field label="Password or bearer token (optional)" value=secret kind="password" autocomplete="new-password" hint="It is never shown again." />
+        </FormDialog>
+    }
+    .into_any()
+}
+
+fn remove(target: &Target) -> AnyView {
+    let (path, reason) = (
+        format!("{}/targets/{}", links::environment(&target.environment), target.id),
+        RwSignal::new(String::new()),
+    );
+    let write = move || Ok(Write::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    let words = format!(
+        "Stop scraping {} for {}. The history that it gave stays.",
+        target.health.instance, target.service
+    );
+    view! {
+        <FormDialog title="Remove a target" act="Remove target" class="danger" write>
+            <p class="sentence">{words}</p>
+            <Field label="Reason (optional)" value=reason first=true />
+        </FormDialog>
+    }
+    .into_any()
+}

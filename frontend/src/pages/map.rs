@@ -1,0 +1,170 @@
+//! The environment's calls as a map, as cascades from cause to effect, and as a table.
+
+use fusebox_shared::{
+    Name,
+    api::{Edge, ServiceState},
+    text::{count, grouped},
+};
+use leptos::prelude::*;
+
+use super::service::call_figures;
+use crate::{
+    browser::{
+        address::Address,
+        fleet::Fleet,
+        watch::{Every, watch_all},
+    },
+    derived::Derived,
+    kit::{Badge, Heading, Select, badge, loaded, options, part, paths, percent, table},
+    model::{
+        links::{self, Query},
+        map::{self, Cascade, Layout},
+        order::sorted,
+        tone::Look,
+    },
+};
+
+const HEADINGS: &[&str] = &["Call", "Breakers", ">Calls/s", ">Failed", ">Rejected", ">Retries", ">Fallback"];
+const ROW_PX: usize = 88;
+/// Of a column's width.
+const NODE: f64 = 0.42;
+/// A point on each curve, past the middle where two that cross would meet.
+const LABEL: (f64, f64) = (0.59, 0.68);
+
+#[component]
+pub fn Map() -> impl IntoView {
+    let (fleet, address) = (Fleet::here(), Address::here());
+    let edges = watch_all::<Edge>(Every::Pulse, move || {
+        format!("{}/calls", links::environment(&fleet.environment.get()))
+    });
+    let choices = Signal::derive(move || {
+        [(String::new(), "all services".to_owned())]
+            .into_iter()
+            .chain(options(fleet.service_names()))
+            .collect::<Vec<_>>()
+    });
+    let focus = Derived::new(move |_| address.get("service"));
+    view! {
+        <Heading title="Dependency map">
+            <div class="key"><Select label="Calls of" options=choices value=focus choose=move |name: String| address.set("service", &name) /></div>
+        </Heading>
+        {loaded(edges, move |edges| page(edges, focus))}
+    }
+}
+
+fn link(environment: &Name, edge: &Edge) -> String {
+    Query::default().with("dependency", &edge.dependency).at(&links::service(environment, &edge.service))
+}
+
+fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
+    let fleet = Fleet::here();
+    let drawn: Derived<Vec<Edge>> =
+        Derived::new(move |_| map::chosen(&all.read(), &focus.get()).into_iter().cloned().collect());
+    let states = Derived::new(move |_| {
+        let services = fleet.services.value.read();
+        Vec::from_iter(services.iter().flatten().map(|it| (it.name.clone(), it.state)))
+    });
+    let caption = move || match (drawn.with(Vec::len), all.with(Vec::len)) {
+        (0, _) => {
+            "No calls are declared or reported. Name a service's dependencies in its policy, or scrape it."
+                .into()
+        }
+        (shown, all) if shown < all => {
+            format!("{shown} of {} calls are drawn. Choose a service to see its own.", grouped(all as u64))
+        }
+        _ => "Over the last minute. Amplification, such as 1.04×, is what is sent for each original call."
+            .to_owned(),
+    };
+    let row = move |edge: Derived<Edge>| {
+        let first = edge.get();
+        view! {
+            <tr>
+                <th scope="row"><a href=link(&fleet.environment.get(), &first)>{format!("{} → {}", first.service, first.dependency)}</a></th>
+                <td class="whole"><Badge look=part(edge, |edge| edge.into()) /></td>
+                {call_figures(part(edge, |edge| edge.calls))}
+            </tr>
+        }
+        .into_any()
+    };
+    view! {
+        <div class="stack">
+            {move || cascades(&fleet.environment.get(), &all.read())}
+            <p class="dim">{caption}</p>
+            <Show when=move || drawn.with(|edges| !edges.is_empty())>
+                <div class="panel map">{move || picture(&fleet.environment.get(), &drawn.read(), &states.read())}</div>
+                <div class="panel edges">{table(HEADINGS, part(drawn, |edges| sorted(edges.clone(), |it| !map::is_troubled(it))), |it| format!("{} {}", it.service, it.dependency), None, row)}</div>
+            </Show>
+        </div>
+    }
+    .into_any()
+}
+
+fn cascades(environment: &Name, edges: &[Edge]) -> AnyView {
+    const CALLS_TOLD: usize = 3;
+    let call = |edge: &&Edge| {
+        let words = format!("{} calling {}", edge.service, edge.dependency);
+        view! { <p><a href=link(environment, edge)>{words}</a>" "{badge(*edge)}</p> }
+    };
+    let more = |number: usize, noun| {
+        (number > 0).then(|| view! { <p class="dim">{format!("And {}.", count(number as u64, noun))}</p> })
+    };
+    let wave = |wave: &Vec<&Edge>| {
+        view! { <li><div>{wave.iter().take(CALLS_TOLD).map(call).collect_view()}{more(wave.len().saturating_sub(CALLS_TOLD), "more call")}</div></li> }
+    };
+    let cascade = |Cascade { cause, waves }: &Cascade<'_>| {
+        view! { <ol class="panel padded cascade"><li><p>"Begins at "<strong>{cause.to_string()}</strong></p></li>{waves.iter().map(wave).collect_view()}</ol> }
+    };
+    let (cascades, untold) = map::cascades(edges);
+    view! { {cascades.iter().map(cascade).collect_view()}{more(untold, "more cause")} }.into_any()
+}
+
+fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) -> AnyView {
+    let layout = map::lay_out(&Vec::from_iter(edges));
+    let Layout { ref nodes, columns, rows } = layout;
+    let width = 100.0 / (columns as f64 - 1.0 + NODE).max(2.0);
+    let corner = |name: &str| {
+        layout.place(name).map_or((0.0, 0.0), |(x, y)| (x as f64 * width, (y + 0.5) * 100.0 / rows as f64))
+    };
+    let ends = |edge: &Edge| {
+        ((corner(&edge.service).0 + NODE * width, corner(&edge.service).1), corner(&edge.callee))
+    };
+    let line = |edge: &Edge| {
+        let ((x, y), (to_x, to_y)) = ends(edge);
+        let bend = x.midpoint(to_x);
+        (Look::from(edge).tone.class().to_owned(), format!("M{x} {y}C{bend} {y} {bend} {to_y} {to_x} {to_y}"))
+    };
+    // Two operations on one callee share a line, which tells of the one in trouble.
+    let mut lines = sorted(edges, |edge| (&edge.service, &edge.callee, !map::is_troubled(edge)));
+    lines.dedup_by_key(|edge| (&edge.service, &edge.callee));
+    let worst_first = sorted(lines, |edge| !map::is_troubled(edge));
+    let label = |edge: &&Edge| {
+        let ((x, y), (to_x, to_y)) = ends(edge);
+        let amplified = edge.calls.and_then(|calls| calls.amplification());
+        view! {
+            <a class="label" href=link(environment, edge) style:left=percent(x + (to_x - x) * LABEL.0) style:top=percent(y + (to_y - y) * LABEL.1)>
+                {badge(*edge)}{amplified.map(|times| view! { <span class="dim">{format!(" · {times}")}</span> })}
+            </a>
+        }
+    };
+    let node = |(name, ..): &(String, usize, f64)| {
+        let ((x, y), state) = (corner(name), states.iter().find(|(service, _)| service.as_str() == name));
+        let page = state.map(|(service, _)| links::service(environment, service));
+        let standing = state.map_or_else(
+            || view! { <span class="dim">"outside Fusebox"</span> }.into_any(),
+            |(_, state)| badge(*state),
+        );
+        view! {
+            <a class="node" href=page title=name.clone() style:left=percent(x) style:top=percent(y) style:width=percent(NODE * width)>
+                <strong>{name.clone()}</strong>{standing}
+            </a>
+        }
+    };
+    view! {
+        <div style:height=format!("{}px", rows * ROW_PX)>
+            {paths(worst_first.iter().rev().map(|edge| line(edge)))}
+            {worst_first.iter().rev().map(label).collect_view()}
+            {nodes.iter().map(node).collect_view()}
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,155 @@
+//! A service's charts, with the range that they share. The range and the dependency are kept in the address.
+
+use fusebox_shared::{
+    Name, Time,
+    api::{AuditEntry, History, Service},
+    text::{count, figure},
+    time::spoken,
+};
+use leptos::prelude::*;
+
+use super::breakers::breakers;
+use crate::{
+    browser::{
+        address::Address,
+        live::Live,
+        local_time,
+        watch::{Every, watch},
+    },
+    derived::Derived,
+    kit::{Select, Timeline, ZoneSelect, chart, loaded, part, rows},
+    model::{
+        chart::{Axis, Plot, RANGES, call_plots, range_millis, request_plots},
+        links::Query,
+        map::is_troubled,
+    },
+};
+
+const DEFAULT_RANGE: &str = "15m";
+/// In the address, for every dependency together.
+pub const ALL: &str = "*";
+const CHANGES_LISTED: usize = 3;
+
+#[component]
+pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
+    let address = Address::here();
+    let or = move |key, default: &str| {
+        Some(address.get(key)).filter(|it| !it.is_empty()).unwrap_or(default.into())
+    };
+    let range = Derived::new(move |_| or("range", DEFAULT_RANGE));
+    // The first one in trouble stays, so that the charts do not change their subject as it recovers.
+    let worst = Derived::new(move |last: Option<&String>| {
+        match (last.filter(|it| *it != ALL), &service.read().calls[..]) {
+            (Some(chosen), _) => chosen.clone(),
+            (None, [only]) => only.dependency.clone(),
+            (None, calls) => {
+                calls.iter().find(|it| is_troubled(it)).map_or(ALL.into(), |it| it.dependency.clone())
+            }
+        }
+    });
+    let dependency = Derived::new(move |_| or("dependency", &worst.get()));
+    let history = watch::<History>(Every::Save, move || {
+        let one = Some(dependency.get()).filter(|name| name != ALL).unwrap_or_default();
+        let query = Query::default().with("last", &range.get()).with("until", &address.get("until"));
+        query.with("dependency", &one).at(&format!("{path}/history"))
+    });
+    view! {
+        <section class="history" aria-label="History">
+            <div class="heading"><h2>"History"</h2>{controls(address, range)}</div>
+            <div class="panel">{loaded(history, move |history| charts(history, service, dependency))}</div>
+        </section>
+    }
+}
+
+fn controls(address: Address, range: Derived<String>) -> AnyView {
+    let live = Live::here();
+    let chip = move |own: &'static str| {
+        let pressed = move || (range.get() == own).to_string();
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| address.set("range", own)>{own}</button> }
+    };
+    let is_live = move || address.get("until").is_empty();
+    let shift = move |direction: i64| {
+        let (now, length) = (live.now(), range_millis(&range.get()).unwrap_or_default());
+        let until = address.get("until").parse().unwrap_or(now).0 / 1000 * 1000 + direction * length / 2;
+        address.set("until", &if until < now.0 - 10_000 { Time(until).to_string() } else { String::new() });
+    };
+    view! {
+        <div class="ranges">
+            <div class="chips" role="group" aria-label="Range">{RANGES.map(chip)}</div>
+            <div class="chips" role="group" aria-label="End of the range">
+                <button type="button" on:click=move |_| shift(-1)>"Earlier"</button>
+                <button type="button" disabled=is_live on:click=move |_| shift(1)>"Later"</button>
+                <button type="button" aria-pressed=move || is_live().to_string() on:click=move |_| address.set("until", "")>"Now"</button>
+            </div>
+            <ZoneSelect />
+        </div>
+    }
+    .into_any()
+}
+
+fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
+    let (live, all) = (Live::here(), RwSignal::new(false));
+    let hidden = move || if all.get() { 0 } else { changes.with(Vec::len).saturating_sub(CHANGES_LISTED) };
+    let change = move |(index, entry): (usize, AuditEntry)| {
+        let elsewhere =
+            entry.service.as_ref().filter(|name| **name != *own.read()).map(|name| format!("In {name}, "));
+        let deed = format!("{}{} {}", elsewhere.unwrap_or_default(), entry.source.name, entry.deed());
+        view! { <li><b>{index + 1}</b><time>{move || local_time::second(entry.at, live.now())}</time>{deed}</li> }
+    };
+    let earlier = move || {
+        let label = format!("Show {}", count(hidden() as u64, "earlier change"));
+        (hidden() > 0).then(|| view! { <li><button type="button" class="fold" on:click=move |_| all.set(true)>{label}</button></li> })
+    };
+    view! {
+        <ol class="markers" aria-label="Changes marked on the charts">
+            {earlier}
+            {move || changes.get().into_iter().enumerate().skip(hidden()).map(change).collect_view()}
+        </ol>
+    }
+    .into_any()
+}
+
+fn charts(history: Derived<History>, service: Derived<Service>, dependency: Derived<String>) -> AnyView {
+    let (address, live, axis) = (Address::here(), Live::here(), part(history, |it| Axis::from(it)));
+    let markers = part(history, |it| Axis::from(it).markers(it.changes.iter().map(|change| change.at)));
+    let timeline = Timeline { axis, markers, pointed: RwSignal::new(None) };
+    let slos = part(service, |service| service.slos.clone());
+    let requests = Derived::new(move |_| request_plots(&history.read(), &slos.read()));
+    let calls = Derived::new(move |_| call_plots(&history.read(), dependency.get() != ALL));
+    let grid =
+        move |plots: Derived<Vec<Plot>>| rows(plots, |it| it.question.into(), move |it| chart(timeline, it));
+    let readout = move || {
+        let (axis, step) = (axis.get(), timeline.step());
+        let reporting = match history.read().instances.get(step).copied().flatten() {
+            Some(instances) => format!("{} reporting", figure(instances)),
+            None => "no data".into(),
+        };
+        let (from, length) = (axis.start_of(step), spoken(axis.start_of(1).since(axis.from)));
+        format!("Legends show the {length} from {}: {reporting}", local_time::second(from, live.now()))
+    };
+    let choices = part(service, |service| {
+        let names = service.calls.iter().map(|edge| (edge.dependency.clone(), edge.dependency.clone()));
+        [(ALL.to_owned(), "all dependencies".to_owned())].into_iter().chain(names).collect::<Vec<_>>()
+    });
+    let has_calls =
+        Derived::new(move |_| choices.with(Vec::len) > 1 || calls.with(|plots| !plots.is_empty()));
+    let none = move |plots: Derived<Vec<Plot>>, words: &'static str| {
+        move || plots.with(Vec::is_empty).then(|| view! { <p class="empty">{words}</p> })
+    };
+    view! {
+        <div class="key">{changes(part(history, |it| it.changes.clone()), part(service, |it| it.summary.name.clone()))}<p class="dim readout">{readout}</p></div>
+        <div class="charts">{grid(requests)}{none(requests, "No inbound requests were reported in this range.")}</div>
+        <Show when=move || has_calls.get()>
+            <div class="key" id="calls">
+                <Select label="Calls to" options=choices value=dependency choose=move |name: String| address.set("dependency", &name) />
+                <p class="dim readout" aria-hidden="true">{readout}</p>
+            </div>
+            <div class="charts">
+                {grid(calls)}
+                {none(calls, "No calls were reported in this range.")}
+                {breakers(timeline, history, dependency)}
+            </div>
+        </Show>
+    }
+    .into_any()
+}

@@ -1,0 +1,73 @@
+//! The top of a service's page: why it is in its state, and the last minute's figures.
+
+use fusebox_shared::{
+    api::{Health, Service},
+    text::{share, times},
+};
+use leptos::prelude::*;
+
+use crate::{
+    browser::{live::Live, local_time},
+    derived::Derived,
+    kit::{Badge, part, rows},
+    model::tone::Look,
+};
+
+fn figures(health: &Health) -> Vec<(&'static str, String)> {
+    let burn = health.burn.as_ref().and_then(|burn| burn.last_minute);
+    let failed = health.requests.filter(|it| it.total > 0).map(|it| share(it.failed, it.total));
+    vec![
+        ("Burn, last minute", burn.map_or("–".into(), times)),
+        ("Burn, 5 min / 1 h", health.burn_pair()),
+        ("Requests / s", health.per_second()),
+        ("Failed or shed", failed.unwrap_or("–".into())),
+        ("Retries", health.retry_share()),
+        ("Fallback", health.fallback_share()),
+    ]
+}
+
+#[component]
+pub fn Vitals(service: Derived<Service>) -> impl IntoView {
+    let (live, health) = (Live::here(), part(service, |service| service.summary.health.clone()));
+    let why = move || health.read().sentence(|time| local_time::second(time, live.now()));
+    // When an override outranks the traffic's condition, both are told.
+    let condition =
+        part(service, |it| Some(it.summary.health.condition).filter(|own| *own != it.summary.state));
+    let notes = part(service, |service| {
+        let observed = "Observed only: it is scraped and has no agent, so no policy or override reaches it.";
+        let observed = service.summary.health.observed_only.then(|| observed.to_owned());
+        let outliers = service.outliers.iter().map(|outlier| format!("{}.", outlier.sentence()));
+        observed.into_iter().chain(outliers).chain(service.losses()).collect::<Vec<_>>()
+    });
+    let figure = |it: Derived<(&'static str, String)>| {
+        view! { <div><dt>{it.get().0}</dt><dd>{move || it.get().1}</dd></div> }.into_any()
+    };
+    view! {
+        <div class="panel vitals">
+            <div class="why">
+                <p>{move || condition.get().map(|it| view! { <Badge look=Look::from(it) />" " })}{why}</p>
+                {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
+            </div>
+            <dl>{rows(part(health, figures), |it| it.0.into(), figure)}</dl>
+        </div>
+    }
+}
+
+#[component]
+pub fn Targets(service: Derived<Service>) -> impl IntoView {
+    let targets = part(service, |service| service.targets.clone());
+    let list = move || {
+        let target = |it: fusebox_shared::api::TargetHealth| {
+            view! { <li class="facts"><strong>{it.instance.clone()}</strong><Badge look=Look::from(it.state) /><span>{it.sentence()}</span></li> }
+        };
+        targets.get().into_iter().map(target).collect_view()
+    };
+    view! {
+        <Show when=move || targets.with(|all| !all.is_empty())>
+            <section aria-label="Scrape targets">
+                <div class="heading"><h2>"Scrape targets"</h2><a href="/admin/targets">"Manage"</a></div>
+                <ul class="panel padded">{list}</ul>
+            </section>
+        </Show>
+    }
+}

@@ -1,0 +1,215 @@
+//! A block as bytes.
+//!
+//! The first byte is the format, 1. The rest is postcard: a list of series, each with its key and its table. A table's
+//! head has each column's number and total, which is all that a chart in steps as wide as the block needs. Its body has,
+//! for each column and every step from the block's start, the difference from a guess. The guess is the step before or,
+//! if the column follows the first, the same share of that column as in the totals. Most counts rise and fall with the
+//! traffic, so following it leaves only their own noise.
+//!
+//! Above the finest tier each body is deflated. There latency buckets are rounded to within 6% and times in flight and
+//! in the queue to within 3%, and the sum of latencies is dropped.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use fusebox_shared::{
+    api::{Figure, Reporter},
+    call::Counter,
+};
+use miniz_oxide::{deflate::compress_to_vec, inflate::decompress_to_vec_with_limit};
+use serde::{Deserialize, Serialize};
+
+use crate::{Block, Cells, Column, STEP, Sheet, Subject, floor};
+
+const FORMAT: u8 = 1;
+const LARGEST_TABLE: usize = 1 << 20;
+/// A share is a number of these parts.
+const SHARE_BITS: u32 = 18;
+/// Added to the number of a column that follows the first.
+const FOLLOWS: u8 = 128;
+
+#[derive(Serialize, Deserialize)]
+struct Table<Bytes> {
+    steps: u8,
+    head: Vec<(u8, u64)>,
+    /// A list of each column's differences, without its last zeros.
+    body: Bytes,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a row of history is damaged, or from a later release")]
+pub struct Damaged;
+
+impl From<postcard::Error> for Damaged {
+    fn from(_: postcard::Error) -> Self {
+        Self
+    }
+}
+
+/// How one column's values are written.
+#[derive(Clone, Copy)]
+struct Coding {
+    /// How many bits after its first a value keeps, if it is rounded.
+    bits: Option<u32>,
+    share: u64,
+}
+
+impl Coding {
+    fn of(column: Column, block: Block) -> Self {
+        let is_time = [Figure::Busy, Figure::Waited].map(Column::from).contains(&column);
+        let bits = if column.is_bucket() { Some(3) } else { is_time.then_some(4) };
+        Self { bits: bits.filter(|_| block.width > STEP), share: 0 }
+    }
+
+    fn following(self, total: u64, whole: u64) -> Self {
+        Self {
+            share: (u128::from(total) << SHARE_BITS).checked_div(whole.into()).unwrap_or(0) as u64,
+            ..self
+        }
+    }
+
+    fn code(self, value: u64) -> u64 {
+        let Some(bits) = self.bits else { return value };
+        let shift = value.checked_ilog2().unwrap_or(0).saturating_sub(bits);
+        (u64::from(shift) << bits) + (value.saturating_add(1 << shift >> 1) >> shift)
+    }
+
+    fn value(self, code: u64) -> u64 {
+        let Some(bits) = self.bits else { return code };
+        let shift = (code >> bits).saturating_sub(1).min(63);
+        (code - (shift << bits)).saturating_mul(1 << shift)
+    }
+
+    fn guess(self, last_code: u64, first_column: u64) -> u64 {
+        match self.share {
+            0 => last_code,
+            share => {
+                self.code(first_column.wrapping_mul(share).wrapping_add(1 << (SHARE_BITS - 1)) >> SHARE_BITS)
+            }
+        }
+    }
+
+    fn differences(self, values: &[u64], first: &[u64]) -> Vec<i64> {
+        let mut last = 0;
+        let difference = |(value, first): (&u64, &u64)| {
+            let guess = self.guess(last, *first);
+            last = self.code(*value);
+            last.wrapping_sub(guess).cast_signed()
+        };
+        let mut differences: Vec<_> = values.iter().zip(first).map(difference).collect();
+        while differences.pop_if(|last| *last == 0).is_some() {}
+        differences
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(value, vec![FORMAT]).expect("plain data can be written to memory")
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Damaged> {
+    Ok(postcard::from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or(Damaged)?)?)
+}
+
+fn sum(values: &[u64]) -> u64 {
+    values.iter().copied().fold(0, u64::saturating_add)
+}
+
+fn table(block: Block, steps: &BTreeMap<i64, Cells>) -> Table<Vec<u8>> {
+    let (rolled_up, mut all) = (block.width > STEP, Cells::default());
+    let place = |time: i64| ((time - block.start) / block.width) as usize;
+    let length = steps.last_key_value().map_or(0, |(time, _)| place(*time) + 1);
+    let placed: Vec<_> = steps.iter().map(|(time, cells)| (place(*time), cells)).collect();
+    let values = |column: Column| {
+        let (coding, mut values) = (Coding::of(column, block), vec![0; length]);
+        for (place, cells) in placed.iter().filter(|_| !rolled_up || column != Figure::Took.into()) {
+            values[*place] = coding.value(coding.code(cells.or_zero(column)));
+        }
+        values
+    };
+    steps.values().for_each(|cells| all.merge(cells));
+    let traffic = [Counter::Calls.into(), Figure::Full.into(), Figure::Good.into()];
+    let first =
+        traffic.into_iter().find(|it| all.get(*it).is_some()).unwrap_or(Column::from(Figure::Spanned));
+    let guide = values(first);
+
+    let written = |column: Column| {
+        let (values, coding) = (values(column), Coding::of(column, block));
+        let (total, alone) = (sum(&values), coding.differences(&values, &guide));
+        let bits =
+            |all: &[i64]| all.iter().map(|it| u64::BITS - it.unsigned_abs().leading_zeros()).sum::<u32>();
+        let following = (rolled_up && column != first)
+            .then(|| coding.following(total, sum(&guide)).differences(&values, &guide));
+        match following.filter(|following| bits(following) < bits(&alone)) {
+            Some(following) => ((column.0 | FOLLOWS, total), following),
+            None => ((column.0, total), alone),
+        }
+    };
+    let others = all.columns().map(|(column, _)| column).filter(|column| *column != first);
+    let (head, body): (_, Vec<_>) = [first].into_iter().chain(others).map(written).unzip();
+    let body = if rolled_up { compress_to_vec(&encode(&body), 6) } else { encode(&body) };
+    Table { steps: length as u8, head, body }
+}
+
+pub fn pack(block: Block, sheet: &Sheet) -> Vec<u8> {
+    let series =
+        sheet.series.iter().map(|((subject, reporter), steps)| (subject, reporter, table(block, steps)));
+    encode(&series.collect::<Vec<_>>())
+}
+
+/// Adds to `sheet` the block's steps that start within `range`, of the subjects that are `wanted`.
+pub fn unpack(
+    block: Block,
+    bytes: &[u8],
+    wanted: &dyn Fn(&Subject) -> bool,
+    range: Range<i64>,
+    sheet: &mut Sheet,
+) -> Result<(), Damaged> {
+    let series: Vec<(Subject, Reporter, Table<&[u8]>)> = decode(bytes)?;
+    for (subject, reporter, table) in series.into_iter().filter(|(subject, ..)| wanted(subject)) {
+        let length = table.steps.into();
+        let mut steps = Vec::<(i64, Range<usize>, Cells)>::new();
+        let times = (0..length).map(|place| (place, block.start + place as i64 * block.width));
+        for (place, time) in times.filter(|(_, time)| range.contains(time)) {
+            match steps.last_mut().filter(|(start, ..)| *start == floor(time, sheet.width)) {
+                Some((_, places, _)) => places.end += 1,
+                None => steps.push((floor(time, sheet.width), place..place + 1, Cells::default())),
+            }
+        }
+        match &mut steps[..] {
+            [] => {}
+            [(_, places, cells)] if places.len() == length => {
+                table.head.iter().for_each(|(code, total)| cells.add(Column(code & !FOLLOWS), *total))
+            }
+            steps => table.sum_into(block, steps)?,
+        }
+        let reported = steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Spanned) > 0);
+        sheet.add(&(subject, reporter), reported.map(|(start, _, cells)| (start, cells)));
+    }
+    Ok(())
+}
+
+impl Table<&[u8]> {
+    /// Column by column, which is much quicker than making each of the block's own steps.
+    fn sum_into(&self, block: Block, steps: &mut [(i64, Range<usize>, Cells)]) -> Result<(), Damaged> {
+        let body: Vec<Vec<i64>> = match block.width > STEP {
+            true => decode(&decompress_to_vec_with_limit(self.body, LARGEST_TABLE).map_err(|_| Damaged)?)?,
+            false => decode(self.body)?,
+        };
+        let (length, whole) = (self.steps.into(), self.head.first().map_or(0, |(_, total)| *total));
+        let (mut guide, mut values) = (vec![0; length], vec![0; length]);
+        for (index, (&(code, total), mut differences)) in self.head.iter().zip(body).enumerate() {
+            let (column, mut last) = (Column(code & !FOLLOWS), 0);
+            let coding =
+                Coding::of(column, block).following(if code & FOLLOWS > 0 { total } else { 0 }, whole);
+            differences.resize(length, 0);
+            for ((value, difference), first) in values.iter_mut().zip(differences).zip(&guide) {
+                last = coding.guess(last, *first).wrapping_add_signed(difference);
+                *value = coding.value(last);
+            }
+            if index == 0 {
+                guide.clone_from(&values);
+            }
+            steps.iter_mut().for_each(|(_, places, cells)| cells.add(column, sum(&values[places.clone()])));
+        }
+        Ok(())
+    }
+}

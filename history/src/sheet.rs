@@ -1,0 +1,121 @@
+//! One service's series, in steps of one width.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use fusebox_shared::{
+    api::{Figure, Reporter},
+    call::Counter,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::Cells;
+
+/// Stored by position, as reporters are, so a new one goes at the end.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Subject {
+    /// That the service's instances reported at all.
+    Presence,
+    Requests,
+    Slo(String),
+    Dependency(String),
+}
+
+/// Each reporter has its own series, so that no figure is ever the sum of two views of the same traffic.
+pub type Key = (Subject, Reporter);
+
+/// A step's start, and the figures of the one reporter that counts for it.
+pub type Step = (i64, Reporter, Cells);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sheet {
+    pub width: i64,
+    /// By each step's start.
+    pub series: BTreeMap<Key, BTreeMap<i64, Cells>>,
+}
+
+/// The start of the step of this width that `time` is in.
+pub fn floor(time: i64, width: i64) -> i64 {
+    time - time.rem_euclid(width)
+}
+
+impl Sheet {
+    pub fn new(width: i64) -> Self {
+        Self { width, series: BTreeMap::new() }
+    }
+
+    /// Adds each to the step that its time is in.
+    pub fn add<C: std::borrow::Borrow<Cells>>(
+        &mut self,
+        key: &Key,
+        steps: impl IntoIterator<Item = (i64, C)>,
+    ) {
+        let mut steps = steps.into_iter().peekable();
+        if steps.peek().is_none() {
+            return;
+        }
+        let series = self.series.entry(key.clone()).or_default();
+        for (time, cells) in steps {
+            let step = series.entry(floor(time, self.width)).or_default();
+            step.merge(cells.borrow());
+            step.cover_at_most(self.width.unsigned_abs());
+        }
+    }
+
+    /// Adds the steps of `other` that start within `range`.
+    pub fn absorb(&mut self, other: &Self, range: Range<i64>) {
+        for (key, steps) in &other.series {
+            self.add(key, steps.range(range.clone()).map(|(time, cells)| (*time, cells)));
+        }
+    }
+
+    pub fn forget_before(&mut self, time: i64) {
+        self.series.retain(|_, steps| {
+            while steps.first_key_value().is_some_and(|(start, _)| *start < time) {
+                steps.pop_first();
+            }
+            !steps.is_empty()
+        });
+    }
+
+    /// The steps that start within `range`, with the subjects that are `wanted` summed.
+    ///
+    /// Each comes from the first reporter that covers at least half as much of it as any other does. One that
+    /// does not count calls gives way to one that does.
+    pub fn read(&self, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) -> Vec<Step> {
+        let mut views = BTreeMap::<(i64, Reporter), (u64, Cells)>::new();
+        for ((_, reporter), steps) in self.series.iter().filter(|((subject, _), _)| wanted(subject)) {
+            for (start, cells) in steps.range(range.clone()) {
+                let (covered, sum) = views.entry((*start, *reporter)).or_default();
+                *covered = cells.or_zero(Figure::Spanned).max(*covered);
+                sum.merge(cells);
+                sum.cover_at_most(*covered);
+            }
+        }
+        let mut chosen = Vec::<Step>::with_capacity(views.len());
+        for ((start, reporter), (covered, cells)) in views {
+            match chosen.last_mut().filter(|(last, ..)| *last == start) {
+                None => chosen.push((start, reporter, cells)),
+                Some(first) if gives_way(&first.2, covered, &cells) => *first = (start, reporter, cells),
+                Some(_) => {}
+            }
+        }
+        chosen
+    }
+}
+
+fn gives_way(first: &Cells, covered: u64, other: &Cells) -> bool {
+    match (first.get(Counter::Calls), other.get(Counter::Calls)) {
+        (None, Some(_)) => true,
+        (Some(_), None) => false,
+        _ => first.or_zero(Figure::Spanned) * 2 < covered,
+    }
+}
+
+impl Subject {
+    pub fn dependency(&self) -> Option<&str> {
+        match self {
+            Self::Dependency(name) => Some(name),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,210 @@
+use std::collections::BTreeMap;
+
+use fusebox_shared::{
+    api::{Figure, Reporter},
+    call::{BreakerState, Counter},
+    protocol::Transition,
+};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use crate::*;
+
+const BOOT: i64 = 20_000 * DAY;
+
+fn db(reporter: Reporter) -> Key {
+    (Subject::Dependency("db".into()), reporter)
+}
+
+fn reading(boot: &str, sequence: u64, uptime: i64, calls: u64) -> Reading {
+    Reading {
+        instance: Instance { name: "a".into(), boot: boot.into() },
+        sequence,
+        at: BOOT + uptime,
+        uptime,
+        patience: 15_000,
+        series: [(db(Reporter::Agent), Cells::default().with(Counter::Calls, calls))].into(),
+        breakers: BTreeMap::new(),
+        hosts: BTreeMap::new(),
+    }
+}
+
+fn unpacked(block: Block, bytes: &[u8]) -> Result<Sheet, Damaged> {
+    let mut sheet = Sheet::new(block.width);
+    unpack(block, bytes, &|_| true, ALWAYS, &mut sheet).map(|()| sheet)
+}
+
+/// Each step's second after the boot, its calls, and whether it was heard.
+fn steps(sheet: &Sheet) -> Vec<(i64, u64, bool)> {
+    let shown = |(start, _, cells): Step| {
+        ((start - BOOT) / 1000, cells.or_zero(Counter::Calls), cells.or_zero(Figure::Heard) > 0)
+    };
+    sheet.read(|_| true, ALWAYS).into_iter().map(shown).collect()
+}
+
+#[test]
+fn a_lost_report_is_made_up_for_and_a_repeated_one_counts_once() {
+    let reports = [reading("b", 1, 5000, 10), reading("b", 3, 15_000, 50), reading("b", 3, 16_000, 50)];
+    let growth = Cursors::default().advance(&reports);
+    assert_eq!(steps(&growth.sheet), [(0, 10, true), (5, 20, true), (10, 20, true)]);
+}
+
+#[test]
+fn a_long_silence_is_counted_as_a_gap_and_an_hour_of_it_is_not_counted() {
+    let mut cursors = Cursors::default();
+    let growth = cursors.advance(&[reading("b", 1, 20_000, 8)]);
+    assert_eq!(steps(&growth.sheet), [(0, 2, false), (5, 2, false), (10, 2, false), (15, 2, false)]);
+    let late = [reading("b", 2, 2 * HOUR, 1000), reading("b", 3, 2 * HOUR + 5000, 1007)];
+    assert_eq!(steps(&cursors.advance(&late).sheet), [(7200, 7, true)]);
+}
+
+#[test]
+fn a_total_that_dips_is_left_out_or_leaps_counts_nothing_twice() {
+    let absent = Reading { series: BTreeMap::new(), ..reading("b", 3, 15_000, 0) };
+    let leap = reading("b", 5, 25_000, 1 << 60);
+    let reports =
+        [reading("b", 1, 5000, 10), reading("b", 2, 10_000, 0), absent, reading("b", 4, 20_000, 14), leap];
+    assert_eq!(
+        steps(&Cursors::default().advance(&reports).sheet),
+        [(0, 10, true), (5, 0, true), (15, 4, true)]
+    );
+}
+
+#[test]
+fn a_reporter_that_counts_no_calls_hides_none() {
+    let (mut sheet, spanned) = (Sheet::new(STEP), Cells::default().with(Figure::Spanned, 5000));
+    sheet.add(&db(Reporter::Resilience4j), [(0, spanned.clone().with(Figure::Busy, 9))]);
+    sheet.add(&db(Reporter::Envoy), [(0, spanned.with(Counter::Calls, 7))]);
+    assert_eq!(sheet.read(|_| true, ALWAYS)[0].1, Reporter::Envoy);
+}
+
+#[test]
+fn a_step_comes_from_one_reporter_and_never_from_their_sum() {
+    let mut sheet = Sheet::new(MINUTE);
+    let cells = |millis, calls| Cells::default().with(Figure::Spanned, millis).with(Counter::Calls, calls);
+    sheet.add(&db(Reporter::Envoy), [0, 1, 2].map(|minute| (minute * MINUTE, cells(60_000, 600))));
+    sheet.add(&db(Reporter::Agent), [(0, cells(60_000, 590)), (MINUTE, cells(5000, 50))]);
+    let read = sheet.read(|_| true, ALWAYS).into_iter().map(|(_, by, it)| (by, it.or_zero(Counter::Calls)));
+    assert_eq!(
+        read.collect::<Vec<_>>(),
+        [(Reporter::Agent, 590), (Reporter::Envoy, 600), (Reporter::Envoy, 600)]
+    );
+}
+
+#[test]
+fn a_breakers_spans_touch_unless_transitions_were_missed() {
+    use BreakerState::*;
+    let with = |sequence, uptime, transitions: &[(u64, u64, BreakerState)]| {
+        let state = transitions.last().map_or(Closed, |last| last.2);
+        let each = |&(number, uptime_ms, to)| Transition { number, uptime_ms, to, why: "because".into() };
+        let breaker = Breaker { state, transitions: transitions.iter().map(each).collect() };
+        Reading { breakers: [("db".into(), breaker)].into(), ..reading("b", sequence, uptime, 0) }
+    };
+    let mut cursors = Cursors::default();
+    let growth = cursors.advance(&[
+        with(1, 5000, &[]),
+        with(2, 10_000, &[(1, 6000, Open)]),
+        with(3, 15_000, &[(1, 6000, Open), (2, 11_000, HalfOpen), (3, 12_000, Open)]),
+        with(4, 99_000, &[(9, 90_000, Open)]),
+        with(5, 104_000, &[]),
+    ]);
+    let spans = growth.spans.iter().chain(cursors.open_spans());
+    assert_eq!(
+        spans.map(|it| ((it.from - BOOT) / 1000, (it.until - BOOT) / 1000, it.state)).collect::<Vec<_>>(),
+        [
+            (0, 6, Closed),
+            (6, 11, Open),
+            (11, 12, HalfOpen),
+            (12, 15, Open),
+            (90, 104, Open),
+            (104, 104, Closed)
+        ]
+    );
+}
+
+#[test]
+fn what_is_stored_by_position_keeps_its_place() {
+    let names: Vec<_> = (0..64).filter_map(|code| Some(format!("{code} {}", Column(code).name()?))).collect();
+    let reporters = Reporter::ALL.iter().map(|it| it.as_str());
+    let states = BreakerState::ALL.iter().map(|it| it.as_str());
+    let listed: Vec<_> = names.iter().map(String::as_str).chain(reporters).chain(states).collect();
+    assert_eq!(listed, include_str!("../../tests/formats/history-1-columns.txt").lines().collect::<Vec<_>>());
+}
+
+#[test]
+fn format_1_stays_readable() {
+    let block = Block { part: Part::Dependencies, width: MINUTE, start: BOOT };
+    let sheet = unpacked(block, include_bytes!("../../tests/formats/history-1-block.bin")).unwrap();
+    assert_eq!(steps(&sheet), [(0, 580, true), (60, 600, false), (120, 50, false)]);
+    let mut cursors = Cursors::unpack(include_bytes!("../../tests/formats/history-1-cursors.bin")).unwrap();
+    assert_eq!(steps(&cursors.advance(&[reading("b", 2, 10_000, 37)]).sheet), [(5, 7, true)]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, failure_persistence: None, ..Default::default() })]
+
+    /// Each report has its boot, its wait, its new calls, and how many times it arrives.
+    #[test]
+    fn through_losses_repeats_restarts_and_every_tier_each_call_counts_once(
+        reports in prop::collection::vec((0..3usize, 1..40_000i64, 0..100_000u64, 0..3usize), 1..30),
+    ) {
+        let (mut totals, mut arrived, mut uptime) = ([0; 3], [0; 3], 0);
+        let (mut stored, mut sheet) = (Cursors::default().pack(), Sheet::new(STEP));
+        for (sequence, (boot, wait, calls, arrivals)) in (1..).zip(reports) {
+            (uptime, totals[boot]) = (uptime + wait, totals[boot] + calls);
+            for _ in 0..arrivals {
+                let mut cursors = Cursors::unpack(&stored).unwrap();
+                let growth = cursors.advance(&[reading(&boot.to_string(), sequence, uptime, totals[boot])]);
+                sheet.absorb(&growth.sheet, ALWAYS);
+                (stored, arrived[boot]) = (cursors.pack(), totals[boot]);
+            }
+        }
+        for tier in TIERS {
+            let blocks = tier.blocks(&std::mem::replace(&mut sheet, Sheet::new(tier.width)));
+            for (block, part) in blocks {
+                sheet.absorb(&unpacked(block, &pack(block, &part)).unwrap(), ALWAYS);
+            }
+            prop_assert_eq!(steps(&sheet).iter().map(|step| step.1).sum::<u64>(), arrived.iter().sum::<u64>());
+        }
+    }
+
+    #[test]
+    fn counters_are_packed_exactly_and_latency_to_within_a_sixteenth(number: u64, shift in 0..64u32) {
+        let (number, block) = (number >> shift, Block { part: Part::Own, width: HOUR, start: 0 });
+        let cells = Cells::default().with(Figure::Spanned, 1).with(Figure::Bad, number);
+        let mut sheet = Sheet::new(HOUR);
+        sheet.add(&db(Reporter::Agent), [(5 * HOUR, cells.with(Column::bucket(7), number))]);
+        let once = unpacked(block, &pack(block, &sheet)).unwrap();
+        let read = &once.series[&db(Reporter::Agent)][&(5 * HOUR)];
+        prop_assert_eq!((read.get(Figure::Bad), read.get(Figure::Good)), (Some(number), None));
+        prop_assert!(read.or_zero(Column::bucket(7)).abs_diff(number) <= number / 16);
+        prop_assert_eq!(unpacked(block, &pack(block, &once)).unwrap(), once);
+    }
+
+    #[test]
+    fn counts_that_follow_the_traffic_are_exact_and_can_be_read_in_wider_steps(
+        minutes in prop::collection::vec((1..1u64 << 50, 0..100u64, 0..40u32), 1..60),
+    ) {
+        let (block, mut sheet) = (Block { part: Part::Own, width: MINUTE, start: 0 }, Sheet::new(MINUTE));
+        for (minute, (calls, noise, shift)) in (0..).zip(minutes) {
+            let cells = Cells::default().with(Figure::Spanned, 1).with(Counter::Calls, calls >> shift);
+            let cells = cells.with(Counter::Retries, (calls >> shift) / 50 + noise);
+            sheet.add(&db(Reporter::Agent), [(minute * MINUTE, cells)]);
+        }
+        let (packed, mut read, mut wanted) = (pack(block, &sheet), Sheet::new(5 * MINUTE), Sheet::new(5 * MINUTE));
+        unpack(block, &packed, &|_| true, 2 * MINUTE..HOUR, &mut read).unwrap();
+        wanted.absorb(&sheet, 2 * MINUTE..HOUR);
+        prop_assert_eq!(read, wanted);
+        prop_assert_eq!(unpacked(block, &packed).unwrap(), sheet);
+    }
+
+    #[test]
+    fn damaged_bytes_never_panic(place: prop::sample::Index, byte: u8, tier in 0..2usize) {
+        let growth = Cursors::default().advance(&[reading("b", 1, 12_000, 30)]);
+        let (block, sheet) = TIERS[tier].blocks(&growth.sheet).pop_first().unwrap();
+        let mut bytes = pack(block, &sheet);
+        let place = place.index(bytes.len());
+        prop_assert!(unpacked(block, &bytes[..place]).is_err());
+        bytes[place] = byte;
+        let _ = unpacked(block, &bytes);
+    }
+}

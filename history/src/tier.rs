@@ -1,0 +1,58 @@
+//! The three widths at which history is kept.
+//!
+//! Tiers hold different counts, not copies: rolling a block up moves it to the next. A query adds them together.
+
+use std::collections::BTreeMap;
+
+use crate::{DAY, HOUR, MINUTE, STEP, Sheet, Subject, floor};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tier {
+    pub width: i64,
+    /// The time that one row holds.
+    pub span: i64,
+    /// For how long after its end a row stays in this tier.
+    pub kept: i64,
+}
+
+/// Finest first.
+pub const TIERS: [Tier; 3] = [
+    Tier { width: STEP, span: MINUTE, kept: 16 * MINUTE },
+    Tier { width: MINUTE, span: HOUR, kept: 3 * DAY + HOUR },
+    Tier { width: HOUR, span: DAY, kept: 90 * DAY },
+];
+
+/// A service's own series are stored apart from its dependencies', so that its SLOs load without them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Own = 0,
+    Dependencies = 1,
+}
+
+/// Where a row of one service is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Block {
+    pub part: Part,
+    pub width: i64,
+    pub start: i64,
+}
+
+impl Tier {
+    /// Rows that start before this are due to be rolled up, or from the last tier to be dropped.
+    pub fn due_before(self, now: i64) -> i64 {
+        now - self.kept - self.span
+    }
+
+    /// Cuts steps of this width or finer into this tier's rows.
+    pub fn blocks(self, sheet: &Sheet) -> BTreeMap<Block, Sheet> {
+        let mut blocks = BTreeMap::new();
+        for (key, steps) in &sheet.series {
+            let part = if matches!(key.0, Subject::Dependency(_)) { Part::Dependencies } else { Part::Own };
+            for (time, cells) in steps {
+                let block = Block { part, width: self.width, start: floor(*time, self.span) };
+                blocks.entry(block).or_insert_with(|| Sheet::new(self.width)).add(key, [(*time, cells)]);
+            }
+        }
+        blocks
+    }
+}

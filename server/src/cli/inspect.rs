@@ -1,0 +1,106 @@
+//! `fusebox inspect`: what a Prometheus exposition would contribute. It needs no server.
+
+use std::{path::Path, time::Duration};
+
+use fusebox_shared::{
+    api::Reporter,
+    limits::SCRAPE_BYTES,
+    text::{count, grouped},
+};
+use serde_json::{Value, json};
+
+use super::{Failure, Outcome, input, output};
+use crate::scrape::{
+    fetch,
+    reading::{self, Exposition, Observed, ObservedDependency, Range},
+};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+async fn body(place: &str) -> Outcome<Vec<u8>> {
+    let Ok(url) = fetch::parse_url(place) else { return input::bytes(Path::new(place), SCRAPE_BYTES) };
+    let fetched = async { fetch::fetch(&fetch::client(&url)?, &url, None, PATIENCE).await };
+    let host = url.origin().ascii_serialization();
+    fetched.await.map_err(|(_, why)| Failure::Usage(format!("cannot read {host}. {why}")))
+}
+
+pub async fn run(place: &str, as_json: bool) -> Outcome {
+    let exposition = reading::read(&body(place).await?).map_err(|why| Failure::Usage(why.to_string()))?;
+    let observed = exposition.observed(|_| None);
+    if as_json { output::json(&json(&observed, &exposition)) } else { describe(&observed, &exposition) }
+}
+
+fn json(observed: &Observed, exposition: &Exposition) -> Value {
+    let dependency = |it: &ObservedDependency| {
+        json!({
+            "name": it.name,
+            "reported_by": Reporter::from(it.source),
+            "breaker": it.breaker.map(|breaker| breaker.word()),
+            "originals": it.originals,
+            "retries": it.retries.map(|Range { min, max }| json!({ "min": min, "max": max })),
+            "retries_skipped": it.retries_skipped,
+            "fallbacks": it.fallbacks,
+            "rejected": it.rejected,
+            "hosts": it.hosts.map(|hosts| json!({ "ejected": hosts.ejected, "total": hosts.total })),
+        })
+    };
+    json!({
+        "dependencies": Vec::from_iter(observed.dependencies.iter().map(dependency)),
+        "inbound": observed.inbound.as_ref().map(|it| json!({ "total": it.total, "failed": it.failed })),
+        "unreadable_lines": Vec::from_iter(exposition.unreadable.iter().map(|line| line.number)),
+        "unreadable": exposition.unreadable_count,
+        "dropped_names": observed.dropped_names,
+    })
+}
+
+fn row(it: &ObservedDependency) -> [String; 8] {
+    let known = |number: Option<u64>| number.map_or("–".into(), grouped);
+    let hosts = it.hosts.map(|hosts| format!("{} of {} ejected", hosts.ejected, count(hosts.total, "host")));
+    let retries = match it.retries {
+        None => "–".into(),
+        Some(Range { min, max: None }) => format!("at least {}", grouped(min)),
+        Some(Range { min, max: Some(max) }) if min < max => format!("{} to {}", grouped(min), grouped(max)),
+        Some(Range { min, .. }) => grouped(min),
+    };
+    [
+        it.name.clone(),
+        Reporter::from(it.source).title().into(),
+        it.breaker.map(|breaker| breaker.word().replace('_', " ")).or(hosts).unwrap_or("–".into()),
+        known(it.originals),
+        retries,
+        known(it.retries_skipped),
+        known(it.fallbacks),
+        known(it.rejected),
+    ]
+}
+
+fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
+    if !observed.dependencies.is_empty() {
+        let heads =
+            ["DEPENDENCY", "SOURCE", "BREAKER", "ORIGINALS", "RETRIES", "SKIPPED", "FALLBACKS", "REJECTED"];
+        output::table(heads, observed.dependencies.iter().map(row))?;
+        output::line("")?;
+        output::line(
+            "These are totals since the target started. A dash means that the source does not report it.",
+        )?;
+    }
+    match &observed.inbound {
+        Some(it) => {
+            output::line(&format!("Inbound: {}, {} failed.", count(it.total, "request"), grouped(it.failed)))?
+        }
+        None if observed.dependencies.is_empty() => {
+            output::line("It has no metrics of Resilience4j, MicroProfile, Envoy or Spring.")?
+        }
+        None => {}
+    }
+    if observed.dropped_names > 0 {
+        output::line(&format!("Past the limit of 500: {}.", count(observed.dropped_names, "name")))?;
+    }
+    if exposition.unreadable_count > 0 {
+        output::line(&format!("{} could not be read:", count(exposition.unreadable_count, "line")))?;
+    }
+    exposition
+        .unreadable
+        .iter()
+        .try_for_each(|line| output::line(&format!("  {}: {}", line.number, line.text)))
+}

@@ -1,0 +1,39 @@
+//! What tells one series from another: its name and its labels, in whatever order they were written.
+
+use std::iter;
+
+/// Packed into one string, because a target can have 100,000 of these and they are kept between scrapes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Series {
+    /// The name, then each label's name and value, sorted by name.
+    text: Box<str>,
+    /// Where each of those parts ends.
+    ends: Box<[usize]>,
+}
+
+impl Series {
+    pub fn new(name: &str, mut labels: Vec<(&str, String)>) -> Self {
+        labels.sort_unstable();
+        let parts = iter::once(name).chain(labels.iter().flat_map(|(name, value)| [name, value.as_str()]));
+        let mut text = String::with_capacity(parts.clone().map(str::len).sum());
+        let mut ends = Vec::with_capacity(1 + 2 * labels.len());
+        for part in parts {
+            text.push_str(part);
+            ends.push(text.len());
+        }
+        Self { text: text.into(), ends: ends.into() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.text[..self.ends[0]]
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.ends.windows(3).step_by(2).map(|at| (&self.text[at[0]..at[1]], &self.text[at[1]..at[2]]))
+    }
+
+    /// As in Prometheus, an empty label is the same as none.
+    pub fn label(&self, wanted: &str) -> Option<&str> {
+        self.labels().find(|(name, value)| *name == wanted && !value.is_empty()).map(|(_, value)| value)
+    }
+}

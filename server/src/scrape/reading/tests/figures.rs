@@ -1,0 +1,45 @@
+use super::*;
+
+#[test]
+fn a_value_that_is_not_a_count_leaves_its_figure_not_reported() {
+    for value in ["NaN", "-1", "+Inf", "-Inf", "1.8e19"] {
+        let body = format!(
+            "ft_retry_retries_total{{method=\"stock\",pod=\"a\"}} {value}\n\
+             ft_retry_retries_total{{method=\"stock\",pod=\"b\"}} 4\n\
+             ft_circuitbreaker_state_current{{method=\"stock\",state=\"open\"}} {value}\n{}",
+            requests("/cart", 500, value)
+        );
+        assert_eq!(observe(&body).inbound, None);
+        assert_eq!(only(observe(&body)), stock(Source::MicroProfile));
+    }
+}
+
+#[test]
+fn dependencies_are_sorted_by_name_then_source() {
+    let observed = observe(
+        r#"envoy_cluster_upstream_rq_retry{cluster_name="b"} 1
+           resilience4j_bulkhead_queue_depth{name="b"} 1
+           ft_retry_retries_total{method="a"} 1"#,
+    );
+    let order: Vec<_> =
+        observed.dependencies.iter().map(|found| (found.name.as_str(), found.source)).collect();
+    assert_eq!(order, [("a", Source::MicroProfile), ("b", Source::Resilience4j), ("b", Source::Envoy)]);
+}
+
+#[test]
+fn names_past_the_500th_are_dropped_and_counted() {
+    let body: String =
+        (0..503).map(|n| format!("ft_retry_retries_total{{method=\"m{n:03}\"}} 1\n")).collect();
+    let observed = observe(&body);
+    assert_eq!((names(&observed).last(), observed.dropped_names), (Some(&"m499"), 3));
+}
+
+#[test]
+fn long_names_are_cut_and_never_merged() {
+    let long = "ü".repeat(128);
+    let observed =
+        observe(&[1, 2].map(|n| format!("ft_retry_retries_total{{method=\"{long}{n}\"}} {n}\n")).concat());
+    assert_eq!(observed.dropped_names, 1);
+    let kept = only(observed);
+    assert_eq!((kept.name, kept.retries), (long, Some(Range::exactly(1))));
+}

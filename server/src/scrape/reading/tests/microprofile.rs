@@ -1,0 +1,54 @@
+use super::*;
+
+fn method(samples: &[(&str, &str, u64)]) -> ObservedDependency {
+    only(observe(&lines("ft_", "method", samples)))
+}
+
+#[test]
+fn every_figure_is_exact_and_a_fallback_is_not_a_success() {
+    let found = method(&[
+        ("invocations_total", r#"fallback="notApplied",result="valueReturned""#, 30),
+        ("invocations_total", r#"fallback="notApplied",result="exceptionThrown""#, 2),
+        ("invocations_total", r#"fallback="applied",result="valueReturned""#, 7),
+        ("invocations_total", r#"fallback="applied",result="exceptionThrown""#, 1),
+        ("retry_retries_total", "", 13),
+        ("circuitbreaker_state_current", r#"state="closed""#, 0),
+        ("circuitbreaker_state_current", r#"state="halfOpen""#, 1),
+        ("circuitbreaker_calls_total", r#"circuitBreakerResult="failure""#, 12),
+        ("circuitbreaker_calls_total", r#"circuitBreakerResult="circuitBreakerOpen""#, 5),
+        ("bulkhead_calls_total", r#"bulkheadResult="accepted""#, 42),
+        ("bulkhead_calls_total", r#"bulkheadResult="rejected""#, 6),
+        ("bulkhead_executionsRunning", "", 4),
+        ("bulkhead_executionsWaiting", "", 3),
+    ]);
+    let expected = ObservedDependency {
+        breaker: Some(ObservedBreaker::HalfOpen),
+        originals: Some(40),
+        retries: Some(Range::exactly(13)),
+        fallbacks: Some(8),
+        rejected: Some(11),
+        rejected_by_breaker: Some(5),
+        rejected_by_bulkhead: Some(6),
+        succeeded: Some(30),
+        failed: Some(10),
+        in_flight: Some(4),
+        queued: Some(3),
+        ..stock(Source::MicroProfile)
+    };
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn time_spent_open_is_not_a_state_and_no_fallback_is_not_zero_fallbacks() {
+    let found = method(&[
+        ("invocations_total", r#"fallback="notDefined",result="valueReturned""#, 9),
+        ("circuitbreaker_state_total", r#"state="open""#, 1),
+    ]);
+    let expected = ObservedDependency {
+        originals: Some(9),
+        succeeded: Some(9),
+        failed: Some(0),
+        ..stock(Source::MicroProfile)
+    };
+    assert_eq!(found, expected);
+}

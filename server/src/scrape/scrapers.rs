@@ -1,0 +1,174 @@
+//! One task for each target, so that none delays another.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use fusebox_history::Instance;
+use fusebox_shared::{
+    api::{Reporter, TargetHealth, TargetState, UnreadableLine},
+    text::count,
+};
+use tokio::{sync::Semaphore, task::spawn_blocking, time::MissedTickBehavior};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Endpoint,
+    fetch::{self, Failure},
+    meter::{self, Meter, printable},
+    reading::{self, Previous, Unreadable},
+};
+use crate::{
+    app::{App, now},
+    secret,
+    services::Live,
+};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// Bodies above this are read one at a time. Smaller ones never wait for them.
+const LARGE_BYTES: usize = 1 << 20;
+static READING_LARGE: Semaphore = Semaphore::const_new(1);
+
+/// Starts and stops scrapers as targets come and go.
+pub async fn run(app: Arc<App>) {
+    let (mut targets, mut running) = (app.targets.subscribe(), BTreeMap::new());
+    loop {
+        let wanted = targets.borrow_and_update().clone();
+        running.retain(|id, _| wanted.iter().any(|endpoint| endpoint.id == *id));
+        for endpoint in wanted.iter() {
+            let live = app.registry.find(&endpoint.service.environment, &endpoint.service.name);
+            if let Some(live) = live.filter(|_| !running.contains_key(&endpoint.id)) {
+                let scraper = Scraper::new(endpoint.clone(), live);
+                running.insert(endpoint.id.clone(), AbortOnDropHandle::new(tokio::spawn(scraper.run())));
+            }
+        }
+        if app.shutdown.run_until_cancelled(targets.changed()).await.is_none() {
+            return;
+        }
+    }
+}
+
+struct Scraper {
+    endpoint: Endpoint,
+    live: Arc<Live>,
+    instance: Instance,
+    memory: Memory,
+}
+
+#[derive(Default)]
+struct Memory {
+    previous: Previous,
+    meter: Option<Meter>,
+}
+
+/// What a scrape that could be read found.
+struct Found {
+    reporters: Vec<Reporter>,
+    detail: String,
+    unreadable: u64,
+    lines: Vec<UnreadableLine>,
+}
+
+impl Drop for Scraper {
+    fn drop(&mut self) {
+        self.live.watch.remove_target(&self.endpoint.id);
+        self.live.watch.sign_off(self.instance.clone());
+    }
+}
+
+impl Scraper {
+    fn new(endpoint: Endpoint, live: Arc<Live>) -> Self {
+        live.watch.set_target(&endpoint.id, endpoint.unscraped(), Vec::new());
+        let instance = Instance { name: endpoint.instance(), boot: secret::id() };
+        Self { endpoint, live, instance, memory: Memory::default() }
+    }
+
+    async fn run(mut self) {
+        let (client, mut beat) =
+            (fetch::client(&self.endpoint.url), tokio::time::interval(self.endpoint.interval));
+        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            beat.tick().await;
+            let scraped = match &client {
+                Ok(client) => self.scrape(client).await,
+                Err(failure) => Err(failure.clone()),
+            };
+            if scraped.is_err() {
+                // So that the service's other figures do not wait for it.
+                self.live.watch.sign_off(self.instance.clone());
+            }
+            let health = TargetHealth { scraped_at: Some(now()), ..self.endpoint.unscraped() };
+            let (health, lines) = match scraped {
+                Err((state, detail)) => {
+                    (TargetHealth { state, detail: printable(&detail), ..health }, Vec::new())
+                }
+                Ok(Found { reporters, detail, unreadable, lines }) => {
+                    let state =
+                        if reporters.is_empty() { TargetState::NothingKnown } else { TargetState::Up };
+                    (TargetHealth { state, detail, found: reporters, unreadable, ..health }, lines)
+                }
+            };
+            self.live.watch.set_target(&self.endpoint.id, health, lines);
+        }
+    }
+
+    async fn scrape(&mut self, client: &reqwest::Client) -> Result<Found, Failure> {
+        let Endpoint { url, credentials, interval, .. } = &self.endpoint;
+        let body = fetch::fetch(client, url, credentials.as_deref(), LONGEST_WAIT.min(*interval)).await?;
+        let (at, interval, live, instance) = (now().0, *interval, self.live.clone(), self.instance.clone());
+        let turn = if body.len() > LARGE_BYTES { Some(READING_LARGE.acquire().await) } else { None };
+        let mut memory = std::mem::take(&mut self.memory);
+        let read = spawn_blocking(move || {
+            let _turn = turn;
+            let found = memory.take(&body, &live, || Meter::new(instance, interval, at), at);
+            (memory, found)
+        });
+        let found;
+        (self.memory, found) = read.await.map_err(|error| (TargetState::NotMetrics, error.to_string()))?;
+        found
+    }
+}
+
+impl Memory {
+    fn take(
+        &mut self,
+        body: &[u8],
+        live: &Live,
+        first: impl FnOnce() -> Meter,
+        at: i64,
+    ) -> Result<Found, Failure> {
+        let exposition = reading::read(body).map_err(|why| match why {
+            // Its own words quote the answer, which is not for everyone who may see a target's health.
+            Unreadable::OtherText(_) => {
+                (TargetState::NotMetrics, "Its answer is not Prometheus text.".into())
+            }
+            why => (TargetState::NotMetrics, format!("Its answer cannot be read: {why}.")),
+        })?;
+        let line =
+            |it: &reading::UnreadableLine| UnreadableLine { number: it.number, text: printable(&it.text) };
+        let (unreadable, lines) =
+            (exposition.unreadable_count, exposition.unreadable.iter().map(line).collect());
+
+        let current = live.current();
+        let max_attempts =
+            |name: &str| Some(current.rules()?.dependencies.get(name)?.retry.as_ref()?.max_attempts);
+        let grown = self.previous.advance(exposition).observed(max_attempts);
+        let reading = self.meter.get_or_insert_with(first).read(&grown, current.rules(), at);
+        let mut reporters: Vec<_> = reading.series.keys().map(|(_, reporter)| *reporter).collect();
+        reporters.sort();
+        reporters.dedup();
+        live.watch.lose(|losses| losses.dropped_names += grown.dropped_names);
+        if !reporters.is_empty() {
+            live.watch.hear(reading);
+        }
+
+        let names = grown.dependencies.len() as u64;
+        let mut detail = match (&reporters[..], grown.inbound.is_some()) {
+            ([], _) => "It has no metrics of Resilience4j, MicroProfile, Envoy or Spring.".into(),
+            (_, true) => format!("It reports inbound requests and {}.", count(names, "dependency name")),
+            (_, false) => format!("It reports {}.", count(names, "dependency name")),
+        };
+        for slo in meter::unjudged(&grown, current.rules()) {
+            detail += &format!(" SLO {slo} needs a histogram bucket at its threshold.");
+        }
+        Ok(Found { reporters, detail, unreadable, lines })
+    }
+}

@@ -1,0 +1,39 @@
+//! Scrape targets.
+
+use std::time::Duration;
+
+use sqlx::query;
+
+use super::{Connection, Result, cells::Cells};
+use crate::{scrape::Endpoint, services::ServiceId};
+
+pub async fn all(db: &mut Connection) -> Result<Vec<Endpoint>> {
+    let rows = query("SELECT * FROM targets").fetch_all(db).await?;
+    let endpoint = |row: &sqlx::any::AnyRow| {
+        Ok(Endpoint {
+            id: row.parsed("id")?,
+            service: ServiceId { environment: row.parsed("environment")?, name: row.parsed("service")? },
+            url: row.parsed("url")?,
+            interval: Duration::from_millis(row.number("interval_ms")?),
+            credentials: row.text("credentials")?,
+        })
+    };
+    rows.iter().map(endpoint).collect()
+}
+
+pub async fn add(db: &mut Connection, endpoint: &Endpoint) -> Result<()> {
+    query("INSERT INTO targets (id, environment, service, url, interval_ms, credentials) VALUES ($1, $2, $3, $4, $5, $6)")
+        .bind(endpoint.id.as_str())
+        .bind(endpoint.service.environment.as_str())
+        .bind(endpoint.service.name.as_str())
+        .bind(endpoint.url.as_str())
+        .bind(endpoint.interval.as_millis() as i64)
+        .bind(endpoint.credentials.as_deref())
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+pub async fn remove(db: &mut Connection, id: &str) -> Result<()> {
+    query("DELETE FROM targets WHERE id = $1").bind(id).execute(db).await.map(drop)
+}

@@ -1,0 +1,240 @@
+//! What a ledger says about a service now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fusebox_history::{Cells, Subject};
+use fusebox_shared::{
+    Time,
+    api::{
+        AlertState, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
+        Severity, SloStatus, Sparkline,
+    },
+    call::{BreakerState, Counter},
+    slo::{self, ENOUGH, PAGING},
+    text::{count, share, times},
+};
+
+use super::ledger::{Ledger, SPARK_REACH, SPARK_STEP, served};
+use crate::services::Current;
+
+pub struct Assessment {
+    pub health: Health,
+    pub edges: Vec<Edge>,
+    pub slos: Vec<SloStatus>,
+    pub outliers: Vec<Outlier>,
+}
+
+impl Default for Assessment {
+    fn default() -> Self {
+        let (why, since, last_data, observed_only, requests, calls, breakers, burn, sparkline) =
+            Default::default();
+        let condition = ServiceState::Waiting;
+        let health = Health {
+            condition,
+            why,
+            since,
+            last_data,
+            observed_only,
+            requests,
+            calls,
+            breakers,
+            burn,
+            sparkline,
+        };
+        Self { health, edges: Vec::new(), slos: Vec::new(), outliers: Vec::new() }
+    }
+}
+
+impl Assessment {
+    /// Whether a paging alert is in this state.
+    pub fn pages(&self, state: AlertState) -> bool {
+        self.slos
+            .iter()
+            .flat_map(|slo| &slo.alerts)
+            .any(|it| (it.severity, it.state) == (Severity::Page, state))
+    }
+}
+
+fn seconds(cells: &Cells) -> f64 {
+    cells.or_zero(Figure::Spanned) as f64 / 1000.0
+}
+
+fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
+    let most = |min: u64| min.saturating_add(cells.or_zero(Figure::PossibleRetries));
+    let is_bounded = cells.or_zero(Figure::Unbounded) == 0;
+    let answered = |successes: u64| successes.saturating_add(cells.or_zero(Counter::BusinessErrors));
+    Calls {
+        reported_by,
+        seconds: seconds(&cells),
+        originals: cells.get(Counter::Calls),
+        retries: cells.get(Counter::Retries).map(|min| Bounds { min, max: is_bounded.then(|| most(min)) }),
+        hedges: cells.get(Counter::Hedges),
+        answered: cells.get(Counter::Successes).map(answered),
+        failed: cells.sum(Counter::FAILURES, Figure::OtherFailures),
+        rejected: cells.sum(Counter::REJECTIONS, Figure::OtherRejections),
+        fallbacks: cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks),
+    }
+}
+
+fn requests((reported_by, cells): (Reporter, Cells)) -> Requests {
+    let ((well, failed), degraded) = (served(&cells), cells.get(Figure::Degraded));
+    Requests { reported_by, seconds: seconds(&cells), total: well.saturating_add(failed), failed, degraded }
+}
+
+pub fn unreported(current: &Current, name: &str) -> Edge {
+    let declared = current.rules().and_then(|policy| policy.dependencies.get(name));
+    let (service, callee) = (current.id.name.clone(), declared.map_or(name, |it| &it.service).into());
+    let (calls, breakers, why, since, forced, hosts) = Default::default();
+    Edge { service, dependency: name.into(), callee, calls, breakers, why, since, forced, hosts }
+}
+
+fn edge(ledger: &Ledger, current: &Current, name: &str) -> Edge {
+    let subject = Subject::Dependency(name.into());
+    let readings = ledger.live.values().filter_map(|reading| {
+        let ((found, reporter), _) = reading.series.range((subject.clone(), Reporter::Agent)..).next()?;
+        (*found == subject).then_some((*reporter, reading))
+    });
+    let hosts =
+        readings.clone().filter_map(|(_, it)| it.hosts.get(name).copied()).max_by_key(|hosts| hosts.ejected);
+    let first = readings.clone().map(|(reporter, _)| reporter).min();
+    let readings = readings.filter(|(reporter, _)| Some(*reporter) == first).map(|(_, reading)| reading);
+
+    let spans = readings.filter_map(|reading| ledger.cursors.open_span(&reading.instance, name));
+    let mut breakers = BTreeMap::new();
+    spans.clone().for_each(|span| *breakers.entry(span.state).or_default() += 1);
+    let worst = spans.filter(|span| span.state != BreakerState::Closed).min_by_key(|it| (it.state, it.from));
+    Edge {
+        calls: ledger.last_minute(|it| *it == subject).map(calls),
+        breakers,
+        why: worst.and_then(|span| span.why.clone()),
+        since: worst.map(|span| Time(span.from)),
+
+        hosts,
+        ..unreported(current, name)
+    }
+}
+
+fn sparkline(ledger: &Ledger, slo: Option<&SloStatus>) -> Sparkline {
+    let slo = slo.map(|slo| Subject::Slo(slo.name.to_string()));
+    let choices: [&dyn Fn(&Subject) -> bool; 3] =
+        [&|it| Some(it) == slo.as_ref(), &|it| *it == Subject::Requests, &|it| it.dependency().is_some()];
+    let gaps = vec![None; (SPARK_REACH / SPARK_STEP) as usize];
+    let mut line = Sparkline { all: gaps.clone(), bad: gaps };
+    let chosen = choices.into_iter().map(|wanted| ledger.spark(wanted)).find(|(_, steps)| !steps.is_empty());
+    let (from, steps) = chosen.unwrap_or_default();
+    for (start, _, cells) in steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Heard) > 0) {
+        let [good, bad] = [Figure::Good, Figure::Bad].map(|it| cells.or_zero(it) as f64 / seconds(&cells));
+        let short = |rate: f64| ((rate * 100.0).round() / 100.0) as f32;
+        let step = ((start - from) / SPARK_STEP) as usize;
+        (line.all[step], line.bad[step]) = (Some(short(good + bad)), Some(short(bad)));
+    }
+    line
+}
+
+/// The worst thing about the calls, and its sentence.
+fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
+    let is_called = |edge: &&Edge| edge.calls.is_none_or(|calls| calls.originals != Some(0));
+    let tripped = edges.iter().filter(|edge| edge.is_tripped());
+    let tripped = tripped.clone().find(is_called).or(tripped.clone().next()).map(|edge| {
+        let what = if edge.breakers.is_empty() { "Calls to" } else { "Breakers for" };
+        let unused = if is_called(&edge) { "" } else { ", with no call to probe it" };
+        (ServiceState::Tripped, format!("{what} {}: {}{unused}.", edge.dependency, edge.breakers_sentence()))
+    });
+    let strained = edges.iter().filter_map(|edge| Some((edge, edge.strain()?)));
+    let strained = strained.max_by_key(|(_, (bad, _))| *bad).map(|(edge, (bad, all))| {
+        let why = format!("{} of attempts at {} failed or were rejected.", share(bad, all), edge.dependency);
+        (ServiceState::Strained, why)
+    });
+    tripped.or(strained)
+}
+
+fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (ServiceState, String) {
+    let trouble = trouble(edges);
+    let with_cause = |state, effect: String| match &trouble {
+        Some((_, cause)) => (state, format!("{effect} {cause}")),
+        None => (state, effect),
+    };
+    let burning = |slo: &SloStatus, window: String| {
+        let now = slo.last_minute.burn.map_or("no requests".into(), times);
+        format!("SLO {} burns at {window}, and {now} in the last minute.", slo.name)
+    };
+    let firing = worst.and_then(|slo| slo.firing().map(|it| (it.severity, burning(slo, it.long.sentence()))));
+    let (requests, failed) = health.requests.map_or((0, 0), |it| (it.total, it.failed));
+    let traffic = requests.max(health.calls.and_then(|calls| calls.originals).unwrap_or(0));
+    let flaring = worst.filter(|slo| slo.last_minute.total >= ENOUGH);
+    let flaring = flaring.and_then(|slo| Some((slo, slo.last_minute.burn.filter(|burn| *burn > PAGING)?)));
+
+    if let Some((Severity::Page, why)) = firing {
+        with_cause(ServiceState::Burning, why)
+    } else if requests >= ENOUGH && failed >= requests.div_ceil(20) {
+        let why = format!("{} of requests failed or were shed in the last minute.", share(failed, requests));
+        with_cause(ServiceState::Failing, why)
+    } else if let Some((slo, burn)) = flaring {
+        with_cause(
+            ServiceState::Failing,
+            format!("SLO {} burned at {} in the last minute.", slo.name, times(burn)),
+        )
+    } else if let Some(trouble) = trouble {
+        trouble
+    } else if let Some((_, why)) = firing {
+        (ServiceState::SlowBurn, why)
+    } else if health.requests.is_none() && health.calls.is_none_or(|calls| calls.originals.is_none()) {
+        (ServiceState::NoTraffic, "It counts neither inbound requests nor calls.".into())
+    } else if requests < ENOUGH && failed > 0 {
+        let why = format!(
+            "{failed} of {} failed in the last minute, too few to judge by.",
+            count(requests, "request")
+        );
+        (ServiceState::TooFew, why)
+    } else if traffic == 0 {
+        (ServiceState::NoTraffic, "It had no request or call in the last minute.".into())
+    } else {
+        let noun = if traffic == requests { "request" } else { "call" };
+        let (state, verdict) = match traffic < ENOUGH {
+            true => (ServiceState::TooFew, "too few to judge by"),
+            false => (ServiceState::Normal, "and no sign of trouble"),
+        };
+        (state, format!("{} in the last minute, {verdict}.", count(traffic, noun)))
+    }
+}
+
+pub fn assess(ledger: &Ledger, current: &Current, before: &Assessment) -> Assessment {
+    let policy = current.rules();
+    let names: BTreeSet<_> = ledger.dependencies().collect();
+    let edges: Vec<_> = names.into_iter().map(|name| edge(ledger, current, name)).collect();
+    let slos = policy.into_iter().flat_map(|policy| &policy.slos);
+    let slos: Vec<_> =
+        slos.map(|(name, it)| slo::assess(name, it, |window| ledger.slo(name, window))).collect();
+
+    let urgency = |slo: &SloStatus| {
+        let five_minutes = slo.alerts.first().and_then(|fastest| fastest.short.burn);
+        let pace = five_minutes.into_iter().chain(slo.last_minute.burn).reduce(f64::max);
+        (slo.firing().map_or(0.0, |alert| alert.factor), pace)
+    };
+    let worst = slos.iter().reduce(|worst, slo| if urgency(slo) > urgency(worst) { slo } else { worst });
+    let mut breakers = BTreeMap::new();
+    edges.iter().flat_map(|it| &it.breakers).for_each(|(state, n)| *breakers.entry(*state).or_default() += n);
+    let mut health = Health {
+        last_data: ledger.cursors.last_heard().map(Time),
+        requests: ledger.last_minute(|it| *it == Subject::Requests).map(requests),
+        calls: ledger.last_minute(|it| it.dependency().is_some()).map(calls),
+        breakers,
+        burn: worst.zip(worst.and_then(|slo| slo.alerts.first())).map(|(slo, fastest)| Burn {
+            slo: slo.name.clone(),
+            last_minute: slo.last_minute.burn,
+            five_minutes: fastest.short.burn,
+            hour: fastest.long,
+        }),
+        sparkline: sparkline(ledger, worst),
+        ..Assessment::default().health
+    };
+    if !ledger.live.is_empty() && ledger.last_minute(|it| *it == Subject::Presence).is_some() {
+        (health.condition, health.why) = condition(&health, &edges, worst);
+        health.since = match before.health.condition {
+            ServiceState::Waiting => None,
+            same if same == health.condition => before.health.since,
+            _ => Some(Time(ledger.settled)),
+        };
+    }
+    Assessment { health, edges, slos, outliers: ledger.peers.outliers(&ledger.live) }
+}

@@ -1,0 +1,116 @@
+//! A service's assessment, on a clock that the test moves.
+
+use fusebox_history::{DAY, HOUR, MINUTE, STEP};
+use fusebox_shared::{Name, Time, api::ServiceState};
+use serde_json::{Value, json};
+
+use super::{Watch, charts::Axis, intake};
+use crate::{
+    delivery::AgentId,
+    services::{Current, ServiceId},
+};
+
+const START: i64 = 20_000 * DAY;
+
+/// Each instance reports `totals(instance, beat)` as its calls to db, every 5 s for this many beats.
+fn watched(instances: u64, beats: u64, totals: impl Fn(u64, u64) -> Value) -> Watch {
+    watched_serving(instances, beats, totals, |_| Value::Null)
+}
+
+fn watched_serving(
+    instances: u64,
+    beats: u64,
+    totals: impl Fn(u64, u64) -> Value,
+    inbound: impl Fn(u64) -> Value,
+) -> Watch {
+    let id = ServiceId { environment: Name::production(), name: "checkout".parse().unwrap() };
+    let (watch, current) = (Watch::default(), Current::before_the_first(id));
+    for beat in 1..=beats {
+        let now = Time(START + beat as i64 * STEP);
+        for instance in 0..instances {
+            let agent = AgentId { name: format!("i{instance}").parse().unwrap(), boot: "b".parse().unwrap() };
+            let status = json!({
+                "boot": "b", "sequence": beat, "uptime_ms": beat * 5000, "agent_version": "1", "origin": "server",
+                "dependencies": { "db": totals(instance, beat) }, "inbound": inbound(beat),
+            });
+            watch.hear(intake::reading(&agent, &serde_json::from_value(status).unwrap(), now).unwrap());
+            watch.settle(&current, now);
+        }
+    }
+    watch
+}
+
+fn calls(well: u64, failed: u64, millis: u64) -> Value {
+    let all = well + failed;
+    json!({
+        "counts": { "calls": all, "successes": well, "timeouts": failed },
+        "latency": { "total_us": all * millis * 1000, "buckets": { (millis * 1000).to_string(): all } },
+    })
+}
+
+#[test]
+fn no_traffic_too_few_calls_healthy_and_strained_are_kept_apart() {
+    let condition = |well, failed| {
+        watched(1, 24, |_, beat| calls(well * beat, failed * beat, 1)).assessment().health.condition
+    };
+    let conditions = [condition(0, 0), condition(0, 1), condition(10, 1), condition(9, 1)];
+    assert_eq!(
+        conditions,
+        [ServiceState::NoTraffic, ServiceState::TooFew, ServiceState::Normal, ServiceState::Strained]
+    );
+}
+
+#[test]
+fn the_figures_are_those_of_the_last_minute_summed_over_instances() {
+    let assessment =
+        watched(3, 24, |_, beat| calls(100 * beat.min(12) + 10 * beat.saturating_sub(12), 0, 1)).assessment();
+    let calls = assessment.health.calls.unwrap();
+    assert_eq!((calls.originals, calls.seconds, calls.per_second().as_str()), (Some(360), 60.0, "6"));
+    assert_eq!(assessment.health.sparkline.all[25..], [None, Some(60.0), Some(60.0), Some(6.0), Some(6.0)]);
+}
+
+#[test]
+fn time_that_several_instances_cover_counts_once() {
+    let sparkline = watched(3, 2, |_, beat| calls(50 * beat, 0, 1)).assessment().health.sparkline.clone();
+    assert_eq!(sparkline.all.last(), Some(&Some(30.0)));
+}
+
+#[test]
+fn an_instance_that_fails_or_lags_far_more_than_its_peers_is_named() {
+    let totals = |instance, beat| match instance {
+        0 => calls(6 * beat, 4 * beat, 10),
+        1 => calls(10 * beat, 0, 200),
+        _ => calls(10 * beat, 0, 10),
+    };
+    let told: Vec<_> = watched(9, 11, totals).assessment().outliers.iter().map(|it| it.sentence()).collect();
+    assert_eq!(
+        told,
+        [
+            "i0 differs from its peers, calling db: 40% of its 100 attempts failed, and 0% of its peers'",
+            "i1 differs from its peers, calling db: its attempts took 200 ms on average, and its peers' 10 ms",
+        ]
+    );
+    assert_eq!(watched(2, 11, totals).assessment().outliers, [], "one peer is no measure");
+}
+
+#[test]
+fn a_few_failed_requests_are_not_made_healthy_by_many_good_calls() {
+    let inbound = |beat| json!({ "keyed": false, "served": { "failed": beat }, "shed": {}, "slos": {} });
+    let health =
+        watched_serving(1, 24, |_, beat| calls(10 * beat, 0, 1), inbound).assessment().health.clone();
+    assert_eq!(
+        (health.condition, &*health.why),
+        (ServiceState::TooFew, "12 of 12 requests failed in the last minute, too few to judge by.")
+    );
+}
+
+#[test]
+fn a_range_gets_the_finest_steps_that_history_has_for_it() {
+    let steps = |length, ago| {
+        let axis = Axis::covering(length, START - ago, START + STEP);
+        (axis.width, axis.steps())
+    };
+    assert_eq!([steps(5 * MINUTE, 0), steps(15 * MINUTE, 0)], [(STEP, 60), (STEP, 180)]);
+    assert_eq!([steps(5 * MINUTE, HOUR), steps(5 * MINUTE, 9 * DAY)], [(MINUTE, 5), (HOUR, 1)]);
+    assert_eq!([steps(3 * DAY, 0), steps(30 * DAY, 0)], [(HOUR, 72), (3 * HOUR, 240)]);
+}

@@ -1,0 +1,64 @@
+//! A headless Chromium that reaches only this machine. The benchmarks use this too.
+
+use std::process::Stdio;
+
+use anyhow::Context;
+use fantoccini::{Client, ClientBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use serde_json::json;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+pub struct Chromium {
+    pub client: Client,
+    driver: Child,
+    _profile: tempfile::TempDir,
+}
+
+impl Drop for Chromium {
+    /// Chromium would outlive its driver, so the driver leads a process group, and the group is ended.
+    fn drop(&mut self) {
+        if let Some(group) = self.driver.id() {
+            let _ = std::process::Command::new("sh").args(["-c", &format!("kill -KILL -{group}")]).status();
+        }
+    }
+}
+
+impl Chromium {
+    /// On a desk's screen, or on a phone's of this width and height.
+    pub async fn start(phone: Option<(u32, u32)>) -> anyhow::Result<Self> {
+        let (profile, mut command) = (tempfile::tempdir()?, Command::new("chromedriver"));
+        command.arg("--port=0").env("TMPDIR", profile.path()).process_group(0);
+        let mut driver =
+            command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context("install chromedriver")?;
+        let mut lines = BufReader::new(driver.stdout.as_mut().context("no output")?).lines();
+        let port = loop {
+            let line = lines.next_line().await?.context("chromedriver stopped")?;
+            if let Some((_, port)) = line.split_once("successfully on port ") {
+                break port.trim_end_matches('.').to_owned();
+            }
+        };
+
+        let mut arguments = vec![
+            "--headless",
+            "--window-size=1440,900",
+            "--disable-dev-shm-usage",
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ];
+        if std::os::unix::fs::MetadataExt::uid(&profile.path().metadata()?) == 0 {
+            arguments.push("--no-sandbox");
+        }
+        let mut options = json!({ "args": arguments });
+        if let Some((width, height)) = phone {
+            options["mobileEmulation"] =
+                json!({ "deviceMetrics": { "width": width, "height": height, "touch": true } });
+        }
+        let mut builder = ClientBuilder::new(HttpConnector::new());
+        builder.capabilities([("goog:chromeOptions".to_owned(), options)].into_iter().collect());
+        let client = builder.connect(&format!("http://127.0.0.1:{port}")).await?;
+        Ok(Self { client, driver, _profile: profile })
+    }
+}
