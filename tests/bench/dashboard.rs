@@ -85,8 +85,7 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
     stage.runtime.block_on(async {
         long.post("/users", &json!({ "name": "bench", "role": "viewer", "password": PASSWORD })).await?;
         println!("\n| The overview in Chromium | Longest task |\n|---|--:|");
-        for (name, query, rows) in
-            [("Healthy rows folded", "", 0), ("Unfolded, 100 to a page", "?all=1", 100)]
+        for (name, query, rows) in [("Healthy rows folded", "", 0), ("Unfolded, 50 to a page", "?all=1", 50)]
         {
             let longest = longest_task(&long, query, rows).await?;
             println!("| {name} | {} |", longest.map_or("under 50 ms".into(), |ms| format!("{ms:.0} ms")));

@@ -123,15 +123,15 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
-async fn a_long_table_is_shown_a_hundred_rows_at_a_time() {
+async fn a_long_table_is_shown_fifty_rows_at_a_time() {
     let server = Server::start().await;
     server
         .admin
-        .apply(&Vec::from_iter((100..205).map(|n| format!("service: s{n}\n"))).join("---\n"))
+        .apply(&Vec::from_iter((150..205).map(|n| format!("service: s{n}\n"))).join("---\n"))
         .await
         .ok();
     let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/").await;
-    tab.sees(".turner", "1 to 100 of 105").await;
+    tab.sees(".turner", "1 to 50 of 55").await;
 
     tab.press("Next").await;
 

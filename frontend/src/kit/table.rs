@@ -11,9 +11,9 @@ use crate::{browser::watch::Data, derived::Derived, model::order::steady};
 /// A list this short is shown whole.
 const FOLD_ABOVE: usize = 10;
 /// More live rows than this would make the page stutter at each update.
-const PAGE: usize = 100;
+const PAGE: usize = 50;
 
-/// Folds away the rows of a long table that need no attention.
+/// Folds away the rows of a long table that need no attention, and shows the rest a page at a time.
 pub struct Fold<T> {
     pub is_quiet: fn(&T) -> bool,
     /// What the quiet rows are: "healthy".
@@ -68,7 +68,7 @@ pub fn table<T: Data>(
         let wanted = items.iter().filter(|item| hidden.is_none_or(|(is_quiet, _)| !is_quiet(item)));
         wanted.map(key).collect()
     });
-    let (wanted, pager) = pages(unfolded);
+    let (wanted, pager) = if folding.is_some() { pages(unfolded) } else { (unfolded, ().into_any()) };
     let order = Derived::new(move |shown: Option<&Vec<String>>| {
         let wanted = wanted.get();
         match shown.filter(|_| pointed.get() || focused.get()) {
