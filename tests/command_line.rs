@@ -67,18 +67,40 @@ async fn a_broken_policy_gets_file_line_field_and_remedy() {
 }
 
 #[tokio::test]
-async fn replacing_a_policy_takes_now_and_saving_it_on_windows_is_no_change() {
+async fn a_change_is_rolled_out_unless_it_goes_now_and_saving_it_on_windows_is_no_change() {
     let server = Server::with_shop().await;
     server.save("windows.yaml", format!("\u{feff}{}", SHOP.replace('\n', "\r\n")));
     says(server.cli("apply windows.yaml --reason test").await, 0, "checkout in production is unchanged");
 
     server.save("new.yaml", SHOP.replace("300ms", "250ms"));
-    says(server.cli("apply new.yaml --reason test").await, 1, "--now");
+    says(server.cli("apply new.yaml --reason test --bake 1h --deadline 5m").await, 1, "longer than the bake");
+    says(server.cli("apply new.yaml --reason test").await, 0, "checkout in production has v2 rolling out");
+    says(server.cli("rollout status checkout").await, 0, "Waiting for an instance to connect");
     says(
         server.cli("apply new.yaml --reason test --now").await,
         0,
-        "checkout in production is now at version 2",
+        "checkout in production is now at version 3",
     );
+    says(server.cli("policy history checkout").await, 0, "Withdrawn");
+    says(server.cli("policy diff checkout 1 3").await, 0, "dependencies.pricing.timeout  300ms   250ms");
+    let shown = server.cli("policy show checkout").await.out;
+    server.save("shown.yaml", shown);
+    says(server.cli("apply shown.yaml --reason test").await, 0, "is unchanged, at version 3");
+}
+
+#[tokio::test]
+async fn lint_exits_1_on_any_finding_that_stands() {
+    let server = Server::start().await;
+    server.save("shop.yaml", SHOP);
+    says(server.cli("lint shop.yaml").await, 0, "2 services: 0 errors, 0 warnings.");
+    server.save("bare.yaml", "service: a\ndependencies: { db: { timeout: 1s } }");
+
+    let ran = server.cli("lint bare.yaml --json").await;
+
+    let first = &serde_json::from_str::<serde_json::Value>(&ran.out).unwrap()["findings"][0];
+    let message = "It has no breaker and no bulkhead, so its failure can tie up the whole service.";
+    let wanted = json!({ "rule": "missing-isolation", "level": "warning", "service": "a", "dependency": "db", "message": message });
+    assert_eq!((ran.status, first), (1, &wanted));
 }
 
 #[tokio::test]

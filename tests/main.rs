@@ -17,6 +17,7 @@ mod overrides;
 mod policies;
 mod restart;
 mod rig;
+mod rollouts;
 mod routes;
 mod scraping;
 mod serving;

@@ -64,7 +64,7 @@ async fn calls(server: &Server) -> Option<Chart> {
     server.admin.get(&format!("{CHECKOUT}/history")).await.read::<History>().calls
 }
 
-const POLICY: &str = "dependencies: { db: { timeout: 1s, retry: { max_attempts: 3 } } }
+const POLICY: &str = "dependencies: { db: { timeout: 1s, idempotent: true, retry: { max_attempts: 3 } } }
 slos: { availability: { target: 99.9% }, latency: { target: 99%, under: 300ms } }";
 
 #[tokio::test]

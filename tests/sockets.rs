@@ -17,7 +17,8 @@ const POLICY: &str = "dependencies:
   once: { timeout: 60s, retry: { budget: none, errors: [connect, timeout, transient, 429, 5xx] } }
   hasty: { timeout: 2s, idempotent: true, retry: { max_attempts: 2 } }
   hasty-once: { timeout: 2s, retry: {} }
-  down: { timeout: 60s, retry: {} }";
+  down: { timeout: 60s, retry: {} }
+waive: { unsafe-retry: The agent is to refuse these retries by itself. }";
 
 const OK: Reply = Status(200, "");
 const SHORT: Reply = Raw("HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\nhalf");

@@ -112,6 +112,14 @@ impl Cells {
         self.values.iter_mut().zip(&other.values).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
     }
 
+    /// Leaves what a total has grown by since it was `earlier`.
+    pub fn subtract(&mut self, earlier: &Self) {
+        self.values
+            .iter_mut()
+            .zip(&earlier.values)
+            .for_each(|(total, old)| *total = total.saturating_sub(*old));
+    }
+
     /// Keeps only the time that `before` has not already covered of a step of `millis`.
     pub fn cover_the_rest(&mut self, before: &Self, millis: u64) {
         let times = self.values.iter_mut().zip(&before.values).take(Figure::Heard as usize + 1);

@@ -126,15 +126,24 @@ impl Change {
         };
         store::services::save(self.db(), &next).await?;
         store::revisions::add(self.db(), &next.id, &tally).await?;
-        store::overrides::replace(self.db(), &live.current().overrides, &next.overrides).await?;
-        self.services.push((live.clone(), next, Some(tally)));
+        self.keep(live, next, Some(tally)).await?;
         Ok(receipt)
     }
 
     /// Changes what agents are not told, such as an override being overdue, so the revision stays.
     pub async fn annotate(&mut self, live: &Arc<Live>, next: Current) -> Result<()> {
-        store::overrides::replace(self.db(), &live.current().overrides, &next.overrides).await?;
-        self.services.push((live.clone(), next, None));
+        self.keep(live, next, None).await
+    }
+
+    async fn keep(&mut self, live: &Arc<Live>, next: Current, tally: Option<Tally>) -> Result<()> {
+        let current = live.current();
+        store::overrides::replace(self.db(), &current.overrides, &next.overrides).await?;
+        let is_stored = |open| current.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
+        if let Some(open) = next.rollout.as_ref().filter(|open| !is_stored(*open)) {
+            store::fates::set(self.db(), &next, open.candidate.version, open.fate(), Some(&open.course))
+                .await?;
+        }
+        self.services.push((live.clone(), next, tally));
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use fusebox_shared::{
     Name,
-    api::{Action, Done, Environment, NewEnvironment, Page, Why},
+    api::{Action, Done, Environment, EnvironmentChange, NewEnvironment, Page, Why},
 };
 
 use crate::{
@@ -43,11 +43,29 @@ pub async fn create_environment(
             format!("There is already an environment called {}.", taken.name),
         ));
     }
-    let created = Environment { name: new.name, created_at: change.now, services: 0 };
+    let created = Environment { name: new.name, created_at: change.now, services: 0, needs_approval: false };
     store::environments::add(change.environments(), &created.name, created.created_at).await?;
     let deed = Deed::new(Action::CreateEnvironment, (), &created).because(new.reason.as_ref());
     change.audit(Deed { environment: Some(created.name.clone()), ..deed });
     change.commit(created).await
+}
+
+/// Sets whether policy changes in an environment wait for a second person's approval.
+#[utoipa::path(patch, path = "/api/v1/envs/{env}", responses((status = 200, body = Environment)))]
+pub async fn change_environment(
+    writer: Writer,
+    path: Segments,
+    Json(EnvironmentChange { needs_approval, reason }): Json<EnvironmentChange>,
+) -> Result<Json<Environment>> {
+    let mut change = writer.begin().await?;
+    let before = writer.app.registry.described(path.get("env"))?;
+    let after = Environment { needs_approval, ..before.clone() };
+    if after != before {
+        store::environments::set_needs_approval(change.environments(), &after.name, needs_approval).await?;
+        let deed = Deed::new(Action::ChangeEnvironment, &before, &after).because(reason.as_ref());
+        change.audit(Deed { environment: Some(before.name), ..deed });
+    }
+    change.commit(after).await
 }
 
 /// Deletes an environment that has never had a service and has no tokens.
@@ -68,7 +86,7 @@ pub async fn delete_environment(writer: Writer, path: Segments, Json(why): Json<
     if let Some(obstacle) = obstacle {
         return Err(Error::conflict("environment_in_use", format!("{name} cannot be deleted: {obstacle}.")));
     }
-    let before = writer.app.registry.environments().into_iter().find(|environment| environment.name == name);
+    let before = writer.app.registry.described(&name)?;
     store::environments::remove(change.environments(), &name).await?;
     let deed = Deed::new(Action::DeleteEnvironment, before, ()).because(why.reason.as_ref());
     change.audit(Deed { environment: Some(name), ..deed });

@@ -12,6 +12,7 @@ mod events;
 mod http;
 mod overrides;
 mod policies;
+mod rollouts;
 mod scrape;
 mod secret;
 mod serve;

@@ -12,7 +12,9 @@ use axum::{Router, serve::ListenerExt};
 use tokio::{net::TcpListener, time::timeout};
 use tracing_subscriber::EnvFilter;
 
-use crate::{access::Gate, app::App, http, scrape::scrapers, store::Store, telemetry::keeper, upkeep};
+use crate::{
+    access::Gate, app::App, http, rollouts::driver, scrape::scrapers, store::Store, telemetry::keeper, upkeep,
+};
 
 const OPEN_WAIT: Duration = Duration::from_secs(30);
 const DRAIN_WAIT: Duration = Duration::from_secs(5);
@@ -97,12 +99,14 @@ pub async fn run(
     let (serving, upkeep) = (tokio::spawn(serving.into_future()), tokio::spawn(upkeep::run(app.clone())));
     let keeping = tokio::spawn(keeper::run(app.clone()));
     tokio::spawn(scrapers::run(app.clone()));
+    let driving = tokio::spawn(driver::run(app.clone()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     stopped.await;
     app.shutdown.cancel();
     app.writes.close();
-    let _ = timeout(DRAIN_WAIT, async { tokio::join!(serving, upkeep, keeping, app.writes.wait()) }).await;
+    let _ = timeout(DRAIN_WAIT, async { tokio::join!(serving, upkeep, keeping, driving, app.writes.wait()) })
+        .await;
     let _ = timeout(DRAIN_WAIT, async {
         let _ = upkeep::save_answers(app).await;
         keeper::settle(app).await;

@@ -132,8 +132,8 @@ wire! {
         /// What it has measured, whatever the overrides say. Null if the policy has no breaker.
         pub breaker: Option<BreakerState>,
         /// The breaker's last transition, and up to seven before it from the last minute. Oldest first.
-#[serde(default)]
-pub transitions: Vec<Transition>,
+        #[serde(default)]
+        pub transitions: Vec<Transition>,
         /// The parts of a policy that need the service's help, and get it: `keyed`, `connect_timeout`, `fallback`
         /// and `last_good`.
         #[serde(default)]
@@ -141,34 +141,34 @@ pub transitions: Vec<Transition>,
         /// Totals since the boot. Zeros are left out.
         #[serde(default)]
         pub counts: BTreeMap<String, u64>,
-/// Of attempts that were not cancelled.
-#[serde(default)]
-pub latency: Latency,
-/// The time that attempts have spent in flight, and calls in the bulkhead's queue.
-#[serde(default)]
-pub busy_ms: u64,
-#[serde(default)]
-pub waited_ms: u64,
-/// The bulkhead's size now.
-pub max_concurrent: Option<u32>,
-}
+        /// Of attempts that were not cancelled.
+        #[serde(default)]
+        pub latency: Latency,
+        /// The time that attempts have spent in flight, and calls in the bulkhead's queue.
+        #[serde(default)]
+        pub busy_ms: u64,
+        #[serde(default)]
+        pub waited_ms: u64,
+        /// The bulkhead's size now.
+        pub max_concurrent: Option<u32>,
+    }
 
-pub struct Transition {
-/// From 1, for each boot and dependency.
-pub number: u64,
-pub uptime_ms: u64,
-pub to: BreakerState,
-/// "62% of 140 calls failed; the limit is 50%".
-pub why: String,
-}
+    pub struct Transition {
+        /// From 1, for each boot and dependency.
+        pub number: u64,
+        pub uptime_ms: u64,
+        pub to: BreakerState,
+        /// "62% of 140 calls failed; the limit is 50%".
+        pub why: String,
+    }
 
-/// Totals since the boot.
-#[derive(Default)]
-pub struct Latency {
-pub total_us: u64,
-/// Results in each bucket alone, by its upper bound in microseconds. Empty buckets are left out.
-pub buckets: BTreeMap<u64, u64>,
-}
+    /// Totals since the boot.
+    #[derive(Default)]
+    pub struct Latency {
+        pub total_us: u64,
+        /// Results in each bucket alone, by its upper bound in microseconds. Empty buckets are left out.
+        pub buckets: BTreeMap<u64, u64>,
+    }
 
     /// Totals since the boot.
     pub struct InboundStatus {
@@ -180,9 +180,9 @@ pub buckets: BTreeMap<u64, u64>,
         pub shed: BTreeMap<Priority, Share>,
         /// Requests, and those that were bad.
         pub slos: BTreeMap<Name, Share>,
-/// Of requests that were admitted.
-#[serde(default)]
-pub latency: Latency,
+        /// Of requests that were admitted.
+        #[serde(default)]
+        pub latency: Latency,
     }
 
     #[derive(Copy, Default)]

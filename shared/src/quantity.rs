@@ -1,8 +1,8 @@
 //! Quantities with their unit: `400ms`, `50%`, `200/s`. Spaces and letter case in units do not matter.
 
-use std::{str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
-use crate::text::quoted;
+use crate::text::{grouped, quoted};
 
 const LONGEST_SECONDS: f64 = 365.0 * 86_400.0;
 
@@ -53,6 +53,23 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     Ok(Duration::from_micros((seconds * 1e6).round() as u64))
 }
 
+/// As a file would hold it, in the largest unit that leaves it whole: "400ms", "90s", "30d".
+pub fn written(duration: Duration) -> String {
+    let micros = duration.as_micros() as u64;
+    let units = [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)].map(|(unit, s)| (unit, s * 1_000_000));
+    match units.into_iter().find(|(_, size)| micros > 0 && micros.is_multiple_of(*size)) {
+        Some((unit, size)) => format!("{}{unit}", micros / size),
+        None => format!("{}ms", micros as f64 / 1000.0),
+    }
+}
+
+/// Its milliseconds, as a term of a sum: "1,800", "0.5".
+pub fn millis(duration: Duration) -> String {
+    let micros = ((duration.as_nanos() + 500) / 1000) as u64;
+    let fraction = format!(".{:03}", micros % 1000);
+    grouped(micros / 1000) + fraction.trim_end_matches('0').trim_end_matches('.')
+}
+
 /// A share from 0% to 100%.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Ratio(pub(crate) f64);
@@ -81,6 +98,12 @@ impl FromStr for Ratio {
     }
 }
 
+impl fmt::Display for Ratio {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.0)
+    }
+}
+
 /// Events in a unit of time.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Rate(pub(crate) f64);
@@ -88,6 +111,17 @@ pub struct Rate(pub(crate) f64);
 impl Rate {
     pub fn per_second(self) -> f64 {
         self.0
+    }
+}
+
+/// In the first unit that leaves it whole: "200/s", "10/m".
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+        let scaled = units.map(|(unit, seconds)| (unit, (self.0 * seconds * 1e6).round() / 1e6));
+        let is_whole = |(_, number): &(_, f64)| number.fract() == 0.0 && (*number > 0.0 || self.0 == 0.0);
+        let (unit, number) = scaled.into_iter().find(is_whole).unwrap_or(("s", self.0));
+        write!(f, "{number}/{unit}")
     }
 }
 

@@ -105,7 +105,8 @@ fn keys() -> Vec<Key> {
 }
 
 fn policy(name: &String) -> String {
-    let dependency = |number| format!("  d{number}: {{ timeout: 1s, retry: {{}}, breaker: {{}} }}\n");
+    let dependency =
+        |number| format!("  d{number}: {{ timeout: 1s, idempotent: true, retry: {{}}, breaker: {{}} }}\n");
     let dependencies: String = (0..DEPENDENCIES).map(dependency).collect();
     format!(
         "service: {name}\ndependencies:\n{dependencies}slos:\n  availability: {{ target: 99.9% }}\n  latency: {{ target: 99%, under: 300ms }}\n"

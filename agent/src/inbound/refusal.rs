@@ -37,6 +37,7 @@ pub fn answer<B: From<String>>(TurnedAway { why, retry_after, quota }: TurnedAwa
         detail: detail.into(),
         field: None,
         diagnostics: Vec::new(),
+        findings: Vec::new(),
     };
     let mut answer = Response::new(serde_json::json!(problem).to_string().into());
     *answer.status_mut() = status;

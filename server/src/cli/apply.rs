@@ -1,18 +1,17 @@
 //! `fusebox apply`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use fusebox_shared::{
-    api::{self, Applied, PolicyFile},
-    limits::APPLY_BYTES,
-    policy,
+    api::{self, Applied, AppliedPolicy, Plan, RolloutState},
+    plan::{Period, Stages},
     text::Reason,
 };
+use futures_util::future::try_join_all;
 use reqwest::Method;
 
-use super::{Client, Failure, Outcome, input, output, wait::Wait};
-use crate::http::Error;
+use super::{Client, Failure, Outcome, input, lint, output, rollout, wait::Wait};
 
 #[derive(Args)]
 pub struct Apply {
@@ -22,37 +21,70 @@ pub struct Apply {
     /// Why, for the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Reason,
-    /// Send it to every instance at once; needed to replace a policy
-    #[arg(long)]
+    /// Send it to every instance at once, with no gates
+    #[arg(long, conflicts_with_all = ["stages", "bake", "min_calls", "deadline"])]
     now: bool,
+    /// Counts or percentages of instances [default: 1,25%,100%]
+    #[arg(long, value_name = "LIST")]
+    stages: Option<Stages>,
+    /// How long each stage is watched [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    bake: Option<Period>,
+    /// The calls that must go through each stage's canaries [default: 300]
+    #[arg(long, value_name = "N")]
+    min_calls: Option<u64>,
+    /// A stage that has not passed by then pauses [default: 30m, or three bakes]
+    #[arg(long, value_name = "DURATION")]
+    deadline: Option<Period>,
     #[command(flatten)]
     wait: Wait,
 }
 
-fn read(path: &Path) -> Outcome<PolicyFile> {
-    Ok(PolicyFile { name: input::name(path), text: input::text(path, APPLY_BYTES)? })
-}
-
 impl Apply {
     pub async fn run(self, client: &Client) -> Outcome {
-        let files = self.files.iter().map(|path| read(path)).collect::<Outcome<Vec<_>>>()?;
-        policy::parse_files(&files)
-            .map_err(|mistakes| Failure::Refused(Error::invalid_policy(mistakes).problem))?;
-        let apply = api::Apply { files, reason: self.reason, now: self.now };
+        let Self { files, reason, now, stages, bake, min_calls, deadline, wait } = self;
+        let (files, _) = input::policies(&files)?;
+        let rollout = (!now).then_some(Plan { stages, bake, min_calls, deadline });
+        let apply = api::Apply { files, reason, now, rollout, based_on: None };
         let mut applied: Applied =
             client.write(Method::POST, &client.in_environment("/policies"), &apply).await?;
-        self.wait.follow(client, applied.services.iter_mut().filter_map(|one| one.receipt.as_mut())).await;
+        wait.follow(client, applied.services.iter_mut().filter_map(|one| one.receipt.as_mut())).await;
+        if !client.json {
+            lint::describe(&applied.findings)?;
+            applied.services.iter().try_for_each(|one| describe(client, &wait, one))?;
+        }
 
+        let following = applied.services.iter_mut().filter(|_| wait.wait).map(async |one| {
+            let Some(summary) = &mut one.rollout else { return Ok(true) };
+            let (rollout, receipt) = rollout::follow(client, &wait, &one.service, one.version).await?;
+            (summary.state, summary.canaries, one.receipt) = (rollout.state, rollout.on(), receipt);
+            Ok(rollout.state == RolloutState::Complete)
+        });
+        let all_complete = try_join_all(following).await?.into_iter().all(|is_complete| is_complete);
         if client.json {
             output::json(&applied)?;
         }
-        for api::AppliedPolicy { service, version, receipt } in
-            applied.services.iter().filter(|_| !client.json)
-        {
-            let what = if receipt.is_some() { "is now at" } else { "is unchanged, at" };
-            output::line(&format!("{service} in {} {what} version {version}.", client.environment))?;
-            receipt.iter().try_for_each(|receipt| self.wait.describe(receipt))?;
-        }
-        self.wait.verdict(applied.services.iter().filter_map(|one| one.receipt.as_ref()))
+        wait.verdict(applied.services.iter().filter_map(|one| one.receipt.as_ref()))?;
+        if all_complete { Ok(()) } else { Err(Failure::Incomplete) }
+    }
+}
+
+fn describe(client: &Client, wait: &Wait, one: &AppliedPolicy) -> Outcome {
+    let AppliedPolicy { service, version, created, receipt, rollout } = one;
+    let place = format!("{service} in {}", client.environment);
+    let Some(rollout) = rollout else {
+        let what = if *created { "is now at" } else { "is unchanged, at" };
+        output::line(&format!("{place} {what} version {version}."))?;
+        return receipt.iter().try_for_each(|receipt| wait.describe(receipt));
+    };
+    output::line(&format!(
+        "{place} {} {}.",
+        if *created { "has" } else { "already has" },
+        rollout.sentence()
+    ))?;
+    if wait.wait {
+        Ok(())
+    } else {
+        output::line(&format!("  Follow it with fusebox rollout status {service} --wait."))
     }
 }

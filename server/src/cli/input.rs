@@ -3,12 +3,17 @@
 use std::{
     fs::File,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use fusebox_shared::limits::MIB;
+use fusebox_shared::{
+    api::PolicyFile,
+    limits::{APPLY_BYTES, MIB},
+    policy::{self, Written},
+};
 
 use super::{Failure, Outcome};
+use crate::http::Error;
 
 pub fn name(path: &Path) -> String {
     if path == Path::new("-") { "(standard input)".into() } else { path.display().to_string() }
@@ -34,4 +39,12 @@ pub fn bytes(path: &Path, most: usize) -> Outcome<Vec<u8>> {
 pub fn text(path: &Path, most: usize) -> Outcome<String> {
     String::from_utf8(bytes(path, most)?)
         .map_err(|_| unreadable(path, "it is not UTF-8 text: save it as UTF-8"))
+}
+
+/// Policy files, and their documents.
+pub fn policies(paths: &[PathBuf]) -> Outcome<(Vec<PolicyFile>, Vec<Written>)> {
+    let read = |path: &PathBuf| Ok(PolicyFile { name: name(path), text: text(path, APPLY_BYTES)? });
+    let files = paths.iter().map(read).collect::<Outcome<Vec<_>>>()?;
+    let documents = policy::parse_files(&files);
+    Ok((files, documents.map_err(|mistakes| Failure::Refused(Error::invalid_policy(mistakes).problem))?))
 }

@@ -1,7 +1,7 @@
 //! What the command line prints. Users' text is made harmless to a terminal first.
 
 use std::{
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, IsTerminal, Write},
     process::ExitCode,
 };
 
@@ -31,6 +31,14 @@ pub fn line(text: &str) -> Outcome {
     print(&plain(text))
 }
 
+/// A user's file: byte for byte, unless a terminal would act on it.
+pub fn file(text: &str) -> Outcome {
+    match io::stdout().is_terminal() {
+        true => text.lines().try_for_each(line),
+        false => print(text.strip_suffix('\n').unwrap_or(text)),
+    }
+}
+
 /// To standard error.
 pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", plain(text));
@@ -54,6 +62,7 @@ pub fn failure(failure: &Failure, as_json: bool) -> ExitCode {
         Failure::Refused(problem) if as_json => drop(json(problem)),
         Failure::Refused(problem) => {
             problem.diagnostics.iter().for_each(|diagnostic| note(&diagnostic.to_string()));
+            problem.findings.iter().for_each(|finding| note(&finding.to_string()));
             note(&format!("fusebox: {}", problem.detail));
         }
         Failure::Incomplete => {}

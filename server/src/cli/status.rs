@@ -10,8 +10,9 @@ use serde_json::json;
 use super::{Client, Outcome, output};
 use crate::app::now;
 
-fn version(version: Option<u64>) -> String {
-    version.map_or("none".into(), |version| format!("v{version}"))
+fn version(service: &ServiceSummary) -> String {
+    let stable = service.policy_version.map_or("none".into(), |version| format!("v{version}"));
+    service.rollout.iter().fold(stable, |stable, rollout| format!("{stable} ({})", rollout.sentence()))
 }
 
 fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>) -> Outcome {
@@ -108,7 +109,7 @@ pub async fn environment(client: &Client) -> Outcome {
             health.fallback_share(),
             health.breakers_in_short(),
             service.agents.sentence(),
-            version(service.policy_version),
+            version(service),
         ]
     });
     output::table(
@@ -127,8 +128,8 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
     if client.json {
         return output::json(&json!({ "service": service, "instances": instances }));
     }
-    let ServiceSummary { policy_version, revision, agents, .. } = &service.summary;
-    let (policy, agents) = (version(*policy_version), agents.sentence());
+    let ServiceSummary { revision, agents, .. } = &service.summary;
+    let (policy, agents) = (version(&service.summary), agents.sentence());
     output::line(&format!(
         "{name} in {}: policy {policy}, revision {}, {agents}",
         client.environment, revision.number

@@ -12,15 +12,16 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::{Client, Failure, Outcome, output};
 
 const POLL: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Wait {
-    /// Follow the receipt, and exit 1 unless every live agent applies the change
+    /// Follow the change, and exit 1 unless every live agent applies it
     #[arg(long)]
-    wait: bool,
-    /// How long to follow it
-    #[arg(long, value_name = "DURATION", default_value = "30s", requires = "wait", value_parser = quantity::duration)]
-    timeout: Duration,
+    pub wait: bool,
+    /// How long to follow it [default: 30s, or until a rollout ends or pauses]
+    #[arg(long, value_name = "DURATION", requires = "wait", value_parser = quantity::duration)]
+    pub timeout: Option<Duration>,
 }
 
 /// The states of the stragglers that were not already stale when the change was saved.
@@ -34,7 +35,7 @@ impl Wait {
     /// Brings the receipts up to date until they settle or the time is up. The change is saved either way, so a
     /// server that stops answering leaves them as last seen.
     pub async fn follow<'a>(&self, client: &Client, receipts: impl IntoIterator<Item = &'a mut Receipt>) {
-        let deadline = Instant::now() + self.timeout.min(Duration::from_secs(86_400));
+        let deadline = Instant::now() + self.timeout.unwrap_or(PATIENCE).min(Duration::from_secs(86_400));
         let is_open = |state| matches!(state, StragglerState::Waiting | StragglerState::Stale);
         for receipt in receipts.into_iter().filter(|_| self.wait) {
             let path = client.in_service(&receipt.service, &format!("/receipts/{}", receipt.revision));

@@ -202,6 +202,10 @@ impl Fleet {
         let (superseded, traffic) = match &tally.subject {
             Subject::Service => (false, None),
             Subject::Policy { version } => (current.policy_version() != Some(*version), None),
+            Subject::Rollout { .. } => {
+                let step = current.rollout.as_ref().and_then(|open| open.course.revision);
+                (step != Some(tally.revision.number), None)
+            }
             Subject::Override { control, position, .. } if current.position(control) != *position => {
                 (true, None)
             }

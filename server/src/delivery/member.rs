@@ -102,11 +102,7 @@ impl Member {
     pub fn objection(&self, subject: &Subject) -> Option<String> {
         match subject {
             Subject::Service => self.rejection_of(&[]).map(Into::into),
-            Subject::Policy { version } => {
-                let runs = self.status.as_ref().and_then(|status| status.policy_version);
-                let rejected = self.ack().and_then(|ack| ack.policy_rejected.clone());
-                rejected.or_else(|| (runs < Some(*version)).then(|| "it runs another version".into()))
-            }
+            Subject::Policy { .. } | Subject::Rollout { .. } => self.ack()?.policy_rejected.clone(),
             Subject::Override { control, position, overrides } => match self.pin(control) {
                 Some(pin) if pin.percent != position.percent => {
                     Some(format!("its emergency file holds {control} at {pin}"))

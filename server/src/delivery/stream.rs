@@ -76,7 +76,9 @@ pub async fn stream_snapshots(
         Subscription { app: app.clone(), live, agent, snapshots, _counted: app.streams.token() };
     let events = stream::unfold(subscription, async |mut subscription| {
         let frame = match timeout(BEAT, subscription.snapshots.changed()).await {
-            Ok(changed) => changed.ok().map(|()| subscription.snapshots.borrow_and_update().frame.clone())?,
+            Ok(changed) => changed
+                .ok()
+                .map(|()| subscription.snapshots.borrow_and_update().frame(&subscription.agent.name))?,
             Err(_) => heartbeat(&subscription.app),
         };
         Some((frame, subscription))

@@ -70,7 +70,13 @@ impl Tally {
         if member.answered != Some(self.revision.number) && !is_later {
             return false;
         }
-        match member.objection(&self.subject) {
+        let runs = member.status.as_ref().and_then(|status| status.policy_version);
+        let runs_another =
+            matches!(self.subject, Subject::Policy { version } if !is_later && runs != Some(version));
+        match member
+            .objection(&self.subject)
+            .or_else(|| runs_another.then(|| "it runs another version".into()))
+        {
             Some(why) => std::mem::replace(&mut seat.answer, Answer::Rejected(why)) != seat.answer,
             None => {
                 self.seats.0.remove(id);

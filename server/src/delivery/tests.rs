@@ -43,7 +43,7 @@ impl Rig {
     }
 
     fn flip(&mut self) -> u64 {
-        self.current = self.current.next(self.now, None, Vec::new());
+        self.current = self.current.next(self.now, |_| {});
         let tally = Tally {
             revision: self.current.revision.clone(),
             saved_at: self.now,

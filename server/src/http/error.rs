@@ -31,6 +31,7 @@ impl Error {
             detail: detail.into(),
             field: None,
             diagnostics: Vec::new(),
+            findings: Vec::new(),
         };
         Self { problem: Box::new(problem), retry_after: None }
     }
@@ -46,7 +47,7 @@ impl Error {
     }
 
     pub fn invalid_policy(diagnostics: Vec<Diagnostic>) -> Self {
-        let detail = "Nothing was stored, because the policy has mistakes.";
+        let detail = "The policy has mistakes, so nothing was done with it.";
         let mut error = Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_policy", detail);
         error.problem.diagnostics = diagnostics;
         error

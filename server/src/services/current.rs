@@ -7,12 +7,12 @@ use fusebox_shared::{
     Name, Time,
     api::{Override, Subject, strongest},
     lever::{Control, Position},
-    policy::{Policy, Switch, Written},
+    policy::{self, Policy, Switch, Written},
     protocol::{FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy},
 };
 use serde_json::json;
 
-use crate::{http::sse, secret};
+use crate::{http::sse, rollouts::Open, secret};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServiceId {
@@ -20,8 +20,8 @@ pub struct ServiceId {
     pub name: Name,
 }
 
-/// The policy in force.
-pub struct Stable {
+/// One version of a policy.
+pub struct Edition {
     pub version: u64,
     pub written: Written,
 }
@@ -30,12 +30,22 @@ pub struct Stable {
 pub struct Current {
     pub id: ServiceId,
     pub revision: Revision,
-    issued_at: Time,
-    pub policy: Option<Arc<Stable>>,
+    pub issued_at: Time,
+    /// The stable version.
+    pub policy: Option<Arc<Edition>>,
+    pub rollout: Option<Arc<Open>>,
     /// Oldest first.
     pub overrides: Vec<Override>,
-    /// The snapshot as every agent's stream carries it.
-    pub frame: Bytes,
+    /// The snapshot as streams carry it, and the same with the candidate.
+    frame: Bytes,
+    canary_frame: Bytes,
+}
+
+impl Edition {
+    /// Whether applying `written` over this would change nothing, not even a comment.
+    pub fn is(&self, written: &Written) -> bool {
+        self.written.document == written.document && policy::same_text(&self.written.text, &written.text)
+    }
 }
 
 impl Current {
@@ -43,34 +53,63 @@ impl Current {
         id: ServiceId,
         revision: Revision,
         issued_at: Time,
-        policy: Option<Arc<Stable>>,
+        policy: Option<Arc<Edition>>,
+        rollout: Option<Arc<Open>>,
         overrides: Vec<Override>,
     ) -> Self {
-        let unencoded = Self { id, revision, issued_at, policy, overrides, frame: Bytes::new() };
-        Self { frame: sse::frame(SNAPSHOT_EVENT, &unencoded.snapshot()), ..unencoded }
+        let (frame, canary_frame) = Default::default();
+        Self { id, revision, issued_at, policy, rollout, overrides, frame, canary_frame }.encoded()
+    }
+
+    fn encoded(self) -> Self {
+        let frame = |edition| sse::frame(SNAPSHOT_EVENT, &self.snapshot_of(edition));
+        let canary_frame = self.rollout.as_ref().map(|open| frame(Some(&open.candidate))).unwrap_or_default();
+        Self { frame: frame(self.policy.as_deref()), canary_frame, ..self }
     }
 
     /// What comes before a service's first revision. No agent is sent it.
     pub fn before_the_first(id: ServiceId) -> Self {
-        Self::new(id, Revision { number: 0, id: String::new() }, Time(0), None, Vec::new())
+        Self::new(id, Revision { number: 0, id: String::new() }, Time(0), None, None, Vec::new())
     }
 
     pub fn next_number(&self) -> u64 {
         self.revision.number + 1
     }
 
-    pub fn next(&self, now: Time, policy: Option<Arc<Stable>>, overrides: Vec<Override>) -> Self {
-        Self::new(
-            self.id.clone(),
-            Revision { number: self.next_number(), id: secret::id() },
-            now,
-            policy,
-            overrides,
-        )
+    /// The next revision, which is this one with an `edit`.
+    pub fn next(&self, now: Time, edit: impl FnOnce(&mut Self)) -> Self {
+        let revision = Revision { number: self.next_number(), id: secret::id() };
+        Self { revision, issued_at: now, ..self.annotated(edit) }.encoded()
     }
 
+    /// The same revision, with an `edit` that agents need not know of.
+    pub fn annotated(&self, edit: impl FnOnce(&mut Self)) -> Self {
+        let mut copy = self.clone();
+        edit(&mut copy);
+        copy
+    }
+
+    pub fn is_canary(&self, instance: &Name) -> bool {
+        self.rollout.as_ref().is_some_and(|open| open.course.canaries.contains(instance))
+    }
+
+    /// Both cohorts get the same revision and the same overrides.
+    pub fn frame(&self, instance: &Name) -> Bytes {
+        if self.is_canary(instance) { self.canary_frame.clone() } else { self.frame.clone() }
+    }
+
+    /// The candidate, or else the stable version.
+    pub fn latest(&self) -> Option<&Arc<Edition>> {
+        self.rollout.as_ref().map(|open| &open.candidate).or(self.policy.as_ref())
+    }
+
+    /// With the stable version.
     pub fn snapshot(&self) -> Snapshot {
-        let policy = self.policy.as_deref().map(|Stable { version, written }| SnapshotPolicy {
+        self.snapshot_of(self.policy.as_deref())
+    }
+
+    fn snapshot_of(&self, edition: Option<&Edition>) -> Snapshot {
+        let policy = edition.map(|Edition { version, written }| SnapshotPolicy {
             version: *version,
             document: written.document.clone(),
         });
@@ -100,8 +139,16 @@ impl Current {
         self.policy.as_ref().map(|stable| &stable.written.policy)
     }
 
+    /// With no policy a rollout has nothing to compare with, and a change of comments has nothing to compare.
+    pub fn would_feel(&self, policy: &Policy) -> bool {
+        self.rules().is_some_and(|stable| stable != policy)
+    }
+
+    /// By the stable version, or else by a candidate that some instance has.
     pub fn declared(&self, switch: &str) -> Option<&Switch> {
-        self.rules()?.switches.get(switch)
+        let tried = self.rollout.iter().filter(|open| !open.course.canaries.is_empty());
+        let mut policies = self.rules().into_iter().chain(tried.map(|open| &open.candidate.written.policy));
+        policies.find_map(|policy| policy.switches.get(switch))
     }
 
     pub fn overrides_on<'a>(&'a self, control: &'a Control) -> impl Iterator<Item = &'a Override> {

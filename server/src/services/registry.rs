@@ -10,7 +10,8 @@ use super::{Current, ServiceId};
 use crate::{
     delivery::{Fleet, Tally},
     http::{Error, Result},
-    store::services::Stored,
+    rollouts::Trial,
+    store::{environments::Settings, services::Stored},
     telemetry::Watch,
 };
 
@@ -23,20 +24,28 @@ pub struct Live {
     pub published: watch::Sender<Arc<Current>>,
     pub fleet: Mutex<Fleet>,
     pub watch: Watch,
+    /// Of the open rollout. Never taken before `fleet`.
+    pub trial: Mutex<Trial>,
 }
 
 #[derive(Default)]
 pub struct Registry(RwLock<BTreeMap<Name, Place>>);
 
 struct Place {
-    created_at: Time,
+    settings: Settings,
     services: BTreeMap<Name, Arc<Live>>,
 }
 
 impl Live {
     fn new(id: ServiceId, fleet: Fleet) -> Arc<Self> {
         let published = watch::Sender::new(Arc::new(Current::before_the_first(id.clone())));
-        Arc::new(Self { id, published, fleet: Mutex::new(fleet), watch: Watch::default() })
+        Arc::new(Self {
+            id,
+            published,
+            fleet: Mutex::new(fleet),
+            watch: Watch::default(),
+            trial: Mutex::default(),
+        })
     }
 
     pub fn current(&self) -> Arc<Current> {
@@ -46,26 +55,40 @@ impl Live {
     /// False for a service that agents once named and that now has nothing to show, as after a typing slip.
     pub fn is_listed(&self) -> bool {
         let current = self.current();
-        current.policy.is_some()
+        current.latest().is_some()
             || !current.overrides.is_empty()
             || !self.fleet.lock().members().is_empty()
             || !self.watch.targets().is_empty()
     }
 }
 
+fn described((name, place): (&Name, &Place)) -> Environment {
+    let services = place.services.values().filter(|live| live.is_listed()).count() as u32;
+    let Settings { created_at, needs_approval } = place.settings;
+    Environment { name: name.clone(), created_at, services, needs_approval }
+}
+
 impl Registry {
     pub fn environments(&self) -> Vec<Environment> {
-        let described = |(name, place): (&Name, &Place)| {
-            let services = place.services.values().filter(|live| live.is_listed()).count() as u32;
-            Environment { name: name.clone(), created_at: place.created_at, services }
-        };
         self.0.read().iter().map(described).collect()
     }
 
+    pub fn described(&self, name: &str) -> Result<Environment> {
+        self.with_place(name, described)
+    }
+
+    pub fn needs_approval(&self, environment: &str) -> bool {
+        self.0.read().get(environment).is_some_and(|place| place.settings.needs_approval)
+    }
+
     pub fn environment(&self, name: &str) -> Result<Name> {
+        self.with_place(name, |(name, _)| name.clone())
+    }
+
+    fn with_place<T>(&self, name: &str, look: impl FnOnce((&Name, &Place)) -> T) -> Result<T> {
         let places = self.0.read();
         let unknown = || Error::unknown("environment", name, "Fusebox", places.keys().map(Name::as_str));
-        places.get_key_value(name).map(|(name, _)| name.clone()).ok_or_else(unknown)
+        places.get_key_value(name).map(look).ok_or_else(unknown)
     }
 
     pub fn services(&self, environment: &str) -> Vec<Arc<Live>> {
@@ -128,17 +151,22 @@ impl Registry {
         Ok(Live::new(id, Fleet::default()))
     }
 
-    pub fn set_environments(&self, stored: BTreeMap<Name, Time>) {
+    pub fn set_environments(&self, stored: BTreeMap<Name, Settings>) {
         let mut places = self.0.write();
         places.retain(|name, _| stored.contains_key(name));
-        for (name, created_at) in stored {
-            places.entry(name).or_insert_with(|| Place { created_at, services: BTreeMap::new() });
+        for (name, settings) in stored {
+            places.entry(name).or_insert_with(|| Place { settings, services: BTreeMap::new() }).settings =
+                settings;
         }
     }
 
     /// The receipt opens before any agent can see the snapshot, so no answer comes too early to be counted.
     pub fn publish(&self, live: Arc<Live>, next: Current, tallies: impl IntoIterator<Item = Tally>) {
         live.fleet.lock().open(&next.revision, tallies);
+        match (&next.rollout, &mut *live.trial.lock()) {
+            (Some(open), trial) if trial.since == open.course.trial.since => {}
+            (open, trial) => *trial = open.as_ref().map(|open| open.course.trial.clone()).unwrap_or_default(),
+        }
         live.published.send_if_modified(|published| {
             std::mem::replace(published, Arc::new(next)).revision != published.revision
         });

@@ -26,7 +26,7 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    pub(super) fn live_members(&self) -> impl Iterator<Item = &Member> {
+    pub fn live_members(&self) -> impl Iterator<Item = &Member> {
         self.fleet.members().values().filter(|member| member.is_live(self.now))
     }
 
@@ -68,6 +68,7 @@ impl View<'_> {
             health,
             owner: current.rules().and_then(|policy| policy.owner.clone()),
             policy_version: current.policy_version(),
+            rollout: current.rollout.as_ref().map(|open| open.summary()),
             revision: current.revision.clone(),
             agents,
             engaged: controls
@@ -150,6 +151,7 @@ impl View<'_> {
                 origin: status.map(|status| status.origin),
                 revision: member.ack().map(|ack| ack.revision.number),
                 policy_version: status.and_then(|status| status.policy_version),
+                canary: self.current.is_canary(&id.name),
                 rejections: member.rejections(),
                 warnings: status.map(|status| status.warnings.clone()).unwrap_or_default(),
                 emergency: status.map(|status| status.emergency.clone()).unwrap_or_default(),

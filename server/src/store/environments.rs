@@ -7,10 +7,25 @@ use sqlx::query;
 
 use super::{Connection, Result, cells::Cells};
 
-/// Each with the time at which it was created.
-pub async fn all(db: &mut Connection) -> Result<BTreeMap<Name, Time>> {
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub created_at: Time,
+    pub needs_approval: bool,
+}
+
+pub async fn all(db: &mut Connection) -> Result<BTreeMap<Name, Settings>> {
     let rows = query("SELECT * FROM environments").fetch_all(db).await?;
-    rows.iter().map(|row| Ok((row.parsed("name")?, row.time("created_at")?))).collect()
+    let each = rows.iter().map(|row| {
+        let settings =
+            Settings { created_at: row.time("created_at")?, needs_approval: row.flag("needs_approval")? };
+        Ok((row.parsed("name")?, settings))
+    });
+    each.collect()
+}
+
+pub async fn set_needs_approval(db: &mut Connection, name: &Name, needs_approval: bool) -> Result<()> {
+    let statement = query("UPDATE environments SET needs_approval = $1 WHERE name = $2");
+    statement.bind(i64::from(needs_approval)).bind(name.as_str()).execute(db).await.map(drop)
 }
 
 /// Leaves one that exists as it is.

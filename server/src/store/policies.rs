@@ -1,7 +1,10 @@
 //! Policy versions, which never change once written.
 
+use std::sync::Arc;
+
 use fusebox_shared::{
-    api::{Version, VersionSummary},
+    Time,
+    api::{Source, Version, VersionSummary},
     policy::{Policy, Written},
 };
 use sqlx::{any::AnyRow, query};
@@ -10,13 +13,16 @@ use super::{
     Connection, Result,
     cells::{BindSource, Cells, damaged, to_json},
 };
-use crate::services::{ServiceId, Stable};
+use crate::services::{Edition, ServiceId};
 
+/// Its fate must be set in the same transaction.
 pub async fn add(
     db: &mut Connection,
     id: &ServiceId,
-    summary: &VersionSummary,
-    written: &Written,
+    Edition { version, written }: &Edition,
+    source: &Source,
+    reason: &str,
+    now: Time,
 ) -> Result<()> {
     query(
         "INSERT INTO policy_versions (environment, service, version, text, document, source_kind, source_id,
@@ -25,24 +31,33 @@ pub async fn add(
     )
     .bind(id.environment.as_str())
     .bind(id.name.as_str())
-    .bind(summary.version.cast_signed())
+    .bind(version.cast_signed())
     .bind(written.text.as_str())
     .bind(to_json(&written.document)?)
-    .bind_source(&summary.source)
-    .bind(summary.reason.as_str())
-    .bind(summary.created_at.0)
+    .bind_source(source)
+    .bind(reason)
+    .bind(now.0)
     .execute(db)
     .await
     .map(drop)
 }
 
+/// 0 if there is none.
+pub async fn highest(db: &mut Connection, id: &ServiceId) -> Result<u64> {
+    Ok(list(db, id, i64::MAX, 1).await?.first().map_or(0, |summary| summary.version))
+}
+
 async fn row(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<AnyRow>> {
-    query("SELECT * FROM policy_versions WHERE environment = $1 AND service = $2 AND version = $3")
-        .bind(id.environment.as_str())
-        .bind(id.name.as_str())
-        .bind(version.cast_signed())
-        .fetch_optional(db)
-        .await
+    query(
+        "SELECT v.*, fate, stable_at, CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
+         FROM policy_versions v JOIN fates USING (environment, service, version)
+         WHERE environment = $1 AND service = $2 AND version = $3",
+    )
+    .bind(id.environment.as_str())
+    .bind(id.name.as_str())
+    .bind(version.cast_signed())
+    .fetch_optional(db)
+    .await
 }
 
 pub async fn version(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Version>> {
@@ -50,11 +65,11 @@ pub async fn version(db: &mut Connection, id: &ServiceId, version: u64) -> Resul
     row.map(|row| Ok(Version { summary: summary(&row)?, text: row.parsed("text")? })).transpose()
 }
 
-pub async fn stable(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Stable> {
-    let row = row(db, id, version).await?.ok_or(sqlx::Error::RowNotFound)?;
+pub async fn edition(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Arc<Edition>>> {
+    let Some(row) = row(db, id, version).await? else { return Ok(None) };
     let document = row.json("document")?;
     let (policy, _) = Policy::from_document(&document).map_err(|why| damaged("document", why))?;
-    Ok(Stable { version, written: Written { policy, document, text: row.parsed("text")? } })
+    Ok(Some(Arc::new(Edition { version, written: Written { policy, document, text: row.parsed("text")? } })))
 }
 
 /// Up to `most` versions under `below`, newest first.
@@ -65,7 +80,9 @@ pub async fn list(
     most: usize,
 ) -> Result<Vec<VersionSummary>> {
     let rows = query(
-        "SELECT version, source_kind, source_id, source_name, reason, created_at FROM policy_versions
+        "SELECT version, source_kind, source_id, source_name, reason, created_at, fate, stable_at,
+                CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
+         FROM policy_versions JOIN fates USING (environment, service, version)
          WHERE environment = $1 AND service = $2 AND version < $3 ORDER BY version DESC LIMIT $4",
     )
     .bind(id.environment.as_str())
@@ -81,5 +98,8 @@ fn summary(row: &AnyRow) -> Result<VersionSummary> {
         source: row.source()?,
         reason: row.parsed("reason")?,
         created_at: row.time("created_at")?,
+        fate: row.parsed("fate")?,
+        was_stable: row.integer("stable_at")?.is_some(),
+        has_rollout: row.flag("has_course")?,
     })
 }

@@ -1,13 +1,11 @@
 //! Services, and loading each with all that its agents need.
 
-use std::sync::Arc;
-
 use sqlx::query;
 
 use super::{
     Connection, Result,
     cells::{Cells, to_json},
-    overrides, policies, revisions,
+    fates, overrides, policies, revisions,
 };
 use crate::{
     delivery::{AgentId, Tally},
@@ -26,12 +24,15 @@ pub async fn all(db: &mut Connection) -> Result<Vec<Stored>> {
     for row in query("SELECT * FROM services").fetch_all(&mut *db).await? {
         let id = ServiceId { environment: row.parsed("environment")?, name: row.parsed("name")? };
         let policy = match row.integer("policy_version")? {
-            Some(version) => Some(Arc::new(policies::stable(db, &id, version.cast_unsigned()).await?)),
+            Some(version) => Some(
+                policies::edition(db, &id, version.cast_unsigned()).await?.ok_or(sqlx::Error::RowNotFound)?,
+            ),
             None => None,
         };
         let (overrides, tallies) = (overrides::of(db, &id).await?, revisions::recent(db, &id).await?);
         let last = tallies.last().ok_or(sqlx::Error::RowNotFound)?;
-        let current = Current::new(id, last.revision.clone(), last.saved_at, policy, overrides);
+        let rollout = fates::open(db, &id).await?;
+        let current = Current::new(id, last.revision.clone(), last.saved_at, policy, rollout, overrides);
         services.push(Stored { current, roster: row.json("roster")?, tallies });
     }
     Ok(services)

@@ -78,7 +78,7 @@ fn timed(latency: &Latency) -> Cells {
     cells.with(Figure::Took, latency.total_us / 1000)
 }
 
-fn calls(status: &DependencyStatus) -> Cells {
+pub(super) fn calls(status: &DependencyStatus) -> Cells {
     let counts = Counts::default().plus(&status.counts);
     let mut cells =
         timed(&status.latency).with(Figure::Busy, status.busy_ms).with(Figure::Waited, status.waited_ms);
@@ -86,7 +86,7 @@ fn calls(status: &DependencyStatus) -> Cells {
     status.max_concurrent.into_iter().fold(cells, |cells, most| cells.with(Figure::Capacity, most.into()))
 }
 
-fn requests(status: &InboundStatus) -> Cells {
+pub(super) fn requests(status: &InboundStatus) -> Cells {
     let figures = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
     Served::ALL.iter().zip(figures).fold(timed(&status.latency), |cells, (served, figure)| {
         cells.with(figure, status.served.get(served.as_str()).copied().unwrap_or(0))

@@ -6,16 +6,19 @@
 
 mod assess;
 mod charts;
+mod figures;
 pub mod intake;
 pub mod keeper;
 mod lanes;
 mod ledger;
 pub mod metrics;
 mod peers;
+pub mod recent;
 pub mod routes;
 #[cfg(test)]
 mod tests;
 mod watch;
 
 pub use assess::{Assessment, unreported};
+pub use figures::{Figures, served};
 pub use watch::Watch;

@@ -7,6 +7,7 @@ use super::{Override, Source};
 use crate::{
     Name, Time,
     lever::{Control, Lever},
+    text::count,
     time::spoken,
 };
 
@@ -22,19 +23,32 @@ words! {
         Overdue = "override.overdue",
         /// Its time passed while the server was down, so it is released after a notice.
         Notice = "override.notice",
+        /// A version went to every instance at once.
         ApplyPolicy = "policy.apply",
+        /// A version was stored, to wait for approval.
+        ProposePolicy = "policy.propose",
+        ApprovePolicy = "policy.approve",
+        WithdrawPolicy = "policy.withdraw",
+        RollBack = "policy.rollback",
+        StartRollout = "rollout.start",
+        /// A stage began, or its canaries changed.
+        AdvanceRollout = "rollout.advance",
+        PauseRollout = "rollout.pause",
+        ResumeRollout = "rollout.resume",
+        CompleteRollout = "rollout.complete",
         /// An agent connected, or a target was added, for a service that had no policy.
         RegisterService = "service.register",
         RetireInstance = "instance.retire",
         CreateEnvironment = "environment.create",
+        ChangeEnvironment = "environment.change",
         DeleteEnvironment = "environment.delete",
         CreateUser = "user.create",
         ChangeUser = "user.change",
         CreateToken = "token.create",
         RevokeToken = "token.revoke",
         AddTarget = "target.add",
-RemoveTarget = "target.remove",
-SetFault = "demo.fault",
+        RemoveTarget = "target.remove",
+        SetFault = "demo.fault",
     }
 }
 
@@ -69,7 +83,7 @@ impl AuditEntry {
     /// What its source did: "engaged recommendations at DEGRADED 25% for 30 min".
     pub fn deed(&self) -> String {
         let environment = self.environment.as_deref().unwrap_or_default();
-        let role = self.after["role"].as_str().unwrap_or_default();
+        let (role, version) = (self.after["role"].as_str().unwrap_or_default(), &self.after["version"]);
         let (before, after) =
             (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
         let control = self.control().map(|control| control.to_string());
@@ -102,7 +116,25 @@ impl AuditEntry {
             (Action::Notice, ..) => {
                 format!("gave notice of releasing {target}, which expired while it was down")
             }
-            (Action::ApplyPolicy, ..) => format!("applied policy version {}", self.after["version"]),
+            (Action::ApplyPolicy, ..) => format!("applied policy version {version}"),
+            (Action::ProposePolicy, ..) => format!("asked for approval of version {version}"),
+            (Action::ApprovePolicy, ..) => format!("approved version {version}"),
+            (Action::WithdrawPolicy, ..) => format!("withdrew version {version}"),
+            (Action::RollBack, ..) => format!("rolled version {} back to {version}", self.before["version"]),
+            (Action::StartRollout, ..) => format!("began to roll out version {version}"),
+            (Action::AdvanceRollout, ..) => {
+                format!(
+                    "gave version {version} to {}",
+                    count(self.after["canaries"].as_u64().unwrap_or(0), "instance")
+                )
+            }
+            (Action::PauseRollout, ..) => format!("paused the rollout of version {version}"),
+            (Action::ResumeRollout, ..) => format!("resumed the rollout of version {version}"),
+            (Action::CompleteRollout, ..) => format!("made version {version} stable"),
+            (Action::ChangeEnvironment, ..) => {
+                let needs = if self.after["needs_approval"] == true { "need" } else { "need no" };
+                format!("made policy changes in {environment} {needs} approval")
+            }
             (Action::RegisterService, ..) => "added the service".into(),
             (Action::RetireInstance, ..) => format!("retired instance {target}"),
             (Action::CreateEnvironment, ..) => format!("created environment {environment}"),

@@ -18,7 +18,6 @@ wire! {
         pub overrides: Vec<ActiveOverride>,
         /// The calls that the breaker refused, the attempts that were extra, or the requests that were shed.
         pub traffic: Option<Traffic>,
-
     }
 
     pub struct Dependency {
@@ -29,7 +28,6 @@ wire! {
         pub called_by: u32,
         /// How many of them have their breaker in each state, whatever the overrides say.
         pub breakers: BTreeMap<BreakerState, u32>,
-
         /// What live agents have counted since they started. Zeros are left out.
         pub totals: BTreeMap<String, u64>,
         pub breaker: Handle,
@@ -43,10 +41,7 @@ wire! {
         pub totals: BTreeMap<String, u64>,
         /// Least important first.
         pub priorities: Vec<Handle>,
-
     }
-
-
 
     /// A part of the policy that no live agent acts on.
     pub struct Unenforced {
@@ -83,11 +78,5 @@ impl Dependency {
             }
             _ => return Vec::new(),
         }]
-    }
-
-    /// "2 open, 1 closed".
-    pub fn breakers_sentence(&self) -> String {
-        let without = if self.called_by == 0 { "not called" } else { "no breaker" };
-        super::breaker_counts(&self.breakers).unwrap_or(without.into())
     }
 }

@@ -6,8 +6,8 @@ words! {
     pub enum Fault {
         None = "none",
         Slow = "slow",
-/// Each instance serves one request at a time, and slowly, so that the rest queue.
-Overloaded = "overloaded",
+        /// Each instance serves one request at a time, and slowly, so that the rest queue.
+        Overloaded = "overloaded",
         Failing = "failing",
     }
 }

@@ -39,15 +39,15 @@ wire! {
         pub breakers: BTreeMap<BreakerState, u32>,
         /// Of the SLO that is doing worst.
         pub burn: Option<Burn>,
-pub sparkline: Sparkline,
-}
+        pub sparkline: Sparkline,
+    }
 
-/// The last 15 minutes in steps of 30 s: requests or, without those, calls, for each second. Null is a gap.
-#[derive(Default)]
-pub struct Sparkline {
-pub all: Vec<Option<f32>>,
-pub bad: Vec<Option<f32>>,
-}
+    /// The last 15 minutes in steps of 30 s: requests or, without those, calls, for each second. Null is a gap.
+    #[derive(Default)]
+    pub struct Sparkline {
+        pub all: Vec<Option<f32>>,
+        pub bad: Vec<Option<f32>>,
+    }
 
     pub struct Burn {
         pub slo: Name,

@@ -60,8 +60,8 @@ wire! {
         /// At most 24, those with the most transitions first. They are kept for 3 days.
         pub breakers: Vec<BreakerLane>,
         pub breakers_left_out: u32,
-/// Whether the range has more than the newest 2,000 spans that are given.
-pub spans_left_out: bool,
+        /// Whether the range has more than the newest 2,000 spans that are given.
+        pub spans_left_out: bool,
         /// To the service, and to up to 20 services that those calls go to. The newest 200, oldest first.
         pub changes: Vec<AuditEntry>,
     }

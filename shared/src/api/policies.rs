@@ -1,7 +1,21 @@
 //! Applying policies, and their versions.
 
-use super::{Receipt, Source};
+use super::{Finding, InstanceState, Plan, Receipt, RolloutSummary, Source};
 use crate::{Name, Time, text::Reason};
+
+words! {
+    /// What has become of a version.
+    pub enum Fate {
+        AwaitingApproval = "awaiting_approval",
+        RollingOut = "rolling_out",
+        Stable = "stable",
+        /// It was stable, until a later version was.
+        Replaced = "replaced",
+        RolledBack = "rolled_back",
+        /// It reached no instance.
+        Withdrawn = "withdrawn",
+    }
+}
 
 wire! {
     #[serde(deny_unknown_fields)]
@@ -17,20 +31,44 @@ wire! {
     pub struct Apply {
         pub files: Vec<PolicyFile>,
         pub reason: Reason,
-        /// Send to every instance at once. Required to replace a service's policy.
+        /// Send it to every instance at once, with no gates.
         #[serde(default)]
         pub now: bool,
+        /// The default plan, if this and `now` are left out.
+        pub rollout: Option<Plan>,
+        /// For one document: the version that it is an edit of, or 0 for a new service. If that is no longer the
+        /// service's latest, the answer is 409 `stale_version`.
+        pub based_on: Option<u64>,
     }
 
     pub struct Applied {
         pub services: Vec<AppliedPolicy>,
+        /// What lint says of the changed services. None of these blocked the change.
+        pub findings: Vec<Finding>,
     }
 
     pub struct AppliedPolicy {
         pub service: Name,
         pub version: u64,
-        /// Null if the document was unchanged, which makes no new version.
+        /// False if the document was unchanged, which makes no new version.
+        pub created: bool,
+        /// Set if it went to every instance at once.
         pub receipt: Option<Receipt>,
+        /// Set if it awaits approval or is being rolled out.
+        pub rollout: Option<RolloutSummary>,
+    }
+
+    /// It has one of the two, or both.
+    pub struct CurrentPolicy {
+        pub service: Name,
+        pub stable: Option<PolicyText>,
+        /// A version that awaits approval or is being rolled out.
+        pub candidate: Option<PolicyText>,
+    }
+
+    pub struct PolicyText {
+        pub version: u64,
+        pub text: String,
     }
 
     pub struct VersionSummary {
@@ -38,6 +76,11 @@ wire! {
         pub source: Source,
         pub reason: String,
         pub created_at: Time,
+        pub fate: Fate,
+        /// Whether it has been the stable version, so that a rollback may go to it.
+        pub was_stable: bool,
+        /// Whether it had a rollout or a wait for approval, which can still be read.
+        pub has_rollout: bool,
     }
 
     pub struct Version {
@@ -45,5 +88,90 @@ wire! {
         pub summary: VersionSummary,
         /// As it was written, comments included.
         pub text: String,
+    }
+
+    pub struct Setting {
+        /// Its path in the policy.
+        pub field: String,
+        pub value: String,
+    }
+
+    /// Between two versions, with the defaults of both filled in.
+    pub struct FieldChange {
+        pub field: String,
+        /// Null where it is not in force.
+        pub before: Option<String>,
+        pub after: Option<String>,
+    }
+
+    pub struct Diff {
+        pub from: u64,
+        pub to: u64,
+        pub changes: Vec<FieldChange>,
+    }
+
+    /// What one instance runs, as it last reported.
+    pub struct Effective {
+        pub instance: Name,
+        pub state: InstanceState,
+        /// Null if it runs no policy, or has not reported to this server.
+        pub version: Option<u64>,
+        pub canary: bool,
+        /// What stands above the policy: its emergency file, and the overrides that it has confirmed.
+        pub above: Vec<Setting>,
+        /// Defaults included.
+        pub settings: Vec<Setting>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct RollBack {
+        pub reason: Reason,
+        /// A version that was once stable. If left out, a rollout under way is ended, or else the version before
+        /// the stable one returns.
+        pub to: Option<u64>,
+        /// The version to leave. If it is not running any more, nothing is done, so two people cannot go back twice.
+        pub from: Option<u64>,
+    }
+
+    pub struct RolledBack {
+        pub service: Name,
+        /// The stable version now.
+        pub version: u64,
+        /// Null if there was nothing to do.
+        pub receipt: Option<Receipt>,
+        /// What was done, or why nothing was.
+        pub outcome: String,
+    }
+}
+
+impl Fate {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::AwaitingApproval => "Awaiting approval",
+            Self::RollingOut => "Rolling out",
+            Self::Stable => "Stable",
+            Self::Replaced => "Replaced",
+            Self::RolledBack => "Rolled back",
+            Self::Withdrawn => "Withdrawn",
+        }
+    }
+}
+
+impl CurrentPolicy {
+    /// The version that an edit starts from.
+    pub fn latest(&self) -> Option<&PolicyText> {
+        self.candidate.as_ref().or(self.stable.as_ref())
+    }
+}
+
+impl Effective {
+    /// "checkout-2 runs version 4, as a canary."
+    pub fn sentence(&self) -> String {
+        let runs = if self.state == InstanceState::Stale { "is stale. It last ran" } else { "runs" };
+        let cohort = if self.canary { ", as a canary" } else { "" };
+        match self.version {
+            Some(version) => format!("{} {runs} version {version}{cohort}.", self.instance),
+            None => format!("{} has not reported a policy.", self.instance),
+        }
     }
 }

@@ -58,8 +58,10 @@ wire! {
         /// The service appeared, with no policy.
         Service,
         Policy { version: u64 },
+        /// Which instances run a candidate.
+        Rollout { version: u64, canaries: u32 },
         Override {
-control: Control,
+            control: Control,
             position: Position,
             /// The ids of the overrides that hold it there.
             overrides: Vec<String>,
@@ -150,10 +152,5 @@ impl Traffic {
                 )
             }
         }
-    }
-
-    /// "12%", or a dash if there is nothing to take a share of.
-    pub fn share(traffic: Option<Self>) -> String {
-        traffic.filter(|it| it.total > 0).map_or("–".into(), |it| share(it.affected, it.total))
     }
 }

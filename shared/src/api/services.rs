@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ActiveOverride, Dependency, Edge, Handle, Health, Inbound, Outlier, SloStatus, TargetHealth, Traffic,
-    Unenforced,
+    ActiveOverride, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary, SloStatus,
+    TargetHealth, Traffic, Unenforced,
 };
 use crate::{
     Name, Time,
@@ -74,6 +74,14 @@ wire! {
         pub name: Name,
         pub created_at: Time,
         pub services: u32,
+        /// Whether a policy change waits until a second person approves it.
+        pub needs_approval: bool,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct EnvironmentChange {
+        pub needs_approval: bool,
+        pub reason: Option<Reason>,
     }
 
     #[serde(deny_unknown_fields)]
@@ -88,11 +96,13 @@ wire! {
         pub owner: Option<String>,
         /// Null for a service that is known only from its agents.
         pub policy_version: Option<u64>,
+        /// A version that awaits approval or is being rolled out.
+        pub rollout: Option<RolloutSummary>,
         pub revision: Revision,
         pub agents: AgentCounts,
         /// What overrides hold.
         pub engaged: Vec<Engaged>,
-pub health: Health,
+        pub health: Health,
     }
 
     #[derive(Eq, PartialOrd, Ord)]
@@ -120,15 +130,15 @@ pub health: Health,
         pub dependencies: Vec<Dependency>,
         pub inbound: Inbound,
         pub unenforced: Vec<Unenforced>,
-/// Its calls in the last minute, to every dependency that is declared or reported.
-pub calls: Vec<Edge>,
-pub slos: Vec<SloStatus>,
-/// At most 20.
-pub outliers: Vec<Outlier>,
-pub targets: Vec<TargetHealth>,
-/// Since the server started: reports that could not be true, and names past the limit.
-pub refused_reports: u64,
-pub dropped_names: u64,
+        /// Its calls in the last minute, to every dependency that is declared or reported.
+        pub calls: Vec<Edge>,
+        pub slos: Vec<SloStatus>,
+        /// At most 20.
+        pub outliers: Vec<Outlier>,
+        pub targets: Vec<TargetHealth>,
+        /// Since the server started: reports that could not be true, and names past the limit.
+        pub refused_reports: u64,
+        pub dropped_names: u64,
     }
 
     pub struct Switch {
@@ -164,6 +174,8 @@ pub dropped_names: u64,
         /// The revision that it last answered.
         pub revision: Option<u64>,
         pub policy_version: Option<u64>,
+        /// Whether a rollout has given it the candidate.
+        pub canary: bool,
         pub rejections: Vec<String>,
         pub warnings: Vec<String>,
         /// What its emergency file sets.

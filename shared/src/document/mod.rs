@@ -2,14 +2,16 @@
 //!
 //! Reading goes on past a mistake, so that one run reports all of them.
 
+mod edit;
 mod reader;
 mod tree;
 mod yaml;
 
 use std::fmt;
 
+pub use edit::{Content, Draft};
 pub(crate) use reader::{Field, Unknown, read};
-pub(crate) use tree::{Node, Value};
+pub(crate) use tree::{Entry, Node, Value};
 pub(crate) use yaml::{parse, split};
 
 wire! {

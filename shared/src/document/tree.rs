@@ -8,20 +8,20 @@ pub(crate) struct Place {
     pub column: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub place: Place,
     pub value: Value,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub key: String,
     pub place: Place,
     pub node: Node,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Value {
     Null,
     Bool(bool),
@@ -50,15 +50,27 @@ impl Node {
         Self { place, value }
     }
 
+    pub fn placeless(value: Value) -> Self {
+        Self { place: Place::default(), value }
+    }
+}
+
+impl Entry {
+    pub fn placeless(key: &str, value: Value) -> Self {
+        Self { key: key.into(), place: Place::default(), node: Node::placeless(value) }
+    }
+}
+
+impl Value {
     pub fn to_json(&self) -> Json {
-        match &self.value {
-            Value::Null => Json::Null,
-            Value::Bool(flag) => Json::Bool(*flag),
-            Value::Number(number) => Json::Number(number.clone()),
-            Value::Text(text) => Json::String(text.clone()),
-            Value::List(items) => items.iter().map(Self::to_json).collect(),
-            Value::Map(entries) => {
-                entries.iter().map(|entry| (entry.key.clone(), entry.node.to_json())).collect()
+        match self {
+            Self::Null => Json::Null,
+            Self::Bool(flag) => Json::Bool(*flag),
+            Self::Number(number) => Json::Number(number.clone()),
+            Self::Text(text) => Json::String(text.clone()),
+            Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
+            Self::Map(entries) => {
+                entries.iter().map(|it| (it.key.clone(), it.node.value.to_json())).collect()
             }
         }
     }

@@ -1,0 +1,66 @@
+//! Moves rollouts on, once a second.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    Steps,
+    decide::{Due, Scene},
+    roster::Roster,
+};
+use crate::{
+    app::{App, now},
+    change::{Change, fusebox},
+    http::{Error, Result},
+    policies::checks,
+    services::Live,
+};
+
+const TICK: Duration = Duration::from_secs(1);
+/// Time in which the server was held up is not time in which a stage was watched.
+const LONGEST_TICK: Duration = Duration::from_secs(5);
+const LONGEST_STEP: Duration = Duration::from_secs(10);
+
+pub async fn run(app: Arc<App>) {
+    let mut ticked = Instant::now();
+    while app.shutdown.run_until_cancelled(sleep(TICK)).await.is_some() {
+        let elapsed = std::mem::replace(&mut ticked, Instant::now()).elapsed().min(LONGEST_TICK);
+        let due: Vec<_> = app.registry.all().into_iter().filter(|live| tick(live, elapsed)).collect();
+        for live in due.iter().filter(|_| app.pulse().store_available) {
+            let outcome = timeout(LONGEST_STEP, step(&app, live)).await;
+            if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::store_unavailable())) {
+                tracing::error!(%error, service = %live.id.name, "a rollout could not move on");
+            }
+        }
+    }
+}
+
+/// Whether anything is due.
+fn tick(live: &Live, elapsed: Duration) -> bool {
+    let (current, now) = (live.current(), now());
+    let Some(open) = current.rollout.as_deref().filter(|open| !open.is_proposal()) else { return false };
+    let roster = Roster::of(&live.fleet.lock(), &current, now);
+    let trial = &mut *live.trial.lock();
+    if trial.since != open.course.trial.since {
+        return false;
+    }
+    trial.tick(open, &roster, elapsed.as_millis() as u64, now);
+    Scene { current: &current, open, trial, roster: &roster, now }.due().is_some()
+}
+
+async fn step(app: &Arc<App>, live: &Arc<Live>) -> Result<()> {
+    let mut change = Change::begin(app, fusebox(), None).await?;
+    let mut steps = Steps::within(&change, live, None);
+    // Someone may have acted while this waited for its turn.
+    let Some(mut due) = steps.scene().and_then(Scene::due) else { return Ok(()) };
+    if due == Due::Advance
+        && let Err(error) = checks::still_hold(app, live)
+    {
+        let findings = error.problem.findings.iter().take(1).map(|finding| format!(" {finding}"));
+        due = Due::Pause(format!("{error}{}", String::from_iter(findings)));
+    }
+    steps.take(due);
+    steps.save(&mut change, live).await?;
+    change.commit(()).await.map(drop)
+}

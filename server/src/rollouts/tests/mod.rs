@@ -1,0 +1,4 @@
+mod cohorts;
+mod gates;
+mod simulation;
+mod world;

@@ -1,0 +1,67 @@
+//! One stage's watch: how long it has baked, and the traffic of both cohorts.
+
+use std::collections::BTreeMap;
+
+use fusebox_shared::{Name, Time, api::RolloutState, protocol::Status};
+use serde::{Deserialize, Serialize};
+
+use super::{Open, roster::Roster};
+use crate::{delivery::Member, services::Live, telemetry::Figures};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Trial {
+    /// The revision that began it.
+    pub since: u64,
+    /// Both are sums of ticks, so time in which the server was down counts for neither.
+    pub baked_ms: u64,
+    pub waited_ms: u64,
+    pub canary: Figures,
+    pub control: Figures,
+    /// When the bake was found to be over.
+    #[serde(skip)]
+    pub baked_at: Option<Time>,
+    /// How long each canary that has left has been away.
+    #[serde(skip)]
+    pub away_ms: BTreeMap<Name, u64>,
+}
+
+impl Trial {
+    pub fn tick(&mut self, open: &Open, roster: &Roster, elapsed_ms: u64, now: Time) {
+        let (course, version) = (&open.course, Some(open.candidate.version));
+        let (RolloutState::Running, Some(terms)) = (course.state, &course.terms) else { return };
+        self.waited_ms += elapsed_ms;
+        let left = course.canaries.iter().filter(|name| !roster.0.contains_key(*name));
+        self.away_ms =
+            left.map(|name| (name.clone(), self.away_ms.get(name).unwrap_or(&0) + elapsed_ms)).collect();
+        let runs_it = |name| roster.0.get(name).is_some_and(|it| it.is_live && it.runs == version);
+        if !course.canaries.is_empty() && course.canaries.iter().all(runs_it) {
+            self.baked_ms = (self.baked_ms + elapsed_ms).min(terms.bake_ms);
+        }
+        if self.baked_ms == terms.bake_ms {
+            self.baked_at.get_or_insert(now);
+        }
+    }
+}
+
+/// Counts what an agent did between its last status and `status`, if it ran one version all that time. The version
+/// that it reports decides its cohort, not the one that it was sent.
+pub fn hear(live: &Live, member: &Member, status: &Status) {
+    let current = live.current();
+    let (Some(open), Some(last)) = (&current.rollout, &member.status) else { return };
+    let since = open.course.trial.since;
+    if open.is_proposal()
+        || member.answered < Some(since)
+        || last.sequence >= status.sequence
+        || last.policy_version != status.policy_version
+    {
+        return;
+    }
+    let grown = Figures::of(status).since(&Figures::of(last));
+    let trial = &mut *live.trial.lock();
+    match status.policy_version {
+        _ if trial.since != since => {}
+        Some(version) if version == open.candidate.version => trial.canary.merge(&grown),
+        version if version == open.course.from => trial.control.merge(&grown),
+        _ => {}
+    }
+}

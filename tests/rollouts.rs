@@ -1,0 +1,313 @@
+//! Rollouts through real agents under load.
+
+use std::collections::BTreeMap;
+
+use fusebox_shared::api::{
+    Applied, Effective, Fate, Instance, InstanceState, Measure, RolledBack, Rollout, RolloutState::*,
+    Verdict, VersionSummary,
+};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::rig::{Answer, Api, CHECKOUT, Loaded, Server, checkout_agent, until};
+
+const STABLE: &str = "dependencies: { db: { timeout: 60s } }\nswitches: { orders: { kind: kill } }\n";
+
+fn harmless(seconds: u32) -> String {
+    STABLE.replace("60s", &format!("{seconds}s"))
+}
+
+async fn propose(api: &Api, blocks: &str, more: Value) -> Answer {
+    let file = json!({ "name": "p.yaml", "text": format!("service: checkout\n{blocks}") });
+    let mut body = json!({ "files": [file], "reason": "A test" });
+    body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    api.post("/envs/production/policies", body).await
+}
+
+/// With a bake so long that only a person moves it on.
+async fn begin(api: &Api, blocks: &str) -> Applied {
+    propose(api, blocks, json!({ "rollout": { "bake": "1d" } })).await.read()
+}
+
+async fn rollout(server: &Server, version: u64) -> Rollout {
+    server.admin.get(&format!("{CHECKOUT}/rollouts/{version}")).await.read()
+}
+
+async fn step(api: &Api, version: u64, verb: &str) -> Answer {
+    api.post(&format!("{CHECKOUT}/rollouts/{version}/{verb}"), json!({})).await
+}
+
+async fn roll_back(api: &Api, mut body: Value) -> Answer {
+    body["reason"] = "A test".into();
+    api.post(&format!("{CHECKOUT}/rollback"), body).await
+}
+
+/// The instances on each version, once all have the current revision.
+async fn cohorts(server: &Server) -> BTreeMap<u64, Vec<String>> {
+    let instances = async || server.admin.list::<Instance>(&format!("{CHECKOUT}/instances")).await;
+    let mut cohorts = BTreeMap::<_, Vec<_>>::new();
+    for it in until(instances, |all| all.iter().all(|it| it.state == InstanceState::Current)).await {
+        cohorts.entry(it.policy_version.unwrap()).or_default().push(it.name.to_string());
+    }
+    cohorts
+}
+
+async fn sizes(server: &Server) -> Vec<(u64, usize)> {
+    cohorts(server).await.into_iter().map(|(version, names)| (version, names.len())).collect()
+}
+
+async fn fates(server: &Server) -> Vec<Fate> {
+    let versions = server.admin.list::<VersionSummary>(&format!("{CHECKOUT}/versions")).await;
+    versions.into_iter().rev().map(|it| it.fate).collect()
+}
+
+#[tokio::test]
+async fn a_rate_limit_that_rejects_nearly_everything_is_rolled_back_though_nothing_fails() {
+    let server = Server::with_policy(STABLE).await;
+    let _instances = server.under_load(3).await;
+    server.save("p.yaml", format!("service: checkout\n{STABLE}inbound: {{ rate_limit: {{ rate: 1/s }} }}"));
+
+    let ran = server.cli("apply p.yaml --reason test --bake 30s --wait").await;
+
+    assert!(ran.status == 1 && ran.out.contains("A gate found harm. inbound: requests shed"), "{ran:?}");
+    let ended = rollout(&server, 2).await;
+    assert_eq!((ended.state, ended.passed, ended.canaries.len()), (RolledBack, 0, 1));
+    assert_eq!((ended.gates[0].measure, ended.gates[0].verdict), (Measure::Sheds, Verdict::Harm));
+    assert!(ended.gates.iter().all(|gate| gate.measure != Measure::Failures || gate.canary.bad == 0));
+    assert_eq!(
+        (sizes(&server).await, fates(&server).await),
+        (vec![(1, 3)], vec![Fate::Stable, Fate::RolledBack])
+    );
+    let again = server.cli("rollback checkout --reason late").await;
+    assert!(again.status == 0 && again.out.contains("Fusebox rolled version 2 back to 1"), "{again:?}");
+}
+
+#[tokio::test]
+async fn a_rollout_carries_on_after_the_server_is_killed() {
+    let mut server = Server::with_policy(STABLE).await;
+    let _instances = server.under_load(3).await;
+    server.save("p.yaml", format!("service: checkout\n{}", harmless(50)));
+    assert_eq!(server.cli("apply p.yaml --reason test --bake 8s --min-calls 20").await.status, 0);
+    let before =
+        until(async || rollout(&server, 2).await, |it| it.progress.as_ref().unwrap().looks > 0).await;
+
+    server.kill().await;
+    server.start_again().await;
+
+    let after = rollout(&server, 2).await;
+    assert!(after.state == Running && after.canaries.contains(&before.canaries[0]), "{after:?}");
+    assert!(after.passed > 0 || after.progress.unwrap().baked_ms > 0);
+    let ran = server.cli("apply p.yaml --reason again --wait").await;
+    assert!(ran.status == 0 && ran.out.contains("stage 2 of 2, on 3 instances"), "{ran:?}");
+    assert!(
+        ran.out.contains("Applied on 3 of 3") && ran.out.contains("db: timeout reached 0 times"),
+        "{ran:?}"
+    );
+    assert_eq!(
+        (sizes(&server).await, fates(&server).await),
+        (vec![(2, 3)], vec![Fate::Replaced, Fate::Stable])
+    );
+}
+
+#[tokio::test]
+async fn a_kill_switch_reaches_both_cohorts_pauses_the_rollout_and_survives_its_rollback() {
+    let mut server = Server::with_policy(STABLE).await;
+    let instances = server.under_load(3).await;
+    let all_killed = || instances.iter().all(|it| !it.agent.switch("orders").allows());
+    begin(&server.admin, &harmless(50)).await;
+    let oncall = server.admin.as_token("oncall", "operator").await;
+
+    let flip = oncall.engage("orders", json!({})).await;
+
+    server.admin.delivered(&flip).await;
+    assert!(all_killed() && flip.warnings.contains(&"This paused the rollout of version 2.".into()));
+    server.kill().await;
+    server.start_again().await;
+    let paused = rollout(&server, 2).await;
+    assert_eq!((paused.state, paused.why.as_str()), (Paused, "oncall set orders to KILLED."));
+    server.admin.await_current_agents(3).await;
+    assert_eq!(sizes(&server).await, [(1, 2), (2, 1)]);
+
+    let ran = server.cli("rollback checkout --reason test --wait").await;
+    assert!(ran.status == 0 && ran.out.contains("from version 2 to version 1"), "{ran:?}");
+    assert!(sizes(&server).await == [(1, 3)] && all_killed());
+}
+
+#[tokio::test]
+async fn cohorts_hold_through_restarts_and_joins_and_a_canary_that_leaves_is_replaced() {
+    let server = Server::with_policy(STABLE).await;
+    let (instances, token) = (server.under_load(2).await, server.admin.agent_token().await);
+    begin(&server.admin, &harmless(50)).await;
+    let canary = cohorts(&server).await[&2][0].clone();
+
+    step(&server.admin, 2, "pause").await.ok();
+    instances[usize::from(canary == "i1")].agent.sign_off().await;
+    let (restarted, _late) =
+        (Loaded::start(&server.url, &token, &canary).await, Loaded::start(&server.url, &token, "late").await);
+    server.admin.await_current_agents(3).await;
+    step(&server.admin, 2, "resume").await.ok();
+    assert_eq!(cohorts(&server).await[&2], [&*canary]);
+    let effective: Effective =
+        server.admin.get(&format!("{CHECKOUT}/instances/{canary}/policy")).await.read();
+    assert!(effective.canary && effective.settings.iter().any(|it| it.value == "50s"), "{effective:?}");
+
+    restarted.agent.sign_off().await;
+    until(async || rollout(&server, 2).await.canaries, |now| now[0].as_str() != canary).await;
+    assert_eq!(sizes(&server).await, [(1, 1), (2, 1)]);
+}
+
+#[tokio::test]
+async fn a_canary_that_rejects_the_candidate_rolls_it_back() {
+    let server = Server::with_policy(STABLE).await;
+    let agent = server.admin.bearing(&server.admin.agent_token().await);
+    let answer = async |sequence, rejected: Option<&str>| {
+        let ack = json!({ "revision": server.admin.checkout().await.summary.revision, "policy_rejected": rejected });
+        let status = json!({
+            "boot": "b", "sequence": sequence, "uptime_ms": 9, "agent_version": "0", "origin": "server", "policy_version": 1, "ack": ack,
+        });
+        agent.post(&format!("{CHECKOUT}/instances/old/acks"), status).await.ok();
+    };
+    answer(1, None).await;
+    begin(&server.admin, &harmless(50)).await;
+
+    answer(2, Some("this agent is too old")).await;
+
+    let ended = until(async || rollout(&server, 2).await, |it| it.state == RolledBack).await;
+    assert_eq!(ended.why, "old rejected it: this agent is too old.");
+}
+
+#[tokio::test]
+async fn one_rollout_at_a_time_which_people_can_move_at_any_time() {
+    let server = Server::with_policy(STABLE).await;
+    let (token, mut agents) = (server.admin.agent_token().await, Vec::new());
+    for number in 0..8 {
+        agents.push(checkout_agent(&server.url, &token, &format!("i{number}")).start().await.unwrap());
+    }
+    server.admin.await_current_agents(8).await;
+    assert!(begin(&server.admin, &harmless(50)).await.services[0].created);
+
+    assert!(!begin(&server.admin, &harmless(50)).await.services[0].created);
+    for (blocks, now) in [(harmless(40), false), (harmless(50), true), (STABLE.into(), false)] {
+        propose(&server.admin, &blocks, json!({ "now": now })).await.refused(409, "rollout_in_progress");
+    }
+    assert_eq!(rollout(&server, 2).await.stages, [1, 2, 8]);
+    let promoted = server.cli("rollout promote checkout").await;
+    assert!(promoted.out.contains("stage 2 of 3, on 2 instances"), "{promoted:?}");
+    assert_eq!(sizes(&server).await, [(1, 6), (2, 2)]);
+    let late = server.admin.post(&format!("{CHECKOUT}/rollouts/2/promote"), json!({ "passed": 0 })).await;
+    late.refused(409, "stale_version");
+    assert!(server.cli("rollout pause checkout --reason lunch").await.out.contains("paused it: lunch."));
+    assert!(server.cli("status").await.out.contains("v1 (v2 paused on 2 instances)"));
+    assert_eq!(server.cli("rollout status checkout --wait").await.status, 1);
+    assert_eq!(server.cli("rollout promote checkout --all").await.status, 0);
+    assert_eq!(sizes(&server).await, [(2, 8)]);
+    step(&server.admin, 2, "pause").await.refused(409, "rollout_state");
+    roll_back(&server.admin, json!({})).await.ok();
+    let ran = server.cli("rollout status checkout --wait").await;
+    assert!(ran.status == 1 && ran.out.contains("v2: rolled back. It reached every instance"), "{ran:?}");
+}
+
+#[tokio::test]
+async fn a_change_waits_for_a_second_person_and_an_edit_voids_what_they_read() {
+    let server = Server::with_policy(STABLE).await;
+    let _instances = server.under_load(2).await;
+    server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
+    let (ana, ben) =
+        (server.admin.as_token("ana", "editor").await, server.admin.as_token("ben", "editor").await);
+
+    begin(&ana, &harmless(50)).await;
+    step(&ana, 2, "approve").await.refused(409, "own_change");
+    step(&ana, 2, "promote").await.refused(409, "rollout_state");
+    propose(&ana, &harmless(40), json!({ "now": true })).await.ok();
+    assert!(
+        step(&ben, 2, "approve").await.refused(409, "rollout_state").contains("replaced it with version 3")
+    );
+    assert_eq!(sizes(&server).await, [(1, 2)]);
+
+    assert_eq!(step(&ben, 3, "approve").await.read::<Rollout>().state, Complete);
+    assert_eq!(sizes(&server).await, [(3, 2)]);
+    begin(&ana, &harmless(30)).await;
+    roll_back(&server.admin.as_token("oncall", "operator").await, json!({})).await.ok();
+    assert_eq!(sizes(&server).await, [(1, 2)]);
+    let approved: Rollout = step(&ben, 4, "approve").await.read();
+    assert_eq!((approved.state, approved.from), (Running, Some(1)));
+    assert_eq!(fates(&server).await, [Fate::Stable, Fate::Withdrawn, Fate::RolledBack, Fate::RollingOut]);
+}
+
+#[tokio::test]
+async fn a_new_service_that_awaits_approval_has_no_policy_even_after_a_restart() {
+    let mut server = Server::start().await;
+    server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
+    begin(&server.admin, STABLE).await;
+    server.kill().await;
+    server.start_again().await;
+    assert_eq!(server.admin.checkout().await.summary.policy_version, None);
+    step(&server.admin.as_token("ben", "editor").await, 1, "approve").await.ok();
+    assert_eq!(server.admin.checkout().await.summary.policy_version, Some(1));
+}
+
+#[tokio::test]
+async fn a_concurrent_edit_is_refused_and_names_who_came_first() {
+    let server = Server::with_policy(STABLE).await;
+    let ana = server.admin.as_token("ana", "editor").await;
+    propose(&ana, &harmless(50), json!({ "based_on": 1, "now": true })).await.ok();
+    for seen in [0, 1] {
+        let late = propose(&server.admin, &harmless(40), json!({ "based_on": seen, "now": true })).await;
+        assert!(late.refused(409, "stale_version").contains("version 2, which ana wrote"));
+    }
+    assert_eq!(fates(&server).await, [Fate::Replaced, Fate::Stable]);
+}
+
+#[tokio::test]
+async fn new_lint_errors_block_a_change_but_nothing_blocks_a_rollback() {
+    let unsafe_retry = |more| format!("dependencies: {{ db: {{ timeout: 1s, retry: {{}}{more} }} }}");
+    let server = Server::start().await;
+    server.save("p.yaml", format!("service: checkout\n{}", unsafe_retry("")));
+    let ran = server.cli("apply p.yaml --reason test").await;
+    assert!(ran.status == 1 && ran.err.starts_with("error[unsafe-retry] checkout → db: "), "{ran:?}");
+    server.push(&unsafe_retry(", waive: { unsafe-retry: It only reads. }")).await;
+    server.push(&harmless(50)).await;
+    server.push(STABLE).await;
+    server.admin.engage("orders", json!({})).await;
+
+    for _ in 0..2 {
+        assert_eq!(roll_back(&server.admin, json!({ "from": 3 })).await.read::<RolledBack>().version, 2);
+    }
+    assert_eq!(roll_back(&server.admin, json!({})).await.read::<RolledBack>().version, 1);
+
+    roll_back(&server.admin, json!({})).await.refused(409, "no_earlier_version");
+    assert_eq!(server.admin.switch("orders").await.overrides.len(), 1);
+    assert_eq!(roll_back(&server.admin, json!({ "to": 3 })).await.read::<RolledBack>().version, 3);
+    assert_eq!(fates(&server).await, [Fate::Replaced, Fate::RolledBack, Fate::Stable]);
+}
+
+#[tokio::test]
+async fn a_change_of_comments_gets_its_stages_if_a_rollback_has_made_it_more_than_that() {
+    let server = Server::with_policy(STABLE).await;
+    server.push(&harmless(50)).await;
+    server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
+    begin(&server.admin, &format!("# Why.\n{}", harmless(50))).await;
+    assert_eq!(rollout(&server, 3).await.plan, None);
+
+    roll_back(&server.admin, json!({})).await.ok();
+
+    let approved: Rollout = step(&server.admin.as_token("ben", "editor").await, 3, "approve").await.read();
+    assert_eq!((approved.state, approved.plan.unwrap().min_calls), (Running, Some(300)));
+}
+
+#[tokio::test]
+async fn another_services_candidate_does_not_excuse_an_error_with_its_stable_version() {
+    let calling = |callee: &str, attempts: u32| {
+        format!(
+            "dependencies: {{ {callee}: {{ timeout: 1s, idempotent: true, retry: {{ max_attempts: {attempts} }} }} }}"
+        )
+    };
+    let server = Server::with_policy(&calling("db", 4)).await;
+    begin(&server.admin, &calling("db", 1)).await;
+
+    server
+        .admin
+        .apply(&format!("service: web\n{}", calling("checkout", 4)))
+        .await
+        .refused(422, "lint_errors");
+}
