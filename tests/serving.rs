@@ -73,7 +73,7 @@ async fn the_probes_answer_and_a_body_past_the_limit_is_refused() {
 }
 
 #[tokio::test]
-async fn the_whole_dashboard_is_under_700_kb_as_sent() {
+async fn the_dashboard_opens_with_under_700_kb_as_sent() {
     let server = Server::start().await;
     let fetch = async |path: &str, coding: &str| {
         let request = server.admin.request(reqwest::Method::GET, path).header("accept-encoding", coding);
@@ -89,7 +89,10 @@ async fn the_whole_dashboard_is_under_700_kb_as_sent() {
         for file in &files {
             sent += fetch(file, coding).await.len();
         }
-        println!("{coding}: {sent} bytes");
+        let checker = page.split("content=\"").filter_map(|rest| rest.split('"').next()).last().unwrap();
+        let later = fetch(&format!("{checker}.js"), coding).await.len()
+            + fetch(&format!("{checker}_bg.wasm"), coding).await.len();
+        println!("{coding}: {sent} bytes, and {later} more for the editor");
         assert!(sent < 700_000, "{coding}: {sent} bytes");
     }
 }

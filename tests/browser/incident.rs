@@ -40,8 +40,6 @@ async fn an_overload_shows_as_burn_retries_fallbacks_and_open_breakers_and_a_bro
     tab.sees(".calls tbody", " open").await;
     tab.sees(".transitions", "Opened").await;
     tab.sees(".slo", "Firing").await;
-    // The driver would scroll the button only as far as under the pinned bar.
-    tab.script("scrollTo(0, 0)", "").await;
 
     tab.press("Degrade recommendations").await;
     tab.press("Dependency is slow").await;
@@ -118,6 +116,8 @@ async fn axe_finds_nothing_serious_on_any_page_in_either_theme() {
     demo.admin.send(reqwest::Method::PUT, "/demo/services/pricing/fault", fault).await.ok();
     demo.admin.post("/envs/production/targets", json!({ "service": "legacy", "url": target.url })).await.ok();
     demo.admin.engage("recommendations", json!({ "percent": 50 })).await;
+    demo.save("p.yaml", demo.cli("policy show checkout").await.out.replace("timeout: 1s", "timeout: 999ms"));
+    assert_eq!(demo.cli("apply p.yaml --reason test --bake 1d").await.status, 0);
     let entrance = Tab::open(Screen::Desk, &demo.url).await;
     entrance.sees("main", "Sign in").await;
     assert_eq!(findings(&entrance).await, json!([]));
@@ -129,6 +129,10 @@ async fn axe_finds_nothing_serious_on_any_page_in_either_theme() {
         ("/envs/production", "Burning"),
         ("/envs/production/services/legacy", "Observed only"),
         ("/envs/production/map", "Begins at"),
+        (&format!("{CHECKOUT}/edit?section=dependencies/pricing"), "at worst"),
+        (&format!("{CHECKOUT}/edit?view=yaml"), "at worst"),
+        (&format!("{CHECKOUT}/policy"), "runs version"),
+        (&format!("{CHECKOUT}/rollouts/2"), "Baked"),
         ("/audit", "engaged"),
         ("/admin/users", "demo"),
         ("/admin/tokens", "shop-agents"),

@@ -101,11 +101,18 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
         .await
         .engage(&long, json!({ "reason": "w".repeat(1_000) }))
         .await;
+    let service = format!("/envs/production/services/{long}");
+    server.save("p.yaml", format!("service: {long}\ndependencies: {{ {long}: {{ timeout: 1s }} }}"));
+    assert_eq!(server.cli(&format!("apply p.yaml --reason {long}")).await.status, 0);
     let tab = Tab::signed_in(Screen::Phone, &server, "admin", "/").await;
 
     for path in [
         "/envs/production",
         CHECKOUT,
+        &format!("{service}/edit?section=dependencies/{long}"),
+        &format!("{service}/edit?view=yaml"),
+        &format!("{service}/policy"),
+        &format!("{service}/rollouts/2"),
         "/envs/production/map",
         "/audit",
         "/admin/targets",

@@ -83,11 +83,18 @@ impl Tab {
     }
 
     pub async fn press(&self, label: &str) {
-        self.with(&Self::control(label), async |element| element.click().await).await;
+        // The driver would scroll it only as far as under a bar that sticks.
+        let click = async |element: Element| {
+            let reveal = "arguments[0].scrollIntoView({ block: 'nearest' })";
+            self.client.execute(reveal, vec![serde_json::json!(element)]).await?;
+            element.click().await
+        };
+        self.with(&Self::control(label), click).await;
     }
 
     pub async fn fill(&self, label: &str, text: &str) {
-        let path = format!("//input[@aria-label=\"{label}\" or ../span=\"{label}\"]");
+        let path =
+            format!("//*[self::input or self::textarea][@aria-label=\"{label}\" or ../span=\"{label}\"]");
         self.with(&path, async |field| field.send_keys(&format!("\u{e009}a\u{e000}{text}")).await).await;
     }
 

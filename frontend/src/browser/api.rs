@@ -37,7 +37,9 @@ impl Failure {
             Self::Refused(Problem { field: Some(field), detail, .. }) => {
                 format!("Check the {field}: {detail}.")
             }
-            Self::Refused(problem) => problem.detail.clone(),
+            Self::Refused(Problem { detail, findings, .. }) => findings
+                .iter()
+                .fold(detail.clone(), |words, it| format!("{words} {}: {}", it.place(), it.message)),
             Self::Unanswered(words) => words.clone(),
         }
     }

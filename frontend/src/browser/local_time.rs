@@ -9,7 +9,7 @@ use super::preferences;
 use crate::model::clock::Wall;
 
 thread_local! {
-static UTC: ArcRwSignal<bool> = ArcRwSignal::new(preferences::is_utc());
+    static UTC: ArcRwSignal<bool> = ArcRwSignal::new(preferences::is_utc());
 }
 
 pub fn is_utc() -> bool {

@@ -4,6 +4,8 @@ use fusebox_shared::Name;
 use leptos::prelude::{document, window};
 use web_sys::Storage;
 
+use crate::model::draft::Draft;
+
 const THEME: &str = "fusebox.theme";
 const ZONE: &str = "fusebox.zone";
 const ENVIRONMENT: &str = "fusebox.environment";
@@ -16,8 +18,8 @@ fn recall(key: &str) -> Option<String> {
     storage()?.get_item(key).ok()?
 }
 
-fn remember(key: &str, value: &str) {
-    storage().and_then(|storage| storage.set_item(key, value).ok());
+fn remember(key: &str, value: &str) -> bool {
+    storage().is_some_and(|storage| storage.set_item(key, value).is_ok())
 }
 
 /// `system`, `light` or `dark`.
@@ -49,4 +51,19 @@ pub fn is_utc() -> bool {
 
 pub fn set_utc(utc: bool) {
     remember(ZONE, if utc { "utc" } else { "local" });
+}
+
+fn draft_key(environment: &Name, service: &Name) -> String {
+    format!("fusebox.draft/{environment}/{service}")
+}
+
+pub fn draft(environment: &Name, service: &Name) -> Option<Draft> {
+    Draft::from_stored(&recall(&draft_key(environment, service))?)
+}
+
+/// False if there is a draft and it could not be kept.
+pub fn set_draft(environment: &Name, service: &Name, draft: Option<&Draft>) -> bool {
+    let key = draft_key(environment, service);
+    storage().and_then(|storage| storage.remove_item(&key).ok());
+    draft.is_none_or(|draft| remember(&key, &draft.stored()))
 }

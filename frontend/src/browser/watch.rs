@@ -41,6 +41,7 @@ impl<T: Data> Clone for Watched<T> {
 
 impl<T: Data> Copy for Watched<T> {}
 
+/// While the path is empty, nothing is fetched.
 pub fn watch<T: Data + DeserializeOwned>(
     every: Every,
     path: impl Fn() -> String + Send + Sync + 'static,
@@ -85,6 +86,7 @@ impl<T: Data> Watched<T> {
             }
             match (asked, fetching.get()) {
                 (Some(asked), busy) if busy || asked == wanted => return asked,
+                _ if wanted.0.is_empty() => return wanted,
                 _ => fetching.set(true),
             }
             let asked = wanted.0.clone();

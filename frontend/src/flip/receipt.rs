@@ -40,6 +40,9 @@ fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
     let subject = match &receipt.subject {
         Subject::Service => "The service, with no policy".into_any(),
         Subject::Policy { version } => format!("Policy version {version}").into_any(),
+        Subject::Rollout { version, canaries } => {
+            format!("Policy version {version}, on {}", count(*canaries, "instance")).into_any()
+        }
         Subject::Override { control, position, .. } => (format!("{control} "), badge(*position)).into_any(),
     };
     let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.name, receipt.revision)}</p> };

@@ -15,8 +15,9 @@ pub fn listen() {
             return;
         }
         let commanded = event.meta_key() || event.ctrl_key();
-        let typing =
-            document().active_element().is_some_and(|element| element.matches("input, select") == Ok(true));
+        let typing = document()
+            .active_element()
+            .is_some_and(|element| element.matches("input, select, textarea") == Ok(true));
         let filter = || document().query_selector("[data-filter]").ok()??.dyn_into::<HtmlElement>().ok();
         match event.key().as_str() {
             "k" | "K" if commanded => dialogs.open(palette),

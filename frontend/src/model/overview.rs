@@ -13,7 +13,8 @@ pub struct Row {
     pub name: Name,
     pub state: ServiceState,
     pub since: Option<Time>,
-
+    /// Healthy, and with no change under way.
+    pub is_quiet: bool,
     /// Why, unless its state says it all.
     pub note: String,
     /// Burn, requests, retries, fallbacks and breakers.
@@ -32,12 +33,14 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
     let observed = health.observed_only.then(|| "Observed only.".to_owned());
     let why = (health.condition < ServiceState::NoAgents).then(|| health.sentence(clock));
     let lagging = (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
+    let rollout = service.rollout.as_ref().map(|it| format!("Policy {}.", it.sentence()));
+    let notes = observed.into_iter().chain(why).chain(rollout).chain(engaged).chain(lagging);
     Row {
         name: service.name.clone(),
         state: *state,
         since: health.since.filter(|_| *state == health.condition && *state != ServiceState::Normal),
-
-        note: observed.into_iter().chain(why).chain(engaged).chain(lagging).collect::<Vec<_>>().join(" "),
+        is_quiet: *state == ServiceState::Normal && service.rollout.is_none(),
+        note: notes.collect::<Vec<_>>().join(" "),
         figures: [
             health.burn_pair(),
             health.per_second(),
@@ -52,7 +55,9 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
 /// Those that match what was typed, worst first.
 pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String) -> Vec<Row> {
     let typed = typed.trim().to_lowercase();
-    let found = sorted(all.iter().filter(|service| matches(service, &typed)), |it| (it.state, &it.name));
+    let found = sorted(all.iter().filter(|service| matches(service, &typed)), |it| {
+        (it.state, it.rollout.is_none(), &it.name)
+    });
     found.iter().map(|service| row(service, clock)).collect()
 }
 

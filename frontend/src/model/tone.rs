@@ -2,10 +2,11 @@
 
 use fusebox_shared::{
     api::{
-        Alert, AlertState, Edge, Fault, InstanceState, Override, ReceiptState, ServiceState, Severity,
-        StragglerState, TargetState,
+        Alert, AlertState, Edge, Fate, Fault, InstanceState, Level, Override, ReceiptState, RolloutState,
+        ServiceState, Severity, StragglerState, TargetState, Verdict,
     },
     call::BreakerState,
+    editor::Remark,
     lever::{Position, Stance},
     text::share,
 };
@@ -110,6 +111,54 @@ impl From<InstanceState> for Look {
             InstanceState::Stale => Tone::Unknown.saying("Stale"),
             InstanceState::Behind => Tone::Progress.saying("Behind"),
             InstanceState::Current => Tone::Quiet.saying("Current"),
+        }
+    }
+}
+
+impl From<RolloutState> for Look {
+    fn from(state: RolloutState) -> Self {
+        let tone = match state {
+            RolloutState::AwaitingApproval | RolloutState::Running => Tone::Progress,
+            RolloutState::Paused => Tone::Degraded,
+            RolloutState::RolledBack => Tone::Failing,
+            RolloutState::Complete => Tone::Quiet,
+            RolloutState::Withdrawn => Tone::Unknown,
+        };
+        tone.saying(state.title())
+    }
+}
+
+impl From<Fate> for Look {
+    fn from(fate: Fate) -> Self {
+        let tone = match fate {
+            Fate::AwaitingApproval | Fate::RollingOut => Tone::Progress,
+            Fate::RolledBack => Tone::Failing,
+            Fate::Stable => Tone::Quiet,
+            Fate::Replaced | Fate::Withdrawn => Tone::Unknown,
+        };
+        tone.saying(fate.title())
+    }
+}
+
+impl From<Verdict> for Look {
+    fn from(verdict: Verdict) -> Self {
+        let tone = match verdict {
+            Verdict::Harm | Verdict::Outage => Tone::Failing,
+            Verdict::Worse => Tone::Degraded,
+            Verdict::Unknown | Verdict::NoData => Tone::Unknown,
+            Verdict::Clear => Tone::Quiet,
+        };
+        tone.saying(verdict.title())
+    }
+}
+
+impl From<&Remark> for Look {
+    fn from(remark: &Remark) -> Self {
+        match remark.level {
+            _ if remark.waived => Tone::Human.saying("Waived"),
+            Level::Error => Tone::Failing.saying("Error"),
+            Level::Warning => Tone::Degraded.saying("Warning"),
+            Level::NotChecked => Tone::Unknown.saying("Not checked"),
         }
     }
 }

@@ -6,16 +6,30 @@ use fusebox_shared::{
 };
 use leptos::prelude::*;
 
+use super::policy::roll_back;
 use crate::{
     browser::{
+        fleet::Fleet,
         live::Live,
         local_time,
         watch::{Every, watch},
     },
     derived::Derived,
     kit::{loaded, part, rows},
-    model::links::{self, Query},
+    model::{
+        links::{self, Query},
+        rollout::{self, Back},
+    },
 };
+
+/// Offered for as long as the version is running.
+fn undo(back: Back) -> impl IntoView {
+    let (fleet, asked) = (Fleet::here(), back.clone());
+    let is_running = Derived::new(move |_| {
+        fleet.services.value.with(|all| all.iter().flatten().any(|service| asked.is_open_to(service)))
+    });
+    move || is_running.get().then(|| roll_back(back.clone()))
+}
 
 #[component]
 pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>) -> impl IntoView {
@@ -30,17 +44,19 @@ pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>)
         let entry = entry.get();
         let (at, deed) = (entry.at, format!("{} {}", entry.source.name, entry.deed()));
         let service = entry.service.as_ref().filter(|_| name_service).map(Name::to_string);
+        let undo = rollout::put_in_force(&entry).map(undo);
         view! {
             <li>
                 <time>{move || local_time::minute(at, live.now())}</time>
                 <div>
                     {service.map(|service| view! { <strong>{service}</strong> })}
-                    <p>{match links::receipt_of(&entry) {
-                        Some(receipt) => view! { <a class="plain" href=receipt>{deed}</a> }.into_any(),
+                    <p>{match links::rollout_of(&entry).or_else(|| links::receipt_of(&entry)) {
+                        Some(more) => view! { <a class="plain" href=more>{deed}</a> }.into_any(),
                         None => deed.into_any(),
                     }}</p>
                     {entry.reason.map(|reason| view! { <q class="dim">{reason}</q> })}
                 </div>
+                {undo}
             </li>
         }
         .into_any()

@@ -2,15 +2,15 @@
 
 use fusebox_shared::{
     Name,
-    api::{ServiceState, ServiceSummary},
+    api::{Role, ServiceSummary},
 };
 use leptos::prelude::*;
 
-use super::{changes::RecentChanges, faults::Faults, teach::AddService};
+use super::{changes::RecentChanges, editor::add_service, faults::Faults, teach::AddService};
 use crate::{
     browser::{address::Address, fleet::Fleet, live::Live, local_time},
     derived::Derived,
-    kit::{Badge, Fold, Heading, loaded, part, paths, table},
+    kit::{Act, Badge, Dialogs, Fold, Heading, loaded, part, paths, table},
     model::{
         chart::sparkline,
         links,
@@ -23,7 +23,7 @@ const HEADINGS: &[&str] =
 
 #[component]
 pub fn Overview() -> impl IntoView {
-    let (fleet, address) = (Fleet::here(), Address::here());
+    let (fleet, address, dialogs) = (Fleet::here(), Address::here(), Dialogs::here());
     move || {
         let environment = fleet.environment.get();
         let side = view! { <RecentChanges environment=environment.clone() /> };
@@ -44,6 +44,7 @@ pub fn Overview() -> impl IntoView {
                                 prop:value=typed
                                 on:input=move |event| address.set("q", &event_target_value(&event))
                             />
+                            <Act label="Add service" needs=Role::Editor press=move || dialogs.open(add_service) />
                         </Heading>
                         {loaded(fleet.services, move |all| services(environment.clone(), all, address))}
                     </section>
@@ -67,8 +68,7 @@ fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Addre
         }
         let open = Signal::derive(move || !address.get("all").is_empty());
         let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
-        let fold =
-            Fold { is_quiet: |it: &Row| it.state == ServiceState::Normal, word: "healthy", open, toggle };
+        let fold = Fold { is_quiet: |it: &Row| it.is_quiet, word: "healthy", open, toggle };
         view! {
             <div class="panel services">
                 {table(HEADINGS, found, |it| it.name.to_string(), Some(fold), move |service| row(&environment, service))}
@@ -95,7 +95,6 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
         <tr>
             <th scope="row">
                 <a href=links::service(environment, &name)>{name.to_string()}</a>
-
             </th>
             <td class="state">
                 <span><Badge look=part(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>

@@ -22,7 +22,7 @@ pub fn AddService(environment: Name) -> impl IntoView {
     view! {
         <div class="teach panel padded">
             <h2>{format!("No service is in {environment} yet")}</h2>
-            <p>"Name a service's switches in a file, "<code>"checkout.yaml"</code>":"</p>
+            <p>"Press Add service to write its policy here. Or name its switches in a file, "<code>"checkout.yaml"</code>":"</p>
             <Copyable text=POLICY />
             <p>"Put "<a href="/admin/tokens">"an editor token"</a>" in "<code>"FUSEBOX_TOKEN"</code>", and apply the file:"</p>
             <Copyable text=apply />

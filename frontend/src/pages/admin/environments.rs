@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-const HEADINGS: &[&str] = &["Environment", ">Services", "Created", ">Actions"];
+const HEADINGS: &[&str] = &["Environment", ">Services", "Policy changes", "Created", ">Actions"];
 
 #[component]
 pub fn Environments() -> impl IntoView {
@@ -42,12 +42,22 @@ fn row(environment: Derived<Environment>) -> AnyView {
         let name = environment.get().name;
         dialogs.open(move || delete(&name));
     };
+    let approval = move || {
+        let Environment { name, needs_approval, .. } = environment.get();
+        dialogs.open(move || set_approval(&name, !needs_approval));
+    };
     view! {
         <tr>
             <th scope="row"><a href=links::environment(&name)>{name.to_string()}</a></th>
             <td class="figure" data-label="Services">{move || grouped(environment.read().services.into())}</td>
+            <td data-label="Policy changes">{move || if environment.read().needs_approval { "need approval" } else { "need no approval" }}</td>
             <td class="dim" data-label="Created">{when(created_at)}</td>
-            <td class="row-actions"><Act label="Delete" about=name.to_string() needs=Role::Admin press refusal /></td>
+            <td class="row-actions">
+                <span class="buttons">
+                    <Act label="Approval" about=format!("in {name}") needs=Role::Admin press=approval />
+                    <Act label="Delete" about=name.to_string() needs=Role::Admin press refusal />
+                </span>
+            </td>
         </tr>
     }
     .into_any()
@@ -62,6 +72,28 @@ fn add() -> AnyView {
         <FormDialog title="Add an environment" act="Add environment" write>
             <Field label="Name" value=name first=true hint="Such as staging or eu-west." />
             <Field label="Reason (optional)" value=reason />
+        </FormDialog>
+    }
+    .into_any()
+}
+
+fn set_approval(name: &Name, needed: bool) -> AnyView {
+    let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
+    let write = move || {
+        let body = json!({ "needs_approval": needed, "reason": optional(&reason.get()) });
+        Ok(Write::new("PATCH", path.clone(), body))
+    };
+    let (act, words) = match needed {
+        true => (
+            "Require approval",
+            "Each policy change will wait for a second editor. Overrides and rollbacks never wait.",
+        ),
+        false => ("Stop requiring approval", "Policy changes will go ahead on their author's word alone."),
+    };
+    view! {
+        <FormDialog title=format!("Approval in {name}") act write>
+            <p class="sentence">{words}</p>
+            <Field label="Reason (optional)" value=reason first=true />
         </FormDialog>
     }
     .into_any()

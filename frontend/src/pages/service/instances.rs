@@ -39,7 +39,8 @@ pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView 
             }
             let open = Signal::derive(move || !address.get("all").is_empty());
             let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
-            let is_quiet = |it: &Instance| it.state == InstanceState::Current && it.notes().is_empty();
+            let is_quiet =
+                |it: &Instance| it.state == InstanceState::Current && !it.canary && it.notes().is_empty();
             let fold = Fold { is_quiet, word: "current", open, toggle };
             table(
                 HEADINGS,
@@ -81,7 +82,7 @@ fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
             <td class="corner"><Badge look=part(instance, |instance| instance.state.into()) /></td>
             <td class="figure" data-label="Heard">{move || instance.read().heard(live.now())}</td>
             <td class="figure" data-label="Revision">{known(|it| it.revision.map(|number| number.to_string()))}</td>
-            <td class="figure" data-label="Policy">{known(|it| it.policy_version.map(|number| format!("v{number}")))}</td>
+            <td class="figure" data-label="Policy">{known(|it| it.policy_version.map(|number| format!("v{number}{}", if it.canary { ", canary" } else { "" })))}</td>
             <td class="dim" data-label="Agent">{known(|it| it.agent_version.clone())}</td>
             <td class="row-actions"><Act label="Retire" about=name.to_string() needs=Role::Operator press refusal /></td>
         </tr>

@@ -1,0 +1,172 @@
+//! A policy that is being edited, and what saving it would do.
+
+use fusebox_shared::{
+    Name,
+    api::{CurrentPolicy, Level, RolloutSummary},
+    editor::Sheet,
+    plan::Stages,
+    text::count,
+};
+use serde_json::{Value, json};
+
+use super::{
+    links,
+    plan::{Write, optional},
+    tone::{Look, Tone},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Draft {
+    /// The version that it is an edit of, or 0.
+    pub based_on: u64,
+    /// That version's text.
+    pub base: String,
+    pub text: String,
+}
+
+/// How a change goes out. Blank fields take their defaults.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Terms {
+    pub now: bool,
+    pub stages: String,
+    pub bake: String,
+    pub min_calls: String,
+    pub deadline: String,
+}
+
+impl Draft {
+    pub fn of(service: &Name, policy: Option<&CurrentPolicy>) -> Self {
+        let (based_on, base) = match policy.and_then(CurrentPolicy::latest) {
+            Some(latest) => (latest.version, latest.text.clone()),
+            None => (0, format!("service: \"{service}\"\n")),
+        };
+        Self { based_on, text: base.clone(), base }
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.text != self.base
+    }
+
+    pub fn stored(&self) -> String {
+        json!({ "based_on": self.based_on, "base": self.base, "text": self.text }).to_string()
+    }
+
+    pub fn from_stored(stored: &str) -> Option<Self> {
+        let stored: Value = serde_json::from_str(stored).ok()?;
+        let text = |key| stored[key].as_str().map(String::from);
+        Some(Self { based_on: stored["based_on"].as_u64()?, base: text("base")?, text: text("text")? })
+    }
+
+    /// Why it cannot be saved as it is.
+    pub fn obstacle(&self, sheet: &Sheet, latest: u64, rollout: Option<&RolloutSummary>) -> Option<String> {
+        Some(match rollout {
+            _ if !sheet.mistakes.is_empty() => "Mend the mistakes first.".into(),
+            _ if latest != self.based_on => {
+                "The policy has changed. Merge that into your draft first.".into()
+            }
+            _ if !self.is_changed() && self.based_on > 0 => "Nothing has been changed.".into(),
+            Some(it) if it.canaries > 0 => format!("Promote or roll back version {} first.", it.version),
+            _ if sheet.remarks.iter().any(|it| it.blocks) => {
+                "Mend each new error, or waive it with a reason.".into()
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn save(&self, environment: &Name, reason: &str, terms: &Terms) -> Result<Write, String> {
+        let calls = optional(&terms.min_calls).filter(|_| !terms.now).map(|typed| typed.parse::<u64>());
+        let calls =
+            calls.transpose().map_err(|_| "Check the least calls: write a whole number, such as 300.")?;
+        let [stages, bake, deadline] = [&terms.stages, &terms.bake, &terms.deadline].map(|it| optional(it));
+        let plan = json!({ "stages": stages, "bake": bake, "min_calls": calls, "deadline": deadline });
+        let body = json!({
+            "files": [{ "name": "draft", "text": self.text }],
+            "reason": reason,
+            "based_on": self.based_on,
+            "now": terms.now,
+            "rollout": (!terms.now).then_some(plan),
+        });
+        Ok(Write::new("POST", format!("{}/policies", links::environment(environment)), body))
+    }
+}
+
+/// Where typed stages would take a change. Empty if they cannot be read.
+pub fn reach(stages: &str, live: u32) -> String {
+    let Ok(stages) = optional(stages).map_or(Ok(Stages::default()), |typed| typed.parse()) else {
+        return String::new();
+    };
+    let sizes = Vec::from_iter(stages.ahead(0, 0, live).into_iter().map(|(_, size)| count(size, "instance")));
+    match sizes.is_empty() {
+        true => "No instance is live, so it will wait for one.".into(),
+        false => format!("It goes to {}.", sizes.join(", then ")),
+    }
+}
+
+/// "2 changes", "1 warning".
+pub fn tally(sheet: &Sheet) -> Vec<Look> {
+    let at = |level| sheet.remarks.iter().filter(|it| it.level == level && !it.waived).count();
+    let counts = [
+        (sheet.mistakes.len(), "mistake", Tone::Failing),
+        (sheet.changes.len(), "change", Tone::Progress),
+        (at(Level::Error), "error", Tone::Failing),
+        (at(Level::Warning), "warning", Tone::Degraded),
+    ];
+    counts
+        .into_iter()
+        .filter(|it| it.0 > 0)
+        .map(|(n, noun, tone)| tone.saying(count(n as u64, noun)))
+        .collect()
+}
+
+/// Where a line of `text` begins and ends, as a browser counts. Lines count from 1.
+pub fn line_span(text: &str, line: u64) -> (u32, u32) {
+    let mut lengths = text.lines().map(|line| line.encode_utf16().count() as u32);
+    let start = lengths.by_ref().take(line.saturating_sub(1) as usize).map(|length| length + 1).sum();
+    (start, start + lengths.next().unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn edited() -> Draft {
+        Draft { based_on: 3, base: "service: a\n".into(), text: "service: a\nowner: \"é\"\n".into() }
+    }
+
+    #[test]
+    fn a_draft_that_a_browser_has_kept_opens_whole() {
+        let kept = r#"{"base":"service: a\n","based_on":3,"text":"service: a\nowner: \"é\"\n"}"#;
+        assert_eq!([kept, &edited().stored()].map(Draft::from_stored), [Some(edited()), Some(edited())]);
+    }
+
+    #[test]
+    fn a_draft_of_an_earlier_version_is_not_saved_over_a_later_one() {
+        assert_eq!(edited().obstacle(&Sheet::default(), 3, None), None);
+        assert!(edited().obstacle(&Sheet::default(), 4, None).is_some_and(|why| why.contains("Merge")));
+        assert_eq!(edited().save(&Name::production(), "Why", &Terms::default()).unwrap().body["based_on"], 3);
+    }
+
+    #[test]
+    fn a_plan_that_is_hidden_is_neither_checked_nor_sent() {
+        let save = |now| {
+            edited().save(
+                &Name::production(),
+                "Why",
+                &Terms { now, min_calls: "x".into(), ..Terms::default() },
+            )
+        };
+        assert!(save(false).is_err());
+        assert_eq!(save(true).unwrap().body["rollout"], Value::Null);
+    }
+
+    #[test]
+    fn stages_are_confirmed_as_instances() {
+        assert_eq!(reach(" ", 12), "It goes to 1 instance, then 3 instances, then 12 instances.");
+        assert_eq!([reach("0", 12), reach("1", 0)], ["", "No instance is live, so it will wait for one."]);
+    }
+
+    #[test]
+    fn a_line_is_found_as_a_text_area_counts() {
+        assert_eq!(line_span("😀: 1\r\nowner: x\r\n", 2), (6, 14));
+    }
+}

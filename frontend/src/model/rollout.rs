@@ -1,0 +1,131 @@
+//! What people can do to a rollout, and how its stages stand.
+
+use fusebox_shared::{
+    Name,
+    api::{Action, AuditEntry, Role, Rollout, RolloutState, ServiceSummary},
+    text::count,
+};
+use serde_json::{Value, json};
+
+use super::{
+    links,
+    plan::Write,
+    tone::{Look, Tone},
+};
+
+/// One button of a rollout's page, and its confirmation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub label: &'static str,
+    pub needs: Role,
+    pub sentence: String,
+    /// The last segment of its route.
+    pub verb: &'static str,
+    /// Without the reason.
+    pub body: Value,
+}
+
+pub fn steps(rollout: &Rollout) -> Vec<Step> {
+    let Rollout { version, passed, stages, service, .. } = rollout;
+    let step = |label, verb, sentence| Step { label, needs: Role::Editor, sentence, verb, body: json!({}) };
+    let promote = |label, all, reach| Step {
+        body: json!({ "all": all, "passed": passed }),
+        ..step(
+            label,
+            "promote",
+            format!("Give version {version} of {service} to {reach}, without waiting for the gates."),
+        )
+    };
+    let mut steps = match rollout.state {
+        RolloutState::AwaitingApproval => {
+            return vec![
+                step(
+                    "Approve",
+                    "approve",
+                    format!("Let version {version} of {service} go out. {}", rollout.terms()),
+                ),
+                step(
+                    "Withdraw",
+                    "withdraw",
+                    format!("Drop version {version} of {service}, which no instance runs."),
+                ),
+            ];
+        }
+        RolloutState::Running => {
+            let sentence = format!(
+                "Hold version {version} of {service} where it is. Its canaries keep it, and no gate watches them."
+            );
+            vec![Step { needs: Role::Operator, ..step("Pause", "pause", sentence) }]
+        }
+        RolloutState::Paused => {
+            vec![step(
+                "Resume",
+                "resume",
+                format!("Watch this stage of version {version} again, from its start."),
+            )]
+        }
+        _ => return Vec::new(),
+    };
+    let next = stages.get(*passed as usize + 1);
+    steps.extend(next.map(|size| promote("Next stage", false, count(*size, "instance"))));
+    steps.push(promote("Make stable", true, "every instance for good".into()));
+    steps
+}
+
+/// Each stage's size, and how it stands.
+pub fn stages(rollout: &Rollout) -> Vec<(String, Look)> {
+    let stage = |(number, size): (u32, &u32)| {
+        let look = match rollout.state {
+            _ if number < rollout.passed => Tone::Quiet.saying("Done"),
+            RolloutState::Complete => Tone::Quiet.saying("Done"),
+            state if number == rollout.passed && state != RolloutState::AwaitingApproval => state.into(),
+            _ => Tone::Unknown.saying("Not begun"),
+        };
+        (count(*size, "instance"), look)
+    };
+    (0..).zip(&rollout.stages).map(stage).collect()
+}
+
+/// A rollback that is on offer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Back {
+    pub environment: Name,
+    pub service: Name,
+    pub from: u64,
+    pub to: u64,
+}
+
+impl Back {
+    pub fn sentence(&self) -> String {
+        let Self { environment, service, from, to } = self;
+        format!(
+            "Return every instance of {service} in {environment} from version {from} to version {to}, at once. Overrides stay."
+        )
+    }
+
+    pub fn write(&self, reason: &str) -> Write {
+        let path = format!("{}/rollback", links::service(&self.environment, &self.service));
+        Write::new("POST", path, json!({ "from": self.from, "to": self.to, "reason": reason }))
+    }
+
+    pub fn is_open_to(&self, service: &ServiceSummary) -> bool {
+        service.name == self.service && running(service) == Some(self.from)
+    }
+}
+
+/// The newest version that a service's instances have been given, or are about to be.
+pub fn running(service: &ServiceSummary) -> Option<u64> {
+    let candidate = service.rollout.as_ref().filter(|it| it.state != RolloutState::AwaitingApproval);
+    candidate.map(|it| it.version).or(service.policy_version)
+}
+
+/// The way back from a change that made a version stable.
+pub fn put_in_force(entry: &AuditEntry) -> Option<Back> {
+    matches!(entry.action, Action::ApplyPolicy | Action::CompleteRollout).then_some(())?;
+    Some(Back {
+        environment: entry.environment.clone()?,
+        service: entry.service.clone()?,
+        from: entry.after["version"].as_u64()?,
+        to: entry.before["version"].as_u64()?,
+    })
+}

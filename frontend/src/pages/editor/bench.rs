@@ -1,0 +1,135 @@
+//! The editor's state: the draft, which this browser keeps, and what the checker makes of it.
+
+use fusebox_shared::{Name, api::CurrentPolicy, editor::Sheet};
+use leptos::prelude::*;
+use serde_json::Value;
+use wasm_bindgen::JsValue;
+
+use crate::{
+    browser::{
+        address::Address,
+        checker::Checker,
+        preferences,
+        watch::{Every, watch},
+    },
+    derived::Derived,
+    kit::{Toast, part},
+    model::{draft::Draft, links},
+    pages::policy::summary,
+};
+
+#[derive(Clone, Copy)]
+pub struct Bench {
+    /// The environment and the service.
+    pub names: StoredValue<(Name, Name)>,
+    pub address: Address,
+    pub checker: StoredValue<Checker, LocalStorage>,
+    pub has_stable: Derived<bool>,
+    /// The latest version, as a draft with no changes.
+    pub latest: Derived<Draft>,
+    /// The one that is being edited, or else `latest`.
+    pub draft: Derived<Draft>,
+    pub sheet: Derived<Sheet>,
+    /// The path of the form's section.
+    pub section: Derived<String>,
+    /// A line that the YAML view is to select.
+    pub line: RwSignal<Option<u64>>,
+    pub is_kept: RwSignal<bool>,
+    edited: RwSignal<Option<Draft>>,
+    toast: Toast,
+}
+
+impl Bench {
+    pub fn new(
+        (environment, name): (Name, Name),
+        checker: StoredValue<Checker, LocalStorage>,
+        all: Derived<Vec<CurrentPolicy>>,
+    ) -> Self {
+        let (address, edited) = (Address::here(), RwSignal::new(preferences::draft(&environment, &name)));
+        let (exists, traffic) = (
+            part(summary(&name), Option::is_some),
+            format!("{}/observed", links::service(&environment, &name)),
+        );
+        let names = StoredValue::new((environment, name));
+        let own = part(all, move |all| all.iter().find(|it| it.service == names.read_value().1).cloned());
+        let latest = part(own, move |own| Draft::of(&names.read_value().1, own.as_ref()));
+        let draft = part(latest, move |latest| {
+            edited.get().filter(|it| it.text != latest.text).unwrap_or(latest.clone())
+        });
+
+        let observed =
+            watch::<Value>(Every::Save, move || if exists.get() { traffic.clone() } else { String::new() });
+        // Each counts what the checker has been told, so that the sheet is worked out again.
+        let surrounded = Derived::new(move |told: Option<&u32>| {
+            let policies = serde_json::to_string(&*all.read()).unwrap_or_default();
+            checker.read_value().surround(&policies).ok();
+            told.map_or(0, |told| told + 1)
+        });
+        let observing = Derived::new(move |told: Option<&u32>| {
+            checker.read_value().observe(&observed.value.get().unwrap_or_default().to_string());
+            told.map_or(0, |told| told + 1)
+        });
+        let section = part(address.query, |query| query.get("section").to_owned());
+        let sheet = Derived::new(move |_| {
+            let _told = (surrounded.get(), observing.get());
+            checker.read_value().sheet(&draft.read().text, &section.read())
+        });
+        let bench = Self {
+            names,
+            address,
+            checker,
+            has_stable: part(own, |own| own.as_ref().is_some_and(|it| it.stable.is_some())),
+            latest,
+            draft,
+            sheet,
+            section,
+            line: RwSignal::new(None),
+            is_kept: RwSignal::new(true),
+            edited,
+            toast: Toast::here(),
+        };
+        // Every tab shows the one draft.
+        let listener = window_event_listener_untyped("storage", move |_| {
+            edited.set(names.with_value(|(environment, name)| preferences::draft(environment, name)));
+        });
+        on_cleanup(move || listener.remove());
+        // It has been saved, by this person or another.
+        Effect::new(move || {
+            if edited.with(|it| it.as_ref().is_some_and(|it| it.text == latest.read().text)) {
+                bench.keep(None);
+            }
+        });
+        bench
+    }
+
+    /// None goes back to the latest version.
+    pub fn keep(self, draft: Option<Draft>) {
+        let (draft, (environment, name)) = (draft.filter(Draft::is_changed), self.names.get_value());
+        self.is_kept.set(preferences::set_draft(&environment, &name, draft.as_ref()));
+        self.edited.set(draft);
+    }
+
+    pub fn write(self, text: String) {
+        self.keep(Some(Draft { text, ..self.draft.get_untracked() }));
+    }
+
+    /// What the checker makes of the draft's text, or why it cannot.
+    pub fn try_change(
+        self,
+        change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>,
+    ) -> Result<String, String> {
+        change(&self.checker.read_value(), &self.draft.read_untracked().text)
+            .map_err(|why| why.as_string().unwrap_or_default())
+    }
+
+    pub fn change(self, change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>) {
+        match self.try_change(change) {
+            Ok(text) => self.write(text),
+            Err(why) => self.toast.say(why),
+        }
+    }
+
+    pub fn show(self, section: &str) {
+        self.address.change(|query| query.with("section", section).with("view", ""));
+    }
+}

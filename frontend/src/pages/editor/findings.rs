@@ -1,0 +1,63 @@
+//! A draft's mistakes, or else what lint says of it.
+
+use fusebox_shared::{document::Diagnostic, editor::Remark};
+use leptos::prelude::*;
+
+use super::Bench;
+use crate::{
+    kit::{badge, part},
+    model::tone::{Look, Tone},
+    pages::policy::empty,
+};
+
+/// More than this could not be read, and would slow typing.
+const SHOWN: usize = 100;
+
+fn item(look: Look, place: AnyView, rule: String, words: String) -> AnyView {
+    view! { <li><p>{badge(look)}" "{place}" "<code class="dim">{rule}</code></p><p>{words}</p></li> }
+        .into_any()
+}
+
+fn link(words: String, go: Callback<()>) -> AnyView {
+    view! { <button type="button" class="fold" on:click=move |_| go.run(())>{words}</button> }.into_any()
+}
+
+fn list(items: Vec<AnyView>, of: usize) -> AnyView {
+    let rest = (of > items.len())
+        .then(|| empty(format!("And {} more. fusebox lint lists them all.", of - items.len())));
+    view! { <ul class="findings" tabindex="0">{items}</ul>{rest} }.into_any()
+}
+
+/// With a `bench`, each place in the draft leads there.
+pub fn remarks(all: &[Remark], bench: Option<Bench>) -> AnyView {
+    let remark = |it: &Remark| {
+        let place = match bench.zip(it.section.clone()) {
+            Some((bench, section)) => link(it.place.clone(), Callback::new(move |()| bench.show(&section))),
+            None => it.place.clone().into_any(),
+        };
+        item(it.into(), place, it.rule.clone(), it.words.clone())
+    };
+    list(all.iter().take(SHOWN).map(remark).collect(), all.len())
+}
+
+pub fn findings(bench: Bench) -> AnyView {
+    let found = part(bench.sheet, |it| (it.mistakes.clone(), it.remarks.clone()));
+    let mistake = move |Diagnostic { line, field, message, .. }: Diagnostic| {
+        let go = Callback::new(move |()| {
+            bench.address.set("view", "yaml");
+            bench.line.set(Some(line));
+        });
+        item(
+            Tone::Failing.saying("Mistake"),
+            (line > 0).then(|| link(format!("line {line}"), go)).into_any(),
+            field,
+            message,
+        )
+    };
+    let body = move || match found.get() {
+        (mistakes, _) if !mistakes.is_empty() => list(mistakes.into_iter().map(mistake).collect(), 0),
+        (_, all) if all.is_empty() => empty("No findings."),
+        (_, all) => remarks(&all, Some(bench)),
+    };
+    body.into_any()
+}

@@ -1,0 +1,102 @@
+//! The policy editor: a form and a YAML view of one draft, with lint beside them.
+
+mod bench;
+mod findings;
+mod form;
+mod naming;
+mod notices;
+mod save;
+mod waterfall;
+mod yaml;
+
+use fusebox_shared::api::{CurrentPolicy, Role};
+use leptos::{prelude::*, task::spawn_local};
+pub use naming::add_service;
+
+use self::bench::Bench;
+use super::{
+    of_service,
+    policy::{diff, empty, section, summary, trail, under_way},
+};
+use crate::{
+    browser::{
+        checker::Checker,
+        watch::{Every, watch_all},
+    },
+    kit::{Act, Dialogs, Heading, badge, loaded, part},
+    model::{draft::tally, links},
+};
+
+#[component]
+pub fn EditorPage() -> impl IntoView {
+    of_service(|environment, name| {
+        let list = format!("{}/policies", links::environment(&environment));
+        let policies = watch_all::<CurrentPolicy>(Every::Change, move || list.clone());
+        let (checker, service) = (RwSignal::new_local(None), name.clone());
+        spawn_local(async move {
+            checker.try_set(Some(Checker::load(&service).await));
+        });
+        let head = trail(&environment, &name);
+        let body = move || {
+            match checker.get() {
+            None => view! { <p class="loading">"Loading…"</p> }.into_any(),
+            Some(None) => {
+                view! { <p class="notice tone-failing" role="alert">"The editor did not load. Reload the page. Your draft is kept."</p> }
+                    .into_any()
+            }
+            Some(Some(checker)) => {
+                let (names, checker) = ((environment.clone(), name.clone()), StoredValue::new_local(checker));
+                loaded(policies, move |all| page(Bench::new(names.clone(), checker, all)))
+            }
+        }
+        };
+        (head, body).into_any()
+    })
+}
+
+fn page(bench: Bench) -> AnyView {
+    let (dialogs, (environment, name)) = (Dialogs::here(), bench.names.get_value());
+    let is_yaml = part(bench.address.query, |query| query.get("view") == "yaml");
+    let chip = move |label: &'static str, view: &'static str| {
+        let pressed = move || (is_yaml.get() != view.is_empty()).to_string();
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| bench.address.set("view", view)>{label}</button> }
+    };
+    let origin = part(bench.draft, |it| match it.based_on {
+        0 => "Its first policy".to_owned(),
+        version => format!("From version {version}"),
+    });
+    let (counts, changes) = (
+        part(bench.sheet, tally),
+        part(bench.sheet, |it| it.mistakes.is_empty().then(|| it.changes.clone())),
+    );
+    let changes = move || {
+        changes.get().map_or_else(|| empty("Not known until the mistakes are mended."), |it| diff(&it))
+    };
+    let rollout = part(summary(&name), |it| it.as_ref().and_then(|it| it.rollout.clone()));
+    let refusal = Signal::derive(move || {
+        bench.draft.read().obstacle(&bench.sheet.read(), bench.latest.read().based_on, rollout.get().as_ref())
+    });
+    let is_changed = part(bench.draft, |it| it.is_changed());
+    view! {
+        <Heading title=format!("Edit {name}")>
+            <span class="dim">{move || origin.get()}</span>
+            <span class="chips">{[chip("Form", ""), chip("YAML", "yaml")]}</span>
+        </Heading>
+        {under_way(&environment, &name)}
+        {notices::notices(bench)}
+        <div class="columns editor">
+            <div>{move || if is_yaml.get() { yaml::yaml(bench) } else { form::form(bench) }}</div>
+            <aside>
+                {section("Lint", findings::findings(bench))}
+                {section("Changes", changes.into_any())}
+                {waterfall::waterfall(bench)}
+            </aside>
+        </div>
+        <div class="save-bar">
+            <p class="tally" role="status">{move || counts.get().into_iter().map(badge).collect_view()}</p>
+            <button type="button" disabled=move || !is_changed.get() on:click=move |_| dialogs.open(move || notices::discard(bench))>"Discard"</button>
+            <Act label="Review and save" class="primary" needs=Role::Editor refusal press=move || dialogs.open(move || save::dialog(bench)) />
+        </div>
+    }
+    .into_any()
+}

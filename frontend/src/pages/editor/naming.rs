@@ -1,0 +1,60 @@
+//! Dialogs that ask for a new thing's name. They store nothing.
+
+use fusebox_shared::Name;
+use leptos::{ev::SubmitEvent, prelude::*};
+use leptos_router::hooks::use_navigate;
+
+use super::Bench;
+use crate::{
+    browser::fleet::Fleet,
+    kit::{Dialogs, Field, Modal},
+    model::links,
+};
+
+fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
+    let (dialogs, title) = (Dialogs::here(), format!("Add {noun}"));
+    let (name, error) = (RwSignal::new(String::new()), RwSignal::new(None));
+    let submit = move |event: SubmitEvent| {
+        event.prevent_default();
+        match name.get().trim().parse().and_then(|name| take.run(name)) {
+            Ok(()) => dialogs.close(),
+            Err(why) => error.set(Some(why)),
+        }
+    };
+    view! {
+        <Modal title=title.clone()>
+            <form class="settling" on:submit=submit>
+                <Field label="Name" value=name first=true hint="As the service's code has it." />
+                {move || error.get().map(|words| view! { <p class="notice tone-failing" role="alert">{words}</p> })}
+                <div class="actions">
+                    <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button>
+                    <button type="submit" class="primary">{title}</button>
+                </div>
+            </form>
+        </Modal>
+    }
+    .into_any()
+}
+
+/// Leads to its editor. The service exists once its first policy is saved.
+pub fn add_service() -> AnyView {
+    let (fleet, navigate) = (Fleet::here(), use_navigate());
+    let take = move |name: Name| {
+        if let Some(twin) = fleet.service_names().into_iter().find(|it| it.eq_ignore_ascii_case(&name)) {
+            return Err(format!("There is already a service called {twin}."));
+        }
+        navigate(&links::editor(&fleet.environment.get(), &name), Default::default());
+        Ok(())
+    };
+    ask("service", Callback::new(take))
+}
+
+pub fn add_entry(bench: Bench, part: String, noun: &str) -> AnyView {
+    let take = move |name: Name| {
+        let path = format!("{part}/{name}");
+        bench.write(bench.try_change(&|checker, text| checker.add(text, &path))?);
+        bench.show(&path);
+        Ok(())
+    };
+    ask(noun, Callback::new(take))
+}

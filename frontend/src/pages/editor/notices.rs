@@ -1,0 +1,106 @@
+//! What can happen to a whole draft: someone else saves first, a copy is to replace it, or it is discarded.
+
+use fusebox_shared::{Name, api::Version, editor::Conflict};
+use leptos::prelude::*;
+
+use super::Bench;
+use crate::{
+    browser::watch::{Every, watch},
+    derived::Derived,
+    kit::{Dialogs, Modal, Toast, loaded, part},
+    model::{draft::Draft, links},
+    pages::policy::diff,
+};
+
+pub fn notices(bench: Bench) -> AnyView {
+    let is_behind = part(bench.draft, move |it| it.based_on != bench.latest.read().based_on);
+    let source = part(bench.address.query, |it| {
+        it.get("from").parse::<Name>().ok().zip(it.get("version").parse::<u64>().ok())
+    });
+    let unkept = || view! { <p class="notice tone-degraded">"This browser is not keeping the draft. A reload would lose it."</p> };
+    view! {
+        <div class="stack notices">
+            {move || (!bench.is_kept.get()).then(unkept)}
+            {move || is_behind.get().then(|| conflict(bench))}
+            {move || source.get().map(|(from, version)| copy(bench, from, version))}
+        </div>
+    }
+    .into_any()
+}
+
+fn choice(words: String, detail: AnyView, choices: [(&'static str, Callback<()>); 2]) -> AnyView {
+    let button = |(label, press): (&'static str, Callback<()>)| view! { <button type="button" on:click=move |_| press.run(())>{label}</button> };
+    view! {
+        <div class="panel choice">
+            <p class="notice tone-degraded" role="alert">{words}</p>
+            {detail}
+            <span class="buttons">{choices.map(button)}</span>
+        </div>
+    }
+    .into_any()
+}
+
+fn conflict(bench: Bench) -> AnyView {
+    let (toast, dialogs) = (Toast::here(), Dialogs::here());
+    let (draft, latest) = (bench.draft.read(), bench.latest.get());
+    let Conflict { theirs, clashes } =
+        bench.checker.read_value().conflict(&draft.text, &draft.base, &latest.text);
+    let mut words = format!(
+        "The policy changed while you were editing. It is now version {}, with these differences.",
+        latest.based_on
+    );
+    if !clashes.is_empty() {
+        words += &format!(" Your draft also changes {}, where a merge keeps yours.", clashes.join(", "));
+    }
+    let merge =
+        move |()| match bench.try_change(&|checker, text| checker.merge(text, &draft.base, &latest.text)) {
+            Ok(text) => bench.keep(Some(Draft { text, ..latest.clone() })),
+            Err(why) => toast.say(why),
+        };
+    let drop = move |()| dialogs.open(move || discard(bench));
+    choice(
+        words,
+        diff(&theirs),
+        [("Merge into my draft", Callback::new(merge)), ("Discard my draft", Callback::new(drop))],
+    )
+}
+
+fn copy(bench: Bench, from: Name, version: u64) -> AnyView {
+    let path = format!("{}/versions/{version}", links::service(&from, &bench.names.read_value().1));
+    loaded(watch(Every::Change, move || path.clone()), move |stored: Derived<Version>| {
+        let leave =
+            Callback::new(move |()| bench.address.change(|query| query.with("from", "").with("version", "")));
+        let take = Callback::new(move |()| {
+            bench.keep(Some(Draft { text: stored.get_untracked().text, ..bench.latest.get_untracked() }));
+            leave.run(());
+        });
+        if !bench.draft.read().is_changed() {
+            Effect::new(move || untrack(|| take.run(())));
+            return ().into_any();
+        }
+        let words = format!(
+            "You have a draft here that is not saved. Replace it with version {version} from {from}?"
+        );
+        choice(words, ().into_any(), [("Replace my draft", take), ("Keep my draft", leave)])
+    })
+}
+
+pub fn discard(bench: Bench) -> AnyView {
+    let dialogs = Dialogs::here();
+    let discard = move |_| {
+        bench.keep(None);
+        dialogs.close();
+    };
+    view! {
+        <Modal title="Discard the draft">
+            <div class="outcome settling">
+                <p class="sentence">"Your changes will be lost. No instance has them."</p>
+                <div class="actions">
+                    <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button>
+                    <button type="button" class="danger" on:click=discard>"Discard draft"</button>
+                </div>
+            </div>
+        </Modal>
+    }
+    .into_any()
+}

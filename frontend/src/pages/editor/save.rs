@@ -1,0 +1,86 @@
+//! Saving a draft: its diff, its warnings, a reason, and how it goes out.
+
+use fusebox_shared::{
+    api::{Applied, AppliedPolicy, Level},
+    editor::Sheet,
+};
+use leptos::prelude::*;
+use leptos_router::hooks::use_navigate;
+
+use super::{Bench, findings::remarks};
+use crate::{
+    browser::fleet::Fleet,
+    kit::{Field, Form, Modal, Select, part},
+    model::{
+        draft::{Terms, reach},
+        links,
+    },
+    pages::policy::{diff, summary},
+};
+
+pub fn dialog(bench: Bench) -> AnyView {
+    let ((environment, name), navigate) = (bench.names.get_value(), use_navigate());
+    let (draft, Sheet { changes, remarks: mut warnings, .. }) = (bench.draft.get(), bench.sheet.get());
+    warnings.retain(|it| it.level != Level::NotChecked && !it.waived);
+    let needs_approval = (Fleet::here().environments.value)
+        .with(|all| all.iter().flatten().any(|it| it.name == environment && it.needs_approval));
+    let can_stage = bench.has_stable.get() && !changes.is_empty();
+    let [reason, way, stages, bake, min_calls, deadline] =
+        ["", "stages", "1,25%,100%", "5m", "300", ""].map(|it| RwSignal::new(it.to_owned()));
+    let is_now = move || !can_stage || way.get() == "now";
+
+    let live = part(summary(&name), |it| it.as_ref().map_or(0, |it| it.agents.total - it.agents.stale));
+    let replaces = summary(&name).get().and_then(|it| it.rollout).map(|it| {
+        view! { <p class="notice tone-degraded">{format!("This withdraws version {}, which no instance has.", it.version)}</p> }
+    });
+    let title = format!("Save {name} in {environment}");
+    let place = environment.clone();
+    let write = move || {
+        let [stages, bake, min_calls, deadline] = [stages, bake, min_calls, deadline].map(|it| it.get());
+        draft.save(&place, &reason.get(), &Terms { now: is_now(), stages, bake, min_calls, deadline })
+    };
+    let done = move |applied: Applied| {
+        bench.keep(None);
+        let next = match applied.services.first() {
+            Some(AppliedPolicy { rollout: Some(it), .. }) => links::rollout(&environment, &name, it.version),
+            _ => links::service(&environment, &name),
+        };
+        navigate(&next, Default::default());
+    };
+    let plan = move || match is_now() {
+        true if !can_stage => {
+            view! { <p>"It goes to every instance at once: a rollout would have nothing to compare."</p> }
+                .into_any()
+        }
+        true => {
+            view! { <p class="notice tone-degraded">"No gate will watch it, or roll it back."</p> }.into_any()
+        }
+        false => view! {
+            <div class="inputs">
+                <Field label="Stages" value=stages hint="Instances, or percentages." />
+                <Field label="Bake" value=bake hint="For each stage." />
+                <Field label="Least calls" value=min_calls hint="Through the canaries." />
+                <Field label="Stage deadline" value=deadline hint="Blank: 30m, or 3 bakes." />
+            </div>
+            <p class="sentence">{move || reach(&stages.get(), live.get())}</p>
+        }
+        .into_any(),
+    };
+    let ways = [("stages", "In stages, with gates"), ("now", "To every instance at once")]
+        .map(|(a, b)| (a.to_owned(), b.to_owned()));
+    let act = if needs_approval { "Ask for approval" } else { "Save and send" };
+    view! {
+        <Modal title>
+            <Form act write done cancellable=true>
+                <div class="panel">{diff(&changes)}</div>
+                {(!warnings.is_empty()).then(|| view! { <div class="panel">{remarks(&warnings, None)}</div> })}
+                <Field label="Reason" value=reason first=true />
+                {can_stage.then(|| view! { <Select label="Send it" options=ways.to_vec() value=way choose=move |it: String| way.set(it) /> })}
+                {plan}
+                {replaces}
+                {needs_approval.then(|| view! { <p>"Nothing is sent until another editor approves."</p> })}
+            </Form>
+        </Modal>
+    }
+    .into_any()
+}

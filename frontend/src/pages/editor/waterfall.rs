@@ -1,0 +1,55 @@
+//! The deadline, as a waterfall of each call's worst time.
+
+use fusebox_shared::{
+    api::{Bar, Phase, Stretch, Waterfall},
+    text::figure,
+};
+use leptos::prelude::*;
+
+use super::Bench;
+use crate::{
+    kit::{part, percent},
+    pages::policy::section,
+};
+
+fn ink(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Attempt => "area ink-blue",
+        Phase::Backoff => "area ink-calm",
+        Phase::Queue => "area ink-amber",
+    }
+}
+
+fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
+    let place = move |ms: f64| percent(100.0 * ms / total_ms.max(deadline_ms.unwrap_or(0.0)));
+    let stretch = move |Stretch { phase, from_ms, until_ms }| {
+        view! { <span class=ink(phase) style:left=place(from_ms) style:width=place(until_ms - from_ms)></span> }
+    };
+    let bar = move |Bar { dependency, stretches, arithmetic }| {
+        let line = deadline_ms.map(|ms| view! { <b style:left=place(ms)></b> });
+        view! {
+            <li>
+                <p><strong>{dependency.to_string()}</strong>" "<span class="dim">{arithmetic}</span></p>
+                <div>{stretches.into_iter().map(stretch).collect_view()}{line}</div>
+            </li>
+        }
+    };
+    let against = deadline_ms
+        .map_or("with no deadline".into(), |ms| format!("against a deadline of {} ms", figure(ms)));
+    let keys =
+        [(ink(Phase::Attempt), "Attempt"), (ink(Phase::Backoff), "Backoff"), (ink(Phase::Queue), "Queue")];
+    let keys = keys.into_iter().chain(deadline_ms.map(|_| ("line ink-red", "Deadline")));
+    view! {
+        <div class="waterfall padded stack">
+            <p class:alarm=deadline_ms.is_some_and(|ms| total_ms > ms)>{format!("{} ms at worst, {against}.", figure(total_ms))}</p>
+            <ol>{bars.into_iter().map(bar).collect_view()}</ol>
+            <ul class="legend">{keys.map(|(class, words)| view! { <li class=class>{words}</li> }).collect_view()}</ul>
+        </div>
+    }
+    .into_any()
+}
+
+pub fn waterfall(bench: Bench) -> AnyView {
+    let waterfall = part(bench.sheet, |it| it.waterfall.clone());
+    (move || waterfall.get().map(|it| section("Does the worst case fit the deadline?", drawn(it)))).into_any()
+}

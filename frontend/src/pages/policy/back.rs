@@ -1,0 +1,69 @@
+//! Rolling back: one dialog, which then shows the receipt.
+
+use fusebox_shared::api::{Role, RolledBack};
+use leptos::prelude::*;
+
+use crate::{
+    flip::ReceiptView,
+    kit::{Act, Dialogs, Form, Modal, Presets},
+    model::{links, rollout::Back},
+};
+
+const REASONS: &[&str] = &["It does harm", "To rule it out"];
+
+/// Beside the version that it leaves.
+pub fn roll_back(back: Back) -> AnyView {
+    button("Roll back".into(), format!("{} to version {}", back.service, back.to), back, None)
+}
+
+/// Beside the version that it goes to.
+pub fn return_to(back: Back, was_stable: bool) -> AnyView {
+    let refusal = (!was_stable).then(|| "A rollback goes only to a version that was once stable.".into());
+    button(format!("Return to v{}", back.to), String::new(), back, refusal)
+}
+
+fn button(label: String, about: String, back: Back, refusal: Option<String>) -> AnyView {
+    let dialogs = Dialogs::here();
+    let press = move || {
+        let back = back.clone();
+        dialogs.open(move || dialog(back.clone()));
+    };
+    view! { <Act label about needs=Role::Operator press refusal /> }.into_any()
+}
+
+fn dialog(back: Back) -> AnyView {
+    let (dialogs, title) = (Dialogs::here(), format!("Roll back {}", back.service));
+    let (reason, answer) = (RwSignal::new(String::new()), RwSignal::new(None::<RolledBack>));
+    let body = move || match answer.get() {
+        None => {
+            let (sentence, back) = (back.sentence(), back.clone());
+            let write = move || Ok(back.write(&reason.get()));
+            view! {
+                <Form act="Roll back" class="danger" write done=move |done| answer.set(Some(done)) cancellable=true>
+                    <p class="sentence">{sentence}</p>
+                    <Presets label="Reason" value=reason presets=REASONS wide=true />
+                </Form>
+            }
+            .into_any()
+        }
+        Some(RolledBack { receipt, outcome, .. }) => {
+            let receipt = receipt.map(|first| {
+                let path = format!(
+                    "{}/receipts/{}",
+                    links::service(&back.environment, &back.service),
+                    first.revision
+                );
+                view! { <ReceiptView path first /> }
+            });
+            view! {
+                <div class="outcome settling">
+                    <p class="sentence">{outcome}</p>
+                    {receipt}
+                    <div class="actions"><button type="button" class="primary" on:click=move |_| dialogs.close()>"Done"</button></div>
+                </div>
+            }
+            .into_any()
+        }
+    };
+    view! { <Modal title>{body}</Modal> }.into_any()
+}

@@ -1,0 +1,68 @@
+//! What one instance runs: its version with the defaults filled in, and what stands above that.
+
+use fusebox_shared::api::{Effective, Instance, Setting};
+use leptos::prelude::*;
+
+use super::{empty, section};
+use crate::{
+    browser::{
+        address::Address,
+        watch::{Every, watch, watch_all},
+    },
+    derived::Derived,
+    kit::{Select, loaded, part},
+};
+
+fn settings(all: Vec<Setting>) -> AnyView {
+    let row = |it: Setting| view! { <li><code>{it.field}</code><span>{it.value}</span></li> };
+    view! { <ul class="diff" tabindex="0">{all.into_iter().map(row).collect_view()}</ul> }.into_any()
+}
+
+fn shown(effective: Effective) -> AnyView {
+    let above = (!effective.above.is_empty()).then(|| {
+        (
+            view! { <h3>"Above the policy"</h3> },
+            settings(effective.above.clone()),
+            view! { <h3>"The policy"</h3> },
+        )
+    });
+    (empty(effective.sentence()), above, settings(effective.settings)).into_any()
+}
+
+/// `path` is the service's.
+pub fn effective(path: &str) -> AnyView {
+    let (address, list) = (Address::here(), StoredValue::new(format!("{path}/instances")));
+    let instances = watch_all::<Instance>(Every::Pulse, move || list.get_value());
+    let body = loaded(instances, move |all| {
+        let label = |it: &Instance| match it.policy_version {
+            Some(version) => (it.name.to_string(), format!("{}: v{version}", it.name)),
+            None => (it.name.to_string(), it.name.to_string()),
+        };
+        let choices = part(all, move |all| {
+            let mut choices: Vec<_> = all.iter().map(label).collect();
+            choices.dedup();
+            choices
+        });
+        let chosen = part(choices, move |choices| {
+            let asked = address.get("instance");
+            choices
+                .iter()
+                .find(|it| it.0 == asked)
+                .or(choices.first())
+                .map(|it| it.0.clone())
+                .unwrap_or_default()
+        });
+        let is_empty = part(chosen, String::is_empty);
+        let body = move || {
+            if is_empty.get() {
+                return empty("No agent is connected.");
+            }
+            let policy = watch(Every::Pulse, move || format!("{}/{}/policy", list.get_value(), chosen.get()));
+            let choose = move |name: String| address.set("instance", &name);
+            let select = view! { <div class="key"><Select label="Instance" options=choices value=chosen choose /></div> };
+            (select, loaded(policy, |it: Derived<Effective>| (move || shown(it.get())).into_any())).into_any()
+        };
+        body.into_any()
+    });
+    section("In force on each instance", body)
+}

@@ -1,0 +1,159 @@
+//! Every version of a service's policy, and one of them against another.
+
+use fusebox_shared::{
+    Name,
+    api::{Diff, Fate, Version, VersionSummary},
+};
+use leptos::prelude::*;
+use leptos_router::hooks::use_navigate;
+
+use super::{back::return_to, diff, effective::effective, empty, section, summary, trail, under_way};
+use crate::{
+    browser::{
+        address::Address,
+        api::PREFIX,
+        fleet::Fleet,
+        live::Live,
+        local_time,
+        watch::{Every, watch, watch_all},
+    },
+    derived::Derived,
+    kit::{Badge, Fold, Heading, Select, loaded, options, part, table},
+    model::{
+        links,
+        rollout::{Back, running},
+    },
+    pages::of_service,
+};
+
+const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];
+
+#[component]
+pub fn HistoryPage() -> impl IntoView {
+    of_service(|environment, name| {
+        let path = links::service(&environment, &name);
+        let versions = watch_all::<VersionSummary>(Every::Change, move || format!("{path}/versions"));
+        let editor = links::editor(&environment, &name);
+        let head = view! {
+            {trail(&environment, &name)}
+            <Heading title=format!("Policy of {name}")>
+                <a class="button" href=editor>"Edit policy"</a>
+            </Heading>
+            {under_way(&environment, &name)}
+        };
+        let body = loaded(versions, move |all| {
+            let (environment, name, none) = (environment.clone(), name.clone(), part(all, Vec::is_empty));
+            let body = move || match none.get() {
+                true => empty("This service has no policy yet. Its agents run on their defaults."),
+                false => page(environment.clone(), name.clone(), all),
+            };
+            body.into_any()
+        });
+        (head, body).into_any()
+    })
+}
+
+fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> AnyView {
+    let (address, path) = (Address::here(), links::service(&environment, &name));
+    let numbers = part(all, |all| Vec::from_iter(all.iter().map(|it| it.version)));
+    let asked = move |key| address.get(key).parse().ok().filter(|it| numbers.read().contains(it));
+    let chosen = part(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
+    // By default, the version that it was meant to replace.
+    let against = part(all, move |all| {
+        let earlier = all.iter().find(|it| it.was_stable && it.version < chosen.get());
+        asked("against").or(earlier.map(|it| it.version))
+    });
+    let running = part(summary(&name), |it| it.as_ref().and_then(running));
+    let names = StoredValue::new((environment, name));
+    let fold = Fold { is_quiet: |_| false, word: "", open: true.into(), toggle: Callback::new(|()| ()) };
+    let list = table(
+        HEADINGS,
+        all,
+        |it| it.version.to_string(),
+        Some(fold),
+        move |it| row(names, it, chosen, running),
+    );
+
+    let choices =
+        part(numbers, |all| Vec::from_iter(all.iter().map(|it| (it.to_string(), format!("v{it}")))));
+    let [to, from] =
+        [part(chosen, u64::to_string), part(against, move |it| it.unwrap_or(chosen.get()).to_string())];
+    let (diff_path, text_path) = (path.clone(), path.clone());
+    let changes =
+        watch(Every::Change, move || format!("{diff_path}/diff?from={}&to={}", from.get(), to.get()));
+    let compare = view! {
+        <div class="key">
+            <Select label="From" options=choices value=from choose=move |it: String| address.set("against", &it) />
+            <Select label="To" options=choices value=to choose=move |it: String| address.set("version", &it) />
+        </div>
+        {loaded(changes, |it: Derived<Diff>| (move || diff(&it.read().changes)).into_any())}
+    };
+    let stored = watch(Every::Change, move || format!("{text_path}/versions/{}", to.get()));
+    view! {
+        <div class="columns halves">
+            <div>
+                <div class="panel versions">{list}</div>
+                {section("Difference", compare.into_any())}
+                {effective(&path)}
+            </div>
+            <div>{section("As written", loaded(stored, move |it| text(names, it)))}</div>
+        </div>
+    }
+    .into_any()
+}
+
+fn row(
+    names: StoredValue<(Name, Name)>,
+    it: Derived<VersionSummary>,
+    chosen: Derived<u64>,
+    running: Derived<Option<u64>>,
+) -> AnyView {
+    let (live, (environment, service)) = (Live::here(), names.get_value());
+    let VersionSummary { version, source, reason, created_at, has_rollout, .. } = it.get();
+    let own = format!("{}?version={version}", links::policy(&environment, &service));
+    let fate = view! { <Badge look=part(it, |it| it.fate.into()) /> };
+    let fate = match has_rollout {
+        true => view! { <a class="plain" href=links::rollout(&environment, &service, version)>{fate}</a> }
+            .into_any(),
+        false => fate.into_any(),
+    };
+    let back = move || {
+        let (environment, service) = names.get_value();
+        let from = running.get().filter(|from| *from != version)?;
+        let is_over = !matches!(it.read().fate, Fate::AwaitingApproval | Fate::RollingOut);
+        is_over.then(|| return_to(Back { environment, service, from, to: version }, it.read().was_stable))
+    };
+    view! {
+        <tr class:chosen=move || chosen.get() == version>
+            <th scope="row"><a href=own>{format!("v{version}")}</a></th>
+            <td class="corner">{fate}</td>
+            <td>{source.name}" "<time class="dim">{move || local_time::minute(created_at, live.now())}</time></td>
+            <td class="whole">{reason}</td>
+            <td class="row-actions">{back}</td>
+        </tr>
+    }
+    .into_any()
+}
+
+fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
+    let (fleet, navigate, (environment, name)) = (Fleet::here(), use_navigate(), names.get_value());
+    let Version { summary: VersionSummary { version, .. }, text } = stored.get();
+    let file = format!("{PREFIX}{}/versions/{version}/text", links::service(&environment, &name));
+    let places = Signal::derive(move || {
+        [(String::new(), "Choose…".into())].into_iter().chain(options(fleet.environment_names())).collect()
+    });
+    let copy = move |to: String| {
+        to.parse()
+            .into_iter()
+            .for_each(|to| navigate(&links::copy(&environment, &name, version, &to), Default::default()));
+    };
+    view! {
+        <div class="key">
+            <strong>{format!("v{version}")}</strong>
+            <a class="button" href=file download="">"Export"</a>
+            <Select label="Copy to a draft in" options=places value=String::new() choose=copy />
+        </div>
+        <pre class="written">{text}</pre>
+    }
+    .into_any()
+}

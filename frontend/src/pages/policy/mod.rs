@@ -1,0 +1,93 @@
+//! A service's policy: its versions and their rollouts, and what those pages share with the editor.
+
+mod back;
+mod effective;
+mod history;
+mod rollout;
+
+pub use back::roll_back;
+use fusebox_shared::{
+    Name,
+    api::{FieldChange, RolloutState, ServiceSummary},
+};
+pub use history::HistoryPage;
+use leptos::prelude::*;
+use leptos_router::components::A;
+pub use rollout::RolloutPage;
+
+use crate::{
+    browser::fleet::Fleet,
+    derived::Derived,
+    kit::part,
+    model::{links, rollout::Back, tone::Look},
+};
+
+/// None until the fleet has loaded, and for a service that is not in it.
+pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
+    let (fleet, name) = (Fleet::here(), name.clone());
+    Derived::new(move |_| {
+        fleet.services.value.with(|all| all.iter().flatten().find(|it| it.name == name).cloned())
+    })
+}
+
+/// The way up from a page under a service.
+pub fn trail(environment: &Name, name: &Name) -> AnyView {
+    let (policy, editor) = (links::policy(environment, name), links::editor(environment, name));
+    view! {
+        <nav class="tabs trail" aria-label="Service">
+            <a href=links::service(environment, name)>{format!("← {name}")}</a>
+            <A href=policy>"Versions"</A>
+            <A href=editor>"Edit"</A>
+        </nav>
+    }
+    .into_any()
+}
+
+/// A titled panel.
+pub fn section(title: &'static str, body: AnyView) -> AnyView {
+    view! {
+        <section aria-label=title>
+            <div class="heading"><h2>{title}</h2></div>
+            <div class="panel">{body}</div>
+        </section>
+    }
+    .into_any()
+}
+
+pub fn empty(words: impl Into<String>) -> AnyView {
+    view! { <p class="empty">{words.into()}</p> }.into_any()
+}
+
+/// Field by field, with defaults filled in.
+pub fn diff(changes: &[FieldChange]) -> AnyView {
+    if changes.is_empty() {
+        return empty("No setting differs.");
+    }
+    let change = |FieldChange { field, before, after }: FieldChange| {
+        let [before, after] = [before, after].map(|value| value.unwrap_or("not set".into()));
+        view! { <li><code>{field}</code><span><del>{before}</del>" → "<ins>{after}</ins></span></li> }
+    };
+    view! { <ul class="diff" tabindex="0">{changes.iter().cloned().map(change).collect_view()}</ul> }
+        .into_any()
+}
+
+/// A line for as long as the service has a candidate.
+pub fn under_way(environment: &Name, name: &Name) -> AnyView {
+    let (environment, service) = (environment.clone(), name.clone());
+    let open =
+        part(summary(name), |it| it.as_ref().and_then(|it| Some((it.rollout.clone()?, it.policy_version))));
+    let line = move || {
+        let (rollout, stable) = open.get()?;
+        let back = stable.filter(|_| rollout.state != RolloutState::AwaitingApproval).map(|to| {
+            let (environment, service) = (environment.clone(), service.clone());
+            roll_back(Back { environment, service, from: rollout.version, to })
+        });
+        Some(view! {
+            <div class=format!("notice under-way {}", Look::from(rollout.state).tone.class())>
+                <a href=links::rollout(&environment, &service, rollout.version)>{format!("Policy {}", rollout.sentence())}</a>
+                {back}
+            </div>
+        })
+    };
+    line.into_any()
+}

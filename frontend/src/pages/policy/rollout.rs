@@ -1,0 +1,182 @@
+//! One version's rollout, live: its stages, what the gates see, and what a person can do.
+
+use fusebox_shared::{
+    Name,
+    api::{Basis, Gate, Rollout, RolloutEvent, RolloutState, StageProgress, Verdict},
+    text::count,
+};
+use leptos::prelude::*;
+use leptos_router::hooks::use_params_map;
+use serde_json::json;
+
+use super::{diff, empty, roll_back, section, summary, trail};
+use crate::{
+    browser::{
+        live::Live,
+        local_time,
+        watch::{Every, watch},
+    },
+    derived::Derived,
+    kit::{Act, Badge, Dialogs, Field, Fold, FormDialog, Heading, badge, loaded, part, percent, table},
+    model::{
+        links,
+        plan::{Write, optional},
+        rollout::{self, Back, Step},
+        tone::Look,
+    },
+    pages::of_service,
+};
+
+const BESIDE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Control"];
+const BEFORE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Before"];
+
+#[component]
+pub fn RolloutPage() -> impl IntoView {
+    of_service(|environment, name| {
+        let (parameters, names) = (use_params_map(), (environment.clone(), name.clone()));
+        let version = move || parameters.read().get("version").and_then(|it| it.parse().ok()).unwrap_or(0);
+        let rollout = watch(Every::Pulse, move || links::rollout(&names.0, &names.1, version()));
+        (trail(&environment, &name), loaded(rollout, move |it| page(environment.clone(), it))).into_any()
+    })
+}
+
+fn page(environment: Name, rollout: Derived<Rollout>) -> AnyView {
+    let Rollout { service, version, source, reason, .. } = rollout.get();
+    let changes = part(rollout, |it| it.changes.clone());
+    let look = part(rollout, |it| Look::from(it.state));
+    let (why, stages) = (part(rollout, |it| it.why.clone()), part(rollout, rollout::stages));
+    let stage = |(size, look): (String, Look)| view! { <li class=look.tone.class()><strong>{size}</strong>{badge(look.clone())}</li> };
+    let (progress, events) = (part(rollout, |it| it.progress.clone()), part(rollout, |it| it.events.clone()));
+    let (canaries, unshown) = (part(rollout, canaries), part(rollout, |it| it.unshown.clone()));
+    let untested = move || {
+        let items = unshown.get().into_iter().map(|words| view! { <li>{words}</li> }).collect_view();
+        (!items.is_empty()).then(|| {
+            section("What the canaries have not shown", view! { <ul class="changes">{items}</ul> }.into_any())
+        })
+    };
+    let change = view! { <p class="padded">{source.name}": "<q>{reason}</q><br /><span class="dim">{move || rollout.read().terms()}</span></p>{move || diff(&changes.read())} };
+    view! {
+        <div class="columns">
+            <div>
+                <section class="leading">
+                    <Heading title=format!("{service} v{version}")><Badge look />{actions(environment, rollout)}</Heading>
+                    <div class="panel padded stack">
+                        <p class=move || format!("notice why {}", look.read().tone.class())>{move || why.get()}</p>
+                        <ol class="stages">{move || stages.get().into_iter().map(stage).collect_view()}</ol>
+                        {move || progress.get().map(meters)}
+                        {move || canaries.get().map(|names| view! { <p class="dim">{names}</p> })}
+                    </div>
+                </section>
+                {section("Gates", gates(rollout))}
+                {untested}
+            </div>
+            <aside>
+                {section("The change", change.into_any())}
+                {section("Steps", (move || steps(events.get())).into_any())}
+            </aside>
+        </div>
+    }
+    .into_any()
+}
+
+fn canaries(rollout: &Rollout) -> Option<String> {
+    let names = Vec::from_iter(rollout.canaries.iter().take(12).map(Name::as_str));
+    let rest = Some(rollout.on().saturating_sub(names.len() as u32)).filter(|_| names.len() == 12);
+    let rest = rest.filter(|rest| *rest > 0).map(|rest| format!(" and {}", count(rest, "other")));
+    (!names.is_empty()).then(|| format!("Canaries: {}{}", names.join(", "), rest.unwrap_or_default()))
+}
+
+fn meters(progress: StageProgress) -> AnyView {
+    let share = |part: u64, whole: u64| if part >= whole { 1.0 } else { part as f64 / whole as f64 };
+    let done = share(progress.baked_ms, progress.bake_ms).min(share(progress.calls, progress.min_calls));
+    view! {
+        <div>
+            <div class="budget"><span style:width=percent(100.0 * done)></span></div>
+            <p>{progress.sentence()}"."</p>
+        </div>
+    }
+    .into_any()
+}
+
+fn steps(events: Vec<RolloutEvent>) -> AnyView {
+    let now = untrack(|| Live::here().now());
+    let event =
+        |it: RolloutEvent| view! { <li><time>{local_time::second(it.at, now)}</time><p>{it.words}</p></li> };
+    view! { <ol class="changes">{events.into_iter().rev().map(event).collect_view()}</ol> }.into_any()
+}
+
+fn gates(rollout: Derived<Rollout>) -> AnyView {
+    let (all, open) = (part(rollout, |it| it.gates.clone()), RwSignal::new(false));
+    let basis = part(rollout, |it| it.progress.as_ref().filter(|_| !it.gates.is_empty()).map(|it| it.basis));
+    let row = |gate: Derived<Gate>| {
+        view! {
+            <tr>
+                <th scope="row">{move || gate.read().title()}</th>
+                <td class="corner"><Badge look=part(gate, |it| it.verdict.into()) /></td>
+                <td class="figure" data-label="Canaries">{move || gate.read().canary.words()}</td>
+                <td class="figure" data-label="against">{move || gate.read().reference.words()}</td>
+            </tr>
+        }
+        .into_any()
+    };
+    let body = move || {
+        let Some(basis) = basis.get() else { return empty("No traffic has been compared.") };
+        let toggle = Callback::new(move |()| open.set(!open.get()));
+        let fold = Fold {
+            is_quiet: |it: &Gate| it.verdict == Verdict::Clear,
+            word: "clear",
+            open: open.into(),
+            toggle,
+        };
+        let key = |it: &Gate| format!("{} {}", it.dependency.as_deref().unwrap_or_default(), it.measure);
+        let headings = if basis == Basis::Control { BESIDE } else { BEFORE };
+        (empty(basis.words()), table(headings, all, key, Some(fold), row)).into_any()
+    };
+    body.into_any()
+}
+
+fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
+    let (dialogs, Rollout { service, version, .. }) = (Dialogs::here(), rollout.get());
+    let (path, steps) =
+        (StoredValue::new(links::rollout(&environment, &service, version)), part(rollout, rollout::steps));
+    let button = move |step: Step| {
+        let Step { label, needs, .. } = step;
+        let press = move || {
+            let (path, step) = (path.get_value(), step.clone());
+            dialogs.open(move || confirm(&path, step.clone()));
+        };
+        view! { <Act label needs press /> }
+    };
+    let again = links::copy(&environment, &service, version, &environment);
+    let is_dropped =
+        part(rollout, |it| matches!(it.state, RolloutState::RolledBack | RolloutState::Withdrawn));
+    let back = part(summary(&service), move |now| {
+        let (environment, service) = (environment.clone(), service.clone());
+        let back = Back { environment, service, from: version, to: rollout.read().from? };
+        back.is_open_to(now.as_ref()?).then_some(back)
+    });
+    view! {
+        <span class="buttons steps">
+            {move || steps.get().into_iter().map(button).collect_view()}
+            {move || back.get().map(roll_back)}
+            {move || is_dropped.get().then(|| view! { <a class="button" href=again.clone()>"Edit this version"</a> })}
+        </span>
+    }
+    .into_any()
+}
+
+fn confirm(rollout: &str, Step { label, sentence, verb, body, .. }: Step) -> AnyView {
+    let (path, reason) = (format!("{rollout}/{verb}"), RwSignal::new(String::new()));
+    let write = move || {
+        let mut body = body.clone();
+        body["reason"] = json!(optional(&reason.get()));
+        Ok(Write::new("POST", path.clone(), body))
+    };
+    view! {
+        <FormDialog title=label act=label write>
+            <p class="sentence">{sentence}</p>
+            <Field label="Reason (optional)" value=reason first=true />
+        </FormDialog>
+    }
+    .into_any()
+}
