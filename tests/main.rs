@@ -6,12 +6,16 @@
 
 mod access;
 mod agent_files;
+mod alerts;
 mod bad_snapshots;
 mod browser;
+mod bulk;
 mod command_line;
 mod controls;
 mod delivery;
 mod figures;
+mod handoff;
+mod notices;
 mod open_feature;
 mod overrides;
 mod policies;
@@ -24,3 +28,4 @@ mod serving;
 mod sidecar;
 mod slos;
 mod sockets;
+mod steps;

@@ -11,11 +11,12 @@ const ROUTES: &str = include_str!("routes.txt");
 /// Written out here, so that the server's own idea of rank is under test too.
 fn too_low(needed: &str) -> &'static [&'static str] {
     match needed {
-        "agent" => &["viewer", "operator", "editor"],
-        "viewer" => &["agent"],
-        "operator" => &["agent", "viewer"],
-        "editor" => &["agent", "viewer", "operator"],
-        "admin" => &["agent", "viewer", "operator", "editor"],
+        "agent" => &["alerter", "viewer", "operator", "editor"],
+        "alerter" => &["agent", "viewer", "operator", "editor"],
+        "viewer" => &["agent", "alerter"],
+        "operator" => &["agent", "alerter", "viewer"],
+        "editor" => &["agent", "alerter", "viewer", "operator"],
+        "admin" => &["agent", "alerter", "viewer", "operator", "editor"],
         other => panic!("no role is called {other}"),
     }
 }
@@ -37,6 +38,8 @@ async fn operations(server: &Server) -> Vec<(String, String, String)> {
 async fn walk(server: &Server) {
     let stranger = Api::new(&server.url);
     let mut callers = vec![("agent", stranger.bearing(&server.admin.agent_token().await))];
+    let alerter = server.admin.token(json!({ "role": "alerter", "environment": "production" })).await;
+    callers.push(("alerter", stranger.bearing(&alerter)));
     for role in ["viewer", "operator", "editor"] {
         server.admin.add_user(role, role).await;
         callers.push((role, server.admin.signed_in(role).await));

@@ -14,6 +14,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     access::{Directory, Gate},
+    handoff::Shifts,
     http::Reservations,
     scrape::Endpoint,
     services::Registry,
@@ -42,6 +43,9 @@ pub struct App {
     /// Writes, which finish even if their caller hangs up.
     pub writes: TaskTracker,
     pub shutdown: CancellationToken,
+    pub shifts: Shifts,
+    /// Where people reach the dashboard, with no slash at the end.
+    pub url: String,
     pub demo: bool,
 }
 
@@ -51,14 +55,16 @@ pub fn now() -> Time {
 }
 
 impl App {
-    pub async fn load(store: Store, gate: Gate, demo: bool) -> store::Result<Arc<Self>> {
+    pub async fn load(store: Store, gate: Gate, url: String, demo: bool) -> store::Result<Arc<Self>> {
         let app = Self {
             history: History::beside(&store),
             history_saved: AtomicI64::default(),
             targets: watch::Sender::default(),
             store,
             gate,
+            url,
             demo,
+            shifts: Shifts::default(),
             registry: Registry::default(),
             directory: watch::Sender::default(),
             reservations: Reservations::default(),

@@ -21,6 +21,7 @@ use crate::{
 };
 
 /// An audit entry, but for the time and the source that its change gives it.
+#[derive(Clone)]
 pub struct Deed {
     pub action: Action,
     pub environment: Option<Name>,
@@ -49,6 +50,28 @@ impl Deed {
 
     pub fn in_service(self, id: &ServiceId, revision: Option<u64>) -> Self {
         Self { environment: Some(id.environment.clone()), service: Some(id.name.clone()), revision, ..self }
+    }
+
+    pub fn in_environment(self, environment: &Name) -> Self {
+        Self { environment: Some(environment.clone()), ..self }
+    }
+
+    /// As the log will have it, but for its id.
+    pub fn entry(&self, source: &Source, at: Time) -> AuditEntry {
+        let Self { action, environment, service, target, reason, before, after, revision } = self.clone();
+        AuditEntry {
+            id: 0,
+            at,
+            source: source.clone(),
+            action,
+            environment,
+            service,
+            target,
+            reason,
+            before,
+            after,
+            revision,
+        }
     }
 
     pub fn on(self, target: &Name) -> Self {

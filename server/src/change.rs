@@ -1,4 +1,4 @@
-//! One change: its rows, its audit entries and its kept answer in one transaction, and then memory.
+//! One change: its rows, its audit entries, its notices and its kept answer in one transaction, and then memory.
 //!
 //! Changes take turns. Each begins by making sure that memory equals the store, so it may decide from memory.
 //! One that is dropped before [`Change::commit`] has done nothing.
@@ -11,7 +11,7 @@ use std::{
 
 use fusebox_shared::{
     Time,
-    api::{Action, Receipt, Source, SourceKind, Subject},
+    api::{Action, Notice, Receipt, Source, SourceKind, Subject},
 };
 use serde::Serialize;
 use tokio::{sync::OwnedMutexGuard, time::timeout};
@@ -21,6 +21,7 @@ use crate::{
     audit::Deed,
     delivery::Tally,
     http::{Error, Json, Reservation, Result},
+    notices,
     services::{Current, Live},
     store::{self, Connection, Transaction},
 };
@@ -30,12 +31,13 @@ const TURN_WAIT: Duration = Duration::from_secs(5);
 pub struct Change {
     pub now: Time,
     pub source: Source,
+    pub generation: u64,
     app: Arc<App>,
     transaction: Transaction,
-    generation: u64,
     reservation: Option<Arc<Reservation>>,
     deeds: Vec<Deed>,
-    services: Vec<(Arc<Live>, Current, Option<Tally>)>,
+    notices: Vec<Notice>,
+    services: Vec<(Arc<Live>, Arc<Current>, Option<Tally>)>,
     access_changed: bool,
     environments_changed: bool,
     targets_changed: bool,
@@ -74,6 +76,7 @@ impl Change {
             generation,
             reservation,
             deeds: Vec::new(),
+            notices: Vec::new(),
             services: Vec::new(),
             access_changed: false,
             environments_changed: false,
@@ -102,6 +105,17 @@ impl Change {
     pub fn targets(&mut self) -> &mut Connection {
         self.targets_changed = true;
         self.db()
+    }
+
+    /// A service as this change has left it so far.
+    pub fn current(&self, live: &Live) -> Arc<Current> {
+        let staged = self.services.iter().rev().find(|(other, ..)| other.id == live.id);
+        staged.map_or_else(|| live.current(), |(_, next, _)| next.clone())
+    }
+
+    /// For what has no audit entry. Those that have one make their own notices.
+    pub fn notify(&mut self, notice: Notice) {
+        self.notices.push(notice);
     }
 
     pub fn audit(&mut self, deed: Deed) {
@@ -136,14 +150,15 @@ impl Change {
     }
 
     async fn keep(&mut self, live: &Arc<Live>, next: Current, tally: Option<Tally>) -> Result<()> {
-        let current = live.current();
+        let current = self.current(live);
         store::overrides::replace(self.db(), &current.overrides, &next.overrides).await?;
+        store::switches::replace(self.db(), &current, &next).await?;
         let is_stored = |open| current.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
         if let Some(open) = next.rollout.as_ref().filter(|open| !is_stored(*open)) {
             store::fates::set(self.db(), &next, open.candidate.version, open.fate(), Some(&open.course))
                 .await?;
         }
-        self.services.push((live.clone(), next, tally));
+        self.services.push((live.clone(), Arc::new(next), tally));
         Ok(())
     }
 
@@ -151,6 +166,10 @@ impl Change {
         let (app, db) = (&self.app, &mut *self.transaction);
         for deed in &self.deeds {
             store::audit::add(db, self.now, &self.source, deed).await?;
+        }
+        self.notices.extend(notices::of_deeds(&self.deeds, &self.source, self.now));
+        for (place, notice) in self.notices.iter().enumerate() {
+            store::outbox::add(db, notice, (self.generation, place), None).await?;
         }
         if let Some(reservation) = &self.reservation {
             reservation.keep(db, &answer, self.now).await?;

@@ -46,7 +46,7 @@ pub async fn create_environment(
     let created = Environment { name: new.name, created_at: change.now, services: 0, needs_approval: false };
     store::environments::add(change.environments(), &created.name, created.created_at).await?;
     let deed = Deed::new(Action::CreateEnvironment, (), &created).because(new.reason.as_ref());
-    change.audit(Deed { environment: Some(created.name.clone()), ..deed });
+    change.audit(deed.in_environment(&created.name));
     change.commit(created).await
 }
 
@@ -63,7 +63,7 @@ pub async fn change_environment(
     if after != before {
         store::environments::set_needs_approval(change.environments(), &after.name, needs_approval).await?;
         let deed = Deed::new(Action::ChangeEnvironment, &before, &after).because(reason.as_ref());
-        change.audit(Deed { environment: Some(before.name), ..deed });
+        change.audit(deed.in_environment(&before.name));
     }
     change.commit(after).await
 }
@@ -89,6 +89,6 @@ pub async fn delete_environment(writer: Writer, path: Segments, Json(why): Json<
     let before = writer.app.registry.described(&name)?;
     store::environments::remove(change.environments(), &name).await?;
     let deed = Deed::new(Action::DeleteEnvironment, before, ()).because(why.reason.as_ref());
-    change.audit(Deed { environment: Some(name), ..deed });
+    change.audit(deed.in_environment(&name));
     change.commit(Done {}).await
 }

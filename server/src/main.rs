@@ -1,6 +1,7 @@
 //! The `fusebox` binary: the control plane, its command line, the sidecar and the demo.
 
 mod access;
+mod alerts;
 mod app;
 mod audit;
 mod change;
@@ -9,7 +10,9 @@ mod delivery;
 mod demo;
 mod environments;
 mod events;
+mod handoff;
 mod http;
+mod notices;
 mod overrides;
 mod policies;
 mod rollouts;
@@ -18,6 +21,7 @@ mod secret;
 mod serve;
 mod services;
 mod sidecar;
+mod steward;
 mod store;
 mod telemetry;
 mod upkeep;

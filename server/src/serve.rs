@@ -9,25 +9,28 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use axum::{Router, serve::ListenerExt};
+use reqwest::Url;
 use tokio::{net::TcpListener, time::timeout};
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    access::Gate, app::App, http, rollouts::driver, scrape::scrapers, store::Store, telemetry::keeper, upkeep,
+    access::Gate, app::App, http, notices::sender, rollouts::driver, scrape::scrapers, steward, store::Store,
+    telemetry::keeper, upkeep,
 };
 
 const OPEN_WAIT: Duration = Duration::from_secs(30);
 const DRAIN_WAIT: Duration = Duration::from_secs(5);
 
-pub async fn serve(listen: &str, database: &str) -> anyhow::Result<()> {
+pub async fn serve(listen: &str, database: &str, public_url: Option<Url>) -> anyhow::Result<()> {
     start_logging("info")?;
     let gate = Gate::new(std::env::var("FUSEBOX_ADMIN_TOKEN").ok().as_deref())?;
     let (listener, url) = bind(listen).await?;
-    let app = open(database, gate, false).await?;
+    let public_url = public_url.map_or(url.clone(), |it| it.origin().ascii_serialization());
+    let app = open(database, gate, public_url, false).await?;
     let stopped = stop_signal()?;
     println!("Fusebox is listening on {url}");
     if app.directory().users.is_empty() {
-        println!("Create the first admin at {url}/setup#{}", app.gate.setup_secret);
+        println!("Create the first admin at {}/setup#{}", app.url, app.gate.setup_secret);
     }
     run(&app, listener, http::routes(&app).finish(), stopped).await
 }
@@ -60,11 +63,14 @@ pub async fn bind(listen: &str) -> anyhow::Result<(TcpListener, String)> {
     Ok((listener, url))
 }
 
-pub async fn open(database: &str, gate: Gate, demo: bool) -> anyhow::Result<Arc<App>> {
+pub async fn open(database: &str, gate: Gate, url: String, demo: bool) -> anyhow::Result<Arc<App>> {
     let store = timeout(OPEN_WAIT, Store::open(database))
         .await
         .map_err(|_| anyhow!("the database did not answer in 30 s"))??;
-    App::load(store, gate, demo).await.map_err(|error| anyhow!("{error}")).context("cannot load the database")
+    App::load(store, gate, url, demo)
+        .await
+        .map_err(|error| anyhow!("{error}"))
+        .context("cannot load the database")
 }
 
 /// Ends at Ctrl-C or SIGTERM, either of which is caught from this call on.
@@ -99,14 +105,18 @@ pub async fn run(
     let (serving, upkeep) = (tokio::spawn(serving.into_future()), tokio::spawn(upkeep::run(app.clone())));
     let keeping = tokio::spawn(keeper::run(app.clone()));
     tokio::spawn(scrapers::run(app.clone()));
+    tokio::spawn(sender::run(app.clone()));
+    let stewarding = tokio::spawn(steward::run(app.clone()));
     let driving = tokio::spawn(driver::run(app.clone()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     stopped.await;
     app.shutdown.cancel();
     app.writes.close();
-    let _ = timeout(DRAIN_WAIT, async { tokio::join!(serving, upkeep, keeping, driving, app.writes.wait()) })
-        .await;
+    let _ = timeout(DRAIN_WAIT, async {
+        tokio::join!(serving, upkeep, keeping, driving, stewarding, app.writes.wait())
+    })
+    .await;
     let _ = timeout(DRAIN_WAIT, async {
         let _ = upkeep::save_answers(app).await;
         keeper::settle(app).await;

@@ -13,6 +13,7 @@ pub mod emergency;
 pub mod histogram;
 pub mod lever;
 pub mod limits;
+pub mod links;
 pub mod lint;
 pub mod name;
 pub mod plan;

@@ -14,16 +14,22 @@ impl FromStr for Reason {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim().replace("\r\n", "\n");
-        if text.is_empty() {
-            Err("give a reason, for whoever reads the audit log".into())
-        } else if text.chars().count() > REASON_CHARS {
-            Err(format!("a reason has at most {REASON_CHARS} characters"))
-        } else if text.chars().any(|c| c.is_control() && !matches!(c, '\n' | '\t')) {
-            Err("a reason cannot hold control characters".into())
-        } else {
-            Ok(Self(text))
+        match text.trim() {
+            "" => Err("give a reason, for whoever reads the audit log".into()),
+            text => prose(text, "reason", REASON_CHARS).map(Self),
         }
+    }
+}
+
+/// What someone typed as a `noun`, trimmed and with plain line ends.
+pub fn prose(text: &str, noun: &str, most_chars: usize) -> Result<String, String> {
+    let text = text.trim().replace("\r\n", "\n");
+    if text.chars().count() > most_chars {
+        Err(format!("a {noun} has at most {most_chars} characters"))
+    } else if text.chars().any(|c| c.is_control() && !matches!(c, '\n' | '\t')) {
+        Err(format!("a {noun} cannot hold control characters"))
+    } else {
+        Ok(text)
     }
 }
 

@@ -36,15 +36,24 @@ pub async fn create_token(writer: Writer, Json(new): Json<NewToken>) -> Result<J
 }
 
 pub async fn add(app: &App, change: &mut Change, new: NewToken) -> Result<CreatedToken> {
-    let only_agents = "only a token with the role agent can be limited to an environment or a service";
-    match (new.role, &new.environment) {
-        (Role::Agent, Some(environment)) => drop(app.registry.environment(environment)?),
-        (Role::Agent, None) => {
-            return Err(Error::invalid("environment", "an agent token needs an environment"));
+    match (new.role.is_narrow(), &new.environment) {
+        (true, Some(environment)) => drop(app.registry.environment(environment)?),
+        (true, None) => {
+            return Err(Error::invalid("environment", format!("an {} token needs an environment", new.role)));
         }
-        (_, Some(_)) => return Err(Error::invalid("environment", only_agents)),
-        _ if new.service.is_some() => return Err(Error::invalid("service", only_agents)),
-        _ => {}
+        (false, Some(_)) => {
+            return Err(Error::invalid(
+                "environment",
+                "only an agent or an alerter can be limited to an environment",
+            ));
+        }
+        (false, None) => {}
+    }
+    if new.service.is_some() && new.role != Role::Agent {
+        return Err(Error::invalid(
+            "service",
+            "only a token with the role agent can be limited to a service",
+        ));
     }
     let (id, secret) = (secret::id(), format!("{PREFIX}{}", secret::generate()));
     let name =

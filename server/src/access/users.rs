@@ -39,7 +39,9 @@ pub async fn add(
 
 fn for_a_person(role: Role) -> Result<Role> {
     match role {
-        Role::Agent => Err(Error::invalid("role", "only a token can have the role agent")),
+        _ if role.is_narrow() => {
+            Err(Error::invalid("role", format!("only a token can have the role {role}")))
+        }
         role => Ok(role),
     }
 }

@@ -75,6 +75,11 @@ impl Client {
         Ok(Self { http, url, token, environment, json })
     }
 
+    /// The server's address, with no slash at the end.
+    pub fn url(&self) -> &str {
+        self.url.as_str().trim_end_matches('/')
+    }
+
     pub fn in_environment(&self, rest: &str) -> String {
         format!("/envs/{}{rest}", self.environment)
     }
@@ -87,7 +92,7 @@ impl Client {
         let missing =
             "set FUSEBOX_TOKEN, or pass --token. An admin makes tokens in the dashboard, under Admin";
         let token = self.token.as_ref().ok_or_else(|| Failure::Usage(missing.into()))?;
-        let url = format!("{}/api/v1{path}", self.url.as_str().trim_end_matches('/'));
+        let url = format!("{}/api/v1{path}", self.url());
         Ok(self.http.request(method, url).bearer_auth(token))
     }
 

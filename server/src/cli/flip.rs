@@ -66,7 +66,7 @@ pub struct Amendment {
 pub struct Release {
     /// Why, for the audit log
     #[arg(long, value_name = "TEXT")]
-    reason: Option<Reason>,
+    pub reason: Option<Reason>,
 }
 
 pub struct Target<'a> {

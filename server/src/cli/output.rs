@@ -8,7 +8,7 @@ use std::{
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
-use super::{Failure, Outcome};
+use super::{Client, Failure, Outcome};
 
 /// One line, with no escape sequence and nothing that reorders the text around it.
 pub fn plain(text: &str) -> String {
@@ -46,6 +46,11 @@ pub fn note(text: &str) {
 
 pub fn json(value: &impl Serialize) -> Outcome {
     print(&serde_json::to_string_pretty(value).map_err(|error| Failure::Failed(error.to_string()))?)
+}
+
+/// `value` if JSON was asked for, and otherwise `words`.
+pub fn either(client: &Client, value: &impl Serialize, words: &str) -> Outcome {
+    if client.json { json(value) } else { line(words) }
 }
 
 pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Outcome {

@@ -2,8 +2,9 @@
 
 use fusebox_shared::{
     Name, Time,
-    api::{ActiveOverride, Calls, Instance, Service, ServiceState, ServiceSummary},
+    api::{Action, ActiveOverride, AuditEntry, Calls, Instance, Page, Service, ServiceState, ServiceSummary},
     text::clipped,
+    time::spoken,
 };
 use serde_json::json;
 
@@ -17,7 +18,7 @@ fn version(service: &ServiceSummary) -> String {
 
 fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>) -> Outcome {
     let rows: Vec<_> = active
-        .map(|ActiveOverride { held, applied, agents }| {
+        .map(|ActiveOverride { held, applied, agents, .. }| {
             [
                 format!("{} / {}", held.service, held.control()),
                 held.position().to_string(),
@@ -62,6 +63,42 @@ fn calls(service: &Service) -> Outcome {
         ["DEPENDENCY", "CALLS/S", "FAILED", "REJECTED", "RETRIES", "FALLBACK", "BREAKERS", "WHY"],
         rows,
     )?;
+    output::line("")
+}
+
+async fn advice(client: &Client, service: &Service) -> Outcome {
+    let Some(advice) = service.advice() else { return Ok(()) };
+    output::line(&advice)?;
+    for switch in service.suggestions() {
+        let loss = switch.users_lose.as_deref().unwrap_or("not stated.");
+        output::line(&format!(
+            "  {}, now {}. Users lose: {loss} {}",
+            switch.name,
+            switch.position,
+            switch.history(now())
+        ))?;
+        switch.keeps.iter().try_for_each(|keeps| output::line(&format!("    Keeps: {keeps}")))?;
+        switch.runbook.iter().try_for_each(|runbook| output::line(&format!("    Runbook: {runbook}")))?;
+        if let Some(last) = &switch.last_use {
+            let figures = last
+                .figures()
+                .into_iter()
+                .map(|[name, before, after]| format!("{name}: {before} → {after}. "));
+            output::line(&format!("    {}{}", String::from_iter(figures), last.caption()))?;
+        }
+    }
+    // The rest is shown even while the store is down.
+    let prior = client
+        .get::<Page<AuditEntry>>(&client.in_service(&service.summary.name, "/prior-changes?limit=4"))
+        .await;
+    for it in prior.into_iter().flat_map(|page| page.items) {
+        let (age, place) = (spoken(now().since(it.at)), it.service.as_deref().unwrap_or_default());
+        let is_undoable =
+            matches!(it.action, Action::ApplyPolicy | Action::CompleteRollout | Action::AdvanceRollout)
+                && it.after["version"].as_u64() > Some(1);
+        let way = if is_undoable { format!(" See fusebox rollback {place}.") } else { String::new() };
+        output::line(&format!("{age} ago in {place}, {} {}.{way}", it.source.name, it.deed()))?;
+    }
     output::line("")
 }
 
@@ -136,11 +173,14 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
     ))?;
     output::line(&format!("{}. {}", service.summary.state.title(), why(&service.summary)))?;
     output::line("")?;
+    advice(client, &service).await?;
     overrides(service.overrides())?;
     if !service.switches.is_empty() {
         let rows = service.switches.iter().map(|switch| {
             let kind = if switch.declared { switch.kind.as_str() } else { "undeclared" };
-            [switch.name.to_string(), kind.into(), switch.position.to_string(), switch.activity()]
+            let steps =
+                switch.stepping.as_ref().map(|it| format!(". {}", it.sentence(now()))).unwrap_or_default();
+            [switch.name.to_string(), kind.into(), switch.position.to_string(), switch.activity() + &steps]
         });
         output::table(["SWITCH", "KIND", "STATE", "CHECKS"], rows)?;
         output::line("")?;

@@ -43,7 +43,7 @@ impl Command {
     pub async fn run(self, client: &Client) -> Outcome {
         match self {
             Self::Create { role, service, name, reason } => {
-                let environment = (role == Role::Agent).then(|| client.environment.clone());
+                let environment = role.is_narrow().then(|| client.environment.clone());
                 if let Some(service) = &service
                     && let Err(Failure::Refused(problem)) =
                         client.get::<Service>(&client.in_service(service, "")).await

@@ -10,7 +10,7 @@ use std::{
 
 use fusebox_shared::{
     Time,
-    api::{Receipt, ReceiptState, Straggler, StragglerState, Subject},
+    api::{Receipt, ReceiptState, Straggler, StragglerState, Subject, SwitchUse},
     protocol::{Revision, Status},
 };
 
@@ -218,6 +218,10 @@ impl Fleet {
                 (false, traffic::through(took_it, control, *position))
             }
         };
+        let is_its_use = |it: &&SwitchUse| {
+            it.revision == tally.revision.number
+                && matches!(&tally.subject, Subject::Override { control, .. } if control.name == it.switch)
+        };
         Receipt {
             environment: current.id.environment.clone(),
             service: current.id.name.clone(),
@@ -232,6 +236,7 @@ impl Fleet {
             stragglers,
             superseded,
             traffic,
+            relief: current.uses.iter().find(is_its_use).cloned(),
         }
     }
 

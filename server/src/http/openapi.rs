@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{Extension, extract::DefaultBodyLimit, middleware::from_fn_with_state};
 use fusebox_shared::{
-    api::{Problem, Pulse, Role},
+    api::{Notice, Problem, Pulse, Role},
     limits::REPORT_BYTES,
     protocol::Heartbeat,
 };
@@ -27,7 +27,7 @@ use crate::{access, app::App};
         title = "Fusebox",
         description = "Each operation's security scope is the least role that may call it."
     ),
-    components(schemas(Problem, Pulse, Heartbeat))
+    components(schemas(Problem, Notice, Pulse, Heartbeat))
 )]
 struct Base;
 

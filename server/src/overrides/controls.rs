@@ -1,7 +1,7 @@
 //! The routes that engage an override on a control, or end all those on it.
 
 use fusebox_shared::{
-    api::{Action, Engage, Flip, ReleaseAll},
+    api::{Action, Engage, Flip, Override, ReleaseAll},
     call::Priority,
     lever::{Control, Lever, OverrideKind},
 };
@@ -93,7 +93,9 @@ async fn engage(
     });
     let (engaged, replaced) =
         rules::engage(&live.current(), kind, &control.name, &change.source, &wanted, change.now)?;
-    let ended = replaced.into_iter().collect();
+    // A handoff can leave one person with several.
+    let is_also_own = |held: &&Override| held.source == change.source && held.id != engaged.id;
+    let ended = live.current().overrides_on(&control).filter(is_also_own).cloned().chain(replaced).collect();
     let mut flip =
         save(&mut change, &live, Action::Engage, &control, ended, Some(engaged), Some(&wanted.reason))
             .await?;
@@ -119,7 +121,7 @@ async fn release(
     change.commit(flip).await
 }
 
-fn find(live: &Live, lever: Lever, name: &str) -> Result<Control> {
+pub fn find(live: &Live, lever: Lever, name: &str) -> Result<Control> {
     let priorities: Vec<_> = Priority::ALL.iter().map(|priority| priority.name()).collect();
     live.view(|view| {
         let (what, known) = match lever {

@@ -36,6 +36,16 @@ fn checked(held: Override) -> Result<Override> {
     Ok(held)
 }
 
+pub fn has_room(current: &Current, more: usize) -> Result<()> {
+    match more == 0 || current.overrides.len() + more <= OVERRIDES_PER_SERVICE {
+        true => Ok(()),
+        false => Err(Error::conflict(
+            "too_many_overrides",
+            "A service holds at most 2,000 overrides. Release some.",
+        )),
+    }
+}
+
 /// The source's override on `target`, and the one of theirs that it replaces.
 pub fn engage(
     current: &Current,
@@ -49,12 +59,7 @@ pub fn engage(
     let own = current
         .overrides_on(&control)
         .find(|held| held.source.kind == source.kind && held.source.id == source.id);
-    if own.is_none() && current.overrides.len() >= OVERRIDES_PER_SERVICE {
-        return Err(Error::conflict(
-            "too_many_overrides",
-            "A service holds at most 2,000 overrides. Release some.",
-        ));
-    }
+    has_room(current, usize::from(own.is_none()))?;
     let engaged = Override {
         id: own.map_or_else(secret::id, |own| own.id.clone()),
         version: own.map_or(1, |own| own.version + 1),
@@ -135,7 +140,6 @@ pub fn expiry(
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::{change::fusebox, services::ServiceId};
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fusebox_shared::{
     Name, Time,
-    api::{Fate, Gate, Override, Plan, RolloutEvent, RolloutState, RolloutSummary, StageProgress},
+    api::{Event, Fate, Gate, Override, Plan, RolloutState, RolloutSummary, StageProgress},
     plan::{Period, Stages},
 };
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,7 @@ pub struct Course {
     pub before: Baseline,
     /// The canaries' traffic before this trial.
     pub exercised: Figures,
-    pub events: Vec<RolloutEvent>,
+    pub events: Vec<Event>,
     pub revision: Option<u64>,
     /// What its last stage showed. Once this is set, the figures are let go.
     pub ending: Option<Evidence>,
@@ -147,7 +147,7 @@ impl Course {
         if self.events.len() == EVENTS_KEPT {
             self.events.remove(1);
         }
-        self.events.push(RolloutEvent { at, words });
+        self.events.push(Event { at, words });
     }
 
     /// The stages still to come among this many instances, each with its position in the plan.

@@ -19,5 +19,6 @@ mod unshown;
 mod view;
 
 pub use course::{Course, Open, Terms};
+pub use roster::listed;
 pub use steps::{Steps, pause_for};
 pub use trial::{Trial, hear};

@@ -331,7 +331,7 @@ impl Steps {
 /// An override changes what the gates would measure, and means that someone has an incident. Gives the rollout as
 /// paused, with its audit entry, if it was running.
 pub fn pause_for(engaged: &Override, change: &Change, live: &Live) -> Option<(Open, Deed)> {
-    live.current().rollout.as_ref().filter(|open| open.course.state == RolloutState::Running)?;
+    change.current(live).rollout.as_ref().filter(|open| open.course.state == RolloutState::Running)?;
     let mut steps = Steps::within(change, live, None);
     let why = format!("{} set {} to {}.", engaged.source.name, engaged.control(), engaged.position());
     steps.take(Due::Pause(why));

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use fusebox_shared::{
     Name, Time,
-    api::{Override, Subject, strongest},
+    api::{Override, Stepping, Subject, SwitchUse, strongest},
     lever::{Control, Position},
     policy::{self, Policy, Switch, Written},
     protocol::{FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy},
 };
 use serde_json::json;
 
-use crate::{http::sse, rollouts::Open, secret};
+use crate::{http::sse, overrides::Descent, rollouts::Open, secret};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServiceId {
@@ -36,6 +36,9 @@ pub struct Current {
     pub rollout: Option<Arc<Open>>,
     /// Oldest first.
     pub overrides: Vec<Override>,
+    /// Each switch's last use, and those that are still being measured. Oldest first.
+    pub uses: Vec<SwitchUse>,
+    pub descents: Vec<Descent>,
     /// The snapshot as streams carry it, and the same with the candidate.
     frame: Bytes,
     canary_frame: Bytes,
@@ -57,8 +60,9 @@ impl Current {
         rollout: Option<Arc<Open>>,
         overrides: Vec<Override>,
     ) -> Self {
-        let (frame, canary_frame) = Default::default();
-        Self { id, revision, issued_at, policy, rollout, overrides, frame, canary_frame }.encoded()
+        let (uses, descents, frame, canary_frame) = Default::default();
+        Self { id, revision, issued_at, policy, rollout, overrides, uses, descents, frame, canary_frame }
+            .encoded()
     }
 
     fn encoded(self) -> Self {
@@ -153,6 +157,10 @@ impl Current {
 
     pub fn overrides_on<'a>(&'a self, control: &'a Control) -> impl Iterator<Item = &'a Override> {
         self.overrides.iter().filter(move |held| held.is_on(control))
+    }
+
+    pub fn stepping(&self, control: &Control) -> Option<Stepping> {
+        self.descents.iter().find(|it| it.held.is_on(control)).map(|it| it.stepping.clone())
     }
 
     pub fn position(&self, control: &Control) -> Position {

@@ -161,15 +161,14 @@ impl Registry {
     }
 
     /// The receipt opens before any agent can see the snapshot, so no answer comes too early to be counted.
-    pub fn publish(&self, live: Arc<Live>, next: Current, tallies: impl IntoIterator<Item = Tally>) {
+    pub fn publish(&self, live: Arc<Live>, next: Arc<Current>, tallies: impl IntoIterator<Item = Tally>) {
         live.fleet.lock().open(&next.revision, tallies);
         match (&next.rollout, &mut *live.trial.lock()) {
             (Some(open), trial) if trial.since == open.course.trial.since => {}
             (open, trial) => *trial = open.as_ref().map(|open| open.course.trial.clone()).unwrap_or_default(),
         }
-        live.published.send_if_modified(|published| {
-            std::mem::replace(published, Arc::new(next)).revision != published.revision
-        });
+        live.published
+            .send_if_modified(|published| std::mem::replace(published, next).revision != published.revision);
         if let Some(place) = self.0.write().get_mut(&live.id.environment) {
             place.services.entry(live.id.name.clone()).or_insert(live);
         }
@@ -178,6 +177,6 @@ impl Registry {
     pub fn restore(&self, Stored { current, roster, tallies }: Stored, now: Time) {
         let known = self.find(&current.id.environment, &current.id.name);
         let live = known.unwrap_or_else(|| Live::new(current.id.clone(), Fleet::remembered(roster, now)));
-        self.publish(live, current, tallies);
+        self.publish(live, Arc::new(current), tallies);
     }
 }

@@ -30,7 +30,7 @@ impl View<'_> {
         self.fleet.members().values().filter(|member| member.is_live(self.now))
     }
 
-    fn counts(&self) -> AgentCounts {
+    pub fn counts(&self) -> AgentCounts {
         let mut counts = AgentCounts::default();
         for member in self.fleet.members().values() {
             counts.total += 1;
@@ -130,12 +130,15 @@ impl View<'_> {
             pinned_on: self.fleet.members().values().filter(|member| member.pin(control).is_some()).count()
                 as u32,
             traffic: traffic::through(self.live_members(), control, position),
+            last_use: self.current.uses.iter().rfind(|it| it.switch == *name).cloned(),
+            stepping: self.current.stepping(control),
         }
     }
 
     pub fn active(&self, held: &Override) -> ActiveOverride {
         let applied = self.live_members().filter(|member| member.obeys(held)).count() as u32;
-        ActiveOverride { held: held.clone(), applied, agents: self.fleet.members().len() as u32 }
+        let (agents, stepping) = (self.fleet.members().len() as u32, self.current.stepping(&held.control()));
+        ActiveOverride { held: held.clone(), applied, agents, stepping }
     }
 
     pub fn instances(&self) -> Vec<Instance> {

@@ -34,7 +34,7 @@ pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) ->
     .bind(to_json(&deed.before)?)
     .bind(to_json(&deed.after)?)
     .bind(deed.revision.map(u64::cast_signed))
-.bind(deed.reason.as_deref().map(str::to_lowercase))
+    .bind(deed.reason.as_deref().map(str::to_lowercase))
     .execute(db)
     .await
     .map(drop)
@@ -86,6 +86,20 @@ pub async fn of_service(
     let select =
         select.bind(id.environment.as_str()).bind(id.name.as_str()).bind(range.start).bind(range.end);
     select.bind(most as i64).fetch_all(db).await?.iter().map(entry).collect()
+}
+
+/// The newest `most` of an environment's entries from `since` on, newest first.
+pub async fn of_environment(
+    db: &mut Connection,
+    environment: &str,
+    since: Time,
+    most: usize,
+) -> Result<Vec<AuditEntry>> {
+    let select = query(
+        "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND action NOT LIKE 'token.%'
+         ORDER BY at DESC, id DESC LIMIT $3",
+    );
+    select.bind(environment).bind(since.0).bind(most as i64).fetch_all(db).await?.iter().map(entry).collect()
 }
 
 /// The entry that ended an override.

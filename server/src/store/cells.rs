@@ -10,7 +10,7 @@ use sqlx::{
     query::Query,
 };
 
-use super::Result;
+use super::{Connection, Result};
 
 pub fn damaged(column: &str, why: impl ToString) -> sqlx::Error {
     sqlx::Error::ColumnDecode { index: column.into(), source: why.to_string().into() }
@@ -18,6 +18,14 @@ pub fn damaged(column: &str, why: impl ToString) -> sqlx::Error {
 
 pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| sqlx::Error::Encode(error.into()))
+}
+
+/// The JSON in the `body` column of each row.
+pub async fn bodies<T: DeserializeOwned>(
+    db: &mut Connection,
+    select: Query<'_, Any, AnyArguments>,
+) -> Result<Vec<T>> {
+    select.fetch_all(db).await?.iter().map(|row| row.json("body")).collect()
 }
 
 pub trait Cells {

@@ -12,12 +12,12 @@ use fusebox_shared::Time;
 use sqlx::{Any, Row as _, pool::PoolConnection, query};
 use tokio::sync::OnceCell;
 
-use super::{Connection, Result, Store, Transaction, cells::Cells};
+use super::{Connection, Result, Store, Transaction, about, cells::Cells};
 use crate::services::ServiceId;
 
-const SPANS_KEPT: i64 = 3 * DAY;
+pub const SPANS_KEPT: i64 = 3 * DAY;
 /// For one service, so that flapping breakers on a large fleet cannot fill the disk.
-const MOST_SPANS: i64 = 20_000;
+pub const MOST_SPANS: i64 = 20_000;
 
 pub struct History {
     url: String,
@@ -78,11 +78,6 @@ impl Row {
     pub fn width(&self) -> i64 {
         self.block.width
     }
-}
-
-/// A statement whose first two parameters are the service.
-fn about(id: &ServiceId, sql: &'static str) -> sqlx::query::Query<'static, Any, sqlx::any::AnyArguments> {
-    query(sql).bind(id.environment.to_string()).bind(id.name.to_string())
 }
 
 fn unpacked(packed: &[u8]) -> Cursors {

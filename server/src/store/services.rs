@@ -5,7 +5,7 @@ use sqlx::query;
 use super::{
     Connection, Result,
     cells::{Cells, to_json},
-    fates, overrides, policies, revisions,
+    fates, overrides, policies, revisions, switches,
 };
 use crate::{
     delivery::{AgentId, Tally},
@@ -33,6 +33,8 @@ pub async fn all(db: &mut Connection) -> Result<Vec<Stored>> {
         let last = tallies.last().ok_or(sqlx::Error::RowNotFound)?;
         let rollout = fates::open(db, &id).await?;
         let current = Current::new(id, last.revision.clone(), last.saved_at, policy, rollout, overrides);
+        let switched = switches::of(db, &current.id).await?;
+        let current = current.annotated(|it| (it.uses, it.descents) = switched);
         services.push(Stored { current, roster: row.json("roster")?, tallies });
     }
     Ok(services)

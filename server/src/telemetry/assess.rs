@@ -59,7 +59,7 @@ fn seconds(cells: &Cells) -> f64 {
     cells.or_zero(Figure::Spanned) as f64 / 1000.0
 }
 
-fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
+pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
     let most = |min: u64| min.saturating_add(cells.or_zero(Figure::PossibleRetries));
     let is_bounded = cells.or_zero(Figure::Unbounded) == 0;
     let answered = |successes: u64| successes.saturating_add(cells.or_zero(Counter::BusinessErrors));
@@ -108,7 +108,6 @@ fn edge(ledger: &Ledger, current: &Current, name: &str) -> Edge {
         breakers,
         why: worst.and_then(|span| span.why.clone()),
         since: worst.map(|span| Time(span.from)),
-
         hosts,
         ..unreported(current, name)
     }

@@ -15,6 +15,7 @@ pub mod metrics;
 mod peers;
 pub mod recent;
 pub mod routes;
+pub mod stretch;
 #[cfg(test)]
 mod tests;
 mod watch;

@@ -2,13 +2,9 @@
 //!
 //! A policy must be able to change while history is down, so what cannot be read in time counts as no traffic.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fusebox_history::{ALWAYS, Cells, HOUR, MINUTE, Part, STEP, Sheet, Subject};
+use fusebox_history::{Cells, MINUTE, STEP};
 use fusebox_shared::{
     Name,
     api::{Figure, Flow, Observed, Reporter},
@@ -17,11 +13,14 @@ use fusebox_shared::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::{Figures, served};
+use super::{
+    Figures, served,
+    stretch::{self, Stretch},
+};
 use crate::{
     app::{App, now},
     services::Live,
-    store::{self, history},
+    store::history,
 };
 
 const REACH: i64 = 10 * MINUTE;
@@ -41,7 +40,7 @@ pub async fn read(app: &App, live: &Arc<Live>) -> Recent {
 pub async fn read_all(app: &App, services: Vec<Arc<Live>>) -> BTreeMap<Name, Recent> {
     let (deadline, mut all) = (Instant::now() + PATIENCE, BTreeMap::new());
     for live in services {
-        let rows = match timeout_at(deadline, rows(app, &live)).await {
+        let rows = match timeout_at(deadline, stretch::rows(app, &live.id, now().0 - REACH..i64::MAX)).await {
             Ok(rows) => {
                 rows.inspect_err(|error| tracing::warn!(%error, "history cannot be read")).unwrap_or_default()
             }
@@ -52,34 +51,9 @@ pub async fn read_all(app: &App, services: Vec<Arc<Live>>) -> BTreeMap<Name, Rec
     all
 }
 
-async fn rows(app: &App, live: &Live) -> store::Result<Vec<history::Row>> {
-    let (db, range) = (&mut *app.history.snapshot().await?, now().0 - REACH..i64::MAX);
-    let mut rows = history::rows(db, &live.id, Part::Own, range.clone()).await?;
-    rows.extend(history::rows(db, &live.id, Part::Dependencies, range).await?);
-    Ok(rows)
-}
-
-/// Each subject's total from `start` on, and the milliseconds of instances' time that they cover.
-fn totals(rows: &[history::Row], start: i64, counts: impl Fn(Reporter) -> bool) -> (Figures, u64) {
-    let mut sheet = Sheet::new(HOUR);
-    rows.iter().for_each(|row| row.add_to(&mut sheet, |it| !matches!(it, Subject::Slo(_)), start..i64::MAX));
-    sheet.series.retain(|(_, reporter), _| counts(*reporter));
-    let total = |subject: &Subject| {
-        let mut sum = Cells::default();
-        sheet.read(|it| it == subject, ALWAYS).iter().for_each(|(.., cells)| sum.merge(cells));
-        sum
-    };
-    let subjects = BTreeSet::from_iter(sheet.series.keys().map(|(subject, _)| subject));
-    let calls = subjects.into_iter().filter_map(|it| Some((it.dependency()?.into(), total(it)))).collect();
-    (
-        Figures { requests: total(&Subject::Requests), calls },
-        total(&Subject::Presence).or_zero(Figure::Reporting),
-    )
-}
-
 fn digest(live: &Live, rows: &[history::Row]) -> Recent {
     let start = now().0 - REACH;
-    let (figures, instance_ms) = totals(rows, start, |_| true);
+    let Stretch { figures, instance_ms, .. } = Stretch::of(rows, start..i64::MAX, |_| true);
     let flow = |cells: &Cells, count: u64| {
         let buckets = BOUNDS.into_iter().zip(cells.latency().iter().copied()).filter(|(_, count)| *count > 0);
         let per_instance = 1000.0 * count as f64 / instance_ms as f64;
@@ -96,5 +70,8 @@ fn digest(live: &Live, rows: &[history::Row]) -> Recent {
         dependencies: figures.calls.iter().filter_map(attempts).collect(),
     };
     let settled = start.max(live.current().issued_at.0 + STEP);
-    Recent { observed, baseline: totals(rows, settled, |reporter| reporter == Reporter::Agent).0 }
+    Recent {
+        observed,
+        baseline: Stretch::of(rows, settled..i64::MAX, |reporter| reporter == Reporter::Agent).figures,
+    }
 }

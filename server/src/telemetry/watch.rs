@@ -161,7 +161,7 @@ impl Watch {
         self.desk.lock().saved_until = Some(batch.until);
     }
 
-    pub(super) fn is_loaded(&self) -> bool {
+    pub fn is_loaded(&self) -> bool {
         self.books.lock().loaded
     }
 

@@ -7,6 +7,8 @@ words! {
     pub enum Role {
         /// Reads its snapshot and reports, in one environment.
         Agent = "agent",
+        /// Sends alerts to one environment.
+        Alerter = "alerter",
         Viewer = "viewer",
         /// Engages and releases overrides, and retires instances.
         Operator = "operator",
@@ -20,9 +22,14 @@ words! {
 impl Role {
     pub fn includes(self, needed: Self) -> bool {
         match needed {
-            Self::Agent => matches!(self, Self::Agent | Self::Admin),
+            _ if needed.is_narrow() => self == needed || self == Self::Admin,
             _ => self >= needed,
         }
+    }
+
+    /// Whether it is for tokens alone, each limited to one environment.
+    pub fn is_narrow(self) -> bool {
+        self < Self::Viewer
     }
 }
 
@@ -32,6 +39,9 @@ words! {
         Token = "token",
         /// The server itself, as when an override expires.
         System = "system",
+        AlertRule = "alert_rule",
+        /// Owns the overrides of one bulk change.
+        Bulk = "bulk",
     }
 }
 

@@ -23,6 +23,16 @@ words! {
         Overdue = "override.overdue",
         /// Its time passed while the server was down, so it is released after a notice.
         Notice = "override.notice",
+        /// At a handoff, someone became its owner.
+        TakeOver = "override.take_over",
+        EngageBulk = "bulk.engage",
+        ReleaseBulk = "bulk.release",
+        /// A stepped release took its first step.
+        StartSteps = "steps.start",
+        Step = "steps.advance",
+        StepBack = "steps.back",
+        FinishSteps = "steps.complete",
+        StopSteps = "steps.stop",
         /// A version went to every instance at once.
         ApplyPolicy = "policy.apply",
         /// A version was stored, to wait for approval.
@@ -48,6 +58,13 @@ words! {
         RevokeToken = "token.revoke",
         AddTarget = "target.add",
         RemoveTarget = "target.remove",
+        AddRule = "rule.add",
+        RemoveRule = "rule.remove",
+        AddDestination = "destination.add",
+        RemoveDestination = "destination.remove",
+        AddNote = "note.add",
+        RemoveNote = "note.remove",
+        AcceptHandoff = "handoff.accept",
         SetFault = "demo.fault",
     }
 }
@@ -88,6 +105,8 @@ impl AuditEntry {
             (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
         let control = self.control().map(|control| control.to_string());
         let target = control.as_deref().or(self.target.as_deref()).unwrap_or_default();
+        let (reach, share) =
+            (self.after["reach"].as_str().unwrap_or_default(), self.after["percent"].as_u64().unwrap_or(0));
         let lasting = |held: &Override| spoken(held.until.since(self.at));
         match (self.action, before, after) {
             (Action::Engage, _, Some(new)) if new.kind.lever() != Lever::Switch => {
@@ -116,6 +135,27 @@ impl AuditEntry {
             (Action::Notice, ..) => {
                 format!("gave notice of releasing {target}, which expired while it was down")
             }
+            (Action::TakeOver, Some(old), Some(new)) if old.until != new.until => {
+                format!("took over {target} from {}, for {}", old.source.name, lasting(&new))
+            }
+            (Action::TakeOver, ..) => format!(
+                "took over {target} from {}",
+                self.before["source"]["name"].as_str().unwrap_or_default()
+            ),
+            (Action::EngageBulk, ..) => format!("engaged {reach}, up to tier {}", self.after["tier"]),
+            (Action::ReleaseBulk, ..) => format!("undid the bulk change of {reach}"),
+            (Action::StartSteps, ..) => format!("began to release {target} in steps, at {share}%"),
+            (Action::Step, ..) => format!("stepped {target} down to {share}%"),
+            (Action::StepBack, ..) => format!("took {target} back to {share}%, and holds it there"),
+            (Action::FinishSteps, ..) => format!("finished releasing {target} in steps"),
+            (Action::StopSteps, ..) => format!("stopped the stepped release of {target}"),
+            (Action::AddRule, ..) => format!("added alert rule {target}"),
+            (Action::RemoveRule, ..) => format!("removed alert rule {target}"),
+            (Action::AddDestination, ..) => format!("began sending notices to {target}"),
+            (Action::RemoveDestination, ..) => format!("stopped sending notices to {target}"),
+            (Action::AddNote, ..) => "added a note to the handoff".into(),
+            (Action::RemoveNote, ..) => "removed a note from the handoff".into(),
+            (Action::AcceptHandoff, ..) => format!("accepted handoff {}", self.after["number"]),
             (Action::ApplyPolicy, ..) => format!("applied policy version {version}"),
             (Action::ProposePolicy, ..) => format!("asked for approval of version {version}"),
             (Action::ApprovePolicy, ..) => format!("approved version {version}"),

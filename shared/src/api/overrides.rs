@@ -1,6 +1,6 @@
 //! Overrides, and the writes that engage, change and release them.
 
-use super::{Receipt, Source};
+use super::{Receipt, Source, Stepping};
 use crate::{
     Name, Time,
     lever::{Control, OverrideKind, Position},
@@ -56,6 +56,7 @@ wire! {
         pub applied: u32,
         /// All the service's agents, stale ones included.
         pub agents: u32,
+        pub stepping: Option<Stepping>,
     }
 
     /// Engages an override, in place of any that the caller already has on the same control.

@@ -1,6 +1,6 @@
 //! Receipts: for one change, who has applied it and what their traffic shows.
 
-use super::{Action, Source};
+use super::{Action, Source, SwitchUse};
 use crate::{
     Name, Time,
     lever::{Control, Lever, Position},
@@ -50,6 +50,8 @@ wire! {
         pub superseded: bool,
         /// Recent traffic through the control on the agents that applied this. Null until some have reported.
         pub traffic: Option<Traffic>,
+        /// Set if it engaged a switch or raised its share.
+        pub relief: Option<SwitchUse>,
     }
 
     /// What a revision changed.

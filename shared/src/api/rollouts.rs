@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{FieldChange, Source};
+use super::{Event, FieldChange, Source};
 use crate::{
-    Name, Time,
+    Name,
     plan::{Period, Stages},
     text::{Reason, count, figure, grouped},
     time::spoken,
@@ -111,7 +111,7 @@ wire! {
         /// What the canaries' traffic has not tested.
         pub unshown: Vec<String>,
         /// Oldest first.
-        pub events: Vec<RolloutEvent>,
+        pub events: Vec<Event>,
         /// The service's revision at its last step, which is also that step's receipt.
         pub revision: Option<u64>,
     }
@@ -144,11 +144,6 @@ wire! {
     pub struct Sample {
         pub bad: u64,
         pub all: u64,
-    }
-
-    pub struct RolloutEvent {
-        pub at: Time,
-        pub words: String,
     }
 
     #[derive(Default)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ActiveOverride, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary, SloStatus,
-    TargetHealth, Traffic, Unenforced,
+    ActiveOverride, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary, SloStatus, Stepping,
+    SwitchUse, TargetHealth, Traffic, Unenforced,
 };
 use crate::{
     Name, Time,
@@ -159,6 +159,9 @@ wire! {
         /// Agents whose emergency file sets it, whatever the overrides say.
         pub pinned_on: u32,
         pub traffic: Option<Traffic>,
+        /// Null if it has never been used.
+        pub last_use: Option<SwitchUse>,
+        pub stepping: Option<Stepping>,
     }
 
     pub struct Instance {

@@ -1,0 +1,61 @@
+//! `fusebox release`, at once or in steps.
+
+use std::time::Duration;
+
+use clap::Args;
+use fusebox_shared::{
+    api::{Done, Flip, Service, StepDown, Switch, Why},
+    lever::Position,
+    plan::Period,
+};
+use reqwest::Method;
+use tokio::time::{Instant, sleep};
+
+use super::{Client, Failure, Outcome, flip, output};
+use crate::app::now;
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Release {
+    #[command(flatten)]
+    at_once: flip::Release,
+    /// Go through 75, 50, 25 and 0%, watching each for this long, and go back if the trouble returns
+    #[arg(long, value_name = "DURATION")]
+    step_every: Option<Period>,
+    /// Stop a stepped release where it is
+    #[arg(long, conflicts_with_all = ["step_every", "wait"])]
+    stop_steps: bool,
+}
+
+impl Release {
+    pub async fn run(&self, target: &flip::Target<'_>, client: &Client) -> Outcome {
+        let (path, reason) =
+            (client.in_service(target.service, &target.control.route("steps")), self.at_once.reason.clone());
+        match self.step_every {
+            None if !self.stop_steps => return target.release(client, &self.at_once).await,
+            None => _ = client.write::<Done>(Method::DELETE, &path, &Why { reason }).await?,
+            Some(every) => drop(
+                client.write::<Flip>(Method::POST, &path, &StepDown { every, reason, seen: None }).await?,
+            ),
+        }
+        let (began, mut shown) = (Instant::now(), None);
+        loop {
+            let service: Service = client.get(&client.in_service(target.service, "")).await?;
+            let switch = service.switches.into_iter().find(|it| it.name == target.control.name);
+            let Some(switch @ Switch { position, stepping, .. }) = &switch else { return Ok(()) };
+            let is_late = target.wait.timeout.is_some_and(|most| began.elapsed() >= most);
+            let is_over = !target.wait.wait || is_late || stepping.as_ref().is_none_or(|it| it.gone_back);
+            if !client.json && shown.replace(stepping.clone()).as_ref() != Some(stepping) {
+                let steps =
+                    stepping.as_ref().map(|it| format!(" {}", it.sentence(now()))).unwrap_or_default();
+                output::line(&format!("{} / {} is {position}.{steps}", target.service, target.control))?;
+            }
+            if is_over {
+                client.json.then(|| output::json(switch)).transpose()?;
+                let is_done = stepping.is_none() && *position == Position::NORMAL;
+                return if target.wait.wait && !is_done { Err(Failure::Incomplete) } else { Ok(()) };
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Follows burn alerts as episodes, and tells of each one's start and end.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use fusebox_shared::{
+    Name, Time,
+    api::{AlertState, Severity, SloStatus},
+    time::spoken,
+};
+
+use super::about;
+use crate::{
+    app::{App, now},
+    change::{Change, fusebox},
+    http::Result,
+    secret,
+    services::ServiceId,
+    store,
+};
+
+/// An alert must stay quiet for this long, so that one which flaps is one episode.
+const CALM: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Episode {
+    pub id: String,
+    pub service: ServiceId,
+    pub slo: Name,
+    pub severity: Severity,
+    /// How it burned at the start.
+    pub why: String,
+    pub from: Time,
+    pub until: Option<Time>,
+}
+
+/// Since when each open episode's alert has been quiet.
+pub type Alarms = HashMap<String, Time>;
+
+impl Episode {
+    pub fn alert(&self) -> &'static str {
+        if self.severity == Severity::Page { "paging alert" } else { "ticket alert" }
+    }
+}
+
+/// One service's episodes that begin or end now. `open` are its own.
+fn turns(
+    service: &ServiceId,
+    slos: &[SloStatus],
+    open: &[&Episode],
+    alarms: &mut Alarms,
+    now: Time,
+) -> Vec<Episode> {
+    let mut turns = Vec::new();
+    for episode in open {
+        let alerts = slos.iter().filter(|slo| slo.name == episode.slo).flat_map(|slo| &slo.alerts);
+        // An alert that has lost its data has not cleared.
+        if alerts.filter(|it| it.severity == episode.severity).any(|it| it.state <= AlertState::NoData) {
+            alarms.remove(&episode.id);
+            continue;
+        }
+        let quiet_since = *alarms.entry(episode.id.clone()).or_insert(now);
+        turns.extend(
+            (now.since(quiet_since) >= CALM)
+                .then(|| Episode { until: Some(quiet_since), ..(*episode).clone() }),
+        );
+    }
+    for (slo, alert) in slos.iter().filter_map(|slo| Some((slo, slo.firing()?))) {
+        // While it pages, that it also asks for a ticket is no news.
+        if !open.iter().any(|it| it.slo == slo.name && it.severity <= alert.severity) {
+            let (id, service, why) = (secret::id(), service.clone(), alert.long.sentence());
+            turns.push(Episode {
+                id,
+                service,
+                slo: slo.name.clone(),
+                severity: alert.severity,
+                why,
+                from: now,
+                until: None,
+            });
+        }
+    }
+    turns
+}
+
+pub async fn follow(app: &Arc<App>, alarms: &mut Alarms) -> Result<()> {
+    let open = store::episodes::since(&mut *app.store.reader().await?, Time(i64::MAX)).await?;
+    alarms.retain(|id, _| open.iter().any(|it| it.id == *id));
+    for live in app.registry.all().into_iter().filter(|live| live.watch.is_loaded()) {
+        let own = Vec::from_iter(open.iter().filter(|it| it.service == live.id));
+        for episode in turns(&live.id, &live.watch.assessment().slos, &own, alarms, now()) {
+            let mut change = Change::begin(app, fusebox(), None).await?;
+            store::episodes::save(change.db(), &episode).await?;
+            let (alert, Episode { slo, why, from, .. }) = (episode.alert(), &episode);
+            let (kind, words) = match episode.until {
+                None => ("burn.start", format!("SLO {slo} burns at {why}, and its {alert} fires.")),
+                Some(until) => (
+                    "burn.end",
+                    format!("the {alert} of SLO {slo} has cleared, after {}.", spoken(until.since(*from))),
+                ),
+            };
+            change.notify(about(&live.id, kind, change.now, &words));
+            change.commit(()).await?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use fusebox_shared::{
+        policy::Policy,
+        slo::{self, Seen},
+    };
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each begin or end, with its second, when every window has these bad requests in 1,000 for 30 s each.
+    fn story(levels: &[Option<u64>]) -> Vec<(i64, Severity, bool)> {
+        let policy = Policy::from_document(&json!({ "service": "a", "slos": { "up": { "target": "99%" } } }))
+            .unwrap()
+            .0;
+        let (id, (name, slo)) = (
+            ServiceId { environment: Name::production(), name: policy.service.clone() },
+            policy.slos.first_key_value().unwrap(),
+        );
+        let (mut open, mut alarms, mut story) = (Vec::<Episode>::new(), Alarms::new(), Vec::new());
+        for (second, bad) in (0..).step_by(30).zip(levels) {
+            let status = slo::assess(name, slo, |covered| {
+                bad.map_or(Seen::default(), |bad| Seen { good: 1000 - bad, bad, covered })
+            });
+            for turn in turns(&id, &[status], &Vec::from_iter(&open), &mut alarms, Time(second * 1000)) {
+                story.push((second, turn.severity, turn.until.is_none()));
+                open.retain(|it| it.id != turn.id);
+                open.extend(Some(turn).filter(|it| it.until.is_none()));
+            }
+        }
+        story
+    }
+
+    #[test]
+    fn a_flapping_alert_is_one_episode_and_no_data_does_not_end_it() {
+        let (bad, well) = (Some(500), Some(0));
+        let levels = [bad, well, bad, None, None, None, None, well, well, well];
+        assert_eq!(story(&levels), [(0, Severity::Page, true), (270, Severity::Page, false)]);
+    }
+
+    #[test]
+    fn a_ticket_that_becomes_a_page_is_told_again_but_not_the_other_way() {
+        assert_eq!(story(&[Some(20), Some(500)]), [(0, Severity::Ticket, true), (30, Severity::Page, true)]);
+        assert_eq!(story(&[Some(500), Some(20)]), [(0, Severity::Page, true)]);
+    }
+}

@@ -1,0 +1,109 @@
+//! Sends what is in the outbox. Each destination has a task of its own, so a dead one delays no other.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use fusebox_history::DAY;
+use fusebox_shared::{api::Notice, text::root_cause};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use tokio::{task::JoinHandle, time::sleep};
+
+use super::{Webhook, message};
+use crate::{
+    app::{App, now},
+    scrape::fetch,
+    store::{self, outbox},
+};
+
+const PAUSE: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+struct Failure {
+    why: String,
+    /// Set unless the destination has said that it will never take this notice.
+    least_wait: Option<Duration>,
+}
+
+pub async fn run(app: Arc<App>) {
+    let mut sending = HashMap::<String, JoinHandle<()>>::new();
+    while app.shutdown.run_until_cancelled(sleep(PAUSE)).await.is_some() {
+        // Before the read, so that what a task has just saved is not sent from an older row.
+        sending.retain(|_, task| !task.is_finished());
+        let due = async { outbox::due(&mut *app.store.reader().await?, now()).await };
+        for webhook in due.await.unwrap_or_default() {
+            sending.entry(webhook.id.clone()).or_insert_with(|| tokio::spawn(drain(app.clone(), webhook)));
+        }
+    }
+}
+
+async fn drain(app: Arc<App>, mut webhook: Webhook) {
+    while !app.shutdown.is_cancelled() {
+        match send_oldest(&app, &mut webhook).await {
+            Ok(true) => {}
+            Ok(false) => return,
+            Err(error) => {
+                tracing::warn!(%error, "the outbox cannot be read or written");
+                // Or a store that takes no writes would have the notice sent twice a second.
+                return sleep(PATIENCE).await;
+            }
+        }
+    }
+}
+
+/// Whether to go on with the next.
+async fn send_oldest(app: &App, webhook: &mut Webhook) -> store::Result<bool> {
+    let oldest = outbox::oldest(&mut *app.store.reader().await?, &webhook.id).await?;
+    let Some((position, notice)) = oldest else { return Ok(false) };
+    let outcome = post(webhook, &Notice { link: format!("{}{}", app.url, notice.link), ..notice }).await;
+    let is_settled = !matches!(outcome, Err(Failure { least_wait: Some(_), .. }));
+    let state = &mut webhook.destination;
+    match outcome {
+        Ok(()) => {
+            (state.delivered_at, state.failing_since, state.failure, webhook.failures) =
+                (Some(now()), None, None, 0)
+        }
+        Err(Failure { why, least_wait }) => {
+            tracing::warn!(destination = %state.name, why, "a notice was not delivered");
+            state.failing_since.get_or_insert(now());
+            (state.failure, state.lost) = (Some(why), state.lost + u64::from(is_settled));
+            webhook.failures = webhook.failures.saturating_add(1);
+            let most = Duration::from_secs(1 << webhook.failures.min(16)).min(LONGEST_WAIT);
+            let wait = least_wait
+                .map(|least| most.mul_f64(0.5 + fastrand::f64() / 2.0).max(least.min(LONGEST_WAIT)));
+            webhook.retry_at = now() + wait.unwrap_or_default();
+        }
+    }
+    let _turn = app.writing.lock().await;
+    let mut transaction = app.store.begin().await?;
+    match is_settled {
+        true => outbox::remove(&mut transaction, &webhook.id, position).await?,
+        false => state.lost += outbox::remove_before(&mut transaction, &webhook.id, now().0 - DAY).await?,
+    }
+    outbox::update_webhook(&mut transaction, webhook).await?;
+    transaction.commit().await?;
+    Ok(is_settled)
+}
+
+async fn post(webhook: &Webhook, notice: &Notice) -> Result<(), Failure> {
+    let passing = |why| Failure { why, least_wait: Some(Duration::ZERO) };
+    let (body, seconds) = (message::body(notice, webhook.destination.form), now().0 / 1000);
+    let signature = message::signature(&webhook.secret, &notice.id, seconds, &body);
+    let client = fetch::client(&webhook.url).map_err(|(_, why)| passing(why))?;
+    let request =
+        (client.post(webhook.url.clone()).timeout(PATIENCE).header(CONTENT_TYPE, "application/json"))
+            .header("webhook-id", &notice.id)
+            .header("webhook-timestamp", seconds)
+            .header("webhook-signature", signature.ok_or_else(|| passing("Its secret is damaged.".into()))?);
+    let answer = request.body(body).send().await.map_err(|error| match error.is_timeout() {
+        true => passing("It did not answer within 10 s.".into()),
+        false => passing(format!("It cannot be reached: {}.", root_cause(&error.without_url()))),
+    })?;
+    let asked = answer.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    match answer.status().as_u16() {
+        200..300 => Ok(()),
+        status => Err(Failure {
+            why: format!("It answered {}.", answer.status()),
+            least_wait: (!matches!(status, 400 | 413 | 422)).then(|| Duration::from_secs(asked.unwrap_or(0))),
+        }),
+    }
+}

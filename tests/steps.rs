@@ -1,0 +1,106 @@
+//! Measured relief, and releasing in steps.
+
+use fusebox_shared::{
+    api::{Action, AtExpiry, Receipt},
+    lever::Position,
+};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::rig::{CHECKOUT, Server, until};
+
+#[tokio::test]
+async fn relief_is_measured_and_a_release_begun_while_the_fault_remains_goes_back_and_holds() {
+    let demo = Server::demo().await;
+    assert_eq!(demo.admin.switch("recommendations").await.last_use, None);
+    demo.admin
+        .send(Method::PUT, "/demo/services/recommendations/fault", json!({ "fault": "failing" }))
+        .await
+        .ok();
+    let advice = "Calls to recommendations are failing. This switch takes load off them.\n  recommendations, now NORMAL.";
+    until(
+        async || demo.cli("status checkout").await.out,
+        |out| {
+            out.contains(advice)
+                && out.contains("never been used")
+                && out.contains("in checkout, Fusebox applied policy version 1.")
+        },
+    )
+    .await;
+
+    let flip = demo.admin.engage("recommendations", json!({})).await;
+
+    let used = until(async || demo.admin.receipt(&flip).await.relief.unwrap(), |it| it.after.is_some()).await;
+    let (before, after) = (used.before.unwrap(), used.after.unwrap());
+    assert!(
+        before.load > Some(0.0) && before.trouble.unwrap().bad > 0 && after.load == Some(0.0),
+        "{before:?} {after:?}"
+    );
+
+    let ran = demo.cli("release checkout recommendations --step-every 5m --wait").await;
+
+    assert!(ran.status == 1 && ran.out.contains("is DEGRADED 75%."), "{ran:?}");
+    assert!(
+        ran.out.contains("went back to 100% and holds. At 75%, ")
+            && ran.out.contains("at recommendations failed"),
+        "{ran:?}"
+    );
+    let switch = demo.admin.switch("recommendations").await;
+    assert_eq!((switch.position.percent, switch.last_use.unwrap().revision), (100, used.revision));
+    assert_eq!(demo.admin.audit("service=checkout").await[0].action, Action::StepBack);
+}
+
+#[tokio::test]
+async fn with_no_data_it_holds_through_a_restart_until_someone_moves_the_switch() {
+    let mut server = Server::with_shop().await;
+    let steps = async |server: &Server, switch: &str, every: &str| {
+        server.admin.post(&format!("{CHECKOUT}/switches/{switch}/steps"), json!({ "every": every })).await
+    };
+    server.admin.engage("new-orders", json!({})).await;
+    for switch in ["new-orders", "recommendations"] {
+        steps(&server, switch, "15s").await.refused(409, "not_degraded");
+    }
+    let first = server.admin.engage("recommendations", json!({ "percent": 60 })).await;
+    server.admin.as_token("ana", "operator").await.engage("recommendations", json!({ "percent": 10 })).await;
+    steps(&server, "recommendations", "14s").await.refused(422, "invalid_field");
+
+    steps(&server, "recommendations", "15s").await.ok();
+    steps(&server, "recommendations", "15s").await.refused(409, "already_stepping");
+    server.kill().await;
+    server.start_again().await;
+
+    let switch = async || server.admin.switch("recommendations").await;
+    let waiting = until(switch, |it| it.stepping.as_ref().unwrap().why.is_some()).await;
+    assert_eq!(waiting.stepping.unwrap().why.unwrap(), "There is no data.");
+    assert_eq!(
+        Vec::from_iter(waiting.overrides.iter().map(|it| (it.held.percent.get(), it.held.at_expiry))),
+        [(50, AtExpiry::Hold)]
+    );
+    assert_eq!(server.cli("extend checkout recommendations --for 2h").await.status, 0);
+    assert!(switch().await.stepping.is_some());
+    let raised = server.admin.engage("recommendations", json!({})).await;
+    assert!(
+        raised.warnings.contains(&"This ended the stepped release.".into())
+            && switch().await.stepping.is_none()
+    );
+    let earlier: Receipt = server.admin.receipt(&first).await;
+    assert_eq!(earlier.relief.unwrap().position.percent, 60);
+}
+
+#[tokio::test]
+async fn the_last_step_is_watched_too_and_engages_the_override_again_if_it_must() {
+    let demo = Server::demo().await;
+    demo.admin
+        .send(Method::PUT, "/demo/services/recommendations/fault", json!({ "fault": "failing" }))
+        .await
+        .ok();
+    let held = demo.admin.engage("recommendations", json!({ "percent": 25 })).await.engaged.unwrap();
+
+    let ran = demo.cli("release checkout recommendations --step-every 5m --wait").await;
+
+    assert!(ran.status == 1 && ran.out.contains(&format!("is {}.", Position::NORMAL)), "{ran:?}");
+    let again = demo.admin.switch("recommendations").await.overrides.remove(0).held;
+    assert_eq!((again.id, again.source, again.percent), (held.id, held.source, held.percent));
+    assert_eq!(demo.cli("release checkout recommendations --stop-steps").await.status, 0);
+    assert_eq!(demo.admin.switch("recommendations").await.stepping, None);
+}
