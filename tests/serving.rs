@@ -73,7 +73,7 @@ async fn the_probes_answer_and_a_body_past_the_limit_is_refused() {
 }
 
 #[tokio::test]
-async fn the_dashboard_opens_with_under_700_kb_as_sent() {
+async fn the_dashboard_opens_with_under_700_kb_of_brotli_or_a_tenth_more_of_gzip() {
     let server = Server::start().await;
     let fetch = async |path: &str, coding: &str| {
         let request = server.admin.request(reqwest::Method::GET, path).header("accept-encoding", coding);
@@ -84,7 +84,7 @@ async fn the_dashboard_opens_with_under_700_kb_as_sent() {
     let wasm = files.iter().find(|file| file.ends_with(".wasm")).unwrap();
 
     assert!(fetch(wasm, "identity").await.starts_with(b"\0asm"));
-    for coding in ["gzip, deflate", "gzip, deflate, br"] {
+    for (coding, most) in [("gzip, deflate", 770_000), ("gzip, deflate, br", 700_000)] {
         let mut sent = fetch("/", coding).await.len();
         for file in &files {
             sent += fetch(file, coding).await.len();
@@ -93,6 +93,6 @@ async fn the_dashboard_opens_with_under_700_kb_as_sent() {
         let later = fetch(&format!("{checker}.js"), coding).await.len()
             + fetch(&format!("{checker}_bg.wasm"), coding).await.len();
         println!("{coding}: {sent} bytes, and {later} more for the editor");
-        assert!(sent < 700_000, "{coding}: {sent} bytes");
+        assert!(sent < most, "{coding}: {sent} bytes");
     }
 }

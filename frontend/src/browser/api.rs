@@ -53,14 +53,19 @@ async fn exchange(request: RequestBuilder, body: Option<String>, timeout_ms: u32
     if response.ok() {
         return Ok(text);
     }
-    Err(serde_json::from_str(&text).map(Failure::Refused).unwrap_or_else(|_| {
+    Err(from_json(&text).map(Failure::Refused).unwrap_or_else(|| {
         Failure::Unanswered(format!("Something in front of Fusebox answered {}.", response.status()))
     }))
 }
 
+/// By the browser's own parser, which makes the bundle far smaller than `serde_json` does.
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_wasm_bindgen::from_value(js_sys::JSON::parse(text).ok()?).ok()
+}
+
 fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
-    serde_json::from_str(text)
-        .map_err(|_| Failure::Unanswered("This page cannot read the server's answer. Reload it.".into()))
+    from_json(text)
+        .ok_or_else(|| Failure::Unanswered("This page cannot read the server's answer. Reload it.".into()))
 }
 
 /// Lets the browser take input between reading a long answer and showing it.

@@ -6,6 +6,8 @@ use leptos::prelude::document;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
+use super::api::from_json;
+
 #[wasm_bindgen]
 extern "C" {
     type Module;
@@ -47,11 +49,10 @@ impl Checker {
     }
 
     pub fn sheet(&self, text: &str, section: &str) -> Sheet {
-        serde_json::from_str(&self.sheet_json(text, section)).expect("both modules come from one build")
+        from_json(&self.sheet_json(text, section)).expect("both modules come from one build")
     }
 
     pub fn conflict(&self, text: &str, base: &str, theirs: &str) -> Conflict {
-        serde_json::from_str(&self.conflict_json(text, base, theirs))
-            .expect("both modules come from one build")
+        from_json(&self.conflict_json(text, base, theirs)).expect("both modules come from one build")
     }
 }

@@ -97,7 +97,7 @@ impl Live {
     fn open(self) -> Option<Stream> {
         let source = EventSource::new(&format!("{PREFIX}/events")).ok()?;
         let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
-            if let Some(pulse) = event.data().as_string().and_then(|data| serde_json::from_str(&data).ok()) {
+            if let Some(pulse) = event.data().as_string().and_then(|data| super::api::from_json(&data)) {
                 self.hear(pulse);
             }
         });

@@ -67,3 +67,12 @@ pub fn set_draft(environment: &Name, service: &Name, draft: Option<&Draft>) -> b
     storage().and_then(|storage| storage.remove_item(&key).ok());
     draft.is_none_or(|draft| remember(&key, &draft.stored()))
 }
+
+/// A handoff's note that has been typed and not yet added.
+pub fn note(environment: &Name) -> String {
+    recall(&format!("fusebox.note/{environment}")).unwrap_or_default()
+}
+
+pub fn set_note(environment: &Name, text: &str) {
+    remember(&format!("fusebox.note/{environment}"), text);
+}

@@ -1,23 +1,31 @@
-//! The three confirmations: engage, change and release.
+//! The confirmations: engage, change and release.
 
 use fusebox_shared::{
-    api::{AtExpiry, Override, strongest},
+    api::{AtExpiry, BulkReceipt, Override, strongest},
     lever::OverrideKind,
     text::Reason,
+    time::spoken,
 };
 use leptos::prelude::*;
+use leptos_router::hooks::use_navigate;
 
 use super::dialog::FlipDialog;
 use crate::{
     browser::{live::Live, local_time},
-    kit::{Field, Presets, Select},
-    model::plan::{self, Target, Typed},
+    kit::{Field, Form, Modal, Presets, Select},
+    model::{
+        bulk::Selection,
+        links,
+        plan::{self, Target, Typed},
+    },
 };
 
 const SHARES: &[&str] = &["10%", "25%", "50%", "100%"];
 const DURATIONS: &[&str] = &["15m", "1h", "4h", "24h"];
 const REASONS: &[&str] = &["Dependency is slow", "Dependency is failing", "Shedding load", "Bad release"];
 
+const AT_ONCE: &str = "Now";
+const PACES: &[&str] = &[AT_ONCE, "30s", "2m", "5m"];
 const PERMISSIVE_REASONS: &[&str] = &["Dependency is back", "Opened wrongly"];
 
 /// The fields that say how far and for how long.
@@ -65,6 +73,10 @@ fn sentence(words: impl Fn() -> Result<String, String> + Send + 'static) -> impl
     view! { <p class="sentence" aria-live="polite">{move || words().unwrap_or_else(|why| why)}</p> }
 }
 
+fn given(reason: RwSignal<String>) -> Result<Reason, String> {
+    plan::optional(&reason.get()).ok_or("Pick a reason, or type one.")?.parse()
+}
+
 pub fn engage(target: Target, users_lose: Option<String>, warnings: Vec<String>, agents: u32) -> AnyView {
     let (live, kind, reason) = (Live::here(), target.kind, RwSignal::new(String::new()));
     let fields = TermFields::new(
@@ -80,7 +92,7 @@ pub fn engage(target: Target, users_lose: Option<String>, warnings: Vec<String>,
         Ok(target.read_value().engage_sentence(terms, agents, &clock))
     };
     let write = move || {
-        let reason: Reason = plan::optional(&reason.get()).ok_or("Pick a reason, or type one.")?.parse()?;
+        let reason = given(reason)?;
         Ok(target.read_value().engage(fields.typed().terms()?, &reason))
     };
     let class =
@@ -93,6 +105,36 @@ pub fn engage(target: Target, users_lose: Option<String>, warnings: Vec<String>,
             <Presets label="Reason" value=reason presets=if kind.is_permissive() { PERMISSIVE_REASONS } else { REASONS } placeholder="Or say it in your own words" wide=true />
             {fields.view(kind, "For")}
         </FlipDialog>
+    }
+    .into_any()
+}
+
+pub fn engage_bulk(chosen: Selection) -> AnyView {
+    let (reason, navigate) = (RwSignal::new(String::new()), use_navigate());
+    let (fields, chosen) =
+        (TermFields::new("100%".into(), "1h", AtExpiry::Release), StoredValue::new(chosen));
+    let words = move || {
+        let (terms, chosen) = (fields.typed().terms()?, chosen.read_value());
+        let (percent, lasts) = (terms.percent.get(), spoken(terms.lasts.duration()));
+        Ok(format!(
+            "Degrade {} of {} for {percent}% of their traffic, for {lasts}.",
+            chosen.reach(),
+            chosen.environment
+        ))
+    };
+    let write = move || Ok(chosen.read_value().write(fields.typed().terms()?, &given(reason)?));
+    let done = move |it: BulkReceipt| {
+        navigate(&links::bulk(&chosen.read_value().environment, &it.change.id), Default::default())
+    };
+    view! {
+        <Modal title="Degrade several services">
+            <Form act="Degrade them all" write done cancellable=true>
+                {sentence(words)}
+                <Presets label="Reason" value=reason presets=REASONS placeholder="Or say it in your own words" wide=true />
+                <Presets label="Share" value=fields.share presets=SHARES />
+                <Presets label="For" value=fields.lasts presets=DURATIONS placeholder="90m" />
+            </Form>
+        </Modal>
     }
     .into_any()
 }
@@ -125,14 +167,21 @@ pub fn release(target: Target, ending: Vec<Override>, staying: &[Override], agen
     let owners: Vec<_> =
         ending.iter().map(|held| format!("Engaged by {}: “{}”", held.source.name, held.reason)).collect();
     let whole = staying.is_empty();
+    let (can_step, pace) =
+        (whole && target.kind == OverrideKind::Brownout, RwSignal::new(AT_ONCE.to_owned()));
+    let (every, first) = (move || Some(pace.get()).filter(|pace| pace != AT_ONCE), target.clone());
+    let words =
+        Signal::derive(move || every().map_or(words.clone(), |every| first.steps_sentence(agents, &every)));
     let write = move || match ending.as_slice() {
+        all if every().is_some() => Ok(target.steps(all, &pace.get(), &reason.get())),
         [one] if !whole => Ok(plan::release(one, &reason.get())),
         all => Ok(target.release_all(all, &reason.get())),
     };
     view! {
         <FlipDialog title=act.clone() act write>
-            <p class="sentence">{words.clone()}</p>
+            <p class="sentence" aria-live="polite">{words}</p>
             {owners.iter().map(|owner| view! { <p class="dim">{owner.clone()}</p> }).collect_view()}
+            {can_step.then(|| view! { <Presets label="Now, or in steps of" value=pace presets=PACES /> })}
             <Field label="Reason (optional)" value=reason first=true />
         </FlipDialog>
     }

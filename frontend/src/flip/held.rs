@@ -1,6 +1,6 @@
 //! An override in force, as the pinned bar and a service's page both show it.
 
-use fusebox_shared::api::{ActiveOverride, Override, Role};
+use fusebox_shared::api::{ActiveOverride, Override, Role, SourceKind};
 use leptos::prelude::*;
 
 use super::forms;
@@ -16,18 +16,26 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
     let live = Live::here();
     let receipt = move || {
         let held = &active.read().held;
-        links::receipt(&held.environment, &held.service, held.revision)
+        match held.source.kind {
+            SourceKind::Bulk => links::bulk(&held.environment, &held.source.id),
+            _ => links::receipt(&held.environment, &held.service, held.revision),
+        }
     };
     let reach = move || match active.with(|active| (active.applied, active.agents)) {
         (_, 0) => "no agents".into(),
         (applied, agents) => format!("{applied} of {agents} applied"),
     };
     let short = move || active.with(|active| active.agents == 0 || active.applied < active.agents);
+    let owner = move || {
+        let source = &active.read().held.source;
+        format!("{}{}", if source.kind == SourceKind::AlertRule { "alert rule " } else { "" }, source.name)
+    };
     let reason = move || active.read().held.reason.clone();
     view! {
         <span class="facts">
             <q title=reason>{reason}</q>
-            <span>{move || active.read().held.source.name.clone()}</span>
+            <span>{owner}</span>
+            {move || active.read().stepping.as_ref().map(|it| view! { <strong>{if it.gone_back { "steps went back" } else { "releasing in steps" }}</strong> })}
             <span class:alarm=move || active.read().held.overdue>{move || active.read().held.time_left(live.now())}</span>
             <a href=receipt class:alarm=short>{reach}</a>
         </span>

@@ -1,7 +1,7 @@
 //! A change's receipt, live: saved, applied, and seen in traffic.
 
 use fusebox_shared::{
-    api::{Receipt, Straggler, Subject},
+    api::{Receipt, Straggler, Subject, SwitchUse},
     text::count,
 };
 use leptos::prelude::*;
@@ -31,7 +31,7 @@ pub fn ReceiptView(path: String, #[prop(optional)] first: Option<Receipt>) -> im
     })
 }
 
-fn step(tone: Tone, headline: String, detail: impl IntoView) -> AnyView {
+pub fn step(tone: Tone, headline: String, detail: impl IntoView) -> AnyView {
     view! { <li class=tone.class()><strong>{headline}</strong><div>{detail}</div></li> }.into_any()
 }
 
@@ -71,5 +71,8 @@ fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
         }
         _ => {}
     }
+    let tone = |it: &SwitchUse| if it.complete { Tone::Quiet } else { Tone::Progress };
+    steps
+        .extend(receipt.relief.iter().map(|it| step(tone(it), "Before and after".into(), super::relief(it))));
     steps
 }

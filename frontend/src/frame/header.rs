@@ -28,6 +28,8 @@ pub fn Header() -> impl IntoView {
     let (navigate, path) = (use_navigate(), use_location().pathname);
     let home = move || links::environment(&fleet.environment.get());
     let map = move || format!("{}/map", home());
+    let handoff = move || links::handoff(&fleet.environment.get(), None);
+    let in_handoff = move || path.read().starts_with(&handoff());
     let old = is_old(fleet.services);
     let tally = Derived::new(move |_| {
         let services = fleet.services.value.read();
@@ -68,13 +70,14 @@ pub fn Header() -> impl IntoView {
             </div>
             <div class="link"><Badge look=link /></div>
             <nav aria-label="Pages">
-                <a href=home aria-current=move || (path.read().starts_with("/envs/") && path.get() != map()).then_some("page")>"Services"</a>
+                <a href=home aria-current=move || (path.read().starts_with("/envs/") && path.get() != map() && !in_handoff()).then_some("page")>"Services"</a>
                 <A href=map>"Map"</A>
+                <a href=handoff aria-current=move || in_handoff().then_some("page")>"Handoff"</a>
                 <A href="/audit">"Audit"</A>
                 <A href="/admin">"Admin"</A>
                 <A href="/account" attr:title="Your account">{move || visitor.session().map(|session| session.source.name)}</A>
-                <button type="button" on:click=move |_| dialogs.open(palette)>"Jump to"<kbd>"⌘K"</kbd></button>
             </nav>
+            <button type="button" on:click=move |_| dialogs.open(palette)>"Jump to"<kbd>"⌘K"</kbd></button>
         </header>
     }
 }

@@ -11,12 +11,14 @@ use crate::{
 };
 
 const SHOWN: usize = 8;
-const PAGES: [(&str, &str); 6] = [
+const PAGES: [(&str, &str); 8] = [
     ("Audit log", "/audit"),
     ("Users", "/admin/users"),
     ("Tokens", "/admin/tokens"),
     ("Environments", "/admin/environments"),
     ("Scrape targets", "/admin/targets"),
+    ("Alert rules", "/admin/alerts"),
+    ("Notices", "/admin/notices"),
     ("Account", "/account"),
 ];
 
@@ -35,11 +37,13 @@ fn places(fleet: Fleet, typed: &str) -> Vec<Place> {
     let services = services
         .into_iter()
         .map(|it| (it.name.to_string(), it.state.title(), links::service(&environment, &it.name)));
-    let map = ("Dependency map".to_owned(), "page", format!("{}/map", links::environment(&environment)));
+    let own = [("Dependency map", "map"), ("Handoff", "handoff"), ("Degrade several services", "bulk")];
+    let own =
+        own.map(|(name, page)| (name.into(), "page", format!("{}/{page}", links::environment(&environment))));
     let environments = fleet.environment_names().into_iter();
     let environments = environments.map(|name| (name.clone(), "environment", format!("/envs/{name}")));
     let pages = PAGES.map(|(name, path)| (name.into(), "page", path.into()));
-    let found = (services.chain(environments).chain([map]).chain(pages)).filter_map(|(name, kind, path)| {
+    let found = (services.chain(environments).chain(own).chain(pages)).filter_map(|(name, kind, path)| {
         Some((name.to_lowercase().find(&typed)?, Place { name, kind, path }))
     });
     let found = sorted(found, |(offset, place)| (*offset > 0, !place.name.eq_ignore_ascii_case(&typed)));

@@ -143,3 +143,13 @@ pub fn chart(timeline: Timeline, plot: Derived<Plot>) -> AnyView {
     }
     .into_any()
 }
+
+/// All the traffic, and its bad part.
+pub fn spark(line: &fusebox_shared::api::Sparkline) -> AnyView {
+    paths(
+        ["area ink-calm", "area ink-red"]
+            .map(String::from)
+            .into_iter()
+            .zip(crate::model::chart::sparkline(line)),
+    )
+}

@@ -35,6 +35,11 @@ impl Wall {
         }
     }
 
+    /// "31 Jan 2027 14:02", for what is read later.
+    pub fn dated(self) -> String {
+        format!("{} {} {}", self.day(), self.0.year(), self.minute(self))
+    }
+
     pub fn second(self, now: Self) -> String {
         format!("{}:{:02}", self.minute(now), self.0.second())
     }

@@ -1,56 +1,9 @@
-//! The dashboard's addresses. An environment or a service has the same path under `/api/v1`.
+//! The dashboard's addresses, and their query strings.
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{
-    Name,
-    api::{Action, AuditEntry, SourceKind},
-};
-
-pub fn environment(environment: &Name) -> String {
-    format!("/envs/{environment}")
-}
-
-pub fn service(environment: &Name, service: &Name) -> String {
-    format!("/envs/{environment}/services/{service}")
-}
-
-pub fn policy(environment: &Name, name: &Name) -> String {
-    format!("{}/policy", service(environment, name))
-}
-
-pub fn editor(environment: &Name, name: &Name) -> String {
-    format!("{}/edit", service(environment, name))
-}
-
-/// The editor of `name` in `to`, starting from one of its versions in `from`.
-pub fn copy(from: &Name, name: &Name, version: u64, to: &Name) -> String {
-    format!("{}?from={from}&version={version}", editor(to, name))
-}
-
-pub fn rollout(environment: &Name, name: &Name, version: u64) -> String {
-    format!("{}/rollouts/{version}", service(environment, name))
-}
-
-pub fn receipt(environment: &Name, name: &Name, revision: u64) -> String {
-    format!("{}?receipt={revision}", service(environment, name))
-}
-
-/// The receipt of an audited change, if it had one.
-pub fn receipt_of(entry: &AuditEntry) -> Option<String> {
-    Some(receipt(entry.environment.as_ref()?, entry.service.as_ref()?, entry.revision?))
-}
-
-/// The rollout that an audited change was a step of.
-pub fn rollout_of(entry: &AuditEntry) -> Option<String> {
-    let side = match entry.action {
-        Action::RollBack if entry.source.kind == SourceKind::System => &entry.before,
-        Action::ProposePolicy | Action::ApprovePolicy | Action::WithdrawPolicy => &entry.after,
-        action if action.as_str().starts_with("rollout.") => &entry.after,
-        _ => return None,
-    };
-    Some(rollout(entry.environment.as_ref()?, entry.service.as_ref()?, side["version"].as_u64()?))
-}
+use fusebox_shared::Name;
+pub use fusebox_shared::links::*;
 
 /// The environment that a page is about.
 pub fn environment_in(path: &str) -> Option<Name> {

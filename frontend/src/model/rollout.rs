@@ -119,13 +119,16 @@ pub fn running(service: &ServiceSummary) -> Option<u64> {
     candidate.map(|it| it.version).or(service.policy_version)
 }
 
-/// The way back from a change that made a version stable.
-pub fn put_in_force(entry: &AuditEntry) -> Option<Back> {
-    matches!(entry.action, Action::ApplyPolicy | Action::CompleteRollout).then_some(())?;
-    Some(Back {
-        environment: entry.environment.clone()?,
-        service: entry.service.clone()?,
-        from: entry.after["version"].as_u64()?,
-        to: entry.before["version"].as_u64()?,
-    })
+/// The way back from a change that put a version on some or all instances, for as long as they run it.
+pub fn way_back(entry: &AuditEntry, service: &ServiceSummary) -> Option<Back> {
+    let from = entry.after["version"].as_u64()?;
+    let to = match entry.action {
+        Action::ApplyPolicy | Action::CompleteRollout => entry.before["version"].as_u64()?,
+        Action::StartRollout | Action::ApprovePolicy => {
+            service.policy_version.filter(|stable| *stable != from)?
+        }
+        _ => return None,
+    };
+    Some(Back { environment: entry.environment.clone()?, service: entry.service.clone()?, from, to })
+        .filter(|it| it.is_open_to(service))
 }

@@ -2,8 +2,8 @@
 
 use fusebox_shared::{
     api::{
-        Alert, AlertState, Edge, Fate, Fault, InstanceState, Level, Override, ReceiptState, RolloutState,
-        ServiceState, Severity, StragglerState, TargetState, Verdict,
+        Alert, AlertState, Edge, Fate, Fault, InstanceState, Level, Matter, Override, ReceiptState,
+        RolloutState, ServiceState, Severity, StragglerState, TargetState, Verdict,
     },
     call::BreakerState,
     editor::Remark,
@@ -149,6 +149,21 @@ impl From<Verdict> for Look {
             Verdict::Clear => Tone::Quiet,
         };
         tone.saying(verdict.title())
+    }
+}
+
+impl From<Matter> for Look {
+    fn from(matter: Matter) -> Self {
+        use Matter::*;
+        let tone = match matter {
+            Overdue | Trouble | Rollback | Burn | Notices | Target => Tone::Failing,
+            Breaker | Budget | Retries | Fallbacks | Agents => Tone::Degraded,
+            Override | Emergency => Tone::Human,
+            Rollout | Expiry | Steps => Tone::Progress,
+            NoData => Tone::Unknown,
+            Change => Tone::Quiet,
+        };
+        tone.saying(matter.title())
     }
 }
 

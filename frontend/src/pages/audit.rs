@@ -147,7 +147,7 @@ fn row(entry: Derived<AuditEntry>) -> AnyView {
             <td class="whole">
                 <details>
                     <summary>{entry.deed()}</summary>
-                    {links::receipt_of(&entry).map(|receipt| view! { <a href=receipt>"Receipt"</a> })}
+                    {links::of(&entry).map(|more| view! { <a href=more>{if entry.revision.is_some() { "Receipt" } else { "Open" }}</a> })}
                     {state("Before", &entry.before)}
                     {state("After", &entry.after)}
                 </details>

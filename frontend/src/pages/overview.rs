@@ -10,9 +10,8 @@ use super::{changes::RecentChanges, editor::add_service, faults::Faults, teach::
 use crate::{
     browser::{address::Address, fleet::Fleet, live::Live, local_time},
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Fold, Heading, loaded, part, paths, table},
+    kit::{Act, Badge, Dialogs, Fold, Heading, loaded, part, spark, table},
     model::{
-        chart::sparkline,
         links,
         overview::{self, Row},
     },
@@ -28,6 +27,7 @@ pub fn Overview() -> impl IntoView {
         let environment = fleet.environment.get();
         let side = view! { <RecentChanges environment=environment.clone() /> };
         let demo = (environment == Name::production()).then(|| view! { <Faults /> });
+        let several = format!("{}/bulk", links::environment(&environment));
         let typed = RwSignal::new(untrack(|| address.get("q")));
         Effect::new(move || typed.set(address.get("q")));
         view! {
@@ -44,6 +44,7 @@ pub fn Overview() -> impl IntoView {
                                 prop:value=typed
                                 on:input=move |event| address.set("q", &event_target_value(&event))
                             />
+                            <a class="button" href=several>"Degrade several"</a>
                             <Act label="Add service" needs=Role::Editor press=move || dialogs.open(add_service) />
                         </Heading>
                         {loaded(fleet.services, move |all| services(environment.clone(), all, address))}
@@ -88,9 +89,7 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
         view! { <td class="figure" class:blank=move || *text.read() == "–" data-label=label>{move || text.get()}</td> }
     };
     let note = part(row, |row| row.note.clone());
-    let lines = part(row, |row| sparkline(&row.sparkline));
-    let spark =
-        move || paths(["area ink-calm", "area ink-red"].map(String::from).into_iter().zip(lines.get()));
+    let line = part(row, |row| row.sparkline.clone());
     view! {
         <tr>
             <th scope="row">
@@ -101,7 +100,7 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
                 {move || Some(note.get()).filter(|it| !it.is_empty()).map(|it| view! { <p class="note" title=it.clone()>{it.clone()}</p> })}
             </td>
             {["Burn", "Req/s", "Retries", "Fallback", "Breakers"].into_iter().enumerate().map(figure).collect_view()}
-            <td class="spark">{spark}</td>
+            <td class="spark">{move || spark(&line.read())}</td>
         </tr>
     }
     .into_any()

@@ -88,6 +88,24 @@ impl Target {
         }
     }
 
+    pub fn steps_sentence(&self, agents: u32, every: &str) -> String {
+        let Self { environment, service, name, .. } = self;
+        format!(
+            "Step {name} down by quarters to NORMAL for {service} in {environment}, {}, watching each step for {every}. If the trouble returns, it goes back a step and holds.",
+            count(agents, "instance")
+        )
+    }
+
+    pub fn steps_path(&self) -> String {
+        self.service_path() + &self.control().route("steps")
+    }
+
+    pub fn steps(&self, seen: &[Override], every: &str, reason: &str) -> Write {
+        let mut write = Write { path: self.steps_path(), ..self.release_all(seen, reason) };
+        write.body["every"] = every.into();
+        write
+    }
+
     /// Ends every override on the control, provided that they are still those `seen`.
     pub fn release_all(&self, seen: &[Override], reason: &str) -> Write {
         let seen: Vec<_> =

@@ -4,16 +4,14 @@ use fusebox_shared::api::{CreatedToken, Role, Token};
 use leptos::prelude::*;
 use serde_json::json;
 
-use super::{AdminHeading, RoleSelect, when};
+use super::{AdminHeading, RoleSelect, secret, when};
 use crate::{
     browser::{
         fleet::Fleet,
         watch::{Every, watch_all},
     },
     derived::Derived,
-    kit::{
-        Act, Badge, Copyable, Dialogs, Field, Form, FormDialog, Modal, Select, loaded, options, part, table,
-    },
+    kit::{Act, Badge, Dialogs, Field, Form, FormDialog, Modal, Select, loaded, options, part, table},
     model::{
         plan::{Write, optional},
         tone::Tone,
@@ -66,17 +64,17 @@ fn row(token: Derived<Token>) -> AnyView {
 }
 
 fn create() -> AnyView {
-    let (fleet, dialogs) = (Fleet::here(), Dialogs::here());
+    let fleet = Fleet::here();
     let [name, service, reason] = [(); 3].map(|()| RwSignal::new(String::new()));
     let (role, environment) =
         (RwSignal::new(Role::Agent), RwSignal::new(fleet.environment.get().to_string()));
     let created = RwSignal::new(None::<CreatedToken>);
     let for_agent = move || role.get() == Role::Agent;
     let write = move || {
-        let scope = |text: RwSignal<String>| optional(&text.get()).filter(|_| for_agent());
+        let scope = |text: RwSignal<String>, applies: bool| optional(&text.get()).filter(|_| applies);
         let body = json!({
-            "name": optional(&name.get()), "role": role.get(), "environment": scope(environment),
-            "service": scope(service), "reason": optional(&reason.get()),
+            "name": optional(&name.get()), "role": role.get(), "environment": scope(environment, role.get().is_narrow()),
+            "service": scope(service, for_agent()), "reason": optional(&reason.get()),
         });
         Ok(Write::new("POST", "/tokens", body))
     };
@@ -85,30 +83,21 @@ fn create() -> AnyView {
         None => view! {
             <Form act="Create token" write done=move |token| created.set(Some(token)) cancellable=true>
                 <Field label="Name (optional)" value=name first=true hint="Shown beside every change that it makes." />
-                <RoleSelect role agent_too=true />
-                <Show when=for_agent>
+                <RoleSelect role for_token=true />
+                <Show when=move || role.get().is_narrow()>
                     <Select
                         label="Environment"
                         options=Signal::derive(move || options(fleet.environment_names()))
                         value=environment
                         choose=move |chosen| environment.set(chosen)
                     />
-                    <Field label="Service (optional)" value=service hint="Left blank, it works for any service there." />
                 </Show>
+                {move || for_agent().then(|| view! { <Field label="Service (optional)" value=service hint="Left blank, it works for any service there." /> })}
                 <Field label="Reason (optional)" value=reason />
             </Form>
         }
         .into_any(),
-        Some(CreatedToken { token, secret }) => view! {
-            <div class="outcome settling">
-                <div class="fields">
-                    <p class="sentence">{format!("Copy the secret of {} now. It is not shown again.", token.name)}</p>
-                    <Copyable text=secret />
-                </div>
-                <div class="actions"><button type="button" class="primary" on:click=move |_| dialogs.close()>"Done"</button></div>
-            </div>
-        }
-        .into_any(),
+        Some(it) => secret(format!("Copy the secret of {} now.", it.token.name), it.secret),
     }
     };
     view! { <Modal title="Create a token">{body}</Modal> }.into_any()

@@ -5,9 +5,8 @@ use leptos::prelude::*;
 
 use super::Bench;
 use crate::{
-    kit::{badge, part},
+    kit::{badge, empty, part},
     model::tone::{Look, Tone},
-    pages::policy::empty,
 };
 
 /// More than this could not be read, and would slow typing.

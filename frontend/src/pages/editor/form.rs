@@ -6,8 +6,7 @@ use leptos::prelude::*;
 use super::{Bench, naming};
 use crate::{
     derived::Derived,
-    kit::{Dialogs, part, rows},
-    pages::policy::empty,
+    kit::{Dialogs, empty, part, rows},
 };
 
 pub fn form(bench: Bench) -> AnyView {

@@ -16,14 +16,14 @@ pub use naming::add_service;
 use self::bench::Bench;
 use super::{
     of_service,
-    policy::{diff, empty, section, summary, trail, under_way},
+    policy::{diff, summary, trail, under_way},
 };
 use crate::{
     browser::{
         checker::Checker,
         watch::{Every, watch_all},
     },
-    kit::{Act, Dialogs, Heading, badge, loaded, part},
+    kit::{Act, Dialogs, Heading, badge, empty, loaded, part, section},
     model::{draft::tally, links},
 };
 

@@ -7,10 +7,7 @@ use fusebox_shared::{
 use leptos::prelude::*;
 
 use super::Bench;
-use crate::{
-    kit::{part, percent},
-    pages::policy::section,
-};
+use crate::kit::{part, percent, section};
 
 fn ink(phase: Phase) -> &'static str {
     match phase {

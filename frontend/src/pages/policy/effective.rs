@@ -3,14 +3,13 @@
 use fusebox_shared::api::{Effective, Instance, Setting};
 use leptos::prelude::*;
 
-use super::{empty, section};
 use crate::{
     browser::{
         address::Address,
         watch::{Every, watch, watch_all},
     },
     derived::Derived,
-    kit::{Select, loaded, part},
+    kit::{Select, empty, loaded, part, section},
 };
 
 fn settings(all: Vec<Setting>) -> AnyView {

@@ -7,7 +7,7 @@ use fusebox_shared::{
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::{back::return_to, diff, effective::effective, empty, section, summary, trail, under_way};
+use super::{back::return_to, diff, effective::effective, summary, trail, under_way};
 use crate::{
     browser::{
         address::Address,
@@ -18,7 +18,7 @@ use crate::{
         watch::{Every, watch, watch_all},
     },
     derived::Derived,
-    kit::{Badge, Fold, Heading, Select, loaded, options, part, table},
+    kit::{Badge, Fold, Heading, Select, empty, loaded, options, part, section, table},
     model::{
         links,
         rollout::{Back, running},

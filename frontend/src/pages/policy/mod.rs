@@ -18,7 +18,7 @@ pub use rollout::RolloutPage;
 use crate::{
     browser::fleet::Fleet,
     derived::Derived,
-    kit::part,
+    kit::{empty, part},
     model::{links, rollout::Back, tone::Look},
 };
 
@@ -41,21 +41,6 @@ pub fn trail(environment: &Name, name: &Name) -> AnyView {
         </nav>
     }
     .into_any()
-}
-
-/// A titled panel.
-pub fn section(title: &'static str, body: AnyView) -> AnyView {
-    view! {
-        <section aria-label=title>
-            <div class="heading"><h2>{title}</h2></div>
-            <div class="panel">{body}</div>
-        </section>
-    }
-    .into_any()
-}
-
-pub fn empty(words: impl Into<String>) -> AnyView {
-    view! { <p class="empty">{words.into()}</p> }.into_any()
 }
 
 /// Field by field, with defaults filled in.

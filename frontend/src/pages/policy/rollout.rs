@@ -2,14 +2,13 @@
 
 use fusebox_shared::{
     Name,
-    api::{Basis, Gate, Rollout, RolloutEvent, RolloutState, StageProgress, Verdict},
+    api::{Basis, Event, Gate, Rollout, RolloutState, StageProgress, Verdict},
     text::count,
 };
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
-use serde_json::json;
 
-use super::{diff, empty, roll_back, section, summary, trail};
+use super::{diff, roll_back, summary, trail};
 use crate::{
     browser::{
         live::Live,
@@ -17,10 +16,12 @@ use crate::{
         watch::{Every, watch},
     },
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Field, Fold, FormDialog, Heading, badge, loaded, part, percent, table},
+    kit::{
+        Act, Badge, Dialogs, Fold, Heading, badge, confirm_with, empty, loaded, part, percent, section, table,
+    },
     model::{
         links,
-        plan::{Write, optional},
+        plan::Write,
         rollout::{self, Back, Step},
         tone::Look,
     },
@@ -98,10 +99,9 @@ fn meters(progress: StageProgress) -> AnyView {
     .into_any()
 }
 
-fn steps(events: Vec<RolloutEvent>) -> AnyView {
+fn steps(events: Vec<Event>) -> AnyView {
     let now = untrack(|| Live::here().now());
-    let event =
-        |it: RolloutEvent| view! { <li><time>{local_time::second(it.at, now)}</time><p>{it.words}</p></li> };
+    let event = |it: Event| view! { <li><time>{local_time::second(it.at, now)}</time><p>{it.words}</p></li> };
     view! { <ol class="changes">{events.into_iter().rev().map(event).collect_view()}</ol> }.into_any()
 }
 
@@ -142,8 +142,9 @@ fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
     let button = move |step: Step| {
         let Step { label, needs, .. } = step;
         let press = move || {
-            let (path, step) = (path.get_value(), step.clone());
-            dialogs.open(move || confirm(&path, step.clone()));
+            let write = Write::new("POST", format!("{}/{}", path.get_value(), step.verb), step.body.clone());
+            let sentence = step.sentence.clone();
+            dialogs.open(move || confirm_with(label, sentence.clone(), write.clone()));
         };
         view! { <Act label needs press /> }
     };
@@ -161,22 +162,6 @@ fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
             {move || back.get().map(roll_back)}
             {move || is_dropped.get().then(|| view! { <a class="button" href=again.clone()>"Edit this version"</a> })}
         </span>
-    }
-    .into_any()
-}
-
-fn confirm(rollout: &str, Step { label, sentence, verb, body, .. }: Step) -> AnyView {
-    let (path, reason) = (format!("{rollout}/{verb}"), RwSignal::new(String::new()));
-    let write = move || {
-        let mut body = body.clone();
-        body["reason"] = json!(optional(&reason.get()));
-        Ok(Write::new("POST", path.clone(), body))
-    };
-    view! {
-        <FormDialog title=label act=label write>
-            <p class="sentence">{sentence}</p>
-            <Field label="Reason (optional)" value=reason first=true />
-        </FormDialog>
     }
     .into_any()
 }

@@ -9,25 +9,35 @@ use leptos::prelude::*;
 
 use super::runbook;
 use crate::{
-    browser::session::Visitor,
+    browser::{live::Live, session::Visitor},
     derived::Derived,
     flip::{self, HeldLine},
-    kit::{Act, Badge, Dialogs, part, rows},
+    kit::{Act, Badge, Dialogs, empty, part, rows},
     model::plan::{self, Target},
 };
 
 #[component]
 pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
-    let switches = part(service, |service| service.switches.clone());
-    let key = |switch: &Switch| format!("{} {}", switch.name, switch.kind);
+    // Those that are suggested stand in the advice instead.
+    let switches = part(service, |it| {
+        let suggested = Vec::from_iter(it.suggestions().map(|it| &it.name));
+        Vec::from_iter(it.switches.iter().filter(|it| !suggested.contains(&&it.name)).cloned())
+    });
+    let none = part(service, |it| it.switches.is_empty());
     view! {
-        <div class="panel">
-            {rows(switches, key, move |switch| card(environment.clone(), service, switch))}
-            <Show when=move || switches.with(Vec::is_empty)>
-                <p class="empty">"No switches. One appears here when the policy names it or an agent checks it."</p>
-            </Show>
+        <div class="panel switches">
+            {cards(environment, service, switches)}
+            {move || none.get().then(|| empty("No switches. One appears here when the policy names it or an agent checks it."))}
         </div>
     }
+}
+
+pub fn cards(environment: Name, service: Derived<Service>, switches: Derived<Vec<Switch>>) -> AnyView {
+    rows(
+        switches,
+        |switch| format!("{} {}", switch.name, switch.kind),
+        move |switch| card(environment.clone(), service, switch),
+    )
 }
 
 fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -> AnyView {
@@ -52,6 +62,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         let owned = overrides.read().iter().any(|active| visitor.is(&active.held.source));
         owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
     });
+    let (live, last_use) = (Live::here(), part(switch, |it| it.last_use.clone()));
     let several = part(overrides, |all| all.len() > 1);
     let described = part(switch, |switch| Switch { overrides: Vec::new(), traffic: None, ..switch.clone() });
     let (about, class) = (name.to_string(), if kind == SwitchKind::Kill { "danger" } else { "primary" });
@@ -66,9 +77,11 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
             </span>
             <div class="about">
                 {move || description(described.get())}
-                <p class="dim">{move || switch.read().activity()}</p>
+                <p class="dim">{move || format!("{}. {}", switch.read().activity().trim_end_matches('.'), switch.read().history(live.now()))}</p>
+                {move || last_use.get().map(|it| flip::relief(&it))}
             </div>
             {rows(overrides, |active| active.held.id.clone(), |active| view! { <HeldLine active /> }.into_any())}
+            {flip::stepping(target, part(switch, |it| it.stepping.clone()))}
         </article>
     }
     .into_any()

@@ -1,0 +1,79 @@
+//! Choosing the services of a bulk change.
+
+use std::collections::BTreeSet;
+
+use fusebox_shared::{
+    Name,
+    api::Brownout,
+    text::{Reason, count},
+};
+use serde_json::json;
+
+use super::{
+    links,
+    plan::{Terms, Write},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Selection {
+    pub environment: Name,
+    pub tier: u32,
+    /// Each service that has a brownout up to the tier, with those brownouts.
+    pub offered: Vec<(Name, Vec<Brownout>)>,
+}
+
+impl Selection {
+    /// `all` are sorted by service.
+    pub fn new(environment: Name, all: &[Brownout], tier: u32) -> Self {
+        let within = Vec::from_iter(all.iter().filter(|it| it.tier <= tier).cloned());
+        let offered =
+            within.chunk_by(|a, b| a.service == b.service).map(|it| (it[0].service.clone(), it.to_vec()));
+        Self { environment, tier, offered: offered.collect() }
+    }
+
+    /// A service that was ticked and is no longer on offer is not chosen.
+    pub fn only(&self, ticked: &BTreeSet<Name>) -> Self {
+        Self {
+            offered: self.offered.iter().filter(|(name, _)| ticked.contains(name)).cloned().collect(),
+            ..self.clone()
+        }
+    }
+
+    /// "3 brownouts in 2 services".
+    pub fn reach(&self) -> String {
+        let brownouts: usize = self.offered.iter().map(|(_, all)| all.len()).sum();
+        format!("{} in {}", count(brownouts as u64, "brownout"), count(self.offered.len() as u64, "service"))
+    }
+
+    pub fn write(&self, terms: Terms, reason: &Reason) -> Write {
+        let services = Vec::from_iter(self.offered.iter().map(|(name, _)| name));
+        let body = json!({ "services": services, "tier": self.tier, "percent": terms.percent, "for": terms.lasts, "reason": reason });
+        Write::new("POST", format!("{}/bulk", links::environment(&self.environment)), body)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_both_ticked_and_within_the_tier_is_chosen() {
+        let name = |text: &str| text.parse::<Name>().unwrap();
+        let all = [("a", 1), ("a", 2), ("b", 2), ("c", 1)].map(|(service, tier)| Brownout {
+            service: name(service),
+            name: name("s"),
+            tier,
+            users_lose: None,
+        });
+        let reach = |tier, ticked: &[&str]| {
+            Selection::new(Name::production(), &all, tier)
+                .only(&ticked.iter().map(|it| name(it)).collect())
+                .reach()
+        };
+
+        assert_eq!(
+            [reach(1, &["a", "b"]), reach(2, &["a", "b"]), reach(3, &[])],
+            ["1 brownout in 1 service", "3 brownouts in 2 services", "0 brownouts in 0 services"]
+        );
+    }
+}

@@ -1,0 +1,144 @@
+//! Degrading several services at once, and the one receipt for that.
+
+use std::collections::BTreeSet;
+
+use fusebox_shared::{
+    Name,
+    api::{Brownout, BulkReceipt, BulkStraggler, Role},
+    text::count,
+};
+use leptos::prelude::*;
+use leptos_router::hooks::use_params_map;
+
+use crate::{
+    browser::{
+        address::Address,
+        fleet::Fleet,
+        live::Live,
+        local_time,
+        watch::{Every, watch, watch_all},
+    },
+    derived::Derived,
+    flip::{self, step},
+    kit::{Act, Dialogs, Heading, Select, confirm, empty, loaded, part, rows},
+    model::{bulk::Selection, links, tone::Tone},
+};
+
+#[component]
+pub fn Bulk() -> impl IntoView {
+    let (fleet, address, dialogs) = (Fleet::here(), Address::here(), Dialogs::here());
+    let all = watch_all::<Brownout>(Every::Change, move || {
+        format!("{}/brownouts", links::environment(&fleet.environment.get()))
+    });
+    let body = move |all: Derived<Vec<Brownout>>| {
+        let tier = Derived::new(move |_| {
+            address.get("tier").parse().ok().filter(|tier| (1..=3).contains(tier)).unwrap_or(1)
+        });
+        let (selection, ticked) = (
+            part(all, move |all| Selection::new(fleet.environment.get(), all, tier.get())),
+            RwSignal::new(BTreeSet::new()),
+        );
+        let (chosen, offered) =
+            (part(selection, move |it| it.only(&ticked.read())), part(selection, |it| it.offered.clone()));
+        let tiers = ["Tier 1, which hurts least", "Tiers 1 and 2", "Tiers 1 to 3"];
+        let tiers = Vec::from_iter(
+            (1..).zip(tiers).map(|(tier, words): (u32, _)| (tier.to_string(), words.to_owned())),
+        );
+        let tick_all = move |_| ticked.set(offered.get().into_iter().map(|(name, _)| name).collect());
+        let refusal = Signal::derive(move || {
+            chosen.read().offered.is_empty().then(|| "Tick at least one service.".to_owned())
+        });
+        let press = move || {
+            let chosen = chosen.get();
+            dialogs.open(move || flip::engage_bulk(chosen.clone()));
+        };
+        view! {
+            <div class="panel">
+                <div class="key">
+                    <Select label="Brownouts of" options=tiers value=part(tier, u32::to_string) choose=move |tier: String| address.set("tier", &tier) />
+                    <button type="button" on:click=tick_all>"Tick all"</button>
+                    <button type="button" on:click=move |_| ticked.set(BTreeSet::new())>"Tick none"</button>
+                </div>
+                {rows(offered, |(name, _)| name.to_string(), move |it| row(it, ticked))}
+                {move || offered.read().is_empty().then(|| empty("No policy declares a brownout of these tiers."))}
+            </div>
+            <div class="save-bar">
+                <p class="tally">{move || chosen.read().reach()}</p>
+                <Act label="Degrade these" class="primary" needs=Role::Operator press refusal />
+            </div>
+        }
+        .into_any()
+    };
+    view! { <div class="reading"><Heading title="Degrade several services" />{loaded(all, body)}</div> }
+}
+
+fn row(offer: Derived<(Name, Vec<Brownout>)>, ticked: RwSignal<BTreeSet<Name>>) -> AnyView {
+    let name = offer.get().0;
+    let loss = |it: &Brownout| view! { <p>{it.name.to_string()}" "<span class="dim">{it.users_lose.clone()}</span></p> };
+    let tick = move |_| {
+        let name = offer.get().0;
+        ticked.update(|all| _ = all.remove(&name) || all.insert(name));
+    };
+    view! {
+        <label class="offer">
+            <input type="checkbox" aria-label=name.to_string() prop:checked=move || ticked.read().contains(&offer.read().0) on:change=tick />
+            <strong>{name.to_string()}</strong>
+            <div>{move || offer.read().1.iter().map(loss).collect_view()}</div>
+        </label>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn BulkPage() -> impl IntoView {
+    let (fleet, parameters, dialogs) = (Fleet::here(), use_params_map(), Dialogs::here());
+    let path = Derived::new(move |_| {
+        let id = parameters.read().get("bulk").and_then(|id| id.parse::<Name>().ok());
+        links::bulk(&fleet.environment.get(), id.as_deref().unwrap_or("unknown"))
+    });
+    let body = move |whole: Derived<BulkReceipt>| {
+        let refusal = Signal::derive(move || {
+            (whole.read().engaged == 0).then(|| "None of its overrides is in force.".to_owned())
+        });
+        let press = move || {
+            let (path, words) = (
+                format!("{}/release", path.get()),
+                format!("Release its {}. Everyone else's stay.", count(whole.read().engaged, "override")),
+            );
+            dialogs.open(move || confirm("Undo the bulk change", words.clone(), "POST", path.clone()));
+        };
+        view! {
+            <Heading title="Bulk change"><Act label="Undo" needs=Role::Operator press refusal /></Heading>
+            <div class="panel padded"><ol class="receipt" aria-label="Receipt">{move || receipt(&fleet.environment.get(), whole.get())}</ol></div>
+        }
+        .into_any()
+    };
+    view! { <div class="reading">{loaded(watch(Every::Pulse, move || path.get()), body)}</div> }
+}
+
+fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
+    let (bulk, line) = (&whole.change, |words: String| view! { <p>{words}</p> });
+    let at = local_time::second(bulk.at, untrack(|| Live::here().now()));
+    let parts = bulk.parts.iter().map(|part| {
+        let switches = Vec::from_iter(part.switches.iter().map(Name::as_str)).join(", ");
+        view! { <p><a href=links::service(environment, &part.service)>{part.service.to_string()}</a>": "{switches}</p> }
+    });
+    let skipped =
+        bulk.skipped.iter().map(|name| line(format!("{name} had no brownout up to tier {}.", bulk.tier)));
+    let by =
+        view! { <p class="dim">{format!("{at} by {}: ", bulk.source.name)}<q>{bulk.reason.clone()}</q></p> };
+    let saved = format!("Saved: {} at {}%", bulk.reach(), bulk.percent.get());
+    let late = whole.stragglers.iter().map(|BulkStraggler { service, straggler: it }| {
+        format!("{service} / {} {}.", it.instance, it.explanation())
+    });
+    let late = late.chain(whole.unheard.iter().map(|name| format!("{name} had no agent to tell."))).map(line);
+    let mut steps = vec![step(Tone::Quiet, saved, (by, parts.collect_view(), skipped.collect_view()))];
+    steps.extend(bulk.released_by.iter().map(|it| step(Tone::Human, format!("Undone by {}", it.name), ())));
+    steps.push(step(whole.state.into(), whole.headline(), late.collect_view()));
+    steps.push(step(
+        if whole.engaged > 0 { Tone::Degraded } else { Tone::Quiet },
+        format!("{} still in force", count(whole.engaged, "override")),
+        whole.others.iter().cloned().map(line).collect_view(),
+    ));
+    steps
+}

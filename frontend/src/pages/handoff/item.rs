@@ -1,0 +1,42 @@
+//! One line of a handoff.
+
+use fusebox_shared::api::{Event, Item, Sketch};
+use leptos::prelude::*;
+
+use crate::{
+    browser::{fleet::Fleet, live::Live, local_time},
+    derived::Derived,
+    kit::{Badge, part, spark},
+};
+
+/// `side` stands at its end.
+pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
+    let (live, environment) = (Live::here(), Fleet::here().environment);
+    let clock = move |at| local_time::minute(at, untrack(|| live.now()));
+    let (events, sketch) = (part(item, |it| it.events.clone()), part(item, |it| it.sketch.clone()));
+    let events = move || {
+        let event = |Event { at, words }| view! { <li><time>{clock(at)}</time>" "{words}</li> };
+        (!events.read().is_empty()).then(
+            || view! { <ol class="events dim">{events.get().into_iter().map(event).collect_view()}</ol> },
+        )
+    };
+    let sketch = move || {
+        sketch.get().map(|Sketch { title, line }| view! { <figure class="sketch"><div class="spark">{spark(&line)}</div><figcaption>{title}</figcaption></figure> })
+    };
+    view! {
+        <article class="item">
+            <header><Badge look=part(item, |it| it.matter.into()) /><time class="dim">{move || item.read().at.map(clock)}</time></header>
+            <div>
+                <p>
+                    <a href=move || item.read().link.clone()>{move || item.read().service.clone().unwrap_or(environment.get()).to_string()}</a>
+                    <span class="dim">" · "</span>{move || item.read().words.clone()}
+                </p>
+                {move || item.read().reason.clone().map(|reason| view! { <q class="dim">{reason}</q> })}
+                {events}
+            </div>
+            {sketch}
+            {side}
+        </article>
+    }
+    .into_any()
+}

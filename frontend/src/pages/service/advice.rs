@@ -1,0 +1,36 @@
+//! What to do now, on a service that is in trouble.
+
+use fusebox_shared::{
+    Name,
+    api::{AuditEntry, Page, Service},
+};
+use leptos::prelude::*;
+
+use super::switches::cards;
+use crate::{
+    browser::watch::{Every, watch},
+    derived::Derived,
+    kit::{loaded, part},
+    model::links,
+    pages::changes::changes,
+};
+
+pub fn advice(environment: Name, service: Derived<Service>) -> AnyView {
+    let (words, in_trouble) = (part(service, Service::advice), part(service, Service::is_in_trouble));
+    let body = move || {
+        in_trouble.get().then(|| {
+            let path = format!("{}/prior-changes?limit=4", links::service(&environment, &service.read_untracked().summary.name));
+            let prior = watch::<Page<AuditEntry>>(Every::Save, move || path.clone());
+            let none = "Nothing was changed here, or in what is failing, in the 30 minutes before.";
+            view! {
+                <section class="panel advice" aria-label="What to do now">
+                    <div class="padded"><h2>"What to do now"</h2><p>{move || words.get()}</p></div>
+                    {cards(environment.clone(), service, part(service, |it| it.suggestions().cloned().collect()))}
+                    <h3>"Changed shortly before"</h3>
+                    {loaded(prior, move |page| changes(page, true, none))}
+                </section>
+            }
+        })
+    };
+    body.into_any()
+}
