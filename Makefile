@@ -1,8 +1,12 @@
-.PHONY: test lint ui bench
+.PHONY: test faults lint ui bench dist
 
 # Every check and every test, on SQLite and PostgreSQL, with a real browser.
 test: lint
 	scripts/test
+
+# The long forms of the fault, fuzzing and limit tests.
+faults:
+	scripts/test --at-length
 
 lint:
 	scripts/lint
@@ -14,3 +18,7 @@ ui:
 # Prints the tables of docs/performance.md.
 bench:
 	scripts/bench
+
+# Builds the archive and the crates into target/dist, and tries each outside the checkout.
+dist:
+	scripts/dist

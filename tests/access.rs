@@ -4,7 +4,7 @@ use fusebox_shared::api::{Role, Session};
 use reqwest::{Method, Response};
 use serde_json::json;
 
-use crate::rig::{Answer, Api, CHECKOUT, PASSWORD, Server, checkout_agent};
+use crate::rig::{Answer, Api, CHECKOUT, PASSWORD, Server, checkout_agent, until};
 
 async fn stream(api: &Api, path: &str) -> Response {
     let mut stream = api.request(Method::GET, &format!("/api/v1{path}")).send().await.unwrap();
@@ -173,4 +173,19 @@ async fn no_secret_reaches_the_audit_log_or_a_list_and_only_admins_see_who_has_a
     }
     assert_eq!(server.admin.audit("").await.len(), 2);
     assert_eq!(server.admin.bearing(&secret).audit("").await, []);
+}
+
+#[tokio::test]
+async fn a_lost_admin_is_reset_from_the_shell_under_a_running_server() {
+    let server = Server::start().await;
+    server.admin.add_user("ana", "viewer").await;
+    let old_session = server.admin.signed_in("ana").await;
+
+    let password = server.cli("reset-admin Ana").await.out;
+
+    until(async || old_session.get("/session").await.status, |status| *status == 401).await;
+    let signed_in =
+        Api::new(&server.url).post("/sign-in", json!({ "name": "ana", "password": password.trim() })).await;
+    assert_eq!(signed_in.body["role"], "admin");
+    assert_eq!(server.admin.audit("").await[0].reason.as_deref(), Some("Reset from the server's shell"));
 }

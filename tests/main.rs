@@ -1,24 +1,31 @@
 //! End-to-end tests: the real binary, a real database and real agents, in one test program to keep builds short.
 //!
 //! They run on SQLite, or on the PostgreSQL server that `FUSEBOX_TEST_POSTGRES` names. Those that need
-//! Chromium, Python, Node or promtool are ignored unless asked for.
+//! another program, such as Chromium or a PostgreSQL of their own, are ignored unless asked for.
 #![cfg(test)]
 
 mod access;
 mod agent_files;
 mod alerts;
+mod backups;
+mod backwards;
 mod bad_snapshots;
 mod browser;
 mod bulk;
+mod capacity;
 mod command_line;
 mod controls;
 mod delivery;
+mod faults;
 mod figures;
+mod fuzzing;
 mod handoff;
+mod limits;
 mod notices;
 mod open_feature;
 mod overrides;
 mod policies;
+mod replicas;
 mod restart;
 mod rig;
 mod rollouts;

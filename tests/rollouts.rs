@@ -17,7 +17,7 @@ fn harmless(seconds: u32) -> String {
     STABLE.replace("60s", &format!("{seconds}s"))
 }
 
-async fn propose(api: &Api, blocks: &str, more: Value) -> Answer {
+pub async fn propose(api: &Api, blocks: &str, more: Value) -> Answer {
     let file = json!({ "name": "p.yaml", "text": format!("service: checkout\n{blocks}") });
     let mut body = json!({ "files": [file], "reason": "A test" });
     body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -29,7 +29,7 @@ async fn begin(api: &Api, blocks: &str) -> Applied {
     propose(api, blocks, json!({ "rollout": { "bake": "1d" } })).await.read()
 }
 
-async fn rollout(server: &Server, version: u64) -> Rollout {
+pub async fn rollout(server: &Server, version: u64) -> Rollout {
     server.admin.get(&format!("{CHECKOUT}/rollouts/{version}")).await.read()
 }
 

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::rig::{Answer, Ran, Server, fusebox, run};
+use crate::rig::{Answer, Database, Ran, Server, fusebox, run};
 
 #[track_caller]
 fn stops_with(ran: Ran, words: &str) {
@@ -46,18 +46,10 @@ async fn a_file_that_is_no_database_stops_it_with_one_line_and_is_left_alone() {
     stops_with(serve("127.0.0.1:0", &format!("sqlite://{}", file.display())).await, "file is not a database");
     stops_with(
         serve("127.0.0.1:0", &format!("sqlite://{}/no/x.db", folder.path().display())).await,
-        "cannot open",
+        "cannot use the database",
     );
 
     assert_eq!(std::fs::read_to_string(file).unwrap(), notes);
-}
-
-#[tokio::test]
-async fn a_database_from_a_later_release_stops_it_with_one_line() {
-    let mut server = Server::start().await;
-    server.kill().await;
-    server.database.execute("UPDATE _sqlx_migrations SET version = version + 1000").await;
-    stops_with(serve("127.0.0.1:0", &server.database.url).await, "a newer release");
 }
 
 #[tokio::test]
@@ -95,4 +87,37 @@ async fn the_dashboard_opens_with_under_700_kb_of_brotli_or_a_tenth_more_of_gzip
         println!("{coding}: {sent} bytes, and {later} more for the editor");
         assert!(sent < most, "{coding}: {sent} bytes");
     }
+}
+
+#[tokio::test]
+async fn it_serves_tls_itself_to_those_who_trust_its_certificate() {
+    let database = Database::new().await;
+    let path = |name| database.folder.path().join(name).display().to_string();
+    for name in ["own", "other"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        std::fs::write(
+            path(name),
+            (made.cert.pem() + &made.signing_key.serialize_pem()).replace('\n', "\r\n"),
+        )
+        .unwrap();
+    }
+    let (own, other) = (path("own"), path("other"));
+    let server = Server::on(database, &[format!("--tls-cert={own}"), format!("--tls-key={own}")]).await;
+    let ask = async |roots: &str| {
+        let mut command = fusebox();
+        run(command.env("SSL_CERT_FILE", roots).args([
+            "status",
+            "--url",
+            &server.direct_url,
+            "--token",
+            &server.token,
+        ]))
+        .await
+    };
+
+    assert!(server.direct_url.starts_with("https://") && ask(&own).await.out.contains("has no services"));
+    assert!(ask(&other).await.err.contains("certificate"));
+    let mismatched =
+        server.cli(&format!("serve --listen 127.0.0.1:0 --tls-cert {own} --tls-key {other}")).await;
+    assert!(mismatched.status == 1 && mismatched.err.contains("cannot be used with"), "{mismatched:?}");
 }

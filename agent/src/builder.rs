@@ -2,14 +2,12 @@
 
 use std::{env, fmt, path::PathBuf, sync::Arc, thread};
 
-use fusebox_shared::{Name, protocol::SILENCE};
-use reqwest::{
-    Client, Url,
-    header::{AUTHORIZATION, HeaderValue},
-};
+use fusebox_shared::Name;
 use tokio::sync::{oneshot, watch};
 
-use crate::{Agent, SwitchState, emergency, link::Link, running::Running, saved, state::State};
+use crate::{
+    Agent, SwitchState, emergency, link::Link, running::Running, saved, servers::Servers, state::State,
+};
 
 /// An agent's settings. One that is not set here is read from its environment variable.
 #[derive(Clone)]
@@ -61,7 +59,7 @@ impl Builder {
         }
     }
 
-    /// The server's address, or `FUSEBOX_URL`. Required.
+    /// The server's address, or several replicas' with commas between them; or `FUSEBOX_URL`. Required.
     pub fn url(self, url: impl Into<String>) -> Self {
         Self { url: Some(url.into()), ..self }
     }
@@ -126,7 +124,8 @@ impl Builder {
             .iter()
             .map(|(switch, state)| Ok((name("switch", switch)?, state.for_all_traffic())));
         let defaults = defaults.collect::<Result<_, StartError>>()?;
-        let (client, server) = self.client()?;
+        let path = format!("/api/v1/envs/{environment}/services/{service}/instances/{instance}");
+        let servers = Servers::new(self.url.as_deref(), self.token.as_deref(), path)?;
 
         let boot = name("boot", &format!("{:016x}", random()))?;
         let state = Arc::new(State::new(Running::new(environment.clone(), service.clone()), boot, defaults));
@@ -136,8 +135,7 @@ impl Builder {
             emergency::load(&state, path);
         }
 
-        let url = format!("{server}/api/v1/envs/{environment}/services/{service}/instances/{instance}");
-        let link = Link { state: state.clone(), client, url, disk_copy, emergency: self.emergency };
+        let link = Link { state: state.clone(), servers, disk_copy, emergency: self.emergency };
         let ((started, has_started), (stop, stopped)) = (oneshot::channel(), watch::channel(false));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         thread::Builder::new()
@@ -146,35 +144,6 @@ impl Builder {
         let _ = has_started.await;
         tracing::info!(%service, %environment, %instance, origin = %state.origin(), "the Fusebox agent has started");
         Ok(Agent { state, stop: Arc::new(stop) })
-    }
-
-    /// A client that sends the token, and the server's address without a last slash.
-    fn client(&self) -> Result<(Client, String), StartError> {
-        let setting = |message: &str| StartError::Setting(message.into());
-        let url =
-            self.url.as_ref().ok_or_else(|| setting("set FUSEBOX_URL to the Fusebox server's address"))?;
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url =
-            url.ok_or_else(|| setting("the Fusebox server's address must begin with http:// or https://"))?;
-        let token =
-            self.token.as_ref().ok_or_else(|| setting("set FUSEBOX_TOKEN to a token with the role agent"))?;
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
-            .map_err(|_| setting("the Fusebox token holds characters that no token has"))?;
-        bearer.set_sensitive(true);
-
-        let mut client = Client::builder()
-            .user_agent(concat!("fusebox-agent/", env!("CARGO_PKG_VERSION")))
-            .default_headers([(AUTHORIZATION, bearer)].into_iter().collect())
-            .connect_timeout(SILENCE / 3)
-            .read_timeout(SILENCE);
-        if url.scheme() == "http" {
-            // An image without root certificates can still use plain HTTP.
-            client = client.tls_certs_only([]);
-        }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            client = client.no_proxy();
-        }
-        Ok((client.build().map_err(std::io::Error::other)?, url.as_str().trim_end_matches('/').into()))
     }
 }
 

@@ -52,6 +52,7 @@ mod link;
 mod running;
 mod saved;
 mod scope;
+mod servers;
 mod state;
 mod switch;
 #[cfg(test)]

@@ -14,10 +14,13 @@ use std::{
 use fusebox_shared::{
     api::Problem,
     limits::SNAPSHOT_BYTES,
-    protocol::{BEAT, HEARTBEAT_EVENT, Heartbeat, SILENCE, SNAPSHOT_EVENT, SignOff, Snapshot},
+    protocol::{
+        BEAT, CONFLICT_EVENT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, SILENCE, SNAPSHOT_EVENT, SignOff,
+        Snapshot,
+    },
 };
 use futures_util::StreamExt;
-use reqwest::{Client, Response};
+use reqwest::{Method, Response};
 use serde::Serialize;
 use sse_stream::SseByteStream;
 use tokio::{
@@ -27,6 +30,7 @@ use tokio::{
 
 use crate::{
     emergency, saved,
+    servers::Servers,
     state::{State, Topic},
 };
 
@@ -41,9 +45,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub struct Link {
     pub state: Arc<State>,
-    pub client: Client,
-    /// This instance's address in the API.
-    pub url: String,
+    pub servers: Servers,
     pub disk_copy: Option<PathBuf>,
     pub emergency: Option<PathBuf>,
 }
@@ -55,14 +57,18 @@ struct Signals {
     settled: Notify,
     acknowledge: Notify,
     report_soon: Notify,
-    spread: Cell<Duration>,
+    /// The server has yet to be told what the agent holds.
+    conflict: Cell<bool>,
+    /// The server says that it cannot reach its store.
+    cut_off: Notify,
+    ack_delay: Cell<Duration>,
 }
 
 impl Link {
     pub async fn run(self, started: oneshot::Sender<()>, mut stop: watch::Receiver<bool>) {
         let signals = Signals::default();
         let (to_save, unsaved) = watch::channel(None);
-        let (was_saved, saved) = watch::channel(0);
+        let (was_saved, saved) = watch::channel(None);
         let disk = Disk { to_save, saved };
         let work = async {
             tokio::join!(
@@ -90,15 +96,25 @@ impl Link {
     }
 
     async fn stay_connected(&self, signals: &Signals, disk: &Disk) {
-        let (mut backoff, mut last_failure) = (SHORTEST_BACKOFF, String::new());
+        let (mut backoff, mut last_failure, mut failures) = (SHORTEST_BACKOFF, String::new(), 0);
         loop {
             let began = Instant::now();
-            let Err(why) = self.follow(signals, disk).await;
-            signals.settled.notify_one();
+            let why = tokio::select! {
+                Err(why) = self.follow(signals, disk) => why,
+                () = self.servers.move_on_when(&signals.cut_off) => continue,
+            };
+            self.servers.move_on();
+            failures += 1;
             if began.elapsed() > BEAT {
-                backoff = SHORTEST_BACKOFF;
+                (backoff, failures) = (SHORTEST_BACKOFF, 1);
                 last_failure.clear();
             }
+            if failures % self.servers.len() != 0 {
+                tracing::debug!(why, "no stream from one Fusebox server: trying the next");
+                sleep(SHORTEST_BACKOFF.mul_f64(fastrand::f64())).await;
+                continue;
+            }
+            signals.settled.notify_one();
             if why != last_failure {
                 tracing::warn!(
                     why,
@@ -113,7 +129,11 @@ impl Link {
 
     /// Follows one stream until it fails, and says why it did.
     async fn follow(&self, signals: &Signals, disk: &Disk) -> Result<std::convert::Infallible, String> {
-        let request = self.client.get(format!("{}/stream?boot={}", self.url, self.state.boot));
+        let request = self
+            .servers
+            .request(Method::GET, "stream")
+            .query(&[("boot", &self.state.boot)])
+            .query(&self.state.holdings());
         let response = accepted(request.send().await).await?;
         let unparsed = Cell::new(0);
         let bytes = response.bytes_stream().map(|chunk| {
@@ -135,11 +155,17 @@ impl Link {
             unparsed.set(0);
             let data = event.data.unwrap_or_default();
             match event.event.as_deref() {
-                Some(SNAPSHOT_EVENT) => self.take(&data, signals, disk).await,
+                Some(name @ (SNAPSHOT_EVENT | CONFLICT_EVENT)) => {
+                    self.take(&data, name == CONFLICT_EVENT, signals, disk).await
+                }
+                Some(LOST_EVENT) => self.state.keep_fresh(),
                 Some(HEARTBEAT_EVENT) => {
-                    if let Ok(Heartbeat { ack_within_ms, now }) = serde_json::from_str(&data) {
-                        signals.spread.set(BEAT.min(Duration::from_millis(ack_within_ms)));
-                        self.state.hear_beat(now);
+                    if let Ok(beat) = serde_json::from_str::<Heartbeat>(&data) {
+                        signals.ack_delay.set(beat.ack_delay(fastrand::f64()));
+                        self.state.hear_beat(beat.now);
+                        if beat.cut_off {
+                            signals.cut_off.notify_one();
+                        }
                     }
                 }
                 _ => {}
@@ -147,12 +173,13 @@ impl Link {
         }
     }
 
-    async fn take(&self, data: &str, signals: &Signals, disk: &Disk) {
+    async fn take(&self, data: &str, in_conflict: bool, signals: &Signals, disk: &Disk) {
         let snapshot = serde_json::from_str::<Snapshot>(data);
         let warning = snapshot.as_ref().err().map(|error| format!("A snapshot could not be read: {error}"));
         self.state.warn(Topic::Snapshot, warning);
         if let Ok(snapshot) = snapshot {
-            let (ack, in_force) = self.state.apply(&snapshot);
+            let (ack, in_force) = self.state.apply(&snapshot, in_conflict);
+            signals.conflict.set(in_conflict);
             signals.settled.notify_one();
             match ack.overrides_rejected.first().map(|first| &first.reason).or(ack.policy_rejected.as_ref()) {
                 Some(why) => {
@@ -170,7 +197,11 @@ impl Link {
     }
 
     /// Writes one snapshot at a time, so that an older one never lands on a newer.
-    async fn save(&self, mut unsaved: watch::Receiver<Option<Snapshot>>, saved: watch::Sender<u64>) {
+    async fn save(
+        &self,
+        mut unsaved: watch::Receiver<Option<Snapshot>>,
+        saved: watch::Sender<Option<Snapshot>>,
+    ) {
         let Some(path) = &self.disk_copy else { return };
         let mut failed = false;
         loop {
@@ -178,8 +209,8 @@ impl Link {
                 continue;
             }
             let Some(snapshot) = unsaved.borrow_and_update().clone() else { continue };
-            let (number, target) = (snapshot.revision.number, path.clone());
-            let written = tokio::task::spawn_blocking(move || saved::write(&target, &snapshot)).await;
+            let (copy, target) = (snapshot.clone(), path.clone());
+            let written = tokio::task::spawn_blocking(move || saved::write(&target, &copy)).await;
             let error = written.unwrap_or_else(|panic| Err(panic.into())).err();
             failed = error.is_some();
             let warning = error.map(|error| {
@@ -189,18 +220,19 @@ impl Link {
                 )
             });
             self.state.warn(Topic::Saving, warning);
-            saved.send_replace(number);
+            saved.send_replace(Some(snapshot));
         }
     }
 
     async fn acknowledge(&self, signals: &Signals) {
         loop {
             signals.acknowledge.notified().await;
-            let spread = signals.spread.get();
-            sleep(spread.mul_f64(fastrand::f64())).await;
+            let delay = signals.ack_delay.get();
+            sleep(delay).await;
             // Reports carry the same answer, so one of them makes up for a lost acknowledgement.
             self.post("acks", &self.state.status()).await;
-            if spread.is_zero() {
+            self.tell_of_conflict(signals).await;
+            if delay.is_zero() {
                 signals.report_soon.notify_one();
             }
         }
@@ -214,15 +246,26 @@ impl Link {
             }
             due = tokio::time::Instant::now() + BEAT;
             self.post("reports", &self.state.status()).await;
+            self.tell_of_conflict(signals).await;
         }
     }
 
-    async fn post(&self, route: &str, body: &impl Serialize) {
-        let request = self.client.post(format!("{}/{route}", self.url)).json(body).timeout(BEAT);
+    async fn tell_of_conflict(&self, signals: &Signals) {
+        if signals.conflict.take() && !self.post("conflict", &self.state.snapshot()).await {
+            signals.conflict.set(true);
+        }
+    }
+
+    /// Whether the server took it.
+    async fn post(&self, route: &str, body: &impl Serialize) -> bool {
+        let request = self.servers.request(Method::POST, route).json(body).timeout(BEAT);
         match accepted(request.send().await).await {
             // A connection is used again only once its answer has been read.
-            Ok(response) => drop(response.bytes().await),
-            Err(why) => tracing::debug!(route, why, "Fusebox did not take a message"),
+            Ok(response) => response.bytes().await.is_ok(),
+            Err(why) => {
+                tracing::debug!(route, why, "Fusebox did not take a message");
+                false
+            }
         }
     }
 }
@@ -230,15 +273,15 @@ impl Link {
 /// The way to the loop that writes the disk copy.
 struct Disk {
     to_save: watch::Sender<Option<Snapshot>>,
-    /// The last revision that was written, or that failed to be.
-    saved: watch::Receiver<u64>,
+    /// The last that was written, or that failed to be.
+    saved: watch::Receiver<Option<Snapshot>>,
 }
 
 impl Disk {
     async fn save(&self, snapshot: Snapshot) {
-        let number = snapshot.revision.number;
-        self.to_save.send_replace(Some(snapshot));
-        let _ = self.saved.clone().wait_for(|saved| *saved >= number).await;
+        let wanted = Some(snapshot);
+        self.to_save.send_replace(wanted.clone());
+        let _ = self.saved.clone().wait_for(|saved| *saved == wanted).await;
     }
 }
 

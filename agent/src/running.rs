@@ -28,6 +28,8 @@ pub struct Running {
     /// Fields of the policy that this release does not know.
     ignored: Vec<String>,
     pub overrides: Vec<SnapshotOverride>,
+    /// In a conflict, the id of the store's last revision.
+    beside: Option<String>,
 }
 
 fn readable(value: &Value) -> Result<SnapshotOverride, String> {
@@ -51,12 +53,11 @@ impl Running {
             rules: None,
             ignored: Vec::new(),
             overrides: Vec::new(),
+            beside: None,
         }
     }
 
-    /// Takes what is good in `snapshot`, or says why none of it can be taken.
-    pub fn take(&mut self, snapshot: &Snapshot) -> Result<Ack, String> {
-        let Snapshot { format, environment, service, revision, .. } = snapshot;
+    fn is_meant(&self, Snapshot { format, environment, service, .. }: &Snapshot) -> Result<(), String> {
         if *format != FORMAT {
             return Err(format!(
                 "it is in format {format}, and this agent reads format {FORMAT}: upgrade the agent"
@@ -68,22 +69,71 @@ impl Running {
                 self.service, self.environment
             ));
         }
+        Ok(())
+    }
+
+    /// Takes what is good in `snapshot`, or says why none of it can be taken.
+    pub fn take(&mut self, snapshot: &Snapshot) -> Result<Ack, String> {
+        self.is_meant(snapshot)?;
+        let revision = &snapshot.revision;
         if let Some((held, _)) = &self.revision
             && held != revision
             && held.number >= revision.number
         {
             return Err(format!(
-                "the agent holds revision {} from another history and does not go back to this {}: if the store was \
-                 replaced, remove the agent's disk copy and bootstrap file and restart it",
+                "the agent holds revision {}, and does not go back to {} of this or another history",
                 held.number, revision.number
             ));
         }
-        self.revision = Some((revision.clone(), snapshot.issued_at));
+        (self.revision, self.beside) = (Some((revision.clone(), snapshot.issued_at)), None);
         Ok(Ack {
             revision: revision.clone(),
             policy_rejected: self.take_policy(&snapshot.policy).err().map(|why| clipped(&why, 500)),
             overrides_rejected: self.take_overrides(&snapshot.overrides),
+            conflict: None,
         })
+    }
+
+    /// For a snapshot from a store that does not have this agent's revision. The revision, the policy and the protective
+    /// overrides stay. Beside them run the store's fresh overrides, for as long as the store has them.
+    pub fn take_beside(&mut self, snapshot: &Snapshot) -> Result<Ack, String> {
+        self.is_meant(snapshot)?;
+        self.beside = Some(snapshot.revision.id.clone());
+        let (guests, mut kept): (Vec<_>, Vec<_>) =
+            self.overrides.iter().cloned().partition(|held| held.fresh);
+        kept.retain(|held| !held.kind.is_permissive());
+        self.overrides.clone_from(&guests);
+        let mut overrides_rejected = self.take_overrides(&snapshot.overrides);
+        // A server that restarts no longer calls fresh what it wrote before.
+        let is_old =
+            |held: &mut SnapshotOverride| !held.fresh && !guests.iter().any(|guest| guest.id == held.id);
+        for old in self.overrides.extract_if(.., is_old).filter(|old| !kept.contains(old)) {
+            let reason = "the store had this override before it went backwards".into();
+            overrides_rejected.push(Rejection { id: Some(old.id), reason });
+        }
+        self.overrides.iter_mut().for_each(|guest| guest.fresh = true);
+        self.overrides.extend(kept.iter().cloned());
+        let policy_rejected =
+            Some("it keeps its policy, from a revision that the store does not have".into());
+        Ok(Ack {
+            revision: snapshot.revision.clone(),
+            policy_rejected,
+            overrides_rejected,
+            conflict: Some(kept),
+        })
+    }
+
+    /// The store has gone backwards again, so that it lacks a fresh override does not mean that anyone released it.
+    pub fn keep_fresh(&mut self) {
+        self.overrides.iter_mut().for_each(|held| held.fresh = false);
+    }
+
+    /// What a stream's request says of it.
+    pub fn holdings(&self) -> [(&'static str, Option<String>); 2] {
+        [
+            ("holds", self.revision.as_ref().map(|(revision, _)| revision.id.clone())),
+            ("beside", self.beside.clone()),
+        ]
     }
 
     fn take_policy(&mut self, offered: &Value) -> Result<(), String> {
@@ -219,6 +269,28 @@ mod tests {
         };
         assert!(running.take(&other).unwrap_err().contains("another history"));
         assert_eq!(shown(&running), "KILLED");
+    }
+
+    #[test]
+    fn in_a_conflict_it_keeps_its_own_and_takes_only_fresh_overrides_even_across_restarts_of_either_side() {
+        let mut before = running();
+        before.take(&snapshot(9, policy(4, "1s"), json!([engaged("own", "brownout", 10)]))).unwrap();
+        let (old, new) = (engaged("old", "kill", 100), engaged("new", "brownout", 50));
+        let mut fresh = new.clone();
+        fresh["fresh"] = true.into();
+
+        let ack = before.take_beside(&snapshot(2, Value::Null, json!([old, fresh]))).unwrap();
+
+        assert_eq!(
+            (shown(&before).as_str(), ack.overrides_rejected[0].id.as_deref()),
+            ("DEGRADED 50%", Some("old"))
+        );
+        let mut after = running();
+        after.take(&before.snapshot().unwrap()).unwrap();
+        after.take_beside(&snapshot(2, Value::Null, json!([old, new]))).unwrap();
+        assert_eq!(shown(&after), "DEGRADED 50%");
+        after.take_beside(&snapshot(30, Value::Null, json!([old]))).unwrap();
+        assert_eq!((shown(&after).as_str(), after.policy_version()), ("DEGRADED 10%", Some(4)));
     }
 
     proptest! {

@@ -112,11 +112,13 @@ impl State {
     }
 
     /// Applies the server's snapshot. Gives the answer to it, and what the disk copy should now hold.
-    pub fn apply(&self, snapshot: &Snapshot) -> (Ack, Option<Snapshot>) {
+    pub fn apply(&self, snapshot: &Snapshot, in_conflict: bool) -> (Ack, Option<Snapshot>) {
         let mut known = self.known();
-        match known.running.take(snapshot) {
+        match if in_conflict { known.running.take_beside(snapshot) } else { known.running.take(snapshot) } {
             Ok(ack) => {
-                known.origin = Origin::Server;
+                if !in_conflict {
+                    known.origin = Origin::Server;
+                }
                 self.enforce(&known);
                 (ack, known.running.snapshot())
             }
@@ -127,11 +129,24 @@ impl State {
                         revision: snapshot.revision.clone(),
                         policy_rejected: Some(reason),
                         overrides_rejected,
+                        conflict: None,
                     },
                     None,
                 )
             }
         }
+    }
+
+    pub fn holdings(&self) -> [(&'static str, Option<String>); 2] {
+        self.known().running.holdings()
+    }
+
+    pub fn keep_fresh(&self) {
+        self.known().running.keep_fresh();
+    }
+
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        self.known().running.snapshot()
     }
 
     /// From now on, every status carries this answer.

@@ -30,7 +30,7 @@ pub struct Instance {
 }
 
 /// An instance's totals since its boot.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reading {
     pub instance: Instance,
     pub sequence: u64,
@@ -39,6 +39,8 @@ pub struct Reading {
     pub uptime: i64,
     /// The longest time between two readings that is no gap.
     pub patience: i64,
+    /// As pairs, since a JSON key cannot be one.
+    #[serde(with = "serde_with::As::<serde_with::Seq<(serde_with::Same, serde_with::Same)>>")]
     pub series: BTreeMap<Key, Cells>,
     /// By dependency.
     pub breakers: BTreeMap<String, Breaker>,
@@ -46,7 +48,7 @@ pub struct Reading {
     pub hosts: BTreeMap<String, Hosts>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Breaker {
     pub state: BreakerState,
     /// The latest, oldest first.

@@ -1,24 +1,27 @@
 //! What a running server holds.
 //!
 //! Everything that agents and the first screen need is in memory, so that both go on while the store is down.
-//! Memory changes only after a commit: see [`crate::change`].
+//! Memory changes only after a commit: see [`crate::change`] and [`crate::mirror`].
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst},
+    atomic::{AtomicBool, AtomicI64, Ordering::SeqCst},
 };
 
-use fusebox_shared::{Name, Time, api::Pulse};
+use fusebox_shared::{Time, api::Pulse};
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     access::{Directory, Gate},
+    capacity::Capacity,
     handoff::Shifts,
     http::Reservations,
+    mirror::{self, Mirror},
+    replicas::Replicas,
     scrape::Endpoint,
     services::Registry,
-    store::{self, Connection, Store, history::History},
+    store::{Store, history::History},
 };
 
 pub struct App {
@@ -33,13 +36,12 @@ pub struct App {
     pub reservations: Reservations,
     /// Held from the start of a transaction until memory shows its result.
     pub writing: Arc<Mutex<()>>,
-    /// The store's generation that memory shows.
-    pub generation: AtomicU64,
+    pub mirror: Mirror,
+    pub replicas: Replicas,
+    pub capacity: Capacity,
     store_available: AtomicBool,
     /// Wakes the dashboards.
     pub activity: watch::Sender<()>,
-    /// Counts the open streams of agents.
-    pub streams: TaskTracker,
     /// Writes, which finish even if their caller hangs up.
     pub writes: TaskTracker,
     pub shutdown: CancellationToken,
@@ -55,11 +57,12 @@ pub fn now() -> Time {
 }
 
 impl App {
-    pub async fn load(store: Store, gate: Gate, url: String, demo: bool) -> store::Result<Arc<Self>> {
+    pub async fn load(store: Store, gate: Gate, url: String, demo: bool) -> anyhow::Result<Arc<Self>> {
         let app = Self {
             history: History::beside(&store),
             history_saved: AtomicI64::default(),
             targets: watch::Sender::default(),
+            replicas: Replicas::new(!store.place.is_sqlite()),
             store,
             gate,
             url,
@@ -69,38 +72,23 @@ impl App {
             directory: watch::Sender::default(),
             reservations: Reservations::default(),
             writing: Arc::default(),
-            generation: AtomicU64::default(),
+            mirror: Mirror::default(),
+            capacity: Capacity::new()?,
             store_available: AtomicBool::new(true),
             activity: watch::Sender::default(),
-            streams: TaskTracker::new(),
             writes: TaskTracker::new(),
             shutdown: CancellationToken::new(),
         };
-        let mut transaction = app.store.begin().await?;
-        let generation = store::next_generation(&mut transaction).await?;
-        store::environments::add(&mut transaction, &Name::production(), now()).await?;
-        app.reload(&mut transaction, generation).await?;
-        transaction.commit().await?;
+        mirror::start(&app).await.map_err(|error| app.store.place.blame(error))?;
         Ok(Arc::new(app))
-    }
-
-    /// Replaces memory with what the store holds, or leaves it whole if any of that cannot be read.
-    pub async fn reload(&self, db: &mut Connection, generation: u64) -> store::Result<()> {
-        let directory = store::access::directory(db).await?;
-        let environments = store::environments::all(db).await?;
-        let services = store::services::all(db).await?;
-        let targets = store::targets::all(db).await?;
-        self.directory.send_replace(Arc::new(directory));
-        self.registry.set_environments(environments);
-        services.into_iter().for_each(|stored| self.registry.restore(stored, now()));
-        self.targets.send_replace(Arc::new(targets));
-        self.generation.store(generation, SeqCst);
-        self.activity.send_replace(());
-        Ok(())
     }
 
     pub fn directory(&self) -> Arc<Directory> {
         self.directory.borrow().clone()
+    }
+
+    pub fn is_store_available(&self) -> bool {
+        self.store_available.load(SeqCst)
     }
 
     /// Gives what it was before.
@@ -111,8 +99,8 @@ impl App {
     pub fn pulse(&self) -> Pulse {
         Pulse {
             now: now(),
-            generation: self.generation.load(SeqCst),
-            store_available: self.store_available.load(SeqCst),
+            generation: self.mirror.generation(),
+            store_available: self.is_store_available(),
             history_saved: Time(self.history_saved.load(SeqCst)),
         }
     }

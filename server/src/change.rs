@@ -3,11 +3,7 @@
 //! Changes take turns. Each begins by making sure that memory equals the store, so it may decide from memory.
 //! One that is dropped before [`Change::commit`] has done nothing.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, atomic::Ordering::SeqCst},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use fusebox_shared::{
     Time,
@@ -21,9 +17,13 @@ use crate::{
     audit::Deed,
     delivery::Tally,
     http::{Error, Json, Reservation, Result},
+    mirror::{self, Update},
     notices,
     services::{Current, Live},
-    store::{self, Connection, Transaction},
+    store::{
+        self, Connection, Transaction,
+        changes::{Mark, Touched},
+    },
 };
 
 const TURN_WAIT: Duration = Duration::from_secs(5);
@@ -31,16 +31,14 @@ const TURN_WAIT: Duration = Duration::from_secs(5);
 pub struct Change {
     pub now: Time,
     pub source: Source,
-    pub generation: u64,
+    pub mark: Mark,
     app: Arc<App>,
     transaction: Transaction,
     reservation: Option<Arc<Reservation>>,
     deeds: Vec<Deed>,
     notices: Vec<Notice>,
     services: Vec<(Arc<Live>, Arc<Current>, Option<Tally>)>,
-    access_changed: bool,
-    environments_changed: bool,
-    targets_changed: bool,
+    touched: Touched,
     _turn: OwnedMutexGuard<()>,
 }
 
@@ -63,24 +61,21 @@ impl Change {
         })?;
         // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
         let down = |_: &sqlx::Error| _ = app.set_store_available(false);
-        let mut transaction = app.store.begin().await.inspect_err(down)?;
-        let generation = store::next_generation(&mut transaction).await.inspect_err(down)?;
-        if generation != app.generation.load(SeqCst) + 1 {
-            app.reload(&mut transaction, generation - 1).await?;
+        let (mut transaction, mark) = mirror::begin(app).await.inspect_err(down)?;
+        if let Some(reservation) = reservation.as_ref().filter(|_| app.replicas.is_shared) {
+            reservation.still_holds(&mut transaction).await?;
         }
         Ok(Self {
             now: now(),
             source,
             app: app.clone(),
             transaction,
-            generation,
+            mark,
             reservation,
             deeds: Vec::new(),
             notices: Vec::new(),
             services: Vec::new(),
-            access_changed: false,
-            environments_changed: false,
-            targets_changed: false,
+            touched: Touched::default(),
             _turn: turn,
         })
     }
@@ -91,19 +86,19 @@ impl Change {
 
     /// The transaction, for writing users, sessions or tokens.
     pub fn access(&mut self) -> &mut Connection {
-        self.access_changed = true;
+        self.touched.access = true;
         self.db()
     }
 
     /// The transaction, for writing environments.
     pub fn environments(&mut self) -> &mut Connection {
-        self.environments_changed = true;
+        self.touched.environments = true;
         self.db()
     }
 
     /// The transaction, for writing scrape targets.
     pub fn targets(&mut self) -> &mut Connection {
-        self.targets_changed = true;
+        self.touched.targets = true;
         self.db()
     }
 
@@ -153,6 +148,9 @@ impl Change {
         let current = self.current(live);
         store::overrides::replace(self.db(), &current.overrides, &next.overrides).await?;
         store::switches::replace(self.db(), &current, &next).await?;
+        if current.conflict != next.conflict {
+            store::conflicts::save(self.db(), &live.id, next.conflict.as_deref()).await?;
+        }
         let is_stored = |open| current.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
         if let Some(open) = next.rollout.as_ref().filter(|open| !is_stored(*open)) {
             store::fates::set(self.db(), &next, open.candidate.version, open.fate(), Some(&open.course))
@@ -169,35 +167,26 @@ impl Change {
         }
         self.notices.extend(notices::of_deeds(&self.deeds, &self.source, self.now));
         for (place, notice) in self.notices.iter().enumerate() {
-            store::outbox::add(db, notice, (self.generation, place), None).await?;
+            store::outbox::add(db, notice, (self.mark.generation, place), None).await?;
         }
         if let Some(reservation) = &self.reservation {
             reservation.keep(db, &answer, self.now).await?;
         }
-        let directory = if self.access_changed { Some(store::access::directory(db).await?) } else { None };
-        let environments: Option<BTreeMap<_, _>> =
-            if self.environments_changed { Some(store::environments::all(db).await?) } else { None };
-        let targets = if self.targets_changed { Some(store::targets::all(db).await?) } else { None };
+        let update = Update::read(db, &self.touched).await?;
+        self.touched.services.extend(self.services.iter().map(|(live, ..)| live.id.clone()));
+        store::changes::add(db, &self.mark, &self.touched).await?;
+        if app.replicas.is_shared {
+            store::replicas::signal_change(db).await?;
+        }
         self.transaction.commit().await.map_err(|error| {
             tracing::error!(%error, "a commit failed");
             app.set_store_available(false);
             Error::unconfirmed()
         })?;
 
-        if let Some(directory) = directory {
-            app.directory.send_replace(Arc::new(directory));
-        }
-        if let Some(environments) = environments {
-            app.registry.set_environments(environments);
-        }
-        for (live, next, tally) in self.services {
-            app.registry.publish(live, next, tally);
-        }
-        if let Some(targets) = targets {
-            app.targets.send_replace(Arc::new(targets));
-        }
-        app.generation.store(self.generation, SeqCst);
-        app.activity.send_replace(());
+        update.show(app, self.mark, || {
+            self.services.into_iter().for_each(|(live, next, tally)| app.registry.publish(live, next, tally))
+        });
         self.deeds.iter().for_each(|deed| deed.log(&self.source));
         Ok(Json(answer))
     }

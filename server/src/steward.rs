@@ -27,7 +27,7 @@ pub async fn run(app: Arc<App>) {
     let (mut alarms, mut warned) = Default::default();
     let is_due = async || {
         while app.shutdown.run_until_cancelled(sleep(PAUSE)).await.is_some() {
-            if app.pulse().store_available {
+            if app.is_store_available() && app.replicas.leads() {
                 return true;
             }
         }

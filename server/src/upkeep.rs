@@ -1,9 +1,6 @@
 //! What the server does each second: watches the store, expires overrides, and saves what agents have said.
 
-use std::{
-    sync::{Arc, atomic::Ordering::SeqCst},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 
@@ -12,6 +9,7 @@ use crate::{
     change::{Change, fusebox},
     delivery::Unsaved,
     http::{Error, Result},
+    mirror,
     overrides::expiry,
     services::Live,
     store,
@@ -29,10 +27,12 @@ pub async fn run(app: Arc<App>) {
         if now().since(last_good) > OUTAGE {
             watching_since = now();
         }
-        let was_down = !app.pulse().store_available;
+        let was_down = !app.is_store_available();
         let round = async {
             catch_up(&app, was_down).await?;
-            expiry::sweep(&app, watching_since).await?;
+            if app.replicas.leads() {
+                expiry::sweep(&app, watching_since).await?;
+            }
             save_answers(&app).await
         };
         let outcome = timeout(LONGEST_ROUND, round).await.unwrap_or_else(|_| Err(Error::store_unavailable()));
@@ -59,16 +59,13 @@ pub async fn run(app: Arc<App>) {
     }
 }
 
-/// Brings memory up to a store that has moved without it, as after a commit whose answer was lost. A store that
-/// was down must take a write before it is called well.
+/// A store that was down must take a write before it is called well.
 async fn catch_up(app: &Arc<App>, was_down: bool) -> Result<()> {
     app.registry.all().iter().for_each(|live| live.fleet.lock().tidy(now()));
-    let known = app.generation.load(SeqCst);
-    let stored = store::generation(&mut *app.store.reader().await?).await?;
-    if was_down || (stored != known && stored != app.generation.load(SeqCst)) {
-        Change::begin(app, fusebox(), None).await?.commit(()).await?;
+    match was_down {
+        true => Change::begin(app, fusebox(), None).await?.commit(()).await.map(drop),
+        false => Ok(mirror::catch_up(app).await?),
     }
-    Ok(())
 }
 
 /// Offers its contents again unless they were saved, even if the round is cut short.
@@ -89,6 +86,7 @@ pub async fn save_answers(app: &App) -> Result<()> {
         let rest = pending.0.len().saturating_sub(16);
         let _turn = app.writing.lock().await;
         let mut transaction = app.store.begin().await?;
+        store::changes::take_turn(&mut transaction).await?;
         for (live, unsaved) in &pending.0[rest..] {
             if let Some(roster) = &unsaved.roster {
                 store::services::save_roster(&mut transaction, &live.id, roster).await?;

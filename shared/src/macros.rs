@@ -10,8 +10,10 @@ macro_rules! wire {
 }
 
 /// Declares an enum that is one word in JSON, the store, files and flags. Variants sort as listed.
+///
+/// A word is a `tt`, because utoipa passes over a `literal` and would put the variant's name in the schema.
 macro_rules! words {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt,)+ }) => {
         wire! {
             $(#[$meta])*
             #[derive(Copy, Eq, PartialOrd, Ord, Hash)]

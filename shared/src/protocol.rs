@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     Name, Time,
     call::{BreakerState, Priority},
-    lever::{OverrideKind, Position},
+    lever::{Control, OverrideKind, Position},
     switch::Percent,
 };
 
@@ -21,6 +21,10 @@ pub const SILENCE: Duration = Duration::from_secs(15);
 pub const FORMAT: u32 = 1;
 
 pub const SNAPSHOT_EVENT: &str = "snapshot";
+/// In place of a snapshot, for an agent whose revision is not in the store's history.
+pub const CONFLICT_EVENT: &str = "conflict";
+/// Before a conflict event, if the store has also lost the revision of the last one.
+pub const LOST_EVENT: &str = "lost";
 pub const HEARTBEAT_EVENT: &str = "heartbeat";
 
 wire! {
@@ -64,15 +68,24 @@ wire! {
         /// When a permissive override ends, by the server's clock. Others hold until the server ends them.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub until: Option<Time>,
+        /// In a conflict: written since the server came up on its store, so it may be taken.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub fresh: bool,
     }
 
     /// Opens every stream, and repeats every 5 s.
     pub struct Heartbeat {
-        /// Acknowledge a snapshot at a random moment within this time.
+        /// Before acknowledging a snapshot, wait for this long, so that it reaches the rest of the fleet first.
+        #[serde(default)]
+        pub ack_after_ms: u64,
+        /// Then acknowledge at a random moment within this time.
         #[serde(default)]
         pub ack_within_ms: u64,
         /// The server's clock.
         pub now: Time,
+        /// This server cannot reach its store, so another may know more.
+        #[serde(default)]
+        pub cut_off: bool,
     }
 
     /// An agent's state: the body of both an acknowledgement and a report.
@@ -110,6 +123,9 @@ wire! {
         pub policy_rejected: Option<String>,
         #[serde(default)]
         pub overrides_rejected: Vec<Rejection>,
+        /// Only in a conflict: the overrides that the agent keeps from its own history.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub conflict: Option<Vec<SnapshotOverride>>,
     }
 
     pub struct Rejection {
@@ -167,6 +183,7 @@ wire! {
     pub struct Latency {
         pub total_us: u64,
         /// Results in each bucket alone, by its upper bound in microseconds. Empty buckets are left out.
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u64>))]
         pub buckets: BTreeMap<u64, u64>,
     }
 
@@ -193,6 +210,25 @@ wire! {
 
     pub struct SignOff {
         pub boot: Name,
+    }
+}
+
+impl Heartbeat {
+    /// How long to wait before acknowledging, given a `random` number from 0 to 1.
+    pub fn ack_delay(&self, random: f64) -> Duration {
+        let [after, within] =
+            [self.ack_after_ms, self.ack_within_ms].map(|ms| BEAT.min(Duration::from_millis(ms)));
+        after + within.mul_f64(random)
+    }
+}
+
+impl SnapshotOverride {
+    pub fn control(&self) -> Control {
+        self.kind.lever().on(&self.target)
+    }
+
+    pub fn position(&self) -> Position {
+        Position::engaged(self.kind, self.percent)
     }
 }
 

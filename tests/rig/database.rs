@@ -19,19 +19,52 @@ async fn connect(url: &str) -> AnyConnection {
 }
 
 impl Database {
+    /// Of the engine that the tests were asked to run on.
     pub async fn new() -> Self {
+        match std::env::var("FUSEBOX_TEST_POSTGRES") {
+            Ok(server) => Self::on_postgres(&server, "template1").await,
+            Err(_) => Self::on_sqlite(),
+        }
+    }
+
+    pub fn on_sqlite() -> Self {
         let folder = TempDir::new().unwrap();
-        let Ok(server) = std::env::var("FUSEBOX_TEST_POSTGRES") else {
-            let url = format!("sqlite://{}", folder.path().join("fusebox.db").display());
-            return Self { url, folder, postgres: None, lock: None };
-        };
+        let url = format!("sqlite://{}", folder.path().join("fusebox.db").display());
+        Self { url, folder, postgres: None, lock: None }
+    }
+
+    pub async fn on_postgres(server: &str, template: &str) -> Self {
         let name = format!("test_{:x}", fastrand::u64(..));
-        let create = AssertSqlSafe(format!("CREATE DATABASE {name}"));
+        let create = AssertSqlSafe(format!("CREATE DATABASE {name} TEMPLATE {template}"));
         connect(&format!("{server}/postgres")).await.execute(create).await.unwrap();
         let (user, address) = server.rsplit_once('@').expect("write postgres://USER@HOST:PORT");
         let proxy = Proxy::to(address).await;
         let url = format!("{user}@{}/{name}", proxy.address);
-        Self { url, folder, postgres: Some((proxy, address.into())), lock: None }
+        Self { url, folder: TempDir::new().unwrap(), postgres: Some((proxy, address.into())), lock: None }
+    }
+
+    /// The same PostgreSQL database, by a way that is cut apart from this one.
+    pub async fn by_another_way(&self) -> Self {
+        let (own, address) = self.postgres.as_ref().unwrap();
+        let proxy = Proxy::to(address).await;
+        let url = self.url.replace(&own.address, &proxy.address);
+        Self { url, folder: TempDir::new().unwrap(), postgres: Some((proxy, address.clone())), lock: None }
+    }
+
+    /// With the engine's own means. No server may be running on it.
+    pub async fn copy(&self) -> Self {
+        let (server, name) = self.url.rsplit_once('/').unwrap();
+        let Some((proxy, address)) = &self.postgres else {
+            let copy = Self::on_sqlite();
+            std::fs::copy(self.folder.path().join(name), copy.folder.path().join(name)).unwrap();
+            return copy;
+        };
+        Self::on_postgres(&server.replace(&proxy.address, address), name).await
+    }
+
+    /// Connections to PostgreSQL stay open, and nothing passes.
+    pub fn black_hole(&self) {
+        self.postgres.as_ref().unwrap().0.black_hole();
     }
 
     pub async fn execute(&self, statement: &'static str) {

@@ -8,7 +8,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Api, Database, PATIENCE, Proxy, SHOP, until};
+use super::{Answer, Api, Database, PATIENCE, Proxy, SHOP, until};
 
 const ADMIN_TOKEN: &str = "a-token-for-tests-that-is-long-enough";
 
@@ -32,6 +32,17 @@ pub async fn run(command: &mut Command) -> Ran {
     Ran { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
 }
 
+pub async fn signal(process: u32, name: &str) {
+    assert_eq!(run(Command::new("sh").args(["-c", &format!("kill -{name} {process}")])).await.status, 0);
+}
+
+/// A port under the range that the system hands out, for a program that cannot be told to choose one.
+pub fn unused_port() -> u16 {
+    std::iter::repeat_with(|| fastrand::u16(10_000..30_000))
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
 pub(super) struct Process {
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
@@ -44,9 +55,28 @@ impl Process {
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 
-    fn serve(database: &Database) -> Self {
+    /// It ignores the signal for a file past its size limit, so that such a write fails as it would on a full disk.
+    /// If the database has a file called `log` beside it, it logs there.
+    fn serve(database: &Database, flags: &[String]) -> Self {
+        let mut command = Command::new("/bin/sh");
+        command.args([
+            "-c",
+            "trap '' XFSZ; exec \"$@\"",
+            "sh",
+            env!("CARGO_BIN_EXE_fusebox"),
+            "serve",
+            "--database",
+            &database.url,
+        ]);
+        if let Ok(log) = std::fs::File::options().append(true).open(database.folder.path().join("log")) {
+            command.stderr(log);
+        }
         Self::spawn(
-            fusebox().args(["serve", "--database", &database.url]).env("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN),
+            command
+                .args(flags)
+                .env_clear()
+                .envs([("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN), ("FUSEBOX_OIDC_CLIENT_SECRET", "a secret")])
+                .kill_on_drop(true),
         )
     }
 
@@ -76,11 +106,37 @@ pub struct Server {
 
 impl Server {
     pub async fn start() -> Self {
-        let database = Database::new().await;
-        let mut process = Process::serve(&database);
+        let mut server = Self::on(Database::new().await, &[]).await;
+        server.link = server.process.printed("first admin at").await;
+        server
+    }
+
+    pub async fn on(database: Database, flags: &[String]) -> Self {
+        let mut process = Process::serve(&database, flags);
         let direct_url = process.printed("listening on").await;
-        let link = process.printed("first admin at").await;
-        Self::behind_proxy(process, direct_url, link, ADMIN_TOKEN.into(), database).await
+        Self::behind_proxy(process, direct_url, String::new(), ADMIN_TOKEN.into(), database).await
+    }
+
+    /// A second server on the same PostgreSQL. Returns when each knows of the other.
+    pub async fn replica(&self) -> Self {
+        let replica = Self::on(self.database.by_another_way().await, &[]).await;
+        self.await_metric("replicas", 2.0).await;
+        replica
+    }
+
+    pub async fn metric(&self, name: &str) -> f64 {
+        let text = Answer::to(self.admin.request(reqwest::Method::GET, "/metrics")).await.body;
+        let value =
+            text.as_str().unwrap().lines().find_map(|line| line.strip_prefix(&format!("fusebox_{name} ")));
+        value.map_or(f64::NAN, |value| value.parse().unwrap())
+    }
+
+    pub async fn await_metric(&self, name: &str, value: f64) {
+        until(async || (name, self.metric(name).await), |(_, seen)| *seen == value).await;
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.child.id().unwrap()
     }
 
     /// With the policies of `examples/shop.yaml`.
@@ -133,24 +189,26 @@ impl Server {
 
     /// With SIGTERM.
     pub async fn stop(&mut self) -> ExitStatus {
-        let signal = format!("kill -TERM {}", self.process.child.id().unwrap());
-        assert_eq!(run(Command::new("sh").args(["-c", &signal])).await.status, 0);
+        signal(self.id(), "TERM").await;
         let status = timeout(PATIENCE, self.process.child.wait()).await.unwrap().unwrap();
         self.front.cut();
         status
     }
 
     pub async fn start_again(&mut self) {
-        self.process = Process::serve(&self.database);
+        self.process = Process::serve(&self.database, &[]);
         self.direct_url = self.process.printed("listening on").await;
         self.front.lead_to(&self.direct_url);
         self.admin = Api::new(&self.url).bearing(&self.token);
     }
 
-    /// Runs a client command as an admin. Arguments are split at spaces.
+    /// Runs a command as an admin, or on the database. Arguments are split at spaces.
     pub async fn cli(&self, arguments: &str) -> Ran {
         let mut command = fusebox();
-        command.env("FUSEBOX_URL", &self.url).env("FUSEBOX_TOKEN", &self.token);
+        command
+            .env("FUSEBOX_URL", &self.url)
+            .env("FUSEBOX_TOKEN", &self.token)
+            .env("FUSEBOX_DATABASE", &self.database.url);
         run(command.current_dir(self.database.folder.path()).args(arguments.split(' '))).await
     }
 

@@ -153,3 +153,13 @@ async fn requests_are_counted_for_each_slo() {
         [(3, 6), (4, 6), (4, 6)]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn ten_thousand_keys_are_remembered_and_then_the_least_recently_used_goes() {
+    let site = Site::with("inbound: { rate_limit: { rate: 1/h, burst: 1, per_key: true } }");
+    let ask = async |key: u32| site.ask(&format!("/0/1/{key}/0"), "").await.0;
+    for key in 0..10_000 {
+        assert_eq!(ask(key).await, 200);
+    }
+    assert_eq!([ask(0).await, ask(10_000).await, ask(0).await, ask(1).await], [429, 200, 429, 200]);
+}

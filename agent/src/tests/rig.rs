@@ -105,7 +105,7 @@ impl Rig {
         let snapshot = &mut *self.snapshot.borrow_mut();
         snapshot.revision.number += 1;
         edit(snapshot);
-        let (ack, _) = self.agent.state.apply(snapshot);
+        let (ack, _) = self.agent.state.apply(snapshot, false);
         assert_eq!((ack.policy_rejected, ack.overrides_rejected), (None, vec![]));
     }
 

@@ -18,7 +18,7 @@ use super::user_source;
 use crate::{
     app::{App, now},
     http::{Error, Result, Segments},
-    secret,
+    mirror, secret,
 };
 
 pub const SESSION_COOKIE: &str = "fusebox_session";
@@ -134,7 +134,13 @@ pub async fn authorise(
     let credential = Credential::of(request.headers());
     let credential =
         credential.ok_or_else(|| refuse("Sign in, or send a token as \"Authorization: Bearer\"."))?;
-    let caller = credential.caller(&app).ok_or_else(|| match credential {
+    let mut caller = credential.caller(&app);
+    // So that what was written through one replica can at once be read, or used to sign in, through another.
+    if app.replicas.has_peers() && (caller.is_none() || needed != Role::Agent) {
+        mirror::catch_up_briefly(&app).await;
+        caller = credential.caller(&app);
+    }
+    let caller = caller.ok_or_else(|| match credential {
         Credential::Token(_) => refuse("This token is not known, or was revoked."),
         Credential::Session(_) => refuse("Your session has ended. Sign in again."),
     })?;

@@ -14,6 +14,7 @@ use fusebox_shared::{
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
 use tokio::{sync::Semaphore, time::timeout};
 
+use super::oidc::Provider;
 use crate::{
     http::{Error, Result},
     secret,
@@ -30,15 +31,16 @@ const TRIES_FOR_ADDRESS: Quota = Quota::per_minute(NonZeroU32::new(60).unwrap())
 
 pub struct Gate {
     admin_token_hash: Option<String>,
-    /// Creates the first admin, and works only while there are no users.
+    /// Creates the first admin, and works only while there are no local users.
     pub setup_secret: String,
+    pub provider: Option<Provider>,
     hashing: Arc<Semaphore>,
     by_name: DefaultKeyedRateLimiter<(String, IpAddr)>,
     by_address: DefaultKeyedRateLimiter<IpAddr>,
 }
 
 impl Gate {
-    pub fn new(admin_token: Option<&str>) -> anyhow::Result<Self> {
+    pub fn new(admin_token: Option<&str>, provider: Option<Provider>) -> anyhow::Result<Self> {
         let admin_token = admin_token.map(str::trim).filter(|token| !token.is_empty());
         anyhow::ensure!(
             admin_token.is_none_or(|token| token.len() >= ADMIN_TOKEN_MIN_CHARS && token.is_ascii()),
@@ -46,6 +48,7 @@ impl Gate {
         );
         Ok(Self {
             admin_token_hash: admin_token.map(secret::hash),
+            provider,
             setup_secret: secret::generate(),
             hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
             by_name: DefaultKeyedRateLimiter::keyed(TRIES_FOR_NAME),

@@ -6,7 +6,9 @@ use axum::{
     extract::{ConnectInfo, State},
     http::{HeaderMap, HeaderName, StatusCode, header},
 };
-use fusebox_shared::api::{Action, Done, PasswordChange, Role, Session, Setup, SignIn, SourceKind, User};
+use fusebox_shared::api::{
+    Action, Done, PasswordChange, Role, Session, Setup, SignIn, Source, SourceKind, User,
+};
 use serde_json::json;
 
 use super::{Account, Caller, SESSION_COOKIE, SignedIn, user_source, users};
@@ -21,32 +23,48 @@ use crate::{
 /// Long, so that a phone is still signed in when the page comes at night.
 const SESSION_LASTS: Duration = Duration::from_secs(30 * 86_400);
 
+/// Shorter, because the provider does not tell when it removes someone.
+const SINGLE_SIGN_ON_LASTS: Duration = Duration::from_secs(86_400);
+
 pub type SetCookie = [(HeaderName, String); 1];
 
-/// `Secure` follows the address in the browser, which a proxy that ends TLS leaves in `Origin`.
-fn cookie(secret: &str, lasts: Duration, request: &HeaderMap) -> SetCookie {
-    let https = request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    let (seconds, secure) = (lasts.as_secs(), if https { "; Secure" } else { "" });
+/// By the address in the browser, which a proxy that ends TLS leaves in `Origin`.
+pub fn is_secure(request: &HeaderMap) -> bool {
+    request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"))
+}
+
+pub fn cookie(name: &str, value: &str, lasts: Duration, is_secure: bool) -> SetCookie {
+    let (seconds, secure) = (lasts.as_secs(), if is_secure { "; Secure" } else { "" });
     [(
         header::SET_COOKIE,
-        format!("{SESSION_COOKIE}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
+        format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
     )]
 }
 
-/// Commits `change` with a new session for `user`.
-pub async fn open(
-    app: &App,
-    mut change: Change,
-    user: &User,
-    request: &HeaderMap,
-) -> Result<(SetCookie, Json<Session>)> {
-    let (secret, now) = (secret::generate(), change.now);
-    let signed_in = SignedIn { user: user.name.clone(), expires_at: now + SESSION_LASTS };
-    store::access::add_session(change.access(), &secret::hash(&secret), &signed_in, now).await?;
-    let session = Session { source: user_source(&user.name), role: user.role, demo: app.demo };
-    let session = to_the_end(app, change.commit(session)).await??;
-    tracing::info!(user = user.name.as_str(), "signed in");
-    Ok((cookie(&secret, SESSION_LASTS, request), session))
+/// Saves a new session for the user whom `admit` gives, in the change in which it is called.
+pub async fn open<F>(
+    app: &Arc<App>,
+    source: Source,
+    is_secure: bool,
+    admit: impl FnOnce(Arc<App>, Change) -> F + Send + 'static,
+) -> Result<(SetCookie, Json<Session>)>
+where
+    F: Future<Output = Result<(Change, User)>> + Send,
+{
+    let shared = app.clone();
+    let signing_in = async move {
+        let (mut change, user) = admit(shared.clone(), Change::begin(&shared, source, None).await?).await?;
+        let (secret, now) = (secret::generate(), change.now);
+        let lasts = if user.single_sign_on { SINGLE_SIGN_ON_LASTS } else { SESSION_LASTS };
+        let signed_in = SignedIn { user: user.name.clone(), expires_at: now + lasts };
+        store::access::add_session(change.access(), &secret::hash(&secret), &signed_in, now).await?;
+        let (source, has_password) = (user_source(&user.name), !user.single_sign_on);
+        let session =
+            change.commit(Session { source, role: user.role, has_password, demo: shared.demo }).await?;
+        tracing::info!(user = user.name.as_str(), "signed in");
+        Ok((cookie(SESSION_COOKIE, &secret, lasts, is_secure), session))
+    };
+    to_the_end(app, signing_in).await?
 }
 
 /// Creates the first admin and signs them in. Works once.
@@ -56,21 +74,24 @@ pub async fn set_up(
     headers: HeaderMap,
     Json(setup): Json<Setup>,
 ) -> Result<(SetCookie, Json<Session>)> {
-    let still_open = || match app.directory().users.is_empty() {
+    let still_open = |app: &App| match !app.directory().has_local_users() {
         true => Ok(()),
         false => Err(Error::conflict("already_set_up", "The first admin already exists. Sign in instead.")),
     };
-    still_open()?;
+    still_open(&app)?;
     if secret::hash(setup.secret.trim()) != secret::hash(&app.gate.setup_secret) {
         return Err(Error::forbidden(
             "This link is not valid. Use the one that the server printed when it last started.",
         ));
     }
     let (name, password_hash) = (setup.name.to_lowercase(), app.gate.hash(setup.password).await?);
-    let mut change = Change::begin(&app, user_source(&name), None).await?;
-    still_open()?;
-    let user = users::add(&mut change, name, Role::Admin, password_hash, None).await?;
-    open(&app, change, &user, &headers).await
+    open(&app, user_source(&name), is_secure(&headers), move |app, mut change| async move {
+        still_open(&app)?;
+        users::refuse_if_taken(&app, &name)?;
+        let user = users::add(&mut change, name, Role::Admin, password_hash, None).await?;
+        Ok((change, user))
+    })
+    .await
 }
 
 /// Signs in, setting the session cookie.
@@ -87,11 +108,12 @@ pub async fn sign_in(
         return Err(Error::conflict("not_set_up", detail));
     }
     app.gate.throttle(&name, peer.ip())?;
-    let account =
-        || app.directory().users.get(name.as_str()).filter(|account| !account.user.disabled).cloned();
+    let account = move |app: &App| {
+        app.directory().users.get(name.as_str()).filter(|account| !account.user.disabled).cloned()
+    };
     let wrong =
         || Error::new(StatusCode::UNAUTHORIZED, "wrong_password", "The name or the password is wrong.");
-    let checked = account();
+    let checked = account(&app);
     let right = app
         .gate
         .verify(given.password, checked.as_ref().map(|account| account.password_hash.clone()))
@@ -100,17 +122,20 @@ pub async fn sign_in(
         tracing::warn!(address = %peer.ip(), "a sign-in failed");
         return Err(wrong());
     };
-    let change = Change::begin(&app, user_source(&checked.user.name), None).await?;
-    // The password may have been reset while it was being checked.
-    let current =
-        account().filter(|account| account.password_hash == checked.password_hash).ok_or_else(wrong)?;
-    open(&app, change, &current.user, &headers).await
+    open(&app, user_source(&checked.user.name), is_secure(&headers), move |app, change| async move {
+        // The password may have been reset while it was being checked.
+        let current = account(&app).filter(|account| account.password_hash == checked.password_hash);
+        Ok((change, current.ok_or_else(wrong)?.user))
+    })
+    .await
 }
 
 /// Who the caller is.
 #[utoipa::path(get, path = "/api/v1/session", responses((status = 200, body = Session)))]
 pub async fn get_session(State(app): State<Arc<App>>, caller: Caller) -> Json<Session> {
-    Json(Session { source: caller.source, role: caller.role, demo: app.demo })
+    let has_password = caller.source.kind == SourceKind::User
+        && users::find(&app, &caller.source.id).is_ok_and(|it| it.identity.is_none());
+    Json(Session { source: caller.source, role: caller.role, has_password, demo: app.demo })
 }
 
 /// Ends the caller's session.
@@ -119,7 +144,7 @@ pub async fn sign_out(writer: Writer, headers: HeaderMap) -> Result<(SetCookie, 
     only_users(&writer.caller)?;
     let mut change = writer.begin().await?;
     store::access::end_session(change.access(), &secret::hash(writer.caller.credential.secret())).await?;
-    Ok((cookie("", Duration::ZERO, &headers), change.commit(Done {}).await?))
+    Ok((cookie(SESSION_COOKIE, "", Duration::ZERO, is_secure(&headers)), change.commit(Done {}).await?))
 }
 
 /// Changes the caller's own password, and ends their other sessions.

@@ -27,12 +27,34 @@ pub async fn list_tokens(
     paging.of(app.directory().tokens.values().cloned(), order)
 }
 
-/// Makes a token. Only this answer has its secret.
+/// Makes a token, or registers a lost one again. Only this answer has its secret.
 #[utoipa::path(post, path = "/api/v1/tokens", responses((status = 200, body = CreatedToken)))]
 pub async fn create_token(writer: Writer, Json(new): Json<NewToken>) -> Result<Json<CreatedToken>> {
     let mut change = writer.begin().await?;
     let created = add(&writer.app, &mut change, new).await?;
     change.commit(created).await
+}
+
+/// Takes only what has the form of our tokens, so that nobody can choose a weak one by mistake.
+fn found(app: &App, lost: &str) -> Result<String> {
+    let secret = lost.trim_start_matches('\u{feff}').trim();
+    if secret
+        .strip_prefix(PREFIX)
+        .and_then(|digits| hex::decode(digits).ok())
+        .is_none_or(|bytes| bytes.len() != 24)
+    {
+        return Err(Error::invalid("secret", format!("a token is {PREFIX} and 48 hexadecimal digits")));
+    }
+    match app.directory().tokens.get(&secret::hash(secret)) {
+        None => Ok(secret.into()),
+        Some(known) => {
+            let state = if known.revoked_at.is_some() { "was revoked" } else { "is in force" };
+            Err(Error::conflict(
+                "token_known",
+                format!("The store has this token: it is {}, which {state}.", known.name),
+            ))
+        }
+    }
 }
 
 pub async fn add(app: &App, change: &mut Change, new: NewToken) -> Result<CreatedToken> {
@@ -55,7 +77,9 @@ pub async fn add(app: &App, change: &mut Change, new: NewToken) -> Result<Create
             "only a token with the role agent can be limited to a service",
         ));
     }
-    let (id, secret) = (secret::id(), format!("{PREFIX}{}", secret::generate()));
+    let secret =
+        new.secret.map_or_else(|| Ok(format!("{PREFIX}{}", secret::generate())), |lost| found(app, &lost))?;
+    let id = secret::id();
     let name =
         new.name.map_or_else(|| format!("{}-{}", new.role, &id[..6]).parse(), Ok).map_err(Error::internal)?;
     if app.directory().tokens.values().any(|token| token.revoked_at.is_none() && token.name == name) {

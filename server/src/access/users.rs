@@ -1,4 +1,4 @@
-//! Managing local users. They are disabled, never deleted, so a name in the audit log means one person.
+//! Managing users. They are disabled, never deleted, so a name in the audit log means one person.
 
 use std::sync::Arc;
 
@@ -24,6 +24,13 @@ pub fn find(app: &App, name: &str) -> Result<Account> {
     users.get(name.to_ascii_lowercase().as_str()).cloned().ok_or_else(unknown)
 }
 
+pub fn refuse_if_taken(app: &App, name: &Name) -> Result<()> {
+    match app.directory().users.contains_key(name) {
+        true => Err(Error::conflict("name_taken", format!("There is already a user called {name}."))),
+        false => Ok(()),
+    }
+}
+
 pub async fn add(
     change: &mut Change,
     name: Name,
@@ -31,13 +38,23 @@ pub async fn add(
     password_hash: String,
     why: Option<&Reason>,
 ) -> Result<User> {
-    let user = User { name, role: for_a_person(role)?, disabled: false, created_at: change.now };
-    store::access::save_account(change.access(), &Account { user: user.clone(), password_hash }).await?;
+    let user = User {
+        name,
+        role: for_a_person(role)?,
+        disabled: false,
+        single_sign_on: false,
+        created_at: change.now,
+    };
+    store::access::save_account(
+        change.access(),
+        &Account { user: user.clone(), password_hash, identity: None },
+    )
+    .await?;
     change.audit(Deed::new(Action::CreateUser, (), &user).on(&user.name).because(why));
     Ok(user)
 }
 
-fn for_a_person(role: Role) -> Result<Role> {
+pub fn for_a_person(role: Role) -> Result<Role> {
     match role {
         _ if role.is_narrow() => {
             Err(Error::invalid("role", format!("only a token can have the role {role}")))
@@ -61,9 +78,7 @@ pub async fn list_users(
 pub async fn create_user(writer: Writer, Json(new): Json<NewUser>) -> Result<Json<User>> {
     let (name, password_hash) = (new.name.to_lowercase(), writer.app.gate.hash(new.password).await?);
     let mut change = writer.begin().await?;
-    if writer.app.directory().users.contains_key(&name) {
-        return Err(Error::conflict("name_taken", format!("There is already a user called {name}.")));
-    }
+    refuse_if_taken(&writer.app, &name)?;
     let user = add(&mut change, name, new.role, password_hash, new.reason.as_ref()).await?;
     change.commit(user).await
 }
@@ -80,18 +95,25 @@ pub async fn change_user(
         None => None,
     };
     let mut change = writer.begin().await?;
-    let Account { user: before, password_hash } = find(&writer.app, path.get("user"))?;
+    let Account { user: before, password_hash, identity } = find(&writer.app, path.get("user"))?;
+    if before.single_sign_on && (new_hash.is_some() || wanted.role.is_some_and(|role| role != before.role)) {
+        let detail = format!(
+            "{} uses single sign-on, so they have no password, and their groups decide their role.",
+            before.name
+        );
+        return Err(Error::conflict("single_sign_on", detail));
+    }
     let role = for_a_person(wanted.role.unwrap_or(before.role))?;
     let user = User { role, disabled: wanted.disabled.unwrap_or(before.disabled), ..before.clone() };
     if user == before && new_hash.is_none() {
         return change.commit(user).await;
     }
-    let is_admin = |user: &User| user.role == Role::Admin && !user.disabled;
+    let is_admin = |user: &User| user.role == Role::Admin && !user.disabled && !user.single_sign_on;
     let admins = writer.app.directory().users.values().filter(|account| is_admin(&account.user)).count();
     if admins == 1 && is_admin(&before) && !is_admin(&user) {
         return Err(Error::conflict(
             "last_admin",
-            format!("{} is the only admin. Make another first.", user.name),
+            format!("{} is the only admin with a password. Make another first.", user.name),
         ));
     }
 
@@ -105,7 +127,7 @@ pub async fn change_user(
             if user.disabled { String::new() } else { secret::hash(writer.caller.credential.secret()) };
         store::access::end_other_sessions(change.access(), &user.name, &own_session).await?;
     }
-    let account = Account { user, password_hash: new_hash.unwrap_or(password_hash) };
+    let account = Account { user, password_hash: new_hash.unwrap_or(password_hash), identity };
     store::access::save_account(change.access(), &account).await?;
     change.audit(deed);
     change.commit(account.user).await

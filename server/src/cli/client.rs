@@ -1,6 +1,6 @@
 //! Calls the API.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use clap::Args;
 use fusebox_agent::{Agent, Builder};
@@ -20,7 +20,7 @@ const TRIES: u32 = 3;
 #[derive(Args)]
 #[command(next_help_heading = "Options of client commands")]
 pub struct Connection {
-    /// The server's address
+    /// The server's address, or several replicas' with commas between them
     #[arg(long, global = true, env = "FUSEBOX_URL", default_value = "http://127.0.0.1:7420")]
     url: String,
     /// A token; the variable keeps it out of the process list
@@ -44,40 +44,49 @@ impl Connection {
 }
 
 pub struct Client {
-    http: reqwest::Client,
-    url: Url,
+    servers: Vec<(Url, reqwest::Client)>,
+    /// Rises each time that a server is found to be away.
+    moves: Cell<usize>,
     token: Option<String>,
     pub environment: Name,
     pub json: bool,
 }
 
+fn server(url: &str, patience: Duration) -> Outcome<(Url, reqwest::Client)> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        url.ok_or_else(|| Failure::Usage("the server's address must begin with http:// or https://".into()))?;
+    let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).timeout(patience);
+    if url.scheme() == "http" {
+        http = http.tls_certs_only([]);
+    }
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        http = http.no_proxy();
+    }
+    Ok((url, http.build().map_err(|error| Failure::Failed(root_cause(&error)))?))
+}
+
 impl Client {
     pub fn new(Connection { url, token, env, json }: Connection) -> Outcome<Self> {
-        let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| {
-            Failure::Usage("the server's address must begin with http:// or https://".into())
-        })?;
+        let urls = Vec::from_iter(url.trim().trim_end_matches(',').split(','));
+        // With another to turn to, a frozen server is not waited out.
+        let patience = Duration::from_secs(if urls.len() > 1 { 10 } else { 35 });
+        let servers = urls.into_iter().map(|url| server(url, patience)).collect::<Outcome<_>>()?;
         let environment = match env.trim() {
             "" => Name::production(),
             env => env.parse().map_err(|why| Failure::Usage(format!("the environment {why}")))?,
         };
-        let mut http = reqwest::Client::builder()
-            .connect_timeout(Duration::from_secs(5))
-            .timeout(Duration::from_secs(35));
-        if url.scheme() == "http" {
-            http = http.tls_certs_only([]);
-        }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            http = http.no_proxy();
-        }
-        let http = http.build().map_err(|error| Failure::Failed(root_cause(&error)))?;
         let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
-        Ok(Self { http, url, token, environment, json })
+        Ok(Self { servers, moves: Cell::new(0), token, environment, json })
     }
 
-    /// The server's address, with no slash at the end.
+    fn server(&self) -> &(Url, reqwest::Client) {
+        &self.servers[self.moves.get() % self.servers.len()]
+    }
+
+    /// The address of the server in use, with no slash at the end.
     pub fn url(&self) -> &str {
-        self.url.as_str().trim_end_matches('/')
+        self.server().0.as_str().trim_end_matches('/')
     }
 
     pub fn in_environment(&self, rest: &str) -> String {
@@ -93,20 +102,44 @@ impl Client {
             "set FUSEBOX_TOKEN, or pass --token. An admin makes tokens in the dashboard, under Admin";
         let token = self.token.as_ref().ok_or_else(|| Failure::Usage(missing.into()))?;
         let url = format!("{}/api/v1{path}", self.url());
-        Ok(self.http.request(method, url).bearer_auth(token))
+        Ok(self.server().1.request(method, url).bearer_auth(token))
+    }
+
+    /// Asks each server in turn, until one is there and has its store. Also tells whether any may have acted unheard.
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> Outcome<RequestBuilder>,
+    ) -> Outcome<(Outcome<T>, bool)> {
+        let (mut untried, mut lost) = (self.servers.len(), false);
+        loop {
+            let sent = request()?.send().await;
+            let has_left = !sent.as_ref().is_err_and(|error| error.is_connect() || error.is_builder());
+            let answer = self.answer(sent).await;
+            match &answer {
+                Err(Failure::Failed(_)) => lost |= has_left,
+                Err(Failure::Refused(problem)) if problem.status == 503 => {
+                    lost |= problem.code == "unconfirmed"
+                }
+                _ => return Ok((answer, lost)),
+            }
+            self.moves.update(|moves| moves + 1);
+            untried -= 1;
+            if untried == 0 {
+                return Ok((answer, lost));
+            }
+        }
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Outcome<T> {
-        self.answer(self.request(Method::GET, path)?.send().await).await
+        self.ask(|| self.request(Method::GET, path)).await?.0
     }
 
     /// Every page of a list.
     pub async fn all<T: DeserializeOwned>(&self, path: &str) -> Outcome<Vec<T>> {
         let (mut items, mut cursor) = (Vec::new(), None);
         loop {
-            let request =
-                self.request(Method::GET, path)?.query(&[("limit", Some("1000".into())), ("cursor", cursor)]);
-            let page: Page<T> = self.answer(request.send().await).await?;
+            let query = [("limit", Some("1000".into())), ("cursor", cursor)];
+            let page: Page<T> = self.ask(|| Ok(self.request(Method::GET, path)?.query(&query))).await?.0?;
             items.extend(page.items);
             cursor = page.next;
             if cursor.is_none() {
@@ -125,12 +158,13 @@ impl Client {
         let (key, mut tries, mut may_have_arrived) = (secret::generate(), 0, false);
         loop {
             tries += 1;
-            let sent =
-                self.request(method.clone(), path)?.header("idempotency-key", &key).json(body).send().await;
-            let lost = sent.as_ref().is_err_and(|error| !error.is_connect() && !error.is_builder());
+            let request =
+                || Ok(self.request(method.clone(), path)?.header("idempotency-key", &key).json(body));
+            let (answer, lost) = self.ask(request).await?;
             may_have_arrived |= lost;
-            match self.answer(sent).await {
-                Err(Failure::Refused(problem)) if tries < TRIES && problem.code == "in_flight" => {}
+            match answer {
+                Err(Failure::Refused(problem))
+                    if tries < TRIES && matches!(&*problem.code, "in_flight" | "overloaded") => {}
                 Err(Failure::Failed(_)) if tries < TRIES && lost => {}
                 Err(Failure::Failed(why)) if may_have_arrived => {
                     return Err(Failure::Failed(format!(
@@ -144,7 +178,7 @@ impl Client {
     }
 
     async fn answer<T: DeserializeOwned>(&self, sent: reqwest::Result<reqwest::Response>) -> Outcome<T> {
-        let server = self.url.origin().ascii_serialization();
+        let server = self.server().0.origin().ascii_serialization();
         let unreachable =
             |error| Failure::Failed(format!("cannot reach Fusebox at {server}: {}", root_cause(&error)));
         let response = sent.map_err(unreachable)?;

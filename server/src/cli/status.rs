@@ -8,7 +8,7 @@ use fusebox_shared::{
 };
 use serde_json::json;
 
-use super::{Client, Outcome, output};
+use super::{Client, Outcome, conflict, output};
 use crate::app::now;
 
 fn version(service: &ServiceSummary) -> String {
@@ -134,6 +134,11 @@ pub async fn environment(client: &Client) -> Outcome {
     if services.is_empty() {
         return output::line(&format!("{} has no services. Add one with fusebox apply.", client.environment));
     }
+    // Only an overdue override hides a conflict from a service's state.
+    for it in services.iter().filter(|it| it.state <= ServiceState::Conflict) {
+        let service: Service = client.get(&client.in_service(&it.name, "")).await?;
+        service.conflict.iter().try_for_each(|conflict| conflict::show(&it.name, conflict))?;
+    }
     overrides(active.iter())?;
     let rows = services.iter().map(|service| {
         let health = &service.health;
@@ -173,6 +178,7 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
     ))?;
     output::line(&format!("{}. {}", service.summary.state.title(), why(&service.summary)))?;
     output::line("")?;
+    service.conflict.iter().try_for_each(|it| conflict::show(name, it))?;
     advice(client, &service).await?;
     overrides(service.overrides())?;
     if !service.switches.is_empty() {

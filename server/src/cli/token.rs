@@ -1,14 +1,17 @@
 //! `fusebox token`.
 
+use std::path::PathBuf;
+
 use clap::Subcommand;
 use fusebox_shared::{
     Name,
     api::{CreatedToken, NewToken, Role, Service, Token, Why},
+    limits::MIB,
     text::Reason,
 };
 use reqwest::Method;
 
-use super::{Client, Failure, Outcome, output};
+use super::{Client, Failure, Outcome, input, output};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -23,6 +26,9 @@ pub enum Command {
         /// Shown as the owner of what the token does
         #[arg(long)]
         name: Option<Name>,
+        /// Register again the token in this file, which the store has lost; - is standard input
+        #[arg(long, value_name = "FILE")]
+        again: Option<PathBuf>,
         /// Why, for the audit log
         #[arg(long, value_name = "TEXT")]
         reason: Option<Reason>,
@@ -42,7 +48,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &Client) -> Outcome {
         match self {
-            Self::Create { role, service, name, reason } => {
+            Self::Create { role, service, name, again, reason } => {
                 let environment = role.is_narrow().then(|| client.environment.clone());
                 if let Some(service) = &service
                     && let Err(Failure::Refused(problem)) =
@@ -51,7 +57,8 @@ impl Command {
                 {
                     output::note(&format!("Warning: {} Its first agent will add it.", problem.detail));
                 }
-                let new = NewToken { name, role, environment, service, reason };
+                let secret = again.map(|file| input::text(&file, MIB)).transpose()?;
+                let new = NewToken { name, role, environment, service, secret, reason };
                 let created: CreatedToken = client.write(Method::POST, "/tokens", &new).await?;
                 if client.json { output::json(&created) } else { output::line(&created.secret) }
             }

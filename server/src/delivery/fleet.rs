@@ -23,6 +23,7 @@ use crate::services::Current;
 
 /// Receipts kept in memory, besides those that still wait for someone.
 pub const RECENT_REVISIONS: usize = 32;
+const NAMED_WAITING: usize = 100;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
 /// How many sign-offs are remembered, so that a message still on its way does not bring the agent back.
 const REMEMBERED_SIGN_OFFS: usize = 256;
@@ -30,7 +31,7 @@ const REMEMBERED_SIGN_OFFS: usize = 256;
 #[derive(Default)]
 pub struct Fleet {
     members: BTreeMap<AgentId, Member>,
-    /// By revision number, with no gaps.
+    /// By revision number.
     tallies: BTreeMap<u64, Tally>,
     signed_off: VecDeque<AgentId>,
     unsaved_roster: bool,
@@ -83,8 +84,16 @@ impl Fleet {
         }
         self.unsaved_roster |= !self.members.contains_key(id);
         let member = self.members.entry(id.clone()).or_insert_with(|| Member::unheard(now));
-        (member.quiet_since, member.heard) = (now, true);
+        // What another replica relays can be older than what was last heard.
+        let since = member.last_heard().map_or(now, |last| last.max(now));
+        (member.quiet_since, member.heard) = (since, true);
         Some(member)
+    }
+
+    pub fn still_lives(&mut self, id: &AgentId, now: Time) {
+        if self.members.contains_key(id) {
+            self.heard(id, now);
+        }
     }
 
     pub fn stream_opened(&mut self, id: &AgentId, now: Time) {
@@ -190,8 +199,15 @@ impl Fleet {
     }
 
     pub fn receipt(&self, tally: &Tally, current: &Current, now: Time) -> Receipt {
-        let mut stragglers: Vec<_> =
-            tally.seats.0.iter().map(|(id, seat)| self.straggler(id, seat, now)).collect();
+        let mut waiting = 0;
+        let is_named = |it: &Straggler| {
+            let is_ordinary = it.state == StragglerState::Waiting && !it.stale_before;
+            waiting += usize::from(is_ordinary);
+            !is_ordinary || waiting <= NAMED_WAITING
+        };
+        let mut stragglers = Vec::from_iter(
+            tally.seats.0.iter().map(|(id, seat)| self.straggler(id, seat, now)).filter(is_named),
+        );
         stragglers.sort_by_key(|straggler| straggler.state);
         let state = match (tally.applied, stragglers.last().map(|mildest| mildest.state)) {
             (0, None) => ReceiptState::NoAgents,
@@ -231,7 +247,7 @@ impl Fleet {
             action: tally.action,
             subject: tally.subject.clone(),
             state,
-            agents: tally.applied + stragglers.len() as u32,
+            agents: tally.applied + tally.seats.0.len() as u32,
             applied: tally.applied,
             stragglers,
             superseded,

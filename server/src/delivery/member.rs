@@ -60,6 +60,16 @@ impl Member {
         self.status.as_ref()?.ack.as_ref()
     }
 
+    pub fn is_in_conflict(&self) -> bool {
+        self.ack().is_some_and(|ack| ack.conflict.is_some())
+    }
+
+    /// Where it keeps a control from another history.
+    fn kept(&self, control: &Control) -> Option<Position> {
+        let kept = self.ack()?.conflict.iter().flatten();
+        kept.filter(|held| held.control() == *control).map(|held| held.position()).max()
+    }
+
     /// Where its emergency file holds a switch.
     pub fn pin(&self, control: &Control) -> Option<Position> {
         self.status.as_ref().filter(|_| control.lever == Lever::Switch)?.emergency.get(&control.name).copied()
@@ -84,12 +94,11 @@ impl Member {
         reasons
     }
 
-    /// Why it rejected any of these overrides, or all overrides.
+    /// Why it rejected every one of these overrides, or all overrides.
     fn rejection_of(&self, ids: &[String]) -> Option<&str> {
-        let mut rejected = self.ack()?.overrides_rejected.iter();
-        rejected
-            .find(|rejection| rejection.id.as_ref().is_none_or(|id| ids.contains(id)))
-            .map(|found| &*found.reason)
+        let rejected = &self.ack()?.overrides_rejected;
+        let why = |id: Option<&String>| rejected.iter().find(|it| it.id.as_ref() == id).map(|it| &*it.reason);
+        why(None).or_else(|| ids.iter().map(|id| why(Some(id))).min()?)
     }
 
     pub fn obeys(&self, held: &Override) -> bool {
@@ -106,6 +115,9 @@ impl Member {
             Subject::Override { control, position, overrides } => match self.pin(control) {
                 Some(pin) if pin.percent != position.percent => {
                     Some(format!("its emergency file holds {control} at {pin}"))
+                }
+                _ if self.kept(control) > Some(*position) => {
+                    Some(format!("it keeps {control} engaged, from a revision that the store does not have"))
                 }
                 _ => self.rejection_of(overrides).map(Into::into),
             },

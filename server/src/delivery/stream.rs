@@ -5,40 +5,52 @@ use std::sync::Arc;
 use axum::{body::Bytes, extract::State, response::Response};
 use fusebox_shared::{
     Name,
-    protocol::{BEAT, HEARTBEAT_EVENT, Heartbeat, Snapshot},
+    api::Done,
+    protocol::{BEAT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, Snapshot},
 };
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
-use tokio::{sync::watch, time::timeout};
-use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio::{
+    sync::{OwnedSemaphorePermit, watch},
+    time::timeout,
+};
 use utoipa::IntoParams;
 
 use super::{AgentId, admit};
 use crate::{
     access::Caller,
     app::{App, now},
-    http::{Query, Result, Segments, sse},
+    conflicts::Print,
+    http::{Error, Query, Result, Segments, sse},
+    mirror,
     services::{Current, Live},
 };
 
 /// Below this many streams, agents acknowledge at once.
 const LARGE_FLEET: usize = 200;
-const ACKS_PER_MS: usize = 10;
+const SNAPSHOTS_PER_MS: usize = 50;
+const ACKS_PER_MS: usize = 15;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Boot {
+pub struct Greeting {
     /// Random for each start of the agent.
     #[param(inline)]
     boot: Name,
+    /// The id of the revision that the agent runs, if it has one.
+    holds: Option<String>,
+    /// In a conflict, the id of the last `conflict` event's revision.
+    beside: Option<String>,
 }
 
 struct Subscription {
     app: Arc<App>,
     live: Arc<Live>,
     agent: AgentId,
+    holds: Option<Print>,
+    beside: Option<Print>,
     snapshots: watch::Receiver<Arc<Current>>,
-    _counted: TaskTrackerToken,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Drop for Subscription {
@@ -47,41 +59,67 @@ impl Drop for Subscription {
     }
 }
 
-fn heartbeat(app: &App) -> Bytes {
-    let streams = app.streams.len();
-    let ack_within_ms = if streams < LARGE_FLEET { 0 } else { (streams / ACKS_PER_MS) as u64 };
-    sse::frame(HEARTBEAT_EVENT, &Heartbeat { ack_within_ms, now: now() })
+impl Subscription {
+    /// None once the store has lost the service.
+    async fn next(&mut self) -> Option<Bytes> {
+        let Ok(changed) = timeout(BEAT, self.snapshots.changed()).await else {
+            return Some(heartbeat(&self.app));
+        };
+        changed.ok()?;
+        let current = self.snapshots.borrow_and_update();
+        if current.revision.number == 0 {
+            return None;
+        }
+        let (newest, is_lost) = (Print::of(&current.revision.id), |it| !current.lineage.has(it));
+        if !self.holds.is_some_and(is_lost) {
+            (self.holds, self.beside) = (Some(newest), None);
+            return Some(current.frame(&self.agent.name));
+        }
+        Some(match self.beside.replace(newest).is_some_and(is_lost) {
+            true => [sse::frame(LOST_EVENT, &Done {}), current.conflict_frame()].concat().into(),
+            false => current.conflict_frame(),
+        })
+    }
 }
 
-/// Server-sent `snapshot` and `heartbeat` events.
+fn heartbeat(app: &App) -> Bytes {
+    let streams = app.capacity.agent_streams.taken();
+    let [ack_after_ms, ack_within_ms] = [SNAPSHOTS_PER_MS, ACKS_PER_MS]
+        .map(|rate| if streams < LARGE_FLEET { 0 } else { (streams / rate) as u64 });
+    sse::frame(
+        HEARTBEAT_EVENT,
+        &Heartbeat { ack_after_ms, ack_within_ms, now: now(), cut_off: !app.is_store_available() },
+    )
+}
+
+/// Server-sent `snapshot`, `conflict`, `lost` and `heartbeat` events.
 ///
 /// The first agent of an unknown service registers it.
 #[utoipa::path(
     get,
     path = "/api/v1/envs/{env}/services/{service}/instances/{instance}/stream",
-    params(Boot),
+    params(Greeting),
     responses((status = 200, content_type = "text/event-stream", body = Snapshot))
 )]
 pub async fn stream_snapshots(
     State(app): State<Arc<App>>,
     caller: Caller,
     path: Segments,
-    Query(Boot { boot }): Query<Boot>,
+    Query(Greeting { boot, holds, beside }): Query<Greeting>,
 ) -> Result<Response> {
-    let (live, agent) = admit(&app, &caller, &path, boot).await?;
+    let _place = app.capacity.agent_streams.enter(1)?;
+    let ((live, agent), holds) = (admit(&app, &caller, &path, boot).await?, holds.as_deref().map(Print::of));
+    if holds.is_some_and(|held| !live.current().lineage.has(held)) && !mirror::catch_up_briefly(&app).await {
+        let detail = "This server does not know the agent's revision, and cannot read the store to see whether it is behind.";
+        return Err(Error::unavailable("store_unavailable", detail));
+    }
     live.fleet.lock().stream_opened(&agent, now());
     let mut snapshots = live.published.subscribe();
     snapshots.mark_changed();
-    let subscription =
-        Subscription { app: app.clone(), live, agent, snapshots, _counted: app.streams.token() };
+    let beside = beside.as_deref().map(Print::of);
+    let subscription = Subscription { app: app.clone(), live, agent, holds, beside, snapshots, _place };
     let events = stream::unfold(subscription, async |mut subscription| {
-        let frame = match timeout(BEAT, subscription.snapshots.changed()).await {
-            Ok(changed) => changed
-                .ok()
-                .map(|()| subscription.snapshots.borrow_and_update().frame(&subscription.agent.name))?,
-            Err(_) => heartbeat(&subscription.app),
-        };
-        Some((frame, subscription))
+        Some((subscription.next().await?, subscription))
     });
     Ok(sse::respond(stream::iter([heartbeat(&app)]).chain(events).take_until(caller.until_refused(app))))
 }

@@ -60,6 +60,7 @@ impl Rig {
     fn say(&mut self, agent: &str, edit: impl FnOnce(&mut Status, &mut Ack)) {
         self.sequence += 1;
         let mut ack = Ack {
+            conflict: None,
             revision: self.current.revision.clone(),
             policy_rejected: None,
             overrides_rejected: vec![],

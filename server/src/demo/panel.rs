@@ -5,7 +5,6 @@ use std::sync::Arc;
 use axum::{
     Extension,
     extract::State,
-    http::HeaderMap,
     response::{IntoResponse, Redirect},
 };
 use fusebox_shared::{
@@ -21,7 +20,6 @@ use crate::{
     access::{sessions, user_source, users},
     app::App,
     audit::Deed,
-    change::Change,
     http::{Error, Json, Result, Segments, Writer},
     secret,
     services::ServiceId,
@@ -39,17 +37,14 @@ fn described(service: &ShopService) -> api::ShopService {
 
 /// Signs in as the demo's admin. This is the link that the demo prints.
 #[utoipa::path(get, path = "/demo/enter/{secret}", responses((status = 303, description = "Signed in")))]
-pub async fn enter_demo(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    headers: HeaderMap,
-) -> Result<impl IntoResponse> {
+pub async fn enter_demo(State(app): State<Arc<App>>, path: Segments) -> Result<impl IntoResponse> {
     if secret::hash(path.get("secret")) != secret::hash(&app.gate.setup_secret) {
         return Err(Error::forbidden("This link is from another run. Use the one that the demo printed."));
     }
     let user = users::find(&app, USER)?.user;
-    let change = Change::begin(&app, user_source(&user.name), None).await?;
-    Ok((sessions::open(&app, change, &user, &headers).await?.0, Redirect::to("/")))
+    let opened =
+        sessions::open(&app, user_source(&user.name), false, async |_, change| Ok((change, user))).await?;
+    Ok((opened.0, Redirect::to("/")))
 }
 
 /// The shop's services, with the requests that each has counted.

@@ -96,6 +96,14 @@ fn abnormal(view: &View<'_>) -> Vec<Item> {
         items.push(Item { at: health.since, ..keyed(Matter::NoData, "", health.why) });
     }
 
+    if let Some(conflict) = view.conflict() {
+        items.push(keyed(
+            Matter::Agents,
+            &format!("conflict {}", conflict.revision.id),
+            conflict.sentence(view.now),
+        ));
+    }
+
     let those = |pick: fn(&Instance) -> bool| {
         let all = Vec::from_iter(instances.iter().filter(|it| pick(it)));
         let state =

@@ -27,7 +27,7 @@ pub async fn bytes(request: Request) -> Result<Bytes> {
         StatusCode::PAYLOAD_TOO_LARGE => Error::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             "too_large",
-            "The request is over its limit: 8 MiB of policy files, or 1 MiB of anything else.",
+            "The request is over its limit: 8 MiB of policy files or of a snapshot, or 1 MiB of anything else.",
         ),
         _ => Error::malformed(&rejection.body_text()),
     })
@@ -37,8 +37,17 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let body = bytes(request).await?;
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+        Self::parse(&bytes(request).await?).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> Json<T> {
+    pub fn parse(body: &[u8]) -> Result<T> {
+        // Following the path costs as much as the reading, and only a refusal needs it.
+        if let Ok(value) = serde_json::from_slice(body) {
+            return Ok(value);
+        }
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
         let mut reader = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
         let not_json =
             |error: &serde_json::Error| Error::malformed(&format!("The body is not JSON: {error}"));
@@ -48,7 +57,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
                 false => not_json(error.inner()),
             })?;
         reader.end().map_err(|error| not_json(&error))?;
-        Ok(Self(value))
+        Ok(value)
     }
 }
 

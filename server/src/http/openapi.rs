@@ -63,7 +63,7 @@ impl Routes {
         routes.into_iter().fold(self, |all, (schemas, paths, mut handler)| {
             // An agent's messages carry a sequence number, which already makes a repeat harmless.
             if role != Role::Agent {
-                handler = handler.route_layer(from_fn_with_state(all.app.clone(), writes::guard));
+                handler = handler.route_layer(from_fn_with_state((all.app.clone(), role), writes::guard));
             }
             let handler = handler.route_layer(from_fn_with_state((all.app.clone(), role), access::authorise));
             all.add(Some(role), (schemas, paths, handler.route_layer(DefaultBodyLimit::max(bytes))))

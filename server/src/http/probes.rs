@@ -18,5 +18,5 @@ pub async fn live() -> &'static str {
 /// While it cannot, it still serves the last snapshots to agents that reach it.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, body = String)))]
 pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str> {
-    if app.pulse().store_available { Ok("ok\n") } else { Err(Error::store_unavailable()) }
+    if app.is_store_available() { Ok("ok\n") } else { Err(Error::store_unavailable()) }
 }

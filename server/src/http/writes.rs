@@ -1,4 +1,5 @@
-//! What every operator's write goes through: `Idempotency-Key`, and finishing even if the caller hangs up.
+//! What every operator's write goes through: its share of capacity, `Idempotency-Key`, and finishing even if the caller
+//! hangs up.
 //!
 //! A key is reserved before the effect, and the answer is kept in the effect's own transaction. A refusal is
 //! not kept, so the same key may be tried again. Answers can hold a new token, so they are encrypted with the
@@ -16,7 +17,7 @@ use chacha20poly1305::{
     ChaCha20Poly1305, Nonce,
     aead::{Aead, Generate, KeyInit},
 };
-use fusebox_shared::Time;
+use fusebox_shared::{Time, api::Role};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::timeout;
@@ -70,48 +71,58 @@ pub async fn to_the_end<T: Send + 'static>(
     app: &App,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
-    app.writes
-        .spawn(timeout(LONGEST_WRITE, work))
+    app.capacity
+        .spawn_urgent(app.writes.track_future(timeout(LONGEST_WRITE, work)))
         .await
         .map_err(Error::internal)?
         .map_err(|_| Error::unconfirmed())
 }
 
 pub async fn guard(
-    State(app): State<Arc<App>>,
+    State((app, needed)): State<(Arc<App>, Role)>,
     caller: Caller,
     request: Request,
     next: Next,
 ) -> Result<Response> {
     if request.method().is_safe() {
-        return Ok(next.run(request).await);
+        return app.capacity.read(next.run(request)).await;
     }
+    let _place =
+        if needed == Role::Operator { &app.capacity.flips } else { &app.capacity.other_writes }.enter(1)?;
     let (mut parts, body) = request.into_parts();
     let body = extract::bytes(Request::from_parts(parts.clone(), body)).await?;
-    if let Some(key) = parts.headers.get("idempotency-key") {
+    let reservation = parts.headers.get("idempotency-key").map(|key| {
         if !(1..=255).contains(&key.len()) {
             return Err(Error::invalid("Idempotency-Key", "a key has from 1 to 255 characters"));
         }
         let (credential, key) = (caller.credential.secret().as_bytes(), key.as_bytes());
         let request = [credential, parts.method.as_str().as_bytes(), parts.uri.path().as_bytes(), &body];
-        let reservation = app.reservations.reserve(credential, key, secret::digest(&request))?;
-        let kept = store::answers::find(&mut *app.store.reader().await?, &reservation.key_hash).await?;
-        if let Some(kept) = kept {
-            return reservation.replay(&kept);
+        app.reservations.reserve(credential, key, secret::digest(&request))
+    });
+    let (reservation, shared) = (reservation.transpose()?, app.clone());
+    let write = async move {
+        if let Some(reservation) = reservation {
+            let kept =
+                store::answers::find(&mut *shared.store.urgent().await?, &reservation.key_hash).await?;
+            if let Some(kept) = kept {
+                return reservation.replay(&kept);
+            }
+            parts.extensions.insert(Arc::new(reservation));
         }
-        parts.extensions.insert(Arc::new(reservation));
-    }
-    to_the_end(&app, next.run(Request::from_parts(parts, body.into()))).await
+        Ok(next.run(Request::from_parts(parts, body.into())).await)
+    };
+    to_the_end(&app, write).await?
+}
+
+fn in_flight() -> Error {
+    Error::conflict("in_flight", "A request with this Idempotency-Key is still running.")
 }
 
 impl Reservations {
     fn reserve(&self, credential: &[u8], key: &[u8], request: [u8; 32]) -> Result<Reservation> {
         let key_hash = hex::encode(secret::digest(&[b"key", credential, key]));
         if !self.0.lock().insert(key_hash.clone()) {
-            return Err(Error::conflict(
-                "in_flight",
-                "A request with this Idempotency-Key is still running.",
-            ));
+            return Err(in_flight());
         }
         let cipher = ChaCha20Poly1305::new(&secret::digest(&[b"answer", credential, key]).into());
         Ok(Reservation { among: self.clone(), key_hash, request_hash: hex::encode(request), cipher })
@@ -119,6 +130,11 @@ impl Reservations {
 }
 
 impl Reservation {
+    /// Refuses if the same key has meanwhile taken effect on another replica. The next try gets its answer.
+    pub async fn still_holds(&self, db: &mut Connection) -> Result<()> {
+        store::answers::find(db, &self.key_hash).await?.map_or(Ok(()), |_| Err(in_flight()))
+    }
+
     pub async fn keep(&self, db: &mut Connection, answer: &impl Serialize, now: Time) -> Result<()> {
         let (nonce, plain) = (Nonce::generate(), serde_json::to_vec(answer).map_err(Error::internal)?);
         let encrypted = self.cipher.encrypt(&nonce, &plain[..]).map_err(Error::internal)?;

@@ -47,7 +47,7 @@ fn is_told(action: Action, source: &Source) -> bool {
     use Action::*;
     match action {
         Engage | Change | Release | Expire | Overdue | Notice | EngageBulk | ReleaseBulk => true,
-        StartSteps | StepBack | FinishSteps | StopSteps | RollBack => true,
+        StartSteps | StepBack | FinishSteps | StopSteps | RollBack | FindConflict => true,
         // It waits for a person, and nobody knows.
         PauseRollout => source.kind == SourceKind::System,
         _ => false,

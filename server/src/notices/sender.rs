@@ -29,16 +29,19 @@ pub async fn run(app: Arc<App>) {
     while app.shutdown.run_until_cancelled(sleep(PAUSE)).await.is_some() {
         // Before the read, so that what a task has just saved is not sent from an older row.
         sending.retain(|_, task| !task.is_finished());
+        if !app.replicas.leads() {
+            continue;
+        }
         let due = async { outbox::due(&mut *app.store.reader().await?, now()).await };
-        for webhook in due.await.unwrap_or_default() {
+        for webhook in store::within(PATIENCE, due).await.unwrap_or_default() {
             sending.entry(webhook.id.clone()).or_insert_with(|| tokio::spawn(drain(app.clone(), webhook)));
         }
     }
 }
 
 async fn drain(app: Arc<App>, mut webhook: Webhook) {
-    while !app.shutdown.is_cancelled() {
-        match send_oldest(&app, &mut webhook).await {
+    while !app.shutdown.is_cancelled() && app.replicas.leads() {
+        match store::within(2 * PATIENCE, send_oldest(&app, &mut webhook)).await {
             Ok(true) => {}
             Ok(false) => return,
             Err(error) => {

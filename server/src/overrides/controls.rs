@@ -122,6 +122,12 @@ async fn release(
 }
 
 pub fn find(live: &Live, lever: Lever, name: &str) -> Result<Control> {
+    // Spares a flip the walk through every agent's switches.
+    if let Some(declared) =
+        name.parse().ok().filter(|_| lever == Lever::Switch && live.current().declared(name).is_some())
+    {
+        return Ok(lever.on(&declared));
+    }
     let priorities: Vec<_> = Priority::ALL.iter().map(|priority| priority.name()).collect();
     live.view(|view| {
         let (what, known) = match lever {

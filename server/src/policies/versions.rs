@@ -89,7 +89,7 @@ pub async fn get_version(
 #[utoipa::path(
     get,
     path = "/api/v1/envs/{env}/services/{service}/versions/{version}/text",
-    responses((status = 200, content_type = "application/yaml", body = String))
+    responses((status = 200, content_type = "application/yaml", body = Object))
 )]
 pub async fn export_version(
     State(app): State<Arc<App>>,

@@ -1,4 +1,4 @@
-//! Moves rollouts on, once a second.
+//! Moves rollouts on, once a second. Every replica keeps the time, and the leader takes the steps.
 
 use std::{sync::Arc, time::Duration};
 
@@ -27,7 +27,7 @@ pub async fn run(app: Arc<App>) {
     while app.shutdown.run_until_cancelled(sleep(TICK)).await.is_some() {
         let elapsed = std::mem::replace(&mut ticked, Instant::now()).elapsed().min(LONGEST_TICK);
         let due: Vec<_> = app.registry.all().into_iter().filter(|live| tick(live, elapsed)).collect();
-        for live in due.iter().filter(|_| app.pulse().store_available) {
+        for live in due.iter().filter(|_| app.is_store_available() && app.replicas.leads()) {
             let outcome = timeout(LONGEST_STEP, step(&app, live)).await;
             if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::store_unavailable())) {
                 tracing::error!(%error, service = %live.id.name, "a rollout could not move on");

@@ -23,11 +23,15 @@ impl Roster {
     pub fn of(fleet: &Fleet, current: &Current, now: Time) -> Self {
         let mut roster = BTreeMap::<Name, Standing>::new();
         for (id, member) in fleet.members() {
-            let ack = member.ack().filter(|ack| ack.revision == current.revision);
+            let ack = member.ack().filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
             let standing = Standing {
                 quiet_since: member.quiet_since,
                 is_live: member.is_live(now),
-                runs: member.status.as_ref().and_then(|status| status.policy_version),
+                runs: member
+                    .status
+                    .as_ref()
+                    .and_then(|status| status.policy_version)
+                    .filter(|_| !member.is_in_conflict()),
                 rejection: ack.and_then(|ack| ack.policy_rejected.clone()),
             };
             let worst = roster.entry(id.name.clone()).or_insert_with(|| standing.clone());

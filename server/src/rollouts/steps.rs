@@ -269,6 +269,12 @@ impl Steps {
         self.make_stable(to, Action::RollBack, if is_back { Fate::RolledBack } else { Fate::Replaced });
     }
 
+    /// Makes a revision of the whole service, whether or not its policy has changed.
+    pub fn revise(&mut self, deed: Deed) {
+        self.revises = Some((deed.action, Subject::Service));
+        self.deeds.push(deed);
+    }
+
     /// Does what the driver has found due.
     pub fn take(&mut self, due: Due) {
         let Some(Open { course, .. }) = &mut self.open else { return };

@@ -50,6 +50,7 @@ pub fn hear(live: &Live, member: &Member, status: &Status) {
     let (Some(open), Some(last)) = (&current.rollout, &member.status) else { return };
     let since = open.course.trial.since;
     if open.is_proposal()
+        || member.is_in_conflict()
         || member.answered < Some(since)
         || last.sequence >= status.sequence
         || last.policy_version != status.policy_version

@@ -7,7 +7,11 @@ use fusebox_shared::{
     api::{Reporter, TargetHealth, TargetState, UnreadableLine},
     text::count,
 };
-use tokio::{sync::Semaphore, task::spawn_blocking, time::MissedTickBehavior};
+use tokio::{
+    sync::Semaphore,
+    task::spawn_blocking,
+    time::{MissedTickBehavior, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -18,35 +22,58 @@ use super::{
 };
 use crate::{
     app::{App, now},
+    delivery::Word,
+    replicas::relay,
     secret,
     services::Live,
 };
 
+const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// Bodies above this are read one at a time. Smaller ones never wait for them.
 const LARGE_BYTES: usize = 1 << 20;
 static READING_LARGE: Semaphore = Semaphore::const_new(1);
 
-/// Starts and stops scrapers as targets come and go.
+/// A target, which every replica lists and one scrapes.
+struct Listed {
+    endpoint: Endpoint,
+    live: Arc<Live>,
+    scraper: Option<AbortOnDropHandle<()>>,
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.live.watch.remove_target(&self.endpoint.id);
+    }
+}
+
+/// Starts and stops scrapers as targets come and go, and as the lead does.
 pub async fn run(app: Arc<App>) {
-    let (mut targets, mut running) = (app.targets.subscribe(), BTreeMap::new());
+    let (mut targets, mut listed) = (app.targets.subscribe(), BTreeMap::<String, Listed>::new());
     loop {
-        let wanted = targets.borrow_and_update().clone();
-        running.retain(|id, _| wanted.iter().any(|endpoint| endpoint.id == *id));
+        let (wanted, scrapes) = (targets.borrow_and_update().clone(), app.replicas.scrapes());
+        let mut before = std::mem::take(&mut listed);
         for endpoint in wanted.iter() {
-            let live = app.registry.find(&endpoint.service.environment, &endpoint.service.name);
-            if let Some(live) = live.filter(|_| !running.contains_key(&endpoint.id)) {
-                let scraper = Scraper::new(endpoint.clone(), live);
-                running.insert(endpoint.id.clone(), AbortOnDropHandle::new(tokio::spawn(scraper.run())));
-            }
+            let Some(live) = app.registry.find(&endpoint.service.environment, &endpoint.service.name) else {
+                continue;
+            };
+            let mut it = before.remove(&endpoint.id).unwrap_or_else(|| {
+                live.watch.add_target(&endpoint.id, endpoint.unscraped());
+                Listed { endpoint: endpoint.clone(), live: live.clone(), scraper: None }
+            });
+            let start = || AbortOnDropHandle::new(tokio::spawn(Scraper::new(&app, endpoint, live).run()));
+            it.scraper = scrapes.then(|| it.scraper.take().unwrap_or_else(start));
+            listed.insert(endpoint.id.clone(), it);
         }
-        if app.shutdown.run_until_cancelled(targets.changed()).await.is_none() {
+        drop(before);
+        if app.shutdown.run_until_cancelled(timeout(PAUSE, targets.changed())).await.is_none() {
             return;
         }
     }
 }
 
 struct Scraper {
+    app: Arc<App>,
     endpoint: Endpoint,
     live: Arc<Live>,
     instance: Instance,
@@ -69,16 +96,18 @@ struct Found {
 
 impl Drop for Scraper {
     fn drop(&mut self) {
-        self.live.watch.remove_target(&self.endpoint.id);
-        self.live.watch.sign_off(self.instance.clone());
+        self.tell(Word::Unscraped(self.instance.clone()));
     }
 }
 
 impl Scraper {
-    fn new(endpoint: Endpoint, live: Arc<Live>) -> Self {
-        live.watch.set_target(&endpoint.id, endpoint.unscraped(), Vec::new());
+    fn new(app: &Arc<App>, endpoint: &Endpoint, live: Arc<Live>) -> Self {
         let instance = Instance { name: endpoint.instance(), boot: secret::id() };
-        Self { endpoint, live, instance, memory: Memory::default() }
+        Self { app: app.clone(), endpoint: endpoint.clone(), live, instance, memory: Memory::default() }
+    }
+
+    fn tell(&self, word: Word) {
+        relay::tell(&self.app, &self.live, word);
     }
 
     async fn run(mut self) {
@@ -93,7 +122,7 @@ impl Scraper {
             };
             if scraped.is_err() {
                 // So that the service's other figures do not wait for it.
-                self.live.watch.sign_off(self.instance.clone());
+                self.tell(Word::Unscraped(self.instance.clone()));
             }
             let health = TargetHealth { scraped_at: Some(now()), ..self.endpoint.unscraped() };
             let (health, lines) = match scraped {
@@ -106,7 +135,7 @@ impl Scraper {
                     (TargetHealth { state, detail, found: reporters, unreadable, ..health }, lines)
                 }
             };
-            self.live.watch.set_target(&self.endpoint.id, health, lines);
+            self.tell(Word::Target { id: self.endpoint.id.clone(), health, lines });
         }
     }
 
@@ -115,10 +144,10 @@ impl Scraper {
         let body = fetch::fetch(client, url, credentials.as_deref(), LONGEST_WAIT.min(*interval)).await?;
         let (at, interval, live, instance) = (now().0, *interval, self.live.clone(), self.instance.clone());
         let turn = if body.len() > LARGE_BYTES { Some(READING_LARGE.acquire().await) } else { None };
-        let mut memory = std::mem::take(&mut self.memory);
+        let (mut memory, app) = (std::mem::take(&mut self.memory), self.app.clone());
         let read = spawn_blocking(move || {
             let _turn = turn;
-            let found = memory.take(&body, &live, || Meter::new(instance, interval, at), at);
+            let found = memory.take(&body, &app, &live, || Meter::new(instance, interval, at), at);
             (memory, found)
         });
         let found;
@@ -131,6 +160,7 @@ impl Memory {
     fn take(
         &mut self,
         body: &[u8],
+        app: &App,
         live: &Live,
         first: impl FnOnce() -> Meter,
         at: i64,
@@ -157,7 +187,7 @@ impl Memory {
         reporters.dedup();
         live.watch.lose(|losses| losses.dropped_names += grown.dropped_names);
         if !reporters.is_empty() {
-            live.watch.hear(reading);
+            relay::tell(app, live, Word::Scraped(reading));
         }
 
         let names = grown.dependencies.len() as u64;

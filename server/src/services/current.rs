@@ -1,6 +1,6 @@
 //! One service at one revision. Never changed: a change makes the next one.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
 use fusebox_shared::{
@@ -8,13 +8,22 @@ use fusebox_shared::{
     api::{Override, Stepping, Subject, SwitchUse, strongest},
     lever::{Control, Position},
     policy::{self, Policy, Switch, Written},
-    protocol::{FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy},
+    protocol::{
+        CONFLICT_EVENT, FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy,
+    },
 };
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{http::sse, overrides::Descent, rollouts::Open, secret};
+use crate::{
+    conflicts::{Claim, Lineage},
+    http::sse,
+    overrides::Descent,
+    rollouts::Open,
+    secret,
+};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ServiceId {
     pub environment: Name,
     pub name: Name,
@@ -39,9 +48,14 @@ pub struct Current {
     /// Each switch's last use, and those that are still being measured. Oldest first.
     pub uses: Vec<SwitchUse>,
     pub descents: Vec<Descent>,
-    /// The snapshot as streams carry it, and the same with the candidate.
+    pub lineage: Lineage,
+    /// The revision at which the server came up on this store.
+    pub opened_on: u64,
+    pub conflict: Option<Arc<Claim>>,
+    /// The snapshot as streams carry it, the same with the candidate, and the same for agents in conflict.
     frame: Bytes,
     canary_frame: Bytes,
+    conflict_frame: OnceLock<Bytes>,
 }
 
 impl Edition {
@@ -52,28 +66,33 @@ impl Edition {
 }
 
 impl Current {
-    pub fn new(
-        id: ServiceId,
-        revision: Revision,
-        issued_at: Time,
-        policy: Option<Arc<Edition>>,
-        rollout: Option<Arc<Open>>,
-        overrides: Vec<Override>,
-    ) -> Self {
-        let (uses, descents, frame, canary_frame) = Default::default();
-        Self { id, revision, issued_at, policy, rollout, overrides, uses, descents, frame, canary_frame }
-            .encoded()
-    }
-
-    fn encoded(self) -> Self {
-        let frame = |edition| sse::frame(SNAPSHOT_EVENT, &self.snapshot_of(edition));
-        let canary_frame = self.rollout.as_ref().map(|open| frame(Some(&open.candidate))).unwrap_or_default();
-        Self { frame: frame(self.policy.as_deref()), canary_frame, ..self }
-    }
-
     /// What comes before a service's first revision. No agent is sent it.
     pub fn before_the_first(id: ServiceId) -> Self {
-        Self::new(id, Revision { number: 0, id: String::new() }, Time(0), None, None, Vec::new())
+        let (policy, rollout, overrides, uses, descents, lineage, conflict) = Default::default();
+        let (frame, canary_frame, conflict_frame) = Default::default();
+        let (revision, issued_at, opened_on) = (Revision { number: 0, id: String::new() }, Time(0), 0);
+        Self {
+            id,
+            revision,
+            issued_at,
+            policy,
+            rollout,
+            overrides,
+            uses,
+            descents,
+            lineage,
+            opened_on,
+            conflict,
+            frame,
+            canary_frame,
+            conflict_frame,
+        }
+    }
+
+    pub fn encoded(self) -> Self {
+        let frame = |edition| sse::frame(SNAPSHOT_EVENT, &self.snapshot_of(edition, u64::MAX));
+        let canary_frame = self.rollout.as_ref().map(|open| frame(Some(&open.candidate))).unwrap_or_default();
+        Self { frame: frame(self.policy.as_deref()), canary_frame, conflict_frame: OnceLock::new(), ..self }
     }
 
     pub fn next_number(&self) -> u64 {
@@ -83,7 +102,9 @@ impl Current {
     /// The next revision, which is this one with an `edit`.
     pub fn next(&self, now: Time, edit: impl FnOnce(&mut Self)) -> Self {
         let revision = Revision { number: self.next_number(), id: secret::id() };
-        Self { revision, issued_at: now, ..self.annotated(edit) }.encoded()
+        let mut next = Self { revision, issued_at: now, ..self.annotated(edit) };
+        next.lineage.extend([&next.revision.id]);
+        next.encoded()
     }
 
     /// The same revision, with an `edit` that agents need not know of.
@@ -102,6 +123,13 @@ impl Current {
         if self.is_canary(instance) { self.canary_frame.clone() } else { self.frame.clone() }
     }
 
+    /// For an agent whose revision is not in the lineage. It has no policy, and marks the overrides that may be taken.
+    pub fn conflict_frame(&self) -> Bytes {
+        self.conflict_frame
+            .get_or_init(|| sse::frame(CONFLICT_EVENT, &self.snapshot_of(None, self.opened_on)))
+            .clone()
+    }
+
     /// The candidate, or else the stable version.
     pub fn latest(&self) -> Option<&Arc<Edition>> {
         self.rollout.as_ref().map(|open| &open.candidate).or(self.policy.as_ref())
@@ -109,10 +137,10 @@ impl Current {
 
     /// With the stable version.
     pub fn snapshot(&self) -> Snapshot {
-        self.snapshot_of(self.policy.as_deref())
+        self.snapshot_of(self.policy.as_deref(), u64::MAX)
     }
 
-    fn snapshot_of(&self, edition: Option<&Edition>) -> Snapshot {
+    fn snapshot_of(&self, edition: Option<&Edition>, fresh_after: u64) -> Snapshot {
         let policy = edition.map(|Edition { version, written }| SnapshotPolicy {
             version: *version,
             document: written.document.clone(),
@@ -123,6 +151,7 @@ impl Current {
             target: held.target.clone(),
             percent: held.percent,
             until: held.kind.is_permissive().then_some(held.until),
+            fresh: held.revision > fresh_after,
         });
         Snapshot {
             format: FORMAT,
@@ -169,7 +198,12 @@ impl Current {
 
     /// A control as it stands, as the subject of a receipt.
     pub fn subject(&self, control: &Control) -> Subject {
-        let overrides = self.overrides_on(control).map(|held| held.id.clone()).collect();
-        Subject::Override { control: control.clone(), position: self.position(control), overrides }
+        let position = self.position(control);
+        let strongest = self.overrides_on(control).filter(|held| held.position() == position);
+        Subject::Override {
+            control: control.clone(),
+            position,
+            overrides: strongest.map(|held| held.id.clone()).collect(),
+        }
     }
 }

@@ -1,6 +1,9 @@
 //! Every environment and service, in memory.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use fusebox_shared::{Name, Time, api::Environment};
 use parking_lot::{Mutex, RwLock};
@@ -171,6 +174,16 @@ impl Registry {
             .send_if_modified(|published| std::mem::replace(published, next).revision != published.revision);
         if let Some(place) = self.0.write().get_mut(&live.id.environment) {
             place.services.entry(live.id.name.clone()).or_insert(live);
+        }
+    }
+
+    /// Forgets the services that the store no longer has, which ends their agents' streams.
+    pub fn keep_only(&self, stored: &[Stored]) {
+        let stored = BTreeSet::from_iter(stored.iter().map(|it| &it.current.id));
+        for place in self.0.write().values_mut() {
+            for (_, lost) in place.services.extract_if(.., |_, live| !stored.contains(&live.id)) {
+                lost.published.send_replace(Arc::new(Current::before_the_first(lost.id.clone())));
+            }
         }
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use fusebox_shared::{
     Name, Time,
     api::{
-        ActiveOverride, AgentCounts, Engaged, Instance, InstanceState, Override, Service, ServiceState,
-        ServiceSummary, Switch,
+        ActiveOverride, AgentCounts, Conflict, Engaged, Instance, InstanceState, Override, Service,
+        ServiceState, ServiceSummary, Switch,
     },
     lever::{Lever, Stance},
     switch::SwitchKind,
@@ -50,6 +50,7 @@ impl View<'_> {
         let mut statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
         let states = [
             (ServiceState::Overdue, current.overrides.iter().any(|held| held.overdue)),
+            (ServiceState::Conflict, current.conflict.is_some()),
             (ServiceState::Killed, held_at(Stance::Killed)),
             (ServiceState::Rejecting, agents.rejecting > 0),
             (ServiceState::Degraded, held_at(Stance::Degraded)),
@@ -86,6 +87,7 @@ impl View<'_> {
         let (assessment, losses) = (self.watch.assessment(), self.watch.losses());
         Service {
             summary: self.summary(),
+            conflict: self.conflict(),
             calls: self.edges(),
             slos: assessment.slos.clone(),
             outliers: assessment.outliers.clone(),
@@ -98,6 +100,11 @@ impl View<'_> {
             inbound: self.inbound(),
             unenforced: self.unenforced(),
         }
+    }
+
+    pub fn conflict(&self) -> Option<Conflict> {
+        let agents = || self.live_members().filter(|member| member.is_in_conflict()).count() as u32;
+        self.current.conflict.as_ref().map(|claim| claim.shown(self.current, agents()))
     }
 
     /// Those that the policy declares, that overrides hold, or that agents have checked or pinned.

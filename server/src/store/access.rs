@@ -12,15 +12,18 @@ use crate::access::{Account, Directory, SignedIn};
 pub async fn directory(db: &mut Connection) -> Result<Directory> {
     let mut directory = Directory::default();
     for row in query("SELECT * FROM users").fetch_all(&mut *db).await? {
+        let identity = row.text("identity")?;
         let user = User {
+            single_sign_on: identity.is_some(),
             name: row.parsed("name")?,
             role: row.parsed("role")?,
             disabled: row.flag("disabled")?,
             created_at: row.time("created_at")?,
         };
-        directory
-            .users
-            .insert(user.name.clone(), Account { user, password_hash: row.parsed("password_hash")? });
+        directory.users.insert(
+            user.name.clone(),
+            Account { user, password_hash: row.parsed("password_hash")?, identity },
+        );
     }
     for row in query("SELECT * FROM sessions").fetch_all(&mut *db).await? {
         let session = SignedIn { user: row.parsed("user_name")?, expires_at: row.time("expires_at")? };
@@ -42,9 +45,12 @@ pub async fn directory(db: &mut Connection) -> Result<Directory> {
     Ok(directory)
 }
 
-pub async fn save_account(db: &mut Connection, Account { user, password_hash }: &Account) -> Result<()> {
+pub async fn save_account(
+    db: &mut Connection,
+    Account { user, password_hash, identity }: &Account,
+) -> Result<()> {
     query(
-        "INSERT INTO users (name, role, password_hash, disabled, created_at) VALUES ($1, $2, $3, $4, $5)
+        "INSERT INTO users (name, role, password_hash, disabled, created_at, identity) VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT (name) DO UPDATE SET role = $2, password_hash = $3, disabled = $4",
     )
     .bind(user.name.as_str())
@@ -52,6 +58,7 @@ pub async fn save_account(db: &mut Connection, Account { user, password_hash }: 
     .bind(password_hash.as_str())
     .bind(i64::from(user.disabled))
     .bind(user.created_at.0)
+.bind(identity.as_deref())
     .execute(db)
     .await
     .map(drop)

@@ -12,7 +12,7 @@ use fusebox_shared::Time;
 use sqlx::{Any, Row as _, pool::PoolConnection, query};
 use tokio::sync::OnceCell;
 
-use super::{Connection, Result, Store, Transaction, about, cells::Cells};
+use super::{Connection, Place, Result, Schema, Store, Transaction, about, cells::Cells};
 use crate::services::ServiceId;
 
 pub const SPANS_KEPT: i64 = 3 * DAY;
@@ -20,8 +20,7 @@ pub const SPANS_KEPT: i64 = 3 * DAY;
 pub const MOST_SPANS: i64 = 20_000;
 
 pub struct History {
-    url: String,
-    sqlite: bool,
+    place: Place,
     store: OnceCell<Store>,
 }
 
@@ -32,18 +31,15 @@ pub struct Row {
 
 impl History {
     pub fn beside(main: &Store) -> Self {
-        let file = || format!("{}.history", main.url.split('?').next().unwrap_or_default());
-        let url = if main.sqlite { file() } else { main.url.clone() };
-        Self { url, sqlite: main.sqlite, store: OnceCell::new() }
+        Self { place: main.place.of_history(), store: OnceCell::new() }
     }
 
     async fn store(&self) -> Result<&Store> {
         let open = async || {
-            let mut migrations = sqlx::migrate!("../migrations/history");
-            migrations.dangerous_set_table_name("_sqlx_history_migrations");
-            Store::connect(&self.url, self.sqlite, migrations).await
+            Schema::History.migrate(&mut self.place.connect(true).await?, None).await?;
+            Store::at(self.place.clone())
         };
-        Ok(self.store.get_or_try_init(open).await?)
+        self.store.get_or_try_init(open).await
     }
 
     pub async fn begin(&self) -> Result<Transaction> {
@@ -56,8 +52,7 @@ impl History {
 
     /// For several reads that see the same moment, so that no block is missed or seen twice as it is rolled up.
     pub async fn snapshot(&self) -> Result<Transaction> {
-        let begin = if self.sqlite { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ" };
-        self.store().await?.readers.begin_with(begin).await
+        self.store().await?.readers.begin_with(self.place.to_read()).await
     }
 
     pub async fn close(&self) {

@@ -34,10 +34,11 @@ pub async fn add(db: &mut Connection, id: &ServiceId, tally: &Tally) -> Result<(
     .map(drop)
 }
 
+/// Another replica may already have counted more.
 pub async fn save_answers(db: &mut Connection, id: &ServiceId, tally: &Tally) -> Result<()> {
     query(
         "UPDATE revisions SET applied = $1, seats = $2, awaited = $3
-         WHERE environment = $4 AND service = $5 AND number = $6 AND id = $7",
+         WHERE environment = $4 AND service = $5 AND number = $6 AND id = $7 AND applied <= $1",
     )
     .bind(i64::from(tally.applied))
     .bind(to_json(&tally.seats)?)

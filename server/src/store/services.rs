@@ -1,11 +1,13 @@
 //! Services, and loading each with all that its agents need.
 
-use sqlx::query;
+use std::sync::Arc;
+
+use sqlx::{any::AnyRow, query};
 
 use super::{
-    Connection, Result,
+    Connection, Result, about,
     cells::{Cells, to_json},
-    fates, overrides, policies, revisions, switches,
+    conflicts, fates, overrides, policies, revisions, switches,
 };
 use crate::{
     delivery::{AgentId, Tally},
@@ -22,22 +24,38 @@ pub struct Stored {
 pub async fn all(db: &mut Connection) -> Result<Vec<Stored>> {
     let mut services = Vec::new();
     for row in query("SELECT * FROM services").fetch_all(&mut *db).await? {
-        let id = ServiceId { environment: row.parsed("environment")?, name: row.parsed("name")? };
-        let policy = match row.integer("policy_version")? {
-            Some(version) => Some(
-                policies::edition(db, &id, version.cast_unsigned()).await?.ok_or(sqlx::Error::RowNotFound)?,
-            ),
-            None => None,
-        };
-        let (overrides, tallies) = (overrides::of(db, &id).await?, revisions::recent(db, &id).await?);
-        let last = tallies.last().ok_or(sqlx::Error::RowNotFound)?;
-        let rollout = fates::open(db, &id).await?;
-        let current = Current::new(id, last.revision.clone(), last.saved_at, policy, rollout, overrides);
-        let switched = switches::of(db, &current.id).await?;
-        let current = current.annotated(|it| (it.uses, it.descents) = switched);
-        services.push(Stored { current, roster: row.json("roster")?, tallies });
+        services.push(stored(db, &row).await?);
     }
     Ok(services)
+}
+
+pub async fn these(db: &mut Connection, ids: &[ServiceId]) -> Result<Vec<Stored>> {
+    let mut services = Vec::new();
+    for id in ids {
+        let row = about(id, "SELECT * FROM services WHERE environment = $1 AND name = $2")
+            .fetch_one(&mut *db)
+            .await?;
+        services.push(stored(db, &row).await?);
+    }
+    Ok(services)
+}
+
+async fn stored(db: &mut Connection, row: &AnyRow) -> Result<Stored> {
+    let id = ServiceId { environment: row.parsed("environment")?, name: row.parsed("name")? };
+    let mut it = Current::before_the_first(id.clone());
+    if let Some(version) = row.integer("policy_version")? {
+        it.policy =
+            Some(policies::edition(db, &id, version.cast_unsigned()).await?.ok_or(sqlx::Error::RowNotFound)?);
+    }
+    let tallies = revisions::recent(db, &id).await?;
+    let last = tallies.last().ok_or(sqlx::Error::RowNotFound)?;
+    (it.revision, it.issued_at, it.opened_on) =
+        (last.revision.clone(), last.saved_at, row.number("opened_on")?);
+    (it.overrides, it.rollout) = (overrides::of(db, &id).await?, fates::open(db, &id).await?);
+    (it.uses, it.descents) = switches::of(db, &id).await?;
+    it.lineage.extend(&conflicts::lineage(db, &id).await?);
+    it.conflict = row.text("conflict")?.map(|_| row.json("conflict").map(Arc::new)).transpose()?;
+    Ok(Stored { current: it.encoded(), roster: row.json("roster")?, tallies })
 }
 
 /// Adds the service if it is new, and records which policy is in force.

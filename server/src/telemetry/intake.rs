@@ -25,41 +25,51 @@ impl From<&AgentId> for Instance {
 }
 
 /// Refuses totals that no process could reach in its uptime. One of them would flatten a month of charts.
-pub fn reading(agent: &AgentId, status: &Status, now: Time) -> Result<Reading> {
+pub fn check(status: &Status) -> Result<()> {
     if status.uptime_ms > LONGEST_UPTIME_MS {
         return Err(Error::invalid("uptime_ms", "this is over 50 years"));
     }
+    let most = (status.uptime_ms + 1000).saturating_mul(MOST_PER_MILLISECOND);
+    let is_absurd = |cells: &Cells| {
+        cells.columns().any(|(column, total)| total > most && column != Figure::Capacity.into())
+    };
+    let absurd = |field: &str| Error::invalid(field, "a total is over a billion for each second of uptime");
+    for (name, dependency) in &status.dependencies {
+        let (cells, field) = (calls(dependency), || format!("dependencies.{name}"));
+        if cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks) > cells.get(Counter::Calls) {
+            return Err(Error::invalid(&field(), "more calls fell back than were made"));
+        } else if is_absurd(&cells) {
+            return Err(absurd(&field()));
+        }
+    }
+    let Some(inbound) = &status.inbound else { return Ok(()) };
+    if let Some((name, _)) = inbound.slos.iter().find(|(_, share)| share.part > share.all) {
+        return Err(Error::invalid(&format!("inbound.slos.{name}"), "more requests were bad than came"));
+    }
+    match is_absurd(&requests(inbound)) || inbound.slos.values().any(|share| share.all > most) {
+        true => Err(absurd("inbound")),
+        false => Ok(()),
+    }
+}
+
+pub fn reading(agent: &AgentId, status: &Status, now: Time) -> Reading {
     let mut series = BTreeMap::from([(Subject::Presence, Cells::default().with(Figure::Reporting, 1))]);
     let mut breakers = BTreeMap::new();
     for (name, dependency) in &status.dependencies {
-        let cells = calls(dependency);
-        if cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks) > cells.get(Counter::Calls) {
-            return Err(Error::invalid(
-                &format!("dependencies.{name}"),
-                "more calls fell back than were made",
-            ));
-        }
-        series.insert(Subject::Dependency(name.to_string()), cells);
+        series.insert(Subject::Dependency(name.to_string()), calls(dependency));
         let transitions = dependency.transitions.clone();
         breakers.extend(dependency.breaker.map(|state| (name.to_string(), Breaker { state, transitions })));
     }
     if let Some(inbound) = &status.inbound {
         series.insert(Subject::Requests, requests(inbound));
         for (name, share) in &inbound.slos {
-            let impossible =
-                || Error::invalid(&format!("inbound.slos.{name}"), "more requests were bad than came");
-            let good = share.all.checked_sub(share.part).ok_or_else(impossible)?;
-            let cells = Cells::default().with(Figure::Good, good).with(Figure::Bad, share.part);
+            let cells = Cells::default()
+                .with(Figure::Good, share.all.saturating_sub(share.part))
+                .with(Figure::Bad, share.part);
             series.insert(Subject::Slo(name.to_string()), cells);
         }
     }
-    let most = (status.uptime_ms + 1000).saturating_mul(MOST_PER_MILLISECOND);
-    let is_absurd = |(column, total): (Column, u64)| total > most && column != Figure::Capacity.into();
-    if let Some((subject, _)) = series.iter().find(|(_, cells)| cells.columns().any(is_absurd)) {
-        let field = subject.dependency().map_or("inbound".into(), |name| format!("dependencies.{name}"));
-        return Err(Error::invalid(&field, "a total is over a billion for each second of uptime"));
-    }
-    Ok(Reading {
+    Reading {
         instance: agent.into(),
         sequence: status.sequence,
         at: now.0,
@@ -68,7 +78,7 @@ pub fn reading(agent: &AgentId, status: &Status, now: Time) -> Result<Reading> {
         series: series.into_iter().map(|(subject, cells)| ((subject, Reporter::Agent), cells)).collect(),
         breakers,
         hosts: BTreeMap::new(),
-    })
+    }
 }
 
 fn timed(latency: &Latency) -> Cells {

@@ -11,7 +11,7 @@ use fusebox_history::{ALWAYS, MINUTE, Part, STEP, Sheet, Subject, TIERS};
 use tokio::{
     sync::Notify,
     task::spawn_blocking,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 
 use super::ledger::{Ledger, SPARK_REACH};
@@ -72,7 +72,7 @@ pub async fn settle(app: &Arc<App>) {
 }
 
 async fn in_time<T>(work: impl Future<Output = store::Result<T>>) -> store::Result<T> {
-    timeout(LONGEST_WRITE, work).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
+    store::within(LONGEST_WRITE, work).await
 }
 
 pub async fn save(app: &App) -> store::Result<()> {

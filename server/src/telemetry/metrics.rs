@@ -46,6 +46,11 @@ const ALERT: Metric = ("slo_alert_firing", "Whether an alert pair fires, absent 
 const TARGET: Metric = ("target_up", "Whether a target's last scrape gave figures");
 const REFUSED: Metric = ("reports_refused", "Reports that were impossible, malformed or too large");
 const DROPPED: Metric = ("names_dropped", "Names past the limit, each time that they were reported");
+const REPLICAS: Metric = ("replicas", "Servers on this database, when this one last reached it");
+const LEADS: Metric = ("leader", "Whether this server does what must happen once");
+const STORE: Metric = ("store_available", "Whether this server can save changes");
+const IN_USE: Metric = ("capacity_in_use", "Places taken on this server, by kind of work; for reports, KiB");
+const SHED: Metric = ("capacity_refused", "Requests for which this server had no room, by kind of work");
 
 #[derive(Debug)]
 enum Value {
@@ -64,6 +69,7 @@ pub async fn get_metrics(State(app): State<Arc<App>>) -> Result<impl IntoRespons
         let (mut fleet, mut registry, mut text) =
             (Fleet::default(), Registry::with_prefix("fusebox"), String::new());
         app.registry.all().iter().filter(|live| live.is_listed()).for_each(|live| fleet.service(live));
+        fleet.server(&app);
         registry.register_collector(Box::new(fleet));
         prometheus_text::encode(&mut text, &registry).map(|()| text)
     });
@@ -116,6 +122,16 @@ impl Fleet {
         live.watch.assessment().slos.iter().for_each(|slo| self.slo(own, slo));
         for ((subject, reporter), cells) in live.watch.totals() {
             self.totals(&with(own, &[("reported_by", reporter.as_str())]), subject, cells);
+        }
+    }
+
+    fn server(&mut self, app: &App) {
+        self.gauge(REPLICAS, Vec::new(), app.replicas.peers() as f64 + 1.0);
+        self.gauge(LEADS, Vec::new(), app.replicas.leads());
+        self.gauge(STORE, Vec::new(), app.is_store_available());
+        for room in app.capacity.rooms() {
+            self.gauge(IN_USE, vec![("kind", room.name.into())], room.taken() as f64);
+            self.put(SHED, vec![("kind", room.name.into())], Value::Counter(room.refused()));
         }
     }
 

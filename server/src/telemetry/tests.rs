@@ -33,7 +33,7 @@ fn watched_serving(
                 "boot": "b", "sequence": beat, "uptime_ms": beat * 5000, "agent_version": "1", "origin": "server",
                 "dependencies": { "db": totals(instance, beat) }, "inbound": inbound(beat),
             });
-            watch.hear(intake::reading(&agent, &serde_json::from_value(status).unwrap(), now).unwrap());
+            watch.hear(intake::reading(&agent, &serde_json::from_value(status).unwrap(), now));
             watch.settle(&current, now);
         }
     }

@@ -96,8 +96,15 @@ impl Watch {
         self.desk.lock().losses
     }
 
-    pub fn set_target(&self, id: &str, health: TargetHealth, lines: Vec<UnreadableLine>) {
-        self.desk.lock().targets.insert(id.into(), (health, lines));
+    pub fn add_target(&self, id: &str, health: TargetHealth) {
+        self.desk.lock().targets.insert(id.into(), (health, Vec::new()));
+    }
+
+    /// Passes over one that has been removed.
+    pub fn update_target(&self, id: &str, health: TargetHealth, lines: Vec<UnreadableLine>) {
+        if let Some(target) = self.desk.lock().targets.get_mut(id) {
+            *target = (health, lines);
+        }
     }
 
     pub fn remove_target(&self, id: &str) {

@@ -34,6 +34,31 @@ impl Role {
 }
 
 words! {
+    /// Why single sign-on let nobody in. The server's log has the details.
+    pub enum Turnaway {
+        Unreachable = "unreachable",
+        Expired = "expired",
+        Failed = "failed",
+        NoRole = "no_role",
+        Disabled = "disabled",
+    }
+}
+
+impl Turnaway {
+    pub fn sentence(self) -> &'static str {
+        match self {
+            Self::Unreachable => "The identity provider cannot be reached. A local account still works.",
+            Self::Expired => "That sign-in took too long, or began in another browser. Try again.",
+            Self::Failed => {
+                "The identity provider did not confirm who you are. The server's log has the cause."
+            }
+            Self::NoRole => "None of your groups has a role in Fusebox. Ask an admin.",
+            Self::Disabled => "An admin has disabled your account.",
+        }
+    }
+}
+
+words! {
     pub enum SourceKind {
         User = "user",
         Token = "token",
@@ -58,8 +83,15 @@ wire! {
     pub struct Session {
         pub source: Source,
         pub role: Role,
+        /// False for a token, and for a user of single sign-on.
+        pub has_password: bool,
         /// Whether this server is `fusebox demo`.
         pub demo: bool,
+    }
+
+    /// The ways to sign in, besides a password.
+    pub struct SignInWays {
+        pub single_sign_on: bool,
     }
 
     #[serde(deny_unknown_fields)]
@@ -86,6 +118,8 @@ wire! {
         pub name: Name,
         pub role: Role,
         pub disabled: bool,
+        /// Such a user has no password, and gets a role from their groups each time that they sign in.
+        pub single_sign_on: bool,
         pub created_at: Time,
     }
 
@@ -128,6 +162,8 @@ wire! {
         /// Required for an agent token, and only for one.
         pub environment: Option<Name>,
         pub service: Option<Name>,
+        /// To register again a token that the store has lost.
+        pub secret: Option<String>,
         pub reason: Option<Reason>,
     }
 

@@ -49,6 +49,10 @@ words! {
         /// An agent connected, or a target was added, for a service that had no policy.
         RegisterService = "service.register",
         RetireInstance = "instance.retire",
+        /// An agent told of a revision that the store does not have.
+        FindConflict = "conflict.find",
+        AdoptConflict = "conflict.adopt",
+        DiscardConflict = "conflict.discard",
         CreateEnvironment = "environment.create",
         ChangeEnvironment = "environment.change",
         DeleteEnvironment = "environment.delete",
@@ -176,6 +180,11 @@ impl AuditEntry {
                 format!("made policy changes in {environment} {needs} approval")
             }
             (Action::RegisterService, ..) => "added the service".into(),
+            (Action::FindConflict, ..) => {
+                "found that agents hold a revision which the store does not have".into()
+            }
+            (Action::AdoptConflict, ..) => "adopted what the agents held".into(),
+            (Action::DiscardConflict, ..) => "discarded what the agents held".into(),
             (Action::RetireInstance, ..) => format!("retired instance {target}"),
             (Action::CreateEnvironment, ..) => format!("created environment {environment}"),
             (Action::DeleteEnvironment, ..) => format!("deleted environment {environment}"),

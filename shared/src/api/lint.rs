@@ -57,6 +57,7 @@ wire! {
         pub per_instance: f64,
         pub mean_ms: f64,
         /// Results in each bucket alone, by its upper bound in microseconds.
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u64>))]
         pub buckets: BTreeMap<u64, u64>,
     }
 

@@ -45,6 +45,7 @@ wire! {
         pub agents: u32,
         /// Those that confirmed this revision or a later one.
         pub applied: u32,
+        /// The others, worst first. Of those that have merely not answered yet, at most 100 are named.
         pub stragglers: Vec<Straggler>,
         /// Whether the control now stands elsewhere, or another policy is in force.
         pub superseded: bool,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    ActiveOverride, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary, SloStatus, Stepping,
-    SwitchUse, TargetHealth, Traffic, Unenforced,
+    ActiveOverride, Conflict, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary, SloStatus,
+    Stepping, SwitchUse, TargetHealth, Traffic, Unenforced,
 };
 use crate::{
     Name, Time,
@@ -20,6 +20,8 @@ words! {
     pub enum ServiceState {
         /// An override is held past its time.
         Overdue = "overdue",
+        /// Agents hold a revision that the store does not have.
+        Conflict = "conflict",
         /// A paging alert fires.
         Burning = "burning",
         Killed = "killed",
@@ -124,6 +126,7 @@ wire! {
     pub struct Service {
         #[serde(flatten)]
         pub summary: ServiceSummary,
+        pub conflict: Option<Conflict>,
         pub runbook: Option<String>,
         /// Least harmful first.
         pub switches: Vec<Switch>,
@@ -190,6 +193,7 @@ impl ServiceState {
     pub fn title(self) -> &'static str {
         match self {
             Self::Overdue => "Overdue",
+            Self::Conflict => "In conflict",
             Self::Burning => "Burning",
             Self::Killed => "Killed",
             Self::Failing => "Failing",

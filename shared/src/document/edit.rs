@@ -109,6 +109,13 @@ fn scalar(text: &str, within_brackets: bool) -> String {
     if is_plain { text.into() } else { serde_json::Value::from(text).to_string() }
 }
 
+/// A policy's fields, as YAML.
+pub fn yaml_of(document: &serde_json::Value) -> String {
+    let mut lines = Vec::new();
+    Node::from_json(document).value.entries().iter().for_each(|entry| emit(entry, 0, &mut lines));
+    lines.join("\n") + "\n"
+}
+
 fn emit(entry: &Entry, indent: usize, lines: &mut Vec<String>) {
     let head = format!("{:indent$}{}:", "", scalar(&entry.key, true));
     match entry.node.value.entries() {

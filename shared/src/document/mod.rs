@@ -9,7 +9,7 @@ mod yaml;
 
 use std::fmt;
 
-pub use edit::{Content, Draft};
+pub use edit::{Content, Draft, yaml_of};
 pub(crate) use reader::{Field, Unknown, read};
 pub(crate) use tree::{Entry, Node, Value};
 pub(crate) use yaml::{parse, split};

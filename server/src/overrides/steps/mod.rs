@@ -22,6 +22,7 @@ use crate::{
     app::{App, now},
     audit::Deed,
     change::{Change, fusebox},
+    delivery::Member,
     http::{Error, Json, Result, Segments, Writer},
     services::{Current, InService, Live},
     telemetry::stretch,
@@ -188,6 +189,10 @@ async fn end(
 }
 
 async fn verdict(app: &App, live: &Live, Descent { stepping, held }: &Descent) -> Verdict {
+    // A step would count as a new override, and bring back what the agents may long have released.
+    if live.current().conflict.is_some() || live.fleet.lock().members().values().any(Member::is_in_conflict) {
+        return Verdict::Wait(Some("Agents hold a revision that the store does not have.".into()));
+    }
     let saved = live.watch.saved_until().map_or(0, |it| it.0);
     let from = stretch::clear_of(stepping.since).max(saved - HOUR);
     let read = async |from| stretch::read(app, &live.id, from..saved).await.unwrap_or_default();

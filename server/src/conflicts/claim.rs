@@ -1,0 +1,167 @@
+//! What agents say that they hold from another history, and how it differs from the store. No I/O.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use fusebox_shared::{
+    Time,
+    api::{AtExpiry, Conflict, Difference, Override, Source},
+    lever::{Control, Position},
+    policy::{self, Policy},
+    protocol::{Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
+    text::clipped,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    http::{Error, Result},
+    overrides::rules,
+    secret,
+    services::Current,
+};
+
+const MOST_REVISIONS: usize = 100;
+/// Far below where a number would stop fitting in the store, or in a browser.
+const HIGHEST_NUMBER: u64 = 1 << 40;
+/// What an adopted override gets, since agents are not told when a protective one ends. It is then held.
+const ADOPTED_FOR: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    /// The ids of all that agents hold, and the highest of their numbers.
+    pub revisions: BTreeSet<String>,
+    pub highest: u64,
+    /// The rest is of the newest of them.
+    pub revision: Revision,
+    issued_at: Time,
+    pub policy: Option<SnapshotPolicy>,
+    overrides: Vec<SnapshotOverride>,
+}
+
+/// Whether agents in conflict take it.
+fn is_fresh(held: &Override, current: &Current) -> bool {
+    held.revision > current.opened_on
+}
+
+impl Claim {
+    pub fn of(held: Snapshot, current: &Current) -> Result<Self> {
+        let Snapshot { revision, issued_at, policy, overrides, .. } = held;
+        if revision.number > HIGHEST_NUMBER || revision.id.parse::<fusebox_shared::Name>().is_err() {
+            return Err(Error::invalid("revision", "no server has made such a revision"));
+        }
+        let unreadable = |field, why: String| Error::invalid(field, clipped(&why, 500));
+        let policy: Option<SnapshotPolicy> =
+            serde_json::from_value(policy).map_err(|why| unreadable("policy", why.to_string()))?;
+        if let Some(it) = &policy {
+            let (rules, _) = Policy::from_document(&it.document).map_err(|why| unreadable("policy", why))?;
+            if rules.service != current.id.name {
+                return Err(Error::invalid("policy", "it is another service's"));
+            }
+        }
+        let mut overrides: Vec<SnapshotOverride> =
+            serde_json::from_value(overrides).map_err(|why| unreadable("overrides", why.to_string()))?;
+        overrides.retain(|held| !held.fresh && !held.kind.is_permissive());
+        rules::has_room(&Current::before_the_first(current.id.clone()), overrides.len())?;
+        let (revisions, highest) = ([revision.id.clone()].into(), revision.number);
+        Ok(Self { revisions, highest, revision, issued_at, policy, overrides })
+    }
+
+    /// The newer stands for both. Under one revision, the stable version does, and not a candidate.
+    pub fn with(&self, other: Self) -> Self {
+        let rank = |it: &Self| {
+            (
+                it.issued_at,
+                it.revision.number,
+                std::cmp::Reverse(it.policy.as_ref().map_or(u64::MAX, |it| it.version)),
+            )
+        };
+        let (mut revisions, highest) = (self.revisions.clone(), self.highest.max(other.highest));
+        if revisions.len() >= MOST_REVISIONS && !revisions.contains(&other.revision.id) {
+            return self.clone();
+        }
+        revisions.insert(other.revision.id.clone());
+        Self { revisions, highest, ..if rank(&other) > rank(self) { other } else { self.clone() } }
+    }
+
+    /// Its policy, unless it has none or the store's is the same in effect.
+    pub fn other_policy(&self, current: &Current) -> Option<Policy> {
+        let (rules, _) = Policy::from_document(&self.policy.as_ref()?.document).ok()?;
+        Some(rules).filter(|rules| current.rules() != Some(rules))
+    }
+
+    /// Whether agents would notice nothing if they took the store's revision, now or when an override expires.
+    pub fn is_harmless(&self, current: &Current) -> bool {
+        self.overrides.is_empty()
+            && current.overrides.iter().all(|held| is_fresh(held, current))
+            && current.rollout.is_none()
+            && self.other_policy(current).is_none()
+            && self.policy.is_some() == current.policy.is_some()
+    }
+
+    /// The overrides that agents run, as the store would hold them from revision `number` on.
+    pub fn adopted(&self, current: &Current, source: &Source, number: u64, now: Time) -> Vec<Override> {
+        let adopt = |it: &SnapshotOverride| {
+            let known = current.overrides.iter().find(|held| held.id == it.id && !is_fresh(held, current));
+            Override {
+                id: known.map_or_else(secret::id, |held| held.id.clone()),
+                version: known.map_or(1, |held| held.version + 1),
+                environment: current.id.environment.clone(),
+                service: current.id.name.clone(),
+                kind: it.kind,
+                target: it.target.clone(),
+                percent: it.percent,
+                source: known.map_or(source, |held| &held.source).clone(),
+                reason: known
+                    .map_or("Adopted from the agents, after the store lost it", |held| &held.reason)
+                    .into(),
+                engaged_at: known.map_or(now, |held| held.engaged_at),
+                until: known.map_or(now, |held| held.until).max(now + ADOPTED_FOR),
+                at_expiry: AtExpiry::Hold,
+                overdue: false,
+                release_at: None,
+                revision: number,
+            }
+        };
+        let fresh = current.overrides.iter().filter(|held| is_fresh(held, current)).cloned();
+        let mut all = Vec::from_iter(self.overrides.iter().map(adopt).chain(fresh));
+        all.sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
+        all.dedup_by(|a, b| a.id == b.id);
+        all
+    }
+
+    pub fn shown(&self, current: &Current, agents: u32) -> Conflict {
+        let fresh = current
+            .overrides
+            .iter()
+            .filter(|held| is_fresh(held, current))
+            .map(|held| (held.control(), held.position()));
+        let theirs =
+            Vec::from_iter(self.overrides.iter().map(|held| (held.control(), held.position())).chain(fresh));
+        let controls =
+            current.overrides.iter().map(Override::control).chain(theirs.iter().map(|(it, _)| it.clone()));
+        let of_control = |control: Control| {
+            let position =
+                theirs.iter().filter(|(it, _)| *it == control).map(|(_, position)| *position).max();
+            let (agents, store) =
+                (position.unwrap_or(Position::NORMAL).to_string(), current.position(&control).to_string());
+            Difference { what: control.to_string(), agents, store }
+        };
+        let mut differences = Vec::from_iter(BTreeSet::from_iter(controls).into_iter().map(of_control));
+        let version = |it: Option<u64>| it.map_or("none".into(), |version| format!("version {version}"));
+        let (other, or_none) = (self.other_policy(current), |it: Option<String>| it.unwrap_or("none".into()));
+        if other.is_some() || self.policy.is_none() != current.policy.is_none() {
+            let (agents, store) =
+                (version(self.policy.as_ref().map(|it| it.version)), version(current.policy_version()));
+            differences.push(Difference { what: "policy".into(), agents, store });
+        }
+        let fields = other
+            .zip(current.rules())
+            .into_iter()
+            .flat_map(|(theirs, ours)| policy::diff(Some(ours), &theirs));
+        differences.extend(fields.map(|it| Difference {
+            what: it.field,
+            agents: or_none(it.after),
+            store: or_none(it.before),
+        }));
+        Conflict { revision: self.revision.clone(), issued_at: self.issued_at, agents, differences }
+    }
+}

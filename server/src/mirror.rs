@@ -1,0 +1,179 @@
+//! Keeps memory equal to a store that others change too: another replica, a commit whose answer was lost, or a
+//! person who puts back an older copy.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use fusebox_shared::{Name, Time};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    access::Directory,
+    app::{App, now},
+    scrape::Endpoint,
+    store::{
+        self, Connection, Result, Transaction,
+        changes::{self, Mark, News, Touched},
+        environments::Settings,
+        services::Stored,
+    },
+};
+
+/// How long a request waits for a store that is slow, before it is answered from memory.
+const BRIEFLY: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Mirror {
+    /// The last change that memory shows, and when the store was last seen to have it.
+    shown: Mutex<(Mark, Option<Time>)>,
+    /// When the last look that succeeded began.
+    looked: tokio::sync::Mutex<Option<Instant>>,
+}
+
+/// What has been read for memory, which takes all of it or none.
+#[derive(Default)]
+pub struct Update {
+    directory: Option<Directory>,
+    environments: Option<BTreeMap<Name, Settings>>,
+    targets: Option<Vec<Endpoint>>,
+    services: Vec<Stored>,
+    is_whole: bool,
+}
+
+impl Mirror {
+    pub fn generation(&self) -> u64 {
+        self.shown.lock().0.generation
+    }
+
+    async fn news(&self, db: &mut Connection) -> Result<News> {
+        let (mark, asked) = (self.shown.lock().0.clone(), now());
+        let news = changes::since(db, &mark).await?;
+        if !matches!(news, News::Backwards) {
+            self.shown.lock().1 = Some(asked);
+        }
+        Ok(news)
+    }
+}
+
+impl Update {
+    pub async fn read(db: &mut Connection, touched: &Touched) -> Result<Self> {
+        let is_whole = touched.everything;
+        let mut update = Self { is_whole, ..Self::default() };
+        if is_whole || touched.access {
+            update.directory = Some(store::access::directory(db).await?);
+        }
+        if is_whole || touched.environments {
+            update.environments = Some(store::environments::all(db).await?);
+        }
+        if is_whole || touched.targets {
+            update.targets = Some(store::targets::all(db).await?);
+        }
+        update.services = match is_whole {
+            true => store::services::all(db).await?,
+            false => store::services::these(db, &touched.services).await?,
+        };
+        Ok(update)
+    }
+
+    /// `own` publishes the services that this server has itself just changed.
+    pub fn show(self, app: &App, mark: Mark, own: impl FnOnce()) {
+        if let Some(directory) = self.directory {
+            app.directory.send_replace(Arc::new(directory));
+        }
+        if self.is_whole {
+            app.registry.keep_only(&self.services);
+        }
+        if let Some(environments) = self.environments {
+            app.registry.set_environments(environments);
+        }
+        self.services.into_iter().for_each(|stored| app.registry.restore(stored, now()));
+        own();
+        if let Some(targets) = self.targets {
+            app.targets.send_replace(Arc::new(targets));
+        }
+        app.mirror.shown.lock().0 = mark;
+        app.activity.send_replace(());
+    }
+}
+
+/// Fills memory for the first time.
+pub async fn start(app: &App) -> Result<()> {
+    let mut transaction = app.store.begin().await?;
+    let mark = changes::next(&mut transaction).await?;
+    store::environments::add(&mut transaction, &Name::production(), now()).await?;
+    app.replicas.renew(&mut transaction).await?;
+    if !app.replicas.has_peers() {
+        changes::open(&mut transaction, Time(i64::MAX), now()).await?;
+    }
+    // Read after the commit, so that a replica which starts holds up nobody's writes. Memory has no mark yet, so
+    // everything is news.
+    changes::add(&mut transaction, &mark, &Touched::default()).await?;
+    transaction.commit().await?;
+    look(app).await
+}
+
+/// Comes up on the store anew, under a running server.
+async fn reopen(app: &App, mut transaction: Transaction, mark: Mark) -> Result<()> {
+    tracing::error!("the store has gone backwards: agents keep what they have");
+    let last_in_step = app.mirror.shown.lock().1;
+    changes::open(&mut transaction, last_in_step.unwrap_or(now()), now()).await?;
+    changes::add(&mut transaction, &mark, &Touched::everything()).await?;
+    let update = Update::read(&mut transaction, &Touched::everything()).await?;
+    transaction.commit().await?;
+    update.show(app, mark, || ());
+    Ok(())
+}
+
+/// A transaction that holds back every other writer, begun with memory equal to the store. The caller has the turn.
+pub async fn begin(app: &App) -> Result<(Transaction, Mark)> {
+    loop {
+        let mut transaction = app.store.begin().await?;
+        let mark = changes::next(&mut transaction).await?;
+        match app.mirror.news(&mut transaction).await? {
+            News::None => {}
+            News::Some(last, touched) => {
+                Update::read(&mut transaction, &touched).await?.show(app, last, || ())
+            }
+            News::Backwards => {
+                reopen(app, transaction, mark).await?;
+                continue;
+            }
+        }
+        return Ok((transaction, mark));
+    }
+}
+
+async fn look(app: &App) -> Result<()> {
+    if matches!(app.mirror.news(&mut *app.store.urgent().await?).await?, News::None) {
+        return Ok(());
+    }
+    let _turn = app.writing.lock().await;
+    let mut snapshot = app.store.urgent_snapshot().await?;
+    match app.mirror.news(&mut snapshot).await? {
+        News::None => {}
+        News::Some(last, touched) => Update::read(&mut snapshot, &touched).await?.show(app, last, || ()),
+        News::Backwards => drop(begin(app).await?),
+    }
+    snapshot.commit().await
+}
+
+/// Returns when memory has every change that was committed before the call. Callers at one time share a look.
+pub async fn catch_up(app: &App) -> Result<()> {
+    let asked = Instant::now();
+    let mut looked = app.mirror.looked.lock().await;
+    if *looked < Some(asked) {
+        let began = Instant::now();
+        look(app).await?;
+        *looked = Some(began);
+    }
+    Ok(())
+}
+
+/// The same for a request, which does not wait for a store that is down or slow. Tells whether it has caught up.
+pub async fn catch_up_briefly(app: &Arc<App>) -> bool {
+    let shared = app.clone();
+    // On the writers' threads, since it takes their turn.
+    let catching_up =
+        || app.capacity.spawn_urgent(async move { store::within(BRIEFLY, catch_up(&shared)).await });
+    app.is_store_available() && matches!(catching_up().await, Ok(Ok(())))
+}

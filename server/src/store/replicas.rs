@@ -1,0 +1,84 @@
+//! How the replicas on one PostgreSQL know of each other. Times are the database's, so their own clocks do not matter.
+
+use std::time::Duration;
+
+use sqlx::{Executor, Row, postgres::PgListener, query, query_scalar};
+
+use super::{Connection, Result, Store, within};
+
+pub const LEASE: Duration = Duration::from_secs(5);
+const QUIET: Duration = Duration::from_secs(10);
+
+/// What one replica tells the others to look for.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    Change,
+    Relay,
+}
+
+pub struct Listener(PgListener);
+
+/// Renews a replica's lease, or gives it one. Gives the live replicas, the oldest first. It must be in a transaction.
+pub async fn renew(db: &mut Connection, id: &str) -> Result<Vec<String>> {
+    db.execute("LOCK TABLE replicas IN EXCLUSIVE MODE; DELETE FROM replicas WHERE until < clock_timestamp()")
+        .await?;
+    let upsert = query(
+        "INSERT INTO replicas (id, since, until) VALUES ($1, clock_timestamp(), clock_timestamp() + $2 * INTERVAL '1 second')
+         ON CONFLICT (id) DO UPDATE SET until = excluded.until",
+    );
+    upsert.bind(id).bind(LEASE.as_secs_f64()).execute(&mut *db).await?;
+    query_scalar("SELECT id FROM replicas ORDER BY since, id").fetch_all(db).await
+}
+
+pub async fn leave(db: &mut Connection, id: &str) -> Result<()> {
+    query("DELETE FROM replicas WHERE id = $1").bind(id).execute(db).await.map(drop)
+}
+
+/// The others hear of it when the transaction commits.
+pub async fn signal_change(db: &mut Connection) -> Result<()> {
+    db.execute("NOTIFY fusebox_change").await.map(drop)
+}
+
+/// One statement, so that the lock which keeps the rows in order is never held while the database waits for us.
+pub async fn relay(db: &mut Connection, id: &str, packed: &[u8]) -> Result<()> {
+    let insert = query(
+        "WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtext('fusebox_relay')), pg_notify('fusebox_relay', '')),
+              old AS (DELETE FROM relay WHERE at < EXTRACT(EPOCH FROM now()) * 1e6 - 30e6 AND EXISTS (SELECT FROM turn))
+         INSERT INTO relay (at, replica, packed) SELECT EXTRACT(EPOCH FROM clock_timestamp()) * 1e6, $1, $2 FROM turn",
+    );
+    insert.bind(id).bind(packed).execute(db).await.map(drop)
+}
+
+/// What the others have relayed `after` a row, oldest first.
+pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i64, Vec<u8>)>> {
+    let select = query(
+        "SELECT at, packed FROM relay WHERE replica <> $1
+         AND at > LEAST($2, CAST(EXTRACT(EPOCH FROM now()) * 1e6 AS BIGINT)) ORDER BY at LIMIT 100",
+    );
+    let rows = select.bind(id).bind(after).fetch_all(db).await?;
+    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+}
+
+impl Listener {
+    pub async fn connect(store: &Store) -> Result<Self> {
+        let connecting = async {
+            let mut listener = PgListener::connect(&store.place.url).await?;
+            listener.eager_reconnect(false);
+            listener.listen_all(["fusebox_change", "fusebox_relay"]).await?;
+            Ok(Self(listener))
+        };
+        within(QUIET, connecting).await
+    }
+
+    /// Fails when the connection has closed, or leads nowhere.
+    pub async fn next(&mut self) -> Result<Signal> {
+        loop {
+            let Ok(heard) = tokio::time::timeout(QUIET, self.0.try_recv()).await else {
+                within(QUIET, self.0.execute("SELECT 1")).await?;
+                continue;
+            };
+            let heard = heard?.ok_or_else(|| std::io::Error::other("the connection was closed"))?;
+            return Ok(if heard.channel() == "fusebox_change" { Signal::Change } else { Signal::Relay });
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! A store that has gone backwards.
+
+use fusebox_agent::Agent;
+use fusebox_shared::api::{Conflict, Receipt, ReceiptState, ServiceState};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::rig::{CHECKOUT, Database, Postgres, SHOP, Server, checkout_agent, until};
+
+/// An agent of a store that has `recommendations` engaged, as the copy that is about to be made will.
+pub struct Scene {
+    pub server: Server,
+    pub agent: Agent,
+    token: String,
+    folder: TempDir,
+}
+
+impl Scene {
+    pub async fn on(database: Database) -> Self {
+        let server = Server::on(database, &[]).await;
+        server.admin.apply(SHOP).await.ok();
+        let (token, folder) = (server.admin.agent_token().await, TempDir::new().unwrap());
+        let agent =
+            checkout_agent(&server.url, &token, "one").state_dir(folder.path()).start().await.unwrap();
+        server.admin.await_current_agents(1).await;
+        server.admin.engage("recommendations", json!({})).await;
+        Self { server, agent, token, folder }
+    }
+
+    /// What the copy will not know: the brownout is released, the policy changes, and a kill switch is thrown.
+    async fn move_on(&self) {
+        let admin = &self.server.admin;
+        admin.release("recommendations").await;
+        admin.apply(&SHOP.replace("team-payments", "team-checkout")).await.ok();
+        admin.delivered(&admin.engage("new-orders", json!({})).await).await;
+    }
+
+    async fn start_on(&mut self, database: Database) {
+        self.server.kill().await;
+        self.server.database = database;
+        self.server.start_again().await;
+    }
+
+    /// Goes back to a backup that predates the kill switch.
+    pub async fn restore_a_backup(&mut self) {
+        assert_eq!(self.server.cli("backup old.gz").await.status, 0);
+        self.move_on().await;
+        let restored = Database::new().await;
+        let ran = self.server.cli(&format!("restore old.gz --database {}", restored.url)).await;
+        assert_eq!(ran.status, 0, "{ran:?}");
+        self.start_on(restored).await;
+    }
+
+    /// Whether orders and recommendations run.
+    pub fn allows(&self) -> [bool; 2] {
+        ["new-orders", "recommendations"].map(|switch| self.agent.switch(switch).allows())
+    }
+
+    /// Also checks that the agent has neither released the kill switch nor taken up the old brownout.
+    async fn conflict(&self) -> Conflict {
+        let look = async || {
+            assert_eq!(self.allows(), [false, true]);
+            serde_json::from_value::<Conflict>(self.server.admin.get(CHECKOUT).await.body["conflict"].take())
+                .ok()
+        };
+        until(look, |it| it.as_ref().is_some_and(|it| it.agents == 1)).await.unwrap()
+    }
+
+    async fn adopt(&self) {
+        let ran = self.server.cli("conflict adopt checkout --wait").await;
+        assert!(ran.status == 0 && ran.out.contains("Applied on 1 of 1"), "{ran:?}");
+        let service = self.server.admin.checkout().await;
+        assert_eq!((self.allows(), service.summary.state), ([false, true], ServiceState::Killed));
+        assert_eq!(
+            (service.summary.owner.as_deref(), service.overrides().count()),
+            (Some("team-checkout"), 1)
+        );
+        self.server.admin.delivered(&self.server.admin.release("new-orders").await).await;
+        assert_eq!(self.allows(), [true, true]);
+    }
+}
+
+#[tokio::test]
+async fn a_restored_backup_releases_nothing_brings_nothing_back_and_can_adopt_what_the_agent_holds() {
+    let mut scene = Scene::on(Database::new().await).await;
+
+    scene.restore_a_backup().await;
+
+    let differences = Vec::from_iter(
+        scene.conflict().await.differences.into_iter().map(|it| [it.what, it.agents, it.store]),
+    );
+    let expected = [
+        ["new-orders", "KILLED", "NORMAL"],
+        ["recommendations", "NORMAL", "DEGRADED 100%"],
+        ["policy", "version 2", "version 1"],
+        ["owner", "team-checkout", "team-payments"],
+    ];
+    assert_eq!(differences, expected);
+    let status = scene.server.cli("status").await.out;
+    assert!(
+        status.contains("ON THE AGENTS") && status.contains("fusebox conflict adopt checkout"),
+        "{status}"
+    );
+    scene.adopt().await;
+}
+
+#[tokio::test]
+async fn so_does_a_copy_put_back_by_hand_even_once_its_revisions_outnumber_the_agents() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.server.stop().await;
+    let copy = scene.server.database.copy().await;
+    scene.server.start_again().await;
+    scene.move_on().await;
+    let mut elsewhere = Server::on(copy, &[]).await;
+    for _ in 0..10 {
+        elsewhere.admin.engage("recommendations", json!({})).await;
+    }
+    elsewhere.stop().await;
+
+    scene.start_on(elsewhere.database).await;
+
+    assert_eq!(scene.conflict().await.revision.number, 5);
+    scene.adopt().await;
+}
+
+#[tokio::test]
+async fn so_does_an_empty_database_once_the_token_is_registered_again() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.move_on().await;
+
+    scene.start_on(Database::new().await).await;
+
+    scene.server.save("token", format!("\u{feff}{}\r\n", scene.token));
+    let register =
+        async || scene.server.cli("token create --role agent --service checkout --again token").await;
+    assert_eq!(register().await.out.trim(), scene.token);
+    assert!(register().await.err.contains("The store has this token"));
+    scene
+        .server
+        .admin
+        .post("/tokens", json!({ "role": "admin", "secret": "fusebox_weak" }))
+        .await
+        .refused(422, "invalid_field");
+    scene.conflict().await;
+    scene.adopt().await;
+    let text = scene.server.cli("policy show checkout").await.out;
+    scene.server.save("adopted.yaml", text);
+    assert!(
+        scene.server.cli("apply adopted.yaml --reason test --json").await.out.contains("\"created\": false")
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn so_does_a_postgresql_that_goes_back_under_a_running_server() {
+    let mut postgres = Postgres::start().await;
+    let scene = Scene::on(postgres.database().await).await;
+    postgres.stop().await;
+    postgres.run("cp -a data old").await;
+    postgres.start_again().await;
+    until(async || scene.server.admin.try_engage("recommendations", json!({})).await.status, |it| *it == 200)
+        .await;
+    scene.server.admin.apply("service: newcomer").await.ok();
+    scene.move_on().await;
+
+    postgres.stop().await;
+    postgres.run("mv data new").await;
+    postgres.run("mv old data").await;
+    postgres.start_again().await;
+
+    scene.conflict().await;
+    scene.server.admin.get("/envs/production/services/newcomer").await.refused(404, "unknown_service");
+    scene.adopt().await;
+}
+
+#[tokio::test]
+async fn in_a_conflict_a_new_override_works_and_outlasts_restarts_and_a_release_says_that_it_did_not() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.restore_a_backup().await;
+    scene.conflict().await;
+
+    let other = scene.server.admin.as_token("other", "operator").await;
+    scene.server.admin.delivered(&other.engage("recommendations", json!({})).await).await;
+    scene.agent.sign_off().await;
+    scene.server.kill().await;
+    scene.server.start_again().await;
+    scene.agent = checkout_agent(&scene.server.url, &scene.token, "one")
+        .state_dir(scene.folder.path())
+        .start()
+        .await
+        .unwrap();
+    let admin = &scene.server.admin;
+    until(async || admin.checkout().await.summary.agents, |it| (it.rejecting, it.total) == (1, 1)).await;
+    assert_eq!(scene.allows(), [false, false]);
+
+    admin.engage("new-orders", json!({})).await;
+    let release = admin.release("new-orders").await;
+    let receipt =
+        until(async || admin.receipt(&release).await, |it| it.state == ReceiptState::Incomplete).await;
+    assert!(receipt.stragglers[0].explanation().contains("it keeps new-orders engaged"), "{receipt:?}");
+
+    admin
+        .post(&format!("{CHECKOUT}/conflict/adopt"), json!({ "seen": "another" }))
+        .await
+        .refused(409, "stale_version");
+    admin.post(&format!("{CHECKOUT}/conflict/adopt"), json!({})).await.read::<Receipt>();
+    admin.await_current_agents(1).await;
+    assert_eq!(
+        (scene.allows(), admin.switch("recommendations").await.overrides[0].held.source.name.as_str()),
+        ([false, false], "other")
+    );
+}
+
+#[tokio::test]
+async fn discarding_gives_the_agent_what_the_store_holds() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.restore_a_backup().await;
+    scene.conflict().await;
+
+    assert_eq!(scene.server.cli("conflict discard checkout --wait").await.status, 0);
+
+    assert_eq!(scene.allows(), [true, false]);
+    assert!(scene.server.cli("conflict discard checkout").await.err.contains("has no conflict"));
+}
+
+#[tokio::test]
+async fn where_nothing_differs_nobody_is_asked() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.server.admin.release("recommendations").await;
+    scene.server.cli("backup old.gz").await;
+    scene.server.admin.engage("new-orders", json!({})).await;
+    scene.server.admin.delivered(&scene.server.admin.release("new-orders").await).await;
+    let restored = Database::new().await;
+    scene.server.cli(&format!("restore old.gz --database {}", restored.url)).await;
+
+    scene.start_on(restored).await;
+
+    scene.server.admin.await_current_agents(1).await;
+    assert_eq!(scene.server.admin.checkout().await.summary.revision.number, 6);
+}
+
+#[tokio::test]
+async fn going_backwards_a_second_time_does_not_release_what_was_engaged_during_the_conflict() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.restore_a_backup().await;
+    scene.conflict().await;
+    assert!(scene.server.cli("snapshot checkout").await.err.contains("Settle that first"));
+    scene.server.admin.delivered(&scene.server.admin.engage("recommendations", json!({})).await).await;
+    let empty = Server::start().await;
+    let token = json!({ "role": "agent", "environment": "production", "secret": scene.token });
+    empty.admin.token(token).await;
+
+    scene.server.front.lead_to(&empty.url);
+
+    let held = until(
+        async || empty.admin.get(CHECKOUT).await.body["conflict"]["differences"][1].clone(),
+        |it| !it.is_null(),
+    )
+    .await;
+    assert_eq!((held["agents"].as_str(), scene.allows()), (Some("DEGRADED 100%"), [false, false]));
+}
