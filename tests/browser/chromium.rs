@@ -46,7 +46,7 @@ impl Chromium {
             "--window-size=1440,900",
             "--disable-dev-shm-usage",
             "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
         ];
         if std::os::unix::fs::MetadataExt::uid(&profile.path().metadata()?) == 0 {
             arguments.push("--no-sandbox");

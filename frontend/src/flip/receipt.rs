@@ -50,7 +50,7 @@ fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
         let name = badge(Tone::from(straggler.state).saying(straggler.instance.to_string()));
         view! { <p>{name}" "{straggler.explanation()}</p> }
     });
-    let unnamed = receipt.stragglers.len().saturating_sub(NAMED_STRAGGLERS) as u64;
+    let unnamed = u64::from(receipt.agents - receipt.applied).saturating_sub(NAMED_STRAGGLERS as u64);
     let rest =
         (unnamed > 0).then(|| view! { <p class="dim">{format!("and {}", count(unnamed, "other"))}</p> });
 

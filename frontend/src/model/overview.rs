@@ -34,7 +34,9 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
     let why = (health.condition < ServiceState::NoAgents).then(|| health.sentence(clock));
     let lagging = (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
     let rollout = service.rollout.as_ref().map(|it| format!("Policy {}.", it.sentence()));
-    let notes = observed.into_iter().chain(why).chain(rollout).chain(engaged).chain(lagging);
+    let conflict = (*state == ServiceState::Conflict)
+        .then(|| "Its agents hold a revision that the store does not have.".to_owned());
+    let notes = conflict.into_iter().chain(observed).chain(why).chain(rollout).chain(engaged).chain(lagging);
     Row {
         name: service.name.clone(),
         state: *state,

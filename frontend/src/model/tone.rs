@@ -50,7 +50,7 @@ impl From<ServiceState> for Look {
     fn from(state: ServiceState) -> Self {
         use ServiceState::*;
         let tone = match state {
-            Overdue | Burning | Killed | Failing | Rejecting => Tone::Failing,
+            Overdue | Conflict | Burning | Killed | Failing | Rejecting => Tone::Failing,
             Degraded | Tripped | Strained | SlowBurn => Tone::Degraded,
             Overridden | Emergency => Tone::Human,
             NoData | Stale | NoAgents | NoTraffic | TooFew => Tone::Unknown,

@@ -32,6 +32,7 @@ pub fn Account() -> impl IntoView {
         password.set(String::new());
         toast.say("Your password is changed.");
     };
+    let lacks_password = move || visitor.session().is_some_and(|it| !it.has_password);
     let who = move || {
         visitor.session().map(|it| format!("Signed in as {}, with the {} role.", it.source.name, it.role))
     };
@@ -45,8 +46,8 @@ pub fn Account() -> impl IntoView {
                     <ZoneSelect />
                 </Form>
             </section>
-            <h2>"Password"</h2>
-            <section class="panel padded">
+            <h2 hidden=lacks_password>"Password"</h2>
+            <section class="panel padded" hidden=lacks_password>
                 <Form act="Change password" write=change done=changed>
                     <Field label="Current password" value=current kind="password" autocomplete="current-password" />
                     <Field

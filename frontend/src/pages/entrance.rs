@@ -1,14 +1,17 @@
 //! Signing in, and creating the first admin.
 
-use fusebox_shared::limits::PASSWORD_MIN_CHARS;
-use leptos::prelude::*;
+use fusebox_shared::{
+    api::{SignInWays, Turnaway},
+    limits::PASSWORD_MIN_CHARS,
+};
+use leptos::{prelude::*, task::spawn_local};
 use leptos_router::hooks::use_location;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::session::Visitor,
+    browser::{api, session::Visitor},
     kit::{Field, Form, Heading},
-    model::plan::Write,
+    model::{links::Query, plan::Write},
 };
 
 #[component]
@@ -25,6 +28,16 @@ pub fn Entrance() -> impl IntoView {
             "/setup",
             json!({ "secret": secret, "name": name.get(), "password": password.get() }),
         ))
+    };
+    let has_provider = RwSignal::new(false);
+    spawn_local(async move {
+        has_provider
+            .try_set(api::get::<SignInWays>("/sign-in/ways".into()).await.is_ok_and(|it| it.single_sign_on));
+    });
+    let turnaway = move || location.hash.get().trim_start_matches('#').parse::<Turnaway>().ok();
+    let to_provider = move || {
+        let page = format!("{}?{}", location.pathname.get(), location.search.get());
+        Query::default().with("then", page.trim_end_matches('?')).at(&format!("{}/oidc/start", api::PREFIX))
     };
     let form = move || {
         match location.pathname.get().as_str() {
@@ -45,6 +58,11 @@ pub fn Entrance() -> impl IntoView {
         .into_any(),
         _ => view! {
             <Heading title="Sign in" />
+            {move || turnaway().map(|why| view! { <p class="notice tone-failing" role="alert">{why.sentence()}</p> })}
+            {move || has_provider.get().then(|| view! {
+                <a class="button" rel="external" href=to_provider>"Sign in with single sign-on"</a>
+                <p class="dim">"Or with a local account:"</p>
+            })}
             <Form act="Sign in" write=sign_in done>
                 <Field label="Name" value=name autocomplete="username" />
                 <Field label="Password" value=password kind="password" autocomplete="current-password" />

@@ -11,7 +11,7 @@ use crate::{
         watch::{Every, watch_all},
     },
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Field, Form, FormDialog, Modal, Select, loaded, options, part, table},
+    kit::{Act, Badge, Dialogs, Field, Form, Modal, Select, confirm, loaded, options, part, table},
     model::{
         plan::{Write, optional},
         tone::Tone,
@@ -65,7 +65,7 @@ fn row(token: Derived<Token>) -> AnyView {
 
 fn create() -> AnyView {
     let fleet = Fleet::here();
-    let [name, service, reason] = [(); 3].map(|()| RwSignal::new(String::new()));
+    let [name, service, lost, reason] = [(); 4].map(|()| RwSignal::new(String::new()));
     let (role, environment) =
         (RwSignal::new(Role::Agent), RwSignal::new(fleet.environment.get().to_string()));
     let created = RwSignal::new(None::<CreatedToken>);
@@ -74,7 +74,7 @@ fn create() -> AnyView {
         let scope = |text: RwSignal<String>, applies: bool| optional(&text.get()).filter(|_| applies);
         let body = json!({
             "name": optional(&name.get()), "role": role.get(), "environment": scope(environment, role.get().is_narrow()),
-            "service": scope(service, for_agent()), "reason": optional(&reason.get()),
+            "service": scope(service, for_agent()), "secret": optional(&lost.get()), "reason": optional(&reason.get()),
         });
         Ok(Write::new("POST", "/tokens", body))
     };
@@ -93,6 +93,7 @@ fn create() -> AnyView {
                     />
                 </Show>
                 {move || for_agent().then(|| view! { <Field label="Service (optional)" value=service hint="Left blank, it works for any service there." /> })}
+                <Field label="Lost token (optional)" value=lost kind="password" hint="Paste a token that a restored or empty database does not know, to register it again." />
                 <Field label="Reason (optional)" value=reason />
             </Form>
         }
@@ -104,19 +105,16 @@ fn create() -> AnyView {
 }
 
 fn revoke(token: &Token) -> AnyView {
-    let (path, reason) = (format!("/tokens/{}/revoke", token.id), RwSignal::new(String::new()));
-    let write = move || Ok(Write::new("POST", path.clone(), json!({ "reason": optional(&reason.get()) })));
     let words = match token.role {
         Role::Agent => {
             "Agents that use it are cut off at once. They keep what they have, and get no more changes."
         }
         _ => "Whatever uses it is refused from now on. Its overrides stay.",
     };
-    view! {
-        <FormDialog title=format!("Revoke {}", token.name) act="Revoke token" class="danger" write>
-            <p class="sentence">{words}</p>
-            <Field label="Reason (optional)" value=reason first=true />
-        </FormDialog>
-    }
-    .into_any()
+    confirm(
+        "Revoke token",
+        format!("Revoke {}. {words}", token.name),
+        "POST",
+        format!("/tokens/{}/revoke", token.id),
+    )
 }

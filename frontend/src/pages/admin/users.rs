@@ -30,7 +30,7 @@ pub fn Users() -> impl IntoView {
 }
 
 fn row(user: Derived<User>) -> AnyView {
-    let (dialogs, User { name, created_at, .. }) = (Dialogs::here(), user.get());
+    let (dialogs, User { name, created_at, single_sign_on, .. }) = (Dialogs::here(), user.get());
     let open = move |dialog: fn(User) -> AnyView| {
         move || {
             let user = user.get();
@@ -42,15 +42,18 @@ fn row(user: Derived<User>) -> AnyView {
         if *disabled { Tone::Unknown.saying("Disabled") } else { Tone::Quiet.saying("Active") }
     });
     let about = name.to_string();
+    let refusal = Signal::stored(
+        single_sign_on.then(|| "Their groups decide their role, and they have no password.".to_owned()),
+    );
     view! {
         <tr>
             <th scope="row">{name.to_string()}</th>
             <td class="corner"><Badge look /></td>
-            <td data-label="Role">{move || user.read().role.as_str()}</td>
+            <td data-label="Role">{move || user.read().role.as_str()}<span class="dim">{single_sign_on.then_some(", by single sign-on")}</span></td>
             <td class="dim" data-label="Added">{when(created_at)}</td>
             <td class="row-actions">
                 <span class="buttons">
-                    <Act label="Edit" about=name.to_string() needs=Role::Admin press=open(edit) />
+                    <Act label="Edit" about=name.to_string() needs=Role::Admin press=open(edit) refusal />
                     {move || {
                         let label = if disabled.get() { "Enable" } else { "Disable" };
                         view! { <Act label about=about.clone() needs=Role::Admin press=open(toggle) /> }

@@ -5,7 +5,6 @@ use fusebox_shared::{
     api::{Instance, InstanceState, Role, Service},
 };
 use leptos::prelude::*;
-use serde_json::json;
 
 use crate::{
     browser::{
@@ -14,11 +13,8 @@ use crate::{
         watch::{Every, watch_all},
     },
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Field, Fold, FormDialog, loaded, part, table},
-    model::{
-        links, order,
-        plan::{Write, optional},
-    },
+    kit::{Act, Badge, Dialogs, Fold, confirm, loaded, part, table},
+    model::{links, order},
     pages::teach::ConnectAgent,
 };
 
@@ -91,16 +87,8 @@ fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
 }
 
 fn retire(list: &str, name: &Name) -> AnyView {
-    let (path, reason) = (format!("{list}/{name}/retire"), RwSignal::new(String::new()));
-    let write = move || Ok(Write::new("POST", path.clone(), json!({ "reason": optional(&reason.get()) })));
     let words = format!(
         "Stop counting {name} among this service's agents. Do this only if you know that it is gone."
     );
-    view! {
-        <FormDialog title=format!("Retire {name}") act="Retire instance" write>
-            <p class="sentence">{words}</p>
-            <Field label="Reason (optional)" value=reason first=true />
-        </FormDialog>
-    }
-    .into_any()
+    confirm("Retire instance", words, "POST", format!("{list}/{name}/retire"))
 }

@@ -63,6 +63,11 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
     });
     let (live, last_use) = (Live::here(), part(switch, |it| it.last_use.clone()));
+    let disputed = part(service, move |it| {
+        let mut differences = it.conflict.iter().flat_map(|it| &it.differences);
+        let own = differences.find(|it| it.what == *target.read_value().name && it.agents != it.store)?;
+        Some(format!("That is what the store holds. On the agents in conflict it is {}.", own.agents))
+    });
     let several = part(overrides, |all| all.len() > 1);
     let described = part(switch, |switch| Switch { overrides: Vec::new(), traffic: None, ..switch.clone() });
     let (about, class) = (name.to_string(), if kind == SwitchKind::Kill { "danger" } else { "primary" });
@@ -76,6 +81,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
                 <Act label=plan::verb(kind.into()) about needs=Role::Operator press=engage refusal class />
             </span>
             <div class="about">
+                {move || disputed.get().map(|words| view! { <p class="notice tone-failing">{words}</p> })}
                 {move || description(described.get())}
                 <p class="dim">{move || format!("{}. {}", switch.read().activity().trim_end_matches('.'), switch.read().history(live.now()))}</p>
                 {move || last_use.get().map(|it| flip::relief(&it))}

@@ -1,0 +1,55 @@
+//! What agents hold that the store does not, and the choice between the two.
+
+use fusebox_shared::api::{Conflict, Difference, Role};
+use leptos::prelude::*;
+use serde_json::json;
+
+use crate::{
+    browser::live::Live,
+    derived::Derived,
+    kit::{Act, Dialogs, confirm_with, part, table},
+    model::plan::Write,
+};
+
+const HEADINGS: &[&str] = &["What", "On the agents", "In the store"];
+
+/// `path` is the service's.
+pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
+    let (live, dialogs, path) = (Live::here(), Dialogs::here(), StoredValue::new(path));
+    let (is_open, differences) = (
+        part(conflict, Option::is_some),
+        part(conflict, |it| it.iter().flat_map(|it| it.differences.clone()).collect()),
+    );
+    let settle = move |verb: &'static str, act: &'static str, sentence: fn(&Conflict) -> String| {
+        move || {
+            let Some(seen) = conflict.get() else { return };
+            let write = Write::new(
+                "POST",
+                format!("{}/conflict/{verb}", path.get_value()),
+                json!({ "seen": seen.revision.id }),
+            );
+            dialogs.open(move || confirm_with(act, sentence(&seen), write.clone()));
+        }
+    };
+    let body = move || {
+        is_open.get().then(|| view! {
+            <section class="panel conflict" aria-label="Conflict">
+                <div class="padded">
+                    <h2>"The agents and the store disagree"</h2>
+                    <p>{move || conflict.read().as_ref().as_ref().map(|it| it.sentence(live.now()))}</p>
+                </div>
+                {table(HEADINGS, differences, |it: &Difference| format!("{} {} {}", it.what, it.agents, it.store), None, row)}
+                <div class="padded buttons">
+                    <Act label="Adopt theirs" class="primary" needs=Role::Operator press=settle("adopt", "Adopt what the agents hold", Conflict::if_adopted) />
+                    <Act label="Discard theirs" needs=Role::Operator press=settle("discard", "Discard what the agents hold", Conflict::if_discarded) />
+                </div>
+            </section>
+        })
+    };
+    body.into_any()
+}
+
+fn row(difference: Derived<Difference>) -> AnyView {
+    let Difference { what, agents, store } = difference.get();
+    view! { <tr><th scope="row">{what}</th><td data-label="Agents"><strong>{agents}</strong></td><td data-label="Store">{store}</td></tr> }.into_any()
+}

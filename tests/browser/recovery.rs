@@ -1,0 +1,26 @@
+//! Settling a conflict, after a restore.
+
+use super::tab::{Screen, Tab};
+use crate::{backwards::Scene, rig::Database};
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn after_a_restore_the_page_shows_the_difference_and_offers_to_adopt_the_kill_switch() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.restore_a_backup().await;
+    let tab = Tab::signed_in(Screen::Phone, &scene.server, "operator", "/").await;
+    tab.sees("main", "Its agents hold a revision that the store does not have.").await;
+    tab.press("checkout").await;
+    tab.sees(".conflict", "KILLED").await;
+    tab.sees("[aria-label=new-orders]", "On the agents in conflict it is KILLED.").await;
+
+    tab.press("Discard theirs").await;
+    tab.sees("dialog", "new-orders goes from KILLED to NORMAL.").await;
+    tab.press("Cancel").await;
+    tab.press("Adopt theirs").await;
+    tab.press("Adopt what the agents hold").await;
+
+    tab.sees(".pinned", "1 of 1 applied").await;
+    tab.sees_no(".conflict").await;
+    assert!(tab.text(".pinned").await.contains("new-orders") && scene.allows() == [false, true]);
+}
