@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 
 use crate::history;
 
-const TOKEN: &str = "a-token-for-benchmarks-that-is-long-enough";
+pub const TOKEN: &str = "a-token-for-benchmarks-that-is-long-enough";
 pub const DEPENDENCIES: usize = 10;
 
 pub struct Fleet {
@@ -130,7 +130,11 @@ fn status(beat: u64, all: u64, revision: &Value) -> Value {
 }
 
 impl Fleet {
-    fn serve(database: &str) -> anyhow::Result<Self> {
+    pub fn id(&self) -> u32 {
+        self.server.id()
+    }
+
+    pub fn serve(database: &str) -> anyhow::Result<Self> {
         let mut command = Command::new(std::env::var("FUSEBOX_BINARY").context("run this with make bench")?);
         command.env_clear().env("FUSEBOX_LOG", "error").env("FUSEBOX_ADMIN_TOKEN", TOKEN);
         command.args(["serve", "--listen", "127.0.0.1:0", "--database", database]);

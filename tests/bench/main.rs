@@ -1,11 +1,12 @@
 //! Fusebox beside its peers, in one run. `docs/performance.md` has the method and the figures.
 //!
-//! Name `calls`, `switch`, `sidecar`, `dashboard` or `size` to run only that part.
+//! Name `calls`, `switch`, `sidecar`, `dashboard`, `delivery` or `size` to run only that part.
 
 mod calls;
 #[path = "../browser/chromium.rs"]
 mod chromium;
 mod dashboard;
+mod delivery;
 mod fleet;
 #[path = "../rig/history.rs"]
 mod history;
@@ -14,6 +15,9 @@ mod stage;
 mod switch;
 
 fn main() -> anyhow::Result<()> {
+    if std::env::var_os(delivery::bare::VARIABLE).is_some() {
+        return delivery::bare::serve();
+    }
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let stage = stage::Stage::new()?;
     for (name, run) in [
@@ -21,6 +25,7 @@ fn main() -> anyhow::Result<()> {
         ("switch", switch::run),
         ("sidecar", sidecar::run),
         ("dashboard", dashboard::run),
+        ("delivery", delivery::run),
         ("size", dashboard::size),
     ] {
         if named.is_empty() || named.iter().any(|wanted| wanted == name) {

@@ -1,0 +1,192 @@
+//! Fusebox's agents, all of one service. Like real ones, each has a stream and a second connection, on which it
+//! acknowledges when it is told to and reports every 5 s. They enforce nothing and keep no disk copy.
+
+use std::{
+    net::SocketAddr,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use fusebox_shared::{
+    histogram::BOUNDS,
+    protocol::{BEAT, Heartbeat, Revision},
+};
+use http_body_util::BodyExt;
+use serde_json::json;
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, sleep_until},
+};
+
+use super::crowd::{Crowd, Figures, Line, ROUNDS, Tally, each_event, median};
+use crate::fleet::{Fleet, TOKEN};
+
+const SERVICE: &str = "/envs/production/services/shop";
+const POLICY: &str = "service: shop
+dependencies:
+  db: { timeout: 1s, idempotent: true, retry: {}, breaker: {} }
+  model: { timeout: 1s, idempotent: true, retry: {}, breaker: {} }
+switches: { extras: { kind: brownout, relieves: [model] }, orders: { kind: kill } }
+slos: { up: { target: 99.9% } }";
+
+pub struct Flip {
+    /// From the start of the storm.
+    pub after: Duration,
+    pub saved: Duration,
+    pub reached: Duration,
+}
+
+struct Agent {
+    server: SocketAddr,
+    token: String,
+    path: String,
+    started: Instant,
+    tally: Arc<Tally>,
+    /// Its revision, and how long it waits before acknowledging.
+    known: Mutex<(Revision, Duration)>,
+    has_news: Notify,
+}
+
+impl Agent {
+    fn known(&self) -> (Revision, Duration) {
+        self.known.lock().expect("nothing panics").clone()
+    }
+
+    /// Two switches, two dependencies and one SLO, with latency over 12 buckets.
+    fn status(&self) -> String {
+        let (uptime, Revision { number, id }) = (self.started.elapsed(), self.known().0);
+        let (sequence, ms) = (uptime.as_micros(), uptime.as_millis());
+        let (each, all) = (ms / 120 + 1, (ms / 120 + 1) * 12);
+        let buckets =
+            Vec::from_iter(BOUNDS[15..27].iter().map(|bound| format!(r#""{bound}":{each}"#))).join(",");
+        let latency = format!(r#""latency":{{"total_us":{},"buckets":{{{buckets}}}}}"#, all * 9000);
+        let calls = format!(
+            r#"{{"breaker":"closed","counts":{{"calls":{all},"attempts":{all},"successes":{all}}},{latency},"busy_ms":{}}}"#,
+            all * 9
+        );
+        let (checks, share) = (
+            format!(r#"{{"percent":0,"evaluations":{all},"degraded":0}}"#),
+            format!(r#"{{"all":{all},"part":0}}"#),
+        );
+        format!(
+            r#"{{"boot":"0123456789abcdef","sequence":{sequence},"uptime_ms":{ms},"agent_version":"0.1.0","origin":"server","policy_version":1,"ack":{{"revision":{{"number":{number},"id":"{id}"}}}},"switches":{{"extras":{checks},"orders":{checks}}},"dependencies":{{"db":{calls},"model":{calls}}},"inbound":{{"keyed":false,"served":{{"full":{all}}},"shed":{{"p1":{share}}},"slos":{{"up":{share}}},{latency}}}}}"#
+        )
+    }
+
+    async fn listen(&self) -> anyhow::Result<()> {
+        let holds = Some(self.known().0.id)
+            .filter(|id| !id.is_empty())
+            .map(|id| format!("&holds={id}"))
+            .unwrap_or_default();
+        let (mut line, path) =
+            (Line::to(self.server).await?, format!("{}/stream?boot=0123456789abcdef{holds}", self.path));
+        let take = |name: &str, data: &str| {
+            let known = &mut *self.known.lock().expect("nothing panics");
+            if name == "heartbeat" {
+                known.1 = serde_json::from_str::<Heartbeat>(data)?.ack_delay(fastrand::f64());
+            } else {
+                known.0 = self.tally.take(data.as_bytes(), known.0.number)?;
+                self.has_news.notify_one();
+            }
+            Ok(())
+        };
+        each_event(line.send(&path, &self.token, String::new()).await?, take).await
+    }
+
+    async fn speak(&self, beat: Duration) -> anyhow::Result<()> {
+        let (mut line, mut due) =
+            (Line::to(self.server).await?, tokio::time::Instant::now() + beat.mul_f64(fastrand::f64()));
+        loop {
+            let route = tokio::select! {
+                () = sleep_until(due) => {
+                    due = tokio::time::Instant::now() + beat;
+                    "reports"
+                }
+                () = self.has_news.notified() => {
+                    sleep(self.known().1).await;
+                    "acks"
+                }
+            };
+            line.send(&format!("{}/{route}", self.path), &self.token, self.status()).await?.collect().await?;
+        }
+    }
+
+    /// When the beat changes, it drops both connections and makes them again at once.
+    async fn run(self, mut beats: watch::Receiver<Duration>) -> anyhow::Result<()> {
+        loop {
+            let beat = *beats.borrow_and_update();
+            tokio::select! {
+                changed = beats.changed() => {
+                    changed?;
+                    continue;
+                }
+                _ = self.listen() => {}
+                _ = self.speak(beat) => {}
+            }
+            sleep(Duration::from_millis(fastrand::u64(..250))).await;
+        }
+    }
+}
+
+/// Also gives the time to a complete receipt, and how flips fare in a storm.
+pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Duration, Vec<Flip>)> {
+    let fleet = Fleet::serve(&format!("sqlite://{}/delivery-{size}.db", folder.display()))?;
+    fleet
+        .post(
+            "/envs/production/policies",
+            &json!({ "files": [{ "name": "shop.yaml", "text": POLICY }], "reason": "A benchmark" }),
+        )
+        .await?;
+    let created = fleet
+        .request(reqwest::Method::POST, "/tokens")
+        .json(&json!({ "role": "agent", "environment": "production" }));
+    let created: serde_json::Value = created.send().await?.json().await?;
+    let (token, server) =
+        (created["secret"].as_str().context("no token")?, fleet.url.trim_start_matches("http://").parse()?);
+    let beats = watch::Sender::new(BEAT);
+    let agent = |number, tally| {
+        let (known, has_news) =
+            (Mutex::new((Revision { number: 0, id: String::new() }, Duration::ZERO)), Notify::new());
+        let path = format!("/api/v1{SERVICE}/instances/shop-6f7d9c5b8-{number:05}");
+        Agent { server, token: token.into(), path, started: Instant::now(), tally, known, has_news }
+            .run(beats.subscribe())
+    };
+    let crowd = Crowd::gather(fleet.id(), size, agent).await?;
+
+    // On a new connection each time, as from the command line.
+    let flip = async |number: u64| {
+        let (mut line, terms) =
+            (Line::to(server).await?, json!({ "percent": number, "for": "1h", "reason": "A benchmark" }));
+        let answer = line
+            .send(&format!("/api/v1{SERVICE}/switches/extras/engage"), TOKEN, terms.to_string())
+            .await?
+            .collect()
+            .await?
+            .to_bytes();
+        anyhow::ensure!(answer.starts_with(b"{\"position\""), "the flip was refused: {answer:?}");
+        Ok(())
+    };
+    let mut receipts = Vec::new();
+    let until_complete = async |number, began: Instant| {
+        while fleet.get(&format!("{SERVICE}/receipts/{number}")).await?["state"] != "complete" {
+            anyhow::ensure!(began.elapsed() < 6 * BEAT, "a receipt was never complete");
+            sleep(Duration::from_millis(size as u64 / 200)).await;
+        }
+        receipts.push(began.elapsed());
+        Ok(())
+    };
+    let figures = crowd.measure(&flip, until_complete).await?;
+
+    let (storm, mut flips) = (Instant::now(), Vec::new());
+    beats.send_replace(BEAT / 10);
+    for (number, pause) in (2 + ROUNDS..).zip([300, 1000, 3000]) {
+        sleep(Duration::from_millis(pause)).await;
+        let began = Instant::now();
+        flip(number).await?;
+        let saved = began.elapsed();
+        flips.push(Flip { after: began - storm, saved, reached: crowd.tally.reached(number).await? - began });
+    }
+    Ok((figures, median(receipts), flips))
+}
