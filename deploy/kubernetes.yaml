@@ -1,0 +1,111 @@
+# Two replicas on your PostgreSQL, and a service with the sidecar. Build the image from the Dockerfile, and then:
+#   kubectl create secret generic fusebox --from-literal=FUSEBOX_DATABASE=postgres://…
+#   kubectl exec fusebox-0 -- fusebox reset-admin admin
+#   kubectl create secret generic checkout-fusebox --from-literal=FUSEBOX_TOKEN=…
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: fusebox
+spec:
+  serviceName: fusebox
+  replicas: 2
+  # A new replica has heard of every agent by then.
+  minReadySeconds: 15
+  selector:
+    matchLabels: { app: fusebox }
+  template:
+    metadata:
+      labels: { app: fusebox }
+    spec:
+      # Or Kubernetes would set variables that begin with FUSEBOX_.
+      enableServiceLinks: false
+      securityContext: { runAsNonRoot: true }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app: fusebox }
+      containers:
+        - name: fusebox
+          image: fusebox:0.1.0
+          envFrom:
+            - secretRef: { name: fusebox }
+          ports:
+            - containerPort: 7420
+          # Not /readyz: while the database is down, agents and operators must still reach the server.
+          readinessProbe:
+            httpGet: { path: /livez, port: 7420 }
+          livenessProbe:
+            httpGet: { path: /livez, port: 7420 }
+            initialDelaySeconds: 60
+          resources:
+            requests: { cpu: 500m, memory: 512Mi }
+          securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true }
+---
+# Gives each replica a name of its own, for agents. Point your ingress here too.
+apiVersion: v1
+kind: Service
+metadata:
+  name: fusebox
+spec:
+  clusterIP: None
+  selector: { app: fusebox }
+  ports:
+    - port: 7420
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: fusebox
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: { app: fusebox }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: checkout
+spec:
+  replicas: 3
+  selector:
+    matchLabels: { app: checkout }
+  template:
+    metadata:
+      labels: { app: checkout }
+    spec:
+      enableServiceLinks: false
+      initContainers:
+        # It starts before the service and stops after it. This takes Kubernetes 1.29 or later.
+        - name: fusebox
+          image: fusebox:0.1.0
+          restartPolicy: Always
+          args:
+            - sidecar
+            - --service=checkout
+            - --listen=127.0.0.1:7421
+            - --state-dir=/var/lib/fusebox
+            - --upstream=pricing=http://pricing:8080
+          env:
+            - name: FUSEBOX_URL
+              value: http://fusebox-0.fusebox:7420,http://fusebox-1.fusebox:7420
+          envFrom:
+            - secretRef: { name: checkout-fusebox }
+          startupProbe:
+            exec:
+              command: [bash, -c, "</dev/tcp/127.0.0.1/7421"]
+            periodSeconds: 1
+            failureThreshold: 30
+          volumeMounts:
+            - { name: fusebox, mountPath: /var/lib/fusebox }
+      containers:
+        - name: checkout
+          image: your/checkout
+          env:
+            - name: PRICING_URL
+              value: http://127.0.0.1:7421/call/pricing
+      volumes:
+        # It outlasts the container but not the pod. See "Starting without the server" in docs/agents.md.
+        - name: fusebox
+          emptyDir: {}
