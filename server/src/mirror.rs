@@ -129,18 +129,21 @@ pub async fn begin(app: &App) -> Result<(Transaction, Mark)> {
     loop {
         let mut transaction = app.store.begin().await?;
         let mark = changes::next(&mut transaction).await?;
-        match app.mirror.news(&mut transaction).await? {
-            News::None => {}
-            News::Some(last, touched) => {
-                Update::read(&mut transaction, &touched).await?.show(app, last, || ())
-            }
-            News::Backwards => {
-                reopen(app, transaction, mark).await?;
-                continue;
-            }
+        if follow(app, &mut transaction).await? {
+            return Ok((transaction, mark));
         }
-        return Ok((transaction, mark));
+        reopen(app, transaction, mark).await?;
     }
+}
+
+/// Shows what memory has missed. False if the store has gone backwards instead.
+async fn follow(app: &App, db: &mut Connection) -> Result<bool> {
+    match app.mirror.news(db).await? {
+        News::None => {}
+        News::Some(last, touched) => Update::read(db, &touched).await?.show(app, last, || ()),
+        News::Backwards => return Ok(false),
+    }
+    Ok(true)
 }
 
 async fn look(app: &App) -> Result<()> {
@@ -149,10 +152,8 @@ async fn look(app: &App) -> Result<()> {
     }
     let _turn = app.writing.lock().await;
     let mut snapshot = app.store.urgent_snapshot().await?;
-    match app.mirror.news(&mut snapshot).await? {
-        News::None => {}
-        News::Some(last, touched) => Update::read(&mut snapshot, &touched).await?.show(app, last, || ()),
-        News::Backwards => drop(begin(app).await?),
+    if !follow(app, &mut snapshot).await? {
+        begin(app).await?;
     }
     snapshot.commit().await
 }

@@ -29,7 +29,7 @@ const SINGLE_SIGN_ON_LASTS: Duration = Duration::from_secs(86_400);
 pub type SetCookie = [(HeaderName, String); 1];
 
 /// By the address in the browser, which a proxy that ends TLS leaves in `Origin`.
-pub fn is_secure(request: &HeaderMap) -> bool {
+fn is_secure(request: &HeaderMap) -> bool {
     request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"))
 }
 
@@ -74,9 +74,9 @@ pub async fn set_up(
     headers: HeaderMap,
     Json(setup): Json<Setup>,
 ) -> Result<(SetCookie, Json<Session>)> {
-    let still_open = |app: &App| match !app.directory().has_local_users() {
-        true => Ok(()),
-        false => Err(Error::conflict("already_set_up", "The first admin already exists. Sign in instead.")),
+    let still_open = |app: &App| match app.directory().has_local_users() {
+        false => Ok(()),
+        true => Err(Error::conflict("already_set_up", "The first admin already exists. Sign in instead.")),
     };
     still_open(&app)?;
     if secret::hash(setup.secret.trim()) != secret::hash(&app.gate.setup_secret) {

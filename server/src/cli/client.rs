@@ -13,7 +13,7 @@ use reqwest::{Method, RequestBuilder, Url};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Failure, Outcome};
-use crate::secret;
+use crate::{scrape::fetch, secret};
 
 const TRIES: u32 = 3;
 
@@ -53,9 +53,8 @@ pub struct Client {
 }
 
 fn server(url: &str, patience: Duration) -> Outcome<(Url, reqwest::Client)> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url =
-        url.ok_or_else(|| Failure::Usage("the server's address must begin with http:// or https://".into()))?;
+    let url = fetch::parse_url(url)
+        .map_err(|_| Failure::Usage("the server's address must begin with http:// or https://".into()))?;
     let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).timeout(patience);
     if url.scheme() == "http" {
         http = http.tls_certs_only([]);
