@@ -62,7 +62,12 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
     ] {
         next.sees("main", words).await;
     }
-    next.press("Release on accepting").await;
+    // News that comes in at the top moves the button from under the tap.
+    let choose = async || {
+        next.press("Release on accepting").await;
+        next.text(".item [aria-pressed=true]").await
+    };
+    until(choose, |chosen| chosen == "Release").await;
     assert_eq!(demo.cli("handoff note Late").await.status, 0);
     next.sees(".news", "demo-cli added a note.").await;
     next.press("Accept the handoff").await;
@@ -75,9 +80,9 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
             next.script(step, button).await;
         }
         next.sees_no("dialog [aria-busy=true], .loading").await;
-        next.text("h1").await
+        (next.text("h1").await, next.text(".save-bar, .news, dialog").await)
     };
-    until(try_again, |heading| heading.contains("Handoff 1")).await;
+    until(try_again, |(heading, _)| heading.contains("Handoff 1")).await;
     next.sees("main", "editor released it.").await;
     next.sees(".typed", "Watch <b>the model</b>").await;
     assert_eq!(demo.admin.switch("new-orders").await.overrides, []);
