@@ -218,10 +218,16 @@ async fn at_length_rules_targets_agents_and_services() {
     })
     .await;
 
+    // Each new target has the server read them all, so most are put straight into the store.
     let server = Server::start().await;
     let new = |number| json!({ "service": "checkout", "url": format!("{}/{number}", target.url), "interval": "1m" });
-    in_number(5000, "too_many_targets", async |n| server.admin.post(&format!("{ENV}/targets"), new(n)).await)
-        .await;
+    let add = async |number: usize| server.admin.post(&format!("{ENV}/targets"), new(number)).await;
+    add(4999).await.ok();
+    let copies = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4997)
+        INSERT INTO targets (id, environment, service, url, interval_ms)
+        SELECT id || n, environment, service, url || '/' || n, interval_ms FROM targets, numbers";
+    server.database.execute(copies).await;
+    in_number(2, "too_many_targets", add).await;
 
     let server = Server::start().await;
     in_number(10_000, "too_many_services", async |n| {

@@ -14,6 +14,7 @@ mod browser;
 mod bulk;
 mod capacity;
 mod command_line;
+mod connections;
 mod controls;
 mod delivery;
 mod faults;

@@ -62,6 +62,9 @@ struct Signals {
     /// The server says that it cannot reach its store.
     cut_off: Notify,
     ack_delay: Cell<Duration>,
+    brief_acks: Cell<bool>,
+    /// The server of this stream has had the totals.
+    has_totals: Cell<bool>,
 }
 
 impl Link {
@@ -135,6 +138,7 @@ impl Link {
             .query(&[("boot", &self.state.boot)])
             .query(&self.state.holdings());
         let response = accepted(request.send().await).await?;
+        signals.has_totals.set(false);
         let unparsed = Cell::new(0);
         let bytes = response.bytes_stream().map(|chunk| {
             let chunk = chunk.map_err(|error| std::io::Error::other(causes(&error)))?;
@@ -162,6 +166,7 @@ impl Link {
                 Some(HEARTBEAT_EVENT) => {
                     if let Ok(beat) = serde_json::from_str::<Heartbeat>(&data) {
                         signals.ack_delay.set(beat.ack_delay(fastrand::f64()));
+                        signals.brief_acks.set(beat.brief_acks);
                         self.state.hear_beat(beat.now);
                         if beat.cut_off {
                             signals.cut_off.notify_one();
@@ -230,7 +235,11 @@ impl Link {
             let delay = signals.ack_delay.get();
             sleep(delay).await;
             // Reports carry the same answer, so one of them makes up for a lost acknowledgement.
-            self.post("acks", &self.state.status()).await;
+            if signals.brief_acks.get() && signals.has_totals.get() {
+                self.post("acks", &self.state.brief_status()).await;
+            } else {
+                signals.has_totals.set(self.post("acks", &self.state.status()).await);
+            }
             self.tell_of_conflict(signals).await;
             if delay.is_zero() {
                 signals.report_soon.notify_one();

@@ -177,6 +177,11 @@ impl State {
         }
     }
 
+    pub fn brief_status(&self) -> Status {
+        let (switches, dependencies, inbound) = Default::default();
+        Status { brief: true, switches, dependencies, inbound, ..self.status() }
+    }
+
     pub fn status(&self) -> Status {
         let mut known = self.known();
         known.sequence += 1;
@@ -189,6 +194,7 @@ impl State {
             origin: known.origin,
             policy_version: known.running.policy_version(),
             ack: known.ack.clone(),
+            brief: false,
             switches,
             dependencies: self.lanes.status(),
             inbound: self.entrance.status(),

@@ -90,7 +90,26 @@ impl Cells {
     }
 
     pub fn columns(&self) -> impl Iterator<Item = (Column, u64)> {
-        (0..=u8::MAX).take(self.values.len()).filter_map(|code| Some((Column(code), self.get(Column(code))?)))
+        let all = self.values.iter().enumerate().map(|(code, value)| (Column(code as u8), *value));
+        all.filter(
+            |(column, value)| if column.is_bucket() { *value > 0 } else { self.known >> column.0 & 1 == 1 },
+        )
+    }
+
+    /// The same columns, with each number other than 0 changed.
+    pub(crate) fn map(&self, change: impl Fn(Column, u64) -> u64) -> Self {
+        let changed =
+            |(code, value): (usize, &u64)| if *value == 0 { 0 } else { change(Column(code as u8), *value) };
+        let mut values = Vec::from_iter(self.values.iter().enumerate().map(changed));
+        values.truncate(
+            values.iter().rposition(|value| *value > 0).map_or(0, |last| last + 1).max(self.unbucketed()),
+        );
+        Self { values, known: self.known }
+    }
+
+    /// How many values lead up to the last column that is no bucket.
+    fn unbucketed(&self) -> usize {
+        (u64::BITS - self.known.leading_zeros()) as usize
     }
 
     /// The count in each bucket, up to the last that has any.
@@ -99,17 +118,20 @@ impl Cells {
     }
 
     pub fn without_latency(&self) -> Self {
-        let used = (u64::BITS - self.known.leading_zeros()) as usize;
-        Self { values: self.values[..used.min(self.values.len())].to_vec(), known: self.known }
+        Self { values: self.values[..self.unbucketed().min(self.values.len())].to_vec(), known: self.known }
     }
 
     pub fn merge(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
+    }
+
+    pub(crate) fn combine(&mut self, other: &Self, both: impl Fn(u64, u64) -> u64) {
         if self.values.len() < other.values.len() {
             self.values.reserve_exact(other.values.len() - self.values.len());
             self.values.resize(other.values.len(), 0);
         }
         self.known |= other.known;
-        self.values.iter_mut().zip(&other.values).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+        self.values.iter_mut().zip(&other.values).for_each(|(own, other)| *own = both(*own, *other));
     }
 
     /// Leaves what a total has grown by since it was `earlier`.

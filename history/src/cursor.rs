@@ -112,15 +112,14 @@ impl Cursors {
     pub fn advance<'a>(&mut self, readings: impl IntoIterator<Item = &'a Reading>) -> Growth {
         let mut growth = Growth { sheet: Sheet::new(STEP), spans: Vec::new() };
         for reading in readings {
-            let last = match self.0.remove(&reading.instance) {
-                Some(last) if last.sequence >= reading.sequence => {
-                    self.0.insert(reading.instance.clone(), last);
-                    continue;
+            match self.0.get_mut(&reading.instance) {
+                Some(last) if last.sequence >= reading.sequence => {}
+                Some(last) => *last = std::mem::take(last).advance(reading, &mut growth),
+                None => {
+                    let boot = Cursor { at: reading.at.saturating_sub(reading.uptime), ..Cursor::default() };
+                    self.0.insert(reading.instance.clone(), boot.advance(reading, &mut growth));
                 }
-                Some(last) => last,
-                None => Cursor { at: reading.at.saturating_sub(reading.uptime), ..Cursor::default() },
-            };
-            self.0.insert(reading.instance.clone(), last.advance(reading, &mut growth));
+            }
         }
         // With room to spare, so that a boot with no cursor and less than an hour's uptime is surely new.
         let horizon = self.last_heard().unwrap_or(0) - 2 * LONGEST_SILENCE;
@@ -155,10 +154,10 @@ impl Cursor {
             self.series.retain(|key, _| reading.series.contains_key(key));
         }
         for (key, totals) in &reading.series {
-            let highest = self.series.entry(key.clone()).or_default();
-            totals.columns().for_each(|(column, total)| {
-                highest.add(column, total.saturating_sub(highest.or_zero(column)))
-            });
+            match self.series.get_mut(key) {
+                Some(highest) => highest.combine(totals, u64::max),
+                None => drop(self.series.insert(key.clone(), totals.clone())),
+            }
         }
         Self { sequence: reading.sequence, at: reading.at, series: self.series, breakers }
     }
@@ -168,23 +167,25 @@ impl Cursor {
 fn grown(before: Option<&Cells>, totals: &Cells, elapsed: i64, patience: i64) -> Cells {
     let millis = elapsed.unsigned_abs();
     let heard = if elapsed <= patience { millis } else { 0 };
-    let time = Cells::default().with(Figure::Spanned, millis).with(Figure::Heard, heard);
-    totals.columns().fold(time, |cells, (column, total)| match column.is_level() {
-        true => cells.with(column, total.saturating_mul(millis)),
-        false => cells.with(column, total.saturating_sub(before.map_or(0, |before| before.or_zero(column)))),
-    })
+    let grown = totals.map(|column, total| match column.is_level() {
+        true => total.saturating_mul(millis),
+        false => total.saturating_sub(before.map_or(0, |before| before.or_zero(column))),
+    });
+    grown.with(Figure::Spanned, millis).with(Figure::Heard, heard)
 }
 
 /// Each step's share, rounded so that the shares add up to the whole.
 fn spread(whole: &Cells, from: i64, until: i64) -> impl Iterator<Item = (i64, Cells)> {
     let by = move |number: u64, time: i64| {
         let (gone, all) = ((time.clamp(from, until) - from).unsigned_abs(), (until - from).unsigned_abs());
-        number / all * gone + number % all * gone / all
+        match gone {
+            0 => 0,
+            _ if gone == all => number,
+            _ => number / all * gone + number % all * gone / all,
+        }
     };
-    (floor(from, STEP)..until).step_by(STEP as usize).map(move |start| {
-        let share = |cells: Cells, (column, all)| cells.with(column, by(all, start + STEP) - by(all, start));
-        (start, whole.columns().fold(Cells::default(), share))
-    })
+    let starts = (floor(from, STEP)..until).step_by(STEP as usize);
+    starts.map(move |start| (start, whole.map(|_, all| by(all, start + STEP) - by(all, start))))
 }
 
 impl Breaker {

@@ -23,6 +23,7 @@ use crate::http::{Error, Result};
 /// File descriptors that agents cannot take.
 const SPARE_FILES: usize = 500;
 const KIB: usize = 1024;
+const MESSAGES_AT_ONCE: usize = 32;
 
 pub struct Capacity {
     /// Writes by operators: overrides, pauses and rollbacks.
@@ -37,6 +38,7 @@ pub struct Capacity {
     pub agents_turn: Mutex<()>,
     /// Past this many connections, new ones are not kept alive.
     pub connections: usize,
+    turnstile: Semaphore,
     writing: Threads,
     reading: Threads,
     counting: Threads,
@@ -75,10 +77,25 @@ impl Room {
     }
 }
 
+/// Leaves this thread a third of the processor time that others get, when there is not enough for all. Only on Linux
+/// does a thread have a priority of its own.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{getpid, getpriority_process, setpriority_process};
+        let _ = getpriority_process(Some(getpid())).and_then(|usual| setpriority_process(None, usual + 5));
+    }
+}
+
 impl Threads {
-    fn new(name: &str, number: usize) -> io::Result<Self> {
-        let runtime =
-            Builder::new_multi_thread().worker_threads(number).thread_name(name).enable_all().build()?;
+    fn new(name: &str, number: usize, on_start: fn()) -> io::Result<Self> {
+        let mut builder = Builder::new_multi_thread();
+        let runtime = builder
+            .worker_threads(number)
+            .thread_name(name)
+            .on_thread_start(on_start)
+            .enable_all()
+            .build()?;
         Ok(Self(runtime.handle().clone(), Some(runtime)))
     }
 
@@ -114,9 +131,10 @@ impl Capacity {
             reports: Room::new("reports", 4 * KIB),
             agents_turn: Mutex::default(),
             connections,
-            writing: Threads::new("writes", 2)?,
-            reading: Threads::new("dashboards", half)?,
-            counting: Threads::new("telemetry", half)?,
+            turnstile: Semaphore::new(MESSAGES_AT_ONCE),
+            writing: Threads::new("writes", 2, || ())?,
+            reading: Threads::new("dashboards", half, || ())?,
+            counting: Threads::new("telemetry", half, give_way)?,
         })
     }
 
@@ -129,6 +147,13 @@ impl Capacity {
             &self.reads,
             &self.reports,
         ]
+    }
+
+    /// Before an agent's message is read. Thousands can come at once, and they wait here, not in the main threads'
+    /// queue, where they would stand before an operator's request and the snapshots that it makes.
+    pub async fn let_others_pass(&self) {
+        let _turn = self.turnstile.acquire().await;
+        tokio::task::yield_now().await;
     }
 
     /// For all that takes the turn to write, so that the turn is never held by a task that waits for a thread.

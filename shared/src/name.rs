@@ -2,11 +2,15 @@
 
 use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr};
 
+use smol_str::SmolStr;
+
 use crate::{limits::NAME_CHARS, text::quoted};
 
 /// ASCII letters, digits, `.`, `_` and `-`, so it needs no escaping in a URL, a file name or a terminal.
+///
+/// Copying one allocates nothing, since a receipt copies a whole fleet's.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(String);
+pub struct Name(SmolStr);
 
 string_form!(Name, "1 to 128 letters, digits, `.`, `_` and `-`.", "checkout");
 
@@ -26,7 +30,7 @@ impl Name {
 
     /// User names ignore case, because phones capitalise the first letter.
     pub fn to_lowercase(&self) -> Self {
-        Self(self.0.to_ascii_lowercase())
+        Self(self.0.to_ascii_lowercase().into())
     }
 }
 

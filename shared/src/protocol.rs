@@ -81,6 +81,9 @@ wire! {
         /// Then acknowledge at a random moment within this time.
         #[serde(default)]
         pub ack_within_ms: u64,
+        /// Acknowledge with a `brief` status, except for a stream's first snapshot.
+        #[serde(default)]
+        pub brief_acks: bool,
         /// The server's clock.
         pub now: Time,
         /// This server cannot reach its store, so another may know more.
@@ -102,6 +105,9 @@ wire! {
         pub policy_version: Option<u64>,
         /// The answer to the last snapshot from the server.
         pub ack: Option<Ack>,
+        /// It leaves out `switches`, `dependencies` and `inbound`, for which the last report stands.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub brief: bool,
         /// Every switch that the service has checked.
         #[serde(default)]
         pub switches: BTreeMap<Name, SwitchCounts>,

@@ -82,8 +82,10 @@ impl Fleet {
         if self.signed_off.contains(id) {
             return None;
         }
-        self.unsaved_roster |= !self.members.contains_key(id);
-        let member = self.members.entry(id.clone()).or_insert_with(|| Member::unheard(now));
+        let member = self.members.entry(id.clone()).or_insert_with(|| {
+            self.unsaved_roster = true;
+            Member::unheard(now)
+        });
         // What another replica relays can be older than what was last heard.
         let since = member.last_heard().map_or(now, |last| last.max(now));
         (member.quiet_since, member.heard) = (since, true);
@@ -115,19 +117,17 @@ impl Fleet {
         };
         let answered =
             status.ack.as_ref().map(|ack| &ack.revision).filter(in_history).map(|revision| revision.number);
-        let uptime = Duration::from_millis(status.uptime_ms);
+        let (uptime, is_brief) = (Duration::from_millis(status.uptime_ms), status.brief);
         let Some(member) = self.heard(id, now) else { return };
         if member.status.as_ref().is_some_and(|last| last.sequence >= status.sequence) {
             return;
         }
-        let mut earlier = std::mem::take(&mut member.samples);
-        for (control, reading) in traffic::readings(&status) {
-            let samples = earlier.remove(&control).unwrap_or_default();
-            member.samples.entry(control).or_insert(samples).add(status.uptime_ms, reading);
-        }
-        (member.status, member.answered) = (Some(status), answered);
+        member.take(status);
+        member.answered = answered;
 
-        self.replace_earlier_boots(id, uptime, now);
+        if !is_brief {
+            self.replace_earlier_boots(id, uptime, now);
+        }
         let member = &self.members[id];
         self.unsaved_tallies
             .extend(self.tallies.iter_mut().filter_map(|(n, tally)| tally.hear(id, member).then_some(*n)));
@@ -205,9 +205,13 @@ impl Fleet {
             waiting += usize::from(is_ordinary);
             !is_ordinary || waiting <= NAMED_WAITING
         };
-        let mut stragglers = Vec::from_iter(
-            tally.seats.0.iter().map(|(id, seat)| self.straggler(id, seat, now)).filter(is_named),
-        );
+        // Both are in order, and one walk is far quicker than a search for each.
+        let mut members = self.members.iter().peekable();
+        let described = tally.seats.0.iter().map(|(id, seat)| {
+            while members.next_if(|(other, _)| *other < id).is_some() {}
+            straggler(id, seat, members.next_if(|(other, _)| *other == id).map(|(_, member)| member), now)
+        });
+        let mut stragglers = Vec::from_iter(described.filter(is_named));
         stragglers.sort_by_key(|straggler| straggler.state);
         let state = match (tally.applied, stragglers.last().map(|mildest| mildest.state)) {
             (0, None) => ReceiptState::NoAgents,
@@ -255,14 +259,14 @@ impl Fleet {
             relief: current.uses.iter().find(is_its_use).cloned(),
         }
     }
+}
 
-    fn straggler(&self, id: &AgentId, seat: &Seat, now: Time) -> Straggler {
-        let (state, reason) = match (&seat.answer, self.members.get(id)) {
-            (Answer::Rejected(why), _) => (StragglerState::Rejected, Some(why.clone())),
-            (Answer::NeverCame, _) | (Answer::Awaited, None) => (StragglerState::NeverConfirmed, None),
-            (Answer::Awaited, Some(member)) if member.is_live(now) => (StragglerState::Waiting, None),
-            (Answer::Awaited, Some(_)) => (StragglerState::Stale, None),
-        };
-        Straggler { instance: id.name.clone(), state, reason, stale_before: seat.stale_before }
-    }
+fn straggler(id: &AgentId, seat: &Seat, member: Option<&Member>, now: Time) -> Straggler {
+    let (state, reason) = match (&seat.answer, member) {
+        (Answer::Rejected(why), _) => (StragglerState::Rejected, Some(why.clone())),
+        (Answer::NeverCame, _) | (Answer::Awaited, None) => (StragglerState::NeverConfirmed, None),
+        (Answer::Awaited, Some(member)) if member.is_live(now) => (StragglerState::Waiting, None),
+        (Answer::Awaited, Some(_)) => (StragglerState::Stale, None),
+    };
+    Straggler { instance: id.name.clone(), state, reason, stale_before: seat.stale_before }
 }

@@ -10,7 +10,7 @@ use fusebox_shared::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::traffic::Samples;
+use super::traffic::{self, Samples};
 
 /// One process. Two that share a name are two agents, so neither can answer for the other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,6 +41,23 @@ impl Member {
             answered: None,
             samples: BTreeMap::new(),
         }
+    }
+
+    /// A brief status keeps the totals before it. It stays marked as brief if those are not of its policy version.
+    pub fn take(&mut self, mut status: Status) {
+        if !status.brief {
+            let mut earlier = std::mem::take(&mut self.samples);
+            for (control, reading) in traffic::readings(&status) {
+                let samples = earlier.remove(&control).unwrap_or_default();
+                self.samples.entry(control).or_insert(samples).add(status.uptime_ms, reading);
+            }
+        } else if let Some(Status { brief, policy_version, switches, dependencies, inbound, .. }) =
+            self.status.take()
+        {
+            let brief = brief || policy_version != status.policy_version;
+            status = Status { brief, switches, dependencies, inbound, ..status };
+        }
+        self.status = Some(status);
     }
 
     pub fn last_heard(&self) -> Option<Time> {

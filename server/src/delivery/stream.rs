@@ -28,8 +28,10 @@ use crate::{
 
 /// Below this many streams, agents acknowledge at once.
 const LARGE_FLEET: usize = 200;
-const SNAPSHOTS_PER_MS: usize = 50;
-const ACKS_PER_MS: usize = 15;
+/// From this many, they leave their totals out of acknowledgements.
+const HUGE_FLEET: usize = 1000;
+const SNAPSHOTS_PER_MS: usize = 35;
+const ACKS_PER_MS: usize = 50;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -86,10 +88,8 @@ fn heartbeat(app: &App) -> Bytes {
     let streams = app.capacity.agent_streams.taken();
     let [ack_after_ms, ack_within_ms] = [SNAPSHOTS_PER_MS, ACKS_PER_MS]
         .map(|rate| if streams < LARGE_FLEET { 0 } else { (streams / rate) as u64 });
-    sse::frame(
-        HEARTBEAT_EVENT,
-        &Heartbeat { ack_after_ms, ack_within_ms, now: now(), cut_off: !app.is_store_available() },
-    )
+    let (brief_acks, cut_off) = (streams >= HUGE_FLEET, !app.is_store_available());
+    sse::frame(HEARTBEAT_EVENT, &Heartbeat { ack_after_ms, ack_within_ms, brief_acks, now: now(), cut_off })
 }
 
 /// Server-sent `snapshot`, `conflict`, `lost` and `heartbeat` events.

@@ -7,7 +7,7 @@ use fusebox_shared::{
     api::{Action, Source, Subject},
     protocol::Revision,
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{AgentId, Member};
 
@@ -24,8 +24,8 @@ pub struct Tally {
 }
 
 /// Stored as a list of pairs, since a JSON key cannot be an object.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(from = "Vec<(AgentId, Seat)>", into = "Vec<(AgentId, Seat)>")]
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "Vec<(AgentId, Seat)>")]
 pub struct Seats(pub BTreeMap<AgentId, Seat>);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,9 +48,9 @@ impl From<Vec<(AgentId, Seat)>> for Seats {
     }
 }
 
-impl From<Seats> for Vec<(AgentId, Seat)> {
-    fn from(seats: Seats) -> Self {
-        seats.0.into_iter().collect()
+impl Serialize for Seats {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&self.0)
     }
 }
 

@@ -73,6 +73,7 @@ impl Rig {
             origin: Origin::Server,
             policy_version: None,
             ack: None,
+            brief: false,
             switches: [].into(),
             dependencies: [].into(),
             inbound: None,

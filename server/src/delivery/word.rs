@@ -40,9 +40,11 @@ impl Word {
             matches!(self, Self::Status { is_ack: true, .. } | Self::SignedOff(_) | Self::Retired(_));
         match self {
             Self::Status { agent, status, .. } => {
-                live.watch.hear(intake::reading(&agent, &status, at));
+                if !status.brief {
+                    live.watch.hear(intake::reading(&agent, &status, at));
+                }
                 let fleet = &mut *live.fleet.lock();
-                fleet.members().get(&agent).inspect(|member| rollouts::hear(live, member, &status));
+                rollouts::hear(live, || fleet.members().get(&agent), &status);
                 fleet.hear(&agent, *status, at);
             }
             Self::Alive(agent) => live.fleet.lock().still_lives(&agent, at),

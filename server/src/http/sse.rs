@@ -3,11 +3,14 @@
 use std::convert::Infallible;
 
 use axum::{
+    Extension,
     body::{Body, Bytes},
     response::{IntoResponse, Response},
 };
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
+
+use super::Then;
 
 /// One event, encoded once however many streams carry it. Compact JSON has no line break in it.
 pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
@@ -18,5 +21,5 @@ pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
 pub fn respond(frames: impl Stream<Item = Bytes> + Send + 'static) -> Response {
     // The second header stops nginx from holding events back.
     let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    (headers, Body::from_stream(frames.map(Ok::<_, Infallible>))).into_response()
+    (headers, Extension(Then::Stream), Body::from_stream(frames.map(Ok::<_, Infallible>))).into_response()
 }

@@ -45,13 +45,16 @@ impl Trial {
 
 /// Counts what an agent did between its last status and `status`, if it ran one version all that time. The version
 /// that it reports decides its cohort, not the one that it was sent.
-pub fn hear(live: &Live, member: &Member, status: &Status) {
+pub fn hear<'a>(live: &Live, member: impl Fn() -> Option<&'a Member>, status: &Status) {
     let current = live.current();
-    let (Some(open), Some(last)) = (&current.rollout, &member.status) else { return };
+    let Some(open) = &current.rollout else { return };
+    let Some(member @ Member { status: Some(last), .. }) = member() else { return };
     let since = open.course.trial.since;
     if open.is_proposal()
         || member.is_in_conflict()
         || member.answered < Some(since)
+        || last.brief
+        || status.brief
         || last.sequence >= status.sequence
         || last.policy_version != status.policy_version
     {

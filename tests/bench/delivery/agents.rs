@@ -44,20 +44,32 @@ struct Agent {
     path: String,
     started: Instant,
     tally: Arc<Tally>,
-    /// Its revision, and how long it waits before acknowledging.
-    known: Mutex<(Revision, Duration)>,
+    known: Mutex<Known>,
     has_news: Notify,
 }
 
+#[derive(Clone)]
+struct Known {
+    revision: Revision,
+    ack_delay: Duration,
+    brief_acks: bool,
+}
+
 impl Agent {
-    fn known(&self) -> (Revision, Duration) {
+    fn known(&self) -> Known {
         self.known.lock().expect("nothing panics").clone()
     }
 
     /// Two switches, two dependencies and one SLO, with latency over 12 buckets.
-    fn status(&self) -> String {
-        let (uptime, Revision { number, id }) = (self.started.elapsed(), self.known().0);
+    fn status(&self, is_brief: bool) -> String {
+        let (uptime, Revision { number, id }) = (self.started.elapsed(), self.known().revision);
         let (sequence, ms) = (uptime.as_micros(), uptime.as_millis());
+        let head = format!(
+            r#""boot":"0123456789abcdef","sequence":{sequence},"uptime_ms":{ms},"agent_version":"0.1.0","origin":"server","policy_version":1,"ack":{{"revision":{{"number":{number},"id":"{id}"}}}}"#
+        );
+        if is_brief {
+            return format!(r#"{{{head},"brief":true}}"#);
+        }
         let (each, all) = (ms / 120 + 1, (ms / 120 + 1) * 12);
         let buckets =
             Vec::from_iter(BOUNDS[15..27].iter().map(|bound| format!(r#""{bound}":{each}"#))).join(",");
@@ -71,12 +83,12 @@ impl Agent {
             format!(r#"{{"all":{all},"part":0}}"#),
         );
         format!(
-            r#"{{"boot":"0123456789abcdef","sequence":{sequence},"uptime_ms":{ms},"agent_version":"0.1.0","origin":"server","policy_version":1,"ack":{{"revision":{{"number":{number},"id":"{id}"}}}},"switches":{{"extras":{checks},"orders":{checks}}},"dependencies":{{"db":{calls},"model":{calls}}},"inbound":{{"keyed":false,"served":{{"full":{all}}},"shed":{{"p1":{share}}},"slos":{{"up":{share}}},{latency}}}}}"#
+            r#"{{{head},"switches":{{"extras":{checks},"orders":{checks}}},"dependencies":{{"db":{calls},"model":{calls}}},"inbound":{{"keyed":false,"served":{{"full":{all}}},"shed":{{"p1":{share}}},"slos":{{"up":{share}}},{latency}}}}}"#
         )
     }
 
     async fn listen(&self) -> anyhow::Result<()> {
-        let holds = Some(self.known().0.id)
+        let holds = Some(self.known().revision.id)
             .filter(|id| !id.is_empty())
             .map(|id| format!("&holds={id}"))
             .unwrap_or_default();
@@ -85,9 +97,10 @@ impl Agent {
         let take = |name: &str, data: &str| {
             let known = &mut *self.known.lock().expect("nothing panics");
             if name == "heartbeat" {
-                known.1 = serde_json::from_str::<Heartbeat>(data)?.ack_delay(fastrand::f64());
+                let beat: Heartbeat = serde_json::from_str(data)?;
+                (known.ack_delay, known.brief_acks) = (beat.ack_delay(fastrand::f64()), beat.brief_acks);
             } else {
-                known.0 = self.tally.take(data.as_bytes(), known.0.number)?;
+                known.revision = self.tally.take(data.as_bytes(), known.revision.number)?;
                 self.has_news.notify_one();
             }
             Ok(())
@@ -98,18 +111,22 @@ impl Agent {
     async fn speak(&self, beat: Duration) -> anyhow::Result<()> {
         let (mut line, mut due) =
             (Line::to(self.server).await?, tokio::time::Instant::now() + beat.mul_f64(fastrand::f64()));
+        let mut has_totals = false;
         loop {
-            let route = tokio::select! {
-                () = sleep_until(due) => {
-                    due = tokio::time::Instant::now() + beat;
-                    "reports"
-                }
-                () = self.has_news.notified() => {
-                    sleep(self.known().1).await;
-                    "acks"
-                }
-            };
-            line.send(&format!("{}/{route}", self.path), &self.token, self.status()).await?.collect().await?;
+            let (route, is_brief) = tokio::select! {
+                            () = sleep_until(due) => {
+                                due = tokio::time::Instant::now() + beat;
+            ("reports", false)
+                            }
+                            () = self.has_news.notified() => {
+                                sleep(self.known().ack_delay).await;
+            ("acks", std::mem::replace(&mut has_totals, true) && self.known().brief_acks)
+                            }
+                        };
+            line.send(&format!("{}/{route}", self.path), &self.token, self.status(is_brief))
+                .await?
+                .collect()
+                .await?;
         }
     }
 
@@ -147,8 +164,9 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
         (created["secret"].as_str().context("no token")?, fleet.url.trim_start_matches("http://").parse()?);
     let beats = watch::Sender::new(BEAT);
     let agent = |number, tally| {
-        let (known, has_news) =
-            (Mutex::new((Revision { number: 0, id: String::new() }, Duration::ZERO)), Notify::new());
+        let revision = Revision { number: 0, id: String::new() };
+        let known = Mutex::new(Known { revision, ack_delay: Duration::ZERO, brief_acks: false });
+        let has_news = Notify::new();
         let path = format!("/api/v1{SERVICE}/instances/shop-6f7d9c5b8-{number:05}");
         Agent { server, token: token.into(), path, started: Instant::now(), tally, known, has_news }
             .run(beats.subscribe())
