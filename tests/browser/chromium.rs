@@ -1,6 +1,6 @@
 //! A headless Chromium that reaches only this machine. The benchmarks use this too.
 
-use std::process::Stdio;
+use std::{path::Path, process::Stdio};
 
 use anyhow::Context;
 use fantoccini::{Client, ClientBuilder};
@@ -26,21 +26,34 @@ impl Drop for Chromium {
     }
 }
 
+/// Starts the driver, and gives its port. It takes one that is free on IPv6, and exits if that one is busy on IPv4.
+async fn drive(folder: &Path) -> anyhow::Result<(Child, String)> {
+    let mut command = Command::new("chromedriver");
+    command
+        .arg("--port=0")
+        .env("TMPDIR", folder)
+        .process_group(0)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    loop {
+        let mut driver = command.spawn().context("install chromedriver")?;
+        let mut lines = BufReader::new(driver.stdout.as_mut().context("no output")?).lines();
+        loop {
+            let line = lines.next_line().await?.context("chromedriver stopped")?;
+            if let Some((_, port)) = line.split_once("successfully on port ") {
+                return Ok((driver, port.trim_end_matches('.').to_owned()));
+            } else if line.contains("port not available") {
+                break;
+            }
+        }
+    }
+}
+
 impl Chromium {
     /// On a desk's screen, or on a phone's of this width and height.
     pub async fn start(phone: Option<(u32, u32)>) -> anyhow::Result<Self> {
-        let (profile, mut command) = (tempfile::tempdir()?, Command::new("chromedriver"));
-        command.arg("--port=0").env("TMPDIR", profile.path()).process_group(0);
-        let mut driver =
-            command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context("install chromedriver")?;
-        let mut lines = BufReader::new(driver.stdout.as_mut().context("no output")?).lines();
-        let port = loop {
-            let line = lines.next_line().await?.context("chromedriver stopped")?;
-            if let Some((_, port)) = line.split_once("successfully on port ") {
-                break port.trim_end_matches('.').to_owned();
-            }
-        };
-
+        let profile = tempfile::tempdir()?;
+        let (driver, port) = drive(profile.path()).await?;
         let mut arguments = vec![
             "--headless",
             "--window-size=1440,900",
