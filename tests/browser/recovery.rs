@@ -10,6 +10,7 @@ async fn after_a_restore_the_page_shows_the_difference_and_offers_to_adopt_the_k
     scene.restore_a_backup().await;
     let tab = Tab::signed_in(Screen::Phone, &scene.server, "operator", "/").await;
     tab.sees("main", "Its agents hold a revision that the store does not have.").await;
+    tab.sees(".pinned", "Agents in conflict may hold overrides").await;
     tab.press("checkout").await;
     tab.sees(".conflict", "KILLED").await;
     tab.sees("[aria-label=new-orders]", "On the agents in conflict it is KILLED.").await;

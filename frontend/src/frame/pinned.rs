@@ -1,6 +1,9 @@
 //! The environment's overrides, pinned above every page.
 
-use fusebox_shared::{api::ActiveOverride, lever::Position};
+use fusebox_shared::{
+    api::{ActiveOverride, ServiceState},
+    lever::Position,
+};
 use leptos::prelude::*;
 
 use crate::{
@@ -28,11 +31,18 @@ pub fn Pinned() -> impl IntoView {
         all.truncate(if open.get() { usize::MAX } else { unfolded });
         all
     });
+    let in_conflict = Derived::new(move |_| {
+        fleet.services.value.with(|all| all.iter().flatten().any(|it| it.state == ServiceState::Conflict))
+    });
     let foot = move || match total.get() {
         None if fleet.overrides.failure.with(Option::is_some) => {
             view! { <p class="dim">"Which overrides are engaged is unknown."</p> }.into_any()
         }
         None => view! { <p class="dim">"Loading…"</p> }.into_any(),
+        Some(total) if total <= unfolded && in_conflict.get() => {
+            view! { <p class="dim">"Agents in conflict may hold overrides that are not shown here."</p> }
+                .into_any()
+        }
         Some(0) => {
             view! { <p class="dim">{format!("No override is engaged in {}.", fleet.environment.get())}</p> }
                 .into_any()

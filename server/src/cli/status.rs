@@ -16,7 +16,7 @@ fn version(service: &ServiceSummary) -> String {
     service.rollout.iter().fold(stable, |stable, rollout| format!("{stable} ({})", rollout.sentence()))
 }
 
-fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>) -> Outcome {
+fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>, in_conflict: bool) -> Outcome {
     let rows: Vec<_> = active
         .map(|ActiveOverride { held, applied, agents, .. }| {
             [
@@ -30,6 +30,9 @@ fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>) -> Outcome {
         })
         .collect();
     match rows.is_empty() {
+        true if in_conflict => {
+            output::line("The store has no override, but agents in conflict may hold some.")?
+        }
         true => output::line("Nothing is engaged.")?,
         false => output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)?,
     }
@@ -139,7 +142,7 @@ pub async fn environment(client: &Client) -> Outcome {
         let service: Service = client.get(&client.in_service(&it.name, "")).await?;
         service.conflict.iter().try_for_each(|conflict| conflict::show(&it.name, conflict))?;
     }
-    overrides(active.iter())?;
+    overrides(active.iter(), services.iter().any(|it| it.state == ServiceState::Conflict))?;
     let rows = services.iter().map(|service| {
         let health = &service.health;
         [
@@ -180,7 +183,7 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
     output::line("")?;
     service.conflict.iter().try_for_each(|it| conflict::show(name, it))?;
     advice(client, &service).await?;
-    overrides(service.overrides())?;
+    overrides(service.overrides(), service.conflict.is_some())?;
     if !service.switches.is_empty() {
         let rows = service.switches.iter().map(|switch| {
             let kind = if switch.declared { switch.kind.as_str() } else { "undeclared" };
