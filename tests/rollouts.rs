@@ -196,6 +196,8 @@ async fn one_rollout_at_a_time_which_people_can_move_at_any_time() {
     assert_eq!(sizes(&server).await, [(1, 6), (2, 2)]);
     let late = server.admin.post(&format!("{CHECKOUT}/rollouts/2/promote"), json!({ "passed": 0 })).await;
     late.refused(409, "stale_version");
+    let impatient = server.cli("rollout status checkout --wait --timeout 1s").await;
+    assert!(impatient.status == 1 && impatient.err.contains("Stopped waiting after 1s."), "{impatient:?}");
     assert!(server.cli("rollout pause checkout --reason lunch").await.out.contains("paused it: lunch."));
     assert!(server.cli("status").await.out.contains("v1 (v2 paused on 2 instances)"));
     assert_eq!(server.cli("rollout status checkout --wait").await.status, 1);

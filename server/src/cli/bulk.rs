@@ -80,7 +80,7 @@ impl Command {
 fn describe(whole: &BulkReceipt, waited: bool) -> Outcome {
     let bulk = &whole.change;
     output::line(&match whole.engaged {
-        0 => format!("The bulk change of {} holds nothing now.", bulk.reach()),
+        0 => format!("Released the bulk change of {}.", bulk.reach()),
         _ => format!(
             "Degraded {} at {}%. To undo it: fusebox bulk release {}",
             bulk.reach(),
@@ -95,7 +95,7 @@ fn describe(whole: &BulkReceipt, waited: bool) -> Outcome {
             Vec::from_iter(part.switches.iter().map(Name::as_str)).join(", ")
         ))?;
     }
-    bulk.skipped.iter().for_each(|name| {
+    bulk.skipped.iter().filter(|_| whole.engaged > 0).for_each(|name| {
         output::note(&format!("  Warning: {name} has no brownout up to tier {}.", bulk.tier))
     });
     whole.others.iter().for_each(|other| output::note(&format!("  Warning: {other}")));

@@ -28,7 +28,7 @@ pub struct OnSwitch<T: Args> {
 pub struct WithShare<T: Args> {
     #[command(flatten)]
     pub rest: T,
-    /// The share of traffic that a brownout degrades; it is engaged at 100 unless this says otherwise
+    /// The share of traffic that a brownout degrades [default: 100 for engage, and unchanged for change]
     #[arg(long)]
     pub percent: Option<Percent>,
 }

@@ -184,7 +184,7 @@ pub async fn follow(
     let say = |line: &str| if client.json { Ok(()) } else { output::line(line) };
     let (began, mut heard, mut said) = (Instant::now(), Instant::now(), None);
     let it = loop {
-        let is_late = wait.timeout.is_some_and(|timeout| began.elapsed() >= timeout);
+        let is_late = wait.is_late(began);
         match client.get::<Rollout>(&path(client, service, version)).await {
             Ok(it) if is_late || it.state > RolloutState::Running => break it,
             Ok(it) => {
@@ -203,6 +203,9 @@ pub async fn follow(
         sleep(POLL).await;
     };
     say(&headline(&it))?;
+    if it.state <= RolloutState::Running {
+        wait.say_that_time_is_up();
+    }
     let mut receipt = match it.revision.filter(|_| !it.state.is_open()) {
         Some(revision) => {
             Some(client.get(&client.in_service(service, &format!("/receipts/{revision}"))).await?)

@@ -19,7 +19,7 @@ use crate::app::now;
 pub struct Release {
     #[command(flatten)]
     at_once: flip::Release,
-    /// Go through 75, 50, 25 and 0%, watching each for this long, and go back if the trouble returns
+    /// Go through those of 75, 50, 25 and 0% that are below its share, watching each for this long, and go back if the trouble returns
     #[arg(long, value_name = "DURATION")]
     step_every: Option<Period>,
     /// Stop a stepped release where it is
@@ -43,14 +43,17 @@ impl Release {
             let service: Service = client.get(&client.in_service(target.service, "")).await?;
             let switch = service.switches.into_iter().find(|it| it.name == target.control.name);
             let Some(switch @ Switch { position, stepping, .. }) = &switch else { return Ok(()) };
-            let is_late = target.wait.timeout.is_some_and(|most| began.elapsed() >= most);
-            let is_over = !target.wait.wait || is_late || stepping.as_ref().is_none_or(|it| it.gone_back);
+            let goes_on = stepping.as_ref().is_some_and(|it| !it.gone_back);
+            let is_late = goes_on && target.wait.is_late(began);
             if !client.json && shown.replace(stepping.clone()).as_ref() != Some(stepping) {
                 let steps =
                     stepping.as_ref().map(|it| format!(" {}", it.sentence(now()))).unwrap_or_default();
                 output::line(&format!("{} / {} is {position}.{steps}", target.service, target.control))?;
             }
-            if is_over {
+            if is_late {
+                target.wait.say_that_time_is_up();
+            }
+            if !target.wait.wait || is_late || !goes_on {
                 client.json.then(|| output::json(switch)).transpose()?;
                 let is_done = stepping.is_none() && *position == Position::NORMAL;
                 return if target.wait.wait && !is_done { Err(Failure::Incomplete) } else { Ok(()) };

@@ -17,7 +17,7 @@ use super::{Client, Failure, Outcome, input, output};
 pub enum Command {
     /// Make a token, and print it alone on standard output
     Create {
-        /// viewer, operator, editor, admin, or agent (which is limited to --env)
+        /// viewer, operator, editor, admin, agent or alerter; the last two are limited to --env
         #[arg(long)]
         role: Role,
         /// Limit an agent token to one service

@@ -19,7 +19,7 @@ pub struct Wait {
     /// Follow the change, and exit 1 unless every live agent applies it
     #[arg(long)]
     pub wait: bool,
-    /// How long to follow it [default: 30s, or until a rollout ends or pauses]
+    /// How long to follow it [default: 30s, or until a rollout or a stepped release ends]
     #[arg(long, value_name = "DURATION", requires = "wait", value_parser = quantity::duration)]
     pub timeout: Option<Duration>,
 }
@@ -52,6 +52,16 @@ impl Wait {
                 sleep(POLL).await;
             }
         }
+    }
+
+    /// Whether `--timeout` has run out on something that began then, and goes on by itself.
+    pub fn is_late(&self, began: Instant) -> bool {
+        self.timeout.is_some_and(|timeout| began.elapsed() >= timeout)
+    }
+
+    pub fn say_that_time_is_up(&self) {
+        let timeout = quantity::written(self.timeout.unwrap_or_default());
+        output::note(&format!("Stopped waiting after {timeout}. It carries on."));
     }
 
     pub fn describe(&self, receipt: &Receipt) -> Outcome {

@@ -41,7 +41,7 @@ pub async fn accept_handoff(
     if handoff.mark != wanted.mark || now_newest.map(|it| it.id) != newest {
         return Err(Error::conflict(
             "stale_version",
-            "Something has changed since you read the handoff, so it was not accepted.",
+            "This is not the current handoff, so it was not accepted. Read it again: something may have changed.",
         ));
     }
 
