@@ -141,7 +141,7 @@ impl Reporter {
 }
 
 /// "9 open, 3 closed".
-pub fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
+fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
     let each = breakers.iter().map(|(state, number)| format!("{number} {}", state.word()));
     Some(each.collect::<Vec<_>>().join(", ")).filter(|states| !states.is_empty())
 }

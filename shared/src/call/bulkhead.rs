@@ -20,6 +20,7 @@ impl<W> Bulkhead<W> {
         Self { in_flight: 0, queue: BTreeMap::new(), tickets: 0 }
     }
 
+    #[cfg(test)]
     pub fn queued(&self) -> usize {
         self.queue.len()
     }

@@ -61,26 +61,31 @@ fn traffic(chart: &Chart) -> Plot {
 fn outcomes(chart: &Chart) -> Plot {
     use Counter::*;
     let question = "How did attempts end?";
-    let parts = [
+    let harmless = [
         ("success", Ink::Calm, Successes.as_str()),
         ("business error", Ink::Teal, BusinessErrors.as_str()),
         ("cancelled", Ink::Slate, Cancelled.as_str()),
+    ];
+    let failures = [
         ("timeout", Ink::Red, Timeouts.as_str()),
         ("5xx", Ink::Wine, ServerErrors.as_str()),
         ("429", Ink::Rose, Throttled.as_str()),
         ("connect", Ink::Brown, ConnectErrors.as_str()),
         ("other error", Ink::Rose, OtherErrors.as_str()),
         ("failed", Ink::Red, Figure::OtherFailures.as_str()),
+    ];
+    let rejections = [
         ("rejected by breaker", Ink::Amber, RejectedByBreaker.as_str()),
         ("rejected by bulkhead", Ink::Orange, RejectedByBulkhead.as_str()),
         ("rejected by rate limit", Ink::Blue, RejectedByRateLimit.as_str()),
         ("rejected by deadline", Ink::Slate, RejectedByDeadline.as_str()),
         ("rejected", Ink::Amber, Figure::OtherRejections.as_str()),
     ];
-    let (all, failed, rejected) = (sum(chart, &parts), sum(chart, &parts[3..9]), sum(chart, &parts[9..]));
+    let parts = [&harmless[..], &failures, &rejections].concat();
+    let (all, failed, rejected) = (sum(chart, &parts), sum(chart, &failures), sum(chart, &rejections));
     let answer = match chart.totals.contains_key(Successes.as_str()) {
         true if all == 0 => "No attempts".into(),
-        true if !parts[9..].iter().any(|(.., counter)| chart.totals.contains_key(*counter)) => {
+        true if !rejections.iter().any(|(.., counter)| chart.totals.contains_key(*counter)) => {
             format!("{} failed", share(failed, all))
         }
         true => format!("{} failed, {} rejected", share(failed, all), share(rejected, all)),
