@@ -26,6 +26,7 @@ mod notices;
 mod open_feature;
 mod overrides;
 mod policies;
+mod rehearsal;
 mod replicas;
 mod restart;
 mod rig;

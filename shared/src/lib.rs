@@ -11,6 +11,7 @@ pub mod document;
 pub mod editor;
 pub mod emergency;
 pub mod histogram;
+pub mod import;
 pub mod lever;
 pub mod limits;
 pub mod links;

@@ -47,6 +47,15 @@ pub fn clipped(text: &str, most: usize) -> String {
     }
 }
 
+/// One line, with no escape sequence and nothing that reorders the text around it.
+pub fn plain(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    text.replace(is_unsafe, " ")
+}
+
 /// A user's value as an error message shows it: quoted, escaped and short.
 pub fn quoted(text: &str) -> String {
     format!("{:?}", clipped(text, 60))

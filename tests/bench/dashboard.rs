@@ -15,6 +15,9 @@ use crate::{
 const SERVICES: usize = 500;
 const OVERVIEW: &str = "/envs/production/services?limit=1000";
 const PASSWORD: &str = "a long enough password";
+/// Keeps the length of each task over 50 ms in `tasks`.
+pub const WATCH_TASKS: &str = "window.tasks = [];
+    new PerformanceObserver(list => tasks.push(...list.getEntries().map(it => it.duration))).observe({ type: 'longtask' })";
 
 /// Until the whole answer has come, compressed as it is for a browser.
 async fn millis(fleet: &Fleet, path: &str) -> anyhow::Result<f64> {
@@ -24,17 +27,22 @@ async fn millis(fleet: &Fleet, path: &str) -> anyhow::Result<f64> {
     Ok(began.elapsed().as_secs_f64() * 1000.0)
 }
 
-/// The longest task in 30 s of updates, if any was over 50 ms.
-async fn longest_task(fleet: &Fleet, query: &str, rows: usize) -> anyhow::Result<Option<f64>> {
+/// Adds a viewer if there is none.
+pub async fn signed_in(fleet: &Fleet) -> anyhow::Result<Chromium> {
+    let _ = fleet.post("/users", &json!({ "name": "bench", "role": "viewer", "password": PASSWORD })).await;
     let tab = Chromium::start(None).await?;
     tab.client.goto(&format!("{}/livez", fleet.url)).await?;
     let sign_in = "fetch('/api/v1/sign-in', { method: 'POST', body: JSON.stringify(arguments[0]) }).then(() => arguments[1]())";
     tab.client.execute_async(sign_in, vec![json!({ "name": "bench", "password": PASSWORD })]).await?;
+    Ok(tab)
+}
+
+/// The longest task in 30 s of updates, if any was over 50 ms.
+async fn longest_task(fleet: &Fleet, query: &str, rows: usize) -> anyhow::Result<Option<f64>> {
+    let tab = signed_in(fleet).await?;
     tab.client.goto(&format!("{}/envs/production{query}", fleet.url)).await?;
     tokio::time::sleep(Duration::from_secs(8)).await;
-    let watch = "window.tasks = [];
-        new PerformanceObserver(list => tasks.push(...list.getEntries().map(it => it.duration))).observe({ type: 'longtask' })";
-    tab.client.execute(watch, Vec::new()).await?;
+    tab.client.execute(WATCH_TASKS, Vec::new()).await?;
     tokio::time::sleep(Duration::from_secs(30)).await;
     let seen = "return [tasks, document.querySelectorAll('tbody tr').length, document.body.textContent]";
     let (tasks, shown, text): (Vec<f64>, usize, String) =
@@ -83,7 +91,6 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
     drop(short);
 
     stage.runtime.block_on(async {
-        long.post("/users", &json!({ "name": "bench", "role": "viewer", "password": PASSWORD })).await?;
         println!("\n| The overview in Chromium | Longest task |\n|---|--:|");
         for (name, query, rows) in [("Healthy rows folded", "", 0), ("Unfolded, 50 to a page", "?all=1", 50)]
         {

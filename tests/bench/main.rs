@@ -1,6 +1,6 @@
 //! Fusebox beside its peers, in one run. `docs/performance.md` has the method and the figures.
 //!
-//! Name `calls`, `switch`, `sidecar`, `dashboard`, `delivery` or `size` to run only that part.
+//! Name `calls`, `switch`, `sidecar`, `dashboard`, `rehearsal`, `delivery` or `size` to run only that part.
 
 mod calls;
 #[path = "../browser/chromium.rs"]
@@ -10,6 +10,7 @@ mod delivery;
 mod fleet;
 #[path = "../rig/history.rs"]
 mod history;
+mod rehearsal;
 mod sidecar;
 mod stage;
 mod switch;
@@ -25,6 +26,7 @@ fn main() -> anyhow::Result<()> {
         ("switch", switch::run),
         ("sidecar", sidecar::run),
         ("dashboard", dashboard::run),
+        ("rehearsal", rehearsal::run),
         ("delivery", delivery::run),
         ("size", dashboard::size),
     ] {

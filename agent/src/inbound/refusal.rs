@@ -1,7 +1,5 @@
 //! The answer to a request that was not served, and the headers of a rate limit.
 
-use std::time::Duration;
-
 use fusebox_shared::{
     api::Problem,
     call::{Quota, TurnedAway, Unwelcome},
@@ -10,25 +8,21 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
 use crate::http::REJECTED;
 
-fn seconds(time: Duration) -> u64 {
-    time.as_secs_f64().ceil() as u64
-}
-
 pub fn describe(quota: Option<Quota>, headers: &mut HeaderMap) {
     let Some(Quota { limit, remaining, reset }) = quota else { return };
     headers.insert(HeaderName::from_static("ratelimit-limit"), limit.into());
     headers.insert(HeaderName::from_static("ratelimit-remaining"), remaining.into());
-    headers.insert(HeaderName::from_static("ratelimit-reset"), seconds(reset).into());
+    headers.insert(HeaderName::from_static("ratelimit-reset"), (reset.as_secs_f64().ceil() as u64).into());
 }
 
-pub fn answer<B: From<String>>(TurnedAway { why, retry_after, quota }: TurnedAway) -> Response<B> {
-    let (status, detail) = match why {
-        Unwelcome::Deadline => (StatusCode::GATEWAY_TIMEOUT, "The request ran out of time."),
-        Unwelcome::Shed => (StatusCode::SERVICE_UNAVAILABLE, "Requests of this priority are being shed."),
-        Unwelcome::Overload => {
-            (StatusCode::SERVICE_UNAVAILABLE, "The service has too many requests in progress.")
-        }
-        Unwelcome::RateLimit => (StatusCode::TOO_MANY_REQUESTS, "The request is over the rate limit."),
+pub fn answer<B: From<String>>(refused: TurnedAway) -> Response<B> {
+    let TurnedAway { why, quota, .. } = refused;
+    let status = StatusCode::from_u16(why.status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
+    let detail = match why {
+        Unwelcome::Deadline => "The request ran out of time.",
+        Unwelcome::Shed => "Requests of this priority are being shed.",
+        Unwelcome::Overload => "The service has too many requests in progress.",
+        Unwelcome::RateLimit => "The request is over the rate limit.",
     };
     let problem = Problem {
         status: status.as_u16(),
@@ -44,7 +38,7 @@ pub fn answer<B: From<String>>(TurnedAway { why, retry_after, quota }: TurnedAwa
     let headers = answer.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
     headers.insert(REJECTED, HeaderValue::from_static(why.as_str()));
-    headers.extend(retry_after.map(|wait| (header::RETRY_AFTER, seconds(wait).max(1).into())));
+    headers.extend(refused.retry_after_seconds().map(|wait| (header::RETRY_AFTER, wait.into())));
     describe(quota, headers);
     answer
 }

@@ -1,16 +1,39 @@
-//! `fusebox_shared::editor` as a module of its own, which only the editor's page loads. The YAML reader and lint
-//! would otherwise hold up every page. What is not text crosses as JSON.
+//! `fusebox_shared::editor` and rehearsal as a module of their own, which only the editor's page loads. They would
+//! otherwise hold up every page. What is not text crosses as JSON.
 #![cfg(target_arch = "wasm32")]
 
-use fusebox_shared::editor::{self, Editor};
+use fusebox_rehearsal::{self as rehearsal, Rehearsing, Script};
+use fusebox_shared::{
+    Name,
+    editor::{self, Editor},
+    import::Options,
+};
 use wasm_bindgen::prelude::wasm_bindgen;
 
 #[wasm_bindgen]
-pub struct Checker(Editor);
+pub struct Checker(Editor, Name);
+
+#[wasm_bindgen]
+pub struct Rehearser(Rehearsing);
 
 #[wasm_bindgen]
 pub fn checker(service: &str) -> Result<Checker, String> {
-    Ok(Checker(Editor::new(service.parse()?)))
+    Ok(Checker(Editor::new(service.parse()?), service.parse()?))
+}
+
+#[wasm_bindgen]
+impl Rehearser {
+    pub fn assumptions(&self) -> String {
+        serde_json::to_string(&self.0.assumptions).unwrap_or_default()
+    }
+
+    pub fn advance(&mut self, events: u32) -> Result<f64, String> {
+        self.0.advance(events)
+    }
+
+    pub fn finish(&mut self) -> Result<String, String> {
+        self.0.finish().map(|it| serde_json::to_string(&it).unwrap_or_default())
+    }
 }
 
 #[wasm_bindgen]
@@ -43,6 +66,50 @@ impl Checker {
 
     pub fn remove(&self, text: &str, path: &str) -> Result<String, String> {
         editor::remove(text, path)
+    }
+
+    /// A blank `release` is the newest.
+    pub fn import_settings(
+        &self,
+        text: &str,
+        settings: &str,
+        profiles: &str,
+        release: &str,
+    ) -> Result<String, String> {
+        let options = Options {
+            service: self.1.clone(),
+            profiles: profiles.split([',', ' ']).filter(|it| !it.is_empty()).map(Into::into).collect(),
+            release: Some(release.trim()).filter(|it| !it.is_empty()).map(str::parse).transpose()?,
+            values: Default::default(),
+        };
+        editor::import(text, settings, &options).map(|it| serde_json::to_string(&it).unwrap_or_default())
+    }
+
+    /// Those whose traffic a rehearsal can start from. A blank `entry` is this service.
+    pub fn reached(&self, entry: &str) -> Vec<String> {
+        let reached =
+            rehearsal::services_reached(&self.0.policies("").1, &entry.parse().unwrap_or(self.1.clone()));
+        reached.iter().map(Name::to_string).collect()
+    }
+
+    pub fn rehearse(
+        &self,
+        text: &str,
+        scenario: &str,
+        given: &str,
+        observed: &str,
+    ) -> Result<Rehearser, String> {
+        let (draft, live) = self.0.policies(text);
+        let draft = draft.ok_or("Mend the draft's mistakes first.")?;
+        let is_news = live.iter().any(|it| it.service == draft.service && **it != draft);
+        Ok(Rehearser(Rehearsing::new(Script {
+            draft: &rehearsal::over(&[&draft], &live),
+            against: is_news.then_some(&live),
+            entry: Some(&self.1),
+            observed: &serde_json::from_str(observed).map_err(|error| error.to_string())?,
+            scenario: scenario.parse()?,
+            given: &serde_json::from_str(given).map_err(|error| error.to_string())?,
+        })))
     }
 
     pub fn merge(&self, text: &str, base: &str, theirs: &str) -> Result<String, String> {

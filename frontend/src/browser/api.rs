@@ -68,8 +68,8 @@ fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
         .ok_or_else(|| Failure::Unanswered("This page cannot read the server's answer. Reload it.".into()))
 }
 
-/// Lets the browser take input between reading a long answer and showing it.
-async fn pause() {
+/// Lets the browser take input in the middle of long work.
+pub async fn pause() {
     let mut start =
         |resume: js_sys::Function, _| _ = leptos::prelude::window().set_timeout_with_callback(&resume);
     let _ = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::new(&mut start)).await;

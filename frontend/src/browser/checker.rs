@@ -1,12 +1,17 @@
-//! The module that reads and lints policies, built from `frontend/checker`. It is fetched when an editor first opens.
+//! The module that reads, lints and rehearses policies, built from `frontend/checker`. It is fetched when an editor first opens.
 
-use fusebox_shared::editor::{Conflict, Sheet};
-use js_sys::{Object, Promise, Reflect};
+use fusebox_rehearsal::{Assumption, Rehearsal};
+use fusebox_shared::{
+    editor::{Conflict, Sheet},
+    import::Imported,
+};
+use js_sys::{Date, Object, Promise, Reflect};
 use leptos::prelude::document;
+use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
-use super::api::from_json;
+use super::api::{from_json, pause};
 
 #[wasm_bindgen]
 extern "C" {
@@ -36,6 +41,76 @@ extern "C" {
     pub fn remove(this: &Checker, text: &str, path: &str) -> Result<String, JsValue>;
     #[wasm_bindgen(method, catch)]
     pub fn merge(this: &Checker, text: &str, base: &str, theirs: &str) -> Result<String, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn import_settings(
+        this: &Checker,
+        text: &str,
+        settings: &str,
+        profiles: &str,
+        release: &str,
+    ) -> Result<String, JsValue>;
+    #[wasm_bindgen(method)]
+    pub fn reached(this: &Checker, entry: &str) -> Vec<String>;
+    #[wasm_bindgen(method, catch, js_name = rehearse)]
+    fn rehearser(
+        this: &Checker,
+        text: &str,
+        scenario: &str,
+        given: &str,
+        observed: &str,
+    ) -> Result<Rehearser, JsValue>;
+
+    type Rehearser;
+    #[wasm_bindgen(method)]
+    fn assumptions(this: &Rehearser) -> String;
+    #[wasm_bindgen(method, catch)]
+    fn advance(this: &Rehearser, events: u32) -> Result<f64, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn finish(this: &Rehearser) -> Result<String, JsValue>;
+    #[wasm_bindgen(method)]
+    fn free(this: &Rehearser);
+}
+
+/// For how long a rehearsal runs before the page has its turn, and how much it does between looks at the clock.
+const SLICE_MS: f64 = 25.0;
+const EVENTS_AT_ONCE: u32 = 4000;
+
+/// A rehearsal under way.
+pub struct Rehearsing(Rehearser);
+
+impl Drop for Rehearsing {
+    fn drop(&mut self) {
+        self.0.free();
+    }
+}
+
+pub fn words(error: JsValue) -> String {
+    error.as_string().unwrap_or_default()
+}
+
+fn decoded<T: DeserializeOwned>(json: String) -> T {
+    from_json(&json).expect("both modules come from one build")
+}
+
+impl Rehearsing {
+    pub fn assumptions(&self) -> Vec<Assumption> {
+        decoded(self.0.assumptions())
+    }
+
+    /// `goes_on` is told the share that is done. None if it says no.
+    pub async fn run(self, goes_on: impl Fn(f64) -> bool) -> Option<Result<Rehearsal, String>> {
+        let mut since = Date::now();
+        loop {
+            match self.0.advance(EVENTS_AT_ONCE) {
+                Ok(done) if done < 1.0 && Date::now() - since < SLICE_MS => {}
+                Ok(done) if done < 1.0 => {
+                    pause().await;
+                    since = goes_on(done).then(Date::now)?;
+                }
+                ended => return Some(ended.and_then(|_| self.0.finish()).map(decoded).map_err(words)),
+            }
+        }
+    }
 }
 
 impl Checker {
@@ -49,10 +124,30 @@ impl Checker {
     }
 
     pub fn sheet(&self, text: &str, section: &str) -> Sheet {
-        from_json(&self.sheet_json(text, section)).expect("both modules come from one build")
+        decoded(self.sheet_json(text, section))
     }
 
     pub fn conflict(&self, text: &str, base: &str, theirs: &str) -> Conflict {
-        from_json(&self.conflict_json(text, base, theirs)).expect("both modules come from one build")
+        decoded(self.conflict_json(text, base, theirs))
+    }
+
+    pub fn import(
+        &self,
+        text: &str,
+        settings: &str,
+        profiles: &str,
+        release: &str,
+    ) -> Result<Imported, String> {
+        self.import_settings(text, settings, profiles, release).map(decoded).map_err(words)
+    }
+
+    pub fn rehearse(
+        &self,
+        text: &str,
+        scenario: &str,
+        given: &str,
+        observed: &str,
+    ) -> Result<Rehearsing, String> {
+        self.rehearser(text, scenario, given, observed).map(Rehearsing).map_err(words)
     }
 }

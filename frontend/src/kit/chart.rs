@@ -15,6 +15,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Timeline {
     pub axis: Derived<Axis>,
+    /// Gives the place and the words of each tick.
+    pub ticks: fn(Axis) -> Vec<(f64, String)>,
     pub markers: Derived<Vec<Marker>>,
     /// Where the crosshair is along the axis.
     pub pointed: RwSignal<Option<f64>>,
@@ -22,6 +24,16 @@ pub struct Timeline {
 
 pub fn percent(place: f64) -> String {
     format!("{place:.2}%")
+}
+
+/// Round times on the reader's clock.
+pub fn clock_ticks(axis: Axis) -> Vec<(f64, String)> {
+    let (times, in_days) = axis.ticks(local_time::minutes_east(axis.until));
+    let tick = |time| {
+        let wall = local_time::wall(time);
+        (axis.place(time), if in_days { wall.day() } else { wall.minute(wall) })
+    };
+    times.into_iter().map(tick).collect()
 }
 
 impl Timeline {
@@ -32,7 +44,7 @@ impl Timeline {
 
     /// Puts the time's ticks, the markers and the crosshair over `drawing`.
     pub fn frame(self, label: &'static str, drawing: AnyView) -> AnyView {
-        let Self { axis, markers, pointed } = self;
+        let Self { axis, ticks, markers, pointed } = self;
         let point = move |event: PointerEvent| {
             let width = event_target::<Element>(&event).client_width().max(1);
             pointed.set(Some(100.0 * f64::from(event.offset_x()) / f64::from(width)));
@@ -53,16 +65,9 @@ impl Timeline {
             pointed.set(Some(from.midpoint(until)));
             event.prevent_default();
         };
-        let ticks = move || {
-            let axis = axis.get();
-            let (times, in_days) = axis.ticks(local_time::minutes_east(axis.until));
-            let tick = |time| {
-                let wall = local_time::wall(time);
-                let words = if in_days { wall.day() } else { wall.minute(wall) };
-                view! { <span class="time-tick" style:left=percent(axis.place(time))>{words}</span> }
-            };
-            times.into_iter().map(tick).collect_view()
-        };
+        let tick =
+            |(place, words)| view! { <span class="time-tick" style:left=percent(place)>{words}</span> };
+        let ticks = move || ticks(axis.get()).into_iter().map(tick).collect_view();
         let marker = |Marker { place, label }| {
             view! { <span class="marker" style:left=percent(place)>{label.map(|number| view! { <b>{number}</b> })}</span> }
         };

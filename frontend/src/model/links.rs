@@ -34,6 +34,12 @@ impl Query {
         self
     }
 
+    /// The pairs whose key begins with `prefix`, without it.
+    pub fn under(&self, prefix: &str) -> BTreeMap<String, String> {
+        let given = self.0.iter().filter(|(_, value)| !value.is_empty());
+        given.filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone()))).collect()
+    }
+
     pub fn at(&self, path: &str) -> String {
         let given = self.0.iter().filter(|(_, value)| !value.is_empty());
         match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {

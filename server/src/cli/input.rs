@@ -41,10 +41,22 @@ pub fn text(path: &Path, most: usize) -> Outcome<String> {
         .map_err(|_| unreadable(path, "it is not UTF-8 text: save it as UTF-8"))
 }
 
+pub fn files(paths: &[PathBuf]) -> Outcome<Vec<PolicyFile>> {
+    paths.iter().map(|path| Ok(PolicyFile { name: name(path), text: text(path, APPLY_BYTES)? })).collect()
+}
+
+pub fn documents(files: &[PolicyFile]) -> Outcome<Vec<Written>> {
+    policy::parse_files(files).map_err(|mistakes| Failure::Refused(Error::invalid_policy(mistakes).problem))
+}
+
 /// Policy files, and their documents.
 pub fn policies(paths: &[PathBuf]) -> Outcome<(Vec<PolicyFile>, Vec<Written>)> {
-    let read = |path: &PathBuf| Ok(PolicyFile { name: name(path), text: text(path, APPLY_BYTES)? });
-    let files = paths.iter().map(read).collect::<Outcome<Vec<_>>>()?;
-    let documents = policy::parse_files(&files);
-    Ok((files, documents.map_err(|mistakes| Failure::Refused(Error::invalid_policy(mistakes).problem))?))
+    let files = files(paths)?;
+    documents(&files).map(|documents| (files, documents))
+}
+
+/// A flag's `KEY=VALUE`.
+pub fn pair(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write it with an equals sign")?;
+    Ok((key.trim().into(), value.into()))
 }

@@ -6,16 +6,10 @@ use std::{
 };
 
 use comfy_table::{Table, presets};
+use fusebox_shared::text::plain;
 use serde::Serialize;
 
 use super::{Client, Failure, Outcome};
-
-/// One line, with no escape sequence and nothing that reorders the text around it.
-pub fn plain(text: &str) -> String {
-    let unsafe_here =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(unsafe_here, " ")
-}
 
 /// A reader that has gone, as `head` does, is no failure.
 fn print(text: &str) -> Outcome {

@@ -3,11 +3,12 @@
 use fusebox_shared::{
     Time,
     api::{Handoff, Item},
+    text::plain,
 };
 
 /// One line that renders as `text`, in CommonMark and in GitHub's dialect.
 fn escaped(text: &str) -> String {
-    let text = text.trim();
+    let text = plain(text.trim());
     let marker = text.find(|c: char| !c.is_ascii_digit());
     let mut line = String::new();
     for (at, c) in text.char_indices() {
@@ -19,8 +20,7 @@ fn escaped(text: &str) -> String {
         if begins_a_block || makes_a_link || "\\`*_[]<>#|~&$@".contains(c) {
             line.push('\\');
         }
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        line.push(if c.is_control() || reorders { ' ' } else { c });
+        line.push(c);
     }
     line
 }

@@ -97,7 +97,7 @@ impl Value {
 }
 
 /// In quotes unless it can only be read as this text.
-fn scalar(text: &str, within_brackets: bool) -> String {
+pub fn scalar(text: &str, within_brackets: bool) -> String {
     let marks = if within_brackets { " ._-/%" } else { " ._-/%,;:'()?=&" };
     let lower = text.to_ascii_lowercase();
     let is_plain = text.starts_with(char::is_alphanumeric)

@@ -9,10 +9,11 @@ mod yaml;
 
 use std::fmt;
 
+pub(crate) use edit::scalar;
 pub use edit::{Content, Draft, yaml_of};
 pub(crate) use reader::{Field, Unknown, read};
 pub(crate) use tree::{Entry, Node, Value};
-pub(crate) use yaml::{parse, split};
+pub(crate) use yaml::{Source, lines, parse, split};
 
 wire! {
     /// One mistake in a file, and how to mend it.

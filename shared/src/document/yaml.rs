@@ -19,7 +19,7 @@ pub(crate) struct Source<'a> {
 }
 
 /// Each with its ending, which in YAML is LF, CRLF or CR.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
         let end = rest

@@ -3,7 +3,9 @@
 use super::form::{Section, keys};
 use crate::{
     Name,
+    api::PolicyFile,
     document::{Content, Draft},
+    import::{Imported, Options, resilience4j},
     policy::fields::{Absent, Group, Kind},
 };
 
@@ -78,4 +80,20 @@ pub fn remove(text: &str, path: &str) -> Result<String, String> {
     let (draft, path) = (draft(text)?, keys(path));
     let is_last = path.len() == 2 && draft.has(&path) && draft.keys(&path[..1]).len() == 1;
     put(draft, &path[..if is_last { 1 } else { path.len() }], None)
+}
+
+/// Puts what Resilience4j's `settings` come to in place of the dependencies, and keeps the rest.
+pub fn import(text: &str, settings: &str, options: &Options) -> Result<Imported, String> {
+    let mut imported = resilience4j(&[PolicyFile { name: String::new(), text: settings.into() }], options)
+        .map_err(|all| {
+            let placed = all
+                .iter()
+                .take(5)
+                .map(|it| if it.line > 0 { format!("Line {}: {it}", it.line) } else { it.to_string() });
+            Vec::from_iter(placed).join("\n")
+        })?;
+    let block = imported.policy.split_once('\n').map_or("", |(_, block)| block);
+    let merged = format!("{}\n{block}", remove(text, "dependencies")?.trim_end());
+    imported.policy = draft(&merged).map_err(|_| TANGLED)?.into_text();
+    Ok(imported)
 }

@@ -8,7 +8,7 @@ mod sheet;
 
 use std::collections::BTreeMap;
 
-pub use change::{add, remove, set};
+pub use change::{add, import, remove, set};
 pub use conflict::{conflict, merge};
 pub use sheet::*;
 
@@ -61,6 +61,14 @@ impl Editor {
         self.observed = observed.into_iter().map(|it| (self.service.clone(), it)).collect();
     }
 
+    /// The draft, if it is a valid policy of this service, and every stable version.
+    pub fn policies(&self, text: &str) -> (Option<Policy>, Vec<&Policy>) {
+        (
+            read(text).ok().filter(|it| it.service == self.service),
+            self.stable.values().map(|(_, it)| it).collect(),
+        )
+    }
+
     pub fn sheet(&self, text: &str, section: &str) -> Sheet {
         let mut sheet = Sheet::default();
         match read(text) {
@@ -77,7 +85,9 @@ impl Editor {
                 let field = "service".into();
                 sheet.mistakes.push(Diagnostic { field, ..Diagnostic::of_file("", 0, words) });
             }
-            Err(mistakes) => sheet.mistakes = mistakes,
+            Err(mistakes) => {
+                (sheet.mistakes, sheet.is_resilience4j) = (mistakes, crate::import::is_resilience4j(text))
+            }
         }
         if let Some(draft) = Draft::new(text) {
             sheet.outline = form::outline(&draft);

@@ -12,6 +12,8 @@ wire! {
     pub struct Sheet {
         /// While there are any, the draft has no remarks, changes or waterfall.
         pub mistakes: Vec<Diagnostic>,
+        /// The text is no policy, and can be imported.
+        pub is_resilience4j: bool,
         pub remarks: Vec<Remark>,
         /// From the stable version.
         pub changes: Vec<FieldChange>,

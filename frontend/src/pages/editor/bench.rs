@@ -8,7 +8,7 @@ use wasm_bindgen::JsValue;
 use crate::{
     browser::{
         address::Address,
-        checker::Checker,
+        checker::{self, Checker},
         preferences,
         watch::{Every, watch},
     },
@@ -30,6 +30,8 @@ pub struct Bench {
     /// The one that is being edited, or else `latest`.
     pub draft: Derived<Draft>,
     pub sheet: Derived<Sheet>,
+    /// Rises when the checker has been told of a change to any policy.
+    pub surrounded: Derived<u32>,
     /// The path of the form's section.
     pub section: Derived<String>,
     /// A line that the YAML view is to select.
@@ -82,6 +84,7 @@ impl Bench {
             latest,
             draft,
             sheet,
+            surrounded,
             section,
             line: RwSignal::new(None),
             is_kept: RwSignal::new(true),
@@ -118,8 +121,7 @@ impl Bench {
         self,
         change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>,
     ) -> Result<String, String> {
-        change(&self.checker.read_value(), &self.draft.read_untracked().text)
-            .map_err(|why| why.as_string().unwrap_or_default())
+        change(&self.checker.read_value(), &self.draft.read_untracked().text).map_err(checker::words)
     }
 
     pub fn change(self, change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>) {

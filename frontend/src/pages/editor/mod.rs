@@ -1,10 +1,12 @@
-//! The policy editor: a form and a YAML view of one draft, with lint beside them.
+//! The policy editor: a form and a YAML view of one draft, with lint beside them, and its rehearsal.
 
 mod bench;
 mod findings;
 mod form;
+mod import;
 mod naming;
 mod notices;
+mod rehearse;
 mod save;
 mod waterfall;
 mod yaml;
@@ -56,9 +58,12 @@ pub fn EditorPage() -> impl IntoView {
 
 fn page(bench: Bench) -> AnyView {
     let (dialogs, (environment, name)) = (Dialogs::here(), bench.names.get_value());
-    let is_yaml = part(bench.address.query, |query| query.get("view") == "yaml");
+    let shown = part(bench.address.query, |query| {
+        ["yaml", "rehearse"].into_iter().find(|it| *it == query.get("view")).unwrap_or("")
+    });
+    let is_rehearsal = part(shown, |shown| *shown == "rehearse");
     let chip = move |label: &'static str, view: &'static str| {
-        let pressed = move || (is_yaml.get() != view.is_empty()).to_string();
+        let pressed = move || (shown.get() == view).to_string();
         view! { <button type="button" aria-pressed=pressed on:click=move |_| bench.address.set("view", view)>{label}</button> }
     };
     let origin = part(bench.draft, |it| match it.based_on {
@@ -77,21 +82,28 @@ fn page(bench: Bench) -> AnyView {
         bench.draft.read().obstacle(&bench.sheet.read(), bench.latest.read().based_on, rollout.get().as_ref())
     });
     let is_changed = part(bench.draft, |it| it.is_changed());
+    let columns = move || {
+        view! {
+            <div class="columns editor">
+                <div>{move || if shown.get() == "yaml" { yaml::yaml(bench) } else { form::form(bench) }}</div>
+                <aside>
+                    {section("Lint", findings::findings(bench))}
+                    {section("Changes", changes.into_any())}
+                    {waterfall::waterfall(bench)}
+                </aside>
+            </div>
+        }
+        .into_any()
+    };
     view! {
         <Heading title=format!("Edit {name}")>
             <span class="dim">{move || origin.get()}</span>
-            <span class="chips">{[chip("Form", ""), chip("YAML", "yaml")]}</span>
+            <span class="chips">{[chip("Form", ""), chip("YAML", "yaml"), chip("Rehearse", "rehearse")]}</span>
+            <button type="button" class="import" on:click=move |_| dialogs.open(move || import::dialog(bench))>"Import"</button>
         </Heading>
         {under_way(&environment, &name)}
         {notices::notices(bench)}
-        <div class="columns editor">
-            <div>{move || if is_yaml.get() { yaml::yaml(bench) } else { form::form(bench) }}</div>
-            <aside>
-                {section("Lint", findings::findings(bench))}
-                {section("Changes", changes.into_any())}
-                {waterfall::waterfall(bench)}
-            </aside>
-        </div>
+        {move || if is_rehearsal.get() { untrack(|| rehearse::rehearse(bench)) } else { untrack(columns) }}
         <div class="save-bar">
             <p class="tally" role="status">{move || counts.get().into_iter().map(badge).collect_view()}</p>
             <button type="button" disabled=move || !is_changed.get() on:click=move |_| dialogs.open(move || notices::discard(bench))>"Discard"</button>

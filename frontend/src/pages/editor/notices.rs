@@ -1,9 +1,10 @@
-//! What can happen to a whole draft: someone else saves first, a copy is to replace it, or it is discarded.
+//! What can happen to a whole draft: someone else saves first, a copy is to replace it, it is to be imported, or it
+//! is discarded.
 
 use fusebox_shared::{Name, api::Version, editor::Conflict};
 use leptos::prelude::*;
 
-use super::Bench;
+use super::{Bench, import};
 use crate::{
     browser::watch::{Every, watch},
     derived::Derived,
@@ -18,8 +19,16 @@ pub fn notices(bench: Bench) -> AnyView {
         it.get("from").parse::<Name>().ok().zip(it.get("version").parse::<u64>().ok())
     });
     let unkept = || view! { <p class="notice tone-degraded">"This browser is not keeping the draft. A reload would lose it."</p> };
+    let (is_foreign, dialogs) = (part(bench.sheet, |it| it.is_resilience4j), Dialogs::here());
+    let foreign = move || {
+        let open =
+            |dialog: fn(Bench) -> AnyView| Callback::new(move |()| dialogs.open(move || dialog(bench)));
+        let choices = [("Import them", open(import::dialog)), ("Discard my draft", open(discard))];
+        choice("These are Resilience4j's settings, not a policy.".into(), ().into_any(), choices)
+    };
     view! {
         <div class="stack notices">
+            {move || is_foreign.get().then(foreign)}
             {move || (!bench.is_kept.get()).then(unkept)}
             {move || is_behind.get().then(|| conflict(bench))}
             {move || source.get().map(|(from, version)| copy(bench, from, version))}

@@ -17,7 +17,7 @@ use crate::{
         watch::{Every, watch},
     },
     derived::Derived,
-    kit::{Select, Timeline, ZoneSelect, chart, loaded, part, rows},
+    kit::{Select, Timeline, ZoneSelect, chart, clock_ticks, loaded, part, rows},
     model::{
         chart::{Axis, Plot, RANGES, call_plots, range_millis, request_plots},
         links::Query,
@@ -112,7 +112,7 @@ fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
 fn charts(history: Derived<History>, service: Derived<Service>, dependency: Derived<String>) -> AnyView {
     let (address, live, axis) = (Address::here(), Live::here(), part(history, |it| Axis::from(it)));
     let markers = part(history, |it| Axis::from(it).markers(it.changes.iter().map(|change| change.at)));
-    let timeline = Timeline { axis, markers, pointed: RwSignal::new(None) };
+    let timeline = Timeline { axis, ticks: clock_ticks, markers, pointed: RwSignal::new(None) };
     let slos = part(service, |service| service.slos.clone());
     let requests = Derived::new(move |_| request_plots(&history.read(), &slos.read()));
     let calls = Derived::new(move |_| call_plots(&history.read(), dependency.get() != ALL));

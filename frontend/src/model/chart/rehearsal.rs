@@ -1,0 +1,67 @@
+//! A rehearsal's charts. Their time is seconds from its start.
+
+use fusebox_rehearsal::{Outcome, Rehearsal};
+use fusebox_shared::Time;
+
+use super::{Axis, Ink, Marker, Plot, Series, Shape, Unit};
+
+/// For each side's lines: the live version's are dull, and the draft's bright.
+const INKS: [[Ink; 3]; 2] = [[Ink::Slate, Ink::Calm, Ink::Brown], [Ink::Blue, Ink::Teal, Ink::Rose]];
+
+/// What follows the side's name, and a figure for each second.
+type Line = (String, Vec<Option<f64>>);
+
+pub fn axis(it: &Rehearsal) -> Axis {
+    let steps = it.draft.series.requests.len();
+    Axis { from: Time(0), until: Time(steps as i64 * 1000), step_ms: 1000, steps }
+}
+
+pub fn ticks(axis: Axis) -> Vec<(f64, String)> {
+    let gap =
+        [1, 2, 5, 10, 20, 60, 120, 300, 600].into_iter().find(|gap| axis.steps <= gap * 6).unwrap_or(1800);
+    (gap..axis.steps).step_by(gap).map(|second| (axis.edges(second).0, format!("{second} s"))).collect()
+}
+
+/// Where the trouble begins and ends.
+pub fn markers(it: &Rehearsal) -> Vec<Marker> {
+    let marker = |second: u32| Marker { place: axis(it).edges(second as usize).0, label: None };
+    [it.trouble_from_s, it.trouble_until_s].map(marker).into()
+}
+
+/// `own` names the side that is not the live version.
+pub fn plots(it: &Rehearsal, own: &str) -> Vec<Plot> {
+    let sides = it.against.iter().map(|live| ("Live", INKS[0], live)).chain([(own, INKS[1], &it.draft)]);
+    let lines = |of: &dyn Fn(&Outcome) -> Vec<Line>| {
+        Vec::from_iter(sides.clone().flat_map(|(side, inks, outcome)| {
+            let line =
+                move |((name, values), ink)| Series::new(&format!("{side}{name}"), ink, Shape::Line, values);
+            of(outcome).into_iter().zip(inks).map(line)
+        }))
+    };
+    let counted = |counts: &[u64]| Vec::from_iter(counts.iter().map(|count| Some(*count as f64)));
+    let mut useful = lines(&|it| vec![(String::new(), counted(&it.series.useful))]);
+    useful.insert(0, Series::new("Asked", Ink::Calm, Shape::Line, counted(&it.draft.series.requests)));
+    let load = lines(&|it| vec![(String::new(), counted(&it.series.load))]);
+    let latency = lines(&|it| {
+        vec![(" p99".into(), it.series.p99_ms.clone()), (" median".into(), it.series.p50_ms.clone())]
+    });
+    let breakers = lines(&|it| {
+        let percent = |open: &[f64]| open.iter().map(|share| Some(100.0 * share)).collect();
+        it.series.breakers_open.iter().map(|(call, open)| (format!(", {call}"), percent(open))).collect()
+    });
+    let unshown: usize =
+        sides.clone().map(|(.., it)| it.series.breakers_open.len().saturating_sub(INKS[0].len())).sum();
+    let opened = match (breakers.len(), unshown) {
+        (0, _) => "No breaker opened.".into(),
+        (_, 0) if it.draft.series.breakers_open.is_empty() => "None opened in the draft".into(),
+        (_, 0) => "Open or half-open".into(),
+        _ => format!("{unshown} more opened, and are not drawn"),
+    };
+    let plot = |question, answer: &str, unit, series| Plot { question, answer: answer.into(), unit, series };
+    vec![
+        plot("How many users are served?", "Answered well and in time", Unit::PerSecond, useful),
+        plot("What reaches the target?", &format!("Requests to {}", it.target), Unit::PerSecond, load),
+        plot("How long do users wait?", "Failures included", Unit::Millis, latency),
+        plot("Are breakers open?", &opened, Unit::Percent, breakers),
+    ]
+}

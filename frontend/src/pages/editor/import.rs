@@ -1,0 +1,66 @@
+//! The dialog that turns pasted Resilience4j settings into the draft's dependencies.
+
+use fusebox_shared::text::count;
+use leptos::{ev::SubmitEvent, prelude::*};
+
+use super::Bench;
+use crate::{
+    derived::Derived,
+    kit::{Dialogs, Field, Modal},
+};
+
+/// If the draft itself is such settings, they go into the latest version.
+pub fn dialog(bench: Bench) -> AnyView {
+    let (dialogs, draft) = (Dialogs::here(), bench.draft.get());
+    let (into, pasted) = if bench.sheet.read().is_resilience4j {
+        (draft.base, draft.text)
+    } else {
+        (draft.text, String::new())
+    };
+    let [settings, profiles, release] = [pasted, String::new(), String::new()].map(RwSignal::new);
+    let imported = Derived::new(move |_| {
+        let settings = Some(settings.get()).filter(|it| !it.trim().is_empty())?;
+        Some(bench.checker.try_get_value()?.import(&into, &settings, &profiles.get(), &release.get()))
+    });
+    let submit = move |event: SubmitEvent| {
+        event.prevent_default();
+        if let Some(Ok(it)) = imported.get() {
+            dialogs.close();
+            bench.write(it.policy);
+            bench.address.set("view", "yaml");
+        }
+    };
+    let preview = move || {
+        imported.get().map(|imported| match imported {
+            Err(why) => view! { <p class="notice tone-failing lines" role="alert">{why}</p> }.into_any(),
+            Ok(it) => view! {
+                <p role="status">{format!("This replaces the draft's dependencies, with {} as comments.", count(it.notes.len() as u64, "note"))}</p>
+                <ul class="panel findings">{it.notes.into_iter().map(|note| view! { <li>{note}</li> }).collect_view()}</ul>
+            }
+            .into_any(),
+        })
+    };
+    view! {
+        <Modal title="Import from Resilience4j">
+            <form class="settling importing" on:submit=submit>
+                <div class="fields">
+                    <label class="field">
+                        <span>"application.yml or .properties"</span>
+                        <textarea rows="7" wrap="off" autocapitalize="none" spellcheck="false" data-first bind:value=settings></textarea>
+                        <small>"It is read in this browser. Only what is imported goes into the draft."</small>
+                    </label>
+                    <div class="inputs">
+                        <Field label="Profiles" value=profiles hint="Blank: spring.profiles.active." />
+                        <Field label="Resilience4j version" value=release hint="Blank: the newest." />
+                    </div>
+                    {preview}
+                </div>
+                <div class="actions">
+                    <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button>
+                    <button type="submit" class="primary" disabled=move || !matches!(*imported.read(), Some(Ok(_)))>"Put in the draft"</button>
+                </div>
+            </form>
+        </Modal>
+    }
+    .into_any()
+}

@@ -1,0 +1,105 @@
+//! The Rehearse tab. The scenario and every changed assumption are in the URL, so a rehearsal can be linked to.
+
+mod assumptions;
+mod outcome;
+
+use std::collections::BTreeMap;
+
+use fusebox_rehearsal::{Assumption, Rehearsal, Scenario};
+use leptos::{prelude::*, task::spawn_local};
+use serde_json::{Map, Value};
+
+use super::Bench;
+use crate::{
+    browser::api,
+    derived::Derived,
+    kit::{part, section},
+    model::links,
+};
+
+const ASSUME: &str = "assume.";
+const FIRST: Scenario = Scenario::Recovery;
+
+#[derive(Clone, Copy)]
+struct Studio {
+    bench: Bench,
+    assumptions: RwSignal<Vec<Assumption>>,
+    /// The last that ended. It is dimmed while the next runs.
+    result: RwSignal<Option<Result<Rehearsal, String>>>,
+    /// The share that is done, while one runs.
+    progress: RwSignal<Option<f64>>,
+    /// By service. It is read once, so that one rehearsal can be compared with the next.
+    observed: StoredValue<Map<String, Value>>,
+    /// Services whose traffic could not be read.
+    unread: RwSignal<Vec<String>>,
+    runs: StoredValue<u32>,
+}
+
+impl Studio {
+    /// Ends early if another has begun, or the tab has gone.
+    async fn run(self, text: String, scenario: Scenario, given: BTreeMap<String, String>) -> Option<()> {
+        let own = self.runs.try_get_value()? + 1;
+        self.runs.set_value(own);
+        let is_wanted = move || self.runs.try_get_value() == Some(own);
+        let (checker, (environment, _)) =
+            (self.bench.checker.try_get_value()?, self.bench.names.try_get_value()?);
+        self.progress.set(Some(0.0));
+        let mut unread = Vec::new();
+        for service in checker.reached(given.get("entry").map_or("", |entry| entry)) {
+            if !self.observed.read_value().contains_key(&service) {
+                let path = format!("{}/observed", links::service(&environment, &service.parse().ok()?));
+                match Some(api::get(path).await).filter(|_| is_wanted())? {
+                    Ok(traffic) => drop(self.observed.write_value().insert(service, traffic)),
+                    Err(_) => unread.push(service),
+                }
+            }
+        }
+        self.unread.set(unread);
+        let (given, observed) =
+            (Value::from_iter(given).to_string(), Value::from(self.observed.get_value()).to_string());
+        let result = match checker.rehearse(&text, scenario.name(), &given, &observed) {
+            Ok(rehearsing) => {
+                self.assumptions.set(rehearsing.assumptions());
+                rehearsing.run(|done| is_wanted() && self.progress.try_set(Some(done)).is_none()).await?
+            }
+            Err(why) => Err(why),
+        };
+        self.result.set(Some(result));
+        self.progress.set(None);
+        Some(())
+    }
+}
+
+pub fn rehearse(bench: Bench) -> AnyView {
+    let studio = Studio {
+        bench,
+        assumptions: RwSignal::new(Vec::new()),
+        result: RwSignal::new(None),
+        progress: RwSignal::new(None),
+        observed: StoredValue::new(Map::new()),
+        unread: RwSignal::new(Vec::new()),
+        runs: StoredValue::new(0),
+    };
+    let scenario = part(bench.address.query, |query| query.get("scenario").parse().unwrap_or(FIRST));
+    let (text, given) =
+        (part(bench.draft, |it| it.text.clone()), part(bench.address.query, |it| it.under(ASSUME)));
+    Effect::new(move || {
+        let (text, scenario, given, _) = (text.get(), scenario.get(), given.get(), bench.surrounded.get());
+        spawn_local(async move { _ = studio.run(text, scenario, given).await });
+    });
+    let chip = move |it: Scenario| {
+        let pressed = move || (scenario.get() == it).to_string();
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| bench.address.set("scenario", it.name())>{it.title()}</button> }
+    };
+    let assumed = Derived::new(move |_| studio.assumptions.get());
+    view! {
+        <div class="columns editor rehearsal">
+            <div class="stack">
+                <div class="scenarios" role="group" aria-label="Scenario">{Scenario::ALL.map(chip)}</div>
+                {outcome::outcome(studio)}
+            </div>
+            <aside>{section("Assumptions", assumptions::assumptions(studio, assumed))}</aside>
+        </div>
+    }
+    .into_any()
+}
