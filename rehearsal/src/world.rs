@@ -43,11 +43,18 @@ pub struct World {
     pub brownout: Option<Brownout>,
     pub seed: u64,
     pub services: BTreeMap<Name, Capacity>,
-    /// By caller and dependency.
     pub calls: Calls,
 }
 
-type Calls = BTreeMap<(Name, Name), f64>;
+/// As assumed, by caller and dependency. Both sets of policies share them, and each has its own `fan_out`.
+pub struct Calls(BTreeMap<(Name, Name), f64>);
+
+impl Calls {
+    /// For each request.
+    pub fn made(&self, caller: &Name, (dependency, settings): (&Name, &Dependency)) -> f64 {
+        self.0[&(caller.clone(), dependency.clone())] * f64::from(settings.fan_out)
+    }
+}
 
 pub struct Brownout {
     pub service: Name,
@@ -101,7 +108,7 @@ fn target<'a>(casts: &[Cast<'a>], sheet: &mut Sheet<'_>) -> &'a Name {
 }
 
 fn calls(casts: &[Cast<'_>], telemetry: &Telemetry<'_>, sheet: &mut Sheet<'_>) -> Calls {
-    let mut calls = Calls::new();
+    let mut calls = BTreeMap::new();
     for member in casts.iter().rev().flat_map(|cast| &cast.members) {
         for call in &member.calls {
             calls.entry((member.name.clone(), call.0.clone())).or_insert_with(|| {
@@ -111,7 +118,7 @@ fn calls(casts: &[Cast<'_>], telemetry: &Telemetry<'_>, sheet: &mut Sheet<'_>) -
             });
         }
     }
-    calls
+    Calls(calls)
 }
 
 fn brownout(casts: &[Cast<'_>], trouble_from: u32, sheet: &mut Sheet<'_>) -> Option<Brownout> {
@@ -193,9 +200,8 @@ fn within_limits(cast: &Cast<'_>, shares: &BTreeMap<&Name, f64>, calls: &Calls) 
     let each = cast.members.iter().flat_map(|member| {
         let inbound =
             member.policy.and_then(|it| it.inbound.rate_limit.as_ref()).map(|it| it.rate.per_second());
-        let outbound = member.calls.iter().filter_map(|(name, settings)| {
-            let made = calls[&(member.name.clone(), (*name).clone())] * f64::from(settings.fan_out);
-            Some(settings.rate_limit.as_ref()?.rate.per_second() / made)
+        let outbound = member.calls.iter().filter_map(|call @ (_, settings)| {
+            Some(settings.rate_limit.as_ref()?.rate.per_second() / calls.made(member.name, *call))
         });
         outbound.chain(inbound).map(|limit| limit / shares[member.name] / 2.0)
     });
@@ -218,9 +224,8 @@ pub fn plan<'a>(script: Script<'a>, sheet: &mut Sheet<'_>) -> Result<(Rc<World>,
     let (target, calls) = (target(&casts, sheet), calls(&casts, &telemetry, sheet));
 
     // A service is sized for the policies that it has now, where it has any.
-    let onward = |sum: f64, own: f64, caller: &Name, (dependency, settings): (&Name, &Dependency)| {
-        sum + own * calls[&(caller.clone(), dependency.clone())] * f64::from(settings.fan_out)
-    };
+    let onward =
+        |sum: f64, own: f64, caller: &Name, call: (&Name, &Dependency)| sum + own * calls.made(caller, call);
     let shares = BTreeMap::from_iter(casts.iter().flat_map(|cast| cast.spread(onward)));
     let visits: f64 = shares.values().sum();
     let comfortable = COMFORTABLE_REQUESTS / visits / 120.0;

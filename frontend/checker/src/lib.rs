@@ -11,14 +11,14 @@ use fusebox_shared::{
 use wasm_bindgen::prelude::wasm_bindgen;
 
 #[wasm_bindgen]
-pub struct Checker(Editor, Name);
+pub struct Checker(Editor);
 
 #[wasm_bindgen]
 pub struct Rehearser(Rehearsing);
 
 #[wasm_bindgen]
 pub fn checker(service: &str) -> Result<Checker, String> {
-    Ok(Checker(Editor::new(service.parse()?), service.parse()?))
+    Ok(Checker(Editor::new(service.parse()?)))
 }
 
 #[wasm_bindgen]
@@ -77,7 +77,7 @@ impl Checker {
         release: &str,
     ) -> Result<String, String> {
         let options = Options {
-            service: self.1.clone(),
+            service: self.0.service().clone(),
             profiles: profiles.split([',', ' ']).filter(|it| !it.is_empty()).map(Into::into).collect(),
             release: Some(release.trim()).filter(|it| !it.is_empty()).map(str::parse).transpose()?,
             values: Default::default(),
@@ -87,8 +87,10 @@ impl Checker {
 
     /// Those whose traffic a rehearsal can start from. A blank `entry` is this service.
     pub fn reached(&self, entry: &str) -> Vec<String> {
-        let reached =
-            rehearsal::services_reached(&self.0.policies("").1, &entry.parse().unwrap_or(self.1.clone()));
+        let reached = rehearsal::services_reached(
+            &self.0.stable_policies(),
+            &entry.parse().unwrap_or(self.0.service().clone()),
+        );
         reached.iter().map(Name::to_string).collect()
     }
 
@@ -99,13 +101,13 @@ impl Checker {
         given: &str,
         observed: &str,
     ) -> Result<Rehearser, String> {
-        let (draft, live) = self.0.policies(text);
-        let draft = draft.ok_or("Mend the draft's mistakes first.")?;
+        let draft = self.0.policy(text).ok_or("Mend the draft's mistakes first.")?;
+        let live = self.0.stable_policies();
         let is_news = live.iter().any(|it| it.service == draft.service && **it != draft);
         Ok(Rehearser(Rehearsing::new(Script {
             draft: &rehearsal::over(&[&draft], &live),
             against: is_news.then_some(&live),
-            entry: Some(&self.1),
+            entry: Some(self.0.service()),
             observed: &serde_json::from_str(observed).map_err(|error| error.to_string())?,
             scenario: scenario.parse()?,
             given: &serde_json::from_str(given).map_err(|error| error.to_string())?,

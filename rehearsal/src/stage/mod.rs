@@ -105,7 +105,7 @@ impl Stage {
                 edges.push(Edge {
                     name: format!("{} → {name}", member.name),
                     callee: numbers[&settings.service],
-                    calls: world.calls[&(member.name.clone(), (*name).clone())] * f64::from(settings.fan_out),
+                    calls: world.calls.made(member.name, (name, settings)),
                     is_required: settings.required,
                     is_relieved: switch.is_some_and(|switch| switch.relieves.contains(name)),
                     lanes: (0..capacity.instances).map(lane).collect(),

@@ -61,12 +61,18 @@ impl Editor {
         self.observed = observed.into_iter().map(|it| (self.service.clone(), it)).collect();
     }
 
-    /// The draft, if it is a valid policy of this service, and every stable version.
-    pub fn policies(&self, text: &str) -> (Option<Policy>, Vec<&Policy>) {
-        (
-            read(text).ok().filter(|it| it.service == self.service),
-            self.stable.values().map(|(_, it)| it).collect(),
-        )
+    pub fn service(&self) -> &Name {
+        &self.service
+    }
+
+    /// The draft, if it is a valid policy of this service.
+    pub fn policy(&self, text: &str) -> Option<Policy> {
+        read(text).ok().filter(|it| it.service == self.service)
+    }
+
+    /// Every service's stable version.
+    pub fn stable_policies(&self) -> Vec<&Policy> {
+        self.stable.values().map(|(_, it)| it).collect()
     }
 
     pub fn sheet(&self, text: &str, section: &str) -> Sheet {

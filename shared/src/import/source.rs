@@ -83,7 +83,7 @@ fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
         flatten(root, &document::parse(&file.name, source)?.value, source.lines_before, &mut flat)?;
         Ok(flat)
     };
-    let text = String::from_iter(file.text.split_inclusive('\n').map(without_maven));
+    let text = String::from_iter(document::lines(&file.text).map(without_maven));
     document::split(&text).into_iter().map(read).collect()
 }
 
