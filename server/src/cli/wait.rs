@@ -19,7 +19,7 @@ pub struct Wait {
     /// Follow the change, and exit 1 unless every live agent applies it
     #[arg(long)]
     pub wait: bool,
-    /// How long to follow it [default: 30s, or until a rollout or a stepped release ends]
+    /// How long to follow it [default: 30s, or until a rollout ends or pauses, or a stepped release ends]
     #[arg(long, value_name = "DURATION", requires = "wait", value_parser = quantity::duration)]
     pub timeout: Option<Duration>,
 }
