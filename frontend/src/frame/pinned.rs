@@ -39,11 +39,7 @@ pub fn Pinned() -> impl IntoView {
             view! { <p class="dim">"Which overrides are engaged is unknown."</p> }.into_any()
         }
         None => view! { <p class="dim">"Loading…"</p> }.into_any(),
-        Some(total) if total <= unfolded && in_conflict.get() => {
-            view! { <p class="dim">"Agents in conflict may hold overrides that are not shown here."</p> }
-                .into_any()
-        }
-        Some(0) => {
+        Some(0) if !in_conflict.get() => {
             view! { <p class="dim">{format!("No override is engaged in {}.", fleet.environment.get())}</p> }
                 .into_any()
         }
@@ -54,10 +50,16 @@ pub fn Pinned() -> impl IntoView {
         }
         Some(_) => ().into_any(),
     };
+    let doubt = move || {
+        in_conflict
+            .get()
+            .then(|| view! { <p class="dim">"Agents in conflict may hold unlisted overrides."</p> })
+    };
     view! {
         <section class="pinned" class:old=move || old.get() aria-label="Engaged overrides">
             {rows(shown, |active| active.held.id.clone(), line)}
             {foot}
+            {doubt}
         </section>
     }
 }

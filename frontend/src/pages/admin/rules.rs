@@ -69,7 +69,7 @@ fn row(rule: Derived<AlertRule>) -> AnyView {
             <th scope="row">{first.name.to_string()}</th>
             <td class="whole"><code>{first.matcher()}</code></td>
             <td class="whole">{first.effect()}<p class="alarm">{move || rule.get().problem}</p></td>
-            <td class="dim" data-label="Last matched">{move || rule.read().matched_at.map_or("not yet".into_any(), |at| when(at).into_any())}</td>
+            <td class="dim" data-label="Last matched">{move || rule.read().matched_at.map_or("never".into_any(), |at| when(at).into_any())}</td>
             <td class="row-actions"><Act label="Remove" about=first.name.to_string() needs=Role::Admin press /></td>
         </tr>
     }
