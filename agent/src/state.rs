@@ -177,15 +177,20 @@ impl State {
         }
     }
 
-    pub fn brief_status(&self) -> Status {
-        let (switches, dependencies, inbound) = Default::default();
-        Status { brief: true, switches, dependencies, inbound, ..self.status() }
+    pub fn status(&self) -> Status {
+        self.describe(false)
     }
 
-    pub fn status(&self) -> Status {
+    pub fn brief_status(&self) -> Status {
+        self.describe(true)
+    }
+
+    fn describe(&self, brief: bool) -> Status {
         let mut known = self.known();
         known.sequence += 1;
         let (switches, about_names) = self.board.counts();
+        let (switches, dependencies, inbound) =
+            if brief { Default::default() } else { (switches, self.lanes.status(), self.entrance.status()) };
         Status {
             boot: self.boot.clone(),
             sequence: known.sequence,
@@ -194,10 +199,10 @@ impl State {
             origin: known.origin,
             policy_version: known.running.policy_version(),
             ack: known.ack.clone(),
-            brief: false,
+            brief,
             switches,
-            dependencies: self.lanes.status(),
-            inbound: self.entrance.status(),
+            dependencies,
+            inbound,
             emergency: known.emergency.clone(),
             warnings: known
                 .warnings
