@@ -1,6 +1,6 @@
 //! What goes wrong.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use fusebox_shared::text::one_of;
 use serde::{Deserialize, Serialize};
@@ -76,11 +76,5 @@ impl TryFrom<String> for Scenario {
 impl From<Scenario> for String {
     fn from(scenario: Scenario) -> Self {
         scenario.name().into()
-    }
-}
-
-impl fmt::Display for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }

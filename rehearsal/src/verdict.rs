@@ -119,16 +119,12 @@ impl Rehearsal {
         let rows = self.rows();
         let has = |is_better| rows.iter().any(|row| row.is_better == Some(is_better));
         let lead = match (&self.against, has(true), has(false)) {
+            (None, ..) if self.scenario == Scenario::Steady => "Under steady load",
             (None, ..) => "In the trouble",
             (_, true, false) => "Better",
             (_, false, true) => "Worse",
             (_, true, true) => "A trade",
             (_, false, false) => "No clear difference",
-        };
-        let lead = if self.against.is_none() && self.scenario == Scenario::Steady {
-            "Under steady load"
-        } else {
-            lead
         };
         let clauses = Vec::from_iter(clauses.into_iter().flatten()).join("; ");
         let mut words = match normal.is_better.filter(|_| self.scenario != Scenario::Steady) {

@@ -34,15 +34,19 @@ impl Query {
         self
     }
 
+    fn given(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter(|(_, value)| !value.is_empty())
+    }
+
     /// The pairs whose key begins with `prefix`, without it.
     pub fn under(&self, prefix: &str) -> BTreeMap<String, String> {
-        let given = self.0.iter().filter(|(_, value)| !value.is_empty());
-        given.filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone()))).collect()
+        self.given()
+            .filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone())))
+            .collect()
     }
 
     pub fn at(&self, path: &str) -> String {
-        let given = self.0.iter().filter(|(_, value)| !value.is_empty());
-        match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
+        match form_urlencoded::Serializer::new(String::new()).extend_pairs(self.given()).finish() {
             query if query.is_empty() => path.into(),
             query => format!("{path}?{query}"),
         }

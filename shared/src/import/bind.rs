@@ -174,16 +174,19 @@ impl<'a> Bound<'a> {
     }
 
     /// Where there are only configs, the code names its instances, and each config stands for one.
+    fn named(&self) -> &BTreeMap<(Module, &'a str), Level<'a>> {
+        if self.instances.is_empty() { &self.configs } else { &self.instances }
+    }
+
     pub fn instances(&self) -> Vec<String> {
-        let named = if self.instances.is_empty() { &self.configs } else { &self.instances };
-        let mut names = Vec::from_iter(named.keys().map(|(_, name)| (*name).to_owned()));
+        let mut names = Vec::from_iter(self.named().keys().map(|(_, name)| (*name).to_owned()));
         names.sort();
         names.dedup();
         names
     }
 
     pub fn has(&self, module: Module, name: &str) -> bool {
-        if self.instances.is_empty() { &self.configs } else { &self.instances }.contains_key(&(module, name))
+        self.named().contains_key(&(module, name))
     }
 
     /// Those about one instance, or the rest.

@@ -64,7 +64,7 @@ impl Property {
 
 /// Its name says which format it is. Without one, an equals sign after the first key does.
 fn is_properties(file: &PolicyFile) -> bool {
-    let mut lines = file.text.split(['\r', '\n']).map(|line| line.trim_start_matches('\u{feff}').trim());
+    let mut lines = document::lines(&file.text).map(|line| line.trim_start_matches('\u{feff}').trim());
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!'])).unwrap_or_default();
     match file.name.to_ascii_lowercase().rsplit('.').next() {
         Some("properties") => true,

@@ -114,15 +114,15 @@ impl Agent {
         let mut has_totals = false;
         loop {
             let (route, is_brief) = tokio::select! {
-                            () = sleep_until(due) => {
-                                due = tokio::time::Instant::now() + beat;
-            ("reports", false)
-                            }
-                            () = self.has_news.notified() => {
-                                sleep(self.known().ack_delay).await;
-            ("acks", std::mem::replace(&mut has_totals, true) && self.known().brief_acks)
-                            }
-                        };
+                () = sleep_until(due) => {
+                    due = tokio::time::Instant::now() + beat;
+                    ("reports", false)
+                }
+                () = self.has_news.notified() => {
+                    sleep(self.known().ack_delay).await;
+                    ("acks", std::mem::replace(&mut has_totals, true) && self.known().brief_acks)
+                }
+            };
             line.send(&format!("{}/{route}", self.path), &self.token, self.status(is_brief))
                 .await?
                 .collect()
