@@ -5,6 +5,7 @@
 //! forward a look that is taken every second anyway.
 
 pub mod relay;
+pub mod version;
 
 use std::{sync::Arc, time::Duration};
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use sqlx::{Executor, Row, postgres::PgListener, query, query_scalar};
 
 use super::{Connection, Result, Store, within};
+use crate::replicas::version::VERSION;
 
 pub const LEASE: Duration = Duration::from_secs(5);
 const QUIET: Duration = Duration::from_secs(10);
@@ -23,11 +24,17 @@ pub async fn renew(db: &mut Connection, id: &str) -> Result<Vec<String>> {
     db.execute("LOCK TABLE replicas IN EXCLUSIVE MODE; DELETE FROM replicas WHERE until < clock_timestamp()")
         .await?;
     let upsert = query(
-        "INSERT INTO replicas (id, since, until) VALUES ($1, clock_timestamp(), clock_timestamp() + $2 * INTERVAL '1 second')
+        "INSERT INTO replicas (id, since, until, version)
+         VALUES ($1, clock_timestamp(), clock_timestamp() + $2 * INTERVAL '1 second', $3)
          ON CONFLICT (id) DO UPDATE SET until = excluded.until",
     );
-    upsert.bind(id).bind(LEASE.as_secs_f64()).execute(&mut *db).await?;
+    upsert.bind(id).bind(LEASE.as_secs_f64()).bind(VERSION).execute(&mut *db).await?;
     query_scalar("SELECT id FROM replicas ORDER BY since, id").fetch_all(db).await
+}
+
+/// The lowest version among the replicas whose lease has not run out.
+pub async fn lowest_version(db: &mut Connection) -> Result<Option<i64>> {
+    query_scalar("SELECT MIN(version) FROM replicas WHERE until >= clock_timestamp()").fetch_one(db).await
 }
 
 pub async fn leave(db: &mut Connection, id: &str) -> Result<()> {
