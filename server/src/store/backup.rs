@@ -36,7 +36,7 @@ const MAIN: &[&str] = &[
     "handoff_notes",
     "handoffs",
 ];
-const HISTORY: &[&str] = &["history_cursors", "history_blocks", "history_spans"];
+const HISTORY: &[&str] = &["history_cursors", "history_cursor_pages", "history_blocks", "history_spans"];
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
