@@ -12,9 +12,10 @@ use fusebox_shared::{
     call::BreakerState,
     protocol::Transition,
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_with::{As, MapSkipError, Same, Seq, VecSkipError};
 
-use crate::{Cells, Damaged, HOUR, Key, STEP, Sheet, floor, pack};
+use crate::{Cells, Damaged, HOUR, Key, STEP, Sheet, floor, key::Totals, pack};
 
 const LONGEST_SILENCE: i64 = HOUR;
 /// Far more than one process can do, as calls or as places in flight.
@@ -40,12 +41,19 @@ pub struct Reading {
     /// The longest time between two readings that is no gap.
     pub patience: i64,
     /// As pairs, since a JSON key cannot be one.
-    #[serde(with = "serde_with::As::<serde_with::Seq<(serde_with::Same, serde_with::Same)>>")]
+    #[serde(serialize_with = "As::<Seq<(Same, Same)>>::serialize", deserialize_with = "known_series")]
     pub series: BTreeMap<Key, Cells>,
     /// By dependency.
+    #[serde(with = "As::<MapSkipError<Same, Same>>")]
     pub breakers: BTreeMap<String, Breaker>,
     /// By dependency. They are not kept in history.
     pub hosts: BTreeMap<String, Hosts>,
+}
+
+/// A newer replica may relay series that this release does not know. They are left out, and that replica stores them.
+fn known_series<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Key, Cells>, D::Error> {
+    let pairs: Vec<(Key, Cells)> = As::<VecSkipError<Same>>::deserialize(deserializer)?;
+    Ok(pairs.into_iter().collect())
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,18 +81,18 @@ pub struct Growth {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Cursor {
-    sequence: u64,
-    at: i64,
+pub(crate) struct Cursor {
+    pub sequence: u64,
+    pub at: i64,
     /// The highest of each total, so that one which dips or is left out is not counted again.
-    series: BTreeMap<Key, Cells>,
+    series: Totals,
     /// Each breaker's span so far, with the number of the transition that began it.
     breakers: BTreeMap<String, (u64, Span)>,
 }
 
 /// Those of one service.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Cursors(BTreeMap<Instance, Cursor>);
+pub struct Cursors(pub(crate) BTreeMap<Instance, Cursor>);
 
 impl Cursors {
     pub fn pack(&self) -> Vec<u8> {
@@ -138,7 +146,7 @@ impl Cursor {
             from = reading.at;
         }
         for (key, totals) in reading.series.iter().filter(|_| from < reading.at) {
-            let grown = grown(self.series.get(key), totals, reading.at - from, reading.patience);
+            let grown = grown(self.series.known.get(key), totals, reading.at - from, reading.patience);
             let most = (reading.at - from + STEP).unsigned_abs() * MOST_PER_MILLISECOND;
             if grown.columns().all(|(column, number)| number <= most || column.is_level()) {
                 growth.sheet.add(key, spread(&grown, from, reading.at));
@@ -150,13 +158,13 @@ impl Cursor {
         };
         let breakers = reading.breakers.iter().map(follow).collect();
         growth.spans.extend(self.breakers.into_values().map(|(_, span)| span));
-        if self.series.len() > MOST_SERIES {
-            self.series.retain(|key, _| reading.series.contains_key(key));
+        if self.series.known.len() > MOST_SERIES {
+            self.series.known.retain(|key, _| reading.series.contains_key(key));
         }
         for (key, totals) in &reading.series {
-            match self.series.get_mut(key) {
+            match self.series.known.get_mut(key) {
                 Some(highest) => highest.combine(totals, u64::max),
-                None => drop(self.series.insert(key.clone(), totals.clone())),
+                None => drop(self.series.known.insert(key.clone(), totals.clone())),
             }
         }
         Self { sequence: reading.sequence, at: reading.at, series: self.series, breakers }

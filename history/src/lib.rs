@@ -8,16 +8,21 @@
 //! since 1970.
 
 mod cells;
+mod contents;
 mod cursor;
+mod key;
 mod pack;
+mod pages;
 mod sheet;
 #[cfg(test)]
 mod tests;
 mod tier;
 
 pub use cells::{Cells, Column};
+pub use contents::BlockContents;
 pub use cursor::{Breaker, Cursors, Growth, Instance, MOST_PER_MILLISECOND, MOST_SERIES, Reading, Span};
 pub use pack::{Damaged, pack, unpack};
+pub use pages::{CursorPages, PageWrite};
 pub use sheet::{Key, Sheet, Step, Subject, floor};
 pub use tier::{Block, Part, TIERS, Tier};
 

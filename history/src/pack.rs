@@ -11,14 +11,11 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use fusebox_shared::{
-    api::{Figure, Reporter},
-    call::Counter,
-};
+use fusebox_shared::{api::Figure, call::Counter};
 use miniz_oxide::{deflate::compress_to_vec, inflate::decompress_to_vec_with_limit};
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, Cells, Column, STEP, Sheet, Subject, floor};
+use crate::{Block, Cells, Column, STEP, Sheet, Subject, floor, key::StoredKey};
 
 const FORMAT: u8 = 1;
 const LARGEST_TABLE: usize = 1 << 20;
@@ -28,7 +25,7 @@ const SHARE_BITS: u32 = 18;
 const FOLLOWS: u8 = 128;
 
 #[derive(Serialize, Deserialize)]
-struct Table<Bytes> {
+pub(crate) struct Table<Bytes> {
     steps: u8,
     head: Vec<(u8, u64)>,
     /// A list of each column's differences, without its last zeros.
@@ -106,7 +103,9 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Damaged> {
-    Ok(postcard::from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or(Damaged)?)?)
+    let (value, rest) = postcard::take_from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or(Damaged)?)?;
+    // Bytes that are left over would be lost when the row is written again.
+    if rest.is_empty() { Ok(value) } else { Err(Damaged) }
 }
 
 fn sum(values: &[u64]) -> u64 {
@@ -150,12 +149,24 @@ fn table(block: Block, steps: &BTreeMap<i64, Cells>) -> Table<Vec<u8>> {
 }
 
 pub fn pack(block: Block, sheet: &Sheet) -> Vec<u8> {
-    let series =
-        sheet.series.iter().map(|((subject, reporter), steps)| (subject, reporter, table(block, steps)));
-    encode(&series.collect::<Vec<_>>())
+    pack_series(block, sheet.series.iter().map(|(key, steps)| (key.into(), steps)))
 }
 
-/// Adds to `sheet` the block's steps that start within `range`, of the subjects that are `wanted`.
+pub(crate) fn pack_series<'a>(
+    block: Block,
+    series: impl Iterator<Item = (StoredKey, &'a BTreeMap<i64, Cells>)>,
+) -> Vec<u8> {
+    encode(&Vec::from_iter(series.map(|(key, steps)| (key, table(block, steps)))))
+}
+
+type Tables<'a> = Vec<(StoredKey, Table<&'a [u8]>)>;
+
+pub(crate) fn decode_tables(bytes: &[u8]) -> Result<Tables<'_>, Damaged> {
+    decode(bytes)
+}
+
+/// Adds to `sheet` the block's steps that start within `range`, of the subjects that are `wanted`. Series that
+/// this release does not know are left out.
 pub fn unpack(
     block: Block,
     bytes: &[u8],
@@ -163,37 +174,53 @@ pub fn unpack(
     range: Range<i64>,
     sheet: &mut Sheet,
 ) -> Result<(), Damaged> {
-    let series: Vec<(Subject, Reporter, Table<&[u8]>)> = decode(bytes)?;
-    for (subject, reporter, table) in series.into_iter().filter(|(subject, ..)| wanted(subject)) {
-        let length = table.steps.into();
-        let mut steps = Vec::<(i64, Range<usize>, Cells)>::new();
-        let times = (0..length).map(|place| (place, block.start + place as i64 * block.width));
-        for (place, time) in times.filter(|(_, time)| range.contains(time)) {
-            match steps.last_mut().filter(|(start, ..)| *start == floor(time, sheet.width)) {
-                Some((_, places, _)) => places.end += 1,
-                None => steps.push((floor(time, sheet.width), place..place + 1, Cells::default())),
-            }
+    for (key, table) in decode_tables(bytes)? {
+        if let Some(key) = key.known().filter(|(subject, _)| wanted(subject)) {
+            sheet.add(&key, table.steps(block, sheet.width, &range)?);
         }
-        match &mut steps[..] {
-            [] => {}
-            [(_, places, cells)] if places.len() == length => {
-                table.head.iter().for_each(|(code, total)| cells.add(Column(code & !FOLLOWS), *total))
-            }
-            steps => table.sum_into(block, steps)?,
-        }
-        let reported = steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Spanned) > 0);
-        sheet.add(&(subject, reporter), reported.map(|(start, _, cells)| (start, cells)));
     }
     Ok(())
 }
 
 impl Table<&[u8]> {
+    /// The reported steps that start within `range`, summed into steps of `width`.
+    pub(crate) fn steps(
+        &self,
+        block: Block,
+        width: i64,
+        range: &Range<i64>,
+    ) -> Result<Vec<(i64, Cells)>, Damaged> {
+        let length = self.steps.into();
+        let mut steps = Vec::<(i64, Range<usize>, Cells)>::new();
+        let times = (0..length).map(|place| (place, block.start + place as i64 * block.width));
+        for (place, time) in times.filter(|(_, time)| range.contains(time)) {
+            match steps.last_mut().filter(|(start, ..)| *start == floor(time, width)) {
+                Some((_, places, _)) => places.end += 1,
+                None => steps.push((floor(time, width), place..place + 1, Cells::default())),
+            }
+        }
+        match &mut steps[..] {
+            [] => {}
+            [(_, places, cells)] if places.len() == length => {
+                for (code, total) in &self.head {
+                    cells.add(Column(code & !FOLLOWS), *total);
+                }
+            }
+            steps => self.sum_into(block, steps)?,
+        }
+        let reported = steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Spanned) > 0);
+        Ok(reported.map(|(start, _, cells)| (start, cells)).collect())
+    }
+
     /// Column by column, which is much quicker than making each of the block's own steps.
     fn sum_into(&self, block: Block, steps: &mut [(i64, Range<usize>, Cells)]) -> Result<(), Damaged> {
         let body: Vec<Vec<i64>> = match block.width > STEP {
             true => decode(&decompress_to_vec_with_limit(self.body, LARGEST_TABLE).map_err(|_| Damaged)?)?,
             false => decode(self.body)?,
         };
+        if body.len() != self.head.len() {
+            return Err(Damaged);
+        }
         let (length, whole) = (self.steps.into(), self.head.first().map_or(0, |(_, total)| *total));
         let (mut guide, mut values) = (vec![0; length], vec![0; length]);
         for (index, (&(code, total), mut differences)) in self.head.iter().zip(body).enumerate() {

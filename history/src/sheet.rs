@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Cells;
 
-/// Stored by position, as reporters are, so a new one goes at the end.
+/// What a series is about. Each has a number under which it is stored: see `key.rs`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Subject {
     /// That the service's instances reported at all.

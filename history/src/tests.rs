@@ -7,7 +7,7 @@ use fusebox_shared::{
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use crate::*;
+use crate::{key::StoredKey, *};
 
 const BOOT: i64 = 20_000 * DAY;
 
@@ -139,6 +139,109 @@ fn format_1_stays_readable() {
     assert_eq!(steps(&cursors.advance(&[reading("b", 2, 10_000, 37)]).sheet), [(5, 7, true)]);
 }
 
+#[test]
+fn format_1_is_written_as_it_was_read() {
+    let block = Block { part: Part::Dependencies, width: MINUTE, start: BOOT };
+    let stored = include_bytes!("../../tests/formats/history-1-block.bin");
+    assert_eq!(BlockContents::read(block, stored).unwrap().pack(), stored);
+    let stored = include_bytes!("../../tests/formats/history-1-cursors.bin");
+    assert_eq!(Cursors::unpack(stored).unwrap().pack(), stored);
+}
+
+#[test]
+fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_up() {
+    let cells = Cells::default().with(Figure::Spanned, 5000).with(Counter::Calls, 9).with(Column(63), 4);
+    let series = BTreeMap::from([(BOOT, cells.clone())]);
+    let later_reporter = StoredKey { subject: 3, name: "db".into(), reporter: 200 };
+    let later_subject = StoredKey { subject: 9, name: "/charge".into(), reporter: 0 };
+    let keys = [StoredKey::from(&db(Reporter::Agent)), later_reporter, later_subject];
+    let [fine, coarse] = [0, 1].map(|tier| TIERS[tier].block_at(Part::Dependencies, BOOT));
+    let stored = pack::pack_series(fine, keys.iter().map(|key| (key.clone(), &series)));
+    assert_eq!(steps(&unpacked(fine, &stored).unwrap()), [(0, 9, false)]);
+
+    let mut written = BlockContents::read(fine, &stored).unwrap();
+    written.add_sheet(&Cursors::default().advance(&[reading("b", 1, 5000, 10)]).sheet);
+    let mut rolled_up = BlockContents::empty(coarse);
+    rolled_up.add_block(&BlockContents::read(fine, &written.pack()).unwrap());
+
+    let packed = rolled_up.pack();
+    assert_eq!(steps(&unpacked(coarse, &packed).unwrap()), [(0, 19, true)]);
+    let tables = pack::decode_tables(&packed).unwrap();
+    assert_eq!(Vec::from_iter(tables.iter().map(|(key, _)| key.clone())), keys);
+    for (_, table) in &tables[1..] {
+        assert_eq!(table.steps(coarse, MINUTE, &ALWAYS).unwrap(), [(BOOT, cells.clone())]);
+    }
+}
+
+#[test]
+fn a_cursor_keeps_the_totals_of_a_later_releases_series() {
+    let later = (
+        StoredKey { subject: 9, name: "/charge".into(), reporter: 200 },
+        Cells::default().with(Counter::Calls, 9),
+    );
+    let (name, boot, sequence, no_breakers) = ("a", "b", 1u64, Vec::<()>::new());
+    let stored = pack::encode(&vec![((name, boot), (sequence, BOOT, vec![later.clone()], no_breakers))]);
+
+    let mut cursors = Cursors::unpack(&stored).unwrap();
+    cursors.advance(&[reading("b", 2, 5000, 10)]);
+
+    let written = cursors.pack();
+    let later = pack::encode(&later);
+    assert_ne!(written, stored);
+    assert!(written.windows(later.len() - 1).any(|bytes| bytes == &later[1..]));
+}
+
+type StoredPages = BTreeMap<i64, Vec<u8>>;
+
+/// Saves the readings as the store does. Returns the calls that they added, and how many pages were written.
+fn save(stored: &mut StoredPages, readings: &[Reading], may_add_pages: bool) -> (u64, usize) {
+    let mut pages = CursorPages::default();
+    for (number, bytes) in stored.iter() {
+        pages.add_page(*number, bytes).unwrap();
+    }
+    let calls = steps(&pages.cursors.advance(readings).sheet).iter().map(|step| step.1).sum();
+    let writes = pages.into_writes(may_add_pages);
+    for (number, bytes) in &writes {
+        match bytes {
+            Some(bytes) => stored.insert(*number, bytes.clone()),
+            None => stored.remove(number),
+        };
+    }
+    (calls, writes.len())
+}
+
+fn fleet(boots: std::ops::Range<u32>, sequence: u64, uptime: i64, calls: u64) -> Vec<Reading> {
+    boots.map(|boot| reading(&boot.to_string(), sequence, uptime, calls)).collect()
+}
+
+#[test]
+fn a_save_writes_only_the_pages_of_boots_that_have_reported() {
+    let mut stored = StoredPages::new();
+    assert_eq!(save(&mut stored, &fleet(0..9000, 1, 5000, 1), true), (9000, 90));
+    // Another replica has the same readings.
+    assert_eq!(save(&mut stored, &fleet(0..9000, 1, 5000, 1), true), (0, 0));
+
+    // A few boots go on, and their cursors come together on one page.
+    let survivors = |sequence: u64| {
+        let mut readings = fleet(0..9000, sequence, 5000 * sequence as i64, sequence);
+        readings.retain(|reading| reading.instance.boot.ends_with("00"));
+        readings
+    };
+    save(&mut stored, &survivors(2), true);
+    assert_eq!(save(&mut stored, &survivors(3), true), (89, 1));
+
+    save(&mut stored, &fleet(9000..9001, 1, 3 * HOUR, 1), true);
+    assert_eq!(Vec::from_iter(stored.into_keys()), [0]);
+}
+
+#[test]
+fn beside_an_older_replica_every_cursor_stays_on_page_0() {
+    let mut stored = StoredPages::new();
+    assert_eq!(save(&mut stored, &fleet(0..250, 1, 5000, 1), false), (250, 1));
+    assert!(Cursors::unpack(&stored[&0]).is_ok());
+    assert_eq!(save(&mut stored, &fleet(0..250, 2, 10_000, 3), true), (500, 3));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, failure_persistence: None, ..Default::default() })]
 
@@ -165,6 +268,23 @@ proptest! {
             }
             prop_assert_eq!(steps(&sheet).iter().map(|step| step.1).sum::<u64>(), arrived.iter().sum::<u64>());
         }
+    }
+
+    /// Each round has the first boot that reports, how many do, and whether pages may be added.
+    #[test]
+    fn however_cursors_move_between_pages_each_call_counts_once(
+        rounds in prop::collection::vec((0..300u32, 0..150u32, any::<bool>()), 1..8),
+    ) {
+        let mut stored = StoredPages::new();
+        let mut totals = BTreeMap::new();
+        let mut counted = 0;
+        for (sequence, (first, count, may_add_pages)) in (1u64..).zip(rounds) {
+            let readings = fleet(first..first + count, sequence, 5000 * sequence as i64, 7 * sequence);
+            totals.extend((first..first + count).map(|boot| (boot, 7 * sequence)));
+            counted += save(&mut stored, &readings, may_add_pages).0;
+            prop_assert_eq!(save(&mut stored, &readings, may_add_pages), (0, 0));
+        }
+        prop_assert_eq!(counted, totals.values().sum::<u64>());
     }
 
     #[test]

@@ -43,13 +43,18 @@ impl Tier {
         now - self.kept - self.span
     }
 
+    /// The row of this tier that holds `time`.
+    pub fn block_at(self, part: Part, time: i64) -> Block {
+        Block { part, width: self.width, start: floor(time, self.span) }
+    }
+
     /// Cuts steps of this width or finer into this tier's rows.
     pub fn blocks(self, sheet: &Sheet) -> BTreeMap<Block, Sheet> {
         let mut blocks = BTreeMap::new();
         for (key, steps) in &sheet.series {
             let part = if matches!(key.0, Subject::Dependency(_)) { Part::Dependencies } else { Part::Own };
             for (time, cells) in steps {
-                let block = Block { part, width: self.width, start: floor(*time, self.span) };
+                let block = self.block_at(part, *time);
                 blocks.entry(block).or_insert_with(|| Sheet::new(self.width)).add(key, [(*time, cells)]);
             }
         }

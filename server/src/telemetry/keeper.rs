@@ -1,13 +1,16 @@
 //! The two loops that move readings on: into the ledgers, and from there into the store.
 //!
-//! They are apart so that a store which hangs does not stop the first screen.
+//! They are apart so that a store which hangs does not stop the first screen. A panic, or a row that cannot be decoded,
+//! affects only the service that it belongs to.
 
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
 
 use fusebox_history::{ALWAYS, MINUTE, Part, STEP, Sheet, Subject, TIERS};
+use futures_util::FutureExt;
 use tokio::{
     sync::Notify,
     task::spawn_blocking,
@@ -17,6 +20,7 @@ use tokio::{
 use super::ledger::{Ledger, SPARK_REACH};
 use crate::{
     app::{App, now},
+    replicas::version::{self, Feature},
     services::Live,
     store::{self, history},
 };
@@ -61,10 +65,25 @@ pub async fn run(app: Arc<App>) {
     app.shutdown.run_until_cancelled(async { tokio::join!(settling, storing) }).await;
 }
 
+/// Runs `work` for every item, and returns those for which it panicked.
+fn for_each_isolated<T>(items: &[T], work: impl Fn(&T)) -> Vec<&T> {
+    let mut panicked = Vec::new();
+    for item in items {
+        if catch_unwind(AssertUnwindSafe(|| work(item))).is_err() {
+            panicked.push(item);
+        }
+    }
+    panicked
+}
+
 pub async fn settle(app: &Arc<App>) {
     let services = app.registry.all();
-    let settled =
-        spawn_blocking(move || services.iter().for_each(|it| it.watch.settle(&it.current(), now())));
+    let settled = spawn_blocking(move || {
+        for live in for_each_isolated(&services, |live| live.watch.settle(&live.current(), now())) {
+            let id = &live.id;
+            tracing::error!(environment = %id.environment, service = %id.name, "a service could not be assessed");
+        }
+    });
     if let Err(error) = settled.await {
         tracing::error!(%error, "services could not be assessed");
     }
@@ -76,20 +95,52 @@ async fn in_time<T>(work: impl Future<Output = store::Result<T>>) -> store::Resu
 }
 
 pub async fn save(app: &App) -> store::Result<()> {
+    // This also shows that the history can be reached when there is nothing to save.
+    let may_add_pages = in_time(async {
+        version::allows(&mut *app.history.reader().await?, app, Feature::CursorPages).await
+    })
+    .await?;
     for services in app.registry.all().chunks(SERVICES_AT_ONCE) {
-        let batches: Vec<_> = services.iter().map(|live| (live, live.watch.unsaved())).collect();
-        let write = async {
-            let mut transaction = app.history.begin().await?;
-            for (live, batch) in batches.iter().filter(|(_, batch)| !batch.readings.is_empty()) {
-                history::add(&mut transaction, &live.id, &batch.readings).await?;
-            }
-            transaction.commit().await
-        };
-        in_time(write).await?;
-        batches.iter().for_each(|(live, batch)| live.watch.saved(batch));
+        in_time(save_together(app, services, may_add_pages)).await?;
     }
     app.history_saved.store(now().0, SeqCst);
     app.activity.send_replace(());
+    Ok(())
+}
+
+async fn save_together(app: &App, services: &[Arc<Live>], may_add_pages: bool) -> store::Result<()> {
+    let mut waiting = Vec::new();
+    for live in services {
+        let batch = live.watch.unsaved();
+        if batch.readings.is_empty() {
+            live.watch.saved(&batch);
+        } else {
+            waiting.push((live, batch));
+        }
+    }
+    if waiting.is_empty() {
+        return Ok(());
+    }
+
+    let mut written = Vec::new();
+    let mut transaction = app.history.begin().await?;
+    for (live, batch) in waiting {
+        // It decodes and counts before it writes, so a panic there leaves the transaction fit for the other services.
+        let adding = history::add(&mut transaction, &live.id, &batch.readings, may_add_pages);
+        if AssertUnwindSafe(adding).catch_unwind().await.unwrap_or(Ok(false))? {
+            written.push((live, batch));
+        } else if live.watch.save_failed() {
+            tracing::error!(
+                environment = %live.id.environment,
+                service = %live.id.name,
+                "this service's stored history cannot be read, so nothing is added to it: only live figures go on"
+            );
+        }
+    }
+    transaction.commit().await?;
+    for (live, batch) in written {
+        live.watch.saved(&batch);
+    }
     Ok(())
 }
 
@@ -106,15 +157,18 @@ async fn load(app: &App) -> store::Result<()> {
     Ok(())
 }
 
-async fn stored_ledger(app: &App, live: &Live) -> store::Result<Ledger> {
-    let (mut db, now) = (app.history.reader().await?, now().0);
+/// None if the stored history cannot be read.
+async fn stored_ledger(app: &App, live: &Live) -> store::Result<Option<Ledger>> {
+    // The blocks and the cursors must be from one moment, or what another replica saves in between is miscounted.
+    let mut db = app.history.snapshot().await?;
+    let Some(pages) = history::cursor_pages(&mut db, &live.id).await? else { return Ok(None) };
+    let now = now().0;
     let mut rows = history::rows(&mut db, &live.id, Part::Own, now - TIERS[2].kept..i64::MAX).await?;
     let recent = now - SPARK_REACH - MINUTE..i64::MAX;
     rows.extend(history::rows_of(&mut db, &live.id, Part::Dependencies, TIERS[0], recent).await?);
-    let cursors = history::cursors(&mut db, &live.id).await?;
     let fill = move || {
         let mut ledger = Ledger::default();
-        ledger.cursors = cursors;
+        ledger.cursors = pages.cursors;
         for row in rows {
             let mut sheet = Sheet::new(row.width());
             row.add_to(&mut sheet, |it| row.width() == STEP || matches!(it, Subject::Slo(_)), ALWAYS);
@@ -122,7 +176,7 @@ async fn stored_ledger(app: &App, live: &Live) -> store::Result<Ledger> {
         }
         ledger
     };
-    spawn_blocking(fill).await.map_err(|_| sqlx::Error::WorkerCrashed)
+    Ok(spawn_blocking(fill).await.ok())
 }
 
 async fn roll_up(app: &App) -> store::Result<()> {
@@ -133,7 +187,25 @@ async fn roll_up(app: &App) -> store::Result<()> {
             history::roll_up(&mut transaction, &id, now()).await?;
             transaction.commit().await
         };
-        in_time(write).await?;
+        match AssertUnwindSafe(in_time(write)).catch_unwind().await {
+            Ok(outcome) => outcome?,
+            Err(_) => {
+                tracing::error!(environment = %id.environment, service = %id.name, "history was not rolled up")
+            }
+        }
     }
     Ok(())
+}
+
+#[test]
+fn a_panic_for_one_service_does_not_skip_the_later_ones() {
+    let reached = parking_lot::Mutex::new(Vec::new());
+
+    let panicked = for_each_isolated(&["cart", "checkout", "search"], |service| {
+        assert_ne!(*service, "checkout");
+        reached.lock().push(*service);
+    });
+
+    assert_eq!(panicked, [&"checkout"]);
+    assert_eq!(reached.into_inner(), ["cart", "search"]);
 }

@@ -35,6 +35,8 @@ struct Desk {
     targets: BTreeMap<String, (TargetHealth, Vec<UnreadableLine>)>,
     assessment: Arc<Assessment>,
     saved_until: Option<Time>,
+    /// The last save failed for a reason that concerns this service alone.
+    save_failed: bool,
 }
 
 #[derive(Default)]
@@ -165,17 +167,27 @@ impl Watch {
                 unsaved.remove(&reading.instance);
             }
         }
-        self.desk.lock().saved_until = Some(batch.until);
+        let mut desk = self.desk.lock();
+        desk.saved_until = Some(batch.until);
+        desk.save_failed = false;
+    }
+
+    /// Records that a save has failed. Returns true for the first failure in a row.
+    pub(super) fn save_failed(&self) -> bool {
+        !std::mem::replace(&mut self.desk.lock().save_failed, true)
     }
 
     pub fn is_loaded(&self) -> bool {
         self.books.lock().loaded
     }
 
-    /// Takes on the stored history, which has every reading but the unsaved.
-    pub(super) fn load(&self, stored: Ledger) {
+    /// Takes on the stored history, which has every reading but the unsaved. If the stored history cannot be read, the
+    /// ledger goes on with what it has heard since the server started.
+    pub(super) fn load(&self, stored: Option<Ledger>) {
         let Books { ledger, unsaved, loaded } = &mut *self.books.lock();
-        ledger.rebase(stored, unsaved.values());
+        if let Some(stored) = stored {
+            ledger.rebase(stored, unsaved.values());
+        }
         *loaded = true;
     }
 }

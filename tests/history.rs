@@ -1,0 +1,160 @@
+//! Stored history that is damaged, from a later release, or from a large fleet.
+
+use fusebox_history::{
+    ALWAYS, Block, Cells, HOUR, MINUTE, Part, STEP, Sheet, Subject, TIERS, floor, pack, unpack,
+};
+use fusebox_shared::{
+    api::{Figure, Reporter},
+    call::Counter,
+};
+use serde_json::json;
+use sqlx::AnyConnection;
+
+use crate::rig::{Api, Server, history, until};
+
+const UNDECODABLE: &[u8] = b"\x02written in a later format";
+
+struct Fleet {
+    server: Server,
+    agent: Api,
+}
+
+impl Fleet {
+    /// Returns when the history's tables exist.
+    async fn start() -> Self {
+        let server = Server::with_shop().await;
+        server.admin.get("/envs/production/services/checkout/history").await.ok();
+        let token = server.admin.token(json!({ "role": "agent", "environment": "production" })).await;
+        Self { agent: server.admin.bearing(&token), server }
+    }
+
+    async fn db(&self) -> AnyConnection {
+        history::connect(&self.server.database.url).await.unwrap()
+    }
+
+    /// Reports that an instance has made this many calls to `db` since it started.
+    async fn report(&self, service: &str, instance: &str, sequence: u64, calls: u64) {
+        let status = json!({
+            "boot": "b", "sequence": sequence, "uptime_ms": 1000 * sequence, "agent_version": "1",
+            "origin": "server", "dependencies": { "db": { "counts": { "calls": calls } } },
+        });
+        let path = format!("/envs/production/services/{service}/instances/{instance}/reports");
+        self.agent.post(&path, status).await.ok();
+    }
+
+    /// The width, the start and the bytes of each block of a service's dependencies.
+    async fn blocks(&self, service: &str) -> Vec<(i64, i64, Vec<u8>)> {
+        sqlx::query_as("SELECT width, start_at, packed FROM history_blocks WHERE service = $1 AND part = 1")
+            .bind(service)
+            .fetch_all(&mut self.db().await)
+            .await
+            .unwrap()
+    }
+
+    async fn stored_calls(&self, service: &str) -> u64 {
+        let mut sheet = Sheet::new(HOUR);
+        for (width, start, packed) in self.blocks(service).await {
+            if packed != UNDECODABLE {
+                let block = Block { part: Part::Dependencies, width, start };
+                unpack(block, &packed, &|_| true, ALWAYS, &mut sheet).unwrap();
+            }
+        }
+        sheet.read(|_| true, ALWAYS).iter().map(|(.., cells)| cells.or_zero(Counter::Calls)).sum()
+    }
+
+    /// Waits until the store has at least this many calls, and checks that it has no more.
+    async fn await_calls(&self, service: &str, calls: u64) {
+        assert_eq!(until(async || self.stored_calls(service).await, |stored| *stored >= calls).await, calls);
+    }
+
+    async fn first_cursor_page(&self) -> Vec<u8> {
+        sqlx::query_scalar("SELECT packed FROM history_cursors WHERE service = 'checkout'")
+            .fetch_one(&mut self.db().await)
+            .await
+            .unwrap()
+    }
+
+    async fn replace_first_cursor_page(&self, bytes: &[u8]) {
+        sqlx::query("UPDATE history_cursors SET packed = $1 WHERE service = 'checkout'")
+            .bind(bytes)
+            .execute(&mut self.db().await)
+            .await
+            .unwrap();
+    }
+}
+
+#[tokio::test]
+async fn cursors_that_cannot_be_decoded_are_kept_and_nothing_is_counted_again() {
+    let fleet = Fleet::start().await;
+    fleet.report("checkout", "one", 1, 10).await;
+    fleet.await_calls("checkout", 10).await;
+    let cursors = fleet.first_cursor_page().await;
+    fleet.replace_first_cursor_page(UNDECODABLE).await;
+
+    fleet.report("checkout", "one", 2, 15).await;
+    fleet.report("pricing", "one", 1, 7).await;
+
+    fleet.await_calls("pricing", 7).await;
+    assert_eq!(fleet.first_cursor_page().await, UNDECODABLE);
+    assert_eq!(fleet.stored_calls("checkout").await, 10);
+    fleet.replace_first_cursor_page(&cursors).await;
+    fleet.await_calls("checkout", 15).await;
+}
+
+/// A block with 3 calls to `db`, and a series of `later` from a reporter that this release does not know.
+fn with_unknown_series(block: Block) -> Vec<u8> {
+    let cells = Cells::default().with(Figure::Spanned, 5000).with(Counter::Calls, 3);
+    let mut sheet = Sheet::new(STEP);
+    for name in ["db", "later"] {
+        sheet.add(&(Subject::Dependency(name.into()), Reporter::Agent), [(block.start, &cells)]);
+    }
+    let mut packed = pack(block, &sheet);
+    let name_at = packed.windows(5).position(|bytes| bytes == b"later").unwrap();
+    packed[name_at + 5] = 99;
+    packed
+}
+
+#[tokio::test]
+async fn blocks_that_cannot_be_decoded_and_unknown_series_outlast_writes_and_roll_ups() {
+    let mut fleet = Fleet::start().await;
+    fleet.server.stop().await;
+    let now = floor(jiff::Timestamp::now().as_millisecond(), MINUTE);
+    let block = |minutes: i64| TIERS[0].block_at(Part::Dependencies, now + minutes * MINUTE);
+    // The first is due to be rolled up, and the next report belongs in one of the others.
+    let mut rows = Vec::from([-30, -1, 0, 1, 2].map(|minutes| (block(minutes), UNDECODABLE.to_vec())));
+    rows.push((block(-31), with_unknown_series(block(-31))));
+    history::store(&fleet.server.database.url, &["checkout".into()], &rows).await.unwrap();
+
+    fleet.server.start_again().await;
+    fleet.report("checkout", "one", 1, 10).await;
+
+    let is_rolled_up =
+        |blocks: &Vec<(i64, i64, _)>| blocks.iter().all(|row| (row.0, row.1) != (STEP, block(-31).start));
+    let blocks = until(async || fleet.blocks("checkout").await, is_rolled_up).await;
+    assert!(blocks.iter().any(|(.., packed)| packed.windows(6).any(|bytes| bytes == b"later\x63")));
+    fleet.await_calls("checkout", 13).await;
+    let blocks = fleet.blocks("checkout").await;
+    assert_eq!(blocks.iter().filter(|(.., packed)| packed == UNDECODABLE).count(), 5);
+}
+
+#[tokio::test]
+async fn one_agents_report_does_not_rewrite_the_cursors_of_a_whole_fleet() {
+    let mut fleet = Fleet::start().await;
+    for number in 0..450 {
+        fleet.report("checkout", &format!("i{number}"), 1, 1).await;
+    }
+    fleet.await_calls("checkout", 450).await;
+    let pages = async |fleet: &Fleet| -> Vec<(i64, Vec<u8>)> {
+        let select = sqlx::query_as("SELECT page, packed FROM history_cursor_pages");
+        select.fetch_all(&mut fleet.db().await).await.unwrap()
+    };
+    let before = pages(&fleet).await;
+    fleet.server.stop().await;
+    fleet.server.start_again().await;
+
+    fleet.report("checkout", "i0", 2, 6).await;
+
+    fleet.await_calls("checkout", 455).await;
+    let rewritten = pages(&fleet).await.iter().filter(|page| !before.contains(page)).count();
+    assert!(before.len() >= 4 && rewritten <= 1, "{rewritten} of {} pages", before.len());
+}
