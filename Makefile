@@ -1,12 +1,16 @@
-.PHONY: test faults lint ui bench dist
+.PHONY: test faults upgrade lint ui bench dist
 
 # Every check and every test, on SQLite and PostgreSQL, with a real browser.
 test: lint
 	scripts/test
 
-# The long forms of the fault, fuzzing and limit tests.
+# The long forms of the fault, fuzzing and limit tests, and the property tests, with fresh seeds.
 faults:
 	scripts/test --at-length
+
+# A rolling upgrade from the last release, under traffic.
+upgrade:
+	scripts/upgrade
 
 lint:
 	scripts/lint

@@ -25,6 +25,12 @@ need() {
   fi
 }
 
+# Puts PostgreSQL's server programs on PATH, which Debian does not do.
+use_postgres() {
+  has initdb || need pg_ctlcluster postgresql
+  has initdb || PATH=$(printf '%s:' /usr/lib/postgresql/*/bin)$PATH
+}
+
 use_node_packages() {
   need npm npm
   [[ node_modules/.package-lock.json -nt package-lock.json ]] || npm ci --silent

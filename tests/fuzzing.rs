@@ -4,7 +4,7 @@ use axum::Router;
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::rig::{Mock, Server};
+use crate::rig::{Mock, Server, seed};
 
 async fn fuzz(examples: u32) {
     let (server, sink) = (Server::with_shop().await, Mock::start(Router::new()).await);
@@ -23,6 +23,8 @@ async fn fuzz(examples: u32) {
         &format!("Authorization: Bearer {}", server.token),
         "--max-examples",
         &examples.to_string(),
+        "--seed",
+        &seed().to_string(),
     ]);
     command
         .env("SCHEMATHESIS_HOOKS", format!("{folder}/hooks.py"))
