@@ -120,6 +120,21 @@ impl<'a> Field<'a> {
         parsed.map_or_else(|message| self.refuse(message), Some)
     }
 
+    /// One of a set of words that a later release may add to. An unknown word is treated as an unknown field is.
+    pub fn word<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        let is_unknown = matches!(self.value(), Value::Text(text) if parse(text.trim()).is_err());
+        if is_unknown && self.pass_over() { None } else { self.scalar(parse) }
+    }
+
+    /// Records that this field is ignored, if unknown fields are. Tells whether they are.
+    pub fn pass_over(&self) -> bool {
+        let is_ignored = self.log.unknown == Unknown::Ignore;
+        if is_ignored && !self.log.is_full() {
+            self.log.ignored.borrow_mut().push(self.path.clone());
+        }
+        is_ignored
+    }
+
     pub fn parsed<T: FromStr<Err = String>>(&self) -> Option<T> {
         self.scalar(str::parse)
     }
@@ -202,12 +217,7 @@ impl<'a> Field<'a> {
         for entry in self.entries(str::to_ascii_lowercase)? {
             match known.iter().find(|name| name.eq_ignore_ascii_case(&entry.key)) {
                 Some(name) => block.fields.push((name, self.child(entry))),
-                None if self.log.unknown == Unknown::Ignore => {
-                    if !self.log.is_full() {
-                        self.log.ignored.borrow_mut().push(self.child(entry).path);
-                    }
-                }
-                None if self.log.is_full() => {}
+                None if self.log.is_full() || self.child(entry).pass_over() => {}
                 None => {
                     block.misspelt.extend(nearest(&entry.key, known.iter().copied()));
                     let remedy = match entry.key.contains(':') {

@@ -42,7 +42,7 @@ pub fn dependency(own_name: &Name, field: &Field<'_>) -> Option<Dependency> {
     Some(Dependency {
         service: block.optional("service", name).unwrap_or_else(|| own_name.clone()),
         required: block.optional("required", flag).unwrap_or(true),
-        idempotent: block.optional("idempotent", |field| field.scalar(idempotent)).unwrap_or(Idempotent::No),
+        idempotent: block.optional("idempotent", |field| field.word(idempotent)).unwrap_or(Idempotent::No),
         fan_out: block.optional("fan_out", whole(1..=MOST)).unwrap_or(1),
         parallel_group: block.optional("parallel_group", name),
         other_attempts: block.optional("other_attempts", other_attempts).unwrap_or_default(),
@@ -88,7 +88,7 @@ fn error_class(text: &str) -> Result<ErrorClass, String> {
 fn retry(field: &Field<'_>) -> Option<Retry> {
     use ErrorClass::{Connect, Rejected, Status, Timeout};
     let block = field.block(&["max_attempts", "errors", "backoff", "budget", "min_time_left"])?;
-    let retried = |field: Field<'_>| match field.scalar(error_class)? {
+    let retried = |field: Field<'_>| match field.word(error_class)? {
         Rejected => {
             field.refuse("our own rejections are never retried: list \"rejected\" under fallback instead")
         }
@@ -115,7 +115,7 @@ fn backoff(field: &Field<'_>) -> Option<Backoff> {
         })
     };
     let multiplier = block.optional("multiplier", multiplier).unwrap_or(default.multiplier);
-    let jitter = block.optional("jitter", Field::parsed).unwrap_or(default.jitter);
+    let jitter = block.optional("jitter", |field| field.word(str::parse)).unwrap_or(default.jitter);
     let [base, max] = [("base", default.base), ("max", default.max)]
         .map(|(name, default)| block.get(name).map_or(Some(default), |field| duration_or_zero(&field)));
     let (base, max) = (base?, max?);
@@ -221,7 +221,7 @@ fn fallback(field: &Field<'_>) -> Option<Fallback> {
     let block = field.block(&["errors", "max_staleness", "keeps"])?;
     Some(Fallback {
         errors: block
-            .optional("errors", |field| field.list(|field| field.scalar(error_class)))
+            .optional("errors", |field| field.list(|field| field.word(error_class)))
             .unwrap_or_else(|| vec![Connect, Timeout, Status(429), ServerError, Transient, Rejected]),
         max_staleness: block.optional("max_staleness", positive_duration),
         keeps: block.optional("keeps", prose),

@@ -70,7 +70,7 @@ fn switch(field: &Field<'_>, dependencies: &[Name]) -> Option<Switch> {
         keeps: block.optional("keeps", prose),
         relieves: block.optional("relieves", |field| field.list(relieved)).unwrap_or_default(),
         runbook: block.optional("runbook", prose),
-        kind: block.required("kind", "brownout", Field::parsed)?,
+        kind: block.required("kind", "brownout", |field| field.word(str::parse))?,
     })
 }
 
@@ -87,7 +87,7 @@ fn slo(field: &Field<'_>) -> Option<Slo> {
     Some(Slo {
         period: block.optional("period", period).unwrap_or(30 * DAY),
         under: block.optional("under", positive_duration),
-        degraded: block.optional("degraded", Field::parsed).unwrap_or(Degraded::Good),
+        degraded: block.optional("degraded", |field| field.word(str::parse)).unwrap_or(Degraded::Good),
         target: block.required("target", "99.9%", target)?,
     })
 }

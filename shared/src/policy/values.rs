@@ -12,6 +12,8 @@ use crate::{
 
 /// The most of anything counted: calls in flight, queued, in a window or in a burst.
 pub const MOST: u32 = 1_000_000;
+/// More than there are rules, since a later release may have others.
+const MOST_WAIVERS: usize = 100;
 
 pub fn whole(range: RangeInclusive<u32>) -> impl Fn(&Field<'_>) -> Option<u32> {
     move |field| {
@@ -89,8 +91,15 @@ pub fn rate_limit(known: &'static [&'static str]) -> impl Fn(&Field<'_>) -> Opti
 }
 
 pub fn waivers(field: &Field<'_>) -> Option<Waivers> {
-    let waivers = field.named(Rule::ALL.len(), |rule, reason| {
-        let rule = rule.parse::<Rule>().map_err(|message| reason.refuse_key(message)).ok()?;
+    let waivers = field.named(MOST_WAIVERS, |rule, reason| {
+        let rule = match rule.parse::<Rule>() {
+            Ok(rule) => rule,
+            Err(_) if reason.pass_over() => return None,
+            Err(message) => {
+                reason.refuse_key(message);
+                return None;
+            }
+        };
         Some((rule, prose(&reason)?))
     })?;
     Some(waivers.into_values().collect())
