@@ -2,6 +2,9 @@
 #   kubectl create secret generic fusebox --from-literal=FUSEBOX_DATABASE=postgres://…
 #   kubectl exec fusebox-0 -- fusebox reset-admin admin
 #   kubectl create secret generic checkout-fusebox --from-literal=FUSEBOX_TOKEN=…
+# So that a new pod can start while Fusebox is down, have a job keep its bootstrap file fresh:
+#   fusebox snapshot checkout > checkout.json &&
+#     kubectl create configmap checkout-snapshot --from-file=checkout.json --dry-run=client -o yaml | kubectl apply -f -
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -29,6 +32,10 @@ spec:
       containers:
         - name: fusebox
           image: fusebox:0.1.0
+          env:
+            # Your ingress's address. Links in notices, and single sign-on, lead here.
+            - name: FUSEBOX_PUBLIC_URL
+              value: https://fusebox.example.com
           envFrom:
             - secretRef: { name: fusebox }
           ports:
@@ -86,19 +93,33 @@ spec:
             - --service=checkout
             - --listen=127.0.0.1:7421
             - --state-dir=/var/lib/fusebox
+            - --bootstrap=/etc/fusebox/checkout.json
             - --upstream=pricing=http://pricing:8080
           env:
             - name: FUSEBOX_URL
               value: http://fusebox-0.fusebox:7420,http://fusebox-1.fusebox:7420
           envFrom:
             - secretRef: { name: checkout-fusebox }
+          # With no snapshot the sidecar knows no kill switch, so the service does not start, and the pod gets no
+          # traffic, until /readyz answers 200. An httpGet probe cannot reach a port on loopback.
           startupProbe:
             exec:
-              command: [bash, -c, "</dev/tcp/127.0.0.1/7421"]
+              command:
+                - bash
+                - -c
+                - exec 3<>/dev/tcp/127.0.0.1/7421 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 && read -r _ status _ <&3 && test "$status" = 200
             periodSeconds: 1
-            failureThreshold: 30
+            failureThreshold: 3600
+          readinessProbe:
+            exec:
+              command:
+                - bash
+                - -c
+                - exec 3<>/dev/tcp/127.0.0.1/7421 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 && read -r _ status _ <&3 && test "$status" = 200
+            timeoutSeconds: 5
           volumeMounts:
             - { name: fusebox, mountPath: /var/lib/fusebox }
+            - { name: snapshot, mountPath: /etc/fusebox, readOnly: true }
       containers:
         - name: checkout
           image: your/checkout
@@ -109,3 +130,5 @@ spec:
         # It outlasts the container but not the pod. See "Starting without the server" in docs/agents.md.
         - name: fusebox
           emptyDir: {}
+        - name: snapshot
+          configMap: { name: checkout-snapshot, optional: true }

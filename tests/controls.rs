@@ -106,9 +106,8 @@ async fn terms_that_make_no_sense_and_unknown_names_are_refused() {
         let terms = json!({ "for": "1h", "reason": "A test", field: value });
         server.admin.post(&format!("{CHECKOUT}/{route}"), terms).await.refused(status, code);
     }
-    assert!(
-        ok(&server, "breaker close checkout pricing --for 1h").await.contains("No live agent calls pricing")
-    );
+    let ran = server.cli("breaker close checkout pricing --for 1h --reason test").await;
+    assert!(ran.status == 0 && ran.err.contains("No live agent calls pricing"), "{ran:?}");
     assert_eq!(server.cli("breaker change checkout pricing --at-expiry hold").await.status, 1);
 }
 

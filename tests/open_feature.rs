@@ -92,4 +92,9 @@ async fn open_features_providers_see_a_flip_and_still_see_it_after_the_server_is
     drop(sidecar);
     let restarted = Sidecar::spawn(&mut Sidecar::command(&server, "any", "")).await;
     both_providers_say(&restarted, "new-orders", "false killed STATIC").await;
+
+    drop(restarted);
+    std::fs::remove_dir_all(server.database.folder.path().join("state")).unwrap();
+    let with_no_snapshot = Sidecar::spawn(&mut Sidecar::command(&server, "any", "")).await;
+    both_providers_say(&with_no_snapshot, "new-orders", "GENERAL").await;
 }

@@ -16,7 +16,7 @@ use axum::{
     http::StatusCode,
     routing::{get, post},
 };
-use fusebox_agent::{Agent, Class, Dependency, LastGood, Priority, http::Http};
+use fusebox_agent::{Agent, Class, Dependency, LastGood, Priority, SwitchState, http::Http};
 use tower::{BoxError, Layer, ServiceExt};
 
 const ADDRESS: &str = "127.0.0.1:7421";
@@ -30,7 +30,8 @@ struct Checkout {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let agent = Agent::builder("checkout").start().await?;
+    // With no snapshot the agent cannot know whether the kill switch is thrown, so it assumes that it is.
+    let agent = Agent::builder("checkout").default_state("new-orders", SwitchState::Killed).start().await?;
     println!("Listening on {ADDRESS}, with values from: {:?}", agent.origin());
 
     let pricing = agent.dependency("pricing");
@@ -45,6 +46,7 @@ async fn main() -> Result<(), BoxError> {
         .route("/basket/{user}", get(basket).layer(agent.inbound_layer().priority(|_| Priority::P2)))
         .route("/orders", post(order).layer(agent.inbound_layer()))
         .route("/price", get("£3"))
+        .route("/readyz", get(readiness))
         .with_state(Arc::new(checkout));
 
     let listener = tokio::net::TcpListener::bind(ADDRESS).await?;
@@ -52,6 +54,10 @@ async fn main() -> Result<(), BoxError> {
     axum::serve(listener, routes).with_graceful_shutdown(interrupted).await?;
     agent.sign_off().await;
     Ok(())
+}
+
+async fn readiness(State(checkout): State<Arc<Checkout>>) -> StatusCode {
+    if checkout.agent.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }
 
 async fn price(checkout: &Checkout) -> Result<String, BoxError> {

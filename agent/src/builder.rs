@@ -6,7 +6,8 @@ use fusebox_shared::Name;
 use tokio::sync::{oneshot, watch};
 
 use crate::{
-    Agent, SwitchState, emergency, link::Link, running::Running, saved, servers::Servers, state::State,
+    Agent, SwitchState, bootstrap::BootstrapFile, emergency::EmergencyFile, link::Link, running::Running,
+    saved::DiskCopy, servers::Servers, state::State,
 };
 
 /// An agent's settings. One that is not set here is read from its environment variable.
@@ -80,12 +81,13 @@ impl Builder {
     }
 
     /// The folder for the disk copy, or `FUSEBOX_STATE_DIR`. Without one, an instance that restarts while the
-    /// server is down forgets its kill switches.
+    /// server is down forgets its kill switches. Several instances may share one.
     pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { state_dir: Some(folder.into()), ..self }
     }
 
-    /// A file from `fusebox snapshot` to start from when there is no disk copy, or `FUSEBOX_BOOTSTRAP`.
+    /// A file from `fusebox snapshot`, or `FUSEBOX_BOOTSTRAP`. It is read every second, and taken whenever it is
+    /// newer than what the agent has.
     pub fn bootstrap_file(self, file: impl Into<PathBuf>) -> Self {
         Self { bootstrap: Some(file.into()), ..self }
     }
@@ -103,6 +105,7 @@ impl Builder {
     }
 
     /// Where `switch` stands, for all traffic, while the agent has no snapshot from anywhere. Otherwise normal.
+    /// Give a kill switch [`SwitchState::Killed`], because the agent cannot know that it has not been thrown.
     pub fn default_state(mut self, switch: impl Into<String>, state: SwitchState) -> Self {
         self.defaults.push((switch.into(), state));
         self
@@ -129,19 +132,27 @@ impl Builder {
 
         let boot = name("boot", &format!("{:016x}", random()))?;
         let state = Arc::new(State::new(Running::new(environment.clone(), service.clone()), boot, defaults));
-        let disk_copy = self.state_dir.map(|folder| saved::disk_copy_path(&folder, &environment, &service));
-        saved::restore(&state, disk_copy.as_deref(), self.bootstrap.as_deref());
-        if let Some(path) = &self.emergency {
-            emergency::load(&state, path);
+        let disk_copy = self
+            .state_dir
+            .map(|folder| Arc::new(DiskCopy::open(&state, &folder, &environment, &service, &instance)));
+        let mut bootstrap = self.bootstrap.map(BootstrapFile::new);
+        if let Some(file) = &mut bootstrap {
+            file.load(&state);
+        }
+        let copy_path = disk_copy.as_ref().map(|copy| copy.path.as_path());
+        let mut emergency = self.emergency.map(|path| EmergencyFile::new(path, copy_path));
+        if let Some(file) = &mut emergency {
+            file.load(&state);
         }
 
-        let link = Link { state: state.clone(), servers, disk_copy, emergency: self.emergency };
+        let link = Link { state: state.clone(), servers, disk_copy };
         let ((started, has_started), (stop, stopped)) = (oneshot::channel(), watch::channel(false));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         thread::Builder::new()
             .name("fusebox-agent".into())
-            .spawn(move || runtime.block_on(link.run(started, stopped)))?;
+            .spawn(move || runtime.block_on(link.run(bootstrap, emergency, started, stopped)))?;
         let _ = has_started.await;
+        state.start_serving();
         tracing::info!(%service, %environment, %instance, origin = %state.origin(), "the Fusebox agent has started");
         Ok(Agent { state, stop: Arc::new(stop) })
     }

@@ -4,11 +4,15 @@
 //! policy says how.
 //!
 //! ```no_run
-//! use fusebox_agent::{Agent, Class};
+//! use fusebox_agent::{Agent, Class, SwitchState};
 //! # async fn fetch(user: &str) -> std::io::Result<Vec<String>> { Ok(vec![]) }
 //! # async fn serve(user: &str) -> Result<(), Box<dyn std::error::Error>> {
 //! // Reads FUSEBOX_URL and FUSEBOX_TOKEN.
-//! let agent = Agent::builder("checkout").state_dir("/var/lib/checkout").start().await?;
+//! let agent = Agent::builder("checkout")
+//!     .state_dir("/var/lib/checkout")
+//!     .default_state("new-orders", SwitchState::Killed) // Until the agent has a snapshot.
+//!     .start()
+//!     .await?;
 //! let recommendations = agent.dependency("recommendations");
 //!
 //! if agent.switch("recommendations").allows_for(user) {
@@ -24,6 +28,7 @@
 //! | guard any async call | [`Dependency::call`] |
 //! | guard an HTTP client | [`Dependency::http_layer`] |
 //! | admit inbound requests | [`Agent::inbound_layer`] |
+//! | answer a readiness probe | [`Agent::is_ready`] |
 //!
 //! Checks and calls read memory and nothing else, so the control plane is never on a request's path. The agent
 //! talks to it from a thread of its own, which keeps a kill switch arriving while the service's runtime is
@@ -37,10 +42,12 @@
 //! 1. The [emergency file](Builder::emergency_file), for the switches that it names.
 //! 2. The overrides of the newest snapshot, from the server, the [disk copy](Builder::state_dir) or the
 //!    [bootstrap file](Builder::bootstrap_file). They hold for as long as the server is away.
-//! 3. With no snapshot at all, the [default in code](Builder::default_state).
+//! 3. With no snapshot at all, the [default in code](Builder::default_state). The agent is then
+//!    [not ready](Agent::is_ready).
 #![warn(missing_docs)]
 
 mod board;
+mod bootstrap;
 mod builder;
 mod call;
 mod clock;
@@ -119,6 +126,13 @@ impl Agent {
     /// A layer that puts the service's requests under the policy's `inbound` block.
     pub fn inbound_layer(&self) -> InboundLayer {
         InboundLayer::new(self.state.entrance.clone())
+    }
+
+    /// Whether the agent has a snapshot, from the server, the disk copy or the bootstrap file. Once true, it stays true.
+    ///
+    /// Until then the agent knows no policy and no kill switch, so fail the service's readiness probe on it.
+    pub fn is_ready(&self) -> bool {
+        self.origin() != Origin::Defaults
     }
 
     /// Where the values in force came from.

@@ -5,7 +5,6 @@
 use std::{
     cell::Cell,
     error::Error,
-    path::PathBuf,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
@@ -15,8 +14,8 @@ use fusebox_shared::{
     api::Problem,
     limits::SNAPSHOT_BYTES,
     protocol::{
-        BEAT, CONFLICT_EVENT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, SILENCE, SNAPSHOT_EVENT, SignOff,
-        Snapshot,
+        BEAT, CONFLICT_EVENT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, Origin, SILENCE, SNAPSHOT_EVENT,
+        SignOff, Snapshot,
     },
 };
 use futures_util::StreamExt;
@@ -29,7 +28,9 @@ use tokio::{
 };
 
 use crate::{
-    emergency, saved,
+    bootstrap::BootstrapFile,
+    emergency::EmergencyFile,
+    saved::DiskCopy,
     servers::Servers,
     state::{State, Topic},
 };
@@ -40,14 +41,14 @@ const SAVE_WAIT: Duration = Duration::from_secs(1);
 const SIGN_OFF_WAIT: Duration = Duration::from_secs(1);
 /// How soon a report follows an acknowledgement, so that a receipt shows traffic without waiting for the beat.
 const FIRST_FIGURES: Duration = Duration::from_secs(1);
+const FILE_POLL: Duration = Duration::from_secs(1);
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 pub struct Link {
     pub state: Arc<State>,
     pub servers: Servers,
-    pub disk_copy: Option<PathBuf>,
-    pub emergency: Option<PathBuf>,
+    pub disk_copy: Option<Arc<DiskCopy>>,
 }
 
 /// What the loops of one thread tell each other.
@@ -61,6 +62,8 @@ struct Signals {
     conflict: Cell<bool>,
     /// The server says that it cannot reach its store.
     cut_off: Notify,
+    /// The agent has taken a revision from the bootstrap file. A new stream tells the server which.
+    reconnect: Notify,
     ack_delay: Cell<Duration>,
     brief_acks: Cell<bool>,
     /// The server of this stream has had the totals.
@@ -68,11 +71,20 @@ struct Signals {
 }
 
 impl Link {
-    pub async fn run(self, started: oneshot::Sender<()>, mut stop: watch::Receiver<bool>) {
+    pub async fn run(
+        self,
+        bootstrap: Option<BootstrapFile>,
+        emergency: Option<EmergencyFile>,
+        started: oneshot::Sender<()>,
+        mut stop: watch::Receiver<bool>,
+    ) {
         let signals = Signals::default();
         let (to_save, unsaved) = watch::channel(None);
         let (was_saved, saved) = watch::channel(None);
         let disk = Disk { to_save, saved };
+        if self.state.origin() == Origin::Bootstrap {
+            disk.to_save.send_replace(self.state.snapshot());
+        }
         let work = async {
             tokio::join!(
                 async {
@@ -83,19 +95,52 @@ impl Link {
                 self.save(unsaved, was_saved),
                 self.acknowledge(&signals),
                 self.report(&signals),
-                emergency::follow(&self.state, self.emergency.clone(), || signals.acknowledge.notify_one()),
+                self.poll_file(bootstrap, BootstrapFile::load, || {
+                    disk.to_save.send_replace(self.state.snapshot());
+                    signals.reconnect.notify_one();
+                }),
+                self.poll_file(emergency, EmergencyFile::load, || signals.acknowledge.notify_one()),
             )
         };
         tokio::select! {
             _ = work => {}
             _ = stop.wait_for(|stop| *stop) => {}
         }
-        let farewell = async {
+        let _ = timeout(SIGN_OFF_WAIT, self.sign_off()).await;
+        // Whoever waits for the sign-off may start another agent on this disk copy, so unlock it first.
+        drop(self);
+    }
+
+    /// Tries each server until one has taken the sign-off.
+    async fn sign_off(&self) {
+        for _ in 0..self.servers.len() {
             // Without it, what was counted since the last report would be lost.
             self.post("reports", &self.state.status()).await;
-            self.post("sign-off", &SignOff { boot: self.state.boot.clone() }).await;
-        };
-        let _ = timeout(SIGN_OFF_WAIT, farewell).await;
+            if self.post("sign-off", &SignOff { boot: self.state.boot.clone() }).await {
+                return;
+            }
+            self.servers.move_on();
+        }
+    }
+
+    /// Calls `load` every second, on a thread that may block, and `on_change` whenever that returns true.
+    async fn poll_file<F: Send + 'static>(
+        &self,
+        file: Option<F>,
+        load: fn(&mut F, &State) -> bool,
+        on_change: impl Fn(),
+    ) {
+        let Some(mut file) = file else { return };
+        loop {
+            sleep(FILE_POLL).await;
+            let state = self.state.clone();
+            let loading = tokio::task::spawn_blocking(move || (load(&mut file, &state), file));
+            let Ok((has_changed, same_file)) = loading.await else { return };
+            file = same_file;
+            if has_changed {
+                on_change();
+            }
+        }
     }
 
     async fn stay_connected(&self, signals: &Signals, disk: &Disk) {
@@ -105,6 +150,7 @@ impl Link {
             let why = tokio::select! {
                 Err(why) = self.follow(signals, disk) => why,
                 () = self.servers.move_on_when(&signals.cut_off) => continue,
+                () = signals.reconnect.notified() => continue,
             };
             self.servers.move_on();
             failures += 1;
@@ -207,21 +253,22 @@ impl Link {
         mut unsaved: watch::Receiver<Option<Snapshot>>,
         saved: watch::Sender<Option<Snapshot>>,
     ) {
-        let Some(path) = &self.disk_copy else { return };
+        let Some(disk_copy) = &self.disk_copy else { return };
         let mut failed = false;
         loop {
             if timeout(BEAT, unsaved.changed()).await.is_err() && !failed {
                 continue;
             }
             let Some(snapshot) = unsaved.borrow_and_update().clone() else { continue };
-            let (copy, target) = (snapshot.clone(), path.clone());
-            let written = tokio::task::spawn_blocking(move || saved::write(&target, &copy)).await;
+            let contents = snapshot.clone();
+            let target = disk_copy.clone();
+            let written = tokio::task::spawn_blocking(move || target.write(contents)).await;
             let error = written.unwrap_or_else(|panic| Err(panic.into())).err();
             failed = error.is_some();
             let warning = error.map(|error| {
                 format!(
                     "The disk copy {} cannot be written, so a restart loses changes: {error}",
-                    path.display()
+                    disk_copy.path.display()
                 )
             });
             self.state.warn(Topic::Saving, warning);

@@ -72,6 +72,14 @@ impl Running {
         Ok(())
     }
 
+    /// Whether a snapshot from a file is newer than the one in force. In a conflict the numbers belong to two
+    /// histories and cannot be compared, so the agent keeps what it has.
+    pub fn is_older_than(&self, snapshot: &Snapshot) -> Result<bool, String> {
+        self.is_meant(snapshot)?;
+        let is_newer = self.revision.as_ref().is_none_or(|(held, _)| held.number < snapshot.revision.number);
+        Ok(is_newer && self.beside.is_none())
+    }
+
     /// Takes what is good in `snapshot`, or says why none of it can be taken.
     pub fn take(&mut self, snapshot: &Snapshot) -> Result<Ack, String> {
         self.is_meant(snapshot)?;
@@ -158,10 +166,14 @@ impl Running {
                 }
                 Err(error) => clipped(&error, 200),
             };
-            // One without an id could be any of those that are held, so none of them is let go.
-            let Some(id) = value["id"].as_str() else { return vec![Rejection { id: None, reason: error }] };
-            taken.extend(self.overrides.iter().find(|held| held.id == id).cloned());
-            rejected.push(Rejection { id: Some(id.into()), reason: error });
+            rejected.push(Rejection { id: value["id"].as_str().map(Into::into), reason: error });
+        }
+        // A rejected override keeps its last good version. One without an id could be any of those that are held.
+        for held in &self.overrides {
+            let may_be_it = |rejection: &Rejection| rejection.id.as_ref().is_none_or(|id| *id == held.id);
+            if rejected.iter().any(may_be_it) && !taken.iter().any(|good| good.id == held.id) {
+                taken.push(held.clone());
+            }
         }
         self.overrides = taken;
         rejected
@@ -246,6 +258,14 @@ mod tests {
         let ack = running.take(&snapshot(1, Value::Null, offered)).unwrap();
         assert_eq!(ack.overrides_rejected.iter().map(|r| r.id.as_deref()).collect::<Vec<_>>(), [Some("a")]);
         assert_eq!(shown(&running), "DEGRADED 25%");
+    }
+
+    #[test]
+    fn an_item_that_is_no_override_at_all_blocks_no_kill_switch() {
+        let mut running = running();
+        let offered = json!([{ "group": [] }, engaged("a", "kill", 100)]);
+        running.take(&snapshot(1, Value::Null, offered)).unwrap();
+        assert_eq!(shown(&running), "KILLED");
     }
 
     #[test]

@@ -1,7 +1,13 @@
-//! Snapshots in files: the disk copy, and the bootstrap file.
+//! The disk copy, from which an instance that restarts while the server is down gets its kill switches back.
+//!
+//! Several instances may share a state folder. Each locks a file name of its own for as long as it runs:
+//! `SERVICE@ENVIRONMENT.json` for the first, `SERVICE@ENVIRONMENT@2.json` for the second, and so on. The names do not
+//! depend on the instance's, because a container often gets a new host name at each start. An instance starts from the
+//! newest copy in the folder, whoever wrote it.
 
 use std::{
-    fs::{self, File},
+    cmp::Reverse,
+    fs::{self, File, TryLockError},
     io::{self, Read, Write},
     path::{Path, PathBuf},
 };
@@ -11,8 +17,118 @@ use fusebox_shared::{
     limits::{MIB, SNAPSHOT_BYTES},
     protocol::{Origin, Snapshot},
 };
+use serde::{Deserialize, Serialize};
 
 use crate::state::{State, Topic};
+
+const MAX_INSTANCES_PER_FOLDER: usize = 1000;
+
+/// The file that this instance writes.
+pub struct DiskCopy {
+    pub path: PathBuf,
+    instance: Name,
+    /// None if the folder cannot be written, or its file system has no locks.
+    _lock: Option<File>,
+}
+
+/// What a disk copy holds. It is a valid bootstrap file too.
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    #[serde(flatten)]
+    snapshot: Snapshot,
+    /// Who wrote it. During a rollout, two instances run different policies under one revision.
+    instance: Option<Name>,
+}
+
+impl DiskCopy {
+    /// Gives `state` the newest copy in the folder, and takes a file name that no running instance has.
+    /// A copy that is damaged is reported and passed over.
+    pub fn open(state: &State, folder: &Path, environment: &Name, service: &Name, instance: &Name) -> Self {
+        let stem = format!("{service}@{environment}");
+        let pass_over = |path: &Path, why: String| {
+            let warning = format!("The disk copy {} was passed over: {why}", path.display());
+            state.warn(Topic::DiskCopy, Some(warning));
+        };
+        let mut copies = Vec::new();
+        for path in existing_copies(folder, &stem) {
+            match read(&path) {
+                Ok(contents) => copies.push((path, contents)),
+                Err(why) => pass_over(&path, why),
+            }
+        }
+
+        // Under one revision its own copy comes first, and then the stable policy before a candidate.
+        let is_own = |contents: &Contents| contents.instance.as_ref() == Some(instance);
+        copies.sort_by_key(|(_, contents)| {
+            let Snapshot { revision, policy, .. } = &contents.snapshot;
+            (Reverse(revision.number), !is_own(contents), policy["version"].as_u64())
+        });
+        for (path, contents) in &copies {
+            match state.restore(&contents.snapshot, Origin::Disk) {
+                Ok(_) => break,
+                Err(why) => pass_over(path, why),
+            }
+        }
+
+        let own_paths = copies.iter().filter(|(_, contents)| is_own(contents)).map(|(path, _)| path.clone());
+        let all_paths = (1..=MAX_INSTANCES_PER_FOLDER).map(|number| numbered_path(folder, &stem, number));
+        // If this fails, so does every write, and that is reported.
+        let _ = fs::create_dir_all(folder);
+        let (path, lock) = match lock_first_free(own_paths.chain(all_paths)) {
+            Some((path, lock)) => (path, Some(lock)),
+            None => (numbered_path(folder, &stem, 1), None),
+        };
+        Self { path, instance: instance.clone(), _lock: lock }
+    }
+
+    pub fn write(&self, snapshot: Snapshot) -> io::Result<()> {
+        write_json(&self.path, &Contents { snapshot, instance: Some(self.instance.clone()) })
+    }
+}
+
+fn numbered_path(folder: &Path, stem: &str, number: usize) -> PathBuf {
+    if number == 1 {
+        folder.join(format!("{stem}.json"))
+    } else {
+        folder.join(format!("{stem}@{number}.json"))
+    }
+}
+
+fn existing_copies(folder: &Path, stem: &str) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let number = name.strip_prefix(stem).and_then(|rest| rest.strip_suffix(".json"));
+        if number.is_some_and(|number| number.is_empty() || number.starts_with('@')) {
+            paths.push(entry.path());
+        }
+    }
+    paths
+}
+
+/// The lock is on a file beside the copy, because the copy itself is replaced at each write.
+fn lock_first_free(paths: impl Iterator<Item = PathBuf>) -> Option<(PathBuf, File)> {
+    for path in paths {
+        let lock_path = path.with_extension("lock");
+        let lock = match File::options().create(true).append(true).open(&lock_path) {
+            Ok(lock) => lock,
+            // It belongs to an instance that runs as another user.
+            Err(_) if lock_path.exists() => continue,
+            Err(_) => return None,
+        };
+        match lock.try_lock() {
+            Ok(()) => return Some((path, lock)),
+            Err(TryLockError::WouldBlock) => {}
+            Err(TryLockError::Error(_)) => return None,
+        }
+    }
+    None
+}
+
+fn read(path: &Path) -> Result<Contents, String> {
+    let text = read_text(path, SNAPSHOT_BYTES).map_err(|error| error.to_string())?;
+    serde_json::from_str(&text).map_err(|error| format!("it is not a snapshot ({error})"))
+}
 
 /// A file's text without its byte-order mark. Reading stops at `most` bytes.
 pub fn read_text(path: &Path, most: usize) -> io::Result<String> {
@@ -25,40 +141,12 @@ pub fn read_text(path: &Path, most: usize) -> io::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
-/// One file for each service and environment, so that several can share a folder.
-pub fn disk_copy_path(state_dir: &Path, environment: &Name, service: &Name) -> PathBuf {
-    state_dir.join(format!("{service}@{environment}.json"))
-}
-
-/// Starts from the disk copy, else from the bootstrap file. A bad one is reported and passed over.
-pub fn restore(state: &State, disk_copy: Option<&Path>, bootstrap: Option<&Path>) {
-    let load = |path: &Path, origin| {
-        let text = read_text(path, SNAPSHOT_BYTES).map_err(|error| error.to_string())?;
-        let snapshot =
-            serde_json::from_str(&text).map_err(|error| format!("it is not a snapshot ({error})"))?;
-        state.restore(&snapshot, origin)
-    };
-    let sources = [
-        (disk_copy.filter(|path| path.exists()), Origin::Disk, Topic::DiskCopy, "disk copy"),
-        (bootstrap, Origin::Bootstrap, Topic::Bootstrap, "bootstrap file"),
-    ];
-    for (path, origin, topic, what) in sources {
-        let Some(path) = path else { continue };
-        match load(path, origin) {
-            Ok(()) => return,
-            Err(why) => {
-                state.warn(topic, Some(format!("The {what} {} was passed over: {why}", path.display())))
-            }
-        }
-    }
-}
-
-/// Replaces the disk copy so that a crash at any moment leaves the old one or the new one.
-pub fn write(path: &Path, snapshot: &Snapshot) -> io::Result<()> {
+/// Replaces a file so that a crash at any moment leaves the old one or the new one.
+pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&serde_json::to_vec(snapshot)?)?;
+    file.write_all(&serde_json::to_vec(value)?)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     // The rename is durable only once its folder is.

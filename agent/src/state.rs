@@ -1,12 +1,13 @@
 //! What one agent knows: its snapshot, its emergency file and its warnings, and what they govern.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use fusebox_shared::{
     Name, Time,
     call::Tick,
     protocol::{Ack, Origin, Rejection, Snapshot, Status},
     text::clipped,
+    time::spoken,
 };
 
 use parking_lot::{Mutex, MutexGuard};
@@ -18,6 +19,9 @@ use crate::{
     lanes::{Lanes, Rules},
     running::Running,
 };
+
+/// A first snapshot that is only this late is part of an ordinary start, and is not reported.
+const ORDINARY_DELAY: Duration = Duration::from_secs(1);
 
 pub struct State {
     pub board: Board,
@@ -39,6 +43,18 @@ struct Known {
     sequence: u64,
     /// The server's clock at its last heartbeat, and ours.
     beat: Option<(Time, Tick)>,
+    /// When the service got its agent, and could begin to serve.
+    serving_since: Option<Tick>,
+    first_snapshot_at: Option<Tick>,
+}
+
+impl Known {
+    /// How long the service has run with no snapshot.
+    fn time_without_snapshot(&self, now: Tick) -> Duration {
+        let Some(serving_since) = self.serving_since else { return Duration::ZERO };
+        let time = self.first_snapshot_at.unwrap_or(now).since(serving_since);
+        if time < ORDINARY_DELAY { Duration::ZERO } else { time }
+    }
 }
 
 /// Each has one warning at most, which stands until the cause has gone.
@@ -64,6 +80,8 @@ impl State {
             warnings,
             sequence: 0,
             beat: None,
+            serving_since: None,
+            first_snapshot_at: None,
         };
         let clock = Clock::start();
         let (lanes, entrance) = (Lanes::new(clock), Entrance::new(clock));
@@ -96,9 +114,16 @@ impl State {
         self.known().origin
     }
 
-    /// Starts from a file's snapshot.
-    pub fn restore(&self, snapshot: &Snapshot, origin: Origin) -> Result<(), String> {
+    pub fn start_serving(&self) {
+        self.known().serving_since = Some(self.clock.now());
+    }
+
+    /// Takes a file's snapshot if it is newer than the one in force, and tells whether it was.
+    pub fn restore(&self, snapshot: &Snapshot, origin: Origin) -> Result<bool, String> {
         let mut known = self.known();
+        if !known.running.is_older_than(snapshot)? {
+            return Ok(false);
+        }
         let ack = known.running.take(snapshot)?;
         for why in
             ack.policy_rejected.iter().chain(ack.overrides_rejected.iter().map(|rejection| &rejection.reason))
@@ -106,9 +131,10 @@ impl State {
             tracing::warn!(%origin, why, "part of the snapshot is passed over");
         }
         known.origin = origin;
+        known.first_snapshot_at.get_or_insert(self.clock.now());
         known.running.drop_permissive();
         self.enforce(&known);
-        Ok(())
+        Ok(true)
     }
 
     /// Applies the server's snapshot. Gives the answer to it, and what the disk copy should now hold.
@@ -118,6 +144,7 @@ impl State {
             Ok(ack) => {
                 if !in_conflict {
                     known.origin = Origin::Server;
+                    known.first_snapshot_at.get_or_insert(self.clock.now());
                 }
                 self.enforce(&known);
                 (ack, known.running.snapshot())
@@ -191,12 +218,17 @@ impl State {
         let (switches, about_names) = self.board.counts();
         let (switches, dependencies, inbound) =
             if brief { Default::default() } else { (switches, self.lanes.status(), self.entrance.status()) };
+        let no_snapshot = known.time_without_snapshot(self.clock.now());
+        let about_start = (!no_snapshot.is_zero()).then(|| {
+            format!("It ran for {} with no snapshot, so with no policy or override", spoken(no_snapshot))
+        });
         Status {
             boot: self.boot.clone(),
             sequence: known.sequence,
             uptime_ms: self.clock.now().since(Tick::START).as_millis().try_into().unwrap_or(u64::MAX),
             agent_version: env!("CARGO_PKG_VERSION").into(),
-            origin: known.origin,
+            origin: Some(known.origin),
+            no_snapshot_ms: no_snapshot.as_millis().try_into().unwrap_or(u64::MAX),
             policy_version: known.running.policy_version(),
             ack: known.ack.clone(),
             brief,
@@ -209,6 +241,7 @@ impl State {
                 .values()
                 .cloned()
                 .chain(known.running.warning())
+                .chain(about_start)
                 .chain(about_names)
                 .chain(self.lanes.warning())
                 .collect(),

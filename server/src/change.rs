@@ -3,7 +3,10 @@
 //! Changes take turns. Each begins by making sure that memory equals the store, so it may decide from memory.
 //! One that is dropped before [`Change::commit`] has done nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use fusebox_shared::{
     Time,
@@ -128,9 +131,9 @@ impl Change {
         let (tally, receipt) = {
             let fleet = live.fleet.lock();
             let (revision, source, seats) =
-                (next.revision.clone(), self.source.clone(), fleet.seats(self.now));
+                (next.revision.clone(), self.source.clone(), fleet.seats(Instant::now()));
             let tally = Tally { revision, saved_at: self.now, source, action, subject, applied: 0, seats };
-            let receipt = fleet.receipt(&tally, &next, self.now);
+            let receipt = fleet.receipt(&tally, &next, Instant::now());
             (tally, receipt)
         };
         store::services::save(self.db(), &next).await?;

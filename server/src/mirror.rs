@@ -86,7 +86,7 @@ impl Update {
         if let Some(environments) = self.environments {
             app.registry.set_environments(environments);
         }
-        self.services.into_iter().for_each(|stored| app.registry.restore(stored, now()));
+        self.services.into_iter().for_each(|stored| app.registry.restore(stored));
         own();
         if let Some(targets) = self.targets {
             app.targets.send_replace(Arc::new(targets));

@@ -61,7 +61,7 @@ pub async fn run(app: Arc<App>) {
 
 /// A store that was down must take a write before it is called well.
 async fn catch_up(app: &Arc<App>, was_down: bool) -> Result<()> {
-    app.registry.all().iter().for_each(|live| live.fleet.lock().tidy(now()));
+    app.registry.all().iter().for_each(|live| live.fleet.lock().tidy(std::time::Instant::now()));
     match was_down {
         true => Change::begin(app, fusebox(), None).await?.commit(()).await.map(drop),
         false => Ok(mirror::catch_up(app).await?),

@@ -11,17 +11,17 @@ use std::collections::BTreeMap;
 
 use crate::{
     Name,
-    document::{self, Diagnostic, Field, Unknown},
+    document::{self, Diagnostic, Field, Unknown, Value},
     lever::{Position, Stance},
     limits::SWITCHES,
     switch::Percent,
     text::quoted,
 };
 
-/// Reads an emergency file. One with nothing but comments sets nothing.
-pub fn parse(file: &str, text: &str) -> Result<BTreeMap<Name, Position>, Vec<Diagnostic>> {
+/// Reads an emergency file. Gives None if it ends before its first switch, as one that is being written does.
+pub fn parse(file: &str, text: &str) -> Result<Option<BTreeMap<Name, Position>>, Vec<Diagnostic>> {
     let source = match document::split(text)[..] {
-        [] => return Ok(BTreeMap::new()),
+        [] => return Ok(None),
         [source] => source,
         [_, second, ..] => {
             let message = "an emergency file has one document: remove this separator".into();
@@ -29,7 +29,12 @@ pub fn parse(file: &str, text: &str) -> Result<BTreeMap<Name, Position>, Vec<Dia
         }
     };
     let root = document::parse(file, source).map_err(|diagnostic| vec![diagnostic])?;
-    let switches = |field: &Field<'_>| field.named(SWITCHES, |_, switch| switch.scalar(position));
+    let switches = |field: &Field<'_>| {
+        if matches!(field.value(), Value::Null) {
+            return Some(None);
+        }
+        field.named(SWITCHES, |_, switch| switch.scalar(position)).map(Some)
+    };
     document::read(file, source.lines_before, &root, Unknown::Refuse, |root| {
         root.block(&["switches"])?.required("switches", "{ NAME: killed }", switches)
     })
@@ -56,9 +61,17 @@ mod tests {
     #[test]
     fn states_and_shares_are_read_however_they_were_typed() {
         let text = "\u{feff}Switches:\r\n  a: KILLED\r\n\r\n  b: 25 %\r\n  c: degraded\r\n  d: Normal\r\n";
-        let shown: Vec<_> = parse("e.yaml", text).unwrap().values().map(Position::to_string).collect();
+        let shown: Vec<_> =
+            parse("e.yaml", text).unwrap().unwrap().values().map(Position::to_string).collect();
         assert_eq!(shown, ["KILLED", "DEGRADED 25%", "DEGRADED 100%", "NORMAL"]);
-        assert_eq!(parse("e.yaml", "# nothing\n"), Ok(BTreeMap::new()));
+    }
+
+    #[test]
+    fn a_file_that_ends_early_differs_from_one_that_sets_nothing() {
+        for unfinished in ["", "# nothing\n", "switches:\n"] {
+            assert_eq!(parse("e.yaml", unfinished), Ok(None));
+        }
+        assert_eq!(parse("e.yaml", "switches: {}"), Ok(Some(BTreeMap::new())));
     }
 
     #[test]

@@ -100,7 +100,11 @@ wire! {
         /// By the agent's monotonic clock.
         pub uptime_ms: u64,
         pub agent_version: String,
-        pub origin: Origin,
+        /// Null for an origin that the server does not know.
+        pub origin: Option<Origin>,
+        /// How long it ran with no snapshot after it started, or has so far. Under a second counts as 0.
+        #[serde(default)]
+        pub no_snapshot_ms: u64,
         /// The version that the agent runs, which is not the snapshot's if it rejected that.
         pub policy_version: Option<u64>,
         /// The answer to the last snapshot from the server.

@@ -40,6 +40,12 @@ impl Sidecar {
         sidecar
     }
 
+    /// Evaluates a switch over OFREP.
+    pub async fn flag(&self, switch: &str) -> Answer {
+        Answer::to(self.api.request(reqwest::Method::POST, &format!("/ofrep/v1/evaluate/flags/{switch}")))
+            .await
+    }
+
     pub async fn get(&self, path: &str) -> Answer {
         Answer::to(self.api.request(reqwest::Method::GET, path)).await
     }

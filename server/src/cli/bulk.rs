@@ -3,14 +3,17 @@
 use clap::Subcommand;
 use fusebox_shared::{
     Name,
-    api::{BulkReceipt, EngageBulk, Receipt, Why},
+    api::{BulkReceipt, BulkStraggler, EngageBulk, Receipt, Why},
     switch::Percent,
     text::Reason,
     time::Lifetime,
 };
 use reqwest::Method;
 
-use super::{Client, Outcome, output, wait::Wait};
+use super::{
+    Client, Outcome, output,
+    wait::{self, Wait},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -104,7 +107,9 @@ fn describe(whole: &BulkReceipt, waited: bool) -> Outcome {
         return output::line("  Saved. Pass --wait to see agents apply it.");
     }
     output::line(&format!("  {}.", whole.headline()))?;
-    whole.stragglers.iter().try_for_each(|it| {
-        output::line(&format!("  {} / {} {}.", it.service, it.straggler.instance, it.straggler.explanation()))
-    })
+    let named = &whole.stragglers[..whole.stragglers.len().min(wait::NAMED_STRAGGLERS)];
+    for BulkStraggler { service, straggler } in named {
+        output::line(&format!("  {service} / {} {}.", straggler.instance, straggler.explanation()))?;
+    }
+    wait::count_the_rest(whole.agents.saturating_sub(whole.applied), named.len())
 }

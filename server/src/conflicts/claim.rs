@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, time::Duration};
 use fusebox_shared::{
     Time,
     api::{AtExpiry, Conflict, Difference, Override, Source},
-    lever::{Control, Position},
+    lever::{Control, OverrideKind, Position},
     policy::{self, Policy},
     protocol::{Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
-    text::clipped,
+    text::{clipped, plain},
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,7 @@ use crate::{
 };
 
 const MOST_REVISIONS: usize = 100;
+const MOST_UNKNOWN: usize = 100;
 /// Far below where a number would stop fitting in the store, or in a browser.
 const HIGHEST_NUMBER: u64 = 1 << 40;
 /// What an adopted override gets, since agents are not told when a protective one ends. It is then held.
@@ -35,6 +36,9 @@ pub struct Claim {
     issued_at: Time,
     pub policy: Option<SnapshotPolicy>,
     overrides: Vec<SnapshotOverride>,
+    /// Overrides that only a later release can read, such as "quarantine on search". They cannot be adopted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unknown: Vec<String>,
 }
 
 /// Whether agents in conflict take it.
@@ -57,12 +61,25 @@ impl Claim {
                 return Err(Error::invalid("policy", "it is another service's"));
             }
         }
-        let mut overrides: Vec<SnapshotOverride> =
+        let offered: Vec<serde_json::Value> =
             serde_json::from_value(overrides).map_err(|why| unreadable("overrides", why.to_string()))?;
+        let mut overrides = Vec::new();
+        let mut unknown = Vec::new();
+        for held in &offered {
+            match (SnapshotOverride::deserialize(held), held["kind"].as_str()) {
+                (Ok(known), _) => overrides.push(known),
+                (Err(_), Some(kind)) if kind.parse::<OverrideKind>().is_err() => {
+                    let target = held["target"].as_str().unwrap_or("the service");
+                    unknown.push(clipped(&plain(&format!("{kind} on {target}")), 200));
+                }
+                (Err(why), _) => return Err(unreadable("overrides", why.to_string())),
+            }
+        }
+        unknown.truncate(MOST_UNKNOWN);
         overrides.retain(|held| !held.fresh && !held.kind.is_permissive());
         rules::has_room(&Current::before_the_first(current.id.clone()), overrides.len())?;
         let (revisions, highest) = ([revision.id.clone()].into(), revision.number);
-        Ok(Self { revisions, highest, revision, issued_at, policy, overrides })
+        Ok(Self { revisions, highest, revision, issued_at, policy, overrides, unknown })
     }
 
     /// The newer stands for both. Under one revision, the stable version does, and not a candidate.
@@ -91,6 +108,7 @@ impl Claim {
     /// Whether agents would notice nothing if they took the store's revision, now or when an override expires.
     pub fn is_harmless(&self, current: &Current) -> bool {
         self.overrides.is_empty()
+            && self.unknown.is_empty()
             && current.overrides.iter().all(|held| is_fresh(held, current))
             && current.rollout.is_none()
             && self.other_policy(current).is_none()
@@ -146,6 +164,11 @@ impl Claim {
             Difference { what: control.to_string(), agents, store }
         };
         let mut differences = Vec::from_iter(BTreeSet::from_iter(controls).into_iter().map(of_control));
+        differences.extend(self.unknown.iter().map(|what| Difference {
+            what: what.clone(),
+            agents: "engaged".into(),
+            store: "unknown to this server, so it cannot be adopted".into(),
+        }));
         let version = |it: Option<u64>| it.map_or("none".into(), |version| format!("version {version}"));
         let (other, or_none) = (self.other_policy(current), |it: Option<String>| it.unwrap_or("none".into()));
         if other.is_some() || self.policy.is_none() != current.policy.is_none() {

@@ -1,6 +1,6 @@
 //! What the server knows of one agent.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use fusebox_shared::{
     Name, Time,
@@ -10,7 +10,10 @@ use fusebox_shared::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::traffic::{self, Samples};
+use super::{
+    traffic::{self, Samples},
+    wall_time,
+};
 
 /// One process. Two that share a name are two agents, so neither can answer for the other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,10 +24,18 @@ pub struct AgentId {
 
 pub struct Member {
     /// When it last spoke or, if it is only remembered from before, when the server started.
-    pub quiet_since: Time,
+    pub quiet_since: Instant,
     pub heard: bool,
-    /// Its open streams. One that is open proves nothing, since it may lead nowhere.
+    /// Whether it was in the stored roster when this server started.
+    pub is_remembered: bool,
+    /// Going by the uptime that it last reported.
+    pub started_at: Option<Instant>,
+    /// The first revision whose receipt counts it.
+    pub counted_from: u64,
+    /// Its open streams on this server. One that is open proves nothing, since it may lead nowhere.
     pub streams: u32,
+    /// Whether another replica has heard from it, and has not said since that its stream has closed.
+    pub is_connected_elsewhere: bool,
     pub status: Option<Status>,
     /// The revision that it last answered, if that is in this store's history.
     pub answered: Option<u64>,
@@ -32,11 +43,19 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn unheard(now: Time) -> Self {
+    pub fn remembered(now: Instant) -> Self {
+        Self { is_remembered: true, ..Self::joined(0, now) }
+    }
+
+    pub fn joined(counted_from: u64, now: Instant) -> Self {
         Self {
             quiet_since: now,
             heard: false,
+            is_remembered: false,
+            started_at: None,
+            counted_from,
             streams: 0,
+            is_connected_elsewhere: false,
             status: None,
             answered: None,
             samples: BTreeMap::new(),
@@ -61,15 +80,15 @@ impl Member {
     }
 
     pub fn last_heard(&self) -> Option<Time> {
-        self.heard.then_some(self.quiet_since)
+        self.heard.then(|| wall_time(self.quiet_since))
     }
 
     /// Whether it has had its 15 s. A remembered agent is not live, but gets that long to reconnect.
-    pub fn is_silent(&self, now: Time) -> bool {
-        now.since(self.quiet_since) >= SILENCE
+    pub fn is_silent(&self, now: Instant) -> bool {
+        now.duration_since(self.quiet_since) >= SILENCE
     }
 
-    pub fn is_live(&self, now: Time) -> bool {
+    pub fn is_live(&self, now: Instant) -> bool {
         self.heard && !self.is_silent(now)
     }
 
@@ -92,7 +111,7 @@ impl Member {
         self.status.as_ref().filter(|_| control.lever == Lever::Switch)?.emergency.get(&control.name).copied()
     }
 
-    pub fn state(&self, current: &Revision, now: Time) -> InstanceState {
+    pub fn state(&self, current: &Revision, now: Instant) -> InstanceState {
         match self.ack() {
             _ if !self.is_live(now) => InstanceState::Stale,
             Some(ack) if ack.policy_rejected.is_some() || !ack.overrides_rejected.is_empty() => {

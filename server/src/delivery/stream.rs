@@ -1,6 +1,6 @@
 //! An agent's stream: whole snapshots, and a heartbeat every 5 s.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use axum::{body::Bytes, extract::State, response::Response};
 use fusebox_shared::{
@@ -16,13 +16,14 @@ use tokio::{
 };
 use utoipa::IntoParams;
 
-use super::{AgentId, admit};
+use super::{AgentId, Word, admit};
 use crate::{
     access::Caller,
     app::{App, now},
     conflicts::Print,
     http::{Error, Query, Result, Segments, sse},
     mirror,
+    replicas::relay,
     services::{Current, Live},
 };
 
@@ -57,7 +58,10 @@ struct Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.live.fleet.lock().stream_closed(&self.agent);
+        let was_last = self.live.fleet.lock().stream_closed(&self.agent);
+        if was_last {
+            relay::tell(&self.app, &self.live, Word::Disconnected(self.agent.clone()));
+        }
     }
 }
 
@@ -113,7 +117,12 @@ pub async fn stream_snapshots(
         let detail = "This server does not know the agent's revision, and cannot read the store to see whether it is behind.";
         return Err(Error::unavailable("store_unavailable", detail));
     }
-    live.fleet.lock().stream_opened(&agent, now());
+    live.fleet.lock().stream_opened(&agent, Instant::now());
+    relay::tell(
+        &app,
+        &live,
+        Word::Connected { agent: agent.clone(), revision: live.current().revision.number },
+    );
     let mut snapshots = live.published.subscribe();
     snapshots.mark_changed();
     let beside = beside.as_deref().map(Print::of);

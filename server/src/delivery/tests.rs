@@ -1,6 +1,6 @@
 //! Receipts, on a clock that the test moves.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fusebox_shared::{
     Name, Time,
@@ -10,7 +10,7 @@ use fusebox_shared::{
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{AgentId, Fleet, Tally};
+use super::{AgentId, Fleet, Tally, tally::Seats};
 use crate::{
     change::fusebox,
     services::{Current, ServiceId},
@@ -19,7 +19,8 @@ use crate::{
 struct Rig {
     fleet: Fleet,
     current: Current,
-    now: Time,
+    began: Instant,
+    now: Instant,
     sequence: u64,
 }
 
@@ -31,10 +32,12 @@ fn id(agent: &str) -> AgentId {
 impl Rig {
     fn with(agents: &[&str]) -> Self {
         let service = ServiceId { environment: Name::production(), name: "checkout".parse().unwrap() };
+        let began = Instant::now();
         let mut rig = Self {
             fleet: Fleet::default(),
             current: Current::before_the_first(service),
-            now: Time(0),
+            began,
+            now: began,
             sequence: 0,
         };
         rig.flip();
@@ -43,17 +46,17 @@ impl Rig {
     }
 
     fn flip(&mut self) -> u64 {
-        self.current = self.current.next(self.now, |_| {});
+        self.current = self.current.next(Time(0), |_| {});
         let tally = Tally {
             revision: self.current.revision.clone(),
-            saved_at: self.now,
+            saved_at: Time(0),
             source: fusebox(),
             action: Action::Release,
             subject: self.current.subject(&Lever::Switch.on(&"s".parse().unwrap())),
             applied: 0,
             seats: self.fleet.seats(self.now),
         };
-        self.fleet.open(&self.current.revision, [tally]);
+        self.fleet.open(&self.current.revision, [tally], self.now);
         self.current.revision.number
     }
 
@@ -68,9 +71,10 @@ impl Rig {
         let mut status = Status {
             boot: id(agent).boot,
             sequence: self.sequence,
-            uptime_ms: self.now.0.unsigned_abs() + 1,
+            uptime_ms: self.now.duration_since(self.began).as_millis() as u64 + 1,
             agent_version: String::new(),
-            origin: Origin::Server,
+            origin: Some(Origin::Server),
+            no_snapshot_ms: 0,
             policy_version: None,
             ack: None,
             brief: false,
@@ -88,8 +92,13 @@ impl Rig {
         self.say(agent, |_, _| {});
     }
 
+    /// An acknowledgement from a process that has only just started.
+    fn start(&mut self, agent: &str) {
+        self.say(agent, |status, _| status.uptime_ms = 100);
+    }
+
     fn wait(&mut self, seconds: u64) {
-        self.now = self.now + Duration::from_secs(seconds);
+        self.now += Duration::from_secs(seconds);
         self.fleet.tidy(self.now);
     }
 
@@ -122,7 +131,7 @@ fn signing_off_does_not_complete_a_receipt_and_a_late_report_does_not_undo_it() 
     let mut rig = Rig::with(&["a", "b"]);
     let flip = rig.flip();
     rig.ack("a");
-    rig.fleet.sign_off(&id("b"));
+    rig.fleet.sign_off(&id("b"), rig.now);
     rig.ack("b");
     assert_eq!((rig.receipt(flip).state, rig.fleet.members().len()), (ReceiptState::Incomplete, 1));
 }
@@ -176,6 +185,92 @@ fn a_restarted_instance_answers_for_its_last_boot_but_a_twin_does_not() {
 }
 
 #[test]
+fn nobody_answers_for_a_silent_namesake_whose_stream_is_open_on_another_replica() {
+    let mut rig = Rig::with(&[]);
+    rig.ack("a");
+    rig.fleet.heard_elsewhere(&id("a"));
+    let flip = rig.flip();
+    rig.wait(1);
+    rig.start("a2");
+    rig.wait(58);
+    rig.say("a2", |status, _| status.uptime_ms = 58_100);
+    assert_eq!((rig.stragglers(flip), rig.fleet.members().len()), (vec![StragglerState::Stale], 2));
+    rig.wait(1);
+    rig.say("a2", |status, _| status.uptime_ms = 59_100);
+    assert_eq!((rig.stragglers(flip), rig.fleet.members().len()), (vec![StragglerState::NeverConfirmed], 1));
+}
+
+#[test]
+fn two_boots_that_a_receipt_counts_become_one_when_the_old_stream_closes() {
+    let mut rig = Rig::with(&["a"]);
+    rig.wait(1);
+    rig.start("a2");
+    let flip = rig.flip();
+    rig.start("a2");
+    assert_eq!(rig.receipt(flip).headline(), "1 of 2 agents applied");
+    assert!(rig.fleet.stream_closed(&id("a")));
+    rig.fleet.disconnected(&id("a"), rig.now);
+    assert_eq!(rig.receipt(flip).headline(), "Applied on 1 of 1 agent");
+}
+
+#[test]
+fn an_old_boot_that_overlapped_its_replacement_leaves_the_count_once_it_is_stale() {
+    let mut rig = Rig::with(&[]);
+    rig.start("a2");
+    rig.wait(5);
+    rig.ack("a");
+    rig.ack("a2");
+    assert_eq!(rig.fleet.members().len(), 2);
+    rig.wait(15);
+    rig.ack("a2");
+    assert_eq!(Vec::from_iter(rig.fleet.members().keys()), [&id("a2")]);
+}
+
+#[test]
+fn an_agent_that_joined_another_replica_before_a_flip_is_counted_once_however_late_word_of_it_comes() {
+    let mut rig = Rig::with(&["a"]);
+    let flip = rig.flip();
+    rig.ack("a");
+    rig.fleet.connected(&id("b"), flip - 1, rig.now);
+    rig.fleet.connected(&id("c"), flip, rig.now);
+    assert_eq!(rig.receipt(flip).headline(), "1 of 2 agents applied");
+    rig.ack("b");
+    rig.fleet.connected(&id("b"), flip - 1, rig.now);
+    assert_eq!(rig.receipt(flip).headline(), "Applied on 2 of 2 agents");
+}
+
+#[test]
+fn stale_agents_that_were_only_counted_can_still_complete_a_receipt() {
+    let names = Vec::from_iter(('a'..='z').map(String::from));
+    let mut rig = Rig::with(&Vec::from_iter(names.iter().map(String::as_str)));
+    rig.wait(15);
+    let flip = rig.flip();
+    assert_eq!((rig.receipt(flip).agents, rig.stragglers(flip).len()), (26, 10));
+
+    for name in &names {
+        assert_eq!(rig.receipt(flip).state, ReceiptState::Delivering);
+        rig.ack(name);
+        rig.ack(name);
+    }
+    assert_eq!(rig.receipt(flip).headline(), "Applied on 26 of 26 agents");
+}
+
+#[test]
+fn stale_agents_that_were_only_counted_are_stored_as_one_seat_and_end_as_never_confirmed() {
+    let names = Vec::from_iter(('a'..='z').map(String::from));
+    let mut rig = Rig::with(&Vec::from_iter(names.iter().map(String::as_str)));
+    rig.wait(15);
+    let flip = rig.flip();
+
+    let stored = serde_json::to_value(&rig.fleet.tally(flip).unwrap().seats).unwrap();
+    let last = serde_json::json!([{ "name": "16-more", "boot": "stale-before" }, { "stale_before": true, "answer": "awaited" }]);
+    assert_eq!(stored[10], last);
+    assert_eq!(serde_json::from_value::<Seats>(stored).unwrap().count(), 26);
+    rig.wait(585);
+    assert_eq!(rig.receipt(flip).headline(), "0 applied, 26 never confirmed");
+}
+
+#[test]
 fn a_message_that_arrives_late_changes_nothing() {
     let mut rig = Rig::with(&["a"]);
     let old = rig.current.revision.clone();
@@ -201,8 +296,8 @@ proptest! {
                     rig.ack(agent);
                     answered.extend((agent != "d").then_some(agent));
                 }
-                1 => rig.fleet.sign_off(&id(agent)),
-                2 => rig.fleet.remove(&id(agent)),
+                1 => _ = rig.fleet.sign_off(&id(agent), rig.now),
+                2 => _ = rig.fleet.retire(&id(agent), rig.now),
                 3 => rig.fleet.stream_opened(&id(agent), rig.now),
                 4 => rig.wait(200),
                 _ => drop(rig.flip()),

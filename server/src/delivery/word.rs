@@ -1,5 +1,7 @@
 //! What a server hears of one service, whether directly or from another replica.
 
+use std::time::Instant;
+
 use fusebox_history::{Instance, Reading};
 use fusebox_shared::{
     Time,
@@ -22,6 +24,13 @@ pub enum Word {
     },
     /// From an agent whose report was shed.
     Alive(AgentId),
+    /// It has opened a stream, which begins at this revision.
+    Connected {
+        agent: AgentId,
+        revision: u64,
+    },
+    /// Its last stream on the replica that says so has closed.
+    Disconnected(AgentId),
     SignedOff(AgentId),
     Retired(AgentId),
     Scraped(Reading),
@@ -35,24 +44,35 @@ pub enum Word {
 }
 
 impl Word {
-    pub fn take_in(self, app: &App, live: &Live, at: Time) {
-        let is_news =
-            matches!(self, Self::Status { is_ack: true, .. } | Self::SignedOff(_) | Self::Retired(_));
+    /// The agent that it is a sign of life from.
+    pub fn speaker(&self) -> Option<&AgentId> {
         match self {
-            Self::Status { agent, status, .. } => {
+            Self::Status { agent, .. } | Self::Alive(agent) | Self::Connected { agent, .. } => Some(agent),
+            _ => None,
+        }
+    }
+
+    /// `at` and `instant` both say when it was heard: for history, and for ages.
+    pub fn take_in(self, app: &App, live: &Live, at: Time, instant: Instant) {
+        let mut is_news = false;
+        match self {
+            Self::Status { agent, status, is_ack } => {
                 if !status.brief {
                     live.watch.hear(intake::reading(&agent, &status, at));
                 }
                 let fleet = &mut *live.fleet.lock();
                 rollouts::hear(live, || fleet.members().get(&agent), &status);
-                fleet.hear(&agent, *status, at);
+                fleet.hear(&agent, *status, instant);
+                is_news = is_ack;
             }
-            Self::Alive(agent) => live.fleet.lock().still_lives(&agent, at),
+            Self::Alive(agent) => live.fleet.lock().still_lives(&agent, instant),
+            Self::Connected { agent, revision } => live.fleet.lock().connected(&agent, revision, instant),
+            Self::Disconnected(agent) => live.fleet.lock().disconnected(&agent, instant),
             Self::SignedOff(agent) => {
-                live.fleet.lock().sign_off(&agent);
+                is_news = live.fleet.lock().sign_off(&agent, instant);
                 live.watch.sign_off((&agent).into());
             }
-            Self::Retired(agent) => live.fleet.lock().remove(&agent),
+            Self::Retired(agent) => is_news = live.fleet.lock().retire(&agent, instant),
             Self::Scraped(reading) => live.watch.hear(reading),
             Self::Target { id, health, lines } => live.watch.update_target(&id, health, lines),
             Self::Unscraped(instance) => live.watch.sign_off(instance),

@@ -76,6 +76,9 @@ async fn report(
     );
     let (mut timeline, mut quiet) = (timeline::changes(changes), Vec::new());
     timeline.extend(burns.iter().map(|it| timeline::burn(it, until)));
+    for live in app.registry.services(environment) {
+        timeline.extend(timeline::unready(&live.id, &live.fleet.lock(), from));
+    }
     match read {
         None => gaps.push(
             "History is still being read, so breakers' episodes and what is quietly wrong are missing."

@@ -9,6 +9,7 @@ use fusebox_shared::{
         RolloutState, ServiceState, Sketch,
     },
     links,
+    protocol::Origin,
     text::count,
     time::spoken,
 };
@@ -127,6 +128,16 @@ fn abnormal(view: &View<'_>) -> Vec<Item> {
             reason: first.rejections.first().cloned(),
             ..keyed(Matter::Agents, &format!("rejecting {state}"), words)
         });
+    }
+    let has_no_snapshot = |instance: &Instance| {
+        instance.origin == Some(Origin::Defaults) && instance.state != InstanceState::Stale
+    };
+    if let Some((_, names, state)) = those(has_no_snapshot) {
+        items.push(keyed(
+            Matter::Agents,
+            &format!("unready {state}"),
+            format!("There is no snapshot on {names}, so no policy or override applies there."),
+        ));
     }
     if let Some((_, names, state)) = those(|it| it.state == InstanceState::Stale) {
         items.push(keyed(

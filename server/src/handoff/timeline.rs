@@ -1,6 +1,9 @@
 //! What happened in a shift, grouped so that many small events do not bury one large one. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use fusebox_history::{MINUTE, Span};
 use fusebox_shared::{
@@ -13,7 +16,12 @@ use fusebox_shared::{
 };
 
 use super::{bare, item};
-use crate::{notices::burn::Episode, services::ServiceId};
+use crate::{
+    delivery::{Fleet, wall_time},
+    notices::burn::Episode,
+    rollouts::listed,
+    services::ServiceId,
+};
 
 /// Changes to one thing that are closer than this are one group.
 const CHANGE_GAP: i64 = 30 * MINUTE;
@@ -109,6 +117,29 @@ pub fn burn(episode: &Episode, now: Time) -> Item {
     );
     let key = format!("burn/{} {}", episode.id, episode.until.is_some());
     Item { key, at: Some(episode.from), ..item(&episode.service, Matter::Burn, words) }
+}
+
+/// One item for the instances that have run with no snapshot since `from`.
+pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time) -> Option<Item> {
+    let mut names = BTreeSet::new();
+    let mut longest = Duration::ZERO;
+    let mut latest = None;
+    for (agent, start) in fleet.unready.iter() {
+        let until = wall_time(start.until);
+        if until >= from {
+            names.insert(&agent.name);
+            longest = longest.max(start.lasted);
+            latest = latest.max(Some(until));
+        }
+    }
+    let at = latest?;
+    let up_to = if names.len() > 1 { "up to " } else { "" };
+    let words = format!(
+        "{} ran for {up_to}{} with no snapshot, so with no policy or override.",
+        listed(names),
+        spoken(longest)
+    );
+    Some(Item { at: Some(at), ..item(id, Matter::Agents, words) })
 }
 
 /// One item for each dependency whose breakers opened, with its episodes.

@@ -34,7 +34,7 @@ pub async fn get_effective_policy(
     path: Segments,
 ) -> Result<Json<Effective>> {
     let instance: Name = path.parsed("instance")?;
-    let mut effective = live.view(|View { current, fleet, now, .. }| {
+    let mut effective = live.view(|View { current, fleet, instant, .. }| {
         let namesakes = fleet.members().iter().filter(|(id, _)| id.name == instance);
         let Some((_, member)) = namesakes.max_by_key(|(_, member)| member.last_heard()) else {
             let known = fleet.members().keys().map(|id| id.name.as_str());
@@ -50,7 +50,7 @@ pub async fn get_effective_policy(
             value: format!("{}, by {}", held.position(), held.source.name),
         });
         Ok(Effective {
-            state: member.state(&current.revision, now),
+            state: member.state(&current.revision, instant),
             version: member.status.as_ref().and_then(|status| status.policy_version),
             canary: current.is_canary(&instance),
             above: pins.chain(obeyed).collect(),

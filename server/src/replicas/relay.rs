@@ -1,18 +1,24 @@
 //! Passes on what one replica has heard from agents and targets.
 //!
-//! All of it is said again within seconds, so what is lost here does no lasting harm. Batches are gzipped JSON lines,
-//! and a line that a newer release wrote and this one cannot read is passed over.
+//! Agents and targets say all of it again within seconds, and [`departures`] repeats the rest, so what is lost here does
+//! no lasting harm. Batches are gzipped JSON lines. In a line that a newer release wrote, an item that this one cannot
+//! read is passed over, and so is a line of an unknown kind.
+
+mod departures;
+mod progress;
 
 use std::{
     io::{BufRead, BufReader, Write},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use fusebox_shared::{Time, limits::MIB};
 use parking_lot::Mutex;
+pub use progress::hear_from_peers;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
@@ -21,7 +27,7 @@ use tokio::{
 use super::{LONGEST_LOOK, PAUSE};
 use crate::{
     app::{App, now},
-    delivery::Word,
+    delivery::{FORGOTTEN_AFTER, Word, unknown},
     mirror,
     services::{Live, ServiceId},
     store::{self, Result},
@@ -29,6 +35,8 @@ use crate::{
 
 const GATHER: Duration = Duration::from_millis(50);
 const MOST_WAITING: usize = 32 * MIB;
+/// How long a line may have waited on its replica before it was stored.
+const SENDING_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Outbox {
@@ -36,6 +44,8 @@ pub struct Outbox {
     filled: Notify,
     /// Another replica has relayed something.
     pub(super) arrived: Notify,
+    departures: departures::Departures,
+    progress: progress::Progress,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,20 +55,40 @@ struct Line<S, W> {
     word: W,
 }
 
-/// Takes in `word` here and on every other replica.
-pub fn tell(app: &App, live: &Live, word: Word) {
-    let (at, outbox) = (now(), &app.replicas.outbox);
-    if app.replicas.has_peers()
-        && let Ok(line) = serde_json::to_vec(&Line { service: &live.id, at, word: &word })
-    {
-        let mut lines = outbox.lines.lock();
+/// How far this replica has read what the others relayed.
+#[derive(Default)]
+struct ReadPosition {
+    last_row: i64,
+    /// When it last found nothing new. Every row that it reads now was stored since.
+    caught_up_at: Option<Instant>,
+}
+
+impl Outbox {
+    fn push(&self, line: &impl Serialize) {
+        let Ok(line) = serde_json::to_vec(line) else { return };
+        let mut lines = self.lines.lock();
         if lines.len() < MOST_WAITING {
             lines.extend(line);
             lines.push(b'\n');
         }
-        outbox.filled.notify_one();
+        self.filled.notify_one();
     }
-    word.take_in(app, live, at);
+}
+
+/// Takes in `word` here and on every other replica.
+pub fn tell(app: &App, live: &Live, word: Word) {
+    if app.replicas.is_shared {
+        app.replicas.outbox.departures.note(&live.id, &word);
+    }
+    pass_on(app, &live.id, &word);
+    word.take_in(app, live, now(), Instant::now());
+}
+
+/// Queues `word` for the other replicas.
+fn pass_on(app: &App, service: &ServiceId, word: &Word) {
+    if app.replicas.has_peers() {
+        app.replicas.outbox.push(&Line { service, at: now(), word });
+    }
 }
 
 pub(super) async fn send(app: &App) -> Result<()> {
@@ -71,26 +101,52 @@ pub(super) async fn send(app: &App) -> Result<()> {
     store::replicas::relay(&mut *app.store.urgent().await?, &app.replicas.id, &packing.finish()?).await
 }
 
-async fn receive(app: &Arc<App>, after: &mut i64) -> Result<()> {
-    let rows = store::replicas::relayed(&mut *app.store.urgent().await?, &app.replicas.id, *after).await?;
+async fn receive(app: &Arc<App>, position: &mut ReadPosition) -> Result<()> {
+    let asked_at = Instant::now();
+    let rows = store::replicas::relayed(&mut *app.store.urgent().await?, &app.replicas.id, position.last_row)
+        .await?;
     if rows.is_empty() {
+        position.caught_up_at = Some(asked_at);
         return Ok(());
     }
     // They may answer a revision that this replica has not read yet.
     mirror::catch_up_briefly(app).await;
-    for (at, packed) in rows {
-        *after = at;
-        for line in BufReader::new(GzDecoder::new(&packed[..])).split(b'\n') {
-            let Ok(Line::<ServiceId, Word> { service, at, word }) = serde_json::from_slice(&line?) else {
-                continue;
-            };
-            if let Some(live) = app.registry.find(&service.environment, &service.name) {
-                word.take_in(app, &live, at.min(now()));
+    for (row, packed) in rows {
+        position.last_row = row;
+        for text in BufReader::new(GzDecoder::new(&packed[..])).split(b'\n') {
+            let text = text?;
+            if let Some(line) = parse_line(&text) {
+                take_in(app, line, position.caught_up_at);
+            } else if let Ok(announcement) = serde_json::from_slice(&text) {
+                app.replicas.outbox.progress.hear(announcement);
             }
         }
     }
     app.replicas.outbox.arrived.notify_one();
     Ok(())
+}
+
+fn parse_line(text: &[u8]) -> Option<Line<ServiceId, Word>> {
+    if let Ok(line) = serde_json::from_slice(text) {
+        return Some(line);
+    }
+    let mut line: Value = serde_json::from_slice(text).ok()?;
+    unknown::strip_relayed(line.get_mut("word")?);
+    serde_json::from_value(line).ok()
+}
+
+fn take_in(app: &App, Line { service, at, word }: Line<ServiceId, Word>, caught_up_at: Option<Instant>) {
+    let Some(live) = app.registry.find(&service.environment, &service.name) else { return };
+    // The sender's clock may differ from ours, or either may have been set. Our own reading bounds the line's age.
+    let max_age = caught_up_at.map_or(FORGOTTEN_AFTER, |instant| instant.elapsed() + SENDING_DELAY);
+    let now = now();
+    let age = now.since(at).min(max_age);
+    let Some(instant) = Instant::now().checked_sub(age) else { return };
+    let speaker = word.speaker().cloned();
+    word.take_in(app, &live, Time(now.0 - age.as_millis() as i64), instant);
+    if let Some(agent) = speaker {
+        live.fleet.lock().heard_elsewhere(&agent);
+    }
 }
 
 pub async fn run(app: Arc<App>) {
@@ -106,11 +162,16 @@ pub async fn run(app: Arc<App>) {
         }
     };
     let receiving = async {
-        let mut after = 0;
+        let mut position = ReadPosition::default();
         loop {
-            store::within(LONGEST_LOOK, receive(&app, &mut after)).await.unwrap_or_else(failed);
+            store::within(LONGEST_LOOK, receive(&app, &mut position)).await.unwrap_or_else(failed);
             let _ = timeout(PAUSE, app.replicas.outbox.arrived.notified()).await;
         }
     };
-    app.shutdown.run_until_cancelled(async { tokio::join!(sending, receiving) }).await;
+    let relaying = async {
+        tokio::join!(sending, receiving, departures::keep_repeating(&app), progress::keep_announcing(&app))
+    };
+    app.shutdown.run_until_cancelled(relaying).await;
+    // These go out with the last batch, as the server leaves.
+    departures::repeat(&app, FORGOTTEN_AFTER);
 }

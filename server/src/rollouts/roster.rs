@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fusebox_shared::{Name, Time, protocol::SILENCE};
 
-use crate::{delivery::Fleet, secret, services::Current};
+use crate::{
+    delivery::{Fleet, wall_time},
+    secret,
+    services::Current,
+};
 
 /// Of namesakes, the worst that is true of any.
 #[derive(Clone)]
@@ -24,9 +28,10 @@ impl Roster {
         let mut roster = BTreeMap::<Name, Standing>::new();
         for (id, member) in fleet.members() {
             let ack = member.ack().filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
+            let quiet_since = wall_time(member.quiet_since);
             let standing = Standing {
-                quiet_since: member.quiet_since,
-                is_live: member.is_live(now),
+                quiet_since,
+                is_live: member.heard && now.since(quiet_since) < SILENCE,
                 runs: member
                     .status
                     .as_ref()

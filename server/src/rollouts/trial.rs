@@ -38,7 +38,8 @@ impl Trial {
             self.baked_ms = (self.baked_ms + elapsed_ms).min(terms.bake_ms);
         }
         if self.baked_ms == terms.bake_ms {
-            self.baked_at.get_or_insert(now);
+            // It is later than now only if the clock has been set back.
+            self.baked_at = Some(self.baked_at.map_or(now, |at| at.min(now)));
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Instant,
 };
 
-use fusebox_shared::{Name, Time, api::Environment};
+use fusebox_shared::{Name, api::Environment};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
@@ -165,7 +166,7 @@ impl Registry {
 
     /// The receipt opens before any agent can see the snapshot, so no answer comes too early to be counted.
     pub fn publish(&self, live: Arc<Live>, next: Arc<Current>, tallies: impl IntoIterator<Item = Tally>) {
-        live.fleet.lock().open(&next.revision, tallies);
+        live.fleet.lock().open(&next.revision, tallies, Instant::now());
         match (&next.rollout, &mut *live.trial.lock()) {
             (Some(open), trial) if trial.since == open.course.trial.since => {}
             (open, trial) => *trial = open.as_ref().map(|open| open.course.trial.clone()).unwrap_or_default(),
@@ -187,7 +188,8 @@ impl Registry {
         }
     }
 
-    pub fn restore(&self, Stored { current, roster, tallies }: Stored, now: Time) {
+    pub fn restore(&self, Stored { current, roster, tallies }: Stored) {
+        let now = Instant::now();
         let known = self.find(&current.id.environment, &current.id.name);
         let live = known.unwrap_or_else(|| Live::new(current.id.clone(), Fleet::remembered(roster, now)));
         self.publish(live, Arc::new(current), tallies);

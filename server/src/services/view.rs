@@ -1,6 +1,6 @@
 //! A service as the API shows it: what is stored, beside what its agents say.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Instant};
 
 use fusebox_shared::{
     Name, Time,
@@ -23,18 +23,20 @@ pub struct View<'a> {
     pub fleet: &'a Fleet,
     pub watch: &'a Watch,
     pub now: Time,
+    /// The same moment on the monotonic clock, for the ages of agents.
+    pub instant: Instant,
 }
 
 impl View<'_> {
     pub fn live_members(&self) -> impl Iterator<Item = &Member> {
-        self.fleet.members().values().filter(|member| member.is_live(self.now))
+        self.fleet.members().values().filter(|member| member.is_live(self.instant))
     }
 
     pub fn counts(&self) -> AgentCounts {
         let mut counts = AgentCounts::default();
         for member in self.fleet.members().values() {
             counts.total += 1;
-            *match member.state(&self.current.revision, self.now) {
+            *match member.state(&self.current.revision, self.instant) {
                 InstanceState::Current => &mut counts.current,
                 InstanceState::Behind => &mut counts.behind,
                 InstanceState::Stale => &mut counts.stale,
@@ -155,10 +157,10 @@ impl View<'_> {
             Instance {
                 name: id.name.clone(),
                 boot: id.boot.clone(),
-                state: member.state(&self.current.revision, self.now),
+                state: member.state(&self.current.revision, self.instant),
                 last_heard: member.last_heard(),
                 agent_version: status.map(|status| status.agent_version.clone()),
-                origin: status.map(|status| status.origin),
+                origin: status.and_then(|status| status.origin),
                 revision: member.ack().map(|ack| ack.revision.number),
                 policy_version: status.and_then(|status| status.policy_version),
                 canary: self.current.is_canary(&id.name),

@@ -1,4 +1,6 @@
 //! Switches as boolean flags, over OpenFeature's remote evaluation protocol. True means that the feature may run.
+//!
+//! A sidecar with no snapshot knows no switch. It says that it is not ready, both here and on `/readyz`.
 
 use axum::{
     Json, Router,
@@ -6,20 +8,34 @@ use axum::{
     extract::{DefaultBodyLimit, State, rejection::BytesRejection},
     http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
-    routing::post,
+    routing::{get, post},
 };
 use fusebox_agent::{Agent, SwitchState};
 use fusebox_shared::{limits::MIB, name::suggestion, text::quoted};
 use serde_json::{Value, json};
 
-use crate::secret;
+use crate::{http::Error, secret};
+
+const NOT_READY: &str =
+    "the sidecar is not ready: it has no snapshot from the server, its disk or a bootstrap file";
+/// The protocol has no 503. Providers pass on the details of a 500, and the default in the caller's code applies.
+const NOT_READY_STATUS: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
 
 pub fn routes(agent: Agent) -> Router {
     Router::new()
         .route("/ofrep/v1/evaluate/flags", post(all))
         .route("/ofrep/v1/evaluate/flags/{*switch}", post(one))
+        .route("/readyz", get(readiness))
         .layer(DefaultBodyLimit::max(MIB))
         .with_state(agent)
+}
+
+async fn readiness(State(agent): State<Agent>) -> Response {
+    if agent.is_ready() {
+        "ok\n".into_response()
+    } else {
+        Error::unavailable("not_ready", NOT_READY).into_response()
+    }
 }
 
 /// An error's code and details.
@@ -59,10 +75,14 @@ fn evaluate(agent: &Agent, name: &str, key: Option<&str>) -> Value {
 async fn one(State(agent): State<Agent>, uri: Uri, body: Result<Bytes, BytesRejection>) -> Response {
     let name = uri.path().splitn(6, '/').last().unwrap_or_default();
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+    // The first snapshot may arrive at any moment. Asking in this order never passes off a guess as its value.
+    let is_ready = agent.is_ready();
+    let is_known = agent.switch(&name).is_known();
     // An unknown switch is checked too, so that the dashboard lists it as undeclared and it can be engaged.
     let (status, (code, details)) =
         match targeting_key(body).map(|key| evaluate(&agent, &name, key.as_deref())) {
-            Ok(flag) if agent.switch(&name).is_known() => return Json(flag).into_response(),
+            Ok(flag) if is_known => return Json(flag).into_response(),
+            Ok(_) if !is_ready => (NOT_READY_STATUS, ("PROVIDER_NOT_READY", NOT_READY.into())),
             Ok(_) => {
                 let known = agent.switch_names();
                 let hint = suggestion(&name, &known.iter().map(String::as_str).collect::<Vec<_>>());
@@ -88,8 +108,14 @@ async fn all(
                 .into_response();
         }
     };
+    let is_ready = agent.is_ready();
     let flags: Vec<_> =
         agent.switch_names().iter().map(|name| evaluate(&agent, name, key.as_deref())).collect();
+    // What the emergency file sets holds even with no snapshot.
+    if !is_ready && flags.is_empty() {
+        let failure = json!({ "errorCode": "PROVIDER_NOT_READY", "errorDetails": NOT_READY });
+        return (NOT_READY_STATUS, Json(failure)).into_response();
+    }
     let answer = json!({ "flags": flags });
     let tag = format!("\"{}\"", secret::hash(&answer.to_string()));
     let held = headers.get_all(header::IF_NONE_MATCH).into_iter().filter_map(|value| value.to_str().ok());

@@ -35,7 +35,7 @@ pub struct Settings {
     /// The inbound header that a per_key rate limit goes by
     #[arg(long, value_name = "HEADER", requires = "inbound")]
     pub key_header: Option<HeaderName>,
-    /// A snapshot to start from when there is no disk copy
+    /// A snapshot that is taken whenever it is newer than what the sidecar has
     #[arg(long, value_name = "FILE")]
     bootstrap: Option<PathBuf>,
     /// A file that sets switches above anything that the server says

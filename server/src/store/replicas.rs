@@ -50,17 +50,20 @@ pub async fn signal_change(db: &mut Connection) -> Result<()> {
 pub async fn relay(db: &mut Connection, id: &str, packed: &[u8]) -> Result<()> {
     let insert = query(
         "WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtext('fusebox_relay')), pg_notify('fusebox_relay', '')),
-              old AS (DELETE FROM relay WHERE at < EXTRACT(EPOCH FROM now()) * 1e6 - 30e6 AND EXISTS (SELECT FROM turn))
+              old AS (DELETE FROM relay WHERE EXISTS (SELECT FROM turn)
+                      AND (at < EXTRACT(EPOCH FROM now()) * 1e6 - 30e6 OR at > EXTRACT(EPOCH FROM clock_timestamp()) * 1e6))
          INSERT INTO relay (at, replica, packed) SELECT EXTRACT(EPOCH FROM clock_timestamp()) * 1e6, $1, $2 FROM turn",
     );
     insert.bind(id).bind(packed).execute(db).await.map(drop)
 }
 
-/// What the others have relayed `after` a row, oldest first.
+/// What the others have relayed `after` a row, oldest first. If the database's clock has been set back, the rows from
+/// before that are passed over, and reading starts again from the first row.
 pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i64, Vec<u8>)>> {
     let select = query(
-        "SELECT at, packed FROM relay WHERE replica <> $1
-         AND at > LEAST($2, CAST(EXTRACT(EPOCH FROM now()) * 1e6 AS BIGINT)) ORDER BY at LIMIT 100",
+        "SELECT at, packed FROM relay WHERE replica <> $1 AND at <= CAST(EXTRACT(EPOCH FROM now()) * 1e6 AS BIGINT)
+         AND at > CASE WHEN $2 > CAST(EXTRACT(EPOCH FROM now()) * 1e6 AS BIGINT) THEN 0 ELSE $2 END
+         ORDER BY at LIMIT 100",
     );
     let rows = select.bind(id).bind(after).fetch_all(db).await?;
     rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()

@@ -125,7 +125,8 @@ impl Ledger {
             }
         }
         signed_off.iter().for_each(|instance| drop(self.live.remove(instance)));
-        self.live.retain(|_, last| now - last.at < last.patience);
+        // A reading from the future was taken before the clock was set back, so its age is unknown.
+        self.live.retain(|_, last| (now - last.at).abs() < last.patience);
         self.peers.follow(&self.live);
 
         // Scrapes come less often, and do not hold up a service that has agents.

@@ -45,7 +45,10 @@ wire! {
         pub agents: u32,
         /// Those that confirmed this revision or a later one.
         pub applied: u32,
-        /// The others, worst first. Of those that have merely not answered yet, at most 100 are named.
+        #[serde(default)]
+        pub rejected: u32,
+        /// Those that have not applied it, worst first. At most 100 are named for each state, and after them at most
+        /// 10 that were already stale.
         pub stragglers: Vec<Straggler>,
         /// Whether the control now stands elsewhere, or another policy is in force.
         pub superseded: bool,
@@ -97,7 +100,6 @@ wire! {
 impl Receipt {
     /// "Applied on 9 of 12 agents", "11 applied, 1 never confirmed".
     pub fn headline(&self) -> String {
-        let among = |state| self.stragglers.iter().filter(|straggler| straggler.state == state).count();
         match self.state {
             ReceiptState::NoAgents => "No agent was connected at the time".into(),
             ReceiptState::Complete => {
@@ -106,12 +108,20 @@ impl Receipt {
             ReceiptState::Delivering => {
                 format!("{} of {} applied", self.applied, count(self.agents, "agent"))
             }
-            ReceiptState::Incomplete => [StragglerState::Rejected, StragglerState::NeverConfirmed]
-                .into_iter()
-                .filter(|state| among(*state) > 0)
-                .fold(format!("{} applied", self.applied), |line, state| {
-                    format!("{line}, {} {}", among(state), state.as_str().replace('_', " "))
-                }),
+            ReceiptState::Incomplete => {
+                // A server of an earlier release does not count rejections, but names them all.
+                let named =
+                    self.stragglers.iter().filter(|one| one.state == StragglerState::Rejected).count();
+                let rejected = self.rejected.max(named as u32);
+                let unconfirmed = self.agents.saturating_sub(self.applied).saturating_sub(rejected);
+                let mut line = format!("{} applied", self.applied);
+                for (number, what) in [(rejected, "rejected"), (unconfirmed, "never confirmed")] {
+                    if number > 0 {
+                        line += &format!(", {number} {what}");
+                    }
+                }
+                line
+            }
         }
     }
 }
