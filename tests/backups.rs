@@ -1,11 +1,15 @@
 //! Backups, restores, and what earlier releases have stored.
 
-use std::os::unix::fs::PermissionsExt;
+use std::{
+    io::Read,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+};
 
 use fusebox_shared::api::{ActiveOverride, Handoff};
 use serde_json::{Value, json};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 
-use crate::rig::{Api, CHECKOUT, Database, Postgres, Server, until};
+use crate::rig::{Api, CHECKOUT, Database, Postgres, Server, fusebox, run, until};
 
 const BACKUP: &[u8] = include_bytes!("formats/backup-1.gz");
 
@@ -160,4 +164,98 @@ async fn a_second_server_on_one_sqlite_file_is_refused() {
     let server = Server::on(Database::on_sqlite(), &[]).await;
     let second = server.cli("serve --listen 127.0.0.1:0").await;
     assert!(second.status == 1 && second.err.contains("Several servers need PostgreSQL"), "{second:?}");
+}
+
+/// The sample, with one row of history.
+fn sample_with_history() -> Vec<u8> {
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(BACKUP).read_to_string(&mut text).unwrap();
+    let (body, end) = text.trim_end().rsplit_once('\n').unwrap();
+    let rows = serde_json::from_str::<Value>(end).unwrap()["end"]["rows"].as_u64().unwrap();
+    // The sample ends with its table of spans, which is empty.
+    let span = json!({
+        "environment": "production", "service": "checkout", "dependency": "pricing", "instance": "one",
+        "from_at": 1, "until_at": 2, "state": "open",
+    });
+    let text = format!("{body}\n{}\n{}\n", json!({ "row": span }), json!({ "end": { "rows": rows + 1 } }));
+    let mut packed = Vec::new();
+    flate2::read::GzEncoder::new(text.as_bytes(), Default::default()).read_to_end(&mut packed).unwrap();
+    packed
+}
+
+#[tokio::test]
+async fn a_restore_that_fails_at_either_of_its_commits_can_be_run_again() {
+    let shell = Server::start().await;
+    let whole = sample_with_history();
+    shell.save("short.gz", &whole[..whole.len() - 4]);
+    shell.save("whole.gz", whole);
+    sqlx::any::install_default_drivers();
+    for (table, sqlite_ending) in [("history_spans", ".history"), ("services", "")] {
+        let database = Database::new().await;
+        let restore =
+            async |file: &str| shell.cli(&format!("restore {file} --database {}", database.url)).await;
+        // This leaves the tables, empty. A deferred constraint then fails the commit that fills one of them.
+        assert_eq!(restore("short.gz").await.status, 1);
+        let (url, break_commit, mend) = if database.url.starts_with("sqlite") {
+            let trigger = format!(
+                "CREATE TABLE child (name TEXT REFERENCES parent (name) DEFERRABLE INITIALLY DEFERRED);
+                 CREATE TRIGGER fail AFTER INSERT ON {table} BEGIN INSERT INTO child VALUES ('orphan'); END"
+            );
+            (format!("{}{sqlite_ending}", database.url), trigger, "DROP TRIGGER fail")
+        } else {
+            let constraint = format!(
+                "ALTER TABLE {table} ADD FOREIGN KEY (environment) REFERENCES parent DEFERRABLE INITIALLY DEFERRED"
+            );
+            (database.url.clone(), constraint, "DROP TABLE parent CASCADE")
+        };
+        let mut db = AnyConnection::connect(&url).await.unwrap();
+        db.execute("CREATE TABLE parent (name TEXT PRIMARY KEY)").await.unwrap();
+        db.execute(AssertSqlSafe(break_commit)).await.unwrap();
+        let failed = restore("whole.gz").await;
+        assert!(failed.status == 1 && failed.err.to_lowercase().contains("foreign key"), "{failed:?}");
+        db.execute(mend).await.unwrap();
+
+        let again = restore("whole.gz").await;
+
+        assert!(again.status == 0 && again.out.contains("with history"), "{table}: {again:?}");
+        assert_eq!(
+            database.history_numbers("SELECT until_at FROM history_spans WHERE from_at = $1", 1).await,
+            [2]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_restores_files_are_private_and_belong_to_the_owner_of_their_folder() {
+    let shell = Server::start().await;
+    shell.save("whole.gz", sample_with_history());
+    let database = Database::on_sqlite();
+    let folder = database.folder.path();
+    // Only root can give the folder to the server's user. For anyone else, it stays their own.
+    if folder.metadata().unwrap().uid() == 0 {
+        std::os::unix::fs::chown(folder, Some(61_234), Some(61_234)).unwrap();
+    }
+
+    assert_eq!(shell.cli(&format!("restore whole.gz --database {}", database.url)).await.status, 0);
+
+    for name in ["fusebox.db", "fusebox.db.history", "fusebox.db.lock"] {
+        let file = folder.join(name).metadata().unwrap();
+        assert_eq!((file.mode() & 0o077, file.uid()), (0, folder.metadata().unwrap().uid()), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_backup_to_standard_output_makes_the_file_that_it_lands_in_private() {
+    let server = Server::start().await;
+    let path = server.save("out.gz", "");
+    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o644)).unwrap();
+    let output = std::fs::File::create(&path).unwrap();
+
+    let status =
+        fusebox().args(["backup", "-", "--database", &server.database.url]).stdout(output).status().await;
+
+    assert!(status.unwrap().success());
+    assert_eq!(path.metadata().unwrap().mode() & 0o077, 0);
+    let fresh = Database::new().await;
+    assert_eq!(run(fusebox().arg("restore").arg(&path).args(["--database", &fresh.url])).await.status, 0);
 }

@@ -128,3 +128,22 @@ async fn a_notice_that_is_refused_for_good_is_counted_and_does_not_block_the_nex
     assert_eq!(server.cli("destination remove json").await.status, 0);
     assert_eq!(destinations(&server).await, []);
 }
+
+#[tokio::test]
+async fn a_destination_that_answers_410_gets_no_more_notices_until_it_is_tested() {
+    let server = Server::with_shop().await;
+    let hook = Hook::add(&server.admin, "json").await;
+    hook.answer(410);
+    server.admin.engage("recommendations", json!({})).await;
+    let gone = until(async || destinations(&server).await.remove(0), |state| state.failure.is_some()).await;
+    assert_eq!((gone.waiting, gone.lost), (0, 1));
+
+    server.admin.release("recommendations").await;
+    until(async || destinations(&server).await, |all| all[0].lost == 2).await;
+    assert_eq!(hook.requests(|_| true).await.len(), 1);
+
+    hook.answer(200);
+    assert_eq!(server.cli("destination test json").await.status, 0);
+    server.admin.engage("recommendations", json!({})).await;
+    assert_eq!(hook.notices_until("override.engage").await.len(), 2);
+}

@@ -121,14 +121,20 @@ pub struct Filter {
 
 /// Changes, newest first.
 ///
-/// Only admins see those to users and tokens.
+/// Only admins see those to users and tokens. A token that is limited to one environment sees only the changes there.
 #[utoipa::path(get, path = "/api/v1/audit", params(Filter, Paging), responses((status = 200, body = Page<AuditEntry>)))]
 pub async fn list_audit(
     State(app): State<Arc<App>>,
     caller: Caller,
-    Query(filter): Query<Filter>,
+    Query(mut filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<AuditEntry>>> {
+    if filter.environment.is_none() {
+        filter.environment = caller.environment.clone();
+    }
+    if !caller.reaches(filter.environment.as_ref()) {
+        return Err(caller.out_of_reach());
+    }
     let (below, most) = paging.descending()?;
     let mut db = app.store.reader().await?;
     let entries = store::audit::list(&mut db, &filter, caller.role == Role::Admin, below, most).await?;

@@ -9,6 +9,7 @@ use fusebox_shared::{
 };
 
 use crate::{
+    access::Caller,
     app::App,
     audit::Deed,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
@@ -16,12 +17,17 @@ use crate::{
 };
 
 /// Environments, by name.
+///
+/// A token that is limited to one environment sees only that one.
 #[utoipa::path(get, path = "/api/v1/envs", params(Paging), responses((status = 200, body = Page<Environment>)))]
 pub async fn list_environments(
     State(app): State<Arc<App>>,
+    caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Environment>>> {
-    paging.of(app.registry.environments(), |environment| environment.name.to_string())
+    let mut environments = app.registry.environments();
+    environments.retain(|environment| caller.reaches(Some(&environment.name)));
+    paging.of(environments, |environment| environment.name.to_string())
 }
 
 /// Adds an environment.

@@ -11,6 +11,7 @@ mod cli;
 mod conflicts;
 mod delivery;
 mod demo;
+mod egress;
 mod environments;
 mod events;
 mod handoff;

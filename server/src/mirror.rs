@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    access::Directory,
+    access::{Directory, recovery, side_file},
     app::{App, now},
     scrape::Endpoint,
     store::{
@@ -78,6 +78,7 @@ impl Update {
     /// `own` publishes the services that this server has itself just changed.
     pub fn show(self, app: &App, mark: Mark, own: impl FnOnce()) {
         if let Some(directory) = self.directory {
+            side_file::save(&app.store.place, &directory, mark.generation);
             app.directory.send_replace(Arc::new(directory));
         }
         if self.is_whole {
@@ -100,6 +101,7 @@ impl Update {
 pub async fn start(app: &App) -> Result<()> {
     let mut transaction = app.store.begin().await?;
     let mark = changes::next(&mut transaction).await?;
+    side_file::check_at_start(&mut transaction, &app.store.place, mark.generation).await?;
     store::environments::add(&mut transaction, &Name::production(), now()).await?;
     app.replicas.renew(&mut transaction).await?;
     if !app.replicas.has_peers() {
@@ -115,6 +117,7 @@ pub async fn start(app: &App) -> Result<()> {
 /// Comes up on the store anew, under a running server.
 async fn reopen(app: &App, mut transaction: Transaction, mark: Mark) -> Result<()> {
     tracing::error!("the store has gone backwards: agents keep what they have");
+    recovery::withdraw_again(&mut transaction, &app.directory(), now()).await?;
     let last_in_step = app.mirror.shown.lock().1;
     changes::open(&mut transaction, last_in_step.unwrap_or(now()), now()).await?;
     changes::add(&mut transaction, &mark, &Touched::everything()).await?;

@@ -3,7 +3,7 @@
 use fusebox_shared::api::{Role, User};
 
 use super::tab::{Screen, Tab};
-use crate::rig::{PASSWORD, Server, checkout_agent};
+use crate::rig::{Database, PASSWORD, Server, checkout_agent, until};
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
@@ -28,7 +28,7 @@ async fn the_first_admin_sets_up_users_tokens_and_environments() {
     tab.press("Disable second").await;
     tab.sees("tbody", "Disabled").await;
     let second = server.admin.list::<User>("/users").await.remove(1);
-    assert_eq!((second.role, second.disabled), (Role::Editor, true));
+    assert_eq!((second.role.known(), second.disabled), (Some(Role::Editor), true));
 
     tab.press("Environments").await;
     tab.press("Add environment").await;
@@ -50,6 +50,43 @@ async fn the_first_admin_sets_up_users_tokens_and_environments() {
 
     tab.choose("Environment", "staging").await;
     tab.sees("main", "No service is in staging yet").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn an_admin_is_asked_to_review_what_a_restore_brought_back() {
+    let shell = Server::start().await;
+    let database = Database::new().await;
+    shell.save("old.gz", include_bytes!("../formats/backup-1.gz"));
+    assert_eq!(shell.cli(&format!("restore old.gz --database {}", database.url)).await.status, 0);
+    let server = Server::on(database, &[]).await;
+    let tab = Tab::signed_in(Screen::Phone, &server, "admin", "/").await;
+
+    tab.sees("main", "The database went back to an earlier copy").await;
+    tab.press("Review access").await;
+    tab.sees("dialog", "Users: oncall. Tokens: agents.").await;
+    tab.press("Mark as reviewed").await;
+
+    let is_gone = |text: &String| text.contains("checkout") && !text.contains("earlier copy");
+    until(async || tab.text("main").await, is_gone).await;
+    assert_eq!(server.admin.audit("action=token.review").await[0].source.name, "admin");
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn an_editors_token_is_made_for_one_environment_or_for_all() {
+    let server = Server::start().await;
+    let tab = Tab::signed_in(Screen::Desk, &server, "admin", "/admin/tokens").await;
+
+    for (environment, reach) in [("production", "any service in production"), ("", "every environment")] {
+        tab.press("Create token").await;
+        tab.choose("Role", "editor").await;
+        tab.choose("Environment", environment).await;
+        tab.press("Create token").await;
+        tab.sees("dialog", "It is not shown again").await;
+        tab.press("Done").await;
+        tab.sees("tbody", reach).await;
+    }
 }
 
 #[tokio::test]

@@ -3,18 +3,18 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    extract::{FromRequestParts, Request, State},
-    http::{HeaderMap, StatusCode, header, request::Parts},
+    extract::{FromRequestParts, MatchedPath, Request, State},
+    http::{HeaderMap, Method, StatusCode, header, request::Parts},
     middleware::Next,
     response::Response,
 };
 use axum_extra::extract::CookieJar;
 use fusebox_shared::{
     Name,
-    api::{Role, Source, SourceKind},
+    api::{Role, Source, SourceKind, StoredRole},
 };
 
-use super::user_source;
+use super::{people::ADMIN_TOKEN, user_source};
 use crate::{
     app::{App, now},
     http::{Error, Result, Segments},
@@ -25,6 +25,19 @@ pub const SESSION_COOKIE: &str = "fusebox_session";
 
 /// How often an open stream's session is checked for having expired.
 const RECHECK: Duration = Duration::from_secs(60);
+
+/// The routes that a token for one environment may call although their path names none. Each either shows nothing of
+/// any environment, or keeps to the caller's by [`Caller::reaches`]. Any other such route is refused.
+const OPEN_TO_ONE_ENVIRONMENT: [(Method, &str); 8] = [
+    (Method::GET, "/api/v1/audit"),
+    (Method::GET, "/api/v1/envs"),
+    (Method::GET, "/api/v1/events"),
+    (Method::GET, "/api/v1/session"),
+    (Method::GET, "/api/v1/tokens"),
+    (Method::POST, "/api/v1/tokens"),
+    (Method::POST, "/api/v1/tokens/{token}/revoke"),
+    (Method::GET, "/metrics"),
+];
 
 #[derive(Clone)]
 pub enum Credential {
@@ -37,8 +50,8 @@ pub struct Caller {
     pub source: Source,
     pub role: Role,
     pub credential: Credential,
-    /// What an agent token is limited to.
-    environment: Option<Name>,
+    /// What a token is limited to.
+    pub environment: Option<Name>,
     service: Option<Name>,
 }
 
@@ -63,50 +76,77 @@ impl Credential {
     }
 
     /// Whom it stands for now.
-    fn caller(&self, app: &App) -> Option<Caller> {
+    fn caller(&self, app: &App) -> Result<Caller> {
         let (hash, directory) = (secret::hash(self.secret()), app.directory());
         let token_source =
             |id: &str, name: &str| Source { kind: SourceKind::Token, id: id.into(), name: name.into() };
         let (source, role, environment, service) = match self {
             Self::Token(_) if app.gate.is_admin_token(&hash) => {
-                (token_source("admin-token", "admin-token"), Role::Admin, None, None)
+                (token_source(ADMIN_TOKEN, ADMIN_TOKEN), Role::Admin, None, None)
             }
             Self::Token(_) => {
-                let token = directory.tokens.get(&hash).filter(|token| token.revoked_at.is_none())?;
+                let token = directory.tokens.get(&hash).filter(|token| token.revoked_at.is_none());
+                let token =
+                    token.ok_or_else(|| unauthenticated("This token is not known, or was revoked."))?;
                 (
                     token_source(&token.id, &token.name),
-                    token.role,
+                    known_role(&token.name, &token.role)?,
                     token.environment.clone(),
                     token.service.clone(),
                 )
             }
             Self::Session(_) => {
-                let session = directory.sessions.get(&hash).filter(|session| now() < session.expires_at)?;
-                let user = directory
-                    .users
-                    .get(&session.user)
+                let session = directory.sessions.get(&hash).filter(|session| now() < session.expires_at);
+                let user = session
+                    .and_then(|session| directory.users.get(&session.user))
                     .map(|account| &account.user)
-                    .filter(|user| !user.disabled)?;
-                (user_source(&user.name), user.role, None, None)
+                    .filter(|user| !user.disabled)
+                    .ok_or_else(|| unauthenticated("Your session has ended. Sign in again."))?;
+                (user_source(&user.name), known_role(&user.name, &user.role)?, None, None)
             }
         };
-        Some(Caller { source, role, credential: self.clone(), environment, service })
+        Ok(Caller { source, role, credential: self.clone(), environment, service })
     }
 }
 
+fn unauthenticated(detail: &str) -> Error {
+    Error::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail)
+}
+
+/// A role that only a newer release knows has no rights here.
+pub fn known_role(holder: &Name, role: &StoredRole) -> Result<Role> {
+    role.known().ok_or_else(|| {
+        Error::forbidden(format!(
+            "{holder} has the role {}, which this release of Fusebox does not know, so it allows nothing here.",
+            role.as_str()
+        ))
+    })
+}
+
 impl Caller {
+    /// Whether the caller may see or change what belongs to `environment`. None stands for every environment.
+    pub fn reaches(&self, environment: Option<&Name>) -> bool {
+        self.environment.is_none() || self.environment.as_ref() == environment
+    }
+
+    /// The refusal for what lies outside the caller's environment.
+    pub fn out_of_reach(&self) -> Error {
+        let environment = self.environment.as_deref().unwrap_or_default();
+        Error::forbidden(format!("The token {} is only for {environment}.", self.source.name))
+    }
+
     /// Ends when this caller would be refused, or the server stops. Streams end with it.
     pub async fn until_refused(self, app: Arc<App>) {
         let mut directory = app.directory.subscribe();
         let refused = async {
-            while self.credential.caller(&app).is_some_and(|caller| caller.role == self.role) {
+            while self.credential.caller(&app).is_ok_and(|caller| caller.role == self.role) {
                 let _ = tokio::time::timeout(RECHECK, directory.changed()).await;
             }
         };
         app.shutdown.run_until_cancelled(refused).await;
     }
 
-    fn may(&self, needed: Role, path: &Segments) -> Result<()> {
+    fn may(&self, needed: Role, path: &Segments, request: &Request) -> Result<()> {
         if !self.role.includes(needed) {
             let Self { source, role, .. } = self;
             return Err(Error::forbidden(format!(
@@ -114,13 +154,23 @@ impl Caller {
                 source.name
             )));
         }
-        for (limit, segment) in [(&self.environment, "env"), (&self.service, "service")] {
-            if let Some(limit) = limit.as_deref().filter(|limit| *limit != path.get(segment)) {
-                return Err(Error::forbidden(format!("The token {} is only for {limit}.", self.source.name)));
-            }
+        if let Some(environment) = &self.environment
+            && environment.as_str() != path.get("env")
+            && !is_open_to_one_environment(request)
+        {
+            return Err(self.out_of_reach());
+        }
+        if let Some(service) = self.service.as_deref().filter(|service| *service != path.get("service")) {
+            return Err(Error::forbidden(format!("The token {} is only for {service}.", self.source.name)));
         }
         Ok(())
     }
+}
+
+fn is_open_to_one_environment(request: &Request) -> bool {
+    let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
+    let method = if request.method() == Method::HEAD { Method::GET } else { request.method().clone() };
+    OPEN_TO_ONE_ENVIRONMENT.contains(&(method, route))
 }
 
 /// Refuses a request before anything else of it is read.
@@ -130,21 +180,16 @@ pub async fn authorise(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let refuse = |detail| Error::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
-    let credential = Credential::of(request.headers());
-    let credential =
-        credential.ok_or_else(|| refuse("Sign in, or send a token as \"Authorization: Bearer\"."))?;
+    let credential = Credential::of(request.headers())
+        .ok_or_else(|| unauthenticated("Sign in, or send a token as \"Authorization: Bearer\"."))?;
     let mut caller = credential.caller(&app);
     // So that what was written through one replica can at once be read, or used to sign in, through another.
-    if app.replicas.has_peers() && (caller.is_none() || needed != Role::Agent) {
+    if app.replicas.has_peers() && (caller.is_err() || needed != Role::Agent) {
         mirror::catch_up_briefly(&app).await;
         caller = credential.caller(&app);
     }
-    let caller = caller.ok_or_else(|| match credential {
-        Credential::Token(_) => refuse("This token is not known, or was revoked."),
-        Credential::Session(_) => refuse("Your session has ended. Sign in again."),
-    })?;
-    caller.may(needed, &path?)?;
+    let caller = caller?;
+    caller.may(needed, &path?, &request)?;
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }

@@ -1,20 +1,21 @@
 //! Passwords, the throttle on guessing them, and the two secrets that are not in the store.
 
-use std::{net::IpAddr, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
-use fusebox_shared::{
-    limits::{NAME_CHARS, PASSWORD_MIN_CHARS},
-    text::clipped,
-    time::spoken,
-};
-use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
+use fusebox_shared::{limits::PASSWORD_MIN_CHARS, time::spoken};
 use tokio::{sync::Semaphore, time::timeout};
 
-use super::oidc::Provider;
+use super::{
+    oidc::Provider,
+    throttle::{Client, Throttle},
+};
 use crate::{
     http::{Error, Result},
     secret,
@@ -24,10 +25,7 @@ const ADMIN_TOKEN_MIN_CHARS: usize = 32;
 const PASSWORD_MAX_CHARS: usize = 1024;
 const HASHES_AT_ONCE: usize = 2;
 const HASH_WAIT: Duration = Duration::from_secs(5);
-/// One name from one address: a burst of 10, and then two a minute.
-const TRIES_FOR_NAME: Quota =
-    Quota::per_minute(NonZeroU32::new(2).unwrap()).allow_burst(NonZeroU32::new(10).unwrap());
-const TRIES_FOR_ADDRESS: Quota = Quota::per_minute(NonZeroU32::new(60).unwrap());
+const TURN_WAIT: Duration = Duration::from_secs(15);
 
 pub struct Gate {
     admin_token_hash: Option<String>,
@@ -35,8 +33,11 @@ pub struct Gate {
     pub setup_secret: String,
     pub provider: Option<Provider>,
     hashing: Arc<Semaphore>,
-    by_name: DefaultKeyedRateLimiter<(String, IpAddr)>,
-    by_address: DefaultKeyedRateLimiter<IpAddr>,
+    throttle: Throttle,
+}
+
+fn busy() -> Error {
+    Error::unavailable("busy", "Many people are signing in. Try again.")
 }
 
 impl Gate {
@@ -51,8 +52,7 @@ impl Gate {
             provider,
             setup_secret: secret::generate(),
             hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
-            by_name: DefaultKeyedRateLimiter::keyed(TRIES_FOR_NAME),
-            by_address: DefaultKeyedRateLimiter::keyed(TRIES_FOR_ADDRESS),
+            throttle: Throttle::default(),
         })
     }
 
@@ -60,25 +60,29 @@ impl Gate {
         self.admin_token_hash.as_deref() == Some(hash)
     }
 
-    /// Counts one try. The name alone is never the key, so a stranger elsewhere cannot lock anyone out.
-    pub fn throttle(&self, name: &str, address: IpAddr) -> Result<()> {
-        let by_address = self
-            .by_address
-            .check_key(&address)
-            .map_err(|at| at.wait_time_from(self.by_address.clock().now()));
-        let by_name = |()| {
-            let tried = self.by_name.check_key(&(clipped(name, NAME_CHARS), address));
-            tried.map_err(|at| at.wait_time_from(self.by_name.clock().now()))
-        };
-        by_address.and_then(by_name).map_err(|wait| {
+    /// Whether `password` is that of the user `name`, whose `hash` is None if there is no such user. A client that has
+    /// given too many wrong passwords for the name is refused with 429.
+    pub async fn check_password(
+        &self,
+        name: &str,
+        client: &Client,
+        password: String,
+        hash: Option<String>,
+    ) -> Result<bool> {
+        let _turn = timeout(TURN_WAIT, self.throttle.wait_for_turn(client)).await.map_err(|_| busy())?;
+        if let Err(wait) = self.throttle.take(name, client, Instant::now()) {
             let detail = format!("Too many tries. Wait {}.", spoken(wait + Duration::from_secs(1)));
-            Error::too_many("throttled", detail, wait)
-        })
+            return Err(Error::too_many("throttled", detail, wait));
+        }
+        let is_right = self.verify(password, hash).await;
+        if !matches!(is_right, Ok(false)) {
+            self.throttle.give_back(name, client);
+        }
+        is_right
     }
 
     pub fn forget_old_tries(&self) {
-        self.by_name.retain_recent();
-        self.by_address.retain_recent();
+        self.throttle.forget_idle(Instant::now());
     }
 
     pub async fn hash(&self, password: String) -> Result<String> {
@@ -93,7 +97,7 @@ impl Gate {
     }
 
     /// Takes as long with no hash as with one, so that the time does not tell which names exist.
-    pub async fn verify(&self, password: String, hash: Option<String>) -> Result<bool> {
+    async fn verify(&self, password: String, hash: Option<String>) -> Result<bool> {
         self.slowly(move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
             Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
             None => {
@@ -106,7 +110,7 @@ impl Gate {
 
     async fn slowly<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
         let turn = timeout(HASH_WAIT, self.hashing.clone().acquire_owned()).await;
-        let turn = turn.map_err(|_| Error::unavailable("busy", "Many people are signing in. Try again."))?;
+        let turn = turn.map_err(|_| busy())?;
         tokio::task::spawn_blocking(move || (work(), turn).0).await.map_err(Error::internal)
     }
 }

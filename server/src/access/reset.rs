@@ -6,7 +6,7 @@ use fusebox_shared::{
     api::{Action, Role, User},
 };
 
-use super::{Account, Gate};
+use super::{Account, Gate, people};
 use crate::{
     app::now,
     audit::Deed,
@@ -27,9 +27,12 @@ pub async fn reset_admin(place: Place, name: Name) -> anyhow::Result<String> {
         !before.as_ref().is_some_and(|it| it.single_sign_on),
         "{name} uses single sign-on: choose another name"
     );
+    if before.is_none() {
+        people::refuse_if_built_in(&name)?;
+    }
 
     let created_at = before.as_ref().map_or(now(), |it| it.created_at);
-    let user = User { name, role: Role::Admin, disabled: false, single_sign_on: false, created_at };
+    let user = User { name, role: Role::Admin.into(), disabled: false, single_sign_on: false, created_at };
     let action = if before.is_some() { Action::ChangeUser } else { Action::CreateUser };
     let deed = Deed {
         reason: Some("Reset from the server's shell".into()),

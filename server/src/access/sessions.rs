@@ -5,13 +5,17 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use axum::{
     extract::{ConnectInfo, State},
     http::{HeaderMap, HeaderName, StatusCode, header},
+    response::AppendHeaders,
 };
+use axum_extra::extract::CookieJar;
 use fusebox_shared::api::{
     Action, Done, PasswordChange, Role, Session, Setup, SignIn, Source, SourceKind, User,
 };
 use serde_json::json;
 
-use super::{Account, Caller, SESSION_COOKIE, SignedIn, user_source, users};
+use super::{
+    Account, Caller, SESSION_COOKIE, SignedIn, caller::known_role, throttle::Client, user_source, users,
+};
 use crate::{
     app::App,
     audit::Deed,
@@ -26,7 +30,14 @@ const SESSION_LASTS: Duration = Duration::from_secs(30 * 86_400);
 /// Shorter, because the provider does not tell when it removes someone.
 const SINGLE_SIGN_ON_LASTS: Duration = Duration::from_secs(86_400);
 
+/// Marks a browser that has signed in with a password, so that nobody else's guesses can lock it out.
+const DEVICE_COOKIE: &str = "fusebox_device";
+const DEVICE_LASTS: Duration = Duration::from_secs(365 * 86_400);
+
 pub type SetCookie = [(HeaderName, String); 1];
+
+/// The session's cookie, the device's cookie and the session.
+type PasswordSession = (SetCookie, AppendHeaders<SetCookie>, Json<Session>);
 
 /// By the address in the browser, which a proxy that ends TLS leaves in `Origin`.
 fn is_secure(request: &HeaderMap) -> bool {
@@ -39,6 +50,31 @@ pub fn cookie(name: &str, value: &str, lasts: Duration, is_secure: bool) -> SetC
         header::SET_COOKIE,
         format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
     )]
+}
+
+/// Only the server can compute this, because a password's hash has a random salt that never leaves the store.
+fn device_proof(device: &str, password_hash: &str) -> String {
+    hex::encode(secret::digest(&[b"device", password_hash.as_bytes(), device.as_bytes()]))
+}
+
+fn device_cookie(password_hash: &str, request: &HeaderMap) -> AppendHeaders<SetCookie> {
+    let device = secret::id();
+    let value = format!("{device}.{}", device_proof(&device, password_hash));
+    AppendHeaders(cookie(DEVICE_COOKIE, &value, DEVICE_LASTS, is_secure(request)))
+}
+
+/// The browser, if it has signed in to this account since the password was set.
+fn known_device(account: &Account, request: &HeaderMap) -> Option<Client> {
+    let cookies = CookieJar::from_headers(request);
+    let (device, proof) = cookies.get(DEVICE_COOKIE)?.value().split_once('.')?;
+    // Hashes are compared, so that the time of the comparison tells nothing about the proof.
+    let is_proved = secret::hash(proof) == secret::hash(&device_proof(device, &account.password_hash));
+    (is_proved && account.identity.is_none()).then(|| Client::Known(device.into()))
+}
+
+/// What to ask of someone with this role. Only an admin is asked to review access.
+fn access_review(app: &App, role: Role) -> Option<String> {
+    if role == Role::Admin { app.directory().review_request() } else { None }
 }
 
 /// Saves a new session for the user whom `admit` gives, in the change in which it is called.
@@ -54,13 +90,15 @@ where
     let shared = app.clone();
     let signing_in = async move {
         let (mut change, user) = admit(shared.clone(), Change::begin(&shared, source, None).await?).await?;
+        let role = known_role(&user.name, &user.role)?;
         let (secret, now) = (secret::generate(), change.now);
         let lasts = if user.single_sign_on { SINGLE_SIGN_ON_LASTS } else { SESSION_LASTS };
         let signed_in = SignedIn { user: user.name.clone(), expires_at: now + lasts };
         store::access::add_session(change.access(), &secret::hash(&secret), &signed_in, now).await?;
         let (source, has_password) = (user_source(&user.name), !user.single_sign_on);
+        let access_review = access_review(&shared, role);
         let session =
-            change.commit(Session { source, role: user.role, has_password, demo: shared.demo }).await?;
+            change.commit(Session { source, role, has_password, demo: shared.demo, access_review }).await?;
         tracing::info!(user = user.name.as_str(), "signed in");
         Ok((cookie(SESSION_COOKIE, &secret, lasts, is_secure), session))
     };
@@ -73,7 +111,7 @@ pub async fn set_up(
     State(app): State<Arc<App>>,
     headers: HeaderMap,
     Json(setup): Json<Setup>,
-) -> Result<(SetCookie, Json<Session>)> {
+) -> Result<PasswordSession> {
     let still_open = |app: &App| match app.directory().has_local_users() {
         false => Ok(()),
         true => Err(Error::conflict("already_set_up", "The first admin already exists. Sign in instead.")),
@@ -85,13 +123,16 @@ pub async fn set_up(
         ));
     }
     let (name, password_hash) = (setup.name.to_lowercase(), app.gate.hash(setup.password).await?);
-    open(&app, user_source(&name), is_secure(&headers), move |app, mut change| async move {
-        still_open(&app)?;
-        users::refuse_if_taken(&app, &name)?;
-        let user = users::add(&mut change, name, Role::Admin, password_hash, None).await?;
-        Ok((change, user))
-    })
-    .await
+    let device = device_cookie(&password_hash, &headers);
+    let (cookie, session) =
+        open(&app, user_source(&name), is_secure(&headers), move |app, mut change| async move {
+            still_open(&app)?;
+            users::refuse_if_taken(&app, &name)?;
+            let user = users::add(&mut change, name, Role::Admin, password_hash, None).await?;
+            Ok((change, user))
+        })
+        .await?;
+    Ok((cookie, device, session))
 }
 
 /// Signs in, setting the session cookie.
@@ -101,33 +142,36 @@ pub async fn sign_in(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
     Json(given): Json<SignIn>,
-) -> Result<(SetCookie, Json<Session>)> {
+) -> Result<PasswordSession> {
     let name = given.name.trim().to_ascii_lowercase();
     if app.directory().users.is_empty() {
         let detail = "There are no users yet. Open the setup link that the server printed when it started.";
         return Err(Error::conflict("not_set_up", detail));
     }
-    app.gate.throttle(&name, peer.ip())?;
+    let user_name = name.clone();
     let account = move |app: &App| {
-        app.directory().users.get(name.as_str()).filter(|account| !account.user.disabled).cloned()
+        app.directory().users.get(user_name.as_str()).filter(|account| !account.user.disabled).cloned()
     };
     let wrong =
         || Error::new(StatusCode::UNAUTHORIZED, "wrong_password", "The name or the password is wrong.");
     let checked = account(&app);
-    let right = app
-        .gate
-        .verify(given.password, checked.as_ref().map(|account| account.password_hash.clone()))
-        .await?;
+    let device = checked.as_ref().and_then(|account| known_device(account, &headers));
+    let client = device.unwrap_or_else(|| Client::stranger(peer.ip(), &headers));
+    let hash = checked.as_ref().map(|account| account.password_hash.clone());
+    let right = app.gate.check_password(&name, &client, given.password, hash).await?;
     let Some(checked) = checked.filter(|_| right) else {
         tracing::warn!(address = %peer.ip(), "a sign-in failed");
         return Err(wrong());
     };
-    open(&app, user_source(&checked.user.name), is_secure(&headers), move |app, change| async move {
+    let device = device_cookie(&checked.password_hash, &headers);
+    let source = user_source(&checked.user.name);
+    let (cookie, session) = open(&app, source, is_secure(&headers), move |app, change| async move {
         // The password may have been reset while it was being checked.
         let current = account(&app).filter(|account| account.password_hash == checked.password_hash);
         Ok((change, current.ok_or_else(wrong)?.user))
     })
-    .await
+    .await?;
+    Ok((cookie, device, session))
 }
 
 /// Who the caller is.
@@ -135,7 +179,8 @@ pub async fn sign_in(
 pub async fn get_session(State(app): State<Arc<App>>, caller: Caller) -> Json<Session> {
     let has_password = caller.source.kind == SourceKind::User
         && users::find(&app, &caller.source.id).is_ok_and(|it| it.identity.is_none());
-    Json(Session { source: caller.source, role: caller.role, has_password, demo: app.demo })
+    let access_review = if caller.reaches(None) { access_review(&app, caller.role) } else { None };
+    Json(Session { source: caller.source, role: caller.role, has_password, demo: app.demo, access_review })
 }
 
 /// Ends the caller's session.
@@ -149,17 +194,14 @@ pub async fn sign_out(writer: Writer, headers: HeaderMap) -> Result<(SetCookie, 
 
 /// Changes the caller's own password, and ends their other sessions.
 #[utoipa::path(post, path = "/api/v1/session/password", responses((status = 200, body = Done)))]
-pub async fn change_password(
-    writer: Writer,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Json(given): Json<PasswordChange>,
-) -> Result<Json<Done>> {
+pub async fn change_password(writer: Writer, Json(given): Json<PasswordChange>) -> Result<Json<Done>> {
     only_users(&writer.caller)?;
     let (app, name) = (&writer.app, writer.caller.source.id.as_str());
-    app.gate.throttle(name, peer.ip())?;
+    let this_session = secret::hash(writer.caller.credential.secret());
+    let client = Client::Known(this_session.clone());
     let checked_hash = users::find(app, name)?.password_hash;
     let wrong = || Error::invalid("current", "That is not your current password.");
-    if !app.gate.verify(given.current, Some(checked_hash.clone())).await? {
+    if !app.gate.check_password(name, &client, given.current, Some(checked_hash.clone())).await? {
         return Err(wrong());
     }
     let password_hash = app.gate.hash(given.password).await?;
@@ -168,7 +210,6 @@ pub async fn change_password(
     let current = Some(users::find(app, name)?).filter(|account| account.password_hash == checked_hash);
     let account = Account { password_hash, ..current.ok_or_else(wrong)? };
     store::access::save_account(change.access(), &account).await?;
-    let this_session = secret::hash(writer.caller.credential.secret());
     store::access::end_other_sessions(change.access(), &account.user.name, &this_session).await?;
     change.audit(Deed::new(Action::ChangeUser, (), json!({ "password": "changed" })).on(&account.user.name));
     change.commit(Done {}).await

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use axum::extract::State;
 use fusebox_shared::api::{Action, CreatedToken, NewToken, Page, Role, Token, Why};
 
+use super::{Caller, people};
 use crate::{
     app::App,
     audit::Deed,
     change::Change,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
+    replicas::version::{self, Feature},
     secret, store,
 };
 
@@ -17,19 +19,31 @@ use crate::{
 const PREFIX: &str = "fusebox_";
 
 /// Tokens, those in force first.
+///
+/// A token that is limited to one environment sees only the tokens of that environment.
 #[utoipa::path(get, path = "/api/v1/tokens", params(Paging), responses((status = 200, body = Page<Token>)))]
 pub async fn list_tokens(
     State(app): State<Arc<App>>,
+    caller: Caller,
     Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Token>>> {
     let order =
         |token: &Token| format!("{} {} {}", u8::from(token.revoked_at.is_some()), token.name, token.id);
-    paging.of(app.directory().tokens.values().cloned(), order)
+    let directory = app.directory();
+    let visible = directory.tokens.values().filter(|token| caller.reaches(token.environment.as_ref()));
+    paging.of(visible.cloned(), order)
 }
 
 /// Makes a token, or registers a lost one again. Only this answer has its secret.
 #[utoipa::path(post, path = "/api/v1/tokens", responses((status = 200, body = CreatedToken)))]
 pub async fn create_token(writer: Writer, Json(new): Json<NewToken>) -> Result<Json<CreatedToken>> {
+    if !writer.caller.reaches(new.environment.as_ref()) {
+        let environment = writer.caller.environment.as_deref().unwrap_or_default();
+        return Err(Error::forbidden(format!(
+            "The token {} is only for {environment}, so it can only make tokens that are limited to {environment}.",
+            writer.caller.source.name
+        )));
+    }
     let mut change = writer.begin().await?;
     let created = add(&writer.app, &mut change, new).await?;
     change.commit(created).await
@@ -58,18 +72,13 @@ fn found(app: &App, lost: &str) -> Result<String> {
 }
 
 pub async fn add(app: &App, change: &mut Change, new: NewToken) -> Result<CreatedToken> {
-    match (new.role.is_narrow(), &new.environment) {
-        (true, Some(environment)) => drop(app.registry.environment(environment)?),
-        (true, None) => {
-            return Err(Error::invalid("environment", format!("an {} token needs an environment", new.role)));
+    if let Some(environment) = &new.environment {
+        app.registry.environment(environment)?;
+        if !new.role.is_narrow() {
+            version::require(change.db(), app, Feature::EnvironmentTokens).await?;
         }
-        (false, Some(_)) => {
-            return Err(Error::invalid(
-                "environment",
-                "only an agent or an alerter can be limited to an environment",
-            ));
-        }
-        (false, None) => {}
+    } else if new.role.is_narrow() {
+        return Err(Error::invalid("environment", format!("an {} token needs an environment", new.role)));
     }
     if new.service.is_some() && new.role != Role::Agent {
         return Err(Error::invalid(
@@ -82,13 +91,14 @@ pub async fn add(app: &App, change: &mut Change, new: NewToken) -> Result<Create
     let id = secret::id();
     let name =
         new.name.map_or_else(|| format!("{}-{}", new.role, &id[..6]).parse(), Ok).map_err(Error::internal)?;
+    people::refuse_if_built_in(&name)?;
     if app.directory().tokens.values().any(|token| token.revoked_at.is_none() && token.name == name) {
         return Err(Error::conflict("name_taken", format!("A token in force is already called {name}.")));
     }
     let token = Token {
         id,
         name,
-        role: new.role,
+        role: new.role.into(),
         environment: new.environment,
         service: new.service,
         created_by: change.source.name.clone(),
@@ -105,8 +115,10 @@ pub async fn add(app: &App, change: &mut Change, new: NewToken) -> Result<Create
 pub async fn revoke_token(writer: Writer, path: Segments, Json(why): Json<Why>) -> Result<Json<Token>> {
     let mut change = writer.begin().await?;
     let (directory, wanted) = (writer.app.directory(), path.get("token"));
-    let in_force = || directory.tokens.values().filter(|token| token.revoked_at.is_none());
-    let by_id = directory.tokens.values().find(|token| token.id == wanted);
+    let visible =
+        || directory.tokens.values().filter(|token| writer.caller.reaches(token.environment.as_ref()));
+    let in_force = || visible().filter(|token| token.revoked_at.is_none());
+    let by_id = visible().find(|token| token.id == wanted);
     let before = by_id.or_else(|| in_force().find(|token| token.name.as_str() == wanted));
     let before = before.ok_or_else(|| {
         Error::unknown("token", wanted, "Fusebox", in_force().map(|token| token.name.as_str()))

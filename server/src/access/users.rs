@@ -9,7 +9,7 @@ use fusebox_shared::{
     text::Reason,
 };
 
-use super::Account;
+use super::{Account, people};
 use crate::{
     app::App,
     audit::Deed,
@@ -25,10 +25,10 @@ pub fn find(app: &App, name: &str) -> Result<Account> {
 }
 
 pub fn refuse_if_taken(app: &App, name: &Name) -> Result<()> {
-    match app.directory().users.contains_key(name) {
-        true => Err(Error::conflict("name_taken", format!("There is already a user called {name}."))),
-        false => Ok(()),
+    if app.directory().users.contains_key(name) {
+        return Err(Error::conflict("name_taken", format!("There is already a user called {name}.")));
     }
+    people::refuse_if_built_in(name)
 }
 
 pub async fn add(
@@ -40,7 +40,7 @@ pub async fn add(
 ) -> Result<User> {
     let user = User {
         name,
-        role: for_a_person(role)?,
+        role: for_a_person(role)?.into(),
         disabled: false,
         single_sign_on: false,
         created_at: change.now,
@@ -96,19 +96,24 @@ pub async fn change_user(
     };
     let mut change = writer.begin().await?;
     let Account { user: before, password_hash, identity } = find(&writer.app, path.get("user"))?;
-    if before.single_sign_on && (new_hash.is_some() || wanted.role.is_some_and(|role| role != before.role)) {
+    let changes_role = wanted.role.is_some() && wanted.role != before.role.known();
+    if before.single_sign_on && (new_hash.is_some() || changes_role) {
         let detail = format!(
             "{} uses single sign-on, so they have no password, and their groups decide their role.",
             before.name
         );
         return Err(Error::conflict("single_sign_on", detail));
     }
-    let role = for_a_person(wanted.role.unwrap_or(before.role))?;
+    let role = match wanted.role {
+        Some(role) => for_a_person(role)?.into(),
+        None => before.role.clone(),
+    };
     let user = User { role, disabled: wanted.disabled.unwrap_or(before.disabled), ..before.clone() };
     if user == before && new_hash.is_none() {
         return change.commit(user).await;
     }
-    let is_admin = |user: &User| user.role == Role::Admin && !user.disabled && !user.single_sign_on;
+    let is_admin =
+        |user: &User| user.role.known() == Some(Role::Admin) && !user.disabled && !user.single_sign_on;
     let admins = writer.app.directory().users.values().filter(|account| is_admin(&account.user)).count();
     if admins == 1 && is_admin(&before) && !is_admin(&user) {
         return Err(Error::conflict(

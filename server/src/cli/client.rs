@@ -26,8 +26,8 @@ pub struct Connection {
     /// A token; the variable keeps it out of the process list
     #[arg(long, global = true, env = "FUSEBOX_TOKEN", hide_env_values = true)]
     token: Option<String>,
-    /// The environment
-    #[arg(long, global = true, env = "FUSEBOX_ENV", default_value = "production")]
+    /// The environment [default: production]
+    #[arg(long, global = true, env = "FUSEBOX_ENV", default_value = "", hide_default_value = true)]
     env: String,
     /// Print JSON
     #[arg(long, global = true)]
@@ -49,6 +49,8 @@ pub struct Client {
     moves: Cell<usize>,
     token: Option<String>,
     pub environment: Name,
+    /// False if the environment is only the default.
+    pub is_environment_named: bool,
     pub json: bool,
 }
 
@@ -76,7 +78,8 @@ impl Client {
             env => env.parse().map_err(|why| Failure::Usage(format!("the environment {why}")))?,
         };
         let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
-        Ok(Self { servers, moves: Cell::new(0), token, environment, json })
+        let is_environment_named = !env.trim().is_empty();
+        Ok(Self { servers, moves: Cell::new(0), token, environment, is_environment_named, json })
     }
 
     fn server(&self) -> &(Url, reqwest::Client) {

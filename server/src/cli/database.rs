@@ -8,16 +8,18 @@ use serde_json::json;
 
 use super::{Failure, Outcome, failed, output};
 use crate::{
-    access::reset::reset_admin,
-    backup::{self, Summary},
+    access::{recovery::Names, reset::reset_admin},
+    backup::{self, Access, Summary},
     store::Place,
 };
+
+const DEFAULT_DATABASE: &str = "sqlite://fusebox.db";
 
 #[derive(Args)]
 pub struct Database {
     /// sqlite://FILE or postgres://USER@HOST/NAME
     #[arg(long, value_name = "URL", env = "FUSEBOX_DATABASE", hide_env_values = true)]
-    #[arg(default_value = "sqlite://fusebox.db")]
+    #[arg(default_value = DEFAULT_DATABASE)]
     database: String,
 }
 
@@ -37,6 +39,9 @@ pub enum Command {
     Restore {
         /// - is standard input
         file: PathBuf,
+        /// The database that this one replaces, whose revocations are kept [default: it is looked for]
+        #[arg(long, value_name = "URL")]
+        replaces: Option<String>,
         #[command(flatten)]
         database: Database,
     },
@@ -60,6 +65,42 @@ fn contents(Summary { rows, history, .. }: &Summary) -> String {
     format!("{}, {} history", count(*rows, "row"), if *history { "with" } else { "without" })
 }
 
+/// The database that commands in this shell use when they are given none.
+fn usual_database() -> Option<Place> {
+    let url = std::env::var("FUSEBOX_DATABASE").unwrap_or_else(|_| DEFAULT_DATABASE.into());
+    url.trim().parse().ok()
+}
+
+fn print_names(heading: &str, names: &Names) -> Outcome {
+    if names.is_empty() {
+        return Ok(());
+    }
+    output::line(heading)?;
+    for user in &names.users {
+        output::line(&format!("  user {user}"))?;
+    }
+    for token in &names.tokens {
+        output::line(&format!("  token {token}"))?;
+    }
+    Ok(())
+}
+
+fn print_access(access: &Access) -> Outcome {
+    if let Some(store) = &access.compared_with {
+        output::line(&format!("Kept the revocations of {store}."))?;
+    } else if !access.to_review.is_empty() {
+        output::line("The store that this one replaces was not found, so its revocations are not known.")?;
+    }
+    print_names("These stay revoked, disabled or demoted, or keep their newer password:", &access.withdrawn)?;
+    print_names("These have access again, even if it was taken away after the backup:", &access.to_review)?;
+    if !access.to_review.is_empty() {
+        output::line(
+            "The dashboard asks an admin to review them, and fusebox token review lists them again.",
+        )?;
+    }
+    Ok(())
+}
+
 impl Command {
     pub async fn run(self, json: bool) -> Outcome {
         match self {
@@ -73,17 +114,20 @@ impl Command {
                     }
                 }
             }
-            Self::Restore { file, database } => {
+            Self::Restore { file, replaces, database } => {
                 let place = database.place()?;
-                let summary = backup::restore(&place, &file).await.map_err(failed)?;
+                let replaces = replaces.map(|url| url.trim().parse()).transpose().map_err(Failure::Usage)?;
+                let restored =
+                    backup::restore(&place, &file, replaces, usual_database()).await.map_err(failed)?;
                 if json {
-                    return output::json(&summary);
+                    return output::json(&restored);
                 }
                 output::line(&format!(
                     "Restored {}, as of {}, to {place}.",
-                    contents(&summary),
-                    summary.made_at
+                    contents(&restored.summary),
+                    restored.summary.made_at
                 ))?;
+                print_access(&restored.access)?;
                 output::line(
                     "Agents keep what they have. Start the server, and see fusebox status for conflicts.",
                 )

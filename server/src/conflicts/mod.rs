@@ -20,6 +20,7 @@ use fusebox_shared::{
 pub use lineage::{Lineage, Print};
 
 use crate::{
+    access::recovery,
     app::App,
     audit::Deed,
     change::{Change, fusebox},
@@ -63,6 +64,9 @@ async fn record(app: Arc<App>, live: Arc<Live>, claim: Claim) -> Result<()> {
     let mut change = Change::begin(&app, fusebox(), None).await?;
     let current = live.current();
     let Some(claim) = news(&current, &claim).filter(|_| current.revision.number > 0) else { return Ok(()) };
+    if current.conflict.is_none() {
+        recovery::after_conflict(&mut change).await?;
+    }
     if current.conflict.is_none() && claim.is_harmless(&current) {
         let reason = "The store has the same policy, and nothing is engaged".parse().ok();
         settle(&mut change, &live, &claim, Action::DiscardConflict, reason.as_ref()).await?;

@@ -10,13 +10,16 @@ use tokio::{task::JoinHandle, time::sleep};
 use super::{Webhook, message};
 use crate::{
     app::{App, now},
-    scrape::fetch,
+    egress,
     store::{self, outbox},
 };
 
 const PAUSE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+/// How a destination's last failure begins if it has said that it is gone for good.
+const GONE: &str = "It answered 410";
 
 struct Failure {
     why: String,
@@ -87,11 +90,24 @@ async fn send_oldest(app: &App, webhook: &mut Webhook) -> store::Result<bool> {
     Ok(is_settled)
 }
 
+fn gone() -> Failure {
+    Failure {
+        why: format!("{GONE} Gone, so it gets no more notices. Test it to try again."),
+        least_wait: None,
+    }
+}
+
 async fn post(webhook: &Webhook, notice: &Notice) -> Result<(), Failure> {
     let passing = |why| Failure { why, least_wait: Some(Duration::ZERO) };
+    // Standard Webhooks asks a sender to stop after a 410. An admin's test finds out whether the destination is back.
+    let is_gone = webhook.destination.failure.as_ref().is_some_and(|failure| failure.starts_with(GONE));
+    if is_gone && notice.kind != "test" {
+        return Err(gone());
+    }
     let (body, seconds) = (message::body(notice, webhook.destination.form), now().0 / 1000);
     let signature = message::signature(&webhook.secret, &notice.id, seconds, &body);
-    let client = fetch::client(&webhook.url).map_err(|(_, why)| passing(why))?;
+    let client = egress::client(&webhook.url)
+        .map_err(|error| passing(format!("It cannot be asked: {}.", root_cause(&error))))?;
     let request =
         (client.post(webhook.url.clone()).timeout(PATIENCE).header(CONTENT_TYPE, "application/json"))
             .header("webhook-id", &notice.id)
@@ -104,6 +120,7 @@ async fn post(webhook: &Webhook, notice: &Notice) -> Result<(), Failure> {
     let asked = answer.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     match answer.status().as_u16() {
         200..300 => Ok(()),
+        410 => Err(gone()),
         status => Err(Failure {
             why: format!("It answered {}.", answer.status()),
             least_wait: (!matches!(status, 400 | 413 | 422)).then(|| Duration::from_secs(asked.unwrap_or(0))),

@@ -19,13 +19,17 @@ pub const VERSION: i64 = 2;
 /// Something that is stored in a form that earlier releases cannot read, or would read wrongly.
 #[derive(Clone, Copy)]
 pub enum Feature {
+    AccessReview,
     CursorPages,
+    EnvironmentTokens,
 }
 
 impl Feature {
     /// The version that introduced the feature, and the feature's name as the subject of a sentence.
     fn details(self) -> (i64, &'static str) {
         match self {
+            Self::AccessReview => (2, "Recording a review of access"),
+            Self::EnvironmentTokens => (2, "Limiting a token of this role to one environment"),
             Self::CursorPages => (2, "Storing a large fleet's totals in several rows"),
         }
     }

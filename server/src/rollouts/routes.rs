@@ -141,11 +141,11 @@ pub async fn approve_rollout(
     let change = writer.begin().await?;
     let (by, states) = (change.source.clone(), (&[RolloutState::AwaitingApproval][..], None));
     act((change, &live, path), &why, states, |steps, seen| {
-        let is_author = (by.kind, &by.id) == (seen.source.kind, &seen.source.id);
+        let is_author = writer.app.directory().is_same_person(&by, &seen.source);
         if is_author && writer.app.registry.needs_approval(&live.id.environment) {
             return Err(Error::conflict(
                 "own_change",
-                "You wrote this version, so someone else must approve it.",
+                "You wrote this version, so someone else must approve it. A token counts as the person who made it.",
             ));
         }
         checks::still_hold(&writer.app, &live)?;

@@ -2,7 +2,7 @@
 
 use fusebox_shared::{
     Name, Time,
-    api::{Token, User},
+    api::{StoredRole, Token, User},
 };
 use sqlx::query;
 
@@ -10,13 +10,23 @@ use super::{Connection, Result, cells::Cells};
 use crate::access::{Account, Directory, SignedIn};
 
 pub async fn directory(db: &mut Connection) -> Result<Directory> {
+    let unreviewed = super::reviews::all(db).await?;
+    Ok(Directory { unreviewed, ..directory_without_reviews(db).await? })
+}
+
+/// This also reads a database that has not been migrated to have reviews.
+pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Directory> {
     let mut directory = Directory::default();
+    if let Some(row) = query("SELECT at FROM audit ORDER BY id DESC LIMIT 1").fetch_optional(&mut *db).await?
+    {
+        directory.as_of = row.time("at")?;
+    }
     for row in query("SELECT * FROM users").fetch_all(&mut *db).await? {
         let identity = row.text("identity")?;
         let user = User {
             single_sign_on: identity.is_some(),
             name: row.parsed("name")?,
-            role: row.parsed("role")?,
+            role: StoredRole(row.parsed("role")?),
             disabled: row.flag("disabled")?,
             created_at: row.time("created_at")?,
         };
@@ -33,7 +43,7 @@ pub async fn directory(db: &mut Connection) -> Result<Directory> {
         let token = Token {
             id: row.parsed("id")?,
             name: row.parsed("name")?,
-            role: row.parsed("role")?,
+            role: StoredRole(row.parsed("role")?),
             environment: row.maybe("environment")?,
             service: row.maybe("service")?,
             created_by: row.parsed("created_by")?,
@@ -58,7 +68,7 @@ pub async fn save_account(
     .bind(password_hash.as_str())
     .bind(i64::from(user.disabled))
     .bind(user.created_at.0)
-.bind(identity.as_deref())
+    .bind(identity.as_deref())
     .execute(db)
     .await
     .map(drop)

@@ -7,7 +7,8 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Column, Executor, Row as _, any::AnyRow, query, query_scalar};
 
-use super::{Connection, Place, Result, Schema, changes, place::newer};
+use super::{Connection, Place, Result, Schema, access, changes, place::newer, reviews};
+use crate::access::Directory;
 
 /// Each after those that it refers to. A table that a migration adds must be added here, and none is ever removed.
 const MAIN: &[&str] = &[
@@ -15,6 +16,8 @@ const MAIN: &[&str] = &[
     "users",
     "sessions",
     "tokens",
+    "access_reviews",
+    "access_checks",
     "environments",
     "services",
     "policy_versions",
@@ -37,6 +40,10 @@ const MAIN: &[&str] = &[
     "handoffs",
 ];
 const HISTORY: &[&str] = &["history_cursors", "history_cursor_pages", "history_blocks", "history_spans"];
+
+/// A table beside the history, from when a restore commits that until it has committed the main tables too. It holds the
+/// number of rows that the restore wrote.
+const UNFINISHED: &str = "unfinished_restore";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,6 +74,29 @@ pub struct Tables {
 
 fn refusal(why: impl Into<String>) -> sqlx::Error {
     io::Error::other(why.into()).into()
+}
+
+/// Where a backup is from, without any credentials.
+pub fn origin_of(place: &Place) -> String {
+    match place.sqlite_file().and_then(|file| std::path::absolute(file).ok()) {
+        Some(file) => format!("sqlite://{}", file.display()),
+        None => place.to_string(),
+    }
+}
+
+/// The database that a backup is from, if it is a file or is on the same PostgreSQL server as `target`. A backup never
+/// makes a restore connect to any other server.
+pub fn reach_origin(origin: &str, target: &Place) -> Option<Place> {
+    if origin.starts_with("sqlite:") {
+        return origin.parse().ok();
+    }
+    let (server, name) = origin.rsplit_once('/')?;
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if !is_plain || target.to_string().rsplit_once('/')?.0 != server {
+        return None;
+    }
+    let (address, options) = target.url.split_at(target.url.find('?').unwrap_or(target.url.len()));
+    format!("{}/{name}{options}", address.rsplit_once('/')?.0).parse().ok()
 }
 
 impl Part {
@@ -118,7 +148,8 @@ impl Tables {
         }
         let mut tables = Self::within(own.connect(true).await?, place, part).await?;
         let mut is_used = tables.version > version;
-        for table in tables.names.iter().filter(|name| **name != "meta") {
+        let is_leftover = part == Part::History && tables.is_from_unfinished_restore(place).await?;
+        for table in tables.names.iter().filter(|name| !is_leftover && **name != "meta") {
             is_used |= query(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")))
                 .fetch_optional(&mut tables.db)
                 .await?
@@ -137,7 +168,48 @@ impl Tables {
         if part == Part::Main {
             tables.db.execute("DELETE FROM meta").await?;
         }
+        if is_leftover {
+            for table in &tables.names {
+                tables.db.execute(AssertSqlSafe(format!("DELETE FROM {table}"))).await?;
+            }
+        }
+        if part == Part::Main {
+            reviews::create_tables(&mut tables.db).await?;
+        }
         Self::within(tables.db, place, part).await
+    }
+
+    /// Whether this history is only what a restore wrote before it failed, which the next one may write over.
+    async fn is_from_unfinished_restore(&mut self, place: &Place) -> Result<bool> {
+        let all: Vec<String> = query_scalar(place.to_list_tables()).fetch_all(&mut self.db).await?;
+        if !all.iter().any(|name| name == UNFINISHED) {
+            return Ok(false);
+        }
+        let select = AssertSqlSafe(format!("SELECT row_count FROM {UNFINISHED}"));
+        let written: i64 = query_scalar(select).fetch_one(&mut self.db).await?;
+        Ok(written == self.count_rows().await?)
+    }
+
+    async fn count_rows(&mut self) -> Result<i64> {
+        let mut total = 0;
+        for table in &self.names {
+            let select = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
+            total += query_scalar::<_, i64>(select).fetch_one(&mut self.db).await?;
+        }
+        Ok(total)
+    }
+
+    pub fn db(&mut self) -> &mut Connection {
+        &mut self.db
+    }
+
+    /// The users and tokens of the main part.
+    pub async fn directory(&mut self) -> Result<Directory> {
+        if self.names.contains(&"access_reviews") {
+            access::directory(&mut self.db).await
+        } else {
+            access::directory_without_reviews(&mut self.db).await
+        }
     }
 
     pub async fn each_row(
@@ -176,12 +248,31 @@ impl Tables {
         insert.execute(&mut self.db).await.map(drop)
     }
 
-    pub async fn commit(mut self) -> Result<()> {
-        if self.names.contains(&"services") {
-            changes::draw_the_line(&mut self.db, true).await?;
+    /// Commits the main part, and its history if there is any.
+    ///
+    /// SQLite cannot commit two files as one. So the history goes first, marked as unfinished, and the commit of the main
+    /// part decides whether the restore has happened. Wherever it stops before that, it can simply be run again.
+    pub async fn commit(mut self, mut history: Option<Self>) -> Result<()> {
+        changes::draw_the_line(&mut self.db, true).await?;
+        if let Some(history) = &mut history {
+            let rows = history.count_rows().await?;
+            let mark = format!(
+                "DROP TABLE IF EXISTS {UNFINISHED};
+                 CREATE TABLE {UNFINISHED} (row_count BIGINT NOT NULL);
+                 INSERT INTO {UNFINISHED} (row_count) VALUES ({rows})"
+            );
+            history.db.execute(AssertSqlSafe(mark)).await?;
+            history.db.execute("COMMIT").await?;
         }
         self.db.execute("COMMIT").await?;
-        sqlx::Connection::close(self.db).await
+
+        // The restore has happened, so nothing that fails from here on may say otherwise.
+        if let Some(mut history) = history {
+            let _ = history.db.execute(AssertSqlSafe(format!("DROP TABLE {UNFINISHED}"))).await;
+            let _ = sqlx::Connection::close(history.db).await;
+        }
+        let _ = sqlx::Connection::close(self.db).await;
+        Ok(())
     }
 }
 
@@ -205,4 +296,20 @@ async fn every_table_but_the_log_of_changes_is_backed_up() {
     let mut left: Vec<String> = query_scalar(place.to_list_tables()).fetch_all(&mut db).await.unwrap();
     left.retain(|name| !name.starts_with("_sqlx") && !MAIN.contains(&&**name) && !HISTORY.contains(&&**name));
     assert_eq!(left, ["changes"]);
+}
+
+#[test]
+fn a_backup_leads_a_restore_to_no_other_server_than_its_target() {
+    let target: Place = "postgres://ana:secret@db:5432/new?sslrootcert=/etc/ca.pem".parse().unwrap();
+    let reached = |origin: &str| reach_origin(origin, &target).map(|place| place.url);
+    let old: Place = "postgres://ben:other@db:5432/old".parse().unwrap();
+
+    assert_eq!(origin_of(&old), "postgres://db:5432/old");
+    assert_eq!(
+        reached(&origin_of(&old)).unwrap(),
+        "postgres://ana:secret@db:5432/old?sslrootcert=/etc/ca.pem"
+    );
+    for origin in ["postgres://elsewhere:5432/old", "postgres://db:5432/old?host=elsewhere", "nonsense"] {
+        assert_eq!(reached(origin), None, "{origin}");
+    }
 }

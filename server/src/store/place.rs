@@ -78,6 +78,10 @@ impl Place {
         self.file.is_some()
     }
 
+    pub fn sqlite_file(&self) -> Option<&std::path::Path> {
+        self.file.as_deref()
+    }
+
     /// Whether it is a SQLite file that does not exist.
     pub fn is_missing(&self) -> bool {
         self.file.as_ref().is_some_and(|file| !file.exists())

@@ -17,6 +17,7 @@ use prometheus_client::{
 };
 
 use crate::{
+    access::Caller,
     app::App,
     http::{Error, Result},
     services::Live,
@@ -64,11 +65,15 @@ struct Fleet(BTreeMap<Metric, Vec<(Labels, Value)>>);
 
 /// The fleet's figures, in Prometheus's text format.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain", body = String)))]
-pub async fn get_metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
+pub async fn get_metrics(State(app): State<Arc<App>>, caller: Caller) -> Result<impl IntoResponse> {
     let text = tokio::task::spawn_blocking(move || {
         let (mut fleet, mut registry, mut text) =
             (Fleet::default(), Registry::with_prefix("fusebox"), String::new());
-        app.registry.all().iter().filter(|live| live.is_listed()).for_each(|live| fleet.service(live));
+        for live in app.registry.all() {
+            if live.is_listed() && caller.reaches(Some(&live.id.environment)) {
+                fleet.service(&live);
+            }
+        }
         fleet.server(&app);
         registry.register_collector(Box::new(fleet));
         prometheus_text::encode(&mut text, &registry).map(|()| text)

@@ -33,6 +33,27 @@ impl Role {
     }
 }
 
+wire! {
+    /// The role of a user or a token. A newer release may have stored one that is not a `Role`, and that has no rights.
+    pub struct StoredRole(pub String);
+}
+
+impl StoredRole {
+    pub fn known(&self) -> Option<Role> {
+        Role::ALL.iter().copied().find(|role| role.as_str() == self.0)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<Role> for StoredRole {
+    fn from(role: Role) -> Self {
+        Self(role.as_str().into())
+    }
+}
+
 words! {
     /// Why single sign-on let nobody in. The server's log has the details.
     pub enum Turnaway {
@@ -41,6 +62,8 @@ words! {
         Failed = "failed",
         NoRole = "no_role",
         Disabled = "disabled",
+        Unverified = "unverified",
+        TooManyGroups = "too_many_groups",
     }
 }
 
@@ -54,6 +77,10 @@ impl Turnaway {
             }
             Self::NoRole => "None of your groups has a role in Fusebox. Ask an admin.",
             Self::Disabled => "An admin has disabled your account.",
+            Self::Unverified => "Verify your e-mail address with the identity provider first.",
+            Self::TooManyGroups => {
+                "You have too many groups for the identity provider to list. Ask an admin."
+            }
         }
     }
 }
@@ -87,6 +114,8 @@ wire! {
         pub has_password: bool,
         /// Whether this server is `fusebox demo`.
         pub demo: bool,
+        /// For an admin, after the store has gone backwards: which users and tokens to review.
+        pub access_review: Option<String>,
     }
 
     /// The ways to sign in, besides a password.
@@ -116,7 +145,7 @@ wire! {
 
     pub struct User {
         pub name: Name,
-        pub role: Role,
+        pub role: StoredRole,
         pub disabled: bool,
         /// Such a user has no password, and gets a role from their groups each time that they sign in.
         pub single_sign_on: bool,
@@ -144,8 +173,8 @@ wire! {
     pub struct Token {
         pub id: String,
         pub name: Name,
-        pub role: Role,
-        /// An agent token's environment.
+        pub role: StoredRole,
+        /// The only environment that it works in, if it is limited to one.
         pub environment: Option<Name>,
         /// An agent token's service, if it is limited to one.
         pub service: Option<Name>,
@@ -159,7 +188,7 @@ wire! {
         /// Shown as the owner of what the token does. Made from the role and the id if left out.
         pub name: Option<Name>,
         pub role: Role,
-        /// Required for an agent token, and only for one.
+        /// Limits the token to one environment. Required for an agent or an alerter.
         pub environment: Option<Name>,
         pub service: Option<Name>,
         /// To register again a token that the store has lost.

@@ -60,6 +60,8 @@ words! {
         ChangeUser = "user.change",
         CreateToken = "token.create",
         RevokeToken = "token.revoke",
+        /// An admin reviewed the users and tokens that an earlier copy of the store brought back.
+        ReviewAccess = "token.review",
         AddTarget = "target.add",
         RemoveTarget = "target.remove",
         AddRule = "rule.add",
@@ -201,6 +203,7 @@ impl AuditEntry {
             (Action::ChangeUser, ..) => format!("set the password of {target}"),
             (Action::CreateToken, ..) => format!("created {role} token {target}"),
             (Action::RevokeToken, ..) => format!("revoked token {target}"),
+            (Action::ReviewAccess, ..) => "reviewed who has access".into(),
             (Action::AddTarget, ..) => {
                 format!("began scraping {}", self.after["instance"].as_str().unwrap_or_default())
             }

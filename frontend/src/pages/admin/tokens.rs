@@ -54,7 +54,7 @@ fn row(token: Derived<Token>) -> AnyView {
         <tr>
             <th scope="row">{first.name.to_string()}</th>
             <td class="corner"><Badge look /></td>
-            <td data-label="Role">{first.role.as_str()}</td>
+            <td data-label="Role">{first.role.0.clone()}</td>
             <td data-label="Reaches">{first.scope()}</td>
             <td class="dim" data-label="Created">{when(first.created_at)}{format!(" by {}", first.created_by)}</td>
             <td class="row-actions"><Act label="Revoke" about=first.name.to_string() needs=Role::Admin press refusal /></td>
@@ -70,10 +70,18 @@ fn create() -> AnyView {
         (RwSignal::new(Role::Agent), RwSignal::new(fleet.environment.get().to_string()));
     let created = RwSignal::new(None::<CreatedToken>);
     let for_agent = move || role.get() == Role::Agent;
+    // An empty name stands for every environment.
+    let environments = move || {
+        let mut choices = options(fleet.environment_names());
+        if !role.get().is_narrow() {
+            choices.push((String::new(), "Every environment".into()));
+        }
+        choices
+    };
     let write = move || {
         let scope = |text: RwSignal<String>, applies: bool| optional(&text.get()).filter(|_| applies);
         let body = json!({
-            "name": optional(&name.get()), "role": role.get(), "environment": scope(environment, role.get().is_narrow()),
+            "name": optional(&name.get()), "role": role.get(), "environment": optional(&environment.get()),
             "service": scope(service, for_agent()), "secret": optional(&lost.get()), "reason": optional(&reason.get()),
         });
         Ok(Write::new("POST", "/tokens", body))
@@ -84,14 +92,12 @@ fn create() -> AnyView {
             <Form act="Create token" write done=move |token| created.set(Some(token)) cancellable=true>
                 <Field label="Name (optional)" value=name first=true hint="Shown beside every change that it makes." />
                 <RoleSelect role for_token=true />
-                <Show when=move || role.get().is_narrow()>
-                    <Select
-                        label="Environment"
-                        options=Signal::derive(move || options(fleet.environment_names()))
-                        value=environment
-                        choose=move |chosen| environment.set(chosen)
-                    />
-                </Show>
+                <Select
+                    label="Environment"
+                    options=Signal::derive(environments)
+                    value=environment
+                    choose=move |chosen| environment.set(chosen)
+                />
                 {move || for_agent().then(|| view! { <Field label="Service (optional)" value=service hint="Left blank, it works for any service there." /> })}
                 <Field label="Lost token (optional)" value=lost kind="password" hint="Paste a token that a restored or empty database does not know, to register it again." />
                 <Field label="Reason (optional)" value=reason />
@@ -105,8 +111,8 @@ fn create() -> AnyView {
 }
 
 fn revoke(token: &Token) -> AnyView {
-    let words = match token.role {
-        Role::Agent => {
+    let words = match token.role.known() {
+        Some(Role::Agent) => {
             "Agents that use it are cut off at once. They keep what they have, and get no more changes."
         }
         _ => "Whatever uses it is refused from now on. Its overrides stay.",

@@ -49,7 +49,7 @@ fn row(user: Derived<User>) -> AnyView {
         <tr>
             <th scope="row">{name.to_string()}</th>
             <td class="corner"><Badge look /></td>
-            <td data-label="Role">{move || user.read().role.as_str()}<span class="dim">{single_sign_on.then_some(", by single sign-on")}</span></td>
+            <td data-label="Role">{move || user.read().role.0.clone()}<span class="dim">{single_sign_on.then_some(", by single sign-on")}</span></td>
             <td class="dim" data-label="Added">{when(created_at)}</td>
             <td class="row-actions">
                 <span class="buttons">
@@ -86,9 +86,10 @@ fn add() -> AnyView {
 
 fn edit(user: User) -> AnyView {
     let [password, reason] = [(); 2].map(|()| RwSignal::new(String::new()));
-    let (role, title) = (RwSignal::new(user.role), format!("Edit {}", user.name));
+    let (role, title) =
+        (RwSignal::new(user.role.known().unwrap_or(Role::Viewer)), format!("Edit {}", user.name));
     let write = move || {
-        let role = Some(role.get()).filter(|role| *role != user.role);
+        let role = Some(role.get()).filter(|role| Some(*role) != user.role.known());
         let password = Some(password.get()).filter(|password| !password.is_empty());
         if role.is_none() && password.is_none() {
             return Err("Nothing is changed yet.".into());

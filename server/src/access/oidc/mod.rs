@@ -1,6 +1,7 @@
 //! Single sign-on. A person is known by their issuer and subject, never by their name, so nobody becomes another user
 //! by being called the same.
 
+mod claims;
 mod provider;
 
 use std::{sync::Arc, time::Duration};
@@ -22,7 +23,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{
-    Account, Directory,
+    Account, Directory, people,
     sessions::{self, SetCookie},
 };
 use crate::{
@@ -145,17 +146,17 @@ fn free_name(directory: &Directory, person: &Person) -> Result<Name> {
     let free = [plain, marked]
         .into_iter()
         .filter_map(|it| it.parse().ok())
-        .find(|it| !directory.users.contains_key(it));
+        .find(|name: &Name| !directory.users.contains_key(name) && !people::is_built_in(name));
     free.ok_or_else(|| Error::conflict("name_taken", "A local user has the name that you would get."))
 }
 
 async fn admit(app: &Arc<App>, person: Person) -> Result<std::result::Result<SetCookie, Turnaway>> {
-    let Some(role) = person.role else { return Ok(Err(Turnaway::NoRole)) };
     if known(&app.directory(), &person).is_some_and(|user| user.disabled) {
         return Ok(Err(Turnaway::Disabled));
     }
     let enrol = move |app: Arc<App>, mut change: Change| async move {
         let before = known(&app.directory(), &person);
+        let role = person.role.into();
         let user = match before.clone() {
             Some(user) => User { role, ..user },
             None => User {

@@ -9,16 +9,20 @@ use fusebox_shared::{
     text::root_cause,
 };
 use openidconnect::{
-    AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
-    EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge,
-    PkceCodeVerifier, RedirectUrl, Scope, TokenResponse, UserInfoClaims,
-    core::{CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreProviderMetadata},
+    AccessToken, AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, DiscoveryError,
+    EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce,
+    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RequestTokenError, Scope,
+    TokenResponse,
+    core::{
+        CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreProviderMetadata, CoreTokenResponse,
+    },
 };
-use reqwest::Url;
+use reqwest::{Url, header::ACCEPT};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{access::users, scrape::fetch, secret};
+use super::claims::{self, Claims};
+use crate::{access::users, egress, scrape::fetch, secret};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -71,16 +75,8 @@ pub struct Person {
     pub identity: String,
     /// What the provider calls them.
     pub called: String,
-    pub role: Option<Role>,
+    pub role: Role,
 }
-
-#[derive(Debug, Serialize, Deserialize)]
-struct OtherClaims {
-    #[serde(flatten)]
-    all: Map<String, Value>,
-}
-
-impl AdditionalClaims for OtherClaims {}
 
 type Client = CoreClient<
     EndpointSet,
@@ -106,12 +102,45 @@ impl Flags {
 async fn send(request: HttpRequest) -> std::io::Result<HttpResponse> {
     let mut request = reqwest::Request::try_from(request).map_err(std::io::Error::other)?;
     *request.timeout_mut() = Some(PATIENCE);
-    let client = fetch::client(request.url()).map_err(|(_, why)| std::io::Error::other(why))?;
+    let client = egress::client(request.url()).map_err(std::io::Error::other)?;
     let answer = client.execute(request).await.map_err(std::io::Error::other)?;
     let mut response = HttpResponse::default();
     (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
     *response.body_mut() = answer.bytes().await.map_err(std::io::Error::other)?.into();
     Ok(response)
+}
+
+/// Sends the request for tokens, and keeps only the tokens of a good answer. Providers spell its other fields in ways
+/// that the library refuses, such as `expires_in` as a string, and Fusebox uses none of them.
+async fn send_for_tokens(request: HttpRequest) -> std::io::Result<HttpResponse> {
+    let mut response = send(request).await?;
+    if response.status().is_success()
+        && let Ok(mut fields) = serde_json::from_slice::<Map<String, Value>>(response.body())
+    {
+        fields.retain(|name, _| name == "access_token" || name == "id_token");
+        fields.insert("token_type".into(), "Bearer".into());
+        *response.body_mut() = serde_json::to_vec(&fields)?;
+    }
+    Ok(response)
+}
+
+/// Reads UserInfo as plain JSON, so that an odd spelling of a claim which Fusebox does not use cannot fail a sign-in.
+async fn user_info(url: &Url, token: &AccessToken, subject: &str) -> Result<Value, Turnaway> {
+    let fetched = async {
+        let request = egress::client(url)?.get(url.clone()).timeout(PATIENCE);
+        let request = request.bearer_auth(token.secret()).header(ACCEPT, "application/json");
+        request.send().await?.error_for_status()?.json::<Value>().await
+    };
+    let info = fetched.await.map_err(because(Turnaway::Failed))?;
+    if claims::text(&info["sub"]).as_deref() != Some(subject) {
+        return Err(failed("UserInfo is about another person than the ID token"));
+    }
+    Ok(info)
+}
+
+fn failed(cause: &str) -> Turnaway {
+    tracing::warn!(cause, "single sign-on failed");
+    Turnaway::Failed
 }
 
 /// Logs the cause, which is not for the stranger in the browser.
@@ -123,10 +152,19 @@ fn because<E: std::error::Error + 'static>(turnaway: Turnaway) -> impl Fn(E) -> 
 }
 
 impl Provider {
-    async fn client(&self, back: &str) -> Result<Client, Turnaway> {
-        let found = CoreProviderMetadata::discover_async(self.issuer.clone(), &send)
-            .await
-            .map_err(because(Turnaway::Unreachable))?;
+    async fn discover(&self) -> Result<CoreProviderMetadata, Turnaway> {
+        let mut found = CoreProviderMetadata::discover_async(self.issuer.clone(), &send).await;
+        // Some issuers end with a slash and some do not, and it is easy to type the other form.
+        if matches!(found, Err(DiscoveryError::Validation(_))) {
+            let typed = self.issuer.as_str();
+            let other = typed.strip_suffix('/').map_or_else(|| format!("{typed}/"), str::to_owned);
+            let other = IssuerUrl::new(other).map_err(because(Turnaway::Failed))?;
+            found = CoreProviderMetadata::discover_async(other, &send).await;
+        }
+        found.map_err(because(Turnaway::Unreachable))
+    }
+
+    fn client(&self, found: CoreProviderMetadata, back: &str) -> Result<Client, Turnaway> {
         let client =
             CoreClient::from_provider_metadata(found, self.client_id.clone(), self.client_secret.clone());
         Ok(client.set_redirect_uri(RedirectUrl::new(back.into()).map_err(because(Turnaway::Failed))?))
@@ -134,8 +172,8 @@ impl Provider {
 
     /// Where to send the browser, which is to come `back`, and `then` go on to a page.
     pub async fn begin(&self, back: &str, then: String) -> Result<(Url, Errand), Turnaway> {
-        let (client, (challenge, verifier)) =
-            (self.client(back).await?, PkceCodeChallenge::new_random_sha256());
+        let client = self.client(self.discover().await?, back)?;
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let scopes = self.flags.oidc_scopes.split([' ', ',']).filter(|it| !matches!(*it, "" | "openid"));
         let (url, state, nonce) = client
             .authorize_url(
@@ -157,61 +195,86 @@ impl Provider {
         ))
     }
 
+    /// The ways to send the client's secret, in the order to try them. A provider lists the ways that it knows, but
+    /// may take only the one that this client was registered with.
+    fn auth_types(&self, found: &CoreProviderMetadata) -> Vec<AuthType> {
+        let is_post_only = found.token_endpoint_auth_methods_supported().is_some_and(|methods| {
+            methods.contains(&CoreClientAuthMethod::ClientSecretPost)
+                && !methods.contains(&CoreClientAuthMethod::ClientSecretBasic)
+        });
+        if is_post_only || self.client_secret.is_none() {
+            vec![AuthType::RequestBody]
+        } else {
+            vec![AuthType::BasicAuth, AuthType::RequestBody]
+        }
+    }
+
+    async fn exchange(
+        client: &Client,
+        auth_types: Vec<AuthType>,
+        code: &str,
+        errand: &Errand,
+    ) -> Result<CoreTokenResponse, Turnaway> {
+        let mut refusals = Vec::new();
+        for auth_type in auth_types {
+            let client = client.clone().set_auth_type(auth_type);
+            let request = client
+                .exchange_code(AuthorizationCode::new(code.into()))
+                .map_err(because(Turnaway::Failed))?
+                .set_pkce_verifier(PkceCodeVerifier::new(errand.verifier.clone()));
+            match request.request_async(&send_for_tokens).await {
+                Ok(tokens) => return Ok(tokens),
+                Err(RequestTokenError::Request(error)) => return Err(because(Turnaway::Unreachable)(error)),
+                Err(error) => refusals.push(root_cause(&error)),
+            }
+        }
+        Err(failed(&refusals.join("; with the secret in the request's body: ")))
+    }
+
     pub async fn finish(&self, back: &str, code: String, errand: &Errand) -> Result<Person, Turnaway> {
-        let client = self.client(back).await?;
-        let exchange =
-            client.exchange_code(AuthorizationCode::new(code)).map_err(because(Turnaway::Failed))?;
-        let exchange = exchange.set_pkce_verifier(PkceCodeVerifier::new(errand.verifier.clone()));
-        let tokens = exchange.request_async(&send).await.map_err(because(Turnaway::Failed))?;
-        let token = tokens
-            .id_token()
-            .ok_or("the provider gave no ID token")
-            .map_err(std::io::Error::other)
-            .map_err(because(Turnaway::Failed))?;
+        let found = self.discover().await?;
+        let auth_types = self.auth_types(&found);
+        let user_info_url = found.userinfo_endpoint().map(|endpoint| endpoint.url().clone());
+        let client = self.client(found, back)?;
+        let tokens = Self::exchange(&client, auth_types, &code, errand).await?;
+        let (subject, id_claims) = self.verify(&client, &tokens, errand)?;
+
+        let mut claims = Claims { groups_claim: &self.flags.oidc_groups_claim, sources: vec![id_claims] };
+        let is_needed = claims.needs_user_info();
+        if let Some(url) = user_info_url.filter(|_| is_needed || claims.name().is_none()) {
+            match user_info(&url, tokens.access_token(), &subject).await {
+                Ok(info) => claims.sources.push(info),
+                Err(why) if is_needed => return Err(why),
+                // It was asked only for a name, and the subject can serve as one.
+                Err(_) => {}
+            }
+        }
+        let called = claims.name().unwrap_or(&subject);
+        let role = claims.role(&self.flags.oidc_role).inspect_err(|why| {
+            tracing::warn!(called, groups = ?claims.groups(), why = why.as_str(), "single sign-on gave no role");
+        })?;
+        Ok(Person { identity: format!("{} {subject}", *self.issuer), called: called.into(), role })
+    }
+
+    /// Checks the ID token, and gives its subject and all its claims.
+    fn verify(
+        &self,
+        client: &Client,
+        tokens: &CoreTokenResponse,
+        errand: &Errand,
+    ) -> Result<(String, Value), Turnaway> {
+        let token = tokens.id_token().ok_or_else(|| failed("the provider gave no ID token"))?;
         let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
         let claims =
             token.claims(&verifier, &Nonce::new(errand.nonce.clone())).map_err(because(Turnaway::Failed))?;
         if claims.authorized_party().map_or(claims.audiences().len() > 1, |party| *party != self.client_id) {
-            return Err(because(Turnaway::Failed)(std::io::Error::other(
-                "the ID token was issued to another client",
-            )));
+            return Err(failed("the ID token was issued to another client"));
         }
 
         // The library has checked the token, but keeps only the standard claims of it.
         let payload =
             token.to_string().split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
-        let mut all = payload.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or(Value::Null);
-        if self.groups(&all).is_none()
-            && let Ok(asking) =
-                client.user_info(tokens.access_token().clone(), Some(claims.subject().clone()))
-        {
-            let more: UserInfoClaims<OtherClaims, CoreGenderClaim> =
-                asking.request_async(&send).await.map_err(because(Turnaway::Failed))?;
-            all = serde_json::json!(more);
-        }
-        let groups = self.groups(&all).unwrap_or_default();
-        let roles = self
-            .flags
-            .oidc_role
-            .iter()
-            .filter(|(group, _)| groups.contains(&group.as_str()))
-            .map(|(_, role)| *role);
-        let called = ["preferred_username", "email"]
-            .into_iter()
-            .find_map(|claim| all[claim].as_str())
-            .unwrap_or(claims.subject());
-        let (identity, role) = (format!("{} {}", *self.issuer, **claims.subject()), roles.max());
-        if role.is_none() {
-            tracing::warn!(called, ?groups, "none of these groups has a role");
-        }
-        Ok(Person { identity, called: called.into(), role })
-    }
-
-    fn groups<'a>(&self, claims: &'a Value) -> Option<Vec<&'a str>> {
-        let name = &self.flags.oidc_groups_claim;
-        match if name.starts_with('/') { claims.pointer(name) } else { claims.get(name) }? {
-            Value::Array(groups) => Some(groups.iter().filter_map(Value::as_str).collect()),
-            one => Some(vec![one.as_str()?]),
-        }
+        let all = payload.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or(Value::Null);
+        Ok((claims.subject().as_str().into(), all))
     }
 }

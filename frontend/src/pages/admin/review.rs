@@ -1,0 +1,32 @@
+//! Asks an admin, on every page, to review who has access after the database has gone backwards.
+
+use fusebox_shared::api::Role;
+use leptos::prelude::*;
+
+use crate::{
+    browser::session::Visitor,
+    kit::{Act, Dialogs, confirm},
+};
+
+pub fn access_review() -> AnyView {
+    let visitor = Visitor::here();
+    let dialogs = Dialogs::here();
+    let notice = move || {
+        let request = visitor.session()?.access_review?;
+        let finish = move || {
+            let request = request.clone();
+            dialogs
+                .open(move || confirm("Mark as reviewed", request.clone(), "POST", "/access-review".into()));
+        };
+        let notice = view! {
+            <div class="notices"><p class="notice tone-failing">
+                "The database went back to an earlier copy, which may have brought back "
+                <a href="/admin/users">"users and tokens"</a>
+                ". "
+                <Act label="Review access" needs=Role::Admin press=finish />
+            </p></div>
+        };
+        Some(notice.into_any())
+    };
+    notice.into_any()
+}

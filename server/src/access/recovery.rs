@@ -1,0 +1,144 @@
+//! Keeps access from coming back when the store goes backwards.
+//!
+//! An older copy of the store still has the tokens that were revoked since, the users who were disabled or demoted, old
+//! passwords, and sessions that have ended. If a newer [`Directory`] is at hand, those changes are made again. It comes
+//! from the store that a restore replaces, from a running server's memory, or from the file that [`super::side_file`]
+//! keeps. Whatever no newer directory vouches for keeps its access, and awaits an admin's [review](super::review).
+
+use std::time::Duration;
+
+use fusebox_shared::{
+    Time,
+    api::{Action, Token, User},
+};
+use serde::Serialize;
+
+use super::{Account, Directory};
+use crate::{
+    audit::Deed,
+    change::{Change, fusebox},
+    store::{self, Connection, Result},
+};
+
+const REASON: &str = "The database went back to a time before this was done";
+
+/// Agents report conflicts one service at a time. Those within this long of a check come from the same accident.
+const ONE_ACCIDENT: Duration = Duration::from_secs(86_400);
+
+/// Some users and tokens, by name.
+#[derive(Default, Serialize)]
+pub struct Names {
+    pub users: Vec<String>,
+    pub tokens: Vec<String>,
+}
+
+impl Names {
+    pub fn is_empty(&self) -> bool {
+        self.users.is_empty() && self.tokens.is_empty()
+    }
+}
+
+impl Directory {
+    /// This directory's record of the same user. Another store can have a different user of the same name.
+    fn same_account(&self, user: &User) -> Option<&Account> {
+        self.users.get(&user.name).filter(|account| account.user.created_at == user.created_at)
+    }
+
+    /// How many of the users and tokens of `older` this directory has too.
+    pub fn count_shared_with(&self, older: &Self) -> usize {
+        let users = older.users.values().filter(|account| self.same_account(&account.user).is_some());
+        let tokens = older.tokens.keys().filter(|hash| self.tokens.contains_key(*hash));
+        users.count() + tokens.count()
+    }
+}
+
+/// Withdraws in the store what `newer` shows to have been withdrawn, and gives the names of those affected. It never
+/// widens access. With an empty `newer`, every session ends, and every user and token awaits review.
+pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -> Result<Names> {
+    let older = store::access::directory(db).await?;
+    let mut unreviewed = older.unreviewed.clone();
+    let mut withdrawn = Names::default();
+
+    for (hash, token) in &older.tokens {
+        if token.revoked_at.is_some() {
+            continue;
+        }
+        let known = newer.tokens.get(hash);
+        if let Some(revoked_at) = known.and_then(|known| known.revoked_at) {
+            store::access::revoke_token(db, &token.id, revoked_at).await?;
+            let revoked = Token { revoked_at: Some(revoked_at), ..token.clone() };
+            audit(db, Deed::new(Action::RevokeToken, token, revoked).on(&token.name), now).await?;
+            withdrawn.tokens.push(token.name.to_string());
+        } else if known.is_none_or(|known| newer.unreviewed.tokens.contains(&known.id)) {
+            unreviewed.tokens.insert(token.id.clone());
+        }
+    }
+
+    for (name, account) in &older.users {
+        let known = newer.same_account(&account.user);
+        if known.is_none() || newer.unreviewed.users.contains(name.as_str()) {
+            unreviewed.users.insert(name.to_string());
+        }
+        let Some(known) = known else { continue };
+        let narrowed = narrower(account, known);
+        if narrowed == *account || store::reviews::has_user_change_after(db, name, newer.as_of).await? {
+            continue;
+        }
+        store::access::save_account(db, &narrowed).await?;
+        let mut deed = Deed::new(Action::ChangeUser, &account.user, &narrowed.user).on(name);
+        if narrowed.password_hash != account.password_hash {
+            deed.after["password"] = "changed".into();
+        }
+        audit(db, deed, now).await?;
+        withdrawn.users.push(name.to_string());
+    }
+
+    for hash in older.sessions.keys() {
+        if !newer.sessions.contains_key(hash) {
+            store::access::end_session(db, hash).await?;
+        }
+    }
+
+    store::reviews::save(db, &unreviewed).await?;
+    store::reviews::record_check(db, now).await?;
+    withdrawn.tokens.sort();
+    Ok(withdrawn)
+}
+
+/// The account with the lower of its two roles and its newer password, disabled if it is in either.
+fn narrower(older: &Account, newer: &Account) -> Account {
+    // A role that this release does not know has no rights, and sorts lowest.
+    let is_demoted = newer.user.role.known() < older.user.role.known();
+    let role = if is_demoted { &newer.user.role } else { &older.user.role };
+    let disabled = older.user.disabled || newer.user.disabled;
+    Account {
+        user: User { role: role.clone(), disabled, ..older.user.clone() },
+        password_hash: newer.password_hash.clone(),
+        identity: older.identity.clone(),
+    }
+}
+
+async fn audit(db: &mut Connection, deed: Deed, now: Time) -> Result<()> {
+    store::audit::add(db, now, &fusebox(), &Deed { reason: Some(REASON.into()), ..deed }).await
+}
+
+/// An agent has shown that the store went backwards. If nothing else noticed that, it happened while no server was
+/// running, so nobody knows what was withdrawn, and all that the server found in the store awaits review.
+pub async fn after_conflict(change: &mut Change) -> Result<()> {
+    let now = change.now;
+    let last_check = store::reviews::last_check(change.db()).await?;
+    if last_check.is_some_and(|at| now.since(at) < ONE_ACCIDENT) {
+        return Ok(());
+    }
+    let db = change.access();
+    let opened_at = store::reviews::store_opened_at(db).await?;
+    let Directory { users, tokens, mut unreviewed, .. } = store::access::directory(db).await?;
+    for account in users.into_values().filter(|account| account.user.created_at <= opened_at) {
+        unreviewed.users.insert(account.user.name.to_string());
+    }
+    for token in tokens.into_values().filter(|token| token.created_at <= opened_at) {
+        unreviewed.tokens.insert(token.id);
+    }
+    store::reviews::save(db, &unreviewed).await?;
+    store::reviews::record_check(db, now).await
+}
