@@ -35,14 +35,15 @@ async fn one_broken_document_stores_none() {
 }
 
 #[tokio::test]
-async fn a_policy_that_drops_an_engaged_switch_is_refused_with_all_beside_it() {
+async fn a_policy_that_drops_an_engaged_switch_is_refused_and_the_others_are_stored() {
     let server = Server::with_shop().await;
     server.admin.engage("new-orders", json!({})).await;
 
     let answer = server.admin.apply("service: another\n---\nservice: checkout\n").await;
 
     assert!(answer.refused(409, "switch_engaged").contains("new-orders"));
-    server.admin.get("/envs/production/services/another").await.refused(404, "unknown_service");
+    assert_eq!(server.admin.checkout().await.summary.policy_version, Some(1));
+    server.admin.get("/envs/production/services/another").await.ok();
 }
 
 #[tokio::test]

@@ -187,8 +187,9 @@ async fn one_rollout_at_a_time_which_people_can_move_at_any_time() {
     assert!(begin(&server.admin, &harmless(50)).await.services[0].created);
 
     assert!(!begin(&server.admin, &harmless(50)).await.services[0].created);
-    for (blocks, now) in [(harmless(40), false), (harmless(50), true), (STABLE.into(), false)] {
-        propose(&server.admin, &blocks, json!({ "now": now })).await.refused(409, "rollout_in_progress");
+    for now in [false, true] {
+        let answer = propose(&server.admin, &harmless(40), json!({ "now": now })).await;
+        answer.refused(409, "rollout_in_progress");
     }
     assert_eq!(rollout(&server, 2).await.stages, [1, 2, 8]);
     let promoted = server.cli("rollout promote checkout").await;

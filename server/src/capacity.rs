@@ -36,6 +36,10 @@ pub struct Capacity {
     reports: Room,
     /// Agents take turns to ask for a change, so that an operator's never has more than one of theirs before it.
     pub agents_turn: Mutex<()>,
+    /// The same for changes to many services, which keep the turn to write for longest.
+    pub large_turn: Arc<Mutex<()>>,
+    /// Applies run one after another, so that none makes another's lint out of date.
+    pub applying: Mutex<()>,
     /// Past this many connections, new ones are not kept alive.
     pub connections: usize,
     turnstile: Semaphore,
@@ -130,6 +134,8 @@ impl Capacity {
             reads: Room::new("reads", 256),
             reports: Room::new("reports", 4 * KIB),
             agents_turn: Mutex::default(),
+            large_turn: Arc::default(),
+            applying: Mutex::default(),
             connections,
             turnstile: Semaphore::new(MESSAGES_AT_ONCE),
             writing: Threads::new("writes", 2, || ())?,

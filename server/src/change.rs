@@ -2,8 +2,12 @@
 //!
 //! Changes take turns. Each begins by making sure that memory equals the store, so it may decide from memory.
 //! One that is dropped before [`Change::commit`] has done nothing.
+//!
+//! A kill switch waits for whichever change has the turn, so a change must be short. Slow work, such as lint, belongs
+//! before it.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,7 +17,10 @@ use fusebox_shared::{
     api::{Action, Notice, Receipt, Source, SourceKind, Subject},
 };
 use serde::Serialize;
-use tokio::{sync::OwnedMutexGuard, time::timeout};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::timeout,
+};
 
 use crate::{
     app::{App, now},
@@ -22,10 +29,12 @@ use crate::{
     http::{Error, Json, Reservation, Result},
     mirror::{self, Update},
     notices,
-    services::{Current, Live},
+    services::{Current, Live, ServiceId},
     store::{
         self, Connection, Transaction,
+        answers::Answer,
         changes::{Mark, Touched},
+        writes::Writes,
     },
 };
 
@@ -40,9 +49,25 @@ pub struct Change {
     reservation: Option<Arc<Reservation>>,
     deeds: Vec<Deed>,
     notices: Vec<Notice>,
-    services: Vec<(Arc<Live>, Arc<Current>, Option<Tally>)>,
+    services: BTreeMap<ServiceId, Staged>,
+    writes: Writes,
     touched: Touched,
-    _turn: OwnedMutexGuard<()>,
+    turn: OwnedMutexGuard<()>,
+    /// Held by a change from [`Self::begin_large`].
+    large_turn: Option<OwnedMutexGuard<()>>,
+}
+
+/// What memory is to show of one service after the commit.
+struct Staged {
+    live: Arc<Live>,
+    next: Arc<Current>,
+    tallies: Vec<Tally>,
+}
+
+async fn wait_for(turn: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
+    timeout(TURN_WAIT, turn.clone().lock_owned()).await.map_err(|_| {
+        Error::unavailable("store_busy", "Nothing was saved, because the store is busy or slow. Try again.")
+    })
 }
 
 /// The server itself, as the source of a change.
@@ -56,12 +81,7 @@ impl Change {
         source: Source,
         reservation: Option<Arc<Reservation>>,
     ) -> Result<Self> {
-        let turn = timeout(TURN_WAIT, app.writing.clone().lock_owned()).await.map_err(|_| {
-            Error::unavailable(
-                "store_busy",
-                "Nothing was saved, because the store is busy or slow. Try again.",
-            )
-        })?;
+        let turn = wait_for(&app.writing).await?;
         // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
         let down = |_: &sqlx::Error| _ = app.set_store_available(false);
         let (mut transaction, mark) = mirror::begin(app).await.inspect_err(down)?;
@@ -77,10 +97,27 @@ impl Change {
             reservation,
             deeds: Vec::new(),
             notices: Vec::new(),
-            services: Vec::new(),
+            services: BTreeMap::new(),
+            writes: Writes::default(),
             touched: Touched::default(),
-            _turn: turn,
+            turn,
+            large_turn: None,
         })
+    }
+
+    /// Begins a change that may touch many services.
+    ///
+    /// Its writes to services are all sent at the commit, so [`Self::db`] does not show them before that. Such changes
+    /// queue among themselves first, so that a kill switch never has more than one of them before it.
+    pub async fn begin_large(
+        app: &Arc<App>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Result<Self> {
+        let large_turn = wait_for(&app.capacity.large_turn).await?;
+        let mut change = Self::begin(app, source, reservation).await?;
+        change.large_turn = Some(large_turn);
+        Ok(change)
     }
 
     pub fn db(&mut self) -> &mut Connection {
@@ -107,8 +144,13 @@ impl Change {
 
     /// A service as this change has left it so far.
     pub fn current(&self, live: &Live) -> Arc<Current> {
-        let staged = self.services.iter().rev().find(|(other, ..)| other.id == live.id);
-        staged.map_or_else(|| live.current(), |(_, next, _)| next.clone())
+        self.services.get(&live.id).map_or_else(|| live.current(), |staged| staged.next.clone())
+    }
+
+    /// For policy versions and their fates. They are written with the service's next [`Self::revise`] or
+    /// [`Self::annotate`].
+    pub fn writes(&mut self) -> &mut Writes {
+        &mut self.writes
     }
 
     /// For what has no audit entry. Those that have one make their own notices.
@@ -136,8 +178,7 @@ impl Change {
             let receipt = fleet.receipt(&tally, &next, Instant::now());
             (tally, receipt)
         };
-        store::services::save(self.db(), &next).await?;
-        store::revisions::add(self.db(), &next.id, &tally).await?;
+        self.writes.add_revision(&live.id, &tally)?;
         self.keep(live, next, Some(tally)).await?;
         Ok(receipt)
     }
@@ -149,34 +190,38 @@ impl Change {
 
     async fn keep(&mut self, live: &Arc<Live>, next: Current, tally: Option<Tally>) -> Result<()> {
         let current = self.current(live);
-        store::overrides::replace(self.db(), &current.overrides, &next.overrides).await?;
-        store::switches::replace(self.db(), &current, &next).await?;
-        if current.conflict != next.conflict {
-            store::conflicts::save(self.db(), &live.id, next.conflict.as_deref()).await?;
+        let next = Arc::new(next);
+        self.writes.edit(current, next.clone())?;
+        let mut tallies = self.services.remove(&live.id).map(|staged| staged.tallies).unwrap_or_default();
+        tallies.extend(tally);
+        self.services.insert(live.id.clone(), Staged { live: live.clone(), next, tallies });
+        if self.large_turn.is_none() {
+            self.writes.send(&mut self.transaction).await?;
         }
-        let is_stored = |open| current.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
-        if let Some(open) = next.rollout.as_ref().filter(|open| !is_stored(*open)) {
-            store::fates::set(self.db(), &next, open.candidate.version, open.fate(), Some(&open.course))
-                .await?;
-        }
-        self.services.push((live.clone(), Arc::new(next), tally));
         Ok(())
     }
 
-    pub async fn commit<T: Serialize>(mut self, answer: T) -> Result<Json<T>> {
+    /// Commits, and keeps `answer` for a repeat of the request's `Idempotency-Key`.
+    pub async fn commit<T: Serialize>(self, answer: T) -> Result<Json<T>> {
+        let sealed = self.reservation.as_ref().map(|reservation| reservation.seal(&answer)).transpose()?;
+        self.commit_keeping(sealed).await?;
+        Ok(Json(answer))
+    }
+
+    /// Commits. With no `answer`, the request's `Idempotency-Key` can be used again.
+    pub async fn commit_keeping(mut self, answer: Option<Answer>) -> Result<()> {
         let (app, db) = (&self.app, &mut *self.transaction);
-        for deed in &self.deeds {
-            store::audit::add(db, self.now, &self.source, deed).await?;
-        }
+        self.writes.send(db).await?;
+        store::audit::add_all(db, self.now, &self.source, &self.deeds).await?;
         self.notices.extend(notices::of_deeds(&self.deeds, &self.source, self.now));
-        for (place, notice) in self.notices.iter().enumerate() {
-            store::outbox::add(db, notice, (self.mark.generation, place), None).await?;
+        store::outbox::add(db, &self.notices, self.mark.generation, None).await?;
+        if let Some(reservation) = &self.reservation
+            && let Some(answer) = &answer
+        {
+            reservation.keep(db, answer, self.now).await?;
         }
-        if let Some(reservation) = &self.reservation {
-            reservation.keep(db, &answer, self.now).await?;
-        }
-        let update = Update::read(db, &self.touched).await?;
-        self.touched.services.extend(self.services.iter().map(|(live, ..)| live.id.clone()));
+        let update = Update::read(app, db, &self.touched).await?;
+        self.touched.services.extend(self.services.keys().cloned());
         store::changes::add(db, &self.mark, &self.touched).await?;
         if app.replicas.is_shared {
             store::replicas::signal_change(db).await?;
@@ -188,9 +233,14 @@ impl Change {
         })?;
 
         update.show(app, self.mark, || {
-            self.services.into_iter().for_each(|(live, next, tally)| app.registry.publish(live, next, tally))
+            for staged in self.services.into_values() {
+                app.registry.publish(staged.live, staged.next, staged.tallies);
+            }
         });
-        self.deeds.iter().for_each(|deed| deed.log(&self.source));
-        Ok(Json(answer))
+        drop(self.turn);
+        for deed in &self.deeds {
+            deed.log(&self.source);
+        }
+        Ok(())
     }
 }

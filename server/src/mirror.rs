@@ -11,6 +11,7 @@ use crate::{
     access::{Directory, recovery, side_file},
     app::{App, now},
     scrape::Endpoint,
+    services::Current,
     store::{
         self, Connection, Result, Transaction,
         changes::{self, Mark, News, Touched},
@@ -21,13 +22,20 @@ use crate::{
 
 /// How long a request waits for a store that is slow, before it is answered from memory.
 const BRIEFLY: Duration = Duration::from_millis(500);
+/// A look runs to its end whoever waits for it, so it needs its own limits against a connection that leads nowhere.
+/// This is the limit for a statement that reads next to nothing.
+const LONGEST_QUESTION: Duration = Duration::from_secs(5);
+/// The limit for reading the services that some changes have touched.
+const LONGEST_UPDATE: Duration = Duration::from_secs(10);
+/// The limit for reading every service.
+const LONGEST_RELOAD: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Mirror {
     /// The last change that memory shows, and when the store was last seen to have it.
     shown: Mutex<(Mark, Option<Time>)>,
     /// When the last look that succeeded began.
-    looked: tokio::sync::Mutex<Option<Instant>>,
+    looked: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
 /// What has been read for memory, which takes all of it or none.
@@ -47,7 +55,7 @@ impl Mirror {
 
     async fn news(&self, db: &mut Connection) -> Result<News> {
         let (mark, asked) = (self.shown.lock().0.clone(), now());
-        let news = changes::since(db, &mark).await?;
+        let news = store::within(LONGEST_QUESTION, changes::since(db, &mark)).await?;
         if !matches!(news, News::Backwards) {
             self.shown.lock().1 = Some(asked);
         }
@@ -56,7 +64,7 @@ impl Mirror {
 }
 
 impl Update {
-    pub async fn read(db: &mut Connection, touched: &Touched) -> Result<Self> {
+    pub async fn read(app: &App, db: &mut Connection, touched: &Touched) -> Result<Self> {
         let is_whole = touched.everything;
         let mut update = Self { is_whole, ..Self::default() };
         if is_whole || touched.access {
@@ -68,10 +76,18 @@ impl Update {
         if is_whole || touched.targets {
             update.targets = Some(store::targets::all(db).await?);
         }
-        update.services = match is_whole {
-            true => store::services::all(db).await?,
-            false => store::services::these(db, &touched.services).await?,
-        };
+        if is_whole {
+            update.services = store::services::all(db).await?;
+        } else {
+            let mut known = Vec::new();
+            for id in &touched.services {
+                known.push(match app.registry.find(&id.environment, &id.name) {
+                    Some(live) => live.current(),
+                    None => Arc::new(Current::before_the_first(id.clone())),
+                });
+            }
+            update.services = store::services::newer_than(db, known).await?;
+        }
         Ok(update)
     }
 
@@ -121,7 +137,7 @@ async fn reopen(app: &App, mut transaction: Transaction, mark: Mark) -> Result<(
     let last_in_step = app.mirror.shown.lock().1;
     changes::open(&mut transaction, last_in_step.unwrap_or(now()), now()).await?;
     changes::add(&mut transaction, &mark, &Touched::everything()).await?;
-    let update = Update::read(&mut transaction, &Touched::everything()).await?;
+    let update = Update::read(app, &mut transaction, &Touched::everything()).await?;
     transaction.commit().await?;
     update.show(app, mark, || ());
     Ok(())
@@ -143,7 +159,10 @@ pub async fn begin(app: &App) -> Result<(Transaction, Mark)> {
 async fn follow(app: &App, db: &mut Connection) -> Result<bool> {
     match app.mirror.news(db).await? {
         News::None => {}
-        News::Some(last, touched) => Update::read(db, &touched).await?.show(app, last, || ()),
+        News::Some(last, touched) => {
+            let limit = if touched.everything { LONGEST_RELOAD } else { LONGEST_UPDATE };
+            store::within(limit, Update::read(app, db, &touched)).await?.show(app, last, || ());
+        }
         News::Backwards => return Ok(false),
     }
     Ok(true)
@@ -154,23 +173,35 @@ async fn look(app: &App) -> Result<()> {
         return Ok(());
     }
     let _turn = app.writing.lock().await;
-    let mut snapshot = app.store.urgent_snapshot().await?;
-    if !follow(app, &mut snapshot).await? {
-        begin(app).await?;
+    let mut snapshot = store::within(LONGEST_QUESTION, app.store.urgent_snapshot()).await?;
+    let has_followed = follow(app, &mut snapshot).await?;
+    // It has only read, so nothing need wait for the store to end it.
+    drop(snapshot);
+    if !has_followed {
+        store::within(LONGEST_RELOAD, begin(app)).await?;
     }
-    snapshot.commit().await
+    Ok(())
 }
 
 /// Returns when memory has every change that was committed before the call. Callers at one time share a look.
-pub async fn catch_up(app: &App) -> Result<()> {
+///
+/// The look goes on if its caller stops waiting. Otherwise one that takes longer than any caller waits would start
+/// again and again, and memory would never catch up.
+pub async fn catch_up(app: &Arc<App>) -> Result<()> {
     let asked = Instant::now();
-    let mut looked = app.mirror.looked.lock().await;
-    if *looked < Some(asked) {
-        let began = Instant::now();
-        look(app).await?;
-        *looked = Some(began);
+    let mut looked = app.mirror.looked.clone().lock_owned().await;
+    if *looked >= Some(asked) {
+        return Ok(());
     }
-    Ok(())
+    let shared = app.clone();
+    // On the writers' threads, since it takes their turn.
+    let looking = app.capacity.spawn_urgent(async move {
+        let began = Instant::now();
+        look(&shared).await?;
+        *looked = Some(began);
+        Result::Ok(())
+    });
+    looking.await.map_err(std::io::Error::other)?
 }
 
 /// The same for a request, which does not wait for a store that is down or slow. Tells whether it has caught up.

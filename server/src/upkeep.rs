@@ -87,14 +87,7 @@ pub async fn save_answers(app: &App) -> Result<()> {
         let _turn = app.writing.lock().await;
         let mut transaction = app.store.begin().await?;
         store::changes::take_turn(&mut transaction).await?;
-        for (live, unsaved) in &pending.0[rest..] {
-            if let Some(roster) = &unsaved.roster {
-                store::services::save_roster(&mut transaction, &live.id, roster).await?;
-            }
-            for tally in &unsaved.tallies {
-                store::revisions::save_answers(&mut transaction, &live.id, tally).await?;
-            }
-        }
+        store::services::save_unsaved(&mut transaction, &pending.0[rest..]).await?;
         transaction.commit().await?;
         pending.0.truncate(rest);
     }

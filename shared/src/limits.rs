@@ -12,6 +12,8 @@ pub const PASSWORD_MIN_CHARS: usize = 12;
 pub const POLICY_BYTES: usize = MIB;
 /// All the files of one `apply`.
 pub const APPLY_BYTES: usize = 8 * MIB;
+/// In one environment.
+pub const SERVICES: usize = 10_000;
 pub const DEPENDENCIES: usize = 500;
 pub const SWITCHES: usize = 500;
 pub const SLOS: usize = 100;

@@ -62,6 +62,11 @@ impl Database {
         Self::on_postgres(&server.replace(&proxy.address, address), name).await
     }
 
+    /// The way to PostgreSQL.
+    pub fn proxy(&self) -> &Proxy {
+        &self.postgres.as_ref().unwrap().0
+    }
+
     /// Connections to PostgreSQL stay open, and nothing passes.
     pub fn black_hole(&self) {
         self.postgres.as_ref().unwrap().0.black_hole();

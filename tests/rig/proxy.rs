@@ -1,10 +1,20 @@
-//! A TCP relay that a test can break.
+//! A TCP relay that a test can break or slow down.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use tokio::{
-    io::copy_bidirectional,
+    io::{AsyncReadExt, AsyncWriteExt, copy},
     net::{TcpListener, TcpStream},
-    sync::watch,
+    sync::{mpsc, watch},
     task::JoinSet,
+    time::{Instant, sleep_until},
 };
 
 #[derive(Clone, PartialEq)]
@@ -15,9 +25,17 @@ enum Route {
     Cut,
 }
 
+/// What all of a proxy's connections share.
+#[derive(Default)]
+struct Link {
+    delay_ms: AtomicU64,
+    messages: AtomicU64,
+}
+
 pub struct Proxy {
     pub address: String,
     route: watch::Sender<Route>,
+    link: Arc<Link>,
     _listening: JoinSet<()>,
 }
 
@@ -26,13 +44,15 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let (route, routes) = watch::channel(Route::Cut);
+        let link = Arc::new(Link::default());
+        let shared_link = link.clone();
         let mut listening = JoinSet::new();
         listening.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, routes.clone()));
+                tokio::spawn(relay(client, routes.clone(), shared_link.clone()));
             }
         });
-        let proxy = Self { address, route, _listening: listening };
+        let proxy = Self { address, route, link, _listening: listening };
         proxy.lead_to(target);
         proxy
     }
@@ -45,6 +65,16 @@ impl Proxy {
         self.route.send_replace(Route::To(target.trim_start_matches("http://").into()));
     }
 
+    /// Adds this much to every round trip from now on.
+    pub fn delay(&self, delay: Duration) {
+        self.link.delay_ms.store(delay.as_millis() as u64, SeqCst);
+    }
+
+    /// How many times clients have sent something. With clients that wait for each answer, this counts round trips.
+    pub fn messages(&self) -> u64 {
+        self.link.messages.load(SeqCst)
+    }
+
     pub fn black_hole(&self) {
         self.route.send_replace(Route::BlackHole);
     }
@@ -54,7 +84,7 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>) {
+async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>, link: Arc<Link>) {
     let route = routes.borrow_and_update().clone();
     let mut server = match &route {
         Route::To(target) => TcpStream::connect(target).await.ok(),
@@ -65,8 +95,41 @@ async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>) {
         tokio::select! {
             biased;
             _ = routes.changed() => {}
-            _ = copy_bidirectional(&mut client, server) => return,
+            _ = pass_both_ways(&mut client, server, &link) => return,
         }
     }
     let _ = routes.wait_for(|route| *route != Route::BlackHole).await;
+}
+
+/// Delays only what the client sends, and goes on reading meanwhile, as a long wire would.
+async fn pass_both_ways(client: &mut TcpStream, server: &mut TcpStream, link: &Link) -> io::Result<()> {
+    let (mut from_client, mut to_client) = client.split();
+    let (mut from_server, mut to_server) = server.split();
+    let (wire, mut arrivals) = mpsc::channel::<(Option<Instant>, Vec<u8>)>(16);
+    let sending = async move {
+        loop {
+            let mut bytes = Vec::with_capacity(64 * 1024);
+            if from_client.read_buf(&mut bytes).await? == 0 {
+                return io::Result::Ok(());
+            }
+            link.messages.fetch_add(1, SeqCst);
+            let delay = Duration::from_millis(link.delay_ms.load(SeqCst));
+            let due = (!delay.is_zero()).then(|| Instant::now() + delay);
+            wire.send((due, bytes)).await.map_err(io::Error::other)?;
+        }
+    };
+    let arriving = async {
+        while let Some((due, bytes)) = arrivals.recv().await {
+            if let Some(due) = due {
+                sleep_until(due).await;
+            }
+            to_server.write_all(&bytes).await?;
+        }
+        to_server.shutdown().await
+    };
+    let answering = async {
+        copy(&mut from_server, &mut to_client).await?;
+        to_client.shutdown().await
+    };
+    tokio::try_join!(sending, arriving, answering).map(drop)
 }

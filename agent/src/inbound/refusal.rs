@@ -32,6 +32,7 @@ pub fn answer<B: From<String>>(refused: TurnedAway) -> Response<B> {
         field: None,
         diagnostics: Vec::new(),
         findings: Vec::new(),
+        applied: None,
     };
     let mut answer = Response::new(serde_json::json!(problem).to_string().into());
     *answer.status_mut() = status;

@@ -134,7 +134,7 @@ impl From<Fate> for Look {
             Fate::AwaitingApproval | Fate::RollingOut => Tone::Progress,
             Fate::RolledBack => Tone::Failing,
             Fate::Stable => Tone::Quiet,
-            Fate::Replaced | Fate::Withdrawn => Tone::Unknown,
+            Fate::Replaced | Fate::Withdrawn | Fate::Unknown => Tone::Unknown,
         };
         tone.saying(fate.title())
     }

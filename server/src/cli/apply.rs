@@ -46,12 +46,20 @@ impl Apply {
         let (files, _) = input::policies(&files)?;
         let rollout = (!now).then_some(Plan { stages, bake, min_calls, deadline });
         let apply = api::Apply { files, reason, now, rollout, based_on: None };
-        let mut applied: Applied =
-            client.write(Method::POST, &client.in_environment("/policies"), &apply).await?;
+        let answer = client.write(Method::POST, &client.in_environment("/policies"), &apply).await;
+        // A refusal may be for only some of the services. The others are shown and followed before it is reported.
+        let (mut applied, refusal): (Applied, _) = match answer {
+            Ok(applied) => (applied, None),
+            Err(Failure::Refused(mut problem)) => match problem.applied.take() {
+                Some(applied) => (applied, Some(problem)),
+                None => return Err(Failure::Refused(problem)),
+            },
+            Err(failure) => return Err(failure),
+        };
         wait.follow(client, applied.services.iter_mut().filter_map(|one| one.receipt.as_mut())).await;
         if !client.json {
             lint::describe(&applied.findings)?;
-            applied.services.iter().try_for_each(|one| describe(client, &wait, one))?;
+            applied.services.iter().try_for_each(|one| describe(client, &wait, one, now))?;
         }
 
         let following = applied.services.iter_mut().filter(|_| wait.wait).map(async |one| {
@@ -61,6 +69,10 @@ impl Apply {
             Ok(rollout.state == RolloutState::Complete)
         });
         let all_complete = try_join_all(following).await?.into_iter().all(|is_complete| is_complete);
+        if let Some(mut problem) = refusal {
+            problem.applied = Some(applied);
+            return Err(Failure::Refused(problem));
+        }
         if client.json {
             output::json(&applied)?;
         }
@@ -69,12 +81,17 @@ impl Apply {
     }
 }
 
-fn describe(client: &Client, wait: &Wait, one: &AppliedPolicy) -> Outcome {
-    let AppliedPolicy { service, version, created, receipt, rollout } = one;
+fn describe(client: &Client, wait: &Wait, one: &AppliedPolicy, now: bool) -> Outcome {
+    let AppliedPolicy { service, version, created, receipt, rollout, cancelled } = one;
     let place = format!("{service} in {}", client.environment);
     let Some(rollout) = rollout else {
-        let what = if *created { "is now at" } else { "is unchanged, at" };
-        output::line(&format!("{place} {what} version {version}."))?;
+        output::line(&match cancelled {
+            Some(candidate) => {
+                format!("{place} stays at version {version}, and version {candidate} is cancelled.")
+            }
+            None if *created => format!("{place} is now at version {version}."),
+            None => format!("{place} is unchanged, at version {version}."),
+        })?;
         return receipt.iter().try_for_each(|receipt| wait.describe(receipt));
     };
     output::line(&format!(
@@ -82,6 +99,11 @@ fn describe(client: &Client, wait: &Wait, one: &AppliedPolicy) -> Outcome {
         if *created { "has" } else { "already has" },
         rollout.sentence()
     ))?;
+    if now && !*created && rollout.state != RolloutState::AwaitingApproval {
+        output::line(&format!(
+            "  It is not on every instance yet. To send it to all, run fusebox rollout promote {service} --all."
+        ))?;
+    }
     if wait.wait {
         Ok(())
     } else {

@@ -36,7 +36,7 @@ pub async fn accept_handoff(
     let (app, environment) = (&writer.app, writer.app.registry.environment(path.get("env"))?);
     // Before the turn to write, so that no kill switch waits for it.
     let (mut handoff, newest) = report(app, &environment, wanted.shift, PATIENCE).await?;
-    let mut change = writer.begin().await?;
+    let mut change = writer.begin_large().await?;
     let now_newest = store::audit::of_environment(change.db(), &environment, handoff.from, 1).await?.pop();
     if handoff.mark != wanted.mark || now_newest.map(|it| it.id) != newest {
         return Err(Error::conflict(

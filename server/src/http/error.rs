@@ -32,6 +32,7 @@ impl Error {
             field: None,
             diagnostics: Vec::new(),
             findings: Vec::new(),
+            applied: None,
         };
         Self { problem: Box::new(problem), retry_after: None }
     }

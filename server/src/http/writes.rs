@@ -55,6 +55,19 @@ impl Writer {
     pub async fn begin(&self) -> Result<Change> {
         Change::begin(&self.app, self.caller.source.clone(), self.reservation.clone()).await
     }
+
+    /// See [`Change::begin_large`].
+    pub async fn begin_large(&self) -> Result<Change> {
+        Change::begin_large(&self.app, self.caller.source.clone(), self.reservation.clone()).await
+    }
+
+    /// Keeps the answer to a write that took several changes. It may be long, so it is encrypted before the turn to
+    /// write is taken.
+    pub async fn keep_answer(&self, answer: &(impl Serialize + Sync)) -> Result<()> {
+        let Some(reservation) = &self.reservation else { return Ok(()) };
+        let sealed = tokio::task::block_in_place(|| reservation.seal(answer))?;
+        self.begin_large().await?.commit_keeping(Some(sealed)).await
+    }
 }
 
 impl FromRequestParts<Arc<App>> for Writer {
@@ -135,12 +148,15 @@ impl Reservation {
         store::answers::find(db, &self.key_hash).await?.map_or(Ok(()), |_| Err(in_flight()))
     }
 
-    pub async fn keep(&self, db: &mut Connection, answer: &impl Serialize, now: Time) -> Result<()> {
+    pub fn seal(&self, answer: &impl Serialize) -> Result<Answer> {
         let (nonce, plain) = (Nonce::generate(), serde_json::to_vec(answer).map_err(Error::internal)?);
         let encrypted = self.cipher.encrypt(&nonce, &plain[..]).map_err(Error::internal)?;
         let sealed = hex::encode([&nonce[..], &encrypted].concat());
-        let answer = Answer { request_hash: self.request_hash.clone(), sealed };
-        Ok(store::answers::add(db, &self.key_hash, &answer, now).await?)
+        Ok(Answer { request_hash: self.request_hash.clone(), sealed })
+    }
+
+    pub async fn keep(&self, db: &mut Connection, answer: &Answer, now: Time) -> Result<()> {
+        Ok(store::answers::add(db, &self.key_hash, answer, now).await?)
     }
 
     fn replay(&self, kept: &Answer) -> Result<Response> {

@@ -93,8 +93,8 @@ pub async fn test_destination(writer: Writer, path: Segments) -> Result<Json<Don
     let (mut change, environment, webhook) = find(&writer, &path).await?;
     let test =
         notice("test", change.now, &environment, None, &format!("{} sent a test.", change.source.name));
-    let position = (change.mark.generation, 0);
-    outbox::add(change.db(), &test, position, Some(&webhook.id)).await?;
+    let generation = change.mark.generation;
+    outbox::add(change.db(), &[test], generation, Some(&webhook.id)).await?;
     outbox::update_webhook(change.db(), &Webhook { retry_at: Time(0), ..webhook }).await?;
     change.commit(Done {}).await
 }

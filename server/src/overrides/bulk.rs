@@ -82,7 +82,8 @@ pub async fn engage_bulk(
     if !(1..=3).contains(&tier) {
         return Err(Error::invalid("tier", "a tier is 1, 2 or 3"));
     }
-    let (mut change, registry) = (writer.begin().await?, &writer.app.registry);
+    let mut change = writer.begin_large().await?;
+    let registry = &writer.app.registry;
     let (environment, mut chosen, mut skipped) =
         (registry.environment(path.get("env"))?, Vec::new(), Vec::new());
     for name in BTreeSet::from_iter(services) {
@@ -191,7 +192,8 @@ pub async fn release_bulk(
     path: Segments,
     Json(Why { reason }): Json<Why>,
 ) -> Result<Json<BulkReceipt>> {
-    let (mut change, app) = (writer.begin().await?, &writer.app);
+    let mut change = writer.begin_large().await?;
+    let app = &writer.app;
     let environment = app.registry.environment(path.get("env"))?;
     let mut bulk = find(change.db(), &environment, &path).await?;
     let (mut receipts, mut others, mut has_released) = (Vec::new(), Vec::new(), false);

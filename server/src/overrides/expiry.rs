@@ -40,7 +40,7 @@ pub async fn sweep(app: &Arc<App>, watching_since: Time) -> Result<()> {
     if services.is_empty() {
         return Ok(());
     }
-    let (mut change, mut done) = (Change::begin(app, fusebox(), None).await?, 0);
+    let (mut change, mut done) = (Change::begin_large(app, fusebox(), None).await?, 0);
     for live in &services {
         // Someone may have extended it while this waited for its turn.
         let (ending, staying): (Vec<_>, Vec<_>) =

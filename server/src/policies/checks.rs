@@ -10,6 +10,7 @@ use fusebox_shared::{
     text::count,
 };
 
+use super::neighbours;
 use crate::{
     app::App,
     http::{Error, Result},
@@ -28,9 +29,12 @@ pub fn lint(
         return Ok(Vec::new());
     }
     let services: Vec<_> = app.registry.services(environment).iter().map(|live| live.current()).collect();
-    let stable = Vec::from_iter(services.iter().filter_map(|current| current.rules()));
-    let candidates =
+    let mut stable = Vec::from_iter(services.iter().filter_map(|current| current.rules()));
+    let mut candidates =
         Vec::from_iter(services.iter().flat_map(|it| &it.rollout).map(|it| &it.candidate.written.policy));
+    let joined = neighbours::joined_to(changed, &[stable.as_slice(), candidates.as_slice()].concat());
+    stable.retain(|policy| joined.contains(policy.service.as_str()));
+    candidates.retain(|policy| joined.contains(policy.service.as_str()));
     let mut findings = review_either_way(&stable, &candidates, changed, observed);
     if !findings.iter().any(Finding::blocks) {
         return Ok(findings);

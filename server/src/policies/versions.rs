@@ -26,10 +26,7 @@ pub async fn find(db: &mut Connection, live: &Live, version: u64) -> Result<Vers
 }
 
 pub async fn edition(db: &mut Connection, live: &Live, version: u64) -> Result<Arc<Edition>> {
-    let current = live.current();
-    if let Some(held) =
-        [current.policy.as_ref(), current.latest()].into_iter().flatten().find(|it| it.version == version)
-    {
+    if let Some(held) = live.current().edition(version) {
         return Ok(held.clone());
     }
     store::policies::edition(db, &live.id, version).await?.ok_or_else(|| unknown(live, version))

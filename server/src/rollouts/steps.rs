@@ -20,7 +20,6 @@ use crate::{
     change::Change,
     http::Result,
     services::{Current, Edition, Live},
-    store,
     telemetry::Figures,
 };
 
@@ -314,15 +313,14 @@ impl Steps {
     pub async fn save(mut self, change: &mut Change, live: &Arc<Live>) -> Result<Option<Receipt>> {
         if self.next.revision.number == 0 {
             self.revises.get_or_insert((Action::RegisterService, Subject::Service));
-            store::services::save(change.db(), &self.next).await?;
         }
         if let Some(edition) = &self.added {
             let reason = self.reason.as_deref().unwrap_or_default();
-            store::policies::add(change.db(), &live.id, edition, &self.by, reason, self.now).await?;
+            change.writes().add_policy(&live.id, edition, &self.by, reason, self.now)?;
         }
         let next = self.outcome();
         for (version, fate, course) in &self.fates {
-            store::fates::set(change.db(), &next, *version, *fate, course.as_ref()).await?;
+            change.writes().set_fate(&next, *version, *fate, course.as_ref())?;
         }
         let receipt = match self.revises {
             Some((action, subject)) => Some(change.revise(live, next, action, subject).await?),

@@ -1,6 +1,9 @@
 //! One service at one revision. Never changed: a change makes the next one.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, OnceLock},
+};
 
 use axum::body::Bytes;
 use fusebox_shared::{
@@ -13,8 +16,9 @@ use fusebox_shared::{
     },
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::CarriedOverride;
 use crate::{
     conflicts::{Claim, Lineage},
     http::sse,
@@ -45,6 +49,10 @@ pub struct Current {
     pub rollout: Option<Arc<Open>>,
     /// Oldest first.
     pub overrides: Vec<Override>,
+    /// Overrides that this release cannot read. They go into every snapshot, and no write touches them.
+    pub carried: Vec<CarriedOverride>,
+    /// The policy versions of which this release could read only a part.
+    pub partly_read: BTreeSet<u64>,
     /// Each switch's last use, and those that are still being measured. Oldest first.
     pub uses: Vec<SwitchUse>,
     pub descents: Vec<Descent>,
@@ -78,6 +86,8 @@ impl Current {
             policy,
             rollout,
             overrides,
+            carried: Vec::new(),
+            partly_read: BTreeSet::new(),
             uses,
             descents,
             lineage,
@@ -135,6 +145,11 @@ impl Current {
         self.rollout.as_ref().map(|open| &open.candidate).or(self.policy.as_ref())
     }
 
+    /// The stable version or the candidate, if either has this number.
+    pub fn edition(&self, version: u64) -> Option<&Arc<Edition>> {
+        self.policy.iter().chain(self.latest()).find(|edition| edition.version == version)
+    }
+
     /// With the stable version.
     pub fn snapshot(&self) -> Snapshot {
         self.snapshot_of(self.policy.as_deref(), u64::MAX)
@@ -153,6 +168,8 @@ impl Current {
             until: held.kind.is_permissive().then_some(held.until),
             fresh: held.revision > fresh_after,
         });
+        let mut overrides: Vec<Value> = overrides.map(|held| json!(held)).collect();
+        overrides.extend(self.carried.iter().map(|carried| carried.for_snapshot(fresh_after)));
         Snapshot {
             format: FORMAT,
             environment: self.id.environment.clone(),
@@ -160,7 +177,7 @@ impl Current {
             revision: self.revision.clone(),
             issued_at: self.issued_at,
             policy: json!(policy),
-            overrides: json!(overrides.collect::<Vec<_>>()),
+            overrides: Value::Array(overrides),
         }
     }
 

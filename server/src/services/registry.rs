@@ -6,11 +6,11 @@ use std::{
     time::Instant,
 };
 
-use fusebox_shared::{Name, api::Environment};
+use fusebox_shared::{Name, api::Environment, limits::SERVICES};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
-use super::{Current, ServiceId};
+use super::{Current, Edition, ServiceId};
 use crate::{
     delivery::{Fleet, Tally},
     http::{Error, Result},
@@ -18,8 +18,6 @@ use crate::{
     store::{environments::Settings, services::Stored},
     telemetry::Watch,
 };
-
-const SERVICES_PER_ENVIRONMENT: usize = 10_000;
 
 /// One service: what its agents should run, and what they have said.
 pub struct Live {
@@ -38,6 +36,24 @@ pub struct Registry(RwLock<BTreeMap<Name, Place>>);
 struct Place {
     settings: Settings,
     services: BTreeMap<Name, Arc<Live>>,
+    /// Each service's name, under its lower-case form.
+    spellings: BTreeMap<Name, Name>,
+    /// See [`Registry::policy_arrivals`].
+    policy_arrivals: u64,
+}
+
+impl Place {
+    fn new(settings: Settings) -> Self {
+        Self { settings, services: BTreeMap::new(), spellings: BTreeMap::new(), policy_arrivals: 0 }
+    }
+}
+
+/// Whether `next` has a stable version or a candidate that `last` had as neither.
+fn brings_a_policy(last: &Current, next: &Current) -> bool {
+    let is_known = |edition: &Arc<Edition>| {
+        last.edition(edition.version).is_some_and(|known| Arc::ptr_eq(known, edition))
+    };
+    !next.policy.iter().chain(next.latest()).all(is_known)
 }
 
 impl Live {
@@ -124,16 +140,28 @@ impl Registry {
     /// Refuses a new service whose name differs from another's only in its letter case.
     pub fn refuse_twin(&self, ServiceId { environment, name }: &ServiceId) -> Result<()> {
         let places = self.0.read();
-        let others =
-            places.get(environment).map(|place| &place.services).filter(|all| !all.contains_key(name));
-        others.into_iter().flat_map(BTreeMap::keys).find(|other| other.eq_ignore_ascii_case(name)).map_or(
-            Ok(()),
-            |twin| {
+        let Some(place) = places.get(environment) else { return Ok(()) };
+        match place.spellings.get(&name.to_lowercase()) {
+            Some(twin) if !place.services.contains_key(name) => {
                 let detail =
                     format!("{name} would be a new service beside {twin}: write \"service: {twin}\".");
                 Err(Error::conflict("similar_name", detail))
-            },
-        )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses if `more` new services would take the environment past its limit.
+    pub fn has_room(&self, environment: &str, more: usize) -> Result<()> {
+        let present = self.0.read().get(environment).map_or(0, |place| place.services.len());
+        if more > 0 && present + more > SERVICES {
+            return Err(Self::too_many_services());
+        }
+        Ok(())
+    }
+
+    pub fn too_many_services() -> Error {
+        Error::conflict("too_many_services", "An environment holds at most 10,000 services.")
     }
 
     /// A new service joins the registry only when its first revision is published.
@@ -141,26 +169,21 @@ impl Registry {
         if let Some(live) = self.find(&id.environment, &id.name) {
             return Ok(live);
         }
-        if self
-            .0
-            .read()
-            .get(&id.environment)
-            .is_some_and(|place| place.services.len() >= SERVICES_PER_ENVIRONMENT)
-        {
-            return Err(Error::conflict(
-                "too_many_services",
-                "An environment holds at most 10,000 services.",
-            ));
-        }
+        self.has_room(&id.environment, 1)?;
         Ok(Live::new(id, Fleet::default()))
+    }
+
+    /// Counts the times that a service of the environment got a stable version or a candidate that it did not have.
+    /// Lint covers both of those, so what it found is still true for as long as this number stays the same.
+    pub fn policy_arrivals(&self, environment: &str) -> u64 {
+        self.0.read().get(environment).map_or(0, |place| place.policy_arrivals)
     }
 
     pub fn set_environments(&self, stored: BTreeMap<Name, Settings>) {
         let mut places = self.0.write();
         places.retain(|name, _| stored.contains_key(name));
         for (name, settings) in stored {
-            places.entry(name).or_insert_with(|| Place { settings, services: BTreeMap::new() }).settings =
-                settings;
+            places.entry(name).or_insert_with(|| Place::new(settings)).settings = settings;
         }
     }
 
@@ -171,10 +194,15 @@ impl Registry {
             (Some(open), trial) if trial.since == open.course.trial.since => {}
             (open, trial) => *trial = open.as_ref().map(|open| open.course.trial.clone()).unwrap_or_default(),
         }
+        let has_new_policy = brings_a_policy(&live.current(), &next);
         live.published
             .send_if_modified(|published| std::mem::replace(published, next).revision != published.revision);
         if let Some(place) = self.0.write().get_mut(&live.id.environment) {
-            place.services.entry(live.id.name.clone()).or_insert(live);
+            place.policy_arrivals += u64::from(has_new_policy);
+            if !place.services.contains_key(&live.id.name) {
+                place.spellings.insert(live.id.name.to_lowercase(), live.id.name.clone());
+                place.services.insert(live.id.name.clone(), live);
+            }
         }
     }
 
@@ -185,6 +213,7 @@ impl Registry {
             for (_, lost) in place.services.extract_if(.., |_, live| !stored.contains(&live.id)) {
                 lost.published.send_replace(Arc::new(Current::before_the_first(lost.id.clone())));
             }
+            place.spellings = place.services.keys().map(|name| (name.to_lowercase(), name.clone())).collect();
         }
     }
 

@@ -4,40 +4,50 @@ use std::ops::Range;
 
 use fusebox_shared::{
     Time,
-    api::{AuditEntry, Source},
+    api::{Action, AuditEntry, Source},
 };
 use sqlx::{any::AnyRow, query};
 
 use super::{
     Connection, Result,
-    cells::{BindSource, Cells, to_json},
+    cells::{Cells, readable, to_json},
+    rows::{Rows, integer, text},
 };
 use crate::{
     audit::{Deed, Filter},
     services::ServiceId,
 };
 
-/// Changes take turns, so the next id is free and ids rise in the order of commit.
 pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) -> Result<()> {
-    query(
-        "INSERT INTO audit (id, at, source_kind, source_id, source_name, action, environment, service, target,
-                            reason, before_json, after_json, revision, reason_lower)
-         VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM audit), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
-    )
-    .bind(at.0)
-    .bind_source(source)
-    .bind(deed.action.as_str())
-    .bind(deed.environment.as_deref())
-    .bind(deed.service.as_deref())
-    .bind(deed.target.as_deref())
-    .bind(deed.reason.as_deref())
-    .bind(to_json(&deed.before)?)
-    .bind(to_json(&deed.after)?)
-    .bind(deed.revision.map(u64::cast_signed))
-    .bind(deed.reason.as_deref().map(str::to_lowercase))
-    .execute(db)
-    .await
-    .map(drop)
+    add_all(db, at, source, std::slice::from_ref(deed)).await
+}
+
+/// Changes take turns, so the next ids are free and ids rise in the order of commit.
+pub async fn add_all(db: &mut Connection, at: Time, source: &Source, deeds: &[Deed]) -> Result<()> {
+    let mut rows = Rows::default();
+    for deed in deeds {
+        rows.push([
+            integer("at", at.0),
+            text("source_kind", source.kind.as_str()),
+            text("source_id", source.id.as_str()),
+            text("source_name", source.name.as_str()),
+            text("action", deed.action.as_str()),
+            text("environment", deed.environment.as_deref()),
+            text("service", deed.service.as_deref()),
+            text("target", deed.target.as_deref()),
+            text("reason", deed.reason.as_deref()),
+            text("reason_lower", deed.reason.as_deref().map(str::to_lowercase)),
+            text("before_json", to_json(&deed.before)?),
+            text("after_json", to_json(&deed.after)?),
+            integer("revision", deed.revision),
+        ]);
+    }
+    let insert = "INSERT INTO audit (id, at, source_kind, source_id, source_name, action, environment, service, target,
+                                     reason, reason_lower, before_json, after_json, revision)
+                  SELECT (SELECT COALESCE(MAX(id), 0) FROM audit) + 1 + ordinal, at, source_kind, source_id, source_name,
+                         action, environment, service, target, reason, reason_lower, before_json, after_json, revision
+                  FROM given";
+    rows.execute(db, insert).await
 }
 
 /// Up to `most` entries with ids under `below`, newest first.
@@ -49,11 +59,13 @@ pub async fn list(
     most: usize,
 ) -> Result<Vec<AuditEntry>> {
     let literal = |text: String| text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let known_actions: String = Action::ALL.iter().map(|action| format!(" {action} ")).collect();
     let rows = query(
         "SELECT * FROM audit
          WHERE id < $1 AND at >= $2 AND at < $3
            AND ($4 = '' OR environment = $4) AND ($5 = '' OR service = $5) AND ($6 = '' OR target = $6)
-           AND ($7 = '' OR LOWER(source_name) = LOWER($7)) AND ($8 = '' OR action = $8)
+           AND ($7 = '' OR LOWER(source_name) = LOWER($7))
+           AND ($8 = '' OR action = $8 OR ($8 = 'unknown' AND $12 NOT LIKE '% ' || action || ' %'))
            AND ($9 = '' OR reason_lower LIKE $9 ESCAPE '!')
            AND ($10 = 1 OR (action NOT LIKE 'user.%' AND action NOT LIKE 'token.%'))
          ORDER BY id DESC LIMIT $11",
@@ -68,8 +80,9 @@ pub async fn list(
     .bind(filter.action.map_or("", |action| action.as_str()))
     .bind(filter.reason.as_ref().map_or(String::new(), |words| format!("%{}%", literal(words.to_string()))))
     .bind(i64::from(with_access))
-    .bind(most as i64);
-    rows.fetch_all(db).await?.iter().map(entry).collect()
+    .bind(most as i64)
+    .bind(known_actions);
+    Ok(readable("audit", &rows.fetch_all(db).await?, entry))
 }
 
 /// The newest `most` of a service's entries within `range`.
@@ -85,7 +98,7 @@ pub async fn of_service(
     );
     let select =
         select.bind(id.environment.as_str()).bind(id.name.as_str()).bind(range.start).bind(range.end);
-    select.bind(most as i64).fetch_all(db).await?.iter().map(entry).collect()
+    Ok(readable("audit", &select.bind(most as i64).fetch_all(db).await?, entry))
 }
 
 /// The newest `most` of an environment's entries from `since` on, newest first.
@@ -99,7 +112,8 @@ pub async fn of_environment(
         "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND action NOT LIKE 'token.%'
          ORDER BY at DESC, id DESC LIMIT $3",
     );
-    select.bind(environment).bind(since.0).bind(most as i64).fetch_all(db).await?.iter().map(entry).collect()
+    let rows = select.bind(environment).bind(since.0).bind(most as i64).fetch_all(db).await?;
+    Ok(readable("audit", &rows, entry))
 }
 
 /// The entry that ended an override.
@@ -117,18 +131,19 @@ pub async fn ending_of(db: &mut Connection, service: &ServiceId, id: &str) -> Re
     row.fetch_optional(db).await?.as_ref().map(entry).transpose()
 }
 
+/// An entry that this release does not understand is still listed, with its time, its source and its reason.
 fn entry(row: &AnyRow) -> Result<AuditEntry> {
     Ok(AuditEntry {
         id: row.number("id")?,
         at: row.time("at")?,
         source: row.source()?,
-        action: row.parsed("action")?,
-        environment: row.maybe("environment")?,
-        service: row.maybe("service")?,
-        target: row.maybe("target")?,
+        action: row.parsed("action").unwrap_or(Action::Unknown),
+        environment: row.maybe("environment").unwrap_or_default(),
+        service: row.maybe("service").unwrap_or_default(),
+        target: row.maybe("target").unwrap_or_default(),
         reason: row.text("reason")?,
-        before: row.json("before_json")?,
-        after: row.json("after_json")?,
+        before: row.json("before_json").unwrap_or_default(),
+        after: row.json("after_json").unwrap_or_default(),
         revision: row.integer("revision")?.map(i64::cast_unsigned),
     })
 }

@@ -5,12 +5,12 @@ use sqlx::query;
 
 use super::{
     Connection, Result,
-    cells::{bodies, to_json},
+    cells::{body, to_json},
 };
 
 pub async fn find(db: &mut Connection, environment: &str, id: &str) -> Result<Option<Bulk>> {
     let select = query("SELECT body FROM bulk_changes WHERE environment = $1 AND id = $2");
-    Ok(bodies(db, select.bind(environment).bind(id)).await?.pop())
+    body(db, select.bind(environment).bind(id)).await
 }
 
 pub async fn save(db: &mut Connection, environment: &str, bulk: &Bulk) -> Result<()> {

@@ -1,9 +1,16 @@
 //! Reads a row's cells as the domain's types. A cell that does not fit is an error, never a default.
+//!
+//! A newer replica may store words that this release does not know. Whoever reads several rows must then skip or carry
+//! that row alone, with [`readable`] or [`readable_part`].
 
 use std::str::FromStr;
 
-use fusebox_shared::{Time, api::Source};
+use fusebox_shared::{
+    Time,
+    api::{Source, SourceKind},
+};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
 use sqlx::{
     Any, Row,
     any::{AnyArguments, AnyRow},
@@ -20,12 +27,59 @@ pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| sqlx::Error::Encode(error.into()))
 }
 
-/// The JSON in the `body` column of each row.
+/// Decodes each row, and leaves out those that cannot be decoded.
+pub fn readable<T>(table: &str, rows: &[AnyRow], decode: impl Fn(&AnyRow) -> Result<T>) -> Vec<T> {
+    let mut items = Vec::new();
+    for row in rows {
+        match decode(row) {
+            Ok(item) => items.push(item),
+            // Jobs read some tables every second, so a warning would flood the log.
+            Err(error) => tracing::debug!(%error, table, "a row that cannot be read was skipped"),
+        }
+    }
+    items
+}
+
+/// Adds to the object `kept` each field of `stored` with which it is still readable. Of a field that is itself an
+/// object, such as a policy's switches, the readable entries are kept.
+pub fn readable_part(mut kept: Value, stored: &Value, is_readable: impl Fn(&Value) -> bool) -> Value {
+    for (field, value) in stored.as_object().into_iter().flatten() {
+        let mut trial = kept.clone();
+        trial[field] = value.clone();
+        if !is_readable(&trial)
+            && let Some(entries) = value.as_object()
+        {
+            let mut good_entries = Map::new();
+            for (name, entry) in entries {
+                trial[field] = json!({ name.as_str(): entry });
+                if is_readable(&trial) {
+                    good_entries.insert(name.clone(), entry.clone());
+                }
+            }
+            trial[field] = Value::Object(good_entries);
+        }
+        if is_readable(&trial) {
+            kept = trial;
+        }
+    }
+    kept
+}
+
+/// The JSON in the `body` column of one row.
+pub async fn body<T: DeserializeOwned>(
+    db: &mut Connection,
+    select: Query<'_, Any, AnyArguments>,
+) -> Result<Option<T>> {
+    select.fetch_optional(db).await?.map(|row| row.json("body")).transpose()
+}
+
+/// The JSON in the `body` column of each row, where it can be read.
 pub async fn bodies<T: DeserializeOwned>(
     db: &mut Connection,
     select: Query<'_, Any, AnyArguments>,
 ) -> Result<Vec<T>> {
-    select.fetch_all(db).await?.iter().map(|row| row.json("body")).collect()
+    let rows = select.fetch_all(db).await?;
+    Ok(readable(std::any::type_name::<T>(), &rows, |row| row.json("body")))
 }
 
 pub trait Cells {
@@ -60,7 +114,7 @@ pub trait Cells {
 
     fn source(&self) -> Result<Source> {
         Ok(Source {
-            kind: self.parsed("source_kind")?,
+            kind: self.parsed("source_kind").unwrap_or(SourceKind::Unknown),
             id: self.parsed("source_id")?,
             name: self.parsed("source_name")?,
         })

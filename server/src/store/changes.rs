@@ -86,7 +86,8 @@ pub async fn since(db: &mut Connection, known: &Mark) -> Result<News> {
     }
     let mut touched = Touched::default();
     for row in &rows[1..] {
-        touched.add(row.json("touched")?);
+        // If a newer release has written this in another form, reading everything is sure to cover it.
+        touched.add(row.json("touched").unwrap_or_else(|_| Touched::everything()));
     }
     touched.services.sort();
     touched.services.dedup();
@@ -106,7 +107,8 @@ pub async fn open(db: &mut Connection, since: Time, now: Time) -> Result<()> {
 /// Makes every override that the store has now an old one.
 pub(super) async fn draw_the_line(db: &mut Connection, in_conflicts_too: bool) -> Result<()> {
     let update = "UPDATE services SET opened_on = (
-                      SELECT MAX(number) FROM revisions r WHERE r.environment = services.environment AND r.service = services.name)
+                      SELECT COALESCE(MAX(number), 0) FROM revisions r
+                      WHERE r.environment = services.environment AND r.service = services.name)
                   WHERE conflict IS NULL OR $1 = 1";
     query(update).bind(i64::from(in_conflicts_too)).execute(db).await.map(drop)
 }

@@ -1,13 +1,26 @@
 //! What agents hold from another history, and the revisions that are part of this one.
 
-use sqlx::Row;
+use sqlx::any::AnyRow;
 
-use super::{Connection, Result, about, cells::to_json};
-use crate::{conflicts::Claim, services::ServiceId};
+use super::{
+    Connection, Result, about,
+    cells::to_json,
+    rows::{Rows, text},
+    writes::Edit,
+};
+use crate::services::ServiceId;
 
-pub async fn save(db: &mut Connection, id: &ServiceId, claim: Option<&Claim>) -> Result<()> {
-    let update = about(id, "UPDATE services SET conflict = $3 WHERE environment = $1 AND name = $2");
-    update.bind(claim.map(to_json).transpose()?).execute(db).await.map(drop)
+pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
+    let mut rows = Rows::default();
+    for Edit { before, after } in edits {
+        if before.conflict != after.conflict {
+            let claim = after.conflict.as_deref().map(to_json).transpose()?;
+            rows.push_for(&after.id, [text("claim", claim)]);
+        }
+    }
+    let update = "UPDATE services SET conflict = g.claim FROM given g
+                  WHERE services.environment = g.environment AND services.name = g.service";
+    rows.execute(db, update).await
 }
 
 pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Result<()> {
@@ -16,9 +29,13 @@ pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Resu
     about(id, insert).bind(revision.to_owned()).execute(db).await.map(drop)
 }
 
-/// The id of every revision from which an agent may go on to the newest.
-pub async fn lineage(db: &mut Connection, id: &ServiceId) -> Result<Vec<String>> {
-    let select = "SELECT id FROM revisions WHERE environment = $1 AND service = $2
-                  UNION ALL SELECT id FROM settled_revisions WHERE environment = $1 AND service = $2";
-    about(id, select).fetch_all(db).await?.iter().map(|row| row.try_get(0)).collect()
+/// For each given service, the revisions after its `known_revision` from which an agent may go on to the newest.
+/// Those of another history have the number 0.
+pub(super) async fn lineage(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, r.id, r.number, r.awaited FROM given g CROSS JOIN revisions r
+                  WHERE r.environment = g.environment AND r.service = g.service AND r.number > g.known_revision
+                  UNION ALL
+                  SELECT g.ordinal, s.id, 0, 0 FROM given g CROSS JOIN settled_revisions s
+                  WHERE s.environment = g.environment AND s.service = g.service";
+    given.look_up(db, select).await
 }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use fusebox_shared::{Name, Time};
 use sqlx::query;
 
-use super::{Connection, Result, cells::Cells};
+use super::{
+    Connection, Result,
+    cells::{Cells, readable},
+};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -15,12 +18,12 @@ pub struct Settings {
 
 pub async fn all(db: &mut Connection) -> Result<BTreeMap<Name, Settings>> {
     let rows = query("SELECT * FROM environments").fetch_all(db).await?;
-    let each = rows.iter().map(|row| {
+    let environments = readable("environments", &rows, |row| {
         let settings =
             Settings { created_at: row.time("created_at")?, needs_approval: row.flag("needs_approval")? };
-        Ok((row.parsed("name")?, settings))
+        Ok((row.parsed::<Name>("name")?, settings))
     });
-    each.collect()
+    Ok(environments.into_iter().collect())
 }
 
 pub async fn set_needs_approval(db: &mut Connection, name: &Name, needs_approval: bool) -> Result<()> {

@@ -1,42 +1,63 @@
 //! What has become of each policy version, with the course of its rollout.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use fusebox_shared::api::Fate;
-use sqlx::query;
+use fusebox_shared::api::{Fate, RolloutState};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sqlx::{any::AnyRow, query};
 
 use super::{
     Connection, Result,
-    cells::{Cells, to_json},
-    policies,
+    cells::{Cells, damaged, readable_part, to_json},
+    rows::{Rows, integer, text},
 };
 use crate::{
-    rollouts::{Course, Open},
+    rollouts::Course,
     services::{Current, ServiceId},
 };
 
-/// A course that is not given stays as it is.
-pub async fn set(
-    db: &mut Connection,
-    at: &Current,
-    version: u64,
+/// The fates that a change sets, by service and version. One statement may not write a row twice, so they are merged.
+#[derive(Default)]
+pub(super) struct Fates(BTreeMap<(ServiceId, u64), NewFate>);
+
+/// What is `None` stays as it is stored.
+struct NewFate {
     fate: Fate,
-    course: Option<&Course>,
-) -> Result<()> {
-    query(
-        "INSERT INTO fates (environment, service, version, fate, stable_at, course) VALUES ($1, $2, $3, $4, $5, $6)
-         ON CONFLICT (environment, service, version) DO UPDATE
-         SET fate = $4, stable_at = COALESCE($5, fates.stable_at), course = COALESCE($6, fates.course)",
-    )
-    .bind(at.id.environment.as_str())
-    .bind(at.id.name.as_str())
-    .bind(version.cast_signed())
-    .bind(fate.as_str())
-    .bind((fate == Fate::Stable).then_some(at.revision.number.cast_signed()))
-    .bind(course.map(to_json).transpose()?)
-    .execute(db)
-    .await
-    .map(drop)
+    stable_at: Option<u64>,
+    course: Option<String>,
+}
+
+impl Fates {
+    pub fn set(&mut self, at: &Current, version: u64, fate: Fate, course: Option<&Course>) -> Result<()> {
+        let key = (at.id.clone(), version);
+        let new = self.0.entry(key).or_insert(NewFate { fate, stable_at: None, course: None });
+        new.fate = fate;
+        if fate == Fate::Stable {
+            new.stable_at = Some(at.revision.number);
+        }
+        if let Some(course) = course {
+            new.course = Some(to_json(course)?);
+        }
+        Ok(())
+    }
+
+    pub async fn save(self, db: &mut Connection) -> Result<()> {
+        let mut rows = Rows::default();
+        for ((id, version), new) in self.0 {
+            let cells = [
+                integer("version", version),
+                text("fate", new.fate.as_str()),
+                integer("stable_at", new.stable_at),
+                text("course", new.course),
+            ];
+            rows.push_for(&id, cells);
+        }
+        let on_conflict = "ON CONFLICT (environment, service, version) DO UPDATE
+                           SET fate = excluded.fate, stable_at = COALESCE(excluded.stable_at, fates.stable_at),
+                               course = COALESCE(excluded.course, fates.course)";
+        rows.insert(db, "fates", on_conflict).await
+    }
 }
 
 pub async fn course(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Course>> {
@@ -49,18 +70,30 @@ pub async fn course(db: &mut Connection, id: &ServiceId, version: u64) -> Result
     row.fetch_optional(db).await?.map(|row| row.json("course")).transpose()
 }
 
-pub async fn open(db: &mut Connection, id: &ServiceId) -> Result<Option<Arc<Open>>> {
-    let row = query(
-        "SELECT version, course FROM fates WHERE environment = $1 AND service = $2 AND fate IN ($3, $4)",
-    )
-    .bind(id.environment.as_str())
-    .bind(id.name.as_str())
-    .bind(Fate::AwaitingApproval.as_str())
-    .bind(Fate::RollingOut.as_str());
-    let Some(row) = row.fetch_optional(&mut *db).await? else { return Ok(None) };
-    let candidate =
-        policies::edition(db, id, row.number("version")?).await?.ok_or(sqlx::Error::RowNotFound)?;
-    Ok(Some(Arc::new(Open { candidate, course: row.json("course")? })))
+/// For each given service, the version that awaits approval or is being rolled out.
+pub(super) async fn open(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, f.version, f.fate, f.course FROM given g CROSS JOIN fates f
+                  WHERE f.environment = g.environment AND f.service = g.service
+                    AND f.fate IN ('awaiting_approval', 'rolling_out')
+                  ORDER BY f.version DESC";
+    given.look_up(db, select).await
+}
+
+/// The course in a row from [`open`]. If this release can read only part of it, the canaries keep their candidate and
+/// the rollout counts as paused, so that this server does not move it on.
+pub(super) fn open_course(row: &AnyRow, stable: Option<u64>) -> Result<Course> {
+    if let Ok(course) = row.json("course") {
+        return Ok(course);
+    }
+    let stored: Value = row.json("course").unwrap_or_default();
+    let known =
+        readable_part(json!(Course::new(stable, None)), &stored, |part| Course::deserialize(part).is_ok());
+    let mut course = Course::deserialize(&known).map_err(|why| damaged("course", why))?;
+    if row.parsed::<Fate>("fate")? == Fate::RollingOut {
+        course.state = RolloutState::Paused;
+        course.why = "This release of Fusebox can read only part of this rollout. Use a newer server.".into();
+    }
+    Ok(course)
 }
 
 /// The last version to be stable that was not rolled back.

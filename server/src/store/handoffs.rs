@@ -5,7 +5,7 @@ use sqlx::{any::AnyRow, query};
 
 use super::{
     Connection, Result,
-    cells::{BindSource, Cells, bodies, to_json},
+    cells::{BindSource, Cells, bodies, body, readable, to_json},
 };
 
 /// Up to `most` with numbers under `below`, newest first.
@@ -22,12 +22,13 @@ pub async fn list(
     let accepted = |row: &AnyRow| {
         Ok(Acceptance { number: row.number("number")?, at: row.time("at")?, source: row.source()? })
     };
-    select.bind(environment).bind(below).bind(most as i64).fetch_all(db).await?.iter().map(accepted).collect()
+    let rows = select.bind(environment).bind(below).bind(most as i64).fetch_all(db).await?;
+    Ok(readable("handoffs", &rows, accepted))
 }
 
 pub async fn find(db: &mut Connection, environment: &str, number: u64) -> Result<Option<Handoff>> {
     let select = query("SELECT body FROM handoffs WHERE environment = $1 AND number = $2");
-    Ok(bodies(db, select.bind(environment).bind(number.cast_signed())).await?.pop())
+    body(db, select.bind(environment).bind(number.cast_signed())).await
 }
 
 /// The notes go with it.

@@ -9,7 +9,8 @@ use sqlx::{any::AnyRow, query};
 
 use super::{
     Connection, Result,
-    cells::{Cells, to_json},
+    cells::{Cells, readable, to_json},
+    rows::{Rows, integer, text},
 };
 use crate::notices::Webhook;
 
@@ -21,7 +22,7 @@ pub async fn webhooks(db: &mut Connection, environment: &str) -> Result<Vec<Webh
         "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
          WHERE environment = $1 ORDER BY name",
     );
-    select.bind(environment).fetch_all(db).await?.iter().map(webhook).collect()
+    Ok(readable("destinations", &select.bind(environment).fetch_all(db).await?, webhook))
 }
 
 /// Those with notices that wait, unless it is too soon to try again.
@@ -30,7 +31,7 @@ pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<Webhook>> {
         "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
          WHERE retry_at <= $1 AND EXISTS (SELECT 1 FROM outbox WHERE destination = id)",
     );
-    select.bind(now.0).fetch_all(db).await?.iter().map(webhook).collect()
+    Ok(readable("destinations", &select.bind(now.0).fetch_all(db).await?, webhook))
 }
 
 fn webhook(row: &AnyRow) -> Result<Webhook> {
@@ -81,26 +82,38 @@ pub async fn remove_webhook(db: &mut Connection, id: &str) -> Result<()> {
     query("DELETE FROM destinations WHERE id = $1").bind(id).execute(db).await.map(drop)
 }
 
-/// Queues a notice for every destination of its environment, or for `only` one.
-pub async fn add(
-    db: &mut Connection,
-    notice: &Notice,
-    (generation, place): Position,
-    only: Option<&str>,
-) -> Result<()> {
-    let insert = query(
-        "INSERT INTO outbox (destination, generation, place, at, body)
-         SELECT id, $1, $2, $3, $4 FROM destinations WHERE environment = $5 AND ($6 = '' OR id = $6)",
-    );
-    let insert =
-        insert.bind(generation.cast_signed()).bind(place as i64).bind(notice.at.0).bind(to_json(notice)?);
-    insert.bind(notice.environment.as_str()).bind(only.unwrap_or_default()).execute(db).await.map(drop)
+/// Queues a change's notices, in order, for every destination of their environments or for `only` one.
+pub async fn add(db: &mut Connection, notices: &[Notice], generation: u64, only: Option<&str>) -> Result<()> {
+    let mut rows = Rows::default();
+    for notice in notices {
+        rows.push([
+            text("environment", notice.environment.as_str()),
+            text("only_destination", only),
+            integer("generation", generation),
+            integer("at", notice.at.0),
+            text("body", to_json(notice)?),
+        ]);
+    }
+    let insert = "INSERT INTO outbox (destination, generation, place, at, body)
+                  SELECT d.id, g.generation, g.ordinal, g.at, g.body FROM given g CROSS JOIN destinations d
+                  WHERE d.environment = g.environment AND (g.only_destination IS NULL OR d.id = g.only_destination)";
+    rows.execute(db, insert).await
 }
 
+/// The oldest notice that this release can read. Others stay queued for a newer release to send.
 pub async fn oldest(db: &mut Connection, destination: &str) -> Result<Option<(Position, Notice)>> {
-    let select = query("SELECT * FROM outbox WHERE destination = $1 ORDER BY generation, place LIMIT 1");
-    let row = select.bind(destination).fetch_optional(db).await?;
-    row.map(|row| Ok(((row.number("generation")?, row.number("place")?), row.json("body")?))).transpose()
+    let mut skipped: i64 = 0;
+    loop {
+        let select =
+            query("SELECT * FROM outbox WHERE destination = $1 ORDER BY generation, place LIMIT 1 OFFSET $2");
+        let Some(row) = select.bind(destination).bind(skipped).fetch_optional(&mut *db).await? else {
+            return Ok(None);
+        };
+        if let Ok(notice) = row.json("body") {
+            return Ok(Some(((row.number("generation")?, row.number("place")?), notice)));
+        }
+        skipped += 1;
+    }
 }
 
 pub async fn remove(db: &mut Connection, destination: &str, (generation, place): Position) -> Result<()> {

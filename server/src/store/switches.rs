@@ -1,24 +1,32 @@
 //! What is kept of a service's switches beside their overrides: each use, and stepped releases.
 
 use fusebox_shared::api::SwitchUse;
+use sqlx::any::AnyRow;
 
 use super::{
     Connection, Result, about,
     cells::{bodies, to_json},
+    rows::{Rows, integer, text},
+    writes::Edit,
 };
-use crate::{
-    overrides::Descent,
-    services::{Current, ServiceId},
-};
+use crate::services::ServiceId;
 
-/// Each switch's last use with those that are not complete, and the stepped releases.
-pub async fn of(db: &mut Connection, id: &ServiceId) -> Result<(Vec<SwitchUse>, Vec<Descent>)> {
-    let uses = "SELECT body FROM switch_uses WHERE environment = $1 AND service = $2 AND (complete = 0 OR (switch, revision) IN (
-                    SELECT switch, MAX(revision) FROM switch_uses WHERE environment = $1 AND service = $2 GROUP BY switch))
-                ORDER BY revision";
-    let descents =
-        "SELECT body FROM stepped_releases WHERE environment = $1 AND service = $2 ORDER BY switch";
-    Ok((bodies(db, about(id, uses)).await?, bodies(db, about(id, descents)).await?))
+/// For each given service, each switch's last use and the uses that are not complete. Oldest first.
+pub(super) async fn uses(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT ordinal, body FROM (
+                      SELECT g.ordinal, u.body, u.complete, u.revision,
+                             MAX(u.revision) OVER (PARTITION BY g.ordinal, u.switch) AS last_revision
+                      FROM given g CROSS JOIN switch_uses u
+                      WHERE u.environment = g.environment AND u.service = g.service
+                  ) AS uses WHERE complete = 0 OR revision = last_revision ORDER BY revision";
+    given.look_up(db, select).await
+}
+
+/// Each given service's stepped releases.
+pub(super) async fn descents(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, s.body FROM given g CROSS JOIN stepped_releases s
+                  WHERE s.environment = g.environment AND s.service = g.service ORDER BY s.switch";
+    given.look_up(db, select).await
 }
 
 pub async fn use_at(
@@ -31,27 +39,36 @@ pub async fn use_at(
     Ok(bodies(db, about(id, select).bind(revision.cast_signed()).bind(switch.to_owned())).await?.pop())
 }
 
-/// Stores what `after` has that `before` does not. A use that memory lets go of stays stored.
-pub async fn replace(db: &mut Connection, before: &Current, after: &Current) -> Result<()> {
-    for it in after.uses.iter().filter(|it| !before.uses.contains(it)) {
-        let upsert = "INSERT INTO switch_uses (environment, service, revision, switch, complete, body)
-                      VALUES ($1, $2, $3, $4, $5, $6)
-                      ON CONFLICT (environment, service, revision, switch) DO UPDATE SET complete = $5, body = $6";
-        let upsert = about(&after.id, upsert).bind(it.revision.cast_signed()).bind(it.switch.to_string());
-        upsert.bind(i64::from(it.complete)).bind(to_json(it)?).execute(&mut *db).await?;
+/// A use that memory lets go of stays stored.
+pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
+    let mut uses = Rows::default();
+    let mut ended_descents = Rows::default();
+    let mut descents = Rows::default();
+    for Edit { before, after } in edits {
+        for used in after.uses.iter().filter(|used| !before.uses.contains(used)) {
+            let cells = [
+                integer("revision", used.revision),
+                text("switch", used.switch.as_str()),
+                integer("complete", u8::from(used.complete)),
+                text("body", to_json(used)?),
+            ];
+            uses.push_for(&after.id, cells);
+        }
+        for descent in before.descents.iter().filter(|descent| !after.descents.contains(descent)) {
+            ended_descents.push_for(&after.id, [text("switch", descent.held.target.as_str())]);
+        }
+        for descent in after.descents.iter().filter(|descent| !before.descents.contains(descent)) {
+            let cells = [text("switch", descent.held.target.as_str()), text("body", to_json(descent)?)];
+            descents.push_for(&after.id, cells);
+        }
     }
-    for it in before.descents.iter().filter(|it| !after.descents.contains(it)) {
-        let delete = "DELETE FROM stepped_releases WHERE environment = $1 AND service = $2 AND switch = $3";
-        about(&after.id, delete).bind(it.held.target.to_string()).execute(&mut *db).await?;
-    }
-    for it in after.descents.iter().filter(|it| !before.descents.contains(it)) {
-        let insert =
-            "INSERT INTO stepped_releases (environment, service, switch, body) VALUES ($1, $2, $3, $4)";
-        about(&after.id, insert)
-            .bind(it.held.target.to_string())
-            .bind(to_json(it)?)
-            .execute(&mut *db)
-            .await?;
-    }
-    Ok(())
+    let replace_use = "ON CONFLICT (environment, service, revision, switch)
+                       DO UPDATE SET complete = excluded.complete, body = excluded.body";
+    uses.insert(db, "switch_uses", replace_use).await?;
+    let delete = "DELETE FROM stepped_releases
+                  WHERE (environment, service, switch) IN (SELECT environment, service, switch FROM given)";
+    ended_descents.execute(db, delete).await?;
+    // A stepped release that this release could not read may still have the row.
+    let replace_descent = "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
+    descents.insert(db, "stepped_releases", replace_descent).await
 }

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use sqlx::query;
 
-use super::{Connection, Result, cells::Cells};
+use super::{
+    Connection, Result,
+    cells::{Cells, readable},
+};
 use crate::{scrape::Endpoint, services::ServiceId};
 
 pub async fn all(db: &mut Connection) -> Result<Vec<Endpoint>> {
@@ -18,7 +21,7 @@ pub async fn all(db: &mut Connection) -> Result<Vec<Endpoint>> {
             credentials: row.text("credentials")?,
         })
     };
-    rows.iter().map(endpoint).collect()
+    Ok(readable("targets", &rows, endpoint))
 }
 
 pub async fn add(db: &mut Connection, endpoint: &Endpoint) -> Result<()> {

@@ -40,6 +40,10 @@ pub async fn read(app: &App, live: &Arc<Live>) -> Recent {
 pub async fn read_all(app: &App, services: Vec<Arc<Live>>) -> BTreeMap<Name, Recent> {
     let (deadline, mut all) = (Instant::now() + PATIENCE, BTreeMap::new());
     for live in services {
+        // Past the deadline, each further read would open a connection only to abandon it.
+        if Instant::now() >= deadline {
+            break;
+        }
         let rows = match timeout_at(deadline, stretch::rows(app, &live.id, now().0 - REACH..i64::MAX)).await {
             Ok(rows) => {
                 rows.inspect_err(|error| tracing::warn!(%error, "history cannot be read")).unwrap_or_default()

@@ -94,6 +94,9 @@ words! {
         AlertRule = "alert_rule",
         /// Owns the overrides of one bulk change.
         Bulk = "bulk",
+        /// A kind that a newer release has added.
+        #[serde(other)]
+        Unknown = "unknown",
     }
 }
 

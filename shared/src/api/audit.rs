@@ -72,6 +72,8 @@ words! {
         RemoveNote = "note.remove",
         AcceptHandoff = "handoff.accept",
         SetFault = "demo.fault",
+        /// Stands for any action that a newer release has stored and this one does not know.
+        Unknown = "unknown",
     }
 }
 
@@ -210,6 +212,7 @@ impl AuditEntry {
             (Action::RemoveTarget, ..) => {
                 format!("stopped scraping {}", self.before["instance"].as_str().unwrap_or_default())
             }
+            (Action::Unknown, ..) => "made a change that only a newer release of Fusebox can describe".into(),
             (Action::SetFault, ..) => match self.after["fault"].as_str() {
                 Some(fault) if fault != "none" => format!("made the service {fault}"),
                 _ => "healed the service".into(),

@@ -14,6 +14,9 @@ words! {
         RolledBack = "rolled_back",
         /// It reached no instance.
         Withdrawn = "withdrawn",
+        /// A newer release gave it a fate that this one does not know.
+        #[serde(other)]
+        Unknown = "unknown",
     }
 }
 
@@ -26,7 +29,8 @@ wire! {
         pub text: String,
     }
 
-    /// Stores every document, or none.
+    /// A mistake or a lint error in any document stores none. A service that cannot take its document now, because of
+    /// a rollout or an engaged switch, does not stop the others: the answer is 409, with `applied`.
     #[serde(deny_unknown_fields)]
     pub struct Apply {
         pub files: Vec<PolicyFile>,
@@ -56,6 +60,9 @@ wire! {
         pub receipt: Option<Receipt>,
         /// Set if it awaits approval or is being rolled out.
         pub rollout: Option<RolloutSummary>,
+        /// The candidate whose rollout, or wait for approval, was ended because the document is the stable version's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cancelled: Option<u64>,
     }
 
     /// It has one of the two, or both.
@@ -153,6 +160,7 @@ impl Fate {
             Self::Replaced => "Replaced",
             Self::RolledBack => "Rolled back",
             Self::Withdrawn => "Withdrawn",
+            Self::Unknown => "Unknown",
         }
     }
 }

@@ -142,6 +142,9 @@ wire! {
         /// Since the server started: reports that could not be true, and names past the limit.
         pub refused_reports: u64,
         pub dropped_names: u64,
+        /// A sentence for each thing that a newer release has stored, and that this server sends on but cannot show.
+        #[serde(default)]
+        pub unreadable: Vec<String>,
     }
 
     pub struct Switch {
@@ -217,7 +220,7 @@ impl ServiceState {
 }
 
 impl Service {
-    /// What it has been sent that is not in its figures.
+    /// What the server has been sent or has stored, but does not show.
     pub fn losses(&self) -> Vec<String> {
         let lost = [
             (self.refused_reports, "report", "refused as impossible or too large"),
@@ -225,6 +228,7 @@ impl Service {
         ];
         let lost = lost.into_iter().filter(|(number, ..)| *number > 0);
         lost.map(|(number, noun, fate)| format!("Since Fusebox started: {} {fate}.", count(number, noun)))
+            .chain(self.unreadable.iter().cloned())
             .collect()
     }
 

@@ -1,0 +1,95 @@
+//! Collects what a change does to services, so that it takes one statement for each table however many services it
+//! touches.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
+
+use fusebox_shared::{
+    Time,
+    api::{Fate, Source},
+};
+
+use super::{
+    Connection, Result, conflicts, fates::Fates, overrides, policies, revisions, rows::Rows, services,
+    switches,
+};
+use crate::{
+    delivery::Tally,
+    rollouts::Course,
+    services::{Current, Edition, ServiceId},
+};
+
+/// A service as the store has it, and as it is to be.
+pub(super) struct Edit {
+    pub before: Arc<Current>,
+    pub after: Arc<Current>,
+}
+
+#[derive(Default)]
+pub struct Writes {
+    edits: BTreeMap<ServiceId, Edit>,
+    policies: Rows,
+    fates: Fates,
+    revisions: Rows,
+}
+
+impl Writes {
+    /// Adds a policy version. Its fate must be set too.
+    pub fn add_policy(
+        &mut self,
+        id: &ServiceId,
+        edition: &Edition,
+        source: &Source,
+        reason: &str,
+        now: Time,
+    ) -> Result<()> {
+        policies::push(&mut self.policies, id, edition, source, reason, now)
+    }
+
+    /// Records what has become of a version. A course that is not given stays as it is.
+    pub fn set_fate(
+        &mut self,
+        at: &Current,
+        version: u64,
+        fate: Fate,
+        course: Option<&Course>,
+    ) -> Result<()> {
+        self.fates.set(at, version, fate, course)
+    }
+
+    pub fn add_revision(&mut self, id: &ServiceId, tally: &Tally) -> Result<()> {
+        revisions::push(&mut self.revisions, id, tally)
+    }
+
+    /// Records a service's next state. If it changes several times, only the overall difference is written.
+    pub fn edit(&mut self, before: Arc<Current>, after: Arc<Current>) -> Result<()> {
+        if let Some(open) = &after.rollout {
+            let is_stored = before.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
+            if !is_stored {
+                self.fates.set(&after, open.candidate.version, open.fate(), Some(&open.course))?;
+            }
+        }
+        match self.edits.entry(after.id.clone()) {
+            Entry::Occupied(mut edit) => edit.get_mut().after = after,
+            Entry::Vacant(place) => {
+                place.insert(Edit { before, after });
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends all that has been collected, in the order that the foreign keys need.
+    pub async fn send(&mut self, db: &mut Connection) -> Result<()> {
+        let writes = std::mem::take(self);
+        let edits: Vec<Edit> = writes.edits.into_values().collect();
+        services::save(db, &edits).await?;
+        writes.policies.insert(db, "policy_versions", "").await?;
+        writes.fates.save(db).await?;
+        writes.revisions.insert(db, "revisions", "").await?;
+        overrides::save(db, &edits).await?;
+        switches::save(db, &edits).await?;
+        conflicts::save(db, &edits).await
+    }
+}
