@@ -14,9 +14,8 @@ use fusebox_rehearsal::{Basis, Outcome, Rehearsal};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
-    sync::Semaphore,
     task::JoinSet,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep_until},
 };
 use tower::{Layer, ServiceExt};
 
@@ -136,23 +135,26 @@ impl Case {
         only(&in_folder(&[("p.yaml", &self.policies())], &line).await).draft
     }
 
-    /// It finishes the work of callers who have gone, as a database does.
+    /// It finishes the work of callers who have gone, as a database does. Each request's end is worked out when it
+    /// arrives, so that timers which fire late on a busy machine do not lower the capacity that the model was told.
     async fn db(&self, tally: Arc<Tally>) -> Mock {
         let errors = self.scenario.strip_prefix("errors-").map_or(0, |percent| percent.parse().unwrap());
-        let (workers, chance) =
-            (Arc::new(Semaphore::new(self.workers)), Arc::new(Mutex::new(fastrand::Rng::with_seed(1))));
+        let workers_free_at = Arc::new(Mutex::new(vec![Instant::now(); self.workers]));
+        let chance = Arc::new(Mutex::new(fastrand::Rng::with_seed(1)));
         let answer = async move || {
             let is_trouble = tally.is_trouble.load(Relaxed);
             tally.attempts.fetch_add(is_trouble.into(), Relaxed);
             if is_trouble && chance.lock().u8(..100) < errors {
                 return StatusCode::SERVICE_UNAVAILABLE;
             }
-            let work = async move {
-                let _worker = workers.acquire().await;
-                sleep(WORK).await;
-                StatusCode::OK
+            let done_at = {
+                let mut workers = workers_free_at.lock();
+                let free_at = workers.iter_mut().min().unwrap();
+                *free_at = Instant::now().max(*free_at) + WORK;
+                *free_at
             };
-            tokio::spawn(work).await.unwrap()
+            sleep_until(done_at).await;
+            StatusCode::OK
         };
         Mock::start(Router::new().route("/", get(answer))).await
     }
@@ -250,7 +252,7 @@ async fn real_agents_agree_on_a_spike_over_capacity_behind_a_bulkhead() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "a busy machine moves the moment of collapse"]
+#[ignore = "the moment of collapse depends on real time"]
 async fn at_length_real_agents_agree_on_collapse() {
     let [front, middle] = ["timeout: 9s", "timeout: 2s, retry: { budget: none }"];
     Case { scenario: "spike", rate: 20.0, front, middle, workers: 8 }.agrees().await;
