@@ -34,7 +34,7 @@ async fn a_call_goes_to_its_upstream_only_and_without_the_last_hops_headers() {
         ("host", "other.test"),
         ("connection", "X-Secret"),
         ("x-secret", "1"),
-        ("te", "trailers"),
+        ("te", "gzip"),
         ("proxy-authorization", "p"),
         ("x-kept", "1"),
     ];
@@ -116,7 +116,6 @@ async fn a_last_good_answer_is_marked_and_never_crosses_between_callers() {
         Answer::to(sidecar.api.with("authorization", user).request(method, "/call/db/me")).await
     };
     assert!(!ask(Method::GET, "ada").await.headers.contains_key("fusebox-degraded"));
-    ask(Method::POST, "ada").await.ok();
 
     upstream.will(&[Reply::Reset]);
 
@@ -125,6 +124,58 @@ async fn a_last_good_answer_is_marked_and_never_crosses_between_callers() {
     assert!(stale.headers["fusebox-degraded"].to_str().unwrap().starts_with("transient; age="));
     rejected(&ask(Method::GET, "bob").await, 503, "transient");
     rejected(&ask(Method::POST, "ada").await, 503, "transient");
+}
+
+#[tokio::test]
+async fn a_last_good_answer_has_an_age_and_is_not_what_was_deleted_or_must_be_revalidated() {
+    let (_server, upstream, sidecar) = calling("fallback: { max_staleness: 1h }").await;
+    let ask = async |method, path: &str, trace: u8| {
+        let api = sidecar.api.with("baggage", &format!("sentry-trace_id={trace},tenant=a"));
+        Answer::to(api.with("newrelic", &trace.to_string()).request(method, &format!("/call/db/{path}")))
+            .await
+    };
+    for (path, headers) in [
+        ("kept", "age: 500\r\n"),
+        ("deleted", ""),
+        ("no-cache", "cache-control: no-cache\r\n"),
+        ("revalidated", "cache-control: max-age=0, must-revalidate\r\n"),
+    ] {
+        upstream.will(&[Reply::Status(200, headers)]);
+        ask(Method::GET, path, 1).await.ok();
+    }
+    ask(Method::DELETE, "deleted", 1).await.ok();
+
+    upstream.will(&[Reply::Reset]);
+
+    for path in ["deleted", "no-cache", "revalidated"] {
+        rejected(&ask(Method::GET, path, 1).await, 503, "transient");
+    }
+    let kept = ask(Method::GET, "kept", 2).await;
+    assert_eq!(kept.status, 200);
+    assert!((500..600).contains(&kept.headers["age"].to_str().unwrap().parse::<u32>().unwrap()));
+}
+
+#[tokio::test]
+async fn the_service_gets_one_deadline_header_with_the_sooner_deadline() {
+    let server = Server::with_policy("inbound: { deadline: 60s }").await;
+    let service = Upstream::start().await;
+    let sidecar = Sidecar::start(&server, &format!("--inbound 127.0.0.1:0={}", service.url)).await;
+    let front = sidecar.front.unwrap();
+
+    for (api, limit) in [
+        (front.with("fusebox-deadline-ms", "500000"), 60_000),
+        (front.with("fusebox-deadline-ms", "30000"), 30_000),
+        (front.with("fusebox-deadline-ms", "soon"), 60_000),
+        (front.with("connection", "fusebox-deadline-ms"), 60_000),
+        (front.clone(), 60_000),
+    ] {
+        Answer::to(api.request(Method::GET, "/")).await.ok();
+        let head = service.received().remove(0).head;
+        let values: Vec<_> =
+            head.lines().filter_map(|line| line.strip_prefix("fusebox-deadline-ms: ")).collect();
+        assert_eq!(values.len(), 1, "{head}");
+        assert!((limit - 10_000..=limit).contains(&values[0].parse::<u32>().unwrap()), "{head}");
+    }
 }
 
 #[tokio::test]
@@ -175,7 +226,7 @@ async fn in_front_of_a_service_it_admits_sets_deadlines_and_counts_for_slos() {
 
     ask("a", "/search").await.ok();
     let head = service.received().remove(0).head;
-    for line in ["host: shop.test\r", "x-forwarded-for: 192.0.2.1, 127.0.0.1\r", "fusebox-deadline-ms: "] {
+    for line in ["host: shop.test\r", "x-forwarded-for: 192.0.2.1, 127.0.0.1\r"] {
         assert!(head.contains(line), "{head}");
     }
     rejected(&ask("a", "/pay").await, 429, "rate_limit");

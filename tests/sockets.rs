@@ -17,6 +17,7 @@ const POLICY: &str = "dependencies:
   once: { timeout: 60s, retry: { budget: none, errors: [connect, timeout, transient, 429, 5xx] } }
   hasty: { timeout: 2s, idempotent: true, retry: { max_attempts: 2 } }
   hasty-once: { timeout: 2s, retry: {} }
+  keyed: { timeout: 60s, idempotent: keyed, retry: { budget: none } }
   down: { timeout: 60s, retry: {} }
 waive: { unsafe-retry: The agent is to refuse these retries by itself. }";
 
@@ -32,6 +33,7 @@ enum Caller {
 struct Bench {
     server: Server,
     caller: Caller,
+    method: Method,
     upstream: Upstream,
     refusing: (String, tokio::net::TcpSocket),
 }
@@ -46,7 +48,7 @@ impl Bench {
         let (server, upstream, refusing) =
             (Server::with_policy(POLICY).await, Upstream::start().await, Upstream::refusing());
         let caller = if sidecar {
-            let flags = ["safe", "eager", "once", "hasty", "hasty-once"]
+            let flags = ["safe", "eager", "once", "hasty", "hasty-once", "keyed"]
                 .map(|name| format!("--upstream {name}={} ", upstream.url));
             let flags = format!("{} --upstream down={}", flags.concat(), refusing.0);
             Caller::Sidecar(Sidecar::start(&server, &flags).await.into())
@@ -56,14 +58,14 @@ impl Bench {
             server.admin.await_current_agents(1).await;
             Caller::Library(agent, Client::builder().no_proxy().tls_certs_only([]).build().unwrap())
         };
-        Self { server, caller, upstream, refusing }
+        Self { server, caller, method: Method::PUT, upstream, refusing }
     }
 
     /// The answer's body, or the cause of there being none.
-    async fn post(&self, dependency: &str, bytes: usize) -> String {
+    async fn send(&self, dependency: &str, bytes: usize) -> String {
         let answer = match &self.caller {
             Caller::Sidecar(sidecar) => {
-                let request = sidecar.api.request(Method::POST, &format!("/call/{dependency}/orders"));
+                let request = sidecar.api.request(self.method.clone(), &format!("/call/{dependency}/orders"));
                 match request.body(vec![0; bytes]).send().await {
                     Ok(answer) => answer
                         .headers()
@@ -77,7 +79,13 @@ impl Bench {
                 let url = if dependency == "down" { &self.refusing.0 } else { &self.upstream.url };
                 let guarded: Http<Client> = agent.dependency(dependency).http_layer().layer(client.clone());
                 let answer = guarded
-                    .oneshot(client.post(format!("{url}/orders")).body(vec![0; bytes]).build().unwrap())
+                    .oneshot(
+                        client
+                            .request(self.method.clone(), format!("{url}/orders"))
+                            .body(vec![0; bytes])
+                            .build()
+                            .unwrap(),
+                    )
                     .await;
                 answer
                     .inspect(|answer| assert_eq!(answer.url().path(), "/orders"))
@@ -102,7 +110,7 @@ impl Bench {
         self.upstream.will(script);
         let at = std::panic::Location::caller();
         async move {
-            let outcome = self.post(dependency, 5).await;
+            let outcome = self.send(dependency, 5).await;
             let bodies: Vec<_> = self.upstream.received().iter().map(|request| request.body_bytes).collect();
             assert_eq!((outcome.as_str(), bodies), (got, vec![5; requests]), "{at}");
         }
@@ -119,7 +127,8 @@ impl Bench {
 
 #[tokio::test]
 async fn a_refused_connection_is_retried_even_if_the_call_is_not_idempotent() {
-    for bench in Bench::both().await {
+    for mut bench in Bench::both().await {
+        bench.method = Method::POST;
         bench.expect("down", &[], "connect", 0).await;
         bench.counts("down", "connect_errors", 3).await;
     }
@@ -156,10 +165,14 @@ async fn a_partial_answer_is_never_passed_off_as_whole() {
 async fn a_429_is_retried_no_sooner_than_it_asks() {
     for bench in Bench::both().await {
         bench.upstream.will(&[Status(429, "retry-after: 1\r\n"), OK]);
-        assert_eq!(bench.post("safe", 5).await, "status: 200");
+        assert_eq!(bench.send("safe", 5).await, "status: 200");
         let received = bench.upstream.received();
         assert!(received[1].at - received[0].at >= Duration::from_secs(1));
         bench.expect("safe", &[Status(429, "retry-after: 31\r\n"), OK], "status: 429", 1).await;
+        bench.expect("safe", &[Status(429, "retry-after: 2 minutes\r\n"), OK], "status: 429", 1).await;
+        bench
+            .expect("safe", &[Status(429, "retry-after: 0\r\nretry-after: 60.0\r\n"), OK], "status: 429", 1)
+            .await;
         bench.expect("once", &[Status(429, "retry-after: 0\r\n"), OK], "status: 429", 1).await;
     }
 }
@@ -179,9 +192,30 @@ async fn a_body_of_a_mebibyte_is_kept_for_retries_and_a_larger_one_is_sent_once(
     for bench in Bench::both().await {
         bench.upstream.will(&[Status(503, "")]);
         for (bytes, requests) in [(1 << 20, 3), ((1 << 20) + 1, 1)] {
-            assert_eq!(bench.post("safe", bytes).await, "status: 503");
+            assert_eq!(bench.send("safe", bytes).await, "status: 503");
             let bodies: Vec<_> = bench.upstream.received().iter().map(|request| request.body_bytes).collect();
             assert_eq!(bodies, vec![bytes; requests]);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_post_or_a_patch_is_repeated_only_with_a_key() {
+    for mut bench in Bench::both().await {
+        for method in [Method::POST, Method::PATCH] {
+            bench.method = method;
+            bench.expect("safe", &[Status(503, ""), OK], "status: 503", 1).await;
+            bench.expect("eager", &[Reset, OK], "transient", 1).await;
+            bench.expect("keyed", &[Status(503, ""), OK], "status: 200", 2).await;
+        }
+        bench.expect("hasty", &[Silence, OK], "timeout", 1).await;
+    }
+}
+
+#[tokio::test]
+async fn a_large_body_arrives_whole() {
+    for bench in Bench::both().await {
+        assert_eq!(bench.send("safe", 20_000_001).await, "status: 200");
+        assert_eq!(bench.upstream.received()[0].body_bytes, 20_000_001);
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU8, Ordering::Relaxed},
     },
 };
@@ -20,7 +20,7 @@ use fusebox_shared::{
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::clock::Clock;
+use crate::{clock::Clock, http::DependencyState};
 
 /// What a snapshot says about calls.
 #[derive(Default)]
@@ -71,6 +71,8 @@ pub type Machine = call::Lane<oneshot::Sender<()>>;
 pub struct Lane {
     pub name: Box<str>,
     pub clock: Clock,
+    /// Set by the dependency's first HTTP layer.
+    pub http: OnceLock<Arc<DependencyState>>,
     abilities: AtomicU8,
     machine: Mutex<Machine>,
 }
@@ -142,8 +144,13 @@ impl Lanes {
         }
         let (settings, orders) = rules.of(name);
         let machine = Mutex::new(Machine::new(settings, orders, self.clock.now()));
-        let lane =
-            Arc::new(Lane { name: name.into(), clock: self.clock, abilities: AtomicU8::new(0), machine });
+        let lane = Arc::new(Lane {
+            name: name.into(),
+            clock: self.clock,
+            http: OnceLock::new(),
+            abilities: AtomicU8::new(0),
+            machine,
+        });
         // Until a policy has come, any name may turn out to be in it.
         let spare = if rules.policy.is_some() { 0 } else { fusebox_shared::limits::DEPENDENCIES };
         let undeclared = || lanes.keys().filter(|name| rules.declared(name).is_none()).count();

@@ -30,6 +30,11 @@ impl Scope {
     pub fn around<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
         SCOPE.scope(self, work)
     }
+
+    /// For work that is done before its future is first polled, such as a middleware's `call`.
+    pub fn during<T>(self, work: impl FnOnce() -> T) -> T {
+        SCOPE.sync_scope(self, work)
+    }
 }
 
 pub fn mark_degraded() {
@@ -82,9 +87,13 @@ impl Deadline {
     }
 }
 
-/// The time that a request's header gives it. A header that is not a whole number gives no limit.
+/// The time that a request's header gives it. Of several values the shortest counts, whether they are on separate
+/// lines or joined by commas. A value that is not a whole number gives no limit.
 pub fn time_allowed(headers: &HeaderMap) -> Option<Duration> {
-    Some(LONGEST.min(Duration::from_millis(headers.get(DEADLINE)?.to_str().ok()?.trim().parse().ok()?)))
+    let lines = headers.get_all(DEADLINE).into_iter().filter_map(|line| line.to_str().ok());
+    let values = lines.flat_map(|line| line.split(','));
+    let shortest = values.filter_map(|value| value.trim().parse::<u64>().ok()).min()?;
+    Some(LONGEST.min(Duration::from_millis(shortest)))
 }
 
 /// Rounded up, so that the callee never gives up before its caller has.

@@ -1,8 +1,16 @@
 //! Drives a lane's decisions with real futures and timers. It decides nothing itself.
 
-use std::pin::{Pin, pin};
+use std::{
+    pin::{Pin, pin},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
-use fusebox_shared::call::{Admission, BreakerState, Call, Ending, Outcome, Refusal, Terms, Tick};
+use fusebox_shared::call::{
+    self, Admission, BreakerState, Call, Ending, Outcome, Refusal, Terms, Tick, Ticket,
+};
 use futures_util::future::{Either, select};
 use tokio::{sync::oneshot, time::sleep_until};
 use tracing::{Instrument, Span, field::Empty};
@@ -17,13 +25,15 @@ use crate::{
 };
 
 pub struct Request {
-    terms: Terms,
+    pub terms: Terms,
     pub span: Span,
+    /// For a body that is sent as it arrives: whether the attempt is waiting for the caller to supply more of it.
+    pub waits_for_caller: Option<Arc<AtomicBool>>,
 }
 
 impl Request {
     #[inline]
-    pub fn new(lane: &Lane, deadline: Option<Deadline>, repeatable: bool, keyed: bool) -> Self {
+    pub fn new(lane: &Lane, deadline: Option<Deadline>, keyed: bool) -> Self {
         let deadline = deadline.map_or(Tick::NEVER, |deadline| lane.clock.tick(deadline.0));
         let span = tracing::debug_span!(
             "fusebox.call",
@@ -33,8 +43,59 @@ impl Request {
             rejection = Empty,
             fallback = Empty
         );
-        Self { terms: Terms { deadline, repeatable, keyed }, span }
+        let terms = Terms { deadline, repeatable: true, idempotent: true, keyed };
+        Self { terms, span, waits_for_caller: None }
     }
+}
+
+/// A call that has been through admission. It may hold a permit, so it must go straight to [`run`].
+pub struct Admitted {
+    call: Call,
+    admission: Admission,
+    breaker: Option<BreakerState>,
+}
+
+/// Admits a call, and only then runs `upload`, so that a call which is refused takes no memory for its body.
+/// `upload` says whether the request can be sent more than once.
+pub async fn admit_for_upload<E>(
+    lane: &Lane,
+    request: &Request,
+    upload: impl Future<Output = Result<bool, E>>,
+) -> Result<Admitted, E> {
+    let now = lane.clock.now();
+    let mut woken = None;
+    let (mut call, (admission, breaker)) = lane.with(|machine| {
+        let mut call = machine.begin_upload(request.terms, now);
+        let admission = admit(machine, &mut call, now, &mut woken);
+        (call, admission)
+    });
+    let place = match admission {
+        Admission::Go(place) => Ok(place),
+        Admission::Refused(refusal) => Err(refusal),
+        Admission::Wait(ticket) => wait_in_queue(lane, &mut call, ticket, &mut woken).await,
+    };
+    let place = match place {
+        Ok(place) => Lease::new(lane, place),
+        Err(refusal) => return Ok(Admitted { call, admission: Admission::Refused(refusal), breaker }),
+    };
+    let repeatable = lane.clock.by(place.until, pin!(upload)).await.transpose()?.unwrap_or(false);
+    let place = place.into_attempt();
+    let started = lane.with(|machine| machine.end_upload(&mut call, place, repeatable, lane.clock.now()));
+    Ok(Admitted { call, admission: started.map_or_else(Admission::Refused, Admission::Go), breaker })
+}
+
+async fn wait_in_queue(
+    lane: &Lane,
+    call: &mut Call,
+    ticket: Ticket,
+    woken: &mut Option<oneshot::Receiver<()>>,
+) -> Result<call::Attempt, Refusal> {
+    let until = ticket.until;
+    let place = Place { lane, ticket: Some(ticket) };
+    if let Some(woken) = woken {
+        lane.clock.by(until, Pin::new(woken)).await;
+    }
+    place.claim(call, lane.clock.now())
 }
 
 pub struct Ended<'a, T, E> {
@@ -94,16 +155,20 @@ fn telling<E>(earlier: Option<Miss<E>>, later: Miss<E>) -> Miss<E> {
 pub async fn run<'a, T, E, Fut: Future<Output = Result<T, E>>>(
     lane: &'a Lane,
     request: &Request,
+    admitted: Option<Admitted>,
     mut operation: impl FnMut(Attempt) -> Fut,
     classify: impl Fn(&E) -> Class,
 ) -> Ended<'a, T, E> {
     let (clock, span, mut last) = (lane.clock, &request.span, None);
     let (mut now, mut woken) = (clock.now(), None);
-    let (mut call, mut admission) = lane.with(|machine| {
-        let mut call = machine.begin(request.terms, now);
-        let admission = admit(machine, &mut call, now, &mut woken);
-        (call, admission)
-    });
+    let (mut call, mut admission) = match admitted {
+        Some(Admitted { call, admission, breaker }) => (call, (admission, breaker)),
+        None => lane.with(|machine| {
+            let mut call = machine.begin(request.terms, now);
+            let admission = admit(machine, &mut call, now, &mut woken);
+            (call, admission)
+        }),
+    };
     let result = loop {
         let (admitted, breaker) = admission;
         span.record("breaker", breaker.map(BreakerState::as_str));
@@ -111,12 +176,9 @@ pub async fn run<'a, T, E, Fut: Future<Output = Result<T, E>>>(
             Admission::Go(attempt) => Ok(attempt),
             Admission::Refused(refusal) => Err(refusal),
             Admission::Wait(ticket) => {
-                let (until, place) = (ticket.until, Place { lane, ticket: Some(ticket) });
-                if let Some(woken) = &mut woken {
-                    clock.by(until, Pin::new(woken)).await;
-                }
+                let claimed = wait_in_queue(lane, &mut call, ticket, &mut woken).await;
                 now = clock.now();
-                place.claim(&mut call, now)
+                claimed
             }
         };
         let attempt = match admitted {
@@ -137,8 +199,10 @@ pub async fn run<'a, T, E, Fut: Future<Output = Result<T, E>>>(
         let raced = {
             let mut first = pin!(send(now));
             match clock.by(hedge_at.unwrap_or(until), first.as_mut()).await {
-                None if hedge_at.is_some() => hedged(lane, &call, (first, lease), send, &classify).await,
-                output => judge(output, lease, &classify),
+                None if hedge_at.is_some() => {
+                    hedged(lane, request, &call, (first, lease), send, &classify).await
+                }
+                output => judge(request, output, lease, &classify),
             }
         };
         let (class, error) = match raced {
@@ -181,6 +245,7 @@ fn admit(
 /// `output` is none for a request that timed out.
 #[inline]
 fn judge<'a, T, E>(
+    request: &Request,
     output: Option<Result<T, E>>,
     mut lease: Lease<&'a Lane>,
     classify: impl Fn(&E) -> Class,
@@ -188,7 +253,13 @@ fn judge<'a, T, E>(
     let miss = match output {
         Some(Ok(value)) => return Ok(Won { value, lease }),
         Some(Err(error)) => (classify(&error), Some(error)),
-        None => (Class::TIMEOUT, None),
+        None => {
+            // The dependency is not to blame for a request that it has not been given in full.
+            if request.waits_for_caller.as_ref().is_some_and(|waits| waits.load(Relaxed)) {
+                lease.finish(Outcome::Cancelled);
+            }
+            (Class::TIMEOUT, None)
+        }
     };
     lease.finish(miss.0.outcome);
     Err(miss)
@@ -197,6 +268,7 @@ fn judge<'a, T, E>(
 /// Runs the rest of an attempt that is due a hedge. The first real answer wins, and the other request is dropped.
 async fn hedged<'a, T, E, Fut: Future<Output = Result<T, E>>>(
     lane: &'a Lane,
+    request: &Request,
     call: &Call,
     (first, lease): (Pin<&mut Fut>, Lease<&'a Lane>),
     mut send: impl FnMut(Tick) -> Fut,
@@ -204,19 +276,25 @@ async fn hedged<'a, T, E, Fut: Future<Output = Result<T, E>>>(
 ) -> Result<Won<'a, T>, Miss<E>> {
     let (clock, until, now) = (lane.clock, lease.until, lane.clock.now());
     let Some(hedge) = lane.with(|machine| machine.hedge(call, until, now)) else {
-        return judge(clock.by(until, first).await, lease, classify);
+        return judge(request, clock.by(until, first).await, lease, classify);
     };
     let hedge = Lease::new(lane, hedge);
     let second = pin!(send(now));
     let (output, done, rest, running) = match clock.by(until, pin!(select(first, second))).await {
         Some(Either::Left((output, rest))) => (output, lease, Either::Left(rest), hedge),
         Some(Either::Right((output, rest))) => (output, hedge, Either::Right(rest), lease),
-        None => return judge(None, hedge, classify).or_else(|_| judge(None, lease, classify)),
+        None => {
+            return judge(request, None, hedge, classify).or_else(|_| judge(request, None, lease, classify));
+        }
     };
-    match judge(Some(output), done, classify) {
+    match judge(request, Some(output), done, classify) {
         Err(miss) if miss.0.outcome.is_failure() => {
-            judge(clock.by(until, pin!(rest)).await, running, classify)
-                .map_err(|later| telling(Some(miss), later))
+            judge(request, clock.by(until, pin!(rest)).await, running, classify).map_err(|later| {
+                // Whichever answer the caller gets, a retry waits as long as either of them asked.
+                let wait = miss.0.retry_after.max(later.0.retry_after);
+                let (class, error) = telling(Some(miss), later);
+                (class.retry_after(wait), error)
+            })
         }
         answer => answer,
     }

@@ -28,6 +28,11 @@ impl<L: Deref<Target = Lane>> Lease<L> {
         }
     }
 
+    /// Hands the attempt back unfinished.
+    pub fn into_attempt(mut self) -> Attempt {
+        self.attempt.take().expect("the attempt has not finished")
+    }
+
     /// The same attempt, for an answer that outlives its call.
     pub fn extend(mut self, lane: Arc<Lane>) -> Lease<Arc<Lane>> {
         Lease { lane, attempt: self.attempt.take(), until: self.until }

@@ -117,7 +117,7 @@ where
     #[inline]
     pub async fn run(self) -> Result<T, CallError<E>> {
         let request = self.request();
-        let Ended { result, .. } = drive::run(self.lane, &request, self.operation, self.classify).await;
+        let Ended { result, .. } = drive::run(self.lane, &request, None, self.operation, self.classify).await;
         result.map(|won| won.settle()).map_err(|lost| lost.into_error())
     }
 
@@ -140,7 +140,8 @@ where
     pub async fn run_or<B: Fallback<T>>(self, mut fallback: B) -> Result<Answer<T>, CallError<E>> {
         B::announce(&mut |ability| self.lane.provide(ability));
         let request = self.request();
-        let Ended { call, result } = drive::run(self.lane, &request, self.operation, self.classify).await;
+        let Ended { call, result } =
+            drive::run(self.lane, &request, None, self.operation, self.classify).await;
         match result {
             Ok(won) => {
                 let value = won.settle();
@@ -154,7 +155,7 @@ where
 
     #[inline]
     fn request(&self) -> Request {
-        Request::new(self.lane, Deadline::current(), true, self.keyed)
+        Request::new(self.lane, Deadline::current(), self.keyed)
     }
 }
 

@@ -41,6 +41,9 @@ impl Body {
                 Some(Ok(data)) if self.read.is_empty() => self.read = data,
                 Some(Ok(data)) => {
                     let mut joined = BytesMut::from(std::mem::take(&mut self.read));
+                    // Room for the whole declared length at once, since growing by doubling can take twice that.
+                    let expected = self.rest.as_ref().map_or(0, |rest| rest.size_hint().lower());
+                    joined.reserve(data.len() + expected.min(most as u64) as usize);
                     joined.extend_from_slice(&data);
                     self.read = joined.freeze();
                 }
@@ -59,12 +62,13 @@ impl Body {
         self.rest.is_none().then_some(&self.read)
     }
 
-    /// A copy if it is all in memory. Otherwise the body itself, which can be had once.
-    pub(super) fn replay(&mut self) -> Self {
-        match self.rest {
-            None => Self { read: self.read.clone(), trailers: self.trailers.clone(), rest: None },
-            Some(_) => std::mem::take(self),
-        }
+    pub(super) fn trailers(&self) -> Option<&http::HeaderMap> {
+        self.trailers.as_deref()
+    }
+
+    /// A copy of the part that is in memory.
+    pub(super) fn copy_read(&self) -> Self {
+        Self { read: self.read.clone(), trailers: self.trailers.clone(), rest: None }
     }
 }
 

@@ -1,24 +1,23 @@
 //! One HTTP request and its answer, through a lane.
 
-use std::{
-    error::Error,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use fusebox_shared::{
-    call::{Call, Outcome, Refusal, Rejection, Tick},
-    limits::MIB,
+    call::{Call, Outcome},
     policy::Idempotent,
 };
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header};
+use http::{HeaderName, HeaderValue, Request, Response, header, request::Parts};
 use http_body::Body as _;
-use http_body_util::BodyExt;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::{
-    Body, ClientError, DEADLINE, DEGRADED, HttpLayer, connect::NotConnected, kept, streamed::Streamed,
+    Body, ClientError, DEADLINE, DEGRADED, DependencyState, HttpLayer,
+    connect::NotConnected,
+    keep_alive::NewConnection,
+    kept, retry_after,
+    streamed::Streamed,
+    upload::{Unsent, Upload},
 };
 use crate::{
     Answer, Attempt, CallError, Cause, Class, Deadline,
@@ -29,7 +28,6 @@ use crate::{
     scope,
 };
 
-const KEPT_FOR_RETRY: usize = MIB;
 const READ_WITHIN_ATTEMPT: usize = 64 * 1024;
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -39,10 +37,21 @@ enum Trouble {
     Client(BoxError),
 }
 
-/// The request's own body broke while it was being sent.
-#[derive(Debug, thiserror::Error)]
-#[error("the request's body broke")]
-struct Unsent(#[source] BoxError);
+/// The request from which each attempt makes its own.
+struct Outgoing {
+    head: Parts,
+    upload: Upload,
+    /// Whether it may go again if it meets a kept-alive connection as that closes.
+    may_resend: bool,
+}
+
+impl Outgoing {
+    fn request(&self, time_left: Duration) -> Request<Body> {
+        let mut request = Request::from_parts(self.head.clone(), self.upload.body());
+        request.headers_mut().insert(DEADLINE, scope::header_for(time_left));
+        request
+    }
+}
 
 pub async fn run<S, R>(
     layer: Arc<HttpLayer>,
@@ -53,40 +62,34 @@ where
     S: Service<Request<Body>, Response = Response<R>, Error: Into<BoxError>> + Clone,
     R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
 {
-    let (lane, (mut head, mut body)) = (&*layer.lane, request.into_parts());
+    let lane = &*layer.lane;
+    let (mut head, body) = request.into_parts();
     let deadline =
         Deadline::sooner(Deadline::current(), scope::time_allowed(&head.headers).map(Deadline::after));
-    if body.whole().is_none() {
-        let total = lane.clock.now().within(lane.with(|machine| machine.settings().total_timeout));
-        let until = total.min(deadline.map_or(Tick::NEVER, |deadline| lane.clock.tick(deadline.0)));
-        let late = Lost::Refused(Refusal { by: Rejection::Deadline, retry_after: None });
-        let read = lane.clock.by(until, std::pin::pin!(body.read_up_to(KEPT_FOR_RETRY))).await;
-        // The caller's own body broke, which is no fault of the dependency's.
-        let unread = |error| CallError::Failed { error: ClientError(error), cause: Cause::Unknown };
-        read.ok_or_else(|| late.into_error())?.map_err(unread)?;
-        if body.whole().is_none() {
-            body = Body::new(body.map_err(Unsent));
-        }
-    }
     let (keyed, keeps) = lane.with(|machine| {
         let settings = machine.settings();
         (
             settings.idempotent == Idempotent::Keyed,
-            settings.fallback.as_ref().is_some_and(|it| it.max_staleness.is_some()),
+            settings.fallback.as_ref().is_some_and(|fallback| fallback.max_staleness.is_some()),
         )
     });
-    let key = keeps.then(|| kept::key(&head, &body)).flatten();
+    let mut request = drive::Request::new(lane, deadline, keyed);
+    request.terms.idempotent = head.method.is_idempotent();
+
+    // An error here means that the caller's own body broke, which is no fault of the dependency's.
+    let (upload, admitted) = Upload::prepare(&layer, &mut request, &mut head, body)
+        .await
+        .map_err(|error| CallError::Failed { error: ClientError(error.into()), cause: Cause::Unknown })?;
+    let key = if keeps && upload.is_empty() { kept::Key::of(&head, &layer.state.resources) } else { None };
     if keyed {
         head.headers.entry(IDEMPOTENCY_KEY).or_insert_with(new_key);
     }
 
-    let request = drive::Request::new(lane, deadline, body.whole().is_some(), keyed);
-    let send = move |attempt: Attempt| {
-        let mut request = Request::from_parts(head.clone(), body.replay());
-        request.headers_mut().insert(DEADLINE, scope::header_for(attempt.time_left));
-        exchange(client.clone(), request, attempt)
-    };
-    let Ended { call, result } = drive::run(lane, &request, send, classify).await;
+    let may_resend = request.terms.repeatable && (request.terms.idempotent || keyed);
+    let outgoing = &Outgoing { head, upload, may_resend };
+    let state = &*layer.state;
+    let send = move |attempt: Attempt| exchange(client.clone(), outgoing, state, attempt);
+    let Ended { call, result } = drive::run(lane, &request, admitted, send, classify).await;
     let lost = match result {
         Ok(won) => return Ok(deliver(&layer, won, key)),
         Err(lost) => lost,
@@ -115,29 +118,75 @@ fn new_key() -> HeaderValue {
 }
 
 async fn exchange<S, R>(
-    client: S,
-    request: Request<Body>,
+    mut client: S,
+    outgoing: &Outgoing,
+    state: &DependencyState,
     attempt: Attempt,
 ) -> Result<Response<Body>, Trouble>
 where
     S: Service<Request<Body>, Response = Response<R>, Error: Into<BoxError>>,
     R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
 {
-    let mut answer =
-        client.oneshot(request).await.map_err(|error| Trouble::Client(error.into()))?.map(Body::new);
-    let is_error = answer.status().as_u16() >= 400;
-    if is_error || answer.body().size_hint().exact().is_some() {
+    let until = Deadline::after(attempt.time_left);
+    let mut sent = send(&mut client, outgoing.request(attempt.time_left)).await;
+    if outgoing.may_resend && sent.as_ref().is_err_and(|error| state.connections.closed_on_reuse(&**error)) {
+        let mut request = outgoing.request(until.time_left());
+        request.extensions_mut().insert(NewConnection);
+        sent = send(&mut client, request).await;
+    }
+    let mut answer = sent.map_err(Trouble::Client)?;
+    state.connections.remember(answer.extensions());
+    state.resources.invalidate_after(&outgoing.head, &answer);
+
+    if answer.status().as_u16() >= 400 {
+        read_error_body(&mut answer).await;
+        return Err(Trouble::Status(Box::new(answer), attempt.time_left));
+    }
+    if answer.body().size_hint().exact().is_some() {
         answer.body_mut().read_up_to(READ_WITHIN_ATTEMPT).await.map_err(Trouble::Client)?;
     }
-    if is_error { Err(Trouble::Status(Box::new(answer), attempt.time_left)) } else { Ok(answer) }
+    Ok(answer)
+}
+
+async fn send<S, R>(client: &mut S, request: Request<Body>) -> Result<Response<Body>, BoxError>
+where
+    S: Service<Request<Body>, Response = Response<R>, Error: Into<BoxError>>,
+    R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
+{
+    let client = client.ready().await.map_err(Into::<BoxError>::into)?;
+    let answer = client.call(request).await.map_err(Into::<BoxError>::into)?;
+    Ok(answer.map(Body::new))
+}
+
+/// Reads the start of an error's body. The status stands even if the body breaks, because a server that refuses an
+/// upload often resets the connection straight after it has answered.
+pub async fn read_error_body(answer: &mut Response<Body>) {
+    if answer.body_mut().read_up_to(READ_WITHIN_ATTEMPT).await.is_ok() {
+        return;
+    }
+    let headers = answer.headers_mut();
+    if headers.contains_key(header::CONTENT_LENGTH) || headers.contains_key(header::TRANSFER_ENCODING) {
+        // The body is known to be incomplete, so none of it is passed on.
+        for name in [
+            header::CONTENT_LENGTH,
+            header::TRANSFER_ENCODING,
+            header::CONTENT_TYPE,
+            header::CONTENT_ENCODING,
+        ] {
+            headers.remove(name);
+        }
+        *answer.body_mut() = Body::default();
+    } else {
+        // Only the end of the connection marks the end of this body.
+        *answer.body_mut() = answer.body().copy_read();
+    }
 }
 
 fn classify(trouble: &Trouble) -> Class {
     let error: &(dyn Error + 'static) = match trouble {
         Trouble::Client(error) => &**error,
         Trouble::Status(answer, _) => {
-            return Class::status(answer.status().as_u16())
-                .retry_after(retry_after(answer.headers()).unwrap_or_default());
+            return Class::status(answer.status().as_u16()).retry_after(retry_after::wait(answer.headers()));
         }
     };
     let class = |error: &(dyn Error + 'static)| match error.downcast_ref::<reqwest::Error>() {
@@ -153,26 +202,12 @@ fn classify(trouble: &Trouble) -> Class {
     std::iter::successors(Some(error), |error| (*error).source()).find_map(class).unwrap_or(Class::TRANSIENT)
 }
 
-/// Seconds, or a date, which is measured from the answer's own so that the two clocks need not agree.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
-    match text(header::RETRY_AFTER)? {
-        digits if !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()) => {
-            Some(digits.parse().map_or(Duration::MAX, Duration::from_secs))
-        }
-        _ => {
-            date(header::RETRY_AFTER)?.duration_since(date(header::DATE).unwrap_or_else(SystemTime::now)).ok()
-        }
-    }
-}
-
 fn deliver(layer: &HttpLayer, won: Won<'_, Response<Body>>, key: Option<kept::Key>) -> Response<Body> {
     let Won { value: answer, mut lease } = won;
     if answer.headers().contains_key(DEGRADED) {
         scope::mark_degraded();
     }
-    let mut copy = key.and_then(|key| kept::Copy::begin(&layer.kept, key, &answer));
+    let mut copy = key.and_then(|key| kept::Copy::begin(layer, key, &answer));
     match answer.body().whole() {
         Some(whole) => {
             lease.finish(Outcome::Success);
@@ -194,7 +229,7 @@ fn stand_in(
     lost: &Lost<Trouble>,
     key: Option<kept::Key>,
 ) -> Option<Response<Body>> {
-    let (slot, substitute) = (key.map(|key| layer.kept.slot(key)), layer.substitute.as_deref());
+    let (slot, substitute) = (key.map(|key| kept::Slot { layer, key }), layer.substitute.as_deref());
     let lane = &layer.lane;
     let Answer { value, degraded } = match (slot, substitute) {
         (Some(slot), Some(substitute)) => fallback::stand_in(lane, request, call, lost, (slot, substitute)),

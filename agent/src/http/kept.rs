@@ -1,107 +1,140 @@
-//! The last good answer to each GET.
+//! The last good answer to each GET, to stand in for a dependency that is down.
 //!
-//! The key is the URL and every request header but those of tracing and the deadline, so an answer goes only to a
-//! caller that the dependency could not tell from the one that got it.
+//! This is a cache that is read only in an outage, and it follows RFC 9111. `cache_key` says which requests share an
+//! answer, `cache_control` for how long an answer may be used, and `invalidation` which writes end it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use fusebox_shared::limits::MIB;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, header, request::Parts};
+use fusebox_shared::{limits::MIB, protocol::Ability};
+use http::{HeaderValue, Method, Response, header, request::Parts};
+use tokio::time::Instant;
 
-use super::{Body, DEADLINE, DEGRADED};
-use crate::LastGood;
+use super::{
+    Body, DEGRADED, DependencyState, HttpLayer, cache_control, cache_key,
+    invalidation::{Resources, Version},
+};
+use crate::{LastGood, call::fallback::Source};
 
 const ONE_ANSWER: usize = MIB;
 const ALL_ANSWERS: usize = 32 * MIB;
 /// What an entry costs beyond its bytes.
 const OVERHEAD: usize = 1024;
 
-const TRACING: &[&str] = &[
-    "traceparent",
-    "tracestate",
-    "b3",
-    "x-request-id",
-    "x-correlation-id",
-    "x-amzn-trace-id",
-    "x-cloud-trace-context",
-    "uber-trace-id",
-    "sentry-trace",
-    "grpc-trace-bin",
-    "x-datadog-trace-id",
-    "x-datadog-parent-id",
-    "x-datadog-sampling-priority",
-    "x-datadog-tags",
-];
+pub type Answers = LastGood<Vec<u8>, Stored>;
 
-pub type Key = Vec<u8>;
-pub type Answers = LastGood<Key, Response<Bytes>>;
+#[derive(Clone)]
+pub struct Stored {
+    answer: Response<Bytes>,
+    version: Version,
+    age_when_stored: Duration,
+    /// The age from which the answer's own headers forbid its use.
+    age_limit: Duration,
+}
 
 pub fn answers() -> Answers {
-    LastGood::weighing(ALL_ANSWERS, |key, answer| {
-        let headers = answer.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
-        OVERHEAD + key.len() + answer.body().len() + headers.sum::<usize>()
+    LastGood::weighing(ALL_ANSWERS, |key: &Vec<u8>, stored: &Stored| {
+        let headers = stored.answer.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
+        OVERHEAD + key.len() + stored.answer.body().len() + headers.sum::<usize>()
     })
 }
 
-fn lists(headers: &HeaderMap, name: HeaderName, word: &[u8]) -> bool {
-    let mut items =
-        headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
-    items.any(|item| item.trim_ascii().eq_ignore_ascii_case(word))
+/// What a request needs in order to store its answer, or to find an earlier one.
+pub struct Key {
+    bytes: Vec<u8>,
+    /// The resource's version when the call began.
+    version: Version,
+    began: Instant,
+    /// The age from which the request does not want a stored answer.
+    age_limit: Duration,
 }
 
-/// None for a request whose answer may not be kept.
-pub fn key(head: &Parts, body: &Body) -> Option<Key> {
-    if head.method != Method::GET
-        || !body.whole()?.is_empty()
-        || lists(&head.headers, header::CACHE_CONTROL, b"no-store")
-    {
-        return None;
+impl Key {
+    /// None for a request whose answer may not be kept.
+    pub fn of(head: &Parts, resources: &Resources) -> Option<Self> {
+        if head.method != Method::GET || cache_control::has(&head.headers, "no-store") {
+            return None;
+        }
+        Some(Self {
+            bytes: cache_key::of(head),
+            version: resources.version(&head.uri),
+            began: Instant::now(),
+            age_limit: cache_control::request_age_limit(&head.headers),
+        })
     }
-    let is_passing = |name: &HeaderName| {
-        name == DEADLINE || TRACING.contains(&name.as_str()) || name.as_str().starts_with("x-b3-")
-    };
-    let mut headers: Vec<_> = head.headers.iter().filter(|(name, _)| !is_passing(name)).collect();
-    headers.sort_by_key(|(name, _)| name.as_str());
-    let mut key = head.uri.to_string().into_bytes();
-    // No URL, name or value can hold a line break.
-    headers.iter().for_each(|(name, value)| {
-        key.extend([b"\n", name.as_str().as_bytes(), b":", value.as_bytes()].concat())
-    });
-    Some(key)
+}
+
+/// One request's place among the last good answers.
+pub struct Slot<'a> {
+    pub layer: &'a HttpLayer,
+    pub key: Key,
+}
+
+impl Source<Response<Bytes>> for Slot<'_> {
+    fn announce(provide: &mut impl FnMut(Ability)) {
+        provide(Ability::LastGood);
+    }
+
+    /// Good answers are stored by [`Copy`], so this hears only of those that end the stored one.
+    fn learn(&mut self, _: Option<&Response<Bytes>>) {
+        self.layer.kept.set(&self.key.bytes, None);
+    }
+
+    fn give(self, max_staleness: Option<Duration>) -> Option<(Response<Bytes>, Option<Duration>)> {
+        let (stored, held_for): (Stored, _) = self.layer.kept.slot(self.key.bytes).give(max_staleness)?;
+        let age = stored.age_when_stored.saturating_add(held_for?);
+        let age_limit = stored.age_limit.min(self.key.age_limit);
+        if age >= age_limit || !self.layer.state.resources.is_current(stored.version) {
+            return None;
+        }
+        let mut answer = stored.answer;
+        answer.headers_mut().insert(header::AGE, age.as_secs().into());
+        Some((answer, held_for))
+    }
 }
 
 /// An answer being copied as it arrives.
 pub struct Copy {
     answers: Arc<Answers>,
+    state: Arc<DependencyState>,
     key: Key,
     /// Without a body once that has proved too large.
     answer: Response<Option<Vec<u8>>>,
+    /// The age that the answer had before our request for it.
+    earlier_age: Duration,
+    age_limit: Duration,
 }
 
 impl Copy {
     /// An answer that may not be kept ends the one that was.
-    pub fn begin(answers: &Arc<Answers>, key: Key, live: &Response<Body>) -> Option<Self> {
+    pub fn begin(layer: &HttpLayer, key: Key, live: &Response<Body>) -> Option<Self> {
         let headers = live.headers();
         if headers.contains_key(DEGRADED) {
             return None;
         }
-        if !live.status().is_success()
-            || lists(headers, header::CACHE_CONTROL, b"no-store")
-            || lists(headers, header::VARY, b"*")
-        {
-            answers.set(&key, None);
+        let age_limit = cache_control::answer_age_limit(headers);
+        if !live.status().is_success() || age_limit.is_zero() || !cache_key::covers_vary(headers) {
+            layer.kept.set(&key.bytes, None);
             return None;
         }
         let mut answer = Response::new(Some(Vec::new()));
         *answer.status_mut() = live.status();
-        // A cookie was meant for one caller. Values are copied, since each would pin the connection's whole buffer.
-        let shared = headers.iter().filter(|(name, _)| *name != header::SET_COOKIE);
+        // A cookie was meant for one caller, and trailers are not kept. Values are copied, since each would pin the
+        // connection's whole buffer.
+        let shared =
+            headers.iter().filter(|(name, _)| *name != header::SET_COOKIE && *name != header::TRAILER);
         let copied = shared.filter_map(|(name, value)| {
             Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
         });
         *answer.headers_mut() = copied.collect();
-        Some(Self { answers: answers.clone(), key, answer })
+        Some(Self {
+            answers: layer.kept.clone(),
+            state: layer.state.clone(),
+            key,
+            answer,
+            earlier_age: cache_control::age(headers),
+            age_limit,
+        })
     }
 
     pub fn extend(&mut self, data: &[u8]) {
@@ -111,8 +144,17 @@ impl Copy {
     }
 
     pub fn keep(self) {
+        // A write was answered while this answer was on its way, so it may be out of date already.
+        if !self.state.resources.is_current(self.key.version) {
+            return;
+        }
         let (head, body) = self.answer.into_parts();
-        self.answers
-            .set(&self.key, body.map(|body| Response::from_parts(head, body.into_boxed_slice().into())));
+        let stored = body.map(|body| Stored {
+            answer: Response::from_parts(head, body.into_boxed_slice().into()),
+            version: self.key.version,
+            age_when_stored: self.earlier_age.saturating_add(self.key.began.elapsed()),
+            age_limit: self.age_limit,
+        });
+        self.answers.set(&self.key.bytes, stored);
     }
 }

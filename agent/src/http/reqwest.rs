@@ -7,7 +7,7 @@ use http_body::Body as _;
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 use tower::{BoxError, Service, ServiceExt, service_fn};
 
-use super::{Body, ClientError, Http, exchange};
+use super::{Body, ClientError, Http, exchange, paced::Paced};
 use crate::{CallError, Cause};
 
 impl<S> Service<Request> for Http<S>
@@ -45,9 +45,11 @@ where
     S: Service<Request, Response = Response, Error: Into<BoxError>>,
 {
     let empty = request.body().is_end_stream();
-    // reqwest can follow a redirect only with a body that it holds as bytes.
-    let request =
-        request.map(|body| body.whole().cloned().map_or_else(|| reqwest::Body::wrap(body), Into::into));
+    // reqwest can follow a redirect only with a body that it holds as bytes, but such a body has no trailers.
+    let request = request.map(|body| match body.whole().cloned() {
+        Some(bytes) if body.trailers().is_none() => reqwest::Body::from(bytes),
+        _ => reqwest::Body::wrap(Paced::new(body)),
+    });
     let mut request = Request::try_from(request)?;
     request.body_mut().take_if(|_| empty);
     let answer = client.oneshot(request).await.map_err(Into::into)?;

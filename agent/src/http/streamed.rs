@@ -79,7 +79,7 @@ impl http_body::Body for Streamed {
         match &frame {
             Some(Ok(frame)) => {
                 self.copy.iter_mut().zip(frame.data_ref()).for_each(|(copy, data)| copy.extend(data));
-                if self.body.is_end_stream() {
+                if frame.is_trailers() || self.body.is_end_stream() {
                     self.end(Outcome::Success);
                 }
             }

@@ -142,11 +142,13 @@ where
             Err(turned_away) => return Box::pin(std::future::ready(Ok(refusal::answer(turned_away)))),
         };
         // For a handler that passes the request on.
-        head.headers
-            .extend(visit.deadline.map(|deadline| (DEADLINE, scope::header_for(deadline.time_left()))));
+        if let Some(deadline) = visit.deadline {
+            head.headers.insert(DEADLINE, scope::header_for(deadline.time_left()));
+        }
         let degraded = Arc::new(AtomicBool::new(false));
         let scope = Scope { deadline: visit.deadline, degraded: Some(degraded.clone()) };
-        let serving = scope.around(self.inner.call(Request::from_parts(head, body)));
+        let serving = scope.clone().during(|| self.inner.call(Request::from_parts(head, body)));
+        let serving = scope.around(serving);
         Box::pin(async move {
             let in_time = match visit.deadline {
                 Some(deadline) => timeout_at(deadline.0, serving).await.ok(),

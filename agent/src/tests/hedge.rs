@@ -84,3 +84,11 @@ async fn a_percentile_is_used_once_enough_calls_have_been_seen() {
         assert_eq!(rig.sent(), [began, began + after]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_as_long_as_either_request_was_asked_to() {
+    let rig = Rig::with(&format!("{HEDGE}, retry: {{}}"));
+    let asks_to_wait = (0, Some(Class::status(503).retry_after(ms(5000))));
+    assert_eq!(rig.call(&[(200, BUSY.1), asks_to_wait, OK]).await, Ok(()));
+    assert_eq!(rig.sent(), [0, 100, 5200]);
+}

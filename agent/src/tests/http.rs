@@ -60,7 +60,7 @@ impl Client {
 }
 
 /// `pieces` of `bytes`, 300 ms apart.
-fn trickle(pieces: usize, bytes: usize) -> Body {
+pub fn trickle(pieces: usize, bytes: usize) -> Body {
     let piece = move |_| async move {
         pass(300).await;
         Ok::<_, Infallible>(Frame::data(Bytes::from(vec![0; bytes])))
@@ -79,10 +79,24 @@ async fn the_time_left_is_passed_on_in_a_header_that_can_only_shorten_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn retry_after_is_read_as_seconds_or_as_a_date() {
-    for (asked, waited) in
-        [("2", 2000), ("Sun, 06 Nov 1994 08:49:40 GMT", 3000), ("soon", 50), ("99999999999999999999999", 0)]
-    {
+async fn a_retry_never_comes_sooner_than_retry_after_may_mean() {
+    // No wait means that there was no retry.
+    for (asked, waited) in [
+        ("2", 2000),
+        ("1.5", 1500),
+        ("1, 3", 3000),
+        ("Sun, 06 Nov 1994 08:49:40 GMT", 3000),
+        ("Sun, 06 Nov 1994 08:00:00 GMT", 50),
+        ("Sun, 06 Nov 1994 08:49:40 +0000", 0),
+        ("1994-11-06T08:49:40Z", 0),
+        ("10m", 0),
+        ("1,000", 0),
+        ("-1", 0),
+        ("NaN", 0),
+        ("", 0),
+        ("soon", 0),
+        ("99999999999999999999999", 0),
+    ] {
         let rig = Rig::with("idempotent: true, retry: { max_attempts: 2, backoff: { jitter: none } }");
         let answer = move || {
             status(429)
@@ -211,4 +225,70 @@ async fn an_upload_that_breaks_or_stalls_is_no_fault_of_the_dependency() {
         (rig.now(), rig.counts([Counter::Cancelled]), rig.breaker()),
         (2000, [1], BreakerState::Closed)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn idempotent_true_repeats_only_idempotent_methods_and_keyed_retries_all() {
+    for (fields, requests_for_post) in [
+        ("idempotent: true, retry: { max_attempts: 2 }", 1),
+        ("idempotent: true, hedge: { after: 100ms }", 1),
+        ("idempotent: keyed, retry: { max_attempts: 2 }", 2),
+    ] {
+        for method in ["GET", "HEAD", "OPTIONS", "PUT", "DELETE", "POST", "PATCH", "LOCK"] {
+            let rig = Rig::with(fields);
+            let silent = service_fn(async |_: Request<Body>| {
+                pass(5000).await;
+                status(200).body(Body::default())
+            });
+            let request = Request::builder().method(method).body(Body::default()).unwrap();
+            rig.db.http_layer().layer(silent).oneshot(request).await.unwrap_err();
+            let expected = if ["POST", "PATCH", "LOCK"].contains(&method) { requests_for_post } else { 2 };
+            assert_eq!(rig.counts([Counter::Attempts]), [expected], "{method} under {fields}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_holds_a_place_and_is_part_of_the_total_timeout() {
+    let rig = Rig::with("timeout: 2s, total_timeout: 2s, bulkhead: { max_concurrent: 1 }");
+    let silent = service_fn(async |_: Request<Body>| {
+        pass(5000).await;
+        status(200).body(Body::default())
+    });
+    let send = async |body| {
+        let error = rig.db.http_layer().layer(silent).oneshot(Request::new(body)).await.unwrap_err();
+        (error.cause(), rig.now())
+    };
+
+    let (first, second) = tokio::join!(biased; send(trickle(3, 1)), send(trickle(3, 1)));
+    assert_eq!((first, second), ((Cause::Timeout, 2000), (Cause::Rejected(Rejection::Bulkhead), 0)));
+
+    // An upload that is abandoned gives its place back, and was never an attempt.
+    cancel_after(100, send(trickle(3, 1))).await;
+    assert_eq!(send(Body::default()).await, (Cause::Timeout, 4100));
+    assert_eq!(rig.counts([Counter::Calls, Counter::Attempts, Counter::Cancelled]), [4, 2, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_large_uploads_are_read_at_once_even_with_no_bulkhead() {
+    let rig = Rig::with("timeout: 10s");
+    let bytes_read = Arc::new(Mutex::new(0));
+    let upstream = service_fn(async |_: Request<Body>| status(200).body(Body::default()));
+    let send = |_| {
+        let bytes_read = bytes_read.clone();
+        let frames = stream::iter(0..10).map(move |_| {
+            *bytes_read.lock() += 100_000;
+            Ok::<_, Infallible>(Frame::data(Bytes::from(vec![0; 100_000])))
+        });
+        let paced = frames.then(|frame| async move {
+            pass(1).await;
+            frame
+        });
+        let stalled = Body::new(StreamBody::new(paced.chain(stream::pending())));
+        rig.db.http_layer().layer(upstream).oneshot(Request::new(stalled))
+    };
+
+    cancel_after(5000, futures_util::future::join_all((0..100).map(send))).await;
+
+    assert_eq!(*bytes_read.lock(), 64 * 1_000_000 + 36 * 100_000);
 }

@@ -163,3 +163,24 @@ async fn ten_thousand_keys_are_remembered_and_then_the_least_recently_used_goes(
     }
     assert_eq!([ask(0).await, ask(10_000).await, ask(0).await, ask(1).await], [429, 200, 429, 200]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn inner_middleware_sees_one_deadline_header_and_is_called_within_the_deadline() {
+    let rig = Rig::with("");
+    rig.push_policy("inbound: { deadline: 300ms }");
+    // This does its work in `call`, before its future is polled.
+    let inner = tower::service_fn(|request: Request<Body>| {
+        let headers: Vec<_> = request.headers().get_all("fusebox-deadline-ms").iter().collect();
+        let seen = format!("{headers:?} {:?}", Deadline::current().map(Deadline::time_left));
+        std::future::ready(http::Response::builder().body(seen))
+    });
+    let service = tower::Layer::layer(&rig.agent.inbound_layer(), inner);
+    for (lines, left) in [(&["5000"][..], 300), (&["5000", "200"], 200), (&["5000, 100"], 100), (&[], 300)] {
+        let mut request = Request::builder();
+        for line in lines {
+            request = request.header("fusebox-deadline-ms", *line);
+        }
+        let answer = service.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap();
+        assert_eq!(*answer.body(), format!("[\"{left}\"] Some({left}ms)"));
+    }
+}

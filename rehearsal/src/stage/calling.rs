@@ -43,8 +43,12 @@ fn telling(earlier: Option<Reply>, later: Reply) -> Reply {
 impl Stage {
     pub(super) fn call(&mut self, visit: VisitId, edge: usize) -> CallId {
         let (instance, entry) = (self.visits[visit].instance, self.visits[visit].entry.as_ref());
-        let terms =
-            Terms { deadline: entry.map_or(Tick::NEVER, |it| it.deadline), repeatable: true, keyed: true };
+        let terms = Terms {
+            deadline: entry.map_or(Tick::NEVER, |it| it.deadline),
+            repeatable: true,
+            idempotent: true,
+            keyed: true,
+        };
         let call = self.edges[edge].lanes[instance].begin(terms, self.agenda.now);
         let (alarm, ticket, out, miss, last) = Default::default();
         let id = self.calls.insert(Calling { visit, edge, instance, call, alarm, ticket, out, miss, last });

@@ -12,14 +12,14 @@ use fusebox_agent::{
 };
 use fusebox_shared::{Name, text::root_cause};
 use futures_util::future::BoxFuture;
-use hyper::body::Incoming;
-
 use tower::{Layer, Service};
 
 use super::{
+    client::Client,
     relay,
+    request_body::RequestBody,
     settings::Pair,
-    upstream::{self, Client, Connector, Origin},
+    upstream::{Connector, Origin},
 };
 use crate::http::{Error, Result};
 
@@ -36,10 +36,8 @@ impl Outbound {
     pub fn new(agent: &Agent, upstreams: &[Pair<Name>]) -> anyhow::Result<Self> {
         let each = upstreams.iter().map(|Pair { name, origin }| {
             let dependency = agent.dependency(name);
-            let client = upstream::client(
-                origin,
-                Connector::new(dependency.connect_layer().layer(origin.connector()?)),
-            );
+            let client =
+                Client::new(origin, Connector::new(dependency.connect_layer().layer(origin.connector()?)));
             Ok((
                 name.clone(),
                 Upstream { origin: origin.clone(), client: dependency.http_layer().layer(client) },
@@ -48,7 +46,7 @@ impl Outbound {
         each.collect::<anyhow::Result<_>>().map(Self)
     }
 
-    pub async fn forward(&self, request: Request<Incoming>) -> Result<Response> {
+    pub async fn forward(&self, request: Request<RequestBody>) -> Result<Response> {
         let (mut head, body) = request.into_parts();
         let asked = &head.uri.path_and_query().map_or(PREFIX, |it| it.as_str())[PREFIX.len()..];
         let (name, rest) = asked.split_at(asked.find(['/', '?']).unwrap_or(asked.len()));

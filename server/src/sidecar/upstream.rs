@@ -1,30 +1,20 @@
-//! An address that the sidecar forwards to, and the client that reaches it.
+//! An address that the sidecar forwards to, and how to connect to it.
 
-use std::{
-    str::FromStr,
-    sync::Arc,
-    task::{self, Poll},
-    time::Duration,
-};
+use std::str::FromStr;
 
 use anyhow::Context;
 use axum::http::{
     Uri,
     uri::{Authority, Scheme},
 };
-use fusebox_agent::http::Body;
-use futures_util::future::BoxFuture;
 use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
-use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
-    rt::{TokioExecutor, TokioIo, TokioTimer},
-};
+use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
 use tokio::net::TcpStream;
-use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
+use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
+use super::connection::{KEEPALIVE_AFTER, KEEPALIVE_INTERVAL};
 use crate::http::Error;
 
-pub type Client = legacy::Client<Shared, Body>;
 pub type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 #[derive(Clone)]
@@ -71,11 +61,17 @@ impl Origin {
         uri.path_and_query([&self.base, slash, rest].concat()).build().map_err(|_| refused())
     }
 
+    pub fn is_https(&self) -> bool {
+        self.scheme == Scheme::HTTPS
+    }
+
     /// Only an https address needs the system's root certificates.
     pub fn connector(&self) -> anyhow::Result<Connector> {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
-        if self.scheme == Scheme::HTTP {
+        tcp.set_keepalive(Some(KEEPALIVE_AFTER));
+        tcp.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
+        if !self.is_https() {
             return Ok(Connector::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
         }
         tcp.enforce_http(false);
@@ -90,35 +86,6 @@ impl Origin {
 fn climbs(path: &str) -> bool {
     let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
-}
-
-/// A request sent just as the server closes an idle connection is lost, so ours are given up first. Gunicorn closes
-/// them after 2 s, and Node and uvicorn after 5 s. A connection with TLS costs more to make again.
-pub fn client(origin: &Origin, connector: Connector) -> Client {
-    let idle = Duration::from_millis(if origin.scheme == Scheme::HTTP { 1500 } else { 4000 });
-    legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(idle)
-        .http1_writev(false)
-        .build(Shared(Arc::new(connector)))
-}
-
-/// The client clones its connector for every request, so it gets one that is only a pointer.
-#[derive(Clone)]
-pub struct Shared(Arc<Connector>);
-
-impl Service<Uri> for Shared {
-    type Response = <Connector as Service<Uri>>::Response;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
-
-    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), BoxError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        Box::pin(Connector::clone(&self.0).oneshot(uri))
-    }
 }
 
 #[cfg(test)]

@@ -14,6 +14,8 @@ pub struct Terms {
     pub deadline: Tick,
     /// False if the request cannot be sent twice, as when its body was too large to keep.
     pub repeatable: bool,
+    /// False if `idempotent: true` does not cover this request, as for an HTTP POST.
+    pub idempotent: bool,
     /// Whether every attempt carries the same idempotency key.
     pub keyed: bool,
 }
@@ -26,13 +28,15 @@ pub struct Call {
     /// How many have started. A hedge is part of its attempt.
     pub attempts: u32,
     last_backoff: Duration,
+    /// Whether the request's body has still to be read from the caller.
+    pub(super) uploading: bool,
 }
 
 impl Call {
     #[inline]
     pub(super) fn new(settings: Arc<Dependency>, terms: Terms, now: Tick) -> Self {
         let end = terms.deadline.min(now.within(settings.total_timeout));
-        Self { settings, terms, end, attempts: 0, last_backoff: Duration::ZERO }
+        Self { settings, terms, end, attempts: 0, last_backoff: Duration::ZERO, uploading: false }
     }
 
     /// Whether its next attempt could start at this moment.
@@ -44,7 +48,7 @@ impl Call {
 
     #[inline]
     pub(super) fn may_hedge(&self) -> bool {
-        self.terms.repeatable && self.settings.idempotent == Idempotent::Yes
+        self.terms.repeatable && self.terms.idempotent && self.settings.idempotent == Idempotent::Yes
     }
 
     /// When to try again, the budget and overrides aside. A retry that was wanted and cannot be made gives its
@@ -57,9 +61,9 @@ impl Call {
         random: f64,
     ) -> Result<Tick, Option<Counter>> {
         let safe = match self.settings.idempotent {
-            Idempotent::Yes => true,
+            Idempotent::Yes if self.terms.idempotent => true,
             Idempotent::Keyed if self.terms.keyed => true,
-            Idempotent::Keyed | Idempotent::No => outcome == Outcome::Connect,
+            _ => outcome == Outcome::Connect,
         };
         let retry =
             self.settings.retry.as_ref().filter(|retry| Ending::After(outcome).is_among(&retry.errors));

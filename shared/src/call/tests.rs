@@ -112,7 +112,12 @@ impl Driver {
         match event {
             Event::Begin => {
                 let call = self.lane.begin(
-                    Terms { deadline: self.now + Duration::from_millis(700), repeatable: true, keyed: false },
+                    Terms {
+                        deadline: self.now + Duration::from_millis(700),
+                        repeatable: true,
+                        idempotent: true,
+                        keyed: false,
+                    },
                     self.now,
                 );
                 self.admit(call);

@@ -110,7 +110,7 @@ const DEPENDENCY: &[Group] = &[
             "total_timeout", "Total timeout", Duration, NONE, "For all attempts and waits.";
             "connect_timeout", "Connect timeout", Duration, NONE, "For opening a connection.";
             "idempotent", "Idempotent", Choice(&["true", "false", "keyed"]), Default("false"),
-                "Safe to repeat. Keyed: safe with one Idempotency-Key.";
+                "Safe to repeat, except a POST or PATCH. Keyed: all are safe with one Idempotency-Key.";
         },
     },
     Group {

@@ -1,0 +1,103 @@
+//! Keeps a last good answer from bringing back what a write has since changed or deleted (RFC 9111, section 4.4).
+//!
+//! A resource is a host and a path, whatever the query and the headers. It gets a version when it is first read, and
+//! loses it when it is written. An answer may be used only while the version under which it was asked for is current.
+
+use std::{
+    hash::{BuildHasher, Hasher, RandomState},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use http::{Method, Response, StatusCode, Uri, header, request::Parts};
+use lru::LruCache;
+use parking_lot::Mutex;
+use reqwest::Url;
+
+/// Twice as many as there can be answers. Forgetting a resource only ends its answers early.
+const MAX_RESOURCES: usize = 65_536;
+
+#[derive(Clone, Copy)]
+pub struct Version {
+    resource: u64,
+    number: u64,
+}
+
+#[derive(Default)]
+pub struct Resources {
+    hasher: RandomState,
+    /// Lets the writes of a dependency with no last good answers go without the lock.
+    in_use: AtomicBool,
+    versions: Mutex<Versions>,
+}
+
+struct Versions {
+    current: LruCache<u64, u64>,
+    last_number: u64,
+}
+
+impl Default for Versions {
+    fn default() -> Self {
+        Self { current: LruCache::unbounded(), last_number: 0 }
+    }
+}
+
+impl Resources {
+    fn identify(&self, host: Option<&str>, path: &str) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        for byte in host.unwrap_or_default().bytes() {
+            hasher.write_u8(byte.to_ascii_lowercase());
+        }
+        hasher.write(path.trim_end_matches('/').as_bytes());
+        hasher.finish()
+    }
+
+    /// The current version of the resource that a GET is about to read.
+    pub fn version(&self, uri: &Uri) -> Version {
+        self.in_use.store(true, Relaxed);
+        let resource = self.identify(uri.host(), uri.path());
+        let mut versions = self.versions.lock();
+        versions.last_number += 1;
+        let unused = versions.last_number;
+        let number = *versions.current.get_or_insert(resource, || unused);
+        if versions.current.len() > MAX_RESOURCES {
+            versions.current.pop_lru();
+        }
+        Version { resource, number }
+    }
+
+    pub fn is_current(&self, version: Version) -> bool {
+        self.versions.lock().current.peek(&version.resource) == Some(&version.number)
+    }
+
+    /// Ends the versions of the resources that this answer shows to have changed or gone.
+    pub fn invalidate_after<B>(&self, request: &Parts, answer: &Response<B>) {
+        if !self.in_use.load(Relaxed) {
+            return;
+        }
+        let status = answer.status();
+        let was_written = !request.method.is_safe() && (status.is_success() || status.is_redirection());
+        // To a GET, 404 may mean only that this caller cannot see the resource.
+        let is_gone = status == StatusCode::GONE
+            || (status == StatusCode::NOT_FOUND && request.method == Method::DELETE);
+        if was_written || is_gone {
+            self.invalidate(request.uri.host(), request.uri.path());
+        }
+        if !was_written {
+            return;
+        }
+        for name in [header::LOCATION, header::CONTENT_LOCATION] {
+            if let Some(reference) = answer.headers().get(name).and_then(|value| value.to_str().ok())
+                && let Ok(target) = Url::parse(&request.uri.to_string())
+                && let Ok(named) = target.join(reference)
+                && named.origin() == target.origin()
+            {
+                self.invalidate(request.uri.host(), named.path());
+            }
+        }
+    }
+
+    fn invalidate(&self, host: Option<&str>, path: &str) {
+        let resource = self.identify(host, path);
+        self.versions.lock().current.pop(&resource);
+    }
+}
