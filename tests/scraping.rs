@@ -209,6 +209,7 @@ async fn inspect_reads_a_file_or_a_url_and_gives_null_for_what_is_not_reported()
             json!({
                 "dependencies": [{
                     "name": "db", "reported_by": "resilience4j", "breaker": "open", "originals": 10,
+                    "answered": 9, "failed": 3,
                     "retries": { "min": 2, "max": null }, "retries_skipped": null, "fallbacks": null, "rejected": null, "hosts": null,
                 }],
                 "inbound": { "total": 100, "failed": 2 }, "unreadable_lines": [8], "unreadable": 1, "dropped_names": 0,

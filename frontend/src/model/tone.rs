@@ -71,6 +71,7 @@ impl From<&Edge> for Look {
             _ if edge.is_tripped() => Tone::Degraded.saying(edge.breakers_sentence()),
             (_, Some(_), Some(strain)) => Tone::Degraded.saying(format!("closed, {strain}")),
             (_, None, Some(strain)) => Tone::Degraded.saying(strain),
+            _ if edge.doubt().is_some() => Tone::Unknown.saying(edge.doubt().unwrap_or_default()),
             (_, None, None) if edge.calls.is_none() => Tone::Unknown.saying("no data"),
             (_, None, None) if edge.hosts.is_none() => Tone::Quiet.saying("no breaker"),
             _ => Tone::Quiet.saying(edge.breakers_sentence()),

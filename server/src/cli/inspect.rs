@@ -5,29 +5,53 @@ use std::{path::Path, time::Duration};
 use fusebox_shared::{
     api::Reporter,
     limits::SCRAPE_BYTES,
-    text::{count, grouped},
+    text::{count, grouped, share},
 };
 use serde_json::{Value, json};
 
 use super::{Failure, Outcome, input, output};
 use crate::scrape::{
     fetch,
-    reading::{self, Exposition, Observed, ObservedDependency, Range},
+    reading::{self, Context, Exposition, Observed, ObservedDependency, Range},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-async fn body(place: &str) -> Outcome<Vec<u8>> {
-    let Ok(url) = fetch::parse_url(place) else { return input::bytes(Path::new(place), SCRAPE_BYTES) };
-    let fetched = async { fetch::fetch(&fetch::client(&url)?, &url, None, PATIENCE).await };
-    let host = url.origin().ascii_serialization();
-    fetched.await.map_err(|(_, why)| Failure::Usage(format!("cannot read {host}. {why}")))
+async fn read(place: &str) -> Outcome<Exposition> {
+    let exposition = match fetch::parse_url(place) {
+        Err(_) => reading::read(&input::bytes(Path::new(place), SCRAPE_BYTES)?),
+        Ok(url) => {
+            let fetched = async { fetch::fetch(&fetch::client(&url)?, &url, None, PATIENCE).await };
+            let host = url.origin().ascii_serialization();
+            let body =
+                fetched.await.map_err(|(_, why)| Failure::Usage(format!("cannot read {host}. {why}")))?;
+            reading::read(&body)
+        }
+    };
+    exposition.map_err(|why| Failure::Usage(why.to_string()))
 }
 
 pub async fn run(place: &str, as_json: bool) -> Outcome {
-    let exposition = reading::read(&body(place).await?).map_err(|why| Failure::Usage(why.to_string()))?;
-    let observed = exposition.observed(|_| None);
+    let exposition = read(place).await?;
+    let url = fetch::parse_url(place).ok();
+    let path = url.as_ref().map_or("", |url| url.path());
+    let mut observed = exposition.observed(Context { policy: None, path });
+    observed.keep_busiest(&Observed::default());
     if as_json { output::json(&json(&observed, &exposition)) } else { describe(&observed, &exposition) }
+}
+
+/// Attempts that got a real answer.
+fn answered(dependency: &ObservedDependency) -> Option<u64> {
+    Some(dependency.succeeded?.saturating_add(dependency.ignored.unwrap_or(0)))
+}
+
+fn failed_share(dependency: &ObservedDependency) -> String {
+    match (answered(dependency), dependency.failures()) {
+        (Some(0), Some(0)) => "–".into(),
+        (Some(answered), Some(failed)) => share(failed, failed.saturating_add(answered)),
+        _ if dependency.originals.is_some_and(|calls| calls > 0) => "unknown".into(),
+        _ => "–".into(),
+    }
 }
 
 fn json(observed: &Observed, exposition: &Exposition) -> Value {
@@ -37,6 +61,8 @@ fn json(observed: &Observed, exposition: &Exposition) -> Value {
             "reported_by": Reporter::from(it.source),
             "breaker": it.breaker.map(|breaker| breaker.word()),
             "originals": it.originals,
+            "answered": answered(it),
+            "failed": it.failures(),
             "retries": it.retries.map(|Range { min, max }| json!({ "min": min, "max": max })),
             "retries_skipped": it.retries_skipped,
             "fallbacks": it.fallbacks,
@@ -46,14 +72,14 @@ fn json(observed: &Observed, exposition: &Exposition) -> Value {
     };
     json!({
         "dependencies": Vec::from_iter(observed.dependencies.iter().map(dependency)),
-        "inbound": observed.inbound.as_ref().map(|it| json!({ "total": it.total, "failed": it.failed })),
+        "inbound": observed.inbound.first().map(|it| json!({ "total": it.total, "failed": it.failed })),
         "unreadable_lines": Vec::from_iter(exposition.unreadable.iter().map(|line| line.number)),
         "unreadable": exposition.unreadable_count,
         "dropped_names": observed.dropped_names,
     })
 }
 
-fn row(it: &ObservedDependency) -> [String; 8] {
+fn row(it: &ObservedDependency) -> [String; 9] {
     let known = |number: Option<u64>| number.map_or("–".into(), grouped);
     let hosts = it.hosts.map(|hosts| format!("{} of {} ejected", hosts.ejected, count(hosts.total, "host")));
     let retries = match it.retries {
@@ -67,6 +93,7 @@ fn row(it: &ObservedDependency) -> [String; 8] {
         Reporter::from(it.source).title().into(),
         it.breaker.map(|breaker| breaker.word().replace('_', " ")).or(hosts).unwrap_or("–".into()),
         known(it.originals),
+        failed_share(it),
         retries,
         known(it.retries_skipped),
         known(it.fallbacks),
@@ -76,20 +103,32 @@ fn row(it: &ObservedDependency) -> [String; 8] {
 
 fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
     if !observed.dependencies.is_empty() {
-        let heads =
-            ["DEPENDENCY", "SOURCE", "BREAKER", "ORIGINALS", "RETRIES", "SKIPPED", "FALLBACKS", "REJECTED"];
+        let heads = [
+            "DEPENDENCY",
+            "SOURCE",
+            "BREAKER",
+            "ORIGINALS",
+            "FAILED",
+            "RETRIES",
+            "SKIPPED",
+            "FALLBACKS",
+            "REJECTED",
+        ];
         output::table(heads, observed.dependencies.iter().map(row))?;
         output::line("")?;
         output::line(
             "These are totals since the target started. A dash means that the source does not report it.",
         )?;
     }
-    match &observed.inbound {
+    match observed.inbound.first() {
         Some(it) => {
             output::line(&format!("Inbound: {}, {} failed.", count(it.total, "request"), grouped(it.failed)))?
         }
+        None if observed.dependencies.is_empty() && observed.is_proxy => {
+            output::line("It is a proxy, and has no figures of any call or request.")?
+        }
         None if observed.dependencies.is_empty() => {
-            output::line("It has no metrics of Resilience4j, MicroProfile, Envoy or Spring.")?
+            output::line("It has no metrics of Resilience4j, MicroProfile, Envoy, Istio or Spring.")?
         }
         None => {}
     }

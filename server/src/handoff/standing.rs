@@ -93,7 +93,7 @@ fn abnormal(view: &View<'_>) -> Vec<Item> {
         let sketch =
             Some(Sketch { title: "Bad and all traffic, the last 15 min".into(), line: health.sparkline });
         items.push(Item { at: health.since, sketch, ..keyed(Matter::Trouble, gravity, health.why) });
-    } else if health.condition == NoData {
+    } else if matches!(health.condition, NoData | ServiceState::Stale) {
         items.push(Item { at: health.since, ..keyed(Matter::NoData, "", health.why) });
     }
 

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use fusebox_shared::{api::TargetState, limits::SCRAPE_BYTES, text::root_cause, time::spoken};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use reqwest::{
     Client, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderValue},
     redirect::Policy,
 };
+use tokio::time::{Instant, timeout_at};
+
+use super::body::Body;
 
 pub type Failure = (TargetState, String);
 
@@ -26,43 +28,52 @@ pub fn client(url: &Url) -> Result<Client, Failure> {
         .map_err(|error| (TargetState::Down, format!("It cannot be asked: {}.", root_cause(&error))))
 }
 
+/// `patience` is the time that the target has to answer. Time spent waiting for memory does not count against it.
 pub async fn fetch(
     client: &Client,
     url: &Url,
     credentials: Option<&str>,
     patience: Duration,
-) -> Result<Vec<u8>, Failure> {
+) -> Result<Body, Failure> {
     let too_large = || (TargetState::TooLarge, "Its answer is over the limit of 32 MiB.".to_owned());
-    let down = |error: &(dyn std::error::Error + 'static)| {
-        (TargetState::Down, format!("It cannot be scraped: {}.", root_cause(error)))
+    let too_slow = || (TargetState::Slow, format!("It did not answer within {}.", spoken(patience)));
+    let down = |error: reqwest::Error| {
+        (TargetState::Down, format!("It cannot be scraped: {}.", root_cause(&error.without_url())))
     };
     let mut request = client.get(url.clone()).header(ACCEPT, "text/plain; version=0.0.4");
     if let Some(mut value) = credentials.and_then(|value| HeaderValue::from_str(value).ok()) {
         value.set_sensitive(true);
         request = request.header(AUTHORIZATION, value);
     }
-    let whole = async {
-        let answer = request.send().await.map_err(|error| down(&error.without_url()))?;
-        let status = answer.status();
-        if !status.is_success() {
-            let hint = match status.as_u16() {
-                _ if status.is_redirection() => {
-                    " Redirects are not followed: give the address that it leads to."
-                }
-                401 | 403 => " Check its credentials.",
-                _ => "",
-            };
-            return Err((TargetState::Down, format!("It answered {status}.{hint}")));
-        }
-        if answer.content_length().is_some_and(|length| length > SCRAPE_BYTES as u64) {
+
+    let mut deadline = Instant::now() + patience;
+    let mut answer = timeout_at(deadline, request.send()).await.map_err(|_| too_slow())?.map_err(down)?;
+    let status = answer.status();
+    if !status.is_success() {
+        let hint = match status.as_u16() {
+            _ if status.is_redirection() => " Redirects are not followed: give the address that it leads to.",
+            401 | 403 => " Check its credentials.",
+            _ => "",
+        };
+        return Err((TargetState::Down, format!("It answered {status}.{hint}")));
+    }
+    let announced = usize::try_from(answer.content_length().unwrap_or(0)).unwrap_or(usize::MAX);
+    if announced > SCRAPE_BYTES {
+        return Err(too_large());
+    }
+
+    let mut body = Body::default();
+    while let Some(chunk) =
+        timeout_at(deadline, answer.chunk()).await.map_err(|_| too_slow())?.map_err(down)?
+    {
+        let length = body.len() + chunk.len();
+        if length > SCRAPE_BYTES {
             return Err(too_large());
         }
-        match Limited::new(reqwest::Body::from(answer), SCRAPE_BYTES).collect().await {
-            Ok(body) => Ok(body.to_bytes().into()),
-            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-            Err(error) => Err(down(&*error)),
-        }
-    };
-    let slow = |_| Err((TargetState::Slow, format!("It did not answer within {}.", spoken(patience))));
-    tokio::time::timeout(patience, whole).await.unwrap_or_else(slow)
+        let began_waiting = Instant::now();
+        body.make_room(length.max(announced)).await;
+        deadline += began_waiting.elapsed();
+        body.push(&chunk);
+    }
+    Ok(body)
 }

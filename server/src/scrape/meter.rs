@@ -25,6 +25,7 @@ impl From<Source> for Reporter {
             Source::Resilience4j => Self::Resilience4j,
             Source::MicroProfile => Self::MicroProfile,
             Source::Envoy => Self::Envoy,
+            Source::Spring => Self::Spring,
         }
     }
 }
@@ -36,19 +37,16 @@ pub fn printable(text: &str) -> String {
 
 fn calls(it: &ObservedDependency, elapsed: u64) -> Cells {
     let explained = it.rejected_by_breaker.unwrap_or(0).saturating_add(it.rejected_by_bulkhead.unwrap_or(0));
-    // Each retry follows a bad attempt, as each failed call ends with one. Some of those were rejections.
-    let attempts = |failed: u64| {
-        failed.saturating_add(it.retries.map_or(0, |it| it.min)).saturating_sub(it.rejected.unwrap_or(0))
-    };
     let for_the_time = |level: Option<u64>| level.map(|level| level.saturating_mul(elapsed));
-    let columns: [(Column, _); 14] = [
+    let columns: [(Column, _); 15] = [
         (Counter::Calls.into(), it.originals),
         (Counter::Retries.into(), it.retries.map(|range| range.min)),
         (Figure::PossibleRetries.into(), it.retries.and_then(|range| range.max?.checked_sub(range.min))),
         (Figure::Unbounded.into(), it.retries.map(|range| range.max.is_none().into())),
         (Counter::RetriesSkippedForBudget.into(), it.retries_skipped),
         (Counter::Successes.into(), it.succeeded),
-        (Figure::OtherFailures.into(), it.failed_attempts.or(it.failed.map(attempts))),
+        (Counter::BusinessErrors.into(), it.ignored.filter(|ignored| *ignored > 0)),
+        (Figure::OtherFailures.into(), it.failures()),
         (Counter::RejectedByBreaker.into(), it.rejected_by_breaker),
         (Counter::RejectedByBulkhead.into(), it.rejected_by_bulkhead),
         (
@@ -66,17 +64,19 @@ fn calls(it: &ObservedDependency, elapsed: u64) -> Cells {
 
 /// None for a latency SLO whose threshold is no bucket's bound.
 fn judged(inbound: &ObservedInbound, slo: &Slo) -> Option<Cells> {
-    let good = match slo.under.map(|under| under.as_micros() as u64) {
-        None => inbound.total.saturating_sub(inbound.failed),
-        Some(under) => inbound.good_within.iter().find(|(bound, _)| *bound == under)?.1,
+    let (good, all) = match slo.under.map(|under| under.as_micros() as u64) {
+        None => (inbound.total.saturating_sub(inbound.failed), inbound.total),
+        Some(under) => (inbound.good_within.iter().find(|(bound, _)| *bound == under)?.1, inbound.timed),
     };
-    Some(Cells::default().with(Figure::Good, good).with(Figure::Bad, inbound.total.saturating_sub(good)))
+    Some(Cells::default().with(Figure::Good, good).with(Figure::Bad, all.saturating_sub(good)))
 }
 
 /// The SLOs that this target's requests cannot be judged by.
 pub fn unjudged<'a>(observed: &Observed, policy: Option<&'a Policy>) -> Vec<&'a str> {
     let slos = policy.into_iter().flat_map(|policy| &policy.slos);
-    let lacks = |slo| observed.inbound.as_ref().is_some_and(|inbound| judged(inbound, slo).is_none());
+    let lacks = |slo: &Slo| {
+        !observed.inbound.is_empty() && observed.inbound.iter().all(|inbound| judged(inbound, slo).is_none())
+    };
     slos.filter(|(_, slo)| lacks(slo)).map(|(name, _)| name.as_str()).collect()
 }
 
@@ -114,16 +114,18 @@ impl Meter {
                 dependency.hosts.map(|it| (name, api::Hosts { ejected: it.ejected, total: it.total })),
             );
         }
-        if let Some(inbound) = &grown.inbound {
+        for inbound in &grown.inbound {
+            let reporter = Reporter::from(inbound.source);
             let served = Cells::default().with(Figure::Full, inbound.total.saturating_sub(inbound.failed));
-            series.insert((Subject::Requests, Reporter::Spring), served.with(Figure::Failed, inbound.failed));
+            series.insert((Subject::Requests, reporter), served.with(Figure::Failed, inbound.failed));
             for (name, slo) in policy.into_iter().flat_map(|policy| &policy.slos) {
-                series.extend(
-                    judged(inbound, slo).map(|it| ((Subject::Slo(name.to_string()), Reporter::Spring), it)),
-                );
+                if let Some(cells) = judged(inbound, slo) {
+                    series.insert((Subject::Slo(name.to_string()), reporter), cells);
+                }
             }
         }
-        if let Some(first) = series.keys().map(|(_, reporter)| *reporter).min() {
+        let first_reporter = series.keys().map(|(_, reporter)| *reporter).min();
+        if let Some(first) = first_reporter.or(grown.is_proxy.then_some(Reporter::Envoy)) {
             series.insert((Subject::Presence, first), Cells::default().with(Figure::Reporting, 1));
         }
         if self.totals.len() > MOST_SERIES {

@@ -16,9 +16,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Endpoint,
+    body::LARGE_BYTES,
     fetch::{self, Failure},
     meter::{self, Meter, printable},
-    reading::{self, Previous, Unreadable},
+    reading::{self, Context, Previous, Unreadable},
 };
 use crate::{
     app::{App, now},
@@ -30,8 +31,8 @@ use crate::{
 
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-/// Bodies above this are read one at a time. Smaller ones never wait for them.
-const LARGE_BYTES: usize = 1 << 20;
+/// Large bodies are parsed one at a time, since their series take more memory than their text. Smaller ones never
+/// wait for them.
 static READING_LARGE: Semaphore = Semaphore::const_new(1);
 
 /// A target, which every replica lists and one scrapes.
@@ -84,6 +85,8 @@ struct Scraper {
 struct Memory {
     previous: Previous,
     meter: Option<Meter>,
+    /// The most names that one scrape has left out. Each scrape leaves out much the same ones.
+    dropped_names: u64,
 }
 
 /// What a scrape that could be read found.
@@ -145,9 +148,10 @@ impl Scraper {
         let (at, interval, live, instance) = (now().0, *interval, self.live.clone(), self.instance.clone());
         let turn = if body.len() > LARGE_BYTES { Some(READING_LARGE.acquire().await) } else { None };
         let (mut memory, app) = (std::mem::take(&mut self.memory), self.app.clone());
+        let path = url.path().to_owned();
         let read = spawn_blocking(move || {
             let _turn = turn;
-            let found = memory.take(&body, &app, &live, || Meter::new(instance, interval, at), at);
+            let found = memory.take(&body, &path, &app, &live, || Meter::new(instance, interval, at), at);
             (memory, found)
         });
         let found;
@@ -160,6 +164,7 @@ impl Memory {
     fn take(
         &mut self,
         body: &[u8],
+        path: &str,
         app: &App,
         live: &Live,
         first: impl FnOnce() -> Meter,
@@ -178,21 +183,24 @@ impl Memory {
             (exposition.unreadable_count, exposition.unreadable.iter().map(line).collect());
 
         let current = live.current();
-        let max_attempts =
-            |name: &str| Some(current.rules()?.dependencies.get(name)?.retry.as_ref()?.max_attempts);
-        let grown = self.previous.advance(exposition).observed(max_attempts);
+        let context = Context { policy: current.rules(), path };
+        let totals = exposition.observed(context);
+        let mut grown = self.previous.advance(exposition).observed(context);
+        grown.keep_busiest(&totals);
         let reading = self.meter.get_or_insert_with(first).read(&grown, current.rules(), at);
         let mut reporters: Vec<_> = reading.series.keys().map(|(_, reporter)| *reporter).collect();
         reporters.sort();
         reporters.dedup();
-        live.watch.lose(|losses| losses.dropped_names += grown.dropped_names);
+        let newly_dropped = grown.dropped_names.saturating_sub(self.dropped_names);
+        self.dropped_names += newly_dropped;
+        live.watch.lose(|losses| losses.dropped_names += newly_dropped);
         if !reporters.is_empty() {
             relay::tell(app, live, Word::Scraped(reading));
         }
 
         let names = grown.dependencies.len() as u64;
-        let mut detail = match (&reporters[..], grown.inbound.is_some()) {
-            ([], _) => "It has no metrics of Resilience4j, MicroProfile, Envoy or Spring.".into(),
+        let mut detail = match (&reporters[..], !grown.inbound.is_empty()) {
+            ([], _) => "It has no metrics of Resilience4j, MicroProfile, Envoy, Istio or Spring.".into(),
             (_, true) => format!("It reports inbound requests and {}.", count(names, "dependency name")),
             (_, false) => format!("It reports {}.", count(names, "dependency name")),
         };

@@ -88,6 +88,27 @@ pub fn unreported(current: &Current, name: &str) -> Edge {
     Edge { service, dependency: name.into(), callee, calls, breakers, why, since, forced, hosts }
 }
 
+/// The last minute's calls to one dependency. The first source that counts them is used, unless it has seen none or
+/// cannot say how they ended while another can. Otherwise an unused breaker would hide the failures that a proxy sees.
+fn calls_to(ledger: &Ledger, dependency: &Subject) -> Option<Calls> {
+    let has_calls = |calls: &Calls| calls.originals.is_some_and(|originals| originals > 0);
+    let has_outcomes = |calls: &Calls| has_calls(calls) && calls.unknown_outcomes().is_none();
+    let first = ledger.last_minute(|subject| subject == dependency).map(calls);
+    if first.as_ref().is_some_and(has_outcomes) {
+        return first;
+    }
+    let mut sources = Vec::from_iter(first);
+    for &reporter in
+        Reporter::ALL.iter().filter(|reporter| Some(**reporter) != first.map(|first| first.reported_by))
+    {
+        if let Some(cells) = ledger.last_minute_from(&(dependency.clone(), reporter)) {
+            sources.push(calls((reporter, cells)));
+        }
+    }
+    let sources = || sources.iter().copied();
+    sources().find(has_outcomes).or_else(|| sources().find(has_calls)).or(first)
+}
+
 fn edge(ledger: &Ledger, current: &Current, name: &str) -> Edge {
     let subject = Subject::Dependency(name.into());
     let readings = ledger.live.values().filter_map(|reading| {
@@ -104,7 +125,7 @@ fn edge(ledger: &Ledger, current: &Current, name: &str) -> Edge {
     spans.clone().for_each(|span| *breakers.entry(span.state).or_default() += 1);
     let worst = spans.filter(|span| span.state != BreakerState::Closed).min_by_key(|it| (it.state, it.from));
     Edge {
-        calls: ledger.last_minute(|it| *it == subject).map(calls),
+        calls: calls_to(ledger, &subject),
         breakers,
         why: worst.and_then(|span| span.why.clone()),
         since: worst.map(|span| Time(span.from)),
@@ -147,6 +168,27 @@ fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
     tripped.or(strained)
 }
 
+/// The sentence for the dependency that has most calls with no known outcome.
+fn unknown_outcomes(edges: &[Edge]) -> Option<String> {
+    let unknown = edges.iter().filter_map(|edge| Some((edge, edge.calls?.unknown_outcomes()?)));
+    let (edge, calls) = unknown.max_by_key(|(_, calls)| *calls)?;
+    Some(format!(
+        "The outcome of {} to {} in the last minute is unknown, so it may be failing.",
+        count(calls, "call"),
+        edge.dependency
+    ))
+}
+
+/// The sentence for a dependency that is seldom called, and mostly fails.
+fn few_and_failing(edges: &[Edge]) -> Option<String> {
+    let (edge, (bad, all)) = edges.iter().find_map(|edge| Some((edge, edge.few_and_failing()?)))?;
+    Some(format!(
+        "{bad} of {} at {} failed or were rejected in the last minute, too few to judge by.",
+        count(all, "attempt"),
+        edge.dependency
+    ))
+}
+
 fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (ServiceState, String) {
     let trouble = trouble(edges);
     let with_cause = |state, effect: String| match &trouble {
@@ -159,7 +201,9 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
     };
     let firing = worst.and_then(|slo| slo.firing().map(|it| (it.severity, burning(slo, it.long.sentence()))));
     let (requests, failed) = health.requests.map_or((0, 0), |it| (it.total, it.failed));
-    let traffic = requests.max(health.calls.and_then(|calls| calls.originals).unwrap_or(0));
+    // The service's total is from one source, and each dependency may have another.
+    let all_calls = edges.iter().filter_map(|edge| edge.calls?.originals).reduce(u64::saturating_add);
+    let traffic = requests.max(all_calls.unwrap_or(0));
     let flaring = worst.filter(|slo| slo.last_minute.total >= ENOUGH);
     let flaring = flaring.and_then(|slo| Some((slo, slo.last_minute.burn.filter(|burn| *burn > PAGING)?)));
 
@@ -177,13 +221,17 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
         trouble
     } else if let Some((_, why)) = firing {
         (ServiceState::SlowBurn, why)
-    } else if health.requests.is_none() && health.calls.is_none_or(|calls| calls.originals.is_none()) {
+    } else if let Some(why) = unknown_outcomes(edges) {
+        (ServiceState::Stale, why)
+    } else if health.requests.is_none() && all_calls.is_none() {
         (ServiceState::NoTraffic, "It counts neither inbound requests nor calls.".into())
     } else if requests < ENOUGH && failed > 0 {
         let why = format!(
             "{failed} of {} failed in the last minute, too few to judge by.",
             count(requests, "request")
         );
+        (ServiceState::TooFew, why)
+    } else if let Some(why) = few_and_failing(edges) {
         (ServiceState::TooFew, why)
     } else if traffic == 0 {
         (ServiceState::NoTraffic, "It had no request or call in the last minute.".into())

@@ -158,6 +158,17 @@ impl Ledger {
         Some((reporter, sum))
     }
 
+    /// The last minute of one subject as one reporter saw it, whether or not that reporter comes first.
+    pub fn last_minute_from(&self, key: &Key) -> Option<Cells> {
+        let mut sum: Option<Cells> = None;
+        for (_, cells) in self.recent.series.get(key)?.range(self.settled - MINUTE..self.settled) {
+            if cells.or_zero(Figure::Heard) > 0 {
+                sum.get_or_insert_default().merge(cells);
+            }
+        }
+        sum
+    }
+
     pub fn dependencies(&self) -> impl Iterator<Item = &str> {
         self.recent.series.keys().filter_map(|(subject, _)| subject.dependency())
     }

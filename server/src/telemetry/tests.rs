@@ -114,3 +114,25 @@ fn a_range_gets_the_finest_steps_that_history_has_for_it() {
     assert_eq!([steps(5 * MINUTE, HOUR), steps(5 * MINUTE, 9 * DAY)], [(MINUTE, 5), (HOUR, 1)]);
     assert_eq!([steps(3 * DAY, 0), steps(30 * DAY, 0)], [(HOUR, 72), (3 * HOUR, 240)]);
 }
+
+#[test]
+fn a_dependency_that_never_succeeds_is_not_healthy_however_well_requests_go() {
+    let health = |counts: fn(u64) -> Value| {
+        let inbound =
+            |beat: u64| json!({ "keyed": false, "served": { "full": 100 * beat }, "shed": {}, "slos": {} });
+        watched_serving(1, 24, |_, beat| json!({ "counts": counts(beat) }), inbound)
+            .assessment()
+            .health
+            .clone()
+    };
+
+    let seldom_called = health(|beat| json!({ "calls": beat, "timeouts": beat }));
+    assert_eq!(seldom_called.condition, ServiceState::TooFew);
+    assert!(seldom_called.why.starts_with("12 of 12 attempts at db failed"), "{}", seldom_called.why);
+
+    let always_given_up = health(|beat| json!({ "calls": 10 * beat, "cancelled": 10 * beat }));
+    assert_eq!(always_given_up.condition, ServiceState::Stale);
+
+    let some_in_flight = health(|beat| json!({ "calls": 10 * beat, "successes": 8 * beat }));
+    assert_eq!(some_in_flight.condition, ServiceState::Normal);
+}

@@ -7,6 +7,7 @@ use crate::{
     Name, Time,
     call::BreakerState,
     lever::Position,
+    slo::ENOUGH,
     text::{figure, share},
 };
 
@@ -149,9 +150,24 @@ fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
 impl Calls {
     /// Attempts that failed or were rejected, and all that ended.
     pub fn trouble(&self) -> Option<(u64, u64)> {
-        let bad = self.failed.or(self.rejected)?;
+        // That nothing was rejected does not mean that nothing failed.
+        let bad = self.failed.or(self.rejected.filter(|rejected| *rejected > 0))?;
         let bad = self.failed.and(self.rejected).map_or(bad, |rejected| bad.saturating_add(rejected));
         Some((bad, self.answered.map(|answered| answered.saturating_add(bad)).or(self.originals)?.max(bad)))
+    }
+
+    /// The calls with no reported outcome, if they are too many for the rest to show that all is well.
+    pub fn unknown_outcomes(&self) -> Option<u64> {
+        let calls = self.originals?;
+        let ended =
+            [self.answered, self.failed, self.rejected].into_iter().flatten().fold(0, u64::saturating_add);
+        let unknown = calls.saturating_sub(ended);
+        // An agent counts a call when it begins, so some of its calls are always still in flight.
+        let (fewest, threshold) =
+            if self.reported_by == Reporter::Agent { (5, calls / 2) } else { (1, calls / 10) };
+        let none_is_known = ended == 0 || self.failed.is_none();
+        let are_too_many = unknown >= if none_is_known { fewest } else { threshold.max(ENOUGH) };
+        are_too_many.then_some(unknown)
     }
 
     /// The least and the most retries and hedges for each original call.
@@ -200,6 +216,9 @@ impl Calls {
 
     /// Of the attempts that were sent and ended.
     pub fn failed_share(&self) -> String {
+        if self.failed.unwrap_or(0) == 0 && self.unknown_outcomes().is_some() {
+            return "unknown".into();
+        }
         let ended = self.failed.zip(self.answered).map(|(failed, ok)| (failed, failed.saturating_add(ok)));
         ended.filter(|(_, all)| *all > 0).map_or(DASH.into(), |(failed, all)| share(failed, all))
     }
@@ -224,7 +243,21 @@ impl Edge {
 
     /// The attempts that failed or were rejected, and all that ended, if that is a tenth or more of enough.
     pub fn strain(&self) -> Option<(u64, u64)> {
-        self.calls?.trouble().filter(|(bad, all)| *all >= crate::slo::ENOUGH && *bad >= all.div_ceil(10))
+        self.calls?.trouble().filter(|(bad, all)| *all >= ENOUGH && *bad >= all.div_ceil(10))
+    }
+
+    /// The same, if the attempts are too few to count as strain but most of them went wrong.
+    pub fn few_and_failing(&self) -> Option<(u64, u64)> {
+        self.calls?.trouble().filter(|(bad, all)| *all < ENOUGH && *bad > all / 2)
+    }
+
+    /// Why the dependency cannot be called healthy although it is not strained.
+    pub fn doubt(&self) -> Option<&'static str> {
+        if self.calls?.unknown_outcomes().is_some() {
+            Some("outcome unknown")
+        } else {
+            self.few_and_failing().map(|_| "few calls, most failing")
+        }
     }
 }
 

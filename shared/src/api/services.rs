@@ -40,7 +40,7 @@ words! {
         Emergency = "emergency",
         /// It used to report, and does not now.
         NoData = "no_data",
-        /// Some of its agents are stale, or some of its targets cannot be scraped.
+        /// Some of its agents are stale, some of its targets cannot be scraped, or the outcome of its calls is unknown.
         Stale = "stale",
         /// An alert fires that asks for a ticket.
         SlowBurn = "slow_burn",
@@ -52,7 +52,7 @@ words! {
         Waiting = "waiting",
         /// It reports, and had no request or call in the last minute.
         NoTraffic = "no_traffic",
-        /// It had fewer than 20 requests or calls in the last minute.
+        /// It had fewer than 20 requests or calls in the last minute, or as few to a dependency that failed most.
         TooFew = "too_few",
         /// Its traffic is well, nothing is engaged, and every agent is live and current.
         Normal = "normal",

@@ -1,28 +1,30 @@
-//! Envoy and Istio. Each cluster is one dependency.
+//! Envoy's statistics for each of its clusters.
 //!
-//! Envoy has no breaker: what it calls circuit breakers are bulkheads, and the nearest thing is ejecting
-//! hosts.
+//! Envoy has no breaker: what it calls circuit breakers are bulkheads, and the nearest thing is ejecting hosts.
+//!
+//! # Tags
+//! Which parts of a statistic's name become labels depends on the tag rules. A 503 is
+//! `upstream_rq_xx{envoy_response_code_class="5"}` by default, `upstream_rq{response_code_class="5xx"}` under
+//! Istio's rules, and `upstream_rq_5xx` with none.
 //!
 //! # Dots in a cluster's name
-//! Envoy puts the name up to its first dot in the label, and the rest leaks into the metric's name:
-//! `envoy_cluster_eu_test_upstream_rq_retry{envoy_cluster_name="stock"}`. Breakdowns of a cluster's
-//! responses (`external`, `retry`, `canary`, zones) look just the same, and a cluster may well be called
-//! `api.internal`. So a leaked part names a cluster only if it also comes with a statistic that breakdowns do
-//! not have.
+//! By default Envoy puts the name up to its first dot in the label, and the rest leaks into the metric's name:
+//! `envoy_cluster_eu_test_upstream_rq_retry{envoy_cluster_name="stock"}`. Breakdowns of a cluster's responses
+//! (`external`, `retry`, `canary`, zones) look just the same, and a cluster may well be called `api.internal`. So
+//! a name is taken for a breakdown if it extends another, and has no statistic that breakdowns lack.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter};
 
-use super::{Exposition, Hosts, Kind, ObservedDependency, Range, Source, series::Series, sum::Sum};
-
-/// Istio's connection to its own control plane.
-const ISTIO_CONTROL_PLANE: &str = "xds-grpc";
+use super::{
+    Exposition, Hosts, Kind, ObservedDependency, Range, Source, outcomes::Outcomes, series::Series,
+    status::Direction, sum::Sum,
+};
 
 #[derive(Clone, Copy)]
 enum Statistic {
     Completed,
-    ResponseClass,
-    /// Shows only that a cluster exists. It misses refused connections, so taking away the retries does not
-    /// give the original calls.
+    Responses,
+    /// Attempts that reached a host, answered or not. It misses refused connections.
     Sent,
     Retries,
     RetriesSkipped,
@@ -33,9 +35,10 @@ enum Statistic {
     Members,
 }
 
-const STATISTICS: [(&str, Statistic, Kind); 11] = [
+const STATISTICS: [(&str, Statistic, Kind); 12] = [
     ("_upstream_rq_completed", Statistic::Completed, Kind::Counter),
-    ("_upstream_rq_xx", Statistic::ResponseClass, Kind::Counter),
+    ("_upstream_rq", Statistic::Responses, Kind::Counter),
+    ("_upstream_rq_xx", Statistic::Responses, Kind::Counter),
     ("_upstream_rq_total", Statistic::Sent, Kind::Counter),
     ("_upstream_rq_retry", Statistic::Retries, Kind::Counter),
     ("_upstream_rq_retry_overflow", Statistic::RetriesSkipped, Kind::Counter),
@@ -47,41 +50,102 @@ const STATISTICS: [(&str, Statistic, Kind); 11] = [
     ("_membership_total", Statistic::Members, Kind::Gauge),
 ];
 
+const STATUS_LABELS: [&str; 4] =
+    ["envoy_response_code", "response_code", "envoy_response_code_class", "response_code_class"];
+
+fn without_prefix(name: &str) -> Option<&str> {
+    name.strip_prefix("envoy_cluster").filter(|rest| rest.starts_with('_'))
+}
+
 /// The part that leaked, such as `_example_com` or nothing, and the statistic.
 fn split(name: &str) -> Option<(&str, Statistic, Kind)> {
-    let rest = name.strip_prefix("envoy_cluster").filter(|rest| rest.starts_with('_'))?;
+    let rest = without_prefix(name)?;
+    if let Some((leaked, _)) = split_status(rest) {
+        return Some((leaked, Statistic::Responses, Kind::Counter));
+    }
     STATISTICS
         .iter()
         .find_map(|&(suffix, statistic, kind)| Some((rest.strip_suffix(suffix)?, statistic, kind)))
 }
 
-pub(super) fn kind(name: &str) -> Option<Kind> {
-    split(name).map(|(_, _, kind)| kind)
+/// Splits a name that ends in a status or a class, such as `_upstream_rq_503` or `_upstream_rq_5xx`.
+fn split_status(name: &str) -> Option<(&str, &str)> {
+    let (before, status) = name.rsplit_once("_upstream_rq_")?;
+    let is_status =
+        matches!(status.as_bytes(), [b'1'..=b'5', b'x', b'x'] | [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9']);
+    is_status.then_some((before, status))
 }
 
-pub fn dependencies(exposition: &Exposition) -> impl ExactSizeIterator<Item = ObservedDependency> {
-    let mut clusters = BTreeMap::<String, Cluster>::new();
-    for (series, count) in exposition.counts() {
-        let Some((leaked, statistic, _)) = split(series.name()) else { continue };
-        let label = series.label("envoy_cluster_name").or_else(|| series.label("cluster_name"));
-        let Some(label) = label.filter(|&label| label != ISTIO_CONTROL_PLANE) else { continue };
+/// The code, `success`, `failure` or `total` that ends the name of a gRPC counter. The service and the method may
+/// come between `grpc` and that ending.
+fn grpc_ending(name: &str) -> Option<&str> {
+    let (_, ending) = without_prefix(name).filter(|rest| rest.contains("_grpc_"))?.rsplit_once('_')?;
+    (matches!(ending, "success" | "failure" | "total") || ending.parse::<u8>().is_ok()).then_some(ending)
+}
 
-        // Dots, hyphens and underscores all leak as underscores. Dots are the likeliest.
-        let cluster = clusters.entry(format!("{label}{}", leaked.replace('_', "."))).or_default();
-        let may_be_breakdown = matches!(statistic, Statistic::Completed | Statistic::ResponseClass);
-        cluster.exists |= leaked.is_empty() || !may_be_breakdown;
-        cluster.add(statistic, series, count);
+pub(super) fn kind(name: &str) -> Option<Kind> {
+    split(name).map(|(_, _, kind)| kind).or_else(|| grpc_ending(name).map(|_| Kind::Counter))
+}
+
+/// The label that names the cluster, or nothing if the whole name has leaked.
+fn label(series: &Series) -> &str {
+    series.first_label(&["envoy_cluster_name", "cluster_name"]).unwrap_or_default()
+}
+
+/// What comes before each underscore of `name`, longest first.
+fn prefixes(name: &str) -> impl Iterator<Item = &str> {
+    name.rmatch_indices('_').map(move |(index, _)| &name[..index])
+}
+
+pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
+    // By label, and by the part that leaked.
+    let mut found = BTreeMap::<(&str, &str), Cluster>::new();
+    let mut grpc_counters = Vec::new();
+    for (series, count) in exposition.counts() {
+        if let Some((leaked, statistic, _)) = split(series.name()) {
+            found.entry((label(series), leaked)).or_default().add(statistic, series, count);
+        } else if let Some(ending) = grpc_ending(series.name()) {
+            grpc_counters.push((series, ending, count));
+        }
     }
-    clusters.retain(|_, cluster| cluster.exists);
-    clusters.into_iter().map(|(name, cluster)| cluster.figures(name))
+    for (series, ending, count) in grpc_counters {
+        // A cluster's own name may hold `grpc`, so the longest known name that fits is the cluster's.
+        let name = without_prefix(series.name()).unwrap_or_default();
+        let leaked =
+            prefixes(name).find(|leaked| found.contains_key(&(label(series), *leaked))).unwrap_or("");
+        if name[leaked.len()..].starts_with("_grpc_") {
+            found.entry((label(series), leaked)).or_default().outcomes.add_grpc(ending, count);
+        }
+    }
+
+    let is_breakdown = |(label, leaked): (&str, &str), cluster: &Cluster| {
+        !cluster.has_own_statistic && prefixes(leaked).any(|shorter| found.contains_key(&(label, shorter)))
+    };
+    let breakdowns: Vec<bool> = found.iter().map(|(key, cluster)| is_breakdown(*key, cluster)).collect();
+    let mut clusters = Vec::new();
+    for (((label, leaked), mut cluster), is_breakdown) in iter::zip(found, breakdowns) {
+        // Dots, hyphens and underscores all leak as underscores. Dots are the likeliest. Istio ends names with `;`.
+        cluster.name = format!("{label}{}", leaked.replace('_', ".")).trim_matches(['.', ';']).to_owned();
+        cluster.has_leaked = !leaked.is_empty();
+        if !is_breakdown && !cluster.name.is_empty() {
+            clusters.push(cluster);
+        }
+    }
+    clusters
 }
 
 #[derive(Default)]
-struct Cluster {
-    exists: bool,
+pub struct Cluster {
+    pub name: String,
+    /// Whether the punctuation in the name is partly a guess.
+    pub has_leaked: bool,
+    /// Whether its label is the one that Istio's tag rules give.
+    pub is_istios: bool,
+    /// Whether it has a statistic that breakdowns do not have.
+    has_own_statistic: bool,
     completed: Sum,
-    succeeded: Sum,
-    failed: Sum,
+    outcomes: Outcomes,
+    sent: Sum,
     retries: Sum,
     retries_skipped: Sum,
     overflow: Sum,
@@ -93,14 +157,17 @@ struct Cluster {
 
 impl Cluster {
     fn add(&mut self, statistic: Statistic, series: &Series, count: Option<u64>) {
+        self.is_istios |= series.label("cluster_name").is_some();
+        self.has_own_statistic |= !matches!(statistic, Statistic::Completed | Statistic::Responses);
         match statistic {
             Statistic::Completed => self.completed += count,
-            Statistic::ResponseClass => match series.label("envoy_response_code_class") {
-                Some("5") => self.failed += count,
-                Some(_) => self.succeeded += count,
-                None => {}
-            },
-            Statistic::Sent => {}
+            Statistic::Responses => {
+                let in_name = split_status(series.name()).map(|(_, status)| status);
+                if let Some(status) = in_name.or_else(|| series.first_label(&STATUS_LABELS)) {
+                    self.outcomes.add_http(status, count);
+                }
+            }
+            Statistic::Sent => self.sent += count,
             Statistic::Retries => self.retries += count,
             Statistic::RetriesSkipped => self.retries_skipped += count,
             Statistic::Overflow => self.overflow += count,
@@ -111,16 +178,29 @@ impl Cluster {
         }
     }
 
-    fn figures(&self, name: String) -> ObservedDependency {
-        let answered = self.succeeded + self.failed;
+    /// Calls are counted by their responses. But if a dependency hangs until its callers give up, there are no
+    /// responses, and only the requests that were sent show that it is being called.
+    fn originals(&self) -> Option<u64> {
+        let responses = self.completed.or(self.outcomes.total());
+        let first_attempts_ended = self.sent.or_zero().saturating_sub((self.retries + self.active).or_zero());
+        let is_comparable = self.retries != Sum::Absent && self.active != Sum::Absent;
+        match responses {
+            Sum::Absent => Some(first_attempts_ended).filter(|calls| *calls > 0),
+            Sum::Exactly(responses) if is_comparable => Some(responses.max(first_attempts_ended)),
+            _ => responses.get(),
+        }
+    }
+
+    pub fn figures(&self, direction: Direction) -> ObservedDependency {
+        let ended = self.outcomes.ended(self.completed, direction);
         ObservedDependency {
-            originals: self.completed.get(),
+            originals: self.originals(),
             retries: self.retries.get().map(Range::exactly),
             retries_skipped: self.retries_skipped.get(),
             rejected: self.overflow.get(),
             rejected_by_bulkhead: self.overflow.get(),
-            succeeded: self.succeeded.part_of(answered),
-            failed: self.failed.part_of(answered),
+            succeeded: ended.map(|ended| ended.succeeded),
+            failed: ended.map(|ended| ended.failed),
             hosts: self
                 .ejected
                 .get()
@@ -128,7 +208,7 @@ impl Cluster {
                 .map(|(ejected, total)| Hosts { ejected, total }),
             in_flight: self.active.get(),
             queued: self.pending.get(),
-            ..ObservedDependency::unreported(Source::Envoy, name)
+            ..ObservedDependency::unreported(Source::Envoy, self.name.clone())
         }
     }
 }

@@ -1,19 +1,52 @@
 //! What a target says about its dependencies and its own requests. `None` always means not reported.
 
+use std::{cmp::Reverse, collections::HashMap};
+
+const MAX_DEPENDENCIES: usize = 500;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Observed {
-    /// Sorted by name, then source. At most 500, and no two share both name and source.
+    /// Sorted by name, then source. No two share both name and source.
     pub dependencies: Vec<ObservedDependency>,
-    /// How many were left out: those past the 500th, and those whose name repeats another's once it is cut.
+    /// How many were left out: those past the limit, and those whose name repeats another's once it is cut.
     pub dropped_names: u64,
-    pub inbound: Option<ObservedInbound>,
+    /// The proxy's count and then the framework's, if there are both. They count the same requests.
+    pub inbound: Vec<ObservedInbound>,
+    /// Whether the target is a proxy. One that has carried no call yet has nothing else to show for it.
+    pub is_proxy: bool,
+}
+
+impl Observed {
+    /// Keeps 500 dependencies: first those in trouble, then the busiest. `totals` has the target's counts since it
+    /// started, which break ties.
+    pub fn keep_busiest(&mut self, totals: &Observed) {
+        if self.dependencies.len() <= MAX_DEPENDENCIES {
+            return;
+        }
+        let lifetime_calls: HashMap<(&str, Source), Option<u64>> = totals
+            .dependencies
+            .iter()
+            .map(|total| ((total.name.as_str(), total.source), total.originals))
+            .collect();
+        self.dependencies.sort_by_cached_key(|dependency| {
+            let lifetime =
+                lifetime_calls.get(&(dependency.name.as_str(), dependency.source)).copied().flatten();
+            Reverse((dependency.is_in_trouble(), dependency.originals, lifetime))
+        });
+        self.dropped_names += (self.dependencies.len() - MAX_DEPENDENCIES) as u64;
+        self.dependencies.truncate(MAX_DEPENDENCIES);
+        self.dependencies.sort_by(|a, b| (&a.name, a.source).cmp(&(&b.name, b.source)));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     Resilience4j,
     MicroProfile,
+    /// Istio's proxies too.
     Envoy,
+    /// Any framework that counts inbound requests.
+    Spring,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,11 +67,13 @@ pub struct ObservedDependency {
     pub rejected: Option<u64>,
     pub rejected_by_breaker: Option<u64>,
     pub rejected_by_bulkhead: Option<u64>,
-    /// Original calls that ended with a good answer from the dependency.
+    /// Attempts that got a good answer from the dependency.
     pub succeeded: Option<u64>,
-    /// Original calls that did not, including those that were rejected or fell back.
+    /// Attempts that ended with an error that the application has told its breaker to ignore.
+    pub ignored: Option<u64>,
+    /// Original calls that got no good answer, including those that were rejected or fell back.
     pub failed: Option<u64>,
-    /// Attempts that were sent and failed, where a breaker counts them.
+    /// Attempts that were sent and failed. A source gives either this or `failed`.
     pub failed_attempts: Option<u64>,
     pub hosts: Option<Hosts>,
     pub in_flight: Option<u64>,
@@ -60,6 +95,7 @@ impl ObservedDependency {
             rejected_by_breaker: None,
             rejected_by_bulkhead: None,
             succeeded: None,
+            ignored: None,
             failed: None,
             failed_attempts: None,
             hosts: None,
@@ -67,6 +103,22 @@ impl ObservedDependency {
             max_concurrent: None,
             queued: None,
         }
+    }
+
+    /// Attempts that were sent and failed, whichever way the source counts.
+    pub fn failures(&self) -> Option<u64> {
+        // Each retry follows a bad attempt, as each failed call ends with one. Some of those were rejections.
+        let retries = self.retries.map_or(0, |range| range.min);
+        let attempts =
+            |failed: u64| failed.saturating_add(retries).saturating_sub(self.rejected.unwrap_or(0));
+        self.failed_attempts.or(self.failed.map(attempts))
+    }
+
+    fn is_in_trouble(&self) -> bool {
+        let bad = self.failures().unwrap_or(0).saturating_add(self.rejected.unwrap_or(0));
+        (bad > 0 && bad >= self.originals.unwrap_or(0) / 10)
+            || self.breaker >= Some(ObservedBreaker::HalfOpen)
+            || self.hosts.is_some_and(|hosts| hosts.ejected > 0)
     }
 }
 
@@ -127,12 +179,28 @@ pub struct Hosts {
     pub total: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ObservedInbound {
+    pub source: Source,
     pub total: u64,
-    /// Answered with a 5xx.
+    /// Answered with a 5xx, or with a gRPC code that stands for one.
     pub failed: u64,
-    /// A bucket's bound in microseconds, and the requests that took at most that and were not 5xx. Shortest
+    /// The requests that the latency histogram counted.
+    pub timed: u64,
+    /// A bucket's bound in microseconds, and the requests that took at most that and did not fail. Shortest
     /// first, and only the finite bounds that every counted series has.
     pub good_within: Vec<(u64, u64)>,
+}
+
+impl ObservedInbound {
+    pub(super) fn empty(source: Source) -> Self {
+        Self { source, total: 0, failed: 0, timed: 0, good_within: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, requests: u64, have_failed: bool) {
+        self.total = self.total.saturating_add(requests);
+        if have_failed {
+            self.failed = self.failed.saturating_add(requests);
+        }
+    }
 }

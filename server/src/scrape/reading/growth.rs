@@ -1,57 +1,108 @@
 //! Turns one target's counters into their growth since its last scrape.
 //!
-//! Each series is taken on its own, before any are added up, so that one that restarts does not hide in a
-//! sum.
-//! - The first scrape is the baseline: nothing grew.
+//! Each series is taken on its own, before any are added up, so that one that restarts does not hide in a sum.
+//! - The first scrape that has anything from an exporter is that exporter's baseline: nothing grew.
 //! - A counter that fell was reset, and its value is its growth.
 //! - A series that is new counts from 0. Most exporters create one on its first event, such as the first 5xx.
-//! - A series that has gone is forgotten. If the scrape had unreadable lines it may have been one of them, so
-//!   it is kept for one more scrape: counting from 0 again would report its whole life as growth.
+//! - A series that is missing from a scrape is remembered, or it would come back with its whole life as growth.
+//!   It is forgotten when its exporter restarts.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+};
 
-use super::{Exposition, Kind, kind, series::Series, sum::count};
+use super::{Exporter, Exposition, Kind, kind, sum::count};
 
-/// What one target's counters were at its last scrape.
+/// After this many scrapes without a series, what it has gained is too old to show as happening now.
+const LONGEST_GAP: u64 = 40;
+/// How many series are remembered beyond twice the most that one scrape has had.
+const SPARE_SERIES: usize = 10_000;
+
+/// What one target's counters were when each was last seen.
 #[derive(Default)]
 pub struct Previous {
-    /// `None` before the first scrape.
-    counters: Option<HashMap<Series, Last>>,
+    /// By a 64-bit hash of the series, because Istio's labels take most of a kilobyte for each.
+    counters: HashMap<u64, Last>,
+    hasher: RandomState,
+    /// Those that have a baseline.
+    exporters: Vec<Exporter>,
+    scrapes: u64,
+    most_in_one_scrape: usize,
 }
 
 struct Last {
     /// `None` while the series has had no value that is a count.
     count: Option<u64>,
-    was_missing: bool,
+    /// The number of the scrape that last had it.
+    scrape: u64,
+    exporter: Exporter,
 }
 
 impl Previous {
     /// Gives `now` back with each counter replaced by its growth. Gauges are left as they are.
     pub fn advance(&mut self, mut now: Exposition) -> Exposition {
-        let start_of_new_series = self.counters.is_some().then_some(0);
-        let mut before = self.counters.take().unwrap_or_default();
-        let mut after = HashMap::with_capacity(before.len());
+        self.scrapes += 1;
+        let mut present = 0;
+        // For each exporter, how many more of its counters fell than did not.
+        let mut falls = HashMap::<Exporter, i64>::new();
 
         for (series, value) in &mut now.samples {
             if kind(series.name()) != Some(Kind::Counter) {
                 continue;
             }
-            let (series, last) = match before.remove_entry(series) {
-                Some((series, last)) => (series, last.count),
-                None => (series.clone(), start_of_new_series),
-            };
-            let current = count(*value);
-            if let Some(current) = current {
-                *value = last.map_or(0, |last| current.checked_sub(last).unwrap_or(current)) as f64;
+            let Some(exporter) = Exporter::of(series.name()) else { continue };
+            present += 1;
+            let last = self.counters.entry(self.hasher.hash_one(series)).or_insert(Last {
+                count: self.exporters.contains(&exporter).then_some(0),
+                scrape: self.scrapes,
+                exporter,
+            });
+            let gap = self.scrapes - last.scrape;
+            last.scrape = self.scrapes;
+
+            let Some(current) = count(*value) else { continue };
+            let before = last.count.replace(current);
+            if let Some(before) = before.filter(|before| *before > 0) {
+                *falls.entry(exporter).or_default() += if current < before { 1 } else { -1 };
             }
-            after.insert(series, Last { count: current.or(last), was_missing: false });
+            let growth = match before {
+                Some(before) if current < before => current,
+                Some(before) if gap <= LONGEST_GAP => current - before,
+                _ => 0,
+            };
+            *value = growth as f64;
         }
 
-        if now.unreadable_count > 0 {
-            let missing = before.into_iter().filter(|(_, last)| !last.was_missing);
-            after.extend(missing.map(|(series, last)| (series, Last { was_missing: true, ..last })));
+        for (exporter, falls) in falls {
+            let has_restarted = falls > 0;
+            if has_restarted {
+                self.counters.retain(|_, last| last.exporter != exporter || last.scrape == self.scrapes);
+            }
         }
-        self.counters = Some(after);
+        for exporter in &now.exporters {
+            if !self.exporters.contains(exporter) {
+                self.exporters.push(*exporter);
+            }
+        }
+        self.most_in_one_scrape = self.most_in_one_scrape.max(present);
+        self.forget_oldest();
         now
+    }
+
+    /// Keeps memory bounded for a target whose series keep changing.
+    fn forget_oldest(&mut self) {
+        let excess = self.counters.len().saturating_sub(2 * self.most_in_one_scrape + SPARE_SERIES);
+        if excess == 0 {
+            return;
+        }
+        let mut scrapes: Vec<u64> = self.counters.values().map(|last| last.scrape).collect();
+        let oldest_kept = *scrapes.select_nth_unstable(excess).1;
+        self.counters.retain(|_, last| last.scrape >= oldest_kept);
+    }
+
+    #[cfg(test)]
+    pub(super) fn remembered(&self) -> usize {
+        self.counters.len()
     }
 }

@@ -42,6 +42,15 @@ impl<'a> Line<'a> {
         ends_well.then_some(Self { name, labels, value })
     }
 
+    /// Compares a label's value as it is written, without parsing the line.
+    pub fn has_label(&self, wanted_name: &str, wanted_value: &str) -> bool {
+        let mut is_found = false;
+        if let Some(labels) = self.labels {
+            each_label(labels, |name, value| is_found |= name == wanted_name && value == wanted_value);
+        }
+        is_found
+    }
+
     /// `None` if the sample, or any of its labels, went into the parser and did not come out.
     pub fn parse(&self) -> Option<(Series, f64)> {
         let mut encoded = self.name.replace(':', COLON);

@@ -1,34 +1,96 @@
-//! MicroProfile Fault Tolerance, as SmallRye exports it. Each guarded `method` is one dependency.
+//! MicroProfile Fault Tolerance. Each guarded method is one dependency.
+//!
+//! # Spellings
+//! - From version 3 the method is a label: `ft_invocations_total{method="com.acme.Pay.charge"}`.
+//! - Before that it is part of the name: `ft_com_acme_Pay_charge_invocations_total`.
+//! - MicroProfile Metrics 2 to 4 put a scope in front of either: `base_` or `application_`. Version 1 writes
+//!   `application:`, and turns `callsRejected` into `calls_rejected`.
 
 use std::collections::BTreeMap;
 
 use super::{Exposition, Kind, ObservedBreaker, ObservedDependency, Range, Source, series::Series, sum::Sum};
 
-/// From SmallRye 6.2. `ft_circuitbreaker_state_total` is the time spent in each state, and no substitute.
-const STATE: &str = "ft_circuitbreaker_state_current";
-const INVOCATIONS: &str = "ft_invocations_total";
-const RETRIES: &str = "ft_retry_retries_total";
-const BREAKER_CALLS: &str = "ft_circuitbreaker_calls_total";
-const BULKHEAD_CALLS: &str = "ft_bulkhead_calls_total";
-const RUNNING: &str = "ft_bulkhead_executionsRunning";
-const WAITING: &str = "ft_bulkhead_executionsWaiting";
+const PREFIXES: [&str; 5] = ["ft_", "base_ft_", "application_ft_", "base:ft_", "application:ft_"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Metric {
+    State,
+    Invocations,
+    Retries,
+    BreakerCalls,
+    BulkheadCalls,
+    Running,
+    Waiting,
+    /// This and those that follow are from before version 3, when each outcome had a counter of its own.
+    Failures,
+    Fallbacks,
+    PreventedCalls,
+    RejectedCalls,
+    /// It shows only that the method's outcomes are exported.
+    GoodCalls,
+}
+
+/// Those with a `method` label.
+const LABELLED: [(&str, Metric); 7] = [
+    // From SmallRye 6.2. `circuitbreaker_state_total` is the time spent in each state, and no substitute.
+    ("circuitbreaker_state_current", Metric::State),
+    ("invocations_total", Metric::Invocations),
+    ("retry_retries_total", Metric::Retries),
+    ("circuitbreaker_calls_total", Metric::BreakerCalls),
+    ("bulkhead_calls_total", Metric::BulkheadCalls),
+    ("bulkhead_executionsRunning", Metric::Running),
+    ("bulkhead_executionsWaiting", Metric::Waiting),
+];
+
+/// Those that follow the method's name.
+const SUFFIXES: &[(&str, Metric)] = &[
+    ("_invocations_total", Metric::Invocations),
+    ("_invocations_failed_total", Metric::Failures),
+    ("_fallback_calls_total", Metric::Fallbacks),
+    ("_retry_retries_total", Metric::Retries),
+    ("_circuitbreaker_callsPrevented_total", Metric::PreventedCalls),
+    ("_circuitbreaker_calls_prevented_total", Metric::PreventedCalls),
+    ("_bulkhead_callsRejected_total", Metric::RejectedCalls),
+    ("_bulkhead_calls_rejected_total", Metric::RejectedCalls),
+    ("_bulkhead_concurrentExecutions", Metric::Running),
+    ("_bulkhead_concurrent_executions", Metric::Running),
+    ("_bulkhead_waitingQueue_population", Metric::Waiting),
+    ("_bulkhead_waiting_queue_population", Metric::Waiting),
+    ("_retry_callsSucceededNotRetried_total", Metric::GoodCalls),
+    ("_retry_calls_succeeded_not_retried_total", Metric::GoodCalls),
+    ("_circuitbreaker_callsSucceeded_total", Metric::GoodCalls),
+    ("_circuitbreaker_calls_succeeded_total", Metric::GoodCalls),
+    ("_timeout_callsNotTimedOut_total", Metric::GoodCalls),
+    ("_timeout_calls_not_timed_out_total", Metric::GoodCalls),
+    ("_bulkhead_callsAccepted_total", Metric::GoodCalls),
+    ("_bulkhead_calls_accepted_total", Metric::GoodCalls),
+];
+
+/// The metric, and the method if it is part of the name.
+fn split(name: &str) -> Option<(Metric, Option<&str>)> {
+    let rest = PREFIXES.iter().find_map(|prefix| name.strip_prefix(*prefix))?;
+    if let Some((_, metric)) = LABELLED.iter().find(|(labelled, _)| *labelled == rest) {
+        return Some((*metric, None));
+    }
+    SUFFIXES.iter().find_map(|&(suffix, metric)| Some((metric, Some(rest.strip_suffix(suffix)?))))
+}
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
-    match name {
-        INVOCATIONS | RETRIES | BREAKER_CALLS | BULKHEAD_CALLS => Some(Kind::Counter),
-        STATE | RUNNING | WAITING => Some(Kind::Gauge),
-        _ => None,
+    match split(name)? {
+        (Metric::State | Metric::Running | Metric::Waiting, _) => Some(Kind::Gauge),
+        _ => Some(Kind::Counter),
     }
 }
 
-pub fn dependencies(exposition: &Exposition) -> impl ExactSizeIterator<Item = ObservedDependency> {
+pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
     let mut methods = BTreeMap::<&str, Method>::new();
     for (series, count) in exposition.counts() {
-        if let Some(name) = kind(series.name()).and_then(|_| series.label("method")) {
-            methods.entry(name).or_default().add(series, count);
+        let Some((metric, in_name)) = split(series.name()) else { continue };
+        if let Some(name) = in_name.or_else(|| series.label("method")).filter(|name| !name.is_empty()) {
+            methods.entry(name).or_default().add(metric, series, count);
         }
     }
-    methods.into_iter().map(|(name, method)| method.figures(name))
+    methods.into_iter().map(|(name, method)| method.figures(name)).collect()
 }
 
 #[derive(Default)]
@@ -37,6 +99,8 @@ struct Method {
     invocations: Sum,
     succeeded: Sum,
     failed: Sum,
+    /// Before version 3: calls that threw, and calls that fell back. A call whose fallback threw is in both.
+    bad_before_3: Sum,
     fallbacks: Sum,
     retries: Sum,
     rejected_by_breaker: Sum,
@@ -46,14 +110,14 @@ struct Method {
 }
 
 impl Method {
-    fn add(&mut self, series: &Series, count: Option<u64>) {
+    fn add(&mut self, metric: Metric, series: &Series, count: Option<u64>) {
         // A series for another outcome adds nothing, but shows that the outcome is reported.
         let count_if = |label, value| if series.label(label) == Some(value) { count } else { Some(0) };
-        match series.name() {
-            STATE => {
+        match metric {
+            Metric::State => {
                 self.breaker = self.breaker.max(ObservedBreaker::if_current(series.label("state"), count))
             }
-            INVOCATIONS => {
+            Metric::Invocations => {
                 self.invocations += count;
                 let fallback = series.label("fallback");
                 if matches!(fallback, Some("applied" | "notApplied")) {
@@ -66,19 +130,31 @@ impl Method {
                     _ => {}
                 }
             }
-            RETRIES => self.retries += count,
-            BREAKER_CALLS => {
+            Metric::Retries => self.retries += count,
+            Metric::BreakerCalls => {
                 self.rejected_by_breaker += count_if("circuitBreakerResult", "circuitBreakerOpen")
             }
-            BULKHEAD_CALLS => self.rejected_by_bulkhead += count_if("bulkheadResult", "rejected"),
-            RUNNING => self.running += count,
-            WAITING => self.waiting += count,
-            _ => {}
+            Metric::BulkheadCalls => self.rejected_by_bulkhead += count_if("bulkheadResult", "rejected"),
+            Metric::Running => self.running += count,
+            Metric::Waiting => self.waiting += count,
+            Metric::Failures => self.bad_before_3 += count,
+            Metric::Fallbacks => {
+                self.fallbacks += count;
+                self.bad_before_3 += count;
+            }
+            Metric::PreventedCalls => self.rejected_by_breaker += count,
+            Metric::RejectedCalls => self.rejected_by_bulkhead += count,
+            // SmallRye creates the counter of failures only at the first failure.
+            Metric::GoodCalls => self.bad_before_3 += Some(0),
         }
     }
 
     fn figures(&self, name: &str) -> ObservedDependency {
         let ended = self.succeeded + self.failed;
+        let (succeeded, failed) = match (self.invocations.get(), self.bad_before_3.get()) {
+            (Some(calls), Some(bad)) => (Some(calls.saturating_sub(bad)), Some(bad.min(calls))),
+            _ => (self.succeeded.part_of(ended), self.failed.part_of(ended)),
+        };
         ObservedDependency {
             breaker: self.breaker,
             originals: self.invocations.get(),
@@ -87,8 +163,8 @@ impl Method {
             rejected: (self.rejected_by_breaker + self.rejected_by_bulkhead).get(),
             rejected_by_breaker: self.rejected_by_breaker.get(),
             rejected_by_bulkhead: self.rejected_by_bulkhead.get(),
-            succeeded: self.succeeded.part_of(ended),
-            failed: self.failed.part_of(ended),
+            succeeded,
+            failed,
             in_flight: self.running.get(),
             queued: self.waiting.get(),
             ..ObservedDependency::unreported(Source::MicroProfile, name.to_owned())

@@ -1,39 +1,70 @@
-//! Resilience4j, through Micrometer. A breaker, a retry and a bulkhead with one `name` are one dependency.
+//! Resilience4j. A breaker, a retry, a time limiter and a bulkhead with one `name` are one dependency.
+//!
+//! Each of the first three counts the calls that pass through it, and they can disagree. One may be configured and
+//! never used, and a fallback on an inner one makes a failure look like a success to those outside it. So successes
+//! and failures always come from the same one: the breaker, unless it has missed calls or failures that another saw.
 
 use std::collections::BTreeMap;
 
+use fusebox_shared::policy::Policy;
+
 use super::{Exposition, Kind, ObservedBreaker, ObservedDependency, Range, Source, series::Series, sum::Sum};
 
-const STATE: &str = "resilience4j_circuitbreaker_state";
-const BREAKER_CALLS: &str = "resilience4j_circuitbreaker_calls_seconds_count";
-const NOT_PERMITTED: &str = "resilience4j_circuitbreaker_not_permitted_calls_total";
-const NOT_PERMITTED_BEFORE_1_5: &str = "resilience4j_circuitbreaker_calls_total";
-const RETRY_CALLS: &str = "resilience4j_retry_calls_total";
-const PERMITS: &str = "resilience4j_bulkhead_max_allowed_concurrent_calls";
-const FREE_PERMITS: &str = "resilience4j_bulkhead_available_concurrent_calls";
-const THREADS: &str = "resilience4j_bulkhead_max_thread_pool_size";
-const BUSY_THREADS: &str = "resilience4j_bulkhead_active_thread_count";
-const QUEUED: &str = "resilience4j_bulkhead_queue_depth";
-
-pub(super) fn kind(name: &str) -> Option<Kind> {
-    match name {
-        BREAKER_CALLS | NOT_PERMITTED | NOT_PERMITTED_BEFORE_1_5 | RETRY_CALLS => Some(Kind::Counter),
-        STATE | PERMITS | FREE_PERMITS | THREADS | BUSY_THREADS | QUEUED => Some(Kind::Gauge),
-        _ => None,
-    }
+#[derive(Clone, Copy)]
+enum Metric {
+    State,
+    BreakerCalls,
+    NotPermitted,
+    NotPermittedBefore1_5,
+    RetryCalls,
+    TimeLimiterCalls,
+    Permits,
+    FreePermits,
+    Threads,
+    BusyThreads,
+    Queued,
 }
 
-pub fn dependencies(
-    exposition: &Exposition,
-    max_attempts: impl Fn(&str) -> Option<u32>,
-) -> impl ExactSizeIterator<Item = ObservedDependency> {
+/// The names are those of `resilience4j-micrometer`, and then those of `resilience4j-prometheus` where they differ.
+fn metric(name: &str) -> Option<Metric> {
+    Some(match name.strip_prefix("resilience4j_")? {
+        "circuitbreaker_state" => Metric::State,
+        "circuitbreaker_calls_seconds_count" | "circuitbreaker_calls_count" => Metric::BreakerCalls,
+        "circuitbreaker_not_permitted_calls_total" => Metric::NotPermitted,
+        "circuitbreaker_calls_total" => Metric::NotPermittedBefore1_5,
+        // Before 1.3, Micrometer too gave this counter as a gauge, and so without `_total`.
+        "retry_calls_total" | "retry_calls" => Metric::RetryCalls,
+        "timelimiter_calls_total" | "timelimiter_calls" => Metric::TimeLimiterCalls,
+        "bulkhead_max_allowed_concurrent_calls" => Metric::Permits,
+        "bulkhead_available_concurrent_calls" => Metric::FreePermits,
+        "bulkhead_max_thread_pool_size" => Metric::Threads,
+        "bulkhead_active_thread_count" => Metric::BusyThreads,
+        "bulkhead_queue_depth" => Metric::Queued,
+        _ => return None,
+    })
+}
+
+pub(super) fn kind(name: &str) -> Option<Kind> {
+    Some(match metric(name)? {
+        Metric::BreakerCalls
+        | Metric::NotPermitted
+        | Metric::NotPermittedBefore1_5
+        | Metric::RetryCalls
+        | Metric::TimeLimiterCalls => Kind::Counter,
+        _ => Kind::Gauge,
+    })
+}
+
+pub fn dependencies(exposition: &Exposition, policy: Option<&Policy>) -> Vec<ObservedDependency> {
     let mut instances = BTreeMap::<&str, Instance>::new();
     for (series, count) in exposition.counts() {
-        if let Some(name) = kind(series.name()).and_then(|_| series.label("name")) {
-            instances.entry(name).or_default().add(series, count);
+        let Some(metric) = metric(series.name()) else { continue };
+        if let Some(name) = series.label("name") {
+            instances.entry(name).or_default().add(metric, series, count);
         }
     }
-    instances.into_iter().map(move |(name, instance)| instance.figures(name, max_attempts(name)))
+    let max_attempts = |name: &str| Some(policy?.dependencies.get(name)?.retry.as_ref()?.max_attempts);
+    instances.into_iter().map(|(name, instance)| instance.figures(name, max_attempts(name))).collect()
 }
 
 #[derive(Default)]
@@ -48,6 +79,9 @@ struct Instance {
     successful_with_retry: Sum,
     failed_without_retry: Sum,
     failed_with_retry: Sum,
+    limiter_successful: Sum,
+    limiter_failed: Sum,
+    limiter_timeouts: Sum,
     permits: Sum,
     free_permits: Sum,
     threads: Sum,
@@ -55,56 +89,128 @@ struct Instance {
     queued: Sum,
 }
 
+/// The part of Resilience4j whose counts say how calls ended.
+enum Witness {
+    Breaker,
+    Retry,
+    TimeLimiter,
+}
+
+/// Before 0.15 the state is one gauge, whose value is the state's number.
+fn numbered_state(number: Option<u64>) -> Option<ObservedBreaker> {
+    match number? {
+        0 => Some(ObservedBreaker::Closed),
+        1 => Some(ObservedBreaker::Open),
+        2 => Some(ObservedBreaker::HalfOpen),
+        3 => Some(ObservedBreaker::Disabled),
+        4 => Some(ObservedBreaker::ForcedOpen),
+        _ => None,
+    }
+}
+
 impl Instance {
-    fn add(&mut self, series: &Series, count: Option<u64>) {
-        match (series.name(), series.label("kind").unwrap_or_default()) {
-            (STATE, _) => {
-                self.breaker = self.breaker.max(ObservedBreaker::if_current(series.label("state"), count));
+    fn add(&mut self, metric: Metric, series: &Series, count: Option<u64>) {
+        match (metric, series.label("kind").unwrap_or_default()) {
+            (Metric::State, _) => {
+                let state = match series.label("state") {
+                    Some(state) => ObservedBreaker::if_current(Some(state), count),
+                    None => numbered_state(count),
+                };
+                self.breaker = self.breaker.max(state);
             }
-            (BREAKER_CALLS, "successful") => self.breaker_successful += count,
-            (BREAKER_CALLS, "failed") => self.breaker_failed += count,
-            (BREAKER_CALLS, "ignored") => self.breaker_ignored += count,
-            (NOT_PERMITTED, _) => self.not_permitted += count,
-            (NOT_PERMITTED_BEFORE_1_5, "not_permitted") => self.not_permitted_before_1_5 += count,
-            (RETRY_CALLS, "successful_without_retry") => self.successful_without_retry += count,
-            (RETRY_CALLS, "successful_with_retry") => self.successful_with_retry += count,
-            (RETRY_CALLS, "failed_without_retry") => self.failed_without_retry += count,
-            (RETRY_CALLS, "failed_with_retry") => self.failed_with_retry += count,
-            (PERMITS, _) => self.permits += count,
-            (FREE_PERMITS, _) => self.free_permits += count,
-            (THREADS, _) => self.threads += count,
-            (BUSY_THREADS, _) => self.busy_threads += count,
-            (QUEUED, _) => self.queued += count,
+            (Metric::BreakerCalls, "successful") => self.breaker_successful += count,
+            (Metric::BreakerCalls, "failed") => self.breaker_failed += count,
+            (Metric::BreakerCalls, "ignored") => self.breaker_ignored += count,
+            (Metric::NotPermitted, _) => self.not_permitted += count,
+            (Metric::NotPermittedBefore1_5 | Metric::BreakerCalls, "not_permitted") => {
+                self.not_permitted_before_1_5 += count
+            }
+            (Metric::RetryCalls, "successful_without_retry") => self.successful_without_retry += count,
+            (Metric::RetryCalls, "successful_with_retry") => self.successful_with_retry += count,
+            (Metric::RetryCalls, "failed_without_retry") => self.failed_without_retry += count,
+            (Metric::RetryCalls, "failed_with_retry") => self.failed_with_retry += count,
+            (Metric::TimeLimiterCalls, "successful") => self.limiter_successful += count,
+            (Metric::TimeLimiterCalls, "failed") => self.limiter_failed += count,
+            (Metric::TimeLimiterCalls, "timeout") => self.limiter_timeouts += count,
+            (Metric::Permits, _) => self.permits += count,
+            (Metric::FreePermits, _) => self.free_permits += count,
+            (Metric::Threads, _) => self.threads += count,
+            (Metric::BusyThreads, _) => self.busy_threads += count,
+            (Metric::Queued, _) => self.queued += count,
             _ => {}
         }
     }
 
+    fn rejected(&self) -> Sum {
+        self.not_permitted.or(self.not_permitted_before_1_5)
+    }
+
+    /// The attempts that came to the breaker, including those that it rejected.
+    fn breaker_attempts(&self) -> Sum {
+        match self.breaker_successful + self.breaker_failed + self.breaker_ignored {
+            Sum::Absent => Sum::Absent,
+            permitted => permitted + self.rejected(),
+        }
+    }
+
+    fn retry_calls(&self) -> Sum {
+        self.successful_without_retry
+            + self.successful_with_retry
+            + self.failed_without_retry
+            + self.failed_with_retry
+    }
+
+    fn limiter_calls(&self) -> Sum {
+        self.limiter_successful + self.limiter_failed + self.limiter_timeouts
+    }
+
+    fn witness(&self) -> Witness {
+        let attempts = self.breaker_attempts().or_zero();
+        let retry_calls = self.retry_calls().or_zero();
+        let breaker_errors = (self.breaker_failed + self.breaker_ignored + self.rejected()).or_zero();
+        let retry_errors = retry_calls.saturating_sub(self.successful_without_retry.or_zero());
+
+        let only_limiter_is_used = self.limiter_calls().or_zero() > 0 && attempts == 0 && retry_calls == 0;
+        if only_limiter_is_used || self.limiter_timeouts.or_zero() > breaker_errors.max(retry_errors) {
+            return Witness::TimeLimiter;
+        }
+        // An error that is not retried may be one that the breaker has been told to count as a success, so only
+        // the calls that ran out of attempts are compared.
+        let breaker_saw_all =
+            attempts >= retry_calls / 2 && breaker_errors >= self.failed_with_retry.or_zero();
+        let breaker_is_used = attempts > 0 || retry_calls == 0;
+        if self.breaker_attempts() != Sum::Absent && breaker_is_used && breaker_saw_all {
+            Witness::Breaker
+        } else if self.retry_calls() != Sum::Absent {
+            Witness::Retry
+        } else {
+            Witness::TimeLimiter
+        }
+    }
+
+    /// The retry wraps the others, so it counts calls and they count attempts. Attempts that its retries cannot
+    /// explain are calls that did not pass through it.
+    fn originals(&self, retries: Option<Range>) -> Option<u64> {
+        let attempts = self.breaker_attempts().get().max(self.limiter_calls().get());
+        if self.retry_calls() == Sum::Absent {
+            return attempts;
+        }
+        let calls = self.retry_calls().get()?;
+        let most_retries =
+            if calls == self.successful_without_retry.or_zero() { Some(0) } else { retries?.max };
+        let unexplained = attempts.zip(most_retries).map_or(0, |(all, retries)| all.saturating_sub(retries));
+        Some(calls.max(unexplained))
+    }
+
     fn figures(&self, name: &str, max_attempts: Option<u32>) -> ObservedDependency {
-        let rejected = self.not_permitted.or(self.not_permitted_before_1_5);
-        let succeeded = self.successful_without_retry + self.successful_with_retry;
-        let failed = self.failed_without_retry + self.failed_with_retry;
-        let retry_calls = succeeded + failed;
-        let breaker_calls = self.breaker_successful + self.breaker_failed + self.breaker_ignored;
-
-        // The retry wraps the breaker, which therefore counts attempts. They are calls only with no retry.
-        let (originals, succeeded, failed) = match (retry_calls, breaker_calls) {
-            (Sum::Absent, Sum::Absent) => (Sum::Absent, Sum::Absent, Sum::Absent),
-            (Sum::Absent, _) => {
-                (breaker_calls + rejected, self.breaker_successful, self.breaker_failed + rejected)
-            }
-            _ => (retry_calls, succeeded, failed),
-        };
+        let retries = self.retries(self.retry_calls(), max_attempts);
         let permits = self.permits.get().zip(self.free_permits.get());
-
-        ObservedDependency {
+        let mut figures = ObservedDependency {
             breaker: self.breaker,
-            originals: originals.get(),
-            retries: self.retries(retry_calls, max_attempts),
-            rejected: rejected.get(),
-            rejected_by_breaker: rejected.get(),
-            succeeded: succeeded.part_of(originals),
-            failed: failed.part_of(originals),
-            failed_attempts: self.breaker_failed.get(),
+            originals: self.originals(retries),
+            retries,
+            rejected: self.rejected().get(),
+            rejected_by_breaker: self.rejected().get(),
             in_flight: match self.permits {
                 Sum::Absent => self.busy_threads.get(),
                 _ => permits.map(|(all, free)| all.saturating_sub(free)),
@@ -112,7 +218,27 @@ impl Instance {
             max_concurrent: self.permits.or(self.threads).get(),
             queued: self.queued.get(),
             ..ObservedDependency::unreported(Source::Resilience4j, name.to_owned())
+        };
+        match self.witness() {
+            Witness::Breaker => {
+                let attempts = self.breaker_attempts();
+                figures.succeeded = self.breaker_successful.part_of(attempts);
+                figures.ignored = self.breaker_ignored.get();
+                figures.failed_attempts = self.breaker_failed.part_of(attempts);
+            }
+            Witness::Retry => {
+                let calls = self.retry_calls();
+                figures.succeeded =
+                    (self.successful_without_retry + self.successful_with_retry).part_of(calls);
+                figures.failed = (self.failed_without_retry + self.failed_with_retry).part_of(calls);
+            }
+            Witness::TimeLimiter => {
+                let attempts = self.limiter_calls();
+                figures.succeeded = self.limiter_successful.part_of(attempts);
+                figures.failed_attempts = (self.limiter_failed + self.limiter_timeouts).part_of(attempts);
+            }
         }
+        figures
     }
 
     /// Resilience4j counts calls and not attempts, so retries are a range. A call that succeeded with retry

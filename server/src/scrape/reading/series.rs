@@ -36,4 +36,9 @@ impl Series {
     pub fn label(&self, wanted: &str) -> Option<&str> {
         self.labels().find(|(name, value)| *name == wanted && !value.is_empty()).map(|(_, value)| value)
     }
+
+    /// For a label that has several spellings.
+    pub fn first_label(&self, spellings: &[&str]) -> Option<&str> {
+        spellings.iter().find_map(|spelling| self.label(spelling))
+    }
 }

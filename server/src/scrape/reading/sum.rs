@@ -30,6 +30,11 @@ impl Sum {
         }
     }
 
+    /// For comparing and subtracting. A figure that is shown uses [`Self::get`].
+    pub fn or_zero(self) -> u64 {
+        self.get().unwrap_or(0)
+    }
+
     /// For one outcome among several, whose series may appear only when it first happens: 0 if it is absent
     /// while the `whole` is there.
     pub fn part_of(self, whole: Self) -> Option<u64> {

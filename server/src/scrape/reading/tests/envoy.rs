@@ -69,10 +69,81 @@ fn a_name_that_leaked_into_the_metrics_name_is_put_back_together() {
 }
 
 #[test]
-fn istios_clusters_are_read_and_its_control_plane_is_not() {
-    let observed = observe(
-        r#"envoy_cluster_upstream_rq_completed{cluster_name="outbound|80||stock.shop.svc"} 3
-           envoy_cluster_upstream_rq_completed{cluster_name="xds-grpc"} 1"#,
-    );
-    assert_eq!(names(&observed), ["outbound|80||stock.shop.svc"]);
+fn a_503_is_one_failure_under_any_tag_rules() {
+    let spellings = [
+        ("upstream_rq", r#"response_code_class="5xx""#, 9),
+        ("upstream_rq", r#"response_code="503""#, 9),
+        ("upstream_rq_xx", r#"envoy_response_code_class="5""#, 9),
+        ("upstream_rq", r#"envoy_response_code="503""#, 9),
+        ("upstream_rq_5xx", "", 9),
+        ("upstream_rq_503", "", 9),
+    ];
+    for pair in spellings.chunks(2) {
+        for samples in [pair, &pair[..1], &pair[1..]] {
+            assert_eq!(outcomes(&only(clusters(samples))), (Some(9), Some(0), Some(9)), "{samples:?}");
+        }
+    }
+}
+
+#[test]
+fn a_429_is_a_failure_and_a_404_is_not() {
+    let found = only(clusters(&[
+        ("upstream_rq_xx", r#"envoy_response_code_class="4""#, 9),
+        ("upstream_rq", r#"envoy_response_code="429""#, 7),
+        ("upstream_rq", r#"envoy_response_code="404""#, 2),
+    ]));
+    assert_eq!(outcomes(&found), (Some(9), Some(2), Some(7)));
+}
+
+#[test]
+fn calls_with_no_series_for_their_outcome_neither_succeeded_nor_failed() {
+    let unknown = (Some(9), None, None);
+    assert_eq!(outcomes(&only(clusters(&[("upstream_rq_completed", "", 9)]))), unknown);
+    assert_eq!(outcomes(&only(clusters(&[("upstream_rq_total", "", 9)]))), unknown);
+    assert_eq!(outcomes(&only(clusters(&[("upstream_rq_2xx", "", 9), ("grpc_total", "", 9)]))), unknown);
+}
+
+#[test]
+fn if_only_5xx_is_exported_the_other_responses_succeeded() {
+    let found = only(clusters(&[("upstream_rq_completed", "", 1000), ("upstream_rq_5xx", "", 30)]));
+    assert_eq!(outcomes(&found), (Some(1000), Some(970), Some(30)));
+}
+
+#[test]
+fn calls_that_are_given_up_before_any_response_are_still_calls() {
+    let found = only(clusters(&[
+        ("upstream_rq_completed", "", 0),
+        ("upstream_rq_total", "", 50),
+        ("upstream_rq_retry", "", 0),
+        ("upstream_rq_active", "", 10),
+    ]));
+    assert_eq!(found.originals, Some(40));
+}
+
+#[test]
+fn a_grpc_failure_counts_once_whether_the_dependency_or_envoy_answered() {
+    // 3 OK, 2 NOT_FOUND and 4 UNAVAILABLE from the dependency, and 1 UNAVAILABLE for a refused connection.
+    for method in ["", "shop_v1_Pay_Charge_"] {
+        let grpc = [("0", 3), ("5", 2), ("14", 5), ("success", 3), ("failure", 7), ("total", 10)]
+            .map(|(ending, count)| (format!("grpc_{method}{ending}"), count));
+        let mut samples = vec![("upstream_rq_2xx", "", 9), ("upstream_rq_5xx", "", 1)];
+        samples.extend(grpc.iter().map(|(name, count)| (name.as_str(), "", *count)));
+        assert_eq!(outcomes(&only(clusters(&samples))), (Some(10), Some(5), Some(5)));
+    }
+}
+
+#[test]
+fn a_grpc_error_whose_code_is_not_exported_is_a_failure() {
+    let found = only(clusters(&[("upstream_rq_2xx", "", 9), ("grpc_failure", "", 9)]));
+    assert_eq!(outcomes(&found), (Some(9), Some(0), Some(9)));
+}
+
+#[test]
+fn grpc_in_a_clusters_name_is_not_taken_for_a_grpc_counter() {
+    let found = only(clusters(&[
+        ("grpc_test_upstream_rq_2xx", "", 9),
+        ("grpc_test_update_failure", "", 70),
+        ("grpc_test_grpc_14", "", 2),
+    ]));
+    assert_eq!((found.name.as_str(), outcomes(&found)), ("stock.grpc.test", (Some(9), Some(7), Some(2))));
 }

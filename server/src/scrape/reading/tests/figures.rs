@@ -9,7 +9,7 @@ fn a_value_that_is_not_a_count_leaves_its_figure_not_reported() {
              ft_circuitbreaker_state_current{{method=\"stock\",state=\"open\"}} {value}\n{}",
             requests("/cart", 500, value)
         );
-        assert_eq!(observe(&body).inbound, None);
+        assert_eq!(observe(&body).inbound, []);
         assert_eq!(only(observe(&body)), stock(Source::MicroProfile));
     }
 }
@@ -27,11 +27,24 @@ fn dependencies_are_sorted_by_name_then_source() {
 }
 
 #[test]
-fn names_past_the_500th_are_dropped_and_counted() {
+fn past_500_dependencies_the_failing_and_then_the_busiest_are_kept() {
+    let line = |method: &str, result: &str, calls: u64| {
+        format!("ft_invocations_total{{method=\"{method}\",result=\"{result}\"}} {calls}\n")
+    };
+    let body: String = (0..502).map(|n| line(&format!("m{n:03}"), "valueReturned", 10 + n)).collect();
+    let mut observed = observe(&(body + &line("z", "exceptionThrown", 1)));
+    observed.keep_busiest(&Observed::default());
+    let kept = names(&observed);
+    assert_eq!((kept[0], kept[499], kept.len(), observed.dropped_names), ("m003", "z", 500, 3));
+}
+
+#[test]
+fn among_idle_dependencies_those_called_most_in_the_past_are_kept() {
     let body: String =
-        (0..503).map(|n| format!("ft_retry_retries_total{{method=\"m{n:03}\"}} 1\n")).collect();
-    let observed = observe(&body);
-    assert_eq!((names(&observed).last(), observed.dropped_names), (Some(&"m499"), 3));
+        (0..501).map(|n| format!("ft_invocations_total{{method=\"m{n:03}\"}} {n}\n")).collect();
+    let mut baseline = Previous::default().advance(exposition(&body)).observed(Context::default());
+    baseline.keep_busiest(&observe(&body));
+    assert_eq!(names(&baseline)[0], "m001");
 }
 
 #[test]

@@ -4,9 +4,8 @@ use super::*;
 fn growth(bodies: &[String]) -> Vec<(u64, u64)> {
     let mut previous = Previous::default();
     let scrape = |body: &String| {
-        let observed = previous.advance(read(body.as_bytes()).unwrap()).observed(|_| None);
-        let inbound = observed.inbound.unwrap_or_default();
-        (inbound.total, inbound.failed)
+        let observed = previous.advance(read(body.as_bytes()).unwrap()).observed(Context::default());
+        observed.inbound.first().map_or((0, 0), |inbound| (inbound.total, inbound.failed))
     };
     bodies.iter().map(scrape).collect()
 }
@@ -23,7 +22,7 @@ fn the_first_scrape_is_the_baseline() {
 #[test]
 fn the_first_5xx_is_counted_although_its_series_is_new() {
     assert_eq!(growth(&[ok(900), ok(901) + &requests("/cart", 503, 2)]), [(0, 0), (3, 2)]);
-    assert_eq!(growth(&[String::new(), ok(4)]), [(0, 0), (4, 0)]);
+    assert_eq!(growth(&["jvm_threads 9\n".into(), ok(4)]), [(0, 0), (4, 0)]);
 }
 
 #[test]
@@ -32,16 +31,75 @@ fn a_reset_in_one_series_is_seen_although_the_sum_grew() {
     assert_eq!(growth(&bodies), [(0, 0), (103, 3)]);
 }
 
-#[test]
-fn a_series_that_went_away_is_forgotten() {
-    assert_eq!(growth(&[ok(5), String::new(), ok(7)]), [(0, 0), (0, 0), (7, 0)]);
+fn failed(count: u64) -> String {
+    requests("/cart", 500, count)
 }
 
 #[test]
-fn a_series_lost_to_a_damaged_line_is_remembered_for_one_scrape() {
-    let damaged = || format!("up 1\n{}", ok("9x"));
-    assert_eq!(growth(&[ok(900), damaged(), ok(905)])[2], (5, 0));
-    assert_eq!(growth(&[ok(900), damaged(), damaged(), ok(905)])[3], (905, 0));
+fn a_series_that_was_missing_comes_back_with_only_what_it_gained() {
+    let damaged = format!("up 1\n{}", ok("9x"));
+    for gap in [String::new(), ok(900), "jvm_threads 9\n".into(), damaged] {
+        let bodies = [ok(900) + &failed(5000), gap.clone(), gap, ok(900) + &failed(5002)];
+        assert_eq!(growth(&bodies)[3], (2, 2));
+    }
+}
+
+#[test]
+fn a_first_scrape_without_the_application_is_not_its_baseline() {
+    for first in ["", "envoy_server_uptime 5\nistio_agent_scrapes_total 1\n"] {
+        assert_eq!(growth(&[first.into(), failed(5000), failed(5001)]), [(0, 0), (0, 0), (1, 1)]);
+    }
+}
+
+#[test]
+fn what_a_series_gained_in_a_long_gap_is_not_shown_as_happening_now() {
+    let mut bodies = vec![ok(1) + &failed(10)];
+    bodies.extend(vec![ok(1); 100]);
+    bodies.extend([ok(1) + &failed(5000), ok(1) + &failed(5001)]);
+    assert_eq!(growth(&bodies)[101..], [(0, 0), (1, 1)]);
+}
+
+#[test]
+fn after_a_restart_a_series_that_comes_back_counts_from_zero() {
+    assert_eq!(growth(&[ok(900) + &failed(3), ok(5), ok(5) + &failed(4)]), [(0, 0), (5, 0), (4, 4)]);
+}
+
+#[test]
+fn series_that_keep_changing_are_not_remembered_for_ever() {
+    let mut previous = Previous::default();
+    for scrape in 0..30 {
+        let mut exposition = exposition(&ok(1));
+        for route in 0..1000 {
+            let labels = vec![("uri", format!("/{scrape}/{route}"))];
+            exposition.samples.insert(Series::new("http_server_requests_seconds_count", labels), 1.0);
+        }
+        previous.advance(exposition);
+    }
+    assert!((12_000..14_000).contains(&previous.remembered()), "{}", previous.remembered());
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn whichever_scrapes_lack_a_series_its_growth_adds_up_to_what_happened(
+        steps in proptest::collection::vec((0..50_u64, proptest::bool::ANY, proptest::bool::ANY), 0..30),
+    ) {
+        let mut failures = 5000;
+        let mut bodies = vec![ok(7) + &failed(failures)];
+        for (more, has_ok, has_failed) in steps {
+            failures += more;
+            let parts = [has_ok.then(|| ok(7)), has_failed.then(|| failed(failures))];
+            bodies.push(parts.into_iter().flatten().collect());
+        }
+        bodies.push(failed(failures));
+        let counted: u64 = growth(&bodies).iter().map(|(total, _)| total).sum();
+        proptest::prop_assert_eq!(counted, failures - 5000);
+    }
 }
 
 #[test]
@@ -71,7 +129,7 @@ fn gauges_pass_through_even_when_named_total() {
         envoy_cluster_upstream_rq_retry{envoy_cluster_name="stock"} 70"#;
     let mut previous = Previous::default();
     for _ in 0..2 {
-        let stock = only(previous.advance(exposition(body)).observed(|_| None));
+        let stock = only(previous.advance(exposition(body)).observed(Context::default()));
         assert_eq!(
             (stock.hosts, stock.retries),
             (Some(Hosts { ejected: 2, total: 6 }), Some(Range::exactly(0)))

@@ -23,7 +23,8 @@ fn breaker_calls() -> String {
 }
 
 fn retries(body: &str, max_attempts: Option<u32>) -> (u64, Option<u64>) {
-    let observed = exposition(body).observed(|name| max_attempts.filter(|_| name == "stock"));
+    let policy = max_attempts.map(policy_with_attempts);
+    let observed = exposition(body).observed(Context { policy: policy.as_ref(), path: "" });
     let range = only(observed).retries.unwrap();
     (range.min, range.max)
 }
@@ -55,7 +56,7 @@ fn with_no_retry_the_originals_are_the_breakers_calls_and_rejections() {
         rejected: Some(7),
         rejected_by_breaker: Some(7),
         succeeded: Some(60),
-        failed: Some(16),
+        ignored: Some(1),
         failed_attempts: Some(9),
         ..stock(Source::Resilience4j)
     };
@@ -64,8 +65,60 @@ fn with_no_retry_the_originals_are_the_breakers_calls_and_rejections() {
 
 #[test]
 fn with_a_retry_the_breakers_attempts_are_not_originals() {
-    let found = only(observe(&(breaker_calls() + &retry_calls(50, 5, 3, 2))));
-    assert_eq!((found.originals, found.succeeded, found.failed), (Some(60), Some(55), Some(5)));
+    let found = only(observe(&(breaker_calls() + &retry_calls(55, 5, 3, 2))));
+    assert_eq!(outcomes(&found), (Some(65), Some(60), Some(9)));
+}
+
+fn breaker(successful: u64, failed: u64) -> String {
+    body(&[
+        ("circuitbreaker_calls_seconds_count", r#"kind="successful""#, successful),
+        ("circuitbreaker_calls_seconds_count", r#"kind="failed""#, failed),
+        ("circuitbreaker_not_permitted_calls_total", "", 0),
+    ])
+}
+
+fn time_limiter(successful: u64, timeouts: u64) -> String {
+    body(&[
+        ("timelimiter_calls_total", r#"kind="successful""#, successful),
+        ("timelimiter_calls_total", r#"kind="timeout""#, timeouts),
+    ])
+}
+
+#[test]
+fn whichever_part_is_unused_or_has_a_fallback_40_percent_of_200_calls_failed() {
+    for (case, parts) in [
+        ("unused retry", [breaker(120, 80), retry_calls(0, 0, 0, 0)]),
+        ("fallback on the breaker", [breaker(120, 80), retry_calls(200, 0, 0, 0)]),
+        ("retry on only some calls", [breaker(120, 80), retry_calls(10, 0, 0, 0)]),
+        ("unused breaker", [breaker(0, 0), retry_calls(120, 0, 0, 80)]),
+        ("fallback on a retry inside the breaker", [breaker(200, 0), retry_calls(120, 0, 80, 0)]),
+        ("time limiter alone", [String::new(), time_limiter(120, 80)]),
+        ("fallback on the time limiter", [breaker(200, 0), time_limiter(120, 80)]),
+        ("time limiter inside the breaker", [breaker(120, 80), time_limiter(120, 80)]),
+    ] {
+        assert_eq!(outcomes(&only(observe(&parts.concat()))), (Some(200), Some(120), Some(80)), "{case}");
+    }
+}
+
+#[test]
+fn an_error_that_is_not_retried_and_that_the_breaker_accepts_is_not_a_failure() {
+    let found = only(observe(&(breaker(200, 0) + &retry_calls(120, 0, 0, 80))));
+    assert_eq!(outcomes(&found), (Some(200), Some(200), Some(0)));
+}
+
+#[test]
+fn older_versions_and_the_prometheus_module_are_read() {
+    let found = only(observe(&body(&[
+        ("circuitbreaker_state", "", 1),
+        ("circuitbreaker_calls_count", r#"kind="successful""#, 6),
+        ("circuitbreaker_calls_count", r#"kind="failed""#, 4),
+        ("circuitbreaker_calls_count", r#"kind="not_permitted""#, 5),
+    ])));
+    assert_eq!(outcomes(&found), (Some(15), Some(6), Some(4)));
+    assert_eq!((found.breaker, found.rejected), (Some(ObservedBreaker::Open), Some(5)));
+
+    let current = retry_calls(50, 5, 3, 2);
+    assert_eq!(observe(&current.replace("calls_total", "calls")), observe(&current));
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn a_malformed_line_is_listed_whatever_its_name_and_the_rest_is_read() {
             let body = format!("{}\n{name}{rest}\n{}", requests("/a", 200, 3), requests("/b", 200, 4));
             let exposition = read(body.as_bytes()).unwrap();
             assert_eq!(exposition.unreadable, [UnreadableLine { number: 3, text: format!("{name}{rest}") }]);
-            assert_eq!(exposition.observed(|_| None).inbound.unwrap().total, 7);
+            assert_eq!(exposition.observed(Context::default()).inbound[0].total, 7);
         }
     }
 }
@@ -102,7 +102,7 @@ fn a_repeated_label_is_listed() {
 fn a_repeated_series_is_listed_and_counted_once() {
     let body = requests("/a", 200, 3) + &requests("/a", 200, 50);
     assert_eq!(unreadable(&body), [2]);
-    assert_eq!(read(body.as_bytes()).unwrap().observed(|_| None).inbound.unwrap().total, 3);
+    assert_eq!(read(body.as_bytes()).unwrap().observed(Context::default()).inbound[0].total, 3);
 }
 
 #[test]
@@ -134,6 +134,11 @@ fn fragment() -> impl Strategy<Value = Vec<u8>> {
         "\nresilience4j_retry_calls_total{kind=\"failed_with_retry\",name=\"",
         "\nenvoy_cluster_x_upstream_rq_retry{cluster_name=\"",
         "\nhttp_server_requests_seconds_bucket{status=\"200\",le=\"",
+        "\nenvoy_cluster_grpc_14{cluster_name=\"outbound|80||",
+        "\nenvoy_cluster_upstream_rq{response_code=\"429\",cluster_name=\"outbound|80||",
+        "\nistio_requests_total{reporter=\"source\",response_code=\"0\",destination_service=\"",
+        "\nhttp_server_requests_seconds_count{status=\"200\",uri=\"/health/",
+        ".svc",
         "\n# TYPE m gauge\n",
         "\"} ",
         "\"} 9e15\n",
@@ -176,10 +181,12 @@ proptest! {
         attempts in any::<Option<u32>>(),
     ) {
         let mut previous = Previous::default();
+        let policy = attempts.map(policy_with_attempts);
+        let context = Context { policy: policy.as_ref(), path: "/metrics" };
         for body in bodies.iter().map(|fragments| fragments.concat()).chain([noise]) {
             if let Ok(exposition) = read(&body) {
-                exposition.observed(|_| attempts);
-                previous.advance(exposition).observed(|_| attempts);
+                exposition.observed(context);
+                previous.advance(exposition).observed(context);
             }
         }
     }

@@ -1,0 +1,125 @@
+//! Istio's standard metrics, which are all that its proxies export unless they are told otherwise.
+//!
+//! A proxy reports its own service's calls with `reporter="source"`, and the requests that its service answered
+//! with `reporter="destination"`. A waypoint reports the calls that pass through it.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Exposition, Kind, ObservedDependency, ObservedInbound, Source,
+    inbound::{Histogram, Verdict},
+    line::Line,
+    series::Series,
+    status::{Direction, is_grpc_failure, is_http_failure},
+    sum::Sum,
+};
+
+const REQUESTS: &str = "istio_requests_total";
+const DURATIONS: Histogram =
+    Histogram { name: "istio_request_duration_milliseconds", microseconds_per_unit: 1e3 };
+
+/// What Istio writes for a destination that it cannot name.
+const UNKNOWN: &str = "unknown";
+
+pub(super) fn kind(name: &str) -> Option<Kind> {
+    (name == REQUESTS || DURATIONS.has(name)).then_some(Kind::Counter)
+}
+
+/// The latency of outbound calls is not read, and it makes up much of a proxy's answer.
+pub(super) fn is_unused(line: &Line<'_>) -> bool {
+    DURATIONS.has(line.name) && !line.has_label("reporter", "destination")
+}
+
+#[derive(Default)]
+struct Calls {
+    all: Sum,
+    succeeded: Sum,
+    failed: Sum,
+}
+
+/// The calls to each destination, named as Istio names it.
+pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
+    let mut destinations = BTreeMap::<&str, Calls>::new();
+    for (series, count) in exposition.counts() {
+        if series.name() != REQUESTS || !matches!(series.label("reporter"), Some("source" | "waypoint")) {
+            continue;
+        }
+        let calls = destinations.entry(destination(series)).or_default();
+        calls.all += count;
+        match verdict(series, Direction::Outbound) {
+            Some(Verdict::Answered) => calls.succeeded += count,
+            Some(Verdict::Failed) => calls.failed += count,
+            Some(Verdict::LeftOut) | None => {}
+        }
+    }
+
+    let mut dependencies = Vec::new();
+    for (name, calls) in destinations {
+        let ended = calls.succeeded + calls.failed;
+        dependencies.push(ObservedDependency {
+            originals: calls.all.get(),
+            succeeded: calls.succeeded.part_of(ended),
+            failed: calls.failed.part_of(ended),
+            ..ObservedDependency::unreported(Source::Envoy, name.to_owned())
+        });
+    }
+    dependencies
+}
+
+/// A mesh can be told to drop any label, so there are several to try.
+fn destination(series: &Series) -> &str {
+    [
+        "destination_service",
+        "destination_service_name",
+        "destination_canonical_service",
+        "destination_workload",
+    ]
+    .into_iter()
+    .filter_map(|label| series.label(label))
+    .find(|name| !matches!(*name, UNKNOWN | "PassthroughCluster" | "BlackHoleCluster"))
+    .unwrap_or(UNKNOWN)
+}
+
+pub fn inbound(exposition: &Exposition) -> Option<ObservedInbound> {
+    let inbound_verdict = |series: &Series| {
+        if series.label("reporter") == Some("destination") {
+            verdict(series, Direction::Inbound)
+        } else {
+            None
+        }
+    };
+    let mut inbound = None;
+    for (series, count) in exposition.counts().filter(|(series, _)| series.name() == REQUESTS) {
+        let (Some(verdict), Some(count)) = (inbound_verdict(series), count) else { continue };
+        let inbound = inbound.get_or_insert_with(|| ObservedInbound::empty(Source::Envoy));
+        if verdict != Verdict::LeftOut {
+            inbound.add(count, verdict == Verdict::Failed);
+        }
+    }
+    let mut inbound = inbound?;
+    // Envoy updates histograms a few seconds after counters, so latency is judged by the histogram's own count.
+    if let Some(latency) = DURATIONS.read(exposition, Source::Envoy, inbound_verdict) {
+        inbound.timed = latency.timed;
+        inbound.good_within = latency.good_within;
+    }
+    Some(inbound)
+}
+
+/// `None` if the series does not say how its requests ended.
+fn verdict(series: &Series, direction: Direction) -> Option<Verdict> {
+    let http_status = series.label("response_code");
+    let grpc_code = series.label("grpc_response_status");
+    match (http_status, grpc_code) {
+        // No answer came before the caller gave up. A dependency that hangs looks like this, but so does a user
+        // who closes a page.
+        (Some("0"), _) if direction == Direction::Inbound => Some(Verdict::LeftOut),
+        (Some("0"), _) => Some(Verdict::Failed),
+        (Some(status), _) if is_http_failure(status, direction) => Some(Verdict::Failed),
+        (_, Some(code)) if is_grpc_failure(code, direction) => Some(Verdict::Failed),
+        (_, Some(_)) => Some(Verdict::Answered),
+        // A gRPC call that failed has HTTP status 200 too.
+        (Some(_), None) if series.label("request_protocol") == Some("grpc") => None,
+        (Some(_), None) => Some(Verdict::Answered),
+        (None, None) => None,
+    }
+}

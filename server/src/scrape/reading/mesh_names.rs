@@ -1,0 +1,143 @@
+//! Reads the names that meshes give to Envoy's clusters, and turns them into names that a policy can use.
+
+use std::collections::HashMap;
+
+use fusebox_shared::policy::Policy;
+
+/// Clusters that Istio, Consul, Kuma, Envoy Gateway and Contour add for their own control, telemetry and admin.
+const PLUMBING: &[&str] = &[
+    "xds-grpc",
+    "sds-grpc",
+    "sds-files-grpc",
+    "sds-external",
+    "prometheus_stats",
+    "envoy_metrics_service",
+    "envoy_accesslog_service",
+    "datadog_agent",
+    "lightstep",
+    "zipkin",
+    "BlackHoleCluster",
+    "PassthroughCluster",
+    "AllowAnyDynamicDNSCluster",
+    "InboundPassthroughCluster",
+    "InboundPassthroughClusterIpv4",
+    "InboundPassthroughClusterIpv6",
+    "main_internal",
+    "connect_originate",
+    "inner_connect_originate",
+    "outer_connect_originate",
+    "forward_inner_connect",
+    "local_agent",
+    "self_admin",
+    "prometheus_backend",
+    "kuma_envoy_admin",
+    "kuma_readiness",
+    "kuma_metrics_hijacker",
+    "access_log_sink",
+    "ads_cluster",
+    "xds_cluster",
+    "wasm_cluster",
+    "envoy-admin",
+];
+
+/// Outside Istio, a real dependency could well have one of these names.
+const ISTIO_PLUMBING: &[&str] = &["agent", "encap", "local_cluster"];
+
+/// Services in `istio-system` that proxies call, and applications do not.
+const ISTIO_SYSTEM_SERVICES: &[&str] =
+    &["istiod", "istio-pilot", "istio-policy", "istio-telemetry", "jaeger-collector", "zipkin"];
+
+/// What a cluster is for.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Role<'a> {
+    Plumbing,
+    /// It leads to the service that the proxy runs beside.
+    Inbound,
+    /// One port or subset of this host, in a mesh.
+    MeshHost(&'a str),
+    /// Someone configured it by hand, and chose its name.
+    Plain,
+}
+
+pub fn role(cluster: &str, is_istios: bool) -> Role<'_> {
+    // Istio's names are `direction|port|subset|host`.
+    let parts: Vec<&str> = cluster.split('|').collect();
+    match parts[..] {
+        ["inbound", _, _, "mgmtCluster"] => Role::Plumbing,
+        // Consul calls the service beside the proxy `local_app`.
+        ["inbound", _, _, _] | ["local_app"] => Role::Inbound,
+        ["outbound" | "inbound-vip", _, _, host] if is_control_plane(host) => Role::Plumbing,
+        ["outbound" | "inbound-vip", _, _, host] if !host.is_empty() => Role::MeshHost(host),
+        _ if PLUMBING.contains(&cluster) || (is_istios && ISTIO_PLUMBING.contains(&cluster)) => {
+            Role::Plumbing
+        }
+        _ => Role::Plain,
+    }
+}
+
+pub fn is_control_plane(host: &str) -> bool {
+    let Some((service, _)) = host.split_once(".istio-system.svc") else { return false };
+    ISTIO_SYSTEM_SERVICES.contains(&service) || service.starts_with("istiod-")
+}
+
+/// For a call that leaves the mesh, Istio reports the `Host` header, which may have a port.
+pub fn without_port(host: &str) -> &str {
+    match host.rsplit_once(':') {
+        Some((name, port)) if port.parse::<u16>().is_ok() => name,
+        _ => host,
+    }
+}
+
+/// The same for all names that Envoy cannot tell apart once they have leaked into a metric's name.
+pub fn without_punctuation(name: &str) -> String {
+    name.replace(['-', '_'], ".")
+}
+
+/// `stock.shop` for `stock.shop.svc.cluster.local`, and `None` for a host that is not a Kubernetes service.
+fn with_namespace(host: &str) -> Option<&str> {
+    host.split_once(".svc.").map(|(name, _)| name).or_else(|| host.strip_suffix(".svc"))
+}
+
+fn service_name(host: &str) -> Option<&str> {
+    with_namespace(host)?.split('.').next()
+}
+
+/// Chooses the name under which each of a target's mesh hosts is shown.
+pub struct Namer<'a> {
+    policy: Option<&'a Policy>,
+    /// How many of the hosts have each service name.
+    namesakes: HashMap<&'a str, usize>,
+}
+
+impl<'a> Namer<'a> {
+    pub fn new(hosts: impl Iterator<Item = &'a str>, policy: Option<&'a Policy>) -> Self {
+        let mut namesakes = HashMap::<&str, usize>::new();
+        for name in hosts.filter_map(service_name) {
+            *namesakes.entry(name).or_default() += 1;
+        }
+        Self { policy, namesakes }
+    }
+
+    /// The name of the policy's entry for the host, or else its shortest spelling that is not ambiguous.
+    pub fn name(&self, host: &str) -> String {
+        let mut spellings = vec![host];
+        if let Some(name) = with_namespace(host) {
+            spellings.extend([&host[..name.len() + ".svc".len()], name]);
+        }
+        spellings.extend(service_name(host).filter(|name| self.namesakes.get(*name) == Some(&1)));
+
+        let declared = spellings.iter().find_map(|spelling| self.entry_for(spelling));
+        declared.or(spellings.last().copied()).unwrap_or(host).to_owned()
+    }
+
+    /// The entry with this name, or else the only one whose `service` it is.
+    fn entry_for(&self, spelling: &str) -> Option<&'a str> {
+        let dependencies = &self.policy?.dependencies;
+        if let Some((name, _)) = dependencies.get_key_value(spelling) {
+            return Some(name.as_str());
+        }
+        let mut entries = dependencies.iter().filter(|(_, entry)| entry.service.as_str() == spelling);
+        let (name, _) = entries.next()?;
+        entries.next().is_none().then_some(name.as_str())
+    }
+}
