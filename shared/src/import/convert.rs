@@ -54,6 +54,21 @@ pub fn dependency(bound: &Bound<'_>, instance: &str) -> Result<Converted, Diagno
         (None, None) => {}
     }
     chain(Module::RateLimiter)?.inspect(|limiter| it.rate_limit(limiter));
+
+    // Spring puts the retry around the other modules.
+    let retries = chain(Module::Retry)?.is_some_and(|retry| retry.number("maxAttempts") != Some(1.0));
+    let mut guards = Vec::new();
+    for module in [Module::Breaker, Module::RateLimiter, Module::Bulkhead, Module::ThreadPool] {
+        if bound.has(module, instance) {
+            guards.push(module.as_str());
+        }
+    }
+    if retries && !guards.is_empty() {
+        it.note(format!(
+            "Changed: Resilience4j also retries a call that its own {} rejects, unless its exception lists or its aspect order say otherwise. A policy never retries its own rejections.",
+            guards.join(" or ")
+        ));
+    }
     Ok(it)
 }
 

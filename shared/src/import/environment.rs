@@ -122,6 +122,28 @@ fn profiles(
     Ok(profiles)
 }
 
+/// A property's key with its instance's name as Spring reads it. A name that this changes gets a note.
+fn key_as_bound(property: &Property, notes: &mut BTreeSet<String>) -> String {
+    let mut levels = property.levels();
+    let is_named = levels
+        .get(2)
+        .is_some_and(|level| matches!(&*canonical(level), "instances" | "backends" | "limiters" | "configs"));
+    let Some((written, name)) =
+        property.instance_name().filter(|(written, name)| is_named && written != name)
+    else {
+        return property.key.clone();
+    };
+    notes.insert(format!(
+        "Renamed: Spring reads {} as {}, so code that asks for the first does not get these settings. Only a key in brackets keeps every character.",
+        quoted(written),
+        quoted(&name)
+    ));
+    // Brackets keep the place of a name of which nothing is left.
+    let name = if name.is_empty() { "[]".into() } else { name };
+    levels[3] = &name;
+    levels.join(".")
+}
+
 /// Resilience4j's properties, earliest first and with their placeholders filled, and notes on what was left.
 pub fn active(
     documents: &[Document],
@@ -173,7 +195,8 @@ pub fn active(
     let mut winners = BTreeMap::new();
     for (number, document) in chosen.iter().enumerate() {
         for it in document.iter().filter(|it| it.is_resilience4j()) {
-            let earlier = winners.insert((it.canonical(), it.levels().get(3).copied()), (number, it));
+            let earlier =
+                winners.insert((it.canonical(), it.instance_name().map(|(_, name)| name)), (number, it));
             if let Some((_, Property { line, .. })) =
                 earlier.filter(|(same, old)| *same == number && old.value != it.value)
             {
@@ -191,13 +214,17 @@ pub fn active(
     let mut winners = Vec::from_iter(winners.into_values());
     winners.sort_by_key(|(document, it)| (*document, it.line));
     let (mut properties, mut mistakes) = (Vec::new(), Vec::new());
+    let mut renamings = BTreeSet::new();
     for (_, it) in winners {
         match values.filled(&it.value, &mut { MOST_PLACEHOLDERS }, &mut asked) {
-            Ok(value) => properties.push(Property { value, ..it.clone() }),
+            Ok(value) => {
+                properties.push(Property { key: key_as_bound(it, &mut renamings), value, ..it.clone() })
+            }
             Err(why) if mistakes.len() < 50 => mistakes.push(it.mistake(why)),
             Err(_) => break,
         }
     }
+    notes.extend(renamings);
     let unset = asked.iter().filter(|(_, is_set)| !**is_set).map(|(name, _)| clipped(name, 100));
     notes.extend(unset.map(|name| format!("Assumed: {name} is not set, so its default holds.")));
     let idle =

@@ -90,6 +90,7 @@ impl Module {
                 ("ignoreExceptionPredicate", Classes),
                 ("automaticTransitionFromOpenToHalfOpenEnabled", Foreign),
                 ("maxWaitDurationInHalfOpenState", Foreign),
+                ("transitionToStateAfterWaitDuration", Foreign),
                 ("enableExponentialBackoff", Foreign),
                 ("exponentialBackoffMultiplier", Foreign),
                 ("exponentialMaxWaitDurationInOpenState", Foreign),

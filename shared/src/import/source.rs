@@ -45,6 +45,19 @@ impl Property {
         levels
     }
 
+    /// The name of the instance or config that it belongs to, as it was written and as Spring reads it.
+    ///
+    /// Outside brackets, Spring keeps only ASCII letters, digits, `_`, and `-` that is not the first character.
+    pub fn instance_name(&self) -> Option<(&str, String)> {
+        let written = *self.levels().get(3)?;
+        if self.key.contains(&format!("[{written}]")) {
+            return Some((written, written.into()));
+        }
+        let is_kept =
+            |(at, c): &(usize, char)| c.is_ascii_alphanumeric() || *c == '_' || (*c == '-' && *at > 0);
+        Some((written, written.char_indices().filter(is_kept).map(|(_, c)| c).collect()))
+    }
+
     /// What Spring compares keys by.
     pub fn canonical(&self) -> String {
         Vec::from_iter(self.levels().into_iter().map(keys::canonical)).join(".")

@@ -338,6 +338,61 @@ fn a_mistake_names_its_key() {
 }
 
 #[test]
+fn outside_brackets_a_name_loses_the_characters_that_spring_drops() {
+    for (written, read) in [
+        ("Client#get(String,int)", "ClientgetStringint"),
+        ("pay/v2 api", "payv2api"),
+        ("-Pay_ments-é", "Pay_ments-"),
+    ] {
+        let yaml = format!("resilience4j.retry.instances:\n  \"{written}\": {{ maxAttempts: 7 }}");
+        let properties =
+            format!("resilience4j.retry.instances.{}.maxAttempts=7", written.replace(' ', "\\ "));
+        for text in [yaml, properties] {
+            let (dependency, notes) = of(&text, &options(), read);
+            assert_eq!(dependency.retry.unwrap().max_attempts, 7);
+            assert!(notes.contains(&format!("Spring reads {written:?} as {read:?}")), "{notes}");
+        }
+    }
+}
+
+#[test]
+fn two_spellings_that_spring_reads_as_one_name_are_one_instance_or_config() {
+    let text = "resilience4j.retry:
+  configs: { 'slow#1': { waitDuration: 2s } }
+  instances: { 'a#b': { maxAttempts: 7, baseConfig: slow1 }, 'ab()': { maxAttempts: 4 } }";
+    let (policy, _) = attempt(text, &options()).unwrap();
+    let retry = policy.dependencies["ab"].retry.as_ref().unwrap();
+    assert_eq!((policy.dependencies.len(), retry.max_attempts, retry.backoff.base.as_secs()), (1, 4, 2));
+
+    assert!(attempt(&text.replace("slow1", "'slow#1'"), &options()).unwrap_err().contains("no retry config"));
+}
+
+#[test]
+fn retries_of_its_own_rejections_are_noted_only_where_there_can_be_some() {
+    let is_noted = |attempts: u32, other: &str| {
+        let text = format!(
+            "resilience4j: {{ retry.instances.a.maxAttempts: {attempts}, {other}.instances.a: {{}} }}"
+        );
+        of(&text, &options(), "a").1.contains(&format!("retries a call that its own {other} rejects"))
+    };
+    for guard in ["circuitbreaker", "ratelimiter", "bulkhead", "thread-pool-bulkhead"] {
+        assert!(is_noted(3, guard) && !is_noted(1, guard), "{guard}");
+    }
+    assert!(!is_noted(3, "timelimiter"));
+}
+
+#[test]
+fn the_state_after_a_long_half_open_wait_is_a_key_that_a_policy_lacks() {
+    let text = "resilience4j.circuitbreaker.instances.a.transition-to-state-after-wait-duration: CLOSED";
+    let (_, notes) = breaker(text, None, "a");
+    assert!(
+        notes.contains("no such field: circuitbreaker.transitionToStateAfterWaitDuration = CLOSED"),
+        "{notes}"
+    );
+    assert!(!notes.contains("Ignored"), "{notes}");
+}
+
+#[test]
 fn names_and_values_stay_text_and_configs_alone_are_imported() {
     let text = r#"resilience4j.retry.instances: { "[Client#get(a.B)]": { resultPredicate: "x\nservice: other\u2028y" }, Client-get-a-B: {}, "404": {} }"#;
     let (policy, notes) = attempt(text, &options()).unwrap();
