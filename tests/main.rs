@@ -37,6 +37,7 @@ mod policies;
 mod readiness;
 mod receipts;
 mod proxying;
+mod queries;
 mod rehearsal;
 mod released;
 mod replicas;

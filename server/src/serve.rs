@@ -29,12 +29,24 @@ const DRAIN_WAIT: Duration = Duration::from_secs(5);
 #[derive(Args)]
 pub struct Settings {
     /// Where people reach the dashboard, for links and single sign-on [default: the address that it listens on]
-    #[arg(long, value_name = "URL", env = "FUSEBOX_PUBLIC_URL", value_parser = fetch::parse_url)]
+    #[arg(long, value_name = "URL", env = "FUSEBOX_PUBLIC_URL", value_parser = parse_public_url)]
     public_url: Option<Url>,
     #[command(flatten)]
     tls: tls::Files,
     #[command(flatten)]
     oidc: oidc::Flags,
+}
+
+/// The dashboard, the API and the session's cookie are all at the root of a host, so links cannot hold more than that.
+fn parse_public_url(text: &str) -> Result<Url, String> {
+    let url = fetch::parse_url(text)?;
+    let origin = url.origin().ascii_serialization();
+    if url.as_str().trim_end_matches('/') != origin {
+        return Err(format!(
+            "Fusebox is served at the root of its host, so this cannot have a path, a query or a user: write {origin}"
+        ));
+    }
+    Ok(url)
 }
 
 pub async fn serve(

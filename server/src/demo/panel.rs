@@ -20,7 +20,7 @@ use crate::{
     access::{sessions, user_source, users},
     app::App,
     audit::Deed,
-    http::{Error, Json, Result, Segments, Writer},
+    http::{Error, Json, Paging, Query, Result, Segments, Writer},
     secret,
     services::ServiceId,
 };
@@ -48,9 +48,14 @@ pub async fn enter_demo(State(app): State<Arc<App>>, path: Segments) -> Result<i
 }
 
 /// The shop's services, with the requests that each has counted.
-#[utoipa::path(get, path = "/api/v1/demo/services", responses((status = 200, body = Page<api::ShopService>)))]
-pub async fn list_shop(Extension(shop): Extension<Arc<Shop>>) -> Json<Page<api::ShopService>> {
-    Json(Page { items: shop.services.iter().map(described).collect(), next: None })
+#[utoipa::path(get, path = "/api/v1/demo/services", params(Paging), responses((status = 200, body = Page<api::ShopService>)))]
+pub async fn list_shop(
+    Extension(shop): Extension<Arc<Shop>>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<api::ShopService>>> {
+    // In the shop's own order, which puts callers first.
+    let place = |service: &api::ShopService| shop.services.iter().position(|own| own.name == service.name);
+    paging.of(shop.services.iter().map(described), |service| place(service).unwrap_or(0).to_string())
 }
 
 /// Makes a shop service slow, overloaded or failing, or heals it.

@@ -18,7 +18,7 @@ use utoipa::{
 };
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
-use super::{Json, writes};
+use super::{Json, query, writes};
 use crate::{access, app::App};
 
 #[derive(utoipa::OpenApi)]
@@ -83,6 +83,7 @@ impl Routes {
                 }
             }
         }
+        let handler = query::refusing_unknown(&paths, role, handler);
         Self { router: self.router.routes((schemas, paths, handler)), ..self }
     }
 
