@@ -27,6 +27,11 @@ pub fn copy(from: &Name, name: &Name, version: u64, to: &Name) -> String {
     format!("{}?from={from}&version={version}", editor(to, name))
 }
 
+/// The editor of `name`, with the change that `version` made to `base` as the draft.
+pub fn reopen(environment: &Name, name: &Name, version: u64, base: Option<u64>) -> String {
+    format!("{}&base={}", copy(environment, name, version, environment), base.unwrap_or(0))
+}
+
 pub fn rollout(environment: &Name, name: &Name, version: u64) -> String {
     format!("{}/rollouts/{version}", service(environment, name))
 }

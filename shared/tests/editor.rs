@@ -182,14 +182,111 @@ fn a_merge_keeps_comments_and_names_whatever_it_cannot_keep() {
     for (own, theirs, clash) in [
         (mistaken, set(STABLE, "timeout", "3s"), "dependencies.db.timeout"),
         (add(STABLE, "hedge"), STABLE.replace("db", "cache"), "dependencies.db"),
-        (format!("# Mine.\n{STABLE}"), remarked, "the comments"),
     ] {
         assert_eq!(editor::conflict(&own, STABLE, &theirs).clashes, [clash]);
     }
 }
 
+#[test]
+fn a_merge_keeps_both_peoples_comments_at_their_fields() {
+    let own = set(STABLE, "timeout", "2s")
+        .replace("    breaker", "    # Mine.\n    breaker")
+        .replace("Measured", "Guessed");
+    let theirs = format!("# One.\n# Two.\n{STABLE}    # Why.\n    idempotent: true # Reads.\n# End.\n")
+        .replace("Measured", "Timed");
+    let merged = "# One.
+# Two.
+service: a
+dependencies:
+  db:
+    # Timed.
+    timeout: 2s # Guessed.
+    # Mine.
+    breaker: {}
+    bulkhead: { max_concurrent: 10 }
+    # Why.
+    idempotent: true # Reads.
+# End.
+";
+    for theirs in [theirs.clone(), format!("\u{feff}{}", theirs.replace('\n', "\r\n"))] {
+        assert_eq!(editor::merge(&own, STABLE, &theirs).unwrap(), merged);
+        assert_eq!(editor::conflict(&own, STABLE, &theirs).clashes, [""; 0]);
+    }
+}
+
+#[test]
+fn a_merge_follows_a_comment_that_was_reworded_or_removed_and_leaves_text_that_looks_like_one() {
+    let base = format!("# One.\n# Two.\n# Three.\n{STABLE}runbook: |\n  # Steps\n");
+    let theirs = base.replace("Two", "Second").replace(" # Measured.", "").replace("Steps", "First steps");
+    let mine = |text: &str| text.replace("breaker: {}", "breaker: {} # Mine.");
+
+    let merged = editor::merge(&mine(&base), &base, &theirs).unwrap();
+
+    assert_eq!(merged, mine(&theirs).replace("|\n  # First steps", "\"# First steps\\n\""));
+}
+
+#[test]
+fn what_a_draft_undoes_of_a_candidate_is_listed_and_its_own_changes_are_not() {
+    let candidate = format!("# Theirs.\n{}", set(&set(STABLE, "timeout", "3s"), "breaker/probes", "9"));
+    let draft =
+        set(&set(STABLE, "timeout", "3s"), "bulkhead/max_concurrent", "5").replace(" # Measured.", "");
+    let lost = |base| {
+        let lost = editor::overwritten(&draft, base, &candidate);
+        (
+            Vec::from_iter(lost.changes.into_iter().map(|change| change.field)).join(" "),
+            lost.comments.join(" "),
+        )
+    };
+
+    assert_eq!(lost(STABLE), ("dependencies.db.breaker.probes".into(), "# Theirs.".into()));
+    let (fields, comments) = lost("");
+    assert!(fields.contains("probes") && fields.contains("max_concurrent"), "{fields}");
+    assert_eq!(comments, "# Theirs. # Measured.");
+    assert!(editor::overwritten(&set(&candidate, "hedge/after", "1s"), STABLE, &candidate).is_empty());
+}
+
+/// `text` with a comment above or beside each of the chosen lines. Each comment holds `author` and its number.
+fn with_comments(text: &str, author: &str, places: &[(usize, bool)]) -> String {
+    let mut lines = Vec::from_iter(text.lines().map(String::from));
+    for (number, (line, is_beside)) in places.iter().enumerate() {
+        let line = line % lines.len();
+        if *is_beside && !lines[line].contains('#') {
+            lines[line] += &format!(" # {author} {number}.");
+        } else {
+            lines.insert(line, format!("# {author} {number}."));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 200, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn no_new_comment_is_lost_or_doubled_by_a_merge(
+        edits in prop::array::uniform2(0..5usize),
+        places in prop::array::uniform2(prop::collection::vec((0..20usize, any::<bool>()), 0..5)),
+    ) {
+        let edited = [
+            STABLE.to_owned(),
+            set(STABLE, "timeout", "2s"),
+            set(STABLE, "bulkhead/max_concurrent", "3"),
+            add(STABLE, "retry"),
+            editor::remove(STABLE, DB).unwrap(),
+        ];
+        let own = with_comments(&edited[edits[0]], "Mine", &places[0]);
+        let theirs = with_comments(&edited[edits[1]], "Theirs", &places[1]);
+
+        let merged = editor::merge(&own, STABLE, &theirs).unwrap();
+
+        for (author, places) in ["Mine", "Theirs"].into_iter().zip(&places) {
+            for number in 0..places.len() {
+                prop_assert_eq!(merged.matches(&format!("# {author} {number}.")).count(), 1, "{}", merged);
+            }
+        }
+        let uncommented = editor::merge(&edited[edits[0]], STABLE, &edited[edits[1]]).unwrap();
+        prop_assert_eq!(editor().sheet(&merged, "").changes, editor().sheet(&uncommented, "").changes);
+    }
 
     #[test]
     fn whatever_is_typed_changes_one_field_and_can_be_cleared(place: prop::sample::Index, typed in "[ -~é]{0,12}") {

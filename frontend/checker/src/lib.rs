@@ -56,6 +56,10 @@ impl Checker {
         serde_json::to_string(&editor::conflict(text, base, theirs)).unwrap_or_default()
     }
 
+    pub fn overwritten(&self, text: &str, base: &str, theirs: &str) -> String {
+        serde_json::to_string(&editor::overwritten(text, base, theirs)).unwrap_or_default()
+    }
+
     pub fn set(&self, text: &str, path: &str, typed: &str) -> Result<String, String> {
         editor::set(text, path, typed)
     }

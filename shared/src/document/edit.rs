@@ -10,9 +10,10 @@ use super::{Entry, Node, Value, parse, split};
 const STEP: usize = 2;
 
 /// One document, and what it says.
+#[derive(Clone)]
 pub struct Draft {
-    text: String,
-    root: Value,
+    pub(super) text: String,
+    pub(super) root: Value,
 }
 
 /// What to set a field to.
@@ -127,17 +128,17 @@ fn emit(entry: &Entry, indent: usize, lines: &mut Vec<String>) {
     }
 }
 
-fn indent_of(line: &str) -> usize {
+pub(super) fn indent_of(line: &str) -> usize {
     line.len() - line.trim_start_matches(' ').len()
 }
 
-fn has_content(line: &str) -> bool {
+pub(super) fn has_content(line: &str) -> bool {
     let is_marker = line.starts_with(['%']) || line.starts_with("---") || line.starts_with("...");
     !(is_marker || line.trim().is_empty() || line.trim_start().starts_with('#'))
 }
 
 /// The comment that ends a line, with the spaces before it.
-fn comment_of(line: &str) -> &str {
+pub(super) fn comment_of(line: &str) -> &str {
     let (mut quote, mut last) = (None, ' ');
     for (at, c) in line.char_indices() {
         match quote {
@@ -269,10 +270,6 @@ impl Draft {
         }
         let edited = Self::new(&(lines.join("\n") + "\n")).filter(|it| it.root.to_json() == meant.to_json());
         edited.map(|edited| *self = edited).is_some()
-    }
-
-    pub fn comments(&self) -> Vec<&str> {
-        self.text.lines().map(|line| comment_of(line).trim()).filter(|comment| !comment.is_empty()).collect()
     }
 
     /// Takes on what `other` has changed since `base`. Gives the fields that both have changed, differently.

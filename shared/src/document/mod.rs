@@ -2,6 +2,7 @@
 //!
 //! Reading goes on past a mistake, so that one run reports all of them.
 
+mod comments;
 mod edit;
 mod reader;
 mod tree;

@@ -9,7 +9,7 @@ mod sheet;
 use std::collections::BTreeMap;
 
 pub use change::{add, import, remove, set};
-pub use conflict::{conflict, merge};
+pub use conflict::{conflict, merge, overwritten};
 pub use sheet::*;
 
 use crate::{

@@ -72,4 +72,18 @@ wire! {
         /// The fields that the draft changes too, to something else.
         pub clashes: Vec<String>,
     }
+
+    /// What would be lost of someone's version if a draft took its place.
+    #[derive(Default)]
+    pub struct Overwritten {
+        /// From their version to the draft.
+        pub changes: Vec<FieldChange>,
+        pub comments: Vec<String>,
+    }
+}
+
+impl Overwritten {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.comments.is_empty()
+    }
 }
