@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::tab::{Screen, Tab};
-use crate::rig::{CHECKOUT, PASSWORD, Server, until};
+use crate::rig::{CHECKOUT, Server, until};
 
 const STABLE: &str = "dependencies:\n  db:\n    timeout: 1s # Measured.\n    breaker: {}\n";
 
@@ -89,9 +89,7 @@ async fn a_draft_outlasts_a_reload_and_a_session_and_is_merged_with_a_concurrent
     tab.sees(".diff", "1s → 400ms").await;
     tab.client.delete_all_cookies().await.unwrap();
     tab.client.refresh().await.unwrap();
-    tab.fill("Name", "editor").await;
-    tab.fill("Password", PASSWORD).await;
-    tab.press("Sign in").await;
+    tab.sign_in("editor").await;
     tab.press("Review and save").await;
     tab.sees("dialog .diff", "1s → 400ms").await;
 

@@ -48,6 +48,9 @@ async fn audit_filters_live_in_the_address_and_users_text_stays_text() {
     tab.sees("tbody", reason).await;
     assert_eq!(rows().await, 1);
     assert_eq!(tab.script("return document.images.length", "").await, 0);
+
+    tab.client.goto(&format!("{}/audit?servce=pricing", server.url)).await.unwrap();
+    tab.sees("main [role=alert]", "did you mean \"service\"?").await;
 }
 
 #[tokio::test]
@@ -130,6 +133,21 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
         tab.sees_no(".loading").await;
         assert_eq!(tab.script("return document.documentElement.scrollWidth", "").await, 390, "{path}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_kill_switch_in_another_environment_is_pinned_too() {
+    let server = Server::with_shop().await;
+    server.admin.post("/envs", json!({ "name": "staging" })).await.ok();
+    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/envs/staging").await;
+    tab.sees(".pinned", "No override is engaged in staging.").await;
+
+    server.admin.engage("new-orders", json!({})).await;
+
+    tab.press("A kill switch is engaged in production.").await;
+    tab.sees(".pinned", "KILLED").await;
+    assert!(!tab.text(".pinned").await.contains("is engaged in"));
 }
 
 #[tokio::test]

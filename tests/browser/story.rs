@@ -6,6 +6,35 @@ use serde_json::json;
 use super::tab::{Screen, Tab};
 use crate::rig::{Hook, Server, until};
 
+/// Accepts the handoff, and gives the news that had to be read first.
+///
+/// The end of an incident goes on making news. Each further round must be explained by news that the page shows.
+async fn read_and_accept(tab: &Tab) -> String {
+    let mut all_news = String::new();
+    loop {
+        tab.press("Accept the handoff").await;
+        let title = until(async || tab.text("dialog h2").await, |title| !title.is_empty()).await;
+        if title == "Changed since you began to read" {
+            let news = tab.text("dialog .news").await;
+            assert!(!news.is_empty());
+            all_news += &news;
+            tab.press("I have seen this").await;
+        } else {
+            tab.press("Accept the handoff").await;
+            let outcome = async || tab.text("h1, dialog [role=alert]").await;
+            let is_accepted = |words: &String| words.contains("Handoff 1");
+            let words =
+                until(outcome, |words| is_accepted(words) || words.contains("not the current handoff")).await;
+            if is_accepted(&words) {
+                return all_news;
+            }
+            tab.press("Cancel").await;
+            tab.sees(".save-bar", "since you began").await;
+        }
+        tab.sees_no("dialog").await;
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
@@ -62,27 +91,11 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
     ] {
         next.sees("main", words).await;
     }
-    // News that comes in at the top moves the button from under the tap.
-    let choose = async || {
-        next.press("Release on accepting").await;
-        next.text(".item [aria-pressed=true]").await
-    };
-    until(choose, |chosen| chosen == "Release").await;
+    next.press("Release on accepting").await;
+    next.sees(".item [aria-pressed=true]", "Release").await;
     assert_eq!(demo.cli("handoff note Late").await.status, 0);
-    next.sees(".news", "demo-cli added a note.").await;
-    next.press("Accept the handoff").await;
-    next.sees(".toast", "First see what has changed").await;
-    // The incident's tail can change the report again at any moment.
-    let try_again = async || {
-        let step =
-            "[...document.querySelectorAll('button')].find(it => it.innerText == arguments[0])?.click()";
-        for button in ["Cancel", "I have seen this", "Accept", "Accept the handoff"] {
-            next.script(step, button).await;
-        }
-        next.sees_no("dialog [aria-busy=true], .loading").await;
-        (next.text("h1").await, next.text(".save-bar, .news, dialog").await)
-    };
-    until(try_again, |(heading, _)| heading.contains("Handoff 1")).await;
+    next.sees(".save-bar", "since you began").await;
+    assert!(read_and_accept(&next).await.contains("demo-cli added a note."));
     next.sees("main", "editor released it.").await;
     next.sees(".typed", "Watch <b>the model</b>").await;
     assert_eq!(demo.admin.switch("new-orders").await.overrides, []);

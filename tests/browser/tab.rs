@@ -3,14 +3,18 @@
 use std::time::{Duration, Instant};
 
 use fantoccini::{
-    Client, Locator,
+    Client,
     actions::{InputSource, MOUSE_BUTTON_LEFT, PointerAction, TouchActions},
     elements::Element,
+    error::CmdError,
 };
 use serde_json::Value;
 
 use super::chromium::Chromium;
 use crate::rig::{PASSWORD, PATIENCE, Server, until};
+
+/// Under this key, WebDriver gives the id of an element that a script returns.
+const ELEMENT_KEY: &str = "element-6066-11e4-a52e-4f735466cecf";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Screen {
@@ -34,11 +38,16 @@ impl Tab {
     pub async fn signed_in(screen: Screen, server: &Server, role: &str, path: &str) -> Self {
         server.admin.add_user(role, role).await;
         let tab = Self::open(screen, &format!("{}{path}", server.url)).await;
-        tab.fill("Name", role).await;
-        tab.fill("Password", PASSWORD).await;
-        tab.press("Sign in").await;
-        tab.sees("header", "Live").await;
+        tab.sign_in(role).await;
         tab
+    }
+
+    pub async fn sign_in(&self, name: &str) {
+        self.sees("main h1", "Sign in").await;
+        self.fill("Name", name).await;
+        self.fill("Password", PASSWORD).await;
+        self.press("Sign in").await;
+        self.sees("header", "Live").await;
     }
 
     pub async fn script(&self, script: &str, argument: &str) -> Value {
@@ -57,22 +66,59 @@ impl Tab {
         until(async || self.text(selector).await, |text| text.contains(words)).await;
     }
 
-    pub async fn sees_no(&self, selector: &str) {
-        until(async || self.text(selector).await, String::is_empty).await;
+    /// Whether a page has been drawn, with nothing still loading, and has no element of this one tag or `.class`.
+    ///
+    /// A misspelt selector would match nothing too, so it must be one that the dashboard's styles mention.
+    pub async fn is_drawn_without(&self, selector: &str) -> bool {
+        let script = r"
+            const selector = arguments[0];
+            if (!document.querySelector('main h1') || document.querySelector('.loading')) return false;
+            const rules = [...document.styleSheets].flatMap(sheet => [...sheet.cssRules]);
+            const styled = rules.flatMap(rule => rule.selectorText?.match(/\.?[a-z][\w-]*/g) ?? []);
+            return styled.includes(selector) ? !document.querySelector(selector) : null";
+        let answer = self.script(script, selector).await;
+        answer.as_bool().unwrap_or_else(|| panic!("the dashboard has no such tag or class: {selector}"))
     }
 
-    /// Tries until it works, because the page may still be loading or a dialog settling.
-    async fn with(&self, path: &str, act: impl AsyncFn(Element) -> Result<(), fantoccini::error::CmdError>) {
+    pub async fn sees_no(&self, selector: &str) {
+        println!("waiting for a page without {selector}");
+        until(async || self.is_drawn_without(selector).await, |is_so| *is_so).await;
+    }
+
+    /// Waits for an element that is shown and enabled, in the dialog if one is open, and scrolls to it as a person would.
+    async fn find(&self, path: &str) -> Value {
+        let script = "
+            const dialog = document.querySelector('dialog');
+            // A dialog ignores taps for a moment after it opens.
+            if (dialog && (!dialog.open || dialog.getAnimations({ subtree: true }).length > 0)) return null;
+            const found = document.evaluate((dialog ? '//dialog' : '') + arguments[0], document, null, 7);
+            const all = Array.from({ length: found.snapshotLength }, (_, index) => found.snapshotItem(index));
+            const usable = all.find(element => element.checkVisibility() && !element.disabled);
+            usable?.scrollIntoView({ block: 'center' });
+            return usable ?? null";
         let began = Instant::now();
         loop {
-            let scope = if self.text("dialog").await.is_empty() { "" } else { "//dialog" };
-            let outcome = match self.client.find(Locator::XPath(&format!("{scope}{path}"))).await {
-                Ok(element) => act(element).await,
-                Err(error) => Err(error),
-            };
-            let Err(error) = outcome else { return };
-            assert!(began.elapsed() < PATIENCE, "{path}: {error}\n{}", self.text("body").await);
+            let found = self.script(script, path).await;
+            if !found.is_null() {
+                return found;
+            }
+            assert!(began.elapsed() < PATIENCE, "nothing is at {path}\n{}", self.text("body").await);
             tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Acts once. An error of the driver's fails the test, because it means that a person could not have done this
+    /// either: something covers the control, for example.
+    async fn with(&self, path: &str, act: impl AsyncFn(Element) -> Result<(), CmdError>) {
+        loop {
+            let found = self.find(path).await;
+            let id = found[ELEMENT_KEY].as_str().unwrap().to_owned();
+            match act(Element::from_element_id(self.client.clone(), id.into())).await {
+                Ok(()) => return,
+                // The page was replaced after the element was found, so nothing has been done yet.
+                Err(error) if error.is_stale_element_reference() => {}
+                Err(error) => panic!("{path}: {error}\n{}", self.text("body").await),
+            }
         }
     }
 
@@ -83,13 +129,7 @@ impl Tab {
     }
 
     pub async fn press(&self, label: &str) {
-        // The driver would scroll it only as far as under a bar that sticks.
-        let click = async |element: Element| {
-            let reveal = "arguments[0].scrollIntoView({ block: 'nearest' })";
-            self.client.execute(reveal, vec![serde_json::json!(element)]).await?;
-            element.click().await
-        };
-        self.with(&Self::control(label), click).await;
+        self.with(&Self::control(label), async |element| element.click().await).await;
     }
 
     pub async fn fill(&self, label: &str, text: &str) {
@@ -100,13 +140,7 @@ impl Tab {
 
     pub async fn choose(&self, label: &str, value: &str) {
         let path = format!("//select[../span=\"{label}\"]");
-        // While a dialog settles, the driver would change the field and silently send no event.
-        let settled = async || self.script("return document.getAnimations().length", "").await;
-        let select = async |field: Element| {
-            until(settled, |running| running == 0).await;
-            field.select_by_value(value).await
-        };
-        self.with(&path, select).await;
+        self.with(&path, async |field| field.select_by_value(value).await).await;
     }
 
     /// Where a finger would tap a control, which must be on the screen without scrolling and 44 px tall.

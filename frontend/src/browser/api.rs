@@ -5,7 +5,7 @@ use gloo_net::http::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use web_sys::AbortSignal;
 
-use crate::model::plan::Write;
+use crate::model::{json::from_json, plan::Write};
 
 pub const PREFIX: &str = "/api/v1";
 const LONG_BYTES: usize = 50_000;
@@ -56,11 +56,6 @@ async fn exchange(request: RequestBuilder, body: Option<String>, timeout_ms: u32
     Err(from_json(&text).map(Failure::Refused).unwrap_or_else(|| {
         Failure::Unanswered(format!("Something in front of Fusebox answered {}.", response.status()))
     }))
-}
-
-/// By the browser's own parser, which makes the bundle far smaller than `serde_json` does.
-pub fn from_json<T: DeserializeOwned>(text: &str) -> Option<T> {
-    serde_wasm_bindgen::from_value(js_sys::JSON::parse(text).ok()?).ok()
 }
 
 fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {

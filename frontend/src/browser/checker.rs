@@ -2,7 +2,7 @@
 
 use fusebox_rehearsal::{Assumption, Rehearsal};
 use fusebox_shared::{
-    editor::{Conflict, Sheet},
+    editor::{Conflict, Overwritten, Sheet},
     import::Imported,
 };
 use js_sys::{Date, Object, Promise, Reflect};
@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
-use super::api::{from_json, pause};
+use super::api::pause;
+use crate::model::json::from_json;
 
 #[wasm_bindgen]
 extern "C" {
@@ -33,6 +34,8 @@ extern "C" {
     fn sheet_json(this: &Checker, text: &str, section: &str) -> String;
     #[wasm_bindgen(method, js_name = conflict)]
     fn conflict_json(this: &Checker, text: &str, base: &str, theirs: &str) -> String;
+    #[wasm_bindgen(method, js_name = overwritten)]
+    fn overwritten_json(this: &Checker, text: &str, base: &str, theirs: &str) -> String;
     #[wasm_bindgen(method, catch)]
     pub fn set(this: &Checker, text: &str, path: &str, typed: &str) -> Result<String, JsValue>;
     #[wasm_bindgen(method, catch)]
@@ -129,6 +132,10 @@ impl Checker {
 
     pub fn conflict(&self, text: &str, base: &str, theirs: &str) -> Conflict {
         decoded(self.conflict_json(text, base, theirs))
+    }
+
+    pub fn overwritten(&self, text: &str, base: &str, theirs: &str) -> Overwritten {
+        decoded(self.overwritten_json(text, base, theirs))
     }
 
     pub fn import(

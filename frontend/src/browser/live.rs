@@ -97,7 +97,9 @@ impl Live {
     fn open(self) -> Option<Stream> {
         let source = EventSource::new(&format!("{PREFIX}/events")).ok()?;
         let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
-            if let Some(pulse) = event.data().as_string().and_then(|data| super::api::from_json(&data)) {
+            if let Some(pulse) =
+                event.data().as_string().and_then(|data| crate::model::json::from_json(&data))
+            {
                 self.hear(pulse);
             }
         });

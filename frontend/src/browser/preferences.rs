@@ -4,22 +4,32 @@ use fusebox_shared::Name;
 use leptos::prelude::{document, window};
 use web_sys::Storage;
 
-use crate::model::draft::Draft;
-
 const THEME: &str = "fusebox.theme";
 const ZONE: &str = "fusebox.zone";
 const ENVIRONMENT: &str = "fusebox.environment";
+const VISITOR: &str = "fusebox.visitor";
 
 fn storage() -> Option<Storage> {
     window().local_storage().ok()?
 }
 
-fn recall(key: &str) -> Option<String> {
+pub(super) fn recall(key: &str) -> Option<String> {
     storage()?.get_item(key).ok()?
 }
 
-fn remember(key: &str, value: &str) -> bool {
+pub(super) fn remember(key: &str, value: &str) -> bool {
     storage().is_some_and(|storage| storage.set_item(key, value).is_ok())
+}
+
+pub(super) fn forget(key: &str) {
+    if let Some(storage) = storage() {
+        let _ = storage.remove_item(key);
+    }
+}
+
+pub(super) fn keys() -> Vec<String> {
+    let Some(storage) = storage() else { return Vec::new() };
+    (0..storage.length().unwrap_or(0)).filter_map(|index| storage.key(index).ok()?).collect()
 }
 
 /// `system`, `light` or `dark`.
@@ -53,26 +63,11 @@ pub fn set_utc(utc: bool) {
     remember(ZONE, if utc { "utc" } else { "local" });
 }
 
-fn draft_key(environment: &Name, service: &Name) -> String {
-    format!("fusebox.draft/{environment}/{service}")
+/// Who was last seen to be signed in, by any tab. Empty for nobody.
+pub fn visitor() -> String {
+    recall(VISITOR).unwrap_or_default()
 }
 
-pub fn draft(environment: &Name, service: &Name) -> Option<Draft> {
-    Draft::from_stored(&recall(&draft_key(environment, service))?)
-}
-
-/// False if there is a draft and it could not be kept.
-pub fn set_draft(environment: &Name, service: &Name, draft: Option<&Draft>) -> bool {
-    let key = draft_key(environment, service);
-    storage().and_then(|storage| storage.remove_item(&key).ok());
-    draft.is_none_or(|draft| remember(&key, &draft.stored()))
-}
-
-/// A handoff's note that has been typed and not yet added.
-pub fn note(environment: &Name) -> String {
-    recall(&format!("fusebox.note/{environment}")).unwrap_or_default()
-}
-
-pub fn set_note(environment: &Name, text: &str) {
-    remember(&format!("fusebox.note/{environment}"), text);
+pub fn set_visitor(identity: &str) {
+    remember(VISITOR, identity);
 }

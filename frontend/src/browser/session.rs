@@ -3,7 +3,10 @@
 use fusebox_shared::api::{Role, Session, Source};
 use leptos::{prelude::*, task::spawn_local};
 
-use super::api::{self, Failure};
+use super::{
+    api::{self, Failure},
+    preferences,
+};
 
 #[derive(Clone, PartialEq)]
 pub enum Standing {
@@ -21,6 +24,18 @@ impl Visitor {
         let visitor = Self(RwSignal::new(Standing::Unknown));
         provide_context(visitor);
         visitor.ask();
+        // Tabs share one session. When one of them signs out or in, the others must stop showing the last person's work.
+        Effect::new(move || {
+            if visitor.0.with(|standing| matches!(standing, Standing::SignedIn(_) | Standing::SignedOut)) {
+                preferences::set_visitor(&visitor.identity());
+            }
+        });
+        let listener = window_event_listener_untyped("storage", move |_| {
+            if preferences::visitor() != untrack(|| visitor.identity()) {
+                visitor.ask();
+            }
+        });
+        on_cleanup(move || listener.remove());
         visitor
     }
 
@@ -52,6 +67,13 @@ impl Visitor {
             Standing::SignedIn(session) => Some(session),
             _ => None,
         }
+    }
+
+    /// Tells one visitor from another. Empty while nobody is signed in.
+    pub fn identity(self) -> String {
+        self.session()
+            .map(|session| format!("{}/{}", session.source.kind, session.source.id))
+            .unwrap_or_default()
     }
 
     pub fn is(self, source: &Source) -> bool {

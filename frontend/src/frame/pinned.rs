@@ -3,11 +3,16 @@
 use fusebox_shared::{
     api::{ActiveOverride, ServiceState},
     lever::Position,
+    text::count,
 };
 use leptos::prelude::*;
+use leptos_router::hooks::use_location;
 
 use crate::{
-    browser::fleet::Fleet,
+    browser::{
+        fleet::Fleet,
+        watch::{Every, watch_all},
+    },
     derived::Derived,
     flip::{OverrideActions, OverrideFacts},
     kit::{Badge, is_old, part, rows},
@@ -21,18 +26,33 @@ pub fn Pinned() -> impl IntoView {
     let (fleet, open) = (Fleet::here(), RwSignal::new(false));
     let on_phone =
         window().match_media("(width < 800px)").ok().flatten().is_some_and(|query| query.matches());
-    let unfolded = if on_phone { 1 } else { 3 };
+    let path = use_location().pathname;
+    // The handoff lists every override itself. Rows that came and went here would move its choices.
+    let unfolded = Derived::new(move |_| {
+        if path.read().trim_end_matches('/') == links::handoff(&fleet.environment.get(), None) {
+            0
+        } else if on_phone {
+            1
+        } else {
+            3
+        }
+    });
     let old = is_old(fleet.overrides);
     let total = Derived::new(move |_| fleet.overrides.value.with(|all| all.as_ref().map(Vec::len)));
     let shown = Derived::new(move |_| {
         let mut all = sorted(fleet.overrides.value.get().unwrap_or_default(), |active| {
             (!active.held.overdue, active.held.position() != Position::KILLED, active.held.engaged_at)
         });
-        all.truncate(if open.get() { usize::MAX } else { unfolded });
+        all.truncate(if open.get() { usize::MAX } else { unfolded.get() });
         all
     });
     let in_conflict = Derived::new(move |_| {
         fleet.services.value.with(|all| all.iter().flatten().any(|it| it.state == ServiceState::Conflict))
+    });
+    let killed = Derived::new(move |_| {
+        fleet.overrides.value.with(|all| {
+            all.iter().flatten().filter(|active| active.held.position() == Position::KILLED).count()
+        })
     });
     let foot = move || match total.get() {
         None if fleet.overrides.failure.with(Option::is_some) => {
@@ -43,25 +63,56 @@ pub fn Pinned() -> impl IntoView {
             view! { <p class="dim">{format!("No override is engaged in {}.", fleet.environment.get())}</p> }
                 .into_any()
         }
-        Some(total) if total > unfolded => {
-            let label =
-                move || if open.get() { "Show fewer".into() } else { format!("Show all {total} overrides") };
+        Some(total) if total > unfolded.get() => {
+            let label = move || {
+                if open.get() {
+                    "Show fewer".into()
+                } else if unfolded.get() > 0 {
+                    format!("Show all {total} overrides")
+                } else {
+                    let kills =
+                        if killed.get() > 0 { format!(", {} KILLED", killed.get()) } else { String::new() };
+                    format!("Show {}{kills}", count(total as u64, "engaged override"))
+                }
+            };
             view! { <button type="button" class="fold" on:click=move |_| open.set(!open.get())>{label}</button> }.into_any()
         }
         Some(_) => ().into_any(),
     };
     let doubt = move || {
-        in_conflict
-            .get()
+        let is_one_line = unfolded.get() == 0 && total.get() != Some(0) && !open.get();
+        (in_conflict.get() && !is_one_line)
             .then(|| view! { <p class="dim">"Agents in conflict may hold unlisted overrides."</p> })
     };
+    let others = Derived::new(move |_| {
+        let mut names = if unfolded.get() == 0 { Vec::new() } else { fleet.environment_names() };
+        names.retain(|name| name != fleet.environment.read().as_str());
+        names
+    });
     view! {
         <section class="pinned" class:old=move || old.get() aria-label="Engaged overrides">
             {rows(shown, |active| active.held.id.clone(), line)}
             {foot}
             {doubt}
+            {rows(others, String::clone, kills_elsewhere)}
         </section>
     }
+}
+
+/// A line for as long as another environment has a kill switch engaged.
+fn kills_elsewhere(environment: Derived<String>) -> AnyView {
+    let link = move || format!("/envs/{}", environment.get());
+    let overrides = watch_all::<ActiveOverride>(Every::Change, move || format!("{}/overrides", link()));
+    let has_kill = Derived::new(move |_| {
+        overrides
+            .value
+            .with(|all| all.iter().flatten().any(|active| active.held.position() == Position::KILLED))
+    });
+    let notice = move || {
+        let words = format!("A kill switch is engaged in {}.", environment.get());
+        view! { <p><a href=link()>{words}</a></p> }
+    };
+    (move || has_kill.get().then(notice)).into_any()
 }
 
 fn line(active: Derived<ActiveOverride>) -> AnyView {

@@ -22,6 +22,8 @@ pub struct Draft {
     /// That version's text.
     pub base: String,
     pub text: String,
+    /// Where the text was taken from, such as "version 3 of staging". Empty if it began as `base`.
+    pub origin: String,
 }
 
 /// How a change goes out. Blank fields take their defaults.
@@ -40,21 +42,38 @@ impl Draft {
             Some(latest) => (latest.version, latest.text.clone()),
             None => (0, format!("service: \"{service}\"\n")),
         };
-        Self { based_on, text: base.clone(), base }
+        Self { based_on, text: base.clone(), base, origin: String::new() }
     }
 
     pub fn is_changed(&self) -> bool {
         self.text != self.base
     }
 
+    /// Says where it began, for the editor's heading.
+    pub fn provenance(&self) -> String {
+        if !self.origin.is_empty() {
+            format!("From {}", self.origin)
+        } else if self.based_on == 0 {
+            "Its first policy".into()
+        } else {
+            format!("From version {}", self.based_on)
+        }
+    }
+
     pub fn stored(&self) -> String {
-        json!({ "based_on": self.based_on, "base": self.base, "text": self.text }).to_string()
+        json!({ "based_on": self.based_on, "base": self.base, "text": self.text, "origin": self.origin })
+            .to_string()
     }
 
     pub fn from_stored(stored: &str) -> Option<Self> {
         let stored: Value = serde_json::from_str(stored).ok()?;
         let text = |key| stored[key].as_str().map(String::from);
-        Some(Self { based_on: stored["based_on"].as_u64()?, base: text("base")?, text: text("text")? })
+        Some(Self {
+            based_on: stored["based_on"].as_u64()?,
+            base: text("base")?,
+            text: text("text")?,
+            origin: text("origin").unwrap_or_default(),
+        })
     }
 
     /// Why it cannot be saved as it is.
@@ -130,7 +149,12 @@ mod tests {
     use super::*;
 
     fn edited() -> Draft {
-        Draft { based_on: 3, base: "service: a\n".into(), text: "service: a\nowner: \"é\"\n".into() }
+        Draft {
+            based_on: 3,
+            base: "service: a\n".into(),
+            text: "service: a\nowner: \"é\"\n".into(),
+            origin: String::new(),
+        }
     }
 
     #[test]

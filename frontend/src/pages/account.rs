@@ -1,11 +1,11 @@
 //! The visitor's own settings.
 
-use fusebox_shared::limits::PASSWORD_MIN_CHARS;
+use fusebox_shared::{limits::PASSWORD_MIN_CHARS, text::count};
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::{preferences, session::Visitor},
+    browser::{preferences, session::Visitor, unsent},
     kit::{Field, Form, Heading, Select, Toast, ZoneSelect},
     model::plan::Write,
 };
@@ -36,12 +36,26 @@ pub fn Account() -> impl IntoView {
     let who = move || {
         visitor.session().map(|it| format!("Signed in as {}, with the {} role.", it.source.name, it.role))
     };
+    let unsent_texts = unsent::keys_of(visitor).len() as u64;
+    let warning = (unsent_texts > 0).then(|| {
+        let words = format!(
+            "Signing out erases your unsaved work in this browser: {}, of a policy or of a note.",
+            count(unsent_texts, "draft")
+        );
+        view! { <p class="notice tone-degraded">{words}</p> }
+    });
+    // The erasing does not wait for the answer, because the page can be gone by the time that it comes.
+    let sign_out = move || {
+        unsent::erase_all_of(visitor);
+        Ok(Write::new("POST", "/sign-out", json!({})))
+    };
     view! {
         <div class="narrow">
             <Heading title="Account" />
             <section class="panel padded">
-                <Form act="Sign out" class="" write=|| Ok(Write::new("POST", "/sign-out", json!({}))) done=move |_: Value| visitor.ask()>
+                <Form act="Sign out" class="" write=sign_out done=move |_: Value| visitor.ask()>
                     <p>{who}</p>
+                    {warning}
                     <Select label="Theme" options=themes.map(|(value, words)| (value.to_owned(), words.to_owned())).to_vec() value=theme choose />
                     <ZoneSelect />
                 </Form>

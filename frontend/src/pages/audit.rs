@@ -17,10 +17,7 @@ use crate::{
     },
     derived::Derived,
     kit::{Heading, Select, loaded, options, part, table},
-    model::{
-        clock,
-        links::{self, Query},
-    },
+    model::{clock, links},
 };
 
 const FILTERS: [&str; 8] =
@@ -30,10 +27,8 @@ const HEADINGS: &[&str] = &["When", "Who", "Where", "What", "Why"];
 #[component]
 pub fn Audit() -> impl IntoView {
     let (address, live) = (Address::here(), Live::here());
-    let log = watch::<Page<AuditEntry>>(Every::Change, move || {
-        let keys = FILTERS.into_iter().chain(["cursor"]);
-        keys.fold(Query::default(), |query, key| query.with(key, &address.get(key))).at("/audit")
-    });
+    // The whole query goes to the server, which refuses a misspelt filter and names the nearest.
+    let log = watch::<Page<AuditEntry>>(Every::Change, move || address.query.read().at("/audit"));
     let filtered = move || FILTERS.iter().filter(|key| !address.get(key).is_empty()).count();
     let list = move |page: Derived<Page<AuditEntry>>| {
         let turn = move |label: &'static str, cursor: &str| {
@@ -57,7 +52,7 @@ pub fn Audit() -> impl IntoView {
     view! {
         <Heading title="Audit log">
             <p class="dim">{format!("Times are {zone}.")}</p>
-            {move || (filtered() > 0).then(|| view! { <a href="/audit">"Clear filters"</a> })}
+            {move || (filtered() > 0 || log.failure.with(Option::is_some)).then(|| view! { <a href="/audit">"Clear filters"</a> })}
         </Heading>
         <details class="filters" open=roomy>
             <summary>{move || match filtered() { 0 => "Filters".into(), number => format!("Filters ({number})") }}</summary>

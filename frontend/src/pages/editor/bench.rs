@@ -9,7 +9,7 @@ use crate::{
     browser::{
         address::Address,
         checker::{self, Checker},
-        preferences,
+        unsent::Unsent,
         watch::{Every, watch},
     },
     derived::Derived,
@@ -24,7 +24,10 @@ pub struct Bench {
     pub names: StoredValue<(Name, Name)>,
     pub address: Address,
     pub checker: StoredValue<Checker, LocalStorage>,
+    /// The service's stable version and its candidate.
+    pub policy: Derived<Option<CurrentPolicy>>,
     pub has_stable: Derived<bool>,
+    pub has_candidate: Derived<bool>,
     /// The latest version, as a draft with no changes.
     pub latest: Derived<Draft>,
     /// The one that is being edited, or else `latest`.
@@ -36,8 +39,9 @@ pub struct Bench {
     pub section: Derived<String>,
     /// A line that the YAML view is to select.
     pub line: RwSignal<Option<u64>>,
-    pub is_kept: RwSignal<bool>,
-    edited: RwSignal<Option<Draft>>,
+    /// The draft as the browser stores it, which every tab shares.
+    pub unsent: Unsent,
+    edited: Derived<Option<Draft>>,
     toast: Toast,
 }
 
@@ -47,7 +51,9 @@ impl Bench {
         checker: StoredValue<Checker, LocalStorage>,
         all: Derived<Vec<CurrentPolicy>>,
     ) -> Self {
-        let (address, edited) = (Address::here(), RwSignal::new(preferences::draft(&environment, &name)));
+        let address = Address::here();
+        let unsent = Unsent::new(&format!("draft/{environment}/{name}"));
+        let edited = Derived::new(move |_| Draft::from_stored(&unsent.text.read()));
         let (exists, traffic) = (
             part(summary(&name), Option::is_some),
             format!("{}/observed", links::service(&environment, &name)),
@@ -81,21 +87,18 @@ impl Bench {
             address,
             checker,
             has_stable: part(own, |own| own.as_ref().is_some_and(|it| it.stable.is_some())),
+            has_candidate: part(own, |own| own.as_ref().is_some_and(|policy| policy.candidate.is_some())),
+            policy: own,
             latest,
             draft,
             sheet,
             surrounded,
             section,
             line: RwSignal::new(None),
-            is_kept: RwSignal::new(true),
+            unsent,
             edited,
             toast: Toast::here(),
         };
-        // Every tab shows the one draft.
-        let listener = window_event_listener_untyped("storage", move |_| {
-            edited.set(names.with_value(|(environment, name)| preferences::draft(environment, name)));
-        });
-        on_cleanup(move || listener.remove());
         // It has been saved, by this person or another.
         Effect::new(move || {
             if edited.with(|it| it.as_ref().is_some_and(|it| it.text == latest.read().text)) {
@@ -107,9 +110,22 @@ impl Bench {
 
     /// None goes back to the latest version.
     pub fn keep(self, draft: Option<Draft>) {
-        let (draft, (environment, name)) = (draft.filter(Draft::is_changed), self.names.get_value());
-        self.is_kept.set(preferences::set_draft(&environment, &name, draft.as_ref()));
-        self.edited.set(draft);
+        self.unsent.set(draft.filter(Draft::is_changed).map(|draft| draft.stored()).unwrap_or_default());
+    }
+
+    /// Ends the draft, now that `text` is stored as `version`. Whatever another tab has typed since the review began
+    /// stays, as a draft of that version.
+    pub fn saved(self, text: String, version: u64) {
+        let edited = self.edited.get_untracked().filter(|draft| draft.text != text);
+        if edited.is_some() {
+            self.toast.say("Edits made in another tab were not in this save. They are still a draft.");
+        }
+        self.keep(edited.map(|draft| Draft {
+            based_on: version,
+            base: text,
+            text: draft.text,
+            origin: String::new(),
+        }));
     }
 
     pub fn write(self, text: String) {

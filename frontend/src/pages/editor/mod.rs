@@ -1,6 +1,7 @@
 //! The policy editor: a form and a YAML view of one draft, with lint beside them, and its rehearsal.
 
 mod bench;
+mod copy;
 mod findings;
 mod form;
 mod import;
@@ -26,7 +27,10 @@ use crate::{
         watch::{Every, watch_all},
     },
     kit::{Act, Dialogs, Heading, badge, empty, loaded, part, section},
-    model::{draft::tally, links},
+    model::{
+        draft::{Draft, tally},
+        links,
+    },
 };
 
 #[component]
@@ -66,10 +70,7 @@ fn page(bench: Bench) -> AnyView {
         let pressed = move || (shown.get() == view).to_string();
         view! { <button type="button" aria-pressed=pressed on:click=move |_| bench.address.set("view", view)>{label}</button> }
     };
-    let origin = part(bench.draft, |it| match it.based_on {
-        0 => "Its first policy".to_owned(),
-        version => format!("From version {version}"),
-    });
+    let origin = part(bench.draft, Draft::provenance);
     let (counts, changes) = (
         part(bench.sheet, tally),
         part(bench.sheet, |it| it.mistakes.is_empty().then(|| it.changes.clone())),

@@ -1,23 +1,18 @@
 //! What can happen to a whole draft: someone else saves first, a copy is to replace it, it is to be imported, or it
 //! is discarded.
 
-use fusebox_shared::{Name, api::Version, editor::Conflict};
+use fusebox_shared::editor::Conflict;
 use leptos::prelude::*;
 
-use super::{Bench, import};
+use super::{Bench, copy, import};
 use crate::{
-    browser::watch::{Every, watch},
-    derived::Derived,
-    kit::{Dialogs, Modal, Toast, loaded, part},
-    model::{draft::Draft, links},
+    kit::{Dialogs, Modal, Toast, choice, offer_unsigned, part},
+    model::draft::Draft,
     pages::policy::diff,
 };
 
 pub fn notices(bench: Bench) -> AnyView {
     let is_behind = part(bench.draft, move |it| it.based_on != bench.latest.read().based_on);
-    let source = part(bench.address.query, |it| {
-        it.get("from").parse::<Name>().ok().zip(it.get("version").parse::<u64>().ok())
-    });
     let unkept = || view! { <p class="notice tone-degraded">"This browser is not keeping the draft. A reload would lose it."</p> };
     let (is_foreign, dialogs) = (part(bench.sheet, |it| it.is_resilience4j), Dialogs::here());
     let foreign = move || {
@@ -29,21 +24,10 @@ pub fn notices(bench: Bench) -> AnyView {
     view! {
         <div class="stack notices">
             {move || is_foreign.get().then(foreign)}
-            {move || (!bench.is_kept.get()).then(unkept)}
+            {move || (!bench.unsent.is_kept.get()).then(unkept)}
             {move || is_behind.get().then(|| conflict(bench))}
-            {move || source.get().map(|(from, version)| copy(bench, from, version))}
-        </div>
-    }
-    .into_any()
-}
-
-fn choice(words: String, detail: AnyView, choices: [(&'static str, Callback<()>); 2]) -> AnyView {
-    let button = |(label, press): (&'static str, Callback<()>)| view! { <button type="button" on:click=move |_| press.run(())>{label}</button> };
-    view! {
-        <div class="panel choice">
-            <p class="notice tone-degraded" role="alert">{words}</p>
-            {detail}
-            <span class="buttons">{choices.map(button)}</span>
+            {copy::from_address(bench)}
+            {offer_unsigned(bench.unsent, "draft")}
         </div>
     }
     .into_any()
@@ -55,7 +39,7 @@ fn conflict(bench: Bench) -> AnyView {
     let Conflict { theirs, clashes } =
         bench.checker.read_value().conflict(&draft.text, &draft.base, &latest.text);
     let mut words = format!(
-        "The policy changed while you were editing. It is now version {}, with these differences.",
+        "The policy has changed since this draft began. It is now version {}, with these differences.",
         latest.based_on
     );
     if !clashes.is_empty() {
@@ -72,26 +56,6 @@ fn conflict(bench: Bench) -> AnyView {
         diff(&theirs),
         [("Merge into my draft", Callback::new(merge)), ("Discard my draft", Callback::new(drop))],
     )
-}
-
-fn copy(bench: Bench, from: Name, version: u64) -> AnyView {
-    let path = format!("{}/versions/{version}", links::service(&from, &bench.names.read_value().1));
-    loaded(watch(Every::Change, move || path.clone()), move |stored: Derived<Version>| {
-        let leave =
-            Callback::new(move |()| bench.address.change(|query| query.with("from", "").with("version", "")));
-        let take = Callback::new(move |()| {
-            bench.keep(Some(Draft { text: stored.get_untracked().text, ..bench.latest.get_untracked() }));
-            leave.run(());
-        });
-        if !bench.draft.read().is_changed() {
-            Effect::new(move || untrack(|| take.run(())));
-            return ().into_any();
-        }
-        let words = format!(
-            "You have a draft here that is not saved. Replace it with version {version} from {from}?"
-        );
-        choice(words, ().into_any(), [("Replace my draft", take), ("Keep my draft", leave)])
-    })
 }
 
 pub fn discard(bench: Bench) -> AnyView {

@@ -7,7 +7,7 @@ use fusebox_shared::{
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::{Bench, findings::remarks};
+use super::{Bench, copy::overwritten, findings::remarks};
 use crate::{
     browser::fleet::Fleet,
     kit::{Field, Form, Modal, Select, part},
@@ -30,9 +30,8 @@ pub fn dialog(bench: Bench) -> AnyView {
     let is_now = move || !can_stage || way.get() == "now";
 
     let live = part(summary(&name), |it| it.as_ref().map_or(0, |it| it.agents.total - it.agents.stale));
-    let replaces = summary(&name).get().and_then(|it| it.rollout).map(|it| {
-        view! { <p class="notice tone-degraded">{format!("This withdraws version {}, which no instance has.", it.version)}</p> }
-    });
+    let replaces = withdrawal(bench, &draft.text);
+    let saved_text = draft.text.clone();
     let title = format!("Save {name} in {environment}");
     let place = environment.clone();
     let write = move || {
@@ -40,7 +39,9 @@ pub fn dialog(bench: Bench) -> AnyView {
         draft.save(&place, &reason.get(), &Terms { now: is_now(), stages, bake, min_calls, deadline })
     };
     let done = move |applied: Applied| {
-        bench.keep(None);
+        if let Some(saved) = applied.services.first() {
+            bench.saved(saved_text.clone(), saved.version);
+        }
         let next = match applied.services.first() {
             Some(AppliedPolicy { rollout: Some(it), .. }) => links::rollout(&environment, &name, it.version),
             _ => links::service(&environment, &name),
@@ -73,14 +74,29 @@ pub fn dialog(bench: Bench) -> AnyView {
         <Modal title>
             <Form act write done cancellable=true>
                 <div class="panel">{diff(&changes)}</div>
+                {replaces}
                 {(!warnings.is_empty()).then(|| view! { <div class="panel">{remarks(&warnings, None)}</div> })}
                 <Field label="Reason" value=reason first=true />
                 {can_stage.then(|| view! { <Select label="Send it" options=ways.to_vec() value=way choose=move |it: String| way.set(it) /> })}
                 {plan}
-                {replaces}
                 {needs_approval.then(|| view! { <p>"Nothing is sent until another editor approves."</p> })}
             </Form>
         </Modal>
     }
     .into_any()
+}
+
+/// Saving withdraws a candidate. The review compares with the stable version, so it would not show what that loses.
+fn withdrawal(bench: Bench, text: &str) -> Option<AnyView> {
+    let policy = bench.policy.get()?;
+    let candidate = policy.candidate?;
+    let stable = policy.stable.map(|stable| stable.text).unwrap_or_default();
+    let lost = bench.checker.read_value().overwritten(text, &stable, &candidate.text);
+    let outcome = if lost.is_empty() {
+        "Your draft has all its changes."
+    } else {
+        "Your draft undoes these of its changes:"
+    };
+    let words = format!("This withdraws version {}, which no instance has. {outcome}", candidate.version);
+    Some(view! { <div class="panel choice"><p class="notice tone-degraded">{words}</p>{overwritten(&lost)}</div> }.into_any())
 }

@@ -1,9 +1,12 @@
 //! The incoming person's review: what has changed since they began, their decisions, and accepting.
+//!
+//! A choice beside a kill switch must not move while a finger is on its way to it. So the overrides are listed as they
+//! were when the reader last asked, and news is told in the bar at the foot of the page, which moves nothing.
 
 use std::collections::BTreeMap;
 
 use fusebox_shared::{
-    api::{Choice, Handoff, Role},
+    api::{Choice, HandedOverride, Handoff, Role},
     text::count,
 };
 use leptos::prelude::*;
@@ -11,7 +14,7 @@ use leptos_router::hooks::use_navigate;
 use serde_json::json;
 
 use crate::{
-    browser::{address::Address, session::Visitor},
+    browser::{address::Address, local_time, session::Visitor},
     derived::Derived,
     kit::{Act, Dialogs, Form, Modal, part},
     model::{
@@ -31,6 +34,8 @@ pub struct Review {
     handoff: Derived<Handoff>,
     /// The report as it was when its reader last said that they had seen it.
     seen: RwSignal<Handoff>,
+    /// The overrides of `seen`.
+    pub overrides: Derived<Vec<HandedOverride>>,
     news: Derived<Vec<String>>,
     /// By the key of the override's item, so that a decision does not outlast the terms that it was made on.
     decided: RwSignal<BTreeMap<String, Choice>>,
@@ -42,30 +47,66 @@ impl Review {
         let news = part(handoff, move |it| {
             visitor.session().map_or(Vec::new(), |own| it.news_since(&seen.read(), &own.source))
         });
-        Self { handoff, seen, news, decided: RwSignal::default() }
+        let overrides = Derived::new(move |_| seen.read().overrides.clone());
+        Self { handoff, seen, overrides, news, decided: RwSignal::default() }
     }
 
-    pub fn news(self) -> AnyView {
-        let any = part(self.news, |it| !it.is_empty());
-        let panel = move || {
-            view! {
-                <div class="panel choice news screen">
-                    <p class="notice tone-degraded" role="alert">"This has changed since you began to read."</p>
-                    <ul class="changes">{move || self.news.get().into_iter().map(|words| view! { <li>{words}</li> }).collect_view()}</ul>
-                    <span class="buttons"><button type="button" on:click=move |_| self.seen.set(self.handoff.get())>"I have seen this"</button></span>
+    fn has_news(self) -> bool {
+        !self.news.read().is_empty()
+    }
+
+    /// Lists the news as it is now. What arrives while this is open is not taken as seen.
+    fn news_dialog(self) -> AnyView {
+        let dialogs = Dialogs::here();
+        let shown = self.handoff.get();
+        let acknowledge = move |_| {
+            self.seen.set(shown.clone());
+            dialogs.close();
+        };
+        view! {
+            <Modal title="Changed since you began to read">
+                <div class="outcome settling">
+                    <ul class="panel changes news">{self.news.get().into_iter().map(|words| view! { <li>{words}</li> }).collect_view()}</ul>
+                    <div class="actions">
+                        <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button>
+                        <button type="button" class="primary" on:click=acknowledge>"I have seen this"</button>
+                    </div>
                 </div>
+            </Modal>
+        }
+        .into_any()
+    }
+
+    /// Says how old the list of overrides is, and offers to bring it up to date.
+    pub fn age(self) -> AnyView {
+        let dialogs = Dialogs::here();
+        let refresh = move |_| {
+            if self.has_news() {
+                dialogs.open(move || self.news_dialog());
+            } else {
+                self.seen.set(self.handoff.get());
             }
         };
-        (move || any.get().then(panel)).into_any()
+        let words = move || {
+            let until = self.seen.read().until;
+            format!("As of {}. It holds still while you decide.", local_time::minute(until, until))
+        };
+        view! {
+            <div class="held-still screen">
+                <p class="dim">{words}</p>
+                <button type="button" on:click=refresh>"Refresh"</button>
+            </div>
+        }
+        .into_any()
     }
 
-    pub fn choices(self, id: String) -> AnyView {
-        let key = part(self.handoff, move |it| {
-            it.overrides.iter().find(|it| it.id == id).map(|it| it.item.key.clone()).unwrap_or_default()
-        });
+    pub fn choices(self, handed: Derived<HandedOverride>) -> AnyView {
+        let key = part(handed, |handed| handed.item.key.clone());
+        let has_changed =
+            part(self.handoff, move |now| now.overrides.iter().all(|handed| handed.item.key != *key.read()));
         let chip = move |(choice, label, _): (Choice, &'static str, _)| {
             let pressed = move || (self.decided.read().get(&*key.read()) == Some(&choice)).to_string();
-            view! { <button type="button" aria-label=format!("{label} on accepting") aria-pressed=pressed on:click=move |_| self.decided.update(|all| _ = all.insert(key.get(), choice))>{label}</button> }
+            view! { <button type="button" aria-label=format!("{label} on accepting") aria-pressed=pressed disabled=move || has_changed.get() on:click=move |_| self.decided.update(|all| _ = all.insert(key.get(), choice))>{label}</button> }
         };
         view! { <span class="chips screen" role="group" aria-label="On accepting">{CHOICES.map(chip)}</span> }
             .into_any()
@@ -84,18 +125,25 @@ impl Review {
     pub fn bar(self) -> AnyView {
         let (dialogs, address) = (Dialogs::here(), Address::here());
         let refusal = Derived::new(move |_| {
-            match self.decisions().iter().filter(|(_, choice)| choice.is_none()).count() {
-                _ if !self.news.read().is_empty() => {
-                    Some("First see what has changed, at the top.".to_owned())
-                }
-                0 => None,
-                open => Some(format!("{} to decide.", count(open as u64, "override"))),
-            }
+            let open = self.decisions().iter().filter(|(_, choice)| choice.is_none()).count() as u64;
+            (open > 0 && !self.has_news()).then(|| format!("{} to decide.", count(open, "override")))
         });
+        let changes = part(self.news, |news| news.len() as u64);
+        let standing = move || {
+            if changes.get() == 0 {
+                return refusal.get().unwrap_or("Ready for the incoming person.".into()).into_any();
+            }
+            let label = format!("See {} since you began", count(changes.get(), "change"));
+            view! { <button type="button" class="notice tone-degraded" on:click=move |_| dialogs.open(move || self.news_dialog())>{label}</button> }
+                .into_any()
+        };
+        let press = move || {
+            dialogs.open(move || if self.has_news() { self.news_dialog() } else { self.dialog(address) });
+        };
         view! {
             <div class="save-bar screen">
-                <p class="tally">{move || refusal.get().unwrap_or("Ready for the incoming person.".into())}</p>
-                <Act label="Accept" about="the handoff" class="primary" needs=Role::Operator refusal press=move || dialogs.open(move || self.dialog(address)) />
+                <p class="tally" role="status">{standing}</p>
+                <Act label="Accept" about="the handoff" class="primary" needs=Role::Operator refusal press />
             </div>
         }
         .into_any()

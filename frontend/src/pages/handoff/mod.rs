@@ -61,14 +61,15 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
         Some(address.get("shift")).filter(|it| !it.is_empty()).unwrap_or("12h".into())
     });
     let choose = move |it: String| address.set("shift", &it);
-    let overrides = part(handoff, |it| it.overrides.clone());
+    let overrides =
+        review.map_or_else(|| part(handoff, |it| it.overrides.clone()), |review| review.overrides);
     let handed = move |it: Derived<HandedOverride>| {
-        let HandedOverride { id, outcome, .. } = it.get();
+        let outcome = it.get().outcome;
         let side = review
-            .map_or_else(|| view! { <strong>{outcome}</strong> }.into_any(), |review| review.choices(id));
+            .map_or_else(|| view! { <strong>{outcome}</strong> }.into_any(), |review| review.choices(it));
         item(part(it, |it| it.item.clone()), side)
     };
-    let overrides = (rows(overrides, |it| it.id.clone(), handed), move || {
+    let overrides = (review.map(Review::age), rows(overrides, |it| it.id.clone(), handed), move || {
         overrides.read().is_empty().then(|| empty("None is engaged."))
     });
     let list = move |place: usize| {
@@ -99,7 +100,6 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
                     {review.map(|_| view! { <span class="screen"><Select label="Next shift" options=options(SHIFTS) value=shift choose /></span> })}
                 </div>
             </div>
-            {review.map(Review::news)}
             {section("Overrides", overrides.into_any())}
             {[0, 1, 2, 3].map(list)}
             {move || gaps.get().into_iter().map(|gap| view! { <p class="notice tone-unknown">{gap}</p> }).collect_view()}

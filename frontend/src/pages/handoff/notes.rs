@@ -5,9 +5,9 @@ use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::{live::Live, local_time, preferences, session::Visitor, submit::Submit},
+    browser::{live::Live, local_time, session::Visitor, submit::Submit, unsent::Unsent},
     derived::Derived,
-    kit::{Act, empty, part, rows},
+    kit::{Act, empty, offer_unsigned, part, rows},
     model::{links, plan::Write},
 };
 
@@ -34,17 +34,19 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
         }
         .into_any()
     };
-    let typed = RwSignal::new(preferences::note(&environment.read_value()));
-    Effect::new(move || preferences::set_note(&environment.read_value(), &typed.read()));
+    let typed = Unsent::new(&format!("note/{}", environment.get_value()));
     let press = move || {
-        submit.send(Ok(Write::new("POST", path(), json!({ "text": typed.get() }))), move |_: Value| {
-            typed.set(String::new())
+        let sent = typed.text.get();
+        submit.send(Ok(Write::new("POST", path(), json!({ "text": sent }))), move |_: Value| {
+            // More may have been typed, here or in another tab, while the note was on its way.
+            let text = typed.text.get_untracked();
+            typed.set(text.strip_prefix(&sent).unwrap_or(&text).trim_start().into());
         })
     };
     let form = is_open.then(|| {
         view! {
             <div class="item screen writing">
-                <textarea aria-label="Note" rows="3" placeholder="What should the next person know?" bind:value=typed></textarea>
+                <textarea aria-label="Note" rows="3" placeholder="What should the next person know?" prop:value=move || typed.text.get() on:input=move |event| typed.set(event_target_value(&event))></textarea>
                 <p class="alarm" role="alert">{submit.error}</p>
                 <Act label="Add note" needs=Role::Operator press />
             </div>
@@ -54,6 +56,7 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
         rows(notes, |it| it.id.clone(), note),
         move || notes.read().is_empty().then(|| empty("None was written.")),
         form,
+        is_open.then(|| offer_unsigned(typed, "note")),
     )
         .into_any()
 }

@@ -136,7 +136,7 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
 }
 
 fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
-    let (dialogs, Rollout { service, version, .. }) = (Dialogs::here(), rollout.get());
+    let (dialogs, Rollout { service, version, from, .. }) = (Dialogs::here(), rollout.get());
     let (path, steps) =
         (StoredValue::new(links::rollout(&environment, &service, version)), part(rollout, rollout::steps));
     let button = move |step: Step| {
@@ -148,7 +148,7 @@ fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
         };
         view! { <Act label needs press /> }
     };
-    let again = links::copy(&environment, &service, version, &environment);
+    let again = links::reopen(&environment, &service, version, from);
     let is_dropped =
         part(rollout, |it| matches!(it.state, RolloutState::RolledBack | RolloutState::Withdrawn));
     let back = part(summary(&service), move |now| {

@@ -1,0 +1,34 @@
+//! A notice that asks a person to choose between two ways on.
+
+use leptos::prelude::*;
+
+use crate::{browser::unsent::Unsent, derived::Derived};
+
+/// `detail` stands between the question and the buttons.
+pub fn choice(words: String, detail: AnyView, choices: [(&'static str, Callback<()>); 2]) -> AnyView {
+    let button = |(label, press): (&'static str, Callback<()>)| view! { <button type="button" on:click=move |_| press.run(())>{label}</button> };
+    view! {
+        <div class="panel choice">
+            <p class="notice tone-degraded" role="alert">{words}</p>
+            {detail}
+            <span class="buttons">{choices.map(button)}</span>
+        </div>
+    }
+    .into_any()
+}
+
+/// Offers a text whose author is not known, without showing it. It waits while the visitor has a text of their own.
+pub fn offer_unsigned(unsent: Unsent, noun: &'static str) -> AnyView {
+    let is_offered = Derived::new(move |_| unsent.has_unsigned.get() && unsent.text.with(String::is_empty));
+    let offer = move || {
+        choice(
+            format!("This browser holds a {noun} from before an upgrade. Who wrote it is not known."),
+            ().into_any(),
+            [
+                ("It is mine: open it", Callback::new(move |()| unsent.claim_unsigned())),
+                ("Delete it", Callback::new(move |()| unsent.discard_unsigned())),
+            ],
+        )
+    };
+    (move || is_offered.get().then(offer)).into_any()
+}

@@ -1,0 +1,125 @@
+//! Starts the draft from a stored version that the address names. Nobody's work is replaced without a question.
+
+use fusebox_shared::{Name, api::Version, editor::Overwritten};
+use leptos::prelude::*;
+
+use super::Bench;
+use crate::{
+    browser::watch::{Every, watch},
+    derived::Derived,
+    kit::{choice, loaded, part},
+    model::{draft::Draft, links},
+    pages::policy::diff,
+};
+
+const DRAFT_IS_LOST: &str = "You have a draft here that is not saved, which would be lost.";
+
+pub fn from_address(bench: Bench) -> AnyView {
+    let source = part(bench.address.query, |query| {
+        let environment: Name = query.get("from").parse().ok()?;
+        let version: u64 = query.get("version").parse().ok()?;
+        Some((environment, version, query.get("base").parse::<u64>().ok()))
+    });
+    let offer = move |(environment, version, base): (Name, u64, Option<u64>)| {
+        let Some(base) = base else { return copy(bench, environment, version) };
+        with_text(bench, &environment.clone(), version, move |text| {
+            let origin = format!("version {version}");
+            if base == 0 {
+                let blank = Draft::of(&bench.names.read_value().1, None);
+                return reopen(bench, Draft { text, origin, ..blank });
+            }
+            with_text(bench, &environment, base, move |base_text| {
+                reopen(
+                    bench,
+                    Draft { based_on: base, base: base_text, text: text.clone(), origin: origin.clone() },
+                )
+            })
+        })
+    };
+    (move || source.get().map(offer)).into_any()
+}
+
+/// Shows a view once a version's text has been fetched.
+fn with_text(
+    bench: Bench,
+    environment: &Name,
+    version: u64,
+    show: impl Fn(String) -> AnyView + Send + 'static,
+) -> AnyView {
+    let path = format!("{}/versions/{version}", links::service(environment, &bench.names.read_value().1));
+    let show: Box<dyn Fn(String) -> AnyView + Send> = Box::new(show);
+    fetched(path, show)
+}
+
+/// Apart from `with_text`, so that it is compiled once.
+fn fetched(path: String, show: Box<dyn Fn(String) -> AnyView + Send>) -> AnyView {
+    loaded(watch(Every::Change, move || path.clone()), move |stored: Derived<Version>| {
+        show(stored.get_untracked().text)
+    })
+}
+
+/// The draft stays an edit of the version that it was written against, so whatever came since must be merged into it.
+fn reopen(bench: Bench, draft: Draft) -> AnyView {
+    let question = bench
+        .draft
+        .read()
+        .is_changed()
+        .then(|| (format!("Replace your draft with {}? {DRAFT_IS_LOST}", draft.origin), ().into_any()));
+    take_or_ask(bench, draft, question)
+}
+
+/// A copy takes the place of the whole policy. The question follows the policy, which may change while it is open.
+fn copy(bench: Bench, environment: Name, version: u64) -> AnyView {
+    let origin = format!("version {version} of {environment}");
+    with_text(bench, &environment, version, move |text| {
+        let origin = origin.clone();
+        let has_draft = part(bench.draft, {
+            let text = text.clone();
+            move |draft| draft.is_changed() && draft.text != text
+        });
+        let offer = move || {
+            let latest = bench.latest.get();
+            let lost = bench.checker.read_value().overwritten(&text, "", &latest.text);
+            let mut words = format!("Replace the policy here with {origin}?");
+            let mut detail = None;
+            if latest.based_on > 0 && !lost.is_empty() {
+                let fate = if bench.has_candidate.get() { ", which is not stable yet" } else { "" };
+                words += &format!(" Once saved, it changes these in version {}{fate}.", latest.based_on);
+                detail = Some(overwritten(&lost));
+            }
+            if has_draft.get() {
+                words += &format!(" {DRAFT_IS_LOST}");
+                detail = detail.or(Some(().into_any()));
+            }
+            let draft = Draft { text: text.clone(), origin: origin.clone(), ..latest };
+            take_or_ask(bench, draft, detail.map(|detail| (words, detail)))
+        };
+        offer.into_any()
+    })
+}
+
+/// With no question to ask, `draft` is taken at once.
+fn take_or_ask(bench: Bench, draft: Draft, question: Option<(String, AnyView)>) -> AnyView {
+    let leave = Callback::new(move |()| {
+        bench.address.change(|query| query.with("from", "").with("version", "").with("base", ""));
+    });
+    let take = Callback::new(move |()| {
+        bench.keep(Some(draft.clone()));
+        leave.run(());
+    });
+    let Some((words, detail)) = question else {
+        Effect::new(move || untrack(|| take.run(())));
+        return ().into_any();
+    };
+    choice(words, detail, [("Replace it", take), ("Keep what is here", leave)])
+}
+
+/// The settings and comments of someone's version that a draft does not keep.
+pub fn overwritten(lost: &Overwritten) -> AnyView {
+    let comment = |text: &String| view! { <li><code>{text.clone()}</code><ins>"removed"</ins></li> };
+    view! {
+        {(!lost.changes.is_empty()).then(|| diff(&lost.changes))}
+        {(!lost.comments.is_empty()).then(|| view! { <ul class="diff" tabindex="0">{lost.comments.iter().map(comment).collect_view()}</ul> })}
+    }
+    .into_any()
+}
