@@ -10,11 +10,14 @@ use fusebox_agent::Agent;
 use fusebox_shared::api::{BulkReceipt, Service};
 use reqwest::Method;
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::rig::{Answer, Api, Database, Postgres, Server, checkout_agent, until};
 
 const CHECKOUT_POLICY: &str = "service: checkout\nswitches: { orders: { kind: kill } }";
 const DISTANCE: Duration = Duration::from_millis(3);
+/// Short enough for a flip to meet any change that could hold it up for long.
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 
 /// Services that form one call graph, so that lint has to look at them all. Each has a brownout.
 fn policies(numbers: Range<usize>, timeout_ms: u32) -> String {
@@ -47,40 +50,48 @@ async fn await_service(server: &Server, number: usize, wanted: impl Fn(&Service)
     until(look, |service| service.as_ref().is_some_and(&wanted)).await;
 }
 
+/// A PostgreSQL that logs every statement.
+async fn logging_postgres() -> Postgres {
+    let mut postgres = Postgres::start().await;
+    let database = postgres.database().await;
+    database.execute("ALTER SYSTEM SET logging_collector = on").await;
+    database.execute("ALTER SYSTEM SET log_statement = 'all'").await;
+    database.execute("ALTER SYSTEM SET log_parameter_max_length = 0").await;
+    postgres.stop().await;
+    postgres.start_again().await;
+    postgres
+}
+
+fn statement_log(postgres: &Postgres) -> String {
+    let files = std::fs::read_dir(postgres.folder.path().join("data/log")).unwrap();
+    files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
-async fn writing_following_and_loading_services_take_fewer_round_trips_than_there_are_services() {
-    const SERVICES: usize = 1000;
-    let postgres = Postgres::start().await;
+async fn writing_following_and_loading_services_take_no_statement_for_each_service() {
+    const SERVICES: usize = 300;
+    let postgres = logging_postgres().await;
     let first = Server::on(postgres.database().await, &[]).await;
     let second = first.replica().await;
-    let sent = || [&first, &second].map(|server| server.database.proxy().messages());
-    let assert_few = |what: &str, before: [u64; 2]| {
-        let [writer, follower] = [sent()[0] - before[0], sent()[1] - before[1]];
-        println!("{what}: {writer} round trips to write, {follower} to follow");
-        assert!(writer.max(follower) < SERVICES as u64, "{what}: {writer} to write, {follower} to follow");
-    };
+    let is_engaged = |service: &Service| !service.summary.engaged.is_empty();
 
-    let before = sent();
     first.admin.apply(&policies(1..SERVICES + 1, 100)).await.ok();
-    await_service(&second, SERVICES, |_| true).await;
-    assert_few("apply", before);
-
-    let before = sent();
     let bulk = engage_bulk(&first.admin, SERVICES).await;
-    await_service(&second, SERVICES, |service| !service.summary.engaged.is_empty()).await;
-    assert_few("bulk engage", before);
-
+    await_service(&second, SERVICES, is_engaged).await;
     let third = Server::on(first.database.by_another_way().await, &[]).await;
-    await_service(&third, SERVICES, |service| !service.summary.engaged.is_empty()).await;
-    let to_start = third.database.proxy().messages();
-    println!("start: {to_start} round trips");
-    assert!(to_start < SERVICES as u64, "{to_start} round trips to start");
-
-    let before = sent();
+    await_service(&third, SERVICES, is_engaged).await;
     release_bulk(&first.admin, &bulk).await;
-    await_service(&second, SERVICES, |service| service.summary.engaged.is_empty()).await;
-    assert_few("bulk release", before);
+    await_service(&second, SERVICES, |service| !is_engaged(service)).await;
+
+    first.database.execute("SELECT 'the end'").await;
+    until(async || statement_log(&postgres).contains("the end"), |has_ended| *has_ended).await;
+    let log = statement_log(&postgres);
+    for table in ["services", "policy_versions", "fates", "revisions", "overrides", "switch_uses", "audit"] {
+        let statements = log.split("LOG:").filter(|statement| statement.contains(table)).count();
+        println!("{statements} statements name {table}");
+        assert!((1..SERVICES).contains(&statements), "{statements} statements name {table}");
+    }
 }
 
 /// The longest that a kill switch has taken to be saved, and to reach the agent.
@@ -129,6 +140,7 @@ async fn flip_during<T>(what: &str, routes: &[(&Server, &Agent)], work: impl Fut
             if is_last_round {
                 return slowest;
             }
+            sleep(BETWEEN_ROUNDS).await;
         }
     };
     let ((outcome, took), slowest) = tokio::join!(working, flipping);

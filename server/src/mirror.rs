@@ -148,21 +148,35 @@ pub async fn begin(app: &App) -> Result<(Transaction, Mark)> {
     loop {
         let mut transaction = app.store.begin().await?;
         let mark = changes::next(&mut transaction).await?;
-        if follow(app, &mut transaction).await? {
-            return Ok((transaction, mark));
+        match app.mirror.news(&mut transaction).await? {
+            News::None => return Ok((transaction, mark)),
+            News::Some(_, touched) if touched.everything => {
+                // Reading every service takes long, so the other replicas' writes are not held back meanwhile.
+                drop(transaction);
+                follow(app).await?;
+            }
+            News::Some(last, touched) => {
+                show_news(app, &mut transaction, last, &touched).await?;
+                return Ok((transaction, mark));
+            }
+            News::Backwards => reopen(app, transaction, mark).await?,
         }
-        reopen(app, transaction, mark).await?;
     }
 }
 
-/// Shows what memory has missed. False if the store has gone backwards instead.
-async fn follow(app: &App, db: &mut Connection) -> Result<bool> {
-    match app.mirror.news(db).await? {
+async fn show_news(app: &App, db: &mut Connection, last: Mark, touched: &Touched) -> Result<()> {
+    let limit = if touched.everything { LONGEST_RELOAD } else { LONGEST_UPDATE };
+    store::within(limit, Update::read(app, db, touched)).await?.show(app, last, || ());
+    Ok(())
+}
+
+/// Shows what memory has missed. False if the store has gone backwards instead. The caller has the turn.
+async fn follow(app: &App) -> Result<bool> {
+    // It only reads, so it is dropped without waiting for the store to end it.
+    let mut snapshot = store::within(LONGEST_QUESTION, app.store.urgent_snapshot()).await?;
+    match app.mirror.news(&mut snapshot).await? {
         News::None => {}
-        News::Some(last, touched) => {
-            let limit = if touched.everything { LONGEST_RELOAD } else { LONGEST_UPDATE };
-            store::within(limit, Update::read(app, db, &touched)).await?.show(app, last, || ());
-        }
+        News::Some(last, touched) => show_news(app, &mut snapshot, last, &touched).await?,
         News::Backwards => return Ok(false),
     }
     Ok(true)
@@ -173,11 +187,7 @@ async fn look(app: &App) -> Result<()> {
         return Ok(());
     }
     let _turn = app.writing.lock().await;
-    let mut snapshot = store::within(LONGEST_QUESTION, app.store.urgent_snapshot()).await?;
-    let has_followed = follow(app, &mut snapshot).await?;
-    // It has only read, so nothing need wait for the store to end it.
-    drop(snapshot);
-    if !has_followed {
+    if !follow(app).await? {
         store::within(LONGEST_RELOAD, begin(app)).await?;
     }
     Ok(())

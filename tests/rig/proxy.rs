@@ -25,17 +25,10 @@ enum Route {
     Cut,
 }
 
-/// What all of a proxy's connections share.
-#[derive(Default)]
-struct Link {
-    delay_ms: AtomicU64,
-    messages: AtomicU64,
-}
-
 pub struct Proxy {
     pub address: String,
     route: watch::Sender<Route>,
-    link: Arc<Link>,
+    delay_ms: Arc<AtomicU64>,
     _listening: JoinSet<()>,
 }
 
@@ -44,15 +37,15 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let (route, routes) = watch::channel(Route::Cut);
-        let link = Arc::new(Link::default());
-        let shared_link = link.clone();
+        let delay_ms = Arc::new(AtomicU64::new(0));
+        let shared_delay_ms = delay_ms.clone();
         let mut listening = JoinSet::new();
         listening.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, routes.clone(), shared_link.clone()));
+                tokio::spawn(relay(client, routes.clone(), shared_delay_ms.clone()));
             }
         });
-        let proxy = Self { address, route, link, _listening: listening };
+        let proxy = Self { address, route, delay_ms, _listening: listening };
         proxy.lead_to(target);
         proxy
     }
@@ -67,12 +60,7 @@ impl Proxy {
 
     /// Adds this much to every round trip from now on.
     pub fn delay(&self, delay: Duration) {
-        self.link.delay_ms.store(delay.as_millis() as u64, SeqCst);
-    }
-
-    /// How many times clients have sent something. With clients that wait for each answer, this counts round trips.
-    pub fn messages(&self) -> u64 {
-        self.link.messages.load(SeqCst)
+        self.delay_ms.store(delay.as_millis() as u64, SeqCst);
     }
 
     pub fn black_hole(&self) {
@@ -84,7 +72,7 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>, link: Arc<Link>) {
+async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>, delay_ms: Arc<AtomicU64>) {
     let route = routes.borrow_and_update().clone();
     let mut server = match &route {
         Route::To(target) => TcpStream::connect(target).await.ok(),
@@ -95,14 +83,18 @@ async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>, link: 
         tokio::select! {
             biased;
             _ = routes.changed() => {}
-            _ = pass_both_ways(&mut client, server, &link) => return,
+            _ = pass_both_ways(&mut client, server, &delay_ms) => return,
         }
     }
     let _ = routes.wait_for(|route| *route != Route::BlackHole).await;
 }
 
 /// Delays only what the client sends, and goes on reading meanwhile, as a long wire would.
-async fn pass_both_ways(client: &mut TcpStream, server: &mut TcpStream, link: &Link) -> io::Result<()> {
+async fn pass_both_ways(
+    client: &mut TcpStream,
+    server: &mut TcpStream,
+    delay_ms: &AtomicU64,
+) -> io::Result<()> {
     let (mut from_client, mut to_client) = client.split();
     let (mut from_server, mut to_server) = server.split();
     let (wire, mut arrivals) = mpsc::channel::<(Option<Instant>, Vec<u8>)>(16);
@@ -112,8 +104,7 @@ async fn pass_both_ways(client: &mut TcpStream, server: &mut TcpStream, link: &L
             if from_client.read_buf(&mut bytes).await? == 0 {
                 return io::Result::Ok(());
             }
-            link.messages.fetch_add(1, SeqCst);
-            let delay = Duration::from_millis(link.delay_ms.load(SeqCst));
+            let delay = Duration::from_millis(delay_ms.load(SeqCst));
             let due = (!delay.is_zero()).then(|| Instant::now() + delay);
             wire.send((due, bytes)).await.map_err(io::Error::other)?;
         }

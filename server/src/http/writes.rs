@@ -8,7 +8,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use axum::{
-    extract::{FromRequestParts, Request, State},
+    extract::{FromRequestParts, MatchedPath, Request, State},
     http::{StatusCode, header, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use super::{Error, Result, extract};
+use super::{Error, LONGEST_REQUEST, Result, extract};
 use crate::{
     access::Caller,
     app::App,
@@ -32,6 +32,8 @@ use crate::{
 };
 
 const LONGEST_WRITE: Duration = Duration::from_secs(20);
+/// An apply of thousands of services is many short changes, and it leaves time for others between them.
+const LONGEST_APPLY: Duration = Duration::from_secs(120);
 
 /// The keys of the writes in flight.
 #[derive(Clone, Default)]
@@ -79,13 +81,28 @@ impl FromRequestParts<Arc<App>> for Writer {
     }
 }
 
+/// The time that a request gets, if it needs more than others do.
+pub fn longer_limit(request: &Request) -> Option<Duration> {
+    let route = request.extensions().get::<MatchedPath>()?;
+    let is_apply = !request.method().is_safe() && route.as_str() == "/api/v1/envs/{env}/policies";
+    is_apply.then_some(LONGEST_APPLY)
+}
+
 /// Runs `work` to its end whether or not anyone still waits, so that a commit always reaches memory.
 pub async fn to_the_end<T: Send + 'static>(
     app: &App,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
+    to_the_end_within(app, LONGEST_WRITE, work).await
+}
+
+async fn to_the_end_within<T: Send + 'static>(
+    app: &App,
+    limit: Duration,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T> {
     app.capacity
-        .spawn_urgent(app.writes.track_future(timeout(LONGEST_WRITE, work)))
+        .spawn_urgent(app.writes.track_future(timeout(limit, work)))
         .await
         .map_err(Error::internal)?
         .map_err(|_| Error::unconfirmed())
@@ -102,8 +119,11 @@ pub async fn guard(
     }
     let _place =
         if needed == Role::Operator { &app.capacity.flips } else { &app.capacity.other_writes }.enter(1)?;
+    let limit = longer_limit(&request).unwrap_or(LONGEST_WRITE);
     let (mut parts, body) = request.into_parts();
-    let body = extract::bytes(Request::from_parts(parts.clone(), body)).await?;
+    let reading = timeout(LONGEST_REQUEST, extract::bytes(Request::from_parts(parts.clone(), body)));
+    let too_slow = |_| Error::unavailable("timed_out", "The request's body took over 30 s.");
+    let body = reading.await.map_err(too_slow)??;
     let reservation = parts.headers.get("idempotency-key").map(|key| {
         if !(1..=255).contains(&key.len()) {
             return Err(Error::invalid("Idempotency-Key", "a key has from 1 to 255 characters"));
@@ -124,7 +144,7 @@ pub async fn guard(
         }
         Ok(next.run(Request::from_parts(parts, body.into())).await)
     };
-    to_the_end(&app, write).await?
+    to_the_end_within(&app, limit, write).await?
 }
 
 fn in_flight() -> Error {

@@ -9,6 +9,7 @@ use fusebox_shared::{
     policy::Policy,
     text::count,
 };
+use tokio::task::block_in_place;
 
 use super::neighbours;
 use crate::{
@@ -64,11 +65,35 @@ pub fn switches(current: &Current, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-/// Before a candidate goes any further: other services and overrides may have changed since it was stored.
-pub fn still_hold(app: &App, live: &Live) -> Result<()> {
+/// What lint said of a service's candidate, at a moment before the turn to write.
+pub struct CandidateLint {
+    version: Option<u64>,
+    policy_arrivals: u64,
+    outcome: Result<()>,
+}
+
+/// Call this before beginning the change, so that no kill switch waits for lint.
+pub fn lint_candidate(app: &App, live: &Live) -> CandidateLint {
+    let environment = &live.id.environment;
+    let policy_arrivals = app.registry.policy_arrivals(environment);
+    let Some(open) = live.current().rollout.clone() else {
+        return CandidateLint { version: None, policy_arrivals, outcome: Ok(()) };
+    };
+    let policy = &open.candidate.written.policy;
+    let outcome =
+        block_in_place(|| lint(app, environment, &[policy], &Observations::new(), "It cannot go further"));
+    CandidateLint { version: Some(open.candidate.version), policy_arrivals, outcome: outcome.map(drop) }
+}
+
+/// Before a candidate goes any further: other services and overrides may have changed since it was stored. Lint runs
+/// again only if a policy has arrived since the `earlier` one.
+pub fn still_hold(app: &App, live: &Live, earlier: Option<CandidateLint>) -> Result<()> {
     let current = live.current();
     let Some(open) = &current.rollout else { return Ok(()) };
-    let policy = &open.candidate.written.policy;
-    switches(&current, policy)?;
-    lint(app, &live.id.environment, &[policy], &Observations::new(), "It cannot go further").map(drop)
+    switches(&current, &open.candidate.written.policy)?;
+    let is_up_to_date = |lint: &CandidateLint| {
+        lint.version == Some(open.candidate.version)
+            && lint.policy_arrivals == app.registry.policy_arrivals(&live.id.environment)
+    };
+    earlier.filter(is_up_to_date).unwrap_or_else(|| lint_candidate(app, live)).outcome
 }

@@ -51,11 +51,18 @@ fn tick(live: &Live, elapsed: Duration) -> bool {
 
 async fn step(app: &Arc<App>, live: &Arc<Live>) -> Result<()> {
     let mut change = Change::begin(app, fusebox(), None).await?;
+    let mut lint = None;
+    if Steps::within(&change, live, None).scene().and_then(Scene::due) == Some(Due::Advance) {
+        // Lint can take long, so the turn to write is given up meanwhile.
+        drop(change);
+        lint = Some(checks::lint_candidate(app, live));
+        change = Change::begin(app, fusebox(), None).await?;
+    }
     let mut steps = Steps::within(&change, live, None);
     // Someone may have acted while this waited for its turn.
     let Some(mut due) = steps.scene().and_then(Scene::due) else { return Ok(()) };
     if due == Due::Advance
-        && let Err(error) = checks::still_hold(app, live)
+        && let Err(error) = checks::still_hold(app, live, lint)
     {
         let findings = error.problem.findings.iter().take(1).map(|finding| format!(" {finding}"));
         due = Due::Pause(format!("{error}{}", String::from_iter(findings)));

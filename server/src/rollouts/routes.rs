@@ -104,8 +104,9 @@ pub async fn resume_rollout(
     Json(why): Json<Why>,
 ) -> Result<Json<Rollout>> {
     let states = (&[RolloutState::Paused][..], Some(RolloutState::Running));
+    let lint = checks::lint_candidate(&writer.app, &live);
     act((writer.begin().await?, &live, path), &why, states, |steps, _| {
-        checks::still_hold(&writer.app, &live).map(|()| steps.resume())
+        checks::still_hold(&writer.app, &live, Some(lint)).map(|()| steps.resume())
     })
     .await
 }
@@ -119,12 +120,13 @@ pub async fn promote_rollout(
     Json(Promote { reason, all, passed }): Json<Promote>,
 ) -> Result<Json<Rollout>> {
     let states = (&[RolloutState::Running, RolloutState::Paused][..], Some(RolloutState::Complete));
+    let lint = checks::lint_candidate(&writer.app, &live);
     act((writer.begin().await?, &live, path), &Why { reason }, states, |steps, seen| {
         if passed.is_some_and(|passed| passed != seen.passed) {
             let detail = format!("The rollout has moved on, to stage {}. Look again.", seen.passed + 1);
             return Err(Error::conflict("stale_version", detail));
         }
-        checks::still_hold(&writer.app, &live).map(|()| steps.promote(all))
+        checks::still_hold(&writer.app, &live, Some(lint)).map(|()| steps.promote(all))
     })
     .await
 }
@@ -137,6 +139,7 @@ pub async fn approve_rollout(
     path: Segments,
     Json(why): Json<Why>,
 ) -> Result<Json<Rollout>> {
+    let lint = checks::lint_candidate(&writer.app, &live);
     let before = recent::read(&writer.app, &live).await.baseline;
     let change = writer.begin().await?;
     let (by, states) = (change.source.clone(), (&[RolloutState::AwaitingApproval][..], None));
@@ -148,7 +151,7 @@ pub async fn approve_rollout(
                 "You wrote this version, so someone else must approve it. A token counts as the person who made it.",
             ));
         }
-        checks::still_hold(&writer.app, &live)?;
+        checks::still_hold(&writer.app, &live, Some(lint))?;
         steps.approve();
         steps.begin(&before);
         Ok(())

@@ -60,10 +60,16 @@ pub struct Current {
     /// The revision at which the server came up on this store.
     pub opened_on: u64,
     pub conflict: Option<Arc<Claim>>,
-    /// The snapshot as streams carry it, the same with the candidate, and the same for agents in conflict.
-    frame: Bytes,
-    canary_frame: Bytes,
-    conflict_frame: OnceLock<Bytes>,
+    frames: Frames,
+}
+
+/// The snapshot as streams carry it. Each form is encoded when the first agent needs it, and so not by a change that
+/// has the turn to write.
+#[derive(Clone, Default)]
+struct Frames {
+    stable: OnceLock<Bytes>,
+    canary: OnceLock<Bytes>,
+    conflict: OnceLock<Bytes>,
 }
 
 impl Edition {
@@ -77,7 +83,6 @@ impl Current {
     /// What comes before a service's first revision. No agent is sent it.
     pub fn before_the_first(id: ServiceId) -> Self {
         let (policy, rollout, overrides, uses, descents, lineage, conflict) = Default::default();
-        let (frame, canary_frame, conflict_frame) = Default::default();
         let (revision, issued_at, opened_on) = (Revision { number: 0, id: String::new() }, Time(0), 0);
         Self {
             id,
@@ -93,16 +98,8 @@ impl Current {
             lineage,
             opened_on,
             conflict,
-            frame,
-            canary_frame,
-            conflict_frame,
+            frames: Frames::default(),
         }
-    }
-
-    pub fn encoded(self) -> Self {
-        let frame = |edition| sse::frame(SNAPSHOT_EVENT, &self.snapshot_of(edition, u64::MAX));
-        let canary_frame = self.rollout.as_ref().map(|open| frame(Some(&open.candidate))).unwrap_or_default();
-        Self { frame: frame(self.policy.as_deref()), canary_frame, conflict_frame: OnceLock::new(), ..self }
     }
 
     pub fn next_number(&self) -> u64 {
@@ -112,9 +109,9 @@ impl Current {
     /// The next revision, which is this one with an `edit`.
     pub fn next(&self, now: Time, edit: impl FnOnce(&mut Self)) -> Self {
         let revision = Revision { number: self.next_number(), id: secret::id() };
-        let mut next = Self { revision, issued_at: now, ..self.annotated(edit) };
+        let mut next = Self { revision, issued_at: now, frames: Frames::default(), ..self.annotated(edit) };
         next.lineage.extend([&next.revision.id]);
-        next.encoded()
+        next
     }
 
     /// The same revision, with an `edit` that agents need not know of.
@@ -130,12 +127,19 @@ impl Current {
 
     /// Both cohorts get the same revision and the same overrides.
     pub fn frame(&self, instance: &Name) -> Bytes {
-        if self.is_canary(instance) { self.canary_frame.clone() } else { self.frame.clone() }
+        let (frame, edition) = if self.is_canary(instance) {
+            (&self.frames.canary, self.latest())
+        } else {
+            (&self.frames.stable, self.policy.as_ref())
+        };
+        let encode = || sse::frame(SNAPSHOT_EVENT, &self.snapshot_of(edition.map(Arc::as_ref), u64::MAX));
+        frame.get_or_init(encode).clone()
     }
 
     /// For an agent whose revision is not in the lineage. It has no policy, and marks the overrides that may be taken.
     pub fn conflict_frame(&self) -> Bytes {
-        self.conflict_frame
+        self.frames
+            .conflict
             .get_or_init(|| sse::frame(CONFLICT_EVENT, &self.snapshot_of(None, self.opened_on)))
             .clone()
     }

@@ -153,7 +153,7 @@ impl Fetched {
         // Agents say both of these again, so nothing is lost if they cannot be read.
         current.conflict = row.json("conflict").ok().map(Arc::new);
         let roster = row.json("roster").unwrap_or_default();
-        Ok(Stored { current: current.encoded(), roster, tallies })
+        Ok(Stored { current, roster, tallies })
     }
 
     fn edition(&self, version: u64, partly_read: &mut BTreeSet<u64>) -> Result<Arc<Edition>> {
