@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
+    task::JoinSet,
 };
 
 use crate::rig::{Answer, Api, CHECKOUT, SHOP, Server, until};
@@ -33,12 +34,33 @@ async fn shares(server: &Server) -> Vec<(String, u8)> {
     all.into_iter().map(|it| (it.held.source.name, it.held.percent.get())).collect()
 }
 
+/// One for each of this many pods, with labels and annotations of a usual size.
+fn storm(pods: usize) -> Vec<Value> {
+    let description = "The model has been slow for five minutes. ".repeat(15);
+    let alert = |pod| {
+        let labels = json!({ "alertname": "Slow", "team": "shop", "pod": format!("checkout-{pod}") });
+        json!({ "labels": labels, "annotations": { "description": description } })
+    };
+    (0..pods).map(alert).collect()
+}
+
 #[tokio::test]
 #[ignore = "needs Alertmanager"]
 async fn the_real_alertmanager_engages_a_brownout() {
+    through_alertmanager(storm(1), "0s").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Alertmanager"]
+async fn the_real_alertmanager_engages_a_brownout_in_a_storm() {
+    // The wait lets the whole storm gather in one group, of about 3 MB.
+    through_alertmanager(storm(3000), "5s").await;
+}
+
+async fn through_alertmanager(firing: Vec<Value>, group_wait: &str) {
     let (server, token) = with_rule().await;
     let webhook = json!({ "url": format!("{}/api/v1{ALERTS}", server.url), "http_config": { "authorization": { "credentials": token } } });
-    let config = json!({ "route": { "receiver": "fusebox", "group_wait": "0s" }, "receivers": [{ "name": "fusebox", "webhook_configs": [webhook] }] });
+    let config = json!({ "route": { "receiver": "fusebox", "group_wait": group_wait }, "receivers": [{ "name": "fusebox", "webhook_configs": [webhook] }] });
     server.save("alertmanager.yml", config.to_string());
     let mut manager = Command::new("prometheus-alertmanager");
     manager.args([
@@ -62,7 +84,6 @@ async fn the_real_alertmanager_engages_a_brownout() {
         }
     };
 
-    let firing = json!([{ "labels": { "alertname": "Slow", "team": "shop" } }]);
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     client
         .post(format!("http://{address}/api/v2/alerts"))
@@ -183,4 +204,99 @@ async fn an_alert_takes_a_stepped_release_back() {
         server.admin.audit("action=steps.back").await[0].reason.as_deref(),
         Some("At 75%, alert rule slow matched.")
     );
+}
+
+#[tokio::test]
+async fn an_override_whose_time_is_up_is_not_brought_back_by_its_last_step() {
+    let (server, token) = with_rule().await;
+    let held = server.admin.engage("recommendations", json!({ "percent": 25, "for": "8s" })).await;
+    let steps = format!("{CHECKOUT}/switches/recommendations/steps");
+    server.admin.post(&steps, json!({ "every": "5m" })).await.ok();
+    let time_is_up = held.engaged.unwrap().until.0;
+    until(async || jiff::Timestamp::now().as_millisecond(), |now| *now > time_is_up).await;
+
+    server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await.ok();
+
+    assert_eq!(shares(&server).await, [("slow".into(), 50)]);
+    assert_eq!(server.admin.audit("action=steps.back").await, []);
+}
+
+#[tokio::test]
+async fn every_alert_of_a_large_group_is_remembered() {
+    let (server, token) = with_rule().await;
+    let mut alerts = storm(2000);
+    for alert in &mut alerts {
+        alert["status"] = "firing".into();
+        alert["startsAt"] = "2027-01-31T04:00:00Z".into();
+    }
+    let alerter = server.admin.bearing(&token);
+    let engages = async |alerts: &[Value]| {
+        alerter.post(ALERTS, json!({ "alerts": alerts })).await.read::<AlertsTaken>().rules[0].engaged
+    };
+
+    assert!(engages(&alerts[1..]).await);
+    server.admin.release("recommendations").await;
+
+    assert!(!engages(&alerts[1..]).await);
+    assert!(engages(&alerts).await);
+}
+
+#[tokio::test]
+async fn a_flood_of_groups_gets_only_answers_that_alertmanager_retries() {
+    let (mut server, token) = with_rule().await;
+    let alerter = server.admin.bearing(&token);
+    server.database.cut().await;
+    let mut posts = JoinSet::new();
+    for _ in 0..160 {
+        let alerter = alerter.clone();
+        posts.spawn(async move { alerter.post(ALERTS, alert("firing", "shop", 1)).await.status });
+    }
+
+    assert_eq!(posts.join_next().await.unwrap().unwrap(), 503);
+    server.database.mend().await;
+
+    let statuses = posts.join_all().await;
+    assert!(statuses.iter().all(|status| [200, 503].contains(status)), "{statuses:?}");
+    let again = async || alerter.post(ALERTS, alert("firing", "shop", 1)).await.status;
+    until(again, |status| *status == 200).await;
+    assert_eq!(server.admin.audit("action=override.engage").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_rule_that_fails_does_not_stop_the_next_and_acts_when_the_group_comes_again() {
+    let (server, token) = with_rule().await;
+    server.admin.apply("service: other\nswitches: { s: { kind: brownout } }").await.ok();
+    assert_eq!(server.cli("rule add first other s --label alertname=Slow --for 5m").await.status, 0);
+    // The store now refuses a second override of the same share, as the first rule's would be.
+    server.admin.engage("new-orders", json!({})).await;
+    server.database.execute("CREATE UNIQUE INDEX one_for_each_share ON overrides (percent)").await;
+    let send = async || server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await;
+
+    assert_eq!(send().await.status, 503);
+    assert_eq!(shares(&server).await, [("slow".into(), 50)]);
+
+    server.database.execute("DROP INDEX one_for_each_share").await;
+    let outcomes = send().await.read::<AlertsTaken>().rules;
+    let engaged: Vec<_> = outcomes.iter().map(|outcome| (outcome.rule.as_str(), outcome.engaged)).collect();
+    assert_eq!(engaged, [("first", true), ("slow", false)]);
+}
+
+#[tokio::test]
+async fn a_rule_that_cannot_be_read_stops_no_other_and_can_be_removed() {
+    let (server, token) = with_rule().await;
+    let newer = r#"INSERT INTO alert_rules VALUES ('production', 'newer', '{"sheds": "p3"}')"#;
+    server.database.execute(newer).await;
+
+    let taken: AlertsTaken =
+        server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await.read();
+
+    let engaged: Vec<_> =
+        taken.rules.iter().map(|outcome| (outcome.rule.as_str(), outcome.engaged)).collect();
+    assert_eq!(engaged, [("newer", false), ("slow", true)]);
+    let listed = server.admin.list::<AlertRule>("/envs/production/alert-rules").await;
+    assert!(listed.len() == 1 && listed[0].matched_at.is_some(), "{listed:?}");
+    let add = "rule add newer checkout recommendations --label a=b --for 5m";
+    assert!(server.cli(add).await.err.contains("a later release wrote it"));
+    assert_eq!(server.cli("rule remove newer").await.status, 0);
+    assert_eq!(server.cli(add).await.status, 0);
 }

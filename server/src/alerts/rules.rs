@@ -23,6 +23,8 @@ const MOST_RULES: usize = 1000;
 const MOST_LABELS: usize = 20;
 const LONGEST_LABEL: usize = 256;
 
+pub const UNREADABLE: &str = "It is damaged, or a later release wrote it, so this server cannot run it.";
+
 /// A policy can drop the brownout, or make it a kill switch, which no alert may throw.
 pub fn problem(app: &App, environment: &Name, rule: &AlertRule) -> Option<String> {
     let kind = app
@@ -42,9 +44,10 @@ pub async fn list_rules(
 ) -> Result<Json<Page<AlertRule>>> {
     let environment = app.registry.environment(path.get("env"))?;
     let all = store::rules::all(&mut *app.store.reader().await?, &environment).await?;
-    paging.of(all.into_iter().map(|it| AlertRule { problem: problem(&app, &environment, &it), ..it }), |it| {
-        it.name.to_string()
-    })
+    paging.of(
+        all.readable.into_iter().map(|it| AlertRule { problem: problem(&app, &environment, &it), ..it }),
+        |it| it.name.to_string(),
+    )
 }
 
 /// Lets alerts with certain labels engage one brownout.
@@ -94,13 +97,17 @@ pub async fn add_rule(
         return Err(Error::invalid("switch", "an alert can engage only a brownout that the policy declares"));
     }
     let others = store::rules::all(change.db(), environment).await?;
-    if let Some(twin) = others.iter().find(|it| it.name.eq_ignore_ascii_case(&rule.name)) {
-        return Err(Error::conflict("name_taken", format!("There is already a rule called {}.", twin.name)));
+    if let Some(twin) = others.names().find(|name| name.eq_ignore_ascii_case(&rule.name)) {
+        let mut detail = format!("There is already a rule called {twin}.");
+        if others.unreadable.contains(twin) {
+            detail = format!("{detail} {UNREADABLE} Remove it first.");
+        }
+        return Err(Error::conflict("name_taken", detail));
     }
-    if others.len() >= MOST_RULES {
+    if others.names().count() >= MOST_RULES {
         return Err(Error::conflict("too_many_rules", "An environment has at most 1,000 alert rules."));
     }
-    store::rules::save(change.db(), environment, &rule).await?;
+    store::rules::add(change.db(), environment, &rule).await?;
     change.audit(
         Deed::new(Action::AddRule, (), &rule)
             .in_environment(environment)
@@ -116,13 +123,14 @@ pub async fn remove_rule(writer: Writer, path: Segments, Json(why): Json<Why>) -
     let mut change = writer.begin().await?;
     let (environment, name) = (writer.app.registry.environment(path.get("env"))?, path.get("rule"));
     let all = store::rules::all(change.db(), &environment).await?;
-    let unknown = || Error::unknown("rule", name, &environment, all.iter().map(|it| it.name.as_str()));
-    let rule = all.iter().find(|it| it.name.as_str() == name).ok_or_else(unknown)?;
+    let unknown = || Error::unknown("rule", name, &environment, all.names().map(Name::as_str));
+    let name = all.names().find(|known| known.as_str() == name).ok_or_else(unknown)?;
+    let rule = all.readable.iter().find(|rule| rule.name == *name);
     store::rules::remove(change.db(), &environment, name).await?;
     change.audit(
         Deed::new(Action::RemoveRule, rule, ())
             .in_environment(&environment)
-            .on(&rule.name)
+            .on(name)
             .because(why.reason.as_ref()),
     );
     change.commit(Done {}).await

@@ -61,8 +61,7 @@ impl Routes {
     /// The same, for routes that take a body of up to `bytes`.
     pub fn needing_up_to(self, bytes: usize, role: Role, routes: impl IntoIterator<Item = Route>) -> Self {
         routes.into_iter().fold(self, |all, (schemas, paths, mut handler)| {
-            // An agent's messages carry a sequence number, which already makes a repeat harmless.
-            if role != Role::Agent {
+            if is_guarded(role) {
                 handler = handler.route_layer(from_fn_with_state((all.app.clone(), role), writes::guard));
             }
             let handler = handler.route_layer(from_fn_with_state((all.app.clone(), role), access::authorise));
@@ -77,7 +76,7 @@ impl Routes {
                 [&mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
             {
                 describe(operation, path, role);
-                if role.is_some_and(|role| role != Role::Agent) {
+                if role.is_some_and(is_guarded) {
                     let key = parameter("Idempotency-Key", ParameterIn::Header, Required::False);
                     operation.parameters.get_or_insert_default().push(key.into());
                 }
@@ -91,6 +90,12 @@ impl Routes {
         let (router, document) = self.router.split_for_parts();
         router.layer(Extension(Arc::new(document)))
     }
+}
+
+/// Agents and alerts have capacity of their own, and need no `Idempotency-Key`: an agent's message has a sequence
+/// number and a rule acts once on each firing, so a repeat is already harmless.
+fn is_guarded(role: Role) -> bool {
+    !matches!(role, Role::Agent | Role::Alerter)
 }
 
 fn describe(operation: &mut Operation, path: &str, role: Option<Role>) {

@@ -54,7 +54,7 @@ wire! {
     }
 
     pub struct AlertsTaken {
-        /// One for each rule that a firing alert matched.
+        /// One for each rule that a firing alert matched, and for each that the server cannot read.
         pub rules: Vec<RuleOutcome>,
     }
 
