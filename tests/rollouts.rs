@@ -37,6 +37,11 @@ async fn step(api: &Api, version: u64, verb: &str) -> Answer {
     api.post(&format!("{CHECKOUT}/rollouts/{version}/{verb}"), json!({})).await
 }
 
+async fn editor(server: &Server, name: &str) -> Api {
+    server.admin.add_user(name, "editor").await;
+    server.admin.signed_in(name).await
+}
+
 async fn roll_back(api: &Api, mut body: Value) -> Answer {
     body["reason"] = "A test".into();
     api.post(&format!("{CHECKOUT}/rollback"), body).await
@@ -134,6 +139,26 @@ async fn a_kill_switch_reaches_both_cohorts_pauses_the_rollout_and_survives_its_
 }
 
 #[tokio::test]
+async fn the_gates_roll_back_a_harmful_candidate_that_an_override_has_paused() {
+    let server = Server::with_policy(STABLE).await;
+    let _instances = server.under_load(3).await;
+    begin(&server.admin, &format!("{STABLE}inbound: {{ rate_limit: {{ rate: 1/s }} }}")).await;
+    server.admin.engage("orders", json!({})).await;
+    assert_eq!(rollout(&server, 2).await.state, Paused);
+
+    let ended = until(async || rollout(&server, 2).await, |rollout| rollout.state != Paused).await;
+
+    assert_eq!(ended.state, RolledBack);
+    assert!(
+        ended.why.starts_with("A gate found harm while it was paused. inbound: requests shed"),
+        "{ended:?}"
+    );
+    assert_eq!((ended.gates[0].measure, ended.gates[0].verdict), (Measure::Sheds, Verdict::Harm));
+    assert_eq!(sizes(&server).await, [(1, 3)]);
+    assert_eq!(server.admin.switch("orders").await.overrides.len(), 1);
+}
+
+#[tokio::test]
 async fn cohorts_hold_through_restarts_and_joins_and_a_canary_that_leaves_is_replaced() {
     let server = Server::with_policy(STABLE).await;
     let (instances, token) = (server.under_load(2).await, server.admin.agent_token().await);
@@ -215,8 +240,8 @@ async fn a_change_waits_for_a_second_person_and_an_edit_voids_what_they_read() {
     let server = Server::with_policy(STABLE).await;
     let _instances = server.under_load(2).await;
     server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
-    let (ana, ben) =
-        (server.admin.as_token("ana", "editor").await, server.admin.as_token("ben", "editor").await);
+    let ana = editor(&server, "ana").await;
+    let ben = editor(&server, "ben").await;
 
     begin(&ana, &harmless(50)).await;
     step(&ana, 2, "approve").await.refused(409, "own_change");
@@ -230,11 +255,9 @@ async fn a_change_waits_for_a_second_person_and_an_edit_voids_what_they_read() {
     assert_eq!(step(&ben, 3, "approve").await.read::<Rollout>().state, Complete);
     assert_eq!(sizes(&server).await, [(3, 2)]);
     begin(&ana, &harmless(30)).await;
-    roll_back(&server.admin.as_token("oncall", "operator").await, json!({})).await.ok();
-    assert_eq!(sizes(&server).await, [(1, 2)]);
     let approved: Rollout = step(&ben, 4, "approve").await.read();
-    assert_eq!((approved.state, approved.from), (Running, Some(1)));
-    assert_eq!(fates(&server).await, [Fate::Stable, Fate::Withdrawn, Fate::RolledBack, Fate::RollingOut]);
+    assert_eq!((approved.state, approved.from), (Running, Some(3)));
+    assert_eq!(fates(&server).await, [Fate::Replaced, Fate::Withdrawn, Fate::Stable, Fate::RollingOut]);
 }
 
 #[tokio::test]
@@ -245,7 +268,7 @@ async fn a_new_service_that_awaits_approval_has_no_policy_even_after_a_restart()
     server.kill().await;
     server.start_again().await;
     assert_eq!(server.admin.checkout().await.summary.policy_version, None);
-    step(&server.admin.as_token("ben", "editor").await, 1, "approve").await.ok();
+    step(&editor(&server, "ben").await, 1, "approve").await.ok();
     assert_eq!(server.admin.checkout().await.summary.policy_version, Some(1));
 }
 
@@ -285,17 +308,43 @@ async fn new_lint_errors_block_a_change_but_nothing_blocks_a_rollback() {
 }
 
 #[tokio::test]
-async fn a_change_of_comments_gets_its_stages_if_a_rollback_has_made_it_more_than_that() {
+async fn a_rollback_sends_what_was_built_on_that_version_back_to_its_author() {
     let server = Server::with_policy(STABLE).await;
     server.push(&harmless(50)).await;
     server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
-    begin(&server.admin, &format!("# Why.\n{}", harmless(50))).await;
-    assert_eq!(rollout(&server, 3).await.plan, None);
+    let ben = editor(&server, "ben").await;
+    let commented = format!("# Why.\n{}", harmless(50));
+    begin(&server.admin, &commented).await;
+    // A rollback that changes nothing leaves it waiting.
+    roll_back(&server.admin, json!({ "to": 2 })).await.ok();
+    assert_eq!(rollout(&server, 3).await.state, AwaitingApproval);
 
+    let back: RolledBack = roll_back(&server.admin, json!({})).await.read();
+
+    let late = step(&ben, 3, "approve").await;
+    assert!(late.refused(409, "rollout_state").contains("on top of version 2"), "{late:?}");
+    assert!(back.outcome.contains("Version 3 was written on top of version 2"), "{back:?}");
+    assert_eq!(fates(&server).await, [Fate::Stable, Fate::RolledBack, Fate::Withdrawn]);
+
+    // Applied again, it shows all that it would bring back, and goes through stages.
+    begin(&server.admin, &commented).await;
+    let again: Rollout = step(&ben, 4, "approve").await.read();
+    assert_eq!((again.state, again.from, again.changes.len()), (Running, Some(1), 1));
+}
+
+#[tokio::test]
+async fn a_version_that_an_earlier_releases_rollback_left_waiting_cannot_be_approved() {
+    let server = Server::with_policy(STABLE).await;
+    server.push(&harmless(50)).await;
     roll_back(&server.admin, json!({})).await.ok();
+    server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
+    begin(&server.admin, &harmless(40)).await;
+    server.database.execute("UPDATE audit SET at = at + 60000 WHERE action = 'policy.rollback'").await;
 
-    let approved: Rollout = step(&server.admin.as_token("ben", "editor").await, 3, "approve").await.read();
-    assert_eq!((approved.state, approved.plan.unwrap().min_calls), (Running, Some(300)));
+    let late = step(&editor(&server, "ben").await, 3, "approve").await;
+
+    assert!(late.refused(409, "rollout_state").contains("could undo that"), "{late:?}");
+    step(&server.admin, 3, "withdraw").await.ok();
 }
 
 #[tokio::test]

@@ -53,7 +53,7 @@ pub fn steps(rollout: &Rollout) -> Vec<Step> {
         }
         RolloutState::Running => {
             let sentence = format!(
-                "Hold version {version} of {service} where it is. Its canaries keep it, and no gate watches them."
+                "Hold version {version} of {service} where it is. Its canaries keep it, unless a gate finds harm."
             );
             vec![Step { needs: Role::Operator, ..step("Pause", "pause", sentence) }]
         }

@@ -157,7 +157,8 @@ impl Course {
     }
 }
 
-fn conditions(overrides: &[Override]) -> Vec<String> {
+/// What these overrides do to the traffic, whoever owns them and whenever they end.
+pub fn conditions(overrides: &[Override]) -> Vec<String> {
     overrides.iter().map(|held| format!("{} {}", held.control(), held.position())).collect()
 }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use fusebox_shared::{
     Name, Time,
     api::{RolloutState, Verdict},
-    protocol::SILENCE,
     text::{count, grouped},
     time::spoken,
 };
@@ -46,13 +45,7 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn groups(self) -> Groups<'a> {
         let Trial { canary, control, baked_ms, .. } = self.trial;
-        let is_idle = control.volume() == 0 && canary.volume() > 0 && *baked_ms >= SILENCE.as_millis() as u64;
-        Groups {
-            canary,
-            control: (self.open.course.stage.has_control && !is_idle).then_some(control),
-            before: self.open.course.before.under(&self.current.overrides),
-            stable: self.current.rules(),
-        }
+        Groups::new(self.current, &self.open.course, canary, control, *baked_ms)
     }
 
     fn canaries(self, test: impl Fn(&super::roster::Standing) -> bool) -> Vec<&'a Name> {
@@ -92,6 +85,9 @@ impl<'a> Scene<'a> {
         let rejection = |name| Some((name, roster.0.get(name)?.rejection.as_ref()?));
         if let Some((name, why)) = course.canaries.iter().find_map(rejection) {
             return Some(Due::RollBack(format!("{name} rejected it: {}.", why.trim_end_matches('.'))));
+        }
+        if let Some(finding) = &trial.pause.harm {
+            return Some(Due::RollBack(format!("A gate found harm while it was paused. {finding}.")));
         }
         let terms = course.terms.as_ref().filter(|_| course.state == RolloutState::Running)?;
         let has_spare = roster.spares(&course.canaries).next().is_some();

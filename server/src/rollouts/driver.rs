@@ -45,7 +45,7 @@ fn tick(live: &Live, elapsed: Duration) -> bool {
     if trial.since != open.course.trial.since {
         return false;
     }
-    trial.tick(open, &roster, elapsed.as_millis() as u64, now);
+    trial.tick(&current, open, &roster, elapsed.as_millis() as u64, now);
     Scene { current: &current, open, trial, roster: &roster, now }.due().is_some()
 }
 

@@ -11,10 +11,15 @@ use fusebox_shared::{
     call::Counter,
     histogram::{self, BOUNDS},
     policy::Policy,
+    protocol::SILENCE,
 };
 use statrs::function::beta::checked_beta_reg;
 
-use crate::telemetry::{Figures, served};
+use super::Course;
+use crate::{
+    services::Current,
+    telemetry::{Figures, served},
+};
 
 /// Each look's part of the bake, in percent, and its chance of a false alarm over all gates together.
 pub const LOOKS: [(u64, f64); 4] = [(10, 0.0005), (30, 0.0005), (60, 0.001), (100, 0.005)];
@@ -69,7 +74,25 @@ fn chance(sample: Sample, reference: Sample) -> f64 {
     checked_beta_reg(sample.bad as f64, reference.bad as f64 + 1.0, part).unwrap_or(1.0)
 }
 
-impl Groups<'_> {
+impl<'a> Groups<'a> {
+    /// `watched_ms` is the time that the figures are for. A control that has had no traffic in it is no control.
+    pub fn new(
+        current: &'a Current,
+        course: &'a Course,
+        canary: &'a Figures,
+        control: &'a Figures,
+        watched_ms: u64,
+    ) -> Self {
+        let is_idle =
+            control.volume() == 0 && canary.volume() > 0 && watched_ms >= SILENCE.as_millis() as u64;
+        Self {
+            canary,
+            control: (course.stage.has_control && !is_idle).then_some(control),
+            before: course.before.under(&current.overrides),
+            stable: current.rules(),
+        }
+    }
+
     pub fn basis(&self) -> Basis {
         if self.control.is_some() { Basis::Control } else { Basis::Before }
     }

@@ -8,6 +8,7 @@ mod course;
 mod decide;
 pub mod driver;
 mod gates;
+mod paused;
 pub mod rollback;
 mod roster;
 pub mod routes;

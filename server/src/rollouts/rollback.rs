@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use fusebox_shared::{
-    api::{Action, RollBack, RolledBack, SourceKind},
+    api::{Action, AuditEntry, RollBack, RolledBack, SourceKind},
     time::spoken,
 };
 
@@ -20,7 +20,8 @@ use crate::{
 /// Whoever rolls back this soon after a gate did most likely means the same version.
 const SAME_INTENT: Duration = Duration::from_secs(300);
 
-/// Returns every instance to an earlier version. Overrides stay in force.
+/// Returns every instance to an earlier version. Overrides stay in force, and a version that awaits
+/// approval is withdrawn.
 #[utoipa::path(post, path = "/api/v1/envs/{env}/services/{service}/rollback", responses((status = 200, body = RolledBack)))]
 pub async fn roll_back(
     writer: Writer,
@@ -40,7 +41,15 @@ pub async fn roll_back(
             let mut steps = Steps::within(&change, &live, Some(&wanted.reason));
             steps.roll_back(to);
             let receipt = steps.save(&mut change, &live).await?;
-            (version, receipt, format!("{service} went from version {left} to version {version}."))
+            let mut outcome = format!("{service} went from version {left} to version {version}.");
+            if let Some(proposal) = current.rollout.as_ref().filter(|open| open.is_proposal()) {
+                let waiting = proposal.candidate.version;
+                outcome += &format!(
+                    " Version {waiting} was written on top of version {left}, so it goes back to its author \
+                     and can no longer be approved."
+                );
+            }
+            (version, receipt, outcome)
         }
     };
     change.commit(RolledBack { service, version, receipt, outcome }).await
@@ -84,11 +93,33 @@ async fn target(
     versions::edition(change.db(), live, to).await.map(Ok)
 }
 
-async fn done_by_a_gate(change: &mut Change, live: &Live) -> Result<Option<String>> {
+async fn last_rollback(change: &mut Change, live: &Live) -> Result<Option<AuditEntry>> {
     let (environment, service) = (Some(live.id.environment.clone()), Some(live.id.name.clone()));
     let filter = Filter { environment, service, action: Some(Action::RollBack), ..Filter::default() };
-    let last = store::audit::list(change.db(), &filter, false, i64::MAX, 1).await?.pop();
-    let last = last.filter(|it| {
+    Ok(store::audit::list(change.db(), &filter, false, i64::MAX, 1).await?.pop())
+}
+
+/// Refuses to approve a version that was written before the last rollback. A rollback withdraws such a version, but
+/// one that an earlier release made has left it waiting.
+pub(super) async fn refuse_if_overtaken(change: &mut Change, live: &Live, version: u64) -> Result<()> {
+    let current = live.current();
+    if !current.rollout.as_ref().is_some_and(|open| open.is_proposal() && open.candidate.version == version) {
+        return Ok(());
+    }
+    let written_at = versions::find(change.db(), live, version).await?.summary.created_at;
+    let Some(rollback) = last_rollback(change, live).await?.filter(|entry| entry.at > written_at) else {
+        return Ok(());
+    };
+    let detail = format!(
+        "After version {version} was written, {} {}. Approving it could undo that. Withdraw it, and apply it again.",
+        rollback.source.name,
+        rollback.deed()
+    );
+    Err(Error::conflict("rollout_state", detail))
+}
+
+async fn done_by_a_gate(change: &mut Change, live: &Live) -> Result<Option<String>> {
+    let last = last_rollback(change, live).await?.filter(|it| {
         it.source.kind == SourceKind::System
             && change.now.since(it.at) < SAME_INTENT
             && it.after["version"].as_u64() == live.current().policy_version()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use fusebox_shared::api::{Promote, Rollout, RolloutState, Why};
 
-use super::{Open, Steps, decide::Scene, roster::Roster};
+use super::{Open, Steps, decide::Scene, rollback, roster::Roster};
 use crate::{
     app::{App, now},
     change::Change,
@@ -79,7 +79,7 @@ async fn act(
     change.commit(rollout).await
 }
 
-/// Holds a rollout where it is. The canaries keep the candidate.
+/// Holds a rollout where it is. The canaries keep the candidate, and the gates still roll it back if it does harm.
 #[utoipa::path(post, path = "/api/v1/envs/{env}/services/{service}/rollouts/{version}/pause", responses((status = 200, body = Rollout)))]
 pub async fn pause_rollout(
     writer: Writer,
@@ -141,7 +141,8 @@ pub async fn approve_rollout(
 ) -> Result<Json<Rollout>> {
     let lint = checks::lint_candidate(&writer.app, &live);
     let before = recent::read(&writer.app, &live).await.baseline;
-    let change = writer.begin().await?;
+    let mut change = writer.begin().await?;
+    rollback::refuse_if_overtaken(&mut change, &live, path.parsed("version")?).await?;
     let (by, states) = (change.source.clone(), (&[RolloutState::AwaitingApproval][..], None));
     act((change, &live, path), &why, states, |steps, seen| {
         let is_author = writer.app.directory().is_same_person(&by, &seen.source);

@@ -244,24 +244,34 @@ impl Steps {
             Some(version) => format!("{} replaced it with version {version}.", self.by.name),
             None => self.did("withdrew it"),
         };
+        self.withdraw_because(why);
+    }
+
+    fn withdraw_because(&mut self, why: String) {
         if let Some(candidate) = self.end(RolloutState::Withdrawn, Fate::Withdrawn, why) {
             self.audit(Action::WithdrawPolicy, None, json!({ "version": candidate.version }));
         }
     }
 
     /// Every instance goes to `to`, and a rollout under way ends. Overrides stay as they are.
+    ///
+    /// A version that awaits approval goes back to its author. It was written on top of the version that is being
+    /// left, so approving it would ship that version's settings again.
     pub fn roll_back(&mut self, to: Arc<Edition>) {
+        if self.open.as_ref().is_some_and(Open::is_proposal) {
+            self.withdraw_because(format!(
+                "It was written on top of version {}, which {} rolled back to version {}. Check it against that \
+                 version, and apply it again.",
+                self.next.policy_version().unwrap_or(0),
+                self.by.name,
+                to.version
+            ));
+        }
         self.return_to(to, self.did("rolled it back"));
     }
 
     fn return_to(&mut self, to: Arc<Edition>, why: String) {
-        let ended = match &mut self.open {
-            Some(open) if open.is_proposal() => {
-                open.course.from = Some(to.version);
-                None
-            }
-            _ => self.end(RolloutState::RolledBack, Fate::RolledBack, why),
-        };
+        let ended = self.end(RolloutState::RolledBack, Fate::RolledBack, why);
         let left = ended.map(|candidate| candidate.version).or(self.next.policy_version());
         self.audit(Action::RollBack, left, json!({ "version": to.version }));
         let is_back = self.next.policy_version() > Some(to.version);
@@ -293,7 +303,11 @@ impl Steps {
                 self.hold(why);
             }
             Due::RollBack(why) => {
-                course.stage.looks = if is_over { LOOKS.len() as u32 } else { course.stage.looks + 1 };
+                if course.state == RolloutState::Paused {
+                    course.trial.keep_evidence_of_pause();
+                } else {
+                    course.stage.looks = if is_over { LOOKS.len() as u32 } else { course.stage.looks + 1 };
+                }
                 self.reason = Some(why.clone());
                 self.next.policy.clone().into_iter().for_each(|stable| self.return_to(stable, why.clone()));
             }

@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use fusebox_shared::{Name, Time, api::RolloutState, protocol::Status};
 use serde::{Deserialize, Serialize};
 
-use super::{Open, roster::Roster};
-use crate::{delivery::Member, services::Live, telemetry::Figures};
+use super::{Open, paused::PauseWatch, roster::Roster};
+use crate::{
+    delivery::Member,
+    services::{Current, Live},
+    telemetry::Figures,
+};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Trial {
@@ -23,10 +27,29 @@ pub struct Trial {
     /// How long each canary that has left has been away.
     #[serde(skip)]
     pub away_ms: BTreeMap<Name, u64>,
+    #[serde(skip)]
+    pub pause: PauseWatch,
 }
 
 impl Trial {
-    pub fn tick(&mut self, open: &Open, roster: &Roster, elapsed_ms: u64, now: Time) {
+    pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
+        let group = if is_canary { &mut self.canary } else { &mut self.control };
+        group.merge(traffic);
+        self.pause.count(is_canary, traffic);
+    }
+
+    /// If harm was found in a pause, puts the figures that showed it in place of the stage's.
+    pub fn keep_evidence_of_pause(&mut self) {
+        if self.pause.harm.is_some() {
+            self.canary = self.pause.canary.clone();
+            self.control = self.pause.control.clone();
+        }
+    }
+
+    pub fn tick(&mut self, current: &Current, open: &Open, roster: &Roster, elapsed_ms: u64, now: Time) {
+        if open.course.state == RolloutState::Paused {
+            self.pause.tick(current, open, elapsed_ms);
+        }
         let (course, version) = (&open.course, Some(open.candidate.version));
         let (RolloutState::Running, Some(terms)) = (course.state, &course.terms) else { return };
         self.waited_ms += elapsed_ms;
@@ -65,8 +88,8 @@ pub fn hear<'a>(live: &Live, member: impl Fn() -> Option<&'a Member>, status: &S
     let trial = &mut *live.trial.lock();
     match status.policy_version {
         _ if trial.since != since => {}
-        Some(version) if version == open.candidate.version => trial.canary.merge(&grown),
-        version if version == open.course.from => trial.control.merge(&grown),
+        Some(version) if version == open.candidate.version => trial.count(true, &grown),
+        version if version == open.course.from => trial.count(false, &grown),
         _ => {}
     }
 }

@@ -14,7 +14,7 @@ words! {
     pub enum RolloutState {
         AwaitingApproval = "awaiting_approval",
         Running = "running",
-        /// Canaries keep the candidate until a person acts.
+        /// Canaries keep the candidate until a person acts, or a gate finds harm.
         Paused = "paused",
         Complete = "complete",
         RolledBack = "rolled_back",

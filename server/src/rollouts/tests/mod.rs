@@ -1,4 +1,5 @@
 mod cohorts;
 mod gates;
+mod paused;
 mod simulation;
 mod world;

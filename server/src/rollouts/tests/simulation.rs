@@ -12,7 +12,7 @@ const FAILING: f64 = 0.01;
 const SLOW: f64 = 0.05;
 
 /// By the gaps between hits, so that it costs the hits and not the trials.
-fn binomial(random: &mut Rng, trials: u64, chance: f64) -> u64 {
+pub fn binomial(random: &mut Rng, trials: u64, chance: f64) -> u64 {
     let (mut at, mut hits) = (0.0, 0);
     loop {
         at += ((1.0 - random.f64()).ln() / (1.0 - chance).ln()).floor() + 1.0;

@@ -109,10 +109,9 @@ impl World {
         {
             let is_canary = open.course.canaries.contains(name);
             (standing.quiet_since, standing.runs) = (self.now, Some(1 + u64::from(is_canary)));
-            let group = if is_canary { &mut self.trial.canary } else { &mut self.trial.control };
-            group.merge(&report(number, is_canary));
+            self.trial.count(is_canary, &report(number, is_canary));
         }
-        self.trial.tick(&open, &self.roster, TICK_MS, self.now);
+        self.trial.tick(&self.current, &open, &self.roster, TICK_MS, self.now);
         let scene = Scene {
             current: &self.current,
             open: &open,

@@ -1,0 +1,85 @@
+//! Watches the canaries of a paused rollout, which still run the candidate and can still do harm.
+//!
+//! A stage's four looks do not suit a pause, which can last for days. Old traffic would dilute new harm, and looking
+//! again and again would in the end find harm by chance. So the gates look at recent traffic alone, and a finding
+//! counts only when the traffic that comes after it shows harm too.
+
+use fusebox_shared::api::Verdict;
+
+use super::{
+    Open,
+    course::conditions,
+    gates::{self, Groups},
+};
+use crate::{services::Current, telemetry::Figures};
+
+/// Two reports from each instance. For this long after the overrides change, a report may mix before with after.
+const LOOK_EVERY_MS: u64 = 10_000;
+/// The figures start afresh after this long, once the canaries have had the stage's number of calls.
+const WINDOW_MS: u64 = 300_000;
+
+/// It is kept in memory alone, so it starts afresh when the server does.
+#[derive(Clone, Default)]
+pub struct PauseWatch {
+    pub canary: Figures,
+    pub control: Figures,
+    /// Set when harm is confirmed, with the gate's sentence.
+    pub harm: Option<String>,
+    /// The overrides under which the figures were taken. None until the rollout pauses.
+    overrides: Option<Vec<String>>,
+    is_counting: bool,
+    /// Whether the last window ended in a finding of harm.
+    is_suspect: bool,
+    window_ms: u64,
+    since_look_ms: u64,
+}
+
+impl PauseWatch {
+    pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
+        if self.is_counting {
+            let group = if is_canary { &mut self.canary } else { &mut self.control };
+            group.merge(traffic);
+        }
+    }
+
+    pub fn tick(&mut self, current: &Current, open: &Open, elapsed_ms: u64) {
+        let overrides = Some(conditions(&current.overrides));
+        if overrides != self.overrides {
+            *self = Self { overrides, ..Self::default() };
+            return;
+        }
+        self.since_look_ms += elapsed_ms;
+        if self.since_look_ms < LOOK_EVERY_MS || self.harm.is_some() {
+            return;
+        }
+        self.window_ms += std::mem::take(&mut self.since_look_ms);
+        if self.is_counting {
+            self.look(current, open);
+        } else {
+            self.is_counting = true;
+            self.start_window(false);
+        }
+    }
+
+    fn look(&mut self, current: &Current, open: &Open) {
+        let groups = Groups::new(current, &open.course, &self.canary, &self.control, self.window_ms);
+        let worst = groups.gates(0).into_iter().next().filter(|gate| gate.verdict == Verdict::Harm);
+        let finding = worst.map(|gate| gates::sentence(&gate, groups.basis()));
+        let min_calls = open.course.terms.as_ref().map_or(0, |terms| terms.min_calls);
+        match finding {
+            Some(finding) if self.is_suspect => self.harm = Some(finding),
+            Some(_) => self.start_window(true),
+            None if self.window_ms >= WINDOW_MS && self.canary.volume() >= min_calls => {
+                self.start_window(false);
+            }
+            None => {}
+        }
+    }
+
+    fn start_window(&mut self, is_suspect: bool) {
+        self.canary = Figures::default();
+        self.control = Figures::default();
+        self.window_ms = 0;
+        self.is_suspect = is_suspect;
+    }
+}

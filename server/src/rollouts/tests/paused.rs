@@ -1,0 +1,103 @@
+use fastrand::Rng;
+use fusebox_shared::{
+    Name, Time,
+    api::{AtExpiry, Override, RolloutState::*},
+    lever::OverrideKind,
+    switch::Percent,
+};
+
+use super::{
+    simulation::binomial,
+    world::{TICK_MS, World, name, traffic},
+};
+use crate::change::fusebox;
+
+const MINUTE: u64 = 60_000 / TICK_MS;
+
+fn paused(instances: u32) -> World {
+    let mut world = World::new(instances, &traffic(10_000, 100, 0));
+    world.act(|steps| steps.pause());
+    world
+}
+
+/// Each instance makes 100 calls a tick, and this many of them fail.
+fn serve(world: &mut World, ticks: u64, on_canary: u64, on_control: u64) {
+    for _ in 0..ticks {
+        world.tick(|_, is_canary| traffic(100, if is_canary { on_canary } else { on_control }, 0));
+    }
+}
+
+fn kill_switch() -> Override {
+    Override {
+        id: "o".into(),
+        version: 1,
+        environment: Name::production(),
+        service: name("a"),
+        kind: OverrideKind::Kill,
+        target: name("orders"),
+        percent: Percent::ALL,
+        source: fusebox(),
+        reason: "A test".into(),
+        engaged_at: Time(0),
+        until: Time(0),
+        at_expiry: AtExpiry::Hold,
+        overdue: false,
+        release_at: None,
+        revision: 1,
+    }
+}
+
+#[test]
+fn harm_that_begins_hours_into_a_pause_is_rolled_back() {
+    for instances in [1, 4] {
+        let mut world = paused(instances);
+        serve(&mut world, 122 * MINUTE, 1, 1);
+        assert_eq!(world.state(), Paused);
+
+        serve(&mut world, 2 * MINUTE, 30, 1);
+        assert_eq!(world.state(), RolledBack);
+        assert!(world.why.starts_with("A gate found harm while it was paused."), "{}", world.why);
+    }
+}
+
+#[test]
+fn the_canaries_are_watched_under_the_override_that_paused_them() {
+    let mut world = paused(4);
+    world.current.overrides.push(kill_switch());
+    serve(&mut world, MINUTE, 50, 10);
+    assert_eq!(world.state(), RolledBack);
+}
+
+#[test]
+fn what_an_override_or_an_outage_does_is_not_blamed_on_the_candidate() {
+    let mut alone = paused(1);
+    alone.current.overrides.push(kill_switch());
+    serve(&mut alone, 3 * MINUTE, 50, 50);
+    alone.current.overrides.clear();
+    serve(&mut alone, 1, 50, 50);
+    serve(&mut alone, 10 * MINUTE, 1, 1);
+    assert_eq!(alone.state(), Paused);
+
+    // The canary's report of the outage comes first, at each moment between two looks.
+    for delay in 0..2 {
+        let mut world = paused(4);
+        serve(&mut world, MINUTE + delay, 1, 1);
+        serve(&mut world, 1, 90, 1);
+        serve(&mut world, 10 * MINUTE, 90, 90);
+        assert_eq!(world.state(), Paused, "{}", world.why);
+    }
+}
+
+#[test]
+fn a_harmless_candidate_lasts_through_a_days_pause() {
+    for calls in [5, 250] {
+        let mut random = Rng::with_seed(calls);
+        let mut world = paused(2);
+        for _ in 0..24 * 60 * MINUTE {
+            world.tick(|_, _| {
+                traffic(calls, binomial(&mut random, calls, 0.01), binomial(&mut random, calls, 0.05))
+            });
+        }
+        assert_eq!(world.state(), Paused, "{}", world.why);
+    }
+}
