@@ -20,6 +20,7 @@ mod connections;
 mod controls;
 mod delivery;
 mod egress;
+mod expiry;
 mod faults;
 mod figures;
 mod fuzzing;

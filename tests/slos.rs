@@ -69,6 +69,44 @@ async fn each_alert_pair_fires_and_clears() {
 }
 
 #[tokio::test]
+async fn a_low_target_has_a_fast_page_when_every_request_fails() {
+    let mut server = Server::start().await;
+    let names = ["80", "93"].map(|target| format!("at-{target}"));
+    for name in &names {
+        let policy = format!("service: {name}\nslos: {{ availability: {{ target: {}% }} }}", &name[3..]);
+        server.admin.apply(&policy).await.ok();
+    }
+    assert!(server.stop().await.success());
+    let end = now();
+    let rows = history::rows(&availability(), end - HOUR..end, |_, _, width| burning(1000.0, width));
+    history::store(&server.database.url, &names, &rows).await.unwrap();
+    server.start_again().await;
+
+    for name in &names {
+        let fastest = loaded(&server, name).await.alerts[0];
+        assert_eq!(fastest.state, AlertState::Firing, "{name}: {fastest:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_burn_episode_that_cannot_be_read_hides_no_other() {
+    let names = ["checkout".to_owned()];
+    let mut server = stopped_with(&names).await;
+    let end = now();
+    let rows = history::rows(&availability(), end - HOUR..end, |_, _, width| burning(20.0, width));
+    history::store(&server.database.url, &names, &rows).await.unwrap();
+    let newer = "INSERT INTO burn_episodes (id, environment, service, slo, severity, why, from_at)
+                 VALUES ('e', 'production', 'checkout', 'other', 'siren', '', 1)";
+    server.database.execute(newer).await;
+    server.start_again().await;
+
+    let handoff = async || server.cli("handoff").await;
+    let ran =
+        until(handoff, |ran| ran.status != 0 || ran.out.contains("paging alert of SLO availability")).await;
+    assert_eq!(ran.status, 0, "{ran:?}");
+}
+
+#[tokio::test]
 async fn history_is_rolled_up_without_loss_and_a_paging_service_keeps_its_brownout() {
     let names = ["checkout".to_owned()];
     let (mut server, end) = (stopped_with(&names).await, now());

@@ -74,7 +74,7 @@ async fn with_no_data_it_holds_through_a_restart_until_someone_moves_the_switch(
     assert_eq!(waiting.stepping.unwrap().why.unwrap(), "There is no data.");
     assert_eq!(
         Vec::from_iter(waiting.overrides.iter().map(|it| (it.held.percent.get(), it.held.at_expiry))),
-        [(50, AtExpiry::Hold)]
+        [(50, AtExpiry::Release)]
     );
     assert_eq!(server.cli("extend checkout recommendations --for 2h").await.status, 0);
     assert!(switch().await.stepping.is_some());
@@ -85,6 +85,46 @@ async fn with_no_data_it_holds_through_a_restart_until_someone_moves_the_switch(
     );
     let earlier: Receipt = server.admin.receipt(&first).await;
     assert_eq!(earlier.relief.unwrap().position.percent, 60);
+}
+
+#[tokio::test]
+async fn what_was_chosen_for_expiry_stands_through_the_steps_and_after_them() {
+    let server = Server::with_shop().await;
+    let held = async || server.admin.switch("recommendations").await.overrides.remove(0).held;
+    for choice in [AtExpiry::Hold, AtExpiry::Release] {
+        let terms = json!({ "for": "10m", "at_expiry": choice });
+        let engaged = server.admin.engage("recommendations", terms).await.engaged.unwrap();
+
+        let ran = server.cli("release checkout recommendations --step-every 5m").await;
+        assert_eq!(held().await.at_expiry, choice);
+        assert_eq!(ran.err.contains("before the last step"), choice == AtExpiry::Release, "{ran:?}");
+        assert_eq!(server.cli("release checkout recommendations --stop-steps").await.status, 0);
+
+        let stopped = held().await;
+        assert_eq!((stopped.percent.get(), stopped.at_expiry, stopped.until), (75, choice, engaged.until));
+    }
+
+    // With no data the steps wait, and the override still ends on time.
+    assert_eq!(server.cli("release checkout recommendations --step-every 5m").await.status, 0);
+    assert_eq!(server.cli("change checkout recommendations --for 1s").await.status, 0);
+    let switch = async || server.admin.switch("recommendations").await;
+    assert_eq!(until(switch, |switch| switch.overrides.is_empty()).await.stepping, None);
+}
+
+#[tokio::test]
+async fn a_stepped_release_that_cannot_be_read_stops_nothing_and_is_replaced_by_the_next() {
+    let mut server = Server::with_shop().await;
+    server.admin.engage("recommendations", json!({})).await;
+    assert!(server.stop().await.success());
+    let newer =
+        r#"INSERT INTO stepped_releases VALUES ('production', 'checkout', 'recommendations', '{"ramp": 1}')"#;
+    server.database.execute(newer).await;
+    server.start_again().await;
+
+    let switch = server.admin.switch("recommendations").await;
+    assert_eq!((switch.position.percent, switch.stepping), (100, None));
+    assert_eq!(server.cli("release checkout recommendations --step-every 5m").await.status, 0);
+    assert_eq!(server.admin.switch("recommendations").await.stepping.unwrap().percent, 75);
 }
 
 #[tokio::test]

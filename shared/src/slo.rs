@@ -15,16 +15,44 @@ const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
 
-/// Each with its factor, and its long and short windows in seconds. Fastest first.
-const PAIRS: [(Severity, f64, u64, u64); 4] = [
-    (Severity::Page, 14.4, HOUR, 5 * MINUTE),
-    (Severity::Page, 6.0, 6 * HOUR, 30 * MINUTE),
-    (Severity::Ticket, 3.0, DAY, 2 * HOUR),
-    (Severity::Ticket, 1.0, 3 * DAY, 6 * HOUR),
+/// One alert. It fires when both of its windows burn faster than its factor.
+struct Pair {
+    severity: Severity,
+    /// The windows, in seconds.
+    long: u64,
+    short: u64,
+    /// The share of the period's budget that may be spent within the long window.
+    budget: f64,
+    /// The factor is at most this part of the way from 1 to the burn of a service that fails every request.
+    ceiling: f64,
+}
+
+/// Fastest first. The last has no room above 1, so any burn that would miss the target raises an alert.
+const PAIRS: [Pair; 4] = [
+    Pair { severity: Severity::Page, long: HOUR, short: 5 * MINUTE, budget: 0.02, ceiling: 0.5 },
+    Pair { severity: Severity::Page, long: 6 * HOUR, short: 30 * MINUTE, budget: 0.05, ceiling: 0.25 },
+    Pair { severity: Severity::Ticket, long: DAY, short: 2 * HOUR, budget: 0.1, ceiling: 0.125 },
+    Pair { severity: Severity::Ticket, long: 3 * DAY, short: 6 * HOUR, budget: 0.1, ceiling: 0.0 },
 ];
 
-/// The burn rate at which the fastest alert pages.
-pub const PAGING: f64 = PAIRS[0].1;
+impl Pair {
+    /// For 99.9% over 30 days, the four factors are the usual 14.4, 6, 3 and 1.
+    ///
+    /// An SLO cannot burn faster than 1 ÷ (1 − target), so a low target needs lower factors, or it could never page.
+    /// No factor is below 1, since such a burn keeps within the budget.
+    fn factor(&self, slo: &Slo) -> f64 {
+        let for_period = self.budget * slo.period.as_secs_f64() / self.long as f64;
+        let for_target = 1.0 + self.ceiling * (1.0 / allowance(slo) - 1.0);
+        // Down to two places. The small addition keeps 14.399999… from becoming 14.39.
+        let hundredths = (for_period.min(for_target) * 100.0 + 1e-6).floor();
+        (hundredths / 100.0).max(1.0)
+    }
+}
+
+/// The lower of the two burn rates above which this SLO pages.
+pub fn slow_paging_factor(slo: &Slo) -> f64 {
+    PAIRS[1].factor(slo)
+}
 
 /// What is known of a stretch of time.
 #[derive(Clone, Copy, Default)]
@@ -53,15 +81,16 @@ pub fn assess(name: &Name, slo: &Slo, last: impl Fn(Duration) -> Seen) -> SloSta
         let covered_seconds = covered.as_secs().min(seconds);
         Window { seconds, covered_seconds, total: good.saturating_add(bad), bad, burn: burn(slo, good, bad) }
     };
-    let alerts = PAIRS.map(|(severity, factor, long, short)| {
-        let (long, short) = (window(long), window(short));
+    let alerts = PAIRS.map(|pair| {
+        let factor = pair.factor(slo);
+        let (long, short) = (window(pair.long), window(pair.short));
         let state = match (long.burn, short.burn) {
             _ if short.covered_seconds == 0 => AlertState::NoData,
             _ if long.total < ENOUGH => AlertState::TooFew,
             (Some(long), Some(short)) if long > factor && short > factor => AlertState::Firing,
             _ => AlertState::Quiet,
         };
-        Alert { severity, factor, long, short, state }
+        Alert { severity: pair.severity, factor, long, short, state }
     });
     let period = window(slo.period.as_secs());
     let budget_left = period.burn.map(|burn| ((1.0 - burn) * 1e6).round() / 1e6);
@@ -107,6 +136,39 @@ mod tests {
         let status = assessed(&[(980, 20); 10]);
         assert_eq!((status.last_minute.burn, status.budget_left), (Some(20.0), Some(-19.0)));
         assert_eq!((status.alerts[0].long.covered_seconds, status.exhausted_in_seconds), (600, None));
+    }
+
+    /// With this many of 1,000 requests bad in every window.
+    fn steady(target: f64, days: u64, bad: u64) -> SloStatus {
+        let period = Duration::from_secs(days * DAY);
+        let slo = Slo { target: Ratio(target), period, under: None, degraded: Degraded::Good };
+        assess(&Name::literal("availability"), &slo, |covered| Seen { good: 1000 - bad, bad, covered })
+    }
+
+    #[test]
+    fn factors_follow_the_target_and_the_period() {
+        for (target, days, expected) in [
+            (99.9, 30, [14.4, 6.0, 3.0, 1.0]),
+            (99.0, 30, [14.4, 6.0, 3.0, 1.0]),
+            (99.9, 7, [3.36, 1.4, 1.0, 1.0]),
+            (99.9, 90, [43.2, 18.0, 9.0, 1.0]),
+            (93.0, 30, [7.64, 4.32, 2.66, 1.0]),
+            (80.0, 30, [3.0, 2.0, 1.5, 1.0]),
+        ] {
+            let factors: Vec<_> = steady(target, days, 0).alerts.iter().map(|alert| alert.factor).collect();
+            assert_eq!(factors, expected, "{target}% over {days} days");
+        }
+    }
+
+    #[test]
+    fn every_slo_pages_in_a_full_outage_and_is_quiet_within_its_target() {
+        for days in [7, 28, 30, 90] {
+            for allowed in 1..1000 {
+                let target = (1000 - allowed) as f64 / 10.0;
+                assert_eq!(states(&steady(target, days, 1000)), [Firing; 4], "{target}% over {days} days");
+                assert_eq!(states(&steady(target, days, allowed)), [Quiet; 4], "{target}% over {days} days");
+            }
+        }
     }
 
     #[test]

@@ -56,6 +56,10 @@ impl TermFields {
             endings.into_iter().filter(|(ending, _)| *ending == AtExpiry::Release || !kind.is_permissive());
         let endings: Vec<_> =
             possible.map(|(ending, words)| (ending.to_string(), words.to_owned())).collect();
+        let note = move || {
+            let may_be_held = self.at_expiry.get() == AtExpiry::Release && !kind.is_permissive();
+            if may_be_held { AtExpiry::PAGING_NOTE.to_owned() } else { String::new() }
+        };
         view! {
             {(kind == OverrideKind::Brownout).then(|| view! { <Presets label="Share" value=self.share presets=SHARES /> })}
             <Presets label=lasts_label value=self.lasts presets=DURATIONS placeholder="90m" />
@@ -65,6 +69,7 @@ impl TermFields {
                 value=Signal::derive(move || self.at_expiry.get().to_string())
                 choose=move |ending: String| ending.parse().into_iter().for_each(|ending| self.at_expiry.set(ending))
             />
+            <p class="dim">{note}</p>
         }
     }
 }
@@ -133,6 +138,7 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
                 <Presets label="Reason" value=reason presets=REASONS placeholder="Or say it in your own words" wide=true />
                 <Presets label="Share" value=fields.share presets=SHARES />
                 <Presets label="For" value=fields.lasts presets=DURATIONS placeholder="90m" />
+                <p class="dim">{AtExpiry::PAGING_NOTE}</p>
             </Form>
         </Modal>
     }

@@ -175,6 +175,9 @@ impl Target<'_> {
                     spoken(held.until.since(receipt.saved_at))
                 ),
             })?;
+            if held.at_expiry == AtExpiry::Release && !held.kind.is_permissive() && !held.overdue {
+                output::line(&format!("  {}", AtExpiry::PAGING_NOTE))?;
+            }
         }
         for held in &flip.released {
             output::line(&format!(

@@ -34,9 +34,13 @@ impl Release {
         match self.step_every {
             None if !self.stop_steps => return target.release(client, &self.at_once).await,
             None => _ = client.write::<Done>(Method::DELETE, &path, &Why { reason }).await?,
-            Some(every) => drop(
-                client.write::<Flip>(Method::POST, &path, &StepDown { every, reason, seen: None }).await?,
-            ),
+            Some(every) => {
+                let flip: Flip =
+                    client.write(Method::POST, &path, &StepDown { every, reason, seen: None }).await?;
+                for warning in &flip.warnings {
+                    output::note(&format!("Warning: {warning}"));
+                }
+            }
         }
         let (began, mut shown) = (Instant::now(), None);
         loop {

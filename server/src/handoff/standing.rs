@@ -174,10 +174,10 @@ pub fn expiries(current: &Current) -> impl Iterator<Item = Item> {
     let expiry = |held: &Override| {
         let then = match (held.overdue && held.release_at.is_none(), held.at_expiry) {
             (true, AtExpiry::Hold) => return None,
-            (true, AtExpiry::Release) => "is released when its paging alert clears",
+            (true, AtExpiry::Release) => "is released when the service no longer pages for another cause",
             (false, AtExpiry::Hold) => "becomes overdue, and stays engaged",
             (false, AtExpiry::Release) if held.kind.is_permissive() => "is released",
-            (false, AtExpiry::Release) => "is released, unless the service is paging",
+            (false, AtExpiry::Release) => "is released, unless the service pages for another cause",
         };
         let at = held.release_at.or(Some(held.until).filter(|_| !held.overdue));
         Some(Item {

@@ -45,7 +45,11 @@ pub async fn warn(app: &Arc<App>, warned: &mut HashSet<String>) -> Result<()> {
         let mut change = Change::begin(app, fusebox(), None).await?;
         let at = change.now;
         if store::once::claim(change.db(), &key, at).await? {
-            let then = if held.at_expiry == AtExpiry::Hold { "held as overdue" } else { "released" };
+            let then = match held.at_expiry {
+                AtExpiry::Hold => "held as overdue",
+                AtExpiry::Release if held.kind.is_permissive() => "released",
+                AtExpiry::Release => "released, unless its service pages for another cause",
+            };
             let ending = format!("in {}, and will then be {then}.", spoken(held.until.since(at)));
             let id = ServiceId { environment: held.environment.clone(), name: held.service.clone() };
             let warning = match held.source.kind {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use fusebox_shared::{
     Time,
-    api::{Action, AlertState, Override},
+    api::{Action, AtExpiry, Override},
 };
 
-use super::{Move, rules, save_all};
+use super::{Move, hold, rules, save_all};
 use crate::{
     app::{App, now},
     audit::Deed,
@@ -21,17 +21,18 @@ const AT_ONCE: usize = 500;
 
 /// Each override that is due, with what is left of it.
 fn due(live: &Live, watching_since: Time, now: Time) -> Vec<Move> {
-    let assessment = live.watch.assessment();
-    let is_held = |held: &Override| held.overdue && held.release_at.is_none();
-    // An alert that has lost its data has not cleared.
-    let paging = |held: &Override| {
-        assessment.pages(AlertState::Firing) || (is_held(held) && assessment.pages(AlertState::NoData))
-    };
-    let expire = |held: &Override| {
-        rules::expiry(held, watching_since, paging(held), now)
-            .map(|(action, left)| Move::replacing(action, held, left))
-    };
-    live.current().overrides.iter().filter_map(expire).collect()
+    let current = live.current();
+    let may_end = |held: &Override| held.at_expiry == AtExpiry::Release && now >= held.until;
+    let is_paging = current.overrides.iter().any(may_end) && hold::pages_for_another_cause(live);
+    let mut moves = Vec::new();
+    for held in &current.overrides {
+        let is_held = held.overdue && held.release_at.is_none();
+        let paging = is_paging || (is_held && hold::has_lost_its_data(&live.watch.assessment()));
+        if let Some((action, left)) = rules::expiry(held, watching_since, paging, now) {
+            moves.push(Move::replacing(action, held, left));
+        }
+    }
+    moves
 }
 
 pub async fn sweep(app: &Arc<App>, watching_since: Time) -> Result<()> {

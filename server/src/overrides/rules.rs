@@ -114,7 +114,8 @@ pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
 }
 
 /// What the clock does to `held` now, and what is left of it. The server has been able to save changes,
-/// without a break, since `watching_since`. `paging` is whether a paging alert of the service fires.
+/// without a break, since `watching_since`. `paging` is whether the service pages for a cause other than its
+/// overrides.
 pub fn expiry(
     held: &Override,
     watching_since: Time,

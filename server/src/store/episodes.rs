@@ -3,7 +3,10 @@
 use fusebox_shared::Time;
 use sqlx::{any::AnyRow, query};
 
-use super::{Connection, Result, about, cells::Cells};
+use super::{
+    Connection, Result, about,
+    cells::{Cells, readable},
+};
 use crate::{notices::burn::Episode, services::ServiceId};
 
 fn episode(row: &AnyRow) -> Result<Episode> {
@@ -18,10 +21,12 @@ fn episode(row: &AnyRow) -> Result<Episode> {
     })
 }
 
-/// Those that have not ended, or that ended at `since` or later.
+/// Those that have not ended, or that ended at `since` or later. A row that is damaged, or that a later release wrote,
+/// is passed over and stays as it is.
 pub async fn since(db: &mut Connection, since: Time) -> Result<Vec<Episode>> {
     let select = query("SELECT * FROM burn_episodes WHERE until_at IS NULL OR until_at >= $1");
-    select.bind(since.0).fetch_all(db).await?.iter().map(episode).collect()
+    let rows = select.bind(since.0).fetch_all(db).await?;
+    Ok(readable("burn_episodes", &rows, episode))
 }
 
 pub async fn save(db: &mut Connection, it: &Episode) -> Result<()> {

@@ -6,11 +6,11 @@ use fusebox_history::{Cells, Subject};
 use fusebox_shared::{
     Time,
     api::{
-        AlertState, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
-        Severity, SloStatus, Sparkline,
+        Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState, Severity,
+        SloStatus, Sparkline,
     },
     call::{BreakerState, Counter},
-    slo::{self, ENOUGH, PAGING},
+    slo::{self, ENOUGH},
     text::{count, share, times},
 };
 
@@ -42,16 +42,6 @@ impl Default for Assessment {
             sparkline,
         };
         Self { health, edges: Vec::new(), slos: Vec::new(), outliers: Vec::new() }
-    }
-}
-
-impl Assessment {
-    /// Whether a paging alert is in this state.
-    pub fn pages(&self, state: AlertState) -> bool {
-        self.slos
-            .iter()
-            .flat_map(|slo| &slo.alerts)
-            .any(|it| (it.severity, it.state) == (Severity::Page, state))
     }
 }
 
@@ -205,7 +195,8 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
     let all_calls = edges.iter().filter_map(|edge| edge.calls?.originals).reduce(u64::saturating_add);
     let traffic = requests.max(all_calls.unwrap_or(0));
     let flaring = worst.filter(|slo| slo.last_minute.total >= ENOUGH);
-    let flaring = flaring.and_then(|slo| Some((slo, slo.last_minute.burn.filter(|burn| *burn > PAGING)?)));
+    let flaring =
+        flaring.and_then(|slo| Some((slo, slo.last_minute.burn.filter(|burn| *burn > slo.paging_factor())?)));
 
     if let Some((Severity::Page, why)) = firing {
         with_cause(ServiceState::Burning, why)
@@ -253,12 +244,7 @@ pub fn assess(ledger: &Ledger, current: &Current, before: &Assessment) -> Assess
     let slos: Vec<_> =
         slos.map(|(name, it)| slo::assess(name, it, |window| ledger.slo(name, window))).collect();
 
-    let urgency = |slo: &SloStatus| {
-        let five_minutes = slo.alerts.first().and_then(|fastest| fastest.short.burn);
-        let pace = five_minutes.into_iter().chain(slo.last_minute.burn).reduce(f64::max);
-        (slo.firing().map_or(0.0, |alert| alert.factor), pace)
-    };
-    let worst = slos.iter().reduce(|worst, slo| if urgency(slo) > urgency(worst) { slo } else { worst });
+    let worst = slos.iter().reduce(|worst, slo| if slo.urgency() > worst.urgency() { slo } else { worst });
     let mut breakers = BTreeMap::new();
     edges.iter().flat_map(|it| &it.breakers).for_each(|(state, n)| *breakers.entry(*state).or_default() += n);
     let mut health = Health {

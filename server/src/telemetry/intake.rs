@@ -53,7 +53,9 @@ pub fn check(status: &Status) -> Result<()> {
 }
 
 pub fn reading(agent: &AgentId, status: &Status, now: Time) -> Reading {
-    let mut series = BTreeMap::from([(Subject::Presence, Cells::default().with(Figure::Reporting, 1))]);
+    let refusals = status.switches.values().map(|counts| counts.degraded).fold(0, u64::saturating_add);
+    let presence = Cells::default().with(Figure::Reporting, 1).with(Figure::SwitchRefusals, refusals);
+    let mut series = BTreeMap::from([(Subject::Presence, presence)]);
     let mut breakers = BTreeMap::new();
     for (name, dependency) in &status.dependencies {
         series.insert(Subject::Dependency(name.to_string()), calls(dependency));

@@ -13,7 +13,10 @@ use fusebox_shared::{
     slo::Seen,
 };
 
-use super::peers::Peers;
+use super::{
+    effects::{EffectLog, Effects},
+    peers::Peers,
+};
 
 /// The width and the reach of the sheets that hold the SLOs. A window is read from the first that reaches it.
 const RINGS: [(i64, i64); 5] =
@@ -32,6 +35,7 @@ pub struct Ledger {
     /// Each series as good and bad alone.
     spark: Sheet,
     slos: [Sheet; RINGS.len()],
+    effects: EffectLog,
     /// With when each last grew.
     totals: BTreeMap<Key, (Cells, i64)>,
 }
@@ -49,6 +53,7 @@ impl Default for Ledger {
             recent,
             spark,
             slos: RINGS.map(|(width, _)| Sheet::new(width)),
+            effects: EffectLog::default(),
         }
     }
 }
@@ -75,12 +80,18 @@ fn good_and_bad(subject: &Subject, cells: &Cells) -> Cells {
     timed.with(Figure::Good, good).with(Figure::Bad, bad)
 }
 
+/// The position of the first ring that reaches back over a window of this many milliseconds.
+fn ring_for(window: i64) -> usize {
+    RINGS.iter().position(|(_, reach)| window <= *reach).unwrap_or(RINGS.len() - 1)
+}
+
 impl Ledger {
     /// Adds steps of any width, whether they are new or from the store.
     pub fn absorb(&mut self, sheet: &Sheet, now: i64) {
         for (key, steps) in &sheet.series {
             let within = |reach: i64| steps.range(now - reach - 3 * MINUTE..).map(|(time, it)| (*time, it));
             if sheet.width == STEP {
+                self.effects.record(key, steps);
                 self.recent.add(key, within(MINUTE).map(|(time, cells)| (time, cells.without_latency())));
                 self.spark.add(key, within(SPARK_REACH).map(|(time, it)| (time, good_and_bad(&key.0, it))));
             }
@@ -135,6 +146,7 @@ impl Ledger {
         let settled = self.settled;
         self.recent.forget_before(settled - MINUTE - 3 * STEP);
         self.spark.forget_before(settled - SPARK_REACH - MINUTE);
+        self.effects.compact(settled);
         self.slos
             .iter_mut()
             .zip(RINGS)
@@ -144,7 +156,10 @@ impl Ledger {
 
     /// Replaces its past with `stored`, and enters again the readings that the store does not have.
     pub fn rebase<'a>(&mut self, stored: Self, unsaved: impl Iterator<Item = &'a Arc<Reading>>) {
-        let Self { cursors, recent, spark, slos, .. } = stored;
+        let Self { cursors, recent, spark, slos, effects, .. } = stored;
+        self.effects = effects;
+        // Of the time before this, only the SLOs are loaded.
+        self.effects.mark_incomplete_before(self.settled - SPARK_REACH);
         (self.cursors, self.recent, self.spark, self.slos) = (cursors, recent, spark, slos);
         self.grow(unsaved, self.settled);
     }
@@ -182,13 +197,50 @@ impl Ledger {
     /// A window holds the steps that start within it.
     pub fn slo(&self, name: &str, window: Duration) -> Seen {
         let window = window.as_millis() as i64;
-        let ring = RINGS.iter().position(|(_, reach)| window <= *reach).unwrap_or(RINGS.len() - 1);
+        let ring = ring_for(window);
         let is_it = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
         let mut sum = Cells::default();
         let steps = self.slos[ring].read(is_it, self.settled - window..self.settled);
         steps.iter().for_each(|(.., cells)| sum.merge(cells));
         let covered = Duration::from_millis(sum.or_zero(Figure::Spanned));
         Seen { good: sum.or_zero(Figure::Good), bad: sum.or_zero(Figure::Bad), covered }
+    }
+
+    /// The requests of [`Self::slo`], without those reported for after `settled`, which its last wide step may hold.
+    /// So windows of any length end at the same moment, and one can be taken from another.
+    pub fn settled_slo(&self, name: &str, window: Duration) -> Seen {
+        let (width, _) = RINGS[ring_for(window.as_millis() as i64)];
+        let is_it = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
+        let mut seen = self.slo(name, window);
+        for (.., cells) in self.slos[0].read(is_it, self.settled..floor(self.settled + width - 1, width)) {
+            seen.good = seen.good.saturating_sub(cells.or_zero(Figure::Good));
+            seen.bad = seen.bad.saturating_sub(cells.or_zero(Figure::Bad));
+        }
+        seen
+    }
+
+    /// What overrides may have done in the very steps that [`Self::settled_slo`] counts for this window.
+    pub fn effects(&self, window: Duration) -> Effects {
+        let window = window.as_millis() as i64;
+        let (width, _) = RINGS[ring_for(window)];
+        self.effects.sum(floor(self.settled - window + width - 1, width)..self.settled)
+    }
+
+    /// The longest window in which no effect is missing.
+    pub fn effects_reach(&self) -> Duration {
+        Duration::from_millis((self.settled - self.effects.complete_since()).max(0).unsigned_abs())
+    }
+
+    /// The shortest window that holds everything since `time`.
+    pub fn window_since(&self, time: i64) -> Duration {
+        let mut window = 0;
+        for (width, reach) in RINGS {
+            window = (self.settled - floor(time, width)).max(0);
+            if window <= reach {
+                break;
+            }
+        }
+        Duration::from_millis(window.unsigned_abs())
     }
 
     pub fn totals(&self) -> Vec<(Key, Cells)> {

@@ -6,6 +6,7 @@
 
 mod assess;
 mod charts;
+mod effects;
 mod figures;
 pub mod intake;
 pub mod keeper;
@@ -21,5 +22,7 @@ mod tests;
 mod watch;
 
 pub use assess::{Assessment, unreported};
+pub use effects::Effects;
 pub use figures::{Figures, served};
+pub use ledger::Ledger;
 pub use watch::Watch;

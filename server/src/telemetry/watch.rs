@@ -130,6 +130,11 @@ impl Watch {
         self.desk.lock().saved_until
     }
 
+    /// The service is not assessed while `read` runs, so keep it short.
+    pub fn read_ledger<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
+        read(&self.books.lock().ledger)
+    }
+
     /// Each subject's totals since the server started, from its first reporter.
     pub fn totals(&self) -> Vec<(Key, Cells)> {
         self.books.lock().ledger.totals()

@@ -37,6 +37,8 @@ words! {
         OtherFailures = "failures_of_unknown_cause",
         OtherRejections = "rejections_of_unknown_cause",
         OtherFallbacks = "fallbacks_of_unknown_cause",
+        /// Checks of any switch that said not to run the feature.
+        SwitchRefusals = "switch_refusals",
     }
 }
 

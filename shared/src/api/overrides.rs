@@ -18,6 +18,10 @@ words! {
 }
 
 impl AtExpiry {
+    /// What to tell whoever chooses `Release` for a protective override.
+    pub const PAGING_NOTE: &str =
+        "It is held past its time only while the service pages for a cause other than its overrides.";
+
     pub fn default_for(kind: OverrideKind) -> Self {
         if kind == OverrideKind::Kill { Self::Hold } else { Self::Release }
     }
@@ -145,7 +149,9 @@ impl Override {
                 format!("overdue by {}", spoken(now.since(self.until)))
             }
             (None, AtExpiry::Hold) => format!("{} left, then held", spoken(self.until.since(now))),
-            (None, AtExpiry::Release) if self.overdue => "overdue, held until its paging alert clears".into(),
+            (None, AtExpiry::Release) if self.overdue => {
+                "overdue, held while it pages for another cause".into()
+            }
             (None, AtExpiry::Release) if now >= self.until => "due for release".into(),
             (None, AtExpiry::Release) => format!("{} left", spoken(self.until.since(now))),
         }

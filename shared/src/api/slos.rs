@@ -43,6 +43,7 @@ wire! {
     #[derive(Copy)]
     pub struct Alert {
         pub severity: Severity,
+        /// The burn rate above which it fires. It depends on the SLO's target and period.
         pub factor: f64,
         pub long: Window,
         pub short: Window,
@@ -94,6 +95,24 @@ impl SloStatus {
     /// The fastest alert that fires.
     pub fn firing(&self) -> Option<&Alert> {
         self.alerts.iter().find(|alert| alert.state == AlertState::Firing)
+    }
+
+    pub fn is_paging(&self) -> bool {
+        self.firing().is_some_and(|alert| alert.severity == Severity::Page)
+    }
+
+    /// The burn rate above which its fastest alert pages.
+    pub fn paging_factor(&self) -> f64 {
+        self.alerts.first().map_or(f64::INFINITY, |fastest| fastest.factor)
+    }
+
+    /// The greater is the worse: first by the fastest alert that fires, then by how near the present burn is to
+    /// paging. Burn rates alone cannot be compared, since each SLO has its own factors.
+    pub fn urgency(&self) -> (Option<usize>, Option<f64>) {
+        let firing = self.alerts.iter().rev().rposition(|alert| alert.state == AlertState::Firing);
+        let five_minutes = self.alerts.first().and_then(|fastest| fastest.short.burn);
+        let pace = five_minutes.into_iter().chain(self.last_minute.burn).reduce(f64::max);
+        (firing, pace.map(|pace| pace / self.paging_factor()))
     }
 
     /// "99% of requests within 500 ms, over 30 d".

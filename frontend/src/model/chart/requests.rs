@@ -2,7 +2,6 @@
 
 use fusebox_shared::{
     api::{Chart, Figure, History, SloChart, SloStatus},
-    slo::PAGING,
     text::{count, share},
 };
 
@@ -54,7 +53,21 @@ fn served(chart: &Chart) -> Plot {
     }
 }
 
-fn slo_plots(history: &History) -> [Plot; 2] {
+/// One line for each rate at which an SLO's fastest alert pages.
+fn paging_lines(slos: &[SloStatus], axis: Axis) -> Vec<Series> {
+    let mut lines = Vec::new();
+    for (place, slo) in slos.iter().enumerate() {
+        let factor = slo.paging_factor();
+        if slos[..place].iter().all(|earlier| earlier.paging_factor() != factor) {
+            let is_shared = slos.iter().all(|other| other.paging_factor() == factor);
+            let whose = if is_shared { String::new() } else { format!("{} ", slo.name) };
+            lines.push(Series::threshold(&format!("{whose}pages above {factor}×"), factor, axis));
+        }
+    }
+    lines
+}
+
+fn slo_plots(history: &History, slos: &[SloStatus]) -> [Plot; 2] {
     let lines = |values: fn(&SloChart) -> Vec<Option<f64>>| {
         let slos = history.slos.iter().zip(SLO_INKS.into_iter().cycle());
         slos.map(move |(slo, ink)| Series::new(&slo.name, ink, Shape::Line, values(slo)))
@@ -66,9 +79,7 @@ fn slo_plots(history: &History) -> [Plot; 2] {
             question: "How fast do the SLOs burn?",
             answer: "At 1× a budget lasts its period".into(),
             unit: Unit::Times,
-            series: lines(|slo| slo.burn.clone())
-                .chain([Series::threshold(&format!("pages above {PAGING}×"), PAGING, axis)])
-                .collect(),
+            series: lines(|slo| slo.burn.clone()).chain(paging_lines(slos, axis)).collect(),
         },
         Plot {
             question: "How was the error budget spent?",
@@ -86,6 +97,6 @@ pub fn request_plots(history: &History, slos: &[SloStatus]) -> Vec<Plot> {
     };
     let limits = slos.iter().filter_map(limit).collect();
     let took = latency("How long did requests take?", chart, "Of those that were admitted".into(), limits);
-    let [burn, budget] = slo_plots(history).map(|plot| (!history.slos.is_empty()).then_some(plot));
+    let [burn, budget] = slo_plots(history, slos).map(|plot| (!history.slos.is_empty()).then_some(plot));
     [burn, Some(served(chart)), Some(took), budget].into_iter().flatten().collect()
 }

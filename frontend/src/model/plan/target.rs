@@ -91,7 +91,7 @@ impl Target {
     pub fn steps_sentence(&self, agents: u32, every: &str) -> String {
         let Self { environment, service, name, .. } = self;
         format!(
-            "Step {name} down by quarters to NORMAL for {service} in {environment}, {}, watching each step for {every}. If the trouble returns, it goes back a step and holds.",
+            "Step {name} down by quarters to NORMAL for {service} in {environment}, {}, watching each step for {every}. If the trouble returns, it goes back a step. The override keeps its end time.",
             count(agents, "instance")
         )
     }

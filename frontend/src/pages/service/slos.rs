@@ -36,7 +36,7 @@ fn slo(slo: Derived<SloStatus>) -> AnyView {
                 <div class="budget" class:spent=move || slo.read().budget_left.is_some_and(|left| left <= 0.0)><span style:width=left /></div>
                 <p>{move || slo.read().budget()}<span class="dim">{coverage}</span></p>
             </div>
-            {table(HEADINGS, part(slo, |slo| slo.alerts.clone()), |alert| alert.factor.to_string(), None, pair)}
+            {table(HEADINGS, part(slo, |slo| slo.alerts.clone()), |alert| format!("{} {}", alert.long.seconds, alert.factor), None, pair)}
         </div>
     }
     .into_any()

@@ -12,8 +12,6 @@ use fusebox_shared::{
 use crate::telemetry::{served, stretch::Stretch};
 
 const FAILING_SHARE: f64 = 0.1;
-/// The slower of the two rates that page.
-const BURN: f64 = 6.0;
 /// One or two bad results are not the trouble coming back.
 const LEAST_BAD: u64 = 3;
 /// History is this far behind at most, while agents report and it is being saved.
@@ -89,7 +87,8 @@ impl Scene<'_> {
                 0
             };
             let bad = bad.saturating_sub(excused);
-            let burn = slo::burn(it, all - bad, bad).filter(|burn| bad >= LEAST_BAD && *burn > BURN)?;
+            let limit = slo::slow_paging_factor(it);
+            let burn = slo::burn(it, all - bad, bad).filter(|burn| bad >= LEAST_BAD && *burn > limit)?;
             Some(format!("SLO {name} burned at {}", times(burn)))
         });
         failing.or_else(|| burning.next())

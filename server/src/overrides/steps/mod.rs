@@ -1,7 +1,8 @@
 //! Stepped release: a brownout comes off through 75, 50, 25 and 0%, and goes back a step if the trouble returns.
 //!
 //! The last step really releases the override, and engages it again if it must go back. Any other change to the
-//! switch's shares ends the steps.
+//! switch's shares ends the steps. The steps change only the share: the override keeps its time, and what its owner
+//! chose to happen when that is up.
 
 mod judge;
 
@@ -9,10 +10,12 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_history::HOUR;
 use fusebox_shared::{
+    Time,
     api::{Action, AtExpiry, Done, Flip, Override, StepDown, Stepping, Why},
     lever::{Control, Lever, OverrideKind},
     switch::Percent,
     text::Reason,
+    time::spoken,
 };
 use serde::{Deserialize, Serialize};
 
@@ -65,8 +68,31 @@ pub async fn go_back(change: &mut Change, live: &Arc<Live>, control: &Control, w
     let why = format!("At {}%, {what}.", stepping.percent);
     let (reason, percent, since) = (why.parse().ok(), held.percent.get(), change.now);
     let stepping = Stepping { gone_back: true, why: Some(why), percent, since, ..stepping.clone() };
-    let from = current.overrides_on(control).next().unwrap_or(held).clone();
+    let standing = current.overrides_on(control).next();
+    // The last step has released the override, and it must not come back after the time at which it was to end.
+    if standing.is_none() && release_time(held).is_some_and(|time| time <= change.now) {
+        let reason = format!("At 0%, {what}. The override's time is up, so it stays released.").parse().ok();
+        return end(change, live, control, Action::StopSteps, reason.as_ref()).await;
+    }
+    let from = standing.unwrap_or(held).clone();
     step(change, live, Action::StepBack, from, stepping, reason.as_ref()).await.map(drop)
+}
+
+/// When the override is due for release. None if it is to be held.
+fn release_time(held: &Override) -> Option<Time> {
+    (held.at_expiry == AtExpiry::Release).then(|| held.release_at.unwrap_or(held.until))
+}
+
+/// A warning, if the override's time will be up before the step that releases it.
+fn outlasting_warning(held: &Override, every: Duration, now: Time) -> Option<String> {
+    let left = release_time(held)?.since(now);
+    let steps = SHARES.into_iter().filter(|share| (1..held.percent.get()).contains(share)).count();
+    (left < every * steps as u32).then(|| {
+        format!(
+            "Its time is up in {}, before the last step, and then it ends at once. Extend it to finish the steps.",
+            spoken(left)
+        )
+    })
 }
 
 async fn set(
@@ -82,19 +108,17 @@ async fn set(
     change.annotate(live, next).await
 }
 
-/// Moves the switch to `stepping.percent`. `from` gives the override's other terms.
+/// Moves the switch to `stepping.percent`. `held` gives the override's other terms.
 async fn step(
     change: &mut Change,
     live: &Arc<Live>,
     action: Action,
-    from: Override,
+    held: Override,
     stepping: Stepping,
     reason: Option<&Reason>,
 ) -> Result<Flip> {
-    let (current, control) = (change.current(live), from.control());
+    let (current, control) = (change.current(live), held.control());
     let standing: Vec<_> = current.overrides_on(&control).cloned().collect();
-    // Expiry would release it all at once.
-    let held = Override { at_expiry: AtExpiry::Hold, release_at: None, ..from };
     let moved = Percent::try_from(u64::from(stepping.percent)).ok().map(|percent| Override {
         percent,
         version: held.version + 1,
@@ -154,9 +178,10 @@ pub async fn start_steps(
         gone_back: false,
         why: None,
     };
+    let warning = outlasting_warning(&held, every.0, change.now);
     let mut flip = step(&mut change, &live, Action::StartSteps, held, stepping, reason.as_ref()).await?;
     flip.released.extend(released);
-    flip.warnings.clear();
+    flip.warnings = Vec::from_iter(warning);
     change.commit(flip).await
 }
 
@@ -215,16 +240,20 @@ async fn verdict(app: &App, live: &Live, Descent { stepping, held }: &Descent) -
     .verdict()
 }
 
+/// One that fails does not stop the others. The last failure is returned.
 pub async fn advance(app: &Arc<App>) -> Result<()> {
+    let mut outcome = Ok(());
     for live in app.registry.all() {
         for descent in live.current().descents.iter().filter(|it| !it.stepping.gone_back) {
             let verdict = verdict(app, &live, descent).await;
-            if verdict != Verdict::Wait(descent.stepping.why.clone()) {
-                act(app, &live, descent, verdict).await?;
+            if verdict != Verdict::Wait(descent.stepping.why.clone())
+                && let Err(error) = act(app, &live, descent, verdict).await
+            {
+                outcome = Err(error);
             }
         }
     }
-    Ok(())
+    outcome
 }
 
 async fn act(app: &Arc<App>, live: &Arc<Live>, descent: &Descent, verdict: Verdict) -> Result<()> {
