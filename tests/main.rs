@@ -57,6 +57,7 @@ mod single_sign_on;
 mod sidecar_connections;
 mod slos;
 mod sockets;
+mod status;
 mod steps;
 mod tokens;
 mod upgrade;

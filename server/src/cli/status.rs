@@ -2,13 +2,16 @@
 
 use fusebox_shared::{
     Name, Time,
-    api::{Action, ActiveOverride, AuditEntry, Calls, Instance, Page, Service, ServiceState, ServiceSummary},
+    api::{
+        Action, ActiveOverride, AuditEntry, Calls, Environment, Instance, Page, Service, ServiceState,
+        ServiceSummary,
+    },
     text::clipped,
     time::spoken,
 };
 use serde_json::json;
 
-use super::{Client, Outcome, conflict, output};
+use super::{Client, Failure, Outcome, conflict, output};
 use crate::app::now;
 
 fn version(service: &ServiceSummary) -> String {
@@ -16,27 +19,78 @@ fn version(service: &ServiceSummary) -> String {
     service.rollout.iter().fold(stable, |stable, rollout| format!("{stable} ({})", rollout.sentence()))
 }
 
-fn overrides<'a>(active: impl Iterator<Item = &'a ActiveOverride>, in_conflict: bool) -> Outcome {
-    let rows: Vec<_> = active
-        .map(|ActiveOverride { held, applied, agents, .. }| {
-            [
-                format!("{} / {}", held.service, held.control()),
-                held.position().to_string(),
-                format!("{applied} of {agents}"),
-                held.time_left(now()),
-                held.source.name.clone(),
-                clipped(&held.reason, 60),
-            ]
-        })
-        .collect();
-    match rows.is_empty() {
-        true if in_conflict => {
-            output::line("The store has no override, but agents in conflict may hold some.")?
-        }
-        true => output::line("Nothing is engaged.")?,
-        false => output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)?,
+/// With `show_environment`, each row begins with its override's environment.
+fn override_table(active: &[&ActiveOverride], show_environment: bool) -> Outcome {
+    let rows = active.iter().map(|ActiveOverride { held, applied, agents, .. }| {
+        let environment = if show_environment { format!("{} / ", held.environment) } else { String::new() };
+        [
+            format!("{environment}{} / {}", held.service, held.control()),
+            held.position().to_string(),
+            format!("{applied} of {agents}"),
+            held.time_left(now()),
+            held.source.name.clone(),
+            clipped(&held.reason, 60),
+        ]
+    });
+    output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)
+}
+
+/// `place` says what was looked at: "in production".
+fn overrides<'a>(
+    active: impl Iterator<Item = &'a ActiveOverride>,
+    place: &str,
+    in_conflict: bool,
+) -> Outcome {
+    let active: Vec<_> = active.collect();
+    if !active.is_empty() {
+        override_table(&active, false)?;
+    } else if in_conflict {
+        output::line("The store has no override, but agents in conflict may hold some.")?;
+    } else {
+        output::line(&format!("Nothing is engaged {place}."))?;
     }
     output::line("")
+}
+
+/// The overrides in the other environments that the token may read. Whoever asks for the status in an incident may
+/// have the wrong environment in mind. A failure here is told on standard error, and does not fail the command.
+async fn overrides_elsewhere(client: &Client) -> Vec<ActiveOverride> {
+    let mut active = Vec::new();
+    let environments: Vec<Environment> = readable(client.all("/envs").await, "other environments");
+    for Environment { name, .. } in environments {
+        if name != client.environment {
+            let listed: Outcome<Vec<ActiveOverride>> = client.all(&format!("/envs/{name}/overrides")).await;
+            active.extend(readable(listed, &name));
+        }
+    }
+    active
+}
+
+fn readable<T>(list: Outcome<Vec<T>>, place: &str) -> Vec<T> {
+    match list {
+        Ok(items) => items,
+        Err(Failure::Refused(problem)) if problem.status == 403 => Vec::new(),
+        Err(_) => {
+            output::note(&format!("fusebox: what is engaged in {place} could not be read"));
+            Vec::new()
+        }
+    }
+}
+
+fn show_elsewhere(active: &[ActiveOverride]) -> Outcome {
+    if active.is_empty() {
+        return Ok(());
+    }
+    output::line("Engaged in other environments:")?;
+    override_table(&Vec::from_iter(active), true)?;
+    output::line("")
+}
+
+/// A policy's words with a full stop, if their author gave them none.
+fn as_sentence(words: &str) -> String {
+    let words = words.trim_end();
+    let stop = if words.ends_with(['.', '!', '?', '…', '。']) { "" } else { "." };
+    format!("{words}{stop}")
 }
 
 fn why(service: &ServiceSummary) -> String {
@@ -73,7 +127,7 @@ async fn advice(client: &Client, service: &Service) -> Outcome {
     let Some(advice) = service.advice() else { return Ok(()) };
     output::line(&advice)?;
     for switch in service.suggestions() {
-        let loss = switch.users_lose.as_deref().unwrap_or("not stated.");
+        let loss = as_sentence(switch.users_lose.as_deref().unwrap_or("not stated"));
         output::line(&format!(
             "  {}, now {}. Users lose: {loss} {}",
             switch.name,
@@ -131,10 +185,14 @@ pub async fn environment(client: &Client) -> Outcome {
     let active: Vec<ActiveOverride> = client.all(&client.in_environment("/overrides")).await?;
     let mut services: Vec<ServiceSummary> = client.all(&client.in_environment("/services")).await?;
     services.sort_by_key(|service| service.state);
+    let elsewhere = overrides_elsewhere(client).await;
     if client.json {
-        return output::json(&json!({ "overrides": active, "services": services }));
+        return output::json(
+            &json!({ "overrides": active, "overrides_elsewhere": elsewhere, "services": services }),
+        );
     }
     if services.is_empty() {
+        show_elsewhere(&elsewhere)?;
         return output::line(&format!("{} has no services. Add one with fusebox apply.", client.environment));
     }
     // Only an overdue override hides a conflict from a service's state.
@@ -142,7 +200,9 @@ pub async fn environment(client: &Client) -> Outcome {
         let service: Service = client.get(&client.in_service(&it.name, "")).await?;
         service.conflict.iter().try_for_each(|conflict| conflict::show(&it.name, conflict))?;
     }
-    overrides(active.iter(), services.iter().any(|it| it.state == ServiceState::Conflict))?;
+    let in_conflict = services.iter().any(|service| service.state == ServiceState::Conflict);
+    overrides(active.iter(), &format!("in {}", client.environment), in_conflict)?;
+    show_elsewhere(&elsewhere)?;
     let rows = services.iter().map(|service| {
         let health = &service.health;
         [
@@ -170,8 +230,12 @@ pub async fn environment(client: &Client) -> Outcome {
 pub async fn service(client: &Client, name: &Name) -> Outcome {
     let service: Service = client.get(&client.in_service(name, "")).await?;
     let instances: Vec<Instance> = client.all(&client.in_service(name, "/instances")).await?;
+    let mut elsewhere = overrides_elsewhere(client).await;
+    elsewhere.retain(|active| active.held.service == *name);
     if client.json {
-        return output::json(&json!({ "service": service, "instances": instances }));
+        return output::json(
+            &json!({ "service": service, "instances": instances, "overrides_elsewhere": elsewhere }),
+        );
     }
     let ServiceSummary { revision, agents, .. } = &service.summary;
     let (policy, agents) = (version(&service.summary), agents.sentence());
@@ -183,7 +247,9 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
     output::line("")?;
     service.conflict.iter().try_for_each(|it| conflict::show(name, it))?;
     advice(client, &service).await?;
-    overrides(service.overrides(), service.conflict.is_some())?;
+    let place = format!("on {name} in {}", client.environment);
+    overrides(service.overrides(), &place, service.conflict.is_some())?;
+    show_elsewhere(&elsewhere)?;
     if !service.switches.is_empty() {
         let rows = service.switches.iter().map(|switch| {
             let kind = if switch.declared { switch.kind.as_str() } else { "undeclared" };

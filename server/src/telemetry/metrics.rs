@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
 use fusebox_history::{Cells, Subject};
 use fusebox_shared::{
-    api::{AlertState, Figure, SloStatus, TargetState},
+    api::{AlertState, Figure, Override, SloStatus, TargetState},
     call::{BreakerState, Counter},
     histogram::BOUNDS,
 };
@@ -33,7 +33,7 @@ type Metric = (&'static str, &'static str);
 
 const STATE: Metric = ("service_state", "1 for the worst thing known about the service");
 const AGENTS: Metric = ("agents", "Agents, by state");
-const OVERRIDES: Metric = ("overrides", "Overrides in force");
+const OVERRIDES: Metric = ("overrides", "Overrides in force, by kind and by switch, dependency or priority");
 const REQUESTS: Metric = ("requests", "Inbound requests, by how they were served");
 const REQUEST_TIME: Metric = ("request_duration_seconds", "Latency of inbound requests");
 const EVENTS: Metric =
@@ -107,7 +107,7 @@ impl Fleet {
         {
             self.gauge(AGENTS, with(own, &[("state", state)]), number);
         }
-        self.gauge(OVERRIDES, own.clone(), live.current().overrides.len() as f64);
+        self.overrides(own, &live.current().overrides);
         self.put(REFUSED, own.clone(), Value::Counter(losses.refused_reports));
         self.put(DROPPED, own.clone(), Value::Counter(losses.dropped_names));
         for edge in edges.iter().filter(|edge| !edge.breakers.is_empty()) {
@@ -137,6 +137,20 @@ impl Fleet {
         for room in app.capacity.rooms() {
             self.gauge(IN_USE, vec![("kind", room.name.into())], room.taken() as f64);
             self.put(SHED, vec![("kind", room.name.into())], Value::Counter(room.refused()));
+        }
+    }
+
+    /// A service with none has one series at 0, so that a sum for the service is never absent.
+    fn overrides(&mut self, own: &Labels, overrides: &[Override]) {
+        let mut counts = BTreeMap::<_, u32>::new();
+        for held in overrides {
+            *counts.entry((held.kind.as_str(), held.target.as_str())).or_default() += 1;
+        }
+        if counts.is_empty() {
+            self.gauge(OVERRIDES, own.clone(), 0);
+        }
+        for ((kind, target), count) in counts {
+            self.gauge(OVERRIDES, with(own, &[("kind", kind), ("target", target)]), count);
         }
     }
 
