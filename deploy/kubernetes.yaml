@@ -42,7 +42,7 @@ spec:
             - containerPort: 7420
           # Not /readyz: while the database is down, agents and operators must still reach the server.
           readinessProbe:
-            httpGet: { path: /livez, port: 7420 }
+            httpGet: { path: /startupz, port: 7420 }
           livenessProbe:
             httpGet: { path: /livez, port: 7420 }
             initialDelaySeconds: 60

@@ -12,8 +12,8 @@ use tokio::{
 };
 
 use crate::rig::{
-    Answer, Api, CHECKOUT, Database, Postgres, Reply, SHOP, Server, Sidecar, Upstream, checkout_agent, run,
-    until, unused_port,
+    Api, CHECKOUT, Database, Postgres, Reply, SHOP, Server, Sidecar, Upstream, checkout_agent, run, until,
+    unused_port,
 };
 
 /// Writes until the server is gone, and gives the reasons of the writes that it acknowledged.
@@ -32,7 +32,7 @@ async fn write_until_cut(api: &Api, switch: &str, round: u64) -> Vec<String> {
 
 async fn killed_during_writes(rounds: u64) {
     let (mut server, mut random, mut acknowledged) =
-        (Server::with_shop().await, fastrand::Rng::with_seed(7), Vec::new());
+        (Server::with_shop().await, fastrand::Rng::with_seed(crate::rig::seed()), Vec::new());
     for round in 0..rounds {
         let (api, moment) = (server.admin.clone(), Duration::from_micros(random.u64(..200_000)));
         let kill = async {
@@ -84,18 +84,14 @@ async fn sigkill_during_writes_loses_nothing_acknowledged_and_parts_no_change_fr
 #[tokio::test]
 #[ignore = "is slow"]
 async fn at_length_sigkill_during_writes() {
-    killed_during_writes(100).await;
+    killed_during_writes(1000).await;
 }
 
 /// While `server` cannot save, it says so, changes nothing and goes on serving. `new-orders` must be killed.
 async fn refuses_and_serves(server: &Server, token: &str) {
     let refusal = server.admin.post(&format!("{CHECKOUT}/switches/new-orders/release"), json!({})).await;
     assert!(refusal.status == 503 && refusal.headers.contains_key("retry-after"), "{refusal:?}");
-    until(
-        async || Answer::to(server.admin.request(Method::GET, "/readyz")).await.status,
-        |status| *status == 503,
-    )
-    .await;
+    server.await_readiness(503).await;
     let agent = checkout_agent(&server.url, token, "late").start().await.unwrap();
     until(async || agent.switch("new-orders").allows(), |allows| !allows).await;
     agent.sign_off().await;
@@ -114,7 +110,7 @@ async fn recovers(server: &Server) {
 
 #[tokio::test]
 #[ignore = "needs prlimit"]
-async fn on_a_full_disk_writes_are_refused_until_there_is_room() {
+async fn at_a_limit_on_file_size_writes_are_refused_until_it_is_lifted() {
     let database = Database::on_sqlite();
     std::fs::write(database.folder.path().join("log"), "").unwrap();
     let server = Server::on(database, &[]).await;
@@ -134,6 +130,34 @@ async fn on_a_full_disk_writes_are_refused_until_there_is_room() {
     refuses_and_serves(&server, &token).await;
 
     limit_files("unlimited").await;
+    recovers(&server).await;
+}
+
+/// The disk is a small tmpfs, in a mount namespace that only the server is in.
+#[tokio::test]
+#[ignore = "needs unshare"]
+async fn on_a_full_disk_the_server_waits_to_start_and_later_refuses_writes_until_there_is_room() {
+    let database = Database::on_sqlite();
+    let folder = database.folder.path().display().to_string();
+    let mount_and_fill =
+        r#"mount -t tmpfs -o size=8m tmpfs "$0" && { cat /dev/zero >"$0/filler" 2>&-; exec "$@"; }"#;
+    let wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount_and_fill, &folder];
+    let server = Server::spawn(&mut Server::command(&database, &wrapper), database).await;
+    let filler = format!("/proc/{}/root{folder}/filler", server.id());
+
+    let waiting = server.probe("/readyz").await;
+    assert!(waiting.refused(503, "store_unavailable").contains("disk"), "{waiting:?}");
+    std::fs::remove_file(&filler).unwrap();
+    server.await_readiness(200).await;
+
+    server.admin.apply(SHOP).await.ok();
+    let token = server.admin.agent_token().await;
+    server.admin.engage("new-orders", json!({})).await;
+    let filling = std::io::copy(&mut std::io::repeat(0), &mut std::fs::File::create(&filler).unwrap());
+    assert_eq!(filling.unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    refuses_and_serves(&server, &token).await;
+
+    std::fs::remove_file(&filler).unwrap();
     recovers(&server).await;
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicI64, Ordering::SeqCst},
+    atomic::{AtomicI64, Ordering::SeqCst},
 };
 
 use fusebox_shared::{Time, api::Pulse};
@@ -17,7 +17,9 @@ use crate::{
     capacity::Capacity,
     handoff::Shifts,
     http::Reservations,
-    mirror::{self, Mirror},
+    jobs::Jobs,
+    mirror::Mirror,
+    readiness::{self, Readiness},
     replicas::Replicas,
     scrape::Endpoint,
     services::Registry,
@@ -39,7 +41,8 @@ pub struct App {
     pub mirror: Mirror,
     pub replicas: Replicas,
     pub capacity: Capacity,
-    store_available: AtomicBool,
+    pub readiness: Readiness,
+    pub jobs: Jobs,
     /// Wakes the dashboards.
     pub activity: watch::Sender<()>,
     /// Writes, which finish even if their caller hangs up.
@@ -57,7 +60,8 @@ pub fn now() -> Time {
 }
 
 impl App {
-    pub async fn load(store: Store, gate: Gate, url: String, demo: bool) -> anyhow::Result<Arc<Self>> {
+    /// Its memory is empty until [`crate::startup`] has read the store.
+    pub fn new(store: Store, gate: Gate, url: String, demo: bool) -> anyhow::Result<Arc<Self>> {
         let app = Self {
             history: History::beside(&store),
             history_saved: AtomicI64::default(),
@@ -74,12 +78,12 @@ impl App {
             writing: Arc::default(),
             mirror: Mirror::default(),
             capacity: Capacity::new()?,
-            store_available: AtomicBool::new(true),
+            readiness: Readiness::default(),
+            jobs: Jobs::default(),
             activity: watch::Sender::default(),
             writes: TaskTracker::new(),
             shutdown: CancellationToken::new(),
         };
-        mirror::start(&app).await.map_err(|error| app.store.place.blame(error))?;
         Ok(Arc::new(app))
     }
 
@@ -88,12 +92,7 @@ impl App {
     }
 
     pub fn is_store_available(&self) -> bool {
-        self.store_available.load(SeqCst)
-    }
-
-    /// Gives what it was before.
-    pub fn set_store_available(&self, available: bool) -> bool {
-        self.store_available.swap(available, SeqCst)
+        self.readiness.is_store_available()
     }
 
     pub fn pulse(&self) -> Pulse {
@@ -101,6 +100,7 @@ impl App {
             now: now(),
             generation: self.mirror.generation(),
             store_available: self.is_store_available(),
+            trouble: readiness::check(self).err().map(|error| error.problem.detail),
             history_saved: Time(self.history_saved.load(SeqCst)),
         }
     }

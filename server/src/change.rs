@@ -83,7 +83,7 @@ impl Change {
     ) -> Result<Self> {
         let turn = wait_for(&app.writing).await?;
         // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
-        let down = |_: &sqlx::Error| _ = app.set_store_available(false);
+        let down = |error: &sqlx::Error| app.readiness.store_failed(error);
         let (mut transaction, mark) = mirror::begin(app).await.inspect_err(down)?;
         if let Some(reservation) = reservation.as_ref().filter(|_| app.replicas.is_shared) {
             reservation.still_holds(&mut transaction).await?;
@@ -228,7 +228,7 @@ impl Change {
         }
         self.transaction.commit().await.map_err(|error| {
             tracing::error!(%error, "a commit failed");
-            app.set_store_available(false);
+            app.readiness.store_failed(&error);
             Error::unconfirmed()
         })?;
 

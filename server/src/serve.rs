@@ -1,25 +1,26 @@
 //! Starting and stopping the server.
 
-use std::{io::IsTerminal, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::anyhow;
 use axum::Router;
 use clap::Args;
 use futures_util::future::join_all;
 use reqwest::Url;
-use tokio::time::timeout;
-use tracing_subscriber::EnvFilter;
+use tokio::{task::JoinHandle, time::timeout};
 
 use crate::{
     access::{Gate, oidc},
     app::App,
     http::{self, listener::Listener, tls},
+    jobs::supervise,
+    logging,
     notices::sender,
     replicas::{self, relay},
     rollouts::driver,
     scrape::{fetch, scrapers},
-    steward,
+    startup, steward,
     store::{Place, Store},
+    store_watch,
     telemetry::keeper,
     upkeep,
 };
@@ -54,39 +55,42 @@ pub async fn serve(
     database: Place,
     Settings { public_url, tls, oidc }: Settings,
 ) -> anyhow::Result<()> {
-    start_logging("info")?;
+    logging::start("info")?;
     let gate = Gate::new(std::env::var("FUSEBOX_ADMIN_TOKEN").ok().as_deref(), oidc.provider())?;
     let listener = Listener::new(listen, tls.open()?).await?;
     let public_url = public_url.map_or(listener.url.clone(), |it| it.origin().ascii_serialization());
-    let app = open(database, gate, public_url, false).await?;
+    let app = App::new(Store::at(database), gate, public_url, false)?;
     let stopped = stop_signal()?;
-    println!("Fusebox is listening on {}", listener.url);
-    if !app.directory().has_local_users() {
-        println!("Create the first admin at {}/setup#{}", app.url, app.gate.setup_secret);
-    }
-    run(&app, listener, http::routes(&app).finish(), stopped).await
+    let url = listener.url.clone();
+    let loaded = async {
+        let announce = || logging::announce(&format!("Fusebox is listening on {url}"));
+        startup::load_when_possible(&app, announce).await?;
+        if !app.directory().has_local_users() {
+            logging::announce(&format!(
+                "Create the first admin at {}/setup#{}",
+                app.url, app.gate.setup_secret
+            ));
+        }
+        anyhow::Ok(())
+    };
+    run_once_loaded(&app, listener, http::routes(&app).finish(), loaded, stopped).await
 }
 
-/// Logs go to standard error: as text for a person, and as JSON lines for anything else.
-pub fn start_logging(level: &str) -> anyhow::Result<()> {
-    let filter = std::env::var("FUSEBOX_LOG").unwrap_or_else(|_| format!("{level},sqlx=warn"));
-    let filter = EnvFilter::try_new(filter)
-        .map_err(|error| anyhow!("FUSEBOX_LOG is not a filter ({error}): try debug"))?;
-    // It would report a log on a full disk to that same log, by a call that panics.
-    let logs = tracing_subscriber::fmt()
-        .log_internal_errors(false)
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr);
-    match std::io::stderr().is_terminal() {
-        true => logs.init(),
-        false => logs.json().flatten_event(true).init(),
-    }
-    Ok(())
-}
-
+/// A server that has read its store. Unlike [`serve`], it does not wait for a database that is down.
 pub async fn open(database: Place, gate: Gate, url: String, demo: bool) -> anyhow::Result<Arc<App>> {
-    let claim = database.claim()?;
-    App::load(Store::open(database, claim).await?, gate, url, demo).await
+    let app = App::new(Store::at(database), gate, url, demo)?;
+    startup::load(&app).await.map_err(|error| app.store.place.blame(error))?;
+    Ok(app)
+}
+
+/// From this call on, a write past the limit on a file's size fails as on a full disk. By default it kills the process.
+pub fn survive_file_size_limit() {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        // Tokio's handler stays in place after its stream is dropped.
+        let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
+    }
 }
 
 /// Ends at Ctrl-C or SIGTERM, either of which is caught from this call on.
@@ -114,24 +118,30 @@ pub async fn run(
     routes: Router<Arc<App>>,
     stopped: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let capacity = &app.capacity;
-    let tasks = [
-        tokio::spawn(listener.serve(app.clone(), http::router(app, routes))),
-        capacity.spawn_urgent(replicas::run(app.clone())),
-        capacity.spawn_urgent(upkeep::run(app.clone())),
-        capacity.spawn_urgent(driver::run(app.clone())),
-        capacity.spawn_urgent(steward::run(app.clone())),
-        capacity.spawn_urgent(sender::run(app.clone())),
-        capacity.spawn_telemetry(relay::run(app.clone())),
-        capacity.spawn_telemetry(keeper::run(app.clone())),
-        capacity.spawn_telemetry(scrapers::run(app.clone())),
-    ];
+    run_once_loaded(app, listener, routes, async { Ok(()) }, stopped).await
+}
+
+/// The same for a server that has yet to read its store. It answers its probes meanwhile.
+async fn run_once_loaded(
+    app: &Arc<App>,
+    listener: Listener,
+    routes: Router<Arc<App>>,
+    loaded: impl Future<Output = anyhow::Result<()>>,
+    stopped: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let serving = tokio::spawn(listener.serve(app.clone(), http::router(app, routes)));
+    tokio::pin!(stopped);
+    tokio::select! {
+        loaded = loaded => loaded?,
+        () = &mut stopped => return Ok(()),
+    }
+    let jobs = start_jobs(app);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     stopped.await;
     app.shutdown.cancel();
     app.writes.close();
-    let _ = timeout(DRAIN_WAIT, async { tokio::join!(join_all(tasks), app.writes.wait()) }).await;
+    let _ = timeout(DRAIN_WAIT, async { tokio::join!(serving, join_all(jobs), app.writes.wait()) }).await;
     let _ = timeout(DRAIN_WAIT, async {
         let _ = upkeep::save_answers(app).await;
         let _ = replicas::leave(app).await;
@@ -143,4 +153,21 @@ pub async fn run(
     .await;
     tracing::info!("stopped");
     Ok(())
+}
+
+fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
+    let capacity = &app.capacity;
+    vec![
+        // On the main threads, so that a long write cannot make the store seem slow to answer.
+        tokio::spawn(supervise(app.clone(), "store_probe", store_watch::probe)),
+        capacity.spawn_urgent(supervise(app.clone(), "store_recovery", store_watch::recover)),
+        capacity.spawn_urgent(supervise(app.clone(), "lease", replicas::run)),
+        capacity.spawn_urgent(supervise(app.clone(), upkeep::JOB, upkeep::run)),
+        capacity.spawn_urgent(supervise(app.clone(), "rollouts", driver::run)),
+        capacity.spawn_urgent(supervise(app.clone(), "steward", steward::run)),
+        capacity.spawn_urgent(supervise(app.clone(), "notices", sender::run)),
+        capacity.spawn_telemetry(supervise(app.clone(), "relay", relay::run)),
+        capacity.spawn_telemetry(supervise(app.clone(), "history", keeper::run)),
+        capacity.spawn_telemetry(supervise(app.clone(), "scraping", scrapers::run)),
+    ]
 }

@@ -1,53 +1,47 @@
-//! What the server does each second: watches the store, expires overrides, and saves what agents have said.
+//! What the server does each second: follows the store, expires overrides, and saves what agents have said.
 
 use std::{sync::Arc, time::Duration};
 
+use fusebox_shared::Time;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     app::{App, now},
-    change::{Change, fusebox},
     delivery::Unsaved,
-    http::{Error, Result},
-    mirror,
+    http::Result,
+    jobs, mirror,
     overrides::expiry,
     services::Live,
     store,
 };
 
+pub const JOB: &str = "upkeep";
+
 const PAUSE: Duration = Duration::from_secs(1);
-/// A store that takes longer than this over a round is as good as down.
+/// A round that has waited this long for a busy store is given up, and begun again.
 const LONGEST_ROUND: Duration = Duration::from_secs(10);
 /// A gap this long between two good rounds means that nobody could have extended an override in it.
 const OUTAGE: Duration = Duration::from_secs(5);
+/// With no good round for this long while the store is well, the job counts as failing.
+const STUCK: Duration = Duration::from_secs(30);
 
 pub async fn run(app: Arc<App>) {
     let (mut watching_since, mut last_good, mut tidied) = (now(), now(), Instant::now());
+    let mut stuck_at = Instant::now() + STUCK;
     loop {
         if now().since(last_good) > OUTAGE {
             watching_since = now();
         }
-        let was_down = !app.is_store_available();
-        let round = async {
-            catch_up(&app, was_down).await?;
-            if app.replicas.leads() {
-                expiry::sweep(&app, watching_since).await?;
-            }
-            save_answers(&app).await
-        };
-        let outcome = timeout(LONGEST_ROUND, round).await.unwrap_or_else(|_| Err(Error::store_unavailable()));
-        match &outcome {
-            Err(error) if app.set_store_available(false) => {
-                tracing::error!(%error, "the store is down: writes are refused, agents are served")
-            }
-            Ok(()) if was_down => {
-                app.set_store_available(true);
-                tracing::info!("the store is back");
-            }
-            _ => {}
+        for live in app.registry.all() {
+            live.fleet.lock().tidy(std::time::Instant::now());
         }
-        if outcome.is_ok() {
+        if !app.is_store_available() {
+            stuck_at = Instant::now() + STUCK;
+        } else if try_round(&app, watching_since).await {
             last_good = now();
+            stuck_at = Instant::now() + STUCK;
+        } else if Instant::now() > stuck_at {
+            jobs::report_failure(&app, JOB);
         }
         if tidied.elapsed() > Duration::from_secs(60) {
             app.gate.forget_old_tries();
@@ -59,13 +53,21 @@ pub async fn run(app: Arc<App>) {
     }
 }
 
-/// A store that was down must take a write before it is called well.
-async fn catch_up(app: &Arc<App>, was_down: bool) -> Result<()> {
-    app.registry.all().iter().for_each(|live| live.fleet.lock().tidy(std::time::Instant::now()));
-    match was_down {
-        true => Change::begin(app, fusebox(), None).await?.commit(()).await.map(drop),
-        false => Ok(mirror::catch_up(app).await?),
+/// Tells whether the round was done. One that was not does not make the store count as down: it may only be busy.
+async fn try_round(app: &Arc<App>, watching_since: Time) -> bool {
+    let round = async {
+        mirror::catch_up(app).await?;
+        if app.replicas.leads() {
+            expiry::sweep(app, watching_since).await?;
+        }
+        save_answers(app).await
+    };
+    match timeout(LONGEST_ROUND, round).await {
+        Ok(Ok(())) => return true,
+        Ok(Err(error)) if error.problem.code != "store_busy" => app.readiness.doubt_store(),
+        Ok(Err(_)) | Err(_) => tracing::warn!("the store is busy, so expiry and receipts are held up"),
     }
+    false
 }
 
 /// Offers its contents again unless they were saved, even if the round is cut short.

@@ -23,6 +23,24 @@ pub struct Postgres {
 impl Postgres {
     /// It takes TLS with a certificate for `localhost`, which is in `server.crt` in its folder.
     pub async fn start() -> Self {
+        let mut postgres = Self::without_data();
+        postgres
+            .run("initdb --pgdata data --username fusebox --auth trust --encoding UTF8 --no-locale --no-sync")
+            .await;
+        postgres.start_again().await;
+        postgres
+    }
+
+    /// A second server that follows this one by streaming replication.
+    pub async fn standby(&self) -> Self {
+        let mut standby = Self::without_data();
+        let copy = "pg_basebackup --pgdata data --write-recovery-conf --checkpoint fast --no-sync";
+        standby.run(&format!("{copy} --dbname {}", self.url)).await;
+        standby.start_again().await;
+        standby
+    }
+
+    fn without_data() -> Self {
         let (folder, port) = (TempDir::new().unwrap(), unused_port());
         let rcgen::CertifiedKey { cert, signing_key } =
             rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
@@ -40,16 +58,15 @@ impl Postgres {
                 .chain([&folder.path().to_owned()])
                 .for_each(|path| chown(path, Some(NOBODY), Some(NOBODY)).unwrap());
         }
-        let mut postgres =
-            Self { url: format!("postgres://fusebox@127.0.0.1:{port}"), folder, port, process: None };
-        postgres
-            .run("initdb --pgdata data --username fusebox --auth trust --encoding UTF8 --no-locale --no-sync")
-            .await;
-        postgres.start_again().await;
-        postgres
+        Self { url: format!("postgres://fusebox@127.0.0.1:{port}"), folder, port, process: None }
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    /// A program that runs in its folder, as its user.
+    pub fn command(&self, line: &str) -> Command {
         let (owner, mut words) = (self.folder.path().metadata().unwrap(), line.split(' '));
         let mut command = Command::new(words.next().unwrap());
         command

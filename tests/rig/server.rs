@@ -50,34 +50,12 @@ pub(super) struct Process {
 
 impl Process {
     pub(super) fn spawn(command: &mut Command) -> Self {
-        let command = command.args(["--listen", "127.0.0.1:0"]).env("FUSEBOX_LOG", "error");
+        command.args(["--listen", "127.0.0.1:0"]);
+        if !command.as_std().get_envs().any(|(name, _)| name == "FUSEBOX_LOG") {
+            command.env("FUSEBOX_LOG", "error");
+        }
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
-    }
-
-    /// It ignores the signal for a file past its size limit, so that such a write fails as it would on a full disk.
-    /// If the database has a file called `log` beside it, it logs there.
-    fn serve(database: &Database, flags: &[String]) -> Self {
-        let mut command = Command::new("/bin/sh");
-        command.args([
-            "-c",
-            "trap '' XFSZ; exec \"$@\"",
-            "sh",
-            env!("CARGO_BIN_EXE_fusebox"),
-            "serve",
-            "--database",
-            &database.url,
-        ]);
-        if let Ok(log) = std::fs::File::options().append(true).open(database.folder.path().join("log")) {
-            command.stderr(log);
-        }
-        Self::spawn(
-            command
-                .args(flags)
-                .env_clear()
-                .envs([("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN), ("FUSEBOX_OIDC_CLIENT_SECRET", "a secret")])
-                .kill_on_drop(true),
-        )
     }
 
     /// What follows `label` on the next line that has it.
@@ -112,7 +90,26 @@ impl Server {
     }
 
     pub async fn on(database: Database, flags: &[String]) -> Self {
-        let mut process = Process::serve(&database, flags);
+        Self::spawn(Self::command(&database, &[]).args(flags), database).await
+    }
+
+    /// `fusebox serve`, run through the program and arguments in `wrapper` if there are any. If the database has a file
+    /// called `log` beside it, it logs there.
+    pub fn command(database: &Database, wrapper: &[&str]) -> Command {
+        let serve = [env!("CARGO_BIN_EXE_fusebox"), "serve", "--database", &database.url];
+        let words = [wrapper, &serve[..]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).env_clear().kill_on_drop(true);
+        command.envs([("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN), ("FUSEBOX_OIDC_CLIENT_SECRET", "a secret")]);
+        if let Ok(log) = std::fs::File::options().append(true).open(database.folder.path().join("log")) {
+            command.stderr(log);
+        }
+        command
+    }
+
+    /// Returns when it listens, which it also does while it waits for its database.
+    pub async fn spawn(command: &mut Command, database: Database) -> Self {
+        let mut process = Process::spawn(command);
         let direct_url = process.printed("listening on").await;
         Self::behind_proxy(process, direct_url, String::new(), ADMIN_TOKEN.into(), database).await
     }
@@ -133,6 +130,16 @@ impl Server {
 
     pub async fn await_metric(&self, name: &str, value: f64) {
         until(async || (name, self.metric(name).await), |(_, seen)| *seen == value).await;
+    }
+
+    /// `path` is that of a probe, such as `/readyz`.
+    pub async fn probe(&self, path: &str) -> Answer {
+        Answer::to(self.admin.request(reqwest::Method::GET, path)).await
+    }
+
+    /// Waits until `/readyz` answers with this status, and gives its answer.
+    pub async fn await_readiness(&self, status: u16) -> Answer {
+        until(async || self.probe("/readyz").await, |answer| answer.status == status).await
     }
 
     pub fn id(&self) -> u32 {
@@ -196,7 +203,7 @@ impl Server {
     }
 
     pub async fn start_again(&mut self) {
-        self.process = Process::serve(&self.database, &[]);
+        self.process = Process::spawn(&mut Self::command(&self.database, &[]));
         self.direct_url = self.process.printed("listening on").await;
         self.front.lead_to(&self.direct_url);
         self.admin = Api::new(&self.url).bearing(&self.token);

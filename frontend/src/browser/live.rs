@@ -108,7 +108,8 @@ impl Live {
     }
 
     fn hear(self, pulse: Pulse) {
-        let last = self.heard.get_untracked().map(|(last, _)| last);
+        let heard = self.heard.get_untracked();
+        let last = heard.as_ref().map(|(last, _)| last);
         let has_changed = last.is_none_or(|last| last.generation != pulse.generation);
         if has_changed {
             self.changes.update(|count| *count += 1);
@@ -150,6 +151,11 @@ impl Live {
     /// Whether history has missed two of its turns, so that no word of a save should be waited for.
     pub fn history_is_late(self) -> bool {
         self.heard.get().is_some_and(|(pulse, _)| pulse.now.since(pulse.history_saved) > SILENCE)
+    }
+
+    /// Why the server is not ready, in its own words.
+    pub fn trouble(self) -> Option<String> {
+        self.heard.get()?.0.trouble
     }
 
     pub fn store_is_down(self) -> bool {

@@ -17,7 +17,7 @@ use fusebox_shared::{
 use super::{people::ADMIN_TOKEN, user_source};
 use crate::{
     app::{App, now},
-    http::{Error, Result, Segments},
+    http::{Error, Result, Segments, freshness::Freshness},
     mirror, secret,
 };
 
@@ -184,14 +184,21 @@ pub async fn authorise(
         .ok_or_else(|| unauthenticated("Sign in, or send a token as \"Authorization: Bearer\"."))?;
     let mut caller = credential.caller(&app);
     // So that what was written through one replica can at once be read, or used to sign in, through another.
-    if app.replicas.has_peers() && (caller.is_err() || needed != Role::Agent) {
+    let mut freshness = Freshness::Current;
+    if caller.is_err() || (needed != Role::Agent && request.method().is_safe()) {
+        freshness = Freshness::confirm(&app).await;
+        caller = credential.caller(&app);
+    } else if needed != Role::Agent && app.replicas.has_peers() {
         mirror::catch_up_briefly(&app).await;
         caller = credential.caller(&app);
+    }
+    if caller.is_err() {
+        freshness.require("it cannot tell whether this token or session is valid")?;
     }
     let caller = caller?;
     caller.may(needed, &path?, &request)?;
     request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    Ok(freshness.answer(request, next).await)
 }
 
 impl<S: Send + Sync> FromRequestParts<S> for Caller {

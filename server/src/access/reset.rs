@@ -18,7 +18,7 @@ use crate::{
 /// Makes `name` an admin who is enabled and signed out everywhere, and gives their new password.
 pub async fn reset_admin(place: Place, name: Name) -> anyhow::Result<String> {
     ensure!(!place.is_missing(), "there is no database at {place}: pass the server's --database");
-    let (store, password) = (Store::open(place, None).await?, secret::generate());
+    let (store, password) = (Store::open(place).await?, secret::generate());
     let password_hash = Gate::new(None, None)?.hash(password.clone()).await?;
     let mut db = store.begin().await?;
     let mark = store::changes::next(&mut db).await?;

@@ -1,6 +1,8 @@
 //! Calls the API.
+//!
+//! With several replicas to choose from, it passes over one that is away, frozen or cut off from the database.
 
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, collections::VecDeque, time::Duration};
 
 use clap::Args;
 use fusebox_agent::{Agent, Builder};
@@ -11,11 +13,15 @@ use fusebox_shared::{
 };
 use reqwest::{Method, RequestBuilder, Url};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::sleep;
 
-use super::{Failure, Outcome};
-use crate::{scrape::fetch, secret};
+use super::{Failure, Outcome, output};
+use crate::{http::freshness::STALE_HEADER, scrape::fetch, secret};
 
 const TRIES: u32 = 3;
+/// A server that has been silent about a request for this long is asked whether it is ready.
+const SILENCE: Duration = Duration::from_millis(500);
+const PROBE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of client commands")]
@@ -45,13 +51,24 @@ impl Connection {
 
 pub struct Client {
     servers: Vec<(Url, reqwest::Client)>,
-    /// Rises each time that a server is found to be away.
-    moves: Cell<usize>,
+    /// The server to ask first, which is the last that answered.
+    current: Cell<usize>,
+    has_stale_answer: Cell<bool>,
     token: Option<String>,
     pub environment: Name,
     /// False if the environment is only the default.
     pub is_environment_named: bool,
     pub json: bool,
+}
+
+/// What came of asking one server.
+enum Reply<T> {
+    /// An answer or a refusal that another server would not better.
+    Final(Outcome<T>),
+    /// The same from a server that could not confirm that it is up to date.
+    Stale(Outcome<T>),
+    /// The server, or its database, is away.
+    Unavailable { failure: Failure, may_have_acted: bool },
 }
 
 fn server(url: &str, patience: Duration) -> Outcome<(Url, reqwest::Client)> {
@@ -79,16 +96,29 @@ impl Client {
         };
         let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
         let is_environment_named = !env.trim().is_empty();
-        Ok(Self { servers, moves: Cell::new(0), token, environment, is_environment_named, json })
+        Ok(Self {
+            servers,
+            current: Cell::new(0),
+            has_stale_answer: Cell::new(false),
+            token,
+            environment,
+            is_environment_named,
+            json,
+        })
     }
 
     fn server(&self) -> &(Url, reqwest::Client) {
-        &self.servers[self.moves.get() % self.servers.len()]
+        &self.servers[self.current.get()]
     }
 
     /// The address of the server in use, with no slash at the end.
     pub fn url(&self) -> &str {
         self.server().0.as_str().trim_end_matches('/')
+    }
+
+    /// Whether any answer so far came from a server that may have missed changes.
+    pub fn has_stale_answer(&self) -> bool {
+        self.has_stale_answer.get()
     }
 
     pub fn in_environment(&self, rest: &str) -> String {
@@ -107,28 +137,87 @@ impl Client {
         Ok(self.server().1.request(method, url).bearer_auth(token))
     }
 
-    /// Asks each server in turn, until one is there and has its store. Also tells whether any may have acted unheard.
+    /// Asks each server in turn, until one is there and is up to date. A stale answer is used only if there is no
+    /// other. Also tells whether any server may have acted unheard.
     async fn ask<T: DeserializeOwned>(
         &self,
         request: impl Fn() -> Outcome<RequestBuilder>,
     ) -> Outcome<(Outcome<T>, bool)> {
-        let (mut untried, mut lost) = (self.servers.len(), false);
+        let count = self.servers.len();
+        let mut untried: VecDeque<usize> =
+            (0..count).map(|ahead| (self.current.get() + ahead) % count).collect();
+        let mut passed_over = VecDeque::new();
+        let mut stale = None;
+        let mut failure = None;
+        let mut lost = false;
         loop {
-            let sent = request()?.send().await;
-            let has_left = !sent.as_ref().is_err_and(|error| error.is_connect() || error.is_builder());
-            let answer = self.answer(sent).await;
-            match &answer {
-                Err(Failure::Failed(_)) => lost |= has_left,
-                Err(Failure::Refused(problem)) if problem.status == 503 => {
-                    lost |= problem.code == "unconfirmed"
+            let has_alternative = untried.len() > 1 || stale.is_some();
+            let mut next = untried.pop_front();
+            if next.is_none() && stale.is_none() {
+                // A server that is not ready may still answer in the end, so it is waited for as a last resort.
+                next = passed_over.pop_front();
+            }
+            let Some(index) = next else { break };
+            self.current.set(index);
+            let sending = self.send(request()?);
+            let reply = tokio::select! {
+                reply = sending => reply,
+                () = self.until_not_ready(), if has_alternative => {
+                    lost = true;
+                    passed_over.push_back(index);
+                    continue;
                 }
-                _ => return Ok((answer, lost)),
+            };
+            match reply {
+                Reply::Final(answer) => return Ok((answer, lost)),
+                Reply::Stale(answer) => stale = Some((index, answer)),
+                Reply::Unavailable { failure: latest, may_have_acted } => {
+                    lost |= may_have_acted;
+                    failure = Some(latest);
+                }
             }
-            self.moves.update(|moves| moves + 1);
-            untried -= 1;
-            if untried == 0 {
-                return Ok((answer, lost));
+        }
+        if let Some((index, answer)) = stale {
+            self.current.set(index);
+            self.warn_of_stale_answer();
+            return Ok((answer, lost));
+        }
+        Ok((Err(failure.unwrap_or_else(|| Failure::Failed("no server answered".into()))), lost))
+    }
+
+    /// Ends when the server in use, having been slow over a request, does not say that it is ready either.
+    async fn until_not_ready(&self) {
+        loop {
+            sleep(SILENCE).await;
+            let probe = self.server().1.get(format!("{}/readyz", self.url())).timeout(PROBE_WAIT);
+            if !probe.send().await.is_ok_and(|answer| answer.status().is_success()) {
+                return;
             }
+        }
+    }
+
+    fn warn_of_stale_answer(&self) {
+        if !self.has_stale_answer.replace(true) {
+            let server = self.server().0.origin().ascii_serialization();
+            output::note(&format!(
+                "fusebox: this may be out of date. {server} cannot catch up with its database, so it does not know \
+                 what has been changed through other servers."
+            ));
+        }
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Reply<T> {
+        let sent = request.send().await;
+        let has_left = !sent.as_ref().is_err_and(|error| error.is_connect() || error.is_builder());
+        let is_stale = sent.as_ref().is_ok_and(|response| response.headers().contains_key(STALE_HEADER));
+        match self.answer(sent).await {
+            Err(failure @ Failure::Failed(_)) => Reply::Unavailable { failure, may_have_acted: has_left },
+            Err(Failure::Refused(problem)) if problem.status == 503 => {
+                let may_have_acted = problem.code == "unconfirmed";
+                Reply::Unavailable { failure: Failure::Refused(problem), may_have_acted }
+            }
+            answer if is_stale => Reply::Stale(answer),
+            answer => Reply::Final(answer),
         }
     }
 
@@ -173,9 +262,16 @@ impl Client {
                         "{why}. The change may have been saved: see fusebox status"
                     )));
                 }
+                // One server's "nothing was saved" does not speak for another that went silent.
+                Err(Failure::Refused(mut problem))
+                    if may_have_arrived && problem.status == 503 && problem.code != "unconfirmed" =>
+                {
+                    problem.detail += " An earlier try may have been saved: see fusebox status.";
+                    return Err(Failure::Refused(problem));
+                }
                 answer => return answer,
             }
-            tokio::time::sleep(Duration::from_millis(500) * tries).await;
+            sleep(Duration::from_millis(500) * tries).await;
         }
     }
 

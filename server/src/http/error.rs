@@ -13,6 +13,8 @@ use fusebox_shared::{
     text::{clipped, quoted},
 };
 
+use crate::store;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
@@ -112,6 +114,14 @@ impl Error {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         tracing::error!(%error, "the store failed");
+        if let sqlx::Error::ColumnDecode { .. } = error {
+            let detail = "A row in the store cannot be read. The server's log says which.";
+            return Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail);
+        }
+        if store::is_unusable(&error) {
+            let detail = format!("Fusebox cannot use its database: {}.", store::explain(&error));
+            return Self::unavailable("store_unavailable", detail);
+        }
         Self::store_unavailable()
     }
 }

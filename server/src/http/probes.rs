@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::State;
 
-use super::{Error, Result};
-use crate::app::App;
+use super::Result;
+use crate::{app::App, readiness};
 
 /// Whether the process answers. Never touches the store.
 #[utoipa::path(get, path = "/livez", responses((status = 200, body = String)))]
@@ -13,10 +13,20 @@ pub async fn live() -> &'static str {
     "ok\n"
 }
 
-/// Whether the server can save changes.
+/// Whether the server has read its store, and so has snapshots to serve.
 ///
-/// While it cannot, it still serves the last snapshots to agents that reach it.
+/// Once it has, this stays 200 even while the store is down. It is the probe for a load balancer.
+#[utoipa::path(get, path = "/startupz", responses((status = 200, body = String)))]
+pub async fn started(State(app): State<Arc<App>>) -> Result<&'static str> {
+    app.readiness.check_started()?;
+    Ok("ok\n")
+}
+
+/// Whether the server can save changes, holds its lease and runs all its jobs. A refusal says which it does not.
+///
+/// While it is not ready, it still serves the last snapshots to agents that reach it.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, body = String)))]
 pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str> {
-    if app.is_store_available() { Ok("ok\n") } else { Err(Error::store_unavailable()) }
+    readiness::check(&app)?;
+    Ok("ok\n")
 }

@@ -7,7 +7,13 @@
 pub mod relay;
 pub mod version;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -25,6 +31,8 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
+/// How often to look for the others' changes where there are no notifications, as behind a pooler.
+const POLL: Duration = Duration::from_millis(200);
 const LONGEST_LOOK: Duration = Duration::from_secs(10);
 
 pub struct Replicas {
@@ -32,6 +40,7 @@ pub struct Replicas {
     pub is_shared: bool,
     id: String,
     standing: Mutex<Standing>,
+    should_step_back: AtomicBool,
     outbox: relay::Outbox,
 }
 
@@ -39,14 +48,42 @@ pub struct Replicas {
 struct Standing {
     peers: usize,
     is_oldest: bool,
+    /// The lowest version among the live replicas.
+    cluster_version: i64,
     /// Measured from before it was asked for, so it ends here before it does in the store.
     lease_ends: Instant,
 }
 
 impl Replicas {
     pub fn new(is_shared: bool) -> Self {
-        let standing = Mutex::new(Standing { peers: 0, is_oldest: true, lease_ends: Instant::now() });
-        Self { is_shared, id: secret::id(), standing, outbox: relay::Outbox::default() }
+        let standing = Standing {
+            peers: 0,
+            is_oldest: true,
+            cluster_version: version::VERSION,
+            lease_ends: Instant::now(),
+        };
+        Self {
+            is_shared,
+            id: secret::id(),
+            standing: Mutex::new(standing),
+            should_step_back: AtomicBool::new(false),
+            outbox: relay::Outbox::default(),
+        }
+    }
+
+    /// The lowest version among the live replicas, when it last reached the store.
+    pub fn cluster_version(&self) -> i64 {
+        self.standing.lock().cluster_version
+    }
+
+    /// A server that is alone for good needs no lease.
+    pub fn has_lease(&self) -> bool {
+        !self.is_shared || Instant::now() < self.standing.lock().lease_ends
+    }
+
+    /// Passes the lead to another replica, if there is one, at the next renewal of the lease.
+    pub fn step_back(&self) {
+        self.should_step_back.store(true, SeqCst);
     }
 
     /// The others, when it last reached the store.
@@ -73,9 +110,11 @@ impl Replicas {
         if self.is_shared {
             let lease_ends = Instant::now() + LEASE;
             let all = store::replicas::renew(db, &self.id).await?;
-            let (peers, is_oldest) = (all.len().saturating_sub(1), all.first() == Some(&self.id));
-            let last =
-                std::mem::replace(&mut *self.standing.lock(), Standing { peers, is_oldest, lease_ends });
+            let peers = all.len().saturating_sub(1);
+            let is_oldest = all.first().is_some_and(|(id, _)| *id == self.id);
+            let cluster_version = all.iter().map(|(_, version)| *version).min().unwrap_or(version::VERSION);
+            let standing = Standing { peers, is_oldest, cluster_version, lease_ends };
+            let last = std::mem::replace(&mut *self.standing.lock(), standing);
             if (last.peers, last.is_oldest) != (peers, is_oldest) {
                 tracing::info!(replicas = all.len(), leads = is_oldest, "the replicas have changed");
             }
@@ -93,17 +132,17 @@ pub async fn run(app: Arc<App>) {
     let leasing = async {
         let mut failing = false;
         loop {
-            let renew = async {
-                // First, so that a lease in a store that has gone backwards means that this has been noticed.
-                mirror::catch_up(&app).await?;
-                let mut transaction = app.store.urgent_transaction().await?;
-                app.replicas.renew(&mut transaction).await?;
-                transaction.commit().await
-            };
-            let outcome = store::within(LONGEST_LOOK, renew).await;
-            if let (Err(error), false) = (&outcome, std::mem::replace(&mut failing, outcome.is_err())) {
-                tracing::error!(%error, "the lease cannot be renewed, so this server will not lead");
+            let lease_ends = app.replicas.standing.lock().lease_ends;
+            let outcome = store::within(LONGEST_LOOK, renew_lease(&app)).await;
+            if let Err(error) = &outcome {
+                // A renewal whose commit failed has not extended the lease.
+                app.replicas.standing.lock().lease_ends = lease_ends;
+                if !failing {
+                    tracing::error!(%error, "the lease cannot be renewed, so this server will not lead");
+                    app.readiness.doubt_store();
+                }
             }
+            failing = outcome.is_err();
             sleep(PAUSE).await;
         }
     };
@@ -123,8 +162,27 @@ pub async fn run(app: Arc<App>) {
     app.shutdown.run_until_cancelled(async { tokio::join!(leasing, following, listening) }).await;
 }
 
+async fn renew_lease(app: &Arc<App>) -> Result<()> {
+    // First, so that a lease in a store that has gone backwards means that this has been noticed.
+    mirror::catch_up(app).await?;
+    let mut transaction = app.store.urgent_transaction().await?;
+    if app.replicas.should_step_back.swap(false, SeqCst) {
+        store::replicas::step_back(&mut transaction, &app.replicas.id).await?;
+    }
+    app.replicas.renew(&mut transaction).await?;
+    transaction.commit().await
+}
+
 async fn listen(app: &App, changed: &Notify) -> Result<std::convert::Infallible> {
-    let mut listener = Listener::connect(&app.store).await?;
+    let Some(mut listener) = Listener::connect(&app.store).await? else {
+        loop {
+            sleep(POLL).await;
+            if app.replicas.has_peers() {
+                changed.notify_one();
+                app.replicas.outbox.arrived.notify_one();
+            }
+        }
+    };
     loop {
         match listener.next().await? {
             Signal::Change => changed.notify_one(),

@@ -136,7 +136,7 @@ impl Tables {
             return Ok(None);
         }
         let mut db = own.connect(false).await?;
-        db.execute(own.to_read()).await?;
+        db.begin(own.to_read()).await?;
         Ok(Some(Self::within(db, place, part).await?).filter(|it| it.version > 0))
     }
 
@@ -164,7 +164,7 @@ impl Tables {
             // A server that is still running would find no table for its lease.
             Schema::Replicas.migrate(&mut tables.db, None).await?;
         }
-        tables.db.execute(own.to_write()).await?;
+        tables.db.begin(own.to_write()).await?;
         if part == Part::Main {
             tables.db.execute("DELETE FROM meta").await?;
         }
@@ -262,16 +262,16 @@ impl Tables {
                  INSERT INTO {UNFINISHED} (row_count) VALUES ({rows})"
             );
             history.db.execute(AssertSqlSafe(mark)).await?;
-            history.db.execute("COMMIT").await?;
+            history.db.commit().await?;
         }
-        self.db.execute("COMMIT").await?;
+        self.db.commit().await?;
 
         // The restore has happened, so nothing that fails from here on may say otherwise.
         if let Some(mut history) = history {
             let _ = history.db.execute(AssertSqlSafe(format!("DROP TABLE {UNFINISHED}"))).await;
-            let _ = sqlx::Connection::close(history.db).await;
+            let _ = history.db.close().await;
         }
-        let _ = sqlx::Connection::close(self.db).await;
+        let _ = self.db.close().await;
         Ok(())
     }
 }

@@ -1,33 +1,39 @@
-//! Where a database is, and all that differs between SQLite and PostgreSQL in reaching it.
+//! Where a database is, and what differs between SQLite and PostgreSQL in opening and migrating it.
 
 use std::{
     fs::{File, TryLockError},
     io,
-    path::PathBuf,
+    path::Path,
     str::FromStr,
-    time::Duration,
+    sync::Arc,
 };
 
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use sqlx::{
-    AnyPool, Connection as _, Executor,
-    any::AnyPoolOptions,
+    Connection as _, Executor, PgConnection,
     migrate::{MigrateError, Migrator},
     sqlite::SqliteConnectOptions,
 };
 
-use super::{Connection, Result, within};
+use super::{Connection, Result, connection::Driver, explain, postgres::Address, sqlite};
 
-const CONNECT_WAIT: Duration = Duration::from_secs(10);
-const ACQUIRE_WAIT: Duration = Duration::from_secs(3);
-/// A replica that freezes inside a transaction holds up the others' writes for no longer than the second of these.
-const DEADLINES: &str = "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '10s'";
+/// Replicas that start together migrate in turn. The lock ends with the transaction: a session's lock would outlive
+/// its owner behind a pooler, and every later start would wait for it.
+const TAKE_MIGRATION_TURN: &str = "
+    SET LOCAL lock_timeout = '10s';
+    SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SELECT pg_advisory_xact_lock(hashtext('fusebox_migrations'))";
 
 #[derive(Clone)]
 pub struct Place {
     pub(super) url: String,
-    /// SQLite's.
-    file: Option<PathBuf>,
+    pub(super) engine: Engine,
+}
+
+#[derive(Clone)]
+pub(super) enum Engine {
+    Sqlite(Box<SqliteConnectOptions>),
+    Postgres(Arc<Address>),
 }
 
 /// Sets of tables, each with its own migrations.
@@ -44,21 +50,21 @@ impl FromStr for Place {
     fn from_str(url: &str) -> std::result::Result<Self, String> {
         let is_in_memory =
             url.contains(":memory:") || url.contains("mode=memory") || matches!(url, "sqlite:" | "sqlite://");
-        let file = match url.split_once(':') {
+        let engine = match url.split_once(':') {
             Some(("sqlite", _)) if is_in_memory => {
                 return Err("a database in memory would lose its kill switches: write sqlite://FILE".into());
             }
-            Some(("sqlite", _)) => Some(
-                url.parse::<SqliteConnectOptions>().map_err(|error| error.to_string())?.get_filename().into(),
-            ),
-            Some(("postgres" | "postgresql", _)) => None,
+            Some(("sqlite", _)) => Engine::Sqlite(Box::new(
+                url.parse::<SqliteConnectOptions>().map_err(|error| error.to_string())?,
+            )),
+            Some(("postgres" | "postgresql", _)) => Engine::Postgres(Arc::new(Address::new(url))),
             _ => {
                 return Err(
                     "the database must be a URL: write sqlite://FILE or postgres://USER@HOST/NAME".into()
                 );
             }
         };
-        Ok(Self { url: url.into(), file })
+        Ok(Self { url: url.into(), engine })
     }
 }
 
@@ -75,37 +81,43 @@ impl std::fmt::Display for Place {
 
 impl Place {
     pub fn is_sqlite(&self) -> bool {
-        self.file.is_some()
+        matches!(self.engine, Engine::Sqlite(_))
     }
 
-    pub fn sqlite_file(&self) -> Option<&std::path::Path> {
-        self.file.as_deref()
+    pub fn sqlite_file(&self) -> Option<&Path> {
+        match &self.engine {
+            Engine::Sqlite(options) => Some(options.get_filename()),
+            Engine::Postgres(_) => None,
+        }
     }
 
     /// Whether it is a SQLite file that does not exist.
     pub fn is_missing(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| !file.exists())
-    }
-
-    fn beside(&self, ending: &str) -> Option<PathBuf> {
-        self.file.as_ref().map(|file| file.with_added_extension(ending))
+        self.sqlite_file().is_some_and(|file| !file.exists())
     }
 
     pub(super) fn of_history(&self) -> Self {
-        let url = if self.is_sqlite() { format!("{self}.history") } else { self.url.clone() };
-        Self { url, file: self.beside("history") }
+        let Some(file) = self.sqlite_file() else { return self.clone() };
+        let options = SqliteConnectOptions::new().filename(file.with_added_extension("history"));
+        Self { url: format!("{self}.history"), engine: Engine::Sqlite(Box::new(options)) }
     }
 
     /// Keeps any other server off a SQLite file, for as long as the result lives.
     pub fn claim(&self) -> anyhow::Result<Option<File>> {
-        let Some(path) = self.beside("lock") else { return Ok(None) };
-        let file = File::create(path).map_err(|error| self.blame(error.into()))?;
+        self.lock().map_err(|error| self.blame(error))
+    }
+
+    pub(super) fn lock(&self) -> Result<Option<File>> {
+        let Some(database) = self.sqlite_file() else { return Ok(None) };
+        let path = sqlite::Files::of(database).lock;
+        let file = sqlite::private_file().create(true).truncate(false).open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => {
-                bail!("a server is running on {self}: stop it first. Several servers need PostgreSQL")
+                let why = "a server is running on it: stop it first. Several servers need PostgreSQL";
+                Err(io::Error::other(why).into())
             }
-            Err(TryLockError::Error(error)) => Err(self.blame(error.into())),
+            Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
 
@@ -126,36 +138,14 @@ impl Place {
 
     /// Outside any pool, which would retry a refused connection and then report only that it timed out.
     pub(super) async fn connect(&self, create: bool) -> Result<Connection> {
-        sqlx::any::install_default_drivers();
-        let creating = create && self.is_sqlite();
-        let url =
-            if creating && !self.url.contains('?') { &format!("{}?mode=rwc", self.url) } else { &self.url };
-        let mut db = within(CONNECT_WAIT, Connection::connect(url)).await?;
-        if creating {
-            db.execute("PRAGMA journal_mode = WAL").await?;
+        match &self.engine {
+            Engine::Sqlite(options) => Box::pin(sqlite::connect(options, create)).await,
+            Engine::Postgres(address) => address.connect().await,
         }
-        Ok(db)
-    }
-
-    pub(super) fn pool(&self, size: u32) -> Result<AnyPool> {
-        let options = AnyPoolOptions::new().max_connections(size).acquire_timeout(ACQUIRE_WAIT);
-        if self.is_sqlite() {
-            return options.connect_lazy(&self.url);
-        }
-        options
-            .after_connect(|db, _| Box::pin(async { db.execute(DEADLINES).await.map(drop) }))
-            // The pool's own check has no deadline, so a connection that leads nowhere would keep its place.
-            .after_release(|db, _| Box::pin(async { within(ACQUIRE_WAIT, db.ping()).await.map(|()| true) }))
-            .connect_lazy(&self.url)
     }
 
     pub fn blame(&self, error: sqlx::Error) -> anyhow::Error {
-        let why = match error {
-            sqlx::Error::Database(error) => error.message().into(),
-            sqlx::Error::Io(error) => error.to_string(),
-            other => other.to_string(),
-        };
-        anyhow!("cannot use the database {self}: {why}")
+        anyhow!("cannot use the database {self}: {}", explain(&error))
     }
 }
 
@@ -172,12 +162,32 @@ impl Schema {
 
     /// Up to `version`, or all the way.
     pub async fn migrate(self, db: &mut Connection, version: Option<i64>) -> Result<()> {
-        self.migrations().run_direct(version, db, false).await.map_err(|error| match error {
+        let mut migrations = self.migrations();
+        migrations.set_locking(false);
+        let migrated = match &mut db.driver {
+            Driver::Sqlite(db) => migrations.run_direct(version, db, false).await,
+            Driver::PooledSqlite(db, _) => migrations.run_direct(version, &mut **db, false).await,
+            Driver::Postgres(db) => migrate_postgres(&migrations, db, version).await,
+            Driver::PooledPostgres(db) => migrate_postgres(&migrations, db, version).await,
+        };
+        migrated.map_err(|error| match error {
             MigrateError::VersionMissing(_) => newer(),
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error,
             other => other.into(),
         })
     }
+}
+
+async fn migrate_postgres(
+    migrations: &Migrator,
+    db: &mut PgConnection,
+    version: Option<i64>,
+) -> std::result::Result<(), MigrateError> {
+    let mut transaction = db.begin().await?;
+    let db: &mut PgConnection = &mut transaction;
+    db.execute(TAKE_MIGRATION_TURN).await?;
+    migrations.run_direct(version, db, false).await?;
+    Ok(transaction.commit().await?)
 }
 
 pub(super) fn newer() -> sqlx::Error {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use sqlx::{Executor, Row, postgres::PgListener, query, query_scalar};
+use futures_util::future::BoxFuture;
+use sqlx::{Executor, Row, postgres::PgListener, query, query_as, query_scalar};
 
-use super::{Connection, Result, Store, within};
+use super::{Connection, Database, Result, Store, within};
 use crate::replicas::version::VERSION;
 
 pub const LEASE: Duration = Duration::from_secs(5);
@@ -17,10 +18,15 @@ pub enum Signal {
     Relay,
 }
 
-pub struct Listener(PgListener);
+pub struct Listener {
+    connection: PgListener,
+    /// Ends when the store gives up its connections, as after a failover.
+    given_up: BoxFuture<'static, ()>,
+}
 
-/// Renews a replica's lease, or gives it one. Gives the live replicas, the oldest first. It must be in a transaction.
-pub async fn renew(db: &mut Connection, id: &str) -> Result<Vec<String>> {
+/// Renews a replica's lease, or gives it one. Gives the id and the version of each live replica, the oldest first.
+/// It must be in a transaction.
+pub async fn renew(db: &mut Connection, id: &str) -> Result<Vec<(String, i64)>> {
     db.execute("LOCK TABLE replicas IN EXCLUSIVE MODE; DELETE FROM replicas WHERE until < clock_timestamp()")
         .await?;
     let upsert = query(
@@ -29,7 +35,12 @@ pub async fn renew(db: &mut Connection, id: &str) -> Result<Vec<String>> {
          ON CONFLICT (id) DO UPDATE SET until = excluded.until",
     );
     upsert.bind(id).bind(LEASE.as_secs_f64()).bind(VERSION).execute(&mut *db).await?;
-    query_scalar("SELECT id FROM replicas ORDER BY since, id").fetch_all(db).await
+    query_as("SELECT id, version FROM replicas ORDER BY since, id").fetch_all(db).await
+}
+
+/// Makes a replica the youngest, so that it leads only if there is no other.
+pub async fn step_back(db: &mut Connection, id: &str) -> Result<()> {
+    query("UPDATE replicas SET since = clock_timestamp() WHERE id = $1").bind(id).execute(db).await.map(drop)
 }
 
 /// The lowest version among the replicas whose lease has not run out.
@@ -70,21 +81,31 @@ pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i
 }
 
 impl Listener {
-    pub async fn connect(store: &Store) -> Result<Self> {
+    /// None if notifications cannot be had. Behind a pooler, `LISTEN` would stay on a session that others then get.
+    pub async fn connect(store: &Store) -> Result<Option<Self>> {
+        let Database::Postgres(database) = &store.database else { return Ok(None) };
+        if database.address.is_behind_pooler() {
+            return Ok(None);
+        }
         let connecting = async {
-            let mut listener = PgListener::connect(&store.place.url).await?;
-            listener.eager_reconnect(false);
-            listener.listen_all(["fusebox_change", "fusebox_relay"]).await?;
-            Ok(Self(listener))
+            let given_up = Box::pin(database.address.until_reconnected());
+            let mut connection = PgListener::connect_with(&database.address.pool_for_listening()?).await?;
+            connection.eager_reconnect(false);
+            connection.listen_all(["fusebox_change", "fusebox_relay"]).await?;
+            Ok(Some(Self { connection, given_up }))
         };
-        within(QUIET, connecting).await
+        within(QUIET, Box::pin(connecting)).await
     }
 
-    /// Fails when the connection has closed, or leads nowhere.
+    /// Fails when the connection has closed, or leads nowhere. It must not be called again after that.
     pub async fn next(&mut self) -> Result<Signal> {
         loop {
-            let Ok(heard) = tokio::time::timeout(QUIET, self.0.try_recv()).await else {
-                within(QUIET, self.0.execute("SELECT 1")).await?;
+            let heard = tokio::select! {
+                heard = tokio::time::timeout(QUIET, self.connection.try_recv()) => heard,
+                () = &mut self.given_up => return Err(std::io::Error::other("the store has reconnected").into()),
+            };
+            let Ok(heard) = heard else {
+                within(QUIET, self.connection.execute("SELECT 1")).await?;
                 continue;
             };
             let heard = heard?.ok_or_else(|| std::io::Error::other("the connection was closed"))?;

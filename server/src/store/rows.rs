@@ -66,11 +66,8 @@ impl Rows {
 
     /// The SQL is made only of this program's own literals. Every value travels in the parameter.
     fn query(&self, db: &Connection, statement: &str) -> Result<Query<'static, Any, AnyArguments>> {
-        let elements = if db.backend_name() == "SQLite" {
-            "json_each($1)"
-        } else {
-            "jsonb_array_elements(CAST($1 AS JSONB))"
-        };
+        let elements =
+            if db.is_sqlite() { "json_each($1)" } else { "jsonb_array_elements(CAST($1 AS JSONB))" };
         let mut columns = String::from("CAST(value ->> 0 AS BIGINT) AS ordinal");
         for (index, (column, sql_type)) in self.columns.iter().enumerate() {
             columns += &format!(", CAST(value ->> {} AS {sql_type}) AS {column}", index + 1);

@@ -20,6 +20,8 @@ use crate::{
     access::Caller,
     app::App,
     http::{Error, Result},
+    logging, readiness,
+    replicas::version::VERSION,
     services::Live,
 };
 
@@ -50,6 +52,11 @@ const DROPPED: Metric = ("names_dropped", "Names past the limit, each time that 
 const REPLICAS: Metric = ("replicas", "Servers on this database, when this one last reached it");
 const LEADS: Metric = ("leader", "Whether this server does what must happen once");
 const STORE: Metric = ("store_available", "Whether this server can save changes");
+const READY: Metric = ("ready", "Whether this server's /readyz passes");
+const JOB_FAILURES: Metric = ("job_failures", "Times that a background job has panicked or been found stuck");
+const LOG_DROPPED: Metric = ("log_lines_dropped", "Log lines that standard error did not take");
+const OWN_VERSION: Metric = ("replica_version", "The version of stored data that this server can read");
+const CLUSTER_VERSION: Metric = ("cluster_version", "The lowest version among the live replicas");
 const IN_USE: Metric = ("capacity_in_use", "Places taken on this server, by kind of work; for reports, KiB");
 const SHED: Metric = ("capacity_refused", "Requests for which this server had no room, by kind of work");
 
@@ -134,6 +141,13 @@ impl Fleet {
         self.gauge(REPLICAS, Vec::new(), app.replicas.peers() as f64 + 1.0);
         self.gauge(LEADS, Vec::new(), app.replicas.leads());
         self.gauge(STORE, Vec::new(), app.is_store_available());
+        self.gauge(READY, Vec::new(), readiness::check(app).is_ok());
+        self.gauge(OWN_VERSION, Vec::new(), VERSION as f64);
+        self.gauge(CLUSTER_VERSION, Vec::new(), app.replicas.cluster_version() as f64);
+        self.put(LOG_DROPPED, Vec::new(), Value::Counter(logging::dropped_lines()));
+        for (job, failures) in app.jobs.failures() {
+            self.put(JOB_FAILURES, vec![("job", job.into())], Value::Counter(failures));
+        }
         for room in app.capacity.rooms() {
             self.gauge(IN_USE, vec![("kind", room.name.into())], room.taken() as f64);
             self.put(SHED, vec![("kind", room.name.into())], Value::Counter(room.refused()));

@@ -11,7 +11,7 @@ use fusebox_history::{
     Block, BlockContents, CursorPages, Cursors, DAY, Part, Sheet, Span, Subject, TIERS, Tier, unpack,
 };
 use fusebox_shared::Time;
-use sqlx::{Any, Row as _, pool::PoolConnection};
+use sqlx::Row as _;
 use tokio::sync::OnceCell;
 pub use writing::{add, due, roll_up};
 
@@ -40,7 +40,7 @@ impl History {
     async fn store(&self) -> Result<&Store> {
         let open = async || {
             Schema::History.migrate(&mut self.place.connect(true).await?, None).await?;
-            Store::at(self.place.clone())
+            Result::Ok(Store::at(self.place.clone()))
         };
         self.store.get_or_try_init(open).await
     }
@@ -49,13 +49,13 @@ impl History {
         self.store().await?.begin().await
     }
 
-    pub async fn reader(&self) -> Result<PoolConnection<Any>> {
+    pub async fn reader(&self) -> Result<Box<Connection>> {
         self.store().await?.reader().await
     }
 
     /// For several reads that see the same moment, so that no block is missed or seen twice as it is rolled up.
     pub async fn snapshot(&self) -> Result<Transaction> {
-        self.store().await?.readers.begin_with(self.place.to_read()).await
+        self.store().await?.reader_snapshot().await
     }
 
     pub async fn close(&self) {

@@ -1,0 +1,172 @@
+//! Writes the log without ever making the server or the sidecar wait for whoever reads it.
+//!
+//! A write to a pipe blocks once its reader has stalled, and a kill switch logs while it holds the write lock. So lines
+//! go into a bounded queue, and a thread of its own writes them out. Lines that do not fit, or that cannot be written,
+//! are dropped and counted.
+
+use std::{
+    backtrace::{Backtrace, BacktraceStatus},
+    io::{self, IsTerminal, Write},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use anyhow::anyhow;
+use fusebox_shared::limits::MIB;
+use parking_lot::{Condvar, Mutex};
+use tracing_subscriber::EnvFilter;
+
+/// Enough for all the lines of the largest bulk change, which come faster than any reader takes them.
+const QUEUE_BYTES: usize = 8 * MIB;
+const FLUSH_WAIT: Duration = Duration::from_secs(1);
+
+static STANDARD_ERROR: OnceLock<Arc<Queue>> = OnceLock::new();
+static STANDARD_OUTPUT: OnceLock<Arc<Queue>> = OnceLock::new();
+
+struct Queue {
+    capacity: usize,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: Vec<u8>,
+    is_writing: bool,
+    dropped_lines: u64,
+}
+
+/// Gives the queued lines a moment to be written when it is dropped, as the program ends.
+pub struct FlushOnDrop;
+
+/// Logs go to standard error: as text for a person, and as JSON lines for anything else.
+pub fn start(level: &str) -> anyhow::Result<()> {
+    let filter = std::env::var("FUSEBOX_LOG").unwrap_or_else(|_| format!("{level},sqlx=warn"));
+    let filter = EnvFilter::try_new(filter)
+        .map_err(|error| anyhow!("FUSEBOX_LOG is not a filter ({error}): try debug"))?;
+    let queue = Queue::start(io::stderr(), QUEUE_BYTES)?;
+    let _ = STANDARD_ERROR.set(queue.clone());
+    let _ = STANDARD_OUTPUT.set(Queue::start(io::stdout(), QUEUE_BYTES)?);
+    // It would write its own errors straight to standard error.
+    let logs =
+        tracing_subscriber::fmt().log_internal_errors(false).with_env_filter(filter).with_writer(queue);
+    if io::stderr().is_terminal() {
+        logs.init();
+    } else {
+        logs.json().flatten_event(true).init();
+    }
+    // So would the default hook, and a job that panics would then hang instead of being started again.
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace = Backtrace::capture();
+        if backtrace.status() == BacktraceStatus::Captured {
+            tracing::error!(%backtrace, "{panic}");
+        } else {
+            tracing::error!("{panic}");
+        }
+    }));
+    Ok(())
+}
+
+/// Prints a line on standard output, which is often the same pipe or file as the log. Call [`start`] first.
+pub fn announce(line: &str) {
+    if let Some(queue) = STANDARD_OUTPUT.get() {
+        queue.push(format!("{line}\n").as_bytes());
+    }
+}
+
+pub fn dropped_lines() -> u64 {
+    STANDARD_ERROR.get().map_or(0, |queue| queue.state.lock().dropped_lines)
+}
+
+impl Drop for FlushOnDrop {
+    fn drop(&mut self) {
+        for queue in [STANDARD_OUTPUT.get(), STANDARD_ERROR.get()].into_iter().flatten() {
+            queue.wait_until_written(FLUSH_WAIT);
+        }
+    }
+}
+
+impl Queue {
+    fn start(output: impl Write + Send + 'static, capacity: usize) -> io::Result<Arc<Self>> {
+        let queue = Arc::new(Self { capacity, state: Mutex::default(), changed: Condvar::new() });
+        let shared = queue.clone();
+        std::thread::Builder::new().name("log".into()).spawn(move || shared.write_for_ever(output))?;
+        Ok(queue)
+    }
+
+    fn push(&self, line: &[u8]) {
+        let mut state = self.state.lock();
+        if state.waiting.len() + line.len() > self.capacity {
+            state.dropped_lines += 1;
+        } else {
+            state.waiting.extend_from_slice(line);
+            self.changed.notify_all();
+        }
+    }
+
+    fn wait_until_written(&self, longest: Duration) {
+        let is_busy = |state: &mut State| state.is_writing || !state.waiting.is_empty();
+        self.changed.wait_while_for(&mut self.state.lock(), is_busy, longest);
+    }
+
+    fn take_batch(&self) -> Vec<u8> {
+        let mut state = self.state.lock();
+        state.is_writing = false;
+        self.changed.notify_all();
+        self.changed.wait_while(&mut state, |state| state.waiting.is_empty());
+        state.is_writing = true;
+        std::mem::take(&mut state.waiting)
+    }
+
+    fn write_for_ever(&self, mut output: impl Write) {
+        let mut reported = 0;
+        loop {
+            let mut is_working = true;
+            // One line to a write, so that lines stay whole in a pipe that other processes share.
+            for line in self.take_batch().split_inclusive(|byte| *byte == b'\n') {
+                is_working = output.write_all(line).is_ok();
+                if !is_working {
+                    self.state.lock().dropped_lines += 1;
+                }
+            }
+            let dropped = self.state.lock().dropped_lines;
+            if is_working && dropped > reported {
+                tracing::error!(
+                    lines = dropped - reported,
+                    "log lines were dropped, because they could not be written"
+                );
+                reported = dropped;
+            }
+        }
+    }
+}
+
+/// `tracing` writes each event in one call.
+impl Write for &Queue {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.push(line);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn behind_a_stalled_reader_each_line_is_either_written_whole_and_in_order_or_counted() {
+    use std::io::{BufRead, BufReader};
+    const LINES: u64 = 10_000;
+    let (reader, writer) = io::pipe().unwrap();
+    let queue = Queue::start(writer, 1000).unwrap();
+
+    for number in 0..LINES {
+        queue.push(format!("{number:099}\n").as_bytes());
+    }
+
+    let dropped = queue.state.lock().dropped_lines;
+    assert!(0 < dropped && dropped < LINES, "{dropped}");
+    let lines = BufReader::new(reader).lines().take((LINES - dropped) as usize);
+    let lines: Vec<String> = lines.map(Result::unwrap).collect();
+    assert!(lines.iter().all(|line| line.len() == 99) && lines.is_sorted());
+}
