@@ -34,6 +34,10 @@ async fn killed_during_writes(rounds: u64) {
     let (mut server, mut random, mut acknowledged) =
         (Server::with_shop().await, fastrand::Rng::with_seed(crate::rig::seed()), Vec::new());
     for round in 0..rounds {
+        // On a busy machine, a server that has only just started may be killed before it has answered anything.
+        let reason = format!("first of {round}");
+        server.admin.engage("new-orders", json!({ "reason": reason })).await;
+        acknowledged.push(reason);
         let (api, moment) = (server.admin.clone(), Duration::from_micros(random.u64(..200_000)));
         let kill = async {
             tokio::time::sleep(moment).await;
@@ -69,10 +73,8 @@ async fn killed_during_writes(rounds: u64) {
         "a revision has no audit entry"
     );
     let reasons = BTreeSet::from_iter(audited.into_iter().filter_map(|it| it.reason));
-    assert!(
-        !acknowledged.is_empty() && acknowledged.iter().all(|reason| reasons.contains(reason)),
-        "a change was lost"
-    );
+    let lost: Vec<_> = acknowledged.iter().filter(|reason| !reasons.contains(*reason)).collect();
+    assert!(lost.is_empty(), "these changes were lost: {lost:?}");
     println!("{rounds} kills: {} writes acknowledged, {} saved", acknowledged.len(), newest - 1);
 }
 

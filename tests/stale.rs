@@ -25,7 +25,7 @@ async fn a_replica_that_is_cut_off_marks_its_answers_gives_no_snapshot_and_is_pa
     assert_eq!(first.admin.get(CHECKOUT).await.headers["fusebox-stale"], "true");
     let status = first.cli("status").await;
     assert!(status.out.contains("checkout") && status.err.contains("may be out of date"), "{status:?}");
-    assert_eq!(status.status, 1);
+    assert!(status.status == 1 && !status.out.contains("Nothing is engaged"), "{status:?}");
 
     let both = format!("--url {},{}", first.url, second.url);
     let snapshot = first.cli(&format!("snapshot checkout {both}")).await;

@@ -37,6 +37,7 @@ fn override_table(active: &[&ActiveOverride], show_environment: bool) -> Outcome
 
 /// `place` says what was looked at: "in production".
 fn overrides<'a>(
+    client: &Client,
     active: impl Iterator<Item = &'a ActiveOverride>,
     place: &str,
     in_conflict: bool,
@@ -44,6 +45,8 @@ fn overrides<'a>(
     let active: Vec<_> = active.collect();
     if !active.is_empty() {
         override_table(&active, false)?;
+    } else if client.has_stale_answer() {
+        output::line(&format!("This server knows of no override {place}, but it may have missed one."))?;
     } else if in_conflict {
         output::line("The store has no override, but agents in conflict may hold some.")?;
     } else {
@@ -201,7 +204,7 @@ pub async fn environment(client: &Client) -> Outcome {
         service.conflict.iter().try_for_each(|conflict| conflict::show(&it.name, conflict))?;
     }
     let in_conflict = services.iter().any(|service| service.state == ServiceState::Conflict);
-    overrides(active.iter(), &format!("in {}", client.environment), in_conflict)?;
+    overrides(client, active.iter(), &format!("in {}", client.environment), in_conflict)?;
     show_elsewhere(&elsewhere)?;
     let rows = services.iter().map(|service| {
         let health = &service.health;
@@ -248,7 +251,7 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
     service.conflict.iter().try_for_each(|it| conflict::show(name, it))?;
     advice(client, &service).await?;
     let place = format!("on {name} in {}", client.environment);
-    overrides(service.overrides(), &place, service.conflict.is_some())?;
+    overrides(client, service.overrides(), &place, service.conflict.is_some())?;
     show_elsewhere(&elsewhere)?;
     if !service.switches.is_empty() {
         let rows = service.switches.iter().map(|switch| {
