@@ -41,6 +41,7 @@ mod policies;
 mod pooler;
 mod proxying;
 mod queries;
+mod proxying;
 mod readiness;
 mod receipts;
 mod rehearsal;

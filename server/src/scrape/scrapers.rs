@@ -63,7 +63,9 @@ pub async fn run(app: Arc<App>) {
                 Listed { endpoint: endpoint.clone(), live: live.clone(), scraper: None }
             });
             let start = || AbortOnDropHandle::new(tokio::spawn(Scraper::new(&app, endpoint, live).run()));
-            it.scraper = scrapes.then(|| it.scraper.take().unwrap_or_else(start));
+            // A scraper ends only if it panics, and is then started again.
+            let running = it.scraper.take().filter(|task| !task.is_finished());
+            it.scraper = scrapes.then(|| running.unwrap_or_else(start));
             listed.insert(endpoint.id.clone(), it);
         }
         drop(before);
