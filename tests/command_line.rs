@@ -1,8 +1,10 @@
 //! The client commands, as typed.
 
+use axum::{Router, http::Uri};
+use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::rig::{Ran, SHOP, Server, checkout_agent};
+use crate::rig::{Answer, Mock, Ran, SHOP, Server, checkout_agent};
 
 #[track_caller]
 fn says(ran: Ran, status: i32, words: &str) {
@@ -126,4 +128,27 @@ async fn a_server_out_of_reach_or_a_wrong_token_is_one_line() {
             "{ran:?}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_newer_servers_words_cost_only_the_items_that_hold_them() {
+    let server = Server::with_shop().await;
+    server.admin.engage("new-orders", json!({})).await;
+    let admin = server.admin.clone();
+    let with_newer_words = async move |uri: Uri| {
+        let answer = Answer::to(admin.request(Method::GET, &uri.to_string())).await.body.to_string();
+        answer
+            .replace(r#""kind":"kill""#, r#""kind":"quarantine""#)
+            .replace(r#""state":"killed""#, r#""state":"quarantined""#)
+    };
+    let newer = Mock::start(Router::new().fallback(with_newer_words)).await;
+    let status = async |of: &str| server.cli(&format!("--url {} status{of}", newer.url)).await;
+
+    for ran in [status("").await, status(" checkout").await] {
+        assert!(ran.status == 0 && ran.out.contains("Unknown to this release"), "{ran:#?}");
+        assert!(ran.err.contains(r#"new-orders ("quarantine")"#), "{ran:#?}");
+        assert!(!ran.out.contains("Nothing is engaged"), "{ran:#?}");
+    }
+    server.admin.engage("recommendations", json!({})).await;
+    says(status("").await, 0, "checkout / recommendations");
 }

@@ -53,7 +53,7 @@ impl From<ServiceState> for Look {
             Overdue | Conflict | Burning | Killed | Failing | Rejecting => Tone::Failing,
             Degraded | Tripped | Strained | SlowBurn => Tone::Degraded,
             Overridden | Emergency => Tone::Human,
-            NoData | Stale | NoAgents | NoTraffic | TooFew => Tone::Unknown,
+            NoData | Stale | NoAgents | NoTraffic | TooFew | Unknown => Tone::Unknown,
             Behind | Waiting => Tone::Progress,
             Normal => Tone::Quiet,
         };

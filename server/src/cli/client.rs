@@ -2,7 +2,11 @@
 //!
 //! With several replicas to choose from, it passes over one that is away, frozen or cut off from the database.
 
-use std::{cell::Cell, collections::VecDeque, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
 
 use clap::Args;
 use fusebox_agent::{Agent, Builder};
@@ -15,7 +19,10 @@ use reqwest::{Method, RequestBuilder, Url};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::sleep;
 
-use super::{Failure, Outcome, output};
+use super::{
+    Failure, Outcome, output,
+    unknown::{self, Unreadable},
+};
 use crate::{http::freshness::STALE_HEADER, scrape::fetch, secret};
 
 const TRIES: u32 = 3;
@@ -54,6 +61,8 @@ pub struct Client {
     /// The server to ask first, which is the last that answered.
     current: Cell<usize>,
     has_stale_answer: Cell<bool>,
+    /// The items that were left out of answers, because this release does not know a word in them.
+    left_out: RefCell<BTreeSet<String>>,
     token: Option<String>,
     pub environment: Name,
     /// False if the environment is only the default.
@@ -100,6 +109,7 @@ impl Client {
             servers,
             current: Cell::new(0),
             has_stale_answer: Cell::new(false),
+            left_out: RefCell::default(),
             token,
             environment,
             is_environment_named,
@@ -119,6 +129,11 @@ impl Client {
     /// Whether any answer so far came from a server that may have missed changes.
     pub fn has_stale_answer(&self) -> bool {
         self.has_stale_answer.get()
+    }
+
+    /// Whether any answer so far had an item that only a newer command line can read.
+    pub fn has_left_out_items(&self) -> bool {
+        !self.left_out.borrow().is_empty()
     }
 
     pub fn in_environment(&self, rest: &str) -> String {
@@ -281,14 +296,31 @@ impl Client {
             |error| Failure::Failed(format!("cannot reach Fusebox at {server}: {}", root_cause(&error)));
         let response = sent.map_err(unreachable)?;
         let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
-        let foreign = |_| {
-            Failure::Failed(format!("{server} answered {status}, but not as Fusebox does: check FUSEBOX_URL"))
+        let unreadable = |why| {
+            Failure::Failed(match why {
+                Unreadable::Word(word) => format!(
+                    "{server} answered with \"{word}\", which this command line does not know: upgrade it"
+                ),
+                Unreadable::Foreign => {
+                    format!("{server} answered {status}, but not as Fusebox does: check FUSEBOX_URL")
+                }
+            })
         };
-        match status.is_success() {
-            true => serde_json::from_slice(&body).map_err(foreign),
-            false => {
-                Err(serde_json::from_slice::<Box<Problem>>(&body).map_or_else(foreign, Failure::Refused))
+        if status.is_success() {
+            self.read(&body).map_err(unreadable)
+        } else {
+            Err(self.read::<Box<Problem>>(&body).map_or_else(unreadable, Failure::Refused))
+        }
+    }
+
+    /// Names each item that is left out, once.
+    fn read<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Unreadable> {
+        let (answer, left_out) = unknown::read(body)?;
+        for item in left_out {
+            if self.left_out.borrow_mut().insert(item.clone()) {
+                output::note(&format!("fusebox: left out {item}, which only a newer command line can show"));
             }
         }
+        Ok(answer)
     }
 }

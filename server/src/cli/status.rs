@@ -47,6 +47,10 @@ fn overrides<'a>(
         override_table(&active, false)?;
     } else if client.has_stale_answer() {
         output::line(&format!("This server knows of no override {place}, but it may have missed one."))?;
+    } else if client.has_left_out_items() {
+        output::line(&format!(
+            "This command line can show no override {place}, but it has left some items out."
+        ))?;
     } else if in_conflict {
         output::line("The store has no override, but agents in conflict may hold some.")?;
     } else {

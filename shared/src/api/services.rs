@@ -56,6 +56,9 @@ words! {
         TooFew = "too_few",
         /// Its traffic is well, nothing is engaged, and every agent is live and current.
         Normal = "normal",
+        /// The server never sends this. A client reads a state that a later release has added as this one.
+        #[serde(other)]
+        Unknown = "unknown",
     }
 }
 
@@ -215,6 +218,7 @@ impl ServiceState {
             Self::NoTraffic => "No traffic",
             Self::TooFew => "Too few calls",
             Self::Normal => "Healthy",
+            Self::Unknown => "Unknown to this release",
         }
     }
 }

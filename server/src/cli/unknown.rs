@@ -1,0 +1,68 @@
+//! Reads answers from a server that is newer than this command line.
+//!
+//! A newer server may use words that this release has never seen, such as a new kind of override. Failing on them would
+//! take the whole command away in an incident, so the list item that holds such a word is left out instead.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::{Path, Segment};
+
+pub enum Unreadable {
+    /// It holds this unknown word, outside any list.
+    Word(String),
+    /// It is not an answer of Fusebox's.
+    Foreign,
+}
+
+/// An answer, and a description of each item that was left out of it.
+pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<(T, Vec<String>), Unreadable> {
+    if let Ok(read) = serde_json::from_slice(body) {
+        return Ok((read, Vec::new()));
+    }
+    let mut answer: Value = serde_json::from_slice(body).map_err(|_| Unreadable::Foreign)?;
+    let mut left_out = Vec::new();
+    loop {
+        let error = match serde_path_to_error::deserialize(&answer) {
+            Ok(read) => return Ok((read, left_out)),
+            Err(error) => error,
+        };
+        let word = unknown_word(error.inner()).ok_or(Unreadable::Foreign)?;
+        match remove_enclosing_item(&mut answer, error.path()) {
+            Some(item) => left_out.push(describe(&item, &word)),
+            None => return Err(Unreadable::Word(word)),
+        }
+    }
+}
+
+/// Serde has no kind of error for this, only its message.
+fn unknown_word(error: &serde_json::Error) -> Option<String> {
+    let message = error.to_string();
+    let (word, _) = message.strip_prefix("unknown variant `")?.split_once('`')?;
+    Some(word.into())
+}
+
+/// Takes the innermost list item on `path` out of its list.
+fn remove_enclosing_item(answer: &mut Value, path: &Path) -> Option<Value> {
+    let mut segments = Vec::from_iter(path);
+    let index = loop {
+        if let Segment::Seq { index } = segments.pop()? {
+            break *index;
+        }
+    };
+    let mut list = answer;
+    for segment in segments {
+        list = match segment {
+            Segment::Seq { index } => list.get_mut(index)?,
+            Segment::Map { key } | Segment::Enum { variant: key } => list.get_mut(key)?,
+            Segment::Unknown => return None,
+        };
+    }
+    let list = list.as_array_mut()?;
+    (index < list.len()).then(|| list.remove(index))
+}
+
+fn describe(item: &Value, word: &str) -> String {
+    let names = Vec::from_iter(["service", "target", "name"].iter().filter_map(|field| item[field].as_str()));
+    let what = if names.is_empty() { "an item".into() } else { names.join(" / ") };
+    format!("{what} (\"{word}\")")
+}
