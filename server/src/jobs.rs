@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::app::App;
+use crate::{app::App, services::ServiceId};
 
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 /// A job counts as failing until it has run this long without a failure. Each does a full round in less.
@@ -23,6 +23,7 @@ pub struct Jobs(Mutex<BTreeMap<&'static str, Record>>);
 struct Record {
     failures: u64,
     last_failure: Option<Instant>,
+    stepped_back_at: Option<Instant>,
 }
 
 impl Jobs {
@@ -64,11 +65,34 @@ pub async fn supervise<F: Future<Output = ()>>(
 /// For a job that has panicked, or that knows it is not getting its work done.
 pub fn report_failure(app: &App, name: &'static str) {
     tracing::error!(job = name, "a background job has failed, and will be tried again");
-    app.replicas.step_back();
     let mut jobs = app.jobs.0.lock();
     let record = jobs.entry(name).or_default();
     record.failures += 1;
     record.last_failure = Some(Instant::now());
+    // If every replica stepped back at every failure, a job that fails on all of them would leave none to lead.
+    if record.stepped_back_at.is_none_or(|at| at.elapsed() >= PROBATION) {
+        record.stepped_back_at = Some(Instant::now());
+        app.replicas.step_back();
+    }
+}
+
+/// Does a job's work for one service. A panic counts as the job's failure, but the job goes on to the other services.
+pub async fn for_service<T>(
+    app: &App,
+    name: &'static str,
+    service: &ServiceId,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await.ok();
+    if outcome.is_none() {
+        report_service_failure(app, name, service);
+    }
+    outcome
+}
+
+pub fn report_service_failure(app: &App, name: &'static str, service: &ServiceId) {
+    tracing::error!(job = name, environment = %service.environment, service = %service.name, "a service was skipped");
+    report_failure(app, name);
 }
 
 #[cfg(test)]
@@ -119,6 +143,23 @@ mod tests {
         app.shutdown.cancel();
         supervised.await.unwrap();
         assert_eq!(starts.load(SeqCst), 3);
+    }
+
+    #[tokio::test]
+    async fn a_panic_for_one_service_is_the_jobs_failure_and_skips_no_other_service() {
+        let folder = tempfile::tempdir().unwrap();
+        let app = open(&format!("sqlite://{}/fusebox.db", folder.path().display())).await;
+
+        let mut outcomes = Vec::new();
+        for name in ["cart", "checkout", "search"] {
+            let service =
+                ServiceId { environment: "production".parse().unwrap(), name: name.parse().unwrap() };
+            let work = async { assert_ne!(name, "checkout") };
+            outcomes.push(for_service(&app, "rollouts", &service, work).await);
+        }
+
+        assert_eq!(outcomes, [Some(()), None, Some(())]);
+        assert_eq!(app.jobs.failing(), ["rollouts"]);
     }
 
     #[tokio::test]

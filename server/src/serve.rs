@@ -163,11 +163,11 @@ fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
         capacity.spawn_urgent(supervise(app.clone(), "store_recovery", store_watch::recover)),
         capacity.spawn_urgent(supervise(app.clone(), "lease", replicas::run)),
         capacity.spawn_urgent(supervise(app.clone(), upkeep::JOB, upkeep::run)),
-        capacity.spawn_urgent(supervise(app.clone(), "rollouts", driver::run)),
-        capacity.spawn_urgent(supervise(app.clone(), "steward", steward::run)),
+        capacity.spawn_urgent(supervise(app.clone(), driver::JOB, driver::run)),
+        capacity.spawn_urgent(supervise(app.clone(), steward::JOB, steward::run)),
         capacity.spawn_urgent(supervise(app.clone(), "notices", sender::run)),
         capacity.spawn_telemetry(supervise(app.clone(), "relay", relay::run)),
-        capacity.spawn_telemetry(supervise(app.clone(), "history", keeper::run)),
+        capacity.spawn_telemetry(supervise(app.clone(), keeper::JOB, keeper::run)),
         capacity.spawn_telemetry(supervise(app.clone(), "scraping", scrapers::run)),
     ]
 }

@@ -13,6 +13,7 @@ use crate::{
     overrides::{relief, steps},
 };
 
+pub const JOB: &str = "steward";
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_TASK: Duration = Duration::from_secs(20);
 

@@ -13,9 +13,9 @@ use crate::{
     app::{App, now},
     change::{Change, fusebox},
     http::Result,
-    secret,
+    jobs, secret,
     services::ServiceId,
-    store,
+    steward, store,
 };
 
 /// An alert must stay quiet for this long, so that one which flaps is one episode.
@@ -87,7 +87,9 @@ pub async fn follow(app: &Arc<App>, alarms: &mut Alarms) -> Result<()> {
     alarms.retain(|id, _| open.iter().any(|it| it.id == *id));
     for live in app.registry.all().into_iter().filter(|live| live.watch.is_loaded()) {
         let own = Vec::from_iter(open.iter().filter(|it| it.service == live.id));
-        for episode in turns(&live.id, &live.watch.assessment().slos, &own, alarms, now()) {
+        let turning = async { turns(&live.id, &live.watch.assessment().slos, &own, alarms, now()) };
+        let Some(episodes) = jobs::for_service(app, steward::JOB, &live.id, turning).await else { continue };
+        for episode in episodes {
             let mut change = Change::begin(app, fusebox(), None).await?;
             store::episodes::save(change.db(), &episode).await?;
             let (alert, Episode { slo, why, from, .. }) = (episode.alert(), &episode);

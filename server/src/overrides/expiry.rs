@@ -13,7 +13,9 @@ use crate::{
     audit::Deed,
     change::{Change, fusebox},
     http::Result,
+    jobs,
     services::Live,
+    upkeep,
 };
 
 /// Services past this many overrides wait for the next sweep, so that no operator's write waits long for its turn.
@@ -36,8 +38,13 @@ fn due(live: &Live, watching_since: Time, now: Time) -> Vec<Move> {
 }
 
 pub async fn sweep(app: &Arc<App>, watching_since: Time) -> Result<()> {
-    let mut services = app.registry.all();
-    services.retain(|live| !due(live, watching_since, now()).is_empty());
+    let mut services = Vec::new();
+    for live in app.registry.all() {
+        let is_due = async { !due(&live, watching_since, now()).is_empty() };
+        if jobs::for_service(app, upkeep::JOB, &live.id, is_due).await == Some(true) {
+            services.push(live);
+        }
+    }
     if services.is_empty() {
         return Ok(());
     }

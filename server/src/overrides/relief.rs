@@ -12,7 +12,9 @@ use crate::{
     app::{App, now},
     change::{Change, fusebox},
     http::Result,
+    jobs,
     services::{Current, Live},
+    steward,
     telemetry::stretch,
 };
 
@@ -76,7 +78,10 @@ pub async fn measure(app: &Arc<App>) -> Result<()> {
     let (began, mut newer) = (now().0, Vec::new());
     for live in app.registry.all() {
         for it in live.current().uses.iter().filter(|it| !it.complete && now().0 - began < STEP) {
-            newer.extend(measured(app, &live, it).await?.map(|new| (live.clone(), it.clone(), new)));
+            let measuring = jobs::for_service(app, steward::JOB, &live.id, measured(app, &live, it));
+            if let Some(new) = measuring.await.transpose()?.flatten() {
+                newer.push((live.clone(), it.clone(), new));
+            }
         }
     }
     // A few to a transaction, so that an operator's write never waits long for its turn.

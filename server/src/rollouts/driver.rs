@@ -13,10 +13,12 @@ use crate::{
     app::{App, now},
     change::{Change, fusebox},
     http::{Error, Result},
+    jobs,
     policies::checks,
     services::Live,
 };
 
+pub const JOB: &str = "rollouts";
 const TICK: Duration = Duration::from_secs(1);
 /// Time in which the server was held up is not time in which a stage was watched.
 const LONGEST_TICK: Duration = Duration::from_secs(5);
@@ -26,9 +28,15 @@ pub async fn run(app: Arc<App>) {
     let mut ticked = Instant::now();
     while app.shutdown.run_until_cancelled(sleep(TICK)).await.is_some() {
         let elapsed = std::mem::replace(&mut ticked, Instant::now()).elapsed().min(LONGEST_TICK);
-        let due: Vec<_> = app.registry.all().into_iter().filter(|live| tick(live, elapsed)).collect();
+        let mut due = Vec::new();
+        for live in app.registry.all() {
+            if jobs::for_service(&app, JOB, &live.id, async { tick(&live, elapsed) }).await == Some(true) {
+                due.push(live);
+            }
+        }
         for live in due.iter().filter(|_| app.is_store_available() && app.replicas.leads()) {
-            let outcome = timeout(LONGEST_STEP, step(&app, live)).await;
+            let stepping = timeout(LONGEST_STEP, step(&app, live));
+            let Some(outcome) = jobs::for_service(&app, JOB, &live.id, stepping).await else { continue };
             if let Err(error) = outcome.unwrap_or_else(|_| Err(Error::store_unavailable())) {
                 tracing::error!(%error, service = %live.id.name, "a rollout could not move on");
             }

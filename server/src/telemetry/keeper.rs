@@ -10,7 +10,6 @@ use std::{
 };
 
 use fusebox_history::{ALWAYS, MINUTE, Part, STEP, Sheet, Subject, TIERS};
-use futures_util::FutureExt;
 use tokio::{
     sync::Notify,
     task::spawn_blocking,
@@ -20,11 +19,13 @@ use tokio::{
 use super::ledger::{Ledger, SPARK_REACH};
 use crate::{
     app::{App, now},
+    jobs,
     replicas::version::{self, Feature},
     services::Live,
     store::{self, history},
 };
 
+pub const JOB: &str = "history";
 /// To a transaction, so that commits are few and none is long.
 const SERVICES_AT_ONCE: usize = 50;
 const LONGEST_WRITE: Duration = Duration::from_secs(30);
@@ -78,10 +79,10 @@ fn for_each_isolated<T>(items: &[T], work: impl Fn(&T)) -> Vec<&T> {
 
 pub async fn settle(app: &Arc<App>) {
     let services = app.registry.all();
+    let shared = app.clone();
     let settled = spawn_blocking(move || {
         for live in for_each_isolated(&services, |live| live.watch.settle(&live.current(), now())) {
-            let id = &live.id;
-            tracing::error!(environment = %id.environment, service = %id.name, "a service could not be assessed");
+            jobs::report_service_failure(&shared, JOB, &live.id);
         }
     });
     if let Err(error) = settled.await {
@@ -127,7 +128,7 @@ async fn save_together(app: &App, services: &[Arc<Live>], may_add_pages: bool) -
     for (live, batch) in waiting {
         // It decodes and counts before it writes, so a panic there leaves the transaction fit for the other services.
         let adding = history::add(&mut transaction, &live.id, &batch.readings, may_add_pages);
-        if AssertUnwindSafe(adding).catch_unwind().await.unwrap_or(Ok(false))? {
+        if jobs::for_service(app, JOB, &live.id, adding).await.unwrap_or(Ok(false))? {
             written.push((live, batch));
         } else if live.watch.save_failed() {
             tracing::error!(
@@ -187,12 +188,7 @@ async fn roll_up(app: &App) -> store::Result<()> {
             history::roll_up(&mut transaction, &id, now()).await?;
             transaction.commit().await
         };
-        match AssertUnwindSafe(in_time(write)).catch_unwind().await {
-            Ok(outcome) => outcome?,
-            Err(_) => {
-                tracing::error!(environment = %id.environment, service = %id.name, "history was not rolled up")
-            }
-        }
+        jobs::for_service(app, JOB, &id, in_time(write)).await.transpose()?;
     }
     Ok(())
 }

@@ -27,7 +27,9 @@ use crate::{
     change::{Change, fusebox},
     delivery::Member,
     http::{Error, Json, Result, Segments, Writer},
+    jobs,
     services::{Current, InService, Live},
+    steward,
     telemetry::stretch,
 };
 
@@ -245,10 +247,14 @@ pub async fn advance(app: &Arc<App>) -> Result<()> {
     let mut outcome = Ok(());
     for live in app.registry.all() {
         for descent in live.current().descents.iter().filter(|it| !it.stepping.gone_back) {
-            let verdict = verdict(app, &live, descent).await;
-            if verdict != Verdict::Wait(descent.stepping.why.clone())
-                && let Err(error) = act(app, &live, descent, verdict).await
-            {
+            let stepping = async {
+                let verdict = verdict(app, &live, descent).await;
+                if verdict == Verdict::Wait(descent.stepping.why.clone()) {
+                    return Ok(());
+                }
+                act(app, &live, descent, verdict).await
+            };
+            if let Some(Err(error)) = jobs::for_service(app, steward::JOB, &live.id, stepping).await {
                 outcome = Err(error);
             }
         }
