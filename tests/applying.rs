@@ -180,3 +180,26 @@ async fn two_applies_at_once_on_two_replicas_cannot_together_make_what_lint_refu
         assert_eq!(statuses, [200, 422], "{answers:?}");
     }
 }
+
+#[tokio::test]
+async fn a_revert_is_not_linted_against_the_candidate_that_it_cancels() {
+    let calling = |service: &str, callee: &str| {
+        format!(
+            "service: {service}\ndependencies: {{ {callee}: {{ timeout: 1s, idempotent: true, retry: {{}} }} }}\n"
+        )
+    };
+    let server = Server::start().await;
+    let before = format!("service: checkout\n---\n{}", calling("basket", "checkout"));
+    server.admin.apply(&before).await.ok();
+    server.admin.apply("service: basket").await.ok();
+    let turned_round = calling("checkout", "basket");
+    propose(&server.admin, turned_round.split_once('\n').unwrap().1, json!({})).await.ok();
+
+    server.admin.apply(&before).await.ok();
+
+    assert_eq!(
+        [version_of(&server, "basket").await, version_of(&server, "checkout").await],
+        [Some(3), Some(1)]
+    );
+    assert_eq!(server.admin.checkout().await.summary.rollout, None);
+}

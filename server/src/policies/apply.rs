@@ -78,8 +78,14 @@ pub struct Job {
 }
 
 /// Fails if the service cannot take the document now.
-fn effect(current: &Current, written: &Written) -> Result<Effect> {
-    if current.latest().is_some_and(|latest| latest.is(written)) {
+fn effect(current: &Current, written: &Written, goes_now: bool) -> Result<Effect> {
+    // A rollout that has no canary yet can give way to the same text going to every instance at once.
+    let is_overtaken = goes_now
+        && current
+            .rollout
+            .as_ref()
+            .is_some_and(|open| !open.is_proposal() && open.course.canaries.is_empty());
+    if current.latest().is_some_and(|latest| latest.is(written)) && !is_overtaken {
         return Ok(Effect::Nothing);
     }
     if let Some(open) = &current.rollout {
@@ -239,7 +245,7 @@ impl Job {
         self.check_new_services(self.pending.len())?;
         for mut document in std::mem::take(&mut self.pending) {
             let current = self.current(&document.id);
-            match effect(&current, &document.written) {
+            match effect(&current, &document.written, self.terms.is_none()) {
                 Ok(Effect::Nothing) => {
                     self.done.insert(document.index, unchanged(&current));
                 }
@@ -254,7 +260,16 @@ impl Job {
         let changed: Vec<_> = new_versions.map(|document| &document.written.policy).collect();
         let observed: Observations =
             self.traffic.iter().map(|(name, recent)| (name.clone(), recent.observed.clone())).collect();
-        let findings = checks::lint(&self.app, &self.environment, &changed, &observed, "Nothing was stored")?;
+        let reverts = self.pending.iter().filter(|document| document.effect == Effect::CancelCandidate);
+        let cancelled: Vec<_> = reverts.map(|document| document.id.name.clone()).collect();
+        let findings = checks::lint(
+            &self.app,
+            &self.environment,
+            &changed,
+            &cancelled,
+            &observed,
+            "Nothing was stored",
+        )?;
         // A later check covers only the documents that are left.
         if self.saved == 0 {
             self.findings = findings;
@@ -292,7 +307,8 @@ impl Job {
     fn checks_still_hold(&self, size: usize) -> bool {
         let has_same_effect = |document: &Document| {
             let current = self.current(&document.id);
-            !self.is_stale(&current) && effect(&current, &document.written).ok() == Some(document.effect)
+            !self.is_stale(&current)
+                && effect(&current, &document.written, self.terms.is_none()).ok() == Some(document.effect)
         };
         self.linted_at == self.app.registry.policy_arrivals(&self.environment)
             && self.check_new_services(size).is_ok()

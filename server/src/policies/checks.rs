@@ -23,6 +23,7 @@ pub fn lint(
     app: &App,
     environment: &Name,
     changed: &[&Policy],
+    cancelled: &[Name],
     observed: &Observations,
     outcome: &str,
 ) -> Result<Vec<Finding>> {
@@ -36,6 +37,8 @@ pub fn lint(
     let joined = neighbours::joined_to(changed, &[stable.as_slice(), candidates.as_slice()].concat());
     stable.retain(|policy| joined.contains(policy.service.as_str()));
     candidates.retain(|policy| joined.contains(policy.service.as_str()));
+    // The same change ends these services' rollouts, so their candidates will never meet it.
+    candidates.retain(|policy| !cancelled.contains(&policy.service));
     let mut findings = review_either_way(&stable, &candidates, changed, observed);
     if !findings.iter().any(Finding::blocks) {
         return Ok(findings);
@@ -80,8 +83,9 @@ pub fn lint_candidate(app: &App, live: &Live) -> CandidateLint {
         return CandidateLint { version: None, policy_arrivals, outcome: Ok(()) };
     };
     let policy = &open.candidate.written.policy;
-    let outcome =
-        block_in_place(|| lint(app, environment, &[policy], &Observations::new(), "It cannot go further"));
+    let outcome = block_in_place(|| {
+        lint(app, environment, &[policy], &[], &Observations::new(), "It cannot go further")
+    });
     CandidateLint { version: Some(open.candidate.version), policy_arrivals, outcome: outcome.map(drop) }
 }
 
