@@ -218,3 +218,24 @@ async fn when_only_an_agent_knows_that_the_store_went_backwards_an_admin_is_aske
     let asked = until(async || scene.review().await, Value::is_string).await.to_string();
     assert!(asked.contains("leaver") && asked.contains("leaked"), "{asked}");
 }
+
+#[tokio::test]
+async fn a_later_backup_that_replaces_a_restored_earlier_one_keeps_its_passwords() {
+    let mut scene = Scene::on(Database::on_sqlite()).await;
+    scene.back_up_and_withdraw_access().await;
+    assert_eq!(scene.server.cli("backup later.gz").await.status, 0);
+    scene.move_files(tempfile::tempdir().unwrap().path(), "nothing is left").await;
+    assert_eq!(scene.restore(&["--database", &scene.server.database.url]).await.status, 0);
+    scene.server.start_again().await;
+    scene.server.admin.as_token("made-after-the-first-restore", "viewer").await;
+    scene.move_files(tempfile::tempdir().unwrap().path(), ".access").await;
+
+    assert_eq!(scene.server.cli("restore later.gz").await.status, 0);
+
+    scene.server.start_again().await;
+    let stranger = Api::new(&scene.server.url);
+    for (password, status) in [(PASSWORD, 401), (NEW_PASSWORD, 200)] {
+        let answer = stranger.post("/sign-in", json!({ "name": "careless", "password": password })).await;
+        assert_eq!(answer.status, status);
+    }
+}

@@ -80,7 +80,11 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
             unreviewed.users.insert(name.to_string());
         }
         let Some(known) = known else { continue };
-        let narrowed = narrower(account, known);
+        let mut narrowed = narrower(account, known);
+        if newer.unreviewed.users.contains(name.as_str()) {
+            // That store had gone backwards too, so its password may be the older one.
+            narrowed.password_hash.clone_from(&account.password_hash);
+        }
         if narrowed == *account || store::reviews::has_user_change_after(db, name, newer.as_of).await? {
             continue;
         }
