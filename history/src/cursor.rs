@@ -175,9 +175,17 @@ impl Cursor {
 fn grown(before: Option<&Cells>, totals: &Cells, elapsed: i64, patience: i64) -> Cells {
     let millis = elapsed.unsigned_abs();
     let heard = if elapsed <= patience { millis } else { 0 };
-    let grown = totals.map(|column, total| match column.is_level() {
-        true => total.saturating_mul(millis),
-        false => total.saturating_sub(before.map_or(0, |before| before.or_zero(column))),
+    let grown = totals.map(|column, total| {
+        // A cursor that was stored before refusals were counted has none, so the first total is only a baseline.
+        let is_baseline = column == Figure::SwitchRefusals.into()
+            && before.is_some_and(|before| before.get(column).is_none());
+        if column.is_level() {
+            total.saturating_mul(millis)
+        } else if is_baseline {
+            0
+        } else {
+            total.saturating_sub(before.map_or(0, |before| before.or_zero(column)))
+        }
     });
     grown.with(Figure::Spanned, millis).with(Figure::Heard, heard)
 }

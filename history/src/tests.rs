@@ -140,6 +140,18 @@ fn format_1_stays_readable() {
 }
 
 #[test]
+fn refusals_from_before_they_were_stored_are_not_counted_as_new() {
+    let refusing = |sequence: u64, refusals| {
+        let mut reading = reading("b", sequence, 5000 * sequence as i64, 0);
+        reading.series.insert(db(Reporter::Agent), Cells::default().with(Figure::SwitchRefusals, refusals));
+        reading
+    };
+    let readings = [reading("b", 1, 5000, 0), refusing(2, 1_000_000), refusing(3, 1_000_007)];
+    let steps = Cursors::default().advance(&readings).sheet.read(|_| true, ALWAYS);
+    assert_eq!(steps.iter().map(|(.., cells)| cells.or_zero(Figure::SwitchRefusals)).sum::<u64>(), 7);
+}
+
+#[test]
 fn format_1_is_written_as_it_was_read() {
     let block = Block { part: Part::Dependencies, width: MINUTE, start: BOOT };
     let stored = include_bytes!("../../tests/formats/history-1-block.bin");
