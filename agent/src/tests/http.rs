@@ -228,6 +228,19 @@ async fn an_upload_that_breaks_or_stalls_is_no_fault_of_the_dependency() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_upload_that_leaves_too_little_time_does_not_open_the_breaker() {
+    let rig = Rig::with("timeout: 500ms, total_timeout: 1s, breaker: { min_calls: 1 }");
+    let healthy = service_fn(async |_: Request<Body>| {
+        pass(200).await;
+        status(200).body(Body::default())
+    });
+
+    let error = rig.db.http_layer().layer(healthy).oneshot(Request::new(trickle(3, 1))).await.unwrap_err();
+
+    assert_eq!((error.cause(), rig.breaker()), (Cause::Timeout, BreakerState::Closed));
+}
+
+#[tokio::test(start_paused = true)]
 async fn idempotent_true_repeats_only_idempotent_methods_and_keyed_retries_all() {
     for (fields, requests_for_post) in [
         ("idempotent: true, retry: { max_attempts: 2 }", 1),
