@@ -41,6 +41,8 @@ mod policies;
 mod pooler;
 mod proxying;
 mod proxying;
+mod proxying;
+mod queries;
 mod queries;
 mod readiness;
 mod receipts;

@@ -220,3 +220,33 @@ async fn at_length_a_kill_switch_is_saved_in_time_on_one_server_at_the_limit_of_
 
     server.admin.apply("service: one-more").await.refused(409, "too_many_services");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bulk_change_loses_no_flip_that_is_made_in_one_of_its_services_meanwhile() {
+    let server = Server::start().await;
+    server.admin.apply(&policies(1..151, 100)).await.ok();
+    let path = "/envs/production/services/s1";
+    let is_done = AtomicBool::new(false);
+    let bulk = async {
+        let bulk = engage_bulk(&server.admin, 150).await;
+        release_bulk(&server.admin, &bulk).await;
+        is_done.store(true, SeqCst);
+    };
+    let flipping = async {
+        let mut flips: u64 = 0;
+        while !is_done.load(SeqCst) {
+            let terms = json!({ "for": "1h", "reason": "A test" });
+            server.admin.post(&format!("{path}/switches/extras/engage"), terms).await.ok();
+            flips += 1;
+        }
+        flips
+    };
+
+    let ((), flips) = tokio::join!(bulk, flipping);
+
+    let service: Service = server.admin.get(path).await.read();
+    let versions: Vec<_> = service.overrides().map(|active| active.held.version).collect();
+    assert_eq!(versions, [flips]);
+    // One revision for its policy, and one each for the bulk change and its release.
+    assert_eq!(service.summary.revision.number, flips + 3);
+}

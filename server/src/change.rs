@@ -39,6 +39,8 @@ use crate::{
 };
 
 const TURN_WAIT: Duration = Duration::from_secs(5);
+/// The code with which a draft's commit fails if another change has touched one of its services.
+pub const OVERTAKEN: &str = "overtaken";
 
 pub struct Change {
     pub now: Time,
@@ -52,9 +54,15 @@ pub struct Change {
     services: BTreeMap<ServiceId, Staged>,
     writes: Writes,
     touched: Touched,
-    turn: OwnedMutexGuard<()>,
-    /// Held by a change from [`Self::begin_large`].
+    turn: Turn,
+    /// Held by a large change or a draft.
     large_turn: Option<OwnedMutexGuard<()>>,
+}
+
+enum Turn {
+    Held(OwnedMutexGuard<()>),
+    /// A draft takes the turn only to commit. This is every service as it was when the draft began.
+    NotYet(BTreeMap<ServiceId, Arc<Current>>),
 }
 
 /// What memory is to show of one service after the commit.
@@ -64,10 +72,31 @@ struct Staged {
     tallies: Vec<Tally>,
 }
 
+impl Staged {
+    fn is_untouched_since(&self, earlier: &BTreeMap<ServiceId, Arc<Current>>) -> bool {
+        earlier.get(&self.live.id).is_some_and(|earlier| Arc::ptr_eq(earlier, &self.live.current()))
+    }
+}
+
 async fn wait_for(turn: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
     timeout(TURN_WAIT, turn.clone().lock_owned()).await.map_err(|_| {
         Error::unavailable("store_busy", "Nothing was saved, because the store is busy or slow. Try again.")
     })
+}
+
+/// Takes the turn to write, and begins a transaction with memory equal to the store.
+async fn take_turn(
+    app: &Arc<App>,
+    reservation: Option<&Reservation>,
+) -> Result<(OwnedMutexGuard<()>, Transaction, Mark)> {
+    let turn = wait_for(&app.writing).await?;
+    // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
+    let down = |error: &sqlx::Error| app.readiness.store_failed(error);
+    let (mut transaction, mark) = mirror::begin(app).await.inspect_err(down)?;
+    if let Some(reservation) = reservation.filter(|_| app.replicas.is_shared) {
+        reservation.still_holds(&mut transaction).await?;
+    }
+    Ok((turn, transaction, mark))
 }
 
 /// The server itself, as the source of a change.
@@ -81,14 +110,19 @@ impl Change {
         source: Source,
         reservation: Option<Arc<Reservation>>,
     ) -> Result<Self> {
-        let turn = wait_for(&app.writing).await?;
-        // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
-        let down = |error: &sqlx::Error| app.readiness.store_failed(error);
-        let (mut transaction, mark) = mirror::begin(app).await.inspect_err(down)?;
-        if let Some(reservation) = reservation.as_ref().filter(|_| app.replicas.is_shared) {
-            reservation.still_holds(&mut transaction).await?;
-        }
-        Ok(Self {
+        let (turn, transaction, mark) = take_turn(app, reservation.as_deref()).await?;
+        Ok(Self::new(app, source, reservation, Turn::Held(turn), transaction, mark))
+    }
+
+    fn new(
+        app: &Arc<App>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+        turn: Turn,
+        transaction: Transaction,
+        mark: Mark,
+    ) -> Self {
+        Self {
             now: now(),
             source,
             app: app.clone(),
@@ -102,7 +136,7 @@ impl Change {
             touched: Touched::default(),
             turn,
             large_turn: None,
-        })
+        }
     }
 
     /// Begins a change that may touch many services.
@@ -116,6 +150,26 @@ impl Change {
     ) -> Result<Self> {
         let large_turn = wait_for(&app.capacity.large_turn).await?;
         let mut change = Self::begin(app, source, reservation).await?;
+        change.large_turn = Some(large_turn);
+        Ok(change)
+    }
+
+    /// Begins a large change that is worked out before it takes the turn to write, so that a kill switch waits only
+    /// for its statements.
+    ///
+    /// It may change only services that exist, and [`Self::db`] may only read. If another change touches one of its
+    /// services meanwhile, its commit saves nothing and fails with the code [`OVERTAKEN`].
+    pub async fn draft(
+        app: &Arc<App>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Result<Self> {
+        let large_turn = wait_for(&app.capacity.large_turn).await?;
+        mirror::catch_up(app).await?;
+        let services = app.registry.all().iter().map(|live| (live.id.clone(), live.current())).collect();
+        let snapshot = app.store.urgent_snapshot().await?;
+        let mut change =
+            Self::new(app, source, reservation, Turn::NotYet(services), snapshot, Mark::default());
         change.large_turn = Some(large_turn);
         Ok(change)
     }
@@ -147,8 +201,8 @@ impl Change {
         self.services.get(&live.id).map_or_else(|| live.current(), |staged| staged.next.clone())
     }
 
-    /// For policy versions and their fates. They are written with the service's next [`Self::revise`] or
-    /// [`Self::annotate`].
+    /// For policy versions, their fates and bulk changes. They are written with the next [`Self::revise`] or
+    /// [`Self::annotate`], or else at the commit.
     pub fn writes(&mut self) -> &mut Writes {
         &mut self.writes
     }
@@ -196,7 +250,7 @@ impl Change {
         tallies.extend(tally);
         self.services.insert(live.id.clone(), Staged { live: live.clone(), next, tallies });
         if self.large_turn.is_none() {
-            self.writes.send(&mut self.transaction).await?;
+            self.writes.take()?.send(&mut self.transaction).await?;
         }
         Ok(())
     }
@@ -210,10 +264,24 @@ impl Change {
 
     /// Commits. With no `answer`, the request's `Idempotency-Key` can be used again.
     pub async fn commit_keeping(mut self, answer: Option<Answer>) -> Result<()> {
-        let (app, db) = (&self.app, &mut *self.transaction);
-        self.writes.send(db).await?;
-        store::audit::add_all(db, self.now, &self.source, &self.deeds).await?;
+        let statements = self.writes.take_with_audit(self.now, &self.source, &self.deeds)?;
         self.notices.extend(notices::of_deeds(&self.deeds, &self.source, self.now));
+        let turn = match self.turn {
+            Turn::Held(turn) => turn,
+            Turn::NotYet(at_first) => {
+                drop(self.transaction);
+                let (turn, transaction, mark) = take_turn(&self.app, self.reservation.as_deref()).await?;
+                self.transaction = transaction;
+                self.mark = mark;
+                if !self.services.values().all(|staged| staged.is_untouched_since(&at_first)) {
+                    return Err(Error::conflict(OVERTAKEN, "Another change came first. Try again."));
+                }
+                turn
+            }
+        };
+
+        let (app, db) = (&self.app, &mut *self.transaction);
+        statements.send(db).await?;
         store::outbox::add(db, &self.notices, self.mark.generation, None).await?;
         if let Some(reservation) = &self.reservation
             && let Some(answer) = &answer
@@ -237,7 +305,7 @@ impl Change {
                 app.registry.publish(staged.live, staged.next, staged.tallies);
             }
         });
-        drop(self.turn);
+        drop(turn);
         for deed in &self.deeds {
             deed.log(&self.source);
         }

@@ -26,7 +26,7 @@ use super::{Error, LONGEST_REQUEST, Result, extract};
 use crate::{
     access::Caller,
     app::App,
-    change::Change,
+    change::{Change, OVERTAKEN},
     secret,
     store::{self, Connection, answers::Answer},
 };
@@ -34,6 +34,9 @@ use crate::{
 const LONGEST_WRITE: Duration = Duration::from_secs(20);
 /// An apply of thousands of services is many short changes, and it leaves time for others between them.
 const LONGEST_APPLY: Duration = Duration::from_secs(120);
+
+/// How often a large change is tried as a draft.
+const DRAFTS: usize = 3;
 
 /// The keys of the writes in flight.
 #[derive(Clone, Default)]
@@ -61,6 +64,24 @@ impl Writer {
     /// See [`Change::begin_large`].
     pub async fn begin_large(&self) -> Result<Change> {
         Change::begin_large(&self.app, self.caller.source.clone(), self.reservation.clone()).await
+    }
+
+    /// Runs `work`, which must commit the change that it is given, on a [`Change::draft`]. If other changes keep
+    /// overtaking it, the last try has the turn to write from its start.
+    pub async fn draft<T, F>(&self, work: impl Fn(Change) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        for _ in 0..DRAFTS {
+            let draft =
+                Change::draft(&self.app, self.caller.source.clone(), self.reservation.clone()).await?;
+            match work(draft).await {
+                Err(error) if error.problem.code == OVERTAKEN => {}
+                outcome => return outcome,
+            }
+        }
+        let change = self.begin_large().await?;
+        work(change).await
     }
 
     /// Keeps the answer to a write that took several changes. It may be long, so it is encrypted before the turn to

@@ -75,17 +75,26 @@ pub async fn engage_bulk(
     path: Segments,
     Json(wanted): Json<EngageBulk>,
 ) -> Result<Json<BulkReceipt>> {
-    let EngageBulk { services, tier, percent, lasts, reason } = wanted;
-    if services.is_empty() {
+    if wanted.services.is_empty() {
         return Err(Error::invalid("services", "choose at least one: an empty list never stands for all"));
     }
-    if !(1..=3).contains(&tier) {
+    if !(1..=3).contains(&wanted.tier) {
         return Err(Error::invalid("tier", "a tier is 1, 2 or 3"));
     }
-    let mut change = writer.begin_large().await?;
-    let registry = &writer.app.registry;
-    let (environment, mut chosen, mut skipped) =
-        (registry.environment(path.get("env"))?, Vec::new(), Vec::new());
+    writer.draft(|change| engage_all(change, &writer.app, &path, wanted.clone())).await
+}
+
+async fn engage_all(
+    mut change: Change,
+    app: &App,
+    path: &Segments,
+    wanted: EngageBulk,
+) -> Result<Json<BulkReceipt>> {
+    let EngageBulk { services, tier, percent, lasts, reason } = wanted;
+    let registry = &app.registry;
+    let environment = registry.environment(path.get("env"))?;
+    let mut chosen = Vec::new();
+    let mut skipped = Vec::new();
     for name in BTreeSet::from_iter(services) {
         let live = registry.service(&environment, &name)?;
         let switches = Vec::from_iter(
@@ -126,19 +135,19 @@ pub async fn engage_bulk(
     }
     let (at, reason, percent) = (change.now, terms.reason.to_string(), percent.unwrap_or(Percent::ALL));
     let bulk = Bulk { id, at, source, reason, tier, percent, skipped, released_by: None, parts };
-    record(&mut change, &environment, Action::EngageBulk, &bulk, Some(&terms.reason)).await?;
+    record(&mut change, &environment, Action::EngageBulk, &bulk, Some(&terms.reason))?;
     let engaged = bulk.parts.iter().map(|part| part.switches.len()).sum();
     change.commit(summed(bulk, engaged, receipts)).await
 }
 
-async fn record(
+fn record(
     change: &mut Change,
     environment: &Name,
     action: Action,
     bulk: &Bulk,
     reason: Option<&Reason>,
 ) -> Result<()> {
-    store::bulk::save(change.db(), environment, bulk).await?;
+    change.writes().save_bulk(environment, bulk)?;
     let deed =
         Deed::new(action, (), json!({ "reach": bulk.reach(), "tier": bulk.tier, "percent": bulk.percent }));
     change.audit(Deed { target: bulk.id.parse().ok(), ..deed.in_environment(environment).because(reason) });
@@ -192,10 +201,17 @@ pub async fn release_bulk(
     path: Segments,
     Json(Why { reason }): Json<Why>,
 ) -> Result<Json<BulkReceipt>> {
-    let mut change = writer.begin_large().await?;
-    let app = &writer.app;
+    writer.draft(|change| release_all(change, &writer.app, &path, reason.clone())).await
+}
+
+async fn release_all(
+    mut change: Change,
+    app: &App,
+    path: &Segments,
+    reason: Option<Reason>,
+) -> Result<Json<BulkReceipt>> {
     let environment = app.registry.environment(path.get("env"))?;
-    let mut bulk = find(change.db(), &environment, &path).await?;
+    let mut bulk = find(change.db(), &environment, path).await?;
     let (mut receipts, mut others, mut has_released) = (Vec::new(), Vec::new(), false);
     for place in 0..bulk.parts.len() {
         let live = app.registry.service(&environment, &bulk.parts[place].service)?;
@@ -219,7 +235,7 @@ pub async fn release_bulk(
     }
     if has_released {
         bulk.released_by = Some(change.source.clone());
-        record(&mut change, &environment, Action::ReleaseBulk, &bulk, reason.as_ref()).await?;
+        record(&mut change, &environment, Action::ReleaseBulk, &bulk, reason.as_ref())?;
     }
     change.commit(BulkReceipt { others, ..summed(bulk, 0, receipts) }).await
 }

@@ -11,7 +11,7 @@ use sqlx::{any::AnyRow, query};
 use super::{
     Connection, Result,
     cells::{Cells, readable, to_json},
-    rows::{Rows, integer, text},
+    rows::{Rows, Statements, integer, text},
 };
 use crate::{
     audit::{Deed, Filter},
@@ -19,11 +19,13 @@ use crate::{
 };
 
 pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) -> Result<()> {
-    add_all(db, at, source, std::slice::from_ref(deed)).await
+    let mut statements = Statements::default();
+    add_all(&mut statements, at, source, std::slice::from_ref(deed))?;
+    statements.send(db).await
 }
 
 /// Changes take turns, so the next ids are free and ids rise in the order of commit.
-pub async fn add_all(db: &mut Connection, at: Time, source: &Source, deeds: &[Deed]) -> Result<()> {
+pub(super) fn add_all(statements: &mut Statements, at: Time, source: &Source, deeds: &[Deed]) -> Result<()> {
     let mut rows = Rows::default();
     for deed in deeds {
         rows.push([
@@ -47,7 +49,7 @@ pub async fn add_all(db: &mut Connection, at: Time, source: &Source, deeds: &[De
                   SELECT (SELECT COALESCE(MAX(id), 0) FROM audit) + 1 + ordinal, at, source_kind, source_id, source_name,
                          action, environment, service, target, reason, reason_lower, before_json, after_json, revision
                   FROM given";
-    rows.execute(db, insert).await
+    statements.add(&rows, insert)
 }
 
 /// Up to `most` entries with ids under `below`, newest first.

@@ -6,6 +6,7 @@ use sqlx::query;
 use super::{
     Connection, Result,
     cells::{body, to_json},
+    rows::{Rows, text},
 };
 
 pub async fn find(db: &mut Connection, environment: &str, id: &str) -> Result<Option<Bulk>> {
@@ -13,9 +14,7 @@ pub async fn find(db: &mut Connection, environment: &str, id: &str) -> Result<Op
     body(db, select.bind(environment).bind(id)).await
 }
 
-pub async fn save(db: &mut Connection, environment: &str, bulk: &Bulk) -> Result<()> {
-    let upsert = query(
-        "INSERT INTO bulk_changes (id, environment, body) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET body = $3",
-    );
-    upsert.bind(bulk.id.as_str()).bind(environment).bind(to_json(bulk)?).execute(db).await.map(drop)
+pub(super) fn push(rows: &mut Rows, environment: &str, bulk: &Bulk) -> Result<()> {
+    rows.push([text("id", bulk.id.as_str()), text("environment", environment), text("body", to_json(bulk)?)]);
+    Ok(())
 }

@@ -5,12 +5,12 @@ use sqlx::any::AnyRow;
 use super::{
     Connection, Result, about,
     cells::to_json,
-    rows::{Rows, text},
+    rows::{Rows, Statements, text},
     writes::Edit,
 };
 use crate::services::ServiceId;
 
-pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
+pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut rows = Rows::default();
     for Edit { before, after } in edits {
         if before.conflict != after.conflict {
@@ -20,7 +20,7 @@ pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
     }
     let update = "UPDATE services SET conflict = g.claim FROM given g
                   WHERE services.environment = g.environment AND services.name = g.service";
-    rows.execute(db, update).await
+    statements.add(&rows, update)
 }
 
 pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Result<()> {

@@ -10,7 +10,7 @@ use sqlx::{any::AnyRow, query};
 use super::{
     Connection, Result,
     cells::{Cells, damaged, readable_part, to_json},
-    rows::{Rows, integer, text},
+    rows::{Rows, Statements, integer, text},
 };
 use crate::{
     rollouts::Course,
@@ -42,7 +42,7 @@ impl Fates {
         Ok(())
     }
 
-    pub async fn save(self, db: &mut Connection) -> Result<()> {
+    pub fn save(self, statements: &mut Statements) -> Result<()> {
         let mut rows = Rows::default();
         for ((id, version), new) in self.0 {
             let cells = [
@@ -56,7 +56,7 @@ impl Fates {
         let on_conflict = "ON CONFLICT (environment, service, version) DO UPDATE
                            SET fate = excluded.fate, stable_at = COALESCE(excluded.stable_at, fates.stable_at),
                                course = COALESCE(excluded.course, fates.course)";
-        rows.insert(db, "fates", on_conflict).await
+        statements.insert(&rows, "fates", on_conflict)
     }
 }
 

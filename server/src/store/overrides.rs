@@ -14,7 +14,7 @@ use sqlx::any::AnyRow;
 use super::{
     Connection, Result,
     cells::Cells,
-    rows::{Cell, Rows, integer, text},
+    rows::{Cell, Rows, Statements, integer, text},
     writes::Edit,
 };
 use crate::services::CarriedOverride;
@@ -26,7 +26,7 @@ pub(super) async fn of(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyR
     given.look_up(db, select).await
 }
 
-pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
+pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut added = Rows::default();
     let mut changed = Rows::default();
     let mut ended = Rows::default();
@@ -43,7 +43,7 @@ pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
             ended.push([text("id", id.as_str())]);
         }
     }
-    ended.execute(db, "DELETE FROM overrides WHERE id IN (SELECT id FROM given)").await?;
+    statements.add(&ended, "DELETE FROM overrides WHERE id IN (SELECT id FROM given)")?;
     let update = "UPDATE overrides
                   SET version = g.version, kind = g.kind, target = g.target, percent = g.percent,
                       source_kind = COALESCE(g.source_kind, overrides.source_kind), source_id = g.source_id,
@@ -51,8 +51,8 @@ pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
                       at_expiry = COALESCE(g.at_expiry, overrides.at_expiry), overdue = g.overdue,
                       release_at = g.release_at, revision = g.revision
                   FROM given g WHERE overrides.id = g.id";
-    changed.execute(db, update).await?;
-    added.insert(db, "overrides", "").await
+    statements.add(&changed, update)?;
+    statements.insert(&added, "overrides", "")
 }
 
 /// The two words that memory may hold only a stand-in for are `NULL` unless they differ from the `old` ones.

@@ -64,43 +64,18 @@ impl Rows {
         self.push(service.into_iter().chain(cells));
     }
 
-    /// The SQL is made only of this program's own literals. Every value travels in the parameter.
-    fn query(&self, db: &Connection, statement: &str) -> Result<Query<'static, Any, AnyArguments>> {
-        let elements =
-            if db.is_sqlite() { "json_each($1)" } else { "jsonb_array_elements(CAST($1 AS JSONB))" };
+    fn encode(&self, statement: &str) -> Result<Statement> {
         let mut columns = String::from("CAST(value ->> 0 AS BIGINT) AS ordinal");
         for (index, (column, sql_type)) in self.columns.iter().enumerate() {
             columns += &format!(", CAST(value ->> {} AS {sql_type}) AS {column}", index + 1);
         }
-        let sql = format!("WITH given AS MATERIALIZED (SELECT {columns} FROM {elements}) {statement}");
-        Ok(query(AssertSqlSafe(sql)).bind(to_json(&self.values)?))
-    }
-
-    async fn run(&self, db: &mut Connection, statement: &str) -> Result<()> {
-        if !self.values.is_empty() {
-            let query = self.query(db, statement)?;
-            query.execute(db).await?;
-        }
-        Ok(())
+        Ok(Statement { columns, body: statement.to_owned(), rows: to_json(&self.values)? })
     }
 
     pub async fn execute(&self, db: &mut Connection, statement: &'static str) -> Result<()> {
-        self.run(db, statement).await
-    }
-
-    /// Inserts the rows into the columns of the same names. `on_conflict` may be empty.
-    pub async fn insert(
-        &self,
-        db: &mut Connection,
-        table: &'static str,
-        on_conflict: &'static str,
-    ) -> Result<()> {
-        let names: Vec<_> = self.columns.iter().map(|(name, _)| *name).collect();
-        let names = names.join(", ");
-        // Without a WHERE clause, SQLite would read the ON of ON CONFLICT as part of a join.
-        let statement =
-            format!("INSERT INTO {table} ({names}) SELECT {names} FROM given WHERE true {on_conflict}");
-        self.run(db, &statement).await
+        let mut statements = Statements::default();
+        statements.add(self, statement)?;
+        statements.send(db).await
     }
 
     /// Gives, for each of these rows in turn, the rows that `select` found for it. It must select `ordinal`.
@@ -109,7 +84,7 @@ impl Rows {
         if self.values.is_empty() {
             return Ok(found);
         }
-        let query = self.query(db, select)?;
+        let query = self.encode(select)?.into_query(db);
         for row in query.fetch_all(db).await? {
             let ordinal: usize = row.number("ordinal")?;
             if let Some(rows) = found.get_mut(ordinal) {
@@ -117,5 +92,60 @@ impl Rows {
             }
         }
         Ok(found)
+    }
+}
+
+struct Statement {
+    /// The select list that makes the table `given`.
+    columns: String,
+    body: String,
+    /// As JSON.
+    rows: String,
+}
+
+impl Statement {
+    /// The SQL is made only of this program's own literals. Every value travels in the parameter.
+    fn into_query(self, db: &Connection) -> Query<'static, Any, AnyArguments> {
+        let elements =
+            if db.is_sqlite() { "json_each($1)" } else { "jsonb_array_elements(CAST($1 AS JSONB))" };
+        let Self { columns, body, rows } = self;
+        let sql = format!("WITH given AS MATERIALIZED (SELECT {columns} FROM {elements}) {body}");
+        query(AssertSqlSafe(sql)).bind(rows)
+    }
+}
+
+/// Statements that are ready to send. Encoding many rows takes time, and this lets it be done before the turn to write.
+#[derive(Default)]
+pub struct Statements(Vec<Statement>);
+
+impl Statements {
+    pub fn add(&mut self, rows: &Rows, statement: &'static str) -> Result<()> {
+        self.push(rows, statement)
+    }
+
+    /// Inserts the rows into the columns of the same names. `on_conflict` may be empty.
+    pub fn insert(&mut self, rows: &Rows, table: &'static str, on_conflict: &'static str) -> Result<()> {
+        let names: Vec<_> = rows.columns.iter().map(|(name, _)| *name).collect();
+        let names = names.join(", ");
+        // Without a WHERE clause, SQLite would read the ON of ON CONFLICT as part of a join.
+        self.push(
+            rows,
+            &format!("INSERT INTO {table} ({names}) SELECT {names} FROM given WHERE true {on_conflict}"),
+        )
+    }
+
+    fn push(&mut self, rows: &Rows, statement: &str) -> Result<()> {
+        if !rows.values.is_empty() {
+            self.0.push(rows.encode(statement)?);
+        }
+        Ok(())
+    }
+
+    pub async fn send(self, db: &mut Connection) -> Result<()> {
+        for statement in self.0 {
+            let query = statement.into_query(db);
+            query.execute(&mut *db).await?;
+        }
+        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::{
     Connection, Result,
     cells::{Cells, readable, to_json},
     conflicts, fates, overrides, policies, revisions,
-    rows::{Rows, integer, text},
+    rows::{Rows, Statements, integer, text},
     switches,
     writes::Edit,
 };
@@ -170,7 +170,7 @@ impl Fetched {
 }
 
 /// Adds the services that are new, and records which policy is in force.
-pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
+pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut rows = Rows::default();
     for Edit { before, after } in edits {
         if before.revision.number == 0 || before.policy_version() != after.policy_version() {
@@ -184,7 +184,7 @@ pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
     }
     let on_conflict =
         "ON CONFLICT (environment, name) DO UPDATE SET policy_version = excluded.policy_version";
-    rows.insert(db, "services", on_conflict).await
+    statements.insert(&rows, "services", on_conflict)
 }
 
 /// Saves who the agents of these services are, and what they have answered.

@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use super::{
     Connection, Result, about,
     cells::{bodies, to_json},
-    rows::{Rows, integer, text},
+    rows::{Rows, Statements, integer, text},
     writes::Edit,
 };
 use crate::services::ServiceId;
@@ -40,7 +40,7 @@ pub async fn use_at(
 }
 
 /// A use that memory lets go of stays stored.
-pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
+pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut uses = Rows::default();
     let mut ended_descents = Rows::default();
     let mut descents = Rows::default();
@@ -64,11 +64,11 @@ pub(super) async fn save(db: &mut Connection, edits: &[Edit]) -> Result<()> {
     }
     let replace_use = "ON CONFLICT (environment, service, revision, switch)
                        DO UPDATE SET complete = excluded.complete, body = excluded.body";
-    uses.insert(db, "switch_uses", replace_use).await?;
+    statements.insert(&uses, "switch_uses", replace_use)?;
     let delete = "DELETE FROM stepped_releases
                   WHERE (environment, service, switch) IN (SELECT environment, service, switch FROM given)";
-    ended_descents.execute(db, delete).await?;
+    statements.add(&ended_descents, delete)?;
     // A stepped release that this release could not read may still have the row.
     let replace_descent = "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
-    descents.insert(db, "stepped_releases", replace_descent).await
+    statements.insert(&descents, "stepped_releases", replace_descent)
 }

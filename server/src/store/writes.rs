@@ -8,14 +8,18 @@ use std::{
 
 use fusebox_shared::{
     Time,
-    api::{Fate, Source},
+    api::{Bulk, Fate, Source},
 };
 
 use super::{
-    Connection, Result, conflicts, fates::Fates, overrides, policies, revisions, rows::Rows, services,
-    switches,
+    Result, audit, bulk, conflicts,
+    fates::Fates,
+    overrides, policies, revisions,
+    rows::{Rows, Statements},
+    services, switches,
 };
 use crate::{
+    audit::Deed,
     delivery::Tally,
     rollouts::Course,
     services::{Current, Edition, ServiceId},
@@ -33,6 +37,7 @@ pub struct Writes {
     policies: Rows,
     fates: Fates,
     revisions: Rows,
+    bulk_changes: Rows,
 }
 
 impl Writes {
@@ -80,16 +85,31 @@ impl Writes {
         Ok(())
     }
 
-    /// Sends all that has been collected, in the order that the foreign keys need.
-    pub async fn send(&mut self, db: &mut Connection) -> Result<()> {
+    pub fn save_bulk(&mut self, environment: &str, change: &Bulk) -> Result<()> {
+        bulk::push(&mut self.bulk_changes, environment, change)
+    }
+
+    /// Takes all that has been collected, as statements in the order that the foreign keys need.
+    pub fn take(&mut self) -> Result<Statements> {
         let writes = std::mem::take(self);
         let edits: Vec<Edit> = writes.edits.into_values().collect();
-        services::save(db, &edits).await?;
-        writes.policies.insert(db, "policy_versions", "").await?;
-        writes.fates.save(db).await?;
-        writes.revisions.insert(db, "revisions", "").await?;
-        overrides::save(db, &edits).await?;
-        switches::save(db, &edits).await?;
-        conflicts::save(db, &edits).await
+        let mut statements = Statements::default();
+        services::save(&mut statements, &edits)?;
+        statements.insert(&writes.policies, "policy_versions", "")?;
+        writes.fates.save(&mut statements)?;
+        statements.insert(&writes.revisions, "revisions", "")?;
+        overrides::save(&mut statements, &edits)?;
+        switches::save(&mut statements, &edits)?;
+        conflicts::save(&mut statements, &edits)?;
+        let replace_body = "ON CONFLICT (id) DO UPDATE SET body = excluded.body";
+        statements.insert(&writes.bulk_changes, "bulk_changes", replace_body)?;
+        Ok(statements)
+    }
+
+    /// The same, followed by the change's audit entries.
+    pub fn take_with_audit(&mut self, at: Time, source: &Source, deeds: &[Deed]) -> Result<Statements> {
+        let mut statements = self.take()?;
+        audit::add_all(&mut statements, at, source, deeds)?;
+        Ok(statements)
     }
 }
