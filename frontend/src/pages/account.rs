@@ -39,7 +39,7 @@ pub fn Account() -> impl IntoView {
     let unsent_texts = unsent::keys_of(visitor).len() as u64;
     let warning = (unsent_texts > 0).then(|| {
         let words = format!(
-            "Signing out erases your unsaved work in this browser: {}, of a policy or of a note.",
+            "Signing out erases your unsaved work in this browser: {}.",
             count(unsent_texts, "draft")
         );
         view! { <p class="notice tone-degraded">{words}</p> }

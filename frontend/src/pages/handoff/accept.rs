@@ -89,7 +89,7 @@ impl Review {
         };
         let words = move || {
             let until = self.seen.read().until;
-            format!("As of {}. It holds still while you decide.", local_time::minute(until, until))
+            format!("As of {}. This list holds still while you decide.", local_time::minute(until, until))
         };
         view! {
             <div class="held-still screen">
