@@ -81,7 +81,7 @@ async fn two_replicas_run_through_pgbouncer_and_leave_nothing_in_its_sessions() 
             assert!(!server.admin.audit("action=override.engage").await.is_empty());
         }
     };
-    join_all([&first, &second, &first, &second].map(|server| work(server))).await;
+    join_all([&first, &second, &first, &second].map(work)).await;
     assert_eq!(second.admin.audit("action=override.engage&limit=100").await.len(), 40);
 
     let flip = first.admin.engage("new-orders", json!({})).await;

@@ -52,6 +52,8 @@ pub(super) struct Address {
     /// Once it is set, it stays set. What is safe behind a pooler is only slower without one.
     is_behind_pooler: AtomicBool,
     generation: watch::Sender<Generation>,
+    /// When the primary that was last reached had started.
+    primary_started: Mutex<Option<String>>,
 }
 
 /// Pools that were made in an earlier generation are not used again.
@@ -74,6 +76,7 @@ impl Address {
             url: url.into(),
             is_behind_pooler: AtomicBool::new(false),
             generation: watch::Sender::default(),
+            primary_started: Mutex::default(),
         }
     }
 
@@ -155,6 +158,10 @@ impl Address {
             Lane::Writer | Lane::Urgent => self.describe_primary(connection).await?,
             Lane::Readers => self.describe(connection).await?,
         };
+        // If this were left to the probe, it would later fail statements that were already running on the new server.
+        if !session.is_read_only {
+            self.note_primary(&session.server_started);
+        }
         if !session.is_behind_pooler {
             connection.execute(SESSION_DEADLINES).await?;
         }
@@ -166,8 +173,13 @@ impl Address {
         self.generation.send_modify(|generation| generation.number += 1);
     }
 
-    /// Later statements get new connections, and those that are running fail.
-    fn fail_over(&self) {
+    /// If this is another primary than the last, later statements get new connections, and those that are running fail.
+    fn note_primary(&self, started: &str) {
+        let before = self.primary_started.lock().replace(started.into());
+        if before.is_none_or(|before| before == started) {
+            return;
+        }
+        tracing::warn!("PostgreSQL has restarted or failed over, so all connections are made again");
         self.generation.send_modify(|generation| {
             generation.number += 1;
             std::mem::take(&mut generation.failed_over).cancel();
@@ -245,10 +257,10 @@ impl Probe {
     /// Fails if the server cannot be reached or is read-only.
     pub(super) async fn check(&mut self, address: &Address) -> Result<()> {
         let session = self.find_primary(address).await?;
-        let before = self.server_started.replace(session.server_started);
-        if before.is_some() && before != self.server_started {
-            tracing::warn!("PostgreSQL has restarted or failed over, so all connections are made again");
-            address.fail_over();
+        // Its connection may still lead to the old primary when the pools have found the new one, so it tells only news.
+        if self.server_started.as_ref() != Some(&session.server_started) {
+            address.note_primary(&session.server_started);
+            self.server_started = Some(session.server_started);
         }
         Ok(())
     }
