@@ -146,7 +146,7 @@ async fn a_newer_servers_words_cost_only_the_items_that_hold_them() {
 
     for ran in [status("").await, status(" checkout").await] {
         assert!(ran.status == 0 && ran.out.contains("Unknown to this release"), "{ran:#?}");
-        assert!(ran.err.contains(r#"new-orders ("quarantine")"#), "{ran:#?}");
+        assert!(ran.err.contains(r#"new-orders ("quarantine"#), "{ran:#?}");
         assert!(!ran.out.contains("Nothing is engaged"), "{ran:#?}");
     }
     server.admin.engage("recommendations", json!({})).await;

@@ -27,7 +27,7 @@ pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<(T, Vec<String>), Unread
             Err(error) => error,
         };
         let word = unknown_word(error.inner()).ok_or(Unreadable::Foreign)?;
-        match remove_enclosing_item(&mut answer, error.path()) {
+        match remove_item(&mut answer, error.path(), &word) {
             Some(item) => left_out.push(describe(&item, &word)),
             None => return Err(Unreadable::Word(word)),
         }
@@ -41,24 +41,44 @@ fn unknown_word(error: &serde_json::Error) -> Option<String> {
     Some(word.into())
 }
 
-/// Takes the innermost list item on `path` out of its list.
-fn remove_enclosing_item(answer: &mut Value, path: &Path) -> Option<Value> {
+/// Takes the innermost list item that holds `word` out of its list.
+///
+/// `path` leads to the word, or to an object above it, because serde does not follow a path into flattened fields.
+fn remove_item(answer: &mut Value, path: &Path, word: &str) -> Option<Value> {
     let mut segments = Vec::from_iter(path);
-    let index = loop {
-        if let Segment::Seq { index } = segments.pop()? {
-            break *index;
+    loop {
+        let mut value = &mut *answer;
+        for segment in &segments {
+            value = match segment {
+                Segment::Seq { index } => value.get_mut(index)?,
+                Segment::Map { key } | Segment::Enum { variant: key } => value.get_mut(key)?,
+                Segment::Unknown => break,
+            };
         }
-    };
-    let mut list = answer;
-    for segment in segments {
-        list = match segment {
-            Segment::Seq { index } => list.get_mut(index)?,
-            Segment::Map { key } | Segment::Enum { variant: key } => list.get_mut(key)?,
-            Segment::Unknown => return None,
-        };
+        if let Some(item) = remove_item_within(value, word) {
+            return Some(item);
+        }
+        segments.pop()?;
     }
-    let list = list.as_array_mut()?;
-    (index < list.len()).then(|| list.remove(index))
+}
+
+fn remove_item_within(value: &mut Value, word: &str) -> Option<Value> {
+    match value {
+        Value::Object(fields) => fields.values_mut().find_map(|field| remove_item_within(field, word)),
+        Value::Array(items) => {
+            let index = items.iter().position(|item| holds(item, word))?;
+            Some(remove_item_within(&mut items[index], word).unwrap_or_else(|| items.remove(index)))
+        }
+        _ => None,
+    }
+}
+
+fn holds(value: &Value, word: &str) -> bool {
+    match value {
+        Value::Object(fields) => fields.iter().any(|(name, field)| name == word || holds(field, word)),
+        Value::Array(items) => items.iter().any(|item| holds(item, word)),
+        other => other == word,
+    }
 }
 
 fn describe(item: &Value, word: &str) -> String {
