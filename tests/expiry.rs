@@ -89,8 +89,12 @@ async fn at_expiry(is_broken: bool) -> Vec<(&'static str, Action)> {
     }
 
     for (_, path, id) in &engaged {
-        let condition = async || server.admin.get(path).await.read::<Service>().summary.health.condition;
-        until(condition, |condition| *condition == ServiceState::Burning).await;
+        // A first report can page before its requests are in a step that has ended, and only such steps are judged.
+        let has_paged_for_a_while = |service: &Service| {
+            service.summary.health.condition == ServiceState::Burning
+                && service.slos[0].alerts[0].short.total >= 100
+        };
+        until(async || server.admin.get(path).await.read::<Service>(), has_paged_for_a_while).await;
         server
             .admin
             .send(Method::PATCH, &format!("{path}/overrides/{id}"), json!({ "for": "1s" }))
