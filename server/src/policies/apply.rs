@@ -35,7 +35,7 @@ use crate::{
 };
 
 /// A batch has at most this many services, and ends once their documents come to this many bytes.
-const BATCH_SERVICES: usize = 100;
+const BATCH_SERVICES: usize = 50;
 const BATCH_BYTES: usize = 256 * 1024;
 
 /// What a document does to its service.
