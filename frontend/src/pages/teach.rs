@@ -36,6 +36,7 @@ pub fn ConnectAgent(environment: Name, service: Name, switch: Option<Name>) -> i
     let variables = format!("FUSEBOX_URL={}\nFUSEBOX_ENV={environment}\nFUSEBOX_TOKEN=…", server());
     let code = format!(
         "let agent = fusebox_agent::Agent::builder(\"{service}\").start().await?;\n\
+         // Take no traffic until agent.is_ready(): before that it knows no kill switch.\n\
          if agent.switch(\"{}\").allows_for(&user_id) {{ /* the full path */ }}",
         switch.as_deref().unwrap_or("recommendations")
     );
