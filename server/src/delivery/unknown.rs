@@ -5,14 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use fusebox_history::Key;
 use fusebox_shared::{
     call::{BreakerState, Priority},
     lever::{OverrideKind, Stance},
     protocol::Origin,
     text::quoted,
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 const NAMED_WORDS: usize = 8;
@@ -78,15 +77,29 @@ pub fn strip_status(status: &mut Value) -> bool {
     true
 }
 
-/// Does the same for a [`Word`](super::Word) that another replica has relayed.
+/// Does the same for a [`Word`](super::Word) that another replica has relayed. A scraped reading needs nothing
+/// here, because it leaves out unknown series and breakers as it is parsed.
 pub fn strip_relayed(word: &mut Value) {
     if let Some(status) = word.pointer_mut("/status/status") {
         strip_status(status);
     }
-    if let Some(series) = items(word, "/scraped/series") {
-        series.retain(|pair| Key::deserialize(&pair[0]).is_ok());
-    }
-    if let Some(breakers) = fields(word, "/scraped/breakers") {
-        breakers.retain(|_, breaker| fusebox_history::Breaker::deserialize(&*breaker).is_ok());
-    }
+}
+
+#[test]
+fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
+    let cells = fusebox_history::Cells::default();
+    let relayed = serde_json::json!({ "scraped": {
+        "instance": { "name": "a", "boot": "b" }, "sequence": 1, "at": 0, "uptime": 0, "patience": 0, "hosts": {},
+        "series": [[["Requests", "later"], cells], [["Requests", "agent"], cells], [[{ "Later": "x" }, "agent"], cells]],
+        "breakers": {
+            "cache": { "state": "later", "transitions": [] },
+            "db": { "state": "open", "transitions": [] },
+        },
+    }});
+
+    let word = serde_json::from_str(&relayed.to_string()).unwrap();
+
+    let super::Word::Scraped(reading) = word else { panic!("it was read as another kind of word") };
+    assert_eq!(reading.series.len(), 1);
+    assert_eq!(Vec::from_iter(reading.breakers.keys()), ["db"]);
 }

@@ -36,7 +36,7 @@ impl Feature {
 }
 
 /// The lowest version among the live replicas.
-pub async fn of_cluster(db: &mut Connection, app: &App) -> store::Result<i64> {
+async fn of_cluster(db: &mut Connection, app: &App) -> store::Result<i64> {
     if !app.replicas.is_shared {
         return Ok(VERSION);
     }

@@ -92,8 +92,8 @@ impl Row {
 pub async fn cursor_pages(db: &mut Connection, id: &ServiceId) -> Result<Option<CursorPages>> {
     let select =
         "SELECT CAST(0 AS BIGINT), packed FROM history_cursors WHERE environment = $1 AND service = $2
-                  UNION ALL
-                  SELECT page, packed FROM history_cursor_pages WHERE environment = $1 AND service = $2";
+         UNION ALL
+         SELECT page, packed FROM history_cursor_pages WHERE environment = $1 AND service = $2";
     let mut pages = CursorPages::default();
     for row in about(id, select).fetch_all(db).await? {
         if pages.add_page(row.try_get(0)?, &row.try_get::<Vec<u8>, _>(1)?).is_err() {
