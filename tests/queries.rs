@@ -53,7 +53,7 @@ async fn only_routes_that_other_programs_call_tolerate_an_unknown_parameter() {
         tolerant,
         [
             "acks", "alerts", "callback", "conflict", "livez", "readyz", "reports", "sign-off", "start",
-            "stream"
+            "startupz", "stream"
         ]
     );
     assert_eq!(Answer::to(server.admin.request(Method::GET, "/readyz?verbose")).await.status, 200);

@@ -25,7 +25,7 @@ use crate::app::App;
 /// parameters, and refusing them would stop delivery or signing in.
 fn tolerates_additions(path: &str, role: Option<Role>) -> bool {
     matches!(role, Some(Role::Agent | Role::Alerter))
-        || matches!(path, "/livez" | "/readyz")
+        || matches!(path, "/livez" | "/readyz" | "/startupz")
         || path.starts_with("/api/v1/oidc/")
 }
 
