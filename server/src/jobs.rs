@@ -3,7 +3,12 @@
 //! A job that has panicked would otherwise be gone for good, and overrides would never expire on a server that looks
 //! well. Here it is started again. While it keeps failing the server is not ready, and it lets another replica lead.
 
-use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -90,7 +95,14 @@ pub async fn for_service<T>(
     outcome
 }
 
-pub fn report_service_failure(app: &App, name: &'static str, service: &ServiceId) {
+/// The same as [`for_service`], for work that never waits.
+pub fn for_service_blocking(app: &App, name: &'static str, service: &ServiceId, work: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(work)).is_err() {
+        report_service_failure(app, name, service);
+    }
+}
+
+fn report_service_failure(app: &App, name: &'static str, service: &ServiceId) {
     tracing::error!(job = name, environment = %service.environment, service = %service.name, "a service was skipped");
     report_failure(app, name);
 }
@@ -156,10 +168,11 @@ mod tests {
                 ServiceId { environment: "production".parse().unwrap(), name: name.parse().unwrap() };
             let work = async { assert_ne!(name, "checkout") };
             outcomes.push(for_service(&app, "rollouts", &service, work).await);
+            for_service_blocking(&app, "history", &service, || assert_ne!(name, "cart"));
         }
 
         assert_eq!(outcomes, [Some(()), None, Some(())]);
-        assert_eq!(app.jobs.failing(), ["rollouts"]);
+        assert_eq!(app.jobs.failing(), ["history", "rollouts"]);
     }
 
     #[tokio::test]

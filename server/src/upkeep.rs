@@ -33,7 +33,9 @@ pub async fn run(app: Arc<App>) {
             watching_since = now();
         }
         for live in app.registry.all() {
-            live.fleet.lock().tidy(std::time::Instant::now());
+            jobs::for_service_blocking(&app, JOB, &live.id, || {
+                live.fleet.lock().tidy(std::time::Instant::now());
+            });
         }
         if !app.is_store_available() {
             stuck_at = Instant::now() + STUCK;

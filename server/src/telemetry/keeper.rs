@@ -4,7 +4,6 @@
 //! affects only the service that it belongs to.
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
@@ -66,23 +65,12 @@ pub async fn run(app: Arc<App>) {
     app.shutdown.run_until_cancelled(async { tokio::join!(settling, storing) }).await;
 }
 
-/// Runs `work` for every item, and returns those for which it panicked.
-fn for_each_isolated<T>(items: &[T], work: impl Fn(&T)) -> Vec<&T> {
-    let mut panicked = Vec::new();
-    for item in items {
-        if catch_unwind(AssertUnwindSafe(|| work(item))).is_err() {
-            panicked.push(item);
-        }
-    }
-    panicked
-}
-
 pub async fn settle(app: &Arc<App>) {
     let services = app.registry.all();
     let shared = app.clone();
     let settled = spawn_blocking(move || {
-        for live in for_each_isolated(&services, |live| live.watch.settle(&live.current(), now())) {
-            jobs::report_service_failure(&shared, JOB, &live.id);
+        for live in services {
+            jobs::for_service_blocking(&shared, JOB, &live.id, || live.watch.settle(&live.current(), now()));
         }
     });
     if let Err(error) = settled.await {
@@ -191,17 +179,4 @@ async fn roll_up(app: &App) -> store::Result<()> {
         jobs::for_service(app, JOB, &id, in_time(write)).await.transpose()?;
     }
     Ok(())
-}
-
-#[test]
-fn a_panic_for_one_service_does_not_skip_the_later_ones() {
-    let reached = parking_lot::Mutex::new(Vec::new());
-
-    let panicked = for_each_isolated(&["cart", "checkout", "search"], |service| {
-        assert_ne!(*service, "checkout");
-        reached.lock().push(*service);
-    });
-
-    assert_eq!(panicked, [&"checkout"]);
-    assert_eq!(reached.into_inner(), ["cart", "search"]);
 }
