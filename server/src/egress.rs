@@ -1,14 +1,18 @@
-//! The HTTP client for notices and single sign-on.
+//! The HTTP client for notices, single sign-on and the command line.
 //!
 //! These requests usually leave the network, and many networks let them out only through a proxy. So this client obeys
 //! `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, in upper or lower case. Scrapes stay inside the network and
 //! use no proxy.
 
-use reqwest::{Client, Url, redirect::Policy};
+use reqwest::{Client, ClientBuilder, Url, redirect::Policy};
 
 pub fn client(url: &Url) -> reqwest::Result<Client> {
     // A redirect could lead credentials, or the server, to a place that no admin named.
-    let mut builder = Client::builder().redirect(Policy::none());
+    builder(url).redirect(Policy::none()).build()
+}
+
+pub fn builder(url: &Url) -> ClientBuilder {
+    let mut builder = Client::builder();
     if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
         builder = builder.no_proxy();
     }
@@ -16,7 +20,7 @@ pub fn client(url: &Url) -> reqwest::Result<Client> {
     if url.scheme() == "http" && !is_http_proxy_behind_tls() {
         builder = builder.tls_certs_only([]);
     }
-    builder.build()
+    builder
 }
 
 fn is_http_proxy_behind_tls() -> bool {

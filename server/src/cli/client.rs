@@ -23,7 +23,7 @@ use super::{
     Failure, Outcome, output,
     unknown::{self, Unreadable},
 };
-use crate::{http::freshness::STALE_HEADER, scrape::fetch, secret};
+use crate::{egress, http::freshness::STALE_HEADER, scrape::fetch, secret};
 
 const TRIES: u32 = 3;
 /// A server that has been silent about a request for this long is asked whether it is ready.
@@ -83,13 +83,7 @@ enum Reply<T> {
 fn server(url: &str, patience: Duration) -> Outcome<(Url, reqwest::Client)> {
     let url = fetch::parse_url(url)
         .map_err(|_| Failure::Usage("the server's address must begin with http:// or https://".into()))?;
-    let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).timeout(patience);
-    if url.scheme() == "http" {
-        http = http.tls_certs_only([]);
-    }
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        http = http.no_proxy();
-    }
+    let http = egress::builder(&url).connect_timeout(Duration::from_secs(5)).timeout(patience);
     Ok((url, http.build().map_err(|error| Failure::Failed(root_cause(&error)))?))
 }
 
