@@ -51,6 +51,16 @@ impl Fleet {
             .unwrap()
     }
 
+    /// The bytes of each row in which agents' cursors are stored.
+    async fn cursor_rows(&self) -> Vec<Vec<u8>> {
+        let mut db = self.db().await;
+        let mut rows = Vec::new();
+        for select in ["SELECT packed FROM history_cursors", "SELECT packed FROM history_cursor_pages"] {
+            rows.extend(sqlx::query_scalar::<_, Vec<u8>>(select).fetch_all(&mut db).await.unwrap());
+        }
+        rows
+    }
+
     async fn stored_calls(&self, service: &str) -> u64 {
         let mut sheet = Sheet::new(HOUR);
         for (width, start, packed) in self.blocks(service).await {
@@ -144,17 +154,15 @@ async fn one_agents_report_does_not_rewrite_the_cursors_of_a_whole_fleet() {
         fleet.report("checkout", &format!("i{number}"), 1, 1).await;
     }
     fleet.await_calls("checkout", 450).await;
-    let pages = async |fleet: &Fleet| -> Vec<(i64, Vec<u8>)> {
-        let select = sqlx::query_as("SELECT page, packed FROM history_cursor_pages");
-        select.fetch_all(&mut fleet.db().await).await.unwrap()
-    };
-    let before = pages(&fleet).await;
+    let before = fleet.cursor_rows().await;
     fleet.server.stop().await;
     fleet.server.start_again().await;
 
     fleet.report("checkout", "i0", 2, 6).await;
 
     fleet.await_calls("checkout", 455).await;
-    let rewritten = pages(&fleet).await.iter().filter(|page| !before.contains(page)).count();
-    assert!(before.len() >= 4 && rewritten <= 1, "{rewritten} of {} pages", before.len());
+    let after = fleet.cursor_rows().await;
+    // The first row is written with any other.
+    let rewritten = after.iter().filter(|row| !before.contains(row)).count();
+    assert!(before.len() >= 5 && rewritten <= 2, "{rewritten} of {} rows were rewritten", before.len());
 }
