@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use fusebox_agent::Cause;
 use reqwest::{Client, Method};
 use tokio::time::{sleep, timeout};
 use tower::{Layer, ServiceExt};
@@ -78,8 +79,22 @@ async fn an_early_refusal_reaches_a_caller_that_sends_everything_before_it_reads
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "counts the outcomes of a race inside reqwest"]
 async fn at_length_an_early_refusal_is_rarely_lost_by_the_layer_around_reqwest() {
-    let upstream = refusing_with("HTTP/1.1 413 Too Large\r\ncontent-length: 7\r\n\r\ntoo big").await;
-    let server = Server::with_policy("dependencies: { db: { timeout: 60s } }").await;
+    let heads = Arc::new(AtomicUsize::new(0));
+    let counted = heads.clone();
+    let upstream = WireServer::start(move |mut wire| {
+        let counted = counted.clone();
+        async move {
+            if !wire.head().await.is_empty() {
+                counted.fetch_add(1, Relaxed);
+                wire.send("HTTP/1.1 413 Too Large\r\ncontent-length: 7\r\n\r\ntoo big").await;
+            }
+        }
+    })
+    .await;
+    let server = Server::with_policy(
+        "dependencies: { db: { timeout: 60s, idempotent: true, retry: { budget: none } } }",
+    )
+    .await;
     let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
     server.admin.await_current_agents(1).await;
     let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
@@ -87,16 +102,21 @@ async fn at_length_an_early_refusal_is_rarely_lost_by_the_layer_around_reqwest()
 
     let mut lost = 0;
     for bytes in [900_000, 3_000_000, 12_000_000] {
+        let lost_earlier = lost;
         for _ in 0..300 {
             let request = client.post(&upstream.url).body(vec![0; bytes]).build().unwrap();
             match guarded.clone().oneshot(request).await {
                 Ok(answer) => assert_eq!(answer.status(), 413),
-                Err(_) => lost += 1,
+                Err(error) => {
+                    assert_eq!(error.cause(), Cause::Transient);
+                    lost += 1;
+                }
             }
         }
+        println!("{} of 300 refusals of {bytes} bytes were lost", lost - lost_earlier);
     }
-    println!("{lost} of 900 refusals were lost");
     assert!(lost <= 45);
+    assert!(heads.load(Relaxed) <= 900, "an upload was repeated");
 }
 
 #[tokio::test]

@@ -35,11 +35,7 @@ async fn main() -> Result<(), BoxError> {
     println!("Listening on {ADDRESS}, with values from: {:?}", agent.origin());
 
     let pricing = agent.dependency("pricing");
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
-        .connector_layer(pricing.connect_layer())
-        .build()?;
+    let client = reqwest::Client::builder().no_proxy().connector_layer(pricing.connect_layer()).build()?;
     let checkout = Checkout {
         agent: agent.clone(),
         pricing: pricing.http_layer().layer(client),

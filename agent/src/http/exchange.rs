@@ -15,7 +15,9 @@ use super::{
     Body, ClientError, DEADLINE, DEGRADED, DependencyState, HttpLayer,
     connect::NotConnected,
     keep_alive::NewConnection,
-    kept, retry_after,
+    kept,
+    redirect::AfterSending,
+    retry_after,
     streamed::Streamed,
     upload::{Unsent, Upload},
 };
@@ -35,6 +37,8 @@ enum Trouble {
     /// An answer with a status from 400, and the time that the rest of its body may take once it is delivered.
     Status(Box<Response<Body>>, Duration),
     Client(BoxError),
+    /// The client could not connect, but the request may have been delivered on an earlier connection.
+    NotReconnected(BoxError),
 }
 
 /// The request from which each attempt makes its own.
@@ -43,6 +47,8 @@ struct Outgoing {
     upload: Upload,
     /// Whether it may go again if it meets a kept-alive connection as that closes.
     may_resend: bool,
+    /// Whether it is a read that the policy lets be repeated, so that it does not matter whether it has arrived.
+    is_harmless: bool,
 }
 
 impl Outgoing {
@@ -50,6 +56,18 @@ impl Outgoing {
         let mut request = Request::from_parts(self.head.clone(), self.upload.body());
         request.headers_mut().insert(DEADLINE, scope::header_for(time_left));
         request
+    }
+
+    /// A failure to connect means that nothing was sent, unless it came after a redirect or a resend.
+    fn trouble(&self, error: BoxError, was_resent: bool) -> Trouble {
+        let (error, may_have_arrived) = match error.downcast::<AfterSending>() {
+            Ok(wrapped) => (wrapped.0, true),
+            Err(error) => (error, was_resent),
+        };
+        if may_have_arrived && !self.is_harmless && classify_error(&*error).outcome == Outcome::Connect {
+            return Trouble::NotReconnected(error);
+        }
+        Trouble::Client(error)
     }
 }
 
@@ -66,13 +84,14 @@ where
     let (mut head, body) = request.into_parts();
     let deadline =
         Deadline::sooner(Deadline::current(), scope::time_allowed(&head.headers).map(Deadline::after));
-    let (keyed, keeps) = lane.with(|machine| {
+    let (idempotent, keeps) = lane.with(|machine| {
         let settings = machine.settings();
         (
-            settings.idempotent == Idempotent::Keyed,
+            settings.idempotent,
             settings.fallback.as_ref().is_some_and(|fallback| fallback.max_staleness.is_some()),
         )
     });
+    let keyed = idempotent == Idempotent::Keyed;
     let mut request = drive::Request::new(lane, deadline, keyed);
     request.terms.idempotent = head.method.is_idempotent();
 
@@ -86,7 +105,8 @@ where
     }
 
     let may_resend = request.terms.repeatable && (request.terms.idempotent || keyed);
-    let outgoing = &Outgoing { head, upload, may_resend };
+    let is_harmless = head.method.is_safe() && idempotent != Idempotent::No;
+    let outgoing = &Outgoing { head, upload, may_resend, is_harmless };
     let state = &*layer.state;
     let send = move |attempt: Attempt| exchange(client.clone(), outgoing, state, attempt);
     let Ended { call, result } = drive::run(lane, &request, admitted, send, classify).await;
@@ -103,7 +123,7 @@ where
                     None => Streamed::wrap(body, Deadline::after(time), None, None),
                 }))
             }
-            CallError::Failed { error: Trouble::Client(error), cause } => {
+            CallError::Failed { error: Trouble::Client(error) | Trouble::NotReconnected(error), cause } => {
                 Err(CallError::Failed { error: ClientError(error), cause })
             }
             CallError::Rejected { by, retry_after } => Err(CallError::Rejected { by, retry_after }),
@@ -129,12 +149,18 @@ where
 {
     let until = Deadline::after(attempt.time_left);
     let mut sent = send(&mut client, outgoing.request(attempt.time_left)).await;
-    if outgoing.may_resend && sent.as_ref().is_err_and(|error| state.connections.closed_on_reuse(&**error)) {
+    let resends =
+        outgoing.may_resend && sent.as_ref().is_err_and(|error| state.connections.closed_on_reuse(&**error));
+    if resends {
         let mut request = outgoing.request(until.time_left());
         request.extensions_mut().insert(NewConnection);
         sent = send(&mut client, request).await;
     }
-    let mut answer = sent.map_err(Trouble::Client)?;
+    let sent = sent.map_err(|error| outgoing.trouble(error, resends));
+    if matches!(sent, Err(Trouble::NotReconnected(_))) && !outgoing.head.method.is_safe() {
+        state.resources.invalidate(outgoing.head.uri.host(), outgoing.head.uri.path());
+    }
+    let mut answer = sent?;
     state.connections.remember(answer.extensions());
     state.resources.invalidate_after(&outgoing.head, &answer);
 
@@ -183,12 +209,16 @@ pub async fn read_error_body(answer: &mut Response<Body>) {
 }
 
 fn classify(trouble: &Trouble) -> Class {
-    let error: &(dyn Error + 'static) = match trouble {
-        Trouble::Client(error) => &**error,
+    match trouble {
+        Trouble::Client(error) => classify_error(&**error),
+        Trouble::NotReconnected(_) => Class::TRANSIENT,
         Trouble::Status(answer, _) => {
-            return Class::status(answer.status().as_u16()).retry_after(retry_after::wait(answer.headers()));
+            Class::status(answer.status().as_u16()).retry_after(retry_after::wait(answer.headers()))
         }
-    };
+    }
+}
+
+fn classify_error(error: &(dyn Error + 'static)) -> Class {
     let class = |error: &(dyn Error + 'static)| match error.downcast_ref::<reqwest::Error>() {
         Some(error) if error.is_connect() => Some(Class::CONNECT),
         Some(error) if error.is_timeout() => Some(Class::TIMEOUT),

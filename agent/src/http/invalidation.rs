@@ -8,7 +8,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use http::{Method, Response, StatusCode, Uri, header, request::Parts};
+use http::{HeaderName, Method, Response, StatusCode, Uri, header, request::Parts};
 use lru::LruCache;
 use parking_lot::Mutex;
 use reqwest::Url;
@@ -75,7 +75,10 @@ impl Resources {
             return;
         }
         let status = answer.status();
-        let was_written = !request.method.is_safe() && (status.is_success() || status.is_redirection());
+        // If reqwest has followed a redirect, this is the answer from where that led.
+        let followed = answer.extensions().get::<Url>().filter(|url| url.path() != request.uri.path());
+        let was_redirected = status.is_redirection() || followed.is_some();
+        let was_written = !request.method.is_safe() && (status.is_success() || was_redirected);
         // To a GET, 404 may mean only that this caller cannot see the resource.
         let is_gone = status == StatusCode::GONE
             || (status == StatusCode::NOT_FOUND && request.method == Method::DELETE);
@@ -85,9 +88,11 @@ impl Resources {
         if !was_written {
             return;
         }
-        for name in [header::LOCATION, header::CONTENT_LOCATION] {
-            if let Some(reference) = answer.headers().get(name).and_then(|value| value.to_str().ok())
-                && let Ok(target) = Url::parse(&request.uri.to_string())
+        let text_of = |name: HeaderName| answer.headers().get(name).and_then(|value| value.to_str().ok());
+        let references =
+            [text_of(header::LOCATION), text_of(header::CONTENT_LOCATION), followed.map(Url::as_str)];
+        for reference in references.into_iter().flatten() {
+            if let Ok(target) = Url::parse(&request.uri.to_string())
                 && let Ok(named) = target.join(reference)
                 && named.origin() == target.origin()
             {
@@ -96,7 +101,7 @@ impl Resources {
         }
     }
 
-    fn invalidate(&self, host: Option<&str>, path: &str) {
+    pub fn invalidate(&self, host: Option<&str>, path: &str) {
         let resource = self.identify(host, path);
         self.versions.lock().current.pop(&resource);
     }

@@ -4,6 +4,8 @@
 //! its next read, it reports the broken connection and the answer is lost. Its sockets cannot be wrapped as the
 //! sidecar's are, so the start of a large body is handed over in pieces, with a pause for reading before each. The
 //! system goes on sending the previous piece meanwhile.
+//!
+//! A body that is kept for retries is not paced, because reqwest follows a 307 or a 308 only with one given whole.
 
 use std::{
     pin::Pin,
@@ -17,9 +19,11 @@ use http_body::{Frame, SizeHint};
 use tokio::time::{Sleep, sleep};
 use tower::BoxError;
 
-use super::Body;
+use super::{Body, redirect::Delivery};
 
 const PIECE: usize = MIB;
+/// Most refusals are decided by the head alone, so the pause after it is the longest.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const PAUSE: Duration = Duration::from_millis(1);
 /// More than the buffers of a connection hold, so a server that has taken this much is reading.
 const PACED_BYTES: usize = 16 * MIB;
@@ -30,11 +34,12 @@ pub struct Paced {
     unsent: Bytes,
     sent: usize,
     pause: Option<Pin<Box<Sleep>>>,
+    _delivery: Delivery,
 }
 
 impl Paced {
-    pub fn new(body: Body) -> Self {
-        Self { body, unsent: Bytes::new(), sent: 0, pause: None }
+    pub fn new(body: Body, delivery: Delivery) -> Self {
+        Self { body, unsent: Bytes::new(), sent: 0, pause: None, _delivery: delivery }
     }
 }
 
@@ -58,7 +63,8 @@ impl http_body::Body for Paced {
         let mut length = self.unsent.len();
         if self.sent < PACED_BYTES {
             if self.sent.is_multiple_of(PIECE) {
-                let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(PAUSE)));
+                let wait = if self.sent == 0 { FIRST_PAUSE } else { PAUSE };
+                let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(wait)));
                 ready!(pause.as_mut().poll(context));
                 self.pause = None;
             }

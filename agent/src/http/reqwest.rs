@@ -3,11 +3,11 @@
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
-use http_body::Body as _;
+use http::{HeaderValue, header};
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 use tower::{BoxError, Service, ServiceExt, service_fn};
 
-use super::{Body, ClientError, Http, exchange, paced::Paced};
+use super::{Body, ClientError, Http, exchange, paced::Paced, redirect::Delivery};
 use crate::{CallError, Cause};
 
 impl<S> Service<Request> for Http<S>
@@ -22,7 +22,10 @@ where
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request) -> Self::Future {
+    fn call(&mut self, mut request: Request) -> Self::Future {
+        if self.layer.state.traffic.should_close_after(request.method()) {
+            request.headers_mut().entry(header::CONNECTION).or_insert(HeaderValue::from_static("close"));
+        }
         let (layer, client, asked) = (self.layer.clone(), self.inner.clone(), request.url().clone());
         let client = service_fn(move |request| send(client.clone(), request));
         Box::pin(async move {
@@ -44,15 +47,14 @@ async fn send<S>(client: S, request: http::Request<Body>) -> Result<http::Respon
 where
     S: Service<Request, Response = Response, Error: Into<BoxError>>,
 {
-    let empty = request.body().is_end_stream();
+    let delivery = Delivery::default();
     // reqwest can follow a redirect only with a body that it holds as bytes, but such a body has no trailers.
     let request = request.map(|body| match body.whole().cloned() {
-        Some(bytes) if body.trailers().is_none() => reqwest::Body::from(bytes),
-        _ => reqwest::Body::wrap(Paced::new(body)),
+        Some(bytes) if body.trailers().is_none() => reqwest::Body::from(delivery.track(bytes)),
+        _ => reqwest::Body::wrap(Paced::new(body, delivery.clone())),
     });
-    let mut request = Request::try_from(request)?;
-    request.body_mut().take_if(|_| empty);
-    let answer = client.oneshot(request).await.map_err(Into::into)?;
+    let request = Request::try_from(request)?;
+    let answer = delivery.watch(client.oneshot(request)).await?;
     let url = answer.url().clone();
     let mut answer = http::Response::from(answer);
     answer.extensions_mut().insert(url);

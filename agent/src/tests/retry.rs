@@ -116,3 +116,10 @@ async fn each_attempt_takes_a_token_of_the_rate_limit() {
     assert_eq!((rig.call(&[BUSY]).await, rig.sent().len()), (UNAVAILABLE, 2));
     assert_eq!(rig.counts([Counter::RejectedByRateLimit]), [1]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_may_have_arrived_does_not_end_as_one_that_never_connected() {
+    let rig = Rig::with("idempotent: true, retry: {}");
+    assert_eq!(rig.call(&[HANG, (0, Some(Class::CONNECT))]).await, Err(Cause::Timeout));
+    assert_eq!(rig.sent().len(), 3);
+}

@@ -30,9 +30,14 @@ impl Outcome {
         }
     }
 
-    /// Whether the caller should get this rather than `earlier`. Silence does not replace a real answer.
+    /// Whether the caller should get this rather than `earlier`. Silence does not replace a real answer. Nor does a
+    /// failure to connect replace anything else, because it would tell the caller that nothing was sent.
     pub fn replaces(self, earlier: Self) -> bool {
-        matches!(self, Self::Status(_) | Self::Business) || !matches!(earlier, Self::Status(_))
+        match self {
+            Self::Status(_) | Self::Business => true,
+            Self::Connect => earlier == Self::Connect,
+            _ => !matches!(earlier, Self::Status(_)),
+        }
     }
 }
 
