@@ -115,8 +115,16 @@ async fn an_emergency_file_that_is_being_rewritten_lifts_nothing_even_across_a_r
     until(async || sidecar.flag("recommendations").await.body, |flag| flag["value"] == false).await;
     assert_eq!(sidecar.flag("new-orders").await.body["value"], false, "while it is half written");
 
-    std::fs::remove_file(&file).unwrap();
+    drop(writer);
+    until(async || notes(&server).await, |notes| notes.contains("keep their last values: new-orders")).await;
+    assert_eq!(sidecar.flag("new-orders").await.body["value"], false, "after its writer has died");
+
+    server.save("emergency.yaml", "switches:\n  recommendations: degraded\n...\n");
     until(async || sidecar.flag("new-orders").await.body, |flag| flag["value"] == true).await;
+    assert_eq!(sidecar.flag("recommendations").await.body["value"], false);
+
+    std::fs::remove_file(&file).unwrap();
+    until(async || sidecar.flag("recommendations").await.body, |flag| flag["value"] == true).await;
 }
 
 #[tokio::test]

@@ -93,12 +93,13 @@ impl Builder {
     }
 
     /// A file that sets switches above anything that the server says, or `FUSEBOX_EMERGENCY`. It is read every
-    /// second and need not exist.
+    /// second and need not exist. Deleting a switch's line hands that switch back only if the file ends with `...`.
     ///
     /// ```yaml
     /// switches:
     ///   new-orders: killed
     ///   recommendations: 25%
+    /// ...
     /// ```
     pub fn emergency_file(self, file: impl Into<PathBuf>) -> Self {
         Self { emergency: Some(file.into()), ..self }

@@ -4,7 +4,8 @@
 //! moment. So what the file says is obeyed at once, but what it does not say is treated with care:
 //!
 //! - A file that is empty or has a mistake keeps the last values.
-//! - A switch that the file no longer names keeps its value until the file has settled.
+//! - A switch that the file no longer names keeps its value, unless the file shows that it is complete. Waiting cannot
+//!   tell that: a writer may stall for any time, or die, and what it leaves is the same as a file that was edited.
 //! - A file must be missing at two reads in a row to count as removed.
 //!
 //! The values are also kept beside the disk copy, for an instance that restarts during a rewrite.
@@ -15,7 +16,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fusebox_shared::{emergency, limits::POLICY_BYTES};
+use fusebox_shared::{Name, emergency, limits::POLICY_BYTES};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -24,25 +25,13 @@ use crate::{
     state::{State, Topic},
 };
 
-/// The file has settled when this many reads, a second apart, have found it unchanged.
-const READS_TO_SETTLE: u32 = 10;
-
 pub struct EmergencyFile {
     path: PathBuf,
     /// Where the values in force are kept for a restart.
     copy_path: Option<PathBuf>,
     in_force: Positions,
-    last_read: Contents,
-    /// How many reads in a row have found the same as the one before.
-    unchanged_reads: u32,
-}
-
-#[derive(PartialEq)]
-enum Contents {
-    Missing,
-    Empty,
-    Broken(String),
-    Switches(Positions),
+    /// Whether it was missing at the last read. That is assumed before the first.
+    was_missing: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,17 +45,27 @@ impl EmergencyFile {
         let copy_path = disk_copy.map(|disk_copy| disk_copy.with_extension("emergency"));
         let saved = copy_path.as_deref().and_then(read_saved).filter(|saved| saved.file == path);
         let in_force = saved.map(|saved| saved.switches).unwrap_or_default();
-        Self { path, copy_path, in_force, last_read: Contents::Missing, unchanged_reads: 0 }
+        Self { path, copy_path, in_force, was_missing: true }
     }
 
     /// Reads the file once. Tells whether any switch moved.
     pub fn load(&mut self, state: &State) -> bool {
-        let contents = read(&self.path);
-        self.unchanged_reads =
-            if contents == self.last_read { self.unchanged_reads.saturating_add(1) } else { 0 };
-        self.last_read = contents;
+        let read = read(&self.path);
+        let is_missing = matches!(read, Ok(None));
+        let mut next = self.in_force.clone();
+        let mut warning = None;
+        match read {
+            Ok(None) if self.was_missing => next.clear(),
+            Ok(None) => {}
+            Ok(Some(contents)) if contents.is_complete => next = contents.switches,
+            Ok(Some(contents)) => {
+                warning = self.warning_about_omitted(&contents.switches);
+                next.extend(contents.switches);
+            }
+            Err(why) => warning = Some(format!("The emergency file keeps its last good values: {why}")),
+        }
+        self.was_missing = is_missing;
 
-        let next = self.next_values();
         let has_moved = state.set_emergency(next.clone());
         if next != self.in_force {
             self.in_force = next;
@@ -74,43 +73,26 @@ impl EmergencyFile {
                 tracing::warn!(%error, "the emergency file's values cannot be kept for a restart");
             }
         }
-        state.warn(Topic::Emergency, self.warning());
+        state.warn(Topic::Emergency, warning);
         has_moved
     }
 
-    fn next_values(&self) -> Positions {
-        match &self.last_read {
-            Contents::Missing if self.unchanged_reads > 0 => Positions::new(),
-            Contents::Missing | Contents::Empty | Contents::Broken(_) => self.in_force.clone(),
-            Contents::Switches(named) => {
-                let mut with_omitted = self.in_force.clone();
-                with_omitted.extend(named.clone());
-                // Only a file that was finished can hold an explicit `switches: {}`.
-                if with_omitted == *named || named.is_empty() || self.has_settled() {
-                    named.clone()
-                } else {
-                    with_omitted
-                }
-            }
+    fn warning_about_omitted(&self, named: &Positions) -> Option<String> {
+        let omitted = self.in_force.keys().filter(|switch| !named.contains_key(*switch));
+        let omitted = Vec::from_iter(omitted.map(Name::as_str)).join(", ");
+        if omitted.is_empty() {
+            return None;
         }
-    }
-
-    fn has_settled(&self) -> bool {
-        self.unchanged_reads >= READS_TO_SETTLE && !is_open_for_writing(&self.path)
-    }
-
-    fn warning(&self) -> Option<String> {
-        match &self.last_read {
-            Contents::Broken(why) => Some(format!("The emergency file keeps its last good values: {why}")),
-            Contents::Empty if !self.in_force.is_empty() => Some(format!(
-                "The emergency file {} is empty, so it keeps its last values. To end them, remove it or write \"switches: {{}}\"",
-                self.path.display()
-            )),
-            Contents::Switches(named) if *named != self.in_force => Some(
-                "The emergency file may still be being written, so the switches that it no longer names keep their values for now".into(),
-            ),
-            _ => None,
+        let path = self.path.display();
+        if named.is_empty() {
+            return Some(format!(
+                "The emergency file {path} is empty, so it keeps its last values. To end them, remove it or write \"switches: {{}}\""
+            ));
         }
+        Some(format!(
+            "The emergency file {path} may be half written. If it is complete, end it with the line \"...\". Until then, \
+             these keep their last values: {omitted}"
+        ))
     }
 
     fn save(&self) -> io::Result<()> {
@@ -125,18 +107,16 @@ impl EmergencyFile {
     }
 }
 
-fn read(path: &Path) -> Contents {
+/// Gives None if there is no such file.
+fn read(path: &Path) -> Result<Option<emergency::Contents>, String> {
     let text = match saved::read_text(path, POLICY_BYTES) {
         Ok(text) => text,
-        Err(error) if error.kind() == ErrorKind::NotFound => return Contents::Missing,
-        Err(error) => return Contents::Broken(format!("{}: {error}", path.display())),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) => return Err(format!("{}: {error}", path.display())),
     };
     match emergency::parse(&path.display().to_string(), &text) {
-        Ok(Some(switches)) => Contents::Switches(switches),
-        Ok(None) => Contents::Empty,
-        Err(mistakes) => {
-            Contents::Broken(mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
-        }
+        Ok(contents) => Ok(Some(contents)),
+        Err(mistakes) => Err(mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")),
     }
 }
 
@@ -144,33 +124,14 @@ fn read_saved(copy_path: &Path) -> Option<SavedValues> {
     serde_json::from_slice(&fs::read(copy_path).ok()?).ok()
 }
 
-/// Whether a process that this one can see has the file open for writing. It is false on a system with no `/proc`.
-fn is_open_for_writing(path: &Path) -> bool {
-    let Ok(path) = path.canonicalize() else { return false };
-    for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        for descriptor in fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten() {
-            // A descriptor is a link to its file, and the link's own permissions say how that was opened.
-            if fs::read_link(descriptor.path()).is_ok_and(|target| target == path)
-                && descriptor.metadata().is_ok_and(|link| !link.permissions().readonly())
-            {
-                return true;
-            }
-        }
-    }
-    false
-}
-
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
-    use fusebox_shared::{Name, lever::Position};
     use tempfile::TempDir;
 
     use super::*;
     use crate::running::Running;
 
-    const BOTH: &str = "# An outage.\nswitches:\n  a: killed\n  b: 25%\n";
+    const BOTH: &str = "# An outage.\nswitches:\n  a: killed\n  b: 25%\n...\n";
 
     /// An agent that has read [`BOTH`]. Each call of `read` stands for a second.
     struct Rig {
@@ -205,29 +166,21 @@ mod tests {
         for length in 0..BOTH.len() {
             let mut rig = Rig::new();
             fs::write(&rig.path, &BOTH[..length]).unwrap();
-            assert_eq!(rig.read(READS_TO_SETTLE), [100, 25], "{:?}", &BOTH[..length]);
+            assert_eq!(rig.read(30), [100, 25], "{:?}", &BOTH[..length]);
         }
     }
 
     #[test]
-    fn a_new_value_applies_at_once_and_an_omitted_switch_ends_when_the_file_has_settled() {
+    fn a_new_value_applies_at_once_and_an_omitted_switch_ends_only_when_the_file_is_complete() {
         let mut rig = Rig::new();
         fs::write(&rig.path, "switches:\n  b: killed\n").unwrap();
         assert_eq!(rig.read(1), [100, 100]);
-        assert_eq!(rig.read(READS_TO_SETTLE), [0, 100]);
-        assert_eq!(rig.state.board.position("b"), Position::KILLED);
-    }
+        assert_eq!(rig.read(30), [100, 100]);
+        assert!(rig.state.status().warnings[0].ends_with("keep their last values: a"));
 
-    #[test]
-    #[cfg(target_os = "linux")]
-    fn a_file_has_not_settled_while_its_writer_has_it_open() {
-        let mut rig = Rig::new();
-        let mut writer = fs::File::create(&rig.path).unwrap();
-        writer.write_all(b"switches:\n  b: 25%\n").unwrap();
-        let _reader = fs::File::open(&rig.path).unwrap();
-        assert_eq!(rig.read(READS_TO_SETTLE + 3), [100, 25]);
-        drop(writer);
-        assert_eq!(rig.read(1), [0, 25]);
+        fs::write(&rig.path, "switches:\n  b: killed\n...\n").unwrap();
+        assert_eq!(rig.read(1), [0, 100]);
+        assert!(rig.state.status().warnings.is_empty());
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //!   new-orders: killed
 //!   recommendations: 25%
 //!   search-suggestions: normal
+//! ...
 //! ```
 
 use std::collections::BTreeMap;
@@ -18,8 +19,41 @@ use crate::{
     text::quoted,
 };
 
-/// Reads an emergency file. Gives None if it ends before its first switch, as one that is being written does.
-pub fn parse(file: &str, text: &str) -> Result<Option<BTreeMap<Name, Position>>, Vec<Diagnostic>> {
+/// YAML's mark for the end of a document.
+const END_MARKER: &str = "...";
+
+/// What an emergency file says.
+#[derive(Debug, Default, PartialEq)]
+pub struct Contents {
+    pub switches: BTreeMap<Name, Position>,
+    /// Whether the file shows that no line is missing: it ends with `...`, or it says `switches: {}`.
+    pub is_complete: bool,
+}
+
+/// Reads an emergency file, which may have been cut short at any line.
+pub fn parse(file: &str, text: &str) -> Result<Contents, Vec<Diagnostic>> {
+    // The marker is taken out, so that a switch which someone appends after it is still obeyed.
+    let mut yaml = String::new();
+    let mut ends_with_marker = false;
+    for line in text.split_inclusive(['\r', '\n']) {
+        let before_comment = line.split('#').next().unwrap_or_default().trim();
+        if !before_comment.is_empty() {
+            ends_with_marker = before_comment == END_MARKER;
+        }
+        if before_comment == END_MARKER {
+            yaml.push_str(&line.replacen(END_MARKER, "", 1));
+        } else {
+            yaml.push_str(line);
+        }
+    }
+    // The marker alone is what `(failing-command; echo ...)` leaves, so that file is not complete.
+    let Some(mut contents) = parse_switches(file, &yaml)? else { return Ok(Contents::default()) };
+    contents.is_complete |= ends_with_marker;
+    Ok(contents)
+}
+
+/// Gives None for a file with nothing in it.
+fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagnostic>> {
     let source = match document::split(text)[..] {
         [] => return Ok(None),
         [source] => source,
@@ -31,14 +65,16 @@ pub fn parse(file: &str, text: &str) -> Result<Option<BTreeMap<Name, Position>>,
     let root = document::parse(file, source).map_err(|diagnostic| vec![diagnostic])?;
     let switches = |field: &Field<'_>| {
         if matches!(field.value(), Value::Null) {
-            return Some(None);
+            return Some(Contents::default());
         }
-        field.named(SWITCHES, |_, switch| switch.scalar(position)).map(Some)
+        let switches: BTreeMap<Name, Position> =
+            field.named(SWITCHES, |_, switch| switch.scalar(position))?;
+        Some(Contents { is_complete: switches.is_empty(), switches })
     };
     document::read(file, source.lines_before, &root, Unknown::Refuse, |root| {
         root.block(&["switches"])?.required("switches", "{ NAME: killed }", switches)
     })
-    .map(|(positions, _)| positions)
+    .map(|(contents, _)| Some(contents))
 }
 
 fn position(text: &str) -> Result<Position, String> {
@@ -62,16 +98,28 @@ mod tests {
     fn states_and_shares_are_read_however_they_were_typed() {
         let text = "\u{feff}Switches:\r\n  a: KILLED\r\n\r\n  b: 25 %\r\n  c: degraded\r\n  d: Normal\r\n";
         let shown: Vec<_> =
-            parse("e.yaml", text).unwrap().unwrap().values().map(Position::to_string).collect();
+            parse("e.yaml", text).unwrap().switches.values().map(Position::to_string).collect();
         assert_eq!(shown, ["KILLED", "DEGRADED 25%", "DEGRADED 100%", "NORMAL"]);
     }
 
     #[test]
-    fn a_file_that_ends_early_differs_from_one_that_sets_nothing() {
-        for unfinished in ["", "# nothing\n", "switches:\n"] {
-            assert_eq!(parse("e.yaml", unfinished), Ok(None));
+    fn a_file_is_complete_only_if_it_shows_that_no_line_is_missing() {
+        for (text, switches, is_complete) in [
+            ("", 0, false),
+            ("# nothing\n", 0, false),
+            ("...\n", 0, false),
+            ("switches:\n", 0, false),
+            ("switches:\n  a: killed\n", 1, false),
+            ("switches:\n  a: killed # ...\n", 1, false),
+            ("switches:\n  a: killed\n...\n  b: killed\n", 2, false),
+            ("switches: {}", 0, true),
+            ("switches:\n...", 0, true),
+            ("---\nswitches:\n  a: killed\n...\n", 1, true),
+            ("switches:\r\n  a: killed\r\n  ... # The end.\r\n\r\n# Ask Ana.\r\n", 1, true),
+        ] {
+            let contents = parse("e.yaml", text).unwrap();
+            assert_eq!((contents.switches.len(), contents.is_complete), (switches, is_complete), "{text:?}");
         }
-        assert_eq!(parse("e.yaml", "switches: {}"), Ok(Some(BTreeMap::new())));
     }
 
     #[test]
