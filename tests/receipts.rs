@@ -1,14 +1,14 @@
 //! Whom a receipt counts, across restarts and replicas, and what `--wait` makes of it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use fusebox_shared::api::ReceiptState;
+use fusebox_shared::api::{Receipt, ReceiptState};
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, Response};
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, Connection};
 
-use crate::rig::{Api, CHECKOUT, Database, Postgres, SHOP, Server, checkout_agent, until};
+use crate::rig::{Api, CHECKOUT, Database, Postgres, Proxy, SHOP, Server, checkout_agent, until};
 
 const KILL: &str = "engage checkout new-orders --for 1h --reason test --wait";
 
@@ -209,22 +209,105 @@ async fn a_sign_off_that_could_not_be_relayed_at_first_still_reaches_the_other_r
     let canary = ScriptedAgent::new(&first.admin, "canary");
     canary.acknowledge().await;
     second.admin.await_current_agents(1).await;
-    // A sequence keeps its count when the statement fails.
-    first
-        .database
-        .execute("CREATE SEQUENCE refusals; ALTER TABLE relay ADD CONSTRAINT refuse CHECK (nextval('refusals') < 0) NOT VALID")
-        .await;
-    let refusals = async || {
-        first
-            .database
-            .history_numbers("SELECT last_value FROM public.refusals WHERE is_called AND last_value > $1", 0)
-            .await
-    };
-    let before = refusals().await;
+    first.database.execute("ALTER TABLE relay ADD CONSTRAINT refuse CHECK (false) NOT VALID").await;
 
-    canary.post("sign-off", json!({ "boot": "first" })).await;
-    until(refusals, |count| *count != before).await;
+    let path = format!("{CHECKOUT}/instances/canary/sign-off");
+    first.admin.post(&path, json!({ "boot": "first" })).await.refused(503, "store_unavailable");
     first.database.execute("ALTER TABLE relay DROP CONSTRAINT refuse").await;
 
     await_total_agents(&second.admin, 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_sign_off_outlives_the_replica_that_took_it() {
+    let (_postgres, mut first, mut second) = two_replicas().await;
+    let canary = ScriptedAgent::new(&first.admin, "canary");
+    let last = ScriptedAgent::new(&second.admin, "last");
+    canary.acknowledge().await;
+    last.acknowledge().await;
+    second.admin.await_current_agents(2).await;
+
+    canary.post("sign-off", json!({ "boot": "first" })).await;
+    first.kill().await;
+    await_total_agents(&second.admin, 1).await;
+
+    let saved = "SELECT COUNT(*) FROM public.services WHERE roster LIKE '%last%' AND LENGTH(roster) > $1";
+    until(async || second.database.history_numbers(saved, 0).await, |services| *services == [1]).await;
+    last.post("sign-off", json!({ "boot": "first" })).await;
+    second.kill().await;
+    second.start_again().await;
+    second.await_readiness(200).await;
+    await_total_agents(&second.admin, 0).await;
+}
+
+#[tokio::test]
+#[ignore = "the agent has only a second to sign off"]
+async fn at_length_an_agent_signs_off_at_another_address_when_its_own_is_frozen() {
+    let server = Server::with_shop().await;
+    let own = Proxy::to(&server.direct_url).await;
+    let other = Proxy::to(&server.direct_url).await;
+    other.cut();
+    let urls = format!("{},{}", own.url(), other.url());
+    let agent = checkout_agent(&urls, &server.admin.agent_token().await, "one").start().await.unwrap();
+    server.admin.await_current_agents(1).await;
+    own.black_hole();
+    other.lead_to(&server.direct_url);
+
+    agent.sign_off().await;
+
+    assert_eq!(server.admin.checkout().await.summary.agents.total, 0);
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn an_instance_that_restarts_after_its_machine_died_confirms_in_place_of_its_last_run() {
+    use socket2::{SockFilter, SockRef};
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpStream,
+    };
+
+    let server = Server::with_shop().await;
+    let mut stream = TcpStream::connect(server.direct_url.trim_start_matches("http://")).await.unwrap();
+    let request = format!(
+        "GET /api/v1{CHECKOUT}/instances/web/stream?boot=first HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\n\r\n",
+        server.token
+    );
+    stream.write_all(request.as_bytes()).await.unwrap();
+    stream.read_u8().await.unwrap();
+    ScriptedAgent::new(&server.admin, "web").acknowledge().await;
+    // This filter is `return 0`: the socket drops every packet and acknowledges none, as a dead machine does.
+    SockRef::from(&stream).attach_filter(&[SockFilter::new(0x06, 0, 0, 0)]).unwrap();
+
+    let flip = server.admin.engage("new-orders", json!({})).await;
+    let _restarted =
+        checkout_agent(&server.url, &server.admin.agent_token().await, "web").start().await.unwrap();
+
+    let has_ended = |receipt: &Receipt| receipt.state != ReceiptState::Delivering;
+    let receipt = until(async || server.admin.receipt(&flip).await, has_ended).await;
+    assert_eq!(receipt.headline(), "Applied on 1 of 1 agent");
+    assert_eq!(server.admin.checkout().await.summary.agents.total, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL, and measures a time"]
+async fn at_length_a_silent_namesake_stays_only_while_the_replica_with_its_stream_lives() {
+    let (_postgres, mut first, second) = two_replicas().await;
+    let paused = ScriptedAgent::new(&first.admin, "web");
+    let _stream = paused.open_stream().await;
+    paused.acknowledge().await;
+    let paused_at = Instant::now();
+    second.admin.await_current_agents(1).await;
+    let _other = checkout_agent(&second.url, &first.admin.agent_token().await, "web").start().await.unwrap();
+    await_total_agents(&second.admin, 2).await;
+
+    let total = async || second.admin.checkout().await.summary.agents.total;
+    assert_eq!(until(total, |total| *total != 2 || paused_at.elapsed() > Duration::from_secs(23)).await, 2);
+    first.kill().await;
+    let killed_at = Instant::now();
+
+    await_total_agents(&second.admin, 1).await;
+    println!("It left the count {:?} after its replica died.", killed_at.elapsed());
+    assert!(killed_at.elapsed() < Duration::from_secs(25));
 }

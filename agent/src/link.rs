@@ -18,7 +18,7 @@ use fusebox_shared::{
         SignOff, Snapshot,
     },
 };
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use reqwest::{Method, Response};
 use serde::Serialize;
 use sse_stream::SseByteStream;
@@ -39,6 +39,8 @@ use crate::{
 const START_WAIT: Duration = Duration::from_millis(900);
 const SAVE_WAIT: Duration = Duration::from_secs(1);
 const SIGN_OFF_WAIT: Duration = Duration::from_secs(1);
+/// How long one try at signing off has before the next begins beside it.
+const SIGN_OFF_STAGGER: Duration = Duration::from_millis(250);
 /// How soon a report follows an acknowledgement, so that a receipt shows traffic without waiting for the beat.
 const FIRST_FIGURES: Duration = Duration::from_secs(1);
 const FILE_POLL: Duration = Duration::from_secs(1);
@@ -111,16 +113,22 @@ impl Link {
         drop(self);
     }
 
-    /// Tries each server until one has taken the sign-off.
+    /// Tries the servers in turn until one has taken the sign-off. The tries overlap, so that a frozen server does not
+    /// use up the time. A lone address is tried twice, because it may lead to several replicas.
     async fn sign_off(&self) {
-        for _ in 0..self.servers.len() {
-            // Without it, what was counted since the last report would be lost.
-            self.post("reports", &self.state.status()).await;
-            if self.post("sign-off", &SignOff { boot: self.state.boot.clone() }).await {
-                return;
-            }
-            self.servers.move_on();
+        let mut tries = FuturesUnordered::new();
+        for number in 0..self.servers.len().max(2) as u32 {
+            tries.push(async move {
+                if number > 0 {
+                    sleep(SIGN_OFF_STAGGER * number).await;
+                    self.servers.move_on();
+                }
+                // Without it, what was counted since the last report would be lost.
+                self.post("reports", &self.state.status()).await;
+                self.post("sign-off", &SignOff { boot: self.state.boot.clone() }).await
+            });
         }
+        while tries.next().await == Some(false) {}
     }
 
     /// Calls `load` every second, on a thread that may block, and `on_change` whenever that returns true.

@@ -176,17 +176,17 @@ impl Fleet {
         member.streams == 0
     }
 
-    /// Another replica has heard from it, so it may have a stream there.
-    pub fn heard_elsewhere(&mut self, id: &AgentId) {
+    /// Another replica is in touch with it, so it may have a stream there.
+    pub fn heard_elsewhere(&mut self, id: &AgentId, now: Instant) {
         if let Some(member) = self.members.get_mut(id) {
-            member.is_connected_elsewhere = true;
+            member.connected_elsewhere_at = Some(now);
         }
     }
 
     /// Its last stream on some replica has closed. If it has restarted, the new boot can now take its place.
     pub fn disconnected(&mut self, id: &AgentId, now: Instant) {
         let Some(member) = self.members.get_mut(id) else { return };
-        member.is_connected_elsewhere = false;
+        member.connected_elsewhere_at = None;
         let newest =
             self.namesakes(id).max_by_key(|(_, other)| other.started_at).map(|(other, _)| other.clone());
         if let Some(newest) = newest {

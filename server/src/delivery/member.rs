@@ -34,8 +34,8 @@ pub struct Member {
     pub counted_from: u64,
     /// Its open streams on this server. One that is open proves nothing, since it may lead nowhere.
     pub streams: u32,
-    /// Whether another replica has heard from it, and has not said since that its stream has closed.
-    pub is_connected_elsewhere: bool,
+    /// When another replica last heard from it or saw its stream open, unless that stream has closed since.
+    pub connected_elsewhere_at: Option<Instant>,
     pub status: Option<Status>,
     /// The revision that it last answered, if that is in this store's history.
     pub answered: Option<u64>,
@@ -55,7 +55,7 @@ impl Member {
             started_at: None,
             counted_from,
             streams: 0,
-            is_connected_elsewhere: false,
+            connected_elsewhere_at: None,
             status: None,
             answered: None,
             samples: BTreeMap::new(),

@@ -5,12 +5,14 @@
 
 use std::time::{Duration, Instant};
 
+use fusebox_shared::protocol::SILENCE;
+
 use super::Member;
 
 /// How long an old process may go on reporting while its replacement starts.
 const MAX_OVERLAP: Duration = Duration::from_secs(60);
-/// A silent agent whose stream is still open is paused or cut off, or its machine has died without closing the stream.
-/// It stays beside its namesake for this long.
+/// A silent agent whose stream is still open is paused, or its machine has died behind a proxy that keeps the stream
+/// open. It stays beside its namesake for this long.
 const OPEN_STREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What another agent of the same name is.
@@ -38,10 +40,12 @@ pub fn classify(other: &Member, agent: &Member, now: Instant) -> Namesake {
         };
     }
     let overlap = other.quiet_since.duration_since(started_at);
-    let is_connected = other.streams > 0 || other.is_connected_elsewhere;
-    if overlap.is_zero() && !is_connected {
+    if overlap.is_zero() && other.streams == 0 && other.connected_elsewhere_at.is_none() {
         return Namesake::EarlierBoot;
     }
+    // A replica that has died cannot say that a stream has closed. It only stops saying that the stream is open.
+    let is_connected =
+        other.streams > 0 || other.connected_elsewhere_at.is_some_and(|at| now.duration_since(at) < SILENCE);
     let has_gone = if is_connected {
         now.duration_since(other.quiet_since) >= OPEN_STREAM_TIMEOUT
     } else {

@@ -185,19 +185,22 @@ fn a_restarted_instance_answers_for_its_last_boot_but_a_twin_does_not() {
 }
 
 #[test]
-fn nobody_answers_for_a_silent_namesake_whose_stream_is_open_on_another_replica() {
-    let mut rig = Rig::with(&[]);
-    rig.ack("a");
-    rig.fleet.heard_elsewhere(&id("a"));
-    let flip = rig.flip();
-    rig.wait(1);
-    rig.start("a2");
-    rig.wait(58);
-    rig.say("a2", |status, _| status.uptime_ms = 58_100);
-    assert_eq!((rig.stragglers(flip), rig.fleet.members().len()), (vec![StragglerState::Stale], 2));
-    rig.wait(1);
-    rig.say("a2", |status, _| status.uptime_ms = 59_100);
-    assert_eq!((rig.stragglers(flip), rig.fleet.members().len()), (vec![StragglerState::NeverConfirmed], 1));
+fn a_silent_namesake_stays_for_a_minute_while_another_replica_says_that_its_stream_is_open() {
+    for (is_replica_alive, stays_for) in [(true, 60), (false, 15)] {
+        let mut rig = Rig::with(&[]);
+        rig.ack("a");
+        rig.fleet.heard_elsewhere(&id("a"), rig.now);
+        let flip = rig.flip();
+        for second in 1..=stays_for {
+            rig.wait(1);
+            if is_replica_alive && second % 5 == 0 {
+                rig.fleet.heard_elsewhere(&id("a"), rig.now);
+            }
+            rig.say("a2", |status, _| status.uptime_ms = second * 1000 - 900);
+            assert_eq!(rig.fleet.members().contains_key(&id("a")), second < stays_for, "at {second} s");
+        }
+        assert_eq!(rig.stragglers(flip), [StragglerState::NeverConfirmed], "nobody answers for it");
+    }
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub enum Word {
         agent: AgentId,
         revision: u64,
     },
+    /// It is silent, but its stream on the replica that says so is still open.
+    StillConnected(AgentId),
     /// Its last stream on the replica that says so has closed.
     Disconnected(AgentId),
     SignedOff(AgentId),
@@ -44,10 +46,13 @@ pub enum Word {
 }
 
 impl Word {
-    /// The agent that it is a sign of life from.
-    pub fn speaker(&self) -> Option<&AgentId> {
+    /// The agent that it shows to be in touch with the replica which says it.
+    pub fn connected_agent(&self) -> Option<&AgentId> {
         match self {
-            Self::Status { agent, .. } | Self::Alive(agent) | Self::Connected { agent, .. } => Some(agent),
+            Self::Status { agent, .. }
+            | Self::Alive(agent)
+            | Self::Connected { agent, .. }
+            | Self::StillConnected(agent) => Some(agent),
             _ => None,
         }
     }
@@ -67,6 +72,8 @@ impl Word {
             }
             Self::Alive(agent) => live.fleet.lock().still_lives(&agent, instant),
             Self::Connected { agent, revision } => live.fleet.lock().connected(&agent, revision, instant),
+            // It is no sign of life. The relay notes the connection, as it does for the words above.
+            Self::StillConnected(_) => {}
             Self::Disconnected(agent) => live.fleet.lock().disconnected(&agent, instant),
             Self::SignedOff(agent) => {
                 is_news = live.fleet.lock().sign_off(&agent, instant);

@@ -10,7 +10,7 @@ use std::{
 use anyhow::anyhow;
 use axum::Router;
 use tokio::{
-    net::{TcpListener, TcpSocket, lookup_host},
+    net::{TcpListener, TcpSocket, TcpStream, lookup_host},
     time::{sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
@@ -48,6 +48,19 @@ async fn bind(listen: &str) -> anyhow::Result<TcpListener> {
     })
 }
 
+/// A machine that dies closes nothing, so its agents' streams would stay open for a quarter of an hour, and they could not
+/// be told from paused processes. The machine of a paused process still acknowledges each heartbeat. With this limit, the
+/// stream of a dead one has closed by the time that its agent is stale.
+#[cfg(target_os = "linux")]
+fn close_when_the_peer_dies(stream: &TcpStream) {
+    use fusebox_shared::protocol::{BEAT, SILENCE};
+
+    let _ = socket2::SockRef::from(stream).set_tcp_user_timeout(Some(SILENCE - BEAT));
+}
+
+#[cfg(not(target_os = "linux"))]
+fn close_when_the_peer_dies(_: &TcpStream) {}
+
 impl Listener {
     pub async fn new(listen: &str, tls: Option<Tls>) -> anyhow::Result<Self> {
         let (socket, scheme) = (bind(listen).await?, if tls.is_some() { "https" } else { "http" });
@@ -70,6 +83,7 @@ impl Listener {
                 continue;
             };
             let _ = stream.set_nodelay(true);
+            close_when_the_peer_dies(&stream);
             let is_kept_alive = open.len() < app.capacity.connections;
             let connection = Connection { app: app.clone(), router: router.clone(), peer, is_kept_alive };
             match self.tls.as_mut().map(Tls::acceptor) {

@@ -6,6 +6,7 @@
 
 mod departures;
 mod progress;
+mod streams;
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -20,7 +21,7 @@ pub use progress::hear_from_peers;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, oneshot},
     time::{sleep, timeout},
 };
 
@@ -37,15 +38,25 @@ const GATHER: Duration = Duration::from_millis(50);
 const MOST_WAITING: usize = 32 * MIB;
 /// How long a line may have waited on its replica before it was stored.
 const SENDING_DELAY: Duration = Duration::from_secs(1);
+/// How long [`tell_durably`] waits for the database.
+const STORING_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Outbox {
-    lines: Mutex<Vec<u8>>,
+    batch: Mutex<Batch>,
     filled: Notify,
     /// Another replica has relayed something.
     pub(super) arrived: Notify,
     departures: departures::Departures,
     progress: progress::Progress,
+}
+
+/// What goes out next, as one row.
+#[derive(Default)]
+struct Batch {
+    lines: Vec<u8>,
+    /// Each is told when the row is stored, and dropped if it is not.
+    waiting: Vec<oneshot::Sender<()>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,12 +75,13 @@ struct ReadPosition {
 }
 
 impl Outbox {
-    fn push(&self, line: &impl Serialize) {
+    fn push(&self, line: &impl Serialize, on_stored: Option<oneshot::Sender<()>>) {
         let Ok(line) = serde_json::to_vec(line) else { return };
-        let mut lines = self.lines.lock();
-        if lines.len() < MOST_WAITING {
-            lines.extend(line);
-            lines.push(b'\n');
+        let mut batch = self.batch.lock();
+        if batch.lines.len() < MOST_WAITING {
+            batch.lines.extend(line);
+            batch.lines.push(b'\n');
+            batch.waiting.extend(on_stored);
         }
         self.filled.notify_one();
     }
@@ -77,28 +89,50 @@ impl Outbox {
 
 /// Takes in `word` here and on every other replica.
 pub fn tell(app: &App, live: &Live, word: Word) {
+    pass_on(app, &live.id, &word);
+    take_in_own(app, live, word);
+}
+
+/// The same, for a word that its speaker will not say again. Tells whether it is in the database, so that the other
+/// replicas get it even if this one dies. It is stored even with no other replica, for the one that starts next.
+pub async fn tell_durably(app: &App, live: &Live, word: Word) -> bool {
+    if !app.replicas.is_shared {
+        take_in_own(app, live, word);
+        return true;
+    }
+    let (on_stored, stored) = oneshot::channel();
+    app.replicas.outbox.push(&Line { service: &live.id, at: now(), word: &word }, Some(on_stored));
+    take_in_own(app, live, word);
+    matches!(timeout(STORING_WAIT, stored).await, Ok(Ok(())))
+}
+
+/// Takes in a word that this replica is the first to hear.
+fn take_in_own(app: &App, live: &Live, word: Word) {
     if app.replicas.is_shared {
         app.replicas.outbox.departures.note(&live.id, &word);
     }
-    pass_on(app, &live.id, &word);
     word.take_in(app, live, now(), Instant::now());
 }
 
 /// Queues `word` for the other replicas.
 fn pass_on(app: &App, service: &ServiceId, word: &Word) {
     if app.replicas.has_peers() {
-        app.replicas.outbox.push(&Line { service, at: now(), word });
+        app.replicas.outbox.push(&Line { service, at: now(), word }, None);
     }
 }
 
 pub(super) async fn send(app: &App) -> Result<()> {
-    let lines = std::mem::take(&mut *app.replicas.outbox.lines.lock());
+    let Batch { lines, waiting } = std::mem::take(&mut *app.replicas.outbox.batch.lock());
     if lines.is_empty() {
         return Ok(());
     }
     let mut packing = GzEncoder::new(Vec::new(), Compression::fast());
     packing.write_all(&lines)?;
-    store::replicas::relay(&mut *app.store.urgent().await?, &app.replicas.id, &packing.finish()?).await
+    store::replicas::relay(&mut *app.store.urgent().await?, &app.replicas.id, &packing.finish()?).await?;
+    for on_stored in waiting {
+        let _ = on_stored.send(());
+    }
+    Ok(())
 }
 
 async fn receive(app: &Arc<App>, position: &mut ReadPosition) -> Result<()> {
@@ -142,10 +176,10 @@ fn take_in(app: &App, Line { service, at, word }: Line<ServiceId, Word>, caught_
     let now = now();
     let age = now.since(at).min(max_age);
     let Some(instant) = Instant::now().checked_sub(age) else { return };
-    let speaker = word.speaker().cloned();
+    let connected_agent = word.connected_agent().cloned();
     word.take_in(app, &live, Time(now.0 - age.as_millis() as i64), instant);
-    if let Some(agent) = speaker {
-        live.fleet.lock().heard_elsewhere(&agent);
+    if let Some(agent) = connected_agent {
+        live.fleet.lock().heard_elsewhere(&agent, instant);
     }
 }
 
@@ -169,7 +203,13 @@ pub async fn run(app: Arc<App>) {
         }
     };
     let relaying = async {
-        tokio::join!(sending, receiving, departures::keep_repeating(&app), progress::keep_announcing(&app))
+        tokio::join!(
+            sending,
+            receiving,
+            departures::keep_repeating(&app),
+            progress::keep_announcing(&app),
+            streams::keep_listing(&app)
+        )
     };
     app.shutdown.run_until_cancelled(relaying).await;
     // These go out with the last batch, as the server leaves.

@@ -43,7 +43,7 @@ pub async fn keep_announcing(app: &App) {
     while activity.changed().await.is_ok() {
         let generation = app.mirror.generation();
         if generation != announced && app.replicas.has_peers() {
-            app.replicas.outbox.push(&Announcement { replica: app.replicas.id.clone(), generation });
+            app.replicas.outbox.push(&Announcement { replica: app.replicas.id.clone(), generation }, None);
             announced = generation;
         }
     }
