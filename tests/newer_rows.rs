@@ -2,8 +2,10 @@
 
 use fusebox_shared::api::{ReceiptState, ServiceState};
 use serde_json::{Value, json};
+use sqlx::{AnyConnection, Connection};
 
 use crate::{
+    receipts::ScriptedAgent,
     rig::{CHECKOUT, Server, checkout_agent, until},
     rollouts::propose,
 };
@@ -65,6 +67,9 @@ async fn an_override_of_an_unknown_kind_is_sent_on_unchanged_and_survives_later_
     let status = server.cli("status checkout").await;
     assert!(status.out.contains(r#"Friday drill holds an override of kind "inject_delay""#), "{status:?}");
 
+    let handoff = server.cli("handoff").await.out;
+    assert!(handoff.contains("Friday drill holds an override") && !handoff.contains("None is engaged"), "{handoff}");
+
     assert_a_kill_switch_arrives(&server).await;
     server.admin.apply("service: checkout").await.ok();
     assert_eq!(snapshot(&server).await["overrides"], stored);
@@ -113,6 +118,38 @@ async fn unknown_words_in_receipts_versions_and_the_audit_log_are_listed_as_unkn
     let unknown = server.admin.audit("action=unknown").await;
     assert_eq!(unknown.iter().map(|entry| entry.source.name.as_str()).collect::<Vec<_>>(), ["Friday drill"]);
     assert_eq!(server.cli("handoff").await.status, 0);
+}
+
+#[tokio::test]
+async fn saving_an_answer_keeps_the_unknown_fields_and_answers_of_a_receipt() {
+    let server = Server::with_shop().await;
+    let awaited = json!({ "stale_before": false, "answer": "awaited" });
+    let agent = |name: &str| json!({ "name": name, "boot": "first" });
+    let deferred = json!([agent("deferring"), { "stale_before": false, "answer": "deferred" }]);
+    let leaving = |answer: &str| {
+        let seat = json!({ "stale_before": false, "answer": answer, "tries": 2 });
+        json!([{ "name": "leaving", "boot": "first", "zone": "eu-1" }, seat])
+    };
+    let seats = json!([deferred, leaving("awaited"), [agent("web"), awaited]]);
+    for name in ["leaving", "web"] {
+        ScriptedAgent::new(&server.admin, name).acknowledge().await;
+    }
+    let update = format!("UPDATE revisions SET seats = '{seats}', awaited = 1 WHERE action = 'fault.inject'");
+    let revision = change_as_a_newer_replica(&server, &update).await;
+
+    ScriptedAgent::new(&server.admin, "leaving").post("sign-off", json!({ "boot": "first" })).await;
+    let web = ScriptedAgent::new(&server.admin, "web");
+    let mut status = web.status().await;
+    status["sequence"] = 2.into();
+    web.post("acks", status).await;
+
+    let saved = async || -> Option<String> {
+        let select = "SELECT seats FROM revisions WHERE service = 'checkout' AND number = $1 AND applied = 1";
+        let mut database = AnyConnection::connect(&server.database.url).await.unwrap();
+        sqlx::query_scalar(select).bind(revision as i64).fetch_optional(&mut database).await.unwrap()
+    };
+    let saved = until(saved, Option::is_some).await.unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&saved).unwrap(), json!([deferred, leaving("never_came")]));
 }
 
 #[tokio::test]

@@ -74,7 +74,7 @@ pub fn of(handoff: &Handoff, url: &str) -> String {
     section(
         "Overrides",
         handoff.overrides.iter().map(|it| entry(&it.item, it.outcome.as_deref(), environment, url)).collect(),
-        "None is engaged.",
+        handoff.without_overrides(),
     );
     for (title, items, none) in handoff.sections() {
         section(title, items.iter().map(|item| entry(item, None, environment, url)).collect(), none);

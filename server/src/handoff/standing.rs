@@ -10,7 +10,7 @@ use fusebox_shared::{
     },
     links,
     protocol::Origin,
-    text::count,
+    text::{count, quoted},
     time::spoken,
 };
 
@@ -95,6 +95,18 @@ fn abnormal(view: &View<'_>) -> Vec<Item> {
         items.push(Item { at: health.since, sketch, ..keyed(Matter::Trouble, gravity, health.why) });
     } else if matches!(health.condition, NoData | ServiceState::Stale) {
         items.push(Item { at: health.since, ..keyed(Matter::NoData, "", health.why) });
+    }
+
+    // They are not among the handed overrides, because this release cannot take them over.
+    for carried in &view.current.carried {
+        let words = format!(
+            "{} holds an override of kind {} on {}. This release of Fusebox cannot read it, so it is not handed over \
+             and keeps its owner.",
+            carried.owner,
+            quoted(&carried.kind),
+            quoted(&carried.target)
+        );
+        items.push(keyed(Matter::Override, &format!("{} {}", carried.id, carried.revision), words));
     }
 
     if let Some(conflict) = view.conflict() {

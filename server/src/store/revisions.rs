@@ -15,7 +15,7 @@ use super::{
     rows::{Rows, integer, text},
 };
 use crate::{
-    delivery::{RECENT_REVISIONS, Seats, Tally},
+    delivery::{RECENT_REVISIONS, Seats, Tally, newer_seats},
     services::ServiceId,
 };
 
@@ -41,7 +41,30 @@ pub(super) fn push(rows: &mut Rows, id: &ServiceId, tally: &Tally) -> Result<()>
 }
 
 /// Updates the receipts of these revisions, unless another replica has already counted more.
-pub(super) async fn save_answers(db: &mut Connection, revisions: &Rows) -> Result<()> {
+pub(super) async fn save_answers(db: &mut Connection, tallies: &[(&ServiceId, &Tally)]) -> Result<()> {
+    let mut wanted = Rows::default();
+    for (id, tally) in tallies {
+        wanted.push_for(id, [integer("number", tally.revision.number)]);
+    }
+    let select = "SELECT g.ordinal, r.seats FROM given g CROSS JOIN revisions r
+                  WHERE r.environment = g.environment AND r.service = g.service AND r.number = g.number";
+    let stored = wanted.look_up(db, select).await?;
+
+    let mut revisions = Rows::default();
+    for ((id, tally), rows) in tallies.iter().zip(stored) {
+        let Some(row) = rows.first() else { continue };
+        let seats = newer_seats::merge(&tally.seats, &row.parsed::<String>("seats")?);
+        revisions.push_for(
+            id,
+            [
+                integer("number", tally.revision.number),
+                text("id", tally.revision.id.as_str()),
+                integer("applied", tally.applied),
+                text("seats", seats.map_err(|why| damaged("seats", why))?),
+                integer("awaited", u8::from(tally.is_awaited())),
+            ],
+        );
+    }
     let update = "UPDATE revisions SET applied = g.applied, seats = g.seats, awaited = g.awaited FROM given g
                   WHERE revisions.environment = g.environment AND revisions.service = g.service
                     AND revisions.number = g.number AND revisions.id = g.id AND revisions.applied <= g.applied";
@@ -98,7 +121,8 @@ fn partly_readable_seats(row: &AnyRow) -> Result<Seats> {
         if Seats::deserialize(&json!([pair])).is_err() {
             let name =
                 Name::deserialize(&pair[0]["name"]).map_or("unknown".to_owned(), |name| name.to_string());
-            let agent = json!({ "name": name, "boot": index.to_string() });
+            let boot = Name::deserialize(&pair[0]["boot"]).map_or(index.to_string(), |boot| boot.to_string());
+            let agent = json!({ "name": name, "boot": boot });
             *pair = json!([agent, { "stale_before": false, "answer": "never_came" }]);
         }
     }

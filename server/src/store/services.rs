@@ -190,13 +190,13 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
 /// Saves who the agents of these services are, and what they have answered.
 pub async fn save_unsaved(db: &mut Connection, services: &[(Arc<Live>, Unsaved)]) -> Result<()> {
     let mut rosters = Rows::default();
-    let mut answers = Rows::default();
+    let mut answers = Vec::new();
     for (live, unsaved) in services {
         if let Some(roster) = &unsaved.roster {
             rosters.push_for(&live.id, [text("roster", to_json(roster)?)]);
         }
         for tally in &unsaved.tallies {
-            revisions::push(&mut answers, &live.id, tally)?;
+            answers.push((&live.id, tally));
         }
     }
     let update = "UPDATE services SET roster = g.roster FROM given g

@@ -174,6 +174,15 @@ impl Item {
 }
 
 impl Handoff {
+    /// What to say if `overrides` is empty. One that the server cannot read is among the `abnormal` items.
+    pub fn without_overrides(&self) -> &'static str {
+        if self.abnormal.iter().any(|item| item.matter == Matter::Override) {
+            "None can be handed over. See below for those that are engaged."
+        } else {
+            "None is engaged."
+        }
+    }
+
     /// After the overrides: each section's title, its items, and what to say if it has none.
     pub fn sections(&self) -> [(&'static str, &[Item], &'static str); 4] {
         [

@@ -70,7 +70,7 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
         item(part(it, |it| it.item.clone()), side)
     };
     let overrides = (review.map(Review::age), rows(overrides, |it| it.id.clone(), handed), move || {
-        overrides.read().is_empty().then(|| empty("None is engaged."))
+        overrides.read().is_empty().then(|| empty(handoff.read().without_overrides()))
     });
     let list = move |place: usize| {
         let (title, _, none) =
