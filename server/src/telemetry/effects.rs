@@ -25,6 +25,10 @@ pub struct Effects {
     /// Requests that were answered, but with something left out.
     pub degraded: u64,
     pub fallbacks: u64,
+    /// Attempts at any dependency that failed or were rejected.
+    failed_attempts: u64,
+    /// Retries, and hedges that won. Each may stand for a failed attempt that did not end its call.
+    further_attempts: u64,
     /// Requests that were turned away, by an override or by a limit.
     pub shed: u64,
     /// Retries that were not made because an override had stopped them.
@@ -34,6 +38,11 @@ pub struct Effects {
 }
 
 impl Effects {
+    /// Calls whose callers got an error: neither another attempt nor a fallback saved them.
+    pub fn failed_calls(&self) -> u64 {
+        self.failed_attempts.saturating_sub(self.further_attempts).saturating_sub(self.fallbacks)
+    }
+
     fn of(subject: &Subject, cells: &Cells) -> Self {
         let mut effects = Self::default();
         match subject {
@@ -44,6 +53,11 @@ impl Effects {
             }
             Subject::Dependency(name) => {
                 effects.fallbacks = cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks).unwrap_or(0);
+                let failures = cells.sum(Counter::FAILURES, Figure::OtherFailures).unwrap_or(0);
+                let rejected = cells.sum(Counter::REJECTIONS, Figure::OtherRejections).unwrap_or(0);
+                effects.failed_attempts = failures.saturating_add(rejected);
+                effects.further_attempts =
+                    cells.or_zero(Counter::Retries).saturating_add(cells.or_zero(Counter::HedgesWon));
                 effects.skipped_retries = cells.or_zero(Counter::RetriesSkippedForOverride);
                 let rejections = cells.or_zero(Counter::RejectedByBreaker);
                 if rejections > 0 {
@@ -59,6 +73,8 @@ impl Effects {
         self.switch_refusals = self.switch_refusals.saturating_add(other.switch_refusals);
         self.degraded = self.degraded.saturating_add(other.degraded);
         self.fallbacks = self.fallbacks.saturating_add(other.fallbacks);
+        self.failed_attempts = self.failed_attempts.saturating_add(other.failed_attempts);
+        self.further_attempts = self.further_attempts.saturating_add(other.further_attempts);
         self.shed = self.shed.saturating_add(other.shed);
         self.skipped_retries = self.skipped_retries.saturating_add(other.skipped_retries);
         for (dependency, rejections) in &other.breaker_rejections {

@@ -4,6 +4,10 @@
 //! burn the SLOs too, so an override could fire the very alert that holds it, for ever. An alert therefore holds
 //! overrides only if it would fire without every bad request that they may have caused. All the overrides in force
 //! are taken together, so that two cannot hold each other.
+//!
+//! Only a shed is counted request by request. One check of a switch, or one call, may decide any number of requests,
+//! so counts of those can never clear an override by themselves. Bad requests under such an override need two more
+//! signs of another cause: the SLO was burning before it was engaged, and calls still fail or limits still shed.
 
 use std::time::Duration;
 
@@ -11,7 +15,7 @@ use fusebox_history::STEP;
 use fusebox_shared::{
     Name,
     api::{Alert, AlertState, Override, Severity},
-    lever::{Lever, OverrideKind},
+    lever::OverrideKind,
     policy::{Degraded, Policy, Slo},
     slo::{self, Seen},
 };
@@ -26,8 +30,7 @@ const MIN_BAD: u64 = 3;
 
 /// Whether the service pages, and would do so without what its overrides have refused or degraded.
 pub fn pages_for_another_cause(live: &Live) -> bool {
-    let is_checked = |switch: &Name| live.view(|view| view.switch(switch).evaluated_by > 0);
-    judge(&live.watch, &live.current(), is_checked)
+    judge(&live.watch, &live.current())
 }
 
 /// Whether no SLO has had a report for 5 minutes. An alert that has lost its data has not cleared.
@@ -36,13 +39,13 @@ pub fn has_lost_its_data(assessment: &Assessment) -> bool {
     !assessment.slos.is_empty() && fastest_alerts.all(|alert| alert.state == AlertState::NoData)
 }
 
-fn judge(watch: &Watch, current: &Current, is_checked: impl Fn(&Name) -> bool) -> bool {
+fn judge(watch: &Watch, current: &Current) -> bool {
     let assessment = watch.assessment();
     let Some(policy) = current.rules().filter(|_| assessment.slos.iter().any(|slo| slo.is_paging())) else {
         return false;
     };
     let overrides: Vec<_> = current.overrides.iter().filter(|held| !held.kind.is_permissive()).collect();
-    let is_counted = overrides.iter().all(|held| is_effect_counted(held, policy, &is_checked));
+    let is_counted = current.carried.is_empty() && !overrides.iter().any(|held| stops_hedges(held, policy));
 
     watch.read_ledger(|ledger| {
         assessment.slos.iter().any(|status| {
@@ -54,16 +57,41 @@ fn judge(watch: &Watch, current: &Current, is_checked: impl Fn(&Name) -> bool) -
     })
 }
 
-/// Whether agents count each request that this override may spoil.
-fn is_effect_counted(held: &Override, policy: &Policy, is_checked: impl Fn(&Name) -> bool) -> bool {
-    match held.kind.lever() {
-        // Code can act on a switch's state without a check.
-        Lever::Switch => is_checked(&held.target),
-        // Nothing counts the calls that a hedge would have saved.
-        Lever::Retries => {
-            policy.dependencies.get(&held.target).is_none_or(|dependency| dependency.hedge.is_none())
+/// Nothing counts the calls that a hedge would have saved.
+fn stops_hedges(held: &Override, policy: &Policy) -> bool {
+    held.kind == OverrideKind::StopRetries
+        && policy.dependencies.get(&held.target).is_some_and(|dependency| dependency.hedge.is_some())
+}
+
+/// What is known of the bad requests in one stretch of time.
+struct Counts {
+    bad: u64,
+    /// Checks, calls and retries that overrides may have refused.
+    refusals: u64,
+    /// The bad requests that overrides account for, if each refusal spoiled one.
+    caused: u64,
+    /// Calls that failed and requests that were shed, other than by an override.
+    other_trouble: u64,
+}
+
+impl Counts {
+    /// The part of this stretch that came before `end`, which is its own last part.
+    fn before(&self, end: &Self) -> Self {
+        Self {
+            bad: self.bad.saturating_sub(end.bad),
+            refusals: self.refusals.saturating_sub(end.refusals),
+            caused: self.caused.saturating_sub(end.caused),
+            other_trouble: self.other_trouble.saturating_sub(end.other_trouble),
         }
-        Lever::Breaker | Lever::Priority => true,
+    }
+
+    fn not_caused(&self) -> u64 {
+        self.bad.saturating_sub(self.caused)
+    }
+
+    /// The bad requests that are left, as far as other trouble accounts for them.
+    fn explained(&self) -> u64 {
+        self.not_caused().min(self.other_trouble)
     }
 }
 
@@ -79,8 +107,8 @@ struct Traffic<'a> {
 
 impl Traffic<'_> {
     fn would_fire(&self, alert: &Alert) -> bool {
-        let long = self.without_overrides(Duration::from_secs(alert.long.seconds));
-        let short = self.without_overrides(Duration::from_secs(alert.short.seconds));
+        let long = self.without_overrides(alert, Duration::from_secs(alert.long.seconds));
+        let short = self.without_overrides(alert, Duration::from_secs(alert.short.seconds));
         let is_above = |seen: Seen| slo::burn(self.slo, seen.good, seen.bad) > Some(alert.factor);
         let is_enough = long.good.saturating_add(long.bad) >= slo::ENOUGH && short.bad >= MIN_BAD;
         is_enough && is_above(long) && is_above(short)
@@ -90,57 +118,90 @@ impl Traffic<'_> {
     ///
     /// The time since the first override was engaged is taken apart from the time before. Otherwise many harmless
     /// refusals would cancel the failures that came before them.
-    fn without_overrides(&self, window: Duration) -> Seen {
+    fn without_overrides(&self, alert: &Alert, window: Duration) -> Seen {
+        let engaged = self.engaged_window().min(window);
+        let before = self.counts(window).before(&self.counts(engaged));
+        // An override may have been in force in that time too, and have ended since.
+        let bad_before = if before.refusals > 0 { before.explained() } else { before.not_caused() };
+
+        let since = self.counts(engaged.min(self.ledger.effects_reach()));
+        let bad_since = if !self.is_counted {
+            0
+        } else if self.overrides.iter().all(|held| held.kind == OverrideKind::Shed) {
+            since.not_caused()
+        } else if self.was_burning_before(alert) {
+            since.explained()
+        } else {
+            0
+        };
+        let whole = self.ledger.settled_slo(self.name, window);
+        Seen { bad: bad_before.saturating_add(bad_since).min(whole.bad), ..whole }
+    }
+
+    /// The window that holds everything since the first override was engaged.
+    fn engaged_window(&self) -> Duration {
         // A report's counts are spread over the step before it too.
         let engaged_at = self.overrides.iter().map(|held| held.engaged_at.0 - STEP).min();
-        let engaged = engaged_at.map_or(Duration::ZERO, |time| self.ledger.window_since(time)).min(window);
-        // Bad requests since the engagement count only within this window. Earlier ones cannot be told apart.
-        let counted = self.counted_window(engaged);
-
-        let (whole, whole_caused) = self.last(window);
-        let (since, since_caused) = self.last(engaged);
-        let (recent, recent_caused) = self.last(counted);
-        let bad_before = whole.bad.saturating_sub(since.bad);
-        let caused_before = whole_caused.saturating_sub(since_caused);
-        let remaining_before = bad_before.saturating_sub(caused_before);
-        let remaining_recent = recent.bad.saturating_sub(recent_caused);
-        Seen { bad: remaining_before.saturating_add(remaining_recent).min(whole.bad), ..whole }
+        engaged_at.map_or(Duration::ZERO, |time| self.ledger.window_since(time))
     }
 
-    /// How much of the time since the engagement, up to now, has counts that can be trusted.
-    fn counted_window(&self, engaged: Duration) -> Duration {
-        let has_switch = self.overrides.iter().any(|held| held.kind.lever() == Lever::Switch);
-        let is_switch_unseen = has_switch && self.ledger.effects(engaged).switch_refusals == 0;
-        if !self.is_counted || is_switch_unseen {
-            return Duration::ZERO;
+    /// Whether the alert's short window was above its factor when the first override was engaged.
+    fn was_burning_before(&self, alert: &Alert) -> bool {
+        let engaged = self.engaged_window();
+        let reach = engaged + Duration::from_secs(alert.short.seconds);
+        let longer = self.ledger.window_since(self.ledger.settled - reach.as_millis() as i64);
+        let whole = self.ledger.settled_slo(self.name, longer);
+        let since = self.ledger.settled_slo(self.name, engaged);
+        let good = whole.good.saturating_sub(since.good);
+        let bad = whole.bad.saturating_sub(since.bad);
+        bad >= MIN_BAD && slo::burn(self.slo, good, bad) > Some(alert.factor)
+    }
+
+    /// The counts of a window that ends now.
+    fn counts(&self, window: Duration) -> Counts {
+        let effects = self.ledger.effects(window);
+        let refused_calls = self.forced_rejections(&effects).saturating_add(effects.skipped_retries);
+        let mut caused = self.spoiled_by_switches(&effects).saturating_add(refused_calls);
+        let mut other_trouble = effects.failed_calls().saturating_sub(refused_calls);
+        if self.is_engaged(OverrideKind::Shed) {
+            caused = caused.saturating_add(effects.shed);
+        } else {
+            other_trouble = other_trouble.saturating_add(effects.shed);
         }
-        engaged.min(self.ledger.effects_reach())
+        Counts {
+            bad: self.ledger.settled_slo(self.name, window).bad,
+            refusals: effects.switch_refusals.saturating_add(refused_calls),
+            caused,
+            other_trouble,
+        }
     }
 
-    /// A window's requests, and the most of them that overrides can have made bad.
-    fn last(&self, window: Duration) -> (Seen, u64) {
-        (self.ledger.settled_slo(self.name, window), self.most_caused(&self.ledger.effects(window)))
+    fn is_engaged(&self, kind: OverrideKind) -> bool {
+        self.overrides.iter().any(|held| held.kind == kind)
     }
 
-    fn most_caused(&self, effects: &Effects) -> u64 {
-        let is_engaged = |kind| self.overrides.iter().any(|held| held.kind == kind);
-        let mut caused = effects.switch_refusals;
+    fn spoiled_by_switches(&self, effects: &Effects) -> u64 {
         // A request that a brownout degraded was answered, which is good enough for this SLO.
         let is_degraded_good = self.slo.degraded == Degraded::Good && self.slo.under.is_none();
-        if is_degraded_good && !is_engaged(OverrideKind::Kill) {
-            caused = caused.saturating_sub(effects.degraded.saturating_sub(effects.fallbacks));
+        if is_degraded_good && !self.is_engaged(OverrideKind::Kill) {
+            return effects
+                .switch_refusals
+                .saturating_sub(effects.degraded.saturating_sub(effects.fallbacks));
         }
-        if is_engaged(OverrideKind::Shed) {
-            caused = caused.saturating_add(effects.shed);
-        }
+        effects.switch_refusals
+    }
+
+    /// The calls that were rejected by the breakers that are now forced open.
+    fn forced_rejections(&self, effects: &Effects) -> u64 {
+        let mut forced: u64 = 0;
         for (dependency, rejections) in &effects.breaker_rejections {
             let forces_it_open =
                 |held: &&Override| held.kind == OverrideKind::ForceOpen && held.target.as_str() == dependency;
             if self.overrides.iter().any(forces_it_open) {
-                caused = caused.saturating_add(*rejections);
+                forced = forced.saturating_add(*rejections);
             }
         }
-        caused.saturating_add(effects.skipped_retries)
+        forced
     }
 }
 

@@ -33,6 +33,10 @@ struct Beat {
     shed: u64,
     rejected: u64,
     skipped: u64,
+    /// Calls to another dependency that failed.
+    failed: u64,
+    /// Attempts at that dependency that failed, and were retried with success.
+    retried: u64,
 }
 
 struct Service {
@@ -48,6 +52,11 @@ fn name(text: &str) -> Name {
 
 fn bad(count: u64) -> Beat {
     Beat { bad: count, ..Beat::default() }
+}
+
+/// This many requests fail because a dependency does.
+fn outage(count: u64) -> Beat {
+    Beat { failed: count, ..bad(count) }
 }
 
 /// An override of this kind spoils `count` requests.
@@ -110,15 +119,21 @@ impl Service {
                 shed: self.totals.shed + each.shed,
                 rejected: self.totals.rejected + each.rejected,
                 skipped: self.totals.skipped + each.skipped,
+                failed: self.totals.failed + each.failed,
+                retried: self.totals.retried + each.retried,
             };
-            let Beat { bad, refusals, degraded, shed, rejected, skipped } = self.totals;
+            let Beat { bad, refusals, degraded, shed, rejected, skipped, failed, retried } = self.totals;
             let all = REQUESTS * self.beats;
-            let counts = json!({ "calls": all, "rejected_by_breaker": rejected, "retries_skipped_for_override": skipped });
+            let counts = json!({
+                "calls": all, "rejected_by_breaker": rejected,
+                "server_errors": skipped, "retries_skipped_for_override": skipped,
+            });
+            let other = json!({ "calls": all, "server_errors": failed + retried, "retries": retried });
             let status = json!({
                 "boot": "b", "sequence": self.beats, "uptime_ms": self.beats * 5000, "agent_version": "1",
                 "origin": "server",
                 "switches": { "db": { "percent": 100, "evaluations": all, "degraded": refusals } },
-                "dependencies": { "db": { "counts": counts } },
+                "dependencies": { "db": { "counts": counts }, "stock": { "counts": other } },
                 "inbound": {
                     "keyed": false, "served": { "degraded": degraded, "shed": shed }, "shed": {},
                     "slos": { "up": { "all": all, "part": bad } },
@@ -134,7 +149,7 @@ impl Service {
     #[track_caller]
     fn is_held(&self) -> bool {
         assert!(self.watch.assessment().slos[0].is_paging());
-        judge(&self.watch, &self.current, |_| true)
+        judge(&self.watch, &self.current)
     }
 }
 
@@ -144,13 +159,58 @@ const PROTECTIVE: [OverrideKind; 5] = [Brownout, Kill, Shed, ForceOpen, StopRetr
 fn other_trouble_holds_every_kind_until_it_would_no_longer_page() {
     for kind in PROTECTIVE {
         let mut service = Service::new("", "");
+        service.serve(3 * MINUTE, outage(10));
         service.engage(kind);
-        service.serve(MINUTE, Beat { bad: 30, ..spoiled(kind, 20) });
+        service.serve(40 * MINUTE, Beat { bad: 30, failed: 10, ..spoiled(kind, 20) });
         assert!(service.is_held(), "{kind}");
 
         service.serve(30 * MINUTE, spoiled(kind, 20));
         assert!(!service.is_held(), "{kind}");
     }
+}
+
+#[test]
+fn an_outage_holds_an_override_that_was_engaged_hours_ago() {
+    let mut service = Service::new("", "");
+    service.serve(15 * MINUTE, outage(10));
+    service.engage(Brownout);
+    service.serve(150 * MINUTE, outage(10));
+    assert!(service.is_held());
+}
+
+#[test]
+fn one_refusal_that_spoils_many_requests_holds_nothing() {
+    for kind in [Brownout, Kill, ForceOpen, StopRetries] {
+        let reused = Beat { bad: 50, ..spoiled(kind, 1) };
+
+        // Calls to another dependency have always failed, and have harmed no request.
+        let mut healthy = Service::new("", "");
+        healthy.serve(5 * MINUTE, Beat { failed: 10, ..bad(0) });
+        healthy.engage(kind);
+        healthy.serve(MINUTE, Beat { failed: 10, ..reused });
+        assert!(!healthy.is_held(), "{kind}");
+
+        let mut recovered = Service::new("", "");
+        recovered.serve(3 * MINUTE, outage(10));
+        recovered.engage(kind);
+        recovered.serve(31 * MINUTE, Beat { retried: 10, ..reused });
+        assert!(!recovered.is_held(), "{kind}");
+
+        let mut again = Service::new("", "");
+        again.serve(2 * MINUTE, reused);
+        again.engage(kind);
+        again.serve(MINUTE, reused);
+        assert!(!again.is_held(), "{kind}");
+    }
+}
+
+#[test]
+fn a_brownout_that_fails_requests_is_not_excused_by_others_that_are_degraded() {
+    let mut service = Service::new("", "");
+    service.serve(3 * MINUTE, outage(10));
+    service.engage(Brownout);
+    service.serve(31 * MINUTE, Beat { degraded: 50, ..spoiled(Brownout, 20) });
+    assert!(!service.is_held());
 }
 
 #[test]
@@ -162,8 +222,9 @@ fn a_degraded_answer_is_excused_only_where_the_slo_calls_it_bad() {
 
     // Half the requests are degraded, and a tenth of each half fail for another cause.
     let mut usual = Service::new("", "");
+    usual.serve(3 * MINUTE, outage(10));
     usual.engage(Brownout);
-    usual.serve(MINUTE, Beat { refusals: 50, degraded: 45, ..bad(10) });
+    usual.serve(40 * MINUTE, Beat { refusals: 50, degraded: 45, ..outage(10) });
     assert!(usual.is_held());
 }
 
@@ -195,14 +256,10 @@ fn what_cannot_be_told_apart_holds_nothing() {
     unseen.serve(MINUTE, bad(100));
     assert!(!unseen.is_held());
 
-    let mut unchecked = Service::new("", "");
-    unchecked.engage(Kill);
-    unchecked.serve(MINUTE, Beat { refusals: 1, ..bad(20) });
-    assert!(unchecked.is_held() && !judge(&unchecked.watch, &unchecked.current, |_| false));
-
     let mut hedged = Service::new("", ", idempotent: true, hedge: { after: 50ms }");
+    hedged.serve(3 * MINUTE, outage(10));
     hedged.engage(StopRetries);
-    hedged.serve(MINUTE, bad(20));
+    hedged.serve(31 * MINUTE, outage(20));
     assert!(!hedged.is_held());
 }
 
