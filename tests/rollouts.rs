@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use fusebox_shared::api::{
-    Applied, Effective, Fate, Instance, InstanceState, Measure, RolledBack, Rollout, RolloutState::*,
-    Verdict, VersionSummary,
+    Applied, Effective, Fate, Instance, InstanceState, Measure, Observed, RolledBack, Rollout,
+    RolloutState::*, Verdict, VersionSummary,
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -156,6 +156,36 @@ async fn the_gates_roll_back_a_harmful_candidate_that_an_override_has_paused() {
     assert_eq!((ended.gates[0].measure, ended.gates[0].verdict), (Measure::Sheds, Verdict::Harm));
     assert_eq!(sizes(&server).await, [(1, 3)]);
     assert_eq!(server.admin.switch("orders").await.overrides.len(), 1);
+}
+
+#[tokio::test]
+async fn a_paused_candidate_with_no_control_group_is_rolled_back_for_what_its_own_limit_sheds() {
+    let server = Server::with_policy(STABLE).await;
+    let _instance = server.under_load(1).await;
+    let observed = async || server.admin.get(&format!("{CHECKOUT}/observed")).await.read::<Observed>();
+    until(observed, |observed| observed.requests.as_ref().is_some_and(|flow| flow.timed() >= 500)).await;
+    begin(&server.admin, &format!("{STABLE}inbound: {{ rate_limit: {{ rate: 1/s }} }}")).await;
+    server.admin.engage("orders", json!({})).await;
+    let paused = rollout(&server, 2).await;
+    assert!(paused.why.contains("watched only for what the changed settings refuse"), "{paused:?}");
+
+    let ended = until(async || rollout(&server, 2).await, |rollout| rollout.state != Paused).await;
+
+    assert_eq!(ended.state, RolledBack);
+    assert_eq!((ended.gates[0].measure, ended.gates[0].verdict), (Measure::Sheds, Verdict::Harm));
+}
+
+#[tokio::test]
+async fn a_paused_rollout_with_nothing_to_compare_with_says_that_it_is_not_watched() {
+    let server = Server::with_policy(STABLE).await;
+    let _agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+    server.admin.await_current_agents(1).await;
+    begin(&server.admin, &harmless(50)).await;
+
+    server.admin.engage("orders", json!({})).await;
+
+    let ran = server.cli("rollout status checkout").await;
+    assert!(ran.out.contains("KILLED. The canaries are not being watched, because there is no"), "{ran:?}");
 }
 
 #[tokio::test]

@@ -22,6 +22,9 @@ const LONGEST_DEADLINE: Duration = Duration::from_secs(30 * 86_400);
 const MIN_CALLS: u64 = 300;
 const EVENTS_KEPT: usize = 200;
 
+/// The fields of a stored object that a newer replica wrote. They are written back for as long as the object lasts.
+pub type UnknownFields = serde_json::Map<String, serde_json::Value>;
+
 /// A version that awaits approval or is being rolled out.
 #[derive(Clone)]
 pub struct Open {
@@ -36,6 +39,8 @@ pub struct Terms {
     pub bake_ms: u64,
     pub min_calls: u64,
     pub deadline_ms: u64,
+    #[serde(flatten)]
+    unknown: UnknownFields,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,10 +61,20 @@ pub struct Course {
     pub before: Baseline,
     /// The canaries' traffic before this trial.
     pub exercised: Figures,
-    pub events: Vec<Event>,
+    pub events: Vec<StoredEvent>,
     pub revision: Option<u64>,
     /// What its last stage showed. Once this is set, the figures are let go.
     pub ending: Option<Evidence>,
+    #[serde(flatten)]
+    pub(super) unknown: UnknownFields,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredEvent {
+    #[serde(flatten)]
+    pub event: Event,
+    #[serde(flatten)]
+    unknown: UnknownFields,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -71,13 +86,17 @@ pub struct Stage {
     /// Whether it left any instance on the stable version.
     pub has_control: bool,
     pub looks: u32,
+    #[serde(flatten)]
+    unknown: UnknownFields,
 }
 
 /// The stable version's traffic from before, which says nothing once other overrides are in force.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Baseline {
-    figures: Figures,
+    pub figures: Figures,
     overrides: Vec<String>,
+    #[serde(flatten)]
+    unknown: UnknownFields,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -104,6 +123,7 @@ impl Terms {
             bake_ms: bake.as_millis() as u64,
             min_calls: plan.min_calls.unwrap_or(MIN_CALLS),
             deadline_ms: deadline.as_millis() as u64,
+            unknown: UnknownFields::new(),
         })
     }
 }
@@ -139,6 +159,7 @@ impl Course {
             events: Vec::new(),
             revision: None,
             ending: None,
+            unknown: UnknownFields::new(),
         }
     }
 
@@ -147,7 +168,7 @@ impl Course {
         if self.events.len() == EVENTS_KEPT {
             self.events.remove(1);
         }
-        self.events.push(Event { at, words });
+        self.events.push(StoredEvent { event: Event { at, words }, unknown: UnknownFields::new() });
     }
 
     /// The stages still to come among this many instances, each with its position in the plan.
@@ -169,7 +190,7 @@ impl Baseline {
 
     pub fn add(&mut self, figures: &Figures, overrides: &[Override]) {
         if self.under(overrides).is_none() {
-            *self = Self { figures: Figures::default(), overrides: conditions(overrides) };
+            *self = Self { overrides: conditions(overrides), ..Self::default() };
         }
         self.figures.merge(figures);
     }

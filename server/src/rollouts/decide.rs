@@ -45,7 +45,7 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn groups(self) -> Groups<'a> {
         let Trial { canary, control, baked_ms, .. } = self.trial;
-        Groups::new(self.current, &self.open.course, canary, control, *baked_ms)
+        Groups::new(self.current, self.open, canary, control, *baked_ms)
     }
 
     fn canaries(self, test: impl Fn(&super::roster::Standing) -> bool) -> Vec<&'a Name> {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use fusebox_history::Cells;
 use fusebox_shared::{
-    api::{Basis, Figure, Gate, Measure, Sample, Verdict},
+    api::{Basis, Figure, Gate, Measure, RolloutState, Sample, Verdict},
     call::Counter,
     histogram::{self, BOUNDS},
     policy::Policy,
@@ -15,7 +15,7 @@ use fusebox_shared::{
 };
 use statrs::function::beta::checked_beta_reg;
 
-use super::Course;
+use super::{Open, blame::Blame};
 use crate::{
     services::Current,
     telemetry::{Figures, served},
@@ -37,6 +37,8 @@ pub struct Groups<'a> {
     pub control: Option<&'a Figures>,
     pub before: Option<&'a Figures>,
     pub stable: Option<&'a Policy>,
+    /// Set if `before` is the reference though it was under other overrides. Only what this counts can then be harm.
+    pub blame: Option<Blame<'a>>,
 }
 
 fn sample(measure: Measure, cells: Option<&Cells>, is_inbound: bool, slow_bucket: usize) -> Sample {
@@ -78,19 +80,31 @@ impl<'a> Groups<'a> {
     /// `watched_ms` is the time that the figures are for. A control that has had no traffic in it is no control.
     pub fn new(
         current: &'a Current,
-        course: &'a Course,
+        open: &'a Open,
         canary: &'a Figures,
         control: &'a Figures,
         watched_ms: u64,
     ) -> Self {
         let is_idle =
             control.volume() == 0 && canary.volume() > 0 && watched_ms >= SILENCE.as_millis() as u64;
-        Self {
+        let course = &open.course;
+        let mut groups = Self {
             canary,
             control: (course.stage.has_control && !is_idle).then_some(control),
             before: course.before.under(&current.overrides),
             stable: current.rules(),
+            blame: None,
+        };
+        // Such a comparison can find harm but cannot clear a candidate, so a running stage does not use it.
+        if course.state == RolloutState::Paused
+            && groups.control.or(groups.before).is_none()
+            && let Some(stable) = groups.stable
+        {
+            let candidate = &open.candidate.written.policy;
+            groups.before = Some(&course.before.figures);
+            groups.blame = Some(Blame { stable, candidate, overrides: &current.overrides });
         }
+        groups
     }
 
     pub fn basis(&self) -> Basis {
@@ -117,7 +131,7 @@ impl<'a> Groups<'a> {
             };
             gate.verdict = match verdict(gate, alpha) {
                 _ if self.is_outage(gate, alpha) => Verdict::Outage,
-                Verdict::Harm if follows => Verdict::Worse,
+                Verdict::Harm if follows || !self.is_to_blame(gate, alpha) => Verdict::Worse,
                 verdict => verdict,
             };
         }
@@ -160,6 +174,14 @@ impl<'a> Groups<'a> {
             }
         };
         measures.iter().filter(is_comparable).map(gate).collect()
+    }
+
+    /// Whether the gate would find harm in what can be put down to the candidate alone.
+    fn is_to_blame(&self, gate: &Gate, alpha: f64) -> bool {
+        let Some(blame) = &self.blame else { return true };
+        let Some(bad) = blame.count(gate, self.canary) else { return false };
+        let canary = Sample { bad: bad.min(gate.canary.bad), ..gate.canary };
+        verdict(&Gate { canary, ..gate.clone() }, alpha) == Verdict::Harm
     }
 
     fn is_outage(&self, gate: &Gate, alpha: f64) -> bool {

@@ -4,6 +4,7 @@
 //! which grows in memory and is stored at each look, so a restart goes on from the last look. The driver asks
 //! `decide` each second what is due. Only the driver and the routes do any I/O.
 
+mod blame;
 mod course;
 mod decide;
 pub mod driver;

@@ -61,8 +61,40 @@ impl PauseWatch {
         }
     }
 
+    /// A sentence that says what the gates cannot see in this pause. None if they have a whole reference.
+    pub fn blind_spot(&self, current: &Current, open: &Open) -> Option<String> {
+        let groups = self.groups(current, open);
+        if open.course.canaries.is_empty() || groups.control.is_some() {
+            return None;
+        }
+        if groups.before.is_none_or(|before| before.volume() == 0) {
+            return Some(
+                "The canaries are not being watched, because there is no control group, and no traffic from before \
+                 the rollout to compare with."
+                    .into(),
+            );
+        }
+        let blame = groups.blame?;
+        let gates = groups.gates(0);
+        let is_watched =
+            gates.iter().any(|gate| gate.reference.all > 0 && blame.count(gate, &self.canary).is_some());
+        let extent = if is_watched {
+            "watched only for what the changed settings refuse or repeat"
+        } else {
+            "not being watched"
+        };
+        Some(format!(
+            "The canaries are {extent}, because there is no control group, and the overrides are not those from \
+             before the rollout."
+        ))
+    }
+
+    fn groups<'a>(&'a self, current: &'a Current, open: &'a Open) -> Groups<'a> {
+        Groups::new(current, open, &self.canary, &self.control, self.window_ms)
+    }
+
     fn look(&mut self, current: &Current, open: &Open) {
-        let groups = Groups::new(current, &open.course, &self.canary, &self.control, self.window_ms);
+        let groups = self.groups(current, open);
         let worst = groups.gates(0).into_iter().next().filter(|gate| gate.verdict == Verdict::Harm);
         let finding = worst.map(|gate| gates::sentence(&gate, groups.basis()));
         let min_calls = open.course.terms.as_ref().map_or(0, |terms| terms.min_calls);

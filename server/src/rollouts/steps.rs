@@ -43,7 +43,8 @@ impl Steps {
     pub fn new(mut next: Current, trial: Trial, roster: Roster, by: Source, now: Time) -> Self {
         let mut open = next.rollout.take().map(Arc::unwrap_or_clone);
         if let Some(open) = open.as_mut().filter(|open| open.course.trial.since == trial.since) {
-            open.course.trial = trial;
+            let unknown = std::mem::take(&mut open.course.trial.unknown);
+            open.course.trial = Trial { unknown, ..trial };
         }
         let (deeds, fates) = Default::default();
         Self { next, open, roster, by, now, reason: None, revises: None, deeds, added: None, fates }

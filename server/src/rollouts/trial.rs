@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fusebox_shared::{Name, Time, api::RolloutState, protocol::Status};
 use serde::{Deserialize, Serialize};
 
-use super::{Open, paused::PauseWatch, roster::Roster};
+use super::{Open, course::UnknownFields, paused::PauseWatch, roster::Roster};
 use crate::{
     delivery::Member,
     services::{Current, Live},
@@ -29,6 +29,8 @@ pub struct Trial {
     pub away_ms: BTreeMap<Name, u64>,
     #[serde(skip)]
     pub pause: PauseWatch,
+    #[serde(flatten)]
+    pub(super) unknown: UnknownFields,
 }
 
 impl Trial {

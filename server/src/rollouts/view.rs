@@ -55,6 +55,10 @@ impl Scene<'_> {
             (RolloutState::Running, Some(terms)) => {
                 format!("Waiting for {}.", self.waits_for(terms).as_deref().unwrap_or("the last look"))
             }
+            (RolloutState::Paused, _) => match self.trial.pause.blind_spot(self.current, self.open) {
+                Some(blind_spot) => format!("{} {blind_spot}", course.why),
+                None => course.why.clone(),
+            },
             _ if is_undone => "It reached every instance, and was rolled back later.".into(),
             _ => course.why.clone(),
         };
@@ -91,7 +95,7 @@ impl Scene<'_> {
             progress,
             gates,
             unshown,
-            events: course.events.clone(),
+            events: course.events.iter().map(|stored| stored.event.clone()).collect(),
             revision: course.revision,
         }
     }

@@ -2,6 +2,7 @@ use fastrand::Rng;
 use fusebox_shared::{
     Name, Time,
     api::{AtExpiry, Override, RolloutState::*},
+    call::Counter,
     lever::OverrideKind,
     switch::Percent,
 };
@@ -66,6 +67,50 @@ fn the_canaries_are_watched_under_the_override_that_paused_them() {
     world.current.overrides.push(kill_switch());
     serve(&mut world, MINUTE, 50, 10);
     assert_eq!(world.state(), RolledBack);
+}
+
+/// One instance runs a candidate with these settings under an override of this kind on `db`. For three minutes, half
+/// its calls are counted by `counter`.
+fn alone_under(kind: OverrideKind, db: &str, counter: Counter) -> World {
+    let mut world = World::with_candidate(1, &traffic(10_000, 100, 0), db);
+    world.act(|steps| steps.pause());
+    world.current.overrides.push(Override { kind, target: name("db"), ..kill_switch() });
+    let mut report = traffic(100, 0, 0);
+    report.calls.get_mut("db").unwrap().add(counter, 50);
+    for _ in 0..3 * MINUTE {
+        world.tick(|_, _| report.clone());
+    }
+    world
+}
+
+#[test]
+fn with_no_control_and_other_overrides_only_what_a_changed_setting_does_is_rolled_back() {
+    for (db, counter) in [
+        ("timeout: 10ms", Counter::Timeouts),
+        ("timeout: 1s, breaker: {}", Counter::RejectedByBreaker),
+        ("timeout: 1s, rate_limit: { rate: 1/s }", Counter::RejectedByRateLimit),
+        ("timeout: 1s, bulkhead: { max_concurrent: 1 }", Counter::RejectedByBulkhead),
+        ("timeout: 1s, total_timeout: 2s", Counter::RejectedByDeadline),
+        ("timeout: 1s, idempotent: true, hedge: { after: 1ms }", Counter::Hedges),
+    ] {
+        assert_eq!(alone_under(OverrideKind::Kill, db, counter).state(), RolledBack, "{db}");
+        assert_eq!(alone_under(OverrideKind::Kill, db, Counter::ServerErrors).state(), Paused, "{db}");
+        assert_eq!(alone_under(OverrideKind::Kill, "timeout: 2s", counter).state(), Paused, "{counter}");
+    }
+    let forced = alone_under(OverrideKind::ForceOpen, "timeout: 1s, breaker: {}", Counter::RejectedByBreaker);
+    assert_eq!(forced.state(), Paused);
+}
+
+#[test]
+fn a_pause_says_what_the_gates_cannot_see() {
+    let blind_spot = |world: World| world.trial.pause.blind_spot(&world.current, world.open().unwrap());
+    assert_eq!(blind_spot(paused(1)), None);
+    assert_eq!(blind_spot(paused(4)), None);
+
+    let partly = blind_spot(alone_under(OverrideKind::Kill, "timeout: 10ms", Counter::Successes)).unwrap();
+    assert!(partly.contains("watched only for") && partly.contains("overrides"), "{partly}");
+    let unwatched = blind_spot(alone_under(OverrideKind::Kill, "timeout: 2s", Counter::Successes)).unwrap();
+    assert!(unwatched.contains("not being watched") && unwatched.contains("overrides"), "{unwatched}");
 }
 
 #[test]

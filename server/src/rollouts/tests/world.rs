@@ -36,9 +36,8 @@ pub fn name(text: impl ToString) -> Name {
     text.to_string().parse().unwrap()
 }
 
-fn edition(version: u64) -> Arc<Edition> {
-    let text =
-        format!("service: a\ndependencies:\n  db: {{ timeout: {version}s, retry: {{}}, fallback: {{}} }}");
+fn edition(version: u64, db: &str) -> Arc<Edition> {
+    let text = format!("service: a\ndependencies:\n  db: {{ {db}, retry: {{}}, fallback: {{}} }}");
     let written = policy::parse_files(&[PolicyFile { name: String::new(), text }]).unwrap().remove(0);
     Arc::new(Edition { version, written })
 }
@@ -57,14 +56,19 @@ pub fn traffic(all: u64, failed: u64, slow: u64) -> Figures {
 impl World {
     /// With version 2 on its way over version 1, by the default plan.
     pub fn new(instances: u32, before: &Figures) -> Self {
+        Self::with_candidate(instances, before, "timeout: 2s")
+    }
+
+    /// `db` is what version 2 has in place of version 1's `timeout: 1s`.
+    pub fn with_candidate(instances: u32, before: &Figures, db: &str) -> Self {
         let current =
             Current::before_the_first(ServiceId { environment: Name::production(), name: name("a") });
         let (trial, roster, why) = Default::default();
         let mut world = Self { current, trial, roster, why, now: Time(0) };
         (0..instances).for_each(|number| world.join(name(format!("i{number}"))));
-        world.act(|steps| steps.apply(edition(1)));
+        world.act(|steps| steps.apply(edition(1, "timeout: 1s")));
         world.act(|steps| {
-            steps.propose(edition(2), Terms::new(Plan::default()).ok(), false);
+            steps.propose(edition(2, db), Terms::new(Plan::default()).ok(), false);
             steps.begin(before);
         });
         world
