@@ -78,6 +78,63 @@ async fn an_override_of_an_unknown_kind_is_sent_on_unchanged_and_survives_later_
 }
 
 #[tokio::test]
+async fn an_override_of_an_unknown_kind_is_listed_and_can_be_released() {
+    let mut server = Server::with_shop().await;
+    server.admin.post("/envs", json!({ "name": "eu" })).await.ok();
+    let insert =
+        "INSERT INTO overrides VALUES ('f1', 1, 'production', 'checkout', 'inject_delay', 'new-orders', 25,
+                      'game_day', 'g', 'Friday drill', 'A drill', 1, 4102444800000, 'release', 0, NULL, 2)";
+    change_as_a_newer_replica(&server, insert).await;
+
+    let list = server.admin.get("/envs/production/overrides").await.body;
+    assert_eq!([&list["unknown"][0]["id"], &list["unknown"][0]["kind"]], ["f1", "inject_delay"]);
+    let release = "release checkout f1 --id --env production";
+    for command in ["status", "status checkout"] {
+        let out = server.cli(command).await.out;
+        assert!(out.contains(release) && !out.contains("Nothing is engaged"), "{command}: {out}");
+    }
+    assert!(server.cli("status --env eu").await.out.contains(release));
+    assert!(server.admin.release("new-orders").await.warnings[0].contains(release));
+
+    let ran = server.cli(release).await;
+
+    assert_eq!(ran.status, 0, "{ran:?}");
+    assert_eq!(server.admin.audit("").await[0].deed(), "released new-orders");
+    assert_eq!(server.cli("handoff").await.status, 0);
+    for _ in 0..2 {
+        assert_eq!(snapshot(&server).await["overrides"], json!([]));
+        restart(&mut server).await;
+    }
+}
+
+#[tokio::test]
+async fn unknown_fields_of_a_rollout_are_written_back() {
+    let server = Server::with_policy("dependencies: { db: { timeout: 60s } }").await;
+    let _agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+    server.admin.await_current_agents(1).await;
+    propose(&server.admin, "dependencies: { db: { timeout: 50s } }", json!({ "rollout": { "bake": "1d" } }))
+        .await
+        .ok();
+    // One field each of the course, its terms, its stage, its trial, its baseline and its events.
+    let neighbours = ["passed", "bake_ms", "looks", "since", "figures", "words"];
+    let updates = neighbours.map(|field| {
+        format!(r#"UPDATE fates SET course = REPLACE(course, '"{field}":', '"new_{field}_x":7,"{field}":')"#)
+    });
+    change_as_a_newer_replica(&server, &updates.join(";")).await;
+
+    server.admin.post(&format!("{CHECKOUT}/rollouts/2/pause"), json!({})).await.ok();
+
+    for field in neighbours {
+        // This divides by zero, or writes a null, unless the rewritten row still has the field.
+        let check = format!(
+            r#"UPDATE meta SET generation = generation / (SELECT COUNT(*) FROM fates
+               WHERE course LIKE '%"state":"paused"%' AND course LIKE '%"new_{field}_x":7%')"#
+        );
+        server.database.execute(check.leak()).await;
+    }
+}
+
+#[tokio::test]
 async fn a_kill_switch_with_an_unknown_owner_and_ending_is_held_and_keeps_those_words() {
     let server = Server::with_shop().await;
     let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();

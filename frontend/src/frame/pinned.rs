@@ -54,12 +54,21 @@ pub fn Pinned() -> impl IntoView {
             all.iter().flatten().filter(|active| active.held.position() == Position::KILLED).count()
         })
     });
+    let unknown = Derived::new(move |_| {
+        let mut sentences: Vec<String> = Vec::new();
+        fleet.services.value.with(|all| {
+            for service in all.iter().flatten() {
+                sentences.extend_from_slice(&service.unknown_overrides);
+            }
+        });
+        sentences
+    });
     let foot = move || match total.get() {
         None if fleet.overrides.failure.with(Option::is_some) => {
             view! { <p class="dim">"Which overrides are engaged is unknown."</p> }.into_any()
         }
         None => view! { <p class="dim">"Loading…"</p> }.into_any(),
-        Some(0) if !in_conflict.get() => {
+        Some(0) if !in_conflict.get() && unknown.get().is_empty() => {
             view! { <p class="dim">{format!("No override is engaged in {}.", fleet.environment.get())}</p> }
                 .into_any()
         }
@@ -92,11 +101,17 @@ pub fn Pinned() -> impl IntoView {
     view! {
         <section class="pinned" class:old=move || old.get() aria-label="Engaged overrides">
             {rows(shown, |active| active.held.id.clone(), line)}
+            {rows(unknown, String::clone, unknown_line)}
             {foot}
             {doubt}
             {rows(others, String::clone, kills_elsewhere)}
         </section>
     }
+}
+
+/// An override of a kind that only a newer release knows. The server words the sentence.
+fn unknown_line(sentence: Derived<String>) -> AnyView {
+    view! { <p>{sentence.get()}</p> }.into_any()
 }
 
 /// A line for as long as another environment has a kill switch engaged.

@@ -3,8 +3,8 @@
 use fusebox_shared::{
     Name, Time,
     api::{
-        Action, ActiveOverride, AuditEntry, Calls, Environment, Instance, Page, Service, ServiceState,
-        ServiceSummary,
+        Action, ActiveOverride, AuditEntry, Calls, Environment, Instance, OverridePage, Page, Service,
+        ServiceState, ServiceSummary, UnknownOverride,
     },
     text::clipped,
     time::spoken,
@@ -20,7 +20,7 @@ fn version(service: &ServiceSummary) -> String {
 }
 
 /// With `show_environment`, each row begins with its override's environment.
-fn override_table(active: &[&ActiveOverride], show_environment: bool) -> Outcome {
+fn show_overrides(active: &[&ActiveOverride], unknown: &[String], show_environment: bool) -> Outcome {
     let rows = active.iter().map(|ActiveOverride { held, applied, agents, .. }| {
         let environment = if show_environment { format!("{} / ", held.environment) } else { String::new() };
         [
@@ -32,19 +32,26 @@ fn override_table(active: &[&ActiveOverride], show_environment: bool) -> Outcome
             clipped(&held.reason, 60),
         ]
     });
-    output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)
+    if !active.is_empty() {
+        output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)?;
+    }
+    for sentence in unknown {
+        output::line(sentence)?;
+    }
+    Ok(())
 }
 
-/// `place` says what was looked at: "in production".
+/// `unknown` has a sentence for each override of an unknown kind. `place` says what was looked at: "in production".
 fn overrides<'a>(
     client: &Client,
     active: impl Iterator<Item = &'a ActiveOverride>,
+    unknown: &[String],
     place: &str,
     in_conflict: bool,
 ) -> Outcome {
     let active: Vec<_> = active.collect();
-    if !active.is_empty() {
-        override_table(&active, false)?;
+    if !active.is_empty() || !unknown.is_empty() {
+        show_overrides(&active, unknown, false)?;
     } else if client.has_stale_answer() {
         output::line(&format!("This server knows of no override {place}, but it may have missed one."))?;
     } else if client.has_left_out_items() {
@@ -59,37 +66,58 @@ fn overrides<'a>(
     output::line("")
 }
 
+#[derive(Default)]
+struct Elsewhere {
+    active: Vec<ActiveOverride>,
+    /// A sentence for each override of an unknown kind.
+    unknown: Vec<String>,
+}
+
 /// The overrides in the other environments that the token may read. Whoever asks for the status in an incident may
 /// have the wrong environment in mind. A failure here is told on standard error, and does not fail the command.
-async fn overrides_elsewhere(client: &Client) -> Vec<ActiveOverride> {
-    let mut active = Vec::new();
+async fn overrides_elsewhere(client: &Client, only: Option<&Name>) -> Elsewhere {
+    let mut elsewhere = Elsewhere::default();
+    let is_wanted = |service: &Name| only.is_none_or(|only| only == service);
     let environments: Vec<Environment> = readable(client.all("/envs").await, "other environments");
     for Environment { name, .. } in environments {
-        if name != client.environment {
-            let listed: Outcome<Vec<ActiveOverride>> = client.all(&format!("/envs/{name}/overrides")).await;
-            active.extend(readable(listed, &name));
+        if name == client.environment {
+            continue;
         }
+        let (active, unknown) = readable(overrides_in(client, &name).await, &name);
+        elsewhere.active.extend(active.into_iter().filter(|active| is_wanted(&active.held.service)));
+        let unknown = unknown.into_iter().filter(|unknown| is_wanted(&unknown.service));
+        elsewhere.unknown.extend(unknown.map(|unknown| unknown.sentence));
     }
-    active
+    elsewhere
 }
 
-fn readable<T>(list: Outcome<Vec<T>>, place: &str) -> Vec<T> {
+async fn overrides_in(
+    client: &Client,
+    environment: &Name,
+) -> Outcome<(Vec<ActiveOverride>, Vec<UnknownOverride>)> {
+    let path = format!("/envs/{environment}/overrides");
+    let first: OverridePage = client.get(&path).await?;
+    let active = if first.next.is_none() { first.items } else { client.all(&path).await? };
+    Ok((active, first.unknown))
+}
+
+fn readable<T: Default>(list: Outcome<T>, place: &str) -> T {
     match list {
         Ok(items) => items,
-        Err(Failure::Refused(problem)) if problem.status == 403 => Vec::new(),
+        Err(Failure::Refused(problem)) if problem.status == 403 => T::default(),
         Err(_) => {
             output::note(&format!("fusebox: what is engaged in {place} could not be read"));
-            Vec::new()
+            T::default()
         }
     }
 }
 
-fn show_elsewhere(active: &[ActiveOverride]) -> Outcome {
-    if active.is_empty() {
+fn show_elsewhere(Elsewhere { active, unknown }: &Elsewhere) -> Outcome {
+    if active.is_empty() && unknown.is_empty() {
         return Ok(());
     }
     output::line("Engaged in other environments:")?;
-    override_table(&Vec::from_iter(active), true)?;
+    show_overrides(&Vec::from_iter(active), unknown, true)?;
     output::line("")
 }
 
@@ -192,11 +220,14 @@ pub async fn environment(client: &Client) -> Outcome {
     let active: Vec<ActiveOverride> = client.all(&client.in_environment("/overrides")).await?;
     let mut services: Vec<ServiceSummary> = client.all(&client.in_environment("/services")).await?;
     services.sort_by_key(|service| service.state);
-    let elsewhere = overrides_elsewhere(client).await;
+    let elsewhere = overrides_elsewhere(client, None).await;
     if client.json {
-        return output::json(
-            &json!({ "overrides": active, "overrides_elsewhere": elsewhere, "services": services }),
-        );
+        return output::json(&json!({
+            "overrides": active,
+            "overrides_elsewhere": elsewhere.active,
+            "unknown_overrides_elsewhere": elsewhere.unknown,
+            "services": services,
+        }));
     }
     if services.is_empty() {
         show_elsewhere(&elsewhere)?;
@@ -208,7 +239,8 @@ pub async fn environment(client: &Client) -> Outcome {
         service.conflict.iter().try_for_each(|conflict| conflict::show(&it.name, conflict))?;
     }
     let in_conflict = services.iter().any(|service| service.state == ServiceState::Conflict);
-    overrides(client, active.iter(), &format!("in {}", client.environment), in_conflict)?;
+    let unknown: Vec<_> = services.iter().flat_map(|service| service.unknown_overrides.clone()).collect();
+    overrides(client, active.iter(), &unknown, &format!("in {}", client.environment), in_conflict)?;
     show_elsewhere(&elsewhere)?;
     let rows = services.iter().map(|service| {
         let health = &service.health;
@@ -237,12 +269,14 @@ pub async fn environment(client: &Client) -> Outcome {
 pub async fn service(client: &Client, name: &Name) -> Outcome {
     let service: Service = client.get(&client.in_service(name, "")).await?;
     let instances: Vec<Instance> = client.all(&client.in_service(name, "/instances")).await?;
-    let mut elsewhere = overrides_elsewhere(client).await;
-    elsewhere.retain(|active| active.held.service == *name);
+    let elsewhere = overrides_elsewhere(client, Some(name)).await;
     if client.json {
-        return output::json(
-            &json!({ "service": service, "instances": instances, "overrides_elsewhere": elsewhere }),
-        );
+        return output::json(&json!({
+            "service": service,
+            "instances": instances,
+            "overrides_elsewhere": elsewhere.active,
+            "unknown_overrides_elsewhere": elsewhere.unknown,
+        }));
     }
     let ServiceSummary { revision, agents, .. } = &service.summary;
     let (policy, agents) = (version(&service.summary), agents.sentence());
@@ -255,7 +289,13 @@ pub async fn service(client: &Client, name: &Name) -> Outcome {
     service.conflict.iter().try_for_each(|it| conflict::show(name, it))?;
     advice(client, &service).await?;
     let place = format!("on {name} in {}", client.environment);
-    overrides(client, service.overrides(), &place, service.conflict.is_some())?;
+    overrides(
+        client,
+        service.overrides(),
+        &service.summary.unknown_overrides,
+        &place,
+        service.conflict.is_some(),
+    )?;
     show_elsewhere(&elsewhere)?;
     if !service.switches.is_empty() {
         let rows = service.switches.iter().map(|switch| {

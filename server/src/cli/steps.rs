@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use fusebox_shared::{
-    api::{Done, Flip, Service, StepDown, Switch, Why},
+    api::{Done, Flip, ReleaseOverride, Service, StepDown, Switch, Why},
     lever::Position,
     plan::Period,
 };
@@ -25,10 +25,39 @@ pub struct Release {
     /// Stop a stepped release where it is
     #[arg(long, conflicts_with_all = ["step_every", "wait"])]
     stop_steps: bool,
+    /// Take SWITCH as the id of one override, of any kind, and end only that
+    #[arg(long, conflicts_with_all = ["step_every", "stop_steps"])]
+    id: bool,
 }
 
 impl Release {
+    async fn end_one(&self, target: &flip::Target<'_>, client: &Client) -> Outcome {
+        let id = &target.control.name;
+        let path = client.in_service(target.service, &format!("/overrides/{id}/release"));
+        let body = ReleaseOverride { reason: self.at_once.reason.clone(), version: None };
+        let mut flip: Flip = client.write(Method::POST, &path, &body).await?;
+        target.wait.follow(client, &mut flip.receipt).await;
+        if client.json {
+            output::json(&flip)?;
+        } else {
+            output::line(&format!(
+                "Released override {id} of {} in {}.",
+                target.service, client.environment
+            ))?;
+            for warning in &flip.warnings {
+                output::note(&format!("  Warning: {warning}"));
+            }
+            if let Some(receipt) = &flip.receipt {
+                target.wait.describe(receipt)?;
+            }
+        }
+        target.wait.verdict(&flip.receipt)
+    }
+
     pub async fn run(&self, target: &flip::Target<'_>, client: &Client) -> Outcome {
+        if self.id {
+            return self.end_one(target, client).await;
+        }
         let (path, reason) =
             (client.in_service(target.service, &target.control.route("steps")), self.at_once.reason.clone());
         match self.step_every {

@@ -116,8 +116,14 @@ async fn release(
     if wanted.seen.is_some_and(|seen| !rules::as_seen(&held, &seen)) {
         return Err(moved_on(&mut change, &live, &control).await?);
     }
-    let flip =
+    let mut flip =
         save(&mut change, &live, Action::Release, &control, held, None, wanted.reason.as_ref()).await?;
+    // Whether an override of an unknown kind acts on this control cannot be told, so it stays.
+    for unknown in live.current().unknown_overrides() {
+        if unknown.target == name {
+            flip.warnings.push(unknown.sentence);
+        }
+    }
     change.commit(flip).await
 }
 

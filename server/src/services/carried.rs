@@ -3,20 +3,22 @@
 //! Agents may be newer than this server, so it sends such things on as they were stored. It also says that it has
 //! them, because otherwise its pages would show less than is in force.
 
-use fusebox_shared::{Time, text::quoted};
+use fusebox_shared::{Time, api::UnknownOverride, text::quoted};
 use serde_json::{Value, json};
 
-use super::Current;
+use super::{Current, ServiceId};
 
 /// An override that this release cannot read, most likely because it does not know the kind.
 #[derive(Clone)]
 pub struct CarriedOverride {
     pub id: String,
+    pub version: u64,
     pub kind: String,
     pub target: String,
     pub percent: Option<i64>,
     pub until: Option<Time>,
     pub owner: String,
+    pub reason: String,
     pub revision: u64,
 }
 
@@ -39,18 +41,32 @@ impl CarriedOverride {
 }
 
 impl Current {
-    /// One sentence for each thing that is sent to agents but cannot be shown.
+    pub fn unknown_overrides(&self) -> Vec<UnknownOverride> {
+        let ServiceId { environment, name: service } = &self.id;
+        let mut unknown = Vec::new();
+        for CarriedOverride { id, kind, target, owner, reason, .. } in &self.carried {
+            let sentence = format!(
+                "{owner} holds an override of kind {} on {} of {service}, with the reason {}. Agents get it, but \
+                 this release of Fusebox cannot change or expire it. To end it, run: \
+                 fusebox release {service} {id} --id --env {environment}",
+                quoted(kind),
+                quoted(target),
+                quoted(reason)
+            );
+            unknown.push(UnknownOverride {
+                id: id.clone(),
+                service: service.clone(),
+                kind: kind.clone(),
+                target: target.clone(),
+                sentence,
+            });
+        }
+        unknown
+    }
+
+    /// One sentence for each policy that is sent to agents but cannot be shown whole.
     pub fn unreadable(&self) -> Vec<String> {
         let mut sentences = Vec::new();
-        for carried in &self.carried {
-            sentences.push(format!(
-                "{} holds an override of kind {} on {}, which this release of Fusebox cannot read. Agents still get \
-                 it. Change or release it through a newer server.",
-                carried.owner,
-                quoted(&carried.kind),
-                quoted(&carried.target)
-            ));
-        }
         for version in &self.partly_read {
             if self.edition(*version).is_some() {
                 sentences.push(format!(

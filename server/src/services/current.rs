@@ -49,7 +49,7 @@ pub struct Current {
     pub rollout: Option<Arc<Open>>,
     /// Oldest first.
     pub overrides: Vec<Override>,
-    /// Overrides that this release cannot read. They go into every snapshot, and no write touches them.
+    /// Overrides that this release cannot read. They go into every snapshot, until someone releases them.
     pub carried: Vec<CarriedOverride>,
     /// The policy versions of which this release could read only a part.
     pub partly_read: BTreeSet<u64>,

@@ -77,6 +77,7 @@ impl Live {
         let current = self.current();
         current.latest().is_some()
             || !current.overrides.is_empty()
+            || !current.carried.is_empty()
             || !self.fleet.lock().members().is_empty()
             || !self.watch.targets().is_empty()
     }

@@ -73,6 +73,7 @@ impl View<'_> {
             policy_version: current.policy_version(),
             rollout: current.rollout.as_ref().map(|open| open.summary()),
             revision: current.revision.clone(),
+            unknown_overrides: current.unknown_overrides().into_iter().map(|held| held.sentence).collect(),
             agents,
             engaged: controls
                 .into_iter()

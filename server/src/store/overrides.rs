@@ -42,6 +42,11 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
         for id in stored.into_keys() {
             ended.push([text("id", id.as_str())]);
         }
+        for carried in &before.carried {
+            if after.carried.iter().all(|staying| staying.id != carried.id) {
+                ended.push([text("id", carried.id.as_str())]);
+            }
+        }
     }
     statements.add(&ended, "DELETE FROM overrides WHERE id IN (SELECT id FROM given)")?;
     let update = "UPDATE overrides
@@ -104,11 +109,13 @@ pub(super) fn held(row: &AnyRow) -> Result<Override> {
 pub(super) fn carried(row: &AnyRow) -> CarriedOverride {
     CarriedOverride {
         id: row.parsed("id").unwrap_or_default(),
+        version: row.number("version").unwrap_or_default(),
         kind: row.parsed("kind").unwrap_or_default(),
         target: row.parsed("target").unwrap_or_default(),
         percent: row.integer("percent").unwrap_or_default(),
         until: row.integer("until_at").unwrap_or_default().map(Time),
         owner: row.parsed("source_name").unwrap_or_default(),
+        reason: row.parsed("reason").unwrap_or_default(),
         revision: row.number("revision").unwrap_or_default(),
     }
 }

@@ -63,6 +63,26 @@ wire! {
         pub stepping: Option<Stepping>,
     }
 
+    /// An override in force that a newer release stored, and that this server can only list and release.
+    pub struct UnknownOverride {
+        pub id: String,
+        pub service: Name,
+        pub kind: String,
+        pub target: String,
+        /// Who holds it and why, and how to release it.
+        pub sentence: String,
+    }
+
+    /// One page of the overrides in force.
+    pub struct OverridePage {
+        pub items: Vec<ActiveOverride>,
+        /// Pass as `cursor` for the next page. Null on the last.
+        pub next: Option<String>,
+        /// Every override of an unknown kind, on each page. They are not among `items`.
+        #[serde(default)]
+        pub unknown: Vec<UnknownOverride>,
+    }
+
     /// Engages an override, in place of any that the caller already has on the same control.
     #[serde(deny_unknown_fields)]
     pub struct Engage {

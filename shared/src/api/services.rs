@@ -107,6 +107,9 @@ wire! {
         pub agents: AgentCounts,
         /// What overrides hold.
         pub engaged: Vec<Engaged>,
+        /// A sentence for each override in force whose kind only a newer release knows.
+        #[serde(default)]
+        pub unknown_overrides: Vec<String>,
         pub health: Health,
     }
 
@@ -145,7 +148,7 @@ wire! {
         /// Since the server started: reports that could not be true, and names past the limit.
         pub refused_reports: u64,
         pub dropped_names: u64,
-        /// A sentence for each thing that a newer release has stored, and that this server sends on but cannot show.
+        /// A sentence for each policy that a newer release has stored, and that this server sends on but cannot show.
         #[serde(default)]
         pub unreadable: Vec<String>,
     }
