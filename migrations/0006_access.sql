@@ -13,3 +13,16 @@ CREATE TABLE IF NOT EXISTS access_reviews (
 CREATE TABLE IF NOT EXISTS access_checks (
     at BIGINT NOT NULL
 );
+
+-- Each service's revision when the store was last known to be restored or replaced. No override up to it is fresh.
+CREATE TABLE IF NOT EXISTS restored_revisions (
+    environment TEXT NOT NULL,
+    service TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    PRIMARY KEY (environment, service)
+);
+
+-- At most one row: the file or the PostgreSQL database in which a server last saw this store. In a copy, it is wrong.
+CREATE TABLE IF NOT EXISTS store_identity (
+    identity TEXT NOT NULL
+);

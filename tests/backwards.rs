@@ -1,11 +1,11 @@
 //! A store that has gone backwards.
 
 use fusebox_agent::Agent;
-use fusebox_shared::api::{Conflict, Receipt, ReceiptState, ServiceState};
+use fusebox_shared::api::{AtExpiry, Conflict, Receipt, ReceiptState, ServiceState};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::rig::{CHECKOUT, Database, Postgres, SHOP, Server, checkout_agent, until};
+use crate::rig::{Api, CHECKOUT, Database, Postgres, SHOP, Server, checkout_agent, until};
 
 /// An agent of a store that has `recommendations` engaged, as the copy that is about to be made will.
 pub struct Scene {
@@ -41,14 +41,65 @@ impl Scene {
         self.server.start_again().await;
     }
 
-    /// Goes back to a backup that predates the kill switch.
-    pub async fn restore_a_backup(&mut self) {
+    async fn back_up(&self) {
         assert_eq!(self.server.cli("backup old.gz").await.status, 0);
-        self.move_on().await;
+    }
+
+    /// A new database, with what the last backup holds.
+    async fn restored(&self) -> Database {
         let restored = Database::new().await;
         let ran = self.server.cli(&format!("restore old.gz --database {}", restored.url)).await;
         assert_eq!(ran.status, 0, "{ran:?}");
+        restored
+    }
+
+    /// Goes back to a backup that predates the kill switch.
+    pub async fn restore_a_backup(&mut self) {
+        self.back_up().await;
+        self.move_on().await;
+        let restored = self.restored().await;
         self.start_on(restored).await;
+    }
+
+    /// Throws a kill switch on `older` while the agent is away, and restarts twice. The agent has released the brownout
+    /// that `older` still has. It must then obey the one and not the other.
+    async fn assert_kill_switch_outlasts_restarts_on(&mut self, older: Database) {
+        let mut unseen = Server::on(older, &[]).await;
+        let flip = unseen.admin.engage("new-orders", json!({})).await;
+        unseen.stop().await;
+        unseen.start_again().await;
+        unseen.stop().await;
+
+        self.start_on(unseen.database).await;
+
+        until(async || self.allows(), |allows| *allows == [false, true]).await;
+        until(async || self.server.admin.receipt(&flip).await.stragglers, Vec::is_empty).await;
+
+        // Another agent, which reports nothing new, gets the same from a server that starts later.
+        let later = if self.server.database.url.starts_with("postgres") {
+            Some(self.server.replica().await)
+        } else {
+            self.server.stop().await;
+            self.server.start_again().await;
+            None
+        };
+        let url = &later.as_ref().unwrap_or(&self.server).url;
+        let bootstrap = self.folder.path().join("bootstrap.json");
+        let second = checkout_agent(url, &self.token, "two").bootstrap_file(bootstrap).start().await.unwrap();
+        until(async || second.switch("new-orders").allows(), |allows| !allows).await;
+        assert!(second.switch("recommendations").allows());
+    }
+
+    /// Releases the brownout, and keeps that revision as a bootstrap file.
+    async fn release_the_brownout(&self) {
+        self.server.admin.delivered(&self.server.admin.release("recommendations").await).await;
+        // A higher number than the older store will reach, so that only times can tell what is old.
+        for _ in 0..3 {
+            self.server.admin.engage("new-orders", json!({})).await;
+            self.server.admin.delivered(&self.server.admin.release("new-orders").await).await;
+        }
+        let snapshot = self.server.cli("snapshot checkout").await.out;
+        std::fs::write(self.folder.path().join("bootstrap.json"), snapshot).unwrap();
     }
 
     /// Whether orders and recommendations run.
@@ -112,8 +163,9 @@ async fn so_does_a_copy_put_back_by_hand_even_once_its_revisions_outnumber_the_a
     scene.server.start_again().await;
     scene.move_on().await;
     let mut elsewhere = Server::on(copy, &[]).await;
-    for _ in 0..10 {
-        elsewhere.admin.engage("recommendations", json!({})).await;
+    for _ in 0..5 {
+        elsewhere.admin.engage("new-orders", json!({})).await;
+        elsewhere.admin.release("new-orders").await;
     }
     elsewhere.stop().await;
 
@@ -258,4 +310,148 @@ async fn going_backwards_a_second_time_does_not_release_what_was_engaged_during_
     )
     .await;
     assert_eq!((held["agents"].as_str(), scene.allows()), (Some("DEGRADED 100%"), [false, false]));
+}
+
+#[tokio::test]
+async fn a_kill_switch_thrown_after_a_restore_outlasts_restarts_that_come_before_any_agent() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.back_up().await;
+    scene.release_the_brownout().await;
+
+    let restored = scene.restored().await;
+
+    scene.assert_kill_switch_outlasts_restarts_on(restored).await;
+}
+
+#[tokio::test]
+async fn a_kill_switch_outlasts_a_restart_even_if_the_old_server_has_made_later_revisions_meanwhile() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.back_up().await;
+    let mut unseen = Server::on(scene.restored().await, &[]).await;
+    unseen.admin.engage("new-orders", json!({})).await;
+    unseen.stop().await;
+    scene.release_the_brownout().await;
+
+    scene.start_on(unseen.database).await;
+
+    until(async || scene.allows(), |allows| *allows == [false, true]).await;
+}
+
+#[tokio::test]
+async fn a_restore_that_agents_have_followed_since_does_not_hide_a_later_one_that_nothing_noticed() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.server.admin.release("recommendations").await;
+    scene.back_up().await;
+    let restored = scene.restored().await;
+    scene.start_on(restored).await;
+    scene.server.admin.await_current_agents(1).await;
+    scene.server.admin.delivered(&scene.server.admin.engage("recommendations", json!({})).await).await;
+    scene.server.stop().await;
+    let copy = scene.server.database.copy_as_disk_snapshot().await;
+    scene.server.start_again().await;
+
+    scene.release_the_brownout().await;
+
+    scene.assert_kill_switch_outlasts_restarts_on(copy).await;
+}
+
+#[tokio::test]
+async fn a_kill_switch_outlasts_restarts_on_a_copy_that_nothing_tells_from_the_store_itself() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.server.stop().await;
+    let copy = scene.server.database.copy_as_disk_snapshot().await;
+    scene.server.start_again().await;
+
+    scene.release_the_brownout().await;
+
+    scene.assert_kill_switch_outlasts_restarts_on(copy).await;
+}
+
+#[tokio::test]
+async fn an_agent_from_a_history_that_was_lost_long_ago_brings_back_nothing_that_a_later_backup_holds() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.back_up().await;
+    scene.release_the_brownout().await;
+    let mut unseen = Server::on(scene.restored().await, &[]).await;
+    unseen.admin.engage("new-orders", json!({})).await;
+    assert_eq!(unseen.cli("backup later.gz").await.status, 0);
+    unseen.admin.release("new-orders").await;
+    let restored = Database::new().await;
+    assert_eq!(unseen.cli(&format!("restore later.gz --database {}", restored.url)).await.status, 0);
+    unseen.kill().await;
+
+    scene.start_on(restored).await;
+
+    let admin = &scene.server.admin;
+    until(async || admin.checkout().await.conflict, Option::is_some).await;
+    let other = admin.as_token("other", "operator").await;
+    admin.delivered(&other.engage("recommendations", json!({})).await).await;
+    assert_eq!(scene.allows(), [true, false]);
+}
+
+#[tokio::test]
+async fn adopting_after_a_second_restore_keeps_what_was_engaged_during_the_conflict() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.restore_a_backup().await;
+    scene.conflict().await;
+    scene.server.admin.delivered(&scene.server.admin.engage("recommendations", json!({})).await).await;
+    scene.back_up().await;
+    let restored = scene.restored().await;
+
+    scene.start_on(restored).await;
+
+    let differences = async || scene.server.admin.checkout().await.conflict.unwrap().differences;
+    until(differences, |differences| differences[1].agents == "DEGRADED 100%").await;
+    assert_eq!(scene.server.cli("conflict adopt checkout --wait").await.status, 0);
+    assert_eq!(scene.allows(), [false, false]);
+}
+
+#[tokio::test]
+async fn adopted_overrides_expire_as_was_chosen() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.back_up().await;
+    let admin = &scene.server.admin;
+    // The backup has the brownout, but to be released after an hour. It lacks the kill switch.
+    admin.engage("recommendations", json!({ "for": "8h", "at_expiry": "hold" })).await;
+    admin.delivered(&admin.engage("new-orders", json!({ "for": "5m", "at_expiry": "release" })).await).await;
+    let expiries = async |server: &Server| {
+        let mut expiries = Vec::new();
+        for switch in ["new-orders", "recommendations"] {
+            let held = server.admin.switch(switch).await.overrides.remove(0).held;
+            expiries.push((held.until, held.at_expiry));
+        }
+        expiries
+    };
+    let chosen = expiries(&scene.server).await;
+    let restored = scene.restored().await;
+    scene.start_on(restored).await;
+    until(async || scene.server.admin.checkout().await.conflict, Option::is_some).await;
+
+    assert_eq!(scene.server.cli("conflict adopt checkout").await.status, 0);
+
+    assert_eq!(expiries(&scene.server).await, chosen);
+}
+
+#[tokio::test]
+async fn for_an_agent_that_does_not_say_what_was_chosen_the_stores_own_record_stands() {
+    let mut server = Server::with_shop().await;
+    server.admin.engage("recommendations", json!({ "at_expiry": "release" })).await;
+    let mut held: serde_json::Value =
+        serde_json::from_str(&server.cli("snapshot checkout").await.out).unwrap();
+    held["revision"] = json!({ "number": 9, "id": "lost" });
+    held["overrides"] = json!([
+        { "id": held["overrides"][0]["id"], "kind": "brownout", "target": "recommendations", "percent": 100 },
+        { "id": "lost", "kind": "kill", "target": "new-orders", "percent": 100 },
+    ]);
+    let token = server.admin.agent_token().await;
+    server.stop().await;
+    server.start_again().await;
+    let agent = Api::new(&server.url).bearing(&token);
+    agent.post(&format!("{CHECKOUT}/instances/one/conflict"), held).await.ok();
+
+    assert_eq!(server.cli("conflict adopt checkout").await.status, 0);
+
+    for (switch, at_expiry) in [("recommendations", AtExpiry::Release), ("new-orders", AtExpiry::Hold)] {
+        assert_eq!(server.admin.switch(switch).await.overrides[0].held.at_expiry, at_expiry);
+    }
 }

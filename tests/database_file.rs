@@ -100,13 +100,57 @@ async fn an_older_copy_that_is_moved_or_written_over_the_file_is_noticed_and_not
 
 #[tokio::test]
 async fn the_log_of_a_killed_server_is_not_applied_to_a_copy_that_has_taken_the_place_of_its_file() {
+    for is_moved in [true, false] {
+        let mut server = with_an_older_copy().await;
+        server.kill().await;
+
+        if is_moved {
+            fs::rename(path(&server, "old.db"), path(&server, "fusebox.db")).unwrap();
+        } else {
+            fs::copy(path(&server, "old.db"), path(&server, "fusebox.db")).unwrap();
+        }
+
+        assert_starts_on_the_copy(&mut server).await;
+        assert!(path(&server, "fusebox.db-wal.orphaned").exists());
+    }
+}
+
+#[tokio::test]
+async fn nor_is_it_applied_to_a_recent_copy_whose_pages_are_in_another_order() {
     let mut server = with_an_older_copy().await;
+    let statement = format!("VACUUM INTO '{}'", path(&server, "packed.db").display());
+    server.database.execute(statement).await;
+    server.admin.release("new-orders").await;
     server.kill().await;
 
-    fs::rename(path(&server, "old.db"), path(&server, "fusebox.db")).unwrap();
+    fs::copy(path(&server, "packed.db"), path(&server, "fusebox.db")).unwrap();
+    server.start_again().await;
 
-    assert_starts_on_the_copy(&mut server).await;
-    assert!(path(&server, "fusebox.db-wal.orphaned").exists());
+    assert_eq!(server.database.text("PRAGMA integrity_check").await, "ok");
+    assert_eq!(server.admin.switch("new-orders").await.overrides.len(), 1);
+}
+
+#[tokio::test]
+async fn a_log_is_kept_if_its_file_was_only_touched_or_if_it_was_put_back_with_its_file() {
+    let mut server = with_an_older_copy().await;
+    server.kill().await;
+    let pair = ["fusebox.db", "fusebox.db-wal"].map(|name| path(&server, name));
+    let copies = pair.each_ref().map(|file| fs::read(file).unwrap());
+
+    fs::write(&pair[0], &copies[0]).unwrap();
+    server.start_again().await;
+    assert_eq!(server.admin.switch("new-orders").await.overrides.len(), 1);
+
+    server.admin.release("new-orders").await;
+    server.stop().await;
+    server.start_again().await;
+    server.admin.engage("recommendations", json!({})).await;
+    server.kill().await;
+    for (file, copy) in pair.iter().zip(&copies) {
+        fs::write(file, copy).unwrap();
+    }
+    server.start_again().await;
+    assert_eq!(server.admin.switch("new-orders").await.overrides.len(), 1);
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::rig::{Api, Database, PASSWORD, Ran, SHOP, Server, checkout_agent, fusebox, run, until};
+use crate::rig::{Api, Database, PASSWORD, Postgres, Ran, SHOP, Server, checkout_agent, fusebox, run, until};
 
 const NEW_PASSWORD: &str = "a password that has not leaked";
 
@@ -71,6 +71,11 @@ impl Scene {
 
     async fn review(&self) -> Value {
         self.server.admin.get("/session").await.body["access_review"].take()
+    }
+
+    async fn assert_review_is_asked(&self) {
+        let asked = self.review().await.to_string();
+        assert!(asked.contains("leaver") && asked.contains("leaked"), "{asked}");
     }
 
     async fn assert_access_stays_withdrawn(&self) {
@@ -207,7 +212,9 @@ async fn when_only_an_agent_knows_that_the_store_went_backwards_an_admin_is_aske
     let token = scene.server.admin.agent_token().await;
     let _agent = checkout_agent(&scene.server.url, &token, "one").start().await.unwrap();
     scene.server.stop().await;
-    let copy = scene.server.database.copy().await;
+    // An earlier accident, on the same day, does not hide this one.
+    scene.server.database.execute("INSERT INTO access_checks (at) SELECT MAX(at) FROM audit").await;
+    let copy = scene.server.database.copy_as_disk_snapshot().await;
     scene.server.start_again().await;
     scene.withdraw_access().await;
     scene.server.admin.await_current_agents(1).await;
@@ -238,4 +245,92 @@ async fn a_later_backup_that_replaces_a_restored_earlier_one_keeps_its_passwords
         let answer = stranger.post("/sign-in", json!({ "name": "careless", "password": password })).await;
         assert_eq!(answer.status, status);
     }
+}
+
+#[tokio::test]
+async fn a_copy_in_another_place_is_noticed_with_no_agent_and_only_once() {
+    let mut scene = Scene::on(Database::new().await).await;
+    scene.server.stop().await;
+    let copy = scene.server.database.copy().await;
+    scene.server.start_again().await;
+    assert_eq!(scene.review().await, Value::Null);
+    scene.withdraw_access().await;
+
+    scene.start_on(copy).await;
+
+    scene.assert_review_is_asked().await;
+    assert_eq!(scene.server.cli("token review --done").await.status, 0);
+    scene.server.stop().await;
+    scene.server.start_again().await;
+    assert_eq!(scene.review().await, Value::Null);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_dump_that_is_loaded_over_postgresql_is_noticed_with_no_agent() {
+    let postgres = Postgres::start().await;
+    let mut scene = Scene::on(postgres.database().await).await;
+    let url = scene.server.database.url.clone();
+    postgres.run(&format!("pg_dump --format custom --file old.dump --dbname {url}")).await;
+    scene.withdraw_access().await;
+    scene.server.stop().await;
+
+    postgres.run(&format!("pg_restore --clean --dbname {url} old.dump")).await;
+    scene.server.start_again().await;
+
+    scene.assert_review_is_asked().await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_recovery_to_an_earlier_time_is_noticed_unless_a_running_server_has_made_up_for_it() {
+    for is_running in [false, true] {
+        let mut postgres = Postgres::start().await;
+        let mut scene = Scene::on(postgres.database().await).await;
+        postgres
+            .run(&format!("pg_basebackup --pgdata old --checkpoint fast --no-sync -d {}", postgres.url))
+            .await;
+        scene.withdraw_access().await;
+        if !is_running {
+            scene.server.stop().await;
+        }
+        let identity = async |database: &Database| database.text("SELECT identity FROM store_identity").await;
+        let before = identity(&scene.server.database).await;
+
+        postgres.stop().await;
+        for line in ["mv data new", "mv old data", "touch data/standby.signal"] {
+            postgres.run(line).await;
+        }
+        postgres.start_again().await;
+        postgres.run("pg_ctl promote --pgdata data --wait").await;
+
+        if is_running {
+            until(async || identity(&scene.server.database).await, |now| *now != before).await;
+            scene.server.stop().await;
+            scene.server.start_again().await;
+            scene.assert_access_stays_withdrawn().await;
+        } else {
+            scene.server.start_again().await;
+            scene.assert_review_is_asked().await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_sqlite_file_that_is_written_over_after_a_crash_brings_no_access_back() {
+    let mut scene = Scene::on(Database::on_sqlite()).await;
+    scene.server.stop().await;
+    let copy = scene.server.database.copy().await;
+    scene.server.start_again().await;
+    scene.withdraw_access().await;
+    scene.server.stop().await;
+    scene.server.start_again().await;
+    scene.server.admin.engage("new-orders", json!({})).await;
+    scene.server.kill().await;
+
+    let file = |database: &Database| database.folder.path().join("fusebox.db");
+    std::fs::copy(file(&copy), file(&scene.server.database)).unwrap();
+    scene.server.start_again().await;
+
+    scene.assert_access_stays_withdrawn().await;
 }

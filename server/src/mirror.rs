@@ -15,6 +15,7 @@ use crate::{
     store::{
         self, Connection, Result, Transaction,
         changes::{self, Mark, News, Touched},
+        conflicts,
         environments::Settings,
         services::Stored,
     },
@@ -115,17 +116,30 @@ impl Update {
 
 /// Fills memory for the first time.
 pub async fn start(app: &App) -> Result<()> {
+    let identity = store::identity::of(&app.store).await?;
     let mut transaction = app.store.begin().await?;
     let mark = changes::next(&mut transaction).await?;
-    side_file::check_at_start(&mut transaction, &app.store.place, mark.generation).await?;
+    let is_older = side_file::check_at_start(&mut transaction, &app.store.place, mark.generation).await?;
+    let is_copy = store::identity::record(&mut transaction, &identity).await?;
+    if is_copy && !is_older {
+        tracing::warn!(
+            "the database is a copy, and may be an older one: an admin must review who has access"
+        );
+        recovery::ask_for_review(&mut transaction, Time(i64::MAX), now()).await?;
+    }
     store::environments::add(&mut transaction, &Name::production(), now()).await?;
     app.replicas.renew(&mut transaction).await?;
     if !app.replicas.has_peers() {
         changes::open(&mut transaction, Time(i64::MAX), now()).await?;
+        if is_older || is_copy {
+            conflicts::draw_line_at_restore(&mut transaction).await?;
+        } else {
+            conflicts::draw_line_at_start(&mut transaction).await?;
+        }
     }
     // Read after the commit, so that a replica which starts holds up nobody's writes. Memory has no mark yet, so
     // everything is news.
-    changes::add(&mut transaction, &mark, &Touched::default()).await?;
+    changes::add(&mut transaction, &mark, &Touched { access: is_copy, ..Touched::default() }).await?;
     transaction.commit().await?;
     look(app).await
 }
@@ -135,7 +149,9 @@ async fn reopen(app: &App, mut transaction: Transaction, mark: Mark) -> Result<(
     tracing::error!("the store has gone backwards: agents keep what they have");
     recovery::withdraw_again(&mut transaction, &app.directory(), now()).await?;
     let last_in_step = app.mirror.shown.lock().1;
-    changes::open(&mut transaction, last_in_step.unwrap_or(now()), now()).await?;
+    if changes::open(&mut transaction, last_in_step.unwrap_or(now()), now()).await? {
+        conflicts::draw_line_at_restore(&mut transaction).await?;
+    }
     changes::add(&mut transaction, &mark, &Touched::everything()).await?;
     let update = Update::read(app, &mut transaction, &Touched::everything()).await?;
     transaction.commit().await?;

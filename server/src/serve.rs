@@ -161,6 +161,7 @@ fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
         // On the main threads, so that a long write cannot make the store seem slow to answer.
         tokio::spawn(supervise(app.clone(), "store_probe", store_watch::probe)),
         capacity.spawn_urgent(supervise(app.clone(), "store_recovery", store_watch::recover)),
+        capacity.spawn_urgent(supervise(app.clone(), "store_identity", store_watch::follow_identity)),
         capacity.spawn_urgent(supervise(app.clone(), "lease", replicas::run)),
         capacity.spawn_urgent(supervise(app.clone(), upkeep::JOB, upkeep::run)),
         capacity.spawn_urgent(supervise(app.clone(), driver::JOB, driver::run)),

@@ -15,6 +15,7 @@ use crate::{
 
 const PROBE_PAUSE: Duration = Duration::from_secs(1);
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
+const IDENTITY_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_TRIAL: Duration = Duration::from_secs(10);
 
 /// Checks each second that the database is still there.
@@ -56,6 +57,30 @@ pub async fn recover(app: Arc<App>) {
             Err(_) => {}
         }
     }
+}
+
+/// Keeps [the record of where the store is](store::identity) up to date through failovers. A running server knows from
+/// its memory whether anything was lost, so the next one to start need not ask for a review.
+pub async fn follow_identity(app: Arc<App>) {
+    if app.store.place.is_sqlite() {
+        return;
+    }
+    let following = async {
+        loop {
+            sleep(IDENTITY_PAUSE).await;
+            if let Err(error) = store::within(LONGEST_TRIAL, record_identity(&app)).await {
+                tracing::debug!(%error, "the store's identity cannot be recorded");
+            }
+        }
+    };
+    app.shutdown.run_until_cancelled(following).await;
+}
+
+async fn record_identity(app: &Arc<App>) -> store::Result<()> {
+    // In this order, it records only a store that has been compared with memory.
+    let identity = store::identity::of(&app.store).await?;
+    mirror::catch_up(app).await?;
+    store::identity::record(&mut *app.store.urgent().await?, &identity).await.map(drop)
 }
 
 /// Commits an empty change, and brings memory up to date.

@@ -68,9 +68,19 @@ wire! {
         /// When a permissive override ends, by the server's clock. Others hold until the server ends them.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub until: Option<Time>,
+        /// For a protective override. An agent never acts on it, and only hands it back in a conflict.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub expiry: Option<Expiry>,
         /// In a conflict: written since the server came up on its store, so it may be taken.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub fresh: bool,
+    }
+
+    /// What was chosen for the end of an override.
+    pub struct Expiry {
+        pub at: Time,
+        /// Whether the server releases it then. Otherwise it is held.
+        pub release: bool,
     }
 
     /// Opens every stream, and repeats every 5 s.

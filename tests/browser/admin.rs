@@ -62,12 +62,12 @@ async fn an_admin_is_asked_to_review_what_a_restore_brought_back() {
     let server = Server::on(database, &[]).await;
     let tab = Tab::signed_in(Screen::Phone, &server, "admin", "/").await;
 
-    tab.sees("main", "The database went back to an earlier copy").await;
+    tab.sees("main", "The database was replaced by a copy").await;
     tab.press("Review access").await;
     tab.sees("dialog", "Users: oncall. Tokens: agents.").await;
     tab.press("Mark as reviewed").await;
 
-    let is_gone = |text: &String| text.contains("checkout") && !text.contains("earlier copy");
+    let is_gone = |text: &String| text.contains("checkout") && !text.contains("replaced by a copy");
     until(async || tab.text("main").await, is_gone).await;
     assert_eq!(server.admin.audit("action=token.review").await[0].source.name, "admin");
 }

@@ -62,6 +62,13 @@ impl Database {
         Self::on_postgres(&server.replace(&proxy.address, address), name).await
     }
 
+    /// A copy that does not show that it is one, as when a snapshot of the whole disk is put back.
+    pub async fn copy_as_disk_snapshot(&self) -> Self {
+        let copy = self.copy().await;
+        copy.execute("DELETE FROM store_identity").await;
+        copy
+    }
+
     /// The way to PostgreSQL.
     pub fn proxy(&self) -> &Proxy {
         &self.postgres.as_ref().unwrap().0
@@ -72,8 +79,15 @@ impl Database {
         self.postgres.as_ref().unwrap().0.black_hole();
     }
 
-    pub async fn execute(&self, statement: &'static str) {
-        connect(&self.url).await.execute(statement).await.unwrap();
+    pub async fn execute(&self, statement: impl Into<String>) {
+        let mut connection = connect(&self.url).await;
+        connection.execute(AssertSqlSafe(statement.into())).await.unwrap();
+        connection.close().await.unwrap();
+    }
+
+    /// The one value that a statement selects.
+    pub async fn text(&self, statement: &'static str) -> String {
+        sqlx::query_scalar(statement).fetch_one(&mut connect(&self.url).await).await.unwrap()
     }
 
     /// The numbers that a statement with one parameter selects from the history.

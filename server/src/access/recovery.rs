@@ -5,8 +5,6 @@
 //! from the store that a restore replaces, from a running server's memory, or from the file that [`super::side_file`]
 //! keeps. Whatever no newer directory vouches for keeps its access, and awaits an admin's [review](super::review).
 
-use std::time::Duration;
-
 use fusebox_shared::{
     Time,
     api::{Action, Token, User},
@@ -21,9 +19,6 @@ use crate::{
 };
 
 const REASON: &str = "The database went back to a time before this was done";
-
-/// Agents report conflicts one service at a time. Those within this long of a check come from the same accident.
-const ONE_ACCIDENT: Duration = Duration::from_secs(86_400);
 
 /// Some users and tokens, by name.
 #[derive(Default, Serialize)]
@@ -126,21 +121,26 @@ async fn audit(db: &mut Connection, deed: Deed, now: Time) -> Result<()> {
     store::audit::add(db, now, &fusebox(), &Deed { reason: Some(REASON.into()), ..deed }).await
 }
 
-/// An agent has shown that the store went backwards. If nothing else noticed that, it happened while no server was
-/// running, so nobody knows what was withdrawn, and all that the server found in the store awaits review.
-pub async fn after_conflict(change: &mut Change) -> Result<()> {
+/// An agent has shown that the store has lost a revision, which was issued at `lost_issued_at`. If access has not been
+/// checked since, nothing else has noticed, so all that the server found in the store awaits review.
+pub async fn after_conflict(change: &mut Change, lost_issued_at: Time) -> Result<()> {
     let now = change.now;
     let last_check = store::reviews::last_check(change.db()).await?;
-    if last_check.is_some_and(|at| now.since(at) < ONE_ACCIDENT) {
+    if last_check.is_some_and(|checked_at| checked_at >= lost_issued_at) {
         return Ok(());
     }
     let db = change.access();
     let opened_at = store::reviews::store_opened_at(db).await?;
+    ask_for_review(db, opened_at, now).await
+}
+
+/// Nobody knows what was withdrawn, so every user and token that was made up to `made_by` awaits review.
+pub async fn ask_for_review(db: &mut Connection, made_by: Time, now: Time) -> Result<()> {
     let Directory { users, tokens, mut unreviewed, .. } = store::access::directory(db).await?;
-    for account in users.into_values().filter(|account| account.user.created_at <= opened_at) {
+    for account in users.into_values().filter(|account| account.user.created_at <= made_by) {
         unreviewed.users.insert(account.user.name.to_string());
     }
-    for token in tokens.into_values().filter(|token| token.created_at <= opened_at) {
+    for token in tokens.into_values().filter(|token| token.created_at <= made_by) {
         unreviewed.tokens.insert(token.id);
     }
     store::reviews::save(db, &unreviewed).await?;

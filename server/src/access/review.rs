@@ -38,7 +38,7 @@ impl Directory {
             return None;
         }
         let mut request = String::from(
-            "The database went back to an earlier copy, so these may have access that was taken away since. Revoke \
+            "The database was replaced by a copy, so these may have access that was taken away since. Revoke \
              or disable them again, and check roles and passwords.",
         );
         for (label, list) in [("Users", names.users), ("Tokens", names.tokens)] {

@@ -62,10 +62,12 @@ pub fn remove(place: &Place) {
     }
 }
 
-/// Withdraws access again if the database is older than the copy. The server calls this in its first transaction, which
-/// has raised the store to `generation`.
-pub async fn check_at_start(db: &mut Connection, place: &Place, generation: u64) -> store::Result<()> {
-    let Some(copy) = read_contents(place).filter(|copy| copy.generation >= generation) else { return Ok(()) };
+/// Withdraws access again if the database is older than the copy, and tells whether it is. The server calls this in its
+/// first transaction, which has raised the store to `generation`.
+pub async fn check_at_start(db: &mut Connection, place: &Place, generation: u64) -> store::Result<bool> {
+    let Some(copy) = read_contents(place).filter(|copy| copy.generation >= generation) else {
+        return Ok(false);
+    };
     let withdrawn = recovery::withdraw_again(db, &copy.directory, now()).await?;
     if !withdrawn.is_empty() {
         tracing::warn!(
@@ -74,5 +76,5 @@ pub async fn check_at_start(db: &mut Connection, place: &Place, generation: u64)
             "the database is an older copy, so access that had been withdrawn is withdrawn again"
         );
     }
-    Ok(())
+    Ok(true)
 }

@@ -23,8 +23,11 @@ const MOST_REVISIONS: usize = 100;
 const MOST_UNKNOWN: usize = 100;
 /// Far below where a number would stop fitting in the store, or in a browser.
 const HIGHEST_NUMBER: u64 = 1 << 40;
-/// What an adopted override gets, since agents are not told when a protective one ends. It is then held.
+const MOST_OVERRIDES: usize = 2000;
+/// The least that an adopted override gets if its agent cannot say when it expires.
 const ADOPTED_FOR: Duration = Duration::from_secs(3600);
+/// What it gets if it expired while the store did not have it, so that nobody could extend it.
+const NOTICE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
@@ -33,7 +36,7 @@ pub struct Claim {
     pub highest: u64,
     /// The rest is of the newest of them.
     pub revision: Revision,
-    issued_at: Time,
+    pub issued_at: Time,
     pub policy: Option<SnapshotPolicy>,
     overrides: Vec<SnapshotOverride>,
     /// Overrides that only a later release can read, such as "quarantine on search". They cannot be adopted.
@@ -44,6 +47,18 @@ pub struct Claim {
 /// Whether agents in conflict take it.
 fn is_fresh(held: &Override, current: &Current) -> bool {
     held.revision > current.opened_on
+}
+
+/// When an adopted override expires, and what happens then. `stored` is the store's older record of it.
+fn adopted_expiry(held: &SnapshotOverride, stored: Option<&Override>, now: Time) -> (Time, AtExpiry) {
+    if let Some(expiry) = &held.expiry {
+        let until = if expiry.at > now { expiry.at } else { now + NOTICE };
+        return (until, if expiry.release { AtExpiry::Release } else { AtExpiry::Hold });
+    }
+    let until = stored.map_or(now, |stored| stored.until).max(now + ADOPTED_FOR);
+    // One that has changed since was engaged again, with a choice that nobody knows now.
+    let unchanged = stored.filter(|stored| stored.kind == held.kind && stored.percent == held.percent);
+    (until, unchanged.map_or(AtExpiry::Hold, |stored| stored.at_expiry))
 }
 
 impl Claim {
@@ -76,7 +91,12 @@ impl Claim {
             }
         }
         unknown.truncate(MOST_UNKNOWN);
-        overrides.retain(|held| !held.fresh && !held.kind.is_permissive());
+        // An override that the agent took as fresh is the store's, unless another restore has made it old since.
+        let is_old_now = |id: &str| {
+            current.conflict.is_some()
+                && current.overrides.iter().any(|stored| stored.id == id && !is_fresh(stored, current))
+        };
+        overrides.retain(|held| !held.kind.is_permissive() && (!held.fresh || is_old_now(&held.id)));
         rules::has_room(&Current::before_the_first(current.id.clone()), overrides.len())?;
         let (revisions, highest) = ([revision.id.clone()].into(), revision.number);
         Ok(Self { revisions, highest, revision, issued_at, policy, overrides, unknown })
@@ -96,7 +116,15 @@ impl Claim {
             return self.clone();
         }
         revisions.insert(other.revision.id.clone());
-        Self { revisions, highest, ..if rank(&other) > rank(self) { other } else { self.clone() } }
+        let (mut newer, older) =
+            if rank(&other) > rank(self) { (other, self.clone()) } else { (self.clone(), other) };
+        if newer.revision == older.revision {
+            // If the store goes backwards again, an agent keeps more overrides under the same revision.
+            let known: BTreeSet<String> = newer.overrides.iter().map(|held| held.id.clone()).collect();
+            newer.overrides.extend(older.overrides.into_iter().filter(|held| !known.contains(&held.id)));
+            newer.overrides.truncate(MOST_OVERRIDES);
+        }
+        Self { revisions, highest, ..newer }
     }
 
     /// Its policy, unless it has none or the store's is the same in effect.
@@ -119,6 +147,7 @@ impl Claim {
     pub fn adopted(&self, current: &Current, source: &Source, number: u64, now: Time) -> Vec<Override> {
         let adopt = |it: &SnapshotOverride| {
             let known = current.overrides.iter().find(|held| held.id == it.id && !is_fresh(held, current));
+            let (until, at_expiry) = adopted_expiry(it, known, now);
             Override {
                 id: known.map_or_else(secret::id, |held| held.id.clone()),
                 version: known.map_or(1, |held| held.version + 1),
@@ -132,8 +161,8 @@ impl Claim {
                     .map_or("Adopted from the agents, after the store lost it", |held| &held.reason)
                     .into(),
                 engaged_at: known.map_or(now, |held| held.engaged_at),
-                until: known.map_or(now, |held| held.until).max(now + ADOPTED_FOR),
-                at_expiry: AtExpiry::Hold,
+                until,
+                at_expiry,
                 overdue: false,
                 release_at: None,
                 revision: number,

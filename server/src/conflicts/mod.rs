@@ -62,10 +62,19 @@ async fn record(app: Arc<App>, live: Arc<Live>, claim: Claim) -> Result<()> {
         return Ok(());
     }
     let mut change = Change::begin(&app, fusebox(), None).await?;
-    let current = live.current();
+    let mut current = live.current();
     let Some(claim) = news(&current, &claim).filter(|_| current.revision.number > 0) else { return Ok(()) };
     if current.conflict.is_none() {
-        recovery::after_conflict(&mut change).await?;
+        recovery::after_conflict(&mut change, claim.issued_at).await?;
+        // Restarts since the store went backwards have made overrides old that are not.
+        let last_old = store::conflicts::last_old_revision(
+            change.db(),
+            &live.id,
+            claim.revision.number,
+            claim.issued_at,
+        )
+        .await?;
+        current = Arc::new(current.with_opened_on(last_old.min(current.opened_on)));
     }
     if current.conflict.is_none() && claim.is_harmless(&current) {
         let reason = "The store has the same policy, and nothing is engaged".parse().ok();

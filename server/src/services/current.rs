@@ -8,11 +8,11 @@ use std::{
 use axum::body::Bytes;
 use fusebox_shared::{
     Name, Time,
-    api::{Override, Stepping, Subject, SwitchUse, strongest},
+    api::{AtExpiry, Override, Stepping, Subject, SwitchUse, strongest},
     lever::{Control, Position},
     policy::{self, Policy, Switch, Written},
     protocol::{
-        CONFLICT_EVENT, FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy,
+        CONFLICT_EVENT, Expiry, FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -57,7 +57,7 @@ pub struct Current {
     pub uses: Vec<SwitchUse>,
     pub descents: Vec<Descent>,
     pub lineage: Lineage,
-    /// The revision at which the server came up on this store.
+    /// Agents in conflict take only the overrides that were written after this revision.
     pub opened_on: u64,
     pub conflict: Option<Arc<Claim>>,
     frames: Frames,
@@ -121,6 +121,11 @@ impl Current {
         copy
     }
 
+    /// The same revision, with another line between old and fresh overrides.
+    pub fn with_opened_on(&self, opened_on: u64) -> Self {
+        Self { opened_on, frames: Frames::default(), ..self.clone() }
+    }
+
     pub fn is_canary(&self, instance: &Name) -> bool {
         self.rollout.as_ref().is_some_and(|open| open.course.canaries.contains(instance))
     }
@@ -170,6 +175,8 @@ impl Current {
             target: held.target.clone(),
             percent: held.percent,
             until: held.kind.is_permissive().then_some(held.until),
+            expiry: (!held.kind.is_permissive())
+                .then_some(Expiry { at: held.until, release: held.at_expiry == AtExpiry::Release }),
             fresh: held.revision > fresh_after,
         });
         let mut overrides: Vec<Value> = overrides.map(|held| json!(held)).collect();

@@ -196,8 +196,11 @@ impl Registry {
             (open, trial) => *trial = open.as_ref().map(|open| open.course.trial.clone()).unwrap_or_default(),
         }
         let has_new_policy = brings_a_policy(&live.current(), &next);
-        live.published
-            .send_if_modified(|published| std::mem::replace(published, next).revision != published.revision);
+        live.published.send_if_modified(|published| {
+            let last = std::mem::replace(published, next);
+            // When the line moves back, agents in conflict may take more of the same revision.
+            last.revision != published.revision || last.opened_on > published.opened_on
+        });
         if let Some(place) = self.0.write().get_mut(&live.id.environment) {
             place.policy_arrivals += u64::from(has_new_policy);
             if !place.services.contains_key(&live.id.name) {

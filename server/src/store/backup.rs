@@ -7,10 +7,11 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Column, Executor, Row as _, any::AnyRow, query, query_scalar};
 
-use super::{Connection, Place, Result, Schema, access, changes, place::newer, reviews};
+use super::{Connection, Place, Result, Schema, access, conflicts, place::newer, reviews};
 use crate::access::Directory;
 
 /// Each after those that it refers to. A table that a migration adds must be added here, and none is ever removed.
+/// The few that are left out describe one database, and would be wrong in a restored one.
 const MAIN: &[&str] = &[
     "meta",
     "users",
@@ -253,7 +254,7 @@ impl Tables {
     /// SQLite cannot commit two files as one. So the history goes first, marked as unfinished, and the commit of the main
     /// part decides whether the restore has happened. Wherever it stops before that, it can simply be run again.
     pub async fn commit(mut self, mut history: Option<Self>) -> Result<()> {
-        changes::draw_the_line(&mut self.db, true).await?;
+        conflicts::draw_line_at_restore(&mut self.db).await?;
         if let Some(history) = &mut history {
             let rows = history.count_rows().await?;
             let mark = format!(
@@ -286,7 +287,7 @@ fn cell(row: &AnyRow, column: usize) -> Result<Option<Cell>> {
 }
 
 #[tokio::test]
-async fn every_table_but_the_log_of_changes_is_backed_up() {
+async fn every_table_is_backed_up_but_those_that_would_be_wrong_after_a_restore() {
     let folder = tempfile::tempdir().unwrap();
     let place: Place = format!("sqlite://{}/a.db", folder.path().display()).parse().unwrap();
     let mut db = place.connect(true).await.unwrap();
@@ -295,7 +296,7 @@ async fn every_table_but_the_log_of_changes_is_backed_up() {
     }
     let mut left: Vec<String> = query_scalar(place.to_list_tables()).fetch_all(&mut db).await.unwrap();
     left.retain(|name| !name.starts_with("_sqlx") && !MAIN.contains(&&**name) && !HISTORY.contains(&&**name));
-    assert_eq!(left, ["changes"]);
+    assert_eq!(left, ["changes", "restored_revisions", "store_identity"]);
 }
 
 #[test]

@@ -94,21 +94,8 @@ pub async fn since(db: &mut Connection, known: &Mark) -> Result<News> {
     Ok(if last == *known { News::None } else { News::Some(last, touched) })
 }
 
-/// Notes each service's revision as a server comes up on the store, unless one has done so `since`. A restart in a
-/// conflict does not make old what was engaged during it.
-pub async fn open(db: &mut Connection, since: Time, now: Time) -> Result<()> {
+/// Records that a server has come up on the store, unless one has done so `since`. Tells whether this is the first.
+pub async fn open(db: &mut Connection, since: Time, now: Time) -> Result<bool> {
     let update = query("UPDATE meta SET opened_at = $1 WHERE opened_at < $2").bind(now.0).bind(since.0);
-    if update.execute(&mut *db).await?.rows_affected() == 1 {
-        draw_the_line(db, false).await?;
-    }
-    Ok(())
-}
-
-/// Makes every override that the store has now an old one.
-pub(super) async fn draw_the_line(db: &mut Connection, in_conflicts_too: bool) -> Result<()> {
-    let update = "UPDATE services SET opened_on = (
-                      SELECT COALESCE(MAX(number), 0) FROM revisions r
-                      WHERE r.environment = services.environment AND r.service = services.name)
-                  WHERE conflict IS NULL OR $1 = 1";
-    query(update).bind(i64::from(in_conflicts_too)).execute(db).await.map(drop)
+    Ok(update.execute(db).await?.rows_affected() == 1)
 }

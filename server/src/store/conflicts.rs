@@ -1,11 +1,17 @@
 //! What agents hold from another history, and the revisions that are part of this one.
+//!
+//! # Old and fresh overrides
+//! Agents in conflict take only the overrides that were written after a service's revision `opened_on`. Any start may
+//! be the first on a store that was put back unnoticed, so each start moves that line to the newest revision. If it was
+//! only a restart, the first agent to report the conflict shows that, and the line moves back.
 
-use sqlx::any::AnyRow;
+use fusebox_shared::Time;
+use sqlx::{Executor, any::AnyRow, query};
 
 use super::{
     Connection, Result, about,
-    cells::to_json,
-    rows::{Rows, Statements, text},
+    cells::{Cells, to_json},
+    rows::{Rows, Statements, integer, text},
     writes::Edit,
 };
 use crate::services::ServiceId;
@@ -15,12 +21,59 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     for Edit { before, after } in edits {
         if before.conflict != after.conflict {
             let claim = after.conflict.as_deref().map(to_json).transpose()?;
-            rows.push_for(&after.id, [text("claim", claim)]);
+            rows.push_for(&after.id, [text("claim", claim), integer("opened_on", after.opened_on)]);
         }
     }
-    let update = "UPDATE services SET conflict = g.claim FROM given g
+    let update = "UPDATE services SET conflict = g.claim, opened_on = g.opened_on FROM given g
                   WHERE services.environment = g.environment AND services.name = g.service";
     statements.add(&rows, update)
+}
+
+/// Makes old the overrides that the store has now. A restart in a conflict leaves fresh what was engaged during it.
+pub async fn draw_line_at_start(db: &mut Connection) -> Result<()> {
+    let update = "UPDATE services SET opened_on = (
+                      SELECT COALESCE(MAX(number), 0) FROM revisions r
+                      WHERE r.environment = services.environment AND r.service = services.name)
+                  WHERE conflict IS NULL";
+    query(update).execute(db).await.map(drop)
+}
+
+/// Makes old, for good, every override in a store that is known to have been restored or replaced.
+pub async fn draw_line_at_restore(db: &mut Connection) -> Result<()> {
+    let statements = "
+        UPDATE services SET opened_on = (
+            SELECT COALESCE(MAX(number), 0) FROM revisions r
+            WHERE r.environment = services.environment AND r.service = services.name);
+        DELETE FROM restored_revisions;
+        INSERT INTO restored_revisions (environment, service, number)
+        SELECT environment, name, opened_on FROM services";
+    db.execute(statements).await.map(drop)
+}
+
+/// The last revision that may be from before the store went backwards, given one that the store has lost.
+pub async fn last_old_revision(
+    db: &mut Connection,
+    id: &ServiceId,
+    lost_number: u64,
+    lost_issued_at: Time,
+) -> Result<u64> {
+    let select = "SELECT number FROM restored_revisions WHERE environment = $1 AND service = $2";
+    let row = about(id, select).fetch_optional(&mut *db).await?;
+    let restored: Option<u64> = row.map(|row| row.number("number")).transpose()?;
+    // Until an agent has followed the restored store, a conflict comes from that restore, whatever any clock says.
+    if let Some(restored) = restored {
+        let select = "SELECT number FROM revisions
+                      WHERE environment = $1 AND service = $2 AND number > $3 AND applied > 0 LIMIT 1";
+        if about(id, select).bind(restored.cast_signed()).fetch_optional(&mut *db).await?.is_none() {
+            return Ok(restored);
+        }
+    }
+    // What the two histories share came before the lost revision, both in number and in time.
+    let select = "SELECT COALESCE(MAX(number), 0) AS number FROM revisions
+                  WHERE environment = $1 AND service = $2 AND number < $3 AND saved_at <= $4";
+    let select = about(id, select).bind(lost_number.cast_signed()).bind(lost_issued_at.0);
+    let last_shared: u64 = select.fetch_one(db).await?.number("number")?;
+    Ok(last_shared.max(restored.unwrap_or(0)))
 }
 
 pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Result<()> {

@@ -62,8 +62,19 @@ fn is_temporary_sqlite_code(code: &str) -> bool {
     const IO_ERROR: u32 = 10;
     const FULL: u32 = 13;
     const CANNOT_OPEN: u32 = 14;
-    // The low byte of an extended result code is its primary code.
-    code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, BUSY | LOCKED | IO_ERROR | FULL | CANNOT_OPEN))
+    matches!(primary_sqlite_code(code), Some(BUSY | LOCKED | IO_ERROR | FULL | CANNOT_OPEN))
+}
+
+/// Whether SQLite has found its file to be damaged.
+pub(super) fn is_corrupt_sqlite(error: &sqlx::Error) -> bool {
+    const CORRUPT: u32 = 11;
+    let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+    primary_sqlite_code(&code) == Some(CORRUPT)
+}
+
+/// The low byte of an extended result code is its primary code.
+fn primary_sqlite_code(code: &str) -> Option<u32> {
+    code.parse::<u32>().ok().map(|code| code & 0xff)
 }
 
 fn is_temporary_sqlstate(code: &str) -> bool {

@@ -6,8 +6,8 @@
 //! moved out of the way.
 
 use std::{
-    fs::{self, File, Metadata},
-    io::{self, Write},
+    fs::{self, Metadata},
+    io,
     path::Path,
     time::SystemTime,
 };
@@ -16,7 +16,12 @@ use serde::{Deserialize, Serialize};
 use sqlx::{Connection as _, Executor, SqliteConnection, query_as, sqlite::SqliteConnectOptions};
 use tokio::sync::Mutex;
 
-use super::{Result, errors::unusable, sqlite::Files};
+use super::{
+    Result,
+    errors::unusable,
+    pairing::{LogHeader, Pairing, read_log_header, set_aside},
+    sqlite::Files,
+};
 
 const DELETED: &str =
     "its file was deleted or moved. Move the file back, or restart the server on a restored database";
@@ -25,21 +30,14 @@ const LOG_DELETED: &str = "the -wal or -shm file beside it was deleted or replac
 
 /// Tells a file from another that has taken its name.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct FileId {
+pub(super) struct FileId {
     inode: u64,
-    created: Option<SystemTime>,
-}
-
-/// Says which database a log belongs to. It is kept in the lock file, so that it outlasts a crash.
-#[derive(Serialize, Deserialize)]
-struct Pairing {
-    database: FileId,
-    log: FileId,
+    pub created: Option<SystemTime>,
 }
 
 /// What the database file holds by itself, without its log.
-#[derive(Clone, Copy, Debug)]
-struct Contents {
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Contents {
     /// How many nanoseconds its first migration took, which differs from one database to the next.
     origin: i64,
     generation: i64,
@@ -66,6 +64,7 @@ struct Open {
     files: Files,
     database: FileId,
     log: Option<FileId>,
+    log_header: Option<LogHeader>,
     log_index: Option<FileId>,
     /// The database file as it was when `contents` was last read.
     seen: Metadata,
@@ -87,7 +86,7 @@ impl FileId {
         Self { inode, created: metadata.created().ok() }
     }
 
-    fn at(path: &Path) -> Option<Self> {
+    pub fn at(path: &Path) -> Option<Self> {
         path.metadata().ok().as_ref().map(Self::of)
     }
 }
@@ -98,7 +97,7 @@ fn is_unchanged(before: &Metadata, after: &Metadata) -> bool {
 
 impl Contents {
     /// None if the file is not a whole main database, as in the middle of a checkpoint.
-    async fn read(path: &Path) -> Option<Self> {
+    pub async fn read(path: &Path) -> Option<Self> {
         // An immutable connection ignores the log, and changes nothing.
         let options = SqliteConnectOptions::new().filename(path).read_only(true).immutable(true);
         let mut connection = SqliteConnection::connect_with(&options).await.ok()?;
@@ -107,6 +106,11 @@ impl Contents {
         let _ = connection.close().await;
         let (origin, generation) = row.ok()?;
         Some(Self { origin, generation })
+    }
+
+    /// A checkpoint also changes the file, but it only ever brings the same database forward.
+    pub fn cannot_follow(self, before: Self) -> bool {
+        self.origin != before.origin || self.generation < before.generation
     }
 }
 
@@ -162,20 +166,27 @@ impl Open {
             anchor,
             database: FileId::of(&seen),
             log: FileId::at(&files.log),
+            log_header: read_log_header(&files),
             log_index: FileId::at(&files.log_index),
             files,
             seen,
             contents,
         };
-        // History has no lock file, and a full disk must not stop the server from reading.
-        let _ = open.record_pairing();
+        open.record_pairing();
         Ok(open)
     }
 
-    fn record_pairing(&self) -> io::Result<()> {
-        let Some(log) = self.log else { return Ok(()) };
-        let pairing = serde_json::to_vec(&Pairing { database: self.database, log })?;
-        File::options().write(true).truncate(true).open(&self.files.lock)?.write_all(&pairing)
+    fn record_pairing(&self) {
+        let Some(log) = self.log else { return };
+        let pairing = Pairing {
+            database: self.database,
+            log,
+            log_header: self.log_header,
+            contents: self.contents,
+            modified: self.seen.modified().ok(),
+        };
+        // History has no lock file, and a full disk must not stop the server from reading.
+        let _ = pairing.save(&self.files);
     }
 
     async fn inspect(&mut self) -> Finding {
@@ -183,6 +194,12 @@ impl Open {
             self.empty_log().await;
             return Finding::Missing;
         };
+        // SQLite syncs the file before it starts the log over, so what was seen until then outlasts a power cut.
+        let log_header = read_log_header(&self.files);
+        if log_header != self.log_header && FileId::at(&self.files.log) == self.log {
+            self.log_header = log_header;
+            self.record_pairing();
+        }
         let was_moved_over = FileId::of(&metadata) != self.database;
         if was_moved_over {
             self.empty_log().await;
@@ -207,8 +224,7 @@ impl Open {
         }
     }
 
-    /// Whether other contents were written into the same file, as `cp` does. A checkpoint also changes the file, but
-    /// it only ever brings the same database forward.
+    /// Whether other contents were written into the same file, as `cp` does.
     async fn was_overwritten(&mut self, metadata: Metadata) -> bool {
         if is_unchanged(&self.seen, &metadata) {
             return false;
@@ -216,9 +232,7 @@ impl Open {
         let contents = Contents::read(&self.files.database).await;
         let is_at_rest = self.files.database.metadata().is_ok_and(|after| is_unchanged(&metadata, &after));
         let was_overwritten = match (self.contents, contents) {
-            (Some(before), Some(now)) => {
-                is_at_rest && (now.origin != before.origin || now.generation < before.generation)
-            }
+            (Some(before), Some(now)) => is_at_rest && now.cannot_follow(before),
             (Some(_), None) => metadata.len() < self.seen.len(),
             (None, _) => false,
         };
@@ -239,28 +253,4 @@ impl Open {
         }
         Ok(())
     }
-}
-
-/// A log that holds anything is kept under another name, since it may have the only copy of the last commits.
-fn set_aside(log: &Path) -> io::Result<()> {
-    if log.metadata()?.len() == 0 {
-        return fs::remove_file(log);
-    }
-    let kept = log.with_added_extension("orphaned");
-    tracing::warn!(file = %kept.display(), "the log of a database that was replaced has been set aside");
-    fs::rename(log, kept)
-}
-
-/// Call it before opening a database. A server that was killed leaves its log behind, and the file may have been
-/// replaced since.
-pub(super) fn set_aside_log_of_replaced_file(files: &Files) -> io::Result<()> {
-    let recorded = fs::read(&files.lock).unwrap_or_default();
-    let Ok(pairing) = serde_json::from_slice::<Pairing>(&recorded) else { return Ok(()) };
-    // Inode numbers are reused, so one without a time of creation proves nothing.
-    let is_same_log = pairing.log.created.is_some() && FileId::at(&files.log) == Some(pairing.log);
-    if is_same_log && FileId::at(&files.database) != Some(pairing.database) {
-        set_aside(&files.log)?;
-        let _ = fs::remove_file(&files.log_index);
-    }
-    Ok(())
 }

@@ -13,10 +13,8 @@ use sqlx::{
 };
 
 use super::{
-    ACQUIRE_WAIT, CONNECT_WAIT, Connection, Lane, Pools, Result,
-    connection::Driver,
-    file_watch::{self, FileWatch},
-    within,
+    ACQUIRE_WAIT, CONNECT_WAIT, Connection, Lane, Pools, Result, connection::Driver, file_watch::FileWatch,
+    pairing, within,
 };
 
 /// The names of the files that belong to one database.
@@ -94,7 +92,7 @@ pub(super) async fn connect(options: &SqliteConnectOptions, create: bool) -> Res
         return Err(error.into());
     }
     let files = Files::of(path);
-    file_watch::set_aside_log_of_replaced_file(&files)?;
+    pairing::set_aside_log_of_replaced_file(&files).await?;
     let options = options.clone().create_if_missing(create);
     let mut connection = within(CONNECT_WAIT, SqliteConnection::connect_with(&options)).await?;
     if create {

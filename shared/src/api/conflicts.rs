@@ -56,7 +56,7 @@ impl Conflict {
             String::new()
         };
         format!(
-            "Store what the agents run, and change nothing on them. Their overrides are held until someone releases them.{ending}"
+            "Store what the agents run, and change nothing on them. Their overrides expire as was chosen, and are held where that is not known.{ending}"
         )
     }
 

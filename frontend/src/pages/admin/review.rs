@@ -20,7 +20,7 @@ pub fn access_review() -> AnyView {
         };
         let notice = view! {
             <div class="notices"><p class="notice tone-failing">
-                "The database went back to an earlier copy, which may have brought back "
+                "The database was replaced by a copy, which may have brought back "
                 <a href="/admin/users">"users and tokens"</a>
                 ". "
                 <Act label="Review access" needs=Role::Admin press=finish />
