@@ -121,6 +121,81 @@ async fn an_unused_breaker_does_not_hide_what_the_proxy_sees() {
 }
 
 #[tokio::test]
+async fn a_breaker_that_takes_a_503_for_a_success_does_not_hide_what_the_proxy_sees() {
+    let target = target(|scrapes| {
+        good_requests(scrapes)
+            + &resilience4j("circuitbreaker_calls_seconds_count", "stock", "successful", 500 * scrapes)
+            + &format!("envoy_cluster_upstream_rq_5xx{{envoy_cluster_name=\"stock\"}} {}\n", 500 * scrapes)
+    })
+    .await;
+    let server = Server::start().await;
+    scrape(&server, "checkout", &target.url).await;
+
+    assert_eq!(with_requests(&server, "checkout").await.summary.state, ServiceState::Strained);
+}
+
+#[tokio::test]
+async fn a_tcp_connection_that_is_in_use_is_unknown_unless_the_service_counts_its_calls() {
+    fn with_database(scrapes: u64) -> String {
+        let labels =
+            r#"{reporter="source",destination_service="db.shop.svc.cluster.local",response_flags="-"}"#;
+        good_requests(scrapes)
+            + &format!("istio_tcp_connections_opened_total{labels} 1\n")
+            + &format!("istio_tcp_received_bytes_total{labels} {}\n", 9000 * scrapes)
+    }
+    let uncounted = target(with_database).await;
+    let counted = target(|scrapes| {
+        with_database(scrapes)
+            + &resilience4j("circuitbreaker_calls_seconds_count", "db", "successful", 500 * scrapes)
+    })
+    .await;
+    let server = Server::start().await;
+    scrape(&server, "uncounted", &uncounted.url).await;
+    scrape(&server, "counted", &counted.url).await;
+
+    assert_eq!(with_requests(&server, "uncounted").await.summary.state, ServiceState::Stale);
+    let status = server.cli("status uncounted").await.out;
+    assert!(status.contains("unknown: plain TCP"), "{status}");
+    assert_eq!(with_requests(&server, "counted").await.summary.state, ServiceState::Normal);
+}
+
+#[tokio::test]
+async fn inbound_requests_that_may_be_grpc_are_not_healthy() {
+    let target = target(|scrapes| {
+        format!(
+            "envoy_cluster_upstream_rq_2xx{{envoy_cluster_name=\"local_app\"}} {}\n\
+             envoy_cluster_upstream_cx_http2_total{{envoy_cluster_name=\"local_app\"}} 1\n",
+            1000 * scrapes
+        )
+    })
+    .await;
+    let server = Server::start().await;
+    scrape(&server, "checkout", &target.url).await;
+
+    let health = with_requests(&server, "checkout").await.summary.health;
+    assert_eq!(health.condition, ServiceState::Stale);
+    assert!(health.why.contains("grpc_stats"), "{}", health.why);
+}
+
+#[tokio::test]
+async fn behind_a_load_balancer_old_failures_do_not_come_back_as_new() {
+    // The second scrape reaches an older process, and later ones stay with it.
+    let target = target(|scrapes| {
+        let (start_time, failures) = if scrapes == 0 { (2000, 0) } else { (1000, 5000) };
+        format!("process_start_time_seconds {start_time}\n")
+            + &good_requests(scrapes)
+            + &requests("/carts", 500, failures)
+    })
+    .await;
+    let server = Server::start().await;
+    scrape(&server, "checkout", &target.url).await;
+
+    let targets = async || server.admin.list::<Target>(TARGETS).await;
+    until(targets, |targets| targets[0].health.detail.contains("load balancer")).await;
+    assert_eq!(with_requests(&server, "checkout").await.summary.health.requests.unwrap().failed, 0);
+}
+
+#[tokio::test]
 async fn probes_at_other_paths_do_not_dilute_failures() {
     let target = target(|scrapes| {
         requests("/carts", 500, 200 * scrapes)

@@ -3,9 +3,9 @@
 use std::{path::Path, time::Duration};
 
 use fusebox_shared::{
-    api::Reporter,
+    api::{BlindSpot, Bounds, Calls, Reporter},
     limits::SCRAPE_BYTES,
-    text::{count, grouped, share},
+    text::{count, grouped},
 };
 use serde_json::{Value, json};
 
@@ -45,18 +45,33 @@ fn answered(dependency: &ObservedDependency) -> Option<u64> {
     Some(dependency.succeeded?.saturating_add(dependency.ignored.unwrap_or(0)))
 }
 
+/// In the same words as the dashboard.
 fn failed_share(dependency: &ObservedDependency) -> String {
-    match (answered(dependency), dependency.failures()) {
-        (Some(0), Some(0)) => "–".into(),
-        (Some(answered), Some(failed)) => share(failed, failed.saturating_add(answered)),
-        _ if dependency.originals.is_some_and(|calls| calls > 0) => "unknown".into(),
-        _ => "–".into(),
+    let calls = Calls {
+        reported_by: dependency.source.into(),
+        seconds: 0.0,
+        originals: dependency.originals,
+        retries: dependency.retries.map(|Range { min, max }| Bounds { min, max }),
+        hedges: None,
+        answered: answered(dependency),
+        failed: dependency.failures(),
+        rejected: dependency.rejected,
+        fallbacks: dependency.fallbacks,
+        blind_spot: dependency.blind_spot,
+    };
+    calls.failed_share()
+}
+
+fn with_blind_spot(mut figures: Value, blind_spot: Option<BlindSpot>) -> Value {
+    if let Some(spot) = blind_spot {
+        figures["blind_spot"] = spot.as_str().into();
     }
+    figures
 }
 
 fn json(observed: &Observed, exposition: &Exposition) -> Value {
     let dependency = |it: &ObservedDependency| {
-        json!({
+        let figures = json!({
             "name": it.name,
             "reported_by": Reporter::from(it.source),
             "breaker": it.breaker.map(|breaker| breaker.word()),
@@ -68,11 +83,12 @@ fn json(observed: &Observed, exposition: &Exposition) -> Value {
             "fallbacks": it.fallbacks,
             "rejected": it.rejected,
             "hosts": it.hosts.map(|hosts| json!({ "ejected": hosts.ejected, "total": hosts.total })),
-        })
+        });
+        with_blind_spot(figures, it.blind_spot)
     };
     json!({
         "dependencies": Vec::from_iter(observed.dependencies.iter().map(dependency)),
-        "inbound": observed.inbound.first().map(|it| json!({ "total": it.total, "failed": it.failed })),
+        "inbound": observed.inbound.first().map(|it| with_blind_spot(json!({ "total": it.total, "failed": it.failed }), it.blind_spot)),
         "unreadable_lines": Vec::from_iter(exposition.unreadable.iter().map(|line| line.number)),
         "unreadable": exposition.unreadable_count,
         "dropped_names": observed.dropped_names,
@@ -131,6 +147,14 @@ fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
             output::line("It has no metrics of Resilience4j, MicroProfile, Envoy, Istio or Spring.")?
         }
         None => {}
+    }
+    for dependency in &observed.dependencies {
+        if let Some(spot) = dependency.blind_spot {
+            output::line(&format!("More calls to {} may have failed. {}", dependency.name, spot.advice()))?;
+        }
+    }
+    if let Some(spot) = observed.inbound.first().and_then(|inbound| inbound.blind_spot) {
+        output::line(&format!("More inbound requests may have failed. {}", spot.advice()))?;
     }
     if observed.dropped_names > 0 {
         output::line(&format!("Past the limit of 500: {}.", count(observed.dropped_names, "name")))?;

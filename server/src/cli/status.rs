@@ -148,7 +148,7 @@ fn calls(service: &Service) -> Outcome {
             shown(Calls::retry_share),
             shown(Calls::fallback_share),
             edge.breakers_sentence(),
-            edge.why.clone().unwrap_or_default(),
+            edge.why.as_deref().or(edge.doubt()).unwrap_or_default().to_owned(),
         ]
     });
     output::table(

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use fusebox_history::{Breaker, Cells, Column, Instance, Key, MOST_SERIES, Reading, Subject};
 use fusebox_shared::{
-    api::{self, Figure, Reporter},
+    api::{self, BlindSpot, Figure, Reporter},
     call::{BreakerState, Counter},
     policy::{Policy, Slo},
     protocol::Transition,
@@ -59,7 +59,15 @@ fn calls(it: &ObservedDependency, elapsed: u64) -> Cells {
         (Figure::Capacity.into(), it.max_concurrent),
     ];
     let reported = columns.into_iter().filter_map(|(column, value)| Some((column, value?)));
-    reported.fold(Cells::default(), |cells, (column, value)| cells.with(column, value))
+    let cells = reported.fold(Cells::default(), |cells, (column, value)| cells.with(column, value));
+    with_blind_spot(cells, it.blind_spot, elapsed)
+}
+
+fn with_blind_spot(cells: Cells, blind_spot: Option<BlindSpot>, elapsed: u64) -> Cells {
+    match blind_spot {
+        Some(spot) => cells.with(spot.figure(), elapsed),
+        None => cells,
+    }
 }
 
 /// None for a latency SLO whose threshold is no bucket's bound.
@@ -117,6 +125,7 @@ impl Meter {
         for inbound in &grown.inbound {
             let reporter = Reporter::from(inbound.source);
             let served = Cells::default().with(Figure::Full, inbound.total.saturating_sub(inbound.failed));
+            let served = with_blind_spot(served, inbound.blind_spot, elapsed.unsigned_abs());
             series.insert((Subject::Requests, reporter), served.with(Figure::Failed, inbound.failed));
             for (name, slo) in policy.into_iter().flat_map(|policy| &policy.slos) {
                 if let Some(cells) = judged(inbound, slo) {

@@ -179,6 +179,12 @@ impl Memory {
             }
             why => (TargetState::NotMetrics, format!("Its answer cannot be read: {why}.")),
         })?;
+        if self.previous.notice_other_process(&exposition) {
+            self.previous.advance(exposition);
+            let why =
+                "It answered from another process than last time. Add each instance, not a load balancer.";
+            return Err((TargetState::Down, why.into()));
+        }
         let line =
             |it: &reading::UnreadableLine| UnreadableLine { number: it.number, text: printable(&it.text) };
         let (unreadable, lines) =

@@ -6,8 +6,8 @@ use fusebox_history::{Cells, Subject};
 use fusebox_shared::{
     Time,
     api::{
-        Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState, Severity,
-        SloStatus, Sparkline,
+        BlindSpot, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
+        Severity, SloStatus, Sparkline,
     },
     call::{BreakerState, Counter},
     slo::{self, ENOUGH},
@@ -49,6 +49,10 @@ fn seconds(cells: &Cells) -> f64 {
     cells.or_zero(Figure::Spanned) as f64 / 1000.0
 }
 
+fn blind_spot(cells: &Cells) -> Option<BlindSpot> {
+    BlindSpot::ALL.iter().copied().find(|spot| cells.or_zero(spot.figure()) > 0)
+}
+
 pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
     let most = |min: u64| min.saturating_add(cells.or_zero(Figure::PossibleRetries));
     let is_bounded = cells.or_zero(Figure::Unbounded) == 0;
@@ -63,12 +67,20 @@ pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
         failed: cells.sum(Counter::FAILURES, Figure::OtherFailures),
         rejected: cells.sum(Counter::REJECTIONS, Figure::OtherRejections),
         fallbacks: cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks),
+        blind_spot: blind_spot(&cells),
     }
 }
 
 fn requests((reported_by, cells): (Reporter, Cells)) -> Requests {
     let ((well, failed), degraded) = (served(&cells), cells.get(Figure::Degraded));
-    Requests { reported_by, seconds: seconds(&cells), total: well.saturating_add(failed), failed, degraded }
+    Requests {
+        reported_by,
+        seconds: seconds(&cells),
+        total: well.saturating_add(failed),
+        failed,
+        degraded,
+        blind_spot: blind_spot(&cells),
+    }
 }
 
 pub fn unreported(current: &Current, name: &str) -> Edge {
@@ -78,13 +90,14 @@ pub fn unreported(current: &Current, name: &str) -> Edge {
     Edge { service, dependency: name.into(), callee, calls, breakers, why, since, forced, hosts }
 }
 
-/// The last minute's calls to one dependency. The first source that counts them is used, unless it has seen none or
-/// cannot say how they ended while another can. Otherwise an unused breaker would hide the failures that a proxy sees.
+/// The last minute's calls to one dependency. Agents that know how their calls ended are believed. Otherwise the source
+/// is the first that shows strain, else the first with outcomes, else the first with calls. So a breaker that is
+/// unused, or that takes a 503 for a success, does not hide the failures that a proxy sees.
 fn calls_to(ledger: &Ledger, dependency: &Subject) -> Option<Calls> {
-    let has_calls = |calls: &Calls| calls.originals.is_some_and(|originals| originals > 0);
+    let has_calls = |calls: &Calls| calls.originals > Some(0) || calls.blind_spot.is_some();
     let has_outcomes = |calls: &Calls| has_calls(calls) && calls.unknown_outcomes().is_none();
     let first = ledger.last_minute(|subject| subject == dependency).map(calls);
-    if first.as_ref().is_some_and(has_outcomes) {
+    if first.is_some_and(|calls| calls.reported_by == Reporter::Agent && has_outcomes(&calls)) {
         return first;
     }
     let mut sources = Vec::from_iter(first);
@@ -96,7 +109,11 @@ fn calls_to(ledger: &Ledger, dependency: &Subject) -> Option<Calls> {
         }
     }
     let sources = || sources.iter().copied();
-    sources().find(has_outcomes).or_else(|| sources().find(has_calls)).or(first)
+    sources()
+        .find(|calls| calls.strain().is_some())
+        .or_else(|| sources().find(has_outcomes))
+        .or_else(|| sources().find(has_calls))
+        .or(first)
 }
 
 fn edge(ledger: &Ledger, current: &Current, name: &str) -> Edge {
@@ -158,14 +175,21 @@ fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
     tripped.or(strained)
 }
 
-/// The sentence for the dependency that has most calls with no known outcome.
-fn unknown_outcomes(edges: &[Edge]) -> Option<String> {
+/// The sentences for inbound requests with no known outcome, or else for the dependency that has most such calls.
+fn unknown_outcomes(health: &Health, edges: &[Edge]) -> Option<String> {
+    if let Some(spot) = health.requests.and_then(|requests| requests.blind_spot) {
+        return Some(format!("The outcome of its inbound requests is unknown. {}", spot.advice()));
+    }
     let unknown = edges.iter().filter_map(|edge| Some((edge, edge.calls?.unknown_outcomes()?)));
     let (edge, calls) = unknown.max_by_key(|(_, calls)| *calls)?;
+    let name = &edge.dependency;
+    if let Some(spot) = edge.calls?.blind_spot {
+        return Some(format!("Whether {name} is failing is unknown. {}", spot.advice()));
+    }
     Some(format!(
-        "The outcome of {} to {} in the last minute is unknown, so it may be failing.",
+        "The outcome of {} to {name} in the last minute is unknown, so it may be failing. Either the callers give up \
+         before an answer comes, or the source has to be told to export statuses.",
         count(calls, "call"),
-        edge.dependency
     ))
 }
 
@@ -212,7 +236,7 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
         trouble
     } else if let Some((_, why)) = firing {
         (ServiceState::SlowBurn, why)
-    } else if let Some(why) = unknown_outcomes(edges) {
+    } else if let Some(why) = unknown_outcomes(health, edges) {
         (ServiceState::Stale, why)
     } else if health.requests.is_none() && all_calls.is_none() {
         (ServiceState::NoTraffic, "It counts neither inbound requests nor calls.".into())

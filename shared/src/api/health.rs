@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ServiceState, Window};
+use super::{Figure, ServiceState, Window};
 use crate::{
     Name, Time,
     call::BreakerState,
@@ -19,6 +19,15 @@ words! {
         MicroProfile = "microprofile",
         Envoy = "envoy",
         Spring = "spring",
+    }
+}
+
+words! {
+    /// A kind of failure that a proxy's metrics cannot show. The failures that they do show are only a minimum.
+    pub enum BlindSpot {
+        Grpc = "grpc",
+        Tcp = "tcp",
+        Hosts = "hosts",
     }
 }
 
@@ -67,6 +76,7 @@ wire! {
         /// Failed or shed.
         pub failed: u64,
         pub degraded: Option<u64>,
+        pub blind_spot: Option<BlindSpot>,
     }
 
     /// Outbound calls in the last minute.
@@ -83,6 +93,7 @@ wire! {
         pub failed: Option<u64>,
         pub rejected: Option<u64>,
         pub fallbacks: Option<u64>,
+        pub blind_spot: Option<BlindSpot>,
     }
 
     /// A count that is exact if both are the same.
@@ -141,6 +152,35 @@ impl Reporter {
     }
 }
 
+impl BlindSpot {
+    /// The figure that records it in history.
+    pub fn figure(self) -> Figure {
+        match self {
+            Self::Grpc => Figure::BlindToGrpc,
+            Self::Tcp => Figure::BlindToTcp,
+            Self::Hosts => Figure::BlindToHosts,
+        }
+    }
+
+    /// Why the failures cannot be seen, and what to turn on.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Grpc => {
+                "The traffic is HTTP/2 and may be gRPC, whose errors have status 200. Turn on Envoy's grpc_stats \
+                 filter, or the cluster's per_endpoint_stats, which covers plain HTTP/2 too."
+            }
+            Self::Tcp => {
+                "The traffic is TCP, so the proxy sees only failures to connect. If it is HTTP, proxy it as HTTP. \
+                 Otherwise count the calls in the service under the same name, with an agent or a breaker."
+            }
+            Self::Hosts => {
+                "Some calls failed, and all hosts outside the mesh are counted together. Turn on Istio's standard \
+                 metrics, or declare each host to the mesh."
+            }
+        }
+    }
+}
+
 /// "9 open, 3 closed".
 fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
     let each = breakers.iter().map(|(state, number)| format!("{number} {}", state.word()));
@@ -153,10 +193,22 @@ impl Calls {
         // That nothing was rejected does not mean that nothing failed.
         let bad = self.failed.or(self.rejected.filter(|rejected| *rejected > 0))?;
         let bad = self.failed.and(self.rejected).map_or(bad, |rejected| bad.saturating_add(rejected));
-        Some((bad, self.answered.map(|answered| answered.saturating_add(bad)).or(self.originals)?.max(bad)))
+        let mut all = self.answered.map(|answered| answered.saturating_add(bad)).or(self.originals)?.max(bad);
+        if self.blind_spot.is_some() {
+            // Attempts in a blind spot have ended too, but count neither as answered nor as failed.
+            let retries = self.retries.map_or(0, |retries| retries.min);
+            all = all.max(self.originals.unwrap_or(0).saturating_add(retries));
+        }
+        Some((bad, all))
     }
 
-    /// The calls with no reported outcome, if they are too many for the rest to show that all is well.
+    /// The attempts that failed or were rejected, and all that ended, if that is a tenth or more of enough.
+    pub fn strain(&self) -> Option<(u64, u64)> {
+        self.trouble().filter(|(bad, all)| *all >= ENOUGH && *bad >= all.div_ceil(10))
+    }
+
+    /// The calls with no reported outcome, if they are too many for the rest to show that all is well. In a blind
+    /// spot, any number is too many. It may be 0, since calls within one TCP connection cannot even be counted.
     pub fn unknown_outcomes(&self) -> Option<u64> {
         let calls = self.originals?;
         let ended =
@@ -167,7 +219,7 @@ impl Calls {
             if self.reported_by == Reporter::Agent { (5, calls / 2) } else { (1, calls / 10) };
         let none_is_known = ended == 0 || self.failed.is_none();
         let are_too_many = unknown >= if none_is_known { fewest } else { threshold.max(ENOUGH) };
-        are_too_many.then_some(unknown)
+        (are_too_many || self.blind_spot.is_some()).then_some(unknown)
     }
 
     /// The least and the most retries and hedges for each original call.
@@ -214,13 +266,22 @@ impl Calls {
         self.of_originals(self.rejected)
     }
 
-    /// Of the attempts that were sent and ended.
+    /// Of the attempts that were sent and ended: "40%", "≥40%" in a blind spot, "unknown", or a dash.
     pub fn failed_share(&self) -> String {
-        if self.failed.unwrap_or(0) == 0 && self.unknown_outcomes().is_some() {
+        let failed = self.failed.unwrap_or(0);
+        if failed == 0 && self.unknown_outcomes().is_some() {
             return "unknown".into();
         }
-        let ended = self.failed.zip(self.answered).map(|(failed, ok)| (failed, failed.saturating_add(ok)));
-        ended.filter(|(_, all)| *all > 0).map_or(DASH.into(), |(failed, all)| share(failed, all))
+        if let (Some(_), Some((_, all))) = (self.blind_spot, self.trouble()) {
+            let sent = all.saturating_sub(self.rejected.unwrap_or(0));
+            return match failed.saturating_mul(100) / sent.max(1) {
+                0 => "unknown".into(),
+                100.. => "100%".into(),
+                percent => format!("≥{percent}%"),
+            };
+        }
+        let ended = failed.saturating_add(self.answered.unwrap_or(0));
+        if self.failed.is_none() || ended == 0 { DASH.into() } else { share(failed, ended) }
     }
 
     pub fn per_second(&self) -> String {
@@ -241,22 +302,25 @@ impl Edge {
             || self.hosts.is_some_and(|hosts| hosts.ejected > 0)
     }
 
-    /// The attempts that failed or were rejected, and all that ended, if that is a tenth or more of enough.
+    /// See [`Calls::strain`].
     pub fn strain(&self) -> Option<(u64, u64)> {
-        self.calls?.trouble().filter(|(bad, all)| *all >= ENOUGH && *bad >= all.div_ceil(10))
+        self.calls?.strain()
     }
 
-    /// The same, if the attempts are too few to count as strain but most of them went wrong.
+    /// The bad attempts and all of them, if they are too few to count as strain but most of them went wrong.
     pub fn few_and_failing(&self) -> Option<(u64, u64)> {
         self.calls?.trouble().filter(|(bad, all)| *all < ENOUGH && *bad > all / 2)
     }
 
     /// Why the dependency cannot be called healthy although it is not strained.
     pub fn doubt(&self) -> Option<&'static str> {
-        if self.calls?.unknown_outcomes().is_some() {
-            Some("outcome unknown")
-        } else {
-            self.few_and_failing().map(|_| "few calls, most failing")
+        let calls = self.calls?;
+        match calls.blind_spot {
+            Some(BlindSpot::Grpc) => Some("unknown: may be gRPC"),
+            Some(BlindSpot::Tcp) => Some("unknown: plain TCP"),
+            Some(BlindSpot::Hosts) => Some("unknown: several hosts"),
+            None if calls.unknown_outcomes().is_some() => Some("outcome unknown"),
+            None => self.few_and_failing().map(|_| "few calls, most failing"),
         }
     }
 }
@@ -313,13 +377,44 @@ mod tests {
     use super::*;
 
     #[test]
+    fn in_a_blind_spot_the_failed_share_is_a_floor() {
+        let shown = |failed: u64| {
+            let calls = Calls {
+                reported_by: Reporter::Envoy,
+                seconds: 60.0,
+                originals: Some(1000),
+                retries: None,
+                hedges: None,
+                answered: Some(0),
+                failed: Some(failed),
+                rejected: None,
+                fallbacks: None,
+                blind_spot: Some(BlindSpot::Tcp),
+            };
+            calls.failed_share()
+        };
+        assert_eq!([0, 3, 409, 1000].map(shown), ["unknown", "unknown", "≥40%", "100%"]);
+    }
+
+    #[test]
     fn a_retry_share_is_exact_a_range_a_floor_or_unknown() {
         let shown = |retries: Option<(u64, Option<u64>)>| {
             let retries = retries.map(|(min, max)| Bounds { min, max });
-            let (hedges, answered, failed, rejected, fallbacks) = Default::default();
+            let (hedges, answered, failed, rejected, fallbacks, blind_spot) = Default::default();
             let (reported_by, seconds, originals) = (Reporter::Envoy, 60.0, Some(1000));
-            Calls { reported_by, seconds, originals, retries, hedges, answered, failed, rejected, fallbacks }
-                .retry_share()
+            Calls {
+                reported_by,
+                seconds,
+                originals,
+                retries,
+                hedges,
+                answered,
+                failed,
+                rejected,
+                fallbacks,
+                blind_spot,
+            }
+            .retry_share()
         };
         let counted = [(0, Some(0)), (1, Some(1)), (90, Some(90)), (90, Some(2000)), (90, None)];
         assert_eq!(counted.map(|it| shown(Some(it))), ["0%", "<1%", "+9%", "+9–200%", "≥9%"]);

@@ -39,6 +39,10 @@ words! {
         OtherFallbacks = "fallbacks_of_unknown_cause",
         /// Checks of any switch that said not to run the feature.
         SwitchRefusals = "switch_refusals",
+        /// Milliseconds in which the traffic had each kind of blind spot, for each target.
+        BlindToGrpc = "blind_to_grpc_ms",
+        BlindToTcp = "blind_to_tcp_ms",
+        BlindToHosts = "blind_to_hosts_ms",
     }
 }
 

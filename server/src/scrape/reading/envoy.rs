@@ -13,11 +13,21 @@
 //! (`external`, `retry`, `canary`, zones) look just the same, and a cluster may well be called `api.internal`. So
 //! a name is taken for a breakdown if it extends another, and has no statistic that breakdowns lack.
 
-use std::{collections::BTreeMap, iter};
+use std::{
+    collections::{BTreeMap, HashMap},
+    iter,
+};
+
+use fusebox_shared::api::BlindSpot;
 
 use super::{
-    Exposition, Hosts, Kind, ObservedDependency, Range, Source, outcomes::Outcomes, series::Series,
-    status::Direction, sum::Sum,
+    Exposition, Hosts, Kind, ObservedDependency, ObservedInbound, Range, Source,
+    connections::{ConnectionStatistic, Connections},
+    mesh_names::without_punctuation,
+    outcomes::{Ended, HostCounts, Outcomes},
+    series::Series,
+    status::Direction,
+    sum::Sum,
 };
 
 #[derive(Clone, Copy)]
@@ -33,9 +43,10 @@ enum Statistic {
     Pending,
     Ejected,
     Members,
+    Connection(ConnectionStatistic),
 }
 
-const STATISTICS: [(&str, Statistic, Kind); 12] = [
+const STATISTICS: &[(&str, Statistic, Kind)] = &[
     ("_upstream_rq_completed", Statistic::Completed, Kind::Counter),
     ("_upstream_rq", Statistic::Responses, Kind::Counter),
     ("_upstream_rq_xx", Statistic::Responses, Kind::Counter),
@@ -48,7 +59,25 @@ const STATISTICS: [(&str, Statistic, Kind); 12] = [
     ("_upstream_rq_pending_active", Statistic::Pending, Kind::Gauge),
     ("_outlier_detection_ejections_active", Statistic::Ejected, Kind::Gauge),
     ("_membership_total", Statistic::Members, Kind::Gauge),
+    ("_upstream_cx_total", Statistic::Connection(ConnectionStatistic::Attempted), Kind::Counter),
+    ("_upstream_cx_connect_fail", Statistic::Connection(ConnectionStatistic::Failed), Kind::Counter),
+    ("_upstream_cx_none_healthy", Statistic::Connection(ConnectionStatistic::NoHost), Kind::Counter),
+    ("_upstream_cx_overflow", Statistic::Connection(ConnectionStatistic::Overflow), Kind::Counter),
+    (
+        "_upstream_cx_connect_attempts_exceeded",
+        Statistic::Connection(ConnectionStatistic::GivenUp),
+        Kind::Counter,
+    ),
+    ("_upstream_cx_tx_bytes_total", Statistic::Connection(ConnectionStatistic::BytesSent), Kind::Counter),
+    // These three counters are read as gauges, because their totals are wanted and not their growth.
+    ("_upstream_cx_http1_total", Statistic::Connection(ConnectionStatistic::Http1), Kind::Gauge),
+    ("_upstream_cx_http2_total", Statistic::Connection(ConnectionStatistic::Multiplexed), Kind::Gauge),
+    ("_upstream_cx_http3_total", Statistic::Connection(ConnectionStatistic::Multiplexed), Kind::Gauge),
 ];
+
+/// What `per_endpoint_stats` adds for each host. Their label has the cluster's whole name, under any tag rules.
+const HOST_SUCCESSES: &str = "envoy_cluster_endpoint_rq_success";
+const HOST_ERRORS: &str = "envoy_cluster_endpoint_rq_error";
 
 const STATUS_LABELS: [&str; 4] =
     ["envoy_response_code", "response_code", "envoy_response_code_class", "response_code_class"];
@@ -84,12 +113,18 @@ fn grpc_ending(name: &str) -> Option<&str> {
 }
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
-    split(name).map(|(_, _, kind)| kind).or_else(|| grpc_ending(name).map(|_| Kind::Counter))
+    if let Some((_, _, kind)) = split(name) {
+        return Some(kind);
+    }
+    (grpc_ending(name).is_some() || matches!(name, HOST_SUCCESSES | HOST_ERRORS)).then_some(Kind::Counter)
 }
 
 /// The label that names the cluster, or nothing if the whole name has leaked.
 fn label(series: &Series) -> &str {
-    series.first_label(&["envoy_cluster_name", "cluster_name"]).unwrap_or_default()
+    // Under Consul, Envoy's own label may hold no more than a subset's name, such as `v2`.
+    series
+        .first_label(&["consul_destination_service", "envoy_cluster_name", "cluster_name"])
+        .unwrap_or_default()
 }
 
 /// What comes before each underscore of `name`, longest first.
@@ -101,11 +136,20 @@ pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
     // By label, and by the part that leaked.
     let mut found = BTreeMap::<(&str, &str), Cluster>::new();
     let mut grpc_counters = Vec::new();
+    let mut host_counts = HashMap::<String, HostCounts>::new();
     for (series, count) in exposition.counts() {
         if let Some((leaked, statistic, _)) = split(series.name()) {
             found.entry((label(series), leaked)).or_default().add(statistic, series, count);
         } else if let Some(ending) = grpc_ending(series.name()) {
             grpc_counters.push((series, ending, count));
+        } else if matches!(series.name(), HOST_SUCCESSES | HOST_ERRORS) {
+            let name = without_punctuation(label(series).trim_end_matches(';'));
+            let counts = host_counts.entry(name).or_default();
+            if series.name() == HOST_ERRORS {
+                counts.errors += count;
+            } else {
+                counts.successes += count;
+            }
         }
     }
     for (series, ending, count) in grpc_counters {
@@ -128,6 +172,10 @@ pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
         cluster.name = format!("{label}{}", leaked.replace('_', ".")).trim_matches(['.', ';']).to_owned();
         cluster.has_leaked = !leaked.is_empty();
         if !is_breakdown && !cluster.name.is_empty() {
+            if cluster.connections.can_carry_grpc() {
+                cluster.outcomes.by_host =
+                    host_counts.remove(&without_punctuation(&cluster.name)).unwrap_or_default();
+            }
             clusters.push(cluster);
         }
     }
@@ -153,6 +201,7 @@ pub struct Cluster {
     pending: Sum,
     ejected: Sum,
     members: Sum,
+    connections: Connections,
 }
 
 impl Cluster {
@@ -175,6 +224,7 @@ impl Cluster {
             Statistic::Pending => self.pending += count,
             Statistic::Ejected => self.ejected += count,
             Statistic::Members => self.members += count,
+            Statistic::Connection(statistic) => self.connections.add(statistic, count),
         }
     }
 
@@ -191,16 +241,39 @@ impl Cluster {
         }
     }
 
-    pub fn figures(&self, direction: Direction) -> ObservedDependency {
-        let ended = self.outcomes.ended(self.completed, direction);
-        ObservedDependency {
-            originals: self.originals(),
+    /// Whether a response with status 200 may be a gRPC error that no counter shows. Without those counters, the
+    /// statistics of a gRPC server that fails every call are the same as those of a healthy HTTP/2 server.
+    fn hides_grpc_errors(&self) -> bool {
+        self.connections.can_carry_grpc() && !self.outcomes.show_grpc_errors()
+    }
+
+    fn grpc_blind_spot(&self, ended: Ended) -> Option<BlindSpot> {
+        (self.hides_grpc_errors() && ended.succeeded > 0).then_some(BlindSpot::Grpc)
+    }
+
+    /// Adds the requests of a cluster that leads to the service itself.
+    pub fn add_to_inbound(&self, inbound: &mut Option<ObservedInbound>) {
+        let Some(ended) = self.outcomes.ended(self.completed, Direction::Inbound) else { return };
+        let inbound = inbound.get_or_insert_with(|| ObservedInbound::empty(Source::Envoy));
+        inbound.add(ended.succeeded, false);
+        inbound.add(ended.failed, true);
+        inbound.blind_spot = inbound.blind_spot.or(self.grpc_blind_spot(ended));
+    }
+
+    /// The figures of a cluster that leads to a dependency.
+    pub fn figures(&self) -> ObservedDependency {
+        let ended = self.outcomes.ended(self.completed, Direction::Outbound);
+        // One cluster can carry both HTTP and TCP, as Istio's `PassthroughCluster` does.
+        let tcp_failures = self.connections.given_up.or_zero();
+        let mut figures = ObservedDependency {
+            originals: self.originals().map(|calls| calls.saturating_add(tcp_failures)),
             retries: self.retries.get().map(Range::exactly),
             retries_skipped: self.retries_skipped.get(),
             rejected: self.overflow.get(),
             rejected_by_bulkhead: self.overflow.get(),
-            succeeded: ended.map(|ended| ended.succeeded),
-            failed: ended.map(|ended| ended.failed),
+            succeeded: ended.filter(|_| !self.hides_grpc_errors()).map(|ended| ended.succeeded),
+            failed: ended.map(|ended| ended.failed.saturating_add(tcp_failures)),
+            blind_spot: ended.and_then(|ended| self.grpc_blind_spot(ended)),
             hosts: self
                 .ejected
                 .get()
@@ -209,6 +282,10 @@ impl Cluster {
             in_flight: self.active.get(),
             queued: self.pending.get(),
             ..ObservedDependency::unreported(Source::Envoy, self.name.clone())
+        };
+        if self.completed.or(self.outcomes.total()) == Sum::Absent {
+            self.connections.fill_in_tcp(&mut figures);
         }
+        figures
     }
 }

@@ -2,13 +2,15 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
+use fusebox_shared::api::BlindSpot;
+
 const MAX_DEPENDENCIES: usize = 500;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Observed {
     /// Sorted by name, then source. No two share both name and source.
     pub dependencies: Vec<ObservedDependency>,
-    /// How many were left out: those past the limit, and those whose name repeats another's once it is cut.
+    /// How many were left out because they are past the limit.
     pub dropped_names: u64,
     /// The proxy's count and then the framework's, if there are both. They count the same requests.
     pub inbound: Vec<ObservedInbound>,
@@ -75,6 +77,8 @@ pub struct ObservedDependency {
     pub failed: Option<u64>,
     /// Attempts that were sent and failed. A source gives either this or `failed`.
     pub failed_attempts: Option<u64>,
+    /// Set if there was traffic whose failures the source cannot show.
+    pub blind_spot: Option<BlindSpot>,
     pub hosts: Option<Hosts>,
     pub in_flight: Option<u64>,
     pub max_concurrent: Option<u64>,
@@ -98,6 +102,7 @@ impl ObservedDependency {
             ignored: None,
             failed: None,
             failed_attempts: None,
+            blind_spot: None,
             hosts: None,
             in_flight: None,
             max_concurrent: None,
@@ -185,6 +190,8 @@ pub struct ObservedInbound {
     pub total: u64,
     /// Answered with a 5xx, or with a gRPC code that stands for one.
     pub failed: u64,
+    /// Set if more may have failed.
+    pub blind_spot: Option<BlindSpot>,
     /// The requests that the latency histogram counted.
     pub timed: u64,
     /// A bucket's bound in microseconds, and the requests that took at most that and did not fail. Shortest
@@ -194,7 +201,7 @@ pub struct ObservedInbound {
 
 impl ObservedInbound {
     pub(super) fn empty(source: Source) -> Self {
-        Self { source, total: 0, failed: 0, timed: 0, good_within: Vec::new() }
+        Self { source, total: 0, failed: 0, blind_spot: None, timed: 0, good_within: Vec::new() }
     }
 
     pub(super) fn add(&mut self, requests: u64, have_failed: bool) {

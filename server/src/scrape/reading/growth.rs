@@ -6,6 +6,7 @@
 //! - A series that is new counts from 0. Most exporters create one on its first event, such as the first 5xx.
 //! - A series that is missing from a scrape is remembered, or it would come back with its whole life as growth.
 //!   It is forgotten when its exporter restarts.
+//! - Counters of two processes, such as those behind a load balancer, cannot be compared at all.
 
 use std::{
     collections::HashMap,
@@ -14,6 +15,10 @@ use std::{
 
 use super::{Exporter, Exposition, Kind, kind, sum::count};
 
+/// When the target's process started, in seconds. Most client libraries export it.
+pub(super) const START_TIME: &str = "process_start_time_seconds";
+/// Some libraries work out the start time at each scrape, and get slightly different results.
+const START_TIME_JITTER: f64 = 1.5;
 /// After this many scrapes without a series, what it has gained is too old to show as happening now.
 const LONGEST_GAP: u64 = 40;
 /// How many series are remembered beyond twice the most that one scrape has had.
@@ -29,6 +34,9 @@ pub struct Previous {
     exporters: Vec<Exporter>,
     scrapes: u64,
     most_in_one_scrape: usize,
+    start_time: Option<f64>,
+    /// Whether the start time has ever gone back, which no restart explains.
+    has_several_processes: bool,
 }
 
 struct Last {
@@ -40,6 +48,20 @@ struct Last {
 }
 
 impl Previous {
+    /// Whether `now` is from another process that runs beside the last one. If so, it will only set a new baseline.
+    pub fn notice_other_process(&mut self, now: &Exposition) -> bool {
+        let start_times = now.samples.iter().filter(|(series, _)| series.name() == START_TIME);
+        let Some(start_time) = start_times.map(|(_, time)| *time).reduce(f64::min) else { return false };
+        let Some(before) = self.start_time.replace(start_time) else { return false };
+        self.has_several_processes |= start_time < before - START_TIME_JITTER;
+        let is_other = self.has_several_processes && (start_time - before).abs() > START_TIME_JITTER;
+        if is_other {
+            self.counters.clear();
+            self.exporters.clear();
+        }
+        is_other
+    }
+
     /// Gives `now` back with each counter replaced by its growth. Gauges are left as they are.
     pub fn advance(&mut self, mut now: Exposition) -> Exposition {
         self.scrapes += 1;

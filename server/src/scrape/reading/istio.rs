@@ -5,24 +5,34 @@
 
 use std::collections::BTreeMap;
 
+use fusebox_shared::api::BlindSpot;
+
 use super::{
     Exposition, Kind, ObservedDependency, ObservedInbound, Source,
     inbound::{Histogram, Verdict},
     line::Line,
+    mesh_names,
     series::Series,
     status::{Direction, is_grpc_failure, is_http_failure},
     sum::Sum,
 };
 
 const REQUESTS: &str = "istio_requests_total";
+const CONNECTIONS: &str = "istio_tcp_connections_opened_total";
+/// What the client sent. It shows that a connection that was opened long ago is in use.
+const BYTES: &str = "istio_tcp_received_bytes_total";
 const DURATIONS: Histogram =
     Histogram { name: "istio_request_duration_milliseconds", microseconds_per_unit: 1e3 };
 
 /// What Istio writes for a destination that it cannot name.
 const UNKNOWN: &str = "unknown";
 
+/// Envoy's flags for a connection that never reached the dependency: the attempt failed, all attempts failed, or there
+/// was no healthy host, no room, no route or no cluster.
+const CONNECT_FAILURES: [&str; 6] = ["UF", "URX", "UH", "UO", "NR", "NC"];
+
 pub(super) fn kind(name: &str) -> Option<Kind> {
-    (name == REQUESTS || DURATIONS.has(name)).then_some(Kind::Counter)
+    (matches!(name, REQUESTS | CONNECTIONS | BYTES) || DURATIONS.has(name)).then_some(Kind::Counter)
 }
 
 /// The latency of outbound calls is not read, and it makes up much of a proxy's answer.
@@ -35,21 +45,45 @@ struct Calls {
     all: Sum,
     succeeded: Sum,
     failed: Sum,
+    /// Connections that never reached the dependency. Each connection counts as a call.
+    failed_connections: Sum,
+    has_tcp_traffic: bool,
+}
+
+impl Calls {
+    fn add_requests(&mut self, series: &Series, count: Option<u64>) {
+        self.all += count;
+        match verdict(series, Direction::Outbound) {
+            Some(Verdict::Answered) => self.succeeded += count,
+            Some(Verdict::Failed) => self.failed += count,
+            Some(Verdict::LeftOut) | None => {}
+        }
+    }
+
+    fn add_tcp(&mut self, series: &Series, count: Option<u64>) {
+        let flags = series.label("response_flags").unwrap_or_default();
+        let has_failed = flags.split(',').any(|flag| CONNECT_FAILURES.contains(&flag));
+        self.has_tcp_traffic |= !has_failed && count > Some(0);
+        if series.name() == CONNECTIONS {
+            self.all += count;
+            self.failed_connections += if has_failed { count } else { Some(0) };
+        }
+    }
 }
 
 /// The calls to each destination, named as Istio names it.
 pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
     let mut destinations = BTreeMap::<&str, Calls>::new();
     for (series, count) in exposition.counts() {
-        if series.name() != REQUESTS || !matches!(series.label("reporter"), Some("source" | "waypoint")) {
+        let is_read = matches!(series.name(), REQUESTS | CONNECTIONS | BYTES);
+        if !is_read || !matches!(series.label("reporter"), Some("source" | "waypoint")) {
             continue;
         }
         let calls = destinations.entry(destination(series)).or_default();
-        calls.all += count;
-        match verdict(series, Direction::Outbound) {
-            Some(Verdict::Answered) => calls.succeeded += count,
-            Some(Verdict::Failed) => calls.failed += count,
-            Some(Verdict::LeftOut) | None => {}
+        if series.name() == REQUESTS {
+            calls.add_requests(series, count);
+        } else {
+            calls.add_tcp(series, count);
         }
     }
 
@@ -59,7 +93,8 @@ pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
         dependencies.push(ObservedDependency {
             originals: calls.all.get(),
             succeeded: calls.succeeded.part_of(ended),
-            failed: calls.failed.part_of(ended),
+            failed: (calls.failed + calls.failed_connections).part_of(ended + calls.failed_connections),
+            blind_spot: calls.has_tcp_traffic.then_some(BlindSpot::Tcp),
             ..ObservedDependency::unreported(Source::Envoy, name.to_owned())
         });
     }
@@ -76,8 +111,8 @@ fn destination(series: &Series) -> &str {
     ]
     .into_iter()
     .filter_map(|label| series.label(label))
-    .find(|name| !matches!(*name, UNKNOWN | "PassthroughCluster" | "BlackHoleCluster"))
-    .unwrap_or(UNKNOWN)
+    .find(|name| *name != UNKNOWN)
+    .map_or(UNKNOWN, |name| mesh_names::catch_all(name).unwrap_or(name))
 }
 
 pub fn inbound(exposition: &Exposition) -> Option<ObservedInbound> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fusebox_shared::policy::Policy;
 
-/// Clusters that Istio, Consul, Kuma, Envoy Gateway and Contour add for their own control, telemetry and admin.
+/// Clusters that Istio, Consul, Kuma and Envoy Gateway add for their own control, telemetry and admin.
 const PLUMBING: &[&str] = &[
     "xds-grpc",
     "sds-grpc",
@@ -16,9 +16,6 @@ const PLUMBING: &[&str] = &[
     "datadog_agent",
     "lightstep",
     "zipkin",
-    "BlackHoleCluster",
-    "PassthroughCluster",
-    "AllowAnyDynamicDNSCluster",
     "InboundPassthroughCluster",
     "InboundPassthroughClusterIpv4",
     "InboundPassthroughClusterIpv6",
@@ -33,12 +30,18 @@ const PLUMBING: &[&str] = &[
     "kuma_envoy_admin",
     "kuma_readiness",
     "kuma_metrics_hijacker",
+    "system_envoy_admin",
     "access_log_sink",
     "ads_cluster",
     "xds_cluster",
     "wasm_cluster",
-    "envoy-admin",
 ];
+
+/// Those of Kuma and Envoy Gateway that end in the name or the number of a telemetry backend.
+const PLUMBING_PREFIXES: &[&str] = &["_kuma_", "otel_metric_sink_"];
+
+/// The name under which calls to all the hosts that a mesh does not know are shown.
+pub const OUTSIDE_MESH: &str = "outside-mesh";
 
 /// Outside Istio, a real dependency could well have one of these names.
 const ISTIO_PLUMBING: &[&str] = &["agent", "encap", "local_cluster"];
@@ -55,11 +58,16 @@ pub enum Role<'a> {
     Inbound,
     /// One port or subset of this host, in a mesh.
     MeshHost(&'a str),
+    /// It takes the calls to every host that the mesh does not know, and is shown under this name.
+    CatchAll(&'static str),
     /// Someone configured it by hand, and chose its name.
     Plain,
 }
 
 pub fn role(cluster: &str, is_istios: bool) -> Role<'_> {
+    if let Some(name) = catch_all(cluster) {
+        return Role::CatchAll(name);
+    }
     // Istio's names are `direction|port|subset|host`.
     let parts: Vec<&str> = cluster.split('|').collect();
     match parts[..] {
@@ -68,11 +76,28 @@ pub fn role(cluster: &str, is_istios: bool) -> Role<'_> {
         ["inbound", _, _, _] | ["local_app"] => Role::Inbound,
         ["outbound" | "inbound-vip", _, _, host] if is_control_plane(host) => Role::Plumbing,
         ["outbound" | "inbound-vip", _, _, host] if !host.is_empty() => Role::MeshHost(host),
-        _ if PLUMBING.contains(&cluster) || (is_istios && ISTIO_PLUMBING.contains(&cluster)) => {
-            Role::Plumbing
-        }
+        _ if is_plumbing(cluster) || (is_istios && ISTIO_PLUMBING.contains(&cluster)) => Role::Plumbing,
         _ => Role::Plain,
     }
+}
+
+/// The name to show for one of Istio's or Consul's clusters for unknown hosts.
+pub fn catch_all(cluster: &str) -> Option<&'static str> {
+    match cluster {
+        "PassthroughCluster" | "AllowAnyDynamicDNSCluster" | "original-destination" => Some(OUTSIDE_MESH),
+        "BlackHoleCluster" => Some("blocked-by-mesh"),
+        _ => None,
+    }
+}
+
+fn is_plumbing(cluster: &str) -> bool {
+    // Contour names a cluster's statistics `namespace_service_port`.
+    let parts: Vec<&str> = cluster.split('_').collect();
+    let is_contours =
+        matches!(parts[..], [_, "contour" | "envoy-admin", port] if port.parse::<u16>().is_ok());
+    is_contours
+        || PLUMBING.contains(&cluster)
+        || PLUMBING_PREFIXES.iter().any(|prefix| cluster.starts_with(prefix))
 }
 
 pub fn is_control_plane(host: &str) -> bool {

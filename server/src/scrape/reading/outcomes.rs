@@ -15,6 +15,14 @@ pub struct Outcomes {
     /// Responses with status 429, which are among `by_status.others`.
     throttled: Sum,
     grpc: GrpcResponses,
+    pub by_host: HostCounts,
+}
+
+/// The attempts at all of a cluster's hosts. The errors include gRPC codes that stand for a 5xx, even in trailers.
+#[derive(Default)]
+pub struct HostCounts {
+    pub successes: Sum,
+    pub errors: Sum,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -88,11 +96,23 @@ impl Outcomes {
         }
     }
 
+    pub fn show_grpc_errors(&self) -> bool {
+        self.grpc.ended(Direction::Outbound).is_some() || self.by_host.errors.get().is_some()
+    }
+
     /// `None` if the counters do not say how calls ended. `completed` is the number of responses of any kind.
     pub fn ended(&self, completed: Sum, direction: Direction) -> Option<Ended> {
         let http = self.http_ended(completed, direction);
         let Some(grpc) = self.grpc.ended(direction) else {
             // A gRPC call that failed has HTTP status 200 too.
+            if let (Some(http), Some(errors)) = (http, self.by_host.errors.get()) {
+                // The errors also hold 5xx and retried attempts, so only those that explain a 200 are added.
+                let hidden = errors.min(http.succeeded.saturating_sub(self.by_host.successes.or_zero()));
+                return Some(Ended {
+                    succeeded: http.succeeded - hidden,
+                    failed: http.failed.saturating_add(hidden),
+                });
+            }
             return if self.grpc.total.or_zero() > 0 { None } else { http };
         };
         let Some(http) = http else { return Some(grpc) };

@@ -57,7 +57,9 @@ impl<'a> Probes<'a> {
     }
 
     pub fn includes(&self, method: Option<&str>, route: &str) -> bool {
-        if route.split('/').any(|segment| segment == "actuator") {
+        // `/valves/{id}/actuator` is about a valve.
+        if route.split('/').take_while(|segment| !has_variable(segment)).any(|segment| segment == "actuator")
+        {
             return true;
         }
         if !matches!(method, None | Some("GET" | "HEAD")) {

@@ -5,12 +5,11 @@
 
 use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
-use fusebox_shared::policy::Policy;
+use fusebox_shared::{api::BlindSpot, policy::Policy};
 
 use super::{
-    Exposition, ObservedDependency, ObservedInbound, Range, Source, envoy, istio,
-    mesh_names::{self, Namer, Role, without_punctuation},
-    status::Direction,
+    Exposition, ObservedDependency, ObservedInbound, Range, envoy, istio,
+    mesh_names::{self, Namer, OUTSIDE_MESH, Role, without_punctuation},
 };
 
 type ByName = BTreeMap<String, ObservedDependency>;
@@ -47,18 +46,15 @@ pub fn read(
         let role = if is_declared { Role::Plain } else { mesh_names::role(&cluster.name, cluster.is_istios) };
         match role {
             Role::Plumbing => {}
-            Role::Plain => {
-                add(&mut dependencies, respelled(&cluster.name), cluster.figures(Direction::Outbound))
-            }
-            Role::MeshHost(host) => add(&mut hosts, respelled(host), cluster.figures(Direction::Outbound)),
-            Role::Inbound => {
-                let figures = cluster.figures(Direction::Inbound);
-                if let (Some(succeeded), Some(failed)) = (figures.succeeded, figures.failed) {
-                    let inbound = inbound.get_or_insert_with(|| ObservedInbound::empty(Source::Envoy));
-                    inbound.add(succeeded, false);
-                    inbound.add(failed, true);
+            Role::Plain => add(&mut dependencies, respelled(&cluster.name), cluster.figures()),
+            Role::MeshHost(host) => add(&mut hosts, respelled(host), cluster.figures()),
+            Role::CatchAll(name) => {
+                // Istio's standard metrics count the same calls, and name their hosts where they can.
+                if from_istio.is_empty() {
+                    add(&mut hosts, name.to_owned(), cluster.figures());
                 }
             }
+            Role::Inbound => cluster.add_to_inbound(&mut inbound),
         }
     }
 
@@ -68,6 +64,13 @@ pub fn read(
             figures.originals = calls.originals;
             figures.succeeded = calls.succeeded;
             figures.failed = calls.failed;
+            figures.blind_spot = calls.blind_spot;
+        }
+    }
+    if let Some(outside) = hosts.get_mut(OUTSIDE_MESH) {
+        // A few failures among many calls may be all the calls to one host.
+        if outside.failed > Some(0) && outside.succeeded > Some(0) {
+            outside.blind_spot = outside.blind_spot.or(Some(BlindSpot::Hosts));
         }
     }
     // Istio gives each proxy a cluster for every service in the mesh, whether or not it ever calls it.
@@ -90,7 +93,9 @@ fn is_in_use(figures: &ObservedDependency) -> bool {
         figures.queued,
         figures.hosts.map(|hosts| hosts.ejected),
     ];
-    figures.failed.is_some() || signs.into_iter().flatten().any(|count| count > 0)
+    figures.failed.is_some()
+        || figures.blind_spot.is_some()
+        || signs.into_iter().flatten().any(|count| count > 0)
 }
 
 /// Adds a proxy's figures to those that are already under this name.
@@ -112,6 +117,7 @@ fn add(all: &mut ByName, name: String, figures: ObservedDependency) {
     sum.rejected_by_bulkhead = both(sum.rejected_by_bulkhead, figures.rejected_by_bulkhead);
     sum.succeeded = both(sum.succeeded, figures.succeeded);
     sum.failed = both(sum.failed, figures.failed);
+    sum.blind_spot = sum.blind_spot.or(figures.blind_spot);
     sum.in_flight = both(sum.in_flight, figures.in_flight);
     sum.queued = both(sum.queued, figures.queued);
     // Ports and subsets share hosts, so adding them up would count a host twice.

@@ -147,3 +147,46 @@ fn grpc_in_a_clusters_name_is_not_taken_for_a_grpc_counter() {
     ]));
     assert_eq!((found.name.as_str(), outcomes(&found)), ("stock.grpc.test", (Some(9), Some(7), Some(2))));
 }
+
+#[test]
+fn an_http_2_connection_from_before_the_last_scrape_may_still_carry_grpc() {
+    let body = |responses| {
+        let samples = [("upstream_cx_http2_total", "", 1), ("upstream_rq_2xx", "", responses)];
+        exposition(&lines("envoy_cluster_", "envoy_cluster_name", &samples))
+    };
+    let mut previous = Previous::default();
+    previous.advance(body(5));
+    let found = only(previous.advance(body(14)).observed(Context::default()));
+    assert_eq!((outcomes(&found), found.blind_spot), ((Some(9), None, Some(0)), Some(BlindSpot::Grpc)));
+}
+
+#[test]
+fn a_hosts_errors_add_only_the_failures_that_had_status_200() {
+    // Of the 9 errors, 4 were gRPC's, 2 were final 503s and 3 were retried.
+    let found = only(clusters(&[
+        ("upstream_cx_http2_total", "", 1),
+        ("upstream_rq_2xx", "", 10),
+        ("upstream_rq_5xx", "", 2),
+        ("upstream_rq_retry", "", 3),
+        ("endpoint_rq_success", "", 6),
+        ("endpoint_rq_error", "", 9),
+    ]));
+    assert_eq!((outcomes(&found), found.blind_spot), ((Some(12), Some(6), Some(9)), None));
+}
+
+#[test]
+fn a_tcp_cluster_with_no_host_or_no_room_fails() {
+    assert_eq!(outcomes(&only(clusters(&[("upstream_cx_none_healthy", "", 9)]))), (Some(9), None, Some(9)));
+    assert_eq!(only(clusters(&[("upstream_cx_overflow", "", 9)])).rejected, Some(9));
+}
+
+#[test]
+fn a_failure_to_connect_counts_once_in_a_cluster_with_both_http_and_tcp() {
+    let found = only(clusters(&[
+        ("upstream_cx_http1_total", "", 2),
+        ("upstream_rq_5xx", "", 2),
+        ("upstream_cx_connect_attempts_exceeded", "", 7),
+        ("upstream_cx_connect_fail", "", 9),
+    ]));
+    assert_eq!(outcomes(&found), (Some(9), Some(0), Some(9)));
+}

@@ -52,7 +52,9 @@ fn long_names_are_cut_and_never_merged() {
     let long = "ü".repeat(128);
     let observed =
         observe(&[1, 2].map(|n| format!("ft_retry_retries_total{{method=\"{long}{n}\"}} {n}\n")).concat());
-    assert_eq!(observed.dropped_names, 1);
-    let kept = only(observed);
-    assert_eq!((kept.name, kept.retries), (long, Some(Range::exactly(1))));
+    let kept = names(&observed);
+    assert_ne!(kept[0], kept[1]);
+    assert!(kept.iter().all(|name| name.chars().count() == 128), "{kept:?}");
+
+    assert_eq!(only(observe(&format!("ft_retry_retries_total{{method=\"{long}1\"}} 1"))).name, long);
 }

@@ -136,3 +136,12 @@ fn gauges_pass_through_even_when_named_total() {
         );
     }
 }
+
+#[test]
+fn a_later_start_is_a_restart_until_an_earlier_one_shows_that_there_are_several_processes() {
+    let mut previous = Previous::default();
+    let noticed = [100, 99, 500, 100, 100, 500].map(|start_time| {
+        previous.notice_other_process(&exposition(&format!("process_start_time_seconds {start_time}")))
+    });
+    assert_eq!(noticed, [false, false, false, true, false, true]);
+}

@@ -82,7 +82,15 @@ fn probes_and_scrapes_are_left_out_wherever_they_are_served() {
 
 #[test]
 fn routes_that_only_look_like_probes_are_counted() {
-    for uri in ["/actuators/{id}", "/patients/{id}/health", "/health/records", "/api/metrics", "/info", "/"] {
+    for uri in [
+        "/actuators/{id}",
+        "/valves/{id}/actuator",
+        "/patients/{id}/health",
+        "/health/records",
+        "/api/metrics",
+        "/info",
+        "/",
+    ] {
         assert_eq!(inbound(&[requests(uri, 500, 3), requests("/health", 200, 9)]).failed, 3, "{uri}");
     }
     let posted = r#"http_server_requests_seconds_count{method="POST",status="500",uri="/metrics"} 3"#;

@@ -30,8 +30,9 @@ fn a_meshs_own_clusters_and_those_never_called_are_not_dependencies() {
         "sds-grpc",
         "prometheus_stats",
         "agent",
-        "PassthroughCluster",
-        "BlackHoleCluster",
+        "projectcontour_envoy-admin_9001",
+        "projectcontour_contour_8001",
+        "otel_metric_sink_0",
         "InboundPassthroughClusterIpv4",
         "inbound|8080||",
         "outbound|15012||istiod.istio-system.svc.cluster.local",
@@ -132,4 +133,45 @@ fn istios_latency_is_judged_by_its_histograms_own_count() {
              istio_request_duration_milliseconds_count{reporter="source",response_code="200"} 70"#;
     let inbound = observe(&body).inbound.remove(0);
     assert_eq!((inbound.total, inbound.timed, inbound.good_within), (12, 10, vec![(250_000, 8)]));
+}
+
+#[test]
+fn a_few_failures_outside_the_mesh_may_be_all_the_calls_to_one_host() {
+    let outside = |successes: u64, failures: u64| {
+        let line = |class: &str, count: u64| {
+            format!("envoy_cluster_upstream_rq_{class}{{cluster_name=\"PassthroughCluster\"}} {count}\n")
+        };
+        only(observe(&(line("2xx", successes) + &line("5xx", failures)))).blind_spot
+    };
+    assert_eq!([outside(990, 0), outside(990, 10), outside(0, 10)], [None, Some(BlindSpot::Hosts), None]);
+}
+
+#[test]
+fn calls_outside_the_mesh_that_istio_names_are_not_counted_again() {
+    let body = cluster("PassthroughCluster", "5xx", 9) + &istio("source", "api.example.com", 503, "", 9);
+    assert_eq!(names(&observe(&body)), ["api.example.com"]);
+}
+
+#[test]
+fn istios_tcp_connections_have_failed_or_are_unknown() {
+    let connections = |name: &str, flags: &str| {
+        only(observe(&format!(
+            "istio_tcp_connections_opened_total{{reporter=\"source\",destination_service=\"unknown\",\
+             destination_service_name=\"{name}\",response_flags=\"{flags}\"}} 9"
+        )))
+    };
+    for flags in ["UF,URX", "UH", "UO"] {
+        let found = connections("db", flags);
+        assert_eq!((outcomes(&found), found.blind_spot), ((Some(9), None, Some(9)), None), "{flags}");
+    }
+    let found = connections("PassthroughCluster", "-");
+    assert_eq!((outcomes(&found), found.blind_spot), ((Some(9), None, Some(0)), Some(BlindSpot::Tcp)));
+    assert_eq!(found.name, "outside-mesh");
+}
+
+#[test]
+fn consuls_subsets_are_named_for_their_service() {
+    let body = r#"envoy_cluster_upstream_rq_5xx{envoy_cluster_name="v2",consul_destination_service="mail"} 9
+                  envoy_cluster_upstream_rq_2xx{envoy_cluster_name="v2",consul_destination_service="stock"} 9"#;
+    assert_eq!(names(&observe(body)), ["mail", "stock"]);
 }
