@@ -68,7 +68,10 @@ async fn an_override_of_an_unknown_kind_is_sent_on_unchanged_and_survives_later_
     assert!(status.out.contains(r#"Friday drill holds an override of kind "inject_delay""#), "{status:?}");
 
     let handoff = server.cli("handoff").await.out;
-    assert!(handoff.contains("Friday drill holds an override") && !handoff.contains("None is engaged"), "{handoff}");
+    assert!(
+        handoff.contains("Friday drill holds an override") && !handoff.contains("None is engaged"),
+        "{handoff}"
+    );
 
     assert_a_kill_switch_arrives(&server).await;
     server.admin.apply("service: checkout").await.ok();

@@ -126,6 +126,7 @@ fn read_saved(copy_path: &Path) -> Option<SavedValues> {
 
 #[cfg(test)]
 mod tests {
+    use fusebox_shared::limits::SWITCHES;
     use tempfile::TempDir;
 
     use super::*;
@@ -181,6 +182,18 @@ mod tests {
         fs::write(&rig.path, "switches:\n  b: killed\n...\n").unwrap();
         assert_eq!(rig.read(1), [0, 100]);
         assert!(rig.state.status().warnings.is_empty());
+    }
+
+    #[test]
+    fn kept_values_do_not_take_a_report_over_the_limit() {
+        let mut rig = Rig::new();
+        let mut text = String::from("switches:\n");
+        for number in 0..SWITCHES {
+            text += &format!("  other-{number}: killed\n");
+        }
+        fs::write(&rig.path, text).unwrap();
+        assert_eq!(rig.read(1), [100, 25]);
+        assert_eq!(rig.state.status().emergency.len(), SWITCHES);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use fusebox_shared::{
     Name, Time,
     call::Tick,
+    limits::SWITCHES,
     protocol::{Ack, Origin, Rejection, Snapshot, Status},
     text::clipped,
     time::spoken,
@@ -222,6 +223,8 @@ impl State {
         let about_start = (!no_snapshot.is_zero()).then(|| {
             format!("It ran for {} with no snapshot, so with no policy or override", spoken(no_snapshot))
         });
+        // With the values that an unfinished file keeps, there may be more than the server takes in a report.
+        let emergency = known.emergency.clone().into_iter().take(SWITCHES).collect();
         Status {
             boot: self.boot.clone(),
             sequence: known.sequence,
@@ -235,7 +238,7 @@ impl State {
             switches,
             dependencies,
             inbound,
-            emergency: known.emergency.clone(),
+            emergency,
             warnings: known
                 .warnings
                 .values()
