@@ -1,8 +1,10 @@
 //! Migrations that fill new tables from what is already stored.
 
+use std::path::Path;
+
 use fusebox_shared::api::{Fate, RolledBack, VersionSummary};
 use serde_json::json;
-use sqlx::{AnyConnection, Connection};
+use sqlx::{AnyConnection, Connection, migrate::Migrator};
 
 use crate::rig::{CHECKOUT, Database, Server};
 
@@ -25,7 +27,8 @@ async fn versions_from_before_rollouts_get_fates_and_can_be_rolled_back_to_in_or
     let creating = if database.url.starts_with("sqlite") { "?mode=rwc" } else { "" };
     sqlx::any::install_default_drivers();
     let mut connection = AnyConnection::connect(&format!("{}{creating}", database.url)).await.unwrap();
-    sqlx::migrate!("../migrations").run_direct(Some(2), &mut connection, false).await.unwrap();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../migrations");
+    Migrator::new(folder).await.unwrap().run_direct(Some(2), &mut connection, false).await.unwrap();
     connection.close().await.unwrap();
     database.execute(BEFORE_ROLLOUTS).await;
 

@@ -7,7 +7,11 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Column, Executor, Row as _, any::AnyRow, query, query_scalar};
 
-use super::{Connection, Place, Result, Schema, access, conflicts, place::newer, reviews};
+use super::{
+    Connection, Place, Result, access, conflicts,
+    migrations::{Schema, newer},
+    reviews,
+};
 use crate::access::Directory;
 
 /// Each after those that it refers to. A table that a migration adds must be added here, and none is ever removed.

@@ -9,20 +9,9 @@ use std::{
 };
 
 use anyhow::anyhow;
-use sqlx::{
-    Connection as _, Executor, PgConnection,
-    migrate::{MigrateError, Migrator},
-    sqlite::SqliteConnectOptions,
-};
+use sqlx::{Connection as _, Executor, sqlite::SqliteConnectOptions};
 
-use super::{Connection, Result, connection::Driver, explain, postgres::Address, sqlite};
-
-/// Replicas that start together migrate in turn. The lock ends with the transaction: a session's lock would outlive
-/// its owner behind a pooler, and every later start would wait for it.
-const TAKE_MIGRATION_TURN: &str = "
-    SET LOCAL lock_timeout = '10s';
-    SET LOCAL idle_in_transaction_session_timeout = '10s';
-    SELECT pg_advisory_xact_lock(hashtext('fusebox_migrations'))";
+use super::{Connection, Result, explain, postgres::Address, sqlite};
 
 #[derive(Clone)]
 pub struct Place {
@@ -34,14 +23,6 @@ pub struct Place {
 pub(super) enum Engine {
     Sqlite(Box<SqliteConnectOptions>),
     Postgres(Arc<Address>),
-}
-
-/// Sets of tables, each with its own migrations.
-#[derive(Clone, Copy)]
-pub(super) enum Schema {
-    Main,
-    History,
-    Replicas,
 }
 
 impl FromStr for Place {
@@ -147,49 +128,4 @@ impl Place {
     pub fn blame(&self, error: sqlx::Error) -> anyhow::Error {
         anyhow!("cannot use the database {self}: {}", explain(&error))
     }
-}
-
-impl Schema {
-    pub fn migrations(self) -> Migrator {
-        let (mut migrations, table) = match self {
-            Self::Main => (sqlx::migrate!("../migrations"), "_sqlx_migrations"),
-            Self::History => (sqlx::migrate!("../migrations/history"), "_sqlx_history_migrations"),
-            Self::Replicas => (sqlx::migrate!("../migrations/replicas"), "_sqlx_replica_migrations"),
-        };
-        migrations.dangerous_set_table_name(table);
-        migrations
-    }
-
-    /// Up to `version`, or all the way.
-    pub async fn migrate(self, db: &mut Connection, version: Option<i64>) -> Result<()> {
-        let mut migrations = self.migrations();
-        migrations.set_locking(false);
-        let migrated = match &mut db.driver {
-            Driver::Sqlite(db) => migrations.run_direct(version, db, false).await,
-            Driver::PooledSqlite(db, _) => migrations.run_direct(version, &mut **db, false).await,
-            Driver::Postgres(db) => migrate_postgres(&migrations, db, version).await,
-            Driver::PooledPostgres(db) => migrate_postgres(&migrations, db, version).await,
-        };
-        migrated.map_err(|error| match error {
-            MigrateError::VersionMissing(_) => newer(),
-            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error,
-            other => other.into(),
-        })
-    }
-}
-
-async fn migrate_postgres(
-    migrations: &Migrator,
-    db: &mut PgConnection,
-    version: Option<i64>,
-) -> std::result::Result<(), MigrateError> {
-    let mut transaction = db.begin().await?;
-    let db: &mut PgConnection = &mut transaction;
-    db.execute(TAKE_MIGRATION_TURN).await?;
-    migrations.run_direct(version, db, false).await?;
-    Ok(transaction.commit().await?)
-}
-
-pub(super) fn newer() -> sqlx::Error {
-    io::Error::other("a newer release of Fusebox has migrated it: run that release").into()
 }

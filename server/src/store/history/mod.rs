@@ -15,7 +15,7 @@ use sqlx::Row as _;
 use tokio::sync::OnceCell;
 pub use writing::{add, due, roll_up};
 
-use super::{Connection, Place, Result, Schema, Store, Transaction, about, cells::Cells};
+use super::{Connection, Place, Result, Store, Transaction, about, cells::Cells, migrations::Schema};
 use crate::services::ServiceId;
 
 pub const SPANS_KEPT: i64 = 3 * DAY;
