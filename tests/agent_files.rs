@@ -98,7 +98,7 @@ async fn await_two_reports(server: &Server) {
 #[tokio::test]
 async fn an_emergency_file_that_is_being_rewritten_lifts_nothing_even_across_a_restart() {
     let server = Server::with_shop().await;
-    let file = server.save("emergency.yaml", "switches:\n  new-orders: killed\n");
+    let file = server.save("emergency.yaml", "switches:\n  new-orders: killed\n...\n");
     let sidecar = Sidecar::start(&server, "--emergency emergency.yaml").await;
     assert_eq!(sidecar.flag("new-orders").await.body["value"], false);
 

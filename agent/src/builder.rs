@@ -93,7 +93,7 @@ impl Builder {
     }
 
     /// A file that sets switches above anything that the server says, or `FUSEBOX_EMERGENCY`. It is read every
-    /// second and need not exist. Deleting a switch's line hands that switch back only if the file ends with `...`.
+    /// second and need not exist. The last line, `...`, tells a complete file from a half-written one.
     ///
     /// ```yaml
     /// switches:

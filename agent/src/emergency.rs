@@ -4,8 +4,9 @@
 //! moment. So what the file says is obeyed at once, but what it does not say is treated with care:
 //!
 //! - A file that is empty or has a mistake keeps the last values.
-//! - A switch that the file no longer names keeps its value, unless the file shows that it is complete. Waiting cannot
-//!   tell that: a writer may stall for any time, or die, and what it leaves is the same as a file that was edited.
+//! - A switch that the file no longer names keeps its value until the file is known to be complete. A file shows that
+//!   by its last line, `...`. Someone who has never written that line is taken to have finished when the file has
+//!   settled, so that deleting a line in an editor works too.
 //! - A file must be missing at two reads in a row to count as removed.
 //!
 //! The values are also kept beside the disk copy, for an instance that restarts during a rewrite.
@@ -25,56 +26,87 @@ use crate::{
     state::{State, Topic},
 };
 
+/// The file has settled when this many reads, a second apart, have found it unchanged and nobody is writing to it.
+const READS_TO_SETTLE: u32 = 10;
+
 pub struct EmergencyFile {
     path: PathBuf,
     /// Where the values in force are kept for a restart.
     copy_path: Option<PathBuf>,
     in_force: Positions,
-    /// Whether it was missing at the last read. That is assumed before the first.
-    was_missing: bool,
+    /// Whether the values in force came from a file that ended with `...`. A file without that line is then unfinished,
+    /// however long it stays that way, because its writer may have died.
+    expects_end_marker: bool,
+    last_read: FileRead,
+    /// How many reads in a row have found the same as the one before.
+    unchanged_reads: u32,
 }
+
+/// The file's contents, None if there is no such file, or what is wrong with it.
+type FileRead = Result<Option<emergency::Contents>, String>;
 
 #[derive(Serialize, Deserialize)]
 struct SavedValues {
     file: PathBuf,
     switches: Positions,
+    expects_end_marker: bool,
 }
 
 impl EmergencyFile {
     pub fn new(path: PathBuf, disk_copy: Option<&Path>) -> Self {
         let copy_path = disk_copy.map(|disk_copy| disk_copy.with_extension("emergency"));
         let saved = copy_path.as_deref().and_then(read_saved).filter(|saved| saved.file == path);
+        let expects_end_marker = saved.as_ref().is_some_and(|saved| saved.expects_end_marker);
         let in_force = saved.map(|saved| saved.switches).unwrap_or_default();
-        Self { path, copy_path, in_force, was_missing: true }
+        Self { path, copy_path, in_force, expects_end_marker, last_read: Ok(None), unchanged_reads: 0 }
     }
 
     /// Reads the file once. Tells whether any switch moved.
     pub fn load(&mut self, state: &State) -> bool {
         let read = read(&self.path);
-        let is_missing = matches!(read, Ok(None));
+        self.unchanged_reads =
+            if read == self.last_read { self.unchanged_reads.saturating_add(1) } else { 0 };
+        self.last_read = read;
+
         let mut next = self.in_force.clone();
+        let mut expects_end_marker = self.expects_end_marker;
         let mut warning = None;
-        match read {
-            Ok(None) if self.was_missing => next.clear(),
+        match &self.last_read {
+            Ok(None) if self.unchanged_reads > 0 => next.clear(),
             Ok(None) => {}
-            Ok(Some(contents)) if contents.is_complete => next = contents.switches,
+            Ok(Some(contents)) if contents.is_complete => {
+                next = contents.switches.clone();
+                expects_end_marker = true;
+            }
             Ok(Some(contents)) => {
-                warning = self.warning_about_omitted(&contents.switches);
-                next.extend(contents.switches);
+                next.extend(contents.switches.clone());
+                let omits_some = next != contents.switches;
+                if omits_some && !contents.switches.is_empty() && self.has_settled() {
+                    next = contents.switches.clone();
+                } else {
+                    warning = self.warning_about_omitted(&contents.switches);
+                }
             }
             Err(why) => warning = Some(format!("The emergency file keeps its last good values: {why}")),
         }
-        self.was_missing = is_missing;
+        expects_end_marker &= !next.is_empty();
 
         let has_moved = state.set_emergency(next.clone());
-        if next != self.in_force {
+        if next != self.in_force || expects_end_marker != self.expects_end_marker {
             self.in_force = next;
+            self.expects_end_marker = expects_end_marker;
             if let Err(error) = self.save() {
                 tracing::warn!(%error, "the emergency file's values cannot be kept for a restart");
             }
         }
         state.warn(Topic::Emergency, warning);
         has_moved
+    }
+
+    fn has_settled(&self) -> bool {
+        !self.expects_end_marker
+            && self.unchanged_reads >= READS_TO_SETTLE
+            && !is_open_for_writing(&self.path)
     }
 
     fn warning_about_omitted(&self, named: &Positions) -> Option<String> {
@@ -100,15 +132,16 @@ impl EmergencyFile {
         if self.in_force.is_empty() {
             return fs::remove_file(copy_path);
         }
-        saved::write_json(
-            copy_path,
-            &SavedValues { file: self.path.clone(), switches: self.in_force.clone() },
-        )
+        let values = SavedValues {
+            file: self.path.clone(),
+            switches: self.in_force.clone(),
+            expects_end_marker: self.expects_end_marker,
+        };
+        saved::write_json(copy_path, &values)
     }
 }
 
-/// Gives None if there is no such file.
-fn read(path: &Path) -> Result<Option<emergency::Contents>, String> {
+fn read(path: &Path) -> FileRead {
     let text = match saved::read_text(path, POLICY_BYTES) {
         Ok(text) => text,
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -124,8 +157,26 @@ fn read_saved(copy_path: &Path) -> Option<SavedValues> {
     serde_json::from_slice(&fs::read(copy_path).ok()?).ok()
 }
 
+/// Whether a process that this one can see has the file open for writing. It is false on a system with no `/proc`.
+fn is_open_for_writing(path: &Path) -> bool {
+    let Ok(path) = path.canonicalize() else { return false };
+    for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        for descriptor in fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten() {
+            // A descriptor is a link to its file, and the link's own permissions say how that was opened.
+            if fs::read_link(descriptor.path()).is_ok_and(|target| target == path)
+                && descriptor.metadata().is_ok_and(|link| !link.permissions().readonly())
+            {
+                return true;
+            }
+        }
+    }
+    false
+}
+
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use fusebox_shared::limits::SWITCHES;
     use tempfile::TempDir;
 
@@ -144,12 +195,16 @@ mod tests {
 
     impl Rig {
         fn new() -> Self {
+            Self::reading(BOTH)
+        }
+
+        fn reading(text: &str) -> Self {
             let folder = TempDir::new().unwrap();
             let path = folder.path().join("emergency.yaml");
             let running = Running::new(Name::production(), "checkout".parse().unwrap());
             let state = State::new(running, "boot".parse().unwrap(), Positions::new());
             let mut rig = Self { state, file: EmergencyFile::new(path.clone(), None), path, _folder: folder };
-            fs::write(&rig.path, BOTH).unwrap();
+            fs::write(&rig.path, text).unwrap();
             assert_eq!(rig.read(1), [100, 25]);
             rig
         }
@@ -182,6 +237,28 @@ mod tests {
         fs::write(&rig.path, "switches:\n  b: killed\n...\n").unwrap();
         assert_eq!(rig.read(1), [0, 100]);
         assert!(rig.state.status().warnings.is_empty());
+    }
+
+    #[test]
+    fn a_line_deleted_from_a_file_with_no_end_marker_ends_its_switch_when_the_file_has_settled() {
+        let mut rig = Rig::reading("switches:\n  a: killed\n  b: 25%\n");
+        fs::write(&rig.path, "").unwrap();
+        assert_eq!(rig.read(30), [100, 25]);
+
+        fs::write(&rig.path, "switches:\n  b: 25%\n").unwrap();
+        assert_eq!(rig.read(READS_TO_SETTLE), [100, 25]);
+        assert_eq!(rig.read(1), [0, 25]);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_file_has_not_settled_while_its_writer_has_it_open() {
+        let mut rig = Rig::reading("switches:\n  a: killed\n  b: 25%\n");
+        let mut writer = fs::File::create(&rig.path).unwrap();
+        writer.write_all(b"switches:\n  b: 25%\n").unwrap();
+        assert_eq!(rig.read(30), [100, 25]);
+        drop(writer);
+        assert_eq!(rig.read(1), [0, 25]);
     }
 
     #[test]
