@@ -208,13 +208,6 @@ impl<'c> Executor<'c> for &'c mut Connection {
     {
         self.backend().prepare_with(sql, parameters)
     }
-
-    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<sqlx::Describe<Any>>>
-    where
-        'c: 'e,
-    {
-        self.backend().describe(sql)
-    }
 }
 
 impl Transaction {

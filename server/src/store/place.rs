@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::anyhow;
-use sqlx::{Connection as _, Executor, sqlite::SqliteConnectOptions};
+use sqlx::sqlite::SqliteConnectOptions;
 
 use super::{Connection, Result, explain, postgres::Address, sqlite};
 
