@@ -1,10 +1,17 @@
-# Two replicas on your PostgreSQL, and a service with the sidecar. Build the image from the Dockerfile, and then:
-#   kubectl create secret generic fusebox --from-literal=FUSEBOX_DATABASE=postgres://…
-#   kubectl exec fusebox-0 -- fusebox reset-admin admin
-#   kubectl create secret generic checkout-fusebox --from-literal=FUSEBOX_TOKEN=…
-# So that a new pod can start while Fusebox is down, have a job keep its bootstrap file fresh:
-#   fusebox snapshot checkout > checkout.json &&
-#     kubectl create configmap checkout-snapshot --from-file=checkout.json --dry-run=client -o yaml | kubectl apply -f -
+# This example runs two Fusebox replicas on your own PostgreSQL, and a service called checkout that
+# uses the sidecar. Build the image from the Dockerfile, and then take these steps.
+#
+# 1. Store the database's URL, and then apply this file:
+#      kubectl create secret generic fusebox --from-literal=FUSEBOX_DATABASE=postgres://…
+# 2. Create the first admin. The command prints the password:
+#      kubectl exec fusebox-0 -- fusebox reset-admin admin
+# 3. Create a token with the role agent for checkout, and store it:
+#      kubectl create secret generic checkout-fusebox --from-literal=FUSEBOX_TOKEN=…
+# 4. Run this in a scheduled job. It keeps the bootstrap file fresh, so that a new pod can start
+#    while Fusebox is down:
+#      fusebox snapshot checkout > checkout.json &&
+#        kubectl create configmap checkout-snapshot --from-file=checkout.json \
+#          --dry-run=client -o yaml | kubectl apply -f -
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -12,7 +19,7 @@ metadata:
 spec:
   serviceName: fusebox
   replicas: 2
-  # A new replica has heard of every agent by then.
+  # This gives a new replica time to learn of every agent before the next one is replaced.
   minReadySeconds: 15
   selector:
     matchLabels: { app: fusebox }
@@ -20,7 +27,7 @@ spec:
     metadata:
       labels: { app: fusebox }
     spec:
-      # Or Kubernetes would set variables that begin with FUSEBOX_.
+      # Service links would add variables that begin with FUSEBOX_, like Fusebox's own settings.
       enableServiceLinks: false
       securityContext: { runAsNonRoot: true }
       topologySpreadConstraints:
@@ -33,14 +40,15 @@ spec:
         - name: fusebox
           image: fusebox:0.1.0
           env:
-            # Your ingress's address. Links in notices, and single sign-on, lead here.
+            # Set this to your ingress's address. Links in notices and single sign-on use it.
             - name: FUSEBOX_PUBLIC_URL
               value: https://fusebox.example.com
           envFrom:
             - secretRef: { name: fusebox }
           ports:
             - containerPort: 7420
-          # Not /readyz: while the database is down, agents and operators must still reach the server.
+          # Do not use /readyz here. It fails while the database is down, and agents and operators
+          # must still be able to reach the server then.
           readinessProbe:
             httpGet: { path: /startupz, port: 7420 }
           livenessProbe:
@@ -50,7 +58,8 @@ spec:
             requests: { cpu: 500m, memory: 512Mi }
           securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true }
 ---
-# Gives each replica a name of its own, for agents. Point your ingress here too.
+# This headless service gives each replica its own DNS name, which agents use. Point your ingress
+# at it too.
 apiVersion: v1
 kind: Service
 metadata:
@@ -84,7 +93,8 @@ spec:
     spec:
       enableServiceLinks: false
       initContainers:
-        # It starts before the service and stops after it. This takes Kubernetes 1.29 or later.
+        # With restartPolicy: Always, the sidecar starts before the service and stops after it. This
+        # needs Kubernetes 1.29 or later.
         - name: fusebox
           image: fusebox:0.1.0
           restartPolicy: Always
@@ -100,8 +110,9 @@ spec:
               value: http://fusebox-0.fusebox:7420,http://fusebox-1.fusebox:7420
           envFrom:
             - secretRef: { name: checkout-fusebox }
-          # With no snapshot the sidecar knows no kill switch, so the service does not start, and the pod gets no
-          # traffic, until /readyz answers 200. An httpGet probe cannot reach a port on loopback.
+          # A sidecar with no snapshot knows no kill switch. So the service does not start, and the
+          # pod gets no traffic, until /readyz returns 200. The probes use bash because an httpGet
+          # probe cannot reach a port on loopback.
           startupProbe:
             exec:
               command:
@@ -127,7 +138,8 @@ spec:
             - name: PRICING_URL
               value: http://127.0.0.1:7421/call/pricing
       volumes:
-        # It outlasts the container but not the pod. See "Starting without the server" in docs/agents.md.
+        # This volume holds the disk copy, which survives a restart of the container but not the
+        # loss of the pod. See "Starting without the server" in docs/agents.md.
         - name: fusebox
           emptyDir: {}
         - name: snapshot
