@@ -70,7 +70,7 @@ use_wasm_compiler() {
 # A hash of everything that the dashboard's bundle is built from, and of the bundle.
 ui_stamp() {
   {
-    find frontend rehearsal/src shared/src server/ui Trunk.toml -type f ! -name '.*' -print0 | LC_ALL=C sort -z | xargs -0 shasum -a 256
+    find frontend rehearsal/src shared/src shared/*/src server/ui Trunk.toml -type f ! -name '.*' -print0 | LC_ALL=C sort -z | xargs -0 shasum -a 256
     sed -n '/^\[profile.ui/,/^$/p' Cargo.toml
     cargo tree --locked --quiet -p fusebox-frontend -p fusebox-checker --target "$WASM" -e normal,no-proc-macro --prefix none |
       cut -d' ' -f1,2 | LC_ALL=C sort -u

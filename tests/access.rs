@@ -1,6 +1,6 @@
 //! Signing in, sessions, users and tokens.
 
-use fusebox_shared::api::{Role, Session};
+use fusebox_api::{Role, Session};
 use reqwest::{Method, Response};
 use serde_json::json;
 

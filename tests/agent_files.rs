@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use fusebox_agent::{Origin, SwitchState};
-use fusebox_shared::api::Instance;
+use fusebox_api::Instance;
 use serde_json::json;
 
 use crate::rig::{Api, CHECKOUT, Proxy, Server, Sidecar, checkout_agent, fusebox, until};

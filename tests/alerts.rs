@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use fusebox_shared::api::{AlertRule, AlertsTaken, SourceKind};
+use fusebox_api::{AlertRule, AlertsTaken, SourceKind};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::{

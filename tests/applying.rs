@@ -1,7 +1,7 @@
 //! One `apply` of many services, some of which are in the middle of something.
 
 use fusebox_agent::Agent;
-use fusebox_shared::api::{Applied, Fate, RolloutState, Service, VersionSummary};
+use fusebox_api::{Applied, Fate, RolloutState, Service, VersionSummary};
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;

@@ -5,7 +5,7 @@ use std::{
     os::unix::fs::{MetadataExt, PermissionsExt},
 };
 
-use fusebox_shared::api::{ActiveOverride, Handoff};
+use fusebox_api::{ActiveOverride, Handoff};
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 

@@ -1,7 +1,7 @@
 //! A store that has gone backwards.
 
 use fusebox_agent::Agent;
-use fusebox_shared::api::{AtExpiry, Conflict, Receipt, ReceiptState, ServiceState};
+use fusebox_api::{AtExpiry, Conflict, Receipt, ReceiptState, ServiceState};
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -1,6 +1,6 @@
 //! Several brownouts as one change.
 
-use fusebox_shared::api::{ActiveOverride, BulkReceipt, Handoff, ReceiptState};
+use fusebox_api::{ActiveOverride, BulkReceipt, Handoff, ReceiptState};
 use serde_json::{Value, json};
 
 use crate::rig::{Answer, Hook, Server};

@@ -1,6 +1,6 @@
 //! A flood of one kind of work is refused, and leaves room for the rest.
 
-use fusebox_shared::api::Instance;
+use fusebox_api::Instance;
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use fusebox_shared::api::{Instance, InstanceState, Pulse};
+use fusebox_api::{Instance, InstanceState, Pulse};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
     process::{Child, ChildStdout, Command},

@@ -7,7 +7,8 @@ use axum::{
     body::Body,
     routing::{get, post},
 };
-use fusebox_shared::{api::Instance, limits::REPORT_BYTES, protocol::Status};
+use fusebox_api::Instance;
+use fusebox_shared::{limits::REPORT_BYTES, protocol::Status};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::{

@@ -1,7 +1,7 @@
 //! The overrides that are not on switches, and what the server says of a service's calls.
 
 use fusebox_agent::{Agent, Cause, Class, Rejection};
-use fusebox_shared::api::{Flip, ServiceState};
+use fusebox_api::{Flip, ServiceState};
 use serde_json::json;
 use tower::Layer;
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fusebox_shared::api::Pulse;
+use fusebox_api::Pulse;
 use reqwest::Method;
 use serde_json::json;
 

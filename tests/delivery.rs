@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fusebox_agent::{Agent, SwitchState};
-use fusebox_shared::api::{Instance, InstanceState, ReceiptState, ServiceState, StragglerState};
+use fusebox_api::{Instance, InstanceState, ReceiptState, ServiceState, StragglerState};
 use serde_json::json;
 
 use crate::rig::{CHECKOUT, Proxy, Server, checkout_agent, until};

@@ -8,7 +8,7 @@ use std::{
 
 use axum::http::{Request, Response};
 use fusebox_agent::{Agent, Class, Priority};
-use fusebox_shared::api::{Action, Flip, Service, ServiceState};
+use fusebox_api::{Action, Flip, Service, ServiceState};
 use reqwest::Method;
 use serde_json::json;
 use tokio::{task::JoinSet, time::sleep};

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, process::Stdio, time::Duration};
 
-use fusebox_shared::api::{AuditEntry, History, Page};
+use fusebox_api::{AuditEntry, History, Page};
 use reqwest::Method;
 use serde_json::json;
 use tokio::{

@@ -14,7 +14,7 @@ use axum::{
     routing::get,
 };
 use fusebox_agent::Agent;
-use fusebox_shared::api::{History, ServiceState, ServiceSummary};
+use fusebox_api::{History, ServiceState, ServiceSummary};
 use parking_lot::Mutex;
 use reqwest::Client;
 use serde_json::{Value, json};

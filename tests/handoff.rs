@@ -1,6 +1,6 @@
 //! Handing over a shift.
 
-use fusebox_shared::api::{Handoff, Matter, Note};
+use fusebox_api::{Handoff, Matter, Note};
 use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::Executor;

@@ -1,12 +1,10 @@
 //! Stored history that is damaged, from a later release, or from a large fleet.
 
+use fusebox_api::{Figure, Reporter};
 use fusebox_history::{
     ALWAYS, Block, Cells, HOUR, MINUTE, Part, STEP, Sheet, Subject, TIERS, floor, pack, unpack,
 };
-use fusebox_shared::{
-    api::{Figure, Reporter},
-    call::Counter,
-};
+use fusebox_shared::counters::Counter;
 use serde_json::json;
 use sqlx::AnyConnection;
 

@@ -1,10 +1,8 @@
 //! Each stated limit, at it and just over it. Those of the policy file and of an agent are tested beside their code.
 
 use axum::{Router, extract::Path, routing::get};
-use fusebox_shared::{
-    api::{Target, TargetState},
-    limits::MIB,
-};
+use fusebox_api::{Target, TargetState};
+use fusebox_shared::limits::MIB;
 use futures_util::{StreamExt, stream};
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io};
 
 use axum::{Router, http::StatusCode, routing::post};
-use fusebox_shared::api::{Service, ServiceState, Target, TargetState};
+use fusebox_api::{Service, ServiceState, Target, TargetState};
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

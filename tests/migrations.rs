@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fusebox_shared::api::{Fate, RolledBack, VersionSummary};
+use fusebox_api::{Fate, RolledBack, VersionSummary};
 use serde_json::json;
 use sqlx::{AnyConnection, Connection, migrate::Migrator};
 

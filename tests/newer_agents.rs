@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
-use fusebox_shared::api::{Instance, InstanceState};
+use fusebox_api::{Instance, InstanceState};
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Rows that a newer replica has stored, and that this release cannot read. Each is carried or skipped alone.
 
-use fusebox_shared::api::{ReceiptState, ServiceState};
+use fusebox_api::{ReceiptState, ServiceState};
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, Connection};
 

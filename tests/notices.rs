@@ -1,6 +1,6 @@
 //! Notices, from the change to the receiver.
 
-use fusebox_shared::api::{Destination, Handoff, Matter};
+use fusebox_api::{Destination, Handoff, Matter};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 

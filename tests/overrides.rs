@@ -1,6 +1,6 @@
 //! Engaging, changing, releasing and expiring, and what the audit log says of them.
 
-use fusebox_shared::api::{Action, AuditEntry, Flip, Page, ServiceState};
+use fusebox_api::{Action, AuditEntry, Flip, Page, ServiceState};
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;

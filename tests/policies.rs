@@ -1,6 +1,6 @@
 //! Policies as immutable versions, in environments.
 
-use fusebox_shared::api::{Applied, Version};
+use fusebox_api::{Applied, Version};
 use reqwest::Method;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! Input in an address is used or refused, and never dropped without a word.
 
-use fusebox_shared::api::Problem;
+use fusebox_api::Problem;
 use reqwest::Method;
 use serde_json::{Value, json};
 

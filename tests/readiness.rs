@@ -1,6 +1,6 @@
 //! An agent that has no snapshot, and so knows no kill switch.
 
-use fusebox_shared::api::Handoff;
+use fusebox_api::Handoff;
 use reqwest::Method;
 use serde_json::json;
 use tokio::process::Command;

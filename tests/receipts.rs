@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fusebox_shared::api::{Receipt, ReceiptState};
+use fusebox_api::{Receipt, ReceiptState};
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, Response};
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::SeqCst},
 };
 
-use fusebox_shared::api::{Action, Flip, RolloutState, ServiceState, TargetState};
+use fusebox_api::{Action, Flip, RolloutState, ServiceState, TargetState};
 use serde_json::json;
 
 use crate::{
@@ -172,12 +172,7 @@ async fn one_of_them_scrapes_both_show_it_and_the_other_takes_over_with_the_step
         .await
         .ok();
     let health = async |server: &Server| {
-        server
-            .admin
-            .get("/envs/production/services/other")
-            .await
-            .read::<fusebox_shared::api::Service>()
-            .targets
+        server.admin.get("/envs/production/services/other").await.read::<fusebox_api::Service>().targets
     };
     for server in [&first, &second] {
         until(async || health(server).await, |all| all.first().is_some_and(|it| it.state == TargetState::Up))

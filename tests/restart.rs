@@ -1,7 +1,7 @@
 //! What outlives the server, and its database.
 
 use fusebox_agent::{Origin, SwitchState};
-use fusebox_shared::api::{Action, ReceiptState};
+use fusebox_api::{Action, ReceiptState};
 use reqwest::Method;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::api::{
+use fusebox_api::{
     Applied, Effective, Fate, Instance, InstanceState, Measure, Observed, RolledBack, Rollout,
     RolloutState::*, Verdict, VersionSummary,
 };

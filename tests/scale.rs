@@ -7,7 +7,7 @@ use std::{
 };
 
 use fusebox_agent::Agent;
-use fusebox_shared::api::{BulkReceipt, Service};
+use fusebox_api::{BulkReceipt, Service};
 use reqwest::Method;
 use serde_json::json;
 use tokio::time::sleep;

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use axum::{Router, body::Body, extract::Path, routing::get};
-use fusebox_shared::api::{Calls, Service, ServiceState, Target, TargetState};
+use fusebox_api::{Calls, Service, ServiceState, Target, TargetState};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 

@@ -13,7 +13,7 @@ use axum::{
     response::{Html, Redirect},
     routing::get,
 };
-use fusebox_shared::api::{Chart, History, Reporter, ServiceState, Target, TargetState};
+use fusebox_api::{Chart, History, Reporter, ServiceState, Target, TargetState};
 use serde_json::{Value, json};
 
 use crate::rig::{CHECKOUT, Mock, Server, Upstream, checkout_agent, until};

@@ -1,9 +1,7 @@
 //! Measured relief, and releasing in steps.
 
-use fusebox_shared::{
-    api::{Action, AtExpiry, Receipt},
-    lever::Position,
-};
+use fusebox_api::{Action, AtExpiry, Receipt};
+use fusebox_shared::lever::Position;
 use reqwest::Method;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! What a token reaches, whom it counts as, and roles that this release does not know.
 
-use fusebox_shared::api::{Environment, Token};
+use fusebox_api::{Environment, Token};
 use reqwest::Method;
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ use std::{
 };
 
 use axum::Router;
-use fusebox_shared::api::History;
+use fusebox_api::History;
 use reqwest::Method;
 use serde_json::json;
 use tokio::{

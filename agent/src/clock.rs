@@ -6,7 +6,7 @@ use std::{
     task::Poll,
 };
 
-use fusebox_shared::call::Tick;
+use fusebox_engine::Tick;
 use tokio::time::{Instant, sleep_until};
 
 #[derive(Clone, Copy)]

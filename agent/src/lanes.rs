@@ -8,12 +8,14 @@ use std::{
     },
 };
 
+use fusebox_engine as call;
+use fusebox_engine::{Orders, Tick};
 use fusebox_shared::{
     Name, Time,
-    call::{self, Orders, Priority, Tick},
     lever::OverrideKind,
     limits::UNDECLARED_DEPENDENCIES,
     policy::{Dependency, Policy},
+    priority::Priority,
     protocol::{Ability, DependencyStatus, SnapshotOverride, Transition},
     text::{clipped, quoted},
 };

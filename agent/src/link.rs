@@ -11,8 +11,8 @@ use std::{
 };
 
 use fusebox_shared::{
-    api::Problem,
     limits::SNAPSHOT_BYTES,
+    problem::BasicProblem,
     protocol::{
         BEAT, CONFLICT_EVENT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, Origin, SILENCE, SNAPSHOT_EVENT,
         SignOff, Snapshot,
@@ -356,7 +356,7 @@ async fn accepted(response: reqwest::Result<Response>) -> Result<Response, Strin
         return Ok(response);
     }
     let body = response.chunk().await.ok().flatten().unwrap_or_default();
-    let detail = serde_json::from_slice(&body).map_or(String::new(), |problem: Problem| problem.detail);
+    let detail = serde_json::from_slice(&body).map_or(String::new(), |problem: BasicProblem| problem.detail);
     Err(format!("the server answered {status}. {detail}"))
 }
 

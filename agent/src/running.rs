@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use fusebox_shared::{
     Name, Time,
-    call::Priority,
     lever::{Lever, Position},
     policy::Policy,
+    priority::Priority,
     protocol::{Ack, FORMAT, Rejection, Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
     text::clipped,
 };

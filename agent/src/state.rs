@@ -2,15 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use fusebox_engine::Tick;
 use fusebox_shared::{
     Name, Time,
-    call::Tick,
     limits::SWITCHES,
     protocol::{Ack, Origin, Rejection, Snapshot, Status},
     text::clipped,
     time::spoken,
 };
-
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{

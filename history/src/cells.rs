@@ -1,6 +1,7 @@
 //! One series' numbers for one step.
 
-use fusebox_shared::{api::Figure, call::Counter, histogram::BUCKETS};
+use fusebox_api::Figure;
+use fusebox_shared::{counters::Counter, histogram::BUCKETS};
 use serde::{Deserialize, Serialize};
 
 const FIRST_COUNTER: u8 = 24;

@@ -7,11 +7,8 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{
-    api::{Figure, Hosts},
-    call::BreakerState,
-    protocol::Transition,
-};
+use fusebox_api::{Figure, Hosts};
+use fusebox_shared::protocol::{BreakerState, Transition};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::{As, MapSkipError, Same, Seq, VecSkipError};
 

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use fusebox_shared::api::Reporter;
+use fusebox_api::Reporter;
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{self, SeqAccess, Visitor},

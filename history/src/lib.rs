@@ -11,7 +11,7 @@ mod cells;
 mod contents;
 mod cursor;
 mod key;
-mod pack;
+pub mod pack;
 mod pages;
 mod sheet;
 #[cfg(test)]

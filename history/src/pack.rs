@@ -11,7 +11,8 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use fusebox_shared::{api::Figure, call::Counter};
+use fusebox_api::Figure;
+use fusebox_shared::counters::Counter;
 use miniz_oxide::{deflate::compress_to_vec, inflate::decompress_to_vec_with_limit};
 use serde::{Deserialize, Serialize};
 

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use fusebox_shared::{
-    api::{Figure, Reporter},
-    call::Counter,
-};
+use fusebox_api::{Figure, Reporter};
+use fusebox_shared::counters::Counter;
 use serde::{Deserialize, Serialize};
 
 use crate::Cells;

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
+use fusebox_api::{Figure, Reporter};
 use fusebox_shared::{
-    api::{Figure, Reporter},
-    call::{BreakerState, Counter},
-    protocol::Transition,
+    counters::Counter,
+    protocol::{BreakerState, Transition},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 

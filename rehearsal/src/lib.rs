@@ -18,7 +18,8 @@ use std::collections::BTreeMap;
 
 pub use assume::{Assumption, Basis};
 pub use cast::{over, services_reached};
-use fusebox_shared::{Name, lint::Observations, policy::Policy};
+use fusebox_authoring::lint::Observations;
+use fusebox_shared::{Name, policy::Policy};
 pub use report::{Outcome, Rehearsal, Series};
 pub use scenario::Scenario;
 use stage::Stage;

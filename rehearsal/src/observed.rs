@@ -1,6 +1,8 @@
 //! What telemetry says of the figures that must be assumed.
 
-use fusebox_shared::{Name, api::Flow, lint::Observations, policy::Dependency};
+use fusebox_api::Flow;
+use fusebox_authoring::lint::Observations;
+use fusebox_shared::{Name, policy::Dependency};
 
 use crate::cast::{Cast, Member};
 

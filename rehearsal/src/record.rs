@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use fusebox_engine::Tick;
 use fusebox_shared::{
-    call::{Served, Tick},
+    counters::Served,
     histogram::{BUCKETS, bucket, percentile},
 };
 

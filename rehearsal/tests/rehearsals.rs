@@ -3,12 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use fusebox_api::{Flow, Observed};
+use fusebox_authoring::lint::Observations;
 use fusebox_rehearsal::{Basis, Outcome, Rehearsal, Rehearsing, Scenario, Script};
-use fusebox_shared::{
-    api::{Flow, Observed, PolicyFile},
-    lint::Observations,
-    policy::{Policy, parse_files},
-};
+use fusebox_shared::policy::{Policy, PolicyFile, parse_files};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 fn start(

@@ -8,7 +8,8 @@ use std::sync::{
     atomic::{AtomicI64, Ordering::SeqCst},
 };
 
-use fusebox_shared::{Time, api::Pulse};
+use fusebox_api::Pulse;
+use fusebox_shared::Time;
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 

@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::{
-    Name, Time,
-    api::{Action, AuditEntry, Page, Role, Source},
-    text::Reason,
-};
+use fusebox_api::{Action, AuditEntry, Page, Role, Source};
+use fusebox_shared::{Name, Time, text::Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::IntoParams;

@@ -12,10 +12,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fusebox_shared::{
-    Time,
-    api::{Action, Notice, Receipt, Source, SourceKind, Subject},
-};
+use fusebox_api::{Action, Notice, Receipt, Source, SourceKind, Subject};
+use fusebox_shared::Time;
 use serde::Serialize;
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},

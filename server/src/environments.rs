@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::{
-    Name,
-    api::{Action, Done, Environment, EnvironmentChange, NewEnvironment, Page, Why},
-};
+use fusebox_api::{Action, Done, Environment, EnvironmentChange, NewEnvironment, Page, Why};
+use fusebox_shared::Name;
 
 use crate::{
     access::Caller,

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{extract::State, response::Response};
-use fusebox_shared::api::{PULSE_EVENT, Pulse};
+use fusebox_api::{PULSE_EVENT, Pulse};
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::{sleep, timeout};
 

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::{
     Name,
     switch::{Percent, SwitchKind},
+    wire, words,
 };
 
 words! {

@@ -2,26 +2,19 @@
 //!
 //! Internal: this crate changes without notice. The supported Rust API is that of `fusebox-agent`.
 
-#[macro_use]
-mod macros;
-
-pub mod api;
-pub mod call;
+pub mod counters;
 pub mod document;
-pub mod editor;
 pub mod emergency;
 pub mod histogram;
-pub mod import;
 pub mod lever;
 pub mod limits;
-pub mod links;
-pub mod lint;
+mod macros;
 pub mod name;
-pub mod plan;
 pub mod policy;
+pub mod priority;
+pub mod problem;
 pub mod protocol;
 pub mod quantity;
-pub mod slo;
 pub mod switch;
 pub mod text;
 pub mod time;

@@ -1,6 +1,7 @@
 //! Derives that many types share.
 
 /// Declares types that cross the API, with serde and, for the server, an OpenAPI schema.
+#[macro_export]
 macro_rules! wire {
     ($($item:item)*) => {$(
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -12,9 +13,10 @@ macro_rules! wire {
 /// Declares an enum that is one word in JSON, the store, files and flags. Variants sort as listed.
 ///
 /// A word is a `tt`, because utoipa passes over a `literal` and would put the variant's name in the schema.
+#[macro_export]
 macro_rules! words {
     ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt,)+ }) => {
-        wire! {
+        $crate::wire! {
             $(#[$meta])*
             #[derive(Copy, Eq, PartialOrd, Ord, Hash)]
             pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)+ }
@@ -45,6 +47,7 @@ macro_rules! words {
 }
 
 /// Carries a type as a JSON string, through its `FromStr` and `Display`.
+#[macro_export]
 macro_rules! string_form {
     ($name:ident, $description:literal, $example:literal) => {
         impl serde::Serialize for $name {

@@ -4,7 +4,7 @@ use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr};
 
 use smol_str::SmolStr;
 
-use crate::{limits::NAME_CHARS, text::quoted};
+use crate::{limits::NAME_CHARS, string_form, text::quoted};
 
 /// ASCII letters, digits, `.`, `_` and `-`, so it needs no escaping in a URL, a file name or a terminal.
 ///
@@ -20,7 +20,7 @@ impl Name {
         Self("production".into())
     }
 
-    pub(crate) fn literal(name: &'static str) -> Self {
+    pub fn literal(name: &'static str) -> Self {
         Self(name.into())
     }
 

@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use crate::{
     Name, Time,
-    call::{BreakerState, Priority},
     lever::{Control, OverrideKind, Position},
+    priority::Priority,
     switch::Percent,
+    wire, words,
 };
 
 /// How often the server sends a heartbeat, and an agent a report.
@@ -276,5 +277,21 @@ words! {
         Disk = "disk",
         Bootstrap = "bootstrap",
         Defaults = "defaults",
+    }
+}
+
+words! {
+    /// Worst first.
+    pub enum BreakerState {
+        Open = "open",
+        HalfOpen = "half_open",
+        Closed = "closed",
+    }
+}
+
+impl BreakerState {
+    /// As a sentence has it.
+    pub fn word(self) -> &'static str {
+        if self == Self::HalfOpen { "half-open" } else { self.as_str() }
     }
 }

@@ -7,14 +7,14 @@ use crate::text::{grouped, quoted};
 const LONGEST_SECONDS: f64 = 365.0 * 86_400.0;
 
 /// Splits the leading decimal number from `text`, and the spaces around it.
-pub(crate) fn split_number(text: &str) -> Option<(f64, &str)> {
+pub fn split_number(text: &str) -> Option<(f64, &str)> {
     let text = text.trim();
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let number = text[..end].parse().ok().filter(|number: &f64| number.is_finite())?;
     Some((number, text[end..].trim_start()))
 }
 
-pub(crate) fn is_bare_number(text: &str) -> bool {
+pub fn is_bare_number(text: &str) -> bool {
     matches!(split_number(text), Some((_, "")))
 }
 
@@ -72,7 +72,7 @@ pub fn millis(duration: Duration) -> String {
 
 /// A share from 0% to 100%.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct Ratio(pub(crate) f64);
+pub struct Ratio(pub f64);
 
 impl Ratio {
     pub fn percent(self) -> f64 {
@@ -106,7 +106,7 @@ impl fmt::Display for Ratio {
 
 /// Events in a unit of time.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub struct Rate(pub(crate) f64);
+pub struct Rate(pub f64);
 
 impl Rate {
     pub fn per_second(self) -> f64 {

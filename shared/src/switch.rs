@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::text::quoted;
+use crate::{text::quoted, wire, words};
 
 words! {
     pub enum SwitchKind {

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{limits::REASON_CHARS, name::suggestion};
+use crate::{Name, limits::REASON_CHARS, name::suggestion, string_form};
 
 /// Why a change was made: trimmed, not empty, and without control characters other than line breaks and tabs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,6 +115,18 @@ pub fn share(part: u64, whole: u64) -> String {
             100 => ">99%".into(),
             percent => format!("{percent}%"),
         },
+    }
+}
+
+/// "a, b and c", or "a, b, c and 9 more".
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
+    const NAMED: usize = 3;
+    let names: Vec<_> = names.into_iter().map(Name::as_str).collect();
+    match names.as_slice() {
+        [] => String::new(),
+        [only] => (*only).into(),
+        [first @ .., last] if names.len() <= NAMED => format!("{} and {last}", first.join(", ")),
+        _ => format!("{} and {} more", names[..NAMED].join(", "), names.len() - NAMED),
     }
 }
 

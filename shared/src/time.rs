@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::Add, str::FromStr, time::Duration};
 
-use crate::{limits::LONGEST_OVERRIDE, quantity, text::quoted};
+use crate::{limits::LONGEST_OVERRIDE, quantity, string_form, text::quoted};
 
 /// Milliseconds since 1970, written as RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use fusebox_shared::{
-    api::PolicyFile,
-    policy::{self, ErrorClass, HedgeAfter, Idempotent, Jitter, Policy, Rule, Window, Written},
+    policy,
+    policy::{ErrorClass, HedgeAfter, Idempotent, Jitter, Policy, PolicyFile, Rule, Window, Written},
     switch::SwitchKind,
 };
 use proptest::{prelude::*, test_runner::RngSeed};

@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use fusebox_api::{Figure, Reporter};
 use fusebox_history::{Cells, Column, DAY, Key, STEP, Subject, floor};
 use fusebox_shared::{
-    api::{Figure, Reporter},
-    call::Counter,
+    counters::Counter,
     histogram::{BOUNDS, bucket},
 };
 use reqwest::{Client, RequestBuilder};

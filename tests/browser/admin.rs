@@ -1,6 +1,6 @@
 //! A new install, from its printed link to its first agent.
 
-use fusebox_shared::api::{Role, User};
+use fusebox_api::{Role, User};
 
 use super::tab::{Screen, Tab};
 use crate::rig::{Database, PASSWORD, Server, checkout_agent, until};

@@ -1,6 +1,6 @@
 //! The editor undoes nobody's work without showing it first.
 
-use fusebox_shared::api::Version;
+use fusebox_api::Version;
 use reqwest::Method;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! Editing a policy, rolling it out and going back.
 
-use fusebox_shared::api::{AuditEntry, Instance, Version};
+use fusebox_api::{AuditEntry, Instance, Version};
 use reqwest::Method;
 use serde_json::json;
 

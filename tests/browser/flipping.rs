@@ -1,6 +1,6 @@
 //! The main job: flip a switch, and see it obeyed.
 
-use fusebox_shared::api::{Action, AtExpiry, ShopService};
+use fusebox_api::{Action, AtExpiry, ShopService};
 use serde_json::json;
 
 use super::tab::{Screen, Tab};

@@ -1,6 +1,6 @@
 //! A client of the HTTP API.
 
-use fusebox_shared::api::{AuditEntry, CreatedToken, Flip, Page, Receipt, ReceiptState, Service, Switch};
+use fusebox_api::{AuditEntry, CreatedToken, Flip, Page, Receipt, ReceiptState, Service, Switch};
 use reqwest::{Client, Method, RequestBuilder, header::HeaderMap, redirect::Policy};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

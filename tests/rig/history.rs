@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use fusebox_api::Figure;
 use fusebox_history::{Block, Cells, Key, Sheet, TIERS, floor, pack};
-use fusebox_shared::api::Figure;
 use sqlx::{AnyConnection, Connection};
 
 pub type Rows = Vec<(Block, Vec<u8>)>;

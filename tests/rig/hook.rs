@@ -9,7 +9,7 @@ use axum::{
     Router,
     http::{HeaderMap, StatusCode},
 };
-use fusebox_shared::api::{CreatedDestination, Notice};
+use fusebox_api::{CreatedDestination, Notice};
 use parking_lot::Mutex;
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use fusebox_shared::call::Outcome;
+use fusebox_engine::Outcome;
 
 /// What kind of error an attempt met. The policy lists the kinds that are retried, and those that fall back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,9 +8,9 @@ use std::{
     },
 };
 
-use fusebox_shared::call::{
-    self, Admission, BreakerState, Call, Ending, Outcome, Refusal, Terms, Tick, Ticket,
-};
+use fusebox_engine as call;
+use fusebox_engine::{Admission, Call, Ending, Outcome, Refusal, Terms, Tick, Ticket};
+use fusebox_shared::protocol::BreakerState;
 use futures_util::future::{Either, select};
 use tokio::{sync::oneshot, time::sleep_until};
 use tracing::{Instrument, Span, field::Empty};

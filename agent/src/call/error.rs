@@ -2,7 +2,8 @@
 
 use std::{error::Error, fmt, time::Duration};
 
-use fusebox_shared::call::{self, Ending, Outcome};
+use fusebox_engine as call;
+use fusebox_engine::{Ending, Outcome};
 
 /// Why a call gave no value.
 #[derive(Debug, PartialEq, Eq)]

@@ -2,10 +2,8 @@
 
 use std::{fmt, hash::Hash, time::Duration};
 
-use fusebox_shared::{
-    call::{Call, Ending},
-    protocol::Ability,
-};
+use fusebox_engine::{Call, Ending};
+use fusebox_shared::protocol::Ability;
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::Instant;

@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use fusebox_shared::call::{Attempt, Call, Outcome, Refusal, Tick, Ticket};
+use fusebox_engine::{Attempt, Call, Outcome, Refusal, Tick, Ticket};
 
 use crate::lanes::Lane;
 

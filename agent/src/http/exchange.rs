@@ -3,10 +3,8 @@
 use std::{error::Error, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use fusebox_shared::{
-    call::{Call, Outcome},
-    policy::Idempotent,
-};
+use fusebox_engine::{Call, Outcome};
+use fusebox_shared::policy::Idempotent;
 use http::{HeaderName, HeaderValue, Request, Response, header, request::Parts};
 use http_body::Body as _;
 use tower::{BoxError, Service, ServiceExt};

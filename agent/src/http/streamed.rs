@@ -10,7 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use fusebox_shared::call::Outcome;
+use fusebox_engine::Outcome;
 use http_body::{Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::{

@@ -5,10 +5,8 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use fusebox_shared::{
-    call::{Arrival, Door, Entry, Quota, Served, Tick, TurnedAway},
-    protocol::InboundStatus,
-};
+use fusebox_engine::{Arrival, Door, Entry, Quota, Tick, TurnedAway};
+use fusebox_shared::{counters::Served, protocol::InboundStatus};
 use parking_lot::Mutex;
 
 use crate::{Deadline, clock::Clock, lanes::Rules};

@@ -14,7 +14,9 @@ use std::{
 };
 
 pub use entrance::Entrance;
-use fusebox_shared::call::{self, Arrival, Served, TurnedAway, Unwelcome};
+use fusebox_engine as call;
+use fusebox_engine::{Arrival, TurnedAway, Unwelcome};
+use fusebox_shared::counters::Served;
 use futures_util::future::BoxFuture;
 use http::{Request, Response, request::Parts};
 use tokio::time::timeout_at;
@@ -105,7 +107,7 @@ impl InboundLayer {
     fn arrival(&self, head: &Parts) -> Arrival {
         let priority = self.priority.as_ref().map_or(Priority::P0, |of| of(head));
         Arrival {
-            priority: call::Priority::ALL[priority as usize],
+            priority: fusebox_shared::priority::Priority::ALL[priority as usize],
             cost: self.cost.as_ref().map_or(1, |of| of(head)),
             key: self.key.as_ref().map(|of| of(head)),
             allowed: scope::time_allowed(&head.headers),

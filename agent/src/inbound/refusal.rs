@@ -1,9 +1,7 @@
 //! The answer to a request that was not served, and the headers of a rate limit.
 
-use fusebox_shared::{
-    api::Problem,
-    call::{Quota, TurnedAway, Unwelcome},
-};
+use fusebox_engine::{Quota, TurnedAway, Unwelcome};
+use fusebox_shared::problem::{self, BasicProblem};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
 use crate::http::REJECTED;
@@ -24,20 +22,16 @@ pub fn answer<B: From<String>>(refused: TurnedAway) -> Response<B> {
         Unwelcome::Overload => "The service has too many requests in progress.",
         Unwelcome::RateLimit => "The request is over the rate limit.",
     };
-    let problem = Problem {
+    let problem = BasicProblem {
         status: status.as_u16(),
         title: status.canonical_reason().unwrap_or_default().into(),
-        code: why.to_string(),
+        code: why.as_str().into(),
         detail: detail.into(),
-        field: None,
-        diagnostics: Vec::new(),
-        findings: Vec::new(),
-        applied: None,
     };
     let mut answer = Response::new(serde_json::json!(problem).to_string().into());
     *answer.status_mut() = status;
     let headers = answer.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(problem::CONTENT_TYPE));
     headers.insert(REJECTED, HeaderValue::from_static(why.as_str()));
     headers.extend(refused.retry_after_seconds().map(|wait| (header::RETRY_AFTER, wait.into())));
     describe(quota, headers);

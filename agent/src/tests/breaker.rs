@@ -2,7 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 
-use fusebox_shared::call::BreakerState::{Closed, HalfOpen, Open};
+use fusebox_shared::protocol::BreakerState::{Closed, HalfOpen, Open};
 use futures_util::FutureExt;
 
 use super::rig::*;

@@ -1,6 +1,6 @@
 //! What pays for retries.
 
-use fusebox_shared::call::Counter;
+use fusebox_shared::counters::Counter;
 
 use super::rig::*;
 

@@ -1,6 +1,6 @@
 //! Timeouts, and the time that is left.
 
-use fusebox_shared::call::Counter;
+use fusebox_shared::counters::Counter;
 
 use super::rig::*;
 use crate::{Cause, Deadline};

@@ -1,6 +1,6 @@
 //! What stands in, and when.
 
-use fusebox_shared::call::Counter;
+use fusebox_shared::counters::Counter;
 use futures_util::TryFutureExt;
 
 use super::rig::*;

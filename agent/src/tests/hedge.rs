@@ -1,6 +1,6 @@
 //! A second request beside a slow one.
 
-use fusebox_shared::call::{BreakerState, Counter};
+use fusebox_shared::{counters::Counter, protocol::BreakerState};
 
 use super::rig::*;
 use crate::{Cause, Class};

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use fusebox_shared::call::{BreakerState, Counter};
+use fusebox_shared::{counters::Counter, protocol::BreakerState};
 use futures_util::{StreamExt, stream};
 use http::{Request, Response, request::Parts, response};
 use http_body::Frame;

@@ -1,6 +1,6 @@
 //! Success, failure and neutral.
 
-use fusebox_shared::call::{BreakerState, Counter};
+use fusebox_shared::{counters::Counter, protocol::BreakerState};
 
 use super::rig::*;
 use crate::{Cause, Class, Deadline};

@@ -1,6 +1,6 @@
 //! Forced breakers and stopped retries.
 
-use fusebox_shared::{call::Counter, protocol::Origin};
+use fusebox_shared::{counters::Counter, protocol::Origin};
 
 use super::rig::*;
 

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use fusebox_shared::call::Counter;
+use fusebox_shared::counters::Counter;
 use parking_lot::Mutex;
 use reqwest::{Client, Method, Request};
 use tokio::{

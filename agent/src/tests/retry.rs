@@ -1,6 +1,6 @@
 //! When a call is tried again.
 
-use fusebox_shared::call::{BreakerState, Counter};
+use fusebox_shared::{counters::Counter, protocol::BreakerState};
 
 use super::rig::*;
 use crate::{Cause, Class, Deadline};

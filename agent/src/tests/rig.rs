@@ -8,10 +8,10 @@ use std::{
 
 use fusebox_shared::{
     Name, Time,
-    api::PolicyFile,
-    call::{BreakerState, Counter, Counts},
+    counters::{Counter, Counts},
     policy,
-    protocol::{FORMAT, Revision, Snapshot},
+    policy::PolicyFile,
+    protocol::{BreakerState, FORMAT, Revision, Snapshot},
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};

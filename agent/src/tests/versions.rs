@@ -1,6 +1,6 @@
 //! A new version keeps state.
 
-use fusebox_shared::call::{BreakerState, Counter};
+use fusebox_shared::{counters::Counter, protocol::BreakerState};
 
 use super::rig::*;
 use crate::Cause;

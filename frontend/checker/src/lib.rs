@@ -2,12 +2,9 @@
 //! otherwise hold up every page. What is not text crosses as JSON.
 #![cfg(target_arch = "wasm32")]
 
+use fusebox_authoring::{editor, editor::Editor, import::Options};
 use fusebox_rehearsal::{self as rehearsal, Rehearsing, Script};
-use fusebox_shared::{
-    Name,
-    editor::{self, Editor},
-    import::Options,
-};
+use fusebox_shared::Name;
 use wasm_bindgen::prelude::wasm_bindgen;
 
 #[wasm_bindgen]

@@ -1,6 +1,6 @@
 //! Requests to the public API.
 
-use fusebox_shared::api::{Page, Problem};
+use fusebox_api::{Page, Problem};
 use gloo_net::http::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use web_sys::AbortSignal;

@@ -1,10 +1,10 @@
 //! The module that reads, lints and rehearses policies, built from `frontend/checker`. It is fetched when an editor first opens.
 
-use fusebox_rehearsal::{Assumption, Rehearsal};
-use fusebox_shared::{
+use fusebox_authoring::{
     editor::{Conflict, Overwritten, Sheet},
     import::Imported,
 };
+use fusebox_rehearsal::{Assumption, Rehearsal};
 use js_sys::{Date, Object, Promise, Reflect};
 use leptos::prelude::document;
 use serde::de::DeserializeOwned;

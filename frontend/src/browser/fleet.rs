@@ -1,9 +1,7 @@
 //! The environment being looked at, and what every page shows of it.
 
-use fusebox_shared::{
-    Name,
-    api::{ActiveOverride, Environment, ServiceSummary},
-};
+use fusebox_api::{ActiveOverride, Environment, ServiceSummary};
+use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
 
@@ -39,7 +37,8 @@ impl Fleet {
             let name = environment.get();
             preferences::set_environment(&if is_gone(&name) { Name::production() } else { name });
         });
-        let under = move |list| move || format!("{}/{list}", links::environment(&environment.get()));
+        let under =
+            move |list| move || format!("{}/{list}", fusebox_api::links::environment(&environment.get()));
         let fleet = Self {
             environment,
             environments,

@@ -5,11 +5,8 @@
 
 use std::time::Duration;
 
-use fusebox_shared::{
-    Time,
-    api::{PULSE_EVENT, Pulse},
-    protocol::SILENCE,
-};
+use fusebox_api::{PULSE_EVENT, Pulse};
+use fusebox_shared::{Time, protocol::SILENCE};
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 use web_sys::{EventSource, MessageEvent};

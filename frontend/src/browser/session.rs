@@ -1,6 +1,6 @@
 //! Who is signed in.
 
-use fusebox_shared::api::{Role, Session, Source};
+use fusebox_api::{Role, Session, Source};
 use leptos::{prelude::*, task::spawn_local};
 
 use super::{

@@ -1,11 +1,7 @@
 //! The confirmations: engage, change and release.
 
-use fusebox_shared::{
-    api::{AtExpiry, BulkReceipt, Override, strongest},
-    lever::OverrideKind,
-    text::Reason,
-    time::spoken,
-};
+use fusebox_api::{AtExpiry, BulkReceipt, Override, strongest};
+use fusebox_shared::{lever::OverrideKind, text::Reason, time::spoken};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
@@ -129,7 +125,10 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
     };
     let write = move || Ok(chosen.read_value().write(fields.typed().terms()?, &given(reason)?));
     let done = move |it: BulkReceipt| {
-        navigate(&links::bulk(&chosen.read_value().environment, &it.change.id), Default::default())
+        navigate(
+            &fusebox_api::links::bulk(&chosen.read_value().environment, &it.change.id),
+            Default::default(),
+        )
     };
     view! {
         <Modal title="Degrade several services">

@@ -1,9 +1,7 @@
 //! A change's receipt, live: saved, applied, and seen in traffic.
 
-use fusebox_shared::{
-    api::{Receipt, Straggler, Subject, SwitchUse},
-    text::count,
-};
+use fusebox_api::{Receipt, Straggler, Subject, SwitchUse};
+use fusebox_shared::text::count;
 use leptos::prelude::*;
 
 use crate::{

@@ -1,6 +1,6 @@
 //! The traffic before and after one use of a switch.
 
-use fusebox_shared::api::SwitchUse;
+use fusebox_api::SwitchUse;
 use leptos::prelude::*;
 
 pub fn relief(it: &SwitchUse) -> AnyView {

@@ -1,6 +1,6 @@
 //! A stepped release as it goes.
 
-use fusebox_shared::api::{Role, Stepping};
+use fusebox_api::{Role, Stepping};
 use leptos::prelude::*;
 
 use crate::{

@@ -1,6 +1,7 @@
 //! The top line: where you are, how it stands, and whether the page is live.
 
-use fusebox_shared::{api::ServiceState, text::grouped, time::spoken};
+use fusebox_api::ServiceState;
+use fusebox_shared::{text::grouped, time::spoken};
 use leptos::prelude::*;
 use leptos_router::{
     components::A,
@@ -26,9 +27,9 @@ use crate::{
 pub fn Header() -> impl IntoView {
     let (fleet, live, visitor, dialogs) = (Fleet::here(), Live::here(), Visitor::here(), Dialogs::here());
     let (navigate, path) = (use_navigate(), use_location().pathname);
-    let home = move || links::environment(&fleet.environment.get());
+    let home = move || fusebox_api::links::environment(&fleet.environment.get());
     let map = move || format!("{}/map", home());
-    let handoff = move || links::handoff(&fleet.environment.get(), None);
+    let handoff = move || fusebox_api::links::handoff(&fleet.environment.get(), None);
     let in_handoff = move || path.read().starts_with(&handoff());
     let old = is_old(fleet.services);
     let tally = Derived::new(move |_| {

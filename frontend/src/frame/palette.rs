@@ -34,12 +34,13 @@ fn places(fleet: Fleet, typed: &str) -> Vec<Place> {
     let (environment, typed) = (fleet.environment.get(), typed.trim().to_lowercase());
     let all = fleet.services.value.read();
     let services = sorted(all.iter().flatten(), |service| service.state);
-    let services = services
-        .into_iter()
-        .map(|it| (it.name.to_string(), it.state.title(), links::service(&environment, &it.name)));
+    let services = services.into_iter().map(|it| {
+        (it.name.to_string(), it.state.title(), fusebox_api::links::service(&environment, &it.name))
+    });
     let own = [("Dependency map", "map"), ("Handoff", "handoff"), ("Degrade several services", "bulk")];
-    let own =
-        own.map(|(name, page)| (name.into(), "page", format!("{}/{page}", links::environment(&environment))));
+    let own = own.map(|(name, page)| {
+        (name.into(), "page", format!("{}/{page}", fusebox_api::links::environment(&environment)))
+    });
     let environments = fleet.environment_names().into_iter();
     let environments = environments.map(|name| (name.clone(), "environment", format!("/envs/{name}")));
     let pages = PAGES.map(|(name, path)| (name.into(), "page", path.into()));

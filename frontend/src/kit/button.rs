@@ -1,6 +1,6 @@
 //! A button that leads to a write.
 
-use fusebox_shared::api::Role;
+use fusebox_api::Role;
 use leptos::prelude::*;
 
 use super::Toast;

@@ -150,7 +150,7 @@ pub fn chart(timeline: Timeline, plot: Derived<Plot>) -> AnyView {
 }
 
 /// All the traffic, and its bad part.
-pub fn spark(line: &fusebox_shared::api::Sparkline) -> AnyView {
+pub fn spark(line: &fusebox_api::Sparkline) -> AnyView {
     paths(
         ["area ink-calm", "area ink-red"]
             .map(String::from)

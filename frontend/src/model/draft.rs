@@ -1,12 +1,8 @@
 //! A policy that is being edited, and what saving it would do.
 
-use fusebox_shared::{
-    Name,
-    api::{CurrentPolicy, Level, RolloutSummary},
-    editor::Sheet,
-    plan::Stages,
-    text::count,
-};
+use fusebox_api::{CurrentPolicy, Level, RolloutSummary, plan::Stages};
+use fusebox_authoring::editor::Sheet;
+use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
 
 use super::{
@@ -105,7 +101,7 @@ impl Draft {
             "now": terms.now,
             "rollout": (!terms.now).then_some(plan),
         });
-        Ok(Write::new("POST", format!("{}/policies", links::environment(environment)), body))
+        Ok(Write::new("POST", format!("{}/policies", fusebox_api::links::environment(environment)), body))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use fusebox_api::links::*;
 use fusebox_shared::Name;
-pub use fusebox_shared::links::*;
 
 /// The environment that a page is about.
 pub fn environment_in(path: &str) -> Option<Name> {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use fusebox_shared::api::Edge;
+use fusebox_api::Edge;
 
 use super::{
     order::{names, sorted},

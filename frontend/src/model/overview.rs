@@ -1,10 +1,7 @@
 //! A service as one row of the overview.
 
-use fusebox_shared::{
-    Name, Time,
-    api::{ServiceState, ServiceSummary, Sparkline},
-    time::spoken,
-};
+use fusebox_api::{ServiceState, ServiceSummary, Sparkline};
+use fusebox_shared::{Name, Time, time::spoken};
 
 use super::order::sorted;
 

@@ -1,13 +1,13 @@
 //! The one map from state to word, colour and shape.
 
+use fusebox_api::{
+    Alert, AlertState, Edge, Fate, Fault, InstanceState, Level, Matter, Override, ReceiptState, RolloutState,
+    ServiceState, Severity, StragglerState, TargetState, Verdict,
+};
+use fusebox_authoring::editor::Remark;
 use fusebox_shared::{
-    api::{
-        Alert, AlertState, Edge, Fate, Fault, InstanceState, Level, Matter, Override, ReceiptState,
-        RolloutState, ServiceState, Severity, StragglerState, TargetState, Verdict,
-    },
-    call::BreakerState,
-    editor::Remark,
     lever::{Position, Stance},
+    protocol::BreakerState,
     text::share,
 };
 

@@ -1,9 +1,7 @@
 //! The last few changes, beside a page.
 
-use fusebox_shared::{
-    Name,
-    api::{AuditEntry, Page},
-};
+use fusebox_api::{AuditEntry, Page};
+use fusebox_shared::Name;
 use leptos::prelude::*;
 
 use super::policy::roll_back;
@@ -59,7 +57,7 @@ fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
             <time>{move || local_time::minute(at, live.now())}</time>
             <div>
                 {service.map(|service| view! { <strong>{service}</strong> })}
-                <p>{match links::of(&entry) {
+                <p>{match fusebox_api::links::of(&entry) {
                     Some(more) => view! { <a class="plain" href=more>{deed}</a> }.into_any(),
                     None => deed.into_any(),
                 }}</p>

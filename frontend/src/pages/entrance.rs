@@ -1,9 +1,7 @@
 //! Signing in, and creating the first admin.
 
-use fusebox_shared::{
-    api::{SignInWays, Turnaway},
-    limits::PASSWORD_MIN_CHARS,
-};
+use fusebox_api::{SignInWays, Turnaway};
+use fusebox_shared::limits::PASSWORD_MIN_CHARS;
 use leptos::{prelude::*, task::spawn_local};
 use leptos_router::hooks::use_location;
 use serde_json::{Value, json};

@@ -1,9 +1,7 @@
 //! The demo's panel: what the shop's services measure themselves, and a way to break them.
 
-use fusebox_shared::{
-    api::{Fault, Role, ShopService, ShopTraffic},
-    text::share,
-};
+use fusebox_api::{Fault, Role, ShopService, ShopTraffic};
+use fusebox_shared::text::share;
 use leptos::prelude::*;
 use serde_json::{Value, json};
 

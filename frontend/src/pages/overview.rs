@@ -1,9 +1,7 @@
 //! An environment's services, worst first.
 
-use fusebox_shared::{
-    Name,
-    api::{Role, ServiceSummary},
-};
+use fusebox_api::{Role, ServiceSummary};
+use fusebox_shared::Name;
 use leptos::prelude::*;
 
 use super::{changes::RecentChanges, editor::add_service, faults::Faults, teach::AddService};
@@ -27,7 +25,7 @@ pub fn Overview() -> impl IntoView {
         let environment = fleet.environment.get();
         let side = view! { <RecentChanges environment=environment.clone() /> };
         let demo = (environment == Name::production()).then(|| view! { <Faults /> });
-        let several = format!("{}/bulk", links::environment(&environment));
+        let several = format!("{}/bulk", fusebox_api::links::environment(&environment));
         let typed = RwSignal::new(untrack(|| address.get("q")));
         Effect::new(move || typed.set(address.get("q")));
         view! {
@@ -93,7 +91,7 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
     view! {
         <tr>
             <th scope="row">
-                <a href=links::service(environment, &name)>{name.to_string()}</a>
+                <a href=fusebox_api::links::service(environment, &name)>{name.to_string()}</a>
             </th>
             <td class="state">
                 <span><Badge look=part(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>

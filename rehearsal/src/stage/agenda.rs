@@ -5,7 +5,7 @@ use std::{
     collections::{BinaryHeap, VecDeque},
 };
 
-use fusebox_shared::call::Tick;
+use fusebox_engine::Tick;
 
 /// Events come in order of time, and at one time in the order that they were added.
 pub struct Agenda<E> {

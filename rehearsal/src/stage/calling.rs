@@ -1,9 +1,9 @@
-//! Drives the agent's [`Lane`](fusebox_shared::call::Lane) with simulated timers, as the agent drives it with real
+//! Drives the agent's [`Lane`](fusebox_engine::Lane) with simulated timers, as the agent drives it with real
 //! ones. It decides nothing itself.
 
 use std::time::Duration;
 
-use fusebox_shared::call::{Admission, Attempt, Call, Ending, Outcome, Refusal, Terms, Tick, Ticket};
+use fusebox_engine::{Admission, Attempt, Call, Ending, Outcome, Refusal, Terms, Tick, Ticket};
 
 use super::{
     Event, Stage,

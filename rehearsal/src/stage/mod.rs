@@ -9,10 +9,8 @@ use std::{collections::BTreeMap, ops::Range, rc::Rc, sync::Arc, time::Duration};
 use agenda::Agenda;
 use calling::{CallId, Calling};
 use fastrand::Rng;
-use fusebox_shared::{
-    call::{BreakerState, Counter, Lane, Orders, Tick},
-    policy::Dependency,
-};
+use fusebox_engine::{Lane, Orders, Tick};
+use fusebox_shared::{counters::Counter, policy::Dependency, protocol::BreakerState};
 use serving::{Instance, Reply, Visit, VisitId};
 use slotmap::SlotMap;
 

@@ -6,10 +6,8 @@ use std::{
     time::Duration,
 };
 
-use fusebox_shared::{
-    call::{Arrival, Door, Entry, Outcome, Priority, Served, Tick, Unwelcome},
-    policy::Policy,
-};
+use fusebox_engine::{Arrival, Door, Entry, Outcome, Tick, Unwelcome};
+use fusebox_shared::{counters::Served, policy::Policy, priority::Priority};
 
 use super::{
     Event, Stage,

@@ -9,10 +9,8 @@ use axum::{
     response::Response,
 };
 use axum_extra::extract::CookieJar;
-use fusebox_shared::{
-    Name,
-    api::{Role, Source, SourceKind, StoredRole},
-};
+use fusebox_api::{Role, Source, SourceKind, StoredRole};
+use fusebox_shared::Name;
 
 use super::{people::ADMIN_TOKEN, user_source};
 use crate::{

@@ -5,10 +5,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use fusebox_shared::{
-    Name,
-    api::{Role, Source, SourceKind, Token},
-};
+use fusebox_api::{Role, Source, SourceKind, Token};
+use fusebox_shared::Name;
 
 use super::Directory;
 use crate::http::{Error, Result};

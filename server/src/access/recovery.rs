@@ -5,10 +5,8 @@
 //! from the store that a restore replaces, from a running server's memory, or from the file that [`super::side_file`]
 //! keeps. Whatever no newer directory vouches for keeps its access, and awaits an admin's [review](super::review).
 
-use fusebox_shared::{
-    Time,
-    api::{Action, Token, User},
-};
+use fusebox_api::{Action, Token, User};
+use fusebox_shared::Time;
 use serde::Serialize;
 
 use super::{Account, Directory};

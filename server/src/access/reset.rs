@@ -1,10 +1,8 @@
 //! The way back in for a lost admin. Whoever can write to the database needs no password.
 
 use anyhow::ensure;
-use fusebox_shared::{
-    Name,
-    api::{Action, Role, User},
-};
+use fusebox_api::{Action, Role, User};
+use fusebox_shared::Name;
 
 use super::{Account, Gate, people};
 use crate::{

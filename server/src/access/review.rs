@@ -1,6 +1,6 @@
 //! An admin's review of the users and tokens that the store may have brought back. See [`super::recovery`].
 
-use fusebox_shared::api::{Action, Done, Why};
+use fusebox_api::{Action, Done, Why};
 
 use super::{Directory, Unreviewed, recovery::Names};
 use crate::{

@@ -8,9 +8,7 @@ use axum::{
     response::AppendHeaders,
 };
 use axum_extra::extract::CookieJar;
-use fusebox_shared::api::{
-    Action, Done, PasswordChange, Role, Session, Setup, SignIn, Source, SourceKind, User,
-};
+use fusebox_api::{Action, Done, PasswordChange, Role, Session, Setup, SignIn, Source, SourceKind, User};
 use serde_json::json;
 
 use super::{

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::api::{Action, CreatedToken, NewToken, Page, Role, Token, Why};
+use fusebox_api::{Action, CreatedToken, NewToken, Page, Role, Token, Why};
 
 use super::{Caller, people};
 use crate::{

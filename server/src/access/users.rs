@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::{
-    Name,
-    api::{Action, NewUser, Page, Role, User, UserChange},
-    text::Reason,
-};
+use fusebox_api::{Action, NewUser, Page, Role, User, UserChange};
+use fusebox_shared::{Name, text::Reason};
 
 use super::{Account, people};
 use crate::{

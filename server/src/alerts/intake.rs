@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use axum::{body::HttpBody, extract::Request, http::StatusCode};
-use fusebox_shared::api::{Alerts, IncomingAlert};
+use fusebox_api::{Alerts, IncomingAlert};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     task::spawn_blocking,

@@ -12,12 +12,12 @@ pub mod rules;
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::extract::{Request, State};
+use fusebox_api::{
+    Action, AlertRule, AlertStatus, Alerts, AlertsTaken, Engage, IncomingAlert, Override, RuleOutcome,
+    Source, SourceKind,
+};
 use fusebox_shared::{
     Name,
-    api::{
-        Action, AlertRule, AlertStatus, Alerts, AlertsTaken, Engage, IncomingAlert, Override, RuleOutcome,
-        Source, SourceKind,
-    },
     lever::{Lever, OverrideKind},
     text::quoted,
 };

@@ -3,13 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::{
-    Name,
-    api::{Action, AlertRule, Done, NewAlertRule, Page, Why},
-    lever::Lever,
-    switch::SwitchKind,
-    text::quoted,
-};
+use fusebox_api::{Action, AlertRule, Done, NewAlertRule, Page, Why};
+use fusebox_shared::{Name, lever::Lever, switch::SwitchKind, text::quoted};
 
 use crate::{
     app::App,

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use fusebox_shared::{
-    api::{self, Applied, AppliedPolicy, Plan, RolloutState},
+use fusebox_api as api;
+use fusebox_api::{
+    Applied, AppliedPolicy, Plan, RolloutState,
     plan::{Period, Stages},
-    text::Reason,
 };
+use fusebox_shared::text::Reason;
 use futures_util::future::try_join_all;
 use reqwest::Method;
 

@@ -1,13 +1,8 @@
 //! `fusebox bulk`.
 
 use clap::Subcommand;
-use fusebox_shared::{
-    Name,
-    api::{BulkReceipt, BulkStraggler, EngageBulk, Receipt, Why},
-    switch::Percent,
-    text::Reason,
-    time::Lifetime,
-};
+use fusebox_api::{BulkReceipt, BulkStraggler, EngageBulk, Receipt, Why};
+use fusebox_shared::{Name, switch::Percent, text::Reason, time::Lifetime};
 use reqwest::Method;
 
 use super::{

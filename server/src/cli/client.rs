@@ -10,11 +10,8 @@ use std::{
 
 use clap::Args;
 use fusebox_agent::{Agent, Builder};
-use fusebox_shared::{
-    Name,
-    api::{Page, Problem},
-    text::root_cause,
-};
+use fusebox_api::{Page, Problem};
+use fusebox_shared::{Name, text::root_cause};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::sleep;

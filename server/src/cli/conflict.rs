@@ -1,11 +1,8 @@
 //! `fusebox conflict`.
 
 use clap::{Args, Subcommand};
-use fusebox_shared::{
-    Name,
-    api::{Conflict, Receipt, Settle},
-    text::Reason,
-};
+use fusebox_api::{Conflict, Receipt, Settle};
+use fusebox_shared::{Name, text::Reason};
 use reqwest::Method;
 
 use super::{Client, Outcome, output, wait::Wait};

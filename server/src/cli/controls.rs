@@ -3,8 +3,8 @@
 use clap::{Args, Subcommand};
 use fusebox_shared::{
     Name,
-    call::Priority,
     lever::{Lever, OverrideKind},
+    priority::Priority,
 };
 
 use super::{

@@ -1,10 +1,8 @@
 //! `fusebox destination`.
 
 use clap::Subcommand;
-use fusebox_shared::{
-    Name,
-    api::{CreatedDestination, Destination, Done, NewDestination, NoticeForm, Why},
-};
+use fusebox_api::{CreatedDestination, Destination, Done, NewDestination, NoticeForm, Why};
+use fusebox_shared::Name;
 use reqwest::Method;
 
 use super::{Client, Outcome, output};

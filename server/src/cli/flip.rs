@@ -1,9 +1,10 @@
 //! `fusebox engage`, `change` and `release`, and what the other overrides' commands share with them.
 
 use clap::Args;
+use fusebox_api as api;
+use fusebox_api::{AtExpiry, ChangeOverride, Flip, ReleaseAll, Service};
 use fusebox_shared::{
     Name,
-    api::{self, AtExpiry, ChangeOverride, Flip, ReleaseAll, Service},
     lever::{Control, Lever, OverrideKind},
     switch::Percent,
     text::Reason,

@@ -1,15 +1,12 @@
 //! `fusebox handoff`.
 
 use clap::{Args, Subcommand};
-use fusebox_shared::{
-    api::{self, Accept, Choice, Decision, NewNote, Note},
-    links,
-    time::Lifetime,
-};
+use fusebox_api as api;
+use fusebox_api::{Accept, Choice, Decision, NewNote, Note, handoff_markdown, links};
+use fusebox_shared::time::Lifetime;
 use reqwest::Method;
 
 use super::{Client, Outcome, output};
-use crate::handoff::markdown;
 
 #[derive(Args)]
 pub struct Handoff {
@@ -71,7 +68,7 @@ impl Handoff {
         if client.json {
             return output::json(&handoff);
         }
-        output::file(&markdown::of(&handoff, client.url()))?;
+        output::file(&handoff_markdown::of(&handoff, client.url()))?;
         if handoff.accepted.is_none() {
             output::note(&format!(
                 "To accept it and take over its overrides: fusebox handoff accept {}",

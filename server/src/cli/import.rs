@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use fusebox_shared::{
-    Name,
-    import::{self, Options, Release},
+use fusebox_authoring::{
+    import,
+    import::{Options, Release},
 };
+use fusebox_shared::Name;
 
 use super::{Failure, Outcome, input, output};
 use crate::http::Error;

@@ -7,9 +7,9 @@ use std::{
 };
 
 use fusebox_shared::{
-    api::PolicyFile,
     limits::{APPLY_BYTES, MIB},
-    policy::{self, Written},
+    policy,
+    policy::{PolicyFile, Written},
 };
 
 use super::{Failure, Outcome};

@@ -2,8 +2,8 @@
 
 use std::{path::Path, time::Duration};
 
+use fusebox_api::{BlindSpot, Bounds, Calls, Reporter};
 use fusebox_shared::{
-    api::{BlindSpot, Bounds, Calls, Reporter},
     limits::SCRAPE_BYTES,
     text::{count, grouped},
 };

@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use fusebox_shared::{
-    api::{Finding, Level, not_checked},
-    lint::{Observations, lint},
-    text::count,
-};
+use fusebox_api::{Finding, Level, not_checked};
+use fusebox_authoring::lint::{Observations, lint};
+use fusebox_shared::text::count;
 use serde_json::json;
 
 use super::{Failure, Outcome, input, output};

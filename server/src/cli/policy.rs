@@ -1,10 +1,10 @@
 //! `fusebox policy`: reading a service's versions.
 
 use clap::Subcommand;
+use fusebox_api::{Diff, Effective, ServiceSummary, Version, VersionSummary};
 use fusebox_shared::{
-    Name, Time,
-    api::{Diff, Effective, FieldChange, ServiceSummary, Setting, Version, VersionSummary},
-    policy,
+    Name, Time, policy,
+    policy::settings::{FieldChange, Setting},
     text::clipped,
 };
 

@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, path::PathBuf, slice};
 
 use clap::Args;
+use fusebox_api::CurrentPolicy;
+use fusebox_authoring::lint::Observations;
 use fusebox_rehearsal::{self as rehearsal, Assumption, Rehearsal, Rehearsing, Scenario, Script, Series};
 use fusebox_shared::{
     Name,
-    api::{CurrentPolicy, PolicyFile},
-    lint::Observations,
-    policy::{Policy, Written},
+    policy::{Policy, PolicyFile, Written},
     text::{figure, share},
 };
 use serde_json::json;

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use fusebox_shared::{
-    Name,
-    api::{self, Page, Promote, Receipt, RolledBack, Rollout, RolloutState, Verdict, VersionSummary, Why},
-    text::Reason,
-};
+use fusebox_api as api;
+use fusebox_api::{Page, Promote, Receipt, RolledBack, Rollout, RolloutState, Verdict, VersionSummary, Why};
+use fusebox_shared::{Name, text::Reason};
 use reqwest::Method;
 use serde_json::json;
 use tokio::time::{Instant, sleep};

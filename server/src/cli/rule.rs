@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 
 use clap::Subcommand;
-use fusebox_shared::{
-    Name,
-    api::{AlertRule, Done, NewAlertRule, Why, label},
-    switch::Percent,
-    time::Lifetime,
-};
+use fusebox_api::{AlertRule, Done, NewAlertRule, Why, label};
+use fusebox_shared::{Name, switch::Percent, time::Lifetime};
 use reqwest::Method;
 
 use super::{Client, Failure, Outcome, output};

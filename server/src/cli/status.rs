@@ -1,14 +1,10 @@
 //! `fusebox status`.
 
-use fusebox_shared::{
-    Name, Time,
-    api::{
-        Action, ActiveOverride, AuditEntry, Calls, Environment, Instance, OverridePage, Page, Service,
-        ServiceState, ServiceSummary, UnknownOverride,
-    },
-    text::clipped,
-    time::spoken,
+use fusebox_api::{
+    Action, ActiveOverride, AuditEntry, Calls, Environment, Instance, OverridePage, Page, Service,
+    ServiceState, ServiceSummary, UnknownOverride,
 };
+use fusebox_shared::{Name, Time, text::clipped, time::spoken};
 use serde_json::json;
 
 use super::{Client, Failure, Outcome, conflict, output};

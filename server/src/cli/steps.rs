@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use fusebox_shared::{
-    api::{Done, Flip, ReleaseOverride, Service, StepDown, Switch, Why},
-    lever::Position,
-    plan::Period,
-};
+use fusebox_api::{Done, Flip, ReleaseOverride, Service, StepDown, Switch, Why, plan::Period};
+use fusebox_shared::lever::Position;
 use reqwest::Method;
 use tokio::time::{Instant, sleep};
 

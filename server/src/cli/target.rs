@@ -3,13 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Subcommand;
-use fusebox_shared::{
-    Name,
-    api::{Done, NewTarget, Target, Why},
-    limits::MIB,
-    text::Reason,
-    time::spoken,
-};
+use fusebox_api::{Done, NewTarget, Target, Why};
+use fusebox_shared::{Name, limits::MIB, text::Reason, time::spoken};
 use reqwest::Method;
 
 use super::{Client, Outcome, input, output};

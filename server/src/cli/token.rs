@@ -3,12 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use fusebox_shared::{
-    Name,
-    api::{CreatedToken, Done, NewToken, Role, Service, Session, Token, Why},
-    limits::MIB,
-    text::Reason,
-};
+use fusebox_api::{CreatedToken, Done, NewToken, Role, Service, Session, Token, Why};
+use fusebox_shared::{Name, limits::MIB, text::Reason};
 use reqwest::Method;
 
 use super::{Client, Failure, Outcome, input, output};

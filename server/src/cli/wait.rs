@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use clap::Args;
+use fusebox_api::{Action, Receipt, StragglerState, Subject};
 use fusebox_shared::{
-    api::{Action, Receipt, StragglerState, Subject},
     quantity,
-    text::count,
+    text::{count, listed},
 };
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Client, Failure, Outcome, output};
-use crate::rollouts::listed;
 
 const POLL: Duration = Duration::from_millis(100);
 /// How long an answer may take once the time is up.

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use fusebox_api::{AtExpiry, Conflict, Difference, Override, Source};
 use fusebox_shared::{
     Time,
-    api::{AtExpiry, Conflict, Difference, Override, Source},
     lever::{Control, OverrideKind, Position},
-    policy::{self, Policy},
+    policy,
+    policy::Policy,
     protocol::{Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
     text::{clipped, plain},
 };

@@ -10,13 +10,9 @@ use std::sync::Arc;
 
 use axum::extract::State;
 pub use claim::Claim;
-use fusebox_shared::{
-    api::{Action, Done, Receipt, Settle},
-    document::yaml_of,
-    policy::Written,
-    protocol::Snapshot,
-    text::Reason,
-};
+use fusebox_api::{Action, Done, Receipt, Settle};
+use fusebox_authoring::yaml::yaml_of;
+use fusebox_shared::{policy::Written, protocol::Snapshot, text::Reason};
 pub use lineage::{Lineage, Print};
 
 use crate::{

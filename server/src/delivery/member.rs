@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
+use fusebox_api::{InstanceState, Override, Subject};
 use fusebox_shared::{
     Name, Time,
-    api::{InstanceState, Override, Subject},
     lever::{Control, Lever, Position},
     protocol::{Ack, Revision, SILENCE, Status},
 };

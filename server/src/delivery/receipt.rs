@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use fusebox_shared::api::{Receipt, ReceiptState, Straggler, StragglerState, Subject, SwitchUse};
+use fusebox_api::{Receipt, ReceiptState, Straggler, StragglerState, Subject, SwitchUse};
 
 use super::{
     Fleet, Member, Tally,

@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Instant};
 
 use axum::{body::Bytes, extract::State, response::Response};
+use fusebox_api::Done;
 use fusebox_shared::{
     Name,
-    api::Done,
     protocol::{BEAT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, Snapshot},
 };
 use futures_util::{StreamExt, stream};

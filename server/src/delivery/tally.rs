@@ -5,11 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{
-    Time,
-    api::{Action, Source, Subject},
-    protocol::Revision,
-};
+use fusebox_api::{Action, Source, Subject};
+use fusebox_shared::{Time, protocol::Revision};
 use serde::{Deserialize, Serialize, Serializer, ser::Error};
 
 use super::{AgentId, Member};

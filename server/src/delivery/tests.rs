@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use fusebox_api::{Action, Receipt, ReceiptState, StragglerState};
 use fusebox_shared::{
     Name, Time,
-    api::{Action, Receipt, ReceiptState, StragglerState},
     lever::{Lever, Position},
     protocol::{Ack, Origin, Rejection, Revision, Status},
 };

@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 
+use fusebox_api::Traffic;
 use fusebox_shared::{
-    api::Traffic,
-    call::{Counter, Counts},
+    counters::{Counter, Counts},
     lever::{Control, Lever, Position},
     protocol::{Share, Status},
 };

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 
 use fusebox_shared::{
-    call::{BreakerState, Priority},
     lever::{OverrideKind, Stance},
-    protocol::Origin,
+    priority::Priority,
+    protocol::{BreakerState, Origin},
     text::quoted,
 };
 use serde::de::DeserializeOwned;

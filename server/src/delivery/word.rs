@@ -2,12 +2,9 @@
 
 use std::time::Instant;
 
+use fusebox_api::{TargetHealth, UnreadableLine};
 use fusebox_history::{Instance, Reading};
-use fusebox_shared::{
-    Time,
-    api::{TargetHealth, UnreadableLine},
-    protocol::Status,
-};
+use fusebox_shared::{Time, protocol::Status};
 use serde::{Deserialize, Serialize};
 
 use super::AgentId;

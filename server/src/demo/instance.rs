@@ -13,7 +13,7 @@ use axum::{
     routing::get,
 };
 use fusebox_agent::{Agent, Priority, http::Http};
-use fusebox_shared::api::Fault;
+use fusebox_api::Fault;
 use tokio::{sync::Semaphore, time::sleep};
 use tower::{Layer, ServiceExt};
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fusebox_shared::api::ShopTraffic;
+use fusebox_api::ShopTraffic;
 
 const WINDOW: Duration = Duration::from_secs(2);
 

@@ -7,10 +7,9 @@ use axum::{
     extract::State,
     response::{IntoResponse, Redirect},
 };
-use fusebox_shared::{
-    Name,
-    api::{self, Action, Page, SetFault},
-};
+use fusebox_api as api;
+use fusebox_api::{Action, Page, SetFault};
+use fusebox_shared::Name;
 
 use super::{
     USER,

@@ -3,7 +3,8 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use fusebox_agent::Agent;
-use fusebox_shared::{Name, api::Fault};
+use fusebox_api::Fault;
+use fusebox_shared::Name;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 

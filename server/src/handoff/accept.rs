@@ -5,9 +5,9 @@ use std::{
     time::Duration,
 };
 
+use fusebox_api::{Accept, Acceptance, Action, ChangeOverride, Choice, Decision, Handoff, Matter, Override};
 use fusebox_shared::{
     Time,
-    api::{Accept, Acceptance, Action, ChangeOverride, Choice, Decision, Handoff, Matter, Override},
     text::quoted,
     time::{Lifetime, spoken},
 };

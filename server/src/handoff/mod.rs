@@ -1,7 +1,6 @@
 //! The handoff: the report of the time since the last one was accepted.
 
 pub mod accept;
-pub mod markdown;
 pub mod notes;
 mod quiet;
 mod shift;
@@ -11,11 +10,10 @@ mod timeline;
 use std::{sync::Arc, time::Duration};
 
 use axum::{extract::State, http::header, response::IntoResponse};
+use fusebox_api::{Acceptance, Handoff, Item, Matter, Page, handoff_markdown, links};
 use fusebox_history::{DAY, HOUR, floor};
 use fusebox_shared::{
     Name, Time,
-    api::{Acceptance, Handoff, Item, Matter, Page},
-    links,
     text::{count, grouped},
     time::Lifetime,
 };
@@ -145,7 +143,7 @@ fn as_file(app: &App, handoff: &Handoff) -> impl IntoResponse + use<> {
         (header::CONTENT_TYPE, "text/markdown; charset=utf-8".to_owned()),
         (header::CONTENT_DISPOSITION, name),
     ];
-    (headers, markdown::of(handoff, &app.url))
+    (headers, handoff_markdown::of(handoff, &app.url))
 }
 
 /// The report of the shift under way.

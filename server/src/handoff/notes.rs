@@ -1,9 +1,7 @@
 //! The outgoing person's notes.
 
-use fusebox_shared::{
-    api::{Action, Done, NewNote, Note, Role},
-    text::prose,
-};
+use fusebox_api::{Action, Done, NewNote, Note, Role};
+use fusebox_shared::text::prose;
 
 use crate::{
     audit::Deed,

@@ -1,11 +1,10 @@
 //! What is wrong in a shift's traffic though nothing alarms. No I/O.
 
+use fusebox_api::{Figure, Item, Matter, Sample, Sketch, SloStatus, Sparkline, slo};
 use fusebox_history::{Cells, Subject};
 use fusebox_shared::{
-    api::{Figure, Item, Matter, Sample, Sketch, SloStatus, Sparkline},
-    call::Counter,
+    counters::Counter,
     policy::{Degraded, Policy},
-    slo,
     text::{count, figure, share, times},
 };
 
@@ -133,7 +132,8 @@ impl Shift<'_> {
 
 #[cfg(test)]
 mod tests {
-    use fusebox_shared::{Name, slo::Seen};
+    use fusebox_api::slo::Seen;
+    use fusebox_shared::Name;
     use serde_json::json;
 
     use super::*;

@@ -3,22 +3,19 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use fusebox_api::{Figure, Item, Sparkline};
 use fusebox_history::{Cells, DAY, HOUR, MINUTE, STEP, Sheet, Subject, floor};
-use fusebox_shared::{
-    Name, Time,
-    api::{Figure, Item, Sparkline},
-    time::spoken,
-};
+use fusebox_shared::{Name, Time, text::listed, time::spoken};
 use parking_lot::Mutex;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{quiet::Shift, timeline};
 use crate::{
     app::{App, now},
-    rollouts::listed,
     services::Live,
-    store::{self, history},
-    telemetry::stretch::{self, Stretch},
+    store,
+    store::history,
+    telemetry::{stretch, stretch::Stretch},
 };
 
 const WIDTHS: [i64; 6] = [MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY];

@@ -2,22 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
+use fusebox_api::{
+    ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, Matter, Override, RolloutState,
+    ServiceState, Sketch, links,
+};
 use fusebox_shared::{
     Time,
-    api::{
-        ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, Matter, Override,
-        RolloutState, ServiceState, Sketch,
-    },
-    links,
     protocol::Origin,
-    text::{count, quoted},
+    text::{count, listed, quoted},
     time::spoken,
 };
 
 use super::{bare, item};
 use crate::{
     notices::Webhook,
-    rollouts::listed,
     secret,
     services::{Current, Live, View, is_failing},
 };

@@ -5,13 +5,12 @@ use std::{
     time::Duration,
 };
 
+use fusebox_api::{Action, AuditEntry, Event, Item, Matter, links};
 use fusebox_history::{MINUTE, Span};
 use fusebox_shared::{
     Time,
-    api::{Action, AuditEntry, Event, Item, Matter},
-    call::BreakerState,
-    links,
-    text::{clipped, count},
+    protocol::BreakerState,
+    text::{clipped, count, listed},
     time::spoken,
 };
 
@@ -19,7 +18,6 @@ use super::{bare, item};
 use crate::{
     delivery::{Fleet, wall_time},
     notices::burn::Episode,
-    rollouts::listed,
     services::ServiceId,
 };
 

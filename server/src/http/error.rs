@@ -6,8 +6,8 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use fusebox_api::Problem;
 use fusebox_shared::{
-    api::Problem,
     document::Diagnostic,
     name::suggestion,
     text::{clipped, quoted},

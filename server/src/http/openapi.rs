@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use axum::{Extension, extract::DefaultBodyLimit, middleware::from_fn_with_state};
-use fusebox_shared::{
-    api::{Notice, Problem, Pulse, Role},
-    limits::REPORT_BYTES,
-    protocol::Heartbeat,
-};
+use fusebox_api::{Notice, Problem, Pulse, Role};
+use fusebox_shared::{limits::REPORT_BYTES, protocol::Heartbeat};
 use utoipa::{
     OpenApi as _,
     openapi::{

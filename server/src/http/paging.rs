@@ -1,6 +1,6 @@
 //! Lists, a page at a time. A cursor is the sort key of the last item sent, so pages survive changes.
 
-use fusebox_shared::api::Page;
+use fusebox_api::Page;
 use serde::Deserialize;
 use utoipa::IntoParams;
 

@@ -10,8 +10,8 @@ use axum::{
     response::Response,
     routing::MethodRouter,
 };
+use fusebox_api::Role;
 use fusebox_shared::{
-    api::Role,
     name::suggestion,
     text::{clipped, quoted},
 };

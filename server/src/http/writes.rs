@@ -17,7 +17,8 @@ use chacha20poly1305::{
     ChaCha20Poly1305, Nonce,
     aead::{Aead, Generate, KeyInit},
 };
-use fusebox_shared::{Time, api::Role};
+use fusebox_api::Role;
+use fusebox_shared::Time;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::timeout;

@@ -2,11 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use fusebox_shared::{
-    Name, Time,
-    api::{AlertState, Severity, SloStatus},
-    time::spoken,
-};
+use fusebox_api::{AlertState, Severity, SloStatus};
+use fusebox_shared::{Name, Time, time::spoken};
 
 use super::about;
 use crate::{
@@ -109,10 +106,8 @@ pub async fn follow(app: &Arc<App>, alarms: &mut Alarms) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use fusebox_shared::{
-        policy::Policy,
-        slo::{self, Seen},
-    };
+    use fusebox_api::{slo, slo::Seen};
+    use fusebox_shared::policy::Policy;
     use serde_json::json;
 
     use super::*;

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::{
-    Name, Time,
-    api::{Action, CreatedDestination, Destination, Done, NewDestination, NoticeForm, Page, Why},
-};
+use fusebox_api::{Action, CreatedDestination, Destination, Done, NewDestination, NoticeForm, Page, Why};
+use fusebox_shared::{Name, Time};
 
 use super::{Webhook, message, notice};
 use crate::{

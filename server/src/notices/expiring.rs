@@ -2,11 +2,8 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use fusebox_shared::{
-    api::{AtExpiry, Notice, Override, SourceKind},
-    links,
-    time::spoken,
-};
+use fusebox_api::{AtExpiry, Notice, Override, SourceKind, links};
+use fusebox_shared::time::spoken;
 
 use super::{about, notice};
 use crate::{

@@ -1,10 +1,8 @@
 //! A notice as a destination receives it, signed as the Standard Webhooks specification has it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fusebox_shared::{
-    api::{Notice, NoticeForm},
-    text::clipped,
-};
+use fusebox_api::{Notice, NoticeForm};
+use fusebox_shared::text::clipped;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 use sha2::Sha256;

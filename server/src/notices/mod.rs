@@ -8,12 +8,8 @@ pub mod expiring;
 mod message;
 pub mod sender;
 
-use fusebox_shared::{
-    Name, Time,
-    api::{Action, Destination, Notice, Source, SourceKind},
-    links,
-    text::count,
-};
+use fusebox_api::{Action, Destination, Notice, Source, SourceKind, links};
+use fusebox_shared::{Name, Time, text::count};
 use reqwest::Url;
 
 use crate::{audit::Deed, secret, services::ServiceId};

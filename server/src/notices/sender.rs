@@ -2,8 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use fusebox_api::Notice;
 use fusebox_history::DAY;
-use fusebox_shared::{api::Notice, text::root_cause};
+use fusebox_shared::text::root_cause;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use tokio::{task::JoinHandle, time::sleep};
 

@@ -4,12 +4,12 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::extract::State;
+use fusebox_api::{
+    Action, Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Engage, EngageBulk, Override, Page,
+    Receipt, ReceiptState, Source, SourceKind, Why,
+};
 use fusebox_shared::{
     Name,
-    api::{
-        Action, Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Engage, EngageBulk, Override, Page,
-        Receipt, ReceiptState, Source, SourceKind, Why,
-    },
     lever::OverrideKind,
     switch::{Percent, SwitchKind},
     text::Reason,

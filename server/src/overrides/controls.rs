@@ -1,9 +1,9 @@
 //! The routes that engage an override on a control, or end all those on it.
 
+use fusebox_api::{Action, Engage, Flip, Override, ReleaseAll};
 use fusebox_shared::{
-    api::{Action, Engage, Flip, Override, ReleaseAll},
-    call::Priority,
     lever::{Control, Lever, OverrideKind},
+    priority::Priority,
 };
 
 use super::{moved_on, rules, save};

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use fusebox_shared::{
-    Time,
-    api::{Action, AtExpiry, Override},
-};
+use fusebox_api::{Action, AtExpiry, Override};
+use fusebox_shared::Time;
 
 use super::{Move, hold, rules, save_all};
 use crate::{

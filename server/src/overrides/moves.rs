@@ -5,11 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use fusebox_shared::{
-    api::{Action, Flip, Override, Receipt},
-    lever::Control,
-    text::Reason,
-};
+use fusebox_api::{Action, Flip, Override, Receipt};
+use fusebox_shared::{lever::Control, text::Reason};
 
 use super::{relief, steps};
 use crate::{audit::Deed, change::Change, http::Result, rollouts, services::Live};

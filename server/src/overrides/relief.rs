@@ -2,11 +2,9 @@
 
 use std::{ops::Range, sync::Arc};
 
+use fusebox_api::{SourceKind, SwitchUse};
 use fusebox_history::{MINUTE, STEP, floor};
-use fusebox_shared::{
-    api::{SourceKind, SwitchUse},
-    lever::{Control, Lever},
-};
+use fusebox_shared::lever::{Control, Lever};
 
 use crate::{
     app::{App, now},

@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
-use fusebox_shared::{
-    Name, Time,
-    api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source},
-    lever::OverrideKind,
-    switch::Percent,
-};
+use fusebox_api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source};
+use fusebox_shared::{Name, Time, lever::OverrideKind, switch::Percent};
 
 use crate::{
     http::{Error, Result},

@@ -5,10 +5,8 @@
 
 use std::sync::Arc;
 
-use fusebox_shared::{
-    api::{Action, Flip, ReleaseOverride, Subject},
-    lever::Position,
-};
+use fusebox_api::{Action, Flip, ReleaseOverride, Subject};
+use fusebox_shared::lever::Position;
 use serde_json::json;
 
 use crate::{

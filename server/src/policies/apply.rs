@@ -9,10 +9,10 @@ use std::{
     sync::Arc,
 };
 
+use fusebox_api::{Applied, AppliedPolicy, Apply, Finding};
+use fusebox_authoring::lint::Observations;
 use fusebox_shared::{
     Name,
-    api::{Applied, AppliedPolicy, Apply, Finding},
-    lint::Observations,
     policy::Written,
     text::{Reason, count},
     time::spoken,

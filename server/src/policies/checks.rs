@@ -1,14 +1,9 @@
 //! What a new version must pass: lint across the environment, and the switches that are engaged.
 
 use axum::http::StatusCode;
-use fusebox_shared::{
-    Name,
-    api::Finding,
-    lever::Lever,
-    lint::{Observations, review_either_way},
-    policy::Policy,
-    text::count,
-};
+use fusebox_api::Finding;
+use fusebox_authoring::lint::{Observations, review_either_way};
+use fusebox_shared::{Name, lever::Lever, policy::Policy, text::count};
 use tokio::task::block_in_place;
 
 use super::neighbours;

@@ -7,11 +7,8 @@ pub mod running;
 pub mod versions;
 
 use axum::response::{IntoResponse, Response};
-use fusebox_shared::{
-    api::{Applied, Apply},
-    limits::SERVICES,
-    policy::{self, Written},
-};
+use fusebox_api::{Applied, Apply};
+use fusebox_shared::{limits::SERVICES, policy, policy::Written};
 use tokio::task::{block_in_place, spawn_blocking};
 
 pub use self::apply::Job;

@@ -34,7 +34,7 @@ pub fn joined_to<'a>(changed: &[&'a Policy], stored: &[&'a Policy]) -> HashSet<&
 
 #[cfg(test)]
 mod tests {
-    use fusebox_shared::lint::{Observations, review};
+    use fusebox_authoring::lint::{Observations, review};
     use serde_json::json;
 
     use super::*;

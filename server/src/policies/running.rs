@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::{
-    Name,
-    api::{Effective, Observed, Setting},
-};
+use fusebox_api::{Effective, Observed};
+use fusebox_shared::{Name, policy::settings::Setting};
 
 use super::versions;
 use crate::{

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use axum::{extract::State, http::header, response::IntoResponse};
-use fusebox_shared::{
-    api::{CurrentPolicy, Diff, Page, PolicyText, Version, VersionSummary},
-    policy,
-};
+use fusebox_api::{CurrentPolicy, Diff, Page, PolicyText, Version, VersionSummary};
+use fusebox_shared::policy;
 use serde::Deserialize;
 use utoipa::IntoParams;
 

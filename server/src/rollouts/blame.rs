@@ -4,12 +4,8 @@
 //! difference from that time may be their doing. But agents count which setting refused or repeated a call, so what a
 //! setting that the candidate changed has done itself can still be counted.
 
-use fusebox_shared::{
-    api::{Figure, Gate, Measure, Override},
-    call::Counter,
-    lever::OverrideKind,
-    policy::Policy,
-};
+use fusebox_api::{Figure, Gate, Measure, Override};
+use fusebox_shared::{counters::Counter, lever::OverrideKind, policy::Policy};
 
 use crate::telemetry::Figures;
 

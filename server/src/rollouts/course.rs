@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use fusebox_shared::{
-    Name, Time,
-    api::{Event, Fate, Gate, Override, Plan, RolloutState, RolloutSummary, StageProgress},
+use fusebox_api::{
+    Event, Fate, Gate, Override, Plan, RolloutState, RolloutSummary, StageProgress,
     plan::{Period, Stages},
 };
+use fusebox_shared::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Trial;

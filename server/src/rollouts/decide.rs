@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
+use fusebox_api::{RolloutState, Verdict};
 use fusebox_shared::{
     Name, Time,
-    api::{RolloutState, Verdict},
-    text::{count, grouped},
+    text::{count, grouped, listed},
     time::spoken,
 };
 
 use super::{
-    Open, Terms, Trial,
-    gates::{self, Groups, LOOKS},
-    roster::{Roster, listed},
+    Open, Terms, Trial, gates,
+    gates::{Groups, LOOKS},
+    roster::Roster,
 };
 use crate::services::Current;
 

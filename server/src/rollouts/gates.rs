@@ -5,14 +5,9 @@
 
 use std::collections::BTreeSet;
 
+use fusebox_api::{Basis, Figure, Gate, Measure, RolloutState, Sample, Verdict};
 use fusebox_history::Cells;
-use fusebox_shared::{
-    api::{Basis, Figure, Gate, Measure, RolloutState, Sample, Verdict},
-    call::Counter,
-    histogram::{self, BOUNDS},
-    policy::Policy,
-    protocol::SILENCE,
-};
+use fusebox_shared::{counters::Counter, histogram, histogram::BOUNDS, policy::Policy, protocol::SILENCE};
 use statrs::function::beta::checked_beta_reg;
 
 use super::{Open, blame::Blame};

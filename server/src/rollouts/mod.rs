@@ -21,6 +21,6 @@ mod unshown;
 mod view;
 
 pub use course::{Course, Open, Terms};
-pub use roster::listed;
+use fusebox_shared::text::listed;
 pub use steps::{Steps, pause_for};
 pub use trial::{Trial, hear};

@@ -4,7 +4,7 @@
 //! again and again would in the end find harm by chance. So the gates look at recent traffic alone, and a finding
 //! counts only when the traffic that comes after it shows harm too.
 
-use fusebox_shared::api::Verdict;
+use fusebox_api::Verdict;
 
 use super::{
     Open,

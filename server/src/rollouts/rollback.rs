@@ -2,10 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fusebox_shared::{
-    api::{Action, AuditEntry, RollBack, RolledBack, SourceKind},
-    time::spoken,
-};
+use fusebox_api::{Action, AuditEntry, RollBack, RolledBack, SourceKind};
+use fusebox_shared::time::spoken;
 
 use super::Steps;
 use crate::{

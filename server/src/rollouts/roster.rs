@@ -75,15 +75,3 @@ impl Roster {
         spares
     }
 }
-
-/// "a, b and c", or "a, b, c and 9 more".
-pub fn listed<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
-    const NAMED: usize = 3;
-    let names: Vec<_> = names.into_iter().map(Name::as_str).collect();
-    match names.as_slice() {
-        [] => String::new(),
-        [only] => (*only).into(),
-        [first @ .., last] if names.len() <= NAMED => format!("{} and {last}", first.join(", ")),
-        _ => format!("{} and {} more", names[..NAMED].join(", "), names.len() - NAMED),
-    }
-}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use fusebox_shared::api::{Promote, Rollout, RolloutState, Why};
+use fusebox_api::{Promote, Rollout, RolloutState, Why};
 
 use super::{Open, Steps, decide::Scene, rollback, roster::Roster};
 use crate::{

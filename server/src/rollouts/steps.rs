@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use fusebox_api::{Action, Fate, Override, Receipt, RolloutState, Source, SourceKind, Subject};
 use fusebox_shared::{
     Name, Time,
-    api::{Action, Fate, Override, Receipt, RolloutState, Source, SourceKind, Subject},
-    text::{Reason, count},
+    text::{Reason, count, listed},
 };
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::{
     Course, Open, Terms, Trial,
     decide::{Due, Scene},
     gates::LOOKS,
-    roster::{Roster, listed},
+    roster::Roster,
 };
 use crate::{
     audit::Deed,

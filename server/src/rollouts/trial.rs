@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{Name, Time, api::RolloutState, protocol::Status};
+use fusebox_api::RolloutState;
+use fusebox_shared::{Name, Time, protocol::Status};
 use serde::{Deserialize, Serialize};
 
 use super::{Open, course::UnknownFields, paused::PauseWatch, roster::Roster};

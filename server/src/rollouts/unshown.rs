@@ -1,9 +1,9 @@
 //! What the canaries' traffic has not tested. A stage that passes says nothing of a path that never ran.
 
+use fusebox_api::Figure;
 use fusebox_history::Cells;
 use fusebox_shared::{
-    api::Figure,
-    call::Counter::{self, *},
+    counters::{Counter, Counter::*},
     policy::{Dependency, Policy},
     text::count,
 };

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use fusebox_shared::{
-    api::{Fate, Measure, Plan, Rollout, RolloutState, StageProgress, Verdict, VersionSummary},
-    plan::Period,
-    policy::{self, Policy},
+use fusebox_api::{
+    Fate, Measure, Plan, Rollout, RolloutState, StageProgress, Verdict, VersionSummary, plan::Period,
 };
+use fusebox_shared::{policy, policy::Policy};
 
 use super::{Open, course::Evidence, decide::Scene, unshown::unshown};
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fusebox_shared::{api::TargetState, limits::SCRAPE_BYTES, text::root_cause, time::spoken};
+use fusebox_api::TargetState;
+use fusebox_shared::{limits::SCRAPE_BYTES, text::root_cause, time::spoken};
 use reqwest::{
     Client, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderValue},

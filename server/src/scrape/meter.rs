@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use fusebox_api as api;
+use fusebox_api::{BlindSpot, Figure, Reporter};
 use fusebox_history::{Breaker, Cells, Column, Instance, Key, MOST_SERIES, Reading, Subject};
 use fusebox_shared::{
-    api::{self, BlindSpot, Figure, Reporter},
-    call::{BreakerState, Counter},
+    counters::Counter,
     policy::{Policy, Slo},
-    protocol::Transition,
+    protocol::{BreakerState, Transition},
 };
 
 use super::reading::{Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Source};

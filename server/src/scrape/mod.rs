@@ -9,7 +9,7 @@ pub mod targets;
 
 use std::time::Duration;
 
-use fusebox_shared::api::{TargetHealth, TargetState};
+use fusebox_api::{TargetHealth, TargetState};
 use reqwest::Url;
 
 use crate::services::ServiceId;

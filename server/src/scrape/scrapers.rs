@@ -2,11 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use fusebox_api::{Reporter, TargetHealth, TargetState, UnreadableLine};
 use fusebox_history::Instance;
-use fusebox_shared::{
-    api::{Reporter, TargetHealth, TargetState, UnreadableLine},
-    text::count,
-};
+use fusebox_shared::text::count;
 use tokio::{
     sync::Semaphore,
     task::spawn_blocking,

@@ -4,10 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use axum::extract::State;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fusebox_shared::{
-    api::{Action, Done, NewTarget, Page, Target, Why},
-    quantity,
-};
+use fusebox_api::{Action, Done, NewTarget, Page, Target, Why};
+use fusebox_shared::quantity;
 use serde_json::{Value, json};
 
 use super::{Endpoint, fetch};

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fusebox_api::{Dependency, Handle, Inbound};
 use fusebox_shared::{
     Name,
-    api::{Dependency, Handle, Inbound},
-    call::{Counts, Priority},
+    counters::Counts,
     lever::{Control, Lever},
+    priority::Priority,
     protocol::{DependencyStatus, InboundStatus, Status},
 };
 

@@ -3,7 +3,8 @@
 //! Agents may be newer than this server, so it sends such things on as they were stored. It also says that it has
 //! them, because otherwise its pages would show less than is in force.
 
-use fusebox_shared::{Time, api::UnknownOverride, text::quoted};
+use fusebox_api::UnknownOverride;
+use fusebox_shared::{Time, text::quoted};
 use serde_json::{Value, json};
 
 use super::{Current, ServiceId};

@@ -6,11 +6,12 @@ use std::{
 };
 
 use axum::body::Bytes;
+use fusebox_api::{AtExpiry, Override, Stepping, Subject, SwitchUse, strongest};
 use fusebox_shared::{
     Name, Time,
-    api::{AtExpiry, Override, Stepping, Subject, SwitchUse, strongest},
     lever::{Control, Position},
-    policy::{self, Policy, Switch, Written},
+    policy,
+    policy::{Policy, Switch, Written},
     protocol::{
         CONFLICT_EVENT, Expiry, FORMAT, Revision, SNAPSHOT_EVENT, Snapshot, SnapshotOverride, SnapshotPolicy,
     },

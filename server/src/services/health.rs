@@ -4,10 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fusebox_shared::{
-    api::{Edge, Health, ServiceState, TargetHealth, TargetState},
-    lever::{Lever, Position},
-};
+use fusebox_api::{Edge, Health, ServiceState, TargetHealth, TargetState};
+use fusebox_shared::lever::{Lever, Position};
 
 use super::View;
 use crate::telemetry::unreported;

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::extract::State;
+use fusebox_api::{Action, AuditEntry, Page};
 use fusebox_history::MINUTE;
-use fusebox_shared::api::{Action, AuditEntry, Page};
 
 use super::InService;
 use crate::{

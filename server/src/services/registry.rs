@@ -6,7 +6,8 @@ use std::{
     time::Instant,
 };
 
-use fusebox_shared::{Name, api::Environment, limits::SERVICES};
+use fusebox_api::Environment;
+use fusebox_shared::{Name, limits::SERVICES};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 

@@ -1,7 +1,7 @@
 //! The parts of a policy that no live agent acts on.
 
+use fusebox_api::Unenforced;
 use fusebox_shared::{
-    api::Unenforced,
     policy::{Dependency, Idempotent, Policy},
     protocol::Ability,
 };

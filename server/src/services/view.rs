@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
+use fusebox_api::{
+    ActiveOverride, AgentCounts, Conflict, Engaged, Instance, InstanceState, Override, Service, ServiceState,
+    ServiceSummary, Switch,
+};
 use fusebox_shared::{
     Name, Time,
-    api::{
-        ActiveOverride, AgentCounts, Conflict, Engaged, Instance, InstanceState, Override, Service,
-        ServiceState, ServiceSummary, Switch,
-    },
     lever::{Lever, Stance},
     switch::SwitchKind,
 };

@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, path::PathBuf, str::FromStr};
 use axum::http::HeaderName;
 use clap::Args;
 use fusebox_agent::{Builder, Priority};
-use fusebox_shared::{Name, call};
+use fusebox_engine as call;
+use fusebox_shared::Name;
 
 use super::upstream::Origin;
 
@@ -64,7 +65,7 @@ impl<T: FromStr<Err: ToString>> FromStr for Pair<T> {
 fn priority(text: &str) -> Result<(String, Priority), String> {
     let (path, priority) =
         text.rsplit_once('=').filter(|(path, _)| path.starts_with('/')).ok_or("write it like /search=p3")?;
-    let rank = priority.parse::<call::Priority>()? as usize;
+    let rank = priority.parse::<fusebox_shared::priority::Priority>()? as usize;
     Ok((
         path.trim().trim_end_matches('/').into(),
         [Priority::P0, Priority::P1, Priority::P2, Priority::P3][rank],

@@ -1,9 +1,7 @@
 //! Users, sessions and tokens.
 
-use fusebox_shared::{
-    Name, Time,
-    api::{StoredRole, Token, User},
-};
+use fusebox_api::{StoredRole, Token, User};
+use fusebox_shared::{Name, Time};
 use sqlx::query;
 
 use super::{Connection, Result, cells::Cells};

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use fusebox_shared::{
-    Time,
-    api::{Action, AuditEntry, Source},
-};
+use fusebox_api::{Action, AuditEntry, Source};
+use fusebox_shared::Time;
 use sqlx::{any::AnyRow, query};
 
 use super::{

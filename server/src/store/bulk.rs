@@ -1,6 +1,6 @@
 //! Bulk changes.
 
-use fusebox_shared::api::Bulk;
+use fusebox_api::Bulk;
 use sqlx::query;
 
 use super::{

@@ -5,10 +5,8 @@
 
 use std::str::FromStr;
 
-use fusebox_shared::{
-    Time,
-    api::{Source, SourceKind},
-};
+use fusebox_api::{Source, SourceKind};
+use fusebox_shared::Time;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use sqlx::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::api::{Fate, RolloutState};
+use fusebox_api::{Fate, RolloutState};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sqlx::{any::AnyRow, query};

@@ -1,6 +1,6 @@
 //! Accepted handoffs, and the notes for the next.
 
-use fusebox_shared::api::{Acceptance, Handoff, Note};
+use fusebox_api::{Acceptance, Handoff, Note};
 use sqlx::{any::AnyRow, query};
 
 use super::{

@@ -1,9 +1,7 @@
 //! Destinations, and the notices that wait for each.
 
-use fusebox_shared::{
-    Time,
-    api::{Destination, Notice},
-};
+use fusebox_api::{Destination, Notice};
+use fusebox_shared::Time;
 use reqwest::Url;
 use sqlx::{any::AnyRow, query};
 

@@ -4,11 +4,8 @@
 
 use std::collections::HashMap;
 
-use fusebox_shared::{
-    Time,
-    api::{AtExpiry, Override},
-    lever::OverrideKind,
-};
+use fusebox_api::{AtExpiry, Override};
+use fusebox_shared::{Time, lever::OverrideKind};
 use sqlx::any::AnyRow;
 
 use super::{

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use fusebox_api::{Fate, Source, Version, VersionSummary};
 use fusebox_shared::{
     Time,
-    api::{Fate, Source, Version, VersionSummary},
     policy::{Policy, Written},
 };
 use serde_json::{Value, json};

@@ -1,10 +1,7 @@
 //! Each service's revisions, with the tally of each one's receipt.
 
-use fusebox_shared::{
-    Name,
-    api::{Action, Subject},
-    protocol::Revision,
-};
+use fusebox_api::{Action, Subject};
+use fusebox_shared::{Name, protocol::Revision};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sqlx::{any::AnyRow, query};

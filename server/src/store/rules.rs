@@ -1,6 +1,7 @@
 //! Alert rules. One that is damaged, or that a later release wrote, is named apart and stops no other.
 
-use fusebox_shared::{Name, Time, api::AlertRule};
+use fusebox_api::AlertRule;
+use fusebox_shared::{Name, Time};
 use serde_json::{Map, Value, json};
 use sqlx::query;
 

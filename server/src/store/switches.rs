@@ -1,6 +1,6 @@
 //! What is kept of a service's switches beside their overrides: each use, and stepped releases.
 
-use fusebox_shared::api::SwitchUse;
+use fusebox_api::SwitchUse;
 use sqlx::any::AnyRow;
 
 use super::{

@@ -6,10 +6,8 @@ use std::{
     sync::Arc,
 };
 
-use fusebox_shared::{
-    Time,
-    api::{Bulk, Fate, Source},
-};
+use fusebox_api::{Bulk, Fate, Source};
+use fusebox_shared::Time;
 
 use super::{
     Result, audit, bulk, conflicts,

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fusebox_api::{
+    BlindSpot, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
+    Severity, SloStatus, Sparkline, slo, slo::ENOUGH,
+};
 use fusebox_history::{Cells, Subject};
 use fusebox_shared::{
     Time,
-    api::{
-        BlindSpot, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
-        Severity, SloStatus, Sparkline,
-    },
-    call::{BreakerState, Counter},
-    slo::{self, ENOUGH},
+    counters::Counter,
+    protocol::BreakerState,
     text::{count, share, times},
 };
 

@@ -2,14 +2,9 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
+use fusebox_api::{Chart, Figure, SloChart, SloStatus, slo};
 use fusebox_history::{Cells, Column, HOUR, MINUTE, STEP, Sheet, Step, Subject, TIERS, floor};
-use fusebox_shared::{
-    Name,
-    api::{Chart, Figure, SloChart, SloStatus},
-    histogram::percentile,
-    policy::Slo,
-    slo,
-};
+use fusebox_shared::{Name, histogram::percentile, policy::Slo};
 
 const MOST_STEPS: i64 = 240;
 /// There is no half hour, because a whole one is read from a block's totals alone.

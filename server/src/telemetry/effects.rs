@@ -6,11 +6,9 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use fusebox_api::{Figure, Reporter};
 use fusebox_history::{Cells, HOUR, Key, MINUTE, Subject, floor};
-use fusebox_shared::{
-    api::{Figure, Reporter},
-    call::Counter,
-};
+use fusebox_shared::counters::Counter;
 
 /// Steps that are older than this are merged into minutes, as the SLOs' own are.
 const FINE_FOR: i64 = 6 * MINUTE;

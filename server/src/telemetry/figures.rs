@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use fusebox_api::Figure;
 use fusebox_history::Cells;
 use fusebox_shared::{
-    api::Figure,
-    call::Counter,
+    counters::Counter,
     limits::{DEPENDENCIES, UNDECLARED_DEPENDENCIES},
     protocol::Status,
 };

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use fusebox_api::{Figure, Reporter};
 use fusebox_history::{Breaker, Cells, Column, Instance, MOST_PER_MILLISECOND, Reading, Subject};
 use fusebox_shared::{
     Time,
-    api::{Figure, Reporter},
-    call::{Counter, Counts, Served},
+    counters::{Counter, Counts, Served},
     histogram,
     protocol::{DependencyStatus, InboundStatus, Latency, SILENCE, Status},
 };

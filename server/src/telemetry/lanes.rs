@@ -2,12 +2,9 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use fusebox_api::{BreakerLane, BreakerSpan};
 use fusebox_history::Span;
-use fusebox_shared::{
-    Time,
-    api::{BreakerLane, BreakerSpan},
-    call::BreakerState,
-};
+use fusebox_shared::{Time, protocol::BreakerState};
 
 const MOST_LANES: usize = 24;
 

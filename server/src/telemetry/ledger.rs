@@ -4,14 +4,11 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use fusebox_api::{Figure, Reporter, slo::Seen};
 use fusebox_history::{
     Cells, Cursors, DAY, HOUR, Instance, Key, MINUTE, Reading, STEP, Sheet, Step, Subject, floor,
 };
-use fusebox_shared::{
-    api::{Figure, Reporter},
-    call::Counter,
-    slo::Seen,
-};
+use fusebox_shared::counters::Counter;
 
 use super::{
     effects::{EffectLog, Effects},

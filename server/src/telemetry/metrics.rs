@@ -3,12 +3,9 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use fusebox_api::{AlertState, Figure, Override, SloStatus, TargetState};
 use fusebox_history::{Cells, Subject};
-use fusebox_shared::{
-    api::{AlertState, Figure, Override, SloStatus, TargetState},
-    call::{BreakerState, Counter},
-    histogram::BOUNDS,
-};
+use fusebox_shared::{counters::Counter, histogram::BOUNDS, protocol::BreakerState};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, NoLabelSet, prometheus_text},

@@ -5,11 +5,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use fusebox_api::{Figure, Outlier, slo::ENOUGH};
 use fusebox_history::{Cells, Instance, Key, Reading, Subject};
 use fusebox_shared::{
-    api::{Figure, Outlier},
-    call::Counter,
-    slo::ENOUGH,
+    counters::Counter,
     text::{count, figure, share},
 };
 

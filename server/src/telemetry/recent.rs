@@ -4,13 +4,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use fusebox_api::{Figure, Flow, Observed, Reporter};
 use fusebox_history::{Cells, MINUTE, STEP};
-use fusebox_shared::{
-    Name,
-    api::{Figure, Flow, Observed, Reporter},
-    call::Counter,
-    histogram::BOUNDS,
-};
+use fusebox_shared::{Name, counters::Counter, histogram::BOUNDS};
 use tokio::time::{Instant, timeout_at};
 
 use super::{

@@ -3,12 +3,9 @@
 use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
 use axum::extract::State;
+use fusebox_api::{AuditEntry, Edge, Figure, History, Page};
 use fusebox_history::{ALWAYS, DAY, MINUTE, Part, STEP, Sheet, Span, Subject, floor};
-use fusebox_shared::{
-    Time,
-    api::{AuditEntry, Edge, Figure, History, Page},
-    quantity,
-};
+use fusebox_shared::{Time, quantity};
 use serde::Deserialize;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 use utoipa::IntoParams;

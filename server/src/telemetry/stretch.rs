@@ -5,15 +5,9 @@ use std::{
     ops::Range,
 };
 
+use fusebox_api::{Calls, Figure, Measured, Reporter, Sample, slo};
 use fusebox_history::{ALWAYS, Cells, HOUR, Part, STEP, Sheet, Subject, floor};
-use fusebox_shared::{
-    Name, Time,
-    api::{Calls, Figure, Measured, Reporter, Sample},
-    call::Counter,
-    histogram::percentile,
-    policy::Policy,
-    slo,
-};
+use fusebox_shared::{Name, Time, counters::Counter, histogram::percentile, policy::Policy};
 
 use super::{Figures, assess};
 use crate::{

@@ -1,7 +1,8 @@
 //! A service's assessment, on a clock that the test moves.
 
+use fusebox_api::ServiceState;
 use fusebox_history::{DAY, HOUR, MINUTE, STEP};
-use fusebox_shared::{Name, Time, api::ServiceState};
+use fusebox_shared::{Name, Time};
 use serde_json::{Value, json};
 
 use super::{Watch, charts::Axis, intake};

@@ -2,11 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use fusebox_api::{TargetHealth, UnreadableLine};
 use fusebox_history::{Cells, HOUR, Instance, Key, Reading, Subject};
-use fusebox_shared::{
-    Time,
-    api::{TargetHealth, UnreadableLine},
-};
+use fusebox_shared::Time;
 use parking_lot::Mutex;
 
 use super::{Assessment, assess::assess, ledger::Ledger};

@@ -2,19 +2,18 @@
 //!
 //! Reading goes on past a mistake, so that one run reports all of them.
 
-mod comments;
-mod edit;
 mod reader;
 mod tree;
 mod yaml;
 
 use std::fmt;
 
-pub(crate) use edit::scalar;
-pub use edit::{Content, Draft, yaml_of};
-pub(crate) use reader::{Field, Unknown, read};
-pub(crate) use tree::{Entry, Node, Value};
-pub(crate) use yaml::{Source, lines, parse, split};
+use fusebox_authoring::yaml::{Content, Draft, scalar, yaml_of};
+pub use reader::{Field, Unknown, read};
+pub use tree::{Entry, Node, Value};
+pub use yaml::{Source, lines, parse, split};
+
+use crate::wire;
 
 wire! {
     /// One mistake in a file, and how to mend it.
@@ -30,7 +29,7 @@ wire! {
 }
 
 impl Diagnostic {
-    pub(crate) fn of_file(file: &str, line: u64, message: String) -> Self {
+    pub fn of_file(file: &str, line: u64, message: String) -> Self {
         Self { file: file.into(), line, column: 1, field: String::new(), message }
     }
 }

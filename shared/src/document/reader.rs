@@ -23,7 +23,7 @@ const MOST_DIAGNOSTICS: usize = 50;
 
 /// What to do about a field that this release does not know.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Unknown {
+pub enum Unknown {
     Refuse,
     Ignore,
 }
@@ -43,7 +43,7 @@ impl Log<'_> {
 }
 
 /// Runs `reader` on `root`. Gives its value and the paths of ignored fields, or every mistake in file order.
-pub(crate) fn read<T>(
+pub fn read<T>(
     file: &str,
     lines_before: u64,
     root: &Node,
@@ -60,7 +60,7 @@ pub(crate) fn read<T>(
 
 /// One value and the path to it.
 #[derive(Clone)]
-pub(crate) struct Field<'a> {
+pub struct Field<'a> {
     log: &'a Log<'a>,
     node: &'a Node,
     key_place: Place,
@@ -232,7 +232,7 @@ impl<'a> Field<'a> {
     }
 }
 
-pub(crate) struct Block<'a> {
+pub struct Block<'a> {
     field: Field<'a>,
     fields: Vec<(&'static str, Field<'a>)>,
     /// Fields already suggested in place of an unknown one, which need not be reported as missing too.

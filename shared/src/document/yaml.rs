@@ -13,13 +13,13 @@ use crate::{limits::POLICY_BYTES, text::clipped};
 
 /// One document of a file, as it was written.
 #[derive(Clone, Copy)]
-pub(crate) struct Source<'a> {
+pub struct Source<'a> {
     pub text: &'a str,
     pub lines_before: u64,
 }
 
 /// Each with its ending, which in YAML is LF, CRLF or CR.
-pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
         let end = rest
@@ -33,7 +33,7 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
 
 /// Cuts a file into its documents. YAML reserves `---` and `...` at the start of a line, even inside a
 /// block of text, so no parser is needed. Comments before a document's content stay with it.
-pub(crate) fn split(text: &str) -> Vec<Source<'_>> {
+pub fn split(text: &str) -> Vec<Source<'_>> {
     let is_marker = |line: &str, marker: &str| {
         line.strip_prefix(marker).is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace))
     };
@@ -57,7 +57,7 @@ pub(crate) fn split(text: &str) -> Vec<Source<'_>> {
 }
 
 /// Parses one document. Places count from the document's first line.
-pub(crate) fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
+pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
     let refuse = |line, message: &str| Diagnostic::of_file(file, source.lines_before + line, message.into());
     if source.text.len() > POLICY_BYTES {
         return Err(refuse(1, "this document is over the limit of 1 MiB: shorten it"));

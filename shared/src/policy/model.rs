@@ -8,6 +8,7 @@ use crate::{
     Name,
     quantity::{Rate, Ratio},
     switch::SwitchKind,
+    words,
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,10 +7,7 @@ use std::{
 };
 
 use super::{Dependency, ErrorClass, HedgeAfter, Idempotent, Policy, RateLimit, Waivers, Window};
-use crate::{
-    api::{FieldChange, Setting},
-    quantity::written,
-};
+use crate::{quantity::written, wire};
 
 /// Collects the settings under one path.
 struct Under<'a>(&'a mut Vec<Setting>, String);
@@ -195,5 +192,21 @@ impl Display for HedgeAfter {
             Self::P95 => f.write_str("p95"),
             Self::P99 => f.write_str("p99"),
         }
+    }
+}
+
+wire! {
+    pub struct Setting {
+        /// Its path in the policy.
+        pub field: String,
+        pub value: String,
+    }
+
+    /// Between two versions, with the defaults of both filled in.
+    pub struct FieldChange {
+        pub field: String,
+        /// Null where it is not in force.
+        pub before: Option<String>,
+        pub after: Option<String>,
     }
 }

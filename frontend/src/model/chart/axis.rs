@@ -1,6 +1,7 @@
 //! The time axis that all of a page's charts share. Places along it are in percent.
 
-use fusebox_shared::{Time, api::History, quantity};
+use fusebox_api::History;
+use fusebox_shared::{Time, quantity};
 
 pub const RANGES: [&str; 8] = ["5m", "15m", "1h", "6h", "1d", "3d", "7d", "30d"];
 

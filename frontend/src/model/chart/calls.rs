@@ -1,8 +1,8 @@
 //! The charts of a service's calls to its dependencies.
 
+use fusebox_api::{Chart, Figure, History};
 use fusebox_shared::{
-    api::{Chart, Figure, History},
-    call::Counter,
+    counters::Counter,
     text::{count, figure, grouped, share},
 };
 

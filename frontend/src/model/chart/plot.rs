@@ -1,6 +1,6 @@
 //! One chart, and its paths in a box of 100 by 100. Each step is drawn flat, and a gap is not drawn.
 
-use fusebox_shared::api::{Chart, Sparkline};
+use fusebox_api::{Chart, Sparkline};
 
 use super::{Axis, Scale, Unit};
 

@@ -1,9 +1,7 @@
 //! The charts of a service's own requests and SLOs.
 
-use fusebox_shared::{
-    api::{Chart, Figure, History, SloChart, SloStatus},
-    text::{count, share},
-};
+use fusebox_api::{Chart, Figure, History, SloChart, SloStatus};
+use fusebox_shared::text::{count, share};
 
 use super::{Axis, Ink, Plot, Series, Shape, Unit};
 

@@ -1,4 +1,5 @@
-use fusebox_shared::{Time, api::History};
+use fusebox_api::History;
+use fusebox_shared::Time;
 use serde_json::{Value, json};
 
 use super::*;

@@ -1,8 +1,8 @@
 //! One control of one service: what to say before moving it, and what to send.
 
+use fusebox_api::Override;
 use fusebox_shared::{
     Name,
-    api::Override,
     lever::{Control, OverrideKind, Position},
     switch::Percent,
     text::{Reason, count},
@@ -43,7 +43,7 @@ impl Target {
     }
 
     pub fn service_path(&self) -> String {
-        links::service(&self.environment, &self.service)
+        fusebox_api::links::service(&self.environment, &self.service)
     }
 
     /// "Degrade recommendations", "Force open pricing breaker".

@@ -1,8 +1,5 @@
-use fusebox_shared::{
-    Name,
-    api::{Source, SourceKind},
-    lever::OverrideKind,
-};
+use fusebox_api::{Source, SourceKind};
+use fusebox_shared::{Name, lever::OverrideKind};
 
 use super::*;
 

@@ -1,6 +1,6 @@
 //! Where the environment's notices go.
 
-use fusebox_shared::api::{CreatedDestination, Destination, Role};
+use fusebox_api::{CreatedDestination, Destination, Role};
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ use crate::{
 const HEADINGS: &[&str] = &["Destination", "State", "Host", "Deliveries", ">Actions"];
 
 fn path(fleet: Fleet) -> String {
-    format!("{}/destinations", links::environment(&fleet.environment.get()))
+    format!("{}/destinations", fusebox_api::links::environment(&fleet.environment.get()))
 }
 
 #[component]

@@ -1,6 +1,6 @@
 //! Asks an admin, on every page, to review who has access after the database has gone backwards.
 
-use fusebox_shared::api::Role;
+use fusebox_api::Role;
 use leptos::prelude::*;
 
 use crate::{

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use fusebox_shared::{
-    api::{Role, Target, UnreadableLine},
-    time::spoken,
-};
+use fusebox_api::{Role, Target, UnreadableLine};
+use fusebox_shared::time::spoken;
 use leptos::prelude::*;
 use serde_json::json;
 
@@ -26,7 +24,7 @@ use crate::{
 const HEADINGS: &[&str] = &["Service", "State", "URL", "Last scrape", ">Every", ">Actions"];
 
 fn path(fleet: Fleet) -> String {
-    format!("{}/targets", links::environment(&fleet.environment.get()))
+    format!("{}/targets", fusebox_api::links::environment(&fleet.environment.get()))
 }
 
 #[component]
@@ -63,7 +61,7 @@ fn row(target: Derived<Target>) -> AnyView {
     };
     view! {
         <tr>
-            <th scope="row"><a href=links::service(&first.environment, &first.service)>{first.service.to_string()}</a></th>
+            <th scope="row"><a href=fusebox_api::links::service(&first.environment, &first.service)>{first.service.to_string()}</a></th>
             <td class="corner"><Badge look=part(target, |target| target.health.state.into()) /></td>
             <td class="whole">{first.url}{first.has_credentials.then(|| view! { <span class="dim">" with credentials"</span> })}</td>
             <td class="whole">
@@ -103,7 +101,7 @@ fn add() -> AnyView {
 
 fn remove(target: &Target) -> AnyView {
     let (path, reason) = (
-        format!("{}/targets/{}", links::environment(&target.environment), target.id),
+        format!("{}/targets/{}", fusebox_api::links::environment(&target.environment), target.id),
         RwSignal::new(String::new()),
     );
     let write = move || Ok(Write::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));

@@ -1,6 +1,6 @@
 //! Tokens for agents, scripts and the command line.
 
-use fusebox_shared::api::{CreatedToken, Role, Token};
+use fusebox_api::{CreatedToken, Role, Token};
 use leptos::prelude::*;
 use serde_json::json;
 

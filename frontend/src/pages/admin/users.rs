@@ -1,9 +1,7 @@
 //! The people who may sign in.
 
-use fusebox_shared::{
-    api::{Role, User},
-    limits::PASSWORD_MIN_CHARS,
-};
+use fusebox_api::{Role, User};
+use fusebox_shared::limits::PASSWORD_MIN_CHARS;
 use leptos::prelude::*;
 use serde_json::json;
 

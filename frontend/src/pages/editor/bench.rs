@@ -1,6 +1,8 @@
 //! The editor's state: the draft, which this browser keeps, and what the checker makes of it.
 
-use fusebox_shared::{Name, api::CurrentPolicy, editor::Sheet};
+use fusebox_api::CurrentPolicy;
+use fusebox_authoring::editor::Sheet;
+use fusebox_shared::Name;
 use leptos::prelude::*;
 use serde_json::Value;
 use wasm_bindgen::JsValue;
@@ -56,7 +58,7 @@ impl Bench {
         let edited = Derived::new(move |_| Draft::from_stored(&unsent.text.read()));
         let (exists, traffic) = (
             part(summary(&name), Option::is_some),
-            format!("{}/observed", links::service(&environment, &name)),
+            format!("{}/observed", fusebox_api::links::service(&environment, &name)),
         );
         let names = StoredValue::new((environment, name));
         let own = part(all, move |all| all.iter().find(|it| it.service == names.read_value().1).cloned());

@@ -1,6 +1,8 @@
 //! Starts the draft from a stored version that the address names. Nobody's work is replaced without a question.
 
-use fusebox_shared::{Name, api::Version, editor::Overwritten};
+use fusebox_api::Version;
+use fusebox_authoring::editor::Overwritten;
+use fusebox_shared::Name;
 use leptos::prelude::*;
 
 use super::Bench;
@@ -46,7 +48,10 @@ fn with_text(
     version: u64,
     show: impl Fn(String) -> AnyView + Send + 'static,
 ) -> AnyView {
-    let path = format!("{}/versions/{version}", links::service(environment, &bench.names.read_value().1));
+    let path = format!(
+        "{}/versions/{version}",
+        fusebox_api::links::service(environment, &bench.names.read_value().1)
+    );
     let show: Box<dyn Fn(String) -> AnyView + Send> = Box::new(show);
     fetched(path, show)
 }

@@ -1,6 +1,7 @@
 //! A draft's mistakes, or else what lint says of it.
 
-use fusebox_shared::{document::Diagnostic, editor::Remark};
+use fusebox_authoring::editor::Remark;
+use fusebox_shared::document::Diagnostic;
 use leptos::prelude::*;
 
 use super::Bench;

@@ -1,6 +1,6 @@
 //! The form: an outline of the policy, and the fields of one section.
 
-use fusebox_shared::editor::{Block, Chapter, Input};
+use fusebox_authoring::editor::{Block, Chapter, Input};
 use leptos::prelude::*;
 
 use super::{Bench, naming};

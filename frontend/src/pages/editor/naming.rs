@@ -43,7 +43,7 @@ pub fn add_service() -> AnyView {
         if let Some(twin) = fleet.service_names().into_iter().find(|it| it.eq_ignore_ascii_case(&name)) {
             return Err(format!("There is already a service called {twin}."));
         }
-        navigate(&links::editor(&fleet.environment.get(), &name), Default::default());
+        navigate(&fusebox_api::links::editor(&fleet.environment.get(), &name), Default::default());
         Ok(())
     };
     ask("service", Callback::new(take))

@@ -1,7 +1,7 @@
 //! What can happen to a whole draft: someone else saves first, a copy is to replace it, it is to be imported, or it
 //! is discarded.
 
-use fusebox_shared::editor::Conflict;
+use fusebox_authoring::editor::Conflict;
 use leptos::prelude::*;
 
 use super::{Bench, copy, import};

@@ -1,9 +1,7 @@
 //! Saving a draft: its diff, its warnings, a reason, and how it goes out.
 
-use fusebox_shared::{
-    api::{Applied, AppliedPolicy, Level},
-    editor::Sheet,
-};
+use fusebox_api::{Applied, AppliedPolicy, Level};
+use fusebox_authoring::editor::Sheet;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
@@ -43,8 +41,10 @@ pub fn dialog(bench: Bench) -> AnyView {
             bench.saved(saved_text.clone(), saved.version);
         }
         let next = match applied.services.first() {
-            Some(AppliedPolicy { rollout: Some(it), .. }) => links::rollout(&environment, &name, it.version),
-            _ => links::service(&environment, &name),
+            Some(AppliedPolicy { rollout: Some(it), .. }) => {
+                fusebox_api::links::rollout(&environment, &name, it.version)
+            }
+            _ => fusebox_api::links::service(&environment, &name),
         };
         navigate(&next, Default::default());
     };

@@ -1,9 +1,7 @@
 //! The deadline, as a waterfall of each call's worst time.
 
-use fusebox_shared::{
-    api::{Bar, Phase, Stretch, Waterfall},
-    text::figure,
-};
+use fusebox_api::{Bar, Phase, Stretch, Waterfall};
+use fusebox_shared::text::figure;
 use leptos::prelude::*;
 
 use super::Bench;

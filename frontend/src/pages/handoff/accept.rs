@@ -5,10 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{
-    api::{Choice, HandedOverride, Handoff, Role},
-    text::count,
-};
+use fusebox_api::{Choice, HandedOverride, Handoff, Role};
+use fusebox_shared::text::count;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 use serde_json::json;
@@ -162,10 +160,17 @@ impl Review {
             Vec::from_iter(decisions.iter().map(|(id, choice)| json!({ "id": id, "choice": choice })));
         let body = json!({ "mark": mark, "decisions": decisions, "shift": optional(&address.get("shift")) });
         let write = move || {
-            Ok(Write::new("POST", format!("{}/accept", links::handoff(&environment, None)), body.clone()))
+            Ok(Write::new(
+                "POST",
+                format!("{}/accept", fusebox_api::links::handoff(&environment, None)),
+                body.clone(),
+            ))
         };
         let done = move |it: Handoff| {
-            navigate(&links::handoff(&it.environment, it.accepted.map(|it| it.number)), Default::default())
+            navigate(
+                &fusebox_api::links::handoff(&it.environment, it.accepted.map(|it| it.number)),
+                Default::default(),
+            )
         };
         view! {
             <Modal title="Accept the handoff">

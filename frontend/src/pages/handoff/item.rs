@@ -1,6 +1,6 @@
 //! One line of a handoff.
 
-use fusebox_shared::api::{Event, Item, Sketch};
+use fusebox_api::{Event, Item, Sketch};
 use leptos::prelude::*;
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Rolling back: one dialog, which then shows the receipt.
 
-use fusebox_shared::api::{Role, RolledBack};
+use fusebox_api::{Role, RolledBack};
 use leptos::prelude::*;
 
 use crate::{
@@ -50,7 +50,7 @@ fn dialog(back: Back) -> AnyView {
             let receipt = receipt.map(|first| {
                 let path = format!(
                     "{}/receipts/{}",
-                    links::service(&back.environment, &back.service),
+                    fusebox_api::links::service(&back.environment, &back.service),
                     first.revision
                 );
                 view! { <ReceiptView path first /> }

@@ -1,6 +1,7 @@
 //! What one instance runs: its version with the defaults filled in, and what stands above that.
 
-use fusebox_shared::api::{Effective, Instance, Setting};
+use fusebox_api::{Effective, Instance};
+use fusebox_shared::policy::settings::Setting;
 use leptos::prelude::*;
 
 use crate::{

@@ -1,9 +1,7 @@
 //! Every version of a service's policy, and one of them against another.
 
-use fusebox_shared::{
-    Name,
-    api::{Diff, Fate, Version, VersionSummary},
-};
+use fusebox_api::{Diff, Fate, Version, VersionSummary};
+use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
@@ -31,9 +29,9 @@ const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];
 #[component]
 pub fn HistoryPage() -> impl IntoView {
     of_service(|environment, name| {
-        let path = links::service(&environment, &name);
+        let path = fusebox_api::links::service(&environment, &name);
         let versions = watch_all::<VersionSummary>(Every::Change, move || format!("{path}/versions"));
-        let editor = links::editor(&environment, &name);
+        let editor = fusebox_api::links::editor(&environment, &name);
         let head = view! {
             {trail(&environment, &name)}
             <Heading title=format!("Policy of {name}")>
@@ -54,7 +52,7 @@ pub fn HistoryPage() -> impl IntoView {
 }
 
 fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> AnyView {
-    let (address, path) = (Address::here(), links::service(&environment, &name));
+    let (address, path) = (Address::here(), fusebox_api::links::service(&environment, &name));
     let numbers = part(all, |all| Vec::from_iter(all.iter().map(|it| it.version)));
     let asked = move |key| address.get(key).parse().ok().filter(|it| numbers.read().contains(it));
     let chosen = part(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
@@ -110,10 +108,10 @@ fn row(
 ) -> AnyView {
     let (live, (environment, service)) = (Live::here(), names.get_value());
     let VersionSummary { version, source, reason, created_at, has_rollout, .. } = it.get();
-    let own = format!("{}?version={version}", links::policy(&environment, &service));
+    let own = format!("{}?version={version}", fusebox_api::links::policy(&environment, &service));
     let fate = view! { <Badge look=part(it, |it| it.fate.into()) /> };
     let fate = match has_rollout {
-        true => view! { <a class="plain" href=links::rollout(&environment, &service, version)>{fate}</a> }
+        true => view! { <a class="plain" href=fusebox_api::links::rollout(&environment, &service, version)>{fate}</a> }
             .into_any(),
         false => fate.into_any(),
     };
@@ -138,14 +136,15 @@ fn row(
 fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
     let (fleet, navigate, (environment, name)) = (Fleet::here(), use_navigate(), names.get_value());
     let Version { summary: VersionSummary { version, .. }, text } = stored.get();
-    let file = format!("{PREFIX}{}/versions/{version}/text", links::service(&environment, &name));
+    let file =
+        format!("{PREFIX}{}/versions/{version}/text", fusebox_api::links::service(&environment, &name));
     let places = Signal::derive(move || {
         [(String::new(), "Choose…".into())].into_iter().chain(options(fleet.environment_names())).collect()
     });
     let copy = move |to: String| {
-        to.parse()
-            .into_iter()
-            .for_each(|to| navigate(&links::copy(&environment, &name, version, &to), Default::default()));
+        to.parse().into_iter().for_each(|to| {
+            navigate(&fusebox_api::links::copy(&environment, &name, version, &to), Default::default())
+        });
     };
     view! {
         <div class="key">

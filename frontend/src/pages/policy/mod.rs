@@ -6,10 +6,8 @@ mod history;
 mod rollout;
 
 pub use back::roll_back;
-use fusebox_shared::{
-    Name,
-    api::{FieldChange, RolloutState, ServiceSummary},
-};
+use fusebox_api::{RolloutState, ServiceSummary};
+use fusebox_shared::{Name, policy::settings::FieldChange};
 pub use history::HistoryPage;
 use leptos::prelude::*;
 use leptos_router::components::A;
@@ -32,10 +30,11 @@ pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
 
 /// The way up from a page under a service.
 pub fn trail(environment: &Name, name: &Name) -> AnyView {
-    let (policy, editor) = (links::policy(environment, name), links::editor(environment, name));
+    let (policy, editor) =
+        (fusebox_api::links::policy(environment, name), fusebox_api::links::editor(environment, name));
     view! {
         <nav class="tabs trail" aria-label="Service">
-            <a href=links::service(environment, name)>{format!("← {name}")}</a>
+            <a href=fusebox_api::links::service(environment, name)>{format!("← {name}")}</a>
             <A href=policy>"Versions"</A>
             <A href=editor>"Edit"</A>
         </nav>
@@ -69,7 +68,7 @@ pub fn under_way(environment: &Name, name: &Name) -> AnyView {
         });
         Some(view! {
             <div class=format!("notice under-way {}", Look::from(rollout.state).tone.class())>
-                <a href=links::rollout(&environment, &service, rollout.version)>{format!("Policy {}", rollout.sentence())}</a>
+                <a href=fusebox_api::links::rollout(&environment, &service, rollout.version)>{format!("Policy {}", rollout.sentence())}</a>
                 {back}
             </div>
         })

@@ -1,10 +1,7 @@
 //! One version's rollout, live: its stages, what the gates see, and what a person can do.
 
-use fusebox_shared::{
-    Name,
-    api::{Basis, Event, Gate, Rollout, RolloutState, StageProgress, Verdict},
-    text::count,
-};
+use fusebox_api::{Basis, Event, Gate, Rollout, RolloutState, StageProgress, Verdict};
+use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -36,7 +33,7 @@ pub fn RolloutPage() -> impl IntoView {
     of_service(|environment, name| {
         let (parameters, names) = (use_params_map(), (environment.clone(), name.clone()));
         let version = move || parameters.read().get("version").and_then(|it| it.parse().ok()).unwrap_or(0);
-        let rollout = watch(Every::Pulse, move || links::rollout(&names.0, &names.1, version()));
+        let rollout = watch(Every::Pulse, move || fusebox_api::links::rollout(&names.0, &names.1, version()));
         (trail(&environment, &name), loaded(rollout, move |it| page(environment.clone(), it))).into_any()
     })
 }
@@ -137,8 +134,10 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
 
 fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
     let (dialogs, Rollout { service, version, from, .. }) = (Dialogs::here(), rollout.get());
-    let (path, steps) =
-        (StoredValue::new(links::rollout(&environment, &service, version)), part(rollout, rollout::steps));
+    let (path, steps) = (
+        StoredValue::new(fusebox_api::links::rollout(&environment, &service, version)),
+        part(rollout, rollout::steps),
+    );
     let button = move |step: Step| {
         let Step { label, needs, .. } = step;
         let press = move || {
@@ -148,7 +147,7 @@ fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
         };
         view! { <Act label needs press /> }
     };
-    let again = links::reopen(&environment, &service, version, from);
+    let again = fusebox_api::links::reopen(&environment, &service, version, from);
     let is_dropped =
         part(rollout, |it| matches!(it.state, RolloutState::RolledBack | RolloutState::Withdrawn));
     let back = part(summary(&service), move |now| {

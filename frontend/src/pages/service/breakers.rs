@@ -1,10 +1,7 @@
 //! Each instance's breaker over time, and its transitions in words.
 
-use fusebox_shared::{
-    api::{BreakerLane, BreakerSpan, History},
-    call::BreakerState,
-    text::count,
-};
+use fusebox_api::{BreakerLane, BreakerSpan, History};
+use fusebox_shared::{protocol::BreakerState, text::count};
 use leptos::prelude::*;
 
 use super::charts::ALL;

@@ -1,8 +1,9 @@
 //! A service's dependencies and inbound requests, with the overrides that act on them.
 
+use fusebox_api as api;
+use fusebox_api::{ActiveOverride, Dependency, Edge, Handle, Reporter, Role, Service};
 use fusebox_shared::{
     Name, Time,
-    api::{self, ActiveOverride, Dependency, Edge, Handle, Reporter, Role, Service},
     lever::{Lever, OverrideKind},
 };
 use leptos::prelude::*;

@@ -1,8 +1,8 @@
 //! A service's charts, with the range that they share. The range and the dependency are kept in the address.
 
+use fusebox_api::{AuditEntry, History, Service};
 use fusebox_shared::{
     Name, Time,
-    api::{AuditEntry, History, Service},
     text::{count, figure},
     time::spoken,
 };

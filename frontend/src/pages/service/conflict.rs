@@ -1,6 +1,6 @@
 //! What agents hold that the store does not, and the choice between the two.
 
-use fusebox_shared::api::{Conflict, Difference, Role};
+use fusebox_api::{Conflict, Difference, Role};
 use leptos::prelude::*;
 use serde_json::json;
 

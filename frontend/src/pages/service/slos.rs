@@ -1,9 +1,7 @@
 //! A service's SLOs: the budget, and the four alert pairs.
 
-use fusebox_shared::{
-    api::{Alert, Service, SloStatus, Window},
-    text::times,
-};
+use fusebox_api::{Alert, Service, SloStatus, Window};
+use fusebox_shared::text::times;
 use leptos::prelude::*;
 
 use crate::{

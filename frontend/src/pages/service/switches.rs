@@ -1,10 +1,7 @@
 //! A service's switches, least harmful first.
 
-use fusebox_shared::{
-    Name,
-    api::{Role, Service, Switch},
-    switch::SwitchKind,
-};
+use fusebox_api::{Role, Service, Switch};
+use fusebox_shared::{Name, switch::SwitchKind};
 use leptos::prelude::*;
 
 use super::runbook;

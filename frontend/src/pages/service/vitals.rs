@@ -1,9 +1,7 @@
 //! The top of a service's page: why it is in its state, and the last minute's figures.
 
-use fusebox_shared::{
-    api::{Health, Service},
-    text::{share, times},
-};
+use fusebox_api::{Health, Service};
+use fusebox_shared::text::{share, times};
 use leptos::prelude::*;
 
 use crate::{
@@ -57,7 +55,7 @@ pub fn Vitals(service: Derived<Service>) -> impl IntoView {
 pub fn Targets(service: Derived<Service>) -> impl IntoView {
     let targets = part(service, |service| service.targets.clone());
     let list = move || {
-        let target = |it: fusebox_shared::api::TargetHealth| {
+        let target = |it: fusebox_api::TargetHealth| {
             view! { <li class="facts"><strong>{it.instance.clone()}</strong><Badge look=Look::from(it.state) /><span>{it.sentence()}</span></li> }
         };
         targets.get().into_iter().map(target).collect_view()

@@ -2,7 +2,7 @@
 //!
 //! Providers differ in where they put a claim, in the ID token or in UserInfo, and in the shape that they give it.
 
-use fusebox_shared::api::{Role, Turnaway};
+use fusebox_api::{Role, Turnaway};
 use serde_json::Value;
 
 /// The claims that may hold a person's name, best first.

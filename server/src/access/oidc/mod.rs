@@ -13,10 +13,8 @@ use axum::{
 };
 use axum_extra::extract::CookieJar;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use fusebox_shared::{
-    Name,
-    api::{Action, SignInWays, Turnaway, User},
-};
+use fusebox_api::{Action, SignInWays, Turnaway, User};
+use fusebox_shared::Name;
 use provider::{Errand, Person};
 pub use provider::{Flags, Provider};
 use serde::Deserialize;

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use clap::Args;
-use fusebox_shared::{
-    api::{Role, Turnaway},
-    text::root_cause,
-};
+use fusebox_api::{Role, Turnaway};
+use fusebox_shared::text::root_cause;
 use openidconnect::{
     AccessToken, AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, DiscoveryError,
     EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce,

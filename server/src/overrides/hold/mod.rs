@@ -11,13 +11,12 @@
 
 use std::time::Duration;
 
+use fusebox_api::{Alert, AlertState, Override, Severity, slo, slo::Seen};
 use fusebox_history::STEP;
 use fusebox_shared::{
     Name,
-    api::{Alert, AlertState, Override, Severity},
     lever::OverrideKind,
     policy::{Degraded, Policy, Slo},
-    slo::{self, Seen},
 };
 
 use crate::{

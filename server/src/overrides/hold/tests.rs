@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use fusebox_api::{AtExpiry, Override};
 use fusebox_history::{DAY, STEP};
 use fusebox_shared::{
     Name, Time,
-    api::{AtExpiry, Override, PolicyFile},
-    lever::OverrideKind::{self, *},
+    lever::{OverrideKind, OverrideKind::*},
     policy,
+    policy::PolicyFile,
     switch::Percent,
 };
 use proptest::{prelude::*, test_runner::RngSeed};

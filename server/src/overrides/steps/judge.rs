@@ -1,11 +1,10 @@
 //! Whether one step of a release has passed. No I/O.
 
+use fusebox_api::{AgentCounts, Figure, Sample, slo, slo::ENOUGH};
 use fusebox_history::STEP;
 use fusebox_shared::{
     Name,
-    api::{AgentCounts, Figure, Sample},
     policy::{Degraded, Policy},
-    slo::{self, ENOUGH},
     text::{count, share, times},
 };
 
@@ -98,7 +97,7 @@ impl Scene<'_> {
 #[cfg(test)]
 mod tests {
     use fusebox_history::Cells;
-    use fusebox_shared::call::Counter;
+    use fusebox_shared::counters::Counter;
     use serde_json::json;
 
     use super::*;

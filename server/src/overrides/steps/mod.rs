@@ -8,10 +8,10 @@ mod judge;
 
 use std::{sync::Arc, time::Duration};
 
+use fusebox_api::{Action, AtExpiry, Done, Flip, Override, StepDown, Stepping, Why};
 use fusebox_history::HOUR;
 use fusebox_shared::{
     Time,
-    api::{Action, AtExpiry, Done, Flip, Override, StepDown, Stepping, Why},
     lever::{Control, Lever, OverrideKind},
     switch::Percent,
     text::Reason,

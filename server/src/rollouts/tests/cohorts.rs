@@ -1,4 +1,5 @@
-use fusebox_shared::{Name, api::RolloutState::*};
+use fusebox_api::RolloutState::*;
+use fusebox_shared::Name;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::world::{World, name, traffic};

@@ -1,7 +1,5 @@
-use fusebox_shared::{
-    api::{Figure, RolloutState::*},
-    call::Counter,
-};
+use fusebox_api::{Figure, RolloutState::*};
+use fusebox_shared::counters::Counter;
 
 use super::world::{World, traffic};
 use crate::{rollouts::decide::Scene, telemetry::Figures};

@@ -1,11 +1,6 @@
 use fastrand::Rng;
-use fusebox_shared::{
-    Name, Time,
-    api::{AtExpiry, Override, RolloutState::*},
-    call::Counter,
-    lever::OverrideKind,
-    switch::Percent,
-};
+use fusebox_api::{AtExpiry, Override, RolloutState::*};
+use fusebox_shared::{Name, Time, counters::Counter, lever::OverrideKind, switch::Percent};
 
 use super::{
     simulation::binomial,

@@ -1,7 +1,7 @@
 //! How often the gates are wrong, at the default settings. `docs/rollouts.md` gives the method and the figures.
 
 use fastrand::Rng;
-use fusebox_shared::api::RolloutState;
+use fusebox_api::RolloutState;
 
 use super::world::{TICK_MS, World, traffic};
 use crate::telemetry::Figures;

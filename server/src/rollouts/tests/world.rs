@@ -2,13 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use fusebox_api::{Figure, Plan, RolloutState};
 use fusebox_history::{Cells, Column};
-use fusebox_shared::{
-    Name, Time,
-    api::{Figure, Plan, PolicyFile, RolloutState},
-    call::Counter,
-    histogram, policy,
-};
+use fusebox_shared::{Name, Time, counters::Counter, histogram, policy, policy::PolicyFile};
 
 use crate::{
     change::fusebox,

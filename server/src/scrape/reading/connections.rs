@@ -1,6 +1,6 @@
 //! An Envoy cluster's connections. They show which protocol it speaks, and they are all that is known of plain TCP.
 
-use fusebox_shared::api::BlindSpot;
+use fusebox_api::BlindSpot;
 
 use super::{ObservedDependency, sum::Sum};
 

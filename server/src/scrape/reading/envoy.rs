@@ -18,7 +18,7 @@ use std::{
     iter,
 };
 
-use fusebox_shared::api::BlindSpot;
+use fusebox_api::BlindSpot;
 
 use super::{
     Exposition, Hosts, Kind, ObservedDependency, ObservedInbound, Range, Source,

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use fusebox_shared::api::BlindSpot;
+use fusebox_api::BlindSpot;
 
 const MAX_DEPENDENCIES: usize = 500;
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::api::BlindSpot;
+use fusebox_api::BlindSpot;
 
 use super::{
     Exposition, Kind, ObservedDependency, ObservedInbound, Source,

@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
-use fusebox_shared::{api::BlindSpot, policy::Policy};
+use fusebox_api::BlindSpot;
+use fusebox_shared::policy::Policy;
 
 use super::{
     Exposition, ObservedDependency, ObservedInbound, Range, envoy, istio,

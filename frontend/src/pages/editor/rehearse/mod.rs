@@ -47,7 +47,8 @@ impl Studio {
         let mut unread = Vec::new();
         for service in checker.reached(given.get("entry").map_or("", |entry| entry)) {
             if !self.observed.read_value().contains_key(&service) {
-                let path = format!("{}/observed", links::service(&environment, &service.parse().ok()?));
+                let path =
+                    format!("{}/observed", fusebox_api::links::service(&environment, &service.parse().ok()?));
                 match Some(api::get(path).await).filter(|_| is_wanted())? {
                     Ok(traffic) => drop(self.observed.write_value().insert(service, traffic)),
                     Err(_) => unread.push(service),

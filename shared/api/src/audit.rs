@@ -1,0 +1,223 @@
+//! The audit log.
+
+use fusebox_shared::{
+    Name, Time,
+    lever::{Control, Lever},
+    text::count,
+    time::spoken,
+    wire, words,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Override, Source};
+
+words! {
+    /// What a change did. Later releases add more.
+    pub enum Action {
+        Engage = "override.engage",
+        Change = "override.change",
+        Release = "override.release",
+        /// Released because its time was up.
+        Expire = "override.expire",
+        /// Held past its time.
+        Overdue = "override.overdue",
+        /// Its time passed while the server was down, so it is released after a notice.
+        Notice = "override.notice",
+        /// At a handoff, someone became its owner.
+        TakeOver = "override.take_over",
+        EngageBulk = "bulk.engage",
+        ReleaseBulk = "bulk.release",
+        /// A stepped release took its first step.
+        StartSteps = "steps.start",
+        Step = "steps.advance",
+        StepBack = "steps.back",
+        FinishSteps = "steps.complete",
+        StopSteps = "steps.stop",
+        /// A version went to every instance at once.
+        ApplyPolicy = "policy.apply",
+        /// A version was stored, to wait for approval.
+        ProposePolicy = "policy.propose",
+        ApprovePolicy = "policy.approve",
+        WithdrawPolicy = "policy.withdraw",
+        RollBack = "policy.rollback",
+        StartRollout = "rollout.start",
+        /// A stage began, or its canaries changed.
+        AdvanceRollout = "rollout.advance",
+        PauseRollout = "rollout.pause",
+        ResumeRollout = "rollout.resume",
+        CompleteRollout = "rollout.complete",
+        /// An agent connected, or a target was added, for a service that had no policy.
+        RegisterService = "service.register",
+        RetireInstance = "instance.retire",
+        /// An agent told of a revision that the store does not have.
+        FindConflict = "conflict.find",
+        AdoptConflict = "conflict.adopt",
+        DiscardConflict = "conflict.discard",
+        CreateEnvironment = "environment.create",
+        ChangeEnvironment = "environment.change",
+        DeleteEnvironment = "environment.delete",
+        CreateUser = "user.create",
+        ChangeUser = "user.change",
+        CreateToken = "token.create",
+        RevokeToken = "token.revoke",
+        /// An admin reviewed the users and tokens that an earlier copy of the store brought back.
+        ReviewAccess = "token.review",
+        AddTarget = "target.add",
+        RemoveTarget = "target.remove",
+        AddRule = "rule.add",
+        RemoveRule = "rule.remove",
+        AddDestination = "destination.add",
+        RemoveDestination = "destination.remove",
+        AddNote = "note.add",
+        RemoveNote = "note.remove",
+        AcceptHandoff = "handoff.accept",
+        SetFault = "demo.fault",
+        /// Stands for any action that a newer release has stored and this one does not know.
+        Unknown = "unknown",
+    }
+}
+
+wire! {
+    pub struct AuditEntry {
+        /// Rises in the order of commit.
+        pub id: u64,
+        pub at: Time,
+        pub source: Source,
+        pub action: Action,
+        pub environment: Option<Name>,
+        pub service: Option<Name>,
+        /// The switch, dependency, priority, instance, user or token.
+        pub target: Option<Name>,
+        pub reason: Option<String>,
+        pub before: Value,
+        pub after: Value,
+        /// The service's revision that this made, which is also its receipt's number.
+        pub revision: Option<u64>,
+    }
+}
+
+impl AuditEntry {
+    /// What the override that it records was on.
+    pub fn control(&self) -> Option<Control> {
+        Override::deserialize(&self.after)
+            .or_else(|_| Override::deserialize(&self.before))
+            .ok()
+            .map(|held| held.control())
+    }
+
+    /// What its source did: "engaged recommendations at DEGRADED 25% for 30 min".
+    pub fn deed(&self) -> String {
+        let environment = self.environment.as_deref().unwrap_or_default();
+        let (role, version) = (self.after["role"].as_str().unwrap_or_default(), &self.after["version"]);
+        let (before, after) =
+            (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
+        let control = self.control().map(|control| control.to_string());
+        let target = control.as_deref().or(self.target.as_deref()).unwrap_or_default();
+        let (reach, share) =
+            (self.after["reach"].as_str().unwrap_or_default(), self.after["percent"].as_u64().unwrap_or(0));
+        let lasting = |held: &Override| spoken(held.until.since(self.at));
+        match (self.action, before, after) {
+            (Action::Engage, _, Some(new)) if new.kind.lever() != Lever::Switch => {
+                format!("set {target} to {} for {}", new.position(), lasting(&new))
+            }
+            (Action::Engage, _, Some(new)) => {
+                format!("engaged {target} at {} for {}", new.position(), lasting(&new))
+            }
+            (Action::Change, Some(old), Some(new)) if old.percent != new.percent => {
+                format!("moved {target} from {}% to {}%", old.percent.get(), new.percent.get())
+            }
+            (Action::Change, Some(old), Some(new)) if old.until != new.until => {
+                format!("gave {target} {} to run", lasting(&new))
+            }
+            (Action::Change, _, Some(new)) => format!("set {target} to {} at expiry", new.at_expiry),
+            (Action::Engage | Action::Change, ..) => format!("changed {target}"),
+            (Action::Release, Some(old), _) if old.source != self.source => {
+                format!("released {}'s override on {target}", old.source.name)
+            }
+            (Action::Release, ..) => format!("released {target}"),
+            (Action::Expire, ..) => format!("released {target} at its expiry"),
+            (Action::Overdue, _, Some(held)) if held.at_expiry == crate::AtExpiry::Release => {
+                format!("held {target} past its time, because the service is burning")
+            }
+            (Action::Overdue, ..) => format!("held {target} past its time"),
+            (Action::Notice, ..) => {
+                format!("gave notice of releasing {target}, which expired while it was down")
+            }
+            (Action::TakeOver, Some(old), Some(new)) if old.until != new.until => {
+                format!("took over {target} from {}, for {}", old.source.name, lasting(&new))
+            }
+            (Action::TakeOver, ..) => format!(
+                "took over {target} from {}",
+                self.before["source"]["name"].as_str().unwrap_or_default()
+            ),
+            (Action::EngageBulk, ..) => format!("engaged {reach}, up to tier {}", self.after["tier"]),
+            (Action::ReleaseBulk, ..) => format!("undid the bulk change of {reach}"),
+            (Action::StartSteps, ..) => format!("began to release {target} in steps, at {share}%"),
+            (Action::Step, ..) => format!("stepped {target} down to {share}%"),
+            (Action::StepBack, ..) => format!("took {target} back to {share}%, and holds it there"),
+            (Action::FinishSteps, ..) => format!("finished releasing {target} in steps"),
+            (Action::StopSteps, ..) => format!("stopped the stepped release of {target}"),
+            (Action::AddRule, ..) => format!("added alert rule {target}"),
+            (Action::RemoveRule, ..) => format!("removed alert rule {target}"),
+            (Action::AddDestination, ..) => format!("began sending notices to {target}"),
+            (Action::RemoveDestination, ..) => format!("stopped sending notices to {target}"),
+            (Action::AddNote, ..) => "added a note to the handoff".into(),
+            (Action::RemoveNote, ..) => "removed a note from the handoff".into(),
+            (Action::AcceptHandoff, ..) => format!("accepted handoff {}", self.after["number"]),
+            (Action::ApplyPolicy, ..) => format!("applied policy version {version}"),
+            (Action::ProposePolicy, ..) => format!("asked for approval of version {version}"),
+            (Action::ApprovePolicy, ..) => format!("approved version {version}"),
+            (Action::WithdrawPolicy, ..) => format!("withdrew version {version}"),
+            (Action::RollBack, ..) => format!("rolled version {} back to {version}", self.before["version"]),
+            (Action::StartRollout, ..) => format!("began to roll out version {version}"),
+            (Action::AdvanceRollout, ..) => {
+                format!(
+                    "gave version {version} to {}",
+                    count(self.after["canaries"].as_u64().unwrap_or(0), "instance")
+                )
+            }
+            (Action::PauseRollout, ..) => format!("paused the rollout of version {version}"),
+            (Action::ResumeRollout, ..) => format!("resumed the rollout of version {version}"),
+            (Action::CompleteRollout, ..) => format!("made version {version} stable"),
+            (Action::ChangeEnvironment, ..) => {
+                let needs = if self.after["needs_approval"] == true { "need" } else { "need no" };
+                format!("made policy changes in {environment} {needs} approval")
+            }
+            (Action::RegisterService, ..) => "added the service".into(),
+            (Action::FindConflict, ..) => {
+                "found that agents hold a revision which the store does not have".into()
+            }
+            (Action::AdoptConflict, ..) => "adopted what the agents held".into(),
+            (Action::DiscardConflict, ..) => "discarded what the agents held".into(),
+            (Action::RetireInstance, ..) => format!("retired instance {target}"),
+            (Action::CreateEnvironment, ..) => format!("created environment {environment}"),
+            (Action::DeleteEnvironment, ..) => format!("deleted environment {environment}"),
+            (Action::CreateUser, ..) => format!("added user {target} as {role}"),
+            (Action::ChangeUser, ..) if self.before["disabled"] != self.after["disabled"] => {
+                format!(
+                    "{} user {target}",
+                    if self.after["disabled"] == true { "disabled" } else { "enabled" }
+                )
+            }
+            (Action::ChangeUser, ..) if self.before["role"] != self.after["role"] => {
+                format!("made user {target} {role}")
+            }
+            (Action::ChangeUser, ..) => format!("set the password of {target}"),
+            (Action::CreateToken, ..) => format!("created {role} token {target}"),
+            (Action::RevokeToken, ..) => format!("revoked token {target}"),
+            (Action::ReviewAccess, ..) => "reviewed who has access".into(),
+            (Action::AddTarget, ..) => {
+                format!("began scraping {}", self.after["instance"].as_str().unwrap_or_default())
+            }
+            (Action::RemoveTarget, ..) => {
+                format!("stopped scraping {}", self.before["instance"].as_str().unwrap_or_default())
+            }
+            (Action::Unknown, ..) => "made a change that only a newer release of Fusebox can describe".into(),
+            (Action::SetFault, ..) => match self.after["fault"].as_str() {
+                Some(fault) if fault != "none" => format!("made the service {fault}"),
+                _ => "healed the service".into(),
+            },
+        }
+    }
+}

@@ -1,0 +1,424 @@
+//! What the last minute's traffic says about a service and its calls. Null means not reported, never zero.
+
+use std::collections::BTreeMap;
+
+use fusebox_shared::{
+    Name, Time,
+    lever::Position,
+    protocol::BreakerState,
+    text::{figure, share},
+    wire, words,
+};
+
+use crate::{Figure, ServiceState, Window, slo::ENOUGH};
+
+words! {
+    /// Where figures come from. If several report one thing, the first of these counts and the others do not.
+    pub enum Reporter {
+        Agent = "agent",
+        Resilience4j = "resilience4j",
+        MicroProfile = "microprofile",
+        Envoy = "envoy",
+        Spring = "spring",
+    }
+}
+
+words! {
+    /// A kind of failure that a proxy's metrics cannot show. The failures that they do show are only a minimum.
+    pub enum BlindSpot {
+        Grpc = "grpc",
+        Tcp = "tcp",
+        Hosts = "hosts",
+    }
+}
+
+wire! {
+    pub struct Health {
+        /// The state that the traffic alone gives it.
+        pub condition: ServiceState,
+        pub why: String,
+        /// When the condition began. Null if that was before the server started.
+        pub since: Option<Time>,
+        /// Null if nothing has ever reported.
+        pub last_data: Option<Time>,
+        /// It is scraped and has no agent, so no policy or override reaches it.
+        pub observed_only: bool,
+        pub requests: Option<Requests>,
+        /// To all its dependencies together.
+        pub calls: Option<Calls>,
+        /// Each instance's breaker for each dependency.
+        pub breakers: BTreeMap<BreakerState, u32>,
+        /// Of the SLO that is doing worst.
+        pub burn: Option<Burn>,
+        pub sparkline: Sparkline,
+    }
+
+    /// The last 15 minutes in steps of 30 s: requests or, without those, calls, for each second. Null is a gap.
+    #[derive(Default)]
+    pub struct Sparkline {
+        pub all: Vec<Option<f32>>,
+        pub bad: Vec<Option<f32>>,
+    }
+
+    pub struct Burn {
+        pub slo: Name,
+        pub last_minute: Option<f64>,
+        pub five_minutes: Option<f64>,
+        pub hour: Window,
+    }
+
+    /// Inbound requests in the last minute.
+    #[derive(Copy)]
+    pub struct Requests {
+        pub reported_by: Reporter,
+        /// How much of the minute there is data for.
+        pub seconds: f64,
+        pub total: u64,
+        /// Failed or shed.
+        pub failed: u64,
+        pub degraded: Option<u64>,
+        pub blind_spot: Option<BlindSpot>,
+    }
+
+    /// Outbound calls in the last minute.
+    #[derive(Copy)]
+    pub struct Calls {
+        pub reported_by: Reporter,
+        /// How much of the minute there is data for.
+        pub seconds: f64,
+        pub originals: Option<u64>,
+        pub retries: Option<Bounds>,
+        pub hedges: Option<u64>,
+        /// Attempts that got a real answer.
+        pub answered: Option<u64>,
+        pub failed: Option<u64>,
+        pub rejected: Option<u64>,
+        pub fallbacks: Option<u64>,
+        pub blind_spot: Option<BlindSpot>,
+    }
+
+    /// A count that is exact if both are the same.
+    #[derive(Copy)]
+    pub struct Bounds {
+        pub min: u64,
+        /// Null if the source gives no upper bound.
+        pub max: Option<u64>,
+    }
+
+    /// One service's calls to one dependency.
+    pub struct Edge {
+        pub service: Name,
+        /// As the policy or the scraped source spells it.
+        pub dependency: String,
+        /// The service that it is in the call graph.
+        pub callee: String,
+        pub calls: Option<Calls>,
+        /// Instances, by the state that their breaker has measured.
+        pub breakers: BTreeMap<BreakerState, u32>,
+        /// Why the worst of those breakers is not closed, and since when.
+        pub why: Option<String>,
+        pub since: Option<Time>,
+        /// Where an override holds the breaker.
+        pub forced: Option<Position>,
+        /// What Envoy has in place of a breaker.
+        pub hosts: Option<Hosts>,
+    }
+
+    #[derive(Copy)]
+    pub struct Hosts {
+        pub ejected: u64,
+        pub total: u64,
+    }
+
+    /// An instance that differs from its peers.
+    pub struct Outlier {
+        pub instance: String,
+        /// Null if it is about inbound requests.
+        pub dependency: Option<String>,
+        pub why: String,
+    }
+}
+
+const DASH: &str = "–";
+
+impl Reporter {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Agent => "agents",
+            Self::Resilience4j => "Resilience4j",
+            Self::MicroProfile => "MicroProfile",
+            Self::Envoy => "Envoy",
+            Self::Spring => "Spring",
+        }
+    }
+}
+
+impl BlindSpot {
+    /// The figure that records it in history.
+    pub fn figure(self) -> Figure {
+        match self {
+            Self::Grpc => Figure::BlindToGrpc,
+            Self::Tcp => Figure::BlindToTcp,
+            Self::Hosts => Figure::BlindToHosts,
+        }
+    }
+
+    /// Why the failures cannot be seen, and what to turn on.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Grpc => {
+                "The traffic is HTTP/2 and may be gRPC, whose errors have status 200. Turn on Envoy's grpc_stats \
+                 filter, or the cluster's per_endpoint_stats, which covers plain HTTP/2 too."
+            }
+            Self::Tcp => {
+                "The traffic is TCP, so the proxy sees only failures to connect. If it is HTTP, proxy it as HTTP. \
+                 Otherwise count the calls in the service under the same name, with an agent or a breaker."
+            }
+            Self::Hosts => {
+                "Some calls failed, and all hosts outside the mesh are counted together. Turn on Istio's standard \
+                 metrics, or declare each host to the mesh."
+            }
+        }
+    }
+}
+
+/// "9 open, 3 closed".
+fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
+    let each = breakers.iter().map(|(state, number)| format!("{number} {}", state.word()));
+    Some(each.collect::<Vec<_>>().join(", ")).filter(|states| !states.is_empty())
+}
+
+impl Calls {
+    /// Attempts that failed or were rejected, and all that ended.
+    pub fn trouble(&self) -> Option<(u64, u64)> {
+        // That nothing was rejected does not mean that nothing failed.
+        let bad = self.failed.or(self.rejected.filter(|rejected| *rejected > 0))?;
+        let bad = self.failed.and(self.rejected).map_or(bad, |rejected| bad.saturating_add(rejected));
+        let mut all = self.answered.map(|answered| answered.saturating_add(bad)).or(self.originals)?.max(bad);
+        if self.blind_spot.is_some() {
+            // Attempts in a blind spot have ended too, but count neither as answered nor as failed.
+            let retries = self.retries.map_or(0, |retries| retries.min);
+            all = all.max(self.originals.unwrap_or(0).saturating_add(retries));
+        }
+        Some((bad, all))
+    }
+
+    /// The attempts that failed or were rejected, and all that ended, if that is a tenth or more of enough.
+    pub fn strain(&self) -> Option<(u64, u64)> {
+        self.trouble().filter(|(bad, all)| *all >= ENOUGH && *bad >= all.div_ceil(10))
+    }
+
+    /// The calls with no reported outcome, if they are too many for the rest to show that all is well. In a blind
+    /// spot, any number is too many. It may be 0, since calls within one TCP connection cannot even be counted.
+    pub fn unknown_outcomes(&self) -> Option<u64> {
+        let calls = self.originals?;
+        let ended =
+            [self.answered, self.failed, self.rejected].into_iter().flatten().fold(0, u64::saturating_add);
+        let unknown = calls.saturating_sub(ended);
+        // An agent counts a call when it begins, so some of its calls are always still in flight.
+        let (fewest, threshold) =
+            if self.reported_by == Reporter::Agent { (5, calls / 2) } else { (1, calls / 10) };
+        let none_is_known = ended == 0 || self.failed.is_none();
+        let are_too_many = unknown >= if none_is_known { fewest } else { threshold.max(ENOUGH) };
+        (are_too_many || self.blind_spot.is_some()).then_some(unknown)
+    }
+
+    /// The least and the most retries and hedges for each original call.
+    pub fn extra(&self) -> Option<(f64, Option<f64>)> {
+        let (originals, Bounds { min, max }) = (self.originals.filter(|n| *n > 0)?, self.retries?);
+        let each = |retries: u64| retries.saturating_add(self.hedges.unwrap_or(0)) as f64 / originals as f64;
+        Some((each(min), max.map(each)))
+    }
+
+    /// "+9%", "+9–18%", "≥ +9%", or a dash.
+    pub fn retry_share(&self) -> String {
+        let percent = |extra: f64| match extra * 100.0 {
+            small if small > 0.0 && small < 0.5 => "<1".into(),
+            percent => format!("{percent:.0}"),
+        };
+        match self.extra().map(|(min, max)| (percent(min), max.map(percent))) {
+            None => DASH.into(),
+            Some((min, None)) => format!("≥{min}%"),
+            Some((min, Some(max))) if min != max => format!("+{min}–{max}%"),
+            Some((min, _)) if min.starts_with(['0', '<']) => format!("{min}%"),
+            Some((min, _)) => format!("+{min}%"),
+        }
+    }
+
+    /// "1.09×", "1.09–1.18×" or "≥1.09×": what is sent for each original call.
+    pub fn amplification(&self) -> Option<String> {
+        let times = |extra: f64| format!("{:.2}", 1.0 + extra);
+        self.extra().map(|(min, max)| match (times(min), max.map(times)) {
+            (min, None) => format!("≥{min}×"),
+            (min, Some(max)) if min != max => format!("{min}–{max}×"),
+            (min, _) => format!("{min}×"),
+        })
+    }
+
+    fn of_originals(&self, part: Option<u64>) -> String {
+        part.zip(self.originals.filter(|n| *n > 0)).map_or(DASH.into(), |(part, whole)| share(part, whole))
+    }
+
+    pub fn fallback_share(&self) -> String {
+        self.of_originals(self.fallbacks)
+    }
+
+    pub fn rejected_share(&self) -> String {
+        self.of_originals(self.rejected)
+    }
+
+    /// Of the attempts that were sent and ended: "40%", "≥40%" in a blind spot, "unknown", or a dash.
+    pub fn failed_share(&self) -> String {
+        let failed = self.failed.unwrap_or(0);
+        if failed == 0 && self.unknown_outcomes().is_some() {
+            return "unknown".into();
+        }
+        if let (Some(_), Some((_, all))) = (self.blind_spot, self.trouble()) {
+            let sent = all.saturating_sub(self.rejected.unwrap_or(0));
+            return match failed.saturating_mul(100) / sent.max(1) {
+                0 => "unknown".into(),
+                100.. => "100%".into(),
+                percent => format!("≥{percent}%"),
+            };
+        }
+        let ended = failed.saturating_add(self.answered.unwrap_or(0));
+        if self.failed.is_none() || ended == 0 { DASH.into() } else { share(failed, ended) }
+    }
+
+    pub fn per_second(&self) -> String {
+        self.originals.map_or(DASH.into(), |originals| figure(originals as f64 / self.seconds))
+    }
+}
+
+impl Edge {
+    /// "9 open, 3 closed", "1 of 4 hosts ejected", or a dash.
+    pub fn breakers_sentence(&self) -> String {
+        let hosts = self.hosts.map(|Hosts { ejected, total }| format!("{ejected} of {total} hosts ejected"));
+        breaker_counts(&self.breakers).or(hosts).unwrap_or(DASH.into())
+    }
+
+    /// Whether a breaker is not closed, or a host is ejected.
+    pub fn is_tripped(&self) -> bool {
+        self.breakers.keys().any(|state| *state != BreakerState::Closed)
+            || self.hosts.is_some_and(|hosts| hosts.ejected > 0)
+    }
+
+    /// See [`Calls::strain`].
+    pub fn strain(&self) -> Option<(u64, u64)> {
+        self.calls?.strain()
+    }
+
+    /// The bad attempts and all of them, if they are too few to count as strain but most of them went wrong.
+    pub fn few_and_failing(&self) -> Option<(u64, u64)> {
+        self.calls?.trouble().filter(|(bad, all)| *all < ENOUGH && *bad > all / 2)
+    }
+
+    /// Why the dependency cannot be called healthy although it is not strained.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let calls = self.calls?;
+        match calls.blind_spot {
+            Some(BlindSpot::Grpc) => Some("unknown: may be gRPC"),
+            Some(BlindSpot::Tcp) => Some("unknown: plain TCP"),
+            Some(BlindSpot::Hosts) => Some("unknown: several hosts"),
+            None if calls.unknown_outcomes().is_some() => Some("outcome unknown"),
+            None => self.few_and_failing().map(|_| "few calls, most failing"),
+        }
+    }
+}
+
+impl Outlier {
+    pub fn sentence(&self) -> String {
+        let calling = self.dependency.as_ref().map(|name| format!(", calling {name}")).unwrap_or_default();
+        format!("{} differs from its peers{calling}: {}", self.instance, self.why)
+    }
+}
+
+impl Health {
+    /// "21× / 15×": over 5 minutes and 1 hour.
+    pub fn burn_pair(&self) -> String {
+        let times = |burn: Option<f64>| burn.map_or(DASH.into(), fusebox_shared::text::times);
+        let burn = self.burn.as_ref().filter(|burn| burn.hour.burn.is_some());
+        burn.map_or(DASH.into(), |burn| format!("{} / {}", times(burn.five_minutes), times(burn.hour.burn)))
+    }
+
+    pub fn per_second(&self) -> String {
+        self.requests.map_or(DASH.into(), |it| figure(it.total as f64 / it.seconds))
+    }
+
+    pub fn retry_share(&self) -> String {
+        self.calls.map_or(DASH.into(), |calls| calls.retry_share())
+    }
+
+    pub fn fallback_share(&self) -> String {
+        self.calls.map_or(DASH.into(), |calls| calls.fallback_share())
+    }
+
+    /// "9 of 12 open", "closed", or a dash.
+    pub fn breakers_in_short(&self) -> String {
+        match self.breakers.first_key_value() {
+            None => DASH.into(),
+            Some((BreakerState::Closed, _)) => "closed".into(),
+            Some((worst, number)) => {
+                format!("{number} of {} {}", self.breakers.values().sum::<u32>(), worst.word())
+            }
+        }
+    }
+
+    /// Why it is in its condition. `clock` writes a time as the reader likes it.
+    pub fn sentence(&self, clock: impl Fn(Time) -> String) -> String {
+        match (self.condition, self.last_data) {
+            (ServiceState::NoData, Some(last)) => format!("No data since {}. {}", clock(last), self.why),
+            _ => self.why.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn in_a_blind_spot_the_failed_share_is_a_floor() {
+        let shown = |failed: u64| {
+            let calls = Calls {
+                reported_by: Reporter::Envoy,
+                seconds: 60.0,
+                originals: Some(1000),
+                retries: None,
+                hedges: None,
+                answered: Some(0),
+                failed: Some(failed),
+                rejected: None,
+                fallbacks: None,
+                blind_spot: Some(BlindSpot::Tcp),
+            };
+            calls.failed_share()
+        };
+        assert_eq!([0, 3, 409, 1000].map(shown), ["unknown", "unknown", "≥40%", "100%"]);
+    }
+
+    #[test]
+    fn a_retry_share_is_exact_a_range_a_floor_or_unknown() {
+        let shown = |retries: Option<(u64, Option<u64>)>| {
+            let retries = retries.map(|(min, max)| Bounds { min, max });
+            let (hedges, answered, failed, rejected, fallbacks, blind_spot) = Default::default();
+            let (reported_by, seconds, originals) = (Reporter::Envoy, 60.0, Some(1000));
+            Calls {
+                reported_by,
+                seconds,
+                originals,
+                retries,
+                hedges,
+                answered,
+                failed,
+                rejected,
+                fallbacks,
+                blind_spot,
+            }
+            .retry_share()
+        };
+        let counted = [(0, Some(0)), (1, Some(1)), (90, Some(90)), (90, Some(2000)), (90, None)];
+        assert_eq!(counted.map(|it| shown(Some(it))), ["0%", "<1%", "+9%", "+9–200%", "≥9%"]);
+        assert_eq!(shown(None), "–");
+    }
+}

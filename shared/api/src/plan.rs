@@ -1,0 +1,150 @@
+//! A rollout's stages and its times, as users write them.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use fusebox_shared::{quantity, quantity::Ratio, string_form, text::quoted};
+
+const MOST_STAGES: usize = 20;
+const LONGEST_PERIOD: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Stage {
+    Count(u32),
+    Share(Ratio),
+}
+
+const ALL: Stage = Stage::Share(Ratio(100.0));
+
+/// Never empty, and the last is 100%.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stages(Vec<Stage>);
+
+string_form!(
+    Stages,
+    "Counts or percentages of instances, rising. A last stage of 100% is implied.",
+    "1,25%,100%"
+);
+
+impl Default for Stages {
+    fn default() -> Self {
+        Self(vec![Stage::Count(1), Stage::Share(Ratio(25.0)), ALL])
+    }
+}
+
+impl Stages {
+    /// The stages from position `from` on that would each take more of `instances` than the one before, which
+    /// had `size`. Each with its position.
+    pub fn ahead(&self, from: usize, mut size: u32, instances: u32) -> Vec<(usize, u32)> {
+        let sized = self.0.iter().enumerate().skip(from).map(|(position, stage)| match stage {
+            Stage::Count(count) => (position, instances.min(*count)),
+            Stage::Share(share) => (position, (share.percent() * f64::from(instances) / 100.0).ceil() as u32),
+        });
+        sized.filter(|(_, next)| (*next > size).then(|| size = *next).is_some()).collect()
+    }
+}
+
+impl FromStr for Stages {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut stages = Vec::new();
+        for word in text.split(',').map(str::trim) {
+            let stage = match (word.parse(), word.parse::<Ratio>()) {
+                (Ok(count @ 1..), _) => Stage::Count(count),
+                (_, Ok(share)) if share.percent() > 0.0 => Stage::Share(share),
+                _ => {
+                    return Err(format!(
+                        "{} is not a stage: write a count or a percentage above zero, as in 1,25%,100%",
+                        quoted(word)
+                    ));
+                }
+            };
+            let falls = |earlier: &Stage| match (*earlier, stage) {
+                (Stage::Count(earlier), Stage::Count(later)) => later < earlier,
+                (Stage::Share(earlier), Stage::Share(later)) => later < earlier,
+                (earlier, _) => earlier == ALL,
+            };
+            if stages.iter().any(falls) {
+                return Err(format!(
+                    "{} comes after a larger stage: write them in rising order",
+                    quoted(word)
+                ));
+            }
+            if stages.len() == MOST_STAGES {
+                return Err(format!("a rollout has at most {MOST_STAGES} stages"));
+            }
+            stages.push(stage);
+        }
+        if stages.last() != Some(&ALL) {
+            if stages.len() == MOST_STAGES {
+                return Err(format!("a rollout has at most {MOST_STAGES} stages, with the last at 100%"));
+            }
+            stages.push(ALL);
+        }
+        Ok(Self(stages))
+    }
+}
+
+impl fmt::Display for Stages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = |stage: &Stage| match stage {
+            Stage::Count(count) => count.to_string(),
+            Stage::Share(share) => share.to_string(),
+        };
+        f.write_str(&Vec::from_iter(self.0.iter().map(word)).join(","))
+    }
+}
+
+/// A bake time or a deadline.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Period(pub Duration);
+
+string_form!(Period, "A duration with its unit, from `1s` to `30d`.", "5m");
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if quantity::is_bare_number(text) {
+            return Err(format!("{} needs a unit: write {text}s or {text}m", quoted(text)));
+        }
+        match quantity::duration(text)? {
+            duration if (Duration::from_secs(1)..=LONGEST_PERIOD).contains(&duration) => Ok(Self(duration)),
+            _ => Err(format!("{} is out of range: write from 1s to 30d", quoted(text))),
+        }
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&quantity::written(self.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sizes(text: &str, instances: u32) -> Vec<u32> {
+        text.parse::<Stages>().unwrap().ahead(0, 0, instances).into_iter().map(|(_, size)| size).collect()
+    }
+
+    #[test]
+    fn no_stage_is_empty_and_equal_ones_merge() {
+        let default = Stages::default().to_string();
+        assert_eq!(
+            [1, 3, 5, 100].map(|it| sizes(&default, it)),
+            [&[1][..], &[1, 3], &[1, 2, 5], &[1, 25, 100]]
+        );
+        assert_eq!(sizes("0.1%, 5 , 10 %", 12), [1, 5, 12]);
+        assert_eq!(sizes("1", 0), [0; 0]);
+    }
+
+    #[test]
+    fn stages_that_could_be_a_slip_are_refused() {
+        for text in ["", "0", "0%", "1,,2", "0.5", "101%", "5,2", "50%,10%", "100%,3", &"1,".repeat(20)[..39]]
+        {
+            assert!(text.parse::<Stages>().is_err(), "{text}");
+        }
+    }
+}

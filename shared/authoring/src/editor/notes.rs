@@ -1,0 +1,62 @@
+//! What stands beside a field: what its value comes to, and the traffic that it would meet.
+
+use fusebox_api::{Flow, Observed};
+use fusebox_shared::{
+    quantity::{Rate, Ratio, duration},
+    text::{count, figure, share},
+};
+
+use super::form::Section;
+
+fn latency(flow: &Flow, limit: &str) -> Option<String> {
+    let [p50, p99] = [flow.percentile(0.5)?, flow.percentile(0.99)?].map(figure);
+    let slower = duration(limit).map(|limit| flow.slower_than(limit)).ok().filter(|slower| *slower > 0);
+    let over = slower.map(|slower| format!(" {} took longer than this.", share(slower, flow.timed())));
+    Some(format!("Observed p99 {p99} ms, p50 {p50} ms.{}", over.unwrap_or_default()))
+}
+
+fn rate(flow: &Flow) -> String {
+    format!("Observed {}/s on each instance.", figure(flow.per_instance))
+}
+
+/// `keys` lead from the section to the field. `value` is what was typed, or else the default.
+pub fn note(section: Section<'_>, keys: &[&str], value: &str, observed: Option<&Observed>) -> Option<String> {
+    let flow = observed.and_then(|it| match (section.part.key, section.name) {
+        ("dependencies", Some(name)) => it.dependencies.get(name),
+        _ => it.requests.as_ref(),
+    });
+    let unseen =
+        if observed.is_some() { "No traffic in the last 10 min." } else { "Its traffic is not known." };
+    let seen = |words: Option<String>| words.unwrap_or(unseen.into());
+    Some(match keys {
+        ["timeout" | "deadline" | "under"] | ["breaker", "slow_call"] | ["hedge", "after"] => {
+            seen(flow.and_then(|flow| latency(flow, value)))
+        }
+        [.., "max_concurrent"] => {
+            seen(flow.map(|it| format!("{} About {} at once.", rate(it), figure(it.in_flight()))))
+        }
+        ["rate_limit", "rate"] => {
+            let fleet = observed.map(|it| it.instances).filter(|it| *it > 0).zip(value.parse::<Rate>().ok());
+            let total = fleet.map(|(instances, rate)| {
+                let total = figure(rate.per_second() * f64::from(instances));
+                format!(" With {}, this allows {total}/s in all.", count(instances, "instance"))
+            });
+            seen(flow.map(rate)) + &total.unwrap_or_default()
+        }
+        ["retry", "max_attempts"] => match value.parse::<u32>().ok()? {
+            0 => return None,
+            1 => "1 attempt = no retries".into(),
+            2 => "2 attempts = 1 original + 1 retry".into(),
+            attempts => format!("{attempts} attempts = 1 original + {} retries", attempts - 1),
+        },
+        ["retry", "budget", "ratio"] => {
+            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|it| *it > 0.0)?;
+            format!("{} successes pay for 1 retry", figure(100.0 / percent))
+        }
+        ["target"] => {
+            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|it| *it < 100.0)?;
+            format!("1 request in {} may be bad", figure(100.0 / (100.0 - percent)))
+        }
+        _ => return None,
+    })
+}

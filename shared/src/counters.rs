@@ -1,0 +1,116 @@
+//! What happened to the calls to one dependency, since the agent started.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Index, IndexMut},
+};
+
+use crate::{policy::Degraded, words};
+
+words! {
+    /// History is stored by position in this list, so a new one goes at the end.
+    pub enum Counter {
+        /// Original calls, whatever became of them.
+        Calls = "calls",
+        /// Requests sent: first attempts, retries and hedges.
+        Attempts = "attempts",
+        Successes = "successes",
+        /// Business refusals, and statuses from 400 to 499 other than 429.
+        BusinessErrors = "business_errors",
+        ServerErrors = "server_errors",
+        /// Status 429.
+        Throttled = "throttled",
+        ConnectErrors = "connect_errors",
+        Timeouts = "timeouts",
+        /// Transient and unclassified errors.
+        OtherErrors = "other_errors",
+        Cancelled = "cancelled",
+        RejectedByBreaker = "rejected_by_breaker",
+        RejectedByRateLimit = "rejected_by_rate_limit",
+        RejectedByBulkhead = "rejected_by_bulkhead",
+        RejectedByDeadline = "rejected_by_deadline",
+        Retries = "retries",
+        RetriesSucceeded = "retries_succeeded",
+        /// Calls that used all their attempts.
+        RetriesExhausted = "retries_exhausted",
+        RetriesSkippedForBudget = "retries_skipped_for_budget",
+        RetriesSkippedForTime = "retries_skipped_for_time",
+        RetriesSkippedForOverride = "retries_skipped_for_override",
+        Hedges = "hedges",
+        HedgesWon = "hedges_won",
+        FallbacksForConnect = "fallbacks_for_connect",
+        FallbacksForTimeout = "fallbacks_for_timeout",
+        FallbacksForError = "fallbacks_for_error",
+        FallbacksForRejection = "fallbacks_for_rejection",
+        /// Attempts that had to wait for the bulkhead.
+        Queued = "queued",
+    }
+}
+
+impl Counter {
+    pub const FAILURES: &[Self] =
+        &[Self::ServerErrors, Self::Throttled, Self::ConnectErrors, Self::Timeouts, Self::OtherErrors];
+
+    pub const REJECTIONS: &[Self] = &[
+        Self::RejectedByBreaker,
+        Self::RejectedByRateLimit,
+        Self::RejectedByBulkhead,
+        Self::RejectedByDeadline,
+    ];
+
+    pub const FALLBACKS: &[Self] = &[
+        Self::FallbacksForConnect,
+        Self::FallbacksForTimeout,
+        Self::FallbacksForError,
+        Self::FallbacksForRejection,
+    ];
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counts([u64; Counter::ALL.len()]);
+
+impl Counts {
+    /// As a report carries them: by name, with zeros left out.
+    pub fn named(&self) -> BTreeMap<String, u64> {
+        let counted = Counter::ALL.iter().filter(|counter| self[**counter] > 0);
+        counted.map(|counter| (counter.to_string(), self[*counter])).collect()
+    }
+
+    /// Adds a report's counts. Names from a later release are passed over.
+    pub fn plus(mut self, named: &BTreeMap<String, u64>) -> Self {
+        for (name, count) in named {
+            if let Some(counter) = Counter::ALL.iter().find(|counter| counter.as_str() == name) {
+                self[*counter] = self[*counter].saturating_add(*count);
+            }
+        }
+        self
+    }
+
+    pub fn sum(&self, counters: &[Counter]) -> u64 {
+        counters.iter().fold(0, |sum, counter| sum.saturating_add(self[*counter]))
+    }
+}
+
+impl Index<Counter> for Counts {
+    type Output = u64;
+
+    fn index(&self, counter: Counter) -> &u64 {
+        &self.0[counter as usize]
+    }
+}
+
+impl IndexMut<Counter> for Counts {
+    #[inline]
+    fn index_mut(&mut self, counter: Counter) -> &mut u64 {
+        &mut self.0[counter as usize]
+    }
+}
+
+words! {
+    pub enum Served {
+        Full = "full",
+        Degraded = "degraded",
+        Failed = "failed",
+        Shed = "shed",
+    }
+}
