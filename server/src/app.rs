@@ -9,6 +9,7 @@ use std::sync::{
 };
 
 use fusebox_api::Pulse;
+use fusebox_host::clock::now;
 use fusebox_shared::Time;
 use tokio::sync::{Mutex, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -53,11 +54,6 @@ pub struct App {
     /// Where people reach the dashboard, with no slash at the end.
     pub url: String,
     pub demo: bool,
-}
-
-/// The server's clock, which alone decides expiry and staleness.
-pub fn now() -> Time {
-    Time(jiff::Timestamp::now().as_millisecond())
 }
 
 impl App {

@@ -14,6 +14,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use fusebox_host::clock::now;
 use fusebox_shared::{Time, limits::MIB};
 pub use replaced::Access;
 use replaced::Search;
@@ -21,7 +22,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     access::side_file,
-    app::now,
     store::{
         Place,
         backup::{Part, Row, Tables, origin_of, reach_origin},

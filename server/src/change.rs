@@ -13,6 +13,7 @@ use std::{
 };
 
 use fusebox_api::{Action, Notice, Receipt, Source, SourceKind, Subject};
+use fusebox_host::clock::now;
 use fusebox_shared::Time;
 use serde::Serialize;
 use tokio::{
@@ -21,15 +22,17 @@ use tokio::{
 };
 
 use crate::{
-    app::{App, now},
+    app::App,
     audit::Deed,
     delivery::Tally,
     http::{Error, Json, Reservation, Result},
-    mirror::{self, Update},
+    mirror,
+    mirror::Update,
     notices,
     services::{Current, Live, ServiceId},
+    store,
     store::{
-        self, Connection, Transaction,
+        Connection, Transaction,
         answers::Answer,
         changes::{Mark, Touched},
         writes::Writes,

@@ -7,17 +7,15 @@ mod audit;
 mod backup;
 mod capacity;
 mod change;
-mod cli;
+mod commands;
 mod conflicts;
 mod delivery;
 mod demo;
-mod egress;
 mod environments;
 mod events;
 mod handoff;
 mod http;
 mod jobs;
-mod logging;
 mod mirror;
 mod notices;
 mod overrides;
@@ -26,10 +24,8 @@ mod readiness;
 mod replicas;
 mod rollouts;
 mod scrape;
-mod secret;
 mod serve;
 mod services;
-mod sidecar;
 mod startup;
 mod steward;
 mod store;
@@ -42,5 +38,5 @@ mod upkeep;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::run()
+    commands::run()
 }

@@ -3,18 +3,20 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
     access::{Directory, recovery, side_file},
-    app::{App, now},
+    app::App,
     scrape::Endpoint,
     services::Current,
+    store,
     store::{
-        self, Connection, Result, Transaction,
-        changes::{self, Mark, News, Touched},
+        Connection, Result, Transaction, changes,
+        changes::{Mark, News, Touched},
         conflicts,
         environments::Settings,
         services::Stored,

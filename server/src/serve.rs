@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::Router;
 use clap::Args;
+use fusebox_host::{logging, signals::stop_signal};
 use futures_util::future::join_all;
 use reqwest::Url;
 use tokio::{task::JoinHandle, time::timeout};
@@ -11,13 +12,14 @@ use tokio::{task::JoinHandle, time::timeout};
 use crate::{
     access::{Gate, oidc},
     app::App,
-    http::{self, listener::Listener, tls},
+    http,
+    http::{listener::Listener, tls},
     jobs::supervise,
-    logging,
     notices::sender,
-    replicas::{self, relay},
+    replicas,
+    replicas::relay,
     rollouts::driver,
-    scrape::{fetch, scrapers},
+    scrape::scrapers,
     startup, steward,
     store::{Place, Store},
     store_watch,
@@ -40,7 +42,7 @@ pub struct Settings {
 
 /// The dashboard, the API and the session's cookie are all at the root of a host, so links cannot hold more than that.
 fn parse_public_url(text: &str) -> Result<Url, String> {
-    let url = fetch::parse_url(text)?;
+    let url = fusebox_host::egress::parse_url(text)?;
     let origin = url.origin().ascii_serialization();
     if url.as_str().trim_end_matches('/') != origin {
         return Err(format!(
@@ -81,34 +83,6 @@ pub async fn open(database: Place, gate: Gate, url: String, demo: bool) -> anyho
     let app = App::new(Store::at(database), gate, url, demo)?;
     startup::load(&app).await.map_err(|error| app.store.place.blame(error))?;
     Ok(app)
-}
-
-/// From this call on, a write past the limit on a file's size fails as on a full disk. By default it kills the process.
-pub fn survive_file_size_limit() {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        // Tokio's handler stays in place after its stream is dropped.
-        let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()));
-    }
-}
-
-/// Ends at Ctrl-C or SIGTERM, either of which is caught from this call on.
-#[cfg(unix)]
-pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
 /// Serves until `stopped`. Then streams end, writes in flight finish, and receipts and history are saved.

@@ -2,17 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use fusebox_host::clock::now;
 use fusebox_shared::Time;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    app::{App, now},
-    delivery::Unsaved,
-    http::Result,
-    jobs, mirror,
-    overrides::expiry,
-    services::Live,
-    store,
+    app::App, delivery::Unsaved, http::Result, jobs, mirror, overrides::expiry, services::Live, store,
 };
 
 pub const JOB: &str = "upkeep";

@@ -5,7 +5,7 @@ use std::{
     ops::{Index, IndexMut},
 };
 
-use crate::{policy::Degraded, words};
+use crate::words;
 
 words! {
     /// History is stored by position in this list, so a new one goes at the end.

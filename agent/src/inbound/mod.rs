@@ -14,7 +14,6 @@ use std::{
 };
 
 pub use entrance::Entrance;
-use fusebox_engine as call;
 use fusebox_engine::{Arrival, TurnedAway, Unwelcome};
 use fusebox_shared::counters::Served;
 use futures_util::future::BoxFuture;

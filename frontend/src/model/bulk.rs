@@ -9,10 +9,7 @@ use fusebox_shared::{
 };
 use serde_json::json;
 
-use super::{
-    links,
-    plan::{Terms, Write},
-};
+use super::plan::{Terms, Write};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {

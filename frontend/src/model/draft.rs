@@ -6,7 +6,6 @@ use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
 
 use super::{
-    links,
     plan::{Write, optional},
     tone::{Look, Tone},
 };

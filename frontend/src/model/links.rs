@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_api::links::*;
 use fusebox_shared::Name;
 
 /// The environment that a page is about.

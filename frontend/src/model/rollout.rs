@@ -5,7 +5,6 @@ use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
 
 use super::{
-    links,
     plan::Write,
     tone::{Look, Tone},
 };

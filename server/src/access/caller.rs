@@ -10,13 +10,14 @@ use axum::{
 };
 use axum_extra::extract::CookieJar;
 use fusebox_api::{Role, Source, SourceKind, StoredRole};
+use fusebox_host::{clock::now, secret};
 use fusebox_shared::Name;
 
 use super::{people::ADMIN_TOKEN, user_source};
 use crate::{
-    app::{App, now},
+    app::App,
     http::{Error, Result, Segments, freshness::Freshness},
-    mirror, secret,
+    mirror,
 };
 
 pub const SESSION_COOKIE: &str = "fusebox_session";

@@ -9,6 +9,7 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
+use fusebox_host::secret;
 use fusebox_shared::{limits::PASSWORD_MIN_CHARS, time::spoken};
 use tokio::{sync::Semaphore, time::timeout};
 
@@ -16,10 +17,7 @@ use super::{
     oidc::Provider,
     throttle::{Client, Throttle},
 };
-use crate::{
-    http::{Error, Result},
-    secret,
-};
+use crate::http::{Error, Result};
 
 const ADMIN_TOKEN_MIN_CHARS: usize = 32;
 const PASSWORD_MAX_CHARS: usize = 1024;

@@ -2,15 +2,15 @@
 
 use anyhow::ensure;
 use fusebox_api::{Action, Role, User};
+use fusebox_host::{clock::now, secret};
 use fusebox_shared::Name;
 
 use super::{Account, Gate, people};
 use crate::{
-    app::now,
     audit::Deed,
     change::fusebox,
-    secret,
-    store::{self, Place, Store, changes::Touched},
+    store,
+    store::{Place, Store, changes::Touched},
 };
 
 /// Makes `name` an admin who is enabled and signed out everywhere, and gives their new password.

@@ -9,6 +9,7 @@ use axum::{
 };
 use axum_extra::extract::CookieJar;
 use fusebox_api::{Action, Done, PasswordChange, Role, Session, Setup, SignIn, Source, SourceKind, User};
+use fusebox_host::secret;
 use serde_json::json;
 
 use super::{
@@ -19,7 +20,7 @@ use crate::{
     audit::Deed,
     change::Change,
     http::{Error, Json, Result, Writer, to_the_end},
-    secret, store,
+    store,
 };
 
 /// Long, so that a phone is still signed in when the page comes at night.

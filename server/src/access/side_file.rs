@@ -10,12 +10,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use fusebox_host::clock::now;
 use serde::{Deserialize, Serialize};
 
 use super::{Directory, recovery};
 use crate::{
-    app::now,
-    store::{self, Connection, Place},
+    store,
+    store::{Connection, Place},
 };
 
 #[derive(Serialize, Deserialize)]

@@ -18,11 +18,10 @@ use std::{
 };
 
 use axum::http::HeaderMap;
+use fusebox_host::secret;
 use fusebox_shared::{limits::NAME_CHARS, text::clipped};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
-
-use crate::secret;
 
 const FOR_CLIENT: Limit = Limit { burst: 10, interval: Duration::from_secs(30) };
 const FOR_ADDRESS: Limit = Limit { burst: 30, interval: Duration::from_secs(10) };

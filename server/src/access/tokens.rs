@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use fusebox_api::{Action, CreatedToken, NewToken, Page, Role, Token, Why};
+use fusebox_host::secret;
 
 use super::{Caller, people};
 use crate::{
@@ -11,8 +12,8 @@ use crate::{
     audit::Deed,
     change::Change,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
-    replicas::version::{self, Feature},
-    secret, store,
+    replicas::{version, version::Feature},
+    store,
 };
 
 /// Lets secret scanners know a token when they see one.

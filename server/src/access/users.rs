@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use fusebox_api::{Action, NewUser, Page, Role, User, UserChange};
+use fusebox_host::secret;
 use fusebox_shared::{Name, text::Reason};
 
 use super::{Account, people};
@@ -12,7 +13,7 @@ use crate::{
     audit::Deed,
     change::Change,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
-    secret, store,
+    store,
 };
 
 pub fn find(app: &App, name: &str) -> Result<Account> {

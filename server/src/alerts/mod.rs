@@ -16,6 +16,7 @@ use fusebox_api::{
     Action, AlertRule, AlertStatus, Alerts, AlertsTaken, Engage, IncomingAlert, Override, RuleOutcome,
     Source, SourceKind,
 };
+use fusebox_host::secret;
 use fusebox_shared::{
     Name,
     lever::{Lever, OverrideKind},
@@ -29,8 +30,9 @@ use crate::{
     app::App,
     change::Change,
     http::{Error, Json, Result, Segments, to_the_end},
-    overrides::{self, save},
-    secret, store,
+    overrides,
+    overrides::save,
+    store,
 };
 
 const REPEATED: &str = "It has already acted on this alert.";

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use fusebox_api::{Action, AlertRule, Done, NewAlertRule, Page, Why};
+use fusebox_host::secret;
 use fusebox_shared::{Name, lever::Lever, switch::SwitchKind, text::quoted};
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
     audit::Deed,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
     overrides::controls,
-    secret, store,
+    store,
 };
 
 const MOST_RULES: usize = 1000;

@@ -1,17 +1,14 @@
 //! Finds the store that a restore replaces, so that what was revoked there since the backup stays revoked.
 
 use anyhow::{Context, ensure};
+use fusebox_host::clock::now;
 use serde::Serialize;
 
 use crate::{
-    access::{
-        Directory,
-        recovery::{self, Names},
-        side_file,
-    },
-    app::now,
+    access::{Directory, recovery, recovery::Names, side_file},
+    store,
     store::{
-        self, Connection, Place,
+        Connection, Place,
         backup::{Part, Tables},
     },
 };

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use fusebox_api::{AtExpiry, Conflict, Difference, Override, Source};
+use fusebox_host::secret;
 use fusebox_shared::{
     Time,
     lever::{Control, OverrideKind, Position},
@@ -16,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     http::{Error, Result},
     overrides::rules,
-    secret,
     services::Current,
 };
 

@@ -9,9 +9,8 @@ use std::{
     time::Instant,
 };
 
+use fusebox_host::clock::now;
 use fusebox_shared::Time;
-
-use crate::app::now;
 
 /// A smaller change between the two clocks is ignored, so that one instant is always shown as the same time.
 const TOLERANCE_MS: i64 = 100;

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use axum::{body::Bytes, extract::State, response::Response};
 use fusebox_api::Done;
+use fusebox_host::clock::now;
 use fusebox_shared::{
     Name,
     protocol::{BEAT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, Snapshot},
@@ -19,7 +20,7 @@ use utoipa::IntoParams;
 use super::{AgentId, Word, admit};
 use crate::{
     access::Caller,
-    app::{App, now},
+    app::App,
     conflicts::Print,
     http::{Error, Query, Result, Segments, sse},
     mirror,

@@ -9,6 +9,7 @@ use axum::{
 };
 use fusebox_api as api;
 use fusebox_api::{Action, Page, SetFault};
+use fusebox_host::secret;
 use fusebox_shared::Name;
 
 use super::{
@@ -20,7 +21,6 @@ use crate::{
     app::App,
     audit::Deed,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
-    secret,
     services::ServiceId,
 };
 

@@ -12,6 +12,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{extract::State, http::header, response::IntoResponse};
 use fusebox_api::{Acceptance, Handoff, Item, Matter, Page, handoff_markdown, links};
 use fusebox_history::{DAY, HOUR, floor};
+use fusebox_host::{clock::now, secret};
 use fusebox_shared::{
     Name, Time,
     text::{count, grouped},
@@ -22,9 +23,8 @@ pub use shift::Shifts;
 use utoipa::IntoParams;
 
 use crate::{
-    app::{App, now},
+    app::App,
     http::{Error, Json, Paging, Query, Result, Segments},
-    secret,
     services::ServiceId,
     store,
 };

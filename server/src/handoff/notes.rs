@@ -1,12 +1,13 @@
 //! The outgoing person's notes.
 
 use fusebox_api::{Action, Done, NewNote, Note, Role};
+use fusebox_host::secret;
 use fusebox_shared::text::prose;
 
 use crate::{
     audit::Deed,
     http::{Error, Json, Result, Segments, Writer},
-    secret, store,
+    store,
 };
 
 const MOST_CHARS: usize = 10_000;

@@ -5,13 +5,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fusebox_api::{Figure, Item, Sparkline};
 use fusebox_history::{Cells, DAY, HOUR, MINUTE, STEP, Sheet, Subject, floor};
+use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time, text::listed, time::spoken};
 use parking_lot::Mutex;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{quiet::Shift, timeline};
 use crate::{
-    app::{App, now},
+    app::App,
     services::Live,
     store,
     store::history,

@@ -6,6 +6,7 @@ use fusebox_api::{
     ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, Matter, Override, RolloutState,
     ServiceState, Sketch, links,
 };
+use fusebox_host::secret;
 use fusebox_shared::{
     Time,
     protocol::Origin,
@@ -16,7 +17,6 @@ use fusebox_shared::{
 use super::{bare, item};
 use crate::{
     notices::Webhook,
-    secret,
     services::{Current, Live, View, is_failing},
 };
 

@@ -12,12 +12,10 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use fusebox_api::STALE_HEADER;
 
 use super::{Error, Result};
 use crate::{app::App, mirror};
-
-/// Set on an answer from a replica that could not confirm that it has every change.
-pub const STALE_HEADER: &str = "fusebox-stale";
 /// Each look is brief. A read gets several, so that one slow answer from the database does not make it stale.
 const LOOKS: usize = 4;
 

@@ -1,25 +1,17 @@
 //! Takes connections, with a deadline on each thing that a client could leave undone.
 
-use std::{
-    io::{self, ErrorKind},
-    net::SocketAddr,
-    sync::Arc,
-    time::Duration,
-};
+use std::{self, sync::Arc, time::Duration};
 
-use anyhow::anyhow;
 use axum::Router;
+use fusebox_host::socket::{bind, local_url};
 use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream, lookup_host},
+    net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_util::task::TaskTracker;
 
 use super::{connection::Connection, tls::Tls};
 use crate::app::App;
-
-/// For a whole fleet that reconnects at once. The system may allow fewer.
-const BACKLOG: u32 = 16_384;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 
@@ -28,24 +20,6 @@ pub struct Listener {
     tls: Option<Tls>,
     /// As a browser on this machine would reach it.
     pub url: String,
-}
-
-async fn listen_on(listen: &str) -> io::Result<TcpListener> {
-    let address =
-        lookup_host(listen).await?.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
-async fn bind(listen: &str) -> anyhow::Result<TcpListener> {
-    listen_on(listen).await.map_err(|error| match error.kind() {
-        ErrorKind::AddrInUse => {
-            anyhow!("{listen} is in use: stop what is listening there, or pass another --listen")
-        }
-        _ => anyhow!("cannot listen on {listen} ({error}): pass an address such as --listen 127.0.0.1:7420"),
-    })
 }
 
 /// A machine that dies closes nothing, so its agents' streams would stay open for a quarter of an hour, and they could not
@@ -64,10 +38,7 @@ fn close_when_the_peer_dies(_: &TcpStream) {}
 impl Listener {
     pub async fn new(listen: &str, tls: Option<Tls>) -> anyhow::Result<Self> {
         let (socket, scheme) = (bind(listen).await?, if tls.is_some() { "https" } else { "http" });
-        let url = match socket.local_addr()? {
-            address if address.ip().is_unspecified() => format!("{scheme}://localhost:{}", address.port()),
-            address => format!("{scheme}://{address}"),
-        };
+        let url = local_url(scheme, &socket)?;
         Ok(Self { socket, tls, url })
     }
 

@@ -18,6 +18,7 @@ use chacha20poly1305::{
     aead::{Aead, Generate, KeyInit},
 };
 use fusebox_api::Role;
+use fusebox_host::secret;
 use fusebox_shared::Time;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -28,8 +29,8 @@ use crate::{
     access::Caller,
     app::App,
     change::{Change, OVERTAKEN},
-    secret,
-    store::{self, Connection, answers::Answer},
+    store,
+    store::{Connection, answers::Answer},
 };
 
 const LONGEST_WRITE: Duration = Duration::from_secs(20);

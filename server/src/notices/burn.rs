@@ -3,14 +3,15 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fusebox_api::{AlertState, Severity, SloStatus};
+use fusebox_host::{clock::now, secret};
 use fusebox_shared::{Name, Time, time::spoken};
 
 use super::about;
 use crate::{
-    app::{App, now},
+    app::App,
     change::{Change, fusebox},
     http::Result,
-    jobs, secret,
+    jobs,
     services::ServiceId,
     steward, store,
 };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use fusebox_api::{Action, CreatedDestination, Destination, Done, NewDestination, NoticeForm, Page, Why};
+use fusebox_host::secret;
 use fusebox_shared::{Name, Time};
 
 use super::{Webhook, message, notice};
@@ -12,8 +13,6 @@ use crate::{
     audit::Deed,
     change::Change,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
-    scrape::fetch,
-    secret,
     store::outbox,
 };
 
@@ -39,7 +38,7 @@ pub async fn add_destination(
     path: Segments,
     Json(new): Json<NewDestination>,
 ) -> Result<Json<CreatedDestination>> {
-    let url = fetch::parse_url(&new.url).map_err(|why| Error::invalid("url", why))?;
+    let url = fusebox_host::egress::parse_url(&new.url).map_err(|why| Error::invalid("url", why))?;
     if url.as_str().len() > LONGEST_URL {
         return Err(Error::invalid("url", "it has at most 4,096 characters"));
     }

@@ -3,11 +3,12 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use fusebox_api::{AtExpiry, Notice, Override, SourceKind, links};
+use fusebox_host::clock::now;
 use fusebox_shared::time::spoken;
 
 use super::{about, notice};
 use crate::{
-    app::{App, now},
+    app::App,
     change::{Change, fusebox},
     http::Result,
     services::ServiceId,

@@ -2,12 +2,11 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fusebox_api::{Notice, NoticeForm};
+use fusebox_host::secret;
 use fusebox_shared::text::clipped;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 use sha2::Sha256;
-
-use crate::secret;
 
 const PREFIX: &str = "whsec_";
 /// Slack takes 3,000 characters in a block, and escaping can make five of one.

@@ -9,10 +9,11 @@ mod message;
 pub mod sender;
 
 use fusebox_api::{Action, Destination, Notice, Source, SourceKind, links};
+use fusebox_host::secret;
 use fusebox_shared::{Name, Time, text::count};
 use reqwest::Url;
 
-use crate::{audit::Deed, secret, services::ServiceId};
+use crate::{audit::Deed, services::ServiceId};
 
 /// A destination, with what is never shown of it.
 pub struct Webhook {

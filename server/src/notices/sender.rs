@@ -4,16 +4,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fusebox_api::Notice;
 use fusebox_history::DAY;
+use fusebox_host::{clock::now, egress};
 use fusebox_shared::text::root_cause;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use tokio::{task::JoinHandle, time::sleep};
 
 use super::{Webhook, message};
-use crate::{
-    app::{App, now},
-    egress,
-    store::{self, outbox},
-};
+use crate::{app::App, store, store::outbox};
 
 const PAUSE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -8,6 +8,7 @@ use fusebox_api::{
     Action, Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Engage, EngageBulk, Override, Page,
     Receipt, ReceiptState, Source, SourceKind, Why,
 };
+use fusebox_host::secret;
 use fusebox_shared::{
     Name,
     lever::OverrideKind,
@@ -22,9 +23,10 @@ use crate::{
     audit::Deed,
     change::Change,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
-    secret,
-    services::{self, Current},
-    store::{self, Connection},
+    services,
+    services::Current,
+    store,
+    store::Connection,
 };
 
 const MOST_BROWNOUTS: usize = 1000;

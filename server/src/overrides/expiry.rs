@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use fusebox_api::{Action, AtExpiry, Override};
+use fusebox_host::clock::now;
 use fusebox_shared::Time;
 
 use super::{Move, hold, rules, save_all};
 use crate::{
-    app::{App, now},
+    app::App,
     audit::Deed,
     change::{Change, fusebox},
     http::Result,

@@ -4,10 +4,11 @@ use std::{ops::Range, sync::Arc};
 
 use fusebox_api::{SourceKind, SwitchUse};
 use fusebox_history::{MINUTE, STEP, floor};
+use fusebox_host::clock::now;
 use fusebox_shared::lever::{Control, Lever};
 
 use crate::{
-    app::{App, now},
+    app::App,
     change::{Change, fusebox},
     http::Result,
     jobs,

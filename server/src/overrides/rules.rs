@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use fusebox_api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source};
+use fusebox_host::secret;
 use fusebox_shared::{Name, Time, lever::OverrideKind, switch::Percent};
 
 use crate::{
     http::{Error, Result},
-    secret,
     services::Current,
 };
 

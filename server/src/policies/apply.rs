@@ -11,6 +11,7 @@ use std::{
 
 use fusebox_api::{Applied, AppliedPolicy, Apply, Finding};
 use fusebox_authoring::lint::Observations;
+use fusebox_host::clock::now;
 use fusebox_shared::{
     Name,
     policy::Written,
@@ -24,14 +25,14 @@ use tokio::{
 
 use super::{checks, versions};
 use crate::{
-    app::{App, now},
+    app::App,
     change::Change,
     http::{Error, Result, Writer},
     mirror,
     rollouts::{Steps, Terms},
     services::{Current, Edition, ServiceId},
     store,
-    telemetry::recent::{self, Recent},
+    telemetry::{recent, recent::Recent},
 };
 
 /// A batch has at most this many services, and ends once their documents come to this many bytes.

@@ -15,6 +15,7 @@ use std::{
     time::Duration,
 };
 
+use fusebox_host::secret;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
@@ -23,9 +24,9 @@ use tokio::{
 
 use crate::{
     app::App,
-    mirror, secret,
+    mirror, store,
     store::{
-        self, Connection, Result,
+        Connection, Result,
         replicas::{LEASE, Listener, Signal},
     },
 };

@@ -15,6 +15,7 @@ use std::{
 };
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use fusebox_host::clock::now;
 use fusebox_shared::{Time, limits::MIB};
 use parking_lot::Mutex;
 pub use progress::hear_from_peers;
@@ -27,11 +28,12 @@ use tokio::{
 
 use super::{LONGEST_LOOK, PAUSE};
 use crate::{
-    app::{App, now},
+    app::App,
     delivery::{FORGOTTEN_AFTER, Word, unknown},
     mirror,
     services::{Live, ServiceId},
-    store::{self, Result},
+    store,
+    store::Result,
 };
 
 const GATHER: Duration = Duration::from_millis(50);

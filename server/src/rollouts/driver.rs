@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use fusebox_host::clock::now;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -10,7 +11,7 @@ use super::{
     roster::Roster,
 };
 use crate::{
-    app::{App, now},
+    app::App,
     change::{Change, fusebox},
     http::{Error, Result},
     jobs,

@@ -21,6 +21,5 @@ mod unshown;
 mod view;
 
 pub use course::{Course, Open, Terms};
-use fusebox_shared::text::listed;
 pub use steps::{Steps, pause_for};
 pub use trial::{Trial, hear};

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fusebox_host::secret;
 use fusebox_shared::{Name, Time, protocol::SILENCE};
 
 use crate::{
     delivery::{Fleet, wall_time},
-    secret,
     services::Current,
 };
 

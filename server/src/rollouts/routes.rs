@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use fusebox_api::{Promote, Rollout, RolloutState, Why};
+use fusebox_host::clock::now;
 
 use super::{Open, Steps, decide::Scene, rollback, roster::Roster};
 use crate::{
-    app::{App, now},
+    app::App,
     change::Change,
     http::{Error, Json, Result, Segments, Writer},
     policies::{checks, versions},
     services::{Current, InService, Live},
-    store::{self, Connection},
+    store,
+    store::Connection,
     telemetry::recent,
 };
 

@@ -15,11 +15,6 @@ use super::body::Body;
 
 pub type Failure = (TargetState, String);
 
-pub fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| "write a URL that begins with http:// or https://".into())
-}
-
 pub fn client(url: &Url) -> Result<Client, Failure> {
     // A redirect could lead credentials, or the server, to a place that no admin named.
     let client = Client::builder().redirect(Policy::none()).no_proxy();

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fusebox_api::{Reporter, TargetHealth, TargetState, UnreadableLine};
 use fusebox_history::Instance;
+use fusebox_host::{clock::now, secret};
 use fusebox_shared::text::count;
 use tokio::{
     sync::Semaphore,
@@ -19,13 +20,7 @@ use super::{
     meter::{self, Meter, printable},
     reading::{self, Context, Previous, Unreadable},
 };
-use crate::{
-    app::{App, now},
-    delivery::Word,
-    replicas::relay,
-    secret,
-    services::Live,
-};
+use crate::{app::App, delivery::Word, replicas::relay, services::Live};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);

@@ -5,15 +5,15 @@ use std::{sync::Arc, time::Duration};
 use axum::extract::State;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fusebox_api::{Action, Done, NewTarget, Page, Target, Why};
+use fusebox_host::secret;
 use fusebox_shared::quantity;
 use serde_json::{Value, json};
 
-use super::{Endpoint, fetch};
+use super::Endpoint;
 use crate::{
     app::App,
     audit::Deed,
     http::{Error, Json, Paging, Query, Result, Segments, Writer},
-    secret,
     services::{ServiceId, register},
     store,
 };
@@ -57,7 +57,7 @@ fn credentials(new: &NewTarget) -> Result<Option<String>> {
 }
 
 fn checked(new: &NewTarget, service: ServiceId) -> Result<Endpoint> {
-    let mut url = fetch::parse_url(&new.url).map_err(|why| Error::invalid("url", why))?;
+    let mut url = fusebox_host::egress::parse_url(&new.url).map_err(|why| Error::invalid("url", why))?;
     url.set_fragment(None);
     if !url.username().is_empty() || url.password().is_some() {
         return Err(Error::invalid(

@@ -7,6 +7,7 @@ use std::{
 
 use axum::body::Bytes;
 use fusebox_api::{AtExpiry, Override, Stepping, Subject, SwitchUse, strongest};
+use fusebox_host::secret;
 use fusebox_shared::{
     Name, Time,
     lever::{Control, Position},
@@ -25,7 +26,6 @@ use crate::{
     http::sse,
     overrides::Descent,
     rollouts::Open,
-    secret,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

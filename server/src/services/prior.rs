@@ -5,10 +5,11 @@ use std::{collections::BTreeSet, sync::Arc};
 use axum::extract::State;
 use fusebox_api::{Action, AuditEntry, Page};
 use fusebox_history::MINUTE;
+use fusebox_host::clock::now;
 
 use super::InService;
 use crate::{
-    app::{App, now},
+    app::App,
     http::{Json, Paging, Query, Result},
     store,
 };

@@ -1,5 +1,6 @@
 //! The log of the latest changes, by which memory follows the store.
 
+use fusebox_host::secret;
 use fusebox_shared::Time;
 use serde::{Deserialize, Serialize};
 use sqlx::query;
@@ -8,7 +9,7 @@ use super::{
     Connection, Result,
     cells::{Cells, to_json},
 };
-use crate::{secret, services::ServiceId};
+use crate::services::ServiceId;
 
 const KEPT: i64 = 1000;
 

@@ -9,6 +9,7 @@ use std::{
 };
 
 use fusebox_history::{ALWAYS, MINUTE, Part, STEP, Sheet, Subject, TIERS};
+use fusebox_host::clock::now;
 use tokio::{
     sync::Notify,
     task::spawn_blocking,
@@ -17,11 +18,12 @@ use tokio::{
 
 use super::ledger::{Ledger, SPARK_REACH};
 use crate::{
-    app::{App, now},
+    app::App,
     jobs,
-    replicas::version::{self, Feature},
+    replicas::{version, version::Feature},
     services::Live,
-    store::{self, history},
+    store,
+    store::history,
 };
 
 pub const JOB: &str = "history";

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
 use fusebox_api::{AlertState, Figure, Override, SloStatus, TargetState};
 use fusebox_history::{Cells, Subject};
+use fusebox_host::logging;
 use fusebox_shared::{counters::Counter, histogram::BOUNDS, protocol::BreakerState};
 use prometheus_client::{
     collector::Collector,
@@ -17,7 +18,7 @@ use crate::{
     access::Caller,
     app::App,
     http::{Error, Result},
-    logging, readiness,
+    readiness,
     replicas::version::VERSION,
     services::Live,
 };

@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fusebox_api::{Figure, Flow, Observed, Reporter};
 use fusebox_history::{Cells, MINUTE, STEP};
+use fusebox_host::clock::now;
 use fusebox_shared::{Name, counters::Counter, histogram::BOUNDS};
 use tokio::time::{Instant, timeout_at};
 
@@ -13,11 +14,7 @@ use super::{
     Figures, served,
     stretch::{self, Stretch},
 };
-use crate::{
-    app::{App, now},
-    services::Live,
-    store::history,
-};
+use crate::{app::App, services::Live, store::history};
 
 const REACH: i64 = 10 * MINUTE;
 const PATIENCE: Duration = Duration::from_secs(3);

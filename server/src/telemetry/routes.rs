@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 use axum::extract::State;
 use fusebox_api::{AuditEntry, Edge, Figure, History, Page};
 use fusebox_history::{ALWAYS, DAY, MINUTE, Part, STEP, Sheet, Span, Subject, floor};
+use fusebox_host::clock::now;
 use fusebox_shared::{Time, quantity};
 use serde::Deserialize;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
@@ -12,10 +13,11 @@ use utoipa::IntoParams;
 
 use super::{charts::Axis, lanes::lanes};
 use crate::{
-    app::{App, now},
+    app::App,
     http::{Error, Json, Paging, Query, Result, Segments},
     services::{InService, Live, ServiceId},
-    store::{self, history},
+    store,
+    store::history,
 };
 
 const MOST_CHANGES: usize = 200;

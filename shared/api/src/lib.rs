@@ -106,3 +106,6 @@ pub struct Page<T> {
     /// Pass as `cursor` for the next page. Null on the last.
     pub next: Option<String>,
 }
+
+/// Set on an answer from a replica that could not confirm that it has every change.
+pub const STALE_HEADER: &str = "fusebox-stale";

@@ -61,7 +61,7 @@ pub fn of(entry: &AuditEntry) -> Option<String> {
         Action::ProposePolicy | Action::ApprovePolicy | Action::WithdrawPolicy => of_version(&entry.after),
         action if action.as_str().starts_with("rollout.") => of_version(&entry.after),
         Action::EngageBulk | Action::ReleaseBulk => Some(bulk(environment, entry.target.as_ref()?)),
-        Action::FindConflict => Some(service(environment, service?)),
+        Action::FindConflict => Some(self::service(environment, service?)),
         Action::AcceptHandoff => Some(handoff(environment, entry.after["number"].as_u64())),
         _ => Some(receipt(environment, service?, entry.revision?)),
     }

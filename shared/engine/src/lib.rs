@@ -23,11 +23,6 @@ mod tick;
 mod window;
 
 pub use door::{Arrival, Door, Entry, Quota, TurnedAway, Unwelcome};
-use fusebox_shared::{
-    counters::{Counter, Counts, Served},
-    priority::Priority,
-    protocol::BreakerState,
-};
 pub use lane::{Admission, Attempt, Lane, Orders, Ticket};
 pub use outcome::{Ending, Outcome, Refusal, Rejection};
 pub use progress::{Call, Terms};

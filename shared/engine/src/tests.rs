@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use fusebox_shared::policy::{Dependency, Inbound, Policy};
+use fusebox_shared::{
+    counters::{Counter, Served},
+    policy::{Dependency, Inbound, Policy},
+    priority::Priority,
+    protocol::BreakerState,
+};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::json;
 

@@ -8,7 +8,6 @@ mod yaml;
 
 use std::fmt;
 
-use fusebox_authoring::yaml::{Content, Draft, scalar, yaml_of};
 pub use reader::{Field, Unknown, read};
 pub use tree::{Entry, Node, Value};
 pub use yaml::{Source, lines, parse, split};

@@ -10,7 +10,6 @@ use fusebox_shared::{
 use serde_json::json;
 
 use super::{Terms, Write, ending, optional};
-use crate::model::links;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {

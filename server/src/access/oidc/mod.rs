@@ -14,6 +14,7 @@ use axum::{
 use axum_extra::extract::CookieJar;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use fusebox_api::{Action, SignInWays, Turnaway, User};
+use fusebox_host::secret;
 use fusebox_shared::Name;
 use provider::{Errand, Person};
 pub use provider::{Flags, Provider};
@@ -29,7 +30,7 @@ use crate::{
     audit::Deed,
     change::{Change, fusebox},
     http::{Error, Json, Query, Result},
-    secret, store,
+    store,
 };
 
 const COOKIE: &str = "fusebox_sign_in";

@@ -5,6 +5,7 @@ use std::time::Duration;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use clap::Args;
 use fusebox_api::{Role, Turnaway};
+use fusebox_host::{egress, secret};
 use fusebox_shared::text::root_cause;
 use openidconnect::{
     AccessToken, AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, DiscoveryError,
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::claims::{self, Claims};
-use crate::{access::users, egress, scrape::fetch, secret};
+use crate::access::users;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -45,7 +46,8 @@ pub struct Flags {
 }
 
 fn issuer(text: &str) -> Result<IssuerUrl, String> {
-    fetch::parse_url(text).and_then(|_| IssuerUrl::new(text.trim().into()).map_err(|error| error.to_string()))
+    fusebox_host::egress::parse_url(text)
+        .and_then(|_| IssuerUrl::new(text.trim().into()).map_err(|error| error.to_string()))
 }
 
 fn mapping(text: &str) -> Result<(String, Role), String> {

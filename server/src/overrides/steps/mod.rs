@@ -10,6 +10,7 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_api::{Action, AtExpiry, Done, Flip, Override, StepDown, Stepping, Why};
 use fusebox_history::HOUR;
+use fusebox_host::clock::now;
 use fusebox_shared::{
     Time,
     lever::{Control, Lever, OverrideKind},
@@ -22,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use self::judge::Verdict;
 use super::{Move, controls::find, moved_on, rules, save};
 use crate::{
-    app::{App, now},
+    app::App,
     audit::Deed,
     change::{Change, fusebox},
     delivery::Member,

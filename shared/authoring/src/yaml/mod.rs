@@ -48,12 +48,22 @@ impl Content {
     }
 }
 
-impl Value {
+/// What the editor needs of a parsed value.
+trait ValueExt: Sized {
+    fn entries(&self) -> &[Entry];
+    /// Fields are read in any letter case, and users' names only in their own.
+    fn position(&self, key: &str, depth: usize, path: &[&str]) -> Option<usize>;
+    fn at(&self, path: &[&str]) -> Option<&Self>;
+    fn set(&mut self, path: &[&str], depth: usize, wanted: Option<Self>);
+    /// Writes it on one line.
+    fn flow(&self, within_brackets: bool) -> String;
+}
+
+impl ValueExt for Value {
     fn entries(&self) -> &[Entry] {
         if let Self::Map(entries) = self { entries } else { &[] }
     }
 
-    /// Fields are read in any letter case, and users' names only in their own.
     fn position(&self, key: &str, depth: usize, path: &[&str]) -> Option<usize> {
         let is_name = depth == 1 && path[0] != "inbound";
         self.entries().iter().position(|it| it.key == key || (!is_name && it.key.eq_ignore_ascii_case(key)))
@@ -82,7 +92,6 @@ impl Value {
         }
     }
 
-    /// On one line.
     fn flow(&self, within_brackets: bool) -> String {
         let pair = |it: &Entry| format!("{}: {}", scalar(&it.key, true), it.node.value.flow(true));
         match self {

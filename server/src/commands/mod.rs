@@ -1,0 +1,129 @@
+//! Parses the command line, and runs the command that it names.
+//!
+//! The commands that use only the public API are in `fusebox-cli`. Those here need the server itself.
+
+mod database;
+mod inspect;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use fusebox_cli::{
+    ClientCommand, Failure, Outcome, client::Connection, import, lint, output, rehearse, run_client,
+};
+use tokio::runtime::Builder;
+
+#[derive(Parser)]
+#[command(version, about = "A resilience control plane: policies, brownouts and kill switches.")]
+struct Cli {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the control plane and its dashboard
+    Serve {
+        #[command(flatten)]
+        listen: Listen,
+        #[command(flatten)]
+        database: database::Database,
+        #[command(flatten)]
+        settings: Box<crate::serve::Settings>,
+    },
+    /// Run a throwaway control plane with a small shop under load, on loopback only
+    Demo(Listen),
+    /// Run an agent beside a service in any language
+    Sidecar(Box<fusebox_sidecar::Settings>),
+    /// Show what a Prometheus exposition would contribute; needs no server
+    Inspect {
+        /// - is standard input
+        #[arg(value_name = "FILE|URL")]
+        place: String,
+    },
+    /// Check policy files as one call graph, and exit 1 on any error or warning; needs no server
+    Lint {
+        /// YAML or JSON; - is standard input
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Simulate what policy files would do in an outage; needs no server
+    Rehearse(rehearse::Rehearse),
+    /// Print a policy made from another library's settings; needs no server
+    #[command(subcommand)]
+    Import(import::Command),
+    #[command(flatten)]
+    Client(ClientCommand),
+    #[command(flatten)]
+    Database(database::Command),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Listen {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
+    listen: String,
+}
+
+pub fn run() -> ExitCode {
+    let Cli { connection, command } = Cli::parse();
+    let json = connection.json;
+    let mut runtime = match command {
+        // One thread is enough for one instance, and spares each call the hand-overs between threads.
+        Command::Sidecar(_) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    let runtime =
+        runtime.enable_all().build().map_err(|error| Failure::Failed(format!("cannot start: {error}")));
+    let outcome = runtime.and_then(|runtime| {
+        let _log = fusebox_host::logging::FlushOnDrop;
+        runtime.block_on(run_command(command, connection))
+    });
+    outcome.map_or_else(|failure| output::failure(&failure, json), |()| ExitCode::SUCCESS)
+}
+
+fn failed(error: anyhow::Error) -> Failure {
+    Failure::Failed(format!("{error:#}"))
+}
+
+async fn run_command(command: Command, connection: Connection) -> Outcome {
+    fusebox_host::signals::survive_file_size_limit();
+    match command {
+        Command::Serve { listen, database, settings } => {
+            crate::serve::serve(&listen.listen, database.place()?, *settings).await.map_err(failed)
+        }
+        Command::Database(command) => command.run(connection.json).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fusebox", &mut script);
+            output::file(&String::from_utf8_lossy(&script))
+        }
+        Command::Demo(Listen { listen }) => crate::demo::run(&listen).await.map_err(failed),
+        Command::Sidecar(settings) => {
+            let mut agent = fusebox_agent::Agent::builder(settings.service.as_str())
+                .environment(connection.environment())
+                .url(connection.url);
+            if let Some(token) = connection.token {
+                agent = agent.token(token);
+            }
+            fusebox_sidecar::run(agent, *settings).await.map_err(|error| match error {
+                fusebox_sidecar::Error::Usage(why) => Failure::Usage(why),
+                fusebox_sidecar::Error::Failed(error) => failed(error),
+            })
+        }
+        Command::Inspect { place } => inspect::run(&place, connection.json).await,
+        Command::Lint { files } => lint::run(&files, connection.json),
+        Command::Rehearse(command) => command.run(connection).await,
+        Command::Import(command) => command.run(connection.json),
+        Command::Client(command) => run_client(command, connection).await,
+    }
+}
+
+#[test]
+fn every_command_is_well_formed() {
+    Cli::command().debug_assert();
+}

@@ -1,0 +1,36 @@
+//! Opens the socket that a server or a sidecar listens on, and explains why if it cannot.
+
+use std::{io, io::ErrorKind, net::SocketAddr};
+
+use anyhow::anyhow;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+
+/// For a whole fleet that reconnects at once. The system may allow fewer.
+const BACKLOG: u32 = 16_384;
+
+async fn listen_on(listen: &str) -> io::Result<TcpListener> {
+    let address =
+        lookup_host(listen).await?.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+pub async fn bind(listen: &str) -> anyhow::Result<TcpListener> {
+    listen_on(listen).await.map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => {
+            anyhow!("{listen} is in use: stop what is listening there, or pass another --listen")
+        }
+        _ => anyhow!("cannot listen on {listen} ({error}): pass an address such as --listen 127.0.0.1:7420"),
+    })
+}
+
+/// Where a browser on this machine would reach the socket.
+pub fn local_url(scheme: &str, socket: &TcpListener) -> io::Result<String> {
+    let address = socket.local_addr()?;
+    if address.ip().is_unspecified() {
+        return Ok(format!("{scheme}://localhost:{}", address.port()));
+    }
+    Ok(format!("{scheme}://{address}"))
+}

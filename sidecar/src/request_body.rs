@@ -1,0 +1,98 @@
+//! The body of a caller's request. It fails if the caller stops sending, so that a stalled upload cannot hold its
+//! place for ever, and it tells its connection whether it was read to the end.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Waker, ready},
+    time::Duration,
+};
+
+use axum::body::{Bytes, HttpBody};
+use hyper::body::{Frame, Incoming, SizeHint};
+use tokio::time::{Instant, Sleep, sleep};
+
+use crate::connection::Activity;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("No more of the request's body arrived for {} s.", LONGEST_PAUSE.as_secs())]
+    Stalled,
+    #[error(transparent)]
+    Broken(hyper::Error),
+}
+
+pub struct RequestBody {
+    incoming: Incoming,
+    /// None once the body has ended.
+    activity: Option<Arc<Activity>>,
+    /// Made when the body first has to be waited for.
+    timer: Option<Pin<Box<Sleep>>>,
+    is_waiting: bool,
+}
+
+impl RequestBody {
+    pub fn new(incoming: Incoming, activity: &Arc<Activity>) -> Self {
+        let activity = (!incoming.is_end_stream()).then(|| activity.clone());
+        Self { incoming, activity, timer: None, is_waiting: false }
+    }
+
+    fn poll_incoming(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(context));
+        self.is_waiting = false;
+        let has_ended = match &frame {
+            Some(Ok(frame)) => frame.is_trailers() || self.incoming.is_end_stream(),
+            Some(Err(_)) => {
+                // What follows an error is not the body's end.
+                self.activity = None;
+                false
+            }
+            None => true,
+        };
+        if has_ended && let Some(activity) = self.activity.take() {
+            activity.body_ended();
+        }
+        Poll::Ready(frame).map_err(BodyError::Broken)
+    }
+}
+
+impl HttpBody for RequestBody {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let body = self.get_mut();
+        if let Poll::Ready(frame) = body.poll_incoming(context) {
+            return Poll::Ready(frame);
+        }
+        let timer = body.timer.get_or_insert_with(|| Box::pin(sleep(LONGEST_PAUSE)));
+        if !body.is_waiting {
+            body.is_waiting = true;
+            timer.as_mut().reset(Instant::now() + LONGEST_PAUSE);
+        }
+        ready!(timer.as_mut().poll(context));
+        Poll::Ready(Some(Err(BodyError::Stalled)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.incoming.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
+    }
+}
+
+/// A refused request whose small body has already arrived need not cost its caller the connection.
+impl Drop for RequestBody {
+    fn drop(&mut self) {
+        if self.activity.is_some() {
+            let _ = self.poll_incoming(&mut Context::from_waker(Waker::noop()));
+        }
+    }
+}
