@@ -1,4 +1,4 @@
-.PHONY: test faults upgrade lint ui bench dist
+.PHONY: test faults upgrade lint ui bench dist screenshots
 
 # Every check and every test, on SQLite and PostgreSQL, with a real browser.
 test: lint
@@ -26,3 +26,7 @@ bench:
 # Builds the archive and the crates into target/dist, and tries each outside the checkout.
 dist:
 	scripts/dist
+
+# Makes the screenshots that the docs show, from the demo.
+screenshots:
+	scripts/screenshots
