@@ -6,7 +6,7 @@ use leptos_router::{
     hooks::{use_location, use_navigate},
 };
 
-use crate::{derived::Derived, model::links::Query};
+use crate::{derived::Derived, model::url::Query};
 
 #[derive(Clone, Copy)]
 pub struct Address {

@@ -83,7 +83,7 @@ pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, Failure> {
 pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, Failure> {
     let (mut all, mut cursor) = (Vec::new(), String::new());
     loop {
-        let query = crate::model::links::Query::default().with("limit", "1000").with("cursor", &cursor);
+        let query = crate::model::url::Query::default().with("limit", "1000").with("cursor", &cursor);
         let page: Page<T> = get(query.at(&path)).await?;
         all.extend(page.items);
         match page.next {

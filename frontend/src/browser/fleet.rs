@@ -1,6 +1,6 @@
 //! The environment being looked at, and what every page shows of it.
 
-use fusebox_api::{ActiveOverride, Environment, ServiceSummary};
+use fusebox_api::{ActiveOverride, Environment, ServiceSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
@@ -9,7 +9,7 @@ use super::{
     preferences,
     watch::{Every, Watched, watch_all},
 };
-use crate::{derived::Derived, model::links};
+use crate::{derived::Derived, model::url};
 
 #[derive(Clone, Copy)]
 pub struct Fleet {
@@ -28,7 +28,7 @@ impl Fleet {
             environments.value.with(|all| all.as_ref().is_some_and(|all| all.iter().all(|e| e.name != *name)))
         };
         let environment = Derived::new(move |last: Option<&Name>| {
-            links::environment_in(&path.get()).unwrap_or_else(|| {
+            url::environment_in(&path.get()).unwrap_or_else(|| {
                 let last = last.cloned().unwrap_or_else(preferences::environment);
                 if is_gone(&last) { Name::production() } else { last }
             })
@@ -37,8 +37,7 @@ impl Fleet {
             let name = environment.get();
             preferences::set_environment(&if is_gone(&name) { Name::production() } else { name });
         });
-        let under =
-            move |list| move || format!("{}/{list}", fusebox_api::links::environment(&environment.get()));
+        let under = move |list| move || format!("{}/{list}", links::environment(&environment.get()));
         let fleet = Self {
             environment,
             environments,

@@ -1,16 +1,13 @@
 //! The dialog that every flip goes through.
 
-use fusebox_api::Flip;
+use fusebox_api::{Flip, links};
 use leptos::prelude::*;
 
 use super::ReceiptView;
 use crate::{
     browser::{live::Live, submit::Submit},
     kit::{Dialogs, Form, Modal},
-    model::{
-        links,
-        plan::{self, Write},
-    },
+    model::plan::{self, Write},
 };
 
 #[derive(Clone)]
@@ -47,11 +44,8 @@ fn Outcome(flip: Flip, stage: RwSignal<Stage>, undone: bool) -> impl IntoView {
     let (dialogs, live, submit) = (Dialogs::here(), Live::here(), Submit::new());
     let receipt = match flip.receipt.clone() {
         Some(first) => {
-            let path = format!(
-                "{}/receipts/{}",
-                fusebox_api::links::service(&first.environment, &first.service),
-                first.revision
-            );
+            let path =
+                format!("{}/receipts/{}", links::service(&first.environment, &first.service), first.revision);
             view! { <ReceiptView path first /> }.into_any()
         }
         None => view! { <p>{format!("Nothing changed: it was already {}.", flip.position)}</p> }.into_any(),

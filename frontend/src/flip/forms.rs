@@ -1,6 +1,6 @@
 //! The confirmations: engage, change and release.
 
-use fusebox_api::{AtExpiry, BulkReceipt, Override, strongest};
+use fusebox_api::{AtExpiry, BulkReceipt, Override, links, strongest};
 use fusebox_shared::{lever::OverrideKind, text::Reason, time::spoken};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -11,7 +11,6 @@ use crate::{
     kit::{Field, Form, Modal, Presets, Select},
     model::{
         bulk::Selection,
-        links,
         plan::{self, Target, Typed},
     },
 };
@@ -125,10 +124,7 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
     };
     let write = move || Ok(chosen.read_value().write(fields.typed().terms()?, &given(reason)?));
     let done = move |it: BulkReceipt| {
-        navigate(
-            &fusebox_api::links::bulk(&chosen.read_value().environment, &it.change.id),
-            Default::default(),
-        )
+        navigate(&links::bulk(&chosen.read_value().environment, &it.change.id), Default::default())
     };
     view! {
         <Modal title="Degrade several services">

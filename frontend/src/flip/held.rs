@@ -1,6 +1,6 @@
 //! An override in force, as the pinned bar and a service's page both show it.
 
-use fusebox_api::{ActiveOverride, Override, Role, SourceKind};
+use fusebox_api::{ActiveOverride, Override, Role, SourceKind, links};
 use leptos::prelude::*;
 
 use super::forms;
@@ -8,7 +8,7 @@ use crate::{
     browser::{fleet::Fleet, live::Live},
     derived::Derived,
     kit::{Act, Dialogs},
-    model::{links, plan::Target, tone::Tone},
+    model::{plan::Target, tone::Tone},
 };
 
 #[component]
@@ -17,8 +17,8 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
     let receipt = move || {
         let held = &active.read().held;
         match held.source.kind {
-            SourceKind::Bulk => fusebox_api::links::bulk(&held.environment, &held.source.id),
-            _ => fusebox_api::links::receipt(&held.environment, &held.service, held.revision),
+            SourceKind::Bulk => links::bulk(&held.environment, &held.source.id),
+            _ => links::receipt(&held.environment, &held.service, held.revision),
         }
     };
     let reach = move || match active.with(|active| (active.applied, active.agents)) {

@@ -1,6 +1,6 @@
 //! The top line: where you are, how it stands, and whether the page is live.
 
-use fusebox_api::ServiceState;
+use fusebox_api::{ServiceState, links};
 use fusebox_shared::{text::grouped, time::spoken};
 use leptos::prelude::*;
 use leptos_router::{
@@ -17,19 +17,16 @@ use crate::{
     },
     derived::Derived,
     kit::{Badge, Dialogs, Select, badge, is_old, options},
-    model::{
-        links,
-        tone::{Look, Tone},
-    },
+    model::tone::{Look, Tone},
 };
 
 #[component]
 pub fn Header() -> impl IntoView {
     let (fleet, live, visitor, dialogs) = (Fleet::here(), Live::here(), Visitor::here(), Dialogs::here());
     let (navigate, path) = (use_navigate(), use_location().pathname);
-    let home = move || fusebox_api::links::environment(&fleet.environment.get());
+    let home = move || links::environment(&fleet.environment.get());
     let map = move || format!("{}/map", home());
-    let handoff = move || fusebox_api::links::handoff(&fleet.environment.get(), None);
+    let handoff = move || links::handoff(&fleet.environment.get(), None);
     let in_handoff = move || path.read().starts_with(&handoff());
     let old = is_old(fleet.services);
     let tally = Derived::new(move |_| {

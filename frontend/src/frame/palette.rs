@@ -1,5 +1,6 @@
 //! Jumping to a service, an environment or a page by name.
 
+use fusebox_api::links;
 use leptos::{ev::KeyboardEvent, prelude::*};
 use leptos_router::hooks::use_navigate;
 
@@ -7,7 +8,7 @@ use crate::{
     browser::fleet::Fleet,
     derived::Derived,
     kit::{Dialogs, Modal},
-    model::{links, order::sorted},
+    model::order::sorted,
 };
 
 const SHOWN: usize = 8;
@@ -34,13 +35,12 @@ fn places(fleet: Fleet, typed: &str) -> Vec<Place> {
     let (environment, typed) = (fleet.environment.get(), typed.trim().to_lowercase());
     let all = fleet.services.value.read();
     let services = sorted(all.iter().flatten(), |service| service.state);
-    let services = services.into_iter().map(|it| {
-        (it.name.to_string(), it.state.title(), fusebox_api::links::service(&environment, &it.name))
-    });
+    let services = services
+        .into_iter()
+        .map(|it| (it.name.to_string(), it.state.title(), links::service(&environment, &it.name)));
     let own = [("Dependency map", "map"), ("Handoff", "handoff"), ("Degrade several services", "bulk")];
-    let own = own.map(|(name, page)| {
-        (name.into(), "page", format!("{}/{page}", fusebox_api::links::environment(&environment)))
-    });
+    let own =
+        own.map(|(name, page)| (name.into(), "page", format!("{}/{page}", links::environment(&environment))));
     let environments = fleet.environment_names().into_iter();
     let environments = environments.map(|name| (name.clone(), "environment", format!("/envs/{name}")));
     let pages = PAGES.map(|(name, path)| (name.into(), "page", path.into()));

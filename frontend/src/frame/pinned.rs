@@ -1,6 +1,6 @@
 //! The environment's overrides, pinned above every page.
 
-use fusebox_api::{ActiveOverride, ServiceState};
+use fusebox_api::{ActiveOverride, ServiceState, links};
 use fusebox_shared::{lever::Position, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
@@ -13,7 +13,7 @@ use crate::{
     derived::Derived,
     flip::{OverrideActions, OverrideFacts},
     kit::{Badge, is_old, part, rows},
-    model::{links, order::sorted, tone::Tone},
+    model::{order::sorted, tone::Tone},
 };
 
 /// It takes a line even when it is empty, so that the first override moves nothing below.
@@ -25,7 +25,7 @@ pub fn Pinned() -> impl IntoView {
     let path = use_location().pathname;
     // The handoff lists every override itself. Rows that came and went here would move its choices.
     let unfolded = Derived::new(move |_| {
-        if path.read().trim_end_matches('/') == fusebox_api::links::handoff(&fleet.environment.get(), None) {
+        if path.read().trim_end_matches('/') == links::handoff(&fleet.environment.get(), None) {
             0
         } else if on_phone {
             1
@@ -131,7 +131,7 @@ fn line(active: Derived<ActiveOverride>) -> AnyView {
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
             <span class="subject">
-                <a href=fusebox_api::links::service(&held.environment, &held.service)>{format!("{} / {}", held.service, held.control())}</a>
+                <a href=links::service(&held.environment, &held.service)>{format!("{} / {}", held.service, held.control())}</a>
                 <Badge look=part(active, |active| active.held.position().into()) />
             </span>
             <OverrideFacts active />

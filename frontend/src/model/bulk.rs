@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fusebox_api::Brownout;
+use fusebox_api::{Brownout, links};
 use fusebox_shared::{
     Name,
     text::{Reason, count},
@@ -45,7 +45,7 @@ impl Selection {
     pub fn write(&self, terms: Terms, reason: &Reason) -> Write {
         let services = Vec::from_iter(self.offered.iter().map(|(name, _)| name));
         let body = json!({ "services": services, "tier": self.tier, "percent": terms.percent, "for": terms.lasts, "reason": reason });
-        Write::new("POST", format!("{}/bulk", fusebox_api::links::environment(&self.environment)), body)
+        Write::new("POST", format!("{}/bulk", links::environment(&self.environment)), body)
     }
 }
 

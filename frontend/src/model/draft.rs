@@ -1,6 +1,6 @@
 //! A policy that is being edited, and what saving it would do.
 
-use fusebox_api::{CurrentPolicy, Level, RolloutSummary, plan::Stages};
+use fusebox_api::{CurrentPolicy, Level, RolloutSummary, links, plan::Stages};
 use fusebox_authoring::editor::Sheet;
 use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
@@ -100,7 +100,7 @@ impl Draft {
             "now": terms.now,
             "rollout": (!terms.now).then_some(plan),
         });
-        Ok(Write::new("POST", format!("{}/policies", fusebox_api::links::environment(environment)), body))
+        Ok(Write::new("POST", format!("{}/policies", links::environment(environment)), body))
     }
 }
 

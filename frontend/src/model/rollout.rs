@@ -1,6 +1,6 @@
 //! What people can do to a rollout, and how its stages stand.
 
-use fusebox_api::{Action, AuditEntry, Role, Rollout, RolloutState, ServiceSummary};
+use fusebox_api::{Action, AuditEntry, Role, Rollout, RolloutState, ServiceSummary, links};
 use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
 
@@ -100,7 +100,7 @@ impl Back {
     }
 
     pub fn write(&self, reason: &str) -> Write {
-        let path = format!("{}/rollback", fusebox_api::links::service(&self.environment, &self.service));
+        let path = format!("{}/rollback", links::service(&self.environment, &self.service));
         Write::new("POST", path, json!({ "from": self.from, "to": self.to, "reason": reason }))
     }
 

@@ -1,6 +1,6 @@
 //! The audit log. Its filters are the API's, and live in the address.
 
-use fusebox_api::{Action, AuditEntry, Page};
+use fusebox_api::{Action, AuditEntry, Page, links};
 use fusebox_shared::Time;
 use leptos::prelude::*;
 use serde_json::Value;
@@ -15,7 +15,7 @@ use crate::{
     },
     derived::Derived,
     kit::{Heading, Select, loaded, options, part, table},
-    model::{clock, links},
+    model::clock,
 };
 
 const FILTERS: [&str; 8] =
@@ -123,7 +123,7 @@ fn row(entry: Derived<AuditEntry>) -> AnyView {
     let (live, entry) = (Live::here(), entry.get());
     let place = match (&entry.environment, &entry.service) {
         (Some(environment), Some(service)) => {
-            view! { <a href=fusebox_api::links::service(environment, service)>{service.to_string()}</a><span class="dim">{format!(" {environment}")}</span> }
+            view! { <a href=links::service(environment, service)>{service.to_string()}</a><span class="dim">{format!(" {environment}")}</span> }
                 .into_any()
         }
         (environment, _) => view! { <span class="dim">{environment.as_deref().map(str::to_owned)}</span> }.into_any(),
@@ -140,7 +140,7 @@ fn row(entry: Derived<AuditEntry>) -> AnyView {
             <td class="whole">
                 <details>
                     <summary>{entry.deed()}</summary>
-                    {fusebox_api::links::of(&entry).map(|more| view! { <a href=more>{if entry.revision.is_some() { "Receipt" } else { "Open" }}</a> })}
+                    {links::of(&entry).map(|more| view! { <a href=more>{if entry.revision.is_some() { "Receipt" } else { "Open" }}</a> })}
                     {state("Before", &entry.before)}
                     {state("After", &entry.after)}
                 </details>

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fusebox_api::{Brownout, BulkReceipt, BulkStraggler, Role};
+use fusebox_api::{Brownout, BulkReceipt, BulkStraggler, Role, links};
 use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
@@ -18,14 +18,14 @@ use crate::{
     derived::Derived,
     flip::{self, step},
     kit::{Act, Dialogs, Heading, Select, confirm, empty, loaded, part, rows},
-    model::{bulk::Selection, links, tone::Tone},
+    model::{bulk::Selection, tone::Tone},
 };
 
 #[component]
 pub fn Bulk() -> impl IntoView {
     let (fleet, address, dialogs) = (Fleet::here(), Address::here(), Dialogs::here());
     let all = watch_all::<Brownout>(Every::Change, move || {
-        format!("{}/brownouts", fusebox_api::links::environment(&fleet.environment.get()))
+        format!("{}/brownouts", links::environment(&fleet.environment.get()))
     });
     let body = move |all: Derived<Vec<Brownout>>| {
         let tier = Derived::new(move |_| {
@@ -91,7 +91,7 @@ pub fn BulkPage() -> impl IntoView {
     let (fleet, parameters, dialogs) = (Fleet::here(), use_params_map(), Dialogs::here());
     let path = Derived::new(move |_| {
         let id = parameters.read().get("bulk").and_then(|id| id.parse::<Name>().ok());
-        fusebox_api::links::bulk(&fleet.environment.get(), id.as_deref().unwrap_or("unknown"))
+        links::bulk(&fleet.environment.get(), id.as_deref().unwrap_or("unknown"))
     });
     let body = move |whole: Derived<BulkReceipt>| {
         let refusal = Signal::derive(move || {
@@ -118,7 +118,7 @@ fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
     let at = local_time::second(bulk.at, untrack(|| Live::here().now()));
     let parts = bulk.parts.iter().map(|part| {
         let switches = Vec::from_iter(part.switches.iter().map(Name::as_str)).join(", ");
-        view! { <p><a href=fusebox_api::links::service(environment, &part.service)>{part.service.to_string()}</a>": "{switches}</p> }
+        view! { <p><a href=links::service(environment, &part.service)>{part.service.to_string()}</a>": "{switches}</p> }
     });
     let skipped =
         bulk.skipped.iter().map(|name| line(format!("{name} had no brownout up to tier {}.", bulk.tier)));

@@ -1,6 +1,6 @@
 //! The last few changes, beside a page.
 
-use fusebox_api::{AuditEntry, Page};
+use fusebox_api::{AuditEntry, Page, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
@@ -14,10 +14,7 @@ use crate::{
     },
     derived::Derived,
     kit::{empty, loaded, part, rows},
-    model::{
-        links::{self, Query},
-        rollout::way_back,
-    },
+    model::{rollout::way_back, url::Query},
 };
 
 #[component]
@@ -57,7 +54,7 @@ fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
             <time>{move || local_time::minute(at, live.now())}</time>
             <div>
                 {service.map(|service| view! { <strong>{service}</strong> })}
-                <p>{match fusebox_api::links::of(&entry) {
+                <p>{match links::of(&entry) {
                     Some(more) => view! { <a class="plain" href=more>{deed}</a> }.into_any(),
                     None => deed.into_any(),
                 }}</p>

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     browser::{api, session::Visitor},
     kit::{Field, Form, Heading},
-    model::{links::Query, plan::Write},
+    model::{plan::Write, url::Query},
 };
 
 #[component]

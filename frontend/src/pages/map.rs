@@ -1,6 +1,6 @@
 //! The environment's calls as a map, as cascades from cause to effect, and as a table.
 
-use fusebox_api::{Edge, ServiceState};
+use fusebox_api::{Edge, ServiceState, links};
 use fusebox_shared::{
     Name,
     text::{count, grouped},
@@ -17,10 +17,10 @@ use crate::{
     derived::Derived,
     kit::{Badge, Heading, Select, badge, loaded, options, part, paths, percent, table},
     model::{
-        links::{self, Query},
         map::{self, Cascade, Layout},
         order::sorted,
         tone::Look,
+        url::Query,
     },
 };
 
@@ -35,7 +35,7 @@ const LABEL: (f64, f64) = (0.59, 0.68);
 pub fn Map() -> impl IntoView {
     let (fleet, address) = (Fleet::here(), Address::here());
     let edges = watch_all::<Edge>(Every::Pulse, move || {
-        format!("{}/calls", fusebox_api::links::environment(&fleet.environment.get()))
+        format!("{}/calls", links::environment(&fleet.environment.get()))
     });
     let choices = Signal::derive(move || {
         [(String::new(), "all services".to_owned())]
@@ -53,9 +53,7 @@ pub fn Map() -> impl IntoView {
 }
 
 fn link(environment: &Name, edge: &Edge) -> String {
-    Query::default()
-        .with("dependency", &edge.dependency)
-        .at(&fusebox_api::links::service(environment, &edge.service))
+    Query::default().with("dependency", &edge.dependency).at(&links::service(environment, &edge.service))
 }
 
 fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
@@ -150,7 +148,7 @@ fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) 
     };
     let node = |(name, ..): &(String, usize, f64)| {
         let ((x, y), state) = (corner(name), states.iter().find(|(service, _)| service.as_str() == name));
-        let page = state.map(|(service, _)| fusebox_api::links::service(environment, service));
+        let page = state.map(|(service, _)| links::service(environment, service));
         let standing = state.map_or_else(
             || view! { <span class="dim">"outside Fusebox"</span> }.into_any(),
             |(_, state)| badge(*state),

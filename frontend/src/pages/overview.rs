@@ -1,6 +1,6 @@
 //! An environment's services, worst first.
 
-use fusebox_api::{Role, ServiceSummary};
+use fusebox_api::{Role, ServiceSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
@@ -9,10 +9,7 @@ use crate::{
     browser::{address::Address, fleet::Fleet, live::Live, local_time},
     derived::Derived,
     kit::{Act, Badge, Dialogs, Fold, Heading, loaded, part, spark, table},
-    model::{
-        links,
-        overview::{self, Row},
-    },
+    model::overview::{self, Row},
 };
 
 const HEADINGS: &[&str] =
@@ -25,7 +22,7 @@ pub fn Overview() -> impl IntoView {
         let environment = fleet.environment.get();
         let side = view! { <RecentChanges environment=environment.clone() /> };
         let demo = (environment == Name::production()).then(|| view! { <Faults /> });
-        let several = format!("{}/bulk", fusebox_api::links::environment(&environment));
+        let several = format!("{}/bulk", links::environment(&environment));
         let typed = RwSignal::new(untrack(|| address.get("q")));
         Effect::new(move || typed.set(address.get("q")));
         view! {
@@ -91,7 +88,7 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
     view! {
         <tr>
             <th scope="row">
-                <a href=fusebox_api::links::service(environment, &name)>{name.to_string()}</a>
+                <a href=links::service(environment, &name)>{name.to_string()}</a>
             </th>
             <td class="state">
                 <span><Badge look=part(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>

@@ -1,6 +1,6 @@
 //! One control of one service: what to say before moving it, and what to send.
 
-use fusebox_api::Override;
+use fusebox_api::{Override, links};
 use fusebox_shared::{
     Name,
     lever::{Control, OverrideKind, Position},
@@ -42,7 +42,7 @@ impl Target {
     }
 
     pub fn service_path(&self) -> String {
-        fusebox_api::links::service(&self.environment, &self.service)
+        links::service(&self.environment, &self.service)
     }
 
     /// "Degrade recommendations", "Force open pricing breaker".

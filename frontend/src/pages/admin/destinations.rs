@@ -1,6 +1,6 @@
 //! Where the environment's notices go.
 
-use fusebox_api::{CreatedDestination, Destination, Role};
+use fusebox_api::{CreatedDestination, Destination, Role, links};
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
@@ -14,13 +14,13 @@ use crate::{
     },
     derived::Derived,
     kit::{Act, Badge, Dialogs, Field, Form, Modal, Select, Toast, confirm, empty, loaded, part, table},
-    model::{links, plan::Write, tone::Tone},
+    model::{plan::Write, tone::Tone},
 };
 
 const HEADINGS: &[&str] = &["Destination", "State", "Host", "Deliveries", ">Actions"];
 
 fn path(fleet: Fleet) -> String {
-    format!("{}/destinations", fusebox_api::links::environment(&fleet.environment.get()))
+    format!("{}/destinations", links::environment(&fleet.environment.get()))
 }
 
 #[component]

@@ -1,6 +1,6 @@
 //! Environments, each with its own services, policies and overrides.
 
-use fusebox_api::{Environment, Role};
+use fusebox_api::{Environment, Role, links};
 use fusebox_shared::{Name, text::grouped};
 use leptos::prelude::*;
 use serde_json::json;
@@ -10,10 +10,7 @@ use crate::{
     browser::fleet::Fleet,
     derived::Derived,
     kit::{Act, Dialogs, Field, FormDialog, loaded, table},
-    model::{
-        links,
-        plan::{Write, optional},
-    },
+    model::plan::{Write, optional},
 };
 
 const HEADINGS: &[&str] = &["Environment", ">Services", "Policy changes", "Created", ">Actions"];
@@ -45,7 +42,7 @@ fn row(environment: Derived<Environment>) -> AnyView {
     };
     view! {
         <tr>
-            <th scope="row"><a href=fusebox_api::links::environment(&name)>{name.to_string()}</a></th>
+            <th scope="row"><a href=links::environment(&name)>{name.to_string()}</a></th>
             <td class="figure" data-label="Services">{move || grouped(environment.read().services.into())}</td>
             <td data-label="Policy changes">{move || if environment.read().needs_approval { "need approval" } else { "need no approval" }}</td>
             <td class="dim" data-label="Created">{when(created_at)}</td>
@@ -75,7 +72,7 @@ fn add() -> AnyView {
 }
 
 fn set_approval(name: &Name, needed: bool) -> AnyView {
-    let (path, reason) = (fusebox_api::links::environment(name), RwSignal::new(String::new()));
+    let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
     let write = move || {
         let body = json!({ "needs_approval": needed, "reason": optional(&reason.get()) });
         Ok(Write::new("PATCH", path.clone(), body))
@@ -97,7 +94,7 @@ fn set_approval(name: &Name, needed: bool) -> AnyView {
 }
 
 fn delete(name: &Name) -> AnyView {
-    let (path, reason) = (fusebox_api::links::environment(name), RwSignal::new(String::new()));
+    let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
     let write = move || Ok(Write::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
     view! {
         <FormDialog title=format!("Delete {name}") act="Delete environment" class="danger" write>

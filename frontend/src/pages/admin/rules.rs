@@ -1,6 +1,6 @@
 //! The environment's alert rules.
 
-use fusebox_api::{AlertRule, Role, label};
+use fusebox_api::{AlertRule, Role, label, links};
 use leptos::prelude::*;
 use serde_json::{Map, json};
 
@@ -13,13 +13,13 @@ use crate::{
     },
     derived::Derived,
     kit::{Act, Copyable, Dialogs, Field, FormDialog, Presets, confirm, empty, loaded, table},
-    model::{links, plan::Write},
+    model::plan::Write,
 };
 
 const HEADINGS: &[&str] = &["Rule", "Labels", "Degrades", "Last matched", ">Actions"];
 
 fn path(fleet: Fleet) -> String {
-    format!("{}/alert-rules", fusebox_api::links::environment(&fleet.environment.get()))
+    format!("{}/alert-rules", links::environment(&fleet.environment.get()))
 }
 
 #[component]
@@ -37,7 +37,7 @@ pub fn Rules() -> impl IntoView {
         let url = format!(
             "{}{PREFIX}{}/alerts",
             window().location().origin().unwrap_or_default(),
-            fusebox_api::links::environment(&fleet.environment.get())
+            links::environment(&fleet.environment.get())
         );
         let text = format!(
             "receivers:\n  - name: fusebox\n    webhook_configs:\n      - url: {url}\n        http_config: {{ authorization: {{ credentials_file: /etc/fusebox-token }} }}"

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fusebox_api::{Role, Target, UnreadableLine};
+use fusebox_api::{Role, Target, UnreadableLine, links};
 use fusebox_shared::time::spoken;
 use leptos::prelude::*;
 use serde_json::json;
@@ -15,16 +15,13 @@ use crate::{
     },
     derived::Derived,
     kit::{Act, Badge, Dialogs, Field, FormDialog, Presets, loaded, part, table},
-    model::{
-        links,
-        plan::{Write, optional},
-    },
+    model::plan::{Write, optional},
 };
 
 const HEADINGS: &[&str] = &["Service", "State", "URL", "Last scrape", ">Every", ">Actions"];
 
 fn path(fleet: Fleet) -> String {
-    format!("{}/targets", fusebox_api::links::environment(&fleet.environment.get()))
+    format!("{}/targets", links::environment(&fleet.environment.get()))
 }
 
 #[component]
@@ -61,7 +58,7 @@ fn row(target: Derived<Target>) -> AnyView {
     };
     view! {
         <tr>
-            <th scope="row"><a href=fusebox_api::links::service(&first.environment, &first.service)>{first.service.to_string()}</a></th>
+            <th scope="row"><a href=links::service(&first.environment, &first.service)>{first.service.to_string()}</a></th>
             <td class="corner"><Badge look=part(target, |target| target.health.state.into()) /></td>
             <td class="whole">{first.url}{first.has_credentials.then(|| view! { <span class="dim">" with credentials"</span> })}</td>
             <td class="whole">
@@ -101,7 +98,7 @@ fn add() -> AnyView {
 
 fn remove(target: &Target) -> AnyView {
     let (path, reason) = (
-        format!("{}/targets/{}", fusebox_api::links::environment(&target.environment), target.id),
+        format!("{}/targets/{}", links::environment(&target.environment), target.id),
         RwSignal::new(String::new()),
     );
     let write = move || Ok(Write::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));

@@ -1,6 +1,6 @@
 //! The editor's state: the draft, which this browser keeps, and what the checker makes of it.
 
-use fusebox_api::CurrentPolicy;
+use fusebox_api::{CurrentPolicy, links};
 use fusebox_authoring::editor::Sheet;
 use fusebox_shared::Name;
 use leptos::prelude::*;
@@ -16,7 +16,7 @@ use crate::{
     },
     derived::Derived,
     kit::{Toast, part},
-    model::{draft::Draft, links},
+    model::draft::Draft,
     pages::policy::summary,
 };
 
@@ -58,7 +58,7 @@ impl Bench {
         let edited = Derived::new(move |_| Draft::from_stored(&unsent.text.read()));
         let (exists, traffic) = (
             part(summary(&name), Option::is_some),
-            format!("{}/observed", fusebox_api::links::service(&environment, &name)),
+            format!("{}/observed", links::service(&environment, &name)),
         );
         let names = StoredValue::new((environment, name));
         let own = part(all, move |all| all.iter().find(|it| it.service == names.read_value().1).cloned());

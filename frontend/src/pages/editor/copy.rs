@@ -1,6 +1,6 @@
 //! Starts the draft from a stored version that the address names. Nobody's work is replaced without a question.
 
-use fusebox_api::Version;
+use fusebox_api::{Version, links};
 use fusebox_authoring::editor::Overwritten;
 use fusebox_shared::Name;
 use leptos::prelude::*;
@@ -10,7 +10,7 @@ use crate::{
     browser::watch::{Every, watch},
     derived::Derived,
     kit::{choice, loaded, part},
-    model::{draft::Draft, links},
+    model::draft::Draft,
     pages::policy::diff,
 };
 
@@ -48,10 +48,7 @@ fn with_text(
     version: u64,
     show: impl Fn(String) -> AnyView + Send + 'static,
 ) -> AnyView {
-    let path = format!(
-        "{}/versions/{version}",
-        fusebox_api::links::service(environment, &bench.names.read_value().1)
-    );
+    let path = format!("{}/versions/{version}", links::service(environment, &bench.names.read_value().1));
     let show: Box<dyn Fn(String) -> AnyView + Send> = Box::new(show);
     fetched(path, show)
 }

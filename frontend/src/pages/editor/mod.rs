@@ -12,7 +12,7 @@ mod save;
 mod waterfall;
 mod yaml;
 
-use fusebox_api::{CurrentPolicy, Role};
+use fusebox_api::{CurrentPolicy, Role, links};
 use leptos::{prelude::*, task::spawn_local};
 pub use naming::add_service;
 
@@ -27,16 +27,13 @@ use crate::{
         watch::{Every, watch_all},
     },
     kit::{Act, Dialogs, Heading, badge, empty, loaded, part, section},
-    model::{
-        draft::{Draft, tally},
-        links,
-    },
+    model::draft::{Draft, tally},
 };
 
 #[component]
 pub fn EditorPage() -> impl IntoView {
     of_service(|environment, name| {
-        let list = format!("{}/policies", fusebox_api::links::environment(&environment));
+        let list = format!("{}/policies", links::environment(&environment));
         let policies = watch_all::<CurrentPolicy>(Every::Change, move || list.clone());
         let (checker, service) = (RwSignal::new_local(None), name.clone());
         spawn_local(async move {

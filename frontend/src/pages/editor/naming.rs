@@ -1,5 +1,6 @@
 //! Dialogs that ask for a new thing's name. They store nothing.
 
+use fusebox_api::links;
 use fusebox_shared::Name;
 use leptos::{ev::SubmitEvent, prelude::*};
 use leptos_router::hooks::use_navigate;
@@ -8,7 +9,6 @@ use super::Bench;
 use crate::{
     browser::fleet::Fleet,
     kit::{Dialogs, Field, Modal},
-    model::links,
 };
 
 fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
@@ -43,7 +43,7 @@ pub fn add_service() -> AnyView {
         if let Some(twin) = fleet.service_names().into_iter().find(|it| it.eq_ignore_ascii_case(&name)) {
             return Err(format!("There is already a service called {twin}."));
         }
-        navigate(&fusebox_api::links::editor(&fleet.environment.get(), &name), Default::default());
+        navigate(&links::editor(&fleet.environment.get(), &name), Default::default());
         Ok(())
     };
     ask("service", Callback::new(take))

@@ -1,6 +1,6 @@
 //! Saving a draft: its diff, its warnings, a reason, and how it goes out.
 
-use fusebox_api::{Applied, AppliedPolicy, Level};
+use fusebox_api::{Applied, AppliedPolicy, Level, links};
 use fusebox_authoring::editor::Sheet;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -9,10 +9,7 @@ use super::{Bench, copy::overwritten, findings::remarks};
 use crate::{
     browser::fleet::Fleet,
     kit::{Field, Form, Modal, Select, part},
-    model::{
-        draft::{Terms, reach},
-        links,
-    },
+    model::draft::{Terms, reach},
     pages::policy::{diff, summary},
 };
 
@@ -41,10 +38,8 @@ pub fn dialog(bench: Bench) -> AnyView {
             bench.saved(saved_text.clone(), saved.version);
         }
         let next = match applied.services.first() {
-            Some(AppliedPolicy { rollout: Some(it), .. }) => {
-                fusebox_api::links::rollout(&environment, &name, it.version)
-            }
-            _ => fusebox_api::links::service(&environment, &name),
+            Some(AppliedPolicy { rollout: Some(it), .. }) => links::rollout(&environment, &name, it.version),
+            _ => links::service(&environment, &name),
         };
         navigate(&next, Default::default());
     };

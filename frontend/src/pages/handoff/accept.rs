@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_api::{Choice, HandedOverride, Handoff, Role};
+use fusebox_api::{Choice, HandedOverride, Handoff, Role, links};
 use fusebox_shared::text::count;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -15,10 +15,7 @@ use crate::{
     browser::{address::Address, local_time, session::Visitor},
     derived::Derived,
     kit::{Act, Dialogs, Form, Modal, part},
-    model::{
-        links,
-        plan::{Write, optional},
-    },
+    model::plan::{Write, optional},
 };
 
 const CHOICES: [(Choice, &str, &str); 3] = [
@@ -160,17 +157,10 @@ impl Review {
             Vec::from_iter(decisions.iter().map(|(id, choice)| json!({ "id": id, "choice": choice })));
         let body = json!({ "mark": mark, "decisions": decisions, "shift": optional(&address.get("shift")) });
         let write = move || {
-            Ok(Write::new(
-                "POST",
-                format!("{}/accept", fusebox_api::links::handoff(&environment, None)),
-                body.clone(),
-            ))
+            Ok(Write::new("POST", format!("{}/accept", links::handoff(&environment, None)), body.clone()))
         };
         let done = move |it: Handoff| {
-            navigate(
-                &fusebox_api::links::handoff(&it.environment, it.accepted.map(|it| it.number)),
-                Default::default(),
-            )
+            navigate(&links::handoff(&it.environment, it.accepted.map(|it| it.number)), Default::default())
         };
         view! {
             <Modal title="Accept the handoff">

@@ -4,7 +4,7 @@ mod accept;
 mod item;
 mod notes;
 
-use fusebox_api::{Acceptance, HandedOverride, Handoff, Page};
+use fusebox_api::{Acceptance, HandedOverride, Handoff, Page, links};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -20,7 +20,7 @@ use crate::{
     },
     derived::Derived,
     kit::{Heading, Select, empty, loaded, options, part, rows, section},
-    model::links::{self, Query},
+    model::url::Query,
 };
 
 const SHIFTS: [&str; 4] = ["8h", "12h", "24h", "7d"];
@@ -32,7 +32,7 @@ pub fn HandoffPage() -> impl IntoView {
         Derived::new(move |_| parameters.read().get("number").map(|it| it.parse::<u64>().unwrap_or(0)));
     move || {
         let (path, every) = (
-            fusebox_api::links::handoff(&fleet.environment.get(), number.get()),
+            links::handoff(&fleet.environment.get(), number.get()),
             if number.get().is_some() { Every::Change } else { Every::Save },
         );
         let at = StoredValue::new(path);
@@ -114,10 +114,10 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
 fn earlier() -> AnyView {
     let (fleet, live) = (Fleet::here(), Live::here());
     let all = watch(Every::Change, move || {
-        format!("{}/handoffs?limit=10", fusebox_api::links::environment(&fleet.environment.get()))
+        format!("{}/handoffs?limit=10", links::environment(&fleet.environment.get()))
     });
     let row = move |Acceptance { number, at, source }| {
-        let link = fusebox_api::links::handoff(&fleet.environment.get(), Some(number));
+        let link = links::handoff(&fleet.environment.get(), Some(number));
         view! { <li><time>{local_time::minute(at, untrack(|| live.now()))}</time><a href=link>{format!("Handoff {number}, accepted by {}", source.name)}</a></li> }
     };
     loaded(all, move |page: Derived<Page<Acceptance>>| {

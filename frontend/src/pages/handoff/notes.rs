@@ -1,6 +1,6 @@
 //! The outgoing person's notes.
 
-use fusebox_api::{Handoff, Note, Role};
+use fusebox_api::{Handoff, Note, Role, links};
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::{
     browser::{live::Live, local_time, session::Visitor, submit::Submit, unsent::Unsent},
     derived::Derived,
     kit::{Act, empty, offer_unsigned, part, rows},
-    model::{links, plan::Write},
+    model::plan::Write,
 };
 
 pub fn notes(handoff: Derived<Handoff>) -> AnyView {
@@ -16,7 +16,7 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
         (Live::here(), Visitor::here(), Submit::new(), part(handoff, |it| it.notes.clone()));
     let (is_open, environment) =
         (handoff.read().accepted.is_none(), StoredValue::new(handoff.read().environment.clone()));
-    let path = move || format!("{}/notes", fusebox_api::links::handoff(&environment.read_value(), None));
+    let path = move || format!("{}/notes", links::handoff(&environment.read_value(), None));
     let note = move |note: Derived<Note>| {
         let Note { id, at, source, text } = note.get();
         let press = move || {

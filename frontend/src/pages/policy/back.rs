@@ -1,12 +1,12 @@
 //! Rolling back: one dialog, which then shows the receipt.
 
-use fusebox_api::{Role, RolledBack};
+use fusebox_api::{Role, RolledBack, links};
 use leptos::prelude::*;
 
 use crate::{
     flip::ReceiptView,
     kit::{Act, Dialogs, Form, Modal, Presets},
-    model::{links, rollout::Back},
+    model::rollout::Back,
 };
 
 const REASONS: &[&str] = &["It does harm", "To rule it out"];
@@ -50,7 +50,7 @@ fn dialog(back: Back) -> AnyView {
             let receipt = receipt.map(|first| {
                 let path = format!(
                     "{}/receipts/{}",
-                    fusebox_api::links::service(&back.environment, &back.service),
+                    links::service(&back.environment, &back.service),
                     first.revision
                 );
                 view! { <ReceiptView path first /> }

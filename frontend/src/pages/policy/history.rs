@@ -1,6 +1,6 @@
 //! Every version of a service's policy, and one of them against another.
 
-use fusebox_api::{Diff, Fate, Version, VersionSummary};
+use fusebox_api::{Diff, Fate, Version, VersionSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -17,10 +17,7 @@ use crate::{
     },
     derived::Derived,
     kit::{Badge, Fold, Heading, Select, empty, loaded, options, part, section, table},
-    model::{
-        links,
-        rollout::{Back, running},
-    },
+    model::rollout::{Back, running},
     pages::of_service,
 };
 
@@ -29,9 +26,9 @@ const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];
 #[component]
 pub fn HistoryPage() -> impl IntoView {
     of_service(|environment, name| {
-        let path = fusebox_api::links::service(&environment, &name);
+        let path = links::service(&environment, &name);
         let versions = watch_all::<VersionSummary>(Every::Change, move || format!("{path}/versions"));
-        let editor = fusebox_api::links::editor(&environment, &name);
+        let editor = links::editor(&environment, &name);
         let head = view! {
             {trail(&environment, &name)}
             <Heading title=format!("Policy of {name}")>
@@ -52,7 +49,7 @@ pub fn HistoryPage() -> impl IntoView {
 }
 
 fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> AnyView {
-    let (address, path) = (Address::here(), fusebox_api::links::service(&environment, &name));
+    let (address, path) = (Address::here(), links::service(&environment, &name));
     let numbers = part(all, |all| Vec::from_iter(all.iter().map(|it| it.version)));
     let asked = move |key| address.get(key).parse().ok().filter(|it| numbers.read().contains(it));
     let chosen = part(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
@@ -108,10 +105,10 @@ fn row(
 ) -> AnyView {
     let (live, (environment, service)) = (Live::here(), names.get_value());
     let VersionSummary { version, source, reason, created_at, has_rollout, .. } = it.get();
-    let own = format!("{}?version={version}", fusebox_api::links::policy(&environment, &service));
+    let own = format!("{}?version={version}", links::policy(&environment, &service));
     let fate = view! { <Badge look=part(it, |it| it.fate.into()) /> };
     let fate = match has_rollout {
-        true => view! { <a class="plain" href=fusebox_api::links::rollout(&environment, &service, version)>{fate}</a> }
+        true => view! { <a class="plain" href=links::rollout(&environment, &service, version)>{fate}</a> }
             .into_any(),
         false => fate.into_any(),
     };
@@ -136,15 +133,14 @@ fn row(
 fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
     let (fleet, navigate, (environment, name)) = (Fleet::here(), use_navigate(), names.get_value());
     let Version { summary: VersionSummary { version, .. }, text } = stored.get();
-    let file =
-        format!("{PREFIX}{}/versions/{version}/text", fusebox_api::links::service(&environment, &name));
+    let file = format!("{PREFIX}{}/versions/{version}/text", links::service(&environment, &name));
     let places = Signal::derive(move || {
         [(String::new(), "Choose…".into())].into_iter().chain(options(fleet.environment_names())).collect()
     });
     let copy = move |to: String| {
-        to.parse().into_iter().for_each(|to| {
-            navigate(&fusebox_api::links::copy(&environment, &name, version, &to), Default::default())
-        });
+        to.parse()
+            .into_iter()
+            .for_each(|to| navigate(&links::copy(&environment, &name, version, &to), Default::default()));
     };
     view! {
         <div class="key">

@@ -6,7 +6,7 @@ mod history;
 mod rollout;
 
 pub use back::roll_back;
-use fusebox_api::{RolloutState, ServiceSummary};
+use fusebox_api::{RolloutState, ServiceSummary, links};
 use fusebox_shared::{Name, policy::settings::FieldChange};
 pub use history::HistoryPage;
 use leptos::prelude::*;
@@ -17,7 +17,7 @@ use crate::{
     browser::fleet::Fleet,
     derived::Derived,
     kit::{empty, part},
-    model::{links, rollout::Back, tone::Look},
+    model::{rollout::Back, tone::Look},
 };
 
 /// None until the fleet has loaded, and for a service that is not in it.
@@ -30,11 +30,10 @@ pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
 
 /// The way up from a page under a service.
 pub fn trail(environment: &Name, name: &Name) -> AnyView {
-    let (policy, editor) =
-        (fusebox_api::links::policy(environment, name), fusebox_api::links::editor(environment, name));
+    let (policy, editor) = (links::policy(environment, name), links::editor(environment, name));
     view! {
         <nav class="tabs trail" aria-label="Service">
-            <a href=fusebox_api::links::service(environment, name)>{format!("← {name}")}</a>
+            <a href=links::service(environment, name)>{format!("← {name}")}</a>
             <A href=policy>"Versions"</A>
             <A href=editor>"Edit"</A>
         </nav>
@@ -68,7 +67,7 @@ pub fn under_way(environment: &Name, name: &Name) -> AnyView {
         });
         Some(view! {
             <div class=format!("notice under-way {}", Look::from(rollout.state).tone.class())>
-                <a href=fusebox_api::links::rollout(&environment, &service, rollout.version)>{format!("Policy {}", rollout.sentence())}</a>
+                <a href=links::rollout(&environment, &service, rollout.version)>{format!("Policy {}", rollout.sentence())}</a>
                 {back}
             </div>
         })

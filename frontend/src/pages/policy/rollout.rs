@@ -1,6 +1,6 @@
 //! One version's rollout, live: its stages, what the gates see, and what a person can do.
 
-use fusebox_api::{Basis, Event, Gate, Rollout, RolloutState, StageProgress, Verdict};
+use fusebox_api::{Basis, Event, Gate, Rollout, RolloutState, StageProgress, Verdict, links};
 use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
@@ -17,7 +17,6 @@ use crate::{
         Act, Badge, Dialogs, Fold, Heading, badge, confirm_with, empty, loaded, part, percent, section, table,
     },
     model::{
-        links,
         plan::Write,
         rollout::{self, Back, Step},
         tone::Look,
@@ -33,7 +32,7 @@ pub fn RolloutPage() -> impl IntoView {
     of_service(|environment, name| {
         let (parameters, names) = (use_params_map(), (environment.clone(), name.clone()));
         let version = move || parameters.read().get("version").and_then(|it| it.parse().ok()).unwrap_or(0);
-        let rollout = watch(Every::Pulse, move || fusebox_api::links::rollout(&names.0, &names.1, version()));
+        let rollout = watch(Every::Pulse, move || links::rollout(&names.0, &names.1, version()));
         (trail(&environment, &name), loaded(rollout, move |it| page(environment.clone(), it))).into_any()
     })
 }
@@ -134,10 +133,8 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
 
 fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
     let (dialogs, Rollout { service, version, from, .. }) = (Dialogs::here(), rollout.get());
-    let (path, steps) = (
-        StoredValue::new(fusebox_api::links::rollout(&environment, &service, version)),
-        part(rollout, rollout::steps),
-    );
+    let (path, steps) =
+        (StoredValue::new(links::rollout(&environment, &service, version)), part(rollout, rollout::steps));
     let button = move |step: Step| {
         let Step { label, needs, .. } = step;
         let press = move || {
@@ -147,7 +144,7 @@ fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
         };
         view! { <Act label needs press /> }
     };
-    let again = fusebox_api::links::reopen(&environment, &service, version, from);
+    let again = links::reopen(&environment, &service, version, from);
     let is_dropped =
         part(rollout, |it| matches!(it.state, RolloutState::RolledBack | RolloutState::Withdrawn));
     let back = part(summary(&service), move |now| {

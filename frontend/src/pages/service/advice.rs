@@ -1,6 +1,6 @@
 //! What to do now, on a service that is in trouble.
 
-use fusebox_api::{AuditEntry, Page, Service};
+use fusebox_api::{AuditEntry, Page, Service, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
@@ -9,7 +9,6 @@ use crate::{
     browser::watch::{Every, watch},
     derived::Derived,
     kit::{loaded, part},
-    model::links,
     pages::changes::changes,
 };
 
@@ -17,7 +16,7 @@ pub fn advice(environment: Name, service: Derived<Service>) -> AnyView {
     let (words, in_trouble) = (part(service, Service::advice), part(service, Service::is_in_trouble));
     let body = move || {
         in_trouble.get().then(|| {
-            let path = format!("{}/prior-changes?limit=4", fusebox_api::links::service(&environment, &service.read_untracked().summary.name));
+            let path = format!("{}/prior-changes?limit=4", links::service(&environment, &service.read_untracked().summary.name));
             let prior = watch::<Page<AuditEntry>>(Every::Save, move || path.clone());
             let none = "Nothing was changed here, or in what is failing, in the 30 minutes before.";
             view! {

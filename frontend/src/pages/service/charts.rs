@@ -20,8 +20,8 @@ use crate::{
     kit::{Select, Timeline, ZoneSelect, chart, clock_ticks, loaded, part, rows},
     model::{
         chart::{Axis, Plot, RANGES, call_plots, range_millis, request_plots},
-        links::Query,
         map::is_troubled,
+        url::Query,
     },
 };
 

@@ -1,6 +1,6 @@
 //! A service's instances, as their agents last reported.
 
-use fusebox_api::{Instance, InstanceState, Role, Service};
+use fusebox_api::{Instance, InstanceState, Role, Service, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
@@ -12,7 +12,7 @@ use crate::{
     },
     derived::Derived,
     kit::{Act, Badge, Dialogs, Fold, confirm, loaded, part, table},
-    model::{links, order},
+    model::order,
     pages::teach::ConnectAgent,
 };
 
@@ -21,7 +21,7 @@ const HEADINGS: &[&str] = &["Instance", "State", ">Last heard", ">Revision", ">P
 #[component]
 pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView {
     let (address, name) = (Address::here(), service.get_untracked().summary.name);
-    let path = StoredValue::new(format!("{}/instances", fusebox_api::links::service(&environment, &name)));
+    let path = StoredValue::new(format!("{}/instances", links::service(&environment, &name)));
     let instances = watch_all::<Instance>(Every::Pulse, move || path.get_value());
     let show = move |all: Derived<Vec<Instance>>| {
         let (environment, name, empty) = (environment.clone(), name.clone(), part(all, Vec::is_empty));

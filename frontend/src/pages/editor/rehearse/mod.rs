@@ -5,6 +5,7 @@ mod outcome;
 
 use std::collections::BTreeMap;
 
+use fusebox_api::links;
 use fusebox_rehearsal::{Assumption, Rehearsal, Scenario};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
@@ -14,7 +15,6 @@ use crate::{
     browser::api,
     derived::Derived,
     kit::{part, section},
-    model::links,
 };
 
 const ASSUME: &str = "assume.";
@@ -47,8 +47,7 @@ impl Studio {
         let mut unread = Vec::new();
         for service in checker.reached(given.get("entry").map_or("", |entry| entry)) {
             if !self.observed.read_value().contains_key(&service) {
-                let path =
-                    format!("{}/observed", fusebox_api::links::service(&environment, &service.parse().ok()?));
+                let path = format!("{}/observed", links::service(&environment, &service.parse().ok()?));
                 match Some(api::get(path).await).filter(|_| is_wanted())? {
                     Ok(traffic) => drop(self.observed.write_value().insert(service, traffic)),
                     Err(_) => unread.push(service),
