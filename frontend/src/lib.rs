@@ -7,13 +7,13 @@ pub mod model;
 #[cfg(target_arch = "wasm32")]
 mod browser;
 #[cfg(target_arch = "wasm32")]
+mod components;
+#[cfg(target_arch = "wasm32")]
 mod derived;
 #[cfg(target_arch = "wasm32")]
-mod flip;
+mod layout;
 #[cfg(target_arch = "wasm32")]
-mod frame;
-#[cfg(target_arch = "wasm32")]
-mod kit;
+mod overrides;
 #[cfg(target_arch = "wasm32")]
 mod pages;
 
@@ -22,5 +22,5 @@ mod pages;
 fn start() {
     console_error_panic_hook::set_once();
     browser::preferences::apply_theme();
-    leptos::mount::mount_to_body(frame::App);
+    leptos::mount::mount_to_body(layout::App);
 }

@@ -11,7 +11,7 @@ use fusebox_shared::{
     text::share,
 };
 
-/// `style/kit.css` gives each its colour and its shape.
+/// `style/components.css` gives each its colour and its shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Quiet,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::{preferences, session::Visitor, unsent},
-    kit::{Field, Form, Heading, Select, Toast, ZoneSelect},
+    components::{Field, Form, Heading, Select, Toast, ZoneSelect},
     model::plan::Write,
 };
 

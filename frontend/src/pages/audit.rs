@@ -8,13 +8,13 @@ use serde_json::Value;
 use crate::{
     browser::{
         address::Address,
-        fleet::Fleet,
+        environment::Fleet,
         live::Live,
         local_time::{self, wall},
         watch::{Every, watch},
     },
+    components::{Heading, Select, loaded, options, part, table},
     derived::Derived,
-    kit::{Heading, Select, loaded, options, part, table},
     model::clock,
 };
 

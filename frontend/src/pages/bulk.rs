@@ -10,15 +10,15 @@ use leptos_router::hooks::use_params_map;
 use crate::{
     browser::{
         address::Address,
-        fleet::Fleet,
+        environment::Fleet,
         live::Live,
         local_time,
         watch::{Every, watch, watch_all},
     },
+    components::{Act, Dialogs, Heading, Select, confirm, empty, loaded, part, rows},
     derived::Derived,
-    flip::{self, step},
-    kit::{Act, Dialogs, Heading, Select, confirm, empty, loaded, part, rows},
     model::{bulk::Selection, tone::Tone},
+    overrides::{self, step},
 };
 
 #[component]
@@ -47,7 +47,7 @@ pub fn Bulk() -> impl IntoView {
         });
         let press = move || {
             let chosen = chosen.get();
-            dialogs.open(move || flip::engage_bulk(chosen.clone()));
+            dialogs.open(move || overrides::engage_bulk(chosen.clone()));
         };
         view! {
             <div class="panel">

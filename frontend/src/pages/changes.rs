@@ -7,13 +7,13 @@ use leptos::prelude::*;
 use super::policy::roll_back;
 use crate::{
     browser::{
-        fleet::Fleet,
+        environment::Fleet,
         live::Live,
         local_time,
         watch::{Every, watch},
     },
+    components::{empty, loaded, part, rows},
     derived::Derived,
-    kit::{empty, loaded, part, rows},
     model::{rollout::way_back, url::Query},
 };
 

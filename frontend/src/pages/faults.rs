@@ -11,8 +11,8 @@ use crate::{
         submit::Submit,
         watch::{Every, watch_all},
     },
+    components::{Act, Badge, Toast, loaded, part, table},
     derived::Derived,
-    kit::{Act, Badge, Toast, loaded, part, table},
     model::plan::Write,
 };
 

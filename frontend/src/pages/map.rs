@@ -11,11 +11,11 @@ use super::service::call_figures;
 use crate::{
     browser::{
         address::Address,
-        fleet::Fleet,
+        environment::Fleet,
         watch::{Every, watch_all},
     },
+    components::{Badge, Heading, Select, badge, loaded, options, part, paths, percent, table},
     derived::Derived,
-    kit::{Badge, Heading, Select, badge, loaded, options, part, paths, percent, table},
     model::{
         map::{self, Cascade, Layout},
         order::sorted,

@@ -4,11 +4,11 @@ use fusebox_api::{Role, ServiceSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
-use super::{changes::RecentChanges, editor::add_service, faults::Faults, teach::AddService};
+use super::{changes::RecentChanges, editor::add_service, empty_state::AddService, faults::Faults};
 use crate::{
-    browser::{address::Address, fleet::Fleet, live::Live, local_time},
+    browser::{address::Address, environment::Fleet, live::Live, local_time},
+    components::{Act, Badge, Dialogs, Fold, Heading, loaded, part, spark, table},
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Fold, Heading, loaded, part, spark, table},
     model::overview::{self, Row},
 };
 

@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 use super::{AdminHeading, secret};
 use crate::{
     browser::{
-        fleet::Fleet,
+        environment::Fleet,
         live::Live,
         submit::Submit,
         watch::{Every, watch_all},
     },
+    components::{
+        Act, Badge, Dialogs, Field, Form, Modal, Select, Toast, confirm, empty, loaded, part, table,
+    },
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Field, Form, Modal, Select, Toast, confirm, empty, loaded, part, table},
     model::{plan::Write, tone::Tone},
 };
 

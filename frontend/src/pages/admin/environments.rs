@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{AdminHeading, when};
 use crate::{
-    browser::fleet::Fleet,
+    browser::environment::Fleet,
+    components::{Act, Dialogs, Field, FormDialog, loaded, table},
     derived::Derived,
-    kit::{Act, Dialogs, Field, FormDialog, loaded, table},
     model::plan::{Write, optional},
 };
 

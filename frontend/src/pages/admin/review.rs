@@ -5,7 +5,7 @@ use leptos::prelude::*;
 
 use crate::{
     browser::session::Visitor,
-    kit::{Act, Dialogs, confirm},
+    components::{Act, Dialogs, confirm},
 };
 
 pub fn access_review() -> AnyView {

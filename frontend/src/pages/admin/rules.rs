@@ -8,11 +8,11 @@ use super::{AdminHeading, when};
 use crate::{
     browser::{
         api::PREFIX,
-        fleet::Fleet,
+        environment::Fleet,
         watch::{Every, watch_all},
     },
+    components::{Act, Copyable, Dialogs, Field, FormDialog, Presets, confirm, empty, loaded, table},
     derived::Derived,
-    kit::{Act, Copyable, Dialogs, Field, FormDialog, Presets, confirm, empty, loaded, table},
     model::plan::Write,
 };
 

@@ -10,11 +10,11 @@ use serde_json::json;
 use super::AdminHeading;
 use crate::{
     browser::{
-        fleet::Fleet,
+        environment::Fleet,
         watch::{Every, watch_all},
     },
+    components::{Act, Badge, Dialogs, Field, FormDialog, Presets, loaded, part, table},
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Field, FormDialog, Presets, loaded, part, table},
     model::plan::{Write, optional},
 };
 

@@ -7,11 +7,11 @@ use serde_json::json;
 use super::{AdminHeading, RoleSelect, secret, when};
 use crate::{
     browser::{
-        fleet::Fleet,
+        environment::Fleet,
         watch::{Every, watch_all},
     },
+    components::{Act, Badge, Dialogs, Field, Form, Modal, Select, confirm, loaded, options, part, table},
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Field, Form, Modal, Select, confirm, loaded, options, part, table},
     model::{
         plan::{Write, optional},
         tone::Tone,

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::{AdminHeading, RoleSelect, when};
 use crate::{
     browser::watch::{Every, watch_all},
+    components::{Act, Badge, Dialogs, Field, FormDialog, loaded, part, table},
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Field, FormDialog, loaded, part, table},
     model::{
         plan::{Write, optional},
         tone::Tone,

@@ -8,8 +8,8 @@ use leptos::prelude::*;
 use super::Bench;
 use crate::{
     browser::watch::{Every, watch},
+    components::{choice, loaded, part},
     derived::Derived,
-    kit::{choice, loaded, part},
     model::draft::Draft,
     pages::policy::diff,
 };

@@ -6,7 +6,7 @@ use leptos::prelude::*;
 
 use super::Bench;
 use crate::{
-    kit::{badge, empty, part},
+    components::{badge, empty, part},
     model::tone::{Look, Tone},
 };
 

@@ -5,8 +5,8 @@ use leptos::prelude::*;
 
 use super::{Bench, naming};
 use crate::{
+    components::{Dialogs, empty, part, rows},
     derived::Derived,
-    kit::{Dialogs, empty, part, rows},
 };
 
 pub fn form(bench: Bench) -> AnyView {

@@ -5,8 +5,8 @@ use leptos::{ev::SubmitEvent, prelude::*};
 
 use super::Bench;
 use crate::{
+    components::{Dialogs, Field, Modal},
     derived::Derived,
-    kit::{Dialogs, Field, Modal},
 };
 
 /// If the draft itself is such settings, they go into the latest version.

@@ -1,6 +1,5 @@
 //! The policy editor: a form and a YAML view of one draft, with lint beside them, and its rehearsal.
 
-mod bench;
 mod copy;
 mod findings;
 mod form;
@@ -9,6 +8,7 @@ mod naming;
 mod notices;
 mod rehearse;
 mod save;
+mod state;
 mod waterfall;
 mod yaml;
 
@@ -16,17 +16,17 @@ use fusebox_api::{CurrentPolicy, Role, links};
 use leptos::{prelude::*, task::spawn_local};
 pub use naming::add_service;
 
-use self::bench::Bench;
+use self::state::Bench;
 use super::{
-    of_service,
     policy::{diff, summary, trail, under_way},
+    service_route::of_service,
 };
 use crate::{
     browser::{
         checker::Checker,
         watch::{Every, watch_all},
     },
-    kit::{Act, Dialogs, Heading, badge, empty, loaded, part, section},
+    components::{Act, Dialogs, Heading, badge, empty, loaded, part, section},
     model::draft::{Draft, tally},
 };
 

@@ -7,8 +7,8 @@ use leptos_router::hooks::use_navigate;
 
 use super::Bench;
 use crate::{
-    browser::fleet::Fleet,
-    kit::{Dialogs, Field, Modal},
+    browser::environment::Fleet,
+    components::{Dialogs, Field, Modal},
 };
 
 fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {

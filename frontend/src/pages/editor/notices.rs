@@ -6,7 +6,7 @@ use leptos::prelude::*;
 
 use super::{Bench, copy, import};
 use crate::{
-    kit::{Dialogs, Modal, Toast, choice, offer_unsigned, part},
+    components::{Dialogs, Modal, Toast, choice, offer_unsigned, part},
     model::draft::Draft,
     pages::policy::diff,
 };

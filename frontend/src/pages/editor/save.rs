@@ -7,8 +7,8 @@ use leptos_router::hooks::use_navigate;
 
 use super::{Bench, copy::overwritten, findings::remarks};
 use crate::{
-    browser::fleet::Fleet,
-    kit::{Field, Form, Modal, Select, part},
+    browser::environment::Fleet,
+    components::{Field, Form, Modal, Select, part},
     model::draft::{Terms, reach},
     pages::policy::{diff, summary},
 };

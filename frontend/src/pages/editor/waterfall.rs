@@ -5,7 +5,7 @@ use fusebox_shared::text::figure;
 use leptos::prelude::*;
 
 use super::Bench;
-use crate::kit::{part, percent, section};
+use crate::components::{part, percent, section};
 
 fn ink(phase: Phase) -> &'static str {
     match phase {

@@ -3,7 +3,7 @@
 use leptos::{html::Textarea, prelude::*};
 
 use super::Bench;
-use crate::{kit::part, model::draft::line_span};
+use crate::{components::part, model::draft::line_span};
 
 pub fn yaml(bench: Bench) -> AnyView {
     let (area, lines) = (NodeRef::<Textarea>::new(), part(bench.draft, |it| it.text.split('\n').count()));

@@ -13,8 +13,8 @@ use serde_json::json;
 
 use crate::{
     browser::{address::Address, local_time, session::Visitor},
+    components::{Act, Dialogs, Form, Modal, part},
     derived::Derived,
-    kit::{Act, Dialogs, Form, Modal, part},
     model::plan::{Write, optional},
 };
 

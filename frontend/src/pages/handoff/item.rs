@@ -4,9 +4,9 @@ use fusebox_api::{Event, Item, Sketch};
 use leptos::prelude::*;
 
 use crate::{
-    browser::{fleet::Fleet, live::Live, local_time},
+    browser::{environment::Fleet, live::Live, local_time},
+    components::{Badge, part, spark},
     derived::Derived,
-    kit::{Badge, part, spark},
 };
 
 /// `side` stands at its end.

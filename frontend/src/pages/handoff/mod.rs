@@ -13,13 +13,13 @@ use crate::{
     browser::{
         address::Address,
         api::PREFIX,
-        fleet::Fleet,
+        environment::Fleet,
         live::Live,
         local_time,
         watch::{Every, watch},
     },
+    components::{Heading, Select, empty, loaded, options, part, rows, section},
     derived::Derived,
-    kit::{Heading, Select, empty, loaded, options, part, rows, section},
     model::url::Query,
 };
 

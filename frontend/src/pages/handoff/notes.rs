@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::{live::Live, local_time, session::Visitor, submit::Submit, unsent::Unsent},
+    components::{Act, empty, offer_unsigned, part, rows},
     derived::Derived,
-    kit::{Act, empty, offer_unsigned, part, rows},
     model::plan::Write,
 };
 

@@ -9,8 +9,8 @@ use crate::{
         address::Address,
         watch::{Every, watch, watch_all},
     },
+    components::{Select, empty, loaded, part, section},
     derived::Derived,
-    kit::{Select, empty, loaded, part, section},
 };
 
 fn settings(all: Vec<Setting>) -> AnyView {

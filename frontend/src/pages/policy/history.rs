@@ -5,20 +5,20 @@ use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::{back::return_to, diff, effective::effective, summary, trail, under_way};
+use super::{diff, effective::effective, rollback::return_to, summary, trail, under_way};
 use crate::{
     browser::{
         address::Address,
         api::PREFIX,
-        fleet::Fleet,
+        environment::Fleet,
         live::Live,
         local_time,
         watch::{Every, watch, watch_all},
     },
+    components::{Badge, Fold, Heading, Select, empty, loaded, options, part, section, table},
     derived::Derived,
-    kit::{Badge, Fold, Heading, Select, empty, loaded, options, part, section, table},
     model::rollout::{Back, running},
-    pages::of_service,
+    pages::service_route::of_service,
 };
 
 const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];

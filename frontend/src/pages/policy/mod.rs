@@ -1,22 +1,22 @@
 //! A service's policy: its versions and their rollouts, and what those pages share with the editor.
 
-mod back;
 mod effective;
 mod history;
+mod rollback;
 mod rollout;
 
-pub use back::roll_back;
 use fusebox_api::{RolloutState, ServiceSummary, links};
 use fusebox_shared::{Name, policy::settings::FieldChange};
 pub use history::HistoryPage;
 use leptos::prelude::*;
 use leptos_router::components::A;
+pub use rollback::roll_back;
 pub use rollout::RolloutPage;
 
 use crate::{
-    browser::fleet::Fleet,
+    browser::environment::Fleet,
+    components::{empty, part},
     derived::Derived,
-    kit::{empty, part},
     model::{rollout::Back, tone::Look},
 };
 

@@ -12,16 +12,16 @@ use crate::{
         local_time,
         watch::{Every, watch},
     },
-    derived::Derived,
-    kit::{
+    components::{
         Act, Badge, Dialogs, Fold, Heading, badge, confirm_with, empty, loaded, part, percent, section, table,
     },
+    derived::Derived,
     model::{
         plan::Write,
         rollout::{self, Back, Step},
         tone::Look,
     },
-    pages::of_service,
+    pages::service_route::of_service,
 };
 
 const BESIDE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Control"];

@@ -7,8 +7,8 @@ use leptos::prelude::*;
 use super::switches::cards;
 use crate::{
     browser::watch::{Every, watch},
+    components::{loaded, part},
     derived::Derived,
-    kit::{loaded, part},
     pages::changes::changes,
 };
 

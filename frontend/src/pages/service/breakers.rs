@@ -7,8 +7,8 @@ use leptos::prelude::*;
 use super::charts::ALL;
 use crate::{
     browser::{live::Live, local_time},
+    components::{Timeline, part, percent},
     derived::Derived,
-    kit::{Timeline, part, percent},
     model::order::sorted,
 };
 

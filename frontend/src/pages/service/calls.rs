@@ -10,14 +10,14 @@ use leptos::prelude::*;
 
 use crate::{
     browser::{address::Address, live::Live, local_time, session::Visitor},
+    components::{Act, Badge, Dialogs, part, rows, table},
     derived::Derived,
-    flip::{self, HeldLine},
-    kit::{Act, Badge, Dialogs, part, rows, table},
     model::{
         map::is_troubled,
         order::sorted,
         plan::{self, Target},
     },
+    overrides::{self, HeldLine},
 };
 
 const HEADINGS: &[&str] =
@@ -102,8 +102,9 @@ fn button(place: Place, kind: OverrideKind, handle: Derived<Handle>, label: Stri
         };
         let target =
             Target { environment: place.environment.get_value(), service: service.summary.name, name, kind };
-        dialogs
-            .open(move || flip::engage(target.clone(), None, warnings.clone(), service.summary.agents.total));
+        dialogs.open(move || {
+            overrides::engage(target.clone(), None, warnings.clone(), service.summary.agents.total)
+        });
     };
     let refusal = Signal::derive(move || {
         let owned = handle.read().overrides.iter().any(|active| visitor.is(&active.held.source));

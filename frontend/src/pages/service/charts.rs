@@ -16,8 +16,8 @@ use crate::{
         local_time,
         watch::{Every, watch},
     },
+    components::{Select, Timeline, ZoneSelect, chart, clock_ticks, loaded, part, rows},
     derived::Derived,
-    kit::{Select, Timeline, ZoneSelect, chart, clock_ticks, loaded, part, rows},
     model::{
         chart::{Axis, Plot, RANGES, call_plots, range_millis, request_plots},
         map::is_troubled,

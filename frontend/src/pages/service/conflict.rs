@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::{
     browser::live::Live,
+    components::{Act, Dialogs, confirm_with, part, table},
     derived::Derived,
-    kit::{Act, Dialogs, confirm_with, part, table},
     model::plan::Write,
 };
 

@@ -10,10 +10,10 @@ use crate::{
         live::Live,
         watch::{Every, watch_all},
     },
+    components::{Act, Badge, Dialogs, Fold, confirm, loaded, part, table},
     derived::Derived,
-    kit::{Act, Badge, Dialogs, Fold, confirm, loaded, part, table},
     model::order,
-    pages::teach::ConnectAgent,
+    pages::empty_state::ConnectAgent,
 };
 
 const HEADINGS: &[&str] = &["Instance", "State", ">Last heard", ">Revision", ">Policy", "Agent", ">Actions"];

@@ -5,8 +5,8 @@ use fusebox_shared::text::times;
 use leptos::prelude::*;
 
 use crate::{
+    components::{Badge, part, percent, rows, table},
     derived::Derived,
-    kit::{Badge, part, percent, rows, table},
 };
 
 const HEADINGS: &[&str] = &["Alert", "State", "Long window", "Short window"];

@@ -7,10 +7,10 @@ use leptos::prelude::*;
 use super::runbook;
 use crate::{
     browser::{live::Live, session::Visitor},
+    components::{Act, Badge, Dialogs, empty, part, rows},
     derived::Derived,
-    flip::{self, HeldLine},
-    kit::{Act, Badge, Dialogs, empty, part, rows},
     model::plan::{self, Target},
+    overrides::{self, HeldLine},
 };
 
 #[component]
@@ -46,13 +46,14 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
     let agents = move || service.read().summary.agents.total;
     let engage = move || {
         let (target, switch, agents) = (target.get_value(), switch.get(), agents());
-        dialogs
-            .open(move || flip::engage(target.clone(), switch.users_lose.clone(), switch.warnings(), agents));
+        dialogs.open(move || {
+            overrides::engage(target.clone(), switch.users_lose.clone(), switch.warnings(), agents)
+        });
     };
     let release_all = move || {
         let all: Vec<_> = switch.get().overrides.into_iter().map(|active| active.held).collect();
         let (target, agents) = (target.get_value(), agents());
-        dialogs.open(move || flip::release(target.clone(), all.clone(), &[], agents));
+        dialogs.open(move || overrides::release(target.clone(), all.clone(), &[], agents));
     };
     let overrides = part(switch, |switch| switch.overrides.clone());
     let refusal = Signal::derive(move || {
@@ -81,10 +82,10 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
                 {move || disputed.get().map(|words| view! { <p class="notice tone-failing">{words}</p> })}
                 {move || description(described.get())}
                 <p class="dim">{move || format!("{}. {}", switch.read().activity().trim_end_matches('.'), switch.read().history(live.now()))}</p>
-                {move || last_use.get().map(|it| flip::relief(&it))}
+                {move || last_use.get().map(|it| overrides::relief(&it))}
             </div>
             {rows(overrides, |active| active.held.id.clone(), |active| view! { <HeldLine active /> }.into_any())}
-            {flip::stepping(target, part(switch, |it| it.stepping.clone()))}
+            {overrides::stepping(target, part(switch, |it| it.stepping.clone()))}
         </article>
     }
     .into_any()

@@ -6,8 +6,8 @@ use leptos::prelude::*;
 use super::{ASSUME, Studio};
 use crate::{
     browser::address::Address,
+    components::{part, rows},
     derived::Derived,
-    kit::{part, rows},
 };
 
 /// The service that it is about, or nothing, and the rest of its key.

@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 use super::Bench;
 use crate::{
     browser::api,
+    components::{part, section},
     derived::Derived,
-    kit::{part, section},
 };
 
 const ASSUME: &str = "assume.";

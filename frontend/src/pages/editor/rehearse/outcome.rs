@@ -5,8 +5,8 @@ use leptos::prelude::*;
 
 use super::Studio;
 use crate::{
+    components::{Timeline, chart, part, rows},
     derived::Derived,
-    kit::{Timeline, chart, part, rows},
     model::chart::rehearsal,
 };
 

@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use super::ReceiptView;
 use crate::{
     browser::{live::Live, submit::Submit},
-    kit::{Dialogs, Form, Modal},
+    components::{Dialogs, Form, Modal},
     model::plan::{self, Write},
 };
 

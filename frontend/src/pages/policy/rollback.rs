@@ -4,9 +4,9 @@ use fusebox_api::{Role, RolledBack, links};
 use leptos::prelude::*;
 
 use crate::{
-    flip::ReceiptView,
-    kit::{Act, Dialogs, Form, Modal, Presets},
+    components::{Act, Dialogs, Form, Modal, Presets},
     model::rollout::Back,
+    overrides::ReceiptView,
 };
 
 const REASONS: &[&str] = &["It does harm", "To rule it out"];

@@ -1,4 +1,4 @@
-//! The design system's components. `style/kit.css` holds their looks.
+//! The design system's components. `style/components.css` holds their looks.
 
 pub mod badge;
 mod button;
@@ -7,6 +7,7 @@ pub mod choice;
 mod copy;
 mod dialog;
 mod form;
+mod form_dialog;
 mod heading;
 pub mod loaded;
 mod panel;
@@ -19,8 +20,9 @@ pub use button::Act;
 pub use chart::{Timeline, chart, clock_ticks, paths, percent, spark};
 pub use choice::{choice, offer_unsigned};
 pub use copy::Copyable;
-pub use dialog::{Dialogs, FormDialog, Modal, confirm, confirm_with};
+pub use dialog::{Dialogs, Modal};
 pub use form::{Field, Form, Presets, Select, options};
+pub use form_dialog::{FormDialog, confirm, confirm_with};
 pub use heading::Heading;
 pub use loaded::{is_old, loaded, part};
 pub use panel::{empty, section};

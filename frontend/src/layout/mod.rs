@@ -19,12 +19,12 @@ use leptos_router::{
 
 use crate::{
     browser::{
-        fleet::Fleet,
+        environment::Fleet,
         live::{Link, Live},
         session::{Standing, Visitor},
     },
+    components::{Dialogs, Heading, Toast},
     derived::Derived,
-    kit::{Dialogs, Heading, Toast},
     pages,
 };
 

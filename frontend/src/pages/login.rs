@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::{api, session::Visitor},
-    kit::{Field, Form, Heading},
+    components::{Field, Form, Heading},
     model::{plan::Write, url::Query},
 };
 

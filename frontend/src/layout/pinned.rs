@@ -7,13 +7,13 @@ use leptos_router::hooks::use_location;
 
 use crate::{
     browser::{
-        fleet::Fleet,
+        environment::Fleet,
         watch::{Every, watch_all},
     },
+    components::{Badge, is_old, part, rows},
     derived::Derived,
-    flip::{OverrideActions, OverrideFacts},
-    kit::{Badge, is_old, part, rows},
     model::{order::sorted, tone::Tone},
+    overrides::{OverrideActions, OverrideFacts},
 };
 
 /// It takes a line even when it is empty, so that the first override moves nothing below.

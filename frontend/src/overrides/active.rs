@@ -5,9 +5,9 @@ use leptos::prelude::*;
 
 use super::forms;
 use crate::{
-    browser::{fleet::Fleet, live::Live},
+    browser::{environment::Fleet, live::Live},
+    components::{Act, Dialogs},
     derived::Derived,
-    kit::{Act, Dialogs},
     model::{plan::Target, tone::Tone},
 };
 

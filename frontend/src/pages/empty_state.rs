@@ -3,7 +3,7 @@
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
-use crate::kit::Copyable;
+use crate::components::Copyable;
 
 const POLICY: &str = "service: checkout
 switches:

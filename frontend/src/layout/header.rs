@@ -11,12 +11,12 @@ use leptos_router::{
 use super::palette::palette;
 use crate::{
     browser::{
-        fleet::Fleet,
+        environment::Fleet,
         live::{Link, Live},
         session::Visitor,
     },
+    components::{Badge, Dialogs, Select, badge, is_old, options},
     derived::Derived,
-    kit::{Badge, Dialogs, Select, badge, is_old, options},
     model::tone::{Look, Tone},
 };
 

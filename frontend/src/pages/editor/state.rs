@@ -14,8 +14,8 @@ use crate::{
         unsent::Unsent,
         watch::{Every, watch},
     },
+    components::{Toast, part},
     derived::Derived,
-    kit::{Toast, part},
     model::draft::Draft,
     pages::policy::summary,
 };

@@ -5,8 +5,8 @@ use leptos::prelude::*;
 
 use crate::{
     browser::live::Live,
+    components::{Act, Dialogs, confirm, part},
     derived::Derived,
-    kit::{Act, Dialogs, confirm, part},
     model::plan::Target,
 };
 

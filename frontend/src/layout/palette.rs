@@ -5,9 +5,9 @@ use leptos::{ev::KeyboardEvent, prelude::*};
 use leptos_router::hooks::use_navigate;
 
 use crate::{
-    browser::fleet::Fleet,
+    browser::environment::Fleet,
+    components::{Dialogs, Modal},
     derived::Derived,
-    kit::{Dialogs, Modal},
     model::order::sorted,
 };
 

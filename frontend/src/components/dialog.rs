@@ -1,12 +1,8 @@
 //! Dialogs. There is one at a time, and it outlives the row that opened it.
 
 use leptos::{html::Dialog, prelude::*};
-use serde_json::{Value, json};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement};
-
-use super::{Field, Form};
-use crate::model::plan::{Write, optional};
 
 #[derive(Clone, Copy)]
 pub struct Dialogs(RwSignal<Option<ViewFn>>);
@@ -67,42 +63,4 @@ pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
             {children()}
         </dialog>
     }
-}
-
-/// A dialog that sends one write and closes.
-#[component]
-pub fn FormDialog(
-    #[prop(into)] title: String,
-    #[prop(into)] act: String,
-    #[prop(default = "primary")] class: &'static str,
-    #[prop(into)] write: Callback<(), Result<Write, String>>,
-    children: Children,
-) -> impl IntoView {
-    let dialogs = Dialogs::here();
-    view! {
-        <Modal title>
-            <Form act class write done=move |_: Value| dialogs.close() cancellable=true>{children()}</Form>
-        </Modal>
-    }
-}
-
-/// For a write that takes nothing but an optional reason.
-pub fn confirm(act: &'static str, sentence: String, method: &'static str, path: String) -> AnyView {
-    confirm_with(act, sentence, Write::new(method, path, json!({})))
-}
-
-pub fn confirm_with(act: &'static str, sentence: String, write: Write) -> AnyView {
-    let reason = RwSignal::new(String::new());
-    let write = move || {
-        let mut write = write.clone();
-        write.body["reason"] = json!(optional(&reason.get()));
-        Ok(write)
-    };
-    view! {
-        <FormDialog title=act act write>
-            <p class="sentence">{sentence}</p>
-            <Field label="Reason (optional)" value=reason first=true />
-        </FormDialog>
-    }
-    .into_any()
 }

@@ -10,7 +10,7 @@ use crate::{
         local_time::wall,
         watch::{Every, watch},
     },
-    kit::{badge, loaded},
+    components::{badge, loaded},
     model::tone::Tone,
 };
 

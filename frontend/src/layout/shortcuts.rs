@@ -5,7 +5,7 @@ use wasm_bindgen::JsCast;
 use web_sys::HtmlElement;
 
 use super::palette::palette;
-use crate::kit::Dialogs;
+use crate::components::Dialogs;
 
 pub fn listen() {
     let dialogs = Dialogs::here();

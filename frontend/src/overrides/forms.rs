@@ -8,7 +8,7 @@ use leptos_router::hooks::use_navigate;
 use super::dialog::FlipDialog;
 use crate::{
     browser::{live::Live, local_time},
-    kit::{Field, Form, Modal, Presets, Select},
+    components::{Field, Form, Modal, Presets, Select},
     model::{
         bulk::Selection,
         plan::{self, Target, Typed},

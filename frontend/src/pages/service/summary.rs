@@ -6,8 +6,8 @@ use leptos::prelude::*;
 
 use crate::{
     browser::{live::Live, local_time},
+    components::{Badge, part, rows},
     derived::Derived,
-    kit::{Badge, part, rows},
     model::tone::Look,
 };
 

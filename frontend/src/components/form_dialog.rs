@@ -1,0 +1,45 @@
+//! Dialogs that hold a form: each sends one write, and closes when the write has succeeded.
+
+use leptos::prelude::*;
+use serde_json::{Value, json};
+
+use super::{Dialogs, Field, Form, Modal};
+use crate::model::plan::{Write, optional};
+
+/// A dialog that sends one write and closes.
+#[component]
+pub fn FormDialog(
+    #[prop(into)] title: String,
+    #[prop(into)] act: String,
+    #[prop(default = "primary")] class: &'static str,
+    #[prop(into)] write: Callback<(), Result<Write, String>>,
+    children: Children,
+) -> impl IntoView {
+    let dialogs = Dialogs::here();
+    view! {
+        <Modal title>
+            <Form act class write done=move |_: Value| dialogs.close() cancellable=true>{children()}</Form>
+        </Modal>
+    }
+}
+
+/// For a write that takes nothing but an optional reason.
+pub fn confirm(act: &'static str, sentence: String, method: &'static str, path: String) -> AnyView {
+    confirm_with(act, sentence, Write::new(method, path, json!({})))
+}
+
+pub fn confirm_with(act: &'static str, sentence: String, write: Write) -> AnyView {
+    let reason = RwSignal::new(String::new());
+    let write = move || {
+        let mut write = write.clone();
+        write.body["reason"] = json!(optional(&reason.get()));
+        Ok(write)
+    };
+    view! {
+        <FormDialog title=act act write>
+            <p class="sentence">{sentence}</p>
+            <Field label="Reason (optional)" value=reason first=true />
+        </FormDialog>
+    }
+    .into_any()
+}

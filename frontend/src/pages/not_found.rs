@@ -1,0 +1,13 @@
+//! The page that is shown at an address that leads nowhere.
+
+use leptos::prelude::*;
+
+use crate::components::Heading;
+
+#[component]
+pub fn Missing() -> impl IntoView {
+    view! {
+        <Heading title="No such page" />
+        <p>"Nothing is at this address. "<a href="/">"See the services"</a>"."</p>
+    }
+}
