@@ -15,7 +15,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn here() -> Self {
+    pub fn from_context() -> Self {
         let (location, navigate) = (use_location(), use_navigate());
         let options = NavigateOptions { replace: true, scroll: false, ..NavigateOptions::default() };
         Self {

@@ -5,21 +5,21 @@ use gloo_net::http::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use web_sys::AbortSignal;
 
-use crate::model::{json::from_json, plan::Write};
+use crate::model::{json::from_json, plan::WriteRequest};
 
 pub const PREFIX: &str = "/api/v1";
-const LONG_BYTES: usize = 50_000;
+const LARGE_RESPONSE_BYTES: usize = 50_000;
 const READ_TIMEOUT_MS: u32 = 8_000;
 const WRITE_TIMEOUT_MS: u32 = 20_000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Failure {
+pub enum ApiError {
     Refused(Problem),
     /// Nothing came back from Fusebox itself.
     Unanswered(String),
 }
 
-impl Failure {
+impl ApiError {
     pub fn code(&self) -> &str {
         match self {
             Self::Refused(problem) => &problem.code,
@@ -32,7 +32,7 @@ impl Failure {
         matches!(self, Self::Refused(Problem { status: 400..500, .. }))
     }
 
-    pub fn words(&self) -> String {
+    pub fn message(&self) -> String {
         match self {
             Self::Refused(Problem { field: Some(field), detail, .. }) => {
                 format!("Check the {field}: {detail}.")
@@ -45,22 +45,26 @@ impl Failure {
     }
 }
 
-async fn exchange(request: RequestBuilder, body: Option<String>, timeout_ms: u32) -> Result<String, Failure> {
-    let silent = |_| Failure::Unanswered("Fusebox did not answer.".into());
+async fn exchange(
+    request: RequestBuilder,
+    body: Option<String>,
+    timeout_ms: u32,
+) -> Result<String, ApiError> {
+    let silent = |_| ApiError::Unanswered("Fusebox did not answer.".into());
     let request = request.abort_signal(Some(&AbortSignal::timeout_with_u32(timeout_ms)));
     let response = request.body(body).map_err(silent)?.send().await.map_err(silent)?;
     let text = response.text().await.map_err(silent)?;
     if response.ok() {
         return Ok(text);
     }
-    Err(from_json(&text).map(Failure::Refused).unwrap_or_else(|| {
-        Failure::Unanswered(format!("Something in front of Fusebox answered {}.", response.status()))
+    Err(from_json(&text).map(ApiError::Refused).unwrap_or_else(|| {
+        ApiError::Unanswered(format!("Something in front of Fusebox answered {}.", response.status()))
     }))
 }
 
-fn decode<T: DeserializeOwned>(text: &str) -> Result<T, Failure> {
+fn decode<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
     from_json(text)
-        .ok_or_else(|| Failure::Unanswered("This page cannot read the server's answer. Reload it.".into()))
+        .ok_or_else(|| ApiError::Unanswered("This page cannot read the server's answer. Reload it.".into()))
 }
 
 /// Lets the browser take input in the middle of long work.
@@ -70,17 +74,17 @@ pub async fn pause() {
     let _ = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::new(&mut start)).await;
 }
 
-pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, Failure> {
+pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, ApiError> {
     let text = exchange(RequestBuilder::new(&format!("{PREFIX}{path}")), None, READ_TIMEOUT_MS).await?;
     let decoded = decode(&text);
-    if text.len() > LONG_BYTES {
+    if text.len() > LARGE_RESPONSE_BYTES {
         pause().await;
     }
     decoded
 }
 
 /// Every page of a list.
-pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, Failure> {
+pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, ApiError> {
     let (mut all, mut cursor) = (Vec::new(), String::new());
     loop {
         let query = crate::model::url::Query::default().with("limit", "1000").with("cursor", &cursor);
@@ -93,7 +97,7 @@ pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, Failur
     }
 }
 
-pub async fn send<T: DeserializeOwned>(write: &Write, idempotency_key: &str) -> Result<T, Failure> {
+pub async fn send<T: DeserializeOwned>(write: &WriteRequest, idempotency_key: &str) -> Result<T, ApiError> {
     let request = RequestBuilder::new(&format!("{PREFIX}{}", write.path))
         .method(write.method.parse().unwrap_or(Method::POST))
         .header("Content-Type", "application/json")

@@ -76,7 +76,7 @@ extern "C" {
 
 /// For how long a rehearsal runs before the page has its turn, and how much it does between looks at the clock.
 const SLICE_MS: f64 = 25.0;
-const EVENTS_AT_ONCE: u32 = 4000;
+const EVENTS_PER_BATCH: u32 = 4000;
 
 /// A rehearsal under way.
 pub struct Rehearsing(Rehearser);
@@ -87,7 +87,7 @@ impl Drop for Rehearsing {
     }
 }
 
-pub fn words(error: JsValue) -> String {
+pub fn error_message(error: JsValue) -> String {
     error.as_string().unwrap_or_default()
 }
 
@@ -104,13 +104,15 @@ impl Rehearsing {
     pub async fn run(self, goes_on: impl Fn(f64) -> bool) -> Option<Result<Rehearsal, String>> {
         let mut since = Date::now();
         loop {
-            match self.0.advance(EVENTS_AT_ONCE) {
+            match self.0.advance(EVENTS_PER_BATCH) {
                 Ok(done) if done < 1.0 && Date::now() - since < SLICE_MS => {}
                 Ok(done) if done < 1.0 => {
                     pause().await;
                     since = goes_on(done).then(Date::now)?;
                 }
-                ended => return Some(ended.and_then(|_| self.0.finish()).map(decoded).map_err(words)),
+                ended => {
+                    return Some(ended.and_then(|_| self.0.finish()).map(decoded).map_err(error_message));
+                }
             }
         }
     }
@@ -145,7 +147,7 @@ impl Checker {
         profiles: &str,
         release: &str,
     ) -> Result<Imported, String> {
-        self.import_settings(text, settings, profiles, release).map(decoded).map_err(words)
+        self.import_settings(text, settings, profiles, release).map(decoded).map_err(error_message)
     }
 
     pub fn rehearse(
@@ -155,6 +157,6 @@ impl Checker {
         given: &str,
         observed: &str,
     ) -> Result<Rehearsing, String> {
-        self.rehearser(text, scenario, given, observed).map(Rehearsing).map_err(words)
+        self.rehearser(text, scenario, given, observed).map(Rehearsing).map_err(error_message)
     }
 }

@@ -7,12 +7,12 @@ use leptos_router::hooks::use_location;
 
 use super::{
     preferences,
-    watch::{Every, Watched, watch_all},
+    watch::{Refresh, Watched, watch_all},
 };
 use crate::{derived::Derived, model::url};
 
 #[derive(Clone, Copy)]
-pub struct Fleet {
+pub struct EnvironmentContext {
     /// The one in the address, or else the one last looked at.
     pub environment: Derived<Name>,
     pub environments: Watched<Vec<Environment>>,
@@ -20,10 +20,10 @@ pub struct Fleet {
     pub overrides: Watched<Vec<ActiveOverride>>,
 }
 
-impl Fleet {
+impl EnvironmentContext {
     pub fn provide() -> Self {
         let path = use_location().pathname;
-        let environments = watch_all::<Environment>(Every::Change, || "/envs".into());
+        let environments = watch_all::<Environment>(Refresh::OnChange, || "/envs".into());
         let is_gone = move |name: &Name| {
             environments.value.with(|all| all.as_ref().is_some_and(|all| all.iter().all(|e| e.name != *name)))
         };
@@ -38,17 +38,17 @@ impl Fleet {
             preferences::set_environment(&if is_gone(&name) { Name::production() } else { name });
         });
         let under = move |list| move || format!("{}/{list}", links::environment(&environment.get()));
-        let fleet = Self {
+        let context = Self {
             environment,
             environments,
-            services: watch_all(Every::Pulse, under("services")),
-            overrides: watch_all(Every::Pulse, under("overrides")),
+            services: watch_all(Refresh::OnEveryEvent, under("services")),
+            overrides: watch_all(Refresh::OnEveryEvent, under("overrides")),
         };
-        provide_context(fleet);
-        fleet
+        provide_context(context);
+        context
     }
 
-    pub fn here() -> Self {
+    pub fn from_context() -> Self {
         expect_context()
     }
 

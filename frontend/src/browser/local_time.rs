@@ -6,7 +6,7 @@ use js_sys::Date;
 use leptos::prelude::*;
 
 use super::preferences;
-use crate::model::clock::Wall;
+use crate::model::clock::LocalDateTime;
 
 thread_local! {
     static UTC: ArcRwSignal<bool> = ArcRwSignal::new(preferences::is_utc());
@@ -25,18 +25,18 @@ pub fn minutes_east(at: Time) -> i32 {
     if is_utc() { 0 } else { -Date::new(&(at.0 as f64).into()).get_timezone_offset() as i32 }
 }
 
-pub fn wall(at: Time) -> Wall {
-    Wall::new(at, minutes_east(at))
+pub fn date_time(at: Time) -> LocalDateTime {
+    LocalDateTime::new(at, minutes_east(at))
 }
 
 /// "14:02", with the date unless that is today.
 pub fn minute(at: Time, now: Time) -> String {
-    wall(at).minute(wall(now))
+    date_time(at).minute(date_time(now))
 }
 
 /// "14:02:05", with the date unless that is today.
 pub fn second(at: Time, now: Time) -> String {
-    wall(at).second(wall(now))
+    date_time(at).second(date_time(now))
 }
 
 /// The instant that a `datetime-local` input names.

@@ -7,21 +7,21 @@ use web_sys::Storage;
 const THEME: &str = "fusebox.theme";
 const ZONE: &str = "fusebox.zone";
 const ENVIRONMENT: &str = "fusebox.environment";
-const VISITOR: &str = "fusebox.visitor";
+const IDENTITY: &str = "fusebox.visitor";
 
 fn storage() -> Option<Storage> {
     window().local_storage().ok()?
 }
 
-pub(super) fn recall(key: &str) -> Option<String> {
+pub(super) fn read_item(key: &str) -> Option<String> {
     storage()?.get_item(key).ok()?
 }
 
-pub(super) fn remember(key: &str, value: &str) -> bool {
+pub(super) fn write_item(key: &str, value: &str) -> bool {
     storage().is_some_and(|storage| storage.set_item(key, value).is_ok())
 }
 
-pub(super) fn forget(key: &str) {
+pub(super) fn remove_item(key: &str) {
     if let Some(storage) = storage() {
         let _ = storage.remove_item(key);
     }
@@ -34,11 +34,11 @@ pub(super) fn keys() -> Vec<String> {
 
 /// `system`, `light` or `dark`.
 pub fn theme() -> String {
-    recall(THEME).unwrap_or_else(|| "system".into())
+    read_item(THEME).unwrap_or_else(|| "system".into())
 }
 
 pub fn set_theme(theme: &str) {
-    remember(THEME, theme);
+    write_item(THEME, theme);
     apply_theme();
 }
 
@@ -48,26 +48,26 @@ pub fn apply_theme() {
 
 /// The environment that was last looked at.
 pub fn environment() -> Name {
-    recall(ENVIRONMENT).and_then(|name| name.parse().ok()).unwrap_or_else(Name::production)
+    read_item(ENVIRONMENT).and_then(|name| name.parse().ok()).unwrap_or_else(Name::production)
 }
 
 pub fn set_environment(environment: &Name) {
-    remember(ENVIRONMENT, environment);
+    write_item(ENVIRONMENT, environment);
 }
 
 pub fn is_utc() -> bool {
-    recall(ZONE).is_some_and(|zone| zone == "utc")
+    read_item(ZONE).is_some_and(|zone| zone == "utc")
 }
 
 pub fn set_utc(utc: bool) {
-    remember(ZONE, if utc { "utc" } else { "local" });
+    write_item(ZONE, if utc { "utc" } else { "local" });
 }
 
 /// Who was last seen to be signed in, by any tab. Empty for nobody.
-pub fn visitor() -> String {
-    recall(VISITOR).unwrap_or_default()
+pub fn signed_in_identity() -> String {
+    read_item(IDENTITY).unwrap_or_default()
 }
 
-pub fn set_visitor(identity: &str) {
-    remember(VISITOR, identity);
+pub fn set_signed_in_identity(identity: &str) {
+    write_item(IDENTITY, identity);
 }

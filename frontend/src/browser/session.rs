@@ -4,67 +4,67 @@ use fusebox_api::{Role, Session, Source};
 use leptos::{prelude::*, task::spawn_local};
 
 use super::{
-    api::{self, Failure},
+    api::{self, ApiError},
     preferences,
 };
 
 #[derive(Clone, PartialEq)]
-pub enum Standing {
+pub enum AuthState {
     Unknown,
-    Unreachable(Failure),
+    Unreachable(ApiError),
     SignedOut,
     SignedIn(Session),
 }
 
 #[derive(Clone, Copy)]
-pub struct Visitor(pub RwSignal<Standing>);
+pub struct SessionContext(pub RwSignal<AuthState>);
 
-impl Visitor {
+impl SessionContext {
     pub fn provide() -> Self {
-        let visitor = Self(RwSignal::new(Standing::Unknown));
-        provide_context(visitor);
-        visitor.ask();
+        let auth = Self(RwSignal::new(AuthState::Unknown));
+        provide_context(auth);
+        auth.refresh();
         // Tabs share one session. When one of them signs out or in, the others must stop showing the last person's work.
         Effect::new(move || {
-            if visitor.0.with(|standing| matches!(standing, Standing::SignedIn(_) | Standing::SignedOut)) {
-                preferences::set_visitor(&visitor.identity());
+            if auth.0.with(|standing| matches!(standing, AuthState::SignedIn(_) | AuthState::SignedOut)) {
+                preferences::set_signed_in_identity(&auth.identity());
             }
         });
         let listener = window_event_listener_untyped("storage", move |_| {
-            if preferences::visitor() != untrack(|| visitor.identity()) {
-                visitor.ask();
+            if preferences::signed_in_identity() != untrack(|| auth.identity()) {
+                auth.refresh();
             }
         });
         on_cleanup(move || listener.remove());
-        visitor
+        auth
     }
 
-    pub fn here() -> Self {
+    pub fn from_context() -> Self {
         expect_context()
     }
 
     /// Asks the server. A server that cannot answer signs nobody out.
-    pub fn ask(self) {
+    pub fn refresh(self) {
         spawn_local(async move {
             match api::get("/session".into()).await {
-                Ok(session) => self.0.set(Standing::SignedIn(session)),
-                Err(failure) if failure.is_final() => self.0.set(Standing::SignedOut),
+                Ok(session) => self.0.set(AuthState::SignedIn(session)),
+                Err(failure) if failure.is_final() => self.0.set(AuthState::SignedOut),
                 Err(_) if untrack(|| self.session()).is_some() => {}
-                Err(failure) => self.0.set(Standing::Unreachable(failure)),
+                Err(failure) => self.0.set(AuthState::Unreachable(failure)),
             }
         });
     }
 
     /// Shows the sign-in form if `failure` says that the session has ended.
-    pub fn heed(self, failure: &Failure) {
+    pub fn sign_out_if_expired(self, failure: &ApiError) {
         if failure.code() == "unauthenticated" {
-            self.0.set(Standing::SignedOut);
+            self.0.set(AuthState::SignedOut);
         }
     }
 
     pub fn session(self) -> Option<Session> {
         match self.0.get() {
-            Standing::SignedIn(session) => Some(session),
+            AuthState::SignedIn(session) => Some(session),
             _ => None,
         }
     }
@@ -81,7 +81,7 @@ impl Visitor {
     }
 
     /// Why the visitor may not do what takes `needed`.
-    pub fn lacks(self, needed: Role) -> Option<String> {
+    pub fn missing_role(self, needed: Role) -> Option<String> {
         let role = self.session()?.role;
         (!role.includes(needed)).then(|| format!("This takes the {needed} role. Yours is {role}."))
     }

@@ -7,51 +7,51 @@
 use leptos::prelude::*;
 
 use super::{
-    preferences::{forget, keys, recall, remember},
-    session::Visitor,
+    preferences::{keys, read_item, remove_item, write_item},
+    session::SessionContext,
 };
 
 #[derive(Clone, Copy)]
-pub struct Unsent {
+pub struct UnsentText {
     key: StoredValue<String>,
     /// Where release 0.1 kept the text, with no author.
-    unsigned_key: StoredValue<String>,
+    unclaimed_key: StoredValue<String>,
     /// Empty if there is none. Change it with [`Self::set`].
     pub text: RwSignal<String>,
     /// False if the browser refused to store the text.
-    pub is_kept: RwSignal<bool>,
+    pub is_stored: RwSignal<bool>,
     /// Whether the browser holds a text with no author. It is shown only to someone who claims it.
-    pub has_unsigned: RwSignal<bool>,
+    pub has_unclaimed: RwSignal<bool>,
 }
 
-fn prefix(visitor: Visitor) -> String {
-    format!("fusebox.unsent/{}/", untrack(|| visitor.identity()))
+fn prefix(auth: SessionContext) -> String {
+    format!("fusebox.unsent/{}/", untrack(|| auth.identity()))
 }
 
 /// The storage keys of all that the visitor has not sent.
-pub fn keys_of(visitor: Visitor) -> Vec<String> {
-    let prefix = prefix(visitor);
+pub fn keys_of(auth: SessionContext) -> Vec<String> {
+    let prefix = prefix(auth);
     let mut all = keys();
     all.retain(|key| key.starts_with(&prefix));
     all
 }
 
-pub fn erase_all_of(visitor: Visitor) {
-    for key in keys_of(visitor) {
-        forget(&key);
+pub fn erase_all_of(auth: SessionContext) {
+    for key in keys_of(auth) {
+        remove_item(&key);
     }
 }
 
-impl Unsent {
+impl UnsentText {
     /// `subject` says what the text is for, such as `note/production`.
     pub fn new(subject: &str) -> Self {
-        let prefix = prefix(Visitor::here());
+        let prefix = prefix(SessionContext::from_context());
         let unsent = Self {
             key: StoredValue::new(format!("{prefix}{subject}")),
-            unsigned_key: StoredValue::new(format!("fusebox.{subject}")),
+            unclaimed_key: StoredValue::new(format!("fusebox.{subject}")),
             text: RwSignal::new(String::new()),
-            is_kept: RwSignal::new(true),
-            has_unsigned: RwSignal::new(false),
+            is_stored: RwSignal::new(true),
+            has_unclaimed: RwSignal::new(false),
         };
         unsent.load();
         // A page that comes back from the browser's history has missed the other tabs' events.
@@ -64,30 +64,31 @@ impl Unsent {
 
     fn load(self) {
         // If the browser refused the text, this tab has the only copy.
-        if self.is_kept.get_untracked() {
-            self.text.set(recall(&self.key.read_value()).unwrap_or_default());
+        if self.is_stored.get_untracked() {
+            self.text.set(read_item(&self.key.read_value()).unwrap_or_default());
         }
-        self.has_unsigned.set(recall(&self.unsigned_key.read_value()).is_some_and(|text| !text.is_empty()));
+        self.has_unclaimed
+            .set(read_item(&self.unclaimed_key.read_value()).is_some_and(|text| !text.is_empty()));
     }
 
     pub fn set(self, text: String) {
         let key = self.key.get_value();
         if text.is_empty() {
-            forget(&key);
+            remove_item(&key);
         }
-        self.is_kept.set(text.is_empty() || remember(&key, &text));
+        self.is_stored.set(text.is_empty() || write_item(&key, &text));
         self.text.set(text);
     }
 
-    pub fn claim_unsigned(self) {
-        self.set(recall(&self.unsigned_key.read_value()).unwrap_or_default());
-        if self.is_kept.get_untracked() {
-            self.discard_unsigned();
+    pub fn claim(self) {
+        self.set(read_item(&self.unclaimed_key.read_value()).unwrap_or_default());
+        if self.is_stored.get_untracked() {
+            self.discard_unclaimed();
         }
     }
 
-    pub fn discard_unsigned(self) {
-        forget(&self.unsigned_key.read_value());
-        self.has_unsigned.set(false);
+    pub fn discard_unclaimed(self) {
+        remove_item(&self.unclaimed_key.read_value());
+        self.has_unclaimed.set(false);
     }
 }

@@ -5,9 +5,9 @@ use leptos::{prelude::*, task::spawn_local};
 use serde::de::DeserializeOwned;
 
 use super::{
-    api::{self, Failure},
-    live::Live,
-    session::Visitor,
+    api::{self, ApiError},
+    live::LiveUpdates,
+    session::SessionContext,
 };
 use crate::derived::Derived;
 
@@ -16,20 +16,20 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Data for T {}
 
 /// When to fetch again.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Every {
+pub enum Refresh {
     /// For what agents report.
-    Pulse,
+    OnEveryEvent,
     /// For what is stored.
-    Change,
+    OnChange,
     /// For history.
-    Save,
+    OnHistorySave,
 }
 
 pub struct Watched<T: Data> {
     /// The last answer. It outlasts a failure to reach the server, but not a refusal.
     pub value: RwSignal<Option<T>>,
     /// Why the last fetch failed.
-    pub failure: RwSignal<Option<Failure>>,
+    pub failure: RwSignal<Option<ApiError>>,
     pub fetched_at: StoredValue<Time>,
 }
 
@@ -43,18 +43,18 @@ impl<T: Data> Copy for Watched<T> {}
 
 /// While the path is empty, nothing is fetched.
 pub fn watch<T: Data + DeserializeOwned>(
-    every: Every,
+    refresh: Refresh,
     path: impl Fn() -> String + Send + Sync + 'static,
 ) -> Watched<T> {
-    Watched::start(every, Derived::new(move |_| path()), api::get)
+    Watched::start(refresh, Derived::new(move |_| path()), api::get)
 }
 
 /// Every page of a list.
 pub fn watch_all<T: Data + DeserializeOwned>(
-    every: Every,
+    refresh: Refresh,
     path: impl Fn() -> String + Send + Sync + 'static,
 ) -> Watched<Vec<T>> {
-    Watched::start(every, Derived::new(move |_| path()), api::get_all)
+    Watched::start(refresh, Derived::new(move |_| path()), api::get_all)
 }
 
 fn set_if_changed<T: Data>(signal: RwSignal<T>, value: T) {
@@ -64,22 +64,24 @@ fn set_if_changed<T: Data>(signal: RwSignal<T>, value: T) {
 }
 
 impl<T: Data> Watched<T> {
-    fn start<F>(every: Every, path: Derived<String>, fetch: fn(String) -> F) -> Self
+    fn start<F>(refresh: Refresh, path: Derived<String>, fetch: fn(String) -> F) -> Self
     where
-        F: Future<Output = Result<T, Failure>> + 'static,
+        F: Future<Output = Result<T, ApiError>> + 'static,
     {
-        let (live, visitor) = (Live::here(), Visitor::here());
+        let (live, auth) = (LiveUpdates::from_context(), SessionContext::from_context());
         let (value, failure) = (RwSignal::new(None), RwSignal::new(None));
         let watched = Self { value, failure, fetched_at: StoredValue::new(Time(0)) };
-        let due = Derived::new(move |_| match every {
-            Every::Change if failure.with(Option::is_none) => live.changes.get(),
-            Every::Save if failure.with(Option::is_none) && !live.history_is_late() => live.saves.get(),
-            _ => live.pulses.get(),
+        let trigger = Derived::new(move |_| match refresh {
+            Refresh::OnChange if failure.with(Option::is_none) => live.changes.get(),
+            Refresh::OnHistorySave if failure.with(Option::is_none) && !live.history_is_late() => {
+                live.saves.get()
+            }
+            _ => live.events.get(),
         });
         // One request at a time, so that answers cannot overtake one another.
         let fetching = RwSignal::new(false);
         Effect::new(move |asked: Option<(String, u64)>| {
-            let wanted = (path.get(), due.get());
+            let wanted = (path.get(), trigger.get());
             if asked.as_ref().is_some_and(|(last, _)| *last != wanted.0) {
                 set_if_changed(value, None);
                 set_if_changed(failure, None);
@@ -93,7 +95,7 @@ impl<T: Data> Watched<T> {
             spawn_local(async move {
                 let answer = fetch(asked.clone()).await;
                 if path.try_read_untracked().as_deref() == Some(&asked) {
-                    watched.take(answer, live, visitor);
+                    watched.accept(answer, live, auth);
                 }
                 fetching.try_set(false);
             });
@@ -102,7 +104,7 @@ impl<T: Data> Watched<T> {
         watched
     }
 
-    fn take(self, answer: Result<T, Failure>, live: Live, visitor: Visitor) {
+    fn accept(self, answer: Result<T, ApiError>, live: LiveUpdates, auth: SessionContext) {
         set_if_changed(self.failure, answer.as_ref().err().cloned());
         match answer {
             Ok(value) => {
@@ -111,7 +113,7 @@ impl<T: Data> Watched<T> {
             }
             Err(failure) if failure.is_final() => {
                 set_if_changed(self.value, None);
-                visitor.heed(&failure);
+                auth.sign_out_if_expired(&failure);
             }
             Err(_) => {}
         }

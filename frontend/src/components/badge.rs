@@ -2,15 +2,15 @@
 
 use leptos::prelude::*;
 
-use crate::{derived::Derived, model::tone::Look};
+use crate::{derived::Derived, model::tone::StatusLabel};
 
-pub fn badge(look: impl Into<Look>) -> AnyView {
-    let Look { tone, words } = look.into();
+pub fn badge(look: impl Into<StatusLabel>) -> AnyView {
+    let StatusLabel { tone, words } = look.into();
     view! { <span class=format!("badge {}", tone.class())>{words}</span> }.into_any()
 }
 
 #[component]
-pub fn Badge(#[prop(into)] look: Signal<Look>) -> impl IntoView {
+pub fn Badge(#[prop(into)] look: Signal<StatusLabel>) -> impl IntoView {
     let look = Derived::new(move |_| look.get());
     move || badge(look.get())
 }

@@ -5,13 +5,13 @@ use leptos::prelude::*;
 
 use super::Toast;
 use crate::{
-    browser::{live::Live, session::Visitor},
+    browser::{live::LiveUpdates, session::SessionContext},
     derived::Derived,
 };
 
 /// When it cannot be used it stays in place and can still be pressed, to say why: a phone has no hover.
 #[component]
-pub fn Act(
+pub fn ActionButton(
     #[prop(into)] label: String,
     /// What it acts on, for a screen reader that meets it away from its row.
     #[prop(optional, into)]
@@ -21,11 +21,12 @@ pub fn Act(
     #[prop(optional)] class: &'static str,
     #[prop(optional, into)] refusal: Signal<Option<String>>,
 ) -> impl IntoView {
-    let (visitor, live, toast) = (Visitor::here(), Live::here(), Toast::here());
+    let (auth, live, toast) =
+        (SessionContext::from_context(), LiveUpdates::from_context(), Toast::from_context());
     let refusal = Derived::new(move |_| {
         let outage =
             || live.store_is_down().then(|| "Nothing can be changed until the database is back.".into());
-        visitor.lacks(needs).or_else(|| refusal.get()).or_else(outage)
+        auth.missing_role(needs).or_else(|| refusal.get()).or_else(outage)
     });
     view! {
         <button
@@ -35,7 +36,7 @@ pub fn Act(
             aria-disabled=move || refusal.with(Option::is_some).then_some("true")
             title=move || refusal.get()
             on:click=move |_| match refusal.get() {
-                Some(why) => toast.say(why),
+                Some(why) => toast.show(why),
                 None => press.run(()),
             }
         >

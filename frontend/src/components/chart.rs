@@ -30,8 +30,8 @@ pub fn percent(place: f64) -> String {
 pub fn clock_ticks(axis: Axis) -> Vec<(f64, String)> {
     let (times, in_days) = axis.ticks(local_time::minutes_east(axis.until));
     let tick = |time| {
-        let wall = local_time::wall(time);
-        (axis.place(time), if in_days { wall.day() } else { wall.minute(wall) })
+        let date_time = local_time::date_time(time);
+        (axis.place(time), if in_days { date_time.day() } else { date_time.minute(date_time) })
     };
     times.into_iter().map(tick).collect()
 }

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 
-use crate::{browser::unsent::Unsent, derived::Derived};
+use crate::{browser::unsent::UnsentText, derived::Derived};
 
 /// `detail` stands between the question and the buttons.
 pub fn choice(words: String, detail: AnyView, choices: [(&'static str, Callback<()>); 2]) -> AnyView {
@@ -18,15 +18,15 @@ pub fn choice(words: String, detail: AnyView, choices: [(&'static str, Callback<
 }
 
 /// Offers a text whose author is not known, without showing it. It waits while the visitor has a text of their own.
-pub fn offer_unsigned(unsent: Unsent, noun: &'static str) -> AnyView {
-    let is_offered = Derived::new(move |_| unsent.has_unsigned.get() && unsent.text.with(String::is_empty));
+pub fn offer_unclaimed(unsent: UnsentText, noun: &'static str) -> AnyView {
+    let is_offered = Derived::new(move |_| unsent.has_unclaimed.get() && unsent.text.with(String::is_empty));
     let offer = move || {
         choice(
             format!("This browser holds a {noun} from before an upgrade. Who wrote it is not known."),
             ().into_any(),
             [
-                ("It is mine: open it", Callback::new(move |()| unsent.claim_unsigned())),
-                ("Delete it", Callback::new(move |()| unsent.discard_unsigned())),
+                ("It is mine: open it", Callback::new(move |()| unsent.claim())),
+                ("Delete it", Callback::new(move |()| unsent.discard_unclaimed())),
             ],
         )
     };

@@ -14,7 +14,7 @@ impl Dialogs {
         dialogs
     }
 
-    pub fn here() -> Self {
+    pub fn from_context() -> Self {
         expect_context()
     }
 
@@ -42,7 +42,7 @@ fn focus(element: Option<Element>) {
 /// A tap outside does not close it, because that would lose what was typed.
 #[component]
 pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
-    let (dialogs, element) = (Dialogs::here(), NodeRef::<Dialog>::new());
+    let (dialogs, element) = (Dialogs::from_context(), NodeRef::<Dialog>::new());
     let opener = StoredValue::new_local(document().active_element());
     Effect::new(move |_| {
         let dialog = element.get()?;

@@ -6,7 +6,7 @@ use leptos::{ev::SubmitEvent, prelude::*};
 use serde::de::DeserializeOwned;
 
 use super::Dialogs;
-use crate::{browser::submit::Submit, derived::Derived, model::plan::Write};
+use crate::{browser::submit::Submit, derived::Derived, model::plan::WriteRequest};
 
 #[component]
 pub fn Form<T: DeserializeOwned + 'static>(
@@ -14,7 +14,7 @@ pub fn Form<T: DeserializeOwned + 'static>(
     #[prop(into)]
     act: String,
     #[prop(default = "primary")] class: &'static str,
-    #[prop(into)] write: Callback<(), Result<Write, String>>,
+    #[prop(into)] write: Callback<(), Result<WriteRequest, String>>,
     #[prop(into)] done: Callback<(T,)>,
     #[prop(optional)] cancellable: bool,
     children: Children,
@@ -24,7 +24,7 @@ pub fn Form<T: DeserializeOwned + 'static>(
         event.prevent_default();
         submit.send(write.run(()), move |answer| done.run((answer,)));
     };
-    let cancel = cancellable.then(Dialogs::here).map(|dialogs| {
+    let cancel = cancellable.then(Dialogs::from_context).map(|dialogs| {
         view! { <button type="button" on:click=move |_| dialogs.close()>"Cancel"</button> }
     });
     view! {

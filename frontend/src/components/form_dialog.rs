@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use super::{Dialogs, Field, Form, Modal};
-use crate::model::plan::{Write, optional};
+use crate::model::plan::{WriteRequest, optional};
 
 /// A dialog that sends one write and closes.
 #[component]
@@ -12,10 +12,10 @@ pub fn FormDialog(
     #[prop(into)] title: String,
     #[prop(into)] act: String,
     #[prop(default = "primary")] class: &'static str,
-    #[prop(into)] write: Callback<(), Result<Write, String>>,
+    #[prop(into)] write: Callback<(), Result<WriteRequest, String>>,
     children: Children,
 ) -> impl IntoView {
-    let dialogs = Dialogs::here();
+    let dialogs = Dialogs::from_context();
     view! {
         <Modal title>
             <Form act class write done=move |_: Value| dialogs.close() cancellable=true>{children()}</Form>
@@ -25,10 +25,10 @@ pub fn FormDialog(
 
 /// For a write that takes nothing but an optional reason.
 pub fn confirm(act: &'static str, sentence: String, method: &'static str, path: String) -> AnyView {
-    confirm_with(act, sentence, Write::new(method, path, json!({})))
+    confirm_with(act, sentence, WriteRequest::new(method, path, json!({})))
 }
 
-pub fn confirm_with(act: &'static str, sentence: String, write: Write) -> AnyView {
+pub fn confirm_with(act: &'static str, sentence: String, write: WriteRequest) -> AnyView {
     let reason = RwSignal::new(String::new());
     let write = move || {
         let mut write = write.clone();

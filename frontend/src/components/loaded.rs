@@ -4,14 +4,14 @@ use fusebox_shared::time::spoken;
 use leptos::prelude::*;
 
 use crate::browser::{
-    live::{LOST_AFTER, Link, Live},
+    live::{ConnectionState, EVENT_TIMEOUT, LiveUpdates},
     watch::{Data, Watched},
 };
 
 use crate::derived::Derived;
 
 /// Follows `current`, and keeps its last value for the moment between its going and its view's going.
-pub(super) fn lasting<T: Data>(
+pub(super) fn keep_last<T: Data>(
     first: T,
     current: impl Fn() -> Option<T> + Send + Sync + 'static,
 ) -> Derived<T> {
@@ -19,7 +19,7 @@ pub(super) fn lasting<T: Data>(
 }
 
 /// One part of a whole, which changes only when that part does.
-pub fn part<T: Data, P: Data>(
+pub fn selector<T: Data, P: Data>(
     whole: Derived<T>,
     pick: impl Fn(&T) -> P + Send + Sync + 'static,
 ) -> Derived<P> {
@@ -27,11 +27,11 @@ pub fn part<T: Data, P: Data>(
 }
 
 /// Whether the value may no longer be true.
-pub fn is_old<T: Data>(watched: Watched<T>) -> Derived<bool> {
-    let live = Live::here();
+pub fn is_outdated<T: Data>(watched: Watched<T>) -> Derived<bool> {
+    let live = LiveUpdates::from_context();
     Derived::new(move |_| {
-        let unheard =
-            live.link() == Link::Lost && live.now().since(watched.fetched_at.get_value()) >= LOST_AFTER;
+        let unheard = live.connection() == ConnectionState::Lost
+            && live.now().since(watched.fetched_at.get_value()) >= EVENT_TIMEOUT;
         watched.value.with(Option::is_some) && (unheard || watched.failure.with(Option::is_some))
     })
 }
@@ -41,16 +41,16 @@ pub fn loaded<T: Data>(
     watched: Watched<T>,
     show: impl Fn(Derived<T>) -> AnyView + Send + 'static,
 ) -> AnyView {
-    let (live, old) = (Live::here(), is_old(watched));
+    let (live, old) = (LiveUpdates::from_context(), is_outdated(watched));
     let present = Derived::new(move |_| watched.value.with(Option::is_some));
     let absent = move || match watched.failure.get() {
         Some(failure) => {
-            view! { <p class="notice tone-failing" role="alert">{failure.words()}</p> }.into_any()
+            view! { <p class="notice tone-failing" role="alert">{failure.message()}</p> }.into_any()
         }
         None => view! { <p class="loading">"Loading…"</p> }.into_any(),
     };
     let body = move || match present.get().then(|| watched.value.get_untracked()).flatten() {
-        Some(first) => untrack(|| show(lasting(first, move || watched.value.get()))),
+        Some(first) => untrack(|| show(keep_last(first, move || watched.value.get()))),
         None => absent.into_any(),
     };
     let age = move || {

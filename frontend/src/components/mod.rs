@@ -16,15 +16,15 @@ mod toast;
 mod zone;
 
 pub use badge::{Badge, badge};
-pub use button::Act;
+pub use button::ActionButton;
 pub use chart::{Timeline, chart, clock_ticks, paths, percent, spark};
-pub use choice::{choice, offer_unsigned};
+pub use choice::{choice, offer_unclaimed};
 pub use copy::Copyable;
 pub use dialog::{Dialogs, Modal};
 pub use form::{Field, Form, Presets, Select, options};
 pub use form_dialog::{FormDialog, confirm, confirm_with};
 pub use heading::Heading;
-pub use loaded::{is_old, loaded, part};
+pub use loaded::{is_outdated, loaded, selector};
 pub use panel::{empty, section};
 pub use table::{Fold, rows, table};
 pub use toast::Toast;

@@ -5,13 +5,13 @@ use std::{collections::HashMap, sync::Arc};
 use fusebox_shared::text::grouped;
 use leptos::prelude::*;
 
-use super::loaded::{lasting, part};
-use crate::{browser::watch::Data, derived::Derived, model::order::steady};
+use super::loaded::{keep_last, selector};
+use crate::{browser::watch::Data, derived::Derived, model::order::stable_order};
 
 /// A list this short is shown whole.
-const FOLD_ABOVE: usize = 10;
+const MAX_UNFOLDED_ROWS: usize = 10;
 /// More live rows than this would make the page stutter at each update.
-const PAGE: usize = 50;
+const ROWS_PER_PAGE: usize = 50;
 
 /// Folds away the rows of a long table that need no attention, and shows the rest a page at a time.
 pub struct Fold<T> {
@@ -28,10 +28,10 @@ fn keyed<T: Data>(
     order: Derived<Vec<String>>,
     row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    let places = part(items, move |items| places(items.iter().map(key).collect()));
+    let places = selector(items, move |items| places(items.iter().map(key).collect()));
     let child = move |id: String| {
         let find = move || items.read().get(*places.read().get(&id)?).cloned();
-        untrack(|| find().map(|first| row(lasting(first, find)))).into_any()
+        untrack(|| find().map(|first| row(keep_last(first, find)))).into_any()
     };
     each(order, Arc::new(child))
 }
@@ -63,8 +63,8 @@ pub fn table<T: Data>(
 ) -> AnyView {
     let (pointed, focused) = (RwSignal::new(false), RwSignal::new(false));
     let folding = fold.as_ref().map(|fold| (fold.is_quiet, fold.open));
-    let unfolded = part(items, move |items| {
-        let hidden = folding.filter(|(_, open)| items.len() > FOLD_ABOVE && !open.get());
+    let unfolded = selector(items, move |items| {
+        let hidden = folding.filter(|(_, open)| items.len() > MAX_UNFOLDED_ROWS && !open.get());
         let wanted = items.iter().filter(|item| hidden.is_none_or(|(is_quiet, _)| !is_quiet(item)));
         wanted.map(key).collect()
     });
@@ -72,7 +72,7 @@ pub fn table<T: Data>(
     let order = Derived::new(move |shown: Option<&Vec<String>>| {
         let wanted = wanted.get();
         match shown.filter(|_| pointed.get() || focused.get()) {
-            Some(shown) => steady(shown, &wanted, &Vec::from_iter(items.read().iter().map(key))),
+            Some(shown) => stable_order(shown, &wanted, &Vec::from_iter(items.read().iter().map(key))),
             None => wanted,
         }
     });
@@ -97,20 +97,23 @@ pub fn table<T: Data>(
 
 /// The keys of the page that is shown, and the buttons that turn it.
 fn pages(keys: Derived<Vec<String>>) -> (Derived<Vec<String>>, AnyView) {
-    let (asked, length) = (RwSignal::new(0), part(keys, Vec::len));
-    let first = move || asked.get().min(length.get().saturating_sub(1) / PAGE * PAGE);
-    let last = move || length.get().min(first() + PAGE);
+    let (asked, length) = (RwSignal::new(0), selector(keys, Vec::len));
+    let first = move || asked.get().min(length.get().saturating_sub(1) / ROWS_PER_PAGE * ROWS_PER_PAGE);
+    let last = move || length.get().min(first() + ROWS_PER_PAGE);
     let buttons = move || {
         view! {
             <div class="key turner">
-                <button type="button" disabled={move || first() == 0} on:click=move |_| asked.set(first().saturating_sub(PAGE))>"Previous"</button>
+                <button type="button" disabled={move || first() == 0} on:click=move |_| asked.set(first().saturating_sub(ROWS_PER_PAGE))>"Previous"</button>
                 <button type="button" disabled={move || last() == length.get()} on:click=move |_| asked.set(last())>"Next"</button>
                 <span class="dim">{move || format!("{} to {} of {}", first() + 1, last(), grouped(length.get() as u64))}</span>
             </div>
         }
     };
-    let is_long = part(length, |length| *length > PAGE);
-    (part(keys, move |keys| keys[first()..last()].to_vec()), (move || is_long.get().then(buttons)).into_any())
+    let is_long = selector(length, |length| *length > ROWS_PER_PAGE);
+    (
+        selector(keys, move |keys| keys[first()..last()].to_vec()),
+        (move || is_long.get().then(buttons)).into_any(),
+    )
 }
 
 fn fold_button<T: Data>(items: Derived<Vec<T>>, fold: Fold<T>) -> AnyView {
@@ -118,7 +121,7 @@ fn fold_button<T: Data>(items: Derived<Vec<T>>, fold: Fold<T>) -> AnyView {
     let quiet = move || items.with(|items| items.iter().filter(|item| is_quiet(item)).count());
     let label =
         move || format!("{} {} {word}", if open.get() { "Hide" } else { "Show" }, grouped(quiet() as u64));
-    let foldable = move || items.with(Vec::len) > FOLD_ABOVE && quiet() > 0;
+    let foldable = move || items.with(Vec::len) > MAX_UNFOLDED_ROWS && quiet() > 0;
     view! {
         <Show when=foldable>
             <button type="button" class="fold" on:click=move |_| toggle.run(())>{label}</button>

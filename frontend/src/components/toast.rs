@@ -14,11 +14,11 @@ impl Toast {
         toast
     }
 
-    pub fn here() -> Self {
+    pub fn from_context() -> Self {
         expect_context()
     }
 
-    pub fn say(self, words: impl Into<String>) {
+    pub fn show(self, words: impl Into<String>) {
         let turn = self.0.get_untracked().0 + 1;
         self.0.set((turn, Some(words.into())));
         let clear = move || {

@@ -11,46 +11,51 @@ use leptos_router::{
 use super::palette::palette;
 use crate::{
     browser::{
-        environment::Fleet,
-        live::{Link, Live},
-        session::Visitor,
+        environment::EnvironmentContext,
+        live::{ConnectionState, LiveUpdates},
+        session::SessionContext,
     },
-    components::{Badge, Dialogs, Select, badge, is_old, options},
+    components::{Badge, Dialogs, Select, badge, is_outdated, options},
     derived::Derived,
-    model::tone::{Look, Tone},
+    model::tone::{StatusLabel, Tone},
 };
 
 #[component]
 pub fn Header() -> impl IntoView {
-    let (fleet, live, visitor, dialogs) = (Fleet::here(), Live::here(), Visitor::here(), Dialogs::here());
+    let (context, live, auth, dialogs) = (
+        EnvironmentContext::from_context(),
+        LiveUpdates::from_context(),
+        SessionContext::from_context(),
+        Dialogs::from_context(),
+    );
     let (navigate, path) = (use_navigate(), use_location().pathname);
-    let home = move || links::environment(&fleet.environment.get());
+    let home = move || links::environment(&context.environment.get());
     let map = move || format!("{}/map", home());
-    let handoff = move || links::handoff(&fleet.environment.get(), None);
+    let handoff = move || links::handoff(&context.environment.get(), None);
     let in_handoff = move || path.read().starts_with(&handoff());
-    let old = is_old(fleet.services);
-    let tally = Derived::new(move |_| {
-        let services = fleet.services.value.read();
+    let old = is_outdated(context.services);
+    let counts = Derived::new(move |_| {
+        let services = context.services.value.read();
         let number =
             |state| services.iter().flatten().filter(|service| service.state == state).count() as u64;
         Vec::from_iter(
             ServiceState::ALL.iter().map(|state| (*state, number(*state))).filter(|(_, number)| *number > 0),
         )
     });
-    let tallied = |(state, number): (ServiceState, u64)| {
-        let Look { tone, words } = state.into();
+    let count_badge = |(state, number): (ServiceState, u64)| {
+        let StatusLabel { tone, words } = state.into();
         use ServiceState::*;
         let with = if matches!(state, NoAgents | Emergency | NoData | NoTraffic | TooFew | SlowBurn) {
             "with "
         } else {
             ""
         };
-        badge(tone.saying(format!("{} {with}{}", grouped(number), words.to_lowercase())))
+        badge(tone.label(format!("{} {with}{}", grouped(number), words.to_lowercase())))
     };
-    let link = Signal::derive(move || match live.link() {
-        Link::Connecting => Tone::Progress.saying("Connecting"),
-        Link::Live => Tone::Quiet.saying("Live"),
-        Link::Lost => Tone::Failing.saying(format!("Lost {} ago", spoken(live.silence()))),
+    let link = Signal::derive(move || match live.connection() {
+        ConnectionState::Connecting => Tone::Progress.label("Connecting"),
+        ConnectionState::Live => Tone::Quiet.label("Live"),
+        ConnectionState::Lost => Tone::Failing.label(format!("Lost {} ago", spoken(live.silence()))),
     });
     view! {
         <header class="top">
@@ -58,13 +63,13 @@ pub fn Header() -> impl IntoView {
             <div class="place">
                 <Select
                     label="Environment"
-                    options=Signal::derive(move || options(fleet.environment_names()))
-                    value=Signal::derive(move || fleet.environment.get().to_string())
+                    options=Signal::derive(move || options(context.environment_names()))
+                    value=Signal::derive(move || context.environment.get().to_string())
                     choose=move |name: String| navigate(&format!("/envs/{name}"), Default::default())
                 />
             </div>
             <div class="tally" class:old=move || old.get()>
-                {move || tally.get().into_iter().map(tallied).collect_view()}
+                {move || counts.get().into_iter().map(count_badge).collect_view()}
             </div>
             <div class="link"><Badge look=link /></div>
             <nav aria-label="Pages">
@@ -73,7 +78,7 @@ pub fn Header() -> impl IntoView {
                 <a href=handoff aria-current=move || in_handoff().then_some("page")>"Handoff"</a>
                 <A href="/audit">"Audit"</A>
                 <A href="/admin">"Admin"</A>
-                <A href="/account" attr:title="Your account">{move || visitor.session().map(|session| session.source.name)}</A>
+                <A href="/account" attr:title="Your account">{move || auth.session().map(|session| session.source.name)}</A>
             </nav>
             <button type="button" on:click=move |_| dialogs.open(palette)>"Jump to"<kbd>"⌘K"</kbd></button>
         </header>

@@ -19,9 +19,9 @@ use leptos_router::{
 
 use crate::{
     browser::{
-        environment::Fleet,
-        live::{Link, Live},
-        session::{Standing, Visitor},
+        environment::EnvironmentContext,
+        live::{ConnectionState, LiveUpdates},
+        session::{AuthState, SessionContext},
     },
     components::{Dialogs, Heading, Toast},
     derived::Derived,
@@ -31,16 +31,16 @@ use crate::{
 /// Signing in happens at whatever address was asked for, so links survive it.
 #[component]
 pub fn App() -> impl IntoView {
-    let visitor = Visitor::provide();
+    let auth = SessionContext::provide();
     // Each person gets pages of their own, with nothing left in them that the last person typed.
-    let stage = Derived::new(move |_| (visitor.0.with(discriminant), visitor.identity()));
+    let stage = Derived::new(move |_| (auth.0.with(discriminant), auth.identity()));
     let page = move || {
         stage.with(|_| ());
-        untrack(|| match visitor.0.get() {
-            Standing::Unknown => view! { <p class="loading">"Loading…"</p> }.into_any(),
-            Standing::Unreachable(_) => view! { <Unreachable /> }.into_any(),
-            Standing::SignedOut => view! { <pages::Entrance /> }.into_any(),
-            Standing::SignedIn(_) => view! { <Shell /> }.into_any(),
+        untrack(|| match auth.0.get() {
+            AuthState::Unknown => view! { <p class="loading">"Loading…"</p> }.into_any(),
+            AuthState::Unreachable(_) => view! { <Unreachable /> }.into_any(),
+            AuthState::SignedOut => view! { <pages::LoginPage /> }.into_any(),
+            AuthState::SignedIn(_) => view! { <Shell /> }.into_any(),
         })
     };
     view! { <Router>{page}</Router> }
@@ -48,11 +48,11 @@ pub fn App() -> impl IntoView {
 
 #[component]
 fn Unreachable() -> impl IntoView {
-    let visitor = Visitor::here();
-    let timer = set_interval_with_handle(move || visitor.ask(), Duration::from_secs(3));
+    let auth = SessionContext::from_context();
+    let timer = set_interval_with_handle(move || auth.refresh(), Duration::from_secs(3));
     on_cleanup(move || timer.iter().for_each(IntervalHandle::clear));
-    let why = move || match visitor.0.get() {
-        Standing::Unreachable(failure) => failure.words(),
+    let why = move || match auth.0.get() {
+        AuthState::Unreachable(failure) => failure.message(),
         _ => String::new(),
     };
     view! {
@@ -66,21 +66,21 @@ fn Unreachable() -> impl IntoView {
 
 #[component]
 fn Shell() -> impl IntoView {
-    let (live, visitor) = (Live::provide(), Visitor::here());
+    let (live, auth) = (LiveUpdates::provide(), SessionContext::from_context());
     let (toast, dialogs) = (Toast::provide(), Dialogs::provide());
-    Fleet::provide();
+    EnvironmentContext::provide();
     shortcuts::listen();
     // A role can change under an open page.
-    Effect::watch(move || live.changes.get(), move |_, _, _| visitor.ask(), false);
+    Effect::watch(move || live.changes.get(), move |_, _, _| auth.refresh(), false);
     let path = use_location().pathname;
     Effect::watch(move || path.get(), move |_, _, _| dialogs.close(), false);
     view! {
         <header::Header />
-        <pinned::Pinned />
+        <pinned::PinnedOverrides />
         <Outage />
         <main>
             {pages::access_review()}
-            <FlatRoutes fallback=pages::Missing>
+            <FlatRoutes fallback=pages::NotFound>
                 <Route path=path!("/") view=Home />
                 <Route path=path!("/setup") view=Home />
                 <Route path=path!("/envs") view=Home />
@@ -116,18 +116,18 @@ fn instead(path: String) -> impl IntoView {
 
 #[component]
 fn Home() -> impl IntoView {
-    instead(links::environment(&Fleet::here().environment.get_untracked()))
+    instead(links::environment(&EnvironmentContext::from_context().environment.get_untracked()))
 }
 
 #[component]
 fn Outage() -> impl IntoView {
-    let live = Live::here();
-    let words = move || match live.link() {
-        Link::Lost => Some(format!(
+    let live = LiveUpdates::from_context();
+    let words = move || match live.connection() {
+        ConnectionState::Lost => Some(format!(
             "No live updates for {}. Dimmed figures may be out of date. Agents keep obeying what they last received.",
             spoken(live.silence())
         )),
-        _ => live.trouble(),
+        _ => live.server_problem(),
     };
     move || words().map(|words| view! { <p class="outage notice tone-failing">{words}</p> })
 }

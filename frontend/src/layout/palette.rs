@@ -5,13 +5,13 @@ use leptos::{ev::KeyboardEvent, prelude::*};
 use leptos_router::hooks::use_navigate;
 
 use crate::{
-    browser::environment::Fleet,
+    browser::environment::EnvironmentContext,
     components::{Dialogs, Modal},
     derived::Derived,
     model::order::sorted,
 };
 
-const SHOWN: usize = 8;
+const MAX_SHOWN: usize = 8;
 const PAGES: [(&str, &str); 8] = [
     ("Audit log", "/audit"),
     ("Users", "/admin/users"),
@@ -24,16 +24,16 @@ const PAGES: [(&str, &str); 8] = [
 ];
 
 #[derive(Clone, PartialEq)]
-struct Place {
+struct JumpTarget {
     name: String,
     /// For a service, its state.
     kind: &'static str,
     path: String,
 }
 
-fn places(fleet: Fleet, typed: &str) -> Vec<Place> {
-    let (environment, typed) = (fleet.environment.get(), typed.trim().to_lowercase());
-    let all = fleet.services.value.read();
+fn jump_targets(context: EnvironmentContext, typed: &str) -> Vec<JumpTarget> {
+    let (environment, typed) = (context.environment.get(), typed.trim().to_lowercase());
+    let all = context.services.value.read();
     let services = sorted(all.iter().flatten(), |service| service.state);
     let services = services
         .into_iter()
@@ -41,23 +41,24 @@ fn places(fleet: Fleet, typed: &str) -> Vec<Place> {
     let own = [("Dependency map", "map"), ("Handoff", "handoff"), ("Degrade several services", "bulk")];
     let own =
         own.map(|(name, page)| (name.into(), "page", format!("{}/{page}", links::environment(&environment))));
-    let environments = fleet.environment_names().into_iter();
+    let environments = context.environment_names().into_iter();
     let environments = environments.map(|name| (name.clone(), "environment", format!("/envs/{name}")));
     let pages = PAGES.map(|(name, path)| (name.into(), "page", path.into()));
     let found = (services.chain(environments).chain(own).chain(pages)).filter_map(|(name, kind, path)| {
-        Some((name.to_lowercase().find(&typed)?, Place { name, kind, path }))
+        Some((name.to_lowercase().find(&typed)?, JumpTarget { name, kind, path }))
     });
-    let found = sorted(found, |(offset, place)| (*offset > 0, !place.name.eq_ignore_ascii_case(&typed)));
-    found.into_iter().take(SHOWN).map(|(_, place)| place).collect()
+    let found = sorted(found, |(offset, target)| (*offset > 0, !target.name.eq_ignore_ascii_case(&typed)));
+    found.into_iter().take(MAX_SHOWN).map(|(_, target)| target).collect()
 }
 
 pub fn palette() -> AnyView {
-    let (fleet, dialogs, navigate) = (Fleet::here(), Dialogs::here(), use_navigate());
+    let (context, dialogs, navigate) =
+        (EnvironmentContext::from_context(), Dialogs::from_context(), use_navigate());
     let (typed, chosen) = (RwSignal::new(String::new()), RwSignal::new(0_usize));
-    let found = Derived::new(move |_| places(fleet, &typed.get()));
+    let found = Derived::new(move |_| jump_targets(context, &typed.get()));
     let go = Callback::new(move |index: usize| {
-        if let Some(place) = found.get().get(index) {
-            navigate(&place.path, Default::default());
+        if let Some(target) = found.get().get(index) {
+            navigate(&target.path, Default::default());
             dialogs.close();
         }
     });
@@ -71,11 +72,11 @@ pub fn palette() -> AnyView {
         }
         event.prevent_default();
     };
-    let option = move |(index, place): (usize, Place)| {
+    let option = move |(index, target): (usize, JumpTarget)| {
         let selected = move || (chosen.get() == index).to_string();
         view! {
             <li id=format!("place-{index}") role="option" aria-selected=selected on:click=move |_| go.run(index)>
-                {place.name}<span class="dim">{place.kind}</span>
+                {target.name}<span class="dim">{target.kind}</span>
             </li>
         }
     };

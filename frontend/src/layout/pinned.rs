@@ -7,10 +7,10 @@ use leptos_router::hooks::use_location;
 
 use crate::{
     browser::{
-        environment::Fleet,
-        watch::{Every, watch_all},
+        environment::EnvironmentContext,
+        watch::{Refresh, watch_all},
     },
-    components::{Badge, is_old, part, rows},
+    components::{Badge, is_outdated, rows, selector},
     derived::Derived,
     model::{order::sorted, tone::Tone},
     overrides::{OverrideActions, OverrideFacts},
@@ -18,14 +18,14 @@ use crate::{
 
 /// It takes a line even when it is empty, so that the first override moves nothing below.
 #[component]
-pub fn Pinned() -> impl IntoView {
-    let (fleet, open) = (Fleet::here(), RwSignal::new(false));
+pub fn PinnedOverrides() -> impl IntoView {
+    let (context, open) = (EnvironmentContext::from_context(), RwSignal::new(false));
     let on_phone =
         window().match_media("(width < 800px)").ok().flatten().is_some_and(|query| query.matches());
     let path = use_location().pathname;
     // The handoff lists every override itself. Rows that came and went here would move its choices.
     let unfolded = Derived::new(move |_| {
-        if path.read().trim_end_matches('/') == links::handoff(&fleet.environment.get(), None) {
+        if path.read().trim_end_matches('/') == links::handoff(&context.environment.get(), None) {
             0
         } else if on_phone {
             1
@@ -33,26 +33,26 @@ pub fn Pinned() -> impl IntoView {
             3
         }
     });
-    let old = is_old(fleet.overrides);
-    let total = Derived::new(move |_| fleet.overrides.value.with(|all| all.as_ref().map(Vec::len)));
+    let old = is_outdated(context.overrides);
+    let total = Derived::new(move |_| context.overrides.value.with(|all| all.as_ref().map(Vec::len)));
     let shown = Derived::new(move |_| {
-        let mut all = sorted(fleet.overrides.value.get().unwrap_or_default(), |active| {
+        let mut all = sorted(context.overrides.value.get().unwrap_or_default(), |active| {
             (!active.held.overdue, active.held.position() != Position::KILLED, active.held.engaged_at)
         });
         all.truncate(if open.get() { usize::MAX } else { unfolded.get() });
         all
     });
     let in_conflict = Derived::new(move |_| {
-        fleet.services.value.with(|all| all.iter().flatten().any(|it| it.state == ServiceState::Conflict))
+        context.services.value.with(|all| all.iter().flatten().any(|it| it.state == ServiceState::Conflict))
     });
     let killed = Derived::new(move |_| {
-        fleet.overrides.value.with(|all| {
+        context.overrides.value.with(|all| {
             all.iter().flatten().filter(|active| active.held.position() == Position::KILLED).count()
         })
     });
     let unknown = Derived::new(move |_| {
         let mut sentences: Vec<String> = Vec::new();
-        fleet.services.value.with(|all| {
+        context.services.value.with(|all| {
             for service in all.iter().flatten() {
                 sentences.extend_from_slice(&service.unknown_overrides);
             }
@@ -60,12 +60,12 @@ pub fn Pinned() -> impl IntoView {
         sentences
     });
     let foot = move || match total.get() {
-        None if fleet.overrides.failure.with(Option::is_some) => {
+        None if context.overrides.failure.with(Option::is_some) => {
             view! { <p class="dim">"Which overrides are engaged is unknown."</p> }.into_any()
         }
         None => view! { <p class="dim">"Loading…"</p> }.into_any(),
         Some(0) if !in_conflict.get() && unknown.get().is_empty() => {
-            view! { <p class="dim">{format!("No override is engaged in {}.", fleet.environment.get())}</p> }
+            view! { <p class="dim">{format!("No override is engaged in {}.", context.environment.get())}</p> }
                 .into_any()
         }
         Some(total) if total > unfolded.get() => {
@@ -90,8 +90,8 @@ pub fn Pinned() -> impl IntoView {
             .then(|| view! { <p class="dim">"Agents in conflict may hold unlisted overrides."</p> })
     };
     let others = Derived::new(move |_| {
-        let mut names = if unfolded.get() == 0 { Vec::new() } else { fleet.environment_names() };
-        names.retain(|name| name != fleet.environment.read().as_str());
+        let mut names = if unfolded.get() == 0 { Vec::new() } else { context.environment_names() };
+        names.retain(|name| name != context.environment.read().as_str());
         names
     });
     view! {
@@ -113,7 +113,7 @@ fn unknown_line(sentence: Derived<String>) -> AnyView {
 /// A line for as long as another environment has a kill switch engaged.
 fn kills_elsewhere(environment: Derived<String>) -> AnyView {
     let link = move || format!("/envs/{}", environment.get());
-    let overrides = watch_all::<ActiveOverride>(Every::Change, move || format!("{}/overrides", link()));
+    let overrides = watch_all::<ActiveOverride>(Refresh::OnChange, move || format!("{}/overrides", link()));
     let has_kill = Derived::new(move |_| {
         overrides
             .value
@@ -132,7 +132,7 @@ fn line(active: Derived<ActiveOverride>) -> AnyView {
         <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
             <span class="subject">
                 <a href=links::service(&held.environment, &held.service)>{format!("{} / {}", held.service, held.control())}</a>
-                <Badge look=part(active, |active| active.held.position().into()) />
+                <Badge look=selector(active, |active| active.held.position().into()) />
             </span>
             <OverrideFacts active />
             <OverrideActions active />

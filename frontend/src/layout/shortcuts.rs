@@ -8,7 +8,7 @@ use super::palette::palette;
 use crate::components::Dialogs;
 
 pub fn listen() {
-    let dialogs = Dialogs::here();
+    let dialogs = Dialogs::from_context();
     let listener = window_event_listener(keydown, move |event| {
         // A browser's autofill sends a `keydown` that has no key.
         if !event.is_instance_of::<web_sys::KeyboardEvent>() || dialogs.is_open() {

@@ -9,7 +9,7 @@ use fusebox_shared::{
 };
 use serde_json::json;
 
-use super::plan::{Terms, Write};
+use super::plan::{OverrideTerms, WriteRequest};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
@@ -42,10 +42,10 @@ impl Selection {
         format!("{} in {}", count(brownouts as u64, "brownout"), count(self.offered.len() as u64, "service"))
     }
 
-    pub fn write(&self, terms: Terms, reason: &Reason) -> Write {
+    pub fn write(&self, terms: OverrideTerms, reason: &Reason) -> WriteRequest {
         let services = Vec::from_iter(self.offered.iter().map(|(name, _)| name));
         let body = json!({ "services": services, "tier": self.tier, "percent": terms.percent, "for": terms.lasts, "reason": reason });
-        Write::new("POST", format!("{}/bulk", links::environment(&self.environment)), body)
+        WriteRequest::new("POST", format!("{}/bulk", links::environment(&self.environment)), body)
     }
 }
 

@@ -8,9 +8,9 @@ const MONTHS: [&str; 12] =
 
 /// A date and time on the reader's wall.
 #[derive(Clone, Copy)]
-pub struct Wall(DateTime);
+pub struct LocalDateTime(DateTime);
 
-impl Wall {
+impl LocalDateTime {
     pub fn new(at: Time, minutes_east: i32) -> Self {
         let offset = Offset::from_seconds(minutes_east * 60).unwrap_or(Offset::UTC);
         Self(offset.to_datetime(Timestamp::from_millisecond(at.0).unwrap_or(Timestamp::MAX)))
@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn the_date_is_shown_only_where_it_differs_on_the_readers_clock() {
-        let in_delhi = |time: &str| Wall::new(time.parse().unwrap(), 330);
+        let in_delhi = |time: &str| LocalDateTime::new(time.parse().unwrap(), 330);
         let now = in_delhi("2027-01-31T20:00:00Z");
 
         assert_eq!(in_delhi("2027-01-31T18:30:05Z").second(now), "00:00:05");

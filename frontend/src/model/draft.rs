@@ -6,8 +6,8 @@ use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
 
 use super::{
-    plan::{Write, optional},
-    tone::{Look, Tone},
+    plan::{WriteRequest, optional},
+    tone::{StatusLabel, Tone},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub struct Draft {
 
 /// How a change goes out. Blank fields take their defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Terms {
+pub struct RolloutInput {
     pub now: bool,
     pub stages: String,
     pub bake: String,
@@ -72,7 +72,12 @@ impl Draft {
     }
 
     /// Why it cannot be saved as it is.
-    pub fn obstacle(&self, sheet: &Sheet, latest: u64, rollout: Option<&RolloutSummary>) -> Option<String> {
+    pub fn why_not_savable(
+        &self,
+        sheet: &Sheet,
+        latest: u64,
+        rollout: Option<&RolloutSummary>,
+    ) -> Option<String> {
         Some(match rollout {
             _ if !sheet.mistakes.is_empty() => "Mend the mistakes first.".into(),
             _ if latest != self.based_on => {
@@ -87,7 +92,12 @@ impl Draft {
         })
     }
 
-    pub fn save(&self, environment: &Name, reason: &str, terms: &Terms) -> Result<Write, String> {
+    pub fn save(
+        &self,
+        environment: &Name,
+        reason: &str,
+        terms: &RolloutInput,
+    ) -> Result<WriteRequest, String> {
         let calls = optional(&terms.min_calls).filter(|_| !terms.now).map(|typed| typed.parse::<u64>());
         let calls =
             calls.transpose().map_err(|_| "Check the least calls: write a whole number, such as 300.")?;
@@ -100,7 +110,7 @@ impl Draft {
             "now": terms.now,
             "rollout": (!terms.now).then_some(plan),
         });
-        Ok(Write::new("POST", format!("{}/policies", links::environment(environment)), body))
+        Ok(WriteRequest::new("POST", format!("{}/policies", links::environment(environment)), body))
     }
 }
 
@@ -117,7 +127,7 @@ pub fn reach(stages: &str, live: u32) -> String {
 }
 
 /// "2 changes", "1 warning".
-pub fn tally(sheet: &Sheet) -> Vec<Look> {
+pub fn count_labels(sheet: &Sheet) -> Vec<StatusLabel> {
     let at = |level| sheet.remarks.iter().filter(|it| it.level == level && !it.waived).count();
     let counts = [
         (sheet.mistakes.len(), "mistake", Tone::Failing),
@@ -128,7 +138,7 @@ pub fn tally(sheet: &Sheet) -> Vec<Look> {
     counts
         .into_iter()
         .filter(|it| it.0 > 0)
-        .map(|(n, noun, tone)| tone.saying(count(n as u64, noun)))
+        .map(|(n, noun, tone)| tone.label(count(n as u64, noun)))
         .collect()
 }
 
@@ -160,9 +170,14 @@ mod tests {
 
     #[test]
     fn a_draft_of_an_earlier_version_is_not_saved_over_a_later_one() {
-        assert_eq!(edited().obstacle(&Sheet::default(), 3, None), None);
-        assert!(edited().obstacle(&Sheet::default(), 4, None).is_some_and(|why| why.contains("Merge")));
-        assert_eq!(edited().save(&Name::production(), "Why", &Terms::default()).unwrap().body["based_on"], 3);
+        assert_eq!(edited().why_not_savable(&Sheet::default(), 3, None), None);
+        assert!(
+            edited().why_not_savable(&Sheet::default(), 4, None).is_some_and(|why| why.contains("Merge"))
+        );
+        assert_eq!(
+            edited().save(&Name::production(), "Why", &RolloutInput::default()).unwrap().body["based_on"],
+            3
+        );
     }
 
     #[test]
@@ -171,7 +186,7 @@ mod tests {
             edited().save(
                 &Name::production(),
                 "Why",
-                &Terms { now, min_calls: "x".into(), ..Terms::default() },
+                &RolloutInput { now, min_calls: "x".into(), ..RolloutInput::default() },
             )
         };
         assert!(save(false).is_err());

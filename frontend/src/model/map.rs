@@ -6,12 +6,12 @@ use fusebox_api::Edge;
 
 use super::{
     order::{names, sorted},
-    tone::{Look, Tone},
+    tone::{StatusLabel, Tone},
 };
 
 /// A picture of more is no longer read at a glance.
-pub const MOST_EDGES: usize = 40;
-const MOST_CASCADES: usize = 5;
+pub const MAX_EDGES: usize = 40;
+const MAX_CASCADES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
@@ -22,7 +22,7 @@ pub struct Layout {
 }
 
 pub fn is_troubled(edge: &Edge) -> bool {
-    !matches!(Look::from(edge).tone, Tone::Quiet | Tone::Unknown)
+    !matches!(StatusLabel::from(edge).tone, Tone::Quiet | Tone::Unknown)
 }
 
 /// Those to draw: all if they are few, or else the troubled ones and the calls that lead to them. With a `focus`,
@@ -30,13 +30,12 @@ pub fn is_troubled(edge: &Edge) -> bool {
 pub fn chosen<'a>(edges: &'a [Edge], focus: &str) -> Vec<&'a Edge> {
     let touches = |edge: &&Edge| focus.is_empty() || *edge.service == *focus || edge.callee == focus;
     let mut edges: Vec<_> = edges.iter().filter(touches).collect();
-    if edges.len() > MOST_EDGES {
+    if edges.len() > MAX_EDGES {
         let hurt = names(edges.iter().filter(|it| is_troubled(it)).map(|it| it.service.as_str()));
         let rank = |edge: &&Edge| (!is_troubled(edge), !hurt.contains(&*edge.callee));
         edges.retain(|edge| hurt.is_empty() || !focus.is_empty() || rank(edge) != (true, true));
-        edges = sorted(sorted(edges, rank).into_iter().take(MOST_EDGES), |edge| {
-            (&edge.service, &edge.dependency)
-        });
+        edges =
+            sorted(sorted(edges, rank).into_iter().take(MAX_EDGES), |edge| (&edge.service, &edge.dependency));
     }
     edges
 }
@@ -118,9 +117,9 @@ pub fn cascades(edges: &[Edge]) -> (Vec<Cascade<'_>>, usize) {
         Cascade { cause, waves }
     };
     let width = |it: &Cascade<'_>| Reverse(it.waves.iter().map(Vec::len).sum::<usize>());
-    let mut cascades = sorted(causes.iter().copied().take(MOST_EDGES).map(cascade), width);
-    cascades.truncate(MOST_CASCADES);
-    (cascades, causes.len().saturating_sub(MOST_CASCADES))
+    let mut cascades = sorted(causes.iter().copied().take(MAX_EDGES).map(cascade), width);
+    cascades.truncate(MAX_CASCADES);
+    (cascades, causes.len().saturating_sub(MAX_CASCADES))
 }
 
 #[cfg(test)]

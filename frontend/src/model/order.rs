@@ -26,7 +26,7 @@ pub fn names<'a>(each: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
 
 /// The order to show while someone points at a list: rows stay where they were for as long as they exist,
 /// and new ones join at the end.
-pub fn steady(shown: &[String], wanted: &[String], existing: &[String]) -> Vec<String> {
+pub fn stable_order(shown: &[String], wanted: &[String], existing: &[String]) -> Vec<String> {
     let [already, existing] = [shown, existing].map(|keys| names(keys.iter().map(String::as_str)));
     let joining = wanted.iter().filter(|key| !already.contains(key.as_str()));
     shown.iter().filter(|key| existing.contains(key.as_str())).chain(joining).cloned().collect()
@@ -39,7 +39,7 @@ mod tests {
     #[test]
     fn rows_keep_their_places_even_if_they_would_now_be_folded() {
         let keys = |keys: &str| Vec::from_iter(keys.split(' ').map(String::from));
-        let order = steady(&keys("gone a folded b"), &keys("new b a"), &keys("new b a folded"));
+        let order = stable_order(&keys("gone a folded b"), &keys("new b a"), &keys("new b a folded"));
 
         assert_eq!(order, ["a", "folded", "b", "new"]);
     }

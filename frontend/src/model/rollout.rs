@@ -5,13 +5,13 @@ use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
 
 use super::{
-    plan::Write,
-    tone::{Look, Tone},
+    plan::WriteRequest,
+    tone::{StatusLabel, Tone},
 };
 
 /// One button of a rollout's page, and its confirmation.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct RolloutAction {
     pub label: &'static str,
     pub needs: Role,
     pub sentence: String,
@@ -21,10 +21,11 @@ pub struct Step {
     pub body: Value,
 }
 
-pub fn steps(rollout: &Rollout) -> Vec<Step> {
+pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
     let Rollout { version, passed, stages, service, .. } = rollout;
-    let step = |label, verb, sentence| Step { label, needs: Role::Editor, sentence, verb, body: json!({}) };
-    let promote = |label, all, reach| Step {
+    let step =
+        |label, verb, sentence| RolloutAction { label, needs: Role::Editor, sentence, verb, body: json!({}) };
+    let promote = |label, all, reach| RolloutAction {
         body: json!({ "all": all, "passed": passed }),
         ..step(
             label,
@@ -51,7 +52,7 @@ pub fn steps(rollout: &Rollout) -> Vec<Step> {
             let sentence = format!(
                 "Hold version {version} of {service} where it is. Its canaries keep it, unless a gate finds harm."
             );
-            vec![Step { needs: Role::Operator, ..step("Pause", "pause", sentence) }]
+            vec![RolloutAction { needs: Role::Operator, ..step("Pause", "pause", sentence) }]
         }
         RolloutState::Paused => {
             vec![step(
@@ -69,13 +70,13 @@ pub fn steps(rollout: &Rollout) -> Vec<Step> {
 }
 
 /// Each stage's size, and how it stands.
-pub fn stages(rollout: &Rollout) -> Vec<(String, Look)> {
+pub fn stages(rollout: &Rollout) -> Vec<(String, StatusLabel)> {
     let stage = |(number, size): (u32, &u32)| {
         let look = match rollout.state {
-            _ if number < rollout.passed => Tone::Quiet.saying("Done"),
-            RolloutState::Complete => Tone::Quiet.saying("Done"),
+            _ if number < rollout.passed => Tone::Quiet.label("Done"),
+            RolloutState::Complete => Tone::Quiet.label("Done"),
             state if number == rollout.passed && state != RolloutState::AwaitingApproval => state.into(),
-            _ => Tone::Unknown.saying("Not begun"),
+            _ => Tone::Unknown.label("Not begun"),
         };
         (count(*size, "instance"), look)
     };
@@ -84,14 +85,14 @@ pub fn stages(rollout: &Rollout) -> Vec<(String, Look)> {
 
 /// A rollback that is on offer.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Back {
+pub struct RollbackOffer {
     pub environment: Name,
     pub service: Name,
     pub from: u64,
     pub to: u64,
 }
 
-impl Back {
+impl RollbackOffer {
     pub fn sentence(&self) -> String {
         let Self { environment, service, from, to } = self;
         format!(
@@ -99,9 +100,9 @@ impl Back {
         )
     }
 
-    pub fn write(&self, reason: &str) -> Write {
+    pub fn write(&self, reason: &str) -> WriteRequest {
         let path = format!("{}/rollback", links::service(&self.environment, &self.service));
-        Write::new("POST", path, json!({ "from": self.from, "to": self.to, "reason": reason }))
+        WriteRequest::new("POST", path, json!({ "from": self.from, "to": self.to, "reason": reason }))
     }
 
     pub fn is_open_to(&self, service: &ServiceSummary) -> bool {
@@ -116,7 +117,7 @@ pub fn running(service: &ServiceSummary) -> Option<u64> {
 }
 
 /// The way back from a change that put a version on some or all instances, for as long as they run it.
-pub fn way_back(entry: &AuditEntry, service: &ServiceSummary) -> Option<Back> {
+pub fn rollback_for(entry: &AuditEntry, service: &ServiceSummary) -> Option<RollbackOffer> {
     let from = entry.after["version"].as_u64()?;
     let to = match entry.action {
         Action::ApplyPolicy | Action::CompleteRollout => entry.before["version"].as_u64()?,
@@ -125,6 +126,6 @@ pub fn way_back(entry: &AuditEntry, service: &ServiceSummary) -> Option<Back> {
         }
         _ => return None,
     };
-    Some(Back { environment: entry.environment.clone()?, service: entry.service.clone()?, from, to })
+    Some(RollbackOffer { environment: entry.environment.clone()?, service: entry.service.clone()?, from, to })
         .filter(|it| it.is_open_to(service))
 }

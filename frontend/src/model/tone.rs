@@ -35,18 +35,18 @@ impl Tone {
         }
     }
 
-    pub fn saying(self, words: impl Into<String>) -> Look {
-        Look { tone: self, words: words.into() }
+    pub fn label(self, words: impl Into<String>) -> StatusLabel {
+        StatusLabel { tone: self, words: words.into() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Look {
+pub struct StatusLabel {
     pub tone: Tone,
     pub words: String,
 }
 
-impl From<ServiceState> for Look {
+impl From<ServiceState> for StatusLabel {
     fn from(state: ServiceState) -> Self {
         use ServiceState::*;
         let tone = match state {
@@ -57,66 +57,66 @@ impl From<ServiceState> for Look {
             Behind | Waiting => Tone::Progress,
             Normal => Tone::Quiet,
         };
-        tone.saying(state.title())
+        tone.label(state.title())
     }
 }
 
 /// An override on the breaker outranks what it has measured.
-impl From<&Edge> for Look {
+impl From<&Edge> for StatusLabel {
     fn from(edge: &Edge) -> Self {
         let strain = edge.strain().map(|(bad, all)| format!("{} failing", share(bad, all)));
         match (edge.forced, edge.breakers.keys().next(), strain) {
             (Some(position), ..) => position.into(),
-            (_, Some(BreakerState::Open), _) => Tone::Failing.saying(edge.breakers_sentence()),
-            _ if edge.is_tripped() => Tone::Degraded.saying(edge.breakers_sentence()),
-            (_, Some(_), Some(strain)) => Tone::Degraded.saying(format!("closed, {strain}")),
-            (_, None, Some(strain)) => Tone::Degraded.saying(strain),
-            _ if edge.doubt().is_some() => Tone::Unknown.saying(edge.doubt().unwrap_or_default()),
-            (_, None, None) if edge.calls.is_none() => Tone::Unknown.saying("no data"),
-            (_, None, None) if edge.hosts.is_none() => Tone::Quiet.saying("no breaker"),
-            _ => Tone::Quiet.saying(edge.breakers_sentence()),
+            (_, Some(BreakerState::Open), _) => Tone::Failing.label(edge.breakers_sentence()),
+            _ if edge.is_tripped() => Tone::Degraded.label(edge.breakers_sentence()),
+            (_, Some(_), Some(strain)) => Tone::Degraded.label(format!("closed, {strain}")),
+            (_, None, Some(strain)) => Tone::Degraded.label(strain),
+            _ if edge.doubt().is_some() => Tone::Unknown.label(edge.doubt().unwrap_or_default()),
+            (_, None, None) if edge.calls.is_none() => Tone::Unknown.label("no data"),
+            (_, None, None) if edge.hosts.is_none() => Tone::Quiet.label("no breaker"),
+            _ => Tone::Quiet.label(edge.breakers_sentence()),
         }
     }
 }
 
-impl From<Alert> for Look {
+impl From<Alert> for StatusLabel {
     fn from(alert: Alert) -> Self {
         match alert.state {
-            AlertState::Firing if alert.severity == Severity::Page => Tone::Failing.saying("Firing"),
-            AlertState::Firing => Tone::Degraded.saying("Firing"),
-            AlertState::NoData => Tone::Unknown.saying("No data"),
-            AlertState::TooFew => Tone::Unknown.saying("Too few"),
-            AlertState::Quiet => Tone::Quiet.saying("Quiet"),
+            AlertState::Firing if alert.severity == Severity::Page => Tone::Failing.label("Firing"),
+            AlertState::Firing => Tone::Degraded.label("Firing"),
+            AlertState::NoData => Tone::Unknown.label("No data"),
+            AlertState::TooFew => Tone::Unknown.label("Too few"),
+            AlertState::Quiet => Tone::Quiet.label("Quiet"),
         }
     }
 }
 
-impl From<TargetState> for Look {
+impl From<TargetState> for StatusLabel {
     fn from(state: TargetState) -> Self {
         match state {
-            TargetState::Down => Tone::Failing.saying("Down"),
-            TargetState::Slow => Tone::Failing.saying("Slow"),
-            TargetState::TooLarge => Tone::Failing.saying("Too large"),
-            TargetState::NotMetrics => Tone::Failing.saying("Not metrics"),
-            TargetState::NothingKnown => Tone::Unknown.saying("Nothing known"),
-            TargetState::Waiting => Tone::Progress.saying("Waiting"),
-            TargetState::Up => Tone::Quiet.saying("Up"),
+            TargetState::Down => Tone::Failing.label("Down"),
+            TargetState::Slow => Tone::Failing.label("Slow"),
+            TargetState::TooLarge => Tone::Failing.label("Too large"),
+            TargetState::NotMetrics => Tone::Failing.label("Not metrics"),
+            TargetState::NothingKnown => Tone::Unknown.label("Nothing known"),
+            TargetState::Waiting => Tone::Progress.label("Waiting"),
+            TargetState::Up => Tone::Quiet.label("Up"),
         }
     }
 }
 
-impl From<InstanceState> for Look {
+impl From<InstanceState> for StatusLabel {
     fn from(state: InstanceState) -> Self {
         match state {
-            InstanceState::Rejecting => Tone::Failing.saying("Rejecting"),
-            InstanceState::Stale => Tone::Unknown.saying("Stale"),
-            InstanceState::Behind => Tone::Progress.saying("Behind"),
-            InstanceState::Current => Tone::Quiet.saying("Current"),
+            InstanceState::Rejecting => Tone::Failing.label("Rejecting"),
+            InstanceState::Stale => Tone::Unknown.label("Stale"),
+            InstanceState::Behind => Tone::Progress.label("Behind"),
+            InstanceState::Current => Tone::Quiet.label("Current"),
         }
     }
 }
 
-impl From<RolloutState> for Look {
+impl From<RolloutState> for StatusLabel {
     fn from(state: RolloutState) -> Self {
         let tone = match state {
             RolloutState::AwaitingApproval | RolloutState::Running => Tone::Progress,
@@ -125,11 +125,11 @@ impl From<RolloutState> for Look {
             RolloutState::Complete => Tone::Quiet,
             RolloutState::Withdrawn => Tone::Unknown,
         };
-        tone.saying(state.title())
+        tone.label(state.title())
     }
 }
 
-impl From<Fate> for Look {
+impl From<Fate> for StatusLabel {
     fn from(fate: Fate) -> Self {
         let tone = match fate {
             Fate::AwaitingApproval | Fate::RollingOut => Tone::Progress,
@@ -137,11 +137,11 @@ impl From<Fate> for Look {
             Fate::Stable => Tone::Quiet,
             Fate::Replaced | Fate::Withdrawn | Fate::Unknown => Tone::Unknown,
         };
-        tone.saying(fate.title())
+        tone.label(fate.title())
     }
 }
 
-impl From<Verdict> for Look {
+impl From<Verdict> for StatusLabel {
     fn from(verdict: Verdict) -> Self {
         let tone = match verdict {
             Verdict::Harm | Verdict::Outage => Tone::Failing,
@@ -149,11 +149,11 @@ impl From<Verdict> for Look {
             Verdict::Unknown | Verdict::NoData => Tone::Unknown,
             Verdict::Clear => Tone::Quiet,
         };
-        tone.saying(verdict.title())
+        tone.label(verdict.title())
     }
 }
 
-impl From<Matter> for Look {
+impl From<Matter> for StatusLabel {
     fn from(matter: Matter) -> Self {
         use Matter::*;
         let tone = match matter {
@@ -164,22 +164,22 @@ impl From<Matter> for Look {
             NoData => Tone::Unknown,
             Change => Tone::Quiet,
         };
-        tone.saying(matter.title())
+        tone.label(matter.title())
     }
 }
 
-impl From<&Remark> for Look {
+impl From<&Remark> for StatusLabel {
     fn from(remark: &Remark) -> Self {
         match remark.level {
-            _ if remark.waived => Tone::Human.saying("Waived"),
-            Level::Error => Tone::Failing.saying("Error"),
-            Level::Warning => Tone::Degraded.saying("Warning"),
-            Level::NotChecked => Tone::Unknown.saying("Not checked"),
+            _ if remark.waived => Tone::Human.label("Waived"),
+            Level::Error => Tone::Failing.label("Error"),
+            Level::Warning => Tone::Degraded.label("Warning"),
+            Level::NotChecked => Tone::Unknown.label("Not checked"),
         }
     }
 }
 
-impl From<Position> for Look {
+impl From<Position> for StatusLabel {
     fn from(position: Position) -> Self {
         let tone = match position.state {
             Stance::Normal => Tone::Quiet,
@@ -187,17 +187,17 @@ impl From<Position> for Look {
             Stance::Killed => Tone::Failing,
             Stance::ForcedClosed | Stance::ForcedOpen | Stance::Stopped | Stance::Shed => Tone::Human,
         };
-        tone.saying(position.to_string())
+        tone.label(position.to_string())
     }
 }
 
-impl From<Fault> for Look {
+impl From<Fault> for StatusLabel {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::None => Tone::Quiet.saying("No fault"),
-            Fault::Slow => Tone::Degraded.saying("Slow"),
-            Fault::Overloaded => Tone::Degraded.saying("Overloaded"),
-            Fault::Failing => Tone::Failing.saying("Failing"),
+            Fault::None => Tone::Quiet.label("No fault"),
+            Fault::Slow => Tone::Degraded.label("Slow"),
+            Fault::Overloaded => Tone::Degraded.label("Overloaded"),
+            Fault::Failing => Tone::Failing.label("Failing"),
         }
     }
 }

@@ -5,15 +5,15 @@ use leptos::prelude::*;
 
 use super::forms;
 use crate::{
-    browser::{environment::Fleet, live::Live},
-    components::{Act, Dialogs},
+    browser::{environment::EnvironmentContext, live::LiveUpdates},
+    components::{ActionButton, Dialogs},
     derived::Derived,
-    model::{plan::Target, tone::Tone},
+    model::{plan::ControlTarget, tone::Tone},
 };
 
 #[component]
 pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
-    let live = Live::here();
+    let live = LiveUpdates::from_context();
     let receipt = move || {
         let held = &active.read().held;
         match held.source.kind {
@@ -44,7 +44,7 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
 
 #[component]
 pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
-    let (dialogs, fleet) = (Dialogs::here(), Fleet::here());
+    let (dialogs, context) = (Dialogs::from_context(), EnvironmentContext::from_context());
     let held = active.get_untracked().held;
     let about = format!("{}'s override on {} of {}", held.source.name, held.control(), held.service);
     let change = move || {
@@ -53,24 +53,24 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
     };
     let release = move || {
         let ActiveOverride { held, agents, .. } = active.get();
-        let all = fleet.overrides.value.get().into_iter().flatten().map(|active| active.held);
+        let all = context.overrides.value.get().into_iter().flatten().map(|active| active.held);
         let beside = |other: &Override| {
             other.id != held.id && other.service == held.service && other.is_on(&held.control())
         };
         let staying: Vec<_> = all.filter(beside).collect();
-        dialogs.open(move || forms::release(Target::of(&held), vec![held.clone()], &staying, agents));
+        dialogs.open(move || forms::release(ControlTarget::of(&held), vec![held.clone()], &staying, agents));
     };
     view! {
         <span class="buttons">
-            <Act label="Change" about=about.clone() needs=Role::Operator press=change />
-            <Act label="Release" about needs=Role::Operator press=release />
+            <ActionButton label="Change" about=about.clone() needs=Role::Operator press=change />
+            <ActionButton label="Release" about needs=Role::Operator press=release />
         </span>
     }
 }
 
 /// On its service's page. It is `named` unless it stands under its control's name.
 #[component]
-pub fn HeldLine(active: Derived<ActiveOverride>, #[prop(optional)] named: bool) -> impl IntoView {
+pub fn OverrideLine(active: Derived<ActiveOverride>, #[prop(optional)] named: bool) -> impl IntoView {
     let name = if named { format!("{} ", active.get().held.control()) } else { String::new() };
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().held).class())>

@@ -5,43 +5,43 @@ use leptos::prelude::*;
 
 use super::ReceiptView;
 use crate::{
-    browser::{live::Live, submit::Submit},
+    browser::{live::LiveUpdates, submit::Submit},
     components::{Dialogs, Form, Modal},
-    model::plan::{self, Write},
+    model::plan::{self, WriteRequest},
 };
 
 #[derive(Clone)]
-enum Stage {
-    Asking,
-    Flipped(Flip),
+enum DialogState {
+    Confirming,
+    Saved(Flip),
     Undone(Flip),
 }
 
 #[component]
-pub fn FlipDialog(
+pub fn OverrideDialog(
     title: String,
     act: String,
     #[prop(default = "primary")] class: &'static str,
-    #[prop(into)] write: Callback<(), Result<Write, String>>,
+    #[prop(into)] write: Callback<(), Result<WriteRequest, String>>,
     children: ChildrenFn,
 ) -> impl IntoView {
-    let stage = RwSignal::new(Stage::Asking);
-    let body = move || match stage.get() {
-        Stage::Asking => {
+    let state = RwSignal::new(DialogState::Confirming);
+    let body = move || match state.get() {
+        DialogState::Confirming => {
             let (act, children) = (act.clone(), children.clone());
-            let done = move |flip| stage.set(Stage::Flipped(flip));
+            let done = move |flip| state.set(DialogState::Saved(flip));
             view! { <Form act class write done cancellable=true>{children()}</Form> }.into_any()
         }
-        Stage::Flipped(flip) => view! { <Outcome flip stage undone=false /> }.into_any(),
-        Stage::Undone(flip) => view! { <Outcome flip stage undone=true /> }.into_any(),
+        DialogState::Saved(flip) => view! { <Outcome flip state undone=false /> }.into_any(),
+        DialogState::Undone(flip) => view! { <Outcome flip state undone=true /> }.into_any(),
     };
     view! { <Modal title>{body}</Modal> }
 }
 
 /// Done takes the place of the button that confirmed, so that a second tap there undoes nothing.
 #[component]
-fn Outcome(flip: Flip, stage: RwSignal<Stage>, undone: bool) -> impl IntoView {
-    let (dialogs, live, submit) = (Dialogs::here(), Live::here(), Submit::new());
+fn Outcome(flip: Flip, state: RwSignal<DialogState>, undone: bool) -> impl IntoView {
+    let (dialogs, live, submit) = (Dialogs::from_context(), LiveUpdates::from_context(), Submit::new());
     let receipt = match flip.receipt.clone() {
         Some(first) => {
             let path =
@@ -58,7 +58,7 @@ fn Outcome(flip: Flip, stage: RwSignal<Stage>, undone: bool) -> impl IntoView {
         let write = StoredValue::new(None);
         let undo = move |_| {
             let planned = write.write_value().get_or_insert_with(|| plan::undo(&flip, live.now())).clone();
-            submit.send(planned, move |flip| stage.set(Stage::Undone(flip)));
+            submit.send(planned, move |flip| state.set(DialogState::Undone(flip)));
         };
         view! { <button type="button" aria-busy=move || submit.busy.get().to_string() on:click=undo>"Undo"</button> }
     });

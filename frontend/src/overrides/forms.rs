@@ -5,13 +5,13 @@ use fusebox_shared::{lever::OverrideKind, text::Reason, time::spoken};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::dialog::FlipDialog;
+use super::dialog::OverrideDialog;
 use crate::{
-    browser::{live::Live, local_time},
+    browser::{live::LiveUpdates, local_time},
     components::{Field, Form, Modal, Presets, Select},
     model::{
         bulk::Selection,
-        plan::{self, Target, Typed},
+        plan::{self, ControlTarget, TermsInput},
     },
 };
 
@@ -40,8 +40,8 @@ impl TermFields {
         }
     }
 
-    fn typed(self) -> Typed {
-        Typed { share: self.share.get(), lasts: self.lasts.get(), at_expiry: self.at_expiry.get() }
+    fn typed(self) -> TermsInput {
+        TermsInput { share: self.share.get(), lasts: self.lasts.get(), at_expiry: self.at_expiry.get() }
     }
 
     fn view(self, kind: OverrideKind, lasts_label: &'static str) -> impl IntoView {
@@ -77,8 +77,13 @@ fn given(reason: RwSignal<String>) -> Result<Reason, String> {
     plan::optional(&reason.get()).ok_or("Pick a reason, or type one.")?.parse()
 }
 
-pub fn engage(target: Target, users_lose: Option<String>, warnings: Vec<String>, agents: u32) -> AnyView {
-    let (live, kind, reason) = (Live::here(), target.kind, RwSignal::new(String::new()));
+pub fn engage(
+    target: ControlTarget,
+    users_lose: Option<String>,
+    warnings: Vec<String>,
+    agents: u32,
+) -> AnyView {
+    let (live, kind, reason) = (LiveUpdates::from_context(), target.kind, RwSignal::new(String::new()));
     let fields = TermFields::new(
         "100%".into(),
         if kind.is_permissive() { "15m" } else { "1h" },
@@ -98,13 +103,13 @@ pub fn engage(target: Target, users_lose: Option<String>, warnings: Vec<String>,
     let class =
         if matches!(kind, OverrideKind::Kill | OverrideKind::ForceClosed) { "danger" } else { "primary" };
     view! {
-        <FlipDialog title=act.clone() act class write>
+        <OverrideDialog title=act.clone() act class write>
             {sentence(words)}
             {users_lose.clone().map(|loss| view! { <p><span class="dim">"Users lose: "</span>{loss}</p> })}
             {warnings.clone().into_iter().map(|words| view! { <p class="notice tone-degraded">{words}</p> }).collect_view()}
             <Presets label="Reason" value=reason presets=if kind.is_permissive() { PERMISSIVE_REASONS } else { REASONS } placeholder="Or say it in your own words" wide=true />
             {fields.view(kind, "For")}
-        </FlipDialog>
+        </OverrideDialog>
     }
     .into_any()
 }
@@ -141,7 +146,7 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
 }
 
 pub fn change(held: Override) -> AnyView {
-    let (live, kind, reason) = (Live::here(), held.kind, RwSignal::new(String::new()));
+    let (live, kind, reason) = (LiveUpdates::from_context(), held.kind, RwSignal::new(String::new()));
     let fields = TermFields::new(format!("{}%", held.percent.get()), "", held.at_expiry);
     let title = format!("Extend or change {}", held.control());
     let held = StoredValue::new(held);
@@ -151,17 +156,17 @@ pub fn change(held: Override) -> AnyView {
     };
     let write = move || fields.typed().amendment()?.write(&held.read_value(), &reason.get());
     view! {
-        <FlipDialog title act="Change the override".into() write>
+        <OverrideDialog title act="Change the override".into() write>
             {sentence(words)}
             {fields.view(kind, "From now, for")}
             <Field label="Reason (optional)" value=reason />
-        </FlipDialog>
+        </OverrideDialog>
     }
     .into_any()
 }
 
 /// Ends `ending`, which is one of the control's overrides or all of them, and leaves `staying`.
-pub fn release(target: Target, ending: Vec<Override>, staying: &[Override], agents: u32) -> AnyView {
+pub fn release(target: ControlTarget, ending: Vec<Override>, staying: &[Override], agents: u32) -> AnyView {
     let reason = RwSignal::new(String::new());
     let act = format!("Release {}", target.control());
     let words = target.release_sentence(agents, strongest(staying, &target.control()));
@@ -179,12 +184,12 @@ pub fn release(target: Target, ending: Vec<Override>, staying: &[Override], agen
         all => Ok(target.release_all(all, &reason.get())),
     };
     view! {
-        <FlipDialog title=act.clone() act write>
+        <OverrideDialog title=act.clone() act write>
             <p class="sentence" aria-live="polite">{words}</p>
             {owners.iter().map(|owner| view! { <p class="dim">{owner.clone()}</p> }).collect_view()}
             {can_step.then(|| view! { <Presets label="Now, or in steps of" value=pace presets=PACES /> })}
             <Field label="Reason (optional)" value=reason first=true />
-        </FlipDialog>
+        </OverrideDialog>
     }
     .into_any()
 }

@@ -7,7 +7,7 @@ mod receipt;
 pub mod relief;
 mod steps;
 
-pub use active::{HeldLine, OverrideActions, OverrideFacts};
+pub use active::{OverrideActions, OverrideFacts, OverrideLine};
 pub use forms::{engage, engage_bulk, release};
 pub use receipt::{ReceiptView, step};
 pub use relief::relief;

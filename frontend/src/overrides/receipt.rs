@@ -6,21 +6,21 @@ use leptos::prelude::*;
 
 use crate::{
     browser::{
-        live::Live,
-        local_time::wall,
-        watch::{Every, watch},
+        live::LiveUpdates,
+        local_time::date_time,
+        watch::{Refresh, watch},
     },
     components::{badge, loaded},
     model::tone::Tone,
 };
 
-const NAMED_STRAGGLERS: usize = 12;
+const MAX_NAMED_STRAGGLERS: usize = 12;
 
 /// `path` is the receipt's in the API. `first` is shown until the first answer.
 #[component]
 pub fn ReceiptView(path: String, #[prop(optional)] first: Option<Receipt>) -> impl IntoView {
-    let live = Live::here();
-    let watched = watch::<Receipt>(Every::Pulse, move || path.clone());
+    let live = LiveUpdates::from_context();
+    let watched = watch::<Receipt>(Refresh::OnEveryEvent, move || path.clone());
     watched.fetched_at.set_value(untrack(|| live.now()));
     watched.value.set(first);
     loaded(watched, move |receipt| {
@@ -33,8 +33,8 @@ pub fn step(tone: Tone, headline: String, detail: impl IntoView) -> AnyView {
     view! { <li class=tone.class()><strong>{headline}</strong><div>{detail}</div></li> }.into_any()
 }
 
-fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
-    let at = wall(receipt.saved_at).second(wall(untrack(|| live.now())));
+fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
+    let at = date_time(receipt.saved_at).second(date_time(untrack(|| live.now())));
     let subject = match &receipt.subject {
         Subject::Service => "The service, with no policy".into_any(),
         Subject::Policy { version } => format!("Policy version {version}").into_any(),
@@ -44,11 +44,11 @@ fn steps(receipt: &Receipt, live: Live) -> Vec<AnyView> {
         Subject::Override { control, position, .. } => (format!("{control} "), badge(*position)).into_any(),
     };
     let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.name, receipt.revision)}</p> };
-    let named = receipt.stragglers.iter().take(NAMED_STRAGGLERS).map(|straggler: &Straggler| {
-        let name = badge(Tone::from(straggler.state).saying(straggler.instance.to_string()));
+    let named = receipt.stragglers.iter().take(MAX_NAMED_STRAGGLERS).map(|straggler: &Straggler| {
+        let name = badge(Tone::from(straggler.state).label(straggler.instance.to_string()));
         view! { <p>{name}" "{straggler.explanation()}</p> }
     });
-    let unnamed = u64::from(receipt.agents - receipt.applied).saturating_sub(NAMED_STRAGGLERS as u64);
+    let unnamed = u64::from(receipt.agents - receipt.applied).saturating_sub(MAX_NAMED_STRAGGLERS as u64);
     let rest =
         (unnamed > 0).then(|| view! { <p class="dim">{format!("and {}", count(unnamed, "other"))}</p> });
 

@@ -4,15 +4,18 @@ use fusebox_api::{Role, Stepping};
 use leptos::prelude::*;
 
 use crate::{
-    browser::live::Live,
-    components::{Act, Dialogs, confirm, part},
+    browser::live::LiveUpdates,
+    components::{ActionButton, Dialogs, confirm, selector},
     derived::Derived,
-    model::plan::Target,
+    model::plan::ControlTarget,
 };
 
-pub fn stepping(target: StoredValue<Target>, stepping: Derived<Option<Stepping>>) -> AnyView {
-    let (live, dialogs, gone_back) =
-        (Live::here(), Dialogs::here(), part(stepping, |it| it.as_ref().map(|it| it.gone_back)));
+pub fn stepping(target: StoredValue<ControlTarget>, stepping: Derived<Option<Stepping>>) -> AnyView {
+    let (live, dialogs, gone_back) = (
+        LiveUpdates::from_context(),
+        Dialogs::from_context(),
+        selector(stepping, |it| it.as_ref().map(|it| it.gone_back)),
+    );
     let stop = move || {
         let path = target.read_value().steps_path();
         let words = "Leave the switch where it is. Fusebox will not move it again.";
@@ -23,7 +26,7 @@ pub fn stepping(target: StoredValue<Target>, stepping: Derived<Option<Stepping>>
         Some(view! {
             <div class=format!("notice under-way stepping {tone}")>
                 <p>{move || stepping.get().map(|it| it.sentence(live.now()))}</p>
-                <Act label="Stop" about="the steps" needs=Role::Operator press=stop />
+                <ActionButton label="Stop" about="the steps" needs=Role::Operator press=stop />
             </div>
         })
     };

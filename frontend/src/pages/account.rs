@@ -5,14 +5,14 @@ use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::{preferences, session::Visitor, unsent},
+    browser::{preferences, session::SessionContext, unsent},
     components::{Field, Form, Heading, Select, Toast, ZoneSelect},
-    model::plan::Write,
+    model::plan::WriteRequest,
 };
 
 #[component]
 pub fn Account() -> impl IntoView {
-    let (visitor, toast) = (Visitor::here(), Toast::here());
+    let (auth, toast) = (SessionContext::from_context(), Toast::from_context());
     let theme = RwSignal::new(preferences::theme());
     let themes = [("system", "As the system"), ("light", "Light"), ("dark", "Dark")];
     let choose = move |chosen: String| {
@@ -21,7 +21,7 @@ pub fn Account() -> impl IntoView {
     };
     let (current, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
     let change = move || {
-        Ok(Write::new(
+        Ok(WriteRequest::new(
             "POST",
             "/session/password",
             json!({ "current": current.get(), "password": password.get() }),
@@ -30,13 +30,13 @@ pub fn Account() -> impl IntoView {
     let changed = move |_: Value| {
         current.set(String::new());
         password.set(String::new());
-        toast.say("Your password is changed.");
+        toast.show("Your password is changed.");
     };
-    let lacks_password = move || visitor.session().is_some_and(|it| !it.has_password);
+    let lacks_password = move || auth.session().is_some_and(|it| !it.has_password);
     let who = move || {
-        visitor.session().map(|it| format!("Signed in as {}, with the {} role.", it.source.name, it.role))
+        auth.session().map(|it| format!("Signed in as {}, with the {} role.", it.source.name, it.role))
     };
-    let unsent_texts = unsent::keys_of(visitor).len() as u64;
+    let unsent_texts = unsent::keys_of(auth).len() as u64;
     let warning = (unsent_texts > 0).then(|| {
         let words = format!(
             "Signing out erases your unsaved work in this browser: {}.",
@@ -46,14 +46,14 @@ pub fn Account() -> impl IntoView {
     });
     // The erasing does not wait for the answer, because the page can be gone by the time that it comes.
     let sign_out = move || {
-        unsent::erase_all_of(visitor);
-        Ok(Write::new("POST", "/sign-out", json!({})))
+        unsent::erase_all_of(auth);
+        Ok(WriteRequest::new("POST", "/sign-out", json!({})))
     };
     view! {
         <div class="narrow">
             <Heading title="Account" />
             <section class="panel padded">
-                <Form act="Sign out" class="" write=sign_out done=move |_: Value| visitor.ask()>
+                <Form act="Sign out" class="" write=sign_out done=move |_: Value| auth.refresh()>
                     <p>{who}</p>
                     {warning}
                     <Select label="Theme" options=themes.map(|(value, words)| (value.to_owned(), words.to_owned())).to_vec() value=theme choose />

@@ -8,12 +8,12 @@ use serde_json::Value;
 use crate::{
     browser::{
         address::Address,
-        environment::Fleet,
-        live::Live,
-        local_time::{self, wall},
-        watch::{Every, watch},
+        environment::EnvironmentContext,
+        live::LiveUpdates,
+        local_time::{self, date_time},
+        watch::{Refresh, watch},
     },
-    components::{Heading, Select, loaded, options, part, table},
+    components::{Heading, Select, loaded, options, selector, table},
     derived::Derived,
     model::clock,
 };
@@ -24,9 +24,9 @@ const HEADINGS: &[&str] = &["When", "Who", "Where", "What", "Why"];
 
 #[component]
 pub fn Audit() -> impl IntoView {
-    let (address, live) = (Address::here(), Live::here());
+    let (address, live) = (Address::from_context(), LiveUpdates::from_context());
     // The whole query goes to the server, which refuses a misspelt filter and names the nearest.
-    let log = watch::<Page<AuditEntry>>(Every::Change, move || address.query.read().at("/audit"));
+    let log = watch::<Page<AuditEntry>>(Refresh::OnChange, move || address.query.read().at("/audit"));
     let filtered = move || FILTERS.iter().filter(|key| !address.get(key).is_empty()).count();
     let list = move |page: Derived<Page<AuditEntry>>| {
         let turn = move |label: &'static str, cursor: &str| {
@@ -34,7 +34,7 @@ pub fn Audit() -> impl IntoView {
         };
         view! {
             <div class="panel audit">
-                {table(HEADINGS, part(page, |page| page.items.clone()), |entry| entry.id.to_string(), None, row)}
+                {table(HEADINGS, selector(page, |page| page.items.clone()), |entry| entry.id.to_string(), None, row)}
                 <Show when=move || page.read().items.is_empty()><p class="empty">"No change matches."</p></Show>
             </div>
             <div class="buttons pager">
@@ -62,7 +62,7 @@ pub fn Audit() -> impl IntoView {
 
 #[component]
 fn Filters(address: Address) -> impl IntoView {
-    let fleet = Fleet::here();
+    let context = EnvironmentContext::from_context();
     let set = move |key: &str, value: &str| {
         address.change(|query| query.with(key, value.trim()).with("cursor", ""))
     };
@@ -90,7 +90,7 @@ fn Filters(address: Address) -> impl IntoView {
     };
     let time = move |label: &'static str, key: &'static str| {
         let value = Derived::new(move |_| {
-            address.get(key).parse::<Time>().map(|at| wall(at).input()).unwrap_or_default()
+            address.get(key).parse::<Time>().map(|at| date_time(at).input()).unwrap_or_default()
         });
         let chosen =
             move |event| local_time::from_input(&event_target_value(&event)).map(|at| at.to_string());
@@ -101,10 +101,10 @@ fn Filters(address: Address) -> impl IntoView {
             </label>
         }
     };
-    let services = Derived::new(move |_| fleet.service_names());
+    let services = Derived::new(move |_| context.service_names());
     view! {
         <div>
-            {select("Environment", "environment", Signal::derive(move || fleet.environment_names()))}
+            {select("Environment", "environment", Signal::derive(move || context.environment_names()))}
             {text("Service", "service")}
             {text("Switch or other target", "target")}
             {text("Who", "source")}
@@ -120,7 +120,7 @@ fn Filters(address: Address) -> impl IntoView {
 }
 
 fn row(entry: Derived<AuditEntry>) -> AnyView {
-    let (live, entry) = (Live::here(), entry.get());
+    let (live, entry) = (LiveUpdates::from_context(), entry.get());
     let place = match (&entry.environment, &entry.service) {
         (Some(environment), Some(service)) => {
             view! { <a href=links::service(environment, service)>{service.to_string()}</a><span class="dim">{format!(" {environment}")}</span> }
@@ -134,7 +134,7 @@ fn row(entry: Derived<AuditEntry>) -> AnyView {
     let at = entry.at;
     view! {
         <tr>
-            <td class="dim"><time datetime=at.to_string()>{move || wall(at).second(wall(live.now()))}</time></td>
+            <td class="dim"><time datetime=at.to_string()>{move || date_time(at).second(date_time(live.now()))}</time></td>
             <td><strong title=entry.source.kind.as_str()>{entry.source.name.clone()}</strong></td>
             <td class:blank=entry.environment.is_none()>{place}</td>
             <td class="whole">

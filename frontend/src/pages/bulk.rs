@@ -10,12 +10,12 @@ use leptos_router::hooks::use_params_map;
 use crate::{
     browser::{
         address::Address,
-        environment::Fleet,
-        live::Live,
+        environment::EnvironmentContext,
+        live::LiveUpdates,
         local_time,
-        watch::{Every, watch, watch_all},
+        watch::{Refresh, watch, watch_all},
     },
-    components::{Act, Dialogs, Heading, Select, confirm, empty, loaded, part, rows},
+    components::{ActionButton, Dialogs, Heading, Select, confirm, empty, loaded, rows, selector},
     derived::Derived,
     model::{bulk::Selection, tone::Tone},
     overrides::{self, step},
@@ -23,20 +23,23 @@ use crate::{
 
 #[component]
 pub fn Bulk() -> impl IntoView {
-    let (fleet, address, dialogs) = (Fleet::here(), Address::here(), Dialogs::here());
-    let all = watch_all::<Brownout>(Every::Change, move || {
-        format!("{}/brownouts", links::environment(&fleet.environment.get()))
+    let (context, address, dialogs) =
+        (EnvironmentContext::from_context(), Address::from_context(), Dialogs::from_context());
+    let all = watch_all::<Brownout>(Refresh::OnChange, move || {
+        format!("{}/brownouts", links::environment(&context.environment.get()))
     });
     let body = move |all: Derived<Vec<Brownout>>| {
         let tier = Derived::new(move |_| {
             address.get("tier").parse().ok().filter(|tier| (1..=3).contains(tier)).unwrap_or(1)
         });
         let (selection, ticked) = (
-            part(all, move |all| Selection::new(fleet.environment.get(), all, tier.get())),
+            selector(all, move |all| Selection::new(context.environment.get(), all, tier.get())),
             RwSignal::new(BTreeSet::new()),
         );
-        let (chosen, offered) =
-            (part(selection, move |it| it.only(&ticked.read())), part(selection, |it| it.offered.clone()));
+        let (chosen, offered) = (
+            selector(selection, move |it| it.only(&ticked.read())),
+            selector(selection, |it| it.offered.clone()),
+        );
         let tiers = ["Tier 1, which hurts least", "Tiers 1 and 2", "Tiers 1 to 3"];
         let tiers = Vec::from_iter(
             (1..).zip(tiers).map(|(tier, words): (u32, _)| (tier.to_string(), words.to_owned())),
@@ -52,7 +55,7 @@ pub fn Bulk() -> impl IntoView {
         view! {
             <div class="panel">
                 <div class="key">
-                    <Select label="Brownouts of" options=tiers value=part(tier, u32::to_string) choose=move |tier: String| address.set("tier", &tier) />
+                    <Select label="Brownouts of" options=tiers value=selector(tier, u32::to_string) choose=move |tier: String| address.set("tier", &tier) />
                     <button type="button" on:click=tick_all>"Tick all"</button>
                     <button type="button" on:click=move |_| ticked.set(BTreeSet::new())>"Tick none"</button>
                 </div>
@@ -61,7 +64,7 @@ pub fn Bulk() -> impl IntoView {
             </div>
             <div class="save-bar">
                 <p class="tally">{move || chosen.read().reach()}</p>
-                <Act label="Degrade these" class="primary" needs=Role::Operator press refusal />
+                <ActionButton label="Degrade these" class="primary" needs=Role::Operator press refusal />
             </div>
         }
         .into_any()
@@ -88,10 +91,11 @@ fn row(offer: Derived<(Name, Vec<Brownout>)>, ticked: RwSignal<BTreeSet<Name>>) 
 
 #[component]
 pub fn BulkPage() -> impl IntoView {
-    let (fleet, parameters, dialogs) = (Fleet::here(), use_params_map(), Dialogs::here());
+    let (context, parameters, dialogs) =
+        (EnvironmentContext::from_context(), use_params_map(), Dialogs::from_context());
     let path = Derived::new(move |_| {
         let id = parameters.read().get("bulk").and_then(|id| id.parse::<Name>().ok());
-        links::bulk(&fleet.environment.get(), id.as_deref().unwrap_or("unknown"))
+        links::bulk(&context.environment.get(), id.as_deref().unwrap_or("unknown"))
     });
     let body = move |whole: Derived<BulkReceipt>| {
         let refusal = Signal::derive(move || {
@@ -105,17 +109,17 @@ pub fn BulkPage() -> impl IntoView {
             dialogs.open(move || confirm("Undo the bulk change", words.clone(), "POST", path.clone()));
         };
         view! {
-            <Heading title="Bulk change"><Act label="Undo" needs=Role::Operator press refusal /></Heading>
-            <div class="panel padded"><ol class="receipt" aria-label="Receipt">{move || receipt(&fleet.environment.get(), whole.get())}</ol></div>
+            <Heading title="Bulk change"><ActionButton label="Undo" needs=Role::Operator press refusal /></Heading>
+            <div class="panel padded"><ol class="receipt" aria-label="Receipt">{move || receipt(&context.environment.get(), whole.get())}</ol></div>
         }
         .into_any()
     };
-    view! { <div class="reading">{loaded(watch(Every::Pulse, move || path.get()), body)}</div> }
+    view! { <div class="reading">{loaded(watch(Refresh::OnEveryEvent, move || path.get()), body)}</div> }
 }
 
 fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
     let (bulk, line) = (&whole.change, |words: String| view! { <p>{words}</p> });
-    let at = local_time::second(bulk.at, untrack(|| Live::here().now()));
+    let at = local_time::second(bulk.at, untrack(|| LiveUpdates::from_context().now()));
     let parts = bulk.parts.iter().map(|part| {
         let switches = Vec::from_iter(part.switches.iter().map(Name::as_str)).join(", ");
         view! { <p><a href=links::service(environment, &part.service)>{part.service.to_string()}</a>": "{switches}</p> }

@@ -7,14 +7,14 @@ use leptos::prelude::*;
 use super::policy::roll_back;
 use crate::{
     browser::{
-        environment::Fleet,
-        live::Live,
+        environment::EnvironmentContext,
+        live::LiveUpdates,
         local_time,
-        watch::{Every, watch},
+        watch::{Refresh, watch},
     },
-    components::{empty, loaded, part, rows},
+    components::{empty, loaded, rows, selector},
     derived::Derived,
-    model::{rollout::way_back, url::Query},
+    model::{rollout::rollback_for, url::Query},
 };
 
 #[component]
@@ -22,7 +22,7 @@ pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>)
     let query =
         Query::default().with("environment", &environment).with("service", service.as_deref().unwrap_or(""));
     let (all, limit) = (query.at("/audit"), if service.is_some() { "3" } else { "8" });
-    let recent = watch(Every::Change, move || query.clone().with("limit", limit).at("/audit"));
+    let recent = watch(Refresh::OnChange, move || query.clone().with("limit", limit).at("/audit"));
     let name_service = service.is_none();
     view! {
         <section>
@@ -33,7 +33,7 @@ pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>)
 }
 
 pub fn changes(page: Derived<Page<AuditEntry>>, name_service: bool, none: &'static str) -> AnyView {
-    let entries = part(page, |page| page.items.clone());
+    let entries = selector(page, |page| page.items.clone());
     view! {
         <ol class="changes">{rows(entries, |entry| entry.id.to_string(), move |entry| change(entry, name_service))}</ol>
         {move || entries.read().is_empty().then(|| empty(none))}
@@ -42,9 +42,9 @@ pub fn changes(page: Derived<Page<AuditEntry>>, name_service: bool, none: &'stat
 }
 
 fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
-    let (live, fleet) = (Live::here(), Fleet::here());
-    let back = part(entry, move |entry| {
-        fleet.services.value.with(|all| all.iter().flatten().find_map(|it| way_back(entry, it)))
+    let (live, context) = (LiveUpdates::from_context(), EnvironmentContext::from_context());
+    let back = selector(entry, move |entry| {
+        context.services.value.with(|all| all.iter().flatten().find_map(|it| rollback_for(entry, it)))
     });
     let entry = entry.get();
     let (at, deed) = (entry.at, format!("{} {}", entry.source.name, entry.deed()));

@@ -7,20 +7,20 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::{
-        session::Visitor,
+        session::SessionContext,
         submit::Submit,
-        watch::{Every, watch_all},
+        watch::{Refresh, watch_all},
     },
-    components::{Act, Badge, Toast, loaded, part, table},
+    components::{ActionButton, Badge, Toast, loaded, selector, table},
     derived::Derived,
-    model::plan::Write,
+    model::plan::WriteRequest,
 };
 
 #[component]
 pub fn Faults() -> impl IntoView {
-    let demo = untrack(|| Visitor::here().session()).is_some_and(|session| session.demo);
+    let demo = untrack(|| SessionContext::from_context().session()).is_some_and(|session| session.demo);
     demo.then(|| {
-        let shop = watch_all::<ShopService>(Every::Pulse, || "/demo/services".into());
+        let shop = watch_all::<ShopService>(Refresh::OnEveryEvent, || "/demo/services".into());
         const HEADINGS: &[&str] = &["Service", "Fault", ">Requests", ">Failed", ">Mean time", ">Make it"];
         view! {
             <section aria-label="Demo shop">
@@ -35,8 +35,8 @@ pub fn Faults() -> impl IntoView {
 }
 
 fn row(service: Derived<ShopService>) -> AnyView {
-    let (name, submit, toast) = (service.get().name, Submit::new(), Toast::here());
-    Effect::new(move |_| submit.error.get().map(|words| toast.say(words)));
+    let (name, submit, toast) = (service.get().name, Submit::new(), Toast::from_context());
+    Effect::new(move |_| submit.error.get().map(|words| toast.show(words)));
     let figure = move |pick: fn(&ShopTraffic) -> Option<String>, unit: &'static str| {
         move || match service.read().recent.as_ref().and_then(pick) {
             Some(figure) => view! { {figure}<span class="dim">{unit}</span> }.into_any(),
@@ -44,16 +44,17 @@ fn row(service: Derived<ShopService>) -> AnyView {
         }
     };
     let button = |fault: Fault, label: &'static str| {
-        let write = Write::new("PUT", format!("/demo/services/{name}/fault"), json!({ "fault": fault }));
+        let write =
+            WriteRequest::new("PUT", format!("/demo/services/{name}/fault"), json!({ "fault": fault }));
         let press = move || submit.send(Ok(write.clone()), |_: Value| {});
         let refusal =
             Signal::derive(move || (service.read().fault == fault).then(|| "It already is.".to_owned()));
-        view! { <Act label about=name.to_string() needs=Role::Operator press refusal /> }
+        view! { <ActionButton label about=name.to_string() needs=Role::Operator press refusal /> }
     };
     view! {
         <tr>
             <th scope="row">{name.to_string()}</th>
-            <td class="corner"><Badge look=part(service, |service| service.fault.into()) /></td>
+            <td class="corner"><Badge look=selector(service, |service| service.fault.into()) /></td>
             <td class="figure" data-label="Requests">{figure(|it| Some(format!("{:.0}", it.per_second)), " /s")}</td>
             <td class="figure" data-label="Failed">{figure(|it| (it.answered > 0).then(|| share(it.failed, it.answered)), "")}</td>
             <td class="figure" data-label="Mean time">{figure(|it| it.mean_ms.map(|mean| format!("{mean:.0}")), " ms")}</td>

@@ -7,21 +7,22 @@ use leptos_router::hooks::use_location;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::{api, session::Visitor},
+    browser::{api, session::SessionContext},
     components::{Field, Form, Heading},
-    model::{plan::Write, url::Query},
+    model::{plan::WriteRequest, url::Query},
 };
 
 #[component]
-pub fn Entrance() -> impl IntoView {
-    let (visitor, location) = (Visitor::here(), use_location());
+pub fn LoginPage() -> impl IntoView {
+    let (auth, location) = (SessionContext::from_context(), use_location());
     let (name, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
-    let done = move |_: Value| visitor.ask();
-    let sign_in =
-        move || Ok(Write::new("POST", "/sign-in", json!({ "name": name.get(), "password": password.get() })));
+    let done = move |_: Value| auth.refresh();
+    let sign_in = move || {
+        Ok(WriteRequest::new("POST", "/sign-in", json!({ "name": name.get(), "password": password.get() })))
+    };
     let set_up = move || {
         let secret = location.hash.get().trim_start_matches('#').to_owned();
-        Ok(Write::new(
+        Ok(WriteRequest::new(
             "POST",
             "/setup",
             json!({ "secret": secret, "name": name.get(), "password": password.get() }),

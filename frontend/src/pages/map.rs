@@ -11,15 +11,15 @@ use super::service::call_figures;
 use crate::{
     browser::{
         address::Address,
-        environment::Fleet,
-        watch::{Every, watch_all},
+        environment::EnvironmentContext,
+        watch::{Refresh, watch_all},
     },
-    components::{Badge, Heading, Select, badge, loaded, options, part, paths, percent, table},
+    components::{Badge, Heading, Select, badge, loaded, options, paths, percent, selector, table},
     derived::Derived,
     model::{
         map::{self, Cascade, Layout},
         order::sorted,
-        tone::Look,
+        tone::StatusLabel,
         url::Query,
     },
 };
@@ -33,14 +33,14 @@ const LABEL: (f64, f64) = (0.59, 0.68);
 
 #[component]
 pub fn Map() -> impl IntoView {
-    let (fleet, address) = (Fleet::here(), Address::here());
-    let edges = watch_all::<Edge>(Every::Pulse, move || {
-        format!("{}/calls", links::environment(&fleet.environment.get()))
+    let (context, address) = (EnvironmentContext::from_context(), Address::from_context());
+    let edges = watch_all::<Edge>(Refresh::OnEveryEvent, move || {
+        format!("{}/calls", links::environment(&context.environment.get()))
     });
     let choices = Signal::derive(move || {
         [(String::new(), "all services".to_owned())]
             .into_iter()
-            .chain(options(fleet.service_names()))
+            .chain(options(context.service_names()))
             .collect::<Vec<_>>()
     });
     let focus = Derived::new(move |_| address.get("service"));
@@ -57,11 +57,11 @@ fn link(environment: &Name, edge: &Edge) -> String {
 }
 
 fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
-    let fleet = Fleet::here();
+    let context = EnvironmentContext::from_context();
     let drawn: Derived<Vec<Edge>> =
         Derived::new(move |_| map::chosen(&all.read(), &focus.get()).into_iter().cloned().collect());
     let states = Derived::new(move |_| {
-        let services = fleet.services.value.read();
+        let services = context.services.value.read();
         Vec::from_iter(services.iter().flatten().map(|it| (it.name.clone(), it.state)))
     });
     let caption = move || match (drawn.with(Vec::len), all.with(Vec::len)) {
@@ -79,20 +79,20 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
         let first = edge.get();
         view! {
             <tr>
-                <th scope="row"><a href=link(&fleet.environment.get(), &first)>{format!("{} → {}", first.service, first.dependency)}</a></th>
-                <td class="whole"><Badge look=part(edge, |edge| edge.into()) /></td>
-                {call_figures(part(edge, |edge| edge.calls))}
+                <th scope="row"><a href=link(&context.environment.get(), &first)>{format!("{} → {}", first.service, first.dependency)}</a></th>
+                <td class="whole"><Badge look=selector(edge, |edge| edge.into()) /></td>
+                {call_figures(selector(edge, |edge| edge.calls))}
             </tr>
         }
         .into_any()
     };
     view! {
         <div class="stack">
-            {move || cascades(&fleet.environment.get(), &all.read())}
+            {move || cascades(&context.environment.get(), &all.read())}
             <p class="dim">{caption}</p>
             <Show when=move || drawn.with(|edges| !edges.is_empty())>
-                <div class="panel map">{move || picture(&fleet.environment.get(), &drawn.read(), &states.read())}</div>
-                <div class="panel edges">{table(HEADINGS, part(drawn, |edges| sorted(edges.clone(), |it| !map::is_troubled(it))), |it| format!("{} {}", it.service, it.dependency), None, row)}</div>
+                <div class="panel map">{move || picture(&context.environment.get(), &drawn.read(), &states.read())}</div>
+                <div class="panel edges">{table(HEADINGS, selector(drawn, |edges| sorted(edges.clone(), |it| !map::is_troubled(it))), |it| format!("{} {}", it.service, it.dependency), None, row)}</div>
             </Show>
         </div>
     }
@@ -100,7 +100,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
 }
 
 fn cascades(environment: &Name, edges: &[Edge]) -> AnyView {
-    const CALLS_TOLD: usize = 3;
+    const MAX_CALLS_LISTED: usize = 3;
     let call = |edge: &&Edge| {
         let words = format!("{} calling {}", edge.service, edge.dependency);
         view! { <p><a href=link(environment, edge)>{words}</a>" "{badge(*edge)}</p> }
@@ -109,7 +109,7 @@ fn cascades(environment: &Name, edges: &[Edge]) -> AnyView {
         (number > 0).then(|| view! { <p class="dim">{format!("And {}.", count(number as u64, noun))}</p> })
     };
     let wave = |wave: &Vec<&Edge>| {
-        view! { <li><div>{wave.iter().take(CALLS_TOLD).map(call).collect_view()}{more(wave.len().saturating_sub(CALLS_TOLD), "more call")}</div></li> }
+        view! { <li><div>{wave.iter().take(MAX_CALLS_LISTED).map(call).collect_view()}{more(wave.len().saturating_sub(MAX_CALLS_LISTED), "more call")}</div></li> }
     };
     let cascade = |Cascade { cause, waves }: &Cascade<'_>| {
         view! { <ol class="panel padded cascade"><li><p>"Begins at "<strong>{cause.to_string()}</strong></p></li>{waves.iter().map(wave).collect_view()}</ol> }
@@ -131,7 +131,10 @@ fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) 
     let line = |edge: &Edge| {
         let ((x, y), (to_x, to_y)) = ends(edge);
         let bend = x.midpoint(to_x);
-        (Look::from(edge).tone.class().to_owned(), format!("M{x} {y}C{bend} {y} {bend} {to_y} {to_x} {to_y}"))
+        (
+            StatusLabel::from(edge).tone.class().to_owned(),
+            format!("M{x} {y}C{bend} {y} {bend} {to_y} {to_x} {to_y}"),
+        )
     };
     // Two operations on one callee share a line, which tells of the one in trouble.
     let mut lines = sorted(edges, |edge| (&edge.service, &edge.callee, !map::is_troubled(edge)));

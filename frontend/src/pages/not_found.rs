@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use crate::components::Heading;
 
 #[component]
-pub fn Missing() -> impl IntoView {
+pub fn NotFound() -> impl IntoView {
     view! {
         <Heading title="No such page" />
         <p>"Nothing is at this address. "<a href="/">"See the services"</a>"."</p>

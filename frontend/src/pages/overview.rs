@@ -6,8 +6,8 @@ use leptos::prelude::*;
 
 use super::{changes::RecentChanges, editor::add_service, empty_state::AddService, faults::Faults};
 use crate::{
-    browser::{address::Address, environment::Fleet, live::Live, local_time},
-    components::{Act, Badge, Dialogs, Fold, Heading, loaded, part, spark, table},
+    browser::{address::Address, environment::EnvironmentContext, live::LiveUpdates, local_time},
+    components::{ActionButton, Badge, Dialogs, Fold, Heading, loaded, selector, spark, table},
     derived::Derived,
     model::overview::{self, Row},
 };
@@ -17,9 +17,10 @@ const HEADINGS: &[&str] =
 
 #[component]
 pub fn Overview() -> impl IntoView {
-    let (fleet, address, dialogs) = (Fleet::here(), Address::here(), Dialogs::here());
+    let (context, address, dialogs) =
+        (EnvironmentContext::from_context(), Address::from_context(), Dialogs::from_context());
     move || {
-        let environment = fleet.environment.get();
+        let environment = context.environment.get();
         let side = view! { <RecentChanges environment=environment.clone() /> };
         let demo = (environment == Name::production()).then(|| view! { <Faults /> });
         let several = format!("{}/bulk", links::environment(&environment));
@@ -40,9 +41,9 @@ pub fn Overview() -> impl IntoView {
                                 on:input=move |event| address.set("q", &event_target_value(&event))
                             />
                             <a class="button" href=several>"Degrade several"</a>
-                            <Act label="Add service" needs=Role::Editor press=move || dialogs.open(add_service) />
+                            <ActionButton label="Add service" needs=Role::Editor press=move || dialogs.open(add_service) />
                         </Heading>
-                        {loaded(fleet.services, move |all| services(environment.clone(), all, address))}
+                        {loaded(context.services, move |all| services(environment.clone(), all, address))}
                     </section>
                     {demo}
                 </div>
@@ -53,10 +54,10 @@ pub fn Overview() -> impl IntoView {
 }
 
 fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Address) -> AnyView {
-    let live = Live::here();
+    let live = LiveUpdates::from_context();
     let clock = move |time| local_time::minute(time, untrack(|| live.now()));
     let found = Derived::new(move |_| overview::rows(&all.read(), &address.get("q"), &clock));
-    let empty = part(all, Vec::is_empty);
+    let empty = selector(all, Vec::is_empty);
     let body = move || {
         let environment = environment.clone();
         if empty.get() {
@@ -77,21 +78,21 @@ fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Addre
 }
 
 fn row(environment: &Name, row: Derived<Row>) -> AnyView {
-    let (live, name) = (Live::here(), row.get().name);
+    let (live, name) = (LiveUpdates::from_context(), row.get().name);
     let age = move || row.read().since.and_then(|_| row.read().age(live.now()));
     let figure = move |(index, label): (usize, &'static str)| {
-        let text = part(row, move |row| row.figures[index].clone());
+        let text = selector(row, move |row| row.figures[index].clone());
         view! { <td class="figure" class:blank=move || *text.read() == "–" data-label=label>{move || text.get()}</td> }
     };
-    let note = part(row, |row| row.note.clone());
-    let line = part(row, |row| row.sparkline.clone());
+    let note = selector(row, |row| row.note.clone());
+    let line = selector(row, |row| row.sparkline.clone());
     view! {
         <tr>
             <th scope="row">
                 <a href=links::service(environment, &name)>{name.to_string()}</a>
             </th>
             <td class="state">
-                <span><Badge look=part(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>
+                <span><Badge look=selector(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>
                 {move || Some(note.get()).filter(|it| !it.is_empty()).map(|it| view! { <p class="note" title=it.clone()>{it.clone()}</p> })}
             </td>
             {["Burn", "Req/s", "Retries", "Fallback", "Breakers"].into_iter().enumerate().map(figure).collect_view()}

@@ -4,11 +4,11 @@ use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
-use super::not_found::Missing;
+use super::not_found::NotFound;
 use crate::derived::Derived;
 
 /// The page of the service that the address names. `page` is given the environment and the service.
-pub fn of_service(page: fn(Name, Name) -> AnyView) -> AnyView {
+pub fn service_route(page: fn(Name, Name) -> AnyView) -> AnyView {
     let parameters = use_params_map();
     let names = Derived::new(move |_| {
         let name = |key| parameters.read().get(key)?.parse::<Name>().ok();
@@ -16,7 +16,7 @@ pub fn of_service(page: fn(Name, Name) -> AnyView) -> AnyView {
     });
     let shown = move || match names.get() {
         Some((environment, name)) => untrack(|| page(environment, name)),
-        None => view! { <Missing /> }.into_any(),
+        None => view! { <NotFound /> }.into_any(),
     };
     shown.into_any()
 }

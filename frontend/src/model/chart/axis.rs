@@ -7,9 +7,9 @@ pub const RANGES: [&str; 8] = ["5m", "15m", "1h", "6h", "1d", "3d", "7d", "30d"]
 
 const MINUTE: i64 = 60_000;
 const TICK_MINUTES: [i64; 15] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 10_080, 30_240];
-const MOST_TICKS: i64 = 5;
+const MAX_TICKS: i64 = 5;
 /// Two markers' numbers closer than this would overlap.
-const LABEL_ROOM: f64 = 4.0;
+const MIN_LABEL_GAP: f64 = 4.0;
 
 pub fn range_millis(range: &str) -> Option<i64> {
     quantity::duration(range).ok().map(|length| length.as_millis() as i64)
@@ -63,9 +63,9 @@ impl Axis {
     /// Round times on the reader's clock, and whether they are whole days.
     pub fn ticks(self, minutes_east: i32) -> (Vec<Time>, bool) {
         let gaps = TICK_MINUTES.map(|minutes| minutes * MINUTE);
-        let gap = gaps.into_iter().find(|gap| self.length() <= gap * MOST_TICKS).unwrap_or(self.length());
+        let gap = gaps.into_iter().find(|gap| self.length() <= gap * MAX_TICKS).unwrap_or(self.length());
         let first = self.from.0 + (-self.from.0 - i64::from(minutes_east) * MINUTE).rem_euclid(gap);
-        let times = (0..=MOST_TICKS).map(|index| Time(first + index * gap));
+        let times = (0..=MAX_TICKS).map(|index| Time(first + index * gap));
         (times.filter(|time| (3.0..97.0).contains(&self.place(*time))).collect(), gap >= 1440 * MINUTE)
     }
 
@@ -74,7 +74,7 @@ impl Axis {
         let mut labelled = f64::INFINITY;
         let marker = |(index, time)| {
             let place = self.place(time);
-            let has_room = labelled - place >= LABEL_ROOM;
+            let has_room = labelled - place >= MIN_LABEL_GAP;
             labelled = if has_room { place } else { labelled };
             Marker { place, label: has_room.then_some(index + 1) }
         };

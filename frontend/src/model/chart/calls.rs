@@ -7,16 +7,16 @@ use fusebox_shared::{
 };
 
 use super::{
-    Ink, Plot, Series, Shape, Unit,
+    Plot, Series, SeriesColor, Shape, Unit,
     requests::{latency, total, unreported},
 };
 
-type Part<'a> = (&'a str, Ink, &'a str);
+type Part<'a> = (&'a str, SeriesColor, &'a str);
 
 /// The parts that the source reports. Those that never happened are left out, but for the first `kept`.
 fn stack(chart: &Chart, parts: &[Part<'_>], kept: usize) -> Vec<Series> {
     let areas =
-        parts.iter().filter_map(|(name, ink, it)| Series::rate(chart, name, *ink, Shape::Area, &[it]));
+        parts.iter().filter_map(|(name, color, it)| Series::rate(chart, name, *color, Shape::Area, &[it]));
     areas.enumerate().filter(|(index, series)| *index < kept || series.has_any()).map(|(_, it)| it).collect()
 }
 
@@ -31,14 +31,14 @@ fn traffic(chart: &Chart) -> Plot {
         return unreported(question, chart, "calls");
     }
     let parts = [
-        ("originals", Ink::Calm, Calls.as_str()),
-        ("retries", Ink::Orange, Retries.as_str()),
-        ("hedges", Ink::Teal, Hedges.as_str()),
-        ("possible retries", Ink::Amber, Figure::PossibleRetries.as_str()),
+        ("originals", SeriesColor::Calm, Calls.as_str()),
+        ("retries", SeriesColor::Orange, Retries.as_str()),
+        ("hedges", SeriesColor::Teal, Hedges.as_str()),
+        ("possible retries", SeriesColor::Amber, Figure::PossibleRetries.as_str()),
     ];
     let skips =
         [RetriesSkippedForBudget, RetriesSkippedForTime, RetriesSkippedForOverride].map(Counter::as_str);
-    let skipped = Series::rate(chart, "retries skipped", Ink::Blue, Shape::Line, &skips);
+    let skipped = Series::rate(chart, "retries skipped", SeriesColor::Blue, Shape::Line, &skips);
     let originals = sum(chart, &parts[..1]);
     let times = |sent: u64| format!("{:.2}", sent as f64 / originals as f64);
     let (least, most) = (times(sum(chart, &parts[..3])), times(sum(chart, &parts)));
@@ -62,24 +62,24 @@ fn outcomes(chart: &Chart) -> Plot {
     use Counter::*;
     let question = "How did attempts end?";
     let harmless = [
-        ("success", Ink::Calm, Successes.as_str()),
-        ("business error", Ink::Teal, BusinessErrors.as_str()),
-        ("cancelled", Ink::Slate, Cancelled.as_str()),
+        ("success", SeriesColor::Calm, Successes.as_str()),
+        ("business error", SeriesColor::Teal, BusinessErrors.as_str()),
+        ("cancelled", SeriesColor::Slate, Cancelled.as_str()),
     ];
     let failures = [
-        ("timeout", Ink::Red, Timeouts.as_str()),
-        ("5xx", Ink::Wine, ServerErrors.as_str()),
-        ("429", Ink::Rose, Throttled.as_str()),
-        ("connect", Ink::Brown, ConnectErrors.as_str()),
-        ("other error", Ink::Rose, OtherErrors.as_str()),
-        ("failed", Ink::Red, Figure::OtherFailures.as_str()),
+        ("timeout", SeriesColor::Red, Timeouts.as_str()),
+        ("5xx", SeriesColor::Wine, ServerErrors.as_str()),
+        ("429", SeriesColor::Rose, Throttled.as_str()),
+        ("connect", SeriesColor::Brown, ConnectErrors.as_str()),
+        ("other error", SeriesColor::Rose, OtherErrors.as_str()),
+        ("failed", SeriesColor::Red, Figure::OtherFailures.as_str()),
     ];
     let rejections = [
-        ("rejected by breaker", Ink::Amber, RejectedByBreaker.as_str()),
-        ("rejected by bulkhead", Ink::Orange, RejectedByBulkhead.as_str()),
-        ("rejected by rate limit", Ink::Blue, RejectedByRateLimit.as_str()),
-        ("rejected by deadline", Ink::Slate, RejectedByDeadline.as_str()),
-        ("rejected", Ink::Amber, Figure::OtherRejections.as_str()),
+        ("rejected by breaker", SeriesColor::Amber, RejectedByBreaker.as_str()),
+        ("rejected by bulkhead", SeriesColor::Orange, RejectedByBulkhead.as_str()),
+        ("rejected by rate limit", SeriesColor::Blue, RejectedByRateLimit.as_str()),
+        ("rejected by deadline", SeriesColor::Slate, RejectedByDeadline.as_str()),
+        ("rejected", SeriesColor::Amber, Figure::OtherRejections.as_str()),
     ];
     let parts = [&harmless[..], &failures, &rejections].concat();
     let (all, failed, rejected) = (sum(chart, &parts), sum(chart, &failures), sum(chart, &rejections));
@@ -101,11 +101,11 @@ fn fallbacks(chart: &Chart) -> Plot {
     use Counter::*;
     let question = "Why were fallbacks used?";
     let parts = [
-        ("timeout", Ink::Red, FallbacksForTimeout.as_str()),
-        ("connect", Ink::Brown, FallbacksForConnect.as_str()),
-        ("error", Ink::Wine, FallbacksForError.as_str()),
-        ("rejection", Ink::Amber, FallbacksForRejection.as_str()),
-        ("cause not reported", Ink::Amber, Figure::OtherFallbacks.as_str()),
+        ("timeout", SeriesColor::Red, FallbacksForTimeout.as_str()),
+        ("connect", SeriesColor::Brown, FallbacksForConnect.as_str()),
+        ("error", SeriesColor::Wine, FallbacksForError.as_str()),
+        ("rejection", SeriesColor::Amber, FallbacksForRejection.as_str()),
+        ("cause not reported", SeriesColor::Amber, Figure::OtherFallbacks.as_str()),
     ];
     let (used, calls) = (sum(chart, &parts), total(chart, &[Calls.as_str()]));
     let answer = format!("{}, for {} of calls", count(used, "fallback"), share(used, calls));
@@ -118,15 +118,15 @@ fn fallbacks(chart: &Chart) -> Plot {
 /// `is_one` is false for several dependencies together, whose limits do not add up to one.
 fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
     let question = "How full is the bulkhead?";
-    let level = |name, ink, shape, figure: Figure| {
-        let mut series = Series::rate(chart, name, ink, shape, &[figure.as_str()])?;
+    let level = |name, color, shape, figure: Figure| {
+        let mut series = Series::rate(chart, name, color, shape, &[figure.as_str()])?;
         series.values.iter_mut().flatten().for_each(|millis| *millis /= 1000.0);
         Some(series)
     };
-    let Some(busy) = level("in flight", Ink::Calm, Shape::Area, Figure::Busy) else {
+    let Some(busy) = level("in flight", SeriesColor::Calm, Shape::Area, Figure::Busy) else {
         return unreported(question, chart, "calls in flight");
     };
-    let limit = level("limit", Ink::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
+    let limit = level("limit", SeriesColor::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
     let fullness = |limit: &Series| {
         let steps = busy.values.iter().zip(&limit.values);
         steps.filter_map(|(busy, limit)| Some((*busy)? / limit.filter(|it| *it > 0.0)?)).reduce(f64::max)
@@ -137,7 +137,7 @@ fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
         (total(chart, &[Counter::Queued.as_str()]), total(chart, &[Figure::Waited.as_str()]));
     let wait =
         (waits > 0).then(|| format!(", mean wait {}", Unit::Millis.write(waited as f64 / waits as f64)));
-    let queued = level("queued", Ink::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);
+    let queued = level("queued", SeriesColor::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);
     Plot {
         question,
         answer: peak.unwrap_or("Over all instances".into()) + &wait.unwrap_or_default(),

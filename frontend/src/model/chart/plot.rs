@@ -6,7 +6,7 @@ use super::{Axis, Scale, Unit};
 
 /// `style/charts.css` gives each its colour.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ink {
+pub enum SeriesColor {
     Calm,
     Slate,
     Blue,
@@ -31,7 +31,7 @@ pub enum Shape {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Series {
     pub name: String,
-    pub ink: Ink,
+    pub color: SeriesColor,
     pub shape: Shape,
     pub values: Vec<Option<f64>>,
 }
@@ -55,28 +55,34 @@ pub struct Drawing {
 
 impl Series {
     pub fn class(&self) -> String {
-        const INKS: [&str; 10] =
+        const COLORS: [&str; 10] =
             ["calm", "slate", "blue", "teal", "amber", "orange", "brown", "red", "rose", "wine"];
-        format!("{} ink-{}", ["area", "line", "dashes"][self.shape as usize], INKS[self.ink as usize])
+        format!("{} ink-{}", ["area", "line", "dashes"][self.shape as usize], COLORS[self.color as usize])
     }
 
-    pub fn new(name: &str, ink: Ink, shape: Shape, values: Vec<Option<f64>>) -> Self {
-        Self { name: name.into(), ink, shape, values }
+    pub fn new(name: &str, color: SeriesColor, shape: Shape, values: Vec<Option<f64>>) -> Self {
+        Self { name: name.into(), color, shape, values }
     }
 
     pub fn threshold(name: &str, value: f64, axis: Axis) -> Self {
-        Self::new(name, Ink::Red, Shape::Dashes, vec![Some(value); axis.steps])
+        Self::new(name, SeriesColor::Red, Shape::Dashes, vec![Some(value); axis.steps])
     }
 
     /// These counters together, for each second. None if the source reports none of them.
-    pub fn rate(chart: &Chart, name: &str, ink: Ink, shape: Shape, counters: &[&str]) -> Option<Self> {
+    pub fn rate(
+        chart: &Chart,
+        name: &str,
+        color: SeriesColor,
+        shape: Shape,
+        counters: &[&str],
+    ) -> Option<Self> {
         let columns: Vec<_> = counters.iter().filter_map(|counter| chart.counts.get(*counter)).collect();
         let rate = |(step, seconds): (usize, &Option<f64>)| {
             let counts = columns.iter().filter_map(|column| *column.get(step)?);
             Some(counts.map(|count| count as f64).reduce(|a, b| a + b)? / (*seconds)?)
         };
         (!columns.is_empty())
-            .then(|| Self::new(name, ink, shape, chart.seconds.iter().enumerate().map(rate).collect()))
+            .then(|| Self::new(name, color, shape, chart.seconds.iter().enumerate().map(rate).collect()))
     }
 
     pub fn has_any(&self) -> bool {

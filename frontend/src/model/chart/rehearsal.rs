@@ -3,10 +3,13 @@
 use fusebox_rehearsal::{Outcome, Rehearsal};
 use fusebox_shared::Time;
 
-use super::{Axis, Ink, Marker, Plot, Series, Shape, Unit};
+use super::{Axis, Marker, Plot, Series, SeriesColor, Shape, Unit};
 
 /// For each side's lines: the live version's are dull, and the draft's bright.
-const INKS: [[Ink; 3]; 2] = [[Ink::Slate, Ink::Calm, Ink::Brown], [Ink::Blue, Ink::Teal, Ink::Rose]];
+const COLORS: [[SeriesColor; 3]; 2] = [
+    [SeriesColor::Slate, SeriesColor::Calm, SeriesColor::Brown],
+    [SeriesColor::Blue, SeriesColor::Teal, SeriesColor::Rose],
+];
 
 /// What follows the side's name, and a figure for each second.
 type Line = (String, Vec<Option<f64>>);
@@ -30,17 +33,19 @@ pub fn markers(it: &Rehearsal) -> Vec<Marker> {
 
 /// `own` names the side that is not the live version.
 pub fn plots(it: &Rehearsal, own: &str) -> Vec<Plot> {
-    let sides = it.against.iter().map(|live| ("Live", INKS[0], live)).chain([(own, INKS[1], &it.draft)]);
+    let sides = it.against.iter().map(|live| ("Live", COLORS[0], live)).chain([(own, COLORS[1], &it.draft)]);
     let lines = |of: &dyn Fn(&Outcome) -> Vec<Line>| {
-        Vec::from_iter(sides.clone().flat_map(|(side, inks, outcome)| {
-            let line =
-                move |((name, values), ink)| Series::new(&format!("{side}{name}"), ink, Shape::Line, values);
-            of(outcome).into_iter().zip(inks).map(line)
+        Vec::from_iter(sides.clone().flat_map(|(side, colors, outcome)| {
+            let line = move |((name, values), color)| {
+                Series::new(&format!("{side}{name}"), color, Shape::Line, values)
+            };
+            of(outcome).into_iter().zip(colors).map(line)
         }))
     };
     let counted = |counts: &[u64]| Vec::from_iter(counts.iter().map(|count| Some(*count as f64)));
     let mut useful = lines(&|it| vec![(String::new(), counted(&it.series.useful))]);
-    useful.insert(0, Series::new("Asked", Ink::Calm, Shape::Line, counted(&it.draft.series.requests)));
+    useful
+        .insert(0, Series::new("Asked", SeriesColor::Calm, Shape::Line, counted(&it.draft.series.requests)));
     let load = lines(&|it| vec![(String::new(), counted(&it.series.load))]);
     let latency = lines(&|it| {
         vec![(" p99".into(), it.series.p99_ms.clone()), (" median".into(), it.series.p50_ms.clone())]
@@ -50,7 +55,7 @@ pub fn plots(it: &Rehearsal, own: &str) -> Vec<Plot> {
         it.series.breakers_open.iter().map(|(call, open)| (format!(", {call}"), percent(open))).collect()
     });
     let unshown: usize =
-        sides.clone().map(|(.., it)| it.series.breakers_open.len().saturating_sub(INKS[0].len())).sum();
+        sides.clone().map(|(.., it)| it.series.breakers_open.len().saturating_sub(COLORS[0].len())).sum();
     let opened = match (breakers.len(), unshown) {
         (0, _) => "No breaker opened.".into(),
         (_, 0) if it.draft.series.breakers_open.is_empty() => "None opened in the draft".into(),

@@ -3,9 +3,10 @@
 use fusebox_api::{Chart, Figure, History, SloChart, SloStatus};
 use fusebox_shared::text::{count, share};
 
-use super::{Axis, Ink, Plot, Series, Shape, Unit};
+use super::{Axis, Plot, Series, SeriesColor, Shape, Unit};
 
-const SLO_INKS: [Ink; 5] = [Ink::Blue, Ink::Orange, Ink::Teal, Ink::Brown, Ink::Slate];
+const SLO_COLORS: [SeriesColor; 5] =
+    [SeriesColor::Blue, SeriesColor::Orange, SeriesColor::Teal, SeriesColor::Brown, SeriesColor::Slate];
 
 pub fn total(chart: &Chart, counters: &[&str]) -> u64 {
     counters.iter().filter_map(|counter| chart.totals.get(*counter)).copied().fold(0, u64::saturating_add)
@@ -19,8 +20,9 @@ pub fn unreported(question: &'static str, chart: &Chart, what: &str) -> Plot {
 }
 
 pub fn latency(question: &'static str, chart: &Chart, answer: String, limits: Vec<Series>) -> Plot {
-    let line = |(name, ink)| Some(Series::new(name, ink, Shape::Line, chart.latency.get(name)?.clone()));
-    let lines = [("p50", Ink::Teal), ("p95", Ink::Blue), ("p99", Ink::Orange)].map(line);
+    let line = |(name, color)| Some(Series::new(name, color, Shape::Line, chart.latency.get(name)?.clone()));
+    let lines =
+        [("p50", SeriesColor::Teal), ("p95", SeriesColor::Blue), ("p99", SeriesColor::Orange)].map(line);
     match chart.latency.is_empty() {
         true => unreported(question, chart, "percentiles"),
         false => Plot {
@@ -34,15 +36,15 @@ pub fn latency(question: &'static str, chart: &Chart, answer: String, limits: Ve
 
 fn served(chart: &Chart) -> Plot {
     let parts = [
-        ("in full", Ink::Calm, Figure::Full),
-        ("degraded", Ink::Amber, Figure::Degraded),
-        ("failed", Ink::Red, Figure::Failed),
-        ("shed", Ink::Wine, Figure::Shed),
+        ("in full", SeriesColor::Calm, Figure::Full),
+        ("degraded", SeriesColor::Amber, Figure::Degraded),
+        ("failed", SeriesColor::Red, Figure::Failed),
+        ("shed", SeriesColor::Wine, Figure::Shed),
     ];
     let all = total(chart, &parts.map(|(.., figure)| figure.as_str()));
     let bad = total(chart, &[Figure::Failed.as_str(), Figure::Shed.as_str()]);
     let series =
-        parts.map(|(name, ink, figure)| Series::rate(chart, name, ink, Shape::Area, &[figure.as_str()]));
+        parts.map(|(name, color, figure)| Series::rate(chart, name, color, Shape::Area, &[figure.as_str()]));
     Plot {
         question: "How were requests served?",
         answer: format!("{}, {} failed or shed", count(all, "request"), share(bad, all)),
@@ -67,8 +69,8 @@ fn paging_lines(slos: &[SloStatus], axis: Axis) -> Vec<Series> {
 
 fn slo_plots(history: &History, slos: &[SloStatus]) -> [Plot; 2] {
     let lines = |values: fn(&SloChart) -> Vec<Option<f64>>| {
-        let slos = history.slos.iter().zip(SLO_INKS.into_iter().cycle());
-        slos.map(move |(slo, ink)| Series::new(&slo.name, ink, Shape::Line, values(slo)))
+        let slos = history.slos.iter().zip(SLO_COLORS.into_iter().cycle());
+        slos.map(move |(slo, color)| Series::new(&slo.name, color, Shape::Line, values(slo)))
     };
     let axis = Axis::from(history);
     let percent = |slo: &SloChart| slo.budget_left.iter().map(|left| left.map(|left| left * 100.0)).collect();

@@ -9,10 +9,10 @@ use fusebox_shared::{
 };
 use serde_json::json;
 
-use super::{Terms, Write, ending, optional};
+use super::{OverrideTerms, WriteRequest, ending, optional};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Target {
+pub struct ControlTarget {
     pub environment: Name,
     pub service: Name,
     /// The switch, the dependency or the priority.
@@ -31,7 +31,7 @@ pub fn verb(kind: OverrideKind) -> &'static str {
     }
 }
 
-impl Target {
+impl ControlTarget {
     pub fn of(held: &Override) -> Self {
         let Override { environment, service, target, kind, .. } = held.clone();
         Self { environment, service, name: target, kind }
@@ -59,7 +59,7 @@ impl Target {
     }
 
     /// `clock` is the time at which the terms end.
-    pub fn engage_sentence(&self, terms: Terms, agents: u32, clock: &str) -> String {
+    pub fn engage_sentence(&self, terms: OverrideTerms, agents: u32, clock: &str) -> String {
         let deed = match self.kind {
             OverrideKind::Brownout | OverrideKind::Kill => self.act(),
             OverrideKind::ForceOpen => format!("Refuse every call to {}", self.name),
@@ -71,10 +71,10 @@ impl Target {
         format!("{deed} {reach}, {}, {ending}", count(agents, "instance"))
     }
 
-    pub fn engage(&self, terms: Terms, reason: &Reason) -> Write {
-        let Terms { percent, lasts, at_expiry } = terms;
+    pub fn engage(&self, terms: OverrideTerms, reason: &Reason) -> WriteRequest {
+        let OverrideTerms { percent, lasts, at_expiry } = terms;
         let body = json!({ "percent": percent, "for": lasts, "at_expiry": at_expiry, "reason": reason });
-        Write::new("POST", self.service_path() + &self.kind.route(&self.name), body)
+        WriteRequest::new("POST", self.service_path() + &self.kind.route(&self.name), body)
     }
 
     /// `stays` is where the overrides that are not released leave the control.
@@ -99,17 +99,17 @@ impl Target {
         self.service_path() + &self.control().route("steps")
     }
 
-    pub fn steps(&self, seen: &[Override], every: &str, reason: &str) -> Write {
-        let mut write = Write { path: self.steps_path(), ..self.release_all(seen, reason) };
+    pub fn steps(&self, seen: &[Override], every: &str, reason: &str) -> WriteRequest {
+        let mut write = WriteRequest { path: self.steps_path(), ..self.release_all(seen, reason) };
         write.body["every"] = every.into();
         write
     }
 
     /// Ends every override on the control, provided that they are still those `seen`.
-    pub fn release_all(&self, seen: &[Override], reason: &str) -> Write {
+    pub fn release_all(&self, seen: &[Override], reason: &str) -> WriteRequest {
         let seen: Vec<_> =
             seen.iter().map(|held| json!({ "id": held.id, "version": held.version })).collect();
         let path = self.service_path() + &self.control().route("release");
-        Write::new("POST", path, json!({ "seen": seen, "reason": optional(reason) }))
+        WriteRequest::new("POST", path, json!({ "seen": seen, "reason": optional(reason) }))
     }
 }

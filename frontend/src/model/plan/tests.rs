@@ -33,16 +33,17 @@ fn flip(engaged: Option<Override>, replaced: Option<Override>, released: Vec<Ove
 
 #[test]
 fn the_sentence_says_what_where_how_many_and_until_when() {
-    let brownout = Target::of(&held(100, 60, 1));
-    let kill = Target { kind: OverrideKind::Kill, ..brownout.clone() };
-    let terms = Terms { percent: Percent::ALL, lasts: "1h".parse().unwrap(), at_expiry: AtExpiry::Release };
+    let brownout = ControlTarget::of(&held(100, 60, 1));
+    let kill = ControlTarget { kind: OverrideKind::Kill, ..brownout.clone() };
+    let terms =
+        OverrideTerms { percent: Percent::ALL, lasts: "1h".parse().unwrap(), at_expiry: AtExpiry::Release };
 
     assert_eq!(
         brownout.engage_sentence(terms, 12, "04:10"),
         "Degrade recommendations for 100% of checkout in production, 12 instances, until 04:10 (1 h)."
     );
     assert_eq!(
-        kill.engage_sentence(Terms { at_expiry: AtExpiry::Hold, ..terms }, 1, "04:10"),
+        kill.engage_sentence(OverrideTerms { at_expiry: AtExpiry::Hold, ..terms }, 1, "04:10"),
         "Kill recommendations for all of checkout in production, 1 instance, until someone releases it; \
          overdue from 04:10 (1 h)."
     );

@@ -7,32 +7,33 @@ use serde_json::{Value, json};
 use super::{AdminHeading, secret};
 use crate::{
     browser::{
-        environment::Fleet,
-        live::Live,
+        environment::EnvironmentContext,
+        live::LiveUpdates,
         submit::Submit,
-        watch::{Every, watch_all},
+        watch::{Refresh, watch_all},
     },
     components::{
-        Act, Badge, Dialogs, Field, Form, Modal, Select, Toast, confirm, empty, loaded, part, table,
+        ActionButton, Badge, Dialogs, Field, Form, Modal, Select, Toast, confirm, empty, loaded, selector,
+        table,
     },
     derived::Derived,
-    model::{plan::Write, tone::Tone},
+    model::{plan::WriteRequest, tone::Tone},
 };
 
 const HEADINGS: &[&str] = &["Destination", "State", "Host", "Deliveries", ">Actions"];
 
-fn path(fleet: Fleet) -> String {
-    format!("{}/destinations", links::environment(&fleet.environment.get()))
+fn path(context: EnvironmentContext) -> String {
+    format!("{}/destinations", links::environment(&context.environment.get()))
 }
 
 #[component]
 pub fn Destinations() -> impl IntoView {
-    let fleet = Fleet::here();
+    let context = EnvironmentContext::from_context();
     let list = move |all: Derived<Vec<Destination>>| {
         let words = move || {
             format!(
                 "Nobody is told of overrides, coming expiries, rollbacks or burn alerts in {}. Add a webhook of Slack's, or your own.",
-                fleet.environment.get()
+                context.environment.get()
             )
         };
         (table(HEADINGS, all, |it| it.name.to_string(), None, row), move || {
@@ -42,22 +43,27 @@ pub fn Destinations() -> impl IntoView {
     };
     view! {
         <AdminHeading title="Notices" add="Add destination" dialog=add />
-        <div class="panel">{loaded(watch_all(Every::Pulse, move || path(fleet)), list)}</div>
+        <div class="panel">{loaded(watch_all(Refresh::OnEveryEvent, move || path(context)), list)}</div>
     }
 }
 
 fn row(destination: Derived<Destination>) -> AnyView {
-    let (dialogs, live, toast, submit, first) =
-        (Dialogs::here(), Live::here(), Toast::here(), Submit::new(), destination.get());
-    let own = StoredValue::new(format!("{}/{}", path(Fleet::here()), first.name));
-    let look = part(destination, |it| match (it.failing_since, it.delivered_at) {
-        (Some(_), _) => Tone::Failing.saying("Failing"),
-        (None, Some(_)) => Tone::Quiet.saying("Delivering"),
-        (None, None) => Tone::Unknown.saying("Untried"),
+    let (dialogs, live, toast, submit, first) = (
+        Dialogs::from_context(),
+        LiveUpdates::from_context(),
+        Toast::from_context(),
+        Submit::new(),
+        destination.get(),
+    );
+    let own = StoredValue::new(format!("{}/{}", path(EnvironmentContext::from_context()), first.name));
+    let look = selector(destination, |it| match (it.failing_since, it.delivered_at) {
+        (Some(_), _) => Tone::Failing.label("Failing"),
+        (None, Some(_)) => Tone::Quiet.label("Delivering"),
+        (None, None) => Tone::Unknown.label("Untried"),
     });
     let test = move || {
-        let write = Write::new("POST", format!("{}/test", own.get_value()), json!({}));
-        submit.send(Ok(write), move |_: Value| toast.say("A test notice is queued."));
+        let write = WriteRequest::new("POST", format!("{}/test", own.get_value()), json!({}));
+        submit.send(Ok(write), move |_: Value| toast.show("A test notice is queued."));
     };
     let words = "It gets no more notices, and those that wait for it are dropped.";
     let remove = move || {
@@ -72,8 +78,8 @@ fn row(destination: Derived<Destination>) -> AnyView {
             <td class="whole">{move || destination.read().sentence(live.now())}<p class="alarm">{submit.error}</p></td>
             <td class="row-actions">
                 <span class="buttons">
-                    <Act label="Test" about=first.name.to_string() needs=Role::Admin press=test />
-                    <Act label="Remove" about=first.name.to_string() needs=Role::Admin press=remove />
+                    <ActionButton label="Test" about=first.name.to_string() needs=Role::Admin press=test />
+                    <ActionButton label="Remove" about=first.name.to_string() needs=Role::Admin press=remove />
                 </span>
             </td>
         </tr>
@@ -82,12 +88,12 @@ fn row(destination: Derived<Destination>) -> AnyView {
 }
 
 fn add() -> AnyView {
-    let (fleet, created) = (Fleet::here(), RwSignal::new(None::<CreatedDestination>));
+    let (context, created) = (EnvironmentContext::from_context(), RwSignal::new(None::<CreatedDestination>));
     let [name, url, form] = ["", "", "slack"].map(|it| RwSignal::new(it.to_owned()));
     let write = move || {
-        Ok(Write::new(
+        Ok(WriteRequest::new(
             "POST",
-            path(fleet),
+            path(context),
             json!({ "name": name.get().trim(), "url": url.get(), "form": form.get() }),
         ))
     };
@@ -110,6 +116,6 @@ fn add() -> AnyView {
             it.secret,
         ),
     };
-    view! { <Modal title=format!("Add a destination in {}", fleet.environment.get())>{body}</Modal> }
+    view! { <Modal title=format!("Add a destination in {}", context.environment.get())>{body}</Modal> }
         .into_any()
 }

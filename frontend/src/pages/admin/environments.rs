@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::{AdminHeading, when};
 use crate::{
-    browser::environment::Fleet,
-    components::{Act, Dialogs, Field, FormDialog, loaded, table},
+    browser::environment::EnvironmentContext,
+    components::{ActionButton, Dialogs, Field, FormDialog, loaded, table},
     derived::Derived,
-    model::plan::{Write, optional},
+    model::plan::{WriteRequest, optional},
 };
 
 const HEADINGS: &[&str] = &["Environment", ">Services", "Policy changes", "Created", ">Actions"];
@@ -20,12 +20,12 @@ pub fn Environments() -> impl IntoView {
     let list = |all| table(HEADINGS, all, |it: &Environment| it.name.to_string(), None, row);
     view! {
         <AdminHeading title="Environments" add="Add environment" dialog=add />
-        <div class="panel">{loaded(Fleet::here().environments, list)}</div>
+        <div class="panel">{loaded(EnvironmentContext::from_context().environments, list)}</div>
     }
 }
 
 fn row(environment: Derived<Environment>) -> AnyView {
-    let (dialogs, Environment { name, created_at, .. }) = (Dialogs::here(), environment.get());
+    let (dialogs, Environment { name, created_at, .. }) = (Dialogs::from_context(), environment.get());
     let refusal = Signal::derive(move || match environment.get() {
         it if it.name == Name::production() => {
             Some("Production is the default, and always exists.".to_owned())
@@ -48,8 +48,8 @@ fn row(environment: Derived<Environment>) -> AnyView {
             <td class="dim" data-label="Created">{when(created_at)}</td>
             <td class="row-actions">
                 <span class="buttons">
-                    <Act label="Approval" about=format!("in {name}") needs=Role::Admin press=approval />
-                    <Act label="Delete" about=name.to_string() needs=Role::Admin press refusal />
+                    <ActionButton label="Approval" about=format!("in {name}") needs=Role::Admin press=approval />
+                    <ActionButton label="Delete" about=name.to_string() needs=Role::Admin press refusal />
                 </span>
             </td>
         </tr>
@@ -60,7 +60,11 @@ fn row(environment: Derived<Environment>) -> AnyView {
 fn add() -> AnyView {
     let [name, reason] = [(); 2].map(|()| RwSignal::new(String::new()));
     let write = move || {
-        Ok(Write::new("POST", "/envs", json!({ "name": name.get(), "reason": optional(&reason.get()) })))
+        Ok(WriteRequest::new(
+            "POST",
+            "/envs",
+            json!({ "name": name.get(), "reason": optional(&reason.get()) }),
+        ))
     };
     view! {
         <FormDialog title="Add an environment" act="Add environment" write>
@@ -75,7 +79,7 @@ fn set_approval(name: &Name, needed: bool) -> AnyView {
     let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
     let write = move || {
         let body = json!({ "needs_approval": needed, "reason": optional(&reason.get()) });
-        Ok(Write::new("PATCH", path.clone(), body))
+        Ok(WriteRequest::new("PATCH", path.clone(), body))
     };
     let (act, words) = match needed {
         true => (
@@ -95,7 +99,8 @@ fn set_approval(name: &Name, needed: bool) -> AnyView {
 
 fn delete(name: &Name) -> AnyView {
     let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
-    let write = move || Ok(Write::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    let write =
+        move || Ok(WriteRequest::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
     view! {
         <FormDialog title=format!("Delete {name}") act="Delete environment" class="danger" write>
             <p class="sentence">"It has no services. Its entries in the audit log stay."</p>

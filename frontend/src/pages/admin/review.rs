@@ -4,15 +4,15 @@ use fusebox_api::Role;
 use leptos::prelude::*;
 
 use crate::{
-    browser::session::Visitor,
-    components::{Act, Dialogs, confirm},
+    browser::session::SessionContext,
+    components::{ActionButton, Dialogs, confirm},
 };
 
 pub fn access_review() -> AnyView {
-    let visitor = Visitor::here();
-    let dialogs = Dialogs::here();
+    let auth = SessionContext::from_context();
+    let dialogs = Dialogs::from_context();
     let notice = move || {
-        let request = visitor.session()?.access_review?;
+        let request = auth.session()?.access_review?;
         let finish = move || {
             let request = request.clone();
             dialogs
@@ -23,7 +23,7 @@ pub fn access_review() -> AnyView {
                 "The database was replaced by a copy, which may have brought back "
                 <a href="/admin/users">"users and tokens"</a>
                 ". "
-                <Act label="Review access" needs=Role::Admin press=finish />
+                <ActionButton label="Review access" needs=Role::Admin press=finish />
             </p></div>
         };
         Some(notice.into_any())

@@ -8,28 +8,30 @@ use super::{AdminHeading, when};
 use crate::{
     browser::{
         api::PREFIX,
-        environment::Fleet,
-        watch::{Every, watch_all},
+        environment::EnvironmentContext,
+        watch::{Refresh, watch_all},
     },
-    components::{Act, Copyable, Dialogs, Field, FormDialog, Presets, confirm, empty, loaded, table},
+    components::{
+        ActionButton, Copyable, Dialogs, Field, FormDialog, Presets, confirm, empty, loaded, table,
+    },
     derived::Derived,
-    model::plan::Write,
+    model::plan::WriteRequest,
 };
 
 const HEADINGS: &[&str] = &["Rule", "Labels", "Degrades", "Last matched", ">Actions"];
 
-fn path(fleet: Fleet) -> String {
-    format!("{}/alert-rules", links::environment(&fleet.environment.get()))
+fn path(context: EnvironmentContext) -> String {
+    format!("{}/alert-rules", links::environment(&context.environment.get()))
 }
 
 #[component]
 pub fn Rules() -> impl IntoView {
-    let fleet = Fleet::here();
+    let context = EnvironmentContext::from_context();
     let list = move |all: Derived<Vec<AlertRule>>| {
         let none = move || {
             all.read()
                 .is_empty()
-                .then(|| empty(format!("No alert engages anything in {}.", fleet.environment.get())))
+                .then(|| empty(format!("No alert engages anything in {}.", context.environment.get())))
         };
         (table(HEADINGS, all, |it| it.id.clone(), None, row), none).into_any()
     };
@@ -37,7 +39,7 @@ pub fn Rules() -> impl IntoView {
         let url = format!(
             "{}{PREFIX}{}/alerts",
             window().location().origin().unwrap_or_default(),
-            links::environment(&fleet.environment.get())
+            links::environment(&context.environment.get())
         );
         let text = format!(
             "receivers:\n  - name: fusebox\n    webhook_configs:\n      - url: {url}\n        http_config: {{ authorization: {{ credentials_file: /etc/fusebox-token }} }}"
@@ -47,7 +49,7 @@ pub fn Rules() -> impl IntoView {
     view! {
         <AdminHeading title="Alert rules" add="Add rule" dialog=add />
         <div class="stack">
-            <div class="panel">{loaded(watch_all(Every::Change, move || path(fleet)), list)}</div>
+            <div class="panel">{loaded(watch_all(Refresh::OnChange, move || path(context)), list)}</div>
             <div class="teach panel padded">
                 <p>"Give Alertmanager "<a href="/admin/tokens">"an alerter token"</a>" and this receiver:"</p>
                 {receiver}
@@ -57,9 +59,9 @@ pub fn Rules() -> impl IntoView {
 }
 
 fn row(rule: Derived<AlertRule>) -> AnyView {
-    let (dialogs, fleet, first) = (Dialogs::here(), Fleet::here(), rule.get());
+    let (dialogs, context, first) = (Dialogs::from_context(), EnvironmentContext::from_context(), rule.get());
     let press = move || {
-        let path = format!("{}/{}", path(fleet), rule.get().name);
+        let path = format!("{}/{}", path(context), rule.get().name);
         let words =
             "No alert will set it off again. An override that it has engaged stays until its time is up.";
         dialogs.open(move || confirm("Remove rule", words.into(), "DELETE", path.clone()));
@@ -70,14 +72,14 @@ fn row(rule: Derived<AlertRule>) -> AnyView {
             <td class="whole"><code>{first.matcher()}</code></td>
             <td class="whole">{first.effect()}<p class="alarm">{move || rule.get().problem}</p></td>
             <td class="dim" data-label="Last matched">{move || rule.read().matched_at.map_or("never".into_any(), |at| when(at).into_any())}</td>
-            <td class="row-actions"><Act label="Remove" about=first.name.to_string() needs=Role::Admin press /></td>
+            <td class="row-actions"><ActionButton label="Remove" about=first.name.to_string() needs=Role::Admin press /></td>
         </tr>
     }
     .into_any()
 }
 
 fn add() -> AnyView {
-    let fleet = Fleet::here();
+    let context = EnvironmentContext::from_context();
     let [name, labels, service, switch, share, lasts] =
         ["", "", "", "", "100%", "1h"].map(|it| RwSignal::new(it.to_owned()));
     let write = move || {
@@ -94,10 +96,10 @@ fn add() -> AnyView {
             share.get().parse().map_err(|why| format!("Check the share: {why}."))?;
         let [name, service, switch] = [name, service, switch].map(|it| it.get().trim().to_owned());
         let body = json!({ "name": name, "labels": wanted, "service": service, "switch": switch, "percent": percent, "for": lasts.get() });
-        Ok(Write::new("POST", path(fleet), body))
+        Ok(WriteRequest::new("POST", path(context), body))
     };
     view! {
-        <FormDialog title=format!("Add a rule in {}", fleet.environment.get()) act="Add rule" write>
+        <FormDialog title=format!("Add a rule in {}", context.environment.get()) act="Add rule" write>
             <Field label="Name" value=name first=true />
             <Field label="Labels" value=labels hint="An alert must have them all, such as alertname=HighBurn, service=checkout." />
             <Field label="Service" value=service />

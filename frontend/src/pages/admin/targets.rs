@@ -10,30 +10,30 @@ use serde_json::json;
 use super::AdminHeading;
 use crate::{
     browser::{
-        environment::Fleet,
-        watch::{Every, watch_all},
+        environment::EnvironmentContext,
+        watch::{Refresh, watch_all},
     },
-    components::{Act, Badge, Dialogs, Field, FormDialog, Presets, loaded, part, table},
+    components::{ActionButton, Badge, Dialogs, Field, FormDialog, Presets, loaded, selector, table},
     derived::Derived,
-    model::plan::{Write, optional},
+    model::plan::{WriteRequest, optional},
 };
 
 const HEADINGS: &[&str] = &["Service", "State", "URL", "Last scrape", ">Every", ">Actions"];
 
-fn path(fleet: Fleet) -> String {
-    format!("{}/targets", links::environment(&fleet.environment.get()))
+fn path(context: EnvironmentContext) -> String {
+    format!("{}/targets", links::environment(&context.environment.get()))
 }
 
 #[component]
 pub fn Targets() -> impl IntoView {
-    let fleet = Fleet::here();
-    let targets = watch_all::<Target>(Every::Pulse, move || path(fleet));
+    let context = EnvironmentContext::from_context();
+    let targets = watch_all::<Target>(Refresh::OnEveryEvent, move || path(context));
     let list = move |targets: Derived<Vec<Target>>| {
         view! {
             {table(HEADINGS, targets, |target| target.id.clone(), None, row)}
             <Show when=move || targets.with(Vec::is_empty)>
                 <p class="empty">
-                    {format!("Nothing is scraped in {}. ", fleet.environment.get())}
+                    {format!("Nothing is scraped in {}. ", context.environment.get())}
                     "A service that runs Resilience4j, MicroProfile, Envoy, Istio or Spring shows up with no change to its code: add each instance's Prometheus address."
                 </p>
             </Show>
@@ -47,8 +47,8 @@ pub fn Targets() -> impl IntoView {
 }
 
 fn row(target: Derived<Target>) -> AnyView {
-    let (dialogs, first) = (Dialogs::here(), target.get());
-    let lines = part(target, |target| {
+    let (dialogs, first) = (Dialogs::from_context(), target.get());
+    let lines = selector(target, |target| {
         let line = |UnreadableLine { number, text }: &UnreadableLine| format!("{number}: {text}\n");
         target.unreadable_lines.iter().map(line).collect::<String>()
     });
@@ -59,7 +59,7 @@ fn row(target: Derived<Target>) -> AnyView {
     view! {
         <tr>
             <th scope="row"><a href=links::service(&first.environment, &first.service)>{first.service.to_string()}</a></th>
-            <td class="corner"><Badge look=part(target, |target| target.health.state.into()) /></td>
+            <td class="corner"><Badge look=selector(target, |target| target.health.state.into()) /></td>
             <td class="whole">{first.url}{first.has_credentials.then(|| view! { <span class="dim">" with credentials"</span> })}</td>
             <td class="whole">
                 {move || target.read().health.sentence()}
@@ -68,24 +68,24 @@ fn row(target: Derived<Target>) -> AnyView {
                 </Show>
             </td>
             <td class="figure" data-label="Every">{spoken(Duration::from_millis(first.interval_ms))}</td>
-            <td class="row-actions"><Act label="Remove" about=first.health.instance needs=Role::Admin press /></td>
+            <td class="row-actions"><ActionButton label="Remove" about=first.health.instance needs=Role::Admin press /></td>
         </tr>
     }
     .into_any()
 }
 
 fn add() -> AnyView {
-    let (fleet, interval) = (Fleet::here(), RwSignal::new("15s".to_owned()));
+    let (context, interval) = (EnvironmentContext::from_context(), RwSignal::new("15s".to_owned()));
     let [service, url, username, secret] = [(); 4].map(|()| RwSignal::new(String::new()));
     let write = move || {
         let body = json!({
             "service": service.get().trim(), "url": url.get(), "interval": optional(&interval.get()),
             "username": optional(&username.get()), "secret": secret.get(),
         });
-        Ok(Write::new("POST", path(fleet), body))
+        Ok(WriteRequest::new("POST", path(context), body))
     };
     view! {
-        <FormDialog title=format!("Add a target in {}", fleet.environment.get()) act="Add target" write>
+        <FormDialog title=format!("Add a target in {}", context.environment.get()) act="Add target" write>
             <Field label="Service" value=service first=true hint="It is added if it is new." />
             <Field label="URL" value=url kind="url" hint="Of one instance, such as http://10.0.0.7:8080/actuator/prometheus." />
             <Presets label="Scrape every" value=interval presets=&["5s", "15s", "30s", "1m"] />
@@ -101,7 +101,8 @@ fn remove(target: &Target) -> AnyView {
         format!("{}/targets/{}", links::environment(&target.environment), target.id),
         RwSignal::new(String::new()),
     );
-    let write = move || Ok(Write::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    let write =
+        move || Ok(WriteRequest::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
     let words = format!(
         "Stop scraping {} for {}. The history that it gave stays.",
         target.health.instance, target.service

@@ -7,13 +7,15 @@ use serde_json::json;
 use super::{AdminHeading, RoleSelect, secret, when};
 use crate::{
     browser::{
-        environment::Fleet,
-        watch::{Every, watch_all},
+        environment::EnvironmentContext,
+        watch::{Refresh, watch_all},
     },
-    components::{Act, Badge, Dialogs, Field, Form, Modal, Select, confirm, loaded, options, part, table},
+    components::{
+        ActionButton, Badge, Dialogs, Field, Form, Modal, Select, confirm, loaded, options, selector, table,
+    },
     derived::Derived,
     model::{
-        plan::{Write, optional},
+        plan::{WriteRequest, optional},
         tone::Tone,
     },
 };
@@ -22,7 +24,7 @@ const HEADINGS: &[&str] = &["Token", "State", "Role", "Reaches", "Created", ">Ac
 
 #[component]
 pub fn Tokens() -> impl IntoView {
-    let tokens = watch_all::<Token>(Every::Change, || "/tokens".into());
+    let tokens = watch_all::<Token>(Refresh::OnChange, || "/tokens".into());
     let list = |tokens: Derived<Vec<Token>>| {
         view! {
             {table(HEADINGS, tokens, |token| token.id.clone(), None, row)}
@@ -39,10 +41,10 @@ pub fn Tokens() -> impl IntoView {
 }
 
 fn row(token: Derived<Token>) -> AnyView {
-    let (dialogs, first) = (Dialogs::here(), token.get());
-    let look = part(token, |token| match token.revoked_at {
-        Some(_) => Tone::Unknown.saying("Revoked"),
-        None => Tone::Quiet.saying("Active"),
+    let (dialogs, first) = (Dialogs::from_context(), token.get());
+    let look = selector(token, |token| match token.revoked_at {
+        Some(_) => Tone::Unknown.label("Revoked"),
+        None => Tone::Quiet.label("Active"),
     });
     let refusal =
         Signal::derive(move || token.read().revoked_at.map(|_| "It is already revoked.".to_owned()));
@@ -57,22 +59,22 @@ fn row(token: Derived<Token>) -> AnyView {
             <td data-label="Role">{first.role.0.clone()}</td>
             <td data-label="Reaches">{first.scope()}</td>
             <td class="dim" data-label="Created">{when(first.created_at)}{format!(" by {}", first.created_by)}</td>
-            <td class="row-actions"><Act label="Revoke" about=first.name.to_string() needs=Role::Admin press refusal /></td>
+            <td class="row-actions"><ActionButton label="Revoke" about=first.name.to_string() needs=Role::Admin press refusal /></td>
         </tr>
     }
     .into_any()
 }
 
 fn create() -> AnyView {
-    let fleet = Fleet::here();
+    let context = EnvironmentContext::from_context();
     let [name, service, lost, reason] = [(); 4].map(|()| RwSignal::new(String::new()));
     let (role, environment) =
-        (RwSignal::new(Role::Agent), RwSignal::new(fleet.environment.get().to_string()));
+        (RwSignal::new(Role::Agent), RwSignal::new(context.environment.get().to_string()));
     let created = RwSignal::new(None::<CreatedToken>);
     let for_agent = move || role.get() == Role::Agent;
     // An empty name stands for every environment.
     let environments = move || {
-        let mut choices = options(fleet.environment_names());
+        let mut choices = options(context.environment_names());
         if !role.get().is_narrow() {
             choices.push((String::new(), "Every environment".into()));
         }
@@ -84,7 +86,7 @@ fn create() -> AnyView {
             "name": optional(&name.get()), "role": role.get(), "environment": optional(&environment.get()),
             "service": scope(service, for_agent()), "secret": optional(&lost.get()), "reason": optional(&reason.get()),
         });
-        Ok(Write::new("POST", "/tokens", body))
+        Ok(WriteRequest::new("POST", "/tokens", body))
     };
     let body = move || {
         match created.get() {

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{AdminHeading, RoleSelect, when};
 use crate::{
-    browser::watch::{Every, watch_all},
-    components::{Act, Badge, Dialogs, Field, FormDialog, loaded, part, table},
+    browser::watch::{Refresh, watch_all},
+    components::{ActionButton, Badge, Dialogs, Field, FormDialog, loaded, selector, table},
     derived::Derived,
     model::{
-        plan::{Write, optional},
+        plan::{WriteRequest, optional},
         tone::Tone,
     },
 };
@@ -20,7 +20,7 @@ const HEADINGS: &[&str] = &["User", "State", "Role", "Added", ">Actions"];
 
 #[component]
 pub fn Users() -> impl IntoView {
-    let users = watch_all::<User>(Every::Change, || "/users".into());
+    let users = watch_all::<User>(Refresh::OnChange, || "/users".into());
     view! {
         <AdminHeading title="Users" add="Add user" dialog=add />
         <div class="panel">{loaded(users, |users| table(HEADINGS, users, |user| user.name.to_string(), None, row))}</div>
@@ -28,16 +28,16 @@ pub fn Users() -> impl IntoView {
 }
 
 fn row(user: Derived<User>) -> AnyView {
-    let (dialogs, User { name, created_at, single_sign_on, .. }) = (Dialogs::here(), user.get());
+    let (dialogs, User { name, created_at, single_sign_on, .. }) = (Dialogs::from_context(), user.get());
     let open = move |dialog: fn(User) -> AnyView| {
         move || {
             let user = user.get();
             dialogs.open(move || dialog(user.clone()));
         }
     };
-    let disabled = part(user, |user| user.disabled);
-    let look = part(disabled, |disabled| {
-        if *disabled { Tone::Unknown.saying("Disabled") } else { Tone::Quiet.saying("Active") }
+    let disabled = selector(user, |user| user.disabled);
+    let look = selector(disabled, |disabled| {
+        if *disabled { Tone::Unknown.label("Disabled") } else { Tone::Quiet.label("Active") }
     });
     let about = name.to_string();
     let refusal = Signal::stored(
@@ -51,10 +51,10 @@ fn row(user: Derived<User>) -> AnyView {
             <td class="dim" data-label="Added">{when(created_at)}</td>
             <td class="row-actions">
                 <span class="buttons">
-                    <Act label="Edit" about=name.to_string() needs=Role::Admin press=open(edit) refusal />
+                    <ActionButton label="Edit" about=name.to_string() needs=Role::Admin press=open(edit) refusal />
                     {move || {
                         let label = if disabled.get() { "Enable" } else { "Disable" };
-                        view! { <Act label about=about.clone() needs=Role::Admin press=open(toggle) /> }
+                        view! { <ActionButton label about=about.clone() needs=Role::Admin press=open(toggle) /> }
                     }}
                 </span>
             </td>
@@ -68,7 +68,7 @@ fn add() -> AnyView {
     let role = RwSignal::new(Role::Operator);
     let write = move || {
         let body = json!({ "name": name.get(), "role": role.get(), "password": password.get(), "reason": optional(&reason.get()) });
-        Ok(Write::new("POST", "/users", body))
+        Ok(WriteRequest::new("POST", "/users", body))
     };
     let hint = format!("At least {PASSWORD_MIN_CHARS} characters. They can change it under Account.");
     view! {
@@ -93,7 +93,7 @@ fn edit(user: User) -> AnyView {
             return Err("Nothing is changed yet.".into());
         }
         let body = json!({ "role": role, "password": password, "reason": optional(&reason.get()) });
-        Ok(Write::new("PATCH", format!("/users/{}", user.name), body))
+        Ok(WriteRequest::new("PATCH", format!("/users/{}", user.name), body))
     };
     view! {
         <FormDialog title act="Save user" write>
@@ -116,7 +116,7 @@ fn toggle(User { name, disabled, .. }: User) -> AnyView {
         ),
     };
     let write = move || {
-        Ok(Write::new(
+        Ok(WriteRequest::new(
             "PATCH",
             format!("/users/{name}"),
             json!({ "disabled": !disabled, "reason": optional(&reason.get()) }),

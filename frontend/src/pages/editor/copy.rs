@@ -5,10 +5,10 @@ use fusebox_authoring::editor::Overwritten;
 use fusebox_shared::Name;
 use leptos::prelude::*;
 
-use super::Bench;
+use super::EditorState;
 use crate::{
-    browser::watch::{Every, watch},
-    components::{choice, loaded, part},
+    browser::watch::{Refresh, watch},
+    components::{choice, loaded, selector},
     derived::Derived,
     model::draft::Draft,
     pages::policy::diff,
@@ -16,23 +16,23 @@ use crate::{
 
 const DRAFT_IS_LOST: &str = "You have a draft here that is not saved, which would be lost.";
 
-pub fn from_address(bench: Bench) -> AnyView {
-    let source = part(bench.address.query, |query| {
+pub fn from_address(editor: EditorState) -> AnyView {
+    let source = selector(editor.address.query, |query| {
         let environment: Name = query.get("from").parse().ok()?;
         let version: u64 = query.get("version").parse().ok()?;
         Some((environment, version, query.get("base").parse::<u64>().ok()))
     });
     let offer = move |(environment, version, base): (Name, u64, Option<u64>)| {
-        let Some(base) = base else { return copy(bench, environment, version) };
-        with_text(bench, &environment.clone(), version, move |text| {
+        let Some(base) = base else { return copy(editor, environment, version) };
+        with_text(editor, &environment.clone(), version, move |text| {
             let origin = format!("version {version}");
             if base == 0 {
-                let blank = Draft::of(&bench.names.read_value().1, None);
-                return reopen(bench, Draft { text, origin, ..blank });
+                let blank = Draft::of(&editor.names.read_value().1, None);
+                return reopen(editor, Draft { text, origin, ..blank });
             }
-            with_text(bench, &environment, base, move |base_text| {
+            with_text(editor, &environment, base, move |base_text| {
                 reopen(
-                    bench,
+                    editor,
                     Draft { based_on: base, base: base_text, text: text.clone(), origin: origin.clone() },
                 )
             })
@@ -43,49 +43,49 @@ pub fn from_address(bench: Bench) -> AnyView {
 
 /// Shows a view once a version's text has been fetched.
 fn with_text(
-    bench: Bench,
+    editor: EditorState,
     environment: &Name,
     version: u64,
     show: impl Fn(String) -> AnyView + Send + 'static,
 ) -> AnyView {
-    let path = format!("{}/versions/{version}", links::service(environment, &bench.names.read_value().1));
+    let path = format!("{}/versions/{version}", links::service(environment, &editor.names.read_value().1));
     let show: Box<dyn Fn(String) -> AnyView + Send> = Box::new(show);
     fetched(path, show)
 }
 
 /// Apart from `with_text`, so that it is compiled once.
 fn fetched(path: String, show: Box<dyn Fn(String) -> AnyView + Send>) -> AnyView {
-    loaded(watch(Every::Change, move || path.clone()), move |stored: Derived<Version>| {
+    loaded(watch(Refresh::OnChange, move || path.clone()), move |stored: Derived<Version>| {
         show(stored.get_untracked().text)
     })
 }
 
 /// The draft stays an edit of the version that it was written against, so whatever came since must be merged into it.
-fn reopen(bench: Bench, draft: Draft) -> AnyView {
-    let question = bench
+fn reopen(editor: EditorState, draft: Draft) -> AnyView {
+    let question = editor
         .draft
         .read()
         .is_changed()
         .then(|| (format!("Replace your draft with {}? {DRAFT_IS_LOST}", draft.origin), ().into_any()));
-    take_or_ask(bench, draft, question)
+    take_or_ask(editor, draft, question)
 }
 
 /// A copy takes the place of the whole policy. The question follows the policy, which may change while it is open.
-fn copy(bench: Bench, environment: Name, version: u64) -> AnyView {
+fn copy(editor: EditorState, environment: Name, version: u64) -> AnyView {
     let origin = format!("version {version} of {environment}");
-    with_text(bench, &environment, version, move |text| {
+    with_text(editor, &environment, version, move |text| {
         let origin = origin.clone();
-        let has_draft = part(bench.draft, {
+        let has_draft = selector(editor.draft, {
             let text = text.clone();
             move |draft| draft.is_changed() && draft.text != text
         });
         let offer = move || {
-            let latest = bench.latest.get();
-            let lost = bench.checker.read_value().overwritten(&text, "", &latest.text);
+            let latest = editor.latest.get();
+            let lost = editor.checker.read_value().overwritten(&text, "", &latest.text);
             let mut words = format!("Replace the policy here with {origin}?");
             let mut detail = None;
             if latest.based_on > 0 && !lost.is_empty() {
-                let fate = if bench.has_candidate.get() { ", which is not stable yet" } else { "" };
+                let fate = if editor.has_candidate.get() { ", which is not stable yet" } else { "" };
                 words += &format!(" Once saved, it changes these in version {}{fate}.", latest.based_on);
                 detail = Some(overwritten(&lost));
             }
@@ -94,19 +94,19 @@ fn copy(bench: Bench, environment: Name, version: u64) -> AnyView {
                 detail = detail.or(Some(().into_any()));
             }
             let draft = Draft { text: text.clone(), origin: origin.clone(), ..latest };
-            take_or_ask(bench, draft, detail.map(|detail| (words, detail)))
+            take_or_ask(editor, draft, detail.map(|detail| (words, detail)))
         };
         offer.into_any()
     })
 }
 
 /// With no question to ask, `draft` is taken at once.
-fn take_or_ask(bench: Bench, draft: Draft, question: Option<(String, AnyView)>) -> AnyView {
+fn take_or_ask(editor: EditorState, draft: Draft, question: Option<(String, AnyView)>) -> AnyView {
     let leave = Callback::new(move |()| {
-        bench.address.change(|query| query.with("from", "").with("version", "").with("base", ""));
+        editor.address.change(|query| query.with("from", "").with("version", "").with("base", ""));
     });
     let take = Callback::new(move |()| {
-        bench.keep(Some(draft.clone()));
+        editor.keep(Some(draft.clone()));
         leave.run(());
     });
     let Some((words, detail)) = question else {

@@ -4,16 +4,16 @@ use fusebox_authoring::editor::Remark;
 use fusebox_shared::document::Diagnostic;
 use leptos::prelude::*;
 
-use super::Bench;
+use super::EditorState;
 use crate::{
-    components::{badge, empty, part},
-    model::tone::{Look, Tone},
+    components::{badge, empty, selector},
+    model::tone::{StatusLabel, Tone},
 };
 
 /// More than this could not be read, and would slow typing.
-const SHOWN: usize = 100;
+const MAX_SHOWN: usize = 100;
 
-fn item(look: Look, place: AnyView, rule: String, words: String) -> AnyView {
+fn item(look: StatusLabel, place: AnyView, rule: String, words: String) -> AnyView {
     view! { <li><p>{badge(look)}" "{place}" "<code class="dim">{rule}</code></p><p>{words}</p></li> }
         .into_any()
 }
@@ -28,27 +28,27 @@ fn list(items: Vec<AnyView>, of: usize) -> AnyView {
     view! { <ul class="findings" tabindex="0">{items}</ul>{rest} }.into_any()
 }
 
-/// With a `bench`, each place in the draft leads there.
-pub fn remarks(all: &[Remark], bench: Option<Bench>) -> AnyView {
+/// With a `editor`, each place in the draft leads there.
+pub fn remarks(all: &[Remark], editor: Option<EditorState>) -> AnyView {
     let remark = |it: &Remark| {
-        let place = match bench.zip(it.section.clone()) {
-            Some((bench, section)) => link(it.place.clone(), Callback::new(move |()| bench.show(&section))),
+        let place = match editor.zip(it.section.clone()) {
+            Some((editor, section)) => link(it.place.clone(), Callback::new(move |()| editor.show(&section))),
             None => it.place.clone().into_any(),
         };
         item(it.into(), place, it.rule.clone(), it.words.clone())
     };
-    list(all.iter().take(SHOWN).map(remark).collect(), all.len())
+    list(all.iter().take(MAX_SHOWN).map(remark).collect(), all.len())
 }
 
-pub fn findings(bench: Bench) -> AnyView {
-    let found = part(bench.sheet, |it| (it.mistakes.clone(), it.remarks.clone()));
+pub fn findings(editor: EditorState) -> AnyView {
+    let found = selector(editor.sheet, |it| (it.mistakes.clone(), it.remarks.clone()));
     let mistake = move |Diagnostic { line, field, message, .. }: Diagnostic| {
         let go = Callback::new(move |()| {
-            bench.address.set("view", "yaml");
-            bench.line.set(Some(line));
+            editor.address.set("view", "yaml");
+            editor.line.set(Some(line));
         });
         item(
-            Tone::Failing.saying("Mistake"),
+            Tone::Failing.label("Mistake"),
             (line > 0).then(|| link(format!("line {line}"), go)).into_any(),
             field,
             message,
@@ -57,7 +57,7 @@ pub fn findings(bench: Bench) -> AnyView {
     let body = move || match found.get() {
         (mistakes, _) if !mistakes.is_empty() => list(mistakes.into_iter().map(mistake).collect(), 0),
         (_, all) if all.is_empty() => empty("No findings."),
-        (_, all) => remarks(&all, Some(bench)),
+        (_, all) => remarks(&all, Some(editor)),
     };
     body.into_any()
 }

@@ -3,71 +3,72 @@
 use fusebox_authoring::editor::{Block, Chapter, Input};
 use leptos::prelude::*;
 
-use super::{Bench, naming};
+use super::{EditorState, naming};
 use crate::{
-    components::{Dialogs, empty, part, rows},
+    components::{Dialogs, empty, rows, selector},
     derived::Derived,
 };
 
-pub fn form(bench: Bench) -> AnyView {
+pub fn form(editor: EditorState) -> AnyView {
     let (outline, blocks) =
-        (part(bench.sheet, |it| it.outline.clone()), part(bench.sheet, |it| it.blocks.clone()));
-    let (unreadable, missing) = (part(outline, Vec::is_empty), part(blocks, Vec::is_empty));
+        (selector(editor.sheet, |it| it.outline.clone()), selector(editor.sheet, |it| it.blocks.clone()));
+    let (unreadable, missing) = (selector(outline, Vec::is_empty), selector(blocks, Vec::is_empty));
     // On a phone, the outline folds away.
-    let open = RwSignal::new(untrack(|| bench.section.read().is_empty()));
-    let fields = move || match (unreadable.get(), missing.get(), bench.section.get()) {
+    let open = RwSignal::new(untrack(|| editor.section.read().is_empty()));
+    let fields = move || match (unreadable.get(), missing.get(), editor.section.get()) {
         (true, ..) => empty("The form cannot read this draft. Mend it in the YAML view."),
         (_, true, _) => empty("The draft has no such section."),
         (.., section) => {
-            (head(bench, section), rows(blocks, |it| it.title.clone(), move |it| block(bench, it))).into_any()
+            (head(editor, section), rows(blocks, |it| it.title.clone(), move |it| block(editor, it)))
+                .into_any()
         }
     };
     view! {
         <div class="form">
             <button type="button" class="sections" aria-expanded=move || open.get().to_string() on:click=move |_| open.set(!open.get())>"Choose a section"</button>
-            <nav class="outline" aria-label="Sections" on:click=move |_| open.set(false)>{move || outline.get().into_iter().map(|it| chapter(bench, it)).collect_view()}</nav>
+            <nav class="outline" aria-label="Sections" on:click=move |_| open.set(false)>{move || outline.get().into_iter().map(|it| chapter(editor, it)).collect_view()}</nav>
             <div class="panel">{fields}</div>
         </div>
     }
     .into_any()
 }
 
-fn chapter(bench: Bench, Chapter { path, title, entry, names }: Chapter) -> AnyView {
+fn chapter(editor: EditorState, Chapter { path, title, entry, names }: Chapter) -> AnyView {
     let link = move |label: String, path: String| {
         let own = path.clone();
-        let pressed = move || (*bench.section.read() == own).to_string();
-        view! { <button type="button" aria-pressed=pressed on:click=move |_| bench.show(&path)>{label}</button> }
+        let pressed = move || (*editor.section.read() == own).to_string();
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.show(&path)>{label}</button> }
     };
     let Some(entry) = entry else { return link(title, path).into_any() };
     let entries = names.into_iter().map(|name| link(name.clone(), format!("{path}/{name}"))).collect_view();
-    let (dialogs, label) = (Dialogs::here(), format!("Add {entry}"));
+    let (dialogs, label) = (Dialogs::from_context(), format!("Add {entry}"));
     let add = move |_| {
         let (path, entry) = (path.clone(), entry.clone());
-        dialogs.open(move || naming::add_entry(bench, path.clone(), &entry));
+        dialogs.open(move || naming::add_entry(editor, path.clone(), &entry));
     };
     view! { <h2>{title}</h2>{entries}<button type="button" class="fold" on:click=add>{label}</button> }
         .into_any()
 }
 
 /// For a section with a name.
-fn head(bench: Bench, section: String) -> Option<AnyView> {
+fn head(editor: EditorState, section: String) -> Option<AnyView> {
     let name = section.split_once('/')?.1.to_owned();
     let label = format!("Remove {name}");
     let remove = move |_| {
-        bench.change(&|checker, text| checker.remove(text, &section));
-        bench.show("");
+        editor.change(&|checker, text| checker.remove(text, &section));
+        editor.show("");
     };
     Some(view! { <div class="heading block"><h2>{name}</h2><button type="button" aria-label=label on:click=remove>"Remove"</button></div> }.into_any())
 }
 
-fn block(bench: Bench, block: Derived<Block>) -> AnyView {
-    let (Block { title, optional, .. }, inputs) = (block.get(), part(block, |it| it.inputs.clone()));
-    let absent = part(inputs, Vec::is_empty);
+fn block(editor: EditorState, block: Derived<Block>) -> AnyView {
+    let (Block { title, optional, .. }, inputs) = (block.get(), selector(block, |it| it.inputs.clone()));
+    let absent = selector(inputs, Vec::is_empty);
     let toggle = optional.map(|path| {
         let (verb, title) = (move || if absent.get() { "Add" } else { "Remove" }, title.to_lowercase());
         let press = move |_| match absent.get() {
-            true => bench.change(&|checker, text| checker.add(text, &path)),
-            false => bench.change(&|checker, text| checker.remove(text, &path)),
+            true => editor.change(&|checker, text| checker.add(text, &path)),
+            false => editor.change(&|checker, text| checker.remove(text, &path)),
         };
         view! {
             <span class="dim">{move || absent.get().then_some("Not in force")}</span>
@@ -77,18 +78,18 @@ fn block(bench: Bench, block: Derived<Block>) -> AnyView {
     view! {
         <div class="block" role="group" aria-label=title.clone()>
             <div class="heading"><h3>{title.clone()}</h3>{toggle}</div>
-            <div class="inputs">{rows(inputs, |it| it.path.clone(), move |it| input(bench, it))}</div>
+            <div class="inputs">{rows(inputs, |it| it.path.clone(), move |it| input(editor, it))}</div>
         </div>
     }
     .into_any()
 }
 
-fn input(bench: Bench, input: Derived<Input>) -> AnyView {
+fn input(editor: EditorState, input: Derived<Input>) -> AnyView {
     let Input { path, label, placeholder, choices, wide, help, .. } = input.get();
     // The draft tidies what is typed, which must not move the caret.
     let typed = RwSignal::new(None::<String>);
-    let value = part(input, move |it| typed.get().unwrap_or_else(|| it.value.clone()));
-    let set = move |words: String| bench.change(&|checker, text| checker.set(text, &path, &words));
+    let value = selector(input, move |it| typed.get().unwrap_or_else(|| it.value.clone()));
+    let set = move |words: String| editor.change(&|checker, text| checker.set(text, &path, &words));
     let invalid = move || (!input.read().mistake.is_empty()).then_some("true");
     let control = if choices.is_empty() {
         let take = move |event| {
@@ -114,7 +115,7 @@ fn input(bench: Bench, input: Derived<Input>) -> AnyView {
             let words = if own.is_empty() { format!("({placeholder})") } else { own.clone() };
             view! { <option value=own.clone() prop:selected=move || *value.read() == own>{words}</option> }
         };
-        let all = part(value, move |value| {
+        let all = selector(value, move |value| {
             let odd = Some(value.clone()).filter(|it| !it.is_empty() && !choices.contains(it));
             Vec::from_iter([String::new()].into_iter().chain(choices.clone()).chain(odd))
         });

@@ -3,16 +3,16 @@
 use fusebox_shared::text::count;
 use leptos::{ev::SubmitEvent, prelude::*};
 
-use super::Bench;
+use super::EditorState;
 use crate::{
     components::{Dialogs, Field, Modal},
     derived::Derived,
 };
 
 /// If the draft itself is such settings, they go into the latest version.
-pub fn dialog(bench: Bench) -> AnyView {
-    let (dialogs, draft) = (Dialogs::here(), bench.draft.get());
-    let (into, pasted) = if bench.sheet.read().is_resilience4j {
+pub fn dialog(editor: EditorState) -> AnyView {
+    let (dialogs, draft) = (Dialogs::from_context(), editor.draft.get());
+    let (into, pasted) = if editor.sheet.read().is_resilience4j {
         (draft.base, draft.text)
     } else {
         (draft.text, String::new())
@@ -20,14 +20,14 @@ pub fn dialog(bench: Bench) -> AnyView {
     let [settings, profiles, release] = [pasted, String::new(), String::new()].map(RwSignal::new);
     let imported = Derived::new(move |_| {
         let settings = Some(settings.get()).filter(|it| !it.trim().is_empty())?;
-        Some(bench.checker.try_get_value()?.import(&into, &settings, &profiles.get(), &release.get()))
+        Some(editor.checker.try_get_value()?.import(&into, &settings, &profiles.get(), &release.get()))
     });
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
         if let Some(Ok(it)) = imported.get() {
             dialogs.close();
-            bench.write(it.policy);
-            bench.address.set("view", "yaml");
+            editor.write(it.policy);
+            editor.address.set("view", "yaml");
         }
     };
     let preview = move || {

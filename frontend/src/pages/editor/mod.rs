@@ -16,30 +16,30 @@ use fusebox_api::{CurrentPolicy, Role, links};
 use leptos::{prelude::*, task::spawn_local};
 pub use naming::add_service;
 
-use self::state::Bench;
+use self::state::EditorState;
 use super::{
-    policy::{diff, summary, trail, under_way},
-    service_route::of_service,
+    policy::{diff, rollout_banner, service_tabs, summary},
+    service_route::service_route,
 };
 use crate::{
     browser::{
         checker::Checker,
-        watch::{Every, watch_all},
+        watch::{Refresh, watch_all},
     },
-    components::{Act, Dialogs, Heading, badge, empty, loaded, part, section},
-    model::draft::{Draft, tally},
+    components::{ActionButton, Dialogs, Heading, badge, empty, loaded, section, selector},
+    model::draft::{Draft, count_labels},
 };
 
 #[component]
 pub fn EditorPage() -> impl IntoView {
-    of_service(|environment, name| {
+    service_route(|environment, name| {
         let list = format!("{}/policies", links::environment(&environment));
-        let policies = watch_all::<CurrentPolicy>(Every::Change, move || list.clone());
+        let policies = watch_all::<CurrentPolicy>(Refresh::OnChange, move || list.clone());
         let (checker, service) = (RwSignal::new_local(None), name.clone());
         spawn_local(async move {
             checker.try_set(Some(Checker::load(&service).await));
         });
-        let head = trail(&environment, &name);
+        let head = service_tabs(&environment, &name);
         let body = move || {
             match checker.get() {
             None => view! { <p class="loading">"Loading…"</p> }.into_any(),
@@ -49,7 +49,7 @@ pub fn EditorPage() -> impl IntoView {
             }
             Some(Some(checker)) => {
                 let (names, checker) = ((environment.clone(), name.clone()), StoredValue::new_local(checker));
-                loaded(policies, move |all| page(Bench::new(names.clone(), checker, all)))
+                loaded(policies, move |all| page(EditorState::new(names.clone(), checker, all)))
             }
         }
         };
@@ -57,37 +57,41 @@ pub fn EditorPage() -> impl IntoView {
     })
 }
 
-fn page(bench: Bench) -> AnyView {
-    let (dialogs, (environment, name)) = (Dialogs::here(), bench.names.get_value());
-    let shown = part(bench.address.query, |query| {
+fn page(editor: EditorState) -> AnyView {
+    let (dialogs, (environment, name)) = (Dialogs::from_context(), editor.names.get_value());
+    let shown = selector(editor.address.query, |query| {
         ["yaml", "rehearse"].into_iter().find(|it| *it == query.get("view")).unwrap_or("")
     });
-    let is_rehearsal = part(shown, |shown| *shown == "rehearse");
+    let is_rehearsal = selector(shown, |shown| *shown == "rehearse");
     let chip = move |label: &'static str, view: &'static str| {
         let pressed = move || (shown.get() == view).to_string();
-        view! { <button type="button" aria-pressed=pressed on:click=move |_| bench.address.set("view", view)>{label}</button> }
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.address.set("view", view)>{label}</button> }
     };
-    let origin = part(bench.draft, Draft::provenance);
+    let origin = selector(editor.draft, Draft::provenance);
     let (counts, changes) = (
-        part(bench.sheet, tally),
-        part(bench.sheet, |it| it.mistakes.is_empty().then(|| it.changes.clone())),
+        selector(editor.sheet, count_labels),
+        selector(editor.sheet, |it| it.mistakes.is_empty().then(|| it.changes.clone())),
     );
     let changes = move || {
         changes.get().map_or_else(|| empty("Not known until the mistakes are mended."), |it| diff(&it))
     };
-    let rollout = part(summary(&name), |it| it.as_ref().and_then(|it| it.rollout.clone()));
+    let rollout = selector(summary(&name), |it| it.as_ref().and_then(|it| it.rollout.clone()));
     let refusal = Signal::derive(move || {
-        bench.draft.read().obstacle(&bench.sheet.read(), bench.latest.read().based_on, rollout.get().as_ref())
+        editor.draft.read().why_not_savable(
+            &editor.sheet.read(),
+            editor.latest.read().based_on,
+            rollout.get().as_ref(),
+        )
     });
-    let is_changed = part(bench.draft, |it| it.is_changed());
+    let is_changed = selector(editor.draft, |it| it.is_changed());
     let columns = move || {
         view! {
             <div class="columns editor">
-                <div>{move || if shown.get() == "yaml" { yaml::yaml(bench) } else { form::form(bench) }}</div>
+                <div>{move || if shown.get() == "yaml" { yaml::yaml(editor) } else { form::form(editor) }}</div>
                 <aside>
-                    {section("Lint", findings::findings(bench))}
+                    {section("Lint", findings::findings(editor))}
                     {section("Changes", changes.into_any())}
-                    {waterfall::waterfall(bench)}
+                    {waterfall::waterfall(editor)}
                 </aside>
             </div>
         }
@@ -97,15 +101,15 @@ fn page(bench: Bench) -> AnyView {
         <Heading title=format!("Edit {name}")>
             <span class="dim">{move || origin.get()}</span>
             <span class="chips">{[chip("Form", ""), chip("YAML", "yaml"), chip("Rehearse", "rehearse")]}</span>
-            <button type="button" class="import" on:click=move |_| dialogs.open(move || import::dialog(bench))>"Import"</button>
+            <button type="button" class="import" on:click=move |_| dialogs.open(move || import::dialog(editor))>"Import"</button>
         </Heading>
-        {under_way(&environment, &name)}
-        {notices::notices(bench)}
-        {move || if is_rehearsal.get() { untrack(|| rehearse::rehearse(bench)) } else { untrack(columns) }}
+        {rollout_banner(&environment, &name)}
+        {notices::notices(editor)}
+        {move || if is_rehearsal.get() { untrack(|| rehearse::rehearse(editor)) } else { untrack(columns) }}
         <div class="save-bar">
             <p class="tally" role="status">{move || counts.get().into_iter().map(badge).collect_view()}</p>
-            <button type="button" disabled=move || !is_changed.get() on:click=move |_| dialogs.open(move || notices::discard(bench))>"Discard"</button>
-            <Act label="Review and save" class="primary" needs=Role::Editor refusal press=move || dialogs.open(move || save::dialog(bench)) />
+            <button type="button" disabled=move || !is_changed.get() on:click=move |_| dialogs.open(move || notices::discard(editor))>"Discard"</button>
+            <ActionButton label="Review and save" class="primary" needs=Role::Editor refusal press=move || dialogs.open(move || save::dialog(editor)) />
         </div>
     }
     .into_any()

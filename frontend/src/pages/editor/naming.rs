@@ -5,14 +5,14 @@ use fusebox_shared::Name;
 use leptos::{ev::SubmitEvent, prelude::*};
 use leptos_router::hooks::use_navigate;
 
-use super::Bench;
+use super::EditorState;
 use crate::{
-    browser::environment::Fleet,
+    browser::environment::EnvironmentContext,
     components::{Dialogs, Field, Modal},
 };
 
 fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
-    let (dialogs, title) = (Dialogs::here(), format!("Add {noun}"));
+    let (dialogs, title) = (Dialogs::from_context(), format!("Add {noun}"));
     let (name, error) = (RwSignal::new(String::new()), RwSignal::new(None));
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
@@ -38,22 +38,22 @@ fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
 
 /// Leads to its editor. The service exists once its first policy is saved.
 pub fn add_service() -> AnyView {
-    let (fleet, navigate) = (Fleet::here(), use_navigate());
+    let (context, navigate) = (EnvironmentContext::from_context(), use_navigate());
     let take = move |name: Name| {
-        if let Some(twin) = fleet.service_names().into_iter().find(|it| it.eq_ignore_ascii_case(&name)) {
+        if let Some(twin) = context.service_names().into_iter().find(|it| it.eq_ignore_ascii_case(&name)) {
             return Err(format!("There is already a service called {twin}."));
         }
-        navigate(&links::editor(&fleet.environment.get(), &name), Default::default());
+        navigate(&links::editor(&context.environment.get(), &name), Default::default());
         Ok(())
     };
     ask("service", Callback::new(take))
 }
 
-pub fn add_entry(bench: Bench, part: String, noun: &str) -> AnyView {
+pub fn add_entry(editor: EditorState, part: String, noun: &str) -> AnyView {
     let take = move |name: Name| {
         let path = format!("{part}/{name}");
-        bench.write(bench.try_change(&|checker, text| checker.add(text, &path))?);
-        bench.show(&path);
+        editor.write(editor.try_change(&|checker, text| checker.add(text, &path))?);
+        editor.show(&path);
         Ok(())
     };
     ask(noun, Callback::new(take))

@@ -4,40 +4,41 @@
 use fusebox_authoring::editor::Conflict;
 use leptos::prelude::*;
 
-use super::{Bench, copy, import};
+use super::{EditorState, copy, import};
 use crate::{
-    components::{Dialogs, Modal, Toast, choice, offer_unsigned, part},
+    components::{Dialogs, Modal, Toast, choice, offer_unclaimed, selector},
     model::draft::Draft,
     pages::policy::diff,
 };
 
-pub fn notices(bench: Bench) -> AnyView {
-    let is_behind = part(bench.draft, move |it| it.based_on != bench.latest.read().based_on);
+pub fn notices(editor: EditorState) -> AnyView {
+    let is_behind = selector(editor.draft, move |it| it.based_on != editor.latest.read().based_on);
     let unkept = || view! { <p class="notice tone-degraded">"This browser is not keeping the draft. A reload would lose it."</p> };
-    let (is_foreign, dialogs) = (part(bench.sheet, |it| it.is_resilience4j), Dialogs::here());
+    let (is_foreign, dialogs) = (selector(editor.sheet, |it| it.is_resilience4j), Dialogs::from_context());
     let foreign = move || {
-        let open =
-            |dialog: fn(Bench) -> AnyView| Callback::new(move |()| dialogs.open(move || dialog(bench)));
+        let open = |dialog: fn(EditorState) -> AnyView| {
+            Callback::new(move |()| dialogs.open(move || dialog(editor)))
+        };
         let choices = [("Import them", open(import::dialog)), ("Discard my draft", open(discard))];
         choice("These are Resilience4j's settings, not a policy.".into(), ().into_any(), choices)
     };
     view! {
         <div class="stack notices">
             {move || is_foreign.get().then(foreign)}
-            {move || (!bench.unsent.is_kept.get()).then(unkept)}
-            {move || is_behind.get().then(|| conflict(bench))}
-            {copy::from_address(bench)}
-            {offer_unsigned(bench.unsent, "draft")}
+            {move || (!editor.unsent.is_stored.get()).then(unkept)}
+            {move || is_behind.get().then(|| conflict(editor))}
+            {copy::from_address(editor)}
+            {offer_unclaimed(editor.unsent, "draft")}
         </div>
     }
     .into_any()
 }
 
-fn conflict(bench: Bench) -> AnyView {
-    let (toast, dialogs) = (Toast::here(), Dialogs::here());
-    let (draft, latest) = (bench.draft.read(), bench.latest.get());
+fn conflict(editor: EditorState) -> AnyView {
+    let (toast, dialogs) = (Toast::from_context(), Dialogs::from_context());
+    let (draft, latest) = (editor.draft.read(), editor.latest.get());
     let Conflict { theirs, clashes } =
-        bench.checker.read_value().conflict(&draft.text, &draft.base, &latest.text);
+        editor.checker.read_value().conflict(&draft.text, &draft.base, &latest.text);
     let mut words = format!(
         "The policy has changed since this draft began. It is now version {}, with these differences.",
         latest.based_on
@@ -46,11 +47,11 @@ fn conflict(bench: Bench) -> AnyView {
         words += &format!(" Your draft also changes {}, where a merge keeps yours.", clashes.join(", "));
     }
     let merge =
-        move |()| match bench.try_change(&|checker, text| checker.merge(text, &draft.base, &latest.text)) {
-            Ok(text) => bench.keep(Some(Draft { text, ..latest.clone() })),
-            Err(why) => toast.say(why),
+        move |()| match editor.try_change(&|checker, text| checker.merge(text, &draft.base, &latest.text)) {
+            Ok(text) => editor.keep(Some(Draft { text, ..latest.clone() })),
+            Err(why) => toast.show(why),
         };
-    let drop = move |()| dialogs.open(move || discard(bench));
+    let drop = move |()| dialogs.open(move || discard(editor));
     choice(
         words,
         diff(&theirs),
@@ -58,10 +59,10 @@ fn conflict(bench: Bench) -> AnyView {
     )
 }
 
-pub fn discard(bench: Bench) -> AnyView {
-    let dialogs = Dialogs::here();
+pub fn discard(editor: EditorState) -> AnyView {
+    let dialogs = Dialogs::from_context();
     let discard = move |_| {
-        bench.keep(None);
+        editor.keep(None);
         dialogs.close();
     };
     view! {

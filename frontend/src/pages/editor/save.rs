@@ -5,37 +5,37 @@ use fusebox_authoring::editor::Sheet;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::{Bench, copy::overwritten, findings::remarks};
+use super::{EditorState, copy::overwritten, findings::remarks};
 use crate::{
-    browser::environment::Fleet,
-    components::{Field, Form, Modal, Select, part},
-    model::draft::{Terms, reach},
+    browser::environment::EnvironmentContext,
+    components::{Field, Form, Modal, Select, selector},
+    model::draft::{RolloutInput, reach},
     pages::policy::{diff, summary},
 };
 
-pub fn dialog(bench: Bench) -> AnyView {
-    let ((environment, name), navigate) = (bench.names.get_value(), use_navigate());
-    let (draft, Sheet { changes, remarks: mut warnings, .. }) = (bench.draft.get(), bench.sheet.get());
+pub fn dialog(editor: EditorState) -> AnyView {
+    let ((environment, name), navigate) = (editor.names.get_value(), use_navigate());
+    let (draft, Sheet { changes, remarks: mut warnings, .. }) = (editor.draft.get(), editor.sheet.get());
     warnings.retain(|it| it.level != Level::NotChecked && !it.waived);
-    let needs_approval = (Fleet::here().environments.value)
+    let needs_approval = (EnvironmentContext::from_context().environments.value)
         .with(|all| all.iter().flatten().any(|it| it.name == environment && it.needs_approval));
-    let can_stage = bench.has_stable.get() && !changes.is_empty();
+    let can_stage = editor.has_stable.get() && !changes.is_empty();
     let [reason, way, stages, bake, min_calls, deadline] =
         ["", "stages", "1,25%,100%", "5m", "300", ""].map(|it| RwSignal::new(it.to_owned()));
     let is_now = move || !can_stage || way.get() == "now";
 
-    let live = part(summary(&name), |it| it.as_ref().map_or(0, |it| it.agents.total - it.agents.stale));
-    let replaces = withdrawal(bench, &draft.text);
+    let live = selector(summary(&name), |it| it.as_ref().map_or(0, |it| it.agents.total - it.agents.stale));
+    let replaces = withdrawal(editor, &draft.text);
     let saved_text = draft.text.clone();
     let title = format!("Save {name} in {environment}");
     let place = environment.clone();
     let write = move || {
         let [stages, bake, min_calls, deadline] = [stages, bake, min_calls, deadline].map(|it| it.get());
-        draft.save(&place, &reason.get(), &Terms { now: is_now(), stages, bake, min_calls, deadline })
+        draft.save(&place, &reason.get(), &RolloutInput { now: is_now(), stages, bake, min_calls, deadline })
     };
     let done = move |applied: Applied| {
         if let Some(saved) = applied.services.first() {
-            bench.saved(saved_text.clone(), saved.version);
+            editor.saved(saved_text.clone(), saved.version);
         }
         let next = match applied.services.first() {
             Some(AppliedPolicy { rollout: Some(it), .. }) => links::rollout(&environment, &name, it.version),
@@ -82,11 +82,11 @@ pub fn dialog(bench: Bench) -> AnyView {
 }
 
 /// Saving withdraws a candidate. The review compares with the stable version, so it would not show what that loses.
-fn withdrawal(bench: Bench, text: &str) -> Option<AnyView> {
-    let policy = bench.policy.get()?;
+fn withdrawal(editor: EditorState, text: &str) -> Option<AnyView> {
+    let policy = editor.policy.get()?;
     let candidate = policy.candidate?;
     let stable = policy.stable.map(|stable| stable.text).unwrap_or_default();
-    let lost = bench.checker.read_value().overwritten(text, &stable, &candidate.text);
+    let lost = editor.checker.read_value().overwritten(text, &stable, &candidate.text);
     let outcome = if lost.is_empty() {
         "Your draft has all its changes."
     } else {

@@ -11,17 +11,17 @@ use crate::{
     browser::{
         address::Address,
         checker::{self, Checker},
-        unsent::Unsent,
-        watch::{Every, watch},
+        unsent::UnsentText,
+        watch::{Refresh, watch},
     },
-    components::{Toast, part},
+    components::{Toast, selector},
     derived::Derived,
     model::draft::Draft,
     pages::policy::summary,
 };
 
 #[derive(Clone, Copy)]
-pub struct Bench {
+pub struct EditorState {
     /// The environment and the service.
     pub names: StoredValue<(Name, Name)>,
     pub address: Address,
@@ -42,33 +42,34 @@ pub struct Bench {
     /// A line that the YAML view is to select.
     pub line: RwSignal<Option<u64>>,
     /// The draft as the browser stores it, which every tab shares.
-    pub unsent: Unsent,
+    pub unsent: UnsentText,
     edited: Derived<Option<Draft>>,
     toast: Toast,
 }
 
-impl Bench {
+impl EditorState {
     pub fn new(
         (environment, name): (Name, Name),
         checker: StoredValue<Checker, LocalStorage>,
         all: Derived<Vec<CurrentPolicy>>,
     ) -> Self {
-        let address = Address::here();
-        let unsent = Unsent::new(&format!("draft/{environment}/{name}"));
+        let address = Address::from_context();
+        let unsent = UnsentText::new(&format!("draft/{environment}/{name}"));
         let edited = Derived::new(move |_| Draft::from_stored(&unsent.text.read()));
         let (exists, traffic) = (
-            part(summary(&name), Option::is_some),
+            selector(summary(&name), Option::is_some),
             format!("{}/observed", links::service(&environment, &name)),
         );
         let names = StoredValue::new((environment, name));
-        let own = part(all, move |all| all.iter().find(|it| it.service == names.read_value().1).cloned());
-        let latest = part(own, move |own| Draft::of(&names.read_value().1, own.as_ref()));
-        let draft = part(latest, move |latest| {
+        let own = selector(all, move |all| all.iter().find(|it| it.service == names.read_value().1).cloned());
+        let latest = selector(own, move |own| Draft::of(&names.read_value().1, own.as_ref()));
+        let draft = selector(latest, move |latest| {
             edited.get().filter(|it| it.text != latest.text).unwrap_or(latest.clone())
         });
 
-        let observed =
-            watch::<Value>(Every::Save, move || if exists.get() { traffic.clone() } else { String::new() });
+        let observed = watch::<Value>(Refresh::OnHistorySave, move || {
+            if exists.get() { traffic.clone() } else { String::new() }
+        });
         // Each counts what the checker has been told, so that the sheet is worked out again.
         let surrounded = Derived::new(move |told: Option<&u32>| {
             let policies = serde_json::to_string(&*all.read()).unwrap_or_default();
@@ -79,17 +80,17 @@ impl Bench {
             checker.read_value().observe(&observed.value.get().unwrap_or_default().to_string());
             told.map_or(0, |told| told + 1)
         });
-        let section = part(address.query, |query| query.get("section").to_owned());
+        let section = selector(address.query, |query| query.get("section").to_owned());
         let sheet = Derived::new(move |_| {
             let _told = (surrounded.get(), observing.get());
             checker.read_value().sheet(&draft.read().text, &section.read())
         });
-        let bench = Self {
+        let editor = Self {
             names,
             address,
             checker,
-            has_stable: part(own, |own| own.as_ref().is_some_and(|it| it.stable.is_some())),
-            has_candidate: part(own, |own| own.as_ref().is_some_and(|policy| policy.candidate.is_some())),
+            has_stable: selector(own, |own| own.as_ref().is_some_and(|it| it.stable.is_some())),
+            has_candidate: selector(own, |own| own.as_ref().is_some_and(|policy| policy.candidate.is_some())),
             policy: own,
             latest,
             draft,
@@ -99,15 +100,15 @@ impl Bench {
             line: RwSignal::new(None),
             unsent,
             edited,
-            toast: Toast::here(),
+            toast: Toast::from_context(),
         };
         // It has been saved, by this person or another.
         Effect::new(move || {
             if edited.with(|it| it.as_ref().is_some_and(|it| it.text == latest.read().text)) {
-                bench.keep(None);
+                editor.keep(None);
             }
         });
-        bench
+        editor
     }
 
     /// None goes back to the latest version.
@@ -120,7 +121,7 @@ impl Bench {
     pub fn saved(self, text: String, version: u64) {
         let edited = self.edited.get_untracked().filter(|draft| draft.text != text);
         if edited.is_some() {
-            self.toast.say("Edits made in another tab were not in this save. They are still a draft.");
+            self.toast.show("Edits made in another tab were not in this save. They are still a draft.");
         }
         self.keep(edited.map(|draft| Draft {
             based_on: version,
@@ -139,13 +140,13 @@ impl Bench {
         self,
         change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>,
     ) -> Result<String, String> {
-        change(&self.checker.read_value(), &self.draft.read_untracked().text).map_err(checker::words)
+        change(&self.checker.read_value(), &self.draft.read_untracked().text).map_err(checker::error_message)
     }
 
     pub fn change(self, change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>) {
         match self.try_change(change) {
             Ok(text) => self.write(text),
-            Err(why) => self.toast.say(why),
+            Err(why) => self.toast.show(why),
         }
     }
 

@@ -4,10 +4,10 @@ use fusebox_api::{Bar, Phase, Stretch, Waterfall};
 use fusebox_shared::text::figure;
 use leptos::prelude::*;
 
-use super::Bench;
-use crate::components::{part, percent, section};
+use super::EditorState;
+use crate::components::{percent, section, selector};
 
-fn ink(phase: Phase) -> &'static str {
+fn color(phase: Phase) -> &'static str {
     match phase {
         Phase::Attempt => "area ink-blue",
         Phase::Backoff => "area ink-calm",
@@ -18,7 +18,7 @@ fn ink(phase: Phase) -> &'static str {
 fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
     let place = move |ms: f64| percent(100.0 * ms / total_ms.max(deadline_ms.unwrap_or(0.0)));
     let stretch = move |Stretch { phase, from_ms, until_ms }| {
-        view! { <span class=ink(phase) style:left=place(from_ms) style:width=place(until_ms - from_ms)></span> }
+        view! { <span class=color(phase) style:left=place(from_ms) style:width=place(until_ms - from_ms)></span> }
     };
     let bar = move |Bar { dependency, stretches, arithmetic }| {
         let line = deadline_ms.map(|ms| view! { <b style:left=place(ms)></b> });
@@ -31,8 +31,11 @@ fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
     };
     let against = deadline_ms
         .map_or("with no deadline".into(), |ms| format!("against a deadline of {} ms", figure(ms)));
-    let keys =
-        [(ink(Phase::Attempt), "Attempt"), (ink(Phase::Backoff), "Backoff"), (ink(Phase::Queue), "Queue")];
+    let keys = [
+        (color(Phase::Attempt), "Attempt"),
+        (color(Phase::Backoff), "Backoff"),
+        (color(Phase::Queue), "Queue"),
+    ];
     let keys = keys.into_iter().chain(deadline_ms.map(|_| ("line ink-red", "Deadline")));
     view! {
         <div class="waterfall padded stack">
@@ -44,7 +47,7 @@ fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
     .into_any()
 }
 
-pub fn waterfall(bench: Bench) -> AnyView {
-    let waterfall = part(bench.sheet, |it| it.waterfall.clone());
+pub fn waterfall(editor: EditorState) -> AnyView {
+    let waterfall = selector(editor.sheet, |it| it.waterfall.clone());
     (move || waterfall.get().map(|it| section("Does the worst case fit the deadline?", drawn(it)))).into_any()
 }

@@ -2,15 +2,16 @@
 
 use leptos::{html::Textarea, prelude::*};
 
-use super::Bench;
-use crate::{components::part, model::draft::line_span};
+use super::EditorState;
+use crate::{components::selector, model::draft::line_span};
 
-pub fn yaml(bench: Bench) -> AnyView {
-    let (area, lines) = (NodeRef::<Textarea>::new(), part(bench.draft, |it| it.text.split('\n').count()));
+pub fn yaml(editor: EditorState) -> AnyView {
+    let (area, lines) =
+        (NodeRef::<Textarea>::new(), selector(editor.draft, |it| it.text.split('\n').count()));
     Effect::new(move |_| {
-        let (area, line) = (area.get()?, bench.line.get()?);
-        let (start, end) = line_span(&bench.draft.read_untracked().text, line);
-        bench.line.set(None);
+        let (area, line) = (area.get()?, editor.line.get()?);
+        let (start, end) = line_span(&editor.draft.read_untracked().text, line);
+        editor.line.set(None);
         // By then the area has its text. Focus scrolls to a caret, but not to a range.
         request_animation_frame(move || {
             let _ =
@@ -27,8 +28,8 @@ pub fn yaml(bench: Bench) -> AnyView {
                 wrap="off"
                 autocapitalize="none"
                 spellcheck="false"
-                prop:value=move || bench.draft.read().text.clone()
-                on:input=move |event| bench.write(event_target_value(&event))
+                prop:value=move || editor.draft.read().text.clone()
+                on:input=move |event| editor.write(event_target_value(&event))
             ></textarea>
         </div>
     }

@@ -12,10 +12,10 @@ use leptos_router::hooks::use_navigate;
 use serde_json::json;
 
 use crate::{
-    browser::{address::Address, local_time, session::Visitor},
-    components::{Act, Dialogs, Form, Modal, part},
+    browser::{address::Address, local_time, session::SessionContext},
+    components::{ActionButton, Dialogs, Form, Modal, selector},
     derived::Derived,
-    model::plan::{Write, optional},
+    model::plan::{WriteRequest, optional},
 };
 
 const CHOICES: [(Choice, &str, &str); 3] = [
@@ -38,9 +38,9 @@ pub struct Review {
 
 impl Review {
     pub fn new(handoff: Derived<Handoff>) -> Self {
-        let (visitor, seen) = (Visitor::here(), RwSignal::new(handoff.get()));
-        let news = part(handoff, move |it| {
-            visitor.session().map_or(Vec::new(), |own| it.news_since(&seen.read(), &own.source))
+        let (auth, seen) = (SessionContext::from_context(), RwSignal::new(handoff.get()));
+        let news = selector(handoff, move |it| {
+            auth.session().map_or(Vec::new(), |own| it.news_since(&seen.read(), &own.source))
         });
         let overrides = Derived::new(move |_| seen.read().overrides.clone());
         Self { handoff, seen, overrides, news, decided: RwSignal::default() }
@@ -52,7 +52,7 @@ impl Review {
 
     /// Lists the news as it is now. What arrives while this is open is not taken as seen.
     fn news_dialog(self) -> AnyView {
-        let dialogs = Dialogs::here();
+        let dialogs = Dialogs::from_context();
         let shown = self.handoff.get();
         let acknowledge = move |_| {
             self.seen.set(shown.clone());
@@ -74,7 +74,7 @@ impl Review {
 
     /// Says how old the list of overrides is, and offers to bring it up to date.
     pub fn age(self) -> AnyView {
-        let dialogs = Dialogs::here();
+        let dialogs = Dialogs::from_context();
         let refresh = move |_| {
             if self.has_news() {
                 dialogs.open(move || self.news_dialog());
@@ -96,9 +96,10 @@ impl Review {
     }
 
     pub fn choices(self, handed: Derived<HandedOverride>) -> AnyView {
-        let key = part(handed, |handed| handed.item.key.clone());
-        let has_changed =
-            part(self.handoff, move |now| now.overrides.iter().all(|handed| handed.item.key != *key.read()));
+        let key = selector(handed, |handed| handed.item.key.clone());
+        let has_changed = selector(self.handoff, move |now| {
+            now.overrides.iter().all(|handed| handed.item.key != *key.read())
+        });
         let chip = move |(choice, label, _): (Choice, &'static str, _)| {
             let pressed = move || (self.decided.read().get(&*key.read()) == Some(&choice)).to_string();
             view! { <button type="button" aria-label=format!("{label} on accepting") aria-pressed=pressed disabled=move || has_changed.get() on:click=move |_| self.decided.update(|all| _ = all.insert(key.get(), choice))>{label}</button> }
@@ -118,12 +119,12 @@ impl Review {
     }
 
     pub fn bar(self) -> AnyView {
-        let (dialogs, address) = (Dialogs::here(), Address::here());
+        let (dialogs, address) = (Dialogs::from_context(), Address::from_context());
         let refusal = Derived::new(move |_| {
             let open = self.decisions().iter().filter(|(_, choice)| choice.is_none()).count() as u64;
             (open > 0 && !self.has_news()).then(|| format!("{} to decide.", count(open, "override")))
         });
-        let changes = part(self.news, |news| news.len() as u64);
+        let changes = selector(self.news, |news| news.len() as u64);
         let standing = move || {
             if changes.get() == 0 {
                 return refusal.get().unwrap_or("Ready for the incoming person.".into()).into_any();
@@ -138,7 +139,7 @@ impl Review {
         view! {
             <div class="save-bar screen">
                 <p class="tally" role="status">{standing}</p>
-                <Act label="Accept" about="the handoff" class="primary" needs=Role::Operator refusal press />
+                <ActionButton label="Accept" about="the handoff" class="primary" needs=Role::Operator refusal press />
             </div>
         }
         .into_any()
@@ -157,7 +158,11 @@ impl Review {
             Vec::from_iter(decisions.iter().map(|(id, choice)| json!({ "id": id, "choice": choice })));
         let body = json!({ "mark": mark, "decisions": decisions, "shift": optional(&address.get("shift")) });
         let write = move || {
-            Ok(Write::new("POST", format!("{}/accept", links::handoff(&environment, None)), body.clone()))
+            Ok(WriteRequest::new(
+                "POST",
+                format!("{}/accept", links::handoff(&environment, None)),
+                body.clone(),
+            ))
         };
         let done = move |it: Handoff| {
             navigate(&links::handoff(&it.environment, it.accepted.map(|it| it.number)), Default::default())

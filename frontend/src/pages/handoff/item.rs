@@ -4,16 +4,16 @@ use fusebox_api::{Event, Item, Sketch};
 use leptos::prelude::*;
 
 use crate::{
-    browser::{environment::Fleet, live::Live, local_time},
-    components::{Badge, part, spark},
+    browser::{environment::EnvironmentContext, live::LiveUpdates, local_time},
+    components::{Badge, selector, spark},
     derived::Derived,
 };
 
 /// `side` stands at its end.
 pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
-    let (live, environment) = (Live::here(), Fleet::here().environment);
+    let (live, environment) = (LiveUpdates::from_context(), EnvironmentContext::from_context().environment);
     let clock = move |at| local_time::minute(at, untrack(|| live.now()));
-    let (events, sketch) = (part(item, |it| it.events.clone()), part(item, |it| it.sketch.clone()));
+    let (events, sketch) = (selector(item, |it| it.events.clone()), selector(item, |it| it.sketch.clone()));
     let events = move || {
         let event = |Event { at, words }| view! { <li><time>{clock(at)}</time>" "{words}</li> };
         (!events.read().is_empty()).then(
@@ -25,7 +25,7 @@ pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
     };
     view! {
         <article class="item">
-            <header><Badge look=part(item, |it| it.matter.into()) /><time class="dim">{move || item.read().at.map(clock)}</time></header>
+            <header><Badge look=selector(item, |it| it.matter.into()) /><time class="dim">{move || item.read().at.map(clock)}</time></header>
             <div>
                 <p>
                     <a href=move || item.read().link.clone()>{move || item.read().service.clone().unwrap_or(environment.get()).to_string()}</a>

@@ -13,12 +13,12 @@ use crate::{
     browser::{
         address::Address,
         api::PREFIX,
-        environment::Fleet,
-        live::Live,
+        environment::EnvironmentContext,
+        live::LiveUpdates,
         local_time,
-        watch::{Every, watch},
+        watch::{Refresh, watch},
     },
-    components::{Heading, Select, empty, loaded, options, part, rows, section},
+    components::{Heading, Select, empty, loaded, options, rows, section, selector},
     derived::Derived,
     model::url::Query,
 };
@@ -27,13 +27,14 @@ const SHIFTS: [&str; 4] = ["8h", "12h", "24h", "7d"];
 
 #[component]
 pub fn HandoffPage() -> impl IntoView {
-    let (fleet, address, parameters) = (Fleet::here(), Address::here(), use_params_map());
+    let (context, address, parameters) =
+        (EnvironmentContext::from_context(), Address::from_context(), use_params_map());
     let number =
         Derived::new(move |_| parameters.read().get("number").map(|it| it.parse::<u64>().unwrap_or(0)));
     move || {
         let (path, every) = (
-            links::handoff(&fleet.environment.get(), number.get()),
-            if number.get().is_some() { Every::Change } else { Every::Save },
+            links::handoff(&context.environment.get(), number.get()),
+            if number.get().is_some() { Refresh::OnChange } else { Refresh::OnHistorySave },
         );
         let at = StoredValue::new(path);
         let with_shift = move |ending: &str| {
@@ -46,13 +47,13 @@ pub fn HandoffPage() -> impl IntoView {
 }
 
 fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
-    let (address, Handoff { environment, accepted, .. }) = (Address::here(), handoff.get());
+    let (address, Handoff { environment, accepted, .. }) = (Address::from_context(), handoff.get());
     let review = accepted.is_none().then(|| Review::new(handoff));
     let title = accepted
         .as_ref()
         .map_or(format!("Handoff of {environment}"), |it| format!("Handoff {} of {environment}", it.number));
     let period = move || {
-        let (it, day) = (handoff.read(), |time| local_time::wall(time).dated());
+        let (it, day) = (handoff.read(), |time| local_time::date_time(time).dated());
         let by =
             it.accepted.as_ref().map(|it| format!(" Accepted by {}.", it.source.name)).unwrap_or_default();
         format!("{} to {}.{by}", day(it.from), day(it.until))
@@ -62,12 +63,12 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
     });
     let choose = move |it: String| address.set("shift", &it);
     let overrides =
-        review.map_or_else(|| part(handoff, |it| it.overrides.clone()), |review| review.overrides);
+        review.map_or_else(|| selector(handoff, |it| it.overrides.clone()), |review| review.overrides);
     let handed = move |it: Derived<HandedOverride>| {
         let outcome = it.get().outcome;
         let side = review
             .map_or_else(|| view! { <strong>{outcome}</strong> }.into_any(), |review| review.choices(it));
-        item(part(it, |it| it.item.clone()), side)
+        item(selector(it, |it| it.item.clone()), side)
     };
     let overrides = (review.map(Review::age), rows(overrides, |it| it.id.clone(), handed), move || {
         overrides.read().is_empty().then(|| empty(handoff.read().without_overrides()))
@@ -75,8 +76,8 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
     let list = move |place: usize| {
         let (title, _, none) =
             handoff.read_untracked().sections().map(|(title, _, none)| (title, (), none))[place];
-        let items = part(handoff, move |it| Vec::from_iter((0..).zip(it.sections()[place].1.to_vec())));
-        let row = |it: Derived<(u32, _)>| item(part(it, |(_, item)| Clone::clone(item)), ().into_any());
+        let items = selector(handoff, move |it| Vec::from_iter((0..).zip(it.sections()[place].1.to_vec())));
+        let row = |it: Derived<(u32, _)>| item(selector(it, |(_, item)| Clone::clone(item)), ().into_any());
         section(
             title,
             (rows(items, |(place, _)| place.to_string(), row), move || {
@@ -85,7 +86,7 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
                 .into_any(),
         )
     };
-    let gaps = part(handoff, |it| it.gaps.clone());
+    let gaps = selector(handoff, |it| it.gaps.clone());
     view! {
         <div class="reading handoff">
             <div>
@@ -112,12 +113,12 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
 }
 
 fn earlier() -> AnyView {
-    let (fleet, live) = (Fleet::here(), Live::here());
-    let all = watch(Every::Change, move || {
-        format!("{}/handoffs?limit=10", links::environment(&fleet.environment.get()))
+    let (context, live) = (EnvironmentContext::from_context(), LiveUpdates::from_context());
+    let all = watch(Refresh::OnChange, move || {
+        format!("{}/handoffs?limit=10", links::environment(&context.environment.get()))
     });
     let row = move |Acceptance { number, at, source }| {
-        let link = links::handoff(&fleet.environment.get(), Some(number));
+        let link = links::handoff(&context.environment.get(), Some(number));
         view! { <li><time>{local_time::minute(at, untrack(|| live.now()))}</time><a href=link>{format!("Handoff {number}, accepted by {}", source.name)}</a></li> }
     };
     loaded(all, move |page: Derived<Page<Acceptance>>| {

@@ -5,25 +5,29 @@ use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::{live::Live, local_time, session::Visitor, submit::Submit, unsent::Unsent},
-    components::{Act, empty, offer_unsigned, part, rows},
+    browser::{live::LiveUpdates, local_time, session::SessionContext, submit::Submit, unsent::UnsentText},
+    components::{ActionButton, empty, offer_unclaimed, rows, selector},
     derived::Derived,
-    model::plan::Write,
+    model::plan::WriteRequest,
 };
 
 pub fn notes(handoff: Derived<Handoff>) -> AnyView {
-    let (live, visitor, submit, notes) =
-        (Live::here(), Visitor::here(), Submit::new(), part(handoff, |it| it.notes.clone()));
+    let (live, auth, submit, notes) = (
+        LiveUpdates::from_context(),
+        SessionContext::from_context(),
+        Submit::new(),
+        selector(handoff, |it| it.notes.clone()),
+    );
     let (is_open, environment) =
         (handoff.read().accepted.is_none(), StoredValue::new(handoff.read().environment.clone()));
     let path = move || format!("{}/notes", links::handoff(&environment.read_value(), None));
     let note = move |note: Derived<Note>| {
         let Note { id, at, source, text } = note.get();
         let press = move || {
-            submit.send(Ok(Write::new("DELETE", format!("{}/{id}", path()), json!({}))), |_: Value| ())
+            submit.send(Ok(WriteRequest::new("DELETE", format!("{}/{id}", path()), json!({}))), |_: Value| ())
         };
-        let remove = (is_open && visitor.is(&source)).then(
-            || view! { <Act label="Remove" about="this note" class="screen" needs=Role::Operator press /> },
+        let remove = (is_open && auth.is(&source)).then(
+            || view! { <ActionButton label="Remove" about="this note" class="screen" needs=Role::Operator press /> },
         );
         view! {
             <article class="item">
@@ -34,10 +38,10 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
         }
         .into_any()
     };
-    let typed = Unsent::new(&format!("note/{}", environment.get_value()));
+    let typed = UnsentText::new(&format!("note/{}", environment.get_value()));
     let press = move || {
         let sent = typed.text.get();
-        submit.send(Ok(Write::new("POST", path(), json!({ "text": sent }))), move |_: Value| {
+        submit.send(Ok(WriteRequest::new("POST", path(), json!({ "text": sent }))), move |_: Value| {
             // More may have been typed, here or in another tab, while the note was on its way.
             let text = typed.text.get_untracked();
             typed.set(text.strip_prefix(&sent).unwrap_or(&text).trim_start().into());
@@ -48,7 +52,7 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
             <div class="item screen writing">
                 <textarea aria-label="Note" rows="3" placeholder="What should the next person know?" prop:value=move || typed.text.get() on:input=move |event| typed.set(event_target_value(&event))></textarea>
                 <p class="alarm" role="alert">{submit.error}</p>
-                <Act label="Add note" needs=Role::Operator press />
+                <ActionButton label="Add note" needs=Role::Operator press />
             </div>
         }
     });
@@ -56,7 +60,7 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
         rows(notes, |it| it.id.clone(), note),
         move || notes.read().is_empty().then(|| empty("None was written.")),
         form,
-        is_open.then(|| offer_unsigned(typed, "note")),
+        is_open.then(|| offer_unclaimed(typed, "note")),
     )
         .into_any()
 }

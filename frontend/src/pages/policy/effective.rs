@@ -7,9 +7,9 @@ use leptos::prelude::*;
 use crate::{
     browser::{
         address::Address,
-        watch::{Every, watch, watch_all},
+        watch::{Refresh, watch, watch_all},
     },
-    components::{Select, empty, loaded, part, section},
+    components::{Select, empty, loaded, section, selector},
     derived::Derived,
 };
 
@@ -31,19 +31,19 @@ fn shown(effective: Effective) -> AnyView {
 
 /// `path` is the service's.
 pub fn effective(path: &str) -> AnyView {
-    let (address, list) = (Address::here(), StoredValue::new(format!("{path}/instances")));
-    let instances = watch_all::<Instance>(Every::Pulse, move || list.get_value());
+    let (address, list) = (Address::from_context(), StoredValue::new(format!("{path}/instances")));
+    let instances = watch_all::<Instance>(Refresh::OnEveryEvent, move || list.get_value());
     let body = loaded(instances, move |all| {
         let label = |it: &Instance| match it.policy_version {
             Some(version) => (it.name.to_string(), format!("{}: v{version}", it.name)),
             None => (it.name.to_string(), it.name.to_string()),
         };
-        let choices = part(all, move |all| {
+        let choices = selector(all, move |all| {
             let mut choices: Vec<_> = all.iter().map(label).collect();
             choices.dedup();
             choices
         });
-        let chosen = part(choices, move |choices| {
+        let chosen = selector(choices, move |choices| {
             let asked = address.get("instance");
             choices
                 .iter()
@@ -52,12 +52,13 @@ pub fn effective(path: &str) -> AnyView {
                 .map(|it| it.0.clone())
                 .unwrap_or_default()
         });
-        let is_empty = part(chosen, String::is_empty);
+        let is_empty = selector(chosen, String::is_empty);
         let body = move || {
             if is_empty.get() {
                 return empty("No agent is connected.");
             }
-            let policy = watch(Every::Pulse, move || format!("{}/{}/policy", list.get_value(), chosen.get()));
+            let policy =
+                watch(Refresh::OnEveryEvent, move || format!("{}/{}/policy", list.get_value(), chosen.get()));
             let choose = move |name: String| address.set("instance", &name);
             let select = view! { <div class="key"><Select label="Instance" options=choices value=chosen choose /></div> };
             (select, loaded(policy, |it: Derived<Effective>| (move || shown(it.get())).into_any())).into_any()

@@ -5,39 +5,39 @@ use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::{diff, effective::effective, rollback::return_to, summary, trail, under_way};
+use super::{diff, effective::effective, rollback::return_to, rollout_banner, service_tabs, summary};
 use crate::{
     browser::{
         address::Address,
         api::PREFIX,
-        environment::Fleet,
-        live::Live,
+        environment::EnvironmentContext,
+        live::LiveUpdates,
         local_time,
-        watch::{Every, watch, watch_all},
+        watch::{Refresh, watch, watch_all},
     },
-    components::{Badge, Fold, Heading, Select, empty, loaded, options, part, section, table},
+    components::{Badge, Fold, Heading, Select, empty, loaded, options, section, selector, table},
     derived::Derived,
-    model::rollout::{Back, running},
-    pages::service_route::of_service,
+    model::rollout::{RollbackOffer, running},
+    pages::service_route::service_route,
 };
 
 const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];
 
 #[component]
 pub fn HistoryPage() -> impl IntoView {
-    of_service(|environment, name| {
+    service_route(|environment, name| {
         let path = links::service(&environment, &name);
-        let versions = watch_all::<VersionSummary>(Every::Change, move || format!("{path}/versions"));
+        let versions = watch_all::<VersionSummary>(Refresh::OnChange, move || format!("{path}/versions"));
         let editor = links::editor(&environment, &name);
         let head = view! {
-            {trail(&environment, &name)}
+            {service_tabs(&environment, &name)}
             <Heading title=format!("Policy of {name}")>
                 <a class="button" href=editor>"Edit policy"</a>
             </Heading>
-            {under_way(&environment, &name)}
+            {rollout_banner(&environment, &name)}
         };
         let body = loaded(versions, move |all| {
-            let (environment, name, none) = (environment.clone(), name.clone(), part(all, Vec::is_empty));
+            let (environment, name, none) = (environment.clone(), name.clone(), selector(all, Vec::is_empty));
             let body = move || match none.get() {
                 true => empty("This service has no policy yet. Its agents run on their defaults."),
                 false => page(environment.clone(), name.clone(), all),
@@ -49,16 +49,16 @@ pub fn HistoryPage() -> impl IntoView {
 }
 
 fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> AnyView {
-    let (address, path) = (Address::here(), links::service(&environment, &name));
-    let numbers = part(all, |all| Vec::from_iter(all.iter().map(|it| it.version)));
+    let (address, path) = (Address::from_context(), links::service(&environment, &name));
+    let numbers = selector(all, |all| Vec::from_iter(all.iter().map(|it| it.version)));
     let asked = move |key| address.get(key).parse().ok().filter(|it| numbers.read().contains(it));
-    let chosen = part(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
+    let chosen = selector(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
     // By default, the version that it was meant to replace.
-    let against = part(all, move |all| {
+    let against = selector(all, move |all| {
         let earlier = all.iter().find(|it| it.was_stable && it.version < chosen.get());
         asked("against").or(earlier.map(|it| it.version))
     });
-    let running = part(summary(&name), |it| it.as_ref().and_then(running));
+    let running = selector(summary(&name), |it| it.as_ref().and_then(running));
     let names = StoredValue::new((environment, name));
     let fold = Fold { is_quiet: |_| false, word: "", open: true.into(), toggle: Callback::new(|()| ()) };
     let list = table(
@@ -70,12 +70,14 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
     );
 
     let choices =
-        part(numbers, |all| Vec::from_iter(all.iter().map(|it| (it.to_string(), format!("v{it}")))));
-    let [to, from] =
-        [part(chosen, u64::to_string), part(against, move |it| it.unwrap_or(chosen.get()).to_string())];
+        selector(numbers, |all| Vec::from_iter(all.iter().map(|it| (it.to_string(), format!("v{it}")))));
+    let [to, from] = [
+        selector(chosen, u64::to_string),
+        selector(against, move |it| it.unwrap_or(chosen.get()).to_string()),
+    ];
     let (diff_path, text_path) = (path.clone(), path.clone());
     let changes =
-        watch(Every::Change, move || format!("{diff_path}/diff?from={}&to={}", from.get(), to.get()));
+        watch(Refresh::OnChange, move || format!("{diff_path}/diff?from={}&to={}", from.get(), to.get()));
     let compare = view! {
         <div class="key">
             <Select label="From" options=choices value=from choose=move |it: String| address.set("against", &it) />
@@ -83,7 +85,7 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
         </div>
         {loaded(changes, |it: Derived<Diff>| (move || diff(&it.read().changes)).into_any())}
     };
-    let stored = watch(Every::Change, move || format!("{text_path}/versions/{}", to.get()));
+    let stored = watch(Refresh::OnChange, move || format!("{text_path}/versions/{}", to.get()));
     view! {
         <div class="columns halves">
             <div>
@@ -103,10 +105,10 @@ fn row(
     chosen: Derived<u64>,
     running: Derived<Option<u64>>,
 ) -> AnyView {
-    let (live, (environment, service)) = (Live::here(), names.get_value());
+    let (live, (environment, service)) = (LiveUpdates::from_context(), names.get_value());
     let VersionSummary { version, source, reason, created_at, has_rollout, .. } = it.get();
     let own = format!("{}?version={version}", links::policy(&environment, &service));
-    let fate = view! { <Badge look=part(it, |it| it.fate.into()) /> };
+    let fate = view! { <Badge look=selector(it, |it| it.fate.into()) /> };
     let fate = match has_rollout {
         true => view! { <a class="plain" href=links::rollout(&environment, &service, version)>{fate}</a> }
             .into_any(),
@@ -116,7 +118,9 @@ fn row(
         let (environment, service) = names.get_value();
         let from = running.get().filter(|from| *from != version)?;
         let is_over = !matches!(it.read().fate, Fate::AwaitingApproval | Fate::RollingOut);
-        is_over.then(|| return_to(Back { environment, service, from, to: version }, it.read().was_stable))
+        is_over.then(|| {
+            return_to(RollbackOffer { environment, service, from, to: version }, it.read().was_stable)
+        })
     };
     view! {
         <tr class:chosen=move || chosen.get() == version>
@@ -131,11 +135,12 @@ fn row(
 }
 
 fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
-    let (fleet, navigate, (environment, name)) = (Fleet::here(), use_navigate(), names.get_value());
+    let (context, navigate, (environment, name)) =
+        (EnvironmentContext::from_context(), use_navigate(), names.get_value());
     let Version { summary: VersionSummary { version, .. }, text } = stored.get();
     let file = format!("{PREFIX}{}/versions/{version}/text", links::service(&environment, &name));
     let places = Signal::derive(move || {
-        [(String::new(), "Choose…".into())].into_iter().chain(options(fleet.environment_names())).collect()
+        [(String::new(), "Choose…".into())].into_iter().chain(options(context.environment_names())).collect()
     });
     let copy = move |to: String| {
         to.parse()

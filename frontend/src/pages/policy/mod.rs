@@ -14,22 +14,22 @@ pub use rollback::roll_back;
 pub use rollout::RolloutPage;
 
 use crate::{
-    browser::environment::Fleet,
-    components::{empty, part},
+    browser::environment::EnvironmentContext,
+    components::{empty, selector},
     derived::Derived,
-    model::{rollout::Back, tone::Look},
+    model::{rollout::RollbackOffer, tone::StatusLabel},
 };
 
 /// None until the fleet has loaded, and for a service that is not in it.
 pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
-    let (fleet, name) = (Fleet::here(), name.clone());
+    let (context, name) = (EnvironmentContext::from_context(), name.clone());
     Derived::new(move |_| {
-        fleet.services.value.with(|all| all.iter().flatten().find(|it| it.name == name).cloned())
+        context.services.value.with(|all| all.iter().flatten().find(|it| it.name == name).cloned())
     })
 }
 
 /// The way up from a page under a service.
-pub fn trail(environment: &Name, name: &Name) -> AnyView {
+pub fn service_tabs(environment: &Name, name: &Name) -> AnyView {
     let (policy, editor) = (links::policy(environment, name), links::editor(environment, name));
     view! {
         <nav class="tabs trail" aria-label="Service">
@@ -55,18 +55,19 @@ pub fn diff(changes: &[FieldChange]) -> AnyView {
 }
 
 /// A line for as long as the service has a candidate.
-pub fn under_way(environment: &Name, name: &Name) -> AnyView {
+pub fn rollout_banner(environment: &Name, name: &Name) -> AnyView {
     let (environment, service) = (environment.clone(), name.clone());
-    let open =
-        part(summary(name), |it| it.as_ref().and_then(|it| Some((it.rollout.clone()?, it.policy_version))));
+    let open = selector(summary(name), |it| {
+        it.as_ref().and_then(|it| Some((it.rollout.clone()?, it.policy_version)))
+    });
     let line = move || {
         let (rollout, stable) = open.get()?;
         let back = stable.filter(|_| rollout.state != RolloutState::AwaitingApproval).map(|to| {
             let (environment, service) = (environment.clone(), service.clone());
-            roll_back(Back { environment, service, from: rollout.version, to })
+            roll_back(RollbackOffer { environment, service, from: rollout.version, to })
         });
         Some(view! {
-            <div class=format!("notice under-way {}", Look::from(rollout.state).tone.class())>
+            <div class=format!("notice under-way {}", StatusLabel::from(rollout.state).tone.class())>
                 <a href=links::rollout(&environment, &service, rollout.version)>{format!("Policy {}", rollout.sentence())}</a>
                 {back}
             </div>

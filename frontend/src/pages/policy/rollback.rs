@@ -4,35 +4,35 @@ use fusebox_api::{Role, RolledBack, links};
 use leptos::prelude::*;
 
 use crate::{
-    components::{Act, Dialogs, Form, Modal, Presets},
-    model::rollout::Back,
+    components::{ActionButton, Dialogs, Form, Modal, Presets},
+    model::rollout::RollbackOffer,
     overrides::ReceiptView,
 };
 
 const REASONS: &[&str] = &["It does harm", "To rule it out"];
 
 /// Beside the version that it leaves.
-pub fn roll_back(back: Back) -> AnyView {
+pub fn roll_back(back: RollbackOffer) -> AnyView {
     button("Roll back".into(), format!("{} to version {}", back.service, back.to), back, None)
 }
 
 /// Beside the version that it goes to.
-pub fn return_to(back: Back, was_stable: bool) -> AnyView {
+pub fn return_to(back: RollbackOffer, was_stable: bool) -> AnyView {
     let refusal = (!was_stable).then(|| "A rollback goes only to a version that was once stable.".into());
     button(format!("Return to v{}", back.to), String::new(), back, refusal)
 }
 
-fn button(label: String, about: String, back: Back, refusal: Option<String>) -> AnyView {
-    let dialogs = Dialogs::here();
+fn button(label: String, about: String, back: RollbackOffer, refusal: Option<String>) -> AnyView {
+    let dialogs = Dialogs::from_context();
     let press = move || {
         let back = back.clone();
         dialogs.open(move || dialog(back.clone()));
     };
-    view! { <Act label about needs=Role::Operator press refusal /> }.into_any()
+    view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
 }
 
-fn dialog(back: Back) -> AnyView {
-    let (dialogs, title) = (Dialogs::here(), format!("Roll back {}", back.service));
+fn dialog(back: RollbackOffer) -> AnyView {
+    let (dialogs, title) = (Dialogs::from_context(), format!("Roll back {}", back.service));
     let (reason, answer) = (RwSignal::new(String::new()), RwSignal::new(None::<RolledBack>));
     let body = move || match answer.get() {
         None => {

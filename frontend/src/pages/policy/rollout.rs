@@ -5,23 +5,24 @@ use fusebox_shared::{Name, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
-use super::{diff, roll_back, summary, trail};
+use super::{diff, roll_back, service_tabs, summary};
 use crate::{
     browser::{
-        live::Live,
+        live::LiveUpdates,
         local_time,
-        watch::{Every, watch},
+        watch::{Refresh, watch},
     },
     components::{
-        Act, Badge, Dialogs, Fold, Heading, badge, confirm_with, empty, loaded, part, percent, section, table,
+        ActionButton, Badge, Dialogs, Fold, Heading, badge, confirm_with, empty, loaded, percent, section,
+        selector, table,
     },
     derived::Derived,
     model::{
-        plan::Write,
-        rollout::{self, Back, Step},
-        tone::Look,
+        plan::WriteRequest,
+        rollout::{self, RollbackOffer, RolloutAction},
+        tone::StatusLabel,
     },
-    pages::service_route::of_service,
+    pages::service_route::service_route,
 };
 
 const BESIDE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Control"];
@@ -29,22 +30,24 @@ const BEFORE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Before"];
 
 #[component]
 pub fn RolloutPage() -> impl IntoView {
-    of_service(|environment, name| {
+    service_route(|environment, name| {
         let (parameters, names) = (use_params_map(), (environment.clone(), name.clone()));
         let version = move || parameters.read().get("version").and_then(|it| it.parse().ok()).unwrap_or(0);
-        let rollout = watch(Every::Pulse, move || links::rollout(&names.0, &names.1, version()));
-        (trail(&environment, &name), loaded(rollout, move |it| page(environment.clone(), it))).into_any()
+        let rollout = watch(Refresh::OnEveryEvent, move || links::rollout(&names.0, &names.1, version()));
+        (service_tabs(&environment, &name), loaded(rollout, move |it| page(environment.clone(), it)))
+            .into_any()
     })
 }
 
 fn page(environment: Name, rollout: Derived<Rollout>) -> AnyView {
     let Rollout { service, version, source, reason, .. } = rollout.get();
-    let changes = part(rollout, |it| it.changes.clone());
-    let look = part(rollout, |it| Look::from(it.state));
-    let (why, stages) = (part(rollout, |it| it.why.clone()), part(rollout, rollout::stages));
-    let stage = |(size, look): (String, Look)| view! { <li class=look.tone.class()><strong>{size}</strong>{badge(look.clone())}</li> };
-    let (progress, events) = (part(rollout, |it| it.progress.clone()), part(rollout, |it| it.events.clone()));
-    let (canaries, unshown) = (part(rollout, canaries), part(rollout, |it| it.unshown.clone()));
+    let changes = selector(rollout, |it| it.changes.clone());
+    let look = selector(rollout, |it| StatusLabel::from(it.state));
+    let (why, stages) = (selector(rollout, |it| it.why.clone()), selector(rollout, rollout::stages));
+    let stage = |(size, look): (String, StatusLabel)| view! { <li class=look.tone.class()><strong>{size}</strong>{badge(look.clone())}</li> };
+    let (progress, events) =
+        (selector(rollout, |it| it.progress.clone()), selector(rollout, |it| it.events.clone()));
+    let (canaries, unshown) = (selector(rollout, canaries), selector(rollout, |it| it.unshown.clone()));
     let untested = move || {
         let items = unshown.get().into_iter().map(|words| view! { <li>{words}</li> }).collect_view();
         (!items.is_empty()).then(|| {
@@ -96,19 +99,20 @@ fn meters(progress: StageProgress) -> AnyView {
 }
 
 fn steps(events: Vec<Event>) -> AnyView {
-    let now = untrack(|| Live::here().now());
+    let now = untrack(|| LiveUpdates::from_context().now());
     let event = |it: Event| view! { <li><time>{local_time::second(it.at, now)}</time><p>{it.words}</p></li> };
     view! { <ol class="changes">{events.into_iter().rev().map(event).collect_view()}</ol> }.into_any()
 }
 
 fn gates(rollout: Derived<Rollout>) -> AnyView {
-    let (all, open) = (part(rollout, |it| it.gates.clone()), RwSignal::new(false));
-    let basis = part(rollout, |it| it.progress.as_ref().filter(|_| !it.gates.is_empty()).map(|it| it.basis));
+    let (all, open) = (selector(rollout, |it| it.gates.clone()), RwSignal::new(false));
+    let basis =
+        selector(rollout, |it| it.progress.as_ref().filter(|_| !it.gates.is_empty()).map(|it| it.basis));
     let row = |gate: Derived<Gate>| {
         view! {
             <tr>
                 <th scope="row">{move || gate.read().title()}</th>
-                <td class="corner"><Badge look=part(gate, |it| it.verdict.into()) /></td>
+                <td class="corner"><Badge look=selector(gate, |it| it.verdict.into()) /></td>
                 <td class="figure" data-label="Canaries">{move || gate.read().canary.words()}</td>
                 <td class="figure" data-label="against">{move || gate.read().reference.words()}</td>
             </tr>
@@ -132,24 +136,27 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
 }
 
 fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
-    let (dialogs, Rollout { service, version, from, .. }) = (Dialogs::here(), rollout.get());
-    let (path, steps) =
-        (StoredValue::new(links::rollout(&environment, &service, version)), part(rollout, rollout::steps));
-    let button = move |step: Step| {
-        let Step { label, needs, .. } = step;
+    let (dialogs, Rollout { service, version, from, .. }) = (Dialogs::from_context(), rollout.get());
+    let (path, steps) = (
+        StoredValue::new(links::rollout(&environment, &service, version)),
+        selector(rollout, rollout::steps),
+    );
+    let button = move |step: RolloutAction| {
+        let RolloutAction { label, needs, .. } = step;
         let press = move || {
-            let write = Write::new("POST", format!("{}/{}", path.get_value(), step.verb), step.body.clone());
+            let write =
+                WriteRequest::new("POST", format!("{}/{}", path.get_value(), step.verb), step.body.clone());
             let sentence = step.sentence.clone();
             dialogs.open(move || confirm_with(label, sentence.clone(), write.clone()));
         };
-        view! { <Act label needs press /> }
+        view! { <ActionButton label needs press /> }
     };
     let again = links::reopen(&environment, &service, version, from);
     let is_dropped =
-        part(rollout, |it| matches!(it.state, RolloutState::RolledBack | RolloutState::Withdrawn));
-    let back = part(summary(&service), move |now| {
+        selector(rollout, |it| matches!(it.state, RolloutState::RolledBack | RolloutState::Withdrawn));
+    let back = selector(summary(&service), move |now| {
         let (environment, service) = (environment.clone(), service.clone());
-        let back = Back { environment, service, from: version, to: rollout.read().from? };
+        let back = RollbackOffer { environment, service, from: version, to: rollout.read().from? };
         back.is_open_to(now.as_ref()?).then_some(back)
     });
     view! {

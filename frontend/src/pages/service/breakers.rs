@@ -6,14 +6,14 @@ use leptos::prelude::*;
 
 use super::charts::ALL;
 use crate::{
-    browser::{live::Live, local_time},
-    components::{Timeline, part, percent},
+    browser::{live::LiveUpdates, local_time},
+    components::{Timeline, percent, selector},
     derived::Derived,
     model::order::sorted,
 };
 
 const QUESTION: &str = "When were breakers open, and why?";
-const LISTED: usize = 3;
+const MAX_LISTED: usize = 3;
 
 fn entered(state: BreakerState) -> &'static str {
     match state {
@@ -24,7 +24,8 @@ fn entered(state: BreakerState) -> &'static str {
 }
 
 pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Derived<String>) -> AnyView {
-    let (live, lanes, all) = (Live::here(), part(history, |it| it.breakers.clone()), RwSignal::new(false));
+    let (live, lanes, all) =
+        (LiveUpdates::from_context(), selector(history, |it| it.breakers.clone()), RwSignal::new(false));
     let name = move |lane: &BreakerLane| match dependency.get() == ALL {
         true => format!("{} → {}", lane.instance, lane.dependency),
         false => lane.instance.clone(),
@@ -55,7 +56,7 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
         transitions
             .get()
             .into_iter()
-            .take(if all.get() { usize::MAX } else { LISTED })
+            .take(if all.get() { usize::MAX } else { MAX_LISTED })
             .map(line)
             .collect_view()
     };
@@ -65,7 +66,7 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
         } else {
             format!("Show {}", count(transitions.with(Vec::len) as u64, "transition"))
         };
-        (transitions.with(Vec::len) > LISTED).then(|| view! { <button type="button" class="fold" on:click=move |_| all.update(|all| *all = !*all)>{label}</button> })
+        (transitions.with(Vec::len) > MAX_LISTED).then(|| view! { <button type="button" class="fold" on:click=move |_| all.update(|all| *all = !*all)>{label}</button> })
     };
     let answer = move || match (history.read().breakers_left_out, lanes.with(Vec::len)) {
         (_, 0) => "No breaker was reported in this range. They are kept for 3 days.".into(),
@@ -73,7 +74,7 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
         (0, _) => String::new(),
         (left_out, _) => format!("{left_out} quieter ones are left out"),
     };
-    let has_lanes = part(lanes, |lanes| !lanes.is_empty());
+    let has_lanes = selector(lanes, |lanes| !lanes.is_empty());
     let drawn = move || {
         view! {
             {timeline.frame(QUESTION, drawing.into_any())}

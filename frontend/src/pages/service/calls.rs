@@ -9,15 +9,15 @@ use fusebox_shared::{
 use leptos::prelude::*;
 
 use crate::{
-    browser::{address::Address, live::Live, local_time, session::Visitor},
-    components::{Act, Badge, Dialogs, part, rows, table},
+    browser::{address::Address, live::LiveUpdates, local_time, session::SessionContext},
+    components::{ActionButton, Badge, Dialogs, rows, selector, table},
     derived::Derived,
     model::{
         map::is_troubled,
         order::sorted,
-        plan::{self, Target},
+        plan::{self, ControlTarget},
     },
-    overrides::{self, HeldLine},
+    overrides::{self, OverrideLine},
 };
 
 const HEADINGS: &[&str] =
@@ -25,7 +25,7 @@ const HEADINGS: &[&str] =
 
 /// What a button needs to know of the page that it is on.
 #[derive(Clone, Copy)]
-struct Place {
+struct ServiceContext {
     environment: StoredValue<Name>,
     service: Derived<Service>,
 }
@@ -45,14 +45,14 @@ fn dependencies(service: &Service) -> Vec<Row> {
 
 #[component]
 pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
-    let place = Place { environment: StoredValue::new(environment), service };
-    let dependencies = part(service, dependencies);
+    let page = ServiceContext { environment: StoredValue::new(environment), service };
+    let dependencies = selector(service, dependencies);
     view! {
         <Show when=move || dependencies.with(|all| !all.is_empty())>
             <section aria-label="Dependencies">
                 <div class="heading"><h2>"Dependencies"</h2><p class="dim">"Over the last minute."</p></div>
                 <div class="panel calls">
-                    {table(HEADINGS, dependencies, |it| it.edge.dependency.clone(), None, move |it| dependency(place, it))}
+                    {table(HEADINGS, dependencies, |it| it.edge.dependency.clone(), None, move |it| dependency(page, it))}
                     {held(service, &[Lever::Breaker, Lever::Retries])}
                 </div>
             </section>
@@ -62,13 +62,13 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
 
 #[component]
 pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
-    let place = Place { environment: StoredValue::new(environment), service };
-    let guarded = part(service, |service| {
+    let page = ServiceContext { environment: StoredValue::new(environment), service };
+    let guarded = selector(service, |service| {
         service.inbound.guarded_by > 0 || service.inbound.priorities.iter().any(|it| !it.overrides.is_empty())
     });
-    let unenforced = part(service, |service| service.unenforced.clone());
+    let unenforced = selector(service, |service| service.unenforced.clone());
     view! {
-        <Show when=move || guarded.get()>{inbound(place)}</Show>
+        <Show when=move || guarded.get()>{inbound(page)}</Show>
         <Show when=move || unenforced.with(|all| !all.is_empty())>
             <section aria-label="Not enforced">
                 <div class="heading"><h2>"In the policy, but not enforced"</h2></div>
@@ -81,36 +81,41 @@ pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
 }
 
 fn held(service: Derived<Service>, levers: &'static [Lever]) -> AnyView {
-    let active = part(service, |service| {
+    let active = selector(service, |service| {
         service.overrides().filter(|active| levers.contains(&active.held.kind.lever())).cloned().collect()
     });
     rows(
         active,
         |active: &ActiveOverride| active.held.id.clone(),
-        |active| view! { <HeldLine active named=true /> }.into_any(),
+        |active| view! { <OverrideLine active named=true /> }.into_any(),
     )
 }
 
-fn button(place: Place, kind: OverrideKind, handle: Derived<Handle>, label: String) -> AnyView {
-    let (dialogs, visitor, control) = (Dialogs::here(), Visitor::here(), handle.get().control);
+fn button(page: ServiceContext, kind: OverrideKind, handle: Derived<Handle>, label: String) -> AnyView {
+    let (dialogs, auth, control) =
+        (Dialogs::from_context(), SessionContext::from_context(), handle.get().control);
     let about = if kind == OverrideKind::Shed { String::new() } else { format!("for {}", control.name) };
     let press = move || {
-        let (service, name) = (place.service.get(), control.name.clone());
+        let (service, name) = (page.service.get(), control.name.clone());
         let warnings = match service.dependencies.iter().find(|it| it.name == name) {
             Some(dependency) if kind != OverrideKind::Shed => dependency.warnings(kind),
             _ => service.inbound.warnings(&name),
         };
-        let target =
-            Target { environment: place.environment.get_value(), service: service.summary.name, name, kind };
+        let target = ControlTarget {
+            environment: page.environment.get_value(),
+            service: service.summary.name,
+            name,
+            kind,
+        };
         dialogs.open(move || {
             overrides::engage(target.clone(), None, warnings.clone(), service.summary.agents.total)
         });
     };
     let refusal = Signal::derive(move || {
-        let owned = handle.read().overrides.iter().any(|active| visitor.is(&active.held.source));
+        let owned = handle.read().overrides.iter().any(|active| auth.is(&active.held.source));
         owned.then(|| "You already hold this. Change or release your override first.".to_owned())
     });
-    view! { <Act label about needs=Role::Operator press refusal /> }.into_any()
+    view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
 }
 
 /// The cells that follow a call's name and its breakers.
@@ -129,22 +134,23 @@ pub fn call_figures(calls: Derived<Option<api::Calls>>) -> AnyView {
     figures.map(cell).into_any()
 }
 
-fn overrides(place: Place, it: Derived<Dependency>) -> AnyView {
-    let (breaker, retries) = (part(it, |it| it.breaker.clone()), part(it, |it| it.retries.clone()));
-    let force = |kind| button(place, kind, breaker, plan::verb(kind).into());
+fn overrides(page: ServiceContext, it: Derived<Dependency>) -> AnyView {
+    let (breaker, retries) = (selector(it, |it| it.breaker.clone()), selector(it, |it| it.retries.clone()));
+    let force = |kind| button(page, kind, breaker, plan::verb(kind).into());
     view! {
         <span class="buttons">
             {force(OverrideKind::ForceOpen)}
             {force(OverrideKind::ForceClosed)}
-            {button(place, OverrideKind::StopRetries, retries, "Stop retries".into())}
+            {button(page, OverrideKind::StopRetries, retries, "Stop retries".into())}
         </span>
     }
     .into_any()
 }
 
-fn dependency(place: Place, row: Derived<Row>) -> AnyView {
-    let (live, address, name) = (Live::here(), Address::here(), row.get().edge.dependency);
-    let note = part(row, |Row { edge, governed, .. }| {
+fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
+    let (live, address, name) =
+        (LiveUpdates::from_context(), Address::from_context(), row.get().edge.dependency);
+    let note = selector(row, |Row { edge, governed, .. }| {
         let reporter = edge.calls.map(|calls| calls.reported_by);
         match (reporter.filter(|it| *it != Reporter::Agent), governed) {
             (Some(scraped), _) => Some(format!("From {}", scraped.title())),
@@ -152,35 +158,35 @@ fn dependency(place: Place, row: Derived<Row>) -> AnyView {
             _ => None,
         }
     });
-    let why = part(row, |row| row.edge.since.zip(row.edge.why.clone()));
+    let why = selector(row, |row| row.edge.since.zip(row.edge.why.clone()));
     let because = move |(since, why)| view! { <p class="note">{move || format!("Since {}: {why}.", local_time::second(since, live.now()))}</p> };
     let charts = {
         let name = name.clone();
         move || format!("{}#calls", address.query.get().with("dependency", &name).at(""))
     };
-    let governed = part(row, |row| Vec::from_iter(row.governed.clone()));
+    let governed = selector(row, |row| Vec::from_iter(row.governed.clone()));
     view! {
         <tr>
             <th scope="row">
                 <a href=charts>{name}</a>
                 {move || note.get().map(|note| view! { <p class="note">{note}</p> })}
             </th>
-            <td class="whole"><Badge look=part(row, |row| (&row.edge).into()) />{move || why.get().map(|it: (Time, String)| because(it))}</td>
-            {call_figures(part(row, |row| row.edge.calls))}
-            <td class="row-actions">{rows(governed, |it| it.name.to_string(), move |it| overrides(place, it))}</td>
+            <td class="whole"><Badge look=selector(row, |row| (&row.edge).into()) />{move || why.get().map(|it: (Time, String)| because(it))}</td>
+            {call_figures(selector(row, |row| row.edge.calls))}
+            <td class="row-actions">{rows(governed, |it| it.name.to_string(), move |it| overrides(page, it))}</td>
         </tr>
     }
     .into_any()
 }
 
-fn inbound(place: Place) -> AnyView {
-    let priorities = part(place.service, |service| service.inbound.priorities.clone());
+fn inbound(page: ServiceContext) -> AnyView {
+    let priorities = selector(page.service, |service| service.inbound.priorities.clone());
     let facts = move || {
         let all = priorities.read().last().and_then(|from_p0| from_p0.traffic);
         all.map_or("Waiting for agents to report".into(), |it| it.saying("request", "were shed"))
     };
     let shed = move |handle: Derived<Handle>| {
-        button(place, OverrideKind::Shed, handle, format!("Shed from {}", handle.get().control.name))
+        button(page, OverrideKind::Shed, handle, format!("Shed from {}", handle.get().control.name))
     };
     view! {
         <section aria-label="Inbound requests">
@@ -190,7 +196,7 @@ fn inbound(place: Place) -> AnyView {
                     <p>{facts}</p>
                     <span class="buttons">{rows(priorities, |it| it.control.name.to_string(), shed)}</span>
                 </div>
-                {held(place.service, &[Lever::Priority])}
+                {held(page.service, &[Lever::Priority])}
             </div>
         </section>
     }

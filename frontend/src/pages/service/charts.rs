@@ -12,11 +12,11 @@ use super::breakers::breakers;
 use crate::{
     browser::{
         address::Address,
-        live::Live,
+        live::LiveUpdates,
         local_time,
-        watch::{Every, watch},
+        watch::{Refresh, watch},
     },
-    components::{Select, Timeline, ZoneSelect, chart, clock_ticks, loaded, part, rows},
+    components::{Select, Timeline, ZoneSelect, chart, clock_ticks, loaded, rows, selector},
     derived::Derived,
     model::{
         chart::{Axis, Plot, RANGES, call_plots, range_millis, request_plots},
@@ -28,11 +28,11 @@ use crate::{
 const DEFAULT_RANGE: &str = "15m";
 /// In the address, for every dependency together.
 pub const ALL: &str = "*";
-const CHANGES_LISTED: usize = 3;
+const MAX_CHANGES_LISTED: usize = 3;
 
 #[component]
 pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
-    let address = Address::here();
+    let address = Address::from_context();
     let or = move |key, default: &str| {
         Some(address.get(key)).filter(|it| !it.is_empty()).unwrap_or(default.into())
     };
@@ -48,7 +48,7 @@ pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
         }
     });
     let dependency = Derived::new(move |_| or("dependency", &worst.get()));
-    let history = watch::<History>(Every::Save, move || {
+    let history = watch::<History>(Refresh::OnHistorySave, move || {
         let one = Some(dependency.get()).filter(|name| name != ALL).unwrap_or_default();
         let query = Query::default().with("last", &range.get()).with("until", &address.get("until"));
         query.with("dependency", &one).at(&format!("{path}/history"))
@@ -62,7 +62,7 @@ pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
 }
 
 fn controls(address: Address, range: Derived<String>) -> AnyView {
-    let live = Live::here();
+    let live = LiveUpdates::from_context();
     let chip = move |own: &'static str| {
         let pressed = move || (range.get() == own).to_string();
         view! { <button type="button" aria-pressed=pressed on:click=move |_| address.set("range", own)>{own}</button> }
@@ -88,8 +88,9 @@ fn controls(address: Address, range: Derived<String>) -> AnyView {
 }
 
 fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
-    let (live, all) = (Live::here(), RwSignal::new(false));
-    let hidden = move || if all.get() { 0 } else { changes.with(Vec::len).saturating_sub(CHANGES_LISTED) };
+    let (live, all) = (LiveUpdates::from_context(), RwSignal::new(false));
+    let hidden =
+        move || if all.get() { 0 } else { changes.with(Vec::len).saturating_sub(MAX_CHANGES_LISTED) };
     let change = move |(index, entry): (usize, AuditEntry)| {
         let elsewhere =
             entry.service.as_ref().filter(|name| **name != *own.read()).map(|name| format!("In {name}, "));
@@ -110,10 +111,11 @@ fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
 }
 
 fn charts(history: Derived<History>, service: Derived<Service>, dependency: Derived<String>) -> AnyView {
-    let (address, live, axis) = (Address::here(), Live::here(), part(history, |it| Axis::from(it)));
-    let markers = part(history, |it| Axis::from(it).markers(it.changes.iter().map(|change| change.at)));
+    let (address, live, axis) =
+        (Address::from_context(), LiveUpdates::from_context(), selector(history, |it| Axis::from(it)));
+    let markers = selector(history, |it| Axis::from(it).markers(it.changes.iter().map(|change| change.at)));
     let timeline = Timeline { axis, ticks: clock_ticks, markers, pointed: RwSignal::new(None) };
-    let slos = part(service, |service| service.slos.clone());
+    let slos = selector(service, |service| service.slos.clone());
     let requests = Derived::new(move |_| request_plots(&history.read(), &slos.read()));
     let calls = Derived::new(move |_| call_plots(&history.read(), dependency.get() != ALL));
     let grid =
@@ -127,7 +129,7 @@ fn charts(history: Derived<History>, service: Derived<Service>, dependency: Deri
         let (from, length) = (axis.start_of(step), spoken(axis.start_of(1).since(axis.from)));
         format!("Legends show the {length} from {}: {reporting}", local_time::second(from, live.now()))
     };
-    let choices = part(service, |service| {
+    let choices = selector(service, |service| {
         let names = service.calls.iter().map(|edge| (edge.dependency.clone(), edge.dependency.clone()));
         [(ALL.to_owned(), "all dependencies".to_owned())].into_iter().chain(names).collect::<Vec<_>>()
     });
@@ -137,7 +139,7 @@ fn charts(history: Derived<History>, service: Derived<Service>, dependency: Deri
         move || plots.with(Vec::is_empty).then(|| view! { <p class="empty">{words}</p> })
     };
     view! {
-        <div class="key">{changes(part(history, |it| it.changes.clone()), part(service, |it| it.summary.name.clone()))}<p class="dim readout">{readout}</p></div>
+        <div class="key">{changes(selector(history, |it| it.changes.clone()), selector(service, |it| it.summary.name.clone()))}<p class="dim readout">{readout}</p></div>
         <div class="charts">{grid(requests)}{none(requests, "No inbound requests were reported in this range.")}</div>
         <Show when=move || has_calls.get()>
             <div class="key" id="calls">

@@ -5,25 +5,26 @@ use leptos::prelude::*;
 use serde_json::json;
 
 use crate::{
-    browser::live::Live,
-    components::{Act, Dialogs, confirm_with, part, table},
+    browser::live::LiveUpdates,
+    components::{ActionButton, Dialogs, confirm_with, selector, table},
     derived::Derived,
-    model::plan::Write,
+    model::plan::WriteRequest,
 };
 
 const HEADINGS: &[&str] = &["What", "On the agents", "In the store"];
 
 /// `path` is the service's.
 pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
-    let (live, dialogs, path) = (Live::here(), Dialogs::here(), StoredValue::new(path));
+    let (live, dialogs, path) =
+        (LiveUpdates::from_context(), Dialogs::from_context(), StoredValue::new(path));
     let (is_open, differences) = (
-        part(conflict, Option::is_some),
-        part(conflict, |it| it.iter().flat_map(|it| it.differences.clone()).collect()),
+        selector(conflict, Option::is_some),
+        selector(conflict, |it| it.iter().flat_map(|it| it.differences.clone()).collect()),
     );
     let settle = move |verb: &'static str, act: &'static str, sentence: fn(&Conflict) -> String| {
         move || {
             let Some(seen) = conflict.get() else { return };
-            let write = Write::new(
+            let write = WriteRequest::new(
                 "POST",
                 format!("{}/conflict/{verb}", path.get_value()),
                 json!({ "seen": seen.revision.id }),
@@ -40,8 +41,8 @@ pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
                 </div>
                 {table(HEADINGS, differences, |it: &Difference| format!("{} {} {}", it.what, it.agents, it.store), None, row)}
                 <div class="padded buttons">
-                    <Act label="Adopt theirs" class="primary" needs=Role::Operator press=settle("adopt", "Adopt what the agents hold", Conflict::if_adopted) />
-                    <Act label="Discard theirs" needs=Role::Operator press=settle("discard", "Discard what the agents hold", Conflict::if_discarded) />
+                    <ActionButton label="Adopt theirs" class="primary" needs=Role::Operator press=settle("adopt", "Adopt what the agents hold", Conflict::if_adopted) />
+                    <ActionButton label="Discard theirs" needs=Role::Operator press=settle("discard", "Discard what the agents hold", Conflict::if_discarded) />
                 </div>
             </section>
         })

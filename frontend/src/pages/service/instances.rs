@@ -7,10 +7,10 @@ use leptos::prelude::*;
 use crate::{
     browser::{
         address::Address,
-        live::Live,
-        watch::{Every, watch_all},
+        live::LiveUpdates,
+        watch::{Refresh, watch_all},
     },
-    components::{Act, Badge, Dialogs, Fold, confirm, loaded, part, table},
+    components::{ActionButton, Badge, Dialogs, Fold, confirm, loaded, selector, table},
     derived::Derived,
     model::order,
     pages::empty_state::ConnectAgent,
@@ -20,12 +20,12 @@ const HEADINGS: &[&str] = &["Instance", "State", ">Last heard", ">Revision", ">P
 
 #[component]
 pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView {
-    let (address, name) = (Address::here(), service.get_untracked().summary.name);
+    let (address, name) = (Address::from_context(), service.get_untracked().summary.name);
     let path = StoredValue::new(format!("{}/instances", links::service(&environment, &name)));
-    let instances = watch_all::<Instance>(Every::Pulse, move || path.get_value());
+    let instances = watch_all::<Instance>(Refresh::OnEveryEvent, move || path.get_value());
     let show = move |all: Derived<Vec<Instance>>| {
-        let (environment, name, empty) = (environment.clone(), name.clone(), part(all, Vec::is_empty));
-        let sorted = part(all, |all| order::sorted(all.clone(), |instance| instance.state));
+        let (environment, name, empty) = (environment.clone(), name.clone(), selector(all, Vec::is_empty));
+        let sorted = selector(all, |all| order::sorted(all.clone(), |instance| instance.state));
         let body = move || {
             if empty.get() {
                 let switch = service.read_untracked().switches.first().map(|switch| switch.name.clone());
@@ -55,10 +55,10 @@ pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView 
 }
 
 fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
-    let (live, dialogs, name) = (Live::here(), Dialogs::here(), instance.get().name);
+    let (live, dialogs, name) = (LiveUpdates::from_context(), Dialogs::from_context(), instance.get().name);
     let known =
         move |pick: fn(&Instance) -> Option<String>| move || instance.with(pick).unwrap_or("–".into());
-    let notes = part(instance, Instance::notes);
+    let notes = selector(instance, Instance::notes);
     let refusal = Signal::derive(move || {
         (instance.read().state != InstanceState::Stale)
             .then(|| "Only a stale instance can be retired.".to_owned())
@@ -73,12 +73,12 @@ fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
                 {name.to_string()}
                 {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
             </th>
-            <td class="corner"><Badge look=part(instance, |instance| instance.state.into()) /></td>
+            <td class="corner"><Badge look=selector(instance, |instance| instance.state.into()) /></td>
             <td class="figure" data-label="Heard">{move || instance.read().heard(live.now())}</td>
             <td class="figure" data-label="Revision">{known(|it| it.revision.map(|number| number.to_string()))}</td>
             <td class="figure" data-label="Policy">{known(|it| it.policy_version.map(|number| format!("v{number}{}", if it.canary { ", canary" } else { "" })))}</td>
             <td class="dim" data-label="Agent">{known(|it| it.agent_version.clone())}</td>
-            <td class="row-actions"><Act label="Retire" about=name.to_string() needs=Role::Operator press refusal /></td>
+            <td class="row-actions"><ActionButton label="Retire" about=name.to_string() needs=Role::Operator press refusal /></td>
         </tr>
     }
     .into_any()

@@ -5,7 +5,7 @@ use fusebox_shared::text::times;
 use leptos::prelude::*;
 
 use crate::{
-    components::{Badge, part, percent, rows, table},
+    components::{Badge, percent, rows, selector, table},
     derived::Derived,
 };
 
@@ -13,7 +13,7 @@ const HEADINGS: &[&str] = &["Alert", "State", "Long window", "Short window"];
 
 #[component]
 pub fn Slos(service: Derived<Service>) -> impl IntoView {
-    let slos = part(service, |service| service.slos.clone());
+    let slos = selector(service, |service| service.slos.clone());
     view! {
         <Show when=move || slos.with(|all| !all.is_empty())>
             <section aria-label="SLOs">
@@ -34,7 +34,7 @@ fn slo(slo: Derived<SloStatus>) -> AnyView {
                 <div class="budget" class:spent=move || slo.read().budget_left.is_some_and(|left| left <= 0.0)><span style:width=left /></div>
                 <p>{move || slo.read().budget()}<span class="dim">{coverage}</span></p>
             </div>
-            {table(HEADINGS, part(slo, |slo| slo.alerts.clone()), |alert| format!("{} {}", alert.long.seconds, alert.factor), None, pair)}
+            {table(HEADINGS, selector(slo, |slo| slo.alerts.clone()), |alert| format!("{} {}", alert.long.seconds, alert.factor), None, pair)}
         </div>
     }
     .into_any()
@@ -62,7 +62,7 @@ fn pair(alert: Derived<Alert>) -> AnyView {
     view! {
         <tr>
             <th scope="row">{format!("{} above {factor}×", severity.title())}</th>
-            <td class="corner"><Badge look=part(alert, |alert| (*alert).into()) /></td>
+            <td class="corner"><Badge look=selector(alert, |alert| (*alert).into()) /></td>
             <td class="half">{window(|alert| alert.long)}</td>
             <td class="half">{window(|alert| alert.short)}</td>
         </tr>

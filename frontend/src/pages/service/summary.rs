@@ -5,10 +5,10 @@ use fusebox_shared::text::{share, times};
 use leptos::prelude::*;
 
 use crate::{
-    browser::{live::Live, local_time},
-    components::{Badge, part, rows},
+    browser::{live::LiveUpdates, local_time},
+    components::{Badge, rows, selector},
     derived::Derived,
-    model::tone::Look,
+    model::tone::StatusLabel,
 };
 
 fn figures(health: &Health) -> Vec<(&'static str, String)> {
@@ -25,13 +25,14 @@ fn figures(health: &Health) -> Vec<(&'static str, String)> {
 }
 
 #[component]
-pub fn Vitals(service: Derived<Service>) -> impl IntoView {
-    let (live, health) = (Live::here(), part(service, |service| service.summary.health.clone()));
+pub fn Summary(service: Derived<Service>) -> impl IntoView {
+    let (live, health) =
+        (LiveUpdates::from_context(), selector(service, |service| service.summary.health.clone()));
     let why = move || health.read().sentence(|time| local_time::second(time, live.now()));
     // When an override outranks the traffic's condition, both are told.
     let condition =
-        part(service, |it| Some(it.summary.health.condition).filter(|own| *own != it.summary.state));
-    let notes = part(service, |service| {
+        selector(service, |it| Some(it.summary.health.condition).filter(|own| *own != it.summary.state));
+    let notes = selector(service, |service| {
         let observed = "Observed only: it is scraped and has no agent, so no policy or override reaches it.";
         let observed = service.summary.health.observed_only.then(|| observed.to_owned());
         let outliers = service.outliers.iter().map(|outlier| format!("{}.", outlier.sentence()));
@@ -43,20 +44,20 @@ pub fn Vitals(service: Derived<Service>) -> impl IntoView {
     view! {
         <div class="panel vitals">
             <div class="why">
-                <p>{move || condition.get().map(|it| view! { <Badge look=Look::from(it) />" " })}{why}</p>
+                <p>{move || condition.get().map(|it| view! { <Badge look=StatusLabel::from(it) />" " })}{why}</p>
                 {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
             </div>
-            <dl>{rows(part(health, figures), |it| it.0.into(), figure)}</dl>
+            <dl>{rows(selector(health, figures), |it| it.0.into(), figure)}</dl>
         </div>
     }
 }
 
 #[component]
 pub fn Targets(service: Derived<Service>) -> impl IntoView {
-    let targets = part(service, |service| service.targets.clone());
+    let targets = selector(service, |service| service.targets.clone());
     let list = move || {
         let target = |it: fusebox_api::TargetHealth| {
-            view! { <li class="facts"><strong>{it.instance.clone()}</strong><Badge look=Look::from(it.state) /><span>{it.sentence()}</span></li> }
+            view! { <li class="facts"><strong>{it.instance.clone()}</strong><Badge look=StatusLabel::from(it.state) /><span>{it.sentence()}</span></li> }
         };
         targets.get().into_iter().map(target).collect_view()
     };

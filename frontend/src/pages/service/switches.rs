@@ -6,21 +6,21 @@ use leptos::prelude::*;
 
 use super::runbook;
 use crate::{
-    browser::{live::Live, session::Visitor},
-    components::{Act, Badge, Dialogs, empty, part, rows},
+    browser::{live::LiveUpdates, session::SessionContext},
+    components::{ActionButton, Badge, Dialogs, empty, rows, selector},
     derived::Derived,
-    model::plan::{self, Target},
-    overrides::{self, HeldLine},
+    model::plan::{self, ControlTarget},
+    overrides::{self, OverrideLine},
 };
 
 #[component]
 pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
     // Those that are suggested stand in the advice instead.
-    let switches = part(service, |it| {
+    let switches = selector(service, |it| {
         let suggested = Vec::from_iter(it.suggestions().map(|it| &it.name));
         Vec::from_iter(it.switches.iter().filter(|it| !suggested.contains(&&it.name)).cloned())
     });
-    let none = part(service, |it| it.switches.is_empty());
+    let none = selector(service, |it| it.switches.is_empty());
     view! {
         <div class="panel switches">
             {cards(environment, service, switches)}
@@ -38,10 +38,14 @@ pub fn cards(environment: Name, service: Derived<Service>, switches: Derived<Vec
 }
 
 fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -> AnyView {
-    let (dialogs, visitor) = (Dialogs::here(), Visitor::here());
+    let (dialogs, auth) = (Dialogs::from_context(), SessionContext::from_context());
     let Switch { name, kind, .. } = switch.get();
-    let target =
-        Target { environment, service: service.get().summary.name, name: name.clone(), kind: kind.into() };
+    let target = ControlTarget {
+        environment,
+        service: service.get().summary.name,
+        name: name.clone(),
+        kind: kind.into(),
+    };
     let target = StoredValue::new(target);
     let agents = move || service.read().summary.agents.total;
     let engage = move || {
@@ -55,28 +59,29 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         let (target, agents) = (target.get_value(), agents());
         dialogs.open(move || overrides::release(target.clone(), all.clone(), &[], agents));
     };
-    let overrides = part(switch, |switch| switch.overrides.clone());
+    let overrides = selector(switch, |switch| switch.overrides.clone());
     let refusal = Signal::derive(move || {
-        let owned = overrides.read().iter().any(|active| visitor.is(&active.held.source));
+        let owned = overrides.read().iter().any(|active| auth.is(&active.held.source));
         owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
     });
-    let (live, last_use) = (Live::here(), part(switch, |it| it.last_use.clone()));
-    let disputed = part(service, move |it| {
+    let (live, last_use) = (LiveUpdates::from_context(), selector(switch, |it| it.last_use.clone()));
+    let disputed = selector(service, move |it| {
         let mut differences = it.conflict.iter().flat_map(|it| &it.differences);
         let own = differences.find(|it| it.what == *target.read_value().name && it.agents != it.store)?;
         Some(format!("That is what the store holds. On the agents in conflict it is {}.", own.agents))
     });
-    let several = part(overrides, |all| all.len() > 1);
-    let described = part(switch, |switch| Switch { overrides: Vec::new(), traffic: None, ..switch.clone() });
+    let several = selector(overrides, |all| all.len() > 1);
+    let described =
+        selector(switch, |switch| Switch { overrides: Vec::new(), traffic: None, ..switch.clone() });
     let (about, class) = (name.to_string(), if kind == SwitchKind::Kill { "danger" } else { "primary" });
     view! {
         <article class="switch" aria-label=name.to_string()>
-            <div class="subject"><h2>{name.to_string()}</h2><Badge look=part(switch, |switch| switch.position.into()) /></div>
+            <div class="subject"><h2>{name.to_string()}</h2><Badge look=selector(switch, |switch| switch.position.into()) /></div>
             <span class="buttons">
                 {move || several.get().then(|| view! {
-                    <Act label="Release all" about=format!("overrides on {}", target.read_value().name) needs=Role::Operator press=release_all />
+                    <ActionButton label="Release all" about=format!("overrides on {}", target.read_value().name) needs=Role::Operator press=release_all />
                 })}
-                <Act label=plan::verb(kind.into()) about needs=Role::Operator press=engage refusal class />
+                <ActionButton label=plan::verb(kind.into()) about needs=Role::Operator press=engage refusal class />
             </span>
             <div class="about">
                 {move || disputed.get().map(|words| view! { <p class="notice tone-failing">{words}</p> })}
@@ -84,8 +89,8 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
                 <p class="dim">{move || format!("{}. {}", switch.read().activity().trim_end_matches('.'), switch.read().history(live.now()))}</p>
                 {move || last_use.get().map(|it| overrides::relief(&it))}
             </div>
-            {rows(overrides, |active| active.held.id.clone(), |active| view! { <HeldLine active /> }.into_any())}
-            {overrides::stepping(target, part(switch, |it| it.stepping.clone()))}
+            {rows(overrides, |active| active.held.id.clone(), |active| view! { <OverrideLine active /> }.into_any())}
+            {overrides::stepping(target, selector(switch, |it| it.stepping.clone()))}
         </article>
     }
     .into_any()

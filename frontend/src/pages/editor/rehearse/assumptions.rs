@@ -3,10 +3,10 @@
 use fusebox_rehearsal::{Assumption, Basis};
 use leptos::prelude::*;
 
-use super::{ASSUME, Studio};
+use super::{ASSUME, RehearsalState};
 use crate::{
     browser::address::Address,
-    components::{part, rows},
+    components::{rows, selector},
     derived::Derived,
 };
 
@@ -15,13 +15,13 @@ fn halves(it: &Assumption) -> (&str, &str) {
     it.key.split_once('/').unwrap_or(("", &it.key))
 }
 
-pub fn assumptions(studio: Studio, all: Derived<Vec<Assumption>>) -> AnyView {
-    let address = studio.bench.address;
+pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyView {
+    let address = state.editor.address;
     let of = move |service: String| {
-        part(all, move |all| Vec::from_iter(all.iter().filter(|it| halves(it).0 == service).cloned()))
+        selector(all, move |all| Vec::from_iter(all.iter().filter(|it| halves(it).0 == service).cloned()))
     };
     let fields = move |own: Derived<Vec<Assumption>>| view! { <div class="inputs">{rows(own, |it| format!("{} {:?}", it.key, it.choices), move |it| field(address, it))}</div> };
-    let services = part(all, |all| {
+    let services = selector(all, |all| {
         let mut services =
             Vec::from_iter(all.iter().map(|it| halves(it).0.to_owned()).filter(|it| !it.is_empty()));
         services.dedup();
@@ -29,7 +29,7 @@ pub fn assumptions(studio: Studio, all: Derived<Vec<Assumption>>) -> AnyView {
     });
     let service = move |name: Derived<String>| {
         let own = of(name.get());
-        let basis = part(own, |own| {
+        let basis = selector(own, |own| {
             match [Basis::Given, Basis::Observed].map(|basis| own.iter().any(|it| it.basis == basis)) {
                 _ if own.iter().any(|it| it.mistake.is_some()) => "has a mistake",
                 [true, _] => "changed",
@@ -40,7 +40,7 @@ pub fn assumptions(studio: Studio, all: Derived<Vec<Assumption>>) -> AnyView {
         view! { <details class="block"><summary><strong>{name.get()}</strong>" "<span class="dim">{move || basis.get()}</span></summary>{fields(own)}</details> }.into_any()
     };
     let unread = move || {
-        let unread = studio.unread.get().join(", ");
+        let unread = state.unread.get().join(", ");
         (!unread.is_empty()).then(|| view! { <p class="notice tone-degraded">{format!("The traffic of {unread} could not be read, so defaults stand for it.")}</p> })
     };
     let reset = move |_| {
@@ -65,7 +65,7 @@ fn field(address: Address, it: Derived<Assumption>) -> AnyView {
     let (key, label) = (StoredValue::new(format!("{ASSUME}{}", first.key)), halves(&first).1.to_owned());
     let set = move |event| address.set(&key.read_value(), event_target_value(&event).trim());
     let value =
-        part(
+        selector(
             it,
             move |it| if it.mistake.is_some() { address.get(&key.read_value()) } else { it.value.clone() },
         );

@@ -10,10 +10,10 @@ use fusebox_rehearsal::{Assumption, Rehearsal, Scenario};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
 
-use super::Bench;
+use super::EditorState;
 use crate::{
     browser::api,
-    components::{part, section},
+    components::{section, selector},
     derived::Derived,
 };
 
@@ -21,8 +21,8 @@ const ASSUME: &str = "assume.";
 const FIRST: Scenario = Scenario::Recovery;
 
 #[derive(Clone, Copy)]
-struct Studio {
-    bench: Bench,
+struct RehearsalState {
+    editor: EditorState,
     assumptions: RwSignal<Vec<Assumption>>,
     /// The last that ended. It is dimmed while the next runs.
     result: RwSignal<Option<Result<Rehearsal, String>>>,
@@ -35,14 +35,14 @@ struct Studio {
     runs: StoredValue<u32>,
 }
 
-impl Studio {
+impl RehearsalState {
     /// Ends early if another has begun, or the tab has gone.
     async fn run(self, text: String, scenario: Scenario, given: BTreeMap<String, String>) -> Option<()> {
         let own = self.runs.try_get_value()? + 1;
         self.runs.set_value(own);
         let is_wanted = move || self.runs.try_get_value() == Some(own);
         let (checker, (environment, _)) =
-            (self.bench.checker.try_get_value()?, self.bench.names.try_get_value()?);
+            (self.editor.checker.try_get_value()?, self.editor.names.try_get_value()?);
         self.progress.set(Some(0.0));
         let mut unread = Vec::new();
         for service in checker.reached(given.get("entry").map_or("", |entry| entry)) {
@@ -70,9 +70,9 @@ impl Studio {
     }
 }
 
-pub fn rehearse(bench: Bench) -> AnyView {
-    let studio = Studio {
-        bench,
+pub fn rehearse(editor: EditorState) -> AnyView {
+    let state = RehearsalState {
+        editor,
         assumptions: RwSignal::new(Vec::new()),
         result: RwSignal::new(None),
         progress: RwSignal::new(None),
@@ -80,25 +80,25 @@ pub fn rehearse(bench: Bench) -> AnyView {
         unread: RwSignal::new(Vec::new()),
         runs: StoredValue::new(0),
     };
-    let scenario = part(bench.address.query, |query| query.get("scenario").parse().unwrap_or(FIRST));
+    let scenario = selector(editor.address.query, |query| query.get("scenario").parse().unwrap_or(FIRST));
     let (text, given) =
-        (part(bench.draft, |it| it.text.clone()), part(bench.address.query, |it| it.under(ASSUME)));
+        (selector(editor.draft, |it| it.text.clone()), selector(editor.address.query, |it| it.under(ASSUME)));
     Effect::new(move || {
-        let (text, scenario, given, _) = (text.get(), scenario.get(), given.get(), bench.surrounded.get());
-        spawn_local(async move { _ = studio.run(text, scenario, given).await });
+        let (text, scenario, given, _) = (text.get(), scenario.get(), given.get(), editor.surrounded.get());
+        spawn_local(async move { _ = state.run(text, scenario, given).await });
     });
     let chip = move |it: Scenario| {
         let pressed = move || (scenario.get() == it).to_string();
-        view! { <button type="button" aria-pressed=pressed on:click=move |_| bench.address.set("scenario", it.name())>{it.title()}</button> }
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.address.set("scenario", it.name())>{it.title()}</button> }
     };
-    let assumed = Derived::new(move |_| studio.assumptions.get());
+    let assumed = Derived::new(move |_| state.assumptions.get());
     view! {
         <div class="columns editor rehearsal">
             <div class="stack">
                 <div class="scenarios" role="group" aria-label="Scenario">{Scenario::ALL.map(chip)}</div>
-                {outcome::outcome(studio)}
+                {outcome::outcome(state)}
             </div>
-            <aside>{section("Assumptions", assumptions::assumptions(studio, assumed))}</aside>
+            <aside>{section("Assumptions", assumptions::assumptions(state, assumed))}</aside>
         </div>
     }
     .into_any()

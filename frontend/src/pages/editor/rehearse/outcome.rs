@@ -3,23 +3,23 @@
 use fusebox_rehearsal::{Rehearsal, Row};
 use leptos::prelude::*;
 
-use super::Studio;
+use super::RehearsalState;
 use crate::{
-    components::{Timeline, chart, part, rows},
+    components::{Timeline, chart, rows, selector},
     derived::Derived,
     model::chart::rehearsal,
 };
 
-pub fn outcome(studio: Studio) -> AnyView {
-    let is_busy = Derived::new(move |_| studio.progress.read().is_some());
-    let body = move || match studio.result.get() {
+pub fn outcome(state: RehearsalState) -> AnyView {
+    let is_busy = Derived::new(move |_| state.progress.read().is_some());
+    let body = move || match state.result.get() {
         None => view! { <p class="loading">"Rehearsing…"</p> }.into_any(),
         Some(Err(why)) => view! { <p class="notice tone-failing" role="alert">{why}</p> }.into_any(),
-        Some(Ok(it)) => untrack(|| found(it, studio.bench.has_stable.get())),
+        Some(Ok(it)) => untrack(|| found(it, state.editor.has_stable.get())),
     };
     view! {
         <section class="panel found" aria-label="Rehearsal" aria-busy=move || is_busy.get().to_string()>
-            <progress aria-label="Rehearsing" max="1" value=move || studio.progress.get().unwrap_or(1.0)></progress>
+            <progress aria-label="Rehearsing" max="1" value=move || state.progress.get().unwrap_or(1.0)></progress>
             <div>{body}</div>
         </section>
     }
@@ -50,9 +50,9 @@ fn found(it: Rehearsal, has_stable: bool) -> AnyView {
         <ul class="diff">{it.rows().into_iter().map(row).collect_view()}</ul>
     };
     let it = Derived::new(move |_| it.clone());
-    let (axis, markers) = (part(it, rehearsal::axis), part(it, rehearsal::markers));
+    let (axis, markers) = (selector(it, rehearsal::axis), selector(it, rehearsal::markers));
     let timeline = Timeline { axis, ticks: rehearsal::ticks, markers, pointed: RwSignal::new(None) };
-    let plots = part(it, move |it| rehearsal::plots(it, own));
+    let plots = selector(it, move |it| rehearsal::plots(it, own));
     view! {
         {words}
         <div class="history">
