@@ -29,7 +29,7 @@ impl Rehearser {
     }
 
     pub fn finish(&mut self) -> Result<String, String> {
-        self.0.finish().map(|it| serde_json::to_string(&it).unwrap_or_default())
+        self.0.finish().map(|result| serde_json::to_string(&result).unwrap_or_default())
     }
 }
 
@@ -79,11 +79,19 @@ impl Checker {
     ) -> Result<String, String> {
         let options = Options {
             service: self.0.service().clone(),
-            profiles: profiles.split([',', ' ']).filter(|it| !it.is_empty()).map(Into::into).collect(),
-            release: Some(release.trim()).filter(|it| !it.is_empty()).map(str::parse).transpose()?,
+            profiles: profiles
+                .split([',', ' '])
+                .filter(|profile| !profile.is_empty())
+                .map(Into::into)
+                .collect(),
+            release: Some(release.trim())
+                .filter(|release| !release.is_empty())
+                .map(str::parse)
+                .transpose()?,
             values: Default::default(),
         };
-        editor::import(text, settings, &options).map(|it| serde_json::to_string(&it).unwrap_or_default())
+        editor::import(text, settings, &options)
+            .map(|imported| serde_json::to_string(&imported).unwrap_or_default())
     }
 
     /// Those whose traffic a rehearsal can start from. A blank `entry` is this service.
@@ -104,10 +112,10 @@ impl Checker {
     ) -> Result<Rehearser, String> {
         let draft = self.0.policy(text).ok_or("Mend the draft's mistakes first.")?;
         let live = self.0.stable_policies();
-        let is_news = live.iter().any(|it| it.service == draft.service && **it != draft);
+        let is_changed = live.iter().any(|policy| policy.service == draft.service && **policy != draft);
         Ok(Rehearser(Rehearsing::new(Script {
             draft: &rehearsal::over(&[&draft], &live),
-            against: is_news.then_some(&live),
+            against: is_changed.then_some(&live),
             entry: Some(self.0.service()),
             observed: &serde_json::from_str(observed).map_err(|error| error.to_string())?,
             scenario: scenario.parse()?,

@@ -16,7 +16,8 @@ pub struct Address {
 
 impl Address {
     pub fn from_context() -> Self {
-        let (location, navigate) = (use_location(), use_navigate());
+        let location = use_location();
+        let navigate = use_navigate();
         let options = NavigateOptions { replace: true, scroll: false, ..NavigateOptions::default() };
         Self {
             query: Derived::new(move |_| Query::parse(&location.search.get())),

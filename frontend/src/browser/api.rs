@@ -37,9 +37,13 @@ impl ApiError {
             Self::Refused(Problem { field: Some(field), detail, .. }) => {
                 format!("Check the {field}: {detail}.")
             }
-            Self::Refused(Problem { detail, findings, .. }) => findings
-                .iter()
-                .fold(detail.clone(), |words, it| format!("{words} {}: {}", it.place(), it.message)),
+            Self::Refused(Problem { detail, findings, .. }) => {
+                let mut message = detail.clone();
+                for finding in findings {
+                    message += &format!(" {}: {}", finding.place(), finding.message);
+                }
+                message
+            }
             Self::Unanswered(words) => words.clone(),
         }
     }
@@ -85,7 +89,8 @@ pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, ApiError> {
 
 /// Every page of a list.
 pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, ApiError> {
-    let (mut all, mut cursor) = (Vec::new(), String::new());
+    let mut all = Vec::new();
+    let mut cursor = String::new();
     loop {
         let query = crate::model::url::Query::default().with("limit", "1000").with("cursor", &cursor);
         let page: Page<T> = get(query.at(&path)).await?;

@@ -100,19 +100,23 @@ impl Rehearsing {
         decoded(self.0.assumptions())
     }
 
-    /// `goes_on` is told the share that is done. None if it says no.
-    pub async fn run(self, goes_on: impl Fn(f64) -> bool) -> Option<Result<Rehearsal, String>> {
-        let mut since = Date::now();
+    /// `should_continue` is told the share that is done. None if it says no.
+    pub async fn run(self, should_continue: impl Fn(f64) -> bool) -> Option<Result<Rehearsal, String>> {
+        let mut slice_began = Date::now();
         loop {
-            match self.0.advance(EVENTS_PER_BATCH) {
-                Ok(done) if done < 1.0 && Date::now() - since < SLICE_MS => {}
-                Ok(done) if done < 1.0 => {
-                    pause().await;
-                    since = goes_on(done).then(Date::now)?;
+            let progress = match self.0.advance(EVENTS_PER_BATCH) {
+                Ok(progress) => progress,
+                Err(error) => return Some(Err(error_message(error))),
+            };
+            if progress >= 1.0 {
+                return Some(self.0.finish().map(decoded).map_err(error_message));
+            }
+            if Date::now() - slice_began >= SLICE_MS {
+                pause().await;
+                if !should_continue(progress) {
+                    return None;
                 }
-                ended => {
-                    return Some(ended.and_then(|_| self.0.finish()).map(decoded).map_err(error_message));
-                }
+                slice_began = Date::now();
             }
         }
     }

@@ -59,11 +59,11 @@ impl LiveUpdates {
     /// Listens for as long as the calling component lives.
     pub fn provide() -> Self {
         let started_at = browser_time();
-        let [events, changes, saves] = [0; 3].map(RwSignal::new);
+
         let live = Self {
-            events,
-            changes,
-            saves,
+            events: RwSignal::new(0),
+            changes: RwSignal::new(0),
+            saves: RwSignal::new(0),
             last_event: RwSignal::new(None),
             browser_now: RwSignal::new(started_at),
             started_at,
@@ -88,7 +88,9 @@ impl LiveUpdates {
         let timer = set_interval_with_handle(tick, Duration::from_secs(1));
         let visibility = window_event_listener_untyped("visibilitychange", move |_| tick());
         on_cleanup(move || {
-            timer.iter().for_each(IntervalHandle::clear);
+            if let Ok(timer) = timer {
+                timer.clear();
+            }
             visibility.remove();
         });
         live
@@ -141,10 +143,13 @@ impl LiveUpdates {
     }
 
     pub fn connection(self) -> ConnectionState {
-        match self.last_event.with(Option::is_some) {
-            _ if self.silence() >= EVENT_TIMEOUT => ConnectionState::Lost,
-            true => ConnectionState::Live,
-            false => ConnectionState::Connecting,
+        let has_event = self.last_event.with(Option::is_some);
+        if self.silence() >= EVENT_TIMEOUT {
+            ConnectionState::Lost
+        } else if has_event {
+            ConnectionState::Live
+        } else {
+            ConnectionState::Connecting
         }
     }
 

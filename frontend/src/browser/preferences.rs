@@ -43,7 +43,9 @@ pub fn set_theme(theme: &str) {
 }
 
 pub fn apply_theme() {
-    document().document_element().and_then(|root| root.set_attribute("data-theme", &theme()).ok());
+    if let Some(root) = document().document_element() {
+        let _ = root.set_attribute("data-theme", &theme());
+    }
 }
 
 /// The environment that was last looked at.

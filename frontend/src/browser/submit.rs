@@ -55,7 +55,9 @@ impl Submit {
         self.error.set(None);
         spawn_local(async move {
             let outcome = api::send(&write, &key).await;
-            self.live.into_iter().for_each(LiveUpdates::refresh);
+            if let Some(live) = self.live {
+                live.refresh();
+            }
             if self.busy.try_set(false).is_some() {
                 return;
             }

@@ -68,8 +68,10 @@ impl<T: Data> Watched<T> {
     where
         F: Future<Output = Result<T, ApiError>> + 'static,
     {
-        let (live, auth) = (LiveUpdates::from_context(), SessionContext::from_context());
-        let (value, failure) = (RwSignal::new(None), RwSignal::new(None));
+        let live = LiveUpdates::from_context();
+        let auth = SessionContext::from_context();
+        let value = RwSignal::new(None);
+        let failure = RwSignal::new(None);
         let watched = Self { value, failure, fetched_at: StoredValue::new(Time(0)) };
         let trigger = Derived::new(move |_| match refresh {
             Refresh::OnChange if failure.with(Option::is_none) => live.changes.get(),
@@ -86,11 +88,16 @@ impl<T: Data> Watched<T> {
                 set_if_changed(value, None);
                 set_if_changed(failure, None);
             }
-            match (asked, fetching.get()) {
-                (Some(asked), busy) if busy || asked == wanted => return asked,
-                _ if wanted.0.is_empty() => return wanted,
-                _ => fetching.set(true),
+            let is_fetching = fetching.get();
+            if let Some(asked) = asked
+                && (is_fetching || asked == wanted)
+            {
+                return asked;
             }
+            if wanted.0.is_empty() {
+                return wanted;
+            }
+            fetching.set(true);
             let asked = wanted.0.clone();
             spawn_local(async move {
                 let answer = fetch(asked.clone()).await;

@@ -21,8 +21,9 @@ pub fn ActionButton(
     #[prop(optional)] class: &'static str,
     #[prop(optional, into)] refusal: Signal<Option<String>>,
 ) -> impl IntoView {
-    let (auth, live, toast) =
-        (SessionContext::from_context(), LiveUpdates::from_context(), Toast::from_context());
+    let auth = SessionContext::from_context();
+    let live = LiveUpdates::from_context();
+    let toast = Toast::from_context();
     let refusal = Derived::new(move |_| {
         let outage =
             || live.store_is_down().then(|| "Nothing can be changed until the database is back.".into());

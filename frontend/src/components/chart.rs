@@ -22,8 +22,8 @@ pub struct Timeline {
     pub pointed: RwSignal<Option<f64>>,
 }
 
-pub fn percent(place: f64) -> String {
-    format!("{place:.2}%")
+pub fn percent(position: f64) -> String {
+    format!("{position:.2}%")
 }
 
 /// Round times on the reader's clock.
@@ -31,7 +31,7 @@ pub fn clock_ticks(axis: Axis) -> Vec<(f64, String)> {
     let (times, in_days) = axis.ticks(local_time::minutes_east(axis.until));
     let tick = |time| {
         let date_time = local_time::date_time(time);
-        (axis.place(time), if in_days { date_time.day() } else { date_time.minute(date_time) })
+        (axis.position(time), if in_days { date_time.day() } else { date_time.minute(date_time) })
     };
     times.into_iter().map(tick).collect()
 }
@@ -55,7 +55,7 @@ impl Timeline {
                 pointed.set(None);
             }
         };
-        let steer = move |event: KeyboardEvent| {
+        let on_key = move |event: KeyboardEvent| {
             let step = match event.key().as_str() {
                 "ArrowLeft" => self.step().saturating_sub(1),
                 "ArrowRight" => self.step() + 1,
@@ -66,10 +66,10 @@ impl Timeline {
             event.prevent_default();
         };
         let tick =
-            |(place, words)| view! { <span class="time-tick" style:left=percent(place)>{words}</span> };
+            |(position, words)| view! { <span class="time-tick" style:left=percent(position)>{words}</span> };
         let ticks = move || ticks(axis.get()).into_iter().map(tick).collect_view();
-        let marker = |Marker { place, label }| {
-            view! { <span class="marker" style:left=percent(place)>{label.map(|number| view! { <b>{number}</b> })}</span> }
+        let marker = |Marker { position, label }| {
+            view! { <span class="marker" style:left=percent(position)>{label.map(|number| view! { <b>{number}</b> })}</span> }
         };
         let crosshair = move || {
             let (from, until) = axis.get().edges(self.step());
@@ -86,7 +86,7 @@ impl Timeline {
                 on:pointermove=point
                 on:pointerdown=point
                 on:pointerleave=leave
-                on:keydown=steer
+                on:keydown=on_key
                 on:blur=move |_| pointed.set(None)
             >
                 {drawing}
@@ -124,9 +124,11 @@ fn drawing(plot: &Plot, axis: Axis) -> AnyView {
 }
 
 pub fn chart(timeline: Timeline, plot: Derived<Plot>) -> AnyView {
-    let (question, has_series) = (plot.get().question, Derived::new(move |_| !plot.read().series.is_empty()));
+    let question = plot.get().question;
+    let has_series = Derived::new(move |_| !plot.read().series.is_empty());
     let legend = move || {
-        let (step, plot) = (timeline.step(), plot.read());
+        let step = timeline.step();
+        let plot = plot.read();
         let entry = |series: &Series| {
             let value = series.values.get(step).copied().flatten();
             let is_named_by_it =

@@ -36,13 +36,16 @@ impl Dialogs {
 }
 
 fn focus(element: Option<Element>) {
-    element.and_then(|element| element.dyn_into::<HtmlElement>().ok()?.focus().ok());
+    if let Some(Ok(element)) = element.map(Element::dyn_into::<HtmlElement>) {
+        let _ = element.focus();
+    }
 }
 
 /// A tap outside does not close it, because that would lose what was typed.
 #[component]
 pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
-    let (dialogs, element) = (Dialogs::from_context(), NodeRef::<Dialog>::new());
+    let dialogs = Dialogs::from_context();
+    let element = NodeRef::<Dialog>::new();
     let opener = StoredValue::new_local(document().active_element());
     Effect::new(move |_| {
         let dialog = element.get()?;

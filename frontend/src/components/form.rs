@@ -75,7 +75,8 @@ pub fn Select(
     #[prop(into)] choose: Callback<(String,)>,
 ) -> impl IntoView {
     let options = Derived::new(move |_| {
-        let (mut options, value) = (options.get(), value.get());
+        let mut options = options.get();
+        let value = value.get();
         // A value from a link may be none of the choices, and must not pass for the first.
         if options.iter().all(|(known, _)| *known != value) {
             options.push((value.clone(), value));

@@ -41,7 +41,8 @@ pub fn loaded<T: Data>(
     watched: Watched<T>,
     show: impl Fn(Derived<T>) -> AnyView + Send + 'static,
 ) -> AnyView {
-    let (live, old) = (LiveUpdates::from_context(), is_outdated(watched));
+    let live = LiveUpdates::from_context();
+    let old = is_outdated(watched);
     let present = Derived::new(move |_| watched.value.with(Option::is_some));
     let absent = move || match watched.failure.get() {
         Some(failure) => {

@@ -28,15 +28,15 @@ fn keyed<T: Data>(
     order: Derived<Vec<String>>,
     row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    let places = selector(items, move |items| places(items.iter().map(key).collect()));
+    let indexes = selector(items, move |items| indexes(items.iter().map(key).collect()));
     let child = move |id: String| {
-        let find = move || items.read().get(*places.read().get(&id)?).cloned();
+        let find = move || items.read().get(*indexes.read().get(&id)?).cloned();
         untrack(|| find().map(|first| row(keep_last(first, find)))).into_any()
     };
     each(order, Arc::new(child))
 }
 
-fn places(keys: Vec<String>) -> HashMap<String, usize> {
+fn indexes(keys: Vec<String>) -> HashMap<String, usize> {
     keys.into_iter().zip(0..).collect()
 }
 
@@ -61,7 +61,8 @@ pub fn table<T: Data>(
     fold: Option<Fold<T>>,
     row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    let (pointed, focused) = (RwSignal::new(false), RwSignal::new(false));
+    let pointed = RwSignal::new(false);
+    let focused = RwSignal::new(false);
     let folding = fold.as_ref().map(|fold| (fold.is_quiet, fold.open));
     let unfolded = selector(items, move |items| {
         let hidden = folding.filter(|(_, open)| items.len() > MAX_UNFOLDED_ROWS && !open.get());
@@ -97,7 +98,8 @@ pub fn table<T: Data>(
 
 /// The keys of the page that is shown, and the buttons that turn it.
 fn pages(keys: Derived<Vec<String>>) -> (Derived<Vec<String>>, AnyView) {
-    let (asked, length) = (RwSignal::new(0), selector(keys, Vec::len));
+    let asked = RwSignal::new(0);
+    let length = selector(keys, Vec::len);
     let first = move || asked.get().min(length.get().saturating_sub(1) / ROWS_PER_PAGE * ROWS_PER_PAGE);
     let last = move || length.get().min(first() + ROWS_PER_PAGE);
     let buttons = move || {

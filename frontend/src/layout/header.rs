@@ -22,13 +22,12 @@ use crate::{
 
 #[component]
 pub fn Header() -> impl IntoView {
-    let (context, live, auth, dialogs) = (
-        EnvironmentContext::from_context(),
-        LiveUpdates::from_context(),
-        SessionContext::from_context(),
-        Dialogs::from_context(),
-    );
-    let (navigate, path) = (use_navigate(), use_location().pathname);
+    let context = EnvironmentContext::from_context();
+    let live = LiveUpdates::from_context();
+    let auth = SessionContext::from_context();
+    let dialogs = Dialogs::from_context();
+    let navigate = use_navigate();
+    let path = use_location().pathname;
     let home = move || links::environment(&context.environment.get());
     let map = move || format!("{}/map", home());
     let handoff = move || links::handoff(&context.environment.get(), None);

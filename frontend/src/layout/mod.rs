@@ -50,7 +50,9 @@ pub fn App() -> impl IntoView {
 fn Unreachable() -> impl IntoView {
     let auth = SessionContext::from_context();
     let timer = set_interval_with_handle(move || auth.refresh(), Duration::from_secs(3));
-    on_cleanup(move || timer.iter().for_each(IntervalHandle::clear));
+    if let Ok(timer) = timer {
+        on_cleanup(move || timer.clear());
+    }
     let why = move || match auth.0.get() {
         AuthState::Unreachable(failure) => failure.message(),
         _ => String::new(),
@@ -66,8 +68,10 @@ fn Unreachable() -> impl IntoView {
 
 #[component]
 fn Shell() -> impl IntoView {
-    let (live, auth) = (LiveUpdates::provide(), SessionContext::from_context());
-    let (toast, dialogs) = (Toast::provide(), Dialogs::provide());
+    let live = LiveUpdates::provide();
+    let auth = SessionContext::from_context();
+    let toast = Toast::provide();
+    let dialogs = Dialogs::provide();
     EnvironmentContext::provide();
     shortcuts::listen();
     // A role can change under an open page.

@@ -12,6 +12,8 @@ use crate::{
 };
 
 const MAX_SHOWN: usize = 8;
+const ENVIRONMENT_PAGES: [(&str, &str); 3] =
+    [("Dependency map", "map"), ("Handoff", "handoff"), ("Degrade several services", "bulk")];
 const PAGES: [(&str, &str); 8] = [
     ("Audit log", "/audit"),
     ("Users", "/admin/users"),
@@ -32,29 +34,39 @@ struct JumpTarget {
 }
 
 fn jump_targets(context: EnvironmentContext, typed: &str) -> Vec<JumpTarget> {
-    let (environment, typed) = (context.environment.get(), typed.trim().to_lowercase());
+    let environment = context.environment.get();
+    let typed = typed.trim().to_lowercase();
     let all = context.services.value.read();
-    let services = sorted(all.iter().flatten(), |service| service.state);
-    let services = services
-        .into_iter()
-        .map(|it| (it.name.to_string(), it.state.title(), links::service(&environment, &it.name)));
-    let own = [("Dependency map", "map"), ("Handoff", "handoff"), ("Degrade several services", "bulk")];
-    let own =
-        own.map(|(name, page)| (name.into(), "page", format!("{}/{page}", links::environment(&environment))));
-    let environments = context.environment_names().into_iter();
-    let environments = environments.map(|name| (name.clone(), "environment", format!("/envs/{name}")));
-    let pages = PAGES.map(|(name, path)| (name.into(), "page", path.into()));
-    let found = (services.chain(environments).chain(own).chain(pages)).filter_map(|(name, kind, path)| {
-        Some((name.to_lowercase().find(&typed)?, JumpTarget { name, kind, path }))
-    });
-    let found = sorted(found, |(offset, target)| (*offset > 0, !target.name.eq_ignore_ascii_case(&typed)));
+    let mut candidates = Vec::new();
+    let mut offer = |name: &str, kind: &'static str, path: String| {
+        if let Some(offset) = name.to_lowercase().find(&typed) {
+            candidates.push((offset, JumpTarget { name: name.into(), kind, path }));
+        }
+    };
+    for service in sorted(all.iter().flatten(), |service| service.state) {
+        offer(&service.name, service.state.title(), links::service(&environment, &service.name));
+    }
+    for name in context.environment_names() {
+        offer(&name, "environment", format!("/envs/{name}"));
+    }
+    for (name, page) in ENVIRONMENT_PAGES {
+        offer(name, "page", format!("{}/{page}", links::environment(&environment)));
+    }
+    for (name, path) in PAGES {
+        offer(name, "page", path.into());
+    }
+    // Names that begin with the typed text come first, and an exact match comes before those.
+    let found =
+        sorted(candidates, |(offset, target)| (*offset > 0, !target.name.eq_ignore_ascii_case(&typed)));
     found.into_iter().take(MAX_SHOWN).map(|(_, target)| target).collect()
 }
 
 pub fn palette() -> AnyView {
-    let (context, dialogs, navigate) =
-        (EnvironmentContext::from_context(), Dialogs::from_context(), use_navigate());
-    let (typed, chosen) = (RwSignal::new(String::new()), RwSignal::new(0_usize));
+    let context = EnvironmentContext::from_context();
+    let dialogs = Dialogs::from_context();
+    let navigate = use_navigate();
+    let typed = RwSignal::new(String::new());
+    let chosen = RwSignal::new(0_usize);
     let found = Derived::new(move |_| jump_targets(context, &typed.get()));
     let go = Callback::new(move |index: usize| {
         if let Some(target) = found.get().get(index) {
@@ -62,7 +74,7 @@ pub fn palette() -> AnyView {
             dialogs.close();
         }
     });
-    let steer = move |event: KeyboardEvent| {
+    let on_key = move |event: KeyboardEvent| {
         let length = found.with(Vec::len).max(1);
         match event.key().as_str() {
             "ArrowDown" => chosen.update(|index| *index = (*index + 1) % length),
@@ -95,7 +107,7 @@ pub fn palette() -> AnyView {
                     data-first
                     bind:value=typed
                     on:input=move |_| chosen.set(0)
-                    on:keydown=steer
+                    on:keydown=on_key
                 />
                 <ul id="places" role="listbox" aria-label="Matches">
                     {move || found.get().into_iter().enumerate().map(option).collect_view()}

@@ -19,7 +19,8 @@ use crate::{
 /// It takes a line even when it is empty, so that the first override moves nothing below.
 #[component]
 pub fn PinnedOverrides() -> impl IntoView {
-    let (context, open) = (EnvironmentContext::from_context(), RwSignal::new(false));
+    let context = EnvironmentContext::from_context();
+    let open = RwSignal::new(false);
     let on_phone =
         window().match_media("(width < 800px)").ok().flatten().is_some_and(|query| query.matches());
     let path = use_location().pathname;
@@ -43,7 +44,10 @@ pub fn PinnedOverrides() -> impl IntoView {
         all
     });
     let in_conflict = Derived::new(move |_| {
-        context.services.value.with(|all| all.iter().flatten().any(|it| it.state == ServiceState::Conflict))
+        context
+            .services
+            .value
+            .with(|all| all.iter().flatten().any(|service| service.state == ServiceState::Conflict))
     });
     let killed = Derived::new(move |_| {
         context.overrides.value.with(|all| {

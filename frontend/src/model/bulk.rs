@@ -22,9 +22,10 @@ pub struct Selection {
 impl Selection {
     /// `all` are sorted by service.
     pub fn new(environment: Name, all: &[Brownout], tier: u32) -> Self {
-        let within = Vec::from_iter(all.iter().filter(|it| it.tier <= tier).cloned());
-        let offered =
-            within.chunk_by(|a, b| a.service == b.service).map(|it| (it[0].service.clone(), it.to_vec()));
+        let within = Vec::from_iter(all.iter().filter(|brownout| brownout.tier <= tier).cloned());
+        let offered = within
+            .chunk_by(|a, b| a.service == b.service)
+            .map(|group| (group[0].service.clone(), group.to_vec()));
         Self { environment, tier, offered: offered.collect() }
     }
 
@@ -64,7 +65,7 @@ mod tests {
         });
         let reach = |tier, ticked: &[&str]| {
             Selection::new(Name::production(), &all, tier)
-                .only(&ticked.iter().map(|it| name(it)).collect())
+                .only(&ticked.iter().map(|text| name(text)).collect())
                 .reach()
         };
 

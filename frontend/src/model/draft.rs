@@ -78,18 +78,22 @@ impl Draft {
         latest: u64,
         rollout: Option<&RolloutSummary>,
     ) -> Option<String> {
-        Some(match rollout {
-            _ if !sheet.mistakes.is_empty() => "Mend the mistakes first.".into(),
-            _ if latest != self.based_on => {
-                "The policy has changed. Merge that into your draft first.".into()
-            }
-            _ if !self.is_changed() && self.based_on > 0 => "Nothing has been changed.".into(),
-            Some(it) if it.canaries > 0 => format!("Promote or roll back version {} first.", it.version),
-            _ if sheet.remarks.iter().any(|it| it.blocks) => {
-                "Mend each new error, or waive it with a reason.".into()
-            }
-            _ => return None,
-        })
+        let reason = if !sheet.mistakes.is_empty() {
+            "Mend the mistakes first.".into()
+        } else if latest != self.based_on {
+            "The policy has changed. Merge that into your draft first.".into()
+        } else if !self.is_changed() && self.based_on > 0 {
+            "Nothing has been changed.".into()
+        } else if let Some(rollout) = rollout
+            && rollout.canaries > 0
+        {
+            format!("Promote or roll back version {} first.", rollout.version)
+        } else if sheet.remarks.iter().any(|remark| remark.blocks) {
+            "Mend each new error, or waive it with a reason.".into()
+        } else {
+            return None;
+        };
+        Some(reason)
     }
 
     pub fn save(
@@ -101,7 +105,8 @@ impl Draft {
         let calls = optional(&terms.min_calls).filter(|_| !terms.now).map(|typed| typed.parse::<u64>());
         let calls =
             calls.transpose().map_err(|_| "Check the least calls: write a whole number, such as 300.")?;
-        let [stages, bake, deadline] = [&terms.stages, &terms.bake, &terms.deadline].map(|it| optional(it));
+        let [stages, bake, deadline] =
+            [&terms.stages, &terms.bake, &terms.deadline].map(|typed| optional(typed));
         let plan = json!({ "stages": stages, "bake": bake, "min_calls": calls, "deadline": deadline });
         let body = json!({
             "files": [{ "name": "draft", "text": self.text }],
@@ -120,15 +125,16 @@ pub fn reach(stages: &str, live: u32) -> String {
         return String::new();
     };
     let sizes = Vec::from_iter(stages.ahead(0, 0, live).into_iter().map(|(_, size)| count(size, "instance")));
-    match sizes.is_empty() {
-        true => "No instance is live, so it will wait for one.".into(),
-        false => format!("It goes to {}.", sizes.join(", then ")),
+    if sizes.is_empty() {
+        "No instance is live, so it will wait for one.".into()
+    } else {
+        format!("It goes to {}.", sizes.join(", then "))
     }
 }
 
 /// "2 changes", "1 warning".
 pub fn count_labels(sheet: &Sheet) -> Vec<StatusLabel> {
-    let at = |level| sheet.remarks.iter().filter(|it| it.level == level && !it.waived).count();
+    let at = |level| sheet.remarks.iter().filter(|remark| remark.level == level && !remark.waived).count();
     let counts = [
         (sheet.mistakes.len(), "mistake", Tone::Failing),
         (sheet.changes.len(), "change", Tone::Progress),
@@ -137,7 +143,7 @@ pub fn count_labels(sheet: &Sheet) -> Vec<StatusLabel> {
     ];
     counts
         .into_iter()
-        .filter(|it| it.0 > 0)
+        .filter(|(number, ..)| *number > 0)
         .map(|(n, noun, tone)| tone.label(count(n as u64, noun)))
         .collect()
 }

@@ -263,7 +263,7 @@ mod tests {
     }
 
     #[test]
-    fn it_agrees_with_serde_json_whichever_field_is_missing_null_or_of_another_type() {
+    fn it_agrees_with_serde_json_on_missing_null_and_mistyped_fields() {
         let whole = json!({
             "list": ["Unit", { "One": 1 }, { "Pair": [2, 3] }, { "Named": { "flag": true } }],
             "optional": "é",

@@ -31,9 +31,10 @@ pub fn chosen<'a>(edges: &'a [Edge], focus: &str) -> Vec<&'a Edge> {
     let touches = |edge: &&Edge| focus.is_empty() || *edge.service == *focus || edge.callee == focus;
     let mut edges: Vec<_> = edges.iter().filter(touches).collect();
     if edges.len() > MAX_EDGES {
-        let hurt = names(edges.iter().filter(|it| is_troubled(it)).map(|it| it.service.as_str()));
-        let rank = |edge: &&Edge| (!is_troubled(edge), !hurt.contains(&*edge.callee));
-        edges.retain(|edge| hurt.is_empty() || !focus.is_empty() || rank(edge) != (true, true));
+        let troubled_callers =
+            names(edges.iter().filter(|edge| is_troubled(edge)).map(|edge| edge.service.as_str()));
+        let rank = |edge: &&Edge| (!is_troubled(edge), !troubled_callers.contains(&*edge.callee));
+        edges.retain(|edge| troubled_callers.is_empty() || !focus.is_empty() || rank(edge) != (true, true));
         edges =
             sorted(sorted(edges, rank).into_iter().take(MAX_EDGES), |edge| (&edge.service, &edge.dependency));
     }
@@ -42,7 +43,8 @@ pub fn chosen<'a>(edges: &'a [Edge], focus: &str) -> Vec<&'a Edge> {
 
 /// Whether calls lead from one to the other.
 fn reaches(links: &[(&str, &str)], from: &str, to: &str) -> bool {
-    let (mut seen, mut next) = (BTreeSet::new(), vec![from]);
+    let mut seen = BTreeSet::new();
+    let mut next = vec![from];
     while let Some(name) = next.pop() {
         if seen.insert(name) {
             next.extend(links.iter().filter(|(caller, _)| *caller == name).map(|(_, callee)| *callee));
@@ -60,7 +62,8 @@ impl Layout {
 
 pub fn lay_out(edges: &[&Edge]) -> Layout {
     let all = Vec::from_iter(names(edges.iter().flat_map(|edge| [edge.service.as_str(), &edge.callee])));
-    let (mut links, mut column) = (Vec::new(), vec![0; all.len()]);
+    let mut links = Vec::new();
+    let mut column = vec![0; all.len()];
     for Edge { service, callee, .. } in edges {
         // The call that closes a cycle is drawn, but places nothing.
         if !reaches(&links, callee, service) {
@@ -72,9 +75,9 @@ pub fn lay_out(edges: &[&Edge]) -> Layout {
         column[callee] = column[callee].max(column[caller] + 1);
     }
     let columns = column.iter().max().map_or(0, |last| last + 1);
-    let standing =
+    let in_column =
         |index| all.iter().zip(&column).filter(move |(_, at)| **at == index).map(|(name, _)| *name);
-    let rows = (0..columns).map(|index| standing(index).count()).max().unwrap_or(0);
+    let rows = (0..columns).map(|index| in_column(index).count()).max().unwrap_or(0);
     let mut layout = Layout { nodes: Vec::new(), columns, rows };
     for index in 0..columns {
         // Beside its callers, so that few lines cross.
@@ -82,7 +85,7 @@ pub fn lay_out(edges: &[&Edge]) -> Layout {
             let callers = links.iter().filter(|link| link.1 == *name).filter_map(|link| layout.place(link.0));
             (callers.clone().map(|(_, row)| row * 100.0).sum::<f64>() / callers.count().max(1) as f64) as u32
         };
-        let names = sorted(standing(index), pull);
+        let names = sorted(in_column(index), pull);
         let top = (rows - names.len()) as f64 / 2.0;
         layout
             .nodes
@@ -101,22 +104,29 @@ pub struct Cascade<'a> {
 /// The widest first, and how many more there are.
 pub fn cascades(edges: &[Edge]) -> (Vec<Cascade<'_>>, usize) {
     let troubled = sorted(edges.iter().filter(|edge| is_troubled(edge)), |edge| !edge.is_tripped());
-    let hurt = names(troubled.iter().map(|edge| edge.service.as_str()));
+    let troubled_callers = names(troubled.iter().map(|edge| edge.service.as_str()));
     let mut seen = BTreeSet::new();
     let causes = Vec::from_iter(
-        troubled.iter().map(|it| &*it.callee).filter(|it| !hurt.contains(it) && seen.insert(*it)),
+        troubled
+            .iter()
+            .map(|edge| &*edge.callee)
+            .filter(|callee| !troubled_callers.contains(callee) && seen.insert(*callee)),
     );
     let cascade = |cause| {
-        let (mut reached, mut last, mut waves) = (names([cause]), names([cause]), Vec::new());
+        let mut reached = names([cause]);
+        let mut last = names([cause]);
+        let mut waves = Vec::new();
         while !last.is_empty() {
             let wave = Vec::from_iter(troubled.iter().copied().filter(|edge| last.contains(&*edge.callee)));
             last =
                 names(wave.iter().map(|edge| edge.service.as_str()).filter(|caller| reached.insert(caller)));
-            waves.extend(Some(wave).filter(|wave| !wave.is_empty()));
+            if !wave.is_empty() {
+                waves.push(wave);
+            }
         }
         Cascade { cause, waves }
     };
-    let width = |it: &Cascade<'_>| Reverse(it.waves.iter().map(Vec::len).sum::<usize>());
+    let width = |cascade: &Cascade<'_>| Reverse(cascade.waves.iter().map(Vec::len).sum::<usize>());
     let mut cascades = sorted(causes.iter().copied().take(MAX_EDGES).map(cascade), width);
     cascades.truncate(MAX_CASCADES);
     (cascades, causes.len().saturating_sub(MAX_CASCADES))
@@ -131,8 +141,8 @@ mod tests {
     /// "a>b" is a call that is well, and "a!b" one whose breaker is open.
     fn edges(calls: &str) -> Vec<Edge> {
         let edge = |call: &str| {
-            let ((service, callee), state) =
-                (call.split_once(['>', '!']).unwrap(), if call.contains('!') { "open" } else { "closed" });
+            let (service, callee) = call.split_once(['>', '!']).unwrap();
+            let state = if call.contains('!') { "open" } else { "closed" };
             json!({ "service": service, "dependency": callee, "callee": callee, "breakers": { state: 1 } })
         };
         serde_json::from_value(calls.split(' ').map(edge).collect()).unwrap()
@@ -152,8 +162,10 @@ mod tests {
     fn a_cascade_runs_from_its_cause_to_its_furthest_effect() {
         let edges = edges("web!cart cart!price cart>stock app>cart price!db stock!db");
         let (cascades, more) = cascades(&edges);
-        let waves =
-            cascades[0].waves.iter().map(|wave| Vec::from_iter(wave.iter().map(|it| &*it.service)).join(" "));
+        let waves = cascades[0]
+            .waves
+            .iter()
+            .map(|wave| Vec::from_iter(wave.iter().map(|edge| &*edge.service)).join(" "));
         assert_eq!((cascades.len(), more, cascades[0].cause), (1, 0, "db"));
         assert_eq!(Vec::from_iter(waves), ["price stock", "cart", "web"]);
     }
@@ -162,7 +174,7 @@ mod tests {
     fn a_large_map_keeps_to_the_trouble_and_what_leads_to_it() {
         let quiet: Vec<_> = (0..100).map(|n| format!("s{n}>t{n}")).collect();
         let edges = edges(&format!("{} web>x x!db", quiet.join(" ")));
-        assert_eq!(Vec::from_iter(chosen(&edges, "").iter().map(|it| &*it.callee)), ["x", "db"]);
+        assert_eq!(Vec::from_iter(chosen(&edges, "").iter().map(|edge| &*edge.callee)), ["x", "db"]);
         assert_eq!(chosen(&edges, "t7").len(), 1);
     }
 }

@@ -5,15 +5,15 @@ use std::{cmp::Ordering, collections::BTreeSet};
 /// In the order of their keys, with ties as they came. All sorting goes through here, because each use of the standard
 /// sort adds 4 kB to the bundle.
 pub fn sorted<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
-    fn places(length: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
-        let mut places = Vec::from_iter(0..length);
-        places.sort_by(|a, b| compare(*a, *b));
-        places
+    fn indexes(length: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+        let mut indexes = Vec::from_iter(0..length);
+        indexes.sort_by(|a, b| compare(*a, *b));
+        indexes
     }
     let (keys, mut items): (Vec<_>, Vec<_>) = items.into_iter().map(|item| (key(&item), Some(item))).unzip();
-    places(keys.len(), &|a, b| keys[a].cmp(&keys[b]))
+    indexes(keys.len(), &|a, b| keys[a].cmp(&keys[b]))
         .into_iter()
-        .filter_map(|place| items[place].take())
+        .filter_map(|index| items[index].take())
         .collect()
 }
 

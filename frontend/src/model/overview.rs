@@ -20,17 +20,18 @@ pub struct Row {
 }
 
 fn matches(service: &ServiceSummary, typed: &str) -> bool {
-    let names = service.engaged.iter().map(|it| &it.control.name).chain([&service.name]).map(Name::as_str);
+    let names =
+        service.engaged.iter().map(|engaged| &engaged.control.name).chain([&service.name]).map(Name::as_str);
     names.chain(service.owner.as_deref()).any(|text| text.to_lowercase().contains(typed))
 }
 
 fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
     let ServiceSummary { state, health, agents, engaged, .. } = service;
-    let engaged = engaged.iter().map(|it| format!("{} {}.", it.control, it.position));
+    let engaged = engaged.iter().map(|engaged| format!("{} {}.", engaged.control, engaged.position));
     let observed = health.observed_only.then(|| "Observed only.".to_owned());
     let why = (health.condition < ServiceState::NoAgents).then(|| health.sentence(clock));
     let lagging = (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
-    let rollout = service.rollout.as_ref().map(|it| format!("Policy {}.", it.sentence()));
+    let rollout = service.rollout.as_ref().map(|rollout| format!("Policy {}.", rollout.sentence()));
     let conflict = (*state == ServiceState::Conflict)
         .then(|| "Its agents hold a revision that the store does not have.".to_owned());
     let notes = conflict.into_iter().chain(observed).chain(why).chain(rollout).chain(engaged).chain(lagging);
@@ -54,8 +55,8 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
 /// Those that match what was typed, worst first.
 pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String) -> Vec<Row> {
     let typed = typed.trim().to_lowercase();
-    let found = sorted(all.iter().filter(|service| matches(service, &typed)), |it| {
-        (it.state, it.rollout.is_none(), &it.name)
+    let found = sorted(all.iter().filter(|service| matches(service, &typed)), |service| {
+        (service.state, service.rollout.is_none(), &service.name)
     });
     found.iter().map(|service| row(service, clock)).collect()
 }

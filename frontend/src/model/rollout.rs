@@ -63,8 +63,9 @@ pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
         }
         _ => return Vec::new(),
     };
-    let next = stages.get(*passed as usize + 1);
-    steps.extend(next.map(|size| promote("Next stage", false, count(*size, "instance"))));
+    if let Some(size) = stages.get(*passed as usize + 1) {
+        steps.push(promote("Next stage", false, count(*size, "instance")));
+    }
     steps.push(promote("Make stable", true, "every instance for good".into()));
     steps
 }
@@ -112,8 +113,9 @@ impl RollbackOffer {
 
 /// The newest version that a service's instances have been given, or are about to be.
 pub fn running(service: &ServiceSummary) -> Option<u64> {
-    let candidate = service.rollout.as_ref().filter(|it| it.state != RolloutState::AwaitingApproval);
-    candidate.map(|it| it.version).or(service.policy_version)
+    let candidate =
+        service.rollout.as_ref().filter(|rollout| rollout.state != RolloutState::AwaitingApproval);
+    candidate.map(|rollout| rollout.version).or(service.policy_version)
 }
 
 /// The way back from a change that put a version on some or all instances, for as long as they run it.
@@ -127,5 +129,5 @@ pub fn rollback_for(entry: &AuditEntry, service: &ServiceSummary) -> Option<Roll
         _ => return None,
     };
     Some(RollbackOffer { environment: entry.environment.clone()?, service: entry.service.clone()?, from, to })
-        .filter(|it| it.is_open_to(service))
+        .filter(|offer| offer.is_open_to(service))
 }

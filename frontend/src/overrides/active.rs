@@ -35,7 +35,7 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
         <span class="facts">
             <q title=reason>{reason}</q>
             <span>{owner}</span>
-            {move || active.read().stepping.as_ref().map(|it| view! { <strong>{if it.gone_back { "steps went back" } else { "releasing in steps" }}</strong> })}
+            {move || active.read().stepping.as_ref().map(|ramp| view! { <strong>{if ramp.gone_back { "steps went back" } else { "releasing in steps" }}</strong> })}
             <span class:alarm=move || active.read().held.overdue>{move || active.read().held.time_left(live.now())}</span>
             <a href=receipt class:alarm=short>{reach}</a>
         </span>
@@ -44,7 +44,8 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
 
 #[component]
 pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
-    let (dialogs, context) = (Dialogs::from_context(), EnvironmentContext::from_context());
+    let dialogs = Dialogs::from_context();
+    let context = EnvironmentContext::from_context();
     let held = active.get_untracked().held;
     let about = format!("{}'s override on {} of {}", held.source.name, held.control(), held.service);
     let change = move || {

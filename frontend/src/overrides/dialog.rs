@@ -28,7 +28,8 @@ pub fn OverrideDialog(
     let state = RwSignal::new(DialogState::Confirming);
     let body = move || match state.get() {
         DialogState::Confirming => {
-            let (act, children) = (act.clone(), children.clone());
+            let act = act.clone();
+            let children = children.clone();
             let done = move |flip| state.set(DialogState::Saved(flip));
             view! { <Form act class write done cancellable=true>{children()}</Form> }.into_any()
         }
@@ -41,7 +42,9 @@ pub fn OverrideDialog(
 /// Done takes the place of the button that confirmed, so that a second tap there undoes nothing.
 #[component]
 fn Outcome(flip: Flip, state: RwSignal<DialogState>, undone: bool) -> impl IntoView {
-    let (dialogs, live, submit) = (Dialogs::from_context(), LiveUpdates::from_context(), Submit::new());
+    let dialogs = Dialogs::from_context();
+    let live = LiveUpdates::from_context();
+    let submit = Submit::new();
     let receipt = match flip.receipt.clone() {
         Some(first) => {
             let path =

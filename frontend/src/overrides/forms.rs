@@ -51,6 +51,11 @@ impl TermFields {
             endings.into_iter().filter(|(ending, _)| *ending == AtExpiry::Release || !kind.is_permissive());
         let endings: Vec<_> =
             possible.map(|(ending, words)| (ending.to_string(), words.to_owned())).collect();
+        let choose = move |chosen: String| {
+            if let Ok(ending) = chosen.parse() {
+                self.at_expiry.set(ending);
+            }
+        };
         let note = move || {
             let may_be_held = self.at_expiry.get() == AtExpiry::Release && !kind.is_permissive();
             if may_be_held { AtExpiry::PAGING_NOTE.to_owned() } else { String::new() }
@@ -62,7 +67,7 @@ impl TermFields {
                 label="When the time is up"
                 options=endings
                 value=Signal::derive(move || self.at_expiry.get().to_string())
-                choose=move |ending: String| ending.parse().into_iter().for_each(|ending| self.at_expiry.set(ending))
+                choose
             />
             <p class="dim">{note}</p>
         }
@@ -83,7 +88,9 @@ pub fn engage(
     warnings: Vec<String>,
     agents: u32,
 ) -> AnyView {
-    let (live, kind, reason) = (LiveUpdates::from_context(), target.kind, RwSignal::new(String::new()));
+    let live = LiveUpdates::from_context();
+    let kind = target.kind;
+    let reason = RwSignal::new(String::new());
     let fields = TermFields::new(
         "100%".into(),
         if kind.is_permissive() { "15m" } else { "1h" },
@@ -92,7 +99,8 @@ pub fn engage(
     let act = target.act();
     let target = StoredValue::new(target);
     let words = move || {
-        let (terms, now) = (fields.typed().terms()?, live.now());
+        let terms = fields.typed().terms()?;
+        let now = live.now();
         let clock = local_time::minute(now + terms.lasts.duration(), now);
         Ok(target.read_value().engage_sentence(terms, agents, &clock))
     };
@@ -115,12 +123,15 @@ pub fn engage(
 }
 
 pub fn engage_bulk(chosen: Selection) -> AnyView {
-    let (reason, navigate) = (RwSignal::new(String::new()), use_navigate());
-    let (fields, chosen) =
-        (TermFields::new("100%".into(), "1h", AtExpiry::Release), StoredValue::new(chosen));
+    let reason = RwSignal::new(String::new());
+    let navigate = use_navigate();
+    let fields = TermFields::new("100%".into(), "1h", AtExpiry::Release);
+    let chosen = StoredValue::new(chosen);
     let words = move || {
-        let (terms, chosen) = (fields.typed().terms()?, chosen.read_value());
-        let (percent, lasts) = (terms.percent.get(), spoken(terms.lasts.duration()));
+        let terms = fields.typed().terms()?;
+        let chosen = chosen.read_value();
+        let percent = terms.percent.get();
+        let lasts = spoken(terms.lasts.duration());
         Ok(format!(
             "Degrade {} of {} for {percent}% of their traffic, for {lasts}.",
             chosen.reach(),
@@ -128,8 +139,8 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
         ))
     };
     let write = move || Ok(chosen.read_value().write(fields.typed().terms()?, &given(reason)?));
-    let done = move |it: BulkReceipt| {
-        navigate(&links::bulk(&chosen.read_value().environment, &it.change.id), Default::default())
+    let done = move |receipt: BulkReceipt| {
+        navigate(&links::bulk(&chosen.read_value().environment, &receipt.change.id), Default::default())
     };
     view! {
         <Modal title="Degrade several services">
@@ -146,12 +157,16 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
 }
 
 pub fn change(held: Override) -> AnyView {
-    let (live, kind, reason) = (LiveUpdates::from_context(), held.kind, RwSignal::new(String::new()));
+    let live = LiveUpdates::from_context();
+    let kind = held.kind;
+    let reason = RwSignal::new(String::new());
     let fields = TermFields::new(format!("{}%", held.percent.get()), "", held.at_expiry);
     let title = format!("Extend or change {}", held.control());
     let held = StoredValue::new(held);
     let words = move || {
-        let (amendment, now, held) = (fields.typed().amendment()?, live.now(), held.read_value());
+        let amendment = fields.typed().amendment()?;
+        let now = live.now();
+        let held = held.read_value();
         Ok(amendment.sentence(&held, now, &local_time::minute(amendment.until(&held, now), now)))
     };
     let write = move || fields.typed().amendment()?.write(&held.read_value(), &reason.get());
@@ -173,9 +188,10 @@ pub fn release(target: ControlTarget, ending: Vec<Override>, staying: &[Override
     let owners: Vec<_> =
         ending.iter().map(|held| format!("Engaged by {}: “{}”", held.source.name, held.reason)).collect();
     let whole = staying.is_empty();
-    let (can_step, pace) =
-        (whole && target.kind == OverrideKind::Brownout, RwSignal::new(AT_ONCE.to_owned()));
-    let (every, first) = (move || Some(pace.get()).filter(|pace| pace != AT_ONCE), target.clone());
+    let can_step = whole && target.kind == OverrideKind::Brownout;
+    let pace = RwSignal::new(AT_ONCE.to_owned());
+    let every = move || Some(pace.get()).filter(|pace| pace != AT_ONCE);
+    let first = target.clone();
     let words =
         Signal::derive(move || every().map_or(words.clone(), |every| first.steps_sentence(agents, &every)));
     let write = move || match ending.as_slice() {

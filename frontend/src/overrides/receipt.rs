@@ -1,6 +1,6 @@
 //! A change's receipt, live: saved, applied, and seen in traffic.
 
-use fusebox_api::{Receipt, Straggler, Subject, SwitchUse};
+use fusebox_api::{Receipt, Straggler, Subject};
 use fusebox_shared::text::count;
 use leptos::prelude::*;
 
@@ -69,8 +69,9 @@ fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
         }
         _ => {}
     }
-    let tone = |it: &SwitchUse| if it.complete { Tone::Quiet } else { Tone::Progress };
-    steps
-        .extend(receipt.relief.iter().map(|it| step(tone(it), "Before and after".into(), super::relief(it))));
+    for usage in &receipt.relief {
+        let tone = if usage.complete { Tone::Quiet } else { Tone::Progress };
+        steps.push(step(tone, "Before and after".into(), super::relief(usage)));
+    }
     steps
 }

@@ -11,11 +11,9 @@ use crate::{
 };
 
 pub fn stepping(target: StoredValue<ControlTarget>, stepping: Derived<Option<Stepping>>) -> AnyView {
-    let (live, dialogs, gone_back) = (
-        LiveUpdates::from_context(),
-        Dialogs::from_context(),
-        selector(stepping, |it| it.as_ref().map(|it| it.gone_back)),
-    );
+    let live = LiveUpdates::from_context();
+    let dialogs = Dialogs::from_context();
+    let gone_back = selector(stepping, |ramp| ramp.as_ref().map(|ramp| ramp.gone_back));
     let stop = move || {
         let path = target.read_value().steps_path();
         let words = "Leave the switch where it is. Fusebox will not move it again.";
@@ -25,7 +23,7 @@ pub fn stepping(target: StoredValue<ControlTarget>, stepping: Derived<Option<Ste
         let tone = if gone_back.get()? { "tone-degraded" } else { "tone-progress" };
         Some(view! {
             <div class=format!("notice under-way stepping {tone}")>
-                <p>{move || stepping.get().map(|it| it.sentence(live.now()))}</p>
+                <p>{move || stepping.get().map(|ramp| ramp.sentence(live.now()))}</p>
                 <ActionButton label="Stop" about="the steps" needs=Role::Operator press=stop />
             </div>
         })

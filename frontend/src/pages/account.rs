@@ -12,14 +12,16 @@ use crate::{
 
 #[component]
 pub fn Account() -> impl IntoView {
-    let (auth, toast) = (SessionContext::from_context(), Toast::from_context());
+    let auth = SessionContext::from_context();
+    let toast = Toast::from_context();
     let theme = RwSignal::new(preferences::theme());
     let themes = [("system", "As the system"), ("light", "Light"), ("dark", "Dark")];
     let choose = move |chosen: String| {
         preferences::set_theme(&chosen);
         theme.set(chosen);
     };
-    let (current, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
+    let current = RwSignal::new(String::new());
+    let password = RwSignal::new(String::new());
     let change = move || {
         Ok(WriteRequest::new(
             "POST",
@@ -32,9 +34,10 @@ pub fn Account() -> impl IntoView {
         password.set(String::new());
         toast.show("Your password is changed.");
     };
-    let lacks_password = move || auth.session().is_some_and(|it| !it.has_password);
+    let lacks_password = move || auth.session().is_some_and(|session| !session.has_password);
     let who = move || {
-        auth.session().map(|it| format!("Signed in as {}, with the {} role.", it.source.name, it.role))
+        auth.session()
+            .map(|session| format!("Signed in as {}, with the {} role.", session.source.name, session.role))
     };
     let unsent_texts = unsent::keys_of(auth).len() as u64;
     let warning = (unsent_texts > 0).then(|| {

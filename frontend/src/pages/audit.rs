@@ -24,7 +24,8 @@ const HEADINGS: &[&str] = &["When", "Who", "Where", "What", "Why"];
 
 #[component]
 pub fn Audit() -> impl IntoView {
-    let (address, live) = (Address::from_context(), LiveUpdates::from_context());
+    let address = Address::from_context();
+    let live = LiveUpdates::from_context();
     // The whole query goes to the server, which refuses a misspelt filter and names the nearest.
     let log = watch::<Page<AuditEntry>>(Refresh::OnChange, move || address.query.read().at("/audit"));
     let filtered = move || FILTERS.iter().filter(|key| !address.get(key).is_empty()).count();
@@ -120,7 +121,8 @@ fn Filters(address: Address) -> impl IntoView {
 }
 
 fn row(entry: Derived<AuditEntry>) -> AnyView {
-    let (live, entry) = (LiveUpdates::from_context(), entry.get());
+    let live = LiveUpdates::from_context();
+    let entry = entry.get();
     let place = match (&entry.environment, &entry.service) {
         (Some(environment), Some(service)) => {
             view! { <a href=links::service(environment, service)>{service.to_string()}</a><span class="dim">{format!(" {environment}")}</span> }

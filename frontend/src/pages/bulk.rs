@@ -23,8 +23,9 @@ use crate::{
 
 #[component]
 pub fn Bulk() -> impl IntoView {
-    let (context, address, dialogs) =
-        (EnvironmentContext::from_context(), Address::from_context(), Dialogs::from_context());
+    let context = EnvironmentContext::from_context();
+    let address = Address::from_context();
+    let dialogs = Dialogs::from_context();
     let all = watch_all::<Brownout>(Refresh::OnChange, move || {
         format!("{}/brownouts", links::environment(&context.environment.get()))
     });
@@ -32,14 +33,10 @@ pub fn Bulk() -> impl IntoView {
         let tier = Derived::new(move |_| {
             address.get("tier").parse().ok().filter(|tier| (1..=3).contains(tier)).unwrap_or(1)
         });
-        let (selection, ticked) = (
-            selector(all, move |all| Selection::new(context.environment.get(), all, tier.get())),
-            RwSignal::new(BTreeSet::new()),
-        );
-        let (chosen, offered) = (
-            selector(selection, move |it| it.only(&ticked.read())),
-            selector(selection, |it| it.offered.clone()),
-        );
+        let selection = selector(all, move |all| Selection::new(context.environment.get(), all, tier.get()));
+        let ticked = RwSignal::new(BTreeSet::new());
+        let chosen = selector(selection, move |selection| selection.only(&ticked.read()));
+        let offered = selector(selection, |selection| selection.offered.clone());
         let tiers = ["Tier 1, which hurts least", "Tiers 1 and 2", "Tiers 1 to 3"];
         let tiers = Vec::from_iter(
             (1..).zip(tiers).map(|(tier, words): (u32, _)| (tier.to_string(), words.to_owned())),
@@ -59,7 +56,7 @@ pub fn Bulk() -> impl IntoView {
                     <button type="button" on:click=tick_all>"Tick all"</button>
                     <button type="button" on:click=move |_| ticked.set(BTreeSet::new())>"Tick none"</button>
                 </div>
-                {rows(offered, |(name, _)| name.to_string(), move |it| row(it, ticked))}
+                {rows(offered, |(name, _)| name.to_string(), move |offer| row(offer, ticked))}
                 {move || offered.read().is_empty().then(|| empty("No policy declares a brownout of these tiers."))}
             </div>
             <div class="save-bar">
@@ -74,10 +71,14 @@ pub fn Bulk() -> impl IntoView {
 
 fn row(offer: Derived<(Name, Vec<Brownout>)>, ticked: RwSignal<BTreeSet<Name>>) -> AnyView {
     let name = offer.get().0;
-    let loss = |it: &Brownout| view! { <p>{it.name.to_string()}" "<span class="dim">{it.users_lose.clone()}</span></p> };
+    let loss = |brownout: &Brownout| view! { <p>{brownout.name.to_string()}" "<span class="dim">{brownout.users_lose.clone()}</span></p> };
     let tick = move |_| {
         let name = offer.get().0;
-        ticked.update(|all| _ = all.remove(&name) || all.insert(name));
+        ticked.update(|all| {
+            if !all.remove(&name) {
+                all.insert(name);
+            }
+        });
     };
     view! {
         <label class="offer">
@@ -91,8 +92,9 @@ fn row(offer: Derived<(Name, Vec<Brownout>)>, ticked: RwSignal<BTreeSet<Name>>) 
 
 #[component]
 pub fn BulkPage() -> impl IntoView {
-    let (context, parameters, dialogs) =
-        (EnvironmentContext::from_context(), use_params_map(), Dialogs::from_context());
+    let context = EnvironmentContext::from_context();
+    let parameters = use_params_map();
+    let dialogs = Dialogs::from_context();
     let path = Derived::new(move |_| {
         let id = parameters.read().get("bulk").and_then(|id| id.parse::<Name>().ok());
         links::bulk(&context.environment.get(), id.as_deref().unwrap_or("unknown"))
@@ -102,10 +104,9 @@ pub fn BulkPage() -> impl IntoView {
             (whole.read().engaged == 0).then(|| "None of its overrides is in force.".to_owned())
         });
         let press = move || {
-            let (path, words) = (
-                format!("{}/release", path.get()),
-                format!("Release its {}. Everyone else's stay.", count(whole.read().engaged, "override")),
-            );
+            let path = format!("{}/release", path.get());
+            let words =
+                format!("Release its {}. Everyone else's stay.", count(whole.read().engaged, "override"));
             dialogs.open(move || confirm("Undo the bulk change", words.clone(), "POST", path.clone()));
         };
         view! {
@@ -118,7 +119,8 @@ pub fn BulkPage() -> impl IntoView {
 }
 
 fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
-    let (bulk, line) = (&whole.change, |words: String| view! { <p>{words}</p> });
+    let bulk = &whole.change;
+    let line = |words: String| view! { <p>{words}</p> };
     let at = local_time::second(bulk.at, untrack(|| LiveUpdates::from_context().now()));
     let parts = bulk.parts.iter().map(|part| {
         let switches = Vec::from_iter(part.switches.iter().map(Name::as_str)).join(", ");
@@ -129,12 +131,14 @@ fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
     let by =
         view! { <p class="dim">{format!("{at} by {}: ", bulk.source.name)}<q>{bulk.reason.clone()}</q></p> };
     let saved = format!("Saved: {} at {}%", bulk.reach(), bulk.percent.get());
-    let late = whole.stragglers.iter().map(|BulkStraggler { service, straggler: it }| {
-        format!("{service} / {} {}.", it.instance, it.explanation())
+    let late = whole.stragglers.iter().map(|BulkStraggler { service, straggler }| {
+        format!("{service} / {} {}.", straggler.instance, straggler.explanation())
     });
     let late = late.chain(whole.unheard.iter().map(|name| format!("{name} had no agent to tell."))).map(line);
     let mut steps = vec![step(Tone::Quiet, saved, (by, parts.collect_view(), skipped.collect_view()))];
-    steps.extend(bulk.released_by.iter().map(|it| step(Tone::Human, format!("Undone by {}", it.name), ())));
+    if let Some(source) = &bulk.released_by {
+        steps.push(step(Tone::Human, format!("Undone by {}", source.name), ()));
+    }
     steps.push(step(whole.state.into(), whole.headline(), late.collect_view()));
     steps.push(step(
         if whole.engaged > 0 { Tone::Degraded } else { Tone::Quiet },

@@ -21,7 +21,8 @@ use crate::{
 pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>) -> impl IntoView {
     let query =
         Query::default().with("environment", &environment).with("service", service.as_deref().unwrap_or(""));
-    let (all, limit) = (query.at("/audit"), if service.is_some() { "3" } else { "8" });
+    let all = query.at("/audit");
+    let limit = if service.is_some() { "3" } else { "8" };
     let recent = watch(Refresh::OnChange, move || query.clone().with("limit", limit).at("/audit"));
     let name_service = service.is_none();
     view! {
@@ -42,12 +43,17 @@ pub fn changes(page: Derived<Page<AuditEntry>>, name_service: bool, none: &'stat
 }
 
 fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
-    let (live, context) = (LiveUpdates::from_context(), EnvironmentContext::from_context());
+    let live = LiveUpdates::from_context();
+    let context = EnvironmentContext::from_context();
     let back = selector(entry, move |entry| {
-        context.services.value.with(|all| all.iter().flatten().find_map(|it| rollback_for(entry, it)))
+        context
+            .services
+            .value
+            .with(|all| all.iter().flatten().find_map(|service| rollback_for(entry, service)))
     });
     let entry = entry.get();
-    let (at, deed) = (entry.at, format!("{} {}", entry.source.name, entry.deed()));
+    let at = entry.at;
+    let deed = format!("{} {}", entry.source.name, entry.deed());
     let service = entry.service.as_ref().filter(|_| name_service).map(Name::to_string);
     view! {
         <li>

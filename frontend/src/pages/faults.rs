@@ -28,14 +28,16 @@ pub fn Faults() -> impl IntoView {
                     <h2>"Demo shop"</h2>
                     <p class="dim">"Counted by the services themselves, over the last 2 s."</p>
                 </div>
-                <div class="panel shop">{loaded(shop, |shop| table(HEADINGS, shop, |it| it.name.to_string(), None, row))}</div>
+                <div class="panel shop">{loaded(shop, |shop| table(HEADINGS, shop, |service| service.name.to_string(), None, row))}</div>
             </section>
         }
     })
 }
 
 fn row(service: Derived<ShopService>) -> AnyView {
-    let (name, submit, toast) = (service.get().name, Submit::new(), Toast::from_context());
+    let name = service.get().name;
+    let submit = Submit::new();
+    let toast = Toast::from_context();
     Effect::new(move |_| submit.error.get().map(|words| toast.show(words)));
     let figure = move |pick: fn(&ShopTraffic) -> Option<String>, unit: &'static str| {
         move || match service.read().recent.as_ref().and_then(pick) {
@@ -55,9 +57,9 @@ fn row(service: Derived<ShopService>) -> AnyView {
         <tr>
             <th scope="row">{name.to_string()}</th>
             <td class="corner"><Badge look=selector(service, |service| service.fault.into()) /></td>
-            <td class="figure" data-label="Requests">{figure(|it| Some(format!("{:.0}", it.per_second)), " /s")}</td>
-            <td class="figure" data-label="Failed">{figure(|it| (it.answered > 0).then(|| share(it.failed, it.answered)), "")}</td>
-            <td class="figure" data-label="Mean time">{figure(|it| it.mean_ms.map(|mean| format!("{mean:.0}")), " ms")}</td>
+            <td class="figure" data-label="Requests">{figure(|traffic| Some(format!("{:.0}", traffic.per_second)), " /s")}</td>
+            <td class="figure" data-label="Failed">{figure(|traffic| (traffic.answered > 0).then(|| share(traffic.failed, traffic.answered)), "")}</td>
+            <td class="figure" data-label="Mean time">{figure(|traffic| traffic.mean_ms.map(|mean| format!("{mean:.0}")), " ms")}</td>
             <td class="row-actions">
                 <span class="buttons">{button(Fault::Slow, "Slow")}{button(Fault::Overloaded, "Overloaded")}{button(Fault::Failing, "Failing")}{button(Fault::None, "Healthy")}</span>
             </td>

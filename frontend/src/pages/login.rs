@@ -14,8 +14,10 @@ use crate::{
 
 #[component]
 pub fn LoginPage() -> impl IntoView {
-    let (auth, location) = (SessionContext::from_context(), use_location());
-    let (name, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
+    let auth = SessionContext::from_context();
+    let location = use_location();
+    let name = RwSignal::new(String::new());
+    let password = RwSignal::new(String::new());
     let done = move |_: Value| auth.refresh();
     let sign_in = move || {
         Ok(WriteRequest::new("POST", "/sign-in", json!({ "name": name.get(), "password": password.get() })))
@@ -30,8 +32,9 @@ pub fn LoginPage() -> impl IntoView {
     };
     let has_provider = RwSignal::new(false);
     spawn_local(async move {
-        has_provider
-            .try_set(api::get::<SignInWays>("/sign-in/ways".into()).await.is_ok_and(|it| it.single_sign_on));
+        has_provider.try_set(
+            api::get::<SignInWays>("/sign-in/ways".into()).await.is_ok_and(|ways| ways.single_sign_on),
+        );
     });
     let turnaway = move || location.hash.get().trim_start_matches('#').parse::<Turnaway>().ok();
     let to_provider = move || {

@@ -33,7 +33,8 @@ const LABEL: (f64, f64) = (0.59, 0.68);
 
 #[component]
 pub fn Map() -> impl IntoView {
-    let (context, address) = (EnvironmentContext::from_context(), Address::from_context());
+    let context = EnvironmentContext::from_context();
+    let address = Address::from_context();
     let edges = watch_all::<Edge>(Refresh::OnEveryEvent, move || {
         format!("{}/calls", links::environment(&context.environment.get()))
     });
@@ -62,7 +63,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
         Derived::new(move |_| map::chosen(&all.read(), &focus.get()).into_iter().cloned().collect());
     let states = Derived::new(move |_| {
         let services = context.services.value.read();
-        Vec::from_iter(services.iter().flatten().map(|it| (it.name.clone(), it.state)))
+        Vec::from_iter(services.iter().flatten().map(|service| (service.name.clone(), service.state)))
     });
     let caption = move || match (drawn.with(Vec::len), all.with(Vec::len)) {
         (0, _) => {
@@ -92,7 +93,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
             <p class="dim">{caption}</p>
             <Show when=move || drawn.with(|edges| !edges.is_empty())>
                 <div class="panel map">{move || picture(&context.environment.get(), &drawn.read(), &states.read())}</div>
-                <div class="panel edges">{table(HEADINGS, selector(drawn, |edges| sorted(edges.clone(), |it| !map::is_troubled(it))), |it| format!("{} {}", it.service, it.dependency), None, row)}</div>
+                <div class="panel edges">{table(HEADINGS, selector(drawn, |edges| sorted(edges.clone(), |edge| !map::is_troubled(edge))), |edge| format!("{} {}", edge.service, edge.dependency), None, row)}</div>
             </Show>
         </div>
     }
@@ -150,15 +151,16 @@ fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) 
         }
     };
     let node = |(name, ..): &(String, usize, f64)| {
-        let ((x, y), state) = (corner(name), states.iter().find(|(service, _)| service.as_str() == name));
+        let (x, y) = corner(name);
+        let state = states.iter().find(|(service, _)| service.as_str() == name);
         let page = state.map(|(service, _)| links::service(environment, service));
-        let standing = state.map_or_else(
+        let status = state.map_or_else(
             || view! { <span class="dim">"outside Fusebox"</span> }.into_any(),
             |(_, state)| badge(*state),
         );
         view! {
             <a class="node" href=page title=name.clone() style:left=percent(x) style:top=percent(y) style:width=percent(NODE * width)>
-                <strong>{name.clone()}</strong>{standing}
+                <strong>{name.clone()}</strong>{status}
             </a>
         }
     };

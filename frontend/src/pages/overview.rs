@@ -17,8 +17,9 @@ const HEADINGS: &[&str] =
 
 #[component]
 pub fn Overview() -> impl IntoView {
-    let (context, address, dialogs) =
-        (EnvironmentContext::from_context(), Address::from_context(), Dialogs::from_context());
+    let context = EnvironmentContext::from_context();
+    let address = Address::from_context();
+    let dialogs = Dialogs::from_context();
     move || {
         let environment = context.environment.get();
         let side = view! { <RecentChanges environment=environment.clone() /> };
@@ -65,10 +66,10 @@ fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Addre
         }
         let open = Signal::derive(move || !address.get("all").is_empty());
         let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
-        let fold = Fold { is_quiet: |it: &Row| it.is_quiet, word: "healthy", open, toggle };
+        let fold = Fold { is_quiet: |row: &Row| row.is_quiet, word: "healthy", open, toggle };
         view! {
             <div class="panel services">
-                {table(HEADINGS, found, |it| it.name.to_string(), Some(fold), move |service| row(&environment, service))}
+                {table(HEADINGS, found, |row| row.name.to_string(), Some(fold), move |service| row(&environment, service))}
                 <Show when=move || found.with(Vec::is_empty)><p class="empty">"No service matches the filter."</p></Show>
             </div>
         }
@@ -78,7 +79,8 @@ fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Addre
 }
 
 fn row(environment: &Name, row: Derived<Row>) -> AnyView {
-    let (live, name) = (LiveUpdates::from_context(), row.get().name);
+    let live = LiveUpdates::from_context();
+    let name = row.get().name;
     let age = move || row.read().since.and_then(|_| row.read().age(live.now()));
     let figure = move |(index, label): (usize, &'static str)| {
         let text = selector(row, move |row| row.figures[index].clone());
@@ -93,7 +95,7 @@ fn row(environment: &Name, row: Derived<Row>) -> AnyView {
             </th>
             <td class="state">
                 <span><Badge look=selector(row, |row| row.state.into()) />" "<span class="dim">{age}</span></span>
-                {move || Some(note.get()).filter(|it| !it.is_empty()).map(|it| view! { <p class="note" title=it.clone()>{it.clone()}</p> })}
+                {move || Some(note.get()).filter(|note| !note.is_empty()).map(|note| view! { <p class="note" title=note.clone()>{note.clone()}</p> })}
             </td>
             {["Burn", "Req/s", "Retries", "Fallback", "Breakers"].into_iter().enumerate().map(figure).collect_view()}
             <td class="spark">{move || spark(&line.read())}</td>

@@ -25,7 +25,7 @@ pub struct Axis {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Marker {
-    pub place: f64,
+    pub position: f64,
     /// Its number in the list of changes, unless the next marker's leaves no room.
     pub label: Option<usize>,
 }
@@ -42,7 +42,7 @@ impl Axis {
         (self.until.0 - self.from.0).max(1)
     }
 
-    pub fn place(self, time: Time) -> f64 {
+    pub fn position(self, time: Time) -> f64 {
         (100.0 * (time.0 - self.from.0) as f64 / self.length() as f64).clamp(0.0, 100.0)
     }
 
@@ -52,11 +52,11 @@ impl Axis {
 
     /// Where a step begins and ends.
     pub fn edges(self, step: usize) -> (f64, f64) {
-        (self.place(self.start_of(step)), self.place(self.start_of(step + 1)))
+        (self.position(self.start_of(step)), self.position(self.start_of(step + 1)))
     }
 
-    pub fn step_at(self, place: f64) -> usize {
-        let step = place / 100.0 * self.length() as f64 / self.step_ms as f64;
+    pub fn step_at(self, position: f64) -> usize {
+        let step = position / 100.0 * self.length() as f64 / self.step_ms as f64;
         (step as usize).min(self.steps.saturating_sub(1))
     }
 
@@ -66,17 +66,19 @@ impl Axis {
         let gap = gaps.into_iter().find(|gap| self.length() <= gap * MAX_TICKS).unwrap_or(self.length());
         let first = self.from.0 + (-self.from.0 - i64::from(minutes_east) * MINUTE).rem_euclid(gap);
         let times = (0..=MAX_TICKS).map(|index| Time(first + index * gap));
-        (times.filter(|time| (3.0..97.0).contains(&self.place(*time))).collect(), gap >= 1440 * MINUTE)
+        (times.filter(|time| (3.0..97.0).contains(&self.position(*time))).collect(), gap >= 1440 * MINUTE)
     }
 
     /// `changes` are oldest first.
     pub fn markers(self, changes: impl DoubleEndedIterator<Item = Time> + ExactSizeIterator) -> Vec<Marker> {
         let mut labelled = f64::INFINITY;
         let marker = |(index, time)| {
-            let place = self.place(time);
-            let has_room = labelled - place >= MIN_LABEL_GAP;
-            labelled = if has_room { place } else { labelled };
-            Marker { place, label: has_room.then_some(index + 1) }
+            let position = self.position(time);
+            let has_room = labelled - position >= MIN_LABEL_GAP;
+            if has_room {
+                labelled = position;
+            }
+            Marker { position, label: has_room.then_some(index + 1) }
         };
         changes.enumerate().rev().map(marker).collect()
     }

@@ -15,9 +15,14 @@ type Part<'a> = (&'a str, SeriesColor, &'a str);
 
 /// The parts that the source reports. Those that never happened are left out, but for the first `kept`.
 fn stack(chart: &Chart, parts: &[Part<'_>], kept: usize) -> Vec<Series> {
-    let areas =
-        parts.iter().filter_map(|(name, color, it)| Series::rate(chart, name, *color, Shape::Area, &[it]));
-    areas.enumerate().filter(|(index, series)| *index < kept || series.has_any()).map(|(_, it)| it).collect()
+    let areas = parts
+        .iter()
+        .filter_map(|(name, color, counter)| Series::rate(chart, name, *color, Shape::Area, &[counter]));
+    areas
+        .enumerate()
+        .filter(|(index, series)| *index < kept || series.has_any())
+        .map(|(_, series)| series)
+        .collect()
 }
 
 fn sum(chart: &Chart, parts: &[Part<'_>]) -> u64 {
@@ -41,13 +46,18 @@ fn traffic(chart: &Chart) -> Plot {
     let skipped = Series::rate(chart, "retries skipped", SeriesColor::Blue, Shape::Line, &skips);
     let originals = sum(chart, &parts[..1]);
     let times = |sent: u64| format!("{:.2}", sent as f64 / originals as f64);
-    let (least, most) = (times(sum(chart, &parts[..3])), times(sum(chart, &parts)));
-    let amplification = match () {
-        () if originals == 0 => "No calls".into(),
-        () if !chart.totals.contains_key(Retries.as_str()) => "Retries are not reported".into(),
-        () if total(chart, &[Figure::Unbounded.as_str()]) > 0 => format!("Amplified {least}× or more"),
-        () if least != most => format!("Amplified {least}× to {most}×"),
-        () => format!("Amplified {least}×"),
+    let least = times(sum(chart, &parts[..3]));
+    let most = times(sum(chart, &parts));
+    let amplification = if originals == 0 {
+        "No calls".into()
+    } else if !chart.totals.contains_key(Retries.as_str()) {
+        "Retries are not reported".into()
+    } else if total(chart, &[Figure::Unbounded.as_str()]) > 0 {
+        format!("Amplified {least}× or more")
+    } else if least != most {
+        format!("Amplified {least}× to {most}×")
+    } else {
+        format!("Amplified {least}×")
     };
     let skips = skipped.as_ref().map(|_| format!(", {} skipped", grouped(total(chart, &skips))));
     Plot {
@@ -82,14 +92,18 @@ fn outcomes(chart: &Chart) -> Plot {
         ("rejected", SeriesColor::Amber, Figure::OtherRejections.as_str()),
     ];
     let parts = [&harmless[..], &failures, &rejections].concat();
-    let (all, failed, rejected) = (sum(chart, &parts), sum(chart, &failures), sum(chart, &rejections));
-    let answer = match chart.totals.contains_key(Successes.as_str()) {
-        true if all == 0 => "No attempts".into(),
-        true if !rejections.iter().any(|(.., counter)| chart.totals.contains_key(*counter)) => {
-            format!("{} failed", share(failed, all))
-        }
-        true => format!("{} failed, {} rejected", share(failed, all), share(rejected, all)),
-        false => format!("{} rejected. Other outcomes are not reported", grouped(rejected)),
+    let all = sum(chart, &parts);
+    let failed = sum(chart, &failures);
+    let rejected = sum(chart, &rejections);
+    let reports_rejections = rejections.iter().any(|(.., counter)| chart.totals.contains_key(*counter));
+    let answer = if !chart.totals.contains_key(Successes.as_str()) {
+        format!("{} rejected. Other outcomes are not reported", grouped(rejected))
+    } else if all == 0 {
+        "No attempts".into()
+    } else if reports_rejections {
+        format!("{} failed, {} rejected", share(failed, all), share(rejected, all))
+    } else {
+        format!("{} failed", share(failed, all))
     };
     match stack(chart, &parts, 1) {
         series if series.is_empty() => unreported(question, chart, "outcomes"),
@@ -107,7 +121,8 @@ fn fallbacks(chart: &Chart) -> Plot {
         ("rejection", SeriesColor::Amber, FallbacksForRejection.as_str()),
         ("cause not reported", SeriesColor::Amber, Figure::OtherFallbacks.as_str()),
     ];
-    let (used, calls) = (sum(chart, &parts), total(chart, &[Calls.as_str()]));
+    let used = sum(chart, &parts);
+    let calls = total(chart, &[Calls.as_str()]);
     let answer = format!("{}, for {} of calls", count(used, "fallback"), share(used, calls));
     match stack(chart, &parts, 1) {
         series if series.is_empty() => unreported(question, chart, "fallbacks"),
@@ -120,7 +135,9 @@ fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
     let question = "How full is the bulkhead?";
     let level = |name, color, shape, figure: Figure| {
         let mut series = Series::rate(chart, name, color, shape, &[figure.as_str()])?;
-        series.values.iter_mut().flatten().for_each(|millis| *millis /= 1000.0);
+        for millis in series.values.iter_mut().flatten() {
+            *millis /= 1000.0;
+        }
         Some(series)
     };
     let Some(busy) = level("in flight", SeriesColor::Calm, Shape::Area, Figure::Busy) else {
@@ -129,12 +146,14 @@ fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
     let limit = level("limit", SeriesColor::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
     let fullness = |limit: &Series| {
         let steps = busy.values.iter().zip(&limit.values);
-        steps.filter_map(|(busy, limit)| Some((*busy)? / limit.filter(|it| *it > 0.0)?)).reduce(f64::max)
+        steps
+            .filter_map(|(busy, limit)| Some((*busy)? / limit.filter(|value| *value > 0.0)?))
+            .reduce(f64::max)
     };
     let peak =
         limit.as_ref().and_then(fullness).map(|full| format!("At most {}% full", figure(full * 100.0)));
-    let (waits, waited) =
-        (total(chart, &[Counter::Queued.as_str()]), total(chart, &[Figure::Waited.as_str()]));
+    let waits = total(chart, &[Counter::Queued.as_str()]);
+    let waited = total(chart, &[Figure::Waited.as_str()]);
     let wait =
         (waits > 0).then(|| format!(", mean wait {}", Unit::Millis.write(waited as f64 / waits as f64)));
     let queued = level("queued", SeriesColor::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);

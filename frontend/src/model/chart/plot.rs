@@ -143,7 +143,8 @@ impl Plot {
             Scale::holding(self.unit, layers.iter().flat_map(|(_, tops)| tops.iter().flatten().copied()));
         let traced = |(floor, tops): &(Option<Vec<f64>>, Vec<Option<f64>>)| {
             let tops: Vec<_> = tops.iter().map(|top| top.map(|top| scale.height(top))).collect();
-            let floor = floor.as_ref().map(|floor| Vec::from_iter(floor.iter().map(|it| scale.height(*it))));
+            let floor =
+                floor.as_ref().map(|floor| Vec::from_iter(floor.iter().map(|value| scale.height(*value))));
             path(&tops, floor.as_deref(), |step| axis.edges(step))
         };
         let measured = self.series.iter().filter(|series| series.shape != Shape::Dashes);
@@ -159,11 +160,12 @@ impl Plot {
 /// The areas of all the traffic, and of its bad part.
 pub fn sparkline(Sparkline { all, bad }: &Sparkline) -> [String; 2] {
     let most = all.iter().flatten().copied().fold(f32::MIN_POSITIVE, f32::max);
-    let (width, floor) = (100.0 / all.len() as f64, vec![100.0; all.len()]);
+    let width = 100.0 / all.len() as f64;
+    let floor = vec![100.0; all.len()];
     // A step with data is never flat on the floor, which is how a gap looks.
     let height = |value: f32| 94.0 - 94.0 * f64::from(value / most);
     let all: Vec<_> = all.iter().map(|value| value.map(height)).collect();
     let bad: Vec<_> =
-        bad.iter().take(all.len()).map(|value| value.filter(|it| *it > 0.0).map(height)).collect();
+        bad.iter().take(all.len()).map(|value| value.filter(|value| *value > 0.0).map(height)).collect();
     [all, bad].map(|tops| path(&tops, Some(&floor), |step| (step as f64 * width, (step + 1) as f64 * width)))
 }

@@ -14,8 +14,8 @@ const COLORS: [[SeriesColor; 3]; 2] = [
 /// What follows the side's name, and a figure for each second.
 type Line = (String, Vec<Option<f64>>);
 
-pub fn axis(it: &Rehearsal) -> Axis {
-    let steps = it.draft.series.requests.len();
+pub fn axis(rehearsal: &Rehearsal) -> Axis {
+    let steps = rehearsal.draft.series.requests.len();
     Axis { from: Time(0), until: Time(steps as i64 * 1000), step_ms: 1000, steps }
 }
 
@@ -26,14 +26,18 @@ pub fn ticks(axis: Axis) -> Vec<(f64, String)> {
 }
 
 /// Where the trouble begins and ends.
-pub fn markers(it: &Rehearsal) -> Vec<Marker> {
-    let marker = |second: u32| Marker { place: axis(it).edges(second as usize).0, label: None };
-    [it.trouble_from_s, it.trouble_until_s].map(marker).into()
+pub fn markers(rehearsal: &Rehearsal) -> Vec<Marker> {
+    let marker = |second: u32| Marker { position: axis(rehearsal).edges(second as usize).0, label: None };
+    [rehearsal.trouble_from_s, rehearsal.trouble_until_s].map(marker).into()
 }
 
 /// `own` names the side that is not the live version.
-pub fn plots(it: &Rehearsal, own: &str) -> Vec<Plot> {
-    let sides = it.against.iter().map(|live| ("Live", COLORS[0], live)).chain([(own, COLORS[1], &it.draft)]);
+pub fn plots(rehearsal: &Rehearsal, own: &str) -> Vec<Plot> {
+    let sides = rehearsal.against.iter().map(|live| ("Live", COLORS[0], live)).chain([(
+        own,
+        COLORS[1],
+        &rehearsal.draft,
+    )]);
     let lines = |of: &dyn Fn(&Outcome) -> Vec<Line>| {
         Vec::from_iter(sides.clone().flat_map(|(side, colors, outcome)| {
             let line = move |((name, values), color)| {
@@ -43,29 +47,36 @@ pub fn plots(it: &Rehearsal, own: &str) -> Vec<Plot> {
         }))
     };
     let counted = |counts: &[u64]| Vec::from_iter(counts.iter().map(|count| Some(*count as f64)));
-    let mut useful = lines(&|it| vec![(String::new(), counted(&it.series.useful))]);
-    useful
-        .insert(0, Series::new("Asked", SeriesColor::Calm, Shape::Line, counted(&it.draft.series.requests)));
-    let load = lines(&|it| vec![(String::new(), counted(&it.series.load))]);
-    let latency = lines(&|it| {
-        vec![(" p99".into(), it.series.p99_ms.clone()), (" median".into(), it.series.p50_ms.clone())]
+    let mut useful = lines(&|outcome| vec![(String::new(), counted(&outcome.series.useful))]);
+    useful.insert(
+        0,
+        Series::new("Asked", SeriesColor::Calm, Shape::Line, counted(&rehearsal.draft.series.requests)),
+    );
+    let load = lines(&|outcome| vec![(String::new(), counted(&outcome.series.load))]);
+    let latency = lines(&|outcome| {
+        vec![
+            (" p99".into(), outcome.series.p99_ms.clone()),
+            (" median".into(), outcome.series.p50_ms.clone()),
+        ]
     });
-    let breakers = lines(&|it| {
+    let breakers = lines(&|outcome| {
         let percent = |open: &[f64]| open.iter().map(|share| Some(100.0 * share)).collect();
-        it.series.breakers_open.iter().map(|(call, open)| (format!(", {call}"), percent(open))).collect()
+        outcome.series.breakers_open.iter().map(|(call, open)| (format!(", {call}"), percent(open))).collect()
     });
-    let unshown: usize =
-        sides.clone().map(|(.., it)| it.series.breakers_open.len().saturating_sub(COLORS[0].len())).sum();
+    let unshown: usize = sides
+        .clone()
+        .map(|(.., outcome)| outcome.series.breakers_open.len().saturating_sub(COLORS[0].len()))
+        .sum();
     let opened = match (breakers.len(), unshown) {
         (0, _) => "No breaker opened.".into(),
-        (_, 0) if it.draft.series.breakers_open.is_empty() => "None opened in the draft".into(),
+        (_, 0) if rehearsal.draft.series.breakers_open.is_empty() => "None opened in the draft".into(),
         (_, 0) => "Open or half-open".into(),
         _ => format!("{unshown} more opened, and are not drawn"),
     };
     let plot = |question, answer: &str, unit, series| Plot { question, answer: answer.into(), unit, series };
     vec![
         plot("How many users are served?", "Answered well and in time", Unit::PerSecond, useful),
-        plot("What reaches the target?", &format!("Requests to {}", it.target), Unit::PerSecond, load),
+        plot("What reaches the target?", &format!("Requests to {}", rehearsal.target), Unit::PerSecond, load),
         plot("How long do users wait?", "Failures included", Unit::Millis, latency),
         plot("Are breakers open?", &opened, Unit::Percent, breakers),
     ]

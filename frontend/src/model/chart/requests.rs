@@ -23,15 +23,10 @@ pub fn latency(question: &'static str, chart: &Chart, answer: String, limits: Ve
     let line = |(name, color)| Some(Series::new(name, color, Shape::Line, chart.latency.get(name)?.clone()));
     let lines =
         [("p50", SeriesColor::Teal), ("p95", SeriesColor::Blue), ("p99", SeriesColor::Orange)].map(line);
-    match chart.latency.is_empty() {
-        true => unreported(question, chart, "percentiles"),
-        false => Plot {
-            question,
-            answer,
-            unit: Unit::Millis,
-            series: lines.into_iter().flatten().chain(limits).collect(),
-        },
+    if chart.latency.is_empty() {
+        return unreported(question, chart, "percentiles");
     }
+    Plot { question, answer, unit: Unit::Millis, series: lines.into_iter().flatten().chain(limits).collect() }
 }
 
 fn served(chart: &Chart) -> Plot {
@@ -56,9 +51,9 @@ fn served(chart: &Chart) -> Plot {
 /// One line for each rate at which an SLO's fastest alert pages.
 fn paging_lines(slos: &[SloStatus], axis: Axis) -> Vec<Series> {
     let mut lines = Vec::new();
-    for (place, slo) in slos.iter().enumerate() {
+    for (position, slo) in slos.iter().enumerate() {
         let factor = slo.paging_factor();
-        if slos[..place].iter().all(|earlier| earlier.paging_factor() != factor) {
+        if slos[..position].iter().all(|earlier| earlier.paging_factor() != factor) {
             let is_shared = slos.iter().all(|other| other.paging_factor() == factor);
             let whose = if is_shared { String::new() } else { format!("{} ", slo.name) };
             lines.push(Series::threshold(&format!("{whose}pages above {factor}×"), factor, axis));

@@ -52,7 +52,7 @@ impl Scale {
         let (low, high) = (low.min(0.0), if high > 0.0 || low < 0.0 { high.max(0.0) } else { 1.0 });
         let rough = ((high - low) / 4.0).max(0.01);
         let decade = 10f64.powi(rough.log10().floor() as i32);
-        let gap = [1.0, 2.0, 5.0].map(|it| it * decade).into_iter().find(|gap| *gap >= rough);
+        let gap = [1.0, 2.0, 5.0].map(|multiple| multiple * decade).into_iter().find(|gap| *gap >= rough);
         let gap = gap.unwrap_or(10.0 * decade);
         let ticks = ((low / gap).floor() as i32..=(high / gap).ceil() as i32).map(|n| f64::from(n) * gap);
         Self { unit, ticks: ticks.collect() }

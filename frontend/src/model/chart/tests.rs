@@ -65,8 +65,8 @@ fn time_ticks_are_round_on_the_readers_clock() {
 }
 
 #[test]
-fn every_change_has_a_marker_and_the_later_of_two_close_ones_has_the_number() {
+fn of_two_close_markers_only_the_later_has_a_number() {
     let markers = AXIS.markers([5000, 5100, 99_000].map(Time).into_iter());
-    let shown: Vec<_> = markers.iter().map(|marker| (marker.place, marker.label)).collect();
+    let shown: Vec<_> = markers.iter().map(|marker| (marker.position, marker.label)).collect();
     assert_eq!(shown, [(100.0, Some(3)), (25.5, Some(2)), (25.0, None)]);
 }

@@ -67,7 +67,8 @@ impl ControlTarget {
             OverrideKind::StopRetries => format!("Stop retries and hedges to {}", self.name),
             OverrideKind::Shed => format!("Refuse requests of {}", self.control()),
         };
-        let (reach, ending) = (self.reach(terms.percent), ending(terms.at_expiry, clock, terms.lasts));
+        let reach = self.reach(terms.percent);
+        let ending = ending(terms.at_expiry, clock, terms.lasts);
         format!("{deed} {reach}, {}, {ending}", count(agents, "instance"))
     }
 
@@ -79,7 +80,8 @@ impl ControlTarget {
 
     /// `stays` is where the overrides that are not released leave the control.
     pub fn release_sentence(&self, agents: u32, stays: Position) -> String {
-        let (Self { environment, service, .. }, control) = (self, self.control());
+        let Self { environment, service, .. } = self;
+        let control = self.control();
         let place = format!("{service} in {environment}, {}", count(agents, "instance"));
         match stays {
             Position::NORMAL => format!("Return {control} to NORMAL for all of {place}."),

@@ -80,7 +80,7 @@ fn undoing_a_change_restores_the_share_and_the_end() {
 }
 
 #[test]
-fn undoing_a_release_engages_it_again_unless_others_remain_or_went_with_it() {
+fn undoing_a_release_engages_it_again_if_it_was_the_only_override() {
     assert!(undo(&flip(None, None, vec![held(25, 90, 1), held(50, 30, 1)]), Time(0)).is_err());
     let released = flip(None, None, vec![held(50, 30, 1)]);
     let write = undo(&released, Time(10 * MINUTE)).unwrap();

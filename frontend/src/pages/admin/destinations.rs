@@ -36,7 +36,7 @@ pub fn Destinations() -> impl IntoView {
                 context.environment.get()
             )
         };
-        (table(HEADINGS, all, |it| it.name.to_string(), None, row), move || {
+        (table(HEADINGS, all, |destination| destination.name.to_string(), None, row), move || {
             all.read().is_empty().then(|| empty(words()))
         })
             .into_any()
@@ -48,19 +48,18 @@ pub fn Destinations() -> impl IntoView {
 }
 
 fn row(destination: Derived<Destination>) -> AnyView {
-    let (dialogs, live, toast, submit, first) = (
-        Dialogs::from_context(),
-        LiveUpdates::from_context(),
-        Toast::from_context(),
-        Submit::new(),
-        destination.get(),
-    );
+    let dialogs = Dialogs::from_context();
+    let live = LiveUpdates::from_context();
+    let toast = Toast::from_context();
+    let submit = Submit::new();
+    let first = destination.get();
     let own = StoredValue::new(format!("{}/{}", path(EnvironmentContext::from_context()), first.name));
-    let look = selector(destination, |it| match (it.failing_since, it.delivered_at) {
-        (Some(_), _) => Tone::Failing.label("Failing"),
-        (None, Some(_)) => Tone::Quiet.label("Delivering"),
-        (None, None) => Tone::Unknown.label("Untried"),
-    });
+    let look =
+        selector(destination, |destination| match (destination.failing_since, destination.delivered_at) {
+            (Some(_), _) => Tone::Failing.label("Failing"),
+            (None, Some(_)) => Tone::Quiet.label("Delivering"),
+            (None, None) => Tone::Unknown.label("Untried"),
+        });
     let test = move || {
         let write = WriteRequest::new("POST", format!("{}/test", own.get_value()), json!({}));
         submit.send(Ok(write), move |_: Value| toast.show("A test notice is queued."));
@@ -88,8 +87,9 @@ fn row(destination: Derived<Destination>) -> AnyView {
 }
 
 fn add() -> AnyView {
-    let (context, created) = (EnvironmentContext::from_context(), RwSignal::new(None::<CreatedDestination>));
-    let [name, url, form] = ["", "", "slack"].map(|it| RwSignal::new(it.to_owned()));
+    let context = EnvironmentContext::from_context();
+    let created = RwSignal::new(None::<CreatedDestination>);
+    let [name, url, form] = ["", "", "slack"].map(|initial| RwSignal::new(initial.to_owned()));
     let write = move || {
         Ok(WriteRequest::new(
             "POST",
@@ -102,19 +102,21 @@ fn add() -> AnyView {
             .map(|(form, words)| (form.to_owned(), words.to_owned()))
             .to_vec()
     };
-    let body = move || match created.get() {
+    let body = move || {
+        match created.get() {
         None => view! {
-            <Form act="Add destination" write done=move |it| created.set(Some(it)) cancellable=true>
+            <Form act="Add destination" write done=move |answer| created.set(Some(answer)) cancellable=true>
                 <Field label="Name" value=name first=true />
                 <Field label="URL" value=url kind="url" hint="Only its host is shown again." />
-                <Select label="Send" options=forms() value=form choose=move |it: String| form.set(it) />
+                <Select label="Send" options=forms() value=form choose=move |chosen: String| form.set(chosen) />
             </Form>
         }
         .into_any(),
-        Some(it) => secret(
+        Some(answer) => secret(
             "Notices are signed with this secret. If the receiver checks them, copy it now.".into(),
-            it.secret,
+            answer.secret,
         ),
+    }
     };
     view! { <Modal title=format!("Add a destination in {}", context.environment.get())>{body}</Modal> }
         .into_any()

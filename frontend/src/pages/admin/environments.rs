@@ -17,7 +17,8 @@ const HEADINGS: &[&str] = &["Environment", ">Services", "Policy changes", "Creat
 
 #[component]
 pub fn Environments() -> impl IntoView {
-    let list = |all| table(HEADINGS, all, |it: &Environment| it.name.to_string(), None, row);
+    let list =
+        |all| table(HEADINGS, all, |environment: &Environment| environment.name.to_string(), None, row);
     view! {
         <AdminHeading title="Environments" add="Add environment" dialog=add />
         <div class="panel">{loaded(EnvironmentContext::from_context().environments, list)}</div>
@@ -25,12 +26,14 @@ pub fn Environments() -> impl IntoView {
 }
 
 fn row(environment: Derived<Environment>) -> AnyView {
-    let (dialogs, Environment { name, created_at, .. }) = (Dialogs::from_context(), environment.get());
-    let refusal = Signal::derive(move || match environment.get() {
-        it if it.name == Name::production() => {
-            Some("Production is the default, and always exists.".to_owned())
+    let dialogs = Dialogs::from_context();
+    let Environment { name, created_at, .. } = environment.get();
+    let refusal = Signal::derive(move || {
+        let environment = environment.read();
+        if environment.name == Name::production() {
+            return Some("Production is the default, and always exists.".to_owned());
         }
-        it => (it.services > 0).then(|| "Only an environment with no services can be deleted.".to_owned()),
+        (environment.services > 0).then(|| "Only an environment with no services can be deleted.".to_owned())
     });
     let press = move || {
         let name = environment.get().name;
@@ -76,17 +79,19 @@ fn add() -> AnyView {
 }
 
 fn set_approval(name: &Name, needed: bool) -> AnyView {
-    let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
+    let path = links::environment(name);
+    let reason = RwSignal::new(String::new());
     let write = move || {
         let body = json!({ "needs_approval": needed, "reason": optional(&reason.get()) });
         Ok(WriteRequest::new("PATCH", path.clone(), body))
     };
-    let (act, words) = match needed {
-        true => (
+    let (act, words) = if needed {
+        (
             "Require approval",
             "Each policy change will wait for a second editor. Overrides and rollbacks never wait.",
-        ),
-        false => ("Stop requiring approval", "Policy changes will go ahead on their author's word alone."),
+        )
+    } else {
+        ("Stop requiring approval", "Policy changes will go ahead on their author's word alone.")
     };
     view! {
         <FormDialog title=format!("Approval in {name}") act write>
@@ -98,7 +103,8 @@ fn set_approval(name: &Name, needed: bool) -> AnyView {
 }
 
 fn delete(name: &Name) -> AnyView {
-    let (path, reason) = (links::environment(name), RwSignal::new(String::new()));
+    let path = links::environment(name);
+    let reason = RwSignal::new(String::new());
     let write =
         move || Ok(WriteRequest::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
     view! {

@@ -33,7 +33,7 @@ pub fn Rules() -> impl IntoView {
                 .is_empty()
                 .then(|| empty(format!("No alert engages anything in {}.", context.environment.get())))
         };
-        (table(HEADINGS, all, |it| it.id.clone(), None, row), none).into_any()
+        (table(HEADINGS, all, |rule| rule.id.clone(), None, row), none).into_any()
     };
     let receiver = move || {
         let url = format!(
@@ -59,7 +59,9 @@ pub fn Rules() -> impl IntoView {
 }
 
 fn row(rule: Derived<AlertRule>) -> AnyView {
-    let (dialogs, context, first) = (Dialogs::from_context(), EnvironmentContext::from_context(), rule.get());
+    let dialogs = Dialogs::from_context();
+    let context = EnvironmentContext::from_context();
+    let first = rule.get();
     let press = move || {
         let path = format!("{}/{}", path(context), rule.get().name);
         let words =
@@ -81,11 +83,11 @@ fn row(rule: Derived<AlertRule>) -> AnyView {
 fn add() -> AnyView {
     let context = EnvironmentContext::from_context();
     let [name, labels, service, switch, share, lasts] =
-        ["", "", "", "", "100%", "1h"].map(|it| RwSignal::new(it.to_owned()));
+        ["", "", "", "", "100%", "1h"].map(|initial| RwSignal::new(initial.to_owned()));
     let write = move || {
         let mut wanted = Map::new();
         for typed in
-            labels.get().trim().trim_matches(['{', '}']).split(',').filter(|it| !it.trim().is_empty())
+            labels.get().trim().trim_matches(['{', '}']).split(',').filter(|pair| !pair.trim().is_empty())
         {
             let (name, value) = label(typed).map_err(|why| format!("Check the labels: {why}."))?;
             if wanted.insert(name, value.into()).is_some() {
@@ -94,7 +96,7 @@ fn add() -> AnyView {
         }
         let percent: fusebox_shared::switch::Percent =
             share.get().parse().map_err(|why| format!("Check the share: {why}."))?;
-        let [name, service, switch] = [name, service, switch].map(|it| it.get().trim().to_owned());
+        let [name, service, switch] = [name, service, switch].map(|field| field.get().trim().to_owned());
         let body = json!({ "name": name, "labels": wanted, "service": service, "switch": switch, "percent": percent, "for": lasts.get() });
         Ok(WriteRequest::new("POST", path(context), body))
     };

@@ -47,7 +47,8 @@ pub fn Targets() -> impl IntoView {
 }
 
 fn row(target: Derived<Target>) -> AnyView {
-    let (dialogs, first) = (Dialogs::from_context(), target.get());
+    let dialogs = Dialogs::from_context();
+    let first = target.get();
     let lines = selector(target, |target| {
         let line = |UnreadableLine { number, text }: &UnreadableLine| format!("{number}: {text}\n");
         target.unreadable_lines.iter().map(line).collect::<String>()
@@ -75,7 +76,8 @@ fn row(target: Derived<Target>) -> AnyView {
 }
 
 fn add() -> AnyView {
-    let (context, interval) = (EnvironmentContext::from_context(), RwSignal::new("15s".to_owned()));
+    let context = EnvironmentContext::from_context();
+    let interval = RwSignal::new("15s".to_owned());
     let [service, url, username, secret] = [(); 4].map(|()| RwSignal::new(String::new()));
     let write = move || {
         let body = json!({
@@ -97,10 +99,8 @@ fn add() -> AnyView {
 }
 
 fn remove(target: &Target) -> AnyView {
-    let (path, reason) = (
-        format!("{}/targets/{}", links::environment(&target.environment), target.id),
-        RwSignal::new(String::new()),
-    );
+    let path = format!("{}/targets/{}", links::environment(&target.environment), target.id);
+    let reason = RwSignal::new(String::new());
     let write =
         move || Ok(WriteRequest::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
     let words = format!(

@@ -41,7 +41,8 @@ pub fn Tokens() -> impl IntoView {
 }
 
 fn row(token: Derived<Token>) -> AnyView {
-    let (dialogs, first) = (Dialogs::from_context(), token.get());
+    let dialogs = Dialogs::from_context();
+    let first = token.get();
     let look = selector(token, |token| match token.revoked_at {
         Some(_) => Tone::Unknown.label("Revoked"),
         None => Tone::Quiet.label("Active"),
@@ -68,8 +69,8 @@ fn row(token: Derived<Token>) -> AnyView {
 fn create() -> AnyView {
     let context = EnvironmentContext::from_context();
     let [name, service, lost, reason] = [(); 4].map(|()| RwSignal::new(String::new()));
-    let (role, environment) =
-        (RwSignal::new(Role::Agent), RwSignal::new(context.environment.get().to_string()));
+    let role = RwSignal::new(Role::Agent);
+    let environment = RwSignal::new(context.environment.get().to_string());
     let created = RwSignal::new(None::<CreatedToken>);
     let for_agent = move || role.get() == Role::Agent;
     // An empty name stands for every environment.
@@ -106,7 +107,7 @@ fn create() -> AnyView {
             </Form>
         }
         .into_any(),
-        Some(it) => secret(format!("Copy the secret of {} now.", it.token.name), it.secret),
+        Some(answer) => secret(format!("Copy the secret of {} now.", answer.token.name), answer.secret),
     }
     };
     view! { <Modal title="Create a token">{body}</Modal> }.into_any()

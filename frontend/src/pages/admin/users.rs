@@ -28,7 +28,8 @@ pub fn Users() -> impl IntoView {
 }
 
 fn row(user: Derived<User>) -> AnyView {
-    let (dialogs, User { name, created_at, single_sign_on, .. }) = (Dialogs::from_context(), user.get());
+    let dialogs = Dialogs::from_context();
+    let User { name, created_at, single_sign_on, .. } = user.get();
     let open = move |dialog: fn(User) -> AnyView| {
         move || {
             let user = user.get();
@@ -84,8 +85,8 @@ fn add() -> AnyView {
 
 fn edit(user: User) -> AnyView {
     let [password, reason] = [(); 2].map(|()| RwSignal::new(String::new()));
-    let (role, title) =
-        (RwSignal::new(user.role.known().unwrap_or(Role::Viewer)), format!("Edit {}", user.name));
+    let role = RwSignal::new(user.role.known().unwrap_or(Role::Viewer));
+    let title = format!("Edit {}", user.name);
     let write = move || {
         let role = Some(role.get()).filter(|role| Some(*role) != user.role.known());
         let password = Some(password.get()).filter(|password| !password.is_empty());
@@ -107,13 +108,14 @@ fn edit(user: User) -> AnyView {
 
 fn toggle(User { name, disabled, .. }: User) -> AnyView {
     let reason = RwSignal::new(String::new());
-    let (act, class, words) = match disabled {
-        true => (format!("Enable {name}"), "primary", format!("Let {name} sign in again.")),
-        false => (
+    let (act, class, words) = if disabled {
+        (format!("Enable {name}"), "primary", format!("Let {name} sign in again."))
+    } else {
+        (
             format!("Disable {name}"),
             "danger",
             format!("Sign {name} out and keep them out. Their overrides and tokens stay."),
-        ),
+        )
     };
     let write = move || {
         Ok(WriteRequest::new(

@@ -30,18 +30,20 @@ fn list(items: Vec<AnyView>, of: usize) -> AnyView {
 
 /// With a `editor`, each place in the draft leads there.
 pub fn remarks(all: &[Remark], editor: Option<EditorState>) -> AnyView {
-    let remark = |it: &Remark| {
-        let place = match editor.zip(it.section.clone()) {
-            Some((editor, section)) => link(it.place.clone(), Callback::new(move |()| editor.show(&section))),
-            None => it.place.clone().into_any(),
+    let remark = |remark: &Remark| {
+        let place = match editor.zip(remark.section.clone()) {
+            Some((editor, section)) => {
+                link(remark.place.clone(), Callback::new(move |()| editor.show(&section)))
+            }
+            None => remark.place.clone().into_any(),
         };
-        item(it.into(), place, it.rule.clone(), it.words.clone())
+        item(remark.into(), place, remark.rule.clone(), remark.words.clone())
     };
     list(all.iter().take(MAX_SHOWN).map(remark).collect(), all.len())
 }
 
 pub fn findings(editor: EditorState) -> AnyView {
-    let found = selector(editor.sheet, |it| (it.mistakes.clone(), it.remarks.clone()));
+    let found = selector(editor.sheet, |sheet| (sheet.mistakes.clone(), sheet.remarks.clone()));
     let mistake = move |Diagnostic { line, field, message, .. }: Diagnostic| {
         let go = Callback::new(move |()| {
             editor.address.set("view", "yaml");

@@ -10,23 +10,25 @@ use crate::{
 };
 
 pub fn form(editor: EditorState) -> AnyView {
-    let (outline, blocks) =
-        (selector(editor.sheet, |it| it.outline.clone()), selector(editor.sheet, |it| it.blocks.clone()));
-    let (unreadable, missing) = (selector(outline, Vec::is_empty), selector(blocks, Vec::is_empty));
+    let outline = selector(editor.sheet, |sheet| sheet.outline.clone());
+    let blocks = selector(editor.sheet, |sheet| sheet.blocks.clone());
+    let unreadable = selector(outline, Vec::is_empty);
+    let missing = selector(blocks, Vec::is_empty);
     // On a phone, the outline folds away.
     let open = RwSignal::new(untrack(|| editor.section.read().is_empty()));
     let fields = move || match (unreadable.get(), missing.get(), editor.section.get()) {
         (true, ..) => empty("The form cannot read this draft. Mend it in the YAML view."),
         (_, true, _) => empty("The draft has no such section."),
-        (.., section) => {
-            (head(editor, section), rows(blocks, |it| it.title.clone(), move |it| block(editor, it)))
-                .into_any()
-        }
+        (.., section) => (
+            head(editor, section),
+            rows(blocks, |shown| shown.title.clone(), move |shown| block(editor, shown)),
+        )
+            .into_any(),
     };
     view! {
         <div class="form">
             <button type="button" class="sections" aria-expanded=move || open.get().to_string() on:click=move |_| open.set(!open.get())>"Choose a section"</button>
-            <nav class="outline" aria-label="Sections" on:click=move |_| open.set(false)>{move || outline.get().into_iter().map(|it| chapter(editor, it)).collect_view()}</nav>
+            <nav class="outline" aria-label="Sections" on:click=move |_| open.set(false)>{move || outline.get().into_iter().map(|group| chapter(editor, group)).collect_view()}</nav>
             <div class="panel">{fields}</div>
         </div>
     }
@@ -41,9 +43,11 @@ fn chapter(editor: EditorState, Chapter { path, title, entry, names }: Chapter) 
     };
     let Some(entry) = entry else { return link(title, path).into_any() };
     let entries = names.into_iter().map(|name| link(name.clone(), format!("{path}/{name}"))).collect_view();
-    let (dialogs, label) = (Dialogs::from_context(), format!("Add {entry}"));
+    let dialogs = Dialogs::from_context();
+    let label = format!("Add {entry}");
     let add = move |_| {
-        let (path, entry) = (path.clone(), entry.clone());
+        let path = path.clone();
+        let entry = entry.clone();
         dialogs.open(move || naming::add_entry(editor, path.clone(), &entry));
     };
     view! { <h2>{title}</h2>{entries}<button type="button" class="fold" on:click=add>{label}</button> }
@@ -62,15 +66,14 @@ fn head(editor: EditorState, section: String) -> Option<AnyView> {
 }
 
 fn block(editor: EditorState, block: Derived<Block>) -> AnyView {
-    let (Block { title, optional, .. }, inputs) = (block.get(), selector(block, |it| it.inputs.clone()));
+    let Block { title, optional, .. } = block.get();
+    let inputs = selector(block, |block| block.inputs.clone());
     let absent = selector(inputs, Vec::is_empty);
     let toggle = optional.map(|path| {
-        let (verb, title) = (move || if absent.get() { "Add" } else { "Remove" }, title.to_lowercase());
-        let press = move |_| match absent.get() {
-            true => editor.change(&|checker, text| checker.add(text, &path)),
-            false => editor.change(&|checker, text| checker.remove(text, &path)),
-        };
-        view! {
+        let verb = move || if absent.get() { "Add" } else { "Remove" };
+let title = title.to_lowercase();
+        let press = move |_| { if absent.get() { editor.change(&|checker, text| checker.add(text, &path)); } else { editor.change(&|checker, text| checker.remove(text, &path)); } };
+view! {
             <span class="dim">{move || absent.get().then_some("Not in force")}</span>
             <button type="button" aria-label=move || format!("{} {title}", verb()) on:click=press>{verb}</button>
         }
@@ -78,7 +81,7 @@ fn block(editor: EditorState, block: Derived<Block>) -> AnyView {
     view! {
         <div class="block" role="group" aria-label=title.clone()>
             <div class="heading"><h3>{title.clone()}</h3>{toggle}</div>
-            <div class="inputs">{rows(inputs, |it| it.path.clone(), move |it| input(editor, it))}</div>
+            <div class="inputs">{rows(inputs, |shown| shown.path.clone(), move |shown| input(editor, shown))}</div>
         </div>
     }
     .into_any()
@@ -88,7 +91,7 @@ fn input(editor: EditorState, input: Derived<Input>) -> AnyView {
     let Input { path, label, placeholder, choices, wide, help, .. } = input.get();
     // The draft tidies what is typed, which must not move the caret.
     let typed = RwSignal::new(None::<String>);
-    let value = selector(input, move |it| typed.get().unwrap_or_else(|| it.value.clone()));
+    let value = selector(input, move |input| typed.get().unwrap_or_else(|| input.value.clone()));
     let set = move |words: String| editor.change(&|checker, text| checker.set(text, &path, &words));
     let invalid = move || (!input.read().mistake.is_empty()).then_some("true");
     let control = if choices.is_empty() {
@@ -116,7 +119,7 @@ fn input(editor: EditorState, input: Derived<Input>) -> AnyView {
             view! { <option value=own.clone() prop:selected=move || *value.read() == own>{words}</option> }
         };
         let all = selector(value, move |value| {
-            let odd = Some(value.clone()).filter(|it| !it.is_empty() && !choices.contains(it));
+            let odd = Some(value.clone()).filter(|value| !value.is_empty() && !choices.contains(value));
             Vec::from_iter([String::new()].into_iter().chain(choices.clone()).chain(odd))
         });
         view! {

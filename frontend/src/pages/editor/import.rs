@@ -11,7 +11,8 @@ use crate::{
 
 /// If the draft itself is such settings, they go into the latest version.
 pub fn dialog(editor: EditorState) -> AnyView {
-    let (dialogs, draft) = (Dialogs::from_context(), editor.draft.get());
+    let dialogs = Dialogs::from_context();
+    let draft = editor.draft.get();
     let (into, pasted) = if editor.sheet.read().is_resilience4j {
         (draft.base, draft.text)
     } else {
@@ -19,23 +20,23 @@ pub fn dialog(editor: EditorState) -> AnyView {
     };
     let [settings, profiles, release] = [pasted, String::new(), String::new()].map(RwSignal::new);
     let imported = Derived::new(move |_| {
-        let settings = Some(settings.get()).filter(|it| !it.trim().is_empty())?;
+        let settings = Some(settings.get()).filter(|text| !text.trim().is_empty())?;
         Some(editor.checker.try_get_value()?.import(&into, &settings, &profiles.get(), &release.get()))
     });
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
-        if let Some(Ok(it)) = imported.get() {
+        if let Some(Ok(imported)) = imported.get() {
             dialogs.close();
-            editor.write(it.policy);
+            editor.write(imported.policy);
             editor.address.set("view", "yaml");
         }
     };
     let preview = move || {
         imported.get().map(|imported| match imported {
             Err(why) => view! { <p class="notice tone-failing lines" role="alert">{why}</p> }.into_any(),
-            Ok(it) => view! {
-                <p role="status">{format!("This replaces the draft's dependencies, with {} as comments.", count(it.notes.len() as u64, "note"))}</p>
-                <ul class="panel findings">{it.notes.into_iter().map(|note| view! { <li>{note}</li> }).collect_view()}</ul>
+            Ok(imported) => view! {
+                <p role="status">{format!("This replaces the draft's dependencies, with {} as comments.", count(imported.notes.len() as u64, "note"))}</p>
+                <ul class="panel findings">{imported.notes.into_iter().map(|note| view! { <li>{note}</li> }).collect_view()}</ul>
             }
             .into_any(),
         })

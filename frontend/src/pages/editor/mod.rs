@@ -35,7 +35,8 @@ pub fn EditorPage() -> impl IntoView {
     service_route(|environment, name| {
         let list = format!("{}/policies", links::environment(&environment));
         let policies = watch_all::<CurrentPolicy>(Refresh::OnChange, move || list.clone());
-        let (checker, service) = (RwSignal::new_local(None), name.clone());
+        let checker = RwSignal::new_local(None);
+        let service = name.clone();
         spawn_local(async move {
             checker.try_set(Some(Checker::load(&service).await));
         });
@@ -48,7 +49,8 @@ pub fn EditorPage() -> impl IntoView {
                     .into_any()
             }
             Some(Some(checker)) => {
-                let (names, checker) = ((environment.clone(), name.clone()), StoredValue::new_local(checker));
+                let names = (environment.clone(), name.clone());
+let checker = StoredValue::new_local(checker);
                 loaded(policies, move |all| page(EditorState::new(names.clone(), checker, all)))
             }
         }
@@ -58,9 +60,10 @@ pub fn EditorPage() -> impl IntoView {
 }
 
 fn page(editor: EditorState) -> AnyView {
-    let (dialogs, (environment, name)) = (Dialogs::from_context(), editor.names.get_value());
+    let dialogs = Dialogs::from_context();
+    let (environment, name) = editor.names.get_value();
     let shown = selector(editor.address.query, |query| {
-        ["yaml", "rehearse"].into_iter().find(|it| *it == query.get("view")).unwrap_or("")
+        ["yaml", "rehearse"].into_iter().find(|view| *view == query.get("view")).unwrap_or("")
     });
     let is_rehearsal = selector(shown, |shown| *shown == "rehearse");
     let chip = move |label: &'static str, view: &'static str| {
@@ -68,14 +71,15 @@ fn page(editor: EditorState) -> AnyView {
         view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.address.set("view", view)>{label}</button> }
     };
     let origin = selector(editor.draft, Draft::provenance);
-    let (counts, changes) = (
-        selector(editor.sheet, count_labels),
-        selector(editor.sheet, |it| it.mistakes.is_empty().then(|| it.changes.clone())),
-    );
+    let counts = selector(editor.sheet, count_labels);
+    let changes = selector(editor.sheet, |sheet| sheet.mistakes.is_empty().then(|| sheet.changes.clone()));
     let changes = move || {
-        changes.get().map_or_else(|| empty("Not known until the mistakes are mended."), |it| diff(&it))
+        changes
+            .get()
+            .map_or_else(|| empty("Not known until the mistakes are mended."), |changes| diff(&changes))
     };
-    let rollout = selector(summary(&name), |it| it.as_ref().and_then(|it| it.rollout.clone()));
+    let rollout =
+        selector(summary(&name), |summary| summary.as_ref().and_then(|summary| summary.rollout.clone()));
     let refusal = Signal::derive(move || {
         editor.draft.read().why_not_savable(
             &editor.sheet.read(),
@@ -83,7 +87,7 @@ fn page(editor: EditorState) -> AnyView {
             rollout.get().as_ref(),
         )
     });
-    let is_changed = selector(editor.draft, |it| it.is_changed());
+    let is_changed = selector(editor.draft, |draft| draft.is_changed());
     let columns = move || {
         view! {
             <div class="columns editor">

@@ -12,8 +12,10 @@ use crate::{
 };
 
 fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
-    let (dialogs, title) = (Dialogs::from_context(), format!("Add {noun}"));
-    let (name, error) = (RwSignal::new(String::new()), RwSignal::new(None));
+    let dialogs = Dialogs::from_context();
+    let title = format!("Add {noun}");
+    let name = RwSignal::new(String::new());
+    let error = RwSignal::new(None);
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
         match name.get().trim().parse().and_then(|name| take.run(name)) {
@@ -38,10 +40,13 @@ fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
 
 /// Leads to its editor. The service exists once its first policy is saved.
 pub fn add_service() -> AnyView {
-    let (context, navigate) = (EnvironmentContext::from_context(), use_navigate());
+    let context = EnvironmentContext::from_context();
+    let navigate = use_navigate();
     let take = move |name: Name| {
-        if let Some(twin) = context.service_names().into_iter().find(|it| it.eq_ignore_ascii_case(&name)) {
-            return Err(format!("There is already a service called {twin}."));
+        if let Some(existing) =
+            context.service_names().into_iter().find(|known| known.eq_ignore_ascii_case(&name))
+        {
+            return Err(format!("There is already a service called {existing}."));
         }
         navigate(&links::editor(&context.environment.get(), &name), Default::default());
         Ok(())

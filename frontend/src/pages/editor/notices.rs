@@ -12,9 +12,10 @@ use crate::{
 };
 
 pub fn notices(editor: EditorState) -> AnyView {
-    let is_behind = selector(editor.draft, move |it| it.based_on != editor.latest.read().based_on);
+    let is_behind = selector(editor.draft, move |draft| draft.based_on != editor.latest.read().based_on);
     let unkept = || view! { <p class="notice tone-degraded">"This browser is not keeping the draft. A reload would lose it."</p> };
-    let (is_foreign, dialogs) = (selector(editor.sheet, |it| it.is_resilience4j), Dialogs::from_context());
+    let is_foreign = selector(editor.sheet, |sheet| sheet.is_resilience4j);
+    let dialogs = Dialogs::from_context();
     let foreign = move || {
         let open = |dialog: fn(EditorState) -> AnyView| {
             Callback::new(move |()| dialogs.open(move || dialog(editor)))
@@ -35,8 +36,10 @@ pub fn notices(editor: EditorState) -> AnyView {
 }
 
 fn conflict(editor: EditorState) -> AnyView {
-    let (toast, dialogs) = (Toast::from_context(), Dialogs::from_context());
-    let (draft, latest) = (editor.draft.read(), editor.latest.get());
+    let toast = Toast::from_context();
+    let dialogs = Dialogs::from_context();
+    let draft = editor.draft.read();
+    let latest = editor.latest.get();
     let Conflict { theirs, clashes } =
         editor.checker.read_value().conflict(&draft.text, &draft.base, &latest.text);
     let mut words = format!(

@@ -14,23 +14,28 @@ use crate::{
 };
 
 pub fn dialog(editor: EditorState) -> AnyView {
-    let ((environment, name), navigate) = (editor.names.get_value(), use_navigate());
-    let (draft, Sheet { changes, remarks: mut warnings, .. }) = (editor.draft.get(), editor.sheet.get());
-    warnings.retain(|it| it.level != Level::NotChecked && !it.waived);
+    let (environment, name) = editor.names.get_value();
+    let navigate = use_navigate();
+    let draft = editor.draft.get();
+    let Sheet { changes, remarks: mut warnings, .. } = editor.sheet.get();
+    warnings.retain(|warning| warning.level != Level::NotChecked && !warning.waived);
     let needs_approval = (EnvironmentContext::from_context().environments.value)
-        .with(|all| all.iter().flatten().any(|it| it.name == environment && it.needs_approval));
+        .with(|all| all.iter().flatten().any(|known| known.name == environment && known.needs_approval));
     let can_stage = editor.has_stable.get() && !changes.is_empty();
     let [reason, way, stages, bake, min_calls, deadline] =
-        ["", "stages", "1,25%,100%", "5m", "300", ""].map(|it| RwSignal::new(it.to_owned()));
+        ["", "stages", "1,25%,100%", "5m", "300", ""].map(|initial| RwSignal::new(initial.to_owned()));
     let is_now = move || !can_stage || way.get() == "now";
 
-    let live = selector(summary(&name), |it| it.as_ref().map_or(0, |it| it.agents.total - it.agents.stale));
+    let live = selector(summary(&name), |summary| {
+        summary.as_ref().map_or(0, |summary| summary.agents.total - summary.agents.stale)
+    });
     let replaces = withdrawal(editor, &draft.text);
     let saved_text = draft.text.clone();
     let title = format!("Save {name} in {environment}");
     let place = environment.clone();
     let write = move || {
-        let [stages, bake, min_calls, deadline] = [stages, bake, min_calls, deadline].map(|it| it.get());
+        let [stages, bake, min_calls, deadline] =
+            [stages, bake, min_calls, deadline].map(|field| field.get());
         draft.save(&place, &reason.get(), &RolloutInput { now: is_now(), stages, bake, min_calls, deadline })
     };
     let done = move |applied: Applied| {
@@ -38,29 +43,31 @@ pub fn dialog(editor: EditorState) -> AnyView {
             editor.saved(saved_text.clone(), saved.version);
         }
         let next = match applied.services.first() {
-            Some(AppliedPolicy { rollout: Some(it), .. }) => links::rollout(&environment, &name, it.version),
+            Some(AppliedPolicy { rollout: Some(rollout), .. }) => {
+                links::rollout(&environment, &name, rollout.version)
+            }
             _ => links::service(&environment, &name),
         };
         navigate(&next, Default::default());
     };
-    let plan = move || match is_now() {
-        true if !can_stage => {
+    let plan = move || {
+        if !can_stage {
             view! { <p>"It goes to every instance at once: a rollout would have nothing to compare."</p> }
                 .into_any()
-        }
-        true => {
+        } else if is_now() {
             view! { <p class="notice tone-degraded">"No gate will watch it, or roll it back."</p> }.into_any()
+        } else {
+            view! {
+                <div class="inputs">
+                    <Field label="Stages" value=stages hint="Instances, or percentages." />
+                    <Field label="Bake" value=bake hint="For each stage." />
+                    <Field label="Least calls" value=min_calls hint="Through the canaries." />
+                    <Field label="Stage deadline" value=deadline hint="Blank: 30m, or 3 bakes." />
+                </div>
+                <p class="sentence">{move || reach(&stages.get(), live.get())}</p>
+            }
+            .into_any()
         }
-        false => view! {
-            <div class="inputs">
-                <Field label="Stages" value=stages hint="Instances, or percentages." />
-                <Field label="Bake" value=bake hint="For each stage." />
-                <Field label="Least calls" value=min_calls hint="Through the canaries." />
-                <Field label="Stage deadline" value=deadline hint="Blank: 30m, or 3 bakes." />
-            </div>
-            <p class="sentence">{move || reach(&stages.get(), live.get())}</p>
-        }
-        .into_any(),
     };
     let ways = [("stages", "In stages, with gates"), ("now", "To every instance at once")]
         .map(|(a, b)| (a.to_owned(), b.to_owned()));
@@ -72,7 +79,7 @@ pub fn dialog(editor: EditorState) -> AnyView {
                 {replaces}
                 {(!warnings.is_empty()).then(|| view! { <div class="panel">{remarks(&warnings, None)}</div> })}
                 <Field label="Reason" value=reason first=true />
-                {can_stage.then(|| view! { <Select label="Send it" options=ways.to_vec() value=way choose=move |it: String| way.set(it) /> })}
+                {can_stage.then(|| view! { <Select label="Send it" options=ways.to_vec() value=way choose=move |chosen: String| way.set(chosen) /> })}
                 {plan}
                 {needs_approval.then(|| view! { <p>"Nothing is sent until another editor approves."</p> })}
             </Form>

@@ -36,7 +36,7 @@ pub struct EditorState {
     pub draft: Derived<Draft>,
     pub sheet: Derived<Sheet>,
     /// Rises when the checker has been told of a change to any policy.
-    pub surrounded: Derived<u32>,
+    pub policy_updates: Derived<u32>,
     /// The path of the form's section.
     pub section: Derived<String>,
     /// A line that the YAML view is to select.
@@ -56,46 +56,46 @@ impl EditorState {
         let address = Address::from_context();
         let unsent = UnsentText::new(&format!("draft/{environment}/{name}"));
         let edited = Derived::new(move |_| Draft::from_stored(&unsent.text.read()));
-        let (exists, traffic) = (
-            selector(summary(&name), Option::is_some),
-            format!("{}/observed", links::service(&environment, &name)),
-        );
+        let exists = selector(summary(&name), Option::is_some);
+        let traffic = format!("{}/observed", links::service(&environment, &name));
         let names = StoredValue::new((environment, name));
-        let own = selector(all, move |all| all.iter().find(|it| it.service == names.read_value().1).cloned());
+        let own = selector(all, move |all| {
+            all.iter().find(|policy| policy.service == names.read_value().1).cloned()
+        });
         let latest = selector(own, move |own| Draft::of(&names.read_value().1, own.as_ref()));
         let draft = selector(latest, move |latest| {
-            edited.get().filter(|it| it.text != latest.text).unwrap_or(latest.clone())
+            edited.get().filter(|draft| draft.text != latest.text).unwrap_or(latest.clone())
         });
 
         let observed = watch::<Value>(Refresh::OnHistorySave, move || {
             if exists.get() { traffic.clone() } else { String::new() }
         });
         // Each counts what the checker has been told, so that the sheet is worked out again.
-        let surrounded = Derived::new(move |told: Option<&u32>| {
+        let policy_updates = Derived::new(move |updates: Option<&u32>| {
             let policies = serde_json::to_string(&*all.read()).unwrap_or_default();
             checker.read_value().surround(&policies).ok();
-            told.map_or(0, |told| told + 1)
+            updates.map_or(0, |updates| updates + 1)
         });
-        let observing = Derived::new(move |told: Option<&u32>| {
+        let traffic_updates = Derived::new(move |updates: Option<&u32>| {
             checker.read_value().observe(&observed.value.get().unwrap_or_default().to_string());
-            told.map_or(0, |told| told + 1)
+            updates.map_or(0, |updates| updates + 1)
         });
         let section = selector(address.query, |query| query.get("section").to_owned());
         let sheet = Derived::new(move |_| {
-            let _told = (surrounded.get(), observing.get());
+            let _updates = (policy_updates.get(), traffic_updates.get());
             checker.read_value().sheet(&draft.read().text, &section.read())
         });
         let editor = Self {
             names,
             address,
             checker,
-            has_stable: selector(own, |own| own.as_ref().is_some_and(|it| it.stable.is_some())),
+            has_stable: selector(own, |own| own.as_ref().is_some_and(|policy| policy.stable.is_some())),
             has_candidate: selector(own, |own| own.as_ref().is_some_and(|policy| policy.candidate.is_some())),
             policy: own,
             latest,
             draft,
             sheet,
-            surrounded,
+            policy_updates,
             section,
             line: RwSignal::new(None),
             unsent,
@@ -104,7 +104,7 @@ impl EditorState {
         };
         // It has been saved, by this person or another.
         Effect::new(move || {
-            if edited.with(|it| it.as_ref().is_some_and(|it| it.text == latest.read().text)) {
+            if edited.with(|draft| draft.as_ref().is_some_and(|draft| draft.text == latest.read().text)) {
                 editor.keep(None);
             }
         });

@@ -48,6 +48,9 @@ fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
 }
 
 pub fn waterfall(editor: EditorState) -> AnyView {
-    let waterfall = selector(editor.sheet, |it| it.waterfall.clone());
-    (move || waterfall.get().map(|it| section("Does the worst case fit the deadline?", drawn(it)))).into_any()
+    let waterfall = selector(editor.sheet, |sheet| sheet.waterfall.clone());
+    (move || {
+        waterfall.get().map(|waterfall| section("Does the worst case fit the deadline?", drawn(waterfall)))
+    })
+    .into_any()
 }

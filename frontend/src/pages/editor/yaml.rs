@@ -6,10 +6,11 @@ use super::EditorState;
 use crate::{components::selector, model::draft::line_span};
 
 pub fn yaml(editor: EditorState) -> AnyView {
-    let (area, lines) =
-        (NodeRef::<Textarea>::new(), selector(editor.draft, |it| it.text.split('\n').count()));
+    let area = NodeRef::<Textarea>::new();
+    let lines = selector(editor.draft, |draft| draft.text.split('\n').count());
     Effect::new(move |_| {
-        let (area, line) = (area.get()?, editor.line.get()?);
+        let area = area.get()?;
+        let line = editor.line.get()?;
         let (start, end) = line_span(&editor.draft.read_untracked().text, line);
         editor.line.set(None);
         // By then the area has its text. Focus scrolls to a caret, but not to a range.

@@ -38,9 +38,10 @@ pub struct Review {
 
 impl Review {
     pub fn new(handoff: Derived<Handoff>) -> Self {
-        let (auth, seen) = (SessionContext::from_context(), RwSignal::new(handoff.get()));
-        let news = selector(handoff, move |it| {
-            auth.session().map_or(Vec::new(), |own| it.news_since(&seen.read(), &own.source))
+        let auth = SessionContext::from_context();
+        let seen = RwSignal::new(handoff.get());
+        let news = selector(handoff, move |handoff| {
+            auth.session().map_or(Vec::new(), |own| handoff.news_since(&seen.read(), &own.source))
         });
         let overrides = Derived::new(move |_| seen.read().overrides.clone());
         Self { handoff, seen, overrides, news, decided: RwSignal::default() }
@@ -114,18 +115,19 @@ impl Review {
             .read()
             .overrides
             .iter()
-            .map(|it| (it.id.clone(), self.decided.read().get(&it.item.key).copied()))
+            .map(|handed| (handed.id.clone(), self.decided.read().get(&handed.item.key).copied()))
             .collect()
     }
 
     pub fn bar(self) -> AnyView {
-        let (dialogs, address) = (Dialogs::from_context(), Address::from_context());
+        let dialogs = Dialogs::from_context();
+        let address = Address::from_context();
         let refusal = Derived::new(move |_| {
             let open = self.decisions().iter().filter(|(_, choice)| choice.is_none()).count() as u64;
             (open > 0 && !self.has_news()).then(|| format!("{} to decide.", count(open, "override")))
         });
         let changes = selector(self.news, |news| news.len() as u64);
-        let standing = move || {
+        let status = move || {
             if changes.get() == 0 {
                 return refusal.get().unwrap_or("Ready for the incoming person.".into()).into_any();
             }
@@ -138,7 +140,7 @@ impl Review {
         };
         view! {
             <div class="save-bar screen">
-                <p class="tally" role="status">{standing}</p>
+                <p class="tally" role="status">{status}</p>
                 <ActionButton label="Accept" about="the handoff" class="primary" needs=Role::Operator refusal press />
             </div>
         }
@@ -146,14 +148,15 @@ impl Review {
     }
 
     fn dialog(self, address: Address) -> AnyView {
-        let (navigate, decisions, Handoff { environment, mark, .. }) =
-            (use_navigate(), self.decisions(), self.handoff.get());
+        let navigate = use_navigate();
+        let decisions = self.decisions();
+        let Handoff { environment, mark, .. } = self.handoff.get();
         let deeds = CHOICES.into_iter().filter_map(|(choice, _, verb)| {
-            let number = decisions.iter().filter(|(_, it)| *it == Some(choice)).count() as u64;
+            let number = decisions.iter().filter(|(_, decided)| *decided == Some(choice)).count() as u64;
             (number > 0).then(|| view! { <p>{format!("{}: {verb}.", count(number, "override"))}</p> })
         });
-        let (deeds, words) =
-            (deeds.collect_view(), format!("Take the shift in {environment}, and freeze this report."));
+        let deeds = deeds.collect_view();
+        let words = format!("Take the shift in {environment}, and freeze this report.");
         let decisions =
             Vec::from_iter(decisions.iter().map(|(id, choice)| json!({ "id": id, "choice": choice })));
         let body = json!({ "mark": mark, "decisions": decisions, "shift": optional(&address.get("shift")) });
@@ -164,8 +167,11 @@ impl Review {
                 body.clone(),
             ))
         };
-        let done = move |it: Handoff| {
-            navigate(&links::handoff(&it.environment, it.accepted.map(|it| it.number)), Default::default())
+        let done = move |handoff: Handoff| {
+            navigate(
+                &links::handoff(&handoff.environment, handoff.accepted.map(|accepted| accepted.number)),
+                Default::default(),
+            )
         };
         view! {
             <Modal title="Accept the handoff">

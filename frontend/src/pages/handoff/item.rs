@@ -11,9 +11,11 @@ use crate::{
 
 /// `side` stands at its end.
 pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
-    let (live, environment) = (LiveUpdates::from_context(), EnvironmentContext::from_context().environment);
+    let live = LiveUpdates::from_context();
+    let environment = EnvironmentContext::from_context().environment;
     let clock = move |at| local_time::minute(at, untrack(|| live.now()));
-    let (events, sketch) = (selector(item, |it| it.events.clone()), selector(item, |it| it.sketch.clone()));
+    let events = selector(item, |item| item.events.clone());
+    let sketch = selector(item, |item| item.sketch.clone());
     let events = move || {
         let event = |Event { at, words }| view! { <li><time>{clock(at)}</time>" "{words}</li> };
         (!events.read().is_empty()).then(
@@ -25,7 +27,7 @@ pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
     };
     view! {
         <article class="item">
-            <header><Badge look=selector(item, |it| it.matter.into()) /><time class="dim">{move || item.read().at.map(clock)}</time></header>
+            <header><Badge look=selector(item, |item| item.matter.into()) /><time class="dim">{move || item.read().at.map(clock)}</time></header>
             <div>
                 <p>
                     <a href=move || item.read().link.clone()>{move || item.read().service.clone().unwrap_or(environment.get()).to_string()}</a>

@@ -27,57 +27,64 @@ const SHIFTS: [&str; 4] = ["8h", "12h", "24h", "7d"];
 
 #[component]
 pub fn HandoffPage() -> impl IntoView {
-    let (context, address, parameters) =
-        (EnvironmentContext::from_context(), Address::from_context(), use_params_map());
+    let context = EnvironmentContext::from_context();
+    let address = Address::from_context();
+    let parameters = use_params_map();
     let number =
-        Derived::new(move |_| parameters.read().get("number").map(|it| it.parse::<u64>().unwrap_or(0)));
+        Derived::new(move |_| parameters.read().get("number").map(|text| text.parse::<u64>().unwrap_or(0)));
     move || {
-        let (path, every) = (
-            links::handoff(&context.environment.get(), number.get()),
-            if number.get().is_some() { Refresh::OnChange } else { Refresh::OnHistorySave },
-        );
+        let path = links::handoff(&context.environment.get(), number.get());
+        let every = if number.get().is_some() { Refresh::OnChange } else { Refresh::OnHistorySave };
         let at = StoredValue::new(path);
         let with_shift = move |ending: &str| {
             Query::default().with("shift", &address.get("shift")).at(&(at.get_value() + ending))
         };
-        loaded(watch(every, move || with_shift("")), move |it| {
-            page(it, Derived::new(move |_| format!("{PREFIX}{}", with_shift("/markdown"))))
+        loaded(watch(every, move || with_shift("")), move |handoff| {
+            page(handoff, Derived::new(move |_| format!("{PREFIX}{}", with_shift("/markdown"))))
         })
     }
 }
 
 fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
-    let (address, Handoff { environment, accepted, .. }) = (Address::from_context(), handoff.get());
+    let address = Address::from_context();
+    let Handoff { environment, accepted, .. } = handoff.get();
     let review = accepted.is_none().then(|| Review::new(handoff));
-    let title = accepted
-        .as_ref()
-        .map_or(format!("Handoff of {environment}"), |it| format!("Handoff {} of {environment}", it.number));
+    let title = accepted.as_ref().map_or(format!("Handoff of {environment}"), |accepted| {
+        format!("Handoff {} of {environment}", accepted.number)
+    });
     let period = move || {
-        let (it, day) = (handoff.read(), |time| local_time::date_time(time).dated());
-        let by =
-            it.accepted.as_ref().map(|it| format!(" Accepted by {}.", it.source.name)).unwrap_or_default();
-        format!("{} to {}.{by}", day(it.from), day(it.until))
+        let handoff = handoff.read();
+        let day = |time| local_time::date_time(time).dated();
+        let by = handoff
+            .accepted
+            .as_ref()
+            .map(|accepted| format!(" Accepted by {}.", accepted.source.name))
+            .unwrap_or_default();
+        format!("{} to {}.{by}", day(handoff.from), day(handoff.until))
     };
     let shift = Signal::derive(move || {
-        Some(address.get("shift")).filter(|it| !it.is_empty()).unwrap_or("12h".into())
+        Some(address.get("shift")).filter(|shift| !shift.is_empty()).unwrap_or("12h".into())
     });
-    let choose = move |it: String| address.set("shift", &it);
-    let overrides =
-        review.map_or_else(|| selector(handoff, |it| it.overrides.clone()), |review| review.overrides);
-    let handed = move |it: Derived<HandedOverride>| {
-        let outcome = it.get().outcome;
+    let choose = move |shift: String| address.set("shift", &shift);
+    let overrides = review
+        .map_or_else(|| selector(handoff, |handoff| handoff.overrides.clone()), |review| review.overrides);
+    let handed = move |handed: Derived<HandedOverride>| {
+        let outcome = handed.get().outcome;
         let side = review
-            .map_or_else(|| view! { <strong>{outcome}</strong> }.into_any(), |review| review.choices(it));
-        item(selector(it, |it| it.item.clone()), side)
+            .map_or_else(|| view! { <strong>{outcome}</strong> }.into_any(), |review| review.choices(handed));
+        item(selector(handed, |handed| handed.item.clone()), side)
     };
-    let overrides = (review.map(Review::age), rows(overrides, |it| it.id.clone(), handed), move || {
-        overrides.read().is_empty().then(|| empty(handoff.read().without_overrides()))
-    });
+    let overrides =
+        (review.map(Review::age), rows(overrides, |handed| handed.id.clone(), handed), move || {
+            overrides.read().is_empty().then(|| empty(handoff.read().without_overrides()))
+        });
     let list = move |place: usize| {
         let (title, _, none) =
             handoff.read_untracked().sections().map(|(title, _, none)| (title, (), none))[place];
-        let items = selector(handoff, move |it| Vec::from_iter((0..).zip(it.sections()[place].1.to_vec())));
-        let row = |it: Derived<(u32, _)>| item(selector(it, |(_, item)| Clone::clone(item)), ().into_any());
+        let items =
+            selector(handoff, move |handoff| Vec::from_iter((0..).zip(handoff.sections()[place].1.to_vec())));
+        let row =
+            |entry: Derived<(u32, _)>| item(selector(entry, |(_, item)| Clone::clone(item)), ().into_any());
         section(
             title,
             (rows(items, |(place, _)| place.to_string(), row), move || {
@@ -86,7 +93,7 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
                 .into_any(),
         )
     };
-    let gaps = selector(handoff, |it| it.gaps.clone());
+    let gaps = selector(handoff, |handoff| handoff.gaps.clone());
     view! {
         <div class="reading handoff">
             <div>
@@ -113,7 +120,8 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
 }
 
 fn earlier() -> AnyView {
-    let (context, live) = (EnvironmentContext::from_context(), LiveUpdates::from_context());
+    let context = EnvironmentContext::from_context();
+    let live = LiveUpdates::from_context();
     let all = watch(Refresh::OnChange, move || {
         format!("{}/handoffs?limit=10", links::environment(&context.environment.get()))
     });

@@ -12,14 +12,12 @@ use crate::{
 };
 
 pub fn notes(handoff: Derived<Handoff>) -> AnyView {
-    let (live, auth, submit, notes) = (
-        LiveUpdates::from_context(),
-        SessionContext::from_context(),
-        Submit::new(),
-        selector(handoff, |it| it.notes.clone()),
-    );
-    let (is_open, environment) =
-        (handoff.read().accepted.is_none(), StoredValue::new(handoff.read().environment.clone()));
+    let live = LiveUpdates::from_context();
+    let auth = SessionContext::from_context();
+    let submit = Submit::new();
+    let notes = selector(handoff, |handoff| handoff.notes.clone());
+    let is_open = handoff.read().accepted.is_none();
+    let environment = StoredValue::new(handoff.read().environment.clone());
     let path = move || format!("{}/notes", links::handoff(&environment.read_value(), None));
     let note = move |note: Derived<Note>| {
         let Note { id, at, source, text } = note.get();
@@ -57,7 +55,7 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
         }
     });
     (
-        rows(notes, |it| it.id.clone(), note),
+        rows(notes, |note| note.id.clone(), note),
         move || notes.read().is_empty().then(|| empty("None was written.")),
         form,
         is_open.then(|| offer_unclaimed(typed, "note")),

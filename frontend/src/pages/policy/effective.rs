@@ -14,7 +14,7 @@ use crate::{
 };
 
 fn settings(all: Vec<Setting>) -> AnyView {
-    let row = |it: Setting| view! { <li><code>{it.field}</code><span>{it.value}</span></li> };
+    let row = |setting: Setting| view! { <li><code>{setting.field}</code><span>{setting.value}</span></li> };
     view! { <ul class="diff" tabindex="0">{all.into_iter().map(row).collect_view()}</ul> }.into_any()
 }
 
@@ -31,12 +31,13 @@ fn shown(effective: Effective) -> AnyView {
 
 /// `path` is the service's.
 pub fn effective(path: &str) -> AnyView {
-    let (address, list) = (Address::from_context(), StoredValue::new(format!("{path}/instances")));
+    let address = Address::from_context();
+    let list = StoredValue::new(format!("{path}/instances"));
     let instances = watch_all::<Instance>(Refresh::OnEveryEvent, move || list.get_value());
     let body = loaded(instances, move |all| {
-        let label = |it: &Instance| match it.policy_version {
-            Some(version) => (it.name.to_string(), format!("{}: v{version}", it.name)),
-            None => (it.name.to_string(), it.name.to_string()),
+        let label = |instance: &Instance| match instance.policy_version {
+            Some(version) => (instance.name.to_string(), format!("{}: v{version}", instance.name)),
+            None => (instance.name.to_string(), instance.name.to_string()),
         };
         let choices = selector(all, move |all| {
             let mut choices: Vec<_> = all.iter().map(label).collect();
@@ -47,9 +48,9 @@ pub fn effective(path: &str) -> AnyView {
             let asked = address.get("instance");
             choices
                 .iter()
-                .find(|it| it.0 == asked)
+                .find(|choice| choice.0 == asked)
                 .or(choices.first())
-                .map(|it| it.0.clone())
+                .map(|choice| choice.0.clone())
                 .unwrap_or_default()
         });
         let is_empty = selector(chosen, String::is_empty);
@@ -61,7 +62,11 @@ pub fn effective(path: &str) -> AnyView {
                 watch(Refresh::OnEveryEvent, move || format!("{}/{}/policy", list.get_value(), chosen.get()));
             let choose = move |name: String| address.set("instance", &name);
             let select = view! { <div class="key"><Select label="Instance" options=choices value=chosen choose /></div> };
-            (select, loaded(policy, |it: Derived<Effective>| (move || shown(it.get())).into_any())).into_any()
+            (
+                select,
+                loaded(policy, |effective: Derived<Effective>| (move || shown(effective.get())).into_any()),
+            )
+                .into_any()
         };
         body.into_any()
     });

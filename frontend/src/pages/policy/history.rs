@@ -37,10 +37,15 @@ pub fn HistoryPage() -> impl IntoView {
             {rollout_banner(&environment, &name)}
         };
         let body = loaded(versions, move |all| {
-            let (environment, name, none) = (environment.clone(), name.clone(), selector(all, Vec::is_empty));
-            let body = move || match none.get() {
-                true => empty("This service has no policy yet. Its agents run on their defaults."),
-                false => page(environment.clone(), name.clone(), all),
+            let environment = environment.clone();
+            let name = name.clone();
+            let none = selector(all, Vec::is_empty);
+            let body = move || {
+                if none.get() {
+                    empty("This service has no policy yet. Its agents run on their defaults.")
+                } else {
+                    page(environment.clone(), name.clone(), all)
+                }
             };
             body.into_any()
         });
@@ -49,41 +54,44 @@ pub fn HistoryPage() -> impl IntoView {
 }
 
 fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> AnyView {
-    let (address, path) = (Address::from_context(), links::service(&environment, &name));
-    let numbers = selector(all, |all| Vec::from_iter(all.iter().map(|it| it.version)));
-    let asked = move |key| address.get(key).parse().ok().filter(|it| numbers.read().contains(it));
+    let address = Address::from_context();
+    let path = links::service(&environment, &name);
+    let numbers = selector(all, |all| Vec::from_iter(all.iter().map(|summary| summary.version)));
+    let asked = move |key| address.get(key).parse().ok().filter(|number| numbers.read().contains(number));
     let chosen = selector(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
     // By default, the version that it was meant to replace.
     let against = selector(all, move |all| {
-        let earlier = all.iter().find(|it| it.was_stable && it.version < chosen.get());
-        asked("against").or(earlier.map(|it| it.version))
+        let earlier = all.iter().find(|summary| summary.was_stable && summary.version < chosen.get());
+        asked("against").or(earlier.map(|summary| summary.version))
     });
-    let running = selector(summary(&name), |it| it.as_ref().and_then(running));
+    let running = selector(summary(&name), |service| service.as_ref().and_then(running));
     let names = StoredValue::new((environment, name));
     let fold = Fold { is_quiet: |_| false, word: "", open: true.into(), toggle: Callback::new(|()| ()) };
     let list = table(
         HEADINGS,
         all,
-        |it| it.version.to_string(),
+        |summary| summary.version.to_string(),
         Some(fold),
-        move |it| row(names, it, chosen, running),
+        move |summary| row(names, summary, chosen, running),
     );
 
-    let choices =
-        selector(numbers, |all| Vec::from_iter(all.iter().map(|it| (it.to_string(), format!("v{it}")))));
+    let choices = selector(numbers, |all| {
+        Vec::from_iter(all.iter().map(|number| (number.to_string(), format!("v{number}"))))
+    });
     let [to, from] = [
         selector(chosen, u64::to_string),
-        selector(against, move |it| it.unwrap_or(chosen.get()).to_string()),
+        selector(against, move |number| number.unwrap_or(chosen.get()).to_string()),
     ];
-    let (diff_path, text_path) = (path.clone(), path.clone());
+    let diff_path = path.clone();
+    let text_path = path.clone();
     let changes =
         watch(Refresh::OnChange, move || format!("{diff_path}/diff?from={}&to={}", from.get(), to.get()));
     let compare = view! {
         <div class="key">
-            <Select label="From" options=choices value=from choose=move |it: String| address.set("against", &it) />
-            <Select label="To" options=choices value=to choose=move |it: String| address.set("version", &it) />
+            <Select label="From" options=choices value=from choose=move |number: String| address.set("against", &number) />
+            <Select label="To" options=choices value=to choose=move |number: String| address.set("version", &number) />
         </div>
-        {loaded(changes, |it: Derived<Diff>| (move || diff(&it.read().changes)).into_any())}
+        {loaded(changes, |answer: Derived<Diff>| (move || diff(&answer.read().changes)).into_any())}
     };
     let stored = watch(Refresh::OnChange, move || format!("{text_path}/versions/{}", to.get()));
     view! {
@@ -93,7 +101,7 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
                 {section("Difference", compare.into_any())}
                 {effective(&path)}
             </div>
-            <div>{section("As written", loaded(stored, move |it| text(names, it)))}</div>
+            <div>{section("As written", loaded(stored, move |version| text(names, version)))}</div>
         </div>
     }
     .into_any()
@@ -101,25 +109,27 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
 
 fn row(
     names: StoredValue<(Name, Name)>,
-    it: Derived<VersionSummary>,
+    summary: Derived<VersionSummary>,
     chosen: Derived<u64>,
     running: Derived<Option<u64>>,
 ) -> AnyView {
-    let (live, (environment, service)) = (LiveUpdates::from_context(), names.get_value());
-    let VersionSummary { version, source, reason, created_at, has_rollout, .. } = it.get();
+    let live = LiveUpdates::from_context();
+    let (environment, service) = names.get_value();
+    let VersionSummary { version, source, reason, created_at, has_rollout, .. } = summary.get();
     let own = format!("{}?version={version}", links::policy(&environment, &service));
-    let fate = view! { <Badge look=selector(it, |it| it.fate.into()) /> };
-    let fate = match has_rollout {
-        true => view! { <a class="plain" href=links::rollout(&environment, &service, version)>{fate}</a> }
-            .into_any(),
-        false => fate.into_any(),
+    let fate = view! { <Badge look=selector(summary, |summary| summary.fate.into()) /> };
+    let fate = if has_rollout {
+        let link = links::rollout(&environment, &service, version);
+        view! { <a class="plain" href=link>{fate}</a> }.into_any()
+    } else {
+        fate.into_any()
     };
     let back = move || {
         let (environment, service) = names.get_value();
         let from = running.get().filter(|from| *from != version)?;
-        let is_over = !matches!(it.read().fate, Fate::AwaitingApproval | Fate::RollingOut);
+        let is_over = !matches!(summary.read().fate, Fate::AwaitingApproval | Fate::RollingOut);
         is_over.then(|| {
-            return_to(RollbackOffer { environment, service, from, to: version }, it.read().was_stable)
+            return_to(RollbackOffer { environment, service, from, to: version }, summary.read().was_stable)
         })
     };
     view! {
@@ -135,17 +145,18 @@ fn row(
 }
 
 fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
-    let (context, navigate, (environment, name)) =
-        (EnvironmentContext::from_context(), use_navigate(), names.get_value());
+    let context = EnvironmentContext::from_context();
+    let navigate = use_navigate();
+    let (environment, name) = names.get_value();
     let Version { summary: VersionSummary { version, .. }, text } = stored.get();
     let file = format!("{PREFIX}{}/versions/{version}/text", links::service(&environment, &name));
     let places = Signal::derive(move || {
         [(String::new(), "Choose…".into())].into_iter().chain(options(context.environment_names())).collect()
     });
     let copy = move |to: String| {
-        to.parse()
-            .into_iter()
-            .for_each(|to| navigate(&links::copy(&environment, &name, version, &to), Default::default()));
+        if let Ok(to) = to.parse() {
+            navigate(&links::copy(&environment, &name, version, &to), Default::default());
+        }
     };
     view! {
         <div class="key">

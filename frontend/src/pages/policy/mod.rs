@@ -22,15 +22,17 @@ use crate::{
 
 /// None until the fleet has loaded, and for a service that is not in it.
 pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
-    let (context, name) = (EnvironmentContext::from_context(), name.clone());
+    let context = EnvironmentContext::from_context();
+    let name = name.clone();
     Derived::new(move |_| {
-        context.services.value.with(|all| all.iter().flatten().find(|it| it.name == name).cloned())
+        context.services.value.with(|all| all.iter().flatten().find(|service| service.name == name).cloned())
     })
 }
 
 /// The way up from a page under a service.
 pub fn service_tabs(environment: &Name, name: &Name) -> AnyView {
-    let (policy, editor) = (links::policy(environment, name), links::editor(environment, name));
+    let policy = links::policy(environment, name);
+    let editor = links::editor(environment, name);
     view! {
         <nav class="tabs trail" aria-label="Service">
             <a href=links::service(environment, name)>{format!("← {name}")}</a>
@@ -56,14 +58,16 @@ pub fn diff(changes: &[FieldChange]) -> AnyView {
 
 /// A line for as long as the service has a candidate.
 pub fn rollout_banner(environment: &Name, name: &Name) -> AnyView {
-    let (environment, service) = (environment.clone(), name.clone());
-    let open = selector(summary(name), |it| {
-        it.as_ref().and_then(|it| Some((it.rollout.clone()?, it.policy_version)))
+    let environment = environment.clone();
+    let service = name.clone();
+    let open = selector(summary(name), |service| {
+        service.as_ref().and_then(|service| Some((service.rollout.clone()?, service.policy_version)))
     });
     let line = move || {
         let (rollout, stable) = open.get()?;
         let back = stable.filter(|_| rollout.state != RolloutState::AwaitingApproval).map(|to| {
-            let (environment, service) = (environment.clone(), service.clone());
+            let environment = environment.clone();
+            let service = service.clone();
             roll_back(RollbackOffer { environment, service, from: rollout.version, to })
         });
         Some(view! {

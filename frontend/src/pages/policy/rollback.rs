@@ -32,11 +32,14 @@ fn button(label: String, about: String, back: RollbackOffer, refusal: Option<Str
 }
 
 fn dialog(back: RollbackOffer) -> AnyView {
-    let (dialogs, title) = (Dialogs::from_context(), format!("Roll back {}", back.service));
-    let (reason, answer) = (RwSignal::new(String::new()), RwSignal::new(None::<RolledBack>));
+    let dialogs = Dialogs::from_context();
+    let title = format!("Roll back {}", back.service);
+    let reason = RwSignal::new(String::new());
+    let answer = RwSignal::new(None::<RolledBack>);
     let body = move || match answer.get() {
         None => {
-            let (sentence, back) = (back.sentence(), back.clone());
+            let sentence = back.sentence();
+            let back = back.clone();
             let write = move || Ok(back.write(&reason.get()));
             view! {
                 <Form act="Roll back" class="danger" write done=move |done| answer.set(Some(done)) cancellable=true>

@@ -31,23 +31,30 @@ const BEFORE: &[&str] = &["Gate", "Verdict", ">Canaries", ">Before"];
 #[component]
 pub fn RolloutPage() -> impl IntoView {
     service_route(|environment, name| {
-        let (parameters, names) = (use_params_map(), (environment.clone(), name.clone()));
-        let version = move || parameters.read().get("version").and_then(|it| it.parse().ok()).unwrap_or(0);
+        let parameters = use_params_map();
+        let names = (environment.clone(), name.clone());
+        let version =
+            move || parameters.read().get("version").and_then(|text| text.parse().ok()).unwrap_or(0);
         let rollout = watch(Refresh::OnEveryEvent, move || links::rollout(&names.0, &names.1, version()));
-        (service_tabs(&environment, &name), loaded(rollout, move |it| page(environment.clone(), it)))
+        (
+            service_tabs(&environment, &name),
+            loaded(rollout, move |rollout| page(environment.clone(), rollout)),
+        )
             .into_any()
     })
 }
 
 fn page(environment: Name, rollout: Derived<Rollout>) -> AnyView {
     let Rollout { service, version, source, reason, .. } = rollout.get();
-    let changes = selector(rollout, |it| it.changes.clone());
-    let look = selector(rollout, |it| StatusLabel::from(it.state));
-    let (why, stages) = (selector(rollout, |it| it.why.clone()), selector(rollout, rollout::stages));
+    let changes = selector(rollout, |rollout| rollout.changes.clone());
+    let look = selector(rollout, |rollout| StatusLabel::from(rollout.state));
+    let why = selector(rollout, |rollout| rollout.why.clone());
+    let stages = selector(rollout, rollout::stages);
     let stage = |(size, look): (String, StatusLabel)| view! { <li class=look.tone.class()><strong>{size}</strong>{badge(look.clone())}</li> };
-    let (progress, events) =
-        (selector(rollout, |it| it.progress.clone()), selector(rollout, |it| it.events.clone()));
-    let (canaries, unshown) = (selector(rollout, canaries), selector(rollout, |it| it.unshown.clone()));
+    let progress = selector(rollout, |rollout| rollout.progress.clone());
+    let events = selector(rollout, |rollout| rollout.events.clone());
+    let canaries = selector(rollout, canaries);
+    let unshown = selector(rollout, |rollout| rollout.unshown.clone());
     let untested = move || {
         let items = unshown.get().into_iter().map(|words| view! { <li>{words}</li> }).collect_view();
         (!items.is_empty()).then(|| {
@@ -100,19 +107,21 @@ fn meters(progress: StageProgress) -> AnyView {
 
 fn steps(events: Vec<Event>) -> AnyView {
     let now = untrack(|| LiveUpdates::from_context().now());
-    let event = |it: Event| view! { <li><time>{local_time::second(it.at, now)}</time><p>{it.words}</p></li> };
+    let event = |event: Event| view! { <li><time>{local_time::second(event.at, now)}</time><p>{event.words}</p></li> };
     view! { <ol class="changes">{events.into_iter().rev().map(event).collect_view()}</ol> }.into_any()
 }
 
 fn gates(rollout: Derived<Rollout>) -> AnyView {
-    let (all, open) = (selector(rollout, |it| it.gates.clone()), RwSignal::new(false));
-    let basis =
-        selector(rollout, |it| it.progress.as_ref().filter(|_| !it.gates.is_empty()).map(|it| it.basis));
+    let all = selector(rollout, |rollout| rollout.gates.clone());
+    let open = RwSignal::new(false);
+    let basis = selector(rollout, |rollout| {
+        rollout.progress.as_ref().filter(|_| !rollout.gates.is_empty()).map(|progress| progress.basis)
+    });
     let row = |gate: Derived<Gate>| {
         view! {
             <tr>
                 <th scope="row">{move || gate.read().title()}</th>
-                <td class="corner"><Badge look=selector(gate, |it| it.verdict.into()) /></td>
+                <td class="corner"><Badge look=selector(gate, |gate| gate.verdict.into()) /></td>
                 <td class="figure" data-label="Canaries">{move || gate.read().canary.words()}</td>
                 <td class="figure" data-label="against">{move || gate.read().reference.words()}</td>
             </tr>
@@ -123,12 +132,13 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
         let Some(basis) = basis.get() else { return empty("No traffic has been compared.") };
         let toggle = Callback::new(move |()| open.set(!open.get()));
         let fold = Fold {
-            is_quiet: |it: &Gate| it.verdict == Verdict::Clear,
+            is_quiet: |gate: &Gate| gate.verdict == Verdict::Clear,
             word: "clear",
             open: open.into(),
             toggle,
         };
-        let key = |it: &Gate| format!("{} {}", it.dependency.as_deref().unwrap_or_default(), it.measure);
+        let key =
+            |gate: &Gate| format!("{} {}", gate.dependency.as_deref().unwrap_or_default(), gate.measure);
         let headings = if basis == Basis::Control { BESIDE } else { BEFORE };
         (empty(basis.words()), table(headings, all, key, Some(fold), row)).into_any()
     };
@@ -136,11 +146,10 @@ fn gates(rollout: Derived<Rollout>) -> AnyView {
 }
 
 fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
-    let (dialogs, Rollout { service, version, from, .. }) = (Dialogs::from_context(), rollout.get());
-    let (path, steps) = (
-        StoredValue::new(links::rollout(&environment, &service, version)),
-        selector(rollout, rollout::steps),
-    );
+    let dialogs = Dialogs::from_context();
+    let Rollout { service, version, from, .. } = rollout.get();
+    let path = StoredValue::new(links::rollout(&environment, &service, version));
+    let steps = selector(rollout, rollout::steps);
     let button = move |step: RolloutAction| {
         let RolloutAction { label, needs, .. } = step;
         let press = move || {
@@ -152,10 +161,12 @@ fn actions(environment: Name, rollout: Derived<Rollout>) -> AnyView {
         view! { <ActionButton label needs press /> }
     };
     let again = links::reopen(&environment, &service, version, from);
-    let is_dropped =
-        selector(rollout, |it| matches!(it.state, RolloutState::RolledBack | RolloutState::Withdrawn));
+    let is_dropped = selector(rollout, |rollout| {
+        matches!(rollout.state, RolloutState::RolledBack | RolloutState::Withdrawn)
+    });
     let back = selector(summary(&service), move |now| {
-        let (environment, service) = (environment.clone(), service.clone());
+        let environment = environment.clone();
+        let service = service.clone();
         let back = RollbackOffer { environment, service, from: version, to: rollout.read().from? };
         back.is_open_to(now.as_ref()?).then_some(back)
     });

@@ -13,7 +13,8 @@ use crate::{
 };
 
 pub fn advice(environment: Name, service: Derived<Service>) -> AnyView {
-    let (words, in_trouble) = (selector(service, Service::advice), selector(service, Service::is_in_trouble));
+    let words = selector(service, Service::advice);
+    let in_trouble = selector(service, Service::is_in_trouble);
     let body = move || {
         in_trouble.get().then(|| {
             let path = format!("{}/prior-changes?limit=4", links::service(&environment, &service.read_untracked().summary.name));
@@ -22,7 +23,7 @@ pub fn advice(environment: Name, service: Derived<Service>) -> AnyView {
             view! {
                 <section class="panel advice" aria-label="What to do now">
                     <div class="padded"><h2>"What to do now"</h2><p>{move || words.get()}</p></div>
-                    {cards(environment.clone(), service, selector(service, |it| it.suggestions().cloned().collect()))}
+                    {cards(environment.clone(), service, selector(service, |service| service.suggestions().cloned().collect()))}
                     <h3>"Changed shortly before"</h3>
                     {loaded(prior, move |page| changes(page, true, none))}
                 </section>

@@ -24,16 +24,20 @@ fn entered(state: BreakerState) -> &'static str {
 }
 
 pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Derived<String>) -> AnyView {
-    let (live, lanes, all) =
-        (LiveUpdates::from_context(), selector(history, |it| it.breakers.clone()), RwSignal::new(false));
-    let name = move |lane: &BreakerLane| match dependency.get() == ALL {
-        true => format!("{} → {}", lane.instance, lane.dependency),
-        false => lane.instance.clone(),
+    let live = LiveUpdates::from_context();
+    let lanes = selector(history, |history| history.breakers.clone());
+    let all = RwSignal::new(false);
+    let name = move |lane: &BreakerLane| {
+        if dependency.get() == ALL {
+            format!("{} → {}", lane.instance, lane.dependency)
+        } else {
+            lane.instance.clone()
+        }
     };
     let drawing = move || {
         let axis = timeline.axis.get();
         let bar = |span: &BreakerSpan| {
-            let (from, until) = (axis.place(span.from), axis.place(span.until));
+            let (from, until) = (axis.position(span.from), axis.position(span.until));
             view! { <span class=span.state.as_str() style:left=percent(from) style:width=percent(until - from) /> }
         };
         let lane = |lane: &BreakerLane| view! { <div class="lane"><p>{name(lane)}</p><div>{lane.spans.iter().map(bar).collect_view()}</div></div> };
@@ -41,11 +45,13 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
     };
     // Newest first. With the crosshair on the charts, the list begins at its step.
     let transitions = Derived::new(move |_| {
-        let (axis, lanes) = (timeline.axis.get(), lanes.read());
+        let axis = timeline.axis.get();
+        let lanes = lanes.read();
         let end = timeline.pointed.get().map(|_| axis.start_of(timeline.step() + 1));
         let spans = lanes.iter().flat_map(|lane| lane.spans.iter().map(move |span| (lane, span)));
         let told = spans.filter(|(_, span)| end.is_none_or(|end| span.from < end));
-        let told = told.filter_map(|(lane, it)| Some((it.from, it.state, name(lane), it.why.clone()?)));
+        let told =
+            told.filter_map(|(lane, span)| Some((span.from, span.state, name(lane), span.why.clone()?)));
         sorted(told, |(at, ..)| std::cmp::Reverse(*at))
     });
     let line = move |(at, state, instance, why): (_, _, String, String)| {

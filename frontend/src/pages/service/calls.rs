@@ -38,7 +38,9 @@ struct Row {
 }
 
 fn dependencies(service: &Service) -> Vec<Row> {
-    let governed = |edge: &Edge| service.dependencies.iter().find(|it| *it.name == edge.dependency).cloned();
+    let governed = |edge: &Edge| {
+        service.dependencies.iter().find(|dependency| *dependency.name == edge.dependency).cloned()
+    };
     let rows = service.calls.iter().map(|edge| Row { edge: edge.clone(), governed: governed(edge) });
     sorted(rows, |row| !is_troubled(&row.edge))
 }
@@ -52,7 +54,7 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
             <section aria-label="Dependencies">
                 <div class="heading"><h2>"Dependencies"</h2><p class="dim">"Over the last minute."</p></div>
                 <div class="panel calls">
-                    {table(HEADINGS, dependencies, |it| it.edge.dependency.clone(), None, move |it| dependency(page, it))}
+                    {table(HEADINGS, dependencies, |row| row.edge.dependency.clone(), None, move |row| dependency(page, row))}
                     {held(service, &[Lever::Breaker, Lever::Retries])}
                 </div>
             </section>
@@ -64,7 +66,8 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
 pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
     let page = ServiceContext { environment: StoredValue::new(environment), service };
     let guarded = selector(service, |service| {
-        service.inbound.guarded_by > 0 || service.inbound.priorities.iter().any(|it| !it.overrides.is_empty())
+        service.inbound.guarded_by > 0
+            || service.inbound.priorities.iter().any(|priority| !priority.overrides.is_empty())
     });
     let unenforced = selector(service, |service| service.unenforced.clone());
     view! {
@@ -73,7 +76,7 @@ pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
             <section aria-label="Not enforced">
                 <div class="heading"><h2>"In the policy, but not enforced"</h2></div>
                 <ul class="panel padded">
-                    {move || unenforced.get().into_iter().map(|it| view! { <li><code>{it.field}</code>": "{it.why}"."</li> }).collect_view()}
+                    {move || unenforced.get().into_iter().map(|setting| view! { <li><code>{setting.field}</code>": "{setting.why}"."</li> }).collect_view()}
                 </ul>
             </section>
         </Show>
@@ -92,12 +95,14 @@ fn held(service: Derived<Service>, levers: &'static [Lever]) -> AnyView {
 }
 
 fn button(page: ServiceContext, kind: OverrideKind, handle: Derived<Handle>, label: String) -> AnyView {
-    let (dialogs, auth, control) =
-        (Dialogs::from_context(), SessionContext::from_context(), handle.get().control);
+    let dialogs = Dialogs::from_context();
+    let auth = SessionContext::from_context();
+    let control = handle.get().control;
     let about = if kind == OverrideKind::Shed { String::new() } else { format!("for {}", control.name) };
     let press = move || {
-        let (service, name) = (page.service.get(), control.name.clone());
-        let warnings = match service.dependencies.iter().find(|it| it.name == name) {
+        let service = page.service.get();
+        let name = control.name.clone();
+        let warnings = match service.dependencies.iter().find(|dependency| dependency.name == name) {
             Some(dependency) if kind != OverrideKind::Shed => dependency.warnings(kind),
             _ => service.inbound.warnings(&name),
         };
@@ -134,8 +139,9 @@ pub fn call_figures(calls: Derived<Option<api::Calls>>) -> AnyView {
     figures.map(cell).into_any()
 }
 
-fn overrides(page: ServiceContext, it: Derived<Dependency>) -> AnyView {
-    let (breaker, retries) = (selector(it, |it| it.breaker.clone()), selector(it, |it| it.retries.clone()));
+fn overrides(page: ServiceContext, dependency: Derived<Dependency>) -> AnyView {
+    let breaker = selector(dependency, |dependency| dependency.breaker.clone());
+    let retries = selector(dependency, |dependency| dependency.retries.clone());
     let force = |kind| button(page, kind, breaker, plan::verb(kind).into());
     view! {
         <span class="buttons">
@@ -148,18 +154,21 @@ fn overrides(page: ServiceContext, it: Derived<Dependency>) -> AnyView {
 }
 
 fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
-    let (live, address, name) =
-        (LiveUpdates::from_context(), Address::from_context(), row.get().edge.dependency);
+    let live = LiveUpdates::from_context();
+    let address = Address::from_context();
+    let name = row.get().edge.dependency;
     let note = selector(row, |Row { edge, governed, .. }| {
         let reporter = edge.calls.map(|calls| calls.reported_by);
-        match (reporter.filter(|it| *it != Reporter::Agent), governed) {
+        match (reporter.filter(|reporter| *reporter != Reporter::Agent), governed) {
             (Some(scraped), _) => Some(format!("From {}", scraped.title())),
-            (_, Some(it)) if !it.declared => Some("Undeclared: a 30 s timeout, and no retry".into()),
+            (_, Some(dependency)) if !dependency.declared => {
+                Some("Undeclared: a 30 s timeout, and no retry".into())
+            }
             _ => None,
         }
     });
     let why = selector(row, |row| row.edge.since.zip(row.edge.why.clone()));
-    let because = move |(since, why)| view! { <p class="note">{move || format!("Since {}: {why}.", local_time::second(since, live.now()))}</p> };
+    let because = move |(since, why): (Time, String)| view! { <p class="note">{move || format!("Since {}: {why}.", local_time::second(since, live.now()))}</p> };
     let charts = {
         let name = name.clone();
         move || format!("{}#calls", address.query.get().with("dependency", &name).at(""))
@@ -171,9 +180,9 @@ fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
                 <a href=charts>{name}</a>
                 {move || note.get().map(|note| view! { <p class="note">{note}</p> })}
             </th>
-            <td class="whole"><Badge look=selector(row, |row| (&row.edge).into()) />{move || why.get().map(|it: (Time, String)| because(it))}</td>
+            <td class="whole"><Badge look=selector(row, |row| (&row.edge).into()) />{move || why.get().map(because)}</td>
             {call_figures(selector(row, |row| row.edge.calls))}
-            <td class="row-actions">{rows(governed, |it| it.name.to_string(), move |it| overrides(page, it))}</td>
+            <td class="row-actions">{rows(governed, |dependency| dependency.name.to_string(), move |dependency| overrides(page, dependency))}</td>
         </tr>
     }
     .into_any()
@@ -183,7 +192,7 @@ fn inbound(page: ServiceContext) -> AnyView {
     let priorities = selector(page.service, |service| service.inbound.priorities.clone());
     let facts = move || {
         let all = priorities.read().last().and_then(|from_p0| from_p0.traffic);
-        all.map_or("Waiting for agents to report".into(), |it| it.saying("request", "were shed"))
+        all.map_or("Waiting for agents to report".into(), |traffic| traffic.saying("request", "were shed"))
     };
     let shed = move |handle: Derived<Handle>| {
         button(page, OverrideKind::Shed, handle, format!("Shed from {}", handle.get().control.name))
@@ -194,7 +203,7 @@ fn inbound(page: ServiceContext) -> AnyView {
             <div class="panel calls">
                 <div class="inbound">
                     <p>{facts}</p>
-                    <span class="buttons">{rows(priorities, |it| it.control.name.to_string(), shed)}</span>
+                    <span class="buttons">{rows(priorities, |priority| priority.control.name.to_string(), shed)}</span>
                 </div>
                 {held(page.service, &[Lever::Priority])}
             </div>

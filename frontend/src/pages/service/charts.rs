@@ -34,16 +34,16 @@ const MAX_CHANGES_LISTED: usize = 3;
 pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
     let address = Address::from_context();
     let or = move |key, default: &str| {
-        Some(address.get(key)).filter(|it| !it.is_empty()).unwrap_or(default.into())
+        Some(address.get(key)).filter(|value| !value.is_empty()).unwrap_or(default.into())
     };
     let range = Derived::new(move |_| or("range", DEFAULT_RANGE));
     // The first one in trouble stays, so that the charts do not change their subject as it recovers.
     let worst = Derived::new(move |last: Option<&String>| {
-        match (last.filter(|it| *it != ALL), &service.read().calls[..]) {
+        match (last.filter(|name| *name != ALL), &service.read().calls[..]) {
             (Some(chosen), _) => chosen.clone(),
             (None, [only]) => only.dependency.clone(),
             (None, calls) => {
-                calls.iter().find(|it| is_troubled(it)).map_or(ALL.into(), |it| it.dependency.clone())
+                calls.iter().find(|edge| is_troubled(edge)).map_or(ALL.into(), |edge| edge.dependency.clone())
             }
         }
     });
@@ -69,7 +69,8 @@ fn controls(address: Address, range: Derived<String>) -> AnyView {
     };
     let is_live = move || address.get("until").is_empty();
     let shift = move |direction: i64| {
-        let (now, length) = (live.now(), range_millis(&range.get()).unwrap_or_default());
+        let now = live.now();
+        let length = range_millis(&range.get()).unwrap_or_default();
         let until = address.get("until").parse().unwrap_or(now).0 / 1000 * 1000 + direction * length / 2;
         address.set("until", &if until < now.0 - 10_000 { Time(until).to_string() } else { String::new() });
     };
@@ -88,7 +89,8 @@ fn controls(address: Address, range: Derived<String>) -> AnyView {
 }
 
 fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
-    let (live, all) = (LiveUpdates::from_context(), RwSignal::new(false));
+    let live = LiveUpdates::from_context();
+    let all = RwSignal::new(false);
     let hidden =
         move || if all.get() { 0 } else { changes.with(Vec::len).saturating_sub(MAX_CHANGES_LISTED) };
     let change = move |(index, entry): (usize, AuditEntry)| {
@@ -111,22 +113,28 @@ fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
 }
 
 fn charts(history: Derived<History>, service: Derived<Service>, dependency: Derived<String>) -> AnyView {
-    let (address, live, axis) =
-        (Address::from_context(), LiveUpdates::from_context(), selector(history, |it| Axis::from(it)));
-    let markers = selector(history, |it| Axis::from(it).markers(it.changes.iter().map(|change| change.at)));
+    let address = Address::from_context();
+    let live = LiveUpdates::from_context();
+    let axis = selector(history, |history| Axis::from(history));
+    let markers = selector(history, |history| {
+        Axis::from(history).markers(history.changes.iter().map(|change| change.at))
+    });
     let timeline = Timeline { axis, ticks: clock_ticks, markers, pointed: RwSignal::new(None) };
     let slos = selector(service, |service| service.slos.clone());
     let requests = Derived::new(move |_| request_plots(&history.read(), &slos.read()));
     let calls = Derived::new(move |_| call_plots(&history.read(), dependency.get() != ALL));
-    let grid =
-        move |plots: Derived<Vec<Plot>>| rows(plots, |it| it.question.into(), move |it| chart(timeline, it));
+    let grid = move |plots: Derived<Vec<Plot>>| {
+        rows(plots, |plot| plot.question.into(), move |plot| chart(timeline, plot))
+    };
     let readout = move || {
-        let (axis, step) = (axis.get(), timeline.step());
+        let axis = axis.get();
+        let step = timeline.step();
         let reporting = match history.read().instances.get(step).copied().flatten() {
             Some(instances) => format!("{} reporting", figure(instances)),
             None => "no data".into(),
         };
-        let (from, length) = (axis.start_of(step), spoken(axis.start_of(1).since(axis.from)));
+        let from = axis.start_of(step);
+        let length = spoken(axis.start_of(1).since(axis.from));
         format!("Legends show the {length} from {}: {reporting}", local_time::second(from, live.now()))
     };
     let choices = selector(service, |service| {
@@ -139,7 +147,7 @@ fn charts(history: Derived<History>, service: Derived<Service>, dependency: Deri
         move || plots.with(Vec::is_empty).then(|| view! { <p class="empty">{words}</p> })
     };
     view! {
-        <div class="key">{changes(selector(history, |it| it.changes.clone()), selector(service, |it| it.summary.name.clone()))}<p class="dim readout">{readout}</p></div>
+        <div class="key">{changes(selector(history, |history| history.changes.clone()), selector(service, |service| service.summary.name.clone()))}<p class="dim readout">{readout}</p></div>
         <div class="charts">{grid(requests)}{none(requests, "No inbound requests were reported in this range.")}</div>
         <Show when=move || has_calls.get()>
             <div class="key" id="calls">

@@ -15,12 +15,13 @@ const HEADINGS: &[&str] = &["What", "On the agents", "In the store"];
 
 /// `path` is the service's.
 pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
-    let (live, dialogs, path) =
-        (LiveUpdates::from_context(), Dialogs::from_context(), StoredValue::new(path));
-    let (is_open, differences) = (
-        selector(conflict, Option::is_some),
-        selector(conflict, |it| it.iter().flat_map(|it| it.differences.clone()).collect()),
-    );
+    let live = LiveUpdates::from_context();
+    let dialogs = Dialogs::from_context();
+    let path = StoredValue::new(path);
+    let is_open = selector(conflict, Option::is_some);
+    let differences = selector(conflict, |conflict| {
+        conflict.iter().flat_map(|conflict| conflict.differences.clone()).collect()
+    });
     let settle = move |verb: &'static str, act: &'static str, sentence: fn(&Conflict) -> String| {
         move || {
             let Some(seen) = conflict.get() else { return };
@@ -37,9 +38,9 @@ pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
             <section class="panel conflict" aria-label="Conflict">
                 <div class="padded">
                     <h2>"The agents and the store disagree"</h2>
-                    <p>{move || conflict.read().as_ref().as_ref().map(|it| it.sentence(live.now()))}</p>
+                    <p>{move || conflict.read().as_ref().as_ref().map(|conflict| conflict.sentence(live.now()))}</p>
                 </div>
-                {table(HEADINGS, differences, |it: &Difference| format!("{} {} {}", it.what, it.agents, it.store), None, row)}
+                {table(HEADINGS, differences, |difference: &Difference| format!("{} {} {}", difference.what, difference.agents, difference.store), None, row)}
                 <div class="padded buttons">
                     <ActionButton label="Adopt theirs" class="primary" needs=Role::Operator press=settle("adopt", "Adopt what the agents hold", Conflict::if_adopted) />
                     <ActionButton label="Discard theirs" needs=Role::Operator press=settle("discard", "Discard what the agents hold", Conflict::if_discarded) />

@@ -20,11 +20,14 @@ const HEADINGS: &[&str] = &["Instance", "State", ">Last heard", ">Revision", ">P
 
 #[component]
 pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView {
-    let (address, name) = (Address::from_context(), service.get_untracked().summary.name);
+    let address = Address::from_context();
+    let name = service.get_untracked().summary.name;
     let path = StoredValue::new(format!("{}/instances", links::service(&environment, &name)));
     let instances = watch_all::<Instance>(Refresh::OnEveryEvent, move || path.get_value());
     let show = move |all: Derived<Vec<Instance>>| {
-        let (environment, name, empty) = (environment.clone(), name.clone(), selector(all, Vec::is_empty));
+        let environment = environment.clone();
+        let name = name.clone();
+        let empty = selector(all, Vec::is_empty);
         let sorted = selector(all, |all| order::sorted(all.clone(), |instance| instance.state));
         let body = move || {
             if empty.get() {
@@ -33,15 +36,16 @@ pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView 
             }
             let open = Signal::derive(move || !address.get("all").is_empty());
             let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
-            let is_quiet =
-                |it: &Instance| it.state == InstanceState::Current && !it.canary && it.notes().is_empty();
+            let is_quiet = |instance: &Instance| {
+                instance.state == InstanceState::Current && !instance.canary && instance.notes().is_empty()
+            };
             let fold = Fold { is_quiet, word: "current", open, toggle };
             table(
                 HEADINGS,
                 sorted,
-                |it| format!("{} {}", it.name, it.boot),
+                |instance| format!("{} {}", instance.name, instance.boot),
                 Some(fold),
-                move |it| row(path, it),
+                move |instance| row(path, instance),
             )
         };
         body.into_any()
@@ -55,7 +59,9 @@ pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView 
 }
 
 fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
-    let (live, dialogs, name) = (LiveUpdates::from_context(), Dialogs::from_context(), instance.get().name);
+    let live = LiveUpdates::from_context();
+    let dialogs = Dialogs::from_context();
+    let name = instance.get().name;
     let known =
         move |pick: fn(&Instance) -> Option<String>| move || instance.with(pick).unwrap_or("–".into());
     let notes = selector(instance, Instance::notes);
@@ -64,7 +70,8 @@ fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
             .then(|| "Only a stale instance can be retired.".to_owned())
     });
     let press = move || {
-        let (list, name) = (list.get_value(), instance.get().name);
+        let list = list.get_value();
+        let name = instance.get().name;
         dialogs.open(move || retire(&list, &name));
     };
     view! {
@@ -75,9 +82,9 @@ fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
             </th>
             <td class="corner"><Badge look=selector(instance, |instance| instance.state.into()) /></td>
             <td class="figure" data-label="Heard">{move || instance.read().heard(live.now())}</td>
-            <td class="figure" data-label="Revision">{known(|it| it.revision.map(|number| number.to_string()))}</td>
-            <td class="figure" data-label="Policy">{known(|it| it.policy_version.map(|number| format!("v{number}{}", if it.canary { ", canary" } else { "" })))}</td>
-            <td class="dim" data-label="Agent">{known(|it| it.agent_version.clone())}</td>
+            <td class="figure" data-label="Revision">{known(|instance| instance.revision.map(|number| number.to_string()))}</td>
+            <td class="figure" data-label="Policy">{known(|instance| instance.policy_version.map(|number| format!("v{number}{}", if instance.canary { ", canary" } else { "" })))}</td>
+            <td class="dim" data-label="Agent">{known(|instance| instance.agent_version.clone())}</td>
             <td class="row-actions"><ActionButton label="Retire" about=name.to_string() needs=Role::Operator press refusal /></td>
         </tr>
     }

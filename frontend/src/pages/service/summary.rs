@@ -13,7 +13,10 @@ use crate::{
 
 fn figures(health: &Health) -> Vec<(&'static str, String)> {
     let burn = health.burn.as_ref().and_then(|burn| burn.last_minute);
-    let failed = health.requests.filter(|it| it.total > 0).map(|it| share(it.failed, it.total));
+    let failed = health
+        .requests
+        .filter(|requests| requests.total > 0)
+        .map(|requests| share(requests.failed, requests.total));
     vec![
         ("Burn, last minute", burn.map_or("–".into(), times)),
         ("Burn, 5 min / 1 h", health.burn_pair()),
@@ -26,28 +29,29 @@ fn figures(health: &Health) -> Vec<(&'static str, String)> {
 
 #[component]
 pub fn Summary(service: Derived<Service>) -> impl IntoView {
-    let (live, health) =
-        (LiveUpdates::from_context(), selector(service, |service| service.summary.health.clone()));
+    let live = LiveUpdates::from_context();
+    let health = selector(service, |service| service.summary.health.clone());
     let why = move || health.read().sentence(|time| local_time::second(time, live.now()));
     // When an override outranks the traffic's condition, both are told.
-    let condition =
-        selector(service, |it| Some(it.summary.health.condition).filter(|own| *own != it.summary.state));
+    let condition = selector(service, |service| {
+        Some(service.summary.health.condition).filter(|own| *own != service.summary.state)
+    });
     let notes = selector(service, |service| {
         let observed = "Observed only: it is scraped and has no agent, so no policy or override reaches it.";
         let observed = service.summary.health.observed_only.then(|| observed.to_owned());
         let outliers = service.outliers.iter().map(|outlier| format!("{}.", outlier.sentence()));
         observed.into_iter().chain(outliers).chain(service.losses()).collect::<Vec<_>>()
     });
-    let figure = |it: Derived<(&'static str, String)>| {
-        view! { <div><dt>{it.get().0}</dt><dd>{move || it.get().1}</dd></div> }.into_any()
+    let figure = |figure: Derived<(&'static str, String)>| {
+        view! { <div><dt>{figure.get().0}</dt><dd>{move || figure.get().1}</dd></div> }.into_any()
     };
     view! {
         <div class="panel vitals">
             <div class="why">
-                <p>{move || condition.get().map(|it| view! { <Badge look=StatusLabel::from(it) />" " })}{why}</p>
+                <p>{move || condition.get().map(|state| view! { <Badge look=StatusLabel::from(state) />" " })}{why}</p>
                 {move || notes.get().into_iter().map(|note| view! { <p class="note">{note}</p> }).collect_view()}
             </div>
-            <dl>{rows(selector(health, figures), |it| it.0.into(), figure)}</dl>
+            <dl>{rows(selector(health, figures), |figure| figure.0.into(), figure)}</dl>
         </div>
     }
 }
@@ -56,8 +60,8 @@ pub fn Summary(service: Derived<Service>) -> impl IntoView {
 pub fn Targets(service: Derived<Service>) -> impl IntoView {
     let targets = selector(service, |service| service.targets.clone());
     let list = move || {
-        let target = |it: fusebox_api::TargetHealth| {
-            view! { <li class="facts"><strong>{it.instance.clone()}</strong><Badge look=StatusLabel::from(it.state) /><span>{it.sentence()}</span></li> }
+        let target = |target: fusebox_api::TargetHealth| {
+            view! { <li class="facts"><strong>{target.instance.clone()}</strong><Badge look=StatusLabel::from(target.state) /><span>{target.sentence()}</span></li> }
         };
         targets.get().into_iter().map(target).collect_view()
     };

@@ -16,11 +16,11 @@ use crate::{
 #[component]
 pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
     // Those that are suggested stand in the advice instead.
-    let switches = selector(service, |it| {
-        let suggested = Vec::from_iter(it.suggestions().map(|it| &it.name));
-        Vec::from_iter(it.switches.iter().filter(|it| !suggested.contains(&&it.name)).cloned())
+    let switches = selector(service, |service| {
+        let suggested = Vec::from_iter(service.suggestions().map(|switch| &switch.name));
+        Vec::from_iter(service.switches.iter().filter(|switch| !suggested.contains(&&switch.name)).cloned())
     });
-    let none = selector(service, |it| it.switches.is_empty());
+    let none = selector(service, |service| service.switches.is_empty());
     view! {
         <div class="panel switches">
             {cards(environment, service, switches)}
@@ -38,7 +38,8 @@ pub fn cards(environment: Name, service: Derived<Service>, switches: Derived<Vec
 }
 
 fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -> AnyView {
-    let (dialogs, auth) = (Dialogs::from_context(), SessionContext::from_context());
+    let dialogs = Dialogs::from_context();
+    let auth = SessionContext::from_context();
     let Switch { name, kind, .. } = switch.get();
     let target = ControlTarget {
         environment,
@@ -49,14 +50,17 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
     let target = StoredValue::new(target);
     let agents = move || service.read().summary.agents.total;
     let engage = move || {
-        let (target, switch, agents) = (target.get_value(), switch.get(), agents());
+        let target = target.get_value();
+        let switch = switch.get();
+        let agents = agents();
         dialogs.open(move || {
             overrides::engage(target.clone(), switch.users_lose.clone(), switch.warnings(), agents)
         });
     };
     let release_all = move || {
         let all: Vec<_> = switch.get().overrides.into_iter().map(|active| active.held).collect();
-        let (target, agents) = (target.get_value(), agents());
+        let target = target.get_value();
+        let agents = agents();
         dialogs.open(move || overrides::release(target.clone(), all.clone(), &[], agents));
     };
     let overrides = selector(switch, |switch| switch.overrides.clone());
@@ -64,16 +68,20 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         let owned = overrides.read().iter().any(|active| auth.is(&active.held.source));
         owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
     });
-    let (live, last_use) = (LiveUpdates::from_context(), selector(switch, |it| it.last_use.clone()));
-    let disputed = selector(service, move |it| {
-        let mut differences = it.conflict.iter().flat_map(|it| &it.differences);
-        let own = differences.find(|it| it.what == *target.read_value().name && it.agents != it.store)?;
+    let live = LiveUpdates::from_context();
+    let last_use = selector(switch, |switch| switch.last_use.clone());
+    let disputed = selector(service, move |service| {
+        let mut differences = service.conflict.iter().flat_map(|conflict| &conflict.differences);
+        let own = differences.find(|difference| {
+            difference.what == *target.read_value().name && difference.agents != difference.store
+        })?;
         Some(format!("That is what the store holds. On the agents in conflict it is {}.", own.agents))
     });
     let several = selector(overrides, |all| all.len() > 1);
     let described =
         selector(switch, |switch| Switch { overrides: Vec::new(), traffic: None, ..switch.clone() });
-    let (about, class) = (name.to_string(), if kind == SwitchKind::Kill { "danger" } else { "primary" });
+    let about = name.to_string();
+    let class = if kind == SwitchKind::Kill { "danger" } else { "primary" };
     view! {
         <article class="switch" aria-label=name.to_string()>
             <div class="subject"><h2>{name.to_string()}</h2><Badge look=selector(switch, |switch| switch.position.into()) /></div>
@@ -87,10 +95,10 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
                 {move || disputed.get().map(|words| view! { <p class="notice tone-failing">{words}</p> })}
                 {move || description(described.get())}
                 <p class="dim">{move || format!("{}. {}", switch.read().activity().trim_end_matches('.'), switch.read().history(live.now()))}</p>
-                {move || last_use.get().map(|it| overrides::relief(&it))}
+                {move || last_use.get().map(|usage| overrides::relief(&usage))}
             </div>
             {rows(overrides, |active| active.held.id.clone(), |active| view! { <OverrideLine active /> }.into_any())}
-            {overrides::stepping(target, selector(switch, |it| it.stepping.clone()))}
+            {overrides::stepping(target, selector(switch, |switch| switch.stepping.clone()))}
         </article>
     }
     .into_any()

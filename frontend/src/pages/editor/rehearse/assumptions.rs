@@ -11,30 +11,39 @@ use crate::{
 };
 
 /// The service that it is about, or nothing, and the rest of its key.
-fn halves(it: &Assumption) -> (&str, &str) {
-    it.key.split_once('/').unwrap_or(("", &it.key))
+fn halves(assumption: &Assumption) -> (&str, &str) {
+    assumption.key.split_once('/').unwrap_or(("", &assumption.key))
 }
 
 pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyView {
     let address = state.editor.address;
     let of = move |service: String| {
-        selector(all, move |all| Vec::from_iter(all.iter().filter(|it| halves(it).0 == service).cloned()))
+        selector(all, move |all| {
+            Vec::from_iter(all.iter().filter(|assumption| halves(assumption).0 == service).cloned())
+        })
     };
-    let fields = move |own: Derived<Vec<Assumption>>| view! { <div class="inputs">{rows(own, |it| format!("{} {:?}", it.key, it.choices), move |it| field(address, it))}</div> };
+    let fields = move |own: Derived<Vec<Assumption>>| view! { <div class="inputs">{rows(own, |assumption| format!("{} {:?}", assumption.key, assumption.choices), move |assumption| field(address, assumption))}</div> };
     let services = selector(all, |all| {
-        let mut services =
-            Vec::from_iter(all.iter().map(|it| halves(it).0.to_owned()).filter(|it| !it.is_empty()));
+        let mut services = Vec::from_iter(
+            all.iter()
+                .map(|assumption| halves(assumption).0.to_owned())
+                .filter(|service| !service.is_empty()),
+        );
         services.dedup();
         services
     });
     let service = move |name: Derived<String>| {
         let own = of(name.get());
         let basis = selector(own, |own| {
-            match [Basis::Given, Basis::Observed].map(|basis| own.iter().any(|it| it.basis == basis)) {
-                _ if own.iter().any(|it| it.mistake.is_some()) => "has a mistake",
-                [true, _] => "changed",
-                [_, true] => "partly observed",
-                _ => "defaults",
+            let has = |basis| own.iter().any(|assumption| assumption.basis == basis);
+            if own.iter().any(|assumption| assumption.mistake.is_some()) {
+                "has a mistake"
+            } else if has(Basis::Given) {
+                "changed"
+            } else if has(Basis::Observed) {
+                "partly observed"
+            } else {
+                "defaults"
             }
         });
         view! { <details class="block"><summary><strong>{name.get()}</strong>" "<span class="dim">{move || basis.get()}</span></summary>{fields(own)}</details> }.into_any()
@@ -60,28 +69,28 @@ pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyV
     .into_any()
 }
 
-fn field(address: Address, it: Derived<Assumption>) -> AnyView {
-    let first = it.get();
-    let (key, label) = (StoredValue::new(format!("{ASSUME}{}", first.key)), halves(&first).1.to_owned());
+fn field(address: Address, assumption: Derived<Assumption>) -> AnyView {
+    let first = assumption.get();
+    let key = StoredValue::new(format!("{ASSUME}{}", first.key));
+    let label = halves(&first).1.to_owned();
     let set = move |event| address.set(&key.read_value(), event_target_value(&event).trim());
-    let value =
-        selector(
-            it,
-            move |it| if it.mistake.is_some() { address.get(&key.read_value()) } else { it.value.clone() },
-        );
-    let invalid = move || it.read().mistake.as_ref().map(|_| "true");
+    let value = selector(assumption, move |assumption| {
+        if assumption.mistake.is_some() { address.get(&key.read_value()) } else { assumption.value.clone() }
+    });
+    let invalid = move || assumption.read().mistake.as_ref().map(|_| "true");
     let option = move |own: String| {
         let words = own.clone();
         view! { <option value=own.clone() prop:selected=move || *value.read() == own>{words}</option> }
     };
-    let control = match first.choices.is_empty() {
-        true => view! {
+    let control = if first.choices.is_empty() {
+        view! {
             <input type="text" aria-label=first.key autocomplete="off" autocapitalize="none" spellcheck="false" aria-invalid=invalid prop:value=move || value.get() on:change=set />
         }
-        .into_any(),
-        false => view! { <select aria-label=first.key aria-invalid=invalid on:change=set>{first.choices.into_iter().map(option).collect_view()}</select> }.into_any(),
+        .into_any()
+    } else {
+        view! { <select aria-label=first.key aria-invalid=invalid on:change=set>{first.choices.into_iter().map(option).collect_view()}</select> }.into_any()
     };
-    let basis = move || match it.read().basis {
+    let basis = move || match assumption.read().basis {
         Basis::Default => "",
         Basis::Observed => "Observed. ",
         Basis::Given => "Changed. ",
@@ -90,8 +99,8 @@ fn field(address: Address, it: Derived<Assumption>) -> AnyView {
         <label class="field">
             <span>{label}</span>
             {control}
-            <small class="alarm">{move || it.read().mistake.clone().unwrap_or_default()}</small>
-            <small><strong>{basis}</strong>{move || it.read().about.clone()}</small>
+            <small class="alarm">{move || assumption.read().mistake.clone().unwrap_or_default()}</small>
+            <small><strong>{basis}</strong>{move || assumption.read().about.clone()}</small>
         </label>
     }
     .into_any()

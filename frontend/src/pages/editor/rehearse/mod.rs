@@ -41,22 +41,28 @@ impl RehearsalState {
         let own = self.runs.try_get_value()? + 1;
         self.runs.set_value(own);
         let is_wanted = move || self.runs.try_get_value() == Some(own);
-        let (checker, (environment, _)) =
-            (self.editor.checker.try_get_value()?, self.editor.names.try_get_value()?);
+        let checker = self.editor.checker.try_get_value()?;
+        let (environment, _) = self.editor.names.try_get_value()?;
         self.progress.set(Some(0.0));
         let mut unread = Vec::new();
         for service in checker.reached(given.get("entry").map_or("", |entry| entry)) {
             if !self.observed.read_value().contains_key(&service) {
                 let path = format!("{}/observed", links::service(&environment, &service.parse().ok()?));
-                match Some(api::get(path).await).filter(|_| is_wanted())? {
-                    Ok(traffic) => drop(self.observed.write_value().insert(service, traffic)),
+                let answer = api::get(path).await;
+                if !is_wanted() {
+                    return None;
+                }
+                match answer {
+                    Ok(traffic) => {
+                        self.observed.write_value().insert(service, traffic);
+                    }
                     Err(_) => unread.push(service),
                 }
             }
         }
         self.unread.set(unread);
-        let (given, observed) =
-            (Value::from_iter(given).to_string(), Value::from(self.observed.get_value()).to_string());
+        let given = Value::from_iter(given).to_string();
+        let observed = Value::from(self.observed.get_value()).to_string();
         let result = match checker.rehearse(&text, scenario.name(), &given, &observed) {
             Ok(rehearsing) => {
                 self.assumptions.set(rehearsing.assumptions());
@@ -81,15 +87,18 @@ pub fn rehearse(editor: EditorState) -> AnyView {
         runs: StoredValue::new(0),
     };
     let scenario = selector(editor.address.query, |query| query.get("scenario").parse().unwrap_or(FIRST));
-    let (text, given) =
-        (selector(editor.draft, |it| it.text.clone()), selector(editor.address.query, |it| it.under(ASSUME)));
+    let text = selector(editor.draft, |draft| draft.text.clone());
+    let given = selector(editor.address.query, |query| query.under(ASSUME));
     Effect::new(move || {
-        let (text, scenario, given, _) = (text.get(), scenario.get(), given.get(), editor.surrounded.get());
+        let text = text.get();
+        let scenario = scenario.get();
+        let given = given.get();
+        let _ = editor.policy_updates.get();
         spawn_local(async move { _ = state.run(text, scenario, given).await });
     });
-    let chip = move |it: Scenario| {
-        let pressed = move || (scenario.get() == it).to_string();
-        view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.address.set("scenario", it.name())>{it.title()}</button> }
+    let chip = move |own: Scenario| {
+        let pressed = move || (scenario.get() == own).to_string();
+        view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.address.set("scenario", own.name())>{own.title()}</button> }
     };
     let assumed = Derived::new(move |_| state.assumptions.get());
     view! {
