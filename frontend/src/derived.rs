@@ -1,6 +1,7 @@
-//! A memo whose machinery is compiled once, whatever it holds.
+//! This module provides a memo whose machinery is compiled once, whatever type it holds.
 //!
-//! Leptos's own `Memo` is compiled anew for each closure, which made up a seventh of the bundle.
+//! Leptos's own `Memo` is compiled again for each closure, and those copies took a seventh of the
+//! bundle.
 
 use std::{any::Any, marker::PhantomData, sync::Arc};
 
@@ -9,7 +10,7 @@ use leptos::prelude::{GetUntracked, Memo, Signal, Track};
 type Erased = Arc<dyn Any + Send + Sync>;
 type Compute<T> = Box<dyn Fn(Option<&T>) -> T + Send + Sync>;
 
-/// A value that follows the signals that it reads, and tells its own readers only when it differs.
+/// A value that is computed from signals. It notifies its own readers only when it changes.
 pub struct Derived<T>(Memo<Erased>, PhantomData<fn() -> T>);
 
 impl<T> Clone for Derived<T> {
@@ -25,7 +26,7 @@ fn memo(compute: Compute<Erased>) -> Memo<Erased> {
 }
 
 impl<T: PartialEq + Send + Sync + 'static> Derived<T> {
-    /// `compute` is given its last value.
+    /// `compute` is given the value that it returned last time.
     pub fn new(compute: impl Fn(Option<&T>) -> T + Send + Sync + 'static) -> Self {
         Self::of(Box::new(compute))
     }
@@ -39,7 +40,7 @@ impl<T: PartialEq + Send + Sync + 'static> Derived<T> {
         Self(memo(Box::new(erased)), PhantomData)
     }
 
-    /// None once its owner has gone.
+    /// Returns `None` once the component that owns the value has been removed.
     pub fn try_read_untracked(self) -> Option<Arc<T>> {
         self.0.try_get_untracked()?.downcast().ok()
     }

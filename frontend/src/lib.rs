@@ -1,6 +1,8 @@
-//! The Fusebox dashboard. It uses the public API and nothing else.
+//! This is the Fusebox dashboard. It talks to the server through the public API alone.
 //!
-//! `model` decides what to say and what to send, and is tested natively. The rest needs a browser.
+//! `model` decides what to show and what to send, and is tested natively. The other modules need a
+//! browser, and each imports only those before it in this list: `derived`, `browser`, `components`,
+//! `overrides`, `pages`, `layout`.
 
 pub mod model;
 

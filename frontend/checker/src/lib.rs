@@ -1,5 +1,6 @@
-//! `fusebox_shared::editor` and rehearsal as a module of their own, which only the editor's page loads. They would
-//! otherwise hold up every page. What is not text crosses as JSON.
+//! The code that parses, lints and rehearses policies is large, and only the editor needs it. This
+//! crate builds it as a separate WASM module, which the editor downloads when it opens. Structured
+//! values are passed in and out as JSON.
 #![cfg(target_arch = "wasm32")]
 
 use fusebox_authoring::{editor, editor::Editor, import::Options};
@@ -69,7 +70,7 @@ impl Checker {
         editor::remove(text, path)
     }
 
-    /// A blank `release` is the newest.
+    /// A blank `release` means the newest release of Resilience4j.
     pub fn import_settings(
         &self,
         text: &str,
@@ -94,7 +95,8 @@ impl Checker {
             .map(|imported| serde_json::to_string(&imported).unwrap_or_default())
     }
 
-    /// Those whose traffic a rehearsal can start from. A blank `entry` is this service.
+    /// Returns the services whose observed traffic a rehearsal uses. A blank `entry` means this
+    /// service.
     pub fn reached(&self, entry: &str) -> Vec<String> {
         let reached = rehearsal::services_reached(
             &self.0.stable_policies(),

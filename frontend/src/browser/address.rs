@@ -1,4 +1,5 @@
-//! State that lives in the URL's query string.
+//! Pages keep their filters and choices in the URL's query string, so that a link or a reload shows
+//! the same view. This module reads and changes that string.
 
 use leptos::prelude::*;
 use leptos_router::{

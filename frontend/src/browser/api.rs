@@ -1,4 +1,5 @@
-//! Requests to the public API.
+//! This module sends requests to the public API, and turns each way of failing into a message for
+//! the user.
 
 use fusebox_api::{Page, Problem};
 use gloo_net::http::{Method, RequestBuilder};
@@ -15,7 +16,7 @@ const WRITE_TIMEOUT_MS: u32 = 20_000;
 #[derive(Clone, Debug, PartialEq)]
 pub enum ApiError {
     Refused(Problem),
-    /// Nothing came back from Fusebox itself.
+    /// Fusebox itself gave no answer that the page can read.
     Unanswered(String),
 }
 
@@ -27,7 +28,7 @@ impl ApiError {
         }
     }
 
-    /// Whether what was asked for is gone or forbidden, rather than out of reach for now.
+    /// Returns true if the server refused the request, so that sending it again would not help.
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Refused(Problem { status: 400..500, .. }))
     }
@@ -71,7 +72,7 @@ fn decode<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
         .ok_or_else(|| ApiError::Unanswered("This page cannot read the server's answer. Reload it.".into()))
 }
 
-/// Lets the browser take input in the middle of long work.
+/// Yields to the browser, so that it can handle input in the middle of long work.
 pub async fn pause() {
     let mut start =
         |resume: js_sys::Function, _| _ = leptos::prelude::window().set_timeout_with_callback(&resume);
@@ -87,7 +88,7 @@ pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, ApiError> {
     decoded
 }
 
-/// Every page of a list.
+/// Fetches every page of a list.
 pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, ApiError> {
     let mut all = Vec::new();
     let mut cursor = String::new();

@@ -1,4 +1,6 @@
-//! The module that reads, lints and rehearses policies, built from `frontend/checker`. It is fetched when an editor first opens.
+//! The code that parses, lints and rehearses policies is large, so it is a separate WASM module,
+//! built from `frontend/checker`. This module downloads it when the editor first opens, and calls
+//! it.
 
 use fusebox_authoring::{
     editor::{Conflict, Overwritten, Sheet},
@@ -74,11 +76,11 @@ extern "C" {
     fn free(this: &Rehearser);
 }
 
-/// For how long a rehearsal runs before the page has its turn, and how much it does between looks at the clock.
+/// A rehearsal yields to the browser after running for this long.
 const SLICE_MS: f64 = 25.0;
 const EVENTS_PER_BATCH: u32 = 4000;
 
-/// A rehearsal under way.
+/// A rehearsal that is in progress.
 pub struct Rehearsing(Rehearser);
 
 impl Drop for Rehearsing {
@@ -100,7 +102,8 @@ impl Rehearsing {
         decoded(self.0.assumptions())
     }
 
-    /// `should_continue` is told the share that is done. None if it says no.
+    /// Runs the rehearsal to its end. `should_continue` is called now and then with the fraction
+    /// that is done. If it returns false, the rehearsal stops and the result is `None`.
     pub async fn run(self, should_continue: impl Fn(f64) -> bool) -> Option<Result<Rehearsal, String>> {
         let mut slice_began = Date::now();
         loop {

@@ -1,4 +1,5 @@
-//! The environment being looked at, and what every page shows of it.
+//! Most pages show one environment. This module tracks which one that is, and fetches its services
+//! and overrides once for all of them.
 
 use fusebox_api::{ActiveOverride, Environment, ServiceSummary, links};
 use fusebox_shared::Name;
@@ -13,7 +14,7 @@ use crate::{derived::Derived, model::url};
 
 #[derive(Clone, Copy)]
 pub struct EnvironmentContext {
-    /// The one in the address, or else the one last looked at.
+    /// The environment that the address names, or else the one that was viewed last.
     pub environment: Derived<Name>,
     pub environments: Watched<Vec<Environment>>,
     pub services: Watched<Vec<ServiceSummary>>,

@@ -1,7 +1,8 @@
-//! The tab's one event stream: when to look again, whether the page is live, and the server's clock.
+//! Each tab holds one event stream from the server. Its events tell the page when to fetch data
+//! again, whether it is still connected, and what time the server's clock shows.
 //!
-//! The stream is closed while the tab is hidden. While it is lost, the page asks for its data every few
-//! seconds anyway, which is also how it learns that its session has ended.
+//! The stream is closed while the tab is hidden. While the stream is lost, the page fetches its
+//! data every few seconds anyway, which is also how it learns that its session has ended.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use web_sys::{EventSource, MessageEvent};
 
 use super::api::PREFIX;
 
-/// The server sends a pulse every 2 s.
+/// The stream counts as lost after this long with no event. The server sends one every 2 s.
 pub const EVENT_TIMEOUT: Duration = Duration::from_secs(5);
 const REOPEN_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -23,13 +24,13 @@ fn browser_time() -> Time {
 
 #[derive(Clone, Copy)]
 pub struct LiveUpdates {
-    /// Rises whenever anything may have changed.
+    /// This counter rises whenever anything may have changed.
     pub events: RwSignal<u64>,
-    /// Rises when something stored may have changed.
+    /// This counter rises when stored data may have changed.
     pub changes: RwSignal<u64>,
-    /// Rises with those, and when history has been saved.
+    /// This counter rises with `changes`, and also when the server has saved history.
     pub saves: RwSignal<u64>,
-    /// The last pulse, and when it came by the browser's clock.
+    /// The last event, and when it arrived by the browser's clock.
     last_event: RwSignal<Option<(Pulse, Time)>>,
     /// The browser's clock, read each second.
     browser_now: RwSignal<Time>,
@@ -56,7 +57,7 @@ impl Drop for Stream {
 }
 
 impl LiveUpdates {
-    /// Listens for as long as the calling component lives.
+    /// Opens the stream, and keeps it open for as long as the calling component exists.
     pub fn provide() -> Self {
         let started_at = browser_time();
 
@@ -128,14 +129,14 @@ impl LiveUpdates {
         self.last_event.set(Some((event, self.browser_now.get_untracked())));
     }
 
-    /// Has every figure on the page fetched again.
+    /// Makes the page fetch all its data again.
     pub fn refresh(self) {
         self.events.try_update(|count| *count += 1);
         self.changes.try_update(|count| *count += 1);
         self.saves.try_update(|count| *count += 1);
     }
 
-    /// How long ago the server was last heard from.
+    /// Returns how long ago the last event arrived.
     pub fn silence(self) -> Duration {
         self.browser_now.get().since(
             self.last_event.with(|last_event| last_event.as_ref().map_or(self.started_at, |(_, at)| *at)),
@@ -153,18 +154,19 @@ impl LiveUpdates {
         }
     }
 
-    /// The time by the server's clock, which is the one that ends overrides.
+    /// Returns the time by the server's clock, which is the clock that ends overrides.
     pub fn now(self) -> Time {
         let server = self.last_event.with(|last_event| last_event.as_ref().map(|(event, _)| event.now));
         server.unwrap_or(self.started_at) + self.silence()
     }
 
-    /// Whether history has missed two of its turns, so that no word of a save should be waited for.
+    /// Returns true if the server has missed two saves of history. Charts should then stop waiting
+    /// for the next one.
     pub fn history_is_late(self) -> bool {
         self.last_event.get().is_some_and(|(event, _)| event.now.since(event.history_saved) > SILENCE)
     }
 
-    /// Why the server is not ready, in its own words.
+    /// Returns the server's own explanation of why it is not ready.
     pub fn server_problem(self) -> Option<String> {
         self.last_event.get()?.0.trouble
     }

@@ -1,4 +1,5 @@
-//! Times in the browser's zone, or in UTC if the reader prefers. Whatever shows one follows the choice.
+//! The dashboard shows times in the browser's time zone, or in UTC if the user prefers. The choice
+//! is a signal, so every time on the page changes with it.
 
 use fusebox_shared::Time;
 use js_sys::Date;
@@ -29,17 +30,17 @@ pub fn date_time(at: Time) -> LocalDateTime {
     LocalDateTime::new(at, minutes_east(at))
 }
 
-/// "14:02", with the date unless that is today.
+/// Formats a time as "14:02", with the date unless that is today.
 pub fn minute(at: Time, now: Time) -> String {
     date_time(at).minute(date_time(now))
 }
 
-/// "14:02:05", with the date unless that is today.
+/// Formats a time as "14:02:05", with the date unless that is today.
 pub fn second(at: Time, now: Time) -> String {
     date_time(at).second(date_time(now))
 }
 
-/// The instant that a `datetime-local` input names.
+/// Parses the value of a `datetime-local` input.
 pub fn from_input(value: &str) -> Option<Time> {
     let zone = if is_utc() { "Z" } else { "" };
     Some(Date::parse(&format!("{value}{zone}")))

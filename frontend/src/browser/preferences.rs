@@ -1,4 +1,5 @@
-//! What this browser remembers. Without storage, the defaults apply.
+//! This module keeps the user's preferences in the browser's local storage. If the browser offers
+//! no storage, the defaults apply.
 
 use fusebox_shared::Name;
 use leptos::prelude::{document, window};
@@ -32,7 +33,7 @@ pub(super) fn keys() -> Vec<String> {
     (0..storage.length().unwrap_or(0)).filter_map(|index| storage.key(index).ok()?).collect()
 }
 
-/// `system`, `light` or `dark`.
+/// Returns `system`, `light` or `dark`.
 pub fn theme() -> String {
     read_item(THEME).unwrap_or_else(|| "system".into())
 }
@@ -48,7 +49,7 @@ pub fn apply_theme() {
     }
 }
 
-/// The environment that was last looked at.
+/// Returns the environment that was viewed last.
 pub fn environment() -> Name {
     read_item(ENVIRONMENT).and_then(|name| name.parse().ok()).unwrap_or_else(Name::production)
 }
@@ -65,7 +66,7 @@ pub fn set_utc(utc: bool) {
     write_item(ZONE, if utc { "utc" } else { "local" });
 }
 
-/// Who was last seen to be signed in, by any tab. Empty for nobody.
+/// Returns the identity that any tab last saw signed in. It is empty if nobody is signed in.
 pub fn signed_in_identity() -> String {
     read_item(IDENTITY).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Who is signed in.
+//! This module tracks who is signed in, and what their role allows.
 
 use fusebox_api::{Role, Session, Source};
 use leptos::{prelude::*, task::spawn_local};
@@ -24,7 +24,8 @@ impl SessionContext {
         let auth = Self(RwSignal::new(AuthState::Unknown));
         provide_context(auth);
         auth.refresh();
-        // Tabs share one session. When one of them signs out or in, the others must stop showing the last person's work.
+        // All tabs share one session. When a user signs out or in through one tab, the other tabs
+        // must stop showing the previous user's work.
         Effect::new(move || {
             if auth.0.with(|standing| matches!(standing, AuthState::SignedIn(_) | AuthState::SignedOut)) {
                 preferences::set_signed_in_identity(&auth.identity());
@@ -43,7 +44,7 @@ impl SessionContext {
         expect_context()
     }
 
-    /// Asks the server. A server that cannot answer signs nobody out.
+    /// Asks the server who is signed in. If the server cannot answer, the user stays signed in.
     pub fn refresh(self) {
         spawn_local(async move {
             match api::get("/session".into()).await {
@@ -69,7 +70,7 @@ impl SessionContext {
         }
     }
 
-    /// Tells one visitor from another. Empty while nobody is signed in.
+    /// Returns a string that is different for each user. It is empty while nobody is signed in.
     pub fn identity(self) -> String {
         self.session()
             .map(|session| format!("{}/{}", session.source.kind, session.source.id))
@@ -80,7 +81,7 @@ impl SessionContext {
         self.session().is_some_and(|session| session.source == *source)
     }
 
-    /// Why the visitor may not do what takes `needed`.
+    /// Returns an explanation if the user's role does not include `needed`.
     pub fn missing_role(self, needed: Role) -> Option<String> {
         let role = self.session()?.role;
         (!role.includes(needed)).then(|| format!("This takes the {needed} role. Yours is {role}."))

@@ -1,4 +1,5 @@
-//! Sending a form's write: one at a time, and safe to send again.
+//! This module sends a form's write. It sends one at a time, and gives each an idempotency key, so
+//! that trying again after a lost answer is safe.
 
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::DeserializeOwned;
@@ -14,7 +15,8 @@ use crate::model::plan::WriteRequest;
 pub struct Submit {
     pub busy: RwSignal<bool>,
     pub error: RwSignal<Option<String>>,
-    /// A write whose outcome is unknown, and its key. Sending it again cannot do it twice.
+    /// A write whose outcome is unknown, with its idempotency key. The key is used again if the
+    /// same write is sent again, so the server applies it only once.
     unresolved: StoredValue<Option<(WriteRequest, String)>>,
     auth: SessionContext,
     live: Option<LiveUpdates>,
@@ -36,7 +38,8 @@ impl Submit {
         }
     }
 
-    /// Sends `write`, or shows why there is none. `done` runs if it succeeds and the form is still there.
+    /// Sends `write`, or shows its error. `done` runs if the write succeeds and the form is still
+    /// on the page.
     pub fn send<T: DeserializeOwned>(
         self,
         write: Result<WriteRequest, String>,

@@ -1,8 +1,9 @@
-//! Text that a person has typed and not yet sent: a policy's draft, or a note for the handoff.
+//! This module keeps text that a user has typed and not yet sent: a policy's draft, or a note for
+//! the handoff.
 //!
-//! The browser keeps it, so that it outlasts a reload or an expired session, and every tab shows the same text. People
-//! share browsers, and a draft can hold a pasted secret. So the text is kept under its author's name, and signing out
-//! erases it.
+//! The text is in the browser's storage, so it outlasts a reload or an expired session, and every
+//! tab shows the same text. People share browsers, and a draft can hold a pasted secret. The text
+//! is therefore stored under its author's identity, and signing out erases it.
 
 use leptos::prelude::*;
 
@@ -14,13 +15,14 @@ use super::{
 #[derive(Clone, Copy)]
 pub struct UnsentText {
     key: StoredValue<String>,
-    /// Where release 0.1 kept the text, with no author.
+    /// The key under which release 0.1 stored the text, with no author.
     unclaimed_key: StoredValue<String>,
-    /// Empty if there is none. Change it with [`Self::set`].
+    /// The text, which is empty if there is none. Change it with [`Self::set`].
     pub text: RwSignal<String>,
-    /// False if the browser refused to store the text.
+    /// This is false if the browser refused to store the text.
     pub is_stored: RwSignal<bool>,
-    /// Whether the browser holds a text with no author. It is shown only to someone who claims it.
+    /// This is true if the browser holds a text with no author. That text is shown only to a user
+    /// who claims it.
     pub has_unclaimed: RwSignal<bool>,
 }
 
@@ -28,7 +30,7 @@ fn prefix(auth: SessionContext) -> String {
     format!("fusebox.unsent/{}/", untrack(|| auth.identity()))
 }
 
-/// The storage keys of all that the visitor has not sent.
+/// Returns the storage keys of all the signed-in user's unsent texts.
 pub fn keys_of(auth: SessionContext) -> Vec<String> {
     let prefix = prefix(auth);
     let mut all = keys();

@@ -1,4 +1,5 @@
-//! Data from the API that keeps itself current.
+//! Pages show live data. This module fetches a value from the API, and fetches it again whenever
+//! the event stream says that it may have changed.
 
 use fusebox_shared::Time;
 use leptos::{prelude::*, task::spawn_local};
@@ -14,19 +15,20 @@ use crate::derived::Derived;
 pub trait Data: Clone + PartialEq + Send + Sync + 'static {}
 impl<T: Clone + PartialEq + Send + Sync + 'static> Data for T {}
 
-/// When to fetch again.
+/// Says when a value is fetched again.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Refresh {
-    /// For what agents report.
+    /// Use this for data that agents report.
     OnEveryEvent,
-    /// For what is stored.
+    /// Use this for stored data.
     OnChange,
-    /// For history.
+    /// Use this for history.
     OnHistorySave,
 }
 
 pub struct Watched<T: Data> {
-    /// The last answer. It outlasts a failure to reach the server, but not a refusal.
+    /// The last answer. It is kept while the server cannot be reached, and cleared if the server
+    /// refuses the request.
     pub value: RwSignal<Option<T>>,
     /// Why the last fetch failed.
     pub failure: RwSignal<Option<ApiError>>,
@@ -41,7 +43,7 @@ impl<T: Data> Clone for Watched<T> {
 
 impl<T: Data> Copy for Watched<T> {}
 
-/// While the path is empty, nothing is fetched.
+/// Fetches `path` and keeps the value up to date. Nothing is fetched while the path is empty.
 pub fn watch<T: Data + DeserializeOwned>(
     refresh: Refresh,
     path: impl Fn() -> String + Send + Sync + 'static,
@@ -49,7 +51,7 @@ pub fn watch<T: Data + DeserializeOwned>(
     Watched::start(refresh, Derived::new(move |_| path()), api::get)
 }
 
-/// Every page of a list.
+/// Works like [`watch`], but fetches every page of a list.
 pub fn watch_all<T: Data + DeserializeOwned>(
     refresh: Refresh,
     path: impl Fn() -> String + Send + Sync + 'static,
@@ -80,7 +82,7 @@ impl<T: Data> Watched<T> {
             }
             _ => live.events.get(),
         });
-        // One request at a time, so that answers cannot overtake one another.
+        // Only one request runs at a time, so an older answer cannot replace a newer one.
         let fetching = RwSignal::new(false);
         Effect::new(move |asked: Option<(String, u64)>| {
             let wanted = (path.get(), trigger.get());

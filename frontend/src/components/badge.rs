@@ -1,4 +1,5 @@
-//! A state, as a word, a colour and a shape.
+//! A badge shows a state as a word, a colour and a shape, so that it can be read without telling
+//! colours apart.
 
 use leptos::prelude::*;
 

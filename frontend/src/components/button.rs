@@ -1,4 +1,4 @@
-//! A button that leads to a write.
+//! This module provides the button for every action that needs a role.
 
 use fusebox_api::Role;
 use leptos::prelude::*;
@@ -9,11 +9,12 @@ use crate::{
     derived::Derived,
 };
 
-/// When it cannot be used it stays in place and can still be pressed, to say why: a phone has no hover.
+/// A button that checks the user's role. When the action is not allowed, the button stays in place,
+/// and pressing it shows the reason. A tooltip would not do, because a phone has no hover.
 #[component]
 pub fn ActionButton(
     #[prop(into)] label: String,
-    /// What it acts on, for a screen reader that meets it away from its row.
+    /// Names what the button acts on, for a screen reader that reads the button apart from its row.
     #[prop(optional, into)]
     about: String,
     needs: Role,

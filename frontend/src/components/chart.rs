@@ -1,4 +1,4 @@
-//! A chart, on the time axis and with the crosshair that a page's charts share.
+//! This module draws charts. All the charts of a page share one time axis and one crosshair.
 
 use leptos::{
     ev::{KeyboardEvent, PointerEvent},
@@ -15,10 +15,10 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Timeline {
     pub axis: Derived<Axis>,
-    /// Gives the place and the words of each tick.
+    /// Returns the position and the label of each tick.
     pub ticks: fn(Axis) -> Vec<(f64, String)>,
     pub markers: Derived<Vec<Marker>>,
-    /// Where the crosshair is along the axis.
+    /// The crosshair's position along the axis, in percent.
     pub pointed: RwSignal<Option<f64>>,
 }
 
@@ -26,7 +26,7 @@ pub fn percent(position: f64) -> String {
     format!("{position:.2}%")
 }
 
-/// Round times on the reader's clock.
+/// Returns ticks at round times in the user's time zone.
 pub fn clock_ticks(axis: Axis) -> Vec<(f64, String)> {
     let (times, in_days) = axis.ticks(local_time::minutes_east(axis.until));
     let tick = |time| {
@@ -37,19 +37,21 @@ pub fn clock_ticks(axis: Axis) -> Vec<(f64, String)> {
 }
 
 impl Timeline {
-    /// The step whose figures are read out: the one under the crosshair, or else the last.
+    /// Returns the step whose values the legends show: the one under the crosshair, or else the
+    /// last.
     pub fn step(self) -> usize {
         self.axis.get().step_at(self.pointed.get().unwrap_or(100.0))
     }
 
-    /// Puts the time's ticks, the markers and the crosshair over `drawing`.
+    /// Lays the time ticks, the markers and the crosshair over `drawing`.
     pub fn frame(self, label: &'static str, drawing: AnyView) -> AnyView {
         let Self { axis, ticks, markers, pointed } = self;
         let point = move |event: PointerEvent| {
             let width = event_target::<Element>(&event).client_width().max(1);
             pointed.set(Some(100.0 * f64::from(event.offset_x()) / f64::from(width)));
         };
-        // A finger that lifts leaves the crosshair where it was, to be read.
+        // On a touch screen the crosshair stays when the finger lifts, so that the values can be
+        // read.
         let leave = move |event: PointerEvent| {
             if event.pointer_type() == "mouse" {
                 pointed.set(None);
@@ -99,7 +101,8 @@ impl Timeline {
     }
 }
 
-/// Paths in a box of 100 by 100, each with its class, stretched over their parent.
+/// Draws SVG paths, each given as its class and its data. Their box of 100 by 100 is stretched over
+/// the parent element.
 pub fn paths(paths: impl Iterator<Item = (String, String)>) -> AnyView {
     let paths = paths.map(|(class, path)| view! { <path class=class d=path /> }).collect_view();
     view! { <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">{paths}</svg> }
@@ -151,7 +154,7 @@ pub fn chart(timeline: Timeline, plot: Derived<Plot>) -> AnyView {
     .into_any()
 }
 
-/// All the traffic, and its bad part.
+/// Draws a sparkline of all the traffic, and of the part that was bad.
 pub fn spark(line: &fusebox_api::Sparkline) -> AnyView {
     paths(
         ["area ink-calm", "area ink-red"]

@@ -1,10 +1,10 @@
-//! A notice that asks a person to choose between two ways on.
+//! This module provides a notice that asks the user to choose between two actions.
 
 use leptos::prelude::*;
 
 use crate::{browser::unsent::UnsentText, derived::Derived};
 
-/// `detail` stands between the question and the buttons.
+/// `detail` is shown between the question and the buttons.
 pub fn choice(words: String, detail: AnyView, choices: [(&'static str, Callback<()>); 2]) -> AnyView {
     let button = |(label, press): (&'static str, Callback<()>)| view! { <button type="button" on:click=move |_| press.run(())>{label}</button> };
     view! {
@@ -17,7 +17,8 @@ pub fn choice(words: String, detail: AnyView, choices: [(&'static str, Callback<
     .into_any()
 }
 
-/// Offers a text whose author is not known, without showing it. It waits while the visitor has a text of their own.
+/// Offers a stored text whose author is unknown, without showing the text. The offer is hidden
+/// while the user has a text of their own.
 pub fn offer_unclaimed(unsent: UnsentText, noun: &'static str) -> AnyView {
     let is_offered = Derived::new(move |_| unsent.has_unclaimed.get() && unsent.text.with(String::is_empty));
     let offer = move || {

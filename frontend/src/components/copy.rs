@@ -1,4 +1,4 @@
-//! Text that is meant to be copied.
+//! This module shows text with a button that copies it.
 
 use leptos::{prelude::*, task::spawn_local};
 use wasm_bindgen_futures::JsFuture;
@@ -13,7 +13,8 @@ pub fn Copyable(#[prop(into)] text: String) -> impl IntoView {
             label.try_set(if writing.await.is_ok() { "Copied" } else { "Not allowed" });
         });
     };
-    // Browsers offer no clipboard to a page served over plain HTTP. There, a click selects the text.
+    // Browsers offer no clipboard to a page served over plain HTTP. There, a click selects the
+    // text.
     let button =
         window().is_secure_context().then(|| view! { <button type="button" on:click=copy>{label}</button> });
     view! { <div class="copyable"><pre>{text}</pre>{button}</div> }

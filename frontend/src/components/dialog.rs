@@ -1,4 +1,5 @@
-//! Dialogs. There is one at a time, and it outlives the row that opened it.
+//! This module opens and closes dialogs. Only one is open at a time. It belongs to the whole page,
+//! so it stays open if the row that opened it disappears.
 
 use leptos::{html::Dialog, prelude::*};
 use wasm_bindgen::JsCast;
@@ -41,7 +42,7 @@ fn focus(element: Option<Element>) {
     }
 }
 
-/// A tap outside does not close it, because that would lose what was typed.
+/// A modal dialog. A tap outside it does not close it, because that would lose what was typed.
 #[component]
 pub fn Modal(#[prop(into)] title: String, children: Children) -> impl IntoView {
     let dialogs = Dialogs::from_context();

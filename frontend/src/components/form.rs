@@ -1,4 +1,5 @@
-//! Forms and their fields. A failure keeps the form and what was typed.
+//! This module provides forms and their fields. When a write fails, the form stays open and keeps
+//! what was typed.
 
 use std::fmt::Display;
 
@@ -10,7 +11,7 @@ use crate::{browser::submit::Submit, derived::Derived, model::plan::WriteRequest
 
 #[component]
 pub fn Form<T: DeserializeOwned + 'static>(
-    /// The button's label, which names the act.
+    /// The label of the submit button, which names the action.
     #[prop(into)]
     act: String,
     #[prop(default = "primary")] class: &'static str,
@@ -47,7 +48,7 @@ pub fn Field(
     #[prop(default = "text")] kind: &'static str,
     #[prop(default = "off")] autocomplete: &'static str,
     #[prop(optional, into)] hint: String,
-    /// Takes the focus when its dialog opens.
+    /// If this is true, the field takes the focus when its dialog opens.
     #[prop(optional)]
     first: bool,
 ) -> impl IntoView {
@@ -60,7 +61,7 @@ pub fn Field(
     }
 }
 
-/// Values paired with themselves as labels.
+/// Builds the options of a [`Select`], with each value as its own label.
 pub fn options(values: impl IntoIterator<Item = impl Display>) -> Vec<(String, String)> {
     values.into_iter().map(|value| (value.to_string(), value.to_string())).collect()
 }
@@ -68,7 +69,7 @@ pub fn options(values: impl IntoIterator<Item = impl Display>) -> Vec<(String, S
 #[component]
 pub fn Select(
     label: &'static str,
-    /// Each value, and its label.
+    /// Each option's value and label.
     #[prop(into)]
     options: Signal<Vec<(String, String)>>,
     #[prop(into)] value: Signal<String>,
@@ -77,7 +78,8 @@ pub fn Select(
     let options = Derived::new(move |_| {
         let mut options = options.get();
         let value = value.get();
-        // A value from a link may be none of the choices, and must not pass for the first.
+        // A value that came from a link may match no option. It is added, because the browser would
+        // otherwise show the first option as chosen.
         if options.iter().all(|(known, _)| *known != value) {
             options.push((value.clone(), value));
         }
@@ -96,14 +98,15 @@ pub fn Select(
     }
 }
 
-/// A field with common values one tap away. A second tap leaves the value as it is.
+/// A text field with a button for each common value. A second tap on a button changes nothing.
 #[component]
 pub fn Presets(
     label: &'static str,
     value: RwSignal<String>,
     presets: &'static [&'static str],
     #[prop(optional)] placeholder: &'static str,
-    /// For a sentence rather than a figure. It takes the focus when its dialog opens.
+    /// Makes the field wide enough for a sentence. Such a field takes the focus when its dialog
+    /// opens.
     #[prop(optional)]
     wide: bool,
 ) -> impl IntoView {

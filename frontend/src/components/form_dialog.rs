@@ -1,4 +1,4 @@
-//! Dialogs that hold a form: each sends one write, and closes when the write has succeeded.
+//! These dialogs hold a form. Each sends one write, and closes when the write has succeeded.
 
 use leptos::prelude::*;
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ pub fn FormDialog(
     }
 }
 
-/// For a write that takes nothing but an optional reason.
+/// Asks the user to confirm a write whose only input is an optional reason.
 pub fn confirm(act: &'static str, sentence: String, method: &'static str, path: String) -> AnyView {
     confirm_with(act, sentence, WriteRequest::new(method, path, json!({})))
 }

@@ -1,4 +1,4 @@
-//! A page's heading, which is also its tab's title.
+//! This module shows a page's heading, and also makes it the title of the browser's tab.
 
 use leptos::prelude::*;
 

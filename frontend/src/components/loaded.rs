@@ -1,4 +1,5 @@
-//! Loading, failed and old, as three things that look different.
+//! Fetched data can be loading, failed, current or out of date. This module makes each of those
+//! states look different.
 
 use fusebox_shared::time::spoken;
 use leptos::prelude::*;
@@ -10,7 +11,8 @@ use crate::browser::{
 
 use crate::derived::Derived;
 
-/// Follows `current`, and keeps its last value for the moment between its going and its view's going.
+/// Follows `current`, and keeps the last value when that returns `None`. A view can still be read
+/// for a moment after its data has gone.
 pub(super) fn keep_last<T: Data>(
     first: T,
     current: impl Fn() -> Option<T> + Send + Sync + 'static,
@@ -18,7 +20,7 @@ pub(super) fn keep_last<T: Data>(
     Derived::new(move |last: Option<&T>| current().unwrap_or_else(|| last.unwrap_or(&first).clone()))
 }
 
-/// One part of a whole, which changes only when that part does.
+/// Derives one part of `whole`. Its readers are notified only when that part changes.
 pub fn selector<T: Data, P: Data>(
     whole: Derived<T>,
     pick: impl Fn(&T) -> P + Send + Sync + 'static,
@@ -26,7 +28,8 @@ pub fn selector<T: Data, P: Data>(
     Derived::new(move |_| whole.with(&pick))
 }
 
-/// Whether the value may no longer be true.
+/// Is true while the value may be out of date, because the last fetch failed or the event stream is
+/// lost.
 pub fn is_outdated<T: Data>(watched: Watched<T>) -> Derived<bool> {
     let live = LiveUpdates::from_context();
     Derived::new(move |_| {
@@ -36,7 +39,8 @@ pub fn is_outdated<T: Data>(watched: Watched<T>) -> Derived<bool> {
     })
 }
 
-/// `show` runs once for each time that the value appears, and follows it from there.
+/// Shows the state of `watched`. `show` runs once each time that a value appears, and the `Derived`
+/// that it is given follows later updates.
 pub fn loaded<T: Data>(
     watched: Watched<T>,
     show: impl Fn(Derived<T>) -> AnyView + Send + 'static,

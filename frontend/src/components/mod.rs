@@ -1,4 +1,5 @@
-//! The design system's components. `style/components.css` holds their looks.
+//! These are the components that all pages are built from. Their styles are in
+//! `style/components.css`.
 
 pub mod badge;
 mod button;

@@ -1,8 +1,8 @@
-//! Panels.
+//! This module provides the boxes that divide a page.
 
 use leptos::prelude::*;
 
-/// A titled panel.
+/// Shows a panel with a title.
 pub fn section(title: &'static str, body: AnyView) -> AnyView {
     view! {
         <section aria-label=title>

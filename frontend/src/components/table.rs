@@ -1,4 +1,5 @@
-//! Lists whose rows are updated in place, and hold still under the pointer or the focus.
+//! This module shows lists of live data. Rows are updated in place, and a table keeps its order
+//! while the pointer or the focus is in it, so that a row does not move away from a click.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -8,15 +9,16 @@ use leptos::prelude::*;
 use super::loaded::{keep_last, selector};
 use crate::{browser::watch::Data, derived::Derived, model::order::stable_order};
 
-/// A list this short is shown whole.
+/// A table with at most this many rows is never folded.
 const MAX_UNFOLDED_ROWS: usize = 10;
 /// More live rows than this would make the page stutter at each update.
 const ROWS_PER_PAGE: usize = 50;
 
-/// Folds away the rows of a long table that need no attention, and shows the rest a page at a time.
+/// Tells a long table to hide the rows that need no attention, and to show the rest one page at a
+/// time.
 pub struct Fold<T> {
     pub is_quiet: fn(&T) -> bool,
-    /// What the quiet rows are: "healthy".
+    /// The adjective for the hidden rows, such as "healthy".
     pub word: &'static str,
     pub open: Signal<bool>,
     pub toggle: Callback<()>,
@@ -40,7 +42,7 @@ fn indexes(keys: Vec<String>) -> HashMap<String, usize> {
     keys.into_iter().zip(0..).collect()
 }
 
-/// Apart from `keyed`, so that it is compiled once.
+/// This is separate from the generic `keyed`, so that it is compiled only once.
 fn each(order: Derived<Vec<String>>, child: Arc<dyn Fn(String) -> AnyView + Send + Sync>) -> AnyView {
     view! { <For each=move || order.get() key=String::clone children=move |id| child(id) /> }.into_any()
 }
@@ -53,7 +55,8 @@ pub fn rows<T: Data>(
     keyed(items, key, Derived::new(move |_| items.with(|items| items.iter().map(key).collect())), row)
 }
 
-/// A heading that starts with `>` is aligned right. On a phone, each cell shows its `data-label`.
+/// Shows a table. A heading that starts with `>` is aligned right. On a phone, each cell shows its
+/// `data-label` in place of the heading.
 pub fn table<T: Data>(
     headings: &'static [&'static str],
     items: Derived<Vec<T>>,
@@ -96,7 +99,7 @@ pub fn table<T: Data>(
     .into_any()
 }
 
-/// The keys of the page that is shown, and the buttons that turn it.
+/// Returns the keys of the current page, and the buttons that change the page.
 fn pages(keys: Derived<Vec<String>>) -> (Derived<Vec<String>>, AnyView) {
     let asked = RwSignal::new(0);
     let length = selector(keys, Vec::len);

@@ -1,4 +1,5 @@
-//! One passing message at the foot of the page.
+//! This module shows one short message at the bottom of the page, and removes it after a few
+//! seconds.
 
 use std::time::Duration;
 

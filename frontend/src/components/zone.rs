@@ -1,4 +1,4 @@
-//! The choice between local time and UTC, which holds for every page.
+//! This module lets the user choose between local time and UTC. The choice applies to every page.
 
 use leptos::prelude::*;
 

@@ -1,4 +1,5 @@
-//! The top line: where you are, how it stands, and whether the page is live.
+//! The header shows the environment, how many of its services are in each state, whether the page
+//! is live, and the links to the main pages.
 
 use fusebox_api::{ServiceState, links};
 use fusebox_shared::{text::grouped, time::spoken};

@@ -1,4 +1,4 @@
-//! What surrounds every page, and which page an address leads to.
+//! This module holds what surrounds every page, and decides which page an address leads to.
 
 mod header;
 mod palette;
@@ -28,11 +28,13 @@ use crate::{
     pages,
 };
 
-/// Signing in happens at whatever address was asked for, so links survive it.
+/// The root component. The sign-in form appears at whatever address was asked for, so a link still
+/// works after signing in.
 #[component]
 pub fn App() -> impl IntoView {
     let auth = SessionContext::provide();
-    // Each person gets pages of their own, with nothing left in them that the last person typed.
+    // The pages are built again for each user, so that they hold nothing that the previous user
+    // typed.
     let stage = Derived::new(move |_| (auth.0.with(discriminant), auth.identity()));
     let page = move || {
         stage.with(|_| ());
@@ -74,7 +76,7 @@ fn Shell() -> impl IntoView {
     let dialogs = Dialogs::provide();
     EnvironmentContext::provide();
     shortcuts::listen();
-    // A role can change under an open page.
+    // An admin can change the user's role while the page is open.
     Effect::watch(move || live.changes.get(), move |_, _, _| auth.refresh(), false);
     let path = use_location().pathname;
     Effect::watch(move || path.get(), move |_, _, _| dialogs.close(), false);

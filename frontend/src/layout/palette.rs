@@ -1,4 +1,4 @@
-//! Jumping to a service, an environment or a page by name.
+//! The palette is a dialog for jumping to a service, an environment or a page by typing its name.
 
 use fusebox_api::links;
 use leptos::{ev::KeyboardEvent, prelude::*};
@@ -28,7 +28,7 @@ const PAGES: [(&str, &str); 8] = [
 #[derive(Clone, PartialEq)]
 struct JumpTarget {
     name: String,
-    /// For a service, its state.
+    /// The text beside the name. For a service, this is its state.
     kind: &'static str,
     path: String,
 }

@@ -1,4 +1,4 @@
-//! The environment's overrides, pinned above every page.
+//! The environment's overrides are pinned above every page, so that nobody overlooks one.
 
 use fusebox_api::{ActiveOverride, ServiceState, links};
 use fusebox_shared::{lever::Position, text::count};
@@ -16,7 +16,8 @@ use crate::{
     overrides::{OverrideActions, OverrideFacts},
 };
 
-/// It takes a line even when it is empty, so that the first override moves nothing below.
+/// The bar takes up a line even when it is empty, so that the first override does not move the page
+/// below it.
 #[component]
 pub fn PinnedOverrides() -> impl IntoView {
     let context = EnvironmentContext::from_context();
@@ -24,7 +25,8 @@ pub fn PinnedOverrides() -> impl IntoView {
     let on_phone =
         window().match_media("(width < 800px)").ok().flatten().is_some_and(|query| query.matches());
     let path = use_location().pathname;
-    // The handoff lists every override itself. Rows that came and went here would move its choices.
+    // The handoff page lists every override itself. Rows that came and went here would move its
+    // buttons.
     let unfolded = Derived::new(move |_| {
         if path.read().trim_end_matches('/') == links::handoff(&context.environment.get(), None) {
             0
@@ -109,12 +111,12 @@ pub fn PinnedOverrides() -> impl IntoView {
     }
 }
 
-/// An override of a kind that only a newer release knows. The server words the sentence.
+/// Shows an override of a kind that only a newer release knows. The server supplies the sentence.
 fn unknown_line(sentence: Derived<String>) -> AnyView {
     view! { <p>{sentence.get()}</p> }.into_any()
 }
 
-/// A line for as long as another environment has a kill switch engaged.
+/// Shows a line for as long as another environment has a kill switch engaged.
 fn kills_elsewhere(environment: Derived<String>) -> AnyView {
     let link = move || format!("/envs/{}", environment.get());
     let overrides = watch_all::<ActiveOverride>(Refresh::OnChange, move || format!("{}/overrides", link()));

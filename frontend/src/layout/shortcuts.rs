@@ -1,4 +1,5 @@
-//! Keys that work on every page. None of them commits anything.
+//! This module handles the keyboard shortcuts that work on every page. None of them changes
+//! anything on the server.
 
 use leptos::{ev::keydown, prelude::*};
 use wasm_bindgen::JsCast;

@@ -1,4 +1,4 @@
-//! Choosing the services of a bulk change.
+//! This module works out which services and brownouts a bulk change covers.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// `all` are sorted by service.
+    /// `all` must be sorted by service.
     pub fn new(environment: Name, all: &[Brownout], tier: u32) -> Self {
         let within = Vec::from_iter(all.iter().filter(|brownout| brownout.tier <= tier).cloned());
         let offered = within
@@ -29,7 +29,8 @@ impl Selection {
         Self { environment, tier, offered: offered.collect() }
     }
 
-    /// A service that was ticked and is no longer on offer is not chosen.
+    /// Keeps the services that are ticked. One that was ticked and is no longer offered is left
+    /// out.
     pub fn only(&self, ticked: &BTreeSet<Name>) -> Self {
         Self {
             offered: self.offered.iter().filter(|(name, _)| ticked.contains(name)).cloned().collect(),
@@ -37,7 +38,7 @@ impl Selection {
         }
     }
 
-    /// "3 brownouts in 2 services".
+    /// Describes the selection, such as "3 brownouts in 2 services".
     pub fn reach(&self) -> String {
         let brownouts: usize = self.offered.iter().map(|(_, all)| all.len()).sum();
         format!("{} in {}", count(brownouts as u64, "brownout"), count(self.offered.len() as u64, "service"))

@@ -1,4 +1,4 @@
-//! Times as the reader's own clock shows them.
+//! This module formats times in the user's time zone.
 
 use fusebox_shared::Time;
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil::DateTime, tz::Offset};
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
-/// A date and time on the reader's wall.
+/// A date and time in the user's time zone.
 #[derive(Clone, Copy)]
 pub struct LocalDateTime(DateTime);
 
@@ -16,12 +16,12 @@ impl LocalDateTime {
         Self(offset.to_datetime(Timestamp::from_millisecond(at.0).unwrap_or(Timestamp::MAX)))
     }
 
-    /// "31 Jan".
+    /// Formats the day, such as "31 Jan".
     pub fn day(self) -> String {
         format!("{} {}", self.0.day(), MONTHS[usize::from(self.0.month().unsigned_abs()) - 1])
     }
 
-    /// "14:02", with as much of the date as differs from `now`.
+    /// Formats the time, such as "14:02", with as much of the date as differs from `now`.
     pub fn minute(self, now: Self) -> String {
         let Self(at) = self;
         let day = self.day();
@@ -35,7 +35,8 @@ impl LocalDateTime {
         }
     }
 
-    /// "31 Jan 2027 14:02", for what is read later.
+    /// Formats the whole date and time, such as "31 Jan 2027 14:02", for text that will be read
+    /// later.
     pub fn dated(self) -> String {
         format!("{} {} {}", self.day(), self.0.year(), self.minute(self))
     }
@@ -44,14 +45,14 @@ impl LocalDateTime {
         format!("{}:{:02}", self.minute(now), self.0.second())
     }
 
-    /// The value of a `datetime-local` input.
+    /// Formats the value of a `datetime-local` input.
     pub fn input(self) -> String {
         let Self(at) = self;
         format!("{:04}-{:02}-{:02}T{:02}:{:02}", at.year(), at.month(), at.day(), at.hour(), at.minute())
     }
 }
 
-/// "UTC", "UTC+5:30".
+/// Names a time zone by its offset, such as "UTC" or "UTC+5:30".
 pub fn zone(minutes_east: i32) -> String {
     let sign = if minutes_east < 0 { '−' } else { '+' };
     match (minutes_east.abs() / 60, minutes_east.abs() % 60) {

@@ -1,4 +1,5 @@
-//! A policy that is being edited, and what saving it would do.
+//! A draft is a policy that is being edited. This module says whether it can be saved, and what
+//! saving it would do.
 
 use fusebox_api::{CurrentPolicy, Level, RolloutSummary, links, plan::Stages};
 use fusebox_authoring::editor::Sheet;
@@ -12,16 +13,17 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draft {
-    /// The version that it is an edit of, or 0.
+    /// The version that the draft was started from, or 0 for a first policy.
     pub based_on: u64,
-    /// That version's text.
+    /// The text of that version.
     pub base: String,
     pub text: String,
-    /// Where the text was taken from, such as "version 3 of staging". Empty if it began as `base`.
+    /// Where the text was copied from, such as "version 3 of staging". It is empty if the text
+    /// began as `base`.
     pub origin: String,
 }
 
-/// How a change goes out. Blank fields take their defaults.
+/// The rollout's settings, as they were typed. Blank fields take their defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RolloutInput {
     pub now: bool,
@@ -44,7 +46,7 @@ impl Draft {
         self.text != self.base
     }
 
-    /// Says where it began, for the editor's heading.
+    /// Says where the draft came from, for the editor's heading.
     pub fn provenance(&self) -> String {
         if !self.origin.is_empty() {
             format!("From {}", self.origin)
@@ -71,7 +73,7 @@ impl Draft {
         })
     }
 
-    /// Why it cannot be saved as it is.
+    /// Returns the first reason why the draft cannot be saved.
     pub fn why_not_savable(
         &self,
         sheet: &Sheet,
@@ -119,7 +121,8 @@ impl Draft {
     }
 }
 
-/// Where typed stages would take a change. Empty if they cannot be read.
+/// Says how many instances each of the typed stages would reach. The result is empty if the stages
+/// cannot be parsed.
 pub fn reach(stages: &str, live: u32) -> String {
     let Ok(stages) = optional(stages).map_or(Ok(Stages::default()), |typed| typed.parse()) else {
         return String::new();
@@ -132,7 +135,7 @@ pub fn reach(stages: &str, live: u32) -> String {
     }
 }
 
-/// "2 changes", "1 warning".
+/// Builds the labels that count what the checker found, such as "2 changes" and "1 warning".
 pub fn count_labels(sheet: &Sheet) -> Vec<StatusLabel> {
     let at = |level| sheet.remarks.iter().filter(|remark| remark.level == level && !remark.waived).count();
     let counts = [
@@ -148,7 +151,8 @@ pub fn count_labels(sheet: &Sheet) -> Vec<StatusLabel> {
         .collect()
 }
 
-/// Where a line of `text` begins and ends, as a browser counts. Lines count from 1.
+/// Returns where a line of `text` begins and ends, in UTF-16 units, as a browser counts. Lines
+/// count from 1.
 pub fn line_span(text: &str, line: u64) -> (u32, u32) {
     let mut lengths = text.lines().map(|line| line.encode_utf16().count() as u32);
     let start = lengths.by_ref().take(line.saturating_sub(1) as usize).map(|length| length + 1).sum();

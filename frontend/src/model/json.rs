@@ -1,10 +1,11 @@
-//! Reads the API's JSON into its types, with as little code as possible.
+//! This module reads the API's JSON into its types, with as little compiled code as possible.
 //!
-//! Serde compiles a reader for each type, and with a general deserializer those readers are a seventh of the bundle.
-//! This one keeps them small in two ways. Its error holds no message, so nothing is compiled to word one. And it hands a
-//! struct its fields in the order of their declaration, so nothing is compiled to match their names.
+//! Serde compiles a reader for each type, and with a general deserializer those readers take a
+//! seventh of the bundle. This deserializer keeps them small in two ways. Its error holds no
+//! message, so no code is compiled to format one. It also hands a struct its fields in the order of
+//! their declaration, so no code is compiled to match their names.
 //!
-//! A field may not have an alias, and the keys of a map are text.
+//! In return, a field may not have an alias, and the keys of a map must be strings.
 
 use std::{fmt, slice};
 
@@ -17,7 +18,7 @@ use serde::{
 };
 use serde_json::{Map, Value, map};
 
-/// None if `text` is not JSON of this type.
+/// Returns `None` if `text` is not JSON of this type.
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Option<T> {
     T::deserialize(Reader(&parse(text)?)).ok()
 }
@@ -129,7 +130,7 @@ struct Fields<'de> {
 }
 
 impl<'de> Fields<'de> {
-    /// None if the object lacks the next field.
+    /// Returns `None` if the object lacks the next field.
     fn next_value(&mut self) -> Option<&'de Value> {
         self.object.get(*self.names.next()?)
     }
@@ -138,7 +139,8 @@ impl<'de> Fields<'de> {
 impl<'de> SeqAccess<'de> for Fields<'de> {
     type Error = Mismatch;
 
-    /// A missing field is read as null. If its type has no null, the struct takes the field's default, or fails.
+    /// A missing field is read as null. If its type has no null, the struct takes the field's
+    /// default, or fails.
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
         let value = self.next_value();
         match seed.deserialize(Reader(value.unwrap_or(&NULL))) {

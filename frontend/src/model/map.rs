@@ -1,4 +1,5 @@
-//! The dependency map: callers to the left of what they call, and each cascade from its cause to its effects.
+//! This module lays out the dependency map, with callers to the left of what they call. It also
+//! traces each cascade of failures from its cause to its effects.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -9,13 +10,13 @@ use super::{
     tone::{StatusLabel, Tone},
 };
 
-/// A picture of more is no longer read at a glance.
+/// A map with more calls than this cannot be read at a glance.
 pub const MAX_EDGES: usize = 40;
 const MAX_CASCADES: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
-    /// Each name's column and row. Rows may be halves, since each column is centred.
+    /// Each node's name, column and row. A row may be a half, because each column is centred.
     pub nodes: Vec<(String, usize, f64)>,
     pub columns: usize,
     pub rows: usize,
@@ -25,8 +26,8 @@ pub fn is_troubled(edge: &Edge) -> bool {
     !matches!(StatusLabel::from(edge).tone, Tone::Quiet | Tone::Unknown)
 }
 
-/// Those to draw: all if they are few, or else the troubled ones and the calls that lead to them. With a `focus`,
-/// only its own.
+/// Chooses the calls to draw. If there are too many, it keeps the troubled calls and those that
+/// lead to them. If `focus` names a service, only calls from or to that service are drawn.
 pub fn chosen<'a>(edges: &'a [Edge], focus: &str) -> Vec<&'a Edge> {
     let touches = |edge: &&Edge| focus.is_empty() || *edge.service == *focus || edge.callee == focus;
     let mut edges: Vec<_> = edges.iter().filter(touches).collect();
@@ -41,7 +42,7 @@ pub fn chosen<'a>(edges: &'a [Edge], focus: &str) -> Vec<&'a Edge> {
     edges
 }
 
-/// Whether calls lead from one to the other.
+/// Returns true if a chain of calls leads from `from` to `to`.
 fn reaches(links: &[(&str, &str)], from: &str, to: &str) -> bool {
     let mut seen = BTreeSet::new();
     let mut next = vec![from];
@@ -54,7 +55,7 @@ fn reaches(links: &[(&str, &str)], from: &str, to: &str) -> bool {
 }
 
 impl Layout {
-    /// A name's column and row.
+    /// Returns a node's column and row.
     pub fn place(&self, name: &str) -> Option<(usize, f64)> {
         self.nodes.iter().find(|(node, ..)| node == name).map(|(_, column, row)| (*column, *row))
     }
@@ -65,7 +66,7 @@ pub fn lay_out(edges: &[&Edge]) -> Layout {
     let mut links = Vec::new();
     let mut column = vec![0; all.len()];
     for Edge { service, callee, .. } in edges {
-        // The call that closes a cycle is drawn, but places nothing.
+        // A call that closes a cycle is drawn, but does not affect the columns.
         if !reaches(&links, callee, service) {
             links.push((service.as_str(), callee.as_str()));
         }
@@ -80,7 +81,7 @@ pub fn lay_out(edges: &[&Edge]) -> Layout {
     let rows = (0..columns).map(|index| in_column(index).count()).max().unwrap_or(0);
     let mut layout = Layout { nodes: Vec::new(), columns, rows };
     for index in 0..columns {
-        // Beside its callers, so that few lines cross.
+        // Each node is put near the average row of its callers, so that few lines cross.
         let pull = |name: &&str| {
             let callers = links.iter().filter(|link| link.1 == *name).filter_map(|link| layout.place(link.0));
             (callers.clone().map(|(_, row)| row * 100.0).sum::<f64>() / callers.count().max(1) as f64) as u32
@@ -94,14 +95,14 @@ pub fn lay_out(edges: &[&Edge]) -> Layout {
     layout
 }
 
-/// A callee whose own calls are well, and the troubled calls that lead back from it.
+/// A failing callee whose own calls are healthy, and the troubled calls that lead to it.
 pub struct Cascade<'a> {
     pub cause: &'a str,
     /// The calls to the cause, then the calls to their callers, and so on.
     pub waves: Vec<Vec<&'a Edge>>,
 }
 
-/// The widest first, and how many more there are.
+/// Returns the cascades with the most calls first, and the number that were left out.
 pub fn cascades(edges: &[Edge]) -> (Vec<Cascade<'_>>, usize) {
     let troubled = sorted(edges.iter().filter(|edge| is_troubled(edge)), |edge| !edge.is_tripped());
     let troubled_callers = names(troubled.iter().map(|edge| edge.service.as_str()));
@@ -138,7 +139,7 @@ mod tests {
 
     use super::*;
 
-    /// "a>b" is a call that is well, and "a!b" one whose breaker is open.
+    /// "a>b" is a healthy call, and "a!b" is a call whose breaker is open.
     fn edges(calls: &str) -> Vec<Edge> {
         let edge = |call: &str| {
             let (service, callee) = call.split_once(['>', '!']).unwrap();

@@ -1,9 +1,9 @@
-//! The order of live rows.
+//! This module sorts rows, and keeps them from moving while the user points at them.
 
 use std::{cmp::Ordering, collections::BTreeSet};
 
-/// In the order of their keys, with ties as they came. All sorting goes through here, because each use of the standard
-/// sort adds 4 kB to the bundle.
+/// Sorts `items` by key, and keeps ties in their order. All sorting goes through this function,
+/// because each use of the standard sort adds 4 kB to the bundle.
 pub fn sorted<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
     fn indexes(length: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
         let mut indexes = Vec::from_iter(0..length);
@@ -17,15 +17,15 @@ pub fn sorted<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) ->
         .collect()
 }
 
-/// Collecting a set would sort.
+/// Builds a set. `collect` would compile another copy of the standard sort.
 pub fn names<'a>(each: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
     let mut names = BTreeSet::new();
     names.extend(each);
     names
 }
 
-/// The order to show while someone points at a list: rows stay where they were for as long as they exist,
-/// and new ones join at the end.
+/// Returns the order to show while the user points at a list. Rows stay where they were for as long
+/// as they exist, and new rows are added at the end.
 pub fn stable_order(shown: &[String], wanted: &[String], existing: &[String]) -> Vec<String> {
     let [already, existing] = [shown, existing].map(|keys| names(keys.iter().map(String::as_str)));
     let joining = wanted.iter().filter(|key| !already.contains(key.as_str()));

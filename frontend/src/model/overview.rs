@@ -1,4 +1,4 @@
-//! A service as one row of the overview.
+//! This module turns each service into one row of the overview, and filters and sorts the rows.
 
 use fusebox_api::{ServiceState, ServiceSummary, Sparkline};
 use fusebox_shared::{Name, Time, time::spoken};
@@ -10,9 +10,9 @@ pub struct Row {
     pub name: Name,
     pub state: ServiceState,
     pub since: Option<Time>,
-    /// Healthy, and with no change under way.
+    /// This is true if the service is healthy and has no rollout in progress.
     pub is_quiet: bool,
-    /// Why, unless its state says it all.
+    /// Explains the state. It is empty if the state needs no explanation.
     pub note: String,
     /// Burn, requests, retries, fallbacks and breakers.
     pub figures: [String; 5],
@@ -52,7 +52,7 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
     }
 }
 
-/// Those that match what was typed, worst first.
+/// Returns the rows of the services that match the filter, worst first.
 pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String) -> Vec<Row> {
     let typed = typed.trim().to_lowercase();
     let found = sorted(all.iter().filter(|service| matches(service, &typed)), |service| {
@@ -62,7 +62,7 @@ pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String)
 }
 
 impl Row {
-    /// How long it has been in its state.
+    /// Says how long the service has been in its state.
     pub fn age(&self, now: Time) -> Option<String> {
         self.since.map(|since| spoken(now.since(since)))
     }

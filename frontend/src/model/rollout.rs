@@ -1,4 +1,5 @@
-//! What people can do to a rollout, and how its stages stand.
+//! This module works out which actions a rollout offers, the state of each of its stages, and when
+//! a rollback is possible.
 
 use fusebox_api::{Action, AuditEntry, Role, Rollout, RolloutState, ServiceSummary, links};
 use fusebox_shared::{Name, text::count};
@@ -15,9 +16,9 @@ pub struct RolloutAction {
     pub label: &'static str,
     pub needs: Role,
     pub sentence: String,
-    /// The last segment of its route.
+    /// The last segment of the action's path in the API.
     pub verb: &'static str,
-    /// Without the reason.
+    /// The request's body, to which the dialog adds the reason.
     pub body: Value,
 }
 
@@ -70,7 +71,7 @@ pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
     steps
 }
 
-/// Each stage's size, and how it stands.
+/// Returns each stage's size and state.
 pub fn stages(rollout: &Rollout) -> Vec<(String, StatusLabel)> {
     let stage = |(number, size): (u32, &u32)| {
         let look = match rollout.state {
@@ -84,7 +85,7 @@ pub fn stages(rollout: &Rollout) -> Vec<(String, StatusLabel)> {
     (0..).zip(&rollout.stages).map(stage).collect()
 }
 
-/// A rollback that is on offer.
+/// A rollback that the page can offer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RollbackOffer {
     pub environment: Name,
@@ -111,14 +112,15 @@ impl RollbackOffer {
     }
 }
 
-/// The newest version that a service's instances have been given, or are about to be.
+/// Returns the newest version that a service's instances have been given, or are about to be given.
 pub fn running(service: &ServiceSummary) -> Option<u64> {
     let candidate =
         service.rollout.as_ref().filter(|rollout| rollout.state != RolloutState::AwaitingApproval);
     candidate.map(|rollout| rollout.version).or(service.policy_version)
 }
 
-/// The way back from a change that put a version on some or all instances, for as long as they run it.
+/// Returns the rollback that reverses the change in `entry`, if the service still runs the version
+/// that it introduced.
 pub fn rollback_for(entry: &AuditEntry, service: &ServiceSummary) -> Option<RollbackOffer> {
     let from = entry.after["version"].as_u64()?;
     let to = match entry.action {

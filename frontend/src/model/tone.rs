@@ -1,4 +1,5 @@
-//! The one map from state to word, colour and shape.
+//! Each state must look the same on every page. This module maps each one to its word, colour and
+//! shape.
 
 use fusebox_api::{
     Alert, AlertState, Edge, Fate, Fault, InstanceState, Level, Matter, Override, ReceiptState, RolloutState,
@@ -11,13 +12,13 @@ use fusebox_shared::{
     text::share,
 };
 
-/// `style/components.css` gives each its colour and its shape.
+/// The kind of a state. `style/components.css` gives each its colour and its shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Quiet,
     Failing,
     Degraded,
-    /// Someone has overridden the normal course.
+    /// A person has overridden the normal behaviour.
     Human,
     Progress,
     Unknown,
@@ -61,7 +62,7 @@ impl From<ServiceState> for StatusLabel {
     }
 }
 
-/// An override on the breaker outranks what it has measured.
+/// If an override forces the breaker, the label shows that in place of the measured state.
 impl From<&Edge> for StatusLabel {
     fn from(edge: &Edge) -> Self {
         let strain = edge.strain().map(|(bad, all)| format!("{} failing", share(bad, all)));

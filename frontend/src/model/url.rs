@@ -1,20 +1,20 @@
-//! The dashboard's addresses, and their query strings.
+//! This module reads the dashboard's own addresses, and reads and writes query strings.
 
 use std::collections::BTreeMap;
 
 use fusebox_shared::Name;
 
-/// The environment that a page is about.
+/// Returns the environment that a page's path names.
 pub fn environment_in(path: &str) -> Option<Name> {
     path.strip_prefix("/envs/")?.split('/').next()?.parse().ok()
 }
 
-/// Whether a user's text may be made a link. Any other scheme could run a script.
+/// Returns true if a user's text is safe to use as a link. Any other scheme could run a script.
 pub fn is_web_address(text: &str) -> bool {
     (text.starts_with("https://") || text.starts_with("http://")) && !text.contains(char::is_whitespace)
 }
 
-/// A query string. An empty value is the same as none.
+/// A query string. A key with an empty value counts as absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query(BTreeMap<String, String>);
 
@@ -37,7 +37,7 @@ impl Query {
         self.0.iter().filter(|(_, value)| !value.is_empty())
     }
 
-    /// The pairs whose key begins with `prefix`, without it.
+    /// Returns the pairs whose key begins with `prefix`, with the prefix removed.
     pub fn under(&self, prefix: &str) -> BTreeMap<String, String> {
         self.given()
             .filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone())))

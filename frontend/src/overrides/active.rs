@@ -1,4 +1,4 @@
-//! An override in force, as the pinned bar and a service's page both show it.
+//! This module shows an active override. The pinned bar and a service's page both use it.
 
 use fusebox_api::{ActiveOverride, Override, Role, SourceKind, links};
 use leptos::prelude::*;
@@ -69,7 +69,8 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
     }
 }
 
-/// On its service's page. It is `named` unless it stands under its control's name.
+/// Shows an override on its service's page. Set `named` unless the line is already under its
+/// control's name.
 #[component]
 pub fn OverrideLine(active: Derived<ActiveOverride>, #[prop(optional)] named: bool) -> impl IntoView {
     let name = if named { format!("{} ", active.get().held.control()) } else { String::new() };

@@ -1,4 +1,5 @@
-//! The dialog that every flip goes through.
+//! Every change to an override goes through this dialog. It asks for confirmation, and then shows
+//! the receipt with a button to undo the change.
 
 use fusebox_api::{Flip, links};
 use leptos::prelude::*;
@@ -39,7 +40,8 @@ pub fn OverrideDialog(
     view! { <Modal title>{body}</Modal> }
 }
 
-/// Done takes the place of the button that confirmed, so that a second tap there undoes nothing.
+/// Shows the receipt. The Done button appears where the confirming button was, so that a double tap
+/// cannot undo the change.
 #[component]
 fn Outcome(flip: Flip, state: RwSignal<DialogState>, undone: bool) -> impl IntoView {
     let dialogs = Dialogs::from_context();
@@ -57,7 +59,7 @@ fn Outcome(flip: Flip, state: RwSignal<DialogState>, undone: bool) -> impl IntoV
         flip.warnings.iter().map(|words| view! { <p class="notice tone-degraded">{words.clone()}</p> });
     let warnings = warnings.collect_view();
     let undo = (!undone && flip.receipt.is_some()).then(|| {
-        // Worked out once, so that trying again sends the same write.
+        // The write is computed once, so that trying again sends the same one.
         let write = StoredValue::new(None);
         let undo = move |_| {
             let planned = write.write_value().get_or_insert_with(|| plan::undo(&flip, live.now())).clone();

@@ -1,4 +1,4 @@
-//! The confirmations: engage, change and release.
+//! These are the forms that confirm engaging, changing and releasing an override.
 
 use fusebox_api::{AtExpiry, BulkReceipt, Override, links, strongest};
 use fusebox_shared::{lever::OverrideKind, text::Reason, time::spoken};
@@ -23,7 +23,7 @@ const AT_ONCE: &str = "Now";
 const PACES: &[&str] = &[AT_ONCE, "30s", "2m", "5m"];
 const PERMISSIVE_REASONS: &[&str] = &["Dependency is back", "Opened wrongly"];
 
-/// The fields that say how far and for how long.
+/// The fields for an override's share of traffic, its duration, and what happens when it expires.
 #[derive(Clone, Copy)]
 struct TermFields {
     share: RwSignal<String>,
@@ -180,7 +180,8 @@ pub fn change(held: Override) -> AnyView {
     .into_any()
 }
 
-/// Ends `ending`, which is one of the control's overrides or all of them, and leaves `staying`.
+/// Confirms the release of `ending`, which is one of the control's overrides or all of them.
+/// `staying` are the overrides that remain.
 pub fn release(target: ControlTarget, ending: Vec<Override>, staying: &[Override], agents: u32) -> AnyView {
     let reason = RwSignal::new(String::new());
     let act = format!("Release {}", target.control());

@@ -1,4 +1,5 @@
-//! Moving a control: the confirmation, then the receipt.
+//! These modules engage, change and release overrides. Each action has a confirmation, and then
+//! shows its receipt.
 
 mod active;
 mod dialog;

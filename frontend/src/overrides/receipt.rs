@@ -1,4 +1,5 @@
-//! A change's receipt, live: saved, applied, and seen in traffic.
+//! A receipt shows, live, that a change was saved, which agents applied it, and what it did to
+//! their traffic.
 
 use fusebox_api::{Receipt, Straggler, Subject};
 use fusebox_shared::text::count;
@@ -16,7 +17,7 @@ use crate::{
 
 const MAX_NAMED_STRAGGLERS: usize = 12;
 
-/// `path` is the receipt's in the API. `first` is shown until the first answer.
+/// `path` is the receipt's path in the API. `first` is shown until the first answer arrives.
 #[component]
 pub fn ReceiptView(path: String, #[prop(optional)] first: Option<Receipt>) -> impl IntoView {
     let live = LiveUpdates::from_context();

@@ -1,4 +1,5 @@
-//! The traffic before and after one use of a switch.
+//! This module compares the traffic before and after one use of a switch, to show whether it
+//! helped.
 
 use fusebox_api::SwitchUse;
 use leptos::prelude::*;

@@ -1,4 +1,5 @@
-//! A stepped release as it goes.
+//! This module shows the progress of a brownout that is being released in steps, with a button to
+//! stop it.
 
 use fusebox_api::{Role, Stepping};
 use leptos::prelude::*;

@@ -1,4 +1,4 @@
-//! The visitor's own settings.
+//! On this page a user changes their own settings and password, and signs out.
 
 use fusebox_shared::{limits::PASSWORD_MIN_CHARS, text::count};
 use leptos::prelude::*;
@@ -47,7 +47,7 @@ pub fn Account() -> impl IntoView {
         );
         view! { <p class="notice tone-degraded">{words}</p> }
     });
-    // The erasing does not wait for the answer, because the page can be gone by the time that it comes.
+    // The drafts are erased before the answer comes, because the page may be closed by then.
     let sign_out = move || {
         unsent::erase_all_of(auth);
         Ok(WriteRequest::new("POST", "/sign-out", json!({})))

@@ -1,4 +1,5 @@
-//! The audit log. Its filters are the API's, and live in the address.
+//! This page shows the audit log. Its filters are the same as the API's, and are kept in the
+//! address.
 
 use fusebox_api::{Action, AuditEntry, Page, links};
 use fusebox_shared::Time;

@@ -1,4 +1,4 @@
-//! Degrading several services at once, and the one receipt for that.
+//! These pages degrade several services at once, and show one receipt for the whole change.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! The last few changes, beside a page.
+//! This panel lists the last few changes beside a page.
 
 use fusebox_api::{AuditEntry, Page, links};
 use fusebox_shared::Name;

@@ -1,4 +1,5 @@
-//! What an empty environment, or a service with no agents, shows in place of data.
+//! When an environment has no services, or a service has no agents, these panels explain how to add
+//! one.
 
 use fusebox_shared::Name;
 use leptos::prelude::*;

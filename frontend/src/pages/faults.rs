@@ -1,4 +1,5 @@
-//! The demo's panel: what the shop's services measure themselves, and a way to break them.
+//! In the demo, this panel shows what the shop's services measure themselves, and has buttons that
+//! inject faults into them.
 
 use fusebox_api::{Fault, Role, ShopService, ShopTraffic};
 use fusebox_shared::text::share;

@@ -1,4 +1,4 @@
-//! Signing in, and creating the first admin.
+//! This page signs a user in, or creates the first admin on a new install.
 
 use fusebox_api::{SignInWays, Turnaway};
 use fusebox_shared::limits::PASSWORD_MIN_CHARS;

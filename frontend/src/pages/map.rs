@@ -1,4 +1,5 @@
-//! The environment's calls as a map, as cascades from cause to effect, and as a table.
+//! This page shows the calls between the environment's services as a map, as cascades from cause to
+//! effect, and as a table.
 
 use fusebox_api::{Edge, ServiceState, links};
 use fusebox_shared::{
@@ -26,9 +27,10 @@ use crate::{
 
 const HEADINGS: &[&str] = &["Call", "Breakers", ">Calls/s", ">Failed", ">Rejected", ">Retries", ">Fallback"];
 const ROW_PX: usize = 88;
-/// Of a column's width.
+/// A node's width, as a fraction of a column's width.
 const NODE: f64 = 0.42;
-/// A point on each curve, past the middle where two that cross would meet.
+/// Where a call's label is on its curve. It is past the middle, because two curves that cross meet
+/// there.
 const LABEL: (f64, f64) = (0.59, 0.68);
 
 #[component]
@@ -137,7 +139,7 @@ fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) 
             format!("M{x} {y}C{bend} {y} {bend} {to_y} {to_x} {to_y}"),
         )
     };
-    // Two operations on one callee share a line, which tells of the one in trouble.
+    // Two operations on one callee share a line, which shows the one that is in trouble.
     let mut lines = sorted(edges, |edge| (&edge.service, &edge.callee, !map::is_troubled(edge)));
     lines.dedup_by_key(|edge| (&edge.service, &edge.callee));
     let worst_first = sorted(lines, |edge| !map::is_troubled(edge));

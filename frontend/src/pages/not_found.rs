@@ -1,4 +1,4 @@
-//! The page that is shown at an address that leads nowhere.
+//! This page is shown at an address that leads nowhere.
 
 use leptos::prelude::*;
 

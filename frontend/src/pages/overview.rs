@@ -1,4 +1,4 @@
-//! An environment's services, worst first.
+//! This page lists an environment's services, worst first.
 
 use fusebox_api::{Role, ServiceSummary, links};
 use fusebox_shared::Name;

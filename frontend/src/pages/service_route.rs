@@ -7,7 +7,8 @@ use leptos_router::hooks::use_params_map;
 use super::not_found::NotFound;
 use crate::derived::Derived;
 
-/// The page of the service that the address names. `page` is given the environment and the service.
+/// Shows the page of the service that the address names. `page` is given the environment and the
+/// service.
 pub fn service_route(page: fn(Name, Name) -> AnyView) -> AnyView {
     let parameters = use_params_map();
     let names = Derived::new(move |_| {

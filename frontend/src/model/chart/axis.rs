@@ -1,4 +1,4 @@
-//! The time axis that all of a page's charts share. Places along it are in percent.
+//! All the charts of a page share one time axis. Positions along it are in percent from the left.
 
 use fusebox_api::History;
 use fusebox_shared::{Time, quantity};
@@ -8,7 +8,7 @@ pub const RANGES: [&str; 8] = ["5m", "15m", "1h", "6h", "1d", "3d", "7d", "30d"]
 const MINUTE: i64 = 60_000;
 const TICK_MINUTES: [i64; 15] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 10_080, 30_240];
 const MAX_TICKS: i64 = 5;
-/// Two markers' numbers closer than this would overlap.
+/// The numbers of two markers would overlap if they were closer than this.
 const MIN_LABEL_GAP: f64 = 4.0;
 
 pub fn range_millis(range: &str) -> Option<i64> {
@@ -26,7 +26,8 @@ pub struct Axis {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Marker {
     pub position: f64,
-    /// Its number in the list of changes, unless the next marker's leaves no room.
+    /// The marker's number in the list of changes. It is `None` if the next marker's number leaves
+    /// no room.
     pub label: Option<usize>,
 }
 
@@ -50,7 +51,7 @@ impl Axis {
         Time(self.from.0 + step as i64 * self.step_ms)
     }
 
-    /// Where a step begins and ends.
+    /// Returns the positions at which a step begins and ends.
     pub fn edges(self, step: usize) -> (f64, f64) {
         (self.position(self.start_of(step)), self.position(self.start_of(step + 1)))
     }
@@ -60,7 +61,7 @@ impl Axis {
         (step as usize).min(self.steps.saturating_sub(1))
     }
 
-    /// Round times on the reader's clock, and whether they are whole days.
+    /// Returns round times in the user's time zone, and whether they are whole days.
     pub fn ticks(self, minutes_east: i32) -> (Vec<Time>, bool) {
         let gaps = TICK_MINUTES.map(|minutes| minutes * MINUTE);
         let gap = gaps.into_iter().find(|gap| self.length() <= gap * MAX_TICKS).unwrap_or(self.length());
@@ -69,7 +70,7 @@ impl Axis {
         (times.filter(|time| (3.0..97.0).contains(&self.position(*time))).collect(), gap >= 1440 * MINUTE)
     }
 
-    /// `changes` are oldest first.
+    /// `changes` must be in order, oldest first.
     pub fn markers(self, changes: impl DoubleEndedIterator<Item = Time> + ExactSizeIterator) -> Vec<Marker> {
         let mut labelled = f64::INFINITY;
         let marker = |(index, time)| {

@@ -1,4 +1,4 @@
-//! The charts of a service's calls to its dependencies.
+//! This module builds the charts of a service's calls to its dependencies.
 
 use fusebox_api::{Chart, Figure, History};
 use fusebox_shared::{
@@ -13,7 +13,8 @@ use super::{
 
 type Part<'a> = (&'a str, SeriesColor, &'a str);
 
-/// The parts that the source reports. Those that never happened are left out, but for the first `kept`.
+/// Builds an area for each part that the source reports. After the first `kept`, parts that are
+/// always zero are left out.
 fn stack(chart: &Chart, parts: &[Part<'_>], kept: usize) -> Vec<Series> {
     let areas = parts
         .iter()
@@ -130,7 +131,8 @@ fn fallbacks(chart: &Chart) -> Plot {
     }
 }
 
-/// `is_one` is false for several dependencies together, whose limits do not add up to one.
+/// `is_one` is false if the chart sums several dependencies. No limit is drawn then, because they
+/// do not share one.
 fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
     let question = "How full is the bulkhead?";
     let level = |name, color, shape, figure: Figure| {

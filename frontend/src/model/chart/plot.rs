@@ -1,10 +1,11 @@
-//! One chart, and its paths in a box of 100 by 100. Each step is drawn flat, and a gap is not drawn.
+//! This module turns a chart's series into SVG paths in a box of 100 by 100. Each step is drawn
+//! flat, and a step with no data is left as a gap.
 
 use fusebox_api::{Chart, Sparkline};
 
 use super::{Axis, Scale, Unit};
 
-/// `style/charts.css` gives each its colour.
+/// `style/charts.css` defines these colours.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SeriesColor {
     Calm,
@@ -21,10 +22,10 @@ pub enum SeriesColor {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// On top of the areas before it.
+    /// An area is stacked on the areas before it.
     Area,
     Line,
-    /// A threshold.
+    /// A dashed line marks a threshold.
     Dashes,
 }
 
@@ -39,7 +40,7 @@ pub struct Series {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plot {
     pub question: &'static str,
-    /// What the range comes to or, with no series, why there is nothing to draw.
+    /// A summary of the range. If there are no series, it says why there is nothing to draw.
     pub answer: String,
     pub unit: Unit,
     pub series: Vec<Series>,
@@ -47,9 +48,9 @@ pub struct Plot {
 
 pub struct Drawing {
     pub scale: Scale,
-    /// One for each series.
+    /// One path for each series.
     pub paths: Vec<String>,
-    /// Where each stretch with no data begins and ends.
+    /// The positions at which each period with no data begins and ends.
     pub gaps: Vec<(f64, f64)>,
 }
 
@@ -68,7 +69,8 @@ impl Series {
         Self::new(name, SeriesColor::Red, Shape::Dashes, vec![Some(value); axis.steps])
     }
 
-    /// These counters together, for each second. None if the source reports none of them.
+    /// Builds a series of the sum of `counters` per second. Returns `None` if the source reports
+    /// none of them.
     pub fn rate(
         chart: &Chart,
         name: &str,
@@ -90,7 +92,7 @@ impl Series {
     }
 }
 
-/// The stretches of steps for which `holds`.
+/// Returns each run of consecutive steps for which `holds` is true.
 fn runs(steps: usize, holds: impl Fn(usize) -> bool) -> Vec<std::ops::Range<usize>> {
     let mut runs = Vec::<std::ops::Range<usize>>::new();
     for step in (0..steps).filter(|step| holds(*step)) {
@@ -102,10 +104,12 @@ fn runs(steps: usize, holds: impl Fn(usize) -> bool) -> Vec<std::ops::Range<usiz
     runs
 }
 
-/// `tops` are heights. With a `floor` the path is closed along it.
+/// Builds a path through the heights in `tops`. If there is a `floor`, the path returns along it to
+/// enclose an area.
 fn path(tops: &[Option<f64>], floor: Option<&[f64]>, edges: impl Fn(usize) -> (f64, f64)) -> String {
     let mut path = String::new();
-    // In hundredths, because writing fractions was most of the cost of drawing.
+    // Numbers are written as whole hundredths, because formatting fractions took most of the time
+    // spent on drawing.
     let mut put = |command: char, number: f64| {
         path.push(command);
         path += &((number * 100.0).round() as i32).to_string();
@@ -157,12 +161,12 @@ impl Plot {
     }
 }
 
-/// The areas of all the traffic, and of its bad part.
+/// Returns two paths: the area of all the traffic, and the area of its bad part.
 pub fn sparkline(Sparkline { all, bad }: &Sparkline) -> [String; 2] {
     let most = all.iter().flatten().copied().fold(f32::MIN_POSITIVE, f32::max);
     let width = 100.0 / all.len() as f64;
     let floor = vec![100.0; all.len()];
-    // A step with data is never flat on the floor, which is how a gap looks.
+    // A step with data always has some height, so that it cannot be mistaken for a gap.
     let height = |value: f32| 94.0 - 94.0 * f64::from(value / most);
     let all: Vec<_> = all.iter().map(|value| value.map(height)).collect();
     let bad: Vec<_> =

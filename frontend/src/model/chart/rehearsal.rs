@@ -1,17 +1,18 @@
-//! A rehearsal's charts. Their time is seconds from its start.
+//! This module builds a rehearsal's charts. Their time axis counts seconds from the start of the
+//! rehearsal.
 
 use fusebox_rehearsal::{Outcome, Rehearsal};
 use fusebox_shared::Time;
 
 use super::{Axis, Marker, Plot, Series, SeriesColor, Shape, Unit};
 
-/// For each side's lines: the live version's are dull, and the draft's bright.
+/// The colours of the live version's lines, which are dull, and of the draft's, which are bright.
 const COLORS: [[SeriesColor; 3]; 2] = [
     [SeriesColor::Slate, SeriesColor::Calm, SeriesColor::Brown],
     [SeriesColor::Blue, SeriesColor::Teal, SeriesColor::Rose],
 ];
 
-/// What follows the side's name, and a figure for each second.
+/// A suffix for the line's name, and its value for each second.
 type Line = (String, Vec<Option<f64>>);
 
 pub fn axis(rehearsal: &Rehearsal) -> Axis {
@@ -25,13 +26,14 @@ pub fn ticks(axis: Axis) -> Vec<(f64, String)> {
     (gap..axis.steps).step_by(gap).map(|second| (axis.edges(second).0, format!("{second} s"))).collect()
 }
 
-/// Where the trouble begins and ends.
+/// Marks where the simulated fault begins and ends.
 pub fn markers(rehearsal: &Rehearsal) -> Vec<Marker> {
     let marker = |second: u32| Marker { position: axis(rehearsal).edges(second as usize).0, label: None };
     [rehearsal.trouble_from_s, rehearsal.trouble_until_s].map(marker).into()
 }
 
-/// `own` names the side that is not the live version.
+/// `own` is the label of the policy that was rehearsed, as opposed to the one that it is compared
+/// with.
 pub fn plots(rehearsal: &Rehearsal, own: &str) -> Vec<Plot> {
     let sides = rehearsal.against.iter().map(|live| ("Live", COLORS[0], live)).chain([(
         own,

@@ -1,4 +1,4 @@
-//! The charts of a service's own requests and SLOs.
+//! This module builds the charts of a service's inbound requests and its SLOs.
 
 use fusebox_api::{Chart, Figure, History, SloChart, SloStatus};
 use fusebox_shared::text::{count, share};
@@ -12,7 +12,7 @@ pub fn total(chart: &Chart, counters: &[&str]) -> u64 {
     counters.iter().filter_map(|counter| chart.totals.get(*counter)).copied().fold(0, u64::saturating_add)
 }
 
-/// "Envoy does not report fallbacks."
+/// Builds an empty chart that says which sources do not report `what`.
 pub fn unreported(question: &'static str, chart: &Chart, what: &str) -> Plot {
     let sources: Vec<_> = chart.reported_by.iter().map(|reporter| reporter.title()).collect();
     let answer = format!("Not known: {what} are not reported by {}.", sources.join(" or "));
@@ -48,7 +48,7 @@ fn served(chart: &Chart) -> Plot {
     }
 }
 
-/// One line for each rate at which an SLO's fastest alert pages.
+/// Builds one threshold for each burn rate at which an SLO's fastest alert pages.
 fn paging_lines(slos: &[SloStatus], axis: Axis) -> Vec<Series> {
     let mut lines = Vec::new();
     for (position, slo) in slos.iter().enumerate() {

@@ -1,11 +1,12 @@
-//! A chart's vertical scale. Heights are in percent from the top.
+//! This module chooses a chart's vertical scale. Heights are in percent from the top.
 
 use fusebox_shared::text::{figure, times};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
     PerSecond,
-    /// On a logarithmic scale, so that a median of 5 ms and a timeout of 30 s can both be read.
+    /// Times use a logarithmic scale, so that a median of 5 ms and a timeout of 30 s can both be
+    /// read.
     Millis,
     Times,
     Percent,
@@ -33,12 +34,12 @@ impl Unit {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scale {
     unit: Unit,
-    /// Lowest first. The first and the last are the scale's ends.
+    /// The ticks, lowest first. The first and the last are the ends of the scale.
     pub ticks: Vec<f64>,
 }
 
 impl Scale {
-    /// The smallest that has round ticks and holds all of `values`.
+    /// Returns the smallest scale that has round ticks and holds all of `values`.
     pub fn holding(unit: Unit, values: impl Iterator<Item = f64>) -> Self {
         let values = values.filter(|value| value.is_finite() && (unit != Unit::Millis || *value > 0.0));
         let ends = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));

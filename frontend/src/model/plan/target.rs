@@ -1,4 +1,5 @@
-//! One control of one service: what to say before moving it, and what to send.
+//! An override acts on one control of one service. This module builds the confirmations and the
+//! requests for that control.
 
 use fusebox_api::{Override, links};
 use fusebox_shared::{
@@ -15,7 +16,7 @@ use super::{OverrideTerms, WriteRequest, ending, optional};
 pub struct ControlTarget {
     pub environment: Name,
     pub service: Name,
-    /// The switch, the dependency or the priority.
+    /// The name of the switch, the dependency or the priority.
     pub name: Name,
     pub kind: OverrideKind,
 }
@@ -45,7 +46,7 @@ impl ControlTarget {
         links::service(&self.environment, &self.service)
     }
 
-    /// "Degrade recommendations", "Force open pricing breaker".
+    /// Names the action, such as "Degrade recommendations" or "Force open pricing breaker".
     pub fn act(&self) -> String {
         format!("{} {}", verb(self.kind), self.control())
     }
@@ -58,7 +59,7 @@ impl ControlTarget {
         }
     }
 
-    /// `clock` is the time at which the terms end.
+    /// `clock` is the formatted time at which the override ends.
     pub fn engage_sentence(&self, terms: OverrideTerms, agents: u32, clock: &str) -> String {
         let deed = match self.kind {
             OverrideKind::Brownout | OverrideKind::Kill => self.act(),
@@ -78,7 +79,7 @@ impl ControlTarget {
         WriteRequest::new("POST", self.service_path() + &self.kind.route(&self.name), body)
     }
 
-    /// `stays` is where the overrides that are not released leave the control.
+    /// `stays` is the control's state under the overrides that are not being released.
     pub fn release_sentence(&self, agents: u32, stays: Position) -> String {
         let Self { environment, service, .. } = self;
         let control = self.control();
@@ -107,7 +108,8 @@ impl ControlTarget {
         write
     }
 
-    /// Ends every override on the control, provided that they are still those `seen`.
+    /// Builds the write that releases every override on the control. The server refuses it if they
+    /// are no longer those in `seen`.
     pub fn release_all(&self, seen: &[Override], reason: &str) -> WriteRequest {
         let seen: Vec<_> =
             seen.iter().map(|held| json!({ "id": held.id, "version": held.version })).collect();

@@ -1,4 +1,4 @@
-//! Where the environment's notices go.
+//! This page manages the webhooks that receive the environment's notices.
 
 use fusebox_api::{CreatedDestination, Destination, Role, links};
 use leptos::prelude::*;

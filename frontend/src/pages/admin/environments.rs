@@ -1,4 +1,4 @@
-//! Environments, each with its own services, policies and overrides.
+//! This page manages environments. Each has its own services, policies and overrides.
 
 use fusebox_api::{Environment, Role, links};
 use fusebox_shared::{Name, text::grouped};

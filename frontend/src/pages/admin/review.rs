@@ -1,4 +1,5 @@
-//! Asks an admin, on every page, to review who has access after the database has gone backwards.
+//! A restored database may bring back users and tokens that had been removed. This banner asks an
+//! admin, on every page, to review who has access.
 
 use fusebox_api::Role;
 use leptos::prelude::*;

@@ -1,4 +1,4 @@
-//! The environment's alert rules.
+//! This page manages the rules by which Alertmanager's alerts engage brownouts.
 
 use fusebox_api::{AlertRule, Role, label, links};
 use leptos::prelude::*;

@@ -1,4 +1,4 @@
-//! The environment's scrape targets.
+//! This page manages the Prometheus endpoints that the server scrapes for the environment.
 
 use std::time::Duration;
 

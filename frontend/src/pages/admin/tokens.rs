@@ -1,4 +1,4 @@
-//! Tokens for agents, scripts and the command line.
+//! This page manages the tokens that agents, scripts and the command line use.
 
 use fusebox_api::{CreatedToken, Role, Token};
 use leptos::prelude::*;

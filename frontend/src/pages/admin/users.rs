@@ -1,4 +1,4 @@
-//! The people who may sign in.
+//! This page manages the people who may sign in.
 
 use fusebox_api::{Role, User};
 use fusebox_shared::limits::PASSWORD_MIN_CHARS;

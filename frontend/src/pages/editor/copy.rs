@@ -1,4 +1,5 @@
-//! Starts the draft from a stored version that the address names. Nobody's work is replaced without a question.
+//! A link can ask the editor to start from a stored version. This module fetches that version, and
+//! asks before it replaces anyone's work.
 
 use fusebox_api::{Version, links};
 use fusebox_authoring::editor::Overwritten;
@@ -53,14 +54,15 @@ fn with_text(
     fetched(path, show)
 }
 
-/// Apart from `with_text`, so that it is compiled once.
+/// This is separate from the generic `with_text`, so that it is compiled only once.
 fn fetched(path: String, show: Box<dyn Fn(String) -> AnyView + Send>) -> AnyView {
     loaded(watch(Refresh::OnChange, move || path.clone()), move |stored: Derived<Version>| {
         show(stored.get_untracked().text)
     })
 }
 
-/// The draft stays an edit of the version that it was written against, so whatever came since must be merged into it.
+/// Opens an old version as a draft of the version that it was written against. Later changes must
+/// then be merged into it before it can be saved.
 fn reopen(editor: EditorState, draft: Draft) -> AnyView {
     let question = editor
         .draft
@@ -70,7 +72,8 @@ fn reopen(editor: EditorState, draft: Draft) -> AnyView {
     take_or_ask(editor, draft, question)
 }
 
-/// A copy takes the place of the whole policy. The question follows the policy, which may change while it is open.
+/// Replaces the whole policy with a copy. The question is updated if the policy changes while it is
+/// shown.
 fn copy(editor: EditorState, environment: Name, version: u64) -> AnyView {
     let origin = format!("version {version} of {environment}");
     with_text(editor, &environment, version, move |text| {
@@ -100,7 +103,7 @@ fn copy(editor: EditorState, environment: Name, version: u64) -> AnyView {
     })
 }
 
-/// With no question to ask, `draft` is taken at once.
+/// Asks `question` before using `draft`. If there is no question, `draft` is used at once.
 fn take_or_ask(editor: EditorState, draft: Draft, question: Option<(String, AnyView)>) -> AnyView {
     let leave = Callback::new(move |()| {
         editor.address.change(|query| query.with("from", "").with("version", "").with("base", ""));
@@ -116,7 +119,7 @@ fn take_or_ask(editor: EditorState, draft: Draft, question: Option<(String, AnyV
     choice(words, detail, [("Replace it", take), ("Keep what is here", leave)])
 }
 
-/// The settings and comments of someone's version that a draft does not keep.
+/// Lists the settings and comments of another version that the draft would drop.
 pub fn overwritten(lost: &Overwritten) -> AnyView {
     let comment = |text: &String| view! { <li><code>{text.clone()}</code><ins>"removed"</ins></li> };
     view! {

@@ -1,4 +1,5 @@
-//! A draft's mistakes, or else what lint says of it.
+//! This panel lists the mistakes that stop a draft from parsing. If there are none, it lists the
+//! lint findings.
 
 use fusebox_authoring::editor::Remark;
 use fusebox_shared::document::Diagnostic;
@@ -10,7 +11,7 @@ use crate::{
     model::tone::{StatusLabel, Tone},
 };
 
-/// More than this could not be read, and would slow typing.
+/// Nobody could read more findings than this, and drawing them would slow typing.
 const MAX_SHOWN: usize = 100;
 
 fn item(look: StatusLabel, place: AnyView, rule: String, words: String) -> AnyView {
@@ -28,7 +29,7 @@ fn list(items: Vec<AnyView>, of: usize) -> AnyView {
     view! { <ul class="findings" tabindex="0">{items}</ul>{rest} }.into_any()
 }
 
-/// With a `editor`, each place in the draft leads there.
+/// If `editor` is given, each finding links to its section of the form.
 pub fn remarks(all: &[Remark], editor: Option<EditorState>) -> AnyView {
     let remark = |remark: &Remark| {
         let place = match editor.zip(remark.section.clone()) {

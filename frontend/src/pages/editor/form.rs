@@ -1,4 +1,4 @@
-//! The form: an outline of the policy, and the fields of one section.
+//! The editor's form shows an outline of the policy, and the fields of one section.
 
 use fusebox_authoring::editor::{Block, Chapter, Input};
 use leptos::prelude::*;
@@ -54,7 +54,7 @@ fn chapter(editor: EditorState, Chapter { path, title, entry, names }: Chapter) 
         .into_any()
 }
 
-/// For a section with a name.
+/// Shows the heading of a named section, such as one dependency, with a button to remove it.
 fn head(editor: EditorState, section: String) -> Option<AnyView> {
     let name = section.split_once('/')?.1.to_owned();
     let label = format!("Remove {name}");
@@ -89,7 +89,8 @@ view! {
 
 fn input(editor: EditorState, input: Derived<Input>) -> AnyView {
     let Input { path, label, placeholder, choices, wide, help, .. } = input.get();
-    // The draft tidies what is typed, which must not move the caret.
+    // The draft normalises what is typed. The field shows the typed text until it loses the focus,
+    // so that the caret does not jump.
     let typed = RwSignal::new(None::<String>);
     let value = selector(input, move |input| typed.get().unwrap_or_else(|| input.value.clone()));
     let set = move |words: String| editor.change(&|checker, text| checker.set(text, &path, &words));

@@ -1,4 +1,4 @@
-//! The dialog that turns pasted Resilience4j settings into the draft's dependencies.
+//! This dialog turns pasted Resilience4j settings into the draft's dependencies.
 
 use fusebox_shared::text::count;
 use leptos::{ev::SubmitEvent, prelude::*};
@@ -9,7 +9,8 @@ use crate::{
     derived::Derived,
 };
 
-/// If the draft itself is such settings, they go into the latest version.
+/// If the settings were pasted as the draft itself, they are imported into the version that the
+/// draft was started from.
 pub fn dialog(editor: EditorState) -> AnyView {
     let dialogs = Dialogs::from_context();
     let draft = editor.draft.get();

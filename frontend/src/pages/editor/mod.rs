@@ -1,4 +1,5 @@
-//! The policy editor: a form and a YAML view of one draft, with lint beside them, and its rehearsal.
+//! The policy editor shows one draft as a form or as YAML, with lint findings beside it. It can
+//! also rehearse the draft.
 
 mod copy;
 mod findings;

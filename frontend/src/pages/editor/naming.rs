@@ -1,4 +1,5 @@
-//! Dialogs that ask for a new thing's name. They store nothing.
+//! These dialogs ask for the name of a new service, or of a new entry in a policy. They send
+//! nothing to the server.
 
 use fusebox_api::links;
 use fusebox_shared::Name;
@@ -38,7 +39,7 @@ fn ask(noun: &str, take: Callback<Name, Result<(), String>>) -> AnyView {
     .into_any()
 }
 
-/// Leads to its editor. The service exists once its first policy is saved.
+/// Asks for a name, and opens the editor for it. The service exists once its first policy is saved.
 pub fn add_service() -> AnyView {
     let context = EnvironmentContext::from_context();
     let navigate = use_navigate();

@@ -1,5 +1,5 @@
-//! What can happen to a whole draft: someone else saves first, a copy is to replace it, it is to be imported, or it
-//! is discarded.
+//! This module handles what can happen to a whole draft: another user saves first, a copy is about
+//! to replace it, it needs importing, or it is discarded.
 
 use fusebox_authoring::editor::Conflict;
 use leptos::prelude::*;

@@ -1,4 +1,5 @@
-//! Saving a draft: its diff, its warnings, a reason, and how it goes out.
+//! This dialog saves a draft. It shows the changes and the warnings, and asks for a reason and for
+//! the rollout's settings.
 
 use fusebox_api::{Applied, AppliedPolicy, Level, links};
 use fusebox_authoring::editor::Sheet;
@@ -88,7 +89,8 @@ pub fn dialog(editor: EditorState) -> AnyView {
     .into_any()
 }
 
-/// Saving withdraws a candidate. The review compares with the stable version, so it would not show what that loses.
+/// Lists what is lost when saving withdraws a candidate version. The dialog's diff would not show
+/// that, because it compares the draft with the stable version.
 fn withdrawal(editor: EditorState, text: &str) -> Option<AnyView> {
     let policy = editor.policy.get()?;
     let candidate = policy.candidate?;

@@ -1,4 +1,5 @@
-//! The editor's state: the draft, which this browser keeps, and what the checker makes of it.
+//! This module holds the editor's state: the draft, which the browser stores, and the checker's
+//! view of it.
 
 use fusebox_api::{CurrentPolicy, links};
 use fusebox_authoring::editor::Sheet;
@@ -32,14 +33,14 @@ pub struct EditorState {
     pub has_candidate: Derived<bool>,
     /// The latest version, as a draft with no changes.
     pub latest: Derived<Draft>,
-    /// The one that is being edited, or else `latest`.
+    /// The draft that is being edited, or else `latest`.
     pub draft: Derived<Draft>,
     pub sheet: Derived<Sheet>,
-    /// Rises when the checker has been told of a change to any policy.
+    /// This counter rises each time that the checker is given the environment's policies.
     pub policy_updates: Derived<u32>,
-    /// The path of the form's section.
+    /// The path of the section that the form shows.
     pub section: Derived<String>,
-    /// A line that the YAML view is to select.
+    /// A line that the YAML view should select.
     pub line: RwSignal<Option<u64>>,
     /// The draft as the browser stores it, which every tab shares.
     pub unsent: UnsentText,
@@ -70,7 +71,8 @@ impl EditorState {
         let observed = watch::<Value>(Refresh::OnHistorySave, move || {
             if exists.get() { traffic.clone() } else { String::new() }
         });
-        // Each counts what the checker has been told, so that the sheet is worked out again.
+        // These two values count the updates that the checker has been given. `sheet` reads them,
+        // so that it is computed again after each update.
         let policy_updates = Derived::new(move |updates: Option<&u32>| {
             let policies = serde_json::to_string(&*all.read()).unwrap_or_default();
             checker.read_value().surround(&policies).ok();
@@ -102,7 +104,7 @@ impl EditorState {
             edited,
             toast: Toast::from_context(),
         };
-        // It has been saved, by this person or another.
+        // Drop the draft once its text has been saved, by this user or another.
         Effect::new(move || {
             if edited.with(|draft| draft.as_ref().is_some_and(|draft| draft.text == latest.read().text)) {
                 editor.keep(None);
@@ -111,13 +113,13 @@ impl EditorState {
         editor
     }
 
-    /// None goes back to the latest version.
+    /// Stores the draft. `None` discards it, so the editor shows the latest version again.
     pub fn keep(self, draft: Option<Draft>) {
         self.unsent.set(draft.filter(Draft::is_changed).map(|draft| draft.stored()).unwrap_or_default());
     }
 
-    /// Ends the draft, now that `text` is stored as `version`. Whatever another tab has typed since the review began
-    /// stays, as a draft of that version.
+    /// Ends the draft, now that `text` is saved as `version`. If another tab has changed the draft
+    /// since the review began, that text stays as a draft of the new version.
     pub fn saved(self, text: String, version: u64) {
         let edited = self.edited.get_untracked().filter(|draft| draft.text != text);
         if edited.is_some() {
@@ -135,7 +137,8 @@ impl EditorState {
         self.keep(Some(Draft { text, ..self.draft.get_untracked() }));
     }
 
-    /// What the checker makes of the draft's text, or why it cannot.
+    /// Applies one of the checker's edits to the draft's text, and returns the new text or the
+    /// error.
     pub fn try_change(
         self,
         change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>,

@@ -1,4 +1,5 @@
-//! The deadline, as a waterfall of each call's worst time.
+//! This panel draws each call's worst-case time as a waterfall, to show whether they fit in the
+//! deadline.
 
 use fusebox_api::{Bar, Phase, Stretch, Waterfall};
 use fusebox_shared::text::figure;

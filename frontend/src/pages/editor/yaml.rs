@@ -1,4 +1,4 @@
-//! The draft as text.
+//! This view lets the user edit the draft as text.
 
 use leptos::{html::Textarea, prelude::*};
 
@@ -13,7 +13,8 @@ pub fn yaml(editor: EditorState) -> AnyView {
         let line = editor.line.get()?;
         let (start, end) = line_span(&editor.draft.read_untracked().text, line);
         editor.line.set(None);
-        // By then the area has its text. Focus scrolls to a caret, but not to a range.
+        // The text area has its text by the next frame. Focusing scrolls to a caret but not to a
+        // selection, so the caret is set first.
         request_animation_frame(move || {
             let _ =
                 (area.set_selection_range(start, start), area.focus(), area.set_selection_range(start, end));

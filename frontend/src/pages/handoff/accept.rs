@@ -1,7 +1,9 @@
-//! The incoming person's review: what has changed since they began, their decisions, and accepting.
+//! The person who takes over the shift decides what happens to each override, and then accepts the
+//! handoff.
 //!
-//! A choice beside a kill switch must not move while a finger is on its way to it. So the overrides are listed as they
-//! were when the reader last asked, and news is told in the bar at the foot of the page, which moves nothing.
+//! A button beside a kill switch must not move just as someone is about to tap it. The overrides
+//! are therefore listed as they were at the last refresh. Later changes are announced in the bar at
+//! the bottom of the page, which moves nothing.
 
 use std::collections::BTreeMap;
 
@@ -27,12 +29,13 @@ const CHOICES: [(Choice, &str, &str); 3] = [
 #[derive(Clone, Copy)]
 pub struct Review {
     handoff: Derived<Handoff>,
-    /// The report as it was when its reader last said that they had seen it.
+    /// The report as it was when the user last confirmed that they had seen it.
     seen: RwSignal<Handoff>,
     /// The overrides of `seen`.
     pub overrides: Derived<Vec<HandedOverride>>,
     news: Derived<Vec<String>>,
-    /// By the key of the override's item, so that a decision does not outlast the terms that it was made on.
+    /// The decisions, by the key of each override's item. That key changes with the override's
+    /// terms, so a decision is dropped if they change.
     decided: RwSignal<BTreeMap<String, Choice>>,
 }
 
@@ -51,7 +54,7 @@ impl Review {
         !self.news.read().is_empty()
     }
 
-    /// Lists the news as it is now. What arrives while this is open is not taken as seen.
+    /// Lists the changes so far. One that arrives while the dialog is open is not marked as seen.
     fn news_dialog(self) -> AnyView {
         let dialogs = Dialogs::from_context();
         let shown = self.handoff.get();
@@ -109,7 +112,7 @@ impl Review {
             .into_any()
     }
 
-    /// Each override's id, with what is to become of it.
+    /// Returns each override's id, with the decision about it.
     fn decisions(self) -> Vec<(String, Option<Choice>)> {
         self.handoff
             .read()

@@ -1,4 +1,4 @@
-//! One line of a handoff.
+//! This module shows one line of a handoff.
 
 use fusebox_api::{Event, Item, Sketch};
 use leptos::prelude::*;
@@ -9,7 +9,7 @@ use crate::{
     derived::Derived,
 };
 
-/// `side` stands at its end.
+/// `side` is shown at the end of the line.
 pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
     let live = LiveUpdates::from_context();
     let environment = EnvironmentContext::from_context().environment;

@@ -1,4 +1,5 @@
-//! The handoff: the shift under way, to write and to accept, or an accepted one as it was.
+//! This page shows the handoff of the current shift, which can be annotated and accepted, or an
+//! accepted handoff as it was at the time.
 
 mod accept;
 mod item;

@@ -1,4 +1,4 @@
-//! The outgoing person's notes.
+//! The person who ends a shift leaves notes for the next one in this panel.
 
 use fusebox_api::{Handoff, Note, Role, links};
 use leptos::prelude::*;

@@ -1,4 +1,5 @@
-//! What one instance runs: its version with the defaults filled in, and what stands above that.
+//! This panel shows the settings that one instance runs: its policy with the defaults filled in,
+//! and whatever overrides them.
 
 use fusebox_api::{Effective, Instance};
 use fusebox_shared::policy::settings::Setting;
@@ -29,7 +30,7 @@ fn shown(effective: Effective) -> AnyView {
     (empty(effective.sentence()), above, settings(effective.settings)).into_any()
 }
 
-/// `path` is the service's.
+/// `path` is the service's path in the API.
 pub fn effective(path: &str) -> AnyView {
     let address = Address::from_context();
     let list = StoredValue::new(format!("{path}/instances"));

@@ -1,4 +1,4 @@
-//! Every version of a service's policy, and one of them against another.
+//! This page lists every version of a service's policy, and compares any two.
 
 use fusebox_api::{Diff, Fate, Version, VersionSummary, links};
 use fusebox_shared::Name;
@@ -59,7 +59,7 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
     let numbers = selector(all, |all| Vec::from_iter(all.iter().map(|summary| summary.version)));
     let asked = move |key| address.get(key).parse().ok().filter(|number| numbers.read().contains(number));
     let chosen = selector(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
-    // By default, the version that it was meant to replace.
+    // By default, a version is compared with the one that it was meant to replace.
     let against = selector(all, move |all| {
         let earlier = all.iter().find(|summary| summary.was_stable && summary.version < chosen.get());
         asked("against").or(earlier.map(|summary| summary.version))

@@ -1,4 +1,5 @@
-//! A service's policy: its versions and their rollouts, and what those pages share with the editor.
+//! These pages show the versions of a service's policy and their rollouts. The editor and the
+//! service's page also use the components here.
 
 mod effective;
 mod history;
@@ -20,7 +21,8 @@ use crate::{
     model::{rollout::RollbackOffer, tone::StatusLabel},
 };
 
-/// None until the fleet has loaded, and for a service that is not in it.
+/// Returns the service's summary. It is `None` until the list of services has loaded, and for a
+/// service that is not in the list.
 pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
     let context = EnvironmentContext::from_context();
     let name = name.clone();
@@ -29,7 +31,7 @@ pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
     })
 }
 
-/// The way up from a page under a service.
+/// Shows the tabs that lead to a service's page, its versions and its editor.
 pub fn service_tabs(environment: &Name, name: &Name) -> AnyView {
     let policy = links::policy(environment, name);
     let editor = links::editor(environment, name);
@@ -43,7 +45,7 @@ pub fn service_tabs(environment: &Name, name: &Name) -> AnyView {
     .into_any()
 }
 
-/// Field by field, with defaults filled in.
+/// Lists the changes field by field, with defaults filled in.
 pub fn diff(changes: &[FieldChange]) -> AnyView {
     if changes.is_empty() {
         return empty("No setting differs.");
@@ -56,7 +58,7 @@ pub fn diff(changes: &[FieldChange]) -> AnyView {
         .into_any()
 }
 
-/// A line for as long as the service has a candidate.
+/// Shows a banner for as long as the service has a candidate version.
 pub fn rollout_banner(environment: &Name, name: &Name) -> AnyView {
     let environment = environment.clone();
     let service = name.clone();

@@ -1,4 +1,4 @@
-//! Rolling back: one dialog, which then shows the receipt.
+//! This dialog confirms a rollback, and then shows its receipt.
 
 use fusebox_api::{Role, RolledBack, links};
 use leptos::prelude::*;
@@ -11,12 +11,12 @@ use crate::{
 
 const REASONS: &[&str] = &["It does harm", "To rule it out"];
 
-/// Beside the version that it leaves.
+/// Shows the button that goes beside the version to roll back from.
 pub fn roll_back(back: RollbackOffer) -> AnyView {
     button("Roll back".into(), format!("{} to version {}", back.service, back.to), back, None)
 }
 
-/// Beside the version that it goes to.
+/// Shows the button that goes beside the version to return to.
 pub fn return_to(back: RollbackOffer, was_stable: bool) -> AnyView {
     let refusal = (!was_stable).then(|| "A rollback goes only to a version that was once stable.".into());
     button(format!("Return to v{}", back.to), String::new(), back, refusal)

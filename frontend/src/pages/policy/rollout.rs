@@ -1,4 +1,5 @@
-//! One version's rollout, live: its stages, what the gates see, and what a person can do.
+//! This page follows one version's rollout: its stages, what the gates have measured, and the
+//! actions that a user can take.
 
 use fusebox_api::{Basis, Event, Gate, Rollout, RolloutState, StageProgress, Verdict, links};
 use fusebox_shared::{Name, text::count};

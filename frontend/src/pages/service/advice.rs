@@ -1,4 +1,5 @@
-//! What to do now, on a service that is in trouble.
+//! When a service is in trouble, this panel suggests what to do, and lists what was changed shortly
+//! before.
 
 use fusebox_api::{AuditEntry, Page, Service, links};
 use fusebox_shared::Name;

@@ -1,4 +1,5 @@
-//! Each instance's breaker over time, and its transitions in words.
+//! This chart shows each instance's breaker over time, and lists its transitions with their
+//! reasons.
 
 use fusebox_api::{BreakerLane, BreakerSpan, History};
 use fusebox_shared::{protocol::BreakerState, text::count};
@@ -43,7 +44,8 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
         let lane = |lane: &BreakerLane| view! { <div class="lane"><p>{name(lane)}</p><div>{lane.spans.iter().map(bar).collect_view()}</div></div> };
         lanes.read().iter().map(lane).collect_view()
     };
-    // Newest first. With the crosshair on the charts, the list begins at its step.
+    // The newest transition comes first. While the crosshair is on the charts, the list begins at
+    // its step.
     let transitions = Derived::new(move |_| {
         let axis = timeline.axis.get();
         let lanes = lanes.read();

@@ -1,4 +1,5 @@
-//! A service's dependencies and inbound requests, with the overrides that act on them.
+//! These panels show a service's dependencies and inbound requests, with the overrides that act on
+//! them.
 
 use fusebox_api as api;
 use fusebox_api::{ActiveOverride, Dependency, Edge, Handle, Reporter, Role, Service};
@@ -23,14 +24,14 @@ use crate::{
 const HEADINGS: &[&str] =
     &["Dependency", "Breakers", ">Calls/s", ">Failed", ">Rejected", ">Retries", ">Fallback", ">Override"];
 
-/// What a button needs to know of the page that it is on.
+/// The environment and the service that a button acts on.
 #[derive(Clone, Copy)]
 struct ServiceContext {
     environment: StoredValue<Name>,
     service: Derived<Service>,
 }
 
-/// A dependency as its traffic shows it, and as something to override. A scraped one is only the first.
+/// A dependency's traffic, and its controls. A dependency that is only scraped has no controls.
 #[derive(Clone, PartialEq)]
 struct Row {
     edge: Edge,
@@ -123,7 +124,7 @@ fn button(page: ServiceContext, kind: OverrideKind, handle: Derived<Handle>, lab
     view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
 }
 
-/// The cells that follow a call's name and its breakers.
+/// Shows the table cells that follow a call's name and its breakers.
 pub fn call_figures(calls: Derived<Option<api::Calls>>) -> AnyView {
     type Figure = fn(&api::Calls) -> String;
     let figures: [(_, Figure); 5] = [

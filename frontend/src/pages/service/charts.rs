@@ -1,4 +1,5 @@
-//! A service's charts, with the range that they share. The range and the dependency are kept in the address.
+//! This panel shows a service's charts over one time range. The range and the chosen dependency are
+//! kept in the address.
 
 use fusebox_api::{AuditEntry, History, Service};
 use fusebox_shared::{
@@ -26,7 +27,7 @@ use crate::{
 };
 
 const DEFAULT_RANGE: &str = "15m";
-/// In the address, for every dependency together.
+/// This value in the address selects all dependencies together.
 pub const ALL: &str = "*";
 const MAX_CHANGES_LISTED: usize = 3;
 
@@ -37,7 +38,8 @@ pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
         Some(address.get(key)).filter(|value| !value.is_empty()).unwrap_or(default.into())
     };
     let range = Derived::new(move |_| or("range", DEFAULT_RANGE));
-    // The first one in trouble stays, so that the charts do not change their subject as it recovers.
+    // The first dependency that is in trouble stays selected, so that the charts do not switch away
+    // when it recovers.
     let worst = Derived::new(move |last: Option<&String>| {
         match (last.filter(|name| *name != ALL), &service.read().calls[..]) {
             (Some(chosen), _) => chosen.clone(),

@@ -1,4 +1,5 @@
-//! What agents hold that the store does not, and the choice between the two.
+//! After a restore, agents may hold changes that the database has lost. This panel shows the
+//! differences, and lets an operator adopt or discard them.
 
 use fusebox_api::{Conflict, Difference, Role};
 use leptos::prelude::*;
@@ -13,7 +14,7 @@ use crate::{
 
 const HEADINGS: &[&str] = &["What", "On the agents", "In the store"];
 
-/// `path` is the service's.
+/// `path` is the service's path in the API.
 pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
     let live = LiveUpdates::from_context();
     let dialogs = Dialogs::from_context();

@@ -1,4 +1,4 @@
-//! A service's instances, as their agents last reported.
+//! This panel lists a service's instances, as their agents last reported them.
 
 use fusebox_api::{Instance, InstanceState, Role, Service, links};
 use fusebox_shared::Name;

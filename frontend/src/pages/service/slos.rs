@@ -1,4 +1,4 @@
-//! A service's SLOs: the budget, and the four alert pairs.
+//! This panel shows each of a service's SLOs, with its error budget and its four burn alerts.
 
 use fusebox_api::{Alert, Service, SloStatus, Window};
 use fusebox_shared::text::times;
@@ -40,7 +40,7 @@ fn slo(slo: Derived<SloStatus>) -> AnyView {
     .into_any()
 }
 
-/// With enough figures to tell which side of 14.4 it is on.
+/// Formats a burn rate with enough digits to show which side of 14.4 it is on.
 fn exact(burn: f64) -> String {
     if (10.0..100.0).contains(&burn) { format!("{burn:.1}×") } else { times(burn) }
 }

@@ -1,4 +1,5 @@
-//! The top of a service's page: why it is in its state, and the last minute's figures.
+//! The panel at the top of a service's page says why the service is in its state, and shows the
+//! last minute's figures.
 
 use fusebox_api::{Health, Service};
 use fusebox_shared::text::{share, times};
@@ -32,7 +33,7 @@ pub fn Summary(service: Derived<Service>) -> impl IntoView {
     let live = LiveUpdates::from_context();
     let health = selector(service, |service| service.summary.health.clone());
     let why = move || health.read().sentence(|time| local_time::second(time, live.now()));
-    // When an override outranks the traffic's condition, both are told.
+    // If an override decides the service's state, the condition of its traffic is shown as well.
     let condition = selector(service, |service| {
         Some(service.summary.health.condition).filter(|own| *own != service.summary.state)
     });

@@ -1,4 +1,4 @@
-//! A service's switches, least harmful first.
+//! This panel lists a service's switches, least harmful first.
 
 use fusebox_api::{Role, Service, Switch};
 use fusebox_shared::{Name, switch::SwitchKind};
@@ -15,7 +15,7 @@ use crate::{
 
 #[component]
 pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
-    // Those that are suggested stand in the advice instead.
+    // Suggested switches are shown in the advice panel instead.
     let switches = selector(service, |service| {
         let suggested = Vec::from_iter(service.suggestions().map(|switch| &switch.name));
         Vec::from_iter(service.switches.iter().filter(|switch| !suggested.contains(&&switch.name)).cloned())

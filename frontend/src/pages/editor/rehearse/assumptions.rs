@@ -1,4 +1,5 @@
-//! Every assumption as a field: the general ones, and then each service's, folded.
+//! This panel shows each of a rehearsal's assumptions as a field: first the general ones, and then
+//! a folded group for each service.
 
 use fusebox_rehearsal::{Assumption, Basis};
 use leptos::prelude::*;
@@ -10,7 +11,8 @@ use crate::{
     derived::Derived,
 };
 
-/// The service that it is about, or nothing, and the rest of its key.
+/// Splits an assumption's key into its service, which is empty for a general assumption, and the
+/// rest.
 fn halves(assumption: &Assumption) -> (&str, &str) {
     assumption.key.split_once('/').unwrap_or(("", &assumption.key))
 }

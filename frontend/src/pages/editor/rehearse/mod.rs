@@ -1,4 +1,5 @@
-//! The Rehearse tab. The scenario and every changed assumption are in the URL, so a rehearsal can be linked to.
+//! The Rehearse tab simulates the draft under a fault. The scenario and every changed assumption
+//! are kept in the URL, so a rehearsal can be shared as a link.
 
 mod assumptions;
 mod outcome;
@@ -24,11 +25,12 @@ const FIRST: Scenario = Scenario::Recovery;
 struct RehearsalState {
     editor: EditorState,
     assumptions: RwSignal<Vec<Assumption>>,
-    /// The last that ended. It is dimmed while the next runs.
+    /// The result of the last rehearsal that finished. It is dimmed while the next one runs.
     result: RwSignal<Option<Result<Rehearsal, String>>>,
-    /// The share that is done, while one runs.
+    /// The fraction that is done, while a rehearsal runs.
     progress: RwSignal<Option<f64>>,
-    /// By service. It is read once, so that one rehearsal can be compared with the next.
+    /// Each service's observed traffic. It is fetched once, so that one rehearsal can be compared
+    /// with the next.
     observed: StoredValue<Map<String, Value>>,
     /// Services whose traffic could not be read.
     unread: RwSignal<Vec<String>>,
@@ -36,7 +38,7 @@ struct RehearsalState {
 }
 
 impl RehearsalState {
-    /// Ends early if another has begun, or the tab has gone.
+    /// Runs a rehearsal. It stops early if another has begun, or if the user has left the tab.
     async fn run(self, text: String, scenario: Scenario, given: BTreeMap<String, String>) -> Option<()> {
         let own = self.runs.try_get_value()? + 1;
         self.runs.set_value(own);

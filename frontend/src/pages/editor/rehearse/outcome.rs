@@ -1,4 +1,4 @@
-//! What a rehearsal found: its verdict, its figures and its charts.
+//! This panel shows a rehearsal's result: its verdict, its figures and its charts.
 
 use fusebox_rehearsal::{Rehearsal, Row};
 use leptos::prelude::*;
