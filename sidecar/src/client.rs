@@ -30,9 +30,9 @@ use hyper_util::{
 use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
-    expect, relay,
-    socket::Socket,
+    expect, hop,
     upstream::{Connector, Origin},
+    upstream_socket::Socket,
 };
 
 struct IdleLimits {
@@ -65,7 +65,7 @@ impl Client {
         let connector = SharedConnector(Arc::new(connector));
         let idle = if origin.is_https() { HTTPS } else { HTTP };
         let mut builder = legacy::Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).http1_writev(false).http1_max_headers(relay::MAX_HEADERS);
+        builder.pool_timer(TokioTimer::new()).http1_writev(false).http1_max_headers(hop::MAX_HEADERS);
         let resendable = builder.pool_idle_timeout(idle.resendable).build(connector.clone());
         let other = builder.pool_idle_timeout(idle.other).build(connector.clone());
         let fresh = builder.pool_max_idle_per_host(0).build(connector);

@@ -35,7 +35,7 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tower::{Service, ServiceExt};
 
-use crate::{relay, request_body::RequestBody};
+use crate::{hop, request_body::RequestBody};
 
 const FIRST_HEAD_WAIT: Duration = Duration::from_secs(10);
 /// Longer than the 60 s for which proxies usually keep an idle connection, so that they are the ones to close it.
@@ -126,7 +126,7 @@ pub async fn serve<S>(
         service_fn(move |request: Request<Incoming>| answer(service.clone(), request, peer, shared.clone()));
     let mut http = http1::Builder::new()
         .writev(false)
-        .max_headers(relay::MAX_HEADERS)
+        .max_headers(hop::MAX_HEADERS)
         .serve_connection(TokioIo::new(stream), answer);
     let mut close = close.fuse();
     let mut silence = pin!(activity.silence().fuse());
@@ -179,7 +179,7 @@ where
     request.extensions_mut().insert(peer);
     let request = request.map(|incoming| RequestBody::new(incoming, &activity));
 
-    let mut answer = match relay::refuse_upgrade(request.method(), request.headers()) {
+    let mut answer = match hop::refuse_upgrade(request.method(), request.headers()) {
         Some(refusal) => refusal,
         None => service.oneshot(request).await?,
     };

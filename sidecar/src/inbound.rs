@@ -22,8 +22,8 @@ use tower::{Layer, Service, service_fn};
 use crate::{
     Settings,
     client::Client,
+    hop,
     problem::Result,
-    relay,
     request_body::{BodyError, RequestBody},
     upstream::Origin,
 };
@@ -93,7 +93,7 @@ impl Behind {
     async fn forward(&self, request: Request<RequestBody>) -> Result<Response> {
         let (mut head, body) = request.into_parts();
         head.uri = self.origin.locate(head.uri.path_and_query().map_or("", |target| target.as_str()))?;
-        relay::pass_on_request(&mut head);
+        hop::pass_on_request(&mut head);
         if let Some(peer) = head.extensions.remove::<SocketAddr>() {
             name_the_caller(&mut head.headers, peer);
         }
@@ -111,7 +111,7 @@ impl Behind {
             answer.map(axum::body::Body::new)
         };
         let mut version = answer.version();
-        relay::pass_on(&mut version, answer.headers_mut());
+        hop::pass_on(&mut version, answer.headers_mut());
         *answer.version_mut() = version;
         Ok(answer)
     }
@@ -133,11 +133,11 @@ impl Behind {
 fn refusal(error: &legacy::Error) -> Response {
     let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
     if causes.any(|cause| matches!(cause.downcast_ref::<BodyError>(), Some(BodyError::Stalled))) {
-        return relay::refusal(StatusCode::REQUEST_TIMEOUT, "upload", BodyError::Stalled.to_string());
+        return hop::refusal(StatusCode::REQUEST_TIMEOUT, "upload", BodyError::Stalled.to_string());
     }
     let cause = if error.is_connect() { "connect" } else { "transient" };
     let detail = format!("The service did not answer: {}", root_cause(error));
-    relay::refusal(StatusCode::SERVICE_UNAVAILABLE, cause, detail)
+    hop::refusal(StatusCode::SERVICE_UNAVAILABLE, cause, detail)
 }
 
 fn name_the_caller(headers: &mut HeaderMap, peer: SocketAddr) {

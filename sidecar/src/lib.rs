@@ -3,16 +3,16 @@
 mod client;
 mod connection;
 mod expect;
+mod hop;
 mod inbound;
-mod listen;
+mod listener;
 mod ofrep;
 mod outbound;
 mod problem;
-mod relay;
 mod request_body;
 mod settings;
-mod socket;
 mod upstream;
+mod upstream_socket;
 
 use std::convert::Infallible;
 
@@ -57,14 +57,14 @@ pub async fn run(agent: Builder, settings: Settings) -> Result<(), Error> {
 
 async fn serve_with(agent: &fusebox_agent::Agent, settings: Settings) -> anyhow::Result<()> {
     let (stop, tasks, stopped) = (CancellationToken::new(), TaskTracker::new(), stop_signal()?);
-    let limit = listen::connection_limit(if settings.inbound.is_some() { 2 } else { 1 });
+    let limit = listener::connection_limit(if settings.inbound.is_some() { 2 } else { 1 });
     let outbound = Outbound::new(agent, &settings.upstream)?;
     let listener = bind(&settings.listen).await?;
     let url = local_url("http", &listener)?;
     if let Some(front) = &settings.inbound {
         let listener = bind(&front.name).await?;
         let url = local_url("http", &listener)?;
-        tasks.spawn(listen::serve(
+        tasks.spawn(listener::serve(
             listener,
             inbound::service(agent, &settings, &front.origin)?,
             limit,
@@ -89,7 +89,7 @@ async fn serve_with(agent: &fusebox_agent::Agent, settings: Settings) -> anyhow:
             })
         }
     });
-    tasks.spawn(listen::serve(listener, routes, limit, stop.clone()));
+    tasks.spawn(listener::serve(listener, routes, limit, stop.clone()));
 
     stopped.await;
     stop.cancel();

@@ -20,8 +20,8 @@ use tower::{Layer, Service};
 
 use crate::{
     client::Client,
+    hop,
     problem::{Problem, Result},
-    relay,
     request_body::RequestBody,
     settings::Pair,
     upstream::{Connector, Origin},
@@ -63,13 +63,13 @@ impl Outbound {
         let (name, Upstream { origin, client }) = self.0.get_key_value(name).ok_or_else(unknown)?;
         head.uri = origin.locate(rest)?;
         head.headers.remove(header::HOST);
-        relay::pass_on_request(&mut head);
+        hop::pass_on_request(&mut head);
 
         let sent: BoxFuture<_> = client.clone().call(Request::from_parts(head, body));
         Ok(match sent.await {
             Ok(answer) => {
                 let (mut head, body) = answer.into_parts();
-                relay::pass_on(&mut head.version, &mut head.headers);
+                hop::pass_on(&mut head.version, &mut head.headers);
                 // So that the header always means this sidecar, and not one in front of the dependency.
                 head.headers.remove(REJECTED);
                 Response::from_parts(head, axum::body::Body::new(body))
@@ -87,7 +87,7 @@ fn refusal(dependency: &Name, error: &CallError<ClientError>) -> Response {
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
     let mut answer =
-        relay::refusal(status, &error.cause().to_string(), format!("{dependency}: {}", root_cause(error)));
+        hop::refusal(status, &error.cause().to_string(), format!("{dependency}: {}", root_cause(error)));
     if let CallError::Rejected { retry_after: Some(wait), .. } = error {
         answer.headers_mut().insert(header::RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into());
     }
