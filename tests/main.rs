@@ -58,6 +58,7 @@ mod scraping;
 mod serving;
 mod sidecar;
 mod sidecar_connections;
+mod sidecar_http2;
 mod sign_in;
 mod single_sign_on;
 mod slos;

@@ -3,22 +3,14 @@
 use std::time::{Duration, Instant};
 
 use reqwest::Method;
-use tokio::{process::Command, time::timeout};
+use tokio::time::timeout;
 
 use crate::rig::{Answer, Server, Sidecar, Upstream, Wire};
 
 /// `files` is the soft and the hard limit on open files.
 async fn with_file_limit(server: &Server, service: &Upstream, files: &str) -> Sidecar {
     let flags = format!("--inbound 127.0.0.1:0={0} --upstream db={0}", service.url);
-    let plain = Sidecar::command(server, &server.admin.agent_token().await, &flags);
-    let plain = plain.as_std();
-    let mut limited = Command::new("prlimit");
-    limited.arg(format!("--nofile={files}")).arg(plain.get_program()).args(plain.get_args());
-    limited.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    limited.current_dir(server.database.folder.path()).kill_on_drop(true);
-    let sidecar = Sidecar::spawn(&mut limited).await;
-    server.admin.await_current_agents(1).await;
-    sidecar
+    Sidecar::with_file_limit(server, &flags, files).await
 }
 
 const REQUEST: &str = "GET / HTTP/1.1\r\nhost: a\r\n\r\n";

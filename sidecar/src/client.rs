@@ -1,8 +1,9 @@
-//! The client that reaches one upstream.
+//! The HTTP client for one upstream.
 //!
-//! A request that is sent just as the server closes an idle connection is lost, and the client cannot tell whether
-//! the server read it. An idempotent request is simply sent again. Any other must not meet such a connection in the
-//! first place, so it has a pool of its own, which keeps connections for far less time than any server does.
+//! If a request is sent just as the server closes an idle connection, it is lost, and the client
+//! cannot tell whether the server read it. An idempotent request can simply be sent again. Any
+//! other request has to avoid such connections. So those requests have a pool of their own, which
+//! keeps an idle connection for far less time than any server does.
 
 use std::{
     sync::Arc,
@@ -31,39 +32,41 @@ use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
     expect, hop,
-    upstream::{Connector, Origin},
-    upstream_socket::Socket,
+    upstream::{BaseUrl, Connector},
+    upstream_socket::UpstreamSocket,
 };
 
-struct IdleLimits {
+/// How long each pool keeps an idle connection.
+struct IdleTimeouts {
     resendable: Duration,
     other: Duration,
 }
 
 /// Gunicorn closes an idle connection after 2 s, and Node and uvicorn after 5 s.
-const HTTP: IdleLimits =
-    IdleLimits { resendable: Duration::from_millis(1500), other: Duration::from_millis(50) };
-/// A connection with TLS costs more to make again.
-const HTTPS: IdleLimits =
-    IdleLimits { resendable: Duration::from_secs(4), other: Duration::from_millis(500) };
+const HTTP_IDLE_TIMEOUTS: IdleTimeouts =
+    IdleTimeouts { resendable: Duration::from_millis(1500), other: Duration::from_millis(50) };
+/// A TLS connection costs more to open, so it is kept for longer.
+const HTTPS_IDLE_TIMEOUTS: IdleTimeouts =
+    IdleTimeouts { resendable: Duration::from_secs(4), other: Duration::from_millis(500) };
 
-type Sending = Either<ResponseFuture, BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>>;
+type SendFuture = Either<ResponseFuture, BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>>;
 
 #[derive(Clone)]
 pub struct Client(Arc<Pools>);
 
 struct Pools {
-    /// For idempotent requests with no body.
+    /// This pool is for idempotent requests with no body, which are safe to send again.
     resendable: legacy::Client<SharedConnector, Body>,
+    /// This pool is for all other requests.
     other: legacy::Client<SharedConnector, Body>,
-    /// Keeps no connections.
+    /// This client opens a new connection each time. It is for requests that are being sent again.
     fresh: legacy::Client<SharedConnector, Body>,
 }
 
 impl Client {
-    pub fn new(origin: &Origin, connector: Connector) -> Self {
+    pub fn new(url: &BaseUrl, connector: Connector) -> Self {
         let connector = SharedConnector(Arc::new(connector));
-        let idle = if origin.is_https() { HTTPS } else { HTTP };
+        let idle = if url.is_https() { HTTPS_IDLE_TIMEOUTS } else { HTTP_IDLE_TIMEOUTS };
         let mut builder = legacy::Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).http1_writev(false).http1_max_headers(hop::MAX_HEADERS);
         let resendable = builder.pool_idle_timeout(idle.resendable).build(connector.clone());
@@ -72,7 +75,7 @@ impl Client {
         Self(Arc::new(Pools { resendable, other, fresh }))
     }
 
-    pub fn send(&self, request: Request<Body>) -> Sending {
+    pub fn send(&self, request: Request<Body>) -> SendFuture {
         let has_body = !request.body().is_end_stream();
         let pool = if request.extensions().get::<NewConnection>().is_some() {
             &self.0.fresh
@@ -91,23 +94,23 @@ impl Client {
 impl Service<Request<Body>> for Client {
     type Response = Response<Incoming>;
     type Error = legacy::Error;
-    type Future = Sending;
+    type Future = SendFuture;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), legacy::Error>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<Body>) -> Sending {
+    fn call(&mut self, request: Request<Body>) -> SendFuture {
         self.send(request)
     }
 }
 
-/// The client clones its connector for every request, so it gets one that is only a pointer.
+/// hyper's client clones its connector for every request, so this one is cheap to clone.
 #[derive(Clone)]
 struct SharedConnector(Arc<Connector>);
 
 impl Service<Uri> for SharedConnector {
-    type Response = TokioIo<Socket>;
+    type Response = TokioIo<UpstreamSocket>;
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
 
@@ -116,6 +119,6 @@ impl Service<Uri> for SharedConnector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        Box::pin(Connector::clone(&self.0).oneshot(uri).map_ok(Socket::wrap))
+        Box::pin(Connector::clone(&self.0).oneshot(uri).map_ok(UpstreamSocket::wrap))
     }
 }

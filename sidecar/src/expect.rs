@@ -1,8 +1,8 @@
-//! `Expect: 100-continue`, from end to end (RFC 9110, section 10.1.1).
+//! Carries `Expect: 100-continue` from the caller to the upstream (RFC 9110, section 10.1.1).
 //!
-//! A caller sends this so that a refusal can come before it uploads anything. hyper's server tells the caller to
-//! continue as soon as its body is read, and hyper's client reads a body at once. So this module holds the body back
-//! until the upstream has asked for it.
+//! A caller sends this header so that it can be refused before it uploads anything. But hyper's
+//! server tells the caller to continue as soon as the body is read, and hyper's client reads a body
+//! at once. So this module holds the body back until the upstream has asked for it.
 
 use std::{io, time::Duration};
 
@@ -17,10 +17,12 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-/// Some servers ignore the header and wait for the body. curl gives them as long as this.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// How long a refusal's own body has to arrive before its connection, which cannot be used again, is ended.
-const REFUSAL_WAIT: Duration = Duration::from_secs(5);
+/// Some servers ignore the header and wait for the body, so the body is sent anyway after this
+/// long. curl waits for the same time.
+const CONTINUE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long the body of a refusal has to arrive. After that its connection, which cannot be used
+/// again, is closed.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 enum Decision {
     Continue,
@@ -33,9 +35,10 @@ pub fn send(
     start: impl FnOnce(Request<Body>) -> ResponseFuture,
 ) -> BoxFuture<'static, Result<Response<Incoming>, legacy::Error>> {
     let (decide, decisions) = mpsc::channel(1);
-    let wait = longest_wait(request.headers());
+    let wait = continue_timeout(request.headers());
     let mut request = request.map(|body| {
-        let frames = stream::once(release(body, decisions, wait)).map_ok(BodyStream::new).try_flatten();
+        let frames =
+            stream::once(wait_for_continue(body, decisions, wait)).map_ok(BodyStream::new).try_flatten();
         Body::new(StreamBody::new(frames))
     });
     let on_interim = decide.clone();
@@ -44,23 +47,28 @@ pub fn send(
             let _ = on_interim.try_send(Decision::Continue);
         }
     });
-    let answered = start(request).inspect(move |answer| {
-        let is_welcome = answer.as_ref().is_ok_and(|answer| answer.status().is_success());
-        let _ = decide.try_send(if is_welcome { Decision::Continue } else { Decision::Refused });
+    let response = start(request).inspect(move |response| {
+        let is_accepted = response.as_ref().is_ok_and(|response| response.status().is_success());
+        let _ = decide.try_send(if is_accepted { Decision::Continue } else { Decision::Refused });
     });
-    answered.boxed()
+    response.boxed()
 }
 
-/// A server that ignores the header must still have most of the request's time in which to answer.
-fn longest_wait(headers: &HeaderMap) -> Duration {
+/// Waits for at most a quarter of the request's time, so that a server that ignores the header
+/// still has the rest in which to answer.
+fn continue_timeout(headers: &HeaderMap) -> Duration {
     let millis = headers.get(DEADLINE).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-    millis.map_or(LONGEST_WAIT, |millis| LONGEST_WAIT.min(Duration::from_millis(millis / 4)))
+    millis.map_or(CONTINUE_TIMEOUT, |millis| CONTINUE_TIMEOUT.min(Duration::from_millis(millis / 4)))
 }
 
-async fn release(body: Body, mut decisions: mpsc::Receiver<Decision>, wait: Duration) -> io::Result<Body> {
+async fn wait_for_continue(
+    body: Body,
+    mut decisions: mpsc::Receiver<Decision>,
+    wait: Duration,
+) -> io::Result<Body> {
     if let Ok(Some(Decision::Refused)) = timeout(wait, decisions.recv()).await {
         drop(body);
-        sleep(REFUSAL_WAIT).await;
+        sleep(REFUSAL_TIMEOUT).await;
         return Err(io::Error::other("the upstream refused the request before its body"));
     }
     Ok(body)

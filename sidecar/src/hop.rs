@@ -1,18 +1,28 @@
-//! What both of the sidecar's proxies do to a message.
+//! Prepares a request or a response for its next hop.
+//!
+//! Some of a message's headers describe only the connection that it arrived on, so a proxy must not
+//! forward them (RFC 9110, section 7.6.1). The sidecar also always speaks HTTP/1.1 to an upstream,
+//! so a request that arrived in HTTP/2 has to be translated (RFC 9113, section 8). Both of the
+//! sidecar's proxies use this module.
 
 use axum::{
-    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header, request::Parts},
+    body::HttpBody,
+    http::{
+        HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header, request, response,
+        uri::Authority,
+    },
     response::{IntoResponse, Response},
 };
-use fusebox_agent::http::{DEADLINE, REJECTED};
+use fusebox_agent::http::DEADLINE;
 
-use crate::problem::Problem;
+use crate::problem::{Problem, rejection};
 
-/// How many headers a request or an answer may have. hyper's own limit of 100 is less than real servers send.
+/// How many headers a request or a response may have. Real servers send more than hyper's default
+/// limit of 100.
 pub const MAX_HEADERS: usize = 1000;
 
-/// The members of a header that is a list.
-fn members(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+/// Returns the comma-separated items of a header, from all of its lines.
+fn list_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let lines = headers.get_all(name).into_iter();
     lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
 }
@@ -31,59 +41,106 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
     )
 }
 
-/// Readies a message for its next hop, by dropping the headers that were about the last.
-pub fn pass_on(version: &mut Version, headers: &mut HeaderMap) {
-    *version = Version::HTTP_11;
-    // The sidecar itself sets the deadline for the next hop, so a caller cannot have it dropped.
-    let listed: Vec<_> = members(headers, header::CONNECTION)
+/// Removes the standard hop-by-hop headers, and any others that `Connection` names.
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let named: Vec<_> = list_items(headers, header::CONNECTION)
         .filter(|name| !name.eq_ignore_ascii_case(b"keep-alive"))
         .filter_map(|name| HeaderName::from_bytes(name).ok())
-        .filter(|name| *name != DEADLINE)
         .collect();
-    for name in listed {
-        headers.remove(name);
+    for name in named {
+        // The sidecar itself sets the deadline for the next hop, so a caller cannot remove it.
+        if name != DEADLINE {
+            headers.remove(name);
+        }
     }
     while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
         headers.remove(name);
     }
 }
 
-/// As [`pass_on`], and then says again what still holds on the next hop.
-pub fn pass_on_request(head: &mut Parts) {
-    let is_chunked_get = head.method == Method::GET && head.headers.contains_key(header::TRANSFER_ENCODING);
-    let takes_trailers =
-        members(&head.headers, header::TE).any(|name| name.eq_ignore_ascii_case(b"trailers"));
+/// Prepares an upstream's response for the caller.
+pub fn prepare_response(head: &mut response::Parts) {
+    // hyper changes this to the caller's version if that is not HTTP/1.1.
+    head.version = Version::HTTP_11;
+    remove_hop_by_hop(&mut head.headers);
+}
+
+/// Prepares a caller's request for an HTTP/1.1 upstream. The request must still have the caller's
+/// URI.
+pub fn prepare_request(head: &mut request::Parts, body: &impl HttpBody) {
+    let needs_chunking = needs_chunking(head, body);
+    let accepts_trailers =
+        list_items(&head.headers, header::TE).any(|item| item.eq_ignore_ascii_case(b"trailers"));
     if head.version == Version::HTTP_10 {
-        // HTTP/1.0 has no interim answers, so RFC 9110 has this header ignored.
+        // HTTP/1.0 has no interim responses, so RFC 9110 says to ignore this header.
         head.headers.remove(header::EXPECT);
     }
-    pass_on(&mut head.version, &mut head.headers);
-    if is_chunked_get {
-        // Unless it is told, the client takes a GET of unknown length to have no body.
+    if head.version == Version::HTTP_2 {
+        copy_authority_to_host(head);
+        join_cookies(&mut head.headers);
+    }
+    head.version = Version::HTTP_11;
+    remove_hop_by_hop(&mut head.headers);
+
+    if needs_chunking {
+        // hyper removes any `Content-Length` from a request that has this header.
         head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
-    if takes_trailers {
+    if accepts_trailers {
         head.headers.insert(header::TE, HeaderValue::from_static("trailers"));
         head.headers.insert(header::CONNECTION, HeaderValue::from_static("te"));
     }
 }
 
-/// The answer to a request that needs another protocol, such as WebSocket. Offers of HTTP/2 and TLS are only
-/// declined, because some clients add them to ordinary requests.
-pub fn refuse_upgrade(method: &Method, headers: &HeaderMap) -> Option<Response> {
-    let is_optional = |protocol: &[u8]| {
-        let name = protocol.split(|byte| *byte == b'/').next().unwrap_or_default();
-        ["", "h2c", "h2", "http", "tls"].iter().any(|optional| name.eq_ignore_ascii_case(optional.as_bytes()))
-    };
-    if method != Method::CONNECT && members(headers, header::UPGRADE).all(is_optional) {
-        return None;
+/// Returns true if the body must be sent in chunks, and hyper would not choose that by itself.
+fn needs_chunking(head: &request::Parts, body: &impl HttpBody) -> bool {
+    if body.is_end_stream() {
+        return false;
     }
-    let detail = "The Fusebox sidecar cannot carry a WebSocket, another protocol upgrade or a CONNECT tunnel. Make \
-                  this connection directly, without the sidecar.";
-    Some(refusal(StatusCode::NOT_IMPLEMENTED, "upgrade", detail.into()))
+    // hyper assumes that a GET of unknown length has no body.
+    let is_get_of_unknown_length = head.method == Method::GET && body.size_hint().exact().is_none();
+    // HTTP/2 can have trailers after a body of known length, but HTTP/1.1 cannot.
+    let has_http2_trailers = head.version == Version::HTTP_2 && head.headers.contains_key(header::TRAILER);
+    is_get_of_unknown_length || has_http2_trailers
 }
 
-/// The sidecar's own answer, in place of one that it could not get.
-pub fn refusal(status: StatusCode, cause: &str, detail: String) -> Response {
-    ([(REJECTED, cause)], Problem::new(status, cause, detail)).into_response()
+/// HTTP/2 names the host in `:authority`, which takes precedence over any `Host` header.
+fn copy_authority_to_host(head: &mut request::Parts) {
+    let Some(authority) = head.uri.authority().map(Authority::as_str) else { return };
+    let host_and_port = authority.rsplit_once('@').map_or(authority, |(_user, rest)| rest);
+    if let Ok(host) = HeaderValue::from_str(host_and_port) {
+        head.headers.insert(header::HOST, host);
+    }
+}
+
+/// HTTP/2 lets each cookie have its own header, but an HTTP/1.1 server expects a single one.
+fn join_cookies(headers: &mut HeaderMap) {
+    let cookies: Vec<&[u8]> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if cookies.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&cookies.join(b"; ".as_slice()))
+    {
+        headers.insert(header::COOKIE, joined);
+    }
+}
+
+/// Returns the refusal for a request that the sidecar cannot carry, or `None` for any other.
+pub fn refuse_unsupported(method: &Method, headers: &HeaderMap) -> Option<Response> {
+    // hyper counts the headers only in HTTP/1.
+    if headers.len() > MAX_HEADERS {
+        let detail = format!("A request can have at most {MAX_HEADERS} headers.");
+        let problem = Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "too_many_headers", detail);
+        return Some(problem.into_response());
+    }
+    if method == Method::CONNECT || !list_items(headers, header::UPGRADE).all(is_optional_upgrade) {
+        let detail = "The Fusebox sidecar cannot carry a WebSocket, another protocol upgrade or a CONNECT tunnel. Make \
+                      this connection directly, without the sidecar.";
+        return Some(rejection(StatusCode::NOT_IMPLEMENTED, "upgrade", detail.into()));
+    }
+    None
+}
+
+/// Some clients offer an upgrade to HTTP/2 or TLS on ordinary requests, which work without it.
+fn is_optional_upgrade(protocol: &[u8]) -> bool {
+    let name = protocol.split(|byte| *byte == b'/').next().unwrap_or_default();
+    ["", "h2c", "h2", "http", "tls"].iter().any(|optional| name.eq_ignore_ascii_case(optional.as_bytes()))
 }

@@ -1,14 +1,17 @@
-//! `--inbound`: the service's own requests, admitted under its policy and passed on.
+//! Forwards the requests that the service itself receives, when `--inbound` is set.
+//!
+//! Each request passes through the agent's inbound layer, which admits or refuses it under the
+//! policy and counts it for the SLOs. An admitted request is then sent on to the service.
 
-use std::{cmp::Reverse, convert::Infallible, error::Error, io::Write, net::SocketAddr, sync::Arc};
+use std::{error::Error, io::Write, iter::successors, net::SocketAddr, sync::Arc};
 
 use axum::{
     body::HttpBody,
-    http::{HeaderMap, HeaderValue, Request, StatusCode, request::Parts},
+    http::{HeaderMap, HeaderValue, Request, StatusCode, request::Parts, uri::PathAndQuery},
     response::{IntoResponse, Response},
 };
 use fusebox_agent::{
-    Agent, Priority,
+    Agent,
     http::{
         Body,
         proxy::{NewConnection, UsedConnections, read_error_body},
@@ -17,130 +20,110 @@ use fusebox_agent::{
 use fusebox_shared::text::root_cause;
 use hyper::body::Incoming;
 use hyper_util::client::legacy;
-use tower::{Layer, Service, service_fn};
+use tower::{Layer, service_fn};
 
 use crate::{
     Settings,
+    capacity::{self, ForwardLimit},
     client::Client,
+    connection::Handler,
     hop,
-    problem::Result,
+    priorities::Priorities,
+    problem::{Problem, rejection},
     request_body::{BodyError, RequestBody},
-    upstream::Origin,
+    upstream::BaseUrl,
 };
 
 const FORWARDED_FOR: &str = "x-forwarded-for";
 
-/// The service behind the sidecar.
-struct Behind {
-    origin: Origin,
+struct InboundProxy {
+    /// The URL of the service behind the sidecar.
+    url: BaseUrl,
     client: Client,
     connections: UsedConnections,
+    limit: ForwardLimit,
 }
 
-pub fn service(
+/// Builds the handler for the inbound listener, which forwards to `url`.
+pub fn handler(
     agent: &Agent,
     settings: &Settings,
-    origin: &Origin,
-) -> anyhow::Result<
-    impl Service<Request<RequestBody>, Response = Response, Error = Infallible, Future: Send>
-    + Clone
-    + Send
-    + use<>,
-> {
-    let mut paths = settings.priority.clone();
-    paths.sort_by_key(|(path, _)| Reverse(path.len()));
-    let layer = agent.inbound_layer().priority(move |head| {
-        if paths.is_empty() {
-            return Priority::P0;
-        }
-        let asked = routed(head.uri.path());
-        let is_under = |path: &str| {
-            asked.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        paths.iter().find(|(path, _)| is_under(path)).map_or(Priority::P0, |(_, priority)| *priority)
-    });
-    let layer = settings
-        .key_header
-        .clone()
-        .into_iter()
-        .fold(layer, |layer, name| layer.key(move |head| head.headers.get(&name).cloned()));
-    let behind = Arc::new(Behind {
-        origin: origin.clone(),
-        client: Client::new(origin, origin.connector()?),
+    url: &BaseUrl,
+    limit: ForwardLimit,
+) -> anyhow::Result<impl Handler + use<>> {
+    let priorities = Priorities::new(&settings.priority);
+    let mut admission = agent.inbound_layer().priority(move |head| priorities.of(head.uri.path()));
+    if let Some(name) = settings.key_header.clone() {
+        admission = admission.key(move |head| head.headers.get(&name).cloned());
+    }
+    let proxy = Arc::new(InboundProxy {
+        url: url.clone(),
+        client: Client::new(url, url.connector()?),
         connections: UsedConnections::default(),
+        limit,
     });
-    Ok(layer.layer(service_fn(move |request| {
-        let behind = behind.clone();
-        async move { Ok(behind.forward(request).await.into_response()) }
+    Ok(admission.layer(service_fn(move |request| {
+        let proxy = proxy.clone();
+        async move { Ok(proxy.forward(request).await.into_response()) }
     })))
 }
 
-/// A path as servers route it, so that another spelling does not get it another priority.
-fn routed(path: &str) -> String {
-    let (decoded, mut segments) =
-        (percent_encoding::percent_decode_str(path).decode_utf8_lossy(), Vec::new());
-    for segment in decoded.split('/').filter_map(|segment| segment.split(';').next()) {
-        match segment {
-            "" | "." => {}
-            ".." => drop(segments.pop()),
-            name => segments.push(name),
-        }
-    }
-    format!("/{}", segments.join("/"))
-}
-
-impl Behind {
-    async fn forward(&self, request: Request<RequestBody>) -> Result<Response> {
+impl InboundProxy {
+    async fn forward(&self, request: Request<RequestBody>) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
-        head.uri = self.origin.locate(head.uri.path_and_query().map_or("", |target| target.as_str()))?;
-        hop::pass_on_request(&mut head);
+        hop::prepare_request(&mut head, &body);
+        head.uri = self.url.join(head.uri.path_and_query().map_or("", PathAndQuery::as_str))?;
         if let Some(peer) = head.extensions.remove::<SocketAddr>() {
-            name_the_caller(&mut head.headers, peer);
+            append_forwarded_for(&mut head.headers, peer);
         }
+
+        let Some(permit) = self.limit.try_acquire() else { return Ok(capacity::overloaded()) };
         let has_body = !body.is_end_stream();
-        let answer = match self.send(head, Body::new(body)).await {
-            Ok(answer) => answer,
-            Err(error) => return Ok(refusal(&error)),
+        let response = match self.send(head, Body::new(body)).await {
+            Ok(response) => response,
+            Err(error) => return Ok(error_response(&error)),
         };
-        self.connections.remember(answer.extensions());
-        let mut answer = if has_body && answer.status().as_u16() >= 400 {
-            let mut answer = answer.map(Body::new);
-            read_error_body(&mut answer).await;
-            answer.map(axum::body::Body::new)
+        self.connections.remember(response.extensions());
+        let response = if has_body && response.status().as_u16() >= 400 {
+            // A server that refuses an upload may reset the connection at any moment.
+            let mut response = response.map(Body::new);
+            read_error_body(&mut response).await;
+            response.map(|body| permit.hold_during(body))
         } else {
-            answer.map(axum::body::Body::new)
+            response.map(|body| permit.hold_during(body))
         };
-        let mut version = answer.version();
-        hop::pass_on(&mut version, answer.headers_mut());
-        *answer.version_mut() = version;
-        Ok(answer)
+        let (mut head, body) = response.into_parts();
+        hop::prepare_response(&mut head);
+        Ok(Response::from_parts(head, body))
     }
 
-    /// An idempotent request with no body goes again if it meets a kept-alive connection as that closes.
-    async fn send(&self, head: Parts, body: Body) -> std::result::Result<Response<Incoming>, legacy::Error> {
-        let spare = (head.method.is_idempotent() && body.is_end_stream()).then(|| head.clone());
-        let sent = self.client.send(Request::from_parts(head, body)).await;
-        if let Some(mut head) = spare
-            && sent.as_ref().is_err_and(|error| self.connections.closed_on_reuse(error))
+    /// Sends the request. If it is idempotent and has no body, and the service closed the reused
+    /// connection that it was sent on, it is sent once more on a new connection.
+    async fn send(&self, head: Parts, body: Body) -> Result<Response<Incoming>, legacy::Error> {
+        let head_to_resend = (head.method.is_idempotent() && body.is_end_stream()).then(|| head.clone());
+        let result = self.client.send(Request::from_parts(head, body)).await;
+        if let Some(mut head) = head_to_resend
+            && result.as_ref().is_err_and(|error| self.connections.closed_on_reuse(error))
         {
             head.extensions.insert(NewConnection);
             return self.client.send(Request::from_parts(head, Body::default())).await;
         }
-        sent
+        result
     }
 }
 
-fn refusal(error: &legacy::Error) -> Response {
-    let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+fn error_response(error: &legacy::Error) -> Response {
+    let mut causes = successors(error.source(), |cause| (*cause).source());
     if causes.any(|cause| matches!(cause.downcast_ref::<BodyError>(), Some(BodyError::Stalled))) {
-        return hop::refusal(StatusCode::REQUEST_TIMEOUT, "upload", BodyError::Stalled.to_string());
+        return rejection(StatusCode::REQUEST_TIMEOUT, "upload", BodyError::Stalled.to_string());
     }
     let cause = if error.is_connect() { "connect" } else { "transient" };
     let detail = format!("The service did not answer: {}", root_cause(error));
-    hop::refusal(StatusCode::SERVICE_UNAVAILABLE, cause, detail)
+    rejection(StatusCode::SERVICE_UNAVAILABLE, cause, detail)
 }
 
-fn name_the_caller(headers: &mut HeaderMap, peer: SocketAddr) {
+/// Adds the caller's address to the end of `X-Forwarded-For`.
+fn append_forwarded_for(headers: &mut HeaderMap, peer: SocketAddr) {
     let mut hops = Vec::with_capacity(64);
     for earlier in headers.get_all(FORWARDED_FOR) {
         hops.extend_from_slice(earlier.as_bytes());

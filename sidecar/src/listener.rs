@@ -1,98 +1,98 @@
-//! Takes connections, up to a limit.
+//! Accepts callers' connections, up to a limit.
 //!
-//! Each connection costs a file, and a process that has run out of files cannot even answer a switch check. So each
-//! listener has its own share of them. When that is used up, the connection that has been idle longest makes room.
+//! Callers that connect and then stay silent must not lock other callers out. So when a listener is
+//! at its limit, it closes the connection that has been idle longest to make room for a new one.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use axum::{http::Request, response::Response, serve::Listener};
+use axum::serve::Listener;
 use tokio::{
     net::TcpListener,
     sync::oneshot,
     task::{self, JoinError, JoinSet},
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use tower::Service;
 
-use crate::{connection, connection::Activity, request_body::RequestBody};
+use crate::{
+    activity::Activity,
+    connection::{self, Handler},
+};
 
-const DRAIN_WAIT: Duration = Duration::from_secs(30);
-/// For the agent's own connections and files.
-const SPARE_FILES: u64 = 64;
-const USUAL_FILE_LIMIT: u64 = 1024;
-/// Bounds the memory of one listener's connections, however many files there are.
-const MAX_CONNECTIONS: u64 = 16_384;
+/// How long requests in progress have to finish when the sidecar stops.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A connection that has been idle for less than this probably has a request on its way.
 const MIN_IDLE: Duration = Duration::from_millis(100);
-
-/// Raises the limit on open files as far as the system allows, and gives the connections that each listener may have.
-pub fn connection_limit(listeners: u64) -> usize {
-    let files = rlimit::increase_nofile_limit(1 << 20).unwrap_or(USUAL_FILE_LIMIT);
-    // A request that is passed on needs a second connection.
-    (files.saturating_sub(SPARE_FILES) / (2 * listeners)).clamp(1, MAX_CONNECTIONS) as usize
-}
 
 #[derive(Default)]
 struct Connections {
     tasks: JoinSet<()>,
-    /// Those that have not been told to close.
-    open: HashMap<task::Id, Open>,
+    /// The connections that have not been told to close.
+    open: HashMap<task::Id, OpenConnection>,
 }
 
-struct Open {
+struct OpenConnection {
     activity: Arc<Activity>,
-    /// Dropping this tells the connection to close once it has answered the request in progress.
+    /// Dropping this tells the connection to close once it has answered the requests in progress.
     _keep_open: oneshot::Sender<()>,
 }
 
 impl Connections {
-    fn forget(&mut self, ended: Result<(task::Id, ()), JoinError>) {
-        self.open.remove(&ended.map_or_else(|panicked| panicked.id(), |(id, ())| id));
+    fn remove(&mut self, ended: Result<(task::Id, ()), JoinError>) {
+        let id = match ended {
+            Ok((id, ())) => id,
+            Err(panicked) => panicked.id(),
+        };
+        self.open.remove(&id);
     }
 
+    /// Waits until there are fewer than `limit` connections, and closes some if it has to.
     async fn make_room(&mut self, limit: usize) {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
-            self.forget(ended);
+            self.remove(ended);
         }
         while self.tasks.len() >= limit {
             self.close_longest_idle();
             if let Ok(Some(ended)) = timeout(MIN_IDLE, self.tasks.join_next_with_id()).await {
-                self.forget(ended);
+                self.remove(ended);
             }
         }
     }
 
-    /// If none has been idle for long enough, this chooses one that is busy.
+    /// Tells one connection to close. If none has been idle for long enough, it chooses a busy one,
+    /// which will close after its response.
     fn close_longest_idle(&mut self) {
-        let now = tokio::time::Instant::now();
-        let idle_times = self.open.iter().map(|(id, open)| (*id, open.activity.idle_for(now)));
-        let candidates = idle_times.filter(|(_, idle)| idle.is_none_or(|idle| idle >= MIN_IDLE));
-        if let Some((id, _)) = candidates.max_by_key(|(_, idle)| *idle) {
+        let now = Instant::now();
+        let longest_idle = self
+            .open
+            .iter()
+            .map(|(id, connection)| (*id, connection.activity.idle_for(now)))
+            .filter(|(_, idle)| idle.is_none_or(|idle| idle >= MIN_IDLE))
+            .max_by_key(|(_, idle)| *idle);
+        if let Some((id, _)) = longest_idle {
             self.open.remove(&id);
         }
     }
+
+    /// Tells every connection to close, and waits until they have.
+    async fn close_all(&mut self) {
+        self.open.clear();
+        while self.tasks.join_next().await.is_some() {}
+    }
 }
 
-/// After `stop`, requests in progress get 30 s. Each request has its caller's address among its extensions.
-pub async fn serve<S>(mut listener: TcpListener, service: S, limit: usize, stop: CancellationToken)
-where
-    S: Service<Request<RequestBody>, Response = Response, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + 'static,
-{
+/// Serves connections until `stop` is cancelled, and then lets the requests in progress finish.
+/// Each request carries its caller's `SocketAddr` as an extension.
+pub async fn serve(mut listener: TcpListener, handler: impl Handler, limit: usize, stop: CancellationToken) {
     let mut connections = Connections::default();
     while let Some((stream, peer)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
         stop.run_until_cancelled(connections.make_room(limit)).await;
         let activity = Arc::new(Activity::new());
         let (keep_open, close) = oneshot::channel();
-        let serving = connection::serve(stream, peer, service.clone(), activity.clone(), close);
+        let serving = connection::serve(stream, peer, handler.clone(), activity.clone(), close);
         let id = connections.tasks.spawn(serving).id();
-        connections.open.insert(id, Open { activity, _keep_open: keep_open });
+        connections.open.insert(id, OpenConnection { activity, _keep_open: keep_open });
     }
     drop(listener);
-    connections.open.clear();
-    let all_ended = async { while connections.tasks.join_next().await.is_some() {} };
-    let _ = timeout(DRAIN_WAIT, all_ended).await;
+    let _ = timeout(DRAIN_TIMEOUT, connections.close_all()).await;
 }

@@ -1,6 +1,7 @@
-//! Switches as boolean flags, over OpenFeature's remote evaluation protocol. True means that the feature may run.
+//! Serves switches as boolean flags, over OpenFeature's remote evaluation protocol (OFREP).
 //!
-//! A sidecar with no snapshot knows no switch. It says that it is not ready, both here and on `/readyz`.
+//! A flag is true if the feature may run. A sidecar that has no snapshot knows no switch, so it
+//! answers that it is not ready, and the default in the caller's code applies.
 
 use axum::{
     Json, Router,
@@ -8,121 +9,160 @@ use axum::{
     extract::{DefaultBodyLimit, State, rejection::BytesRejection},
     http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::post,
 };
 use fusebox_agent::{Agent, SwitchState};
 use fusebox_shared::{limits::MIB, name::suggestion, text::quoted};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::problem::Problem;
-
-const NOT_READY: &str =
+pub const NOT_READY: &str =
     "the sidecar is not ready: it has no snapshot from the server, its disk or a bootstrap file";
-/// The protocol has no 503. Providers pass on the details of a 500, and the default in the caller's code applies.
-const NOT_READY_STATUS: StatusCode = StatusCode::INTERNAL_SERVER_ERROR;
+const FLAG_PREFIX: &str = "/ofrep/v1/evaluate/flags/";
 
-pub fn routes(agent: Agent) -> Router {
+pub fn routes() -> Router<Agent> {
     Router::new()
-        .route("/ofrep/v1/evaluate/flags", post(all))
-        .route("/ofrep/v1/evaluate/flags/{*switch}", post(one))
-        .route("/readyz", get(readiness))
+        .route("/ofrep/v1/evaluate/flags", post(evaluate_all))
+        .route("/ofrep/v1/evaluate/flags/{*switch}", post(evaluate_one))
         .layer(DefaultBodyLimit::max(MIB))
-        .with_state(agent)
 }
 
-async fn readiness(State(agent): State<Agent>) -> Response {
-    if agent.is_ready() {
-        "ok\n".into_response()
-    } else {
-        let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", NOT_READY);
-        ([(header::RETRY_AFTER, "2")], problem).into_response()
+/// An error in the form that the protocol defines.
+struct EvaluationError {
+    status: StatusCode,
+    code: &'static str,
+    details: String,
+}
+
+impl EvaluationError {
+    fn bad_request(code: &'static str, details: impl Into<String>) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, code, details: details.into() }
+    }
+
+    /// The protocol has no 503, but providers pass on the details of a 500.
+    fn not_ready() -> Self {
+        Self {
+            status: StatusCode::INTERNAL_SERVER_ERROR,
+            code: "PROVIDER_NOT_READY",
+            details: NOT_READY.into(),
+        }
+    }
+
+    fn not_found(agent: &Agent, name: &str) -> Self {
+        let known = agent.switch_names();
+        let known: Vec<&str> = known.iter().map(String::as_str).collect();
+        let details = format!("there is no switch {}: {}", quoted(name), suggestion(name, &known));
+        Self { status: StatusCode::NOT_FOUND, code: "FLAG_NOT_FOUND", details }
+    }
+
+    /// Builds the response to a request for one flag, which has to name that flag.
+    fn into_response_for(self, name: &str) -> Response {
+        let body = json!({ "key": name, "errorCode": self.code, "errorDetails": self.details });
+        (self.status, Json(body)).into_response()
     }
 }
 
-/// An error's code and details.
-type Mistake = (&'static str, String);
+impl IntoResponse for EvaluationError {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({ "errorCode": self.code, "errorDetails": self.details }))).into_response()
+    }
+}
 
-fn targeting_key(body: Result<Bytes, BytesRejection>) -> Result<Option<String>, Mistake> {
-    let body =
-        body.map_err(|_| ("GENERAL", "the request is cut short, or over the limit of 1 MiB".into()))?;
-    let request = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii() {
-        b"" => json!({}),
-        body => serde_json::from_slice(body)
-            .map_err(|error| ("PARSE_ERROR", format!("the body is not JSON: {error}")))?,
+/// Reads the key that decides whom a partial brownout affects. The body and the key are optional.
+fn targeting_key(body: Result<Bytes, BytesRejection>) -> Result<Option<String>, EvaluationError> {
+    let Ok(body) = body else {
+        return Err(EvaluationError::bad_request(
+            "GENERAL",
+            "the request is cut short, or over the limit of 1 MiB",
+        ));
     };
-    let invalid = |why: &str| Err(("INVALID_CONTEXT", why.into()));
-    match (&request["context"], &request["context"]["targetingKey"]) {
-        _ if !request.is_object() => invalid("the body must be an object"),
-        (Value::Object(_) | Value::Null, Value::Null) => Ok(None),
-        // Some providers send an empty key for none, and it would put all such callers on one side of a share.
-        (_, Value::String(key)) => Ok(Some(key.clone()).filter(|key| !key.is_empty())),
-        (_, Value::Number(key)) => Ok(Some(key.to_string())),
+    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let request: Value = serde_json::from_slice(text).map_err(|error| {
+        EvaluationError::bad_request("PARSE_ERROR", format!("the body is not JSON: {error}"))
+    })?;
+
+    let invalid = |details| Err(EvaluationError::bad_request("INVALID_CONTEXT", details));
+    if !request.is_object() {
+        return invalid("the body must be an object");
+    }
+    let context = &request["context"];
+    match &context["targetingKey"] {
+        Value::Null if context.is_object() || context.is_null() => Ok(None),
+        // Some providers send an empty key when they have none. Treating it as a key would put all
+        // of those callers on the same side of a partial brownout.
+        Value::String(key) if key.is_empty() => Ok(None),
+        Value::String(key) => Ok(Some(key.clone())),
+        Value::Number(key) => Ok(Some(key.to_string())),
         _ => invalid("context must be an object, and its targetingKey a string"),
     }
 }
 
 fn evaluate(agent: &Agent, name: &str, key: Option<&str>) -> Value {
     let switch = agent.switch(name);
-    let allowed = key.map_or_else(|| switch.allows(), |key| switch.allows_for(key));
-    let variant = match switch.state() {
-        _ if allowed => "normal",
-        SwitchState::Killed => "killed",
-        _ => "degraded",
+    let allowed = match key {
+        Some(key) => switch.allows_for(key),
+        None => switch.allows(),
+    };
+    let variant = if allowed {
+        "normal"
+    } else if switch.state() == SwitchState::Killed {
+        "killed"
+    } else {
+        "degraded"
     };
     let reason = if matches!(switch.percent(), 0 | 100) { "STATIC" } else { "SPLIT" };
     json!({ "key": name, "value": allowed, "variant": variant, "reason": reason })
 }
 
-async fn one(State(agent): State<Agent>, uri: Uri, body: Result<Bytes, BytesRejection>) -> Response {
-    let name = uri.path().splitn(6, '/').last().unwrap_or_default();
+async fn evaluate_one(State(agent): State<Agent>, uri: Uri, body: Result<Bytes, BytesRejection>) -> Response {
+    let name = uri.path().strip_prefix(FLAG_PREFIX).unwrap_or_default();
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
-    // The first snapshot may arrive at any moment. Asking in this order never passes off a guess as its value.
+    let key = match targeting_key(body) {
+        Ok(key) => key,
+        Err(error) => return error.into_response_for(&name),
+    };
+    // The first snapshot may arrive at any moment. Reading these before the evaluation ensures that
+    // a value from before the snapshot is never reported as the switch's own.
     let is_ready = agent.is_ready();
     let is_known = agent.switch(&name).is_known();
-    // An unknown switch is checked too, so that the dashboard lists it as undeclared and it can be engaged.
-    let (status, (code, details)) =
-        match targeting_key(body).map(|key| evaluate(&agent, &name, key.as_deref())) {
-            Ok(flag) if is_known => return Json(flag).into_response(),
-            Ok(_) if !is_ready => (NOT_READY_STATUS, ("PROVIDER_NOT_READY", NOT_READY.into())),
-            Ok(_) => {
-                let known = agent.switch_names();
-                let hint = suggestion(&name, &known.iter().map(String::as_str).collect::<Vec<_>>());
-                (
-                    StatusCode::NOT_FOUND,
-                    ("FLAG_NOT_FOUND", format!("there is no switch {}: {hint}", quoted(&name))),
-                )
-            }
-            Err(mistake) => (StatusCode::BAD_REQUEST, mistake),
-        };
-    (status, Json(json!({ "key": name, "errorCode": code, "errorDetails": details }))).into_response()
+    // An unknown switch is evaluated too. The dashboard then lists it as undeclared, and an
+    // operator can engage it.
+    let flag = evaluate(&agent, &name, key.as_deref());
+    if is_known {
+        Json(flag).into_response()
+    } else if is_ready {
+        EvaluationError::not_found(&agent, &name).into_response_for(&name)
+    } else {
+        EvaluationError::not_ready().into_response_for(&name)
+    }
 }
 
-async fn all(
+async fn evaluate_all(
     State(agent): State<Agent>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
-) -> Response {
-    let key = match targeting_key(body) {
-        Ok(key) => key,
-        Err((code, details)) => {
-            return (StatusCode::BAD_REQUEST, Json(json!({ "errorCode": code, "errorDetails": details })))
-                .into_response();
-        }
-    };
+) -> Result<Response, EvaluationError> {
+    let key = targeting_key(body)?;
     let is_ready = agent.is_ready();
     let flags: Vec<_> =
         agent.switch_names().iter().map(|name| evaluate(&agent, name, key.as_deref())).collect();
-    // What the emergency file sets holds even with no snapshot.
+    // The switches that the emergency file sets are known even without a snapshot.
     if !is_ready && flags.is_empty() {
-        let failure = json!({ "errorCode": "PROVIDER_NOT_READY", "errorDetails": NOT_READY });
-        return (NOT_READY_STATUS, Json(failure)).into_response();
+        return Err(EvaluationError::not_ready());
     }
-    let answer = json!({ "flags": flags });
-    let tag = format!("\"{}\"", hex::encode(Sha256::digest(answer.to_string())));
-    let held = headers.get_all(header::IF_NONE_MATCH).into_iter().filter_map(|value| value.to_str().ok());
-    match held.flat_map(|tags| tags.split(',')).any(|held| held.trim().trim_start_matches("W/") == tag) {
-        true => (StatusCode::NOT_MODIFIED, [(header::ETAG, tag)]).into_response(),
-        false => ([(header::ETAG, tag)], Json(answer)).into_response(),
+    let body = json!({ "flags": flags });
+    let etag = format!("\"{}\"", hex::encode(Sha256::digest(body.to_string())));
+    if is_cached(&headers, &etag) {
+        return Ok((StatusCode::NOT_MODIFIED, [(header::ETAG, etag)]).into_response());
     }
+    Ok(([(header::ETAG, etag)], Json(body)).into_response())
+}
+
+/// Returns true if the request's `If-None-Match` lists this tag.
+fn is_cached(headers: &HeaderMap, etag: &str) -> bool {
+    let lines = headers.get_all(header::IF_NONE_MATCH).into_iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(',')).any(|tag| tag.trim().trim_start_matches("W/") == etag)
 }

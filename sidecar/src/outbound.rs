@@ -1,9 +1,12 @@
-//! `/call/{dependency}/…`: the service's calls, under its policy.
+//! Forwards the service's calls to its dependencies.
+//!
+//! The service sends a request to `/call/{dependency}/{path}`. The sidecar sends it on to that
+//! dependency's upstream through the agent's HTTP layer, which applies the policy.
 
 use std::collections::BTreeMap;
 
 use axum::{
-    http::{Request, StatusCode, header},
+    http::{Request, StatusCode, header, uri::PathAndQuery},
     response::{IntoResponse, Response},
 };
 use fusebox_agent::{
@@ -19,77 +22,83 @@ use futures_util::future::BoxFuture;
 use tower::{Layer, Service};
 
 use crate::{
+    capacity::{self, ForwardLimit},
     client::Client,
     hop,
-    problem::{Problem, Result},
+    problem::{Problem, rejection},
     request_body::RequestBody,
-    settings::Pair,
-    upstream::{Connector, Origin},
+    settings::UpstreamFlag,
+    upstream::{BaseUrl, Connector},
 };
 
 pub const PREFIX: &str = "/call/";
 
-pub struct Outbound(BTreeMap<Name, Upstream>);
+pub struct OutboundProxy {
+    upstreams: BTreeMap<Name, Upstream>,
+    limit: ForwardLimit,
+}
 
 struct Upstream {
-    origin: Origin,
+    url: BaseUrl,
     client: Http<Client>,
 }
 
-impl Outbound {
-    pub fn new(agent: &Agent, upstreams: &[Pair<Name>]) -> anyhow::Result<Self> {
-        let each = upstreams.iter().map(|Pair { name, origin }| {
+impl OutboundProxy {
+    pub fn new(agent: &Agent, flags: &[UpstreamFlag], limit: ForwardLimit) -> anyhow::Result<Self> {
+        let mut upstreams = BTreeMap::new();
+        for UpstreamFlag { dependency: name, url } in flags {
             let dependency = agent.dependency(name);
-            let client =
-                Client::new(origin, Connector::new(dependency.connect_layer().layer(origin.connector()?)));
-            Ok((
-                name.clone(),
-                Upstream { origin: origin.clone(), client: dependency.http_layer().layer(client) },
-            ))
-        });
-        each.collect::<anyhow::Result<_>>().map(Self)
+            let connector = Connector::new(dependency.connect_layer().layer(url.connector()?));
+            let client = dependency.http_layer().layer(Client::new(url, connector));
+            upstreams.insert(name.clone(), Upstream { url: url.clone(), client });
+        }
+        Ok(Self { upstreams, limit })
     }
 
-    pub async fn forward(&self, request: Request<RequestBody>) -> Result<Response> {
+    /// Forwards a request whose path begins with [`PREFIX`].
+    pub async fn forward(&self, request: Request<RequestBody>) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
-        let asked = &head.uri.path_and_query().map_or(PREFIX, |it| it.as_str())[PREFIX.len()..];
-        let (name, rest) = asked.split_at(asked.find(['/', '?']).unwrap_or(asked.len()));
-        let unknown = || {
-            let known: Vec<&str> = self.0.keys().map(Name::as_str).collect();
-            let detail =
-                format!("This sidecar has no upstream {}: {}", quoted(name), suggestion(name, &known));
-            Problem::not_found("unknown_upstream", detail)
+        hop::prepare_request(&mut head, &body);
+        let target = &head.uri.path_and_query().map_or(PREFIX, PathAndQuery::as_str)[PREFIX.len()..];
+        let (name, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
+        let Some((name, upstream)) = self.upstreams.get_key_value(name) else {
+            return Err(self.unknown_upstream(name));
         };
-        let (name, Upstream { origin, client }) = self.0.get_key_value(name).ok_or_else(unknown)?;
-        head.uri = origin.locate(rest)?;
+        head.uri = upstream.url.join(rest)?;
+        // The client fills in the upstream's own host.
         head.headers.remove(header::HOST);
-        hop::pass_on_request(&mut head);
 
-        let sent: BoxFuture<_> = client.clone().call(Request::from_parts(head, body));
-        Ok(match sent.await {
-            Ok(answer) => {
-                let (mut head, body) = answer.into_parts();
-                hop::pass_on(&mut head.version, &mut head.headers);
-                // So that the header always means this sidecar, and not one in front of the dependency.
-                head.headers.remove(REJECTED);
-                Response::from_parts(head, axum::body::Body::new(body))
-            }
-            Err(error) => refusal(name, &error),
-        })
+        let Some(permit) = self.limit.try_acquire() else { return Ok(capacity::overloaded()) };
+        let sending: BoxFuture<_> = upstream.client.clone().call(Request::from_parts(head, body));
+        let (mut head, body) = match sending.await {
+            Ok(response) => response.into_parts(),
+            Err(error) => return Ok(error_response(name, &error)),
+        };
+        hop::prepare_response(&mut head);
+        // This header must always refer to this sidecar, and not to one in front of the dependency.
+        head.headers.remove(REJECTED);
+        Ok(Response::from_parts(head, permit.hold_during(body)))
+    }
+
+    fn unknown_upstream(&self, name: &str) -> Problem {
+        let known: Vec<&str> = self.upstreams.keys().map(Name::as_str).collect();
+        let detail = format!("This sidecar has no upstream {}: {}", quoted(name), suggestion(name, &known));
+        Problem::not_found("unknown_upstream", detail)
     }
 }
 
-fn refusal(dependency: &Name, error: &CallError<ClientError>) -> Response {
+fn error_response(dependency: &Name, error: &CallError<ClientError>) -> Response {
     let status = match error.cause() {
         Cause::Rejected(Rejection::RateLimit) => StatusCode::TOO_MANY_REQUESTS,
         Cause::Rejected(Rejection::Deadline) | Cause::Timeout => StatusCode::GATEWAY_TIMEOUT,
         Cause::Unknown => return Problem::malformed(&root_cause(error)).into_response(),
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
-    let mut answer =
-        hop::refusal(status, &error.cause().to_string(), format!("{dependency}: {}", root_cause(error)));
+    let detail = format!("{dependency}: {}", root_cause(error));
+    let mut response = rejection(status, &error.cause().to_string(), detail);
     if let CallError::Rejected { retry_after: Some(wait), .. } = error {
-        answer.headers_mut().insert(header::RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into());
+        let seconds = (wait.as_secs_f64().ceil() as u64).max(1);
+        response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
     }
-    answer
+    response
 }

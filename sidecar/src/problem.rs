@@ -1,16 +1,16 @@
-//! The sidecar's own error answers, as `application/problem+json`.
+//! Builds the error responses that the sidecar makes itself. They are `application/problem+json`,
+//! like the server's.
 
 use axum::{
     Json,
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use fusebox_agent::http::REJECTED;
 use fusebox_shared::{
     problem::{BasicProblem, CONTENT_TYPE},
     text::clipped,
 };
-
-pub type Result<T> = std::result::Result<T, Problem>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
@@ -45,4 +45,10 @@ impl IntoResponse for Problem {
         let content_type = [(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE))];
         (self.status, content_type, Json(body)).into_response()
     }
+}
+
+/// Builds the response to a request that got none from its upstream. The `Fusebox-Rejected` header
+/// names the cause, so that the caller can tell this response from one of the upstream's.
+pub fn rejection(status: StatusCode, cause: &str, detail: String) -> Response {
+    ([(REJECTED, cause)], Problem::new(status, cause, detail)).into_response()
 }

@@ -1,5 +1,8 @@
-//! The body of a caller's request. It fails if the caller stops sending, so that a stalled upload cannot hold its
-//! place for ever, and it tells its connection whether it was read to the end.
+//! Wraps the body of a caller's request.
+//!
+//! The body fails if the caller stops sending, so that a stalled upload cannot hold its permits for
+//! ever. It also tells its connection whether it was read to the end, because an HTTP/1 connection
+//! can carry another request only if it was.
 
 use std::{
     pin::Pin,
@@ -12,13 +15,14 @@ use axum::body::{Bytes, HttpBody};
 use hyper::body::{Frame, Incoming, SizeHint};
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::connection::Activity;
+use crate::activity::Activity;
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// The longest pause that a caller may make in the middle of a body.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
-    #[error("No more of the request's body arrived for {} s.", LONGEST_PAUSE.as_secs())]
+    #[error("No more of the request's body arrived for {} s.", READ_TIMEOUT.as_secs())]
     Stalled,
     #[error(transparent)]
     Broken(hyper::Error),
@@ -26,9 +30,9 @@ pub enum BodyError {
 
 pub struct RequestBody {
     incoming: Incoming,
-    /// None once the body has ended.
+    /// This is `None` once the body has ended or failed.
     activity: Option<Arc<Activity>>,
-    /// Made when the body first has to be waited for.
+    /// The timer is created only if the body ever has to be waited for.
     timer: Option<Pin<Box<Sleep>>>,
     is_waiting: bool,
 }
@@ -45,14 +49,14 @@ impl RequestBody {
         let has_ended = match &frame {
             Some(Ok(frame)) => frame.is_trailers() || self.incoming.is_end_stream(),
             Some(Err(_)) => {
-                // What follows an error is not the body's end.
+                // hyper returns `None` after an error, which must not count as the body's end.
                 self.activity = None;
                 false
             }
             None => true,
         };
         if has_ended && let Some(activity) = self.activity.take() {
-            activity.body_ended();
+            activity.record_end_of_body();
         }
         Poll::Ready(frame).map_err(BodyError::Broken)
     }
@@ -70,10 +74,10 @@ impl HttpBody for RequestBody {
         if let Poll::Ready(frame) = body.poll_incoming(context) {
             return Poll::Ready(frame);
         }
-        let timer = body.timer.get_or_insert_with(|| Box::pin(sleep(LONGEST_PAUSE)));
+        let timer = body.timer.get_or_insert_with(|| Box::pin(sleep(READ_TIMEOUT)));
         if !body.is_waiting {
             body.is_waiting = true;
-            timer.as_mut().reset(Instant::now() + LONGEST_PAUSE);
+            timer.as_mut().reset(Instant::now() + READ_TIMEOUT);
         }
         ready!(timer.as_mut().poll(context));
         Poll::Ready(Some(Err(BodyError::Stalled)))
@@ -88,7 +92,8 @@ impl HttpBody for RequestBody {
     }
 }
 
-/// A refused request whose small body has already arrived need not cost its caller the connection.
+/// If a refused request has a small body that has already arrived, reading it lets the caller keep
+/// its connection.
 impl Drop for RequestBody {
     fn drop(&mut self) {
         if self.activity.is_some() {

@@ -1,89 +1,111 @@
-//! The sidecar's flags.
+//! Defines the flags of `fusebox sidecar`, and applies them to the agent.
 
 use std::{collections::BTreeSet, path::PathBuf, str::FromStr};
 
 use axum::http::HeaderName;
 use clap::Args;
-use fusebox_agent::{Builder, Priority};
+use fusebox_agent::Builder;
 use fusebox_shared::Name;
 
-use crate::upstream::Origin;
+use crate::{priorities::PathPriority, upstream::BaseUrl};
 
 #[derive(Args)]
 pub struct Settings {
-    /// The service that this runs beside
+    /// The name of the service that the sidecar runs beside
     #[arg(long, value_name = "NAME")]
     pub service: Name,
-    /// Where the service reaches the sidecar. It asks for no credentials, so keep it on loopback
+    /// The address on which the service reaches the sidecar, such as 127.0.0.1:7421. The sidecar
+    /// asks for no credentials, so keep this on loopback
     #[arg(long, value_name = "ADDR")]
-    pub listen: String,
-    /// The folder for the disk copy
+    pub(crate) listen: String,
+    /// The folder where the sidecar saves its latest snapshot, so that it can start while the
+    /// server is down
     #[arg(long, value_name = "DIR", env = "FUSEBOX_STATE_DIR")]
     state_dir: PathBuf,
-    /// This instance's name on receipts [default: the host name]
+    /// The name of this instance, as receipts show it [default: the host name]
     #[arg(long, value_name = "NAME")]
     instance: Option<String>,
-    /// Forward /call/DEPENDENCY/… to this http or https address
+    /// Forward requests for /call/DEPENDENCY/… to this http or https URL. Repeat the flag for each
+    /// dependency
     #[arg(long, value_name = "DEPENDENCY=URL")]
-    pub upstream: Vec<Pair<Name>>,
-    /// Take the service's own requests on ADDR, and pass those that are admitted to URL
+    pub(crate) upstream: Vec<UpstreamFlag>,
+    /// Accept the service's own requests on ADDR, and forward those that the policy admits to URL
     #[arg(long, value_name = "ADDR=URL")]
-    pub inbound: Option<Pair<String>>,
-    /// Give inbound requests under PATH a priority from p0 to p3 [default: p0]
-    #[arg(long, value_name = "PATH=PRIORITY", requires = "inbound", value_parser = priority)]
-    pub priority: Vec<(String, Priority)>,
-    /// The inbound header that a per_key rate limit goes by
+    pub(crate) inbound: Option<InboundFlag>,
+    /// Give inbound requests under PATH a priority, from p0 (shed last) to p3 (shed first)
+    /// [default: p0]
+    #[arg(long, value_name = "PATH=PRIORITY", requires = "inbound")]
+    pub(crate) priority: Vec<PathPriority>,
+    /// The header of an inbound request that a per_key rate limit uses as its key
     #[arg(long, value_name = "HEADER", requires = "inbound")]
-    pub key_header: Option<HeaderName>,
-    /// A snapshot that is taken whenever it is newer than what the sidecar has
+    pub(crate) key_header: Option<HeaderName>,
+    /// A file from `fusebox snapshot`. The sidecar uses it whenever it is newer than the snapshot
+    /// that the sidecar has
     #[arg(long, value_name = "FILE")]
     bootstrap: Option<PathBuf>,
-    /// A file that sets switches above anything that the server says
+    /// A file that sets switches on this instance, and takes precedence over the server
     #[arg(long, value_name = "FILE")]
     emergency: Option<PathBuf>,
 }
 
+/// One `--upstream DEPENDENCY=URL` flag.
 #[derive(Clone)]
-pub struct Pair<T> {
-    pub name: T,
-    pub origin: Origin,
+pub struct UpstreamFlag {
+    pub dependency: Name,
+    pub url: BaseUrl,
 }
 
-impl<T: FromStr<Err: ToString>> FromStr for Pair<T> {
+impl FromStr for UpstreamFlag {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, url) = text.split_once('=').ok_or("put = between the two parts")?;
-        Ok(Self {
-            name: name.trim().parse().map_err(|why: T::Err| why.to_string())?,
-            origin: url.trim().parse()?,
-        })
+        let (dependency, url) =
+            text.split_once('=').ok_or("put = between the two parts, as in pricing=http://127.0.0.1:8080")?;
+        Ok(Self { dependency: dependency.trim().parse()?, url: url.trim().parse()? })
     }
 }
 
-fn priority(text: &str) -> Result<(String, Priority), String> {
-    let (path, priority) =
-        text.rsplit_once('=').filter(|(path, _)| path.starts_with('/')).ok_or("write it like /search=p3")?;
-    let rank = priority.parse::<fusebox_shared::priority::Priority>()? as usize;
-    Ok((
-        path.trim().trim_end_matches('/').into(),
-        [Priority::P0, Priority::P1, Priority::P2, Priority::P3][rank],
-    ))
+/// The `--inbound ADDR=URL` flag.
+#[derive(Clone)]
+pub struct InboundFlag {
+    pub listen: String,
+    pub url: BaseUrl,
+}
+
+impl FromStr for InboundFlag {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (listen, url) = text
+            .split_once('=')
+            .ok_or("put = between the two parts, as in 0.0.0.0:8080=http://127.0.0.1:3000")?;
+        Ok(Self { listen: listen.trim().into(), url: url.trim().parse()? })
+    }
 }
 
 impl Settings {
-    pub fn check(&self) -> Result<(), String> {
+    /// Checks what clap cannot: that no dependency has two upstreams.
+    pub(crate) fn validate(&self) -> Result<(), String> {
         let mut seen = BTreeSet::new();
-        match self.upstream.iter().find(|pair| !seen.insert(&pair.name)) {
-            Some(Pair { name, .. }) => Err(format!("{name} has two --upstream flags: keep one")),
-            None => Ok(()),
+        for UpstreamFlag { dependency, .. } in &self.upstream {
+            if !seen.insert(dependency) {
+                return Err(format!("{dependency} has two --upstream flags: keep one"));
+            }
         }
+        Ok(())
     }
 
-    pub fn configure(&self, agent: Builder) -> Builder {
-        let agent = self.instance.iter().fold(agent.state_dir(&self.state_dir), Builder::instance);
-        self.emergency
-            .iter()
-            .fold(self.bootstrap.iter().fold(agent, Builder::bootstrap_file), Builder::emergency_file)
+    pub(crate) fn configure(&self, agent: Builder) -> Builder {
+        let mut agent = agent.state_dir(&self.state_dir);
+        if let Some(instance) = &self.instance {
+            agent = agent.instance(instance);
+        }
+        if let Some(path) = &self.bootstrap {
+            agent = agent.bootstrap_file(path);
+        }
+        if let Some(path) = &self.emergency {
+            agent = agent.emergency_file(path);
+        }
+        agent
     }
 }

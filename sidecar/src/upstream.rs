@@ -1,4 +1,6 @@
-//! An address that the sidecar forwards to, and how to connect to it.
+//! Parses the URL of an upstream, builds the URIs of requests to it, and connects to it.
+//!
+//! The URL may include a base path. No request can reach anything outside that path.
 
 use std::str::FromStr;
 
@@ -13,21 +15,22 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt, util::BoxCloneSyncService};
 
 use crate::{
-    connection::{KEEPALIVE_AFTER, KEEPALIVE_INTERVAL},
+    caller_socket::{KEEPALIVE_AFTER, KEEPALIVE_INTERVAL},
     problem::Problem,
 };
 
 pub type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
+/// The URL of an upstream, under which all requests to it go.
 #[derive(Clone)]
-pub struct Origin {
+pub struct BaseUrl {
     scheme: Scheme,
     authority: Authority,
-    /// Empty, or a path with no last slash.
+    /// The base path, with no slash at its end. It may be empty.
     base: String,
 }
 
-impl FromStr for Origin {
+impl FromStr for BaseUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -39,7 +42,7 @@ impl FromStr for Origin {
             || url.fragment().is_some()
         {
             return Err(
-                "the URL can hold no credentials, query or fragment: send those with each call".into()
+                "the URL cannot include credentials, a query or a fragment: send those with each call".into(),
             );
         }
         Ok(Self {
@@ -50,12 +53,14 @@ impl FromStr for Origin {
     }
 }
 
-impl Origin {
-    /// `rest` is empty, or begins with `/` or `?`. It can name nothing outside the base path.
-    pub fn locate(&self, rest: &str) -> Result<Uri, Problem> {
+impl BaseUrl {
+    /// Returns the upstream's URI for a path and query. It refuses a path that could name something
+    /// outside the base path.
+    pub fn join(&self, rest: &str) -> Result<Uri, Problem> {
         let refused = || Problem::malformed("The path must begin with a slash, and cannot hold \"..\".");
         let path = rest.split('?').next().unwrap_or_default();
-        if !self.base.is_empty() && climbs(path) {
+        let is_relative = !path.is_empty() && !path.starts_with('/');
+        if !self.base.is_empty() && (is_relative || has_parent_segment(path)) {
             return Err(refused());
         }
         let slash = if self.base.is_empty() && path.is_empty() { "/" } else { "" };
@@ -67,7 +72,7 @@ impl Origin {
         self.scheme == Scheme::HTTPS
     }
 
-    /// Only an https address needs the system's root certificates.
+    /// Builds a connector. It loads the system's root certificates only for an https URL.
     pub fn connector(&self) -> anyhow::Result<Connector> {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
@@ -84,8 +89,8 @@ impl Origin {
     }
 }
 
-/// Whether any server might read `..` in this path, however it is spelt.
-fn climbs(path: &str) -> bool {
+/// Returns true if any server might read `..` in this path, however it is spelt.
+fn has_parent_segment(path: &str) -> bool {
     let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
 }
@@ -94,21 +99,21 @@ fn climbs(path: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn located(origin: &str, rest: &str) -> Option<String> {
-        origin.parse::<Origin>().unwrap().locate(rest).ok().map(|uri| uri.to_string())
+    fn joined(url: &str, rest: &str) -> Option<String> {
+        url.parse::<BaseUrl>().unwrap().join(rest).ok().map(|uri| uri.to_string())
     }
 
     #[test]
-    fn a_path_and_query_go_under_the_base_as_they_were_written() {
-        assert_eq!(located("http://a.test:81", "?q=1").unwrap(), "http://a.test:81/?q=1");
-        assert_eq!(located("https://a.test/v2/", "/x%2Fy?q=..").unwrap(), "https://a.test/v2/x%2Fy?q=..");
-        assert_eq!(located("http://a.test", "//b.test/@c").unwrap(), "http://a.test//b.test/@c");
+    fn a_path_and_query_are_appended_to_the_base_unchanged() {
+        assert_eq!(joined("http://a.test:81", "?q=1").unwrap(), "http://a.test:81/?q=1");
+        assert_eq!(joined("https://a.test/v2/", "/x%2Fy?q=..").unwrap(), "https://a.test/v2/x%2Fy?q=..");
+        assert_eq!(joined("http://a.test", "//b.test/@c").unwrap(), "http://a.test//b.test/@c");
     }
 
     #[test]
     fn no_path_leaves_the_base() {
-        for rest in ["/../admin", "/a/%2e%2E/b", "/..%2fadmin", "/..;/admin", "/..%5cadmin"] {
-            assert_eq!(located("http://a.test/v2", rest), None, "{rest}");
+        for rest in ["/../admin", "/a/%2e%2E/b", "/..%2fadmin", "/..;/admin", "/..%5cadmin", "*"] {
+            assert_eq!(joined("http://a.test/v2", rest), None, "{rest}");
         }
     }
 }

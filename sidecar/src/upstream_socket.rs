@@ -1,8 +1,9 @@
-//! A connection to an upstream, on which a failed write does not lose the answer.
+//! Wraps a connection to an upstream, so that a failed write does not lose the response.
 //!
-//! A server that refuses an upload sends its answer and closes without reading the rest. The next write then fails,
-//! and hyper would report that error although the answer is waiting to be read. So writes to a peer that has gone are
-//! discarded, and the error is reported by the first read that finds nothing more.
+//! A server that refuses an upload sends its response, and closes without reading the rest. The
+//! next write then fails, and hyper would report that error although the response is waiting to be
+//! read. So writes to a peer that has gone are discarded, and the error is reported by the first
+//! read that finds nothing more.
 
 use std::{
     io::{self, ErrorKind},
@@ -22,17 +23,17 @@ use tokio::{
 
 type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
-pub struct Socket {
+pub struct UpstreamSocket {
     stream: TokioIo<Stream>,
     peer_has_gone: bool,
 }
 
-impl Socket {
+impl UpstreamSocket {
     pub fn wrap(stream: Stream) -> TokioIo<Self> {
         TokioIo::new(Self { stream: TokioIo::new(stream), peer_has_gone: false })
     }
 
-    /// Gives `discarded` in place of the result if the peer has gone.
+    /// Runs `write`. If the peer has gone, it returns `discarded` as if the write had succeeded.
     fn write_with<T>(
         &mut self,
         discarded: T,
@@ -51,7 +52,7 @@ impl Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for UpstreamSocket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -66,7 +67,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for UpstreamSocket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -84,7 +85,7 @@ impl AsyncWrite for Socket {
     }
 }
 
-impl Connection for Socket {
+impl Connection for UpstreamSocket {
     fn connected(&self) -> Connected {
         self.stream.inner().connected()
     }

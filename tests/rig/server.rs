@@ -44,7 +44,7 @@ pub fn unused_port() -> u16 {
 }
 
 pub(super) struct Process {
-    child: Child,
+    pub(super) child: Child,
     lines: Lines<BufReader<ChildStdout>>,
 }
 

@@ -5,7 +5,7 @@ use tokio::process::Command;
 use super::{Answer, Api, Server, fusebox, server::Process};
 
 pub struct Sidecar {
-    _process: Process,
+    process: Process,
     pub url: String,
     pub api: Api,
     /// Its `--inbound` address.
@@ -30,7 +30,7 @@ impl Sidecar {
         let mut process = Process::spawn(command);
         let front = if fronts { Some(Api::new(&process.printed("are taken on").await)) } else { None };
         let url = process.printed("listening on").await;
-        Self { _process: process, api: Api::new(&url), url, front }
+        Self { process, api: Api::new(&url), url, front }
     }
 
     /// Returns when it has its policy.
@@ -38,6 +38,23 @@ impl Sidecar {
         let sidecar = Self::spawn(&mut Self::command(server, &server.admin.agent_token().await, flags)).await;
         server.admin.await_current_agents(1).await;
         sidecar
+    }
+
+    /// Like `start`, but under a limit on open files, which is written as `SOFT:HARD`.
+    pub async fn with_file_limit(server: &Server, flags: &str, files: &str) -> Self {
+        let plain = Self::command(server, &server.admin.agent_token().await, flags);
+        let plain = plain.as_std();
+        let mut limited = Command::new("prlimit");
+        limited.arg(format!("--nofile={files}")).arg(plain.get_program()).args(plain.get_args());
+        limited.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        limited.current_dir(server.database.folder.path()).kill_on_drop(true);
+        let sidecar = Self::spawn(&mut limited).await;
+        server.admin.await_current_agents(1).await;
+        sidecar
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.child.id().unwrap()
     }
 
     /// Evaluates a switch over OFREP.
