@@ -2,7 +2,8 @@
 
 use fusebox_shared::Time;
 
-/// The server's clock, which alone decides expiry and staleness.
+/// Returns the current time. Only the server's reading of it decides when an override expires, or
+/// when an agent is stale.
 pub fn now() -> Time {
     Time(jiff::Timestamp::now().as_millisecond())
 }

@@ -1,8 +1,9 @@
 //! Writes the log without ever making the server or the sidecar wait for whoever reads it.
 //!
-//! A write to a pipe blocks once its reader has stalled, and a kill switch logs while it holds the write lock. So lines
-//! go into a bounded queue, and a thread of its own writes them out. Lines that do not fit, or that cannot be written,
-//! are dropped and counted.
+//! A write to a pipe blocks when its reader has stalled, and the server logs a kill switch while it
+//! holds the write lock. A stalled log collector could therefore block every change. So lines go
+//! into a bounded queue, and a separate thread writes them out. Lines that do not fit, or that
+//! cannot be written, are dropped and counted.
 
 use std::{
     backtrace::{Backtrace, BacktraceStatus},
@@ -16,13 +17,15 @@ use fusebox_shared::limits::MIB;
 use parking_lot::{Condvar, Mutex};
 use tracing_subscriber::EnvFilter;
 
-/// Enough for all the lines of the largest bulk change, which come faster than any reader takes them.
-const QUEUE_BYTES: usize = 8 * MIB;
-const FLUSH_WAIT: Duration = Duration::from_secs(1);
+/// This is enough for all the lines of the largest bulk change, which arrive faster than any reader
+/// takes them.
+const MAX_QUEUE_BYTES: usize = 8 * MIB;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 static STANDARD_ERROR: OnceLock<Arc<Queue>> = OnceLock::new();
 static STANDARD_OUTPUT: OnceLock<Arc<Queue>> = OnceLock::new();
 
+/// The lines that are waiting to be written to one output.
 struct Queue {
     capacity: usize,
     state: Mutex<State>,
@@ -36,18 +39,20 @@ struct State {
     dropped_lines: u64,
 }
 
-/// Gives the queued lines a moment to be written when it is dropped, as the program ends.
+/// Dropping this waits briefly for the queued lines to be written. Hold one until the program ends.
 pub struct FlushOnDrop;
 
-/// Logs go to standard error: as text for a person, and as JSON lines for anything else.
+/// Starts logging to standard error, as text if that is a terminal and otherwise as JSON lines.
+/// `level` applies unless `FUSEBOX_LOG` is set.
 pub fn start(level: &str) -> anyhow::Result<()> {
     let filter = std::env::var("FUSEBOX_LOG").unwrap_or_else(|_| format!("{level},sqlx=warn"));
-    let filter = EnvFilter::try_new(filter)
-        .map_err(|error| anyhow!("FUSEBOX_LOG is not a filter ({error}): try debug"))?;
-    let queue = Queue::start(io::stderr(), QUEUE_BYTES)?;
+    let filter = EnvFilter::try_new(filter).map_err(|error| {
+        anyhow!("FUSEBOX_LOG is not a valid log filter ({error}): try a level, such as debug")
+    })?;
+    let queue = Queue::start(io::stderr(), MAX_QUEUE_BYTES)?;
     let _ = STANDARD_ERROR.set(queue.clone());
-    let _ = STANDARD_OUTPUT.set(Queue::start(io::stdout(), QUEUE_BYTES)?);
-    // It would write its own errors straight to standard error.
+    let _ = STANDARD_OUTPUT.set(Queue::start(io::stdout(), MAX_QUEUE_BYTES)?);
+    // The subscriber would write its own errors straight to standard error, which could block.
     let logs =
         tracing_subscriber::fmt().log_internal_errors(false).with_env_filter(filter).with_writer(queue);
     if io::stderr().is_terminal() {
@@ -55,7 +60,8 @@ pub fn start(level: &str) -> anyhow::Result<()> {
     } else {
         logs.json().flatten_event(true).init();
     }
-    // So would the default hook, and a job that panics would then hang instead of being started again.
+    // The default panic hook could block in the same way. A job that panics would then hang, and
+    // never be restarted.
     std::panic::set_hook(Box::new(|panic| {
         let backtrace = Backtrace::capture();
         if backtrace.status() == BacktraceStatus::Captured {
@@ -67,13 +73,15 @@ pub fn start(level: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Prints a line on standard output, which is often the same pipe or file as the log. Call [`start`] first.
+/// Prints a line on standard output. That is often the same pipe as the log, so the line is queued
+/// too. Call [`start`] first.
 pub fn announce(line: &str) {
     if let Some(queue) = STANDARD_OUTPUT.get() {
         queue.push(format!("{line}\n").as_bytes());
     }
 }
 
+/// Returns how many log lines have been dropped since the program started.
 pub fn dropped_lines() -> u64 {
     STANDARD_ERROR.get().map_or(0, |queue| queue.state.lock().dropped_lines)
 }
@@ -81,7 +89,7 @@ pub fn dropped_lines() -> u64 {
 impl Drop for FlushOnDrop {
     fn drop(&mut self) {
         for queue in [STANDARD_OUTPUT.get(), STANDARD_ERROR.get()].into_iter().flatten() {
-            queue.wait_until_written(FLUSH_WAIT);
+            queue.wait_until_written(FLUSH_TIMEOUT);
         }
     }
 }
@@ -90,7 +98,7 @@ impl Queue {
     fn start(output: impl Write + Send + 'static, capacity: usize) -> io::Result<Arc<Self>> {
         let queue = Arc::new(Self { capacity, state: Mutex::default(), changed: Condvar::new() });
         let shared = queue.clone();
-        std::thread::Builder::new().name("log".into()).spawn(move || shared.write_for_ever(output))?;
+        std::thread::Builder::new().name("log".into()).spawn(move || shared.run_writer(output))?;
         Ok(queue)
     }
 
@@ -104,11 +112,12 @@ impl Queue {
         }
     }
 
-    fn wait_until_written(&self, longest: Duration) {
+    fn wait_until_written(&self, timeout: Duration) {
         let is_busy = |state: &mut State| state.is_writing || !state.waiting.is_empty();
-        self.changed.wait_while_for(&mut self.state.lock(), is_busy, longest);
+        self.changed.wait_while_for(&mut self.state.lock(), is_busy, timeout);
     }
 
+    /// Records that the previous batch has been written, and waits for more lines.
     fn take_batch(&self) -> Vec<u8> {
         let mut state = self.state.lock();
         state.is_writing = false;
@@ -118,19 +127,20 @@ impl Queue {
         std::mem::take(&mut state.waiting)
     }
 
-    fn write_for_ever(&self, mut output: impl Write) {
+    fn run_writer(&self, mut output: impl Write) {
         let mut reported = 0;
         loop {
-            let mut is_working = true;
-            // One line to a write, so that lines stay whole in a pipe that other processes share.
+            let mut last_write_succeeded = true;
+            // Each line is written separately, so that it stays whole in a pipe that other
+            // processes also write to.
             for line in self.take_batch().split_inclusive(|byte| *byte == b'\n') {
-                is_working = output.write_all(line).is_ok();
-                if !is_working {
+                last_write_succeeded = output.write_all(line).is_ok();
+                if !last_write_succeeded {
                     self.state.lock().dropped_lines += 1;
                 }
             }
             let dropped = self.state.lock().dropped_lines;
-            if is_working && dropped > reported {
+            if last_write_succeeded && dropped > reported {
                 tracing::error!(
                     lines = dropped - reported,
                     "log lines were dropped, because they could not be written"
@@ -141,7 +151,7 @@ impl Queue {
     }
 }
 
-/// `tracing` writes each event in one call.
+/// `tracing` writes each event in one call, so each call is one whole line.
 impl Write for &Queue {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.push(line);
@@ -154,7 +164,7 @@ impl Write for &Queue {
 }
 
 #[test]
-fn behind_a_stalled_reader_each_line_is_either_written_whole_and_in_order_or_counted() {
+fn with_a_stalled_reader_each_line_is_written_in_order_or_counted() {
     use std::io::{BufRead, BufReader};
     const LINES: u64 = 10_000;
     let (reader, writer) = io::pipe().unwrap();

@@ -1,6 +1,7 @@
 //! Handles the signals that stop a program, so that it can finish its work first.
 
-/// From this call on, a write past the limit on a file's size fails as on a full disk. By default it kills the process.
+/// Makes a write past the limit on a file's size return an error, as a full disk does. By default,
+/// such a write kills the process.
 pub fn survive_file_size_limit() {
     #[cfg(unix)]
     {
@@ -10,11 +11,13 @@ pub fn survive_file_size_limit() {
     }
 }
 
-/// Ends at Ctrl-C or SIGTERM, either of which is caught from this call on.
+/// Returns a future that ends at Ctrl-C or SIGTERM. Both are caught from the moment of this call,
+/// even before the future is polled.
 #[cfg(unix)]
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -23,6 +26,7 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Returns a future that ends at Ctrl-C.
 #[cfg(not(unix))]
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })

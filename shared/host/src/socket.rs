@@ -5,10 +5,12 @@ use std::{io, io::ErrorKind, net::SocketAddr};
 use anyhow::anyhow;
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 
-/// For a whole fleet that reconnects at once. The system may allow fewer.
+/// How many connections may wait to be accepted. It is large because a whole fleet of agents may
+/// reconnect at once. The system may apply a lower limit.
 const BACKLOG: u32 = 16_384;
 
 async fn listen_on(listen: &str) -> io::Result<TcpListener> {
+    // If the name has several addresses, an IPv4 one is preferred.
     let address =
         lookup_host(listen).await?.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -17,16 +19,19 @@ async fn listen_on(listen: &str) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
+/// Listens on `HOST:PORT`. If that fails, the error tells the user what to do.
 pub async fn bind(listen: &str) -> anyhow::Result<TcpListener> {
     listen_on(listen).await.map_err(|error| match error.kind() {
         ErrorKind::AddrInUse => {
-            anyhow!("{listen} is in use: stop what is listening there, or pass another --listen")
+            anyhow!("{listen} is in use: stop what is listening there, or choose another address")
         }
-        _ => anyhow!("cannot listen on {listen} ({error}): pass an address such as --listen 127.0.0.1:7420"),
+        _ => anyhow!(
+            "cannot listen on {listen} ({error}): use an address of this machine, such as 127.0.0.1:7420"
+        ),
     })
 }
 
-/// Where a browser on this machine would reach the socket.
+/// Returns the URL at which a browser on this machine would reach the socket.
 pub fn local_url(scheme: &str, socket: &TcpListener) -> io::Result<String> {
     let address = socket.local_addr()?;
     if address.ip().is_unspecified() {
