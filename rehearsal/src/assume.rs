@@ -4,9 +4,9 @@
 use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive, str::FromStr, time::Duration};
 
 use fusebox_shared::{
-    name::suggestion,
+    name::{one_of, suggestion},
     quantity::{self, Ratio},
-    text::{one_of, quoted},
+    text::quoted,
 };
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use fusebox_shared::text::one_of;
+use fusebox_shared::name::one_of;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

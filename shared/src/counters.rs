@@ -1,4 +1,5 @@
-//! What happened to the calls to one dependency, since the agent started.
+//! Counts what happened to the calls to one dependency. The agent, the server and the stored
+//! history all use this one list of counters, so that a name means the same thing everywhere.
 
 use std::{
     collections::BTreeMap,
@@ -8,17 +9,20 @@ use std::{
 use crate::words;
 
 words! {
-    /// History is stored by position in this list, so a new one goes at the end.
+    /// An event that an agent counts for each dependency. History stores counters by their position
+    /// in this list, so a new one must go at the end.
     pub enum Counter {
-        /// Original calls, whatever became of them.
+        /// Calls that the service made, whatever their outcome. Retries and hedges are not
+        /// included.
         Calls = "calls",
-        /// Requests sent: first attempts, retries and hedges.
+        /// Requests that were sent: first attempts, retries and hedges.
         Attempts = "attempts",
         Successes = "successes",
-        /// Business refusals, and statuses from 400 to 499 other than 429.
+        /// Errors that the service classed as business errors, and statuses from 400 to 499 other
+        /// than 429.
         BusinessErrors = "business_errors",
         ServerErrors = "server_errors",
-        /// Status 429.
+        /// Responses with status 429.
         Throttled = "throttled",
         ConnectErrors = "connect_errors",
         Timeouts = "timeouts",
@@ -66,17 +70,18 @@ impl Counter {
     ];
 }
 
+/// The value of every [`Counter`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counts([u64; Counter::ALL.len()]);
 
 impl Counts {
-    /// As a report carries them: by name, with zeros left out.
+    /// Returns the counts by name, as a report carries them. Zeros are left out.
     pub fn named(&self) -> BTreeMap<String, u64> {
         let counted = Counter::ALL.iter().filter(|counter| self[**counter] > 0);
         counted.map(|counter| (counter.to_string(), self[*counter])).collect()
     }
 
-    /// Adds a report's counts. Names from a later release are passed over.
+    /// Adds a report's counts. Names that only a later release knows are ignored.
     pub fn plus(mut self, named: &BTreeMap<String, u64>) -> Self {
         for (name, count) in named {
             if let Some(counter) = Counter::ALL.iter().find(|counter| counter.as_str() == name) {
@@ -107,6 +112,7 @@ impl IndexMut<Counter> for Counts {
 }
 
 words! {
+    /// How a service answered an inbound request.
     pub enum Served {
         Full = "full",
         Degraded = "degraded",

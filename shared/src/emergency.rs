@@ -1,4 +1,5 @@
-//! The emergency file: switch positions set on one machine, above everything that the server says.
+//! Reads the emergency file, which lets an operator set switches on one machine when the server
+//! cannot be used. The file takes precedence over everything that the server sends.
 //!
 //! ```yaml
 //! switches:
@@ -19,14 +20,15 @@ use crate::{
     text::quoted,
 };
 
-/// YAML's mark for the end of a document.
+/// The line that ends a YAML document.
 const END_MARKER: &str = "...";
 
-/// What an emergency file says.
+/// The switches that an emergency file sets.
 #[derive(Debug, Default, PartialEq)]
 pub struct Contents {
     pub switches: BTreeMap<Name, Position>,
-    /// Whether the file shows that no line is missing: it ends with `...`, or it says `switches: {}`.
+    /// Whether the file shows that no line is missing: it ends with `...`, or it says `switches:
+    /// {}`.
     pub is_complete: bool,
 }
 
@@ -52,7 +54,7 @@ pub fn parse(file: &str, text: &str) -> Result<Contents, Vec<Diagnostic>> {
     Ok(contents)
 }
 
-/// Gives None for a file with nothing in it.
+/// Reads the file after its end marker has been removed. Returns `None` for an empty file.
 fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagnostic>> {
     let source = match document::split(text)[..] {
         [] => return Ok(None),
@@ -68,7 +70,7 @@ fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagno
             return Some(Contents::default());
         }
         let switches: BTreeMap<Name, Position> =
-            field.named(SWITCHES, |_, switch| switch.scalar(position))?;
+            field.named(SWITCHES, |_, switch| switch.scalar(parse_state))?;
         Some(Contents { is_complete: switches.is_empty(), switches })
     };
     document::read(file, source.lines_before, &root, Unknown::Refuse, |root| {
@@ -77,7 +79,7 @@ fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagno
     .map(|(contents, _)| Some(contents))
 }
 
-fn position(text: &str) -> Result<Position, String> {
+fn parse_state(text: &str) -> Result<Position, String> {
     match text.parse() {
         Ok(Stance::Normal) => Ok(Position::NORMAL),
         Ok(Stance::Degraded) => Ok(Position::degraded(Percent::ALL)),

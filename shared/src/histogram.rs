@@ -1,4 +1,5 @@
-//! Latency in fixed buckets, so that any two histograms can be merged.
+//! Records latency in fixed buckets. Percentiles from different instances cannot be averaged, but
+//! histograms with the same buckets can be added, and a percentile can be read from the sum.
 
 use std::time::Duration;
 
@@ -6,31 +7,40 @@ use crate::protocol::Latency;
 
 pub const BUCKETS: usize = 64;
 
-/// Each bucket's upper bound in microseconds, which it includes: ten to a decade from 0.1 ms to 100 s, at the round
-/// numbers that timeouts have. The last also takes anything longer. History is stored by position in this list.
+/// The inclusive upper bound of each bucket, in microseconds.
+///
+/// There are ten buckets for each power of ten from 0.1 ms to 100 s. Their bounds are the round
+/// numbers that people choose as timeouts. The last bucket also takes anything longer than its
+/// bound. History stores counts by their position in this list, so the list must not change.
 pub const BOUNDS: [u64; BUCKETS] = {
     const DECADE: [u64; 10] = [100, 125, 150, 200, 250, 300, 400, 500, 600, 800];
-    let (mut bounds, mut index) = ([0; BUCKETS], 0);
+    let mut bounds = [0; BUCKETS];
+    let mut index = 0;
     while index < BUCKETS {
         bounds[index] = DECADE[index % 10] * 10u64.pow(index as u32 / 10);
         index += 1;
     }
-    (bounds[61], bounds[62], bounds[63]) = (300_000_000, 1_000_000_000, 3_600_000_000);
+    bounds[61] = 300_000_000;
+    bounds[62] = 1_000_000_000;
+    bounds[63] = 3_600_000_000;
     bounds
 };
 
+/// Returns the index of the bucket that holds a latency of `micros` microseconds.
 #[inline]
 pub fn bucket(micros: u64) -> usize {
     BOUNDS[..BUCKETS - 1].partition_point(|bound| *bound < micros)
 }
 
-/// The latency in milliseconds that `share` of the results stayed within, taking them as spread evenly in their
-/// bucket. None if there are no results.
+/// Returns the latency, in milliseconds, that `share` (from 0 to 1) of the results stayed within.
+/// Results are assumed to be spread evenly within each bucket. Returns `None` if there are no
+/// results.
 pub fn percentile(counts: &[u64], share: f64) -> Option<f64> {
     let mut rank = share * counts.iter().map(|count| *count as f64).sum::<f64>();
     for (index, count) in counts.iter().map(|count| *count as f64).enumerate() {
         if count > 0.0 && rank <= count {
-            let (low, high) = (index.checked_sub(1).map_or(0, |below| BOUNDS[below]), BOUNDS[index]);
+            let low = if index == 0 { 0 } else { BOUNDS[index - 1] };
+            let high = BOUNDS[index];
             return Some((low as f64 + (high - low) as f64 * rank / count) / 1000.0);
         }
         rank -= count;
@@ -38,6 +48,7 @@ pub fn percentile(counts: &[u64], share: f64) -> Option<f64> {
     None
 }
 
+/// The latencies that one agent has recorded since it started.
 #[derive(Clone)]
 pub struct Histogram {
     counts: [u64; BUCKETS],
@@ -52,12 +63,13 @@ impl Default for Histogram {
 
 impl Histogram {
     #[inline]
-    pub fn record(&mut self, took: Duration) {
-        let micros = took.as_micros() as u64;
+    pub fn record(&mut self, latency: Duration) {
+        let micros = latency.as_micros() as u64;
         self.counts[bucket(micros)] += 1;
         self.total_micros = self.total_micros.saturating_add(micros);
     }
 
+    /// Returns the histogram as a report carries it, without its empty buckets.
     pub fn reported(&self) -> Latency {
         let buckets = BOUNDS.into_iter().zip(self.counts).filter(|(_, count)| *count > 0).collect();
         Latency { total_us: self.total_micros, buckets }

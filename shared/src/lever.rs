@@ -1,4 +1,8 @@
-//! What overrides act on, and where they put it.
+//! Describes what an override acts on, and the state that it puts that thing in.
+//!
+//! A *control* is anything that can be overridden: a switch, a dependency's breaker, a dependency's
+//! retries, or an inbound priority. Several overrides can be engaged on one control at once, and
+//! the strongest wins. States are therefore ordered by strength.
 
 use std::fmt;
 
@@ -9,8 +13,11 @@ use crate::{
 };
 
 words! {
+    /// What an override does.
     pub enum OverrideKind {
+        /// Degrades a share of the traffic through a switch.
         Brownout = "brownout",
+        /// Stops a feature for all traffic.
         Kill = "kill",
         /// Refuses every call to a dependency.
         ForceOpen = "force_open",
@@ -24,6 +31,7 @@ words! {
 }
 
 words! {
+    /// The kind of thing that an override acts on.
     pub enum Lever {
         Switch = "switch",
         Breaker = "breaker",
@@ -33,7 +41,8 @@ words! {
 }
 
 words! {
-    /// Of those that one lever can take, the later is the stronger.
+    /// The mode that a control is in. Among the modes that one kind of control can have, a later
+    /// one in this list is stronger than an earlier one.
     pub enum Stance {
         Normal = "normal",
         Degraded = "degraded",
@@ -46,19 +55,21 @@ words! {
 }
 
 wire! {
-    /// What an override acts on. A switch and a dependency may share a name.
+    /// Something that an override can act on. The kind is part of its identity, because a switch
+    /// and a dependency may have the same name.
     #[derive(Eq, PartialOrd, Ord)]
     pub struct Control {
         pub lever: Lever,
-        /// The switch, the dependency or the priority.
+        /// The name of the switch, the dependency or the priority.
         pub name: Name,
     }
 
-    /// Where a control stands. Of two positions the greater is the stronger.
+    /// The state of a control. If several overrides are engaged on it, the strongest state wins:
+    /// first by mode, and then by percentage.
     #[derive(Copy, Eq, PartialOrd, Ord)]
     pub struct Position {
         pub state: Stance,
-        /// The share of traffic that it applies to.
+        /// The percentage of traffic that the state applies to.
         pub percent: u8,
     }
 }
@@ -73,6 +84,7 @@ impl From<SwitchKind> for OverrideKind {
 }
 
 impl OverrideKind {
+    /// Returns the kind of control that this kind of override acts on.
     pub fn lever(self) -> Lever {
         match self {
             Self::Brownout | Self::Kill => Lever::Switch,
@@ -82,12 +94,13 @@ impl OverrideKind {
         }
     }
 
-    /// Whether it removes a safeguard. Such an override ends on time, whoever can reach whom.
+    /// Whether the override removes a safeguard. An agent ends such an override on time even if it
+    /// cannot reach the server.
     pub fn is_permissive(self) -> bool {
         self == Self::ForceClosed
     }
 
-    /// The route that engages it, under its service.
+    /// Returns the API path that engages this override on `name`, relative to the service's path.
     pub fn route(self, name: &Name) -> String {
         let verb = match self {
             Self::Brownout | Self::Kill => "engage",
@@ -101,21 +114,22 @@ impl OverrideKind {
 }
 
 impl Lever {
+    /// Returns the control of this kind that has the given name.
     pub fn on(self, name: &Name) -> Control {
         Control { lever: self, name: name.clone() }
     }
 }
 
 impl Control {
-    /// The route that does `verb` to it, under its service.
+    /// Returns the API path that performs `verb` on this control, relative to the service's path.
     pub fn route(&self, verb: &str) -> String {
-        let all = match self.lever {
+        let collection = match self.lever {
             Lever::Switch => "switches",
             Lever::Breaker => "breakers",
             Lever::Retries => "retries",
             Lever::Priority => "priorities",
         };
-        format!("/{all}/{}/{verb}", self.name)
+        format!("/{collection}/{}/{verb}", self.name)
     }
 }
 
@@ -131,7 +145,7 @@ impl fmt::Display for Control {
 }
 
 impl Stance {
-    /// "forced open".
+    /// Returns the mode as it is written in a sentence, such as "forced open".
     pub fn words(self) -> String {
         self.as_str().replace('_', " ")
     }
@@ -145,6 +159,8 @@ impl Position {
         Self { state: Stance::Degraded, percent: percent.get() }
     }
 
+    /// Returns the state that an override of this kind puts its control in. Only a brownout uses
+    /// `percent`.
     pub fn engaged(kind: OverrideKind, percent: Percent) -> Self {
         let state = match kind {
             OverrideKind::Brownout => return Self::degraded(percent),

@@ -1,6 +1,12 @@
-//! What the Fusebox server, CLI, agent and dashboard have in common. No I/O, and builds for WASM.
+//! The types that the Fusebox server, command line, agent and dashboard have in common. The crate
+//! does no I/O and builds for WASM, so all four read a policy in the same way.
 //!
-//! Internal: this crate changes without notice. The supported Rust API is that of `fusebox-agent`.
+//! Start with [`policy`], which reads and models a policy file, and [`protocol`], which defines the
+//! messages between the server and its agents. The other modules hold the values that those two are
+//! built from, such as names, times and quantities.
+//!
+//! This crate is internal, and changes without notice. The supported Rust API is that of
+//! `fusebox-agent`.
 
 pub mod counters;
 pub mod document;

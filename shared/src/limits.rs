@@ -1,4 +1,6 @@
-//! The stated limits. `docs/operations.md` lists them for users.
+//! The limits on the size and number of things that Fusebox accepts. They are defined once, so that
+//! the server, the agent and the dashboard refuse the same input. `docs/limits.md` lists them for
+//! users.
 
 use std::time::Duration;
 
@@ -8,26 +10,28 @@ pub const NAME_CHARS: usize = 128;
 pub const REASON_CHARS: usize = 1000;
 pub const PASSWORD_MIN_CHARS: usize = 12;
 
-/// One service's document.
+/// The largest policy document of one service.
 pub const POLICY_BYTES: usize = MIB;
-/// All the files of one `apply`.
+/// The largest total size of the files in one `apply`.
 pub const APPLY_BYTES: usize = 8 * MIB;
-/// In one environment.
+/// The most services in one environment.
 pub const SERVICES: usize = 10_000;
 pub const DEPENDENCIES: usize = 500;
 pub const SWITCHES: usize = 500;
 pub const SLOS: usize = 100;
 
 pub const REPORT_BYTES: usize = MIB;
-/// Switches that one agent counts: every declared one, and as many undeclared.
+/// The most switches that one agent counts: every declared one, and as many undeclared ones again.
 pub const REPORTED_SWITCHES: usize = 2 * SWITCHES;
-/// Dependencies that one agent reports without the policy naming them.
+/// The most dependencies that one agent reports although its policy does not name them.
 pub const UNDECLARED_DEPENDENCIES: usize = 100;
-/// The buckets of one agent's inbound rate limit. The least recently used go first.
+/// The most keys that one agent's inbound rate limit tracks. The least recently used key is dropped
+/// first.
 pub const RATE_KEYS: usize = 10_000;
-/// What one scrape may answer.
+/// The largest response that a scrape accepts.
 pub const SCRAPE_BYTES: usize = 32 * MIB;
-/// A snapshot as sent or stored. A policy grows when it is written as JSON.
+/// The largest snapshot that is sent or stored. It is above the limit for a policy, because a
+/// policy grows when it is written as JSON.
 pub const SNAPSHOT_BYTES: usize = 8 * MIB;
 
 pub const LONGEST_OVERRIDE: Duration = Duration::from_secs(30 * 86_400);

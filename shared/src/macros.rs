@@ -1,6 +1,8 @@
-//! Derives that many types share.
+//! Macros that give the many serialised types the same derives and conversions, so that each type
+//! does not have to repeat them.
 
-/// Declares types that cross the API, with serde and, for the server, an OpenAPI schema.
+/// Declares types that are sent as JSON. Each gets serde's traits and, if the calling crate has its
+/// `openapi` feature on, an OpenAPI schema. Doc comments become the schema's descriptions.
 #[macro_export]
 macro_rules! wire {
     ($($item:item)*) => {$(
@@ -10,9 +12,12 @@ macro_rules! wire {
     )*};
 }
 
-/// Declares an enum that is one word in JSON, the store, files and flags. Variants sort as listed.
+/// Declares an enum whose variants are each written as one string, in JSON, the database, files and
+/// flags. The enum gets `ALL`, `as_str`, `Display` and `FromStr`. Variants sort in the order that
+/// they are listed.
 ///
-/// A word is a `tt`, because utoipa passes over a `literal` and would put the variant's name in the schema.
+/// The string is matched as a `tt`, because utoipa ignores a `literal` and would put the variant's
+/// name in the schema instead.
 #[macro_export]
 macro_rules! words {
     ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt,)+ }) => {
@@ -40,13 +45,14 @@ macro_rules! words {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                $crate::text::one_of(text, &[$($word),+]).map(|index| Self::ALL[index])
+                $crate::name::one_of(text, &[$($word),+]).map(|index| Self::ALL[index])
             }
         }
     };
 }
 
-/// Carries a type as a JSON string, through its `FromStr` and `Display`.
+/// Serialises a type as a JSON string, through its `FromStr` and `Display`. The description and the
+/// example go into its OpenAPI schema.
 #[macro_export]
 macro_rules! string_form {
     ($name:ident, $description:literal, $example:literal) => {

@@ -1,4 +1,5 @@
-//! Names of environments, services, dependencies, switches, instances, users and tokens.
+//! Validates the names of environments, services, dependencies, switches, instances, users and
+//! tokens, and suggests the right name when someone mistypes one.
 
 use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr};
 
@@ -6,9 +7,11 @@ use smol_str::SmolStr;
 
 use crate::{limits::NAME_CHARS, string_form, text::quoted};
 
-/// ASCII letters, digits, `.`, `_` and `-`, so it needs no escaping in a URL, a file name or a terminal.
+/// A name of ASCII letters, digits, `.`, `_` and `-`. It needs no escaping in a URL, a file name or
+/// a terminal.
 ///
-/// Copying one allocates nothing, since a receipt copies a whole fleet's.
+/// Cloning a name does not allocate. That matters because a receipt clones the name of every
+/// instance in a fleet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(SmolStr);
 
@@ -20,6 +23,7 @@ impl Name {
         Self("production".into())
     }
 
+    /// Makes a name from a constant in the code, without validating it.
     pub fn literal(name: &'static str) -> Self {
         Self(name.into())
     }
@@ -28,7 +32,8 @@ impl Name {
         &self.0
     }
 
-    /// User names ignore case, because phones capitalise the first letter.
+    /// Returns the name in lower case. User names are compared this way, because phones capitalise
+    /// the first letter.
     pub fn to_lowercase(&self) -> Self {
         Self(self.0.to_ascii_lowercase().into())
     }
@@ -79,27 +84,38 @@ impl Borrow<str> for Name {
     }
 }
 
-/// The known name that `wrong` is most likely a slip for, if any is close.
+/// Returns the known name that `wrong` is most likely a typo or an abbreviation of, if any is
+/// close.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong: String = wrong.chars().take(NAME_CHARS).flat_map(char::to_lowercase).collect();
-    let shortens = |name: &str| wrong.get(..3).is_some_and(|start| name.to_lowercase().starts_with(start));
+    let has_same_start =
+        |name: &str| wrong.get(..3).is_some_and(|start| name.to_lowercase().starts_with(start));
     known
         .into_iter()
         .map(|name| (strsim::jaro_winkler(&wrong, &name.to_lowercase()), name))
-        .filter(|(likeness, name)| *likeness >= 0.75 || shortens(name))
-        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .filter(|(similarity, name)| *similarity >= 0.75 || has_same_start(name))
+        .max_by(|(left, _), (right, _)| left.total_cmp(right))
         .map(|(_, name)| name)
 }
 
-/// What to tell someone who used an unknown name: the nearest one, or else some that exist.
+/// Returns a hint for someone who used an unknown name: the nearest known name, or else a list of
+/// some that exist.
 pub fn suggestion(wrong: &str, known: &[&str]) -> String {
-    const SHOWN: usize = 16;
+    const MAX_SHOWN: usize = 16;
     match nearest(wrong, known.iter().copied()) {
         Some(name) => format!("did you mean \"{name}\"?"),
         None if known.is_empty() => "there are none yet".into(),
-        None if known.len() > SHOWN => format!("there are {}, …", known[..SHOWN].join(", ")),
+        None if known.len() > MAX_SHOWN => format!("there are {}, …", known[..MAX_SHOWN].join(", ")),
         None => format!("choose from {}", known.join(", ")),
     }
+}
+
+/// Returns the index of `text` in `choices`, ignoring letter case. The error suggests a choice.
+pub fn one_of(text: &str, choices: &[&str]) -> Result<usize, String> {
+    choices
+        .iter()
+        .position(|choice| choice.eq_ignore_ascii_case(text.trim()))
+        .ok_or_else(|| format!("{} is not known: {}", quoted(text), suggestion(text, choices)))
 }
 
 #[cfg(test)]
@@ -117,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_gets_the_nearest_name_and_a_stranger_gets_the_list() {
+    fn a_typo_gets_the_nearest_name_and_anything_else_gets_the_list() {
         let known = ["checkout", "pricing", "recommendations"];
         assert_eq!(suggestion("Chekout", &known), "did you mean \"checkout\"?");
         assert_eq!(suggestion("recs", &known), "did you mean \"recommendations\"?");

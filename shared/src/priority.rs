@@ -1,9 +1,10 @@
-//! How important an inbound request is, which decides what a service sheds first.
+//! Ranks inbound requests by importance, so that an overloaded service sheds the least important
+//! ones first.
 
 use crate::{Name, words};
 
 words! {
-    /// Most important first.
+    /// The priority of an inbound request. `p0` is the most important, and `p3` is shed first.
     pub enum Priority {
         P0 = "p0",
         P1 = "p1",
@@ -13,7 +14,7 @@ words! {
 }
 
 impl Priority {
-    /// As the target of an override.
+    /// Returns the name that an override uses to target this priority.
     pub fn name(self) -> Name {
         Name::literal(self.as_str())
     }

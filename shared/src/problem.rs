@@ -1,4 +1,4 @@
-//! The body of an error that an agent sends or reads, as `application/problem+json`.
+//! Defines the body of an error that an agent sends or reads, as `application/problem+json`.
 //!
 //! The server's own errors have these fields and some more, which agents do not need.
 
@@ -11,7 +11,7 @@ pub struct BasicProblem {
     pub status: u16,
     /// The status's usual reason phrase.
     pub title: String,
-    /// A word for programs, which does not change between releases.
+    /// An identifier for programs to match on. It does not change between releases.
     pub code: String,
     /// Tells a person what happened and what to do.
     pub detail: String,

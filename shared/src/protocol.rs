@@ -1,6 +1,8 @@
-//! What the server and its agents say to each other. `docs/protocol.md` is the specification.
+//! Defines the messages between the server and its agents. `docs/protocol.md` is the specification.
 //!
-//! Both sides pass over fields that they do not know, and every field added later must be optional.
+//! The server streams snapshots and heartbeats to each agent, and the agent posts its status back.
+//! The two sides may run different releases, so both ignore fields that they do not know, and every
+//! field that is added later must be optional.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -16,29 +18,32 @@ use crate::{
 
 /// How often the server sends a heartbeat, and an agent a report.
 pub const BEAT: Duration = Duration::from_secs(5);
-/// Silence for this long makes an agent reconnect, and makes the server call it stale.
+/// After this long without a message, an agent reconnects and the server marks the agent as stale.
 pub const SILENCE: Duration = Duration::from_secs(15);
-/// The version of [`Snapshot`], on the wire and on disk.
+/// The version of the [`Snapshot`] format, on the wire and on disk.
 pub const FORMAT: u32 = 1;
 
 pub const SNAPSHOT_EVENT: &str = "snapshot";
-/// In place of a snapshot, for an agent whose revision is not in the store's history.
+/// The event that replaces a snapshot when the agent's revision is not in the store's history.
 pub const CONFLICT_EVENT: &str = "conflict";
-/// Before a conflict event, if the store has also lost the revision of the last one.
+/// The event that precedes a conflict event if the store has also lost the revision of the previous
+/// conflict event.
 pub const LOST_EVENT: &str = "lost";
 pub const HEARTBEAT_EVENT: &str = "heartbeat";
 
 wire! {
-    /// A point in one service's history.
+    /// Identifies one point in the history of a service's policy and overrides.
     #[derive(Eq)]
     pub struct Revision {
-        /// Rises with every change.
+        /// A number that rises with every change.
         pub number: u64,
-        /// Random, so that the same number in a restored store is not mistaken for it.
+        /// A random id. It tells this revision apart from one with the same number in a restored
+        /// database.
         pub id: String,
     }
 
-    /// What one agent should run now. Also its disk copy, and the bootstrap file.
+    /// The policy and overrides that one agent should run now. An agent's disk copy and its
+    /// bootstrap file have the same format.
     pub struct Snapshot {
         pub format: u32,
         pub environment: Name,
@@ -46,81 +51,96 @@ wire! {
         pub revision: Revision,
         /// When this revision was made.
         pub issued_at: Time,
-        /// A `SnapshotPolicy`, or null for a service that has none. Read apart from the overrides.
+        /// The service's policy, or null if it has none. An agent parses it separately from the
+        /// overrides, so that a bad policy does not block them.
         #[cfg_attr(feature = "openapi", schema(value_type = Option<SnapshotPolicy>))]
         pub policy: Value,
-        /// Each is read on its own, so that a bad one blocks no other.
+        /// The overrides in force. An agent parses each one separately, so that a bad one does not
+        /// block the others.
         #[cfg_attr(feature = "openapi", schema(value_type = Vec<SnapshotOverride>))]
         pub overrides: Value,
     }
 
+    /// One version of a policy, as an agent receives it.
     pub struct SnapshotPolicy {
         pub version: u64,
         /// The policy's fields as they were written, without defaults.
         pub document: Value,
     }
 
+    /// An override, as an agent receives it.
     pub struct SnapshotOverride {
         pub id: String,
         pub kind: OverrideKind,
-        /// The switch, the dependency or the priority.
+        /// The name of the switch, the dependency or the priority.
         pub target: Name,
         pub percent: Percent,
-        /// When a permissive override ends, by the server's clock. Others hold until the server ends them.
+        /// When a permissive override ends, by the server's clock. Other overrides last until the
+        /// server ends them.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub until: Option<Time>,
-        /// For a protective override. An agent never acts on it, and only hands it back in a conflict.
+        /// When a protective override expires. An agent never acts on this. It only sends it back
+        /// to the server in a conflict.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub expiry: Option<Expiry>,
-        /// In a conflict: written since the server came up on its store, so it may be taken.
+        /// Set only in a conflict. True if the override was written after the server started on its
+        /// present database, in which case the agent applies it.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub fresh: bool,
     }
 
-    /// What was chosen for the end of an override.
+    /// When an override expires, and what happens then.
     pub struct Expiry {
         pub at: Time,
-        /// Whether the server releases it then. Otherwise it is held.
+        /// Whether the server releases the override at that time. Otherwise the override is held.
         pub release: bool,
     }
 
-    /// Opens every stream, and repeats every 5 s.
+    /// The first event of every stream. It is repeated every 5 s.
     pub struct Heartbeat {
-        /// Before acknowledging a snapshot, wait for this long, so that it reaches the rest of the fleet first.
+        /// How long to wait before acknowledging a snapshot, so that the snapshot reaches the rest
+        /// of the fleet first.
         #[serde(default)]
         pub ack_after_ms: u64,
-        /// Then acknowledge at a random moment within this time.
+        /// After that wait, the agent acknowledges at a random moment within this time.
         #[serde(default)]
         pub ack_within_ms: u64,
-        /// Acknowledge with a `brief` status, except for a stream's first snapshot.
+        /// Whether to acknowledge with a `brief` status. This does not apply to the first snapshot
+        /// of a stream.
         #[serde(default)]
         pub brief_acks: bool,
-        /// The server's clock.
+        /// The time by the server's clock.
         pub now: Time,
-        /// This server cannot reach its store, so another may know more.
+        /// True if this server cannot reach its database, so that another server may have newer
+        /// state.
         #[serde(default)]
         pub cut_off: bool,
     }
 
-    /// An agent's state: the body of both an acknowledgement and a report.
+    /// The state of an agent. It is the body of both an acknowledgement and a periodic report.
     pub struct Status {
-        /// Random for each start of the agent. Counters begin at zero with it.
+        /// A random id for this run of the agent. Counters start from zero in each boot.
         pub boot: Name,
-        /// Rises with each message of a boot. A message that is not the newest is not counted.
+        /// A number that rises with each message of a boot. The server does not count a message
+        /// that is older than one it has seen.
         pub sequence: u64,
-        /// By the agent's monotonic clock.
+        /// The time since the agent started, by its monotonic clock.
         pub uptime_ms: u64,
         pub agent_version: String,
-        /// Null for an origin that the server does not know.
+        /// Where the agent's configuration came from. It is null if the server does not know the
+        /// value.
         pub origin: Option<Origin>,
-        /// How long it ran with no snapshot after it started, or has so far. Under a second counts as 0.
+        /// How long the agent ran without a snapshot after it started, or has done so far. Less
+        /// than a second counts as 0.
         #[serde(default)]
         pub no_snapshot_ms: u64,
-        /// The version that the agent runs, which is not the snapshot's if it rejected that.
+        /// The policy version that the agent runs. It differs from the snapshot's if the agent
+        /// rejected that policy.
         pub policy_version: Option<u64>,
-        /// The answer to the last snapshot from the server.
+        /// The agent's response to the last snapshot from the server.
         pub ack: Option<Ack>,
-        /// It leaves out `switches`, `dependencies` and `inbound`, for which the last report stands.
+        /// True if this message leaves out `switches`, `dependencies` and `inbound`. The server
+        /// then keeps their values from the last report.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub brief: bool,
         /// Every switch that the service has checked.
@@ -129,113 +149,125 @@ wire! {
         /// Every dependency that the service has asked for.
         #[serde(default)]
         pub dependencies: BTreeMap<Name, DependencyStatus>,
-        /// Null if the agent does not admit the service's requests.
+        /// The service's inbound requests. It is null if they do not pass through the agent.
         pub inbound: Option<InboundStatus>,
-        /// What the emergency file sets.
+        /// The switches that the agent's emergency file sets.
         #[serde(default)]
         pub emergency: BTreeMap<Name, Position>,
         #[serde(default)]
         pub warnings: Vec<String>,
     }
 
+    /// An agent's acknowledgement of a snapshot, with any parts of it that the agent rejected.
     pub struct Ack {
         pub revision: Revision,
         /// Why the policy was not applied.
         pub policy_rejected: Option<String>,
         #[serde(default)]
         pub overrides_rejected: Vec<Rejection>,
-        /// Only in a conflict: the overrides that the agent keeps from its own history.
+        /// Set only in a conflict. It lists the overrides that the agent has kept from its own
+        /// revision.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub conflict: Option<Vec<SnapshotOverride>>,
     }
 
+    /// An override that an agent could not apply.
     pub struct Rejection {
-        /// The override, or none if all were rejected.
+        /// The id of the override, or null if all the overrides were rejected.
         pub id: Option<String>,
         pub reason: String,
     }
 
-    /// Totals since the boot.
+    /// How often a switch has been checked since the agent started.
     #[derive(Copy)]
     pub struct SwitchCounts {
-        /// The share that the agent degrades now.
+        /// The percentage of traffic that the agent degrades now.
         pub percent: u8,
         pub evaluations: u64,
-        /// Evaluations that took the degraded path.
+        /// The evaluations that took the degraded path.
         pub degraded: u64,
     }
 
+    /// What an agent has measured of its calls to one dependency.
     pub struct DependencyStatus {
-        /// What it has measured, whatever the overrides say. Null if the policy has no breaker.
+        /// The state that the breaker's own measurements give it, ignoring overrides. It is null if
+        /// the policy has no breaker.
         pub breaker: Option<BreakerState>,
-        /// The breaker's last transition, and up to seven before it from the last minute. Oldest first.
+        /// The breaker's last transition, and up to seven earlier ones from the last minute. The
+        /// oldest comes first.
         #[serde(default)]
         pub transitions: Vec<Transition>,
-        /// The parts of a policy that need the service's help, and get it: `keyed`, `connect_timeout`, `fallback`
-        /// and `last_good`.
+        /// The policy features that need support from the service's code and have it. The values
+        /// are `keyed`, `connect_timeout`, `fallback` and `last_good`.
         #[serde(default)]
         pub abilities: Vec<String>,
-        /// Totals since the boot. Zeros are left out.
+        /// The total of each counter since the agent started. Zeros are left out.
         #[serde(default)]
         pub counts: BTreeMap<String, u64>,
-        /// Of attempts that were not cancelled.
+        /// The latency of attempts that were not cancelled.
         #[serde(default)]
         pub latency: Latency,
-        /// The time that attempts have spent in flight, and calls in the bulkhead's queue.
+        /// The total time that attempts have spent in flight.
         #[serde(default)]
         pub busy_ms: u64,
+        /// The total time that calls have spent in the bulkhead's queue.
         #[serde(default)]
         pub waited_ms: u64,
-        /// The bulkhead's size now.
+        /// The current size of the bulkhead.
         pub max_concurrent: Option<u32>,
     }
 
+    /// A change in the state of a breaker.
     pub struct Transition {
-        /// From 1, for each boot and dependency.
+        /// Transitions are numbered from 1, for each boot and dependency.
         pub number: u64,
         pub uptime_ms: u64,
         pub to: BreakerState,
-        /// "62% of 140 calls failed; the limit is 50%".
+        /// The reason for the change, such as "62% of 140 calls failed; the limit is 50%".
         pub why: String,
     }
 
-    /// Totals since the boot.
+    /// A histogram of the latencies since the agent started.
     #[derive(Default)]
     pub struct Latency {
+        /// The sum of the latencies, in microseconds.
         pub total_us: u64,
-        /// Results in each bucket alone, by its upper bound in microseconds. Empty buckets are left out.
+        /// The number of results in each bucket, keyed by its upper bound in microseconds. Counts
+        /// are not cumulative, and empty buckets are left out.
         #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u64>))]
         pub buckets: BTreeMap<u64, u64>,
     }
 
-    /// Totals since the boot.
+    /// The totals of a service's inbound requests since the agent started.
     pub struct InboundStatus {
         /// Whether the service gives its requests rate-limit keys.
         pub keyed: bool,
-        /// Requests as `full`, `degraded`, `failed` or `shed`.
+        /// The number of requests with each outcome: `full`, `degraded`, `failed` or `shed`.
         pub served: BTreeMap<String, u64>,
-        /// Requests, and those that were refused.
+        /// For each priority, the number of requests and how many of them were refused.
         pub shed: BTreeMap<Priority, Share>,
-        /// Requests, and those that were bad.
+        /// For each SLO, the number of requests and how many of them were bad.
         pub slos: BTreeMap<Name, Share>,
-        /// Of requests that were admitted.
+        /// The latency of requests that were admitted.
         #[serde(default)]
         pub latency: Latency,
     }
 
+    /// A count, and the part of it that met some condition.
     #[derive(Copy, Default)]
     pub struct Share {
         pub all: u64,
         pub part: u64,
     }
 
+    /// The message that an agent sends when it shuts down, so that the server stops waiting for it.
     pub struct SignOff {
         pub boot: Name,
     }
 }
 
 impl Heartbeat {
-    /// How long to wait before acknowledging, given a `random` number from 0 to 1.
+    /// Returns how long to wait before acknowledging, given a `random` number from 0 to 1.
     pub fn ack_delay(&self, random: f64) -> Duration {
         let [after, within] =
             [self.ack_after_ms, self.ack_within_ms].map(|ms| BEAT.min(Duration::from_millis(ms)));
@@ -254,6 +286,7 @@ impl SnapshotOverride {
 }
 
 impl Share {
+    /// Counts one event, and counts it in `part` too if `in_part` is true.
     pub fn count(&mut self, in_part: bool) {
         self.all += 1;
         self.part += u64::from(in_part);
@@ -261,7 +294,8 @@ impl Share {
 }
 
 words! {
-    /// A part of a dependency's policy that works only if the code that makes the call provides for it.
+    /// A feature of a dependency's policy that works only if the code that makes the call supports
+    /// it.
     pub enum Ability {
         Keyed = "keyed",
         ConnectTimeout = "connect_timeout",
@@ -271,7 +305,7 @@ words! {
 }
 
 words! {
-    /// Where the values that an agent runs came from.
+    /// Where an agent's current configuration came from.
     pub enum Origin {
         Server = "server",
         Disk = "disk",
@@ -281,7 +315,7 @@ words! {
 }
 
 words! {
-    /// Worst first.
+    /// The state of a circuit breaker. The worst state is listed first.
     pub enum BreakerState {
         Open = "open",
         HalfOpen = "half_open",
@@ -290,7 +324,7 @@ words! {
 }
 
 impl BreakerState {
-    /// As a sentence has it.
+    /// Returns the state as it is written in a sentence.
     pub fn word(self) -> &'static str {
         if self == Self::HalfOpen { "half-open" } else { self.as_str() }
     }

@@ -1,12 +1,14 @@
-//! Quantities with their unit: `400ms`, `50%`, `200/s`. Spaces and letter case in units do not matter.
+//! Parses and formats quantities that have a unit, such as `400ms`, `50%` and `200/s`. A bare
+//! number is refused, because its unit could be misread. Spaces and letter case in units do not
+//! matter.
 
 use std::{fmt, str::FromStr, time::Duration};
 
 use crate::text::{grouped, quoted};
 
-const LONGEST_SECONDS: f64 = 365.0 * 86_400.0;
+const MAX_SECONDS: f64 = 365.0 * 86_400.0;
 
-/// Splits the leading decimal number from `text`, and the spaces around it.
+/// Splits `text` into its leading decimal number and the rest, without the spaces around them.
 pub fn split_number(text: &str) -> Option<(f64, &str)> {
     let text = text.trim();
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
@@ -29,14 +31,17 @@ fn seconds_in(unit: &str) -> Option<f64> {
     }
 }
 
-/// Reads `400ms`, `1.5s` or `1h30m`, to the microsecond and up to a year.
+/// Parses a duration such as `400ms`, `1.5s` or `1h30m`, to the microsecond and up to a year. Each
+/// unit must be smaller than the one before it.
 pub fn duration(text: &str) -> Result<Duration, String> {
     if is_bare_number(text) {
         return Err(format!("{} needs a unit: write {text}ms or {text}s", quoted(text)));
     }
     let unreadable =
         || format!("{} is not a duration: write it like 400ms, 1.5s, 2m, 1h or 30d", quoted(text));
-    let (mut rest, mut seconds, mut last_unit) = (text, 0.0, f64::INFINITY);
+    let mut rest = text;
+    let mut seconds = 0.0;
+    let mut last_unit = f64::INFINITY;
     loop {
         let (number, tail) = split_number(rest).ok_or_else(unreadable)?;
         let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
@@ -47,30 +52,33 @@ pub fn duration(text: &str) -> Result<Duration, String> {
             break;
         }
     }
-    if seconds > LONGEST_SECONDS {
+    if seconds > MAX_SECONDS {
         return Err(format!("{} is too long: the most is 365d", quoted(text)));
     }
     Ok(Duration::from_micros((seconds * 1e6).round() as u64))
 }
 
-/// As a file would hold it, in the largest unit that leaves it whole: "400ms", "90s", "30d".
+/// Formats a duration for a policy file, in the largest unit that gives a whole number: "400ms",
+/// "90s" or "30d".
 pub fn written(duration: Duration) -> String {
     let micros = duration.as_micros() as u64;
-    let units = [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)].map(|(unit, s)| (unit, s * 1_000_000));
-    match units.into_iter().find(|(_, size)| micros > 0 && micros.is_multiple_of(*size)) {
-        Some((unit, size)) => format!("{}{unit}", micros / size),
-        None => format!("{}ms", micros as f64 / 1000.0),
+    for (unit, seconds) in [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)] {
+        let unit_micros = seconds * 1_000_000;
+        if micros > 0 && micros.is_multiple_of(unit_micros) {
+            return format!("{}{unit}", micros / unit_micros);
+        }
     }
+    format!("{}ms", micros as f64 / 1000.0)
 }
 
-/// Its milliseconds, as a term of a sum: "1,800", "0.5".
+/// Formats a duration as a number of milliseconds with no unit, such as "1,800" or "0.5".
 pub fn millis(duration: Duration) -> String {
     let micros = ((duration.as_nanos() + 500) / 1000) as u64;
     let fraction = format!(".{:03}", micros % 1000);
     grouped(micros / 1000) + fraction.trim_end_matches('0').trim_end_matches('.')
 }
 
-/// A share from 0% to 100%.
+/// A percentage from 0% to 100%.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Ratio(pub f64);
 
@@ -104,7 +112,7 @@ impl fmt::Display for Ratio {
     }
 }
 
-/// Events in a unit of time.
+/// A number of events per second.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Rate(pub f64);
 
@@ -114,14 +122,16 @@ impl Rate {
     }
 }
 
-/// In the first unit that leaves it whole: "200/s", "10/m".
+/// Uses the smallest unit of time that gives a whole number, as in "200/s" or "10/m".
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
-        let scaled = units.map(|(unit, seconds)| (unit, (self.0 * seconds * 1e6).round() / 1e6));
-        let is_whole = |(_, number): &(_, f64)| number.fract() == 0.0 && (*number > 0.0 || self.0 == 0.0);
-        let (unit, number) = scaled.into_iter().find(is_whole).unwrap_or(("s", self.0));
-        write!(f, "{number}/{unit}")
+        for (unit, seconds) in [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)] {
+            let number = (self.0 * seconds * 1e6).round() / 1e6;
+            if number.fract() == 0.0 && (number > 0.0 || self.0 == 0.0) {
+                return write!(f, "{number}/{unit}");
+            }
+        }
+        write!(f, "{}/s", self.0)
     }
 }
 

@@ -1,4 +1,5 @@
-//! Switches, and which keys a brownout degrades.
+//! Defines the kinds of switch, and decides which keys a brownout degrades. The choice is made by
+//! hashing, so a user gets the same answer from every instance and on every request.
 
 use std::str::FromStr;
 
@@ -7,6 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::{text::quoted, wire, words};
 
 words! {
+    /// Whether a switch degrades a share of traffic or stops a feature for all of it.
     pub enum SwitchKind {
         /// Degrades a share of traffic.
         Brownout = "brownout",
@@ -16,7 +18,7 @@ words! {
 }
 
 wire! {
-    /// The share of traffic that an override degrades: 1 to 100.
+    /// The percentage of traffic that an override applies to, from 1 to 100.
     #[derive(Copy, Eq, PartialOrd, Ord)]
     #[serde(try_from = "u64")]
     pub struct Percent(u8);
@@ -50,10 +52,11 @@ impl FromStr for Percent {
     }
 }
 
-/// Places keys between 0 and 99 for one switch. A share of n% degrades the places below n, so a smaller
-/// share degrades a subset of a larger one.
+/// Assigns each key to a bucket from 0 to 99, for one switch. A brownout at n% degrades the buckets
+/// below n, so lowering the percentage never degrades a key that was normal.
 ///
-/// The formula is part of the agent protocol: agents of different releases must agree on it.
+/// The formula is part of the agent protocol, because agents of different releases must agree on
+/// it.
 #[derive(Clone, Copy, Debug)]
 pub struct Placement(u64);
 
@@ -62,6 +65,7 @@ impl Placement {
         Self(xxh3_64(switch.as_bytes()))
     }
 
+    /// Returns the bucket of `key`.
     #[inline]
     pub fn place(self, key: &[u8]) -> u8 {
         ((u128::from(xxh3_64_with_seed(key, self.0)) * 100) >> 64) as u8
@@ -74,7 +78,7 @@ mod tests {
 
     #[test]
     fn the_placement_of_a_key_never_changes() {
-        // Computed with the reference C implementation of XXH3.
+        // These values were computed with the reference C implementation of XXH3.
         let placement = Placement::of("recommendations");
         assert_eq!(
             ["user-1", "user-2", "user-3", ""].map(|key| placement.place(key.as_bytes())),

@@ -1,10 +1,13 @@
-//! Users' text, and small pieces of wording.
+//! Makes text that users typed safe to store and show, and formats numbers and lists for sentences.
+//! The command line, the dashboard and notices share these functions, so they word a figure in the
+//! same way.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::Deref, str::FromStr};
 
-use crate::{Name, limits::REASON_CHARS, name::suggestion, string_form};
+use crate::{limits::REASON_CHARS, string_form};
 
-/// Why a change was made: trimmed, not empty, and without control characters other than line breaks and tabs.
+/// The reason for a change. It is trimmed and not empty, and its only control characters are line
+/// breaks and tabs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reason(String);
 
@@ -21,11 +24,12 @@ impl FromStr for Reason {
     }
 }
 
-/// What someone typed as a `noun`, trimmed and with plain line ends.
-pub fn prose(text: &str, noun: &str, most_chars: usize) -> Result<String, String> {
+/// Validates free text, trims it and turns CRLF into LF. `noun` is what an error message calls the
+/// text.
+pub fn prose(text: &str, noun: &str, max_chars: usize) -> Result<String, String> {
     let text = text.trim().replace("\r\n", "\n");
-    if text.chars().count() > most_chars {
-        Err(format!("a {noun} has at most {most_chars} characters"))
+    if text.chars().count() > max_chars {
+        Err(format!("a {noun} has at most {max_chars} characters"))
     } else if text.chars().any(|c| c.is_control() && !matches!(c, '\n' | '\t')) {
         Err(format!("a {noun} cannot hold control characters"))
     } else {
@@ -39,15 +43,16 @@ impl fmt::Display for Reason {
     }
 }
 
-/// `text` cut to `most` characters, with an ellipsis if anything was cut.
-pub fn clipped(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+/// Cuts `text` to `max_chars` characters, and adds an ellipsis if anything was cut.
+pub fn clipped(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
     }
 }
 
-/// One line, with no escape sequence and nothing that reorders the text around it.
+/// Makes `text` safe to show on one line. Control characters, and characters that reorder the text
+/// around them, become spaces.
 pub fn plain(text: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control()
@@ -56,25 +61,17 @@ pub fn plain(text: &str) -> String {
     text.replace(is_unsafe, " ")
 }
 
-/// A user's value as an error message shows it: quoted, escaped and short.
+/// Quotes, escapes and shortens a user's value for an error message.
 pub fn quoted(text: &str) -> String {
     format!("{:?}", clipped(text, 60))
 }
 
-/// The words of the innermost error, which are the ones that say what happened.
+/// Returns the message of the innermost error, which is the one that says what happened.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-/// The position of `text` among `words`, whatever its case.
-pub fn one_of(text: &str, words: &[&str]) -> Result<usize, String> {
-    words
-        .iter()
-        .position(|word| word.eq_ignore_ascii_case(text.trim()))
-        .ok_or_else(|| format!("{} is not known: {}", quoted(text), suggestion(text, words)))
-}
-
-/// "1,204".
+/// Formats a number with thousands separators, as in "1,204".
 pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
@@ -82,7 +79,8 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// A measured number, to about two figures below 10 and whole above: "0", "<0.01", "0.25", "4.5", "1,204".
+/// Formats a measurement. Below 10 it keeps about two digits, and above that it is a whole number:
+/// "0", "<0.01", "0.25", "4.5" or "1,204".
 pub fn figure(number: f64) -> String {
     match number {
         0.0 => "0".into(),
@@ -94,18 +92,18 @@ pub fn figure(number: f64) -> String {
     }
 }
 
-/// "21×".
+/// Formats a multiple, as in "21×".
 pub fn times(number: f64) -> String {
     format!("{}×", figure(number))
 }
 
-/// "1 agent", "1,204 checks".
+/// Formats a number with its noun in the singular or plural, as in "1 agent" or "1,204 checks".
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
-/// `part` of `whole` as a percentage that says 0% only for none and 100% only for all.
+/// Formats `part` of `whole` as a percentage. It says 0% only for none, and 100% only for all.
 pub fn share(part: u64, whole: u64) -> String {
     match part {
         0 => "0%".into(),
@@ -118,15 +116,15 @@ pub fn share(part: u64, whole: u64) -> String {
     }
 }
 
-/// "a, b and c", or "a, b, c and 9 more".
-pub fn listed<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
-    const NAMED: usize = 3;
-    let names: Vec<_> = names.into_iter().map(Name::as_str).collect();
+/// Joins names for a sentence, as in "a, b and c" or "a, b, c and 9 more".
+pub fn listed<'a, T: Deref<Target = str> + 'a>(names: impl IntoIterator<Item = &'a T>) -> String {
+    const MAX_NAMED: usize = 3;
+    let names: Vec<_> = names.into_iter().map(T::deref).collect();
     match names.as_slice() {
         [] => String::new(),
         [only] => (*only).into(),
-        [first @ .., last] if names.len() <= NAMED => format!("{} and {last}", first.join(", ")),
-        _ => format!("{} and {} more", names[..NAMED].join(", "), names.len() - NAMED),
+        [first @ .., last] if names.len() <= MAX_NAMED => format!("{} and {last}", first.join(", ")),
+        _ => format!("{} and {} more", names[..MAX_NAMED].join(", "), names.len() - MAX_NAMED),
     }
 }
 

@@ -1,17 +1,18 @@
-//! Instants by the server's clock, and how long an override lasts.
+//! Represents points in time and the lifetimes of overrides, in the forms that the API uses.
+//! Nothing here reads a clock, so the module also works in the browser.
 
 use std::{fmt, ops::Add, str::FromStr, time::Duration};
 
 use crate::{limits::LONGEST_OVERRIDE, quantity, string_form, text::quoted};
 
-/// Milliseconds since 1970, written as RFC 3339.
+/// A point in time, as milliseconds since 1970. In JSON it is an RFC 3339 string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
 string_form!(Time, "An RFC 3339 time.", "2027-01-31T04:10:00Z");
 
 impl Time {
-    /// How long after `earlier` this is, or zero.
+    /// Returns the time from `earlier` to this, or zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
@@ -47,14 +48,14 @@ impl fmt::Display for Time {
     }
 }
 
-/// How long an override lasts: 1 second to 30 days.
+/// How long an override lasts, from 1 second to 30 days.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifetime(Duration);
 
 string_form!(Lifetime, "A duration with its unit, from `1s` to `30d`.", "30m");
 
 impl Lifetime {
-    /// The allowed lifetime nearest to `duration`.
+    /// Returns the allowed lifetime that is nearest to `duration`.
     pub fn clamped(duration: Duration) -> Self {
         Self(duration.clamp(Duration::from_secs(1), LONGEST_OVERRIDE))
     }
@@ -85,7 +86,7 @@ impl fmt::Display for Lifetime {
     }
 }
 
-/// A duration to two units at most: "40 s", "12 min", "1 h 5 min", "3 d 2 h".
+/// Formats a duration for people, in at most two units: "40 s", "12 min", "1 h 5 min" or "3 d 2 h".
 pub fn spoken(duration: Duration) -> String {
     let pair = |large: u64, large_unit: &str, small: u64, small_unit: &str| match small {
         0 => format!("{large} {large_unit}"),
@@ -121,8 +122,8 @@ mod tests {
     }
 
     #[test]
-    fn durations_are_spoken_in_two_units() {
-        let spoken = [0, 59, 60, 3599, 3900, 266_400].map(|s| spoken(Duration::from_secs(s)));
-        assert_eq!(spoken, ["0 s", "59 s", "1 min", "1 h", "1 h 5 min", "3 d 2 h"]);
+    fn durations_are_shown_in_two_units() {
+        let texts = [0, 59, 60, 3599, 3900, 266_400].map(|seconds| spoken(Duration::from_secs(seconds)));
+        assert_eq!(texts, ["0 s", "59 s", "1 min", "1 h", "1 h 5 min", "3 d 2 h"]);
     }
 }

@@ -1,4 +1,5 @@
-//! The policy file, read as users write it.
+//! Tests that policy files are read as users write them, and that each mistake is reported with its
+//! location and a remedy.
 #![cfg(test)]
 
 use std::time::Duration;
@@ -19,7 +20,7 @@ fn parse(text: &str) -> Result<Vec<Written>, Vec<String>> {
 }
 
 fn policies(text: &str) -> Vec<Policy> {
-    parse(text).unwrap().into_iter().map(|written| written.policy).collect()
+    parse(text).unwrap().into_iter().map(|parsed| parsed.policy).collect()
 }
 
 fn with_dependency(fields: &str) -> String {
@@ -42,13 +43,16 @@ fn the_example_is_read_field_by_field() {
         Some((2, ms(200)))
     );
     assert_eq!(
-        priced.breaker.as_ref().map(|b| (b.slow_call, b.slow_rate.percent())),
+        priced.breaker.as_ref().map(|breaker| (breaker.slow_call, breaker.slow_rate.percent())),
         Some((Some(ms(200)), 60.0))
     );
     let suggested = &checkout.dependencies["recommendations"];
     assert_eq!((suggested.required, suggested.hedge), (false, Some(HedgeAfter::P95)));
     assert_eq!(suggested.breaker.as_ref().unwrap().window, Window::Time(ms(10_000)));
-    assert_eq!(suggested.bulkhead.as_ref().map(|b| (b.max_queued, b.max_wait)), Some((10, ms(50))));
+    assert_eq!(
+        suggested.bulkhead.as_ref().map(|bulkhead| (bulkhead.max_queued, bulkhead.max_wait)),
+        Some((10, ms(50)))
+    );
     assert_eq!(suggested.fallback.as_ref().unwrap().max_staleness, Some(ms(600_000)));
     assert_eq!(checkout.dependencies["payments"].idempotent, Idempotent::Keyed);
     let orders = &checkout.switches["new-orders"];
@@ -74,7 +78,7 @@ fn the_fields_that_the_example_leaves_out_are_read_too() {
 }
 
 #[test]
-fn an_empty_block_has_the_documented_defaults_and_an_absent_one_is_not_in_force() {
+fn an_empty_block_has_the_defaults_and_an_absent_one_is_not_in_force() {
     let spelt_out = with_dependency(
         "retry: { max_attempts: 3, errors: [connect, timeout, 429, 502, 503, 504], min_time_left: 0ms,
           backoff: { base: 50ms, max: 1s, multiplier: 2, jitter: full }, budget: { ratio: 10%, floor: 1/s, burst: 10 } }
@@ -113,9 +117,9 @@ fn a_file_gives_the_same_policies_however_it_was_saved() {
 
 #[test]
 fn each_document_keeps_its_own_text_and_survives_as_json() {
-    let written = parse(SHOP).unwrap();
-    assert_eq!(format!("{}{}", written[0].text, written[1].text), SHOP);
-    for Written { policy, document, .. } in written {
+    let parsed = parse(SHOP).unwrap();
+    assert_eq!(format!("{}{}", parsed[0].text, parsed[1].text), SHOP);
+    for Written { policy, document, .. } in parsed {
         assert_eq!(Policy::from_document(&document), Ok((policy.clone(), vec![])));
         let tabbed = serde_json::to_string_pretty(&document).unwrap().replace("  ", "\t");
         assert_eq!(policies(&tabbed), [policy]);
@@ -213,14 +217,14 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 500, ..Default::default() })]
 
     #[test]
-    fn a_damaged_file_is_refused_with_a_place_or_means_the_same_to_agents(
+    fn a_damaged_file_is_refused_with_a_line_or_means_the_same_to_agents(
         at in 0..SHOP.len(),
         cut in 0..12usize,
         inserted in "[-:#&*!|>{}\\[\\],'\"%. \t\n0-9a-zé\u{feff}]{0,4}",
     ) {
         let text = format!("{}{inserted}{}", &SHOP[..at], &SHOP[(at + cut).min(SHOP.len())..]);
         match policy::parse_files(&[PolicyFile { name: "p".into(), text: text.clone() }]) {
-            Ok(written) => for Written { policy, document, .. } in written {
+            Ok(parsed) => for Written { policy, document, .. } in parsed {
                 prop_assert_eq!(Policy::from_document(&document), Ok((policy, vec![])));
             },
             Err(mistakes) => {

@@ -76,7 +76,7 @@ static WITH_EVERY_FIELD: LazyLock<Written> = LazyLock::new(|| {
         (Absent::Default(words), _) => Some(words),
         (Absent::Required(_), _) => None,
         (_, Kind::Duration) => Some("1s"),
-        (_, Kind::Whole(..)) => Some("7"),
+        (_, Kind::Integer(..)) => Some("7"),
         _ => Some("x"),
     })
 });

@@ -1,6 +1,7 @@
-//! Walks a tree field by field, collecting every mistake with its place and path.
+//! Walks a document tree field by field, and collects every mistake with its location and path.
 //!
-//! A method that returns `None` for a value that was present has already said why.
+//! When a method returns `None` for a value that was present, it has already recorded the reason.
+//! Callers can therefore use a default and carry on, so that one run finds all the mistakes.
 
 use std::{
     cell::RefCell,
@@ -10,7 +11,7 @@ use std::{
 
 use super::{
     Diagnostic,
-    tree::{Entry, Node, Place, Value},
+    tree::{Entry, Location, Node, Value},
 };
 use crate::{
     Name,
@@ -18,8 +19,8 @@ use crate::{
     text::{clipped, quoted},
 };
 
-/// More mistakes than this help nobody, and cost time to find remedies for.
-const MOST_DIAGNOSTICS: usize = 50;
+/// Reporting more mistakes than this helps nobody, and finding a suggestion for each takes time.
+const MAX_DIAGNOSTICS: usize = 50;
 
 /// What to do about a field that this release does not know.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +29,8 @@ pub enum Unknown {
     Ignore,
 }
 
-struct Log<'a> {
+/// The state that all the fields of one document share while it is read.
+struct Context<'a> {
     file: &'a str,
     lines_before: u64,
     unknown: Unknown,
@@ -36,13 +38,14 @@ struct Log<'a> {
     ignored: RefCell<Vec<String>>,
 }
 
-impl Log<'_> {
+impl Context<'_> {
     fn is_full(&self) -> bool {
-        self.diagnostics.borrow().len() + self.ignored.borrow().len() >= MOST_DIAGNOSTICS
+        self.diagnostics.borrow().len() + self.ignored.borrow().len() >= MAX_DIAGNOSTICS
     }
 }
 
-/// Runs `reader` on `root`. Gives its value and the paths of ignored fields, or every mistake in file order.
+/// Runs `reader` on `root`. Returns its value and the paths of the ignored fields, or else every
+/// mistake in file order.
 pub fn read<T>(
     file: &str,
     lines_before: u64,
@@ -50,20 +53,24 @@ pub fn read<T>(
     unknown: Unknown,
     reader: impl FnOnce(Field<'_>) -> Option<T>,
 ) -> Result<(T, Vec<String>), Vec<Diagnostic>> {
-    let log =
-        Log { file, lines_before, unknown, diagnostics: RefCell::default(), ignored: RefCell::default() };
-    let value = reader(Field { log: &log, node: root, key_place: root.place, path: String::new() });
-    let mut diagnostics = log.diagnostics.take();
+    let context =
+        Context { file, lines_before, unknown, diagnostics: RefCell::default(), ignored: RefCell::default() };
+    let value =
+        reader(Field { context: &context, node: root, key_location: root.location, path: String::new() });
+    let mut diagnostics = context.diagnostics.take();
     diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
-    value.filter(|_| diagnostics.is_empty()).map(|value| (value, log.ignored.take())).ok_or(diagnostics)
+    match value {
+        Some(value) if diagnostics.is_empty() => Ok((value, context.ignored.take())),
+        _ => Err(diagnostics),
+    }
 }
 
-/// One value and the path to it.
+/// A value that is being read, with its path in the document.
 #[derive(Clone)]
 pub struct Field<'a> {
-    log: &'a Log<'a>,
+    context: &'a Context<'a>,
     node: &'a Node,
-    key_place: Place,
+    key_location: Location,
     path: String,
 }
 
@@ -72,30 +79,30 @@ impl<'a> Field<'a> {
         &self.node.value
     }
 
+    /// Returns the line of the field's key, counted from the start of the file.
     pub fn line(&self) -> u64 {
-        self.log.lines_before + self.key_place.line
+        self.context.lines_before + self.key_location.line
     }
 
-    /// Records a mistake in the value.
+    /// Records a mistake in the value, and returns `None`.
     pub fn refuse<T>(&self, message: impl Into<String>) -> Option<T> {
         let is_inline = !matches!(self.value(), Value::Null | Value::List(_) | Value::Map(_));
-        self.refuse_at(if is_inline { self.node.place } else { self.key_place }, message.into());
+        self.refuse_at(if is_inline { self.node.location } else { self.key_location }, message.into());
         None
     }
 
     /// Records a mistake in the key.
     pub fn refuse_key(&self, message: impl Into<String>) {
-        self.refuse_at(self.key_place, message.into());
+        self.refuse_at(self.key_location, message.into());
     }
 
-    fn refuse_at(&self, place: Place, message: String) {
-        let mut diagnostics = self.log.diagnostics.borrow_mut();
-        if diagnostics.len() < MOST_DIAGNOSTICS {
-            let (file, line) = (self.log.file.into(), self.log.lines_before + place.line);
+    fn refuse_at(&self, location: Location, message: String) {
+        let mut diagnostics = self.context.diagnostics.borrow_mut();
+        if diagnostics.len() < MAX_DIAGNOSTICS {
             diagnostics.push(Diagnostic {
-                file,
-                line,
-                column: place.column,
+                file: self.context.file.into(),
+                line: self.context.lines_before + location.line,
+                column: location.column,
                 field: self.path.clone(),
                 message,
             });
@@ -105,10 +112,10 @@ impl<'a> Field<'a> {
     fn child(&self, entry: &'a Entry) -> Self {
         let key = clipped(&entry.key, 128).escape_debug().to_string();
         let path = if self.path.is_empty() { key } else { format!("{}.{key}", self.path) };
-        Self { log: self.log, node: &entry.node, key_place: entry.place, path }
+        Self { context: self.context, node: &entry.node, key_location: entry.location, path }
     }
 
-    /// A single value, read by `parse`.
+    /// Reads a single value with `parse`.
     pub fn scalar<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let parsed = match self.value() {
             Value::Text(text) => parse(text.trim()),
@@ -120,26 +127,30 @@ impl<'a> Field<'a> {
         parsed.map_or_else(|message| self.refuse(message), Some)
     }
 
-    /// One of a set of words that a later release may add to. An unknown word is treated as an unknown field is.
-    pub fn word<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+    /// Reads one of a set of keywords that a later release may add to. An unknown keyword is
+    /// treated like an unknown field.
+    pub fn keyword<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
         let is_unknown = matches!(self.value(), Value::Text(text) if parse(text.trim()).is_err());
-        if is_unknown && self.pass_over() { None } else { self.scalar(parse) }
+        if is_unknown && self.ignore_if_allowed() { None } else { self.scalar(parse) }
     }
 
-    /// Records that this field is ignored, if unknown fields are. Tells whether they are.
-    pub fn pass_over(&self) -> bool {
-        let is_ignored = self.log.unknown == Unknown::Ignore;
-        if is_ignored && !self.log.is_full() {
-            self.log.ignored.borrow_mut().push(self.path.clone());
+    /// Returns whether unknown fields are ignored in this document. If they are, this field is
+    /// recorded as ignored.
+    pub fn ignore_if_allowed(&self) -> bool {
+        let is_ignored = self.context.unknown == Unknown::Ignore;
+        if is_ignored && !self.context.is_full() {
+            self.context.ignored.borrow_mut().push(self.path.clone());
         }
         is_ignored
     }
 
+    /// Reads a single value through its `FromStr`.
     pub fn parsed<T: FromStr<Err = String>>(&self) -> Option<T> {
         self.scalar(str::parse)
     }
 
-    /// Text as it was written. YAML would turn an unquoted `1.10` into `1.1`, so numbers are refused.
+    /// Reads text exactly as it was written. YAML would turn an unquoted `1.10` into `1.1`, so
+    /// numbers and booleans are refused.
     pub fn text<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         match self.value() {
             Value::Number(_) | Value::Bool(_) => self.refuse("would not be read as text: put it in quotes"),
@@ -147,11 +158,11 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A list. A single value stands for a list of one.
+    /// Reads a list. A single value is read as a list of one.
     pub fn list<T>(&self, mut read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
         match self.value() {
             Value::List(items) => {
-                let item = |node: &'a Node| Self { node, key_place: node.place, ..self.clone() };
+                let item = |node: &'a Node| Self { node, key_location: node.location, ..self.clone() };
                 Some(items.iter().filter_map(|node| read(item(node))).collect())
             }
             Value::Map(_) => self.refuse("takes a list, such as [a, b]"),
@@ -159,8 +170,9 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The entries of a block, without those whose key repeats an earlier one once `fold` is applied.
-    fn entries(&self, fold: fn(&str) -> String) -> Option<Vec<&'a Entry>> {
+    /// Returns the entries of a block. An entry whose key repeats an earlier one, after `normalize`
+    /// is applied to both, is reported and left out.
+    fn entries(&self, normalize: fn(&str) -> String) -> Option<Vec<&'a Entry>> {
         let Value::Map(entries) = self.value() else {
             return self.refuse(match self.value() {
                 Value::Null if !self.path.is_empty() => {
@@ -170,59 +182,72 @@ impl<'a> Field<'a> {
             });
         };
         let mut seen = HashMap::new();
-        let mut is_first = |entry: &&'a Entry| match seen.insert(fold(&entry.key), *entry) {
-            Some(earlier) => {
+        let mut unique = Vec::new();
+        for entry in entries {
+            if let Some(earlier) = seen.insert(normalize(&entry.key), entry) {
                 let line = self.child(earlier).line();
                 self.child(entry).refuse_key(format!("repeats line {line}: keep one of them"));
-                false
+            } else {
+                unique.push(entry);
             }
-            None => true,
-        };
-        Some(entries.iter().filter(&mut is_first).collect())
+        }
+        Some(unique)
     }
 
-    /// A block whose keys are names of the user's choosing, `most` at most. Empty means none.
+    /// Reads a block whose keys are names that the user chose. An empty value is read as a block
+    /// with no entries.
     pub fn named<T>(
         &self,
-        most: usize,
+        max_entries: usize,
         mut read: impl FnMut(&Name, Self) -> Option<T>,
     ) -> Option<BTreeMap<Name, T>> {
         match self.value() {
             Value::Null => return Some(BTreeMap::new()),
-            Value::Map(entries) if entries.len() > most => {
-                return self
-                    .refuse(format!("has {} entries and the limit is {most}: remove some", entries.len()));
+            Value::Map(entries) if entries.len() > max_entries => {
+                return self.refuse(format!(
+                    "has {} entries and the limit is {max_entries}: remove some",
+                    entries.len()
+                ));
             }
             _ => {}
         }
-        let read_entry = |entry: &'a Entry| {
+        let mut values = BTreeMap::new();
+        for entry in self.entries(str::to_owned)? {
             let field = self.child(entry);
-            let name = entry.key.parse().map_err(|message| field.refuse_key(message)).ok()?;
-            read(&name, field).map(|value| (name, value))
-        };
-        Some(self.entries(str::to_owned)?.into_iter().filter_map(read_entry).collect())
+            match entry.key.parse::<Name>() {
+                Ok(name) => {
+                    if let Some(value) = read(&name, field) {
+                        values.insert(name, value);
+                    }
+                }
+                Err(message) => field.refuse_key(message),
+            }
+        }
+        Some(values)
     }
 
-    /// As [`Self::block`], where an empty value is not ambiguous: the block has a required field, or no defaults.
+    /// Like [`Self::block`], but accepts an empty value. Use it where that is not ambiguous,
+    /// because the block has a required field or has no defaults.
     pub fn block_or_empty(&self, known: &[&'static str]) -> Option<Block<'a>> {
         match self.value() {
-            Value::Null => Some(Block { field: self.clone(), fields: Vec::new(), misspelt: Vec::new() }),
+            Value::Null => Some(Block { field: self.clone(), fields: Vec::new(), suggested: Vec::new() }),
             _ => self.block(known),
         }
     }
 
-    /// A block with these fields and no others, in any letter case.
+    /// Reads a block that may have only the `known` fields, in any letter case.
     pub fn block(&self, known: &[&'static str]) -> Option<Block<'a>> {
-        let mut block = Block { field: self.clone(), fields: Vec::new(), misspelt: Vec::new() };
+        let mut block = Block { field: self.clone(), fields: Vec::new(), suggested: Vec::new() };
         for entry in self.entries(str::to_ascii_lowercase)? {
             match known.iter().find(|name| name.eq_ignore_ascii_case(&entry.key)) {
                 Some(name) => block.fields.push((name, self.child(entry))),
-                None if self.log.is_full() || self.child(entry).pass_over() => {}
+                None if self.context.is_full() || self.child(entry).ignore_if_allowed() => {}
                 None => {
-                    block.misspelt.extend(nearest(&entry.key, known.iter().copied()));
-                    let remedy = match entry.key.contains(':') {
-                        true => "put a space after the colon".into(),
-                        false => suggestion(&entry.key, known),
+                    block.suggested.extend(nearest(&entry.key, known.iter().copied()));
+                    let remedy = if entry.key.contains(':') {
+                        "put a space after the colon".into()
+                    } else {
+                        suggestion(&entry.key, known)
                     };
                     self.child(entry).refuse_key(format!("unknown field {}: {remedy}", quoted(&entry.key)));
                 }
@@ -232,11 +257,13 @@ impl<'a> Field<'a> {
     }
 }
 
+/// The known fields that a block has.
 pub struct Block<'a> {
     field: Field<'a>,
     fields: Vec<(&'static str, Field<'a>)>,
-    /// Fields already suggested in place of an unknown one, which need not be reported as missing too.
-    misspelt: Vec<&'static str>,
+    /// Fields that were suggested in place of a misspelt one. They are not also reported as
+    /// missing.
+    suggested: Vec<&'static str>,
 }
 
 impl<'a> Block<'a> {
@@ -244,17 +271,19 @@ impl<'a> Block<'a> {
         self.fields.iter().find(|(key, _)| *key == name).map(|(_, field)| field.clone())
     }
 
+    /// Reads the field `name` if it is present.
     pub fn optional<T>(&self, name: &str, read: impl FnOnce(&Field<'a>) -> Option<T>) -> Option<T> {
         read(&self.get(name)?)
     }
 
+    /// Reads the field `name`. If it is missing, the mistake shows `example` as its value.
     pub fn required<T>(
         &self,
         name: &str,
         example: &str,
         read: impl FnOnce(&Field<'a>) -> Option<T>,
     ) -> Option<T> {
-        if self.get(name).is_none() && !self.misspelt.contains(&name) {
+        if self.get(name).is_none() && !self.suggested.contains(&name) {
             self.field.refuse_key(format!("{name} is required: add \"{name}: {example}\""));
         }
         self.optional(name, read)

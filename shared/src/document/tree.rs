@@ -1,26 +1,33 @@
-//! The tree of values, and its conversions from and to JSON.
+//! Holds a parsed document as a tree. Unlike a JSON value, the tree keeps the location of each key
+//! and value, the order of the keys, and keys that are repeated.
 
 use serde_json::Value as Json;
 
+/// Where something was written in its document. Both numbers count from 1, and are 0 if the value
+/// was not parsed from text.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct Location {
     pub line: u64,
     pub column: u64,
 }
 
+/// A value and its location.
 #[derive(Clone, Debug)]
 pub struct Node {
-    pub place: Place,
+    pub location: Location,
     pub value: Value,
 }
 
+/// One `key: value` pair of a map.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub key: String,
-    pub place: Place,
+    /// The location of the key.
+    pub location: Location,
     pub node: Node,
 }
 
+/// Any value that a YAML or JSON document can hold.
 #[derive(Clone, Debug)]
 pub enum Value {
     Null,
@@ -28,13 +35,14 @@ pub enum Value {
     Number(serde_json::Number),
     Text(String),
     List(Vec<Node>),
-    /// In the order written, repeated keys included.
+    /// The entries in the order that they were written, including repeated keys.
     Map(Vec<Entry>),
 }
 
 impl Node {
+    /// Converts JSON into a tree that has no locations.
     pub fn from_json(json: &Json) -> Self {
-        let place = Place::default();
+        let location = Location::default();
         let value = match json {
             Json::Null => Value::Null,
             Json::Bool(flag) => Value::Bool(*flag),
@@ -43,25 +51,28 @@ impl Node {
             Json::Array(items) => Value::List(items.iter().map(Self::from_json).collect()),
             Json::Object(map) => Value::Map(
                 map.iter()
-                    .map(|(key, json)| Entry { key: key.clone(), place, node: Self::from_json(json) })
+                    .map(|(key, json)| Entry { key: key.clone(), location, node: Self::from_json(json) })
                     .collect(),
             ),
         };
-        Self { place, value }
+        Self { location, value }
     }
 
-    pub fn placeless(value: Value) -> Self {
-        Self { place: Place::default(), value }
+    /// Makes a node for a value that was built in code.
+    pub fn without_location(value: Value) -> Self {
+        Self { location: Location::default(), value }
     }
 }
 
 impl Entry {
-    pub fn placeless(key: &str, value: Value) -> Self {
-        Self { key: key.into(), place: Place::default(), node: Node::placeless(value) }
+    /// Makes an entry for a value that was built in code.
+    pub fn without_location(key: &str, value: Value) -> Self {
+        Self { key: key.into(), location: Location::default(), node: Node::without_location(value) }
     }
 }
 
 impl Value {
+    /// Converts the tree to JSON. If a key is repeated, its last value wins.
     pub fn to_json(&self) -> Json {
         match self {
             Self::Null => Json::Null,
@@ -70,7 +81,7 @@ impl Value {
             Self::Text(text) => Json::String(text.clone()),
             Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
             Self::Map(entries) => {
-                entries.iter().map(|it| (it.key.clone(), it.node.value.to_json())).collect()
+                entries.iter().map(|entry| (entry.key.clone(), entry.node.value.to_json())).collect()
             }
         }
     }

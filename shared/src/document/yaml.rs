@@ -1,50 +1,60 @@
-//! The one place that knows the YAML library. JSON is read as YAML.
+//! Parses YAML into the document tree, within limits on size and depth. This is the only module
+//! that uses the YAML library. JSON is parsed here too, since JSON is valid YAML.
 
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, Location, MessageFormatter, Spanned, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::{
     Diagnostic,
-    tree::{Entry, Node, Place, Value},
+    tree::{Entry, Location, Node, Value},
 };
 use crate::{limits::POLICY_BYTES, text::clipped};
 
-/// One document of a file, as it was written.
+/// The text of one document in a file.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     pub text: &'a str,
+    /// The number of lines in the file above this document.
     pub lines_before: u64,
 }
 
-/// Each with its ending, which in YAML is LF, CRLF or CR.
+/// Splits `text` into lines, each with its line ending. In YAML that is LF, CRLF or CR.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
-        let end = rest
-            .find(['\r', '\n'])
-            .map_or(rest.len(), |at| at + 1 + usize::from(rest[at..].starts_with("\r\n")));
-        let line;
-        (line, rest) = rest.split_at(end);
+        let end = match rest.find(['\r', '\n']) {
+            Some(at) if rest[at..].starts_with("\r\n") => at + 2,
+            Some(at) => at + 1,
+            None => rest.len(),
+        };
+        let (line, after) = rest.split_at(end);
+        rest = after;
         (end > 0).then_some(line)
     })
 }
 
-/// Cuts a file into its documents. YAML reserves `---` and `...` at the start of a line, even inside a
-/// block of text, so no parser is needed. Comments before a document's content stay with it.
+/// Cuts a file into its documents. YAML reserves `---` and `...` at the start of a line, even
+/// inside a block of text, so no parser is needed. Comments before a document's content stay with
+/// it.
 pub fn split(text: &str) -> Vec<Source<'_>> {
     let is_marker = |line: &str, marker: &str| {
         line.strip_prefix(marker).is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace))
     };
     let mut documents = Vec::new();
-    let (mut start, mut lines_before, mut has_content, mut offset) = (0, 0, false, 0);
+    let mut start = 0;
+    let mut lines_before = 0;
+    let mut has_content = false;
+    let mut offset = 0;
     for (number, whole_line) in (0..).zip(lines(text)) {
         let line = whole_line.trim_start_matches('\u{feff}');
         let marked = is_marker(line, "---") || is_marker(line, "...");
         if marked && has_content {
             documents.push(Source { text: &text[start..offset], lines_before });
-            (start, lines_before, has_content) = (offset, number, false);
+            start = offset;
+            lines_before = number;
+            has_content = false;
         }
         let rest = if marked { &line[3..] } else { line }.trim();
         has_content |= !(rest.is_empty() || rest.starts_with('#') || line.starts_with('%'));
@@ -56,7 +66,8 @@ pub fn split(text: &str) -> Vec<Source<'_>> {
     documents
 }
 
-/// Parses one document. Places count from the document's first line.
+/// Parses one document. Locations in the tree count from the document's first line, and those in an
+/// error count from the file's.
 pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
     let refuse = |line, message: &str| Diagnostic::of_file(file, source.lines_before + line, message.into());
     if source.text.len() > POLICY_BYTES {
@@ -66,7 +77,8 @@ pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
         if line.contains('\0') {
             return Err(refuse(number, "this line holds a NUL character: save the file as UTF-8 text"));
         }
-        // Where YAML needs a space: in the indent, or after a key.
+        // A no-break space is a mistake only where YAML needs a space: in the indent, or after a
+        // key.
         let line = line.trim_start_matches([' ', '-']);
         let after_key = line
             .trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "._-".contains(c))
@@ -79,7 +91,7 @@ pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
         }
     }
     let options = serde_saphyr::options! {
-        // The reader reports repeats itself, with both lines.
+        // The reader reports a repeated key itself, and names both lines.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
@@ -97,10 +109,10 @@ pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
     match documents {
         // Markers with nothing between them are empty documents, so the content is in the last.
         Ok(mut documents) => {
-            Ok(documents.pop().map_or(Node { place: Place::default(), value: Value::Null }, node))
+            Ok(documents.pop().map_or(Node { location: Location::default(), value: Value::Null }, node))
         }
         Err(error) => {
-            let at = error.location().map(place).unwrap_or(Place { line: 1, column: 1 });
+            let at = error.location().map(location).unwrap_or(Location { line: 1, column: 1 });
             let cause = clipped(&UserMessageFormatter.format_message(&error), 200);
             let remedy = match error.original_error() {
                 serde_saphyr::Error::Budget { .. } | serde_saphyr::Error::AliasReplayLimitExceeded { .. } => {
@@ -116,23 +128,23 @@ pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
     }
 }
 
-fn place(location: Location) -> Place {
-    Place { line: location.line(), column: location.column() }
+fn location(parsed: serde_saphyr::Location) -> Location {
+    Location { line: parsed.line(), column: parsed.column() }
 }
 
 fn node(spanned: Spanned<Value>) -> Node {
-    Node { place: place(spanned.defined), value: spanned.value }
+    Node { location: location(spanned.defined), value: spanned.value }
 }
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+        deserializer.deserialize_any(ValueVisitor)
     }
 }
 
-struct AnyValue;
+struct ValueVisitor;
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for ValueVisitor {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -176,7 +188,7 @@ impl<'de> Visitor<'de> for AnyValue {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<Spanned<String>, _>()? {
-            entries.push(Entry { key: key.value, place: place(key.defined), node: node(value) });
+            entries.push(Entry { key: key.value, location: location(key.defined), node: node(value) });
         }
         Ok(Value::Map(entries))
     }

@@ -1,4 +1,5 @@
-//! Reads one dependency and the mechanisms around calls to it.
+//! Reads one dependency of a policy: its timeouts, retry, breaker, bulkhead, rate limit, hedge and
+//! fallback. Fields that are left out get their defaults here.
 
 use std::time::Duration;
 
@@ -6,8 +7,8 @@ use super::{
     Backoff, Breaker, Budget, Bulkhead, Dependency, ErrorClass, Fallback, HedgeAfter, Idempotent, Retry,
     Window,
     values::{
-        MOST, duration_or_zero, flag, name, parse_flag, parse_positive_duration, positive_duration,
-        positive_ratio, prose, rate_limit, waivers, whole,
+        MAX_COUNT, duration_or_zero, flag, integer, name, parse_flag, parse_positive_duration,
+        positive_duration, positive_ratio, prose, rate_limit, waivers,
     },
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
     text::quoted,
 };
 
-const MOST_ATTEMPTS: u32 = 100;
+const MAX_ATTEMPTS: u32 = 100;
 
 pub fn dependency(own_name: &Name, field: &Field<'_>) -> Option<Dependency> {
     let block = field.block_or_empty(&[
@@ -38,12 +39,12 @@ pub fn dependency(own_name: &Name, field: &Field<'_>) -> Option<Dependency> {
         "fallback",
         "waive",
     ])?;
-    let other_attempts = |field: &Field<'_>| field.named(16, |_, field| whole(1..=MOST_ATTEMPTS)(&field));
+    let other_attempts = |field: &Field<'_>| field.named(16, |_, field| integer(1..=MAX_ATTEMPTS)(&field));
     Some(Dependency {
         service: block.optional("service", name).unwrap_or_else(|| own_name.clone()),
         required: block.optional("required", flag).unwrap_or(true),
-        idempotent: block.optional("idempotent", |field| field.word(idempotent)).unwrap_or(Idempotent::No),
-        fan_out: block.optional("fan_out", whole(1..=MOST)).unwrap_or(1),
+        idempotent: block.optional("idempotent", |field| field.keyword(idempotent)).unwrap_or(Idempotent::No),
+        fan_out: block.optional("fan_out", integer(1..=MAX_COUNT)).unwrap_or(1),
         parallel_group: block.optional("parallel_group", name),
         other_attempts: block.optional("other_attempts", other_attempts).unwrap_or_default(),
         connect_timeout: block.optional("connect_timeout", positive_duration),
@@ -88,14 +89,14 @@ fn error_class(text: &str) -> Result<ErrorClass, String> {
 fn retry(field: &Field<'_>) -> Option<Retry> {
     use ErrorClass::{Connect, Rejected, Status, Timeout};
     let block = field.block(&["max_attempts", "errors", "backoff", "budget", "min_time_left"])?;
-    let retried = |field: Field<'_>| match field.word(error_class)? {
+    let retried = |field: Field<'_>| match field.keyword(error_class)? {
         Rejected => {
             field.refuse("our own rejections are never retried: list \"rejected\" under fallback instead")
         }
         class => Some(class),
     };
     Some(Retry {
-        max_attempts: block.optional("max_attempts", whole(1..=MOST_ATTEMPTS)).unwrap_or(3),
+        max_attempts: block.optional("max_attempts", integer(1..=MAX_ATTEMPTS)).unwrap_or(3),
         errors: block
             .optional("errors", |field| field.list(retried))
             .unwrap_or_else(|| vec![Connect, Timeout, Status(429), Status(502), Status(503), Status(504)]),
@@ -115,9 +116,10 @@ fn backoff(field: &Field<'_>) -> Option<Backoff> {
         })
     };
     let multiplier = block.optional("multiplier", multiplier).unwrap_or(default.multiplier);
-    let jitter = block.optional("jitter", |field| field.word(str::parse)).unwrap_or(default.jitter);
-    let [base, max] = [("base", default.base), ("max", default.max)]
-        .map(|(name, default)| block.get(name).map_or(Some(default), |field| duration_or_zero(&field)));
+    let jitter = block.optional("jitter", |field| field.keyword(str::parse)).unwrap_or(default.jitter);
+    // Both are read before either can return early, so that a mistake in each is reported.
+    let base = block.get("base").map_or(Some(default.base), |field| duration_or_zero(&field));
+    let max = block.get("max").map_or(Some(default.max), |field| duration_or_zero(&field));
     let (base, max) = (base?, max?);
     if base > max {
         return field
@@ -126,7 +128,7 @@ fn backoff(field: &Field<'_>) -> Option<Backoff> {
     Some(Backoff { base, max, multiplier, jitter })
 }
 
-/// The inner `None` is `budget: none`.
+/// Reads a retry budget. `budget: none` gives `Some(None)`, and a mistake gives `None`.
 fn budget(field: &Field<'_>) -> Option<Option<Budget>> {
     match field.value() {
         Value::Text(text) if text.trim().eq_ignore_ascii_case("none") => return Some(None),
@@ -138,7 +140,7 @@ fn budget(field: &Field<'_>) -> Option<Option<Budget>> {
     Some(Some(Budget {
         ratio: block.optional("ratio", Field::parsed).unwrap_or(default.ratio),
         floor: block.optional("floor", Field::parsed).unwrap_or(default.floor),
-        burst: block.optional("burst", whole(1..=MOST)).unwrap_or(default.burst),
+        burst: block.optional("burst", integer(1..=MAX_COUNT)).unwrap_or(default.burst),
     }))
 }
 
@@ -147,9 +149,10 @@ fn window(text: &str) -> Result<Window, String> {
     match split_number(text) {
         Some((_, "")) => Err(format!("{shown} needs a unit: write {text} calls or {text}s")),
         Some((calls, unit)) if unit.eq_ignore_ascii_case("calls") || unit.eq_ignore_ascii_case("call") => {
-            match calls.fract() == 0.0 && (1.0..=f64::from(MOST)).contains(&calls) {
-                true => Ok(Window::Calls(calls as u32)),
-                false => Err(format!("{shown} will not do: write a whole number of calls from 1 to {MOST}")),
+            if calls.fract() == 0.0 && (1.0..=f64::from(MAX_COUNT)).contains(&calls) {
+                Ok(Window::Calls(calls as u32))
+            } else {
+                Err(format!("{shown} will not do: write a whole number of calls from 1 to {MAX_COUNT}"))
             }
         }
         _ => parse_positive_duration(text)
@@ -175,10 +178,10 @@ fn breaker(field: &Field<'_>) -> Option<Breaker> {
     }
     Some(Breaker {
         window: block.optional("window", |field| field.scalar(window)).unwrap_or(Window::Calls(100)),
-        min_calls: block.optional("min_calls", whole(1..=MOST)).unwrap_or(20),
+        min_calls: block.optional("min_calls", integer(1..=MAX_COUNT)).unwrap_or(20),
         failure_rate: block.optional("failure_rate", positive_ratio).unwrap_or(Ratio(50.0)),
         open_for: block.optional("open_for", positive_duration).unwrap_or(Duration::from_secs(10)),
-        probes: block.optional("probes", whole(1..=MOST)).unwrap_or(5),
+        probes: block.optional("probes", integer(1..=MAX_COUNT)).unwrap_or(5),
         slow_call: block.optional("slow_call", positive_duration),
         slow_rate: block.optional("slow_rate", positive_ratio).unwrap_or(Ratio(100.0)),
         enforce: block.optional("enforce", flag).unwrap_or(true),
@@ -187,33 +190,31 @@ fn breaker(field: &Field<'_>) -> Option<Breaker> {
 
 fn bulkhead(field: &Field<'_>) -> Option<Bulkhead> {
     let block = field.block_or_empty(&["max_concurrent", "max_queued", "max_wait"])?;
-    let max_queued = block.optional("max_queued", whole(0..=MOST)).unwrap_or(0);
+    let max_queued = block.optional("max_queued", integer(0..=MAX_COUNT)).unwrap_or(0);
     let max_wait = match max_queued {
         0 => block.optional("max_wait", duration_or_zero),
         _ => block.required("max_wait", "50ms", positive_duration),
     };
-    let max_concurrent = block.required("max_concurrent", "20", whole(1..=MOST))?;
+    let max_concurrent = block.required("max_concurrent", "20", integer(1..=MAX_COUNT))?;
     Some(Bulkhead { max_concurrent, max_queued, max_wait: max_wait.unwrap_or_default() })
 }
 
 fn hedge(field: &Field<'_>) -> Option<HedgeAfter> {
-    field.block_or_empty(&["after"])?.required("after", "p95", |field| {
-        field.scalar(|text| match text.to_ascii_lowercase().as_str() {
-            "p95" => Ok(HedgeAfter::P95),
-            "p99" => Ok(HedgeAfter::P99),
-            _ => {
-                parse_positive_duration(text).map(HedgeAfter::Fixed).map_err(|message| {
-                    match is_bare_number(text) {
-                        true => message,
-                        false => format!(
-                            "{} will not do: write p95, p99 or a duration such as 100ms",
-                            quoted(text)
-                        ),
-                    }
-                })
+    field.block_or_empty(&["after"])?.required("after", "p95", |field| field.scalar(hedge_after))
+}
+
+fn hedge_after(text: &str) -> Result<HedgeAfter, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "p95" => Ok(HedgeAfter::P95),
+        "p99" => Ok(HedgeAfter::P99),
+        _ => match parse_positive_duration(text) {
+            Ok(delay) => Ok(HedgeAfter::Fixed(delay)),
+            Err(message) if is_bare_number(text) => Err(message),
+            Err(_) => {
+                Err(format!("{} will not do: write p95, p99 or a duration such as 100ms", quoted(text)))
             }
-        })
-    })
+        },
+    }
 }
 
 fn fallback(field: &Field<'_>) -> Option<Fallback> {
@@ -221,7 +222,7 @@ fn fallback(field: &Field<'_>) -> Option<Fallback> {
     let block = field.block(&["errors", "max_staleness", "keeps"])?;
     Some(Fallback {
         errors: block
-            .optional("errors", |field| field.list(|field| field.word(error_class)))
+            .optional("errors", |field| field.list(|field| field.keyword(error_class)))
             .unwrap_or_else(|| vec![Connect, Timeout, Status(429), ServerError, Transient, Rejected]),
         max_staleness: block.optional("max_staleness", positive_duration),
         keeps: block.optional("keeps", prose),

@@ -1,6 +1,14 @@
-//! Every field of the policy file, with its kind, its default and its meaning. The editor's form and the JSON Schema
-//! are both made from this.
+//! Describes every field of the policy file: its kind, its default and its meaning. The editor's
+//! form and the JSON Schema are both generated from this table, so a new field has to be described
+//! only once.
 
+use self::{
+    Absent::{Default, Means, Required},
+    Kind::*,
+};
+use super::values::MAX_COUNT;
+
+/// The kind of value that a field takes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Text,
@@ -8,30 +16,35 @@ pub enum Kind {
     Duration,
     Percent,
     Rate,
-    Whole(u32, u32),
+    /// A whole number between these two bounds, inclusive.
+    Integer(u32, u32),
     Multiplier,
     Choice(&'static [&'static str]),
-    /// Calls, or a duration.
+    /// A number of calls, or a duration.
     Window,
     /// A duration, or a percentile.
     HedgeAfter,
+    /// A list of error classes and HTTP statuses.
     Errors,
     Names,
-    /// Names, each with a number of attempts.
+    /// The names of other layers that retry, each with its number of attempts.
     Layers,
 }
 
+/// What it means to leave a field out.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Absent {
-    /// With the value that a new block starts with.
+    /// The field is required. The value is the one that the form gives it in a new block.
     Required(&'static str),
+    /// The field takes this value.
     Default(&'static str),
-    /// What then holds, in words.
+    /// The field has no default value. The text tells the user what applies instead.
     Means(&'static str),
 }
 
+/// One field of the policy file.
 pub struct Field {
-    /// Within its group's block.
+    /// The dotted path of the field within its group's block.
     pub path: &'static str,
     pub label: &'static str,
     pub kind: Kind,
@@ -39,19 +52,21 @@ pub struct Field {
     pub help: &'static str,
 }
 
+/// Fields that the form shows together under one title.
 pub struct Group {
-    /// The block that the fields are in, which may be left out whole. Empty for fields of the part itself.
+    /// The key of the optional block that holds the fields. It is empty if the fields belong
+    /// directly to the part.
     pub block: &'static str,
     pub title: &'static str,
     pub fields: &'static [Field],
 }
 
-/// A top-level piece of a policy.
+/// A top-level section of a policy.
 pub struct Part {
-    /// Empty for the top level itself.
+    /// The section's key. It is empty for the fields at the top level itself.
     pub key: &'static str,
     pub title: &'static str,
-    /// What each entry is called, if the part holds entries with names of the user's choosing.
+    /// The noun for one entry, if the part holds entries that the user names.
     pub entry: Option<&'static str>,
     pub takes_waivers: bool,
     pub groups: &'static [Group],
@@ -63,14 +78,9 @@ macro_rules! fields {
     };
 }
 
-use Absent::{Default, Means, Required};
-use Kind::*;
-
-use super::values::MOST;
-
 const NONE: Absent = Means("none");
 const FLAG: Kind = Choice(&["true", "false"]);
-const COUNT: Kind = Whole(1, MOST);
+const COUNT: Kind = Integer(1, MAX_COUNT);
 
 const SERVICE: &[Group] = &[Group {
     block: "",
@@ -117,7 +127,7 @@ const DEPENDENCY: &[Group] = &[
         block: "retry",
         title: "Retry",
         fields: fields! {
-            "max_attempts", "Attempts", Whole(1, 100), Default("3"), "The first one included.";
+            "max_attempts", "Attempts", Integer(1, 100), Default("3"), "The first one included.";
             "errors", "Errors to retry", Errors, Default("connect, timeout, 429, 502, 503, 504"),
                 "Also any status, 5xx and transient.";
             "min_time_left", "Least time left", Duration, Default("0ms"), "No retry starts with less.";
@@ -151,7 +161,7 @@ const DEPENDENCY: &[Group] = &[
         title: "Bulkhead",
         fields: fields! {
             "max_concurrent", "Most at once", COUNT, Required("20"), "Attempts in flight on one instance.";
-            "max_queued", "Queue", Whole(0, MOST), Default("0"), "Calls that may wait for a place.";
+            "max_queued", "Queue", Integer(0, MAX_COUNT), Default("0"), "Calls that may wait for a place.";
             "max_wait", "Longest queueing", Duration, NONE, "A queue needs one.";
         },
     },
@@ -198,7 +208,7 @@ const SWITCH: &[Group] = &[Group {
     title: "Switch",
     fields: fields! {
         "kind", "Kind", Choice(&["brownout", "kill"]), Required("brownout"), "A brownout takes a share. A kill switch takes all.";
-        "tier", "Tier", Whole(1, 3), Default("2"), "1 hurts least, and goes first.";
+        "tier", "Tier", Integer(1, 3), Default("2"), "1 hurts least, and goes first.";
         "relieves", "Relieves", Names, NONE, "The dependencies that it takes load from.";
         "users_lose", "Users lose", Text, NONE, "Shown to whoever is about to engage it.";
         "keeps", "What stays true", Text, NONE, "For users, while it is engaged.";
@@ -232,7 +242,7 @@ pub const PARTS: &[Part] = &[
 ];
 
 impl Group {
-    /// The keys that lead from the part, or from one of its entries, to a field.
+    /// Returns the keys that lead to `field` from its part, or from one of the part's entries.
     pub fn keys(&self, field: &Field) -> impl Iterator<Item = &'static str> + use<> {
         [self.block].into_iter().filter(|block| !block.is_empty()).chain(field.path.split('.'))
     }

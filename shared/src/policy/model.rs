@@ -1,4 +1,5 @@
-//! A policy with its defaults filled in. A block that is `None` is not in force.
+//! Models a valid policy with its defaults filled in, so that the code which enforces a policy
+//! never has to validate it. A mechanism that is `None` is not in force.
 //!
 //! `docs/policy.md` says what each field means.
 
@@ -62,7 +63,8 @@ pub struct Dependency {
 }
 
 impl Dependency {
-    /// For one that the policy does not name: a 30 s timeout, and nothing else.
+    /// Returns the settings for a dependency that the policy does not name: a 30 s timeout, and
+    /// nothing else.
     pub fn undeclared() -> Self {
         Self {
             service: Name::literal("undeclared"),
@@ -84,7 +86,8 @@ impl Dependency {
         }
     }
 
-    /// What its retries and hedges draw on. Hedges with no `retry` block have the default budget.
+    /// Returns the budget that retries and hedges share. A dependency that has a hedge but no
+    /// `retry` block gets the default budget.
     pub fn budget(&self) -> Option<Budget> {
         match &self.retry {
             Some(retry) => retry.budget.clone(),
@@ -114,10 +117,10 @@ pub enum ErrorClass {
     Connect,
     Timeout,
     Status(u16),
-    /// `5xx`.
+    /// Any status from 500 to 599, which a policy writes as `5xx`.
     ServerError,
     Transient,
-    /// Refused by our own breaker, bulkhead or rate limit.
+    /// The caller's own breaker, bulkhead or rate limit refused the call.
     Rejected,
 }
 

@@ -1,7 +1,8 @@
-//! The JSON Schema of one policy document, for editors.
+//! Generates the JSON Schema of a policy document, so that a text editor can complete and check a
+//! policy.
 //!
-//! It knows each field, its kind and its default. It asks for names and words in lower case, which the reader does
-//! not, and leaves rules between fields to the reader.
+//! The schema knows each field, its kind and its default. It is stricter than the parser about
+//! letter case, and it does not check the rules that involve more than one field.
 
 use serde_json::{Value, json};
 
@@ -18,26 +19,27 @@ fn block() -> Value {
     json!({ "type": "object", "additionalProperties": false, "properties": {} })
 }
 
-fn named(entry: Value) -> Value {
+fn map_of(entry: Value) -> Value {
     json!({ "type": ["object", "null"], "propertyNames": { "pattern": NAME }, "additionalProperties": entry })
 }
 
-/// A word as JSON would hold it.
+/// Converts a keyword to the JSON value that YAML would read it as, such as a boolean for `true`.
 fn literal(word: &str) -> Value {
     serde_json::from_str(word).unwrap_or_else(|_| word.into())
 }
 
-fn of_kind(kind: Kind) -> Value {
+fn kind_schema(kind: Kind) -> Value {
     let text = |pattern: String| json!({ "type": "string", "pattern": format!("^({pattern})$") });
     let one_or_more = |item: Value| json!({ "anyOf": [{ "type": "array", "items": item }, item] });
-    let (duration, name) = (format!("({NUMBER} *{UNIT} *)+"), json!({ "type": "string", "pattern": NAME }));
+    let duration = format!("({NUMBER} *{UNIT} *)+");
+    let name = json!({ "type": "string", "pattern": NAME });
     match kind {
         Kind::Text => json!({ "type": "string", "minLength": 1 }),
         Kind::Name => name,
         Kind::Duration => text(duration),
         Kind::Percent => text(format!("{NUMBER} *%")),
         Kind::Rate => text(format!("{NUMBER} */ *{UNIT}")),
-        Kind::Whole(least, most) => json!({ "type": "integer", "minimum": least, "maximum": most }),
+        Kind::Integer(min, max) => json!({ "type": "integer", "minimum": min, "maximum": max }),
         Kind::Multiplier => json!({ "type": "number", "minimum": 1, "maximum": 100 }),
         Kind::Choice(words) => json!({ "enum": Vec::from_iter(words.iter().map(|word| literal(word))) }),
         Kind::Window => text(format!("[0-9]+ *calls?|{duration}")),
@@ -47,24 +49,25 @@ fn of_kind(kind: Kind) -> Value {
             { "type": "integer", "minimum": 400, "maximum": 599 },
         ] })),
         Kind::Names => one_or_more(name),
-        Kind::Layers => named(of_kind(Kind::Whole(1, 100))),
+        Kind::Layers => map_of(kind_schema(Kind::Integer(1, 100))),
     }
 }
 
-fn add(mut parent: &mut Value, keys: &[&str], field: &Field) {
+/// Adds `field` to the schema `parent` at the path `keys`, and creates the blocks on the way.
+fn add_field(mut parent: &mut Value, keys: &[&str], field: &Field) {
     let Some((last, above)) = keys.split_last() else { return };
     for key in above {
         parent = &mut parent["properties"][key];
         if parent.is_null() {
             *parent = block();
         }
-        // A block that may also be one word, as in `budget: none`.
-        if let Some(words) = parent.as_object_mut().and_then(|it| it.remove("enum")) {
+        // Some blocks may also be a single keyword, as in `budget: none`.
+        if let Some(words) = parent.as_object_mut().and_then(|object| object.remove("enum")) {
             parent["anyOf"] = json!([{ "enum": words }, { "type": "object" }]);
             parent["additionalProperties"] = false.into();
         }
     }
-    let mut schema = of_kind(field.kind);
+    let mut schema = kind_schema(field.kind);
     schema["description"] = format!("{}. {}", field.label, field.help).into();
     match field.absent {
         Absent::Default(words) if field.kind == Kind::Errors => {
@@ -80,26 +83,31 @@ fn add(mut parent: &mut Value, keys: &[&str], field: &Field) {
     parent["properties"][last] = schema;
 }
 
-fn of_part(part: &Part) -> Value {
+fn part_schema(part: &Part) -> Value {
     let mut schema = block();
     for group in part.groups {
-        group.fields.iter().for_each(|field| add(&mut schema, &Vec::from_iter(group.keys(field)), field));
+        for field in group.fields {
+            let keys: Vec<_> = group.keys(field).collect();
+            add_field(&mut schema, &keys, field);
+        }
     }
     if part.takes_waivers {
         schema["properties"]["waive"] = json!({
             "description": "Lint rules that are accepted here, each with its reason.",
             "type": ["object", "null"],
             "propertyNames": { "enum": Rule::ALL },
-            "additionalProperties": of_kind(Kind::Text),
+            "additionalProperties": kind_schema(Kind::Text),
         });
     }
-    if part.entry.is_some() { named(schema) } else { schema }
+    if part.entry.is_some() { map_of(schema) } else { schema }
 }
 
 pub fn schema() -> Value {
-    let mut root = of_part(&PARTS[0]);
-    PARTS[1..].iter().for_each(|part| root["properties"][part.key] = of_part(part));
-    root["properties"]["service"] = of_kind(Kind::Name);
+    let mut root = part_schema(&PARTS[0]);
+    for part in &PARTS[1..] {
+        root["properties"][part.key] = part_schema(part);
+    }
+    root["properties"]["service"] = kind_schema(Kind::Name);
     root["required"] = json!(["service"]);
     root["title"] = "Fusebox policy".into();
     root["$schema"] = "http://json-schema.org/draft-07/schema#".into();

@@ -1,11 +1,12 @@
-//! Reads a document's top level, its inbound limits, its switches and its SLOs.
+//! Reads the top level of a policy document, and its inbound limits, switches and SLOs. Fields that
+//! are left out get their defaults here.
 
 use std::time::Duration;
 
 use super::{
     Degraded, Inbound, Policy, Slo, Switch,
     dependency::dependency,
-    values::{MOST, name, positive_duration, prose, rate_limit, waivers, whole},
+    values::{MAX_COUNT, integer, name, positive_duration, prose, rate_limit, waivers},
 };
 use crate::{
     Name,
@@ -21,7 +22,8 @@ pub fn policy(root: &Field<'_>) -> Option<Policy> {
     let block =
         root.block(&["service", "owner", "runbook", "inbound", "dependencies", "switches", "slos", "waive"])?;
     let service = block.required("service", "NAME", name);
-    // A dependency with a mistake of its own still exists for the switches that relieve it.
+    // A dependency that has a mistake still counts as declared, so that a switch which relieves it
+    // is not reported too.
     let mut declared = Vec::new();
     let dependencies = block.optional("dependencies", |field| {
         field.named(DEPENDENCIES, |name, field| {
@@ -47,7 +49,7 @@ fn inbound(field: &Field<'_>) -> Option<Inbound> {
     let block = field.block_or_empty(&["deadline", "max_concurrent", "rate_limit"])?;
     Some(Inbound {
         deadline: block.optional("deadline", positive_duration),
-        max_concurrent: block.optional("max_concurrent", whole(1..=MOST)),
+        max_concurrent: block.optional("max_concurrent", integer(1..=MAX_COUNT)),
         rate_limit: block.optional("rate_limit", rate_limit(&["rate", "burst", "per_key"])),
     })
 }
@@ -65,12 +67,12 @@ fn switch(field: &Field<'_>, dependencies: &[Name]) -> Option<Switch> {
         }
     };
     Some(Switch {
-        tier: block.optional("tier", whole(1..=3)).unwrap_or(2),
+        tier: block.optional("tier", integer(1..=3)).unwrap_or(2),
         users_lose: block.optional("users_lose", prose),
         keeps: block.optional("keeps", prose),
         relieves: block.optional("relieves", |field| field.list(relieved)).unwrap_or_default(),
         runbook: block.optional("runbook", prose),
-        kind: block.required("kind", "brownout", |field| field.word(str::parse))?,
+        kind: block.required("kind", "brownout", |field| field.keyword(str::parse))?,
     })
 }
 
@@ -87,7 +89,7 @@ fn slo(field: &Field<'_>) -> Option<Slo> {
     Some(Slo {
         period: block.optional("period", period).unwrap_or(30 * DAY),
         under: block.optional("under", positive_duration),
-        degraded: block.optional("degraded", |field| field.word(str::parse)).unwrap_or(Degraded::Good),
+        degraded: block.optional("degraded", |field| field.keyword(str::parse)).unwrap_or(Degraded::Good),
         target: block.required("target", "99.9%", target)?,
     })
 }

@@ -1,4 +1,5 @@
-//! A policy as the flat list of the values in force, defaults included, and the difference between two such lists.
+//! Flattens a policy into a list of settings, including its defaults, and compares two such lists.
+//! A diff made this way shows what changes in behaviour, however the two files were written.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -9,32 +10,39 @@ use std::{
 use super::{Dependency, ErrorClass, HedgeAfter, Idempotent, Policy, RateLimit, Waivers, Window};
 use crate::{quantity::written, wire};
 
-/// Collects the settings under one path.
-struct Under<'a>(&'a mut Vec<Setting>, String);
+/// Appends settings whose paths share a prefix.
+struct Collector<'a> {
+    settings: &'a mut Vec<Setting>,
+    /// The path of the current block, with a final dot. It is empty at the top level.
+    prefix: String,
+}
 
-impl Under<'_> {
-    fn block(&mut self, name: &str) -> Under<'_> {
-        Under(self.0, format!("{}{name}.", self.1))
+impl Collector<'_> {
+    fn block(&mut self, name: &str) -> Collector<'_> {
+        Collector { settings: self.settings, prefix: format!("{}{name}.", self.prefix) }
     }
 
     fn put(&mut self, name: &str, value: &dyn Display) {
-        self.0.push(Setting { field: format!("{}{name}", self.1), value: value.to_string() });
+        self.settings.push(Setting { field: format!("{}{name}", self.prefix), value: value.to_string() });
     }
 
-    fn maybe(&mut self, name: &str, value: Option<impl Display>) {
-        value.into_iter().for_each(|value| self.put(name, &value));
+    fn put_optional(&mut self, name: &str, value: Option<impl Display>) {
+        if let Some(value) = value {
+            self.put(name, &value);
+        }
     }
 
-    fn time(&mut self, name: &str, value: impl Into<Option<Duration>>) {
-        self.maybe(name, value.into().map(written));
+    fn put_duration(&mut self, name: &str, value: impl Into<Option<Duration>>) {
+        self.put_optional(name, value.into().map(written));
     }
 
-    /// In the order of their names, since the order that they were written in means nothing.
-    fn list(&mut self, name: &str, items: &[impl Display]) {
-        let mut words: Vec<_> = items.iter().map(ToString::to_string).collect();
-        words.sort();
-        words.dedup();
-        self.put(name, &format_args!("[{}]", words.join(", ")));
+    /// Adds a list in sorted order, because the order that its items were written in has no
+    /// meaning.
+    fn put_list(&mut self, name: &str, items: &[impl Display]) {
+        let mut texts: Vec<_> = items.iter().map(ToString::to_string).collect();
+        texts.sort();
+        texts.dedup();
+        self.put(name, &format_args!("[{}]", texts.join(", ")));
     }
 
     fn rate_limit(&mut self, limit: &RateLimit) {
@@ -43,74 +51,81 @@ impl Under<'_> {
     }
 
     fn waivers(&mut self, waivers: &Waivers) {
-        waivers.iter().for_each(|(rule, reason)| self.block("waive").put(rule.as_str(), reason));
+        for (rule, reason) in waivers {
+            self.block("waive").put(rule.as_str(), reason);
+        }
     }
 
-    fn dependency(&mut self, it: &Dependency) {
-        self.put("service", &it.service);
-        self.put("required", &it.required);
-        self.put("idempotent", &it.idempotent);
-        self.time("timeout", it.timeout);
-        self.time("connect_timeout", it.connect_timeout);
-        self.time("total_timeout", it.total_timeout);
-        if let Some(retry) = &it.retry {
-            let mut under = self.block("retry");
-            under.put("max_attempts", &retry.max_attempts);
-            under.list("errors", &retry.errors);
-            under.time("backoff.base", retry.backoff.base);
-            under.time("backoff.max", retry.backoff.max);
-            under.put("backoff.multiplier", &retry.backoff.multiplier);
-            under.put("backoff.jitter", &retry.backoff.jitter);
+    fn dependency(&mut self, dependency: &Dependency) {
+        self.put("service", &dependency.service);
+        self.put("required", &dependency.required);
+        self.put("idempotent", &dependency.idempotent);
+        self.put_duration("timeout", dependency.timeout);
+        self.put_duration("connect_timeout", dependency.connect_timeout);
+        self.put_duration("total_timeout", dependency.total_timeout);
+        if let Some(retry) = &dependency.retry {
+            let mut block = self.block("retry");
+            block.put("max_attempts", &retry.max_attempts);
+            block.put_list("errors", &retry.errors);
+            block.put_duration("backoff.base", retry.backoff.base);
+            block.put_duration("backoff.max", retry.backoff.max);
+            block.put("backoff.multiplier", &retry.backoff.multiplier);
+            block.put("backoff.jitter", &retry.backoff.jitter);
             match &retry.budget {
                 Some(budget) => {
-                    under.put("budget.ratio", &budget.ratio);
-                    under.put("budget.floor", &budget.floor);
-                    under.put("budget.burst", &budget.burst);
+                    block.put("budget.ratio", &budget.ratio);
+                    block.put("budget.floor", &budget.floor);
+                    block.put("budget.burst", &budget.burst);
                 }
-                None => under.put("budget", &"none"),
+                None => block.put("budget", &"none"),
             }
-            under.time("min_time_left", retry.min_time_left);
+            block.put_duration("min_time_left", retry.min_time_left);
         }
-        if let Some(breaker) = &it.breaker {
-            let mut under = self.block("breaker");
-            under.put("window", &breaker.window);
-            under.put("min_calls", &breaker.min_calls);
-            under.put("failure_rate", &breaker.failure_rate);
-            under.time("open_for", breaker.open_for);
-            under.put("probes", &breaker.probes);
-            under.time("slow_call", breaker.slow_call);
-            under.maybe("slow_rate", breaker.slow_call.map(|_| breaker.slow_rate));
-            under.put("enforce", &breaker.enforce);
+        if let Some(breaker) = &dependency.breaker {
+            let mut block = self.block("breaker");
+            block.put("window", &breaker.window);
+            block.put("min_calls", &breaker.min_calls);
+            block.put("failure_rate", &breaker.failure_rate);
+            block.put_duration("open_for", breaker.open_for);
+            block.put("probes", &breaker.probes);
+            block.put_duration("slow_call", breaker.slow_call);
+            block.put_optional("slow_rate", breaker.slow_call.map(|_| breaker.slow_rate));
+            block.put("enforce", &breaker.enforce);
         }
-        if let Some(bulkhead) = &it.bulkhead {
+        if let Some(bulkhead) = &dependency.bulkhead {
             self.put("bulkhead.max_concurrent", &bulkhead.max_concurrent);
             self.put("bulkhead.max_queued", &bulkhead.max_queued);
-            self.time("bulkhead.max_wait", Some(bulkhead.max_wait).filter(|wait| !wait.is_zero()));
+            self.put_duration("bulkhead.max_wait", Some(bulkhead.max_wait).filter(|wait| !wait.is_zero()));
         }
-        it.rate_limit.iter().for_each(|limit| self.rate_limit(limit));
-        self.maybe("hedge.after", it.hedge);
-        if let Some(fallback) = &it.fallback {
-            self.list("fallback.errors", &fallback.errors);
-            self.time("fallback.max_staleness", fallback.max_staleness);
-            self.maybe("fallback.keeps", fallback.keeps.as_ref());
+        if let Some(limit) = &dependency.rate_limit {
+            self.rate_limit(limit);
         }
-        self.put("fan_out", &it.fan_out);
-        self.maybe("parallel_group", it.parallel_group.as_ref());
-        it.other_attempts.iter().for_each(|(layer, most)| self.block("other_attempts").put(layer, most));
-        self.waivers(&it.waive);
+        self.put_optional("hedge.after", dependency.hedge);
+        if let Some(fallback) = &dependency.fallback {
+            self.put_list("fallback.errors", &fallback.errors);
+            self.put_duration("fallback.max_staleness", fallback.max_staleness);
+            self.put_optional("fallback.keeps", fallback.keeps.as_ref());
+        }
+        self.put("fan_out", &dependency.fan_out);
+        self.put_optional("parallel_group", dependency.parallel_group.as_ref());
+        for (layer, attempts) in &dependency.other_attempts {
+            self.block("other_attempts").put(layer, attempts);
+        }
+        self.waivers(&dependency.waive);
     }
 }
 
 impl Policy {
+    /// Returns every setting in force, including defaults.
     pub fn settings(&self) -> Vec<Setting> {
         let mut settings = Vec::new();
-        let mut root = Under(&mut settings, String::new());
+        let mut root = Collector { settings: &mut settings, prefix: String::new() };
         root.put("service", &self.service);
-        root.maybe("owner", self.owner.as_ref());
-        root.maybe("runbook", self.runbook.as_ref());
+        root.put_optional("owner", self.owner.as_ref());
+        root.put_optional("runbook", self.runbook.as_ref());
         let mut inbound = root.block("inbound");
-        inbound.time("deadline", self.inbound.deadline);
-        inbound.maybe("max_concurrent", self.inbound.max_concurrent);
+        inbound.put_duration("deadline", self.inbound.deadline);
+        inbound.put_optional("max_concurrent", self.inbound.max_concurrent);
         if let Some(limit) = &self.inbound.rate_limit {
             inbound.rate_limit(limit);
             inbound.put("rate_limit.per_key", &limit.per_key);
@@ -119,38 +134,51 @@ impl Policy {
             root.block("dependencies").block(name).dependency(dependency);
         }
         for (name, switch) in &self.switches {
-            let mut under = root.block(&format!("switches.{name}"));
-            under.put("kind", &switch.kind);
-            under.put("tier", &switch.tier);
-            under.maybe("users_lose", switch.users_lose.as_ref());
-            under.maybe("keeps", switch.keeps.as_ref());
-            under.list("relieves", &switch.relieves);
-            under.maybe("runbook", switch.runbook.as_ref());
+            let mut block = root.block(&format!("switches.{name}"));
+            block.put("kind", &switch.kind);
+            block.put("tier", &switch.tier);
+            block.put_optional("users_lose", switch.users_lose.as_ref());
+            block.put_optional("keeps", switch.keeps.as_ref());
+            block.put_list("relieves", &switch.relieves);
+            block.put_optional("runbook", switch.runbook.as_ref());
         }
         for (name, slo) in &self.slos {
-            let mut under = root.block(&format!("slos.{name}"));
-            under.put("target", &slo.target);
-            under.time("period", slo.period);
-            under.time("under", slo.under);
-            under.put("degraded", &slo.degraded);
+            let mut block = root.block(&format!("slos.{name}"));
+            block.put("target", &slo.target);
+            block.put_duration("period", slo.period);
+            block.put_duration("under", slo.under);
+            block.put("degraded", &slo.degraded);
         }
         root.waivers(&self.waive);
         settings
     }
 }
 
-/// The settings that differ: those of `after` in its order, and then those that it drops.
+/// Returns the settings that differ. Those that `after` has come first, in its order, and then
+/// those that it drops.
 pub fn diff(before: Option<&Policy>, after: &Policy) -> Vec<FieldChange> {
-    let (before, after) = (before.map(Policy::settings).unwrap_or_default(), after.settings());
-    let old: HashMap<_, _> = before.iter().map(|it| (&it.field, &it.value)).collect();
-    let kept: HashSet<_> = after.iter().map(|it| &it.field).collect();
-    let change = |it: &Setting, after: Option<&String>| FieldChange {
-        field: it.field.clone(),
-        before: old.get(&it.field).map(|value| (*value).clone()),
-        after: after.cloned(),
+    let before = before.map(Policy::settings).unwrap_or_default();
+    let after = after.settings();
+    let old_values: HashMap<_, _> = before.iter().map(|setting| (&setting.field, &setting.value)).collect();
+    let kept_fields: HashSet<_> = after.iter().map(|setting| &setting.field).collect();
+    let change_to = |field: &String, value: Option<&String>| FieldChange {
+        field: field.clone(),
+        before: old_values.get(field).map(|value| (*value).clone()),
+        after: value.cloned(),
     };
-    let set = after.iter().map(|it| change(it, Some(&it.value))).filter(|it| it.before != it.after);
-    set.chain(before.iter().filter(|it| !kept.contains(&it.field)).map(|it| change(it, None))).collect()
+
+    let mut changes = Vec::new();
+    for Setting { field, value } in &after {
+        if old_values.get(field) != Some(&value) {
+            changes.push(change_to(field, Some(value)));
+        }
+    }
+    for Setting { field, .. } in &before {
+        if !kept_fields.contains(field) {
+            changes.push(change_to(field, None));
+        }
+    }
+    changes
 }
 
 impl Display for Idempotent {
@@ -196,17 +224,20 @@ impl Display for HedgeAfter {
 }
 
 wire! {
+    /// One value that is in force.
     pub struct Setting {
-        /// Its path in the policy.
+        /// The path of the field in the policy.
         pub field: String,
         pub value: String,
     }
 
-    /// Between two versions, with the defaults of both filled in.
+    /// A setting that differs between two versions of a policy, after the defaults of both are
+    /// filled in.
     pub struct FieldChange {
         pub field: String,
-        /// Null where it is not in force.
+        /// The earlier value, or null if the setting was not in force.
         pub before: Option<String>,
+        /// The later value, or null if the setting is no longer in force.
         pub after: Option<String>,
     }
 }

@@ -1,4 +1,5 @@
-//! Readers for the values and small blocks that several parts of a policy use.
+//! Reads the values and small blocks that appear in several parts of a policy, so that each has the
+//! same rules and the same error messages everywhere.
 
 use std::{ops::RangeInclusive, time::Duration};
 
@@ -10,12 +11,14 @@ use crate::{
     text::quoted,
 };
 
-/// The most of anything counted: calls in flight, queued, in a window or in a burst.
-pub const MOST: u32 = 1_000_000;
-/// More than there are rules, since a later release may have others.
-const MOST_WAIVERS: usize = 100;
+/// The largest count that a policy may give, such as of calls in flight, in a queue, in a window or
+/// in a burst.
+pub const MAX_COUNT: u32 = 1_000_000;
+/// This is more than the number of lint rules, because a later release may have more of them.
+const MAX_WAIVERS: usize = 100;
 
-pub fn whole(range: RangeInclusive<u32>) -> impl Fn(&Field<'_>) -> Option<u32> {
+/// Returns a reader for a whole number within `range`.
+pub fn integer(range: RangeInclusive<u32>) -> impl Fn(&Field<'_>) -> Option<u32> {
     move |field| {
         field.scalar(|text| {
             text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
@@ -46,6 +49,7 @@ pub fn name(field: &Field<'_>) -> Option<Name> {
     field.text(str::parse)
 }
 
+/// Reads free text that must not be empty.
 pub fn prose(field: &Field<'_>) -> Option<String> {
     field.text(|text| match text {
         "" => Err("is empty: write something, or remove the line".into()),
@@ -75,7 +79,7 @@ pub fn positive_ratio(field: &Field<'_>) -> Option<Ratio> {
     }
 }
 
-/// A `rate_limit` block that may have these fields.
+/// Returns a reader for a `rate_limit` block that may have the `known` fields.
 pub fn rate_limit(known: &'static [&'static str]) -> impl Fn(&Field<'_>) -> Option<RateLimit> {
     move |field| {
         let block = field.block_or_empty(known)?;
@@ -83,7 +87,7 @@ pub fn rate_limit(known: &'static [&'static str]) -> impl Fn(&Field<'_>) -> Opti
             rate if rate.per_second() > 0.0 => Some(rate),
             _ => field.refuse("would refuse every call: make it larger, or use a kill switch"),
         });
-        let burst = block.optional("burst", whole(1..=MOST));
+        let burst = block.optional("burst", integer(1..=MAX_COUNT));
         let per_key = block.optional("per_key", flag).unwrap_or(false);
         let rate = rate?;
         Some(RateLimit { rate, burst: burst.unwrap_or(rate.per_second().ceil() as u32), per_key })
@@ -91,10 +95,10 @@ pub fn rate_limit(known: &'static [&'static str]) -> impl Fn(&Field<'_>) -> Opti
 }
 
 pub fn waivers(field: &Field<'_>) -> Option<Waivers> {
-    let waivers = field.named(MOST_WAIVERS, |rule, reason| {
+    let waivers = field.named(MAX_WAIVERS, |rule, reason| {
         let rule = match rule.parse::<Rule>() {
             Ok(rule) => rule,
-            Err(_) if reason.pass_over() => return None,
+            Err(_) if reason.ignore_if_allowed() => return None,
             Err(message) => {
                 reason.refuse_key(message);
                 return None;

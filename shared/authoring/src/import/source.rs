@@ -153,7 +153,7 @@ fn flatten(at: Property, value: &Value, lines_before: u64, flat: &mut Document) 
         _ if at.key.len() > LONGEST_KEY => Err(at.mistake("this key is over the limit of 1,000 characters")),
         Value::Map(entries) if !entries.is_empty() => entries.iter().try_for_each(|entry| {
             let dot = if at.key.is_empty() || entry.key.starts_with('[') { "" } else { "." };
-            let (key, line) = (format!("{}{dot}{}", at.key, entry.key), lines_before + entry.place.line);
+            let (key, line) = (format!("{}{dot}{}", at.key, entry.key), lines_before + entry.location.line);
             flatten(Property { key, line, ..at.clone() }, &entry.node.value, lines_before, flat)
         }),
         _ => {

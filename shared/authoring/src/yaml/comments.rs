@@ -36,7 +36,7 @@ fn find_fields(value: &Value, path: &[String], fields: &mut BTreeMap<u64, Path>)
     for entry in entries {
         let mut path = path.to_vec();
         path.push(entry.key.clone());
-        fields.entry(entry.place.line).or_insert_with(|| path.clone());
+        fields.entry(entry.location.line).or_insert_with(|| path.clone());
         find_fields(&entry.node.value, &path, fields);
     }
 }

@@ -40,11 +40,11 @@ impl Content {
     }
 
     pub fn list(items: impl Iterator<Item = Self>) -> Self {
-        Self(Value::List(items.map(|Self(value)| Node::placeless(value)).collect()))
+        Self(Value::List(items.map(|Self(value)| Node::without_location(value)).collect()))
     }
 
     pub fn block<'a>(entries: impl Iterator<Item = (&'a str, Self)>) -> Self {
-        Self(Value::Map(entries.map(|(key, Self(value))| Entry::placeless(key, value)).collect()))
+        Self(Value::Map(entries.map(|(key, Self(value))| Entry::without_location(key, value)).collect()))
     }
 }
 
@@ -82,7 +82,7 @@ impl ValueExt for Value {
         }
         let Self::Map(entries) = self else { return };
         let position = position.unwrap_or_else(|| {
-            entries.push(Entry::placeless(path[depth], Self::Null));
+            entries.push(Entry::without_location(path[depth], Self::Null));
             entries.len() - 1
         });
         match wanted {
