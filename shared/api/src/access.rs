@@ -1,9 +1,10 @@
-//! Roles, sessions, users and tokens.
+//! Describes who may do what: roles, sessions, users and tokens.
 
 use fusebox_shared::{Name, Time, text::Reason, wire, words};
 
 words! {
-    /// From `viewer` up, each role may do what those before it may.
+    /// What a user or a token may do. From `viewer` to `admin`, each role includes the ones before
+    /// it. `agent` and `alerter` are only for tokens.
     pub enum Role {
         /// Reads its snapshot and reports, in one environment.
         Agent = "agent",
@@ -20,25 +21,25 @@ words! {
 }
 
 impl Role {
+    /// Whether this role may do everything that `needed` may.
     pub fn includes(self, needed: Self) -> bool {
-        match needed {
-            _ if needed.is_narrow() => self == needed || self == Self::Admin,
-            _ => self >= needed,
-        }
+        if needed.is_narrow() { self == needed || self == Self::Admin } else { self >= needed }
     }
 
-    /// Whether it is for tokens alone, each limited to one environment.
+    /// Whether only tokens may have this role. Such a token is limited to one environment.
     pub fn is_narrow(self) -> bool {
         self < Self::Viewer
     }
 }
 
 wire! {
-    /// The role of a user or a token. A newer release may have stored one that is not a `Role`, and that has no rights.
+    /// The role of a user or a token. It is usually a `Role`, but a newer release may have stored
+    /// another value, which gives no rights here.
     pub struct StoredRole(pub String);
 }
 
 impl StoredRole {
+    /// Returns the role, or `None` if only a newer release knows it.
     pub fn known(&self) -> Option<Role> {
         Role::ALL.iter().copied().find(|role| role.as_str() == self.0)
     }
@@ -55,7 +56,7 @@ impl From<Role> for StoredRole {
 }
 
 words! {
-    /// Why single sign-on let nobody in. The server's log has the details.
+    /// Why a single sign-on attempt failed. The server's log has the details.
     pub enum Turnaway {
         Unreachable = "unreachable",
         Expired = "expired",
@@ -86,13 +87,14 @@ impl Turnaway {
 }
 
 words! {
+    /// The kind of actor that made a change.
     pub enum SourceKind {
         User = "user",
         Token = "token",
         /// The server itself, as when an override expires.
         System = "system",
         AlertRule = "alert_rule",
-        /// Owns the overrides of one bulk change.
+        /// A bulk change, which owns the overrides that it engaged.
         Bulk = "bulk",
         /// A kind that a newer release has added.
         #[serde(other)]
@@ -104,42 +106,47 @@ wire! {
     /// Who made a change.
     pub struct Source {
         pub kind: SourceKind,
-        /// Unique among sources of this kind.
+        /// An id that is unique among sources of this kind.
         pub id: String,
         pub name: String,
     }
 
-    /// Who the caller is.
+    /// The identity and role of the caller.
     pub struct Session {
         pub source: Source,
         pub role: Role,
-        /// False for a token, and for a user of single sign-on.
+        /// Whether the caller has a password to change. It is false for a token, and for a user of
+        /// single sign-on.
         pub has_password: bool,
         /// Whether this server is `fusebox demo`.
         pub demo: bool,
-        /// For an admin, after the store has gone backwards: which users and tokens to review.
+        /// Set for an admin after the database has been restored to an earlier state. It says which
+        /// users and tokens to review.
         pub access_review: Option<String>,
     }
 
-    /// The ways to sign in, besides a password.
+    /// The ways to sign in that are available besides a password.
     pub struct SignInWays {
         pub single_sign_on: bool,
     }
 
+    /// A request to sign in with a password.
     #[serde(deny_unknown_fields)]
     pub struct SignIn {
         pub name: String,
         pub password: String,
     }
 
+    /// A request to create the first admin.
     #[serde(deny_unknown_fields)]
     pub struct Setup {
-        /// What follows `#` in the link that the server printed.
+        /// The text after `#` in the setup link that the server printed.
         pub secret: String,
         pub name: Name,
         pub password: String,
     }
 
+    /// A request to change the caller's own password.
     #[serde(deny_unknown_fields)]
     pub struct PasswordChange {
         pub current: String,
@@ -150,7 +157,8 @@ wire! {
         pub name: Name,
         pub role: StoredRole,
         pub disabled: bool,
-        /// Such a user has no password, and gets a role from their groups each time that they sign in.
+        /// Whether the user signs in through the identity provider. Such a user has no password,
+        /// and gets a role from their groups at each sign-in.
         pub single_sign_on: bool,
         pub created_at: Time,
     }
@@ -159,12 +167,13 @@ wire! {
     pub struct NewUser {
         pub name: Name,
         pub role: Role,
-        /// At least 12 characters.
+        /// The password must have at least 12 characters.
         pub password: String,
         pub reason: Option<Reason>,
     }
 
-    /// What is left out stays as it is. Disabling a user or setting their password signs them out.
+    /// A change to a user. Fields that are left out keep their values. Disabling a user, or setting
+    /// their password, signs them out.
     #[serde(deny_unknown_fields)]
     pub struct UserChange {
         pub role: Option<Role>,
@@ -173,13 +182,14 @@ wire! {
         pub reason: Option<Reason>,
     }
 
+    /// An API token, without its secret.
     pub struct Token {
         pub id: String,
         pub name: Name,
         pub role: StoredRole,
-        /// The only environment that it works in, if it is limited to one.
+        /// The environment that the token is limited to, if any.
         pub environment: Option<Name>,
-        /// An agent token's service, if it is limited to one.
+        /// The service that an agent token is limited to, if any.
         pub service: Option<Name>,
         pub created_by: String,
         pub created_at: Time,
@@ -188,26 +198,28 @@ wire! {
 
     #[serde(deny_unknown_fields)]
     pub struct NewToken {
-        /// Shown as the owner of what the token does. Made from the role and the id if left out.
+        /// The name that is shown as the owner of the token's changes. If it is left out, one is
+        /// made from the role and the id.
         pub name: Option<Name>,
         pub role: Role,
-        /// Limits the token to one environment. Required for an agent or an alerter.
+        /// Limits the token to one environment. It is required for the `agent` and `alerter` roles.
         pub environment: Option<Name>,
         pub service: Option<Name>,
-        /// To register again a token that the store has lost.
+        /// Give the secret of an existing token to register it again, after the database has lost
+        /// it.
         pub secret: Option<String>,
         pub reason: Option<Reason>,
     }
 
     pub struct CreatedToken {
         pub token: Token,
-        /// Shown once. The server keeps a hash.
+        /// The secret is shown only in this response. The server keeps only its hash.
         pub secret: String,
     }
 }
 
 impl Token {
-    /// What it is limited to: "checkout in production".
+    /// Describes what the token is limited to, as in "checkout in production".
     pub fn scope(&self) -> String {
         match (&self.service, &self.environment) {
             (Some(service), Some(environment)) => format!("{service} in {environment}"),

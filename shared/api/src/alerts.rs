@@ -1,8 +1,15 @@
-//! Alerts that come in from Alertmanager, and the rules that turn one into a brownout.
+//! Describes the alerts that Alertmanager sends, and the rules that engage a brownout when one
+//! fires, so that load is relieved before a person arrives.
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{Name, Time, switch::Percent, text::Reason, time::Lifetime, wire, words};
+use fusebox_shared::{
+    Name, Time,
+    switch::Percent,
+    text::{Reason, quoted},
+    time::{Lifetime, spoken},
+    wire, words,
+};
 
 words! {
     pub enum AlertStatus {
@@ -12,10 +19,12 @@ words! {
 }
 
 wire! {
+    /// A request to add a rule that engages a brownout when a matching alert fires.
     #[serde(deny_unknown_fields)]
     pub struct NewAlertRule {
         pub name: Name,
-        /// At least one. An alert matches if it has them all, with these very values.
+        /// An alert matches if it has all these labels with exactly these values. Give at least
+        /// one.
         pub labels: BTreeMap<String, String>,
         pub service: Name,
         /// A brownout that the service's policy declares.
@@ -26,6 +35,7 @@ wire! {
         pub reason: Option<Reason>,
     }
 
+    /// A rule that engages a brownout when a matching alert fires.
     pub struct AlertRule {
         pub id: String,
         pub name: Name,
@@ -35,13 +45,13 @@ wire! {
         pub percent: Percent,
         #[serde(rename = "for")]
         pub lasts: Lifetime,
-        /// When an alert last set it off.
+        /// When an alert last triggered the rule.
         pub matched_at: Option<Time>,
-        /// Why it would do nothing now.
+        /// Why the rule would do nothing if an alert matched it now.
         pub problem: Option<String>,
     }
 
-    /// What Alertmanager's webhook sends. Its other fields are passed over.
+    /// The body of Alertmanager's webhook. Its other fields are ignored.
     pub struct Alerts {
         pub alerts: Vec<IncomingAlert>,
     }
@@ -53,8 +63,10 @@ wire! {
         pub starts_at: Time,
     }
 
+    /// What the server did with a batch of alerts.
     pub struct AlertsTaken {
-        /// One for each rule that a firing alert matched, and for each that the server cannot read.
+        /// One outcome for each rule that a firing alert matched, and for each rule that the server
+        /// cannot read.
         pub rules: Vec<RuleOutcome>,
     }
 
@@ -65,27 +77,23 @@ wire! {
     }
 }
 
-/// Reads `name=value`, with or without quotes around the value.
+/// Parses a label written as `name=value`, with or without quotes around the value.
 pub fn label(text: &str) -> Result<(String, String), String> {
-    let pair =
-        text.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().trim_matches('"').into()));
-    pair.ok_or_else(|| {
-        format!(
-            "{} is not a label: write it like alertname=HighBurn",
-            fusebox_shared::text::quoted(text.trim())
-        )
-    })
+    let Some((name, value)) = text.split_once('=') else {
+        return Err(format!("{} is not a label: write it like alertname=HighBurn", quoted(text.trim())));
+    };
+    Ok((name.trim().into(), value.trim().trim_matches('"').into()))
 }
 
 impl AlertRule {
-    /// "alertname=HighBurn, service=checkout".
+    /// Lists the labels that the rule matches, as in "alertname=HighBurn, service=checkout".
     pub fn matcher(&self) -> String {
         Vec::from_iter(self.labels.iter().map(|(name, value)| format!("{name}={value}"))).join(", ")
     }
 
-    /// "checkout / recommendations at 50% for 30 min".
+    /// Describes what the rule engages, as in "checkout / recommendations at 50% for 30 min".
     pub fn effect(&self) -> String {
-        let lasts = fusebox_shared::time::spoken(self.lasts.duration());
+        let lasts = spoken(self.lasts.duration());
         format!("{} / {} at {}% for {lasts}", self.service, self.switch, self.percent.get())
     }
 }

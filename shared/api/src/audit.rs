@@ -1,4 +1,4 @@
-//! The audit log.
+//! Describes the entries of the audit log, and words each one as a sentence for people.
 
 use fusebox_shared::{
     Name, Time,
@@ -10,21 +10,21 @@ use fusebox_shared::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Override, Source};
+use crate::{AtExpiry, Override, Source};
 
 words! {
-    /// What a change did. Later releases add more.
+    /// The kind of change that was made. Later releases may add more kinds.
     pub enum Action {
         Engage = "override.engage",
         Change = "override.change",
         Release = "override.release",
-        /// Released because its time was up.
+        /// An override was released because its time was up.
         Expire = "override.expire",
-        /// Held past its time.
+        /// An override was held past its time.
         Overdue = "override.overdue",
-        /// Its time passed while the server was down, so it is released after a notice.
+        /// An override expired while the server was down, so it will be released after a notice.
         Notice = "override.notice",
-        /// At a handoff, someone became its owner.
+        /// Someone became the owner of an override at a handoff.
         TakeOver = "override.take_over",
         EngageBulk = "bulk.engage",
         ReleaseBulk = "bulk.release",
@@ -50,7 +50,7 @@ words! {
         /// An agent connected, or a target was added, for a service that had no policy.
         RegisterService = "service.register",
         RetireInstance = "instance.retire",
-        /// An agent told of a revision that the store does not have.
+        /// An agent reported a revision that the store does not have.
         FindConflict = "conflict.find",
         AdoptConflict = "conflict.adopt",
         DiscardConflict = "conflict.discard",
@@ -79,56 +79,61 @@ words! {
 }
 
 wire! {
+    /// The record of one change.
     pub struct AuditEntry {
-        /// Rises in the order of commit.
+        /// Ids rise in the order that changes were committed.
         pub id: u64,
         pub at: Time,
         pub source: Source,
         pub action: Action,
         pub environment: Option<Name>,
         pub service: Option<Name>,
-        /// The switch, dependency, priority, instance, user or token.
+        /// The name of the switch, dependency, priority, instance, user or token that was changed.
         pub target: Option<Name>,
         pub reason: Option<String>,
+        /// The changed object before the change. Its shape depends on `action`.
         pub before: Value,
+        /// The changed object after the change. Its shape depends on `action`.
         pub after: Value,
-        /// The service's revision that this made, which is also its receipt's number.
+        /// The revision of the service that the change made. It is also the number of the change's
+        /// receipt.
         pub revision: Option<u64>,
     }
 }
 
 impl AuditEntry {
-    /// What the override that it records was on.
+    /// Returns the control that was overridden, if the entry is about an override.
     pub fn control(&self) -> Option<Control> {
         Override::deserialize(&self.after)
             .or_else(|_| Override::deserialize(&self.before))
             .ok()
-            .map(|held| held.control())
+            .map(|engaged| engaged.control())
     }
 
-    /// What its source did: "engaged recommendations at DEGRADED 25% for 30 min".
+    /// Describes what the source did, as in "engaged recommendations at DEGRADED 25% for 30 min".
     pub fn deed(&self) -> String {
         let environment = self.environment.as_deref().unwrap_or_default();
-        let (role, version) = (self.after["role"].as_str().unwrap_or_default(), &self.after["version"]);
-        let (before, after) =
-            (Override::deserialize(&self.before).ok(), Override::deserialize(&self.after).ok());
+        let role = self.after["role"].as_str().unwrap_or_default();
+        let version = &self.after["version"];
+        let before = Override::deserialize(&self.before).ok();
+        let after = Override::deserialize(&self.after).ok();
         let control = self.control().map(|control| control.to_string());
         let target = control.as_deref().or(self.target.as_deref()).unwrap_or_default();
-        let (reach, share) =
-            (self.after["reach"].as_str().unwrap_or_default(), self.after["percent"].as_u64().unwrap_or(0));
-        let lasting = |held: &Override| spoken(held.until.since(self.at));
+        let reach = self.after["reach"].as_str().unwrap_or_default();
+        let share = self.after["percent"].as_u64().unwrap_or(0);
+        let time_left = |engaged: &Override| spoken(engaged.until.since(self.at));
         match (self.action, before, after) {
             (Action::Engage, _, Some(new)) if new.kind.lever() != Lever::Switch => {
-                format!("set {target} to {} for {}", new.position(), lasting(&new))
+                format!("set {target} to {} for {}", new.position(), time_left(&new))
             }
             (Action::Engage, _, Some(new)) => {
-                format!("engaged {target} at {} for {}", new.position(), lasting(&new))
+                format!("engaged {target} at {} for {}", new.position(), time_left(&new))
             }
             (Action::Change, Some(old), Some(new)) if old.percent != new.percent => {
                 format!("moved {target} from {}% to {}%", old.percent.get(), new.percent.get())
             }
             (Action::Change, Some(old), Some(new)) if old.until != new.until => {
-                format!("gave {target} {} to run", lasting(&new))
+                format!("gave {target} {} to run", time_left(&new))
             }
             (Action::Change, _, Some(new)) => format!("set {target} to {} at expiry", new.at_expiry),
             (Action::Engage | Action::Change, ..) => format!("changed {target}"),
@@ -137,7 +142,7 @@ impl AuditEntry {
             }
             (Action::Release, ..) => format!("released {target}"),
             (Action::Expire, ..) => format!("released {target} at its expiry"),
-            (Action::Overdue, _, Some(held)) if held.at_expiry == crate::AtExpiry::Release => {
+            (Action::Overdue, _, Some(engaged)) if engaged.at_expiry == AtExpiry::Release => {
                 format!("held {target} past its time, because the service is burning")
             }
             (Action::Overdue, ..) => format!("held {target} past its time"),
@@ -145,7 +150,7 @@ impl AuditEntry {
                 format!("gave notice of releasing {target}, which expired while it was down")
             }
             (Action::TakeOver, Some(old), Some(new)) if old.until != new.until => {
-                format!("took over {target} from {}, for {}", old.source.name, lasting(&new))
+                format!("took over {target} from {}, for {}", old.source.name, time_left(&new))
             }
             (Action::TakeOver, ..) => format!(
                 "took over {target} from {}",

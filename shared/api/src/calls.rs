@@ -1,4 +1,5 @@
-//! A service's calls to its dependencies, and its inbound requests, as its live agents report them.
+//! Describes a service's dependencies and inbound requests as things that an operator can override,
+//! with what its live agents report about each.
 
 use std::collections::BTreeMap;
 
@@ -12,23 +13,26 @@ use fusebox_shared::{
 use crate::{ActiveOverride, Traffic};
 
 wire! {
-    /// A breaker, a dependency's retries or a priority, as something to override.
+    /// A breaker, a dependency's retries or a priority, with the overrides that are engaged on it.
     pub struct Handle {
         pub control: Control,
-        /// Where its overrides put it.
+        /// The state that its overrides put it in.
         pub position: Position,
         pub overrides: Vec<ActiveOverride>,
-        /// The calls that the breaker refused, the attempts that were extra, or the requests that were shed.
+        /// Recent traffic. The affected part is the calls that the breaker refused, the attempts
+        /// that were retries or hedges, or the requests that were shed.
         pub traffic: Option<Traffic>,
     }
 
+    /// Something that a service calls.
     pub struct Dependency {
         pub name: Name,
-        /// False if agents call it but the policy does not name it. It then has a 30 s timeout and nothing else.
+        /// False if agents call the dependency but the policy does not name it. It then has a 30 s
+        /// timeout and no other protection.
         pub declared: bool,
-        /// Live agents that call it.
+        /// The number of live agents that call it.
         pub called_by: u32,
-        /// How many of them have their breaker in each state, whatever the overrides say.
+        /// How many of those agents have their breaker in each state, ignoring overrides.
         pub breakers: BTreeMap<BreakerState, u32>,
         /// What live agents have counted since they started. Zeros are left out.
         pub totals: BTreeMap<String, u64>,
@@ -36,25 +40,27 @@ wire! {
         pub retries: Handle,
     }
 
+    /// The requests that a service receives.
     pub struct Inbound {
-        /// Live agents that admit the service's requests.
+        /// The number of live agents that the service's requests pass through.
         pub guarded_by: u32,
-        /// What they have counted since they started: requests as full, degraded, failed or shed.
+        /// The requests that those agents have counted since they started, as `full`, `degraded`,
+        /// `failed` or `shed`.
         pub totals: BTreeMap<String, u64>,
-        /// Least important first.
+        /// The priorities that can be shed, least important first.
         pub priorities: Vec<Handle>,
     }
 
     /// A part of the policy that no live agent acts on.
     pub struct Unenforced {
-        /// Its path in the policy.
+        /// The path of the field in the policy.
         pub field: String,
         pub why: String,
     }
 }
 
 impl Inbound {
-    /// What to know before shedding.
+    /// Returns what an operator should know before shedding `priority`.
     pub fn warnings(&self, priority: &Name) -> Vec<String> {
         match (self.guarded_by, priority.as_str()) {
             (0, _) => {
@@ -67,18 +73,18 @@ impl Inbound {
 }
 
 impl Dependency {
-    /// What to know before engaging an override of this kind.
+    /// Returns what an operator should know before engaging an override of this kind.
     pub fn warnings(&self, kind: OverrideKind) -> Vec<String> {
         let name = &self.name;
-        vec![match kind {
-            _ if self.called_by == 0 => format!("No live agent calls {name}, so this may change nothing."),
-            OverrideKind::ForceClosed if self.breakers.is_empty() => {
-                format!("{name} has no breaker, so this changes nothing.")
-            }
-            OverrideKind::ForceClosed => {
-                format!("This removes a safeguard: {name} gets every call, however it fails.")
-            }
-            _ => return Vec::new(),
-        }]
+        let warning = if self.called_by == 0 {
+            format!("No live agent calls {name}, so this may change nothing.")
+        } else if kind != OverrideKind::ForceClosed {
+            return Vec::new();
+        } else if self.breakers.is_empty() {
+            format!("{name} has no breaker, so this changes nothing.")
+        } else {
+            format!("This removes a safeguard: {name} gets every call, however it fails.")
+        };
+        vec![warning]
     }
 }

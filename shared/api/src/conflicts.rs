@@ -1,4 +1,5 @@
-//! What agents hold that the store does not know, after it has gone backwards.
+//! Describes a conflict, in which agents hold a revision that the store does not have. That happens
+//! after the database is restored or replaced, and an operator must then choose which side to keep.
 
 use fusebox_shared::{
     Time,
@@ -10,31 +11,37 @@ use fusebox_shared::{
 };
 
 wire! {
+    /// The difference between what a service's agents run and what the store holds.
     pub struct Conflict {
-        /// The newest that any agent holds, and when it was made.
+        /// The newest revision that any agent holds.
         pub revision: Revision,
+        /// When that revision was made.
         pub issued_at: Time,
-        /// The live agents that are in conflict.
+        /// The number of live agents that are in conflict.
         pub agents: u32,
         /// Every control that is engaged on either side, and then the policy's fields that differ.
         pub differences: Vec<Difference>,
     }
 
+    /// One control or policy field, with its value on the agents and in the store.
     pub struct Difference {
         pub what: String,
         pub agents: String,
         pub store: String,
     }
 
+    /// A request to adopt or discard what the agents hold.
     #[serde(deny_unknown_fields)]
     pub struct Settle {
-        /// The id of the conflict's revision as it was shown. If agents have told of a newer, this is refused.
+        /// The id of the conflict's revision that you saw. If agents have since reported a newer
+        /// one, the request is refused.
         pub seen: Option<String>,
         pub reason: Option<Reason>,
     }
 }
 
 impl Conflict {
+    /// Explains the conflict to an operator.
     pub fn sentence(&self, now: Time) -> String {
         let who = match self.agents {
             0 => "Agents that no longer report held".into(),
@@ -49,8 +56,13 @@ impl Conflict {
         )
     }
 
+    /// Explains what adopting the agents' state would do.
     pub fn if_adopted(&self) -> String {
-        let ended = self.differences.iter().filter(|it| it.agents == Position::NORMAL.to_string()).count();
+        let ended = self
+            .differences
+            .iter()
+            .filter(|difference| difference.agents == Position::NORMAL.to_string())
+            .count();
         let ending = if ended > 0 {
             format!(" It ends {} that only the store has.", count(ended as u64, "override"))
         } else {
@@ -61,11 +73,18 @@ impl Conflict {
         )
     }
 
+    /// Explains what discarding the agents' state would do.
     pub fn if_discarded(&self) -> String {
-        let moves = Vec::from_iter(self.differences.iter().filter(|it| it.agents != it.store));
-        let named =
-            moves.iter().take(5).map(|it| format!(" {} goes from {} to {}.", it.what, it.agents, it.store));
-        let rest = moves.len().checked_sub(6).map(|more| format!(" So do {} more.", more + 1));
-        format!("Make the agents run what the store holds, at once.{}", String::from_iter(named.chain(rest)))
+        const MAX_NAMED: usize = 5;
+        let changes: Vec<_> =
+            self.differences.iter().filter(|difference| difference.agents != difference.store).collect();
+        let mut text = String::from("Make the agents run what the store holds, at once.");
+        for Difference { what, agents, store } in changes.iter().take(MAX_NAMED) {
+            text += &format!(" {what} goes from {agents} to {store}.");
+        }
+        if changes.len() > MAX_NAMED {
+            text += &format!(" So do {} more.", changes.len() - MAX_NAMED);
+        }
+        text
     }
 }

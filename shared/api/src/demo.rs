@@ -1,8 +1,10 @@
-//! The demo's fault panel. These routes exist only under `fusebox demo`.
+//! Describes the demo's fault panel, which lets a visitor break a service of the demo shop and
+//! watch Fusebox respond. Its routes exist only under `fusebox demo`.
 
 use fusebox_shared::{Name, wire, words};
 
 words! {
+    /// How a service of the demo shop misbehaves.
     pub enum Fault {
         None = "none",
         Slow = "slow",
@@ -13,23 +15,24 @@ words! {
 }
 
 wire! {
-    /// What a shop service counted itself, apart from its agents.
+    /// One service of the demo shop, with figures that it counted itself, independently of its
+    /// agents.
     pub struct ShopService {
         pub name: Name,
         pub fault: Fault,
-        /// Requests received since the demo began.
+        /// The number of requests received since the demo began.
         pub received: u64,
-        /// Null until two seconds have been measured.
+        /// The latest traffic. It is null until two seconds have been measured.
         pub recent: Option<ShopTraffic>,
     }
 
-    /// Requests answered in the last two seconds.
+    /// The requests that were answered in the last two seconds.
     #[derive(Copy)]
     pub struct ShopTraffic {
         pub per_second: f64,
         pub answered: u64,
         pub failed: u64,
-        /// Null if there were none.
+        /// The mean latency, or null if there were no requests.
         pub mean_ms: Option<f64>,
     }
 

@@ -1,4 +1,5 @@
-//! The report of a shift, and its acceptance. It is words and times, so an accepted one needs nothing else to be read.
+//! Describes the report that one on-call shift hands to the next, and its acceptance. A report
+//! holds finished text and times, so an accepted one can be read later without any other data.
 
 use std::collections::HashSet;
 
@@ -7,7 +8,8 @@ use fusebox_shared::{Name, Time, time::Lifetime, wire, words};
 use crate::{Source, Sparkline};
 
 words! {
-    /// What an item is about. In the timeline, the earlier of these are kept if not all can be.
+    /// What an item of a handoff is about. If the timeline is too long, items of the kinds listed
+    /// first are kept.
     pub enum Matter {
         Overdue = "overdue",
         Override = "override",
@@ -31,41 +33,47 @@ words! {
 }
 
 words! {
+    /// What the incoming person does with an override.
     pub enum Choice {
         TakeOver = "take_over",
-        /// Takes it over too.
+        /// Takes the override over, and extends it.
         Extend = "extend",
         Release = "release",
     }
 }
 
 wire! {
+    /// The report of one shift in one environment.
     pub struct Handoff {
         pub environment: Name,
-        /// The number of the handoff that began this shift. Without one, it covers the last day.
+        /// The number of the handoff that began this shift. If there is none, the report covers the
+        /// last day.
         pub follows: Option<u64>,
         pub from: Time,
         pub until: Time,
         /// The end of the next shift.
         pub horizon: Time,
-        /// Changes when anything does that the incoming person must see.
+        /// A value that changes whenever something changes that the incoming person must see. Send
+        /// it back to accept the report.
         pub mark: String,
-        /// Overdue ones first, then the oldest.
+        /// The overrides in force. Overdue ones come first, and then the oldest.
         pub overrides: Vec<HandedOverride>,
-        /// All else that is abnormal at `until`, however old.
+        /// Everything else that is abnormal at `until`, however long ago it began.
         pub abnormal: Vec<Item>,
         /// What will expire or advance before `horizon`, soonest first.
         pub ahead: Vec<Item>,
-        /// Newest first.
+        /// What happened in the shift, newest first.
         pub timeline: Vec<Item>,
+        /// Regressions that have raised no alert.
         pub quiet: Vec<Item>,
-        /// Oldest first.
+        /// The notes that people added, oldest first.
         pub notes: Vec<Note>,
         /// What this report does not know, or leaves out.
         pub gaps: Vec<String>,
         pub accepted: Option<Acceptance>,
     }
 
+    /// An override that is handed to the next shift.
     pub struct HandedOverride {
         pub id: String,
         pub item: Item,
@@ -73,32 +81,39 @@ wire! {
         pub outcome: Option<String>,
     }
 
+    /// One line of a handoff report.
     pub struct Item {
-        /// Up to the first space, what it is about, and then its state. Empty if it may change unreviewed.
+        /// Identifies the item between reloads. The text before the first space names its subject,
+        /// and the rest is its state. It is empty if the item may change without being reviewed
+        /// again.
         pub key: String,
         pub matter: Matter,
         pub service: Option<Name>,
         pub at: Option<Time>,
+        /// The text of the item.
         pub words: String,
-        /// As someone typed it.
+        /// The reason for the change, exactly as someone typed it.
         pub reason: Option<String>,
-        /// The events of a group, oldest first.
+        /// If the item groups several events, these are the events, oldest first.
         pub events: Vec<Event>,
-        /// A path in the dashboard.
+        /// The path of the dashboard page that has the details.
         pub link: String,
         pub sketch: Option<Sketch>,
     }
 
+    /// Something that happened at one time, described in a sentence.
     pub struct Event {
         pub at: Time,
         pub words: String,
     }
 
+    /// A small chart that is shown beside an item.
     pub struct Sketch {
         pub title: String,
         pub line: Sparkline,
     }
 
+    /// A note that someone wrote for the next shift.
     pub struct Note {
         pub id: String,
         pub at: Time,
@@ -106,8 +121,9 @@ wire! {
         pub text: String,
     }
 
+    /// Who accepted a handoff, and when.
     pub struct Acceptance {
-        /// Counted from 1 in each environment.
+        /// Handoffs are numbered from 1 in each environment.
         pub number: u64,
         pub at: Time,
         pub source: Source,
@@ -115,25 +131,29 @@ wire! {
 
     #[serde(deny_unknown_fields)]
     pub struct NewNote {
-        /// Up to 10,000 characters.
+        /// The note can have up to 10,000 characters.
         pub text: String,
     }
 
+    /// A request to accept the handoff and begin a new shift.
     #[serde(deny_unknown_fields)]
     pub struct Accept {
-        /// Of the report that you read. If it has changed, the answer is 409 `stale_version`.
+        /// The `mark` of the report that you read. If the report has changed since, the response is
+        /// 409 `stale_version`.
         pub mark: String,
-        /// One for each override.
+        /// One decision for each override in the report.
         pub decisions: Vec<Decision>,
-        /// The next shift's length. `12h` if left out.
+        /// The length of the next shift. The default is `12h`.
         pub shift: Option<Lifetime>,
     }
 
+    /// What to do with one override.
     #[serde(deny_unknown_fields)]
     pub struct Decision {
         pub id: String,
         pub choice: Choice,
-        /// For `extend`, counted from now. If left out, to the end of the next shift.
+        /// For `extend`, how long the override lasts from now. By default it lasts to the end of
+        /// the next shift.
         #[serde(rename = "for")]
         pub lasts: Option<Lifetime>,
     }
@@ -169,13 +189,18 @@ impl Item {
         self.key.split(' ').next().unwrap_or_default()
     }
 
+    /// Returns the item's text, after the name of its service if it has one.
     fn line(&self) -> String {
-        self.service.iter().fold(self.words.clone(), |words, service| format!("{service}: {words}"))
+        match &self.service {
+            Some(service) => format!("{service}: {}", self.words),
+            None => self.words.clone(),
+        }
     }
 }
 
 impl Handoff {
-    /// What to say if `overrides` is empty. One that the server cannot read is among the `abnormal` items.
+    /// Returns what to say if `overrides` is empty. An override that the server cannot read is
+    /// listed under `abnormal` instead.
     pub fn without_overrides(&self) -> &'static str {
         if self.abnormal.iter().any(|item| item.matter == Matter::Override) {
             "None can be handed over. See below for those that are engaged."
@@ -184,7 +209,8 @@ impl Handoff {
         }
     }
 
-    /// After the overrides: each section's title, its items, and what to say if it has none.
+    /// Returns the sections that follow the overrides. Each has a title, its items, and what to say
+    /// if it has none.
     pub fn sections(&self) -> [(&'static str, &[Item], &'static str); 4] {
         [
             ("Also abnormal now", &self.abnormal, "Nothing else was found."),
@@ -194,31 +220,46 @@ impl Handoff {
         ]
     }
 
-    fn standing(&self) -> impl Iterator<Item = &Item> {
-        self.overrides.iter().map(|it| &it.item).chain(&self.abnormal)
+    /// Returns the items that describe the present: the overrides, and whatever else is abnormal.
+    fn open_items(&self) -> impl Iterator<Item = &Item> {
+        self.overrides.iter().map(|handed| &handed.item).chain(&self.abnormal)
     }
 
-    /// Those that `mark` stands for, beside the notes.
+    /// Returns the items that the incoming person must review. `mark` covers these and the notes.
     pub fn reviewed(&self) -> impl Iterator<Item = &Item> {
-        self.standing().chain(&self.timeline).filter(|it| !it.key.is_empty())
+        self.open_items().chain(&self.timeline).filter(|item| !item.key.is_empty())
     }
 
-    /// What `reader` has not seen, having read `earlier`.
+    /// Describes what has changed since `reader` read the `earlier` report.
     pub fn news_since(&self, earlier: &Self, reader: &Source) -> Vec<String> {
         if earlier.follows != self.follows {
             return vec![
                 "Someone else has accepted the handoff. This is the report of the shift since.".into(),
             ];
         }
-        let (known, lasting): (HashSet<_>, HashSet<_>) =
-            (earlier.reviewed().map(|it| &it.key).collect(), self.standing().map(Item::subject).collect());
-        let new = self.reviewed().filter(|it| !known.contains(&it.key)).map(Item::line);
-        let over = earlier.standing().filter(|it| !lasting.contains(it.subject()));
-        let notes = self.notes.iter().filter(|it| it.source != *reader && !earlier.notes.contains(it));
-        let unsaid = earlier.notes.iter().filter(|it| it.source != *reader && !self.notes.contains(it));
-        new.chain(over.map(|it| format!("No longer so: {}", it.line())))
-            .chain(notes.map(|it| format!("{} added a note.", it.source.name)))
-            .chain(unsaid.map(|it| format!("A note by {} was removed.", it.source.name)))
-            .collect()
+        let known_keys: HashSet<_> = earlier.reviewed().map(|item| &item.key).collect();
+        let open_subjects: HashSet<_> = self.open_items().map(Item::subject).collect();
+        let mut news = Vec::new();
+        for item in self.reviewed() {
+            if !known_keys.contains(&item.key) {
+                news.push(item.line());
+            }
+        }
+        for item in earlier.open_items() {
+            if !open_subjects.contains(item.subject()) {
+                news.push(format!("No longer so: {}", item.line()));
+            }
+        }
+        for note in &self.notes {
+            if note.source != *reader && !earlier.notes.contains(note) {
+                news.push(format!("{} added a note.", note.source.name));
+            }
+        }
+        for note in &earlier.notes {
+            if note.source != *reader && !self.notes.contains(note) {
+                news.push(format!("A note by {} was removed.", note.source.name));
+            }
+        }
+        news
     }
 }

@@ -1,17 +1,19 @@
-//! A handoff as Markdown, in which whatever people typed stays text.
+//! Renders a handoff as Markdown, to be pasted into a chat or a ticket. Text that people typed is
+//! escaped, so that it can never become a link, an image or other markup.
 
 use fusebox_shared::{Time, text::plain};
 
 use crate::{Handoff, Item};
 
-/// One line that renders as `text`, in CommonMark and in GitHub's dialect.
+/// Returns one line that renders as `text` in both CommonMark and GitHub's dialect.
 fn escaped(text: &str) -> String {
     let text = plain(text.trim());
-    let marker = text.find(|c: char| !c.is_ascii_digit());
+    let first_non_digit = text.find(|c: char| !c.is_ascii_digit());
     let mut line = String::new();
     for (at, c) in text.char_indices() {
-        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
-        let begins_a_block = Some(at) == marker && "-+=.)".contains(c);
+        let before = &text[..at];
+        let after = &text[at + c.len_utf8()..];
+        let begins_a_block = Some(at) == first_non_digit && "-+=.)".contains(c);
         let makes_a_link = (c == ':'
             && (after.starts_with(char::is_alphanumeric) || after.starts_with("//")))
             || (c == '.' && before.to_ascii_lowercase().ends_with("www"));
@@ -23,62 +25,78 @@ fn escaped(text: &str) -> String {
     line
 }
 
+/// Renders `text` as a block quote, keeping its line breaks.
 fn quote(text: &str, indent: &str) -> String {
     String::from_iter(text.lines().map(|line| format!("{indent}> {}  \n", escaped(line))))
 }
 
-fn when(time: Time) -> String {
+fn format_time(time: Time) -> String {
     time.to_string().get(..16).unwrap_or_default().replace('T', " ")
 }
 
-fn entry(item: &Item, outcome: Option<&str>, environment: &str, url: &str) -> String {
-    let at = item.at.map(|at| format!("{} ", when(at))).unwrap_or_default();
+fn list_item(item: &Item, outcome: Option<&str>, environment: &str, url: &str) -> String {
+    let at = item.at.map(|at| format!("{} ", format_time(at))).unwrap_or_default();
     let place = escaped(item.service.as_deref().unwrap_or(environment));
-    let outcome = outcome.map(|it| format!(" **{}**", escaped(it))).unwrap_or_default();
+    let outcome = outcome.map(|outcome| format!(" **{}**", escaped(outcome))).unwrap_or_default();
     let mut text = format!(
         "- {at}**{}** [{place}]({url}{}): {}{outcome}\n",
         item.matter.title(),
         item.link,
         escaped(&item.words)
     );
-    text.extend(item.reason.iter().map(|reason| quote(reason, "  ")));
-    text.extend(
-        item.events.iter().map(|event| format!("  - {} {}\n", when(event.at), escaped(&event.words))),
-    );
+    if let Some(reason) = &item.reason {
+        text += &quote(reason, "  ");
+    }
+    for event in &item.events {
+        text += &format!("  - {} {}\n", format_time(event.at), escaped(&event.words));
+    }
     text
 }
 
-/// `url` is the dashboard's.
+/// Renders the whole report. `url` is the address of the dashboard, for links.
 pub fn of(handoff: &Handoff, url: &str) -> String {
     let Handoff { environment, from, until, horizon, .. } = handoff;
     let status = match &handoff.accepted {
-        Some(it) => {
-            let link = crate::links::handoff(environment, Some(it.number));
-            format!("Accepted by {} as [handoff {}]({url}{link}).", escaped(&it.source.name), it.number)
+        Some(acceptance) => {
+            let link = crate::links::handoff(environment, Some(acceptance.number));
+            format!(
+                "Accepted by {} as [handoff {}]({url}{link}).",
+                escaped(&acceptance.source.name),
+                acceptance.number
+            )
         }
         None => "Not accepted yet.".into(),
     };
-    let [from, until, horizon] = [from, until, horizon].map(|time| when(*time));
+    let [from, until, horizon] = [from, until, horizon].map(|time| format_time(*time));
     let mut text = format!(
         "# Handoff of {}\n\nFrom {from} to {until}, looking ahead to {horizon}. Times are UTC. {status}\n",
         escaped(environment)
     );
-    let mut section = |title: &str, body: String, none: &str| {
+    let mut section = |title: &str, body: String, if_empty: &str| {
         text += &format!(
             "\n## {title}\n\n{}\n",
-            if body.is_empty() { none } else { body.trim_end_matches('\n') }
+            if body.is_empty() { if_empty } else { body.trim_end_matches('\n') }
         );
     };
     section(
         "Overrides",
-        handoff.overrides.iter().map(|it| entry(&it.item, it.outcome.as_deref(), environment, url)).collect(),
+        handoff
+            .overrides
+            .iter()
+            .map(|handed| list_item(&handed.item, handed.outcome.as_deref(), environment, url))
+            .collect(),
         handoff.without_overrides(),
     );
-    for (title, items, none) in handoff.sections() {
-        section(title, items.iter().map(|item| entry(item, None, environment, url)).collect(), none);
+    for (title, items, if_empty) in handoff.sections() {
+        section(title, items.iter().map(|item| list_item(item, None, environment, url)).collect(), if_empty);
     }
-    let notes = handoff.notes.iter().map(|it| {
-        format!("From {}, at {}:\n\n{}\n", escaped(&it.source.name), when(it.at), quote(&it.text, ""))
+    let notes = handoff.notes.iter().map(|note| {
+        format!(
+            "From {}, at {}:\n\n{}\n",
+            escaped(&note.source.name),
+            format_time(note.at),
+            quote(&note.text, "")
+        )
     });
     section("Notes", notes.collect(), "None was written.");
     if !handoff.gaps.is_empty() {

@@ -1,4 +1,6 @@
-//! What the last minute's traffic says about a service and its calls. Null means not reported, never zero.
+//! Describes the health of a service and its calls, from the last minute's traffic. A null figure
+//! means that the source did not report it. It never means zero, because missing data must not look
+//! healthy.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +15,8 @@ use fusebox_shared::{
 use crate::{Figure, ServiceState, Window, slo::ENOUGH};
 
 words! {
-    /// Where figures come from. If several report one thing, the first of these counts and the others do not.
+    /// The source of a figure. If several sources report the same thing, only the one that is
+    /// listed first here is counted.
     pub enum Reporter {
         Agent = "agent",
         Resilience4j = "resilience4j",
@@ -24,7 +27,8 @@ words! {
 }
 
 words! {
-    /// A kind of failure that a proxy's metrics cannot show. The failures that they do show are only a minimum.
+    /// A kind of traffic whose failures a proxy's metrics cannot all show. The failures that they
+    /// do show are only a minimum.
     pub enum BlindSpot {
         Grpc = "grpc",
         Tcp = "tcp",
@@ -33,33 +37,37 @@ words! {
 }
 
 wire! {
+    /// The health of one service.
     pub struct Health {
-        /// The state that the traffic alone gives it.
+        /// The state of the service judged by its traffic alone, ignoring overrides.
         pub condition: ServiceState,
         pub why: String,
-        /// When the condition began. Null if that was before the server started.
+        /// When the condition began, or null if that was before the server started.
         pub since: Option<Time>,
-        /// Null if nothing has ever reported.
+        /// When data was last reported, or null if none ever was.
         pub last_data: Option<Time>,
-        /// It is scraped and has no agent, so no policy or override reaches it.
+        /// True if the service is scraped and has no agent, so that no policy or override reaches
+        /// it.
         pub observed_only: bool,
         pub requests: Option<Requests>,
-        /// To all its dependencies together.
+        /// The calls to all its dependencies together.
         pub calls: Option<Calls>,
-        /// Each instance's breaker for each dependency.
+        /// The number of breakers in each state. Each instance has one breaker for each dependency.
         pub breakers: BTreeMap<BreakerState, u32>,
-        /// Of the SLO that is doing worst.
+        /// The burn rate of the SLO that is doing worst.
         pub burn: Option<Burn>,
         pub sparkline: Sparkline,
     }
 
-    /// The last 15 minutes in steps of 30 s: requests or, without those, calls, for each second. Null is a gap.
+    /// Requests per second over the last 15 minutes, in steps of 30 s. If no requests are reported,
+    /// it shows calls instead. Null is a gap in the data.
     #[derive(Default)]
     pub struct Sparkline {
         pub all: Vec<Option<f32>>,
         pub bad: Vec<Option<f32>>,
     }
 
+    /// How fast one SLO is spending its error budget. At 1, the budget lasts exactly its period.
     pub struct Burn {
         pub slo: Name,
         pub last_minute: Option<f64>,
@@ -71,10 +79,10 @@ wire! {
     #[derive(Copy)]
     pub struct Requests {
         pub reported_by: Reporter,
-        /// How much of the minute there is data for.
+        /// How many seconds of the minute have data.
         pub seconds: f64,
         pub total: u64,
-        /// Failed or shed.
+        /// The requests that failed or were shed.
         pub failed: u64,
         pub degraded: Option<u64>,
         pub blind_spot: Option<BlindSpot>,
@@ -84,12 +92,13 @@ wire! {
     #[derive(Copy)]
     pub struct Calls {
         pub reported_by: Reporter,
-        /// How much of the minute there is data for.
+        /// How many seconds of the minute have data.
         pub seconds: f64,
+        /// The calls that the service made, not counting retries and hedges.
         pub originals: Option<u64>,
         pub retries: Option<Bounds>,
         pub hedges: Option<u64>,
-        /// Attempts that got a real answer.
+        /// The attempts that got a real answer from the dependency.
         pub answered: Option<u64>,
         pub failed: Option<u64>,
         pub rejected: Option<u64>,
@@ -97,33 +106,35 @@ wire! {
         pub blind_spot: Option<BlindSpot>,
     }
 
-    /// A count that is exact if both are the same.
+    /// A count that a source may give only as a range. It is exact if `min` equals `max`.
     #[derive(Copy)]
     pub struct Bounds {
         pub min: u64,
-        /// Null if the source gives no upper bound.
+        /// The upper bound, or null if the source gives none.
         pub max: Option<u64>,
     }
 
     /// One service's calls to one dependency.
     pub struct Edge {
         pub service: Name,
-        /// As the policy or the scraped source spells it.
+        /// The name of the dependency, as the policy or the scraped source spells it.
         pub dependency: String,
-        /// The service that it is in the call graph.
+        /// The service that the dependency refers to in the call graph.
         pub callee: String,
         pub calls: Option<Calls>,
-        /// Instances, by the state that their breaker has measured.
+        /// The number of instances whose breaker has measured each state.
         pub breakers: BTreeMap<BreakerState, u32>,
-        /// Why the worst of those breakers is not closed, and since when.
+        /// Why the worst of those breakers is not closed.
         pub why: Option<String>,
+        /// When that breaker entered its state.
         pub since: Option<Time>,
-        /// Where an override holds the breaker.
+        /// The state that an override forces the breaker into, if any.
         pub forced: Option<Position>,
-        /// What Envoy has in place of a breaker.
+        /// Envoy's outlier ejections, which it has in place of a breaker.
         pub hosts: Option<Hosts>,
     }
 
+    /// How many of a cluster's hosts Envoy has ejected.
     #[derive(Copy)]
     pub struct Hosts {
         pub ejected: u64,
@@ -133,12 +144,13 @@ wire! {
     /// An instance that differs from its peers.
     pub struct Outlier {
         pub instance: String,
-        /// Null if it is about inbound requests.
+        /// The dependency whose calls differ, or null if the inbound requests do.
         pub dependency: Option<String>,
         pub why: String,
     }
 }
 
+/// What a table shows for a figure that was not reported.
 const DASH: &str = "–";
 
 impl Reporter {
@@ -154,7 +166,7 @@ impl Reporter {
 }
 
 impl BlindSpot {
-    /// The figure that records it in history.
+    /// Returns the figure that records this blind spot in history.
     pub fn figure(self) -> Figure {
         match self {
             Self::Grpc => Figure::BlindToGrpc,
@@ -163,7 +175,7 @@ impl BlindSpot {
         }
     }
 
-    /// Why the failures cannot be seen, and what to turn on.
+    /// Explains why the failures cannot be seen, and what to turn on to see them.
     pub fn advice(self) -> &'static str {
         match self {
             Self::Grpc => {
@@ -182,18 +194,23 @@ impl BlindSpot {
     }
 }
 
-/// "9 open, 3 closed".
+/// Lists the breakers by state, as in "9 open, 3 closed". Returns `None` if there are none.
 fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
-    let each = breakers.iter().map(|(state, number)| format!("{number} {}", state.word()));
-    Some(each.collect::<Vec<_>>().join(", ")).filter(|states| !states.is_empty())
+    let counts: Vec<_> =
+        breakers.iter().map(|(state, number)| format!("{number} {}", state.word())).collect();
+    (!counts.is_empty()).then(|| counts.join(", "))
 }
 
 impl Calls {
-    /// Attempts that failed or were rejected, and all that ended.
+    /// Returns the number of attempts that failed or were rejected, and the number that ended in
+    /// any way. Returns `None` if the source reports too little to tell.
     pub fn trouble(&self) -> Option<(u64, u64)> {
-        // That nothing was rejected does not mean that nothing failed.
-        let bad = self.failed.or(self.rejected.filter(|rejected| *rejected > 0))?;
-        let bad = self.failed.and(self.rejected).map_or(bad, |rejected| bad.saturating_add(rejected));
+        let bad = match (self.failed, self.rejected) {
+            (Some(failed), rejected) => failed.saturating_add(rejected.unwrap_or(0)),
+            (None, Some(rejected)) if rejected > 0 => rejected,
+            // If failures are not reported, a count of zero rejections does not show that all is well.
+            (None, _) => return None,
+        };
         let mut all = self.answered.map(|answered| answered.saturating_add(bad)).or(self.originals)?.max(bad);
         if self.blind_spot.is_some() {
             // Attempts in a blind spot have ended too, but count neither as answered nor as failed.
@@ -203,13 +220,17 @@ impl Calls {
         Some((bad, all))
     }
 
-    /// The attempts that failed or were rejected, and all that ended, if that is a tenth or more of enough.
+    /// Returns [`Self::trouble`] if there were enough attempts to judge, and a tenth or more of
+    /// them were bad.
     pub fn strain(&self) -> Option<(u64, u64)> {
         self.trouble().filter(|(bad, all)| *all >= ENOUGH && *bad >= all.div_ceil(10))
     }
 
-    /// The calls with no reported outcome, if they are too many for the rest to show that all is well. In a blind
-    /// spot, any number is too many. It may be 0, since calls within one TCP connection cannot even be counted.
+    /// Returns the number of calls with no reported outcome, if there are so many that the rest
+    /// cannot show the dependency to be healthy.
+    ///
+    /// In a blind spot, any number is too many. It may even be 0, because the calls within one TCP
+    /// connection cannot be counted.
     pub fn unknown_outcomes(&self) -> Option<u64> {
         let calls = self.originals?;
         let ended =
@@ -223,14 +244,15 @@ impl Calls {
         (are_too_many || self.blind_spot.is_some()).then_some(unknown)
     }
 
-    /// The least and the most retries and hedges for each original call.
+    /// Returns the lower and upper bounds of the retries and hedges for each original call.
     pub fn extra(&self) -> Option<(f64, Option<f64>)> {
-        let (originals, Bounds { min, max }) = (self.originals.filter(|n| *n > 0)?, self.retries?);
+        let originals = self.originals.filter(|calls| *calls > 0)?;
+        let Bounds { min, max } = self.retries?;
         let each = |retries: u64| retries.saturating_add(self.hedges.unwrap_or(0)) as f64 / originals as f64;
         Some((each(min), max.map(each)))
     }
 
-    /// "+9%", "+9–18%", "≥ +9%", or a dash.
+    /// Formats the extra load from retries and hedges, as "+9%", "+9–18%", "≥9%" or a dash.
     pub fn retry_share(&self) -> String {
         let percent = |extra: f64| match extra * 100.0 {
             small if small > 0.0 && small < 0.5 => "<1".into(),
@@ -245,7 +267,7 @@ impl Calls {
         }
     }
 
-    /// "1.09×", "1.09–1.18×" or "≥1.09×": what is sent for each original call.
+    /// Formats the number of attempts for each original call, as "1.09×", "1.09–1.18×" or "≥1.09×".
     pub fn amplification(&self) -> Option<String> {
         let times = |extra: f64| format!("{:.2}", 1.0 + extra);
         self.extra().map(|(min, max)| match (times(min), max.map(times)) {
@@ -256,7 +278,8 @@ impl Calls {
     }
 
     fn of_originals(&self, part: Option<u64>) -> String {
-        part.zip(self.originals.filter(|n| *n > 0)).map_or(DASH.into(), |(part, whole)| share(part, whole))
+        part.zip(self.originals.filter(|calls| *calls > 0))
+            .map_or(DASH.into(), |(part, whole)| share(part, whole))
     }
 
     pub fn fallback_share(&self) -> String {
@@ -267,7 +290,8 @@ impl Calls {
         self.of_originals(self.rejected)
     }
 
-    /// Of the attempts that were sent and ended: "40%", "≥40%" in a blind spot, "unknown", or a dash.
+    /// Formats the share of the sent attempts that failed, as "40%", "unknown" or a dash. In a
+    /// blind spot it is a minimum, as in "≥40%".
     pub fn failed_share(&self) -> String {
         let failed = self.failed.unwrap_or(0);
         if failed == 0 && self.unknown_outcomes().is_some() {
@@ -291,7 +315,7 @@ impl Calls {
 }
 
 impl Edge {
-    /// "9 open, 3 closed", "1 of 4 hosts ejected", or a dash.
+    /// Describes the breakers, as "9 open, 3 closed", "1 of 4 hosts ejected" or a dash.
     pub fn breakers_sentence(&self) -> String {
         let hosts = self.hosts.map(|Hosts { ejected, total }| format!("{ejected} of {total} hosts ejected"));
         breaker_counts(&self.breakers).or(hosts).unwrap_or(DASH.into())
@@ -308,7 +332,8 @@ impl Edge {
         self.calls?.strain()
     }
 
-    /// The bad attempts and all of them, if they are too few to count as strain but most of them went wrong.
+    /// Returns [`Calls::trouble`] if there were too few attempts to count as strain, but most of
+    /// them were bad.
     pub fn few_and_failing(&self) -> Option<(u64, u64)> {
         self.calls?.trouble().filter(|(bad, all)| *all < ENOUGH && *bad > all / 2)
     }
@@ -334,7 +359,7 @@ impl Outlier {
 }
 
 impl Health {
-    /// "21× / 15×": over 5 minutes and 1 hour.
+    /// Formats the burn rates over 5 minutes and 1 hour, as in "21× / 15×".
     pub fn burn_pair(&self) -> String {
         let times = |burn: Option<f64>| burn.map_or(DASH.into(), fusebox_shared::text::times);
         let burn = self.burn.as_ref().filter(|burn| burn.hour.burn.is_some());
@@ -342,7 +367,7 @@ impl Health {
     }
 
     pub fn per_second(&self) -> String {
-        self.requests.map_or(DASH.into(), |it| figure(it.total as f64 / it.seconds))
+        self.requests.map_or(DASH.into(), |requests| figure(requests.total as f64 / requests.seconds))
     }
 
     pub fn retry_share(&self) -> String {
@@ -353,7 +378,7 @@ impl Health {
         self.calls.map_or(DASH.into(), |calls| calls.fallback_share())
     }
 
-    /// "9 of 12 open", "closed", or a dash.
+    /// Summarises the breakers by their worst state, as "9 of 12 open", "closed" or a dash.
     pub fn breakers_in_short(&self) -> String {
         match self.breakers.first_key_value() {
             None => DASH.into(),
@@ -364,7 +389,8 @@ impl Health {
         }
     }
 
-    /// Why it is in its condition. `clock` writes a time as the reader likes it.
+    /// Explains why the service is in its condition. `clock` formats a time in the reader's time
+    /// zone.
     pub fn sentence(&self, clock: impl Fn(Time) -> String) -> String {
         match (self.condition, self.last_data) {
             (ServiceState::NoData, Some(last)) => format!("No data since {}. {}", clock(last), self.why),
@@ -400,25 +426,22 @@ mod tests {
     #[test]
     fn a_retry_share_is_exact_a_range_a_floor_or_unknown() {
         let shown = |retries: Option<(u64, Option<u64>)>| {
-            let retries = retries.map(|(min, max)| Bounds { min, max });
-            let (hedges, answered, failed, rejected, fallbacks, blind_spot) = Default::default();
-            let (reported_by, seconds, originals) = (Reporter::Envoy, 60.0, Some(1000));
-            Calls {
-                reported_by,
-                seconds,
-                originals,
-                retries,
-                hedges,
-                answered,
-                failed,
-                rejected,
-                fallbacks,
-                blind_spot,
-            }
-            .retry_share()
+            let calls = Calls {
+                reported_by: Reporter::Envoy,
+                seconds: 60.0,
+                originals: Some(1000),
+                retries: retries.map(|(min, max)| Bounds { min, max }),
+                hedges: None,
+                answered: None,
+                failed: None,
+                rejected: None,
+                fallbacks: None,
+                blind_spot: None,
+            };
+            calls.retry_share()
         };
         let counted = [(0, Some(0)), (1, Some(1)), (90, Some(90)), (90, Some(2000)), (90, None)];
-        assert_eq!(counted.map(|it| shown(Some(it))), ["0%", "<1%", "+9%", "+9–200%", "≥9%"]);
+        assert_eq!(counted.map(|bounds| shown(Some(bounds))), ["0%", "<1%", "+9%", "+9–200%", "≥9%"]);
         assert_eq!(shown(None), "–");
     }
 }

@@ -1,5 +1,5 @@
-//! The dashboard's addresses, which notices and handoffs link to. What the API also has is at the same path under
-//! `/api/v1`.
+//! Builds the paths of the dashboard's pages, so that notices, handoffs and the dashboard itself
+//! agree on them. If the API has the same resource, it is at the same path under `/api/v1`.
 
 use fusebox_shared::Name;
 
@@ -21,12 +21,14 @@ pub fn editor(environment: &Name, name: &Name) -> String {
     format!("{}/edit", service(environment, name))
 }
 
-/// The editor of `name` in `to`, starting from one of its versions in `from`.
+/// Links to the editor of the service `name` in the environment `to`, starting from one of the
+/// service's versions in the environment `from`.
 pub fn copy(from: &Name, name: &Name, version: u64, to: &Name) -> String {
     format!("{}?from={from}&version={version}", editor(to, name))
 }
 
-/// The editor of `name`, with the change that `version` made to `base` as the draft.
+/// Links to the editor of the service `name`, with a draft that repeats the change from `base` to
+/// `version`.
 pub fn reopen(environment: &Name, name: &Name, version: u64, base: Option<u64>) -> String {
     format!("{}&base={}", copy(environment, name, version, environment), base.unwrap_or(0))
 }
@@ -43,7 +45,7 @@ pub fn bulk(environment: &Name, id: &str) -> String {
     format!("/envs/{environment}/bulk/{id}")
 }
 
-/// An accepted one, or else that of the shift under way.
+/// Links to an accepted handoff, or to the report of the current shift if `number` is `None`.
 pub fn handoff(environment: &Name, number: Option<u64>) -> String {
     match number {
         Some(number) => format!("/envs/{environment}/handoffs/{number}"),
@@ -51,15 +53,16 @@ pub fn handoff(environment: &Name, number: Option<u64>) -> String {
     }
 }
 
-/// The page that tells most about an audited change, if there is one.
+/// Links to the page that says most about an audited change, if there is one.
 pub fn of(entry: &AuditEntry) -> Option<String> {
-    let (environment, service) = (entry.environment.as_ref()?, entry.service.as_ref());
-    let of_version =
+    let environment = entry.environment.as_ref()?;
+    let service = entry.service.as_ref();
+    let rollout_in =
         |side: &serde_json::Value| Some(rollout(environment, service?, side["version"].as_u64()?));
     match entry.action {
-        Action::RollBack if entry.source.kind == SourceKind::System => of_version(&entry.before),
-        Action::ProposePolicy | Action::ApprovePolicy | Action::WithdrawPolicy => of_version(&entry.after),
-        action if action.as_str().starts_with("rollout.") => of_version(&entry.after),
+        Action::RollBack if entry.source.kind == SourceKind::System => rollout_in(&entry.before),
+        Action::ProposePolicy | Action::ApprovePolicy | Action::WithdrawPolicy => rollout_in(&entry.after),
+        action if action.as_str().starts_with("rollout.") => rollout_in(&entry.after),
         Action::EngageBulk | Action::ReleaseBulk => Some(bulk(environment, entry.target.as_ref()?)),
         Action::FindConflict => Some(self::service(environment, service?)),
         Action::AcceptHandoff => Some(handoff(environment, entry.after["number"].as_u64())),

@@ -1,4 +1,6 @@
-//! Lint's findings, the traffic that it reads, and its picture of a deadline.
+//! Describes what lint reads and produces: the recent traffic that some rules need, the findings,
+//! and the chart of how a request's calls use up its deadline. The rules themselves are in
+//! `fusebox-authoring`.
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
@@ -10,16 +12,17 @@ use fusebox_shared::{
 };
 
 words! {
-    /// Worst first.
+    /// How serious a finding is. The worst level is listed first.
     pub enum Level {
         Error = "error",
         Warning = "warning",
-        /// The rule lacked an input.
+        /// The rule could not be checked, because one of its inputs was missing.
         NotChecked = "not_checked",
     }
 }
 
 words! {
+    /// What a call is doing during part of its time.
     pub enum Phase {
         Queue = "queue",
         Attempt = "attempt",
@@ -28,53 +31,59 @@ words! {
 }
 
 wire! {
+    /// One problem that lint found in a policy.
     pub struct Finding {
         pub rule: Rule,
         pub level: Level,
         pub service: Name,
-        /// Null for one about the service as a whole.
+        /// The dependency that the finding is about, or null if it is about the whole service.
         pub dependency: Option<Name>,
         pub message: String,
-        /// The reason that it is accepted.
+        /// The reason that the policy gives for accepting the finding, if it waives it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub waived: Option<String>,
-        /// Whether the live versions already have it, as bad or worse.
+        /// True if the live versions already have this finding, at the same severity or worse.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub inherited: bool,
     }
 
-    /// A service's traffic over the last 10 minutes. What had none is left out.
+    /// A service's traffic over the last 10 minutes. Anything that had no traffic is left out.
     #[derive(Default)]
     pub struct Observed {
-        /// The agents that are live now.
+        /// The number of agents that are live now.
         pub instances: u32,
         pub requests: Option<Flow>,
-        /// Attempts, by dependency.
+        /// The attempts that were sent to each dependency.
         pub dependencies: BTreeMap<String, Flow>,
     }
 
+    /// The rate and latency of some traffic.
     pub struct Flow {
-        /// Each second, on one instance.
+        /// The number per second on one instance.
         pub per_instance: f64,
         pub mean_ms: f64,
-        /// Results in each bucket alone, by its upper bound in microseconds.
+        /// The number of results in each latency bucket, keyed by its upper bound in microseconds.
+        /// Counts are not cumulative.
         #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u64>))]
         pub buckets: BTreeMap<u64, u64>,
     }
 
-    /// The worst case of a request that makes every call.
+    /// The worst-case timeline of a request that calls every dependency.
     pub struct Waterfall {
         pub deadline_ms: Option<f64>,
         pub total_ms: f64,
         pub bars: Vec<Bar>,
     }
 
+    /// The worst case of the call to one dependency.
     pub struct Bar {
         pub dependency: Name,
         pub stretches: Vec<Stretch>,
+        /// How the time was calculated, such as "3 × 500 + 100 + 200 = 1,800 ms".
         pub arithmetic: String,
     }
 
+    /// One phase of a call. Times count from the start of the request.
     pub struct Stretch {
         pub phase: Phase,
         pub from_ms: f64,
@@ -83,21 +92,26 @@ wire! {
 }
 
 impl Finding {
-    /// Whether it asks for anything to be done.
+    /// Whether the finding calls for action, which means that it was checked and is not waived.
     pub fn stands(&self) -> bool {
         self.level != Level::NotChecked && self.waived.is_none()
     }
 
+    /// Whether the finding stops a policy from being applied.
     pub fn blocks(&self) -> bool {
         self.level == Level::Error && self.waived.is_none() && !self.inherited
     }
 
-    /// "checkout → pricing".
+    /// Names where the finding is, as in "checkout → pricing".
     pub fn place(&self) -> String {
-        self.dependency.iter().fold(self.service.to_string(), |service, name| format!("{service} → {name}"))
+        match &self.dependency {
+            Some(dependency) => format!("{} → {dependency}", self.service),
+            None => self.service.to_string(),
+        }
     }
 
-    /// What follows its message.
+    /// Returns the text that follows the message, which says whether the finding is waived or
+    /// inherited.
     pub fn note(&self) -> String {
         match &self.waived {
             Some(reason) => format!(" Waived: {reason}"),
@@ -114,40 +128,45 @@ impl fmt::Display for Finding {
     }
 }
 
-/// For each rule that was not checked, and why: the rule, the reason, and the places in short.
+/// Groups the findings that were not checked by rule and reason. Each group has the rule, the
+/// reason and a short list of the places.
 pub fn not_checked(findings: &[Finding]) -> Vec<(Rule, &str, String)> {
-    const NAMED: usize = 3;
+    const MAX_NAMED: usize = 3;
     let mut groups = Vec::<(Rule, &str, Vec<String>)>::new();
-    for finding in findings.iter().filter(|it| it.level == Level::NotChecked) {
+    for finding in findings.iter().filter(|finding| finding.level == Level::NotChecked) {
         match groups.iter_mut().find(|(rule, why, _)| (*rule, *why) == (finding.rule, &finding.message)) {
             Some((.., places)) => places.push(finding.place()),
             None => groups.push((finding.rule, &finding.message, vec![finding.place()])),
         }
     }
     let short = |places: Vec<String>| match places.len() {
-        ..=NAMED => places.join(", "),
-        all => format!("{} and {} more", places[..NAMED].join(", "), all - NAMED),
+        ..=MAX_NAMED => places.join(", "),
+        all => format!("{} and {} more", places[..MAX_NAMED].join(", "), all - MAX_NAMED),
     };
     groups.into_iter().map(|(rule, why, places)| (rule, why, short(places))).collect()
 }
 
 impl Flow {
+    /// Returns the number of results whose latency was measured.
     pub fn timed(&self) -> u64 {
         self.buckets.values().fold(0, |sum, count| sum.saturating_add(*count))
     }
 
-    /// On one instance, on average.
+    /// Returns the average number in flight on one instance, by Little's law.
     pub fn in_flight(&self) -> f64 {
         self.per_instance * self.mean_ms / 1000.0
     }
 
     pub fn percentile(&self, share: f64) -> Option<f64> {
         let mut counts = [0; BUCKETS];
-        self.buckets.iter().for_each(|(bound, count)| counts[histogram::bucket(*bound)] = *count);
+        for (bound, count) in &self.buckets {
+            counts[histogram::bucket(*bound)] = *count;
+        }
         histogram::percentile(&counts, share)
     }
 
-    /// Taking results as spread evenly in their bucket.
+    /// Estimates how many results took longer than `limit`. Results are assumed to be spread evenly
+    /// within each bucket.
     pub fn slower_than(&self, limit: Duration) -> u64 {
         let above = |(high, count): (&u64, &u64)| {
             let low = histogram::bucket(*high).checked_sub(1).map_or(0, |below| BOUNDS[below]);

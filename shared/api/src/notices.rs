@@ -1,4 +1,5 @@
-//! Notices, and the webhooks that they are sent to.
+//! Describes the notices that tell people about changes and burning SLOs, and the webhooks that
+//! receive them.
 
 use fusebox_shared::{
     Name, Time,
@@ -8,8 +9,9 @@ use fusebox_shared::{
 };
 
 words! {
+    /// The format that a webhook receives.
     pub enum NoticeForm {
-        /// A `Notice`.
+        /// The body is a `Notice`.
         Json = "json",
         /// A message for one of Slack's incoming webhooks.
         Slack = "slack",
@@ -17,8 +19,10 @@ words! {
 }
 
 wire! {
+    /// The body that a JSON webhook receives.
     pub struct Notice {
-        /// The same each time that it is sent.
+        /// The id stays the same if the notice is sent again, so that a receiver can drop
+        /// duplicates.
         pub id: String,
         /// An audit action, or `override.expiring`, `burn.start`, `burn.end` or `test`.
         #[serde(rename = "type")]
@@ -26,29 +30,33 @@ wire! {
         pub at: Time,
         pub environment: Name,
         pub service: Option<Name>,
-        /// One sentence, in which nobody's own words appear but names.
+        /// One sentence that describes the event. The only text in it that users chose is names.
         pub text: String,
-        /// As someone typed it.
+        /// The reason for the change, exactly as someone typed it.
         pub reason: Option<String>,
         pub link: String,
     }
 
+    /// A request to send notices to a webhook.
     #[serde(deny_unknown_fields)]
     pub struct NewDestination {
         pub name: Name,
-        /// It may hold a secret, so only its host is ever shown again.
+        /// The address of the webhook. It may contain a secret, so only its host is ever shown
+        /// again.
         pub url: String,
-        /// `json` if left out.
+        /// The default is `json`.
         pub form: Option<NoticeForm>,
         pub reason: Option<Reason>,
     }
 
+    /// A webhook that receives notices, and how delivery to it is going.
     pub struct Destination {
         pub name: Name,
         pub host: String,
         pub form: NoticeForm,
+        /// The number of notices that have not been delivered yet.
         pub waiting: u64,
-        /// Notices that it refused, or that were a day old before it took them.
+        /// The number of notices that the webhook refused, or had still not accepted after a day.
         pub lost: u64,
         pub delivered_at: Option<Time>,
         pub failing_since: Option<Time>,
@@ -57,14 +65,15 @@ wire! {
 
     pub struct CreatedDestination {
         pub destination: Destination,
-        /// What its notices are signed with. Only this answer has it.
+        /// The key that this webhook's notices are signed with. It is shown only in this response.
         pub secret: String,
     }
 }
 
 impl Destination {
+    /// Describes how delivery to the webhook is going.
     pub fn sentence(&self, now: Time) -> String {
-        let state = match (self.failing_since, self.delivered_at) {
+        let mut text = match (self.failing_since, self.delivered_at) {
             (Some(since), _) => {
                 format!(
                     "Failing for {}. {}",
@@ -75,8 +84,11 @@ impl Destination {
             (None, Some(at)) => format!("Last delivery {} ago.", spoken(now.since(at))),
             (None, None) => "Nothing has been delivered yet.".into(),
         };
-        let counts =
-            [(self.waiting, "waiting"), (self.lost, "lost")].into_iter().filter(|(number, _)| *number > 0);
-        counts.fold(state, |words, (number, fate)| format!("{words} {} {fate}.", count(number, "notice")))
+        for (number, state) in [(self.waiting, "waiting"), (self.lost, "lost")] {
+            if number > 0 {
+                text += &format!(" {} {state}.", count(number, "notice"));
+            }
+        }
+        text
     }
 }

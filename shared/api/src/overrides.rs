@@ -1,4 +1,5 @@
-//! Overrides, and the writes that engage, change and release them.
+//! Describes overrides, and the requests that engage, change and release them. An override is an
+//! immediate, time-limited change that takes precedence over the policy.
 
 use fusebox_shared::{
     Name, Time,
@@ -12,9 +13,10 @@ use fusebox_shared::{
 use crate::{Receipt, Source, Stepping};
 
 words! {
+    /// What happens to an override when its time is up.
     pub enum AtExpiry {
         Release = "release",
-        /// Stay engaged, and be shown as overdue.
+        /// The override stays engaged, and is shown as overdue.
         Hold = "hold",
     }
 }
@@ -30,57 +32,60 @@ impl AtExpiry {
 }
 
 wire! {
+    /// An immediate, time-limited change that takes precedence over a service's policy.
     pub struct Override {
         pub id: String,
-        /// Rises each time someone changes it.
+        /// A number that rises each time someone changes the override.
         pub version: u64,
         pub environment: Name,
         pub service: Name,
         pub kind: OverrideKind,
-        /// The switch, the dependency or the priority.
+        /// The name of the switch, the dependency or the priority.
         pub target: Name,
         pub percent: Percent,
-        /// Its owner.
+        /// The owner of the override.
         pub source: Source,
         pub reason: String,
         pub engaged_at: Time,
         pub until: Time,
         pub at_expiry: AtExpiry,
-        /// Past `until` and still engaged.
+        /// True if the override is past `until` and still engaged.
         pub overdue: bool,
-        /// When it will be released, if it expired while the server was down.
+        /// When the override will be released, if it expired while the server was down.
         pub release_at: Option<Time>,
-        /// The service's revision at its last change.
+        /// The revision of the service that the last change to this override made.
         pub revision: u64,
     }
 
-    /// An override in force, and how far it has reached.
+    /// An override in force, and how many agents have applied it.
     pub struct ActiveOverride {
         #[serde(flatten)]
         pub held: Override,
-        /// Live agents that obey it.
+        /// The number of live agents that have applied it.
         pub applied: u32,
-        /// All the service's agents, stale ones included.
+        /// The number of the service's agents, including stale ones.
         pub agents: u32,
         pub stepping: Option<Stepping>,
     }
 
-    /// An override in force that a newer release stored, and that this server can only list and release.
+    /// An override in force that a newer release stored, and that this server can only list and
+    /// release.
     pub struct UnknownOverride {
         pub id: String,
         pub service: Name,
         pub kind: String,
         pub target: String,
-        /// Who holds it and why, and how to release it.
+        /// Says who owns the override, why it was engaged, and how to release it.
         pub sentence: String,
     }
 
     /// One page of the overrides in force.
     pub struct OverridePage {
         pub items: Vec<ActiveOverride>,
-        /// Pass as `cursor` for the next page. Null on the last.
+        /// Pass this as `cursor` to get the next page. It is null on the last page.
         pub next: Option<String>,
-        /// Every override of an unknown kind, on each page. They are not among `items`.
+        /// Every override whose kind this server does not know. They are repeated on each page, and
+        /// are not among `items`.
         #[serde(default)]
         pub unknown: Vec<UnknownOverride>,
     }
@@ -88,26 +93,28 @@ wire! {
     /// Engages an override, in place of any that the caller already has on the same control.
     #[serde(deny_unknown_fields)]
     pub struct Engage {
-        /// 100 if left out. Only a brownout takes another.
+        /// The percentage of traffic to degrade. The default is 100, and only a brownout accepts
+        /// another value.
         pub percent: Option<Percent>,
         #[serde(rename = "for")]
         pub lasts: Lifetime,
-        /// If left out, `hold` for a kill switch and `release` for the rest.
+        /// The default is `hold` for a kill switch, and `release` for every other kind.
         pub at_expiry: Option<AtExpiry>,
         pub reason: Reason,
     }
 
-    /// Changes one override, whoever owns it. What is left out stays as it is.
+    /// Changes one override, whoever owns it. Fields that are left out keep their values.
     #[serde(deny_unknown_fields)]
     pub struct ChangeOverride {
         pub percent: Option<Percent>,
-        /// Counted from now.
+        /// How long the override lasts from now.
         #[serde(rename = "for")]
         pub lasts: Option<Lifetime>,
         pub at_expiry: Option<AtExpiry>,
-        /// Goes to the audit log. The override keeps the reason for which it was engaged.
+        /// The reason goes to the audit log. The override keeps the reason for which it was
+        /// engaged.
         pub reason: Option<Reason>,
-        /// The version that you saw. If it has moved on, the answer is 409.
+        /// The version that you saw. If the override has changed since, the response is 409.
         pub version: Option<u64>,
     }
 
@@ -115,7 +122,7 @@ wire! {
     #[serde(deny_unknown_fields)]
     pub struct ReleaseOverride {
         pub reason: Option<Reason>,
-        /// The version that you saw. If it has moved on, the answer is 409.
+        /// The version that you saw. If the override has changed since, the response is 409.
         pub version: Option<u64>,
     }
 
@@ -123,26 +130,27 @@ wire! {
     #[serde(deny_unknown_fields)]
     pub struct ReleaseAll {
         pub reason: Option<Reason>,
-        /// The overrides that you saw. If it now has others, the answer is 409.
+        /// The overrides that you saw. If the control now has different ones, the response is 409.
         pub seen: Option<Vec<Seen>>,
     }
 
+    /// One override, at the version that the caller saw.
     #[serde(deny_unknown_fields)]
     pub struct Seen {
         pub id: String,
         pub version: u64,
     }
 
-    /// What a write did to a control.
+    /// The result of engaging, changing or releasing overrides on a control.
     pub struct Flip {
-        /// Where it stands now: the strongest of its overrides.
+        /// The state of the control now, which is that of its strongest override.
         pub position: Position,
         /// The override that was engaged or changed.
         pub engaged: Option<Override>,
         /// That override as it was before, if it existed.
         pub replaced: Option<Override>,
         pub released: Vec<Override>,
-        /// Null if there was nothing to change.
+        /// The receipt of the change, or null if there was nothing to change.
         pub receipt: Option<Receipt>,
         pub warnings: Vec<String>,
     }
@@ -161,7 +169,7 @@ impl Override {
         Position::engaged(self.kind, self.percent)
     }
 
-    /// "12 min left", "overdue by 2 h".
+    /// Describes the time to expiry, as in "12 min left" or "overdue by 2 h".
     pub fn time_left(&self, now: Time) -> String {
         match (self.release_at, self.at_expiry) {
             (Some(release_at), _) => {
@@ -180,11 +188,11 @@ impl Override {
     }
 }
 
-/// Where these overrides put `control`: the strongest wins.
+/// Returns the state that these overrides put `control` in. The strongest one wins.
 pub fn strongest<'a>(overrides: impl IntoIterator<Item = &'a Override>, control: &Control) -> Position {
     overrides
         .into_iter()
-        .filter(|held| held.is_on(control))
+        .filter(|engaged| engaged.is_on(control))
         .map(Override::position)
         .max()
         .unwrap_or(Position::NORMAL)

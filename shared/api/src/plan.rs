@@ -1,21 +1,23 @@
-//! A rollout's stages and its times, as users write them.
+//! Parses the stages and times of a rollout as users write them, such as `1,25%,100%` and `5m`, and
+//! works out how many instances each stage takes.
 
 use std::{fmt, str::FromStr, time::Duration};
 
 use fusebox_shared::{quantity, quantity::Ratio, string_form, text::quoted};
 
-const MOST_STAGES: usize = 20;
-const LONGEST_PERIOD: Duration = Duration::from_secs(30 * 86_400);
+const MAX_STAGES: usize = 20;
+const MAX_PERIOD: Duration = Duration::from_secs(30 * 86_400);
 
+/// The size of one stage, as a number or a percentage of the instances.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
     Count(u32),
     Share(Ratio),
 }
 
-const ALL: Stage = Stage::Share(Ratio(100.0));
+const ALL_INSTANCES: Stage = Stage::Share(Ratio(100.0));
 
-/// Never empty, and the last is 100%.
+/// The stages of a rollout. There is at least one, and the last is 100%.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stages(Vec<Stage>);
 
@@ -27,19 +29,27 @@ string_form!(
 
 impl Default for Stages {
     fn default() -> Self {
-        Self(vec![Stage::Count(1), Stage::Share(Ratio(25.0)), ALL])
+        Self(vec![Stage::Count(1), Stage::Share(Ratio(25.0)), ALL_INSTANCES])
     }
 }
 
 impl Stages {
-    /// The stages from position `from` on that would each take more of `instances` than the one before, which
-    /// had `size`. Each with its position.
+    /// Returns the index and size of each stage from index `from` on, in a fleet of `instances`.
+    /// `size` is the size of the stage before `from`. A stage that would add no instance is left
+    /// out.
     pub fn ahead(&self, from: usize, mut size: u32, instances: u32) -> Vec<(usize, u32)> {
-        let sized = self.0.iter().enumerate().skip(from).map(|(position, stage)| match stage {
-            Stage::Count(count) => (position, instances.min(*count)),
-            Stage::Share(share) => (position, (share.percent() * f64::from(instances) / 100.0).ceil() as u32),
-        });
-        sized.filter(|(_, next)| (*next > size).then(|| size = *next).is_some()).collect()
+        let mut stages = Vec::new();
+        for (index, stage) in self.0.iter().enumerate().skip(from) {
+            let next_size = match stage {
+                Stage::Count(count) => instances.min(*count),
+                Stage::Share(share) => (share.percent() * f64::from(instances) / 100.0).ceil() as u32,
+            };
+            if next_size > size {
+                stages.push((index, next_size));
+                size = next_size;
+            }
+        }
+        stages
     }
 }
 
@@ -59,27 +69,27 @@ impl FromStr for Stages {
                     ));
                 }
             };
-            let falls = |earlier: &Stage| match (*earlier, stage) {
+            let is_larger = |earlier: &Stage| match (*earlier, stage) {
                 (Stage::Count(earlier), Stage::Count(later)) => later < earlier,
                 (Stage::Share(earlier), Stage::Share(later)) => later < earlier,
-                (earlier, _) => earlier == ALL,
+                (earlier, _) => earlier == ALL_INSTANCES,
             };
-            if stages.iter().any(falls) {
+            if stages.iter().any(is_larger) {
                 return Err(format!(
                     "{} comes after a larger stage: write them in rising order",
                     quoted(word)
                 ));
             }
-            if stages.len() == MOST_STAGES {
-                return Err(format!("a rollout has at most {MOST_STAGES} stages"));
+            if stages.len() == MAX_STAGES {
+                return Err(format!("a rollout has at most {MAX_STAGES} stages"));
             }
             stages.push(stage);
         }
-        if stages.last() != Some(&ALL) {
-            if stages.len() == MOST_STAGES {
-                return Err(format!("a rollout has at most {MOST_STAGES} stages, with the last at 100%"));
+        if stages.last() != Some(&ALL_INSTANCES) {
+            if stages.len() == MAX_STAGES {
+                return Err(format!("a rollout has at most {MAX_STAGES} stages, with the last at 100%"));
             }
-            stages.push(ALL);
+            stages.push(ALL_INSTANCES);
         }
         Ok(Self(stages))
     }
@@ -109,7 +119,7 @@ impl FromStr for Period {
             return Err(format!("{} needs a unit: write {text}s or {text}m", quoted(text)));
         }
         match quantity::duration(text)? {
-            duration if (Duration::from_secs(1)..=LONGEST_PERIOD).contains(&duration) => Ok(Self(duration)),
+            duration if (Duration::from_secs(1)..=MAX_PERIOD).contains(&duration) => Ok(Self(duration)),
             _ => Err(format!("{} is out of range: write from 1s to 30d", quoted(text))),
         }
     }
@@ -133,7 +143,7 @@ mod tests {
     fn no_stage_is_empty_and_equal_ones_merge() {
         let default = Stages::default().to_string();
         assert_eq!(
-            [1, 3, 5, 100].map(|it| sizes(&default, it)),
+            [1, 3, 5, 100].map(|instances| sizes(&default, instances)),
             [&[1][..], &[1, 3], &[1, 2, 5], &[1, 25, 100]]
         );
         assert_eq!(sizes("0.1%, 5 , 10 %", 12), [1, 5, 12]);
@@ -141,7 +151,7 @@ mod tests {
     }
 
     #[test]
-    fn stages_that_could_be_a_slip_are_refused() {
+    fn stages_that_could_be_a_typo_are_refused() {
         for text in ["", "0", "0%", "1,,2", "0.5", "101%", "5,2", "50%,10%", "100%,3", &"1,".repeat(20)[..39]]
         {
             assert!(text.parse::<Stages>().is_err(), "{text}");

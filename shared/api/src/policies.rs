@@ -1,4 +1,5 @@
-//! Applying policies, and their versions.
+//! Describes the requests that apply and roll back policies, and the versions that they create. A
+//! version never changes once it is stored, so it can always be compared or returned to.
 
 use fusebox_shared::{
     Name, Time,
@@ -13,60 +14,67 @@ use fusebox_shared::{
 use crate::{Finding, InstanceState, Plan, Receipt, RolloutSummary, Source};
 
 words! {
-    /// What has become of a version.
+    /// The status of a policy version.
     pub enum Fate {
         AwaitingApproval = "awaiting_approval",
         RollingOut = "rolling_out",
         Stable = "stable",
-        /// It was stable, until a later version was.
+        /// The version was stable until a later one replaced it.
         Replaced = "replaced",
         RolledBack = "rolled_back",
-        /// It reached no instance.
+        /// The version was withdrawn before it reached any instance.
         Withdrawn = "withdrawn",
-        /// A newer release gave it a fate that this one does not know.
+        /// A newer release gave the version a status that this one does not know.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
 wire! {
-    /// A mistake or a lint error in any document stores none. A service that cannot take its document now, because of
-    /// a rollout or an engaged switch, does not stop the others: the answer is 409, with `applied`.
+    /// Stores and applies policies. If any document has a mistake or a lint error, none is stored.
+    ///
+    /// A service may be unable to take its document now, because of a rollout or an engaged switch.
+    /// That does not stop the other services. The response is then 409, and its `applied` field has
+    /// their results.
     #[serde(deny_unknown_fields)]
     pub struct Apply {
         pub files: Vec<PolicyFile>,
         pub reason: Reason,
-        /// Send it to every instance at once, with no gates.
+        /// Send the policy to every instance at once, with no gates.
         #[serde(default)]
         pub now: bool,
-        /// The default plan, if this and `now` are left out.
+        /// The plan of the rollout. If both this and `now` are left out, the default plan is used.
         pub rollout: Option<Plan>,
-        /// For one document: the version that it is an edit of, or 0 for a new service. If that is no longer the
-        /// service's latest, the answer is 409 `stale_version`.
+        /// For a single document, the version that it was edited from, or 0 for a new service. If
+        /// that is no longer the service's latest version, the response is 409 `stale_version`.
         pub based_on: Option<u64>,
     }
 
+    /// The result of applying policies.
     pub struct Applied {
         pub services: Vec<AppliedPolicy>,
-        /// What lint says of the changed services. None of these blocked the change.
+        /// Lint's findings about the changed services. None of them blocked the change.
         pub findings: Vec<Finding>,
     }
 
+    /// The result of applying one service's policy.
     pub struct AppliedPolicy {
         pub service: Name,
         pub version: u64,
-        /// False if the document was unchanged, which makes no new version.
+        /// False if the document was unchanged, in which case no new version was made.
         pub created: bool,
-        /// Set if it went to every instance at once.
+        /// Set if the version went to every instance at once.
         pub receipt: Option<Receipt>,
-        /// Set if it awaits approval or is being rolled out.
+        /// Set if the version awaits approval or is being rolled out.
         pub rollout: Option<RolloutSummary>,
-        /// The candidate whose rollout, or wait for approval, was ended because the document is the stable version's.
+        /// If the document is the same as the stable version, any candidate's rollout or wait for
+        /// approval is ended. This is that candidate's version.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub cancelled: Option<u64>,
     }
 
-    /// It has one of the two, or both.
+    /// The versions of a service's policy that are in use. At least one of `stable` and `candidate`
+    /// is set.
     pub struct CurrentPolicy {
         pub service: Name,
         pub stable: Option<PolicyText>,
@@ -79,25 +87,28 @@ wire! {
         pub text: String,
     }
 
+    /// One version of a policy, without its text.
     pub struct VersionSummary {
         pub version: u64,
         pub source: Source,
         pub reason: String,
         pub created_at: Time,
         pub fate: Fate,
-        /// Whether it has been the stable version, so that a rollback may go to it.
+        /// Whether this has ever been the stable version. A rollback can go only to such a version.
         pub was_stable: bool,
-        /// Whether it had a rollout or a wait for approval, which can still be read.
+        /// Whether the version has a record of a rollout or of a wait for approval.
         pub has_rollout: bool,
     }
 
+    /// One version of a policy, with its text.
     pub struct Version {
         #[serde(flatten)]
         pub summary: VersionSummary,
-        /// As it was written, comments included.
+        /// The document as it was written, including its comments.
         pub text: String,
     }
 
+    /// The settings that differ between two versions.
     pub struct Diff {
         pub from: u64,
         pub to: u64,
@@ -108,30 +119,35 @@ wire! {
     pub struct Effective {
         pub instance: Name,
         pub state: InstanceState,
-        /// Null if it runs no policy, or has not reported to this server.
+        /// The policy version, or null if the instance runs none or has not reported to this
+        /// server.
         pub version: Option<u64>,
         pub canary: bool,
-        /// What stands above the policy: its emergency file, and the overrides that it has confirmed.
+        /// The settings that take precedence over the policy. They come from the instance's
+        /// emergency file, and from the overrides that it has confirmed.
         pub above: Vec<Setting>,
-        /// Defaults included.
+        /// The settings of the policy, including defaults.
         pub settings: Vec<Setting>,
     }
 
+    /// A request to return to an earlier version.
     #[serde(deny_unknown_fields)]
     pub struct RollBack {
         pub reason: Reason,
-        /// A version that was once stable. If left out, a rollout under way is ended, or else the version before
-        /// the stable one returns.
+        /// The version to return to, which must once have been stable. If it is left out, a rollout
+        /// in progress is ended. If there is none, the version before the stable one returns.
         pub to: Option<u64>,
-        /// The version to leave. If it is not running any more, nothing is done, so two people cannot go back twice.
+        /// The version to leave. If it is no longer running, nothing is done, so two people who
+        /// roll back together do not go back two versions.
         pub from: Option<u64>,
     }
 
+    /// The result of a rollback.
     pub struct RolledBack {
         pub service: Name,
-        /// The stable version now.
+        /// The version that is stable now.
         pub version: u64,
-        /// Null if there was nothing to do.
+        /// The receipt of the change, or null if there was nothing to do.
         pub receipt: Option<Receipt>,
         /// What was done, or why nothing was.
         pub outcome: String,
@@ -153,14 +169,14 @@ impl Fate {
 }
 
 impl CurrentPolicy {
-    /// The version that an edit starts from.
+    /// Returns the version that an edit starts from.
     pub fn latest(&self) -> Option<&PolicyText> {
         self.candidate.as_ref().or(self.stable.as_ref())
     }
 }
 
 impl Effective {
-    /// "checkout-2 runs version 4, as a canary."
+    /// Says what the instance runs, as in "checkout-2 runs version 4, as a canary."
     pub fn sentence(&self) -> String {
         let runs = if self.state == InstanceState::Stale { "is stale. It last ran" } else { "runs" };
         let cohort = if self.canary { ", as a canary" } else { "" };

@@ -1,4 +1,5 @@
-//! Receipts: for one change, who has applied it and what their traffic shows.
+//! Describes receipts. Saving a change does not show that it worked, so a receipt follows it
+//! further: which agents have applied it, and what their traffic shows.
 
 use fusebox_shared::{
     Name, Time,
@@ -10,30 +11,32 @@ use fusebox_shared::{
 use crate::{Action, Source, SwitchUse};
 
 words! {
+    /// How far a change has been delivered.
     pub enum ReceiptState {
         /// Some agents have not answered yet.
         Delivering = "delivering",
         /// Every agent applied it.
         Complete = "complete",
-        /// It has ended, and some agents rejected it or never confirmed it.
+        /// Delivery has ended, and some agents rejected the change or never confirmed it.
         Incomplete = "incomplete",
-        /// The service had no agents to tell.
+        /// The service had no agents to send the change to.
         NoAgents = "no_agents",
     }
 }
 
 words! {
-    /// Why an agent is not counted as having applied a change. Worst first.
+    /// Why an agent is not counted as having applied a change. The worst state is listed first.
     pub enum StragglerState {
         Rejected = "rejected",
         NeverConfirmed = "never_confirmed",
-        /// Silent for 15 s or more.
+        /// The agent has been silent for 15 s or more.
         Stale = "stale",
         Waiting = "waiting",
     }
 }
 
 wire! {
+    /// How far one change has reached a service's agents, and what effect it has had.
     pub struct Receipt {
         pub environment: Name,
         pub service: Name,
@@ -43,39 +46,42 @@ wire! {
         pub action: Action,
         pub subject: Subject,
         pub state: ReceiptState,
-        /// The agents known when the change was saved, stale ones included.
+        /// The number of agents that were known when the change was saved, including stale ones.
         pub agents: u32,
-        /// Those that confirmed this revision or a later one.
+        /// How many of them have confirmed this revision or a later one.
         pub applied: u32,
         #[serde(default)]
         pub rejected: u32,
-        /// Those that have not applied it, worst first. At most 100 are named for each state, and after them at most
-        /// 10 that were already stale.
+        /// The agents that have not applied the change, worst first. At most 100 are named for each
+        /// state. After them come at most 10 that were already stale.
         pub stragglers: Vec<Straggler>,
-        /// Whether the control now stands elsewhere, or another policy is in force.
+        /// True if the control has since moved to another state, or another policy is in force.
         pub superseded: bool,
-        /// Recent traffic through the control on the agents that applied this. Null until some have reported.
+        /// Recent traffic through the control, on the agents that applied the change. It is null
+        /// until some of them have reported.
         pub traffic: Option<Traffic>,
-        /// Set if it engaged a switch or raised its share.
+        /// The traffic before and after the change, if the change engaged a switch or raised its
+        /// percentage.
         pub relief: Option<SwitchUse>,
     }
 
     /// What a revision changed.
     #[serde(tag = "kind", rename_all = "snake_case")]
     pub enum Subject {
-        /// The service appeared, with no policy.
+        /// The service was registered, with no policy.
         Service,
         Policy { version: u64 },
-        /// Which instances run a candidate.
+        /// A rollout changed which instances run its candidate.
         Rollout { version: u64, canaries: u32 },
         Override {
             control: Control,
             position: Position,
-            /// The ids of the overrides that hold it there.
+            /// The ids of the overrides that hold the control in that state.
             overrides: Vec<String>,
         },
     }
 
+    /// An agent that has not applied a change.
     pub struct Straggler {
         pub instance: Name,
         pub state: StragglerState,
@@ -85,22 +91,23 @@ wire! {
         pub stale_before: bool,
     }
 
-    /// What live agents counted since a control last moved, over 15 s or so at most.
+    /// What live agents have counted since a control last changed, over about 15 s at most.
     #[derive(Copy)]
     pub struct Traffic {
-        /// The agents that these figures come from.
+        /// The number of agents that these figures come from.
         pub agents: u32,
-        /// The longest of their windows.
+        /// The longest time that any one agent's counts cover.
         pub window_ms: u64,
-        /// Checks of a switch, or calls, attempts or requests.
+        /// The number of switch checks, calls, attempts or requests, depending on the control.
         pub total: u64,
-        /// Those that took the degraded path, or that were refused, extra, failed or bad.
+        /// How many of them took the degraded path, were refused, were retries or hedges, failed or
+        /// were bad.
         pub affected: u64,
     }
 }
 
 impl Receipt {
-    /// "Applied on 9 of 12 agents", "11 applied, 1 never confirmed".
+    /// Summarises delivery, as in "Applied on 12 of 12 agents" or "11 applied, 1 never confirmed".
     pub fn headline(&self) -> String {
         match self.state {
             ReceiptState::NoAgents => "No agent was connected at the time".into(),
@@ -112,8 +119,11 @@ impl Receipt {
             }
             ReceiptState::Incomplete => {
                 // A server of an earlier release does not count rejections, but names them all.
-                let named =
-                    self.stragglers.iter().filter(|one| one.state == StragglerState::Rejected).count();
+                let named = self
+                    .stragglers
+                    .iter()
+                    .filter(|straggler| straggler.state == StragglerState::Rejected)
+                    .count();
                 let rejected = self.rejected.max(named as u32);
                 let unconfirmed = self.agents.saturating_sub(self.applied).saturating_sub(rejected);
                 let mut line = format!("{} applied", self.applied);
@@ -129,7 +139,7 @@ impl Receipt {
 }
 
 impl Straggler {
-    /// What follows the instance's name.
+    /// Returns the rest of a sentence that begins with the instance's name.
     pub fn explanation(&self) -> String {
         match self.state {
             StragglerState::Rejected => {
@@ -144,7 +154,8 @@ impl Straggler {
 }
 
 impl Traffic {
-    /// "412 of 412 checks (100%) took the degraded path in the last 5 s".
+    /// Describes the traffic through a control of this kind, as in "412 of 412 checks (100%) took
+    /// the degraded path in the last 5 s".
     pub fn sentence(&self, lever: Lever) -> String {
         match lever {
             Lever::Switch => self.saying("check", "took the degraded path"),
@@ -154,6 +165,7 @@ impl Traffic {
         }
     }
 
+    /// Describes the traffic as a count of `noun`, of which the affected part did what `did` says.
     pub fn saying(&self, noun: &str, did: &str) -> String {
         let window = format!("in the last {} s", ((self.window_ms + 500) / 1000).max(1));
         match *self {

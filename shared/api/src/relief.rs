@@ -1,4 +1,5 @@
-//! What engaging a switch did to the traffic, which switch to engage, and releasing one in steps.
+//! Describes what engaging a switch did to the traffic, so that an operator can see whether it
+//! helped, and whether it is worth using next time.
 
 use std::time::Duration;
 
@@ -13,7 +14,8 @@ use fusebox_shared::{
 use crate::{Edge, Sample, Seen, Service, ServiceState, Switch, plan::Period};
 
 wire! {
-    /// One time that someone engaged a switch or raised its share. Other things change too, so it proves no cause.
+    /// The traffic before and after someone engaged a switch or raised its percentage. Other things
+    /// change at the same time, so a difference does not prove that the switch caused it.
     pub struct SwitchUse {
         pub switch: Name,
         pub revision: u64,
@@ -21,25 +23,27 @@ wire! {
         pub by: String,
         pub position: Position,
         pub relieves: Vec<Name>,
-        /// The 30 s before. Null without data, or until that has been read.
+        /// The 30 s before the change. It is null if there is no data, or until the data has been
+        /// read.
         pub before: Option<Measured>,
-        /// Up to 30 s, from when reports show the change until the switch moves again.
+        /// Up to 30 s after the change. It begins when reports first show the change, and ends
+        /// early if the switch changes again.
         pub after: Option<Measured>,
         pub moved_again_at: Option<Time>,
         /// Whether the figures are final.
         pub complete: bool,
     }
 
-    /// Null is not reported.
+    /// The traffic during one period. A null figure was not reported.
     pub struct Measured {
         pub seconds: f64,
-        /// Attempts each second at the relieved dependencies.
+        /// The attempts per second to the dependencies that the switch relieves.
         pub load: Option<f64>,
-        /// Those that failed or were rejected.
+        /// How many of those attempts failed or were rejected.
         pub trouble: Option<Sample>,
-        /// Of the service's own requests.
+        /// The 95th percentile latency of the service's own requests.
         pub p95_ms: Option<f64>,
-        /// Of the SLO that did worst.
+        /// The burn rate of the SLO that did worst.
         pub burn: Option<f64>,
     }
 
@@ -49,53 +53,62 @@ wire! {
         /// How long each step is watched, from `15s` to `30m`.
         pub every: Period,
         pub reason: Option<Reason>,
-        /// The overrides that you saw. If it now has others, the answer is 409.
+        /// The overrides that you saw. If the switch now has different ones, the response is 409.
         pub seen: Option<Vec<Seen>>,
     }
 
-    /// A stepped release that runs or holds.
+    /// A stepped release that is in progress or on hold.
     pub struct Stepping {
         pub by: String,
         pub every_ms: u64,
-        /// The share now, which is 0 in the last step.
+        /// The percentage that is degraded now. It is 0 in the last step.
         pub percent: u8,
         pub since: Time,
-        /// It has gone back, and will not move until a person acts.
+        /// True if the release has gone back a step. It will not move again until a person acts.
         pub gone_back: bool,
-        /// Why it has gone back, or why it waits.
+        /// Why the release has gone back, or why it is waiting.
         pub why: Option<String>,
     }
 }
 
 impl SwitchUse {
-    /// Each figure that either side has: its name, before and after.
+    /// Returns a row for each figure that was measured: its name, its value before and its value
+    /// after.
     pub fn figures(&self) -> Vec<[String; 3]> {
         if self.complete && self.after.is_none() {
             return Vec::new();
         }
-        let whom = match &self.relieves[..] {
+        let relieved = match &self.relieves[..] {
             [one] => one.as_str(),
             _ => "what it relieves",
         };
-        type Pick = fn(&Measured) -> Option<String>;
-        let picks: [(String, Pick); 4] = [
-            (format!("Load on {whom}"), |it| Some(format!("{}/s", figure(it.load?)))),
-            ("Failed or rejected".into(), |it| it.trouble.map(|it| share(it.bad, it.all))),
-            ("Latency, p95".into(), |it| Some(format!("{} ms", figure(it.p95_ms?)))),
-            ("Burn".into(), |it| it.burn.map(times)),
+        type Format = fn(&Measured) -> Option<String>;
+        let formats: [(String, Format); 4] = [
+            (format!("Load on {relieved}"), |measured| Some(format!("{}/s", figure(measured.load?)))),
+            ("Failed or rejected".into(), |measured| {
+                measured.trouble.map(|sample| share(sample.bad, sample.all))
+            }),
+            ("Latency, p95".into(), |measured| Some(format!("{} ms", figure(measured.p95_ms?)))),
+            ("Burn".into(), |measured| measured.burn.map(times)),
         ];
-        let row = |(name, pick): (String, Pick)| {
-            let [before, after] = [&self.before, &self.after].map(|it| it.as_ref().and_then(pick));
-            let shown = |it: Option<String>| it.unwrap_or("–".into());
-            (before.is_some() || after.is_some()).then(|| [name, shown(before), shown(after)])
-        };
-        picks.into_iter().filter_map(row).collect()
+        let or_dash = |value: Option<String>| value.unwrap_or("–".into());
+        let mut rows = Vec::new();
+        for (name, format) in formats {
+            let before = self.before.as_ref().and_then(format);
+            let after = self.after.as_ref().and_then(format);
+            if before.is_some() || after.is_some() {
+                rows.push([name, or_dash(before), or_dash(after)]);
+            }
+        }
+        rows
     }
 
-    /// What the figures are of, or why there are none.
+    /// Says which periods the figures cover, or why there are no figures.
     pub fn caption(&self) -> String {
-        let length =
-            |it: &Option<Measured>| it.as_ref().map_or("no data".into(), |it| format!("{:.0} s", it.seconds));
+        let length = |period: &Option<Measured>| match period {
+            Some(measured) => format!("{:.0} s", measured.seconds),
+            None => "no data".into(),
+        };
         match (self.figures().is_empty(), self.complete) {
             (true, true) => "No traffic was measured after it.".into(),
             (true, false) => "Measuring the traffic before and after.".into(),
@@ -110,15 +123,16 @@ impl SwitchUse {
 }
 
 impl Switch {
-    /// "Last used 3 d ago by ana, at DEGRADED 50%."
+    /// Describes the last use, as in "Last used 3 d ago by ana, at DEGRADED 50%."
     pub fn history(&self, now: Time) -> String {
-        self.last_use.as_ref().map_or("It has never been used.".into(), |it| {
-            format!("Last used {} ago by {}, at {}.", spoken(now.since(it.at)), it.by, it.position)
+        self.last_use.as_ref().map_or("It has never been used.".into(), |used| {
+            format!("Last used {} ago by {}, at {}.", spoken(now.since(used.at)), used.by, used.position)
         })
     }
 }
 
 impl Stepping {
+    /// Describes the progress of the stepped release.
     pub fn sentence(&self, now: Time) -> String {
         let Self { percent, why, .. } = self;
         let left = (self.since + Duration::from_millis(self.every_ms)).since(now);
@@ -136,7 +150,8 @@ impl Stepping {
 }
 
 impl Service {
-    /// The calls that have an open breaker, or that fail a tenth of the time.
+    /// Returns the dependencies that are tripped, or to which a tenth or more of the attempts go
+    /// wrong.
     pub fn failing_calls(&self) -> impl Iterator<Item = &Edge> {
         self.calls.iter().filter(|edge| edge.is_tripped() || edge.strain().is_some())
     }
@@ -146,13 +161,17 @@ impl Service {
         matches!(self.summary.health.condition, Burning | Failing | Tripped | Strained)
     }
 
-    /// While it is in trouble, the switches that relieve a failing dependency, least harmful first.
+    /// If the service is in trouble, returns the switches that relieve a failing dependency, least
+    /// harmful first.
     pub fn suggestions(&self) -> impl Iterator<Item = &Switch> {
         let is_failing = |name: &Name| self.failing_calls().any(|edge| edge.dependency == name.as_str());
-        self.switches.iter().filter(move |it| self.is_in_trouble() && it.relieves.iter().any(is_failing))
+        self.switches
+            .iter()
+            .filter(move |switch| self.is_in_trouble() && switch.relieves.iter().any(is_failing))
     }
 
-    /// What goes before the suggestions. None unless it is in trouble.
+    /// Returns the sentence that introduces the suggestions, or `None` if the service is not in
+    /// trouble.
     pub fn advice(&self) -> Option<String> {
         let failing = Vec::from_iter(self.failing_calls().take(5).map(|edge| &*edge.dependency)).join(", ");
         self.is_in_trouble().then(|| match (failing.is_empty(), self.suggestions().count()) {

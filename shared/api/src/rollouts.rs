@@ -1,4 +1,5 @@
-//! Rollouts: moving a service from its stable version to a candidate, in stages.
+//! Describes rollouts. A rollout moves a service from its stable policy to a candidate in stages,
+//! and compares the traffic of the two, so that a harmful policy reaches only a few instances.
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::{
 };
 
 words! {
+    /// The state of a rollout.
     pub enum RolloutState {
         AwaitingApproval = "awaiting_approval",
         Running = "running",
@@ -23,7 +25,7 @@ words! {
         Paused = "paused",
         Complete = "complete",
         RolledBack = "rolled_back",
-        /// It ended before it reached any instance.
+        /// The rollout ended before it reached any instance.
         Withdrawn = "withdrawn",
     }
 }
@@ -33,33 +35,36 @@ words! {
     pub enum Basis {
         /// The instances on the stable version, over the same minutes.
         Control = "control",
-        /// The stable version's traffic from before.
+        /// The stable version's traffic from before the rollout.
         Before = "before",
     }
 }
 
 words! {
+    /// What a gate compares.
     pub enum Measure {
         Failures = "failures",
         Sheds = "sheds",
         Rejections = "rejections",
         Fallbacks = "fallbacks",
-        /// Retries and hedges, for each call.
+        /// The retries and hedges for each original call.
         Amplification = "amplification",
         Latency = "latency",
     }
 }
 
 words! {
-    /// Worst first.
+    /// The result of a gate's comparison. The worst verdict is listed first.
     pub enum Verdict {
-        /// Worse by the minimum effect, and beyond chance.
+        /// The canaries are worse by at least the minimum effect, and the difference is
+        /// statistically significant.
         Harm = "harm",
-        /// Bad in both groups.
+        /// Both groups are doing badly.
         Outage = "outage",
-        /// It could be harm, and there is too little to compare it with.
+        /// The canaries may be harmed, but there is too little traffic to compare them with.
         Unknown = "unknown",
-        /// Worse by the minimum effect, but no look has found that to be beyond chance.
+        /// The canaries are worse by at least the minimum effect, but no look has found the
+        /// difference to be significant.
         Worse = "worse",
         /// The canaries have had none of this traffic.
         NoData = "no_data",
@@ -68,102 +73,113 @@ words! {
 }
 
 wire! {
-    /// What is left out takes its default.
+    /// How a rollout proceeds. Fields that are left out take their defaults.
     #[derive(Default)]
     #[serde(deny_unknown_fields)]
     pub struct Plan {
-        /// `1,25%,100%` by default.
+        /// The default is `1,25%,100%`.
         pub stages: Option<Stages>,
-        /// How long each stage is watched: 5m by default.
+        /// How long each stage is watched. The default is `5m`.
         pub bake: Option<Period>,
-        /// The calls that must go through a stage's canaries: 300 by default.
+        /// How many calls must go through a stage's canaries. The default is 300.
         pub min_calls: Option<u64>,
-        /// A stage that has not passed by then pauses. By default 30m, or three times the bake if that is longer.
+        /// The rollout pauses if a stage has not passed within this time. The default is `30m`, or
+        /// three times `bake` if that is longer.
         pub deadline: Option<Period>,
     }
 
+    /// A rollout in brief.
     pub struct RolloutSummary {
-        /// The candidate.
+        /// The version of the candidate.
         pub version: u64,
         pub state: RolloutState,
-        /// The instances that have been given the candidate.
+        /// The number of instances that have been given the candidate.
         pub canaries: u32,
     }
 
+    /// The rollout of one policy version, in full.
     pub struct Rollout {
         pub service: Name,
         pub version: u64,
-        /// The stable version that it is to replace.
+        /// The stable version that the candidate is to replace.
         pub from: Option<u64>,
         pub state: RolloutState,
-        /// What it waits for, or why it paused or ended.
+        /// What the rollout is waiting for, or why it paused or ended.
         pub why: String,
         pub source: Source,
         pub reason: String,
         pub changes: Vec<FieldChange>,
-        /// Null if it goes to every instance at once.
+        /// The plan, or null if the version goes to every instance at once.
         pub plan: Option<Plan>,
-        /// The instances in each stage, with equal stages merged.
+        /// The number of instances in each stage. Stages of equal size are merged.
         pub stages: Vec<u32>,
-        /// How many of those have passed.
+        /// How many of those stages have passed.
         pub passed: u32,
-        /// By name, 100 at most.
+        /// The names of up to 100 instances that have the candidate.
         pub canaries: Vec<Name>,
-        /// Of the current stage, or of the last one that ran.
+        /// The progress of the current stage, or of the last one that ran.
         pub progress: Option<StageProgress>,
-        /// Worst first, 60 at most.
+        /// Up to 60 comparisons, worst first.
         pub gates: Vec<Gate>,
         /// What the canaries' traffic has not tested.
         pub unshown: Vec<String>,
-        /// Oldest first.
+        /// What has happened in the rollout, oldest first.
         pub events: Vec<Event>,
-        /// The service's revision at its last step, which is also that step's receipt.
+        /// The revision of the service that the rollout's last step made. It is also the number of
+        /// that step's receipt.
         pub revision: Option<u64>,
     }
 
+    /// How near one stage is to passing.
     pub struct StageProgress {
-        /// Counted only while every canary reports that it runs the candidate.
+        /// How long the stage has been watched. Time counts only while every canary reports that it
+        /// runs the candidate.
         pub baked_ms: u64,
         pub bake_ms: u64,
         pub waited_ms: u64,
         pub deadline_ms: u64,
         pub calls: u64,
         pub min_calls: u64,
-        /// Of four.
+        /// How many of the stage's four statistical tests have been made.
         pub looks: u32,
         pub basis: Basis,
     }
 
+    /// One comparison between the canaries and the reference traffic.
     pub struct Gate {
-        /// Null for inbound requests.
+        /// The dependency whose calls are compared, or null for inbound requests.
         pub dependency: Option<String>,
         pub measure: Measure,
-        /// For latency: what counts as slow.
+        /// For the latency measure, the time above which a result counts as slow.
         pub slow_ms: Option<f64>,
         pub canary: Sample,
         pub reference: Sample,
         pub verdict: Verdict,
     }
 
+    /// A number of events, and how many of them were bad.
     #[derive(Copy, Default)]
     pub struct Sample {
         pub bad: u64,
         pub all: u64,
     }
 
+    /// A request to move a rollout on without waiting for its gates.
     #[derive(Default)]
     #[serde(deny_unknown_fields)]
     pub struct Promote {
         pub reason: Option<Reason>,
-        /// To every instance, and not only to the next stage.
+        /// Go to every instance, and not only to the next stage.
         #[serde(default)]
         pub all: bool,
-        /// The stages that the caller saw had passed. If more have, the answer is 409 `stale_version`.
+        /// How many stages had passed when you looked. If more have passed since, the response is
+        /// 409 `stale_version`.
         pub passed: Option<u32>,
     }
 }
 
 impl RolloutState {
+    /// Whether the rollout has not ended yet.
     pub fn is_open(self) -> bool {
         self <= Self::Paused
     }
@@ -181,7 +197,7 @@ impl RolloutState {
 }
 
 impl RolloutSummary {
-    /// "v4 paused on 1 instance".
+    /// Describes the rollout, as in "v4 paused on 1 instance".
     pub fn sentence(&self) -> String {
         let reach = if self.canaries == 0 {
             String::new()
@@ -193,20 +209,22 @@ impl RolloutSummary {
 }
 
 impl Rollout {
-    /// The size of the stage that it is in, or that it ended in.
+    /// Returns the number of instances in the current stage, or in the stage that the rollout ended
+    /// in.
     pub fn on(&self) -> u32 {
         let size = self.stages.get(self.passed as usize).or(self.stages.last());
         self.progress.as_ref().and(size).copied().unwrap_or(0)
     }
 
-    /// "stage 2 of 3, on 5 instances". None outside a stage.
+    /// Describes the stage, as in "stage 2 of 3, on 5 instances". Returns `None` if the rollout is
+    /// not in a stage.
     pub fn stage(&self) -> Option<String> {
         let of = if self.state.is_open() { format!(" of {}", self.stages.len()) } else { String::new() };
         (self.on() > 0 && (self.passed as usize) < self.stages.len())
             .then(|| format!("stage {}{of}, on {}", self.passed + 1, count(self.on(), "instance")))
     }
 
-    /// "Stages 1,25%,100%, each baked for 5m with 300 calls, within 30m."
+    /// Describes the plan, as in "Stages 1,25%,100%, each baked for 5m with 300 calls, within 30m."
     pub fn terms(&self) -> String {
         match &self.plan {
             Some(Plan {
@@ -226,11 +244,13 @@ impl Rollout {
 }
 
 impl StageProgress {
-    /// "Baked 90 s of 5 min, with 412 calls (300 needed) and 2 of 4 looks".
+    /// Describes the progress, as in "Baked 2 min of 5 min, with 412 calls (300 needed) and 2 of 4
+    /// looks".
     pub fn sentence(&self) -> String {
         let [baked, bake] = [self.baked_ms, self.bake_ms].map(|ms| spoken(Duration::from_millis(ms)));
-        let (calls, least) = (count(self.calls, "call"), grouped(self.min_calls));
-        format!("Baked {baked} of {bake}, with {calls} ({least} needed) and {} of 4 looks", self.looks)
+        let calls = count(self.calls, "call");
+        let min_calls = grouped(self.min_calls);
+        format!("Baked {baked} of {bake}, with {calls} ({min_calls} needed) and {} of 4 looks", self.looks)
     }
 }
 
@@ -248,7 +268,7 @@ impl Sample {
         self.bad as f64 / self.all.max(1) as f64
     }
 
-    /// "4.5% of 1,204".
+    /// Formats the sample, as in "4.5% of 1,204".
     pub fn words(self) -> String {
         match self.all {
             0 => "no data".into(),
@@ -258,7 +278,7 @@ impl Sample {
 }
 
 impl Gate {
-    /// "pricing: attempts that failed".
+    /// Names what is compared, as in "pricing: attempts that failed".
     pub fn title(&self) -> String {
         let noun = if self.dependency.is_some() { "attempts" } else { "requests" };
         let what = match (self.measure, self.slow_ms) {

@@ -1,4 +1,5 @@
-//! Environments, services, their switches and their instances.
+//! Describes environments, and everything that an operator sees of one service: its state, its
+//! switches and its instances.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +19,8 @@ use crate::{
 };
 
 words! {
-    /// The worst thing known about a service. Worst first; later releases add more.
+    /// The worst thing that is known about a service. The worst state is listed first, and later
+    /// releases may add more.
     pub enum ServiceState {
         /// An override is held past its time.
         Overdue = "overdue",
@@ -27,7 +29,8 @@ words! {
         /// A paging alert fires.
         Burning = "burning",
         Killed = "killed",
-        /// In the last minute a twentieth of its requests failed, or an SLO burned fast enough to page.
+        /// In the last minute, 5% of the service's requests failed, or an SLO burned fast enough to
+        /// page.
         Failing = "failing",
         /// An agent rejects part of its snapshot.
         Rejecting = "rejecting",
@@ -36,47 +39,51 @@ words! {
         Overridden = "overridden",
         /// A breaker is not closed, or Envoy has ejected a host.
         Tripped = "tripped",
-        /// In the last minute a tenth of its calls to a dependency failed or were rejected.
+        /// In the last minute, 10% of the service's calls to a dependency failed or were rejected.
         Strained = "strained",
         /// An agent obeys an emergency file.
         Emergency = "emergency",
-        /// It used to report, and does not now.
+        /// The service used to report, and no longer does.
         NoData = "no_data",
-        /// Some of its agents are stale, some of its targets cannot be scraped, or the outcome of its calls is unknown.
+        /// Some of its agents are stale, some of its targets cannot be scraped, or the outcome of
+        /// its calls is unknown.
         Stale = "stale",
-        /// An alert fires that asks for a ticket.
+        /// A burn alert of ticket severity is firing.
         SlowBurn = "slow_burn",
-        /// It has no agent, and nothing else has ever reported.
+        /// The service has no agent, and no other source has ever reported on it.
         NoAgents = "no_agents",
         /// An agent has not confirmed the current revision.
         Behind = "behind",
-        /// Its first figures are on their way.
+        /// The service's first figures have not arrived yet.
         Waiting = "waiting",
-        /// It reports, and had no request or call in the last minute.
+        /// The service reports, but had no request or call in the last minute.
         NoTraffic = "no_traffic",
-        /// It had fewer than 20 requests or calls in the last minute, or as few to a dependency that failed most.
+        /// The service had fewer than 20 requests or calls in the last minute. This is also the
+        /// state if it made that few calls to one dependency and most of them failed.
         TooFew = "too_few",
-        /// Its traffic is well, nothing is engaged, and every agent is live and current.
+        /// The traffic is healthy, nothing is engaged, and every agent is live and current.
         Normal = "normal",
-        /// The server never sends this. A client reads a state that a later release has added as this one.
+        /// The server never sends this. A client reads a state that a later release has added as
+        /// this one.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
 words! {
-    /// Worst first.
+    /// Whether an instance runs what it should. The worst state is listed first.
     pub enum InstanceState {
         Rejecting = "rejecting",
-        /// Silent for 15 s or more.
+        /// The agent has been silent for 15 s or more.
         Stale = "stale",
-        /// Has not confirmed the current revision.
+        /// The agent has not confirmed the current revision.
         Behind = "behind",
         Current = "current",
     }
 }
 
 wire! {
+    /// An isolated set of services.
     pub struct Environment {
         pub name: Name,
         pub created_at: Time,
@@ -97,17 +104,18 @@ wire! {
         pub reason: Option<Reason>,
     }
 
+    /// One service, as the list of services shows it.
     pub struct ServiceSummary {
         pub name: Name,
         pub state: ServiceState,
         pub owner: Option<String>,
-        /// Null for a service that is known only from its agents.
+        /// The stable version, or null if the service has none.
         pub policy_version: Option<u64>,
         /// A version that awaits approval or is being rolled out.
         pub rollout: Option<RolloutSummary>,
         pub revision: Revision,
         pub agents: AgentCounts,
-        /// What overrides hold.
+        /// The controls that have overrides on them.
         pub engaged: Vec<Engaged>,
         /// A sentence for each override in force whose kind only a newer release knows.
         #[serde(default)]
@@ -115,13 +123,15 @@ wire! {
         pub health: Health,
     }
 
+    /// A control, and the state that its overrides put it in.
     #[derive(Eq, PartialOrd, Ord)]
     pub struct Engaged {
         pub control: Control,
         pub position: Position,
     }
 
-    /// Each agent is in `total` and in one other count.
+    /// The number of a service's agents in each state. Each agent is counted in `total` and in
+    /// exactly one other field.
     #[derive(Copy, Default)]
     pub struct AgentCounts {
         pub total: u32,
@@ -131,30 +141,36 @@ wire! {
         pub rejecting: u32,
     }
 
+    /// One service, in full.
     pub struct Service {
         #[serde(flatten)]
         pub summary: ServiceSummary,
         pub conflict: Option<Conflict>,
         pub runbook: Option<String>,
-        /// Least harmful first.
+        /// The switches, least harmful first.
         pub switches: Vec<Switch>,
         pub dependencies: Vec<Dependency>,
         pub inbound: Inbound,
         pub unenforced: Vec<Unenforced>,
-        /// Its calls in the last minute, to every dependency that is declared or reported.
+        /// The calls in the last minute to every dependency that is declared or reported.
         pub calls: Vec<Edge>,
         pub slos: Vec<SloStatus>,
-        /// At most 20.
+        /// Up to 20 instances that differ from their peers.
         pub outliers: Vec<Outlier>,
         pub targets: Vec<TargetHealth>,
-        /// Since the server started: reports that could not be true, and names past the limit.
+        /// The number of reports that were refused as impossible or too large since the server
+        /// started.
         pub refused_reports: u64,
+        /// The number of names that were left out of the figures since the server started, because
+        /// they were past the limit.
         pub dropped_names: u64,
-        /// A sentence for each policy that a newer release has stored, and that this server sends on but cannot show.
+        /// A sentence for each policy that a newer release has stored. This server delivers such a
+        /// policy, but cannot show it.
         #[serde(default)]
         pub unreadable: Vec<String>,
     }
 
+    /// A brownout or a kill switch, with its overrides and its recent use.
     pub struct Switch {
         pub name: Name,
         pub kind: SwitchKind,
@@ -165,37 +181,42 @@ wire! {
         pub keeps: Option<String>,
         pub relieves: Vec<Name>,
         pub runbook: Option<String>,
-        /// Where its overrides put it.
+        /// The state that its overrides put it in.
         pub position: Position,
         pub overrides: Vec<ActiveOverride>,
-        /// Live agents that have checked it since they started.
+        /// The number of live agents that have checked the switch since they started.
         pub evaluated_by: u32,
-        /// Agents whose emergency file sets it, whatever the overrides say.
+        /// The number of agents whose emergency file sets the switch. Overrides have no effect on
+        /// them.
         pub pinned_on: u32,
         pub traffic: Option<Traffic>,
-        /// Null if it has never been used.
+        /// The last time that the switch was used, or null if it never was.
         pub last_use: Option<SwitchUse>,
         pub stepping: Option<Stepping>,
     }
 
+    /// One running process of a service. The fields from `agent_version` on are as it last reported
+    /// them, and are null or empty if it has not reported to this server.
     pub struct Instance {
         pub name: Name,
-        /// Tells apart two processes that use one name.
+        /// A random id for this run of the agent. It tells apart two processes that use the same
+        /// name.
         pub boot: Name,
         pub state: InstanceState,
-        /// Null if it has been silent since the server started.
+        /// When the instance last sent a message, or null if it has been silent since the server
+        /// started.
         pub last_heard: Option<Time>,
-        /// This and what follows are as last reported, and null if it has not reported to this server.
+        /// The version of Fusebox that the agent was built from.
         pub agent_version: Option<String>,
         pub origin: Option<Origin>,
-        /// The revision that it last answered.
+        /// The revision that the instance last acknowledged.
         pub revision: Option<u64>,
         pub policy_version: Option<u64>,
         /// Whether a rollout has given it the candidate.
         pub canary: bool,
         pub rejections: Vec<String>,
         pub warnings: Vec<String>,
-        /// What its emergency file sets.
+        /// The switches that its emergency file sets.
         pub emergency: BTreeMap<Name, Position>,
     }
 }
@@ -229,21 +250,27 @@ impl ServiceState {
 }
 
 impl Service {
-    /// What the server has been sent or has stored, but does not show.
+    /// Describes the data that the server has received or stored, but does not show.
     pub fn losses(&self) -> Vec<String> {
-        let lost = [
+        let mut losses = Vec::new();
+        for (number, noun, why) in [
             (self.refused_reports, "report", "refused as impossible or too large"),
             (self.dropped_names, "name", "past the limit, and left out of the figures"),
-        ];
-        let lost = lost.into_iter().filter(|(number, ..)| *number > 0);
-        lost.map(|(number, noun, fate)| format!("Since Fusebox started: {} {fate}.", count(number, noun)))
-            .chain(self.unreadable.iter().cloned())
-            .collect()
+        ] {
+            if number > 0 {
+                losses.push(format!("Since Fusebox started: {} {why}.", count(number, noun)));
+            }
+        }
+        losses.extend_from_slice(&self.unreadable);
+        losses
     }
 
-    /// Everything that can be overridden, other than switches.
+    /// Returns every control that is not a switch.
     pub fn handles(&self) -> impl Iterator<Item = &Handle> {
-        self.dependencies.iter().flat_map(|it| [&it.breaker, &it.retries]).chain(&self.inbound.priorities)
+        self.dependencies
+            .iter()
+            .flat_map(|dependency| [&dependency.breaker, &dependency.retries])
+            .chain(&self.inbound.priorities)
     }
 
     pub fn overrides(&self) -> impl Iterator<Item = &ActiveOverride> {
@@ -253,28 +280,30 @@ impl Service {
 }
 
 impl AgentCounts {
-    /// "3 of 3 current", "1 of 3 current, 2 stale".
+    /// Summarises the counts, as in "3 of 3 current" or "1 of 3 current, 2 stale".
     pub fn sentence(&self) -> String {
         if self.total == 0 {
             return "no agents".into();
         }
-        [(self.rejecting, "rejecting"), (self.stale, "stale"), (self.behind, "behind")]
-            .into_iter()
-            .filter(|(number, _)| *number > 0)
-            .fold(format!("{} of {} current", self.current, self.total), |line, (n, word)| {
-                format!("{line}, {n} {word}")
-            })
+        let mut line = format!("{} of {} current", self.current, self.total);
+        for (number, state) in [(self.rejecting, "rejecting"), (self.stale, "stale"), (self.behind, "behind")]
+        {
+            if number > 0 {
+                line += &format!(", {number} {state}");
+            }
+        }
+        line
     }
 }
 
 impl Instance {
-    /// "3 s ago".
+    /// Says when the instance last sent a message, as in "3 s ago".
     pub fn heard(&self, now: Time) -> String {
         self.last_heard
             .map_or("not since Fusebox started".into(), |at| format!("{} ago", spoken(now.since(at))))
     }
 
-    /// What an operator should know about it, as sentences.
+    /// Returns what an operator should know about the instance, as sentences.
     pub fn notes(&self) -> Vec<String> {
         let origin = match self.origin {
             Some(Origin::Disk) => Some("Runs its disk copy.".into()),
@@ -294,7 +323,7 @@ impl Instance {
 }
 
 impl Switch {
-    /// What its checks show, or why there is no figure.
+    /// Describes the switch's recent checks, or says why there is no figure.
     pub fn activity(&self) -> String {
         match self.traffic {
             Some(traffic) => traffic.sentence(Lever::Switch),
@@ -303,7 +332,7 @@ impl Switch {
         }
     }
 
-    /// What to know before engaging it.
+    /// Returns what an operator should know before engaging the switch.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.evaluated_by == 0 {

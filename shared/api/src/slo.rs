@@ -1,4 +1,7 @@
-//! Burn rates, alerts and budgets. `docs/dashboard.md` is the specification.
+//! Calculates an SLO's burn rates, alerts and remaining error budget.
+//!
+//! An alert looks at two windows. The long one shows that enough of the budget was spent to matter,
+//! and the short one shows that it is still being spent. `docs/dashboard.md` is the specification.
 
 use std::time::Duration;
 
@@ -6,101 +9,114 @@ use fusebox_shared::{Name, policy::Slo};
 
 use crate::{Alert, AlertState, Severity, SloStatus, Window};
 
-/// With fewer requests than this, a share of them says little.
+/// With fewer requests than this, the share of them that is bad says too little to act on.
 pub const ENOUGH: u64 = 20;
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
 
-/// One alert. It fires when both of its windows burn faster than its factor.
-struct Pair {
+/// The definition of one alert. It fires when both of its windows burn faster than its factor.
+struct AlertWindows {
     severity: Severity,
-    /// The windows, in seconds.
+    /// The length of the long window, in seconds.
     long: u64,
+    /// The length of the short window, in seconds.
     short: u64,
     /// The share of the period's budget that may be spent within the long window.
     budget: f64,
-    /// The factor is at most this part of the way from 1 to the burn of a service that fails every request.
+    /// Caps the factor, as a fraction of the way from 1 to the burn rate of a service that fails
+    /// every request.
     ceiling: f64,
 }
 
-/// Fastest first. The last has no room above 1, so any burn that would miss the target raises an alert.
-const PAIRS: [Pair; 4] = [
-    Pair { severity: Severity::Page, long: HOUR, short: 5 * MINUTE, budget: 0.02, ceiling: 0.5 },
-    Pair { severity: Severity::Page, long: 6 * HOUR, short: 30 * MINUTE, budget: 0.05, ceiling: 0.25 },
-    Pair { severity: Severity::Ticket, long: DAY, short: 2 * HOUR, budget: 0.1, ceiling: 0.125 },
-    Pair { severity: Severity::Ticket, long: 3 * DAY, short: 6 * HOUR, budget: 0.1, ceiling: 0.0 },
+/// The alerts, fastest first. The last one always has a factor of 1, so any burn that would miss
+/// the target raises an alert.
+const ALERTS: [AlertWindows; 4] = [
+    AlertWindows { severity: Severity::Page, long: HOUR, short: 5 * MINUTE, budget: 0.02, ceiling: 0.5 },
+    AlertWindows {
+        severity: Severity::Page,
+        long: 6 * HOUR,
+        short: 30 * MINUTE,
+        budget: 0.05,
+        ceiling: 0.25,
+    },
+    AlertWindows { severity: Severity::Ticket, long: DAY, short: 2 * HOUR, budget: 0.1, ceiling: 0.125 },
+    AlertWindows { severity: Severity::Ticket, long: 3 * DAY, short: 6 * HOUR, budget: 0.1, ceiling: 0.0 },
 ];
 
-impl Pair {
-    /// For 99.9% over 30 days, the four factors are the usual 14.4, 6, 3 and 1.
+impl AlertWindows {
+    /// Returns the burn rate above which the alert fires. For 99.9% over 30 days, the four factors
+    /// are the usual 14.4, 6, 3 and 1.
     ///
-    /// An SLO cannot burn faster than 1 ÷ (1 − target), so a low target needs lower factors, or it could never page.
-    /// No factor is below 1, since such a burn keeps within the budget.
+    /// An SLO cannot burn faster than 1 ÷ (1 − target), so a low target needs lower factors, or it
+    /// could never page. No factor is below 1, since such a burn keeps within the budget.
     fn factor(&self, slo: &Slo) -> f64 {
         let for_period = self.budget * slo.period.as_secs_f64() / self.long as f64;
         let for_target = 1.0 + self.ceiling * (1.0 / allowance(slo) - 1.0);
-        // Down to two places. The small addition keeps 14.399999… from becoming 14.39.
+        // Round down to two decimal places. The small addition keeps 14.399999… from becoming
+        // 14.39.
         let hundredths = (for_period.min(for_target) * 100.0 + 1e-6).floor();
         (hundredths / 100.0).max(1.0)
     }
 }
 
-/// The lower of the two burn rates above which this SLO pages.
+/// Returns the lower of the two burn rates above which this SLO pages.
 pub fn slow_paging_factor(slo: &Slo) -> f64 {
-    PAIRS[1].factor(slo)
+    ALERTS[1].factor(slo)
 }
 
-/// What is known of a stretch of time.
+/// The requests that were counted in a window of time.
 #[derive(Clone, Copy, Default)]
 pub struct Seen {
     pub good: u64,
     pub bad: u64,
-    /// How much of the stretch the counts are for.
+    /// How much of the window has data.
     pub covered: Duration,
 }
 
-/// The share of requests that may be bad.
+/// Returns the share of requests that may be bad.
 pub fn allowance(slo: &Slo) -> f64 {
     (100.0 - slo.target.percent()) / 100.0
 }
 
-/// (bad ÷ total) ÷ (1 − target), to six places so that 2% at 99.9% is 20 and not a hair above.
+/// Returns the burn rate, (bad ÷ total) ÷ (1 − target). It is rounded to six decimal places, so
+/// that 2% at 99.9% is exactly 20.
 pub fn burn(slo: &Slo, good: u64, bad: u64) -> Option<f64> {
     let total = good as f64 + bad as f64;
     (total > 0.0).then(|| (bad as f64 / total / allowance(slo) * 1e6).round() / 1e6)
 }
 
-/// `last` gives what was seen in the stretch of that length which ends now.
+/// Works out the status of an SLO. `last` returns the requests in the window of a given length that
+/// ends now.
 pub fn assess(name: &Name, slo: &Slo, last: impl Fn(Duration) -> Seen) -> SloStatus {
     let window = |seconds| {
         let Seen { good, bad, covered } = last(Duration::from_secs(seconds));
         let covered_seconds = covered.as_secs().min(seconds);
         Window { seconds, covered_seconds, total: good.saturating_add(bad), bad, burn: burn(slo, good, bad) }
     };
-    let alerts = PAIRS.map(|pair| {
-        let factor = pair.factor(slo);
-        let (long, short) = (window(pair.long), window(pair.short));
+    let alerts = ALERTS.map(|rule| {
+        let factor = rule.factor(slo);
+        let (long, short) = (window(rule.long), window(rule.short));
         let state = match (long.burn, short.burn) {
             _ if short.covered_seconds == 0 => AlertState::NoData,
             _ if long.total < ENOUGH => AlertState::TooFew,
             (Some(long), Some(short)) if long > factor && short > factor => AlertState::Firing,
             _ => AlertState::Quiet,
         };
-        Alert { severity: pair.severity, factor, long, short, state }
+        Alert { severity: rule.severity, factor, long, short, state }
     });
     let period = window(slo.period.as_secs());
     let budget_left = period.burn.map(|burn| ((1.0 - burn) * 1e6).round() / 1e6);
-    // At a burn of 1 or less, the period gives back as much as is spent.
-    let pace = alerts[0].long.burn.filter(|burn| *burn > 1.0);
-    let lasts = |(left, pace): (f64, f64)| (left * period.seconds as f64 / pace).round() as u64;
+    // At a burn rate of 1 or less, the rolling period returns budget as fast as it is spent.
+    let burn_rate = alerts[0].long.burn.filter(|burn| *burn > 1.0);
+    let lasts = |(left, burn_rate): (f64, f64)| (left * period.seconds as f64 / burn_rate).round() as u64;
     SloStatus {
         name: name.clone(),
         target: slo.target.percent(),
         under_ms: slo.under.map(|under| under.as_secs_f64() * 1000.0),
         last_minute: window(MINUTE),
-        exhausted_in_seconds: budget_left.filter(|left| *left > 0.0).zip(pace).map(lasts),
+        exhausted_in_seconds: budget_left.filter(|left| *left > 0.0).zip(burn_rate).map(lasts),
         alerts: alerts.into(),
         period,
         budget_left,
@@ -114,16 +130,20 @@ mod tests {
     use super::*;
     use crate::AlertState::*;
 
-    /// At 99.9% over 30 days, on a history of minutes, newest first, each as its good and bad requests.
+    /// Assesses 99.9% over 30 days. `minutes` holds the good and bad requests of each minute,
+    /// newest first.
     fn assessed(minutes: &[(u64, u64)]) -> SloStatus {
         let period = Duration::from_secs(30 * DAY);
         let slo = Slo { target: Ratio(99.9), period, under: None, degraded: Degraded::Good };
         assess(&Name::literal("availability"), &slo, |window| {
-            minutes.iter().take((window.as_secs() / MINUTE) as usize).fold(Seen::default(), |sum, it| Seen {
-                good: sum.good + it.0,
-                bad: sum.bad + it.1,
-                covered: sum.covered + Duration::from_secs(MINUTE),
-            })
+            minutes.iter().take((window.as_secs() / MINUTE) as usize).fold(
+                Seen::default(),
+                |sum, (good, bad)| Seen {
+                    good: sum.good + good,
+                    bad: sum.bad + bad,
+                    covered: sum.covered + Duration::from_secs(MINUTE),
+                },
+            )
         })
     }
 
@@ -138,7 +158,7 @@ mod tests {
         assert_eq!((status.alerts[0].long.covered_seconds, status.exhausted_in_seconds), (600, None));
     }
 
-    /// With this many of 1,000 requests bad in every window.
+    /// Assesses an SLO for which `bad` of 1,000 requests are bad in every window.
     fn steady(target: f64, days: u64, bad: u64) -> SloStatus {
         let period = Duration::from_secs(days * DAY);
         let slo = Slo { target: Ratio(target), period, under: None, degraded: Degraded::Good };
@@ -185,7 +205,8 @@ mod tests {
 
     #[test]
     fn the_budget_lasts_for_what_is_left_at_the_pace_of_the_last_hour() {
-        // An hour at 72 times spends a tenth of 720 hours' budget, and the rest would last nine more.
+        // An hour at 72 times spends a tenth of 720 hours' budget, and the rest would last nine
+        // more.
         let status = assessed(&[vec![(928, 72); 60], vec![(1000, 0); 719 * 60]].concat());
         assert_eq!((status.budget_left, status.exhausted_in_seconds), (Some(0.9), Some(9 * HOUR)));
         assert_eq!(assessed(&[(9995, 5); 60]).exhausted_in_seconds, None);

@@ -1,10 +1,16 @@
-//! How a service stands against its SLOs.
+//! Describes how a service is doing against its SLOs. The `slo` module calculates these values.
 
 use std::time::Duration;
 
-use fusebox_shared::{Name, text::times, time::spoken, wire, words};
+use fusebox_shared::{
+    Name,
+    text::{share, times},
+    time::spoken,
+    wire, words,
+};
 
 words! {
+    /// Whether an alert needs a person now, or can wait for a ticket.
     pub enum Severity {
         Page = "page",
         Ticket = "ticket",
@@ -12,7 +18,7 @@ words! {
 }
 
 words! {
-    /// Worst first.
+    /// The state of a burn alert. The worst state is listed first.
     pub enum AlertState {
         /// Both windows burn faster than the factor.
         Firing = "firing",
@@ -25,21 +31,26 @@ words! {
 }
 
 wire! {
+    /// How a service is doing against one SLO.
     pub struct SloStatus {
         pub name: Name,
-        /// In percent.
+        /// The percentage of requests that must be good.
         pub target: f64,
+        /// For a latency SLO, the time within which a request must succeed to be good.
         pub under_ms: Option<f64>,
         pub last_minute: Window,
         pub period: Window,
-        /// The share of the period's budget that is left: 1 for all, and below 0 once it is overspent.
+        /// The share of the period's error budget that is left. It is 1 if none is spent, and below
+        /// 0 once it is overspent.
         pub budget_left: Option<f64>,
-        /// At the last hour's burn. Null if that would never spend it, or if it is spent.
+        /// How long the budget would last at the last hour's burn rate. It is null if that rate
+        /// would never spend it, or if it is already spent.
         pub exhausted_in_seconds: Option<u64>,
-        /// Fastest first.
+        /// The burn alerts, fastest first.
         pub alerts: Vec<Alert>,
     }
 
+    /// A burn alert. It fires when both of its windows burn faster than its factor.
     #[derive(Copy)]
     pub struct Alert {
         pub severity: Severity,
@@ -50,15 +61,16 @@ wire! {
         pub state: AlertState,
     }
 
-    /// The requests of a stretch of time that ends now.
+    /// The requests in a window of time that ends now.
     #[derive(Copy)]
     pub struct Window {
         pub seconds: u64,
-        /// How much of it there is data for.
+        /// How many seconds of the window have data.
         pub covered_seconds: u64,
         pub total: u64,
         pub bad: u64,
-        /// (bad ÷ total) ÷ (1 − target). Null with no requests.
+        /// The burn rate, which is (bad ÷ total) ÷ (1 − target). It is null if there were no
+        /// requests.
         pub burn: Option<f64>,
     }
 }
@@ -70,12 +82,13 @@ impl Severity {
 }
 
 impl Window {
-    /// "1 h".
+    /// Formats the length of the window, as in "1 h".
     pub fn length(&self) -> String {
         spoken(Duration::from_secs(self.seconds))
     }
 
-    /// "data for 12 min of it", or nothing if the data covers nineteen twentieths or more.
+    /// Says how little of the window has data, as in "data for 12 min". Returns `None` if 95% or
+    /// more of it has.
     pub fn shortfall(&self) -> Option<String> {
         match self.covered_seconds {
             0 => Some("no data".into()),
@@ -84,7 +97,7 @@ impl Window {
         }
     }
 
-    /// "21× over 1 h (data for 12 min)".
+    /// Describes the burn rate, as in "21× over 1 h (data for 12 min)".
     pub fn sentence(&self) -> String {
         let shortfall = self.shortfall().map(|words| format!(" ({words})")).unwrap_or_default();
         format!("{} over {}{shortfall}", self.burn.map_or("–".into(), times), self.length())
@@ -92,7 +105,7 @@ impl Window {
 }
 
 impl SloStatus {
-    /// The fastest alert that fires.
+    /// Returns the fastest alert that is firing.
     pub fn firing(&self) -> Option<&Alert> {
         self.alerts.iter().find(|alert| alert.state == AlertState::Firing)
     }
@@ -101,27 +114,29 @@ impl SloStatus {
         self.firing().is_some_and(|alert| alert.severity == Severity::Page)
     }
 
-    /// The burn rate above which its fastest alert pages.
+    /// Returns the burn rate above which the fastest alert pages.
     pub fn paging_factor(&self) -> f64 {
         self.alerts.first().map_or(f64::INFINITY, |fastest| fastest.factor)
     }
 
-    /// The greater is the worse: first by the fastest alert that fires, then by how near the present burn is to
-    /// paging. Burn rates alone cannot be compared, since each SLO has its own factors.
+    /// Returns a sort key that is greater for a worse SLO. It compares the fastest alert that is
+    /// firing, and then how near the present burn rate is to paging. Burn rates alone cannot be
+    /// compared, because each SLO has its own factors.
     pub fn urgency(&self) -> (Option<usize>, Option<f64>) {
         let firing = self.alerts.iter().rev().rposition(|alert| alert.state == AlertState::Firing);
         let five_minutes = self.alerts.first().and_then(|fastest| fastest.short.burn);
-        let pace = five_minutes.into_iter().chain(self.last_minute.burn).reduce(f64::max);
-        (firing, pace.map(|pace| pace / self.paging_factor()))
+        let burn_rate = five_minutes.into_iter().chain(self.last_minute.burn).reduce(f64::max);
+        (firing, burn_rate.map(|burn_rate| burn_rate / self.paging_factor()))
     }
 
-    /// "99% of requests within 500 ms, over 30 d".
+    /// Describes the objective, as in "99% of requests succeed within 500 ms, over 30 d".
     pub fn promise(&self) -> String {
         let good = self.under_ms.map_or("succeed".into(), |ms| format!("succeed within {ms} ms"));
         format!("{}% of requests {good}, over {}", self.target, self.period.length())
     }
 
-    /// "82% of the budget is left, enough for 9 h at the last hour's burn".
+    /// Describes the budget, as in "82% of the budget is left, enough for 9 h at the last hour's
+    /// burn".
     pub fn budget(&self) -> String {
         match (self.budget_left, self.exhausted_in_seconds) {
             (None, _) => "No request has been counted".into(),
@@ -129,7 +144,7 @@ impl SloStatus {
             (Some(left), lasts) => {
                 let lasts = lasts.map(|seconds| spoken(Duration::from_secs(seconds)));
                 let lasts = lasts.map(|time| format!(", enough for {time} at the last hour's burn"));
-                let left = fusebox_shared::text::share((left * 1e6) as u64, 1_000_000);
+                let left = share((left * 1e6) as u64, 1_000_000);
                 format!("{left} of the budget is left{}", lasts.unwrap_or_default())
             }
         }

@@ -1,42 +1,49 @@
-//! Scrape targets: Prometheus endpoints of services that have resilience of their own.
+//! Describes scrape targets. A target is the Prometheus endpoint of a service that has its own
+//! resilience library or proxy, so that Fusebox can show the service without an agent.
 
-use fusebox_shared::{Name, Time, text::Reason, wire, words};
+use fusebox_shared::{
+    Name, Time,
+    text::{Reason, count},
+    wire, words,
+};
 
 use crate::Reporter;
 
 words! {
-    /// How the last scrape went. Worst first.
+    /// The result of the last scrape. The worst state is listed first.
     pub enum TargetState {
-        /// It could not be reached, or refused.
+        /// The target could not be reached, or refused the request.
         Down = "down",
         Slow = "slow",
         TooLarge = "too_large",
-        /// It answered with something else, such as a page of HTML.
+        /// The target responded with something other than metrics, such as an HTML page.
         NotMetrics = "not_metrics",
-        /// It has none of the metrics that Fusebox reads.
+        /// The target has none of the metrics that Fusebox reads.
         NothingKnown = "nothing_known",
-        /// It has not been scraped yet.
+        /// The target has not been scraped yet.
         Waiting = "waiting",
         Up = "up",
     }
 }
 
 wire! {
+    /// A request to start scraping a Prometheus endpoint.
     #[serde(deny_unknown_fields)]
     pub struct NewTarget {
-        /// It is added if it is new.
+        /// The service that the target belongs to. It is added if it does not exist.
         pub service: Name,
-        /// Of one instance, not of a load balancer.
+        /// The address of one instance's metrics. Do not give the address of a load balancer.
         pub url: String,
-        /// From `5s` to `1m`. The default is `15s`.
+        /// The time between scrapes, from `5s` to `1m`. The default is `15s`.
         pub interval: Option<String>,
-        /// With `secret` as its password.
+        /// A user name for basic authentication, with `secret` as its password.
         pub username: Option<String>,
-        /// A bearer token, unless there is a `username`. It is never shown again.
+        /// A bearer token, or the password if `username` is set. It is never shown again.
         pub secret: Option<String>,
         pub reason: Option<Reason>,
     }
 
+    /// A Prometheus endpoint that is being scraped.
     pub struct Target {
         pub id: String,
         pub environment: Name,
@@ -45,16 +52,18 @@ wire! {
         pub interval_ms: u64,
         pub has_credentials: bool,
         pub health: TargetHealth,
-        /// The first 100 of the last scrape.
+        /// The first 100 lines of the last scrape that could not be read.
         pub unreadable_lines: Vec<UnreadableLine>,
     }
 
+    /// How the last scrape of a target went.
     pub struct TargetHealth {
-        /// Its host and port.
+        /// The host and port of the target.
         pub instance: String,
         pub state: TargetState,
         pub detail: String,
         pub scraped_at: Option<Time>,
+        /// The libraries and proxies whose metrics were found.
         pub found: Vec<Reporter>,
         /// How many lines of the last scrape could not be read.
         pub unreadable: u64,
@@ -71,7 +80,7 @@ impl TargetHealth {
         match self.unreadable {
             0 => self.detail.clone(),
             lines => {
-                format!("{} {} could not be read.", self.detail, fusebox_shared::text::count(lines, "line"))
+                format!("{} {} could not be read.", self.detail, count(lines, "line"))
             }
         }
     }
