@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use fusebox_shared::{Name, Time, time::Lifetime, wire, words};
 
-use crate::{Source, Sparkline};
+use crate::{Event, Source, Sparkline};
 
 words! {
     /// What an item of a handoff is about. If the timeline is too long, items of the kinds listed
@@ -99,12 +99,6 @@ wire! {
         /// The path of the dashboard page that has the details.
         pub link: String,
         pub sketch: Option<Sketch>,
-    }
-
-    /// Something that happened at one time, described in a sentence.
-    pub struct Event {
-        pub at: Time,
-        pub words: String,
     }
 
     /// A small chart that is shown beside an item.

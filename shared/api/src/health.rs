@@ -12,19 +12,7 @@ use fusebox_shared::{
     wire, words,
 };
 
-use crate::{Figure, ServiceState, Window, slo::ENOUGH};
-
-words! {
-    /// The source of a figure. If several sources report the same thing, only the one that is
-    /// listed first here is counted.
-    pub enum Reporter {
-        Agent = "agent",
-        Resilience4j = "resilience4j",
-        MicroProfile = "microprofile",
-        Envoy = "envoy",
-        Spring = "spring",
-    }
-}
+use crate::{Figure, Reporter, ServiceState, Window, slo::ENOUGH};
 
 words! {
     /// A kind of traffic whose failures a proxy's metrics cannot all show. The failures that they
@@ -152,18 +140,6 @@ wire! {
 
 /// What a table shows for a figure that was not reported.
 const DASH: &str = "–";
-
-impl Reporter {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Agent => "agents",
-            Self::Resilience4j => "Resilience4j",
-            Self::MicroProfile => "MicroProfile",
-            Self::Envoy => "Envoy",
-            Self::Spring => "Spring",
-        }
-    }
-}
 
 impl BlindSpot {
     /// Returns the figure that records this blind spot in history.

@@ -10,7 +10,7 @@ use fusebox_shared::{
     wire, words,
 };
 
-use crate::{Receipt, Source, Stepping};
+use crate::{Receipt, Source, Stepping, plan::Period};
 
 words! {
     /// What happens to an override when its time is up.
@@ -131,6 +131,16 @@ wire! {
     pub struct ReleaseAll {
         pub reason: Option<Reason>,
         /// The overrides that you saw. If the control now has different ones, the response is 409.
+        pub seen: Option<Vec<Seen>>,
+    }
+
+    /// Releases a brownout through 75, 50, 25 and 0%.
+    #[serde(deny_unknown_fields)]
+    pub struct StepDown {
+        /// How long each step is watched, from `15s` to `30m`.
+        pub every: Period,
+        pub reason: Option<Reason>,
+        /// The overrides that you saw. If the switch now has different ones, the response is 409.
         pub seen: Option<Vec<Seen>>,
     }
 

@@ -1,17 +1,14 @@
 //! Describes what engaging a switch did to the traffic, so that an operator can see whether it
 //! helped, and whether it is worth using next time.
 
-use std::time::Duration;
-
 use fusebox_shared::{
     Name, Time,
     lever::Position,
-    text::{Reason, figure, share, times},
-    time::spoken,
+    text::{figure, share, times},
     wire,
 };
 
-use crate::{Edge, Sample, Seen, Service, ServiceState, Switch, plan::Period};
+use crate::Sample;
 
 wire! {
     /// The traffic before and after someone engaged a switch or raised its percentage. Other things
@@ -45,29 +42,6 @@ wire! {
         pub p95_ms: Option<f64>,
         /// The burn rate of the SLO that did worst.
         pub burn: Option<f64>,
-    }
-
-    /// Releases a brownout through 75, 50, 25 and 0%.
-    #[serde(deny_unknown_fields)]
-    pub struct StepDown {
-        /// How long each step is watched, from `15s` to `30m`.
-        pub every: Period,
-        pub reason: Option<Reason>,
-        /// The overrides that you saw. If the switch now has different ones, the response is 409.
-        pub seen: Option<Vec<Seen>>,
-    }
-
-    /// A stepped release that is in progress or on hold.
-    pub struct Stepping {
-        pub by: String,
-        pub every_ms: u64,
-        /// The percentage that is degraded now. It is 0 in the last step.
-        pub percent: u8,
-        pub since: Time,
-        /// True if the release has gone back a step. It will not move again until a person acts.
-        pub gone_back: bool,
-        /// Why the release has gone back, or why it is waiting.
-        pub why: Option<String>,
     }
 }
 
@@ -119,68 +93,5 @@ impl SwitchUse {
                 if complete { "" } else { " so far" }
             ),
         }
-    }
-}
-
-impl Switch {
-    /// Describes the last use, as in "Last used 3 d ago by ana, at DEGRADED 50%."
-    pub fn history(&self, now: Time) -> String {
-        self.last_use.as_ref().map_or("It has never been used.".into(), |used| {
-            format!("Last used {} ago by {}, at {}.", spoken(now.since(used.at)), used.by, used.position)
-        })
-    }
-}
-
-impl Stepping {
-    /// Describes the progress of the stepped release.
-    pub fn sentence(&self, now: Time) -> String {
-        let Self { percent, why, .. } = self;
-        let left = (self.since + Duration::from_millis(self.every_ms)).since(now);
-        match why {
-            Some(why) if self.gone_back => {
-                format!("The stepped release went back to {percent}% and holds. {why}")
-            }
-            Some(why) => format!("The stepped release holds at {percent}%. {why}"),
-            None if left.as_secs() == 0 => {
-                format!("Releasing in steps: at {percent}%, and reading the last reports.")
-            }
-            None => format!("Releasing in steps: watching {percent}% for {} more.", spoken(left)),
-        }
-    }
-}
-
-impl Service {
-    /// Returns the dependencies that are tripped, or to which a tenth or more of the attempts go
-    /// wrong.
-    pub fn failing_calls(&self) -> impl Iterator<Item = &Edge> {
-        self.calls.iter().filter(|edge| edge.is_tripped() || edge.strain().is_some())
-    }
-
-    pub fn is_in_trouble(&self) -> bool {
-        use ServiceState::{Burning, Failing, Strained, Tripped};
-        matches!(self.summary.health.condition, Burning | Failing | Tripped | Strained)
-    }
-
-    /// If the service is in trouble, returns the switches that relieve a failing dependency, least
-    /// harmful first.
-    pub fn suggestions(&self) -> impl Iterator<Item = &Switch> {
-        let is_failing = |name: &Name| self.failing_calls().any(|edge| edge.dependency == name.as_str());
-        self.switches
-            .iter()
-            .filter(move |switch| self.is_in_trouble() && switch.relieves.iter().any(is_failing))
-    }
-
-    /// Returns the sentence that introduces the suggestions, or `None` if the service is not in
-    /// trouble.
-    pub fn advice(&self) -> Option<String> {
-        let failing = Vec::from_iter(self.failing_calls().take(5).map(|edge| &*edge.dependency)).join(", ");
-        self.is_in_trouble().then(|| match (failing.is_empty(), self.suggestions().count()) {
-            (true, _) => "No dependency is seen to fail, so no switch is suggested.".into(),
-            (_, 0) => format!("Calls to {failing} are failing, and no switch relieves them."),
-            (_, 1) => format!("Calls to {failing} are failing. This switch takes load off them."),
-            _ => format!(
-                "Calls to {failing} are failing. These switches take load off them, least harmful first."
-            ),
-        })
     }
 }

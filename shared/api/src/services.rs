@@ -14,61 +14,9 @@ use fusebox_shared::{
 };
 
 use crate::{
-    ActiveOverride, Conflict, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary, SloStatus,
-    Stepping, SwitchUse, TargetHealth, Traffic, Unenforced,
+    ActiveOverride, Conflict, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary,
+    ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic, Unenforced,
 };
-
-words! {
-    /// The worst thing that is known about a service. The worst state is listed first, and later
-    /// releases may add more.
-    pub enum ServiceState {
-        /// An override is held past its time.
-        Overdue = "overdue",
-        /// Agents hold a revision that the store does not have.
-        Conflict = "conflict",
-        /// A paging alert fires.
-        Burning = "burning",
-        Killed = "killed",
-        /// In the last minute, 5% of the service's requests failed, or an SLO burned fast enough to
-        /// page.
-        Failing = "failing",
-        /// An agent rejects part of its snapshot.
-        Rejecting = "rejecting",
-        Degraded = "degraded",
-        /// A breaker is forced, retries are stopped, or priorities are shed.
-        Overridden = "overridden",
-        /// A breaker is not closed, or Envoy has ejected a host.
-        Tripped = "tripped",
-        /// In the last minute, 10% of the service's calls to a dependency failed or were rejected.
-        Strained = "strained",
-        /// An agent obeys an emergency file.
-        Emergency = "emergency",
-        /// The service used to report, and no longer does.
-        NoData = "no_data",
-        /// Some of its agents are stale, some of its targets cannot be scraped, or the outcome of
-        /// its calls is unknown.
-        Stale = "stale",
-        /// A burn alert of ticket severity is firing.
-        SlowBurn = "slow_burn",
-        /// The service has no agent, and no other source has ever reported on it.
-        NoAgents = "no_agents",
-        /// An agent has not confirmed the current revision.
-        Behind = "behind",
-        /// The service's first figures have not arrived yet.
-        Waiting = "waiting",
-        /// The service reports, but had no request or call in the last minute.
-        NoTraffic = "no_traffic",
-        /// The service had fewer than 20 requests or calls in the last minute. This is also the
-        /// state if it made that few calls to one dependency and most of them failed.
-        TooFew = "too_few",
-        /// The traffic is healthy, nothing is engaged, and every agent is live and current.
-        Normal = "normal",
-        /// The server never sends this. A client reads a state that a later release has added as
-        /// this one.
-        #[serde(other)]
-        Unknown = "unknown",
-    }
-}
 
 words! {
     /// Whether an instance runs what it should. The worst state is listed first.
@@ -221,35 +169,41 @@ wire! {
     }
 }
 
-impl ServiceState {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Overdue => "Overdue",
-            Self::Conflict => "In conflict",
-            Self::Burning => "Burning",
-            Self::Killed => "Killed",
-            Self::Failing => "Failing",
-            Self::Rejecting => "Rejecting",
-            Self::Degraded => "Degraded",
-            Self::Overridden => "Overridden",
-            Self::Tripped => "Tripped",
-            Self::Strained => "Strained",
-            Self::Emergency => "Emergency file",
-            Self::NoData => "No data",
-            Self::Stale => "Partly reporting",
-            Self::SlowBurn => "Slow burn",
-            Self::NoAgents => "No agents",
-            Self::Behind => "Behind",
-            Self::Waiting => "Waiting for data",
-            Self::NoTraffic => "No traffic",
-            Self::TooFew => "Too few calls",
-            Self::Normal => "Healthy",
-            Self::Unknown => "Unknown to this release",
-        }
-    }
-}
-
 impl Service {
+    /// Returns the dependencies that are tripped, or to which a tenth or more of the attempts go
+    /// wrong.
+    pub fn failing_calls(&self) -> impl Iterator<Item = &Edge> {
+        self.calls.iter().filter(|edge| edge.is_tripped() || edge.strain().is_some())
+    }
+
+    pub fn is_in_trouble(&self) -> bool {
+        use ServiceState::{Burning, Failing, Strained, Tripped};
+        matches!(self.summary.health.condition, Burning | Failing | Tripped | Strained)
+    }
+
+    /// If the service is in trouble, returns the switches that relieve a failing dependency, least
+    /// harmful first.
+    pub fn suggestions(&self) -> impl Iterator<Item = &Switch> {
+        let is_failing = |name: &Name| self.failing_calls().any(|edge| edge.dependency == name.as_str());
+        self.switches
+            .iter()
+            .filter(move |switch| self.is_in_trouble() && switch.relieves.iter().any(is_failing))
+    }
+
+    /// Returns the sentence that introduces the suggestions, or `None` if the service is not in
+    /// trouble.
+    pub fn advice(&self) -> Option<String> {
+        let failing = Vec::from_iter(self.failing_calls().take(5).map(|edge| &*edge.dependency)).join(", ");
+        self.is_in_trouble().then(|| match (failing.is_empty(), self.suggestions().count()) {
+            (true, _) => "No dependency is seen to fail, so no switch is suggested.".into(),
+            (_, 0) => format!("Calls to {failing} are failing, and no switch relieves them."),
+            (_, 1) => format!("Calls to {failing} are failing. This switch takes load off them."),
+            _ => format!(
+                "Calls to {failing} are failing. These switches take load off them, least harmful first."
+            ),
+        })
+    }
+
     /// Describes the data that the server has received or stored, but does not show.
     pub fn losses(&self) -> Vec<String> {
         let mut losses = Vec::new();
@@ -323,6 +277,13 @@ impl Instance {
 }
 
 impl Switch {
+    /// Describes the last use, as in "Last used 3 d ago by ana, at DEGRADED 50%."
+    pub fn history(&self, now: Time) -> String {
+        self.last_use.as_ref().map_or("It has never been used.".into(), |used| {
+            format!("Last used {} ago by {}, at {}.", spoken(now.since(used.at)), used.by, used.position)
+        })
+    }
+
     /// Describes the switch's recent checks, or says why there is no figure.
     pub fn activity(&self) -> String {
         match self.traffic {

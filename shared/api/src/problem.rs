@@ -1,0 +1,31 @@
+//! Describes the body of an error response, which tells a program what went wrong and a person what
+//! to do about it.
+
+use fusebox_shared::{document::Diagnostic, wire};
+
+use crate::{Applied, Finding};
+
+wire! {
+    /// An error, sent as `application/problem+json`.
+    pub struct Problem {
+        pub status: u16,
+        pub title: String,
+        /// An identifier for programs to match on. It does not change between releases.
+        pub code: String,
+        /// Tells a person what happened and what to do.
+        pub detail: String,
+        /// The path of the request field that caused the error.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub field: Option<String>,
+        /// The mistakes in a policy file.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub diagnostics: Vec<Diagnostic>,
+        /// The lint errors that block a change.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub findings: Vec<Finding>,
+        /// If an apply was refused for only some of its services, this gives the result for the
+        /// others.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub applied: Option<Applied>,
+    }
+}
