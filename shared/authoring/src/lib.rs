@@ -1,5 +1,6 @@
-//! Helps people write policies. It lints them, edits them without losing their comments, and imports them from other
-//! libraries. It has no I/O and builds for WASM, so the browser, the command line and the server give the same answers.
+//! Helps people write policies. It lints them, edits them without losing their comments, and
+//! imports them from other libraries. It has no I/O and builds for WASM, so the browser, the
+//! command line and the server give the same answers.
 //!
 //! This crate is internal, and changes without notice.
 

@@ -1,4 +1,5 @@
-//! Editing a policy field by field, and the catalogue of fields that the form and the JSON Schema are made from.
+//! Tests editing a policy field by field, and the table of fields that the form and the JSON Schema
+//! are generated from.
 #![cfg(test)]
 
 use std::{collections::BTreeSet, sync::LazyLock};
@@ -29,10 +30,10 @@ dependencies:
 
 fn parse(text: &str) -> Vec<Written> {
     policy::parse_files(&[PolicyFile { name: "p.yaml".into(), text: text.into() }])
-        .unwrap_or_else(|it| panic!("{text}\n{it:#?}"))
+        .unwrap_or_else(|mistakes| panic!("{text}\n{mistakes:#?}"))
 }
 
-/// Each field with its path, in an entry called `x` where its part has entries.
+/// Returns each field with its path. Where a part has named entries, the entry is called `x`.
 fn catalogue() -> Vec<(Vec<&'static str>, &'static Field)> {
     let mut all = Vec::new();
     for part in PARTS {
@@ -54,7 +55,7 @@ fn content(kind: Kind, words: &str) -> Content {
     }
 }
 
-/// With every block in force, and each field that `value` gives a value for.
+/// Builds a policy that has every block, and each field that `value` returns a value for.
 fn built(value: impl Fn(&[&str], &Field) -> Option<&'static str>) -> Written {
     let mut draft = Draft::new("service: a").unwrap();
     for (path, field) in catalogue() {
@@ -93,8 +94,9 @@ fn the_catalogues_defaults_are_the_readers() {
 #[test]
 fn the_catalogue_has_every_setting_and_a_diff_shows_every_field() {
     let settings = WITH_EVERY_FIELD.policy.settings();
-    let settings =
-        BTreeSet::from_iter(settings.iter().map(|it| it.field.replace("other_attempts.x", "other_attempts")));
+    let settings = BTreeSet::from_iter(
+        settings.iter().map(|setting| setting.field.replace("other_attempts.x", "other_attempts")),
+    );
     let fields = catalogue().into_iter().filter(|(_, field)| field.path != "budget");
     let fields = BTreeSet::from_iter(fields.map(|(path, _)| path.join(".")).chain(["service".into()]));
     assert_eq!(Vec::from_iter(settings.symmetric_difference(&fields)), [""; 0]);
@@ -127,8 +129,9 @@ fn the_published_schema_takes_good_policies_and_refuses_bad_ones() {
     let schema = compiler.compile("urn:policy", &mut schemas).unwrap();
     let calling = |fields: Value| json!({ "service": "a", "dependencies": { "db": fields } });
 
-    let mut good =
-        Vec::from_iter(parse(SHOP).into_iter().chain([WITH_EVERY_FIELD.clone()]).map(|it| it.document));
+    let mut good = Vec::from_iter(
+        parse(SHOP).into_iter().chain([WITH_EVERY_FIELD.clone()]).map(|parsed| parsed.document),
+    );
     good.push(calling(
         json!({ "timeout": "1.5 s", "retry": { "budget": "none" }, "waive": { "retry-owner": "Why" } }),
     ));
@@ -202,6 +205,6 @@ proptest! {
             prop_assert_eq!(draft.shown(path), text.unwrap_or_default());
         }
         let text = draft.into_text();
-        prop_assert!(layout > 2 || ["# Top.", "# The name.", "# Before.", "# End."].iter().all(|it| text.contains(it)), "{}", text);
+        prop_assert!(layout > 2 || ["# Top.", "# The name.", "# Before.", "# End."].iter().all(|comment| text.contains(comment)), "{}", text);
     }
 }

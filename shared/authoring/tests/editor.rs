@@ -1,4 +1,4 @@
-//! The dashboard's editor: what it shows of a draft, and what its form does to the text.
+//! Tests what the dashboard's editor shows of a draft, and what its form does to the text.
 #![cfg(test)]
 
 use fusebox_api::Level;
@@ -19,7 +19,7 @@ dependencies:
 ";
 const DB: &str = "dependencies/db";
 
-/// On 3 instances, each of which makes 50 calls a second that take 30 to 40 ms.
+/// The service has 3 instances, each of which makes 50 calls a second that take 30 to 40 ms.
 fn editor() -> Editor {
     let mut editor = Editor::new("a".parse().unwrap());
     let flow = json!({ "per_instance": 50.0, "mean_ms": 35.0, "buckets": { "40000": 1000 } });
@@ -44,7 +44,7 @@ fn inputs(sheet: Sheet) -> impl Iterator<Item = Input> {
 }
 
 fn input(text: &str, field: &str) -> Option<Input> {
-    inputs(editor().sheet(text, DB)).find(|it| it.path == format!("{DB}/{field}"))
+    inputs(editor().sheet(text, DB)).find(|input| input.path == format!("{DB}/{field}"))
 }
 
 #[test]
@@ -81,9 +81,9 @@ fn a_mistake_stands_at_its_own_field_alone() {
         ("other_attempts", "mesh", "other_attempts", "whole number"),
     ] {
         let sheet = editor().sheet(&set(STABLE, field, typed), DB);
-        let marked = Vec::from_iter(inputs(sheet).filter(|it| !it.mistake.is_empty()));
+        let marked = Vec::from_iter(inputs(sheet).filter(|input| !input.mistake.is_empty()));
         assert!(
-            matches!(&marked[..], [it] if it.path.ends_with(at) && it.mistake.contains(words)),
+            matches!(&marked[..], [only] if only.path.ends_with(at) && only.mistake.contains(words)),
             "{marked:?}"
         );
     }
@@ -92,7 +92,8 @@ fn a_mistake_stands_at_its_own_field_alone() {
 #[test]
 fn a_new_error_blocks_until_it_is_waived_in_the_form() {
     let retried = add(STABLE, "retry");
-    let blocking = |text: &str| editor().sheet(text, DB).remarks.iter().filter(|it| it.blocks).count();
+    let blocking =
+        |text: &str| editor().sheet(text, DB).remarks.iter().filter(|finding| finding.blocks).count();
     assert_eq!(
         (blocking(&retried), input(&retried, "waive/unsafe-retry").unwrap().value),
         (1, String::new())
@@ -118,8 +119,8 @@ fn lint_reads_the_other_services_candidates() {
                 .sheet(STABLE, "")
                 .remarks
                 .into_iter()
-                .filter(|it| it.level == Level::Warning)
-                .map(|it| it.rule),
+                .filter(|finding| finding.level == Level::Warning)
+                .map(|finding| finding.rule),
         )
     };
     assert_eq!(warnings(json!({ "service": "db", "stable": db(1, "1s") })), [""; 0]);
@@ -145,8 +146,11 @@ fn every_section_and_block_is_valid_as_it_is_added() {
     let mut text = "service: a".to_owned();
     for part in PARTS {
         let section = format!("{}{}", part.key, part.entry.map_or("", |_| "/1.10"));
-        let blocks =
-            part.groups.iter().filter(|it| !it.block.is_empty()).map(|it| format!("{section}/{}", it.block));
+        let blocks = part
+            .groups
+            .iter()
+            .filter(|group| !group.block.is_empty())
+            .map(|group| format!("{section}/{}", group.block));
         for path in part.entry.map(|_| section.clone()).into_iter().chain(blocks) {
             text = editor::add(&text, &path).unwrap();
             assert_eq!(editor().sheet(&text, "").mistakes, [], "{text}");
@@ -216,7 +220,7 @@ dependencies:
 }
 
 #[test]
-fn a_merge_follows_a_comment_that_was_reworded_or_removed_and_leaves_text_that_looks_like_one() {
+fn a_merge_follows_edited_comments_and_ignores_text_that_looks_like_one() {
     let base = format!("# One.\n# Two.\n# Three.\n{STABLE}runbook: |\n  # Steps\n");
     let theirs = base.replace("Two", "Second").replace(" # Measured.", "").replace("Steps", "First steps");
     let mine = |text: &str| text.replace("breaker: {}", "breaker: {} # Mine.");
@@ -227,7 +231,7 @@ fn a_merge_follows_a_comment_that_was_reworded_or_removed_and_leaves_text_that_l
 }
 
 #[test]
-fn what_a_draft_undoes_of_a_candidate_is_listed_and_its_own_changes_are_not() {
+fn only_what_a_draft_undoes_of_a_candidate_is_listed() {
     let candidate = format!("# Theirs.\n{}", set(&set(STABLE, "timeout", "3s"), "breaker/probes", "9"));
     let draft =
         set(&set(STABLE, "timeout", "3s"), "bulkhead/max_concurrent", "5").replace(" # Measured.", "");
@@ -246,7 +250,8 @@ fn what_a_draft_undoes_of_a_candidate_is_listed_and_its_own_changes_are_not() {
     assert!(editor::overwritten(&set(&candidate, "hedge/after", "1s"), STABLE, &candidate).is_empty());
 }
 
-/// `text` with a comment above or beside each of the chosen lines. Each comment holds `author` and its number.
+/// Returns `text` with a comment above or beside each of the chosen lines. Each comment holds
+/// `author` and its number.
 fn with_comments(text: &str, author: &str, places: &[(usize, bool)]) -> String {
     let mut lines = Vec::from_iter(text.lines().map(String::from));
     for (number, (line, is_beside)) in places.iter().enumerate() {
@@ -291,16 +296,16 @@ proptest! {
 
     #[test]
     fn whatever_is_typed_changes_one_field_and_can_be_cleared(place: prop::sample::Index, typed in "[ -~é]{0,12}") {
-        let full = ["retry", "rate_limit", "hedge", "fallback"].iter().fold(STABLE.into(), |text: String, it| add(&text, it));
-        let before = Vec::from_iter(inputs(editor().sheet(&full, DB)).filter(|it| !it.path.contains("waive") && it.choices.is_empty()));
+        let full = ["retry", "rate_limit", "hedge", "fallback"].iter().fold(STABLE.into(), |text: String, block| add(&text, block));
+        let before = Vec::from_iter(inputs(editor().sheet(&full, DB)).filter(|input| !input.path.contains("waive") && input.choices.is_empty()));
         let chosen = place.get(&before);
 
         // Text that YAML cannot hold there, such as a repeated layer, may be refused.
         let Ok(text) = editor::set(&full, &chosen.path, &typed) else { return Ok(()) };
 
         let after = Vec::from_iter(inputs(editor().sheet(&text, DB)));
-        for it in before.iter().filter(|it| it.path != chosen.path) {
-            prop_assert!(after.iter().any(|now| (&now.path, &now.value) == (&it.path, &it.value)), "{text}");
+        for other in before.iter().filter(|input| input.path != chosen.path) {
+            prop_assert!(after.iter().any(|now| (&now.path, &now.value) == (&other.path, &other.value)), "{text}");
         }
         let restored = editor::set(&text, &chosen.path, &chosen.value).unwrap();
         prop_assert_eq!(editor().sheet(&restored, DB).changes, editor().sheet(&full, DB).changes);

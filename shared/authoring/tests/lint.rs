@@ -1,4 +1,4 @@
-//! Lint, on policies as users write them.
+//! Tests lint's rules on policies as users write them.
 #![cfg(test)]
 
 use std::collections::BTreeSet;
@@ -16,7 +16,8 @@ fn policies(text: &str) -> Vec<Policy> {
     written.unwrap().into_iter().map(|written| written.policy).collect()
 }
 
-/// On each instance of `a`, 10 calls a second to `b` that take 100 ms on average. 1% take over 200 ms.
+/// Each instance of `a` makes 10 calls a second to `b` that take 100 ms on average. 1% take over
+/// 200 ms.
 fn observed() -> Observations {
     let flow = Flow {
         per_instance: 10.0,
@@ -34,13 +35,13 @@ fn all(text: &str) -> Vec<Finding> {
 fn standing(text: &str) -> Vec<String> {
     all(text)
         .iter()
-        .filter(|it| it.stands())
-        .map(|it| format!("{} {} {}", it.level, it.rule, it.place()))
+        .filter(|finding| finding.stands())
+        .map(|finding| format!("{} {} {}", finding.level, finding.rule, finding.place()))
         .collect()
 }
 
 fn of_rule(text: &str, rule: Rule) -> Vec<Finding> {
-    all(text).into_iter().filter(|it| it.rule == rule && it.stands()).collect()
+    all(text).into_iter().filter(|finding| finding.rule == rule && finding.stands()).collect()
 }
 
 /// `a` calls `b` with these fields.
@@ -232,9 +233,9 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
     ];
     for (rule, level, fires, does_not, words) in &cases {
         let at_level =
-            |text| Vec::from_iter(of_rule(text, *rule).into_iter().filter(|it| it.level <= *level));
+            |text| Vec::from_iter(of_rule(text, *rule).into_iter().filter(|finding| finding.level <= *level));
         assert!(
-            at_level(fires).iter().any(|it| it.level == *level && it.message.contains(words)),
+            at_level(fires).iter().any(|finding| finding.level == *level && finding.message.contains(words)),
             "{fires}\n{:#?}",
             all(fires)
         );
@@ -250,13 +251,13 @@ fn a_bulkhead_is_too_small_only_above_rate_times_latency() {
     let policies = policies(&call("bulkhead: { max_concurrent: 1 }"));
     let at = |rate| {
         let mut seen = observed();
-        seen.values_mut()
-            .flat_map(|it| it.dependencies.values_mut())
-            .for_each(|flow| flow.per_instance = rate);
+        for flow in seen.values_mut().flat_map(|traffic| traffic.dependencies.values_mut()) {
+            flow.per_instance = rate;
+        }
         lint(&[&policies[0]], &seen)
             .into_iter()
-            .find(|it| it.rule == Rule::BulkheadTooSmall)
-            .map(|it| it.message)
+            .find(|finding| finding.rule == Rule::BulkheadTooSmall)
+            .map(|finding| finding.message)
     };
     assert!(at(11.0).unwrap().starts_with("11 calls a second × 100 ms = 1.1 in flight"));
     assert_eq!(at(10.0), None);
@@ -266,7 +267,7 @@ fn a_bulkhead_is_too_small_only_above_rate_times_latency() {
 fn a_rule_that_lacks_an_input_is_not_checked() {
     let policies = policies(&call("breaker: { window: 10s }, bulkhead: { max_concurrent: 1 }"));
     let found = lint(&[&policies[0]], &Observations::new());
-    assert!(found.iter().all(|it| it.level == Level::NotChecked));
+    assert!(found.iter().all(|finding| finding.level == Level::NotChecked));
     let rules = [
         "breaker-cannot-trip",
         "bulkhead-too-small",
@@ -274,7 +275,7 @@ fn a_rule_that_lacks_an_input_is_not_checked() {
         "deadline-overrun",
         "tight-timeout",
     ];
-    assert_eq!(BTreeSet::from_iter(found.iter().map(|it| it.rule.as_str())), rules.into());
+    assert_eq!(BTreeSet::from_iter(found.iter().map(|finding| finding.rule.as_str())), rules.into());
 }
 
 #[test]
@@ -282,7 +283,7 @@ fn only_a_new_or_worse_error_that_is_not_waived_blocks() {
     let blocking = |live: &str, changed: &str| {
         let (live, changed) = (policies(live), policies(changed));
         let found = review(&Vec::from_iter(&live), &Vec::from_iter(&changed), &Observations::new());
-        Vec::from_iter(found.iter().filter(|it| it.blocks()).map(Finding::place))
+        Vec::from_iter(found.iter().filter(|finding| finding.blocks()).map(Finding::place))
     };
     let (mild, bad) =
         (retried("a", "b", 3) + &retried("b", "c", 3), retried("a", "b", 3) + &retried("b", "c", 5));
@@ -306,7 +307,11 @@ fn the_waterfall_draws_what_lint_adds_up() {
       d: { timeout: 100ms }";
     let drawn = waterfall(&policies(text)[0]);
     let stretches = Vec::from_iter(
-        drawn.bars.iter().flat_map(|bar| &bar.stretches).map(|it| (it.phase, it.from_ms, it.until_ms)),
+        drawn
+            .bars
+            .iter()
+            .flat_map(|bar| &bar.stretches)
+            .map(|segment| (segment.phase, segment.from_ms, segment.until_ms)),
     );
     use Phase::*;
     let wanted = [
@@ -330,7 +335,10 @@ fn five_hundred_services_in_diamonds_are_linted_by_their_edges() {
     let text = String::from_iter((0..250).flat_map(|layer| [service(layer, 'a'), service(layer, 'b')]));
     let found = of_rule(&text, Rule::RetryAmplification);
     assert_eq!(found.len(), 4);
-    assert!(found.iter().all(|it| it.level == Level::Error && it.message.len() < 500), "{found:#?}");
+    assert!(
+        found.iter().all(|finding| finding.level == Level::Error && finding.message.len() < 500),
+        "{found:#?}"
+    );
 }
 
 proptest! {
@@ -354,10 +362,10 @@ proptest! {
             format!("---\nservice: s{service}\ndependencies:\n{}", String::from_iter(calls))
         }));
         let ratio = walk(&edges, 0, true) / walk(&edges, 0, false);
-        let found = of_rule(&text, Rule::RetryAmplification).into_iter().find(|it| it.message.contains("reach s5 "));
-        prop_assert_eq!(found.as_ref().map(|it| it.level), [(9.0, Level::Error), (3.0, Level::Warning)].into_iter().find(|it| ratio > it.0).map(|it| it.1));
+        let found = of_rule(&text, Rule::RetryAmplification).into_iter().find(|finding| finding.message.contains("reach s5 "));
+        prop_assert_eq!(found.as_ref().map(|finding| finding.level), [(9.0, Level::Error), (3.0, Level::Warning)].into_iter().find(|(threshold, _)| ratio > *threshold).map(|(_, level)| level));
         let shown = (ratio * 100.0).round() / 100.0;
         let forms = [format!(" {shown}×."), format!("= {shown} attempts")];
-        prop_assert!(found.is_none_or(|it| forms.iter().any(|form| it.message.contains(form))));
+        prop_assert!(found.is_none_or(|finding| forms.iter().any(|form| finding.message.contains(form))));
     }
 }

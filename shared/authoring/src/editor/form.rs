@@ -1,4 +1,5 @@
-//! A draft as a form, one section at a time.
+//! Builds the form for one section of a draft from the table of policy fields. The form works on
+//! the YAML and not on the parsed policy, so it can still be used while the draft has mistakes.
 
 use fusebox_api::{Level, Observed};
 use fusebox_shared::{
@@ -10,10 +11,12 @@ use fusebox_shared::{
 use super::{Block, Chapter, Input, Sheet, notes};
 use crate::yaml::Draft;
 
+/// Splits a path such as `dependencies/db/timeout` into its keys.
 pub fn keys(path: &str) -> Vec<&str> {
     path.split('/').filter(|key| !key.is_empty()).collect()
 }
 
+/// One page of the form: a part of the policy, or one named entry of a part.
 #[derive(Clone, Copy)]
 pub struct Section<'a> {
     pub part: &'static Part,
@@ -21,7 +24,7 @@ pub struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
-    /// The section that `path` is in, and the keys after it.
+    /// Returns the section that `path` is in, and the keys that follow the section's own.
     pub fn of<'p>(path: &'p [&'a str]) -> Option<(Self, &'p [&'a str])> {
         match PARTS[1..].iter().find(|part| path.first() == Some(&part.key)) {
             None => Some((Self { part: &PARTS[0], name: None }, path)),
@@ -32,61 +35,69 @@ impl<'a> Section<'a> {
 }
 
 pub fn outline(draft: &Draft) -> Vec<Chapter> {
-    let chapter = |part: &Part| {
+    let group_of = |part: &Part| {
         let names = part.entry.map_or(Vec::new(), |_| draft.keys(&[part.key]));
         Chapter {
             path: part.key.into(),
             title: part.title.into(),
             entry: part.entry.map(Into::into),
-            names: names.into_iter().filter(|it| it.parse::<Name>().is_ok()).map(Into::into).collect(),
+            names: names.into_iter().filter(|name| name.parse::<Name>().is_ok()).map(Into::into).collect(),
         }
     };
-    PARTS.iter().map(chapter).collect()
+    PARTS.iter().map(group_of).collect()
 }
 
-/// The reader puts a missing field's mistake on its block, and an item's on the item.
+/// Returns the message of the first mistake in the field at `path`, or an empty string.
 fn mistake(mistakes: &[Diagnostic], path: &[&str]) -> String {
-    let (dotted, missing) = (path.join("."), format!("{} is required", path[path.len() - 1]));
-    let is_its = |it: &&Diagnostic| match it.field.strip_prefix(&dotted) {
+    let dotted = path.join(".");
+    let parent = path[..path.len() - 1].join(".");
+    let missing = format!("{} is required", path[path.len() - 1]);
+    let is_in_field = |mistake: &&Diagnostic| match mistake.field.strip_prefix(&dotted) {
         Some(rest) => rest.is_empty() || rest.starts_with(['[', '.']),
-        None => it.field == path[..path.len() - 1].join(".") && it.message.starts_with(&missing),
+        // The parser reports a missing field on the block that should hold it.
+        None => mistake.field == parent && mistake.message.starts_with(&missing),
     };
-    mistakes.iter().find(is_its).map(|it| it.message.clone()).unwrap_or_default()
+    mistakes.iter().find(is_in_field).map(|mistake| mistake.message.clone()).unwrap_or_default()
 }
 
-fn input(draft: &Draft, path: &[&str], field: &Field, sheet: &Sheet) -> Input {
+fn input(draft: &Draft, path: &[&str], field: &Field, view: &Sheet) -> Input {
     let choices = if let Kind::Choice(choices) = field.kind { choices } else { &[] };
-    // A choice of `none`, or else a block, as a retry's budget is.
+    // Some fields take either a keyword or a block. A retry's budget is `none` or a block.
     let is_block = !choices.is_empty() && draft.is_block(path);
     let value = if is_block { String::new() } else { draft.shown(path) };
     Input {
         path: path.join("/"),
         label: field.label.into(),
-        value: choices.iter().find(|it| it.eq_ignore_ascii_case(&value)).map_or(value, |it| (*it).into()),
+        value: choices
+            .iter()
+            .find(|choice| choice.eq_ignore_ascii_case(&value))
+            .map_or(value, |choice| (*choice).into()),
         placeholder: match field.absent {
             Absent::Required(_) => "required".into(),
             Absent::Default(words) | Absent::Means(words) => words.into(),
         },
-        choices: choices.iter().map(|it| (*it).into()).collect(),
+        choices: choices.iter().map(|choice| (*choice).into()).collect(),
         wide: matches!(field.kind, Kind::Text | Kind::Errors),
         help: field.help.into(),
         note: String::new(),
-        mistake: if is_block { String::new() } else { mistake(&sheet.mistakes, path) },
+        mistake: if is_block { String::new() } else { mistake(&view.mistakes, path) },
     }
 }
 
-/// One input for each rule that is waived here, and for each that could be.
-fn waivers(draft: &Draft, at: &[&str], sheet: &Sheet) -> Option<Block> {
-    let (place, here) = ([at, &["waive"]].concat(), Some(at.join("/")));
-    let mut rules = draft.keys(&place);
-    let open = sheet.remarks.iter().filter(|it| it.level != Level::NotChecked && !it.waived);
-    // A finding in another service can only be waived for this one as a whole.
-    let open = open.filter(|it| it.section == here || (it.section.is_none() && at.is_empty()));
-    rules.extend(open.map(|it| it.rule.as_str()));
+/// Builds one input for each rule that this section waives, and for each that it has a finding for.
+fn waivers(draft: &Draft, section_keys: &[&str], view: &Sheet) -> Option<Block> {
+    let waive_keys = [section_keys, &["waive"]].concat();
+    let here = Some(section_keys.join("/"));
+    let mut rules = draft.keys(&waive_keys);
+    let open = view.remarks.iter().filter(|finding| finding.level != Level::NotChecked && !finding.waived);
+    // A finding in another service can be waived only at the top level of this one.
+    let open = open
+        .filter(|finding| finding.section == here || (finding.section.is_none() && section_keys.is_empty()));
+    rules.extend(open.map(|finding| finding.rule.as_str()));
     rules.sort_unstable();
     rules.dedup();
     let input = |rule: &str| {
-        let path = [&place[..], &[rule]].concat();
+        let path = [&waive_keys[..], &[rule]].concat();
         Input {
             path: path.join("/"),
             label: format!("Waive {rule}"),
@@ -94,7 +105,7 @@ fn waivers(draft: &Draft, at: &[&str], sheet: &Sheet) -> Option<Block> {
             placeholder: "not waived".into(),
             wide: true,
             help: "To accept this finding, say why.".into(),
-            mistake: mistake(&sheet.mistakes, &path),
+            mistake: mistake(&view.mistakes, &path),
             ..Input::default()
         }
     };
@@ -102,29 +113,35 @@ fn waivers(draft: &Draft, at: &[&str], sheet: &Sheet) -> Option<Block> {
     (!inputs.is_empty()).then(|| Block { title: "Waivers".into(), optional: None, inputs })
 }
 
-pub fn blocks(draft: &Draft, section: &str, sheet: &Sheet, observed: Option<&Observed>) -> Vec<Block> {
-    let at = keys(section);
-    let Some((section, [])) = Section::of(&at).filter(|(it, _)| it.name.is_none() || draft.has(&at)) else {
+/// Builds the form for the section at the path `section`.
+pub fn blocks(draft: &Draft, section: &str, view: &Sheet, observed: Option<&Observed>) -> Vec<Block> {
+    let section_keys = keys(section);
+    let Some((section, [])) =
+        Section::of(&section_keys).filter(|(found, _)| found.name.is_none() || draft.has(&section_keys))
+    else {
         return Vec::new();
     };
     let block = |group: &Group| {
-        let optional = (!group.block.is_empty()).then(|| [&at[..], &[group.block]].concat());
+        let optional = (!group.block.is_empty()).then(|| [&section_keys[..], &[group.block]].concat());
         let in_force = optional.as_ref().is_none_or(|path| draft.has(path));
         let inputs = group.fields.iter().filter(|_| in_force).filter_map(|field| {
-            let path = Vec::from_iter(at.iter().copied().chain(group.keys(field).map(|key| -> &str { key })));
+            let path = Vec::from_iter(
+                section_keys.iter().copied().chain(group.keys(field).map(|key| -> &str { key })),
+            );
             let parent = &path[..path.len() - 1];
-            let is_moot = field.path.contains('.') && draft.shown(parent).eq_ignore_ascii_case("none");
-            let mut input = input(draft, &path, field, sheet);
+            let is_turned_off = field.path.contains('.') && draft.shown(parent).eq_ignore_ascii_case("none");
+            let mut input = input(draft, &path, field, view);
             let value = if input.value.is_empty() { &input.placeholder } else { &input.value };
-            input.note = notes::note(section, &path[at.len()..], value, observed).unwrap_or_default();
-            (!is_moot).then_some(input)
+            input.note =
+                notes::note(section, &path[section_keys.len()..], value, observed).unwrap_or_default();
+            (!is_turned_off).then_some(input)
         });
         Block {
             title: group.title.into(),
             inputs: inputs.collect(),
-            optional: optional.map(|it| it.join("/")),
+            optional: optional.map(|path| path.join("/")),
         }
     };
-    let waivers = waivers(draft, &at, sheet).filter(|_| section.part.takes_waivers);
+    let waivers = waivers(draft, &section_keys, view).filter(|_| section.part.takes_waivers);
     section.part.groups.iter().map(block).chain(waivers).collect()
 }

@@ -1,10 +1,13 @@
-//! The dashboard's editor, without its looks. The draft is one text, which the form and the YAML view both change.
+//! Holds the logic of the dashboard's policy editor, so that it can be tested without a browser.
+//!
+//! The draft is a single YAML text. The form and the YAML view both change that text, and
+//! everything that the editor shows is derived from it again after each change.
 
 mod change;
 pub mod conflict;
 mod form;
 mod notes;
-mod sheet;
+mod view;
 
 use std::collections::BTreeMap;
 
@@ -19,13 +22,15 @@ use fusebox_shared::{
 pub use self::{
     change::{add, import, remove, set},
     conflict::{conflict, merge, overwritten},
-    sheet::*,
+    view::*,
 };
 use crate::{lint, lint::Observations, yaml::Draft};
 
+/// One version of each service's policy, with its version number.
 type Versions = BTreeMap<Name, (u64, Policy)>;
 
-/// One service's surroundings: the other policies, and its traffic.
+/// Checks drafts of one service's policy, against the environment's other policies and the
+/// service's traffic.
 pub struct Editor {
     service: Name,
     stable: Versions,
@@ -33,12 +38,37 @@ pub struct Editor {
     observed: Observations,
 }
 
-fn read(text: &str) -> Result<Policy, Vec<Diagnostic>> {
+/// Parses a draft, which must hold exactly one policy.
+fn parse_draft(text: &str) -> Result<Policy, Vec<Diagnostic>> {
     let mut documents = policy::parse_files(&[PolicyFile { name: String::new(), text: text.into() }])?;
-    match documents.pop().filter(|_| documents.is_empty()) {
-        Some(only) => Ok(only.policy),
-        None => Err(vec![Diagnostic::of_file("", 0, "the editor takes one service at a time".into())]),
+    match documents.pop() {
+        Some(only) if documents.is_empty() => Ok(only.policy),
+        _ => Err(vec![Diagnostic::of_file("", 0, "the editor takes one service at a time".into())]),
     }
+}
+
+/// Replaces `versions` with the version that `choose` picks for each service. A version that was
+/// already parsed is kept, and one that cannot be parsed is left out.
+fn refresh(
+    versions: &mut Versions,
+    policies: &[CurrentPolicy],
+    choose: fn(&CurrentPolicy) -> Option<&PolicyText>,
+) {
+    let mut earlier = std::mem::take(versions);
+    for current in policies {
+        let Some(PolicyText { version, text }) = choose(current) else { continue };
+        let policy = match earlier.remove(&current.service) {
+            Some((earlier_version, policy)) if earlier_version == *version => Ok(policy),
+            _ => parse_draft(text),
+        };
+        if let Ok(policy) = policy {
+            versions.insert(current.service.clone(), (*version, policy));
+        }
+    }
+}
+
+fn policies_in(versions: &Versions) -> Vec<&Policy> {
+    versions.values().map(|(_, policy)| policy).collect()
 }
 
 impl Editor {
@@ -46,76 +76,79 @@ impl Editor {
         Self { service, stable: Versions::new(), candidates: Versions::new(), observed: Observations::new() }
     }
 
-    /// Takes the environment's policies. Only versions that are new to it are read.
+    /// Sets the environment's policies. Only versions that the editor has not seen are parsed.
     pub fn surround(&mut self, policies: &[CurrentPolicy]) {
-        let renew = |known: &mut Versions, pick: fn(&CurrentPolicy) -> Option<&PolicyText>| {
-            let renewed = policies.iter().filter_map(|it| {
-                let PolicyText { version, text } = pick(it)?;
-                let kept = known.remove(&it.service).filter(|(known, _)| known == version);
-                Some((it.service.clone(), kept.or_else(|| Some((*version, read(text).ok()?)))?))
-            });
-            *known = renewed.collect();
-        };
-        renew(&mut self.stable, |it| it.stable.as_ref());
-        renew(&mut self.candidates, |it| it.candidate.as_ref());
+        refresh(&mut self.stable, policies, |current| current.stable.as_ref());
+        refresh(&mut self.candidates, policies, |current| current.candidate.as_ref());
     }
 
+    /// Sets the service's recent traffic.
     pub fn observe(&mut self, observed: Option<Observed>) {
-        self.observed = observed.into_iter().map(|it| (self.service.clone(), it)).collect();
+        self.observed.clear();
+        if let Some(observed) = observed {
+            self.observed.insert(self.service.clone(), observed);
+        }
     }
 
     pub fn service(&self) -> &Name {
         &self.service
     }
 
-    /// The draft, if it is a valid policy of this service.
+    /// Parses the draft, if it is a valid policy of this service.
     pub fn policy(&self, text: &str) -> Option<Policy> {
-        read(text).ok().filter(|it| it.service == self.service)
+        parse_draft(text).ok().filter(|policy| policy.service == self.service)
     }
 
-    /// Every service's stable version.
+    /// Returns the stable version of every service.
     pub fn stable_policies(&self) -> Vec<&Policy> {
-        self.stable.values().map(|(_, it)| it).collect()
+        policies_in(&self.stable)
     }
 
+    /// Works out everything that the editor shows of the draft `text`, including the form for the
+    /// section at the path `section`.
     pub fn sheet(&self, text: &str, section: &str) -> Sheet {
-        let mut sheet = Sheet::default();
-        match read(text) {
+        let mut view = Sheet::default();
+        match parse_draft(text) {
             Ok(policy) if policy.service == self.service => {
-                let [stable, candidates] = [&self.stable, &self.candidates]
-                    .map(|all| Vec::from_iter(all.values().map(|(_, it)| it)));
-                sheet.remarks =
-                    self.remarks(&lint::review_either_way(&stable, &candidates, &[&policy], &self.observed));
-                sheet.changes = policy::diff(self.stable.get(&self.service).map(|(_, it)| it), &policy);
-                sheet.waterfall = Some(lint::waterfall(&policy)).filter(|it| !it.bars.is_empty());
+                let stable = policies_in(&self.stable);
+                let candidates = policies_in(&self.candidates);
+                let findings = lint::review_either_way(&stable, &candidates, &[&policy], &self.observed);
+                view.remarks = self.annotations(&findings);
+                view.changes =
+                    policy::diff(self.stable.get(&self.service).map(|(_, stable)| stable), &policy);
+                view.waterfall =
+                    Some(lint::waterfall(&policy)).filter(|waterfall| !waterfall.bars.is_empty());
             }
             Ok(Policy { service, .. }) => {
-                let words = format!("this is the editor of {}, not of {service}", self.service);
+                let message = format!("this is the editor of {}, not of {service}", self.service);
                 let field = "service".into();
-                sheet.mistakes.push(Diagnostic { field, ..Diagnostic::of_file("", 0, words) });
+                view.mistakes.push(Diagnostic { field, ..Diagnostic::of_file("", 0, message) });
             }
             Err(mistakes) => {
-                (sheet.mistakes, sheet.is_resilience4j) = (mistakes, crate::import::is_resilience4j(text))
+                view.mistakes = mistakes;
+                view.is_resilience4j = crate::import::is_resilience4j(text);
             }
         }
         if let Some(draft) = Draft::new(text) {
-            sheet.outline = form::outline(&draft);
-            sheet.blocks = form::blocks(&draft, section, &sheet, self.observed.get(&self.service));
+            view.outline = form::outline(&draft);
+            view.blocks = form::blocks(&draft, section, &view, self.observed.get(&self.service));
         }
-        sheet
+        view
     }
 
-    fn remarks(&self, findings: &[Finding]) -> Vec<Remark> {
-        let checked = findings.iter().filter(|it| it.level != Level::NotChecked).map(|it| Remark {
-            level: it.level,
-            waived: it.waived.is_some(),
-            blocks: it.blocks(),
-            rule: it.rule.to_string(),
-            place: it.place(),
-            words: format!("{}{}", it.message, it.note()),
-            section: (it.service == self.service)
-                .then(|| it.dependency.as_ref().map_or(String::new(), |name| format!("dependencies/{name}"))),
-        });
+    fn annotations(&self, findings: &[Finding]) -> Vec<Remark> {
+        let checked =
+            findings.iter().filter(|finding| finding.level != Level::NotChecked).map(|finding| Remark {
+                level: finding.level,
+                waived: finding.waived.is_some(),
+                blocks: finding.blocks(),
+                rule: finding.rule.to_string(),
+                place: finding.place(),
+                words: format!("{}{}", finding.message, finding.note()),
+                section: (finding.service == self.service).then(|| {
+                    finding.dependency.as_ref().map_or(String::new(), |name| format!("dependencies/{name}"))
+                }),
+            });
         let unchecked = not_checked(findings).into_iter().map(|(rule, why, place)| Remark {
             level: Level::NotChecked,
             waived: false,

@@ -1,4 +1,5 @@
-//! What stands beside a field: what its value comes to, and the traffic that it would meet.
+//! Writes the note beside a field of the form. It says what the value works out to, or how it
+//! compares with recent traffic, so that a user does not have to choose a number blindly.
 
 use fusebox_api::{Flow, Observed};
 use fusebox_shared::{
@@ -19,29 +20,33 @@ fn rate(flow: &Flow) -> String {
     format!("Observed {}/s on each instance.", figure(flow.per_instance))
 }
 
-/// `keys` lead from the section to the field. `value` is what was typed, or else the default.
+/// Returns the note for one field. `keys` lead from the section to the field, and `value` is what
+/// was typed, or else the default.
 pub fn note(section: Section<'_>, keys: &[&str], value: &str, observed: Option<&Observed>) -> Option<String> {
-    let flow = observed.and_then(|it| match (section.part.key, section.name) {
-        ("dependencies", Some(name)) => it.dependencies.get(name),
-        _ => it.requests.as_ref(),
+    let flow = observed.and_then(|observed| match (section.part.key, section.name) {
+        ("dependencies", Some(name)) => observed.dependencies.get(name),
+        _ => observed.requests.as_ref(),
     });
-    let unseen =
+    let no_traffic =
         if observed.is_some() { "No traffic in the last 10 min." } else { "Its traffic is not known." };
-    let seen = |words: Option<String>| words.unwrap_or(unseen.into());
+    let or_no_traffic = |note_text: Option<String>| note_text.unwrap_or(no_traffic.into());
     Some(match keys {
         ["timeout" | "deadline" | "under"] | ["breaker", "slow_call"] | ["hedge", "after"] => {
-            seen(flow.and_then(|flow| latency(flow, value)))
+            or_no_traffic(flow.and_then(|flow| latency(flow, value)))
         }
-        [.., "max_concurrent"] => {
-            seen(flow.map(|it| format!("{} About {} at once.", rate(it), figure(it.in_flight()))))
-        }
+        [.., "max_concurrent"] => or_no_traffic(
+            flow.map(|flow| format!("{} About {} at once.", rate(flow), figure(flow.in_flight()))),
+        ),
         ["rate_limit", "rate"] => {
-            let fleet = observed.map(|it| it.instances).filter(|it| *it > 0).zip(value.parse::<Rate>().ok());
+            let fleet = observed
+                .map(|traffic| traffic.instances)
+                .filter(|instances| *instances > 0)
+                .zip(value.parse::<Rate>().ok());
             let total = fleet.map(|(instances, rate)| {
                 let total = figure(rate.per_second() * f64::from(instances));
                 format!(" With {}, this allows {total}/s in all.", count(instances, "instance"))
             });
-            seen(flow.map(rate)) + &total.unwrap_or_default()
+            or_no_traffic(flow.map(rate)) + &total.unwrap_or_default()
         }
         ["retry", "max_attempts"] => match value.parse::<u32>().ok()? {
             0 => return None,
@@ -50,11 +55,11 @@ pub fn note(section: Section<'_>, keys: &[&str], value: &str, observed: Option<&
             attempts => format!("{attempts} attempts = 1 original + {} retries", attempts - 1),
         },
         ["retry", "budget", "ratio"] => {
-            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|it| *it > 0.0)?;
+            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|percent| *percent > 0.0)?;
             format!("{} successes pay for 1 retry", figure(100.0 / percent))
         }
         ["target"] => {
-            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|it| *it < 100.0)?;
+            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|percent| *percent < 100.0)?;
             format!("1 request in {} may be bad", figure(100.0 / (100.0 - percent)))
         }
         _ => return None,

@@ -1,4 +1,6 @@
-//! Properties as one release of Resilience4j takes them: for each module, its named configs and its instances.
+//! Reads flat properties as one release of Resilience4j would. It sorts them into each module's
+//! named configs and instances, checks their values, and notes those that Resilience4j or a policy
+//! would ignore.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -9,7 +11,7 @@ use fusebox_shared::{
 };
 
 use super::{
-    Release,
+    MAX_MISTAKES, Release,
     duration::nanoseconds,
     keys::{Kind, Module, canonical},
     source::Property,
@@ -23,47 +25,46 @@ pub enum Setting<'a> {
     Word(&'a str),
 }
 
-/// One config's or instance's own settings.
-pub type Level<'a> = BTreeMap<&'static str, (Setting<'a>, &'a Property)>;
+/// The settings that one config or instance has itself, without those that it inherits.
+pub type Layer<'a> = BTreeMap<&'static str, (Setting<'a>, &'a Property)>;
 
-pub struct Bound<'a> {
+/// Every config and instance, by its module and name.
+pub struct Bindings<'a> {
     pub release: Release,
-    pub configs: BTreeMap<(Module, &'a str), Level<'a>>,
-    pub instances: BTreeMap<(Module, &'a str), Level<'a>>,
-    /// With the instance that each is about.
+    pub configs: BTreeMap<(Module, &'a str), Layer<'a>>,
+    pub instances: BTreeMap<(Module, &'a str), Layer<'a>>,
+    /// Notes for the user, each with the instance that it is about, if any.
     notes: Vec<(Option<&'a str>, String)>,
 }
 
+/// Parses the value of a key of this kind. Returns `None` for a key that is not imported.
 fn read(kind: Kind, text: &str) -> Result<Option<Setting<'_>>, String> {
     let wrong = |remedy: &str| format!("{} will not do: write {remedy}", quoted(text));
-    let whole = |least: u32| {
-        let number = text.trim().parse::<i32>().ok().filter(|it| i64::from(*it) >= least.into());
+    let whole = |min: u32| {
+        let number = text.trim().parse::<i32>().ok().filter(|number| i64::from(*number) >= min.into());
         number
-            .map(|it| Setting::Number(it.into()))
-            .ok_or_else(|| wrong(&format!("a whole number from {least}")))
+            .map(|number| Setting::Number(number.into()))
+            .ok_or_else(|| wrong(&format!("a whole number from {min}")))
     };
     Ok(Some(match kind {
-        Kind::Classes | Kind::Foreign => return Ok(None),
-        Kind::Time(least) => match nanoseconds(text) {
+        Kind::Classes | Kind::Unsupported => return Ok(None),
+        Kind::Time(min) => match nanoseconds(text) {
             None => {
                 let remedy =
                     "write a whole number with one unit, like 500ms or 10s, or ISO 8601, like PT1.5S";
                 return Err(format!("{} is not a duration that Spring reads: {remedy}", quoted(text)));
             }
-            Some(nanos) if nanos < least => {
-                return Err(wrong(&format!(
-                    "a duration of {:?} or more",
-                    Duration::from_nanos(least as u64)
-                )));
+            Some(nanos) if nanos < min => {
+                return Err(wrong(&format!("a duration of {:?} or more", Duration::from_nanos(min as u64))));
             }
             Some(nanos) => Setting::Time(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX))),
         },
-        Kind::Whole(least) => whole(least)?,
-        Kind::Old(_) => whole(1)?,
-        Kind::Number(most) => match text.trim().parse() {
-            Ok(number) if (0.0..=most).contains(&number) => Setting::Number(number),
-            _ if most == f64::MAX => return Err(wrong("a number above 0")),
-            _ => return Err(wrong(&format!("a number from 0 to {most}"))),
+        Kind::Whole(min) => whole(min)?,
+        Kind::VersionOne(_) => whole(1)?,
+        Kind::Number(max) => match text.trim().parse() {
+            Ok(number) if (0.0..=max).contains(&number) => Setting::Number(number),
+            _ if max == f64::MAX => return Err(wrong("a number above 0")),
+            _ => return Err(wrong(&format!("a number from 0 to {max}"))),
         },
         Kind::Flag => match &*text.trim().to_ascii_lowercase() {
             "true" | "on" | "yes" | "1" => Setting::Flag(true),
@@ -78,34 +79,42 @@ fn read(kind: Kind, text: &str) -> Result<Option<Setting<'_>>, String> {
     }))
 }
 
-fn unknown(it: &Property, wrong: &str, known: impl Iterator<Item = &'static str>) -> String {
+/// Writes the note for a property that Resilience4j does not have, with the nearest known key.
+fn unknown(property: &Property, wrong: &str, known: impl Iterator<Item = &'static str>) -> String {
     let hint = nearest(wrong, known).map(|key| format!(" The nearest is {key}.")).unwrap_or_default();
-    format!("Ignored by Resilience4j: {}, which is not one of its keys.{hint}", clipped(&it.key, 200))
+    format!("Ignored by Resilience4j: {}, which is not one of its keys.{hint}", clipped(&property.key, 200))
 }
 
-impl<'a> Bound<'a> {
+impl<'a> Bindings<'a> {
     pub fn new(properties: &'a [Property], release: Release) -> Result<Self, Vec<Diagnostic>> {
-        let mut bound =
+        let mut bindings =
             Self { release, configs: BTreeMap::new(), instances: BTreeMap::new(), notes: Vec::new() };
-        // By instance, and by the words that introduce them.
+        // Settings that are not imported are listed in one note for each instance and reason.
         let mut lists = BTreeMap::<_, Vec<String>>::new();
-        let mistakes =
-            properties.iter().filter_map(|it| bound.take(it, &mut lists).err().map(|why| it.mistake(why)));
-        let mistakes = Vec::from_iter(mistakes.take(50));
-        let notes = lists
-            .into_iter()
-            .map(|((instance, lead), items)| (instance, format!("{lead}: {}.", items.join("; "))));
-        bound.notes.extend(notes);
-        if mistakes.is_empty() { Ok(bound) } else { Err(mistakes) }
+        let mut mistakes = Vec::new();
+        for property in properties {
+            if let Err(why) = bindings.bind(property, &mut lists) {
+                mistakes.push(property.mistake(why));
+            }
+            if mistakes.len() == MAX_MISTAKES {
+                break;
+            }
+        }
+        for ((instance, reason), items) in lists {
+            bindings.notes.push((instance, format!("{reason}: {}.", items.join("; "))));
+        }
+        if mistakes.is_empty() { Ok(bindings) } else { Err(mistakes) }
     }
 
-    fn take(
+    /// Files one property under its config or instance, or notes why it is not imported.
+    fn bind(
         &mut self,
-        it: &'a Property,
+        property: &'a Property,
         lists: &mut BTreeMap<(Option<&'a str>, &'static str), Vec<String>>,
     ) -> Result<(), String> {
-        const FOREIGN: &str = "Not imported, since a policy has no such field";
-        let (levels, is_empty) = (it.levels(), it.value.is_empty());
+        const UNSUPPORTED: &str = "Not imported, since a policy has no such field";
+        let levels = property.levels();
+        let is_empty = property.value.is_empty();
         let at = |depth: usize| levels.get(depth).map_or(String::new(), |level| canonical(level));
         let module = Module::ALL.iter().copied().find(|module| canonical(module.as_str()) == at(1));
         let is_instance = matches!(&*at(2), "instances" | "backends")
@@ -119,63 +128,75 @@ impl<'a> Bound<'a> {
                         || matches!(&*at(2), "metrics" | "tags" | "endpoints")));
             match module {
                 _ if is_empty => {}
-                _ if is_known => lists.entry((None, FOREIGN)).or_default().push(format!(
+                _ if is_known => lists.entry((None, UNSUPPORTED)).or_default().push(format!(
                     "{} = {}",
-                    clipped(&it.key, 200),
-                    clipped(&it.value, 60)
+                    clipped(&property.key, 200),
+                    clipped(&property.value, 60)
                 )),
-                None => {
-                    self.notes.push((None, unknown(it, &at(1), Module::ALL.iter().map(|it| it.as_str()))))
+                None => self.notes.push((
+                    None,
+                    unknown(property, &at(1), Module::ALL.iter().map(|module| module.as_str())),
+                )),
+                Some(_) => {
+                    self.notes.push((None, unknown(property, &at(2), ["instances", "configs"].into_iter())))
                 }
-                Some(_) => self.notes.push((None, unknown(it, &at(2), ["instances", "configs"].into_iter()))),
             }
             return Ok(());
         };
-        // Without brackets, a dot ends the name. And a name has settings, not a value.
+        // The key is too long if the name has a dot outside brackets, and too short if the name is
+        // given a value where it should have settings.
         if levels.len() > 5 || (levels.len() == 4 && !is_empty) {
-            self.notes.push((None, unknown(it, "", std::iter::empty())));
+            self.notes.push((None, unknown(property, "", std::iter::empty())));
             return Ok(());
         }
-        let level = if is_instance { &mut self.instances } else { &mut self.configs }
+        let layer = if is_instance { &mut self.instances } else { &mut self.configs }
             .entry((module, name))
             .or_default();
         let owner = is_instance.then_some(name);
         let Some((key, kind)) = module.keys().find(|(key, _)| canonical(key) == at(4)) else {
-            let note = unknown(it, &at(4), module.keys().map(|(key, _)| key));
-            self.notes.extend((levels.len() > 4).then_some((owner, note)));
+            let note = unknown(property, &at(4), module.keys().map(|(key, _)| key));
+            if levels.len() > 4 {
+                self.notes.push((owner, note));
+            }
             return Ok(());
         };
-        let place = if is_instance {
+        let path = if is_instance {
             format!("{module}.{key}")
         } else {
             format!("{module}.configs.{}.{key}", clipped(name, 128))
         };
-        let mut list = |lead, most| {
+        let mut list = |reason, max_chars| {
             lists
-                .entry((owner, lead))
+                .entry((owner, reason))
                 .or_default()
-                .push(format!("{place} = {}", clipped(&it.value, most).replace(',', ", ")))
+                .push(format!("{path} = {}", clipped(&property.value, max_chars).replace(',', ", ")))
         };
         match kind {
             _ if is_empty => {}
             Kind::Classes => list("Not imported, since they are Java classes", 2000),
-            Kind::Foreign => list(FOREIGN, 60),
-            Kind::Old(_) if self.release != Release::One => {
+            Kind::Unsupported => list(UNSUPPORTED, 60),
+            Kind::VersionOne(_) if self.release != Release::One => {
                 list("Ignored by Resilience4j 2.x, since only 1.x has them", 60)
             }
-            Kind::Old(keys) => {
-                let setting = read(kind, &it.value)?;
-                keys.iter()
-                    .zip(setting.iter().cycle())
-                    .for_each(|(key, value)| _ = level.entry(key).or_insert((*value, it)));
+            Kind::VersionOne(keys) => {
+                if let Some(setting) = read(kind, &property.value)? {
+                    for key in keys {
+                        layer.entry(key).or_insert((setting, property));
+                    }
+                }
             }
-            _ => level.extend(read(kind, &it.value)?.map(|setting| (key, (setting, it)))),
+            _ => {
+                if let Some(setting) = read(kind, &property.value)? {
+                    layer.insert(key, (setting, property));
+                }
+            }
         }
         Ok(())
     }
 
-    /// Where there are only configs, the code names its instances, and each config stands for one.
-    fn named(&self) -> &BTreeMap<(Module, &'a str), Level<'a>> {
+    /// Returns what becomes the policy's dependencies. If the files have only configs, the
+    /// instances are named in the code, and each config stands for one.
+    fn named(&self) -> &BTreeMap<(Module, &'a str), Layer<'a>> {
         if self.instances.is_empty() { &self.configs } else { &self.instances }
     }
 
@@ -190,7 +211,7 @@ impl<'a> Bound<'a> {
         self.named().contains_key(&(module, name))
     }
 
-    /// Those about one instance, or the rest.
+    /// Returns the notes about one instance, or with `None` the notes that are about no instance.
     pub fn notes(&self, instance: Option<&str>) -> impl Iterator<Item = &String> {
         self.notes.iter().filter(move |(about, _)| *about == instance).map(|(_, note)| note)
     }

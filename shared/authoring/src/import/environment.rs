@@ -1,4 +1,5 @@
-//! Which documents hold under the active profiles, and what their placeholders stand for.
+//! Works out which properties Spring would use. It chooses the documents that apply under the
+//! active profiles, lets later settings replace earlier ones, and fills in placeholders.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,32 +9,41 @@ use fusebox_shared::{
 };
 
 use super::{
-    Options,
+    MAX_MISTAKES, Options,
     keys::canonical,
     source::{Document, Property},
 };
 
-const MOST_PROPERTIES: usize = 20_000;
-/// For one value, so that placeholders which name each other end.
-const MOST_PLACEHOLDERS: u32 = 100;
-const LONGEST_VALUE: usize = 20_000;
-const DEEPEST_CONDITION: usize = 20;
+const MAX_PROPERTIES: usize = 20_000;
+/// The most placeholders that are expanded for one value. It stops placeholders that refer to each
+/// other.
+const MAX_PLACEHOLDERS: u32 = 100;
+const MAX_VALUE_LENGTH: usize = 20_000;
+const MAX_CONDITION_DEPTH: usize = 20;
 
 /// The names that placeholders have asked for, and whether each had a value.
-type Asked = BTreeMap<String, bool>;
+type Lookups = BTreeMap<String, bool>;
 
-/// By canonical key, so that a placeholder can name `a.b-c` as `a.bC` or `A_B_C`. Later ones have replaced earlier ones.
+/// The values that placeholders can refer to. They are stored by canonical key, so that a
+/// placeholder can name `a.b-c` as `a.bC` or `A_B_C`.
 struct Values<'a>(BTreeMap<String, &'a str>);
 
 impl<'a> Values<'a> {
     fn of(documents: impl Iterator<Item = &'a Document>, options: &'a Options) -> Self {
-        let properties = documents.flatten().map(|it| (&it.key, &it.value));
+        let properties = documents.flatten().map(|property| (&property.key, &property.value));
         Self(properties.chain(&options.values).map(|(key, value)| (canonical(key), &**value)).collect())
     }
 
-    /// Replaces each `${NAME}` and `${NAME:default}`.
-    fn filled(&self, text: &str, left: &mut u32, asked: &mut Asked) -> Result<String, String> {
-        let (mut filled, mut rest) = (String::new(), text);
+    /// Replaces each `${NAME}` and `${NAME:default}` in the property's value.
+    fn fill(&self, property: &Property, lookups: &mut Lookups) -> Result<String, Diagnostic> {
+        let mut left = MAX_PLACEHOLDERS;
+        self.expand(&property.value, &mut left, lookups).map_err(|why| property.mistake(why))
+    }
+
+    /// Expands placeholders recursively. `left` is how many more may be expanded.
+    fn expand(&self, text: &str, left: &mut u32, lookups: &mut Lookups) -> Result<String, String> {
+        let mut filled = String::new();
+        let mut rest = text;
         while let Some((before, inner)) = rest.split_once("${") {
             let Some(end) = outside_braces(inner, '}') else { break };
             *left = left.checked_sub(1).ok_or("its placeholders refer to each other without end")?;
@@ -41,31 +51,38 @@ impl<'a> Values<'a> {
                 Some(colon) => (&inner[..colon], Some(&inner[colon + 1..end])),
                 None => (&inner[..end], None),
             };
-            let name = self.filled(name, left, asked)?;
+            let name = self.expand(name, left, lookups)?;
             let missing =
                 || format!("the placeholder {} has no value and no default: give it one", quoted(&name));
             let value = self.0.get(&canonical(&name)).copied();
-            asked.insert(name.clone(), value.is_some());
-            filled = filled + before + &self.filled(value.or(default).ok_or_else(missing)?, left, asked)?;
+            lookups.insert(name.clone(), value.is_some());
+            filled = filled + before + &self.expand(value.or(default).ok_or_else(missing)?, left, lookups)?;
             rest = &inner[end + 1..];
         }
-        let too_long = || "its value is over the limit of 20,000 characters".into();
-        (filled.len() + rest.len() <= LONGEST_VALUE).then(|| filled + rest).ok_or_else(too_long)
+        if filled.len() + rest.len() > MAX_VALUE_LENGTH {
+            return Err("its value is over the limit of 20,000 characters".into());
+        }
+        Ok(filled + rest)
     }
 }
 
 fn outside_braces(text: &str, wanted: char) -> Option<usize> {
     let mut depth = 0;
     text.find(|c| {
-        let is_it = c == wanted && depth == 0;
+        let is_match = c == wanted && depth == 0;
         depth += i32::from(c == '{') - i32::from(c == '}');
-        is_it
+        is_match
     })
 }
 
-/// `a, b`, `a | b`, `a & b`, `!a` and brackets. None if it is malformed.
-fn holds(condition: &str, profiles: &BTreeSet<String>, depth: usize) -> Option<bool> {
-    let (condition, depth) = (condition.trim(), Some(depth + 1).filter(|depth| *depth < DEEPEST_CONDITION)?);
+/// Evaluates a condition on profiles, which may use `a, b`, `a | b`, `a & b`, `!a` and parentheses.
+/// Returns `None` if it is malformed.
+fn evaluate(condition: &str, profiles: &BTreeSet<String>, depth: usize) -> Option<bool> {
+    let condition = condition.trim();
+    let depth = depth + 1;
+    if depth >= MAX_CONDITION_DEPTH {
+        return None;
+    }
     for operator in [',', '|', '&'] {
         let mut open = 0;
         let parts = Vec::from_iter(condition.split(|c| {
@@ -73,57 +90,67 @@ fn holds(condition: &str, profiles: &BTreeSet<String>, depth: usize) -> Option<b
             c == operator && open == 0
         }));
         if parts.len() > 1 {
-            let each = parts.iter().map(|part| holds(part, profiles, depth)).collect::<Option<Vec<_>>>()?;
+            let each =
+                parts.iter().map(|part| evaluate(part, profiles, depth)).collect::<Option<Vec<_>>>()?;
             return Some(if operator == '&' { !each.contains(&false) } else { each.contains(&true) });
         }
     }
-    match (condition.strip_prefix('!'), condition.strip_prefix('(').and_then(|it| it.strip_suffix(')'))) {
-        (Some(negated), _) => holds(negated, profiles, depth).map(|holds| !holds),
-        (_, Some(inner)) => holds(inner, profiles, depth),
+    match (condition.strip_prefix('!'), condition.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'))) {
+        (Some(negated), _) => evaluate(negated, profiles, depth).map(|is_true| !is_true),
+        (_, Some(inner)) => evaluate(inner, profiles, depth),
         _ => (!condition.is_empty() && !condition.contains(['(', ')'])).then(|| profiles.contains(condition)),
     }
 }
 
+/// Returns the properties that limit when a document applies.
 fn conditions(document: &Document) -> impl Iterator<Item = &Property> {
     let keys = ["springconfigactivateonprofile", "springprofiles", "springconfigactivateoncloudplatform"];
-    document.iter().filter(move |it| !it.value.trim().is_empty() && keys.contains(&&*canonical(&it.key)))
+    document.iter().filter(move |property| {
+        !property.value.trim().is_empty() && keys.contains(&&*canonical(&property.key))
+    })
 }
 
+/// Returns the active profiles, including those that groups bring in.
 fn profiles(
     documents: &[Document],
     options: &Options,
-    asked: &mut Asked,
+    lookups: &mut Lookups,
 ) -> Result<BTreeSet<String>, Diagnostic> {
-    let always = documents.iter().filter(|it| conditions(it).next().is_none());
+    let always = documents.iter().filter(|document| conditions(document).next().is_none());
     let values = Values::of(always.clone(), options);
-    let keys = BTreeMap::from_iter(always.flatten().map(|it| (canonical(&it.key), it)));
+    let keys = BTreeMap::from_iter(always.flatten().map(|property| (canonical(&property.key), property)));
     let mut list = |key: &str| -> Result<Vec<String>, Diagnostic> {
-        let Some(it) = keys.get(&canonical(&format!("spring.profiles.{key}"))) else { return Ok(Vec::new()) };
-        let text =
-            values.filled(&it.value, &mut { MOST_PLACEHOLDERS }, asked).map_err(|why| it.mistake(why))?;
-        Ok(text.split(',').map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).collect())
+        let Some(property) = keys.get(&canonical(&format!("spring.profiles.{key}"))) else {
+            return Ok(Vec::new());
+        };
+        let text = values.fill(property, lookups)?;
+        Ok(text.split(',').map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect())
     };
-    let mut due = match &options.profiles[..] {
-        // Without any condition, no profile changes anything, and its placeholder needs no value.
+    let mut pending = match &options.profiles[..] {
+        // If no document has a condition, profiles change nothing, so a placeholder among them
+        // needs no value.
         _ if documents.iter().flat_map(conditions).next().is_none() => return Ok(BTreeSet::new()),
         [] => list("active")?,
-        chosen => chosen.iter().map(|it| it.trim().to_owned()).collect(),
+        chosen => chosen.iter().map(|name| name.trim().to_owned()).collect(),
     };
-    due.extend(list("include")?);
-    if due.is_empty() {
-        due = list("default")?;
+    pending.extend(list("include")?);
+    if pending.is_empty() {
+        pending = list("default")?;
     }
-    due.extend(due.is_empty().then(|| "default".into()));
+    if pending.is_empty() {
+        pending.push("default".into());
+    }
     let mut profiles = BTreeSet::new();
-    while let Some(profile) = due.pop() {
+    while let Some(profile) = pending.pop() {
         if profiles.insert(profile.clone()) {
-            due.extend(list(&format!("group.{profile}"))?);
+            pending.extend(list(&format!("group.{profile}"))?);
         }
     }
     Ok(profiles)
 }
 
-/// A property's key with its instance's name as Spring reads it. A name that this changes gets a note.
+/// Returns a property's key with its instance's name as Spring reads it. If that changes the name,
+/// a note is added.
 fn key_as_bound(property: &Property, notes: &mut BTreeSet<String>) -> String {
     let mut levels = property.levels();
     let is_named = levels
@@ -139,28 +166,29 @@ fn key_as_bound(property: &Property, notes: &mut BTreeSet<String>) -> String {
         quoted(written),
         quoted(&name)
     ));
-    // Brackets keep the place of a name of which nothing is left.
+    // If nothing is left of the name, empty brackets keep its position in the key.
     let name = if name.is_empty() { "[]".into() } else { name };
     levels[3] = &name;
     levels.join(".")
 }
 
-/// Resilience4j's properties, earliest first and with their placeholders filled, and notes on what was left.
-pub fn active(
-    documents: &[Document],
-    options: &Options,
-) -> Result<(Vec<Property>, Vec<String>), Vec<Diagnostic>> {
-    let (mut asked, mut chosen, mut notes) = (Asked::new(), Vec::new(), Vec::new());
-    let profiles = profiles(documents, options, &mut asked).map_err(|it| vec![it])?;
+/// Returns the documents that apply under `profiles`. A note is added for each other document that
+/// has Resilience4j settings.
+fn applicable<'a>(
+    documents: &'a [Document],
+    profiles: &BTreeSet<String>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<&'a Document>, Diagnostic> {
+    let mut chosen = Vec::new();
     for document in documents {
         let mut unmet = None;
-        for it in conditions(document) {
+        for condition in conditions(document) {
             let malformed =
-                || vec![it.mistake(format!("{} is not a condition on profiles", quoted(&it.value)))];
-            if canonical(&it.key).ends_with("platform")
-                || !holds(&it.value, &profiles, 0).ok_or_else(malformed)?
+                || condition.mistake(format!("{} is not a condition on profiles", quoted(&condition.value)));
+            if canonical(&condition.key).ends_with("platform")
+                || !evaluate(&condition.value, profiles, 0).ok_or_else(malformed)?
             {
-                unmet = Some(it);
+                unmet = Some(condition);
             }
         }
         match unmet {
@@ -175,61 +203,95 @@ pub fn active(
             Some(_) => {}
         }
     }
-    let is_named = |profile: &str| {
-        let group = canonical(&format!("spring.profiles.group.{profile}"));
-        let mut conditions = documents.iter().flat_map(conditions);
-        conditions.any(|it| it.value.split(|c| ",|&!() ".contains(c)).any(|name| name == profile))
-            || documents.iter().flatten().any(|it| canonical(&it.key) == group)
-    };
-    let unknown = options.profiles.iter().filter(|profile| !is_named(profile.trim()));
-    notes.extend(
-        unknown.map(|profile| format!("No effect: no document names the profile {}.", quoted(profile))),
-    );
-    let values = Values::of(chosen.iter().copied(), options);
-    let imports = values.0.get(&canonical("spring.config.import"));
-    notes.extend(
-        imports
-            .map(|it| format!("Not imported: whatever spring.config.import brings in from {}.", quoted(it))),
-    );
+    Ok(chosen)
+}
 
-    // By instance too, whose name keeps its spelling.
+/// Whether any document's condition, or any profile group, names `profile`.
+fn is_mentioned(profile: &str, documents: &[Document]) -> bool {
+    let group = canonical(&format!("spring.profiles.group.{profile}"));
+    let mut conditions = documents.iter().flat_map(conditions);
+    conditions.any(|condition| condition.value.split(|c| ",|&!() ".contains(c)).any(|name| name == profile))
+        || documents.iter().flatten().any(|property| canonical(&property.key) == group)
+}
+
+/// Returns the last Resilience4j property for each key, in the order that they were written. A note
+/// is added if one document sets a key twice.
+fn last_of_each_key<'a>(
+    documents: &[&'a Document],
+    notes: &mut Vec<String>,
+) -> Result<Vec<&'a Property>, Diagnostic> {
     let mut winners = BTreeMap::new();
-    for (number, document) in chosen.iter().enumerate() {
-        for it in document.iter().filter(|it| it.is_resilience4j()) {
-            let earlier =
-                winners.insert((it.canonical(), it.instance_name().map(|(_, name)| name)), (number, it));
-            if let Some((_, Property { line, .. })) =
-                earlier.filter(|(same, old)| *same == number && old.value != it.value)
+    for (number, document) in documents.iter().copied().enumerate() {
+        for property in document.iter().filter(|property| property.is_resilience4j()) {
+            // The instance's name is part of the key, because Spring keeps its exact spelling.
+            let key = (property.canonical(), property.instance_name().map(|(_, name)| name));
+            if let Some((earlier_number, earlier)) = winners.insert(key, (number, property))
+                && earlier_number == number
+                && earlier.value != property.value
             {
                 notes.push(format!(
-                    "No effect: line {line}, since line {} sets {} again.",
-                    it.line,
-                    clipped(&it.key, 200)
+                    "No effect: line {}, since line {} sets {} again.",
+                    earlier.line,
+                    property.line,
+                    clipped(&property.key, 200)
                 ));
             }
-            if winners.len().max(notes.len()) > MOST_PROPERTIES {
-                return Err(vec![it.mistake("there are over 20,000 Resilience4j settings")]);
+            if winners.len().max(notes.len()) > MAX_PROPERTIES {
+                return Err(property.mistake("there are over 20,000 Resilience4j settings"));
             }
         }
     }
-    let mut winners = Vec::from_iter(winners.into_values());
-    winners.sort_by_key(|(document, it)| (*document, it.line));
-    let (mut properties, mut mistakes) = (Vec::new(), Vec::new());
+    let mut winners: Vec<_> = winners.into_values().collect();
+    winners.sort_by_key(|(number, property)| (*number, property.line));
+    Ok(winners.into_iter().map(|(_, property)| property).collect())
+}
+
+/// Returns the Resilience4j properties that are in effect, in order and with their placeholders
+/// filled. It also returns notes about what was left out or assumed.
+pub fn active(
+    documents: &[Document],
+    options: &Options,
+) -> Result<(Vec<Property>, Vec<String>), Vec<Diagnostic>> {
+    let mut lookups = Lookups::new();
+    let mut notes = Vec::new();
+    let profiles = profiles(documents, options, &mut lookups).map_err(|mistake| vec![mistake])?;
+    let chosen = applicable(documents, &profiles, &mut notes).map_err(|mistake| vec![mistake])?;
+    for profile in &options.profiles {
+        if !is_mentioned(profile.trim(), documents) {
+            notes.push(format!("No effect: no document names the profile {}.", quoted(profile)));
+        }
+    }
+    let values = Values::of(chosen.iter().copied(), options);
+    if let Some(source) = values.0.get(&canonical("spring.config.import")) {
+        notes.push(format!("Not imported: whatever spring.config.import brings in from {}.", quoted(source)));
+    }
+
+    let mut properties = Vec::new();
+    let mut mistakes = Vec::new();
     let mut renamings = BTreeSet::new();
-    for (_, it) in winners {
-        match values.filled(&it.value, &mut { MOST_PLACEHOLDERS }, &mut asked) {
+    for property in last_of_each_key(&chosen, &mut notes).map_err(|mistake| vec![mistake])? {
+        match values.fill(property, &mut lookups) {
             Ok(value) => {
-                properties.push(Property { key: key_as_bound(it, &mut renamings), value, ..it.clone() })
+                properties.push(Property {
+                    key: key_as_bound(property, &mut renamings),
+                    value,
+                    ..property.clone()
+                });
             }
-            Err(why) if mistakes.len() < 50 => mistakes.push(it.mistake(why)),
+            Err(mistake) if mistakes.len() < MAX_MISTAKES => mistakes.push(mistake),
             Err(_) => break,
         }
     }
     notes.extend(renamings);
-    let unset = asked.iter().filter(|(_, is_set)| !**is_set).map(|(name, _)| clipped(name, 100));
-    notes.extend(unset.map(|name| format!("Assumed: {name} is not set, so its default holds.")));
-    let idle =
-        options.values.keys().filter(|given| asked.keys().all(|name| canonical(name) != canonical(given)));
-    notes.extend(idle.map(|name| format!("No effect: no placeholder asks for {}.", quoted(name))));
+    for (name, is_set) in &lookups {
+        if !is_set {
+            notes.push(format!("Assumed: {} is not set, so its default holds.", clipped(name, 100)));
+        }
+    }
+    for given in options.values.keys() {
+        if lookups.keys().all(|name| canonical(name) != canonical(given)) {
+            notes.push(format!("No effect: no placeholder asks for {}.", quoted(given)));
+        }
+    }
     if mistakes.is_empty() { Ok((properties, notes)) } else { Err(mistakes) }
 }

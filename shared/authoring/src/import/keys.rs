@@ -1,11 +1,12 @@
-//! The keys that Resilience4j has, as of 2.4.
+//! Lists the configuration keys that Resilience4j has as of 2.4, so that the import can tell a
+//! setting that a policy lacks from one that is misspelt.
 
-use Kind::{Classes, Flag, Foreign, Name, Number, Old, Time, Whole, Word};
+use Kind::{Classes, Flag, Name, Number, Time, Unsupported, VersionOne, Whole, Word};
 use fusebox_shared::words;
 
 pub const ROOT: &str = "resilience4j";
 
-/// Spring compares a key's letters and digits, and nothing else.
+/// Reduces a key to its letters and digits in lower case, which is all that Spring compares.
 pub fn canonical(key: &str) -> String {
     key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
@@ -21,40 +22,41 @@ words! {
     }
 }
 
+/// The kind of value that a key takes.
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// With the least that it may be, in nanoseconds.
+    /// A duration, with its minimum in nanoseconds.
     Time(i128),
-    /// With the least that it may be.
+    /// A whole number, with its minimum.
     Whole(u32),
-    /// With the most that it may be.
+    /// A number from 0 to this maximum.
     Number(f64),
     Flag,
     Word(&'static [&'static str]),
     Name,
-    /// A whole number that only 1.x reads, with the keys that it stands for.
-    Old(&'static [&'static str]),
-    /// Java classes.
+    /// A whole number that only 1.x reads, with the newer keys that it stands for.
+    VersionOne(&'static [&'static str]),
+    /// The names of Java classes, which cannot be imported.
     Classes,
-    /// What a policy has no field for.
-    Foreign,
+    /// A setting that a policy has no field for.
+    Unsupported,
 }
 
-const EVERYWHERE: &[(&str, Kind)] = &[
+const COMMON_KEYS: &[(&str, Kind)] = &[
     ("baseConfig", Name),
-    ("eventConsumerBufferSize", Foreign),
-    ("writableStackTraceEnabled", Foreign),
-    ("registerHealthIndicator", Foreign),
-    ("allowHealthIndicatorToFail", Foreign),
+    ("eventConsumerBufferSize", Unsupported),
+    ("writableStackTraceEnabled", Unsupported),
+    ("registerHealthIndicator", Unsupported),
+    ("allowHealthIndicatorToFail", Unsupported),
 ];
 
 impl Module {
     pub fn keys(self) -> impl Iterator<Item = (&'static str, Kind)> {
         let own: &[_] = match self {
-            Self::TimeLimiter => &[("timeoutDuration", Time(0)), ("cancelRunningFuture", Foreign)],
+            Self::TimeLimiter => &[("timeoutDuration", Time(0)), ("cancelRunningFuture", Unsupported)],
             Self::Retry => &[
                 ("maxAttempts", Whole(1)),
-                ("maxRetryAttempts", Old(&["maxAttempts"])),
+                ("maxRetryAttempts", VersionOne(&["maxAttempts"])),
                 ("waitDuration", Time(0)),
                 ("enableExponentialBackoff", Flag),
                 ("exponentialBackoffMultiplier", Number(f64::MAX)),
@@ -67,15 +69,15 @@ impl Module {
                 ("resultPredicate", Classes),
                 ("intervalBiFunction", Classes),
                 ("consumeResultBeforeRetryAttempt", Classes),
-                ("failAfterMaxAttempts", Foreign),
+                ("failAfterMaxAttempts", Unsupported),
             ],
             Self::Breaker => &[
                 ("slidingWindowType", Word(&["COUNT_BASED", "TIME_BASED"])),
                 ("slidingWindowSize", Whole(1)),
                 ("minimumNumberOfCalls", Whole(1)),
-                ("ringBufferSizeInClosedState", Old(&["slidingWindowSize", "minimumNumberOfCalls"])),
+                ("ringBufferSizeInClosedState", VersionOne(&["slidingWindowSize", "minimumNumberOfCalls"])),
                 ("permittedNumberOfCallsInHalfOpenState", Whole(1)),
-                ("ringBufferSizeInHalfOpenState", Old(&["permittedNumberOfCallsInHalfOpenState"])),
+                ("ringBufferSizeInHalfOpenState", VersionOne(&["permittedNumberOfCallsInHalfOpenState"])),
                 ("failureRateThreshold", Number(100.0)),
                 ("slowCallRateThreshold", Number(100.0)),
                 ("slowCallDurationThreshold", Time(1)),
@@ -89,32 +91,32 @@ impl Module {
                 ("recordFailurePredicate", Classes),
                 ("recordResultPredicate", Classes),
                 ("ignoreExceptionPredicate", Classes),
-                ("automaticTransitionFromOpenToHalfOpenEnabled", Foreign),
-                ("maxWaitDurationInHalfOpenState", Foreign),
-                ("transitionToStateAfterWaitDuration", Foreign),
-                ("enableExponentialBackoff", Foreign),
-                ("exponentialBackoffMultiplier", Foreign),
-                ("exponentialMaxWaitDurationInOpenState", Foreign),
-                ("enableRandomizedWait", Foreign),
-                ("randomizedWaitFactor", Foreign),
-                ("slidingWindowSynchronizationStrategy", Foreign),
-                ("ignoreClassBindingExceptions", Foreign),
+                ("automaticTransitionFromOpenToHalfOpenEnabled", Unsupported),
+                ("maxWaitDurationInHalfOpenState", Unsupported),
+                ("transitionToStateAfterWaitDuration", Unsupported),
+                ("enableExponentialBackoff", Unsupported),
+                ("exponentialBackoffMultiplier", Unsupported),
+                ("exponentialMaxWaitDurationInOpenState", Unsupported),
+                ("enableRandomizedWait", Unsupported),
+                ("randomizedWaitFactor", Unsupported),
+                ("slidingWindowSynchronizationStrategy", Unsupported),
+                ("ignoreClassBindingExceptions", Unsupported),
             ],
             Self::Bulkhead => &[("maxConcurrentCalls", Whole(0)), ("maxWaitDuration", Time(0))],
             Self::ThreadPool => &[
                 ("maxThreadPoolSize", Whole(0)),
                 ("queueCapacity", Whole(0)),
-                ("coreThreadPoolSize", Foreign),
-                ("keepAliveDuration", Foreign),
+                ("coreThreadPoolSize", Unsupported),
+                ("keepAliveDuration", Unsupported),
                 ("contextPropagators", Classes),
             ],
             Self::RateLimiter => &[
                 ("limitForPeriod", Whole(1)),
                 ("limitRefreshPeriod", Time(1)),
                 ("timeoutDuration", Time(0)),
-                ("subscribeForEvents", Foreign),
+                ("subscribeForEvents", Unsupported),
             ],
         };
-        own.iter().chain(EVERYWHERE).copied()
+        own.iter().chain(COMMON_KEYS).copied()
     }
 }

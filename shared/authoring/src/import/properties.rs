@@ -1,11 +1,13 @@
-//! Java's `.properties` format, with Spring's `#---` between documents and its `key[0]` for lists.
+//! Parses Java's `.properties` format, with two extensions from Spring: `#---` between documents,
+//! and `key[0]` for the items of a list.
 
 use fusebox_shared::{document, document::Diagnostic, policy::PolicyFile};
 
 use super::source::{Document, Property};
 
 pub fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
-    let (mut documents, mut document) = (Vec::new(), Document::new());
+    let mut documents = Vec::new();
+    let mut document = Document::new();
     let mut lines = (1..).zip(document::lines(file.text.trim_start_matches('\u{feff}')).map(str::trim));
     while let Some((line, first)) = lines.next() {
         if matches!(first, "#---" | "!---") {
@@ -14,7 +16,9 @@ pub fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
         if first.is_empty() || first.starts_with(['#', '!']) {
             continue;
         }
-        let (mut whole, mut last) = (first.to_owned(), first);
+        // A line that ends with an odd number of backslashes continues on the next.
+        let mut whole = first.to_owned();
+        let mut last = first;
         while (last.len() - last.trim_end_matches('\\').len()) % 2 == 1 {
             whole.pop();
             last = lines.next().map_or("", |(_, next)| next);
@@ -37,7 +41,7 @@ pub fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
     Ok(documents)
 }
 
-/// At the first `=`, `:` or space that is not escaped.
+/// Splits a line into its key and value, at the first `=`, `:` or space that is not escaped.
 fn split(line: &str) -> (&str, &str) {
     let mut is_escaped = false;
     let ends_key = |c: char| {
@@ -50,9 +54,11 @@ fn split(line: &str) -> (&str, &str) {
 }
 
 fn unescaped(text: &str) -> Option<String> {
-    let (mut plain, mut chars) = (String::new(), text.chars());
+    let mut plain = String::new();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
-        plain.push(match (c == '\\').then(|| chars.next()).flatten() {
+        let escaped = if c == '\\' { chars.next() } else { None };
+        plain.push(match escaped {
             None => c,
             Some('t') => '\t',
             Some('n') => '\n',

@@ -1,4 +1,6 @@
-//! What Resilience4j makes of an instance and its bases. It is not a merge key by key.
+//! Works out the settings that Resilience4j gives an instance from the instance's own and those of
+//! its base configs. This is not a simple merge key by key: the rules differ between modules and
+//! between releases.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,45 +15,49 @@ use fusebox_shared::{
 
 use super::{
     Release,
-    bind::{Bound, Level, Setting},
+    bind::{Bindings, Layer, Setting},
     keys::Module,
 };
 
 const DEFAULT: &str = "default";
-const LONGEST_CHAIN: usize = 50;
+const MAX_CHAIN_LENGTH: usize = 50;
 
-/// An instance's own level and those below it, nearest first, each config with its name.
+/// An instance's own settings and those that it inherits, nearest first. Each config has its name.
 #[derive(Clone)]
-pub struct Chain<'a>(Vec<(Option<&'a str>, &'a Level<'a>)>);
+pub struct Chain<'a>(Vec<(Option<&'a str>, &'a Layer<'a>)>);
 
+/// The waits between a retry's attempts.
 pub struct Waits {
     pub base: Duration,
     pub multiplier: Option<f64>,
     pub cap: Option<Duration>,
     /// Each wait is longer or shorter by up to this share.
     pub jitter: Option<f64>,
-    /// Keys that are set and change nothing, each with why.
-    pub idle: Vec<(&'static str, &'static str)>,
+    /// The keys that are set but have no effect, each with the reason.
+    pub ignored: Vec<(&'static str, &'static str)>,
 }
 
-impl Bound<'_> {
-    /// None if the module has no such instance.
+impl Bindings<'_> {
+    /// Returns the chain of one instance, or `None` if the module has no such instance.
     pub fn chain<'a>(&'a self, module: Module, instance: &'a str) -> Result<Option<Chain<'a>>, Diagnostic> {
-        let [configs, instances]: [&'a BTreeMap<(Module, &'a str), Level<'a>>; 2] =
+        let [configs, instances]: [&'a BTreeMap<(Module, &'a str), Layer<'a>>; 2] =
             [&self.configs, &self.instances];
-        let find = |name: &'a str| configs.get(&(module, name)).map(|level| (Some(name), level));
-        let own = instances.get(&(module, instance)).map(|level| (None, level));
+        let find = |name: &'a str| configs.get(&(module, name)).map(|layer| (Some(name), layer));
+        let own = instances.get(&(module, instance)).map(|layer| (None, layer));
         let Some(first) = own.or_else(|| find(instance).filter(|_| self.instances.is_empty())) else {
             return Ok(None);
         };
-        let goes_by_name = module == Module::Breaker && self.release == Release::TwoThree;
+        let inherits_by_name = module == Module::Breaker && self.release == Release::TwoThree;
         let mut chain = vec![first];
         loop {
-            let (config, level) = chain[chain.len() - 1];
-            let base = match level.get("baseConfig") {
+            let (config, layer) = chain[chain.len() - 1];
+            let base = match layer.get("baseConfig") {
                 Some((Setting::Word(base), property)) => {
-                    let known =
-                        || Vec::from_iter(self.configs.keys().filter(|it| it.0 == module).map(|it| it.1));
+                    let known = || {
+                        Vec::from_iter(
+                            self.configs.keys().filter(|(owner, _)| *owner == module).map(|(_, name)| *name),
+                        )
+                    };
                     let unknown = || {
                         format!(
                             "there is no {module} config {}: {}",
@@ -59,14 +65,15 @@ impl Bound<'_> {
                             suggestion(base, &known())
                         )
                     };
-                    if chain.iter().any(|(name, _)| *name == Some(base)) || chain.len() > LONGEST_CHAIN {
+                    if chain.iter().any(|(name, _)| *name == Some(base)) || chain.len() > MAX_CHAIN_LENGTH {
                         return Err(property.mistake("these configs are based on each other without end"));
                     }
                     Some(find(base).ok_or_else(|| property.mistake(unknown()))?)
                 }
-                _ if self.release == Release::One || (goes_by_name && config.is_some()) => None,
-                // A config that is found by the instance's name is taken without any base of its own.
-                _ if goes_by_name && find(instance).is_some() => {
+                _ if self.release == Release::One || (inherits_by_name && config.is_some()) => None,
+                // A config that is found by the instance's name is taken without any base of its
+                // own.
+                _ if inherits_by_name && find(instance).is_some() => {
                     chain.extend(find(instance));
                     None
                 }
@@ -79,26 +86,33 @@ impl Bound<'_> {
         }
     }
 
-    /// Notes on configs that could hold for more than the files show.
+    /// Returns notes about the configs that may apply to instances which only the code names.
     pub fn unused(&self, instances: &[String]) -> Vec<String> {
         let only_configs = "Assumed: the files name no instance, so each config stands for one. Rename them as the code does.";
-        let mut notes = Vec::from_iter(self.instances.is_empty().then(|| only_configs.to_owned()));
+        let mut notes = Vec::new();
+        if self.instances.is_empty() {
+            notes.push(only_configs.to_owned());
+        }
         for module in Module::ALL.iter().copied() {
             let chains = instances.iter().filter_map(|instance| self.chain(module, instance).ok().flatten());
             let used = BTreeSet::from_iter(chains.flat_map(|chain| chain.0).filter_map(|(name, _)| name));
-            let mut idle = Vec::from_iter(
-                self.configs.keys().filter(|it| it.0 == module && !used.contains(it.1)).map(|it| it.1),
+            let mut unused_configs = Vec::from_iter(
+                self.configs
+                    .keys()
+                    .filter(|(owner, name)| *owner == module && !used.contains(name))
+                    .map(|(_, name)| *name),
             );
-            let without = Vec::from_iter(instances.iter().filter(|it| !self.has(module, it)).map(|it| &**it));
+            let without =
+                Vec::from_iter(instances.iter().filter(|name| !self.has(module, name)).map(|name| &**name));
             if self.configs.contains_key(&(module, DEFAULT)) && !without.is_empty() {
                 let without = clipped(&without.join(", "), 300);
                 notes.push(format!("Assumed: the code uses no {module} for {without}. If it does, {module}.configs.default holds there."));
-                idle.retain(|name| *name != DEFAULT);
+                unused_configs.retain(|name| *name != DEFAULT);
             }
-            if !idle.is_empty() {
+            if !unused_configs.is_empty() {
                 notes.push(format!(
                     "Not imported, since no instance is based on them: {module}.configs {}.",
-                    clipped(&idle.join(", "), 2000)
+                    clipped(&unused_configs.join(", "), 2000)
                 ));
             }
         }
@@ -108,7 +122,7 @@ impl Bound<'_> {
 
 impl<'a> Chain<'a> {
     fn get(&self, key: &str) -> Option<Setting<'a>> {
-        self.0.iter().find_map(|(_, level)| level.get(key)).map(|(setting, _)| *setting)
+        self.0.iter().find_map(|(_, layer)| layer.get(key)).map(|(setting, _)| *setting)
     }
 
     pub fn time(&self, key: &str) -> Option<Duration> {
@@ -123,8 +137,9 @@ impl<'a> Chain<'a> {
         if let Setting::Word(word) = self.get(key)? { Some(word) } else { None }
     }
 
-    /// A retry's waits are built by the nearest level that sets `waitDuration`. That level inherits the flags, the
-    /// multiplier and the cap, and not the factor. What nearer levels say of any of them is never read.
+    /// Works out a retry's waits. Resilience4j builds them at the nearest layer that sets
+    /// `waitDuration`. That layer inherits the flags, the multiplier and the cap, but not the
+    /// random factor. Whatever nearer layers say about any of these is never read.
     pub fn waits(&self) -> Waits {
         const KEYS: [&str; 5] = [
             "enableExponentialBackoff",
@@ -134,18 +149,20 @@ impl<'a> Chain<'a> {
             "exponentialMaxWaitDuration",
         ];
         let [exponential, randomized, multiplier, factor, cap] = KEYS;
-        let place =
-            self.0.iter().position(|(_, level)| level.contains_key("waitDuration")).unwrap_or(self.0.len());
-        let (nearer, builder) = (Self(self.0[..place].to_vec()), Self(self.0[place..].to_vec()));
+        let index =
+            self.0.iter().position(|(_, layer)| layer.contains_key("waitDuration")).unwrap_or(self.0.len());
+        let nearer = Self(self.0[..index].to_vec());
+        let builder = Self(self.0[index..].to_vec());
         let own = Self(builder.0.iter().take(1).copied().collect());
         let [grows, varies] =
             [exponential, randomized].map(|flag| builder.get(flag) == Some(Setting::Flag(true)));
-        let (has_multiplier, has_factor) = (builder.get(multiplier).is_some(), own.get(factor).is_some());
+        let has_multiplier = builder.get(multiplier).is_some();
+        let has_factor = own.get(factor).is_some();
         let takes_factor = varies && (!grows || has_multiplier);
         let takes_cap = grows && has_multiplier && (!varies || has_factor);
 
-        let why_idle = |key: &'static str| match key {
-            _ if nearer.get(key).is_some_and(|it| Some(it) != builder.get(key)) => {
+        let why_ignored = |key: &'static str| match key {
+            _ if nearer.get(key).is_some_and(|setting| Some(setting) != builder.get(key)) => {
                 Some("it is not set beside waitDuration")
             }
             _ if builder.get(key).is_none() => None,
@@ -163,7 +180,7 @@ impl<'a> Chain<'a> {
             multiplier: grows.then(|| builder.number(multiplier).unwrap_or(1.5)),
             cap: builder.time(cap).filter(|_| takes_cap),
             jitter: varies.then(|| own.number(factor).filter(|_| takes_factor).unwrap_or(0.5)),
-            idle: KEYS.into_iter().filter_map(|key| Some((key, why_idle(key)?))).collect(),
+            ignored: KEYS.into_iter().filter_map(|key| Some((key, why_ignored(key)?))).collect(),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! A file as Spring sees it: documents of flat properties.
+//! Reads configuration files as Spring does. Whether a file is YAML or `.properties`, it becomes
+//! documents of flat properties, so the later steps need not know its format.
 
 use std::borrow::Cow;
 
@@ -11,14 +12,15 @@ use fusebox_shared::{
 
 use super::{keys, properties};
 
-const LONGEST_KEY: usize = 1000;
+const MAX_KEY_LENGTH: usize = 1000;
 const ON_PROFILE: &str = "spring.config.activate.on-profile";
 
+/// One key and its value, with where they were written.
 #[derive(Clone, Debug)]
 pub struct Property {
-    /// As it was written, with dots between its levels.
+    /// The key as it was written, with dots between its levels.
     pub key: String,
-    /// A list has commas between its items.
+    /// The value. The items of a list are joined by commas.
     pub value: String,
     pub file: String,
     pub line: u64,
@@ -27,29 +29,27 @@ pub struct Property {
 pub type Document = Vec<Property>;
 
 impl Property {
-    /// Brackets keep dots within one level.
+    /// Splits the key into its levels. A dot inside brackets does not end a level.
     pub fn levels(&self) -> Vec<&str> {
-        let (mut levels, mut rest) = (Vec::new(), &*self.key);
+        let mut levels = Vec::new();
+        let mut rest = self.key.as_str();
         while !rest.is_empty() {
             let bracketed = rest.strip_prefix('[').and_then(|inner| inner.split_once(']'));
-            let plain = || {
-                rest.split_at(
-                    rest.char_indices()
-                        .skip(1)
-                        .find(|(_, c)| ".[".contains(*c))
-                        .map_or(rest.len(), |it| it.0),
-                )
-            };
-            let (level, after) = bracketed.unwrap_or_else(plain);
+            let (level, after) = bracketed.unwrap_or_else(|| {
+                let separator = rest.char_indices().skip(1).find(|(_, c)| matches!(c, '.' | '['));
+                rest.split_at(separator.map_or(rest.len(), |(index, _)| index))
+            });
             levels.push(level);
             rest = after.trim_start_matches('.');
         }
         levels
     }
 
-    /// The name of the instance or config that it belongs to, as it was written and as Spring reads it.
+    /// Returns the name of the property's instance or config, as it was written and as Spring reads
+    /// it.
     ///
-    /// Outside brackets, Spring keeps only ASCII letters, digits, `_`, and `-` that is not the first character.
+    /// Outside brackets, Spring keeps only ASCII letters, digits, `_`, and `-` that is not the
+    /// first character.
     pub fn instance_name(&self) -> Option<(&str, String)> {
         let written = *self.levels().get(3)?;
         if self.key.contains(&format!("[{written}]")) {
@@ -60,7 +60,7 @@ impl Property {
         Some((written, written.char_indices().filter(is_kept).map(|(_, c)| c).collect()))
     }
 
-    /// What Spring compares keys by.
+    /// Returns the form of the key that Spring compares.
     pub fn canonical(&self) -> String {
         Vec::from_iter(self.levels().into_iter().map(keys::canonical)).join(".")
     }
@@ -77,7 +77,8 @@ impl Property {
     }
 }
 
-/// Its name says which format it is. Without one, an equals sign after the first key does.
+/// Whether a file is in the `.properties` format. Its extension decides. If it has no known
+/// extension, an equals sign after the first key does.
 fn is_properties(file: &PolicyFile) -> bool {
     let mut lines = document::lines(&file.text).map(|line| line.trim_start_matches('\u{feff}').trim());
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!'])).unwrap_or_default();
@@ -102,7 +103,8 @@ fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
     document::split(&text).into_iter().map(read).collect()
 }
 
-/// Maven fills a value such as `@project.version@` in the build. YAML cannot read one, so it becomes a placeholder.
+/// Turns a Maven token such as `@project.version@` into a placeholder. Maven fills these in during
+/// the build, and YAML cannot parse one.
 fn without_maven(line: &str) -> Cow<'_, str> {
     let token = line.split_once('@').and_then(|(before, rest)| Some((before, rest.split_once('@')?)));
     match token {
@@ -113,22 +115,28 @@ fn without_maven(line: &str) -> Cow<'_, str> {
     }
 }
 
-/// `prod`, of `config/application-prod.yml`.
+/// Returns the profile that a file is named for, such as `prod` for `config/application-prod.yml`.
 fn profile_of(file: &PolicyFile) -> Option<&str> {
     let (stem, _) = file.name.rsplit(['/', '\\']).next()?.rsplit_once('.')?;
-    stem.strip_prefix("application-").or(stem.strip_prefix("bootstrap-")).filter(|it| !it.is_empty())
+    stem.strip_prefix("application-")
+        .or(stem.strip_prefix("bootstrap-"))
+        .filter(|profile| !profile.is_empty())
 }
 
-/// Earliest first. Among several files, one that is named for a profile holds only under it, and wins over the plain ones.
+/// Returns the documents of all the files, lowest precedence first. If there are several files, one
+/// that is named for a profile applies only under that profile, and takes precedence over the
+/// others.
 pub fn all(files: &[PolicyFile], profiles: &[String]) -> Result<Vec<Document>, Diagnostic> {
     let mut named =
         Vec::from_iter(files.iter().map(|file| (file, profile_of(file).filter(|_| files.len() > 1))));
-    named.sort_by_key(|(_, profile)| profile.map(|own| profiles.iter().position(|it| it.trim() == own)));
+    named.sort_by_key(|(_, profile)| {
+        profile.map(|own| profiles.iter().position(|chosen| chosen.trim() == own))
+    });
     let mut all = Vec::new();
     for (file, profile) in named {
-        let condition = profile.map(|it| Property {
+        let condition = profile.map(|profile| Property {
             key: ON_PROFILE.into(),
-            value: it.into(),
+            value: profile.into(),
             file: file.name.clone(),
             line: 1,
         });
@@ -147,17 +155,25 @@ fn text_of(value: &Value) -> String {
     }
 }
 
-fn flatten(at: Property, value: &Value, lines_before: u64, flat: &mut Document) -> Result<(), Diagnostic> {
+fn flatten(
+    parent: Property,
+    value: &Value,
+    lines_before: u64,
+    flat: &mut Document,
+) -> Result<(), Diagnostic> {
     match value {
-        // Each key below would repeat it.
-        _ if at.key.len() > LONGEST_KEY => Err(at.mistake("this key is over the limit of 1,000 characters")),
+        // Every key below this one would repeat it, so a long key could use a great deal of memory.
+        _ if parent.key.len() > MAX_KEY_LENGTH => {
+            Err(parent.mistake("this key is over the limit of 1,000 characters"))
+        }
         Value::Map(entries) if !entries.is_empty() => entries.iter().try_for_each(|entry| {
-            let dot = if at.key.is_empty() || entry.key.starts_with('[') { "" } else { "." };
-            let (key, line) = (format!("{}{dot}{}", at.key, entry.key), lines_before + entry.location.line);
-            flatten(Property { key, line, ..at.clone() }, &entry.node.value, lines_before, flat)
+            let dot = if parent.key.is_empty() || entry.key.starts_with('[') { "" } else { "." };
+            let (key, line) =
+                (format!("{}{dot}{}", parent.key, entry.key), lines_before + entry.location.line);
+            flatten(Property { key, line, ..parent.clone() }, &entry.node.value, lines_before, flat)
         }),
         _ => {
-            flat.push(Property { value: text_of(value), ..at });
+            flat.push(Property { value: text_of(value), ..parent });
             Ok(())
         }
     }

@@ -1,4 +1,5 @@
-//! The resolutions here are what Resilience4j 2.4.0 gives, and the durations what Spring Boot's parser does.
+//! Tests the import against known results. The expected settings are what Resilience4j 2.4.0
+//! resolves, and the expected durations are what Spring Boot's parser gives.
 
 use std::time::Duration;
 
@@ -45,7 +46,9 @@ fn durations_are_read_as_spring_reads_them() {
         (&["", "2.5s", "2m5s", "7 s", " 7s", "7sec", "2w", "2.0", "2e3", "2_000", "s"], None),
         (&["P", "PT", "P2DT", "P2W", "P2M", "PT1.5M", "PT5S2M", "PT.5S", "PT0.0123456789S"], None),
     ] {
-        texts.iter().for_each(|text| assert_eq!(nanoseconds(text), wanted, "{text:?}"));
+        for text in texts {
+            assert_eq!(nanoseconds(text), wanted, "{text:?}");
+        }
     }
 }
 
@@ -119,13 +122,13 @@ fn a_breakers_base_depends_on_the_version_and_the_notes_say_so() {
         (Some(Release::One), [(100, 50.0), (100, 20.0), (100, 50.0)]),
     ] {
         for (name, (size, rate)) in ["plain", "viaBase", "shared"].into_iter().zip(wanted) {
-            let (it, notes) = breaker(text, release, name);
+            let (imported, notes) = breaker(text, release, name);
             assert_eq!(
-                (it.window, it.min_calls, it.failure_rate.percent()),
+                (imported.window, imported.min_calls, imported.failure_rate.percent()),
                 (Window::Calls(size), size, rate),
                 "{name}"
             );
-            assert_eq!((it.open_for.as_secs(), it.probes, it.slow_call), (60, 10, None));
+            assert_eq!((imported.open_for.as_secs(), imported.probes, imported.slow_call), (60, 10, None));
             let warning = "plain: Depends on the version: Resilience4j 1.x gives breaker.window: 100 calls";
             assert_eq!(notes.contains(warning), release.is_none(), "{notes}");
         }
@@ -177,12 +180,13 @@ tries=4
 ";
 
 #[test]
-fn both_formats_give_one_policy_however_they_were_saved_and_what_is_left_is_named() {
+fn both_formats_give_one_policy_and_the_notes_name_what_is_left_out() {
     let (policy, notes) = attempt(YAML, &options()).unwrap();
 
-    let settings =
-        Vec::from_iter(policy.settings().into_iter().map(|it| format!("{}={}", it.field, it.value)))
-            .join("\n");
+    let settings = Vec::from_iter(
+        policy.settings().into_iter().map(|setting| format!("{}={}", setting.field, setting.value)),
+    )
+    .join("\n");
     for wanted in [
         "timeout=2500ms",
         "max_attempts=4",
@@ -228,12 +232,12 @@ fn later_documents_of_the_active_profiles_win() {
         attempts(5)
     );
     let under = |text: &str, profiles: &[&str]| {
-        let (it, notes) = of(
+        let (imported, notes) = of(
             text,
-            &Options { profiles: profiles.iter().map(|it| (*it).into()).collect(), ..options() },
+            &Options { profiles: profiles.iter().map(|profile| (*profile).into()).collect(), ..options() },
             "a",
         );
-        (it.retry.unwrap().max_attempts, notes)
+        (imported.retry.unwrap().max_attempts, notes)
     };
 
     let chosen =
@@ -250,7 +254,7 @@ fn later_documents_of_the_active_profiles_win() {
 }
 
 #[test]
-fn a_file_that_is_named_for_a_profile_holds_under_it_in_whatever_order_the_shell_gives() {
+fn a_file_named_for_a_profile_applies_under_it_in_any_order() {
     let files = [("application-prod.yml", 9), ("application-test.yml", 1), ("application.yml", 4)].map(
         |(name, number)| PolicyFile {
             name: format!("config/{name}"),
@@ -354,7 +358,7 @@ fn outside_brackets_a_name_loses_the_characters_that_spring_drops() {
 }
 
 #[test]
-fn two_spellings_that_spring_reads_as_one_name_are_one_instance_or_config() {
+fn two_spellings_that_spring_reads_as_one_name_are_merged() {
     let text = "resilience4j.retry:
   configs: { 'slow#1': { waitDuration: 2s } }
   instances: { 'a#b': { maxAttempts: 7, baseConfig: slow1 }, 'ab()': { maxAttempts: 4 } }";
@@ -432,12 +436,12 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn any_settings_give_a_policy_with_no_lint_error_of_its_own_or_name_a_key(lines in prop::collection::vec(any_line(), 1..30)) {
+    fn any_settings_give_a_policy_that_passes_lint_or_name_a_bad_key(lines in prop::collection::vec(any_line(), 1..30)) {
         let is_read = |line: &&String| !attempt(line, &options()).is_err_and(|why| why.contains("will not do") || why.contains("Spring reads"));
         match attempt(&Vec::from_iter(lines.iter().filter(is_read).cloned()).join("\n"), &options()) {
             Ok((policy, _)) => {
                 let findings = lint(&[&policy], &Observations::new());
-                prop_assert!(findings.iter().all(|it| !it.blocks() || it.rule == policy::Rule::RetryAmplification), "{findings:?}");
+                prop_assert!(findings.iter().all(|finding| !finding.blocks() || finding.rule == policy::Rule::RetryAmplification), "{findings:?}");
             }
             Err(why) => prop_assert!(why.contains(".baseConfig: ") || why.contains("no Resilience4j settings"), "{why}"),
         }

@@ -1,4 +1,5 @@
-//! The rules that one dependency's own settings decide.
+//! Checks the rules that need only one dependency's own settings, such as retrying a call that is
+//! not idempotent.
 
 use std::time::Duration;
 
@@ -11,13 +12,14 @@ use fusebox_shared::{
 
 use super::{Call, Found};
 
-const PERMANENT: &[u16] = &[400, 401, 403, 404, 422];
-const NOT_ALLOWED: &[u16] = &[401, 403];
+const PERMANENT_STATUSES: &[u16] = &[400, 401, 403, 404, 422];
+const AUTH_STATUSES: &[u16] = &[401, 403];
 
-/// Those of `errors` that are `wanted`, in words and as a count. None if there are none.
-fn among(errors: &[ErrorClass], wanted: impl Fn(ErrorClass) -> bool) -> Option<(String, f64)> {
-    let words: Vec<_> = errors.iter().filter(|error| wanted(**error)).map(ToString::to_string).collect();
-    (!words.is_empty()).then(|| (words.join(", "), words.len() as f64))
+/// Returns the `errors` that are `wanted`, as a list for a message and as a count. Returns `None`
+/// if there are none.
+fn matching_errors(errors: &[ErrorClass], wanted: impl Fn(ErrorClass) -> bool) -> Option<(String, f64)> {
+    let listed: Vec<_> = errors.iter().filter(|error| wanted(**error)).map(ToString::to_string).collect();
+    (!listed.is_empty()).then(|| (listed.join(", "), listed.len() as f64))
 }
 
 fn is_status(statuses: &[u16]) -> impl Fn(ErrorClass) -> bool {
@@ -27,7 +29,7 @@ fn is_status(statuses: &[u16]) -> impl Fn(ErrorClass) -> bool {
 pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
     let Call { policy, name, settings } = call;
     if let Some(retry) = settings.retry.as_ref().filter(|retry| retry.max_attempts > 1) {
-        retries(call, retry, found);
+        check_retry(call, retry, found);
     }
     if settings.hedge.is_some() && settings.idempotent == Idempotent::No {
         let message = "It is hedged but not idempotent, so one call could take effect twice. Remove the hedge, or \
@@ -66,28 +68,30 @@ pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
         let message = "It is optional, but has no fallback and no switch relieves it. Add one of them.";
         found.push(call.found(Rule::NoDegradedMode, Warning, message));
     }
-    if let Some((words, size)) =
-        settings.fallback.as_ref().and_then(|it| among(&it.errors, is_status(NOT_ALLOWED)))
+    if let Some((listed, size)) = settings
+        .fallback
+        .as_ref()
+        .and_then(|fallback| matching_errors(&fallback.errors, is_status(AUTH_STATUSES)))
     {
         let message =
-            format!("A fallback on {words} would answer a caller who was refused. Take that off its list.");
+            format!("A fallback on {listed} would answer a caller who was refused. Take that off its list.");
         found.push(call.found(Rule::UnsafeFallback, Error, message).sized(size));
     }
 }
 
-fn retries<'a>(call: Call<'a>, retry: &Retry, found: &mut Vec<Found<'a>>) {
+fn check_retry<'a>(call: Call<'a>, retry: &Retry, found: &mut Vec<Found<'a>>) {
     let settings = call.settings;
-    let repeated = among(&retry.errors, |error| error != ErrorClass::Connect);
-    if let Some((words, size)) = repeated.filter(|_| settings.idempotent == Idempotent::No) {
+    let repeated = matching_errors(&retry.errors, |error| error != ErrorClass::Connect);
+    if let Some((listed, size)) = repeated.filter(|_| settings.idempotent == Idempotent::No) {
         let message = format!(
-            "It is not idempotent, but is retried on {words}, when it may already have taken effect. Retry only on \
+            "It is not idempotent, but is retried on {listed}, when it may already have taken effect. Retry only on \
              connect, or set idempotent to true or keyed if that is so."
         );
         found.push(call.found(Rule::UnsafeRetry, Error, message).about("repeat").sized(size));
     }
-    if let Some((words, size)) = among(&retry.errors, is_status(PERMANENT)) {
+    if let Some((listed, size)) = matching_errors(&retry.errors, is_status(PERMANENT_STATUSES)) {
         let message =
-            format!("It is retried on {words}, which will be the answer again. Take that off the list.");
+            format!("It is retried on {listed}, which will be the answer again. Take that off the list.");
         found.push(call.found(Rule::UnsafeRetry, Error, message).about("permanent").sized(size));
     }
     if retry.backoff.jitter == Jitter::None || retry.backoff.base.is_zero() {
@@ -108,7 +112,7 @@ fn retries<'a>(call: Call<'a>, retry: &Retry, found: &mut Vec<Found<'a>>) {
         if left.is_zero() || left < retry.min_time_left {
             let needed = match retry.min_time_left {
                 Duration::ZERO => String::new(),
-                least => format!(", and a retry needs {} ms", millis(least)),
+                minimum => format!(", and a retry needs {} ms", millis(minimum)),
             };
             let [total, timeout, wait, left] = [total, settings.timeout, wait, left].map(millis);
             let message = format!(

@@ -1,4 +1,5 @@
-//! The call graph, in an order that lets a rule cover every path by passing over each edge once.
+//! Builds the call graph from a set of policies. A graph can have exponentially many paths, so its
+//! services are put in an order that lets a rule cover every path by visiting each edge once.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,16 +14,18 @@ pub struct Edge<'a> {
     pub call: Call<'a>,
 }
 
-/// Services are numbered so that callers come before callees, other than across an edge that closes a cycle.
+/// The call graph. Services are numbered so that a caller comes before its callees, except across
+/// an edge that closes a cycle.
 pub struct Graph<'a> {
     policies: HashMap<&'a str, &'a Policy>,
     pub names: Vec<&'a str>,
-    /// By caller.
+    /// The outgoing edges of each service.
     pub edges: Vec<Vec<Edge<'a>>>,
 }
 
 impl Edge<'_> {
-    pub fn is_onward(&self) -> bool {
+    /// Whether the edge leads to a later service. Any other edge closes a cycle.
+    pub fn is_forward(&self) -> bool {
         self.from < self.to
     }
 }
@@ -33,13 +36,19 @@ impl<'a> Graph<'a> {
         let calls = |name: &str| policies.get(name).copied().into_iter().flat_map(Call::all);
         let callee = |call: Call<'a>| call.settings.service.as_str();
 
-        // Walks begin where requests do, and go by name, so that the order of the files changes nothing.
-        let called: HashSet<_> = given.iter().flat_map(|it| Call::all(it)).map(callee).collect();
+        // The depth-first search starts at the services that nothing calls, in order of name, so
+        // that the order of the files does not affect the result.
+        let called: HashSet<_> = given.iter().flat_map(|policy| Call::all(policy)).map(callee).collect();
         let mut starts: Vec<_> = policies.keys().map(|name| (called.contains(name), *name)).collect();
         starts.sort_unstable();
-        let (mut numbers, mut names) = (HashMap::new(), Vec::new());
+        let mut numbers = HashMap::new();
+        let mut names = Vec::new();
         for (_, start) in starts {
-            let mut stack = Vec::from_iter(numbers.insert(start, 0).is_none().then(|| (start, calls(start))));
+            // For now the map only marks services as visited. They are numbered below.
+            if numbers.insert(start, 0).is_some() {
+                continue;
+            }
+            let mut stack = vec![(start, calls(start))];
             while let Some((name, rest)) = stack.last_mut() {
                 match rest.next().map(callee) {
                     Some(next) if numbers.insert(next, 0).is_none() => stack.push((next, calls(next))),
@@ -63,21 +72,21 @@ impl<'a> Graph<'a> {
         self.policies.get(service).copied()
     }
 
-    pub fn onward(&self, from: usize) -> impl Iterator<Item = &Edge<'a>> {
-        self.edges[from].iter().filter(|edge| edge.is_onward())
+    pub fn forward_edges(&self, from: usize) -> impl Iterator<Item = &Edge<'a>> {
+        self.edges[from].iter().filter(|edge| edge.is_forward())
     }
 }
 
-/// The middle of a long list is left out.
-pub fn abridged(mut items: Vec<String>, between: &str) -> String {
+/// Joins `items`, leaving out the middle of a long list.
+pub fn abridged(mut items: Vec<String>, separator: &str) -> String {
     const AT_EACH_END: usize = 5;
     if items.len() > 2 * AT_EACH_END + 1 {
         items.splice(AT_EACH_END..items.len() - AT_EACH_END, ["…".into()]);
     }
-    items.join(between)
+    items.join(separator)
 }
 
-/// "gateway → quotes → pricing".
+/// Names the services along a path, as in "gateway → quotes → pricing".
 pub fn route(path: &[Call<'_>]) -> String {
     let first = path.first().map(|call| &call.policy.service);
     let names = first.into_iter().chain(path.iter().map(|call| &call.settings.service));

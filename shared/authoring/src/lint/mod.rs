@@ -1,6 +1,8 @@
-//! Lint: what is wrong with a call graph's policies, with the arithmetic. `docs/lint.md` lists the rules.
+//! Finds settings that are valid but dangerous, such as retries that multiply along a chain of
+//! calls. Many of these show only in the call graph that several policies form, and each finding
+//! includes its arithmetic. `docs/lint.md` lists the rules.
 //!
-//! A rule that lacks an input is `not_checked`, never passed.
+//! A rule that lacks an input reports `not_checked`. It never passes silently.
 
 mod amplification;
 mod call;
@@ -20,7 +22,7 @@ use fusebox_shared::{
 use self::graph::Graph;
 pub use self::time::waterfall;
 
-/// Recent traffic, by service.
+/// The recent traffic of each service.
 pub type Observations = BTreeMap<Name, Observed>;
 
 /// One service's calls to one dependency.
@@ -31,23 +33,26 @@ struct Call<'a> {
     settings: &'a Dependency,
 }
 
+/// A finding, with what is needed to recognise it in the findings of another version.
 struct Found<'a> {
     finding: Finding,
-    /// Set if its identity does not go by the finding's dependency, which is only the start of its worst path.
-    roams: bool,
-    /// Tells apart the findings of one rule in one place.
+    /// True if the finding's dependency is only the start of its worst path. That can change while
+    /// the problem stays the same, so it is then left out of the finding's identity.
+    is_about_path: bool,
+    /// Tells apart several findings of one rule in one place.
     about: &'a str,
-    /// How bad it is. One that has grown is new.
+    /// How bad the problem is. A finding whose size has grown counts as new.
     size: f64,
-    /// The calls that make it, if they are not only the finding's own.
+    /// The calls that cause the finding, if there are more than its own.
     path: Vec<Call<'a>>,
 }
 
 impl<'a> Found<'a> {
     fn in_service(policy: &Policy, rule: Rule, level: Level, message: String) -> Self {
-        let (service, waived) = (policy.service.clone(), policy.waive.get(&rule).cloned());
+        let service = policy.service.clone();
+        let waived = policy.waive.get(&rule).cloned();
         let finding = Finding { rule, level, service, dependency: None, message, waived, inherited: false };
-        Self { finding, roams: false, about: "", size: 0.0, path: Vec::new() }
+        Self { finding, is_about_path: false, about: "", size: 0.0, path: Vec::new() }
     }
 
     fn about(self, about: &'a str) -> Self {
@@ -58,7 +63,7 @@ impl<'a> Found<'a> {
         Self { size, ..self }
     }
 
-    /// Any service on the path may waive it.
+    /// Sets the calls that cause the finding. Any service on that path may waive it.
     fn along(mut self, path: Vec<Call<'a>>) -> Self {
         self.finding.waived = path.iter().find_map(|call| call.waiver(self.finding.rule));
         Self { path, ..self }
@@ -68,7 +73,7 @@ impl<'a> Found<'a> {
         (
             self.finding.rule,
             &self.finding.service,
-            self.finding.dependency.as_deref().filter(|_| !self.roams),
+            self.finding.dependency.as_deref().filter(|_| !self.is_about_path),
             self.about,
         )
     }
@@ -85,7 +90,8 @@ impl<'a> Call<'a> {
 
     fn found(self, rule: Rule, level: Level, message: impl Into<String>) -> Found<'a> {
         let mut found = Found::in_service(self.policy, rule, level, message.into());
-        (found.finding.dependency, found.finding.waived) = (Some(self.name.clone()), self.waiver(rule));
+        found.finding.dependency = Some(self.name.clone());
+        found.finding.waived = self.waiver(rule);
         found
     }
 
@@ -93,8 +99,8 @@ impl<'a> Call<'a> {
         self.settings.retry.as_ref().map_or(1, |retry| retry.max_attempts)
     }
 
-    /// The layers that retry it: the agent, and each of `other_attempts`.
-    fn retriers(self) -> impl Iterator<Item = String> {
+    /// Names the layers that retry this call: the agent, and each of `other_attempts`.
+    fn retrying_layers(self) -> impl Iterator<Item = String> {
         let service = &self.policy.service;
         let others = self.settings.other_attempts.iter().filter(|(_, attempts)| **attempts > 1);
         let own = (self.max_attempts() > 1).then(|| service.to_string());
@@ -102,25 +108,27 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Rules about a whole graph run on all of it. The rest run on the services that are `wanted`, and on calls to them.
+/// Runs every rule. Rules about paths run on the whole graph. The others run only on the services
+/// that are in scope, and on calls to them.
 fn find<'a>(
     policies: &[&'a Policy],
     observed: &Observations,
-    wanted: &dyn Fn(&str) -> bool,
+    is_in_scope: &dyn Fn(&str) -> bool,
 ) -> Vec<Found<'a>> {
-    let (graph, mut found) = (Graph::new(policies), Vec::new());
+    let graph = Graph::new(policies);
+    let mut found = Vec::new();
     for policy in policies {
-        let is_wanted = wanted(&policy.service);
+        let is_checked = is_in_scope(&policy.service);
         for call in Call::all(policy) {
-            if is_wanted {
+            if is_checked {
                 call::check(call, &mut found);
                 traffic::check(call, observed.get(&policy.service), &mut found);
             }
-            if is_wanted || wanted(&call.settings.service) {
-                found.extend(time::outlived(call, graph.policy(&call.settings.service)));
+            if is_checked || is_in_scope(&call.settings.service) {
+                found.extend(time::check_callee_deadline(call, graph.policy(&call.settings.service)));
             }
         }
-        if is_wanted {
+        if is_checked {
             time::check(policy, &mut found);
         }
     }
@@ -129,45 +137,48 @@ fn find<'a>(
     found
 }
 
-/// Worst first, with the waived last. A waiver of what was not checked says nothing, so that is left out.
+/// Sorts findings with the worst first and the waived ones last. A waived rule that was not checked
+/// tells the user nothing, so it is left out.
 fn ranked(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
     let mut findings: Vec<_> =
-        findings.filter(|it| it.waived.is_none() || it.level != Level::NotChecked).collect();
-    findings.sort_by_key(|it| (it.waived.is_some(), it.level, it.inherited));
+        findings.filter(|finding| finding.waived.is_none() || finding.level != Level::NotChecked).collect();
+    findings.sort_by_key(|finding| (finding.waived.is_some(), finding.level, finding.inherited));
     findings
 }
 
-/// Everything about the graph that these policies form.
+/// Returns every finding in the call graph that these policies form.
 pub fn lint(policies: &[&Policy], observed: &Observations) -> Vec<Finding> {
     ranked(find(policies, observed, &|_| true).into_iter().map(|found| found.finding))
 }
 
-/// As [`review`], where other services may end up on their `stable` versions or on their `candidates`. It gives the
-/// findings among the candidates, and any more that would block among the stable versions.
+/// Like [`review`], but allows for other services that are being rolled out, and so may end up on
+/// either their `stable` versions or their `candidates`. It returns the findings with the
+/// candidates in place, and any further blocking findings with the stable versions.
 pub fn review_either_way(
     stable: &[&Policy],
     candidates: &[&Policy],
     changed: &[&Policy],
     observed: &Observations,
 ) -> Vec<Finding> {
-    let is_in = |all: &[&Policy], it: &Policy| all.iter().any(|other| other.service == it.service);
-    let mut latest = Vec::from_iter(candidates.iter().copied().filter(|it| !is_in(changed, it)));
+    let is_in = |all: &[&Policy], policy: &Policy| all.iter().any(|other| other.service == policy.service);
+    let mut latest = Vec::from_iter(candidates.iter().copied().filter(|policy| !is_in(changed, policy)));
     let mut findings = review(stable, changed, observed);
     if latest.is_empty() {
         return findings;
     }
-    latest.extend(Vec::from_iter(stable.iter().copied().filter(|it| !is_in(&latest, it))));
-    let ahead = review(&latest, changed, observed);
-    findings.retain(|it| {
-        it.blocks()
-            && !ahead
+    latest.extend(Vec::from_iter(stable.iter().copied().filter(|policy| !is_in(&latest, policy))));
+    let with_candidates = review(&latest, changed, observed);
+    findings.retain(|finding| {
+        finding.blocks()
+            && !with_candidates
                 .iter()
-                .any(|other| other.blocks() && (other.rule, other.place()) == (it.rule, it.place()))
+                .any(|other| other.blocks() && (other.rule, other.place()) == (finding.rule, finding.place()))
     });
-    ranked(findings.into_iter().chain(ahead))
+    ranked(findings.into_iter().chain(with_candidates))
 }
 
-/// What concerns a change: the findings in or through the `changed` services, and any that it causes elsewhere.
+/// Returns the findings that concern a change: those in the `changed` services or on paths through
+/// them, and any that the change causes elsewhere.
 pub fn review(live: &[&Policy], changed: &[&Policy], observed: &Observations) -> Vec<Finding> {
     let names: HashSet<_> = changed.iter().map(|policy| policy.service.as_str()).collect();
     let is_changed = |service: &str| names.contains(service);
@@ -179,8 +190,8 @@ pub fn review(live: &[&Policy], changed: &[&Policy], observed: &Observations) ->
         let inherited = known.get(&found.identity()).is_some_and(|old| {
             old.finding.level <= found.finding.level && old.size >= found.size && old.finding.waived.is_none()
         });
-        let is_own =
-            is_changed(&found.finding.service) || found.path.iter().any(|it| is_changed(&it.policy.service));
+        let is_own = is_changed(&found.finding.service)
+            || found.path.iter().any(|call| is_changed(&call.policy.service));
         let is_caused =
             !inherited && found.finding.level != Level::NotChecked && found.finding.waived.is_none();
         (is_own || is_caused).then_some(Finding { inherited, ..found.finding })

@@ -1,4 +1,5 @@
-//! The rules about where on a path retries stand: in more than one layer, or on a cycle.
+//! Checks where retries are placed on a path through the call graph. Retries in more than one layer
+//! multiply each other, and a retry on a cycle lets a failure feed itself.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -11,27 +12,27 @@ use super::{
 };
 
 pub fn check<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
-    owners(graph, found);
-    cycles(graph, found);
+    check_retry_owners(graph, found);
+    check_cycles(graph, found);
 }
 
-fn retries(edge: &Edge<'_>) -> bool {
-    edge.call.retriers().next().is_some()
+fn is_retried(edge: &Edge<'_>) -> bool {
+    edge.call.retrying_layers().next().is_some()
 }
 
-fn owners<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
-    // For each service, a call at or below it that is retried.
+fn check_retry_owners<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
+    // For each service, this holds a retried call that it makes or that is made below it.
     let mut retried: Vec<Option<Call<'a>>> = vec![None; graph.names.len()];
     for from in (0..graph.names.len()).rev() {
         for edge in &graph.edges[from] {
-            let below = retried[edge.to].filter(|_| edge.is_onward());
-            if !retries(edge) {
+            let below = retried[edge.to].filter(|_| edge.is_forward());
+            if !is_retried(edge) {
                 retried[from] = retried[from].or(below);
                 continue;
             }
             retried[from] = Some(edge.call);
             let path = Vec::from_iter([edge.call].into_iter().chain(below));
-            let layers: Vec<_> = path.iter().flat_map(|call| call.retriers()).collect();
+            let layers: Vec<_> = path.iter().flat_map(|call| call.retrying_layers()).collect();
             if let [above @ .., last] = &layers[..]
                 && !above.is_empty()
             {
@@ -46,10 +47,13 @@ fn owners<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
     }
 }
 
-/// For each service, the first of the services that it shares a cycle with. This is Kosaraju's second pass.
+/// Finds the strongly connected components, by the second pass of Kosaraju's algorithm. Each
+/// service is mapped to the first service of its component.
 fn components(graph: &Graph<'_>) -> Vec<Option<usize>> {
     let mut callers = vec![Vec::new(); graph.names.len()];
-    graph.edges.iter().flatten().for_each(|edge| callers[edge.to].push(edge.from));
+    for edge in graph.edges.iter().flatten() {
+        callers[edge.to].push(edge.from);
+    }
     let mut components = vec![None; graph.names.len()];
     for first in 0..components.len() {
         let mut stack = vec![first];
@@ -63,21 +67,25 @@ fn components(graph: &Graph<'_>) -> Vec<Option<usize>> {
     components
 }
 
-/// One finding for each knot of cycles, at a retry on it that is not waived if there is one.
-fn cycles<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
+/// Reports each strongly connected component that has a retry in it. The finding is put on a retry
+/// that is not waived, if there is one.
+fn check_cycles<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
     let components = components(graph);
     let is_inside = |edge: &&Edge<'a>| components[edge.from] == components[edge.to];
     let mut retried = vec![Vec::new(); graph.names.len()];
-    for edge in graph.edges.iter().flatten().filter(is_inside).filter(|edge| retries(edge)) {
+    for edge in graph.edges.iter().flatten().filter(is_inside).filter(|edge| is_retried(edge)) {
         retried[components[edge.from].unwrap_or(edge.from)].push(edge);
     }
     for edges in retried {
         let waived = |edge: &Edge<'_>| edge.call.waiver(Rule::CallCycle).is_some();
-        let Some(edge) = edges.iter().min_by_key(|it| (waived(it), &it.call.policy.service, it.call.name))
+        let Some(edge) =
+            edges.iter().min_by_key(|edge| (waived(edge), &edge.call.policy.service, edge.call.name))
         else {
             continue;
         };
-        let (mut reached_by, mut queue) = (HashMap::from([(edge.to, *edge)]), VecDeque::from([edge.to]));
+        // A breadth-first search finds the shortest way back to the caller, for the message.
+        let mut reached_by = HashMap::from([(edge.to, *edge)]);
+        let mut queue = VecDeque::from([edge.to]);
         while let Some(service) = queue.pop_front() {
             for next in graph.edges[service].iter().filter(is_inside) {
                 reached_by.entry(next.to).or_insert_with(|| {

@@ -1,7 +1,7 @@
-//! How long calls can take, against the deadlines around them.
+//! Checks that calls fit within the deadlines around them.
 //!
-//! With n attempts of t each, a call's worst time is n × (`max_wait` + t) and the n − 1 backoffs at their largest, or
-//! `total_timeout` if that is less.
+//! A call with n attempts of t each can take n × (`max_wait` + t), plus its n − 1 backoffs at their
+//! longest. `total_timeout` caps that.
 
 use std::time::Duration;
 
@@ -15,25 +15,34 @@ use fusebox_shared::{
 use super::{Call, Found};
 
 /// More waits than this are shown as their sum.
-const LISTED_WAITS: usize = 4;
+const MAX_LISTED_WAITS: usize = 4;
 
-struct Worst {
+/// The longest time that one call can take.
+struct WorstCase {
     time: Duration,
     phases: Vec<(Phase, Duration)>,
-    /// "3 × 500 + 100 + 200 = 1,800 ms".
+    /// How the time was calculated, as in "3 × 500 + 100 + 200 = 1,800 ms".
     arithmetic: String,
 }
 
-fn worst(call: Call<'_>) -> Worst {
-    let (settings, attempts) = (call.settings, call.max_attempts());
-    let queue =
-        settings.bulkhead.as_ref().filter(|it| it.max_queued > 0).map_or(Duration::ZERO, |it| it.max_wait);
-    let (mut phases, mut waits) =
-        (vec![(Phase::Queue, queue), (Phase::Attempt, settings.timeout)], Vec::new());
-    for (retry, number) in settings.retry.iter().flat_map(|retry| (1..attempts).map(move |n| (retry, n))) {
-        let wait = backoff::wait(&retry.backoff, number, waits.last().copied().unwrap_or_default(), 1.0);
-        waits.push(wait);
-        phases.extend([(Phase::Backoff, wait), phases[0], phases[1]]);
+fn worst(call: Call<'_>) -> WorstCase {
+    let settings = call.settings;
+    let attempts = call.max_attempts();
+    let queue = settings
+        .bulkhead
+        .as_ref()
+        .filter(|bulkhead| bulkhead.max_queued > 0)
+        .map_or(Duration::ZERO, |bulkhead| bulkhead.max_wait);
+    let attempt = [(Phase::Queue, queue), (Phase::Attempt, settings.timeout)];
+    let mut phases = attempt.to_vec();
+    let mut waits = Vec::new();
+    if let Some(retry) = &settings.retry {
+        for number in 1..attempts {
+            let wait = backoff::wait(&retry.backoff, number, waits.last().copied().unwrap_or_default(), 1.0);
+            waits.push(wait);
+            phases.push((Phase::Backoff, wait));
+            phases.extend(attempt);
+        }
     }
     let sum: Duration = phases.iter().map(|(_, time)| *time).sum();
 
@@ -43,25 +52,28 @@ fn worst(call: Call<'_>) -> Worst {
         (_, true) => format!("{attempts} × {}", millis(settings.timeout)),
         (_, false) => format!("{attempts} × ({} + {})", millis(queue), millis(settings.timeout)),
     };
-    if waits.len() > LISTED_WAITS {
+    if waits.len() > MAX_LISTED_WAITS {
         waits = vec![waits.iter().sum()];
     }
-    waits.iter().for_each(|wait| terms += &format!(" + {}", millis(*wait)));
+    for wait in waits {
+        terms += &format!(" + {}", millis(wait));
+    }
     let mut arithmetic = format!("{terms}{}{} ms", if terms.is_empty() { "" } else { " = " }, millis(sum));
     let time = settings.total_timeout.map_or(sum, |total| total.min(sum));
     if time < sum {
         arithmetic += &format!(", cut to {} by total_timeout", millis(time));
     }
-    Worst { time, phases, arithmetic }
+    WorstCase { time, phases, arithmetic }
 }
 
-/// The calls that run side by side, one such step after another.
-fn steps(policy: &Policy) -> Vec<Vec<(Call<'_>, Worst)>> {
-    let mut steps = Vec::<Vec<(Call<'_>, Worst)>>::new();
+/// Groups a policy's calls into steps. The steps run one after another, and the calls within a step
+/// run in parallel.
+fn steps(policy: &Policy) -> Vec<Vec<(Call<'_>, WorstCase)>> {
+    let mut steps = Vec::<Vec<(Call<'_>, WorstCase)>>::new();
     for call in Call::all(policy) {
         let group = call.settings.parallel_group.as_ref();
-        let beside =
-            group.and_then(|_| steps.iter_mut().find(|it| it[0].0.settings.parallel_group.as_ref() == group));
+        let beside = group
+            .and_then(|_| steps.iter_mut().find(|step| step[0].0.settings.parallel_group.as_ref() == group));
         match beside {
             Some(step) => step.push((call, worst(call))),
             None => steps.push(vec![(call, worst(call))]),
@@ -70,18 +82,22 @@ fn steps(policy: &Policy) -> Vec<Vec<(Call<'_>, Worst)>> {
     steps
 }
 
-fn longest(step: &[(Call<'_>, Worst)]) -> Duration {
+fn longest(step: &[(Call<'_>, WorstCase)]) -> Duration {
     step.iter().map(|(_, worst)| worst.time).max().unwrap_or_default()
 }
 
+/// Checks that each call, and all the calls together, fit within the service's inbound deadline.
 pub fn check<'a>(policy: &'a Policy, found: &mut Vec<Found<'a>>) {
-    let whole = |level, message| Found::in_service(policy, Rule::DeadlineOverrun, level, message);
+    let service_finding = |level, message| Found::in_service(policy, Rule::DeadlineOverrun, level, message);
     let Some(deadline) = policy.inbound.deadline else {
         let message = "There is no inbound.deadline to hold its calls against.";
-        return found
-            .extend((!policy.dependencies.is_empty()).then(|| whole(Level::NotChecked, message.into())));
+        if !policy.dependencies.is_empty() {
+            found.push(service_finding(Level::NotChecked, message.into()));
+        }
+        return;
     };
-    let (steps, allowed) = (steps(policy), millis(deadline));
+    let steps = steps(policy);
+    let allowed = millis(deadline);
     let mut overruns = steps.iter().flatten().filter(|(_, worst)| worst.time > deadline).peekable();
     let sum: Duration = steps.iter().map(|step| longest(step)).sum();
     if overruns.peek().is_none() && sum > deadline {
@@ -91,9 +107,9 @@ pub fn check<'a>(policy: &'a Policy, found: &mut Vec<Found<'a>>) {
              give those that run side by side a parallel_group.",
             millis(sum)
         );
-        found.push(whole(Level::Warning, message).sized((sum - deadline).as_secs_f64()));
+        found.push(service_finding(Level::Warning, message).sized((sum - deadline).as_secs_f64()));
     }
-    found.extend(overruns.map(|(call, Worst { time, arithmetic, .. })| {
+    found.extend(overruns.map(|(call, WorstCase { time, arithmetic, .. })| {
         let message = format!(
             "It can take {arithmetic} against a deadline of {allowed}. Lower its timeout or attempts, or set total_timeout."
         );
@@ -101,8 +117,10 @@ pub fn check<'a>(policy: &'a Policy, found: &mut Vec<Found<'a>>) {
     }));
 }
 
-pub fn outlived<'a>(call: Call<'a>, callee: Option<&Policy>) -> Option<Found<'a>> {
-    let (service, timeout) = (&call.settings.service, call.settings.timeout);
+/// Checks that the callee does not keep working after this call has timed out.
+pub fn check_callee_deadline<'a>(call: Call<'a>, callee: Option<&Policy>) -> Option<Found<'a>> {
+    let service = &call.settings.service;
+    let timeout = call.settings.timeout;
     let (level, message) = match callee.map(|callee| callee.inbound.deadline) {
         None => (Level::NotChecked, "The service that it calls has no policy here.".into()),
         Some(None) => (Level::NotChecked, "The service that it calls has no inbound.deadline.".into()),
@@ -119,20 +137,25 @@ pub fn outlived<'a>(call: Call<'a>, callee: Option<&Policy>) -> Option<Found<'a>
     Some(call.found(Rule::ChildOutlivesParent, level, message))
 }
 
-/// Each call's worst time, in the order that lint adds them up.
+/// Lays out the worst case of each call on a timeline, in the order that lint adds them up.
 pub fn waterfall(policy: &Policy) -> Waterfall {
     let ms = |time: Duration| time.as_secs_f64() * 1000.0;
-    let (mut bars, mut start) = (Vec::new(), Duration::ZERO);
+    let mut bars = Vec::new();
+    let mut start = Duration::ZERO;
     for step in steps(policy) {
         let length = longest(&step);
-        for (call, Worst { time, phases, arithmetic }) in step {
-            let (mut at, end) = (start, start + time);
-            let stretches = phases.into_iter().filter_map(|(phase, length)| {
-                let from = at;
-                at = end.min(at + length);
-                (at > from).then(|| Stretch { phase, from_ms: ms(from), until_ms: ms(at) })
-            });
-            bars.push(Bar { dependency: call.name.clone(), stretches: stretches.collect(), arithmetic });
+        for (call, WorstCase { time, phases, arithmetic }) in step {
+            let end = start + time;
+            let mut from = start;
+            let mut stretches = Vec::new();
+            for (phase, length) in phases {
+                let until = end.min(from + length);
+                if until > from {
+                    stretches.push(Stretch { phase, from_ms: ms(from), until_ms: ms(until) });
+                }
+                from = until;
+            }
+            bars.push(Bar { dependency: call.name.clone(), stretches, arithmetic });
         }
         start += length;
     }

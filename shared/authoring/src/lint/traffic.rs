@@ -1,6 +1,9 @@
-//! The rules that set a dependency's settings against its recent traffic.
+//! Checks a dependency's settings against its recent traffic. A timeout or a bulkhead can look
+//! reasonable and still be too small for the calls that the service really makes.
 
-use fusebox_api::{Level, Observed};
+use std::time::Duration;
+
+use fusebox_api::{Flow, Level, Observed};
 use fusebox_shared::{
     policy::{Rule, Window},
     quantity::millis,
@@ -10,61 +13,80 @@ use fusebox_shared::{
 use super::{Call, Found};
 
 /// Fewer attempts than this have no 99th percentile.
-const ENOUGH_FOR_P99: u64 = 100;
+const MIN_ATTEMPTS_FOR_P99: u64 = 100;
+
+enum Verdict {
+    TooLittleTraffic,
+    Pass,
+    Warning(String),
+}
 
 pub fn check<'a>(call: Call<'a>, observed: Option<&Observed>, found: &mut Vec<Found<'a>>) {
     let settings = call.settings;
-    let seen = observed.and_then(|it| it.dependencies.get(call.name.as_str())).filter(|it| it.timed() > 0);
-    let mut judge = |rule, verdict: Option<Option<String>>| match verdict {
-        None => found.push(
-            call.found(rule, Level::NotChecked, "Too little of its traffic has been seen.").about("traffic"),
-        ),
-        Some(harm) => found.extend(harm.map(|it| call.found(rule, Level::Warning, it).about("traffic"))),
+    let flow = observed
+        .and_then(|observed| observed.dependencies.get(call.name.as_str()))
+        .filter(|flow| flow.timed() > 0);
+    let mut report = |rule, verdict| {
+        let (level, message) = match verdict {
+            Verdict::Pass => return,
+            Verdict::TooLittleTraffic => {
+                (Level::NotChecked, "Too little of its traffic has been seen.".into())
+            }
+            Verdict::Warning(message) => (Level::Warning, message),
+        };
+        found.push(call.found(rule, level, message).about("traffic"));
     };
 
-    let timed =
-        seen.filter(|seen| seen.timed() >= ENOUGH_FOR_P99).and_then(|it| Some((it, it.percentile(0.99)?)));
-    let tight = timed.map(|(seen, p99)| {
-        (settings.timeout.as_secs_f64() * 1000.0 < p99).then(|| {
-            format!(
-                "Its timeout of {} ms is below the observed p99 of {} ms: about {} of the last {} would have timed out.",
-                millis(settings.timeout),
-                figure(p99),
-                share(seen.slower_than(settings.timeout), seen.timed()),
-                count(seen.timed(), "attempt"),
-            )
-        })
-    });
-    judge(Rule::TightTimeout, tight);
-
+    report(Rule::TightTimeout, check_timeout(flow, settings.timeout));
     if let Some(bulkhead) = &settings.bulkhead {
-        let small = seen.map(|seen| {
-            (seen.in_flight() > f64::from(bulkhead.max_concurrent)).then(|| {
-                let [rate, mean, in_flight] = [seen.per_instance, seen.mean_ms, seen.in_flight()].map(figure);
-                format!(
-                    "{rate} calls a second × {mean} ms = {in_flight} in flight on each instance, but the bulkhead \
-                     holds {}. Raise max_concurrent.",
-                    bulkhead.max_concurrent
-                )
-            })
-        });
-        judge(Rule::BulkheadTooSmall, small);
+        report(Rule::BulkheadTooSmall, check_bulkhead(flow, bulkhead.max_concurrent));
     }
-
     if let Some(breaker) = &settings.breaker
         && let Window::Time(window) = breaker.window
     {
-        let idle = seen.map(|seen| {
-            let calls = seen.per_instance * window.as_secs_f64();
-            (calls < f64::from(breaker.min_calls)).then(|| {
-                let [rate, window, calls] = [seen.per_instance, window.as_secs_f64(), calls].map(figure);
-                format!(
-                    "{rate} calls a second × {window} s = {calls} in an instance's window, but the breaker waits for \
-                     {}. Lengthen the window, or lower min_calls.",
-                    breaker.min_calls
-                )
-            })
-        });
-        judge(Rule::BreakerCannotTrip, idle);
+        report(Rule::BreakerCannotTrip, check_window(flow, window, breaker.min_calls));
     }
+}
+
+fn check_timeout(flow: Option<&Flow>, timeout: Duration) -> Verdict {
+    let Some(flow) = flow.filter(|flow| flow.timed() >= MIN_ATTEMPTS_FOR_P99) else {
+        return Verdict::TooLittleTraffic;
+    };
+    match flow.percentile(0.99) {
+        None => Verdict::TooLittleTraffic,
+        Some(p99) if timeout.as_secs_f64() * 1000.0 < p99 => Verdict::Warning(format!(
+            "Its timeout of {} ms is below the observed p99 of {} ms: about {} of the last {} would have timed out.",
+            millis(timeout),
+            figure(p99),
+            share(flow.slower_than(timeout), flow.timed()),
+            count(flow.timed(), "attempt"),
+        )),
+        Some(_) => Verdict::Pass,
+    }
+}
+
+fn check_bulkhead(flow: Option<&Flow>, max_concurrent: u32) -> Verdict {
+    let Some(flow) = flow else { return Verdict::TooLittleTraffic };
+    if flow.in_flight() <= f64::from(max_concurrent) {
+        return Verdict::Pass;
+    }
+    let [rate, mean, in_flight] = [flow.per_instance, flow.mean_ms, flow.in_flight()].map(figure);
+    Verdict::Warning(format!(
+        "{rate} calls a second × {mean} ms = {in_flight} in flight on each instance, but the bulkhead \
+         holds {max_concurrent}. Raise max_concurrent."
+    ))
+}
+
+/// Checks that a breaker's time window sees enough calls for the breaker ever to open.
+fn check_window(flow: Option<&Flow>, window: Duration, min_calls: u32) -> Verdict {
+    let Some(flow) = flow else { return Verdict::TooLittleTraffic };
+    let calls = flow.per_instance * window.as_secs_f64();
+    if calls >= f64::from(min_calls) {
+        return Verdict::Pass;
+    }
+    let [rate, window, calls] = [flow.per_instance, window.as_secs_f64(), calls].map(figure);
+    Verdict::Warning(format!(
+        "{rate} calls a second × {window} s = {calls} in an instance's window, but the breaker waits for \
+         {min_calls}. Lengthen the window, or lower min_calls."
+    ))
 }

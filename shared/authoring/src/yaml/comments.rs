@@ -1,22 +1,26 @@
 //! Carries comments through a merge.
 //!
-//! YAML's parser drops comments, so merging two people's fields would keep only one person's comments. Here each comment is
-//! tied to the field that it stands above or beside, and can be put at that field in another text.
+//! The YAML parser drops comments, so merging two people's fields would keep only one person's
+//! comments. This module ties each comment to the field that it is above or beside, so that it can
+//! be put at that field in another text.
 
 use std::collections::BTreeMap;
 
 use fusebox_shared::document::{Value, lines};
 
-use super::{Draft, comment_of, has_content, indent_of};
+use super::{
+    Draft,
+    rewrite::{comment_of, has_content, indent_of},
+};
 
 /// The keys that lead to a field.
 type Path = Vec<String>;
 
 #[derive(Clone)]
 struct Comment {
-    /// From its `#`.
+    /// The text of the comment, starting with its `#`.
     text: String,
-    /// Empty if no field follows it.
+    /// The field that the comment belongs to. It is empty if no field follows the comment.
     field: Path,
     /// Whether it ends a line that has content.
     is_beside: bool,
@@ -27,7 +31,7 @@ struct Comment {
 
 struct Line {
     text: String,
-    /// The outermost field that begins on it.
+    /// The outermost field that begins on this line.
     field: Option<Path>,
 }
 
@@ -88,13 +92,16 @@ fn comments_in(lines: &[Line]) -> Vec<Comment> {
     comments
 }
 
-/// Takes from `comments` one match for each of `others`: at the same field if there is one, and otherwise anywhere.
+/// Returns `comments` without one match for each of `others`. A match is a comment with the same
+/// text, preferably at the same field.
 fn without(comments: &[Comment], others: &[Comment]) -> Vec<Comment> {
     let mut rest = comments.to_vec();
     let mut moved = Vec::new();
     for other in others {
         match rest.iter().position(|comment| comment.text == other.text && comment.field == other.field) {
-            Some(position) => drop(rest.remove(position)),
+            Some(position) => {
+                rest.remove(position);
+            }
             None => moved.push(other),
         }
     }
@@ -106,7 +113,8 @@ fn without(comments: &[Comment], others: &[Comment]) -> Vec<Comment> {
     rest
 }
 
-/// Puts a comment at its field. If that is gone, it goes above the nearest block that held the field, or at the end.
+/// Inserts a comment at its field. If the field is gone, the comment goes above the nearest block
+/// that held it, or else at the end.
 fn insert(lines: &mut Vec<Line>, comment: &Comment) {
     let holds_field = |line: &Line| line.field.as_ref().is_some_and(|field| comment.field.starts_with(field));
     let Some(mut position) = lines.iter().rposition(holds_field) else {
@@ -130,7 +138,7 @@ fn insert(lines: &mut Vec<Line>, comment: &Comment) {
 }
 
 impl Draft {
-    /// The comments that this has, and that neither `base` nor `other` has.
+    /// Returns the comments that this draft has, and that neither `base` nor `other` has.
     pub fn comments_missing_from(&self, other: &Self, base: Option<&Self>) -> Vec<String> {
         let mut missing = without(&self.placed_comments(), &other.placed_comments());
         if let Some(base) = base {
@@ -149,8 +157,9 @@ impl Draft {
         comments_in(&lines_of(self))
     }
 
-    /// Gives this text the comments that `one` or `other` added to `base`, and takes out those that either removed.
-    /// False if that would change what the text says, which leaves it as it was.
+    /// Gives this draft the comments that `one` or `other` added to `base`, and removes those that
+    /// either of them removed. If that would change the draft's values, it returns false and leaves
+    /// the draft as it was.
     #[must_use]
     pub fn merge_comments(&mut self, base: &Self, one: &Self, other: &Self) -> bool {
         let [base, one, other] = [base, one, other].map(Self::placed_comments);
@@ -158,7 +167,7 @@ impl Draft {
         let added_by_one = without(&one, &base);
         let mut wanted = without(&one, &removed_by_other);
         for comment in without(&other, &base) {
-            if !added_by_one.iter().any(|twin| twin.text == comment.text && twin.field == comment.field) {
+            if !added_by_one.iter().any(|added| added.text == comment.text && added.field == comment.field) {
                 wanted.push(comment);
             }
         }
@@ -177,7 +186,8 @@ impl Draft {
                 lines.remove(comment.line);
             }
         }
-        // Last first, so that the line below each comment is already there. Those at the end are appended in order.
+        // Comments are inserted last first, so that the line below each one is already there. Those
+        // at the end of the text are appended in order.
         let (at_end, at_fields): (Vec<_>, Vec<_>) =
             missing.iter().partition(|comment| comment.field.is_empty());
         for comment in at_fields.into_iter().rev().chain(at_end) {
