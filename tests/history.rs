@@ -1,10 +1,10 @@
 //! Stored history that is damaged, from a later release, or from a large fleet.
 
 use fusebox_api::{Figure, Reporter};
-use fusebox_history::{
+use fusebox_shared::counters::Counter;
+use fusebox_telemetry::{
     ALWAYS, Block, Cells, HOUR, MINUTE, Part, STEP, Sheet, Subject, TIERS, floor, pack, unpack,
 };
-use fusebox_shared::counters::Counter;
 use serde_json::json;
 use sqlx::AnyConnection;
 

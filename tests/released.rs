@@ -7,7 +7,7 @@ use std::{fs::File, io};
 use flate2::read::GzDecoder;
 use fusebox_agent::{Origin, SwitchState};
 use fusebox_api::History;
-use fusebox_history::{DAY, floor};
+use fusebox_telemetry::{DAY, floor};
 use serde_json::{Map, Value, json};
 
 use crate::rig::{Api, CHECKOUT, Database, Server, checkout_agent, history, until};

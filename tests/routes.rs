@@ -113,3 +113,44 @@ async fn a_real_server_has_no_demo_routes() {
     Answer::to(entering).await.refused(404, "unknown_route");
     server.admin.get("/demo/services").await.refused(404, "unknown_route");
 }
+
+/// Drops the prose from an OpenAPI document, so that rewording it is no change.
+fn remove_prose(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|name, field| {
+                !(field.is_string() && matches!(name.as_str(), "description" | "summary"))
+            });
+            for field in fields.values_mut() {
+                remove_prose(field);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                remove_prose(item);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Programs are generated from the document, so a rename in the code must not reach it by accident.
+#[tokio::test]
+async fn the_openapi_document_is_the_recorded_one() {
+    let server = Server::with_shop().await;
+    let mut served: Value = Api::new(&server.url).get("/openapi.json").await.read();
+    remove_prose(&mut served);
+
+    let components = &served["components"];
+    let mut lines = String::new();
+    for part in [&served["paths"], &components["schemas"], &components["securitySchemes"]] {
+        for (name, definition) in part.as_object().unwrap() {
+            lines += &format!("{name} {definition}\n");
+        }
+    }
+
+    let copy = concat!(env!("CARGO_TARGET_TMPDIR"), "/openapi.txt");
+    std::fs::write(copy, &lines).unwrap();
+    let is_recorded = lines == include_str!("formats/openapi.txt");
+    assert!(is_recorded, "The API has changed. If that is intended, copy {copy} to tests/formats.");
+}

@@ -1,7 +1,7 @@
 //! Alerts, budgets and roll-ups on a constructed history, which the server finds when it starts.
 
 use fusebox_api::{ActiveOverride, AlertState, Figure, History, Reporter, Service, SloStatus};
-use fusebox_history::{Cells, DAY, HOUR, Key, MINUTE, STEP, Subject, floor};
+use fusebox_telemetry::{Cells, DAY, HOUR, Key, MINUTE, STEP, Subject, floor};
 use serde_json::json;
 
 use crate::rig::{CHECKOUT, Server, history, until};

@@ -10,7 +10,7 @@ use std::{
 
 use clap::Args;
 use fusebox_api::{Page, Problem, STALE_HEADER};
-use fusebox_host::{egress, secret};
+use fusebox_host::egress;
 use fusebox_shared::{Name, text::root_cause};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::{Serialize, de::DeserializeOwned};
@@ -38,6 +38,12 @@ pub struct Connection {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
+}
+
+fn idempotency_key() -> String {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    hex::encode(bytes)
 }
 
 impl Connection {
@@ -249,7 +255,7 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> Outcome<T> {
-        let (key, mut tries, mut may_have_arrived) = (secret::generate(), 0, false);
+        let (key, mut tries, mut may_have_arrived) = (idempotency_key(), 0, false);
         loop {
             tries += 1;
             let request =

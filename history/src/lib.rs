@@ -8,15 +8,26 @@
 //! since 1970.
 
 mod cells;
+pub mod charts;
 mod contents;
 mod cursor;
+pub mod effects;
+pub mod figures;
+pub mod health;
 mod key;
+pub mod lanes;
+mod outliers;
 pub mod pack;
 mod pages;
+pub mod row;
 mod sheet;
+pub mod sources;
+pub mod stretch;
 #[cfg(test)]
 mod tests;
 mod tier;
+pub mod watch;
+pub mod window;
 
 pub use cells::{Cells, Column};
 pub use contents::BlockContents;

@@ -14,19 +14,16 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use fusebox_control::writer::side_file;
 use fusebox_host::clock::now;
 use fusebox_shared::{Time, limits::MIB};
+use fusebox_store::{
+    Place,
+    backup::{Part, Row, Tables, origin_of, reach_origin},
+};
 pub use replaced::Access;
 use replaced::Search;
 use serde::{Deserialize, Serialize};
-
-use crate::{
-    access::side_file,
-    store::{
-        Place,
-        backup::{Part, Row, Tables, origin_of, reach_origin},
-    },
-};
 
 const FORMAT: u32 = 1;
 const DAMAGED: &str = "the backup is damaged or cut short, so nothing was restored";

@@ -4,28 +4,26 @@ use std::{sync::Arc, time::Duration};
 
 use axum::Router;
 use clap::Args;
-use fusebox_host::{logging, signals::stop_signal};
-use futures_util::future::join_all;
-use reqwest::Url;
-use tokio::{task::JoinHandle, time::timeout};
-
-use crate::{
+use fusebox_control::{
     access::{Gate, oidc},
     app::App,
+    cluster,
+    cluster::relay,
     http,
     http::{listener::Listener, tls},
     jobs::supervise,
     notices::sender,
-    replicas,
-    replicas::relay,
     rollouts::driver,
     scrape::scrapers,
-    startup, steward,
-    store::{Place, Store},
-    store_watch,
+    startup, steward, store_watch,
     telemetry::keeper,
     upkeep,
 };
+use fusebox_host::{logging, signals::stop_signal};
+use fusebox_store::{Place, Store};
+use futures_util::future::join_all;
+use reqwest::Url;
+use tokio::{task::JoinHandle, time::timeout};
 
 const DRAIN_WAIT: Duration = Duration::from_secs(5);
 
@@ -67,10 +65,10 @@ pub async fn serve(
     let loaded = async {
         let announce = || logging::announce(&format!("Fusebox is listening on {url}"));
         startup::load_when_possible(&app, announce).await?;
-        if !app.directory().has_local_users() {
+        if !app.registry.directory().has_local_users() {
             logging::announce(&format!(
                 "Create the first admin at {}/setup#{}",
-                app.url, app.gate.setup_secret
+                app.url, app.auth.setup_secret
             ));
         }
         anyhow::Ok(())
@@ -114,14 +112,15 @@ async fn run_once_loaded(
 
     stopped.await;
     app.shutdown.cancel();
-    app.writes.close();
-    let _ = timeout(DRAIN_WAIT, async { tokio::join!(serving, join_all(jobs), app.writes.wait()) }).await;
+    app.writer.tasks.close();
+    let _ =
+        timeout(DRAIN_WAIT, async { tokio::join!(serving, join_all(jobs), app.writer.tasks.wait()) }).await;
     let _ = timeout(DRAIN_WAIT, async {
         let _ = upkeep::save_answers(app).await;
-        let _ = replicas::leave(app).await;
+        let _ = cluster::leave(app).await;
         keeper::settle(app).await;
         let _ = keeper::save(app).await;
-        app.history.close().await;
+        app.telemetry.history.close().await;
         app.store.close().await;
     })
     .await;
@@ -136,7 +135,7 @@ fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
         tokio::spawn(supervise(app.clone(), "store_probe", store_watch::probe)),
         capacity.spawn_urgent(supervise(app.clone(), "store_recovery", store_watch::recover)),
         capacity.spawn_urgent(supervise(app.clone(), "store_identity", store_watch::follow_identity)),
-        capacity.spawn_urgent(supervise(app.clone(), "lease", replicas::run)),
+        capacity.spawn_urgent(supervise(app.clone(), "lease", cluster::run)),
         capacity.spawn_urgent(supervise(app.clone(), upkeep::JOB, upkeep::run)),
         capacity.spawn_urgent(supervise(app.clone(), driver::JOB, driver::run)),
         capacity.spawn_urgent(supervise(app.clone(), steward::JOB, steward::run)),

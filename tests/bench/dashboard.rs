@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use fusebox_history::{DAY, MINUTE};
+use fusebox_telemetry::{DAY, MINUTE};
 use serde_json::json;
 
 use crate::{

@@ -9,11 +9,11 @@ use std::{
 
 use anyhow::{Context, ensure};
 use fusebox_api::{Figure, Reporter};
-use fusebox_history::{Cells, Column, DAY, Key, STEP, Subject, floor};
 use fusebox_shared::{
     counters::Counter,
     histogram::{BOUNDS, bucket},
 };
+use fusebox_telemetry::{Cells, Column, DAY, Key, STEP, Subject, floor};
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fusebox_api::Figure;
-use fusebox_history::{Block, Cells, Key, Sheet, TIERS, floor, pack};
+use fusebox_telemetry::{Block, Cells, Key, Sheet, TIERS, floor, pack};
 use sqlx::{AnyConnection, Connection};
 
 pub type Rows = Vec<(Block, Vec<u8>)>;

@@ -1,17 +1,15 @@
 //! Finds the store that a restore replaces, so that what was revoked there since the backup stays revoked.
 
 use anyhow::{Context, ensure};
+use fusebox_control::writer::{recovery, side_file};
+use fusebox_domain::access::{Directory, withdrawals::Names};
 use fusebox_host::clock::now;
-use serde::Serialize;
-
-use crate::{
-    access::{Directory, recovery, recovery::Names, side_file},
-    store,
-    store::{
-        Connection, Place,
-        backup::{Part, Tables},
-    },
+use fusebox_store as store;
+use fusebox_store::{
+    Connection, Place,
+    backup::{Part, Tables},
 };
+use serde::Serialize;
 
 /// Where to look for the store that is being replaced.
 pub enum Search {

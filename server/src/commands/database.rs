@@ -4,15 +4,16 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use fusebox_cli::{Failure, Outcome, output};
+use fusebox_control::access::reset::reset_admin;
+use fusebox_domain::access::withdrawals::Names;
 use fusebox_shared::{Name, text::count};
+use fusebox_store::Place;
 use serde_json::json;
 
 use super::failed;
 use crate::{
-    access::{recovery::Names, reset::reset_admin},
     backup,
     backup::{Access, Summary},
-    store::Place,
 };
 
 const DEFAULT_DATABASE: &str = "sqlite://fusebox.db";

@@ -4,28 +4,28 @@ use std::{path::Path, time::Duration};
 
 use fusebox_api::{BlindSpot, Bounds, Calls, Reporter};
 use fusebox_cli::{Failure, Outcome, input, output};
+use fusebox_control::scrape::fetch;
 use fusebox_shared::{
     limits::SCRAPE_BYTES,
     text::{count, grouped},
 };
-use serde_json::{Value, json};
-
-use crate::scrape::{
-    fetch, reading,
-    reading::{Context, Exposition, Observed, ObservedDependency, Range},
+use fusebox_telemetry::sources::{
+    prometheus,
+    prometheus::{Context, Exposition, Observed, ObservedDependency, Range},
 };
+use serde_json::{Value, json};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
 async fn read(place: &str) -> Outcome<Exposition> {
     let exposition = match fusebox_host::egress::parse_url(place) {
-        Err(_) => reading::read(&input::bytes(Path::new(place), SCRAPE_BYTES)?),
+        Err(_) => prometheus::read(&input::bytes(Path::new(place), SCRAPE_BYTES)?),
         Ok(url) => {
             let fetched = async { fetch::fetch(&fetch::client(&url)?, &url, None, PATIENCE).await };
             let host = url.origin().ascii_serialization();
             let body =
                 fetched.await.map_err(|(_, why)| Failure::Usage(format!("cannot read {host}. {why}")))?;
-            reading::read(&body)
+            prometheus::read(&body)
         }
     };
     exposition.map_err(|why| Failure::Usage(why.to_string()))

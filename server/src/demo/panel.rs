@@ -9,19 +9,24 @@ use axum::{
 };
 use fusebox_api as api;
 use fusebox_api::{Action, Page, SetFault};
-use fusebox_host::secret;
+use fusebox_control::{
+    access::{sessions, users},
+    app::App,
+    http::{Json, Query, Segments, Writer},
+    paging::Paging,
+};
+use fusebox_domain::{
+    access::user_source,
+    audit::Deed,
+    error::{Error, Result},
+    ids::ServiceId,
+    secret,
+};
 use fusebox_shared::Name;
 
 use super::{
     USER,
     shop::{Shop, ShopService},
-};
-use crate::{
-    access::{sessions, user_source, users},
-    app::App,
-    audit::Deed,
-    http::{Error, Json, Paging, Query, Result, Segments, Writer},
-    services::ServiceId,
 };
 
 fn described(service: &ShopService) -> api::ShopService {
@@ -37,7 +42,7 @@ fn described(service: &ShopService) -> api::ShopService {
 /// Signs in as the demo's admin. This is the link that the demo prints.
 #[utoipa::path(get, path = "/demo/enter/{secret}", responses((status = 303, description = "Signed in")))]
 pub async fn enter_demo(State(app): State<Arc<App>>, path: Segments) -> Result<impl IntoResponse> {
-    if secret::hash(path.get("secret")) != secret::hash(&app.gate.setup_secret) {
+    if secret::hash(path.get("secret")) != secret::hash(&app.auth.setup_secret) {
         return Err(Error::forbidden("This link is from another run. Use the one that the demo printed."));
     }
     let user = users::find(&app, USER)?.user;
@@ -54,7 +59,9 @@ pub async fn list_shop(
 ) -> Result<Json<Page<api::ShopService>>> {
     // In the shop's own order, which puts callers first.
     let place = |service: &api::ShopService| shop.services.iter().position(|own| own.name == service.name);
-    paging.of(shop.services.iter().map(described), |service| place(service).unwrap_or(0).to_string())
+    paging
+        .of(shop.services.iter().map(described), |service| place(service).unwrap_or(0).to_string())
+        .map(Json)
 }
 
 /// Makes a shop service slow, overloaded or failing, or heals it.
@@ -74,7 +81,7 @@ pub async fn set_fault(
         let id = ServiceId { environment: Name::production(), name: service.name.clone() };
         change.audit(Deed::new(Action::SetFault, before, &wanted).in_service(&id, None));
     }
-    let saved = change.commit(wanted).await?;
+    let saved = change.commit(wanted).await.map(Json)?;
     *service.fault.lock() = saved.0.fault;
     Ok(saved)
 }

@@ -5,6 +5,5 @@
 pub mod clock;
 pub mod egress;
 pub mod logging;
-pub mod secret;
 pub mod signals;
 pub mod socket;

@@ -1,0 +1,310 @@
+//! What a ledger says about a service now.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fusebox_api::{
+    BlindSpot, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
+    Severity, SloStatus, Sparkline, slo, slo::ENOUGH,
+};
+use fusebox_shared::{
+    Time,
+    counters::Counter,
+    policy::Policy,
+    protocol::BreakerState,
+    text::{count, share, times},
+};
+
+use crate::{
+    Cells, Subject,
+    window::{Ledger, SPARK_REACH, SPARK_STEP, served},
+};
+
+pub struct Assessment {
+    pub health: Health,
+    pub edges: Vec<Edge>,
+    pub slos: Vec<SloStatus>,
+    pub outliers: Vec<Outlier>,
+}
+
+impl Default for Assessment {
+    fn default() -> Self {
+        let (why, since, last_data, observed_only, requests, calls, breakers, burn, sparkline) =
+            Default::default();
+        let condition = ServiceState::Waiting;
+        let health = Health {
+            condition,
+            why,
+            since,
+            last_data,
+            observed_only,
+            requests,
+            calls,
+            breakers,
+            burn,
+            sparkline,
+        };
+        Self { health, edges: Vec::new(), slos: Vec::new(), outliers: Vec::new() }
+    }
+}
+
+fn seconds(cells: &Cells) -> f64 {
+    cells.or_zero(Figure::Spanned) as f64 / 1000.0
+}
+
+fn blind_spot(cells: &Cells) -> Option<BlindSpot> {
+    BlindSpot::ALL.iter().copied().find(|spot| cells.or_zero(spot.figure()) > 0)
+}
+
+pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
+    let most = |min: u64| min.saturating_add(cells.or_zero(Figure::PossibleRetries));
+    let is_bounded = cells.or_zero(Figure::Unbounded) == 0;
+    let answered = |successes: u64| successes.saturating_add(cells.or_zero(Counter::BusinessErrors));
+    Calls {
+        reported_by,
+        seconds: seconds(&cells),
+        originals: cells.get(Counter::Calls),
+        retries: cells.get(Counter::Retries).map(|min| Bounds { min, max: is_bounded.then(|| most(min)) }),
+        hedges: cells.get(Counter::Hedges),
+        answered: cells.get(Counter::Successes).map(answered),
+        failed: cells.sum(Counter::FAILURES, Figure::OtherFailures),
+        rejected: cells.sum(Counter::REJECTIONS, Figure::OtherRejections),
+        fallbacks: cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks),
+        blind_spot: blind_spot(&cells),
+    }
+}
+
+fn requests((reported_by, cells): (Reporter, Cells)) -> Requests {
+    let ((well, failed), degraded) = (served(&cells), cells.get(Figure::Degraded));
+    Requests {
+        reported_by,
+        seconds: seconds(&cells),
+        total: well.saturating_add(failed),
+        failed,
+        degraded,
+        blind_spot: blind_spot(&cells),
+    }
+}
+
+pub fn unreported(service: ServiceInfo<'_>, name: &str) -> Edge {
+    let declared = service.policy.and_then(|policy| policy.dependencies.get(name));
+    let (service, callee) = (service.name.clone(), declared.map_or(name, |it| &it.service).into());
+    let (calls, breakers, why, since, forced, hosts) = Default::default();
+    Edge { service, dependency: name.into(), callee, calls, breakers, why, since, forced, hosts }
+}
+
+/// The last minute's calls to one dependency. Agents that know how their calls ended are believed. Otherwise the source
+/// is the first that shows strain, else the first with outcomes, else the first with calls. So a breaker that is
+/// unused, or that takes a 503 for a success, does not hide the failures that a proxy sees.
+fn calls_to(ledger: &Ledger, dependency: &Subject) -> Option<Calls> {
+    let has_calls = |calls: &Calls| calls.originals > Some(0) || calls.blind_spot.is_some();
+    let has_outcomes = |calls: &Calls| has_calls(calls) && calls.unknown_outcomes().is_none();
+    let first = ledger.last_minute(|subject| subject == dependency).map(calls);
+    if first.is_some_and(|calls| calls.reported_by == Reporter::Agent && has_outcomes(&calls)) {
+        return first;
+    }
+    let mut sources = Vec::from_iter(first);
+    for &reporter in
+        Reporter::ALL.iter().filter(|reporter| Some(**reporter) != first.map(|first| first.reported_by))
+    {
+        if let Some(cells) = ledger.last_minute_from(&(dependency.clone(), reporter)) {
+            sources.push(calls((reporter, cells)));
+        }
+    }
+    let sources = || sources.iter().copied();
+    sources()
+        .find(|calls| calls.strain().is_some())
+        .or_else(|| sources().find(has_outcomes))
+        .or_else(|| sources().find(has_calls))
+        .or(first)
+}
+
+fn edge(ledger: &Ledger, service: ServiceInfo<'_>, name: &str) -> Edge {
+    let subject = Subject::Dependency(name.into());
+    let readings = ledger.live.values().filter_map(|reading| {
+        let ((found, reporter), _) = reading.series.range((subject.clone(), Reporter::Agent)..).next()?;
+        (*found == subject).then_some((*reporter, reading))
+    });
+    let hosts =
+        readings.clone().filter_map(|(_, it)| it.hosts.get(name).copied()).max_by_key(|hosts| hosts.ejected);
+    let first = readings.clone().map(|(reporter, _)| reporter).min();
+    let readings = readings.filter(|(reporter, _)| Some(*reporter) == first).map(|(_, reading)| reading);
+
+    let spans = readings.filter_map(|reading| ledger.cursors.open_span(&reading.instance, name));
+    let mut breakers = BTreeMap::new();
+    spans.clone().for_each(|span| *breakers.entry(span.state).or_default() += 1);
+    let worst = spans.filter(|span| span.state != BreakerState::Closed).min_by_key(|it| (it.state, it.from));
+    Edge {
+        calls: calls_to(ledger, &subject),
+        breakers,
+        why: worst.and_then(|span| span.why.clone()),
+        since: worst.map(|span| Time(span.from)),
+        hosts,
+        ..unreported(service, name)
+    }
+}
+
+fn sparkline(ledger: &Ledger, slo: Option<&SloStatus>) -> Sparkline {
+    let slo = slo.map(|slo| Subject::Slo(slo.name.to_string()));
+    let choices: [&dyn Fn(&Subject) -> bool; 3] =
+        [&|it| Some(it) == slo.as_ref(), &|it| *it == Subject::Requests, &|it| it.dependency().is_some()];
+    let gaps = vec![None; (SPARK_REACH / SPARK_STEP) as usize];
+    let mut line = Sparkline { all: gaps.clone(), bad: gaps };
+    let chosen = choices.into_iter().map(|wanted| ledger.spark(wanted)).find(|(_, steps)| !steps.is_empty());
+    let (from, steps) = chosen.unwrap_or_default();
+    for (start, _, cells) in steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Heard) > 0) {
+        let [good, bad] = [Figure::Good, Figure::Bad].map(|it| cells.or_zero(it) as f64 / seconds(&cells));
+        let short = |rate: f64| ((rate * 100.0).round() / 100.0) as f32;
+        let step = ((start - from) / SPARK_STEP) as usize;
+        (line.all[step], line.bad[step]) = (Some(short(good + bad)), Some(short(bad)));
+    }
+    line
+}
+
+/// The worst thing about the calls, and its sentence.
+fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
+    let is_called = |edge: &&Edge| edge.calls.is_none_or(|calls| calls.originals != Some(0));
+    let tripped = edges.iter().filter(|edge| edge.is_tripped());
+    let tripped = tripped.clone().find(is_called).or(tripped.clone().next()).map(|edge| {
+        let what = if edge.breakers.is_empty() { "Calls to" } else { "Breakers for" };
+        let unused = if is_called(&edge) { "" } else { ", with no call to probe it" };
+        (ServiceState::Tripped, format!("{what} {}: {}{unused}.", edge.dependency, edge.breakers_sentence()))
+    });
+    let strained = edges.iter().filter_map(|edge| Some((edge, edge.strain()?)));
+    let strained = strained.max_by_key(|(_, (bad, _))| *bad).map(|(edge, (bad, all))| {
+        let why = format!("{} of attempts at {} failed or were rejected.", share(bad, all), edge.dependency);
+        (ServiceState::Strained, why)
+    });
+    tripped.or(strained)
+}
+
+/// The sentences for inbound requests with no known outcome, or else for the dependency that has most such calls.
+fn unknown_outcomes(health: &Health, edges: &[Edge]) -> Option<String> {
+    if let Some(spot) = health.requests.and_then(|requests| requests.blind_spot) {
+        return Some(format!("The outcome of its inbound requests is unknown. {}", spot.advice()));
+    }
+    let unknown = edges.iter().filter_map(|edge| Some((edge, edge.calls?.unknown_outcomes()?)));
+    let (edge, calls) = unknown.max_by_key(|(_, calls)| *calls)?;
+    let name = &edge.dependency;
+    if let Some(spot) = edge.calls?.blind_spot {
+        return Some(format!("Whether {name} is failing is unknown. {}", spot.advice()));
+    }
+    Some(format!(
+        "The outcome of {} to {name} in the last minute is unknown, so it may be failing. Either the callers give up \
+         before an answer comes, or the source has to be told to export statuses.",
+        count(calls, "call"),
+    ))
+}
+
+/// The sentence for a dependency that is seldom called, and mostly fails.
+fn few_and_failing(edges: &[Edge]) -> Option<String> {
+    let (edge, (bad, all)) = edges.iter().find_map(|edge| Some((edge, edge.few_and_failing()?)))?;
+    Some(format!(
+        "{bad} of {} at {} failed or were rejected in the last minute, too few to judge by.",
+        count(all, "attempt"),
+        edge.dependency
+    ))
+}
+
+fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (ServiceState, String) {
+    let trouble = trouble(edges);
+    let with_cause = |state, effect: String| match &trouble {
+        Some((_, cause)) => (state, format!("{effect} {cause}")),
+        None => (state, effect),
+    };
+    let burning = |slo: &SloStatus, window: String| {
+        let now = slo.last_minute.burn.map_or("no requests".into(), times);
+        format!("SLO {} burns at {window}, and {now} in the last minute.", slo.name)
+    };
+    let firing = worst.and_then(|slo| slo.firing().map(|it| (it.severity, burning(slo, it.long.sentence()))));
+    let (requests, failed) = health.requests.map_or((0, 0), |it| (it.total, it.failed));
+    // The service's total is from one source, and each dependency may have another.
+    let all_calls = edges.iter().filter_map(|edge| edge.calls?.originals).reduce(u64::saturating_add);
+    let traffic = requests.max(all_calls.unwrap_or(0));
+    let flaring = worst.filter(|slo| slo.last_minute.total >= ENOUGH);
+    let flaring =
+        flaring.and_then(|slo| Some((slo, slo.last_minute.burn.filter(|burn| *burn > slo.paging_factor())?)));
+
+    if let Some((Severity::Page, why)) = firing {
+        with_cause(ServiceState::Burning, why)
+    } else if requests >= ENOUGH && failed >= requests.div_ceil(20) {
+        let why = format!("{} of requests failed or were shed in the last minute.", share(failed, requests));
+        with_cause(ServiceState::Failing, why)
+    } else if let Some((slo, burn)) = flaring {
+        with_cause(
+            ServiceState::Failing,
+            format!("SLO {} burned at {} in the last minute.", slo.name, times(burn)),
+        )
+    } else if let Some(trouble) = trouble {
+        trouble
+    } else if let Some((_, why)) = firing {
+        (ServiceState::SlowBurn, why)
+    } else if let Some(why) = unknown_outcomes(health, edges) {
+        (ServiceState::Stale, why)
+    } else if health.requests.is_none() && all_calls.is_none() {
+        (ServiceState::NoTraffic, "It counts neither inbound requests nor calls.".into())
+    } else if requests < ENOUGH && failed > 0 {
+        let why = format!(
+            "{failed} of {} failed in the last minute, too few to judge by.",
+            count(requests, "request")
+        );
+        (ServiceState::TooFew, why)
+    } else if let Some(why) = few_and_failing(edges) {
+        (ServiceState::TooFew, why)
+    } else if traffic == 0 {
+        (ServiceState::NoTraffic, "It had no request or call in the last minute.".into())
+    } else {
+        let noun = if traffic == requests { "request" } else { "call" };
+        let (state, verdict) = match traffic < ENOUGH {
+            true => (ServiceState::TooFew, "too few to judge by"),
+            false => (ServiceState::Normal, "and no sign of trouble"),
+        };
+        (state, format!("{} in the last minute, {verdict}.", count(traffic, noun)))
+    }
+}
+
+pub fn assess(ledger: &Ledger, service: ServiceInfo<'_>, before: &Assessment) -> Assessment {
+    let policy = service.policy;
+    let names: BTreeSet<_> = ledger.dependencies().collect();
+    let edges: Vec<_> = names.into_iter().map(|name| edge(ledger, service, name)).collect();
+    let slos = policy.into_iter().flat_map(|policy| &policy.slos);
+    let slos: Vec<_> =
+        slos.map(|(name, it)| slo::assess(name, it, |window| ledger.slo(name, window))).collect();
+
+    let worst = slos.iter().reduce(|worst, slo| if slo.urgency() > worst.urgency() { slo } else { worst });
+    let mut breakers = BTreeMap::new();
+    edges.iter().flat_map(|it| &it.breakers).for_each(|(state, n)| *breakers.entry(*state).or_default() += n);
+    let mut health = Health {
+        last_data: ledger.cursors.last_heard().map(Time),
+        requests: ledger.last_minute(|it| *it == Subject::Requests).map(requests),
+        calls: ledger.last_minute(|it| it.dependency().is_some()).map(calls),
+        breakers,
+        burn: worst.zip(worst.and_then(|slo| slo.alerts.first())).map(|(slo, fastest)| Burn {
+            slo: slo.name.clone(),
+            last_minute: slo.last_minute.burn,
+            five_minutes: fastest.short.burn,
+            hour: fastest.long,
+        }),
+        sparkline: sparkline(ledger, worst),
+        ..Assessment::default().health
+    };
+    if !ledger.live.is_empty() && ledger.last_minute(|it| *it == Subject::Presence).is_some() {
+        (health.condition, health.why) = condition(&health, &edges, worst);
+        health.since = match before.health.condition {
+            ServiceState::Waiting => None,
+            same if same == health.condition => before.health.since,
+            _ => Some(Time(ledger.settled)),
+        };
+    }
+    Assessment { health, edges, slos, outliers: ledger.peers.outliers(&ledger.live) }
+}
+
+/// What an assessment needs to know about a service besides its traffic.
+#[derive(Clone, Copy)]
+pub struct ServiceInfo<'a> {
+    pub name: &'a fusebox_shared::Name,
+    /// The stable version of its policy.
+    pub policy: Option<&'a Policy>,
+}

@@ -1,0 +1,30 @@
+//! One stored block of history.
+
+use std::ops::Range;
+
+use fusebox_shared::Time;
+
+use crate::{Block, BlockContents, Damaged, Sheet, Subject, unpack};
+
+pub struct Row {
+    pub block: Block,
+    pub packed: Vec<u8>,
+}
+
+impl Row {
+    /// Adds to `sheet` its steps that start within `range`, of the subjects that are `wanted`.
+    pub fn add_to(&self, sheet: &mut Sheet, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) {
+        if let Err(error) = unpack(self.block, &self.packed, &wanted, range, sheet) {
+            tracing::warn!(%error, start = %Time(self.block.start), "passed over");
+        }
+    }
+
+    /// All that the row holds.
+    pub fn contents(&self) -> Result<BlockContents, Damaged> {
+        BlockContents::read(self.block, &self.packed)
+    }
+
+    pub fn width(&self) -> i64 {
+        self.block.width
+    }
+}

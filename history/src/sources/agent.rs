@@ -1,0 +1,66 @@
+//! An agent's status as a reading.
+
+use std::collections::BTreeMap;
+
+use fusebox_api::{Figure, Reporter};
+use fusebox_shared::{
+    Time,
+    counters::{Counter, Counts, Served},
+    histogram,
+    protocol::{DependencyStatus, InboundStatus, Latency, SILENCE, Status},
+};
+
+use crate::{Breaker, Cells, Column, Instance, Reading, Subject};
+
+pub fn reading(instance: Instance, status: &Status, now: Time) -> Reading {
+    let refusals = status.switches.values().map(|counts| counts.degraded).fold(0, u64::saturating_add);
+    let presence = Cells::default().with(Figure::Reporting, 1).with(Figure::SwitchRefusals, refusals);
+    let mut series = BTreeMap::from([(Subject::Presence, presence)]);
+    let mut breakers = BTreeMap::new();
+    for (name, dependency) in &status.dependencies {
+        series.insert(Subject::Dependency(name.to_string()), calls(dependency));
+        let transitions = dependency.transitions.clone();
+        breakers.extend(dependency.breaker.map(|state| (name.to_string(), Breaker { state, transitions })));
+    }
+    if let Some(inbound) = &status.inbound {
+        series.insert(Subject::Requests, requests(inbound));
+        for (name, share) in &inbound.slos {
+            let cells = Cells::default()
+                .with(Figure::Good, share.all.saturating_sub(share.part))
+                .with(Figure::Bad, share.part);
+            series.insert(Subject::Slo(name.to_string()), cells);
+        }
+    }
+    Reading {
+        instance,
+        sequence: status.sequence,
+        at: now.0,
+        uptime: status.uptime_ms.cast_signed(),
+        patience: SILENCE.as_millis() as i64,
+        series: series.into_iter().map(|(subject, cells)| ((subject, Reporter::Agent), cells)).collect(),
+        breakers,
+        hosts: BTreeMap::new(),
+    }
+}
+
+fn timed(latency: &Latency) -> Cells {
+    let buckets = latency.buckets.iter().rev().map(|(bound, count)| (histogram::bucket(*bound), *count));
+    let cells =
+        buckets.fold(Cells::default(), |cells, (index, count)| cells.with(Column::bucket(index), count));
+    cells.with(Figure::Took, latency.total_us / 1000)
+}
+
+pub fn calls(status: &DependencyStatus) -> Cells {
+    let counts = Counts::default().plus(&status.counts);
+    let mut cells =
+        timed(&status.latency).with(Figure::Busy, status.busy_ms).with(Figure::Waited, status.waited_ms);
+    Counter::ALL.iter().for_each(|counter| cells.add(*counter, counts[*counter]));
+    status.max_concurrent.into_iter().fold(cells, |cells, most| cells.with(Figure::Capacity, most.into()))
+}
+
+pub fn requests(status: &InboundStatus) -> Cells {
+    let figures = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
+    Served::ALL.iter().zip(figures).fold(timed(&status.latency), |cells, (served, figure)| {
+        cells.with(figure, status.served.get(served.as_str()).copied().unwrap_or(0))
+    })
+}

@@ -1,0 +1,81 @@
+//! What a running server holds.
+//!
+//! Everything that agents and the first screen need is in memory, so that both go on while the store is down.
+//! Memory changes only after a commit: see [`crate::writer::change`] and [`crate::writer::cache_sync`].
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, Ordering::SeqCst},
+};
+
+use fusebox_api::Pulse;
+use fusebox_host::clock::now;
+use fusebox_shared::Time;
+use fusebox_store::{Store, history::History};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    access::Gate, capacity::Capacity, cluster::Cluster, handoff::Shifts, readiness::Readiness,
+    registry::Registry, telemetry::Telemetry,
+};
+
+pub struct App {
+    pub store: Arc<Store>,
+    pub registry: Arc<Registry>,
+    pub cluster: Arc<Cluster>,
+    pub readiness: Arc<Readiness>,
+    pub capacity: Arc<Capacity>,
+    pub writer: Arc<crate::writer::Writer>,
+    pub telemetry: Arc<Telemetry>,
+    pub auth: Arc<Gate>,
+    pub shifts: Shifts,
+    pub frames: crate::http::frames::FrameCache,
+    pub shutdown: CancellationToken,
+    /// Where people reach the dashboard, with no slash at the end.
+    pub url: String,
+    pub demo: bool,
+}
+
+impl App {
+    /// Its registry is empty until the store has been read.
+    pub fn new(store: Store, auth: Gate, url: String, demo: bool) -> anyhow::Result<Arc<Self>> {
+        let store = Arc::new(store);
+        let registry = Arc::new(Registry::default());
+        let cluster = Arc::new(Cluster::new(!store.place.is_sqlite()));
+        let readiness = Arc::new(Readiness::new(cluster.clone()));
+        let capacity = Arc::new(Capacity::new()?);
+        let writer = crate::writer::Writer::new(
+            store.clone(),
+            registry.clone(),
+            cluster.clone(),
+            readiness.clone(),
+            capacity.clone(),
+        );
+        let telemetry = Telemetry { history: History::beside(&store), saved_at: AtomicI64::default() };
+        Ok(Arc::new(Self {
+            store,
+            registry,
+            cluster,
+            readiness,
+            capacity,
+            writer: Arc::new(writer),
+            telemetry: Arc::new(telemetry),
+            auth: Arc::new(auth),
+            shifts: Shifts::default(),
+            frames: Default::default(),
+            shutdown: CancellationToken::new(),
+            url,
+            demo,
+        }))
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        Pulse {
+            now: now(),
+            generation: self.writer.generation(),
+            store_available: self.readiness.is_store_available(),
+            trouble: self.readiness.check().err().map(|error| error.to_string()),
+            history_saved: Time(self.telemetry.saved_at.load(SeqCst)),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! The HTTP API: every route with the least role that may call it, and the layers around them all.
+
+mod assets;
+mod connection;
+mod error;
+mod extract;
+pub mod frames;
+pub mod freshness;
+pub mod listener;
+mod openapi;
+mod probes;
+mod query;
+pub mod sse;
+pub mod tls;
+mod writes;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, MatchedPath, Request},
+    http::{HeaderValue, header},
+    middleware::{Next, from_fn, from_fn_with_state},
+    response::{IntoResponse, Response},
+};
+use fusebox_api::Role;
+use fusebox_domain::{Error, ErrorKind};
+use fusebox_shared::limits::{APPLY_BYTES, REPORT_BYTES, SNAPSHOT_BYTES};
+use tower_http::{compression::CompressionLayer, csrf::CsrfLayer};
+use utoipa_axum::routes;
+
+pub use self::{
+    connection::Then,
+    error::{ApiError, ApiResult},
+    extract::{Json, Query, Segments, bytes},
+    openapi::Routes,
+    writes::Writer,
+};
+use crate::{
+    access::{oidc, review, sessions, tokens, users},
+    alerts,
+    alerts::rules,
+    app::App,
+    audit, conflicts, delivery, environments, events, handoff,
+    notices::destinations,
+    overrides,
+    overrides::{bulk, controls, steps},
+    policies,
+    policies::{running, versions},
+    rollouts::{rollback, routes as rollouts},
+    scrape::targets,
+    services, startup, telemetry,
+};
+
+/// Longer than a write may take, so that a write's own answer comes first.
+const LONGEST_REQUEST: Duration = Duration::from_secs(30);
+
+pub fn routes(app: &Arc<App>) -> Routes {
+    Routes::new(app)
+        .public([
+            routes!(probes::live),
+            routes!(probes::started),
+            routes!(probes::ready),
+            routes!(openapi::openapi),
+            routes!(versions::get_policy_schema),
+            routes!(sessions::set_up),
+            routes!(sessions::sign_in),
+            routes!(oidc::get_sign_in_ways),
+            routes!(oidc::start_single_sign_on),
+            routes!(oidc::finish_single_sign_on),
+        ])
+        .needing(
+            Role::Agent,
+            [
+                routes!(delivery::stream::stream_snapshots),
+                routes!(delivery::acknowledge),
+                routes!(delivery::report),
+                routes!(delivery::sign_off),
+            ],
+        )
+        .needing_up_to(SNAPSHOT_BYTES, Role::Agent, [routes!(conflicts::report_conflict)])
+        .needing_up_to(alerts::MAX_GROUP_BYTES, Role::Alerter, [routes!(alerts::take_alerts)])
+        .needing(
+            Role::Viewer,
+            [
+                routes!(sessions::get_session),
+                routes!(sessions::sign_out),
+                routes!(sessions::change_password),
+                routes!(events::stream_events),
+                routes!(audit::list_audit),
+                routes!(environments::list_environments),
+                routes!(services::list_services),
+                routes!(services::get_service),
+                routes!(services::list_instances),
+                routes!(services::get_receipt),
+                routes!(services::export_snapshot),
+                routes!(telemetry::routes::list_calls),
+                routes!(telemetry::routes::get_history),
+                routes!(telemetry::metrics::get_metrics),
+                routes!(overrides::list_overrides),
+                routes!(versions::list_policies),
+                routes!(versions::list_versions),
+                routes!(versions::get_version),
+                routes!(versions::export_version),
+                routes!(versions::diff_versions),
+                routes!(running::get_observed),
+                routes!(running::get_effective_policy),
+                routes!(rollouts::get_rollout),
+                routes!(services::prior::list_prior_changes),
+                routes!(bulk::list_brownouts),
+                routes!(bulk::get_bulk),
+                routes!(rules::list_rules),
+                routes!(handoff::get_handoff),
+                routes!(handoff::export_handoff),
+                routes!(handoff::list_handoffs),
+                routes!(handoff::get_accepted_handoff),
+                routes!(handoff::export_accepted_handoff),
+            ],
+        )
+        .needing(
+            Role::Operator,
+            [
+                routes!(controls::engage_switch),
+                routes!(controls::release_switch),
+                routes!(controls::force_breaker_open),
+                routes!(controls::force_breaker_closed),
+                routes!(controls::release_breaker),
+                routes!(controls::stop_retries),
+                routes!(controls::release_retries),
+                routes!(controls::shed_priority),
+                routes!(controls::release_priority),
+                routes!(overrides::change_override),
+                routes!(overrides::release_override),
+                routes!(services::retire_instance),
+                routes!(conflicts::adopt_conflict),
+                routes!(conflicts::discard_conflict),
+                routes!(rollouts::pause_rollout),
+                routes!(rollback::roll_back),
+                routes!(steps::start_steps),
+                routes!(steps::stop_steps),
+                routes!(bulk::engage_bulk),
+                routes!(bulk::release_bulk),
+                routes!(handoff::notes::add_note),
+                routes!(handoff::notes::remove_note),
+                routes!(handoff::accept::accept_handoff),
+            ],
+        )
+        // Files grow when they are written as JSON strings.
+        .needing_up_to(2 * APPLY_BYTES, Role::Editor, [routes!(policies::apply_policies)])
+        .needing(
+            Role::Editor,
+            [
+                routes!(rollouts::resume_rollout),
+                routes!(rollouts::promote_rollout),
+                routes!(rollouts::approve_rollout),
+                routes!(rollouts::withdraw_rollout),
+            ],
+        )
+        .needing(
+            Role::Admin,
+            [
+                routes!(environments::create_environment),
+                routes!(environments::change_environment),
+                routes!(environments::delete_environment),
+                routes!(targets::list_targets),
+                routes!(targets::add_target),
+                routes!(targets::remove_target),
+                routes!(rules::add_rule),
+                routes!(rules::remove_rule),
+                routes!(destinations::list_destinations),
+                routes!(destinations::add_destination),
+                routes!(destinations::test_destination),
+                routes!(destinations::remove_destination),
+                routes!(users::list_users),
+                routes!(users::create_user),
+                routes!(users::change_user),
+                routes!(tokens::list_tokens),
+                routes!(tokens::create_token),
+                routes!(tokens::revoke_token),
+                routes!(review::finish_access_review),
+            ],
+        )
+}
+
+pub fn router(app: &Arc<App>, routes: Router<Arc<App>>) -> Router {
+    let other_site = |_| {
+        ApiError(Error::new(ErrorKind::Forbidden, "cross_site", "Another site cannot write here."))
+            .into_response()
+    };
+    let wrong_method =
+        async || Error::new(ErrorKind::WrongMethod, "wrong_method", "This route takes another method.");
+    routes
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(assets::serve)
+        .layer(DefaultBodyLimit::max(REPORT_BYTES))
+        .layer(CsrfLayer::new().with_rejection_response(other_site))
+        .layer(from_fn_with_state(app.clone(), startup::guard))
+        .layer(from_fn(around))
+        .layer(CompressionLayer::new())
+        .with_state(app.clone())
+}
+
+/// Bounds a request, sets the headers that every answer has, and logs its route. A path can hold a secret.
+async fn around(request: Request, next: Next) -> Response {
+    let (began, method) = (Instant::now(), request.method().clone());
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let limit = writes::longer_limit(&request).unwrap_or(LONGEST_REQUEST);
+    let too_slow = |_| {
+        Error::unavailable("timed_out", format!("The request took over {} s.", limit.as_secs()))
+            .into_response()
+    };
+    let mut response = tokio::time::timeout(limit, next.run(request)).await.unwrap_or_else(too_slow);
+
+    let headers = response.headers_mut();
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(header::CONTENT_SECURITY_POLICY, assets::CONTENT_SECURITY.clone());
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+    let (route, status) = (route.as_ref().map(MatchedPath::as_str), response.status().as_u16());
+    tracing::debug!(%method, route, status, ms = began.elapsed().as_millis() as u64, "answered");
+    response
+}

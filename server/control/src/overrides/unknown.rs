@@ -1,0 +1,38 @@
+//! Releases an override whose kind only a newer release knows.
+//!
+//! This server cannot tell what such an override does. But it may be the only server left, and ending an override takes
+//! no understanding of it.
+
+use std::sync::Arc;
+
+use fusebox_api::{Action, Flip, ReleaseOverride, Subject};
+use fusebox_domain::{Error, Result, audit::Deed, model::carried::CarriedOverride};
+use fusebox_shared::lever::Position;
+use serde_json::json;
+
+use crate::{registry::Live, writer::change::Change};
+
+pub async fn release(
+    change: &mut Change,
+    live: &Arc<Live>,
+    carried: &CarriedOverride,
+    wanted: &ReleaseOverride,
+) -> Result<Flip> {
+    let CarriedOverride { id, version, kind, target, owner, reason, .. } = carried;
+    if wanted.version.is_some_and(|seen| seen != *version) {
+        return Err(Error::conflict("stale_version", format!("The override is now at version {version}.")));
+    }
+    let next = change.current(live).next(change.now, |next| next.carried.retain(|other| other.id != *id));
+    let receipt = change.revise(live, next, Action::Release, Subject::Service).await?;
+    let before = json!({ "id": id, "kind": kind, "target": target, "owner": owner, "reason": reason });
+    let deed = Deed { target: target.parse().ok(), ..Deed::new(Action::Release, before, ()) };
+    change.audit(deed.in_service(&live.id, Some(receipt.revision)).because(wanted.reason.as_ref()));
+    Ok(Flip {
+        position: Position::NORMAL,
+        engaged: None,
+        replaced: None,
+        released: Vec::new(),
+        receipt: Some(receipt),
+        warnings: Vec::new(),
+    })
+}

@@ -1,0 +1,28 @@
+//! A stretch of one service's stored history, as totals.
+
+use std::{self, ops::Range};
+
+use fusebox_domain::ids::ServiceId;
+use fusebox_store as store;
+use fusebox_store::history;
+use fusebox_telemetry::{Part, stretch::Stretch};
+
+use crate::app::App;
+
+pub async fn rows(
+    app: &App,
+    id: &ServiceId,
+    range: Range<i64>,
+) -> store::Result<Vec<fusebox_telemetry::row::Row>> {
+    let db = &mut *app.telemetry.history.snapshot().await?;
+    let mut rows = history::rows(db, id, Part::Own, range.clone()).await?;
+    rows.extend(history::rows(db, id, Part::Dependencies, range).await?);
+    Ok(rows)
+}
+
+pub async fn read(app: &App, id: &ServiceId, range: Range<i64>) -> store::Result<Stretch> {
+    if range.is_empty() {
+        return Ok(Stretch::default());
+    }
+    Ok(Stretch::of(&rows(app, id, range.clone()).await?, range, |_| true))
+}

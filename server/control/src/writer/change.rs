@@ -1,0 +1,305 @@
+//! One change: its rows, its audit entries, its notices and its kept answer in one transaction, and then memory.
+//!
+//! Changes take turns. Each begins by making sure that memory equals the store, so it may decide from memory.
+//! One that is dropped before [`Change::commit`] has done nothing.
+//!
+//! A kill switch waits for whichever change has the turn, so a change must be short. Slow work, such as lint, belongs
+//! before it.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fusebox_api::{Action, Notice, Receipt, Source, Subject};
+use fusebox_domain::{
+    Error, Result, audit::Deed, fleet::tally::Tally, ids::ServiceId, model::current::Current,
+};
+use fusebox_host::clock::now;
+use fusebox_shared::Time;
+use fusebox_store as store;
+use fusebox_store::{
+    Connection, Transaction,
+    answers::Answer,
+    changes::{Mark, Touched},
+    writes::Writes,
+};
+use serde::Serialize;
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::timeout,
+};
+
+use super::{Writer, cache_sync::Update, idempotency::Reservation};
+use crate::registry::Live;
+
+const TURN_WAIT: Duration = Duration::from_secs(5);
+/// The code with which a draft's commit fails if another change has touched one of its services.
+pub const OVERTAKEN: &str = "overtaken";
+
+pub struct Change {
+    pub now: Time,
+    pub source: Source,
+    pub mark: Mark,
+    writer: Arc<Writer>,
+    transaction: Transaction,
+    reservation: Option<Arc<Reservation>>,
+    deeds: Vec<Deed>,
+    notices: Vec<Notice>,
+    services: BTreeMap<ServiceId, Staged>,
+    writes: Writes,
+    touched: Touched,
+    turn: Turn,
+    /// Held by a large change or a draft.
+    large_turn: Option<OwnedMutexGuard<()>>,
+}
+
+enum Turn {
+    Held(OwnedMutexGuard<()>),
+    /// A draft takes the turn only to commit. This is every service as it was when the draft began.
+    NotYet(BTreeMap<ServiceId, Arc<Current>>),
+}
+
+/// What memory is to show of one service after the commit.
+struct Staged {
+    live: Arc<Live>,
+    next: Arc<Current>,
+    tallies: Vec<Tally>,
+}
+
+impl Staged {
+    fn is_untouched_since(&self, earlier: &BTreeMap<ServiceId, Arc<Current>>) -> bool {
+        earlier.get(&self.live.id).is_some_and(|earlier| Arc::ptr_eq(earlier, &self.live.current()))
+    }
+}
+
+async fn wait_for(turn: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
+    timeout(TURN_WAIT, turn.clone().lock_owned()).await.map_err(|_| {
+        Error::unavailable("store_busy", "Nothing was saved, because the store is busy or slow. Try again.")
+    })
+}
+
+/// Takes the turn to write, and begins a transaction with memory equal to the store.
+async fn take_turn(
+    writer: &Arc<Writer>,
+    reservation: Option<&Reservation>,
+) -> Result<(OwnedMutexGuard<()>, Transaction, Mark)> {
+    let turn = wait_for(&writer.write_lock).await?;
+    // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
+    let down = |error: &store::Error| writer.readiness.store_failed(error);
+    let (mut transaction, mark) = writer.begin_in_sync().await.inspect_err(down)?;
+    if let Some(reservation) = reservation.filter(|_| writer.cluster.is_shared) {
+        reservation.still_holds(&mut transaction).await?;
+    }
+    Ok((turn, transaction, mark))
+}
+
+impl Change {
+    pub async fn begin(
+        writer: &Arc<Writer>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Result<Self> {
+        let (turn, transaction, mark) = take_turn(writer, reservation.as_deref()).await?;
+        Ok(Self::new(writer, source, reservation, Turn::Held(turn), transaction, mark))
+    }
+
+    fn new(
+        writer: &Arc<Writer>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+        turn: Turn,
+        transaction: Transaction,
+        mark: Mark,
+    ) -> Self {
+        Self {
+            now: now(),
+            source,
+            writer: writer.clone(),
+            transaction,
+            mark,
+            reservation,
+            deeds: Vec::new(),
+            notices: Vec::new(),
+            services: BTreeMap::new(),
+            writes: Writes::default(),
+            touched: Touched::default(),
+            turn,
+            large_turn: None,
+        }
+    }
+
+    /// Begins a change that may touch many services.
+    ///
+    /// Its writes to services are all sent at the commit, so [`Self::db`] does not show them before that. Such changes
+    /// queue among themselves first, so that a kill switch never has more than one of them before it.
+    pub async fn begin_large(
+        writer: &Arc<Writer>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Result<Self> {
+        let large_turn = wait_for(&writer.capacity.large_turn).await?;
+        let mut change = Self::begin(writer, source, reservation).await?;
+        change.large_turn = Some(large_turn);
+        Ok(change)
+    }
+
+    /// Begins a large change that is worked out before it takes the turn to write, so that a kill switch waits only
+    /// for its statements.
+    ///
+    /// It may change only services that exist, and [`Self::db`] may only read. If another change touches one of its
+    /// services meanwhile, its commit saves nothing and fails with the code [`OVERTAKEN`].
+    pub async fn draft(
+        writer: &Arc<Writer>,
+        source: Source,
+        reservation: Option<Arc<Reservation>>,
+    ) -> Result<Self> {
+        let large_turn = wait_for(&writer.capacity.large_turn).await?;
+        writer.catch_up().await?;
+        let services = writer.registry.all().iter().map(|live| (live.id.clone(), live.current())).collect();
+        let snapshot = writer.store.urgent_snapshot().await?;
+        let mut change =
+            Self::new(writer, source, reservation, Turn::NotYet(services), snapshot, Mark::default());
+        change.large_turn = Some(large_turn);
+        Ok(change)
+    }
+
+    pub fn db(&mut self) -> &mut Connection {
+        &mut self.transaction
+    }
+
+    /// The transaction, for writing users, sessions or tokens.
+    pub fn access(&mut self) -> &mut Connection {
+        self.touched.access = true;
+        self.db()
+    }
+
+    /// The transaction, for writing environments.
+    pub fn environments(&mut self) -> &mut Connection {
+        self.touched.environments = true;
+        self.db()
+    }
+
+    /// The transaction, for writing scrape targets.
+    pub fn targets(&mut self) -> &mut Connection {
+        self.touched.targets = true;
+        self.db()
+    }
+
+    /// A service as this change has left it so far.
+    pub fn current(&self, live: &Live) -> Arc<Current> {
+        self.services.get(&live.id).map_or_else(|| live.current(), |staged| staged.next.clone())
+    }
+
+    /// For policy versions, their fates and bulk changes. They are written with the next [`Self::revise`] or
+    /// [`Self::annotate`], or else at the commit.
+    pub fn writes(&mut self) -> &mut Writes {
+        &mut self.writes
+    }
+
+    /// For what has no audit entry. Those that have one make their own notices.
+    pub fn notify(&mut self, notice: Notice) {
+        self.notices.push(notice);
+    }
+
+    pub fn audit(&mut self, deed: Deed) {
+        self.deeds.push(deed);
+    }
+
+    /// Moves a service to its next revision, and opens a receipt for the agents that it has now.
+    pub async fn revise(
+        &mut self,
+        live: &Arc<Live>,
+        next: Current,
+        action: Action,
+        subject: Subject,
+    ) -> Result<Receipt> {
+        let (tally, receipt) = {
+            let fleet = live.fleet.lock();
+            let (revision, source, seats) =
+                (next.revision.clone(), self.source.clone(), fleet.seats(Instant::now()));
+            let tally = Tally { revision, saved_at: self.now, source, action, subject, applied: 0, seats };
+            let receipt = fleet.receipt(&tally, &next, Instant::now());
+            (tally, receipt)
+        };
+        self.writes.add_revision(&live.id, &tally)?;
+        self.keep(live, next, Some(tally)).await?;
+        Ok(receipt)
+    }
+
+    /// Changes what agents are not told, such as an override being overdue, so the revision stays.
+    pub async fn annotate(&mut self, live: &Arc<Live>, next: Current) -> Result<()> {
+        self.keep(live, next, None).await
+    }
+
+    async fn keep(&mut self, live: &Arc<Live>, next: Current, tally: Option<Tally>) -> Result<()> {
+        let current = self.current(live);
+        let next = Arc::new(next);
+        self.writes.edit(current, next.clone())?;
+        let mut tallies = self.services.remove(&live.id).map(|staged| staged.tallies).unwrap_or_default();
+        tallies.extend(tally);
+        self.services.insert(live.id.clone(), Staged { live: live.clone(), next, tallies });
+        if self.large_turn.is_none() {
+            self.writes.take()?.send(&mut self.transaction).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits, and keeps `answer` for a repeat of the request's `Idempotency-Key`.
+    pub async fn commit<T: Serialize>(self, answer: T) -> Result<T> {
+        let sealed = self.reservation.as_ref().map(|reservation| reservation.seal(&answer)).transpose()?;
+        self.commit_keeping(sealed).await?;
+        Ok(answer)
+    }
+
+    /// Commits. With no `answer`, the request's `Idempotency-Key` can be used again.
+    pub async fn commit_keeping(mut self, answer: Option<Answer>) -> Result<()> {
+        let statements = self.writes.take_with_audit(self.now, &self.source, &self.deeds)?;
+        self.notices.extend(fusebox_domain::notifications::of_deeds(&self.deeds, &self.source, self.now));
+        let turn = match self.turn {
+            Turn::Held(turn) => turn,
+            Turn::NotYet(at_first) => {
+                drop(self.transaction);
+                let (turn, transaction, mark) = take_turn(&self.writer, self.reservation.as_deref()).await?;
+                self.transaction = transaction;
+                self.mark = mark;
+                if !self.services.values().all(|staged| staged.is_untouched_since(&at_first)) {
+                    return Err(Error::conflict(OVERTAKEN, "Another change came first. Try again."));
+                }
+                turn
+            }
+        };
+
+        let (writer, db) = (&self.writer, &mut *self.transaction);
+        statements.send(db).await?;
+        store::outbox::add(db, &self.notices, self.mark.generation, None).await?;
+        if let Some(reservation) = &self.reservation
+            && let Some(answer) = &answer
+        {
+            reservation.keep(db, answer, self.now).await?;
+        }
+        let update = Update::read(writer, db, &self.touched).await?;
+        self.touched.services.extend(self.services.keys().cloned());
+        store::changes::add(db, &self.mark, &self.touched).await?;
+        if writer.cluster.is_shared {
+            store::replicas::signal_change(db).await?;
+        }
+        self.transaction.commit().await.map_err(|error| {
+            tracing::error!(%error, "a commit failed");
+            writer.readiness.store_failed(&error);
+            Error::unconfirmed()
+        })?;
+
+        update.show(writer, self.mark, || {
+            for staged in self.services.into_values() {
+                writer.registry.publish(staged.live, staged.next, staged.tallies);
+            }
+        });
+        drop(turn);
+        for deed in &self.deeds {
+            deed.log(&self.source);
+        }
+        Ok(())
+    }
+}

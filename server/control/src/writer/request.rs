@@ -1,0 +1,63 @@
+//! An operator's request to change something.
+
+use std::sync::Arc;
+
+use fusebox_api::Source;
+use fusebox_domain::Result;
+use serde::Serialize;
+
+use super::{
+    Writer,
+    change::{Change, OVERTAKEN},
+    idempotency::Reservation,
+};
+
+/// How often a large change is tried as a draft.
+const DRAFTS: usize = 3;
+
+/// One request to change something. It knows who asks, and the request's idempotency key if it has one.
+pub struct WriteRequest {
+    pub writer: Arc<Writer>,
+    pub source: Source,
+    reservation: Option<Arc<Reservation>>,
+}
+
+impl WriteRequest {
+    pub fn new(writer: Arc<Writer>, source: Source, reservation: Option<Arc<Reservation>>) -> Self {
+        Self { writer, source, reservation }
+    }
+
+    pub async fn begin(&self) -> Result<Change> {
+        Change::begin(&self.writer, self.source.clone(), self.reservation.clone()).await
+    }
+
+    /// See [`Change::begin_large`].
+    pub async fn begin_large(&self) -> Result<Change> {
+        Change::begin_large(&self.writer, self.source.clone(), self.reservation.clone()).await
+    }
+
+    /// Runs `work`, which must commit the change that it is given, on a [`Change::draft`]. If other changes keep
+    /// overtaking it, the last try has the turn to write from its start.
+    pub async fn draft<T, F>(&self, work: impl Fn(Change) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        for _ in 0..DRAFTS {
+            let draft = Change::draft(&self.writer, self.source.clone(), self.reservation.clone()).await?;
+            match work(draft).await {
+                Err(error) if error.code == OVERTAKEN => {}
+                outcome => return outcome,
+            }
+        }
+        let change = self.begin_large().await?;
+        work(change).await
+    }
+
+    /// Keeps the answer to a write that took several changes. It may be long, so it is encrypted before the turn to
+    /// write is taken.
+    pub async fn keep_answer(&self, answer: &(impl Serialize + Sync)) -> Result<()> {
+        let Some(reservation) = &self.reservation else { return Ok(()) };
+        let sealed = tokio::task::block_in_place(|| reservation.seal(answer))?;
+        self.begin_large().await?.commit_keeping(Some(sealed)).await
+    }
+}

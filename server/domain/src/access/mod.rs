@@ -1,0 +1,65 @@
+//! Users, sessions and tokens.
+
+pub mod people;
+pub mod withdrawals;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use fusebox_api::{Source, SourceKind, Token, User};
+use fusebox_shared::{Name, Time};
+use serde::{Deserialize, Serialize};
+
+/// Every user, session and token. Sessions and tokens are keyed by the hash of their secret.
+#[derive(Serialize, Deserialize)]
+pub struct Directory {
+    pub users: BTreeMap<Name, Account>,
+    pub sessions: HashMap<String, SignedIn>,
+    pub tokens: HashMap<String, Token>,
+    pub unreviewed: Unreviewed,
+    /// The time of the newest change that the store had when this was read.
+    pub as_of: Time,
+}
+
+/// What awaits an admin's review because the store has gone backwards: users by name, and tokens by id.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Unreviewed {
+    pub users: BTreeSet<String>,
+    pub tokens: BTreeSet<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub user: User,
+    /// Empty for a user of single sign-on, who has an `identity` instead.
+    pub password_hash: String,
+    pub identity: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SignedIn {
+    pub user: Name,
+    pub expires_at: Time,
+}
+
+impl Default for Directory {
+    fn default() -> Self {
+        Self {
+            users: BTreeMap::new(),
+            sessions: HashMap::new(),
+            tokens: HashMap::new(),
+            unreviewed: Unreviewed::default(),
+            as_of: Time(0),
+        }
+    }
+}
+
+impl Directory {
+    pub fn has_local_users(&self) -> bool {
+        self.users.values().any(|account| account.identity.is_none())
+    }
+}
+
+/// A user, as the source of a change.
+pub fn user_source(name: &Name) -> Source {
+    Source { kind: SourceKind::User, id: name.to_string(), name: name.to_string() }
+}

@@ -1,0 +1,113 @@
+//! What a change records in the audit log, and how the log is searched.
+
+use fusebox_api::{Action, AuditEntry, Source, SourceKind};
+use fusebox_shared::{Name, Time, text::Reason};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::IntoParams;
+
+use crate::ids::ServiceId;
+
+/// An audit entry, but for the time and the source that its change gives it.
+#[derive(Clone)]
+pub struct Deed {
+    pub action: Action,
+    pub environment: Option<Name>,
+    pub service: Option<Name>,
+    pub target: Option<Name>,
+    pub reason: Option<String>,
+    pub before: Value,
+    pub after: Value,
+    pub revision: Option<u64>,
+}
+
+impl Deed {
+    pub fn new(action: Action, before: impl Serialize, after: impl Serialize) -> Self {
+        let (before, after) = (json!(before), json!(after));
+        Self {
+            action,
+            before,
+            after,
+            environment: None,
+            service: None,
+            target: None,
+            reason: None,
+            revision: None,
+        }
+    }
+
+    pub fn in_service(self, id: &ServiceId, revision: Option<u64>) -> Self {
+        Self { environment: Some(id.environment.clone()), service: Some(id.name.clone()), revision, ..self }
+    }
+
+    pub fn in_environment(self, environment: &Name) -> Self {
+        Self { environment: Some(environment.clone()), ..self }
+    }
+
+    /// As the log will have it, but for its id.
+    pub fn entry(&self, source: &Source, at: Time) -> AuditEntry {
+        let Self { action, environment, service, target, reason, before, after, revision } = self.clone();
+        AuditEntry {
+            id: 0,
+            at,
+            source: source.clone(),
+            action,
+            environment,
+            service,
+            target,
+            reason,
+            before,
+            after,
+            revision,
+        }
+    }
+
+    pub fn on(self, target: &Name) -> Self {
+        Self { target: Some(target.clone()), ..self }
+    }
+
+    pub fn because(self, reason: Option<&Reason>) -> Self {
+        Self { reason: reason.map(Reason::to_string), ..self }
+    }
+
+    pub fn log(&self, source: &Source) {
+        tracing::info!(
+            action = self.action.as_str(),
+            source = source.name,
+            environment = self.environment.as_deref(),
+            service = self.service.as_deref(),
+            on = self.target.as_deref(),
+            revision = self.revision,
+            "saved"
+        );
+    }
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    #[param(inline)]
+    pub environment: Option<Name>,
+    #[param(inline)]
+    pub service: Option<Name>,
+    /// The switch, instance, user or token.
+    #[param(inline)]
+    pub target: Option<Name>,
+    /// The name of whoever made the change.
+    #[param(inline)]
+    pub source: Option<Name>,
+    #[param(inline)]
+    pub action: Option<Action>,
+    /// Text that the reason contains.
+    #[param(inline)]
+    pub reason: Option<Reason>,
+    #[param(inline)]
+    pub since: Option<Time>,
+    #[param(inline)]
+    pub until: Option<Time>,
+}
+
+/// The server itself, as the source of a change.
+pub fn fusebox() -> Source {
+    Source { kind: SourceKind::System, id: "fusebox".into(), name: "Fusebox".into() }
+}

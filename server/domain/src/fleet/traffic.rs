@@ -1,0 +1,141 @@
+//! Recent traffic, from the totals that agents report.
+//!
+//! Totals are cumulative for each boot, so a window is a difference between two reports of one agent. A control's
+//! window never spans a move of it: figures from before a flip would hide whether it worked.
+
+use std::collections::VecDeque;
+
+use fusebox_api::Traffic;
+use fusebox_shared::{
+    counters::{Counter, Counts},
+    lever::{Control, Lever, Position},
+    protocol::{Share, Status},
+};
+
+use super::member::Member;
+
+const LONGEST_WINDOW_MS: u64 = 12_000;
+/// Two messages in quick succession say nothing about a rate.
+const SHORTEST_WINDOW_MS: u64 = 500;
+const MOST_SAMPLES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// A window starts afresh when this changes. For a switch it is the share that the agent degrades.
+    mark: u64,
+    totals: Share,
+}
+
+/// Everything that one status measures.
+pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
+    let revision = status.ack.as_ref().map_or(0, |ack| ack.revision.number);
+    let mut readings = Vec::new();
+    let mut read = |control, mark, all: u64, part: u64| {
+        readings.push((control, Reading { mark, totals: Share { all, part: part.min(all) } }))
+    };
+    for (name, counts) in &status.switches {
+        read(Lever::Switch.on(name), counts.percent.into(), counts.evaluations, counts.degraded);
+    }
+    for (name, dependency) in &status.dependencies {
+        let counts = Counts::default().plus(&dependency.counts);
+        let sent = counts[Counter::Attempts];
+        let asked = sent.saturating_add(counts.sum(Counter::REJECTIONS));
+        read(Lever::Breaker.on(name), revision, asked, counts[Counter::RejectedByBreaker]);
+        read(Lever::Retries.on(name), revision, sent, counts.sum(&[Counter::Retries, Counter::Hedges]));
+    }
+    if let Some(inbound) = &status.inbound {
+        // Shedding a priority sheds the less important ones with it.
+        let (mut all, mut part) = (0u64, 0u64);
+        for (priority, shed) in inbound.shed.iter().rev() {
+            (all, part) = (all.saturating_add(shed.all), part.saturating_add(shed.part));
+            read(Lever::Priority.on(&priority.name()), revision, all, part);
+        }
+    }
+    readings
+}
+
+/// One agent's readings of one control, each with the agent's uptime.
+#[derive(Default)]
+pub struct Samples(VecDeque<(u64, Reading)>);
+
+impl Samples {
+    pub fn add(&mut self, uptime_ms: u64, reading: Reading) {
+        let continues = |(at, last): &(u64, Reading)| {
+            let (old, new) = (last.totals, reading.totals);
+            last.mark == reading.mark
+                && *at <= uptime_ms
+                && old.part <= new.part
+                && old.all - old.part <= new.all - new.part
+        };
+        if !self.0.back().is_some_and(continues) {
+            self.0.clear();
+        }
+        self.0.push_back((uptime_ms, reading));
+        while self.0.len() > MOST_SAMPLES || (self.0.len() > 2 && uptime_ms - self.0[0].0 > LONGEST_WINDOW_MS)
+        {
+            self.0.pop_front();
+        }
+    }
+
+    /// Its mark, and what it has counted under that mark.
+    fn window(&self) -> Option<(u64, Traffic)> {
+        let ((from, first), (to, last)) = (self.0.front()?, self.0.back()?);
+        let (total, affected) = (last.totals.all - first.totals.all, last.totals.part - first.totals.part);
+        let traffic = Traffic { agents: 1, window_ms: to - from, total, affected };
+        (traffic.window_ms >= SHORTEST_WINDOW_MS).then_some((last.mark, traffic))
+    }
+}
+
+fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
+    windows.reduce(|a, b| Traffic {
+        agents: a.agents + b.agents,
+        window_ms: a.window_ms.max(b.window_ms),
+        total: a.total.saturating_add(b.total),
+        affected: a.affected.saturating_add(b.affected),
+    })
+}
+
+/// For a switch, only the agents on which it stands at `position`, and those that their emergency file holds.
+pub fn through<'a>(
+    members: impl Iterator<Item = &'a Member>,
+    control: &Control,
+    position: Position,
+) -> Option<Traffic> {
+    sum(members.filter_map(|member| {
+        let (mark, traffic) = member.samples.get(control)?.window()?;
+        (control.lever != Lever::Switch || mark == u64::from(member.pin(control).unwrap_or(position).percent))
+            .then_some(traffic)
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn window(reports: &[(u64, u64, u64, u64)]) -> Option<(u64, u64, u64)> {
+        let mut samples = Samples::default();
+        for &(at, mark, all, part) in reports {
+            samples.add(at, Reading { mark, totals: Share { all, part } });
+        }
+        samples.window().map(|(_, traffic)| (traffic.window_ms, traffic.total, traffic.affected))
+    }
+
+    #[test]
+    fn a_window_begins_at_the_flip() {
+        let before = [(0, 0, 0, 0), (5000, 0, 500, 0), (6000, 100, 600, 1)];
+        assert_eq!(window(&before), None);
+        assert_eq!(window(&[&before[..], &[(7000, 100, 700, 101)]].concat()), Some((1000, 100, 100)));
+    }
+
+    #[test]
+    fn a_window_holds_the_last_two_beats() {
+        let steady: Vec<_> = (0..10).map(|beat| (beat * 5000, 50, beat * 100, beat * 50)).collect();
+        assert_eq!(window(&steady), Some((10_000, 200, 100)));
+    }
+
+    #[test]
+    fn totals_that_run_backwards_give_no_figure() {
+        assert_eq!(window(&[(0, 0, 500, 0), (5000, 0, 400, 0)]), None);
+        assert_eq!(window(&[(0, 0, 500, 0), (5000, 0, 510, 400)]), None);
+    }
+}

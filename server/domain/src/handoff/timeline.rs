@@ -1,0 +1,242 @@
+//! What happened in a shift, grouped so that many small events do not bury one large one. No I/O.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use fusebox_api::{Action, AuditEntry, Event, Item, Matter, links};
+use fusebox_shared::{
+    Time,
+    protocol::BreakerState,
+    text::{clipped, count, listed},
+    time::spoken,
+};
+use fusebox_telemetry::{MINUTE, Span};
+
+use super::{bare, item};
+use crate::{
+    fleet::{Fleet, clock::wall_time},
+    ids::ServiceId,
+    notifications::burn::Episode,
+};
+
+/// Changes to one thing that are closer than this are one group.
+const CHANGE_GAP: i64 = 30 * MINUTE;
+/// A breaker that opens again within this is in the same episode.
+const BREAKER_GAP: i64 = 5 * MINUTE;
+const MOST_EVENTS: usize = 12;
+
+/// The first and the last few, if there are many.
+fn abridged(mut events: Vec<Event>) -> Vec<Event> {
+    if events.len() > MOST_EVENTS {
+        let middle = MOST_EVENTS / 2..events.len() - (MOST_EVENTS / 2 - 1);
+        let gap = Event { at: events[middle.start].at, words: format!("… and {} more …", middle.len()) };
+        events.splice(middle, [gap]);
+    }
+    events
+}
+
+/// What a change is grouped under. None for one that the timeline leaves out.
+fn thread(entry: &AuditEntry) -> Option<String> {
+    let (family, _) = entry.action.as_str().split_once('.')?;
+    let is_of_bulk = [&entry.before, &entry.after].iter().any(|it| it["source"]["kind"] == "bulk");
+    let what = match (family, entry.action) {
+        ("note" | "handoff", _) | (_, Action::TakeOver) => return None,
+        (_, Action::RollBack | Action::StepBack) => format!("alone {}", entry.id),
+        ("override", _) if is_of_bulk => return Some(format!("bulk {}", owner(entry))),
+        ("bulk", _) => return Some(format!("bulk {}", entry.target.as_deref()?)),
+        ("override" | "steps", _) => {
+            entry.control().map_or(entry.target.as_deref()?.into(), |it| it.to_string())
+        }
+        ("policy" | "rollout", _) => format!("version {}", entry.after["version"]),
+        _ => family.into(),
+    };
+    Some(format!("{} {what}", entry.service.as_deref().unwrap_or_default()))
+}
+
+fn owner(entry: &AuditEntry) -> &str {
+    entry.after["source"]["id"].as_str().or(entry.before["source"]["id"].as_str()).unwrap_or_default()
+}
+
+fn told(entry: &AuditEntry) -> String {
+    format!("{} {}.", entry.source.name, entry.deed())
+}
+
+/// `group` is oldest first. It is told by how it ended.
+fn grouped(group: &[AuditEntry]) -> Option<Item> {
+    let is_summary = |it: &&AuditEntry| matches!(it.action, Action::EngageBulk | Action::ReleaseBulk);
+    let (last, lead) = (group.last()?, group.iter().rfind(is_summary).or(group.last())?);
+    let is_wide = group.iter().any(|it| it.service != lead.service);
+    let event = |it: &AuditEntry| {
+        let place =
+            it.service.as_ref().filter(|_| is_wide).map(|name| format!("{name}: ")).unwrap_or_default();
+        let reason = it.reason.as_ref().map(|it| format!(" “{}”", clipped(it, 200))).unwrap_or_default();
+        Event { at: it.at, words: format!("{place}{}{reason}", told(it)) }
+    };
+    let matter = match lead.action {
+        Action::RollBack => Matter::Rollback,
+        Action::StepBack => Matter::Steps,
+        _ => Matter::Change,
+    };
+    let environment = lead.environment.as_ref()?;
+    let page =
+        lead.service.as_ref().map_or(links::environment(environment), |it| links::service(environment, it));
+    Some(Item {
+        key: format!("change/{}", last.id),
+        service: lead.service.clone(),
+        at: Some(lead.at),
+        reason: lead.reason.clone(),
+        events: if group.len() > 1 { abridged(group.iter().map(event).collect()) } else { Vec::new() },
+        ..bare(matter, told(lead), links::of(lead).unwrap_or(page))
+    })
+}
+
+/// `entries` are newest first.
+pub fn changes(entries: Vec<AuditEntry>) -> Vec<Item> {
+    let mut threads = BTreeMap::<_, Vec<_>>::new();
+    for entry in entries.into_iter().rev() {
+        if let Some(thread) = thread(&entry) {
+            threads.entry(thread).or_default().push(entry);
+        }
+    }
+    let groups = threads.values().flat_map(|all| all.chunk_by(|a, b| b.at.0 - a.at.0 < CHANGE_GAP));
+    groups.filter_map(grouped).collect()
+}
+
+pub fn burn(episode: &Episode, now: Time) -> Item {
+    let length = spoken(episode.until.unwrap_or(now).since(episode.from));
+    let fired = if episode.until.is_some() { "fired" } else { "has been firing" };
+    let words = format!(
+        "The {} of SLO {} {fired} for {length}. It began at {}.",
+        episode.alert(),
+        episode.slo,
+        episode.why
+    );
+    let key = format!("burn/{} {}", episode.id, episode.until.is_some());
+    Item { key, at: Some(episode.from), ..item(&episode.service, Matter::Burn, words) }
+}
+
+/// One item for the instances that have run with no snapshot since `from`.
+pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time) -> Option<Item> {
+    let mut names = BTreeSet::new();
+    let mut longest = Duration::ZERO;
+    let mut latest = None;
+    for (agent, start) in fleet.unready.iter() {
+        let until = wall_time(start.until);
+        if until >= from {
+            names.insert(&agent.name);
+            longest = longest.max(start.lasted);
+            latest = latest.max(Some(until));
+        }
+    }
+    let at = latest?;
+    let up_to = if names.len() > 1 { "up to " } else { "" };
+    let words = format!(
+        "{} ran for {up_to}{} with no snapshot, so with no policy or override.",
+        listed(names),
+        spoken(longest)
+    );
+    Some(Item { at: Some(at), ..item(id, Matter::Agents, words) })
+}
+
+/// One item for each dependency whose breakers opened, with its episodes.
+pub fn breakers(id: &ServiceId, mut spans: Vec<Span>) -> Vec<Item> {
+    spans.retain(|span| span.state != BreakerState::Closed);
+    spans.sort_by(|a, b| (&a.dependency, a.from).cmp(&(&b.dependency, b.from)));
+    let opened = |spans: &[Span]| {
+        let times = spans.iter().filter(|span| span.state == BreakerState::Open).count().max(1) as u64;
+        let instances = BTreeSet::from_iter(spans.iter().map(|span| &span.instance)).len() as u64;
+        format!("opened {} on {}", count(times, "time"), count(instances, "instance"))
+    };
+    let length = |spans: &[Span]| {
+        spoken(Time(spans.iter().map(|span| span.until).max().unwrap_or(0)).since(Time(spans[0].from)))
+    };
+    let of_dependency = |spans: &[Span]| {
+        let mut reached = i64::MIN;
+        let episodes = Vec::from_iter(spans.chunk_by(|last, next| {
+            reached = reached.max(last.until);
+            next.from - reached < BREAKER_GAP
+        }));
+        let (first, event) = (&spans[0], |it: &&[Span]| Event {
+            at: Time(it[0].from),
+            words: format!("They {}, over {}.", opened(it), length(it)),
+        });
+        let (when, events) = match episodes.len() as u64 {
+            1 => (format!("over {}", length(spans)), Vec::new()),
+            many => {
+                (format!("in {}", count(many, "episode")), abridged(episodes.iter().map(event).collect()))
+            }
+        };
+        let why = first
+            .why
+            .as_ref()
+            .map(|why| format!(" At first, {}.", why.trim_end_matches('.')))
+            .unwrap_or_default();
+        let plain = item(
+            id,
+            Matter::Breaker,
+            format!("Breakers for {} {}, {when}.{why}", first.dependency, opened(spans)),
+        );
+        Item { at: Some(Time(first.from)), events, ..plain }
+    };
+    spans.chunk_by(|a, b| a.dependency == b.dependency).map(of_dependency).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use fusebox_shared::Name;
+    use serde_json::json;
+
+    use super::*;
+    use crate::audit::{Deed, fusebox};
+
+    fn id() -> ServiceId {
+        ServiceId { environment: Name::production(), name: "checkout".parse().unwrap() }
+    }
+
+    #[test]
+    fn four_hundred_transitions_are_one_item() {
+        let span = |number: i64| Span {
+            dependency: "db".into(),
+            instance: format!("i{}", number / 2 % 4),
+            from: number * 1000 + number / 200 * 60 * MINUTE,
+            until: number * 1000 + number / 200 * 60 * MINUTE + 1000,
+            state: if number % 2 == 0 { BreakerState::Open } else { BreakerState::HalfOpen },
+            why: Some("all 20 calls failed".into()),
+        };
+
+        let [item] = &breakers(&id(), (0..400).rev().map(span).collect())[..] else { panic!() };
+
+        assert_eq!(
+            item.words,
+            "Breakers for db opened 200 times on 4 instances, in 2 episodes. At first, all 20 calls failed."
+        );
+        assert_eq!(item.events[1].words, "They opened 100 times on 4 instances, over 3 min.");
+    }
+
+    #[test]
+    fn a_rollouts_many_steps_are_one_item_and_its_rollback_is_another() {
+        let entry = |number: u64| {
+            let action = if number == 50 { Action::RollBack } else { Action::AdvanceRollout };
+            let deed =
+                Deed::new(action, json!({ "version": 3 }), json!({ "version": 2, "canaries": number }));
+            AuditEntry {
+                id: number,
+                ..deed.in_service(&id(), Some(number)).entry(&fusebox(), Time(number as i64 * MINUTE))
+            }
+        };
+
+        let items = changes((1..=100).rev().map(entry).collect());
+
+        let told = Vec::from_iter(items.iter().map(|it| (it.matter, it.words.as_str(), it.events.len())));
+        assert_eq!(
+            told,
+            [
+                (Matter::Rollback, "Fusebox rolled version 3 back to 2.", 0),
+                (Matter::Change, "Fusebox gave version 2 to 100 instances.", 12)
+            ]
+        );
+        assert_eq!(items[1].events[6].words, "… and 88 more …");
+    }
+}

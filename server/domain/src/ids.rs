@@ -1,0 +1,23 @@
+//! The names by which services and agents are known.
+
+use fusebox_shared::Name;
+use serde::{Deserialize, Serialize};
+
+/// One process. Two that share a name are two agents, so neither can answer for the other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AgentId {
+    pub name: Name,
+    pub boot: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ServiceId {
+    pub environment: Name,
+    pub name: Name,
+}
+
+impl From<&AgentId> for fusebox_telemetry::Instance {
+    fn from(AgentId { name, boot }: &AgentId) -> Self {
+        Self { name: name.to_string(), boot: boot.to_string() }
+    }
+}

@@ -1,0 +1,203 @@
+//! One service at one revision. Never changed: a change makes the next one.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use fusebox_api::{AtExpiry, Override, Stepping, Subject, SwitchUse, strongest};
+use fusebox_shared::{
+    Name, Time,
+    lever::{Control, Position},
+    policy,
+    policy::{Policy, Switch, Written},
+    protocol::{Expiry, FORMAT, Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
+};
+use serde_json::{Value, json};
+
+use super::{carried::CarriedOverride, course::Open, descent::Descent, lineage::Lineage};
+use crate::{conflicts::Claim, ids::ServiceId, secret};
+
+/// One version of a policy.
+pub struct Edition {
+    pub version: u64,
+    pub written: Written,
+}
+
+#[derive(Clone)]
+pub struct Current {
+    pub id: ServiceId,
+    pub revision: Revision,
+    pub issued_at: Time,
+    /// The stable version.
+    pub policy: Option<Arc<Edition>>,
+    pub rollout: Option<Arc<Open>>,
+    /// Oldest first.
+    pub overrides: Vec<Override>,
+    /// Overrides that this release cannot read. They go into every snapshot, until someone releases them.
+    pub carried: Vec<CarriedOverride>,
+    /// The policy versions of which this release could read only a part.
+    pub partly_read: BTreeSet<u64>,
+    /// Each switch's last use, and those that are still being measured. Oldest first.
+    pub uses: Vec<SwitchUse>,
+    pub descents: Vec<Descent>,
+    pub lineage: Lineage,
+    /// Agents in conflict take only the overrides that were written after this revision.
+    pub opened_on: u64,
+    pub conflict: Option<Arc<Claim>>,
+}
+
+impl Edition {
+    /// Whether applying `written` over this would change nothing, not even a comment.
+    pub fn is(&self, written: &Written) -> bool {
+        self.written.document == written.document && policy::same_text(&self.written.text, &written.text)
+    }
+}
+
+impl Current {
+    /// What comes before a service's first revision. No agent is sent it.
+    pub fn before_the_first(id: ServiceId) -> Self {
+        let (policy, rollout, overrides, uses, descents, lineage, conflict) = Default::default();
+        let (revision, issued_at, opened_on) = (Revision { number: 0, id: String::new() }, Time(0), 0);
+        Self {
+            id,
+            revision,
+            issued_at,
+            policy,
+            rollout,
+            overrides,
+            carried: Vec::new(),
+            partly_read: BTreeSet::new(),
+            uses,
+            descents,
+            lineage,
+            opened_on,
+            conflict,
+        }
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.revision.number + 1
+    }
+
+    /// The next revision, which is this one with an `edit`.
+    pub fn next(&self, now: Time, edit: impl FnOnce(&mut Self)) -> Self {
+        let revision = Revision { number: self.next_number(), id: secret::id() };
+        let mut next = Self { revision, issued_at: now, ..self.annotated(edit) };
+        next.lineage.extend([&next.revision.id]);
+        next
+    }
+
+    /// The same revision, with an `edit` that agents need not know of.
+    pub fn annotated(&self, edit: impl FnOnce(&mut Self)) -> Self {
+        let mut copy = self.clone();
+        edit(&mut copy);
+        copy
+    }
+
+    /// The same revision, with another line between old and fresh overrides.
+    pub fn with_opened_on(&self, opened_on: u64) -> Self {
+        Self { opened_on, ..self.clone() }
+    }
+
+    pub fn is_canary(&self, instance: &Name) -> bool {
+        self.rollout.as_ref().is_some_and(|open| open.course.canaries.contains(instance))
+    }
+
+    /// What the canaries should run. They get the same revision and the same overrides as other instances.
+    pub fn canary_snapshot(&self) -> Snapshot {
+        self.snapshot_of(self.latest().map(Arc::as_ref), u64::MAX)
+    }
+
+    /// For an agent whose revision is not in the lineage. It has no policy, and marks the overrides that may be taken.
+    pub fn conflict_snapshot(&self) -> Snapshot {
+        self.snapshot_of(None, self.opened_on)
+    }
+
+    /// The candidate, or else the stable version.
+    pub fn latest(&self) -> Option<&Arc<Edition>> {
+        self.rollout.as_ref().map(|open| &open.candidate).or(self.policy.as_ref())
+    }
+
+    /// The stable version or the candidate, if either has this number.
+    pub fn edition(&self, version: u64) -> Option<&Arc<Edition>> {
+        self.policy.iter().chain(self.latest()).find(|edition| edition.version == version)
+    }
+
+    /// With the stable version.
+    pub fn snapshot(&self) -> Snapshot {
+        self.snapshot_of(self.policy.as_deref(), u64::MAX)
+    }
+
+    fn snapshot_of(&self, edition: Option<&Edition>, fresh_after: u64) -> Snapshot {
+        let policy = edition.map(|Edition { version, written }| SnapshotPolicy {
+            version: *version,
+            document: written.document.clone(),
+        });
+        let overrides = self.overrides.iter().map(|held| SnapshotOverride {
+            id: held.id.clone(),
+            kind: held.kind,
+            target: held.target.clone(),
+            percent: held.percent,
+            until: held.kind.is_permissive().then_some(held.until),
+            expiry: (!held.kind.is_permissive())
+                .then_some(Expiry { at: held.until, release: held.at_expiry == AtExpiry::Release }),
+            fresh: held.revision > fresh_after,
+        });
+        let mut overrides: Vec<Value> = overrides.map(|held| json!(held)).collect();
+        overrides.extend(self.carried.iter().map(|carried| carried.for_snapshot(fresh_after)));
+        Snapshot {
+            format: FORMAT,
+            environment: self.id.environment.clone(),
+            service: self.id.name.clone(),
+            revision: self.revision.clone(),
+            issued_at: self.issued_at,
+            policy: json!(policy),
+            overrides: Value::Array(overrides),
+        }
+    }
+
+    pub fn policy_version(&self) -> Option<u64> {
+        self.policy.as_ref().map(|stable| stable.version)
+    }
+
+    pub fn info(&self) -> fusebox_telemetry::health::ServiceInfo<'_> {
+        fusebox_telemetry::health::ServiceInfo { name: &self.id.name, policy: self.rules() }
+    }
+
+    pub fn rules(&self) -> Option<&Policy> {
+        self.policy.as_ref().map(|stable| &stable.written.policy)
+    }
+
+    /// With no policy a rollout has nothing to compare with, and a change of comments has nothing to compare.
+    pub fn would_feel(&self, policy: &Policy) -> bool {
+        self.rules().is_some_and(|stable| stable != policy)
+    }
+
+    /// By the stable version, or else by a candidate that some instance has.
+    pub fn declared(&self, switch: &str) -> Option<&Switch> {
+        let tried = self.rollout.iter().filter(|open| !open.course.canaries.is_empty());
+        let mut policies = self.rules().into_iter().chain(tried.map(|open| &open.candidate.written.policy));
+        policies.find_map(|policy| policy.switches.get(switch))
+    }
+
+    pub fn overrides_on<'a>(&'a self, control: &'a Control) -> impl Iterator<Item = &'a Override> {
+        self.overrides.iter().filter(move |held| held.is_on(control))
+    }
+
+    pub fn stepping(&self, control: &Control) -> Option<Stepping> {
+        self.descents.iter().find(|it| it.held.is_on(control)).map(|it| it.stepping.clone())
+    }
+
+    pub fn position(&self, control: &Control) -> Position {
+        strongest(&self.overrides, control)
+    }
+
+    /// A control as it stands, as the subject of a receipt.
+    pub fn subject(&self, control: &Control) -> Subject {
+        let position = self.position(control);
+        let strongest = self.overrides_on(control).filter(|held| held.position() == position);
+        Subject::Override {
+            control: control.clone(),
+            position,
+            overrides: strongest.map(|held| held.id.clone()).collect(),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The state of a service, as the store keeps it and as the rules read it.
+
+pub mod carried;
+pub mod course;
+pub mod current;
+pub mod descent;
+pub mod endpoint;
+pub mod lineage;

@@ -1,0 +1,284 @@
+//! An agent's reports go through the real intake and ledger, on a clock that the test moves.
+
+use std::sync::Arc;
+
+use fusebox_api::{AtExpiry, Override};
+use fusebox_shared::{
+    Name, Time,
+    lever::{OverrideKind, OverrideKind::*},
+    policy,
+    policy::PolicyFile,
+    switch::Percent,
+};
+use fusebox_telemetry::{DAY, STEP, sources::agent, watch::Watch};
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::json;
+
+use super::judge;
+use crate::{
+    audit::fusebox,
+    ids::{AgentId, ServiceId},
+    model::current::{Current, Edition},
+};
+
+const MINUTE: u64 = 12;
+const REQUESTS: u64 = 100;
+
+/// What became of the 100 requests of one report. `bad` is as the SLO judges them.
+#[derive(Clone, Copy, Default)]
+struct Beat {
+    bad: u64,
+    refusals: u64,
+    degraded: u64,
+    shed: u64,
+    rejected: u64,
+    skipped: u64,
+    /// Calls to another dependency that failed.
+    failed: u64,
+    /// Attempts at that dependency that failed, and were retried with success.
+    retried: u64,
+}
+
+struct Service {
+    watch: Watch,
+    current: Current,
+    beats: u64,
+    totals: Beat,
+}
+
+fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+fn bad(count: u64) -> Beat {
+    Beat { bad: count, ..Beat::default() }
+}
+
+/// This many requests fail because a dependency does.
+fn outage(count: u64) -> Beat {
+    Beat { failed: count, ..bad(count) }
+}
+
+/// An override of this kind spoils `count` requests.
+fn spoiled(kind: OverrideKind, count: u64) -> Beat {
+    match kind {
+        Brownout | Kill => Beat { refusals: count, ..bad(count) },
+        Shed => Beat { shed: count, ..bad(count) },
+        ForceOpen => Beat { rejected: count, ..bad(count) },
+        StopRetries => Beat { skipped: count, ..bad(count) },
+        ForceClosed => bad(0),
+    }
+}
+
+impl Service {
+    fn new(slo: &str, db: &str) -> Self {
+        let text = format!(
+            "service: a\ndependencies: {{ db: {{ timeout: 1s{db} }} }}\nslos: {{ up: {{ target: 99.9%{slo} }} }}"
+        );
+        let written = policy::parse_files(&[PolicyFile { name: String::new(), text }]).unwrap().remove(0);
+        let mut current =
+            Current::before_the_first(ServiceId { environment: Name::production(), name: name("a") });
+        current.policy = Some(Arc::new(Edition { version: 1, written }));
+        let mut service = Self { watch: Watch::default(), current, beats: 0, totals: Beat::default() };
+        service.serve(2 * MINUTE + 5, bad(0));
+        service
+    }
+
+    fn now(&self) -> Time {
+        Time(20_000 * DAY + self.beats.cast_signed() * STEP + 1700)
+    }
+
+    fn engage(&mut self, kind: OverrideKind) {
+        let now = self.now();
+        self.current.overrides.push(Override {
+            id: kind.to_string(),
+            version: 1,
+            environment: Name::production(),
+            service: name("a"),
+            kind,
+            target: name("db"),
+            percent: Percent::ALL,
+            source: fusebox(),
+            reason: "A test".into(),
+            engaged_at: now,
+            until: now,
+            at_expiry: AtExpiry::Release,
+            overdue: false,
+            release_at: None,
+            revision: 1,
+        });
+    }
+
+    fn serve(&mut self, beats: u64, each: Beat) {
+        for _ in 0..beats {
+            self.beats += 1;
+            self.totals = Beat {
+                bad: self.totals.bad + each.bad,
+                refusals: self.totals.refusals + each.refusals,
+                degraded: self.totals.degraded + each.degraded,
+                shed: self.totals.shed + each.shed,
+                rejected: self.totals.rejected + each.rejected,
+                skipped: self.totals.skipped + each.skipped,
+                failed: self.totals.failed + each.failed,
+                retried: self.totals.retried + each.retried,
+            };
+            let Beat { bad, refusals, degraded, shed, rejected, skipped, failed, retried } = self.totals;
+            let all = REQUESTS * self.beats;
+            let counts = json!({
+                "calls": all, "rejected_by_breaker": rejected,
+                "server_errors": skipped, "retries_skipped_for_override": skipped,
+            });
+            let other = json!({ "calls": all, "server_errors": failed + retried, "retries": retried });
+            let status = json!({
+                "boot": "b", "sequence": self.beats, "uptime_ms": self.beats * 5000, "agent_version": "1",
+                "origin": "server",
+                "switches": { "db": { "percent": 100, "evaluations": all, "degraded": refusals } },
+                "dependencies": { "db": { "counts": counts }, "stock": { "counts": other } },
+                "inbound": {
+                    "keyed": false, "served": { "degraded": degraded, "shed": shed }, "shed": {},
+                    "slos": { "up": { "all": all, "part": bad } },
+                },
+            });
+            let agent = AgentId { name: name("one"), boot: name("b") };
+            self.watch.hear(agent::reading(
+                (&agent).into(),
+                &serde_json::from_value(status).unwrap(),
+                self.now(),
+            ));
+            self.watch.settle(self.current.info(), self.now());
+        }
+    }
+
+    /// The service must be paging, or the answer would say nothing.
+    #[track_caller]
+    fn is_held(&self) -> bool {
+        assert!(self.watch.assessment().slos[0].is_paging());
+        judge(&self.watch, &self.current)
+    }
+}
+
+const PROTECTIVE: [OverrideKind; 5] = [Brownout, Kill, Shed, ForceOpen, StopRetries];
+
+#[test]
+fn other_trouble_holds_every_kind_until_it_would_no_longer_page() {
+    for kind in PROTECTIVE {
+        let mut service = Service::new("", "");
+        service.serve(3 * MINUTE, outage(10));
+        service.engage(kind);
+        service.serve(40 * MINUTE, Beat { bad: 30, failed: 10, ..spoiled(kind, 20) });
+        assert!(service.is_held(), "{kind}");
+
+        service.serve(30 * MINUTE, spoiled(kind, 20));
+        assert!(!service.is_held(), "{kind}");
+    }
+}
+
+#[test]
+fn an_outage_holds_an_override_that_was_engaged_hours_ago() {
+    let mut service = Service::new("", "");
+    service.serve(15 * MINUTE, outage(10));
+    service.engage(Brownout);
+    service.serve(150 * MINUTE, outage(10));
+    assert!(service.is_held());
+}
+
+#[test]
+fn one_refusal_that_spoils_many_requests_holds_nothing() {
+    for kind in [Brownout, Kill, ForceOpen, StopRetries] {
+        let reused = Beat { bad: 50, ..spoiled(kind, 1) };
+
+        // Calls to another dependency have always failed, and have harmed no request.
+        let mut healthy = Service::new("", "");
+        healthy.serve(5 * MINUTE, Beat { failed: 10, ..bad(0) });
+        healthy.engage(kind);
+        healthy.serve(MINUTE, Beat { failed: 10, ..reused });
+        assert!(!healthy.is_held(), "{kind}");
+
+        let mut recovered = Service::new("", "");
+        recovered.serve(3 * MINUTE, outage(10));
+        recovered.engage(kind);
+        recovered.serve(31 * MINUTE, Beat { retried: 10, ..reused });
+        assert!(!recovered.is_held(), "{kind}");
+
+        let mut again = Service::new("", "");
+        again.serve(2 * MINUTE, reused);
+        again.engage(kind);
+        again.serve(MINUTE, reused);
+        assert!(!again.is_held(), "{kind}");
+    }
+}
+
+#[test]
+fn a_brownout_that_fails_requests_is_not_excused_by_others_that_are_degraded() {
+    let mut service = Service::new("", "");
+    service.serve(3 * MINUTE, outage(10));
+    service.engage(Brownout);
+    service.serve(31 * MINUTE, Beat { degraded: 50, ..spoiled(Brownout, 20) });
+    assert!(!service.is_held());
+}
+
+#[test]
+fn a_degraded_answer_is_excused_only_where_the_slo_calls_it_bad() {
+    let mut strict = Service::new(", degraded: bad", "");
+    strict.engage(Brownout);
+    strict.serve(MINUTE, Beat { degraded: 50, ..spoiled(Brownout, 50) });
+    assert!(!strict.is_held());
+
+    // Half the requests are degraded, and a tenth of each half fail for another cause.
+    let mut usual = Service::new("", "");
+    usual.serve(3 * MINUTE, outage(10));
+    usual.engage(Brownout);
+    usual.serve(40 * MINUTE, Beat { refusals: 50, degraded: 45, ..outage(10) });
+    assert!(usual.is_held());
+}
+
+#[test]
+fn harmless_refusals_do_not_cancel_the_failures_before_them() {
+    let mut service = Service::new("", "");
+    service.serve(MINUTE, bad(20));
+    service.engage(Kill);
+    service.serve(MINUTE, Beat { refusals: 100, ..bad(0) });
+    assert!(service.is_held());
+}
+
+#[test]
+fn an_earlier_use_does_not_hold_the_next() {
+    for kind in PROTECTIVE {
+        let mut service = Service::new("", "");
+        service.serve(MINUTE, spoiled(kind, 20));
+        service.serve(MINUTE, bad(0));
+        service.engage(kind);
+        service.serve(MINUTE, spoiled(kind, 20));
+        assert!(!service.is_held(), "{kind}");
+    }
+}
+
+#[test]
+fn what_cannot_be_told_apart_holds_nothing() {
+    let mut unseen = Service::new("", "");
+    unseen.engage(Kill);
+    unseen.serve(MINUTE, bad(100));
+    assert!(!unseen.is_held());
+
+    let mut hedged = Service::new("", ", idempotent: true, hedge: { after: 50ms }");
+    hedged.serve(3 * MINUTE, outage(10));
+    hedged.engage(StopRetries);
+    hedged.serve(31 * MINUTE, outage(20));
+    assert!(!hedged.is_held());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 24, ..Default::default() })]
+
+    #[test]
+    fn overrides_never_hold_themselves_or_each_other(
+        turns in prop::collection::vec((0..PROTECTIVE.len(), 5..=100u64, MINUTE..15 * MINUTE), 1..5),
+    ) {
+        let mut service = Service::new("", "");
+        for (kind, count, beats) in turns {
+            service.engage(PROTECTIVE[kind]);
+            service.serve(beats, spoiled(PROTECTIVE[kind], count));
+            prop_assert!(!service.is_held());
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! What engaging, changing and expiring do to an override. No I/O.
+
+use std::time::Duration;
+
+use fusebox_api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source};
+use fusebox_shared::{Name, Time, lever::OverrideKind, switch::Percent};
+
+use crate::{
+    error::{Error, Result},
+    model::current::Current,
+    secret,
+};
+
+/// How long operators get to extend an override that expired while nobody could have.
+const NOTICE: Duration = Duration::from_secs(600);
+const OVERRIDES_PER_SERVICE: usize = 2000;
+
+/// Refuses terms that an override of this kind cannot have.
+fn checked(held: Override) -> Result<Override> {
+    if held.kind != OverrideKind::Brownout && held.percent != Percent::ALL {
+        return Err(Error::invalid(
+            "percent",
+            "only a brownout takes a share, and this acts on all traffic: leave it out",
+        ));
+    }
+    if held.kind.is_permissive() && held.at_expiry == AtExpiry::Hold {
+        return Err(Error::invalid(
+            "at_expiry",
+            "forcing a breaker closed removes a safeguard, so it cannot be held past its time",
+        ));
+    }
+    Ok(held)
+}
+
+pub fn has_room(current: &Current, more: usize) -> Result<()> {
+    match more == 0 || current.overrides.len() + more <= OVERRIDES_PER_SERVICE {
+        true => Ok(()),
+        false => Err(Error::conflict(
+            "too_many_overrides",
+            "A service holds at most 2,000 overrides. Release some.",
+        )),
+    }
+}
+
+/// The source's override on `target`, and the one of theirs that it replaces.
+pub fn engage(
+    current: &Current,
+    kind: OverrideKind,
+    target: &Name,
+    source: &Source,
+    wanted: &Engage,
+    now: Time,
+) -> Result<(Override, Option<Override>)> {
+    let control = kind.lever().on(target);
+    let own = current
+        .overrides_on(&control)
+        .find(|held| held.source.kind == source.kind && held.source.id == source.id);
+    has_room(current, usize::from(own.is_none()))?;
+    let engaged = Override {
+        id: own.map_or_else(secret::id, |own| own.id.clone()),
+        version: own.map_or(1, |own| own.version + 1),
+        environment: current.id.environment.clone(),
+        service: current.id.name.clone(),
+        kind,
+        target: target.clone(),
+        percent: wanted.percent.unwrap_or(Percent::ALL),
+        source: source.clone(),
+        reason: wanted.reason.to_string(),
+        engaged_at: own.map_or(now, |own| own.engaged_at),
+        until: now + wanted.lasts.duration(),
+        at_expiry: wanted.at_expiry.unwrap_or(AtExpiry::default_for(kind)),
+        overdue: false,
+        release_at: None,
+        revision: current.next_number(),
+    };
+    Ok((checked(engaged)?, own.cloned()))
+}
+
+pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: Time) -> Result<Override> {
+    if (wanted.percent, wanted.lasts, wanted.at_expiry) == (None, None, None) {
+        return Err(Error::invalid(
+            "for",
+            "there is nothing to change: give a share, a time or what happens at expiry",
+        ));
+    }
+    let until = wanted.lasts.map_or(held.until, |lasts| now + lasts.duration());
+    let at_expiry = wanted.at_expiry.unwrap_or(held.at_expiry);
+    if until <= now && (held.at_expiry, at_expiry) == (AtExpiry::Hold, AtExpiry::Release) {
+        return Err(Error::invalid(
+            "for",
+            "its time has passed, so this would release it: give it more time, or release it",
+        ));
+    }
+    checked(Override {
+        version: held.version + 1,
+        percent: wanted.percent.unwrap_or(held.percent),
+        until,
+        at_expiry,
+        overdue: held.overdue && until <= now,
+        release_at: held.release_at.filter(|_| until <= now && at_expiry == AtExpiry::Release),
+        revision: current.next_number(),
+        ..held.clone()
+    })
+}
+
+/// Whether a control's overrides are exactly those that the caller saw.
+pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
+    held.len() == seen.len()
+        && held.iter().all(|held| seen.contains(&Seen { id: held.id.clone(), version: held.version }))
+}
+
+/// What the clock does to `held` now, and what is left of it. The server has been able to save changes,
+/// without a break, since `watching_since`. `paging` is whether the service pages for a cause other than its
+/// overrides.
+pub fn expiry(
+    held: &Override,
+    watching_since: Time,
+    paging: bool,
+    now: Time,
+) -> Option<(Action, Option<Override>)> {
+    let unwatched = held.release_at.unwrap_or(held.until) < watching_since;
+    match held.at_expiry {
+        _ if now < held.release_at.unwrap_or(held.until) => None,
+        // Agents have already ended a permissive one by their own clocks.
+        AtExpiry::Release if held.kind.is_permissive() => Some((Action::Expire, None)),
+        at_expiry if at_expiry == AtExpiry::Hold || paging => {
+            let overdue = Override { overdue: true, release_at: None, ..held.clone() };
+            (overdue != *held).then_some((Action::Overdue, Some(overdue)))
+        }
+        _ if unwatched => Some((
+            Action::Notice,
+            Some(Override { overdue: true, release_at: Some(now + NOTICE), ..held.clone() }),
+        )),
+        _ => Some((Action::Expire, None)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{audit::fusebox, ids::ServiceId};
+
+    const MINUTE: i64 = 60_000;
+
+    fn until_minute_30(at_expiry: AtExpiry) -> Override {
+        Override {
+            id: "o".into(),
+            version: 1,
+            environment: Name::production(),
+            service: "checkout".parse().unwrap(),
+            kind: OverrideKind::Brownout,
+            target: "s".parse().unwrap(),
+            percent: Percent::ALL,
+            source: fusebox(),
+            reason: "slow".into(),
+            engaged_at: Time(0),
+            until: Time(30 * MINUTE),
+            at_expiry,
+            overdue: false,
+            release_at: None,
+            revision: 1,
+        }
+    }
+
+    fn action(held: &Override, watching_since: i64, now: i64) -> Option<Action> {
+        expiry(held, Time(watching_since), false, Time(now)).map(|(action, _)| action)
+    }
+
+    fn noticed_at_minute_60() -> Override {
+        expiry(&until_minute_30(AtExpiry::Release), Time(60 * MINUTE), false, Time(60 * MINUTE))
+            .unwrap()
+            .1
+            .unwrap()
+    }
+
+    #[test]
+    fn at_its_time_an_override_is_released_or_becomes_overdue_once() {
+        let (released, held) = (until_minute_30(AtExpiry::Release), until_minute_30(AtExpiry::Hold));
+        assert_eq!(action(&released, 0, 30 * MINUTE - 1), None);
+        assert_eq!(action(&released, 0, 30 * MINUTE), Some(Action::Expire));
+        let (_, overdue) = expiry(&held, Time(0), false, Time(30 * MINUTE)).unwrap();
+        assert!(overdue.as_ref().unwrap().overdue);
+        assert_eq!(action(&overdue.unwrap(), 0, 9999 * MINUTE), None);
+    }
+
+    #[test]
+    fn one_that_expired_unwatched_gets_ten_minutes_that_someone_could_have_seen() {
+        let noticed = noticed_at_minute_60();
+        assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE - 1), None);
+        assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE), Some(Action::Expire));
+        assert_eq!(action(&noticed, 80 * MINUTE, 80 * MINUTE), Some(Action::Notice));
+    }
+
+    #[test]
+    fn while_the_service_pages_only_a_permissive_one_is_released() {
+        let paging = |held: &Override, minute| expiry(held, Time(0), true, Time(minute * MINUTE));
+        let protective = until_minute_30(AtExpiry::Release);
+        let Some((Action::Overdue, Some(overdue))) = paging(&protective, 30) else {
+            panic!("it was not held")
+        };
+        assert_eq!((paging(&overdue, 99), action(&overdue, 0, 99 * MINUTE)), (None, Some(Action::Expire)));
+        let closed = Override { kind: OverrideKind::ForceClosed, ..protective };
+        assert_eq!(paging(&closed, 30), Some((Action::Expire, None)));
+    }
+
+    #[test]
+    fn a_permissive_one_gets_no_notice() {
+        let closed = Override { kind: OverrideKind::ForceClosed, ..until_minute_30(AtExpiry::Release) };
+        assert_eq!(action(&closed, 60 * MINUTE, 60 * MINUTE), Some(Action::Expire));
+    }
+
+    #[test]
+    fn extending_ends_a_notice_and_changing_the_share_does_not() {
+        let held = noticed_at_minute_60();
+        let current = Current::before_the_first(ServiceId {
+            environment: Name::production(),
+            name: held.service.clone(),
+        });
+        let changed =
+            |json| change(&current, &held, &serde_json::from_str(json).unwrap(), Time(61 * MINUTE)).unwrap();
+        let extended = changed(r#"{"for": "5m"}"#);
+        assert_eq!((extended.overdue, extended.release_at, extended.until), (false, None, Time(66 * MINUTE)));
+        assert_eq!(changed(r#"{"percent": 50}"#).release_at, held.release_at);
+        assert_eq!(action(&changed(r#"{"at_expiry": "hold"}"#), 0, 99 * MINUTE), None);
+    }
+}

@@ -1,0 +1,117 @@
+//! Watches the canaries of a paused rollout, which still run the candidate and can still do harm.
+//!
+//! A stage's four looks do not suit a pause, which can last for days. Old traffic would dilute new harm, and looking
+//! again and again would in the end find harm by chance. So the gates look at recent traffic alone, and a finding
+//! counts only when the traffic that comes after it shows harm too.
+
+use fusebox_api::Verdict;
+use fusebox_telemetry::figures::Figures;
+
+use super::{gates, gates::Groups};
+use crate::model::{
+    course::{Open, conditions},
+    current::Current,
+};
+
+/// Two reports from each instance. For this long after the overrides change, a report may mix before with after.
+const LOOK_EVERY_MS: u64 = 10_000;
+/// The figures start afresh after this long, once the canaries have had the stage's number of calls.
+const WINDOW_MS: u64 = 300_000;
+
+/// It is kept in memory alone, so it starts afresh when the server does.
+#[derive(Clone, Default)]
+pub struct PauseWatch {
+    pub canary: Figures,
+    pub control: Figures,
+    /// Set when harm is confirmed, with the gate's sentence.
+    pub harm: Option<String>,
+    /// The overrides under which the figures were taken. None until the rollout pauses.
+    overrides: Option<Vec<String>>,
+    is_counting: bool,
+    /// Whether the last window ended in a finding of harm.
+    is_suspect: bool,
+    window_ms: u64,
+    since_look_ms: u64,
+}
+
+impl PauseWatch {
+    pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
+        if self.is_counting {
+            let group = if is_canary { &mut self.canary } else { &mut self.control };
+            group.merge(traffic);
+        }
+    }
+
+    pub fn tick(&mut self, current: &Current, open: &Open, elapsed_ms: u64) {
+        let overrides = Some(conditions(&current.overrides));
+        if overrides != self.overrides {
+            *self = Self { overrides, ..Self::default() };
+            return;
+        }
+        self.since_look_ms += elapsed_ms;
+        if self.since_look_ms < LOOK_EVERY_MS || self.harm.is_some() {
+            return;
+        }
+        self.window_ms += std::mem::take(&mut self.since_look_ms);
+        if self.is_counting {
+            self.look(current, open);
+        } else {
+            self.is_counting = true;
+            self.start_window(false);
+        }
+    }
+
+    /// A sentence that says what the gates cannot see in this pause. None if they have a whole reference.
+    pub fn blind_spot(&self, current: &Current, open: &Open) -> Option<String> {
+        let groups = self.groups(current, open);
+        if open.course.canaries.is_empty() || groups.control.is_some() {
+            return None;
+        }
+        if groups.before.is_none_or(|before| before.volume() == 0) {
+            return Some(
+                "The canaries are not being watched, because there is no control group, and no traffic from before \
+                 the rollout to compare with."
+                    .into(),
+            );
+        }
+        let blame = groups.blame?;
+        let gates = groups.gates(0);
+        let is_watched =
+            gates.iter().any(|gate| gate.reference.all > 0 && blame.count(gate, &self.canary).is_some());
+        let extent = if is_watched {
+            "watched only for what the changed settings refuse or repeat"
+        } else {
+            "not being watched"
+        };
+        Some(format!(
+            "The canaries are {extent}, because there is no control group, and the overrides are not those from \
+             before the rollout."
+        ))
+    }
+
+    fn groups<'a>(&'a self, current: &'a Current, open: &'a Open) -> Groups<'a> {
+        Groups::new(current, open, &self.canary, &self.control, self.window_ms)
+    }
+
+    fn look(&mut self, current: &Current, open: &Open) {
+        let groups = self.groups(current, open);
+        let worst = groups.gates(0).into_iter().next().filter(|gate| gate.verdict == Verdict::Harm);
+        let finding = worst.map(|gate| gates::sentence(&gate, groups.basis()));
+        let min_calls = open.course.terms.as_ref().map_or(0, |terms| terms.min_calls);
+        match finding {
+            Some(finding) if self.is_suspect => self.harm = Some(finding),
+            Some(_) => self.start_window(true),
+            None if self.window_ms >= WINDOW_MS && self.canary.volume() >= min_calls => {
+                self.start_window(false);
+            }
+            None => {}
+        }
+    }
+
+    fn start_window(&mut self, is_suspect: bool) {
+        self.canary = Figures::default();
+        self.control = Figures::default();
+        self.window_ms = 0;
+        self.is_suspect = is_suspect;
+    }
+}

@@ -1,0 +1,135 @@
+use fusebox_api::RolloutState::*;
+use fusebox_shared::Name;
+use fusebox_telemetry::figures::Figures;
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::world::{World, name, traffic};
+use crate::model::course::Course;
+
+fn calm(_: usize, _: bool) -> Figures {
+    traffic(100, 0, 0)
+}
+
+fn started(instances: u32) -> (World, Name) {
+    let world = World::new(instances, &calm(0, false));
+    let canary = world.canaries().pop_first().unwrap();
+    (world, canary)
+}
+
+fn ticks(world: &mut World, count: u32) {
+    (0..count).for_each(|_| world.tick(calm));
+}
+
+#[test]
+fn stages_grow_and_keep_their_canaries() {
+    let (mut world, first) = started(20);
+    let mut sizes = Vec::new();
+    while world.state() == Running {
+        assert!(world.canaries().contains(&first));
+        sizes.push(world.canaries().len());
+        world.tick(calm);
+    }
+    assert_eq!(sizes, [[1; 60], [5; 60], [20; 60]].concat());
+    assert_eq!(world.state(), Complete);
+}
+
+#[test]
+fn a_canary_that_restarts_keeps_its_place_and_one_that_leaves_is_replaced() {
+    let (mut world, first) = started(4);
+    world.roster.0.remove(&first);
+    ticks(&mut world, 2);
+    world.join(first.clone());
+    ticks(&mut world, 10);
+    assert_eq!((world.canaries(), world.trial.baked_ms), ([first.clone()].into(), 50_000));
+
+    world.roster.0.remove(&first);
+    ticks(&mut world, 3);
+    assert!(world.canaries().len() == 1 && !world.canaries().contains(&first));
+}
+
+#[test]
+fn one_that_joins_waits_for_a_stage_to_take_it() {
+    let (mut world, _) = started(1);
+    world.join(name("late"));
+    ticks(&mut world, 59);
+    assert!(!world.current.is_canary(&name("late")));
+    ticks(&mut world, 1);
+    assert!(world.current.is_canary(&name("late")));
+}
+
+#[test]
+fn a_silent_canary_never_promotes_and_resuming_replaces_it() {
+    let (mut world, first) = started(4);
+    ticks(&mut world, 59);
+    world.roster.0.get_mut(&first).unwrap().is_live = false;
+    assert_eq!((world.run(calm), world.state()), (0, Paused));
+    assert_eq!(world.why, format!("There has been no report from {first} for 5 min."));
+
+    world.act(|steps| steps.resume());
+    assert!(!world.canaries().contains(&first) && world.trial.baked_ms == 0);
+    world.run(calm);
+    assert_eq!(world.state(), Complete);
+}
+
+#[test]
+fn a_canarys_rejection_rolls_back_even_while_paused() {
+    let (mut world, first) = started(4);
+    world.act(|steps| steps.pause());
+    world.roster.0.get_mut(&first).unwrap().rejection = Some("it is too new".into());
+    world.tick(calm);
+    assert_eq!((world.state(), world.why), (RolledBack, format!("{first} rejected it: it is too new.")));
+}
+
+#[test]
+fn with_no_instance_it_waits_for_one_and_pauses_at_the_deadline() {
+    let mut world = World::new(0, &Figures::default());
+    world.run(calm);
+    assert!(world.state() == Paused && world.why.contains("an instance to connect"), "{}", world.why);
+    world.act(|steps| steps.resume());
+    world.join(name("first"));
+    world.run(calm);
+    assert_eq!(world.state(), Complete);
+}
+
+#[test]
+fn a_course_that_an_earlier_release_stored_is_read_whole() {
+    let stored: serde_json::Value =
+        serde_json::from_str(include_str!("../../../../../tests/formats/course-1.json")).unwrap();
+    let course: Course = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::json!(course), stored);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 100, ..Default::default() })]
+
+    #[test]
+    fn whatever_instances_and_people_do_cohorts_stay_sound(moves in prop::collection::vec((0..9u8, 0..8u32), 1..60)) {
+        let (mut world, _) = started(5);
+        for (kind, number) in moves {
+            let (before, instance) = (world.current.clone(), name(format!("i{number}")));
+            let (state, canaries, baked) = (world.state(), world.canaries(), world.trial.baked_ms);
+            let all_live = canaries.iter().all(|it| world.roster.0.get(it).is_some_and(|it| it.is_live));
+            match (kind, state) {
+                (0, _) => world.join(instance),
+                (1, _) => drop(world.roster.0.remove(&instance)),
+                (2, _) => world.roster.0.get_mut(&instance).into_iter().for_each(|it| it.is_live = false),
+                (3, Running) => world.act(|steps| steps.pause()),
+                (3 | 4, Paused) => world.act(|steps| steps.resume()),
+                (5, _) => {
+                    world.tick(calm);
+                    prop_assert!(world.trial.baked_ms <= baked || (all_live && state == Running));
+                    prop_assert!(world.state() != Complete || all_live);
+                    prop_assert!(state != Paused || world.current.revision == before.revision);
+                }
+                _ => ticks(&mut world, 4 * number),
+            }
+            let Some(open) = world.open() else { break };
+            let now = world.canaries();
+            prop_assert!(!now.is_empty() && now.len() as u32 <= open.course.stage.size);
+            prop_assert!(now == canaries || world.current.revision.number > before.revision.number);
+            prop_assert!(now.difference(&canaries).all(|added| world.roster.0[added].is_live));
+            prop_assert!(canaries.difference(&now).all(|left| world.roster.0.get(left).is_none_or(|it| !it.is_live)));
+        }
+        prop_assert_ne!(world.state(), RolledBack);
+    }
+}

@@ -1,0 +1,71 @@
+//! One stage's watch: how long it has baked, and the traffic of both cohorts.
+
+use std::collections::BTreeMap;
+
+use fusebox_api::RolloutState;
+use fusebox_shared::{Name, Time};
+use fusebox_telemetry::figures::Figures;
+use serde::{Deserialize, Serialize};
+
+use super::{paused::PauseWatch, roster::Roster};
+use crate::model::{
+    course::{Open, UnknownFields},
+    current::Current,
+};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Trial {
+    /// The revision that began it.
+    pub since: u64,
+    /// Both are sums of ticks, so time in which the server was down counts for neither.
+    pub baked_ms: u64,
+    pub waited_ms: u64,
+    pub canary: Figures,
+    pub control: Figures,
+    /// When the bake was found to be over.
+    #[serde(skip)]
+    pub baked_at: Option<Time>,
+    /// How long each canary that has left has been away.
+    #[serde(skip)]
+    pub away_ms: BTreeMap<Name, u64>,
+    #[serde(skip)]
+    pub pause: PauseWatch,
+    #[serde(flatten)]
+    pub(super) unknown: UnknownFields,
+}
+
+impl Trial {
+    pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
+        let group = if is_canary { &mut self.canary } else { &mut self.control };
+        group.merge(traffic);
+        self.pause.count(is_canary, traffic);
+    }
+
+    /// If harm was found in a pause, puts the figures that showed it in place of the stage's.
+    pub fn keep_evidence_of_pause(&mut self) {
+        if self.pause.harm.is_some() {
+            self.canary = self.pause.canary.clone();
+            self.control = self.pause.control.clone();
+        }
+    }
+
+    pub fn tick(&mut self, current: &Current, open: &Open, roster: &Roster, elapsed_ms: u64, now: Time) {
+        if open.course.state == RolloutState::Paused {
+            self.pause.tick(current, open, elapsed_ms);
+        }
+        let (course, version) = (&open.course, Some(open.candidate.version));
+        let (RolloutState::Running, Some(terms)) = (course.state, &course.terms) else { return };
+        self.waited_ms += elapsed_ms;
+        let left = course.canaries.iter().filter(|name| !roster.0.contains_key(*name));
+        self.away_ms =
+            left.map(|name| (name.clone(), self.away_ms.get(name).unwrap_or(&0) + elapsed_ms)).collect();
+        let runs_it = |name| roster.0.get(name).is_some_and(|it| it.is_live && it.runs == version);
+        if !course.canaries.is_empty() && course.canaries.iter().all(runs_it) {
+            self.baked_ms = (self.baked_ms + elapsed_ms).min(terms.bake_ms);
+        }
+        if self.baked_ms == terms.bake_ms {
+            // It is later than now only if the clock has been set back.
+            self.baked_at = Some(self.baked_at.map_or(now, |at| at.min(now)));
+        }
+    }
+}

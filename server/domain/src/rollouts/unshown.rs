@@ -1,0 +1,57 @@
+//! What the canaries' traffic has not tested. A stage that passes says nothing of a path that never ran.
+
+use fusebox_api::Figure;
+use fusebox_shared::{
+    counters::{Counter, Counter::*},
+    policy::{Dependency, Policy},
+    text::count,
+};
+use fusebox_telemetry::{
+    Cells,
+    figures::{Figures, served},
+};
+
+const MOST_LINES: usize = 20;
+
+/// A line for each dependency, with those that the candidate changes first.
+pub fn unshown(stable: Option<&Policy>, candidate: &Policy, seen: &Figures) -> Vec<String> {
+    let mut lines = Vec::new();
+    let inbound = &candidate.inbound;
+    let has_limit = inbound.max_concurrent.is_some() || inbound.rate_limit.is_some();
+    let inbound_gap = match served(&seen.requests) {
+        0 => (*inbound != Default::default()).then_some("0 requests came"),
+        _ => (has_limit && seen.requests.or_zero(Figure::Shed) == 0).then_some("limits reached 0 times"),
+    };
+    let is_same = stable.is_some_and(|stable| stable.inbound == *inbound);
+    lines.extend(inbound_gap.map(|gap| (is_same, format!("inbound: {gap}"))));
+
+    for (name, settings) in &candidate.dependencies {
+        let is_same = stable.is_some_and(|stable| stable.dependencies.get(name) == Some(settings));
+        let gaps = match seen.get(Some(name)).filter(|cells| cells.or_zero(Calls) > 0) {
+            Some(cells) => untested(settings, cells).join(", "),
+            None => "called 0 times".into(),
+        };
+        lines.extend((!gaps.is_empty()).then(|| (is_same, format!("{name}: {gaps}"))));
+    }
+    lines.sort_by_key(|(is_same, _)| *is_same);
+    let more = lines.len().checked_sub(MOST_LINES).filter(|more| *more > 0);
+    let more = more.map(|more| format!("and {}", count(more as u64, "other")));
+    lines.into_iter().take(MOST_LINES).map(|(_, line)| line).chain(more).collect()
+}
+
+fn untested(it: &Dependency, cells: &Cells) -> Vec<&'static str> {
+    let retries = it.retry.as_ref().is_some_and(|retry| retry.max_attempts > 1);
+    let paths: [(bool, &[Counter], _); 7] = [
+        (retries, &[Retries], "retry path exercised 0 times"),
+        (true, &[Timeouts], "timeout reached 0 times"),
+        (it.breaker.as_ref().is_some_and(|it| it.enforce), &[RejectedByBreaker], "breaker rejected 0 calls"),
+        (it.bulkhead.is_some(), &[RejectedByBulkhead, Queued], "bulkhead filled 0 times"),
+        (it.rate_limit.is_some(), &[RejectedByRateLimit], "rate limit reached 0 times"),
+        (it.hedge.is_some(), &[Hedges], "hedged 0 times"),
+        (it.fallback.is_some(), Counter::FALLBACKS, "fallback used 0 times"),
+    ];
+    let never_ran = |(exists, counters, _): &(bool, &[Counter], _)| {
+        *exists && counters.iter().all(|counter| cells.or_zero(*counter) == 0)
+    };
+    paths.into_iter().filter(never_ran).map(|(.., words)| words).collect()
+}

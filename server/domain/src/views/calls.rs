@@ -1,0 +1,93 @@
+//! A service's dependencies and inbound requests, as the API shows them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fusebox_api::{Dependency, Handle, Inbound};
+use fusebox_shared::{
+    Name,
+    counters::Counts,
+    lever::{Control, Lever},
+    priority::Priority,
+    protocol::{DependencyStatus, InboundStatus, Status},
+};
+
+use super::View;
+use crate::fleet::traffic;
+
+impl View<'_> {
+    fn live_statuses(&self) -> impl Iterator<Item = &Status> {
+        self.live_members().filter_map(|member| member.status.as_ref())
+    }
+
+    /// What each live agent that calls it says.
+    pub(super) fn callers<'a>(&'a self, dependency: &'a str) -> impl Iterator<Item = &'a DependencyStatus> {
+        self.live_statuses().filter_map(move |status| status.dependencies.get(dependency))
+    }
+
+    /// What each live agent that admits requests says.
+    pub(super) fn doors(&self) -> impl Iterator<Item = &InboundStatus> {
+        self.live_statuses().filter_map(|status| status.inbound.as_ref())
+    }
+
+    /// Those that the policy declares, that overrides hold, or that agents call.
+    pub fn dependency_names(&self) -> BTreeSet<&Name> {
+        let declared = self.current.rules().into_iter().flat_map(|policy| policy.dependencies.keys());
+        let held = self
+            .current
+            .overrides
+            .iter()
+            .filter(|held| matches!(held.kind.lever(), Lever::Breaker | Lever::Retries));
+        let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
+        declared
+            .chain(held.map(|held| &held.target))
+            .chain(statuses.flat_map(|status| status.dependencies.keys()))
+            .collect()
+    }
+
+    fn handle(&self, control: Control) -> Handle {
+        let position = self.current.position(&control);
+        // Until an agent has the current overrides, its figures are about the old ones.
+        let current =
+            self.live_members().filter(|member| member.answered == Some(self.current.revision.number));
+        Handle {
+            overrides: self.current.overrides_on(&control).map(|held| self.active(held)).collect(),
+            traffic: traffic::through(current, &control, position),
+            position,
+            control,
+        }
+    }
+
+    pub fn dependency(&self, name: &Name) -> Dependency {
+        let mut breakers = BTreeMap::new();
+        self.callers(name)
+            .filter_map(|it| it.breaker)
+            .for_each(|state| *breakers.entry(state).or_default() += 1);
+        Dependency {
+            name: name.clone(),
+            declared: self.current.rules().is_some_and(|policy| policy.dependencies.contains_key(name)),
+            called_by: self.callers(name).count() as u32,
+            breakers,
+            totals: self.callers(name).fold(Counts::default(), |sum, it| sum.plus(&it.counts)).named(),
+            breaker: self.handle(Lever::Breaker.on(name)),
+            retries: self.handle(Lever::Retries.on(name)),
+        }
+    }
+
+    pub fn inbound(&self) -> Inbound {
+        let mut totals = BTreeMap::<String, u64>::new();
+        for (served, number) in self.doors().flat_map(|door| &door.served) {
+            let total = totals.entry(served.clone()).or_default();
+            *total = total.saturating_add(*number);
+        }
+
+        Inbound {
+            guarded_by: self.doors().count() as u32,
+            totals,
+            priorities: Priority::ALL
+                .iter()
+                .rev()
+                .map(|it| self.handle(Lever::Priority.on(&it.name())))
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! A service as the API shows it: what is stored, beside what its agents say.
+
+mod calls;
+pub mod health;
+mod unenforced;
+
+use std::{collections::BTreeSet, time::Instant};
+
+use fusebox_api::{
+    ActiveOverride, AgentCounts, Conflict, Engaged, Instance, InstanceState, Override, Service, ServiceState,
+    ServiceSummary, Switch,
+};
+use fusebox_shared::{
+    Name, Time,
+    lever::{Lever, Stance},
+    switch::SwitchKind,
+};
+use fusebox_telemetry::watch::Watch;
+
+use self::health::is_failing;
+use crate::{
+    fleet::{Fleet, member::Member, traffic},
+    model::current::Current,
+};
+
+pub struct View<'a> {
+    pub current: &'a Current,
+    pub fleet: &'a Fleet,
+    pub watch: &'a Watch,
+    pub now: Time,
+    /// The same moment on the monotonic clock, for the ages of agents.
+    pub instant: Instant,
+}
+
+impl View<'_> {
+    pub fn live_members(&self) -> impl Iterator<Item = &Member> {
+        self.fleet.members().values().filter(|member| member.is_live(self.instant))
+    }
+
+    pub fn counts(&self) -> AgentCounts {
+        let mut counts = AgentCounts::default();
+        for member in self.fleet.members().values() {
+            counts.total += 1;
+            *match member.state(&self.current.revision, self.instant) {
+                InstanceState::Current => &mut counts.current,
+                InstanceState::Behind => &mut counts.behind,
+                InstanceState::Stale => &mut counts.stale,
+                InstanceState::Rejecting => &mut counts.rejecting,
+            } += 1;
+        }
+        counts
+    }
+
+    pub fn summary(&self) -> ServiceSummary {
+        let (current, agents, health) = (self.current, self.counts(), self.health());
+        let held_at = |state| current.overrides.iter().any(|held| held.position().state == state);
+        let mut statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
+        let states = [
+            (ServiceState::Overdue, current.overrides.iter().any(|held| held.overdue)),
+            (ServiceState::Conflict, current.conflict.is_some()),
+            (ServiceState::Killed, held_at(Stance::Killed)),
+            (ServiceState::Rejecting, agents.rejecting > 0),
+            (ServiceState::Degraded, held_at(Stance::Degraded)),
+            (ServiceState::Overridden, !current.overrides.is_empty() || !current.carried.is_empty()),
+            (ServiceState::Emergency, statuses.any(|status| !status.emergency.is_empty())),
+            (ServiceState::Stale, agents.stale > 0 || self.watch.targets().iter().any(is_failing)),
+            (ServiceState::Behind, agents.behind > 0),
+        ];
+        let controls: BTreeSet<_> = current.overrides.iter().map(Override::control).collect();
+        ServiceSummary {
+            name: current.id.name.clone(),
+            state: states
+                .into_iter()
+                .filter(|(_, holds)| *holds)
+                .fold(health.condition, |worst, (state, _)| worst.min(state)),
+            health,
+            owner: current.rules().and_then(|policy| policy.owner.clone()),
+            policy_version: current.policy_version(),
+            rollout: current.rollout.as_ref().map(|open| open.summary()),
+            revision: current.revision.clone(),
+            unknown_overrides: current.unknown_overrides().into_iter().map(|held| held.sentence).collect(),
+            agents,
+            engaged: controls
+                .into_iter()
+                .map(|control| Engaged { position: current.position(&control), control })
+                .collect(),
+        }
+    }
+
+    pub fn service(&self) -> Service {
+        let mut switches: Vec<_> = self.switch_names().into_iter().map(|name| self.switch(name)).collect();
+        switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
+        let runbook = self.current.rules().and_then(|policy| policy.runbook.clone());
+        let dependencies = self.dependency_names().into_iter().map(|name| self.dependency(name)).collect();
+        let (assessment, losses) = (self.watch.assessment(), self.watch.losses());
+        Service {
+            summary: self.summary(),
+            conflict: self.conflict(),
+            calls: self.edges(),
+            slos: assessment.slos.clone(),
+            outliers: assessment.outliers.clone(),
+            targets: self.watch.targets(),
+            refused_reports: losses.refused_reports,
+            dropped_names: losses.dropped_names,
+            unreadable: self.current.unreadable(),
+            runbook,
+            switches,
+            dependencies,
+            inbound: self.inbound(),
+            unenforced: self.unenforced(),
+        }
+    }
+
+    pub fn conflict(&self) -> Option<Conflict> {
+        let agents = || self.live_members().filter(|member| member.is_in_conflict()).count() as u32;
+        self.current.conflict.as_ref().map(|claim| claim.shown(self.current, agents()))
+    }
+
+    /// Those that the policy declares, that overrides hold, or that agents have checked or pinned.
+    pub fn switch_names(&self) -> BTreeSet<&Name> {
+        let declared = self.current.rules().into_iter().flat_map(|policy| policy.switches.keys());
+        let held = self.current.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch);
+        let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
+        let reported = statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
+        declared.chain(held.map(|held| &held.target)).chain(reported).collect()
+    }
+
+    pub fn switch(&self, name: &Name) -> Switch {
+        let control = &Lever::Switch.on(name);
+        let (declared, position) = (self.current.declared(name), self.current.position(control));
+        let has_checked = |member: &&Member| {
+            member.status.as_ref().is_some_and(|status| status.switches.contains_key(name))
+        };
+        Switch {
+            name: name.clone(),
+            kind: declared.map_or(SwitchKind::Brownout, |switch| switch.kind),
+            declared: declared.is_some(),
+            tier: declared.map(|switch| switch.tier),
+            users_lose: declared.and_then(|switch| switch.users_lose.clone()),
+            keeps: declared.and_then(|switch| switch.keeps.clone()),
+            relieves: declared.map(|switch| switch.relieves.clone()).unwrap_or_default(),
+            runbook: declared.and_then(|switch| switch.runbook.clone()),
+            position,
+            overrides: self.current.overrides_on(control).map(|held| self.active(held)).collect(),
+            evaluated_by: self.live_members().filter(has_checked).count() as u32,
+            pinned_on: self.fleet.members().values().filter(|member| member.pin(control).is_some()).count()
+                as u32,
+            traffic: traffic::through(self.live_members(), control, position),
+            last_use: self.current.uses.iter().rfind(|it| it.switch == *name).cloned(),
+            stepping: self.current.stepping(control),
+        }
+    }
+
+    pub fn active(&self, held: &Override) -> ActiveOverride {
+        let applied = self.live_members().filter(|member| member.obeys(held)).count() as u32;
+        let (agents, stepping) = (self.fleet.members().len() as u32, self.current.stepping(&held.control()));
+        ActiveOverride { held: held.clone(), applied, agents, stepping }
+    }
+
+    pub fn instances(&self) -> Vec<Instance> {
+        let members = self.fleet.members().iter();
+        let described = members.map(|(id, member)| {
+            let status = member.status.as_ref();
+            Instance {
+                name: id.name.clone(),
+                boot: id.boot.clone(),
+                state: member.state(&self.current.revision, self.instant),
+                last_heard: member.last_heard(),
+                agent_version: status.map(|status| status.agent_version.clone()),
+                origin: status.and_then(|status| status.origin),
+                revision: member.ack().map(|ack| ack.revision.number),
+                policy_version: status.and_then(|status| status.policy_version),
+                canary: self.current.is_canary(&id.name),
+                rejections: member.rejections(),
+                warnings: status.map(|status| status.warnings.clone()).unwrap_or_default(),
+                emergency: status.map(|status| status.emergency.clone()).unwrap_or_default(),
+            }
+        });
+        described.collect()
+    }
+}

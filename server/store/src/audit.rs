@@ -1,0 +1,149 @@
+//! The audit log.
+
+use std::ops::Range;
+
+use fusebox_api::{Action, AuditEntry, Source};
+use fusebox_domain::{
+    audit::{Deed, Filter},
+    ids::ServiceId,
+};
+use fusebox_shared::Time;
+use sqlx::{any::AnyRow, query};
+
+use crate::{
+    Connection, Result,
+    cells::{Cells, readable, to_json},
+    rows::{Rows, Statements, integer, text},
+};
+
+pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) -> Result<()> {
+    let mut statements = Statements::default();
+    add_all(&mut statements, at, source, std::slice::from_ref(deed))?;
+    statements.send(db).await
+}
+
+/// Changes take turns, so the next ids are free and ids rise in the order of commit.
+pub(super) fn add_all(statements: &mut Statements, at: Time, source: &Source, deeds: &[Deed]) -> Result<()> {
+    let mut rows = Rows::default();
+    for deed in deeds {
+        rows.push([
+            integer("at", at.0),
+            text("source_kind", source.kind.as_str()),
+            text("source_id", source.id.as_str()),
+            text("source_name", source.name.as_str()),
+            text("action", deed.action.as_str()),
+            text("environment", deed.environment.as_deref()),
+            text("service", deed.service.as_deref()),
+            text("target", deed.target.as_deref()),
+            text("reason", deed.reason.as_deref()),
+            text("reason_lower", deed.reason.as_deref().map(str::to_lowercase)),
+            text("before_json", to_json(&deed.before)?),
+            text("after_json", to_json(&deed.after)?),
+            integer("revision", deed.revision),
+        ]);
+    }
+    let insert = "INSERT INTO audit (id, at, source_kind, source_id, source_name, action, environment, service, target,
+                                     reason, reason_lower, before_json, after_json, revision)
+                  SELECT (SELECT COALESCE(MAX(id), 0) FROM audit) + 1 + ordinal, at, source_kind, source_id, source_name,
+                         action, environment, service, target, reason, reason_lower, before_json, after_json, revision
+                  FROM given";
+    statements.add(&rows, insert)
+}
+
+/// Up to `most` entries with ids under `below`, newest first.
+pub async fn list(
+    db: &mut Connection,
+    filter: &Filter,
+    with_access: bool,
+    below: i64,
+    most: usize,
+) -> Result<Vec<AuditEntry>> {
+    let literal = |text: String| text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let known_actions: String = Action::ALL.iter().map(|action| format!(" {action} ")).collect();
+    let rows = query(
+        "SELECT * FROM audit
+         WHERE id < $1 AND at >= $2 AND at < $3
+           AND ($4 = '' OR environment = $4) AND ($5 = '' OR service = $5) AND ($6 = '' OR target = $6)
+           AND ($7 = '' OR LOWER(source_name) = LOWER($7))
+           AND ($8 = '' OR action = $8 OR ($8 = 'unknown' AND $12 NOT LIKE '% ' || action || ' %'))
+           AND ($9 = '' OR reason_lower LIKE $9 ESCAPE '!')
+           AND ($10 = 1 OR (action NOT LIKE 'user.%' AND action NOT LIKE 'token.%'))
+         ORDER BY id DESC LIMIT $11",
+    )
+    .bind(below)
+    .bind(filter.since.map_or(i64::MIN, |time| time.0))
+    .bind(filter.until.map_or(i64::MAX, |time| time.0))
+    .bind(filter.environment.as_deref().unwrap_or_default())
+    .bind(filter.service.as_deref().unwrap_or_default())
+    .bind(filter.target.as_deref().unwrap_or_default())
+    .bind(filter.source.as_deref().unwrap_or_default())
+    .bind(filter.action.map_or("", |action| action.as_str()))
+    .bind(filter.reason.as_ref().map_or(String::new(), |words| format!("%{}%", literal(words.to_string()))))
+    .bind(i64::from(with_access))
+    .bind(most as i64)
+    .bind(known_actions);
+    Ok(readable("audit", &rows.fetch_all(db).await?, entry))
+}
+
+/// The newest `most` of a service's entries within `range`.
+pub async fn of_service(
+    db: &mut Connection,
+    id: &ServiceId,
+    range: Range<i64>,
+    most: usize,
+) -> Result<Vec<AuditEntry>> {
+    let select = query(
+        "SELECT * FROM audit WHERE environment = $1 AND service = $2 AND at >= $3 AND at < $4
+         ORDER BY at DESC, id DESC LIMIT $5",
+    );
+    let select =
+        select.bind(id.environment.as_str()).bind(id.name.as_str()).bind(range.start).bind(range.end);
+    Ok(readable("audit", &select.bind(most as i64).fetch_all(db).await?, entry))
+}
+
+/// The newest `most` of an environment's entries from `since` on, newest first.
+pub async fn of_environment(
+    db: &mut Connection,
+    environment: &str,
+    since: Time,
+    most: usize,
+) -> Result<Vec<AuditEntry>> {
+    let select = query(
+        "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND action NOT LIKE 'token.%'
+         ORDER BY at DESC, id DESC LIMIT $3",
+    );
+    let rows = select.bind(environment).bind(since.0).bind(most as i64).fetch_all(db).await?;
+    Ok(readable("audit", &rows, entry))
+}
+
+/// The entry that ended an override.
+pub async fn ending_of(db: &mut Connection, service: &ServiceId, id: &str) -> Result<Option<AuditEntry>> {
+    if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(None);
+    }
+    let row = query(
+        "SELECT * FROM audit WHERE environment = $1 AND service = $2 AND after_json = 'null' AND before_json LIKE $3
+         ORDER BY id DESC LIMIT 1",
+    )
+    .bind(service.environment.as_str())
+    .bind(service.name.as_str())
+    .bind(format!("%\"id\":\"{id}\"%"));
+    row.fetch_optional(db).await?.as_ref().map(entry).transpose()
+}
+
+/// An entry that this release does not understand is still listed, with its time, its source and its reason.
+fn entry(row: &AnyRow) -> Result<AuditEntry> {
+    Ok(AuditEntry {
+        id: row.number("id")?,
+        at: row.time("at")?,
+        source: row.source()?,
+        action: row.parsed("action").unwrap_or(Action::Unknown),
+        environment: row.maybe("environment").unwrap_or_default(),
+        service: row.maybe("service").unwrap_or_default(),
+        target: row.maybe("target").unwrap_or_default(),
+        reason: row.text("reason")?,
+        before: row.json("before_json").unwrap_or_default(),
+        after: row.json("after_json").unwrap_or_default(),
+        revision: row.integer("revision")?.map(i64::cast_unsigned),
+    })
+}

@@ -1,0 +1,141 @@
+//! Reads a row's cells as the domain's types. A cell that does not fit is an error, never a default.
+//!
+//! A newer replica may store words that this release does not know. Whoever reads several rows must then skip or carry
+//! that row alone, with [`readable`] or [`readable_part`].
+
+use std::str::FromStr;
+
+use fusebox_api::{Source, SourceKind};
+use fusebox_shared::Time;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+use sqlx::{
+    Any, Row,
+    any::{AnyArguments, AnyRow},
+    query::Query,
+};
+
+use crate::{Connection, Error, Result};
+
+pub fn damaged(column: &str, why: impl ToString) -> Error {
+    Error(sqlx::Error::ColumnDecode { index: column.into(), source: why.to_string().into() })
+}
+
+pub fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Error(sqlx::Error::Encode(error.into())))
+}
+
+/// Decodes each row, and leaves out those that cannot be decoded.
+pub fn readable<T>(table: &str, rows: &[AnyRow], decode: impl Fn(&AnyRow) -> Result<T>) -> Vec<T> {
+    let mut items = Vec::new();
+    for row in rows {
+        match decode(row) {
+            Ok(item) => items.push(item),
+            // Jobs read some tables every second, so a warning would flood the log.
+            Err(error) => tracing::debug!(%error, table, "a row that cannot be read was skipped"),
+        }
+    }
+    items
+}
+
+/// Adds to the object `kept` each field of `stored` with which it is still readable. Of a field that is itself an
+/// object, such as a policy's switches, the readable entries are kept.
+pub fn readable_part(mut kept: Value, stored: &Value, is_readable: impl Fn(&Value) -> bool) -> Value {
+    for (field, value) in stored.as_object().into_iter().flatten() {
+        let mut trial = kept.clone();
+        trial[field] = value.clone();
+        if !is_readable(&trial)
+            && let Some(entries) = value.as_object()
+        {
+            let mut good_entries = Map::new();
+            for (name, entry) in entries {
+                trial[field] = json!({ name.as_str(): entry });
+                if is_readable(&trial) {
+                    good_entries.insert(name.clone(), entry.clone());
+                }
+            }
+            trial[field] = Value::Object(good_entries);
+        }
+        if is_readable(&trial) {
+            kept = trial;
+        }
+    }
+    kept
+}
+
+/// The JSON in the `body` column of one row.
+pub async fn body<T: DeserializeOwned>(
+    db: &mut Connection,
+    select: Query<'_, Any, AnyArguments>,
+) -> Result<Option<T>> {
+    select.fetch_optional(db).await?.map(|row| row.json("body")).transpose()
+}
+
+/// The JSON in the `body` column of each row, where it can be read.
+pub async fn bodies<T: DeserializeOwned>(
+    db: &mut Connection,
+    select: Query<'_, Any, AnyArguments>,
+) -> Result<Vec<T>> {
+    let rows = select.fetch_all(db).await?;
+    Ok(readable(std::any::type_name::<T>(), &rows, |row| row.json("body")))
+}
+
+pub trait Cells {
+    fn text(&self, column: &str) -> Result<Option<String>>;
+    fn integer(&self, column: &str) -> Result<Option<i64>>;
+
+    fn maybe<T: FromStr<Err: ToString>>(&self, column: &str) -> Result<Option<T>> {
+        self.text(column)?.map(|text| text.parse().map_err(|why| damaged(column, why))).transpose()
+    }
+
+    fn parsed<T: FromStr<Err: ToString>>(&self, column: &str) -> Result<T> {
+        self.maybe(column)?.ok_or_else(|| damaged(column, "null"))
+    }
+
+    fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        serde_json::from_str(&self.parsed::<String>(column)?).map_err(|why| damaged(column, why))
+    }
+
+    fn number<T: TryFrom<u64, Error: ToString>>(&self, column: &str) -> Result<T> {
+        let number = self.integer(column)?.and_then(|number| u64::try_from(number).ok());
+        T::try_from(number.ok_or_else(|| damaged(column, "null or negative"))?)
+            .map_err(|why| damaged(column, why))
+    }
+
+    fn flag(&self, column: &str) -> Result<bool> {
+        Ok(self.number::<u64>(column)? != 0)
+    }
+
+    fn time(&self, column: &str) -> Result<Time> {
+        self.number(column).map(Time)
+    }
+
+    fn source(&self) -> Result<Source> {
+        Ok(Source {
+            kind: self.parsed("source_kind").unwrap_or(SourceKind::Unknown),
+            id: self.parsed("source_id")?,
+            name: self.parsed("source_name")?,
+        })
+    }
+}
+
+impl Cells for AnyRow {
+    fn text(&self, column: &str) -> Result<Option<String>> {
+        Ok(self.try_get(column)?)
+    }
+
+    fn integer(&self, column: &str) -> Result<Option<i64>> {
+        Ok(self.try_get(column)?)
+    }
+}
+
+pub trait BindSource {
+    /// Binds `source_kind`, `source_id` and `source_name`.
+    fn bind_source(self, source: &Source) -> Self;
+}
+
+impl BindSource for Query<'_, Any, AnyArguments> {
+    fn bind_source(self, source: &Source) -> Self {
+        self.bind(source.kind.as_str()).bind(source.id.as_str()).bind(source.name.as_str())
+    }
+}

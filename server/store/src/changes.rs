@@ -1,0 +1,103 @@
+//! The log of the latest changes, by which memory follows the store.
+
+use fusebox_domain::{ids::ServiceId, secret};
+use fusebox_shared::Time;
+use serde::{Deserialize, Serialize};
+use sqlx::query;
+
+use crate::{
+    Connection, Result,
+    cells::{Cells, to_json},
+};
+
+const KEPT: i64 = 1000;
+
+/// One change in one history.
+#[derive(Clone, Default, PartialEq)]
+pub struct Mark {
+    pub generation: u64,
+    stamp: String,
+}
+
+/// What a change makes other servers read again.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Touched {
+    pub everything: bool,
+    pub access: bool,
+    pub environments: bool,
+    pub targets: bool,
+    pub services: Vec<ServiceId>,
+}
+
+pub enum News {
+    None,
+    Some(Mark, Touched),
+    /// The store's history does not have the mark.
+    Backwards,
+}
+
+impl Touched {
+    pub fn everything() -> Self {
+        Self { everything: true, ..Self::default() }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.everything |= other.everything;
+        self.access |= other.access;
+        self.environments |= other.environments;
+        self.targets |= other.targets;
+        self.services.extend(other.services);
+    }
+}
+
+/// Raises the generation. On PostgreSQL this also holds back other writers until the transaction ends.
+pub async fn next(db: &mut Connection) -> Result<Mark> {
+    let row = query("UPDATE meta SET generation = generation + 1 RETURNING generation").fetch_one(db).await?;
+    Ok(Mark { generation: row.number("generation")?, stamp: secret::id() })
+}
+
+/// Holds back other writers in the same way, for a write that nobody has to read again.
+pub async fn take_turn(db: &mut Connection) -> Result<()> {
+    query("UPDATE meta SET generation = generation").execute(db).await?;
+    Ok(())
+}
+
+pub async fn add(db: &mut Connection, mark: &Mark, touched: &Touched) -> Result<()> {
+    let generation = mark.generation.cast_signed();
+    if generation % 100 == 0 {
+        query("DELETE FROM changes WHERE generation < $1").bind(generation - KEPT).execute(&mut *db).await?;
+    }
+    let insert = query("INSERT INTO changes (generation, stamp, touched) VALUES ($1, $2, $3)");
+    insert.bind(generation).bind(mark.stamp.as_str()).bind(to_json(touched)?).execute(db).await?;
+    Ok(())
+}
+
+pub async fn since(db: &mut Connection, known: &Mark) -> Result<News> {
+    let select = query("SELECT * FROM changes WHERE generation >= $1 ORDER BY generation");
+    let rows = select.bind(known.generation.cast_signed()).fetch_all(db).await?;
+    let mark = |row: &sqlx::any::AnyRow| {
+        Result::Ok(Mark { generation: row.number("generation")?, stamp: row.parsed("stamp")? })
+    };
+    let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(News::Backwards) };
+    let (first, last) = (mark(first)?, mark(last)?);
+    if first.generation > known.generation {
+        return Ok(News::Some(last, Touched::everything()));
+    } else if first != *known {
+        return Ok(News::Backwards);
+    }
+    let mut touched = Touched::default();
+    for row in &rows[1..] {
+        // If a newer release has written this in another form, reading everything is sure to cover it.
+        touched.add(row.json("touched").unwrap_or_else(|_| Touched::everything()));
+    }
+    touched.services.sort();
+    touched.services.dedup();
+    Ok(if last == *known { News::None } else { News::Some(last, touched) })
+}
+
+/// Records that a server has come up on the store, unless one has done so `since`. Tells whether this is the first.
+pub async fn open(db: &mut Connection, since: Time, now: Time) -> Result<bool> {
+    let update = query("UPDATE meta SET opened_at = $1 WHERE opened_at < $2").bind(now.0).bind(since.0);
+    Ok(update.execute(db).await?.rows_affected() == 1)
+}

@@ -1,0 +1,97 @@
+//! What agents hold from another history, and the revisions that are part of this one.
+//!
+//! # Old and fresh overrides
+//! Agents in conflict take only the overrides that were written after a service's revision `opened_on`. Any start may
+//! be the first on a store that was put back unnoticed, so each start moves that line to the newest revision. If it was
+//! only a restart, the first agent to report the conflict shows that, and the line moves back.
+
+use fusebox_domain::ids::ServiceId;
+use fusebox_shared::Time;
+use sqlx::{Executor, any::AnyRow, query};
+
+use crate::{
+    Connection, Result, about,
+    cells::{Cells, to_json},
+    rows::{Rows, Statements, integer, text},
+    writes::Edit,
+};
+
+pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
+    let mut rows = Rows::default();
+    for Edit { before, after } in edits {
+        if before.conflict != after.conflict {
+            let claim = after.conflict.as_deref().map(to_json).transpose()?;
+            rows.push_for(&after.id, [text("claim", claim), integer("opened_on", after.opened_on)]);
+        }
+    }
+    let update = "UPDATE services SET conflict = g.claim, opened_on = g.opened_on FROM given g
+                  WHERE services.environment = g.environment AND services.name = g.service";
+    statements.add(&rows, update)
+}
+
+/// Makes old the overrides that the store has now. A restart in a conflict leaves fresh what was engaged during it.
+pub async fn draw_line_at_start(db: &mut Connection) -> Result<()> {
+    let update = "UPDATE services SET opened_on = (
+                      SELECT COALESCE(MAX(number), 0) FROM revisions r
+                      WHERE r.environment = services.environment AND r.service = services.name)
+                  WHERE conflict IS NULL";
+    query(update).execute(db).await?;
+    Ok(())
+}
+
+/// Makes old, for good, every override in a store that is known to have been restored or replaced.
+pub async fn draw_line_at_restore(db: &mut Connection) -> Result<()> {
+    let statements = "
+        UPDATE services SET opened_on = (
+            SELECT COALESCE(MAX(number), 0) FROM revisions r
+            WHERE r.environment = services.environment AND r.service = services.name);
+        DELETE FROM restored_revisions;
+        INSERT INTO restored_revisions (environment, service, number)
+        SELECT environment, name, opened_on FROM services";
+    db.execute(statements).await?;
+    Ok(())
+}
+
+/// The last revision that may be from before the store went backwards, given one that the store has lost.
+pub async fn last_old_revision(
+    db: &mut Connection,
+    id: &ServiceId,
+    lost_number: u64,
+    lost_issued_at: Time,
+) -> Result<u64> {
+    let select = "SELECT number FROM restored_revisions WHERE environment = $1 AND service = $2";
+    let row = about(id, select).fetch_optional(&mut *db).await?;
+    let restored: Option<u64> = row.map(|row| row.number("number")).transpose()?;
+    // Until an agent has followed the restored store, a conflict comes from that restore, whatever any clock says.
+    if let Some(restored) = restored {
+        let select = "SELECT number FROM revisions
+                      WHERE environment = $1 AND service = $2 AND number > $3 AND applied > 0 LIMIT 1";
+        if about(id, select).bind(restored.cast_signed()).fetch_optional(&mut *db).await?.is_none() {
+            return Ok(restored);
+        }
+    }
+    // What the two histories share came before the lost revision, both in number and in time.
+    let select = "SELECT COALESCE(MAX(number), 0) AS number FROM revisions
+                  WHERE environment = $1 AND service = $2 AND number < $3 AND saved_at <= $4";
+    let select = about(id, select).bind(lost_number.cast_signed()).bind(lost_issued_at.0);
+    let last_shared: u64 = select.fetch_one(db).await?.number("number")?;
+    Ok(last_shared.max(restored.unwrap_or(0)))
+}
+
+pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Result<()> {
+    let insert =
+        "INSERT INTO settled_revisions (environment, service, id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    about(id, insert).bind(revision.to_owned()).execute(db).await?;
+    Ok(())
+}
+
+/// For each given service, the revisions after its `known_revision` from which an agent may go on to the newest.
+/// Those of another history have the number 0.
+pub(super) async fn lineage(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, r.id, r.number, r.awaited FROM given g CROSS JOIN revisions r
+                  WHERE r.environment = g.environment AND r.service = g.service AND r.number > g.known_revision
+                  UNION ALL
+                  SELECT g.ordinal, s.id, 0, 0 FROM given g CROSS JOIN settled_revisions s
+                  WHERE s.environment = g.environment AND s.service = g.service";
+    given.look_up(db, select).await
+}

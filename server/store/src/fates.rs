@@ -1,0 +1,109 @@
+//! What has become of each policy version, with the course of its rollout.
+
+use std::collections::BTreeMap;
+
+use fusebox_api::{Fate, RolloutState};
+use fusebox_domain::{
+    ids::ServiceId,
+    model::{course::Course, current::Current},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sqlx::{any::AnyRow, query};
+
+use crate::{
+    Connection, Result,
+    cells::{Cells, damaged, readable_part, to_json},
+    rows::{Rows, Statements, integer, text},
+};
+
+/// The fates that a change sets, by service and version. One statement may not write a row twice, so they are merged.
+#[derive(Default)]
+pub(super) struct Fates(BTreeMap<(ServiceId, u64), NewFate>);
+
+/// What is `None` stays as it is stored.
+struct NewFate {
+    fate: Fate,
+    stable_at: Option<u64>,
+    course: Option<String>,
+}
+
+impl Fates {
+    pub fn set(&mut self, at: &Current, version: u64, fate: Fate, course: Option<&Course>) -> Result<()> {
+        let key = (at.id.clone(), version);
+        let new = self.0.entry(key).or_insert(NewFate { fate, stable_at: None, course: None });
+        new.fate = fate;
+        if fate == Fate::Stable {
+            new.stable_at = Some(at.revision.number);
+        }
+        if let Some(course) = course {
+            new.course = Some(to_json(course)?);
+        }
+        Ok(())
+    }
+
+    pub fn save(self, statements: &mut Statements) -> Result<()> {
+        let mut rows = Rows::default();
+        for ((id, version), new) in self.0 {
+            let cells = [
+                integer("version", version),
+                text("fate", new.fate.as_str()),
+                integer("stable_at", new.stable_at),
+                text("course", new.course),
+            ];
+            rows.push_for(&id, cells);
+        }
+        let on_conflict = "ON CONFLICT (environment, service, version) DO UPDATE
+                           SET fate = excluded.fate, stable_at = COALESCE(excluded.stable_at, fates.stable_at),
+                               course = COALESCE(excluded.course, fates.course)";
+        statements.insert(&rows, "fates", on_conflict)
+    }
+}
+
+pub async fn course(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Course>> {
+    let row = query(
+        "SELECT course FROM fates WHERE environment = $1 AND service = $2 AND version = $3 AND course IS NOT NULL",
+    )
+    .bind(id.environment.as_str())
+    .bind(id.name.as_str())
+    .bind(version.cast_signed());
+    row.fetch_optional(db).await?.map(|row| row.json("course")).transpose()
+}
+
+/// For each given service, the version that awaits approval or is being rolled out.
+pub(super) async fn open(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, f.version, f.fate, f.course FROM given g CROSS JOIN fates f
+                  WHERE f.environment = g.environment AND f.service = g.service
+                    AND f.fate IN ('awaiting_approval', 'rolling_out')
+                  ORDER BY f.version DESC";
+    given.look_up(db, select).await
+}
+
+/// The course in a row from [`open`]. If this release can read only part of it, the canaries keep their candidate and
+/// the rollout counts as paused, so that this server does not move it on.
+pub(super) fn open_course(row: &AnyRow, stable: Option<u64>) -> Result<Course> {
+    if let Ok(course) = row.json("course") {
+        return Ok(course);
+    }
+    let stored: Value = row.json("course").unwrap_or_default();
+    let known =
+        readable_part(json!(Course::new(stable, None)), &stored, |part| Course::deserialize(part).is_ok());
+    let mut course = Course::deserialize(&known).map_err(|why| damaged("course", why))?;
+    if row.parsed::<Fate>("fate")? == Fate::RollingOut {
+        course.state = RolloutState::Paused;
+        course.why = "This release of Fusebox can read only part of this rollout. Use a newer server.".into();
+    }
+    Ok(course)
+}
+
+/// The last version to be stable that was not rolled back.
+pub async fn last_replaced(db: &mut Connection, id: &ServiceId) -> Result<Option<u64>> {
+    let row = query(
+        "SELECT version FROM fates WHERE environment = $1 AND service = $2 AND fate = $3
+         ORDER BY stable_at DESC LIMIT 1",
+    )
+    .bind(id.environment.as_str())
+    .bind(id.name.as_str())
+    .bind(Fate::Replaced.as_str());
+    row.fetch_optional(db).await?.map(|row| row.number("version")).transpose()
+}

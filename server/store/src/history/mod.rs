@@ -1,0 +1,133 @@
+//! The stored history. On SQLite it has its own file, and on both its own connections and migrations, so that it
+//! never holds what a kill switch needs. It is opened at first use: the server runs without it.
+//!
+//! A query reads a row that cannot be decoded as a gap, and logs it.
+
+mod writing;
+
+use std::ops::Range;
+
+use fusebox_domain::ids::ServiceId;
+use fusebox_telemetry::{Block, CursorPages, Cursors, DAY, Part, Span, TIERS, Tier, row::Row};
+use sqlx::Row as _;
+use tokio::sync::OnceCell;
+
+pub use self::writing::{add, due, roll_up};
+use crate::{Connection, Place, Result, Store, Transaction, about, cells::Cells, migrations::Schema};
+
+pub const SPANS_KEPT: i64 = 3 * DAY;
+/// For one service, so that flapping breakers on a large fleet cannot fill the disk.
+pub const MOST_SPANS: i64 = 20_000;
+
+pub struct History {
+    place: Place,
+    store: OnceCell<Store>,
+}
+
+impl History {
+    pub fn beside(main: &Store) -> Self {
+        Self { place: main.place.of_history(), store: OnceCell::new() }
+    }
+
+    async fn store(&self) -> Result<&Store> {
+        let open = async || {
+            Schema::History.migrate(&mut self.place.connect(true).await?, None).await?;
+            Result::Ok(Store::at(self.place.clone()))
+        };
+        self.store.get_or_try_init(open).await
+    }
+
+    pub async fn begin(&self) -> Result<Transaction> {
+        self.store().await?.begin().await
+    }
+
+    pub async fn reader(&self) -> Result<Box<Connection>> {
+        self.store().await?.reader().await
+    }
+
+    /// For several reads that see the same moment, so that no block is missed or seen twice as it is rolled up.
+    pub async fn snapshot(&self) -> Result<Transaction> {
+        self.store().await?.reader_snapshot().await
+    }
+
+    pub async fn close(&self) {
+        if let Some(store) = self.store.get() {
+            store.close().await;
+        }
+    }
+}
+
+/// None if any page cannot be decoded. Without its cursor, an agent's totals would be counted again from zero.
+pub async fn cursor_pages(db: &mut Connection, id: &ServiceId) -> Result<Option<CursorPages>> {
+    let select =
+        "SELECT CAST(0 AS BIGINT), packed FROM history_cursors WHERE environment = $1 AND service = $2
+         UNION ALL
+         SELECT page, packed FROM history_cursor_pages WHERE environment = $1 AND service = $2";
+    let mut pages = CursorPages::default();
+    for row in about(id, select).fetch_all(db).await? {
+        if pages.add_page(row.try_get(0)?, &row.try_get::<Vec<u8>, _>(1)?).is_err() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(pages))
+}
+
+/// For showing breakers' open spans. Cursors that cannot be decoded are read as none.
+pub async fn cursors(db: &mut Connection, id: &ServiceId) -> Result<Cursors> {
+    Ok(cursor_pages(db, id).await?.unwrap_or_default().cursors)
+}
+
+/// The blocks of one tier that hold any of `range`.
+pub async fn rows_of(
+    db: &mut Connection,
+    id: &ServiceId,
+    part: Part,
+    tier: Tier,
+    range: Range<i64>,
+) -> Result<Vec<Row>> {
+    let select = "SELECT start_at, packed FROM history_blocks
+                  WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4
+                    AND start_at > $5 AND start_at < $6";
+    let select = about(id, select).bind(part as i64).bind(tier.width);
+    let rows = select.bind(range.start.saturating_sub(tier.span)).bind(range.end).fetch_all(db).await?;
+    let block = |start| Block { part, width: tier.width, start };
+    rows.iter().map(|row| Ok(Row { block: block(row.try_get(0)?), packed: row.try_get(1)? })).collect()
+}
+
+/// The blocks of every tier that hold any of `range`.
+pub async fn rows(db: &mut Connection, id: &ServiceId, part: Part, range: Range<i64>) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for tier in TIERS {
+        rows.extend(rows_of(db, id, part, tier, range.clone()).await?);
+    }
+    Ok(rows)
+}
+
+/// The newest `most` of the spans that have ended and touch `range`. An empty `dependency` stands for all.
+pub async fn spans(
+    db: &mut Connection,
+    id: &ServiceId,
+    dependency: &str,
+    range: Range<i64>,
+    most: i64,
+) -> Result<Vec<Span>> {
+    let select = "SELECT * FROM history_spans
+                  WHERE environment = $1 AND service = $2 AND ($3 = '' OR dependency = $3)
+                    AND until_at > $4 AND from_at < $5
+                  ORDER BY until_at DESC LIMIT $6";
+    let select = about(id, select).bind(dependency.to_owned()).bind(range.start).bind(range.end).bind(most);
+    let mut spans = Vec::new();
+    for row in select.fetch_all(db).await? {
+        // A span in a state that only a later release knows is shown as a gap.
+        let Ok(state) = row.parsed("state") else { continue };
+        spans.push(Span {
+            dependency: row.parsed("dependency")?,
+            instance: row.parsed("instance")?,
+            from: row.time("from_at")?.0,
+            until: row.time("until_at")?.0,
+            state,
+            why: row.text("why")?,
+        });
+    }
+    Ok(spans)
+}

@@ -1,0 +1,193 @@
+//! Adds readings to the stored history, and rolls it up.
+//!
+//! A row that cannot be decoded is never overwritten. It may be damaged, or a later release may have written it. Each
+//! write decodes all that it needs before its first change, so one that fails for this reason has changed nothing.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fusebox_domain::ids::ServiceId;
+use fusebox_shared::Time;
+use fusebox_telemetry::{Block, BlockContents, Cursors, PageWrite, Part, Reading, Sheet, Span, TIERS, Tier};
+use sqlx::query;
+
+use super::{MOST_SPANS, SPANS_KEPT, cursor_pages, rows_of};
+use crate::{Connection, Result, about, cells::Cells};
+
+/// On PostgreSQL this holds back other writers of the service's history until the transaction ends.
+async fn lock(db: &mut Connection, id: &ServiceId) -> Result<()> {
+    let upsert = "INSERT INTO history_cursors (environment, service, packed) VALUES ($1, $2, $3)
+                  ON CONFLICT (environment, service) DO UPDATE SET service = history_cursors.service";
+    about(id, upsert).bind(Cursors::default().pack()).execute(db).await?;
+    Ok(())
+}
+
+/// What a block holds now, which is nothing if it is not stored yet. None if it cannot be decoded.
+async fn contents(
+    db: &mut Connection,
+    id: &ServiceId,
+    tier: Tier,
+    block: Block,
+) -> Result<Option<BlockContents>> {
+    let rows = rows_of(db, id, block.part, tier, block.start..block.start + 1).await?;
+    Ok(match rows.first() {
+        Some(row) => decode(row, id),
+        None => Some(BlockContents::empty(block)),
+    })
+}
+
+async fn save_block(db: &mut Connection, id: &ServiceId, contents: &BlockContents) -> Result<()> {
+    let upsert = "INSERT INTO history_blocks (environment, service, part, width, start_at, packed)
+                  VALUES ($1, $2, $3, $4, $5, $6)
+                  ON CONFLICT (environment, service, part, width, start_at) DO UPDATE SET packed = $6";
+    let Block { part, width, start } = contents.block;
+    let upsert = about(id, upsert).bind(part as i64).bind(width).bind(start);
+    upsert.bind(contents.pack()).execute(db).await?;
+    Ok(())
+}
+
+async fn save_page(db: &mut Connection, id: &ServiceId, (number, bytes): PageWrite) -> Result<()> {
+    let statement = match bytes {
+        Some(bytes) if number == 0 => {
+            about(id, "UPDATE history_cursors SET packed = $3 WHERE environment = $1 AND service = $2")
+                .bind(bytes)
+        }
+        Some(bytes) => {
+            let upsert = "INSERT INTO history_cursor_pages (environment, service, page, packed)
+                          VALUES ($1, $2, $3, $4)
+                          ON CONFLICT (environment, service, page) DO UPDATE SET packed = $4";
+            about(id, upsert).bind(number).bind(bytes)
+        }
+        None => about(
+            id,
+            "DELETE FROM history_cursor_pages WHERE environment = $1 AND service = $2 AND page = $3",
+        )
+        .bind(number),
+    };
+    statement.execute(db).await?;
+    Ok(())
+}
+
+/// The stored blocks with `growth` added. Steps whose block cannot be decoded go to the next tier, where queries find
+/// them too. None if some steps fit in no tier.
+async fn with_growth(
+    db: &mut Connection,
+    id: &ServiceId,
+    mut growth: Sheet,
+) -> Result<Option<Vec<BlockContents>>> {
+    let mut blocks = Vec::new();
+    for tier in TIERS {
+        let mut left_over = Sheet::new(tier.width);
+        for (block, steps) in tier.blocks(&growth) {
+            match contents(db, id, tier, block).await? {
+                Some(mut contents) => {
+                    contents.add_sheet(&steps);
+                    blocks.push(contents);
+                }
+                None => left_over.absorb(&steps, fusebox_telemetry::ALWAYS),
+            }
+        }
+        growth = left_over;
+    }
+    Ok(growth.series.is_empty().then_some(blocks))
+}
+
+/// Adds what is new in these readings. Returns false, having changed nothing, if a row that it needs cannot be decoded.
+pub async fn add(
+    db: &mut Connection,
+    id: &ServiceId,
+    readings: &[Arc<Reading>],
+    may_add_pages: bool,
+) -> Result<bool> {
+    lock(db, id).await?;
+    let Some(mut pages) = cursor_pages(db, id).await? else { return Ok(false) };
+    let growth = pages.cursors.advance(readings.iter().map(Arc::as_ref));
+    let Some(blocks) = with_growth(db, id, growth.sheet).await? else { return Ok(false) };
+
+    for contents in &blocks {
+        save_block(db, id, contents).await?;
+    }
+    for Span { dependency, instance, from, until, state, why } in growth.spans {
+        let insert = "INSERT INTO history_spans (environment, service, dependency, instance, from_at, until_at, state, why)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+        let insert = about(id, insert).bind(dependency).bind(instance).bind(from).bind(until);
+        insert.bind(state.as_str()).bind(why).execute(&mut *db).await?;
+    }
+    for write in pages.into_writes(may_add_pages) {
+        save_page(db, id, write).await?;
+    }
+    Ok(true)
+}
+
+/// The services that have blocks to roll up or to drop.
+pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<ServiceId>> {
+    let mut select = query(
+        "SELECT DISTINCT environment, service FROM history_blocks WHERE part IN (0, 1)
+         AND ((width = $1 AND start_at < $2) OR (width = $3 AND start_at < $4) OR (width = $5 AND start_at < $6))",
+    );
+    for tier in TIERS {
+        select = select.bind(tier.width).bind(tier.due_before(now.0));
+    }
+    let rows = select.fetch_all(db).await?;
+    rows.iter()
+        .map(|row| Ok(ServiceId { environment: row.parsed("environment")?, name: row.parsed("service")? }))
+        .collect()
+}
+
+/// Moves the blocks that are due from `tier` to `next`. A block stays where it is if it cannot be decoded, or if the
+/// block that it would be added to cannot.
+async fn move_blocks(
+    db: &mut Connection,
+    id: &ServiceId,
+    part: Part,
+    [tier, next]: [Tier; 2],
+    now: Time,
+) -> Result<()> {
+    let mut by_target = BTreeMap::<Block, Vec<BlockContents>>::new();
+    for row in rows_of(db, id, part, tier, i64::MIN..tier.due_before(now.0)).await? {
+        if let Some(source) = decode(&row, id) {
+            by_target.entry(next.block_at(part, source.block.start)).or_default().push(source);
+        }
+    }
+    for (block, sources) in by_target {
+        let Some(mut target) = contents(db, id, next, block).await? else { continue };
+        for source in sources {
+            target.add_block(&source);
+            let delete = "DELETE FROM history_blocks
+                          WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4 AND start_at = $5";
+            let delete = about(id, delete).bind(part as i64).bind(tier.width).bind(source.block.start);
+            delete.execute(&mut *db).await?;
+        }
+        save_block(db, id, &target).await?;
+    }
+    Ok(())
+}
+
+pub async fn roll_up(db: &mut Connection, id: &ServiceId, now: Time) -> Result<()> {
+    let [steps, minutes, hours] = TIERS;
+    lock(db, id).await?;
+    for part in [Part::Own, Part::Dependencies] {
+        move_blocks(db, id, part, [steps, minutes], now).await?;
+        move_blocks(db, id, part, [minutes, hours], now).await?;
+    }
+
+    // Whatever is older than the last tier's reach is dropped, from every tier.
+    let delete = "DELETE FROM history_blocks
+                  WHERE environment = $1 AND service = $2 AND part IN (0, 1) AND start_at < $3";
+    about(id, delete).bind(hours.due_before(now.0)).execute(&mut *db).await?;
+    let delete =
+        "DELETE FROM history_spans WHERE environment = $1 AND service = $2 AND (until_at < $3 OR until_at < (
+                      SELECT until_at FROM history_spans WHERE environment = $1 AND service = $2
+                      ORDER BY until_at DESC LIMIT 1 OFFSET $4))";
+    about(id, delete).bind(now.0 - SPANS_KEPT).bind(MOST_SPANS).execute(db).await?;
+    Ok(())
+}
+
+/// All that a row holds, or None if it cannot be decoded. Such a row must be left as it is.
+fn decode(row: &fusebox_telemetry::row::Row, id: &ServiceId) -> Option<BlockContents> {
+    let contents = row.contents();
+    if let Err(error) = &contents {
+        let start = fusebox_shared::Time(row.block.start);
+        tracing::warn!(%error, environment = %id.environment, service = %id.name, %start, "left as it is");
+    }
+    contents.ok()
+}

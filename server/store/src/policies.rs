@@ -1,0 +1,147 @@
+//! Policy versions, which never change once written.
+
+use std::sync::Arc;
+
+use fusebox_api::{Fate, Source, Version, VersionSummary};
+use fusebox_domain::{ids::ServiceId, model::current::Edition};
+use fusebox_shared::{
+    Time,
+    policy::{Policy, Written},
+};
+use serde_json::{Value, json};
+use sqlx::{any::AnyRow, query};
+
+use crate::{
+    Connection, Result,
+    cells::{Cells, damaged, readable, readable_part, to_json},
+    rows::{Rows, integer, text},
+};
+
+/// Adds a row of the `policy_versions` table to `rows`.
+pub(super) fn push(
+    rows: &mut Rows,
+    id: &ServiceId,
+    Edition { version, written }: &Edition,
+    source: &Source,
+    reason: &str,
+    now: Time,
+) -> Result<()> {
+    rows.push_for(
+        id,
+        [
+            integer("version", *version),
+            text("text", written.text.as_str()),
+            text("document", to_json(&written.document)?),
+            text("source_kind", source.kind.as_str()),
+            text("source_id", source.id.as_str()),
+            text("source_name", source.name.as_str()),
+            text("reason", reason),
+            integer("created_at", now.0),
+        ],
+    );
+    Ok(())
+}
+
+/// 0 if there is none.
+pub async fn highest(db: &mut Connection, id: &ServiceId) -> Result<u64> {
+    Ok(highest_of_each(db, std::slice::from_ref(id)).await?.pop().unwrap_or(0))
+}
+
+/// The same for several services, in their order.
+pub async fn highest_of_each(db: &mut Connection, ids: &[ServiceId]) -> Result<Vec<u64>> {
+    let mut given = Rows::default();
+    for id in ids {
+        given.push_for(id, []);
+    }
+    let select = "SELECT g.ordinal, MAX(v.version) AS version FROM given g CROSS JOIN policy_versions v
+                  WHERE v.environment = g.environment AND v.service = g.service GROUP BY g.ordinal";
+    let found = given.look_up(db, select).await?;
+    found.iter().map(|rows| rows.first().map_or(Ok(0), |row| row.number("version"))).collect()
+}
+
+/// Each given service's `stable_version` and `candidate_version`, where those are not `NULL`.
+pub(super) async fn stable_and_candidate(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, v.version, v.text, v.document FROM given g CROSS JOIN policy_versions v
+                  WHERE v.environment = g.environment AND v.service = g.service
+                    AND v.version IN (g.stable_version, g.candidate_version)";
+    given.look_up(db, select).await
+}
+
+async fn row(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<AnyRow>> {
+    query(
+        "SELECT v.*, fate, stable_at, CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
+         FROM policy_versions v JOIN fates USING (environment, service, version)
+         WHERE environment = $1 AND service = $2 AND version = $3",
+    )
+    .bind(id.environment.as_str())
+    .bind(id.name.as_str())
+    .bind(version.cast_signed())
+    .fetch_optional(db)
+    .await.map_err(Into::into)
+}
+
+pub async fn version(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Version>> {
+    let row = row(db, id, version).await?;
+    row.map(|row| Ok(Version { summary: summary(&row)?, text: row.parsed("text")? })).transpose()
+}
+
+pub async fn edition(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Arc<Edition>>> {
+    let Some(row) = row(db, id, version).await? else { return Ok(None) };
+    let edition = whole_edition(&row).or_else(|_| partial_edition(id, version, Some(&row)))?;
+    Ok(Some(Arc::new(edition)))
+}
+
+/// Fails unless this release understands every field and word of the document.
+pub(super) fn whole_edition(row: &AnyRow) -> Result<Edition> {
+    let document = row.json("document")?;
+    let (policy, ignored) = Policy::from_document(&document).map_err(|why| damaged("document", why))?;
+    if let Some(field) = ignored.first() {
+        return Err(damaged("document", format!("{field} is not understood")));
+    }
+    let written = Written { policy, document, text: row.parsed("text")? };
+    Ok(Edition { version: row.number("version")?, written })
+}
+
+/// A version that [`whole_edition`] refuses. The server goes by the parts that it can read, so that the service's
+/// switches can still be engaged. Agents get the document as it is. If they cannot read it either, or if it is lost,
+/// they reject it and keep their last good policy.
+pub(super) fn partial_edition(id: &ServiceId, version: u64, row: Option<&AnyRow>) -> Result<Edition> {
+    let document: Value = row.and_then(|row| row.json("document").ok()).unwrap_or_default();
+    let text: String = row.and_then(|row| row.parsed("text").ok()).unwrap_or_default();
+    let known =
+        readable_part(json!({ "service": id.name }), &document, |part| Policy::from_document(part).is_ok());
+    let (policy, _) = Policy::from_document(&known).map_err(|why| damaged("document", why))?;
+    Ok(Edition { version, written: Written { policy, document, text } })
+}
+
+/// Up to `most` versions under `below`, newest first.
+pub async fn list(
+    db: &mut Connection,
+    id: &ServiceId,
+    below: i64,
+    most: usize,
+) -> Result<Vec<VersionSummary>> {
+    let rows = query(
+        "SELECT version, source_kind, source_id, source_name, reason, created_at, fate, stable_at,
+                CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
+         FROM policy_versions JOIN fates USING (environment, service, version)
+         WHERE environment = $1 AND service = $2 AND version < $3 ORDER BY version DESC LIMIT $4",
+    )
+    .bind(id.environment.as_str())
+    .bind(id.name.as_str())
+    .bind(below)
+    .bind(most as i64);
+    Ok(readable("policy_versions", &rows.fetch_all(db).await?, summary))
+}
+
+fn summary(row: &AnyRow) -> Result<VersionSummary> {
+    Ok(VersionSummary {
+        version: row.number("version")?,
+        source: row.source()?,
+        reason: row.parsed("reason")?,
+        created_at: row.time("created_at")?,
+        fate: row.parsed("fate").unwrap_or(Fate::Unknown),
+        was_stable: row.integer("stable_at")?.is_some(),
+        has_rollout: row.flag("has_course")?,
+    })
+}

@@ -1,0 +1,130 @@
+//! Each service's revisions, with the tally of each one's receipt.
+
+use fusebox_api::{Action, Subject};
+use fusebox_domain::{
+    fleet::{
+        RECENT_REVISIONS, newer_seats,
+        tally::{Seats, Tally},
+    },
+    ids::ServiceId,
+};
+use fusebox_shared::{Name, protocol::Revision};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sqlx::{any::AnyRow, query};
+
+use crate::{
+    Connection, Result,
+    cells::{Cells, damaged, to_json},
+    rows::{Rows, integer, text},
+};
+
+/// Adds a row of the `revisions` table to `rows`.
+pub(super) fn push(rows: &mut Rows, id: &ServiceId, tally: &Tally) -> Result<()> {
+    rows.push_for(
+        id,
+        [
+            integer("number", tally.revision.number),
+            text("id", tally.revision.id.as_str()),
+            integer("saved_at", tally.saved_at.0),
+            text("source_kind", tally.source.kind.as_str()),
+            text("source_id", tally.source.id.as_str()),
+            text("source_name", tally.source.name.as_str()),
+            text("action", tally.action.as_str()),
+            text("subject", to_json(&tally.subject)?),
+            integer("applied", tally.applied),
+            text("seats", to_json(&tally.seats)?),
+            integer("awaited", u8::from(tally.is_awaited())),
+        ],
+    );
+    Ok(())
+}
+
+/// Updates the receipts of these revisions, unless another replica has already counted more.
+pub(super) async fn save_answers(db: &mut Connection, tallies: &[(&ServiceId, &Tally)]) -> Result<()> {
+    let mut wanted = Rows::default();
+    for (id, tally) in tallies {
+        wanted.push_for(id, [integer("number", tally.revision.number)]);
+    }
+    let select = "SELECT g.ordinal, r.seats FROM given g CROSS JOIN revisions r
+                  WHERE r.environment = g.environment AND r.service = g.service AND r.number = g.number";
+    let stored = wanted.look_up(db, select).await?;
+
+    let mut revisions = Rows::default();
+    for ((id, tally), rows) in tallies.iter().zip(stored) {
+        let Some(row) = rows.first() else { continue };
+        let seats = newer_seats::merge(&tally.seats, &row.parsed::<String>("seats")?);
+        revisions.push_for(
+            id,
+            [
+                integer("number", tally.revision.number),
+                text("id", tally.revision.id.as_str()),
+                integer("applied", tally.applied),
+                text("seats", seats.map_err(|why| damaged("seats", why))?),
+                integer("awaited", u8::from(tally.is_awaited())),
+            ],
+        );
+    }
+    let update = "UPDATE revisions SET applied = g.applied, seats = g.seats, awaited = g.awaited FROM given g
+                  WHERE revisions.environment = g.environment AND revisions.service = g.service
+                    AND revisions.number = g.number AND revisions.id = g.id AND revisions.applied <= g.applied";
+    revisions.execute(db, update).await
+}
+
+/// Memory keeps the latest revisions, and all since the first that is still awaited. Gives the oldest of those.
+pub(super) fn first_to_keep(lineage: &[AnyRow]) -> u64 {
+    let mut newest: u64 = 0;
+    let mut first_awaited = u64::MAX;
+    for row in lineage {
+        let Ok(number) = row.number::<u64>("number") else { continue };
+        newest = newest.max(number);
+        if row.flag("awaited").unwrap_or(false) {
+            first_awaited = first_awaited.min(number);
+        }
+    }
+    first_awaited.min((newest + 1).saturating_sub(RECENT_REVISIONS as u64))
+}
+
+/// Each given service's revisions from its `first_revision` on, oldest first.
+pub(super) async fn from_first(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, r.* FROM given g CROSS JOIN revisions r
+                  WHERE r.environment = g.environment AND r.service = g.service AND r.number >= g.first_revision
+                  ORDER BY r.number";
+    given.look_up(db, select).await
+}
+
+pub async fn find(db: &mut Connection, id: &ServiceId, number: u64) -> Result<Option<Tally>> {
+    let row = query("SELECT * FROM revisions WHERE environment = $1 AND service = $2 AND number = $3")
+        .bind(id.environment.as_str())
+        .bind(id.name.as_str())
+        .bind(number.cast_signed());
+    row.fetch_optional(db).await?.as_ref().map(tally).transpose()
+}
+
+/// Agents need a revision's number and id. The rest only describes it, so an unknown word there refuses nothing.
+pub(super) fn tally(row: &AnyRow) -> Result<Tally> {
+    Ok(Tally {
+        revision: Revision { number: row.number("number")?, id: row.parsed("id")? },
+        saved_at: row.time("saved_at")?,
+        source: row.source()?,
+        action: row.parsed("action").unwrap_or(Action::Unknown),
+        subject: row.json("subject").unwrap_or(Subject::Service),
+        applied: row.number("applied").unwrap_or(0),
+        seats: row.json("seats").or_else(|_| partly_readable_seats(row))?,
+    })
+}
+
+/// An agent whose answer cannot be read counts as one that never confirmed, so that the receipt is not called complete.
+fn partly_readable_seats(row: &AnyRow) -> Result<Seats> {
+    let mut pairs: Vec<Value> = row.json("seats").unwrap_or_else(|_| vec![Value::Null]);
+    for (index, pair) in pairs.iter_mut().enumerate() {
+        if Seats::deserialize(&json!([pair])).is_err() {
+            let name =
+                Name::deserialize(&pair[0]["name"]).map_or("unknown".to_owned(), |name| name.to_string());
+            let boot = Name::deserialize(&pair[0]["boot"]).map_or(index.to_string(), |boot| boot.to_string());
+            let agent = json!({ "name": name, "boot": boot });
+            *pair = json!([agent, { "stale_before": false, "answer": "never_came" }]);
+        }
+    }
+    serde_json::from_value(Value::Array(pairs)).map_err(|why| damaged("seats", why))
+}

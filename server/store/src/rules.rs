@@ -1,0 +1,74 @@
+//! Alert rules. One that is damaged, or that a later release wrote, is named apart and stops no other.
+
+use fusebox_api::AlertRule;
+use fusebox_shared::{Name, Time};
+use serde_json::{Map, Value, json};
+use sqlx::query;
+
+use crate::{
+    Connection, Result,
+    cells::{Cells, to_json},
+};
+
+/// An environment's rules, by name.
+#[derive(Default)]
+pub struct Rules {
+    pub readable: Vec<AlertRule>,
+    pub unreadable: Vec<Name>,
+}
+
+impl Rules {
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.readable.iter().map(|rule| &rule.name).chain(&self.unreadable)
+    }
+}
+
+pub async fn all(db: &mut Connection, environment: &str) -> Result<Rules> {
+    let select = query("SELECT name, body FROM alert_rules WHERE environment = $1 ORDER BY name");
+    let mut rules = Rules::default();
+    for row in select.bind(environment).fetch_all(db).await? {
+        match row.json::<AlertRule>("body") {
+            Ok(rule) => rules.readable.push(rule),
+            Err(error) => {
+                let name = row.parsed::<Name>("name").ok();
+                tracing::warn!(%error, environment, rule = name.as_deref(), "an alert rule cannot be read");
+                rules.unreadable.extend(name);
+            }
+        }
+    }
+    Ok(rules)
+}
+
+pub async fn add(db: &mut Connection, environment: &str, rule: &AlertRule) -> Result<()> {
+    let insert = query("INSERT INTO alert_rules (environment, name, body) VALUES ($1, $2, $3)");
+    insert.bind(environment).bind(rule.name.as_str()).bind(to_json(rule)?).execute(db).await?;
+    Ok(())
+}
+
+/// Records that an alert has set the rule off, and keeps any fields that a later release added. Returns false if the
+/// rule is no longer stored.
+pub async fn mark_matched(
+    db: &mut Connection,
+    environment: &str,
+    rule: &AlertRule,
+    now: Time,
+) -> Result<bool> {
+    let select = query("SELECT body FROM alert_rules WHERE environment = $1 AND name = $2");
+    let Some(row) = select.bind(environment).bind(rule.name.as_str()).fetch_optional(&mut *db).await? else {
+        return Ok(false);
+    };
+    let mut body: Map<String, Value> = row.json("body")?;
+    if body.get("id").and_then(Value::as_str) != Some(rule.id.as_str()) {
+        return Ok(false);
+    }
+    body.insert("matched_at".into(), json!(now));
+    let update = query("UPDATE alert_rules SET body = $3 WHERE environment = $1 AND name = $2");
+    update.bind(environment).bind(rule.name.as_str()).bind(to_json(&body)?).execute(db).await?;
+    Ok(true)
+}
+
+pub async fn remove(db: &mut Connection, environment: &str, name: &str) -> Result<()> {
+    let delete = query("DELETE FROM alert_rules WHERE environment = $1 AND name = $2");
+    delete.bind(environment).bind(name).execute(db).await?;
+    Ok(())
+}

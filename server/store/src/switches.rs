@@ -1,0 +1,74 @@
+//! What is kept of a service's switches beside their overrides: each use, and stepped releases.
+
+use fusebox_api::SwitchUse;
+use fusebox_domain::ids::ServiceId;
+use sqlx::any::AnyRow;
+
+use crate::{
+    Connection, Result, about,
+    cells::{bodies, to_json},
+    rows::{Rows, Statements, integer, text},
+    writes::Edit,
+};
+
+/// For each given service, each switch's last use and the uses that are not complete. Oldest first.
+pub(super) async fn uses(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT ordinal, body FROM (
+                      SELECT g.ordinal, u.body, u.complete, u.revision,
+                             MAX(u.revision) OVER (PARTITION BY g.ordinal, u.switch) AS last_revision
+                      FROM given g CROSS JOIN switch_uses u
+                      WHERE u.environment = g.environment AND u.service = g.service
+                  ) AS uses WHERE complete = 0 OR revision = last_revision ORDER BY revision";
+    given.look_up(db, select).await
+}
+
+/// Each given service's stepped releases.
+pub(super) async fn descents(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+    let select = "SELECT g.ordinal, s.body FROM given g CROSS JOIN stepped_releases s
+                  WHERE s.environment = g.environment AND s.service = g.service ORDER BY s.switch";
+    given.look_up(db, select).await
+}
+
+pub async fn use_at(
+    db: &mut Connection,
+    id: &ServiceId,
+    revision: u64,
+    switch: &str,
+) -> Result<Option<SwitchUse>> {
+    let select = "SELECT body FROM switch_uses WHERE environment = $1 AND service = $2 AND revision = $3 AND switch = $4";
+    Ok(bodies(db, about(id, select).bind(revision.cast_signed()).bind(switch.to_owned())).await?.pop())
+}
+
+/// A use that memory lets go of stays stored.
+pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
+    let mut uses = Rows::default();
+    let mut ended_descents = Rows::default();
+    let mut descents = Rows::default();
+    for Edit { before, after } in edits {
+        for used in after.uses.iter().filter(|used| !before.uses.contains(used)) {
+            let cells = [
+                integer("revision", used.revision),
+                text("switch", used.switch.as_str()),
+                integer("complete", u8::from(used.complete)),
+                text("body", to_json(used)?),
+            ];
+            uses.push_for(&after.id, cells);
+        }
+        for descent in before.descents.iter().filter(|descent| !after.descents.contains(descent)) {
+            ended_descents.push_for(&after.id, [text("switch", descent.held.target.as_str())]);
+        }
+        for descent in after.descents.iter().filter(|descent| !before.descents.contains(descent)) {
+            let cells = [text("switch", descent.held.target.as_str()), text("body", to_json(descent)?)];
+            descents.push_for(&after.id, cells);
+        }
+    }
+    let replace_use = "ON CONFLICT (environment, service, revision, switch)
+                       DO UPDATE SET complete = excluded.complete, body = excluded.body";
+    statements.insert(&uses, "switch_uses", replace_use)?;
+    let delete = "DELETE FROM stepped_releases
+                  WHERE (environment, service, switch) IN (SELECT environment, service, switch FROM given)";
+    statements.add(&ended_descents, delete)?;
+    // A stepped release that this release could not read may still have the row.
+    let replace_descent = "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
+    statements.insert(&descents, "stepped_releases", replace_descent)
+}

@@ -1,0 +1,116 @@
+//! Collects what a change does to services, so that it takes one statement for each table however many services it
+//! touches.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
+
+use fusebox_api::{Bulk, Fate, Source};
+use fusebox_domain::{
+    audit::Deed,
+    fleet::tally::Tally,
+    ids::ServiceId,
+    model::{
+        course::Course,
+        current::{Current, Edition},
+    },
+};
+use fusebox_shared::Time;
+
+use crate::{
+    Result, audit, bulk, conflicts,
+    fates::Fates,
+    overrides, policies, revisions,
+    rows::{Rows, Statements},
+    services, switches,
+};
+
+/// A service as the store has it, and as it is to be.
+pub(super) struct Edit {
+    pub before: Arc<Current>,
+    pub after: Arc<Current>,
+}
+
+#[derive(Default)]
+pub struct Writes {
+    edits: BTreeMap<ServiceId, Edit>,
+    policies: Rows,
+    fates: Fates,
+    revisions: Rows,
+    bulk_changes: Rows,
+}
+
+impl Writes {
+    /// Adds a policy version. Its fate must be set too.
+    pub fn add_policy(
+        &mut self,
+        id: &ServiceId,
+        edition: &Edition,
+        source: &Source,
+        reason: &str,
+        now: Time,
+    ) -> Result<()> {
+        policies::push(&mut self.policies, id, edition, source, reason, now)
+    }
+
+    /// Records what has become of a version. A course that is not given stays as it is.
+    pub fn set_fate(
+        &mut self,
+        at: &Current,
+        version: u64,
+        fate: Fate,
+        course: Option<&Course>,
+    ) -> Result<()> {
+        self.fates.set(at, version, fate, course)
+    }
+
+    pub fn add_revision(&mut self, id: &ServiceId, tally: &Tally) -> Result<()> {
+        revisions::push(&mut self.revisions, id, tally)
+    }
+
+    /// Records a service's next state. If it changes several times, only the overall difference is written.
+    pub fn edit(&mut self, before: Arc<Current>, after: Arc<Current>) -> Result<()> {
+        if let Some(open) = &after.rollout {
+            let is_stored = before.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
+            if !is_stored {
+                self.fates.set(&after, open.candidate.version, open.fate(), Some(&open.course))?;
+            }
+        }
+        match self.edits.entry(after.id.clone()) {
+            Entry::Occupied(mut edit) => edit.get_mut().after = after,
+            Entry::Vacant(place) => {
+                place.insert(Edit { before, after });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn save_bulk(&mut self, environment: &str, change: &Bulk) -> Result<()> {
+        bulk::push(&mut self.bulk_changes, environment, change)
+    }
+
+    /// Takes all that has been collected, as statements in the order that the foreign keys need.
+    pub fn take(&mut self) -> Result<Statements> {
+        let writes = std::mem::take(self);
+        let edits: Vec<Edit> = writes.edits.into_values().collect();
+        let mut statements = Statements::default();
+        services::save(&mut statements, &edits)?;
+        statements.insert(&writes.policies, "policy_versions", "")?;
+        writes.fates.save(&mut statements)?;
+        statements.insert(&writes.revisions, "revisions", "")?;
+        overrides::save(&mut statements, &edits)?;
+        switches::save(&mut statements, &edits)?;
+        conflicts::save(&mut statements, &edits)?;
+        let replace_body = "ON CONFLICT (id) DO UPDATE SET body = excluded.body";
+        statements.insert(&writes.bulk_changes, "bulk_changes", replace_body)?;
+        Ok(statements)
+    }
+
+    /// The same, followed by the change's audit entries.
+    pub fn take_with_audit(&mut self, at: Time, source: &Source, deeds: &[Deed]) -> Result<Statements> {
+        let mut statements = self.take()?;
+        audit::add_all(&mut statements, at, source, deeds)?;
+        Ok(statements)
+    }
+}
