@@ -42,7 +42,7 @@ impl FromStr for BaseUrl {
             || url.fragment().is_some()
         {
             return Err(
-                "the URL cannot include credentials, a query or a fragment: send those with each call".into(),
+                "the URL can hold no credentials, query or fragment: send those with each call".into()
             );
         }
         Ok(Self {
