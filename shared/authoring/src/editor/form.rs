@@ -5,7 +5,7 @@ use fusebox_api::{Level, Observed};
 use fusebox_shared::{
     Name,
     document::Diagnostic,
-    policy::fields::{Absent, Field, Group, Kind, PARTS, Part},
+    policy::fields::{Absent, Field, Kind, PARTS, Part},
 };
 
 use super::{Block, Chapter, Input, Sheet, notes};
@@ -121,27 +121,35 @@ pub fn blocks(draft: &Draft, section: &str, view: &Sheet, observed: Option<&Obse
     else {
         return Vec::new();
     };
-    let block = |group: &Group| {
+    let mut blocks = Vec::new();
+    for group in section.part.groups {
         let optional = (!group.block.is_empty()).then(|| [&section_keys[..], &[group.block]].concat());
-        let in_force = optional.as_ref().is_none_or(|path| draft.has(path));
-        let inputs = group.fields.iter().filter(|_| in_force).filter_map(|field| {
-            let path = Vec::from_iter(
-                section_keys.iter().copied().chain(group.keys(field).map(|key| -> &str { key })),
-            );
+        let is_in_force = optional.as_ref().is_none_or(|path| draft.has(path));
+        let fields = if is_in_force { group.fields } else { &[] };
+        let mut inputs = Vec::new();
+        for field in fields {
+            let field_keys: Vec<_> = group.keys(field).collect();
+            let path = [&section_keys[..], &field_keys[..]].concat();
+            // `budget: none` turns off the fields of the budget.
             let parent = &path[..path.len() - 1];
-            let is_turned_off = field.path.contains('.') && draft.shown(parent).eq_ignore_ascii_case("none");
+            if field.path.contains('.') && draft.shown(parent).eq_ignore_ascii_case("none") {
+                continue;
+            }
             let mut input = input(draft, &path, field, view);
             let value = if input.value.is_empty() { &input.placeholder } else { &input.value };
-            input.note =
-                notes::note(section, &path[section_keys.len()..], value, observed).unwrap_or_default();
-            (!is_turned_off).then_some(input)
-        });
-        Block {
-            title: group.title.into(),
-            inputs: inputs.collect(),
-            optional: optional.map(|path| path.join("/")),
+            input.note = notes::note(section, &field_keys, value, observed).unwrap_or_default();
+            inputs.push(input);
         }
-    };
-    let waivers = waivers(draft, &section_keys, view).filter(|_| section.part.takes_waivers);
-    section.part.groups.iter().map(block).chain(waivers).collect()
+        blocks.push(Block {
+            title: group.title.into(),
+            inputs,
+            optional: optional.map(|path| path.join("/")),
+        });
+    }
+    if section.part.takes_waivers
+        && let Some(waivers) = waivers(draft, &section_keys, view)
+    {
+        blocks.push(waivers);
+    }
+    blocks
 }

@@ -29,7 +29,7 @@ pub fn note(section: Section<'_>, keys: &[&str], value: &str, observed: Option<&
     });
     let no_traffic =
         if observed.is_some() { "No traffic in the last 10 min." } else { "Its traffic is not known." };
-    let or_no_traffic = |note_text: Option<String>| note_text.unwrap_or(no_traffic.into());
+    let or_no_traffic = |note: Option<String>| note.unwrap_or(no_traffic.into());
     Some(match keys {
         ["timeout" | "deadline" | "under"] | ["breaker", "slow_call"] | ["hedge", "after"] => {
             or_no_traffic(flow.and_then(|flow| latency(flow, value)))

@@ -17,6 +17,8 @@ use super::{
     source::Property,
 };
 
+const UNSUPPORTED: &str = "Not imported, since a policy has no such field";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Setting<'a> {
     Time(Duration),
@@ -27,6 +29,9 @@ pub enum Setting<'a> {
 
 /// The settings that one config or instance has itself, without those that it inherits.
 pub type Layer<'a> = BTreeMap<&'static str, (Setting<'a>, &'a Property)>;
+
+/// The settings that are not imported, by instance and reason. Each list becomes one note.
+type Omissions<'a> = BTreeMap<(Option<&'a str>, &'static str), Vec<String>>;
 
 /// Every config and instance, by its module and name.
 pub struct Bindings<'a> {
@@ -89,32 +94,27 @@ impl<'a> Bindings<'a> {
     pub fn new(properties: &'a [Property], release: Release) -> Result<Self, Vec<Diagnostic>> {
         let mut bindings =
             Self { release, configs: BTreeMap::new(), instances: BTreeMap::new(), notes: Vec::new() };
-        // Settings that are not imported are listed in one note for each instance and reason.
-        let mut lists = BTreeMap::<_, Vec<String>>::new();
+        let mut omissions = Omissions::new();
         let mut mistakes = Vec::new();
         for property in properties {
-            if let Err(why) = bindings.bind(property, &mut lists) {
+            if let Err(why) = bindings.bind(property, &mut omissions) {
                 mistakes.push(property.mistake(why));
             }
             if mistakes.len() == MAX_MISTAKES {
                 break;
             }
         }
-        for ((instance, reason), items) in lists {
+        for ((instance, reason), items) in omissions {
             bindings.notes.push((instance, format!("{reason}: {}.", items.join("; "))));
         }
         if mistakes.is_empty() { Ok(bindings) } else { Err(mistakes) }
     }
 
     /// Files one property under its config or instance, or notes why it is not imported.
-    fn bind(
-        &mut self,
-        property: &'a Property,
-        lists: &mut BTreeMap<(Option<&'a str>, &'static str), Vec<String>>,
-    ) -> Result<(), String> {
-        const UNSUPPORTED: &str = "Not imported, since a policy has no such field";
+    fn bind(&mut self, property: &'a Property, omissions: &mut Omissions<'a>) -> Result<(), String> {
         let levels = property.levels();
         let is_empty = property.value.is_empty();
+        // A key has the form `resilience4j.MODULE.instances.NAME.SETTING`.
         let at = |depth: usize| levels.get(depth).map_or(String::new(), |level| canonical(level));
         let module = Module::ALL.iter().copied().find(|module| canonical(module.as_str()) == at(1));
         let is_instance = matches!(&*at(2), "instances" | "backends")
@@ -122,24 +122,8 @@ impl<'a> Bindings<'a> {
         let (Some(module), true, Some(name)) =
             (module, is_instance || at(2) == "configs", levels.get(3).copied())
         else {
-            let is_known = matches!(&*at(1), "micrometer" | "timer" | "scheduled" | "thread")
-                || (module.is_some()
-                    && (at(2).ends_with("aspectorder")
-                        || matches!(&*at(2), "metrics" | "tags" | "endpoints")));
-            match module {
-                _ if is_empty => {}
-                _ if is_known => lists.entry((None, UNSUPPORTED)).or_default().push(format!(
-                    "{} = {}",
-                    clipped(&property.key, 200),
-                    clipped(&property.value, 60)
-                )),
-                None => self.notes.push((
-                    None,
-                    unknown(property, &at(1), Module::ALL.iter().map(|module| module.as_str())),
-                )),
-                Some(_) => {
-                    self.notes.push((None, unknown(property, &at(2), ["instances", "configs"].into_iter())))
-                }
+            if !is_empty {
+                self.note_global(property, module, omissions);
             }
             return Ok(());
         };
@@ -166,7 +150,7 @@ impl<'a> Bindings<'a> {
             format!("{module}.configs.{}.{key}", clipped(name, 128))
         };
         let mut list = |reason, max_chars| {
-            lists
+            omissions
                 .entry((owner, reason))
                 .or_default()
                 .push(format!("{path} = {}", clipped(&property.value, max_chars).replace(',', ", ")))
@@ -192,6 +176,24 @@ impl<'a> Bindings<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Notes a property that belongs to no config or instance.
+    fn note_global(&mut self, property: &Property, module: Option<Module>, omissions: &mut Omissions<'a>) {
+        let levels = property.levels();
+        let at = |depth: usize| levels.get(depth).map_or(String::new(), |level| canonical(level));
+        let is_known = matches!(&*at(1), "micrometer" | "timer" | "scheduled" | "thread")
+            || (module.is_some()
+                && (at(2).ends_with("aspectorder") || matches!(&*at(2), "metrics" | "tags" | "endpoints")));
+        if is_known {
+            let setting = format!("{} = {}", clipped(&property.key, 200), clipped(&property.value, 60));
+            omissions.entry((None, UNSUPPORTED)).or_default().push(setting);
+        } else if module.is_none() {
+            let modules = Module::ALL.iter().map(|module| module.as_str());
+            self.notes.push((None, unknown(property, &at(1), modules)));
+        } else {
+            self.notes.push((None, unknown(property, &at(2), ["instances", "configs"].into_iter())));
+        }
     }
 
     /// Returns what becomes the policy's dependencies. If the files have only configs, the
