@@ -1,6 +1,7 @@
-//! Separate, bounded capacity for each kind of work, so that no flood of one kind delays a more important one.
+//! Gives each kind of work its own bounded capacity, so that a flood of one kind cannot delay a more important one.
 //!
-//! Writes, dashboards and telemetry each have threads of their own. The main threads carry connections and delivery.
+//! Writes, dashboards and telemetry each have a Tokio runtime of their own. The main runtime carries connections and
+//! delivers snapshots. Each kind also has a concurrency limit, and work over the limit is refused at once.
 
 use std::{
     io,
@@ -19,35 +20,35 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-/// File descriptors that agents cannot take.
+/// This many file descriptors are kept back from agents.
 const SPARE_FILES: usize = 500;
 const KIB: usize = 1024;
-const MESSAGES_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_MESSAGES: usize = 32;
 
 pub struct Capacity {
-    /// Writes by operators: overrides, pauses and rollbacks.
+    /// Limits operators' urgent writes: overrides, pauses and rollbacks.
     pub flips: Room,
     pub other_writes: Room,
     pub agent_streams: Room,
     pub dashboard_streams: Room,
     reads: Room,
-    /// In KiB.
+    /// Limits the total size of the reports being processed, in KiB.
     reports: Room,
-    /// Agents take turns to ask for a change, so that an operator's never has more than one of theirs before it.
+    /// An agent takes this lock before it asks for a change, so that an operator's change waits for at most one of theirs.
     pub agents_turn: Mutex<()>,
-    /// The same for changes to many services, which keep the turn to write for longest.
+    /// This does the same for changes to many services, which hold the write lock for longest.
     pub large_turn: Arc<Mutex<()>>,
     /// Applies run one after another, so that none makes another's lint out of date.
     pub applying: Mutex<()>,
     /// Past this many connections, new ones are not kept alive.
     pub connections: usize,
-    turnstile: Semaphore,
-    writing: Threads,
-    reading: Threads,
-    counting: Threads,
+    ingest_gate: Semaphore,
+    writes_runtime: OwnedRuntime,
+    reads_runtime: OwnedRuntime,
+    telemetry_runtime: OwnedRuntime,
 }
 
-/// Places for one kind of work. What finds none free is refused at once.
+/// Limits how much work of one kind is in progress. Work that finds no free permit is refused at once.
 pub struct Room {
     pub name: &'static str,
     size: usize,
@@ -55,15 +56,19 @@ pub struct Room {
     refused: AtomicU64,
 }
 
-struct Threads(Handle, Option<Runtime>);
+/// A runtime that can be dropped from inside another.
+struct OwnedRuntime {
+    handle: Handle,
+    runtime: Option<Runtime>,
+}
 
 impl Room {
     fn new(name: &'static str, size: usize) -> Self {
         Self { name, size, free: Arc::new(Semaphore::new(size)), refused: AtomicU64::new(0) }
     }
 
-    pub fn enter(&self, places: u32) -> Result<OwnedSemaphorePermit> {
-        self.free.clone().try_acquire_many_owned(places).map_err(|_| {
+    pub fn enter(&self, permits: u32) -> Result<OwnedSemaphorePermit> {
+        self.free.clone().try_acquire_many_owned(permits).map_err(|_| {
             self.refused.fetch_add(1, Relaxed);
             let detail =
                 format!("Fusebox has no room for more {} now. Try again.", self.name.replace('_', " "));
@@ -82,7 +87,7 @@ impl Room {
 
 /// Leaves this thread a third of the processor time that others get, when there is not enough for all. Only on Linux
 /// does a thread have a priority of its own.
-fn give_way() {
+fn lower_priority() {
     #[cfg(target_os = "linux")]
     {
         use rustix::process::{getpid, getpriority_process, setpriority_process};
@@ -90,7 +95,7 @@ fn give_way() {
     }
 }
 
-impl Threads {
+impl OwnedRuntime {
     fn new(name: &str, number: usize, on_start: fn()) -> io::Result<Self> {
         let mut builder = Builder::new_multi_thread();
         let runtime = builder
@@ -99,23 +104,28 @@ impl Threads {
             .on_thread_start(on_start)
             .enable_all()
             .build()?;
-        Ok(Self(runtime.handle().clone(), Some(runtime)))
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
 
     async fn run<T: Send + 'static>(
         &self,
-        place: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
-        AbortOnDropHandle::new(self.0.spawn(async move { (work.await, place).0 }))
-            .await
-            .map_err(Error::internal)
+        AbortOnDropHandle::new(self.handle.spawn(async move {
+            let _permit = permit;
+            work.await
+        }))
+        .await
+        .map_err(Error::internal)
     }
 }
 
-impl Drop for Threads {
+impl Drop for OwnedRuntime {
     fn drop(&mut self) {
-        self.1.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -123,7 +133,7 @@ impl Capacity {
     pub fn new() -> io::Result<Self> {
         let files = usize::try_from(rlimit::increase_nofile_limit(1 << 20)?).unwrap_or(usize::MAX);
         let connections = files.saturating_sub(SPARE_FILES).max(files / 2);
-        let half = std::thread::available_parallelism()?.get().div_ceil(2);
+        let half_of_the_cores = std::thread::available_parallelism()?.get().div_ceil(2);
         Ok(Self {
             flips: Room::new("flips", 64),
             other_writes: Room::new("other_writes", 32),
@@ -136,10 +146,10 @@ impl Capacity {
             large_turn: Arc::default(),
             applying: Mutex::default(),
             connections,
-            turnstile: Semaphore::new(MESSAGES_AT_ONCE),
-            writing: Threads::new("writes", 2, || ())?,
-            reading: Threads::new("dashboards", half, || ())?,
-            counting: Threads::new("telemetry", half, give_way)?,
+            ingest_gate: Semaphore::new(MAX_CONCURRENT_MESSAGES),
+            writes_runtime: OwnedRuntime::new("writes", 2, || ())?,
+            reads_runtime: OwnedRuntime::new("dashboards", half_of_the_cores, || ())?,
+            telemetry_runtime: OwnedRuntime::new("telemetry", half_of_the_cores, lower_priority)?,
         })
     }
 
@@ -154,35 +164,35 @@ impl Capacity {
         ]
     }
 
-    /// Before an agent's message is read. Thousands can come at once, and they wait here, not in the main threads'
-    /// queue, where they would stand before an operator's request and the snapshots that it makes.
+    /// Call this before reading an agent's message. Thousands can come at once, and they must wait here. In the main
+    /// runtime's queue they would delay an operator's request and the snapshots that it makes.
     pub async fn let_others_pass(&self) {
-        let _turn = self.turnstile.acquire().await;
+        let _permit = self.ingest_gate.acquire().await;
         tokio::task::yield_now().await;
     }
 
-    /// For all that takes the turn to write, so that the turn is never held by a task that waits for a thread.
+    /// Run every task that takes the write lock with this, so that its holder never queues behind other work.
     pub fn spawn_urgent<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
-        self.writing.0.spawn(work)
+        self.writes_runtime.handle.spawn(work)
     }
 
     pub fn spawn_telemetry(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
-        self.counting.0.spawn(work)
+        self.telemetry_runtime.handle.spawn(work)
     }
 
     pub async fn read<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T> {
-        self.reading.run(self.reads.enter(1)?, work).await
+        self.reads_runtime.run(self.reads.enter(1)?, work).await
     }
 
-    /// For a report of this many `bytes`.
+    /// Processes a report of this many `bytes` on the telemetry runtime.
     pub async fn count<T: Send + 'static>(
         &self,
         bytes: usize,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
-        self.counting.run(self.reports.enter((bytes / KIB + 1) as u32)?, work).await
+        self.telemetry_runtime.run(self.reports.enter((bytes / KIB + 1) as u32)?, work).await
     }
 }

@@ -1,4 +1,6 @@
-//! Lists, a page at a time. A cursor is the sort key of the last item sent, so pages survive changes.
+//! Cuts lists into pages.
+//!
+//! A cursor is the sort key of the last item that was sent, so a change between two requests skips and repeats nothing.
 
 use fusebox_api::Page;
 use fusebox_domain::{Error, Result};
@@ -22,13 +24,13 @@ impl Paging {
         }
     }
 
-    /// For a list in the store that runs down by number: the number to stay under, and how many rows to read.
+    /// For a stored list that runs down by number, returns the number to stay under and how many rows to read.
     pub fn descending(&self) -> Result<(i64, usize)> {
         let below = self.cursor.as_deref().map_or(Ok(i64::MAX), str::parse);
         Ok((below.map_err(|_| Error::invalid("cursor", "pass the last page's \"next\""))?, self.limit()? + 1))
     }
 
-    /// The first page of `items`, which already begin after the cursor.
+    /// Returns the first page of `items`, which already begin after the cursor.
     pub fn cut<T>(&self, mut items: Vec<T>, key: impl Fn(&T) -> String) -> Result<Page<T>> {
         let limit = self.limit()?;
         let next = (items.len() > limit).then(|| key(&items[limit - 1]));
@@ -36,7 +38,7 @@ impl Paging {
         Ok(Page { items, next })
     }
 
-    /// A page of a whole list, in the order of `key`.
+    /// Returns one page of a whole list, in the order of `key`.
     pub fn of<T>(&self, items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> String) -> Result<Page<T>> {
         let after = |item: &T| self.cursor.as_ref().is_none_or(|cursor| key(item) > *cursor);
         let mut items: Vec<_> = items.into_iter().filter(after).collect();

@@ -1,4 +1,7 @@
-//! Every environment and service, in memory.
+//! Holds every environment and service in memory.
+//!
+//! Agents and the dashboard's first screen are served from here, so both go on while the store is down. Only the writer
+//! changes what agents should run, and only after a commit.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,9 +12,13 @@ use std::{
 use fusebox_api::Environment;
 use fusebox_domain::{
     Error, Result,
+    access::Directory,
     fleet::{Fleet, tally::Tally},
     ids::ServiceId,
-    model::current::{Current, Edition},
+    model::{
+        current::{Current, Edition},
+        endpoint::Endpoint,
+    },
     rollouts::trial::Trial,
     views::View,
 };
@@ -25,25 +32,25 @@ use tokio::sync::watch;
 /// One service: what its agents should run, and what they have said.
 pub struct Live {
     pub id: ServiceId,
-    /// Holds only the newest, so a slow agent skips ahead and delays nobody.
+    /// The channel holds only the newest state, so a slow agent skips ahead and delays nobody.
     pub published: watch::Sender<Arc<Current>>,
     pub fleet: Mutex<Fleet>,
     pub watch: Watch,
-    /// Of the open rollout. Never taken before `fleet`.
+    /// What the open rollout's current stage has seen. To hold both locks, take `fleet` first.
     pub trial: Mutex<Trial>,
 }
 
 /// Everything that agents and the first screen need. It changes only after a commit.
 #[derive(Default)]
 pub struct Registry {
-    environments: RwLock<BTreeMap<Name, Place>>,
-    pub directory: watch::Sender<Arc<fusebox_domain::access::Directory>>,
-    pub targets: watch::Sender<Arc<Vec<fusebox_domain::model::endpoint::Endpoint>>>,
+    environments: RwLock<BTreeMap<Name, EnvironmentState>>,
+    pub directory: watch::Sender<Arc<Directory>>,
+    pub targets: watch::Sender<Arc<Vec<Endpoint>>>,
     /// Wakes the dashboards.
     pub activity: watch::Sender<()>,
 }
 
-struct Place {
+struct EnvironmentState {
     settings: Settings,
     services: BTreeMap<Name, Arc<Live>>,
     /// Each service's name, under its lower-case form.
@@ -52,7 +59,7 @@ struct Place {
     policy_arrivals: u64,
 }
 
-impl Place {
+impl EnvironmentState {
     fn new(settings: Settings) -> Self {
         Self { settings, services: BTreeMap::new(), spellings: BTreeMap::new(), policy_arrivals: 0 }
     }
@@ -78,8 +85,8 @@ impl Live {
         })
     }
 
-    pub fn view<T>(&self, look: impl FnOnce(View<'_>) -> T) -> T {
-        look(View {
+    pub fn view<T>(&self, read: impl FnOnce(View<'_>) -> T) -> T {
+        read(View {
             current: &self.current(),
             fleet: &self.fleet.lock(),
             watch: &self.watch,
@@ -92,7 +99,7 @@ impl Live {
         self.published.borrow().clone()
     }
 
-    /// False for a service that agents once named and that now has nothing to show, as after a typing slip.
+    /// Returns false for a service that agents once named and that now has nothing to show, as after a typing mistake.
     pub fn is_listed(&self) -> bool {
         let current = self.current();
         current.latest().is_some()
@@ -103,14 +110,14 @@ impl Live {
     }
 }
 
-fn described((name, place): (&Name, &Place)) -> Environment {
-    let services = place.services.values().filter(|live| live.is_listed()).count() as u32;
-    let Settings { created_at, needs_approval } = place.settings;
+fn described((name, state): (&Name, &EnvironmentState)) -> Environment {
+    let services = state.services.values().filter(|live| live.is_listed()).count() as u32;
+    let Settings { created_at, needs_approval } = state.settings;
     Environment { name: name.clone(), created_at, services, needs_approval }
 }
 
 impl Registry {
-    pub fn directory(&self) -> Arc<fusebox_domain::access::Directory> {
+    pub fn directory(&self) -> Arc<Directory> {
         self.directory.borrow().clone()
     }
 
@@ -119,40 +126,44 @@ impl Registry {
     }
 
     pub fn described(&self, name: &str) -> Result<Environment> {
-        self.with_place(name, described)
+        self.with_environment(name, described)
     }
 
     pub fn needs_approval(&self, environment: &str) -> bool {
-        self.environments.read().get(environment).is_some_and(|place| place.settings.needs_approval)
+        self.environments.read().get(environment).is_some_and(|state| state.settings.needs_approval)
     }
 
     pub fn environment(&self, name: &str) -> Result<Name> {
-        self.with_place(name, |(name, _)| name.clone())
+        self.with_environment(name, |(name, _)| name.clone())
     }
 
-    fn with_place<T>(&self, name: &str, look: impl FnOnce((&Name, &Place)) -> T) -> Result<T> {
-        let places = self.environments.read();
-        let unknown = || Error::unknown("environment", name, "Fusebox", places.keys().map(Name::as_str));
-        places.get_key_value(name).map(look).ok_or_else(unknown)
+    fn with_environment<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce((&Name, &EnvironmentState)) -> T,
+    ) -> Result<T> {
+        let states = self.environments.read();
+        let unknown = || Error::unknown("environment", name, "Fusebox", states.keys().map(Name::as_str));
+        states.get_key_value(name).map(read).ok_or_else(unknown)
     }
 
     pub fn services(&self, environment: &str) -> Vec<Arc<Live>> {
         self.environments
             .read()
             .get(environment)
-            .map(|place| place.services.values().cloned().collect())
+            .map(|state| state.services.values().cloned().collect())
             .unwrap_or_default()
     }
 
     pub fn all(&self) -> Vec<Arc<Live>> {
-        self.environments.read().values().flat_map(|place| place.services.values().cloned()).collect()
+        self.environments.read().values().flat_map(|state| state.services.values().cloned()).collect()
     }
 
     pub fn find(&self, environment: &str, name: &str) -> Option<Arc<Live>> {
         self.environments.read().get(environment)?.services.get(name).cloned()
     }
 
-    /// Refuses an unknown name with the nearest one.
+    /// Finds a service. If there is none, the error suggests the nearest name.
     pub fn service(&self, environment: &str, name: &str) -> Result<Arc<Live>> {
         if let Some(live) = self.find(environment, name) {
             return Ok(live);
@@ -164,10 +175,10 @@ impl Registry {
 
     /// Refuses a new service whose name differs from another's only in its letter case.
     pub fn refuse_twin(&self, ServiceId { environment, name }: &ServiceId) -> Result<()> {
-        let places = self.environments.read();
-        let Some(place) = places.get(environment) else { return Ok(()) };
-        match place.spellings.get(&name.to_lowercase()) {
-            Some(twin) if !place.services.contains_key(name) => {
+        let states = self.environments.read();
+        let Some(state) = states.get(environment) else { return Ok(()) };
+        match state.spellings.get(&name.to_lowercase()) {
+            Some(twin) if !state.services.contains_key(name) => {
                 let detail =
                     format!("{name} would be a new service beside {twin}: write \"service: {twin}\".");
                 Err(Error::conflict("similar_name", detail))
@@ -178,7 +189,7 @@ impl Registry {
 
     /// Refuses if `more` new services would take the environment past its limit.
     pub fn has_room(&self, environment: &str, more: usize) -> Result<()> {
-        let present = self.environments.read().get(environment).map_or(0, |place| place.services.len());
+        let present = self.environments.read().get(environment).map_or(0, |state| state.services.len());
         if more > 0 && present + more > SERVICES {
             return Err(Self::too_many_services());
         }
@@ -201,18 +212,19 @@ impl Registry {
     /// Counts the times that a service of the environment got a stable version or a candidate that it did not have.
     /// Lint covers both of those, so what it found is still true for as long as this number stays the same.
     pub fn policy_arrivals(&self, environment: &str) -> u64 {
-        self.environments.read().get(environment).map_or(0, |place| place.policy_arrivals)
+        self.environments.read().get(environment).map_or(0, |state| state.policy_arrivals)
     }
 
     pub fn set_environments(&self, stored: BTreeMap<Name, Settings>) {
-        let mut places = self.environments.write();
-        places.retain(|name, _| stored.contains_key(name));
+        let mut states = self.environments.write();
+        states.retain(|name, _| stored.contains_key(name));
         for (name, settings) in stored {
-            places.entry(name).or_insert_with(|| Place::new(settings)).settings = settings;
+            states.entry(name).or_insert_with(|| EnvironmentState::new(settings)).settings = settings;
         }
     }
 
-    /// The receipt opens before any agent can see the snapshot, so no answer comes too early to be counted.
+    /// Makes `next` the service's state, and wakes its agents' streams. The receipt is opened before any agent can see
+    /// the snapshot, so no acknowledgement comes too early to be counted.
     pub fn publish(&self, live: Arc<Live>, next: Arc<Current>, tallies: impl IntoIterator<Item = Tally>) {
         live.fleet.lock().open(&next.revision, tallies, Instant::now());
         match (&next.rollout, &mut *live.trial.lock()) {
@@ -222,26 +234,26 @@ impl Registry {
         let has_new_policy = brings_a_policy(&live.current(), &next);
         live.published.send_if_modified(|published| {
             let last = std::mem::replace(published, next);
-            // When the line moves back, agents in conflict may take more of the same revision.
+            // When the recovery baseline moves back, agents in conflict may take more overrides of the same revision.
             last.revision != published.revision || last.opened_on > published.opened_on
         });
-        if let Some(place) = self.environments.write().get_mut(&live.id.environment) {
-            place.policy_arrivals += u64::from(has_new_policy);
-            if !place.services.contains_key(&live.id.name) {
-                place.spellings.insert(live.id.name.to_lowercase(), live.id.name.clone());
-                place.services.insert(live.id.name.clone(), live);
+        if let Some(state) = self.environments.write().get_mut(&live.id.environment) {
+            state.policy_arrivals += u64::from(has_new_policy);
+            if !state.services.contains_key(&live.id.name) {
+                state.spellings.insert(live.id.name.to_lowercase(), live.id.name.clone());
+                state.services.insert(live.id.name.clone(), live);
             }
         }
     }
 
     /// Forgets the services that the store no longer has, which ends their agents' streams.
     pub fn keep_only(&self, stored: &[Stored]) {
-        let stored = BTreeSet::from_iter(stored.iter().map(|it| &it.current.id));
-        for place in self.environments.write().values_mut() {
-            for (_, lost) in place.services.extract_if(.., |_, live| !stored.contains(&live.id)) {
+        let stored = BTreeSet::from_iter(stored.iter().map(|service| &service.current.id));
+        for state in self.environments.write().values_mut() {
+            for (_, lost) in state.services.extract_if(.., |_, live| !stored.contains(&live.id)) {
                 lost.published.send_replace(Arc::new(Current::before_the_first(lost.id.clone())));
             }
-            place.spellings = place.services.keys().map(|name| (name.to_lowercase(), name.clone())).collect();
+            state.spellings = state.services.keys().map(|name| (name.to_lowercase(), name.clone())).collect();
         }
     }
 

@@ -1,5 +1,8 @@
-//! One connection. Most are agents', and idle nearly always, so they keep hyper and its 16 KiB of buffers only while
-//! a request is being answered.
+//! Serves one connection, using as little memory as it can.
+//!
+//! Most connections belong to agents and are idle nearly all the time. hyper keeps 16 KiB of buffers for each connection
+//! that it serves, so it is given a connection only while a request is being answered. In between, the connection is
+//! parked here, and an event stream is written here too.
 
 use std::{
     convert::Infallible,
@@ -32,9 +35,9 @@ use tower::ServiceExt;
 use crate::app::App;
 
 /// Longer than the 60 s for which proxies usually keep an idle connection, so that they are the ones to close it.
-const HEAD_WAIT: Duration = Duration::from_secs(75);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 
-/// As an extension of an answer: what its connection does next.
+/// A handler puts this in the extensions of its response, to say what the connection does next.
 #[derive(Clone, Copy)]
 pub enum Then {
     /// Waits for an agent's next message. Only for a request whose body has been read to its end.
@@ -67,7 +70,7 @@ impl Connection {
         let mut unread = Vec::new();
         loop {
             // Boxed, so that an idle connection does not keep room for it.
-            match Box::pin(self.converse(&mut unread, &mut reader, &mut writer)).await? {
+            match Box::pin(self.serve_requests(&mut unread, &mut reader, &mut writer)).await? {
                 Next::Close => break,
                 Next::Stream(answer) => {
                     tokio::select! {
@@ -77,7 +80,7 @@ impl Connection {
                     }
                 }
                 Next::Rest if unread.is_empty() => {
-                    let first = timeout(HEAD_WAIT, reader.read_u8());
+                    let first = timeout(HEADER_TIMEOUT, reader.read_u8());
                     let Some(Ok(Ok(first))) = self.app.shutdown.run_until_cancelled(first).await else {
                         break;
                     };
@@ -91,7 +94,7 @@ impl Connection {
     }
 
     /// Answers requests, starting with the bytes in `unread`, and leaves there those that it did not use.
-    async fn converse(
+    async fn serve_requests(
         &self,
         unread: &mut Vec<u8>,
         reader: impl AsyncRead + Send + Unpin,
@@ -119,7 +122,7 @@ impl Connection {
         let mut early = Cursor::new(std::mem::take(unread));
         let mut http = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_WAIT)
+            .header_read_timeout(HEADER_TIMEOUT)
             .keep_alive(self.is_kept_alive)
             .serve_connection(TokioIo::new(tokio::io::join((&mut early).chain(reader), writer)), answer);
 
@@ -147,7 +150,7 @@ impl Connection {
     }
 }
 
-/// An answer whose end is the end of the connection.
+/// Writes a response whose body lasts until the connection closes.
 fn send(answer: Response, mut writer: impl AsyncWrite + Unpin) -> impl Future<Output = io::Result<()>> {
     let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now()).unwrap_or_default();
     let mut head =

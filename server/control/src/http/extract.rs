@@ -20,7 +20,7 @@ pub struct Query<T>(pub T);
 /// The named parts of a route's path.
 pub struct Segments(RawPathParams);
 
-/// The body, up to the route's limit.
+/// Reads the body, up to the route's limit.
 pub async fn bytes(request: Request) -> Result<Bytes> {
     Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
         StatusCode::PAYLOAD_TOO_LARGE => Error::new(ErrorKind::TooLarge,
@@ -41,7 +41,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
 
 impl<T: DeserializeOwned> Json<T> {
     pub fn parse(body: &[u8]) -> Result<T> {
-        // Following the path costs as much as the reading, and only a refusal needs it.
+        // Tracking the field's path doubles the cost of parsing, and only a refusal needs the path.
         if let Ok(value) = serde_json::from_slice(body) {
             return Ok(value);
         }
@@ -49,11 +49,13 @@ impl<T: DeserializeOwned> Json<T> {
         let mut reader = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
         let not_json =
             |error: &serde_json::Error| Error::malformed(&format!("The body is not JSON: {error}"));
-        let value =
-            serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().is_data() {
-                true => invalid(&error.path().to_string(), &without_place(error.inner())),
-                false => not_json(error.inner()),
-            })?;
+        let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+            if error.inner().is_data() {
+                invalid(&error.path().to_string(), &without_position(error.inner()))
+            } else {
+                not_json(error.inner())
+            }
+        })?;
         reader.end().map_err(|error| not_json(&error))?;
         Ok(value)
     }
@@ -69,7 +71,7 @@ fn invalid(path: &str, message: &str) -> Error {
 }
 
 /// The field's path says where, so the line and column would only be noise in a dialog.
-fn without_place(error: &serde_json::Error) -> String {
+fn without_position(error: &serde_json::Error) -> String {
     error.to_string().trim_end_matches(&format!(" at line {} column {}", error.line(), error.column())).into()
 }
 
@@ -99,7 +101,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Segments {
 }
 
 impl Segments {
-    /// Empty if the route has no such part.
+    /// Returns an empty string if the route has no such part.
     pub fn get(&self, name: &str) -> &str {
         self.0.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value)
     }

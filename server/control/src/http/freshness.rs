@@ -1,6 +1,6 @@
 //! Keeps a replica from passing off old memory as current.
 //!
-//! Cluster answer from memory. One that cannot reach the database does not know what the others have changed, and
+//! Replicas answer from memory. One that cannot reach the database does not know what the others have changed, and
 //! a kill switch may be missing from what it shows. It still answers, because an old picture is better than none, but
 //! it marks the answer, and refuses what would do harm if it were old.
 
@@ -16,8 +16,9 @@ use fusebox_api::STALE_HEADER;
 use fusebox_domain::{Error, Result};
 
 use crate::app::App;
-/// Each look is brief. A read gets several, so that one slow answer from the database does not make it stale.
-const LOOKS: usize = 4;
+
+/// Each poll is brief. A read gets several, so that one slow answer from the database does not make it stale.
+const MAX_POLLS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
@@ -36,7 +37,7 @@ impl Freshness {
         if !app.cluster.is_shared {
             return Self::Current;
         }
-        for _ in 0..LOOKS {
+        for _ in 0..MAX_POLLS {
             if app.writer.catch_up_briefly().await {
                 return Self::Current;
             }

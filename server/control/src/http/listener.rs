@@ -1,4 +1,4 @@
-//! Takes connections, with a deadline on each thing that a client could leave undone.
+//! Accepts connections, with a deadline on each thing that a client could leave undone.
 
 use std::{self, sync::Arc, time::Duration};
 
@@ -13,12 +13,12 @@ use tokio_util::task::TaskTracker;
 use super::{connection::Connection, tls::Tls};
 use crate::app::App;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
-const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Listener {
     pub socket: TcpListener,
     tls: Option<Tls>,
-    /// As a browser on this machine would reach it.
+    /// Where a browser on this machine would reach the server.
     pub url: String,
 }
 
@@ -63,7 +63,7 @@ impl Listener {
                     open.spawn(connection.serve(reader, writer))
                 }
                 Some(tls) => open.spawn(async move {
-                    let secured = timeout(HANDSHAKE_WAIT, Box::pin(tls.accept(stream))).await??;
+                    let secured = timeout(HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream))).await??;
                     let (reader, writer) = tokio::io::split(secured);
                     connection.serve(reader, writer).await
                 }),

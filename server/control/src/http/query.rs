@@ -21,7 +21,7 @@ use utoipa::openapi::path::Paths;
 
 use crate::app::App;
 
-/// Others decide what is sent to these. Newer agents, Alertmanager, identity providers and load balancers may add
+/// Other programs decide what is sent to these routes. Newer agents, Alertmanager, identity providers and load balancers may add
 /// parameters, and refusing them would stop delivery or signing in.
 fn tolerates_additions(path: &str, role: Option<Role>) -> bool {
     matches!(role, Some(Role::Agent | Role::Alerter))

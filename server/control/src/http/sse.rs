@@ -1,4 +1,4 @@
-//! Server-sent events.
+//! Writes server-sent events, which carry snapshots to agents and wake dashboards.
 
 use std::convert::Infallible;
 
@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::Then;
 
-/// One event, encoded once however many streams carry it. Compact JSON has no line break in it.
+/// Encodes one event, which many streams can then share. Compact JSON has no line break in it.
 pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
     let data = serde_json::to_string(data).expect("wire types are JSON");
     format!("event: {event}\ndata: {data}\n\n").into()

@@ -1,4 +1,4 @@
-//! Native TLS. The files are read again each minute, so a renewed certificate needs no restart.
+//! Lets the server speak TLS without a proxy. The files are read again each minute, so a renewed certificate needs no restart.
 
 use std::{
     path::PathBuf,
@@ -15,7 +15,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-const REREAD: Duration = Duration::from_secs(60);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 #[command(next_help_heading = "TLS")]
@@ -23,7 +23,7 @@ pub struct Files {
     /// Serve HTTPS with this certificate chain, in PEM
     #[arg(long, value_name = "FILE", env = "FUSEBOX_TLS_CERT", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
-    /// Its private key, in PEM
+    /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE", env = "FUSEBOX_TLS_KEY", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
 }
@@ -58,7 +58,7 @@ impl Files {
 
 impl Tls {
     pub fn acceptor(&mut self) -> TlsAcceptor {
-        if self.read_at.elapsed() >= REREAD {
+        if self.read_at.elapsed() >= RELOAD_INTERVAL {
             self.read_at = Instant::now();
             match read(&self.files) {
                 Ok(acceptor) => self.acceptor = acceptor,

@@ -12,12 +12,14 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// A job counts as failing until it has run this long without a failure. Each does a full round in less.
+use crate::cluster::Cluster;
+
+/// A job counts as failing until it has run this long without a failure. Every job does a full round in less.
 const PROBATION: Duration = Duration::from_secs(15);
 
 /// The failures of each job, by its name.
 pub struct JobHealth {
-    cluster: Arc<crate::cluster::Cluster>,
+    cluster: Arc<Cluster>,
     records: Mutex<BTreeMap<&'static str, Record>>,
 }
 
@@ -29,7 +31,7 @@ struct Record {
 }
 
 impl JobHealth {
-    pub fn new(cluster: Arc<crate::cluster::Cluster>) -> Self {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
         Self { cluster, records: Mutex::default() }
     }
 
@@ -38,7 +40,7 @@ impl JobHealth {
         self.records.lock().entry(name).or_default();
     }
 
-    /// For a job that has panicked, or that knows it is not getting its work done.
+    /// Records that a job has panicked, or that it is not getting its work done.
     pub fn report_failure(&self, name: &'static str) {
         tracing::error!(job = name, "a background job has failed, and will be tried again");
         let mut jobs = self.records.lock();
@@ -66,7 +68,7 @@ impl JobHealth {
         outcome
     }
 
-    /// The same as [`for_service`], for work that never waits.
+    /// The same as [`Self::for_service`], for work that never waits.
     pub fn for_service_blocking(&self, name: &'static str, service: &ServiceId, work: impl FnOnce()) {
         if catch_unwind(AssertUnwindSafe(work)).is_err() {
             self.report_service_failure(name, service);

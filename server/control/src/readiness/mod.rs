@@ -1,17 +1,25 @@
-//! Whether this server can do its whole job, and if not, why. `/readyz`, `/metrics` and the dashboard all ask here.
+//! Tracks whether this server can do its whole job, and if not, why.
+//!
+//! `/readyz`, `/metrics` and the dashboard all ask here, so that they cannot disagree.
 
 mod jobs;
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
 
 use fusebox_domain::{Error, Result};
 use fusebox_store as store;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use self::jobs::JobHealth;
+use crate::cluster::Cluster;
+
 pub struct Readiness {
-    cluster: std::sync::Arc<crate::cluster::Cluster>,
-    pub jobs: self::jobs::JobHealth,
+    cluster: Arc<Cluster>,
+    pub jobs: JobHealth,
     start: watch::Sender<Start>,
     store: Mutex<StoreFaults>,
     is_store_doubted: AtomicBool,
@@ -35,9 +43,9 @@ struct StoreFaults {
 }
 
 impl Readiness {
-    pub fn new(cluster: std::sync::Arc<crate::cluster::Cluster>) -> Self {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
         Self {
-            jobs: self::jobs::JobHealth::new(cluster.clone()),
+            jobs: JobHealth::new(cluster.clone()),
             cluster,
             start: watch::Sender::default(),
             store: Mutex::default(),
@@ -104,7 +112,7 @@ impl Readiness {
         self.is_store_doubted.store(true, SeqCst);
     }
 
-    /// Whether a trial write is due. None is while the probe fails, since it would only hold up other writes.
+    /// Returns whether a trial write is due. None is due while the probe fails, because it would only hold up other writes.
     pub fn take_trial_write(&self) -> bool {
         let is_doubted = self.is_store_doubted.swap(false, SeqCst);
         let faults = self.store.lock();

@@ -1,5 +1,8 @@
-//! Keeps memory equal to a store that others change too: another replica, a commit whose answer was lost, or a
-//! person who puts back an older copy.
+//! Keeps the registry equal to a store that others change too.
+//!
+//! Another replica may commit a change, the answer to one of this server's commits may be lost, or a person may put back
+//! an older copy of the database. The store keeps a log of changes. This module compares the registry's position in that
+//! log with the store's, and reads again whatever the missed changes touched.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -22,44 +25,47 @@ use tokio::time::Instant;
 
 use super::{Writer, recovery, side_file};
 
-/// How long a request waits for a store that is slow, before it is answered from memory.
-const BRIEFLY: Duration = Duration::from_millis(500);
-/// A look runs to its end whoever waits for it, so it needs its own limits against a connection that leads nowhere.
-/// This is the limit for a statement that reads next to nothing.
-const LONGEST_QUESTION: Duration = Duration::from_secs(5);
+/// A request waits this long for a slow store, and is then answered from the registry as it is.
+const REQUEST_POLL_TIMEOUT: Duration = Duration::from_millis(500);
+// A poll runs to its end whoever waits for it, so each of its steps needs its own limit against a dead connection.
+/// The limit for a statement that reads next to nothing.
+const SMALL_READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// The limit for reading the services that some changes have touched.
-const LONGEST_UPDATE: Duration = Duration::from_secs(10);
+const UPDATE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The limit for reading every service.
-const LONGEST_RELOAD: Duration = Duration::from_secs(120);
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct CacheSync {
-    /// The last change that memory shows, and when the store was last seen to have it.
-    shown: Mutex<(Mark, Option<Time>)>,
-    /// When the last look that succeeded began.
-    looked: Arc<tokio::sync::Mutex<Option<Instant>>>,
+    /// The last change that the registry shows.
+    position: Mutex<Mark>,
+    /// When the store was last seen to have that change.
+    confirmed_at: Mutex<Option<Time>>,
+    /// When the last successful poll began. A poll holds this lock, so that callers share one.
+    polled_at: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
-/// What has been read for memory, which takes all of it or none.
+/// What has been read from the store for the registry, which takes all of it or none.
 #[derive(Default)]
 pub struct Update {
     directory: Option<Directory>,
     environments: Option<BTreeMap<Name, Settings>>,
     targets: Option<Vec<Endpoint>>,
     services: Vec<Stored>,
-    is_whole: bool,
+    is_full_reload: bool,
 }
 
 impl CacheSync {
     pub fn generation(&self) -> u64 {
-        self.shown.lock().0.generation
+        self.position.lock().generation
     }
 
-    async fn news(&self, db: &mut Connection) -> Result<News> {
-        let (mark, asked) = (self.shown.lock().0.clone(), now());
-        let news = store::within(LONGEST_QUESTION, changes::since(db, &mark)).await?;
+    async fn changes_since(&self, db: &mut Connection) -> Result<News> {
+        let mark = self.position.lock().clone();
+        let asked = now();
+        let news = store::within(SMALL_READ_TIMEOUT, changes::since(db, &mark)).await?;
         if !matches!(news, News::Backwards) {
-            self.shown.lock().1 = Some(asked);
+            *self.confirmed_at.lock() = Some(asked);
         }
         Ok(news)
     }
@@ -67,18 +73,18 @@ impl CacheSync {
 
 impl Update {
     pub async fn read(writer: &Writer, db: &mut Connection, touched: &Touched) -> Result<Self> {
-        let is_whole = touched.everything;
-        let mut update = Self { is_whole, ..Self::default() };
-        if is_whole || touched.access {
+        let is_full_reload = touched.everything;
+        let mut update = Self { is_full_reload, ..Self::default() };
+        if is_full_reload || touched.access {
             update.directory = Some(store::access::directory(db).await?);
         }
-        if is_whole || touched.environments {
+        if is_full_reload || touched.environments {
             update.environments = Some(store::environments::all(db).await?);
         }
-        if is_whole || touched.targets {
+        if is_full_reload || touched.targets {
             update.targets = Some(store::targets::all(db).await?);
         }
-        if is_whole {
+        if is_full_reload {
             update.services = store::services::all(db).await?;
         } else {
             let mut known = Vec::new();
@@ -93,30 +99,32 @@ impl Update {
         Ok(update)
     }
 
-    /// `own` publishes the services that this server has itself just changed.
-    pub fn show(self, writer: &Writer, mark: Mark, own: impl FnOnce()) {
+    /// Updates the registry. `publish_own` publishes the services that this server has itself just changed.
+    pub fn apply(self, writer: &Writer, mark: Mark, publish_own: impl FnOnce()) {
         if let Some(directory) = self.directory {
             side_file::save(&writer.store.place, &directory, mark.generation);
             writer.registry.directory.send_replace(Arc::new(directory));
         }
-        if self.is_whole {
+        if self.is_full_reload {
             writer.registry.keep_only(&self.services);
         }
         if let Some(environments) = self.environments {
             writer.registry.set_environments(environments);
         }
-        self.services.into_iter().for_each(|stored| writer.registry.restore(stored));
-        own();
+        for stored in self.services {
+            writer.registry.restore(stored);
+        }
+        publish_own();
         if let Some(targets) = self.targets {
             writer.registry.targets.send_replace(Arc::new(targets));
         }
-        writer.sync.shown.lock().0 = mark;
+        *writer.sync.position.lock() = mark;
         writer.registry.activity.send_replace(());
     }
 }
 
 impl Writer {
-    /// Fills memory for the first time.
+    /// Fills the registry for the first time, and finds out whether the database was restored while no server ran.
     pub async fn load(&self) -> Result<()> {
         let identity = store::identity::of(&self.store).await?;
         let mut transaction = self.store.begin().await?;
@@ -140,42 +148,43 @@ impl Writer {
                 conflicts::draw_line_at_start(&mut transaction).await?;
             }
         }
-        // Read after the commit, so that a replica which starts holds up nobody's writes. Memory has no mark yet, so
-        // everything is news.
+        // The services are read after the commit, so that a replica which starts holds up nobody's writes. The
+        // registry has no position yet, so the poll reads everything.
         changes::add(&mut transaction, &mark, &Touched { access: is_copy, ..Touched::default() }).await?;
         transaction.commit().await?;
-        self.look().await
+        self.poll().await
     }
 
-    /// Comes up on the store anew, under a running server.
+    /// Reloads everything, after the store has gone backwards under a running server.
     async fn reopen(&self, mut transaction: Transaction, mark: Mark) -> Result<()> {
         tracing::error!("the store has gone backwards: agents keep what they have");
         recovery::withdraw_again(&mut transaction, &self.registry.directory(), now()).await?;
-        let last_in_step = self.sync.shown.lock().1;
-        if changes::open(&mut transaction, last_in_step.unwrap_or(now()), now()).await? {
+        let last_in_sync = *self.sync.confirmed_at.lock();
+        if changes::open(&mut transaction, last_in_sync.unwrap_or(now()), now()).await? {
             conflicts::draw_line_at_restore(&mut transaction).await?;
         }
         changes::add(&mut transaction, &mark, &Touched::everything()).await?;
         let update = Update::read(self, &mut transaction, &Touched::everything()).await?;
         transaction.commit().await?;
-        update.show(self, mark, || ());
+        update.apply(self, mark, || ());
         Ok(())
     }
 
-    /// A transaction that holds back every other writer, begun with memory equal to the store. The caller has the turn.
+    /// Begins a transaction that blocks every other replica's writes, with the registry equal to the store.
+    /// The caller must hold the write lock.
     pub async fn begin_in_sync(&self) -> Result<(Transaction, Mark)> {
         loop {
             let mut transaction = self.store.begin().await?;
             let mark = changes::next(&mut transaction).await?;
-            match self.sync.news(&mut transaction).await? {
+            match self.sync.changes_since(&mut transaction).await? {
                 News::None => return Ok((transaction, mark)),
                 News::Some(_, touched) if touched.everything => {
                     // Reading every service takes long, so the other replicas' writes are not held back meanwhile.
                     drop(transaction);
-                    self.follow().await?;
+                    self.apply_missed_changes().await?;
                 }
                 News::Some(last, touched) => {
-                    self.show_news(&mut transaction, last, &touched).await?;
+                    self.apply_changes(&mut transaction, last, &touched).await?;
                     return Ok((transaction, mark));
                 }
                 News::Backwards => self.reopen(transaction, mark).await?,
@@ -183,62 +192,65 @@ impl Writer {
         }
     }
 
-    async fn show_news(&self, db: &mut Connection, last: Mark, touched: &Touched) -> Result<()> {
-        let limit = if touched.everything { LONGEST_RELOAD } else { LONGEST_UPDATE };
-        store::within(limit, Update::read(self, db, touched)).await?.show(self, last, || ());
+    async fn apply_changes(&self, db: &mut Connection, last: Mark, touched: &Touched) -> Result<()> {
+        let limit = if touched.everything { RELOAD_TIMEOUT } else { UPDATE_TIMEOUT };
+        store::within(limit, Update::read(self, db, touched)).await?.apply(self, last, || ());
         Ok(())
     }
 
-    /// Shows what memory has missed. False if the store has gone backwards instead. The caller has the turn.
-    async fn follow(&self) -> Result<bool> {
-        // It only reads, so it is dropped without waiting for the store to end it.
-        let mut snapshot = store::within(LONGEST_QUESTION, self.store.urgent_snapshot()).await?;
-        match self.sync.news(&mut snapshot).await? {
+    /// Applies the changes that the registry has missed. Returns false if the store has gone backwards instead.
+    /// The caller must hold the write lock.
+    async fn apply_missed_changes(&self) -> Result<bool> {
+        // The snapshot only reads, so it is dropped without waiting for the store to end it.
+        let mut snapshot = store::within(SMALL_READ_TIMEOUT, self.store.urgent_snapshot()).await?;
+        match self.sync.changes_since(&mut snapshot).await? {
             News::None => {}
-            News::Some(last, touched) => self.show_news(&mut snapshot, last, &touched).await?,
+            News::Some(last, touched) => self.apply_changes(&mut snapshot, last, &touched).await?,
             News::Backwards => return Ok(false),
         }
         Ok(true)
     }
 
-    async fn look(&self) -> Result<()> {
-        if matches!(self.sync.news(&mut *self.store.urgent().await?).await?, News::None) {
+    async fn poll(&self) -> Result<()> {
+        if matches!(self.sync.changes_since(&mut *self.store.urgent().await?).await?, News::None) {
             return Ok(());
         }
-        let _turn = self.write_lock.lock().await;
-        if !self.follow().await? {
-            store::within(LONGEST_RELOAD, self.begin_in_sync()).await?;
+        let _lock = self.write_lock.lock().await;
+        if !self.apply_missed_changes().await? {
+            store::within(RELOAD_TIMEOUT, self.begin_in_sync()).await?;
         }
         Ok(())
     }
 
-    /// Returns when memory has every change that was committed before the call. Callers at one time share a look.
+    /// Returns when the registry has every change that was committed before the call. Concurrent callers share one poll.
     ///
-    /// The look goes on if its caller stops waiting. Otherwise one that takes longer than any caller waits would start
-    /// again and again, and memory would never catch up.
+    /// The poll goes on if its caller stops waiting. Otherwise a poll that takes longer than any caller waits would
+    /// start again and again, and the registry would never catch up.
     pub async fn catch_up(self: &Arc<Self>) -> Result<()> {
         let asked = Instant::now();
-        let mut looked = self.sync.looked.clone().lock_owned().await;
-        if *looked >= Some(asked) {
+        let mut polled_at = self.sync.polled_at.clone().lock_owned().await;
+        if *polled_at >= Some(asked) {
             return Ok(());
         }
         let shared = self.clone();
-        // On the writers' threads, since it takes their turn.
-        let looking = self.capacity.spawn_urgent(async move {
+        // A poll may take the write lock, so it runs on the runtime for writes.
+        let polling = self.capacity.spawn_urgent(async move {
             let began = Instant::now();
-            shared.look().await?;
-            *looked = Some(began);
+            shared.poll().await?;
+            *polled_at = Some(began);
             Result::Ok(())
         });
-        looking.await.map_err(std::io::Error::other)?
+        polling.await.map_err(std::io::Error::other)?
     }
 
-    /// The same for a request, which does not wait for a store that is down or slow. Tells whether it has caught up.
+    /// Like [`Self::catch_up`], but does not wait for a store that is down or slow. Returns whether it has caught up.
     pub async fn catch_up_briefly(self: &Arc<Self>) -> bool {
         let shared = self.clone();
-        // On the writers' threads, since it takes their turn.
-        let catching_up =
-            || self.capacity.spawn_urgent(async move { store::within(BRIEFLY, shared.catch_up()).await });
+        // A poll may take the write lock, so it runs on the runtime for writes.
+        let catching_up = || {
+            self.capacity
+                .spawn_urgent(async move { store::within(REQUEST_POLL_TIMEOUT, shared.catch_up()).await })
+        };
         self.readiness.is_store_available() && matches!(catching_up().await, Ok(Ok(())))
     }
 }

@@ -1,10 +1,11 @@
-//! One change: its rows, its audit entries, its notices and its kept answer in one transaction, and then memory.
+//! One change to the store and the registry.
 //!
-//! Changes take turns. Each begins by making sure that memory equals the store, so it may decide from memory.
-//! One that is dropped before [`Change::commit`] has done nothing.
+//! A change's rows, audit entries, notices and idempotency record are written in one transaction, and the registry is
+//! updated after the commit. A change that is dropped before [`Change::commit`] has done nothing.
 //!
-//! A kill switch waits for whichever change has the turn, so a change must be short. Slow work, such as lint, belongs
-//! before it.
+//! Only one change at a time holds the write lock. Each begins by bringing the registry up to date, so it may decide
+//! from the registry alone. A kill switch waits for whichever change holds the lock, so a change must be short. Slow
+//! work, such as lint, belongs before it.
 
 use std::{
     collections::BTreeMap,
@@ -34,7 +35,7 @@ use tokio::{
 use super::{Writer, cache_sync::Update, idempotency::Reservation};
 use crate::registry::Live;
 
-const TURN_WAIT: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// The code with which a draft's commit fails if another change has touched one of its services.
 pub const OVERTAKEN: &str = "overtaken";
 
@@ -50,18 +51,18 @@ pub struct Change {
     services: BTreeMap<ServiceId, Staged>,
     writes: Writes,
     touched: Touched,
-    turn: Turn,
-    /// Held by a large change or a draft.
-    large_turn: Option<OwnedMutexGuard<()>>,
+    lock: WriteLock,
+    /// Large changes and drafts hold this too, so that they queue among themselves.
+    large_change_lock: Option<OwnedMutexGuard<()>>,
 }
 
-enum Turn {
+enum WriteLock {
     Held(OwnedMutexGuard<()>),
-    /// A draft takes the turn only to commit. This is every service as it was when the draft began.
+    /// A draft takes the lock only to commit. This holds every service as it was when the draft began.
     NotYet(BTreeMap<ServiceId, Arc<Current>>),
 }
 
-/// What memory is to show of one service after the commit.
+/// What the registry will show of one service after the commit.
 struct Staged {
     live: Arc<Live>,
     next: Arc<Current>,
@@ -74,25 +75,25 @@ impl Staged {
     }
 }
 
-async fn wait_for(turn: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
-    timeout(TURN_WAIT, turn.clone().lock_owned()).await.map_err(|_| {
+async fn wait_for(lock: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
+    timeout(LOCK_TIMEOUT, lock.clone().lock_owned()).await.map_err(|_| {
         Error::unavailable("store_busy", "Nothing was saved, because the store is busy or slow. Try again.")
     })
 }
 
-/// Takes the turn to write, and begins a transaction with memory equal to the store.
-async fn take_turn(
+/// Takes the write lock, and begins a transaction with the registry equal to the store.
+async fn lock_and_begin(
     writer: &Arc<Writer>,
     reservation: Option<&Reservation>,
 ) -> Result<(OwnedMutexGuard<()>, Transaction, Mark)> {
-    let turn = wait_for(&writer.write_lock).await?;
-    // The upkeep only reads a store that it thinks is well, so it learns of a failed write here.
-    let down = |error: &store::Error| writer.readiness.store_failed(error);
-    let (mut transaction, mark) = writer.begin_in_sync().await.inspect_err(down)?;
+    let lock = wait_for(&writer.write_lock).await?;
+    // The health check only reads a store that seems well, so a failed write has to be reported here.
+    let report_failure = |error: &store::Error| writer.readiness.store_failed(error);
+    let (mut transaction, mark) = writer.begin_in_sync().await.inspect_err(report_failure)?;
     if let Some(reservation) = reservation.filter(|_| writer.cluster.is_shared) {
         reservation.still_holds(&mut transaction).await?;
     }
-    Ok((turn, transaction, mark))
+    Ok((lock, transaction, mark))
 }
 
 impl Change {
@@ -101,15 +102,15 @@ impl Change {
         source: Source,
         reservation: Option<Arc<Reservation>>,
     ) -> Result<Self> {
-        let (turn, transaction, mark) = take_turn(writer, reservation.as_deref()).await?;
-        Ok(Self::new(writer, source, reservation, Turn::Held(turn), transaction, mark))
+        let (lock, transaction, mark) = lock_and_begin(writer, reservation.as_deref()).await?;
+        Ok(Self::new(writer, source, reservation, WriteLock::Held(lock), transaction, mark))
     }
 
     fn new(
         writer: &Arc<Writer>,
         source: Source,
         reservation: Option<Arc<Reservation>>,
-        turn: Turn,
+        lock: WriteLock,
         transaction: Transaction,
         mark: Mark,
     ) -> Self {
@@ -125,8 +126,8 @@ impl Change {
             services: BTreeMap::new(),
             writes: Writes::default(),
             touched: Touched::default(),
-            turn,
-            large_turn: None,
+            lock,
+            large_change_lock: None,
         }
     }
 
@@ -139,13 +140,13 @@ impl Change {
         source: Source,
         reservation: Option<Arc<Reservation>>,
     ) -> Result<Self> {
-        let large_turn = wait_for(&writer.capacity.large_turn).await?;
+        let large_change_lock = wait_for(&writer.capacity.large_turn).await?;
         let mut change = Self::begin(writer, source, reservation).await?;
-        change.large_turn = Some(large_turn);
+        change.large_change_lock = Some(large_change_lock);
         Ok(change)
     }
 
-    /// Begins a large change that is worked out before it takes the turn to write, so that a kill switch waits only
+    /// Begins a large change that is worked out before it takes the write lock, so that a kill switch waits only
     /// for its statements.
     ///
     /// It may change only services that exist, and [`Self::db`] may only read. If another change touches one of its
@@ -155,13 +156,13 @@ impl Change {
         source: Source,
         reservation: Option<Arc<Reservation>>,
     ) -> Result<Self> {
-        let large_turn = wait_for(&writer.capacity.large_turn).await?;
+        let large_change_lock = wait_for(&writer.capacity.large_turn).await?;
         writer.catch_up().await?;
         let services = writer.registry.all().iter().map(|live| (live.id.clone(), live.current())).collect();
         let snapshot = writer.store.urgent_snapshot().await?;
         let mut change =
-            Self::new(writer, source, reservation, Turn::NotYet(services), snapshot, Mark::default());
-        change.large_turn = Some(large_turn);
+            Self::new(writer, source, reservation, WriteLock::NotYet(services), snapshot, Mark::default());
+        change.large_change_lock = Some(large_change_lock);
         Ok(change)
     }
 
@@ -169,36 +170,36 @@ impl Change {
         &mut self.transaction
     }
 
-    /// The transaction, for writing users, sessions or tokens.
+    /// Returns the transaction, and has users, sessions and tokens read again at the commit.
     pub fn access(&mut self) -> &mut Connection {
         self.touched.access = true;
         self.db()
     }
 
-    /// The transaction, for writing environments.
+    /// Returns the transaction, and has the environments read again at the commit.
     pub fn environments(&mut self) -> &mut Connection {
         self.touched.environments = true;
         self.db()
     }
 
-    /// The transaction, for writing scrape targets.
+    /// Returns the transaction, and has the scrape targets read again at the commit.
     pub fn targets(&mut self) -> &mut Connection {
         self.touched.targets = true;
         self.db()
     }
 
-    /// A service as this change has left it so far.
+    /// Returns a service as this change has left it so far.
     pub fn current(&self, live: &Live) -> Arc<Current> {
         self.services.get(&live.id).map_or_else(|| live.current(), |staged| staged.next.clone())
     }
 
-    /// For policy versions, their fates and bulk changes. They are written with the next [`Self::revise`] or
+    /// Collects writes of policy versions, their statuses and bulk changes. They are sent with the next [`Self::revise`] or
     /// [`Self::annotate`], or else at the commit.
     pub fn writes(&mut self) -> &mut Writes {
         &mut self.writes
     }
 
-    /// For what has no audit entry. Those that have one make their own notices.
+    /// Sends a notice about something that has no audit entry. An audit entry makes its own notice.
     pub fn notify(&mut self, notice: Notice) {
         self.notices.push(notice);
     }
@@ -217,30 +218,36 @@ impl Change {
     ) -> Result<Receipt> {
         let (tally, receipt) = {
             let fleet = live.fleet.lock();
-            let (revision, source, seats) =
-                (next.revision.clone(), self.source.clone(), fleet.seats(Instant::now()));
-            let tally = Tally { revision, saved_at: self.now, source, action, subject, applied: 0, seats };
+            let tally = Tally {
+                revision: next.revision.clone(),
+                saved_at: self.now,
+                source: self.source.clone(),
+                action,
+                subject,
+                applied: 0,
+                seats: fleet.seats(Instant::now()),
+            };
             let receipt = fleet.receipt(&tally, &next, Instant::now());
             (tally, receipt)
         };
         self.writes.add_revision(&live.id, &tally)?;
-        self.keep(live, next, Some(tally)).await?;
+        self.stage(live, next, Some(tally)).await?;
         Ok(receipt)
     }
 
-    /// Changes what agents are not told, such as an override being overdue, so the revision stays.
+    /// Changes something that agents are not told, such as an override being overdue. The revision stays the same.
     pub async fn annotate(&mut self, live: &Arc<Live>, next: Current) -> Result<()> {
-        self.keep(live, next, None).await
+        self.stage(live, next, None).await
     }
 
-    async fn keep(&mut self, live: &Arc<Live>, next: Current, tally: Option<Tally>) -> Result<()> {
+    async fn stage(&mut self, live: &Arc<Live>, next: Current, tally: Option<Tally>) -> Result<()> {
         let current = self.current(live);
         let next = Arc::new(next);
         self.writes.edit(current, next.clone())?;
         let mut tallies = self.services.remove(&live.id).map(|staged| staged.tallies).unwrap_or_default();
         tallies.extend(tally);
         self.services.insert(live.id.clone(), Staged { live: live.clone(), next, tallies });
-        if self.large_turn.is_none() {
+        if self.large_change_lock.is_none() {
             self.writes.take()?.send(&mut self.transaction).await?;
         }
         Ok(())
@@ -257,21 +264,23 @@ impl Change {
     pub async fn commit_keeping(mut self, answer: Option<Answer>) -> Result<()> {
         let statements = self.writes.take_with_audit(self.now, &self.source, &self.deeds)?;
         self.notices.extend(fusebox_domain::notifications::of_deeds(&self.deeds, &self.source, self.now));
-        let turn = match self.turn {
-            Turn::Held(turn) => turn,
-            Turn::NotYet(at_first) => {
+        let lock = match self.lock {
+            WriteLock::Held(lock) => lock,
+            WriteLock::NotYet(at_start) => {
                 drop(self.transaction);
-                let (turn, transaction, mark) = take_turn(&self.writer, self.reservation.as_deref()).await?;
+                let (lock, transaction, mark) =
+                    lock_and_begin(&self.writer, self.reservation.as_deref()).await?;
                 self.transaction = transaction;
                 self.mark = mark;
-                if !self.services.values().all(|staged| staged.is_untouched_since(&at_first)) {
+                if !self.services.values().all(|staged| staged.is_untouched_since(&at_start)) {
                     return Err(Error::conflict(OVERTAKEN, "Another change came first. Try again."));
                 }
-                turn
+                lock
             }
         };
 
-        let (writer, db) = (&self.writer, &mut *self.transaction);
+        let writer = &self.writer;
+        let db = &mut *self.transaction;
         statements.send(db).await?;
         store::outbox::add(db, &self.notices, self.mark.generation, None).await?;
         if let Some(reservation) = &self.reservation
@@ -291,12 +300,12 @@ impl Change {
             Error::unconfirmed()
         })?;
 
-        update.show(writer, self.mark, || {
+        update.apply(writer, self.mark, || {
             for staged in self.services.into_values() {
                 writer.registry.publish(staged.live, staged.next, staged.tallies);
             }
         });
-        drop(turn);
+        drop(lock);
         for deed in &self.deeds {
             deed.log(&self.source);
         }

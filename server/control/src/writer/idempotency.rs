@@ -21,8 +21,9 @@ use serde::Serialize;
 #[derive(Clone, Default)]
 pub struct Reservations(Arc<Mutex<HashSet<String>>>);
 
+/// A key that one request in flight holds. Dropping it frees the key.
 pub struct Reservation {
-    among: Reservations,
+    all_keys: Reservations,
     pub key_hash: String,
     request_hash: String,
     cipher: ChaCha20Poly1305,
@@ -39,18 +40,23 @@ impl Reservations {
             return Err(in_flight());
         }
         let cipher = ChaCha20Poly1305::new(&secret::digest(&[b"answer", credential, key]).into());
-        Ok(Reservation { among: self.clone(), key_hash, request_hash: hex::encode(request), cipher })
+        Ok(Reservation { all_keys: self.clone(), key_hash, request_hash: hex::encode(request), cipher })
     }
 }
 
 impl Reservation {
     /// Refuses if the same key has meanwhile taken effect on another replica. The next try gets its answer.
     pub async fn still_holds(&self, db: &mut Connection) -> Result<()> {
-        store::answers::find(db, &self.key_hash).await?.map_or(Ok(()), |_| Err(in_flight()))
+        if store::answers::find(db, &self.key_hash).await?.is_some() {
+            return Err(in_flight());
+        }
+        Ok(())
     }
 
+    /// Encrypts an answer for the store.
     pub fn seal(&self, answer: &impl Serialize) -> Result<Answer> {
-        let (nonce, plain) = (Nonce::generate(), serde_json::to_vec(answer).map_err(Error::internal)?);
+        let nonce = Nonce::generate();
+        let plain = serde_json::to_vec(answer).map_err(Error::internal)?;
         let encrypted = self.cipher.encrypt(&nonce, &plain[..]).map_err(Error::internal)?;
         let sealed = hex::encode([&nonce[..], &encrypted].concat());
         Ok(Answer { request_hash: self.request_hash.clone(), sealed })
@@ -60,6 +66,7 @@ impl Reservation {
         Ok(store::answers::add(db, &self.key_hash, answer, now).await?)
     }
 
+    /// Decrypts a stored answer, if it belongs to the same request as this one.
     pub fn replay(&self, kept: &Answer) -> Result<Vec<u8>> {
         if kept.request_hash != self.request_hash {
             let detail = "This Idempotency-Key was used for a different request. Use a new key.";
@@ -74,6 +81,6 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.among.0.lock().remove(&self.key_hash);
+        self.all_keys.0.lock().remove(&self.key_hash);
     }
 }

@@ -3,7 +3,7 @@
 //! An older copy of the store still has the tokens that were revoked since, the users who were disabled or demoted, old
 //! passwords, and sessions that have ended. If a newer [`Directory`] is at hand, those changes are made again. It comes
 //! from the store that a restore replaces, from a running server's memory, or from the file that [`super::side_file`]
-//! keeps. Whatever no newer directory vouches for keeps its access, and awaits an admin's [review](crate::access::review).
+//! keeps. Whatever no newer directory vouches for keeps its access, and awaits an admin's review.
 
 use fusebox_api::{Action, Token, User};
 use fusebox_domain::{
@@ -75,7 +75,7 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
     Ok(withdrawn)
 }
 
-/// The account with the lower of its two roles and its newer password, disabled if it is in either.
+/// Returns the account with the lower of its two roles and its newer password. It is disabled if either version is.
 fn narrower(older: &Account, newer: &Account) -> Account {
     // A role that this release does not know has no rights, and sorts lowest.
     let is_demoted = newer.user.role.known() < older.user.role.known();

@@ -12,8 +12,8 @@ use super::{
     idempotency::Reservation,
 };
 
-/// How often a large change is tried as a draft.
-const DRAFTS: usize = 3;
+/// A large change is tried as a draft at most this many times.
+const MAX_DRAFTS: usize = 3;
 
 /// One request to change something. It knows who asks, and the request's idempotency key if it has one.
 pub struct WriteRequest {
@@ -37,12 +37,12 @@ impl WriteRequest {
     }
 
     /// Runs `work`, which must commit the change that it is given, on a [`Change::draft`]. If other changes keep
-    /// overtaking it, the last try has the turn to write from its start.
+    /// overtaking it, the last try holds the write lock from its start.
     pub async fn draft<T, F>(&self, work: impl Fn(Change) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        for _ in 0..DRAFTS {
+        for _ in 0..MAX_DRAFTS {
             let draft = Change::draft(&self.writer, self.source.clone(), self.reservation.clone()).await?;
             match work(draft).await {
                 Err(error) if error.code == OVERTAKEN => {}
@@ -53,8 +53,8 @@ impl WriteRequest {
         work(change).await
     }
 
-    /// Keeps the answer to a write that took several changes. It may be long, so it is encrypted before the turn to
-    /// write is taken.
+    /// Stores the answer to a write that took several changes. It may be long, so it is encrypted before the write
+    /// lock is taken.
     pub async fn keep_answer(&self, answer: &(impl Serialize + Sync)) -> Result<()> {
         let Some(reservation) = &self.reservation else { return Ok(()) };
         let sealed = tokio::task::block_in_place(|| reservation.seal(answer))?;

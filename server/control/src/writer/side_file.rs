@@ -1,6 +1,6 @@
-//! A copy of who has access, in a file beside a SQLite database.
+//! Keeps a copy of who has access, in a file beside a SQLite database.
 //!
-//! People go back by moving the database away or by copying an older one over it, while the server is stopped. This
+//! People restore such a database by moving the database away or by copying an older one over it, while the server is stopped. This
 //! file stays where it is, so the next start or restore still knows what was revoked. It holds hashes, as the database
 //! does, and only its owner can read it.
 
@@ -33,7 +33,7 @@ fn read_contents(place: &Place) -> Option<Contents<Directory>> {
     serde_json::from_slice(&fs::read(path(place)?).ok()?).ok()
 }
 
-/// None if there is no such file, or if it is damaged.
+/// Returns None if there is no such file, or if it is damaged.
 pub fn read(place: &Place) -> Option<Directory> {
     read_contents(place).map(|contents| contents.directory)
 }
