@@ -11,11 +11,11 @@ use fusebox_control::{
     cluster::relay,
     http,
     http::{listener::Listener, tls},
-    jobs::supervise,
+    jobs,
     notices::sender,
     rollouts::driver,
     scrape::scrapers,
-    startup, steward, store_watch,
+    startup, steward,
     telemetry::keeper,
     upkeep,
 };
@@ -116,7 +116,7 @@ async fn run_once_loaded(
     let _ =
         timeout(DRAIN_WAIT, async { tokio::join!(serving, join_all(jobs), app.writer.tasks.wait()) }).await;
     let _ = timeout(DRAIN_WAIT, async {
-        let _ = upkeep::save_answers(app).await;
+        let _ = jobs::flush_receipts::flush(&app.writer).await;
         let _ = cluster::leave(app).await;
         keeper::settle(app).await;
         let _ = keeper::save(app).await;
@@ -130,11 +130,8 @@ async fn run_once_loaded(
 
 fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
     let capacity = &app.capacity;
-    vec![
-        // On the main threads, so that a long write cannot make the store seem slow to answer.
-        tokio::spawn(supervise(app.clone(), "store_probe", store_watch::probe)),
-        capacity.spawn_urgent(supervise(app.clone(), "store_recovery", store_watch::recover)),
-        capacity.spawn_urgent(supervise(app.clone(), "store_identity", store_watch::follow_identity)),
+    let mut tasks = jobs::start(&app.job_context());
+    tasks.extend([
         capacity.spawn_urgent(supervise(app.clone(), "lease", cluster::run)),
         capacity.spawn_urgent(supervise(app.clone(), upkeep::JOB, upkeep::run)),
         capacity.spawn_urgent(supervise(app.clone(), driver::JOB, driver::run)),
@@ -143,5 +140,21 @@ fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
         capacity.spawn_telemetry(supervise(app.clone(), "relay", relay::run)),
         capacity.spawn_telemetry(supervise(app.clone(), keeper::JOB, keeper::run)),
         capacity.spawn_telemetry(supervise(app.clone(), "scraping", scrapers::run)),
-    ]
+    ]);
+    tasks
+}
+
+/// Runs `job` until it returns, which it does when the server stops or has no use for it.
+async fn supervise<F: Future<Output = ()>>(app: Arc<App>, name: &'static str, job: impl Fn(Arc<App>) -> F) {
+    app.readiness.jobs.register(name);
+    loop {
+        let running = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(job(app.clone())));
+        if running.await.is_ok() {
+            return;
+        }
+        app.readiness.jobs.report_failure(name);
+        if app.shutdown.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await.is_none() {
+            return;
+        }
+    }
 }

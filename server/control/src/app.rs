@@ -69,6 +69,16 @@ impl App {
         }))
     }
 
+    pub fn job_context(&self) -> crate::jobs::Context {
+        crate::jobs::Context {
+            writer: self.writer.clone(),
+            telemetry: self.telemetry.clone(),
+            auth: self.auth.clone(),
+            public_url: self.url.clone(),
+            shutdown: self.shutdown.clone(),
+        }
+    }
+
     pub fn pulse(&self) -> Pulse {
         Pulse {
             now: now(),

@@ -27,7 +27,6 @@ pub mod scrape;
 mod services;
 pub mod startup;
 pub mod steward;
-pub mod store_watch;
 pub mod telemetry;
 pub mod upkeep;
 pub mod writer;

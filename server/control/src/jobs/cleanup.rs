@@ -1,0 +1,49 @@
+//! Frees memory that would otherwise only grow: agents that are long gone, and old sign-in attempts.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fusebox_domain::Result;
+
+use super::{Context, Job, Runtime};
+use crate::{access::Gate, readiness::Readiness, registry::Registry};
+
+const SIGN_IN_CLEANUP_INTERVAL: Duration = Duration::from_secs(60);
+
+pub struct Cleanup {
+    registry: Arc<Registry>,
+    readiness: Arc<Readiness>,
+    auth: Arc<Gate>,
+    sign_ins_cleaned_at: Instant,
+}
+
+impl Job for Cleanup {
+    const NAME: &'static str = "cleanup";
+    const INTERVAL: Duration = Duration::from_secs(1);
+    const RUNTIME: Runtime = Runtime::Writes;
+    const RUNS_AT_START: bool = true;
+
+    fn new(context: &Context) -> Self {
+        Self {
+            registry: context.writer.registry.clone(),
+            readiness: context.writer.readiness.clone(),
+            auth: context.auth.clone(),
+            sign_ins_cleaned_at: Instant::now(),
+        }
+    }
+
+    async fn run(&mut self) -> Result<()> {
+        for live in self.registry.all() {
+            self.readiness.jobs.for_service_blocking(Self::NAME, &live.id, || {
+                live.fleet.lock().tidy(Instant::now());
+            });
+        }
+        if self.sign_ins_cleaned_at.elapsed() > SIGN_IN_CLEANUP_INTERVAL {
+            self.auth.forget_old_tries();
+            self.sign_ins_cleaned_at = Instant::now();
+        }
+        Ok(())
+    }
+}
