@@ -2,32 +2,20 @@
 //!
 //! The exit status is 0 for done, 1 for refused, and 2 for bad usage or unreadable input.
 
-mod apply;
-mod bulk;
 pub mod client;
-mod conflict;
-mod controls;
-mod destination;
-mod flip;
-mod handoff;
-pub mod import;
+mod commands;
 pub mod input;
-pub mod lint;
 pub mod output;
-mod policy;
 mod refusal;
-pub mod rehearse;
-mod rollout;
-mod rule;
-mod status;
-mod steps;
-mod target;
-mod token;
-mod unknown;
 mod wait;
 
 use clap::Subcommand;
 use client::{Client, Connection};
+use commands::{
+    apply, bulk, conflict, destination, handoff, overrides as flip, overrides::dependency as controls,
+    overrides::release as steps, policy, rollout, rule, status, target, token,
+};
+pub use commands::{import, lint, rehearse};
 use flip::{OnSwitch, WithShare};
 use fusebox_api::Problem;
 use fusebox_shared::{Name, lever::OverrideKind, protocol::Snapshot};

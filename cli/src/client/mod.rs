@@ -2,6 +2,8 @@
 //!
 //! With several replicas to choose from, it passes over one that is away, frozen or cut off from the database.
 
+mod decode;
+
 use std::{
     cell::{Cell, RefCell},
     collections::{BTreeSet, VecDeque},
@@ -16,7 +18,8 @@ use reqwest::{Method, RequestBuilder, Url};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::sleep;
 
-use crate::{Failure, Outcome, output, unknown, unknown::Unreadable};
+use crate::{Failure, Outcome, output};
+use decode::Unreadable;
 
 const TRIES: u32 = 3;
 /// A server that has been silent about a request for this long is asked whether it is ready.
@@ -309,7 +312,7 @@ impl Client {
 
     /// Names each item that is left out, once.
     fn read<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Unreadable> {
-        let (answer, left_out) = unknown::read(body)?;
+        let (answer, left_out) = decode::read(body)?;
         for item in left_out {
             if self.left_out.borrow_mut().insert(item.clone()) {
                 output::note(&format!("fusebox: left out {item}, which only a newer command line can show"));

@@ -1,5 +1,8 @@
 //! `fusebox engage`, `change` and `release`, and what the other overrides' commands share with them.
 
+pub mod dependency;
+pub mod release;
+
 use clap::Args;
 use fusebox_api as api;
 use fusebox_api::{AtExpiry, ChangeOverride, Flip, ReleaseAll, Service};
