@@ -1,6 +1,8 @@
-//! Reads the files that commands are given. `-` is standard input.
+//! Reads the files that commands are given, up to a limit on their size. The path `-` means
+//! standard input.
 
 use std::{
+    fmt::Display,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -8,54 +10,71 @@ use std::{
 
 use fusebox_shared::{
     limits::{APPLY_BYTES, MIB},
-    policy,
-    policy::{PolicyFile, Written},
+    policy::{self, PolicyFile, Written},
 };
 
-use crate::{Failure, Outcome, refusal};
+use crate::failure::{Failure, Outcome};
 
+fn is_standard_input(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Returns the name by which messages refer to a file.
 pub fn name(path: &Path) -> String {
-    if path == Path::new("-") { "(standard input)".into() } else { path.display().to_string() }
+    if is_standard_input(path) { "(standard input)".into() } else { path.display().to_string() }
 }
 
-pub fn unreadable(path: &Path, why: impl std::fmt::Display) -> Failure {
-    Failure::Usage(format!("cannot read {}: {why}", name(path)))
+/// Returns the failure for a file that cannot be read.
+pub fn unreadable(path: &Path, cause: impl Display) -> Failure {
+    Failure::Usage(format!("cannot read {}: {cause}", name(path)))
 }
 
-pub fn bytes(path: &Path, most: usize) -> Outcome<Vec<u8>> {
-    let source: Box<dyn Read> = match path == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path).map_err(|error| unreadable(path, error))?),
+/// Reads a file of at most `max_bytes`.
+pub fn bytes(path: &Path, max_bytes: usize) -> Outcome<Vec<u8>> {
+    let source: Box<dyn Read> = if is_standard_input(path) {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path).map_err(|error| unreadable(path, error))?)
     };
     let mut bytes = Vec::new();
-    source.take(most as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
-    match bytes.len() > most {
-        true => Err(unreadable(path, format!("it is over the limit of {} MiB", most / MIB))),
-        false => Ok(bytes),
+    source.take(max_bytes as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
+    if bytes.len() > max_bytes {
+        return Err(unreadable(path, format!("it is over the limit of {} MiB", max_bytes / MIB)));
     }
+    Ok(bytes)
 }
 
-pub fn text(path: &Path, most: usize) -> Outcome<String> {
-    String::from_utf8(bytes(path, most)?)
+/// Reads a UTF-8 file of at most `max_bytes`.
+pub fn text(path: &Path, max_bytes: usize) -> Outcome<String> {
+    String::from_utf8(bytes(path, max_bytes)?)
         .map_err(|_| unreadable(path, "it is not UTF-8 text: save it as UTF-8"))
 }
 
-pub fn files(paths: &[PathBuf]) -> Outcome<Vec<PolicyFile>> {
-    paths.iter().map(|path| Ok(PolicyFile { name: name(path), text: text(path, APPLY_BYTES)? })).collect()
+/// Reads a token or a password from the file that a flag names, if that flag was given.
+pub(crate) fn secret(path: Option<&Path>) -> Outcome<Option<String>> {
+    path.map(|path| text(path, MIB)).transpose()
 }
 
-pub fn documents(files: &[PolicyFile]) -> Outcome<Vec<Written>> {
-    policy::parse_files(files).map_err(|mistakes| Failure::Refused(refusal::invalid_policy(mistakes)))
+pub(crate) fn read_files(paths: &[PathBuf]) -> Outcome<Vec<PolicyFile>> {
+    let mut files = Vec::new();
+    for path in paths {
+        files.push(PolicyFile { name: name(path), text: text(path, APPLY_BYTES)? });
+    }
+    Ok(files)
 }
 
-/// Policy files, and their documents.
-pub fn policies(paths: &[PathBuf]) -> Outcome<(Vec<PolicyFile>, Vec<Written>)> {
-    let files = files(paths)?;
-    documents(&files).map(|documents| (files, documents))
+pub(crate) fn parse_policies(files: &[PolicyFile]) -> Outcome<Vec<Written>> {
+    policy::parse_files(files).map_err(|mistakes| {
+        Failure::invalid_policy("The policy has mistakes, so nothing was done with it.", mistakes)
+    })
 }
 
-/// A flag's `KEY=VALUE`.
-pub fn pair(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("write it with an equals sign")?;
+pub(crate) fn read_policies(paths: &[PathBuf]) -> Outcome<Vec<Written>> {
+    parse_policies(&read_files(paths)?)
+}
+
+/// Parses the value of a flag that is written as `KEY=VALUE`.
+pub(crate) fn key_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("put an equals sign between the name and its value")?;
     Ok((key.trim().into(), value.into()))
 }

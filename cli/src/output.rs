@@ -1,4 +1,8 @@
-//! What the command line prints. Users' text is made harmless to a terminal first.
+//! Prints the results of commands, as text, tables or JSON.
+//!
+//! Much of the text, such as the reason for an override, was written by other users. Control
+//! characters are removed from it, so that it cannot act on the reader's terminal. Results go to
+//! standard output. Warnings and errors go to standard error, so that they never mix with JSON.
 
 use std::{
     io::{self, ErrorKind, IsTerminal, Write},
@@ -6,65 +10,117 @@ use std::{
 };
 
 use comfy_table::{Table, presets};
-use fusebox_shared::text::plain;
+use fusebox_shared::{Time, text::plain};
 use serde::Serialize;
 
-use crate::{Failure, Outcome, client::Client};
+use crate::failure::{Failure, Outcome};
 
-/// A reader that has gone, as `head` does, is no failure.
+/// How many characters of a reason or a value a table shows.
+pub(crate) const MAX_CELL_CHARS: usize = 60;
+
+/// Prints to standard output. It is not a failure if the reader has stopped reading, as `head` does.
 fn print(text: &str) -> Outcome {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Failed(format!("cannot print: {error}")))
+            Err(Failure::Failed(format!("cannot write to standard output: {error}")))
         }
         _ => Ok(()),
     }
 }
 
+/// Prints one line to standard output.
 pub fn line(text: &str) -> Outcome {
     print(&plain(text))
 }
 
-/// A user's file: byte for byte, unless a terminal would act on it.
-pub fn file(text: &str) -> Outcome {
-    match io::stdout().is_terminal() {
-        true => text.lines().try_for_each(line),
-        false => print(text.strip_suffix('\n').unwrap_or(text)),
-    }
+pub(crate) fn blank_line() -> Outcome {
+    print("")
 }
 
-/// To standard error.
+/// Prints a whole document. It is printed unchanged, unless the output is a terminal.
+pub fn file(text: &str) -> Outcome {
+    if !io::stdout().is_terminal() {
+        return print(text.strip_suffix('\n').unwrap_or(text));
+    }
+    for text in text.lines() {
+        line(text)?;
+    }
+    Ok(())
+}
+
+/// Prints one line to standard error.
 pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", plain(text));
 }
 
+/// Prints a value as JSON to standard output.
 pub fn json(value: &impl Serialize) -> Outcome {
-    print(&serde_json::to_string_pretty(value).map_err(|error| Failure::Failed(error.to_string()))?)
+    let text = serde_json::to_string_pretty(value).map_err(|error| Failure::Failed(error.to_string()))?;
+    print(&text)
 }
 
-/// `value` if JSON was asked for, and otherwise `words`.
-pub fn either(client: &Client, value: &impl Serialize, words: &str) -> Outcome {
-    if client.json { json(value) } else { line(words) }
+/// Prints `value` if JSON was asked for, and otherwise `text`.
+pub(crate) fn json_or_line(as_json: bool, value: &impl Serialize, text: &str) -> Outcome {
+    if as_json { json(value) } else { line(text) }
 }
 
-pub fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Outcome {
+/// Prints a table with aligned columns and no borders.
+pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Outcome {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(heads);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.load_style(presets::NOTHING).set_header(headings);
+    for row in rows {
+        table.add_row(row.map(|cell| plain(&cell)));
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     print(&table.trim_fmt())
 }
 
+/// Reports a failure, and returns the exit status for it.
 pub fn failure(failure: &Failure, as_json: bool) -> ExitCode {
     match failure {
-        Failure::Usage(why) | Failure::Failed(why) => note(&format!("fusebox: {why}")),
-        Failure::Refused(problem) if as_json => drop(json(problem)),
+        Failure::Usage(message) | Failure::Failed(message) => note(&format!("fusebox: {message}")),
+        Failure::Refused(problem) if as_json => {
+            // If this cannot be printed, the exit status still reports the failure.
+            let _ = json(problem);
+        }
         Failure::Refused(problem) => {
-            problem.diagnostics.iter().for_each(|diagnostic| note(&diagnostic.to_string()));
-            problem.findings.iter().for_each(|finding| note(&finding.to_string()));
+            for diagnostic in &problem.diagnostics {
+                note(&diagnostic.to_string());
+            }
+            for finding in &problem.findings {
+                note(&finding.to_string());
+            }
             note(&format!("fusebox: {}", problem.detail));
         }
         Failure::Incomplete => {}
     }
-    ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+    failure.exit_code()
+}
+
+/// Adds a full stop to text that does not end a sentence. Use it on any text from the server or
+/// from a user that another sentence will follow.
+pub(crate) fn as_sentence(text: &str) -> String {
+    let text = text.trim_end();
+    if text.ends_with(['.', '!', '?', '…', '。']) { text.into() } else { format!("{text}.") }
+}
+
+/// Formats a time without its milliseconds.
+pub(crate) fn to_the_second(time: Time) -> String {
+    Time(time.0 - time.0 % 1000).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_stop_is_added_only_where_a_sentence_has_no_end() {
+        assert_eq!(as_sentence("there are none yet"), "there are none yet.");
+        assert_eq!(as_sentence("choose from a, b "), "choose from a, b.");
+        for complete in ["It failed.", "did you mean \"a\"?", "there are a, b, …"] {
+            assert_eq!(as_sentence(complete), complete);
+        }
+    }
 }

@@ -1,53 +1,55 @@
-//! Reads answers from a server that is newer than this command line.
+//! Decodes responses from a server that may be newer than this command line.
 //!
-//! A newer server may use words that this release has never seen, such as a new kind of override. Failing on them would
-//! take the whole command away in an incident, so the list item that holds such a word is left out instead.
+//! A newer server may send an enum variant that this release has never seen, such as a new kind of
+//! override. Failing on it would make the whole command useless during an incident. So the list item
+//! that contains the variant is left out, and the rest of the response is used.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
 
-pub enum Unreadable {
-    /// It holds this unknown word, outside any list.
-    Word(String),
-    /// It is not an answer of Fusebox's.
-    Foreign,
+pub enum DecodeError {
+    /// The response has this unknown variant outside any list, so there is no item to leave out.
+    UnknownVariant(String),
+    /// The response is not in Fusebox's format at all.
+    NotFusebox,
 }
 
-/// An answer, and a description of each item that was left out of it.
-pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<(T, Vec<String>), Unreadable> {
-    if let Ok(read) = serde_json::from_slice(body) {
-        return Ok((read, Vec::new()));
+/// Returns the decoded value, and a description of each item that was left out of it.
+pub fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<(T, Vec<String>), DecodeError> {
+    if let Ok(decoded) = serde_json::from_slice(body) {
+        return Ok((decoded, Vec::new()));
     }
-    let mut answer: Value = serde_json::from_slice(body).map_err(|_| Unreadable::Foreign)?;
+    let mut response: Value = serde_json::from_slice(body).map_err(|_| DecodeError::NotFusebox)?;
     let mut left_out = Vec::new();
     loop {
-        let error = match serde_path_to_error::deserialize(&answer) {
-            Ok(read) => return Ok((read, left_out)),
+        let error = match serde_path_to_error::deserialize(&response) {
+            Ok(decoded) => return Ok((decoded, left_out)),
             Err(error) => error,
         };
-        let word = unknown_word(error.inner()).ok_or(Unreadable::Foreign)?;
-        match remove_item(&mut answer, error.path(), &word) {
-            Some(item) => left_out.push(describe(&item, &word)),
-            None => return Err(Unreadable::Word(word)),
+        let variant = unknown_variant(error.inner()).ok_or(DecodeError::NotFusebox)?;
+        match remove_item(&mut response, error.path(), &variant) {
+            Some(item) => left_out.push(describe(&item, &variant)),
+            None => return Err(DecodeError::UnknownVariant(variant)),
         }
     }
 }
 
-/// Serde has no kind of error for this, only its message.
-fn unknown_word(error: &serde_json::Error) -> Option<String> {
+/// Returns the variant that serde did not know. Only the text of its error says which that is.
+fn unknown_variant(error: &serde_json::Error) -> Option<String> {
     let message = error.to_string();
-    let (word, _) = message.strip_prefix("unknown variant `")?.split_once('`')?;
-    Some(word.into())
+    let (variant, _) = message.strip_prefix("unknown variant `")?.split_once('`')?;
+    Some(variant.into())
 }
 
-/// Takes the innermost list item that holds `word` out of its list.
+/// Takes the innermost list item that contains `variant` out of its list.
 ///
-/// `path` leads to the word, or to an object above it, because serde does not follow a path into flattened fields.
-fn remove_item(answer: &mut Value, path: &Path, word: &str) -> Option<Value> {
-    let mut segments = Vec::from_iter(path);
+/// `path` leads either to the variant or to an object above it, because serde does not track the
+/// path inside flattened fields.
+fn remove_item(response: &mut Value, path: &Path, variant: &str) -> Option<Value> {
+    let mut segments = path.iter().collect::<Vec<_>>();
     loop {
-        let mut value = &mut *answer;
+        let mut value = &mut *response;
         for segment in &segments {
             value = match segment {
                 Segment::Seq { index } => value.get_mut(index)?,
@@ -55,34 +57,38 @@ fn remove_item(answer: &mut Value, path: &Path, word: &str) -> Option<Value> {
                 Segment::Unknown => break,
             };
         }
-        if let Some(item) = remove_item_within(value, word) {
+        if let Some(item) = remove_item_within(value, variant) {
             return Some(item);
         }
         segments.pop()?;
     }
 }
 
-fn remove_item_within(value: &mut Value, word: &str) -> Option<Value> {
+fn remove_item_within(value: &mut Value, variant: &str) -> Option<Value> {
     match value {
-        Value::Object(fields) => fields.values_mut().find_map(|field| remove_item_within(field, word)),
+        Value::Object(fields) => fields.values_mut().find_map(|field| remove_item_within(field, variant)),
         Value::Array(items) => {
-            let index = items.iter().position(|item| holds(item, word))?;
-            Some(remove_item_within(&mut items[index], word).unwrap_or_else(|| items.remove(index)))
+            let index = items.iter().position(|item| contains(item, variant))?;
+            Some(remove_item_within(&mut items[index], variant).unwrap_or_else(|| items.remove(index)))
         }
         _ => None,
     }
 }
 
-fn holds(value: &Value, word: &str) -> bool {
+fn contains(value: &Value, variant: &str) -> bool {
     match value {
-        Value::Object(fields) => fields.iter().any(|(name, field)| name == word || holds(field, word)),
-        Value::Array(items) => items.iter().any(|item| holds(item, word)),
-        other => other == word,
+        Value::Object(fields) => {
+            fields.iter().any(|(name, field)| name == variant || contains(field, variant))
+        }
+        Value::Array(items) => items.iter().any(|item| contains(item, variant)),
+        other => other == variant,
     }
 }
 
-fn describe(item: &Value, word: &str) -> String {
-    let names = Vec::from_iter(["service", "target", "name"].iter().filter_map(|field| item[field].as_str()));
+/// Names an item by whichever of its fields identify it.
+fn describe(item: &Value, variant: &str) -> String {
+    let names: Vec<&str> =
+        ["service", "target", "name"].iter().filter_map(|field| item[field].as_str()).collect();
     let what = if names.is_empty() { "an item".into() } else { names.join(" / ") };
-    format!("{what} (\"{word}\")")
+    format!("{what} (\"{variant}\")")
 }

@@ -1,37 +1,43 @@
-//! `fusebox bulk`.
+//! `fusebox bulk` engages the brownouts of several services as one change, and releases that change.
 
 use clap::Subcommand;
 use fusebox_api::{BulkReceipt, BulkStraggler, EngageBulk, Receipt, Why};
 use fusebox_shared::{Name, switch::Percent, text::Reason, time::Lifetime};
-use reqwest::Method;
 
-use crate::{Outcome, client::Client, output, wait, wait::Wait};
+use crate::{
+    client::Client,
+    failure::Outcome,
+    output,
+    wait::{MAX_NAMED_STRAGGLERS, Wait, print_unnamed_stragglers},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Engage every brownout up to a tier in these services, as one change
     Engage {
+        /// The names of the services
         #[arg(value_name = "SERVICE", required = true)]
         services: Vec<Name>,
-        /// From 1, which hurts least, to 3
+        /// The highest tier of brownout to engage, from 1, which users notice least, to 3
         #[arg(long)]
         tier: u32,
-        /// The share of traffic [default: 100]
+        /// The percentage of traffic that each brownout degrades [default: 100]
         #[arg(long)]
         percent: Option<Percent>,
-        /// How long, such as 30m or 2h
+        /// How long the brownouts last, such as 30m or 2h
         #[arg(long = "for", value_name = "DURATION")]
         lasts: Lifetime,
-        /// Why, for the audit log
+        /// The reason for the change, which is recorded in the audit log
         #[arg(long, value_name = "TEXT")]
         reason: Reason,
         #[command(flatten)]
         wait: Wait,
     },
-    /// Undo one, and leave everyone else's overrides
+    /// Undo a bulk change. Other overrides on the same switches stay engaged
     Release {
+        /// The id that `fusebox bulk engage` printed
         id: Name,
-        /// Why, for the audit log
+        /// The reason for the change, which is recorded in the audit log
         #[arg(long, value_name = "TEXT")]
         reason: Option<Reason>,
         #[command(flatten)]
@@ -40,68 +46,79 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let (mut whole, wait): (BulkReceipt, _) = match self {
+    pub(crate) async fn run(self, client: &Client) -> Outcome {
+        match self {
             Self::Engage { services, tier, percent, lasts, reason, wait } => {
                 let body = EngageBulk { services, tier, percent, lasts, reason };
-                (client.write(Method::POST, &client.in_environment("/bulk"), &body).await?, wait)
+                report(client, client.post(&client.environment_path("/bulk"), &body).await?, &wait).await
             }
             Self::Release { id, reason, wait } => {
-                let path = client.in_environment(&format!("/bulk/{id}/release"));
-                (client.write(Method::POST, &path, &Why { reason }).await?, wait)
+                let path = client.environment_path(&format!("/bulk/{id}/release"));
+                report(client, client.post(&path, &Why { reason }).await?, &wait).await
             }
-        };
-        let mut receipts = Vec::<Receipt>::new();
-        if wait.wait {
-            for part in &whole.change.parts {
-                receipts.push(
-                    client
-                        .get(&client.in_service(&part.service, &format!("/receipts/{}", part.revision)))
-                        .await?,
-                );
-            }
-            wait.follow(client, &mut receipts).await;
-            whole = client.get(&client.in_environment(&format!("/bulk/{}", whole.change.id))).await?;
         }
-        if client.json {
-            output::json(&whole)?
-        } else {
-            describe(&whole, wait.wait)?
-        }
-        wait.verdict(&receipts)
     }
 }
 
-fn describe(whole: &BulkReceipt, waited: bool) -> Outcome {
-    let bulk = &whole.change;
-    output::line(&match whole.engaged {
-        0 => format!("Released the bulk change of {}.", bulk.reach()),
-        _ => format!(
-            "Degraded {} at {}%. To undo it: fusebox bulk release {}",
-            bulk.reach(),
-            bulk.percent.get(),
-            bulk.id
-        ),
-    })?;
-    for part in &bulk.parts {
+/// Prints what the server did. With `--wait`, it first follows the receipt of each service.
+async fn report(client: &Client, mut bulk: BulkReceipt, wait: &Wait) -> Outcome {
+    let mut receipts: Vec<Receipt> = Vec::new();
+    if wait.is_enabled {
+        for part in &bulk.change.parts {
+            let path = client.service_path(&part.service, &format!("/receipts/{}", part.revision));
+            receipts.push(client.get(&path).await?);
+        }
+        wait.refresh_receipts(client, &mut receipts).await;
+        bulk = client.get(&client.environment_path(&format!("/bulk/{}", bulk.change.id))).await?;
+    }
+    if client.json {
+        output::json(&bulk)?;
+    } else {
+        print_change(&bulk)?;
+        if wait.is_enabled {
+            print_delivery(&bulk)?;
+        } else {
+            output::line("  Saved. Pass --wait to see agents apply it.")?;
+        }
+    }
+    wait.require_applied(&receipts)
+}
+
+fn print_change(bulk: &BulkReceipt) -> Outcome {
+    let change = &bulk.change;
+    let is_engaged = bulk.engaged > 0;
+    if is_engaged {
         output::line(&format!(
-            "  {}: {}",
-            part.service,
-            Vec::from_iter(part.switches.iter().map(Name::as_str)).join(", ")
+            "Degraded {} at {}%. To undo it: fusebox bulk release {}",
+            change.reach(),
+            change.percent.get(),
+            change.id
         ))?;
+    } else {
+        output::line(&format!("Released the bulk change of {}.", change.reach()))?;
     }
-    bulk.skipped.iter().filter(|_| whole.engaged > 0).for_each(|name| {
-        output::note(&format!("  Warning: {name} has no brownout up to tier {}.", bulk.tier))
-    });
-    whole.others.iter().for_each(|other| output::note(&format!("  Warning: {other}")));
-    whole.unheard.iter().for_each(|name| output::note(&format!("  Warning: {name} has no agent.")));
-    if !waited {
-        return output::line("  Saved. Pass --wait to see agents apply it.");
+    for part in &change.parts {
+        let switches: Vec<&str> = part.switches.iter().map(Name::as_str).collect();
+        output::line(&format!("  {}: {}", part.service, switches.join(", ")))?;
     }
-    output::line(&format!("  {}.", whole.headline()))?;
-    let named = &whole.stragglers[..whole.stragglers.len().min(wait::NAMED_STRAGGLERS)];
-    for BulkStraggler { service, straggler } in named {
+    if is_engaged {
+        for service in &change.skipped {
+            output::note(&format!("  Warning: {service} has no brownout up to tier {}.", change.tier));
+        }
+    }
+    for warning in &bulk.others {
+        output::note(&format!("  Warning: {warning}"));
+    }
+    for service in &bulk.unheard {
+        output::note(&format!("  Warning: {service} has no agent."));
+    }
+    Ok(())
+}
+
+fn print_delivery(bulk: &BulkReceipt) -> Outcome {
+    output::line(&format!("  {}.", bulk.headline()))?;
+    for BulkStraggler { service, straggler } in bulk.stragglers.iter().take(MAX_NAMED_STRAGGLERS) {
         output::line(&format!("  {service} / {} {}.", straggler.instance, straggler.explanation()))?;
     }
-    wait::count_the_rest(whole.agents.saturating_sub(whole.applied), named.len())
+    print_unnamed_stragglers(bulk.agents.saturating_sub(bulk.applied), bulk.stragglers.len())
 }

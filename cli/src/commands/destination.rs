@@ -1,4 +1,4 @@
-//! `fusebox destination`.
+//! `fusebox destination` manages the webhooks that the server sends notices to.
 
 use clap::Subcommand;
 use fusebox_api::{CreatedDestination, Destination, Done, NewDestination, NoticeForm, Why};
@@ -6,54 +6,71 @@ use fusebox_host::clock::now;
 use fusebox_shared::Name;
 use reqwest::Method;
 
-use crate::{Outcome, client::Client, output};
+use crate::{client::Client, failure::Outcome, output};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Send notices to a URL; prints their signing secret alone on standard output
+    /// Start sending notices to a URL, and print only their signing secret on standard output
     Add {
+        /// A name for the destination
         name: Name,
+        /// The URL of the webhook
         #[arg(value_name = "URL")]
         address: String,
-        /// [default: json]
+        /// The format of the notices [default: json]
         #[arg(long, value_name = "json|slack")]
         form: Option<NoticeForm>,
     },
-    /// List the destinations, with how sending goes
+    /// List the destinations, and whether notices are reaching them
     List,
-    /// Queue a test notice
-    Test { name: Name },
-    /// Remove one, with the notices that wait for it
-    Remove { name: Name },
+    /// Send a test notice to a destination
+    Test {
+        /// The name of the destination
+        name: Name,
+    },
+    /// Remove a destination, and drop any notices that have not been sent to it yet
+    Remove {
+        /// The name of the destination
+        name: Name,
+    },
 }
 
 impl Command {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let path = client.in_environment("/destinations");
-        let (method, path, words) = match self {
+    pub(crate) async fn run(self, client: &Client) -> Outcome {
+        let path = client.environment_path("/destinations");
+        match self {
             Self::Add { name, address, form } => {
-                let new = NewDestination { name, url: address, form, reason: None };
-                let created: CreatedDestination = client.write(Method::POST, &path, &new).await?;
-                return output::either(client, &created, &created.secret);
+                let body = NewDestination { name, url: address, form, reason: None };
+                let created: CreatedDestination = client.post(&path, &body).await?;
+                output::json_or_line(client.json, &created, &created.secret)
             }
             Self::List => {
-                let all: Vec<Destination> = client.all(&path).await?;
-                let row = |it: &Destination| {
-                    [it.name.to_string(), it.host.clone(), it.form.to_string(), it.sentence(now())]
-                };
-                return if client.json {
-                    output::json(&all)
-                } else {
-                    output::table(["DESTINATION", "HOST", "FORM", "STATE"], all.iter().map(row))
-                };
+                let destinations: Vec<Destination> = client.get_all(&path).await?;
+                if client.json { output::json(&destinations) } else { print_destinations(&destinations) }
             }
-            Self::Test { name } => (
-                Method::POST,
-                format!("{path}/{name}/test"),
-                "Queued. fusebox destination list shows how it went.".into(),
-            ),
-            Self::Remove { name } => (Method::DELETE, format!("{path}/{name}"), format!("Removed {name}.")),
-        };
-        output::either(client, &client.write::<Done>(method, &path, &Why::default()).await?, &words)
+            Self::Test { name } => {
+                let done: Done = client.post(&format!("{path}/{name}/test"), &Why::default()).await?;
+                let text =
+                    "The test notice is queued. To see whether it arrived, run fusebox destination list.";
+                output::json_or_line(client.json, &done, text)
+            }
+            Self::Remove { name } => {
+                let done: Done =
+                    client.write(Method::DELETE, &format!("{path}/{name}"), &Why::default()).await?;
+                output::json_or_line(client.json, &done, &format!("Removed {name}."))
+            }
+        }
     }
+}
+
+fn print_destinations(destinations: &[Destination]) -> Outcome {
+    let rows = destinations.iter().map(|destination| {
+        [
+            destination.name.to_string(),
+            destination.host.clone(),
+            destination.form.to_string(),
+            destination.sentence(now()),
+        ]
+    });
+    output::table(["DESTINATION", "HOST", "FORM", "STATE"], rows)
 }

@@ -1,4 +1,6 @@
-//! `fusebox lint`: the call graph that some files form. It needs no server, so it knows no traffic.
+//! `fusebox lint` checks policy files together, as one call graph.
+//!
+//! It uses no server, so it cannot apply the rules that depend on observed traffic.
 
 use std::path::PathBuf;
 
@@ -7,33 +9,43 @@ use fusebox_authoring::lint::{Observations, lint};
 use fusebox_shared::text::count;
 use serde_json::json;
 
-use crate::{Failure, Outcome, input, output};
+use crate::{
+    failure::{Failure, Outcome},
+    input, output,
+};
 
+/// Prints the findings, and fails if there is an error or a warning that is not waived.
 pub fn run(files: &[PathBuf], as_json: bool) -> Outcome {
-    let (_, documents) = input::policies(files)?;
-    let policies: Vec<_> = documents.iter().map(|written| &written.policy).collect();
-    let all = lint(&policies, &Observations::new());
+    let documents = input::read_policies(files)?;
+    let policies: Vec<_> = documents.iter().map(|document| &document.policy).collect();
+    let findings = lint(&policies, &Observations::new());
     if as_json {
-        let (waived, findings): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.waived.is_some());
-        output::json(&json!({ "findings": findings, "waived": waived }))?;
+        let (waived, others): (Vec<_>, Vec<_>) =
+            findings.iter().partition(|finding| finding.waived.is_some());
+        output::json(&json!({ "findings": others, "waived": waived }))?;
     } else {
-        describe(&all)?;
-        for (rule, why, places) in not_checked(&all) {
-            output::line(&format!("not_checked[{rule}] {places}: {why}"))?;
+        print_findings(&findings)?;
+        for (rule, reason, locations) in not_checked(&findings) {
+            output::line(&format!("not_checked[{rule}] {locations}: {reason}"))?;
         }
-        let among = |level, noun| {
-            count(all.iter().filter(|it| it.stands() && it.level == level).count() as u64, noun)
-        };
-        let (errors, warnings) = (among(Level::Error, "error"), among(Level::Warning, "warning"));
-        output::line(&format!("{}: {errors}, {warnings}.", count(policies.len() as u64, "service")))?;
+        let services = count(policies.len() as u64, "service");
+        let errors = count(count_at_level(&findings, Level::Error), "error");
+        let warnings = count(count_at_level(&findings, Level::Warning), "warning");
+        output::line(&format!("{services}: {errors}, {warnings}."))?;
     }
-    if all.iter().any(Finding::stands) { Err(Failure::Incomplete) } else { Ok(()) }
+    if findings.iter().any(Finding::stands) { Err(Failure::Incomplete) } else { Ok(()) }
 }
 
-/// All but what was not checked.
-pub fn describe(findings: &[Finding]) -> Outcome {
-    findings
-        .iter()
-        .filter(|it| it.level != Level::NotChecked)
-        .try_for_each(|it| output::line(&it.to_string()))
+fn count_at_level(findings: &[Finding], level: Level) -> u64 {
+    findings.iter().filter(|finding| finding.stands() && finding.level == level).count() as u64
+}
+
+/// Prints each finding, except those that only say that a rule could not be checked.
+pub(crate) fn print_findings(findings: &[Finding]) -> Outcome {
+    for finding in findings {
+        if finding.level != Level::NotChecked {
+            output::line(&finding.to_string())?;
+        }
+    }
+    Ok(())
 }

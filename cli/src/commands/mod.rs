@@ -1,17 +1,117 @@
-//! One module for each command.
+//! Lists the commands that talk to a server, and runs the one that the user chose.
+//!
+//! The doc comments on commands and flags in these modules are their `--help` text. To add a
+//! command, write a module for it, and add it to [`ClientCommand`] and [`run_client`].
 
-pub mod apply;
-pub mod bulk;
-pub mod conflict;
-pub mod destination;
-pub mod handoff;
+mod apply;
+mod bulk;
+mod conflict;
+mod destination;
+mod handoff;
 pub mod import;
 pub mod lint;
-pub mod overrides;
-pub mod policy;
+mod overrides;
+mod policy;
 pub mod rehearse;
-pub mod rollout;
-pub mod rule;
-pub mod status;
-pub mod target;
-pub mod token;
+mod rollback;
+mod rollout;
+mod rule;
+mod status;
+mod target;
+mod token;
+
+use clap::Subcommand;
+use fusebox_shared::{Name, protocol::Snapshot};
+use overrides::{dependency, priority, release, switch};
+
+use crate::{
+    client::{Client, Connection},
+    failure::Outcome,
+    output,
+};
+
+#[derive(Subcommand)]
+pub enum ClientCommand {
+    /// Save policy files as new versions, and roll them out
+    Apply(apply::Apply),
+    /// Follow, pause, resume, promote, approve or withdraw a rollout
+    #[command(subcommand)]
+    Rollout(rollout::Command),
+    /// Return a service to an earlier policy, on every instance at once
+    Rollback(rollback::Rollback),
+    /// List, show and compare the versions of a service's policy
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Engage a brownout or a kill switch, which degrades or stops its feature
+    Engage(switch::Engage),
+    /// Change how long a switch stays engaged, or how much traffic it degrades
+    #[command(visible_alias = "extend")]
+    Change(switch::Change),
+    /// Return a switch to normal, at once or in steps
+    Release(release::Release),
+    /// Engage the brownouts of several services together, or undo that
+    #[command(subcommand)]
+    Bulk(bulk::Command),
+    /// Force a dependency's circuit breaker open or closed, on every instance
+    #[command(subcommand)]
+    Breaker(dependency::Breaker),
+    /// Stop retrying and hedging calls to a dependency
+    #[command(subcommand)]
+    Retries(dependency::Retries),
+    /// Refuse a service's less important inbound requests
+    #[command(subcommand)]
+    Priority(priority::Command),
+    /// Show what is failing and what is engaged, worst first
+    Status(status::Status),
+    /// Print the report of this shift as Markdown, add a note to it, or accept it
+    Handoff(handoff::Handoff),
+    /// Print a service's current policy and overrides, as a bootstrap file for its agents
+    Snapshot {
+        /// The name of the service
+        service: Name,
+    },
+    /// Choose between the agents' state and the database's, when they differ after a restore
+    #[command(subcommand)]
+    Conflict(conflict::Command),
+    /// Add, list and remove the Prometheus endpoints that the server scrapes
+    #[command(subcommand)]
+    Target(target::Command),
+    /// Add, list and remove the rules by which an alert engages a brownout
+    #[command(subcommand)]
+    Rule(rule::Command),
+    /// Add, list, test and remove the webhooks that the server sends notices to
+    #[command(subcommand)]
+    Destination(destination::Command),
+    /// Create, list, revoke and review API tokens
+    #[command(subcommand)]
+    Token(token::Command),
+}
+
+/// Runs one command against the server that `connection` names.
+pub async fn run_client(command: ClientCommand, connection: Connection) -> Outcome {
+    let client = &Client::new(&connection)?;
+    match command {
+        ClientCommand::Apply(command) => command.run(client).await,
+        ClientCommand::Rollout(command) => command.run(client).await,
+        ClientCommand::Rollback(command) => command.run(client).await,
+        ClientCommand::Policy(command) => command.run(client).await,
+        ClientCommand::Engage(command) => command.run(client).await,
+        ClientCommand::Change(command) => command.run(client).await,
+        ClientCommand::Release(command) => command.run(client).await,
+        ClientCommand::Bulk(command) => command.run(client).await,
+        ClientCommand::Breaker(command) => command.run(client).await,
+        ClientCommand::Retries(command) => command.run(client).await,
+        ClientCommand::Priority(command) => command.run(client).await,
+        ClientCommand::Status(command) => command.run(client).await,
+        ClientCommand::Handoff(command) => command.run(client).await,
+        ClientCommand::Snapshot { service } => {
+            let snapshot: Snapshot = client.get(&client.service_path(&service, "/snapshot")).await?;
+            output::json(&snapshot)
+        }
+        ClientCommand::Conflict(command) => command.run(client).await,
+        ClientCommand::Target(command) => command.run(client).await,
+        ClientCommand::Rule(command) => command.run(client).await,
+        ClientCommand::Destination(command) => command.run(client).await,
+        ClientCommand::Token(command) => command.run(client).await,
+    }
+}

@@ -1,95 +1,123 @@
-//! `fusebox policy`: reading a service's versions.
+//! `fusebox policy` lists, shows and compares the versions of a service's policy.
 
 use clap::Subcommand;
 use fusebox_api::{Diff, Effective, ServiceSummary, Version, VersionSummary};
 use fusebox_shared::{
-    Name, Time, policy,
-    policy::settings::{FieldChange, Setting},
+    Name,
+    policy::{self, settings::FieldChange},
     text::clipped,
 };
 
-use crate::{Failure, Outcome, client::Client, output};
+use crate::{
+    client::Client,
+    failure::{Failure, Outcome},
+    output::{self, MAX_CELL_CHARS},
+};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List every version, with its author, its reason and its fate
-    History { service: Name },
-    /// Print a version as it was written
-    Show {
+    /// List every version, with its author, its reason and what became of it
+    History {
+        /// The name of the service
         service: Name,
-        /// The stable one if left out
+    },
+    /// Print a version exactly as it was written
+    Show {
+        /// The name of the service
+        service: Name,
+        /// The number of the version [default: the stable version]
         version: Option<u64>,
     },
-    /// Show the fields in which two versions differ
-    Diff { service: Name, from: u64, to: u64 },
-    /// Show every setting that one instance runs, defaults included
-    Effective { service: Name, instance: Name },
-    /// Print the JSON Schema of a policy; needs no server
+    /// Show the settings that differ between two versions
+    Diff {
+        /// The name of the service
+        service: Name,
+        /// The number of the version to show as BEFORE
+        from: u64,
+        /// The number of the version to show as AFTER
+        to: u64,
+    },
+    /// Show every setting that one instance runs, including defaults and overrides
+    Effective {
+        /// The name of the service
+        service: Name,
+        /// The name of the instance, as `fusebox status SERVICE` lists it
+        instance: Name,
+    },
+    /// Print the JSON Schema of a policy. This needs no server
     Schema,
 }
 
-pub fn changes(changes: &[FieldChange]) -> Outcome {
-    let value = |value: &Option<String>| value.as_deref().map_or("–".into(), |value| clipped(value, 60));
-    match changes {
-        [] => output::line("No setting differs."),
-        _ => output::table(
-            ["FIELD", "BEFORE", "AFTER"],
-            changes.iter().map(|it| [it.field.clone(), value(&it.before), value(&it.after)]),
-        ),
-    }
-}
-
 impl Command {
-    pub async fn run(self, client: &Client) -> Outcome {
+    pub(crate) async fn run(self, client: &Client) -> Outcome {
         match self {
-            Self::Schema => output::json(&policy::schema()),
             Self::History { service } => history(client, &service).await,
             Self::Show { service, version } => show(client, &service, version).await,
             Self::Diff { service, from, to } => {
                 let diff: Diff =
-                    client.get(&client.in_service(&service, &format!("/diff?from={from}&to={to}"))).await?;
-                if client.json { output::json(&diff) } else { changes(&diff.changes) }
+                    client.get(&client.service_path(&service, &format!("/diff?from={from}&to={to}"))).await?;
+                if client.json { output::json(&diff) } else { print_changes(&diff.changes) }
             }
-            Self::Effective { service, instance } => {
-                let path = client.in_service(&service, &format!("/instances/{instance}/policy"));
-                let it: Effective = client.get(&path).await?;
-                if client.json {
-                    return output::json(&it);
-                }
-                output::line(&it.sentence())?;
-                let row = |it: &Setting| [it.field.clone(), it.value.clone()];
-                for (head, settings) in [("OVERRIDE", &it.above), ("FIELD", &it.settings)] {
-                    if !settings.is_empty() {
-                        output::line("")?;
-                        output::table([head, "VALUE"], settings.iter().map(row))?;
-                    }
-                }
-                Ok(())
-            }
+            Self::Effective { service, instance } => effective(client, &service, &instance).await,
+            Self::Schema => output::json(&policy::schema()),
         }
     }
 }
 
 async fn history(client: &Client, service: &Name) -> Outcome {
-    let versions: Vec<VersionSummary> = client.all(&client.in_service(service, "/versions")).await?;
+    let versions: Vec<VersionSummary> = client.get_all(&client.service_path(service, "/versions")).await?;
     if client.json {
         return output::json(&versions);
     }
-    let rows = versions.iter().map(|it| {
-        let at = Time(it.created_at.0 - it.created_at.0 % 1000).to_string();
-        [it.version.to_string(), it.fate.title().into(), at, it.source.name.clone(), clipped(&it.reason, 60)]
+    let rows = versions.iter().map(|summary| {
+        [
+            summary.version.to_string(),
+            summary.fate.title().into(),
+            output::to_the_second(summary.created_at),
+            summary.source.name.clone(),
+            clipped(&summary.reason, MAX_CELL_CHARS),
+        ]
     });
     output::table(["VERSION", "FATE", "WRITTEN", "BY", "REASON"], rows)
 }
 
-async fn show(client: &Client, service: &Name, version: Option<u64>) -> Outcome {
-    let version = match version {
-        Some(version) => version,
+async fn show(client: &Client, service: &Name, number: Option<u64>) -> Outcome {
+    let number = match number {
+        Some(number) => number,
         None => {
-            let summary: ServiceSummary = client.get(&client.in_service(service, "")).await?;
+            let summary: ServiceSummary = client.get(&client.service_path(service, "")).await?;
             summary.policy_version.ok_or_else(|| Failure::Failed(format!("{service} has no policy")))?
         }
     };
-    let version: Version = client.get(&client.in_service(service, &format!("/versions/{version}"))).await?;
+    let version: Version = client.get(&client.service_path(service, &format!("/versions/{number}"))).await?;
     if client.json { output::json(&version) } else { output::file(&version.text) }
+}
+
+async fn effective(client: &Client, service: &Name, instance: &Name) -> Outcome {
+    let effective: Effective =
+        client.get(&client.service_path(service, &format!("/instances/{instance}/policy"))).await?;
+    if client.json {
+        return output::json(&effective);
+    }
+    output::line(&effective.sentence())?;
+    for (heading, settings) in [("OVERRIDE", &effective.above), ("FIELD", &effective.settings)] {
+        if !settings.is_empty() {
+            let rows = settings.iter().map(|setting| [setting.field.clone(), setting.value.clone()]);
+            output::blank_line()?;
+            output::table([heading, "VALUE"], rows)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn print_changes(changes: &[FieldChange]) -> Outcome {
+    if changes.is_empty() {
+        return output::line("No setting differs.");
+    }
+    let cell = |value: &Option<String>| match value {
+        Some(value) => clipped(value, MAX_CELL_CHARS),
+        None => "–".into(),
+    };
+    let rows = changes.iter().map(|change| [change.field.clone(), cell(&change.before), cell(&change.after)]);
+    output::table(["FIELD", "BEFORE", "AFTER"], rows)
 }

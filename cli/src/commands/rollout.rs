@@ -1,236 +1,257 @@
-//! `fusebox rollout` and `fusebox rollback`.
+//! `fusebox rollout` shows a rollout, follows it to its end, and lets an operator steer it.
 
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use fusebox_api as api;
-use fusebox_api::{Page, Promote, Receipt, RolledBack, Rollout, RolloutState, Verdict, VersionSummary, Why};
+use fusebox_api::{Gate, Page, Promote, Receipt, Rollout, RolloutState, Verdict, VersionSummary, Why};
 use fusebox_shared::{Name, text::Reason};
-use reqwest::Method;
-use serde_json::json;
+use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use crate::{Failure, Outcome, client::Client, output, policy, wait::Wait};
+use super::policy;
+use crate::{
+    client::Client,
+    failure::{Failure, Outcome},
+    output::{self, as_sentence},
+    wait::Wait,
+};
 
-const POLL: Duration = Duration::from_secs(1);
-/// Often enough that a CI job is not taken for hung.
-const REMINDER: Duration = Duration::from_secs(30);
-/// Long enough for the server to restart.
-const LONGEST_ABSENCE: Duration = Duration::from_secs(300);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Progress is printed this often even if nothing has changed, so that a CI job does not seem hung.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
+/// How long `--wait` goes on while the server is unreachable. It is long enough for a restart.
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show the latest rollout: its stage, its gates and what it has not tested
+    /// Show a rollout's stage, the results of its gates, and what its canaries have not tested
     Status {
         #[command(flatten)]
-        which: Which,
+        rollout: RolloutArgs,
         #[command(flatten)]
         wait: Wait,
     },
-    /// Hold it where it is
-    Pause(Step),
-    /// Watch its stage again from the start
-    Resume(Step),
-    /// Go to the next stage without waiting for the gates
+    /// Keep a rollout at its current stage until someone resumes it
+    Pause(ActionArgs),
+    /// Resume a paused rollout. Its current stage is watched again from the start
+    Resume(ActionArgs),
+    /// Move a rollout to its next stage without waiting for its gates
     Promote {
         #[command(flatten)]
-        step: Step,
-        /// Go to every instance
+        action: ActionArgs,
+        /// Skip the remaining stages, and send the version to every instance
         #[arg(long)]
         all: bool,
     },
-    /// Let someone else's version go ahead
+    /// Approve a version that someone else wrote, so that its rollout can begin
     Approve {
+        /// The name of the service
         service: Name,
-        /// The version that you have read
+        /// The number of the version that you have read
         version: u64,
-        #[command(flatten)]
-        because: Because,
+        /// The reason for the change, which is recorded in the audit log
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<Reason>,
     },
-    /// Drop a version that awaits approval
-    Withdraw(Step),
+    /// Withdraw a version that is waiting for approval
+    Withdraw(ActionArgs),
 }
 
 #[derive(Args)]
-pub struct Which {
+pub struct RolloutArgs {
+    /// The name of the service
     service: Name,
-    /// The latest if left out
+    /// The number of the version that is being rolled out [default: the latest rollout]
     version: Option<u64>,
 }
 
 #[derive(Args)]
-pub struct Because {
-    /// Why, for the audit log
+pub struct ActionArgs {
+    #[command(flatten)]
+    rollout: RolloutArgs,
+    /// The reason for the change, which is recorded in the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Option<Reason>,
 }
 
-#[derive(Args)]
-pub struct Step {
-    #[command(flatten)]
-    which: Which,
-    #[command(flatten)]
-    because: Because,
+impl Command {
+    pub(crate) async fn run(self, client: &Client) -> Outcome {
+        match self {
+            Self::Status { rollout, wait } => rollout.status(client, &wait).await,
+            Self::Pause(ActionArgs { rollout, reason }) => {
+                rollout.act(client, "pause", &Why { reason }).await
+            }
+            Self::Resume(ActionArgs { rollout, reason }) => {
+                rollout.act(client, "resume", &Why { reason }).await
+            }
+            Self::Withdraw(ActionArgs { rollout, reason }) => {
+                rollout.act(client, "withdraw", &Why { reason }).await
+            }
+            Self::Approve { service, version, reason } => {
+                let rollout = RolloutArgs { service, version: Some(version) };
+                rollout.act(client, "approve", &Why { reason }).await
+            }
+            Self::Promote { action: ActionArgs { rollout, reason }, all } => {
+                rollout.act(client, "promote", &Promote { reason, all, passed: None }).await
+            }
+        }
+    }
 }
 
-#[derive(Args)]
-pub struct RollBack {
-    service: Name,
-    /// Why, for the audit log
-    #[arg(long, value_name = "TEXT")]
-    reason: Reason,
-    /// A version that was once stable. If left out, a rollout under way ends, or else the version before returns
-    #[arg(long, value_name = "VERSION")]
-    to: Option<u64>,
-    #[command(flatten)]
-    wait: Wait,
-}
-
-impl Which {
+impl RolloutArgs {
+    /// Returns the version that the user named, or else that of the latest rollout.
     async fn version(&self, client: &Client) -> Outcome<u64> {
         if let Some(version) = self.version {
             return Ok(version);
         }
-        let page: Page<VersionSummary> = client.get(&client.in_service(&self.service, "/versions")).await?;
-        let latest = page.items.iter().find(|it| it.has_rollout).map(|it| it.version);
-        latest.ok_or_else(|| Failure::Failed(format!("{} has had no rollout lately", self.service)))
+        let page: Page<VersionSummary> = client.get(&client.service_path(&self.service, "/versions")).await?;
+        match page.items.iter().find(|summary| summary.has_rollout) {
+            Some(latest) => Ok(latest.version),
+            None => Err(Failure::Failed(format!("{} has had no recent rollout", self.service))),
+        }
     }
-}
 
-fn path(client: &Client, service: &Name, version: u64) -> String {
-    client.in_service(service, &format!("/rollouts/{version}"))
-}
-
-impl Command {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let why = |because: Because| json!(Why { reason: because.reason });
-        let (which, verb, body) = match self {
-            Self::Status { which, wait } => return status(client, &which, &wait).await,
-            Self::Pause(Step { which, because }) => (which, "pause", why(because)),
-            Self::Resume(Step { which, because }) => (which, "resume", why(because)),
-            Self::Withdraw(Step { which, because }) => (which, "withdraw", why(because)),
-            Self::Approve { service, version, because } => {
-                (Which { service, version: Some(version) }, "approve", why(because))
-            }
-            Self::Promote { step: Step { which, because }, all } => {
-                (which, "promote", json!(Promote { reason: because.reason, all, passed: None }))
-            }
-        };
-        let path = format!("{}/{verb}", path(client, &which.service, which.version(client).await?));
-        let rollout: Rollout = client.write(Method::POST, &path, &body).await?;
-        if client.json { output::json(&rollout) } else { output::line(&headline(&rollout)) }
+    async fn act(&self, client: &Client, action: &str, body: &impl Serialize) -> Outcome {
+        let path = rollout_path(client, &self.service, self.version(client).await?);
+        let rollout: Rollout = client.post(&format!("{path}/{action}"), body).await?;
+        output::json_or_line(client.json, &rollout, &headline(&rollout))
     }
-}
 
-fn headline(it: &Rollout) -> String {
-    let stage = it.stage().map(|stage| format!(", {stage}")).unwrap_or_default();
-    format!("{} v{}: {}{stage}. {}", it.service, it.version, it.state.title().to_lowercase(), it.why)
-}
-
-async fn status(client: &Client, which: &Which, wait: &Wait) -> Outcome {
-    let (service, version) = (&which.service, which.version(client).await?);
-    if wait.wait {
-        let (rollout, receipt) = follow(client, wait, service, version).await?;
+    async fn status(&self, client: &Client, wait: &Wait) -> Outcome {
+        let version = self.version(client).await?;
+        if !wait.is_enabled {
+            let rollout: Rollout = client.get(&rollout_path(client, &self.service, version)).await?;
+            return if client.json { output::json(&rollout) } else { print_rollout(&rollout) };
+        }
+        let (rollout, receipt) = follow(client, wait, &self.service, version).await?;
         if client.json {
             output::json(&rollout)?;
         }
-        return if rollout.state == RolloutState::Complete {
-            wait.verdict(&receipt)
-        } else {
-            Err(Failure::Incomplete)
-        };
+        if rollout.state != RolloutState::Complete {
+            return Err(Failure::Incomplete);
+        }
+        wait.require_applied(&receipt)
     }
-    let it: Rollout = client.get(&path(client, service, version)).await?;
-    if client.json {
-        return output::json(&it);
-    }
-    output::line(&headline(&it))?;
-    output::line(&format!("By {}: {}", it.source.name, it.reason))?;
-    output::line(&it.terms())?;
-    output::line("")?;
-    policy::changes(&it.changes)?;
-    if let Some(progress) = &it.progress {
-        output::line("")?;
-        output::line(&format!(
-            "Canaries: {}.",
-            Vec::from_iter(it.canaries.iter().map(Name::as_str)).join(", ")
-        ))?;
-        output::line(&format!("{}. {}", progress.sentence(), progress.basis.words()))?;
-        gates(it.gates.iter())?;
-    }
-    unshown(&it)
 }
 
-fn gates<'a>(gates: impl Iterator<Item = &'a api::Gate>) -> Outcome {
-    let rows: Vec<_> = gates
-        .map(|it| [it.title(), it.canary.words(), it.reference.words(), it.verdict.title().into()])
-        .collect();
-    if rows.is_empty() { Ok(()) } else { output::table(["GATE", "CANARIES", "REFERENCE", "VERDICT"], rows) }
+fn rollout_path(client: &Client, service: &Name, version: u64) -> String {
+    client.service_path(service, &format!("/rollouts/{version}"))
 }
 
-fn unshown(it: &Rollout) -> Outcome {
-    it.unshown.iter().try_for_each(|line| output::line(&format!("  Not tested by the canaries: {line}.")))
-}
-
-/// Shows progress until the rollout ends or pauses, and then follows the receipt of its end.
+/// Prints a rollout's progress until it ends or pauses. If it ended, this then follows the receipt
+/// of its last change.
 pub async fn follow(
     client: &Client,
     wait: &Wait,
     service: &Name,
     version: u64,
 ) -> Outcome<(Rollout, Option<Receipt>)> {
-    let say = |line: &str| if client.json { Ok(()) } else { output::line(line) };
-    let (began, mut heard, mut said) = (Instant::now(), Instant::now(), None);
-    let it = loop {
-        let is_late = wait.is_late(began);
-        match client.get::<Rollout>(&path(client, service, version)).await {
-            Ok(it) if is_late || it.state > RolloutState::Running => break it,
-            Ok(it) => {
-                heard = Instant::now();
-                let place = (it.state, it.passed, it.progress.as_ref().map(|progress| progress.looks));
-                if said.is_none_or(|(last, at): (_, Instant)| last != place || at.elapsed() >= REMINDER) {
-                    let progress = it.progress.as_ref().map(|it| format!(" {}.", it.sentence()));
-                    say(&(headline(&it) + &progress.unwrap_or_default()))?;
-                    said = Some((place, heard));
+    let rollout = poll_until_stopped(client, wait, &rollout_path(client, service, version)).await?;
+    if !client.json {
+        output::line(&headline(&rollout))?;
+    }
+    if is_underway(&rollout) {
+        wait.print_timed_out();
+    }
+    let mut receipt = None;
+    if let Some(revision) = rollout.revision
+        && !rollout.state.is_open()
+    {
+        receipt = Some(client.get(&client.service_path(service, &format!("/receipts/{revision}"))).await?);
+    }
+    wait.refresh_receipts(client, &mut receipt).await;
+    if !client.json {
+        if let Some(receipt) = &receipt {
+            wait.print_receipt(receipt)?;
+        }
+        print_gates(rollout.gates.iter().filter(|gate| gate.verdict < Verdict::NoData))?;
+        print_untested(&rollout)?;
+    }
+    Ok((rollout, receipt))
+}
+
+/// Returns true if the rollout has neither paused nor ended.
+fn is_underway(rollout: &Rollout) -> bool {
+    rollout.state <= RolloutState::Running
+}
+
+/// Polls a rollout and prints its progress, until it is no longer under way or `--timeout` runs out.
+async fn poll_until_stopped(client: &Client, wait: &Wait, path: &str) -> Outcome<Rollout> {
+    let began = Instant::now();
+    let mut answered_at = began;
+    let mut printed_at = began;
+    let mut printed_progress = None;
+    loop {
+        let has_timed_out = wait.has_timed_out(began);
+        match client.get::<Rollout>(path).await {
+            Ok(rollout) if has_timed_out || !is_underway(&rollout) => return Ok(rollout),
+            Ok(rollout) => {
+                answered_at = Instant::now();
+                let looks = rollout.progress.as_ref().map(|progress| progress.looks);
+                let progress = Some((rollout.state, rollout.passed, looks));
+                if !client.json && (progress != printed_progress || printed_at.elapsed() >= REMINDER_INTERVAL)
+                {
+                    print_progress(&rollout)?;
+                    printed_progress = progress;
+                    printed_at = answered_at;
                 }
             }
             Err(Failure::Refused(problem)) if problem.status < 500 => return Err(Failure::Refused(problem)),
-            Err(failure) if is_late || heard.elapsed() >= LONGEST_ABSENCE => return Err(failure),
+            Err(failure) if has_timed_out || answered_at.elapsed() >= OUTAGE_TIMEOUT => return Err(failure),
+            // The server may be restarting.
             Err(_) => {}
         }
-        sleep(POLL).await;
-    };
-    say(&headline(&it))?;
-    if it.state <= RolloutState::Running {
-        wait.say_that_time_is_up();
+        sleep(POLL_INTERVAL).await;
     }
-    let mut receipt = match it.revision.filter(|_| !it.state.is_open()) {
-        Some(revision) => {
-            Some(client.get(&client.in_service(service, &format!("/receipts/{revision}"))).await?)
-        }
-        None => None,
-    };
-    wait.follow(client, &mut receipt).await;
-    if !client.json {
-        receipt.iter().try_for_each(|receipt| wait.describe(receipt))?;
-        gates(it.gates.iter().filter(|gate| gate.verdict < Verdict::NoData))?;
-        unshown(&it)?;
-    }
-    Ok((it, receipt))
 }
 
-impl RollBack {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let wanted = api::RollBack { reason: self.reason, to: self.to, from: None };
-        let mut done: RolledBack =
-            client.write(Method::POST, &client.in_service(&self.service, "/rollback"), &wanted).await?;
-        self.wait.follow(client, &mut done.receipt).await;
-        if client.json {
-            output::json(&done)?;
-        } else {
-            output::line(&done.outcome)?;
-            done.receipt.iter().try_for_each(|receipt| self.wait.describe(receipt))?;
-        }
-        self.wait.verdict(&done.receipt)
+fn headline(rollout: &Rollout) -> String {
+    let mut state = rollout.state.title().to_lowercase();
+    if let Some(stage) = rollout.stage() {
+        state += &format!(", {stage}");
     }
+    format!("{} v{}: {state}. {}", rollout.service, rollout.version, rollout.why)
+}
+
+fn print_progress(rollout: &Rollout) -> Outcome {
+    match &rollout.progress {
+        Some(progress) => {
+            output::line(&format!("{} {}.", as_sentence(&headline(rollout)), progress.sentence()))
+        }
+        None => output::line(&headline(rollout)),
+    }
+}
+
+fn print_rollout(rollout: &Rollout) -> Outcome {
+    output::line(&headline(rollout))?;
+    output::line(&format!("By {}: {}", rollout.source.name, rollout.reason))?;
+    output::line(&rollout.terms())?;
+    output::blank_line()?;
+    policy::print_changes(&rollout.changes)?;
+    if let Some(progress) = &rollout.progress {
+        let canaries: Vec<&str> = rollout.canaries.iter().map(Name::as_str).collect();
+        output::blank_line()?;
+        output::line(&format!("Canaries: {}.", canaries.join(", ")))?;
+        output::line(&format!("{}. {}", progress.sentence(), progress.basis.words()))?;
+        print_gates(&rollout.gates)?;
+    }
+    print_untested(rollout)
+}
+
+fn print_gates<'a>(gates: impl IntoIterator<Item = &'a Gate>) -> Outcome {
+    let mut rows = Vec::new();
+    for gate in gates {
+        rows.push([gate.title(), gate.canary.words(), gate.reference.words(), gate.verdict.title().into()]);
+    }
+    if rows.is_empty() {
+        return Ok(());
+    }
+    output::table(["GATE", "CANARIES", "REFERENCE", "VERDICT"], rows)
+}
+
+fn print_untested(rollout: &Rollout) -> Outcome {
+    for untested in &rollout.unshown {
+        output::line(&format!("  Not tested by the canaries: {untested}."))?;
+    }
+    Ok(())
 }

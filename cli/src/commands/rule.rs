@@ -1,4 +1,4 @@
-//! `fusebox rule`.
+//! `fusebox rule` manages the rules by which an incoming alert engages a brownout.
 
 use std::collections::BTreeMap;
 
@@ -7,66 +7,77 @@ use fusebox_api::{AlertRule, Done, NewAlertRule, Why, label};
 use fusebox_shared::{Name, switch::Percent, time::Lifetime};
 use reqwest::Method;
 
-use crate::{Failure, Outcome, client::Client, output};
+use crate::{
+    client::Client,
+    failure::{Failure, Outcome},
+    output,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Let alerts with these labels engage a brownout
+    /// Add a rule that engages a brownout when an alert with these labels fires
     Add {
+        /// A name for the rule
         name: Name,
+        /// The name of the service
         service: Name,
+        /// The name of the brownout to engage
         switch: Name,
-        /// One that the alert must have; give it once for each
+        /// A label that the alert must have. Repeat the flag for each label
         #[arg(long = "label", value_name = "NAME=VALUE", required = true, value_parser = label)]
         labels: Vec<(String, String)>,
-        /// The share of traffic
+        /// The percentage of traffic that the brownout degrades
         #[arg(long, default_value = "100")]
         percent: Percent,
-        /// How long, such as 30m or 2h
+        /// How long the brownout lasts, such as 30m or 2h
         #[arg(long = "for", value_name = "DURATION")]
         lasts: Lifetime,
     },
     /// List the rules
     List,
     /// Remove a rule
-    Remove { name: Name },
+    Remove {
+        /// The name of the rule
+        name: Name,
+    },
 }
 
 impl Command {
-    pub async fn run(self, client: &Client) -> Outcome {
-        let path = client.in_environment("/alert-rules");
+    pub(crate) async fn run(self, client: &Client) -> Outcome {
+        let path = client.environment_path("/alert-rules");
         match self {
-            Self::Add { name, service, switch, labels: given, percent, lasts } => {
-                let labels = BTreeMap::from_iter(given.clone());
-                if labels.len() < given.len() {
-                    return Err(Failure::Usage(
-                        "a label is given twice: make a rule for each of its values".into(),
-                    ));
-                }
-                let new = NewAlertRule { name, labels, service, switch, percent, lasts, reason: None };
-                let rule: AlertRule = client.write(Method::POST, &path, &new).await?;
-                output::either(
-                    client,
-                    &rule,
-                    &format!("Alerts with {} will degrade {}.", rule.matcher(), rule.effect()),
-                )
+            Self::Add { name, service, switch, labels, percent, lasts } => {
+                let labels = unique_labels(labels)?;
+                let body = NewAlertRule { name, labels, service, switch, percent, lasts, reason: None };
+                let rule: AlertRule = client.post(&path, &body).await?;
+                let text = format!("Alerts with {} will degrade {}.", rule.matcher(), rule.effect());
+                output::json_or_line(client.json, &rule, &text)
             }
             Self::List => {
-                let all: Vec<AlertRule> = client.all(&path).await?;
-                let row = |it: &AlertRule| {
-                    [it.name.to_string(), it.matcher(), it.problem.clone().unwrap_or(it.effect())]
-                };
+                let rules: Vec<AlertRule> = client.get_all(&path).await?;
                 if client.json {
-                    output::json(&all)
-                } else {
-                    output::table(["RULE", "LABELS", "DEGRADES"], all.iter().map(row))
+                    return output::json(&rules);
                 }
+                let rows = rules.iter().map(|rule| {
+                    [rule.name.to_string(), rule.matcher(), rule.problem.clone().unwrap_or(rule.effect())]
+                });
+                output::table(["RULE", "LABELS", "DEGRADES"], rows)
             }
             Self::Remove { name } => {
                 let done: Done =
                     client.write(Method::DELETE, &format!("{path}/{name}"), &Why::default()).await?;
-                output::either(client, &done, &format!("Removed {name}."))
+                output::json_or_line(client.json, &done, &format!("Removed {name}."))
             }
         }
     }
+}
+
+fn unique_labels(given: Vec<(String, String)>) -> Outcome<BTreeMap<String, String>> {
+    let mut labels = BTreeMap::new();
+    for (name, value) in given {
+        if labels.insert(name, value).is_some() {
+            return Err(Failure::Usage("a label is given twice: make a rule for each of its values".into()));
+        }
+    }
+    Ok(labels)
 }

@@ -1,11 +1,16 @@
-//! `fusebox engage`, `change` and `release`, and what the other overrides' commands share with them.
+//! The commands that engage, change and release overrides.
+//!
+//! An override is set on a control, which is a switch, a dependency's breaker, a dependency's
+//! retries or an inbound priority. The submodules define the commands for each kind of control.
+//! They all take the flags in this module, and carry out their requests through [`ServiceControl`].
 
 pub mod dependency;
+pub mod priority;
 pub mod release;
+pub mod switch;
 
 use clap::Args;
-use fusebox_api as api;
-use fusebox_api::{AtExpiry, ChangeOverride, Flip, ReleaseAll, Service};
+use fusebox_api::{self as api, AtExpiry, ChangeOverride, Flip, ReleaseAll, Service};
 use fusebox_shared::{
     Name,
     lever::{Control, Lever, OverrideKind},
@@ -15,182 +20,187 @@ use fusebox_shared::{
 };
 use reqwest::Method;
 
-use crate::{Failure, Outcome, client::Client, output, refusal, wait::Wait};
+use crate::{
+    client::Client,
+    failure::{Failure, Outcome},
+    output,
+    wait::Wait,
+};
 
 #[derive(Args)]
-pub struct OnSwitch<T: Args> {
-    service: Name,
-    switch: Name,
-    #[command(flatten)]
-    pub how: T,
-    #[command(flatten)]
-    wait: Wait,
-}
-
-#[derive(Args)]
-pub struct WithShare<T: Args> {
-    #[command(flatten)]
-    pub rest: T,
-    /// The share of traffic that a brownout degrades [default: 100 for engage, and unchanged for change]
-    #[arg(long)]
-    pub percent: Option<Percent>,
-}
-
-#[derive(Args)]
-pub struct Terms {
-    /// How long, such as 30m or 2h
+pub struct EngageFlags {
+    /// How long the override lasts, such as 30m or 2h
     #[arg(long = "for", value_name = "DURATION")]
     lasts: Lifetime,
-    /// Why, for the audit log
+    /// The reason for the change, which is recorded in the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Reason,
-    /// What happens when the time is up [default: hold for a kill switch, release for the rest]
+    /// Whether the override is released when its time is up, or held until someone releases it
+    /// [default: hold for a kill switch, release for anything else]
     #[arg(long, value_name = "release|hold")]
     at_expiry: Option<AtExpiry>,
 }
 
 #[derive(Args)]
-pub struct Amendment {
-    /// How long it runs, counted from now
+pub struct ChangeFlags {
+    /// How long the override lasts from now, such as 30m or 2h
     #[arg(long = "for", value_name = "DURATION")]
     lasts: Option<Lifetime>,
-    /// What happens when the time is up
+    /// Whether the override is released when its time is up, or held until someone releases it
     #[arg(long, value_name = "release|hold")]
     at_expiry: Option<AtExpiry>,
-    /// The owner or the id of the override to change, if there are several
+    /// The owner or the id of the override to change. This is needed only if there are several
     #[arg(long, value_name = "NAME")]
     owner: Option<String>,
-    /// Why, for the audit log
+    /// The reason for the change, which is recorded in the audit log
     #[arg(long, value_name = "TEXT")]
     reason: Option<Reason>,
 }
 
 #[derive(Args)]
-pub struct Release {
-    /// Why, for the audit log
+pub struct ReleaseFlags {
+    /// The reason for the change, which is recorded in the audit log
     #[arg(long, value_name = "TEXT")]
-    pub reason: Option<Reason>,
+    reason: Option<Reason>,
 }
 
-pub struct Target<'a> {
-    pub service: &'a Name,
-    pub control: Control,
-    pub wait: &'a Wait,
+/// The control that a command acts on.
+struct ServiceControl<'a> {
+    client: &'a Client,
+    service: &'a Name,
+    control: Control,
+    wait: &'a Wait,
 }
 
-impl<T: Args> OnSwitch<T> {
-    pub fn target(&self) -> Target<'_> {
-        Target { service: &self.service, control: Lever::Switch.on(&self.switch), wait: &self.wait }
+impl ServiceControl<'_> {
+    fn path(&self, rest: &str) -> String {
+        self.client.service_path(self.service, rest)
     }
-}
 
-impl Target<'_> {
-    /// Either kind of switch has the same route, and the policy decides which it is.
-    pub async fn engage(
-        &self,
-        client: &Client,
-        kind: OverrideKind,
-        terms: &Terms,
-        percent: Option<Percent>,
-    ) -> Outcome {
+    async fn engage(&self, kind: OverrideKind, flags: &EngageFlags, percent: Option<Percent>) -> Outcome {
         let body = api::Engage {
             percent,
-            lasts: terms.lasts,
-            at_expiry: terms.at_expiry,
-            reason: terms.reason.clone(),
+            lasts: flags.lasts,
+            at_expiry: flags.at_expiry,
+            reason: flags.reason.clone(),
         };
-        let path = client.in_service(self.service, &kind.route(&self.control.name));
-        self.show(client, client.write(Method::POST, &path, &body).await?).await
+        let result = self.client.post(&self.path(&kind.route(&self.control.name)), &body).await?;
+        self.report(result).await
     }
 
-    pub async fn change(&self, client: &Client, amendment: &Amendment, percent: Option<Percent>) -> Outcome {
-        let (Amendment { lasts, at_expiry, owner, reason }, control) = (amendment, &self.control);
-        if (percent, *lasts, *at_expiry) == (None, None, None) {
+    async fn change(&self, flags: &ChangeFlags, percent: Option<Percent>) -> Outcome {
+        if percent.is_none() && flags.lasts.is_none() && flags.at_expiry.is_none() {
             return Err(Failure::Usage("say what to change, such as --for 1h".into()));
         }
-        let service: Service = client.get(&client.in_service(self.service, "")).await?;
-        let (what, known): (_, Vec<_>) = match control.lever {
-            Lever::Switch => ("switch", service.switches.iter().map(|it| it.name.as_str()).collect()),
-            Lever::Breaker | Lever::Retries => {
-                ("dependency", service.dependencies.iter().map(|it| it.name.as_str()).collect())
-            }
-            Lever::Priority => ("priority", vec![control.name.as_str()]),
-        };
-        if !known.contains(&control.name.as_str()) {
-            return Err(Failure::Refused(refusal::unknown(what, &control.name, self.service, &known)));
-        }
-        let all = || service.overrides().map(|active| &active.held).filter(|held| held.is_on(control));
-        let chosen: Vec<_> = all()
-            .filter(|held| owner.as_ref().is_none_or(|owner| [&held.source.name, &held.id].contains(&owner)))
-            .collect();
-        let [held] = chosen[..] else {
-            let owners = all()
-                .map(|held| format!("{} ({})", held.source.name, held.id))
-                .collect::<Vec<_>>()
-                .join(", ");
-            return Err(Failure::Failed(match owners.is_empty() {
-                true => format!("there is no override on {control} to change"),
-                false => format!("the overrides on {control} are from {owners}: choose one with --owner"),
-            }));
-        };
-        let path = client.in_service(self.service, &format!("/overrides/{}", held.id));
+        let service: Service = self.client.get(&self.path("")).await?;
+        self.require_known_name(&service)?;
+        let chosen = self.choose_override(&service, flags.owner.as_deref())?;
         let body = ChangeOverride {
             percent,
-            lasts: *lasts,
-            at_expiry: *at_expiry,
-            reason: reason.clone(),
-            version: Some(held.version),
+            lasts: flags.lasts,
+            at_expiry: flags.at_expiry,
+            reason: flags.reason.clone(),
+            version: Some(chosen.held.version),
         };
-        self.show(client, client.write(Method::PATCH, &path, &body).await?).await
+        let path = self.path(&format!("/overrides/{}", chosen.held.id));
+        self.report(self.client.write(Method::PATCH, &path, &body).await?).await
     }
 
-    pub async fn release(&self, client: &Client, release: &Release) -> Outcome {
-        let body = ReleaseAll { reason: release.reason.clone(), seen: None };
-        let path = client.in_service(self.service, &self.control.route("release"));
-        self.show(client, client.write(Method::POST, &path, &body).await?).await
+    /// Releases every override on the control.
+    async fn release(&self, flags: &ReleaseFlags) -> Outcome {
+        let body = ReleaseAll { reason: flags.reason.clone(), seen: None };
+        let result = self.client.post(&self.path(&self.control.route("release")), &body).await?;
+        self.report(result).await
     }
 
-    async fn show(&self, client: &Client, mut flip: Flip) -> Outcome {
-        if !client.json {
-            self.describe(client, &flip)?;
+    /// Refuses a misspelt name, which would otherwise look like a control with no override.
+    fn require_known_name(&self, service: &Service) -> Outcome {
+        let (noun, known): (&str, Vec<&str>) = match self.control.lever {
+            Lever::Switch => ("switch", service.switches.iter().map(|switch| switch.name.as_str()).collect()),
+            Lever::Breaker | Lever::Retries => (
+                "dependency",
+                service.dependencies.iter().map(|dependency| dependency.name.as_str()).collect(),
+            ),
+            Lever::Priority => return Ok(()),
+        };
+        if known.contains(&self.control.name.as_str()) {
+            return Ok(());
         }
-        self.wait.follow(client, &mut flip.receipt).await;
-        match &flip.receipt {
-            _ if client.json => output::json(&flip)?,
-            Some(receipt) => self.wait.describe(receipt)?,
-            None => output::line("  It had no override, so nothing changed.")?,
-        }
-        self.wait.verdict(&flip.receipt)
+        Err(Failure::unknown_name(noun, &self.control.name, self.service, &known))
     }
 
-    fn describe(&self, client: &Client, flip: &Flip) -> Outcome {
-        let Self { service, control, .. } = self;
-        output::line(&format!(
-            "{service} / {control} in {} is set to {}.",
-            client.environment, flip.position
-        ))?;
-        if let Some((held, receipt)) = flip.engaged.as_ref().zip(flip.receipt.as_ref()) {
-            let then = if held.at_expiry == AtExpiry::Hold { "held" } else { "released" };
-            output::line(&match held.overdue {
-                true => format!("  It is {}.", held.time_left(receipt.saved_at)),
-                false => format!(
-                    "  It runs for {}, and is then {then}.",
-                    spoken(held.until.since(receipt.saved_at))
-                ),
-            })?;
-            if held.at_expiry == AtExpiry::Release && !held.kind.is_permissive() && !held.overdue {
-                output::line(&format!("  {}", AtExpiry::PAGING_NOTE))?;
+    /// Finds the only override on the control, or the only one that `--owner` names.
+    fn choose_override<'s>(
+        &self,
+        service: &'s Service,
+        owner: Option<&str>,
+    ) -> Outcome<&'s api::ActiveOverride> {
+        let control = &self.control;
+        let mut owners = Vec::new();
+        let mut matching = Vec::new();
+        for active in service.overrides() {
+            let held = &active.held;
+            if !held.is_on(control) {
+                continue;
+            }
+            owners.push(format!("{} ({})", held.source.name, held.id));
+            if owner.is_none_or(|owner| owner == held.source.name || owner == held.id) {
+                matching.push(active);
             }
         }
-        for held in &flip.released {
-            output::line(&format!(
-                "  Released {} by {}: {}",
-                held.position(),
-                held.source.name,
-                held.reason
-            ))?;
+        if let [only] = matching[..] {
+            return Ok(only);
         }
-        flip.warnings.iter().for_each(|warning| output::note(&format!("  Warning: {warning}")));
+        if owners.is_empty() {
+            return Err(Failure::Failed(format!("there is no override on {control} to change")));
+        }
+        let owners = owners.join(", ");
+        Err(Failure::Failed(format!("the overrides on {control} are from {owners}: choose one with --owner")))
+    }
+
+    /// Prints what the server did, and with `--wait` also whether the agents applied it.
+    async fn report(&self, mut result: Flip) -> Outcome {
+        if !self.client.json {
+            self.print_result(&result)?;
+        }
+        self.wait.refresh_receipts(self.client, &mut result.receipt).await;
+        if self.client.json {
+            output::json(&result)?;
+        } else if let Some(receipt) = &result.receipt {
+            self.wait.print_receipt(receipt)?;
+        } else {
+            output::line("  It had no override, so nothing changed.")?;
+        }
+        self.wait.require_applied(&result.receipt)
+    }
+
+    fn print_result(&self, result: &Flip) -> Outcome {
+        let Self { client, service, control, .. } = self;
+        output::line(&format!(
+            "{service} / {control} in {} is set to {}.",
+            client.environment, result.position
+        ))?;
+        if let Some(engaged) = &result.engaged
+            && let Some(receipt) = &result.receipt
+        {
+            if engaged.overdue {
+                output::line(&format!("  It is {}.", engaged.time_left(receipt.saved_at)))?;
+            } else {
+                let duration = spoken(engaged.until.since(receipt.saved_at));
+                let then = if engaged.at_expiry == AtExpiry::Hold { "held" } else { "released" };
+                output::line(&format!("  It runs for {duration}, and is then {then}."))?;
+                if engaged.at_expiry == AtExpiry::Release && !engaged.kind.is_permissive() {
+                    output::line(&format!("  {}", AtExpiry::PAGING_NOTE))?;
+                }
+            }
+        }
+        for released in &result.released {
+            let owner = &released.source.name;
+            output::line(&format!("  Released {} by {owner}: {}", released.position(), released.reason))?;
+        }
+        for warning in &result.warnings {
+            output::note(&format!("  Warning: {warning}"));
+        }
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! `fusebox release`, at once or in steps.
+//! `fusebox release` ends the overrides on a switch, at once or in steps. It can also end a single
+//! override of any kind by its id.
 
 use std::time::Duration;
 
@@ -9,86 +10,114 @@ use fusebox_shared::lever::Position;
 use reqwest::Method;
 use tokio::time::{Instant, sleep};
 
-use crate::{Failure, Outcome, client::Client, flip, output};
+use super::{ReleaseFlags, ServiceControl, switch::SwitchArgs};
+use crate::{
+    client::Client,
+    failure::{Failure, Outcome},
+    output,
+    wait::Wait,
+};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-#[group(skip)]
 pub struct Release {
     #[command(flatten)]
-    at_once: flip::Release,
-    /// Go through those of 75, 50, 25 and 0% that are below its share, watching each for this long, and go back if the trouble returns
+    switch: SwitchArgs,
+    #[command(flatten)]
+    flags: ReleaseFlags,
+    /// Lower a brownout to 75%, 50%, 25% and 0% in turn, and watch each step for this long. If the
+    /// trouble returns, the brownout goes back up
     #[arg(long, value_name = "DURATION")]
     step_every: Option<Period>,
-    /// Stop a stepped release where it is
+    /// Stop a stepped release, and leave the brownout at its current percentage
     #[arg(long, conflicts_with_all = ["step_every", "wait"])]
     stop_steps: bool,
-    /// Take SWITCH as the id of one override, of any kind, and end only that
+    /// Treat SWITCH as the id of one override, of any kind, and end only that override
     #[arg(long, conflicts_with_all = ["step_every", "stop_steps"])]
     id: bool,
+    #[command(flatten)]
+    wait: Wait,
 }
 
 impl Release {
-    async fn end_one(&self, target: &flip::Target<'_>, client: &Client) -> Outcome {
-        let id = &target.control.name;
-        let path = client.in_service(target.service, &format!("/overrides/{id}/release"));
-        let body = ReleaseOverride { reason: self.at_once.reason.clone(), version: None };
-        let mut flip: Flip = client.write(Method::POST, &path, &body).await?;
-        target.wait.follow(client, &mut flip.receipt).await;
-        if client.json {
-            output::json(&flip)?;
-        } else {
-            output::line(&format!(
-                "Released override {id} of {} in {}.",
-                target.service, client.environment
-            ))?;
-            for warning in &flip.warnings {
-                output::note(&format!("  Warning: {warning}"));
-            }
-            if let Some(receipt) = &flip.receipt {
-                target.wait.describe(receipt)?;
-            }
-        }
-        target.wait.verdict(&flip.receipt)
-    }
-
-    pub async fn run(&self, target: &flip::Target<'_>, client: &Client) -> Outcome {
+    pub(crate) async fn run(self, client: &Client) -> Outcome {
+        let target = self.switch.control(client, &self.wait);
+        let reason = self.flags.reason.clone();
+        let steps_path = target.path(&target.control.route("steps"));
         if self.id {
-            return self.end_one(target, client).await;
-        }
-        let (path, reason) =
-            (client.in_service(target.service, &target.control.route("steps")), self.at_once.reason.clone());
-        match self.step_every {
-            None if !self.stop_steps => return target.release(client, &self.at_once).await,
-            None => _ = client.write::<Done>(Method::DELETE, &path, &Why { reason }).await?,
-            Some(every) => {
-                let flip: Flip =
-                    client.write(Method::POST, &path, &StepDown { every, reason, seen: None }).await?;
-                for warning in &flip.warnings {
-                    output::note(&format!("Warning: {warning}"));
-                }
+            release_by_id(&target, &self.flags).await
+        } else if let Some(every) = self.step_every {
+            let result: Flip = client.post(&steps_path, &StepDown { every, reason, seen: None }).await?;
+            for warning in &result.warnings {
+                output::note(&format!("Warning: {warning}"));
             }
-        }
-        let (began, mut shown) = (Instant::now(), None);
-        loop {
-            let service: Service = client.get(&client.in_service(target.service, "")).await?;
-            let switch = service.switches.into_iter().find(|it| it.name == target.control.name);
-            let Some(switch @ Switch { position, stepping, .. }) = &switch else { return Ok(()) };
-            let goes_on = stepping.as_ref().is_some_and(|it| !it.gone_back);
-            let is_late = goes_on && target.wait.is_late(began);
-            if !client.json && shown.replace(stepping.clone()).as_ref() != Some(stepping) {
-                let steps =
-                    stepping.as_ref().map(|it| format!(" {}", it.sentence(now()))).unwrap_or_default();
-                output::line(&format!("{} / {} is {position}.{steps}", target.service, target.control))?;
-            }
-            if is_late {
-                target.wait.say_that_time_is_up();
-            }
-            if !target.wait.wait || is_late || !goes_on {
-                client.json.then(|| output::json(switch)).transpose()?;
-                let is_done = stepping.is_none() && *position == Position::NORMAL;
-                return if target.wait.wait && !is_done { Err(Failure::Incomplete) } else { Ok(()) };
-            }
-            sleep(Duration::from_secs(1)).await;
+            follow_steps(&target).await
+        } else if self.stop_steps {
+            client.write::<Done>(Method::DELETE, &steps_path, &Why { reason }).await?;
+            follow_steps(&target).await
+        } else {
+            target.release(&self.flags).await
         }
     }
+}
+
+async fn release_by_id(target: &ServiceControl<'_>, flags: &ReleaseFlags) -> Outcome {
+    let ServiceControl { client, service, control, wait } = target;
+    let id = &control.name;
+    let body = ReleaseOverride { reason: flags.reason.clone(), version: None };
+    let mut result: Flip = client.post(&target.path(&format!("/overrides/{id}/release")), &body).await?;
+    wait.refresh_receipts(client, &mut result.receipt).await;
+    if client.json {
+        output::json(&result)?;
+    } else {
+        output::line(&format!("Released override {id} of {service} in {}.", client.environment))?;
+        for warning in &result.warnings {
+            output::note(&format!("  Warning: {warning}"));
+        }
+        if let Some(receipt) = &result.receipt {
+            wait.print_receipt(receipt)?;
+        }
+    }
+    wait.require_applied(&result.receipt)
+}
+
+/// Prints the state of a stepped release. With `--wait`, it prints each change until the release
+/// ends, and fails unless the switch is then back to normal.
+async fn follow_steps(target: &ServiceControl<'_>) -> Outcome {
+    let ServiceControl { client, control, wait, .. } = target;
+    let began = Instant::now();
+    let mut last_printed = None;
+    let switch = loop {
+        let service: Service = client.get(&target.path("")).await?;
+        let Some(switch) = service.switches.into_iter().find(|switch| switch.name == control.name) else {
+            return Ok(());
+        };
+        if !client.json && last_printed.as_ref() != Some(&switch.stepping) {
+            print_step(target, &switch)?;
+            last_printed = Some(switch.stepping.clone());
+        }
+        let is_in_progress = switch.stepping.as_ref().is_some_and(|steps| !steps.gone_back);
+        if !wait.is_enabled || !is_in_progress {
+            break switch;
+        }
+        if wait.has_timed_out(began) {
+            wait.print_timed_out();
+            break switch;
+        }
+        sleep(POLL_INTERVAL).await;
+    };
+    if client.json {
+        output::json(&switch)?;
+    }
+    let is_released = switch.stepping.is_none() && switch.position == Position::NORMAL;
+    if wait.is_enabled && !is_released { Err(Failure::Incomplete) } else { Ok(()) }
+}
+
+fn print_step(target: &ServiceControl<'_>, switch: &Switch) -> Outcome {
+    let mut text = format!("{} / {} is {}.", target.service, target.control, switch.position);
+    if let Some(steps) = &switch.stepping {
+        text += &format!(" {}", steps.sentence(now()));
+    }
+    output::line(&text)
 }

@@ -1,157 +1,121 @@
-//! `fusebox rehearse`.
+//! `fusebox rehearse` simulates how policies would behave in an outage.
+//!
+//! This module gathers the inputs: the draft policies, the policies to compare them with, and with
+//! `--live` the traffic that the server has observed. `fusebox-rehearsal` runs the simulation, and
+//! `report` prints its results.
+
+mod report;
 
 use std::{collections::BTreeMap, path::PathBuf, slice};
 
 use clap::Args;
 use fusebox_api::CurrentPolicy;
 use fusebox_authoring::lint::Observations;
-use fusebox_rehearsal as rehearsal;
-use fusebox_rehearsal::{Assumption, Rehearsal, Rehearsing, Scenario, Script, Series};
+use fusebox_rehearsal::{self as rehearsal, Rehearsing, Scenario, Script};
 use fusebox_shared::{
     Name,
     policy::{Policy, PolicyFile, Written},
-    text::{figure, share},
 };
 use serde_json::json;
 
 use crate::{
-    Failure, Outcome,
     client::{Client, Connection},
+    failure::{Failure, Outcome},
     input, output,
 };
 
-/// Rows of the table over time.
-const STRETCHES: usize = 12;
-
 #[derive(Args)]
 pub struct Rehearse {
-    /// The policies of a call graph; - is standard input
+    /// The policy files of the services to simulate. Use - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Policies to compare them with
+    /// Also simulate the policies in this file, and compare the results
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
-    /// Compare with the server's live versions, and start from their traffic
+    /// Compare with the server's stable policies, and simulate the traffic that it has observed
     #[arg(long, conflicts_with = "against")]
     live: bool,
-    /// steady, latency, errors-10, errors-50, errors-100, recovery or spike [default: each, in short]
+    /// Show one scenario in full: steady, latency, errors-10, errors-50, errors-100, recovery or
+    /// spike [default: one line for each scenario]
     #[arg(long, value_name = "NAME")]
     scenario: Option<Scenario>,
-    /// Change one of the assumptions that it prints, such as rate=200/s or db/latency=5ms
-    #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
+    /// Change one of the assumptions that the command prints, such as rate=200/s or db/latency=5ms
+    #[arg(long, value_name = "KEY=VALUE", value_parser = input::key_value)]
     assume: Vec<(String, String)>,
-}
-
-fn policies(documents: &[Written]) -> Vec<&Policy> {
-    documents.iter().map(|written| &written.policy).collect()
-}
-
-async fn live(client: &Client) -> Outcome<Vec<Written>> {
-    let all = client.all::<CurrentPolicy>(&client.in_environment("/policies")).await?;
-    let files = all
-        .into_iter()
-        .filter_map(|it| Some(PolicyFile { name: it.service.to_string(), text: it.stable?.text }));
-    let documents =
-        files.map(|file| input::documents(slice::from_ref(&file))).collect::<Outcome<Vec<_>>>()?;
-    Ok(documents.concat())
 }
 
 impl Rehearse {
     pub async fn run(self, connection: Connection) -> Outcome {
-        let (as_json, (_, documents)) = (connection.json, input::policies(&self.files)?);
-        let client = self.live.then(|| Client::new(connection)).transpose()?;
-        let others = match (&client, &self.against) {
-            (Some(client), _) => Some(live(client).await?),
-            (None, Some(file)) => Some(input::policies(slice::from_ref(file))?.1),
+        let documents = input::read_policies(&self.files)?;
+        let client = if self.live { Some(Client::new(&connection)?) } else { None };
+        let other_documents = match (&client, &self.against) {
+            (Some(client), _) => Some(stable_policies(client).await?),
+            (None, Some(file)) => Some(input::read_policies(slice::from_ref(file))?),
             (None, None) => None,
         };
-        let (mut draft, against) = (policies(&documents), others.as_deref().map(policies));
-        let (given, mut observed) = (BTreeMap::from_iter(self.assume), Observations::new());
-        let entry = client.is_some().then(|| &documents[0].policy.service);
-        if let Some(((client, live), entry)) = client.zip(against.as_ref()).zip(entry) {
+        let against = other_documents.as_deref().map(policies);
+        let assumptions: BTreeMap<String, String> = self.assume.into_iter().collect();
+
+        let mut draft = policies(&documents);
+        let mut entry = None;
+        let mut observed = Observations::new();
+        if let Some(client) = &client
+            && let Some(live) = &against
+        {
+            // The files replace only their own services. The others keep their live policies.
             draft = rehearsal::over(&draft, live);
-            let chosen = given.get("entry").and_then(|name| name.trim().parse::<Name>().ok());
-            for service in rehearsal::services_reached(live, chosen.as_ref().unwrap_or(entry)) {
-                observed
-                    .insert(service.clone(), client.get(&client.in_service(&service, "/observed")).await?);
-            }
+            let first_service = &documents[0].policy.service;
+            entry = Some(first_service);
+            let assumed_entry = assumptions.get("entry").and_then(|name| name.trim().parse::<Name>().ok());
+            observed =
+                observed_traffic(client, live, assumed_entry.as_ref().unwrap_or(first_service)).await?;
         }
-        let rehearse = |scenario| {
-            let (draft, against) = (&draft[..], against.as_deref());
-            Rehearsing::new(Script { draft, against, entry, observed: &observed, scenario, given: &given })
-                .finish()
+
+        let scenarios = match &self.scenario {
+            Some(scenario) => slice::from_ref(scenario),
+            None => &Scenario::ALL[..],
         };
-        let scenarios = self.scenario.map_or(Scenario::ALL.to_vec(), |only| vec![only]);
-        let all =
-            scenarios.into_iter().map(rehearse).collect::<Result<Vec<_>, _>>().map_err(Failure::Usage)?;
-        if as_json {
-            return output::json(&json!({ "rehearsals": all }));
+        let mut rehearsals = Vec::new();
+        for &scenario in scenarios {
+            let input = Script {
+                draft: &draft,
+                against: against.as_deref(),
+                entry,
+                observed: &observed,
+                scenario,
+                given: &assumptions,
+            };
+            rehearsals.push(Rehearsing::new(input).finish().map_err(Failure::Usage)?);
         }
-        let other = if self.live { "LIVE" } else { "AGAINST" };
-        match &all[..] {
-            [only] => in_full(only, other)?,
-            all => all
-                .iter()
-                .try_for_each(|it| output::line(&format!("{:<11} {}", it.scenario.name(), it.verdict)))?,
+        if connection.json {
+            return output::json(&json!({ "rehearsals": rehearsals }));
         }
-        assumptions(&all)
+        report::print(&rehearsals, if self.live { "LIVE" } else { "AGAINST" })
     }
 }
 
-fn in_full(it: &Rehearsal, other: &str) -> Outcome {
-    [&it.story, &it.verdict, ""].into_iter().try_for_each(output::line)?;
-    let rows = it.rows().into_iter();
-    match it.against {
-        Some(_) => output::table(
-            ["IN THE TROUBLE", "DRAFT", other],
-            rows.map(|it| [it.label, it.draft, it.against.unwrap_or_default()]),
-        ),
-        None => output::table(["IN THE TROUBLE", "DRAFT"], rows.map(|it| [it.label, it.draft])),
-    }?;
-    for (name, outcome) in [("DRAFT", Some(&it.draft)), (other, it.against.as_ref())] {
-        outcome.map(|outcome| over_time(name, &outcome.series)).transpose()?;
-    }
-    Ok(())
+fn policies(documents: &[Written]) -> Vec<&Policy> {
+    documents.iter().map(|document| &document.policy).collect()
 }
 
-fn over_time(name: &str, series: &Series) -> Outcome {
-    let (seconds, width) = (series.requests.len(), series.requests.len().div_ceil(STRETCHES));
-    let row = |from: usize| {
-        let stretch = from..seconds.min(from + width);
-        let sum = |counts: &[u64]| counts[stretch.clone()].iter().sum::<u64>();
-        let rate = |counts: &[u64]| figure(sum(counts) as f64 / stretch.len() as f64);
-        let slowest = series.p99_ms[stretch.clone()].iter().flatten().copied().reduce(f64::max);
-        let open = series.breakers_open.iter().filter_map(|(call, open)| {
-            let mean = open[stretch.clone()].iter().sum::<f64>() / stretch.len() as f64;
-            (mean > 0.0).then(|| format!("{call} {}", share((mean * 1e4).ceil() as u64, 10_000)))
-        });
-        [
-            format!("{from} to {} s", stretch.end),
-            rate(&series.requests),
-            rate(&series.useful),
-            rate(&series.load),
-            slowest.map_or("–".into(), |ms| format!("{} ms", figure(ms))),
-            Vec::from_iter(open).join(", "),
-        ]
-    };
-    output::line("")?;
-    output::table(
-        [name, "ASKED/S", "USEFUL/S", "LOAD/S", "WORST P99", "BREAKERS OPEN"],
-        (0..seconds).step_by(width).map(row),
-    )
-}
-
-fn assumptions(all: &[Rehearsal]) -> Outcome {
-    let mut shown = Vec::<&Assumption>::new();
-    for it in all.iter().flat_map(|it| &it.assumptions) {
-        if shown.iter().all(|other| other.key != it.key) {
-            shown.push(it);
+/// Fetches the stable policy of every service in the environment.
+async fn stable_policies(client: &Client) -> Outcome<Vec<Written>> {
+    let mut documents = Vec::new();
+    for current in client.get_all::<CurrentPolicy>(&client.environment_path("/policies")).await? {
+        if let Some(stable) = current.stable {
+            let file = PolicyFile { name: current.service.to_string(), text: stable.text };
+            documents.extend(input::parse_policies(&[file])?);
         }
     }
-    shown.sort_by_key(|it| it.key.contains('/'));
-    let row =
-        |it: &Assumption| [format!("{}={}", it.key, it.value), it.basis.word().into(), it.about.clone()];
-    output::line("")?;
-    output::table(["--assume", "BASIS", "MEANING"], shown.into_iter().map(row))?;
-    all[0].left_out.iter().try_for_each(|note| output::line(&format!("Left out: {note}")))
+    Ok(documents)
+}
+
+/// Fetches the observed traffic of `entry`, and of every service that its calls reach.
+async fn observed_traffic(client: &Client, live: &[&Policy], entry: &Name) -> Outcome<Observations> {
+    let mut observed = Observations::new();
+    for service in rehearsal::services_reached(live, entry) {
+        let traffic = client.get(&client.service_path(&service, "/observed")).await?;
+        observed.insert(service, traffic);
+    }
+    Ok(observed)
 }
