@@ -24,7 +24,7 @@ pub struct EnvironmentContext {
 impl EnvironmentContext {
     pub fn provide() -> Self {
         let path = use_location().pathname;
-        let environments = watch_all::<Environment>(Refresh::OnChange, || "/envs".into());
+        let environments = watch_all::<Environment>(Refresh::AfterChange, || "/envs".into());
         let is_gone = move |name: &Name| {
             environments.value.with(|all| all.as_ref().is_some_and(|all| all.iter().all(|e| e.name != *name)))
         };
@@ -42,8 +42,8 @@ impl EnvironmentContext {
         let context = Self {
             environment,
             environments,
-            services: watch_all(Refresh::OnEveryEvent, under("services")),
-            overrides: watch_all(Refresh::OnEveryEvent, under("overrides")),
+            services: watch_all(Refresh::EveryEvent, under("services")),
+            overrides: watch_all(Refresh::EveryEvent, under("overrides")),
         };
         provide_context(context);
         context

@@ -19,11 +19,11 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Data for T {}
 #[derive(Clone, Copy, PartialEq)]
 pub enum Refresh {
     /// Use this for data that agents report.
-    OnEveryEvent,
+    EveryEvent,
     /// Use this for stored data.
-    OnChange,
+    AfterChange,
     /// Use this for history.
-    OnHistorySave,
+    AfterHistorySave,
 }
 
 pub struct Watched<T: Data> {
@@ -76,8 +76,8 @@ impl<T: Data> Watched<T> {
         let failure = RwSignal::new(None);
         let watched = Self { value, failure, fetched_at: StoredValue::new(Time(0)) };
         let trigger = Derived::new(move |_| match refresh {
-            Refresh::OnChange if failure.with(Option::is_none) => live.changes.get(),
-            Refresh::OnHistorySave if failure.with(Option::is_none) && !live.history_is_late() => {
+            Refresh::AfterChange if failure.with(Option::is_none) => live.changes.get(),
+            Refresh::AfterHistorySave if failure.with(Option::is_none) && !live.history_is_late() => {
                 live.saves.get()
             }
             _ => live.events.get(),

@@ -119,7 +119,8 @@ fn unknown_line(sentence: Derived<String>) -> AnyView {
 /// Shows a line for as long as another environment has a kill switch engaged.
 fn kills_elsewhere(environment: Derived<String>) -> AnyView {
     let link = move || format!("/envs/{}", environment.get());
-    let overrides = watch_all::<ActiveOverride>(Refresh::OnChange, move || format!("{}/overrides", link()));
+    let overrides =
+        watch_all::<ActiveOverride>(Refresh::AfterChange, move || format!("{}/overrides", link()));
     let has_kill = Derived::new(move |_| {
         overrides
             .value

@@ -21,7 +21,7 @@ const MAX_NAMED_STRAGGLERS: usize = 12;
 #[component]
 pub fn ReceiptView(path: String, #[prop(optional)] first: Option<Receipt>) -> impl IntoView {
     let live = LiveUpdates::from_context();
-    let watched = watch::<Receipt>(Refresh::OnEveryEvent, move || path.clone());
+    let watched = watch::<Receipt>(Refresh::EveryEvent, move || path.clone());
     watched.fetched_at.set_value(untrack(|| live.now()));
     watched.value.set(first);
     loaded(watched, move |receipt| {
@@ -70,7 +70,7 @@ fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
         }
         _ => {}
     }
-    for usage in &receipt.relief {
+    if let Some(usage) = &receipt.relief {
         let tone = if usage.complete { Tone::Quiet } else { Tone::Progress };
         steps.push(step(tone, "Before and after".into(), super::relief(usage)));
     }

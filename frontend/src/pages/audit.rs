@@ -28,7 +28,7 @@ pub fn Audit() -> impl IntoView {
     let address = Address::from_context();
     let live = LiveUpdates::from_context();
     // The whole query goes to the server, which refuses a misspelt filter and names the nearest.
-    let log = watch::<Page<AuditEntry>>(Refresh::OnChange, move || address.query.read().at("/audit"));
+    let log = watch::<Page<AuditEntry>>(Refresh::AfterChange, move || address.query.read().at("/audit"));
     let filtered = move || FILTERS.iter().filter(|key| !address.get(key).is_empty()).count();
     let list = move |page: Derived<Page<AuditEntry>>| {
         let turn = move |label: &'static str, cursor: &str| {

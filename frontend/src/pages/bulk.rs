@@ -26,7 +26,7 @@ pub fn Bulk() -> impl IntoView {
     let context = EnvironmentContext::from_context();
     let address = Address::from_context();
     let dialogs = Dialogs::from_context();
-    let all = watch_all::<Brownout>(Refresh::OnChange, move || {
+    let all = watch_all::<Brownout>(Refresh::AfterChange, move || {
         format!("{}/brownouts", links::environment(&context.environment.get()))
     });
     let body = move |all: Derived<Vec<Brownout>>| {
@@ -115,7 +115,7 @@ pub fn BulkPage() -> impl IntoView {
         }
         .into_any()
     };
-    view! { <div class="reading">{loaded(watch(Refresh::OnEveryEvent, move || path.get()), body)}</div> }
+    view! { <div class="reading">{loaded(watch(Refresh::EveryEvent, move || path.get()), body)}</div> }
 }
 
 fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {

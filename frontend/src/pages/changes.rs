@@ -23,7 +23,7 @@ pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>)
         Query::default().with("environment", &environment).with("service", service.as_deref().unwrap_or(""));
     let all = query.at("/audit");
     let limit = if service.is_some() { "3" } else { "8" };
-    let recent = watch(Refresh::OnChange, move || query.clone().with("limit", limit).at("/audit"));
+    let recent = watch(Refresh::AfterChange, move || query.clone().with("limit", limit).at("/audit"));
     let name_service = service.is_none();
     view! {
         <section>

@@ -21,7 +21,7 @@ use crate::{
 pub fn Faults() -> impl IntoView {
     let demo = untrack(|| SessionContext::from_context().session()).is_some_and(|session| session.demo);
     demo.then(|| {
-        let shop = watch_all::<ShopService>(Refresh::OnEveryEvent, || "/demo/services".into());
+        let shop = watch_all::<ShopService>(Refresh::EveryEvent, || "/demo/services".into());
         const HEADINGS: &[&str] = &["Service", "Fault", ">Requests", ">Failed", ">Mean time", ">Make it"];
         view! {
             <section aria-label="Demo shop">

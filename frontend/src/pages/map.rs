@@ -37,7 +37,7 @@ const LABEL: (f64, f64) = (0.59, 0.68);
 pub fn Map() -> impl IntoView {
     let context = EnvironmentContext::from_context();
     let address = Address::from_context();
-    let edges = watch_all::<Edge>(Refresh::OnEveryEvent, move || {
+    let edges = watch_all::<Edge>(Refresh::EveryEvent, move || {
         format!("{}/calls", links::environment(&context.environment.get()))
     });
     let choices = Signal::derive(move || {

@@ -43,7 +43,7 @@ pub fn Destinations() -> impl IntoView {
     };
     view! {
         <AdminHeading title="Notices" add="Add destination" dialog=add />
-        <div class="panel">{loaded(watch_all(Refresh::OnEveryEvent, move || path(context)), list)}</div>
+        <div class="panel">{loaded(watch_all(Refresh::EveryEvent, move || path(context)), list)}</div>
     }
 }
 

@@ -49,7 +49,7 @@ pub fn Rules() -> impl IntoView {
     view! {
         <AdminHeading title="Alert rules" add="Add rule" dialog=add />
         <div class="stack">
-            <div class="panel">{loaded(watch_all(Refresh::OnChange, move || path(context)), list)}</div>
+            <div class="panel">{loaded(watch_all(Refresh::AfterChange, move || path(context)), list)}</div>
             <div class="teach panel padded">
                 <p>"Give Alertmanager "<a href="/admin/tokens">"an alerter token"</a>" and this receiver:"</p>
                 {receiver}

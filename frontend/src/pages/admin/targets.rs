@@ -27,7 +27,7 @@ fn path(context: EnvironmentContext) -> String {
 #[component]
 pub fn Targets() -> impl IntoView {
     let context = EnvironmentContext::from_context();
-    let targets = watch_all::<Target>(Refresh::OnEveryEvent, move || path(context));
+    let targets = watch_all::<Target>(Refresh::EveryEvent, move || path(context));
     let list = move |targets: Derived<Vec<Target>>| {
         view! {
             {table(HEADINGS, targets, |target| target.id.clone(), None, row)}

@@ -24,7 +24,7 @@ const HEADINGS: &[&str] = &["Token", "State", "Role", "Reaches", "Created", ">Ac
 
 #[component]
 pub fn Tokens() -> impl IntoView {
-    let tokens = watch_all::<Token>(Refresh::OnChange, || "/tokens".into());
+    let tokens = watch_all::<Token>(Refresh::AfterChange, || "/tokens".into());
     let list = |tokens: Derived<Vec<Token>>| {
         view! {
             {table(HEADINGS, tokens, |token| token.id.clone(), None, row)}

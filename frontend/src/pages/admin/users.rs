@@ -20,7 +20,7 @@ const HEADINGS: &[&str] = &["User", "State", "Role", "Added", ">Actions"];
 
 #[component]
 pub fn Users() -> impl IntoView {
-    let users = watch_all::<User>(Refresh::OnChange, || "/users".into());
+    let users = watch_all::<User>(Refresh::AfterChange, || "/users".into());
     view! {
         <AdminHeading title="Users" add="Add user" dialog=add />
         <div class="panel">{loaded(users, |users| table(HEADINGS, users, |user| user.name.to_string(), None, row))}</div>

@@ -56,7 +56,7 @@ fn with_text(
 
 /// This is separate from the generic `with_text`, so that it is compiled only once.
 fn fetched(path: String, show: Box<dyn Fn(String) -> AnyView + Send>) -> AnyView {
-    loaded(watch(Refresh::OnChange, move || path.clone()), move |stored: Derived<Version>| {
+    loaded(watch(Refresh::AfterChange, move || path.clone()), move |stored: Derived<Version>| {
         show(stored.get_untracked().text)
     })
 }

@@ -35,7 +35,7 @@ use crate::{
 pub fn EditorPage() -> impl IntoView {
     service_route(|environment, name| {
         let list = format!("{}/policies", links::environment(&environment));
-        let policies = watch_all::<CurrentPolicy>(Refresh::OnChange, move || list.clone());
+        let policies = watch_all::<CurrentPolicy>(Refresh::AfterChange, move || list.clone());
         let checker = RwSignal::new_local(None);
         let service = name.clone();
         spawn_local(async move {

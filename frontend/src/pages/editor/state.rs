@@ -68,7 +68,7 @@ impl EditorState {
             edited.get().filter(|draft| draft.text != latest.text).unwrap_or(latest.clone())
         });
 
-        let observed = watch::<Value>(Refresh::OnHistorySave, move || {
+        let observed = watch::<Value>(Refresh::AfterHistorySave, move || {
             if exists.get() { traffic.clone() } else { String::new() }
         });
         // These two values count the updates that the checker has been given. `sheet` reads them,

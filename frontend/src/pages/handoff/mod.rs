@@ -35,7 +35,7 @@ pub fn HandoffPage() -> impl IntoView {
         Derived::new(move |_| parameters.read().get("number").map(|text| text.parse::<u64>().unwrap_or(0)));
     move || {
         let path = links::handoff(&context.environment.get(), number.get());
-        let every = if number.get().is_some() { Refresh::OnChange } else { Refresh::OnHistorySave };
+        let every = if number.get().is_some() { Refresh::AfterChange } else { Refresh::AfterHistorySave };
         let at = StoredValue::new(path);
         let with_shift = move |ending: &str| {
             Query::default().with("shift", &address.get("shift")).at(&(at.get_value() + ending))
@@ -123,7 +123,7 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
 fn earlier() -> AnyView {
     let context = EnvironmentContext::from_context();
     let live = LiveUpdates::from_context();
-    let all = watch(Refresh::OnChange, move || {
+    let all = watch(Refresh::AfterChange, move || {
         format!("{}/handoffs?limit=10", links::environment(&context.environment.get()))
     });
     let row = move |Acceptance { number, at, source }| {

@@ -34,7 +34,7 @@ fn shown(effective: Effective) -> AnyView {
 pub fn effective(path: &str) -> AnyView {
     let address = Address::from_context();
     let list = StoredValue::new(format!("{path}/instances"));
-    let instances = watch_all::<Instance>(Refresh::OnEveryEvent, move || list.get_value());
+    let instances = watch_all::<Instance>(Refresh::EveryEvent, move || list.get_value());
     let body = loaded(instances, move |all| {
         let label = |instance: &Instance| match instance.policy_version {
             Some(version) => (instance.name.to_string(), format!("{}: v{version}", instance.name)),
@@ -60,7 +60,7 @@ pub fn effective(path: &str) -> AnyView {
                 return empty("No agent is connected.");
             }
             let policy =
-                watch(Refresh::OnEveryEvent, move || format!("{}/{}/policy", list.get_value(), chosen.get()));
+                watch(Refresh::EveryEvent, move || format!("{}/{}/policy", list.get_value(), chosen.get()));
             let choose = move |name: String| address.set("instance", &name);
             let select = view! { <div class="key"><Select label="Instance" options=choices value=chosen choose /></div> };
             (

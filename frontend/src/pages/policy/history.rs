@@ -27,7 +27,7 @@ const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];
 pub fn HistoryPage() -> impl IntoView {
     service_route(|environment, name| {
         let path = links::service(&environment, &name);
-        let versions = watch_all::<VersionSummary>(Refresh::OnChange, move || format!("{path}/versions"));
+        let versions = watch_all::<VersionSummary>(Refresh::AfterChange, move || format!("{path}/versions"));
         let editor = links::editor(&environment, &name);
         let head = view! {
             {service_tabs(&environment, &name)}
@@ -85,7 +85,7 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
     let diff_path = path.clone();
     let text_path = path.clone();
     let changes =
-        watch(Refresh::OnChange, move || format!("{diff_path}/diff?from={}&to={}", from.get(), to.get()));
+        watch(Refresh::AfterChange, move || format!("{diff_path}/diff?from={}&to={}", from.get(), to.get()));
     let compare = view! {
         <div class="key">
             <Select label="From" options=choices value=from choose=move |number: String| address.set("against", &number) />
@@ -93,7 +93,7 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
         </div>
         {loaded(changes, |answer: Derived<Diff>| (move || diff(&answer.read().changes)).into_any())}
     };
-    let stored = watch(Refresh::OnChange, move || format!("{text_path}/versions/{}", to.get()));
+    let stored = watch(Refresh::AfterChange, move || format!("{text_path}/versions/{}", to.get()));
     view! {
         <div class="columns halves">
             <div>

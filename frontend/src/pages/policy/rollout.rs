@@ -36,7 +36,7 @@ pub fn RolloutPage() -> impl IntoView {
         let names = (environment.clone(), name.clone());
         let version =
             move || parameters.read().get("version").and_then(|text| text.parse().ok()).unwrap_or(0);
-        let rollout = watch(Refresh::OnEveryEvent, move || links::rollout(&names.0, &names.1, version()));
+        let rollout = watch(Refresh::EveryEvent, move || links::rollout(&names.0, &names.1, version()));
         (
             service_tabs(&environment, &name),
             loaded(rollout, move |rollout| page(environment.clone(), rollout)),

@@ -19,7 +19,7 @@ pub fn advice(environment: Name, service: Derived<Service>) -> AnyView {
     let body = move || {
         in_trouble.get().then(|| {
             let path = format!("{}/prior-changes?limit=4", links::service(&environment, &service.read_untracked().summary.name));
-            let prior = watch::<Page<AuditEntry>>(Refresh::OnHistorySave, move || path.clone());
+            let prior = watch::<Page<AuditEntry>>(Refresh::AfterHistorySave, move || path.clone());
             let none = "Nothing was changed here, or in what is failing, in the 30 minutes before.";
             view! {
                 <section class="panel advice" aria-label="What to do now">

@@ -50,7 +50,7 @@ pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
         }
     });
     let dependency = Derived::new(move |_| or("dependency", &worst.get()));
-    let history = watch::<History>(Refresh::OnHistorySave, move || {
+    let history = watch::<History>(Refresh::AfterHistorySave, move || {
         let one = Some(dependency.get()).filter(|name| name != ALL).unwrap_or_default();
         let query = Query::default().with("last", &range.get()).with("until", &address.get("until"));
         query.with("dependency", &one).at(&format!("{path}/history"))

@@ -23,7 +23,7 @@ pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView 
     let address = Address::from_context();
     let name = service.get_untracked().summary.name;
     let path = StoredValue::new(format!("{}/instances", links::service(&environment, &name)));
-    let instances = watch_all::<Instance>(Refresh::OnEveryEvent, move || path.get_value());
+    let instances = watch_all::<Instance>(Refresh::EveryEvent, move || path.get_value());
     let show = move |all: Derived<Vec<Instance>>| {
         let environment = environment.clone();
         let name = name.clone();
