@@ -67,12 +67,23 @@ use_wasm_compiler() {
   has_wasm_target || fail "Rust's $WASM target is missing. Install it (rustup target add $WASM) and run this again."
 }
 
-# A hash of everything that the dashboard's bundle is built from, and of the bundle.
+# Prints a hash of the dashboard's bundle and of what it is built from: the versions and features of
+# its crates, the source of those that are in this repository, and the build's settings. Tests are
+# left out, so that changing one does not call for a new bundle.
 ui_stamp() {
+  local root crates sources
+  root=$(pwd -P)
+  crates=$(cargo tree --locked --quiet -p fusebox-frontend -p fusebox-checker --target "$WASM" \
+    -e normal,no-proc-macro --prefix none --format '{p} [{f}]' | sed 's/ (\*)$//')
+  crates=$(LC_ALL=C sort -u <<<"${crates//"$root"\//}")
+  sources=$(sed -n 's|^fusebox.* (\(.*\)) \[.*|\1/src|p' <<<"$crates" | while read -r folder; do
+    find "$folder" -type f ! -name '.*' ! -name tests.rs ! -path '*/tests/*'
+  done | LC_ALL=C sort)
   {
-    find frontend rehearsal/src shared/src shared/*/src server/ui Trunk.toml -type f ! -name '.*' -print0 | LC_ALL=C sort -z | xargs -0 shasum -a 256
+    printf '%s\n' "$crates" "$sources"
+    xargs sed '/^mod tests {$/,/^}$/d' <<<"$sources"
     sed -n '/^\[profile.ui/,/^$/p' Cargo.toml
-    cargo tree --locked --quiet -p fusebox-frontend -p fusebox-checker --target "$WASM" -e normal,no-proc-macro --prefix none |
-      cut -d' ' -f1,2 | LC_ALL=C sort -u
+    find frontend/{build.rs,icon.svg,index.html,style} scripts/build-ui server/ui Trunk.toml \
+      -type f ! -name '.*' -print0 | LC_ALL=C sort -z | xargs -0 shasum -a 256
   } | shasum -a 256 | cut -d' ' -f1
 }
