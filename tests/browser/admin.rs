@@ -107,3 +107,29 @@ async fn a_theme_outlasts_a_reload_and_signing_out_shows_the_form() {
     tab.press("Sign out").await;
     tab.sees("h1", "Sign in").await;
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_page_that_cannot_be_downloaded_says_so_and_flips_still_work() {
+    let server = Server::with_shop().await;
+    let tab = Tab::signed_in(Screen::Desk, &server, "admin", "/").await;
+    let block_downloads = "
+        window.realFetch = window.fetch;
+        window.fetch = (request, ...rest) =>
+            String(request).endsWith('.wasm') ? Promise.reject(new TypeError()) : realFetch(request, ...rest)";
+    tab.script(block_downloads, "").await;
+
+    tab.press("Admin").await;
+    tab.sees("main [role=alert]", "This page did not load").await;
+    tab.press("Services").await;
+    tab.press("checkout").await;
+    tab.press("Degrade recommendations").await;
+    tab.press("Shedding load").await;
+    tab.press("Degrade recommendations").await;
+    tab.sees("dialog", "Saved").await;
+    tab.press("Done").await;
+
+    tab.script("window.fetch = window.realFetch", "").await;
+    tab.press("Admin").await;
+    tab.sees("main h1", "Users").await;
+}

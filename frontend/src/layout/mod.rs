@@ -25,7 +25,7 @@ use crate::{
     },
     components::{Dialogs, Heading, Toast},
     derived::Derived,
-    pages,
+    pages::{self, OnDemandPage, on_demand},
 };
 
 /// The root component. The sign-in form appears at whatever address was asked for, so a link still
@@ -93,21 +93,21 @@ fn Shell() -> impl IntoView {
                 <Route path=path!("/envs/:environment") view=pages::Overview />
                 <Route path=path!("/envs/:environment/services/:service") view=pages::ServicePage />
                 <Route path=path!("/envs/:environment/services/:service/policy") view=pages::HistoryPage />
-                <Route path=path!("/envs/:environment/services/:service/edit") view=pages::EditorPage />
+                <Route path=path!("/envs/:environment/services/:service/edit") view=|| on_demand(OnDemandPage::Editor) />
                 <Route path=path!("/envs/:environment/services/:service/rollouts/:version") view=pages::RolloutPage />
-                <Route path=path!("/envs/:environment/map") view=pages::Map />
+                <Route path=path!("/envs/:environment/map") view=|| on_demand(OnDemandPage::Map) />
                 <Route path=path!("/envs/:environment/bulk") view=pages::Bulk />
                 <Route path=path!("/envs/:environment/bulk/:bulk") view=pages::BulkPage />
-                <Route path=path!("/envs/:environment/handoff") view=pages::HandoffPage />
-                <Route path=path!("/envs/:environment/handoffs/:number") view=pages::HandoffPage />
-                <Route path=path!("/audit") view=pages::Audit />
+                <Route path=path!("/envs/:environment/handoff") view=|| on_demand(OnDemandPage::Handoff) />
+                <Route path=path!("/envs/:environment/handoffs/:number") view=|| on_demand(OnDemandPage::Handoff) />
+                <Route path=path!("/audit") view=|| on_demand(OnDemandPage::Audit) />
                 <Route path=path!("/admin") view=|| instead("/admin/users".into()) />
-                <Route path=path!("/admin/users") view=pages::Users />
-                <Route path=path!("/admin/tokens") view=pages::Tokens />
-                <Route path=path!("/admin/environments") view=pages::Environments />
-                <Route path=path!("/admin/targets") view=pages::Targets />
-                <Route path=path!("/admin/alerts") view=pages::Rules />
-                <Route path=path!("/admin/notices") view=pages::Destinations />
+                <Route path=path!("/admin/users") view=|| on_demand(OnDemandPage::Users) />
+                <Route path=path!("/admin/tokens") view=|| on_demand(OnDemandPage::Tokens) />
+                <Route path=path!("/admin/environments") view=|| on_demand(OnDemandPage::Environments) />
+                <Route path=path!("/admin/targets") view=|| on_demand(OnDemandPage::Targets) />
+                <Route path=path!("/admin/alerts") view=|| on_demand(OnDemandPage::Rules) />
+                <Route path=path!("/admin/notices") view=|| on_demand(OnDemandPage::Destinations) />
                 <Route path=path!("/account") view=pages::Account />
             </FlatRoutes>
         </main>

@@ -1,0 +1,83 @@
+//! The first screen has to load quickly on a poor connection, so the pages that are not needed to
+//! respond to an incident are downloaded when one of them is first opened.
+//!
+//! After linking, `scripts/build-ui` moves all the code that only `render` can reach into a second
+//! WASM file. That file shares the first one's memory, so these pages are written like any other.
+//! A page from which a user engages an override or rolls back a policy must not be listed here.
+
+use leptos::{prelude::*, task::spawn_local};
+use wasm_split_helpers::SplitLoaderError;
+
+use super::{admin, audit::Audit, editor::EditorPage, handoff::HandoffPage, map::Map};
+
+#[derive(Clone, Copy)]
+pub enum OnDemandPage {
+    Audit,
+    Destinations,
+    Editor,
+    Environments,
+    Handoff,
+    Map,
+    Rules,
+    Targets,
+    Tokens,
+    Users,
+}
+
+type Render = fn(OnDemandPage) -> AnyView;
+
+fn render(page: OnDemandPage) -> AnyView {
+    match page {
+        OnDemandPage::Audit => Audit().into_any(),
+        OnDemandPage::Destinations => admin::Destinations().into_any(),
+        OnDemandPage::Editor => EditorPage().into_any(),
+        OnDemandPage::Environments => admin::Environments().into_any(),
+        OnDemandPage::Handoff => HandoffPage().into_any(),
+        OnDemandPage::Map => Map().into_any(),
+        OnDemandPage::Rules => admin::Rules().into_any(),
+        OnDemandPage::Targets => admin::Targets().into_any(),
+        OnDemandPage::Tokens => admin::Tokens().into_any(),
+        OnDemandPage::Users => admin::Users().into_any(),
+    }
+}
+
+/// The attribute makes this function asynchronous: it downloads the second file before its body
+/// runs. A download that failed is tried again at the next call.
+#[cfg(split_pages)]
+#[wasm_split_helpers::wasm_split(pages, fallible)]
+fn download() -> Result<Render, SplitLoaderError> {
+    Ok(render)
+}
+
+#[cfg(not(split_pages))]
+async fn download() -> Result<Render, SplitLoaderError> {
+    Ok(render)
+}
+
+#[derive(Clone, Copy)]
+enum Download {
+    Pending,
+    Failed,
+    Done(Render),
+}
+
+/// Shows `page` once its code has arrived, or says that it has not.
+pub fn on_demand(page: OnDemandPage) -> AnyView {
+    let state = RwSignal::new(Download::Pending);
+    spawn_local(async move {
+        state.try_set(download().await.map_or(Download::Failed, Download::Done));
+    });
+    let body = move || {
+        match state.get() {
+        Download::Pending => view! { <p class="loading">"Loading…"</p> }.into_any(),
+        Download::Failed => view! {
+            <p class="notice tone-failing" role="alert">
+                "This page did not load. Fusebox may be out of reach, or may have been upgraded. Reload the page."
+            </p>
+        }
+        .into_any(),
+        Download::Done(render) => untrack(|| render(page)),
+    }
+    };
+    body.into_any()
+}
