@@ -1,7 +1,8 @@
 //! Starting the server, and failing to.
 
-use std::process::Stdio;
+use std::{io::Read, process::Stdio};
 
+use flate2::read::GzDecoder;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -64,29 +65,53 @@ async fn the_probes_answer_and_a_body_past_the_limit_is_refused() {
     );
 }
 
-#[tokio::test]
-async fn the_dashboard_opens_with_under_700_kb_of_brotli_or_a_tenth_more_of_gzip() {
-    let server = Server::start().await;
-    let fetch = async |path: &str, coding: &str| {
-        let request = server.admin.request(reqwest::Method::GET, path).header("accept-encoding", coding);
-        request.send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap()
-    };
-    let page = String::from_utf8(fetch("/", "identity").await.into()).unwrap();
-    let files: Vec<_> = page.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
-    let wasm = files.iter().find(|file| file.ends_with(".wasm")).unwrap();
+/// Returns a file's Content-Encoding, which is empty if it has none, and the bytes that were sent.
+async fn download(server: &Server, path: &str, accepted: &str) -> (String, Vec<u8>) {
+    let request = server.admin.request(Method::GET, path).header("accept-encoding", accepted);
+    let response = request.send().await.unwrap().error_for_status().unwrap();
+    let coding = response.headers().get("content-encoding").map_or("", |coding| coding.to_str().unwrap());
+    (coding.to_owned(), response.bytes().await.unwrap().into())
+}
 
-    assert!(fetch(wasm, "identity").await.starts_with(b"\0asm"));
-    for (coding, most) in [("gzip, deflate", 770_000), ("gzip, deflate, br", 700_000)] {
-        let mut sent = fetch("/", coding).await.len();
+/// Returns the paths of the files that the dashboard's page links to.
+async fn first_screen_files(server: &Server) -> Vec<String> {
+    let page = String::from_utf8(download(server, "/", "identity").await.1).unwrap();
+    page.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next()).map(String::from).collect()
+}
+
+#[tokio::test]
+async fn the_dashboard_opens_with_at_most_500_kb_of_brotli_or_650_kb_of_gzip() {
+    let server = Server::start().await;
+    let files = first_screen_files(&server).await;
+    let (folder, _) = files.iter().find(|file| file.ends_with(".wasm")).unwrap().rsplit_once('/').unwrap();
+
+    for (accepted, limit) in [("gzip, deflate", 650_000), ("gzip, deflate, br", 500_000)] {
+        let size = async |path: &str| download(&server, path, accepted).await.1.len();
+        let mut sent = size("/").await;
         for file in &files {
-            sent += fetch(file, coding).await.len();
+            sent += size(file).await;
         }
-        let checker = page.split("content=\"").filter_map(|rest| rest.split('"').next()).last().unwrap();
-        let later = fetch(&format!("{checker}.js"), coding).await.len()
-            + fetch(&format!("{checker}_bg.wasm"), coding).await.len();
-        println!("{coding}: {sent} bytes, and {later} more for the editor");
-        assert!(sent < most, "{coding}: {sent} bytes");
+        let pages = size(&format!("{folder}/split_pages.wasm")).await;
+        let checker = size(&format!("{folder}/fusebox-checker.js")).await
+            + size(&format!("{folder}/fusebox-checker_bg.wasm")).await;
+        println!("{accepted}: {sent} bytes, then {pages} for more pages and {checker} for the checker");
+        assert!(sent <= limit, "{accepted}: {sent} bytes");
     }
+}
+
+#[tokio::test]
+async fn a_wasm_file_is_the_same_in_each_encoding_that_a_client_accepts() {
+    let server = Server::start().await;
+    let wasm = first_screen_files(&server).await.into_iter().find(|file| file.ends_with(".wasm")).unwrap();
+
+    let (coding, plain) = download(&server, &wasm, "identity").await;
+    assert!(coding.is_empty() && plain.starts_with(b"\0asm"));
+    assert_eq!(download(&server, &wasm, "gzip, br;q=0.9").await.0, "br");
+    let (coding, gzip) = download(&server, &wasm, "br;q=0, gzip;q=0.5").await;
+    assert_eq!(coding, "gzip");
+    let mut unpacked = Vec::new();
+    GzDecoder::new(&*gzip).read_to_end(&mut unpacked).unwrap();
+    assert!(unpacked == plain);
 }
 
 #[tokio::test]
