@@ -8,6 +8,7 @@ mod alerts;
 pub mod app;
 mod audit;
 mod capacity;
+mod clock;
 pub mod cluster;
 mod conflicts;
 mod delivery;

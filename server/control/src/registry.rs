@@ -92,6 +92,7 @@ impl Live {
             watch: &self.watch,
             now: now(),
             instant: Instant::now(),
+            clock: crate::clock::wall_clock(),
         })
     }
 

@@ -8,10 +8,12 @@ use fusebox_shared::{
     lever::{Control, OverrideKind, Position},
     policy,
     policy::Policy,
-    protocol::{Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
+    protocol::{Snapshot, SnapshotOverride, SnapshotPolicy},
     text::{clipped, plain},
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+
+pub use crate::model::claim::Claim;
 
 use crate::{
     error::{Error, Result},
@@ -29,21 +31,6 @@ const MOST_OVERRIDES: usize = 2000;
 const ADOPTED_FOR: Duration = Duration::from_secs(3600);
 /// What it gets if it expired while the store did not have it, so that nobody could extend it.
 const NOTICE: Duration = Duration::from_secs(600);
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
-    /// The ids of all that agents hold, and the highest of their numbers.
-    pub revisions: BTreeSet<String>,
-    pub highest: u64,
-    /// The rest is of the newest of them.
-    pub revision: Revision,
-    pub issued_at: Time,
-    pub policy: Option<SnapshotPolicy>,
-    overrides: Vec<SnapshotOverride>,
-    /// Overrides that only a later release can read, such as "quarantine on search". They cannot be adopted.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    unknown: Vec<String>,
-}
 
 /// Whether agents in conflict take it.
 fn is_fresh(held: &Override, current: &Current) -> bool {

@@ -72,7 +72,7 @@ async fn report(
     let (mut timeline, mut quiet) = (timeline::changes(changes), Vec::new());
     timeline.extend(burns.iter().map(|it| timeline::burn(it, until)));
     for live in app.registry.services(environment) {
-        timeline.extend(timeline::unready(&live.id, &live.fleet.lock(), from));
+        timeline.extend(timeline::unready(&live.id, &live.fleet.lock(), from, crate::clock::wall_clock()));
     }
     match read {
         None => gaps.push(

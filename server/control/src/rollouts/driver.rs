@@ -49,7 +49,7 @@ pub async fn run(app: Arc<App>) {
 fn tick(live: &Live, elapsed: Duration) -> bool {
     let (current, now) = (live.current(), now());
     let Some(open) = current.rollout.as_deref().filter(|open| !open.is_proposal()) else { return false };
-    let roster = Roster::of(&live.fleet.lock(), &current, now);
+    let roster = Roster::of(&live.fleet.lock(), &current, now, crate::clock::wall_clock());
     let trial = &mut *live.trial.lock();
     if trial.since != open.course.trial.since {
         return false;

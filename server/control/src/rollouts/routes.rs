@@ -39,7 +39,7 @@ async fn describe(db: &mut Connection, live: &Live, current: &Current, version: 
         Some(from) => Some(versions::edition(db, live, from).await?),
         None => None,
     };
-    let roster = &Roster::of(&live.fleet.lock(), current, now());
+    let roster = &Roster::of(&live.fleet.lock(), current, now(), crate::clock::wall_clock());
     let watched = Some(live.trial.lock().clone()).filter(|trial| trial.since == open.course.trial.since);
     let scene = Scene {
         current,

@@ -25,7 +25,7 @@ pub fn pause_for(engaged: &Override, change: &Change, live: &Live) -> Option<(Op
 
 pub fn steps_within(change: &Change, live: &Live, reason: Option<&Reason>) -> Steps {
     let current = live.current();
-    let roster = Roster::of(&live.fleet.lock(), &current, change.now);
+    let roster = Roster::of(&live.fleet.lock(), &current, change.now, crate::clock::wall_clock());
     let trial = live.trial.lock().clone();
     let steps = Steps::new((*current).clone(), trial, roster, change.source.clone(), change.now);
     Steps { reason: reason.map(Reason::to_string), ..steps }

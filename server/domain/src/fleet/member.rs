@@ -4,12 +4,11 @@ use std::{collections::BTreeMap, time::Instant};
 
 use fusebox_api::{InstanceState, Override, Subject};
 use fusebox_shared::{
-    Time,
     lever::{Control, Lever, Position},
     protocol::{Ack, Revision, SILENCE, Status},
 };
 
-use super::{clock::wall_time, traffic, traffic::Samples};
+use super::{traffic, traffic::Samples};
 
 pub struct Member {
     /// When it last spoke or, if it is only remembered from before, when the server started.
@@ -68,8 +67,9 @@ impl Member {
         self.status = Some(status);
     }
 
-    pub fn last_heard(&self) -> Option<Time> {
-        self.heard.then(|| wall_time(self.quiet_since))
+    /// Returns `None` for an agent that has not reported since this server started.
+    pub fn last_heard(&self) -> Option<Instant> {
+        self.heard.then_some(self.quiet_since)
     }
 
     /// Whether it has had its 15 s. A remembered agent is not live, but gets that long to reconnect.

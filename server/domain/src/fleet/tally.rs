@@ -3,91 +3,18 @@
 //! Pods that die without signing off can leave thousands of stale agents. Only a few of those are named and the rest
 //! are counted, so that they do not make every change slow and large.
 
-use std::collections::BTreeMap;
-
-use fusebox_api::{Action, Source, Subject};
-use fusebox_shared::{Time, protocol::Revision};
-use serde::{Deserialize, Serialize, Serializer, ser::Error};
+use fusebox_api::Subject;
 
 use super::member::Member;
 use crate::ids::AgentId;
+pub use crate::model::tally::{Answer, Seat, Seats, Tally};
 
-/// How many of the agents that were already stale get a seat of their own.
+/// How many of the agents that were already stale are tracked by name.
 pub const NAMED_STALE: usize = 10;
-/// The others are stored as one seat with this boot and a name like `9990-more`, which every release can read.
-const UNNAMED_BOOT: &str = "stale-before";
-const UNNAMED_SUFFIX: &str = "-more";
-
-#[derive(Clone)]
-pub struct Tally {
-    pub revision: Revision,
-    pub saved_at: Time,
-    pub source: Source,
-    pub action: Action,
-    pub subject: Subject,
-    pub applied: u32,
-    /// The rest of the audience.
-    pub seats: Seats,
-}
-
-/// Stored as a list of pairs, since a JSON key cannot be an object.
-#[derive(Clone, Default, Deserialize)]
-#[serde(from = "Vec<(AgentId, Seat)>")]
-pub struct Seats {
-    pub(super) named: BTreeMap<AgentId, Seat>,
-    /// How many more were already stale.
-    unnamed: u32,
-    has_given_up_on_unnamed: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Seat {
-    pub stale_before: bool,
-    pub answer: Answer,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Awaited,
-    Rejected(String),
-    NeverCame,
-}
 
 impl Seat {
     fn awaited(stale_before: bool) -> Self {
         Self { stale_before, answer: Answer::Awaited }
-    }
-}
-
-impl From<Vec<(AgentId, Seat)>> for Seats {
-    fn from(pairs: Vec<(AgentId, Seat)>) -> Self {
-        let mut seats = Self::default();
-        for (id, seat) in pairs {
-            let count = id.name.strip_suffix(UNNAMED_SUFFIX).and_then(|count| count.parse::<u32>().ok());
-            if let Some(count) = count.filter(|_| id.boot.as_str() == UNNAMED_BOOT) {
-                seats.unnamed = count;
-                seats.has_given_up_on_unnamed = seat.answer != Answer::Awaited;
-            } else {
-                seats.named.insert(id, seat);
-            }
-        }
-        seats
-    }
-}
-
-impl Serialize for Seats {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.unnamed == 0 {
-            return serializer.collect_seq(&self.named);
-        }
-        let id = AgentId {
-            name: format!("{}{UNNAMED_SUFFIX}", self.unnamed).parse().map_err(S::Error::custom)?,
-            boot: UNNAMED_BOOT.parse().map_err(S::Error::custom)?,
-        };
-        let answer = if self.has_given_up_on_unnamed { Answer::NeverCame } else { Answer::Awaited };
-        let seat = Seat { stale_before: true, answer };
-        serializer.collect_seq(self.named.iter().chain([(&id, &seat)]))
     }
 }
 

@@ -16,7 +16,7 @@ use fusebox_telemetry::{MINUTE, Span};
 
 use super::{bare, item};
 use crate::{
-    fleet::{Fleet, clock::wall_time},
+    fleet::{Fleet, clock::WallClock},
     ids::ServiceId,
     notifications::burn::Episode,
 };
@@ -118,12 +118,12 @@ pub fn burn(episode: &Episode, now: Time) -> Item {
 }
 
 /// One item for the instances that have run with no snapshot since `from`.
-pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time) -> Option<Item> {
+pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> Option<Item> {
     let mut names = BTreeSet::new();
     let mut longest = Duration::ZERO;
     let mut latest = None;
     for (agent, start) in fleet.unready.iter() {
-        let until = wall_time(start.until);
+        let until = clock.time_of(start.until);
         if until >= from {
             names.insert(&agent.name);
             longest = longest.max(start.lasted);

@@ -10,11 +10,8 @@ use fusebox_shared::{Name, Time};
 use fusebox_telemetry::figures::Figures;
 use serde::{Deserialize, Serialize};
 
-use super::current::Edition;
-use crate::{
-    error::{Error, Result},
-    rollouts::trial::Trial,
-};
+use super::{current::Edition, trial::Trial};
+use crate::error::{Error, Result};
 
 const BAKE: Duration = Duration::from_secs(300);
 const DEADLINE: Duration = Duration::from_secs(1800);

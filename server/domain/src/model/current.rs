@@ -12,8 +12,8 @@ use fusebox_shared::{
 };
 use serde_json::{Value, json};
 
-use super::{carried::CarriedOverride, course::Open, descent::Descent, lineage::Lineage};
-use crate::{conflicts::Claim, ids::ServiceId, secret};
+use super::{carried::CarriedOverride, claim::Claim, course::Open, descent::Descent, lineage::Lineage};
+use crate::{ids::ServiceId, secret};
 
 /// One version of a policy.
 pub struct Edition {

@@ -1,8 +1,9 @@
 //! Watches the canaries of a paused rollout, which still run the candidate and can still do harm.
 //!
-//! A stage's four looks do not suit a pause, which can last for days. Old traffic would dilute new harm, and looking
-//! again and again would in the end find harm by chance. So the gates look at recent traffic alone, and a finding
-//! counts only when the traffic that comes after it shows harm too.
+//! A stage's four looks do not suit a pause, which can last for days. Old traffic would dilute new
+//! harm, and looking again and again would in the end find harm by chance. So the gates look at
+//! recent traffic alone, and a finding counts only when the traffic that comes after it shows harm
+//! too.
 
 use fusebox_api::Verdict;
 use fusebox_telemetry::figures::Figures;
@@ -11,28 +12,14 @@ use super::{gates, gates::Groups};
 use crate::model::{
     course::{Open, conditions},
     current::Current,
+    trial::PauseWatch,
 };
 
-/// Two reports from each instance. For this long after the overrides change, a report may mix before with after.
-const LOOK_EVERY_MS: u64 = 10_000;
-/// The figures start afresh after this long, once the canaries have had the stage's number of calls.
+/// This allows two reports from each instance. For this long after the overrides change, a report
+/// may mix traffic from before and after the change.
+const LOOK_INTERVAL_MS: u64 = 10_000;
+/// The totals start afresh after this long, once the canaries have had the stage's number of calls.
 const WINDOW_MS: u64 = 300_000;
-
-/// It is kept in memory alone, so it starts afresh when the server does.
-#[derive(Clone, Default)]
-pub struct PauseWatch {
-    pub canary: Figures,
-    pub control: Figures,
-    /// Set when harm is confirmed, with the gate's sentence.
-    pub harm: Option<String>,
-    /// The overrides under which the figures were taken. None until the rollout pauses.
-    overrides: Option<Vec<String>>,
-    is_counting: bool,
-    /// Whether the last window ended in a finding of harm.
-    is_suspect: bool,
-    window_ms: u64,
-    since_look_ms: u64,
-}
 
 impl PauseWatch {
     pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
@@ -49,7 +36,7 @@ impl PauseWatch {
             return;
         }
         self.since_look_ms += elapsed_ms;
-        if self.since_look_ms < LOOK_EVERY_MS || self.harm.is_some() {
+        if self.since_look_ms < LOOK_INTERVAL_MS || self.harm.is_some() {
             return;
         }
         self.window_ms += std::mem::take(&mut self.since_look_ms);
@@ -61,7 +48,8 @@ impl PauseWatch {
         }
     }
 
-    /// A sentence that says what the gates cannot see in this pause. None if they have a whole reference.
+    /// A sentence that says what the gates cannot see in this pause. None if they have a whole
+    /// reference.
     pub fn blind_spot(&self, current: &Current, open: &Open) -> Option<String> {
         let groups = self.groups(current, open);
         if open.course.canaries.is_empty() || groups.control.is_some() {

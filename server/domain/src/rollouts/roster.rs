@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fusebox_shared::{Name, Time, protocol::SILENCE};
 
 use crate::{
-    fleet::{Fleet, clock::wall_time},
+    fleet::{Fleet, clock::WallClock},
     model::current::Current,
     secret,
 };
@@ -24,11 +24,11 @@ pub struct Standing {
 pub struct Roster(pub BTreeMap<Name, Standing>);
 
 impl Roster {
-    pub fn of(fleet: &Fleet, current: &Current, now: Time) -> Self {
+    pub fn of(fleet: &Fleet, current: &Current, now: Time, clock: WallClock) -> Self {
         let mut roster = BTreeMap::<Name, Standing>::new();
         for (id, member) in fleet.members() {
             let ack = member.ack().filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
-            let quiet_since = wall_time(member.quiet_since);
+            let quiet_since = clock.time_of(member.quiet_since);
             let standing = Standing {
                 quiet_since,
                 is_live: member.heard && now.since(quiet_since) < SILENCE,

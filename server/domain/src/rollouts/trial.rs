@@ -1,38 +1,12 @@
 //! One stage's watch: how long it has baked, and the traffic of both cohorts.
 
-use std::collections::BTreeMap;
-
 use fusebox_api::RolloutState;
-use fusebox_shared::{Name, Time};
+use fusebox_shared::Time;
 use fusebox_telemetry::figures::Figures;
-use serde::{Deserialize, Serialize};
 
-use super::{paused::PauseWatch, roster::Roster};
-use crate::model::{
-    course::{Open, UnknownFields},
-    current::Current,
-};
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Trial {
-    /// The revision that began it.
-    pub since: u64,
-    /// Both are sums of ticks, so time in which the server was down counts for neither.
-    pub baked_ms: u64,
-    pub waited_ms: u64,
-    pub canary: Figures,
-    pub control: Figures,
-    /// When the bake was found to be over.
-    #[serde(skip)]
-    pub baked_at: Option<Time>,
-    /// How long each canary that has left has been away.
-    #[serde(skip)]
-    pub away_ms: BTreeMap<Name, u64>,
-    #[serde(skip)]
-    pub pause: PauseWatch,
-    #[serde(flatten)]
-    pub(super) unknown: UnknownFields,
-}
+use super::roster::Roster;
+pub use crate::model::trial::Trial;
+use crate::model::{course::Open, current::Current};
 
 impl Trial {
     pub fn count(&mut self, is_canary: bool, traffic: &Figures) {

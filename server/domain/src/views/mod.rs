@@ -19,7 +19,7 @@ use fusebox_telemetry::watch::Watch;
 
 use self::health::is_failing;
 use crate::{
-    fleet::{Fleet, member::Member, traffic},
+    fleet::{Fleet, clock::WallClock, member::Member, traffic},
     model::current::Current,
 };
 
@@ -30,6 +30,8 @@ pub struct View<'a> {
     pub now: Time,
     /// The same moment on the monotonic clock, for the ages of agents.
     pub instant: Instant,
+    /// Converts the instants in `fleet` to times of day.
+    pub clock: WallClock,
 }
 
 impl View<'_> {
@@ -165,7 +167,7 @@ impl View<'_> {
                 name: id.name.clone(),
                 boot: id.boot.clone(),
                 state: member.state(&self.current.revision, self.instant),
-                last_heard: member.last_heard(),
+                last_heard: member.last_heard().map(|instant| self.clock.time_of(instant)),
                 agent_version: status.map(|status| status.agent_version.clone()),
                 origin: status.and_then(|status| status.origin),
                 revision: member.ack().map(|ack| ack.revision.number),
