@@ -152,3 +152,10 @@ async fn a_newer_servers_words_cost_only_the_items_that_hold_them() {
     server.admin.engage("recommendations", json!({})).await;
     says(status("").await, 0, "checkout / recommendations");
 }
+
+#[tokio::test]
+async fn a_warning_that_quotes_the_server_ends_each_of_its_sentences() {
+    let server = Server::start().await;
+    let ran = server.cli("token create --role agent --service checkout").await;
+    says(ran, 0, "there are none yet. The service will be added when its first agent connects.");
+}
