@@ -1,4 +1,4 @@
-//! What a change records in the audit log, and how the log is searched.
+//! Describes what a change records in the audit log, and how the log is searched.
 
 use fusebox_api::{Action, AuditEntry, Source, SourceKind};
 use fusebox_shared::{Name, Time, text::Reason};
@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 
 use crate::ids::ServiceId;
 
-/// An audit entry, but for the time and the source that its change gives it.
+/// An audit entry without its time and source, which the writer adds when it commits the change.
 #[derive(Clone)]
 pub struct Deed {
     pub action: Action,
@@ -23,11 +23,10 @@ pub struct Deed {
 
 impl Deed {
     pub fn new(action: Action, before: impl Serialize, after: impl Serialize) -> Self {
-        let (before, after) = (json!(before), json!(after));
         Self {
             action,
-            before,
-            after,
+            before: json!(before),
+            after: json!(after),
             environment: None,
             service: None,
             target: None,
@@ -44,7 +43,7 @@ impl Deed {
         Self { environment: Some(environment.clone()), ..self }
     }
 
-    /// As the log will have it, but for its id.
+    /// Returns the entry as the log will hold it. Its id is 0, since the store assigns that.
     pub fn entry(&self, source: &Source, at: Time) -> AuditEntry {
         let Self { action, environment, service, target, reason, before, after, revision } = self.clone();
         AuditEntry {
@@ -62,6 +61,7 @@ impl Deed {
         }
     }
 
+    /// Sets the switch, instance, user or token that the change acts on.
     pub fn on(self, target: &Name) -> Self {
         Self { target: Some(target.clone()), ..self }
     }
@@ -70,6 +70,7 @@ impl Deed {
         Self { reason: reason.map(Reason::to_string), ..self }
     }
 
+    /// Writes the event to the server's own log, once it has been saved.
     pub fn log(&self, source: &Source) {
         tracing::info!(
             action = self.action.as_str(),
@@ -107,7 +108,7 @@ pub struct Filter {
     pub until: Option<Time>,
 }
 
-/// The server itself, as the source of a change.
+/// Returns the server itself, as the source of a change.
 pub fn fusebox() -> Source {
     Source { kind: SourceKind::System, id: "fusebox".into(), name: "Fusebox".into() }
 }

@@ -1,4 +1,9 @@
-//! What agents say that they hold from another history, and how it differs from the store. No I/O.
+//! Compares what diverged agents run with what the store holds, so that an operator can adopt or
+//! discard it.
+//!
+//! When the store goes backwards, as after a restore, agents run a revision that it does not have.
+//! They keep their policy and their protective overrides, and report them. They also accept *fresh*
+//! overrides, which are those written since the server came up on this store.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -22,45 +27,50 @@ use crate::{
     secret,
 };
 
-const MOST_REVISIONS: usize = 100;
-const MOST_UNKNOWN: usize = 100;
-/// Far below where a number would stop fitting in the store, or in a browser.
-const HIGHEST_NUMBER: u64 = 1 << 40;
-const MOST_OVERRIDES: usize = 2000;
-/// The least that an adopted override gets if its agent cannot say when it expires.
-const ADOPTED_FOR: Duration = Duration::from_secs(3600);
-/// What it gets if it expired while the store did not have it, so that nobody could extend it.
-const NOTICE: Duration = Duration::from_secs(600);
+const MAX_REVISIONS: usize = 100;
+const MAX_UNKNOWN_OVERRIDES: usize = 100;
+/// This is far below the largest number that the store and a browser can hold.
+const MAX_REVISION_NUMBER: u64 = 1 << 40;
+const MAX_OVERRIDES: usize = 2000;
+/// An adopted override lasts at least this long if its agent cannot say when it expires.
+const MIN_ADOPTED_DURATION: Duration = Duration::from_secs(3600);
+/// An adopted override lasts this long if it expired while the store did not have it, since nobody
+/// could extend it then.
+const NOTICE_PERIOD: Duration = Duration::from_secs(600);
 
-/// Whether agents in conflict take it.
+/// Whether diverged agents accept this override.
 fn is_fresh(held: &Override, current: &Current) -> bool {
     held.revision > current.opened_on
 }
 
-/// When an adopted override expires, and what happens then. `stored` is the store's older record of it.
+/// Returns when an adopted override expires, and what happens then. `stored` is the store's older
+/// record of it.
 fn adopted_expiry(held: &SnapshotOverride, stored: Option<&Override>, now: Time) -> (Time, AtExpiry) {
     if let Some(expiry) = &held.expiry {
-        let until = if expiry.at > now { expiry.at } else { now + NOTICE };
+        let until = if expiry.at > now { expiry.at } else { now + NOTICE_PERIOD };
         return (until, if expiry.release { AtExpiry::Release } else { AtExpiry::Hold });
     }
-    let until = stored.map_or(now, |stored| stored.until).max(now + ADOPTED_FOR);
-    // One that has changed since was engaged again, with a choice that nobody knows now.
+    let until = stored.map_or(now, |stored| stored.until).max(now + MIN_ADOPTED_DURATION);
+    // If it has changed since that record, it was engaged again and its choice at expiry is
+    // unknown.
     let unchanged = stored.filter(|stored| stored.kind == held.kind && stored.percent == held.percent);
     (until, unchanged.map_or(AtExpiry::Hold, |stored| stored.at_expiry))
 }
 
 impl Claim {
-    pub fn of(held: Snapshot, current: &Current) -> Result<Self> {
-        let Snapshot { revision, issued_at, policy, overrides, .. } = held;
-        if revision.number > HIGHEST_NUMBER || revision.id.parse::<fusebox_shared::Name>().is_err() {
+    /// Reads and validates the snapshot that a diverged agent says it runs.
+    pub fn of(snapshot: Snapshot, current: &Current) -> Result<Self> {
+        let Snapshot { revision, issued_at, policy, overrides, .. } = snapshot;
+        if revision.number > MAX_REVISION_NUMBER || revision.id.parse::<fusebox_shared::Name>().is_err() {
             return Err(Error::invalid("revision", "no server has made such a revision"));
         }
         let unreadable = |field, why: String| Error::invalid(field, clipped(&why, 500));
         let policy: Option<SnapshotPolicy> =
             serde_json::from_value(policy).map_err(|why| unreadable("policy", why.to_string()))?;
-        if let Some(it) = &policy {
-            let (rules, _) = Policy::from_document(&it.document).map_err(|why| unreadable("policy", why))?;
-            if rules.service != current.id.name {
+        if let Some(reported) = &policy {
+            let (parsed, _) =
+                Policy::from_document(&reported.document).map_err(|why| unreadable("policy", why))?;
+            if parsed.service != current.id.name {
                 return Err(Error::invalid("policy", "it is another service's"));
             }
         }
@@ -78,50 +88,59 @@ impl Claim {
                 (Err(why), _) => return Err(unreadable("overrides", why.to_string())),
             }
         }
-        unknown.truncate(MOST_UNKNOWN);
-        // An override that the agent took as fresh is the store's, unless another restore has made it old since.
+        unknown.truncate(MAX_UNKNOWN_OVERRIDES);
+        // An override that the agent accepted as fresh is already in the store. It is part of the
+        // conflict only if a second restore has made it old since.
         let is_old_now = |id: &str| {
             current.conflict.is_some()
                 && current.overrides.iter().any(|stored| stored.id == id && !is_fresh(stored, current))
         };
         overrides.retain(|held| !held.kind.is_permissive() && (!held.fresh || is_old_now(&held.id)));
         rules::has_room(&Current::before_the_first(current.id.clone()), overrides.len())?;
-        let (revisions, highest) = ([revision.id.clone()].into(), revision.number);
-        Ok(Self { revisions, highest, revision, issued_at, policy, overrides, unknown })
+        Ok(Self {
+            revisions: [revision.id.clone()].into(),
+            highest: revision.number,
+            revision,
+            issued_at,
+            policy,
+            overrides,
+            unknown,
+        })
     }
 
-    /// The newer stands for both. Under one revision, the stable version does, and not a candidate.
+    /// Merges another agent's report into this one. The newer report wins. If both have the same
+    /// revision, the stable version wins over a candidate.
     pub fn with(&self, other: Self) -> Self {
-        let rank = |it: &Self| {
-            (
-                it.issued_at,
-                it.revision.number,
-                std::cmp::Reverse(it.policy.as_ref().map_or(u64::MAX, |it| it.version)),
-            )
+        let rank = |state: &Self| {
+            let version = state.policy.as_ref().map_or(u64::MAX, |policy| policy.version);
+            (state.issued_at, state.revision.number, std::cmp::Reverse(version))
         };
-        let (mut revisions, highest) = (self.revisions.clone(), self.highest.max(other.highest));
-        if revisions.len() >= MOST_REVISIONS && !revisions.contains(&other.revision.id) {
+        let mut revisions = self.revisions.clone();
+        let highest = self.highest.max(other.highest);
+        if revisions.len() >= MAX_REVISIONS && !revisions.contains(&other.revision.id) {
             return self.clone();
         }
         revisions.insert(other.revision.id.clone());
         let (mut newer, older) =
             if rank(&other) > rank(self) { (other, self.clone()) } else { (self.clone(), other) };
         if newer.revision == older.revision {
-            // If the store goes backwards again, an agent keeps more overrides under the same revision.
+            // If the store goes backwards again, an agent keeps more overrides under the same
+            // revision.
             let known: BTreeSet<String> = newer.overrides.iter().map(|held| held.id.clone()).collect();
             newer.overrides.extend(older.overrides.into_iter().filter(|held| !known.contains(&held.id)));
-            newer.overrides.truncate(MOST_OVERRIDES);
+            newer.overrides.truncate(MAX_OVERRIDES);
         }
         Self { revisions, highest, ..newer }
     }
 
-    /// Its policy, unless it has none or the store's is the same in effect.
+    /// Returns the agents' policy, unless they have none or it behaves the same as the store's.
     pub fn other_policy(&self, current: &Current) -> Option<Policy> {
-        let (rules, _) = Policy::from_document(&self.policy.as_ref()?.document).ok()?;
-        Some(rules).filter(|rules| current.rules() != Some(rules))
+        let (policy, _) = Policy::from_document(&self.policy.as_ref()?.document).ok()?;
+        (current.rules() != Some(&policy)).then_some(policy)
     }
 
-    /// Whether agents would notice nothing if they took the store's revision, now or when an override expires.
+    /// Whether agents would notice nothing if they took the store's revision, now or when an
+    /// override expires.
     pub fn is_harmless(&self, current: &Current) -> bool {
         self.overrides.is_empty()
             && self.unknown.is_empty()
@@ -131,19 +150,21 @@ impl Claim {
             && self.policy.is_some() == current.policy.is_some()
     }
 
-    /// The overrides that agents run, as the store would hold them from revision `number` on.
+    /// Returns the overrides that the agents run, as the store would hold them from revision
+    /// `number` on.
     pub fn adopted(&self, current: &Current, source: &Source, number: u64, now: Time) -> Vec<Override> {
-        let adopt = |it: &SnapshotOverride| {
-            let known = current.overrides.iter().find(|held| held.id == it.id && !is_fresh(held, current));
-            let (until, at_expiry) = adopted_expiry(it, known, now);
+        let adopt = |reported: &SnapshotOverride| {
+            let known =
+                current.overrides.iter().find(|held| held.id == reported.id && !is_fresh(held, current));
+            let (until, at_expiry) = adopted_expiry(reported, known, now);
             Override {
                 id: known.map_or_else(secret::id, |held| held.id.clone()),
                 version: known.map_or(1, |held| held.version + 1),
                 environment: current.id.environment.clone(),
                 service: current.id.name.clone(),
-                kind: it.kind,
-                target: it.target.clone(),
-                percent: it.percent,
+                kind: reported.kind,
+                target: reported.target.clone(),
+                percent: reported.percent,
                 source: known.map_or(source, |held| &held.source).clone(),
                 reason: known
                     .map_or("Adopted from the agents, after the store lost it", |held| &held.reason)
@@ -157,51 +178,77 @@ impl Claim {
             }
         };
         let fresh = current.overrides.iter().filter(|held| is_fresh(held, current)).cloned();
-        let mut all = Vec::from_iter(self.overrides.iter().map(adopt).chain(fresh));
+        let mut all: Vec<_> = self.overrides.iter().map(adopt).chain(fresh).collect();
         all.sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
         all.dedup_by(|a, b| a.id == b.id);
         all
     }
 
+    /// Describes the conflict for the API. `agents` is how many live agents have diverged.
     pub fn shown(&self, current: &Current, agents: u32) -> Conflict {
-        let fresh = current
-            .overrides
-            .iter()
-            .filter(|held| is_fresh(held, current))
-            .map(|held| (held.control(), held.position()));
-        let theirs =
-            Vec::from_iter(self.overrides.iter().map(|held| (held.control(), held.position())).chain(fresh));
-        let controls =
-            current.overrides.iter().map(Override::control).chain(theirs.iter().map(|(it, _)| it.clone()));
-        let of_control = |control: Control| {
-            let position =
-                theirs.iter().filter(|(it, _)| *it == control).map(|(_, position)| *position).max();
-            let (agents, store) =
-                (position.unwrap_or(Position::NORMAL).to_string(), current.position(&control).to_string());
-            Difference { what: control.to_string(), agents, store }
-        };
-        let mut differences = Vec::from_iter(BTreeSet::from_iter(controls).into_iter().map(of_control));
-        differences.extend(self.unknown.iter().map(|what| Difference {
-            what: what.clone(),
-            agents: "engaged".into(),
-            store: "unknown to this server, so it cannot be adopted".into(),
-        }));
-        let version = |it: Option<u64>| it.map_or("none".into(), |version| format!("version {version}"));
-        let (other, or_none) = (self.other_policy(current), |it: Option<String>| it.unwrap_or("none".into()));
-        if other.is_some() || self.policy.is_none() != current.policy.is_none() {
-            let (agents, store) =
-                (version(self.policy.as_ref().map(|it| it.version)), version(current.policy_version()));
-            differences.push(Difference { what: "policy".into(), agents, store });
-        }
-        let fields = other
-            .zip(current.rules())
-            .into_iter()
-            .flat_map(|(theirs, ours)| policy::diff(Some(ours), &theirs));
-        differences.extend(fields.map(|it| Difference {
-            what: it.field,
-            agents: or_none(it.after),
-            store: or_none(it.before),
-        }));
+        let mut differences = self.override_differences(current);
+        differences.extend(self.policy_differences(current));
         Conflict { revision: self.revision.clone(), issued_at: self.issued_at, agents, differences }
+    }
+
+    /// Returns a row for each control that either side overrides, and for each override that this
+    /// release cannot read.
+    fn override_differences(&self, current: &Current) -> Vec<Difference> {
+        let mut on_agents: Vec<(Control, Position)> =
+            self.overrides.iter().map(|held| (held.control(), held.position())).collect();
+        for held in &current.overrides {
+            if is_fresh(held, current) {
+                on_agents.push((held.control(), held.position()));
+            }
+        }
+        let mut controls: BTreeSet<Control> = current.overrides.iter().map(Override::control).collect();
+        controls.extend(on_agents.iter().map(|(control, _)| control.clone()));
+
+        let mut differences = Vec::new();
+        for control in controls {
+            let strongest =
+                on_agents.iter().filter(|(other, _)| *other == control).map(|(_, position)| *position).max();
+            differences.push(Difference {
+                what: control.to_string(),
+                agents: strongest.unwrap_or(Position::NORMAL).to_string(),
+                store: current.position(&control).to_string(),
+            });
+        }
+        for what in &self.unknown {
+            differences.push(Difference {
+                what: what.clone(),
+                agents: "engaged".into(),
+                store: "unknown to this server, so it cannot be adopted".into(),
+            });
+        }
+        differences
+    }
+
+    /// Returns a row for the version and one for each setting that differs, unless the policies
+    /// behave the same.
+    fn policy_differences(&self, current: &Current) -> Vec<Difference> {
+        let describe =
+            |version: Option<u64>| version.map_or("none".into(), |version| format!("version {version}"));
+        let other = self.other_policy(current);
+        let mut differences = Vec::new();
+        if other.is_some() || self.policy.is_none() != current.policy.is_none() {
+            differences.push(Difference {
+                what: "policy".into(),
+                agents: describe(self.policy.as_ref().map(|policy| policy.version)),
+                store: describe(current.policy_version()),
+            });
+        }
+        if let Some(on_agents) = &other
+            && let Some(stored) = current.rules()
+        {
+            for change in policy::diff(Some(stored), on_agents) {
+                differences.push(Difference {
+                    what: change.field,
+                    agents: change.after.unwrap_or("none".into()),
+                    store: change.before.unwrap_or("none".into()),
+                });
+            }
+        }
+        differences
     }
 }

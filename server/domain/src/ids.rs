@@ -3,13 +3,16 @@
 use fusebox_shared::Name;
 use serde::{Deserialize, Serialize};
 
-/// One process. Two that share a name are two agents, so neither can answer for the other.
+/// Identifies one process. Two processes that share a name are two agents, so neither can
+/// acknowledge a change for the other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AgentId {
     pub name: Name,
+    /// A random id that the process chooses when it starts.
     pub boot: Name,
 }
 
+/// Identifies a service. Its name is unique only within its environment.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ServiceId {
     pub environment: Name,

@@ -1,7 +1,7 @@
 //! The rules of the control plane: what a service's state is, and what may happen to it next.
 //!
-//! Nothing here does I/O or reads the time of day. A function is given the state and the time, and returns what should follow.
-//! `fusebox-control` stores that.
+//! Nothing here does I/O or reads a clock. A function is given the state and the time, and returns
+//! what should follow. `fusebox-control` stores the result.
 
 pub mod access;
 pub mod audit;

@@ -1,14 +1,16 @@
-//! Finds the services that lint must look at for a change, so that its cost does not grow with unrelated services.
+//! Finds the services that lint must look at for a change, so that its cost does not grow with
+//! unrelated services.
 //!
-//! Lint follows calls from one policy to the next. It can therefore find nothing new in a service that no chain of
-//! calls, in either direction, joins to a changed one. A dependency with no policy ends a chain, so two services are
-//! not joined merely because both call the same database.
+//! Lint follows calls from one policy to the next. It can therefore find nothing new in a service
+//! that no chain of calls, in either direction, joins to a changed one. A dependency with no policy
+//! ends a chain, so two services are not joined merely because both call the same database.
 
 use std::collections::{HashMap, HashSet};
 
 use fusebox_shared::policy::Policy;
 
-/// The names of the `changed` services, and of all that are joined to them. A service may have several of `stored`.
+/// Returns the names of the `changed` services and of all that are joined to them. `stored` may
+/// hold several policies for one service.
 pub fn joined_to<'a>(changed: &[&'a Policy], stored: &[&'a Policy]) -> HashSet<&'a str> {
     let policies = || stored.iter().chain(changed).copied();
     let mut neighbours: HashMap<&str, Vec<&str>> =

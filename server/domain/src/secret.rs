@@ -1,4 +1,4 @@
-//! Random ids and secrets, and their hashes.
+//! Generates random ids and secrets, and hashes secrets so that the store never holds them.
 
 use sha2::{Digest, Sha256};
 
@@ -8,23 +8,29 @@ fn random_hex<const BYTES: usize>() -> String {
     hex::encode(bytes)
 }
 
+/// Returns a random id of 64 bits, in hexadecimal.
 pub fn id() -> String {
     random_hex::<8>()
 }
 
+/// Returns a random secret of 192 bits, in hexadecimal.
 pub fn generate() -> String {
     random_hex::<24>()
 }
 
-/// SHA-256 of the parts, each after its length. Our secrets are random, so a slow hash would add nothing.
+/// Returns the SHA-256 hash of `parts`. Each part is preceded by its length, so that two different
+/// lists never give the same input.
 pub fn digest(parts: &[&[u8]]) -> [u8; 32] {
-    let add = |hasher: Sha256, part: &&[u8]| {
-        hasher.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
-    };
-    parts.iter().fold(Sha256::new(), add).finalize().into()
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize().into()
 }
 
-/// What the store keeps in place of a secret.
+/// Returns what the store keeps in place of a secret. Secrets are random, so a slow hash would add
+/// nothing.
 pub fn hash(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
 }

@@ -1,4 +1,4 @@
-//! Users, sessions and tokens.
+//! Holds the users, sessions and tokens that requests are authenticated against.
 
 pub mod people;
 pub mod withdrawals;
@@ -20,21 +20,24 @@ pub struct Directory {
     pub as_of: Time,
 }
 
-/// What awaits an admin's review because the store has gone backwards: users by name, and tokens by id.
+/// What awaits an admin's review because the store has gone backwards: users by name, and tokens by
+/// id.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Unreviewed {
     pub users: BTreeSet<String>,
     pub tokens: BTreeSet<String>,
 }
 
+/// A user and their credentials.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Account {
     pub user: User,
-    /// Empty for a user of single sign-on, who has an `identity` instead.
+    /// This is empty for a user of single sign-on, who has an `identity` instead.
     pub password_hash: String,
     pub identity: Option<String>,
 }
 
+/// A user's session in the dashboard.
 #[derive(Serialize, Deserialize)]
 pub struct SignedIn {
     pub user: Name,
@@ -59,7 +62,7 @@ impl Directory {
     }
 }
 
-/// A user, as the source of a change.
+/// Returns a user as the source of a change.
 pub fn user_source(name: &Name) -> Source {
     Source { kind: SourceKind::User, id: name.to_string(), name: name.to_string() }
 }

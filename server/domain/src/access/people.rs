@@ -1,7 +1,8 @@
-//! Who is behind a name.
+//! Works out which person is behind a user or a token.
 //!
-//! An approval needs a second person, and an admin can make any number of tokens. So a token counts as the person who
-//! made it. The audit log must also never show a person's act under a name that Fusebox uses for itself.
+//! An approval needs a second person, and an admin can make any number of tokens. So a token counts
+//! as the person who made it. The audit log must also never show a person's act under a name that
+//! Fusebox uses for itself.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -17,7 +18,8 @@ pub const ADMIN_TOKEN: &str = "admin-token";
 /// How far the clocks of two replicas may be apart.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
-/// Whether a reader could take this name for a built-in one. Case and punctuation make no difference.
+/// Whether a reader could take this name for a built-in one. Case and punctuation make no
+/// difference.
 pub fn is_built_in(name: &str) -> bool {
     let letters: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
     matches!(letters.to_ascii_lowercase().as_str(), "fusebox" | "admintoken")
@@ -31,7 +33,8 @@ pub fn refuse_if_built_in(name: &Name) -> Result<()> {
     Ok(())
 }
 
-/// Whether `maker` can be the token that made `token`. A name is used again after a revocation, so the times matter.
+/// Whether `maker` can be the token that made `token`. A name is used again after a revocation, so
+/// the times matter.
 fn may_have_made(maker: &Token, token: &Token) -> bool {
     maker.name.as_str() == token.created_by
         && maker.role.known().is_none_or(|role| role == Role::Admin)
@@ -46,8 +49,9 @@ impl Directory {
         is_same_source || !self.names_behind(first).is_disjoint(&self.names_behind(second))
     }
 
-    /// For a token: its maker, and its maker's maker if that was a token too. A token that has a user's name was made
-    /// for that user, so it counts as them as well.
+    /// Returns the names of everyone who can be behind `source`. For a token that is its maker, and
+    /// its maker's maker if that was a token too. A token that has a user's name was made for that
+    /// user, so it counts as that user as well.
     fn names_behind(&self, source: &Source) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         if source.kind != SourceKind::Token || source.id == ADMIN_TOKEN {

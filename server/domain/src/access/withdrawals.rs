@@ -5,7 +5,11 @@ use serde::Serialize;
 
 use super::{Account, Directory};
 
-/// Some users and tokens, by name.
+/// The dashboard fetches the request for a review after every change, so it names only this many of
+/// each kind.
+const MAX_NAMES: usize = 50;
+
+/// The names of some users and tokens.
 #[derive(Default, Serialize)]
 pub struct Names {
     pub users: Vec<String>,
@@ -19,24 +23,20 @@ impl Names {
 }
 
 impl Directory {
-    /// This directory's record of the same user. Another store can have a different user of the same name.
+    /// Returns this directory's record of the same user. Another store can have a different user of
+    /// the same name.
     pub fn same_account(&self, user: &User) -> Option<&Account> {
         self.users.get(&user.name).filter(|account| account.user.created_at == user.created_at)
     }
 
-    /// How many of the users and tokens of `older` this directory has too.
+    /// Counts the users and tokens of `older` that this directory has too.
     pub fn count_shared_with(&self, older: &Self) -> usize {
         let users = older.users.values().filter(|account| self.same_account(&account.user).is_some());
         let tokens = older.tokens.keys().filter(|hash| self.tokens.contains_key(*hash));
         users.count() + tokens.count()
     }
-}
 
-/// The dashboard fetches the request for a review after every change, so it names only this many of each kind.
-const MAX_NAMES: usize = 50;
-
-impl Directory {
-    /// The users and tokens that await review and still have access.
+    /// Returns the users and tokens that await review and still have access.
     pub fn awaiting_review(&self) -> Names {
         let mut names = Names::default();
         for (name, account) in &self.users {
@@ -53,7 +53,7 @@ impl Directory {
         names
     }
 
-    /// What to ask an admin, if anything awaits review.
+    /// Returns the request to show to admins, if anything awaits review.
     pub fn review_request(&self) -> Option<String> {
         let names = self.awaiting_review();
         if names.is_empty() {

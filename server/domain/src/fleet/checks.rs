@@ -1,4 +1,5 @@
-//! Refuses a report whose totals cannot be true.
+//! Refuses a report whose totals cannot be true, since one such report would flatten a month of
+//! charts.
 
 use fusebox_api::Figure;
 use fusebox_shared::{counters::Counter, protocol::Status};
@@ -9,23 +10,25 @@ use fusebox_telemetry::{
 
 use crate::error::{Error, Result};
 
-const LONGEST_UPTIME_MS: u64 = 50 * 365 * 86_400_000;
+const MAX_UPTIME_MS: u64 = 50 * 365 * 86_400_000;
 
-/// Refuses totals that no process could reach in its uptime. One of them would flatten a month of charts.
+/// Refuses totals that contradict each other, or that no process could reach in its uptime.
 pub fn check(status: &Status) -> Result<()> {
-    if status.uptime_ms > LONGEST_UPTIME_MS {
+    if status.uptime_ms > MAX_UPTIME_MS {
         return Err(Error::invalid("uptime_ms", "this is over 50 years"));
     }
-    let most = (status.uptime_ms + 1000).saturating_mul(MOST_PER_MILLISECOND);
+    let max_total = (status.uptime_ms + 1000).saturating_mul(MOST_PER_MILLISECOND);
     let is_absurd = |cells: &Cells| {
-        cells.columns().any(|(column, total)| total > most && column != Figure::Capacity.into())
+        cells.columns().any(|(column, total)| total > max_total && column != Figure::Capacity.into())
     };
     let absurd = |field: &str| Error::invalid(field, "a total is over a billion for each second of uptime");
     for (name, dependency) in &status.dependencies {
-        let (cells, field) = (calls(dependency), || format!("dependencies.{name}"));
+        let cells = calls(dependency);
+        let field = || format!("dependencies.{name}");
         if cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks) > cells.get(Counter::Calls) {
             return Err(Error::invalid(&field(), "more calls fell back than were made"));
-        } else if is_absurd(&cells) {
+        }
+        if is_absurd(&cells) {
             return Err(absurd(&field()));
         }
     }
@@ -33,8 +36,8 @@ pub fn check(status: &Status) -> Result<()> {
     if let Some((name, _)) = inbound.slos.iter().find(|(_, share)| share.part > share.all) {
         return Err(Error::invalid(&format!("inbound.slos.{name}"), "more requests were bad than came"));
     }
-    match is_absurd(&requests(inbound)) || inbound.slos.values().any(|share| share.all > most) {
-        true => Err(absurd("inbound")),
-        false => Ok(()),
+    if is_absurd(&requests(inbound)) || inbound.slos.values().any(|share| share.all > max_total) {
+        return Err(absurd("inbound"));
     }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! What the server knows of one agent.
+//! Holds what the server knows of one agent, and answers whether a change is in force on it.
 
 use std::{collections::BTreeMap, time::Instant};
 
@@ -10,27 +10,34 @@ use fusebox_shared::{
 
 use super::{traffic, traffic::Samples};
 
+/// The state of one agent, from its latest report.
 pub struct Member {
-    /// When it last spoke or, if it is only remembered from before, when the server started.
+    /// When the agent last reported. For one that is known only from the stored list of agents,
+    /// this is when the server started.
     pub quiet_since: Instant,
+    /// Whether the agent has been in touch since this server started.
     pub heard: bool,
-    /// Whether it was in the stored roster when this server started.
+    /// Whether the agent was in the stored list of agents when this server started.
     pub is_remembered: bool,
-    /// Going by the uptime that it last reported.
+    /// When its process started, going by the uptime that it last reported.
     pub started_at: Option<Instant>,
-    /// The first revision whose receipt counts it.
+    /// The first revision whose receipt counts this agent.
     pub counted_from: u64,
-    /// Its open streams on this server. One that is open proves nothing, since it may lead nowhere.
+    /// How many streams it has open on this server. An open stream does not prove that the agent is
+    /// alive.
     pub streams: u32,
-    /// When another replica last heard from it or saw its stream open, unless that stream has closed since.
+    /// When another replica last heard from it or saw its stream open, unless that stream has
+    /// closed since.
     pub connected_elsewhere_at: Option<Instant>,
     pub status: Option<Status>,
-    /// The revision that it last answered, if that is in this store's history.
+    /// The revision that it last acknowledged, if that is in this store's history.
     pub answered: Option<u64>,
+    /// Its recent traffic through each control.
     pub samples: BTreeMap<Control, Samples>,
 }
 
 impl Member {
+    /// Returns an agent that is known only from the stored list.
     pub fn remembered(now: Instant) -> Self {
         Self { is_remembered: true, ..Self::joined(0, now) }
     }
@@ -50,8 +57,9 @@ impl Member {
         }
     }
 
-    /// A brief status keeps the totals before it. It stays marked as brief if those are not of its policy version.
-    pub fn take(&mut self, mut status: Status) {
+    /// Records a new status. A brief status has no totals, so it keeps the earlier ones. It stays
+    /// marked as brief if those belong to another policy version.
+    pub(super) fn set_status(&mut self, mut status: Status) {
         if !status.brief {
             let mut earlier = std::mem::take(&mut self.samples);
             for (control, reading) in traffic::readings(&status) {
@@ -72,7 +80,8 @@ impl Member {
         self.heard.then_some(self.quiet_since)
     }
 
-    /// Whether it has had its 15 s. A remembered agent is not live, but gets that long to reconnect.
+    /// Whether the agent has been silent for long enough to be stale. An agent from the stored list
+    /// is not live, but it gets this long to reconnect.
     pub fn is_silent(&self, now: Instant) -> bool {
         now.duration_since(self.quiet_since) >= SILENCE
     }
@@ -85,17 +94,18 @@ impl Member {
         self.status.as_ref()?.ack.as_ref()
     }
 
+    /// Whether the agent runs a revision that the store does not have.
     pub fn is_in_conflict(&self) -> bool {
         self.ack().is_some_and(|ack| ack.conflict.is_some())
     }
 
-    /// Where it keeps a control from another history.
+    /// Returns the state in which a diverged agent keeps `control`.
     fn kept(&self, control: &Control) -> Option<Position> {
         let kept = self.ack()?.conflict.iter().flatten();
         kept.filter(|held| held.control() == *control).map(|held| held.position()).max()
     }
 
-    /// Where its emergency file holds a switch.
+    /// Returns the state that the agent's emergency file gives a switch.
     pub fn pin(&self, control: &Control) -> Option<Position> {
         self.status.as_ref().filter(|_| control.lever == Lever::Switch)?.emergency.get(&control.name).copied()
     }
@@ -111,6 +121,7 @@ impl Member {
         }
     }
 
+    /// Returns the agent's reasons for rejecting parts of its snapshot.
     pub fn rejections(&self) -> Vec<String> {
         let Some(ack) = self.ack() else { return Vec::new() };
         let overrides = ack.overrides_rejected.iter().map(|rejection| &rejection.reason);
@@ -119,20 +130,25 @@ impl Member {
         reasons
     }
 
-    /// Why it rejected every one of these overrides, or all overrides.
+    /// Returns the agent's reason if it rejected every one of these overrides, or the overrides as
+    /// a whole.
     fn rejection_of(&self, ids: &[String]) -> Option<&str> {
         let rejected = &self.ack()?.overrides_rejected;
-        let why = |id: Option<&String>| rejected.iter().find(|it| it.id.as_ref() == id).map(|it| &*it.reason);
+        let why = |id: Option<&String>| {
+            rejected.iter().find(|rejection| rejection.id.as_ref() == id).map(|rejection| &*rejection.reason)
+        };
         why(None).or_else(|| ids.iter().map(|id| why(Some(id))).min()?)
     }
 
+    /// Whether an override is in force on this agent.
     pub fn obeys(&self, held: &Override) -> bool {
         self.answered >= Some(held.revision)
             && self.rejection_of(std::slice::from_ref(&held.id)).is_none()
             && self.pin(&held.control()).is_none_or(|pin| pin.percent >= held.percent.get())
     }
 
-    /// Why, going by its last answer, a change is not in force on it.
+    /// Returns the reason why a change is not in force on this agent, going by its last
+    /// acknowledgement.
     pub fn objection(&self, subject: &Subject) -> Option<String> {
         match subject {
             Subject::Service => self.rejection_of(&[]).map(Into::into),

@@ -1,4 +1,5 @@
-//! A revision's tally as the receipt that people read. However large the fleet, it names a bounded number of agents.
+//! Turns a revision's acknowledgements into the receipt that people read. However large the fleet
+//! is, a receipt names a bounded number of agents.
 
 use std::{collections::BTreeMap, time::Instant};
 
@@ -7,18 +8,19 @@ use fusebox_api::{Receipt, ReceiptState, Straggler, StragglerState, Subject, Swi
 use super::{
     Fleet,
     member::Member,
-    tally::{Answer, NAMED_STALE, Tally},
+    tally::{Answer, MAX_NAMED_STALE, Tally},
     traffic,
 };
 use crate::model::current::Current;
 
-/// Of those that were not already stale, for each state.
-const NAMED_STRAGGLERS: usize = 100;
+/// This limit applies to each state, among the agents that were not already stale.
+const MAX_NAMED_STRAGGLERS: usize = 100;
 
 impl Fleet {
     pub fn receipt(&self, tally: &Tally, current: &Current, now: Instant) -> Receipt {
         let is_rejection = |answer: &Answer| matches!(answer, Answer::Rejected(_));
-        let rejected = tally.seats.named.values().filter(|seat| is_rejection(&seat.answer)).count() as u32;
+        let rejected =
+            tally.seats.named.values().filter(|pending| is_rejection(&pending.answer)).count() as u32;
         let stragglers = self.stragglers(tally, now);
         let may_answer = |straggler: &Straggler| {
             matches!(straggler.state, StragglerState::Waiting | StragglerState::Stale)
@@ -44,12 +46,12 @@ impl Fleet {
                 (true, None)
             }
             Subject::Override { control, position, .. } => {
-                let took_it = self.members().values().filter(|member| {
+                let applied_on = self.members().values().filter(|member| {
                     member.answered >= Some(tally.revision.number)
                         && member.is_live(now)
                         && member.objection(&tally.subject).is_none()
                 });
-                (false, traffic::through(took_it, control, *position))
+                (false, traffic::through(applied_on, control, *position))
             }
         };
         let is_its_use = |used: &&SwitchUse| {
@@ -75,25 +77,26 @@ impl Fleet {
         }
     }
 
-    /// Worst first. Each kind has its own limit, so that a crowd of one kind never hides another.
+    /// Lists the agents that have not applied the revision, worst first. Each kind has its own
+    /// limit, so that many of one kind never hide another.
     fn stragglers(&self, tally: &Tally, now: Instant) -> Vec<Straggler> {
         let mut stragglers = Vec::new();
         let mut named_by_kind = BTreeMap::new();
-        // Seats and members are both in order, and one walk is far quicker than a search for each.
+        // Both maps are sorted, and one pass over them is far quicker than a search for each agent.
         let mut members = self.members().iter().peekable();
-        for (id, seat) in &tally.seats.named {
+        for (id, pending) in &tally.seats.named {
             while members.next_if(|(other, _)| *other < id).is_some() {}
             let member = members.next_if(|(other, _)| *other == id).map(|(_, member)| member);
-            let (state, reason) = state_of(&seat.answer, member, now);
-            let limit = if seat.stale_before { NAMED_STALE } else { NAMED_STRAGGLERS };
-            let named = named_by_kind.entry((state, seat.stale_before)).or_insert(0);
+            let (state, reason) = state_of(&pending.answer, member, now);
+            let limit = if pending.stale_before { MAX_NAMED_STALE } else { MAX_NAMED_STRAGGLERS };
+            let named = named_by_kind.entry((state, pending.stale_before)).or_insert(0);
             if *named < limit {
                 *named += 1;
                 stragglers.push(Straggler {
                     instance: id.name.clone(),
                     state,
                     reason: reason.cloned(),
-                    stale_before: seat.stale_before,
+                    stale_before: pending.stale_before,
                 });
             }
         }
@@ -104,7 +107,7 @@ impl Fleet {
     }
 }
 
-/// The state, and the reason for a rejection.
+/// Returns a pending agent's state, with its reason if it rejected the change.
 fn state_of<'a>(
     answer: &'a Answer,
     member: Option<&Member>,
@@ -112,7 +115,7 @@ fn state_of<'a>(
 ) -> (StragglerState, Option<&'a String>) {
     match (answer, member) {
         (Answer::Rejected(why), _) => (StragglerState::Rejected, Some(why)),
-        (Answer::NeverCame, _) | (Answer::Awaited, None) => (StragglerState::NeverConfirmed, None),
+        (Answer::Unconfirmed, _) | (Answer::Awaited, None) => (StragglerState::NeverConfirmed, None),
         (Answer::Awaited, Some(member)) if member.is_live(now) => (StragglerState::Waiting, None),
         (Answer::Awaited, Some(_)) => (StragglerState::Stale, None),
     }

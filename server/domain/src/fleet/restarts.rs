@@ -1,7 +1,8 @@
 //! Tells a restarted instance from two processes that share a name.
 //!
-//! Taking a second process for a restart would let one answer for the other, and complete a receipt that is not.
-//! Taking a restart for a second process would list the instance twice, and leave its receipts waiting.
+//! If a second process were taken for a restart, one could acknowledge for the other and complete a
+//! receipt too early. If a restart were taken for a second process, the instance would be listed
+//! twice and its receipts would keep waiting.
 
 use std::time::{Duration, Instant};
 
@@ -11,39 +12,44 @@ use super::member::Member;
 
 /// How long an old process may go on reporting while its replacement starts.
 const MAX_OVERLAP: Duration = Duration::from_secs(60);
-/// A silent agent whose stream is still open is paused, or its machine has died behind a proxy that keeps the stream
-/// open. It stays beside its namesake for this long.
+/// A silent agent whose stream is still open is paused, or its machine has died behind a proxy that
+/// keeps the stream open. It is still counted beside a new agent of the same name for this long.
 const OPEN_STREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// What another agent of the same name is.
+/// How another agent of the same name relates to this one.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Namesake {
-    /// It ended before this one started, so this one answers for it.
+pub enum SameNameAgent {
+    /// It ended before this one started, so this one's acknowledgements count for it.
     EarlierBoot,
-    /// It seems to have been replaced, but that is not certain. It leaves the count, and nobody answers for it.
+    /// It seems to have been replaced, but that is not certain. It is no longer counted, and its
+    /// receipts stay unconfirmed.
     ProbablyReplaced,
-    /// A process of its own, as far as is known.
+    /// It is a separate process, as far as is known.
     Separate,
 }
 
-/// Judges `other`, which has the same name as `agent`.
-pub fn classify(other: &Member, agent: &Member, now: Instant) -> Namesake {
-    let Some(started_at) = agent.started_at.filter(|_| agent.is_live(now)) else { return Namesake::Separate };
+/// Classifies `other`, which has the same name as `agent`.
+pub fn classify(other: &Member, agent: &Member, now: Instant) -> SameNameAgent {
+    let Some(started_at) = agent.started_at.filter(|_| agent.is_live(now)) else {
+        return SameNameAgent::Separate;
+    };
     if !other.heard {
-        // Two that ran side by side before this server started would both be in the stored roster.
+        // Two processes that ran side by side before this server started would both be in the
+        // stored list.
         return if !agent.is_remembered {
-            Namesake::EarlierBoot
+            SameNameAgent::EarlierBoot
         } else if other.is_silent(now) {
-            Namesake::ProbablyReplaced
+            SameNameAgent::ProbablyReplaced
         } else {
-            Namesake::Separate
+            SameNameAgent::Separate
         };
     }
     let overlap = other.quiet_since.duration_since(started_at);
     if overlap.is_zero() && other.streams == 0 && other.connected_elsewhere_at.is_none() {
-        return Namesake::EarlierBoot;
+        return SameNameAgent::EarlierBoot;
     }
-    // A replica that has died cannot say that a stream has closed. It only stops saying that the stream is open.
+    // A replica that has died cannot say that a stream has closed. It only stops saying that the
+    // stream is open.
     let is_connected =
         other.streams > 0 || other.connected_elsewhere_at.is_some_and(|at| now.duration_since(at) < SILENCE);
     let has_gone = if is_connected {
@@ -51,5 +57,5 @@ pub fn classify(other: &Member, agent: &Member, now: Instant) -> Namesake {
     } else {
         other.is_silent(now)
     };
-    if has_gone && overlap <= MAX_OVERLAP { Namesake::ProbablyReplaced } else { Namesake::Separate }
+    if has_gone && overlap <= MAX_OVERLAP { SameNameAgent::ProbablyReplaced } else { SameNameAgent::Separate }
 }

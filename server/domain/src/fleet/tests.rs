@@ -1,4 +1,4 @@
-//! Receipts, on a clock that the test moves.
+//! Tests receipts on a clock that the test moves.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ use crate::{
     model::current::Current,
 };
 
-struct Rig {
+struct Fixture {
     fleet: Fleet,
     current: Current,
     began: Instant,
@@ -33,23 +33,25 @@ fn id(agent: &str) -> AgentId {
     AgentId { name: agent[..1].parse().unwrap(), boot: agent.parse().unwrap() }
 }
 
-impl Rig {
+impl Fixture {
     fn with(agents: &[&str]) -> Self {
         let service = ServiceId { environment: Name::production(), name: "checkout".parse().unwrap() };
         let began = Instant::now();
-        let mut rig = Self {
+        let mut fixture = Self {
             fleet: Fleet::default(),
             current: Current::before_the_first(service),
             began,
             now: began,
             sequence: 0,
         };
-        rig.flip();
-        agents.iter().for_each(|agent| rig.fleet.stream_opened(&id(agent), rig.now));
-        rig
+        fixture.save_change();
+        for agent in agents {
+            fixture.fleet.stream_opened(&id(agent), fixture.now);
+        }
+        fixture
     }
 
-    fn flip(&mut self) -> u64 {
+    fn save_change(&mut self) -> u64 {
         self.current = self.current.next(Time(0), |_| {});
         let tally = Tally {
             revision: self.current.revision.clone(),
@@ -64,7 +66,7 @@ impl Rig {
         self.current.revision.number
     }
 
-    fn say(&mut self, agent: &str, edit: impl FnOnce(&mut Status, &mut Ack)) {
+    fn report(&mut self, agent: &str, edit: impl FnOnce(&mut Status, &mut Ack)) {
         self.sequence += 1;
         let mut ack = Ack {
             conflict: None,
@@ -93,12 +95,12 @@ impl Rig {
     }
 
     fn ack(&mut self, agent: &str) {
-        self.say(agent, |_, _| {});
+        self.report(agent, |_, _| {});
     }
 
-    /// An acknowledgement from a process that has only just started.
+    /// Acknowledges from a process that has only just started.
     fn start(&mut self, agent: &str) {
-        self.say(agent, |status, _| status.uptime_ms = 100);
+        self.report(agent, |status, _| status.uptime_ms = 100);
     }
 
     fn wait(&mut self, seconds: u64) {
@@ -117,199 +119,200 @@ impl Rig {
 
 #[test]
 fn a_silent_agent_is_awaited_then_stale_then_never_confirmed() {
-    let mut rig = Rig::with(&["a", "b"]);
-    let flip = rig.flip();
-    rig.ack("a");
-    rig.wait(14);
-    assert_eq!(rig.stragglers(flip), [StragglerState::Waiting]);
-    rig.wait(1);
-    assert_eq!(rig.stragglers(flip), [StragglerState::Stale]);
-    rig.wait(584);
-    assert_eq!(rig.receipt(flip).headline(), "1 of 2 agents applied");
-    rig.wait(1);
-    assert_eq!(rig.receipt(flip).headline(), "1 applied, 1 never confirmed");
+    let mut fixture = Fixture::with(&["a", "b"]);
+    let change = fixture.save_change();
+    fixture.ack("a");
+    fixture.wait(14);
+    assert_eq!(fixture.stragglers(change), [StragglerState::Waiting]);
+    fixture.wait(1);
+    assert_eq!(fixture.stragglers(change), [StragglerState::Stale]);
+    fixture.wait(584);
+    assert_eq!(fixture.receipt(change).headline(), "1 of 2 agents applied");
+    fixture.wait(1);
+    assert_eq!(fixture.receipt(change).headline(), "1 applied, 1 never confirmed");
 }
 
 #[test]
-fn signing_off_does_not_complete_a_receipt_and_a_late_report_does_not_undo_it() {
-    let mut rig = Rig::with(&["a", "b"]);
-    let flip = rig.flip();
-    rig.ack("a");
-    rig.fleet.sign_off(&id("b"), rig.now);
-    rig.ack("b");
-    assert_eq!((rig.receipt(flip).state, rig.fleet.members().len()), (ReceiptState::Incomplete, 1));
+fn signing_off_is_final_and_does_not_complete_a_receipt() {
+    let mut fixture = Fixture::with(&["a", "b"]);
+    let change = fixture.save_change();
+    fixture.ack("a");
+    fixture.fleet.sign_off(&id("b"), fixture.now);
+    fixture.ack("b");
+    assert_eq!((fixture.receipt(change).state, fixture.fleet.members().len()), (ReceiptState::Incomplete, 1));
 }
 
 #[test]
-fn a_later_revision_confirms_an_earlier_one_but_another_history_does_not() {
-    let mut rig = Rig::with(&["a"]);
-    let (first, _) = (rig.flip(), rig.flip());
-    rig.say("a", |_, ack| ack.revision.id = "other".into());
-    rig.say("a", |_, ack| ack.revision = Revision { number: 99, id: "other".into() });
-    assert_eq!(rig.receipt(first).applied, 0);
-    rig.ack("a");
-    assert_eq!(rig.receipt(first).state, ReceiptState::Complete);
+fn a_later_revision_of_the_same_history_confirms_an_earlier_one() {
+    let mut fixture = Fixture::with(&["a"]);
+    let first = fixture.save_change();
+    fixture.save_change();
+    fixture.report("a", |_, ack| ack.revision.id = "other".into());
+    fixture.report("a", |_, ack| ack.revision = Revision { number: 99, id: "other".into() });
+    assert_eq!(fixture.receipt(first).applied, 0);
+    fixture.ack("a");
+    assert_eq!(fixture.receipt(first).state, ReceiptState::Complete);
 }
 
 #[test]
-fn a_rejected_policy_does_not_count_against_a_flip_but_rejected_overrides_do() {
-    let mut rig = Rig::with(&["a", "b"]);
-    let flip = rig.flip();
-    rig.say("a", |_, ack| ack.policy_rejected = Some("bad".into()));
-    rig.say("b", |_, ack| ack.overrides_rejected = vec![Rejection { id: None, reason: "bad".into() }]);
-    assert_eq!(rig.receipt(flip).headline(), "1 applied, 1 rejected");
+fn only_rejected_overrides_count_against_an_override_change() {
+    let mut fixture = Fixture::with(&["a", "b"]);
+    let change = fixture.save_change();
+    fixture.report("a", |_, ack| ack.policy_rejected = Some("bad".into()));
+    fixture.report("b", |_, ack| ack.overrides_rejected = vec![Rejection { id: None, reason: "bad".into() }]);
+    assert_eq!(fixture.receipt(change).headline(), "1 applied, 1 rejected");
 }
 
 #[test]
-fn an_emergency_file_that_contradicts_a_flip_is_named_until_it_goes() {
-    let mut rig = Rig::with(&["a"]);
-    let flip = rig.flip();
-    rig.say("a", |status, _| status.emergency = [("s".parse().unwrap(), Position::KILLED)].into());
+fn a_contradicting_emergency_file_is_named_until_it_goes() {
+    let mut fixture = Fixture::with(&["a"]);
+    let change = fixture.save_change();
+    fixture.report("a", |status, _| status.emergency = [("s".parse().unwrap(), Position::KILLED)].into());
     assert_eq!(
-        rig.receipt(flip).stragglers[0].explanation(),
+        fixture.receipt(change).stragglers[0].explanation(),
         "rejected it: its emergency file holds s at KILLED"
     );
-    rig.ack("a");
-    assert_eq!(rig.receipt(flip).state, ReceiptState::Complete);
+    fixture.ack("a");
+    assert_eq!(fixture.receipt(change).state, ReceiptState::Complete);
 }
 
 #[test]
-fn a_restarted_instance_answers_for_its_last_boot_but_a_twin_does_not() {
+fn a_restart_answers_for_its_last_boot_but_a_second_process_does_not() {
     for (crashed, state, agents) in [(true, ReceiptState::Complete, 1), (false, ReceiptState::Delivering, 2)]
     {
-        let mut rig = Rig::with(&["a"]);
-        let flip = rig.flip();
+        let mut fixture = Fixture::with(&["a"]);
+        let change = fixture.save_change();
         if crashed {
-            rig.fleet.stream_closed(&id("a"));
+            fixture.fleet.stream_closed(&id("a"));
         }
-        rig.wait(2);
-        rig.say("a2", |status, _| status.uptime_ms = 100);
-        assert_eq!((rig.receipt(flip).state, rig.fleet.members().len()), (state, agents));
+        fixture.wait(2);
+        fixture.report("a2", |status, _| status.uptime_ms = 100);
+        assert_eq!((fixture.receipt(change).state, fixture.fleet.members().len()), (state, agents));
     }
 }
 
 #[test]
-fn a_silent_namesake_stays_for_a_minute_while_another_replica_says_that_its_stream_is_open() {
+fn a_silent_agent_stays_a_minute_if_its_stream_is_open_elsewhere() {
     for (is_replica_alive, stays_for) in [(true, 60), (false, 15)] {
-        let mut rig = Rig::with(&[]);
-        rig.ack("a");
-        rig.fleet.heard_elsewhere(&id("a"), rig.now);
-        let flip = rig.flip();
+        let mut fixture = Fixture::with(&[]);
+        fixture.ack("a");
+        fixture.fleet.heard_elsewhere(&id("a"), fixture.now);
+        let change = fixture.save_change();
         for second in 1..=stays_for {
-            rig.wait(1);
+            fixture.wait(1);
             if is_replica_alive && second % 5 == 0 {
-                rig.fleet.heard_elsewhere(&id("a"), rig.now);
+                fixture.fleet.heard_elsewhere(&id("a"), fixture.now);
             }
-            rig.say("a2", |status, _| status.uptime_ms = second * 1000 - 900);
-            assert_eq!(rig.fleet.members().contains_key(&id("a")), second < stays_for, "at {second} s");
+            fixture.report("a2", |status, _| status.uptime_ms = second * 1000 - 900);
+            assert_eq!(fixture.fleet.members().contains_key(&id("a")), second < stays_for, "at {second} s");
         }
-        assert_eq!(rig.stragglers(flip), [StragglerState::NeverConfirmed], "nobody answers for it");
+        assert_eq!(fixture.stragglers(change), [StragglerState::NeverConfirmed], "nobody answers for it");
     }
 }
 
 #[test]
-fn two_boots_that_a_receipt_counts_become_one_when_the_old_stream_closes() {
-    let mut rig = Rig::with(&["a"]);
-    rig.wait(1);
-    rig.start("a2");
-    let flip = rig.flip();
-    rig.start("a2");
-    assert_eq!(rig.receipt(flip).headline(), "1 of 2 agents applied");
-    assert!(rig.fleet.stream_closed(&id("a")));
-    rig.fleet.disconnected(&id("a"), rig.now);
-    assert_eq!(rig.receipt(flip).headline(), "Applied on 1 of 1 agent");
+fn two_counted_boots_become_one_when_the_old_stream_closes() {
+    let mut fixture = Fixture::with(&["a"]);
+    fixture.wait(1);
+    fixture.start("a2");
+    let change = fixture.save_change();
+    fixture.start("a2");
+    assert_eq!(fixture.receipt(change).headline(), "1 of 2 agents applied");
+    assert!(fixture.fleet.stream_closed(&id("a")));
+    fixture.fleet.disconnected(&id("a"), fixture.now);
+    assert_eq!(fixture.receipt(change).headline(), "Applied on 1 of 1 agent");
 }
 
 #[test]
-fn an_old_boot_that_overlapped_its_replacement_leaves_the_count_once_it_is_stale() {
-    let mut rig = Rig::with(&[]);
-    rig.start("a2");
-    rig.wait(5);
-    rig.ack("a");
-    rig.ack("a2");
-    assert_eq!(rig.fleet.members().len(), 2);
-    rig.wait(15);
-    rig.ack("a2");
-    assert_eq!(Vec::from_iter(rig.fleet.members().keys()), [&id("a2")]);
+fn an_old_boot_that_overlapped_the_new_one_leaves_once_stale() {
+    let mut fixture = Fixture::with(&[]);
+    fixture.start("a2");
+    fixture.wait(5);
+    fixture.ack("a");
+    fixture.ack("a2");
+    assert_eq!(fixture.fleet.members().len(), 2);
+    fixture.wait(15);
+    fixture.ack("a2");
+    assert_eq!(Vec::from_iter(fixture.fleet.members().keys()), [&id("a2")]);
 }
 
 #[test]
-fn an_agent_that_joined_another_replica_before_a_flip_is_counted_once_however_late_word_of_it_comes() {
-    let mut rig = Rig::with(&["a"]);
-    let flip = rig.flip();
-    rig.ack("a");
-    rig.fleet.connected(&id("b"), flip - 1, rig.now);
-    rig.fleet.connected(&id("c"), flip, rig.now);
-    assert_eq!(rig.receipt(flip).headline(), "1 of 2 agents applied");
-    rig.ack("b");
-    rig.fleet.connected(&id("b"), flip - 1, rig.now);
-    assert_eq!(rig.receipt(flip).headline(), "Applied on 2 of 2 agents");
+fn an_agent_that_joined_another_replica_first_is_counted_once() {
+    let mut fixture = Fixture::with(&["a"]);
+    let change = fixture.save_change();
+    fixture.ack("a");
+    fixture.fleet.connected(&id("b"), change - 1, fixture.now);
+    fixture.fleet.connected(&id("c"), change, fixture.now);
+    assert_eq!(fixture.receipt(change).headline(), "1 of 2 agents applied");
+    fixture.ack("b");
+    fixture.fleet.connected(&id("b"), change - 1, fixture.now);
+    assert_eq!(fixture.receipt(change).headline(), "Applied on 2 of 2 agents");
 }
 
 #[test]
 fn stale_agents_that_were_only_counted_can_still_complete_a_receipt() {
     let names = Vec::from_iter(('a'..='z').map(String::from));
-    let mut rig = Rig::with(&Vec::from_iter(names.iter().map(String::as_str)));
-    rig.wait(15);
-    let flip = rig.flip();
-    assert_eq!((rig.receipt(flip).agents, rig.stragglers(flip).len()), (26, 10));
+    let mut fixture = Fixture::with(&Vec::from_iter(names.iter().map(String::as_str)));
+    fixture.wait(15);
+    let change = fixture.save_change();
+    assert_eq!((fixture.receipt(change).agents, fixture.stragglers(change).len()), (26, 10));
 
     for name in &names {
-        assert_eq!(rig.receipt(flip).state, ReceiptState::Delivering);
-        rig.ack(name);
-        rig.ack(name);
+        assert_eq!(fixture.receipt(change).state, ReceiptState::Delivering);
+        fixture.ack(name);
+        fixture.ack(name);
     }
-    assert_eq!(rig.receipt(flip).headline(), "Applied on 26 of 26 agents");
+    assert_eq!(fixture.receipt(change).headline(), "Applied on 26 of 26 agents");
 }
 
 #[test]
-fn stale_agents_that_were_only_counted_are_stored_as_one_seat_and_end_as_never_confirmed() {
+fn unnamed_stale_agents_are_stored_as_one_and_end_unconfirmed() {
     let names = Vec::from_iter(('a'..='z').map(String::from));
-    let mut rig = Rig::with(&Vec::from_iter(names.iter().map(String::as_str)));
-    rig.wait(15);
-    let flip = rig.flip();
+    let mut fixture = Fixture::with(&Vec::from_iter(names.iter().map(String::as_str)));
+    fixture.wait(15);
+    let change = fixture.save_change();
 
-    let stored = serde_json::to_value(&rig.fleet.tally(flip).unwrap().seats).unwrap();
+    let stored = serde_json::to_value(&fixture.fleet.tally(change).unwrap().seats).unwrap();
     let last = serde_json::json!([{ "name": "16-more", "boot": "stale-before" }, { "stale_before": true, "answer": "awaited" }]);
     assert_eq!(stored[10], last);
     assert_eq!(serde_json::from_value::<Seats>(stored).unwrap().count(), 26);
-    rig.wait(585);
-    assert_eq!(rig.receipt(flip).headline(), "0 applied, 26 never confirmed");
+    fixture.wait(585);
+    assert_eq!(fixture.receipt(change).headline(), "0 applied, 26 never confirmed");
 }
 
 #[test]
 fn a_message_that_arrives_late_changes_nothing() {
-    let mut rig = Rig::with(&["a"]);
-    let old = rig.current.revision.clone();
-    let flip = rig.flip();
-    rig.ack("a");
-    rig.say("a", |status, ack| (status.sequence, ack.revision) = (0, old));
-    assert_eq!(rig.fleet.members()[&id("a")].answered, Some(flip));
+    let mut fixture = Fixture::with(&["a"]);
+    let old = fixture.current.revision.clone();
+    let change = fixture.save_change();
+    fixture.ack("a");
+    fixture.report("a", |status, ack| (status.sequence, ack.revision) = (0, old));
+    assert_eq!(fixture.fleet.members()[&id("a")].answered, Some(change));
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_receipt_keeps_its_audience_and_counts_only_those_who_answered(
+fn a_receipt_keeps_its_agents_and_counts_only_those_that_answered(
         steps in prop::collection::vec((0..6u8, prop::sample::select(&["a", "b", "c", "d"][..])), 0..30),
     ) {
-        let mut rig = Rig::with(&["a", "b", "c"]);
-        let flip = rig.flip();
+        let mut fixture = Fixture::with(&["a", "b", "c"]);
+        let change = fixture.save_change();
         let mut answered = std::collections::BTreeSet::new();
         for (step, agent) in steps {
             match step {
                 0 => {
-                    rig.ack(agent);
-                    answered.extend((agent != "d").then_some(agent));
+                    fixture.ack(agent);
+if agent != "d" { answered.insert(agent); }
                 }
-                1 => _ = rig.fleet.sign_off(&id(agent), rig.now),
-                2 => _ = rig.fleet.retire(&id(agent), rig.now),
-                3 => rig.fleet.stream_opened(&id(agent), rig.now),
-                4 => rig.wait(200),
-                _ => drop(rig.flip()),
+                1 => _ = fixture.fleet.sign_off(&id(agent), fixture.now),
+                2 => _ = fixture.fleet.retire(&id(agent), fixture.now),
+                3 => fixture.fleet.stream_opened(&id(agent), fixture.now),
+                4 => fixture.wait(200),
+                _ => drop(fixture.save_change()),
             }
-            let receipt = rig.receipt(flip);
+            let receipt = fixture.receipt(change);
             prop_assert_eq!(receipt.agents, 3);
             prop_assert!(receipt.applied as usize <= answered.len());
             prop_assert_eq!(receipt.state == ReceiptState::Complete, receipt.applied == 3);

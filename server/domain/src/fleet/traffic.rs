@@ -1,7 +1,8 @@
-//! Recent traffic, from the totals that agents report.
+//! Measures the recent traffic through each control, from the totals that agents report.
 //!
-//! Totals are cumulative for each boot, so a window is a difference between two reports of one agent. A control's
-//! window never spans a move of it: figures from before a flip would hide whether it worked.
+//! Totals are cumulative for each process, so a window is the difference between two reports of one
+//! agent. A window never spans a change of its control, because traffic from before the change
+//! would hide whether it worked.
 
 use std::collections::VecDeque;
 
@@ -14,24 +15,26 @@ use fusebox_shared::{
 
 use super::member::Member;
 
-const LONGEST_WINDOW_MS: u64 = 12_000;
+const MAX_WINDOW_MS: u64 = 12_000;
 /// Two messages in quick succession say nothing about a rate.
-const SHORTEST_WINDOW_MS: u64 = 500;
-const MOST_SAMPLES: usize = 8;
+const MIN_WINDOW_MS: u64 = 500;
+const MAX_SAMPLES: usize = 8;
 
+/// One agent's cumulative totals for one control.
 #[derive(Clone, Copy)]
 pub struct Reading {
-    /// A window starts afresh when this changes. For a switch it is the share that the agent degrades.
-    mark: u64,
+    /// A window starts afresh when this changes. For a switch it is the share that the agent
+    /// degrades, and otherwise it is the agent's revision.
+    generation: u64,
     totals: Share,
 }
 
-/// Everything that one status measures.
+/// Returns a reading for every control that a status measures.
 pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
     let revision = status.ack.as_ref().map_or(0, |ack| ack.revision.number);
     let mut readings = Vec::new();
-    let mut read = |control, mark, all: u64, part: u64| {
-        readings.push((control, Reading { mark, totals: Share { all, part: part.min(all) } }))
+    let mut read = |control, generation, all: u64, part: u64| {
+        readings.push((control, Reading { generation, totals: Share { all, part: part.min(all) } }))
     };
     for (name, counts) in &status.switches {
         read(Lever::Switch.on(name), counts.percent.into(), counts.evaluations, counts.degraded);
@@ -45,16 +48,18 @@ pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
     }
     if let Some(inbound) = &status.inbound {
         // Shedding a priority sheds the less important ones with it.
-        let (mut all, mut part) = (0u64, 0u64);
+        let mut all = 0u64;
+        let mut part = 0u64;
         for (priority, shed) in inbound.shed.iter().rev() {
-            (all, part) = (all.saturating_add(shed.all), part.saturating_add(shed.part));
+            all = all.saturating_add(shed.all);
+            part = part.saturating_add(shed.part);
             read(Lever::Priority.on(&priority.name()), revision, all, part);
         }
     }
     readings
 }
 
-/// One agent's readings of one control, each with the agent's uptime.
+/// One agent's recent readings of one control, each with the agent's uptime.
 #[derive(Default)]
 pub struct Samples(VecDeque<(u64, Reading)>);
 
@@ -62,7 +67,7 @@ impl Samples {
     pub fn add(&mut self, uptime_ms: u64, reading: Reading) {
         let continues = |(at, last): &(u64, Reading)| {
             let (old, new) = (last.totals, reading.totals);
-            last.mark == reading.mark
+            last.generation == reading.generation
                 && *at <= uptime_ms
                 && old.part <= new.part
                 && old.all - old.part <= new.all - new.part
@@ -71,40 +76,43 @@ impl Samples {
             self.0.clear();
         }
         self.0.push_back((uptime_ms, reading));
-        while self.0.len() > MOST_SAMPLES || (self.0.len() > 2 && uptime_ms - self.0[0].0 > LONGEST_WINDOW_MS)
-        {
+        while self.0.len() > MAX_SAMPLES || (self.0.len() > 2 && uptime_ms - self.0[0].0 > MAX_WINDOW_MS) {
             self.0.pop_front();
         }
     }
 
-    /// Its mark, and what it has counted under that mark.
+    /// Returns the window's generation and its traffic, unless it is too short.
     fn window(&self) -> Option<(u64, Traffic)> {
-        let ((from, first), (to, last)) = (self.0.front()?, self.0.back()?);
-        let (total, affected) = (last.totals.all - first.totals.all, last.totals.part - first.totals.part);
+        let (from, first) = self.0.front()?;
+        let (to, last) = self.0.back()?;
+        let total = last.totals.all - first.totals.all;
+        let affected = last.totals.part - first.totals.part;
         let traffic = Traffic { agents: 1, window_ms: to - from, total, affected };
-        (traffic.window_ms >= SHORTEST_WINDOW_MS).then_some((last.mark, traffic))
+        (traffic.window_ms >= MIN_WINDOW_MS).then_some((last.generation, traffic))
     }
 }
 
 fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
-    windows.reduce(|a, b| Traffic {
-        agents: a.agents + b.agents,
-        window_ms: a.window_ms.max(b.window_ms),
-        total: a.total.saturating_add(b.total),
-        affected: a.affected.saturating_add(b.affected),
+    windows.reduce(|sum, window| Traffic {
+        agents: sum.agents + window.agents,
+        window_ms: sum.window_ms.max(window.window_ms),
+        total: sum.total.saturating_add(window.total),
+        affected: sum.affected.saturating_add(window.affected),
     })
 }
 
-/// For a switch, only the agents on which it stands at `position`, and those that their emergency file holds.
+/// Sums the agents' recent traffic through `control`. For a switch, an agent counts only if the
+/// switch is at `position` on it, or where its emergency file holds it.
 pub fn through<'a>(
     members: impl Iterator<Item = &'a Member>,
     control: &Control,
     position: Position,
 ) -> Option<Traffic> {
     sum(members.filter_map(|member| {
-        let (mark, traffic) = member.samples.get(control)?.window()?;
-        (control.lever != Lever::Switch || mark == u64::from(member.pin(control).unwrap_or(position).percent))
-            .then_some(traffic)
+        let (generation, traffic) = member.samples.get(control)?.window()?;
+        (control.lever != Lever::Switch
+            || generation == u64::from(member.pin(control).unwrap_or(position).percent))
+        .then_some(traffic)
     }))
 }
 
@@ -114,21 +122,21 @@ mod tests {
 
     fn window(reports: &[(u64, u64, u64, u64)]) -> Option<(u64, u64, u64)> {
         let mut samples = Samples::default();
-        for &(at, mark, all, part) in reports {
-            samples.add(at, Reading { mark, totals: Share { all, part } });
+        for &(at, generation, all, part) in reports {
+            samples.add(at, Reading { generation, totals: Share { all, part } });
         }
         samples.window().map(|(_, traffic)| (traffic.window_ms, traffic.total, traffic.affected))
     }
 
     #[test]
-    fn a_window_begins_at_the_flip() {
+    fn a_window_begins_when_the_control_changes() {
         let before = [(0, 0, 0, 0), (5000, 0, 500, 0), (6000, 100, 600, 1)];
         assert_eq!(window(&before), None);
         assert_eq!(window(&[&before[..], &[(7000, 100, 700, 101)]].concat()), Some((1000, 100, 100)));
     }
 
     #[test]
-    fn a_window_holds_the_last_two_beats() {
+    fn a_window_holds_the_last_two_report_intervals() {
         let steady: Vec<_> = (0..10).map(|beat| (beat * 5000, 50, beat * 100, beat * 50)).collect();
         assert_eq!(window(&steady), Some((10_000, 200, 100)));
     }

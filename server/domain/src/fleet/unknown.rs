@@ -1,5 +1,8 @@
-//! An agent or a replica of a later release may use words that this one does not know. Refusing its whole message
-//! would show a working agent as stale and lose all its figures, so each item with such a word is taken out alone.
+//! Removes the enum values that this release does not know from a newer agent's or replica's
+//! message.
+//!
+//! Refusing the whole message would show a working agent as stale and lose all its figures, so only
+//! the items with such a value are taken out.
 //!
 //! This works on JSON that has already failed to parse, so an ordinary message pays nothing for it.
 
@@ -14,16 +17,17 @@ use fusebox_shared::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-const NAMED_WORDS: usize = 8;
+const MAX_NAMED_VALUES: usize = 8;
 
 #[derive(Default)]
-struct UnknownWords(BTreeSet<String>);
+struct UnknownValues(BTreeSet<String>);
 
-impl UnknownWords {
-    /// Whether `value` is a word that is no `T`, which is then noted. What is not a word at all is left to be refused.
+impl UnknownValues {
+    /// Whether `value` is a string that is not a valid `T`. If so, it is recorded. A value of
+    /// another type is left for the parser to refuse.
     fn find<T: DeserializeOwned>(&mut self, value: &Value) -> bool {
-        let Some(word) = value.as_str().filter(|_| T::deserialize(value).is_err()) else { return false };
-        self.0.insert(quoted(word));
+        let Some(text) = value.as_str().filter(|_| T::deserialize(value).is_err()) else { return false };
+        self.0.insert(quoted(text));
         true
     }
 }
@@ -36,9 +40,10 @@ fn items<'a>(value: &'a mut Value, pointer: &str) -> Option<&'a mut Vec<Value>> 
     value.pointer_mut(pointer)?.as_array_mut()
 }
 
-/// Takes the unknown words out of an agent's status, and names them in its warnings. Tells whether there were any.
+/// Takes the unknown values out of an agent's status, names them in its warnings, and returns
+/// whether there were any.
 pub fn strip_status(status: &mut Value) -> bool {
-    let mut unknown = UnknownWords::default();
+    let mut unknown = UnknownValues::default();
     if unknown.find::<Origin>(&status["origin"]) {
         status["origin"] = Value::Null;
     }
@@ -56,7 +61,7 @@ pub fn strip_status(status: &mut Value) -> bool {
     if let Some(kept) = items(status, "/ack/conflict") {
         kept.retain(|held| !unknown.find::<OverrideKind>(&held["kind"]));
     }
-    // A receipt must still know that the emergency file holds the switch, so its share is carried.
+    // A receipt must still know that the emergency file holds the switch, so its share is kept.
     for position in fields(status, "/emergency").into_iter().flat_map(Map::values_mut) {
         if unknown.find::<Stance>(&position["state"]) {
             let state = if position["percent"] == 0 { Stance::Normal } else { Stance::Degraded };
@@ -67,7 +72,7 @@ pub fn strip_status(status: &mut Value) -> bool {
         return false;
     }
 
-    let words = Vec::from_iter(unknown.0.into_iter().take(NAMED_WORDS)).join(", ");
+    let words = unknown.0.into_iter().take(MAX_NAMED_VALUES).collect::<Vec<_>>().join(", ");
     let warning =
         format!("It is newer than the server, which passes over these words in its reports: {words}");
     match items(status, "/warnings") {
@@ -77,10 +82,10 @@ pub fn strip_status(status: &mut Value) -> bool {
     true
 }
 
-/// Does the same for a message that another replica has relayed. A scraped reading needs nothing
-/// here, because it leaves out unknown series and breakers as it is parsed.
-pub fn strip_relayed(word: &mut Value) {
-    if let Some(status) = word.pointer_mut("/status/status") {
+/// Does the same as [`strip_status`] for a message from another replica. A scraped reading needs
+/// nothing here, because unknown series and breakers are left out as it is parsed.
+pub fn strip_relayed(message: &mut Value) {
+    if let Some(status) = message.pointer_mut("/status/status") {
         strip_status(status);
     }
 }

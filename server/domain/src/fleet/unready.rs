@@ -1,5 +1,5 @@
-//! The agents that ran for a while with no snapshot, and so obeyed no kill switch. The handoff tells of them, even
-//! after they have got one or have gone.
+//! Remembers the agents that ran for a while with no snapshot, and so obeyed no kill switch. The
+//! handoff lists them even after they have got a snapshot or have gone.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,7 @@ use fusebox_shared::protocol::Status;
 
 use crate::ids::AgentId;
 
-const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
+const RETENTION: Duration = Duration::from_secs(7 * 86_400);
 const MAX_KEPT: usize = 10_000;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct UnreadyStarts(BTreeMap<AgentId, UnreadyStart>);
 #[derive(Clone, Copy)]
 pub struct UnreadyStart {
     pub lasted: Duration,
-    /// When it got a snapshot, or last said that it had none.
+    /// When the agent got a snapshot, or last reported that it had none.
     pub until: Instant,
 }
 
@@ -28,19 +28,19 @@ impl UnreadyStarts {
         self.0.iter()
     }
 
-    pub(super) fn hear(&mut self, id: &AgentId, status: &Status, now: Instant) {
+    pub(super) fn record(&mut self, id: &AgentId, status: &Status, now: Instant) {
         let lasted = Duration::from_millis(status.no_snapshot_ms.min(status.uptime_ms));
         if lasted.is_zero() {
             return;
         }
-        let is_news = self.0.get(id).map_or(self.0.len() < MAX_KEPT, |known| known.lasted < lasted);
+        let is_longer = self.0.get(id).map_or(self.0.len() < MAX_KEPT, |known| known.lasted < lasted);
         let ended_ago = Duration::from_millis(status.uptime_ms) - lasted;
-        if is_news && let Some(until) = now.checked_sub(ended_ago) {
+        if is_longer && let Some(until) = now.checked_sub(ended_ago) {
             self.0.insert(id.clone(), UnreadyStart { lasted, until });
         }
     }
 
     pub(super) fn tidy(&mut self, now: Instant) {
-        self.0.retain(|_, start| now.duration_since(start.until) < KEPT_FOR);
+        self.0.retain(|_, start| now.duration_since(start.until) < RETENTION);
     }
 }

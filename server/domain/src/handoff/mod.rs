@@ -1,4 +1,5 @@
-//! Writes the report that hands a shift over.
+//! Writes the sections of the report that hands a shift over: what is still open, what happened,
+//! and what got worse without an alert.
 
 pub mod quiet;
 pub mod standing;
@@ -8,13 +9,23 @@ use fusebox_api::{Item, Matter, links};
 
 use crate::ids::ServiceId;
 
-/// One about a service, which links to its page.
+/// Builds an item about a service, which links to the service's page.
 fn item(id: &ServiceId, matter: Matter, words: String) -> Item {
     let link = links::service(&id.environment, &id.name);
     Item { service: Some(id.name.clone()), ..bare(matter, words, link) }
 }
 
+/// Builds an item that has only a kind, a text and a link.
 pub fn bare(matter: Matter, words: String, link: String) -> Item {
-    let (key, service, at, reason, events, sketch) = Default::default();
-    Item { key, matter, service, at, words, reason, events, link, sketch }
+    Item {
+        key: String::new(),
+        matter,
+        service: None,
+        at: None,
+        words,
+        reason: None,
+        events: Vec::new(),
+        link,
+        sketch: None,
+    }
 }

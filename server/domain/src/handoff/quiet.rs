@@ -1,9 +1,11 @@
-//! What is wrong in a shift's traffic though nothing alarms. No I/O.
+//! Finds what got worse in a shift without firing an alert: error budget that was spent, fallbacks
+//! that hid failures, and a rise in retries.
 
 use fusebox_api::{Figure, Item, Matter, Sample, Sketch, SloStatus, Sparkline, slo};
 use fusebox_shared::{
+    Name,
     counters::Counter,
-    policy::{Degraded, Policy},
+    policy::{Degraded, Policy, Slo},
     text::{count, figure, share, times},
 };
 use fusebox_telemetry::{Cells, Subject, figures::served, stretch::Stretch};
@@ -11,18 +13,23 @@ use fusebox_telemetry::{Cells, Subject, figures::served, stretch::Stretch};
 use super::item;
 use crate::ids::ServiceId;
 
-/// Less of a period's budget than this is not worth a line.
-const BUDGET_SHARE: f64 = 0.02;
-const RETRY_SHARE: f64 = 0.05;
-const ENOUGH: u64 = 100;
+/// An SLO that spent less than this share of its period's budget is not reported.
+const MIN_BUDGET_SHARE: f64 = 0.02;
+/// Retries and hedges are reported once they add this share to the calls, and twice as much as on
+/// the day before.
+const MIN_RETRY_SHARE: f64 = 0.05;
+/// Fewer requests or calls than this are too few to judge by.
+const MIN_EVENTS: u64 = 100;
 
-/// The shift's steps of one subject, as what `split` makes of each: all, and the bad part.
+/// Charts one subject over the shift. The function that it is given returns a step's total and its
+/// bad part.
 pub type Draw<'a> = &'a dyn Fn(Subject, fn(&Cells) -> (u64, u64)) -> Sparkline;
 
+/// One service's traffic during a shift.
 pub struct Shift<'a> {
     pub id: &'a ServiceId,
     pub during: &'a Stretch,
-    /// The day before it.
+    /// The traffic of the day before the shift.
     pub before: &'a Stretch,
     pub policy: Option<&'a Policy>,
     pub statuses: &'a [SloStatus],
@@ -31,13 +38,12 @@ pub struct Shift<'a> {
 
 impl Shift<'_> {
     pub fn findings(&self) -> Vec<Item> {
-        self.slos()
-            .into_iter()
-            .chain(self.during.figures.calls.keys().filter_map(|name| self.retries(name)))
-            .collect()
+        let mut items = self.slos();
+        items.extend(self.during.figures.calls.keys().filter_map(|name| self.retries(name)));
+        items
     }
 
-    fn found(&self, matter: Matter, words: String, title: &str, line: Sparkline) -> Item {
+    fn finding(&self, matter: Matter, words: String, title: &str, line: Sparkline) -> Item {
         Item {
             sketch: Some(Sketch { title: format!("{title}, over the shift"), line }),
             ..item(self.id, matter, words)
@@ -46,96 +52,105 @@ impl Shift<'_> {
 
     fn slos(&self) -> Vec<Item> {
         let mut items = Vec::new();
-        let (requests, degraded) =
-            (served(&self.during.figures.requests), self.during.figures.requests.or_zero(Figure::Degraded));
-        let fallbacks = self
-            .during
-            .figures
-            .calls
-            .keys()
-            .filter_map(|name| Some((self.during.calls(name)?.fallbacks?, name)));
-        let fallbacks = fallbacks.max().filter(|(calls, _)| *calls > 0);
-        for (name, it) in self.policy.into_iter().flat_map(|policy| &policy.slos) {
-            let Some(Sample { bad, all }) =
-                self.during.slos.get(name.as_str()).copied().filter(|it| it.all >= ENOUGH)
-            else {
-                continue;
-            };
-            let burn = slo::burn(it, all - bad, bad).unwrap_or(0.0);
-            let status =
-                self.statuses.iter().find(|status| status.name == *name).filter(|it| it.period.total > 0);
-            let spent =
-                status.map(|status| (status, bad as f64 / (status.period.total as f64 * slo::allowance(it))));
-            if let Some((status, spent)) = spent.filter(|(_, spent)| *spent >= BUDGET_SHARE) {
-                let known = status
-                    .period
-                    .shortfall()
-                    .map(|data| format!(" That budget is from {data}."))
-                    .unwrap_or_default();
-                let words = format!(
-                    "SLO {name} spent {}% of its budget this shift, burning at {}. {}.{known}",
-                    figure(100.0 * spent),
-                    times(burn),
-                    status.budget()
-                );
-                let line = (self.draw)(Subject::Slo(name.to_string()), |it| {
-                    (it.or_zero(Figure::Bad), it.or_zero(Figure::Bad))
-                });
-                items.push(self.found(Matter::Budget, words, "Bad requests", line));
-            }
-            let Some((calls, dependency)) =
-                fallbacks.filter(|_| burn <= 1.0 && it.degraded == Degraded::Good)
-            else {
-                continue;
-            };
-            // A brownout degrades requests too, and one request can fall back more than once.
-            let rescued = calls.min(degraded).min(all - bad);
-            if let Some(without) =
-                slo::burn(it, all - bad - rescued, bad + rescued).filter(|burn| *burn > 1.0)
+        let Some(policy) = self.policy else { return items };
+        for (name, objective) in &policy.slos {
+            if let Some(&sample) = self.during.slos.get(name.as_str())
+                && sample.all >= MIN_EVENTS
             {
-                let words = format!(
-                    "SLO {name} looks well at {}, but {} to {dependency} fell back and {} of requests were degraded. Without fallbacks it could have burned at {}.",
-                    times(burn),
-                    count(calls, "call"),
-                    share(degraded, requests),
-                    times(without)
-                );
-                let line = (self.draw)(Subject::Requests, |it| (served(it), it.or_zero(Figure::Degraded)));
-                items.push(self.found(Matter::Fallbacks, words, "Degraded and all requests", line));
+                let burn = slo::burn(objective, sample.all - sample.bad, sample.bad).unwrap_or(0.0);
+                items.extend(self.spent_budget(name, objective, sample, burn));
+                if burn <= 1.0 && objective.degraded == Degraded::Good {
+                    items.extend(self.hidden_by_fallbacks(name, objective, sample, burn));
+                }
             }
         }
         items
     }
 
+    fn spent_budget(&self, name: &Name, objective: &Slo, sample: Sample, burn: f64) -> Option<Item> {
+        let status = self
+            .statuses
+            .iter()
+            .find(|status| status.name == *name)
+            .filter(|status| status.period.total > 0)?;
+        let spent = sample.bad as f64 / (status.period.total as f64 * slo::allowance(objective));
+        if spent.is_nan() || spent < MIN_BUDGET_SHARE {
+            return None;
+        }
+        let known =
+            status.period.shortfall().map(|data| format!(" That budget is from {data}.")).unwrap_or_default();
+        let words = format!(
+            "SLO {name} spent {}% of its budget this shift, burning at {}. {}.{known}",
+            figure(100.0 * spent),
+            times(burn),
+            status.budget()
+        );
+        let line = (self.draw)(Subject::Slo(name.to_string()), |step| {
+            (step.or_zero(Figure::Bad), step.or_zero(Figure::Bad))
+        });
+        Some(self.finding(Matter::Budget, words, "Bad requests", line))
+    }
+
+    /// Reports an SLO that would have burned too fast without the fallbacks of the dependency that
+    /// had the most.
+    fn hidden_by_fallbacks(
+        &self,
+        name: &Name,
+        objective: &Slo,
+        Sample { bad, all }: Sample,
+        burn: f64,
+    ) -> Option<Item> {
+        let totals = &self.during.figures;
+        let fallbacks = totals
+            .calls
+            .keys()
+            .filter_map(|dependency| Some((self.during.calls(dependency)?.fallbacks?, dependency)));
+        let (calls, dependency) = fallbacks.max().filter(|(calls, _)| *calls > 0)?;
+        let degraded = totals.requests.or_zero(Figure::Degraded);
+        // A brownout degrades requests too, and one request can fall back more than once.
+        let rescued = calls.min(degraded).min(all - bad);
+        let without = slo::burn(objective, all - bad - rescued, bad + rescued).filter(|burn| *burn > 1.0)?;
+        let words = format!(
+            "SLO {name} looks well at {}, but {} to {dependency} fell back and {} of requests were \
+             degraded. Without fallbacks it could have burned at {}.",
+            times(burn),
+            count(calls, "call"),
+            share(degraded, served(&totals.requests)),
+            times(without)
+        );
+        let line = (self.draw)(Subject::Requests, |step| (served(step), step.or_zero(Figure::Degraded)));
+        Some(self.finding(Matter::Fallbacks, words, "Degraded and all requests", line))
+    }
+
     fn retries(&self, name: &str) -> Option<Item> {
-        let busy = |stretch: &Stretch| stretch.calls(name).filter(|it| it.originals >= Some(ENOUGH));
-        let (during, before) = (busy(self.during)?, busy(self.before));
-        let usual = before.and_then(|it| it.extra()).map_or(0.0, |(least, _)| least);
-        during.extra().filter(|(extra, _)| *extra >= RETRY_SHARE.max(2.0 * usual))?;
-        let earlier = before.map_or("There is too little from the day before to compare.".into(), |it| {
-            format!("The day before, it was {}.", it.retry_share())
+        let busy = |window: &Stretch| window.calls(name).filter(|calls| calls.originals >= Some(MIN_EVENTS));
+        let during = busy(self.during)?;
+        let before = busy(self.before);
+        let usual = before.and_then(|calls| calls.extra()).map_or(0.0, |(least, _)| least);
+        during.extra().filter(|(extra, _)| *extra >= MIN_RETRY_SHARE.max(2.0 * usual))?;
+        let earlier = before.map_or("There is too little from the day before to compare.".into(), |calls| {
+            format!("The day before, it was {}.", calls.retry_share())
         });
         let words = format!(
             "Retries and hedges to {name} were {} of its calls this shift. {earlier}",
             during.retry_share()
         );
-        let line = (self.draw)(Subject::Dependency(name.into()), |it| {
-            let extra = it.or_zero(Counter::Retries).saturating_add(it.or_zero(Counter::Hedges));
-            (it.or_zero(Counter::Calls).saturating_add(extra), extra)
+        let line = (self.draw)(Subject::Dependency(name.into()), |step| {
+            let extra = step.or_zero(Counter::Retries).saturating_add(step.or_zero(Counter::Hedges));
+            (step.or_zero(Counter::Calls).saturating_add(extra), extra)
         });
-        Some(self.found(Matter::Retries, words, "Extra and all attempts", line))
+        Some(self.finding(Matter::Retries, words, "Extra and all attempts", line))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use fusebox_api::slo::Seen;
-    use fusebox_shared::Name;
     use serde_json::json;
 
     use super::*;
 
-    /// 10,000 requests, each with one call.
+    /// Returns 10,000 requests that each make one call.
     fn traffic(bad: u64, retries: u64, fallbacks: u64) -> Stretch {
         let mut stretch = Stretch::default();
         let calls = Cells::default().with(Counter::Calls, 10_000).with(Counter::Retries, retries);
@@ -146,15 +161,13 @@ mod tests {
         stretch
     }
 
-    /// At 99%, in a period of a million requests.
+    /// The SLO's target is 99%, and its period has had a million requests.
     fn findings(during: Stretch, before: Stretch) -> Vec<String> {
         let policy = Policy::from_document(&json!({ "service": "a", "slos": { "up": { "target": "99%" } } }))
             .unwrap()
             .0;
-        let (id, (name, slo)) = (
-            ServiceId { environment: Name::production(), name: policy.service.clone() },
-            policy.slos.first_key_value().unwrap(),
-        );
+        let id = ServiceId { environment: Name::production(), name: policy.service.clone() };
+        let (name, slo) = policy.slos.first_key_value().unwrap();
         let statuses = [slo::assess(name, slo, |covered| Seen { good: 995_000, bad: 5000, covered })];
         let shift = Shift {
             id: &id,
@@ -164,7 +177,7 @@ mod tests {
             statuses: &statuses,
             draw: &|_, _| Sparkline::default(),
         };
-        shift.findings().into_iter().map(|it| it.words).collect()
+        shift.findings().into_iter().map(|item| item.words).collect()
     }
 
     #[test]

@@ -1,4 +1,7 @@
-//! What is abnormal now, however old, and what will move by itself in the next shift.
+//! Lists what the next shift inherits: what is abnormal now, however old it is, and what will
+//! change by itself.
+//!
+//! An item's key changes whenever the item changes in a way that the next person should see.
 
 use std::time::Duration;
 
@@ -14,29 +17,34 @@ use fusebox_shared::{
 
 use super::item;
 use crate::{
+    ids::ServiceId,
     model::current::Current,
     secret,
     views::{View, health::is_failing},
 };
 
+/// The open items of a handoff.
 #[derive(Default)]
 pub struct Standing {
     pub overrides: Vec<HandedOverride>,
     pub abnormal: Vec<Item>,
+    /// What will change by itself during the next shift.
     pub ahead: Vec<Item>,
 }
 
+/// Describes an override that the next person is asked to take over.
 pub fn handed(
     view: &View<'_>,
     ActiveOverride { held, applied, agents, stepping }: ActiveOverride,
 ) -> HandedOverride {
-    let (age, left) = (spoken(view.now.since(held.engaged_at)), held.time_left(view.now));
+    let age = spoken(view.now.since(held.engaged_at));
+    let left = held.time_left(view.now);
     let reach = if agents == 0 {
         "It has no agents.".into()
     } else {
         format!("{applied} of {} apply it.", count(agents, "agent"))
     };
-    let steps = stepping.map(|it| format!(" {}", it.sentence(view.now))).unwrap_or_default();
+    let steps = stepping.map(|stepping| format!(" {}", stepping.sentence(view.now))).unwrap_or_default();
     let words = format!(
         "{} is {}, engaged {age} ago and owned by {}: {left}. {reach}{steps}",
         held.control(),
@@ -49,16 +57,22 @@ pub fn handed(
     HandedOverride { id: held.id, item, outcome: None }
 }
 
+/// Builds an item whose key is made of its kind, its service and `what`.
+fn keyed_item(id: &ServiceId, kind: Matter, what: &str, text: String) -> Item {
+    Item { key: format!("{kind}/{}/{what}", id.name), ..item(id, kind, text) }
+}
+
+/// Lists everything about a service that is abnormal now, apart from the overrides that are handed
+/// over.
 pub fn abnormal(view: &View<'_>) -> Vec<Item> {
-    let (id, health, instances) = (&view.current.id, view.health(), view.instances());
-    let keyed = |matter: Matter, what: &str, words| Item {
-        key: format!("{matter}/{}/{what}", id.name),
-        ..item(id, matter, words)
-    };
-    let mut items = Vec::new();
     use ServiceState::{Burning, Failing, NoData, SlowBurn, Strained, Tripped};
+
+    let id = &view.current.id;
+    let health = view.health();
+    let keyed = |kind: Matter, what: &str, text| keyed_item(id, kind, what, text);
+    let mut items = Vec::new();
     if matches!(health.condition, Burning | Failing | Tripped | Strained | SlowBurn) {
-        // The milder states come and go by the second.
+        // The milder states come and go by the second, so they share one key.
         let gravity = if matches!(health.condition, Burning | Failing) { " grave" } else { "" };
         let sketch =
             Some(Sketch { title: "Bad and all traffic, the last 15 min".into(), line: health.sparkline });
@@ -67,7 +81,7 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
         items.push(Item { at: health.since, ..keyed(Matter::NoData, "", health.why) });
     }
 
-    // They are not among the handed overrides, because this release cannot take them over.
+    // These are not among the handed overrides, because this release cannot take them over.
     for carried in &view.current.carried {
         let words = format!(
             "{} holds an override of kind {} on {}. This release of Fusebox cannot read it, so it is not handed over \
@@ -87,56 +101,19 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
         ));
     }
 
-    let those = |pick: fn(&Instance) -> bool| {
-        let all = Vec::from_iter(instances.iter().filter(|it| pick(it)));
-        let state =
-            secret::hash(&format!("{:?}", Vec::from_iter(all.iter().map(|it| (&it.name, &it.emergency)))));
-        Some((*all.first()?, listed(all.iter().map(|it| &it.name)), state))
-    };
-    if let Some((first, names, state)) = those(|it| !it.emergency.is_empty()) {
-        let pins = Vec::from_iter(
-            first.emergency.iter().take(5).map(|(name, position)| format!("{name} at {position}")),
-        )
-        .join(", ");
-        items.push(keyed(
-            Matter::Emergency,
-            &format!(" {state}"),
-            format!("An emergency file is in force on {names}. On {} it holds {pins}.", first.name),
-        ));
-    }
-    if let Some((first, names, state)) = those(|it| it.state == InstanceState::Rejecting) {
-        let words = format!("Part of the snapshot is rejected by {names}.");
-        items.push(Item {
-            reason: first.rejections.first().cloned(),
-            ..keyed(Matter::Agents, &format!("rejecting {state}"), words)
-        });
-    }
-    let has_no_snapshot = |instance: &Instance| {
-        instance.origin == Some(Origin::Defaults) && instance.state != InstanceState::Stale
-    };
-    if let Some((_, names, state)) = those(has_no_snapshot) {
-        items.push(keyed(
-            Matter::Agents,
-            &format!("unready {state}"),
-            format!("There is no snapshot on {names}, so no policy or override applies there."),
-        ));
-    }
-    if let Some((_, names, state)) = those(|it| it.state == InstanceState::Stale) {
-        items.push(keyed(
-            Matter::Agents,
-            &format!("stale {state}"),
-            format!("Stale, so what they run is unknown: {names}."),
-        ));
-    }
-    for target in view.watch.targets().iter().filter(|it| is_failing(it)) {
+    items.extend(abnormal_instances(id, &view.instances()));
+    for target in view.watch.targets().iter().filter(|target| is_failing(target)) {
         items.push(keyed(
             Matter::Target,
             &target.instance,
             format!("{} gives no figures. {}", target.instance, target.detail),
         ));
     }
-    if let Some(open) = view.current.rollout.as_ref().filter(|it| it.course.state != RolloutState::Running) {
-        let (summary, why) = (open.summary(), Some(open.course.why.clone()).filter(|why| !why.is_empty()));
+    if let Some(open) = &view.current.rollout
+        && open.course.state != RolloutState::Running
+    {
+        let summary = open.summary();
+        let why = Some(open.course.why.clone()).filter(|why| !why.is_empty());
         let plain = keyed(
             Matter::Rollout,
             &format!("{}-{}", summary.version, summary.state),
@@ -151,6 +128,56 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
     items
 }
 
+/// Lists the instances that have an emergency file, reject their snapshot, have none, or are stale.
+fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
+    let keyed = |kind: Matter, what: &str, text| keyed_item(id, kind, what, text);
+    // Returns the first instance that matches, the names of all that do, and a hash of their state
+    // for the key.
+    let matching = |matches: fn(&Instance) -> bool| {
+        let all: Vec<_> = instances.iter().filter(|instance| matches(instance)).collect();
+        let state: Vec<_> = all.iter().map(|instance| (&instance.name, &instance.emergency)).collect();
+        let names = listed(all.iter().map(|instance| &instance.name));
+        Some((*all.first()?, names, secret::hash(&format!("{state:?}"))))
+    };
+    let mut items = Vec::new();
+    if let Some((first, names, state)) = matching(|instance| !instance.emergency.is_empty()) {
+        let pins: Vec<_> =
+            first.emergency.iter().take(5).map(|(name, position)| format!("{name} at {position}")).collect();
+        let pins = pins.join(", ");
+        items.push(keyed(
+            Matter::Emergency,
+            &format!(" {state}"),
+            format!("An emergency file is in force on {names}. On {} it holds {pins}.", first.name),
+        ));
+    }
+    if let Some((first, names, state)) = matching(|instance| instance.state == InstanceState::Rejecting) {
+        let words = format!("Part of the snapshot is rejected by {names}.");
+        items.push(Item {
+            reason: first.rejections.first().cloned(),
+            ..keyed(Matter::Agents, &format!("rejecting {state}"), words)
+        });
+    }
+    let has_no_snapshot = |instance: &Instance| {
+        instance.origin == Some(Origin::Defaults) && instance.state != InstanceState::Stale
+    };
+    if let Some((_, names, state)) = matching(has_no_snapshot) {
+        items.push(keyed(
+            Matter::Agents,
+            &format!("unready {state}"),
+            format!("There is no snapshot on {names}, so no policy or override applies there."),
+        ));
+    }
+    if let Some((_, names, state)) = matching(|instance| instance.state == InstanceState::Stale) {
+        items.push(keyed(
+            Matter::Agents,
+            &format!("stale {state}"),
+            format!("Stale, so what they run is unknown: {names}."),
+        ));
+    }
+    items
+}
+
+/// Says what will happen to each override when its time is up.
 pub fn expiries(current: &Current) -> impl Iterator<Item = Item> {
     let id = &current.id;
     let expiry = |held: &Override| {
@@ -170,23 +197,24 @@ pub fn expiries(current: &Current) -> impl Iterator<Item = Item> {
     current.overrides.iter().filter_map(expiry)
 }
 
+/// Lists what will change by itself: expiries, stepped releases, rollouts, and budgets that run
+/// out.
 pub fn ahead(view: &View<'_>) -> Vec<Item> {
-    let (current, id) = (view.current, &view.current.id);
-    let mut items = Vec::from_iter(expiries(current));
-    for it in current.descents.iter().filter(|it| !it.stepping.gone_back) {
-        let every = spoken(Duration::from_millis(it.stepping.every_ms));
-        items.push(item(
-            id,
-            Matter::Steps,
-            format!(
-                "{} is at {}%, and steps down every {every} by itself.",
-                it.held.target, it.stepping.percent
-            ),
-        ));
+    let current = view.current;
+    let id = &current.id;
+    let mut items: Vec<_> = expiries(current).collect();
+    for release in current.descents.iter().filter(|release| !release.stepping.gone_back) {
+        let every = spoken(Duration::from_millis(release.stepping.every_ms));
+        let words = format!(
+            "{} is at {}%, and steps down every {every} by itself.",
+            release.held.target, release.stepping.percent
+        );
+        items.push(item(id, Matter::Steps, words));
     }
-    if let Some(summary) =
-        current.rollout.as_ref().map(|it| it.summary()).filter(|it| it.state == RolloutState::Running)
+    if let Some(open) = &current.rollout
+        && open.course.state == RolloutState::Running
     {
+        let summary = open.summary();
         let words = format!(
             "Policy {}. It goes further as its gates pass, or rolls back by itself.",
             summary.sentence()
@@ -197,10 +225,13 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
         });
     }
     for slo in &view.watch.assessment().slos {
-        let at = slo.exhausted_in_seconds.map(|seconds| view.now + Duration::from_secs(seconds));
+        let Some(seconds) = slo.exhausted_in_seconds else { continue };
         let words =
             format!("SLO {} runs out of budget, if it goes on burning as in the last hour.", slo.name);
-        items.extend(at.map(|_| Item { at, ..item(id, Matter::Budget, words) }));
+        items.push(Item {
+            at: Some(view.now + Duration::from_secs(seconds)),
+            ..item(id, Matter::Budget, words)
+        });
     }
     items
 }

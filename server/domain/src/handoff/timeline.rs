@@ -1,4 +1,4 @@
-//! What happened in a shift, grouped so that many small events do not bury one large one. No I/O.
+//! Lists what happened in a shift, grouped so that many small events do not bury one large one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,33 +21,33 @@ use crate::{
     notifications::burn::Episode,
 };
 
-/// Changes to one thing that are closer than this are one group.
+/// Changes to one thing belong to one group if they are closer together than this.
 const CHANGE_GAP: i64 = 30 * MINUTE;
-/// A breaker that opens again within this is in the same episode.
+/// A breaker that opens again within this time is still in the same episode.
 const BREAKER_GAP: i64 = 5 * MINUTE;
-const MOST_EVENTS: usize = 12;
+const MAX_EVENTS: usize = 12;
 
-/// The first and the last few, if there are many.
+/// Keeps only the first and last few events, if there are many.
 fn abridged(mut events: Vec<Event>) -> Vec<Event> {
-    if events.len() > MOST_EVENTS {
-        let middle = MOST_EVENTS / 2..events.len() - (MOST_EVENTS / 2 - 1);
+    if events.len() > MAX_EVENTS {
+        let middle = MAX_EVENTS / 2..events.len() - (MAX_EVENTS / 2 - 1);
         let gap = Event { at: events[middle.start].at, words: format!("… and {} more …", middle.len()) };
         events.splice(middle, [gap]);
     }
     events
 }
 
-/// What a change is grouped under. None for one that the timeline leaves out.
-fn thread(entry: &AuditEntry) -> Option<String> {
+/// Returns the key that a change is grouped under, or `None` if the timeline leaves it out.
+fn group_key(entry: &AuditEntry) -> Option<String> {
     let (family, _) = entry.action.as_str().split_once('.')?;
-    let is_of_bulk = [&entry.before, &entry.after].iter().any(|it| it["source"]["kind"] == "bulk");
+    let is_of_bulk = [&entry.before, &entry.after].iter().any(|state| state["source"]["kind"] == "bulk");
     let what = match (family, entry.action) {
         ("note" | "handoff", _) | (_, Action::TakeOver) => return None,
         (_, Action::RollBack | Action::StepBack) => format!("alone {}", entry.id),
-        ("override", _) if is_of_bulk => return Some(format!("bulk {}", owner(entry))),
+        ("override", _) if is_of_bulk => return Some(format!("bulk {}", bulk_id(entry))),
         ("bulk", _) => return Some(format!("bulk {}", entry.target.as_deref()?)),
         ("override" | "steps", _) => {
-            entry.control().map_or(entry.target.as_deref()?.into(), |it| it.to_string())
+            entry.control().map_or(entry.target.as_deref()?.into(), |control| control.to_string())
         }
         ("policy" | "rollout", _) => format!("version {}", entry.after["version"]),
         _ => family.into(),
@@ -55,24 +55,30 @@ fn thread(entry: &AuditEntry) -> Option<String> {
     Some(format!("{} {what}", entry.service.as_deref().unwrap_or_default()))
 }
 
-fn owner(entry: &AuditEntry) -> &str {
+fn bulk_id(entry: &AuditEntry) -> &str {
     entry.after["source"]["id"].as_str().or(entry.before["source"]["id"].as_str()).unwrap_or_default()
 }
 
-fn told(entry: &AuditEntry) -> String {
+fn sentence(entry: &AuditEntry) -> String {
     format!("{} {}.", entry.source.name, entry.deed())
 }
 
-/// `group` is oldest first. It is told by how it ended.
-fn grouped(group: &[AuditEntry]) -> Option<Item> {
-    let is_summary = |it: &&AuditEntry| matches!(it.action, Action::EngageBulk | Action::ReleaseBulk);
-    let (last, lead) = (group.last()?, group.iter().rfind(is_summary).or(group.last())?);
-    let is_wide = group.iter().any(|it| it.service != lead.service);
-    let event = |it: &AuditEntry| {
-        let place =
-            it.service.as_ref().filter(|_| is_wide).map(|name| format!("{name}: ")).unwrap_or_default();
-        let reason = it.reason.as_ref().map(|it| format!(" “{}”", clipped(it, 200))).unwrap_or_default();
-        Event { at: it.at, words: format!("{place}{}{reason}", told(it)) }
+/// Describes a group of changes, given oldest first, by how it ended.
+fn group_item(group: &[AuditEntry]) -> Option<Item> {
+    let is_summary = |entry: &&AuditEntry| matches!(entry.action, Action::EngageBulk | Action::ReleaseBulk);
+    let last = group.last()?;
+    let lead = group.iter().rfind(is_summary).unwrap_or(last);
+    let spans_services = group.iter().any(|entry| entry.service != lead.service);
+    let event = |entry: &AuditEntry| {
+        let place = entry
+            .service
+            .as_ref()
+            .filter(|_| spans_services)
+            .map(|name| format!("{name}: "))
+            .unwrap_or_default();
+        let reason =
+            entry.reason.as_ref().map(|reason| format!(" “{}”", clipped(reason, 200))).unwrap_or_default();
+        Event { at: entry.at, words: format!("{place}{}{reason}", sentence(entry)) }
     };
     let matter = match lead.action {
         Action::RollBack => Matter::Rollback,
@@ -80,30 +86,33 @@ fn grouped(group: &[AuditEntry]) -> Option<Item> {
         _ => Matter::Change,
     };
     let environment = lead.environment.as_ref()?;
-    let page =
-        lead.service.as_ref().map_or(links::environment(environment), |it| links::service(environment, it));
+    let page = lead
+        .service
+        .as_ref()
+        .map_or(links::environment(environment), |service| links::service(environment, service));
     Some(Item {
         key: format!("change/{}", last.id),
         service: lead.service.clone(),
         at: Some(lead.at),
         reason: lead.reason.clone(),
         events: if group.len() > 1 { abridged(group.iter().map(event).collect()) } else { Vec::new() },
-        ..bare(matter, told(lead), links::of(lead).unwrap_or(page))
+        ..bare(matter, sentence(lead), links::of(lead).unwrap_or(page))
     })
 }
 
-/// `entries` are newest first.
+/// Groups the shift's audit entries, which are given newest first.
 pub fn changes(entries: Vec<AuditEntry>) -> Vec<Item> {
-    let mut threads = BTreeMap::<_, Vec<_>>::new();
+    let mut by_key = BTreeMap::<_, Vec<_>>::new();
     for entry in entries.into_iter().rev() {
-        if let Some(thread) = thread(&entry) {
-            threads.entry(thread).or_default().push(entry);
+        if let Some(key) = group_key(&entry) {
+            by_key.entry(key).or_default().push(entry);
         }
     }
-    let groups = threads.values().flat_map(|all| all.chunk_by(|a, b| b.at.0 - a.at.0 < CHANGE_GAP));
-    groups.filter_map(grouped).collect()
+    let groups = by_key.values().flat_map(|all| all.chunk_by(|a, b| b.at.0 - a.at.0 < CHANGE_GAP));
+    groups.filter_map(group_item).collect()
 }
 
+/// Describes a period in which a burn alert fired.
 pub fn burn(episode: &Episode, now: Time) -> Item {
     let length = spoken(episode.until.unwrap_or(now).since(episode.from));
     let fired = if episode.until.is_some() { "fired" } else { "has been firing" };
@@ -117,7 +126,7 @@ pub fn burn(episode: &Episode, now: Time) -> Item {
     Item { key, at: Some(episode.from), ..item(&episode.service, Matter::Burn, words) }
 }
 
-/// One item for the instances that have run with no snapshot since `from`.
+/// Returns one item for all the instances that have run with no snapshot since `from`.
 pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> Option<Item> {
     let mut names = BTreeSet::new();
     let mut longest = Duration::ZERO;
@@ -140,13 +149,13 @@ pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> O
     Some(Item { at: Some(at), ..item(id, Matter::Agents, words) })
 }
 
-/// One item for each dependency whose breakers opened, with its episodes.
+/// Returns one item for each dependency whose breakers opened, with its episodes.
 pub fn breakers(id: &ServiceId, mut spans: Vec<Span>) -> Vec<Item> {
     spans.retain(|span| span.state != BreakerState::Closed);
     spans.sort_by(|a, b| (&a.dependency, a.from).cmp(&(&b.dependency, b.from)));
     let opened = |spans: &[Span]| {
         let times = spans.iter().filter(|span| span.state == BreakerState::Open).count().max(1) as u64;
-        let instances = BTreeSet::from_iter(spans.iter().map(|span| &span.instance)).len() as u64;
+        let instances = spans.iter().map(|span| &span.instance).collect::<BTreeSet<_>>().len() as u64;
         format!("opened {} on {}", count(times, "time"), count(instances, "instance"))
     };
     let length = |spans: &[Span]| {
@@ -154,14 +163,17 @@ pub fn breakers(id: &ServiceId, mut spans: Vec<Span>) -> Vec<Item> {
     };
     let of_dependency = |spans: &[Span]| {
         let mut reached = i64::MIN;
-        let episodes = Vec::from_iter(spans.chunk_by(|last, next| {
-            reached = reached.max(last.until);
-            next.from - reached < BREAKER_GAP
-        }));
-        let (first, event) = (&spans[0], |it: &&[Span]| Event {
-            at: Time(it[0].from),
-            words: format!("They {}, over {}.", opened(it), length(it)),
-        });
+        let episodes: Vec<_> = spans
+            .chunk_by(|last, next| {
+                reached = reached.max(last.until);
+                next.from - reached < BREAKER_GAP
+            })
+            .collect();
+        let first = &spans[0];
+        let event = |episode: &&[Span]| Event {
+            at: Time(episode[0].from),
+            words: format!("They {}, over {}.", opened(episode), length(episode)),
+        };
         let (when, events) = match episodes.len() as u64 {
             1 => (format!("over {}", length(spans)), Vec::new()),
             many => {
@@ -219,19 +231,20 @@ mod tests {
     fn a_rollouts_many_steps_are_one_item_and_its_rollback_is_another() {
         let entry = |number: u64| {
             let action = if number == 50 { Action::RollBack } else { Action::AdvanceRollout };
-            let deed =
+            let event =
                 Deed::new(action, json!({ "version": 3 }), json!({ "version": 2, "canaries": number }));
             AuditEntry {
                 id: number,
-                ..deed.in_service(&id(), Some(number)).entry(&fusebox(), Time(number as i64 * MINUTE))
+                ..event.in_service(&id(), Some(number)).entry(&fusebox(), Time(number as i64 * MINUTE))
             }
         };
 
         let items = changes((1..=100).rev().map(entry).collect());
 
-        let told = Vec::from_iter(items.iter().map(|it| (it.matter, it.words.as_str(), it.events.len())));
+        let shown: Vec<_> =
+            items.iter().map(|item| (item.matter, item.words.as_str(), item.events.len())).collect();
         assert_eq!(
-            told,
+            shown,
             [
                 (Matter::Rollback, "Fusebox rolled version 3 back to 2.", 0),
                 (Matter::Change, "Fusebox gave version 2 to 100 instances.", 12)

@@ -1,7 +1,7 @@
-//! What a newer replica has stored for a service, and this release cannot read.
+//! Carries what a newer replica has stored for a service and this release cannot read.
 //!
-//! Agents may be newer than this server, so it sends such things on as they were stored. It also says that it has
-//! them, because otherwise its pages would show less than is in force.
+//! Agents may be newer than this server, so it sends such things on as they were stored. It also
+//! says that it has them, because otherwise its pages would show less than is in force.
 
 use fusebox_api::UnknownOverride;
 use fusebox_shared::{Time, text::quoted};
@@ -25,8 +25,8 @@ pub struct CarriedOverride {
 }
 
 impl CarriedOverride {
-    /// Its entry in a snapshot. The kind may be a permissive one, so it always has `until`, which agents ignore for
-    /// the other kinds.
+    /// Returns its entry in a snapshot. The kind may be a permissive one, so the entry always has
+    /// `until`, which agents ignore for the other kinds.
     pub(super) fn for_snapshot(&self, fresh_after: u64) -> Value {
         let mut entry = json!({
             "id": self.id,
@@ -43,6 +43,7 @@ impl CarriedOverride {
 }
 
 impl Current {
+    /// Describes each override that this release cannot read, and says how to end it.
     pub fn unknown_overrides(&self) -> Vec<UnknownOverride> {
         let ServiceId { environment, name: service } = &self.id;
         let mut unknown = Vec::new();
@@ -66,7 +67,7 @@ impl Current {
         unknown
     }
 
-    /// One sentence for each policy that is sent to agents but cannot be shown whole.
+    /// Returns a sentence for each policy that is sent to agents but cannot be shown whole.
     pub fn unreadable(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         for version in &self.partly_read {

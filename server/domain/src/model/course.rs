@@ -1,4 +1,7 @@
-//! What is stored of one rollout. It is kept as JSON, so a new field needs a default.
+//! The stored record of one rollout: its plan, its stages and its events.
+//!
+//! The record is stored as JSON, so a new field needs a default. During an upgrade a newer replica
+//! may add fields, which this one keeps and writes back.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -13,23 +16,24 @@ use serde::{Deserialize, Serialize};
 use super::{current::Edition, trial::Trial};
 use crate::error::{Error, Result};
 
-const BAKE: Duration = Duration::from_secs(300);
-const DEADLINE: Duration = Duration::from_secs(1800);
-const LONGEST_DEADLINE: Duration = Duration::from_secs(30 * 86_400);
-const MIN_CALLS: u64 = 300;
-const EVENTS_KEPT: usize = 200;
+const DEFAULT_BAKE: Duration = Duration::from_secs(300);
+const MIN_DEFAULT_DEADLINE: Duration = Duration::from_secs(1800);
+const MAX_DEFAULT_DEADLINE: Duration = Duration::from_secs(30 * 86_400);
+const DEFAULT_MIN_CALLS: u64 = 300;
+const MAX_EVENTS: usize = 200;
 
-/// The fields of a stored object that a newer replica wrote. They are written back for as long as the object lasts.
+/// The fields of a stored object that a newer replica wrote. They are written back for as long as
+/// the object lasts.
 pub type UnknownFields = serde_json::Map<String, serde_json::Value>;
 
-/// A version that awaits approval or is being rolled out.
+/// A policy version that awaits approval or is being rolled out, with its record.
 #[derive(Clone)]
 pub struct Open {
     pub candidate: Arc<Edition>,
     pub course: Course,
 }
 
-/// A plan with its defaults filled in.
+/// A rollout's plan, with its defaults filled in.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
     pub stages: Stages,
@@ -40,27 +44,31 @@ pub struct Terms {
     unknown: UnknownFields,
 }
 
+/// Everything that is stored about one rollout.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Course {
-    /// The stable version that it is to replace.
+    /// The stable version that the candidate is to replace.
     pub from: Option<u64>,
     pub state: RolloutState,
-    /// Why it paused or ended.
+    /// Why the rollout paused or ended.
     pub why: String,
-    /// None if it goes to every instance at once when it is approved.
+    /// This is `None` if the candidate goes to every instance at once when it is approved.
     pub terms: Option<Terms>,
     /// The size of each stage that has passed.
     pub passed: Vec<u32>,
     pub stage: Stage,
-    /// By name, so that an instance keeps its cohort when it restarts.
+    /// The instances that run the candidate. They are kept by name, so that an instance stays a
+    /// canary when it restarts.
     pub canaries: BTreeSet<Name>,
     pub trial: Trial,
     pub before: Baseline,
-    /// The canaries' traffic before this trial.
+    /// The canaries' traffic from before the current observation began.
     pub exercised: Figures,
     pub events: Vec<StoredEvent>,
+    /// The service's revision at the rollout's latest step.
     pub revision: Option<u64>,
-    /// What its last stage showed. Once this is set, the figures are let go.
+    /// What the last stage showed. It is set when the rollout ends, and the traffic totals are then
+    /// dropped.
     pub ending: Option<Evidence>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
@@ -74,20 +82,24 @@ pub struct StoredEvent {
     unknown: UnknownFields,
 }
 
+/// The stage that a rollout is in.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stage {
     /// The position, in the plan, of the first stage that has not begun.
     pub next: usize,
-    /// Fixed when it begins. 0 until the service has an instance.
+    /// The number of canaries, which is fixed when the stage begins. It is 0 until the service has
+    /// an instance.
     pub size: u32,
-    /// Whether it left any instance on the stable version.
+    /// Whether the stage left any instance on the stable version.
     pub has_control: bool,
+    /// How many times the gates have been evaluated in this stage.
     pub looks: u32,
     #[serde(flatten)]
     unknown: UnknownFields,
 }
 
-/// The stable version's traffic from before, which says nothing once other overrides are in force.
+/// The stable version's earlier traffic. It is a fair reference only under the overrides that were
+/// in force then.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Baseline {
     pub figures: Figures,
@@ -96,6 +108,7 @@ pub struct Baseline {
     unknown: UnknownFields,
 }
 
+/// What a stage has shown: its progress, its gates, and the paths that its traffic never tested.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Evidence {
     pub progress: StageProgress,
@@ -104,9 +117,12 @@ pub struct Evidence {
 }
 
 impl Terms {
+    /// Fills in the defaults, and refuses a plan under which no stage could pass.
     pub fn new(plan: Plan) -> Result<Self> {
-        let bake = plan.bake.map_or(BAKE, |period| period.0);
-        let deadline = plan.deadline.map_or((3 * bake).clamp(DEADLINE, LONGEST_DEADLINE), |period| period.0);
+        let bake = plan.bake.map_or(DEFAULT_BAKE, |period| period.0);
+        let deadline = plan
+            .deadline
+            .map_or((3 * bake).clamp(MIN_DEFAULT_DEADLINE, MAX_DEFAULT_DEADLINE), |period| period.0);
         if deadline <= bake {
             let detail = format!(
                 "no stage could pass: the deadline, {}, must be longer than the bake, {}",
@@ -118,7 +134,7 @@ impl Terms {
         Ok(Self {
             stages: plan.stages.unwrap_or_default(),
             bake_ms: bake.as_millis() as u64,
-            min_calls: plan.min_calls.unwrap_or(MIN_CALLS),
+            min_calls: plan.min_calls.unwrap_or(DEFAULT_MIN_CALLS),
             deadline_ms: deadline.as_millis() as u64,
             unknown: UnknownFields::new(),
         })
@@ -131,6 +147,7 @@ impl Open {
         RolloutSummary { version: self.candidate.version, state: self.course.state, canaries }
     }
 
+    /// Whether the candidate still awaits approval.
     pub fn is_proposal(&self) -> bool {
         self.course.state == RolloutState::AwaitingApproval
     }
@@ -160,31 +177,35 @@ impl Course {
         }
     }
 
-    /// The first event stays, since it says who began it.
+    /// Adds an event. When the list is full the second event is dropped, since the first says who
+    /// began the rollout.
     pub fn note(&mut self, at: Time, words: String) {
-        if self.events.len() == EVENTS_KEPT {
+        if self.events.len() == MAX_EVENTS {
             self.events.remove(1);
         }
         self.events.push(StoredEvent { event: Event { at, words }, unknown: UnknownFields::new() });
     }
 
-    /// The stages still to come among this many instances, each with its position in the plan.
+    /// Returns the stages still to come for this many instances, each as its position in the plan
+    /// and its size.
     pub fn ahead(&self, instances: u32) -> Vec<(usize, u32)> {
         let Stage { next, size, .. } = self.stage;
         self.terms.iter().flat_map(|terms| terms.stages.ahead(next, size, instances)).collect()
     }
 }
 
-/// What these overrides do to the traffic, whoever owns them and whenever they end.
+/// Describes what these overrides do to traffic, leaving out who owns them and when they end.
 pub fn conditions(overrides: &[Override]) -> Vec<String> {
     overrides.iter().map(|held| format!("{} {}", held.control(), held.position())).collect()
 }
 
 impl Baseline {
+    /// Returns the traffic if it was measured under these same overrides.
     pub fn under(&self, overrides: &[Override]) -> Option<&Figures> {
         (self.overrides == conditions(overrides)).then_some(&self.figures)
     }
 
+    /// Adds traffic. What was measured under other overrides is dropped first.
     pub fn add(&mut self, figures: &Figures, overrides: &[Override]) {
         if self.under(overrides).is_none() {
             *self = Self { overrides: conditions(overrides), ..Self::default() };

@@ -1,4 +1,7 @@
-//! One service at one revision. Never changed: a change makes the next one.
+//! The state of one service at one revision, and the snapshots that agents get of it.
+//!
+//! A value is never changed once it is shared. A change builds the next one, so that readers need
+//! no lock.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -21,6 +24,7 @@ pub struct Edition {
     pub written: Written,
 }
 
+/// A service's policy, rollout and overrides at one revision.
 #[derive(Clone)]
 pub struct Current {
     pub id: ServiceId,
@@ -29,47 +33,50 @@ pub struct Current {
     /// The stable version.
     pub policy: Option<Arc<Edition>>,
     pub rollout: Option<Arc<Open>>,
-    /// Oldest first.
+    /// The active overrides, oldest first.
     pub overrides: Vec<Override>,
-    /// Overrides that this release cannot read. They go into every snapshot, until someone releases them.
+    /// Overrides that this release cannot read. They go into every snapshot, until someone releases
+    /// them.
     pub carried: Vec<CarriedOverride>,
     /// The policy versions of which this release could read only a part.
     pub partly_read: BTreeSet<u64>,
-    /// Each switch's last use, and those that are still being measured. Oldest first.
+    /// The last use of each switch, and any use whose effect is still being measured, oldest first.
     pub uses: Vec<SwitchUse>,
+    /// The stepped releases that are in progress.
     pub descents: Vec<Descent>,
     pub lineage: Lineage,
-    /// Agents in conflict take only the overrides that were written after this revision.
+    /// The recovery baseline. Diverged agents accept only overrides that were written after this
+    /// revision.
     pub opened_on: u64,
+    /// What diverged agents run, if any have reported a conflict.
     pub conflict: Option<Arc<Claim>>,
 }
 
 impl Edition {
-    /// Whether applying `written` over this would change nothing, not even a comment.
+    /// Whether applying `written` over this version would change nothing, not even a comment.
     pub fn is(&self, written: &Written) -> bool {
         self.written.document == written.document && policy::same_text(&self.written.text, &written.text)
     }
 }
 
 impl Current {
-    /// What comes before a service's first revision. No agent is sent it.
+    /// Returns the empty state that precedes a service's first revision. It is never sent to an
+    /// agent.
     pub fn before_the_first(id: ServiceId) -> Self {
-        let (policy, rollout, overrides, uses, descents, lineage, conflict) = Default::default();
-        let (revision, issued_at, opened_on) = (Revision { number: 0, id: String::new() }, Time(0), 0);
         Self {
             id,
-            revision,
-            issued_at,
-            policy,
-            rollout,
-            overrides,
+            revision: Revision { number: 0, id: String::new() },
+            issued_at: Time(0),
+            policy: None,
+            rollout: None,
+            overrides: Vec::new(),
             carried: Vec::new(),
             partly_read: BTreeSet::new(),
-            uses,
-            descents,
-            lineage,
-            opened_on,
-            conflict,
+            uses: Vec::new(),
+            descents: Vec::new(),
+            lineage: Lineage::default(),
+            opened_on: 0,
+            conflict: None,
         }
     }
 
@@ -77,7 +84,7 @@ impl Current {
         self.revision.number + 1
     }
 
-    /// The next revision, which is this one with an `edit`.
+    /// Returns the next revision, which is this one with `edit` applied.
     pub fn next(&self, now: Time, edit: impl FnOnce(&mut Self)) -> Self {
         let revision = Revision { number: self.next_number(), id: secret::id() };
         let mut next = Self { revision, issued_at: now, ..self.annotated(edit) };
@@ -85,14 +92,14 @@ impl Current {
         next
     }
 
-    /// The same revision, with an `edit` that agents need not know of.
+    /// Applies an `edit` that agents need not know of, and so keeps the revision.
     pub fn annotated(&self, edit: impl FnOnce(&mut Self)) -> Self {
         let mut copy = self.clone();
         edit(&mut copy);
         copy
     }
 
-    /// The same revision, with another line between old and fresh overrides.
+    /// Returns the same revision with another recovery baseline.
     pub fn with_opened_on(&self, opened_on: u64) -> Self {
         Self { opened_on, ..self.clone() }
     }
@@ -101,27 +108,29 @@ impl Current {
         self.rollout.as_ref().is_some_and(|open| open.course.canaries.contains(instance))
     }
 
-    /// What the canaries should run. They get the same revision and the same overrides as other instances.
+    /// Returns what the canaries should run. They get the same revision and overrides as other
+    /// instances.
     pub fn canary_snapshot(&self) -> Snapshot {
         self.snapshot_of(self.latest().map(Arc::as_ref), u64::MAX)
     }
 
-    /// For an agent whose revision is not in the lineage. It has no policy, and marks the overrides that may be taken.
+    /// Returns the snapshot for an agent whose revision the store does not have. It has no policy,
+    /// and marks the overrides that the agent may accept as fresh.
     pub fn conflict_snapshot(&self) -> Snapshot {
         self.snapshot_of(None, self.opened_on)
     }
 
-    /// The candidate, or else the stable version.
+    /// Returns the candidate, or else the stable version.
     pub fn latest(&self) -> Option<&Arc<Edition>> {
         self.rollout.as_ref().map(|open| &open.candidate).or(self.policy.as_ref())
     }
 
-    /// The stable version or the candidate, if either has this number.
+    /// Returns the stable version or the candidate, if either has this number.
     pub fn edition(&self, version: u64) -> Option<&Arc<Edition>> {
         self.policy.iter().chain(self.latest()).find(|edition| edition.version == version)
     }
 
-    /// With the stable version.
+    /// Returns what the instances on the stable version should run.
     pub fn snapshot(&self) -> Snapshot {
         self.snapshot_of(self.policy.as_deref(), u64::MAX)
     }
@@ -162,16 +171,19 @@ impl Current {
         fusebox_telemetry::health::ServiceInfo { name: &self.id.name, policy: self.rules() }
     }
 
+    /// Returns the stable version's policy.
     pub fn rules(&self) -> Option<&Policy> {
         self.policy.as_ref().map(|stable| &stable.written.policy)
     }
 
-    /// With no policy a rollout has nothing to compare with, and a change of comments has nothing to compare.
+    /// Whether `policy` behaves differently from the stable version. This is false for a first
+    /// policy, and for a change of comments alone.
     pub fn would_feel(&self, policy: &Policy) -> bool {
         self.rules().is_some_and(|stable| stable != policy)
     }
 
-    /// By the stable version, or else by a candidate that some instance has.
+    /// Returns a switch as the stable version declares it, or else as a candidate that has canaries
+    /// does.
     pub fn declared(&self, switch: &str) -> Option<&Switch> {
         let tried = self.rollout.iter().filter(|open| !open.course.canaries.is_empty());
         let mut policies = self.rules().into_iter().chain(tried.map(|open| &open.candidate.written.policy));
@@ -182,15 +194,20 @@ impl Current {
         self.overrides.iter().filter(move |held| held.is_on(control))
     }
 
+    /// Returns the progress of the stepped release of `control`, if one is under way.
     pub fn stepping(&self, control: &Control) -> Option<Stepping> {
-        self.descents.iter().find(|it| it.held.is_on(control)).map(|it| it.stepping.clone())
+        self.descents
+            .iter()
+            .find(|release| release.held.is_on(control))
+            .map(|release| release.stepping.clone())
     }
 
+    /// Returns the state that the strongest override gives `control`.
     pub fn position(&self, control: &Control) -> Position {
         strongest(&self.overrides, control)
     }
 
-    /// A control as it stands, as the subject of a receipt.
+    /// Describes the present state of `control`, as the subject of a receipt.
     pub fn subject(&self, control: &Control) -> Subject {
         let position = self.position(control);
         let strongest = self.overrides_on(control).filter(|held| held.position() == position);

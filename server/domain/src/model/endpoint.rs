@@ -1,4 +1,4 @@
-//! A scrape target.
+//! A Prometheus endpoint that the server scrapes, for a service that has no agents.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use reqwest::Url;
 
 use crate::ids::ServiceId;
 
-/// A target as it is stored. It never changes.
+/// A scrape target as it is stored. A stored target is never changed.
 #[derive(Clone)]
 pub struct Endpoint {
     pub id: String,
@@ -19,12 +19,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Its host and port, which anyone may see. The rest of the URL is for admins.
+    /// Returns the host and port, which anyone may see. Only admins may see the rest of the URL.
     pub fn instance(&self) -> String {
         let (host, port) = (self.url.host_str(), self.url.port_or_known_default());
         format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default())
     }
 
+    /// Returns the target's health before its first scrape.
     pub fn unscraped(&self) -> TargetHealth {
         TargetHealth {
             instance: self.instance(),

@@ -1,4 +1,7 @@
-//! The revisions from which an agent may go on to a service's newest.
+//! Remembers which revisions belong to a service's history.
+//!
+//! An agent that runs one of them may move on to the newest. An agent that runs any other has
+//! diverged from the store.
 
 use std::{
     collections::HashSet,
@@ -6,10 +9,12 @@ use std::{
     sync::Arc,
 };
 
-/// Stands for a revision's id in memory, where a long history must stay cheap to copy.
+/// The hash of a revision's id. It is used only in memory, where a long history must stay cheap to
+/// copy.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Print(u64);
 
+/// The set of revisions in a service's history.
 #[derive(Clone, Default)]
 pub struct Lineage(Arc<HashSet<Print>>);
 

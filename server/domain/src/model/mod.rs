@@ -1,4 +1,7 @@
 //! The state of a service, as the store keeps it and as the rules read it.
+//!
+//! These modules hold data and simple accessors, and import no feature of this crate. The rules
+//! that change the data are in the features.
 
 pub mod carried;
 pub mod claim;

@@ -59,7 +59,7 @@ pub enum Answer {
     Rejected(String),
     /// The agent left or stayed silent, and the server no longer waits for it.
     #[serde(rename = "never_came")]
-    NeverCame,
+    Unconfirmed,
 }
 
 impl From<Vec<(AgentId, Seat)>> for Seats {
@@ -87,7 +87,7 @@ impl Serialize for Seats {
             name: format!("{}{UNNAMED_SUFFIX}", self.unnamed).parse().map_err(S::Error::custom)?,
             boot: UNNAMED_BOOT.parse().map_err(S::Error::custom)?,
         };
-        let answer = if self.has_given_up_on_unnamed { Answer::NeverCame } else { Answer::Awaited };
+        let answer = if self.has_given_up_on_unnamed { Answer::Unconfirmed } else { Answer::Awaited };
         let seat = Seat { stale_before: true, answer };
         serializer.collect_seq(self.named.iter().chain([(&id, &seat)]))
     }

@@ -1,4 +1,4 @@
-//! Follows each burn alert from its start to its end.
+//! Follows each burn alert from its start to its end, so that each is announced once.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,66 +7,68 @@ use fusebox_shared::{Name, Time};
 
 use crate::{ids::ServiceId, secret};
 
-/// An alert must stay quiet for this long, so that one which flaps is one episode.
-const CALM: Duration = Duration::from_secs(60);
+/// An alert must stay quiet for this long before it ends, so that an alert which flaps counts once.
+const QUIET_PERIOD: Duration = Duration::from_secs(60);
 
+/// A period during which one of an SLO's alerts fired.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Episode {
     pub id: String,
     pub service: ServiceId,
     pub slo: Name,
     pub severity: Severity,
-    /// How it burned at the start.
+    /// How fast the SLO burned when the alert began.
     pub why: String,
     pub from: Time,
     pub until: Option<Time>,
 }
 
-/// Since when each open episode's alert has been quiet.
+/// The time since which each open period's alert has been quiet, by the period's id.
 pub type Alarms = HashMap<String, Time>;
 
 impl Episode {
+    /// Names the kind of alert, for use in a sentence.
     pub fn alert(&self) -> &'static str {
         if self.severity == Severity::Page { "paging alert" } else { "ticket alert" }
     }
 }
 
-/// One service's episodes that begin or end now. `open` are its own.
+/// Returns the alert periods of one service that begin or end now. `open` holds those of its
+/// periods that have not ended.
 pub fn turns(
     service: &ServiceId,
     slos: &[SloStatus],
     open: &[&Episode],
-    alarms: &mut Alarms,
+    quiet: &mut Alarms,
     now: Time,
 ) -> Vec<Episode> {
-    let mut turns = Vec::new();
-    for episode in open {
-        let alerts = slos.iter().filter(|slo| slo.name == episode.slo).flat_map(|slo| &slo.alerts);
+    let mut changed = Vec::new();
+    for period in open {
+        let mut alerts = slos.iter().filter(|slo| slo.name == period.slo).flat_map(|slo| &slo.alerts);
         // An alert that has lost its data has not cleared.
-        if alerts.filter(|it| it.severity == episode.severity).any(|it| it.state <= AlertState::NoData) {
-            alarms.remove(&episode.id);
+        if alerts.any(|alert| alert.severity == period.severity && alert.state <= AlertState::NoData) {
+            quiet.remove(&period.id);
             continue;
         }
-        let quiet_since = *alarms.entry(episode.id.clone()).or_insert(now);
-        turns.extend(
-            (now.since(quiet_since) >= CALM)
-                .then(|| Episode { until: Some(quiet_since), ..(*episode).clone() }),
-        );
+        let quiet_since = *quiet.entry(period.id.clone()).or_insert(now);
+        if now.since(quiet_since) >= QUIET_PERIOD {
+            changed.push(Episode { until: Some(quiet_since), ..(*period).clone() });
+        }
     }
-    for (slo, alert) in slos.iter().filter_map(|slo| Some((slo, slo.firing()?))) {
-        // While it pages, that it also asks for a ticket is no news.
-        if !open.iter().any(|it| it.slo == slo.name && it.severity <= alert.severity) {
-            let (id, service, why) = (secret::id(), service.clone(), alert.long.sentence());
-            turns.push(Episode {
-                id,
-                service,
+    for slo in slos {
+        let Some(alert) = slo.firing() else { continue };
+        // While an SLO is paging, its ticket alert is not announced as well.
+        if !open.iter().any(|period| period.slo == slo.name && period.severity <= alert.severity) {
+            changed.push(Episode {
+                id: secret::id(),
+                service: service.clone(),
                 slo: slo.name.clone(),
                 severity: alert.severity,
-                why,
+                why: alert.long.sentence(),
                 from: now,
                 until: None,
             });
         }
     }
-    turns
+    changed
 }

@@ -1,4 +1,4 @@
-//! Decides which events are sent to webhooks, and words them.
+//! Decides which events are sent to webhooks, and writes their text.
 
 pub mod burn;
 pub mod message;
@@ -9,74 +9,94 @@ use reqwest::Url;
 
 use crate::{audit::Deed, ids::ServiceId, secret};
 
-/// A destination, with what is never shown of it.
+/// A destination, with the URL and the secret that the API never shows.
 pub struct Webhook {
     pub id: String,
     pub url: Url,
     pub secret: String,
-    /// In a row.
+    /// How many deliveries in a row have failed.
     pub failures: u32,
     pub retry_at: Time,
     pub destination: Destination,
 }
 
-/// In the outbox, its link is only a path.
-pub fn notice(kind: &str, at: Time, environment: &Name, service: Option<&Name>, words: &str) -> Notice {
+/// Builds a notice. Its link is only a path, which is made absolute when the notice is sent.
+pub fn notice(kind: &str, at: Time, environment: &Name, service: Option<&Name>, text: &str) -> Notice {
     let (place, link) = match service {
         Some(service) => (format!("{service} in {environment}"), links::service(environment, service)),
         None => (environment.to_string(), links::environment(environment)),
     };
-    let (environment, service, text) = (environment.clone(), service.cloned(), format!("{place}: {words}"));
-    Notice { id: secret::id(), kind: kind.into(), at, environment, service, text, reason: None, link }
+    Notice {
+        id: secret::id(),
+        kind: kind.into(),
+        at,
+        environment: environment.clone(),
+        service: service.cloned(),
+        text: format!("{place}: {text}"),
+        reason: None,
+        link,
+    }
 }
 
-pub fn about(id: &ServiceId, kind: &str, at: Time, words: &str) -> Notice {
-    notice(kind, at, &id.environment, Some(&id.name), words)
+/// Builds a notice about one service.
+pub fn about(id: &ServiceId, kind: &str, at: Time, text: &str) -> Notice {
+    notice(kind, at, &id.environment, Some(&id.name), text)
 }
 
-fn is_told(action: Action, source: &Source) -> bool {
+fn is_announced(action: Action, source: &Source) -> bool {
     use Action::*;
     match action {
         Engage | Change | Release | Expire | Overdue | Notice | EngageBulk | ReleaseBulk => true,
         StartSteps | StepBack | FinishSteps | StopSteps | RollBack | FindConflict => true,
-        // It waits for a person, and nobody knows.
+        // A rollout that the server has paused waits for a person, who would not otherwise know.
         PauseRollout => source.kind == SourceKind::System,
         _ => false,
     }
 }
 
-/// The bulk change that owns the override which a deed is about.
-fn bulk_of(deed: &Deed) -> Option<&str> {
-    let source = &deed.before["source"];
+/// Returns the id of the bulk change that owns the override in this event.
+fn bulk_id(event: &Deed) -> Option<&str> {
+    let source = &event.before["source"];
     source["id"].as_str().filter(|_| source["kind"] == SourceKind::Bulk.as_str())
 }
 
-/// A bulk change makes one, and not one for each override. So does what befalls its overrides together.
-pub fn of_deeds(deeds: &[Deed], source: &Source, at: Time) -> Vec<Notice> {
-    let is_bulk = |deed: &Deed| matches!(deed.action, Action::EngageBulk | Action::ReleaseBulk);
-    let (in_bulk, mut groups) = (deeds.iter().any(is_bulk), Vec::<(&Deed, u64)>::new());
-    for deed in deeds.iter().filter(|deed| is_told(deed.action, source) && in_bulk == is_bulk(deed)) {
+/// Returns the notices for the audit events of one change.
+///
+/// A bulk change gets one notice instead of one for each override. So do the overrides of a bulk
+/// change when the same thing happens to several of them at once.
+pub fn of_deeds(events: &[Deed], source: &Source, at: Time) -> Vec<Notice> {
+    let is_bulk = |event: &Deed| matches!(event.action, Action::EngageBulk | Action::ReleaseBulk);
+    let has_bulk = events.iter().any(is_bulk);
+    // Each group is its first event and the number of further events like it.
+    let mut groups: Vec<(&Deed, u64)> = Vec::new();
+    for event in events {
+        if !is_announced(event.action, source) || has_bulk != is_bulk(event) {
+            continue;
+        }
         let is_alike = |first: &Deed| {
-            bulk_of(deed).is_some() && (first.action, bulk_of(first)) == (deed.action, bulk_of(deed))
+            bulk_id(event).is_some() && first.action == event.action && bulk_id(first) == bulk_id(event)
         };
         match groups.iter_mut().find(|(first, _)| is_alike(first)) {
             Some((_, more)) => *more += 1,
-            None => groups.push((deed, 0)),
+            None => groups.push((event, 0)),
         }
     }
-    let of_deed = |(deed, more): (&Deed, u64)| {
-        let (entry, environment) = (deed.entry(source, at), deed.environment.as_ref()?);
-        let who = if source.kind == SourceKind::AlertRule { "alert rule " } else { "" };
-        let (rest, link) = match bulk_of(deed).filter(|_| more > 0) {
-            Some(id) => (
-                format!(" So it did with {} of that bulk change.", count(more, "more override")),
-                Some(links::bulk(environment, id)),
-            ),
-            None => (String::new(), links::of(&entry)),
-        };
-        let words = format!("{who}{} {}.{rest}", source.name, entry.deed());
-        let plain = notice(deed.action.as_str(), at, environment, deed.service.as_ref(), &words);
-        Some(Notice { link: link.unwrap_or(plain.link), reason: entry.reason, ..plain })
+    groups.into_iter().filter_map(|(event, more)| group_notice(event, more, source, at)).collect()
+}
+
+/// Returns the notice for `event` and `more` others like it, unless it belongs to no environment.
+fn group_notice(event: &Deed, more: u64, source: &Source, at: Time) -> Option<Notice> {
+    let environment = event.environment.as_ref()?;
+    let entry = event.entry(source, at);
+    let who = if source.kind == SourceKind::AlertRule { "alert rule " } else { "" };
+    let (rest, link) = match bulk_id(event).filter(|_| more > 0) {
+        Some(id) => (
+            format!(" So it did with {} of that bulk change.", count(more, "more override")),
+            Some(links::bulk(environment, id)),
+        ),
+        None => (String::new(), links::of(&entry)),
     };
-    groups.into_iter().filter_map(of_deed).collect()
+    let text = format!("{who}{} {}.{rest}", source.name, entry.deed());
+    let plain = notice(event.action.as_str(), at, environment, event.service.as_ref(), &text);
+    Some(Notice { link: link.unwrap_or(plain.link), reason: entry.reason, ..plain })
 }

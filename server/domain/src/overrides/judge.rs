@@ -1,4 +1,7 @@
-//! Whether one step of a release has passed. No I/O.
+//! Judges one step of a stepped release from the traffic during that step.
+//!
+//! Trouble ends the step at once. A step passes only when its time is up and there is enough data
+//! to show that it was healthy.
 
 use fusebox_api::{AgentCounts, Figure, Sample, slo, slo::ENOUGH};
 use fusebox_shared::{
@@ -8,31 +11,36 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::{STEP, figures::served, stretch::Stretch};
 
-const FAILING_SHARE: f64 = 0.1;
-/// One or two bad results are not the trouble coming back.
-const LEAST_BAD: u64 = 3;
-/// History is this far behind at most, while agents report and it is being saved.
-const LAG: i64 = 4 * STEP;
+/// A dependency is in trouble once this share of its attempts fail or are rejected.
+const MIN_FAILING_SHARE: f64 = 0.1;
+/// One or two bad results do not mean that the trouble has come back.
+const MIN_BAD: u64 = 3;
+/// History is at most this far behind, as long as agents report and it is being saved.
+const MAX_HISTORY_LAG: i64 = 4 * STEP;
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
-    /// With the reason, once its time is up.
+    /// The step cannot be judged yet. There is a reason once its time is up.
     Wait(Option<String>),
     Passed,
     Trouble(String),
 }
 
+/// What is known about the current step.
 pub struct Scene<'a> {
-    /// The step's traffic, and the end of that alone.
+    /// The traffic of the whole step.
     pub whole: &'a Stretch,
+    /// The traffic of only the most recent part of the step.
     pub latest: &'a Stretch,
     pub policy: Option<&'a Policy>,
+    /// The dependencies that the switch relieves.
     pub relieves: &'a [Name],
     pub agents: AgentCounts,
-    /// Agents whose emergency file sets the switch.
+    /// How many agents have an emergency file that sets the switch.
     pub pinned: u32,
-    /// When the step's time is up, and how far history goes.
+    /// When the step's time is up.
     pub ends: i64,
+    /// The time up to which history has been saved.
     pub saved: i64,
     pub now: i64,
 }
@@ -42,53 +50,63 @@ impl Scene<'_> {
         if let Some(what) = self.trouble(self.latest).or_else(|| self.trouble(self.whole)) {
             return Verdict::Trouble(what);
         }
-        let (agents, is_late) = (self.agents, self.now - self.saved > LAG);
-        let sizes = self.relieves.iter().filter_map(|name| Some(self.whole.trouble(name)?.all));
-        let evidence = match self.relieves.is_empty() {
-            true => served(&self.whole.figures.requests).max(self.whole.figures.volume()),
-            false => sizes.max().unwrap_or(0),
+        let is_late = self.now - self.saved > MAX_HISTORY_LAG;
+        if self.now < self.ends || (self.saved < self.ends && !is_late) {
+            return Verdict::Wait(None);
+        }
+        let agents = self.agents;
+        let why = if is_late || self.latest.heard_ms == 0 || agents.total == agents.stale {
+            "There is no data.".into()
+        } else if agents.current + agents.stale < agents.total {
+            "Not every agent has applied this step.".into()
+        } else if self.pinned > 0 {
+            "An emergency file sets this switch, so its traffic shows nothing.".into()
+        } else if self.sample_size() < ENOUGH {
+            format!("It has seen under {} calls, which is too few to judge by.", ENOUGH)
+        } else {
+            return Verdict::Passed;
         };
-        Verdict::Wait(Some(match () {
-            () if self.now < self.ends || (self.saved < self.ends && !is_late) => return Verdict::Wait(None),
-            () if is_late || self.latest.heard_ms == 0 || agents.total == agents.stale => {
-                "There is no data.".into()
-            }
-            () if agents.current + agents.stale < agents.total => {
-                "Not every agent has applied this step.".into()
-            }
-            () if self.pinned > 0 => {
-                "An emergency file sets this switch, so its traffic shows nothing.".into()
-            }
-            () if evidence < ENOUGH => {
-                format!("It has seen under {ENOUGH} calls, which is too few to judge by.")
-            }
-            () => return Verdict::Passed,
-        }))
+        Verdict::Wait(Some(why))
     }
 
-    fn trouble(&self, stretch: &Stretch) -> Option<String> {
-        let failing = self.relieves.iter().find_map(|name| {
-            let it = stretch.trouble(name).filter(|it| it.bad >= LEAST_BAD && it.share() >= FAILING_SHARE)?;
-            Some(format!(
-                "{} of {} at {name} failed or were rejected",
-                share(it.bad, it.all),
-                count(it.all, "attempt")
-            ))
-        });
-        let mut burning = self.policy.into_iter().flat_map(|it| &it.slos).filter_map(|(name, it)| {
-            let Sample { bad, all } = *stretch.slos.get(name.as_str())?;
-            // The brownout itself burns such an SLO, which is no reason to keep it.
-            let excused = if it.degraded == Degraded::Bad {
-                stretch.figures.requests.or_zero(Figure::Degraded)
-            } else {
-                0
-            };
-            let bad = bad.saturating_sub(excused);
-            let limit = slo::slow_paging_factor(it);
-            let burn = slo::burn(it, all - bad, bad).filter(|burn| bad >= LEAST_BAD && *burn > limit)?;
-            Some(format!("SLO {name} burned at {}", times(burn)))
-        });
-        failing.or_else(|| burning.next())
+    /// Returns the attempts at the busiest relieved dependency. If the switch names none, it
+    /// returns the service's own traffic.
+    fn sample_size(&self) -> u64 {
+        if self.relieves.is_empty() {
+            return served(&self.whole.figures.requests).max(self.whole.figures.volume());
+        }
+        self.relieves.iter().filter_map(|name| Some(self.whole.trouble(name)?.all)).max().unwrap_or(0)
+    }
+
+    /// Describes the first relieved dependency that fails in `window`, or else the first SLO that
+    /// burns too fast.
+    fn trouble(&self, window: &Stretch) -> Option<String> {
+        for name in self.relieves {
+            if let Some(attempts) = window.trouble(name)
+                && attempts.bad >= MIN_BAD
+                && attempts.share() >= MIN_FAILING_SHARE
+            {
+                return Some(format!(
+                    "{} of {} at {name} failed or were rejected",
+                    share(attempts.bad, attempts.all),
+                    count(attempts.all, "attempt")
+                ));
+            }
+        }
+        for (name, objective) in &self.policy?.slos {
+            let Some(&Sample { mut bad, all }) = window.slos.get(name.as_str()) else { continue };
+            // The brownout itself burns such an SLO, which is no reason to keep the brownout.
+            if objective.degraded == Degraded::Bad {
+                bad = bad.saturating_sub(window.figures.requests.or_zero(Figure::Degraded));
+            }
+            if let Some(burn) = slo::burn(objective, all - bad, bad)
+                && bad >= MIN_BAD
+                && burn > slo::slow_paging_factor(objective)
+            {
+                return Some(format!("SLO {name} burned at {}", times(burn)));
+            }
+        }
+        None
     }
 }
 
@@ -100,7 +118,7 @@ mod tests {
 
     use super::*;
 
-    /// 1,000 requests, of which the brownout degraded 500.
+    /// Returns 1,000 requests, of which the brownout degraded 500.
     fn traffic(calls: u64, failed: u64, bad_requests: u64) -> Stretch {
         let mut stretch = Stretch { heard_ms: 30_000, ..Stretch::default() };
         let cells = Cells::default().with(Counter::Successes, calls - failed).with(Counter::Timeouts, failed);
@@ -114,28 +132,29 @@ mod tests {
     fn verdict(stretch: &Stretch, alter: impl FnOnce(&mut Scene<'_>)) -> String {
         let slos = json!({ "plain": { "target": "99%" }, "strict": { "target": "99%", "degraded": "bad" } });
         let policy = Policy::from_document(&json!({ "service": "a", "slos": slos })).unwrap().0;
-        let (agents, relieves) =
-            (AgentCounts { total: 2, current: 2, ..Default::default() }, ["db".parse().unwrap()]);
-        let (ends, saved, now) = (60_000, 60_000, 66_000);
-        let mut scene = Scene {
+        let relieves = ["db".parse().unwrap()];
+        let mut step = Scene {
             whole: stretch,
             latest: stretch,
             policy: Some(&policy),
             relieves: &relieves,
-            agents,
+            agents: AgentCounts { total: 2, current: 2, ..Default::default() },
             pinned: 0,
-            ends,
-            saved,
-            now,
+            ends: 60_000,
+            saved: 60_000,
+            now: 66_000,
         };
-        alter(&mut scene);
-        format!("{:?}", scene.verdict())
+        alter(&mut step);
+        format!("{:?}", step.verdict())
     }
 
     #[test]
-    fn trouble_begins_at_a_tenth_of_attempts_or_above_six_times_the_burn_and_does_not_wait() {
-        assert_eq!([traffic(100, 9, 60), traffic(20, 2, 0)].map(|it| verdict(&it, |_| {})), ["Passed"; 2]);
-        let early = |it| verdict(&it, |scene| scene.ends = 999_000);
+    fn a_tenth_failing_or_six_times_the_burn_is_trouble_at_once() {
+        assert_eq!(
+            [traffic(100, 9, 60), traffic(20, 2, 0)].map(|window| verdict(&window, |_| {})),
+            ["Passed"; 2]
+        );
+        let early = |window| verdict(&window, |step| step.ends = 999_000);
         assert!(early(traffic(100, 10, 0)).contains("10% of 100 attempts at db failed"));
         assert!(early(traffic(100, 0, 61)).contains("SLO plain burned at 6.1×"));
         assert_eq!(early(traffic(100, 0, 0)), "Wait(None)");
@@ -144,13 +163,13 @@ mod tests {
     #[test]
     fn what_was_not_seen_never_passes() {
         let well = traffic(100, 0, 0);
-        assert_eq!(verdict(&well, |it| it.saved = 55_000), "Wait(None)");
+        assert_eq!(verdict(&well, |step| step.saved = 55_000), "Wait(None)");
         for (verdict, words) in [
             (verdict(&Stretch::default(), |_| {}), "no data"),
-            (verdict(&well, |it| it.now = 99_000), "no data"),
-            (verdict(&well, |it| (it.agents.current, it.agents.stale) = (0, 2)), "no data"),
-            (verdict(&well, |it| it.agents.current = 1), "Not every agent"),
-            (verdict(&well, |it| it.pinned = 1), "emergency file"),
+            (verdict(&well, |step| step.now = 99_000), "no data"),
+            (verdict(&well, |step| (step.agents.current, step.agents.stale) = (0, 2)), "no data"),
+            (verdict(&well, |step| step.agents.current = 1), "Not every agent"),
+            (verdict(&well, |step| step.pinned = 1), "emergency file"),
             (verdict(&traffic(19, 0, 0), |_| {}), "too few"),
         ] {
             assert!(verdict.starts_with("Wait") && verdict.contains(words), "{verdict}");

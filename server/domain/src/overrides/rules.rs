@@ -1,4 +1,4 @@
-//! What engaging, changing and expiring do to an override. No I/O.
+//! Validates engaging and changing an override, and decides what happens to it when its time is up.
 
 use std::time::Duration;
 
@@ -11,12 +11,13 @@ use crate::{
     secret,
 };
 
-/// How long operators get to extend an override that expired while nobody could have.
-const NOTICE: Duration = Duration::from_secs(600);
-const OVERRIDES_PER_SERVICE: usize = 2000;
+/// How long operators get to extend an override that expired while the server could not save
+/// changes.
+const NOTICE_PERIOD: Duration = Duration::from_secs(600);
+const MAX_OVERRIDES_PER_SERVICE: usize = 2000;
 
-/// Refuses terms that an override of this kind cannot have.
-fn checked(held: Override) -> Result<Override> {
+/// Refuses settings that an override of this kind cannot have.
+fn validated(held: Override) -> Result<Override> {
     if held.kind != OverrideKind::Brownout && held.percent != Percent::ALL {
         return Err(Error::invalid(
             "percent",
@@ -32,17 +33,18 @@ fn checked(held: Override) -> Result<Override> {
     Ok(held)
 }
 
+/// Refuses `more` overrides if they would take the service over its limit.
 pub fn has_room(current: &Current, more: usize) -> Result<()> {
-    match more == 0 || current.overrides.len() + more <= OVERRIDES_PER_SERVICE {
-        true => Ok(()),
-        false => Err(Error::conflict(
+    if more > 0 && current.overrides.len() + more > MAX_OVERRIDES_PER_SERVICE {
+        return Err(Error::conflict(
             "too_many_overrides",
             "A service holds at most 2,000 overrides. Release some.",
-        )),
+        ));
     }
+    Ok(())
 }
 
-/// The source's override on `target`, and the one of theirs that it replaces.
+/// Returns the new override on `target`, and the same source's earlier one that it replaces.
 pub fn engage(
     current: &Current,
     kind: OverrideKind,
@@ -73,9 +75,10 @@ pub fn engage(
         release_at: None,
         revision: current.next_number(),
     };
-    Ok((checked(engaged)?, own.cloned()))
+    Ok((validated(engaged)?, own.cloned()))
 }
 
+/// Returns `held` with a new share, duration or choice at expiry.
 pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: Time) -> Result<Override> {
     if (wanted.percent, wanted.lasts, wanted.at_expiry) == (None, None, None) {
         return Err(Error::invalid(
@@ -91,7 +94,7 @@ pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: 
             "its time has passed, so this would release it: give it more time, or release it",
         ));
     }
-    checked(Override {
+    validated(Override {
         version: held.version + 1,
         percent: wanted.percent.unwrap_or(held.percent),
         until,
@@ -109,30 +112,33 @@ pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
         && held.iter().all(|held| seen.contains(&Seen { id: held.id.clone(), version: held.version }))
 }
 
-/// What the clock does to `held` now, and what is left of it. The server has been able to save changes,
-/// without a break, since `watching_since`. `paging` is whether the service pages for a cause other than its
-/// overrides.
+/// Returns the action that is due on `held` now, if any, and what is left of the override after it.
+///
+/// The server has been able to save changes without a break since `watching_since`. `paging` is
+/// whether the service pages for a cause other than its overrides.
 pub fn expiry(
     held: &Override,
     watching_since: Time,
     paging: bool,
     now: Time,
 ) -> Option<(Action, Option<Override>)> {
-    let unwatched = held.release_at.unwrap_or(held.until) < watching_since;
-    match held.at_expiry {
-        _ if now < held.release_at.unwrap_or(held.until) => None,
-        // Agents have already ended a permissive one by their own clocks.
-        AtExpiry::Release if held.kind.is_permissive() => Some((Action::Expire, None)),
-        at_expiry if at_expiry == AtExpiry::Hold || paging => {
-            let overdue = Override { overdue: true, release_at: None, ..held.clone() };
-            (overdue != *held).then_some((Action::Overdue, Some(overdue)))
-        }
-        _ if unwatched => Some((
-            Action::Notice,
-            Some(Override { overdue: true, release_at: Some(now + NOTICE), ..held.clone() }),
-        )),
-        _ => Some((Action::Expire, None)),
+    let due_at = held.release_at.unwrap_or(held.until);
+    if now < due_at {
+        return None;
     }
+    // Agents have already ended a permissive override by their own clocks.
+    if held.at_expiry == AtExpiry::Release && held.kind.is_permissive() {
+        return Some((Action::Expire, None));
+    }
+    if held.at_expiry == AtExpiry::Hold || paging {
+        let overdue = Override { overdue: true, release_at: None, ..held.clone() };
+        return (overdue != *held).then_some((Action::Overdue, Some(overdue)));
+    }
+    if due_at < watching_since {
+        let on_notice = Override { overdue: true, release_at: Some(now + NOTICE_PERIOD), ..held.clone() };
+        return Some((Action::Notice, Some(on_notice)));
+    }
+    Some((Action::Expire, None))
 }
 
 #[cfg(test)]
@@ -184,7 +190,7 @@ mod tests {
     }
 
     #[test]
-    fn one_that_expired_unwatched_gets_ten_minutes_that_someone_could_have_seen() {
+    fn one_that_expired_during_downtime_gets_ten_minutes_of_uptime() {
         let noticed = noticed_at_minute_60();
         assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE - 1), None);
         assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE), Some(Action::Expire));

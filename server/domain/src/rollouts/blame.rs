@@ -1,13 +1,15 @@
-//! Finds the harm that can be put down to a candidate when there is nothing like for like to compare it with.
+//! Finds the harm that a candidate has caused when there is no fair reference to compare it with.
 //!
-//! With no control group, the only reference is the time before the rollout. Once the overrides have changed, any
-//! difference from that time may be their doing. But agents count which setting refused or repeated a call, so what a
-//! setting that the candidate changed has done itself can still be counted.
+//! With no control group, the only reference is the time before the rollout. Once the overrides
+//! have changed, any difference from that time may be their doing. But agents count which setting
+//! refused or repeated a call, so what a setting that the candidate changed has done itself can
+//! still be counted.
 
 use fusebox_api::{Figure, Gate, Measure, Override};
 use fusebox_shared::{counters::Counter, lever::OverrideKind, policy::Policy};
 use fusebox_telemetry::figures::Figures;
 
+/// The two policies and the overrides, from which the changed settings are worked out.
 #[derive(Clone, Copy)]
 pub struct Blame<'a> {
     pub stable: &'a Policy,
@@ -16,10 +18,12 @@ pub struct Blame<'a> {
 }
 
 impl Blame<'_> {
-    /// How many of a gate's bad results on the canaries came from a changed setting. None if no such setting makes them.
+    /// Counts a gate's bad results on the canaries that came from a changed setting. Returns `None`
+    /// if no changed setting can produce such results.
     pub fn count(&self, gate: &Gate, canary: &Figures) -> Option<u64> {
         let Some(dependency) = gate.dependency.as_deref() else {
-            let (old, new) = (&self.stable.inbound, &self.candidate.inbound);
+            let old = &self.stable.inbound;
+            let new = &self.candidate.inbound;
             let has_new_limit = old.max_concurrent != new.max_concurrent || old.rate_limit != new.rate_limit;
             let is_shed_by_override = self.overrides.iter().any(|held| held.kind == OverrideKind::Shed);
             let is_to_blame = gate.measure == Measure::Sheds && has_new_limit && !is_shed_by_override;
@@ -29,7 +33,7 @@ impl Blame<'_> {
         self.counters(dependency, gate.measure).into_iter().map(total).reduce(u64::saturating_add)
     }
 
-    /// The counters of a dependency's gate that belong to a changed setting.
+    /// Returns the counters of a dependency's gate that belong to a changed setting.
     fn counters(&self, dependency: &str, measure: Measure) -> Vec<Counter> {
         let Some(new) = self.candidate.dependencies.get(dependency) else { return Vec::new() };
         let old = self.stable.dependencies.get(dependency);

@@ -1,4 +1,5 @@
-//! What is due in a rollout, going by its trial and its instances. No I/O: the time is passed in.
+//! Decides what a rollout should do next, from what its stage has observed and from the state of
+//! its instances.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use fusebox_shared::{
 use super::{
     gates,
     gates::{Groups, LOOKS},
-    roster::Roster,
+    roster::{Roster, Standing},
     trial::Trial,
 };
 use crate::model::{
@@ -20,23 +21,27 @@ use crate::model::{
     current::Current,
 };
 
-/// A canary that signs off may only be restarting, and then it keeps its place.
-const GRACE_MS: u64 = 15_000;
-/// Less than the time after which a silent instance is forgotten, and would look as if it had signed off.
-const LOST: Duration = Duration::from_secs(300);
+/// A canary that signs off may only be restarting, so it is not replaced for this long.
+const RESTART_GRACE_MS: u64 = 15_000;
+/// A canary that is silent for this long pauses the rollout. This is less than the time after which
+/// a silent agent is forgotten, when it would look as if it had signed off.
+const CANARY_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// What a rollout should do next.
 #[derive(Debug, PartialEq)]
 pub enum Due {
-    /// The next stage, or the end.
+    /// Begin the next stage, or complete the rollout.
     Advance,
-    /// These canaries have left. There may be none, if a place has been empty.
+    /// Replace these canaries, which have left. The list is empty if the stage is only short of
+    /// canaries.
     Replace(Vec<Name>),
-    /// A look found nothing.
+    /// Record that the gates were evaluated and found nothing.
     Look,
     Pause(String),
     RollBack(String),
 }
 
+/// Everything that a decision about a rollout is based on.
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub current: &'a Current,
@@ -52,38 +57,51 @@ impl<'a> Scene<'a> {
         Groups::new(self.current, self.open, canary, control, *baked_ms)
     }
 
-    fn canaries(self, test: impl Fn(&super::roster::Standing) -> bool) -> Vec<&'a Name> {
+    /// Returns the canaries that are still known and pass `test`.
+    fn canaries(self, test: impl Fn(&Standing) -> bool) -> Vec<&'a Name> {
         self.open.course.canaries.iter().filter(|name| self.roster.0.get(*name).is_some_and(&test)).collect()
     }
 
-    /// What keeps the stage from its last look. None if nothing does.
+    /// Describes what the stage still needs before its last look, if anything.
     pub fn waits_for(self, terms: &Terms) -> Option<String> {
-        let (course, version) = (&self.open.course, Some(self.open.candidate.version));
-        let left: Vec<_> = course.canaries.iter().filter(|name| !self.roster.0.contains_key(*name)).collect();
-        let (silent, behind) = (self.canaries(|it| !it.is_live), self.canaries(|it| it.runs != version));
-        let unheard = self.canaries(|it| self.trial.baked_at.is_none_or(|end| it.quiet_since < end));
-        let (calls, to_bake) =
-            (self.trial.canary.volume(), terms.bake_ms.saturating_sub(self.trial.baked_ms));
-        Some(match () {
-            () if course.canaries.is_empty() => "an instance to connect".into(),
-            () if !left.is_empty() => format!("{} to return or be replaced", listed(left)),
-            () if !silent.is_empty() => format!("a report from {}", listed(silent)),
-            () if !behind.is_empty() => format!("{} to take the candidate", listed(behind)),
-            () if to_bake > 0 => {
-                format!("{} more of the bake", spoken(Duration::from_secs(to_bake.div_ceil(1000))))
-            }
-            () if calls < terms.min_calls => {
-                format!(
-                    "{} through the canaries, which have had {}",
-                    count(terms.min_calls, "call"),
-                    grouped(calls)
-                )
-            }
-            () if !unheard.is_empty() => format!("a last report from {}", listed(unheard)),
-            () => return None,
-        })
+        let canaries = &self.open.course.canaries;
+        if canaries.is_empty() {
+            return Some("an instance to connect".into());
+        }
+        let left: Vec<_> = canaries.iter().filter(|name| !self.roster.0.contains_key(*name)).collect();
+        if !left.is_empty() {
+            return Some(format!("{} to return or be replaced", listed(left)));
+        }
+        let silent = self.canaries(|canary| !canary.is_live);
+        if !silent.is_empty() {
+            return Some(format!("a report from {}", listed(silent)));
+        }
+        let behind = self.canaries(|canary| canary.runs != Some(self.open.candidate.version));
+        if !behind.is_empty() {
+            return Some(format!("{} to take the candidate", listed(behind)));
+        }
+        let to_bake_ms = terms.bake_ms.saturating_sub(self.trial.baked_ms);
+        if to_bake_ms > 0 {
+            let to_bake = Duration::from_secs(to_bake_ms.div_ceil(1000));
+            return Some(format!("{} more of the bake", spoken(to_bake)));
+        }
+        let calls = self.trial.canary.volume();
+        if calls < terms.min_calls {
+            return Some(format!(
+                "{} through the canaries, which have had {}",
+                count(terms.min_calls, "call"),
+                grouped(calls)
+            ));
+        }
+        let unreported =
+            self.canaries(|canary| self.trial.baked_at.is_none_or(|end| canary.quiet_since < end));
+        if !unreported.is_empty() {
+            return Some(format!("a last report from {}", listed(unreported)));
+        }
+        None
     }
 
+    /// Returns the action that is due now, if any.
     pub fn due(self) -> Option<Due> {
         let Self { open: Open { course, .. }, trial, roster, now, .. } = self;
         let rejection = |name| Some((name, roster.0.get(name)?.rejection.as_ref()?));
@@ -94,23 +112,25 @@ impl<'a> Scene<'a> {
             return Some(Due::RollBack(format!("A gate found harm while it was paused. {finding}.")));
         }
         let terms = course.terms.as_ref().filter(|_| course.state == RolloutState::Running)?;
-        let has_spare = roster.spares(&course.canaries).next().is_some();
-        if course.canaries.is_empty() && has_spare {
+        let has_non_canary = roster.spares(&course.canaries).next().is_some();
+        if course.canaries.is_empty() && has_non_canary {
             return Some(Due::Advance);
         }
-        let lost = self.canaries(|it| now.since(it.quiet_since) >= LOST);
+        let lost = self.canaries(|canary| now.since(canary.quiet_since) >= CANARY_TIMEOUT);
         if !lost.is_empty() {
             return Some(Due::Pause(format!(
                 "There has been no report from {} for {}.",
                 listed(lost),
-                spoken(LOST)
+                spoken(CANARY_TIMEOUT)
             )));
         }
 
-        let (look, last) = (course.stage.looks as usize, LOOKS.len() - 1);
+        let look = course.stage.looks as usize;
+        let last = LOOKS.len() - 1;
         let waits_for = self.waits_for(terms);
         if waits_for.is_none() {
-            // A stage is sized by the live instances, and after a restart they are not all known at once.
+            // A stage is sized by the live instances, and after a restart they are not all known at
+            // once.
             return self.look(last).or(roster.is_settled(now).then_some(Due::Advance));
         }
         if let Some(what) = waits_for.filter(|_| trial.waited_ms >= terms.deadline_ms) {
@@ -121,14 +141,17 @@ impl<'a> Scene<'a> {
         if look < last && trial.baked_ms * 100 >= terms.bake_ms * LOOKS[look].0 {
             return self.look(look).or(Some(Due::Look));
         }
-        let gone =
-            trial.away_ms.iter().filter(|(name, away)| **away >= GRACE_MS && course.canaries.contains(*name));
+        let gone = trial
+            .away_ms
+            .iter()
+            .filter(|(name, away)| **away >= RESTART_GRACE_MS && course.canaries.contains(*name));
         let gone: Vec<_> = gone.map(|(name, _)| name.clone()).collect();
         let staying = course.canaries.len() - gone.len();
-        let can_fill = has_spare && staying < course.stage.size as usize;
+        let can_fill = has_non_canary && staying < course.stage.size as usize;
         (can_fill || (!gone.is_empty() && staying > 0)).then_some(Due::Replace(gone))
     }
 
+    /// Evaluates the gates, and returns the rollback or the pause that the worst one calls for.
     fn look(self, look: usize) -> Option<Due> {
         let groups = self.groups();
         let gates = groups.gates(look);

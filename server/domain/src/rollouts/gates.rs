@@ -1,7 +1,9 @@
-//! Gates: whether the canaries do worse than their reference, beyond chance and by enough to matter.
+//! Judges whether the canaries do worse than their reference, beyond chance and by enough to
+//! matter.
 //!
-//! The test is the exact conditional test of two rates. If the rates are equal, each bad event falls among the
-//! canaries with the probability of their share of the traffic, so their count is binomial.
+//! The test is the exact conditional test of two rates. If the rates are equal, each bad event
+//! falls among the canaries with the probability of their share of the traffic, so their count is
+//! binomial.
 
 use std::collections::BTreeSet;
 
@@ -16,32 +18,40 @@ use statrs::function::beta::checked_beta_reg;
 use super::blame::Blame;
 use crate::model::{course::Open, current::Current};
 
-/// Each look's part of the bake, in percent, and its chance of a false alarm over all gates together.
+/// The gates are evaluated four times in a stage. Each pair is the percentage of the bake at which
+/// a look is taken, and its chance of a false alarm over all gates together.
 pub const LOOKS: [(u64, f64); 4] = [(10, 0.0005), (30, 0.0005), (60, 0.001), (100, 0.005)];
-/// How far both groups must be above the time before for an outage.
+/// Both groups must be at least this far above the earlier traffic to count as an outage.
 const OUTAGE_POINTS: f64 = 0.05;
 /// With this share failing in both groups, it is an outage whatever came before.
 const OUTAGE_SHARE: f64 = 0.25;
-const OUTAGE_CALLS: u64 = 20;
-/// A reference with fewer calls than this, and than the canaries, cannot clear them.
-const THIN: u64 = 100;
+const MIN_OUTAGE_CALLS: u64 = 20;
+/// A reference cannot clear the canaries if it has fewer calls than this, and fewer than half of
+/// theirs.
+const MIN_REFERENCE_CALLS: u64 = 100;
 
+/// The traffic of the canaries, and the traffic that it can be compared with.
 pub struct Groups<'a> {
     pub canary: &'a Figures,
-    /// None if there is no control group.
+    /// This is `None` if there is no control group.
     pub control: Option<&'a Figures>,
+    /// The stable version's earlier traffic.
     pub before: Option<&'a Figures>,
     pub stable: Option<&'a Policy>,
-    /// Set if `before` is the reference though it was under other overrides. Only what this counts can then be harm.
+    /// This is set if `before` is the reference although it ran under other overrides. Only what a
+    /// changed setting did can then count as harm.
     pub blame: Option<Blame<'a>>,
 }
 
+/// Returns the bad and the total count of one measure.
 fn sample(measure: Measure, cells: Option<&Cells>, is_inbound: bool, slow_bucket: usize) -> Sample {
     let Some(cells) = cells else { return Sample::default() };
-    let sum =
-        |counters: &[Counter]| counters.iter().fold(0, |sum: u64, it| sum.saturating_add(cells.or_zero(*it)));
+    let sum = |counters: &[Counter]| {
+        counters.iter().fold(0, |sum: u64, counter| sum.saturating_add(cells.or_zero(*counter)))
+    };
     let total = |counts: &[u64]| counts.iter().fold(0, |sum: u64, count| sum.saturating_add(*count));
-    let (calls, latency) = (cells.or_zero(Counter::Calls), cells.latency());
+    let calls = cells.or_zero(Counter::Calls);
+    let latency = cells.latency();
     let (bad, all) = match measure {
         Measure::Failures if is_inbound => (cells.or_zero(Figure::Failed), served(cells)),
         Measure::Sheds => (cells.or_zero(Figure::Shed), served(cells)),
@@ -51,28 +61,32 @@ fn sample(measure: Measure, cells: Option<&Cells>, is_inbound: bool, slow_bucket
         Measure::Amplification => (sum(&[Counter::Retries, Counter::Hedges]), calls),
         Measure::Latency => (total(latency.get(slow_bucket + 1..).unwrap_or_default()), total(latency)),
     };
-    // A call is counted when it begins and its result when it ends, which may be in the next report.
+    // A call is counted when it begins and its result when it ends, which may be in the next
+    // report.
     Sample { bad: if measure == Measure::Amplification { bad } else { bad.min(all) }, all }
 }
 
-/// The bucket above which a result is slow: twice the reference's p90, and 50 ms more.
+/// Returns the bucket above which a result is slow. That is twice the reference's p90, and at least
+/// 50 ms above it.
 fn slow_bucket(reference: Option<&Cells>) -> Option<usize> {
     let p90 = histogram::percentile(reference?.latency(), 0.9)?;
     Some(histogram::bucket((1000.0 * (2.0 * p90).max(p90 + 50.0)) as u64))
 }
 
+/// Whether the sample's share is at least twice the reference's, and at least `points` above it.
 fn exceeds(sample: Sample, reference: Sample, points: f64) -> bool {
     sample.share() >= (2.0 * reference.share()).max(reference.share() + points)
 }
 
-/// The chance of at least this many bad events in `sample`, if both have one rate.
-fn chance(sample: Sample, reference: Sample) -> f64 {
+/// Returns the chance of at least this many bad events in `sample`, if both have the same rate.
+fn p_value(sample: Sample, reference: Sample) -> f64 {
     let part = sample.all as f64 / (sample.all as f64 + reference.all as f64);
     checked_beta_reg(sample.bad as f64, reference.bad as f64 + 1.0, part).unwrap_or(1.0)
 }
 
 impl<'a> Groups<'a> {
-    /// `watched_ms` is the time that the figures are for. A control that has had no traffic in it is no control.
+    /// `watched_ms` is the time that the traffic covers. A control group that had no traffic in it
+    /// is not used.
     pub fn new(
         current: &'a Current,
         open: &'a Open,
@@ -90,7 +104,8 @@ impl<'a> Groups<'a> {
             stable: current.rules(),
             blame: None,
         };
-        // Such a comparison can find harm but cannot clear a candidate, so a running stage does not use it.
+        // Such a comparison can find harm but cannot clear a candidate, so a running stage does not
+        // use it.
         if course.state == RolloutState::Paused
             && groups.control.or(groups.before).is_none()
             && let Some(stable) = groups.stable
@@ -106,20 +121,24 @@ impl<'a> Groups<'a> {
         if self.control.is_some() { Basis::Control } else { Basis::Before }
     }
 
-    /// Worst first. `look` counts from 0.
+    /// Judges every gate, and returns them worst first. `look` counts from 0.
     pub fn gates(&self, look: usize) -> Vec<Gate> {
         let reference = self.control.or(self.before);
-        let called = [Some(self.canary), reference].into_iter().flatten().flat_map(|it| it.calls.keys());
-        let subjects = BTreeSet::from_iter(called.map(|name| Some(name.as_str())).chain([None]));
+        let called =
+            [Some(self.canary), reference].into_iter().flatten().flat_map(|totals| totals.calls.keys());
+        let subjects: BTreeSet<_> = called.map(|name| Some(name.as_str())).chain([None]).collect();
         let mut gates: Vec<_> = subjects.into_iter().flat_map(|subject| self.unjudged(subject)).collect();
         gates.retain(|gate| gate.canary.all > 0 || gate.reference.all > 0);
 
         let alpha = LOOKS[look.min(LOOKS.len() - 1)].1 / gates.len().max(1) as f64;
-        let outages = BTreeSet::from_iter(
-            gates.iter().filter(|gate| self.is_outage(gate, alpha)).map(|gate| gate.dependency.clone()),
-        );
+        let outages: BTreeSet<_> = gates
+            .iter()
+            .filter(|gate| self.is_outage(gate, alpha))
+            .map(|gate| gate.dependency.clone())
+            .collect();
         for gate in &mut gates {
-            // In an outage, whose breaker opens first is luck, and so is all that follows from it.
+            // In an outage it is luck whose breaker opens first, and so is everything that follows
+            // from that.
             let follows = match gate.dependency {
                 Some(_) => outages.contains(&gate.dependency),
                 None => !outages.is_empty() && gate.measure != Measure::Sheds,
@@ -142,6 +161,8 @@ impl<'a> Groups<'a> {
         gates
     }
 
+    /// Returns the gates of one dependency, or of inbound requests for `None`, without their
+    /// verdicts.
     fn unjudged(&self, subject: Option<&str>) -> Vec<Gate> {
         use Measure::*;
         let measures: &[_] = match subject {
@@ -153,7 +174,7 @@ impl<'a> Groups<'a> {
         let stable = self.stable.zip(subject).and_then(|(policy, name)| policy.dependencies.get(name));
         let is_comparable = |measure: &&Measure| match measure {
             // A new fallback answers calls that failed before, which is no harm.
-            Fallbacks => stable.is_some_and(|it| it.fallback.is_some()),
+            Fallbacks => stable.is_some_and(|dependency| dependency.fallback.is_some()),
             Latency => slow.is_some(),
             _ => true,
         };
@@ -171,7 +192,7 @@ impl<'a> Groups<'a> {
         measures.iter().filter(is_comparable).map(gate).collect()
     }
 
-    /// Whether the gate would find harm in what can be put down to the candidate alone.
+    /// Whether the gate would find harm in only what the candidate's changed settings did.
     fn is_to_blame(&self, gate: &Gate, alpha: f64) -> bool {
         let Some(blame) = &self.blame else { return true };
         let Some(bad) = blame.count(gate, self.canary) else { return false };
@@ -179,32 +200,39 @@ impl<'a> Groups<'a> {
         verdict(&Gate { canary, ..gate.clone() }, alpha) == Verdict::Harm
     }
 
+    /// Whether the canaries and the control group are both in trouble.
     fn is_outage(&self, gate: &Gate, alpha: f64) -> bool {
         if self.control.is_none() || gate.measure > Measure::Rejections {
             return false;
         }
         let subject = gate.dependency.as_deref();
-        let before = sample(gate.measure, self.before.and_then(|it| it.get(subject)), subject.is_none(), 0);
+        let before =
+            sample(gate.measure, self.before.and_then(|totals| totals.get(subject)), subject.is_none(), 0);
         let both = [gate.canary, gate.reference];
-        let is_failing = |it: &Sample| it.all >= OUTAGE_CALLS && it.share() >= OUTAGE_SHARE;
-        let has_worsened = both.iter().all(|it| exceeds(*it, before, OUTAGE_POINTS))
-            && chance(gate.reference, before) < alpha;
+        let is_failing = |group: &Sample| group.all >= MIN_OUTAGE_CALLS && group.share() >= OUTAGE_SHARE;
+        let has_worsened = both.iter().all(|group| exceeds(*group, before, OUTAGE_POINTS))
+            && p_value(gate.reference, before) < alpha;
         has_worsened || (gate.measure == Measure::Failures && both.iter().all(is_failing))
     }
 }
 
 fn verdict(&Gate { measure, canary, reference, .. }: &Gate, alpha: f64) -> Verdict {
     let points = if measure >= Measure::Amplification { 0.1 } else { 0.01 };
-    match () {
-        () if canary.all == 0 => Verdict::NoData,
-        () if !exceeds(canary, reference, points) => Verdict::Clear,
-        () if chance(canary, reference) < alpha => Verdict::Harm,
-        () if reference.all < THIN.min(canary.all / 2).max(1) => Verdict::Unknown,
-        () => Verdict::Worse,
+    if canary.all == 0 {
+        Verdict::NoData
+    } else if !exceeds(canary, reference, points) {
+        Verdict::Clear
+    } else if p_value(canary, reference) < alpha {
+        Verdict::Harm
+    } else if reference.all < MIN_REFERENCE_CALLS.min(canary.all / 2).max(1) {
+        Verdict::Unknown
+    } else {
+        Verdict::Worse
     }
 }
 
-/// "pricing: attempts that failed, 98% of 120 on the canaries against 0% of 240 on the control".
+/// Describes a gate, as in "pricing: attempts that failed, 98% of 120 on the canaries against 0% of
+/// 240 on the control".
 pub fn sentence(gate: &Gate, basis: Basis) -> String {
     let other = match basis {
         Basis::Control => "on the control",
@@ -223,12 +251,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_chance_is_the_binomial_tail() {
+    fn the_p_value_is_the_binomial_tail() {
         let of = |bad, all| Sample { bad, all };
         // 8 or more of 10 at one half: (45 + 10 + 1) / 1024.
-        assert!((chance(of(8, 500), of(2, 500)) - 56.0 / 1024.0).abs() < 1e-12);
-        assert!((chance(of(3, 100), of(0, 900)) - 0.001).abs() < 1e-12);
-        assert!(chance(of(3_000_000, 100_000_000), of(9_000_000, 900_000_000)) < 1e-100);
-        assert_eq!([chance(of(0, 10), of(0, 10)), chance(of(5, 10), of(0, 0))], [1.0, 1.0]);
+        assert!((p_value(of(8, 500), of(2, 500)) - 56.0 / 1024.0).abs() < 1e-12);
+        assert!((p_value(of(3, 100), of(0, 900)) - 0.001).abs() < 1e-12);
+        assert!(p_value(of(3_000_000, 100_000_000), of(9_000_000, 900_000_000)) < 1e-100);
+        assert_eq!([p_value(of(0, 10), of(0, 10)), p_value(of(5, 10), of(0, 0))], [1.0, 1.0]);
     }
 }

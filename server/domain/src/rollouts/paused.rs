@@ -29,6 +29,8 @@ impl PauseWatch {
         }
     }
 
+    /// Advances the clock and takes a look when one is due. A change of overrides starts everything
+    /// afresh.
     pub fn tick(&mut self, current: &Current, open: &Open, elapsed_ms: u64) {
         let overrides = Some(conditions(&current.overrides));
         if overrides != self.overrides {
@@ -48,8 +50,8 @@ impl PauseWatch {
         }
     }
 
-    /// A sentence that says what the gates cannot see in this pause. None if they have a whole
-    /// reference.
+    /// Returns a sentence that says what the gates cannot see in this pause, unless they have a
+    /// fair reference.
     pub fn blind_spot(&self, current: &Current, open: &Open) -> Option<String> {
         let groups = self.groups(current, open);
         if open.course.canaries.is_empty() || groups.control.is_some() {

@@ -1,4 +1,5 @@
-//! A service's instances by name, as a rollout sees them.
+//! Summarises a service's agents by instance name, which is how a rollout chooses and follows its
+//! canaries.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,16 +11,19 @@ use crate::{
     secret,
 };
 
-/// Of namesakes, the worst that is true of any.
+/// The state of one instance. If several agents share its name, each field holds the worst of their
+/// values.
 #[derive(Clone)]
 pub struct Standing {
     pub quiet_since: Time,
     pub is_live: bool,
+    /// The policy version that it runs.
     pub runs: Option<u64>,
     /// Why it rejected the policy of the current revision.
     pub rejection: Option<String>,
 }
 
+/// A service's instances, by name.
 #[derive(Clone, Default)]
 pub struct Roster(pub BTreeMap<Name, Standing>);
 
@@ -29,7 +33,7 @@ impl Roster {
         for (id, member) in fleet.members() {
             let ack = member.ack().filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
             let quiet_since = clock.time_of(member.quiet_since);
-            let standing = Standing {
+            let status = Standing {
                 quiet_since,
                 is_live: member.heard && now.since(quiet_since) < SILENCE,
                 runs: member
@@ -39,39 +43,44 @@ impl Roster {
                     .filter(|_| !member.is_in_conflict()),
                 rejection: ack.and_then(|ack| ack.policy_rejected.clone()),
             };
-            let worst = roster.entry(id.name.clone()).or_insert_with(|| standing.clone());
-            worst.quiet_since = worst.quiet_since.min(standing.quiet_since);
-            worst.is_live &= standing.is_live;
-            worst.runs = worst.runs.min(standing.runs);
-            worst.rejection = worst.rejection.take().or(standing.rejection);
+            let worst = roster.entry(id.name.clone()).or_insert_with(|| status.clone());
+            worst.quiet_since = worst.quiet_since.min(status.quiet_since);
+            worst.is_live &= status.is_live;
+            worst.runs = worst.runs.min(status.runs);
+            worst.rejection = worst.rejection.take().or(status.rejection);
         }
         Self(roster)
     }
 
-    /// The live instances that are not canaries.
+    /// Returns the live instances that are not canaries.
     pub fn spares<'a>(&'a self, canaries: &'a BTreeSet<Name>) -> impl Iterator<Item = &'a Name> {
-        self.0.iter().filter(|(name, it)| it.is_live && !canaries.contains(*name)).map(|(name, _)| name)
+        self.0
+            .iter()
+            .filter(|(name, status)| status.is_live && !canaries.contains(*name))
+            .map(|(name, _)| name)
     }
 
-    /// What a stage's percentage is taken of.
-    pub fn instances(&self, canaries: &BTreeSet<Name>) -> u32 {
+    /// Counts the instances that a stage's percentage is taken of: the canaries, and the others
+    /// that are live.
+    pub fn count_eligible(&self, canaries: &BTreeSet<Name>) -> u32 {
         (canaries.len() + self.spares(canaries).count()) as u32
     }
 
     /// Whether every instance that a restarted server remembers has had its time to reconnect.
     pub fn is_settled(&self, now: Time) -> bool {
-        self.0.values().all(|it| it.is_live || now.since(it.quiet_since) >= SILENCE)
+        self.0.values().all(|status| status.is_live || now.since(status.quiet_since) >= SILENCE)
     }
 
-    /// Adds canaries until there are `size`. The order differs by version, so no instance is always first.
+    /// Adds canaries until there are `size`, and returns those that it added. The order differs by
+    /// version, so that no instance is always first.
     pub fn fill(&self, canaries: &mut BTreeSet<Name>, size: u32, version: u64) -> Vec<Name> {
-        let mut spares: Vec<_> = self.spares(canaries).cloned().collect();
-        spares.sort_by_cached_key(|name| {
+        let mut added: Vec<_> = self.spares(canaries).cloned().collect();
+        added.sort_by_cached_key(|name| {
             (self.0[name].rejection.is_some(), secret::hash(&format!("{version} {name}")))
         });
-        spares.truncate((size as usize).saturating_sub(canaries.len()));
-        spares.sort();
-        canaries.extend(spares.iter().cloned());
-        spares
+        added.truncate((size as usize).saturating_sub(canaries.len()));
+        added.sort();
+        canaries.extend(added.iter().cloned());
+        added
     }
 }

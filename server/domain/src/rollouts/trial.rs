@@ -1,4 +1,4 @@
-//! One stage's watch: how long it has baked, and the traffic of both cohorts.
+//! Updates what a rollout's stage has observed, as reports arrive and time passes.
 
 use fusebox_api::RolloutState;
 use fusebox_shared::Time;
@@ -9,13 +9,14 @@ pub use crate::model::trial::Trial;
 use crate::model::{course::Open, current::Current};
 
 impl Trial {
+    /// Adds one instance's traffic to its group.
     pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
         let group = if is_canary { &mut self.canary } else { &mut self.control };
         group.merge(traffic);
         self.pause.count(is_canary, traffic);
     }
 
-    /// If harm was found in a pause, puts the figures that showed it in place of the stage's.
+    /// Replaces the stage's traffic with that of the pause, if the pause showed harm.
     pub fn keep_evidence_of_pause(&mut self) {
         if self.pause.harm.is_some() {
             self.canary = self.pause.canary.clone();
@@ -23,18 +24,22 @@ impl Trial {
         }
     }
 
+    /// Advances the stage's clocks. The bake advances only while every canary is live and runs the
+    /// candidate.
     pub fn tick(&mut self, current: &Current, open: &Open, roster: &Roster, elapsed_ms: u64, now: Time) {
         if open.course.state == RolloutState::Paused {
             self.pause.tick(current, open, elapsed_ms);
         }
-        let (course, version) = (&open.course, Some(open.candidate.version));
+        let course = &open.course;
+        let version = Some(open.candidate.version);
         let (RolloutState::Running, Some(terms)) = (course.state, &course.terms) else { return };
         self.waited_ms += elapsed_ms;
         let left = course.canaries.iter().filter(|name| !roster.0.contains_key(*name));
         self.away_ms =
             left.map(|name| (name.clone(), self.away_ms.get(name).unwrap_or(&0) + elapsed_ms)).collect();
-        let runs_it = |name| roster.0.get(name).is_some_and(|it| it.is_live && it.runs == version);
-        if !course.canaries.is_empty() && course.canaries.iter().all(runs_it) {
+        let runs_candidate =
+            |name| roster.0.get(name).is_some_and(|status| status.is_live && status.runs == version);
+        if !course.canaries.is_empty() && course.canaries.iter().all(runs_candidate) {
             self.baked_ms = (self.baked_ms + elapsed_ms).min(terms.bake_ms);
         }
         if self.baked_ms == terms.bake_ms {

@@ -1,4 +1,4 @@
-//! A service's dependencies and inbound requests, as the API shows them.
+//! Shows a service's dependencies and inbound requests, from its agents' latest reports.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,17 +19,17 @@ impl View<'_> {
         self.live_members().filter_map(|member| member.status.as_ref())
     }
 
-    /// What each live agent that calls it says.
+    /// Returns the report of each live agent that calls `dependency`.
     pub(super) fn callers<'a>(&'a self, dependency: &'a str) -> impl Iterator<Item = &'a DependencyStatus> {
         self.live_statuses().filter_map(move |status| status.dependencies.get(dependency))
     }
 
-    /// What each live agent that admits requests says.
-    pub(super) fn doors(&self) -> impl Iterator<Item = &InboundStatus> {
+    /// Returns the report of each live agent that admits requests.
+    pub(super) fn inbound_statuses(&self) -> impl Iterator<Item = &InboundStatus> {
         self.live_statuses().filter_map(|status| status.inbound.as_ref())
     }
 
-    /// Those that the policy declares, that overrides hold, or that agents call.
+    /// Returns the dependencies that the policy declares, that are overridden, or that agents call.
     pub fn dependency_names(&self) -> BTreeSet<&Name> {
         let declared = self.current.rules().into_iter().flat_map(|policy| policy.dependencies.keys());
         let held = self
@@ -44,14 +44,14 @@ impl View<'_> {
             .collect()
     }
 
-    fn handle(&self, control: Control) -> Handle {
+    fn control_view(&self, control: Control) -> Handle {
         let position = self.current.position(&control);
         // Until an agent has the current overrides, its figures are about the old ones.
-        let current =
+        let up_to_date =
             self.live_members().filter(|member| member.answered == Some(self.current.revision.number));
         Handle {
             overrides: self.current.overrides_on(&control).map(|held| self.active(held)).collect(),
-            traffic: traffic::through(current, &control, position),
+            traffic: traffic::through(up_to_date, &control, position),
             position,
             control,
         }
@@ -59,34 +59,38 @@ impl View<'_> {
 
     pub fn dependency(&self, name: &Name) -> Dependency {
         let mut breakers = BTreeMap::new();
-        self.callers(name)
-            .filter_map(|it| it.breaker)
-            .for_each(|state| *breakers.entry(state).or_default() += 1);
+        let mut totals = Counts::default();
+        for status in self.callers(name) {
+            if let Some(state) = status.breaker {
+                *breakers.entry(state).or_default() += 1;
+            }
+            totals = totals.plus(&status.counts);
+        }
         Dependency {
             name: name.clone(),
             declared: self.current.rules().is_some_and(|policy| policy.dependencies.contains_key(name)),
             called_by: self.callers(name).count() as u32,
             breakers,
-            totals: self.callers(name).fold(Counts::default(), |sum, it| sum.plus(&it.counts)).named(),
-            breaker: self.handle(Lever::Breaker.on(name)),
-            retries: self.handle(Lever::Retries.on(name)),
+            totals: totals.named(),
+            breaker: self.control_view(Lever::Breaker.on(name)),
+            retries: self.control_view(Lever::Retries.on(name)),
         }
     }
 
     pub fn inbound(&self) -> Inbound {
         let mut totals = BTreeMap::<String, u64>::new();
-        for (served, number) in self.doors().flat_map(|door| &door.served) {
+        for (served, number) in self.inbound_statuses().flat_map(|status| &status.served) {
             let total = totals.entry(served.clone()).or_default();
             *total = total.saturating_add(*number);
         }
 
         Inbound {
-            guarded_by: self.doors().count() as u32,
+            guarded_by: self.inbound_statuses().count() as u32,
             totals,
             priorities: Priority::ALL
                 .iter()
                 .rev()
-                .map(|it| self.handle(Lever::Priority.on(&it.name())))
+                .map(|priority| self.control_view(Lever::Priority.on(&priority.name())))
                 .collect(),
         }
     }

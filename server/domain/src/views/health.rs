@@ -1,6 +1,7 @@
-//! A service's last assessment, set against who reports at this moment.
+//! Shows a service's health, from its last assessment and from who is reporting now.
 //!
-//! An assessment is up to 5 s old. Figures are withheld from the moment that nobody stands behind them.
+//! An assessment is up to 5 s old. Its figures are withheld as soon as no agent or scrape target is
+//! reporting, so that a silent service never looks healthy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +11,7 @@ use fusebox_telemetry::health::unreported;
 
 use super::View;
 
+/// Whether a scrape target has been tried and gives no figures.
 pub fn is_failing(target: &TargetHealth) -> bool {
     target.state < TargetState::Waiting
 }
@@ -20,7 +22,8 @@ impl View<'_> {
     }
 
     pub fn health(&self) -> Health {
-        let (agents, targets) = (self.fleet.members().len(), self.watch.targets().len());
+        let agents = self.fleet.members().len();
+        let targets = self.watch.targets().len();
         let health =
             Health { observed_only: agents == 0 && targets > 0, ..self.watch.assessment().health.clone() };
         let (condition, why) = match (agents, targets) {
@@ -33,23 +36,37 @@ impl View<'_> {
             (0, _) => (ServiceState::NoData, "None of its targets gives figures."),
             _ => (ServiceState::NoData, "Its agents are silent."),
         };
-        let (requests, calls, breakers, burn) = Default::default();
         let since = health.last_data.filter(|_| condition == ServiceState::NoData);
-        Health { condition, why: why.into(), since, requests, calls, breakers, burn, ..health }
+        Health {
+            condition,
+            why: why.into(),
+            since,
+            requests: Default::default(),
+            calls: Default::default(),
+            breakers: Default::default(),
+            burn: Default::default(),
+            ..health
+        }
     }
 
-    /// One for each dependency that is declared, overridden or reported, by name.
+    /// Returns an edge for each dependency that is declared, overridden or reported, in order of
+    /// name.
     pub fn edges(&self) -> Vec<Edge> {
-        let (assessment, is_reporting) = (self.watch.assessment(), self.is_reporting());
+        let assessment = self.watch.assessment();
+        let is_reporting = self.is_reporting();
         let assessed: BTreeMap<_, _> =
             assessment.edges.iter().map(|edge| (&*edge.dependency, edge)).collect();
-        let governed = self.dependency_names().into_iter().map(|name| name.as_str());
+        let mut names: BTreeSet<&str> =
+            self.dependency_names().into_iter().map(|name| name.as_str()).collect();
+        names.extend(assessed.keys().copied());
         let edge = |name: &str| {
             let breaker = name.parse().ok().map(|name| Lever::Breaker.on(&name));
-            let forced = breaker.map(|it| self.current.position(&it)).filter(|it| *it != Position::NORMAL);
+            let forced = breaker
+                .map(|control| self.current.position(&control))
+                .filter(|state| *state != Position::NORMAL);
             let known = assessed.get(name).filter(|_| is_reporting).map(|edge| (*edge).clone());
             Edge { forced, ..known.unwrap_or_else(|| unreported(self.current.info(), name)) }
         };
-        BTreeSet::from_iter(governed.chain(assessed.keys().copied())).into_iter().map(edge).collect()
+        names.into_iter().map(edge).collect()
     }
 }

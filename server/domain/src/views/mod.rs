@@ -1,4 +1,5 @@
-//! A service as the API shows it: what is stored, beside what its agents say.
+//! Builds what the API shows of a service, by combining its stored state with what its agents
+//! report.
 
 mod calls;
 pub mod health;
@@ -23,12 +24,13 @@ use crate::{
     model::current::Current,
 };
 
+/// Everything that is known about one service at one moment.
 pub struct View<'a> {
     pub current: &'a Current,
     pub fleet: &'a Fleet,
     pub watch: &'a Watch,
     pub now: Time,
-    /// The same moment on the monotonic clock, for the ages of agents.
+    /// The same moment as `now` on the monotonic clock, which the ages of agents are measured on.
     pub instant: Instant,
     /// Converts the instants in `fleet` to times of day.
     pub clock: WallClock,
@@ -43,18 +45,21 @@ impl View<'_> {
         let mut counts = AgentCounts::default();
         for member in self.fleet.members().values() {
             counts.total += 1;
-            *match member.state(&self.current.revision, self.instant) {
-                InstanceState::Current => &mut counts.current,
-                InstanceState::Behind => &mut counts.behind,
-                InstanceState::Stale => &mut counts.stale,
-                InstanceState::Rejecting => &mut counts.rejecting,
-            } += 1;
+            match member.state(&self.current.revision, self.instant) {
+                InstanceState::Current => counts.current += 1,
+                InstanceState::Behind => counts.behind += 1,
+                InstanceState::Stale => counts.stale += 1,
+                InstanceState::Rejecting => counts.rejecting += 1,
+            }
         }
         counts
     }
 
+    /// Returns the service's line in a list. Its state is the worst of all that apply.
     pub fn summary(&self) -> ServiceSummary {
-        let (current, agents, health) = (self.current, self.counts(), self.health());
+        let current = self.current;
+        let agents = self.counts();
+        let health = self.health();
         let held_at = |state| current.overrides.iter().any(|held| held.position().state == state);
         let mut statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
         let states = [
@@ -68,13 +73,16 @@ impl View<'_> {
             (ServiceState::Stale, agents.stale > 0 || self.watch.targets().iter().any(is_failing)),
             (ServiceState::Behind, agents.behind > 0),
         ];
+        let mut worst = health.condition;
+        for (state, applies) in states {
+            if applies {
+                worst = worst.min(state);
+            }
+        }
         let controls: BTreeSet<_> = current.overrides.iter().map(Override::control).collect();
         ServiceSummary {
             name: current.id.name.clone(),
-            state: states
-                .into_iter()
-                .filter(|(_, holds)| *holds)
-                .fold(health.condition, |worst, (state, _)| worst.min(state)),
+            state: worst,
             health,
             owner: current.rules().and_then(|policy| policy.owner.clone()),
             policy_version: current.policy_version(),
@@ -94,7 +102,8 @@ impl View<'_> {
         switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
         let runbook = self.current.rules().and_then(|policy| policy.runbook.clone());
         let dependencies = self.dependency_names().into_iter().map(|name| self.dependency(name)).collect();
-        let (assessment, losses) = (self.watch.assessment(), self.watch.losses());
+        let assessment = self.watch.assessment();
+        let losses = self.watch.losses();
         Service {
             summary: self.summary(),
             conflict: self.conflict(),
@@ -114,11 +123,13 @@ impl View<'_> {
     }
 
     pub fn conflict(&self) -> Option<Conflict> {
-        let agents = || self.live_members().filter(|member| member.is_in_conflict()).count() as u32;
-        self.current.conflict.as_ref().map(|claim| claim.shown(self.current, agents()))
+        let diverged = self.current.conflict.as_ref()?;
+        let agents = self.live_members().filter(|member| member.is_in_conflict()).count() as u32;
+        Some(diverged.shown(self.current, agents))
     }
 
-    /// Those that the policy declares, that overrides hold, or that agents have checked or pinned.
+    /// Returns the switches that the policy declares, that are overridden, that agents have
+    /// evaluated, or that an emergency file sets.
     pub fn switch_names(&self) -> BTreeSet<&Name> {
         let declared = self.current.rules().into_iter().flat_map(|policy| policy.switches.keys());
         let held = self.current.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch);
@@ -129,7 +140,8 @@ impl View<'_> {
 
     pub fn switch(&self, name: &Name) -> Switch {
         let control = &Lever::Switch.on(name);
-        let (declared, position) = (self.current.declared(name), self.current.position(control));
+        let declared = self.current.declared(name);
+        let position = self.current.position(control);
         let has_checked = |member: &&Member| {
             member.status.as_ref().is_some_and(|status| status.switches.contains_key(name))
         };
@@ -148,14 +160,16 @@ impl View<'_> {
             pinned_on: self.fleet.members().values().filter(|member| member.pin(control).is_some()).count()
                 as u32,
             traffic: traffic::through(self.live_members(), control, position),
-            last_use: self.current.uses.iter().rfind(|it| it.switch == *name).cloned(),
+            last_use: self.current.uses.iter().rfind(|used| used.switch == *name).cloned(),
             stepping: self.current.stepping(control),
         }
     }
 
+    /// Returns an override with the number of agents that apply it.
     pub fn active(&self, held: &Override) -> ActiveOverride {
         let applied = self.live_members().filter(|member| member.obeys(held)).count() as u32;
-        let (agents, stepping) = (self.fleet.members().len() as u32, self.current.stepping(&held.control()));
+        let agents = self.fleet.members().len() as u32;
+        let stepping = self.current.stepping(&held.control());
         ActiveOverride { held: held.clone(), applied, agents, stepping }
     }
 

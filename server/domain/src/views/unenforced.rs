@@ -1,4 +1,4 @@
-//! The parts of a policy that no live agent acts on.
+//! Finds the parts of a policy that no live agent acts on, so that nothing is ignored silently.
 
 use fusebox_api::Unenforced;
 use fusebox_shared::{
@@ -10,74 +10,65 @@ use super::View;
 
 impl View<'_> {
     pub(super) fn unenforced(&self) -> Vec<Unenforced> {
-        let Some(policy) = self.current.rules() else { return Vec::new() };
-        let inbound = self.unenforced_inbound(policy).map(|(field, why)| (field.to_owned(), why));
-        let outbound = policy.dependencies.iter().flat_map(|(name, dependency)| {
-            self.unenforced_in(name, dependency)
-                .map(move |(field, why)| (format!("dependencies.{name}{field}"), why))
-        });
-        inbound.chain(outbound).map(|(field, why)| Unenforced { field, why: why.into() }).collect()
+        let mut found = Vec::new();
+        let Some(policy) = self.current.rules() else { return found };
+        for (field, why) in self.unenforced_inbound(policy) {
+            found.push(Unenforced { field: field.into(), why: why.into() });
+        }
+        for (name, dependency) in &policy.dependencies {
+            for (suffix, why) in self.unenforced_in(name, dependency) {
+                found.push(Unenforced { field: format!("dependencies.{name}{suffix}"), why: why.into() });
+            }
+        }
+        found
     }
 
-    fn unenforced_inbound(&self, policy: &Policy) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let unguarded = self.doors().next().is_none();
+    /// Returns each field with the reason why it is not enforced.
+    fn unenforced_inbound(&self, policy: &Policy) -> Vec<(&'static str, &'static str)> {
+        let mut found = Vec::new();
         let per_key = policy.inbound.rate_limit.as_ref().is_some_and(|limit| limit.per_key);
-        found([
-            (
-                unguarded && policy.inbound != Default::default(),
-                "inbound",
-                "no live agent admits the service's requests",
-            ),
-            (unguarded && !policy.slos.is_empty(), "slos", "no live agent sees the service's requests"),
-            (
-                !unguarded && per_key && !self.doors().any(|door| door.keyed),
+        if self.inbound_statuses().next().is_none() {
+            if policy.inbound != Default::default() {
+                found.push(("inbound", "no live agent admits the service's requests"));
+            }
+            if !policy.slos.is_empty() {
+                found.push(("slos", "no live agent sees the service's requests"));
+            }
+        } else if per_key && !self.inbound_statuses().any(|status| status.keyed) {
+            found.push((
                 "inbound.rate_limit.per_key",
                 "no live agent gives requests a key, so they share one bucket",
-            ),
-        ])
+            ));
+        }
+        found
     }
 
-    fn unenforced_in(
-        &self,
-        name: &str,
-        settings: &Dependency,
-    ) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
-        let called = self.callers(name).next().is_some();
-        let lacks = |ability: Ability| {
-            called && !self.callers(name).any(|it| it.abilities.iter().any(|has| has == ability.as_str()))
+    /// Returns the end of each field's path with the reason why the field is not enforced.
+    fn unenforced_in(&self, name: &str, settings: &Dependency) -> Vec<(&'static str, &'static str)> {
+        if self.callers(name).next().is_none() {
+            return vec![("", "no live agent calls it")];
+        }
+        let lacks = |wanted: Ability| {
+            !self.callers(name).any(|status| status.abilities.iter().any(|has| has == wanted.as_str()))
         };
-        let keeps = settings.fallback.as_ref().is_some_and(|fallback| fallback.max_staleness.is_some());
-        let no_fallback =
-            settings.fallback.is_some() && lacks(Ability::Fallback) && (!keeps || lacks(Ability::LastGood));
-        found([
-            (!called, "", "no live agent calls it"),
-            (
-                settings.idempotent == Idempotent::Keyed && lacks(Ability::Keyed),
-                ".idempotent",
-                "no live agent sends a key, so it counts as false",
-            ),
-            (
-                settings.connect_timeout.is_some() && lacks(Ability::ConnectTimeout),
-                ".connect_timeout",
-                "no live agent makes the connections",
-            ),
-            (
-                called && settings.hedge.is_some() && settings.idempotent != Idempotent::Yes,
-                ".hedge",
-                "it takes idempotent: true",
-            ),
-            (no_fallback, ".fallback", "no live agent has anything to fall back on"),
-            (
-                !no_fallback && keeps && lacks(Ability::LastGood),
-                ".fallback.max_staleness",
-                "no live agent keeps last good answers",
-            ),
-        ])
+        let mut found = Vec::new();
+        if settings.idempotent == Idempotent::Keyed && lacks(Ability::Keyed) {
+            found.push((".idempotent", "no live agent sends a key, so it counts as false"));
+        }
+        if settings.connect_timeout.is_some() && lacks(Ability::ConnectTimeout) {
+            found.push((".connect_timeout", "no live agent makes the connections"));
+        }
+        if settings.hedge.is_some() && settings.idempotent != Idempotent::Yes {
+            found.push((".hedge", "it takes idempotent: true"));
+        }
+        if let Some(fallback) = &settings.fallback {
+            let caches = fallback.max_staleness.is_some();
+            if lacks(Ability::Fallback) && (!caches || lacks(Ability::LastGood)) {
+                found.push((".fallback", "no live agent has anything to fall back on"));
+            } else if caches && lacks(Ability::LastGood) {
+                found.push((".fallback.max_staleness", "no live agent keeps last good answers"));
+            }
+        }
+        found
     }
-}
-
-fn found<const N: usize>(
-    checks: [(bool, &'static str, &'static str); N],
-) -> impl Iterator<Item = (&'static str, &'static str)> {
-    checks.into_iter().filter(|(holds, ..)| *holds).map(|(_, field, why)| (field, why))
 }

@@ -1,13 +1,15 @@
 //! Decides whether a paging alert holds a service's overrides past their time.
 //!
-//! Releasing a safeguard in the middle of an incident would make it worse. But the requests that an override refuses
-//! burn the SLOs too, so an override could fire the very alert that holds it, for ever. An alert therefore holds
-//! overrides only if it would fire without every bad request that they may have caused. All the overrides in force
-//! are taken together, so that two cannot hold each other.
+//! Releasing a safeguard in the middle of an incident would make it worse. But the requests that an
+//! override refuses burn the SLOs too, so an override could fire the very alert that holds it, for
+//! ever. An alert therefore holds overrides only if it would fire without every bad request that
+//! they may have caused. All the overrides in force are taken together, so that two cannot hold
+//! each other.
 //!
-//! Only a shed is counted request by request. One check of a switch, or one call, may decide any number of requests,
-//! so counts of those can never clear an override by themselves. Bad requests under such an override need two more
-//! signs of another cause: the SLO was burning before it was engaged, and calls still fail or limits still shed.
+//! Only a shed is counted request by request. One check of a switch, or one call, may decide any
+//! number of requests, so counts of those can never clear an override by themselves. Bad requests
+//! under such an override need two more signs of another cause: the SLO was burning before it was
+//! engaged, and calls still fail or limits still shed.
 
 use std::time::Duration;
 
@@ -21,7 +23,8 @@ use fusebox_telemetry::{STEP, effects::Effects, health::Assessment, watch::Watch
 
 use crate::model::current::Current;
 
-/// A refusal and its request's failure can fall on two sides of a window's edge, so one or two left over mean nothing.
+/// A refusal and its request's failure can fall on two sides of a window's edge, so one or two left
+/// over mean nothing.
 const MIN_BAD: u64 = 3;
 
 /// Whether no SLO has had a report for 5 minutes. An alert that has lost its data has not cleared.
@@ -30,6 +33,7 @@ pub fn has_lost_its_data(assessment: &Assessment) -> bool {
     !assessment.slos.is_empty() && fastest_alerts.all(|alert| alert.state == AlertState::NoData)
 }
 
+/// Whether the service pages for a cause other than its overrides.
 pub fn judge(watch: &Watch, current: &Current) -> bool {
     let assessment = watch.assessment();
     let Some(policy) = current.rules().filter(|_| assessment.slos.iter().any(|slo| slo.is_paging())) else {
@@ -48,13 +52,13 @@ pub fn judge(watch: &Watch, current: &Current) -> bool {
     })
 }
 
-/// Nothing counts the calls that a hedge would have saved.
+/// Whether the override stops hedges. Nothing counts the calls that a hedge would have saved.
 fn stops_hedges(held: &Override, policy: &Policy) -> bool {
     held.kind == OverrideKind::StopRetries
         && policy.dependencies.get(&held.target).is_some_and(|dependency| dependency.hedge.is_some())
 }
 
-/// What is known of the bad requests in one stretch of time.
+/// What is known of the bad requests in one window of time.
 struct Counts {
     bad: u64,
     /// Checks, calls and retries that overrides may have refused.
@@ -66,7 +70,7 @@ struct Counts {
 }
 
 impl Counts {
-    /// The part of this stretch that came before `end`, which is its own last part.
+    /// Returns the counts of this window without `end`, which is its own last part.
     fn before(&self, end: &Self) -> Self {
         Self {
             bad: self.bad.saturating_sub(end.bad),
@@ -80,7 +84,7 @@ impl Counts {
         self.bad.saturating_sub(self.caused)
     }
 
-    /// The bad requests that are left, as far as other trouble accounts for them.
+    /// Returns the bad requests that overrides do not account for and other trouble does.
     fn explained(&self) -> u64 {
         self.not_caused().min(self.other_trouble)
     }
@@ -105,10 +109,11 @@ impl Traffic<'_> {
         is_enough && is_above(long) && is_above(short)
     }
 
-    /// The requests of a window that ends now, less the bad ones that an override may have caused.
+    /// Returns the requests of a window that ends now, without the bad ones that an override may
+    /// have caused.
     ///
-    /// The time since the first override was engaged is taken apart from the time before. Otherwise many harmless
-    /// refusals would cancel the failures that came before them.
+    /// The time since the first override was engaged is counted separately from the time before.
+    /// Otherwise many harmless refusals would cancel the failures that came before them.
     fn without_overrides(&self, alert: &Alert, window: Duration) -> Seen {
         let engaged = self.engaged_window().min(window);
         let before = self.counts(window).before(&self.counts(engaged));
@@ -129,7 +134,7 @@ impl Traffic<'_> {
         Seen { bad: bad_before.saturating_add(bad_since).min(whole.bad), ..whole }
     }
 
-    /// The window that holds everything since the first override was engaged.
+    /// Returns the window that holds everything since the first override was engaged.
     fn engaged_window(&self) -> Duration {
         // A report's counts are spread over the step before it too.
         let engaged_at = self.overrides.iter().map(|held| held.engaged_at.0 - STEP).min();
@@ -148,7 +153,7 @@ impl Traffic<'_> {
         bad >= MIN_BAD && slo::burn(self.slo, good, bad) > Some(alert.factor)
     }
 
-    /// The counts of a window that ends now.
+    /// Returns the counts of a window that ends now.
     fn counts(&self, window: Duration) -> Counts {
         let effects = self.ledger.effects(window);
         let refused_calls = self.forced_rejections(&effects).saturating_add(effects.skipped_retries);
@@ -182,7 +187,7 @@ impl Traffic<'_> {
         effects.switch_refusals
     }
 
-    /// The calls that were rejected by the breakers that are now forced open.
+    /// Counts the calls that were rejected by the breakers that are now forced open.
     fn forced_rejections(&self, effects: &Effects) -> u64 {
         let mut forced: u64 = 0;
         for (dependency, rejections) in &effects.breaker_rejections {

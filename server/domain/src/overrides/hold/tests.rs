@@ -1,4 +1,5 @@
-//! An agent's reports go through the real intake and ledger, on a clock that the test moves.
+//! Tests which alerts hold overrides. An agent's reports go through the real telemetry, on a clock
+//! that the test moves.
 
 use std::sync::Arc;
 
@@ -21,12 +22,13 @@ use crate::{
     model::current::{Current, Edition},
 };
 
+/// The number of reports in a minute.
 const MINUTE: u64 = 12;
 const REQUESTS: u64 = 100;
 
 /// What became of the 100 requests of one report. `bad` is as the SLO judges them.
 #[derive(Clone, Copy, Default)]
-struct Beat {
+struct Report {
     bad: u64,
     refusals: u64,
     degraded: u64,
@@ -42,30 +44,30 @@ struct Beat {
 struct Service {
     watch: Watch,
     current: Current,
-    beats: u64,
-    totals: Beat,
+    reports: u64,
+    totals: Report,
 }
 
 fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
-fn bad(count: u64) -> Beat {
-    Beat { bad: count, ..Beat::default() }
+fn bad(count: u64) -> Report {
+    Report { bad: count, ..Report::default() }
 }
 
 /// This many requests fail because a dependency does.
-fn outage(count: u64) -> Beat {
-    Beat { failed: count, ..bad(count) }
+fn outage(count: u64) -> Report {
+    Report { failed: count, ..bad(count) }
 }
 
 /// An override of this kind spoils `count` requests.
-fn spoiled(kind: OverrideKind, count: u64) -> Beat {
+fn spoiled(kind: OverrideKind, count: u64) -> Report {
     match kind {
-        Brownout | Kill => Beat { refusals: count, ..bad(count) },
-        Shed => Beat { shed: count, ..bad(count) },
-        ForceOpen => Beat { rejected: count, ..bad(count) },
-        StopRetries => Beat { skipped: count, ..bad(count) },
+        Brownout | Kill => Report { refusals: count, ..bad(count) },
+        Shed => Report { shed: count, ..bad(count) },
+        ForceOpen => Report { rejected: count, ..bad(count) },
+        StopRetries => Report { skipped: count, ..bad(count) },
         ForceClosed => bad(0),
     }
 }
@@ -79,13 +81,13 @@ impl Service {
         let mut current =
             Current::before_the_first(ServiceId { environment: Name::production(), name: name("a") });
         current.policy = Some(Arc::new(Edition { version: 1, written }));
-        let mut service = Self { watch: Watch::default(), current, beats: 0, totals: Beat::default() };
+        let mut service = Self { watch: Watch::default(), current, reports: 0, totals: Report::default() };
         service.serve(2 * MINUTE + 5, bad(0));
         service
     }
 
     fn now(&self) -> Time {
-        Time(20_000 * DAY + self.beats.cast_signed() * STEP + 1700)
+        Time(20_000 * DAY + self.reports.cast_signed() * STEP + 1700)
     }
 
     fn engage(&mut self, kind: OverrideKind) {
@@ -109,10 +111,10 @@ impl Service {
         });
     }
 
-    fn serve(&mut self, beats: u64, each: Beat) {
-        for _ in 0..beats {
-            self.beats += 1;
-            self.totals = Beat {
+    fn serve(&mut self, reports: u64, each: Report) {
+        for _ in 0..reports {
+            self.reports += 1;
+            self.totals = Report {
                 bad: self.totals.bad + each.bad,
                 refusals: self.totals.refusals + each.refusals,
                 degraded: self.totals.degraded + each.degraded,
@@ -122,15 +124,15 @@ impl Service {
                 failed: self.totals.failed + each.failed,
                 retried: self.totals.retried + each.retried,
             };
-            let Beat { bad, refusals, degraded, shed, rejected, skipped, failed, retried } = self.totals;
-            let all = REQUESTS * self.beats;
+            let Report { bad, refusals, degraded, shed, rejected, skipped, failed, retried } = self.totals;
+            let all = REQUESTS * self.reports;
             let counts = json!({
                 "calls": all, "rejected_by_breaker": rejected,
                 "server_errors": skipped, "retries_skipped_for_override": skipped,
             });
             let other = json!({ "calls": all, "server_errors": failed + retried, "retries": retried });
             let status = json!({
-                "boot": "b", "sequence": self.beats, "uptime_ms": self.beats * 5000, "agent_version": "1",
+                "boot": "b", "sequence": self.reports, "uptime_ms": self.reports * 5000, "agent_version": "1",
                 "origin": "server",
                 "switches": { "db": { "percent": 100, "evaluations": all, "degraded": refusals } },
                 "dependencies": { "db": { "counts": counts }, "stock": { "counts": other } },
@@ -165,7 +167,7 @@ fn other_trouble_holds_every_kind_until_it_would_no_longer_page() {
         let mut service = Service::new("", "");
         service.serve(3 * MINUTE, outage(10));
         service.engage(kind);
-        service.serve(40 * MINUTE, Beat { bad: 30, failed: 10, ..spoiled(kind, 20) });
+        service.serve(40 * MINUTE, Report { bad: 30, failed: 10, ..spoiled(kind, 20) });
         assert!(service.is_held(), "{kind}");
 
         service.serve(30 * MINUTE, spoiled(kind, 20));
@@ -185,19 +187,19 @@ fn an_outage_holds_an_override_that_was_engaged_hours_ago() {
 #[test]
 fn one_refusal_that_spoils_many_requests_holds_nothing() {
     for kind in [Brownout, Kill, ForceOpen, StopRetries] {
-        let reused = Beat { bad: 50, ..spoiled(kind, 1) };
+        let reused = Report { bad: 50, ..spoiled(kind, 1) };
 
         // Calls to another dependency have always failed, and have harmed no request.
         let mut healthy = Service::new("", "");
-        healthy.serve(5 * MINUTE, Beat { failed: 10, ..bad(0) });
+        healthy.serve(5 * MINUTE, Report { failed: 10, ..bad(0) });
         healthy.engage(kind);
-        healthy.serve(MINUTE, Beat { failed: 10, ..reused });
+        healthy.serve(MINUTE, Report { failed: 10, ..reused });
         assert!(!healthy.is_held(), "{kind}");
 
         let mut recovered = Service::new("", "");
         recovered.serve(3 * MINUTE, outage(10));
         recovered.engage(kind);
-        recovered.serve(31 * MINUTE, Beat { retried: 10, ..reused });
+        recovered.serve(31 * MINUTE, Report { retried: 10, ..reused });
         assert!(!recovered.is_held(), "{kind}");
 
         let mut again = Service::new("", "");
@@ -209,11 +211,11 @@ fn one_refusal_that_spoils_many_requests_holds_nothing() {
 }
 
 #[test]
-fn a_brownout_that_fails_requests_is_not_excused_by_others_that_are_degraded() {
+fn degraded_requests_do_not_excuse_a_brownout_that_fails_others() {
     let mut service = Service::new("", "");
     service.serve(3 * MINUTE, outage(10));
     service.engage(Brownout);
-    service.serve(31 * MINUTE, Beat { degraded: 50, ..spoiled(Brownout, 20) });
+    service.serve(31 * MINUTE, Report { degraded: 50, ..spoiled(Brownout, 20) });
     assert!(!service.is_held());
 }
 
@@ -221,14 +223,14 @@ fn a_brownout_that_fails_requests_is_not_excused_by_others_that_are_degraded() {
 fn a_degraded_answer_is_excused_only_where_the_slo_calls_it_bad() {
     let mut strict = Service::new(", degraded: bad", "");
     strict.engage(Brownout);
-    strict.serve(MINUTE, Beat { degraded: 50, ..spoiled(Brownout, 50) });
+    strict.serve(MINUTE, Report { degraded: 50, ..spoiled(Brownout, 50) });
     assert!(!strict.is_held());
 
     // Half the requests are degraded, and a tenth of each half fail for another cause.
     let mut usual = Service::new("", "");
     usual.serve(3 * MINUTE, outage(10));
     usual.engage(Brownout);
-    usual.serve(40 * MINUTE, Beat { refusals: 50, degraded: 45, ..outage(10) });
+    usual.serve(40 * MINUTE, Report { refusals: 50, degraded: 45, ..outage(10) });
     assert!(usual.is_held());
 }
 
@@ -237,7 +239,7 @@ fn harmless_refusals_do_not_cancel_the_failures_before_them() {
     let mut service = Service::new("", "");
     service.serve(MINUTE, bad(20));
     service.engage(Kill);
-    service.serve(MINUTE, Beat { refusals: 100, ..bad(0) });
+    service.serve(MINUTE, Report { refusals: 100, ..bad(0) });
     assert!(service.is_held());
 }
 
@@ -275,9 +277,9 @@ proptest! {
         turns in prop::collection::vec((0..PROTECTIVE.len(), 5..=100u64, MINUTE..15 * MINUTE), 1..5),
     ) {
         let mut service = Service::new("", "");
-        for (kind, count, beats) in turns {
+        for (kind, count, reports) in turns {
             service.engage(PROTECTIVE[kind]);
-            service.serve(beats, spoiled(PROTECTIVE[kind], count));
+            service.serve(reports, spoiled(PROTECTIVE[kind], count));
             prop_assert!(!service.is_held());
         }
     }

@@ -1,3 +1,5 @@
+//! Tests how canaries are chosen and replaced, and when a stage moves on.
+
 use fusebox_api::RolloutState::*;
 use fusebox_shared::Name;
 use fusebox_telemetry::figures::Figures;
@@ -17,7 +19,9 @@ fn started(instances: u32) -> (World, Name) {
 }
 
 fn ticks(world: &mut World, count: u32) {
-    (0..count).for_each(|_| world.tick(calm));
+    for _ in 0..count {
+        world.tick(calm);
+    }
 }
 
 #[test]
@@ -34,7 +38,7 @@ fn stages_grow_and_keep_their_canaries() {
 }
 
 #[test]
-fn a_canary_that_restarts_keeps_its_place_and_one_that_leaves_is_replaced() {
+fn a_canary_that_restarts_is_kept_and_one_that_leaves_is_replaced() {
     let (mut world, first) = started(4);
     world.roster.0.remove(&first);
     ticks(&mut world, 2);
@@ -92,7 +96,7 @@ fn with_no_instance_it_waits_for_one_and_pauses_at_the_deadline() {
 }
 
 #[test]
-fn a_course_that_an_earlier_release_stored_is_read_whole() {
+fn a_record_that_an_earlier_release_stored_is_read_whole() {
     let stored: serde_json::Value =
         serde_json::from_str(include_str!("../../../../../tests/formats/course-1.json")).unwrap();
     let course: Course = serde_json::from_value(stored.clone()).unwrap();
@@ -106,13 +110,20 @@ proptest! {
     fn whatever_instances_and_people_do_cohorts_stay_sound(moves in prop::collection::vec((0..9u8, 0..8u32), 1..60)) {
         let (mut world, _) = started(5);
         for (kind, number) in moves {
-            let (before, instance) = (world.current.clone(), name(format!("i{number}")));
-            let (state, canaries, baked) = (world.state(), world.canaries(), world.trial.baked_ms);
-            let all_live = canaries.iter().all(|it| world.roster.0.get(it).is_some_and(|it| it.is_live));
+            let before = world.current.clone();
+            let instance = name(format!("i{number}"));
+            let state = world.state();
+            let canaries = world.canaries();
+            let baked = world.trial.baked_ms;
+            let all_live = canaries.iter().all(|name| world.roster.0.get(name).is_some_and(|status| status.is_live));
             match (kind, state) {
                 (0, _) => world.join(instance),
                 (1, _) => drop(world.roster.0.remove(&instance)),
-                (2, _) => world.roster.0.get_mut(&instance).into_iter().for_each(|it| it.is_live = false),
+                (2, _) => {
+                    if let Some(status) = world.roster.0.get_mut(&instance) {
+                        status.is_live = false;
+                    }
+                }
                 (3, Running) => world.act(|steps| steps.pause()),
                 (3 | 4, Paused) => world.act(|steps| steps.resume()),
                 (5, _) => {
@@ -128,7 +139,7 @@ proptest! {
             prop_assert!(!now.is_empty() && now.len() as u32 <= open.course.stage.size);
             prop_assert!(now == canaries || world.current.revision.number > before.revision.number);
             prop_assert!(now.difference(&canaries).all(|added| world.roster.0[added].is_live));
-            prop_assert!(canaries.difference(&now).all(|left| world.roster.0.get(left).is_none_or(|it| !it.is_live)));
+            prop_assert!(canaries.difference(&now).all(|left| world.roster.0.get(left).is_none_or(|status| !status.is_live)));
         }
         prop_assert_ne!(world.state(), RolledBack);
     }

@@ -1,3 +1,5 @@
+//! Tests which traffic makes the gates pass, pause or roll back.
+
 use fusebox_api::{Figure, RolloutState::*};
 use fusebox_shared::counters::Counter;
 use fusebox_telemetry::figures::Figures;
@@ -22,7 +24,7 @@ fn ended(instances: u32, before: Figures, canary: Figures, control: Figures) -> 
 }
 
 #[test]
-fn each_measure_rolls_back_at_its_minimum_effect_and_not_just_under() {
+fn each_measure_rolls_back_at_its_minimum_effect_and_not_below() {
     let shed = |count| {
         let mut figures = traffic(1000 - count, 0, 0);
         figures.requests.add(Figure::Shed, count);

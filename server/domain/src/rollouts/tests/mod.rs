@@ -1,3 +1,5 @@
+//! Tests whole rollouts on simulated instances.
+
 mod cohorts;
 mod gates;
 mod paused;

@@ -1,3 +1,5 @@
+//! Tests how the canaries of a paused rollout are watched.
+
 use fastrand::Rng;
 use fusebox_api::{AtExpiry, Override, RolloutState::*};
 use fusebox_shared::{Name, Time, counters::Counter, lever::OverrideKind, switch::Percent};
@@ -64,8 +66,8 @@ fn the_canaries_are_watched_under_the_override_that_paused_them() {
     assert_eq!(world.state(), RolledBack);
 }
 
-/// One instance runs a candidate with these settings under an override of this kind on `db`. For three minutes, half
-/// its calls are counted by `counter`.
+/// One instance runs a candidate with these settings under an override of this kind on `db`. For
+/// three minutes, half its calls are counted by `counter`.
 fn alone_under(kind: OverrideKind, db: &str, counter: Counter) -> World {
     let mut world = World::with_candidate(1, &traffic(10_000, 100, 0), db);
     world.act(|steps| steps.pause());
@@ -79,7 +81,7 @@ fn alone_under(kind: OverrideKind, db: &str, counter: Counter) -> World {
 }
 
 #[test]
-fn with_no_control_and_other_overrides_only_what_a_changed_setting_does_is_rolled_back() {
+fn with_no_fair_reference_only_a_changed_setting_causes_a_rollback() {
     for (db, counter) in [
         ("timeout: 10ms", Counter::Timeouts),
         ("timeout: 1s, breaker: {}", Counter::RejectedByBreaker),

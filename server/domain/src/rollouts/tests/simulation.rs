@@ -1,4 +1,5 @@
-//! How often the gates are wrong, at the default settings. `docs/rollouts.md` gives the method and the figures.
+//! Measures how often the gates are wrong, at the default settings. `docs/rollouts.md` gives the
+//! method and the figures.
 
 use fastrand::Rng;
 use fusebox_api::RolloutState;
@@ -11,7 +12,8 @@ const FLEETS: [u32; 3] = [1, 2, 10];
 const FAILING: f64 = 0.01;
 const SLOW: f64 = 0.05;
 
-/// By the gaps between hits, so that it costs the hits and not the trials.
+/// Draws from a binomial distribution. It draws the gaps between hits, so its cost grows with the
+/// hits and not with the trials.
 pub fn binomial(random: &mut Rng, trials: u64, chance: f64) -> u64 {
     let (mut at, mut hits) = (0.0, 0);
     loop {
@@ -23,7 +25,8 @@ pub fn binomial(random: &mut Rng, trials: u64, chance: f64) -> u64 {
     }
 }
 
-/// How one rollout ended, and how many stages it had passed. The candidate fails `factor` times as often.
+/// Runs one rollout, and returns how it ended and how many stages it had passed. The candidate
+/// fails `factor` times as often as the stable version.
 fn rollout(random: &mut Rng, rate: u64, instances: u32, factor: f64) -> (RolloutState, usize) {
     let quirks: Vec<_> = (0..instances).map(|_| 0.9 + 0.2 * random.f64()).collect();
     let mut report = |calls, quirk: f64, factor: f64| {
@@ -34,7 +37,9 @@ fn rollout(random: &mut Rng, rate: u64, instances: u32, factor: f64) -> (Rollout
         )
     };
     let mut before = Figures::default();
-    quirks.iter().for_each(|quirk| before.merge(&report(600 * rate, *quirk, 1.0)));
+    for quirk in &quirks {
+        before.merge(&report(600 * rate, *quirk, 1.0));
+    }
     let mut world = World::new(instances, &before);
     let calls = rate * TICK_MS / 1000;
     let passed =
@@ -54,7 +59,8 @@ fn harmless_rollouts_go_through_and_harmful_ones_are_caught_in_the_first_stage()
         let percent = |hits: usize| 100.0 * hits as f64 / f64::from(runs);
         let [rolled_back, paused] = [RolloutState::RolledBack, RolloutState::Paused]
             .map(|state| percent(harmless.iter().filter(|(ended, _)| *ended == state).count()));
-        let caught = percent(harmful.iter().filter(|it| **it == (RolloutState::RolledBack, 0)).count());
+        let caught =
+            percent(harmful.iter().filter(|ending| **ending == (RolloutState::RolledBack, 0)).count());
         println!("{rate:7}  {instances:9}  {rolled_back:19.2}%  {paused:14.2}%  {caught:13.2}%");
         assert!(
             rolled_back + paused < 2.0 && caught > 95.0,

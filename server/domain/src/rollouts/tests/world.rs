@@ -1,4 +1,4 @@
-//! The real steps, decisions and gates, with made-up instances and a made-up clock.
+//! Runs the real rollout rules on simulated instances and a simulated clock.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -42,7 +42,7 @@ fn edition(version: u64, db: &str) -> Arc<Edition> {
     Arc::new(Edition { version, written })
 }
 
-/// Requests that each make one call to `db`. Those that are not slow take 20 ms.
+/// Returns requests that each make one call to `db`. Those that are not slow take 20 ms.
 pub fn traffic(all: u64, failed: u64, slow: u64) -> Figures {
     let bucket = |micros| Column::bucket(histogram::bucket(micros));
     let timed = Cells::default().with(bucket(200_000), slow).with(bucket(20_000), all - slow);
@@ -54,7 +54,7 @@ pub fn traffic(all: u64, failed: u64, slow: u64) -> Figures {
 }
 
 impl World {
-    /// With version 2 on its way over version 1, by the default plan.
+    /// Starts a rollout of version 2 over version 1, with the default plan.
     pub fn new(instances: u32, before: &Figures) -> Self {
         Self::with_candidate(instances, before, "timeout: 2s")
     }
@@ -63,9 +63,16 @@ impl World {
     pub fn with_candidate(instances: u32, before: &Figures, db: &str) -> Self {
         let current =
             Current::before_the_first(ServiceId { environment: Name::production(), name: name("a") });
-        let (trial, roster, why) = Default::default();
-        let mut world = Self { current, trial, roster, why, now: Time(0) };
-        (0..instances).for_each(|number| world.join(name(format!("i{number}"))));
+        let mut world = Self {
+            current,
+            trial: Trial::default(),
+            roster: Roster::default(),
+            why: String::new(),
+            now: Time(0),
+        };
+        for number in 0..instances {
+            world.join(name(format!("i{number}")));
+        }
         world.act(|steps| steps.apply(edition(1, "timeout: 1s")));
         world.act(|steps| {
             steps.propose(edition(2, db), Terms::new(Plan::default()).ok(), false);
@@ -104,15 +111,17 @@ impl World {
         }
     }
 
-    /// Each live instance reports what `report` gives for its position and its cohort. Then what is due is done.
+    /// Each live instance reports what `report` gives for its position and its cohort. Then what is
+    /// due is done.
     pub fn tick(&mut self, mut report: impl FnMut(usize, bool) -> Figures) {
         self.now.0 += TICK_MS.cast_signed();
         let Some(open) = self.current.rollout.clone() else { return };
-        for (number, (name, standing)) in
-            self.roster.0.iter_mut().enumerate().filter(|(_, (_, it))| it.is_live)
+        for (number, (name, status)) in
+            self.roster.0.iter_mut().enumerate().filter(|(_, (_, status))| status.is_live)
         {
             let is_canary = open.course.canaries.contains(name);
-            (standing.quiet_since, standing.runs) = (self.now, Some(1 + u64::from(is_canary)));
+            status.quiet_since = self.now;
+            status.runs = Some(1 + u64::from(is_canary));
             self.trial.count(is_canary, &report(number, is_canary));
         }
         self.trial.tick(&self.current, &open, &self.roster, TICK_MS, self.now);
@@ -130,7 +139,7 @@ impl World {
         self.act(|steps| steps.take(due));
     }
 
-    /// Ticks until it is no longer running, and gives how many stages passed.
+    /// Ticks until the rollout is no longer running, and returns how many stages passed.
     pub fn run(&mut self, mut report: impl FnMut(usize, bool) -> Figures) -> usize {
         let mut passed = 0;
         while self.state() == RolloutState::Running {

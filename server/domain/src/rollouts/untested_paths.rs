@@ -1,4 +1,5 @@
-//! What the canaries' traffic has not tested. A stage that passes says nothing of a path that never ran.
+//! Lists what the canaries' traffic has not tested, since a stage that passes says nothing about a
+//! path that never ran.
 
 use fusebox_api::Figure;
 use fusebox_shared::{
@@ -11,10 +12,11 @@ use fusebox_telemetry::{
     figures::{Figures, served},
 };
 
-const MOST_LINES: usize = 20;
+const MAX_LINES: usize = 20;
 
-/// A line for each dependency, with those that the candidate changes first.
-pub fn unshown(stable: Option<&Policy>, candidate: &Policy, seen: &Figures) -> Vec<String> {
+/// Returns a line for inbound requests and for each dependency, with those that the candidate
+/// changes first.
+pub fn untested_paths(stable: Option<&Policy>, candidate: &Policy, seen: &Figures) -> Vec<String> {
     let mut lines = Vec::new();
     let inbound = &candidate.inbound;
     let has_limit = inbound.max_concurrent.is_some() || inbound.rate_limit.is_some();
@@ -23,7 +25,9 @@ pub fn unshown(stable: Option<&Policy>, candidate: &Policy, seen: &Figures) -> V
         _ => (has_limit && seen.requests.or_zero(Figure::Shed) == 0).then_some("limits reached 0 times"),
     };
     let is_same = stable.is_some_and(|stable| stable.inbound == *inbound);
-    lines.extend(inbound_gap.map(|gap| (is_same, format!("inbound: {gap}"))));
+    if let Some(gap) = inbound_gap {
+        lines.push((is_same, format!("inbound: {gap}")));
+    }
 
     for (name, settings) in &candidate.dependencies {
         let is_same = stable.is_some_and(|stable| stable.dependencies.get(name) == Some(settings));
@@ -31,24 +35,33 @@ pub fn unshown(stable: Option<&Policy>, candidate: &Policy, seen: &Figures) -> V
             Some(cells) => untested(settings, cells).join(", "),
             None => "called 0 times".into(),
         };
-        lines.extend((!gaps.is_empty()).then(|| (is_same, format!("{name}: {gaps}"))));
+        if !gaps.is_empty() {
+            lines.push((is_same, format!("{name}: {gaps}")));
+        }
     }
     lines.sort_by_key(|(is_same, _)| *is_same);
-    let more = lines.len().checked_sub(MOST_LINES).filter(|more| *more > 0);
-    let more = more.map(|more| format!("and {}", count(more as u64, "other")));
-    lines.into_iter().take(MOST_LINES).map(|(_, line)| line).chain(more).collect()
+    let more = lines.len().saturating_sub(MAX_LINES);
+    let mut shown: Vec<_> = lines.into_iter().take(MAX_LINES).map(|(_, line)| line).collect();
+    if more > 0 {
+        shown.push(format!("and {}", count(more as u64, "other")));
+    }
+    shown
 }
 
-fn untested(it: &Dependency, cells: &Cells) -> Vec<&'static str> {
-    let retries = it.retry.as_ref().is_some_and(|retry| retry.max_attempts > 1);
+fn untested(settings: &Dependency, cells: &Cells) -> Vec<&'static str> {
+    let retries = settings.retry.as_ref().is_some_and(|retry| retry.max_attempts > 1);
     let paths: [(bool, &[Counter], _); 7] = [
         (retries, &[Retries], "retry path exercised 0 times"),
         (true, &[Timeouts], "timeout reached 0 times"),
-        (it.breaker.as_ref().is_some_and(|it| it.enforce), &[RejectedByBreaker], "breaker rejected 0 calls"),
-        (it.bulkhead.is_some(), &[RejectedByBulkhead, Queued], "bulkhead filled 0 times"),
-        (it.rate_limit.is_some(), &[RejectedByRateLimit], "rate limit reached 0 times"),
-        (it.hedge.is_some(), &[Hedges], "hedged 0 times"),
-        (it.fallback.is_some(), Counter::FALLBACKS, "fallback used 0 times"),
+        (
+            settings.breaker.as_ref().is_some_and(|breaker| breaker.enforce),
+            &[RejectedByBreaker],
+            "breaker rejected 0 calls",
+        ),
+        (settings.bulkhead.is_some(), &[RejectedByBulkhead, Queued], "bulkhead filled 0 times"),
+        (settings.rate_limit.is_some(), &[RejectedByRateLimit], "rate limit reached 0 times"),
+        (settings.hedge.is_some(), &[Hedges], "hedged 0 times"),
+        (settings.fallback.is_some(), Counter::FALLBACKS, "fallback used 0 times"),
     ];
     let never_ran = |(exists, counters, _): &(bool, &[Counter], _)| {
         *exists && counters.iter().all(|counter| cells.or_zero(*counter) == 0)
