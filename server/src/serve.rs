@@ -12,8 +12,8 @@ use fusebox_control::{
     http,
     http::{listener::Listener, tls},
     jobs,
+    jobs::rollouts,
     notices::sender,
-    rollouts::driver,
     scrape::scrapers,
     startup, steward,
     telemetry::keeper,
@@ -134,7 +134,7 @@ fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
     tasks.extend([
         capacity.spawn_urgent(supervise(app.clone(), "lease", cluster::run)),
         capacity.spawn_urgent(supervise(app.clone(), upkeep::JOB, upkeep::run)),
-        capacity.spawn_urgent(supervise(app.clone(), driver::JOB, driver::run)),
+        capacity.spawn_urgent(supervise(app.clone(), rollouts::JOB, rollouts::run)),
         capacity.spawn_urgent(supervise(app.clone(), steward::JOB, steward::run)),
         capacity.spawn_urgent(supervise(app.clone(), "notices", sender::run)),
         capacity.spawn_telemetry(supervise(app.clone(), "relay", relay::run)),

@@ -15,7 +15,7 @@ use fusebox_store::{Store, history::History};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    access::Gate, capacity::Capacity, cluster::Cluster, handoff::Shifts, readiness::Readiness,
+    access::Gate, capacity::Capacity, cluster::Cluster, queries::handoff::Shifts, readiness::Readiness,
     registry::Registry, telemetry::Telemetry,
 };
 

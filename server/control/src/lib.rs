@@ -4,26 +4,23 @@
 //! Nothing here knows how a request arrived.
 
 pub mod access;
-mod alerts;
 pub mod app;
 mod audit;
 mod capacity;
 mod clock;
 pub mod cluster;
-mod conflicts;
+mod commands;
 mod delivery;
 mod environments;
 mod events;
-mod handoff;
 pub mod http;
 pub mod jobs;
 pub mod notices;
-mod overrides;
 pub mod paging;
 pub mod policies;
+mod queries;
 mod readiness;
 mod registry;
-pub mod rollouts;
 pub mod scrape;
 mod services;
 pub mod startup;

@@ -9,8 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     app::App,
-    notices::{burn, expiring},
-    overrides::{relief, steps},
+    commands::ramp_down,
+    jobs::{burn_alerts, expiry_warnings, impact},
 };
 
 pub const JOB: &str = "steward";
@@ -36,14 +36,14 @@ pub async fn run(app: Arc<App>) {
     };
     let warning = async {
         while is_due().await {
-            attempt("burn episodes", burn::follow(&app, &mut alarms)).await;
-            attempt("warnings of expiry", expiring::warn(&app, &mut warned)).await;
+            attempt("burn episodes", burn_alerts::follow(&app, &mut alarms)).await;
+            attempt("warnings of expiry", expiry_warnings::warn(&app, &mut warned)).await;
         }
     };
     let measuring = async {
         while is_due().await {
-            attempt("stepped releases", steps::advance(&app)).await;
-            attempt("measured relief", relief::measure(&app)).await;
+            attempt("stepped releases", ramp_down::advance(&app)).await;
+            attempt("measured relief", impact::measure(&app)).await;
         }
     };
     tokio::join!(warning, measuring);

@@ -7,7 +7,7 @@ use fusebox_host::clock::now;
 use fusebox_shared::Time;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{app::App, overrides::expiry};
+use crate::{app::App, jobs::expiry};
 
 pub const JOB: &str = "upkeep";
 

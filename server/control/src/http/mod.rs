@@ -10,6 +10,7 @@ pub mod listener;
 mod openapi;
 mod probes;
 mod query;
+pub mod routes;
 pub mod sse;
 pub mod tls;
 mod writes;
@@ -32,6 +33,7 @@ use fusebox_shared::limits::{APPLY_BYTES, REPORT_BYTES, SNAPSHOT_BYTES};
 use tower_http::{compression::CompressionLayer, csrf::CsrfLayer};
 use utoipa_axum::routes;
 
+use self::routes::{overrides, rollouts};
 pub use self::{
     connection::Then,
     error::{ApiError, ApiResult},
@@ -41,16 +43,14 @@ pub use self::{
 };
 use crate::{
     access::{oidc, review, sessions, tokens, users},
-    alerts,
-    alerts::rules,
     app::App,
-    audit, conflicts, delivery, environments, events, handoff,
-    notices::destinations,
-    overrides,
-    overrides::{bulk, controls, steps},
-    policies,
+    audit,
+    commands::{
+        alerts, alerts::rules, bulk, conflicts, destinations, overrides, ramp_down, rollouts::rollback,
+    },
+    delivery, environments, events, policies,
     policies::{running, versions},
-    rollouts::{rollback, routes as rollouts},
+    queries::handoff,
     scrape::targets,
     services, startup, telemetry,
 };
@@ -123,15 +123,15 @@ pub fn routes(app: &Arc<App>) -> Routes {
         .needing(
             Role::Operator,
             [
-                routes!(controls::engage_switch),
-                routes!(controls::release_switch),
-                routes!(controls::force_breaker_open),
-                routes!(controls::force_breaker_closed),
-                routes!(controls::release_breaker),
-                routes!(controls::stop_retries),
-                routes!(controls::release_retries),
-                routes!(controls::shed_priority),
-                routes!(controls::release_priority),
+                routes!(overrides::engage_switch),
+                routes!(overrides::release_switch),
+                routes!(overrides::force_breaker_open),
+                routes!(overrides::force_breaker_closed),
+                routes!(overrides::release_breaker),
+                routes!(overrides::stop_retries),
+                routes!(overrides::release_retries),
+                routes!(overrides::shed_priority),
+                routes!(overrides::release_priority),
                 routes!(overrides::change_override),
                 routes!(overrides::release_override),
                 routes!(services::retire_instance),
@@ -139,13 +139,13 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(conflicts::discard_conflict),
                 routes!(rollouts::pause_rollout),
                 routes!(rollback::roll_back),
-                routes!(steps::start_steps),
-                routes!(steps::stop_steps),
+                routes!(ramp_down::start_steps),
+                routes!(ramp_down::stop_steps),
                 routes!(bulk::engage_bulk),
                 routes!(bulk::release_bulk),
-                routes!(handoff::notes::add_note),
-                routes!(handoff::notes::remove_note),
-                routes!(handoff::accept::accept_handoff),
+                routes!(crate::commands::handoff::notes::add_note),
+                routes!(crate::commands::handoff::notes::remove_note),
+                routes!(crate::commands::handoff::accept_handoff),
             ],
         )
         // Files grow when they are written as JSON strings.

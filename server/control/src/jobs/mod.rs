@@ -3,8 +3,13 @@
 //! Each job is a type that implements [`Job`]. It describes one round of its work and when that is
 //! due. The [`runner`] repeats the rounds and deals with panics and shutdown.
 
+pub mod burn_alerts;
 mod cleanup;
+pub mod expiry;
+pub mod expiry_warnings;
 pub mod flush_receipts;
+pub mod impact;
+pub mod rollouts;
 mod runner;
 mod store_health;
 pub mod watchdog;

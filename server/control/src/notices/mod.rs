@@ -2,7 +2,4 @@
 //!
 //! A notice is queued in its change's own transaction, and sent from there, at least once and in order.
 
-pub mod burn;
-pub mod destinations;
-pub mod expiring;
 pub mod sender;

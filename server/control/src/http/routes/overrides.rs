@@ -7,8 +7,8 @@ use fusebox_shared::{
     priority::Priority,
 };
 
-use super::{moved_on, save};
 use crate::{
+    commands::overrides::{moved_on, save},
     http::{Json, Segments, Writer},
     registry::Live,
     services::InService,

@@ -8,7 +8,7 @@ use fusebox_host::clock::now;
 use fusebox_shared::lever::{Control, Lever};
 use fusebox_telemetry::{MINUTE, STEP, floor};
 
-use crate::{app::App, registry::Live, steward, telemetry::stretch, writer::change::Change};
+use crate::{app::App, registry::Live, steward, telemetry::stretch, writer::Change};
 
 const WINDOW: i64 = 30_000;
 /// With this much of the time after, first figures are shown.

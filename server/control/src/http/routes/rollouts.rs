@@ -13,15 +13,15 @@ use fusebox_host::clock::now;
 use fusebox_store as store;
 use fusebox_store::Connection;
 
-use super::rollback;
 use crate::{
     app::App,
+    commands::rollouts::rollback,
     http::{Json, Segments, Writer},
     policies::{checks, versions},
     registry::Live,
     services::InService,
     telemetry::recent,
-    writer::change::Change,
+    writer::Change,
 };
 
 async fn describe(db: &mut Connection, live: &Live, current: &Current, version: u64) -> Result<Rollout> {
@@ -79,10 +79,10 @@ async fn act(
         let detail = format!("Version {version} of {} is {state}. {}", live.id.name, seen.why);
         return Err(Error::conflict("rollout_state", detail));
     }
-    let mut steps = super::steps::steps_within(&change, live, why.reason.as_ref());
+    let mut steps = crate::commands::transitions::steps_within(&change, live, why.reason.as_ref());
     step(&mut steps, &seen)?;
     let next = steps.outcome();
-    super::steps::save_steps(steps, &mut change, live).await?;
+    crate::commands::transitions::save_steps(steps, &mut change, live).await?;
     let rollout = describe(change.db(), live, &next, version).await?;
     change.commit(rollout).await.map(Json)
 }

@@ -17,7 +17,7 @@ use crate::{
     app::App,
     http::{Json, Query, Segments, Writer},
     paging::Paging,
-    writer::change::Change,
+    writer::Change,
 };
 
 const MOST_DESTINATIONS: usize = 20;

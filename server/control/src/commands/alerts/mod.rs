@@ -27,11 +27,10 @@ use serde_json::json;
 use tokio::{sync::Mutex, task::spawn_blocking};
 
 pub use self::intake::MAX_GROUP_BYTES;
+use super::overrides::save;
 use crate::{
     app::App,
     http::{Json, Segments},
-    overrides,
-    overrides::save,
 };
 
 const REPEATED: &str = "It has already acted on this alert.";
@@ -168,7 +167,7 @@ async fn engage(
     let live = app.registry.service(environment, &rule.service)?;
     let called = alert_name.map_or("An alert".into(), |name| format!("Alert {}", quoted(name)));
     let control = Lever::Switch.on(&rule.switch);
-    overrides::steps::go_back(&mut change, &live, &control, &format!("alert rule {} matched", rule.name))
+    super::ramp_down::go_back(&mut change, &live, &control, &format!("alert rule {} matched", rule.name))
         .await?;
     let reason = format!("{called} fires.").parse().map_err(Error::internal)?;
     let terms = Engage { percent: Some(rule.percent), lasts: rule.lasts, at_expiry: None, reason };

@@ -1,7 +1,5 @@
 //! The handoff: the report of the time since the last one was accepted.
 
-pub mod accept;
-pub mod notes;
 mod shift;
 
 use std::{sync::Arc, time::Duration};
@@ -43,7 +41,7 @@ const MOST_ITEMS: usize = 300;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The report, and the id of the newest audit entry that it knows of. History is waited for with `patience`.
-async fn report(
+pub async fn report(
     app: &Arc<App>,
     environment: &Name,
     shift: Option<Lifetime>,

@@ -19,13 +19,13 @@ use fusebox_store as store;
 use fusebox_store::Connection;
 use serde_json::json;
 
-use super::{Move, save_all};
+use super::overrides::{Move, save_all};
 use crate::{
     app::App,
     http::{Json, Query, Segments, Writer},
     paging::Paging,
     services,
-    writer::change::Change,
+    writer::Change,
 };
 
 const MOST_BROWNOUTS: usize = 1000;

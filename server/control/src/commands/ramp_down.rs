@@ -24,15 +24,15 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::HOUR;
 
-use super::{Move, controls::find, moved_on, save};
+use super::overrides::{Move, moved_on, save};
 use crate::{
     app::App,
-    http::{Json, Segments, Writer},
+    http::{Json, Segments, Writer, routes::overrides::find},
     registry::Live,
     services::InService,
     steward,
     telemetry::stretch,
-    writer::change::Change,
+    writer::Change,
 };
 
 const SHARES: [u8; 4] = [75, 50, 25, 0];

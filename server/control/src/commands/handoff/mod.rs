@@ -1,5 +1,7 @@
 //! Accepting a handoff: what becomes of each override, and freezing the report, in one transaction.
 
+pub mod notes;
+
 use std::{
     collections::{BTreeMap, HashMap},
     time::Duration,
@@ -15,12 +17,12 @@ use fusebox_shared::{
 use fusebox_store as store;
 use serde_json::json;
 
-use super::report;
+use super::overrides::{Move, save_all};
 use crate::{
     http::{Json, Segments, Writer},
-    overrides::{Move, save_all},
+    queries::handoff::report,
     registry::Live,
-    writer::change::Change,
+    writer::Change,
 };
 
 /// It is frozen for good, so history is worth a longer wait.

@@ -11,8 +11,8 @@ use fusebox_authoring::yaml::yaml_of;
 use fusebox_domain::{
     Error, Result,
     audit::{Deed, fusebox},
-    conflicts::Claim,
     model::{
+        claim::Claim,
         current::{Current, Edition},
         lineage::Print,
     },
@@ -25,7 +25,7 @@ use crate::{
     http::{Json, Writer},
     registry::Live,
     services::InService,
-    writer::{change::Change, recovery},
+    writer::{Change, recovery},
 };
 
 /// The service's claim with this one in it, unless that says nothing new.
@@ -95,7 +95,7 @@ async fn settle(
     action: Action,
     reason: Option<&Reason>,
 ) -> Result<Receipt> {
-    let (current, mut steps) = (live.current(), crate::rollouts::steps::steps_within(change, live, reason));
+    let (current, mut steps) = (live.current(), super::transitions::steps_within(change, live, reason));
     steps.next.revision.number = claim.highest.max(current.revision.number);
     steps.next.conflict = None;
     steps.next.lineage.extend(&claim.revisions);
@@ -120,7 +120,7 @@ async fn settle(
         }
     }
     steps.revise(Deed::new(action, claim.shown(&current, 0), ()).because(reason));
-    crate::rollouts::steps::save_steps(steps, change, live)
+    super::transitions::save_steps(steps, change, live)
         .await?
         .ok_or_else(|| Error::internal("a conflict was settled without a revision"))
 }

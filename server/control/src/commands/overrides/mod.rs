@@ -2,12 +2,7 @@
 //!
 //! A write sets a state and never toggles one. Overrides from several sources stand side by side.
 
-pub mod bulk;
-pub mod controls;
-pub mod expiry;
 mod moves;
-pub mod relief;
-pub mod steps;
 mod unknown;
 
 use std::sync::Arc;
@@ -27,7 +22,7 @@ use crate::{
     paging::Paging,
     registry::Live,
     services::InService,
-    writer::change::Change,
+    writer::Change,
 };
 
 /// The overrides in force in an environment: overdue ones first, then the oldest.
@@ -115,7 +110,7 @@ async fn find_override(change: &mut Change, live: &Live, id: &str, seen: Option<
 }
 
 /// The refusal for a caller whose picture of `control` is out of date.
-async fn moved_on(change: &mut Change, live: &Live, control: &Control) -> Result<Error> {
+pub async fn moved_on(change: &mut Change, live: &Live, control: &Control) -> Result<Error> {
     let (environment, service) = (Some(live.id.environment.clone()), Some(live.id.name.clone()));
     let filter = Filter { environment, service, target: Some(control.name.clone()), ..Filter::default() };
     let recent = store::audit::list(change.db(), &filter, false, i64::MAX, 16).await?;

@@ -10,7 +10,7 @@ use fusebox_domain::{Error, Result, audit::Deed, model::carried::CarriedOverride
 use fusebox_shared::lever::Position;
 use serde_json::json;
 
-use crate::{registry::Live, writer::change::Change};
+use crate::{registry::Live, writer::Change};
 
 pub async fn release(
     change: &mut Change,

@@ -11,8 +11,13 @@ use fusebox_domain::{
 use fusebox_host::clock::now;
 use fusebox_shared::Time;
 
-use super::{Move, save_all};
-use crate::{app::App, registry::Live, upkeep, writer::change::Change};
+use crate::{
+    app::App,
+    commands::overrides::{Move, save_all},
+    registry::Live,
+    upkeep,
+    writer::Change,
+};
 
 /// Services past this many overrides wait for the next sweep, so that no operator's write waits long for its turn.
 const AT_ONCE: usize = 500;

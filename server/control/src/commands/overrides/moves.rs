@@ -9,8 +9,7 @@ use fusebox_api::{Action, Flip, Override, Receipt};
 use fusebox_domain::{Result, audit::Deed};
 use fusebox_shared::{lever::Control, text::Reason};
 
-use super::{relief, steps};
-use crate::{registry::Live, rollouts, writer::change::Change};
+use crate::{commands::ramp_down, jobs::impact, registry::Live, writer::Change};
 
 /// On one control, `ended` go and `engaged` comes, in place of the last of them.
 pub struct Move {
@@ -61,7 +60,8 @@ pub async fn save_all(
     let mut overrides = Vec::from_iter(staying.chain(moves.iter().flat_map(|it| &it.engaged)).cloned());
     overrides.sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
     let pausing = moves.iter().filter(|it| it.action == Action::Engage).find_map(|it| it.engaged.as_ref());
-    let (paused, pause) = pausing.and_then(|held| rollouts::pause_for(held, change, live)).unzip();
+    let (paused, pause) =
+        pausing.and_then(|held| crate::commands::transitions::pause_for(held, change, live)).unzip();
     let mut warnings = Vec::from_iter(
         paused.iter().map(|open| format!("This paused the rollout of version {}.", open.candidate.version)),
     );
@@ -69,9 +69,9 @@ pub async fn save_all(
     let mut next = current.annotated(|next| next.overrides = overrides);
     next.rollout = paused.map(Arc::new).or(next.rollout.take());
     for control in BTreeSet::from_iter(moves.iter().map(|it| &it.control)) {
-        relief::record(&current, &mut next, control, change);
+        impact::record(&current, &mut next, control, change);
     }
-    let stops = Vec::from_iter(moves.iter().filter_map(|it| steps::follow(&current, &mut next, it)));
+    let stops = Vec::from_iter(moves.iter().filter_map(|it| ramp_down::follow(&current, &mut next, it)));
     warnings.extend(stops.first().map(|_| "This ended the stepped release.".into()));
 
     let receipt = match moves.iter().rfind(|it| it.engaged.is_some() || !it.ended.is_empty()) {

@@ -12,7 +12,7 @@ use crate::{
     policies::versions,
     registry::Live,
     services::InService,
-    writer::change::Change,
+    writer::Change,
 };
 
 /// Whoever rolls back this soon after a gate did most likely means the same version.
@@ -36,9 +36,9 @@ pub async fn roll_back(
         Err(why_not) => (stable.version, None, why_not),
         Ok(to) => {
             let (version, left) = (to.version, candidate.unwrap_or(stable.version));
-            let mut steps = super::steps::steps_within(&change, &live, Some(&wanted.reason));
+            let mut steps = crate::commands::transitions::steps_within(&change, &live, Some(&wanted.reason));
             steps.roll_back(to);
-            let receipt = super::steps::save_steps(steps, &mut change, &live).await?;
+            let receipt = crate::commands::transitions::save_steps(steps, &mut change, &live).await?;
             let mut outcome = format!("{service} went from version {left} to version {version}.");
             if let Some(proposal) = current.rollout.as_ref().filter(|open| open.is_proposal()) {
                 let waiting = proposal.candidate.version;
@@ -99,7 +99,7 @@ async fn last_rollback(change: &mut Change, live: &Live) -> Result<Option<AuditE
 
 /// Refuses to approve a version that was written before the last rollback. A rollback withdraws such a version, but
 /// one that an earlier release made has left it waiting.
-pub(super) async fn refuse_if_overtaken(change: &mut Change, live: &Live, version: u64) -> Result<()> {
+pub async fn refuse_if_overtaken(change: &mut Change, live: &Live, version: u64) -> Result<()> {
     let current = live.current();
     if !current.rollout.as_ref().is_some_and(|open| open.is_proposal() && open.candidate.version == version) {
         return Ok(());

@@ -4,9 +4,4 @@
 //! which grows in memory and is stored at each look, so a restart goes on from the last look. The driver asks
 //! `decide` each second what is due. Only the driver and the routes do any I/O.
 
-pub mod driver;
 pub mod rollback;
-pub mod routes;
-pub mod steps;
-
-pub use self::steps::pause_for;

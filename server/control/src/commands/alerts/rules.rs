@@ -10,8 +10,7 @@ use fusebox_store as store;
 
 use crate::{
     app::App,
-    http::{Json, Query, Segments, Writer},
-    overrides::controls,
+    http::{Json, Query, Segments, Writer, routes::overrides},
     paging::Paging,
 };
 
@@ -78,7 +77,7 @@ pub async fn add_rule(
     }
     let (mut change, app) = (writer.begin().await?, &writer.app);
     let live = app.registry.service(path.get("env"), &service)?;
-    controls::find(&live, Lever::Switch, &switch)?;
+    overrides::find(&live, Lever::Switch, &switch)?;
     let rule = AlertRule {
         id: secret::id(),
         name,

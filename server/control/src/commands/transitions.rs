@@ -11,7 +11,7 @@ use fusebox_domain::{
 };
 use fusebox_shared::text::Reason;
 
-use crate::{registry::Live, writer::change::Change};
+use crate::{registry::Live, writer::Change};
 
 /// An override changes what the gates would measure, and means that someone has an incident. Gives the rollout as
 /// paused, with its audit entry, if it was running.

@@ -61,13 +61,15 @@ fn tick(live: &Live, elapsed: Duration) -> bool {
 async fn step(app: &Arc<App>, live: &Arc<Live>) -> Result<()> {
     let mut change = app.writer.begin(fusebox()).await?;
     let mut lint = None;
-    if super::steps::steps_within(&change, live, None).scene().and_then(Scene::due) == Some(Due::Advance) {
+    if crate::commands::transitions::steps_within(&change, live, None).scene().and_then(Scene::due)
+        == Some(Due::Advance)
+    {
         // Lint can take long, so the turn to write is given up meanwhile.
         drop(change);
         lint = Some(checks::lint_candidate(app, live));
         change = app.writer.begin(fusebox()).await?;
     }
-    let mut steps = super::steps::steps_within(&change, live, None);
+    let mut steps = crate::commands::transitions::steps_within(&change, live, None);
     // Someone may have acted while this waited for its turn.
     let Some(mut due) = steps.scene().and_then(Scene::due) else { return Ok(()) };
     if due == Due::Advance
@@ -77,6 +79,6 @@ async fn step(app: &Arc<App>, live: &Arc<Live>) -> Result<()> {
         due = Due::Pause(format!("{error}{}", String::from_iter(findings)));
     }
     steps.take(due);
-    super::steps::save_steps(steps, &mut change, live).await?;
+    crate::commands::transitions::save_steps(steps, &mut change, live).await?;
     change.commit(()).await.map(drop)
 }

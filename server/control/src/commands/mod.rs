@@ -1,0 +1,11 @@
+//! The use cases that write.
+
+pub mod alerts;
+pub mod bulk;
+pub mod conflicts;
+pub mod destinations;
+pub mod handoff;
+pub mod overrides;
+pub mod ramp_down;
+pub mod rollouts;
+pub mod transitions;

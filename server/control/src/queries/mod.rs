@@ -1,0 +1,3 @@
+//! The use cases that only read.
+
+pub mod handoff;
