@@ -12,12 +12,10 @@ use fusebox_control::{
     http,
     http::{listener::Listener, tls},
     jobs,
-    jobs::rollouts,
     notices::sender,
     scrape::scrapers,
-    startup, steward,
+    startup,
     telemetry::keeper,
-    upkeep,
 };
 use fusebox_host::{logging, signals::stop_signal};
 use fusebox_store::{Place, Store};
@@ -133,9 +131,6 @@ fn start_jobs(app: &Arc<App>) -> Vec<JoinHandle<()>> {
     let mut tasks = jobs::start(&app.job_context());
     tasks.extend([
         capacity.spawn_urgent(supervise(app.clone(), "lease", cluster::run)),
-        capacity.spawn_urgent(supervise(app.clone(), upkeep::JOB, upkeep::run)),
-        capacity.spawn_urgent(supervise(app.clone(), rollouts::JOB, rollouts::run)),
-        capacity.spawn_urgent(supervise(app.clone(), steward::JOB, steward::run)),
         capacity.spawn_urgent(supervise(app.clone(), "notices", sender::run)),
         capacity.spawn_telemetry(supervise(app.clone(), "relay", relay::run)),
         capacity.spawn_telemetry(supervise(app.clone(), keeper::JOB, keeper::run)),

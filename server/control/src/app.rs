@@ -15,7 +15,7 @@ use fusebox_store::{Store, history::History};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    access::Gate, capacity::Capacity, cluster::Cluster, queries::handoff::Shifts, readiness::Readiness,
+    access::Gate, capacity::Capacity, cluster::Cluster, queries::handoff::ReportCache, readiness::Readiness,
     registry::Registry, telemetry::Telemetry,
 };
 
@@ -28,7 +28,7 @@ pub struct App {
     pub writer: Arc<crate::writer::Writer>,
     pub telemetry: Arc<Telemetry>,
     pub auth: Arc<Gate>,
-    pub shifts: Shifts,
+    pub handoff_cache: ReportCache,
     pub frames: crate::http::frames::FrameCache,
     pub shutdown: CancellationToken,
     /// Where people reach the dashboard, with no slash at the end.
@@ -51,7 +51,9 @@ impl App {
             readiness.clone(),
             capacity.clone(),
         );
-        let telemetry = Telemetry { history: History::beside(&store), saved_at: AtomicI64::default() };
+        let telemetry =
+            Arc::new(Telemetry { history: History::beside(&store), saved_at: AtomicI64::default() });
+        let handoff_cache = ReportCache::new(registry.clone(), telemetry.clone());
         Ok(Arc::new(Self {
             store,
             registry,
@@ -59,9 +61,9 @@ impl App {
             readiness,
             capacity,
             writer: Arc::new(writer),
-            telemetry: Arc::new(telemetry),
+            telemetry,
             auth: Arc::new(auth),
-            shifts: Shifts::default(),
+            handoff_cache,
             frames: Default::default(),
             shutdown: CancellationToken::new(),
             url,

@@ -1,149 +1,195 @@
-//! Every brownout up to a tier, across services, in one transaction. The bulk change itself owns the overrides, so
-//! undoing it touches nobody else's.
+//! Engages every brownout up to a tier, across many services, in one transaction.
+//!
+//! The bulk change itself is the source of its overrides, so undoing it touches nobody else's. Both
+//! commands work on a draft, so that a kill switch does not wait while they are worked out.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use axum::extract::State;
-use fusebox_api::{
-    Action, Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Engage, EngageBulk, Override, Page,
-    Receipt, ReceiptState, Source, SourceKind, Why,
+use fusebox_api::{Action, Bulk, BulkPart, BulkReceipt, Engage, EngageBulk, Source, SourceKind};
+use fusebox_domain::{
+    Error, Result,
+    audit::Deed,
+    model::current::Current,
+    overrides::{
+        bulk::{brownouts, combine_receipts, describe_other_overrides, owns},
+        edit::OverrideEdit,
+        rules,
+    },
+    secret,
 };
-use fusebox_domain::{Error, Result, audit::Deed, model::current::Current, overrides::rules, secret};
-use fusebox_shared::{
-    Name,
-    lever::OverrideKind,
-    switch::{Percent, SwitchKind},
-    text::Reason,
-};
-use fusebox_store as store;
-use fusebox_store::Connection;
+use fusebox_shared::{Name, lever::OverrideKind, switch::Percent, text::Reason};
 use serde_json::json;
 
-use super::overrides::{Move, save_all};
+use super::overrides;
 use crate::{
-    app::App,
-    http::{Json, Query, Segments, Writer},
-    paging::Paging,
-    services,
-    writer::Change,
+    queries,
+    registry::{Live, Registry},
+    writer::{Change, WriteRequest, Writer},
 };
 
-const MOST_BROWNOUTS: usize = 1000;
-const MOST_STRAGGLERS: usize = 100;
+const MAX_BROWNOUTS: usize = 1000;
 
-fn brownouts(current: &Current) -> Vec<Brownout> {
-    let all = current.rules().into_iter().flat_map(|policy| &policy.switches);
-    let described = all.filter(|(_, it)| it.kind == SwitchKind::Brownout).map(|(name, it)| Brownout {
-        service: current.id.name.clone(),
-        name: name.clone(),
-        tier: it.tier,
-        users_lose: it.users_lose.clone(),
-    });
-    described.collect()
+/// The brownouts that a request asks for.
+#[derive(Default)]
+struct Selection {
+    /// Each service that has a brownout up to the tier, with the names of those brownouts.
+    chosen: Vec<(Arc<Live>, Vec<Name>)>,
+    /// The services that have none.
+    skipped: Vec<Name>,
 }
 
-fn is_of(held: &Override, bulk: &Bulk) -> bool {
-    held.source.kind == SourceKind::Bulk && held.source.id == bulk.id
-}
-
-fn held_by_others(current: &Current, bulk: &Bulk, part: &BulkPart) -> Vec<String> {
-    let is_others = |held: &&Override| {
-        held.kind == OverrideKind::Brownout && part.switches.contains(&held.target) && !is_of(held, bulk)
-    };
-    let said = |held: &Override| {
-        format!("{} holds {} / {} at {}.", held.source.name, held.service, held.target, held.position())
-    };
-    current.overrides.iter().filter(is_others).map(said).collect()
-}
-
-/// The brownouts that an environment's policies declare, by service and tier.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/brownouts", params(Paging), responses((status = 200, body = Page<Brownout>)))]
-pub async fn list_brownouts(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<Brownout>>> {
-    let services = app.registry.services(&app.registry.environment(path.get("env"))?);
-    paging
-        .of(services.iter().flat_map(|live| brownouts(&live.current())), |it| {
-            format!("{} {} {}", it.service, it.tier, it.name)
-        })
-        .map(Json)
-}
-
-/// Engages every brownout up to a tier in the chosen services, or none.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/bulk", responses((status = 200, body = BulkReceipt)))]
-pub async fn engage_bulk(
-    writer: Writer,
-    path: Segments,
-    Json(wanted): Json<EngageBulk>,
-) -> Result<Json<BulkReceipt>> {
+/// Engages all the chosen brownouts, or none of them.
+pub async fn engage(request: &WriteRequest, environment: &str, wanted: &EngageBulk) -> Result<BulkReceipt> {
     if wanted.services.is_empty() {
         return Err(Error::invalid("services", "choose at least one: an empty list never stands for all"));
     }
     if !(1..=3).contains(&wanted.tier) {
         return Err(Error::invalid("tier", "a tier is 1, 2 or 3"));
     }
-    writer.draft(|change| engage_all(change, &writer.app, &path, wanted.clone())).await
+    request.draft(|change| try_engage(change, &request.writer.registry, environment, wanted)).await
 }
 
-async fn engage_all(
+async fn try_engage(
     mut change: Change,
-    app: &App,
-    path: &Segments,
-    wanted: EngageBulk,
-) -> Result<Json<BulkReceipt>> {
-    let EngageBulk { services, tier, percent, lasts, reason } = wanted;
-    let registry = &app.registry;
-    let environment = registry.environment(path.get("env"))?;
-    let mut chosen = Vec::new();
-    let mut skipped = Vec::new();
-    for name in BTreeSet::from_iter(services) {
-        let live = registry.service(&environment, &name)?;
-        let switches = Vec::from_iter(
-            brownouts(&live.current()).into_iter().filter(|it| it.tier <= tier).map(|it| it.name),
-        );
-        if switches.is_empty() { skipped.push(name) } else { chosen.push((live, switches)) }
-    }
-    match chosen.iter().map(|(_, switches)| switches.len()).sum() {
-        0 => {
-            return Err(Error::invalid("tier", format!("these services have no brownout up to tier {tier}")));
+    registry: &Registry,
+    environment: &str,
+    wanted: &EngageBulk,
+) -> Result<BulkReceipt> {
+    let environment = registry.environment(environment)?;
+    let Selection { chosen, skipped } = select(registry, &environment, wanted)?;
+    let id = secret::id();
+    let owner =
+        Source { kind: SourceKind::Bulk, id: id.clone(), name: format!("{} (bulk)", change.source.name) };
+    let each = Engage {
+        percent: wanted.percent,
+        lasts: wanted.lasts,
+        at_expiry: None,
+        reason: wanted.reason.clone(),
+    };
+
+    let mut parts = Vec::new();
+    let mut receipts = Vec::new();
+    for (service, switches) in chosen {
+        let current = service.current();
+        let mut edits = Vec::new();
+        for switch in &switches {
+            let (engaged, _) =
+                rules::engage(&current, OverrideKind::Brownout, switch, &owner, &each, change.now)?;
+            edits.push(OverrideEdit::engage(engaged, Vec::new()));
         }
-        1..=MOST_BROWNOUTS => {}
-        _ => {
-            return Err(Error::invalid(
-                "services",
-                "one change engages at most 1,000 brownouts: choose fewer",
-            ));
-        }
+        rules::has_room(&current, edits.len())?;
+        let saved = overrides::save_all(&mut change, &service, &edits, Some(&wanted.reason)).await?;
+        receipts.extend(saved.receipt);
+        let revision = change.current(&service).revision.number;
+        parts.push(BulkPart { service: service.id.name.clone(), switches, revision });
     }
 
-    let (id, source) = (secret::id(), change.source.clone());
-    let owner = Source { kind: SourceKind::Bulk, id: id.clone(), name: format!("{} (bulk)", source.name) };
-    let (terms, mut parts, mut receipts) =
-        (Engage { percent, lasts, at_expiry: None, reason }, Vec::new(), Vec::new());
-    for (live, switches) in chosen {
-        let (current, now) = (live.current(), change.now);
-        let engage = |name| rules::engage(&current, OverrideKind::Brownout, name, &owner, &terms, now);
-        let moves =
-            switches.iter().map(|name| Ok(Move::engaging(engage(name)?.0))).collect::<Result<Vec<_>>>()?;
-        rules::has_room(&current, moves.len())?;
-        let (last, _) = save_all(&mut change, &live, &moves, Some(&terms.reason)).await?;
-        parts.push(BulkPart {
-            service: live.id.name.clone(),
-            switches,
-            revision: change.current(&live).revision.number,
-        });
-        receipts.extend(last);
-    }
-    let (at, reason, percent) = (change.now, terms.reason.to_string(), percent.unwrap_or(Percent::ALL));
-    let bulk = Bulk { id, at, source, reason, tier, percent, skipped, released_by: None, parts };
-    record(&mut change, &environment, Action::EngageBulk, &bulk, Some(&terms.reason))?;
+    let bulk = Bulk {
+        id,
+        at: change.now,
+        source: change.source.clone(),
+        reason: wanted.reason.to_string(),
+        tier: wanted.tier,
+        percent: wanted.percent.unwrap_or(Percent::ALL),
+        skipped,
+        released_by: None,
+        parts,
+    };
+    save(&mut change, &environment, Action::EngageBulk, &bulk, Some(&wanted.reason))?;
     let engaged = bulk.parts.iter().map(|part| part.switches.len()).sum();
-    change.commit(summed(bulk, engaged, receipts)).await.map(Json)
+    change.commit(combine_receipts(bulk, engaged, &receipts, Vec::new())).await
 }
 
-fn record(
+fn select(registry: &Registry, environment: &Name, wanted: &EngageBulk) -> Result<Selection> {
+    let tier = wanted.tier;
+    let mut selection = Selection::default();
+    let mut total = 0;
+    for name in wanted.services.iter().collect::<BTreeSet<_>>() {
+        let service = registry.service(environment, name)?;
+        let switches: Vec<_> = brownouts(&service.current())
+            .into_iter()
+            .filter(|brownout| brownout.tier <= tier)
+            .map(|brownout| brownout.name)
+            .collect();
+        total += switches.len();
+        if switches.is_empty() {
+            selection.skipped.push(name.clone());
+        } else {
+            selection.chosen.push((service, switches));
+        }
+    }
+    if total == 0 {
+        return Err(Error::invalid("tier", format!("these services have no brownout up to tier {tier}")));
+    }
+    if total > MAX_BROWNOUTS {
+        return Err(Error::invalid("services", "one change engages at most 1,000 brownouts: choose fewer"));
+    }
+    Ok(selection)
+}
+
+/// Ends those overrides of a bulk change that are still in force.
+pub async fn release(
+    request: &WriteRequest,
+    environment: &str,
+    id: &str,
+    reason: Option<&Reason>,
+) -> Result<BulkReceipt> {
+    request.draft(|change| try_release(change, &request.writer, environment, id, reason)).await
+}
+
+async fn try_release(
+    mut change: Change,
+    writer: &Writer,
+    environment: &str,
+    id: &str,
+    reason: Option<&Reason>,
+) -> Result<BulkReceipt> {
+    let environment = writer.registry.environment(environment)?;
+    let mut bulk = queries::bulk::find(change.db(), &environment, id).await?;
+    let mut receipts = Vec::new();
+    let mut others = Vec::new();
+    let mut has_released = false;
+    for part in &bulk.parts {
+        let service = writer.registry.service(&environment, &part.service)?;
+        let edits = release_edits(&service.current(), &bulk);
+        has_released |= !edits.is_empty();
+        let saved = overrides::save_all(&mut change, &service, &edits, reason).await?;
+        others.extend(describe_other_overrides(&change.current(&service), &bulk, part));
+        receipts.push(match saved.receipt {
+            Some(receipt) => receipt,
+            None => crate::services::receipt(&writer.store, &service, part.revision).await?,
+        });
+    }
+    for (part, receipt) in bulk.parts.iter_mut().zip(&receipts) {
+        part.revision = receipt.revision;
+    }
+    if has_released {
+        bulk.released_by = Some(change.source.clone());
+        save(&mut change, &environment, Action::ReleaseBulk, &bulk, reason)?;
+    }
+    change.commit(combine_receipts(bulk, 0, &receipts, others)).await
+}
+
+/// Returns the edits that undo the bulk change in one service.
+fn release_edits(current: &Current, bulk: &Bulk) -> Vec<OverrideEdit> {
+    let mut edits = Vec::new();
+    // A stepped release that has reached 0% has no override, but it could still go back and engage
+    // one. A release of no overrides ends it.
+    for ramp_down in &current.descents {
+        if owns(bulk, &ramp_down.held) {
+            edits.push(OverrideEdit::release(ramp_down.held.control(), Vec::new()));
+        }
+    }
+    for active in &current.overrides {
+        if owns(bulk, active) {
+            edits.push(OverrideEdit::release(active.control(), vec![active.clone()]));
+        }
+    }
+    edits
+}
+
+/// Adds the record of the bulk change, and its audit event, to the change.
+fn save(
     change: &mut Change,
     environment: &Name,
     action: Action,
@@ -151,94 +197,8 @@ fn record(
     reason: Option<&Reason>,
 ) -> Result<()> {
     change.writes().save_bulk(environment, bulk)?;
-    let deed =
-        Deed::new(action, (), json!({ "reach": bulk.reach(), "tier": bulk.tier, "percent": bulk.percent }));
-    change.audit(Deed { target: bulk.id.parse().ok(), ..deed.in_environment(environment).because(reason) });
+    let summary = json!({ "reach": bulk.reach(), "tier": bulk.tier, "percent": bulk.percent });
+    let event = Deed::new(action, (), summary).in_environment(environment).because(reason);
+    change.audit(Deed { target: bulk.id.parse().ok(), ..event });
     Ok(())
-}
-
-fn summed(change: Bulk, engaged: usize, receipts: Vec<Receipt>) -> BulkReceipt {
-    let any = |state| receipts.iter().any(|it| it.state == state);
-    let order = [ReceiptState::Delivering, ReceiptState::Incomplete, ReceiptState::Complete];
-    let stragglers = receipts.iter().flat_map(|it| {
-        it.stragglers
-            .iter()
-            .map(|straggler| BulkStraggler { service: it.service.clone(), straggler: straggler.clone() })
-    });
-    BulkReceipt {
-        change,
-        engaged: engaged as u32,
-        others: Vec::new(),
-        state: order.into_iter().find(|state| any(*state)).unwrap_or(ReceiptState::NoAgents),
-        agents: receipts.iter().map(|it| it.agents).sum(),
-        applied: receipts.iter().map(|it| it.applied).sum(),
-        unheard: receipts.iter().filter(|it| it.agents == 0).map(|it| it.service.clone()).collect(),
-        stragglers: stragglers.take(MOST_STRAGGLERS).collect(),
-    }
-}
-
-async fn find(db: &mut Connection, environment: &Name, path: &Segments) -> Result<Bulk> {
-    let bulk = store::bulk::find(db, environment, &path.parsed::<Name>("bulk")?).await?;
-    bulk.ok_or_else(|| Error::not_found("unknown_bulk", format!("{environment} has no such bulk change.")))
-}
-
-/// A bulk change's one receipt.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/bulk/{bulk}", responses((status = 200, body = BulkReceipt)))]
-pub async fn get_bulk(State(app): State<Arc<App>>, path: Segments) -> Result<Json<BulkReceipt>> {
-    let environment = app.registry.environment(path.get("env"))?;
-    let bulk = find(&mut *app.store.reader().await?, &environment, &path).await?;
-    let (mut engaged, mut receipts, mut others) = (0, Vec::new(), Vec::new());
-    for part in &bulk.parts {
-        let live = app.registry.service(&environment, &part.service)?;
-        engaged += live.current().overrides.iter().filter(|held| is_of(held, &bulk)).count();
-        others.extend(held_by_others(&live.current(), &bulk, part));
-        receipts.push(services::receipt(&app, &live, part.revision).await?);
-    }
-    Ok(Json(BulkReceipt { others, ..summed(bulk, engaged, receipts) }))
-}
-
-/// Undoes a bulk change: ends those of its overrides that are still in force.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/bulk/{bulk}/release", responses((status = 200, body = BulkReceipt)))]
-pub async fn release_bulk(
-    writer: Writer,
-    path: Segments,
-    Json(Why { reason }): Json<Why>,
-) -> Result<Json<BulkReceipt>> {
-    writer.draft(|change| release_all(change, &writer.app, &path, reason.clone())).await
-}
-
-async fn release_all(
-    mut change: Change,
-    app: &App,
-    path: &Segments,
-    reason: Option<Reason>,
-) -> Result<Json<BulkReceipt>> {
-    let environment = app.registry.environment(path.get("env"))?;
-    let mut bulk = find(change.db(), &environment, path).await?;
-    let (mut receipts, mut others, mut has_released) = (Vec::new(), Vec::new(), false);
-    for place in 0..bulk.parts.len() {
-        let live = app.registry.service(&environment, &bulk.parts[place].service)?;
-        let current = live.current();
-        // One that a stepped release has taken to 0% could still come back.
-        let stepped = current.descents.iter().map(|it| &it.held).filter(|held| is_of(held, &bulk));
-        let stepped =
-            stepped.map(|held| Move { ended: Vec::new(), ..Move::replacing(Action::Release, held, None) });
-        let own = current.overrides.iter().filter(|held| is_of(held, &bulk));
-        let moves =
-            Vec::from_iter(stepped.chain(own.map(|held| Move::replacing(Action::Release, held, None))));
-        let (last, _) = save_all(&mut change, &live, &moves, reason.as_ref()).await?;
-        has_released |= !moves.is_empty();
-        others.extend(held_by_others(&change.current(&live), &bulk, &bulk.parts[place]));
-        let receipt = match last {
-            Some(receipt) => receipt,
-            None => services::receipt(app, &live, bulk.parts[place].revision).await?,
-        };
-        bulk.parts[place].revision = receipt.revision;
-        receipts.push(receipt);
-    }
-    if has_released {
-        bulk.released_by = Some(change.source.clone());
-        record(&mut change, &environment, Action::ReleaseBulk, &bulk, reason.as_ref())?;
-    }
-    change.commit(BulkReceipt { others, ..summed(bulk, 0, receipts) }).await.map(Json)
 }

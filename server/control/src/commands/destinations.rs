@@ -1,67 +1,54 @@
-//! Managing destinations.
+//! Adds, tests and removes the webhooks that an environment's notices go to.
+//!
+//! A change queues its notices in its own transaction. A background job then sends them to each
+//! destination, in order and at least once.
 
-use std::sync::Arc;
-
-use axum::extract::State;
-use fusebox_api::{Action, CreatedDestination, Destination, Done, NewDestination, NoticeForm, Page, Why};
+use fusebox_api::{Action, CreatedDestination, Destination, Done, NewDestination, NoticeForm};
 use fusebox_domain::{
     Error, Result,
     audit::Deed,
     notifications::{Webhook, message, notice},
     secret,
 };
-use fusebox_shared::{Name, Time};
-use fusebox_store::outbox;
+use fusebox_shared::{Name, Time, text::Reason};
+use fusebox_store::{Connection, outbox};
 
-use crate::{
-    app::App,
-    http::{Json, Query, Segments, Writer},
-    paging::Paging,
-    writer::Change,
-};
+use crate::writer::WriteRequest;
 
-const MOST_DESTINATIONS: usize = 20;
-const LONGEST_URL: usize = 4096;
+const MAX_DESTINATIONS: usize = 20;
+const MAX_URL_BYTES: usize = 4096;
 
-/// Where an environment's notices go, by name.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/destinations", params(Paging), responses((status = 200, body = Page<Destination>)))]
-pub async fn list_destinations(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<Destination>>> {
-    let environment = app.registry.environment(path.get("env"))?;
-    let all = outbox::webhooks(&mut *app.store.reader().await?, &environment).await?;
-    paging.of(all.into_iter().map(|it| it.destination), |it| it.name.to_string()).map(Json)
-}
-
-/// Begins to send an environment's notices to a URL.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/destinations", responses((status = 200, body = CreatedDestination)))]
-pub async fn add_destination(
-    writer: Writer,
-    path: Segments,
-    Json(new): Json<NewDestination>,
-) -> Result<Json<CreatedDestination>> {
-    let url = fusebox_host::egress::parse_url(&new.url).map_err(|why| Error::invalid("url", why))?;
-    if url.as_str().len() > LONGEST_URL {
+/// Adds a destination. The result holds the secret that signs its notices.
+pub async fn add(
+    request: &WriteRequest,
+    environment: &str,
+    wanted: NewDestination,
+) -> Result<CreatedDestination> {
+    let url = fusebox_host::egress::parse_url(&wanted.url).map_err(|why| Error::invalid("url", why))?;
+    if url.as_str().len() > MAX_URL_BYTES {
         return Err(Error::invalid("url", "it has at most 4,096 characters"));
     }
-    let mut change = writer.begin().await?;
-    let environment = writer.app.registry.environment(path.get("env"))?;
-    let others = outbox::webhooks(change.db(), &environment).await?;
-    if let Some(twin) = others.iter().find(|it| it.destination.name.eq_ignore_ascii_case(&new.name)) {
-        return Err(Error::conflict(
-            "name_taken",
-            format!("There is already a destination called {}.", twin.destination.name),
-        ));
+    let mut change = request.begin().await?;
+    let environment = request.writer.registry.environment(environment)?;
+    let existing = outbox::webhooks(change.db(), &environment).await?;
+    let mut names = existing.iter().map(|webhook| &webhook.destination.name);
+    if let Some(taken) = names.find(|name| name.eq_ignore_ascii_case(&wanted.name)) {
+        return Err(Error::conflict("name_taken", format!("There is already a destination called {taken}.")));
     }
-    if others.len() >= MOST_DESTINATIONS {
+    if existing.len() >= MAX_DESTINATIONS {
         return Err(Error::conflict("too_many_destinations", "An environment has at most 20 destinations."));
     }
-    let (waiting, lost, delivered_at, failing_since, failure) = Default::default();
-    let (host, form) = (url.host_str().unwrap_or_default().into(), new.form.unwrap_or(NoticeForm::Json));
-    let destination =
-        Destination { name: new.name, host, form, waiting, lost, delivered_at, failing_since, failure };
+
+    let destination = Destination {
+        name: wanted.name,
+        host: url.host_str().unwrap_or_default().into(),
+        form: wanted.form.unwrap_or(NoticeForm::Json),
+        waiting: 0,
+        lost: 0,
+        delivered_at: None,
+        failing_since: None,
+        failure: None,
+    };
     let webhook = Webhook {
         id: secret::id(),
         url,
@@ -72,40 +59,45 @@ pub async fn add_destination(
     };
     outbox::add_webhook(change.db(), &environment, &webhook).await?;
     let Webhook { destination, secret, .. } = webhook;
-    let deed = Deed::new(Action::AddDestination, (), &destination).in_environment(&environment);
-    change.audit(deed.on(&destination.name).because(new.reason.as_ref()));
-    change.commit(CreatedDestination { destination, secret }).await.map(Json)
+    let event = Deed::new(Action::AddDestination, (), &destination).in_environment(&environment);
+    change.audit(event.on(&destination.name).because(wanted.reason.as_ref()));
+    change.commit(CreatedDestination { destination, secret }).await
 }
 
-async fn find(writer: &Writer, path: &Segments) -> Result<(Change, Name, Webhook)> {
-    let mut change = writer.begin().await?;
-    let (environment, name) = (writer.app.registry.environment(path.get("env"))?, path.get("destination"));
-    let mut all = outbox::webhooks(change.db(), &environment).await?;
-    let unknown = || {
-        Error::unknown("destination", name, &environment, all.iter().map(|it| it.destination.name.as_str()))
-    };
-    let place = all.iter().position(|it| it.destination.name.as_str() == name).ok_or_else(unknown)?;
-    Ok((change, environment, all.swap_remove(place)))
-}
-
-/// Queues a test notice for one destination, and tries it at once.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/destinations/{destination}/test", responses((status = 200, body = Done)))]
-pub async fn test_destination(writer: Writer, path: Segments) -> Result<Json<Done>> {
-    let (mut change, environment, webhook) = find(&writer, &path).await?;
-    let test =
-        notice("test", change.now, &environment, None, &format!("{} sent a test.", change.source.name));
+/// Queues a test notice for one destination, and cancels any wait before its next attempt.
+pub async fn send_test(request: &WriteRequest, environment: &str, name: &str) -> Result<Done> {
+    let mut change = request.begin().await?;
+    let environment = request.writer.registry.environment(environment)?;
+    let webhook = find(change.db(), &environment, name).await?;
+    let text = format!("{} sent a test.", change.source.name);
+    let test = notice("test", change.now, &environment, None, &text);
     let generation = change.mark.generation;
     outbox::add(change.db(), &[test], generation, Some(&webhook.id)).await?;
     outbox::update_webhook(change.db(), &Webhook { retry_at: Time(0), ..webhook }).await?;
-    change.commit(Done {}).await.map(Json)
+    change.commit(Done {}).await
 }
 
-/// Removes a destination, with the notices that wait for it.
-#[utoipa::path(delete, path = "/api/v1/envs/{env}/destinations/{destination}", responses((status = 200, body = Done)))]
-pub async fn remove_destination(writer: Writer, path: Segments, Json(why): Json<Why>) -> Result<Json<Done>> {
-    let (mut change, environment, Webhook { id, destination, .. }) = find(&writer, &path).await?;
+/// Removes a destination, with the notices that are queued for it.
+pub async fn remove(
+    request: &WriteRequest,
+    environment: &str,
+    name: &str,
+    reason: Option<&Reason>,
+) -> Result<Done> {
+    let mut change = request.begin().await?;
+    let environment = request.writer.registry.environment(environment)?;
+    let Webhook { id, destination, .. } = find(change.db(), &environment, name).await?;
     outbox::remove_webhook(change.db(), &id).await?;
-    let deed = Deed::new(Action::RemoveDestination, &destination, ()).in_environment(&environment);
-    change.audit(deed.on(&destination.name).because(why.reason.as_ref()));
-    change.commit(Done {}).await.map(Json)
+    let event = Deed::new(Action::RemoveDestination, &destination, ()).in_environment(&environment);
+    change.audit(event.on(&destination.name).because(reason));
+    change.commit(Done {}).await
+}
+
+async fn find(db: &mut Connection, environment: &Name, name: &str) -> Result<Webhook> {
+    let mut webhooks = outbox::webhooks(db, environment).await?;
+    let Some(index) = webhooks.iter().position(|webhook| webhook.destination.name.as_str() == name) else {
+        let names = webhooks.iter().map(|webhook| webhook.destination.name.as_str());
+        return Err(Error::unknown("destination", name, environment, names));
+    };
+    Ok(webhooks.swap_remove(index))
 }

@@ -10,7 +10,7 @@ pub mod listener;
 mod openapi;
 mod probes;
 mod query;
-pub mod routes;
+mod routes;
 pub mod sse;
 pub mod tls;
 mod writes;
@@ -33,7 +33,7 @@ use fusebox_shared::limits::{APPLY_BYTES, REPORT_BYTES, SNAPSHOT_BYTES};
 use tower_http::{compression::CompressionLayer, csrf::CsrfLayer};
 use utoipa_axum::routes;
 
-use self::routes::{overrides, rollouts};
+use self::routes::{alerts, bulk, conflicts, destinations, handoff, overrides, ramp_down, rollouts};
 pub use self::{
     connection::Then,
     error::{ApiError, ApiResult},
@@ -44,13 +44,8 @@ pub use self::{
 use crate::{
     access::{oidc, review, sessions, tokens, users},
     app::App,
-    audit,
-    commands::{
-        alerts, alerts::rules, bulk, conflicts, destinations, overrides, ramp_down, rollouts::rollback,
-    },
-    delivery, environments, events, policies,
+    audit, delivery, environments, events, policies,
     policies::{running, versions},
-    queries::handoff,
     scrape::targets,
     services, startup, telemetry,
 };
@@ -112,7 +107,7 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(services::prior::list_prior_changes),
                 routes!(bulk::list_brownouts),
                 routes!(bulk::get_bulk),
-                routes!(rules::list_rules),
+                routes!(alerts::list_rules),
                 routes!(handoff::get_handoff),
                 routes!(handoff::export_handoff),
                 routes!(handoff::list_handoffs),
@@ -138,14 +133,14 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(conflicts::adopt_conflict),
                 routes!(conflicts::discard_conflict),
                 routes!(rollouts::pause_rollout),
-                routes!(rollback::roll_back),
+                routes!(rollouts::roll_back),
                 routes!(ramp_down::start_steps),
                 routes!(ramp_down::stop_steps),
                 routes!(bulk::engage_bulk),
                 routes!(bulk::release_bulk),
-                routes!(crate::commands::handoff::notes::add_note),
-                routes!(crate::commands::handoff::notes::remove_note),
-                routes!(crate::commands::handoff::accept_handoff),
+                routes!(handoff::add_note),
+                routes!(handoff::remove_note),
+                routes!(handoff::accept_handoff),
             ],
         )
         // Files grow when they are written as JSON strings.
@@ -168,8 +163,8 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(targets::list_targets),
                 routes!(targets::add_target),
                 routes!(targets::remove_target),
-                routes!(rules::add_rule),
-                routes!(rules::remove_rule),
+                routes!(alerts::add_rule),
+                routes!(alerts::remove_rule),
                 routes!(destinations::list_destinations),
                 routes!(destinations::add_destination),
                 routes!(destinations::test_destination),

@@ -1,7 +1,10 @@
-//! Follows burn alerts as episodes, and tells of each one's start and end.
+//! Records when each burn alert starts and ends, and sends a notice of both.
+//!
+//! The periods are stored, so that a restart repeats no notice and a handoff can list them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use fusebox_api::Notice;
 use fusebox_domain::{
     Result,
     audit::fusebox,
@@ -14,76 +17,60 @@ use fusebox_host::clock::now;
 use fusebox_shared::{Time, time::spoken};
 use fusebox_store as store;
 
-use crate::{app::App, steward};
+use super::{Context, Job, Runtime};
+use crate::writer::Writer;
 
-pub async fn follow(app: &Arc<App>, alarms: &mut Alarms) -> Result<()> {
-    let open = store::episodes::since(&mut *app.store.reader().await?, Time(i64::MAX)).await?;
-    alarms.retain(|id, _| open.iter().any(|it| it.id == *id));
-    for live in app.registry.all().into_iter().filter(|live| live.watch.is_loaded()) {
-        let own = Vec::from_iter(open.iter().filter(|it| it.service == live.id));
-        let turning = async { turns(&live.id, &live.watch.assessment().slos, &own, alarms, now()) };
-        let Some(episodes) = app.readiness.jobs.for_service(steward::JOB, &live.id, turning).await else {
-            continue;
-        };
-        for episode in episodes {
-            let mut change = app.writer.begin(fusebox()).await?;
-            store::episodes::save(change.db(), &episode).await?;
-            let (alert, Episode { slo, why, from, .. }) = (episode.alert(), &episode);
-            let (kind, words) = match episode.until {
-                None => ("burn.start", format!("SLO {slo} burns at {why}, and its {alert} fires.")),
-                Some(until) => (
-                    "burn.end",
-                    format!("the {alert} of SLO {slo} has cleared, after {}.", spoken(until.since(*from))),
-                ),
-            };
-            change.notify(about(&live.id, kind, change.now, &words));
-            change.commit(()).await?;
-        }
-    }
-    Ok(())
+pub struct BurnAlerts {
+    writer: Arc<Writer>,
+    quiet_since: Alarms,
 }
 
-#[cfg(test)]
-mod tests {
-    use fusebox_api::{slo, slo::Seen};
-    use fusebox_shared::policy::Policy;
-    use serde_json::json;
+impl Job for BurnAlerts {
+    const NAME: &'static str = "burn_alerts";
+    const INTERVAL: Duration = Duration::from_secs(1);
+    const RUNTIME: Runtime = Runtime::Writes;
+    const LEADER_ONLY: bool = true;
+    const NEEDS_STORE: bool = true;
+    const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
 
-    use super::*;
+    fn new(context: &Context) -> Self {
+        Self { writer: context.writer.clone(), quiet_since: Alarms::default() }
+    }
 
-    /// Each begin or end, with its second, when every window has these bad requests in 1,000 for 30 s each.
-    fn story(levels: &[Option<u64>]) -> Vec<(i64, Severity, bool)> {
-        let policy = Policy::from_document(&json!({ "service": "a", "slos": { "up": { "target": "99%" } } }))
-            .unwrap()
-            .0;
-        let (id, (name, slo)) = (
-            ServiceId { environment: Name::production(), name: policy.service.clone() },
-            policy.slos.first_key_value().unwrap(),
-        );
-        let (mut open, mut alarms, mut story) = (Vec::<Episode>::new(), Alarms::new(), Vec::new());
-        for (second, bad) in (0..).step_by(30).zip(levels) {
-            let status = slo::assess(name, slo, |covered| {
-                bad.map_or(Seen::default(), |bad| Seen { good: 1000 - bad, bad, covered })
-            });
-            for turn in turns(&id, &[status], &Vec::from_iter(&open), &mut alarms, Time(second * 1000)) {
-                story.push((second, turn.severity, turn.until.is_none()));
-                open.retain(|it| it.id != turn.id);
-                open.extend(Some(turn).filter(|it| it.until.is_none()));
+    async fn run(&mut self) -> Result<()> {
+        let Self { writer, quiet_since } = self;
+        // Only a period that has not ended reaches the end of time.
+        let open = store::episodes::since(&mut *writer.store.reader().await?, Time(i64::MAX)).await?;
+        quiet_since.retain(|id, _| open.iter().any(|period| period.id == *id));
+        for service in writer.registry.all() {
+            // Until its history is loaded, a service's alerts say nothing about its SLOs.
+            if !service.watch.is_loaded() {
+                continue;
+            }
+            let own: Vec<_> = open.iter().filter(|period| period.service == service.id).collect();
+            let finding =
+                async { turns(&service.id, &service.watch.assessment().slos, &own, quiet_since, now()) };
+            let changed = writer.readiness.jobs.for_service(Self::NAME, &service.id, finding).await;
+            for period in changed.unwrap_or_default() {
+                let mut change = writer.begin(fusebox()).await?;
+                store::episodes::save(change.db(), &period).await?;
+                change.notify(notice_of(&period, change.now));
+                change.commit(()).await?;
             }
         }
-        story
+        Ok(())
     }
+}
 
-    #[test]
-    fn a_flapping_alert_is_one_episode_and_no_data_does_not_end_it() {
-        let (bad, well) = (Some(500), Some(0));
-        let levels = [bad, well, bad, None, None, None, None, well, well, well];
-        assert_eq!(story(&levels), [(0, Severity::Page, true), (270, Severity::Page, false)]);
-    }
-
-    #[test]
-    fn a_ticket_that_becomes_a_page_is_told_again_but_not_the_other_way() {
-        assert_eq!(story(&[Some(20), Some(500)]), [(0, Severity::Ticket, true), (30, Severity::Page, true)]);
-        assert_eq!(story(&[Some(500), Some(20)]), [(0, Severity::Page, true)]);
+/// Returns the notice of the period's end if it has one, or else of its start.
+fn notice_of(period: &Episode, now: Time) -> Notice {
+    let Episode { service, slo, why, from, until, .. } = period;
+    let alert = period.alert();
+    if let Some(until) = until {
+        let text = format!("the {alert} of SLO {slo} has cleared, after {}.", spoken(until.since(*from)));
+        about(service, "burn.end", now, &text)
+    } else {
+        let text = format!("SLO {slo} burns at {why}, and its {alert} fires.");
+        about(service, "burn.start", now, &text)
     }
 }

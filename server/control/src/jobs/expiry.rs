@@ -1,77 +1,133 @@
-//! Carries out what the clock does to overrides. Those that fall due together are one audited change.
+//! Releases overrides whose time is up, or marks them as overdue.
+//!
+//! An override must not end at a time when nobody could have extended it. So the job tracks how
+//! long this server has been able to save changes without a break, and an override that expired
+//! before that gets a period of notice first. Every replica keeps that time, so that any of them
+//! can take over. Only the leader changes overrides.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use fusebox_api::{Action, AtExpiry, Override};
 use fusebox_domain::{
     Result,
     audit::{Deed, fusebox},
-    overrides::{hold, hold::judge, rules},
+    overrides::{edit::OverrideEdit, hold, rules},
 };
 use fusebox_host::clock::now;
 use fusebox_shared::Time;
 
+use super::{Context, Job, Runtime, watchdog::Watchdog};
 use crate::{
-    app::App,
-    commands::overrides::{Move, save_all},
+    commands::overrides,
     registry::Live,
-    upkeep,
-    writer::Change,
+    writer::{Change, Writer},
 };
 
-/// Services past this many overrides wait for the next sweep, so that no operator's write waits long for its turn.
-const AT_ONCE: usize = 500;
+/// A longer gap between two successful rounds is an outage, in which nobody could extend an override.
+const MAX_GAP: Duration = Duration::from_secs(5);
+/// Once a round has handled this many overrides, the remaining services wait for the next round, so
+/// that no operator waits long for the write lock.
+const MAX_OVERRIDES_PER_ROUND: usize = 500;
 
-/// Each override that is due, with what is left of it.
-fn due(live: &Live, watching_since: Time, now: Time) -> Vec<Move> {
-    let current = live.current();
-    let may_end = |held: &Override| held.at_expiry == AtExpiry::Release && now >= held.until;
-    let is_paging = current.overrides.iter().any(may_end) && pages_for_another_cause(live);
-    let mut moves = Vec::new();
-    for held in &current.overrides {
-        let is_held = held.overdue && held.release_at.is_none();
-        let paging = is_paging || (is_held && hold::has_lost_its_data(&live.watch.assessment()));
-        if let Some((action, left)) = rules::expiry(held, watching_since, paging, now) {
-            moves.push(Move::replacing(action, held, left));
-        }
-    }
-    moves
+pub struct Expiry {
+    writer: Arc<Writer>,
+    watchdog: Watchdog,
+    /// When the job started, or when the last outage ended.
+    available_since: Time,
+    last_success: Time,
 }
 
-pub async fn sweep(app: &Arc<App>, watching_since: Time) -> Result<()> {
-    let mut services = Vec::new();
-    for live in app.registry.all() {
-        let is_due = async { !due(&live, watching_since, now()).is_empty() };
-        if app.readiness.jobs.for_service(upkeep::JOB, &live.id, is_due).await == Some(true) {
-            services.push(live);
+impl Job for Expiry {
+    const NAME: &'static str = "expiry";
+    const INTERVAL: Duration = Duration::from_secs(1);
+    const RUNTIME: Runtime = Runtime::Writes;
+    const RUNS_AT_START: bool = true;
+
+    fn new(context: &Context) -> Self {
+        let writer = context.writer.clone();
+        let watchdog = Watchdog::new(Self::NAME, writer.readiness.clone());
+        Self { writer, watchdog, available_since: now(), last_success: now() }
+    }
+
+    async fn run(&mut self) -> Result<()> {
+        if now().since(self.last_success) > MAX_GAP {
+            self.available_since = now();
+        }
+        let round = async {
+            self.writer.catch_up().await?;
+            if self.writer.cluster.leads() {
+                expire_all(&self.writer, self.available_since).await?;
+            }
+            Ok(())
+        };
+        if self.watchdog.run(round).await {
+            self.last_success = now();
+        }
+        Ok(())
+    }
+}
+
+/// Handles the overrides that are due, in one transaction.
+async fn expire_all(writer: &Arc<Writer>, available_since: Time) -> Result<()> {
+    let mut due_services = Vec::new();
+    for service in writer.registry.all() {
+        let is_due = async { !due_edits(&service, available_since, now()).is_empty() };
+        if writer.readiness.jobs.for_service(Expiry::NAME, &service.id, is_due).await == Some(true) {
+            due_services.push(service);
         }
     }
-    if services.is_empty() {
+    if due_services.is_empty() {
         return Ok(());
     }
-    let (mut change, mut done) = (Change::begin_large(&app.writer, fusebox(), None).await?, 0);
-    for live in &services {
-        // Someone may have extended it while this waited for its turn.
-        let (ending, staying): (Vec<_>, Vec<_>) =
-            due(live, watching_since, change.now).into_iter().partition(|it| it.action == Action::Expire);
-        save_all(&mut change, live, &ending, None).await?;
-        let mut next = (*change.current(live)).clone();
-        for (action, left) in staying.iter().filter_map(|it| Some((it.action, it.engaged.as_ref()?))) {
-            for old in next.overrides.iter_mut().filter(|old| old.id == left.id) {
-                let held = std::mem::replace(old, left.clone());
-                change.audit(Deed::new(action, held, left).in_service(&live.id, None).on(&left.target));
-            }
-        }
-        change.annotate(live, next).await?;
-        done += ending.len() + staying.len();
-        if done >= AT_ONCE {
+    let mut change = Change::begin_large(writer, fusebox(), None).await?;
+    let mut handled = 0;
+    for service in &due_services {
+        // Someone may have extended an override while this waited for the write lock.
+        let edits = due_edits(service, available_since, change.now);
+        handled += edits.len();
+        let (expired, overdue): (Vec<_>, Vec<_>) =
+            edits.into_iter().partition(|edit| edit.action == Action::Expire);
+        overrides::save_all(&mut change, service, &expired, None).await?;
+        mark_overdue(&mut change, service, &overdue).await?;
+        if handled >= MAX_OVERRIDES_PER_ROUND {
             break;
         }
     }
-    change.commit(()).await.map(drop)
+    change.commit(()).await
 }
 
-/// Whether the service pages, and would do so without what its overrides have refused or degraded.
-pub fn pages_for_another_cause(live: &Live) -> bool {
-    judge(&live.watch, &live.current())
+/// Returns an edit for each of the service's overrides that should end or become overdue now.
+fn due_edits(service: &Live, available_since: Time, now: Time) -> Vec<OverrideEdit> {
+    let current = service.current();
+    let may_end = |active: &Override| active.at_expiry == AtExpiry::Release && now >= active.until;
+    let pages_for_another_cause =
+        current.overrides.iter().any(may_end) && hold::judge(&service.watch, &current);
+    let mut edits = Vec::new();
+    for active in &current.overrides {
+        // An alert that has lost its data has not cleared, so an override that is held stays held.
+        let is_held = active.overdue && active.release_at.is_none();
+        let is_paging =
+            pages_for_another_cause || (is_held && hold::has_lost_its_data(&service.watch.assessment()));
+        if let Some((action, remaining)) = rules::expiry(active, available_since, is_paging, now) {
+            edits.push(OverrideEdit::replace(action, active, remaining));
+        }
+    }
+    edits
+}
+
+/// Saves the overrides that stay in force past their time. Nothing changes for the agents, so the
+/// service keeps its revision.
+async fn mark_overdue(change: &mut Change, service: &Arc<Live>, edits: &[OverrideEdit]) -> Result<()> {
+    let mut next = (*change.current(service)).clone();
+    for edit in edits {
+        if let Some(overdue) = &edit.engaged
+            && let Some(active) = next.overrides.iter_mut().find(|active| active.id == overdue.id)
+        {
+            let before = std::mem::replace(active, overdue.clone());
+            change.audit(
+                Deed::new(edit.action, before, overdue).in_service(&service.id, None).on(&overdue.target),
+            );
+        }
+    }
+    change.annotate(service, next).await
 }

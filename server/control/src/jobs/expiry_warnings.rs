@@ -1,4 +1,4 @@
-//! Warns once of each override's coming expiry.
+//! Sends one notice shortly before each override expires, so that someone can extend it in time.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -10,68 +10,89 @@ use fusebox_domain::{
     notifications::{about, notice},
 };
 use fusebox_host::clock::now;
-use fusebox_shared::time::spoken;
+use fusebox_shared::{Time, time::spoken};
 use fusebox_store as store;
 
-use crate::app::App;
+use super::{Context, Job, Runtime};
+use crate::writer::Writer;
 
-const WARNING: Duration = Duration::from_secs(600);
+/// A warning comes this long before expiry, or a third of the override's lifetime if that is less.
+const MAX_LEAD_TIME: Duration = Duration::from_secs(600);
+const NOTICE_KIND: &str = "override.expiring";
 
-/// The overrides of one bulk change share a warning.
-fn key(held: &Override) -> String {
-    let id = if held.source.kind == SourceKind::Bulk { &held.source.id } else { &held.id };
-    format!("expiring {id} {}", held.until.0)
+pub struct ExpiryWarnings {
+    writer: Arc<Writer>,
+    /// The keys of the warnings that have been sent. The store has them too, and this copy saves
+    /// asking it in every round.
+    sent: HashSet<String>,
 }
 
-/// `warned` spares the store the question, each second, of what it has already been told.
-pub async fn warn(app: &Arc<App>, warned: &mut HashSet<String>) -> Result<()> {
-    let is_near = |held: &Override| {
-        now() < held.until && held.until.since(now()) <= WARNING.min(held.until.since(held.engaged_at) / 3)
-    };
-    let services = app.registry.all();
-    let near =
-        Vec::from_iter(services.iter().flat_map(|live| {
-            Vec::from_iter(live.current().overrides.iter().filter(|it| is_near(it)).cloned())
-        }));
-    let keys = HashSet::<_>::from_iter(near.iter().map(key));
-    warned.retain(|key| keys.contains(key));
-    for held in &near {
-        let key = key(held);
-        if warned.contains(&key) {
-            continue;
-        }
-        let mut change = app.writer.begin(fusebox()).await?;
-        let at = change.now;
-        if store::once::claim(change.db(), &key, at).await? {
-            let then = match held.at_expiry {
-                AtExpiry::Hold => "held as overdue",
-                AtExpiry::Release if held.kind.is_permissive() => "released",
-                AtExpiry::Release => "released, unless its service pages for another cause",
-            };
-            let ending = format!("in {}, and will then be {then}.", spoken(held.until.since(at)));
-            let id = ServiceId { environment: held.environment.clone(), name: held.service.clone() };
-            let warning = match held.source.kind {
-                SourceKind::Bulk => Notice {
-                    link: links::bulk(&id.environment, &held.source.id),
-                    ..notice(
-                        "override.expiring",
-                        at,
-                        &id.environment,
-                        None,
-                        &format!("the change by {} expires {ending}", held.source.name),
-                    )
-                },
-                _ => about(
-                    &id,
-                    "override.expiring",
-                    at,
-                    &format!("{} at {} expires {ending}", held.control(), held.position()),
-                ),
-            };
-            change.notify(Notice { reason: Some(held.reason.clone()), ..warning });
-        }
-        change.commit(()).await?;
-        warned.insert(key);
+impl Job for ExpiryWarnings {
+    const NAME: &'static str = "expiry_warnings";
+    const INTERVAL: Duration = Duration::from_secs(1);
+    const RUNTIME: Runtime = Runtime::Writes;
+    const LEADER_ONLY: bool = true;
+    const NEEDS_STORE: bool = true;
+    const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
+
+    fn new(context: &Context) -> Self {
+        Self { writer: context.writer.clone(), sent: HashSet::new() }
     }
-    Ok(())
+
+    async fn run(&mut self) -> Result<()> {
+        let mut expiring = Vec::new();
+        for service in self.writer.registry.all() {
+            let current = service.current();
+            expiring.extend(current.overrides.iter().filter(|active| expires_soon(active, now())).cloned());
+        }
+        let keys: HashSet<_> = expiring.iter().map(warning_key).collect();
+        self.sent.retain(|key| keys.contains(key));
+
+        for active in &expiring {
+            let key = warning_key(active);
+            if self.sent.contains(&key) {
+                continue;
+            }
+            let mut change = self.writer.begin(fusebox()).await?;
+            let now = change.now;
+            if store::once::claim(change.db(), &key, now).await? {
+                change.notify(warning(active, now));
+            }
+            change.commit(()).await?;
+            self.sent.insert(key);
+        }
+        Ok(())
+    }
+}
+
+fn expires_soon(active: &Override, now: Time) -> bool {
+    let lead_time = MAX_LEAD_TIME.min(active.until.since(active.engaged_at) / 3);
+    now < active.until && active.until.since(now) <= lead_time
+}
+
+/// Identifies a warning. The overrides of one bulk change share one, and an override that is
+/// extended gets another.
+fn warning_key(active: &Override) -> String {
+    let id = if active.source.kind == SourceKind::Bulk { &active.source.id } else { &active.id };
+    format!("expiring {id} {}", active.until.0)
+}
+
+fn warning(active: &Override, now: Time) -> Notice {
+    let outcome = match active.at_expiry {
+        AtExpiry::Hold => "held as overdue",
+        AtExpiry::Release if active.kind.is_permissive() => "released",
+        AtExpiry::Release => "released, unless its service pages for another cause",
+    };
+    let expires = format!("expires in {}, and will then be {outcome}.", spoken(active.until.since(now)));
+    let environment = &active.environment;
+    let warning = if active.source.kind == SourceKind::Bulk {
+        let text = format!("the change by {} {expires}", active.source.name);
+        let link = links::bulk(environment, &active.source.id);
+        Notice { link, ..notice(NOTICE_KIND, now, environment, None, &text) }
+    } else {
+        let service = ServiceId { environment: environment.clone(), name: active.service.clone() };
+        let text = format!("{} at {} {expires}", active.control(), active.position());
+        about(&service, NOTICE_KIND, now, &text)
+    };
+    Notice { reason: Some(active.reason.clone()), ..warning }
 }

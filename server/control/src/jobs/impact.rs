@@ -1,91 +1,127 @@
-//! Records each use of a switch, and measures the traffic before and after it.
+//! Measures the traffic before and after each use of a switch, to show what relief it gave.
 
-use std::{ops::Range, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
-use fusebox_api::{SourceKind, SwitchUse};
-use fusebox_domain::{Result, audit::fusebox, model::current::Current};
+use fusebox_api::SwitchUse;
+use fusebox_domain::{
+    Result,
+    audit::fusebox,
+    overrides::impact::{window_after, window_before},
+};
 use fusebox_host::clock::now;
-use fusebox_shared::lever::{Control, Lever};
-use fusebox_telemetry::{MINUTE, STEP, floor};
+use fusebox_telemetry::{MINUTE, STEP};
 
-use crate::{app::App, registry::Live, steward, telemetry::stretch, writer::Change};
+use super::{Context, Job, Runtime};
+use crate::{
+    registry::Live,
+    telemetry::{Telemetry, stretch},
+    writer::Writer,
+};
 
-const WINDOW: i64 = 30_000;
-/// With this much of the time after, first figures are shown.
-const FIRST_LOOK: i64 = 2 * STEP;
-/// By then history has steps of a minute, which would mix before with after.
-const TOO_LATE: i64 = 15 * MINUTE;
+/// Early figures are shown once history covers this much of the window after a use.
+const MIN_EARLY_WINDOW_MS: i64 = 2 * STEP;
+/// Older history has steps of a minute, which would mix the time before a use with the time after.
+const MAX_AGE_MS: i64 = 15 * MINUTE;
+/// A round starts no more measurements after this long, and saves those that it has.
+const MAX_MEASURING_MS: i64 = STEP;
+/// Transactions are kept small, so that an operator's write never waits long for the write lock.
+const MAX_USES_PER_TRANSACTION: usize = 16;
 
-/// Notes in `next` that a switch has moved. A stepped release that goes back is no new use.
-pub fn record(current: &Current, next: &mut Current, control: &Control, change: &Change) {
-    let (before, position) = (current.position(control), next.position(control));
-    if control.lever != Lever::Switch || before == position {
-        return;
+pub struct Impact {
+    writer: Arc<Writer>,
+    telemetry: Arc<Telemetry>,
+}
+
+struct Measurement {
+    service: Arc<Live>,
+    stored: SwitchUse,
+    measured: SwitchUse,
+}
+
+impl Job for Impact {
+    const NAME: &'static str = "impact";
+    const INTERVAL: Duration = Duration::from_secs(1);
+    const RUNTIME: Runtime = Runtime::Writes;
+    const LEADER_ONLY: bool = true;
+    const NEEDS_STORE: bool = true;
+    const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
+
+    fn new(context: &Context) -> Self {
+        Self { writer: context.writer.clone(), telemetry: context.telemetry.clone() }
     }
-    for it in next.uses.iter_mut().filter(|it| it.switch == control.name && !it.complete) {
-        it.moved_again_at.get_or_insert(change.now);
-    }
-    if position > before && change.source.kind != SourceKind::System {
-        next.uses.retain(|it| it.switch != control.name || !it.complete);
-        next.uses.push(SwitchUse {
-            switch: control.name.clone(),
-            revision: current.next_number(),
-            at: change.now,
-            by: change.source.name.clone(),
-            position,
-            relieves: current.declared(&control.name).map(|it| it.relieves.clone()).unwrap_or_default(),
-            before: None,
-            after: None,
-            moved_again_at: None,
-            complete: false,
-        });
+
+    async fn run(&mut self) -> Result<()> {
+        let measurements = self.measure_all().await?;
+        for batch in measurements.chunks(MAX_USES_PER_TRANSACTION) {
+            self.save(batch).await?;
+        }
+        Ok(())
     }
 }
 
-fn after(it: &SwitchUse) -> Range<i64> {
-    let from = fusebox_telemetry::stretch::clear_of(it.at);
-    from..it.moved_again_at.map_or(i64::MAX, |at| floor(at.0, STEP)).clamp(from, from + WINDOW)
-}
-
-/// The use with newer figures, if any are due.
-async fn measured(app: &App, live: &Live, it: &SwitchUse) -> Result<Option<SwitchUse>> {
-    if now().0 - it.at.0 > TOO_LATE {
-        return Ok(Some(SwitchUse { complete: true, ..it.clone() }));
-    }
-    let (saved, window) = (live.watch.saved_until().map_or(0, |it| it.0), after(it));
-    let complete = saved >= window.end;
-    if !complete && (it.after.is_some() || saved < window.start + FIRST_LOOK) {
-        return Ok(None);
-    }
-    let (current, engaged) = (live.current(), floor(it.at.0, STEP));
-    let read = async |range| {
-        Result::Ok(stretch::read(app, &live.id, range).await?.measured(current.rules(), &it.relieves))
-    };
-    let (before, after) =
-        (read(engaged - WINDOW..engaged).await?, read(window.start..window.end.min(saved)).await?);
-    Ok(Some(SwitchUse { before, after, complete, ..it.clone() }).filter(|newer| newer != it))
-}
-
-pub async fn measure(app: &Arc<App>) -> Result<()> {
-    let (began, mut newer) = (now().0, Vec::new());
-    for live in app.registry.all() {
-        for it in live.current().uses.iter().filter(|it| !it.complete && now().0 - began < STEP) {
-            let measuring = app.readiness.jobs.for_service(steward::JOB, &live.id, measured(app, &live, it));
-            if let Some(new) = measuring.await.transpose()?.flatten() {
-                newer.push((live.clone(), it.clone(), new));
+impl Impact {
+    async fn measure_all(&self) -> Result<Vec<Measurement>> {
+        let health = &self.writer.readiness.jobs;
+        let deadline = now().0 + MAX_MEASURING_MS;
+        let mut measurements = Vec::new();
+        for service in self.writer.registry.all() {
+            let current = service.current();
+            for stored in &current.uses {
+                if stored.complete || now().0 >= deadline {
+                    continue;
+                }
+                let measuring = self.measure(&service, stored);
+                if let Some(outcome) = health.for_service(Self::NAME, &service.id, measuring).await
+                    && let Some(measured) = outcome?
+                {
+                    measurements.push(Measurement {
+                        service: service.clone(),
+                        stored: stored.clone(),
+                        measured,
+                    });
+                }
             }
         }
+        Ok(measurements)
     }
-    // A few to a transaction, so that an operator's write never waits long for its turn.
-    for batch in newer.chunks(16) {
-        let mut change = app.writer.begin(fusebox()).await?;
-        for (live, old, new) in batch {
-            let next = change.current(live).annotated(|next| {
-                next.uses.iter_mut().filter(|it| *it == old).for_each(|it| *it = new.clone());
-            });
-            change.annotate(live, next).await?;
+
+    /// Returns the use with new figures, if there are any. A use is measured once early, and once
+    /// more when history covers its whole window.
+    async fn measure(&self, service: &Live, stored: &SwitchUse) -> Result<Option<SwitchUse>> {
+        if now().0 - stored.at.0 > MAX_AGE_MS {
+            return Ok(Some(SwitchUse { complete: true, ..stored.clone() }));
         }
-        change.commit(()).await?;
+        let saved = service.watch.saved_until().map_or(0, |time| time.0);
+        let window = window_after(stored);
+        let complete = saved >= window.end;
+        let needs_early_figures = stored.after.is_none() && saved >= window.start + MIN_EARLY_WINDOW_MS;
+        if !complete && !needs_early_figures {
+            return Ok(None);
+        }
+        let current = service.current();
+        let before = stretch::read(&self.telemetry, &service.id, window_before(stored)).await?;
+        let after = stretch::read(&self.telemetry, &service.id, window.start..window.end.min(saved)).await?;
+        let measured = SwitchUse {
+            before: before.measured(current.rules(), &stored.relieves),
+            after: after.measured(current.rules(), &stored.relieves),
+            complete,
+            ..stored.clone()
+        };
+        Ok((measured != *stored).then_some(measured))
     }
-    Ok(())
+
+    /// Saves the measurements. A use that has changed meanwhile is left for the next round.
+    async fn save(&self, measurements: &[Measurement]) -> Result<()> {
+        let mut change = self.writer.begin(fusebox()).await?;
+        for Measurement { service, stored, measured } in measurements {
+            let mut next = (*change.current(service)).clone();
+            for switch_use in &mut next.uses {
+                if switch_use == stored {
+                    switch_use.clone_from(measured);
+                }
+            }
+            change.annotate(service, next).await?;
+        }
+        change.commit(()).await
+    }
 }

@@ -3,16 +3,17 @@
 //! Each job is a type that implements [`Job`]. It describes one round of its work and when that is
 //! due. The [`runner`] repeats the rounds and deals with panics and shutdown.
 
-pub mod burn_alerts;
+mod burn_alerts;
 mod cleanup;
-pub mod expiry;
-pub mod expiry_warnings;
+mod expiry;
+mod expiry_warnings;
 pub mod flush_receipts;
-pub mod impact;
-pub mod rollouts;
+mod impact;
+mod ramp_down;
+mod rollouts;
 mod runner;
 mod store_health;
-pub mod watchdog;
+mod watchdog;
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,6 +31,12 @@ pub fn start(context: &Context) -> Vec<JoinHandle<()>> {
         spawn::<store_health::StoreRecovery>(context),
         spawn::<store_health::StoreIdentity>(context),
         spawn::<flush_receipts::FlushReceipts>(context),
+        spawn::<expiry::Expiry>(context),
+        spawn::<expiry_warnings::ExpiryWarnings>(context),
+        spawn::<rollouts::Rollouts>(context),
+        spawn::<ramp_down::RampDowns>(context),
+        spawn::<impact::Impact>(context),
+        spawn::<burn_alerts::BurnAlerts>(context),
         spawn::<cleanup::Cleanup>(context),
     ]
 }

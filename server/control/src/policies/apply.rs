@@ -181,7 +181,7 @@ impl Job {
                 changing.push(live);
             }
         }
-        self.traffic = recent::read_all(&self.app, changing).await;
+        self.traffic = recent::read_all(&self.app.telemetry, changing).await;
     }
 
     async fn save_in_batches(&mut self, writer: &Writer) -> Result<()> {
@@ -270,7 +270,7 @@ impl Job {
         let reverts = self.pending.iter().filter(|document| document.effect == Effect::CancelCandidate);
         let cancelled: Vec<_> = reverts.map(|document| document.id.name.clone()).collect();
         let findings = checks::lint(
-            &self.app,
+            &self.app.registry,
             &self.environment,
             &changed,
             &cancelled,
@@ -332,7 +332,7 @@ impl Job {
         let mut batch = Vec::new();
         for (document, highest) in documents.into_iter().zip(highest_versions) {
             let live = self.app.registry.existing_or_new(document.id)?;
-            let mut steps = crate::commands::transitions::steps_within(change, &live, Some(&self.reason));
+            let mut steps = crate::commands::transitions::begin(change, &live, Some(&self.reason));
             let created = document.effect == Effect::NewVersion;
             let mut cancelled = None;
             if created {
@@ -345,9 +345,8 @@ impl Job {
             let rollout = steps.open.as_ref().map(|open| open.summary());
             let candidate = rollout.as_ref().map(|rollout| rollout.version);
             let version = candidate.or(steps.next.policy_version()).unwrap_or(0);
-            let receipt = crate::commands::transitions::save_steps(steps, change, &live)
-                .await?
-                .filter(|_| rollout.is_none());
+            let receipt =
+                crate::commands::transitions::save(change, &live, steps).await?.filter(|_| rollout.is_none());
             let service = live.id.name.clone();
             batch.push((
                 document.index,

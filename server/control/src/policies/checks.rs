@@ -6,11 +6,11 @@ use fusebox_domain::{Error, ErrorKind, Result, model::current::Current, neighbou
 use fusebox_shared::{Name, lever::Lever, policy::Policy, text::count};
 use tokio::task::block_in_place;
 
-use crate::{app::App, registry::Live};
+use crate::registry::{Live, Registry};
 
 /// The findings, unless some block. `outcome` begins the refusal.
 pub fn lint(
-    app: &App,
+    registry: &Registry,
     environment: &Name,
     changed: &[&Policy],
     cancelled: &[Name],
@@ -20,7 +20,7 @@ pub fn lint(
     if changed.is_empty() {
         return Ok(Vec::new());
     }
-    let services: Vec<_> = app.registry.services(environment).iter().map(|live| live.current()).collect();
+    let services: Vec<_> = registry.services(environment).iter().map(|live| live.current()).collect();
     let mut stable = Vec::from_iter(services.iter().filter_map(|current| current.rules()));
     let mut candidates =
         Vec::from_iter(services.iter().flat_map(|it| &it.rollout).map(|it| &it.candidate.written.policy));
@@ -66,28 +66,28 @@ pub struct CandidateLint {
 }
 
 /// Call this before beginning the change, so that no kill switch waits for lint.
-pub fn lint_candidate(app: &App, live: &Live) -> CandidateLint {
+pub fn lint_candidate(registry: &Registry, live: &Live) -> CandidateLint {
     let environment = &live.id.environment;
-    let policy_arrivals = app.registry.policy_arrivals(environment);
+    let policy_arrivals = registry.policy_arrivals(environment);
     let Some(open) = live.current().rollout.clone() else {
         return CandidateLint { version: None, policy_arrivals, outcome: Ok(()) };
     };
     let policy = &open.candidate.written.policy;
     let outcome = block_in_place(|| {
-        lint(app, environment, &[policy], &[], &Observations::new(), "It cannot go further")
+        lint(registry, environment, &[policy], &[], &Observations::new(), "It cannot go further")
     });
     CandidateLint { version: Some(open.candidate.version), policy_arrivals, outcome: outcome.map(drop) }
 }
 
 /// Before a candidate goes any further: other services and overrides may have changed since it was stored. Lint runs
 /// again only if a policy has arrived since the `earlier` one.
-pub fn still_hold(app: &App, live: &Live, earlier: Option<CandidateLint>) -> Result<()> {
+pub fn still_hold(registry: &Registry, live: &Live, earlier: Option<CandidateLint>) -> Result<()> {
     let current = live.current();
     let Some(open) = &current.rollout else { return Ok(()) };
     switches(&current, &open.candidate.written.policy)?;
     let is_up_to_date = |lint: &CandidateLint| {
         lint.version == Some(open.candidate.version)
-            && lint.policy_arrivals == app.registry.policy_arrivals(&live.id.environment)
+            && lint.policy_arrivals == registry.policy_arrivals(&live.id.environment)
     };
-    earlier.filter(is_up_to_date).unwrap_or_else(|| lint_candidate(app, live)).outcome
+    earlier.filter(is_up_to_date).unwrap_or_else(|| lint_candidate(registry, live)).outcome
 }

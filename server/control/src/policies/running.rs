@@ -18,7 +18,7 @@ use crate::{
 /// A service's rates and latencies over the last 10 minutes.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}/observed", responses((status = 200, body = Observed)))]
 pub async fn get_observed(State(app): State<Arc<App>>, InService(live): InService) -> Json<Observed> {
-    Json(recent::read(&app, &live).await.observed)
+    Json(recent::read(&app.telemetry, &live).await.observed)
 }
 
 /// The settings that one instance runs, going by its last report.

@@ -125,7 +125,7 @@ pub async fn get_receipt(
     if let Some(opened_at) = opened_at {
         relay::hear_from_peers(&app, opened_at).await;
     }
-    let mut receipt = receipt(&app, &live, number).await?;
+    let mut receipt = receipt(&app.store, &live, number).await?;
     // Memory has only a switch's last use.
     if let (Subject::Override { control, .. }, None) = (&receipt.subject, &receipt.relief)
         && live.current().uses.iter().any(|it| it.switch == control.name && it.revision > receipt.revision)
@@ -142,14 +142,14 @@ pub async fn get_receipt(
     Ok(Json(receipt))
 }
 
-pub async fn receipt(app: &App, live: &Live, number: u64) -> Result<Receipt> {
+pub async fn receipt(store: &store::Store, live: &Live, number: u64) -> Result<Receipt> {
     let recent = live.view(|View { current, fleet, instant, .. }| {
         fleet.tally(number).map(|tally| fleet.receipt(tally, current, instant))
     });
     if let Some(receipt) = recent {
         return Ok(receipt);
     }
-    let tally = store::revisions::find(&mut *app.store.reader().await?, &live.id, number).await?;
+    let tally = store::revisions::find(&mut *store.reader().await?, &live.id, number).await?;
     let missing =
         || Error::not_found("unknown_revision", format!("{} has no revision {number}.", live.id.name));
     let tally = tally.ok_or_else(missing)?;

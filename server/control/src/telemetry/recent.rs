@@ -14,8 +14,8 @@ use fusebox_telemetry::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::stretch;
-use crate::{app::App, registry::Live};
+use super::{Telemetry, stretch};
+use crate::registry::Live;
 
 const REACH: i64 = 10 * MINUTE;
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -27,23 +27,24 @@ pub struct Recent {
     pub baseline: Figures,
 }
 
-pub async fn read(app: &App, live: &Arc<Live>) -> Recent {
-    read_all(app, vec![live.clone()]).await.into_values().next().unwrap_or_default()
+pub async fn read(telemetry: &Telemetry, live: &Arc<Live>) -> Recent {
+    read_all(telemetry, vec![live.clone()]).await.into_values().next().unwrap_or_default()
 }
 
-pub async fn read_all(app: &App, services: Vec<Arc<Live>>) -> BTreeMap<Name, Recent> {
+pub async fn read_all(telemetry: &Telemetry, services: Vec<Arc<Live>>) -> BTreeMap<Name, Recent> {
     let (deadline, mut all) = (Instant::now() + PATIENCE, BTreeMap::new());
     for live in services {
         // Past the deadline, each further read would open a connection only to abandon it.
         if Instant::now() >= deadline {
             break;
         }
-        let rows = match timeout_at(deadline, stretch::rows(app, &live.id, now().0 - REACH..i64::MAX)).await {
-            Ok(rows) => {
-                rows.inspect_err(|error| tracing::warn!(%error, "history cannot be read")).unwrap_or_default()
-            }
-            Err(_) => Vec::new(),
-        };
+        let rows =
+            match timeout_at(deadline, stretch::rows(telemetry, &live.id, now().0 - REACH..i64::MAX)).await {
+                Ok(rows) => rows
+                    .inspect_err(|error| tracing::warn!(%error, "history cannot be read"))
+                    .unwrap_or_default(),
+                Err(_) => Vec::new(),
+            };
         all.insert(live.id.name.clone(), digest(&live, &rows));
     }
     all

@@ -7,22 +7,22 @@ use fusebox_store as store;
 use fusebox_store::history;
 use fusebox_telemetry::{Part, stretch::Stretch};
 
-use crate::app::App;
+use super::Telemetry;
 
 pub async fn rows(
-    app: &App,
+    telemetry: &Telemetry,
     id: &ServiceId,
     range: Range<i64>,
 ) -> store::Result<Vec<fusebox_telemetry::row::Row>> {
-    let db = &mut *app.telemetry.history.snapshot().await?;
+    let db = &mut *telemetry.history.snapshot().await?;
     let mut rows = history::rows(db, id, Part::Own, range.clone()).await?;
     rows.extend(history::rows(db, id, Part::Dependencies, range).await?);
     Ok(rows)
 }
 
-pub async fn read(app: &App, id: &ServiceId, range: Range<i64>) -> store::Result<Stretch> {
+pub async fn read(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> store::Result<Stretch> {
     if range.is_empty() {
         return Ok(Stretch::default());
     }
-    Ok(Stretch::of(&rows(app, id, range.clone()).await?, range, |_| true))
+    Ok(Stretch::of(&rows(telemetry, id, range.clone()).await?, range, |_| true))
 }

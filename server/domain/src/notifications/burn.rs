@@ -72,3 +72,54 @@ pub fn turns(
     }
     changed
 }
+
+#[cfg(test)]
+mod tests {
+    use fusebox_api::slo::{self, Seen};
+    use fusebox_shared::policy::Policy;
+    use serde_json::json;
+
+    use super::*;
+
+    /// Plays a series of levels, each of which gives the bad requests in 1,000 for 30 s, or `None`
+    /// for no data. Returns the second and the severity of each change, and whether it is a start.
+    fn changes(levels: &[Option<u64>]) -> Vec<(i64, Severity, bool)> {
+        let document = json!({ "service": "a", "slos": { "up": { "target": "99%" } } });
+        let policy = Policy::from_document(&document).unwrap().0;
+        let id = ServiceId { environment: Name::production(), name: policy.service.clone() };
+        let (name, slo) = policy.slos.first_key_value().unwrap();
+        let mut open = Vec::<Episode>::new();
+        let mut quiet_since = Alarms::new();
+        let mut changes = Vec::new();
+        for (second, bad) in (0..).step_by(30).zip(levels) {
+            let status = slo::assess(name, slo, |covered| {
+                bad.map_or(Seen::default(), |bad| Seen { good: 1000 - bad, bad, covered })
+            });
+            for period in turns(&id, &[status], &Vec::from_iter(&open), &mut quiet_since, Time(second * 1000))
+            {
+                changes.push((second, period.severity, period.until.is_none()));
+                open.retain(|other| other.id != period.id);
+                if period.until.is_none() {
+                    open.push(period);
+                }
+            }
+        }
+        changes
+    }
+
+    #[test]
+    fn a_flapping_alert_is_one_episode_and_no_data_does_not_end_it() {
+        let (bad, well) = (Some(500), Some(0));
+        let levels = [bad, well, bad, None, None, None, None, well, well, well];
+        assert_eq!(changes(&levels), [(0, Severity::Page, true), (270, Severity::Page, false)]);
+    }
+
+    #[test]
+    fn a_page_after_a_ticket_is_reported_but_not_the_reverse() {
+        assert_eq!(
+            changes(&[Some(20), Some(500)]),
+            [(0, Severity::Ticket, true), (30, Severity::Page, true)]
+        );
+        assert_eq!(changes(&[Some(500), Some(20)]), [(0, Severity::Page, true)]);
+    }
+}

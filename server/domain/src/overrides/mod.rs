@@ -1,5 +1,8 @@
 //! Decides whether an override may be engaged, and when it ends.
 
+pub mod bulk;
+pub mod edit;
 pub mod hold;
+pub mod impact;
 pub mod judge;
 pub mod rules;

@@ -1,22 +1,25 @@
-//! Alertmanager's webhook.
+//! Engages brownouts when alerts from Alertmanager match a rule.
 //!
-//! A rule acts once on each firing of an alert, so a repeat does not undo what a person has done since. It only ever
-//! adds or strengthens its own override. A resolved alert releases nothing, since the brownout is what resolved it.
+//! A rule acts once on each firing of an alert, so a repeated alert does not undo what a person has
+//! done since. A rule only ever adds or strengthens its own override. A resolved alert releases
+//! nothing, because the brownout is what resolved it.
 //!
-//! Alertmanager sends a group again after a 5xx answer, and never after a 4xx. So whatever may pass is answered with
-//! 503. Sending again is safe, because a rule that has acted remembers it.
+//! Alertmanager sends a group again after a 5xx response, and never after a 4xx. So any failure that
+//! may be temporary is reported as "unavailable". Sending the group again is safe, because the store
+//! remembers the firings that each rule has acted on.
 
-mod intake;
-pub mod rules;
+mod rules;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use axum::extract::{Request, State};
 use fusebox_api::{
-    Action, AlertRule, AlertStatus, Alerts, AlertsTaken, Engage, IncomingAlert, Override, RuleOutcome,
-    Source, SourceKind,
+    AlertRule, AlertStatus, AlertsTaken, Engage, IncomingAlert, RuleOutcome, Source, SourceKind,
 };
-use fusebox_domain::{Error, Result, secret};
+use fusebox_domain::{
+    Error, Result,
+    overrides::{edit::OverrideEdit, rules as override_rules},
+    secret,
+};
 use fusebox_shared::{
     Name,
     lever::{Lever, OverrideKind},
@@ -24,27 +27,110 @@ use fusebox_shared::{
 };
 use fusebox_store as store;
 use serde_json::json;
-use tokio::{sync::Mutex, task::spawn_blocking};
-
-pub use self::intake::MAX_GROUP_BYTES;
-use super::overrides::save;
-use crate::{
-    app::App,
-    http::{Json, Segments},
+use tokio::{
+    sync::{Mutex, SemaphorePermit},
+    task::spawn_blocking,
 };
 
-const REPEATED: &str = "It has already acted on this alert.";
+pub use self::rules::{add_rule, remove_rule};
+use super::{overrides, ramp_down};
+use crate::{queries::alert_rules, writer::Writer};
 
-/// Alerts use the store one at a time. However many come, an operator's write has at most one of them before it, and
-/// they take at most one of the connections that delivery needs.
-static STORE_TURN: Mutex<()> = Mutex::const_new(());
+const ALREADY_ACTED: &str = "It has already acted on this alert.";
+const UNREADABLE_RULE: &str = "It is damaged, or a later release wrote it, so this server cannot run it.";
 
-/// The alerts of one group that match one rule.
+/// Makes alerts use the store one at a time. However many arrive, an operator's write waits for at
+/// most one of them, and they take at most one of the connections that delivery needs.
+static STORE_LOCK: Mutex<()> = Mutex::const_new(());
+
+/// The alerts that Alertmanager sent in one request.
+pub struct AlertGroup {
+    alerts: Vec<IncomingAlert>,
+    _memory: SemaphorePermit<'static>,
+}
+
+impl AlertGroup {
+    /// The group keeps the permit for its `memory` until it is dropped, which can be after the
+    /// sender has hung up.
+    pub fn new(alerts: Vec<IncomingAlert>, memory: SemaphorePermit<'static>) -> Self {
+        Self { alerts, _memory: memory }
+    }
+}
+
+/// The firing alerts of one group that match one rule.
 struct Matches {
-    /// The `alertname` of the first.
+    /// The `alertname` label of the first alert.
     alert_name: Option<String>,
-    /// A key for each firing, sorted.
+    /// A key for each firing, in sorted order.
     firings: Vec<String>,
+}
+
+/// Runs each of the environment's rules on the group. A rule that fails does not stop the others.
+pub async fn receive(writer: &Arc<Writer>, environment: Name, group: AlertGroup) -> Result<AlertsTaken> {
+    writer.run_detached(run_rules(writer.clone(), environment, Arc::new(group))).await?
+}
+
+async fn run_rules(writer: Arc<Writer>, environment: Name, group: Arc<AlertGroup>) -> Result<AlertsTaken> {
+    let stored = {
+        let _store_lock = STORE_LOCK.lock().await;
+        store::rules::all(&mut *writer.store.urgent().await?, &environment).await?
+    };
+    let mut outcomes = Vec::new();
+    for name in stored.unreadable {
+        outcomes.push(RuleOutcome { rule: name, engaged: false, why: UNREADABLE_RULE.into() });
+    }
+    let mut first_failure = None;
+    for rule in stored.readable {
+        match run_rule(&writer, &environment, &rule, group.clone()).await {
+            Ok(outcome) => outcomes.extend(outcome),
+            Err(error) => {
+                tracing::warn!(%error, %environment, rule = %rule.name, "an alert rule could not act");
+                if error.is_server_fault() {
+                    let detail = format!("The rule {} could not act. {error}", rule.name);
+                    first_failure.get_or_insert(Error::unavailable(&error.code, detail));
+                } else {
+                    outcomes.push(not_engaged(&rule, &error.to_string()));
+                }
+            }
+        }
+    }
+    match first_failure {
+        Some(error) => Err(error),
+        None => Ok(AlertsTaken { rules: outcomes }),
+    }
+}
+
+/// Returns `None` if no firing alert matches the rule.
+async fn run_rule(
+    writer: &Arc<Writer>,
+    environment: &Name,
+    rule: &AlertRule,
+    group: Arc<AlertGroup>,
+) -> Result<Option<RuleOutcome>> {
+    let owned_rule = rule.clone();
+    let matching = spawn_blocking(move || find_matches(&owned_rule, &group.alerts));
+    let Some(matches) = matching.await.map_err(Error::internal)? else { return Ok(None) };
+    let mut new_firings = Vec::new();
+    for firings in matches.firings.chunks(store::once::BATCH) {
+        let _store_lock = STORE_LOCK.lock().await;
+        new_firings.extend(store::once::not_done(&mut *writer.store.urgent().await?, firings).await?);
+    }
+
+    // The first batch of firings is stored together with the override. The others follow in short
+    // transactions of their own.
+    let mut batches = new_firings.chunks(store::once::BATCH);
+    let Some(first_batch) = batches.next() else { return Ok(Some(not_engaged(rule, ALREADY_ACTED))) };
+    let outcome = engage(writer, environment, rule, matches.alert_name.as_deref(), first_batch).await?;
+    if outcome.engaged {
+        for firings in batches {
+            let _store_lock = STORE_LOCK.lock().await;
+            let mut change = writer.begin(source_of(rule)).await?;
+            let now = change.now;
+            store::once::claim_all(change.db(), firings, now).await?;
+            change.commit(()).await?;
+        }
+    }
+    Ok(Some(outcome))
 }
 
 fn find_matches(rule: &AlertRule, alerts: &[IncomingAlert]) -> Option<Matches> {
@@ -57,146 +143,65 @@ fn find_matches(rule: &AlertRule, alerts: &[IncomingAlert]) -> Option<Matches> {
     Some(Matches { alert_name, firings: firings.into_iter().collect() })
 }
 
+/// Returns the key under which the store remembers that the rule has acted on this firing.
 fn firing_key(rule: &AlertRule, alert: &IncomingAlert) -> String {
     format!("alert {}", secret::hash(&json!([rule.id, alert.labels, alert.starts_at]).to_string()))
 }
 
-/// Takes a group of alerts from Alertmanager, of up to 64 MiB, and engages the brownout of each rule that one matches.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/alerts", request_body = Alerts, responses((status = 200, body = AlertsTaken)))]
-pub async fn take_alerts(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    request: Request,
-) -> Result<Json<AlertsTaken>> {
-    let environment = app.registry.environment(path.get("env"))?;
-    let group = Arc::new(intake::read(request).await?);
-    app.writer.run_detached(run_rules(app.clone(), environment, group)).await?.map(Json)
-}
-
-/// Gives every rule its chance, whatever becomes of the others.
-async fn run_rules(app: Arc<App>, environment: Name, group: Arc<intake::Group>) -> Result<AlertsTaken> {
-    let stored = {
-        let _turn = STORE_TURN.lock().await;
-        store::rules::all(&mut *app.store.urgent().await?, &environment).await?
-    };
-    let mut outcomes = Vec::new();
-    for name in stored.unreadable {
-        outcomes.push(RuleOutcome { rule: name, engaged: false, why: rules::UNREADABLE.into() });
-    }
-    let mut failure = None;
-    for rule in stored.readable {
-        match run_rule(&app, &environment, &rule, group.clone()).await {
-            Ok(outcome) => outcomes.extend(outcome),
-            Err(error) => {
-                tracing::warn!(%error, %environment, rule = %rule.name, "an alert rule could not act");
-                if error.is_server_fault() {
-                    let detail = format!("The rule {} could not act. {error}", rule.name);
-                    failure.get_or_insert(Error::unavailable(&error.code, detail));
-                } else {
-                    outcomes.push(RuleOutcome { rule: rule.name, engaged: false, why: error.to_string() });
-                }
-            }
-        }
-    }
-    match failure {
-        Some(error) => Err(error),
-        None => Ok(AlertsTaken { rules: outcomes }),
-    }
-}
-
-/// None if no firing alert matches the rule.
-async fn run_rule(
-    app: &Arc<App>,
+async fn engage(
+    writer: &Arc<Writer>,
     environment: &Name,
     rule: &AlertRule,
-    group: Arc<intake::Group>,
-) -> Result<Option<RuleOutcome>> {
-    let matched_rule = rule.clone();
-    let matching = spawn_blocking(move || find_matches(&matched_rule, &group.alerts));
-    let Some(matches) = matching.await.map_err(Error::internal)? else { return Ok(None) };
-    let mut unseen = Vec::new();
-    for firings in matches.firings.chunks(store::once::BATCH) {
-        let _turn = STORE_TURN.lock().await;
-        unseen.extend(store::once::not_done(&mut *app.store.urgent().await?, firings).await?);
+    alert_name: Option<&str>,
+    firings: &[String],
+) -> Result<RuleOutcome> {
+    let _store_lock = STORE_LOCK.lock().await;
+    let mut change = writer.begin(source_of(rule)).await?;
+    let now = change.now;
+    if let Some(problem) = alert_rules::problem(&writer.registry, environment, rule) {
+        return Ok(not_engaged(rule, &problem));
+    }
+    if !store::rules::mark_matched(change.db(), environment, rule, now).await? {
+        return Ok(not_engaged(rule, "It has been removed."));
+    }
+    if !store::once::claim_all(change.db(), firings, now).await? {
+        return Ok(not_engaged(rule, ALREADY_ACTED));
     }
 
-    // The first batch is remembered together with the override, and the rest in short transactions after it.
-    let mut batches = unseen.chunks(store::once::BATCH);
-    let Some(first) = batches.next() else { return Ok(Some(did_nothing(rule, REPEATED))) };
-    let outcome = engage(app, environment, rule, matches.alert_name.as_deref(), first).await?;
-    if outcome.engaged {
-        for firings in batches {
-            let _turn = STORE_TURN.lock().await;
-            let mut change = app.writer.begin(source_of(rule)).await?;
-            let now = change.now;
-            store::once::claim_all(change.db(), firings, now).await?;
-            change.commit(()).await?;
-        }
+    let service = writer.registry.service(environment, &rule.service)?;
+    let control = Lever::Switch.on(&rule.switch);
+    ramp_down::go_back(&mut change, &service, &control, &format!("alert rule {} matched", rule.name)).await?;
+
+    let reason = match alert_name {
+        Some(name) => format!("Alert {} fires.", quoted(name)),
+        None => "An alert fires.".into(),
+    };
+    let wanted = Engage {
+        percent: Some(rule.percent),
+        lasts: rule.lasts,
+        at_expiry: None,
+        reason: reason.parse().map_err(Error::internal)?,
+    };
+    let current = change.current(&service);
+    let (mut engaged, replaced) =
+        override_rules::engage(&current, OverrideKind::Brownout, &rule.switch, &change.source, &wanted, now)?;
+    // A person may have raised, extended or held the rule's override, and that must not be undone.
+    if let Some(replaced) = &replaced {
+        engaged.percent = engaged.percent.max(replaced.percent);
+        engaged.until = engaged.until.max(replaced.until);
+        engaged.at_expiry = engaged.at_expiry.max(replaced.at_expiry);
     }
-    Ok(Some(outcome))
+    let edit = OverrideEdit::engage(engaged, replaced.into_iter().collect());
+    let result = overrides::save(&mut change, &service, edit, Some(&wanted.reason)).await?;
+    change.commit(()).await?;
+    let why = format!("{} / {} is {}.", rule.service, rule.switch, result.position);
+    Ok(RuleOutcome { rule: rule.name.clone(), engaged: true, why })
 }
 
 fn source_of(rule: &AlertRule) -> Source {
     Source { kind: SourceKind::AlertRule, id: rule.id.clone(), name: rule.name.to_string() }
 }
 
-fn did_nothing(rule: &AlertRule, why: &str) -> RuleOutcome {
+fn not_engaged(rule: &AlertRule, why: &str) -> RuleOutcome {
     RuleOutcome { rule: rule.name.clone(), engaged: false, why: why.into() }
-}
-
-async fn engage(
-    app: &Arc<App>,
-    environment: &Name,
-    rule: &AlertRule,
-    alert_name: Option<&str>,
-    firings: &[String],
-) -> Result<RuleOutcome> {
-    let _turn = STORE_TURN.lock().await;
-    let mut change = app.writer.begin(source_of(rule)).await?;
-    let now = change.now;
-    if let Some(problem) = rules::problem(app, environment, rule) {
-        return Ok(did_nothing(rule, &problem));
-    }
-    if !store::rules::mark_matched(change.db(), environment, rule, now).await? {
-        return Ok(did_nothing(rule, "It has been removed."));
-    }
-    if !store::once::claim_all(change.db(), firings, now).await? {
-        return Ok(did_nothing(rule, REPEATED));
-    }
-
-    let live = app.registry.service(environment, &rule.service)?;
-    let called = alert_name.map_or("An alert".into(), |name| format!("Alert {}", quoted(name)));
-    let control = Lever::Switch.on(&rule.switch);
-    super::ramp_down::go_back(&mut change, &live, &control, &format!("alert rule {} matched", rule.name))
-        .await?;
-    let reason = format!("{called} fires.").parse().map_err(Error::internal)?;
-    let terms = Engage { percent: Some(rule.percent), lasts: rule.lasts, at_expiry: None, reason };
-    let (new, old) = fusebox_domain::overrides::rules::engage(
-        &change.current(&live),
-        OverrideKind::Brownout,
-        &rule.switch,
-        &change.source,
-        &terms,
-        now,
-    )?;
-    // A person may have raised, extended or held the rule's override.
-    let new = old.iter().fold(new, |new, old| Override {
-        percent: new.percent.max(old.percent),
-        until: new.until.max(old.until),
-        at_expiry: new.at_expiry.max(old.at_expiry),
-        ..new
-    });
-    let flip = save(
-        &mut change,
-        &live,
-        Action::Engage,
-        &control,
-        Vec::from_iter(old),
-        Some(new),
-        Some(&terms.reason),
-    )
-    .await?;
-    change.commit(()).await?;
-    let why = format!("{} / {} is {}.", rule.service, rule.switch, flip.position);
-    Ok(RuleOutcome { rule: rule.name.clone(), engaged: true, why })
 }

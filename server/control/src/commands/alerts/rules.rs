@@ -1,134 +1,102 @@
-//! Managing alert rules.
+//! Adds and removes the rules that say which alerts engage which brownouts.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use axum::extract::State;
-use fusebox_api::{Action, AlertRule, Done, NewAlertRule, Page, Why};
+use fusebox_api::{Action, AlertRule, Done, NewAlertRule};
 use fusebox_domain::{Error, Result, audit::Deed, secret};
-use fusebox_shared::{Name, lever::Lever, switch::SwitchKind, text::quoted};
+use fusebox_shared::{
+    Name,
+    lever::Lever,
+    text::{Reason, quoted},
+};
 use fusebox_store as store;
 
+use super::UNREADABLE_RULE;
 use crate::{
-    app::App,
-    http::{Json, Query, Segments, Writer, routes::overrides},
-    paging::Paging,
+    queries::{alert_rules, overrides::find_control},
+    writer::WriteRequest,
 };
 
-const MOST_RULES: usize = 1000;
-const MOST_LABELS: usize = 20;
-const LONGEST_LABEL: usize = 256;
+const MAX_RULES: usize = 1000;
+const MAX_LABELS: usize = 20;
+const MAX_LABEL_CHARS: usize = 256;
 
-pub const UNREADABLE: &str = "It is damaged, or a later release wrote it, so this server cannot run it.";
-
-/// A policy can drop the brownout, or make it a kill switch, which no alert may throw.
-pub fn problem(app: &App, environment: &Name, rule: &AlertRule) -> Option<String> {
-    let kind = app
-        .registry
-        .find(environment, &rule.service)
-        .and_then(|live| Some(live.current().declared(&rule.switch)?.kind));
-    (kind != Some(SwitchKind::Brownout))
-        .then(|| format!("The policy of {} declares no brownout called {}.", rule.service, rule.switch))
-}
-
-/// An environment's alert rules, by name.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/alert-rules", params(Paging), responses((status = 200, body = Page<AlertRule>)))]
-pub async fn list_rules(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<AlertRule>>> {
-    let environment = app.registry.environment(path.get("env"))?;
-    let all = store::rules::all(&mut *app.store.reader().await?, &environment).await?;
-    paging
-        .of(
-            all.readable.into_iter().map(|it| AlertRule { problem: problem(&app, &environment, &it), ..it }),
-            |it| it.name.to_string(),
-        )
-        .map(Json)
-}
-
-/// Lets alerts with certain labels engage one brownout.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/alert-rules", responses((status = 200, body = AlertRule)))]
-pub async fn add_rule(
-    writer: Writer,
-    path: Segments,
-    Json(new): Json<NewAlertRule>,
-) -> Result<Json<AlertRule>> {
-    let NewAlertRule { name, labels, service, switch, percent, lasts, reason } = new;
-    if !(1..=MOST_LABELS).contains(&labels.len()) {
-        return Err(Error::invalid("labels", "a rule has 1 to 20, so that it never matches every alert"));
-    }
-    let is_odd = |text: &&String| {
-        !(1..=LONGEST_LABEL).contains(&text.chars().count()) || text.contains(char::is_control)
-    };
-    if let Some(odd) = labels.keys().chain(labels.values()).find(is_odd) {
-        return Err(Error::invalid(
-            "labels",
-            format!("{} will not do: write 1 to 256 printable characters", quoted(odd)),
-        ));
-    }
-    if let Some((label, _)) =
-        labels.iter().find(|(name, value)| name.ends_with('!') || value.starts_with(['~', '=']))
-    {
-        return Err(Error::invalid(
-            "labels",
-            format!("{} can only be matched exactly: write name=value", quoted(label)),
-        ));
-    }
-    let (mut change, app) = (writer.begin().await?, &writer.app);
-    let live = app.registry.service(path.get("env"), &service)?;
-    overrides::find(&live, Lever::Switch, &switch)?;
+pub async fn add_rule(request: &WriteRequest, environment: &str, wanted: NewAlertRule) -> Result<AlertRule> {
+    check_labels(&wanted.labels)?;
+    let mut change = request.begin().await?;
+    let registry = &request.writer.registry;
+    let service = registry.service(environment, &wanted.service)?;
+    let environment = &service.id.environment;
+    find_control(&service, Lever::Switch, &wanted.switch)?;
     let rule = AlertRule {
         id: secret::id(),
-        name,
-        labels,
-        service,
-        switch,
-        percent,
-        lasts,
+        name: wanted.name,
+        labels: wanted.labels,
+        service: wanted.service,
+        switch: wanted.switch,
+        percent: wanted.percent,
+        lasts: wanted.lasts,
         matched_at: None,
         problem: None,
     };
-    let environment = &live.id.environment;
-    if problem(app, environment, &rule).is_some() {
+    if alert_rules::problem(registry, environment, &rule).is_some() {
         return Err(Error::invalid("switch", "an alert can engage only a brownout that the policy declares"));
     }
-    let others = store::rules::all(change.db(), environment).await?;
-    if let Some(twin) = others.names().find(|name| name.eq_ignore_ascii_case(&rule.name)) {
-        let mut detail = format!("There is already a rule called {twin}.");
-        if others.unreadable.contains(twin) {
-            detail = format!("{detail} {UNREADABLE} Remove it first.");
+
+    let existing = store::rules::all(change.db(), environment).await?;
+    if let Some(taken) = existing.names().find(|name| name.eq_ignore_ascii_case(&rule.name)) {
+        let mut detail = format!("There is already a rule called {taken}.");
+        if existing.unreadable.contains(taken) {
+            detail = format!("{detail} {UNREADABLE_RULE} Remove it first.");
         }
         return Err(Error::conflict("name_taken", detail));
     }
-    if others.names().count() >= MOST_RULES {
+    if existing.names().count() >= MAX_RULES {
         return Err(Error::conflict("too_many_rules", "An environment has at most 1,000 alert rules."));
     }
+
     store::rules::add(change.db(), environment, &rule).await?;
-    change.audit(
-        Deed::new(Action::AddRule, (), &rule)
-            .in_environment(environment)
-            .on(&rule.name)
-            .because(reason.as_ref()),
-    );
-    change.commit(rule).await.map(Json)
+    let event = Deed::new(Action::AddRule, (), &rule).in_environment(environment);
+    change.audit(event.on(&rule.name).because(wanted.reason.as_ref()));
+    change.commit(rule).await
 }
 
-/// Removes a rule. An override that it has engaged stays until its time is up.
-#[utoipa::path(delete, path = "/api/v1/envs/{env}/alert-rules/{rule}", responses((status = 200, body = Done)))]
-pub async fn remove_rule(writer: Writer, path: Segments, Json(why): Json<Why>) -> Result<Json<Done>> {
-    let mut change = writer.begin().await?;
-    let (environment, name) = (writer.app.registry.environment(path.get("env"))?, path.get("rule"));
-    let all = store::rules::all(change.db(), &environment).await?;
-    let unknown = || Error::unknown("rule", name, &environment, all.names().map(Name::as_str));
-    let name = all.names().find(|known| known.as_str() == name).ok_or_else(unknown)?;
-    let rule = all.readable.iter().find(|rule| rule.name == *name);
+fn check_labels(labels: &BTreeMap<String, String>) -> Result<()> {
+    if !(1..=MAX_LABELS).contains(&labels.len()) {
+        return Err(Error::invalid("labels", "a rule has 1 to 20, so that it never matches every alert"));
+    }
+    for text in labels.keys().chain(labels.values()) {
+        if !(1..=MAX_LABEL_CHARS).contains(&text.chars().count()) || text.contains(char::is_control) {
+            let why = format!("{} will not do: write 1 to 256 printable characters", quoted(text));
+            return Err(Error::invalid("labels", why));
+        }
+    }
+    // These are what is left of `!=`, `=~` and `==` when a matcher is split at its first `=`.
+    for (name, value) in labels {
+        if name.ends_with('!') || value.starts_with(['~', '=']) {
+            let why = format!("{} can only be matched exactly: write name=value", quoted(name));
+            return Err(Error::invalid("labels", why));
+        }
+    }
+    Ok(())
+}
+
+/// Removes a rule, even one that this server cannot read.
+pub async fn remove_rule(
+    request: &WriteRequest,
+    environment: &str,
+    name: &str,
+    reason: Option<&Reason>,
+) -> Result<Done> {
+    let mut change = request.begin().await?;
+    let environment = request.writer.registry.environment(environment)?;
+    let existing = store::rules::all(change.db(), &environment).await?;
+    let Some(name) = existing.names().find(|known| known.as_str() == name) else {
+        return Err(Error::unknown("rule", name, &environment, existing.names().map(Name::as_str)));
+    };
+    let rule = existing.readable.iter().find(|rule| rule.name == *name);
     store::rules::remove(change.db(), &environment, name).await?;
-    change.audit(
-        Deed::new(Action::RemoveRule, rule, ())
-            .in_environment(&environment)
-            .on(name)
-            .because(why.reason.as_ref()),
-    );
-    change.commit(Done {}).await.map(Json)
+    change
+        .audit(Deed::new(Action::RemoveRule, rule, ()).in_environment(&environment).on(name).because(reason));
+    change.commit(Done {}).await
 }

@@ -1,6 +1,9 @@
-//! Accepting a handoff: what becomes of each override, and freezing the report, in one transaction.
+//! Hands a shift over, so that no override is left without an owner who knows about it.
+//!
+//! The incoming person decides what becomes of each override. One transaction carries out those
+//! decisions and stores the report, which never changes afterwards.
 
-pub mod notes;
+mod notes;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -8,127 +11,156 @@ use std::{
 };
 
 use fusebox_api::{Accept, Acceptance, Action, ChangeOverride, Choice, Decision, Handoff, Matter, Override};
-use fusebox_domain::{Error, Result, audit::Deed, handoff::standing, overrides::rules};
+use fusebox_domain::{
+    Error, Result,
+    audit::Deed,
+    handoff::standing,
+    model::current::Current,
+    overrides::{edit::OverrideEdit, rules},
+};
 use fusebox_shared::{
-    Time,
+    Name, Time,
     text::quoted,
     time::{Lifetime, spoken},
 };
 use fusebox_store as store;
 use serde_json::json;
 
-use super::overrides::{Move, save_all};
+pub use self::notes::{add_note, remove_note};
+use super::overrides;
 use crate::{
-    http::{Json, Segments, Writer},
-    queries::handoff::report,
-    registry::Live,
-    writer::Change,
+    queries::handoff::{Report, ReportCache, build_report},
+    registry::Registry,
+    writer::{Change, WriteRequest},
 };
 
-/// It is frozen for good, so history is worth a longer wait.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// An accepted report is kept for good, so its history is worth a longer wait than a page's.
+const HISTORY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Accepts the handoff, with a decision on each override.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/handoff/accept", responses((status = 200, body = Handoff)))]
-pub async fn accept_handoff(
-    writer: Writer,
-    path: Segments,
-    Json(wanted): Json<Accept>,
-) -> Result<Json<Handoff>> {
-    let (app, environment) = (&writer.app, writer.app.registry.environment(path.get("env"))?);
-    // Before the turn to write, so that no kill switch waits for it.
-    let (mut handoff, newest) = report(app, &environment, wanted.shift, PATIENCE).await?;
-    let mut change = writer.begin_large().await?;
-    let now_newest = store::audit::of_environment(change.db(), &environment, handoff.from, 1).await?.pop();
-    if handoff.mark != wanted.mark || now_newest.map(|it| it.id) != newest {
+/// Accepts the handoff. Fails if the report has changed since the caller read it.
+pub async fn accept(
+    request: &WriteRequest,
+    cache: &ReportCache,
+    environment: &str,
+    wanted: &Accept,
+) -> Result<Handoff> {
+    let registry = &request.writer.registry;
+    let environment = registry.environment(environment)?;
+    // The report is built before the write lock is taken, so that no kill switch waits for it.
+    let Report { mut handoff, newest_audit_id } =
+        build_report(&request.writer.store, registry, cache, &environment, wanted.shift, HISTORY_TIMEOUT)
+            .await?;
+    let mut change = request.begin_large().await?;
+    let newest_entry = store::audit::of_environment(change.db(), &environment, handoff.from, 1).await?.pop();
+    if handoff.mark != wanted.mark || newest_entry.map(|entry| entry.id) != newest_audit_id {
         return Err(Error::conflict(
             "stale_version",
             "This is not the current handoff, so it was not accepted. Read it again: something may have changed.",
         ));
     }
 
-    let mut decisions = HashMap::new();
-    for decision in &wanted.decisions {
-        if decisions.insert(&decision.id, decision).is_some() {
+    let edits_by_service = plan_edits(&change, registry, &mut handoff, &wanted.decisions)?;
+    let reason = "At the handoff".parse().ok();
+    let horizon = handoff.horizon;
+    // The decisions change when overrides expire, so the report's expiries are worked out again.
+    handoff.ahead.retain(|item| item.matter != Matter::Expiry);
+    for (name, edits) in edits_by_service {
+        let service = registry.service(&environment, &name)?;
+        overrides::save_all(&mut change, &service, &edits, reason.as_ref()).await?;
+        let next = change.current(&service);
+        handoff.ahead.extend(standing::expiries(&next).filter(|item| item.at.is_none_or(|at| at <= horizon)));
+    }
+    handoff.ahead.sort_by_key(|item| item.at);
+
+    let number = handoff.follows.unwrap_or(0) + 1;
+    let acceptance = Acceptance { number, at: change.now, source: change.source.clone() };
+    handoff.accepted = Some(acceptance.clone());
+    store::handoffs::add(change.db(), &acceptance, &handoff).await?;
+    change.audit(
+        Deed::new(Action::AcceptHandoff, (), json!({ "number": number })).in_environment(&environment),
+    );
+    change.commit(handoff).await
+}
+
+/// Checks that each override has exactly one decision, and writes its outcome into the report.
+/// Returns the edits of every service that has an override, even if it needs none.
+fn plan_edits(
+    change: &Change,
+    registry: &Registry,
+    handoff: &mut Handoff,
+    decisions: &[Decision],
+) -> Result<BTreeMap<Name, Vec<OverrideEdit>>> {
+    let mut unused = HashMap::new();
+    for decision in decisions {
+        if unused.insert(&decision.id, decision).is_some() {
             return Err(Error::invalid("decisions", format!("{} is decided twice", quoted(&decision.id))));
         }
     }
-    let mut moves = BTreeMap::<_, Vec<_>>::new();
+    let mut edits_by_service = BTreeMap::<_, Vec<_>>::new();
     for handed in &mut handoff.overrides {
-        let live = app.registry.service(&environment, handed.item.service.as_deref().unwrap_or_default())?;
-        let held = live.current().overrides.iter().find(|it| it.id == handed.id).cloned();
-        let held = held.ok_or_else(|| Error::conflict("stale_version", "An override has just ended."))?;
-        let undecided = || {
-            Error::invalid("decisions", format!("say what becomes of {} in {}", held.control(), held.service))
+        let name = handed.item.service.as_deref().unwrap_or_default();
+        let current = registry.service(&handoff.environment, name)?.current();
+        let Some(active) = current.overrides.iter().find(|active| active.id == handed.id) else {
+            return Err(Error::conflict("stale_version", "An override has just ended."));
         };
-        let decision = decisions.remove(&handed.id).ok_or_else(undecided)?;
-        let (step, words) = decide(&change, &live, &held, decision, handoff.horizon)?;
-        moves.entry(held.service).or_default().extend(step);
-        handed.outcome = Some(words);
+        let Some(decision) = unused.remove(&handed.id) else {
+            let why = format!("say what becomes of {} in {}", active.control(), active.service);
+            return Err(Error::invalid("decisions", why));
+        };
+        let (edit, outcome) = plan_edit(change, &current, active, decision, handoff.horizon)?;
+        edits_by_service.entry(active.service.clone()).or_default().extend(edit);
+        handed.outcome = Some(outcome);
     }
-    if let Some(id) = decisions.keys().next() {
+    if let Some(id) = unused.keys().next() {
         return Err(Error::invalid(
             "decisions",
             format!("{} is not an override of this handoff", quoted(id)),
         ));
     }
-
-    let reason = "At the handoff".parse().ok();
-    handoff.ahead.retain(|it| it.matter != Matter::Expiry);
-    for (service, moves) in moves {
-        let live = app.registry.service(&environment, &service)?;
-        save_all(&mut change, &live, &moves, reason.as_ref()).await?;
-        let current = change.current(&live);
-        handoff
-            .ahead
-            .extend(standing::expiries(&current).filter(|it| it.at.is_none_or(|at| at <= handoff.horizon)));
-    }
-    handoff.ahead.sort_by_key(|it| it.at);
-
-    let accepted = Acceptance {
-        number: handoff.follows.unwrap_or(0) + 1,
-        at: change.now,
-        source: change.source.clone(),
-    };
-    handoff.accepted = Some(accepted.clone());
-    store::handoffs::add(change.db(), &accepted, &handoff).await?;
-    change.audit(
-        Deed::new(Action::AcceptHandoff, (), json!({ "number": accepted.number }))
-            .in_environment(&environment),
-    );
-    change.commit(handoff).await.map(Json)
+    Ok(edits_by_service)
 }
 
-/// Gives what is to be done, and the same in words.
-fn decide(
+/// Returns the edit that carries out one decision, if it needs one, and a sentence for the report.
+fn plan_edit(
     change: &Change,
-    live: &Live,
-    held: &Override,
+    current: &Current,
+    active: &Override,
     decision: &Decision,
     horizon: Time,
-) -> Result<(Option<Move>, String)> {
-    let (current, source) = (live.current(), change.source.clone());
-    let name = source.name.clone();
-    let (action, taken, words) = match (decision.choice, decision.lasts) {
-        (Choice::Extend, lasts) => {
-            let left =
-                lasts.map_or(horizon.since(change.now), Lifetime::duration).max(held.until.since(change.now));
-            let lasts = Some(Lifetime::clamped(left));
-            let longer =
-                ChangeOverride { lasts, percent: None, at_expiry: None, reason: None, version: None };
-            let words = format!("{name} took it over, and gave it {} to run.", spoken(left));
-            (Action::TakeOver, Some(rules::change(&current, held, &longer, change.now)?), words)
-        }
-        (_, Some(_)) => {
-            return Err(Error::invalid("decisions", "only an override that is extended takes a time"));
-        }
-        (Choice::TakeOver, None) if held.source == source => return Ok((None, format!("{name} kept it."))),
-        (Choice::TakeOver, None) => {
-            let taken =
-                Override { version: held.version + 1, revision: current.next_number(), ..held.clone() };
-            (Action::TakeOver, Some(taken), format!("{name} took it over."))
-        }
-        (Choice::Release, None) => (Action::Release, None, format!("{name} released it.")),
+) -> Result<(Option<OverrideEdit>, String)> {
+    if decision.lasts.is_some() && decision.choice != Choice::Extend {
+        return Err(Error::invalid("decisions", "only an override that is extended takes a time"));
+    }
+    let name = &change.source.name;
+    let take_over = |engaged: Override| {
+        let engaged = Override { source: change.source.clone(), ..engaged };
+        OverrideEdit::replace(Action::TakeOver, active, Some(engaged))
     };
-    Ok((Some(Move::replacing(action, held, taken.map(|it| Override { source, ..it }))), words))
+    match decision.choice {
+        Choice::Extend => {
+            // An extension lasts for the next shift by default, and never shortens the override.
+            let asked = decision.lasts.map_or(horizon.since(change.now), Lifetime::duration);
+            let time_left = asked.max(active.until.since(change.now));
+            let extension = ChangeOverride {
+                lasts: Some(Lifetime::clamped(time_left)),
+                percent: None,
+                at_expiry: None,
+                reason: None,
+                version: None,
+            };
+            let engaged = rules::change(current, active, &extension, change.now)?;
+            let outcome = format!("{name} took it over, and gave it {} to run.", spoken(time_left));
+            Ok((Some(take_over(engaged)), outcome))
+        }
+        Choice::TakeOver if active.source == change.source => Ok((None, format!("{name} kept it."))),
+        Choice::TakeOver => {
+            let engaged =
+                Override { version: active.version + 1, revision: current.next_number(), ..active.clone() };
+            Ok((Some(take_over(engaged)), format!("{name} took it over.")))
+        }
+        Choice::Release => {
+            let edit = OverrideEdit::release(active.control(), vec![active.clone()]);
+            Ok((Some(edit), format!("{name} released it.")))
+        }
+    }
 }

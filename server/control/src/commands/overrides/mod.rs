@@ -1,126 +1,150 @@
-//! Engaging, changing and releasing overrides.
+//! Engages, changes and releases overrides.
 //!
-//! A write sets a state and never toggles one. Overrides from several sources stand side by side.
+//! Every command here takes the same four steps:
+//!
+//! 1. It begins a [`Change`], which takes the write lock and opens a transaction.
+//! 2. It asks the domain's [`rules`] what should happen, and describes that as an [`OverrideEdit`].
+//! 3. It calls [`save`], which adds the new revision, its receipt and its audit events to the change.
+//! 4. It commits. The writer then publishes the revision, and the agents' streams send it.
+//!
+//! A command sets a state and never toggles one. A control can have overrides from several sources
+//! at once, and the strongest of them wins.
 
-mod moves;
-mod unknown;
+mod save;
+mod stale;
+mod unknown_kind;
 
 use std::sync::Arc;
 
-use axum::extract::State;
-use fusebox_api::{
-    Action, ActiveOverride, AuditEntry, ChangeOverride, Flip, Override, OverridePage, Page, ReleaseOverride,
+use fusebox_api::{Action, ChangeOverride, Engage, Flip, ReleaseAll, ReleaseOverride};
+use fusebox_domain::{
+    Result,
+    overrides::{edit::OverrideEdit, rules},
 };
-use fusebox_domain::{Error, Result, audit::Filter, overrides::rules};
-use fusebox_shared::{lever::Control, time::spoken};
-use fusebox_store as store;
+use fusebox_shared::lever::{Control, Lever, OverrideKind};
 
-pub use self::moves::{Move, save, save_all};
+pub use self::{
+    save::{save, save_all},
+    stale::overrides_as_seen,
+};
 use crate::{
-    app::App,
-    http::{Json, Query, Segments, Writer},
-    paging::Paging,
+    queries::overrides::find_control,
     registry::Live,
-    services::InService,
-    writer::Change,
+    writer::{Change, WriteRequest},
 };
 
-/// The overrides in force in an environment: overdue ones first, then the oldest.
-#[utoipa::path(
-    get,
-    path = "/api/v1/envs/{env}/overrides",
-    params(Paging),
-    responses((status = 200, body = OverridePage))
-)]
-pub async fn list_overrides(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    Query(paging): Query<Paging>,
-) -> Result<Json<OverridePage>> {
-    let services = app.registry.services(&app.registry.environment(path.get("env"))?);
-    let active = services.iter().flat_map(|live| {
-        live.view(|view| view.current.overrides.iter().map(|held| view.active(held)).collect::<Vec<_>>())
+/// Engages a switch. The switch itself says whether it is a brownout or a kill switch.
+pub async fn engage_switch(
+    request: &WriteRequest,
+    service: &Arc<Live>,
+    target: &str,
+    wanted: &Engage,
+) -> Result<Flip> {
+    let mut change = request.begin().await?;
+    let control = find_control(service, Lever::Switch, target)?;
+    let (kind, warnings) = service.view(|view| {
+        let switch = view.switch(&control.name);
+        (switch.kind.into(), switch.warnings())
     });
-    let Json(Page { items, next }) = paging
-        .of(active, |ActiveOverride { held, .. }| {
-            format!("{} {:016} {}", u8::from(!held.overdue), held.engaged_at.0, held.id)
-        })
-        .map(Json)?;
-    let unknown = services.iter().flat_map(|live| live.current().unknown_overrides()).collect();
-    Ok(Json(OverridePage { items, next, unknown }))
+    let mut result = save_engagement(&mut change, service, kind, &control, wanted).await?;
+    result.warnings.extend(warnings);
+    change.commit(result).await
 }
 
-/// Changes one override's share, its time, or what happens at expiry.
-#[utoipa::path(
-    patch,
-    path = "/api/v1/envs/{env}/services/{service}/overrides/{override}",
-    responses((status = 200, body = Flip))
-)]
-pub async fn change_override(
-    writer: Writer,
-    InService(live): InService,
-    path: Segments,
-    Json(wanted): Json<ChangeOverride>,
-) -> Result<Json<Flip>> {
-    let mut change = writer.begin().await?;
-    let held = find_override(&mut change, &live, path.get("override"), wanted.version).await?;
-    let (control, changed) = (held.control(), rules::change(&live.current(), &held, &wanted, change.now)?);
-    let flip =
-        save(&mut change, &live, Action::Change, &control, vec![held], Some(changed), wanted.reason.as_ref())
-            .await?;
-    change.commit(flip).await.map(Json)
+/// Engages an override of the given kind on a dependency or a priority.
+pub async fn engage(
+    request: &WriteRequest,
+    service: &Arc<Live>,
+    kind: OverrideKind,
+    target: &str,
+    wanted: &Engage,
+) -> Result<Flip> {
+    let mut change = request.begin().await?;
+    let control = find_control(service, kind.lever(), target)?;
+    let warnings = service.view(|view| match control.lever {
+        Lever::Switch => view.switch(&control.name).warnings(),
+        Lever::Breaker | Lever::Retries => view.dependency(&control.name).warnings(kind),
+        Lever::Priority => view.inbound().warnings(&control.name),
+    });
+    let mut result = save_engagement(&mut change, service, kind, &control, wanted).await?;
+    result.warnings.extend(warnings);
+    change.commit(result).await
 }
 
-/// Ends one override, and leaves any others on its control. It may be of a kind that only a newer release knows.
-#[utoipa::path(
-    post,
-    path = "/api/v1/envs/{env}/services/{service}/overrides/{override}/release",
-    responses((status = 200, body = Flip))
-)]
-pub async fn release_override(
-    writer: Writer,
-    InService(live): InService,
-    path: Segments,
-    Json(wanted): Json<ReleaseOverride>,
-) -> Result<Json<Flip>> {
-    let mut change = writer.begin().await?;
-    let current = live.current();
-    if let Some(carried) = current.carried.iter().find(|carried| carried.id == path.get("override")) {
-        let flip = unknown::release(&mut change, &live, carried, &wanted).await?;
-        return change.commit(flip).await.map(Json);
+/// Saves a new override in place of those that its source already has on the control.
+async fn save_engagement(
+    change: &mut Change,
+    service: &Arc<Live>,
+    kind: OverrideKind,
+    control: &Control,
+    wanted: &Engage,
+) -> Result<Flip> {
+    let current = service.current();
+    let (engaged, replaced) =
+        rules::engage(&current, kind, &control.name, &change.source, wanted, change.now)?;
+    // A person who took overrides over at a handoff can own several on one control.
+    let mut ended: Vec<_> = current
+        .overrides_on(control)
+        .filter(|active| active.source == change.source && active.id != engaged.id)
+        .cloned()
+        .collect();
+    ended.extend(replaced);
+    save(change, service, OverrideEdit::engage(engaged, ended), Some(&wanted.reason)).await
+}
+
+/// Ends every override on a control, whoever owns it.
+pub async fn release_all(
+    request: &WriteRequest,
+    service: &Arc<Live>,
+    lever: Lever,
+    target: &str,
+    wanted: &ReleaseAll,
+) -> Result<Flip> {
+    let mut change = request.begin().await?;
+    let control = find_control(service, lever, target)?;
+    let ended = overrides_as_seen(&mut change, service, &control, wanted.seen.as_deref()).await?;
+    let edit = OverrideEdit::release(control, ended);
+    let mut result = save(&mut change, service, edit, wanted.reason.as_ref()).await?;
+    // This server cannot tell whether an override of an unknown kind acts on this control. It
+    // leaves such an override in force, and warns of it.
+    for unknown in service.current().unknown_overrides() {
+        if unknown.target == target {
+            result.warnings.push(unknown.sentence);
+        }
     }
-    let held = find_override(&mut change, &live, path.get("override"), wanted.version).await?;
-    let control = held.control();
-    let flip =
-        save(&mut change, &live, Action::Release, &control, vec![held], None, wanted.reason.as_ref()).await?;
-    change.commit(flip).await.map(Json)
+    change.commit(result).await
 }
 
-async fn find_override(change: &mut Change, live: &Live, id: &str, seen: Option<u64>) -> Result<Override> {
-    match live.current().overrides.iter().find(|held| held.id == id) {
-        Some(held) if seen.is_none_or(|version| version == held.version) => Ok(held.clone()),
-        Some(held) => Err(moved_on(change, live, &held.control()).await?),
-        None => match store::audit::ending_of(change.db(), &live.id, id).await? {
-            Some(entry) => Err(Error::conflict("stale_version", who_did_what(&entry, change))),
-            None => {
-                Err(Error::not_found("unknown_override", format!("{} has no such override.", live.id.name)))
-            }
-        },
-    }
+/// Changes the percentage of one override, its time, or what happens when it expires.
+pub async fn change(
+    request: &WriteRequest,
+    service: &Arc<Live>,
+    id: &str,
+    wanted: &ChangeOverride,
+) -> Result<Flip> {
+    let mut change = request.begin().await?;
+    let active = stale::override_as_seen(&mut change, service, id, wanted.version).await?;
+    let engaged = rules::change(&service.current(), &active, wanted, change.now)?;
+    let edit = OverrideEdit::replace(Action::Change, &active, Some(engaged));
+    let result = save(&mut change, service, edit, wanted.reason.as_ref()).await?;
+    change.commit(result).await
 }
 
-/// The refusal for a caller whose picture of `control` is out of date.
-pub async fn moved_on(change: &mut Change, live: &Live, control: &Control) -> Result<Error> {
-    let (environment, service) = (Some(live.id.environment.clone()), Some(live.id.name.clone()));
-    let filter = Filter { environment, service, target: Some(control.name.clone()), ..Filter::default() };
-    let recent = store::audit::list(change.db(), &filter, false, i64::MAX, 16).await?;
-    let last =
-        recent.iter().find(|entry| entry.revision.is_some() && entry.control().as_ref() == Some(control));
-    let what =
-        last.map_or_else(|| format!("{control} is not as you saw it."), |entry| who_did_what(entry, change));
-    Ok(Error::conflict("stale_version", format!("{what} It is now {}.", live.current().position(control))))
-}
-
-fn who_did_what(entry: &AuditEntry, change: &Change) -> String {
-    format!("{} ago, {} {}.", spoken(change.now.since(entry.at)), entry.source.name, entry.deed())
+/// Ends one override, and leaves any others on its control in force.
+pub async fn release(
+    request: &WriteRequest,
+    service: &Arc<Live>,
+    id: &str,
+    wanted: &ReleaseOverride,
+) -> Result<Flip> {
+    let mut change = request.begin().await?;
+    let current = service.current();
+    let result = if let Some(unknown) = current.carried.iter().find(|unknown| unknown.id == id) {
+        unknown_kind::release(&mut change, service, unknown, wanted).await?
+    } else {
+        let active = stale::override_as_seen(&mut change, service, id, wanted.version).await?;
+        let edit = OverrideEdit::release(active.control(), vec![active]);
+        save(&mut change, service, edit, wanted.reason.as_ref()).await?
+    };
+    change.commit(result).await
 }

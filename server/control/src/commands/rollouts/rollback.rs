@@ -1,111 +1,131 @@
-//! Rolling back: one action, which no lint, approval or override holds up.
+//! Returns a service to an earlier policy version.
+//!
+//! A rollback is for emergencies, so no lint, approval or override holds it up. Several people, or
+//! a person and a gate, may roll back at once. Only the first should have any effect.
 
 use std::{sync::Arc, time::Duration};
 
 use fusebox_api::{Action, AuditEntry, RollBack, RolledBack, SourceKind};
-use fusebox_domain::{Error, Result, audit::Filter, model::current::Edition};
+use fusebox_domain::{Error, Result, audit::Filter};
 use fusebox_shared::time::spoken;
 use fusebox_store as store;
 
 use crate::{
-    http::{Json, Writer},
+    commands::transitions,
     policies::versions,
     registry::Live,
-    services::InService,
-    writer::Change,
+    writer::{Change, WriteRequest},
 };
 
-/// Whoever rolls back this soon after a gate did most likely means the same version.
-const SAME_INTENT: Duration = Duration::from_secs(300);
+/// A person who rolls back this soon after a gate did most likely wants what the gate has done.
+const RECENT_ROLLBACK: Duration = Duration::from_secs(300);
 
-/// Returns every instance to an earlier version. Overrides stay in force, and a version that awaits
-/// approval is withdrawn.
-#[utoipa::path(post, path = "/api/v1/envs/{env}/services/{service}/rollback", responses((status = 200, body = RolledBack)))]
-pub async fn roll_back(
-    writer: Writer,
-    InService(live): InService,
-    Json(wanted): Json<RollBack>,
-) -> Result<Json<RolledBack>> {
-    let mut change = writer.begin().await?;
-    let (current, service) = (live.current(), live.id.name.clone());
-    let no_policy = || Error::conflict("no_earlier_version", format!("{service} has no policy."));
-    let stable = current.policy.clone().ok_or_else(no_policy)?;
-    let candidate = current.rollout.as_ref().filter(|it| !it.is_proposal()).map(|it| it.candidate.version);
-
-    let (version, receipt, outcome) = match target(&mut change, &live, &stable, candidate, &wanted).await? {
-        Err(why_not) => (stable.version, None, why_not),
-        Ok(to) => {
-            let (version, left) = (to.version, candidate.unwrap_or(stable.version));
-            let mut steps = crate::commands::transitions::steps_within(&change, &live, Some(&wanted.reason));
-            steps.roll_back(to);
-            let receipt = crate::commands::transitions::save_steps(steps, &mut change, &live).await?;
-            let mut outcome = format!("{service} went from version {left} to version {version}.");
-            if let Some(proposal) = current.rollout.as_ref().filter(|open| open.is_proposal()) {
-                let waiting = proposal.candidate.version;
-                outcome += &format!(
-                    " Version {waiting} was written on top of version {left}, so it goes back to its author \
-                     and can no longer be approved."
-                );
-            }
-            (version, receipt, outcome)
-        }
-    };
-    change.commit(RolledBack { service, version, receipt, outcome }).await.map(Json)
+enum Target {
+    Version(u64),
+    /// There is nothing to do, for the reason given.
+    Unchanged(String),
 }
 
-/// The version to go to, or why there is nothing to do.
-async fn target(
+pub async fn roll_back(request: &WriteRequest, service: &Arc<Live>, wanted: &RollBack) -> Result<RolledBack> {
+    let mut change = request.begin().await?;
+    let current = service.current();
+    let name = service.id.name.clone();
+    let Some(stable) = current.policy_version() else {
+        return Err(Error::conflict("no_earlier_version", format!("{name} has no policy.")));
+    };
+    let rollout = current.rollout.as_ref();
+    let candidate = rollout.filter(|rollout| !rollout.is_proposal()).map(|rollout| rollout.candidate.version);
+
+    let version = match choose_target(&mut change, service, stable, candidate, wanted).await? {
+        Target::Version(version) => version,
+        Target::Unchanged(outcome) => {
+            return change
+                .commit(RolledBack { service: name, version: stable, receipt: None, outcome })
+                .await;
+        }
+    };
+    let policy = versions::edition(change.db(), service, version).await?;
+    let mut transition = transitions::begin(&change, service, Some(&wanted.reason));
+    transition.roll_back(policy);
+    let receipt = transitions::save(&mut change, service, transition).await?;
+
+    let abandoned = candidate.unwrap_or(stable);
+    let mut outcome = format!("{name} went from version {abandoned} to version {version}.");
+    if let Some(proposal) = rollout.filter(|rollout| rollout.is_proposal()) {
+        let waiting = proposal.candidate.version;
+        outcome += &format!(
+            " Version {waiting} was written on top of version {abandoned}, so it goes back to its author \
+             and can no longer be approved."
+        );
+    }
+    change.commit(RolledBack { service: name, version, receipt, outcome }).await
+}
+
+async fn choose_target(
     change: &mut Change,
-    live: &Live,
-    stable: &Arc<Edition>,
+    service: &Live,
+    stable: u64,
     candidate: Option<u64>,
     wanted: &RollBack,
-) -> Result<std::result::Result<Arc<Edition>, String>> {
-    let (service, now) = (&live.id.name, stable.version);
-    if let Some(from) = wanted.from.filter(|from| *from != now && Some(*from) != candidate) {
-        return Ok(Err(format!("Version {from} is not running. {service} is at version {now}.")));
+) -> Result<Target> {
+    let name = &service.id.name;
+    if let Some(from) = wanted.from
+        && from != stable
+        && Some(from) != candidate
+    {
+        return Ok(Target::Unchanged(format!(
+            "Version {from} is not running. {name} is at version {stable}."
+        )));
     }
-    let to = match wanted.to {
-        Some(to) if to == now && candidate.is_none() => {
-            return Ok(Err(format!("{service} is already at version {now}.")));
+
+    if let Some(to) = wanted.to {
+        if to == stable && candidate.is_none() {
+            return Ok(Target::Unchanged(format!("{name} is already at version {stable}.")));
         }
-        Some(to) if versions::find(change.db(), live, to).await?.summary.was_stable => to,
-        Some(to) => {
+        if !versions::find(change.db(), service, to).await?.summary.was_stable {
             let detail = format!("Version {to} has never been stable. To try it again, apply it.");
             return Err(Error::conflict("never_stable", detail));
         }
-        None if candidate.is_some() && wanted.from != Some(now) => now,
+        return Ok(Target::Version(to));
+    }
+
+    // During a rollout, a rollback abandons the candidate, unless it names the stable version.
+    if candidate.is_some() && wanted.from != Some(stable) {
+        return Ok(Target::Version(stable));
+    }
+    if let Some(done) = describe_recent_automatic_rollback(change, service).await?
+        && wanted.from.is_none()
+    {
+        return Ok(Target::Unchanged(format!("{done} To go further back, name the version.")));
+    }
+    match store::fates::last_replaced(change.db(), &service.id).await? {
+        Some(previous) => Ok(Target::Version(previous)),
         None => {
-            if let Some(done) = done_by_a_gate(change, live).await?.filter(|_| wanted.from.is_none()) {
-                return Ok(Err(format!("{done} To go further back, name the version.")));
-            }
-            let none = || {
-                Error::conflict(
-                    "no_earlier_version",
-                    format!("{service} has no version before {now} to go back to."),
-                )
-            };
-            store::fates::last_replaced(change.db(), &live.id).await?.ok_or_else(none)?
+            let detail = format!("{name} has no version before {stable} to go back to.");
+            Err(Error::conflict("no_earlier_version", detail))
         }
-    };
-    versions::edition(change.db(), live, to).await.map(Ok)
+    }
 }
 
-async fn last_rollback(change: &mut Change, live: &Live) -> Result<Option<AuditEntry>> {
-    let (environment, service) = (Some(live.id.environment.clone()), Some(live.id.name.clone()));
-    let filter = Filter { environment, service, action: Some(Action::RollBack), ..Filter::default() };
-    Ok(store::audit::list(change.db(), &filter, false, i64::MAX, 1).await?.pop())
-}
-
-/// Refuses to approve a version that was written before the last rollback. A rollback withdraws such a version, but
-/// one that an earlier release made has left it waiting.
-pub async fn refuse_if_overtaken(change: &mut Change, live: &Live, version: u64) -> Result<()> {
-    let current = live.current();
-    if !current.rollout.as_ref().is_some_and(|open| open.is_proposal() && open.candidate.version == version) {
+/// Refuses to approve a version that was written before the last rollback.
+///
+/// A rollback withdraws such a version. But an earlier release of Fusebox did not, so the store may
+/// still hold one.
+pub(super) async fn refuse_if_rolled_back_since(
+    change: &mut Change,
+    service: &Live,
+    version: u64,
+) -> Result<()> {
+    let current = service.current();
+    let awaits_approval = current
+        .rollout
+        .as_ref()
+        .is_some_and(|rollout| rollout.is_proposal() && rollout.candidate.version == version);
+    if !awaits_approval {
         return Ok(());
     }
-    let written_at = versions::find(change.db(), live, version).await?.summary.created_at;
-    let Some(rollback) = last_rollback(change, live).await?.filter(|entry| entry.at > written_at) else {
+    let written_at = versions::find(change.db(), service, version).await?.summary.created_at;
+    let Some(rollback) = last_rollback(change, service).await?.filter(|entry| entry.at > written_at) else {
         return Ok(());
     };
     let detail = format!(
@@ -116,11 +136,23 @@ pub async fn refuse_if_overtaken(change: &mut Change, live: &Live, version: u64)
     Err(Error::conflict("rollout_state", detail))
 }
 
-async fn done_by_a_gate(change: &mut Change, live: &Live) -> Result<Option<String>> {
-    let last = last_rollback(change, live).await?.filter(|it| {
-        it.source.kind == SourceKind::System
-            && change.now.since(it.at) < SAME_INTENT
-            && it.after["version"].as_u64() == live.current().policy_version()
-    });
-    Ok(last.map(|it| format!("{} ago, Fusebox {}.", spoken(change.now.since(it.at)), it.deed())))
+/// Returns a sentence about the last rollback, if a gate made it recently and it is still in effect.
+async fn describe_recent_automatic_rollback(change: &mut Change, service: &Live) -> Result<Option<String>> {
+    let Some(entry) = last_rollback(change, service).await? else { return Ok(None) };
+    let age = change.now.since(entry.at);
+    let is_in_effect = entry.after["version"].as_u64() == service.current().policy_version();
+    if entry.source.kind == SourceKind::System && age < RECENT_ROLLBACK && is_in_effect {
+        return Ok(Some(format!("{} ago, Fusebox {}.", spoken(age), entry.deed())));
+    }
+    Ok(None)
+}
+
+async fn last_rollback(change: &mut Change, service: &Live) -> Result<Option<AuditEntry>> {
+    let filter = Filter {
+        environment: Some(service.id.environment.clone()),
+        service: Some(service.id.name.clone()),
+        action: Some(Action::RollBack),
+        ..Filter::default()
+    };
+    Ok(store::audit::list(change.db(), &filter, false, i64::MAX, 1).await?.pop())
 }

@@ -1,15 +1,15 @@
-//! The handoff: the report of the time since the last one was accepted.
+//! Builds the handoff report, which tells the next person on call what has happened since the last
+//! handoff was accepted and what is still open. It also reads the reports that were accepted.
 
-mod shift;
+mod history;
 
-use std::{sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use axum::{extract::State, http::header, response::IntoResponse};
-use fusebox_api::{Acceptance, Handoff, Item, Matter, Page, handoff_markdown};
+use fusebox_api::{Acceptance, Handoff, Item, Matter, Page};
 use fusebox_domain::{
     Error, Result,
     handoff::{
-        bare, standing,
+        bare,
         standing::{Standing, abnormal, ahead, handed},
         timeline,
     },
@@ -22,196 +22,174 @@ use fusebox_shared::{
     text::{count, grouped},
     time::Lifetime,
 };
-use fusebox_store as store;
+use fusebox_store::{self as store, Store};
 use fusebox_telemetry::{DAY, HOUR, floor};
-use serde::Deserialize;
-use utoipa::IntoParams;
 
-pub use self::shift::Shifts;
+pub use self::history::ReportCache;
 use crate::{
-    app::App,
-    http::{Json, Query, Segments},
+    clock::wall_clock,
     paging::Paging,
-    registry::Live,
+    registry::{Live, Registry},
 };
 
-const SHIFT: Duration = Duration::from_secs(12 * 3600);
-const MOST_CHANGES: usize = 20_000;
-const MOST_ITEMS: usize = 300;
-const PATIENCE: Duration = Duration::from_secs(3);
+const DEFAULT_SHIFT: Duration = Duration::from_secs(12 * 3600);
+const MAX_AUDIT_ENTRIES: usize = 20_000;
+const MAX_ITEMS_PER_SECTION: usize = 300;
+const HISTORY_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The report, and the id of the newest audit entry that it knows of. History is waited for with `patience`.
-pub async fn report(
-    app: &Arc<App>,
-    environment: &Name,
-    shift: Option<Lifetime>,
-    patience: Duration,
-) -> Result<(Handoff, Option<u64>)> {
-    let last = store::handoffs::list(&mut *app.store.reader().await?, environment, i64::MAX, 1).await?.pop();
-    let day_ago = Time(floor(now().0 - DAY, HOUR)).max(app.registry.described(environment)?.created_at);
-    let from = last.as_ref().map_or(day_ago, |last| last.at);
-    let read = app.shifts.read(app, environment, from, patience).await;
-
-    let db = &mut *app.store.reader().await?;
-    let changes = store::audit::of_environment(db, environment, from, MOST_CHANGES).await?;
-    let mut burns = store::episodes::since(db, from).await?;
-    burns.retain(|it| it.service.environment == *environment);
-    let (webhooks, notes) =
-        (store::outbox::webhooks(db, environment).await?, store::handoffs::notes(db, environment).await?);
-
-    let (until, newest) = (now(), changes.first().map(|it| it.id));
-    let horizon = until + shift.map_or(SHIFT, Lifetime::duration);
-    let standing::Standing { overrides, mut abnormal, mut ahead } =
-        of(&app.registry.services(environment), &webhooks, until, horizon);
-    let mut gaps = Vec::from_iter(
-        (changes.len() == MOST_CHANGES)
-            .then(|| format!("Only the newest {} changes were read.", grouped(MOST_CHANGES as u64))),
-    );
-    let (mut timeline, mut quiet) = (timeline::changes(changes), Vec::new());
-    timeline.extend(burns.iter().map(|it| timeline::burn(it, until)));
-    for live in app.registry.services(environment) {
-        timeline.extend(timeline::unready(&live.id, &live.fleet.lock(), from, crate::clock::wall_clock()));
-    }
-    match read {
-        None => gaps.push(
-            "History is still being read, so breakers' episodes and what is quietly wrong are missing."
-                .into(),
-        ),
-        Some(read) => {
-            timeline.extend(read.breakers.iter().cloned());
-            quiet.clone_from(&read.quiet);
-            gaps.extend(read.gaps.iter().cloned());
-        }
-    }
-    timeline.sort_by_key(|it| (it.matter, std::cmp::Reverse(it.at)));
-    for (items, what) in [
-        (&mut abnormal, "what is abnormal"),
-        (&mut ahead, "the next shift"),
-        (&mut timeline, "the timeline"),
-        (&mut quiet, "what is quietly wrong"),
-    ] {
-        let more = items.len().saturating_sub(MOST_ITEMS) as u64;
-        gaps.extend(
-            (more > 0).then(|| format!("{} of least weight are left out of {what}.", count(more, "item"))),
-        );
-        items.truncate(MOST_ITEMS);
-    }
-    timeline.sort_by_key(|it| std::cmp::Reverse(it.at));
-
-    let (environment, follows, mark, accepted) =
-        (environment.clone(), last.map(|it| it.number), String::new(), None);
-    let mut handoff = Handoff {
-        environment,
-        follows,
-        from,
-        until,
-        horizon,
-        mark,
-        overrides,
-        abnormal,
-        ahead,
-        timeline,
-        quiet,
-        notes,
-        gaps,
-        accepted,
-    };
-    let mut keys =
-        Vec::from_iter(handoff.reviewed().map(|it| &*it.key).chain(handoff.notes.iter().map(|it| &*it.id)));
-    keys.sort_unstable();
-    handoff.mark = secret::hash(&format!("{follows:?} {keys:?}"))[..12].into();
-    Ok((handoff, newest))
+pub struct Report {
+    pub handoff: Handoff,
+    /// The id of the newest audit entry that the report covers.
+    pub newest_audit_id: Option<u64>,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Next {
-    /// The next shift's length. The default is `12h`.
-    #[param(inline)]
-    shift: Option<Lifetime>,
+/// Returns the report of the shift in progress. `next_shift` says how far it looks ahead.
+pub async fn current(
+    store: &Store,
+    registry: &Registry,
+    cache: &ReportCache,
+    environment: &str,
+    next_shift: Option<Lifetime>,
+) -> Result<Handoff> {
+    let environment = registry.environment(environment)?;
+    let report = build_report(store, registry, cache, &environment, next_shift, HISTORY_TIMEOUT).await?;
+    Ok(report.handoff)
 }
 
-fn as_file(app: &App, handoff: &Handoff) -> impl IntoResponse + use<> {
-    let ending = handoff.accepted.as_ref().map_or("draft".into(), |it| it.number.to_string());
-    let name = format!("attachment; filename=\"handoff-{}-{ending}.md\"", handoff.environment);
-    let headers = [
-        (header::CONTENT_TYPE, "text/markdown; charset=utf-8".to_owned()),
-        (header::CONTENT_DISPOSITION, name),
-    ];
-    (headers, handoff_markdown::of(handoff, &app.url))
+/// Lists the accepted handoffs, newest first.
+pub async fn list_accepted(store: &Store, environment: &Name, paging: &Paging) -> Result<Page<Acceptance>> {
+    let (below, limit) = paging.descending()?;
+    let accepted = store::handoffs::list(&mut *store.reader().await?, environment, below, limit).await?;
+    paging.cut(accepted, |acceptance| acceptance.number.to_string())
 }
 
-/// The report of the shift under way.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/handoff", params(Next), responses((status = 200, body = Handoff)))]
-pub async fn get_handoff(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    Query(next): Query<Next>,
-) -> Result<Json<Handoff>> {
-    Ok(Json(report(&app, &app.registry.environment(path.get("env"))?, next.shift, PATIENCE).await?.0))
-}
-
-/// The same as Markdown.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/handoff/markdown", params(Next), responses((status = 200, body = String, content_type = "text/markdown")))]
-pub async fn export_handoff(
-    app: State<Arc<App>>,
-    path: Segments,
-    next: Query<Next>,
-) -> Result<impl IntoResponse> {
-    Ok(as_file(&app, &get_handoff(app.clone(), path, next).await?.0))
-}
-
-/// Accepted handoffs, newest first.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/handoffs", params(Paging), responses((status = 200, body = Page<Acceptance>)))]
-pub async fn list_handoffs(
-    State(app): State<Arc<App>>,
-    path: Segments,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<Acceptance>>> {
-    let (environment, (below, most)) = (app.registry.environment(path.get("env"))?, paging.descending()?);
-    let all = store::handoffs::list(&mut *app.store.reader().await?, &environment, below, most).await?;
-    paging.cut(all, |it| it.number.to_string()).map(Json)
-}
-
-/// An accepted handoff, as it was then.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/handoffs/{number}", responses((status = 200, body = Handoff)))]
-pub async fn get_accepted_handoff(State(app): State<Arc<App>>, path: Segments) -> Result<Json<Handoff>> {
-    let (environment, number) = (app.registry.environment(path.get("env"))?, path.parsed("number")?);
-    let handoff = store::handoffs::find(&mut *app.store.reader().await?, &environment, number).await?;
+/// Returns a handoff as it was when it was accepted.
+pub async fn accepted(store: &Store, environment: &Name, number: u64) -> Result<Handoff> {
+    let handoff = store::handoffs::find(&mut *store.reader().await?, environment, number).await?;
     handoff
-        .map(Json)
         .ok_or_else(|| Error::not_found("unknown_handoff", format!("{environment} has no handoff {number}.")))
 }
 
-/// The same as Markdown.
-#[utoipa::path(get, path = "/api/v1/envs/{env}/handoffs/{number}/markdown", responses((status = 200, body = String, content_type = "text/markdown")))]
-pub async fn export_accepted_handoff(app: State<Arc<App>>, path: Segments) -> Result<impl IntoResponse> {
-    Ok(as_file(&app, &get_accepted_handoff(app.clone(), path).await?.0))
+/// Builds the report. If history cannot be read within `history_timeout`, the report uses an older
+/// reading, or says in its `gaps` what is missing.
+pub async fn build_report(
+    store: &Store,
+    registry: &Registry,
+    cache: &ReportCache,
+    environment: &Name,
+    next_shift: Option<Lifetime>,
+    history_timeout: Duration,
+) -> Result<Report> {
+    let previous = store::handoffs::list(&mut *store.reader().await?, environment, i64::MAX, 1).await?.pop();
+    let day_ago = Time(floor(now().0 - DAY, HOUR)).max(registry.described(environment)?.created_at);
+    let from = previous.as_ref().map_or(day_ago, |previous| previous.at);
+    let history = cache.read(environment, from, history_timeout).await;
+
+    let db = &mut *store.reader().await?;
+    let audit_entries = store::audit::of_environment(db, environment, from, MAX_AUDIT_ENTRIES).await?;
+    let mut burn_alerts = store::episodes::since(db, from).await?;
+    burn_alerts.retain(|alert| alert.service.environment == *environment);
+    let webhooks = store::outbox::webhooks(db, environment).await?;
+    let notes = store::handoffs::notes(db, environment).await?;
+
+    let until = now();
+    let horizon = until + next_shift.map_or(DEFAULT_SHIFT, Lifetime::duration);
+    let services = registry.services(environment);
+    let Standing { overrides, abnormal, ahead } = open_items(&services, &webhooks, until, horizon);
+    let mut handoff = Handoff {
+        environment: environment.clone(),
+        follows: previous.map(|previous| previous.number),
+        from,
+        until,
+        horizon,
+        mark: String::new(),
+        overrides,
+        abnormal,
+        ahead,
+        timeline: Vec::new(),
+        quiet: Vec::new(),
+        notes,
+        gaps: Vec::new(),
+        accepted: None,
+    };
+
+    let newest_audit_id = audit_entries.first().map(|entry| entry.id);
+    if audit_entries.len() == MAX_AUDIT_ENTRIES {
+        handoff
+            .gaps
+            .push(format!("Only the newest {} changes were read.", grouped(MAX_AUDIT_ENTRIES as u64)));
+    }
+    handoff.timeline.extend(timeline::changes(audit_entries));
+    handoff.timeline.extend(burn_alerts.iter().map(|alert| timeline::burn(alert, until)));
+    for service in &services {
+        handoff.timeline.extend(timeline::unready(&service.id, &service.fleet.lock(), from, wall_clock()));
+    }
+    if let Some(history) = history {
+        handoff.timeline.extend_from_slice(&history.breaker_episodes);
+        handoff.quiet.extend_from_slice(&history.silent_regressions);
+        handoff.gaps.extend_from_slice(&history.gaps);
+    } else {
+        let gap = "History is still being read, so breakers' episodes and what is quietly wrong are missing.";
+        handoff.gaps.push(gap.into());
+    }
+
+    // The timeline is cut to its most important items, and then put in order of time.
+    handoff.timeline.sort_by_key(|item| (item.matter, Reverse(item.at)));
+    truncate_sections(&mut handoff);
+    handoff.timeline.sort_by_key(|item| Reverse(item.at));
+    handoff.mark = fingerprint(&handoff);
+    Ok(Report { handoff, newest_audit_id })
 }
 
-pub fn of(services: &[Arc<Live>], webhooks: &[Webhook], now: Time, horizon: Time) -> Standing {
-    let mut standing = Standing::default();
-    for live in services.iter().filter(|live| live.is_listed()) {
-        live.view(|view| {
-            standing
-                .overrides
-                .extend(view.current.overrides.iter().map(|held| handed(&view, view.active(held))));
-            standing.abnormal.extend(abnormal(&view));
-            standing.ahead.extend(ahead(&view).into_iter().filter(|it| it.at.is_none_or(|at| at <= horizon)));
+/// Collects the overrides in force, what is abnormal now, and what will happen before `horizon`.
+fn open_items(services: &[Arc<Live>], webhooks: &[Webhook], now: Time, horizon: Time) -> Standing {
+    let mut open = Standing::default();
+    for service in services.iter().filter(|service| service.is_listed()) {
+        service.view(|view| {
+            for active in &view.current.overrides {
+                open.overrides.push(handed(&view, view.active(active)));
+            }
+            open.abnormal.extend(abnormal(&view));
+            open.ahead.extend(ahead(&view).into_iter().filter(|item| item.at.is_none_or(|at| at <= horizon)));
         });
     }
-    for Webhook { id, destination, .. } in webhooks.iter().filter(|it| it.destination.failing_since.is_some())
-    {
-        let words = format!("Notices do not reach {}. {}", destination.name, destination.sentence(now));
-        let at = destination.failing_since;
-        standing.abnormal.push(Item {
-            key: format!("notices/{id}"),
-            at,
-            ..bare(Matter::Notices, words, "/admin/notices".into())
-        });
+    for Webhook { id, destination, .. } in webhooks {
+        if destination.failing_since.is_some() {
+            let text = format!("Notices do not reach {}. {}", destination.name, destination.sentence(now));
+            open.abnormal.push(Item {
+                key: format!("notices/{id}"),
+                at: destination.failing_since,
+                ..bare(Matter::Notices, text, "/admin/notices".into())
+            });
+        }
     }
-    standing.overrides.sort_by_key(|it| (it.item.matter, it.item.at));
-    standing.abnormal.sort_by_key(|it| it.matter);
-    standing.ahead.sort_by_key(|it| it.at);
-    standing
+    open.overrides.sort_by_key(|handed| (handed.item.matter, handed.item.at));
+    open.abnormal.sort_by_key(|item| item.matter);
+    open.ahead.sort_by_key(|item| item.at);
+    open
+}
+
+/// Keeps the first items of each long section, and says in `gaps` how many were left out.
+fn truncate_sections(handoff: &mut Handoff) {
+    for (items, section) in [
+        (&mut handoff.abnormal, "what is abnormal"),
+        (&mut handoff.ahead, "the next shift"),
+        (&mut handoff.timeline, "the timeline"),
+        (&mut handoff.quiet, "what is quietly wrong"),
+    ] {
+        if items.len() > MAX_ITEMS_PER_SECTION {
+            let left_out = count((items.len() - MAX_ITEMS_PER_SECTION) as u64, "item");
+            handoff.gaps.push(format!("{left_out} of least weight are left out of {section}."));
+            items.truncate(MAX_ITEMS_PER_SECTION);
+        }
+    }
+}
+
+/// Hashes what the next person must review. Whoever accepts the handoff sends the hash back, which
+/// shows that they have read the current report.
+fn fingerprint(handoff: &Handoff) -> String {
+    let mut keys: Vec<&str> = handoff.reviewed().map(|item| item.key.as_str()).collect();
+    keys.extend(handoff.notes.iter().map(|note| note.id.as_str()));
+    keys.sort_unstable();
+    secret::hash(&format!("{:?} {keys:?}", handoff.follows))[..12].into()
 }

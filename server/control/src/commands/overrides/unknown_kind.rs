@@ -1,7 +1,7 @@
-//! Releases an override whose kind only a newer release knows.
+//! Releases an override whose kind only a newer release of Fusebox knows.
 //!
-//! This server cannot tell what such an override does. But it may be the only server left, and ending an override takes
-//! no understanding of it.
+//! This server cannot tell what such an override does. But it may be the only server left, and it
+//! can end an override without understanding it.
 
 use std::sync::Arc;
 
@@ -14,19 +14,19 @@ use crate::{registry::Live, writer::Change};
 
 pub async fn release(
     change: &mut Change,
-    live: &Arc<Live>,
-    carried: &CarriedOverride,
+    service: &Arc<Live>,
+    unknown: &CarriedOverride,
     wanted: &ReleaseOverride,
 ) -> Result<Flip> {
-    let CarriedOverride { id, version, kind, target, owner, reason, .. } = carried;
+    let CarriedOverride { id, version, kind, target, owner, reason, .. } = unknown;
     if wanted.version.is_some_and(|seen| seen != *version) {
         return Err(Error::conflict("stale_version", format!("The override is now at version {version}.")));
     }
-    let next = change.current(live).next(change.now, |next| next.carried.retain(|other| other.id != *id));
-    let receipt = change.revise(live, next, Action::Release, Subject::Service).await?;
+    let next = change.current(service).next(change.now, |next| next.carried.retain(|other| other.id != *id));
+    let receipt = change.revise(service, next, Action::Release, Subject::Service).await?;
     let before = json!({ "id": id, "kind": kind, "target": target, "owner": owner, "reason": reason });
-    let deed = Deed { target: target.parse().ok(), ..Deed::new(Action::Release, before, ()) };
-    change.audit(deed.in_service(&live.id, Some(receipt.revision)).because(wanted.reason.as_ref()));
+    let event = Deed { target: target.parse().ok(), ..Deed::new(Action::Release, before, ()) };
+    change.audit(event.in_service(&service.id, Some(receipt.revision)).because(wanted.reason.as_ref()));
     Ok(Flip {
         position: Position::NORMAL,
         engaged: None,

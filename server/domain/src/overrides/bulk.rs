@@ -1,0 +1,80 @@
+//! Chooses the brownouts of a bulk change, and combines its services' receipts into one.
+
+use fusebox_api::{
+    Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Override, Receipt, ReceiptState, SourceKind,
+};
+use fusebox_shared::{lever::OverrideKind, switch::SwitchKind};
+
+use crate::model::current::Current;
+
+const MAX_STRAGGLERS: usize = 100;
+
+/// Returns the brownouts that the service's stable policy declares.
+pub fn brownouts(current: &Current) -> Vec<Brownout> {
+    let Some(policy) = current.rules() else { return Vec::new() };
+    let mut brownouts = Vec::new();
+    for (name, switch) in &policy.switches {
+        if switch.kind == SwitchKind::Brownout {
+            brownouts.push(Brownout {
+                service: current.id.name.clone(),
+                name: name.clone(),
+                tier: switch.tier,
+                users_lose: switch.users_lose.clone(),
+            });
+        }
+    }
+    brownouts
+}
+
+/// Whether the bulk change owns the override.
+pub fn owns(bulk: &Bulk, active: &Override) -> bool {
+    active.source.kind == SourceKind::Bulk && active.source.id == bulk.id
+}
+
+/// Describes the overrides that other sources have on the part's switches. They stay in force when
+/// the bulk change is undone.
+pub fn describe_other_overrides(current: &Current, bulk: &Bulk, part: &BulkPart) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for active in &current.overrides {
+        let is_on_part = active.kind == OverrideKind::Brownout && part.switches.contains(&active.target);
+        if is_on_part && !owns(bulk, active) {
+            let Override { source, service, target, .. } = active;
+            sentences.push(format!("{} holds {service} / {target} at {}.", source.name, active.position()));
+        }
+    }
+    sentences
+}
+
+/// Combines the services' receipts. The result is in the state of the least advanced service that
+/// has agents.
+pub fn combine_receipts(
+    bulk: Bulk,
+    engaged: usize,
+    receipts: &[Receipt],
+    others: Vec<String>,
+) -> BulkReceipt {
+    let state = [ReceiptState::Delivering, ReceiptState::Incomplete, ReceiptState::Complete]
+        .into_iter()
+        .find(|state| receipts.iter().any(|receipt| receipt.state == *state))
+        .unwrap_or(ReceiptState::NoAgents);
+    let mut unheard = Vec::new();
+    let mut stragglers = Vec::new();
+    for receipt in receipts {
+        if receipt.agents == 0 {
+            unheard.push(receipt.service.clone());
+        }
+        for straggler in receipt.stragglers.iter().take(MAX_STRAGGLERS - stragglers.len()) {
+            stragglers.push(BulkStraggler { service: receipt.service.clone(), straggler: straggler.clone() });
+        }
+    }
+    BulkReceipt {
+        change: bulk,
+        engaged: engaged as u32,
+        others,
+        state,
+        agents: receipts.iter().map(|receipt| receipt.agents).sum(),
+        applied: receipts.iter().map(|receipt| receipt.applied).sum(),
+        unheard,
+        stragglers,
+    }
+}

@@ -1,0 +1,117 @@
+//! Works out what a service looks like after some of its overrides are engaged, changed or ended.
+//!
+//! Operators, bulk changes, alert rules, handoffs and expiry all describe what they want as
+//! [`OverrideEdit`]s. That gives every one of them the same side effects and the same audit events.
+
+use std::collections::{BTreeSet, HashSet};
+
+use fusebox_api::{Action, Override, Source};
+use fusebox_shared::{Time, lever::Control, switch::Percent};
+
+use super::impact;
+use crate::{audit::Deed, model::current::Current};
+
+/// What happens to the overrides on one control.
+pub struct OverrideEdit {
+    pub action: Action,
+    pub control: Control,
+    /// The overrides that end. If `engaged` is set, it replaces the last of these.
+    pub ended: Vec<Override>,
+    pub engaged: Option<Override>,
+}
+
+impl OverrideEdit {
+    /// Engages an override. It replaces the last of `ended`, and the others are released.
+    pub fn engage(engaged: Override, ended: Vec<Override>) -> Self {
+        Self { action: Action::Engage, control: engaged.control(), ended, engaged: Some(engaged) }
+    }
+
+    pub fn release(control: Control, ended: Vec<Override>) -> Self {
+        Self { action: Action::Release, control, ended, engaged: None }
+    }
+
+    /// Replaces `active` with `engaged`, or ends it if there is no replacement.
+    pub fn replace(action: Action, active: &Override, engaged: Option<Override>) -> Self {
+        Self { action, control: active.control(), ended: vec![active.clone()], engaged }
+    }
+
+    /// Whether the edit neither engages nor ends an override.
+    pub fn is_empty(&self) -> bool {
+        self.engaged.is_none() && self.ended.is_empty()
+    }
+
+    /// Returns the override that `engaged` replaces.
+    pub fn replaced(&self) -> Option<&Override> {
+        self.engaged.as_ref().and(self.ended.last())
+    }
+
+    /// Returns the overrides that end with no replacement.
+    pub fn released(&self) -> &[Override] {
+        let count = self.ended.len() - usize::from(self.replaced().is_some());
+        &self.ended[..count]
+    }
+
+    /// Returns an audit event for each override that is released, and then one for `engaged`.
+    pub fn audit_events(&self) -> Vec<Deed> {
+        let ending = if self.engaged.is_some() { Action::Release } else { self.action };
+        let mut events = Vec::new();
+        for released in self.released() {
+            events.push(Deed::new(ending, released, ()).on(&self.control.name));
+        }
+        if let Some(engaged) = &self.engaged {
+            events.push(Deed::new(self.action, self.replaced(), engaged).on(&self.control.name));
+        }
+        events
+    }
+}
+
+/// The result of [`apply`].
+pub struct Edited {
+    /// The service after the edits. It still has its old revision.
+    pub next: Current,
+    /// An audit event for each stepped release that the edits cut short.
+    pub stopped_ramp_downs: Vec<Deed>,
+}
+
+/// Applies the edits that `source` makes to one service.
+pub fn apply(current: &Current, edits: &[OverrideEdit], source: &Source, now: Time) -> Edited {
+    let ended_ids: HashSet<_> = edits.iter().flat_map(|edit| &edit.ended).map(|ended| &ended.id).collect();
+    let mut next = current.clone();
+    next.overrides.retain(|active| !ended_ids.contains(&active.id));
+    next.overrides.extend(edits.iter().filter_map(|edit| edit.engaged.clone()));
+    next.overrides.sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
+
+    let controls: BTreeSet<_> = edits.iter().map(|edit| &edit.control).collect();
+    for control in controls {
+        impact::record_use(current, &mut next, control, source, now);
+    }
+
+    let mut stopped_ramp_downs = Vec::new();
+    for edit in edits {
+        if let Some(event) = end_ramp_down(current, &mut next, edit) {
+            stopped_ramp_downs.push(event);
+        }
+    }
+    Edited { next, stopped_ramp_downs }
+}
+
+/// Removes the control's stepped release from `next` if the edit is a release, or if it changes
+/// which overrides the control has or their percentages. Returns an audit event if the stepped
+/// release was still running and the edit is not one of its own steps.
+fn end_ramp_down(current: &Current, next: &mut Current, edit: &OverrideEdit) -> Option<Deed> {
+    let control = &edit.control;
+    let stepping = next.stepping(control)?;
+    if edit.action != Action::Release && percentages(current, control) == percentages(next, control) {
+        return None;
+    }
+    next.descents.retain(|ramp_down| !ramp_down.held.is_on(control));
+    if stepping.gone_back || matches!(edit.action, Action::Step | Action::StepBack) {
+        return None;
+    }
+    Some(Deed::new(Action::StopSteps, stepping, ()).on(&control.name))
+}
+
+/// Returns the id and the percentage of each override on the control.
+fn percentages(service: &Current, control: &Control) -> Vec<(String, Percent)> {
+    service.overrides_on(control).map(|active| (active.id.clone(), active.percent)).collect()
+}
