@@ -144,7 +144,7 @@ pub async fn go_back(change: &mut Change, service: &Arc<Live>, control: &Control
     let Some(Descent { stepping, held: last_good }) = running else { return Ok(()) };
 
     let active = current.overrides_on(control).next();
-    // The last step has released the override. It must not come back after the time when it was to end.
+    // The last step has released the override. It must not come back once its time is up.
     if active.is_none() && release_time(last_good).is_some_and(|time| time <= change.now) {
         let reason = format!("At 0%, {cause}. The override's time is up, so it stays released.").parse().ok();
         return end(change, service, control, Action::StopSteps, reason.as_ref()).await;

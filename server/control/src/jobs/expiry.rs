@@ -23,7 +23,8 @@ use crate::{
     writer::{Change, Writer},
 };
 
-/// A longer gap between two successful rounds is an outage, in which nobody could extend an override.
+/// A longer gap between two successful rounds counts as an outage, during which nobody could have
+/// extended an override.
 const MAX_GAP: Duration = Duration::from_secs(5);
 /// Once a round has handled this many overrides, the remaining services wait for the next round, so
 /// that no operator waits long for the write lock.

@@ -19,7 +19,8 @@ use crate::{
     writer::Writer,
 };
 
-/// This much of the latest traffic is also judged alone, because a long step would dilute new trouble.
+/// This much of the latest traffic is also judged alone, because a long step would dilute new
+/// trouble.
 const LATEST_WINDOW_MS: i64 = 30_000;
 
 pub struct RampDowns {

@@ -115,3 +115,78 @@ fn end_ramp_down(current: &Current, next: &mut Current, edit: &OverrideEdit) -> 
 fn percentages(service: &Current, control: &Control) -> Vec<(String, Percent)> {
     service.overrides_on(control).map(|active| (active.id.clone(), active.percent)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use fusebox_api::{SourceKind, Stepping};
+    use fusebox_shared::{Name, lever::OverrideKind};
+    use serde_json::json;
+
+    use super::*;
+    use crate::{ids::ServiceId, model::descent::Descent, overrides::rules};
+
+    fn operator() -> Source {
+        Source { kind: SourceKind::User, id: "ana".into(), name: "ana".into() }
+    }
+
+    fn empty_service() -> Current {
+        Current::before_the_first(ServiceId {
+            environment: Name::production(),
+            name: "checkout".parse().unwrap(),
+        })
+    }
+
+    fn brownout(percent: u8) -> Override {
+        let wanted =
+            serde_json::from_value(json!({ "percent": percent, "for": "30m", "reason": "slow" })).unwrap();
+        let switch = "reviews".parse().unwrap();
+        rules::engage(&empty_service(), OverrideKind::Brownout, &switch, &operator(), &wanted, Time(0))
+            .unwrap()
+            .0
+    }
+
+    #[test]
+    fn engaging_replaces_the_last_ended_override_and_releases_the_rest() {
+        let [other, released, replaced, engaged] = [10, 20, 30, 40].map(brownout);
+        let mut current = empty_service();
+        current.overrides = vec![other.clone(), released.clone(), replaced.clone()];
+        let edit = OverrideEdit::engage(engaged.clone(), vec![released.clone(), replaced.clone()]);
+
+        let events: Vec<_> =
+            edit.audit_events().into_iter().map(|event| (event.action, event.before)).collect();
+        assert_eq!(events, [(Action::Release, json!(released)), (Action::Engage, json!(replaced))]);
+
+        let Edited { mut next, .. } = apply(&current, &[edit], &operator(), Time(0));
+        next.overrides.sort_by_key(Override::position);
+        assert_eq!(next.overrides, [other, engaged]);
+        assert_eq!(next.uses.len(), 1);
+    }
+
+    #[test]
+    fn a_new_percentage_ends_a_stepped_release_but_more_time_does_not() {
+        let active = brownout(75);
+        let stepping = Stepping {
+            by: "ana".into(),
+            every_ms: 15_000,
+            percent: 75,
+            since: Time(0),
+            gone_back: false,
+            why: None,
+        };
+        let mut current = empty_service();
+        current.overrides = vec![active.clone()];
+        current.descents = vec![Descent { stepping, held: active.clone() }];
+        let change_to = |engaged| {
+            let edit = OverrideEdit::replace(Action::Change, &active, Some(engaged));
+            apply(&current, &[edit], &operator(), Time(0))
+        };
+
+        let extended = change_to(Override { until: Time(i64::from(u32::MAX)), ..active.clone() });
+        assert_eq!(extended.next.descents.len(), 1);
+        assert!(extended.stopped_ramp_downs.is_empty());
+
+        let raised = change_to(Override { percent: Percent::ALL, ..active.clone() });
+        assert!(raised.next.descents.is_empty());
+        assert_eq!(raised.stopped_ramp_downs[0].action, Action::StopSteps);
+    }
+}

@@ -4,9 +4,9 @@
 //! done since. A rule only ever adds or strengthens its own override. A resolved alert releases
 //! nothing, because the brownout is what resolved it.
 //!
-//! Alertmanager sends a group again after a 5xx response, and never after a 4xx. So any failure that
-//! may be temporary is reported as "unavailable". Sending the group again is safe, because the store
-//! remembers the firings that each rule has acted on.
+//! Alertmanager sends a group again after a 5xx response, and never after a 4xx. So any failure
+//! that may be temporary is reported as "unavailable". Sending the group again is safe, because the
+//! store remembers the firings that each rule has acted on.
 
 mod rules;
 

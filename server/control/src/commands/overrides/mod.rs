@@ -4,7 +4,7 @@
 //!
 //! 1. It begins a [`Change`], which takes the write lock and opens a transaction.
 //! 2. It asks the domain's [`rules`] what should happen, and describes that as an [`OverrideEdit`].
-//! 3. It calls [`save`], which adds the new revision, its receipt and its audit events to the change.
+//! 3. It calls [`save`], which adds a revision, a receipt and audit events to the change.
 //! 4. It commits. The writer then publishes the revision, and the agents' streams send it.
 //!
 //! A command sets a state and never toggles one. A control can have overrides from several sources

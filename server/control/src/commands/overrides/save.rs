@@ -51,7 +51,7 @@ pub async fn save(
     })
 }
 
-/// Saves any number of edits to one service. Engaging an override also pauses the service's rollout.
+/// Saves any number of edits to one service. Engaging an override also pauses its rollout.
 pub async fn save_all(
     change: &mut Change,
     service: &Arc<Live>,

@@ -27,7 +27,7 @@ pub async fn overrides_as_seen(
     Ok(active)
 }
 
-/// Returns one override. Fails if it has ended, or if `seen_version` is given and is not its version.
+/// Returns one override. Fails if it has ended, or if `seen_version` is given and out of date.
 pub async fn override_as_seen(
     change: &mut Change,
     service: &Live,

@@ -136,7 +136,7 @@ pub(super) async fn refuse_if_rolled_back_since(
     Err(Error::conflict("rollout_state", detail))
 }
 
-/// Returns a sentence about the last rollback, if a gate made it recently and it is still in effect.
+/// Describes the last rollback, if a gate made it recently and it is still in effect.
 async fn describe_recent_automatic_rollback(change: &mut Change, service: &Live) -> Result<Option<String>> {
     let Some(entry) = last_rollback(change, service).await? else { return Ok(None) };
     let age = change.now.since(entry.at);
