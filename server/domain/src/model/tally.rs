@@ -34,7 +34,7 @@ pub struct Tally {
 /// The agents that have not applied a revision. They are stored as a list of pairs, since a JSON
 /// key cannot be an object.
 #[derive(Clone, Default, Deserialize)]
-#[serde(from = "Vec<(AgentId, Seat)>")]
+#[serde(from = "StoredPairs")]
 pub struct Seats {
     pub(crate) named: BTreeMap<AgentId, Seat>,
     /// How many further agents were already stale, and are only counted.
@@ -62,8 +62,10 @@ pub enum Answer {
     Unconfirmed,
 }
 
-impl From<Vec<(AgentId, Seat)>> for Seats {
-    fn from(pairs: Vec<(AgentId, Seat)>) -> Self {
+type StoredPairs = Vec<(AgentId, Seat)>;
+
+impl From<StoredPairs> for Seats {
+    fn from(pairs: StoredPairs) -> Self {
         let mut seats = Self::default();
         for (id, seat) in pairs {
             let count = id.name.strip_suffix(UNNAMED_SUFFIX).and_then(|count| count.parse::<u32>().ok());
