@@ -3,15 +3,12 @@
 //! Everything that agents and the first screen need is in memory, so that both go on while the store is down.
 //! Memory changes only after a commit: see [`crate::writer::change`] and [`crate::writer::cache_sync`].
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI64, Ordering::SeqCst},
-};
+use std::sync::{Arc, atomic::Ordering::SeqCst};
 
 use fusebox_api::Pulse;
 use fusebox_host::clock::now;
 use fusebox_shared::Time;
-use fusebox_store::{Store, history::History};
+use fusebox_store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -41,7 +38,7 @@ impl App {
     pub fn new(store: Store, auth: Gate, url: String, demo: bool) -> anyhow::Result<Arc<Self>> {
         let store = Arc::new(store);
         let registry = Arc::new(Registry::default());
-        let cluster = Arc::new(Cluster::new(!store.place.is_sqlite()));
+        let cluster = Arc::new(Cluster::new(!store.place.is_sqlite(), registry.clone()));
         let readiness = Arc::new(Readiness::new(cluster.clone()));
         let capacity = Arc::new(Capacity::new()?);
         let writer = crate::writer::Writer::new(
@@ -51,8 +48,7 @@ impl App {
             readiness.clone(),
             capacity.clone(),
         );
-        let telemetry =
-            Arc::new(Telemetry { history: History::beside(&store), saved_at: AtomicI64::default() });
+        let telemetry = Arc::new(Telemetry::new(&store));
         let handoff_cache = ReportCache::new(registry.clone(), telemetry.clone());
         Ok(Arc::new(Self {
             store,
@@ -89,5 +85,24 @@ impl App {
             trouble: self.readiness.check().err().map(|error| error.to_string()),
             history_saved: Time(self.telemetry.saved_at.load(SeqCst)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_pulse_says_why_the_server_is_not_ready() {
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite://{}/fusebox.db", folder.path().display());
+        let gate = Gate::new(None, None).unwrap();
+        let app = App::new(Store::at(url.parse().unwrap()), gate, String::new(), false).unwrap();
+        crate::startup::load(&app.writer).await.unwrap();
+        assert_eq!(app.pulse().trouble, None);
+
+        app.readiness.jobs.report_failure("expiry");
+
+        assert_eq!(app.pulse().trouble, Some(app.readiness.check().unwrap_err().to_string()));
     }
 }

@@ -1,60 +1,57 @@
 //! Reads the store for the first time, and waits for one that is down.
 //!
-//! A server is often restarted in the very outage that has taken its database. If it exited, its supervisor would back
-//! off, and it would come back minutes after the database. So it stays up, says why it is not ready, and keeps trying.
-//! It exits only for what waiting cannot cure, such as a wrong password or a file that is no database.
+//! A server is often restarted in the very outage that has taken its database. If it exited, its
+//! supervisor would back off, and it would come back minutes after the database. So it stays up,
+//! says why it is not ready, and keeps trying. It exits only for what waiting cannot cure, such as a
+//! wrong password or a file that is not a database.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use axum::{
-    extract::{Request, State},
-    middleware::Next,
-    response::Response,
-};
 use fusebox_store as store;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::app::App;
+use crate::writer::Writer;
 
-const PAUSE: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// How often a wait is logged while it lasts.
-const REMINDER: Duration = Duration::from_secs(5);
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
 /// A migration may have to index a large table. It waits for any one lock for much less than this.
-const LONGEST_MIGRATION: Duration = Duration::from_secs(600);
-const LONGEST_LOAD: Duration = Duration::from_secs(120);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// One attempt to claim the store, migrate it and fill memory from it.
-pub async fn load(app: &Arc<App>) -> store::Result<()> {
-    app.store.claim()?;
-    store::within(LONGEST_MIGRATION, app.store.migrate()).await?;
-    store::within(LONGEST_LOAD, app.writer.load()).await?;
-    app.readiness.start_succeeded();
+/// Makes one attempt to lock the store, migrate it and fill memory from it.
+pub async fn load(writer: &Writer) -> store::Result<()> {
+    writer.store.claim()?;
+    store::within(MIGRATION_TIMEOUT, writer.store.migrate()).await?;
+    store::within(LOAD_TIMEOUT, writer.load()).await?;
+    writer.readiness.start_succeeded();
     Ok(())
 }
 
-/// Tries until it succeeds. `announce` is called after the first attempt, unless the server must exit.
-pub async fn load_when_possible(app: &Arc<App>, announce: impl FnOnce()) -> anyhow::Result<()> {
-    let mut is_loaded = attempt(app, true).await?;
+/// Tries until the store is loaded. `announce` is called after the first attempt, unless the server
+/// must exit.
+pub async fn load_when_possible(writer: &Writer, announce: impl FnOnce()) -> anyhow::Result<()> {
+    let mut is_loaded = attempt(writer, true).await?;
     announce();
     let mut logged_at = Instant::now();
     while !is_loaded {
-        sleep(PAUSE).await;
-        let should_log = logged_at.elapsed() >= REMINDER;
+        sleep(RETRY_INTERVAL).await;
+        let should_log = logged_at.elapsed() >= LOG_INTERVAL;
         if should_log {
             logged_at = Instant::now();
         }
-        is_loaded = attempt(app, should_log).await?;
+        is_loaded = attempt(writer, should_log).await?;
     }
     Ok(())
 }
 
-/// Tells whether the store is loaded. It fails only if another attempt would be of no use.
-async fn attempt(app: &Arc<App>, should_log: bool) -> anyhow::Result<bool> {
-    let database = &app.store.place;
+/// Returns whether the store is loaded. It fails only if another attempt would be of no use.
+async fn attempt(writer: &Writer, should_log: bool) -> anyhow::Result<bool> {
+    let database = &writer.store.place;
     let began = Instant::now();
-    let mut loading = Box::pin(load(app));
+    let mut loading = Box::pin(load(writer));
     let outcome = loop {
-        if let Ok(outcome) = timeout(REMINDER, &mut loading).await {
+        if let Ok(outcome) = timeout(LOG_INTERVAL, &mut loading).await {
             break outcome;
         }
         tracing::warn!(%database, seconds = began.elapsed().as_secs(), "still waiting for the database to answer");
@@ -67,22 +64,7 @@ async fn attempt(app: &Arc<App>, should_log: bool) -> anyhow::Result<bool> {
     if should_log {
         tracing::error!(%database, %why, "the database cannot be used: the server will start when it can");
     }
-    app.readiness.start_failed(why);
-    app.store.reconnect();
+    writer.readiness.start_failed(why);
+    writer.store.reconnect();
     Ok(false)
-}
-
-/// Keeps requests away from memory while it is empty, or every token would be refused and every service unknown.
-/// The probes and the dashboard's files need no store.
-pub async fn guard(
-    State(app): State<Arc<App>>,
-    request: Request,
-    next: Next,
-) -> fusebox_domain::Result<Response> {
-    let needs_store = request.uri().path().starts_with("/api/") || request.uri().path() == "/metrics";
-    if needs_store && app.readiness.check_started().is_err() {
-        app.readiness.first_attempt().await;
-        app.readiness.check_started()?;
-    }
-    Ok(next.run(request).await)
 }

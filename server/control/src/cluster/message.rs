@@ -1,49 +1,49 @@
-//! What a server hears of one service, whether directly or from another replica.
+//! The events that change what a server knows about a service's agents and scrape targets.
+//!
+//! An event has the same effect whether this replica heard it directly or another one relayed it.
+//! That is how every replica comes to know the whole fleet.
 
 use std::time::Instant;
 
 use fusebox_api::{TargetHealth, UnreadableLine};
-use fusebox_domain::{fleet::member::Member, ids::AgentId};
+use fusebox_domain::{
+    fleet::{Fleet, member::Member},
+    ids::AgentId,
+};
 use fusebox_shared::{Time, protocol::Status};
 use fusebox_telemetry::{Instance, Reading, figures::Figures, sources::agent};
 use serde::{Deserialize, Serialize};
 
-use crate::{app::App, registry::Live};
+use crate::registry::{Live, Registry};
 
+/// The names of the variants and their fields are part of the format that replicas exchange.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Word {
-    /// One that has been checked.
-    Status {
-        agent: AgentId,
-        status: Box<Status>,
-        is_ack: bool,
-    },
-    /// From an agent whose report was shed.
+    /// An agent sent a report or an acknowledgement, which has been validated.
+    Status { agent: AgentId, status: Box<Status>, is_ack: bool },
+    /// An agent sent a report that was refused because of overload.
     Alive(AgentId),
-    /// It has opened a stream, which begins at this revision.
-    Connected {
-        agent: AgentId,
-        revision: u64,
-    },
-    /// It is silent, but its stream on the replica that says so is still open.
+    /// An agent opened a stream, which begins at this revision.
+    Connected { agent: AgentId, revision: u64 },
+    /// An agent is silent, but its stream to the sending replica is still open.
     StillConnected(AgentId),
-    /// Its last stream on the replica that says so has closed.
+    /// An agent's last stream to the sending replica has closed.
     Disconnected(AgentId),
+    /// An agent said that it is stopping.
     SignedOff(AgentId),
+    /// An operator removed an agent from the fleet.
     Retired(AgentId),
+    /// A scrape produced these figures.
     Scraped(Reading),
-    Target {
-        id: String,
-        health: TargetHealth,
-        lines: Vec<UnreadableLine>,
-    },
-    /// Nothing should wait for this run of a scraper.
+    /// A scrape ended, and this is the target's health now.
+    Target { id: String, health: TargetHealth, lines: Vec<UnreadableLine> },
+    /// A scraper failed or stopped, so aggregation should not wait for its figures.
     Unscraped(Instance),
 }
 
 impl Word {
-    /// The agent that it shows to be in touch with the replica which says it.
+    /// The agent that this event shows to be connected to the sending replica.
     pub fn connected_agent(&self) -> Option<&AgentId> {
         match self {
             Self::Status { agent, .. }
@@ -54,45 +54,46 @@ impl Word {
         }
     }
 
-    /// `at` and `instant` both say when it was heard: for history, and for ages.
-    pub fn take_in(self, app: &App, live: &Live, at: Time, instant: Instant) {
-        let mut is_news = false;
+    /// Updates the service in memory. `at` and `instant` both say when the event happened: the first
+    /// is for history, and the second for measuring ages.
+    pub fn apply(self, registry: &Registry, live: &Live, at: Time, instant: Instant) {
+        let mut wakes_dashboards = false;
         match self {
             Self::Status { agent, status, is_ack } => {
                 if !status.brief {
                     live.watch.hear(agent::reading((&agent).into(), &status, at));
                 }
                 let fleet = &mut *live.fleet.lock();
-                hear(live, || fleet.members().get(&agent), &status);
+                count_for_rollout(live, fleet, &agent, &status);
                 fleet.hear(&agent, *status, instant);
-                is_news = is_ack;
+                wakes_dashboards = is_ack;
             }
             Self::Alive(agent) => live.fleet.lock().still_lives(&agent, instant),
             Self::Connected { agent, revision } => live.fleet.lock().connected(&agent, revision, instant),
-            // It is no sign of life. The relay notes the connection, as it does for the words above.
+            // An open stream is no sign of life. The relay records the connection itself.
             Self::StillConnected(_) => {}
             Self::Disconnected(agent) => live.fleet.lock().disconnected(&agent, instant),
             Self::SignedOff(agent) => {
-                is_news = live.fleet.lock().sign_off(&agent, instant);
+                wakes_dashboards = live.fleet.lock().sign_off(&agent, instant);
                 live.watch.sign_off((&agent).into());
             }
-            Self::Retired(agent) => is_news = live.fleet.lock().retire(&agent, instant),
+            Self::Retired(agent) => wakes_dashboards = live.fleet.lock().retire(&agent, instant),
             Self::Scraped(reading) => live.watch.hear(reading),
             Self::Target { id, health, lines } => live.watch.update_target(&id, health, lines),
             Self::Unscraped(instance) => live.watch.sign_off(instance),
         }
-        if is_news {
-            app.registry.activity.send_replace(());
+        if wakes_dashboards {
+            registry.activity.send_replace(());
         }
     }
 }
 
-/// Counts what an agent did between its last status and `status`, if it ran one version all that time. The version
-/// that it reports decides its cohort, not the one that it was sent.
-pub fn hear<'a>(live: &Live, member: impl Fn() -> Option<&'a Member>, status: &Status) {
+/// Adds what an agent did since its last status to the open rollout's stage, if it ran one version
+/// all that time. Its cohort is decided by the version that it reports, not the one that it was sent.
+fn count_for_rollout(live: &Live, fleet: &Fleet, agent: &AgentId, status: &Status) {
     let current = live.current();
     let Some(open) = &current.rollout else { return };
-    let Some(member @ Member { status: Some(last), .. }) = member() else { return };
+    let Some(member @ Member { status: Some(last), .. }) = fleet.members().get(agent) else { return };
     let since = open.course.trial.since;
     if open.is_proposal()
         || member.is_in_conflict()
@@ -104,13 +105,15 @@ pub fn hear<'a>(live: &Live, member: impl Fn() -> Option<&'a Member>, status: &S
     {
         return;
     }
-    let grown = Figures::of(status).since(&Figures::of(last));
+    let delta = Figures::of(status).since(&Figures::of(last));
     let trial = &mut *live.trial.lock();
-    match status.policy_version {
-        _ if trial.since != since => {}
-        Some(version) if version == open.candidate.version => trial.count(true, &grown),
-        version if version == open.course.from => trial.count(false, &grown),
-        _ => {}
+    if trial.since != since {
+        return;
+    }
+    if status.policy_version == Some(open.candidate.version) {
+        trial.count(true, &delta);
+    } else if status.policy_version == open.course.from {
+        trial.count(false, &delta);
     }
 }
 
@@ -126,9 +129,9 @@ fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
         },
     }});
 
-    let word = serde_json::from_str(&relayed.to_string()).unwrap();
+    let event = serde_json::from_str(&relayed.to_string()).unwrap();
 
-    let Word::Scraped(reading) = word else { panic!("it was read as another kind of word") };
+    let Word::Scraped(reading) = event else { panic!("it was read as another kind of event") };
     assert_eq!(reading.series.len(), 1);
     assert_eq!(Vec::from_iter(reading.breakers.keys()), ["db"]);
 }

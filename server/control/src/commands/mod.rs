@@ -8,4 +8,5 @@ pub mod handoff;
 pub mod overrides;
 pub mod ramp_down;
 pub mod rollouts;
+pub mod targets;
 pub mod transitions;

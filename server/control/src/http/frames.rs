@@ -1,6 +1,8 @@
-//! Encodes each snapshot once, however many agents are sent it.
+//! Encodes agents' updates as server-sent events. Each snapshot is encoded once, however many agents
+//! it is sent to.
 //!
-//! A form is encoded when the first agent needs it, so that a change never does this while it holds the write lock.
+//! A frame is encoded when the first agent needs it, so a change never does this while it holds the
+//! write lock.
 
 use std::{
     collections::BTreeMap,
@@ -8,14 +10,13 @@ use std::{
 };
 
 use axum::body::Bytes;
+use fusebox_api::Done;
 use fusebox_domain::{ids::ServiceId, model::current::Current};
-use fusebox_shared::{
-    Name,
-    protocol::{CONFLICT_EVENT, Revision, SNAPSHOT_EVENT},
-};
+use fusebox_shared::protocol::{CONFLICT_EVENT, HEARTBEAT_EVENT, LOST_EVENT, Revision, SNAPSHOT_EVENT};
 use parking_lot::Mutex;
 
 use super::sse;
+use crate::sessions::Update;
 
 /// The frames of each service that has an open stream.
 #[derive(Default)]
@@ -58,11 +59,21 @@ impl Encoded {
 }
 
 impl ServiceFrames {
-    /// The `snapshot` event for this instance's cohort.
-    pub fn snapshot(&self, current: &Current, instance: &Name) -> Bytes {
+    pub fn encode(&self, update: Update) -> Bytes {
+        match update {
+            Update::Heartbeat(heartbeat) => sse::frame(HEARTBEAT_EVENT, &heartbeat),
+            Update::Snapshot { current, is_canary } => self.snapshot(&current, is_canary),
+            Update::Conflict { current, previous_is_lost: false } => self.conflict(&current),
+            Update::Conflict { current, previous_is_lost: true } => {
+                [sse::frame(LOST_EVENT, &Done {}), self.conflict(&current)].concat().into()
+            }
+        }
+    }
+
+    fn snapshot(&self, current: &Current, is_canary: bool) -> Bytes {
         let mut encoded = self.0.lock();
         encoded.discard_unless_from(current);
-        if current.is_canary(instance) {
+        if is_canary {
             encoded
                 .canary
                 .get_or_insert_with(|| sse::frame(SNAPSHOT_EVENT, &current.canary_snapshot()))
@@ -72,13 +83,63 @@ impl ServiceFrames {
         }
     }
 
-    /// The `conflict` event, for an agent whose revision the store does not have.
-    pub fn conflict(&self, current: &Current) -> Bytes {
+    fn conflict(&self, current: &Current) -> Bytes {
         let mut encoded = self.0.lock();
         encoded.discard_unless_from(current);
         encoded
             .conflict
             .get_or_insert_with(|| sse::frame(CONFLICT_EVENT, &current.conflict_snapshot()))
             .clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fusebox_shared::Time;
+
+    use super::*;
+
+    fn first_revision() -> Current {
+        let id = ServiceId { environment: "production".parse().unwrap(), name: "checkout".parse().unwrap() };
+        Current::before_the_first(id).next(Time(1000), |_| {})
+    }
+
+    fn stable_and_conflict(frames: &ServiceFrames, current: &Current) -> [Bytes; 2] {
+        [frames.snapshot(current, false), frames.conflict(current)]
+    }
+
+    /// Whether each pair of frames shares its buffer. Both are alive, so no address was reused.
+    fn reused(before: &[Bytes; 2], after: &[Bytes; 2]) -> [bool; 2] {
+        [0, 1].map(|index| before[index].as_ptr() == after[index].as_ptr())
+    }
+
+    #[test]
+    fn a_frame_is_encoded_again_only_for_a_new_revision_or_baseline() {
+        let frames = ServiceFrames::default();
+        let current = first_revision();
+        let first = stable_and_conflict(&frames, &current);
+
+        let same_revision = stable_and_conflict(&frames, &current.annotated(|_| {}));
+        assert_eq!(reused(&first, &same_revision), [true, true]);
+
+        let next = current.next(Time(2000), |_| {});
+        let new_revision = stable_and_conflict(&frames, &next);
+        assert_eq!(reused(&first, &new_revision), [false, false]);
+        assert_ne!(first, new_revision);
+
+        let new_baseline = stable_and_conflict(&frames, &next.with_opened_on(next.opened_on + 1));
+        assert_eq!(reused(&new_revision, &new_baseline), [false, false]);
+    }
+
+    #[test]
+    fn a_services_streams_share_frames_until_the_last_one_ends() {
+        let cache = FrameCache::default();
+        let id = first_revision().id;
+        let frames = cache.of(&id);
+        assert!(Arc::ptr_eq(&frames, &cache.of(&id)));
+
+        let freed = Arc::downgrade(&frames);
+        drop(frames);
+        assert!(freed.upgrade().is_none());
     }
 }

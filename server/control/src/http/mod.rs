@@ -12,6 +12,7 @@ mod probes;
 mod query;
 mod routes;
 pub mod sse;
+mod startup_guard;
 pub mod tls;
 mod writes;
 
@@ -33,7 +34,10 @@ use fusebox_shared::limits::{APPLY_BYTES, REPORT_BYTES, SNAPSHOT_BYTES};
 use tower_http::{compression::CompressionLayer, csrf::CsrfLayer};
 use utoipa_axum::routes;
 
-use self::routes::{alerts, bulk, conflicts, destinations, handoff, overrides, ramp_down, rollouts};
+use self::routes::{
+    agents, alerts, bulk, conflicts, destinations, handoff, overrides, ramp_down, rollouts, targets,
+    telemetry,
+};
 pub use self::{
     connection::Then,
     error::{ApiError, ApiResult},
@@ -44,10 +48,9 @@ pub use self::{
 use crate::{
     access::{oidc, review, sessions, tokens, users},
     app::App,
-    audit, delivery, environments, events, policies,
+    audit, environments, events, policies,
     policies::{running, versions},
-    scrape::targets,
-    services, startup, telemetry,
+    services,
 };
 
 /// Longer than a write may take, so that a write's own answer comes first.
@@ -70,10 +73,10 @@ pub fn routes(app: &Arc<App>) -> Routes {
         .needing(
             Role::Agent,
             [
-                routes!(delivery::stream::stream_snapshots),
-                routes!(delivery::acknowledge),
-                routes!(delivery::report),
-                routes!(delivery::sign_off),
+                routes!(agents::stream_snapshots),
+                routes!(agents::acknowledge),
+                routes!(agents::report),
+                routes!(agents::sign_off),
             ],
         )
         .needing_up_to(SNAPSHOT_BYTES, Role::Agent, [routes!(conflicts::report_conflict)])
@@ -92,9 +95,9 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(services::list_instances),
                 routes!(services::get_receipt),
                 routes!(services::export_snapshot),
-                routes!(telemetry::routes::list_calls),
-                routes!(telemetry::routes::get_history),
-                routes!(telemetry::metrics::get_metrics),
+                routes!(telemetry::list_calls),
+                routes!(telemetry::get_history),
+                routes!(telemetry::get_metrics),
                 routes!(overrides::list_overrides),
                 routes!(versions::list_policies),
                 routes!(versions::list_versions),
@@ -192,7 +195,7 @@ pub fn router(app: &Arc<App>, routes: Router<Arc<App>>) -> Router {
         .fallback(assets::serve)
         .layer(DefaultBodyLimit::max(REPORT_BYTES))
         .layer(CsrfLayer::new().with_rejection_response(other_site))
-        .layer(from_fn_with_state(app.clone(), startup::guard))
+        .layer(from_fn_with_state(app.readiness.clone(), startup_guard::guard))
         .layer(from_fn(around))
         .layer(CompressionLayer::new())
         .with_state(app.clone())

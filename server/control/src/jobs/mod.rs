@@ -8,12 +8,17 @@ mod cleanup;
 mod expiry;
 mod expiry_warnings;
 pub mod flush_receipts;
+pub mod history;
 mod impact;
+mod lease;
 mod ramp_down;
+mod relay;
 mod rollouts;
 mod runner;
+mod scrape;
 mod store_health;
 mod watchdog;
+mod webhooks;
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,6 +35,17 @@ pub fn start(context: &Context) -> Vec<JoinHandle<()>> {
         spawn::<store_health::StoreProbe>(context),
         spawn::<store_health::StoreRecovery>(context),
         spawn::<store_health::StoreIdentity>(context),
+        spawn::<lease::Lease>(context),
+        spawn::<lease::FollowChanges>(context),
+        spawn::<lease::Listen>(context),
+        spawn::<relay::RelaySend>(context),
+        spawn::<relay::RelayReceive>(context),
+        spawn::<relay::RelayAnnounce>(context),
+        spawn::<relay::RelayRepeat>(context),
+        spawn::<history::Aggregate>(context),
+        spawn::<history::History>(context),
+        spawn::<scrape::Scrape>(context),
+        spawn::<webhooks::Webhooks>(context),
         spawn::<flush_receipts::FlushReceipts>(context),
         spawn::<expiry::Expiry>(context),
         spawn::<expiry_warnings::ExpiryWarnings>(context),
@@ -67,7 +83,8 @@ pub enum Runtime {
 pub trait Job: Send + 'static {
     /// The job's name in logs, `/readyz` and `/metrics`.
     const NAME: &'static str;
-    /// The pause between the end of one round and the start of the next.
+    /// The pause between the end of one round and the start of the next, unless [`Job::wait`] is
+    /// overridden.
     const INTERVAL: Duration;
     const RUNTIME: Runtime;
     /// Whether rounds are skipped while another replica leads.

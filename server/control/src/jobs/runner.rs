@@ -89,13 +89,22 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::{access::Gate, app::App, cluster};
+    use crate::{
+        access::Gate, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
+        registry::Registry, telemetry::Telemetry, writer::Writer,
+    };
 
-    async fn open(url: &str) -> Arc<App> {
-        let store = fusebox_store::Store::at(url.parse().unwrap());
-        let app = App::new(store, Gate::new(None, None).unwrap(), String::new(), false).unwrap();
-        crate::startup::load(&app).await.unwrap();
-        app
+    async fn open(url: &str) -> Context {
+        let store = Arc::new(fusebox_store::Store::at(url.parse().unwrap()));
+        let registry = Arc::new(Registry::default());
+        let cluster = Arc::new(Cluster::new(url.starts_with("postgres"), registry.clone()));
+        let readiness = Arc::new(Readiness::new(cluster.clone()));
+        let telemetry = Arc::new(Telemetry::new(&store));
+        let writer =
+            Arc::new(Writer::new(store, registry, cluster, readiness, Arc::new(Capacity::new().unwrap())));
+        crate::startup::load(&writer).await.unwrap();
+        let auth = Arc::new(Gate::new(None, None).unwrap());
+        Context { writer, telemetry, auth, public_url: String::new(), shutdown: Default::default() }
     }
 
     async fn until(is_met: impl Fn() -> bool) {
@@ -147,19 +156,18 @@ mod tests {
     #[tokio::test]
     async fn a_job_that_panics_is_restarted_and_fails_readiness_for_a_while() {
         let folder = tempfile::tempdir().unwrap();
-        let app = open(&format!("sqlite://{}/fusebox.db", folder.path().display())).await;
-        app.readiness.check().unwrap();
+        let context = open(&format!("sqlite://{}/fusebox.db", folder.path().display())).await;
+        context.writer.readiness.check().unwrap();
 
-        let task = spawn::<PanicsTwice>(&app.job_context());
+        let task = spawn::<PanicsTwice>(&context);
 
         until(|| STARTS.load(SeqCst) == 3).await;
-        let refusal = app.readiness.check().unwrap_err();
+        let refusal = context.writer.readiness.check().unwrap_err();
         assert!(refusal.code == "job_failing" && refusal.detail.contains("expiry"), "{refusal:?}");
-        assert_eq!(app.pulse().trouble, Some(refusal.to_string()));
-        assert_eq!(app.readiness.jobs.failures(), [("expiry", 2)]);
+        assert_eq!(context.writer.readiness.jobs.failures(), [("expiry", 2)]);
 
-        until(|| app.readiness.check().is_ok()).await;
-        app.shutdown.cancel();
+        until(|| context.writer.readiness.check().is_ok()).await;
+        context.shutdown.cancel();
         task.await.unwrap();
         assert_eq!(STARTS.load(SeqCst), 3);
     }
@@ -167,19 +175,23 @@ mod tests {
     #[tokio::test]
     async fn a_panic_for_one_service_fails_the_job_but_skips_no_other_service() {
         let folder = tempfile::tempdir().unwrap();
-        let app = open(&format!("sqlite://{}/fusebox.db", folder.path().display())).await;
+        let context = open(&format!("sqlite://{}/fusebox.db", folder.path().display())).await;
 
         let mut outcomes = Vec::new();
         for name in ["cart", "checkout", "search"] {
             let service =
                 ServiceId { environment: "production".parse().unwrap(), name: name.parse().unwrap() };
             let work = async { assert_ne!(name, "checkout") };
-            outcomes.push(app.readiness.jobs.for_service("rollouts", &service, work).await);
-            app.readiness.jobs.for_service_blocking("history", &service, || assert_ne!(name, "cart"));
+            outcomes.push(context.writer.readiness.jobs.for_service("rollouts", &service, work).await);
+            context
+                .writer
+                .readiness
+                .jobs
+                .for_service_blocking("history", &service, || assert_ne!(name, "cart"));
         }
 
         assert_eq!(outcomes, [Some(()), None, Some(())]);
-        assert_eq!(app.readiness.jobs.failing(), ["history", "rollouts"]);
+        assert_eq!(context.writer.readiness.jobs.failing(), ["history", "rollouts"]);
     }
 
     #[tokio::test]
@@ -190,14 +202,20 @@ mod tests {
         let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
         admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
         let first = open(&format!("{server}/{name}")).await;
-        tokio::spawn(cluster::run(first.clone()));
+        spawn::<Lease>(&first);
         let second = open(&format!("{server}/{name}")).await;
-        tokio::spawn(cluster::run(second.clone()));
-        until(|| first.cluster.has_peers() && first.cluster.leads() && !second.cluster.leads()).await;
+        spawn::<Lease>(&second);
+        until(|| {
+            first.writer.cluster.has_peers() && first.writer.cluster.leads() && !second.writer.cluster.leads()
+        })
+        .await;
 
-        spawn::<AlwaysPanics>(&first.job_context());
+        spawn::<AlwaysPanics>(&first);
 
-        until(|| second.cluster.leads() && !first.cluster.leads() && first.cluster.has_lease()).await;
-        assert_eq!(second.cluster.peers(), 1, "the first is still a replica");
+        until(|| {
+            second.writer.cluster.leads() && !first.writer.cluster.leads() && first.writer.cluster.has_lease()
+        })
+        .await;
+        assert_eq!(second.writer.cluster.peers(), 1, "the first is still a replica");
     }
 }

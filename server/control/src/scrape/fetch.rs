@@ -1,4 +1,5 @@
-//! Fetches an exposition, whole or not at all: a number that was cut short would read as a counter's reset.
+//! Fetches a target's answer whole or not at all, because a number that was cut short would look
+//! like a counter that was reset.
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::body::Body;
 
+/// The state in which a failed scrape leaves its target, and a sentence that explains it.
 pub type Failure = (TargetState, String);
 
 pub fn client(url: &Url) -> Result<Client, Failure> {
@@ -24,15 +26,15 @@ pub fn client(url: &Url) -> Result<Client, Failure> {
         .map_err(|error| (TargetState::Down, format!("It cannot be asked: {}.", root_cause(&error))))
 }
 
-/// `patience` is the time that the target has to answer. Time spent waiting for memory does not count against it.
+/// The target must answer within `timeout`. Time spent waiting for memory does not count.
 pub async fn fetch(
     client: &Client,
     url: &Url,
     credentials: Option<&str>,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Body, Failure> {
     let too_large = || (TargetState::TooLarge, "Its answer is over the limit of 32 MiB.".to_owned());
-    let too_slow = || (TargetState::Slow, format!("It did not answer within {}.", spoken(patience)));
+    let too_slow = || (TargetState::Slow, format!("It did not answer within {}.", spoken(timeout)));
     let down = |error: reqwest::Error| {
         (TargetState::Down, format!("It cannot be scraped: {}.", root_cause(&error.without_url())))
     };
@@ -42,7 +44,7 @@ pub async fn fetch(
         request = request.header(AUTHORIZATION, value);
     }
 
-    let mut deadline = Instant::now() + patience;
+    let mut deadline = Instant::now() + timeout;
     let mut answer = timeout_at(deadline, request.send()).await.map_err(|_| too_slow())?.map_err(down)?;
     let status = answer.status();
     if !status.is_success() {

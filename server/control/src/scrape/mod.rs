@@ -1,6 +1,6 @@
-//! Scraping: figures from services that have resilience of their own, with no change to their code.
+//! Fetches a Prometheus target's metrics, within limits of time and memory.
 
 mod body;
 pub mod fetch;
-pub mod scrapers;
-pub mod targets;
+
+pub use body::LARGE_BYTES;

@@ -22,7 +22,7 @@ use fusebox_store as store;
 
 use crate::{
     app::App,
-    cluster::{message::Word, relay},
+    cluster::message::Word,
     http::{Json, Query, Segments, Writer},
     paging::Paging,
     registry::Live,
@@ -42,8 +42,12 @@ impl FromRequestParts<Arc<App>> for InService {
 }
 
 /// Gives a service with no policy its first revision, so that it has a page and its switches can be engaged.
-pub async fn register(app: &App, change: &mut Change, id: ServiceId) -> Result<Arc<Live>> {
-    let live = app.registry.existing_or_new(id)?;
+pub async fn register(
+    registry: &crate::registry::Registry,
+    change: &mut Change,
+    id: ServiceId,
+) -> Result<Arc<Live>> {
+    let live = registry.existing_or_new(id)?;
     let current = live.current();
     if current.revision.number == 0 {
         let first = current.next(change.now, |_| {});
@@ -123,7 +127,7 @@ pub async fn get_receipt(
     // Until the other replicas have read the change, they may have agents that it does not count yet.
     let opened_at = live.fleet.lock().opened_at(number);
     if let Some(opened_at) = opened_at {
-        relay::hear_from_peers(&app, opened_at).await;
+        app.cluster.wait_for_peers(app.writer.generation(), opened_at).await;
     }
     let mut receipt = receipt(&app.store, &live, number).await?;
     // Memory has only a switch's last use.
@@ -186,7 +190,7 @@ pub async fn retire_instance(
     change.audit(deed.on(&name).because(why.reason.as_ref()));
     let done = change.commit(Done {}).await.map(Json)?;
     for Instance { name, boot, .. } in retired {
-        relay::tell(&writer.app, &live, Word::Retired(AgentId { name, boot }));
+        writer.app.cluster.broadcast(&live, Word::Retired(AgentId { name, boot }));
     }
     Ok(done)
 }

@@ -1,25 +1,23 @@
-//! A stretch of one service's stored history, as totals.
+//! Reads one service's stored history over a range of time, given in milliseconds since 1970.
 
-use std::{self, ops::Range};
+use std::ops::Range;
 
 use fusebox_domain::ids::ServiceId;
 use fusebox_store as store;
 use fusebox_store::history;
-use fusebox_telemetry::{Part, stretch::Stretch};
+use fusebox_telemetry::{Part, row::Row, stretch::Stretch};
 
 use super::Telemetry;
 
-pub async fn rows(
-    telemetry: &Telemetry,
-    id: &ServiceId,
-    range: Range<i64>,
-) -> store::Result<Vec<fusebox_telemetry::row::Row>> {
+/// Reads the rows of the service's own requests, and of its calls to dependencies.
+pub async fn rows(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> store::Result<Vec<Row>> {
     let db = &mut *telemetry.history.snapshot().await?;
     let mut rows = history::rows(db, id, Part::Own, range.clone()).await?;
     rows.extend(history::rows(db, id, Part::Dependencies, range).await?);
     Ok(rows)
 }
 
+/// Adds up the service's traffic over `range`.
 pub async fn read(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> store::Result<Stretch> {
     if range.is_empty() {
         return Ok(Stretch::default());

@@ -16,6 +16,7 @@ mod tests;
 pub mod traffic;
 pub mod unknown;
 mod unready;
+pub mod validate;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,7 +1,8 @@
 //! Repeats to the other replicas that an agent has signed off or was retired.
 //!
-//! An agent signs off only once. A replica that missed it would count the agent as stale for ten minutes, and pause
-//! a rollout that had it as a canary. So it is said again for those ten minutes: often at first, and then now and then.
+//! An agent signs off only once. A replica that missed it would count the agent as stale for ten
+//! minutes, and pause a rollout that had it as a canary. So the message is repeated for those ten
+//! minutes.
 
 use std::{
     collections::VecDeque,
@@ -12,18 +13,15 @@ use fusebox_domain::{
     fleet::FORGOTTEN_AFTER,
     ids::{AgentId, ServiceId},
 };
-use fusebox_shared::protocol::BEAT;
 use parking_lot::Mutex;
-use tokio::time::sleep;
 
-use crate::{app::App, cluster::message::Word};
+use crate::cluster::{Cluster, message::Word};
 
-const MAX_KEPT: usize = 50_000;
-/// Departures younger than this are repeated at every beat, and the rest at every sixth.
+const MAX_DEPARTURES: usize = 50_000;
+/// A departure counts as recent for this long.
 const RECENT: Duration = Duration::from_secs(30);
-const BEATS_BETWEEN_FULL_REPEATS: u64 = 6;
 
-/// Those that this replica heard of first, oldest first.
+/// The departures that this replica was the first to hear of, oldest first.
 #[derive(Default)]
 pub struct Departures(Mutex<VecDeque<Departure>>);
 
@@ -36,17 +34,17 @@ struct Departure {
 }
 
 impl Departures {
-    /// Keeps `word` if it tells of a departure.
-    pub fn note(&self, service: &ServiceId, word: &Word) {
-        let (Word::SignedOff(agent) | Word::Retired(agent)) = word else { return };
+    /// Remembers `event` if it is a departure.
+    pub fn record(&self, service: &ServiceId, event: &Word) {
+        let (Word::SignedOff(agent) | Word::Retired(agent)) = event else { return };
         let mut departures = self.0.lock();
-        if departures.len() == MAX_KEPT {
+        if departures.len() == MAX_DEPARTURES {
             departures.pop_front();
         }
         departures.push_back(Departure {
             service: service.clone(),
             agent: agent.clone(),
-            was_retired: matches!(word, Word::Retired(_)),
+            was_retired: matches!(event, Word::Retired(_)),
             at: Instant::now(),
         });
     }
@@ -58,22 +56,24 @@ impl Departures {
     }
 }
 
-/// Queues the departures that are younger than `age` to be relayed again.
-pub fn repeat(app: &App, age: Duration) {
-    for Departure { service, agent, was_retired, .. } in app.cluster.outbox.departures.younger_than(age) {
-        let Some(live) = app.registry.find(&service.environment, &service.name) else { continue };
-        // A retired agent that speaks again is counted again.
-        let has_returned = live.fleet.lock().members().contains_key(&agent);
-        if !has_returned {
-            let word = if was_retired { Word::Retired(agent) } else { Word::SignedOff(agent) };
-            super::pass_on(app, &service, &word);
-        }
+impl Cluster {
+    pub fn repeat_recent_departures(&self) {
+        self.repeat_departures(RECENT);
     }
-}
 
-pub async fn keep_repeating(app: &App) {
-    for beat in 1..=u64::MAX {
-        sleep(BEAT).await;
-        repeat(app, if beat.is_multiple_of(BEATS_BETWEEN_FULL_REPEATS) { FORGOTTEN_AFTER } else { RECENT });
+    pub fn repeat_all_departures(&self) {
+        self.repeat_departures(FORGOTTEN_AFTER);
+    }
+
+    fn repeat_departures(&self, max_age: Duration) {
+        for Departure { service, agent, was_retired, .. } in self.relay.departures.younger_than(max_age) {
+            let Some(live) = self.registry.find(&service.environment, &service.name) else { continue };
+            // A retired agent that reports again is counted again.
+            let has_returned = live.fleet.lock().members().contains_key(&agent);
+            if !has_returned {
+                let event = if was_retired { Word::Retired(agent) } else { Word::SignedOff(agent) };
+                self.send_to_peers(&service, &event);
+            }
+        }
     }
 }

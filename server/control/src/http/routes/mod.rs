@@ -1,5 +1,6 @@
 //! The handlers. Each reads its request, calls one use case, and wraps the result.
 
+pub mod agents;
 pub mod alerts;
 pub mod bulk;
 pub mod conflicts;
@@ -8,3 +9,5 @@ pub mod handoff;
 pub mod overrides;
 pub mod ramp_down;
 pub mod rollouts;
+pub mod targets;
+pub mod telemetry;

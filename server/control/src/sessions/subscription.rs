@@ -1,0 +1,157 @@
+//! Sends an agent each new state of its service, and a heartbeat when nothing has changed for 5 s.
+//!
+//! Every update is a whole snapshot, so a slow agent skips to the newest one. A server holds tens of
+//! thousands of subscriptions, so each must stay small and has no task of its own.
+
+use std::{sync::Arc, time::Instant};
+
+use fusebox_api::Source;
+use fusebox_domain::{
+    Error, Result,
+    ids::{AgentId, ServiceId},
+    model::{current::Current, lineage::Print},
+};
+use fusebox_host::clock::now;
+use fusebox_shared::{
+    Name,
+    protocol::{BEAT, Heartbeat},
+};
+use futures_util::{Stream, stream};
+use tokio::{
+    sync::{OwnedSemaphorePermit, watch},
+    time::timeout,
+};
+
+use super::{AgentAddress, admit};
+use crate::{cluster::message::Word, registry::Live, writer::Writer};
+
+/// With fewer streams than this, agents acknowledge at once.
+const LARGE_FLEET: usize = 200;
+/// From this many streams, agents leave their totals out of acknowledgements.
+const HUGE_FLEET: usize = 1000;
+/// These rates spread a large fleet's acknowledgements, so that they do not delay its snapshots.
+const SNAPSHOTS_PER_MS: usize = 35;
+const ACKS_PER_MS: usize = 50;
+
+/// The revisions that an agent already has when it subscribes.
+pub struct Resume {
+    /// The revision that the agent runs.
+    pub running: Option<Print>,
+    /// In a conflict, the revision of the last [`Update::Conflict`] that the agent received.
+    pub last_conflict: Option<Print>,
+}
+
+pub enum Update {
+    Heartbeat(Heartbeat),
+    /// The agent should run this state of its service, as a member of the given cohort.
+    Snapshot {
+        current: Arc<Current>,
+        is_canary: bool,
+    },
+    /// The store does not have the revision that the agent runs, as after a restore.
+    Conflict {
+        current: Arc<Current>,
+        /// Whether the store has also lost the revision of the previous conflict update.
+        previous_is_lost: bool,
+    },
+}
+
+/// An agent's open stream. The agent counts as connected until this is dropped.
+pub struct Subscription {
+    writer: Arc<Writer>,
+    live: Arc<Live>,
+    agent: AgentId,
+    resume: Resume,
+    published: watch::Receiver<Arc<Current>>,
+    has_started: bool,
+    _permit: OwnedSemaphorePermit,
+}
+
+/// Opens an agent's stream. The first agent of an unknown service registers it.
+pub async fn subscribe(
+    writer: &Arc<Writer>,
+    source: &Source,
+    address: AgentAddress<'_>,
+    boot: Name,
+    resume: Resume,
+) -> Result<Subscription> {
+    let permit = writer.capacity.agent_streams.enter(1)?;
+    let (live, agent) = admit(writer, source, address, boot).await?;
+    // An unknown revision is a conflict only if this server is up to date.
+    let is_unknown = resume.running.is_some_and(|running| !live.current().lineage.has(running));
+    if is_unknown && !writer.catch_up_briefly().await {
+        let detail = "This server does not know the agent's revision, and cannot read the store to see whether it is behind.";
+        return Err(Error::unavailable("store_unavailable", detail));
+    }
+    live.fleet.lock().stream_opened(&agent, Instant::now());
+    let revision = live.current().revision.number;
+    writer.cluster.broadcast(&live, Word::Connected { agent: agent.clone(), revision });
+    let mut published = live.published.subscribe();
+    published.mark_changed();
+    Ok(Subscription {
+        writer: writer.clone(),
+        live,
+        agent,
+        resume,
+        published,
+        has_started: false,
+        _permit: permit,
+    })
+}
+
+impl Subscription {
+    pub fn service(&self) -> &ServiceId {
+        &self.live.id
+    }
+
+    /// The updates begin with a heartbeat and the present state. They end if the store loses the
+    /// service.
+    pub fn into_updates(self) -> impl Stream<Item = Update> {
+        stream::unfold(self, async |mut subscription| Some((subscription.next().await?, subscription)))
+    }
+
+    async fn next(&mut self) -> Option<Update> {
+        if !self.has_started {
+            self.has_started = true;
+            return Some(self.heartbeat());
+        }
+        let Ok(changed) = timeout(BEAT, self.published.changed()).await else {
+            return Some(self.heartbeat());
+        };
+        changed.ok()?;
+        let current = self.published.borrow_and_update().clone();
+        // The registry publishes revision 0 for a service that the store no longer has.
+        if current.revision.number == 0 {
+            return None;
+        }
+        let newest = Print::of(&current.revision.id);
+        let is_lost = |revision| !current.lineage.has(revision);
+        if self.resume.running.is_some_and(is_lost) {
+            let previous_is_lost = self.resume.last_conflict.replace(newest).is_some_and(is_lost);
+            return Some(Update::Conflict { current, previous_is_lost });
+        }
+        self.resume = Resume { running: Some(newest), last_conflict: None };
+        Some(Update::Snapshot { is_canary: current.is_canary(&self.agent.name), current })
+    }
+
+    fn heartbeat(&self) -> Update {
+        let streams = self.writer.capacity.agent_streams.taken();
+        let ms_for_all = |rate: usize| if streams < LARGE_FLEET { 0 } else { (streams / rate) as u64 };
+        Update::Heartbeat(Heartbeat {
+            ack_after_ms: ms_for_all(SNAPSHOTS_PER_MS),
+            ack_within_ms: ms_for_all(ACKS_PER_MS),
+            brief_acks: streams >= HUGE_FLEET,
+            now: now(),
+            cut_off: !self.writer.readiness.is_store_available(),
+        })
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let was_last = self.live.fleet.lock().stream_closed(&self.agent);
+        if was_last {
+            self.writer.cluster.broadcast(&self.live, Word::Disconnected(self.agent.clone()));
+        }
+    }
+}
