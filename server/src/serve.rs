@@ -8,8 +8,9 @@ use std::{sync::Arc, time::Duration};
 use axum::Router;
 use clap::Args;
 use fusebox_control::{
-    access::{Gate, oidc},
+    access::oidc,
     app::App,
+    auth::gate::Gate,
     http,
     http::{listener::Listener, tls},
     jobs, startup,
@@ -32,7 +33,7 @@ pub struct Settings {
     #[command(flatten)]
     tls: tls::Files,
     #[command(flatten)]
-    oidc: oidc::Flags,
+    oidc: fusebox_control::auth::oidc::provider::Flags,
 }
 
 /// Accepts only an origin, because the dashboard, the API and the session cookie all assume that

@@ -8,8 +8,8 @@ use fusebox_domain::{Result, audit::Filter};
 use fusebox_store as store;
 
 use crate::{
-    access::Caller,
     app::App,
+    auth::caller::Caller,
     http::{Json, Query},
     paging::Paging,
 };

@@ -9,8 +9,8 @@ use fusebox_shared::Name;
 use fusebox_store as store;
 
 use crate::{
-    access::Caller,
     app::App,
+    auth::caller::Caller,
     http::{Json, Query, Segments, Writer},
     paging::Paging,
 };

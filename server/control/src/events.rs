@@ -8,7 +8,7 @@ use fusebox_domain::Result;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
-use crate::{access::Caller, app::App, http::sse};
+use crate::{app::App, auth::caller::Caller, http::sse};
 
 /// A fleet's acknowledgements come in a burst, and make one pulse for each of these.
 const SHORTEST_GAP: Duration = Duration::from_millis(150);

@@ -6,6 +6,7 @@
 pub mod access;
 pub mod app;
 mod audit;
+pub mod auth;
 mod capacity;
 mod clock;
 pub mod cluster;

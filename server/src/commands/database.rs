@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use fusebox_cli::{Failure, Outcome, output};
-use fusebox_control::access::reset::reset_admin;
+use fusebox_control::commands::reset_admin::reset_admin;
 use fusebox_domain::access::withdrawals::Names;
 use fusebox_shared::{Name, text::count};
 use fusebox_store::Place;

@@ -18,9 +18,13 @@ use fusebox_domain::{
 use fusebox_store as store;
 use serde_json::json;
 
-use super::{Caller, SESSION_COOKIE, caller::known_role, throttle::Client, users};
+use super::users;
 use crate::{
     app::App,
+    auth::{
+        caller::{Caller, SESSION_COOKIE, known_role},
+        throttle::Client,
+    },
     http::{Json, Writer},
     writer::change::Change,
 };

@@ -7,9 +7,9 @@ use fusebox_api::{Action, CreatedToken, NewToken, Page, Role, Token, Why};
 use fusebox_domain::{Error, Result, access::people, audit::Deed, secret};
 use fusebox_store as store;
 
-use super::Caller;
 use crate::{
     app::App,
+    auth::caller::Caller,
     cluster::{version, version::Feature},
     http::{Json, Query, Segments, Writer},
     paging::Paging,

@@ -157,7 +157,7 @@ async fn try_release(
         others.extend(describe_other_overrides(&change.current(&service), &bulk, part));
         receipts.push(match saved.receipt {
             Some(receipt) => receipt,
-            None => crate::services::receipt(&writer.store, &service, part.revision).await?,
+            None => crate::queries::services::receipt(&writer.store, &service, part.revision).await?,
         });
     }
     for (part, receipt) in bulk.parts.iter_mut().zip(&receipts) {

@@ -7,6 +7,8 @@ pub mod destinations;
 pub mod handoff;
 pub mod overrides;
 pub mod ramp_down;
+pub mod reset_admin;
 pub mod rollouts;
+pub mod services;
 pub mod targets;
 pub mod transitions;

@@ -9,7 +9,7 @@ use fusebox_shared::quantity;
 use fusebox_store as store;
 use serde_json::{Value, json};
 
-use crate::services::register;
+use super::services::register;
 use crate::{queries::targets::describe, writer::WriteRequest};
 
 const MAX_TARGETS: usize = 5000;

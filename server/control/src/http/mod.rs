@@ -1,6 +1,7 @@
 //! The HTTP API: every route with the least role that may call it, and the layers around them all.
 
 mod assets;
+pub mod auth;
 mod connection;
 mod error;
 mod extract;
@@ -10,7 +11,7 @@ pub mod listener;
 mod openapi;
 mod probes;
 mod query;
-mod routes;
+pub mod routes;
 pub mod sse;
 mod startup_guard;
 pub mod tls;

@@ -40,7 +40,7 @@ impl Routes {
         let mut document = Base::openapi();
         let components = document.components.get_or_insert_default();
         components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-        let cookie = ApiKey::Cookie(ApiKeyValue::new(access::SESSION_COOKIE));
+        let cookie = ApiKey::Cookie(ApiKeyValue::new(crate::auth::caller::SESSION_COOKIE));
         components.add_security_scheme("session", SecurityScheme::ApiKey(cookie));
         Self { app: app.clone(), router: OpenApiRouter::with_openapi(document) }
     }
@@ -61,7 +61,8 @@ impl Routes {
             if is_guarded(role) {
                 handler = handler.route_layer(from_fn_with_state((all.app.clone(), role), writes::guard));
             }
-            let handler = handler.route_layer(from_fn_with_state((all.app.clone(), role), access::authorise));
+            let handler = handler
+                .route_layer(from_fn_with_state((all.app.clone(), role), crate::auth::caller::authorise));
             all.add(Some(role), (schemas, paths, handler.route_layer(DefaultBodyLimit::max(bytes))))
         })
     }

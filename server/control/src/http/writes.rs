@@ -19,7 +19,7 @@ use fusebox_store as store;
 use tokio::time::timeout;
 
 use super::{LONGEST_REQUEST, extract};
-use crate::{access::Caller, app::App};
+use crate::{app::App, auth::caller::Caller};
 
 /// An apply of thousands of services is many short changes, and it leaves time for others between them.
 const LONGEST_APPLY: Duration = Duration::from_secs(120);

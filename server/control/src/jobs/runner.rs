@@ -90,7 +90,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        access::Gate, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
+        auth::gate::Gate, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
         registry::Registry, telemetry::Telemetry, writer::Writer,
     };
 

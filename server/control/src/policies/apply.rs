@@ -33,10 +33,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{checks, versions};
 use crate::{
     app::App,
     http::Writer,
+    queries::policy_checks,
     telemetry::{recent, recent::Recent},
     writer::change::Change,
 };
@@ -106,7 +106,7 @@ fn effect(current: &Current, written: &Written, goes_now: bool) -> Result<Effect
             return Err(Error::conflict("rollout_in_progress", detail));
         }
     }
-    checks::switches(current, &written.policy)?;
+    policy_checks::switches(current, &written.policy)?;
     Ok(Effect::NewVersion)
 }
 
@@ -269,7 +269,7 @@ impl Job {
             self.traffic.iter().map(|(name, recent)| (name.clone(), recent.observed.clone())).collect();
         let reverts = self.pending.iter().filter(|document| document.effect == Effect::CancelCandidate);
         let cancelled: Vec<_> = reverts.map(|document| document.id.name.clone()).collect();
-        let findings = checks::lint(
+        let findings = policy_checks::lint(
             &self.app.registry,
             &self.environment,
             &changed,
@@ -426,7 +426,9 @@ async fn moved_on(app: &App, current: &Current) -> Result<Error> {
         Some(latest) => {
             let live = app.registry.service(&current.id.environment, service)?;
             let summary =
-                versions::find(&mut *app.store.reader().await?, &live, latest.version).await?.summary;
+                crate::queries::policies::find(&mut *app.store.reader().await?, &live, latest.version)
+                    .await?
+                    .summary;
             let ago = spoken(now().since(summary.created_at));
             format!(
                 "{service} is now at version {}, which {} wrote {ago} ago.",

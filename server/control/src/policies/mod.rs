@@ -1,7 +1,6 @@
 //! Applying policies.
 
 mod apply;
-pub mod checks;
 pub mod running;
 pub mod versions;
 

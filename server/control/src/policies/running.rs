@@ -7,11 +7,9 @@ use fusebox_api::{Effective, Observed};
 use fusebox_domain::{Error, Result, views::View};
 use fusebox_shared::{Name, policy::settings::Setting};
 
-use super::versions;
 use crate::{
     app::App,
-    http::{Json, Segments},
-    services::InService,
+    http::{Json, Segments, auth::InService},
     telemetry::recent,
 };
 
@@ -58,11 +56,12 @@ pub async fn get_effective_policy(
         })
     })?;
     if let Some(version) = effective.version {
-        effective.settings = versions::edition(&mut *app.store.reader().await?, &live, version)
-            .await?
-            .written
-            .policy
-            .settings();
+        effective.settings =
+            crate::queries::policies::edition(&mut *app.store.reader().await?, &live, version)
+                .await?
+                .written
+                .policy
+                .settings();
     }
     Ok(Json(effective))
 }

@@ -5,37 +5,20 @@ use std::sync::Arc;
 use axum::{extract::State, http::header, response::IntoResponse};
 use fusebox_api::{CurrentPolicy, Diff, Page, PolicyText, Version, VersionSummary};
 use fusebox_domain::{
-    Error, Result,
+    Result,
     model::current::{Current, Edition},
 };
 use fusebox_shared::policy;
 use fusebox_store as store;
-use fusebox_store::Connection;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
     app::App,
-    http::{Json, Query, Segments},
+    http::{Json, Query, Segments, auth::InService},
     paging::Paging,
-    registry::Live,
-    services::InService,
+    queries::policies::{edition, find},
 };
-
-fn unknown(live: &Live, version: u64) -> Error {
-    Error::not_found("unknown_version", format!("{} has no version {version}.", live.id.name))
-}
-
-pub async fn find(db: &mut Connection, live: &Live, version: u64) -> Result<Version> {
-    store::policies::version(db, &live.id, version).await?.ok_or_else(|| unknown(live, version))
-}
-
-pub async fn edition(db: &mut Connection, live: &Live, version: u64) -> Result<Arc<Edition>> {
-    if let Some(held) = live.current().edition(version) {
-        return Ok(held.clone());
-    }
-    store::policies::edition(db, &live.id, version).await?.ok_or_else(|| unknown(live, version))
-}
 
 /// Each service's stable version and candidate, by name.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/policies", params(Paging), responses((status = 200, body = Page<CurrentPolicy>)))]

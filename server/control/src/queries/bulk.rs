@@ -35,7 +35,7 @@ pub async fn receipt(store: &Store, registry: &Registry, environment: &str, id: 
         let current = service.current();
         engaged += current.overrides.iter().filter(|active| owns(&bulk, active)).count();
         others.extend(describe_other_overrides(&current, &bulk, part));
-        receipts.push(services::receipt(store, &service, part.revision).await?);
+        receipts.push(super::services::receipt(store, &service, part.revision).await?);
     }
     Ok(combine_receipts(bulk, engaged, &receipts, others))
 }

@@ -8,5 +8,8 @@ pub mod handoff;
 pub mod history;
 pub mod metrics;
 pub mod overrides;
+pub mod policies;
+pub mod policy_checks;
 pub mod rollouts;
+pub mod services;
 pub mod targets;

@@ -11,51 +11,17 @@ use axum::{
 use fusebox_api::{
     Action, Done, Instance, InstanceState, Page, Receipt, Service, ServiceSummary, Subject, Why,
 };
-use fusebox_domain::{
-    Error, Result,
-    audit::Deed,
-    ids::{AgentId, ServiceId},
-    views::View,
-};
+use fusebox_domain::{Error, Result, audit::Deed, ids::AgentId};
 use fusebox_shared::{Name, protocol::Snapshot};
 use fusebox_store as store;
 
 use crate::{
     app::App,
     cluster::message::Word,
-    http::{Json, Query, Segments, Writer},
+    http::{Json, Query, Segments, Writer, auth::InService},
     paging::Paging,
-    registry::Live,
-    writer::change::Change,
+    queries::services::receipt,
 };
-
-/// The service that a route's path names.
-pub struct InService(pub Arc<Live>);
-
-impl FromRequestParts<Arc<App>> for InService {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
-        let path = Segments::from_request_parts(parts, app).await?;
-        app.registry.service(path.get("env"), path.get("service")).map(Self)
-    }
-}
-
-/// Gives a service with no policy its first revision, so that it has a page and its switches can be engaged.
-pub async fn register(
-    registry: &crate::registry::Registry,
-    change: &mut Change,
-    id: ServiceId,
-) -> Result<Arc<Live>> {
-    let live = registry.existing_or_new(id)?;
-    let current = live.current();
-    if current.revision.number == 0 {
-        let first = current.next(change.now, |_| {});
-        let receipt = change.revise(&live, first, Action::RegisterService, Subject::Service).await?;
-        change.audit(Deed::new(Action::RegisterService, (), ()).in_service(&live.id, Some(receipt.revision)));
-    }
-    Ok(live)
-}
 
 /// An environment's services, by name.
 #[utoipa::path(
@@ -144,20 +110,6 @@ pub async fn get_receipt(
         .await?;
     }
     Ok(Json(receipt))
-}
-
-pub async fn receipt(store: &store::Store, live: &Live, number: u64) -> Result<Receipt> {
-    let recent = live.view(|View { current, fleet, instant, .. }| {
-        fleet.tally(number).map(|tally| fleet.receipt(tally, current, instant))
-    });
-    if let Some(receipt) = recent {
-        return Ok(receipt);
-    }
-    let tally = store::revisions::find(&mut *store.reader().await?, &live.id, number).await?;
-    let missing =
-        || Error::not_found("unknown_revision", format!("{} has no revision {number}.", live.id.name));
-    let tally = tally.ok_or_else(missing)?;
-    Ok(live.view(|View { current, fleet, instant, .. }| fleet.receipt(&tally, current, instant)))
 }
 
 /// Stops counting a stale instance. If it speaks again, it is counted again.

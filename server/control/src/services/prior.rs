@@ -9,10 +9,9 @@ use fusebox_host::clock::now;
 use fusebox_store as store;
 use fusebox_telemetry::MINUTE;
 
-use super::InService;
 use crate::{
     app::App,
-    http::{Json, Query},
+    http::{Json, Query, auth::InService},
     paging::Paging,
 };
 

@@ -20,7 +20,6 @@ pub use self::subscription::{Resume, Update, subscribe};
 use crate::{
     cluster::{Cluster, message::Word},
     registry::{Live, Registry},
-    services,
     writer::Writer,
 };
 
@@ -133,7 +132,7 @@ async fn register(writer: Arc<Writer>, source: Source, id: ServiceId) -> Result<
         return Ok(live);
     }
     let mut change = writer.begin(source).await?;
-    let live = services::register(&writer.registry, &mut change, id).await?;
+    let live = crate::commands::services::register(&writer.registry, &mut change, id).await?;
     change.commit(()).await?;
     Ok(live)
 }

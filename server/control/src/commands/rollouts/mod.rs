@@ -23,8 +23,7 @@ use fusebox_shared::text::Reason;
 pub use self::rollback::roll_back;
 use super::transitions;
 use crate::{
-    policies::checks,
-    queries::rollouts::describe,
+    queries::{policy_checks, rollouts::describe},
     registry::Live,
     telemetry::{Telemetry, recent},
     writer::{Change, WriteRequest, Writer},
@@ -56,7 +55,7 @@ pub async fn resume(
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
     let registry = &request.writer.registry;
-    let lint = checks::lint_candidate(registry, service);
+    let lint = policy_checks::lint_candidate(registry, service);
     let mut change = request.begin().await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
     if rollout.state == RolloutState::Running {
@@ -64,7 +63,7 @@ pub async fn resume(
     }
     require_state(service, version, &rollout, &[RolloutState::Paused])?;
     let mut transition = transitions::begin(&change, service, reason);
-    checks::still_hold(registry, service, Some(lint))?;
+    policy_checks::still_hold(registry, service, Some(lint))?;
     transition.resume();
     commit(change, service, version, transition).await
 }
@@ -77,7 +76,7 @@ pub async fn promote(
     wanted: &Promote,
 ) -> Result<Rollout> {
     let registry = &request.writer.registry;
-    let lint = checks::lint_candidate(registry, service);
+    let lint = policy_checks::lint_candidate(registry, service);
     let mut change = request.begin().await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
     if rollout.state == RolloutState::Complete {
@@ -89,7 +88,7 @@ pub async fn promote(
         return Err(Error::conflict("stale_version", detail));
     }
     let mut transition = transitions::begin(&change, service, wanted.reason.as_ref());
-    checks::still_hold(registry, service, Some(lint))?;
+    policy_checks::still_hold(registry, service, Some(lint))?;
     transition.promote(wanted.all);
     commit(change, service, version, transition).await
 }
@@ -103,7 +102,7 @@ pub async fn approve(
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
     let registry = &request.writer.registry;
-    let lint = checks::lint_candidate(registry, service);
+    let lint = policy_checks::lint_candidate(registry, service);
     let baseline = recent::read(telemetry, service).await.baseline;
     let mut change = request.begin().await?;
     rollback::refuse_if_rolled_back_since(&mut change, service, version).await?;
@@ -117,7 +116,7 @@ pub async fn approve(
         ));
     }
     let mut transition = transitions::begin(&change, service, reason);
-    checks::still_hold(registry, service, Some(lint))?;
+    policy_checks::still_hold(registry, service, Some(lint))?;
     transition.approve();
     transition.begin(&baseline);
     commit(change, service, version, transition).await
@@ -148,14 +147,14 @@ pub async fn take_due_action(writer: &Arc<Writer>, service: &Arc<Live>) -> Resul
     if transitions::begin(&change, service, None).scene().and_then(Scene::due) == Some(Due::Advance) {
         // Lint can take long, so it runs without the write lock.
         drop(change);
-        lint = Some(checks::lint_candidate(&writer.registry, service));
+        lint = Some(policy_checks::lint_candidate(&writer.registry, service));
         change = writer.begin(fusebox()).await?;
     }
     let mut transition = transitions::begin(&change, service, None);
     // Someone may have changed the rollout while this waited for the write lock.
     let Some(mut action) = transition.scene().and_then(Scene::due) else { return Ok(()) };
     if action == Due::Advance
-        && let Err(error) = checks::still_hold(&writer.registry, service, lint)
+        && let Err(error) = policy_checks::still_hold(&writer.registry, service, lint)
     {
         action = Due::Pause(match error.findings.first() {
             Some(finding) => format!("{error} {finding}"),

@@ -12,7 +12,6 @@ use fusebox_store as store;
 
 use crate::{
     commands::transitions,
-    policies::versions,
     registry::Live,
     writer::{Change, WriteRequest},
 };
@@ -44,7 +43,7 @@ pub async fn roll_back(request: &WriteRequest, service: &Arc<Live>, wanted: &Rol
                 .await;
         }
     };
-    let policy = versions::edition(change.db(), service, version).await?;
+    let policy = crate::queries::policies::edition(change.db(), service, version).await?;
     let mut transition = transitions::begin(&change, service, Some(&wanted.reason));
     transition.roll_back(policy);
     let receipt = transitions::save(&mut change, service, transition).await?;
@@ -82,7 +81,7 @@ async fn choose_target(
         if to == stable && candidate.is_none() {
             return Ok(Target::Unchanged(format!("{name} is already at version {stable}.")));
         }
-        if !versions::find(change.db(), service, to).await?.summary.was_stable {
+        if !crate::queries::policies::find(change.db(), service, to).await?.summary.was_stable {
             let detail = format!("Version {to} has never been stable. To try it again, apply it.");
             return Err(Error::conflict("never_stable", detail));
         }
@@ -124,7 +123,7 @@ pub(super) async fn refuse_if_rolled_back_since(
     if !awaits_approval {
         return Ok(());
     }
-    let written_at = versions::find(change.db(), service, version).await?.summary.created_at;
+    let written_at = crate::queries::policies::find(change.db(), service, version).await?.summary.created_at;
     let Some(rollback) = last_rollback(change, service).await?.filter(|entry| entry.at > written_at) else {
         return Ok(());
     };

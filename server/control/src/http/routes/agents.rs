@@ -19,11 +19,10 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
-    access::Caller,
     app::App,
-    http::{ApiError, ApiResult, Json, Query, Segments, Then, bytes, sse},
+    auth::caller::Caller,
+    http::{ApiError, ApiResult, Json, Query, Segments, Then, auth::InService, bytes, sse},
     registry::Registry,
-    services::InService,
     sessions,
     sessions::{AgentAddress, Resume},
 };

@@ -9,8 +9,7 @@ use fusebox_shared::protocol::Snapshot;
 use crate::{
     app::App,
     commands::conflicts,
-    http::{ApiResult, Json},
-    services::InService,
+    http::{ApiResult, Json, auth::InService},
     writer::WriteRequest,
 };
 

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
-    access::Caller,
     app::App,
+    auth::caller::Caller,
     commands,
     http::{ApiResult, Json, Query, Segments},
     paging::Paging,

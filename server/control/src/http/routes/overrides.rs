@@ -13,10 +13,9 @@ use fusebox_shared::lever::{Lever, OverrideKind};
 use crate::{
     app::App,
     commands::overrides,
-    http::{ApiResult, Json, Query, Segments},
+    http::{ApiResult, Json, Query, Segments, auth::InService},
     paging::Paging,
     queries,
-    services::InService,
     writer::WriteRequest,
 };
 

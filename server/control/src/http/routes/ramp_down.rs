@@ -4,8 +4,7 @@ use fusebox_api::{Done, Flip, StepDown, Why};
 
 use crate::{
     commands::ramp_down,
-    http::{ApiResult, Json, Segments},
-    services::InService,
+    http::{ApiResult, Json, Segments, auth::InService},
     writer::WriteRequest,
 };
 

@@ -8,9 +8,8 @@ use fusebox_api::{Promote, RollBack, RolledBack, Rollout, Why};
 use crate::{
     app::App,
     commands::rollouts,
-    http::{ApiResult, Json, Segments},
+    http::{ApiResult, Json, Segments, auth::InService},
     queries,
-    services::InService,
     writer::WriteRequest,
 };
 

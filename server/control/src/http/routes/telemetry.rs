@@ -9,12 +9,11 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
-    access::Caller,
     app::App,
-    http::{ApiResult, Json, Query, Segments},
+    auth::caller::Caller,
+    http::{ApiResult, Json, Query, Segments, auth::InService},
     paging::Paging,
     queries::{calls, history, history::HistoryQuery, metrics},
-    services::InService,
 };
 
 /// Every service's calls to each of its dependencies, over the last minute.

@@ -1,9 +1,6 @@
 //! Single sign-on. A person is known by their issuer and subject, never by their name, so nobody becomes another user
 //! by being called the same.
 
-mod claims;
-mod provider;
-
 use std::{sync::Arc, time::Duration};
 
 use axum::{
@@ -25,11 +22,10 @@ use fusebox_store as store;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use self::provider::{Errand, Person};
-pub use self::provider::{Flags, Provider};
 use super::{sessions, sessions::SetCookie};
 use crate::{
     app::App,
+    auth::oidc::provider::{Errand, Person, Provider},
     http::{Json, Query},
     writer::change::Change,
 };

@@ -12,7 +12,7 @@ use fusebox_shared::Name;
 use fusebox_store as store;
 use fusebox_store::{Place, Store, changes::Touched};
 
-use super::Gate;
+use crate::auth::gate::Gate;
 
 /// Makes `name` an admin who is enabled and signed out everywhere, and gives their new password.
 pub async fn reset_admin(place: Place, name: Name) -> anyhow::Result<String> {

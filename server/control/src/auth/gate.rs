@@ -14,7 +14,7 @@ use fusebox_shared::{limits::PASSWORD_MIN_CHARS, time::spoken};
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
-    oidc::Provider,
+    oidc::provider::Provider,
     throttle::{Client, Throttle},
 };
 

@@ -1,0 +1,4 @@
+//! Single sign-on.
+
+mod claims;
+pub mod provider;
