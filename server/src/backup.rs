@@ -1,6 +1,8 @@
-//! The backup file: gzipped JSON lines that hold each table's rows, under the version of the tables.
+//! Writes a database to a backup file, and restores one into an empty database of either engine.
 //!
-//! A restore makes the tables of that version, so a backup goes through the same migrations as a database.
+//! A backup is gzipped JSON lines that hold each table's rows and the version of the schema. A
+//! restore creates the tables of that version, so a backup goes through the same migrations as a
+//! database.
 
 #[cfg(unix)]
 mod files;
@@ -27,8 +29,10 @@ use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
 const DAMAGED: &str = "the backup is damaged or cut short, so nothing was restored";
-const LONGEST_LINE: u64 = 256 * MIB as u64;
+const MAX_LINE_BYTES: u64 = 256 * MIB as u64;
 
+/// One line of a backup. The header comes first. Each part is followed by its tables, and each table
+/// by its rows.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {
@@ -43,7 +47,7 @@ enum Line {
 struct Header {
     format: u32,
     made_at: Time,
-    /// The database that it was made from.
+    /// The database that the backup was made from.
     origin: Option<String>,
 }
 
@@ -61,13 +65,13 @@ pub struct Restored {
     pub access: Access,
 }
 
-struct Lines(BufReader<GzDecoder<Box<dyn Read>>>);
+struct BackupReader(BufReader<GzDecoder<Box<dyn Read>>>);
 
-impl Lines {
+impl BackupReader {
     fn open(file: &Path) -> anyhow::Result<(Self, Header)> {
         let source: Box<dyn Read> = match file.to_str() {
             Some("-") => Box::new(io::stdin()),
-            _ => Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?),
+            _ => Box::new(File::open(file).with_context(|| format!("cannot_write read {}", file.display()))?),
         };
         let mut lines = Self(BufReader::new(GzDecoder::new(source)));
         match lines.next() {
@@ -81,14 +85,16 @@ impl Lines {
 
     fn next(&mut self) -> anyhow::Result<Option<Line>> {
         let mut line = Vec::new();
-        let read = self.0.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);
-        let line =
-            read.and_then(|length| Ok((length > 0).then(|| serde_json::from_slice(&line)).transpose()?));
-        line.context(DAMAGED)
+        let length = self.0.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).context(DAMAGED)?;
+        if length == 0 {
+            return Ok(None);
+        }
+        serde_json::from_slice(&line).map(Some).context(DAMAGED)
     }
 }
 
-/// A backup holds secrets, so only its owner may read it. It takes the place of nothing but another backup.
+/// Writes a backup to `file`, which may replace only another backup. A backup holds secrets, so only
+/// its owner may read it.
 pub async fn back_up(place: &Place, file: &Path, history: bool) -> anyhow::Result<Summary> {
     if file == "-" {
         // Some file systems have no modes, and whoever redirects the output has chosen where it goes.
@@ -96,14 +102,14 @@ pub async fn back_up(place: &Place, file: &Path, history: bool) -> anyhow::Resul
         let _ = files::make_standard_output_private();
         return write(place, io::stdout(), history).await;
     }
-    if file.metadata().is_ok_and(|it| it.len() > 0) {
-        Lines::open(file).context("it would be overwritten, so choose another name")?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+        BackupReader::open(file).context("it would be overwritten, so choose another name")?;
     }
-    let cannot = || format!("cannot write {}", file.display());
-    let folder = std::path::absolute(file)?.parent().map(Path::to_owned).with_context(cannot)?;
-    let draft = tempfile::NamedTempFile::new_in(folder).with_context(cannot)?;
-    let summary = write(place, draft.as_file(), history).await?;
-    draft.as_file().sync_all().and_then(|()| Ok(draft.persist(file)?)).with_context(cannot)?;
+    let cannot_write = || format!("cannot_write write {}", file.display());
+    let folder = std::path::absolute(file)?.parent().map(Path::to_owned).with_context(cannot_write)?;
+    let temporary = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
+    let summary = write(place, temporary.as_file(), history).await?;
+    temporary.as_file().sync_all().and_then(|()| Ok(temporary.persist(file)?)).with_context(cannot_write)?;
     Ok(summary)
 }
 
@@ -115,54 +121,57 @@ async fn write(place: &Place, to: impl Write, history: bool) -> anyhow::Result<S
     let history = if history { open(Part::History).await? } else { None };
     let mut summary = Summary { made_at: now(), rows: 0, history: history.is_some() };
 
-    let mut packing = BufWriter::new(GzEncoder::new(to, Compression::default()));
-    let mut put = |line: Line| {
-        let written = serde_json::to_writer(&mut packing, &line)
+    let mut encoder = BufWriter::new(GzEncoder::new(to, Compression::default()));
+    let mut write_line = |line: Line| {
+        let written = serde_json::to_writer(&mut encoder, &line)
             .map_err(io::Error::from)
-            .and_then(|()| packing.write_all(b"\n"));
-        written.map_err(|error| io::Error::other(format!("the backup cannot be written: {error}")))
+            .and_then(|()| encoder.write_all(b"\n"));
+        written.map_err(|error| io::Error::other(format!("the backup cannot_write be written: {error}")))
     };
-    put(Line::FuseboxBackup(Header {
+    write_line(Line::FuseboxBackup(Header {
         format: FORMAT,
         made_at: summary.made_at,
         origin: Some(origin_of(place)),
     }))?;
-    for (name, mut tables) in [(Part::Main, main)].into_iter().chain(history.map(|it| (Part::History, it))) {
-        put(Line::Part { name, version: tables.version })?;
+    for (name, mut tables) in
+        [(Part::Main, main)].into_iter().chain(history.map(|tables| (Part::History, tables)))
+    {
+        write_line(Line::Part { name, version: tables.version })?;
         for table in tables.names.clone() {
-            put(Line::Table(table.into()))?;
+            write_line(Line::Table(table.into()))?;
             let take = |row| {
                 summary.rows += 1;
-                put(Line::Row(row))
+                write_line(Line::Row(row))
             };
             tables.each_row(table, take).await.map_err(|error| place.blame(error))?;
         }
     }
-    put(Line::End { rows: summary.rows })?;
-    packing.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?.flush()?;
+    write_line(Line::End { rows: summary.rows })?;
+    encoder.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?.flush()?;
     Ok(summary)
 }
 
 /// Restores all of a backup or nothing.
 ///
-/// `replaces` is the store whose revocations are to be kept. Without it, that store is looked for where the backup was
-/// made, at the `usual` database of this shell, and beside `place`.
+/// Access that was revoked in the database `replaces` stays revoked. If none is given, that database
+/// is looked for where the backup was made, at `default_database`, and in the side files of those
+/// two and of the target.
 pub async fn restore(
     place: &Place,
     file: &Path,
     replaces: Option<Place>,
-    usual: Option<Place>,
+    default_database: Option<Place>,
 ) -> anyhow::Result<Restored> {
-    let (lines, header) = Lines::open(file)?;
+    let (lines, header) = BackupReader::open(file)?;
     let origin = header.origin.and_then(|origin| reach_origin(&origin, place));
     let search = match replaces {
         Some(named) => Search::Named(named),
-        None => Search::Likely(origin.into_iter().chain(usual).collect()),
+        None => Search::Likely(origin.into_iter().chain(default_database).collect()),
     };
     let _claim = place.claim()?;
     let restored = fill(place, lines, header.made_at, search).await;
     if restored.is_ok() {
-        // It tells of the database that was here before. The server writes a new one.
+        // The side file describes the database that was here before. The server writes a new one.
         side_file::remove(place);
     }
     // A restore that failed has made files too, and they must not keep the server from starting.
@@ -171,12 +180,19 @@ pub async fn restore(
         && let Err(error) = files::hand_over(database)
         && restored.is_ok()
     {
-        bail!("{place} is restored, but its files' mode or owner cannot be set ({error}): set them by hand");
+        bail!(
+            "{place} is restored, but its files' mode or owner cannot_write be set ({error}): set them by hand"
+        );
     }
     restored
 }
 
-async fn fill(place: &Place, mut lines: Lines, made_at: Time, search: Search) -> anyhow::Result<Restored> {
+async fn fill(
+    place: &Place,
+    mut lines: BackupReader,
+    made_at: Time,
+    search: Search,
+) -> anyhow::Result<Restored> {
     let blame = |error| place.blame(error);
     let candidates = search.run(place).await?;
     let mut main: Option<Tables> = None;
@@ -197,11 +213,11 @@ async fn fill(place: &Place, mut lines: Lines, made_at: Time, search: Search) ->
                 tables.add(&table, row).await.map_err(blame)?;
                 rows += 1;
             }
-            Some(Line::End { rows: whole }) if whole == rows => break main.context(DAMAGED)?,
+            Some(Line::End { rows: expected }) if expected == rows => break main.context(DAMAGED)?,
             _ => bail!(DAMAGED),
         }
     };
-    // Only at its end is the file's checksum compared.
+    // The gzip checksum is verified only when the file is read to its end.
     ensure!(lines.next()?.is_none(), "the backup goes on after its end, so nothing was restored");
     let summary = Summary { made_at, rows, history: history.is_some() };
     let access = candidates.apply(main.db()).await?;

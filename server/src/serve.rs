@@ -8,9 +8,8 @@ use std::{sync::Arc, time::Duration};
 use axum::Router;
 use clap::Args;
 use fusebox_control::{
-    access::oidc,
     app::App,
-    auth::gate::Gate,
+    auth::{Gate, oidc},
     http,
     http::{listener::Listener, tls},
     jobs, startup,
@@ -33,7 +32,7 @@ pub struct Settings {
     #[command(flatten)]
     tls: tls::Files,
     #[command(flatten)]
-    oidc: fusebox_control::auth::oidc::provider::Flags,
+    oidc: oidc::Flags,
 }
 
 /// Accepts only an origin, because the dashboard, the API and the session cookie all assume that

@@ -12,8 +12,8 @@ use fusebox_store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    auth::gate::Gate, capacity::Capacity, cluster::Cluster, queries::handoff::ReportCache,
-    readiness::Readiness, registry::Registry, telemetry::Telemetry,
+    auth::Gate, capacity::Capacity, cluster::Cluster, queries::handoff::ReportCache, readiness::Readiness,
+    registry::Registry, telemetry::Telemetry,
 };
 
 pub struct App {

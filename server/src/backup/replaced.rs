@@ -1,4 +1,5 @@
-//! Finds the store that a restore replaces, so that what was revoked there since the backup stays revoked.
+//! Finds the database that a restore replaces, so that access which was revoked there after the
+//! backup stays revoked.
 
 use anyhow::{Context, ensure};
 use fusebox_control::writer::{recovery, side_file};
@@ -13,13 +14,13 @@ use serde::Serialize;
 
 /// Where to look for the store that is being replaced.
 pub enum Search {
-    /// Someone has named it, so it is an error if it cannot be used.
+    /// The user named this database, so it is an error if it cannot be used.
     Named(Place),
-    /// It may be at any of these, or nowhere.
+    /// The replaced database may be any of these, or may be gone.
     Likely(Vec<Place>),
 }
 
-/// The users and tokens of each store that could be read, with words for where they were found.
+/// The users and tokens of each store that could be read, with a name for where they were found.
 pub struct Candidates {
     found: Vec<(String, Directory)>,
     is_named: bool,
@@ -30,9 +31,10 @@ pub struct Candidates {
 pub struct Access {
     /// The store whose revocations were kept, if one was found.
     pub compared_with: Option<String>,
-    /// Those that were revoked, disabled, demoted or given a new password after the backup, and still are.
+    /// The users and tokens that were revoked, disabled, demoted or given a new password after the
+    /// backup. The restore has kept those changes.
     pub withdrawn: Names,
-    /// Those that have access again, although nothing shows that they still should.
+    /// The users and tokens that have access again, although nothing shows that they still should.
     pub to_review: Names,
 }
 
@@ -43,7 +45,8 @@ async fn read_database(place: &Place) -> anyhow::Result<Directory> {
 }
 
 impl Search {
-    /// `target` is the database that is being filled. Only the file beside it can tell of the one that was there before.
+    /// Reads every database and side file that may be the replaced one. `target` is the database
+    /// being restored into. It is empty, so only its side file can describe what was there before.
     pub async fn run(self, target: &Place) -> anyhow::Result<Candidates> {
         let mut found = Vec::new();
         let places = match self {
@@ -75,7 +78,8 @@ impl Search {
 }
 
 impl Candidates {
-    /// Withdraws access again in the restored database, by the newest store that is a later state of the backup.
+    /// Repeats, in the restored database, the withdrawals of access that came after the backup. It
+    /// takes them from the newest candidate that is a later state of the same database.
     pub async fn apply(self, db: &mut Connection) -> anyhow::Result<Access> {
         let restored = store::access::directory(db).await?;
         let mut usable = Vec::new();

@@ -20,7 +20,7 @@ const DEFAULT_DATABASE: &str = "sqlite://fusebox.db";
 
 #[derive(Args)]
 pub struct Database {
-    /// sqlite://FILE or postgres://USER@HOST/NAME
+    /// The database, as sqlite://FILE or postgres://USER@HOST/NAME
     #[arg(long, value_name = "URL", env = "FUSEBOX_DATABASE", hide_env_values = true)]
     #[arg(default_value = DEFAULT_DATABASE)]
     database: String,
@@ -28,29 +28,30 @@ pub struct Database {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write the database to a file, even while servers run on it
+    /// Back up the database to a file. Servers can keep running meanwhile
     Backup {
-        /// - is standard output
+        /// The file to write. Use - for standard output
         file: PathBuf,
-        /// Take the history that charts and SLOs are drawn from, too
+        /// Include the traffic history that charts and SLOs are drawn from
         #[arg(long)]
         history: bool,
         #[command(flatten)]
         database: Database,
     },
-    /// Fill an empty database, of either engine, from a backup
+    /// Restore a backup into an empty SQLite or PostgreSQL database
     Restore {
-        /// - is standard input
+        /// The backup to read. Use - for standard input
         file: PathBuf,
-        /// The database that this one replaces, whose revocations are kept [default: it is looked for]
+        /// The database that this one replaces. Access that was revoked there stays revoked
+        /// [default: look for it in the usual places]
         #[arg(long, value_name = "URL")]
         replaces: Option<String>,
         #[command(flatten)]
         database: Database,
     },
-    /// Make a local user an admin with a new password, and print that alone on standard output
+    /// Make a local user an admin with a new password. Only the password goes to standard output
     ResetAdmin {
-        /// Created if there is no such user
+        /// The user's name. The user is created if they do not exist
         name: Name,
         #[command(flatten)]
         database: Database,
@@ -58,18 +59,18 @@ pub enum Command {
 }
 
 impl Database {
-    /// Parsed here, because a refusal by the flag's own parser would print the password.
+    /// Parses the URL. Clap does not do this, because its error would print the password.
     pub fn place(&self) -> Outcome<Place> {
         self.database.trim().parse().map_err(Failure::Usage)
     }
 }
 
-fn contents(Summary { rows, history, .. }: &Summary) -> String {
+fn describe_contents(Summary { rows, history, .. }: &Summary) -> String {
     format!("{}, {} history", count(*rows, "row"), if *history { "with" } else { "without" })
 }
 
-/// The database that commands in this shell use when they are given none.
-fn usual_database() -> Option<Place> {
+/// Returns the database that commands in this shell use when they are given none.
+fn default_database() -> Option<Place> {
     let url = std::env::var("FUSEBOX_DATABASE").unwrap_or_else(|_| DEFAULT_DATABASE.into());
     url.trim().parse().ok()
 }
@@ -109,25 +110,30 @@ impl Command {
         match self {
             Self::Backup { file, history, database } => {
                 let summary = backup::back_up(&database.place()?, &file, history).await.map_err(failed)?;
-                match json {
-                    _ if file.as_os_str() == "-" => Ok(()),
-                    true => output::json(&summary),
-                    false => {
-                        output::line(&format!("Backed up {}, to {}.", contents(&summary), file.display()))
-                    }
+                if file.as_os_str() == "-" {
+                    // The backup itself has gone to standard output.
+                    Ok(())
+                } else if json {
+                    output::json(&summary)
+                } else {
+                    output::line(&format!(
+                        "Backed up {}, to {}.",
+                        describe_contents(&summary),
+                        file.display()
+                    ))
                 }
             }
             Self::Restore { file, replaces, database } => {
                 let place = database.place()?;
                 let replaces = replaces.map(|url| url.trim().parse()).transpose().map_err(Failure::Usage)?;
                 let restored =
-                    backup::restore(&place, &file, replaces, usual_database()).await.map_err(failed)?;
+                    backup::restore(&place, &file, replaces, default_database()).await.map_err(failed)?;
                 if json {
                     return output::json(&restored);
                 }
                 output::line(&format!(
                     "Restored {}, as of {}, to {place}.",
-                    contents(&restored.summary),
+                    describe_contents(&restored.summary),
                     restored.summary.made_at
                 ))?;
                 print_access(&restored.access)?;

@@ -1,4 +1,6 @@
-//! `fusebox inspect`: what a Prometheus exposition would contribute. It needs no server.
+//! Runs `fusebox inspect`, which shows what Fusebox would read from a service's Prometheus metrics.
+//!
+//! People use it to check a scrape target before they add it. It needs no server.
 
 use std::{path::Path, time::Duration};
 
@@ -15,13 +17,13 @@ use fusebox_telemetry::sources::{
 };
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
-async fn read(place: &str) -> Outcome<Exposition> {
-    let exposition = match fusebox_host::egress::parse_url(place) {
-        Err(_) => prometheus::read(&input::bytes(Path::new(place), SCRAPE_BYTES)?),
+async fn read(source: &str) -> Outcome<Exposition> {
+    let exposition = match fusebox_host::egress::parse_url(source) {
+        Err(_) => prometheus::read(&input::bytes(Path::new(source), SCRAPE_BYTES)?),
         Ok(url) => {
-            let fetched = async { fetch::fetch(&fetch::client(&url)?, &url, None, PATIENCE).await };
+            let fetched = async { fetch::fetch(&fetch::client(&url)?, &url, None, FETCH_TIMEOUT).await };
             let host = url.origin().ascii_serialization();
             let body =
                 fetched.await.map_err(|(_, why)| Failure::Usage(format!("cannot read {host}. {why}")))?;
@@ -31,21 +33,21 @@ async fn read(place: &str) -> Outcome<Exposition> {
     exposition.map_err(|why| Failure::Usage(why.to_string()))
 }
 
-pub async fn run(place: &str, as_json: bool) -> Outcome {
-    let exposition = read(place).await?;
-    let url = fusebox_host::egress::parse_url(place).ok();
+pub async fn run(source: &str, as_json: bool) -> Outcome {
+    let exposition = read(source).await?;
+    let url = fusebox_host::egress::parse_url(source).ok();
     let path = url.as_ref().map_or("", |url| url.path());
     let mut observed = exposition.observed(Context { policy: None, path });
     observed.keep_busiest(&Observed::default());
     if as_json { output::json(&json(&observed, &exposition)) } else { describe(&observed, &exposition) }
 }
 
-/// Attempts that got a real answer.
+/// Counts the attempts that succeeded or that ended in a business error.
 fn answered(dependency: &ObservedDependency) -> Option<u64> {
     Some(dependency.succeeded?.saturating_add(dependency.ignored.unwrap_or(0)))
 }
 
-/// In the same words as the dashboard.
+/// Describes the share of failed calls in the same words as the dashboard.
 fn failed_share(dependency: &ObservedDependency) -> String {
     let calls = Calls {
         reported_by: dependency.source.into(),
@@ -70,56 +72,60 @@ fn with_blind_spot(mut figures: Value, blind_spot: Option<BlindSpot>) -> Value {
 }
 
 fn json(observed: &Observed, exposition: &Exposition) -> Value {
-    let dependency = |it: &ObservedDependency| {
+    let dependency_json = |dependency: &ObservedDependency| {
         let figures = json!({
-            "name": it.name,
-            "reported_by": Reporter::from(it.source),
-            "breaker": it.breaker.map(|breaker| breaker.word()),
-            "originals": it.originals,
-            "answered": answered(it),
-            "failed": it.failures(),
-            "retries": it.retries.map(|Range { min, max }| json!({ "min": min, "max": max })),
-            "retries_skipped": it.retries_skipped,
-            "fallbacks": it.fallbacks,
-            "rejected": it.rejected,
-            "hosts": it.hosts.map(|hosts| json!({ "ejected": hosts.ejected, "total": hosts.total })),
+            "name": dependency.name,
+            "reported_by": Reporter::from(dependency.source),
+            "breaker": dependency.breaker.map(|breaker| breaker.word()),
+            "originals": dependency.originals,
+            "answered": answered(dependency),
+            "failed": dependency.failures(),
+            "retries": dependency.retries.map(|Range { min, max }| json!({ "min": min, "max": max })),
+            "retries_skipped": dependency.retries_skipped,
+            "fallbacks": dependency.fallbacks,
+            "rejected": dependency.rejected,
+            "hosts": dependency.hosts.map(|hosts| json!({ "ejected": hosts.ejected, "total": hosts.total })),
         });
-        with_blind_spot(figures, it.blind_spot)
+        with_blind_spot(figures, dependency.blind_spot)
     };
+    let inbound = observed.inbound.first().map(|inbound| {
+        with_blind_spot(json!({ "total": inbound.total, "failed": inbound.failed }), inbound.blind_spot)
+    });
     json!({
-        "dependencies": Vec::from_iter(observed.dependencies.iter().map(dependency)),
-        "inbound": observed.inbound.first().map(|it| with_blind_spot(json!({ "total": it.total, "failed": it.failed }), it.blind_spot)),
-        "unreadable_lines": Vec::from_iter(exposition.unreadable.iter().map(|line| line.number)),
+        "dependencies": observed.dependencies.iter().map(dependency_json).collect::<Vec<_>>(),
+        "inbound": inbound,
+        "unreadable_lines": exposition.unreadable.iter().map(|line| line.number).collect::<Vec<_>>(),
         "unreadable": exposition.unreadable_count,
         "dropped_names": observed.dropped_names,
     })
 }
 
-fn row(it: &ObservedDependency) -> [String; 9] {
+fn row(dependency: &ObservedDependency) -> [String; 9] {
     let known = |number: Option<u64>| number.map_or("–".into(), grouped);
-    let hosts = it.hosts.map(|hosts| format!("{} of {} ejected", hosts.ejected, count(hosts.total, "host")));
-    let retries = match it.retries {
+    let hosts =
+        dependency.hosts.map(|hosts| format!("{} of {} ejected", hosts.ejected, count(hosts.total, "host")));
+    let retries = match dependency.retries {
         None => "–".into(),
         Some(Range { min, max: None }) => format!("at least {}", grouped(min)),
         Some(Range { min, max: Some(max) }) if min < max => format!("{} to {}", grouped(min), grouped(max)),
         Some(Range { min, .. }) => grouped(min),
     };
     [
-        it.name.clone(),
-        Reporter::from(it.source).title().into(),
-        it.breaker.map(|breaker| breaker.word().replace('_', " ")).or(hosts).unwrap_or("–".into()),
-        known(it.originals),
-        failed_share(it),
+        dependency.name.clone(),
+        Reporter::from(dependency.source).title().into(),
+        dependency.breaker.map(|breaker| breaker.word().replace('_', " ")).or(hosts).unwrap_or("–".into()),
+        known(dependency.originals),
+        failed_share(dependency),
         retries,
-        known(it.retries_skipped),
-        known(it.fallbacks),
-        known(it.rejected),
+        known(dependency.retries_skipped),
+        known(dependency.fallbacks),
+        known(dependency.rejected),
     ]
 }
 
 fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
     if !observed.dependencies.is_empty() {
-        let heads = [
+        let headings = [
             "DEPENDENCY",
             "SOURCE",
             "BREAKER",
@@ -130,16 +136,18 @@ fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
             "FALLBACKS",
             "REJECTED",
         ];
-        output::table(heads, observed.dependencies.iter().map(row))?;
+        output::table(headings, observed.dependencies.iter().map(row))?;
         output::line("")?;
         output::line(
             "These are totals since the target started. A dash means that the source does not report it.",
         )?;
     }
     match observed.inbound.first() {
-        Some(it) => {
-            output::line(&format!("Inbound: {}, {} failed.", count(it.total, "request"), grouped(it.failed)))?
-        }
+        Some(inbound) => output::line(&format!(
+            "Inbound: {}, {} failed.",
+            count(inbound.total, "request"),
+            grouped(inbound.failed)
+        ))?,
         None if observed.dependencies.is_empty() && observed.is_proxy => {
             output::line("It is a proxy, and has no figures of any call or request.")?
         }
@@ -162,8 +170,8 @@ fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
     if exposition.unreadable_count > 0 {
         output::line(&format!("{} could not be read:", count(exposition.unreadable_count, "line")))?;
     }
-    exposition
-        .unreadable
-        .iter()
-        .try_for_each(|line| output::line(&format!("  {}: {}", line.number, line.text)))
+    for line in &exposition.unreadable {
+        output::line(&format!("  {}: {}", line.number, line.text))?;
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Parses the command line, and runs the command that it names.
 //!
-//! The commands that use only the public API are in `fusebox-cli`. Those here need the server itself.
+//! The commands that use only the public API are in `fusebox-cli`. The others are here, because
+//! they need the server's own code.
 
 mod database;
 mod inspect;
@@ -33,38 +34,42 @@ enum Command {
         #[command(flatten)]
         settings: Box<crate::serve::Settings>,
     },
-    /// Run a throwaway control plane with a small shop under load, on loopback only
+    /// Try Fusebox with a small shop under load. It listens on loopback only, and keeps nothing
     Demo(Listen),
-    /// Run an agent beside a service in any language
+    /// Run an agent as a proxy beside a service that is written in any language
     Sidecar(Box<fusebox_sidecar::Settings>),
-    /// Show what a Prometheus exposition would contribute; needs no server
+    /// Show what Fusebox would read from a service's Prometheus metrics. This needs no server
     Inspect {
-        /// - is standard input
+        /// The file or URL that has the metrics. Use - for standard input
         #[arg(value_name = "FILE|URL")]
-        place: String,
+        source: String,
     },
-    /// Check policy files as one call graph, and exit 1 on any error or warning; needs no server
+    /// Check policy files as one call graph, and exit with 1 on any error or warning. This needs
+    /// no server
     Lint {
-        /// YAML or JSON; - is standard input
+        /// The policy files, in YAML or JSON. Use - for standard input
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },
-    /// Simulate what policy files would do in an outage; needs no server
+    /// Simulate what policy files would do in an outage. This needs no server
     Rehearse(rehearse::Rehearse),
-    /// Print a policy made from another library's settings; needs no server
+    /// Convert another library's settings to a policy, and print it. This needs no server
     #[command(subcommand)]
     Import(import::Command),
     #[command(flatten)]
     Client(ClientCommand),
     #[command(flatten)]
     Database(database::Command),
-    /// Print a shell's completions
-    Completions { shell: clap_complete::Shell },
+    /// Print a script that completes Fusebox's commands in a shell
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
 struct Listen {
-    /// The address to listen on
+    /// The address and port to listen on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
     listen: String,
 }
@@ -73,7 +78,7 @@ pub fn run() -> ExitCode {
     let Cli { connection, command } = Cli::parse();
     let json = connection.json;
     let mut runtime = match command {
-        // One thread is enough for one instance, and spares each call the hand-overs between threads.
+        // One thread is enough for one instance, and each call then stays on that thread.
         Command::Sidecar(_) => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
@@ -83,7 +88,10 @@ pub fn run() -> ExitCode {
         let _log = fusebox_host::logging::FlushOnDrop;
         runtime.block_on(run_command(command, connection))
     });
-    outcome.map_or_else(|failure| output::failure(&failure, json), |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => output::failure(&failure, json),
+    }
 }
 
 fn failed(error: anyhow::Error) -> Failure {
@@ -115,7 +123,7 @@ async fn run_command(command: Command, connection: Connection) -> Outcome {
                 fusebox_sidecar::Error::Failed(error) => failed(error),
             })
         }
-        Command::Inspect { place } => inspect::run(&place, connection.json).await,
+        Command::Inspect { source } => inspect::run(&source, connection.json).await,
         Command::Lint { files } => lint::run(&files, connection.json),
         Command::Rehearse(command) => command.run(connection).await,
         Command::Import(command) => command.run(connection.json),
@@ -123,7 +131,25 @@ async fn run_command(command: Command, connection: Connection) -> Outcome {
     }
 }
 
-#[test]
-fn every_command_is_well_formed() {
-    Cli::command().debug_assert();
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_well_formed() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_and_argument_has_help() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let name = command.get_name();
+            assert!(command.get_about().is_some(), "{name} has no help");
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{} of {name} has no help", argument.get_id());
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
 }

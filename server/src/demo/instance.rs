@@ -1,4 +1,4 @@
-//! One instance of a shop service, written as a service's author would write it.
+//! Serves one instance of a shop service. It uses the agent as a real service would.
 
 use std::{
     collections::BTreeMap,
@@ -19,9 +19,11 @@ use tower::{Layer, ServiceExt};
 
 use super::shop::{Shop, ShopService};
 
-/// What each request then takes, one at a time. Three instances serve a third of what is asked of them.
-const OVERLOADED: Duration = Duration::from_millis(250);
-const SLOWNESS: Duration = Duration::from_millis(900);
+/// An overloaded instance handles one request at a time, and each takes this long. Three such
+/// instances can serve only about a third of the demand.
+const OVERLOADED_SERVICE_TIME: Duration = Duration::from_millis(250);
+/// A slow instance adds this to each request.
+const SLOW_DELAY: Duration = Duration::from_millis(900);
 
 struct Instance {
     shop: Arc<Shop>,
@@ -32,15 +34,15 @@ struct Instance {
 }
 
 /// Counts a request when it ends, even if its caller gave up first.
-struct Timed<'a> {
+struct RequestTimer<'a> {
     service: &'a ShopService,
     began: Instant,
     served: bool,
 }
 
-impl Drop for Timed<'_> {
+impl Drop for RequestTimer<'_> {
     fn drop(&mut self) {
-        self.service.meter.lock().answered(self.began.elapsed(), !self.served);
+        self.service.meter.lock().record(self.began.elapsed(), !self.served);
     }
 }
 
@@ -66,30 +68,31 @@ pub fn routes(shop: Arc<Shop>, name: &'static str, agent: Agent) -> Router {
         _ => Priority::P0,
     });
     let instance = Arc::new(Instance { shop, name, agent, clients, worker: Semaphore::new(1) });
-    Router::new().route("/{page}/{customer}", get(answer)).layer(admission).with_state(instance)
+    Router::new().route("/{page}/{customer}", get(handle)).layer(admission).with_state(instance)
 }
 
-async fn answer(
+async fn handle(
     State(instance): State<Arc<Instance>>,
     Path((page, customer)): Path<(String, String)>,
 ) -> StatusCode {
     let Some(service) = instance.shop.service(instance.name) else { return StatusCode::NOT_FOUND };
     service.meter.lock().received += 1;
-    let (mut timed, fault) = (Timed { service, began: Instant::now(), served: false }, *service.fault.lock());
+    let mut timer = RequestTimer { service, began: Instant::now(), served: false };
+    let fault = *service.fault.lock();
     match fault {
-        Fault::Slow => sleep(SLOWNESS).await,
+        Fault::Slow => sleep(SLOW_DELAY).await,
         Fault::Overloaded => {
-            let _turn = instance.worker.acquire().await;
-            sleep(OVERLOADED).await;
+            let _permit = instance.worker.acquire().await;
+            sleep(OVERLOADED_SERVICE_TIME).await;
         }
         Fault::None | Fault::Failing => {}
     }
-    timed.served = fault != Fault::Failing && instance.serve(&page, &customer).await;
-    if timed.served { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+    timer.served = fault != Fault::Failing && instance.serve(&page, &customer).await;
+    if timer.served { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }
 
 impl Instance {
-    /// Whether the dependency, or its fallback, answered well.
+    /// Calls a dependency, and returns whether it or its fallback answered with success.
     async fn call(&self, dependency: &str, page: &str, customer: &str) -> bool {
         let Some(request) = self.shop.request(dependency, page, customer) else { return false };
         self.clients[dependency]

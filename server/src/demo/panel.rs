@@ -1,4 +1,4 @@
-//! The routes that only the demo has: its sign-in link, and its fault panel.
+//! The routes that only the demo has: its sign-in link, and the panel that injects faults.
 
 use std::sync::Arc;
 
@@ -7,21 +7,16 @@ use axum::{
     extract::State,
     response::{IntoResponse, Redirect},
 };
-use fusebox_api as api;
-use fusebox_api::{Action, Page, SetFault};
+use fusebox_api::{self as api, Action, Page, SetFault};
 use fusebox_control::{
-    access::{sessions, users},
     app::App,
-    http::{Json, Query, Segments, Writer},
+    commands::sessions,
+    http::{ApiResult, Json, Query, Segments, cookies},
     paging::Paging,
+    queries::users,
+    writer::WriteRequest,
 };
-use fusebox_domain::{
-    access::user_source,
-    audit::Deed,
-    error::{Error, Result},
-    ids::ServiceId,
-    secret,
-};
+use fusebox_domain::{Error, audit::Deed, ids::ServiceId};
 use fusebox_shared::Name;
 
 use super::{
@@ -29,59 +24,65 @@ use super::{
     shop::{Shop, ShopService},
 };
 
-fn described(service: &ShopService) -> api::ShopService {
+fn describe(service: &ShopService) -> api::ShopService {
     let mut meter = service.meter.lock();
     api::ShopService {
         name: service.name.clone(),
         fault: *service.fault.lock(),
         received: meter.received,
-        recent: meter.recent(),
+        recent: meter.recent_traffic(),
     }
 }
 
 /// Signs in as the demo's admin. This is the link that the demo prints.
 #[utoipa::path(get, path = "/demo/enter/{secret}", responses((status = 303, description = "Signed in")))]
-pub async fn enter_demo(State(app): State<Arc<App>>, path: Segments) -> Result<impl IntoResponse> {
-    if secret::hash(path.get("secret")) != secret::hash(&app.auth.setup_secret) {
-        return Err(Error::forbidden("This link is from another run. Use the one that the demo printed."));
+pub async fn enter_demo(State(app): State<Arc<App>>, path: Segments) -> ApiResult<impl IntoResponse> {
+    if !app.auth.is_setup_secret(path.get("secret")) {
+        return Err(
+            Error::forbidden("This link is from another run. Use the one that the demo printed.").into()
+        );
     }
-    let user = users::find(&app, USER)?.user;
-    let opened =
-        sessions::open(&app, user_source(&user.name), false, async |_, change| Ok((change, user))).await?;
-    Ok((opened.0, Redirect::to("/")))
+    let user = users::find(&app.registry, USER)?.user;
+    let session = sessions::sign_in_verified(&app.writer, user).await?;
+    Ok((cookies::set([cookies::for_session(&session, false)]), Redirect::to("/")))
 }
 
 /// The shop's services, with the requests that each has counted.
-#[utoipa::path(get, path = "/api/v1/demo/services", params(Paging), responses((status = 200, body = Page<api::ShopService>)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/demo/services",
+    params(Paging),
+    responses((status = 200, body = Page<api::ShopService>))
+)]
 pub async fn list_shop(
     Extension(shop): Extension<Arc<Shop>>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<api::ShopService>>> {
-    // In the shop's own order, which puts callers first.
-    let place = |service: &api::ShopService| shop.services.iter().position(|own| own.name == service.name);
-    paging
-        .of(shop.services.iter().map(described), |service| place(service).unwrap_or(0).to_string())
-        .map(Json)
+) -> ApiResult<Json<Page<api::ShopService>>> {
+    // Keep the shop's own order, which puts callers before the services that they call.
+    let position = |service: &api::ShopService| {
+        shop.services.iter().position(|own| own.name == service.name).unwrap_or(0).to_string()
+    };
+    Ok(Json(paging.of(shop.services.iter().map(describe), position)?))
 }
 
 /// Makes a shop service slow, overloaded or failing, or heals it.
 #[utoipa::path(put, path = "/api/v1/demo/services/{service}/fault", responses((status = 200, body = SetFault)))]
 pub async fn set_fault(
-    writer: Writer,
+    request: WriteRequest,
     Extension(shop): Extension<Arc<Shop>>,
     path: Segments,
     Json(wanted): Json<SetFault>,
-) -> Result<Json<SetFault>> {
+) -> ApiResult<Json<SetFault>> {
     let known = shop.services.iter().map(|service| service.name.as_str());
     let name = path.get("service");
     let service = shop.service(name).ok_or_else(|| Error::unknown("service", name, "The shop", known))?;
-    let mut change = writer.begin().await?;
+    let mut change = request.begin().await?;
     let before = SetFault { fault: *service.fault.lock() };
     if before != wanted {
         let id = ServiceId { environment: Name::production(), name: service.name.clone() };
         change.audit(Deed::new(Action::SetFault, before, &wanted).in_service(&id, None));
     }
-    let saved = change.commit(wanted).await.map(Json)?;
-    *service.fault.lock() = saved.0.fault;
-    Ok(saved)
+    let saved = change.commit(wanted).await?;
+    *service.fault.lock() = saved.fault;
+    Ok(Json(saved))
 }

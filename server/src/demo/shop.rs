@@ -1,4 +1,7 @@
-//! Five services of three instances each. Every instance has its own agent and its own port on loopback.
+//! Runs the demo's shop and its customers.
+//!
+//! The shop has five services of three instances each. Every instance has its own agent and its own
+//! port on loopback.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -13,7 +16,7 @@ use super::{instance, meter::Meter};
 const NAMES: [&str; 5] = ["storefront", "checkout", "pricing", "recommendations", "payments"];
 const INSTANCES: usize = 3;
 
-const VISIT_EVERY: Duration = Duration::from_millis(25);
+const VISIT_INTERVAL: Duration = Duration::from_millis(25);
 const CUSTOMERS: u32 = 5000;
 
 pub struct Shop {
@@ -28,18 +31,28 @@ pub struct ShopService {
     urls: Vec<String>,
 }
 
-/// Ports that are bound and wait for their instances.
-pub struct Premises(Vec<(usize, usize, TcpListener)>);
+/// The port of an instance that has not started yet. All ports are bound first, so that each
+/// instance knows the addresses of the others.
+pub struct BoundListener {
+    service: &'static str,
+    instance: String,
+    listener: TcpListener,
+}
 
 impl Shop {
-    pub async fn new() -> anyhow::Result<(Arc<Self>, Premises)> {
-        let (mut services, mut listeners) = (Vec::new(), Vec::new());
-        for (service, name) in NAMES.into_iter().enumerate() {
+    pub async fn new() -> anyhow::Result<(Arc<Self>, Vec<BoundListener>)> {
+        let mut services = Vec::new();
+        let mut listeners = Vec::new();
+        for name in NAMES {
             let mut urls = Vec::new();
             for number in 1..=INSTANCES {
                 let listener = TcpListener::bind("127.0.0.1:0").await?;
                 urls.push(format!("http://{}", listener.local_addr()?));
-                listeners.push((service, number, listener));
+                listeners.push(BoundListener {
+                    service: name,
+                    instance: format!("{name}-{number}"),
+                    listener,
+                });
             }
             let name = name.parse().map_err(anyhow::Error::msg)?;
             services.push(ShopService {
@@ -54,28 +67,24 @@ impl Shop {
             .no_proxy()
             .timeout(Duration::from_secs(5))
             .build()?;
-        Ok((Arc::new(Self { services, client }), Premises(listeners)))
+        Ok((Arc::new(Self { services, client }), listeners))
     }
 
-    /// Starts every instance, and gives their agents.
-    pub async fn open(
+    /// Starts every instance, and returns their agents.
+    pub async fn start(
         self: &Arc<Self>,
-        premises: Premises,
+        listeners: Vec<BoundListener>,
         url: &str,
         token: &str,
         folder: &Path,
     ) -> anyhow::Result<Vec<Agent>> {
         let mut agents = Vec::new();
-        for (service, number, listener) in premises.0 {
-            let instance = format!("{}-{number}", NAMES[service]);
+        for BoundListener { service, instance, listener } in listeners {
             let folder = folder.join(&instance);
-            let agent = Agent::builder(NAMES[service])
-                .url(url)
-                .token(token)
-                .environment("production")
-                .instance(instance);
+            let agent =
+                Agent::builder(service).url(url).token(token).environment("production").instance(instance);
             let agent = agent.emergency_file(folder.join("emergency.yaml")).state_dir(folder).start().await?;
-            let routes = instance::routes(self.clone(), NAMES[service], agent.clone());
+            let routes = instance::routes(self.clone(), service, agent.clone());
             tokio::spawn(axum::serve(listener, routes).into_future());
             agents.push(agent);
         }
@@ -84,7 +93,7 @@ impl Shop {
 
     /// Customers arrive at a steady rate however slow the shop is, as real ones do.
     pub async fn receive_customers(self: Arc<Self>) {
-        let mut arrivals = tokio::time::interval(VISIT_EVERY);
+        let mut arrivals = tokio::time::interval(VISIT_INTERVAL);
         arrivals.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
         loop {
             arrivals.tick().await;
@@ -100,7 +109,7 @@ impl Shop {
         self.services.iter().find(|service| service.name.as_str() == name)
     }
 
-    /// A request to any one of the service's instances.
+    /// Builds a request to a random one of the service's instances.
     pub fn request(&self, service: &str, page: &str, customer: &str) -> Option<reqwest::Request> {
         let url = fastrand::choice(&self.service(service)?.urls)?;
         self.client.get(format!("{url}/{page}/{customer}")).build().ok()

@@ -1,6 +1,16 @@
-//! Finds out who is calling.
+//! Finds out who is calling, from a token, a session, a password or an identity provider.
+//!
+//! Nothing here knows how a credential arrived. What a caller may do is decided by
+//! [`fusebox_domain::access::permissions`].
 
-pub mod caller;
-pub mod gate;
+mod caller;
+pub mod device;
+mod gate;
 pub mod oidc;
-pub mod throttle;
+mod throttle;
+
+pub use self::{
+    caller::{Caller, Credential, unauthenticated},
+    gate::Gate,
+    throttle::Client,
+};

@@ -1,14 +1,16 @@
 //! Slows down the guessing of passwords without locking anyone else out.
 //!
-//! Behind a proxy everyone has the same address, so an address alone is never refused. Only wrong passwords count, and
-//! only against the name that was tried:
+//! Behind a proxy everyone has the same address, so an address alone is never refused. Only wrong
+//! passwords count, and only against the name that was tried:
 //!
 //! - A client gets 10 wrong passwords for one name, and then two a minute.
-//! - Clients at one address are told apart by the forwarding headers that a proxy adds. Anyone can write those, so all
-//!   the clients at one address together get 30 wrong passwords for one name, and then six a minute.
-//! - A browser that has signed in under the name before shows a device cookie, and is counted by itself.
+//! - Clients at one address are told apart by the forwarding headers that a proxy adds. Anyone can
+//!   write those, so all the clients at one address together get 30 wrong passwords for one name,
+//!   and then six a minute.
+//! - A browser that has signed in under the name before has a device token, and is counted alone.
 //!
-//! Checking a password is slow, so clients take turns, and browsers with a device cookie do not wait for the others.
+//! Checking a password is slow, so clients queue. A browser with a device token does not wait for
+//! the others.
 
 use std::{
     collections::HashMap,
@@ -17,14 +19,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::http::HeaderMap;
 use fusebox_domain::secret;
 use fusebox_shared::{limits::NAME_CHARS, text::clipped};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
-const FOR_CLIENT: Limit = Limit { burst: 10, interval: Duration::from_secs(30) };
-const FOR_ADDRESS: Limit = Limit { burst: 30, interval: Duration::from_secs(10) };
+const CLIENT_LIMIT: Limit = Limit { burst: 10, interval: Duration::from_secs(30) };
+const ADDRESS_LIMIT: Limit = Limit { burst: 30, interval: Duration::from_secs(10) };
 
 /// A token bucket: `burst` tries at once, and one more after each `interval`.
 #[derive(Clone, Copy)]
@@ -36,7 +37,8 @@ struct Limit {
 /// Whoever is trying a password.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Client {
-    /// It has proved that it knew the password before. The text identifies its device cookie or its session.
+    /// The client has proved that it knew the password before. The text identifies its device
+    /// token or its session.
     Known(String),
     Stranger {
         address: IpAddr,
@@ -46,12 +48,9 @@ pub enum Client {
 }
 
 impl Client {
-    pub fn stranger(address: IpAddr, headers: &HeaderMap) -> Self {
-        let mut values = Vec::new();
-        for name in ["x-forwarded-for", "x-real-ip", "forwarded"] {
-            values.extend(headers.get_all(name).iter().map(|value| value.as_bytes()));
-        }
-        Self::Stranger { address, forwarded: secret::digest(&values) }
+    /// `forwarded_for` is what proxies say about the client that they forward for.
+    pub fn stranger(address: IpAddr, forwarded_for: &[&[u8]]) -> Self {
+        Self::Stranger { address, forwarded: secret::digest(forwarded_for) }
     }
 }
 
@@ -77,15 +76,16 @@ pub struct Throttle {
 
 fn buckets(name: &str, client: &Client) -> Vec<(Bucket, Limit)> {
     let name = clipped(name, NAME_CHARS);
-    let mut buckets = vec![(Bucket::Client(name.clone(), client.clone()), FOR_CLIENT)];
+    let mut buckets = vec![(Bucket::Client(name.clone(), client.clone()), CLIENT_LIMIT)];
     if let Client::Stranger { address, .. } = client {
-        buckets.push((Bucket::Address(name, *address), FOR_ADDRESS));
+        buckets.push((Bucket::Address(name, *address), ADDRESS_LIMIT));
     }
     buckets
 }
 
 impl Throttle {
-    /// A client queues behind its own requests first, so it holds one place among the strangers however many it sends.
+    /// A client queues behind its own requests first. So it takes only one place in the strangers'
+    /// queue, however many requests it sends.
     pub async fn wait_for_turn(&self, client: &Client) -> Turn {
         let queue = self.queues.lock().entry(client.clone()).or_default().clone();
         let own = queue.lock_owned().await;
@@ -96,7 +96,8 @@ impl Throttle {
         Turn { _own: own, _among_strangers: among_strangers }
     }
 
-    /// Counts a try as wrong before it is checked, or says how long to wait. A try that is refused does not count.
+    /// Counts a try as wrong before it is checked, or returns how long to wait. A try that is
+    /// refused does not count.
     pub fn take(&self, name: &str, client: &Client, now: Instant) -> Result<(), Duration> {
         let mut full_at = self.full_at.lock();
         let mut taken = Vec::new();
@@ -153,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn no_mix_of_headers_gets_more_guesses_than_the_address_has_or_stops_anyone_else() {
+    fn forged_headers_gain_no_guesses_and_lock_nobody_else_out() {
         for seed in 0..20 {
             let mut random = fastrand::Rng::with_seed(seed);
             let throttle = Throttle::default();

@@ -23,6 +23,7 @@ use serde_json::json;
 use super::overrides;
 use crate::{
     queries,
+    queries::services,
     registry::{Live, Registry},
     writer::{Change, WriteRequest, Writer},
 };
@@ -157,7 +158,7 @@ async fn try_release(
         others.extend(describe_other_overrides(&change.current(&service), &bulk, part));
         receipts.push(match saved.receipt {
             Some(receipt) => receipt,
-            None => crate::queries::services::receipt(&writer.store, &service, part.revision).await?,
+            None => services::receipt(&writer.store, &service, part.revision).await?,
         });
     }
     for (part, receipt) in bulk.parts.iter_mut().zip(&receipts) {

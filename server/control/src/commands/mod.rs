@@ -1,14 +1,21 @@
 //! The use cases that write.
 
+pub mod access_review;
 pub mod alerts;
 pub mod bulk;
 pub mod conflicts;
 pub mod destinations;
+pub mod environments;
 pub mod handoff;
 pub mod overrides;
+pub mod policies;
 pub mod ramp_down;
 pub mod reset_admin;
 pub mod rollouts;
 pub mod services;
+pub mod sessions;
+pub mod single_sign_on;
 pub mod targets;
+pub mod tokens;
 pub mod transitions;
+pub mod users;

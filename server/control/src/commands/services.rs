@@ -1,18 +1,24 @@
-//! Registers services.
+//! Registers services that have no policy yet, and retires instances that have gone silent.
 
 use std::sync::Arc;
 
-use fusebox_api::{Action, Subject};
-use fusebox_domain::{Result, audit::Deed, ids::ServiceId};
+use fusebox_api::{Action, Done, Instance, InstanceState, Subject};
+use fusebox_domain::{
+    Error, Result,
+    audit::Deed,
+    ids::{AgentId, ServiceId},
+};
+use fusebox_shared::{Name, text::Reason};
 
-use crate::{registry::Live, writer::Change};
+use crate::{
+    cluster::message::Word,
+    registry::{Live, Registry},
+    writer::{Change, WriteRequest},
+};
 
-/// Gives a service with no policy its first revision, so that it has a page and its switches can be engaged.
-pub async fn register(
-    registry: &crate::registry::Registry,
-    change: &mut Change,
-    id: ServiceId,
-) -> Result<Arc<Live>> {
+/// Gives a new service its first revision, so that it has a page and its switches can be engaged
+/// before it has a policy. A service that already exists is returned as it is.
+pub async fn register(registry: &Registry, change: &mut Change, id: ServiceId) -> Result<Arc<Live>> {
     let live = registry.existing_or_new(id)?;
     let current = live.current();
     if current.revision.number == 0 {
@@ -21,4 +27,31 @@ pub async fn register(
         change.audit(Deed::new(Action::RegisterService, (), ()).in_service(&live.id, Some(receipt.revision)));
     }
     Ok(live)
+}
+
+/// Stops counting the stale instances that are called `name`.
+pub async fn retire_instance(
+    request: &WriteRequest,
+    live: &Live,
+    name: &Name,
+    reason: Option<&Reason>,
+) -> Result<Done> {
+    let mut change = request.begin().await?;
+    let mut instances = live.view(|view| view.instances());
+    if !instances.iter().any(|instance| instance.name == *name) {
+        let known = instances.iter().map(|instance| instance.name.as_str());
+        return Err(Error::unknown("instance", name, &live.id.name, known));
+    }
+    instances.retain(|instance| instance.name == *name && instance.state == InstanceState::Stale);
+    if instances.is_empty() {
+        let detail = format!("{name} is reporting. Only a stale instance can be retired.");
+        return Err(Error::conflict("instance_live", detail));
+    }
+    let deed = Deed::new(Action::RetireInstance, &instances, ()).in_service(&live.id, None);
+    change.audit(deed.on(name).because(reason));
+    let done = change.commit(Done {}).await?;
+    for Instance { name, boot, .. } in instances {
+        request.writer.cluster.broadcast(live, Word::Retired(AgentId { name, boot }));
+    }
+    Ok(done)
 }

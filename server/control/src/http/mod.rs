@@ -1,8 +1,9 @@
-//! The HTTP API: every route with the least role that may call it, and the layers around them all.
+//! The HTTP API: every route with the permission that it needs, and the layers around them all.
 
 mod assets;
-pub mod auth;
+mod auth;
 mod connection;
+pub mod cookies;
 mod error;
 mod extract;
 pub mod frames;
@@ -11,7 +12,7 @@ pub mod listener;
 mod openapi;
 mod probes;
 mod query;
-pub mod routes;
+mod routes;
 pub mod sse;
 mod startup_guard;
 pub mod tls;
@@ -29,30 +30,24 @@ use axum::{
     middleware::{Next, from_fn, from_fn_with_state},
     response::{IntoResponse, Response},
 };
-use fusebox_api::Role;
-use fusebox_domain::{Error, ErrorKind};
+use fusebox_domain::{Error, ErrorKind, access::permissions::Permission};
 use fusebox_shared::limits::{APPLY_BYTES, REPORT_BYTES, SNAPSHOT_BYTES};
 use tower_http::{compression::CompressionLayer, csrf::CsrfLayer};
 use utoipa_axum::routes;
 
 use self::routes::{
-    agents, alerts, bulk, conflicts, destinations, handoff, overrides, ramp_down, rollouts, targets,
-    telemetry,
+    agents, alerts, audit, bulk, conflicts, destinations, environments, events, handoff, overrides, policies,
+    ramp_down, rollouts, services, sessions, single_sign_on, targets, telemetry, tokens, users,
 };
 pub use self::{
+    auth::{InService, until_refused},
     connection::Then,
     error::{ApiError, ApiResult},
     extract::{Json, Query, Segments, bytes},
     openapi::Routes,
-    writes::Writer,
+    writes::{Pool, Writer},
 };
-use crate::{
-    access::{oidc, review, sessions, tokens, users},
-    app::App,
-    audit, environments, events, policies,
-    policies::{running, versions},
-    services,
-};
+use crate::app::App;
 
 /// Longer than a write may take, so that a write's own answer comes first.
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
@@ -64,15 +59,16 @@ pub fn routes(app: &Arc<App>) -> Routes {
             routes!(probes::started),
             routes!(probes::ready),
             routes!(openapi::openapi),
-            routes!(versions::get_policy_schema),
+            routes!(policies::get_policy_schema),
             routes!(sessions::set_up),
             routes!(sessions::sign_in),
-            routes!(oidc::get_sign_in_ways),
-            routes!(oidc::start_single_sign_on),
-            routes!(oidc::finish_single_sign_on),
+            routes!(single_sign_on::get_sign_in_ways),
+            routes!(single_sign_on::start_single_sign_on),
+            routes!(single_sign_on::finish_single_sign_on),
         ])
         .needing(
-            Role::Agent,
+            Permission::RunAgent,
+            Pool::Own,
             [
                 routes!(agents::stream_snapshots),
                 routes!(agents::acknowledge),
@@ -80,10 +76,16 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(agents::sign_off),
             ],
         )
-        .needing_up_to(SNAPSHOT_BYTES, Role::Agent, [routes!(conflicts::report_conflict)])
-        .needing_up_to(alerts::MAX_GROUP_BYTES, Role::Alerter, [routes!(alerts::take_alerts)])
+        .needing_up_to(SNAPSHOT_BYTES, Permission::RunAgent, Pool::Own, [routes!(conflicts::report_conflict)])
+        .needing_up_to(
+            alerts::MAX_GROUP_BYTES,
+            Permission::SendAlerts,
+            Pool::Own,
+            [routes!(alerts::take_alerts)],
+        )
         .needing(
-            Role::Viewer,
+            Permission::View,
+            Pool::General,
             [
                 routes!(sessions::get_session),
                 routes!(sessions::sign_out),
@@ -100,15 +102,15 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(telemetry::get_history),
                 routes!(telemetry::get_metrics),
                 routes!(overrides::list_overrides),
-                routes!(versions::list_policies),
-                routes!(versions::list_versions),
-                routes!(versions::get_version),
-                routes!(versions::export_version),
-                routes!(versions::diff_versions),
-                routes!(running::get_observed),
-                routes!(running::get_effective_policy),
+                routes!(policies::list_policies),
+                routes!(policies::list_versions),
+                routes!(policies::get_version),
+                routes!(policies::export_version),
+                routes!(policies::diff_versions),
+                routes!(policies::get_observed),
+                routes!(policies::get_effective_policy),
                 routes!(rollouts::get_rollout),
-                routes!(services::prior::list_prior_changes),
+                routes!(audit::list_prior_changes),
                 routes!(bulk::list_brownouts),
                 routes!(bulk::get_bulk),
                 routes!(alerts::list_rules),
@@ -120,7 +122,8 @@ pub fn routes(app: &Arc<App>) -> Routes {
             ],
         )
         .needing(
-            Role::Operator,
+            Permission::Operate,
+            Pool::Urgent,
             [
                 routes!(overrides::engage_switch),
                 routes!(overrides::release_switch),
@@ -148,9 +151,15 @@ pub fn routes(app: &Arc<App>) -> Routes {
             ],
         )
         // Files grow when they are written as JSON strings.
-        .needing_up_to(2 * APPLY_BYTES, Role::Editor, [routes!(policies::apply_policies)])
+        .needing_up_to(
+            2 * APPLY_BYTES,
+            Permission::EditPolicies,
+            Pool::General,
+            [routes!(policies::apply_policies)],
+        )
         .needing(
-            Role::Editor,
+            Permission::EditPolicies,
+            Pool::General,
             [
                 routes!(rollouts::resume_rollout),
                 routes!(rollouts::promote_rollout),
@@ -159,11 +168,18 @@ pub fn routes(app: &Arc<App>) -> Routes {
             ],
         )
         .needing(
-            Role::Admin,
+            Permission::ManageEnvironments,
+            Pool::General,
             [
                 routes!(environments::create_environment),
                 routes!(environments::change_environment),
                 routes!(environments::delete_environment),
+            ],
+        )
+        .needing(
+            Permission::ManageIntegrations,
+            Pool::General,
+            [
                 routes!(targets::list_targets),
                 routes!(targets::add_target),
                 routes!(targets::remove_target),
@@ -173,13 +189,19 @@ pub fn routes(app: &Arc<App>) -> Routes {
                 routes!(destinations::add_destination),
                 routes!(destinations::test_destination),
                 routes!(destinations::remove_destination),
+            ],
+        )
+        .needing(
+            Permission::ManageAccess,
+            Pool::General,
+            [
                 routes!(users::list_users),
                 routes!(users::create_user),
                 routes!(users::change_user),
                 routes!(tokens::list_tokens),
                 routes!(tokens::create_token),
                 routes!(tokens::revoke_token),
-                routes!(review::finish_access_review),
+                routes!(users::finish_access_review),
             ],
         )
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::{Extension, extract::DefaultBodyLimit, middleware::from_fn_with_state};
 use fusebox_api::{Notice, Problem, Pulse, Role};
+use fusebox_domain::access::permissions::Permission;
 use fusebox_shared::{limits::REPORT_BYTES, protocol::Heartbeat};
 use utoipa::{
     OpenApi as _,
@@ -15,8 +16,8 @@ use utoipa::{
 };
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
-use super::{Json, query, writes};
-use crate::{access, app::App};
+use super::{Json, Pool, auth, cookies, query, writes};
+use crate::app::App;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -40,41 +41,60 @@ impl Routes {
         let mut document = Base::openapi();
         let components = document.components.get_or_insert_default();
         components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-        let cookie = ApiKey::Cookie(ApiKeyValue::new(crate::auth::caller::SESSION_COOKIE));
+        let cookie = ApiKey::Cookie(ApiKeyValue::new(cookies::SESSION));
         components.add_security_scheme("session", SecurityScheme::ApiKey(cookie));
         Self { app: app.clone(), router: OpenApiRouter::with_openapi(document) }
     }
 
     /// Routes that need no credentials.
     pub fn public(self, routes: impl IntoIterator<Item = Route>) -> Self {
-        routes.into_iter().fold(self, |all, route| all.add(None, route))
+        routes.into_iter().fold(self, |all, route| all.add(None, false, route))
     }
 
-    /// Routes for `role` and those that include it.
-    pub fn needing(self, role: Role, routes: impl IntoIterator<Item = Route>) -> Self {
-        self.needing_up_to(REPORT_BYTES, role, routes)
+    /// Adds routes that need `permission`, and that take their capacity from `pool`.
+    pub fn needing(
+        self,
+        permission: Permission,
+        pool: Pool,
+        routes: impl IntoIterator<Item = Route>,
+    ) -> Self {
+        self.needing_up_to(REPORT_BYTES, permission, pool, routes)
     }
 
-    /// The same, for routes that take a body of up to `bytes`.
-    pub fn needing_up_to(self, bytes: usize, role: Role, routes: impl IntoIterator<Item = Route>) -> Self {
-        routes.into_iter().fold(self, |all, (schemas, paths, mut handler)| {
-            if is_guarded(role) {
-                handler = handler.route_layer(from_fn_with_state((all.app.clone(), role), writes::guard));
+    /// Does the same for routes that take a body of up to `bytes`.
+    pub fn needing_up_to(
+        mut self,
+        bytes: usize,
+        permission: Permission,
+        pool: Pool,
+        routes: impl IntoIterator<Item = Route>,
+    ) -> Self {
+        let is_guarded = pool != Pool::Own;
+        for (schemas, paths, mut handler) in routes {
+            if is_guarded {
+                handler = handler.route_layer(from_fn_with_state((self.app.clone(), pool), writes::guard));
             }
             let handler = handler
-                .route_layer(from_fn_with_state((all.app.clone(), role), crate::auth::caller::authorise));
-            all.add(Some(role), (schemas, paths, handler.route_layer(DefaultBodyLimit::max(bytes))))
-        })
+                .route_layer(from_fn_with_state((self.app.clone(), permission), auth::authorise))
+                .route_layer(DefaultBodyLimit::max(bytes));
+            self = self.add(Some(permission.least_role()), is_guarded, (schemas, paths, handler));
+        }
+        self
     }
 
-    fn add(self, role: Option<Role>, (schemas, mut paths, handler): Route) -> Self {
+    fn add(
+        self,
+        role: Option<Role>,
+        has_idempotency_key: bool,
+        (schemas, mut paths, handler): Route,
+    ) -> Self {
         for (path, item) in &mut paths.paths {
             item.get.iter_mut().for_each(|operation| describe(operation, path, role));
             for operation in
                 [&mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
             {
                 describe(operation, path, role);
-                if role.is_some_and(is_guarded) {
+                if has_idempotency_key {
                     let key = parameter("Idempotency-Key", ParameterIn::Header, Required::False);
                     operation.parameters.get_or_insert_default().push(key.into());
                 }
@@ -88,12 +108,6 @@ impl Routes {
         let (router, document) = self.router.split_for_parts();
         router.layer(Extension(Arc::new(document)))
     }
-}
-
-/// Agents and alerts have capacity of their own, and need no `Idempotency-Key`: an agent's message has a sequence
-/// number and a rule acts once on each firing, so a repeat is already harmless.
-fn is_guarded(role: Role) -> bool {
-    !matches!(role, Role::Agent | Role::Alerter)
 }
 
 fn describe(operation: &mut Operation, path: &str, role: Option<Role>) {

@@ -13,16 +13,27 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use fusebox_api::Role;
 use fusebox_domain::{Error, Result, secret};
 use fusebox_store as store;
 use tokio::time::timeout;
 
 use super::{LONGEST_REQUEST, extract};
-use crate::{app::App, auth::caller::Caller};
+use crate::{app::App, auth::Caller};
 
 /// An apply of thousands of services is many short changes, and it leaves time for others between them.
 const LONGEST_APPLY: Duration = Duration::from_secs(120);
+
+/// The capacity that a route's requests use, so that a flood of one kind cannot delay another.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pool {
+    /// Writes use the capacity that is reserved for responding to incidents.
+    Urgent,
+    /// Reads share the dashboards' capacity, and writes share that of all other writes.
+    General,
+    /// The handler limits itself, and takes no `Idempotency-Key`. A repeat is already harmless: an
+    /// agent's message has a sequence number, and a rule acts once on each firing of an alert.
+    Own,
+}
 
 /// Until the handlers are thin: a write request together with the whole application.
 pub struct Writer {
@@ -49,9 +60,9 @@ impl FromRequestParts<Arc<App>> for crate::writer::WriteRequest {
 }
 
 impl FromRequestParts<Arc<App>> for Writer {
-    type Rejection = Error;
+    type Rejection = super::ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> super::ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, app).await?;
         let request = crate::writer::request::WriteRequest::new(
             app.writer.clone(),
@@ -70,7 +81,7 @@ pub fn longer_limit(request: &Request) -> Option<Duration> {
 }
 
 pub async fn guard(
-    State((app, needed)): State<(Arc<App>, Role)>,
+    State((app, pool)): State<(Arc<App>, Pool)>,
     caller: Caller,
     request: Request,
     next: Next,
@@ -79,7 +90,7 @@ pub async fn guard(
         return app.capacity.read(next.run(request)).await;
     }
     let _place =
-        if needed == Role::Operator { &app.capacity.flips } else { &app.capacity.other_writes }.enter(1)?;
+        if pool == Pool::Urgent { &app.capacity.flips } else { &app.capacity.other_writes }.enter(1)?;
     let limit = longer_limit(&request).unwrap_or(crate::writer::WRITE_TIMEOUT);
     let (mut parts, body) = request.into_parts();
     let reading = timeout(LONGEST_REQUEST, extract::bytes(Request::from_parts(parts.clone(), body)));

@@ -8,7 +8,7 @@ use std::{
 use fusebox_domain::Result;
 
 use super::{Context, Job, Runtime};
-use crate::{auth::gate::Gate, readiness::Readiness, registry::Registry};
+use crate::{auth::Gate, readiness::Readiness, registry::Registry};
 
 const SIGN_IN_CLEANUP_INTERVAL: Duration = Duration::from_secs(60);
 

@@ -27,7 +27,7 @@ use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::runner::spawn;
-use crate::{auth::gate::Gate, telemetry::Telemetry, writer::Writer};
+use crate::{auth::Gate, telemetry::Telemetry, writer::Writer};
 
 /// Starts every job. Each task ends when `context.shutdown` is cancelled.
 pub fn start(context: &Context) -> Vec<JoinHandle<()>> {

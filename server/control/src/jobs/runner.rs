@@ -90,7 +90,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        auth::gate::Gate, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
+        auth::Gate, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
         registry::Registry, telemetry::Telemetry, writer::Writer,
     };
 

@@ -8,7 +8,8 @@ use fusebox_domain::{
 use fusebox_shared::Name;
 use fusebox_store::{self as store, Connection, Store};
 
-use crate::{paging::Paging, registry::Registry, services};
+use super::services;
+use crate::{paging::Paging, registry::Registry};
 
 /// Lists the brownouts that an environment's policies declare, by service and then by tier.
 pub fn list_brownouts(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<Brownout>> {
@@ -35,7 +36,7 @@ pub async fn receipt(store: &Store, registry: &Registry, environment: &str, id: 
         let current = service.current();
         engaged += current.overrides.iter().filter(|active| owns(&bulk, active)).count();
         others.extend(describe_other_overrides(&current, &bulk, part));
-        receipts.push(super::services::receipt(store, &service, part.revision).await?);
+        receipts.push(services::receipt(store, &service, part.revision).await?);
     }
     Ok(combine_receipts(bulk, engaged, &receipts, others))
 }

@@ -1,9 +1,11 @@
 //! The use cases that only read.
 
 pub mod alert_rules;
+pub mod audit;
 pub mod bulk;
 pub mod calls;
 pub mod destinations;
+pub mod environments;
 pub mod handoff;
 pub mod history;
 pub mod metrics;
@@ -13,3 +15,5 @@ pub mod policy_checks;
 pub mod rollouts;
 pub mod services;
 pub mod targets;
+pub mod tokens;
+pub mod users;

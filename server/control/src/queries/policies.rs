@@ -1,26 +1,112 @@
-//! Reads policy versions.
+//! Reads policies: their versions, the difference between two, and what one instance runs.
 
 use std::sync::Arc;
 
-use axum::response::IntoResponse;
-use fusebox_api::Version;
-use fusebox_domain::{Error, Result, model::current::Edition};
-use fusebox_store as store;
-use fusebox_store::Connection;
+use fusebox_api::{CurrentPolicy, Diff, Effective, Page, PolicyText, Version, VersionSummary};
+use fusebox_domain::{Error, Result, model::current::Edition, views::View};
+use fusebox_shared::{
+    Name,
+    policy::{self, settings::Setting},
+};
+use fusebox_store::{self as store, Connection, Store};
 
-use crate::registry::Live;
+use crate::{
+    paging::Paging,
+    registry::{Live, Registry},
+};
 
-fn unknown(live: &Live, version: u64) -> Error {
+fn unknown_version(live: &Live, version: u64) -> Error {
     Error::not_found("unknown_version", format!("{} has no version {version}.", live.id.name))
 }
 
+/// Returns a version's text and summary.
 pub async fn find(db: &mut Connection, live: &Live, version: u64) -> Result<Version> {
-    store::policies::version(db, &live.id, version).await?.ok_or_else(|| unknown(live, version))
+    store::policies::version(db, &live.id, version).await?.ok_or_else(|| unknown_version(live, version))
 }
 
+/// Returns a version's parsed policy. The stable version and the candidate come from memory.
 pub async fn edition(db: &mut Connection, live: &Live, version: u64) -> Result<Arc<Edition>> {
-    if let Some(held) = live.current().edition(version) {
-        return Ok(held.clone());
+    if let Some(in_memory) = live.current().edition(version) {
+        return Ok(in_memory.clone());
     }
-    store::policies::edition(db, &live.id, version).await?.ok_or_else(|| unknown(live, version))
+    store::policies::edition(db, &live.id, version).await?.ok_or_else(|| unknown_version(live, version))
+}
+
+/// Lists the stable version and the candidate of each service that has a policy, by name.
+pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<CurrentPolicy>> {
+    let services = registry.services(&registry.environment(environment)?);
+    let with_policy = services.iter().map(|live| live.current()).filter(|current| current.latest().is_some());
+    let page = paging.of(with_policy, |current| current.id.name.to_string())?;
+    let text_of =
+        |edition: &Arc<Edition>| PolicyText { version: edition.version, text: edition.written.text.clone() };
+    let mut items = Vec::new();
+    for current in page.items {
+        items.push(CurrentPolicy {
+            service: current.id.name.clone(),
+            stable: current.policy.as_ref().map(text_of),
+            candidate: current.rollout.as_ref().map(|open| text_of(&open.candidate)),
+        });
+    }
+    Ok(Page { items, next: page.next })
+}
+
+/// Lists a service's versions, newest first.
+pub async fn list_versions(store: &Store, live: &Live, paging: &Paging) -> Result<Page<VersionSummary>> {
+    let (below, limit) = paging.descending()?;
+    let versions = store::policies::list(&mut *store.reader().await?, &live.id, below, limit).await?;
+    paging.cut(versions, |summary| summary.version.to_string())
+}
+
+pub async fn get_version(store: &Store, live: &Live, version: u64) -> Result<Version> {
+    find(&mut *store.reader().await?, live, version).await
+}
+
+pub async fn diff(store: &Store, live: &Live, from: u64, to: u64) -> Result<Diff> {
+    let db = &mut *store.reader().await?;
+    let before = edition(db, live, from).await?;
+    let after = edition(db, live, to).await?;
+    Ok(Diff { from, to, changes: policy::diff(Some(&before.written.policy), &after.written.policy) })
+}
+
+/// Returns the settings that an instance runs, according to its last report.
+pub async fn effective(store: &Store, live: &Live, instance: Name) -> Result<Effective> {
+    let mut effective = live.view(|view| effective_overrides(view, instance))?;
+    if let Some(version) = effective.version {
+        let edition = edition(&mut *store.reader().await?, live, version).await?;
+        effective.settings = edition.written.policy.settings();
+    }
+    Ok(effective)
+}
+
+/// Fills in everything but the policy's own settings, which may have to be read from the store.
+fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
+    let View { current, fleet, instant, .. } = view;
+    let boots = fleet.members().iter().filter(|(id, _)| id.name == instance);
+    let Some((_, member)) = boots.max_by_key(|(_, member)| member.last_heard()) else {
+        let known = fleet.members().keys().map(|id| id.name.as_str());
+        return Err(Error::unknown("instance", &instance, &current.id.name, known));
+    };
+    let mut above = Vec::new();
+    if let Some(status) = &member.status {
+        for (name, position) in &status.emergency {
+            above.push(Setting {
+                field: name.to_string(),
+                value: format!("{position}, by its emergency file"),
+            });
+        }
+    }
+    for active in &current.overrides {
+        if member.obeys(active) {
+            let value = format!("{}, by {}", active.position(), active.source.name);
+            above.push(Setting { field: active.control().to_string(), value });
+        }
+    }
+    Ok(Effective {
+        state: member.state(&current.revision, instant),
+        version: member.status.as_ref().and_then(|status| status.policy_version),
+        canary: current.is_canary(&instance),
+        above,
+        settings: Vec::new(),
+        instance,
+    })
 }

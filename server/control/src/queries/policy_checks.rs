@@ -1,4 +1,7 @@
-//! What a new version must pass: lint across the environment, and the switches that are engaged.
+//! Checks that a new policy version is safe beside everything else in its environment.
+//!
+//! It must pass lint together with the other services' policies, and it must keep the switches that
+//! are engaged. An apply runs these checks, and they run again before a candidate goes further.
 
 use fusebox_api::Finding;
 use fusebox_authoring::lint::{Observations, review_either_way};
@@ -8,64 +11,80 @@ use tokio::task::block_in_place;
 
 use crate::registry::{Live, Registry};
 
-/// The findings, unless some block. `outcome` begins the refusal.
+/// Lints the `changed` policies with those of the services that they are connected to.
+///
+/// Returns the findings, or fails if any of them blocks the change. The error's text begins with
+/// `consequence`. `cancelled` names the services whose rollouts the same change ends.
 pub fn lint(
     registry: &Registry,
     environment: &Name,
     changed: &[&Policy],
     cancelled: &[Name],
     observed: &Observations,
-    outcome: &str,
+    consequence: &str,
 ) -> Result<Vec<Finding>> {
     if changed.is_empty() {
         return Ok(Vec::new());
     }
     let services: Vec<_> = registry.services(environment).iter().map(|live| live.current()).collect();
-    let mut stable = Vec::from_iter(services.iter().filter_map(|current| current.rules()));
-    let mut candidates =
-        Vec::from_iter(services.iter().flat_map(|it| &it.rollout).map(|it| &it.candidate.written.policy));
-    let joined = neighbours::joined_to(changed, &[stable.as_slice(), candidates.as_slice()].concat());
-    stable.retain(|policy| joined.contains(policy.service.as_str()));
-    candidates.retain(|policy| joined.contains(policy.service.as_str()));
-    // The same change ends these services' rollouts, so their candidates will never meet it.
+    let mut stable = Vec::new();
+    let mut candidates = Vec::new();
+    for current in &services {
+        if let Some(policy) = current.rules() {
+            stable.push(policy);
+        }
+        if let Some(open) = &current.rollout {
+            candidates.push(&open.candidate.written.policy);
+        }
+    }
+    let connected = neighbours::joined_to(changed, &[stable.as_slice(), candidates.as_slice()].concat());
+    stable.retain(|policy| connected.contains(policy.service.as_str()));
+    candidates.retain(|policy| connected.contains(policy.service.as_str()));
+    // A cancelled candidate will never run beside the changed policies.
     candidates.retain(|policy| !cancelled.contains(&policy.service));
+
     let mut findings = review_either_way(&stable, &candidates, changed, observed);
     if !findings.iter().any(Finding::blocks) {
         return Ok(findings);
     }
     findings.retain(Finding::blocks);
     let errors = count(findings.len() as u64, "new error");
-    let detail = format!("{outcome}, because lint finds {errors}. Mend each, or waive it with a reason.");
+    let detail = format!("{consequence}, because lint finds {errors}. Mend each, or waive it with a reason.");
     let mut error = Error::new(ErrorKind::Invalid, "lint_errors", detail);
     error.findings = findings;
     Err(error)
 }
 
-pub fn switches(current: &Current, policy: &Policy) -> Result<()> {
-    for held in current.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch) {
-        let is_declared = current.rules().is_some_and(|stable| stable.switches.contains_key(&held.target));
-        let harm = match policy.switches.get(&held.target) {
+/// Fails if `policy` drops a switch that is engaged, or changes its kind.
+pub fn keeps_engaged_switches(current: &Current, policy: &Policy) -> Result<()> {
+    for engaged in &current.overrides {
+        if engaged.kind.lever() != Lever::Switch {
+            continue;
+        }
+        let is_declared = current.rules().is_some_and(|stable| stable.switches.contains_key(&engaged.target));
+        let harm = match policy.switches.get(&engaged.target) {
             None if is_declared => "drops",
-            Some(switch) if held.kind != switch.kind.into() => "changes the kind of",
+            Some(switch) if engaged.kind != switch.kind.into() => "changes the kind of",
             _ => continue,
         };
-        let (service, switch, owner) = (&held.service, &held.target, &held.source.name);
         let detail = format!(
-            "The new policy of {service} {harm} {switch}, which {owner} has engaged. Release it first."
+            "The new policy of {} {harm} {}, which {} has engaged. Release it first.",
+            engaged.service, engaged.target, engaged.source.name
         );
         return Err(Error::conflict("switch_engaged", detail));
     }
     Ok(())
 }
 
-/// What lint said of a service's candidate, at a moment before the turn to write.
+/// The result of linting a service's candidate, with what is needed to tell whether it is still true.
 pub struct CandidateLint {
     version: Option<u64>,
     policy_arrivals: u64,
     outcome: Result<()>,
 }
 
-/// Call this before beginning the change, so that no kill switch waits for lint.
+/// Lints the service's candidate. Call this before taking the write lock, so that no kill switch
+/// waits for lint, and pass the result to [`still_hold`].
 pub fn lint_candidate(registry: &Registry, live: &Live) -> CandidateLint {
     let environment = &live.id.environment;
     let policy_arrivals = registry.policy_arrivals(environment);
@@ -79,15 +98,17 @@ pub fn lint_candidate(registry: &Registry, live: &Live) -> CandidateLint {
     CandidateLint { version: Some(open.candidate.version), policy_arrivals, outcome: outcome.map(drop) }
 }
 
-/// Before a candidate goes any further: other services and overrides may have changed since it was stored. Lint runs
-/// again only if a policy has arrived since the `earlier` one.
+/// Fails unless the service's candidate still passes the checks. Other services and overrides may
+/// have changed since it was stored. Lint runs again only if the `earlier` result is out of date.
 pub fn still_hold(registry: &Registry, live: &Live, earlier: Option<CandidateLint>) -> Result<()> {
     let current = live.current();
     let Some(open) = &current.rollout else { return Ok(()) };
-    switches(&current, &open.candidate.written.policy)?;
-    let is_up_to_date = |lint: &CandidateLint| {
-        lint.version == Some(open.candidate.version)
-            && lint.policy_arrivals == registry.policy_arrivals(&live.id.environment)
-    };
-    earlier.filter(is_up_to_date).unwrap_or_else(|| lint_candidate(registry, live)).outcome
+    keeps_engaged_switches(&current, &open.candidate.written.policy)?;
+    if let Some(earlier) = earlier
+        && earlier.version == Some(open.candidate.version)
+        && earlier.policy_arrivals == registry.policy_arrivals(&live.id.environment)
+    {
+        return earlier.outcome;
+    }
+    lint_candidate(registry, live).outcome
 }

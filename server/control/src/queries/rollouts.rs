@@ -11,6 +11,7 @@ use fusebox_domain::{
 use fusebox_host::clock::now;
 use fusebox_store::{self as store, Connection, Store};
 
+use super::policies;
 use crate::{clock::wall_clock, registry::Live};
 
 pub async fn get(store: &Store, service: &Live, version: u64) -> Result<Rollout> {
@@ -24,13 +25,13 @@ pub async fn describe(
     current: &Current,
     version: u64,
 ) -> Result<Rollout> {
-    let summary = super::policies::find(db, service, version).await?.summary;
+    let summary = policies::find(db, service, version).await?.summary;
     let rollout = match &current.rollout {
         Some(active) if active.candidate.version == version => active.clone(),
         _ => Arc::new(read_ended(db, service, version).await?),
     };
     let previous = match rollout.course.from {
-        Some(previous) => Some(super::policies::edition(db, service, previous).await?),
+        Some(previous) => Some(policies::edition(db, service, previous).await?),
         None => None,
     };
     let instances = Roster::of(&service.fleet.lock(), current, now(), wall_clock());
@@ -47,5 +48,5 @@ async fn read_ended(db: &mut Connection, service: &Live, version: u64) -> Result
         let detail = format!("Version {version} of {} went to every instance at once.", service.id.name);
         return Err(Error::not_found("unknown_rollout", detail));
     };
-    Ok(Open { candidate: super::policies::edition(db, service, version).await?, course: record })
+    Ok(Open { candidate: policies::edition(db, service, version).await?, course: record })
 }

@@ -1,21 +1,80 @@
-//! Reads receipts.
+//! Reads services, their instances and their receipts.
+//!
+//! All of this comes from memory, except for old receipts, so it goes on while the store is down.
 
-use fusebox_api::Receipt;
+use fusebox_api::{Instance, Page, Receipt, ServiceSummary, Subject};
 use fusebox_domain::{Error, Result, views::View};
-use fusebox_store as store;
+use fusebox_shared::protocol::Snapshot;
+use fusebox_store::{self as store, Store};
 
-use crate::registry::Live;
+use crate::{
+    paging::Paging,
+    registry::{Live, Registry},
+    writer::Writer,
+};
 
-pub async fn receipt(store: &store::Store, live: &Live, number: u64) -> Result<Receipt> {
+/// Lists an environment's services, by name.
+pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<ServiceSummary>> {
+    let mut services = registry.services(&registry.environment(environment)?);
+    services.retain(|live| live.is_listed());
+    let Page { items, next } = paging.of(services, |live| live.id.name.to_string())?;
+    Ok(Page { items: items.iter().map(|live| live.view(|view| view.summary())).collect(), next })
+}
+
+/// Returns what the service's agents should run now. During a conflict that is not known.
+pub fn snapshot(live: &Live) -> Result<Snapshot> {
+    let current = live.current();
+    if current.conflict.is_some() {
+        let detail = "The agents hold a revision that the store does not have. Settle that first.";
+        return Err(Error::conflict("in_conflict", detail));
+    }
+    Ok(current.snapshot())
+}
+
+/// Lists a service's instances, worst first.
+pub fn list_instances(live: &Live, paging: &Paging) -> Result<Page<Instance>> {
+    let sort_key =
+        |instance: &Instance| format!("{} {} {}", instance.state as u8, instance.name, instance.boot);
+    paging.of(live.view(|view| view.instances()), sort_key)
+}
+
+/// Returns a revision's receipt, with the agents of every replica and with its relief.
+pub async fn complete_receipt(writer: &Writer, live: &Live, revision: u64) -> Result<Receipt> {
+    // Until the other replicas have read the change, the receipt may lack some of their agents.
+    let opened_at = live.fleet.lock().opened_at(revision);
+    if let Some(opened_at) = opened_at {
+        writer.cluster.wait_for_peers(writer.generation(), opened_at).await;
+    }
+    let mut receipt = receipt(&writer.store, live, revision).await?;
+    // Memory has the relief of only a switch's latest use. That of an earlier use is in the store.
+    if let Subject::Override { control, .. } = &receipt.subject
+        && receipt.relief.is_none()
+        && live
+            .current()
+            .uses
+            .iter()
+            .any(|latest| latest.switch == control.name && latest.revision > receipt.revision)
+        && writer.readiness.is_store_available()
+    {
+        let db = &mut *writer.store.reader().await?;
+        receipt.relief = store::switches::use_at(db, &live.id, receipt.revision, &control.name).await?;
+    }
+    Ok(receipt)
+}
+
+/// Returns a revision's receipt as this replica knows it now, from memory if it is recent.
+pub async fn receipt(store: &Store, live: &Live, revision: u64) -> Result<Receipt> {
     let recent = live.view(|View { current, fleet, instant, .. }| {
-        fleet.tally(number).map(|tally| fleet.receipt(tally, current, instant))
+        fleet.tally(revision).map(|tally| fleet.receipt(tally, current, instant))
     });
     if let Some(receipt) = recent {
         return Ok(receipt);
     }
-    let tally = store::revisions::find(&mut *store.reader().await?, &live.id, number).await?;
-    let missing =
-        || Error::not_found("unknown_revision", format!("{} has no revision {number}.", live.id.name));
-    let tally = tally.ok_or_else(missing)?;
+    let Some(tally) = store::revisions::find(&mut *store.reader().await?, &live.id, revision).await? else {
+        return Err(Error::not_found(
+            "unknown_revision",
+            format!("{} has no revision {revision}.", live.id.name),
+        ));
+    };
     Ok(live.view(|View { current, fleet, instant, .. }| fleet.receipt(&tally, current, instant)))
 }

@@ -19,6 +19,7 @@ use fusebox_shared::{Name, protocol::Status};
 pub use self::subscription::{Resume, Update, subscribe};
 use crate::{
     cluster::{Cluster, message::Word},
+    commands::services,
     registry::{Live, Registry},
     writer::Writer,
 };
@@ -132,7 +133,7 @@ async fn register(writer: Arc<Writer>, source: Source, id: ServiceId) -> Result<
         return Ok(live);
     }
     let mut change = writer.begin(source).await?;
-    let live = crate::commands::services::register(&writer.registry, &mut change, id).await?;
+    let live = services::register(&writer.registry, &mut change, id).await?;
     change.commit(()).await?;
     Ok(live)
 }

@@ -1,6 +1,7 @@
 //! Holds the users, sessions and tokens that requests are authenticated against.
 
 pub mod people;
+pub mod permissions;
 pub mod withdrawals;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

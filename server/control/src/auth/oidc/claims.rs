@@ -1,6 +1,7 @@
-//! Reads a person's name and role from what an identity provider says of them.
+//! Reads a person's name and role from the claims of an identity provider.
 //!
-//! Providers differ in where they put a claim, in the ID token or in UserInfo, and in the shape that they give it.
+//! Providers differ in whether they put a claim in the ID token or in UserInfo, and in the shape
+//! that they give it.
 
 use fusebox_api::{Role, Turnaway};
 use serde_json::Value;
@@ -40,8 +41,8 @@ impl Claims<'_> {
         }
     }
 
-    /// The highest role among the person's groups. An e-mail address that is not verified gives none, because anyone
-    /// can type any address into their profile.
+    /// Returns the highest role among the person's groups. An e-mail address that is not verified
+    /// gives no role, because anyone can type any address into their profile.
     pub fn role(&self, mappings: &[(String, Role)]) -> Result<Role, Turnaway> {
         let groups = self.groups().unwrap_or_default();
         let mut refusal = if self.has_too_many_groups() { Turnaway::TooManyGroups } else { Turnaway::NoRole };
@@ -67,7 +68,8 @@ impl Claims<'_> {
         })
     }
 
-    /// Microsoft Entra leaves the groups out when there are over 200, and puts one of these claims in their place.
+    /// Microsoft Entra leaves the groups out when there are over 200, and puts one of these claims in
+    /// their place.
     fn has_too_many_groups(&self) -> bool {
         let claim = self.groups_claim.trim_start_matches('/');
         let is_left_out = |source: &Value| {
@@ -84,7 +86,7 @@ impl Claims<'_> {
             .any(|email| email.eq_ignore_ascii_case(group))
     }
 
-    /// None if the provider does not say. A denial anywhere outweighs a confirmation.
+    /// Returns `None` if the provider does not say. A denial anywhere outweighs a confirmation.
     fn is_email_verified(&self) -> Option<bool> {
         let answers =
             self.sources.iter().flat_map(|source| VERIFIED_CLAIMS.map(|claim| boolean(&source[claim])));
@@ -101,7 +103,7 @@ fn names_in(claim: &Value) -> Option<Vec<String>> {
     }
 }
 
-/// Some providers give ids as numbers.
+/// Reads a string or a number, because some providers give ids as numbers.
 pub fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),

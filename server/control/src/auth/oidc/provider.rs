@@ -1,9 +1,11 @@
-//! Speaks OpenID Connect's code flow, with PKCE. The provider is asked nothing until someone signs in through it.
+//! Runs OpenID Connect's authorization code flow, with PKCE.
+//!
+//! The provider is not contacted until someone signs in through it, so the server starts and local
+//! accounts work while it is down.
 
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use clap::Args;
 use fusebox_api::{Role, Turnaway};
 use fusebox_domain::secret;
 use fusebox_host::egress;
@@ -22,60 +24,36 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{claims, claims::Claims};
-use crate::access::users;
 
-const PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Args)]
-#[command(next_help_heading = "Single sign-on")]
-pub struct Flags {
-    /// The OpenID Connect issuer. The client's secret, if it has one, is read from FUSEBOX_OIDC_CLIENT_SECRET
-    #[arg(long, value_name = "URL", env = "FUSEBOX_OIDC_ISSUER", value_parser = issuer, requires_all = ["oidc_client_id", "oidc_role"])]
-    oidc_issuer: Option<IssuerUrl>,
-    /// Fusebox's client id there
-    #[arg(long, value_name = "ID", env = "FUSEBOX_OIDC_CLIENT_ID", requires = "oidc_issuer")]
-    oidc_client_id: Option<String>,
-    /// Give a group's members a role; the highest wins. Repeat it, or part several with semicolons
-    #[arg(long, value_name = "GROUP=ROLE", env = "FUSEBOX_OIDC_ROLE", value_parser = mapping, value_delimiter = ';', requires = "oidc_issuer")]
-    oidc_role: Vec<(String, Role)>,
-    /// The claim that lists groups, or a JSON pointer to it
-    #[arg(long, value_name = "NAME", env = "FUSEBOX_OIDC_GROUPS_CLAIM", default_value = "groups")]
-    oidc_groups_claim: String,
-    /// What to ask for besides openid
-    #[arg(long, value_name = "SCOPES", env = "FUSEBOX_OIDC_SCOPES", default_value = "profile email")]
-    oidc_scopes: String,
-}
-
-fn issuer(text: &str) -> Result<IssuerUrl, String> {
-    fusebox_host::egress::parse_url(text)
-        .and_then(|_| IssuerUrl::new(text.trim().into()).map_err(|error| error.to_string()))
-}
-
-fn mapping(text: &str) -> Result<(String, Role), String> {
-    let (group, role) = text.rsplit_once('=').ok_or("write GROUP=ROLE, such as sre=operator")?;
-    Ok((group.trim().into(), users::for_a_person(role.trim().parse()?).map_err(|error| error.to_string())?))
-}
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Provider {
-    issuer: IssuerUrl,
-    client_id: ClientId,
-    client_secret: Option<ClientSecret>,
-    flags: Flags,
+    pub(super) issuer: IssuerUrl,
+    pub(super) client_id: ClientId,
+    pub(super) client_secret: Option<ClientSecret>,
+    /// The scopes to ask for, in addition to `openid`.
+    pub(super) scopes: Vec<String>,
+    pub(super) groups_claim: String,
+    pub(super) group_roles: Vec<(String, Role)>,
 }
 
-/// What the browser keeps while it is away, so that it may come back to any replica.
+/// What is needed to finish a sign-in. The browser keeps it while it is at the provider, so that it
+/// may come back to any replica.
 #[derive(Serialize, Deserialize)]
-pub struct Errand {
+pub struct AuthRequestState {
     pub state: String,
     nonce: String,
     verifier: String,
+    /// The path of the page to open afterwards.
     pub then: String,
 }
 
-pub struct Person {
-    pub identity: String,
-    /// What the provider calls them.
-    pub called: String,
+/// A person whom the provider has confirmed.
+pub struct Identity {
+    /// The issuer and the subject, which together never change.
+    pub id: String,
+    /// The provider's name for the person.
+    pub name: String,
     pub role: Role,
 }
 
@@ -88,31 +66,21 @@ type Client = CoreClient<
     EndpointMaybeSet,
 >;
 
-impl Flags {
-    pub fn provider(self) -> Option<Provider> {
-        let client_secret = std::env::var("FUSEBOX_OIDC_CLIENT_SECRET").ok().map(|it| it.trim().to_owned());
-        Some(Provider {
-            issuer: self.oidc_issuer.clone()?,
-            client_id: ClientId::new(self.oidc_client_id.clone()?),
-            client_secret: client_secret.filter(|it| !it.is_empty()).map(ClientSecret::new),
-            flags: self,
-        })
-    }
-}
-
 async fn send(request: HttpRequest) -> std::io::Result<HttpResponse> {
     let mut request = reqwest::Request::try_from(request).map_err(std::io::Error::other)?;
-    *request.timeout_mut() = Some(PATIENCE);
+    *request.timeout_mut() = Some(PROVIDER_TIMEOUT);
     let client = egress::client(request.url()).map_err(std::io::Error::other)?;
     let answer = client.execute(request).await.map_err(std::io::Error::other)?;
     let mut response = HttpResponse::default();
-    (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
+    *response.status_mut() = answer.status();
+    *response.headers_mut() = answer.headers().clone();
     *response.body_mut() = answer.bytes().await.map_err(std::io::Error::other)?.into();
     Ok(response)
 }
 
-/// Sends the request for tokens, and keeps only the tokens of a good answer. Providers spell its other fields in ways
-/// that the library refuses, such as `expires_in` as a string, and Fusebox uses none of them.
+/// Sends the request for tokens, and keeps only the tokens of a successful answer. Providers write
+/// its other fields in ways that the library refuses, such as `expires_in` as a string, and Fusebox
+/// uses none of them.
 async fn send_for_tokens(request: HttpRequest) -> std::io::Result<HttpResponse> {
     let mut response = send(request).await?;
     if response.status().is_success()
@@ -125,14 +93,15 @@ async fn send_for_tokens(request: HttpRequest) -> std::io::Result<HttpResponse> 
     Ok(response)
 }
 
-/// Reads UserInfo as plain JSON, so that an odd spelling of a claim which Fusebox does not use cannot fail a sign-in.
+/// Reads UserInfo as plain JSON, so that an odd form of a claim which Fusebox does not use cannot
+/// fail a sign-in.
 async fn user_info(url: &Url, token: &AccessToken, subject: &str) -> Result<Value, Turnaway> {
     let fetched = async {
-        let request = egress::client(url)?.get(url.clone()).timeout(PATIENCE);
+        let request = egress::client(url)?.get(url.clone()).timeout(PROVIDER_TIMEOUT);
         let request = request.bearer_auth(token.secret()).header(ACCEPT, "application/json");
         request.send().await?.error_for_status()?.json::<Value>().await
     };
-    let info = fetched.await.map_err(because(Turnaway::Failed))?;
+    let info = fetched.await.map_err(log_as(Turnaway::Failed))?;
     if claims::text(&info["sub"]).as_deref() != Some(subject) {
         return Err(failed("UserInfo is about another person than the ID token"));
     }
@@ -144,8 +113,9 @@ fn failed(cause: &str) -> Turnaway {
     Turnaway::Failed
 }
 
-/// Logs the cause, which is not for the stranger in the browser.
-fn because<E: std::error::Error + 'static>(turnaway: Turnaway) -> impl Fn(E) -> Turnaway {
+/// Returns a function that logs an error and replaces it with `turnaway`. The cause must not reach
+/// the browser, whose user has not signed in.
+fn log_as<E: std::error::Error + 'static>(turnaway: Turnaway) -> impl Fn(E) -> Turnaway {
     move |error| {
         tracing::warn!(%error, cause = root_cause(&error), "single sign-on failed");
         turnaway
@@ -154,40 +124,40 @@ fn because<E: std::error::Error + 'static>(turnaway: Turnaway) -> impl Fn(E) -> 
 
 impl Provider {
     async fn discover(&self) -> Result<CoreProviderMetadata, Turnaway> {
-        let mut found = CoreProviderMetadata::discover_async(self.issuer.clone(), &send).await;
+        let mut metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &send).await;
         // Some issuers end with a slash and some do not, and it is easy to type the other form.
-        if matches!(found, Err(DiscoveryError::Validation(_))) {
+        if matches!(metadata, Err(DiscoveryError::Validation(_))) {
             let typed = self.issuer.as_str();
             let other = typed.strip_suffix('/').map_or_else(|| format!("{typed}/"), str::to_owned);
-            let other = IssuerUrl::new(other).map_err(because(Turnaway::Failed))?;
-            found = CoreProviderMetadata::discover_async(other, &send).await;
+            let other = IssuerUrl::new(other).map_err(log_as(Turnaway::Failed))?;
+            metadata = CoreProviderMetadata::discover_async(other, &send).await;
         }
-        found.map_err(because(Turnaway::Unreachable))
+        metadata.map_err(log_as(Turnaway::Unreachable))
     }
 
-    fn client(&self, found: CoreProviderMetadata, back: &str) -> Result<Client, Turnaway> {
+    fn client(&self, metadata: CoreProviderMetadata, callback_url: &str) -> Result<Client, Turnaway> {
         let client =
-            CoreClient::from_provider_metadata(found, self.client_id.clone(), self.client_secret.clone());
-        Ok(client.set_redirect_uri(RedirectUrl::new(back.into()).map_err(because(Turnaway::Failed))?))
+            CoreClient::from_provider_metadata(metadata, self.client_id.clone(), self.client_secret.clone());
+        Ok(client.set_redirect_uri(RedirectUrl::new(callback_url.into()).map_err(log_as(Turnaway::Failed))?))
     }
 
-    /// Where to send the browser, which is to come `back`, and `then` go on to a page.
-    pub async fn begin(&self, back: &str, then: String) -> Result<(Url, Errand), Turnaway> {
-        let client = self.client(self.discover().await?, back)?;
+    /// Returns where to send the browser. It will come back to `callback_url`, and go on to the
+    /// page `then`.
+    pub async fn begin(&self, callback_url: &str, then: String) -> Result<(Url, AuthRequestState), Turnaway> {
+        let client = self.client(self.discover().await?, callback_url)?;
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let scopes = self.flags.oidc_scopes.split([' ', ',']).filter(|it| !matches!(*it, "" | "openid"));
         let (url, state, nonce) = client
             .authorize_url(
                 CoreAuthenticationFlow::AuthorizationCode,
                 || CsrfToken::new(secret::generate()),
                 || Nonce::new(secret::generate()),
             )
-            .add_scopes(scopes.map(|it| Scope::new(it.into())))
+            .add_scopes(self.scopes.iter().cloned().map(Scope::new))
             .set_pkce_challenge(challenge)
             .url();
         Ok((
             url,
-            Errand {
+            AuthRequestState {
                 state: state.into_secret(),
                 nonce: nonce.secret().clone(),
                 verifier: verifier.into_secret(),
@@ -196,10 +166,10 @@ impl Provider {
         ))
     }
 
-    /// The ways to send the client's secret, in the order to try them. A provider lists the ways that it knows, but
-    /// may take only the one that this client was registered with.
-    fn auth_types(&self, found: &CoreProviderMetadata) -> Vec<AuthType> {
-        let is_post_only = found.token_endpoint_auth_methods_supported().is_some_and(|methods| {
+    /// Returns the ways to send the client's secret, in the order to try them. A provider lists the
+    /// ways that it knows, but may accept only the one that this client was registered with.
+    fn auth_types(&self, metadata: &CoreProviderMetadata) -> Vec<AuthType> {
+        let is_post_only = metadata.token_endpoint_auth_methods_supported().is_some_and(|methods| {
             methods.contains(&CoreClientAuthMethod::ClientSecretPost)
                 && !methods.contains(&CoreClientAuthMethod::ClientSecretBasic)
         });
@@ -214,60 +184,66 @@ impl Provider {
         client: &Client,
         auth_types: Vec<AuthType>,
         code: &str,
-        errand: &Errand,
+        pending: &AuthRequestState,
     ) -> Result<CoreTokenResponse, Turnaway> {
         let mut refusals = Vec::new();
         for auth_type in auth_types {
             let client = client.clone().set_auth_type(auth_type);
             let request = client
                 .exchange_code(AuthorizationCode::new(code.into()))
-                .map_err(because(Turnaway::Failed))?
-                .set_pkce_verifier(PkceCodeVerifier::new(errand.verifier.clone()));
+                .map_err(log_as(Turnaway::Failed))?
+                .set_pkce_verifier(PkceCodeVerifier::new(pending.verifier.clone()));
             match request.request_async(&send_for_tokens).await {
                 Ok(tokens) => return Ok(tokens),
-                Err(RequestTokenError::Request(error)) => return Err(because(Turnaway::Unreachable)(error)),
+                Err(RequestTokenError::Request(error)) => return Err(log_as(Turnaway::Unreachable)(error)),
                 Err(error) => refusals.push(root_cause(&error)),
             }
         }
         Err(failed(&refusals.join("; with the secret in the request's body: ")))
     }
 
-    pub async fn finish(&self, back: &str, code: String, errand: &Errand) -> Result<Person, Turnaway> {
-        let found = self.discover().await?;
-        let auth_types = self.auth_types(&found);
-        let user_info_url = found.userinfo_endpoint().map(|endpoint| endpoint.url().clone());
-        let client = self.client(found, back)?;
-        let tokens = Self::exchange(&client, auth_types, &code, errand).await?;
-        let (subject, id_claims) = self.verify(&client, &tokens, errand)?;
+    /// Exchanges the code that the browser brought back, and finds the person's name and role.
+    pub async fn finish(
+        &self,
+        callback_url: &str,
+        code: &str,
+        pending: &AuthRequestState,
+    ) -> Result<Identity, Turnaway> {
+        let metadata = self.discover().await?;
+        let auth_types = self.auth_types(&metadata);
+        let user_info_url = metadata.userinfo_endpoint().map(|endpoint| endpoint.url().clone());
+        let client = self.client(metadata, callback_url)?;
+        let tokens = Self::exchange(&client, auth_types, code, pending).await?;
+        let (subject, id_claims) = self.verify(&client, &tokens, pending)?;
 
-        let mut claims = Claims { groups_claim: &self.flags.oidc_groups_claim, sources: vec![id_claims] };
+        let mut claims = Claims { groups_claim: &self.groups_claim, sources: vec![id_claims] };
         let is_needed = claims.needs_user_info();
         if let Some(url) = user_info_url.filter(|_| is_needed || claims.name().is_none()) {
             match user_info(&url, tokens.access_token(), &subject).await {
                 Ok(info) => claims.sources.push(info),
                 Err(why) if is_needed => return Err(why),
-                // It was asked only for a name, and the subject can serve as one.
+                // UserInfo was needed only for a name, and the subject can serve as one.
                 Err(_) => {}
             }
         }
         let called = claims.name().unwrap_or(&subject);
-        let role = claims.role(&self.flags.oidc_role).inspect_err(|why| {
+        let role = claims.role(&self.group_roles).inspect_err(|why| {
             tracing::warn!(called, groups = ?claims.groups(), why = why.as_str(), "single sign-on gave no role");
         })?;
-        Ok(Person { identity: format!("{} {subject}", *self.issuer), called: called.into(), role })
+        Ok(Identity { id: format!("{} {subject}", *self.issuer), name: called.into(), role })
     }
 
-    /// Checks the ID token, and gives its subject and all its claims.
+    /// Checks the ID token, and returns its subject and all its claims.
     fn verify(
         &self,
         client: &Client,
         tokens: &CoreTokenResponse,
-        errand: &Errand,
+        pending: &AuthRequestState,
     ) -> Result<(String, Value), Turnaway> {
         let token = tokens.id_token().ok_or_else(|| failed("the provider gave no ID token"))?;
         let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
         let claims =
-            token.claims(&verifier, &Nonce::new(errand.nonce.clone())).map_err(because(Turnaway::Failed))?;
+            token.claims(&verifier, &Nonce::new(pending.nonce.clone())).map_err(log_as(Turnaway::Failed))?;
         if claims.authorized_party().map_or(claims.audiences().len() > 1, |party| *party != self.client_id) {
             return Err(failed("the ID token was issued to another client"));
         }

@@ -12,6 +12,7 @@ use fusebox_store as store;
 
 use crate::{
     commands::transitions,
+    queries::policies,
     registry::Live,
     writer::{Change, WriteRequest},
 };
@@ -43,7 +44,7 @@ pub async fn roll_back(request: &WriteRequest, service: &Arc<Live>, wanted: &Rol
                 .await;
         }
     };
-    let policy = crate::queries::policies::edition(change.db(), service, version).await?;
+    let policy = policies::edition(change.db(), service, version).await?;
     let mut transition = transitions::begin(&change, service, Some(&wanted.reason));
     transition.roll_back(policy);
     let receipt = transitions::save(&mut change, service, transition).await?;
@@ -81,7 +82,7 @@ async fn choose_target(
         if to == stable && candidate.is_none() {
             return Ok(Target::Unchanged(format!("{name} is already at version {stable}.")));
         }
-        if !crate::queries::policies::find(change.db(), service, to).await?.summary.was_stable {
+        if !policies::find(change.db(), service, to).await?.summary.was_stable {
             let detail = format!("Version {to} has never been stable. To try it again, apply it.");
             return Err(Error::conflict("never_stable", detail));
         }
@@ -123,7 +124,7 @@ pub(super) async fn refuse_if_rolled_back_since(
     if !awaits_approval {
         return Ok(());
     }
-    let written_at = crate::queries::policies::find(change.db(), service, version).await?.summary.created_at;
+    let written_at = policies::find(change.db(), service, version).await?.summary.created_at;
     let Some(rollback) = last_rollback(change, service).await?.filter(|entry| entry.at > written_at) else {
         return Ok(());
     };

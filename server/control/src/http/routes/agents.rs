@@ -20,8 +20,8 @@ use utoipa::IntoParams;
 
 use crate::{
     app::App,
-    auth::caller::Caller,
-    http::{ApiError, ApiResult, Json, Query, Segments, Then, auth::InService, bytes, sse},
+    auth::Caller,
+    http::{ApiError, ApiResult, InService, Json, Query, Segments, Then, bytes, sse, until_refused},
     registry::Registry,
     sessions,
     sessions::{AgentAddress, Resume},
@@ -62,7 +62,7 @@ pub async fn stream_snapshots(
     let subscription = sessions::subscribe(&app.writer, &caller.source, address(&path), boot, resume).await?;
     let frames = app.frames.of(subscription.service());
     let events = subscription.into_updates().map(move |update| frames.encode(update));
-    Ok(sse::respond(events.take_until(caller.until_refused(app))))
+    Ok(sse::respond(events.take_until(until_refused(app, caller))))
 }
 
 /// An agent's answer to a snapshot.

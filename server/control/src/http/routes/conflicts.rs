@@ -9,7 +9,7 @@ use fusebox_shared::protocol::Snapshot;
 use crate::{
     app::App,
     commands::conflicts,
-    http::{ApiResult, Json, auth::InService},
+    http::{ApiResult, InService, Json},
     writer::WriteRequest,
 };
 

@@ -10,7 +10,7 @@ use utoipa::IntoParams;
 
 use crate::{
     app::App,
-    auth::caller::Caller,
+    auth::Caller,
     commands,
     http::{ApiResult, Json, Query, Segments},
     paging::Paging,

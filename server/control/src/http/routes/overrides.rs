@@ -13,7 +13,7 @@ use fusebox_shared::lever::{Lever, OverrideKind};
 use crate::{
     app::App,
     commands::overrides,
-    http::{ApiResult, Json, Query, Segments, auth::InService},
+    http::{ApiResult, InService, Json, Query, Segments},
     paging::Paging,
     queries,
     writer::WriteRequest,

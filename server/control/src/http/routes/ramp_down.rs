@@ -4,7 +4,7 @@ use fusebox_api::{Done, Flip, StepDown, Why};
 
 use crate::{
     commands::ramp_down,
-    http::{ApiResult, Json, Segments, auth::InService},
+    http::{ApiResult, InService, Json, Segments},
     writer::WriteRequest,
 };
 

@@ -8,7 +8,7 @@ use fusebox_api::{Promote, RollBack, RolledBack, Rollout, Why};
 use crate::{
     app::App,
     commands::rollouts,
-    http::{ApiResult, Json, Segments, auth::InService},
+    http::{ApiResult, InService, Json, Segments},
     queries,
     writer::WriteRequest,
 };

@@ -10,8 +10,8 @@ use utoipa::IntoParams;
 
 use crate::{
     app::App,
-    auth::caller::Caller,
-    http::{ApiResult, Json, Query, Segments, auth::InService},
+    auth::Caller,
+    http::{ApiResult, InService, Json, Query, Segments},
     paging::Paging,
     queries::{calls, history, history::HistoryQuery, metrics},
 };

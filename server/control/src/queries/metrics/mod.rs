@@ -20,7 +20,7 @@ use self::{
     catalog::Metric,
     samples::{Labels, Samples, Value},
 };
-use crate::{auth::caller::Caller, registry::Live, writer::Writer};
+use crate::{auth::Caller, registry::Live, writer::Writer};
 
 /// Returns the server's metrics, and those of every service that `caller` may see.
 pub async fn render(writer: Arc<Writer>, caller: Caller) -> Result<String> {

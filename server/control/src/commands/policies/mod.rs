@@ -1,0 +1,213 @@
+//! Applies any number of policy documents, without making a kill switch wait.
+//!
+//! Every document is checked first, without the write lock. Then the changed services are saved in
+//! batches, each of which is one short change. A batch begins by making sure that nothing the
+//! checks relied on has changed. If something has, the remaining documents are checked again.
+//!
+//! This file runs those steps in order. `effect` decides what one document does to its service,
+//! `check` checks the pending documents, `save` adds a batch to a change, and `progress` words the
+//! answer.
+
+mod check;
+mod effect;
+mod progress;
+mod save;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use fusebox_api::{Applied, Apply};
+use fusebox_domain::{Error, Result, ids::ServiceId, model::course::Terms};
+use fusebox_shared::{
+    Name,
+    limits::SERVICES,
+    policy::{self, Written},
+    text::Reason,
+};
+use tokio::{
+    task::{block_in_place, spawn_blocking},
+    time::{Instant, sleep},
+};
+
+use self::{effect::Effect, progress::Progress};
+use crate::{
+    registry::Registry,
+    telemetry::{
+        Telemetry,
+        recent::{self, Recent},
+    },
+    writer::{Change, WriteRequest},
+};
+
+const MAX_BATCH_SERVICES: usize = 50;
+/// A batch ends with the document that takes it to this size.
+const MAX_BATCH_BYTES: usize = 256 * 1024;
+
+/// Stores each document of the files as its service's next version.
+pub async fn apply(
+    request: &WriteRequest,
+    telemetry: &Telemetry,
+    environment: &str,
+    apply: Apply,
+) -> Result<Applied> {
+    let writer = &request.writer;
+    let parsing = spawn_blocking(move || parse(&apply).map(|documents| (apply, documents)));
+    let (apply, documents) = parsing.await.map_err(Error::internal)??;
+    let mut run = ApplyRun::new(&writer.registry, environment, &apply, documents)?;
+    writer.catch_up().await?;
+    run.read_traffic(telemetry).await;
+    let _applying = writer.capacity.applying.lock().await;
+    match run.save_in_batches(request).await {
+        Ok(()) => run.progress.finish(),
+        Err(error) => Err(run.progress.stopped_by(error)),
+    }
+}
+
+/// Applies a few documents as part of a change that the caller has begun.
+pub async fn apply_within(
+    registry: &Registry,
+    change: &mut Change,
+    environment: &str,
+    apply: &Apply,
+) -> Result<()> {
+    let mut run = ApplyRun::new(registry, environment, apply, parse(apply)?)?;
+    run.check()?;
+    run.save(change, run.pending.len()).await?;
+    run.progress.finish()?;
+    Ok(())
+}
+
+fn parse(apply: &Apply) -> Result<Vec<Written>> {
+    if apply.files.is_empty() {
+        return Err(Error::invalid("files", "give at least one file"));
+    }
+    if policy::count_documents(&apply.files) > SERVICES {
+        return Err(Registry::too_many_services());
+    }
+    policy::parse_files(&apply.files).map_err(Error::invalid_policy)
+}
+
+/// A document that has been neither saved nor refused yet.
+struct Document {
+    /// Its position among all the documents of the request.
+    index: usize,
+    id: ServiceId,
+    written: Written,
+    /// What the last check found that it would do.
+    effect: Effect,
+}
+
+/// The state of one apply.
+struct ApplyRun<'a> {
+    registry: &'a Registry,
+    environment: Name,
+    reason: Reason,
+    /// The plan for each rollout, or `None` if new versions go to every instance at once.
+    rollout_plan: Option<Terms>,
+    /// The version that the only document is an edit of, if the request gives one.
+    based_on: Option<u64>,
+    /// The recent traffic of each service that changes.
+    traffic: BTreeMap<Name, Recent>,
+    pending: VecDeque<Document>,
+    /// Lint's findings are still true while [`Registry::policy_arrivals`] has this value.
+    linted_at: u64,
+    progress: Progress,
+}
+
+impl<'a> ApplyRun<'a> {
+    fn new(
+        registry: &'a Registry,
+        environment: &str,
+        apply: &Apply,
+        documents: Vec<Written>,
+    ) -> Result<Self> {
+        let environment = registry.environment(environment)?;
+        if apply.now && apply.rollout.is_some() {
+            return Err(Error::invalid("rollout", "a change that goes out now has no rollout"));
+        }
+        let rollout_plan =
+            if apply.now { None } else { Some(Terms::new(apply.rollout.clone().unwrap_or_default())?) };
+        if apply.based_on.is_some() && documents.len() != 1 {
+            return Err(Error::invalid("based_on", "this is for one document at a time"));
+        }
+        let mut pending = VecDeque::new();
+        for (index, written) in documents.into_iter().enumerate() {
+            let id = ServiceId { environment: environment.clone(), name: written.policy.service.clone() };
+            pending.push_back(Document { index, id, written, effect: Effect::NewVersion });
+        }
+        Ok(Self {
+            registry,
+            environment,
+            reason: apply.reason.clone(),
+            rollout_plan,
+            based_on: apply.based_on,
+            traffic: BTreeMap::new(),
+            pending,
+            linted_at: 0,
+            progress: Progress::default(),
+        })
+    }
+
+    async fn read_traffic(&mut self, telemetry: &Telemetry) {
+        let mut changing = Vec::new();
+        for document in &self.pending {
+            if let Some(live) = self.registry.find(&self.environment, &document.id.name)
+                && live.current().latest().is_none_or(|latest| !latest.is(&document.written))
+            {
+                changing.push(live);
+            }
+        }
+        self.traffic = recent::read_all(telemetry, changing).await;
+    }
+
+    /// The answer is stored for a repeat of the request's idempotency key. A small apply stores it
+    /// in its last batch, even an empty one. A large one stores it afterwards, because encoding it
+    /// would hold the write lock for too long.
+    async fn save_in_batches(&mut self, request: &WriteRequest) -> Result<()> {
+        let writer = &request.writer;
+        let is_small = self.pending.len() <= MAX_BATCH_SERVICES;
+        self.check_with_base_version(&writer.store).await?;
+        while is_small || !self.pending.is_empty() {
+            let mut change = request.begin_large().await?;
+            let began = Instant::now();
+            let size = self.next_batch_size();
+            if !self.checks_still_hold(size) {
+                drop(change);
+                self.check_with_base_version(&writer.store).await?;
+                continue;
+            }
+            let batch = self.save(&mut change, size).await?;
+            let is_last = self.pending.is_empty();
+            if is_last && is_small && self.progress.conflicts.is_empty() {
+                change.commit(self.progress.answer_with(&batch)).await?;
+            } else {
+                change.commit_keeping(None).await?;
+            }
+            self.progress.record_saved(batch);
+            if is_last {
+                break;
+            }
+            if writer.cluster.has_peers() {
+                // The other replicas read each batch. If they fell behind, a kill switch would
+                // have to wait for them to catch up.
+                sleep(began.elapsed()).await;
+            }
+        }
+        if !is_small && self.progress.conflicts.is_empty() {
+            request.keep_answer(&block_in_place(|| self.progress.answer())).await?;
+        }
+        Ok(())
+    }
+
+    fn next_batch_size(&self) -> usize {
+        let mut size = 0;
+        let mut bytes = 0;
+        for document in self.pending.iter().take(MAX_BATCH_SERVICES) {
+            if bytes >= MAX_BATCH_BYTES {
+                break;
+            }
+            size += 1;
+            bytes += document.written.text.len();
+        }
+        size
+    }
+}

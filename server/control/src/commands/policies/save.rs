@@ -1,0 +1,77 @@
+//! Adds a batch of checked documents to a change.
+//!
+//! A new version waits for approval, goes to every instance at once, or begins a rollout.
+
+use std::sync::Arc;
+
+use fusebox_api::AppliedPolicy;
+use fusebox_domain::{Result, ids::ServiceId, model::current::Edition, rollouts::steps::Steps};
+use fusebox_store as store;
+
+use super::{ApplyRun, Document, Effect, progress::Batch};
+use crate::{commands::transitions, telemetry::recent::Recent, writer::Change};
+
+impl ApplyRun<'_> {
+    /// Adds the first `size` pending documents to the change, and returns what becomes of each.
+    pub(super) async fn save(&mut self, change: &mut Change, size: usize) -> Result<Batch> {
+        // The environment may have been deleted since the apply began.
+        self.registry.environment(&self.environment)?;
+        let documents: Vec<Document> = self.pending.drain(..size).collect();
+        let ids: Vec<ServiceId> = documents.iter().map(|document| document.id.clone()).collect();
+        let highest_versions = store::policies::highest_of_each(change.db(), &ids).await?;
+        let mut batch = Vec::new();
+        for (document, highest) in documents.into_iter().zip(highest_versions) {
+            let live = self.registry.existing_or_new(document.id)?;
+            let mut steps = transitions::begin(change, &live, Some(&self.reason));
+            let created = document.effect == Effect::NewVersion;
+            let mut cancelled = None;
+            if created {
+                self.add_version(&mut steps, Edition { version: highest + 1, written: document.written });
+                // Lint has covered this policy, so its arrival does not make lint out of date.
+                self.linted_at += 1;
+            } else {
+                cancelled = cancel_candidate(&mut steps);
+            }
+            let rollout = steps.open.as_ref().map(|open| open.summary());
+            let candidate = rollout.as_ref().map(|rollout| rollout.version);
+            let version = candidate.or(steps.next.policy_version()).unwrap_or(0);
+            let receipt = transitions::save(change, &live, steps).await?.filter(|_| rollout.is_none());
+            let service = live.id.name.clone();
+            batch.push((
+                document.index,
+                AppliedPolicy { service, version, created, receipt, rollout, cancelled },
+            ));
+        }
+        Ok(batch)
+    }
+
+    fn add_version(&self, steps: &mut Steps, edition: Edition) {
+        let changes_behaviour = steps.next.would_feel(&edition.written.policy);
+        steps.withdraw(Some(edition.version));
+        let edition = Arc::new(edition);
+        if self.registry.needs_approval(&self.environment) {
+            steps.propose(edition, self.rollout_plan.clone(), true);
+        } else if self.rollout_plan.is_none() || !changes_behaviour {
+            steps.apply(edition);
+        } else {
+            let no_traffic = Recent::default();
+            let recent = self.traffic.get(&steps.next.id.name).unwrap_or(&no_traffic);
+            steps.propose(edition, self.rollout_plan.clone(), false);
+            steps.begin(&recent.baseline);
+        }
+    }
+}
+
+/// Does what `fusebox rollback` or `fusebox rollout withdraw` would do. Returns the version of the
+/// candidate.
+fn cancel_candidate(steps: &mut Steps) -> Option<u64> {
+    let open = steps.open.as_ref()?;
+    let version = open.candidate.version;
+    if open.is_proposal() {
+        steps.withdraw(None);
+    } else {
+        let stable = steps.next.policy.clone()?;
+        steps.roll_back(stable);
+    }
+    Some(version)
+}
