@@ -9,7 +9,7 @@ use axum::Router;
 use clap::Args;
 use fusebox_control::{
     app::App,
-    auth::{Gate, oidc},
+    auth::{Authenticator, oidc},
     http,
     http::{listener::Listener, tls},
     jobs, startup,
@@ -55,10 +55,10 @@ pub async fn serve(
     Settings { public_url, tls, oidc }: Settings,
 ) -> anyhow::Result<()> {
     logging::start("info")?;
-    let gate = Gate::new(std::env::var("FUSEBOX_ADMIN_TOKEN").ok().as_deref(), oidc.provider())?;
+    let auth = Authenticator::new(std::env::var("FUSEBOX_ADMIN_TOKEN").ok().as_deref(), oidc.provider())?;
     let listener = Listener::new(listen, tls.open()?).await?;
     let public_url = public_url.map_or(listener.url.clone(), |url| url.origin().ascii_serialization());
-    let app = App::new(Store::at(database), gate, public_url, false)?;
+    let app = App::new(Store::at(database), auth, public_url, false)?;
     let stopped = stop_signal()?;
     let url = listener.url.clone();
     let loaded = async {
@@ -76,8 +76,8 @@ pub async fn serve(
 }
 
 /// Creates a server and reads its store. Unlike [`serve`], this fails if the database is down.
-pub async fn open(database: Place, gate: Gate, url: String, demo: bool) -> anyhow::Result<Arc<App>> {
-    let app = App::new(Store::at(database), gate, url, demo)?;
+pub async fn open(database: Place, auth: Authenticator, url: String, demo: bool) -> anyhow::Result<Arc<App>> {
+    let app = App::new(Store::at(database), auth, url, demo)?;
     startup::load(&app.writer).await.map_err(|error| app.store.place.blame(error))?;
     Ok(app)
 }

@@ -12,8 +12,8 @@ use fusebox_store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    auth::Gate, capacity::Capacity, cluster::Cluster, queries::handoff::ReportCache, readiness::Readiness,
-    registry::Registry, telemetry::Telemetry,
+    auth::Authenticator, capacity::Capacity, cluster::Cluster, queries::handoff::ReportCache,
+    readiness::Readiness, registry::Registry, telemetry::Telemetry,
 };
 
 pub struct App {
@@ -24,7 +24,7 @@ pub struct App {
     pub capacity: Arc<Capacity>,
     pub writer: Arc<crate::writer::Writer>,
     pub telemetry: Arc<Telemetry>,
-    pub auth: Arc<Gate>,
+    pub auth: Arc<Authenticator>,
     pub handoff_cache: ReportCache,
     pub frames: crate::http::frames::FrameCache,
     pub shutdown: CancellationToken,
@@ -35,7 +35,7 @@ pub struct App {
 
 impl App {
     /// Its registry is empty until the store has been read.
-    pub fn new(store: Store, auth: Gate, url: String, demo: bool) -> anyhow::Result<Arc<Self>> {
+    pub fn new(store: Store, auth: Authenticator, url: String, demo: bool) -> anyhow::Result<Arc<Self>> {
         let store = Arc::new(store);
         let registry = Arc::new(Registry::default());
         let cluster = Arc::new(Cluster::new(!store.place.is_sqlite(), registry.clone()));
@@ -96,7 +96,7 @@ mod tests {
     async fn the_pulse_says_why_the_server_is_not_ready() {
         let folder = tempfile::tempdir().unwrap();
         let url = format!("sqlite://{}/fusebox.db", folder.path().display());
-        let gate = Gate::new(None, None).unwrap();
+        let gate = Authenticator::new(None, None).unwrap();
         let app = App::new(Store::at(url.parse().unwrap()), gate, String::new(), false).unwrap();
         crate::startup::load(&app.writer).await.unwrap();
         assert_eq!(app.pulse().trouble, None);

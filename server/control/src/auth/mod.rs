@@ -3,14 +3,14 @@
 //! Nothing here knows how a credential arrived. What a caller may do is decided by
 //! [`fusebox_domain::access::permissions`].
 
+mod authenticator;
 mod caller;
 pub mod device;
-mod gate;
 pub mod oidc;
 mod throttle;
 
 pub use self::{
+    authenticator::Authenticator,
     caller::{Caller, Credential, unauthenticated},
-    gate::Gate,
     throttle::Client,
 };

@@ -14,14 +14,14 @@ use fusebox_host::clock::now;
 use fusebox_shared::Name;
 use fusebox_store::{self as store, Place, Store, changes::Touched};
 
-use crate::auth::Gate;
+use crate::auth::Authenticator;
 
 /// Makes `name` an admin who is enabled and signed out everywhere. Returns their new password.
 pub async fn reset_admin(database: Place, name: Name) -> anyhow::Result<String> {
     ensure!(!database.is_missing(), "there is no database at {database}: pass the server's --database");
     let store = Store::open(database).await?;
     let password = secret::generate();
-    let password_hash = Gate::new(None, None)?.hash_password(password.clone()).await?;
+    let password_hash = Authenticator::new(None, None)?.hash_password(password.clone()).await?;
 
     let mut db = store.begin().await?;
     let mark = store::changes::next(&mut db).await?;

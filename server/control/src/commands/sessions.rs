@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::users;
 use crate::{
-    auth::{Caller, Client, Gate, device},
+    auth::{Authenticator, Caller, Client, device},
     queries,
     registry::Registry,
     writer::{Change, WriteRequest, Writer},
@@ -48,7 +48,7 @@ pub struct SignInOrigin<'a> {
 }
 
 /// Creates the first admin and signs them in.
-pub async fn set_up(writer: &Arc<Writer>, auth: &Gate, setup: Setup) -> Result<PasswordSession> {
+pub async fn set_up(writer: &Arc<Writer>, auth: &Authenticator, setup: Setup) -> Result<PasswordSession> {
     refuse_if_set_up(&writer.registry)?;
     if !auth.is_setup_secret(setup.secret.trim()) {
         return Err(Error::forbidden(
@@ -81,7 +81,7 @@ fn refuse_if_set_up(registry: &Registry) -> Result<()> {
 
 pub async fn sign_in(
     writer: &Arc<Writer>,
-    auth: &Gate,
+    auth: &Authenticator,
     given: SignIn,
     origin: SignInOrigin<'_>,
 ) -> Result<PasswordSession> {
@@ -157,7 +157,7 @@ pub async fn sign_out(request: &WriteRequest, caller: &Caller) -> Result<Done> {
 /// Changes the caller's own password, and ends their other sessions.
 pub async fn change_password(
     request: &WriteRequest,
-    auth: &Gate,
+    auth: &Authenticator,
     caller: &Caller,
     given: PasswordChange,
 ) -> Result<Done> {

@@ -12,13 +12,13 @@ use fusebox_shared::{Name, text::Reason};
 use fusebox_store as store;
 
 use crate::{
-    auth::{Caller, Gate},
+    auth::{Authenticator, Caller},
     queries,
     registry::Registry,
     writer::{Change, WriteRequest},
 };
 
-pub async fn create(request: &WriteRequest, auth: &Gate, new: NewUser) -> Result<User> {
+pub async fn create(request: &WriteRequest, auth: &Authenticator, new: NewUser) -> Result<User> {
     let name = new.name.to_lowercase();
     let password_hash = auth.hash_password(new.password).await?;
     let mut change = request.begin().await?;
@@ -53,7 +53,7 @@ pub async fn add(
 /// Changes a user's role or password, or disables or enables them.
 pub async fn update(
     request: &WriteRequest,
-    auth: &Gate,
+    auth: &Authenticator,
     caller: &Caller,
     name: &str,
     wanted: UserChange,

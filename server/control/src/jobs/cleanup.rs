@@ -8,14 +8,14 @@ use std::{
 use fusebox_domain::Result;
 
 use super::{Context, Job, Runtime};
-use crate::{auth::Gate, readiness::Readiness, registry::Registry};
+use crate::{auth::Authenticator, readiness::Readiness, registry::Registry};
 
 const SIGN_IN_CLEANUP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Cleanup {
     registry: Arc<Registry>,
     readiness: Arc<Readiness>,
-    auth: Arc<Gate>,
+    auth: Arc<Authenticator>,
     sign_ins_cleaned_at: Instant,
 }
 

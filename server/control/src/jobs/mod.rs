@@ -27,7 +27,7 @@ use tokio::{task::JoinHandle, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::runner::spawn;
-use crate::{auth::Gate, telemetry::Telemetry, writer::Writer};
+use crate::{auth::Authenticator, telemetry::Telemetry, writer::Writer};
 
 /// Starts every job. Each task ends when `context.shutdown` is cancelled.
 pub fn start(context: &Context) -> Vec<JoinHandle<()>> {
@@ -63,7 +63,7 @@ pub struct Context {
     /// The writer also gives access to the store, the registry, the cluster and readiness.
     pub writer: Arc<Writer>,
     pub telemetry: Arc<Telemetry>,
-    pub auth: Arc<Gate>,
+    pub auth: Arc<Authenticator>,
     /// Where people reach the dashboard, with no slash at the end.
     pub public_url: String,
     pub shutdown: CancellationToken,

@@ -90,7 +90,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        auth::Gate, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
+        auth::Authenticator, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
         registry::Registry, telemetry::Telemetry, writer::Writer,
     };
 
@@ -103,7 +103,7 @@ mod tests {
         let writer =
             Arc::new(Writer::new(store, registry, cluster, readiness, Arc::new(Capacity::new().unwrap())));
         crate::startup::load(&writer).await.unwrap();
-        let auth = Arc::new(Gate::new(None, None).unwrap());
+        let auth = Arc::new(Authenticator::new(None, None).unwrap());
         Context { writer, telemetry, auth, public_url: String::new(), shutdown: Default::default() }
     }
 

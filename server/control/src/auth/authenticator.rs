@@ -33,7 +33,7 @@ const QUEUE_TIMEOUT: Duration = Duration::from_secs(15);
 /// How often an open stream's session is checked for having expired.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
-pub struct Gate {
+pub struct Authenticator {
     admin_token_hash: Option<String>,
     /// The secret in the link that creates the first admin. It works only while there are no local
     /// users.
@@ -48,7 +48,7 @@ fn busy() -> Error {
     Error::unavailable("busy", "Many people are signing in. Try again.")
 }
 
-impl Gate {
+impl Authenticator {
     pub fn new(admin_token: Option<&str>, provider: Option<Provider>) -> anyhow::Result<Self> {
         let admin_token = admin_token.map(str::trim).filter(|token| !token.is_empty());
         anyhow::ensure!(
