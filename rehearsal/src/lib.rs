@@ -4,25 +4,25 @@
 //! One seed gives one result on every platform. So nothing here may draw a `usize`, iterate over a hash map, or use the
 //! platform's logarithms in place of `libm`'s.
 
-mod assume;
-mod cast;
+mod assumptions;
 mod observed;
 mod record;
 mod report;
 mod scenario;
-mod stage;
+mod simulator;
+mod topology;
 mod verdict;
-mod world;
+mod workload;
 
 use std::collections::BTreeMap;
 
-pub use assume::{Assumption, Basis};
-pub use cast::{over, services_reached};
+pub use assumptions::{Assumption, Basis};
 use fusebox_authoring::lint::Observations;
 use fusebox_shared::{Name, policy::Policy};
 pub use report::{Outcome, Rehearsal, Series};
 pub use scenario::Scenario;
-use stage::Stage;
+use simulator::Stage;
+pub use topology::{over, services_reached};
 pub use verdict::Row;
 
 /// What to rehearse.
@@ -49,13 +49,13 @@ pub struct Rehearsing {
 
 impl Rehearsing {
     pub fn new(script: Script<'_>) -> Self {
-        let mut sheet = assume::Sheet::new(script.given);
-        let planned = world::plan(script, &mut sheet);
+        let mut sheet = assumptions::Sheet::new(script.given);
+        let planned = workload::plan(script, &mut sheet);
         let assumptions = sheet.finish();
         let mistake = assumptions.iter().find_map(|it| Some(format!("{}: {}", it.key, it.mistake.as_ref()?)));
         match mistake.map_or(planned, Err) {
             Ok((world, casts)) => {
-                let mut left_out = cast::left_out(&casts);
+                let mut left_out = topology::left_out(&casts);
                 if script.against.is_some() && casts.len() == 1 {
                     left_out.push(format!("There is no other policy of {} to compare with.", world.entry));
                 }

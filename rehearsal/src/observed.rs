@@ -4,7 +4,7 @@ use fusebox_api::Flow;
 use fusebox_authoring::lint::Observations;
 use fusebox_shared::{Name, policy::Dependency};
 
-use crate::cast::{Cast, Member};
+use crate::topology::{Cast, Member};
 
 /// Fewer results than this say little about a median, and nothing about a tail.
 const FEWEST_TIMED: u64 = 20;

@@ -8,7 +8,7 @@ use fusebox_shared::{
     histogram::{BUCKETS, bucket, percentile},
 };
 
-use crate::{Outcome, Scenario, Series, world::World};
+use crate::{Outcome, Scenario, Series, workload::World};
 
 /// A peak is the busiest stretch of this many seconds, and of that many requests in normal times. Less is mostly chance.
 const PEAK: (usize, f64) = (5, 100.0);

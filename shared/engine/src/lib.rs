@@ -7,23 +7,23 @@
 //! A [`Lane`] holds what all calls to one dependency share, and makes every decision. Its driver only waits, and
 //! sends. A [`Door`] does the same for inbound requests. `docs/calls.md` is the specification.
 
+mod admission;
 pub mod backoff;
 mod breaker;
-mod bucket;
 mod bulkhead;
-mod door;
-mod lane;
+mod dependency;
+mod execution;
 mod latency;
 mod occupancy;
 mod outcome;
-mod progress;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod token_bucket;
 mod window;
 
-pub use door::{Arrival, Door, Entry, Quota, TurnedAway, Unwelcome};
-pub use lane::{Admission, Attempt, Lane, Orders, Ticket};
+pub use admission::{Arrival, Door, Entry, Quota, TurnedAway, Unwelcome};
+pub use dependency::{Admission, Attempt, Lane, Orders, Ticket};
+pub use execution::{Call, Terms};
 pub use outcome::{Ending, Outcome, Refusal, Rejection};
-pub use progress::{Call, Terms};
 pub use tick::Tick;

@@ -1,13 +1,13 @@
 //! One set of policies, played through. Users arrive at random whatever becomes of the others, as real ones do.
 
-mod agenda;
 mod calling;
+mod event_queue;
 mod serving;
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc, sync::Arc, time::Duration};
 
-use agenda::Agenda;
 use calling::{CallId, Calling};
+use event_queue::Agenda;
 use fastrand::Rng;
 use fusebox_engine::{Lane, Orders, Tick};
 use fusebox_shared::{counters::Counter, policy::Dependency, protocol::BreakerState};
@@ -16,9 +16,9 @@ use slotmap::SlotMap;
 
 use crate::{
     Outcome, Scenario,
-    cast::Cast,
     record::Record,
-    world::{Capacity, World},
+    topology::Cast,
+    workload::{Capacity, World},
 };
 
 const MOST_EVENTS: u64 = 200_000_000;

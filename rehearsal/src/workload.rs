@@ -12,9 +12,9 @@ use fusebox_shared::{
 
 use crate::{
     Scenario, Script,
-    assume::{Guess, Sheet, duration, number, rounded, seconds, share},
-    cast::Cast,
+    assumptions::{Guess, Sheet, duration, number, rounded, seconds, share},
     observed::Telemetry,
+    topology::Cast,
 };
 
 /// Requests at all services together, before retries.

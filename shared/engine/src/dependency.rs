@@ -20,10 +20,10 @@ use fusebox_shared::{
 use crate::{
     Call, Ending, Outcome, Refusal, Rejection, Terms, Tick,
     breaker::{Breaker, Pass},
-    bucket::Bucket,
     bulkhead::Bulkhead,
     latency::Latency,
     occupancy::Occupancy,
+    token_bucket::Bucket,
     window::Tally,
 };
 

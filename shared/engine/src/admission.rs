@@ -19,7 +19,7 @@ use fusebox_shared::{
 };
 use lru::LruCache;
 
-use crate::{Tick, bucket::Bucket};
+use crate::{Tick, token_bucket::Bucket};
 
 const HUNGER: Duration = Duration::from_secs(10);
 /// What a shed request is told, since nothing says when there will be room.
