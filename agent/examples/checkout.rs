@@ -1,4 +1,5 @@
-//! A service under `examples/shop.yaml`, with a switch of each kind, a guarded HTTP client and a guarded call.
+//! A service under `examples/shop.yaml`, with a switch of each kind, a guarded HTTP client and a
+//! guarded call.
 //!
 //! ```sh
 //! export FUSEBOX_URL=http://127.0.0.1:7420
@@ -6,7 +7,8 @@
 //! curl http://127.0.0.1:7421/basket/ada
 //! ```
 //!
-//! It is its own pricing service, so that it runs alone. Its recommendation model fails one call in four.
+//! It is its own pricing service, so that it runs alone. Its recommendation model fails one call in
+//! four.
 
 use std::{io, sync::Arc};
 
@@ -30,7 +32,8 @@ struct Checkout {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    // With no snapshot the agent cannot know whether the kill switch is thrown, so it assumes that it is.
+    // With no snapshot the agent cannot know whether the kill switch is thrown, so it assumes that
+    // it is.
     let agent = Agent::builder("checkout").default_state("new-orders", SwitchState::Killed).start().await?;
     println!("Listening on {ADDRESS}, with values from: {:?}", agent.origin());
 

@@ -1,20 +1,25 @@
-//! Tokio's monotonic clock, as the ticks that the state machines take.
+//! The engine takes the time as an argument. This module reads it from Tokio's clock, so that a
+//! test which pauses that clock also pauses the agent's timeouts and breakers.
 
 use std::{
-    future::poll_fn,
     pin::{Pin, pin},
-    task::Poll,
+    task::{Context, Poll},
 };
 
 use fusebox_engine::Tick;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    task::coop::unconstrained,
+    time::{Instant, Sleep, sleep_until},
+};
 
 #[derive(Clone, Copy)]
-pub struct Clock(Instant);
+pub struct Clock {
+    start: Instant,
+}
 
 impl Clock {
     pub fn start() -> Self {
-        Self(Instant::now())
+        Self { start: Instant::now() }
     }
 
     #[inline]
@@ -24,24 +29,27 @@ impl Clock {
 
     #[inline]
     pub fn tick(self, instant: Instant) -> Tick {
-        Tick::START + instant.saturating_duration_since(self.0)
+        Tick::START + instant.saturating_duration_since(self.start)
     }
 
     pub fn instant(self, tick: Tick) -> Instant {
-        self.0 + tick.since(Tick::START)
+        self.start + tick.since(Tick::START)
     }
 
-    /// What `work` gives by `until`. Work that is ready at once never touches the timer.
-    #[inline]
-    pub async fn by<F: Future>(self, until: Tick, mut work: Pin<&mut F>) -> Option<F::Output> {
-        let mut timer = pin!(async { sleep_until(self.instant(until)).await });
-        poll_fn(|context| match work.as_mut().poll(context) {
-            Poll::Ready(output) => Poll::Ready(Some(output)),
-            // Work that uses up the task's turn must not keep the timer from being seen.
-            Poll::Pending => {
-                pin!(tokio::task::coop::unconstrained(timer.as_mut())).poll(context).map(|()| None)
-            }
-        })
-        .await
+    /// Waits for `until`, and then returns the time. The timer is armed at the first call, and
+    /// again whenever `until` changes.
+    pub fn poll_timer(
+        self,
+        mut timer: Pin<&mut Option<Sleep>>,
+        until: Tick,
+        context: &mut Context<'_>,
+    ) -> Poll<Tick> {
+        let deadline = self.instant(until);
+        if timer.as_ref().as_pin_ref().is_none_or(|sleep| sleep.deadline() != deadline) {
+            timer.set(Some(sleep_until(deadline)));
+        }
+        let sleep = timer.as_pin_mut().expect("the timer has just been armed");
+        // A request that uses up the task's cooperative budget must not hide its own timeout.
+        pin!(unconstrained(sleep)).poll(context).map(|()| self.now().max(until))
     }
 }

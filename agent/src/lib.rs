@@ -1,7 +1,8 @@
-//! Timeouts, retries, breakers, admission and switches inside a service, governed live by a Fusebox control plane.
+//! Timeouts, retries, breakers, admission and switches inside a service, governed live by a Fusebox
+//! control plane.
 //!
-//! Start one [`Agent`] when the service starts. The code says what it calls and what it can do without; the
-//! policy says how.
+//! Start one [`Agent`] when the service starts. The code says what it calls and what it can do
+//! without; the policy says how.
 //!
 //! ```no_run
 //! use fusebox_agent::{Agent, Class, SwitchState};
@@ -30,59 +31,66 @@
 //! | admit inbound requests | [`Agent::inbound_layer`] |
 //! | answer a readiness probe | [`Agent::is_ready`] |
 //!
-//! Checks and calls read memory and nothing else, so the control plane is never on a request's path. The agent
-//! talks to it from a thread of its own, which keeps a kill switch arriving while the service's runtime is
-//! overloaded. Calls and layers need a Tokio runtime with its timer.
+//! Checks and calls read memory and nothing else, so the control plane is never on a request's
+//! path. The agent talks to it from a thread of its own, which keeps a kill switch arriving while
+//! the service's runtime is overloaded. Calls and layers need a Tokio runtime with its timer.
+//!
+//! # Features
+//! Both are on by default. `tower` adds the HTTP client layer, the connector layer and the inbound
+//! layer. `reqwest` lets the HTTP client layer wrap a `reqwest::Client`.
 //!
 //! # Tracing
-//! Each call runs in a debug span named `fusebox.call`, with the fields `dependency`, `attempt`, `breaker`,
-//! `rejection` and `fallback`. A breaker's transitions are warnings.
+//! Each call runs in a debug span named `fusebox.call`, with the fields `dependency`, `attempt`,
+//! `breaker`, `rejection` and `fallback`. A breaker's transitions are warnings.
 //!
 //! # What decides a switch
 //! 1. The [emergency file](Builder::emergency_file), for the switches that it names.
-//! 2. The overrides of the newest snapshot, from the server, the [disk copy](Builder::state_dir) or the
-//!    [bootstrap file](Builder::bootstrap_file). They hold for as long as the server is away.
+//! 2. The overrides of the newest snapshot, from the server, the [disk copy](Builder::state_dir) or
+//!    the [bootstrap file](Builder::bootstrap_file). They hold for as long as the server is away.
 //! 3. With no snapshot at all, the [default in code](Builder::default_state). The agent is then
 //!    [not ready](Agent::is_ready).
 #![warn(missing_docs)]
 
-mod board;
-mod bootstrap;
 mod builder;
 mod call;
 mod clock;
-mod emergency;
+#[cfg(feature = "tower")]
+mod deadline_header;
+#[cfg(feature = "tower")]
 pub mod http;
+#[cfg(feature = "tower")]
 mod inbound;
-mod lanes;
-mod link;
-mod running;
-mod saved;
 mod scope;
-mod servers;
-mod state;
 mod switch;
 #[cfg(test)]
+#[cfg(feature = "reqwest")]
 mod tests;
+mod unblock;
 
 use std::{fmt, sync::Arc};
 
-pub use builder::{Builder, StartError};
+pub use builder::Builder;
 pub use call::{
     Answer, Attempt, Call, CallError, Cause, Class, Degraded, Dependency, Fallback, LastGood, Rejection, Slot,
 };
+use clock::Clock;
+use fusebox_client::ControlPlaneClient;
+pub use fusebox_client::StartError;
+use fusebox_engine::AgentState;
 use fusebox_shared::protocol;
+#[cfg(feature = "tower")]
 pub use inbound::{Inbound, InboundLayer, Priority};
 pub use scope::Deadline;
 pub use switch::{Switch, SwitchState};
-use tokio::sync::watch;
 
-/// One instance's connection to the control plane. Clones share it, and dropping the last one signs off.
+/// One instance's connection to the control plane. Clones share it, and dropping the last one signs
+/// off.
 #[derive(Clone)]
 pub struct Agent {
-    state: Arc<state::State>,
-    /// The agent's thread holds the receiver, and ends when this is set or dropped.
-    stop: Arc<watch::Sender<bool>>,
+    state: Arc<AgentState>,
+    clock: Clock,
+    /// This is `None` only in unit tests, which deliver snapshots themselves.
+    client: Option<Arc<ControlPlaneClient>>,
 }
 
 /// Where the values that an agent runs came from.
@@ -105,37 +113,42 @@ impl Agent {
         Builder::new(service.into())
     }
 
-    /// The switch of this name. The policy need not declare it.
+    /// Returns the switch of this name. The policy need not declare it.
     #[inline]
     pub fn switch<'a>(&'a self, name: &'a str) -> Switch<'a> {
-        Switch::new(&self.state.board, name)
+        Switch::new(&self.state.switches, name)
     }
 
-    /// The names of the [known](Switch::is_known) switches, in order.
+    /// Returns the names of the [known](Switch::is_known) switches, in order.
     pub fn switch_names(&self) -> Vec<String> {
-        self.state.board.known().keys().map(ToString::to_string).collect()
+        self.state.switches.known().keys().map(ToString::to_string).collect()
     }
 
-    /// The dependency of this name. One that the policy does not name gets a 30 s timeout and nothing else.
+    /// Returns the dependency of this name. One that the policy does not name gets a 30 s timeout
+    /// and nothing else.
     ///
-    /// All handles to a name share one breaker, budget and bulkhead. Getting one takes a lock, so keep it.
+    /// All handles to a name share one breaker, budget and bulkhead. Getting one takes a lock, so
+    /// keep it.
     pub fn dependency(&self, name: &str) -> Dependency {
-        Dependency::new(self.state.lanes.get(name))
+        Dependency { shared: self.state.dependency(name, self.clock.now()), clock: self.clock }
     }
 
-    /// A layer that puts the service's requests under the policy's `inbound` block.
+    /// Returns a layer that puts the service's requests under the policy's `inbound` block.
+    #[cfg(feature = "tower")]
     pub fn inbound_layer(&self) -> InboundLayer {
-        InboundLayer::new(self.state.entrance.clone())
+        InboundLayer::new(self.state.admission.clone(), self.clock)
     }
 
-    /// Whether the agent has a snapshot, from the server, the disk copy or the bootstrap file. Once true, it stays true.
+    /// Returns whether the agent has a snapshot, from the server, the disk copy or the bootstrap
+    /// file. Once true, it stays true.
     ///
-    /// Until then the agent knows no policy and no kill switch, so fail the service's readiness probe on it.
+    /// Until then the agent knows no policy and no kill switch, so fail the service's readiness
+    /// probe on it.
     pub fn is_ready(&self) -> bool {
         self.origin() != Origin::Defaults
     }
 
-    /// Where the values in force came from.
+    /// Returns where the values in force came from.
     pub fn origin(&self) -> Origin {
         match self.state.origin() {
             protocol::Origin::Server => Origin::Server,
@@ -145,11 +158,16 @@ impl Agent {
         }
     }
 
-    /// Tells the server that this instance is stopping, so that it is not shown as stale. Call it last, before
-    /// the process exits. It takes a second at most, and switches keep their values afterwards.
+    /// Tells the server that this instance is stopping, so that it is not shown as stale. Call it
+    /// last, before the process exits. It takes a second at most, and switches keep their values
+    /// afterwards.
     pub async fn sign_off(&self) {
-        self.stop.send_replace(true);
-        self.stop.closed().await;
+        let Some(client) = &self.client else { return };
+        let stopping = client.clone();
+        if unblock::unblock(move || stopping.stop()).await.is_err() {
+            // The system has no thread to spare, so the wait has to block.
+            client.stop();
+        }
     }
 }
 

@@ -1,4 +1,6 @@
-//! What a request passes on to the calls that it makes, and learns from them.
+//! An inbound request passes its deadline down to the calls that it makes, and learns from them
+//! whether its answer is degraded. Both travel in a task-local scope, so that the service's code
+//! does not have to pass them along.
 
 use std::{
     sync::{
@@ -8,12 +10,9 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderMap, HeaderValue};
 use tokio::time::Instant;
 
-use crate::http::DEADLINE;
-
-const LONGEST: Duration = Duration::from_secs(365 * 86_400);
+pub const MAX_DEADLINE: Duration = Duration::from_secs(365 * 86_400);
 
 tokio::task_local! {
     static SCOPE: Scope;
@@ -22,7 +21,7 @@ tokio::task_local! {
 #[derive(Clone, Default)]
 pub struct Scope {
     pub deadline: Option<Deadline>,
-    /// Set when a switch or a fallback leaves something out of an inbound request's answer.
+    /// This is set when a switch or a fallback leaves something out of an inbound request's answer.
     pub degraded: Option<Arc<AtomicBool>>,
 }
 
@@ -31,20 +30,25 @@ impl Scope {
         SCOPE.scope(self, work)
     }
 
-    /// For work that is done before its future is first polled, such as a middleware's `call`.
+    /// Runs work that happens before a future is first polled, such as a middleware's `call`.
+    #[cfg(feature = "tower")]
     pub fn during<T>(self, work: impl FnOnce() -> T) -> T {
         SCOPE.sync_scope(self, work)
     }
 }
 
 pub fn mark_degraded() {
-    let _ = SCOPE.try_with(|scope| scope.degraded.iter().for_each(|flag| flag.store(true, Relaxed)));
+    let _ = SCOPE.try_with(|scope| {
+        if let Some(flag) = &scope.degraded {
+            flag.store(true, Relaxed);
+        }
+    });
 }
 
 /// The moment after which nobody wants an answer.
 ///
-/// The [inbound layer](crate::InboundLayer) sets one for each request, and every call made while serving it keeps
-/// to it. A spawned task does not inherit it, so carry it over:
+/// The [inbound layer](crate::InboundLayer) sets one for each request, and every call made while
+/// serving it keeps to it. A spawned task does not inherit it, so carry it over:
 ///
 /// ```
 /// # use std::time::Duration;
@@ -59,24 +63,24 @@ pub fn mark_degraded() {
 pub struct Deadline(pub(crate) Instant);
 
 impl Deadline {
-    /// This long from now, and a year at most.
+    /// Returns the deadline that is this long from now, or a year from now if that is sooner.
     pub fn after(time: Duration) -> Self {
-        Self(Instant::now() + time.min(LONGEST))
+        Self(Instant::now() + time.min(MAX_DEADLINE))
     }
 
-    /// The deadline of the work that this task is doing.
+    /// Returns the deadline of the work that this task is doing.
     #[inline]
     pub fn current() -> Option<Self> {
         SCOPE.try_with(|scope| scope.deadline).ok().flatten()
     }
 
-    /// Zero once it has passed.
+    /// Returns the time until the deadline, which is zero once it has passed.
     pub fn time_left(self) -> Duration {
         self.0.saturating_duration_since(Instant::now())
     }
 
-    /// Runs `work` so that its calls keep to this deadline, or to the current one if that is sooner. The work
-    /// itself is not interrupted.
+    /// Runs `work` so that its calls keep to this deadline, or to the current one if that is
+    /// sooner. The work itself is not interrupted.
     pub async fn scope<F: Future>(self, work: F) -> F::Output {
         let outer = SCOPE.try_with(Scope::clone).unwrap_or_default();
         Scope { deadline: Self::sooner(outer.deadline, Some(self)), ..outer }.around(work).await
@@ -85,18 +89,4 @@ impl Deadline {
     pub(crate) fn sooner(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         a.into_iter().chain(b).min()
     }
-}
-
-/// The time that a request's header gives it. Of several values the shortest counts, whether they are on separate
-/// lines or joined by commas. A value that is not a whole number gives no limit.
-pub fn time_allowed(headers: &HeaderMap) -> Option<Duration> {
-    let lines = headers.get_all(DEADLINE).into_iter().filter_map(|line| line.to_str().ok());
-    let values = lines.flat_map(|line| line.split(','));
-    let shortest = values.filter_map(|value| value.trim().parse::<u64>().ok()).min()?;
-    Some(LONGEST.min(Duration::from_millis(shortest)))
-}
-
-/// Rounded up, so that the callee never gives up before its caller has.
-pub fn header_for(time_left: Duration) -> HeaderValue {
-    (time_left.as_micros().div_ceil(1000) as u64).into()
 }

@@ -1,18 +1,20 @@
-//! The check that a service author writes.
+//! A service asks a switch whether a feature may run. This is the public face of the engine's table
+//! of switches.
 
 use std::fmt;
 
+use fusebox_engine::SwitchTable;
 use fusebox_shared::{
     lever::{Position, Stance},
     switch::Percent,
 };
 
-use crate::{board::Board, scope};
+use crate::scope;
 
 /// A brownout or a kill switch. Checks take no lock and do no I/O.
 #[derive(Clone, Copy)]
 pub struct Switch<'a> {
-    board: &'a Board,
+    table: &'a SwitchTable,
     name: &'a str,
 }
 
@@ -30,19 +32,21 @@ pub enum SwitchState {
 
 impl<'a> Switch<'a> {
     #[inline]
-    pub(crate) fn new(board: &'a Board, name: &'a str) -> Self {
-        Self { board, name }
+    pub(crate) fn new(table: &'a SwitchTable, name: &'a str) -> Self {
+        Self { table, name }
     }
 
-    /// Whether the feature may run for this call. A partial brownout chooses calls at random.
+    /// Returns whether the feature may run for this call. A partial brownout chooses calls at
+    /// random.
     #[must_use]
     #[inline]
     pub fn allows(self) -> bool {
         self.check(None)
     }
 
-    /// Whether the feature may run for this user, basket or other key. A partial brownout chooses the same keys
-    /// on every instance, and lowering its share never degrades a key that was normal.
+    /// Returns whether the feature may run for this user, basket or other key. A partial brownout
+    /// chooses the same keys on every instance, and lowering its share never degrades a key that
+    /// was normal.
     #[must_use]
     pub fn allows_for(self, key: impl AsRef<[u8]>) -> bool {
         self.check(Some(key.as_ref()))
@@ -50,26 +54,28 @@ impl<'a> Switch<'a> {
 
     #[inline]
     fn check(self, key: Option<&[u8]>) -> bool {
-        let allowed = self.board.check(self.name, key);
+        let allowed = self.table.check(self.name, key, fastrand::f64);
         if !allowed {
             scope::mark_degraded();
         }
         allowed
     }
 
-    /// The share of traffic, from 0 to 100, for which the feature may not run. This is not counted as a check.
+    /// Returns the share of traffic, from 0 to 100, for which the feature may not run. This is not
+    /// counted as a check.
     pub fn percent(self) -> u8 {
-        self.board.position(self.name).percent
+        self.table.position(self.name).percent
     }
 
-    /// Whether the policy, an override, the emergency file or a default in code names this switch.
+    /// Returns whether the policy, an override, the emergency file or a default in code names this
+    /// switch.
     pub fn is_known(self) -> bool {
-        self.board.known().contains_key(self.name)
+        self.table.known().contains_key(self.name)
     }
 
-    /// Where the switch stands, for a banner or a log line. This is not counted as a check.
+    /// Returns where the switch stands, for a banner or a log line. This is not counted as a check.
     pub fn state(self) -> SwitchState {
-        match self.board.position(self.name).state {
+        match self.table.position(self.name).state {
             Stance::Degraded => SwitchState::Degraded,
             Stance::Killed => SwitchState::Killed,
             _ => SwitchState::Normal,
@@ -89,6 +95,6 @@ impl SwitchState {
 
 impl fmt::Debug for Switch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.name, self.board.position(self.name))
+        write!(f, "{} {}", self.name, self.table.position(self.name))
     }
 }

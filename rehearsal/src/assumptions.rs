@@ -1,5 +1,6 @@
-//! Every figure that the model needs and no policy has. Each is read from the text that is shown for it, so nothing
-//! is assumed that a person cannot see and change.
+//! The model needs figures that no policy gives, such as rates and latencies. Each of them is
+//! parsed from the text that is shown for it, so nothing is assumed that a person cannot see and
+//! change.
 
 use std::{collections::BTreeMap, fmt::Display, ops::RangeInclusive, str::FromStr, time::Duration};
 
@@ -12,15 +13,15 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assumption {
-    /// `rate`, `SERVICE/latency` or `SERVICE/DEPENDENCY/calls`.
+    /// A key looks like `rate`, `SERVICE/latency` or `SERVICE/DEPENDENCY/calls`.
     pub key: String,
     pub value: String,
     pub basis: Basis,
     pub about: String,
-    /// Empty unless it is one of a few words.
+    /// The words that the value may be. This is empty if the value is not a choice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<String>,
-    /// Why what was given cannot be used. The value is then the one that would hold without it.
+    /// Why the given value cannot be used. The value is then the one that would hold without it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mistake: Option<String>,
 }
@@ -39,88 +40,110 @@ impl Basis {
     }
 }
 
-/// What holds unless a person says otherwise.
-pub struct Guess(String, Basis);
+/// The value that holds unless a person gives another.
+pub struct Guess {
+    text: String,
+    basis: Basis,
+}
 
 impl Guess {
     pub fn new(observed: Option<impl Display>, default: impl Display) -> Self {
-        observed.map_or_else(
-            || Self(default.to_string(), Basis::Default),
-            |it| Self(it.to_string(), Basis::Observed),
-        )
+        match observed {
+            Some(observed) => Self { text: observed.to_string(), basis: Basis::Observed },
+            None => Self::of(default),
+        }
     }
 
     pub fn of(default: impl Display) -> Self {
-        Self(default.to_string(), Basis::Default)
+        Self { text: default.to_string(), basis: Basis::Default }
     }
 }
 
-pub struct Sheet<'a> {
-    /// Those that have not been asked for yet.
+/// Collects the assumptions as the model asks for them.
+pub struct Assumptions<'a> {
+    /// The keys and values that a person gave, and that the model has not asked for yet.
     given: Vec<(&'a str, &'a str)>,
     shown: Vec<Assumption>,
+    /// The keys of the assumptions that do not matter to this scenario.
     hidden: Vec<String>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> Assumptions<'a> {
     pub fn new(given: &'a BTreeMap<String, String>) -> Self {
         let given = given.iter().map(|(key, value)| (key.trim(), value.trim())).collect();
         Self { given, shown: Vec::new(), hidden: Vec::new() }
     }
 
-    /// `read` must take the guess.
+    /// Returns the value that was given for `key`, or else the guess, which `parse` must accept.
     pub fn take<T>(
         &mut self,
         key: &str,
-        Guess(guess, basis): Guess,
+        guess: Guess,
         about: &str,
-        read: impl Fn(&str) -> Result<T, String>,
+        parse: impl Fn(&str) -> Result<T, String>,
     ) -> T {
-        let place = self.given.iter().position(|(given, _)| *given == key);
-        let given = place.map(|place| self.given.remove(place).1).map(|text| (text, read(text)));
-        let (taken, value, basis, mistake) = match given {
-            Some((text, Ok(taken))) => (taken, text.into(), Basis::Given, None),
-            other => {
-                let taken = read(&guess).expect("a guess is within its own range");
-                (taken, guess, basis, other.and_then(|(_, read)| read.err()))
-            }
+        let mut assumption = Assumption {
+            key: key.into(),
+            value: guess.text,
+            basis: guess.basis,
+            about: about.into(),
+            choices: Vec::new(),
+            mistake: None,
         };
-        let (key, about) = (key.into(), about.into());
-        self.shown.push(Assumption { key, value, basis, about, choices: Vec::new(), mistake });
-        taken
+        if let Some(index) = self.given.iter().position(|(given, _)| *given == key) {
+            let (_, text) = self.given.remove(index);
+            match parse(text) {
+                Ok(_) => {
+                    assumption.value = text.into();
+                    assumption.basis = Basis::Given;
+                }
+                Err(why) => assumption.mistake = Some(why),
+            }
+        }
+        let value = parse(&assumption.value).expect("a guess is within its own range");
+        self.shown.push(assumption);
+        value
     }
 
-    /// Gives the place of the chosen word.
+    /// Takes an assumption that is one of several words, and returns the index of that word.
     pub fn choose(&mut self, key: &str, guess: &str, about: &str, words: &[&str]) -> usize {
-        let exactly = |text: &str| words.iter().position(|word| *word == text);
-        let chosen = self
-            .take(key, Guess::of(guess), about, |text| exactly(text).map_or_else(|| one_of(text, words), Ok));
+        let parse = |text: &str| match words.iter().position(|word| *word == text) {
+            Some(index) => Ok(index),
+            None => one_of(text, words),
+        };
+        let chosen = self.take(key, Guess::of(guess), about, parse);
         if let Some(last) = self.shown.last_mut() {
-            (last.value, last.choices) =
-                (words[chosen].into(), words.iter().map(|word| (*word).into()).collect());
+            last.value = words[chosen].into();
+            last.choices = words.iter().map(|word| (*word).into()).collect();
         }
         chosen
     }
 
-    /// Leaves out the last that was taken, unless it matters to this scenario or is wrong.
-    pub fn only_if(&mut self, matters: bool) {
-        self.hidden.extend(self.shown.pop_if(|last| !matters && last.mistake.is_none()).map(|it| it.key));
+    /// Hides the assumption that was taken last, unless it matters to this scenario or has a
+    /// mistake.
+    pub fn show_last_if(&mut self, matters: bool) {
+        if let Some(last) = self.shown.pop_if(|last| !matters && last.mistake.is_none()) {
+            self.hidden.push(last.key);
+        }
     }
 
-    /// The general ones first, and then each service's.
+    /// Returns the general assumptions, then those of each service, and then any unknown keys.
     pub fn finish(mut self) -> Vec<Assumption> {
-        let keys =
-            Vec::from_iter(self.shown.iter().map(|it| &*it.key).chain(self.hidden.iter().map(|key| &**key)));
-        let unknown = Vec::from_iter(self.given.iter().map(|(key, value)| Assumption {
-            key: (*key).into(),
-            value: (*value).into(),
-            basis: Basis::Given,
-            about: String::new(),
-            choices: Vec::new(),
-            mistake: Some(format!("there is no such assumption here: {}", suggestion(key, &keys))),
-        }));
-        self.shown.sort_by_cached_key(|it| {
-            it.key.split_once('/').map(|(service, rest)| (service.to_owned(), rest.contains('/')))
+        let shown_keys = self.shown.iter().map(|assumption| &assumption.key);
+        let keys: Vec<&str> = shown_keys.chain(&self.hidden).map(String::as_str).collect();
+        let mut unknown = Vec::new();
+        for (key, value) in self.given {
+            unknown.push(Assumption {
+                key: key.into(),
+                value: value.into(),
+                basis: Basis::Given,
+                about: String::new(),
+                choices: Vec::new(),
+                mistake: Some(format!("there is no such assumption here: {}", suggestion(key, &keys))),
+            });
+        }
+        self.shown.sort_by_cached_key(|assumption| {
+            assumption.key.split_once('/').map(|(service, rest)| (service.to_owned(), rest.contains('/')))
         });
         self.shown.extend(unknown);
         self.shown
@@ -146,7 +169,7 @@ pub fn duration(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Dura
     }
 }
 
-/// Whole seconds, up to an hour.
+/// Parses whole seconds, up to an hour.
 pub fn seconds(least: u64) -> impl Fn(&str) -> Result<u32, String> {
     move |text| match duration(Duration::from_secs(least)..=Duration::from_secs(3600))(text)? {
         time if time.subsec_nanos() == 0 => Ok(time.as_secs() as u32),
@@ -158,7 +181,7 @@ pub fn share(text: &str) -> Result<f64, String> {
     text.parse().map(|ratio: Ratio| ratio.percent() / 100.0)
 }
 
-/// To two figures, or whole from 10 on.
+/// Rounds to two significant figures, or to a whole number from 10 up.
 pub fn rounded(number: f64) -> f64 {
     let scale = [1.0, 10.0, 100.0].into_iter().find(|scale| number * scale >= 10.0).unwrap_or(1000.0);
     (number * scale).round() / scale

@@ -1,4 +1,5 @@
-//! What happened in each second, and what that comes to. A request counts in the second in which it was made.
+//! The recorder counts what happens in each simulated second, and works out the figures of the
+//! report from those counts. A request is counted in the second in which it was made.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -8,155 +9,189 @@ use fusebox_shared::{
     histogram::{BUCKETS, bucket, percentile},
 };
 
-use crate::{Outcome, Scenario, Series, workload::World};
+use crate::{
+    report::{Outcome, Series},
+    scenario::Scenario,
+    workload::Workload,
+};
 
-/// A peak is the busiest stretch of this many seconds, and of that many requests in normal times. Less is mostly chance.
-const PEAK: (usize, f64) = (5, 100.0);
-/// A service has recovered when it stays this well for that long.
-const RECOVERED: (f64, usize) = (0.95, 5);
+// The peak load is measured over a period of at least this many seconds, which in normal times has
+// at least this many requests. A shorter period would mostly measure chance.
+const MIN_PEAK_SECONDS: usize = 5;
+const MIN_PEAK_REQUESTS: f64 = 100.0;
+
+// A service has recovered when it gives this share of its usual useful answers for this many
+// seconds.
+const RECOVERED_SHARE: f64 = 0.95;
+const RECOVERED_SECONDS: usize = 5;
 
 #[derive(Clone)]
-struct Second {
-    asked: u64,
+struct Totals {
+    requests: u64,
     full: u64,
     degraded: u64,
+    /// The number of requests to the target.
     load: u64,
-    /// Of the answers that came in time, failures included.
+    /// A histogram of the answers that came in time, including failures.
     latency: [u64; BUCKETS],
 }
 
-pub struct Record {
-    seconds: Vec<Second>,
-    trouble: Range<u32>,
-    /// The requests of the trouble, less those of its last quarter that were answered after it.
-    during: Second,
-    /// By edge, once one of its breakers has opened.
-    breakers: BTreeMap<usize, (String, Vec<f64>)>,
-    /// The calls and the attempts to the target, up to the start and up to the end of the trouble.
-    pub sent: [[u64; 2]; 2],
+/// The calls and the attempts that have been made to the target so far.
+#[derive(Clone, Copy, Default)]
+pub struct CallTotals {
+    pub calls: u64,
+    pub attempts: u64,
 }
 
-impl Second {
-    const NONE: Self = Self { asked: 0, full: 0, degraded: 0, load: 0, latency: [0; BUCKETS] };
+pub struct Recorder {
+    seconds: Vec<Totals>,
+    trouble: Range<u32>,
+    /// The requests made during the trouble. Those of its last quarter are left out if they were
+    /// answered after it had ended.
+    during_trouble: Totals,
+    /// The name of each edge on which a breaker has opened, and the share that was open each
+    /// second.
+    breakers: BTreeMap<usize, (String, Vec<f64>)>,
+    pub totals_at_trouble_start: CallTotals,
+    pub totals_at_trouble_end: CallTotals,
+}
+
+impl Totals {
+    const ZERO: Self = Self { requests: 0, full: 0, degraded: 0, load: 0, latency: [0; BUCKETS] };
 
     fn useful(&self) -> u64 {
         self.full + self.degraded
     }
 
-    /// A user who had no answer waited for as long as users do.
-    fn percentile(&self, share: f64, world: &World) -> Option<f64> {
-        let (answered, patience) =
-            (self.latency.iter().sum::<u64>() as f64, world.patience.as_secs_f64() * 1000.0);
-        let among_answers = share * self.asked as f64 / answered;
+    fn count_answer(&mut self, served: Served, micros: u64) {
+        self.full += u64::from(served == Served::Full);
+        self.degraded += u64::from(served == Served::Degraded);
+        self.latency[bucket(micros)] += 1;
+    }
+
+    /// A user who got no answer is taken to have waited for the whole of `patience`.
+    fn percentile(&self, share: f64, workload: &Workload) -> Option<f64> {
+        let answered = self.latency.iter().sum::<u64>() as f64;
+        let patience = workload.patience.as_secs_f64() * 1000.0;
+        let among_answers = share * self.requests as f64 / answered;
         let ms = percentile(&self.latency, among_answers).filter(|_| among_answers <= 1.0);
-        (self.asked > 0).then(|| exactly(ms.map_or(patience, |ms| ms.min(patience))))
+        (self.requests > 0).then(|| round_for_json(ms.map_or(patience, |ms| ms.min(patience))))
     }
 }
 
-/// To four decimals, which any reader of JSON gets back exactly.
-fn exactly(number: f64) -> f64 {
+/// Rounds to four decimals, which any reader of JSON gets back exactly.
+fn round_for_json(number: f64) -> f64 {
     (number * 1e4).round() / 1e4
 }
 
 fn share(part: u64, all: u64) -> Option<f64> {
-    (all > 0).then(|| exactly(part as f64 / all as f64))
+    (all > 0).then(|| round_for_json(part as f64 / all as f64))
 }
 
-impl Record {
-    pub fn new(world: &World) -> Self {
+impl Recorder {
+    pub fn new(workload: &Workload) -> Self {
         Self {
-            seconds: vec![Second::NONE; world.end as usize],
-            trouble: world.trouble.clone(),
-            during: Second::NONE,
+            seconds: vec![Totals::ZERO; workload.end as usize],
+            trouble: workload.trouble.clone(),
+            during_trouble: Totals::ZERO,
             breakers: BTreeMap::new(),
-            sent: [[0; 2]; 2],
+            totals_at_trouble_start: CallTotals::default(),
+            totals_at_trouble_end: CallTotals::default(),
         }
     }
 
-    fn count(&mut self, second: u32, count: impl FnOnce(&mut Second)) {
-        self.seconds.get_mut(second as usize).map(count);
+    pub fn count_request(&mut self, second: u32) {
+        if let Some(totals) = self.seconds.get_mut(second as usize) {
+            totals.requests += 1;
+        }
+        self.during_trouble.requests += u64::from(self.trouble.contains(&second));
     }
 
-    pub fn asked(&mut self, second: u32) {
-        self.count(second, |it| it.asked += 1);
-        self.during.asked += u64::from(self.trouble.contains(&second));
+    pub fn count_load(&mut self, second: u32) {
+        if let Some(totals) = self.seconds.get_mut(second as usize) {
+            totals.load += 1;
+        }
     }
 
-    pub fn loaded(&mut self, second: u32) {
-        self.count(second, |it| it.load += 1);
-    }
-
-    pub fn answered(&mut self, began: Tick, now: Tick, served: Served) {
-        let [first, last] = [began, now].map(|time| time.since(Tick::START).as_secs() as u32);
-        let count = |it: &mut Second| {
-            it.full += u64::from(served == Served::Full);
-            it.degraded += u64::from(served == Served::Degraded);
-            it.latency[bucket(now.since(began).as_micros() as u64)] += 1;
-        };
-        self.count(first, count);
+    pub fn count_answer(&mut self, sent_at: Tick, now: Tick, served: Served) {
+        let [sent, answered] = [sent_at, now].map(|time| time.since(Tick::START).as_secs() as u32);
+        let micros = now.since(sent_at).as_micros() as u64;
+        if let Some(totals) = self.seconds.get_mut(sent as usize) {
+            totals.count_answer(served, micros);
+        }
         let Range { start, end } = self.trouble;
-        if (end - (end - start) / 4..end).contains(&first) && last >= end {
-            self.during.asked -= 1;
-        } else if self.trouble.contains(&first) {
-            count(&mut self.during);
+        let last_quarter = end - (end - start) / 4..end;
+        if last_quarter.contains(&sent) && answered >= end {
+            self.during_trouble.requests -= 1;
+        } else if self.trouble.contains(&sent) {
+            self.during_trouble.count_answer(served, micros);
         }
     }
 
-    pub fn breakers(&mut self, second: u32, edge: usize, name: &str, open: f64) {
+    pub fn record_breakers(&mut self, second: u32, edge: usize, name: &str, share_open: f64) {
         let length = self.seconds.len();
-        if open > 0.0 && (second as usize) < length {
-            self.breakers.entry(edge).or_insert_with(|| (name.into(), vec![0.0; length])).1
-                [second as usize] = exactly(open);
+        if share_open > 0.0 && (second as usize) < length {
+            let (_, shares) = self.breakers.entry(edge).or_insert_with(|| (name.into(), vec![0.0; length]));
+            shares[second as usize] = round_for_json(share_open);
         }
     }
 
-    /// Seconds from the end of the trouble until the last one in which clearly more requests failed than before it.
-    fn recovery(&self, world: &World, usual: f64) -> Option<u32> {
-        let after = &self.seconds[world.trouble.end as usize..];
-        let is_ill = |it: &Second| {
-            let (asked, failed) = (it.asked as f64, (it.asked - it.useful()) as f64);
-            failed > asked * (1.0 - RECOVERED.0 * usual) + 4.0 * libm::sqrt(asked * usual * (1.0 - usual))
+    /// Returns the time from the end of the trouble to the last second in which clearly more
+    /// requests failed than before it. `usual` is the share of useful answers before the trouble.
+    fn seconds_to_recover(&self, usual: f64) -> Option<u32> {
+        let after = &self.seconds[self.trouble.end as usize..];
+        let is_unhealthy = |totals: &Totals| {
+            let requests = totals.requests as f64;
+            let failed = (totals.requests - totals.useful()) as f64;
+            let deviation = libm::sqrt(requests * usual * (1.0 - usual));
+            failed > requests * (1.0 - RECOVERED_SHARE * usual) + 4.0 * deviation
         };
-        let ill = after.iter().rposition(is_ill).map_or(0, |last| last + 1);
-        (ill + RECOVERED.1 <= after.len()).then_some(ill as u32)
+        let unhealthy = after.iter().rposition(is_unhealthy).map_or(0, |last| last + 1);
+        (unhealthy + RECOVERED_SECONDS <= after.len()).then_some(unhealthy as u32)
     }
 
-    pub fn outcome(&self, world: &World) -> Outcome {
-        let during = &self.during;
-        let [[calls_before, attempts_before], [calls, attempts]] = self.sent;
-        let load = |seconds: &[Second]| {
-            exactly(
-                seconds.iter().map(|it| it.load).sum::<u64>() as f64
-                    / seconds.len() as f64
-                    / world.normal_load,
-            )
+    pub fn outcome(&self, workload: &Workload) -> Outcome {
+        let during = &self.during_trouble;
+        let from = self.trouble.start as usize;
+        let until = self.trouble.end as usize;
+        let relative_load = |seconds: &[Totals]| {
+            let load: u64 = seconds.iter().map(|totals| totals.load).sum();
+            round_for_json(load as f64 / seconds.len() as f64 / workload.normal_load)
         };
-        let (from, until) = (world.trouble.start as usize, world.trouble.end as usize);
-        // The trouble catches the last requests before it.
-        let before = |figure: fn(&Second) -> u64| self.seconds[..from - from / 4].iter().map(figure).sum();
-        let useful_before = share(before(Second::useful), before(|it| it.asked));
-        let stretch = ((PEAK.1 / world.normal_load).min((until - from) as f64) as usize).max(PEAK.0);
-        let each = |figure: &dyn Fn(&Second) -> u64| self.seconds.iter().map(figure).collect();
+        // The last requests before the trouble are caught by it, so the last quarter is left out.
+        let before = &self.seconds[..from - from / 4];
+        let useful_before =
+            share(before.iter().map(Totals::useful).sum(), before.iter().map(|totals| totals.requests).sum());
+        let seconds_for_enough_requests =
+            (MIN_PEAK_REQUESTS / workload.normal_load).min((until - from) as f64);
+        let peak_seconds = (seconds_for_enough_requests as usize).max(MIN_PEAK_SECONDS);
+        let attempts = self.totals_at_trouble_end.attempts - self.totals_at_trouble_start.attempts;
+        let calls = self.totals_at_trouble_end.calls - self.totals_at_trouble_start.calls;
         Outcome {
             useful_before,
-            useful: share(during.useful(), during.asked),
-            degraded: share(during.degraded, during.asked),
-            p99_ms: during.percentile(0.99, world),
-            attempts_per_call: share(attempts - attempts_before, calls - calls_before),
-            load: load(&self.seconds[from..until]),
-            peak_load: self.seconds[from..].windows(stretch).map(load).fold(0.0, f64::max),
-            recovers_in_s: self
-                .recovery(world, useful_before.unwrap_or(1.0))
-                .filter(|_| world.scenario != Scenario::Steady),
+            useful: share(during.useful(), during.requests),
+            degraded: share(during.degraded, during.requests),
+            p99_ms: during.percentile(0.99, workload),
+            attempts_per_call: share(attempts, calls),
+            load: relative_load(&self.seconds[from..until]),
+            peak_load: self.seconds[from..].windows(peak_seconds).map(relative_load).fold(0.0, f64::max),
+            recovers_in_s: match workload.scenario {
+                Scenario::Steady => None,
+                _ => self.seconds_to_recover(useful_before.unwrap_or(1.0)),
+            },
             series: Series {
-                requests: each(&|it| it.asked),
-                useful: each(&Second::useful),
-                degraded: each(&|it| it.degraded),
-                load: each(&|it| it.load),
-                p50_ms: self.seconds.iter().map(|it| it.percentile(0.5, world)).collect(),
-                p99_ms: self.seconds.iter().map(|it| it.percentile(0.99, world)).collect(),
+                requests: self.series(|totals| totals.requests),
+                useful: self.series(Totals::useful),
+                degraded: self.series(|totals| totals.degraded),
+                load: self.series(|totals| totals.load),
+                p50_ms: self.series(|totals| totals.percentile(0.5, workload)),
+                p99_ms: self.series(|totals| totals.percentile(0.99, workload)),
                 breakers_open: self.breakers.values().cloned().collect(),
             },
         }
+    }
+
+    fn series<T>(&self, figure: impl Fn(&Totals) -> T) -> Vec<T> {
+        self.seconds.iter().map(figure).collect()
     }
 }

@@ -1,11 +1,12 @@
-//! What a rehearsal found. `fusebox rehearse --json` prints it, so its fields stay.
+//! The report of a rehearsal. `fusebox rehearse --json` prints it, so its fields must keep their
+//! names.
 
 use std::collections::BTreeMap;
 
 use fusebox_shared::Name;
 use serde::{Deserialize, Serialize};
 
-use crate::{Assumption, Scenario};
+use crate::{assumptions::Assumption, scenario::Scenario};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rehearsal {
@@ -24,7 +25,8 @@ pub struct Rehearsal {
     pub left_out: Vec<String>,
 }
 
-/// Shares are from 0 to 1. A figure is of the time of the trouble unless it says otherwise, and null with no requests.
+/// The figures for one set of policies. Shares are from 0 to 1. A figure covers the time of the
+/// trouble unless it says otherwise, and is null if there were no requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub useful_before: Option<f64>,
@@ -32,18 +34,19 @@ pub struct Outcome {
     pub useful: Option<f64>,
     pub degraded: Option<f64>,
     pub p99_ms: Option<f64>,
-    /// By those that call the target.
+    /// This covers the calls to the target.
     pub attempts_per_call: Option<f64>,
-    /// Requests to the target, over what it gets in normal times without retries.
+    /// The requests to the target, as a multiple of what it gets in normal times without retries.
     pub load: f64,
-    /// The same for its busiest 5 s or more, during or after the trouble.
+    /// The same figure for the target's busiest 5 s or more, during or after the trouble.
     pub peak_load: f64,
-    /// After the trouble. Null if it had not by the end, and under steady load.
+    /// This counts from the end of the trouble. It is null under steady load, and if the service
+    /// had not recovered when the simulation ended.
     pub recovers_in_s: Option<u32>,
     pub series: Series,
 }
 
-/// One figure for each second.
+/// Each series has one figure for each second.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     pub requests: Vec<u64>,
@@ -53,6 +56,6 @@ pub struct Series {
     pub load: Vec<u64>,
     pub p50_ms: Vec<Option<f64>>,
     pub p99_ms: Vec<Option<f64>>,
-    /// The share that is open or half-open, for each call whose breakers opened at all.
+    /// The share of breakers that were open or half-open, for each call on which any opened.
     pub breakers_open: BTreeMap<String, Vec<f64>>,
 }

@@ -1,4 +1,4 @@
-//! What goes wrong.
+//! A rehearsal plays one scenario, which says what goes wrong and is chosen by name.
 
 use std::str::FromStr;
 
@@ -46,8 +46,8 @@ impl Scenario {
         ][self as usize]
     }
 
-    /// The share of requests that the target answers with 503 at once.
-    pub(crate) fn errors(self) -> f64 {
+    /// Returns the share of requests that the target answers with 503 at once.
+    pub(crate) fn error_share(self) -> f64 {
         match self {
             Self::Errors10 => 0.1,
             Self::Errors50 => 0.5,

@@ -1,4 +1,5 @@
-//! The services that a request can reach under one set of policies.
+//! Policies name the services that they call, so together they form a call graph. This module finds
+//! the part of that graph which a request to the entry service can reach, and cuts its cycles.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,103 +8,119 @@ use fusebox_shared::{
     policy::{Dependency, Policy},
 };
 
-const MOST_SERVICES: usize = 1000;
+const MAX_SERVICES: usize = 1000;
 
-pub struct Member<'a> {
+/// A dependency's name in its caller's policy, and its settings.
+pub type NamedDependency<'a> = (&'a Name, &'a Dependency);
+
+pub struct Node<'a> {
     pub name: &'a Name,
-    /// None for one that is only called, such as a database.
+    /// This is `None` for a service that is only called, such as a database.
     pub policy: Option<&'a Policy>,
-    /// Without those that close a cycle.
-    pub calls: Vec<(&'a Name, &'a Dependency)>,
+    /// The service's dependencies, apart from those that would close a cycle.
+    pub calls: Vec<NamedDependency<'a>>,
 }
 
-pub struct Cast<'a> {
-    /// Callers before those that they call, and so the entry first.
-    pub members: Vec<Member<'a>>,
+pub struct Topology<'a> {
+    /// Each caller comes before the services that it calls, so the entry is first.
+    pub nodes: Vec<Node<'a>>,
+    /// Sentences about the parts of the policies that are not simulated.
     left_out: Vec<String>,
 }
 
-struct Walk<'a> {
-    policies: BTreeMap<&'a Name, &'a Policy>,
-    /// Whether each has been left again.
-    seen: BTreeMap<&'a Name, bool>,
-    cast: Cast<'a>,
+#[derive(Clone, Copy)]
+enum Progress {
+    /// The search is still inside this service, so a call to it closes a cycle.
+    Entered,
+    Finished,
 }
 
-impl<'a> Walk<'a> {
+/// A depth-first search of the call graph.
+struct Search<'a> {
+    policies: BTreeMap<&'a Name, &'a Policy>,
+    seen: BTreeMap<&'a Name, Progress>,
+    topology: Topology<'a>,
+}
+
+impl<'a> Search<'a> {
     fn visit(&mut self, name: &'a Name) -> Result<(), String> {
-        self.seen.insert(name, false);
-        if self.seen.len() > MOST_SERVICES {
+        self.seen.insert(name, Progress::Entered);
+        if self.seen.len() > MAX_SERVICES {
             return Err("a rehearsal has at most 1,000 services: choose an entry further down".into());
         }
-        let (policy, mut calls) = (self.policies.get(name).copied(), Vec::new());
+        let policy = self.policies.get(name).copied();
+        let mut calls = Vec::new();
         for (dependency, settings) in policy.iter().flat_map(|policy| &policy.dependencies) {
             match self.seen.get(&settings.service) {
-                Some(false) => {
-                    self.cast
-                        .left_out
-                        .push(format!("{name} → {dependency} closes a cycle, and is not called."));
+                Some(Progress::Entered) => {
+                    let note = format!("{name} → {dependency} closes a cycle, and is not called.");
+                    self.topology.left_out.push(note);
                     continue;
                 }
-                Some(true) => {}
+                Some(Progress::Finished) => {}
                 None => self.visit(&settings.service)?,
             }
             if settings.other_attempts.values().any(|attempts| *attempts > 1) {
-                self.cast
-                    .left_out
-                    .push(format!("{name} → {dependency} has other_attempts, which are not made."));
+                let note = format!("{name} → {dependency} has other_attempts, which are not made.");
+                self.topology.left_out.push(note);
             }
             calls.push((dependency, settings));
         }
-        self.seen.insert(name, true);
-        self.cast.members.push(Member { name, policy, calls });
+        self.seen.insert(name, Progress::Finished);
+        self.topology.nodes.push(Node { name, policy, calls });
         Ok(())
     }
 }
 
-impl<'a> Cast<'a> {
+impl<'a> Topology<'a> {
     pub fn new(policies: &[&'a Policy], entry: &'a Name) -> Result<Self, String> {
-        let policies = policies.iter().map(|policy| (&policy.service, *policy)).collect();
-        let cast = Self { members: Vec::new(), left_out: Vec::new() };
-        let mut walk = Walk { policies, seen: BTreeMap::new(), cast };
-        walk.visit(entry)?;
-        walk.cast.members.reverse();
-        Ok(walk.cast)
+        let mut search = Search {
+            policies: policies.iter().map(|policy| (&policy.service, *policy)).collect(),
+            seen: BTreeMap::new(),
+            topology: Self { nodes: Vec::new(), left_out: Vec::new() },
+        };
+        search.visit(entry)?;
+        search.topology.nodes.reverse();
+        Ok(search.topology)
     }
 
-    pub fn member(&self, name: &Name) -> Option<&Member<'a>> {
-        self.members.iter().find(|member| member.name == name)
+    pub fn node(&self, name: &Name) -> Option<&Node<'a>> {
+        self.nodes.iter().find(|node| node.name == name)
     }
 
-    /// A figure for each service, from 1 at the entry: `onward` is given a callee's so far, its caller's, and the call.
-    pub fn spread(
+    /// Works out a figure for each service, starting with 1 at the entry. For each call, `update`
+    /// gets the callee's figure so far, the caller's figure, the caller's name and the call. It
+    /// returns the callee's new figure.
+    pub fn propagate(
         &self,
-        onward: impl Fn(f64, f64, &Name, (&Name, &Dependency)) -> f64,
+        update: impl Fn(f64, f64, &Name, NamedDependency<'_>) -> f64,
     ) -> BTreeMap<&'a Name, f64> {
-        let mut figures = BTreeMap::from([(self.members[0].name, 1.0)]);
-        for member in &self.members {
-            let own = figures[member.name];
-            for (dependency, settings) in &member.calls {
+        let mut figures = BTreeMap::from([(self.nodes[0].name, 1.0)]);
+        for node in &self.nodes {
+            let own = figures[node.name];
+            for (dependency, settings) in &node.calls {
                 let figure = figures.entry(&settings.service).or_default();
-                *figure = onward(*figure, own, member.name, (dependency, settings));
+                *figure = update(*figure, own, node.name, (dependency, settings));
             }
         }
         figures
     }
 }
 
-/// A `draft` of some services, among the `live` policies of the rest.
+/// Returns the policies of the `draft`, and the `live` policies of all other services.
 pub fn over<'a>(draft: &[&'a Policy], live: &[&'a Policy]) -> Vec<&'a Policy> {
-    let others = live.iter().filter(|live| draft.iter().all(|it| it.service != live.service));
+    let others = live.iter().filter(|live| draft.iter().all(|drafted| drafted.service != live.service));
     draft.iter().chain(others).copied().collect()
 }
 
-/// The services with a policy that requests to `entry` reach, and so those whose traffic is worth asking for.
+/// Returns the services with a policy that requests to `entry` reach. Only their traffic is needed.
 pub fn services_reached(policies: &[&Policy], entry: &Name) -> Vec<Name> {
-    let members = Cast::new(policies, entry).into_iter().flat_map(|cast| cast.members);
-    members.filter(|member| member.policy.is_some()).map(|member| member.name.clone()).collect()
+    let Ok(topology) = Topology::new(policies, entry) else { return Vec::new() };
+    topology.nodes.iter().filter(|node| node.policy.is_some()).map(|node| node.name.clone()).collect()
 }
 
-pub fn left_out(casts: &[Cast<'_>]) -> Vec<String> {
-    BTreeSet::from_iter(casts.iter().flat_map(|cast| cast.left_out.clone())).into_iter().collect()
+/// Returns what any of the topologies leaves out, in order and without repeats.
+pub fn left_out(topologies: &[Topology<'_>]) -> Vec<String> {
+    let notes: BTreeSet<&String> = topologies.iter().flat_map(|topology| &topology.left_out).collect();
+    notes.into_iter().cloned().collect()
 }

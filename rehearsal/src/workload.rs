@@ -1,57 +1,68 @@
-//! The world that both sets of policies meet: its traffic, its services' capacity, and its trouble.
+//! The workload is everything in a rehearsal that is not policy: the traffic, each service's
+//! capacity, and what goes wrong. Both sets of policies meet the same workload, so that they can be
+//! compared.
+//!
+//! This module builds it from assumptions. The order in which they are taken is the order in which
+//! they are shown.
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc, time::Duration};
 
 use fusebox_shared::{
     Name,
-    policy::{Dependency, Inbound, Policy},
+    policy::{Inbound, Policy},
     quantity::{Rate, written},
     switch::SwitchKind,
     text::{count, figure, quoted, times},
 };
 
 use crate::{
-    Scenario, Script,
-    assumptions::{Guess, Sheet, duration, number, rounded, seconds, share},
+    Script,
+    assumptions::{Assumptions, Guess, duration, number, rounded, seconds, share},
     observed::Telemetry,
-    topology::Cast,
+    scenario::Scenario,
+    topology::{NamedDependency, Topology},
 };
 
-/// Requests at all services together, before retries.
-const MOST_REQUESTS: f64 = 20e6;
-/// Defaults keep to this many, which take a second or two.
-const COMFORTABLE_REQUESTS: f64 = 1e6;
-const MOST_INSTANCES: u32 = 500;
-/// Of the standard normal distribution.
-const P99: f64 = 2.326_347_874;
-const LONGEST_WORK: Duration = Duration::from_secs(600);
+/// This limits the requests at all services together, before retries.
+const MAX_REQUESTS: f64 = 20e6;
+/// The default assumptions keep to this many requests, which take a second or two to simulate.
+const DEFAULT_REQUESTS: f64 = 1e6;
+const MAX_INSTANCES: u32 = 500;
+const MAX_LATENCY: Duration = Duration::from_secs(600);
+/// The 99th percentile of the standard normal distribution.
+const NORMAL_P99: f64 = 2.326_347_874;
 
-pub struct World {
+pub struct Workload {
     pub scenario: Scenario,
     pub entry: Name,
     pub target: Name,
-    /// Requests each second at the entry, and at the target, in normal times and without retries.
+    /// The requests each second at the entry, in normal times.
     pub rate: f64,
+    /// The requests each second at the target, in normal times and without retries.
     pub normal_load: f64,
+    /// How long a user waits for an answer.
     pub patience: Duration,
-    /// In seconds from the start.
+    /// The time of the trouble, in seconds from the start.
     pub trouble: Range<u32>,
     pub end: u32,
+    /// The time that the latency scenario adds to each of the target's answers.
     pub delay: Duration,
+    /// The factor by which the spike scenario multiplies the rate.
     pub spike: f64,
+    /// The share by which work takes longer under a long queue.
     pub contention: f64,
     pub brownout: Option<Brownout>,
     pub seed: u64,
     pub services: BTreeMap<Name, Capacity>,
-    pub calls: Calls,
+    pub calls: CallRates,
 }
 
-/// As assumed, by caller and dependency. Both sets of policies share them, and each has its own `fan_out`.
-pub struct Calls(BTreeMap<(Name, Name), f64>);
+/// How often one request calls each dependency, by caller and dependency. Both sets of policies
+/// share these figures, and each multiplies them by its own `fan_out`.
+pub struct CallRates(BTreeMap<(Name, Name), f64>);
 
-impl Calls {
-    /// For each request.
-    pub fn made(&self, caller: &Name, (dependency, settings): (&Name, &Dependency)) -> f64 {
+impl CallRates {
+    pub fn per_request(&self, caller: &Name, (dependency, settings): NamedDependency<'_>) -> f64 {
         self.0[&(caller.clone(), dependency.clone())] * f64::from(settings.fan_out)
     }
 }
@@ -60,263 +71,304 @@ pub struct Brownout {
     pub service: Name,
     pub switch: Name,
     pub share: f64,
+    /// The second at which it is engaged.
     pub from: u32,
 }
 
 #[derive(Clone, Copy)]
 pub struct Capacity {
     pub instances: u32,
-    /// The median of its work in seconds, and the deviation of that work's logarithm.
+    /// The median time of the service's own work, in seconds.
     pub median: f64,
+    /// The standard deviation of the logarithm of that time.
     pub sigma: f64,
     pub workers: u32,
     pub queue: u32,
+    /// The service stops working on a request whose caller has gone.
     pub drops_abandoned: bool,
 }
 
-fn entry<'a>(script: Script<'a>, sheet: &mut Sheet<'_>) -> Result<&'a Name, String> {
-    let names = Vec::from_iter(script.draft.iter().map(|policy| &policy.service));
+fn choose_entry<'a>(input: Script<'a>, assumptions: &mut Assumptions<'_>) -> Result<&'a Name, String> {
+    let names: Vec<&Name> = input.draft.iter().map(|policy| &policy.service).collect();
     let is_called = |name: &Name| {
-        let others = script.draft.iter().filter(|policy| policy.service != *name);
-        others.flat_map(|policy| policy.dependencies.values()).any(|it| it.service == *name)
+        let others = input.draft.iter().filter(|policy| policy.service != *name);
+        others.flat_map(|policy| policy.dependencies.values()).any(|dependency| dependency.service == *name)
     };
-    let usual = script.entry.filter(|name| names.contains(name));
-    let usual =
-        usual.or_else(|| names.iter().copied().find(|name| !is_called(name))).or(names.first().copied());
-    let words = Vec::from_iter(names.iter().map(|name| name.as_str()));
-    Ok(names
-        [sheet.choose("entry", usual.ok_or("there is no policy")?, "Where users' requests arrive.", &words)])
+    let default = input
+        .entry
+        .filter(|name| names.contains(name))
+        .or_else(|| names.iter().copied().find(|name| !is_called(name)))
+        .or(names.first().copied())
+        .ok_or("there is no policy")?;
+    let words: Vec<&str> = names.iter().map(|name| name.as_str()).collect();
+    Ok(names[assumptions.choose("entry", default, "Where users' requests arrive.", &words)])
 }
 
-/// The deepest service whose callers' settings have changed, or else the deepest of all.
-fn target<'a>(casts: &[Cast<'a>], sheet: &mut Sheet<'_>) -> &'a Name {
-    let (draft, other) = (&casts[0], &casts[casts.len() - 1]);
-    let depths = draft.spread(|depth, caller, _, _| depth.max(caller + 1.0));
-    let changed = Vec::from_iter(draft.members.iter().flat_map(|member| {
-        let before = other.member(member.name).map_or(&[][..], |it| &it.calls);
-        member.calls.iter().filter(move |call| !before.contains(call)).map(|(_, settings)| &settings.service)
-    }));
-    let names = Vec::from_iter(depths.keys().copied());
-    let usual = names.iter().rev().max_by_key(|name| (changed.contains(name), depths[**name] as u32));
-    let words = Vec::from_iter(names.iter().map(|name| name.as_str()));
-    names[sheet.choose(
-        "target",
-        usual.unwrap_or(&names[0]),
-        "The service in trouble, whose load is shown.",
-        &words,
-    )]
+/// The default target is the deepest service whose callers' settings have changed, or else the
+/// deepest of all.
+fn choose_target<'a>(topologies: &[Topology<'a>], assumptions: &mut Assumptions<'_>) -> &'a Name {
+    let draft = &topologies[0];
+    let other = &topologies[topologies.len() - 1];
+    let depths = draft.propagate(|depth, callers_depth, _, _| depth.max(callers_depth + 1.0));
+    let mut changed = Vec::new();
+    for node in &draft.nodes {
+        for call @ (_, settings) in &node.calls {
+            if other.node(node.name).is_none_or(|before| !before.calls.contains(call)) {
+                changed.push(&settings.service);
+            }
+        }
+    }
+    let names: Vec<&Name> = depths.keys().copied().collect();
+    let deepest = names.iter().rev().max_by_key(|name| (changed.contains(name), depths[**name] as u32));
+    let words: Vec<&str> = names.iter().map(|name| name.as_str()).collect();
+    let about = "The service in trouble, whose load is shown.";
+    names[assumptions.choose("target", deepest.unwrap_or(&names[0]), about, &words)]
 }
 
-fn calls(casts: &[Cast<'_>], telemetry: &Telemetry<'_>, sheet: &mut Sheet<'_>) -> Calls {
-    let mut calls = BTreeMap::new();
-    for member in casts.iter().rev().flat_map(|cast| &cast.members) {
-        for call in &member.calls {
-            calls.entry((member.name.clone(), call.0.clone())).or_insert_with(|| {
-                let observed = telemetry.calls(member.name, *call).map(|it| rounded(it.clamp(0.001, 1000.0)));
-                let (key, guess) = (format!("{}/{}/calls", member.name, call.0), Guess::new(observed, 1));
-                sheet.take(&key, guess, "For each request, times fan_out.", number(0.0..=1000.0))
+fn assume_call_rates(
+    topologies: &[Topology<'_>],
+    telemetry: &Telemetry<'_>,
+    assumptions: &mut Assumptions<'_>,
+) -> CallRates {
+    let mut rates = BTreeMap::new();
+    for node in topologies.iter().rev().flat_map(|topology| &topology.nodes) {
+        for &call @ (dependency, _) in &node.calls {
+            rates.entry((node.name.clone(), dependency.clone())).or_insert_with(|| {
+                let observed = telemetry.calls_per_request(node.name, call);
+                let guess = Guess::new(observed.map(|calls| rounded(calls.clamp(0.001, 1000.0))), 1);
+                let key = format!("{}/{dependency}/calls", node.name);
+                assumptions.take(&key, guess, "For each request, times fan_out.", number(0.0..=1000.0))
             });
         }
     }
-    Calls(calls)
+    CallRates(rates)
 }
 
-fn brownout(casts: &[Cast<'_>], trouble_from: u32, sheet: &mut Sheet<'_>) -> Option<Brownout> {
-    let policies = casts.iter().flat_map(|cast| &cast.members).filter_map(|member| member.policy);
-    let mut switches = Vec::from_iter(policies.flat_map(|Policy { service, switches, .. }| {
-        let relieving =
-            switches.iter().filter(|(_, it)| it.kind == SwitchKind::Brownout && !it.relieves.is_empty());
-        relieving.map(move |(switch, _)| (format!("{service}/{switch}"), service, switch))
-    }));
-    switches.sort();
-    switches.dedup();
-    let words = Vec::from_iter(["none"].into_iter().chain(switches.iter().map(|(word, ..)| &**word)));
-    let chosen =
-        sheet.choose("brownout", "none", "It skips the calls that it relieves.", &words).checked_sub(1);
-    sheet.only_if(!switches.is_empty());
-    let share = sheet.take("brownout_share", Guess::of("100%"), "Of requests.", share);
-    sheet.only_if(chosen.is_some());
-    let after = sheet.take("brownout_after", Guess::of("10s"), "From the start of the trouble.", seconds(0));
-    sheet.only_if(chosen.is_some());
-    let (_, service, switch) = &switches[chosen?];
-    Some(Brownout {
-        service: (*service).clone(),
-        switch: (*switch).clone(),
-        share,
-        from: trouble_from + after,
-    })
+fn assume_brownout(
+    topologies: &[Topology<'_>],
+    trouble_from: u32,
+    assumptions: &mut Assumptions<'_>,
+) -> Option<Brownout> {
+    let policies = topologies.iter().flat_map(|topology| &topology.nodes).filter_map(|node| node.policy);
+    let mut candidates = BTreeMap::new();
+    for Policy { service, switches, .. } in policies {
+        for (name, switch) in switches {
+            if switch.kind == SwitchKind::Brownout && !switch.relieves.is_empty() {
+                candidates.insert(format!("{service}/{name}"), (service, name));
+            }
+        }
+    }
+    let mut words = vec!["none"];
+    words.extend(candidates.keys().map(String::as_str));
+    let index = assumptions.choose("brownout", "none", "It skips the calls that it relieves.", &words);
+    assumptions.show_last_if(!candidates.is_empty());
+    let chosen = candidates.get(words[index]);
+    let share = assumptions.take("brownout_share", Guess::of("100%"), "Of requests.", share);
+    assumptions.show_last_if(chosen.is_some());
+    let after =
+        assumptions.take("brownout_after", Guess::of("10s"), "From the start of the trouble.", seconds(0));
+    assumptions.show_last_if(chosen.is_some());
+    let &(service, switch) = chosen?;
+    Some(Brownout { service: service.clone(), switch: switch.clone(), share, from: trouble_from + after })
 }
 
-struct Role<'a> {
+/// What a service's default capacity is worked out from.
+struct Sizing<'a> {
     name: &'a Name,
     instances: u32,
-    /// Requests each second, on all instances.
+    /// The requests each second, on all instances together.
     load: f64,
-    /// Its capacity, over its load.
+    /// The service's capacity, as a multiple of its load.
     headroom: f64,
     calls_others: bool,
-    is_guarded: bool,
+    has_inbound_limits: bool,
 }
 
-fn capacity(role: &Role<'_>, telemetry: &Telemetry<'_>, sheet: &mut Sheet<'_>) -> Capacity {
-    let key = |field| format!("{}/{field}", role.name);
-    let (work, most_ms) = (telemetry.work(role.name), LONGEST_WORK.as_millis() as f64);
-    let ms = |ms: f64| format!("{}ms", rounded(ms.clamp(0.01, most_ms)));
-    let guess =
-        Guess::new(work.map(|(median, _)| ms(median)), if role.calls_others { "2ms" } else { "20ms" });
-    let range = duration(Duration::from_micros(10)..=LONGEST_WORK);
-    let median = sheet.take(&key("latency"), guess, "The median of its own work.", &range).as_secs_f64();
-    let tail = |ratio: f64| ms(1000.0 * median * ratio);
-    let guess = Guess::new(work.map(|(median, p99)| tail(p99 / median)), tail(3.0));
-    // A guess is rounded, and so can fall just short.
-    let above_median = |text: &str| match range(text)?.as_secs_f64() {
-        p99 if p99 < 0.9 * median => {
-            Err(format!("{} is below its latency, which is the median", quoted(text)))
+fn assume_capacity(
+    sizing: &Sizing<'_>,
+    telemetry: &Telemetry<'_>,
+    assumptions: &mut Assumptions<'_>,
+) -> Capacity {
+    let key = |field| format!("{}/{field}", sizing.name);
+    let as_text = |ms: f64| format!("{}ms", rounded(ms.clamp(0.01, MAX_LATENCY.as_millis() as f64)));
+    let parse_latency = duration(Duration::from_micros(10)..=MAX_LATENCY);
+    let observed = telemetry.work(sizing.name);
+
+    let default = if sizing.calls_others { "2ms" } else { "20ms" };
+    let guess = Guess::new(observed.map(|(median, _)| as_text(median)), default);
+    let median =
+        assumptions.take(&key("latency"), guess, "The median of its own work.", &parse_latency).as_secs_f64();
+
+    let times_median = |ratio: f64| as_text(1000.0 * median * ratio);
+    let guess = Guess::new(observed.map(|(median, p99)| times_median(p99 / median)), times_median(3.0));
+    let parse_p99 = |text: &str| {
+        let p99 = parse_latency(text)?.as_secs_f64();
+        // A guess is rounded, so it can fall just short of the median.
+        if p99 < 0.9 * median {
+            return Err(format!("{} is below its latency, which is the median", quoted(text)));
         }
-        p99 => Ok(p99),
+        Ok(p99)
     };
-    let p99 = sheet.take(&key("p99"), guess, "Of its own work.", above_median);
-    let sigma = libm::log(p99.max(median) / median) / P99;
-    let (mean, load) = (median * libm::exp(sigma * sigma / 2.0), role.load / f64::from(role.instances));
+    let p99 = assumptions.take(&key("p99"), guess, "Of its own work.", parse_p99);
+    let sigma = libm::log(p99.max(median) / median) / NORMAL_P99;
+    let mean = median * libm::exp(sigma * sigma / 2.0);
 
-    let guess = Guess::of((role.headroom * load * mean).ceil().clamp(2.0, 1e6));
-    let workers = sheet.take(
-        &key("workers"),
-        guess,
-        "Requests that one instance works on at once.",
-        number(1..=1_000_000),
-    );
+    let load_per_instance = sizing.load / f64::from(sizing.instances);
+    let guess = Guess::of((sizing.headroom * load_per_instance * mean).ceil().clamp(2.0, 1e6));
+    let about = "Requests that one instance works on at once.";
+    let workers = assumptions.take(&key("workers"), guess, about, number(1..=1_000_000));
+
+    // The default queue holds five seconds of work.
     let guess = Guess::of((5.0 * f64::from(workers) / mean).round().min(1e6));
-    let queue =
-        sheet.take(&key("queue"), guess, "Requests that may wait on one instance.", number(0..=1_000_000));
-    let usual = if role.is_guarded { "dropped" } else { "finished" };
-    let abandoned =
-        sheet.choose(&key("abandoned"), usual, "A request whose caller has gone.", &["dropped", "finished"]);
-    Capacity { instances: role.instances, median, sigma, workers, queue, drops_abandoned: abandoned == 0 }
+    let about = "Requests that may wait on one instance.";
+    let queue = assumptions.take(&key("queue"), guess, about, number(0..=1_000_000));
+
+    let default = if sizing.has_inbound_limits { "dropped" } else { "finished" };
+    let about = "A request whose caller has gone.";
+    let drops_abandoned =
+        assumptions.choose(&key("abandoned"), default, about, &["dropped", "finished"]) == 0;
+    Capacity { instances: sizing.instances, median, sigma, workers, queue, drops_abandoned }
 }
 
-/// The requests each second, to one instance of the entry, that use half of the tightest rate limit.
-fn within_limits(cast: &Cast<'_>, shares: &BTreeMap<&Name, f64>, calls: &Calls) -> f64 {
-    let each = cast.members.iter().flat_map(|member| {
-        let inbound =
-            member.policy.and_then(|it| it.inbound.rate_limit.as_ref()).map(|it| it.rate.per_second());
-        let outbound = member.calls.iter().filter_map(|call @ (_, settings)| {
-            Some(settings.rate_limit.as_ref()?.rate.per_second() / calls.made(member.name, *call))
-        });
-        outbound.chain(inbound).map(|limit| limit / shares[member.name] / 2.0)
-    });
-    each.fold(f64::INFINITY, f64::min)
+/// Returns the requests each second, to one instance of the entry, that use half of the tightest
+/// rate limit.
+fn rate_within_limits(topology: &Topology<'_>, reach: &BTreeMap<&Name, f64>, calls: &CallRates) -> f64 {
+    let mut rate = f64::INFINITY;
+    for node in &topology.nodes {
+        let mut limit_to =
+            |requests_per_second: f64| rate = rate.min(requests_per_second / reach[node.name] / 2.0);
+        for call @ (_, settings) in &node.calls {
+            if let Some(limit) = &settings.rate_limit {
+                limit_to(limit.rate.per_second() / calls.per_request(node.name, *call));
+            }
+        }
+        if let Some(limit) = node.policy.and_then(|policy| policy.inbound.rate_limit.as_ref()) {
+            limit_to(limit.rate.per_second());
+        }
+    }
+    rate
 }
 
-fn per_second(text: &str) -> Result<f64, String> {
-    let wrong = || format!("{} will not do: write a rate above 0", quoted(text));
-    Some(text.parse::<Rate>()?.per_second()).filter(|rate| *rate > 0.0).ok_or_else(wrong)
+fn parse_rate(text: &str) -> Result<f64, String> {
+    let rate = text.parse::<Rate>()?.per_second();
+    if rate > 0.0 { Ok(rate) } else { Err(format!("{} will not do: write a rate above 0", quoted(text))) }
 }
 
-/// Also gives the draft's cast and, if there is one, the other's.
-pub fn plan<'a>(script: Script<'a>, sheet: &mut Sheet<'_>) -> Result<(Rc<World>, Vec<Cast<'a>>), String> {
-    let (scenario, entry) = (script.scenario, entry(script, sheet)?);
-    let sides = [script.draft]
-        .into_iter()
-        .chain(script.against.filter(|all| all.iter().any(|it| it.service == *entry)));
-    let casts = sides.map(|policies| Cast::new(policies, entry)).collect::<Result<Vec<_>, _>>()?;
-    let telemetry = Telemetry { observed: script.observed, cast: &casts[casts.len() - 1] };
-    let (target, calls) = (target(&casts, sheet), calls(&casts, &telemetry, sheet));
+/// `scale` is the share of the observed instances to simulate.
+fn assume_instances(
+    name: &Name,
+    scale: f64,
+    telemetry: &Telemetry<'_>,
+    assumptions: &mut Assumptions<'_>,
+) -> u32 {
+    let observed = telemetry.instances(name);
+    let scaled = observed.map(|count| ((f64::from(count) * scale).round() as u32).clamp(1, MAX_INSTANCES));
+    let about = match observed {
+        Some(count) if observed != scaled => format!("They stand for {count}."),
+        _ => "Each has its own agent.".into(),
+    };
+    assumptions.take(&format!("{name}/instances"), Guess::new(scaled, 3), &about, number(1..=MAX_INSTANCES))
+}
 
-    // A service is sized for the policies that it has now, where it has any.
-    let onward =
-        |sum: f64, own: f64, caller: &Name, call: (&Name, &Dependency)| sum + own * calls.made(caller, call);
-    let shares = BTreeMap::from_iter(casts.iter().flat_map(|cast| cast.spread(onward)));
-    let visits: f64 = shares.values().sum();
-    let comfortable = COMFORTABLE_REQUESTS / visits / 120.0;
-    let unlimited = within_limits(telemetry.cast, &shares, &calls);
-    let observed_rate = telemetry.rate(entry).map(|rate| rounded(rate.clamp(0.001, 1e6)));
+/// Builds the workload. Also returns the draft's topology and, if there is one, that of the
+/// policies it is compared with.
+pub fn plan<'a>(
+    input: Script<'a>,
+    assumptions: &mut Assumptions<'_>,
+) -> Result<(Rc<Workload>, Vec<Topology<'a>>), String> {
+    let scenario = input.scenario;
+    let entry = choose_entry(input, assumptions)?;
+    let mut topologies = vec![Topology::new(input.draft, entry)?];
+    if let Some(against) = input.against
+        && against.iter().any(|policy| policy.service == *entry)
+    {
+        topologies.push(Topology::new(against, entry)?);
+    }
+    let telemetry = Telemetry { observed: input.observed, topology: &topologies[topologies.len() - 1] };
+    let target = choose_target(&topologies, assumptions);
+    let calls = assume_call_rates(&topologies, &telemetry, assumptions);
+
+    // This is how many requests each service gets for one at the entry. The live policies come last
+    // and so win, because a service is sized for the policies that it has now.
+    let mut reach = BTreeMap::new();
+    for topology in &topologies {
+        reach.extend(
+            topology.propagate(|sum, callers, caller, call| sum + callers * calls.per_request(caller, call)),
+        );
+    }
+    let total_reach: f64 = reach.values().sum();
+    let affordable_rate = DEFAULT_REQUESTS / total_reach / 120.0;
+    let default_rate = (affordable_rate / 3.0).min(rate_within_limits(telemetry.topology, &reach, &calls));
     let guess = Guess::new(
-        observed_rate.map(|rate| format!("{rate}/s")),
-        format!("{}/s", rounded((comfortable / 3.0).min(unlimited).clamp(0.001, 100.0))),
+        telemetry.rate(entry).map(|rate| format!("{}/s", rounded(rate.clamp(0.001, 1e6)))),
+        format!("{}/s", rounded(default_rate.clamp(0.001, 100.0))),
     );
-    let each = sheet.take("rate", guess, "Requests to each instance of the entry.", per_second);
-    // Breakers and budgets act on one instance's traffic, so a large fleet is stood for by a part of it.
-    let part = telemetry
-        .instances(entry)
-        .map_or(1.0, |all| (comfortable / each).min(20.0) / f64::from(all))
-        .min(1.0);
-    let instances = BTreeMap::from_iter(shares.keys().map(|name| {
-        let all = telemetry.instances(name);
-        let observed = all.map(|all| ((f64::from(all) * part).round() as u32).clamp(1, MOST_INSTANCES));
-        let about = all
-            .filter(|_| all != observed)
-            .map_or("Each has its own agent.".into(), |all| format!("They stand for {all}."));
-        (
-            *name,
-            sheet.take(
-                &format!("{name}/instances"),
-                Guess::new(observed, 3),
-                &about,
-                number(1..=MOST_INSTANCES),
-            ),
-        )
-    }));
-    let rate = each * f64::from(instances[entry]);
+    let rate_per_instance =
+        assumptions.take("rate", guess, "Requests to each instance of the entry.", parse_rate);
 
-    let patience = sheet.take(
-        "patience",
-        Guess::of("10s"),
-        "How long a user waits.",
-        duration(Duration::from_millis(1)..=LONGEST_WORK),
-    );
-    let from = sheet.take("before", Guess::of("20s"), "Normal time first.", seconds(1));
-    let until = from + sheet.take("trouble", Guess::of("40s"), "How long it lasts.", seconds(1));
-    let end = until + sheet.take("after", Guess::of("60s"), "Time to recover in.", seconds(5));
-    let delay = sheet.take(
-        "delay",
-        Guess::of("1s"),
-        "Added to each of the target's answers.",
-        duration(Duration::ZERO..=LONGEST_WORK),
-    );
-    sheet.only_if(scenario == Scenario::Latency);
-    let spike = sheet.take("spike", Guess::of(3), "Times the normal requests.", number(1.0..=1000.0));
-    sheet.only_if(scenario == Scenario::Spike);
+    // Breakers and budgets act on one instance's traffic, so a part of a large fleet can stand for
+    // all.
+    let affordable_instances = (affordable_rate / rate_per_instance).min(20.0);
+    let scale =
+        telemetry.instances(entry).map_or(1.0, |count| affordable_instances / f64::from(count)).min(1.0);
+    let mut instances = BTreeMap::new();
+    for &name in reach.keys() {
+        instances.insert(name, assume_instances(name, scale, &telemetry, assumptions));
+    }
+    let rate = rate_per_instance * f64::from(instances[entry]);
+
+    let parse_patience = duration(Duration::from_millis(1)..=MAX_LATENCY);
+    let patience = assumptions.take("patience", Guess::of("10s"), "How long a user waits.", parse_patience);
+    let from = assumptions.take("before", Guess::of("20s"), "Normal time first.", seconds(1));
+    let until = from + assumptions.take("trouble", Guess::of("40s"), "How long it lasts.", seconds(1));
+    let end = until + assumptions.take("after", Guess::of("60s"), "Time to recover in.", seconds(5));
+    let about = "Added to each of the target's answers.";
+    let delay = assumptions.take("delay", Guess::of("1s"), about, duration(Duration::ZERO..=MAX_LATENCY));
+    assumptions.show_last_if(scenario == Scenario::Latency);
+    let spike = assumptions.take("spike", Guess::of(3), "Times the normal requests.", number(1.0..=1000.0));
+    assumptions.show_last_if(scenario == Scenario::Spike);
     let about = "How much longer work takes under a long queue.";
-    let contention = sheet.take("contention", Guess::of("25%"), about, share);
-    let brownout = brownout(&casts, from, sheet);
-    let seed = sheet.take("seed", Guess::of(1), "Another gives other chance events.", number(0..=u64::MAX));
+    let contention = assumptions.take("contention", Guess::of("25%"), about, share);
+    let brownout = assume_brownout(&topologies, from, assumptions);
+    let seed =
+        assumptions.take("seed", Guess::of(1), "Another gives other chance events.", number(0..=u64::MAX));
 
-    let service = |(name, share): (&&Name, &f64)| {
-        let members = || casts.iter().filter_map(|cast| cast.member(name));
-        let calls_others = members().any(|member| !member.calls.is_empty());
-        let role = Role {
+    let mut services = BTreeMap::new();
+    for (&name, requests_per_entry_request) in &reach {
+        let nodes = || topologies.iter().filter_map(|topology| topology.node(name));
+        let calls_others = nodes().any(|node| !node.calls.is_empty());
+        let sizing = Sizing {
             name,
             instances: instances[name],
-            load: (rate * share).min(1e12),
-            headroom: if calls_others && *name != target { 10.0 } else { 2.0 },
+            load: (rate * requests_per_entry_request).min(1e12),
+            headroom: if calls_others && name != target { 10.0 } else { 2.0 },
             calls_others,
-            is_guarded: members().filter_map(|it| it.policy).any(|it| it.inbound != Inbound::default()),
+            has_inbound_limits: nodes()
+                .filter_map(|node| node.policy)
+                .any(|policy| policy.inbound != Inbound::default()),
         };
-        ((*name).clone(), capacity(&role, &telemetry, sheet))
-    };
-    let services = shares.iter().map(service).collect();
+        services.insert(name.clone(), assume_capacity(&sizing, &telemetry, assumptions));
+    }
 
-    let extra = if scenario == Scenario::Spike { (spike - 1.0) * f64::from(until - from) } else { 0.0 };
-    let requests = rate * visits * (f64::from(end) + patience.as_secs_f64() + extra);
-    if requests > MOST_REQUESTS {
+    let spike_seconds =
+        if scenario == Scenario::Spike { (spike - 1.0) * f64::from(until - from) } else { 0.0 };
+    if rate * total_reach * (f64::from(end) + patience.as_secs_f64() + spike_seconds) > MAX_REQUESTS {
         return Err(
             "this comes to over 20 million requests: assume a lower rate, fewer instances or less time"
                 .into(),
         );
-    } else if shares[target] == 0.0 {
+    }
+    if reach[target] == 0.0 {
         return Err(format!("no request reaches {target}: choose another target"));
     }
-    let (entry, normal_load, target, trouble) =
-        (entry.clone(), rate * shares[target], target.clone(), from..until);
-    let world = World {
+    let workload = Workload {
         scenario,
-        entry,
-        target,
+        entry: entry.clone(),
+        target: target.clone(),
         rate,
-        normal_load,
+        normal_load: rate * reach[target],
         patience,
-        trouble,
+        trouble: from..until,
         end,
         delay,
         spike,
@@ -326,10 +378,11 @@ pub fn plan<'a>(script: Script<'a>, sheet: &mut Sheet<'_>) -> Result<(Rc<World>,
         services,
         calls,
     };
-    Ok((Rc::new(world), casts))
+    Ok((Rc::new(workload), topologies))
 }
 
-impl World {
+impl Workload {
+    /// Describes the workload in a few sentences.
     pub fn story(&self) -> String {
         let Self { entry, target, trouble, .. } = self;
         let instances = count(self.services[entry].instances, "instance");
@@ -339,16 +392,12 @@ impl World {
             Scenario::Latency => format!("{target} answers {} later", written(self.delay)),
             Scenario::Recovery => format!("{target} hangs, and its queues fill"),
             Scenario::Spike => format!("{} as many come", times(self.spike)),
-            errors => format!("{target} answers {:.0}% of requests with 503", 100.0 * errors.errors()),
+            errors => format!("{target} answers {:.0}% of requests with 503", 100.0 * errors.error_share()),
         };
-        let brownout = self.brownout.iter().map(|Brownout { service, switch, from, .. }| {
-            format!(" At {from} s, {service}/{switch} is engaged.")
-        });
-        format!(
-            "{normal} From {} s to {} s, {what}.{}",
-            trouble.start,
-            trouble.end,
-            String::from_iter(brownout)
-        )
+        let mut story = format!("{normal} From {} s to {} s, {what}.", trouble.start, trouble.end);
+        if let Some(Brownout { service, switch, from, .. }) = &self.brownout {
+            story += &format!(" At {from} s, {service}/{switch} is engaged.");
+        }
+        story
     }
 }

@@ -1,4 +1,5 @@
-//! What rehearsals find, where theory or the state machines' own rules say what they should.
+//! These tests compare a rehearsal's figures with what queueing theory, probability or the engine's
+//! own rules predict.
 #![cfg(test)]
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ fn start(
 ) -> Rehearsing {
     let read = |text: &str| {
         let documents = parse_files(&[PolicyFile { name: String::new(), text: text.into() }]).unwrap();
-        Vec::from_iter(documents.into_iter().map(|it| it.policy))
+        Vec::from_iter(documents.into_iter().map(|document| document.policy))
     };
     let (draft, against) = (read(draft), against.map(read));
     let against: Option<Vec<&Policy>> = against.as_ref().map(|all| all.iter().collect());
@@ -61,7 +62,7 @@ fn near(figure: impl Into<Option<f64>>, wanted: f64, within: f64) {
 const NO_BUDGET: &str = "timeout: 300ms, retry: { budget: none }";
 
 #[test]
-fn three_layers_of_retries_put_27_times_the_load_on_a_dead_service_and_budgets_keep_it_near_one() {
+fn three_layers_of_retries_make_27_times_the_load_unless_budgeted() {
     let layers = |budget: &str| {
         let calls =
             [("gateway", "quotes", "5s"), ("quotes", "pricing", "1500ms"), ("pricing", "catalog", "400ms")];
@@ -73,16 +74,16 @@ fn three_layers_of_retries_put_27_times_the_load_on_a_dead_service_and_budgets_k
         calls.map(policy).join("\n---\n")
     };
 
-    let it = compare(&layers(""), Some(&layers("budget: none")), Scenario::Errors100, "").unwrap();
+    let rehearsal = compare(&layers(""), Some(&layers("budget: none")), Scenario::Errors100, "").unwrap();
 
-    assert_eq!(it.target.as_str(), "catalog");
-    near(it.draft.load, 1.03, 0.03);
-    near(it.against.unwrap().load, 27.0, 0.03);
+    assert_eq!(rehearsal.target.as_str(), "catalog");
+    near(rehearsal.draft.load, 1.03, 0.03);
+    near(rehearsal.against.unwrap().load, 27.0, 0.03);
     assert!(
-        it.verdict.starts_with("Better: useful answers 0%;")
-            && it.verdict.contains("catalog 1.1× instead of 3"),
+        rehearsal.verdict.starts_with("Better: useful answers 0%;")
+            && rehearsal.verdict.contains("catalog 1.1× instead of 3"),
         "{}",
-        it.verdict
+        rehearsal.verdict
     );
 }
 
@@ -92,37 +93,44 @@ fn retries_on_independent_errors_come_to_what_probability_says() {
     near(free.attempts_per_call, 1.75, 0.02);
     near(free.useful, 0.875, 0.02);
 
-    // Each success earns a tenth of a retry, and the floor a hundredth for each call: a = 1 + 0.05a + 0.01.
+    // Each success earns a tenth of a retry, and the floor a hundredth for each call: a = 1 + 0.05a
+    // + 0.01.
     let bounded = outcome(&calling_db("timeout: 300ms, retry: {}"), Scenario::Errors50, "");
     near(bounded.attempts_per_call, 1.065, 0.01);
     near(bounded.useful, 0.5325, 0.03);
 }
 
 #[test]
-fn a_retry_storm_outlasts_the_outage_that_began_it_and_a_budget_or_a_breaker_ends_it() {
+fn a_retry_storm_outlasts_its_outage_without_a_budget_or_a_breaker() {
     let storm = calling_db(NO_BUDGET);
-    let it = compare(&calling_db("timeout: 300ms, retry: {}"), Some(&storm), Scenario::Recovery, "").unwrap();
+    let rehearsal =
+        compare(&calling_db("timeout: 300ms, retry: {}"), Some(&storm), Scenario::Recovery, "").unwrap();
     let with_breaker =
         outcome(&calling_db(&format!("{NO_BUDGET}, breaker: {{ open_for: 5s }}")), Scenario::Recovery, "");
 
     assert!(
-        it.verdict.contains(" s instead of never") && it.verdict.ends_with("not in the 60 s that followed."),
+        rehearsal.verdict.contains(" s instead of never")
+            && rehearsal.verdict.ends_with("not in the 60 s that followed."),
         "{}",
-        it.verdict
+        rehearsal.verdict
     );
-    assert!(with_breaker.recovers_in_s.unwrap() < it.draft.recovers_in_s.unwrap() && with_breaker.load < 0.5);
+    assert!(
+        with_breaker.recovers_in_s.unwrap() < rehearsal.draft.recovers_in_s.unwrap()
+            && with_breaker.load < 0.5
+    );
     let open = &with_breaker.series.breakers_open["shop → db"];
     assert_eq!([open[19], open[40], open[119]], [0.0, 1.0, 0.0]);
-    let late = |it: Outcome| it.series.useful[100..].iter().sum::<u64>();
+    let late = |side: Outcome| side.series.useful[100..].iter().sum::<u64>();
     assert!(
-        late(it.against.unwrap()) == 0
+        late(rehearsal.against.unwrap()) == 0
             && late(outcome(&storm, Scenario::Recovery, "db/abandoned=dropped")) > 0
     );
 }
 
 #[test]
 fn a_queue_of_one_worker_waits_as_theory_says() {
-    // With fixed work at half load, half of the requests find the worker free, and 99% wait under 3.3 times the work.
+    // With fixed work at half load, half of the requests find the worker free, and 99% wait under
+    // 3.3 times the work.
     let assume = "rate=50/s shop/instances=1 shop/workers=1 shop/latency=10ms shop/p99=10ms contention=0% trouble=600s";
     near(outcome("service: shop", Scenario::Steady, assume).p99_ms, 43.0, 0.15);
     // With no queue, a request is lost while the worker is busy: ρ / (1 + ρ).
@@ -134,7 +142,7 @@ fn a_queue_of_one_worker_waits_as_theory_says() {
 }
 
 #[test]
-fn in_a_spike_a_bulkhead_or_a_rate_limit_serves_what_there_is_room_for_and_no_limit_serves_almost_none() {
+fn in_a_spike_only_a_service_with_a_limit_keeps_serving() {
     let [none, bulkhead] = ["", ", bulkhead: { max_concurrent: 10, max_queued: 5, max_wait: 50ms }"]
         .map(|limit| outcome(&calling_db(&format!("timeout: 500ms{limit}")), Scenario::Spike, ""));
     let limited = outcome(
@@ -185,15 +193,15 @@ fn calls_of_one_group_run_side_by_side_and_a_cycle_is_cut() {
         )
     };
     let assume = "target=b a/latency=100ms a/p99=100ms b/latency=100ms b/p99=100ms";
-    let it = compare(&two("parallel_group: g"), Some(&two("")), Scenario::Steady, assume).unwrap();
+    let rehearsal = compare(&two("parallel_group: g"), Some(&two("")), Scenario::Steady, assume).unwrap();
 
-    assert!(it.draft.p99_ms.unwrap() <= 125.0 && it.against.unwrap().p99_ms.unwrap() > 200.0);
-    near(it.draft.series.load.iter().sum::<u64>() as f64, 3.0 * 300.0 * 120.0, 0.02);
-    assert_eq!(it.left_out, ["shop → shop closes a cycle, and is not called."]);
+    assert!(rehearsal.draft.p99_ms.unwrap() <= 125.0 && rehearsal.against.unwrap().p99_ms.unwrap() > 200.0);
+    near(rehearsal.draft.series.load.iter().sum::<u64>() as f64, 3.0 * 300.0 * 120.0, 0.02);
+    assert_eq!(rehearsal.left_out, ["shop → shop closes a cycle, and is not called."]);
 }
 
 #[test]
-fn one_seed_gives_one_result_in_steps_of_any_size_and_both_sides_meet_the_same_users() {
+fn one_seed_gives_one_result_and_the_same_users_on_both_sides() {
     let (draft, against) = (calling_db("timeout: 300ms, breaker: {}"), calling_db(NO_BUDGET));
     let seeded = |seed: &str| start(&draft, Some(&against), Scenario::Spike, seed, &Observations::new());
     let (whole, mut stepped) = (seeded("seed=5").finish().unwrap(), seeded("seed=5"));
@@ -205,7 +213,7 @@ fn one_seed_gives_one_result_in_steps_of_any_size_and_both_sides_meet_the_same_u
 }
 
 #[test]
-fn assumptions_start_from_observed_traffic_and_a_part_stands_for_a_large_fleet() {
+fn assumptions_come_from_observed_traffic_and_scale_a_large_fleet() {
     let flow = |per_instance, mean_ms| Flow {
         per_instance,
         mean_ms,
@@ -220,15 +228,21 @@ fn assumptions_start_from_observed_traffic_and_a_part_stands_for_a_large_fleet()
 
     let all = start(&calling_db("timeout: 1s"), None, Scenario::Steady, "db/queue=9", &observed).assumptions;
 
-    let of = |key: &str| all.iter().find(|it| it.key == key).map(|it| (it.value.as_str(), it.basis)).unwrap();
+    let of = |key: &str| {
+        all.iter()
+            .find(|assumption| assumption.key == key)
+            .map(|assumption| (assumption.value.as_str(), assumption.basis))
+            .unwrap()
+    };
     let seen = ["rate", "shop/instances", "shop/db/calls", "shop/latency", "db/latency", "db/p99"].map(of);
     assert_eq!(seen, ["40/s", "20", "0.5", "6ms", "45ms", "175ms"].map(|value| (value, Basis::Observed)));
     assert_eq!([of("db/instances"), of("db/queue")], [("3", Basis::Default), ("9", Basis::Given)]);
 }
 
 #[test]
-fn a_verdict_gives_no_credit_for_serving_nobody_hides_no_long_wait_and_owns_up_to_chance() {
-    let [hasty, plain, patient] = ["1ms", "1s", "30s"].map(|it| calling_db(&format!("timeout: {it}")));
+fn a_verdict_is_honest_about_refusals_long_waits_and_chance() {
+    let [hasty, plain, patient] =
+        ["1ms", "1s", "30s"].map(|timeout| calling_db(&format!("timeout: {timeout}")));
     let verdict = |draft: &str, against: &str, scenario, assume| {
         compare(draft, Some(against), scenario, assume).unwrap().verdict
     };
@@ -258,7 +272,7 @@ fn without_telemetry_normal_traffic_fits_the_rate_limits_that_are_live() {
         (calling_db("timeout: 1s"), calling_db("timeout: 1s, fan_out: 2, rate_limit: { rate: 40/s }"));
     let rate = |draft: &str, against| {
         let all = start(draft, against, Scenario::Steady, "", &Observations::new()).assumptions;
-        all.into_iter().find(|it| it.key == "rate").unwrap().value
+        all.into_iter().find(|assumption| assumption.key == "rate").unwrap().value
     };
 
     assert_eq!([rate(&limited, None), rate(&limited, Some(&free))], ["10/s", "100/s"]);

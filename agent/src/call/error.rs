@@ -1,9 +1,9 @@
-//! Why a call gave no value.
+//! The errors that a guarded call returns. They mirror the engine's types, so that the engine can
+//! change without breaking the public API.
 
 use std::{error::Error, fmt, time::Duration};
 
-use fusebox_engine as call;
-use fusebox_engine::{Ending, Outcome};
+use fusebox_engine::{self as engine, FailureCause, Outcome};
 
 /// Why a call gave no value.
 #[derive(Debug, PartialEq, Eq)]
@@ -43,7 +43,8 @@ pub enum Rejection {
     Deadline,
 }
 
-/// What went wrong, in the policy's terms. It is displayed as one word, such as `timeout`, `503` or `breaker`.
+/// What went wrong, in the policy's terms. It is displayed as one word, such as `timeout`, `503` or
+/// `breaker`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cause {
@@ -64,7 +65,7 @@ pub enum Cause {
 }
 
 impl<E> CallError<E> {
-    /// What went wrong, without the operation's own error.
+    /// Returns what went wrong, without the operation's own error.
     pub fn cause(&self) -> Cause {
         match self {
             Self::Rejected { by, .. } => Cause::Rejected(*by),
@@ -75,26 +76,28 @@ impl<E> CallError<E> {
 }
 
 impl Rejection {
-    pub(crate) fn of(rejection: call::Rejection) -> Self {
+    pub(crate) fn of(rejection: engine::Rejection) -> Self {
         match rejection {
-            call::Rejection::Breaker => Self::Breaker,
-            call::Rejection::RateLimit => Self::RateLimit,
-            call::Rejection::Bulkhead => Self::Bulkhead,
-            call::Rejection::Deadline => Self::Deadline,
+            engine::Rejection::Breaker => Self::Breaker,
+            engine::Rejection::RateLimit => Self::RateLimit,
+            engine::Rejection::Bulkhead => Self::Bulkhead,
+            engine::Rejection::Deadline => Self::Deadline,
         }
     }
 }
 
 impl Cause {
-    pub(crate) fn of(ending: Ending) -> Self {
-        match ending {
-            Ending::Rejected(by) => Self::Rejected(Rejection::of(by)),
-            Ending::After(Outcome::Connect) => Self::Connect,
-            Ending::After(Outcome::Timeout) => Self::Timeout,
-            Ending::After(Outcome::Status(status)) => Self::Status(status),
-            Ending::After(Outcome::Transient) => Self::Transient,
-            Ending::After(Outcome::Business) => Self::Business,
-            Ending::After(Outcome::Unclassified | Outcome::Success | Outcome::Cancelled) => Self::Unknown,
+    pub(crate) fn of(cause: FailureCause) -> Self {
+        match cause {
+            FailureCause::Refused(refusal) => Self::Rejected(Rejection::of(refusal.by)),
+            FailureCause::Failed(Outcome::Connect) => Self::Connect,
+            FailureCause::Failed(Outcome::Timeout) => Self::Timeout,
+            FailureCause::Failed(Outcome::Status(status)) => Self::Status(status),
+            FailureCause::Failed(Outcome::Transient) => Self::Transient,
+            FailureCause::Failed(Outcome::Business) => Self::Business,
+            FailureCause::Failed(Outcome::Unclassified | Outcome::Success | Outcome::Cancelled) => {
+                Self::Unknown
+            }
         }
     }
 }

@@ -1,36 +1,37 @@
-//! Calls to a dependency, under its policy.
+//! A service wraps each call to a dependency, so that the call runs under that dependency's policy.
+//! This module is the public API for that. `driver` connects it to the engine.
 
 mod class;
-pub(crate) mod drive;
+pub(crate) mod driver;
 mod error;
 pub(crate) mod fallback;
-pub(crate) mod lease;
+pub(crate) mod guard;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, task::Waker, time::Duration};
 
 pub use class::Class;
+use driver::{CallDriver, Success};
 pub use error::{CallError, Cause, Rejection};
 pub use fallback::{Answer, Degraded, Fallback, LastGood, Slot};
+use fusebox_client::log_transition;
+use fusebox_engine::{DependencyState, Outcome, SharedDependency};
 use fusebox_shared::protocol::Ability;
 
-use crate::{
-    Deadline,
-    http::{ConnectLayer, HttpLayer},
-    lanes::Lane,
-};
-use drive::{Ended, Request};
+use crate::{clock::Clock, scope::Deadline};
 
-/// Something that the service calls: another service, a database, a queue. Clones are the same dependency.
+/// Something that the service calls, such as another service, a database or a queue. Clones are the
+/// same dependency.
 #[derive(Clone)]
 pub struct Dependency {
-    lane: Arc<Lane>,
+    pub(crate) shared: Arc<SharedDependency>,
+    pub(crate) clock: Clock,
 }
 
 /// One try at a call.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Attempt {
-    /// From 1. A hedge has the number of the attempt that it runs beside.
+    /// Attempts are numbered from 1. A hedge has the number of the attempt that it runs beside.
     pub number: u32,
     /// How long it has before it is dropped. Pass this on, as a statement timeout for instance.
     pub time_left: Duration,
@@ -39,18 +40,21 @@ pub struct Attempt {
 /// A call that has not run yet. See [`Dependency::call`].
 #[must_use = "a call does nothing until it is run"]
 pub struct Call<'a, F, C> {
-    lane: &'a Lane,
+    dependency: &'a Dependency,
     operation: F,
     classify: C,
     keyed: bool,
 }
 
 impl Dependency {
-    pub(crate) fn new(lane: Arc<Lane>) -> Self {
-        Self { lane }
+    /// Runs `step` under the dependency's lock, and logs any transition of its breaker.
+    #[inline]
+    pub(crate) fn with<T>(&self, step: impl FnOnce(&mut DependencyState<Waker>) -> T) -> T {
+        self.shared.with(step, |transition| log_transition(self.shared.name(), &transition))
     }
 
-    /// Prepares a call. `operation` makes one attempt each time it is called, and is dropped when it times out.
+    /// Prepares a call. `operation` makes one attempt each time it is called, and is dropped when
+    /// it times out.
     ///
     /// ```text
     /// deadline → retry loop [ breaker → rate limit → bulkhead → attempt timeout → operation ] → fallback
@@ -70,7 +74,7 @@ impl Dependency {
     ///     });
     ///     match call.run().await {
     ///         Ok(price) => return Some(price),
-    ///         Err(CallError::Rejected { by: Rejection::Breaker, .. }) => println!("the catalog is resting"),
+    ///         Err(CallError::Rejected { by: Rejection::Breaker, .. }) => println!("the catalog's breaker is open"),
     ///         Err(error) => println!("no price: {}", error.cause()),
     ///     }
     ///     None
@@ -81,17 +85,7 @@ impl Dependency {
         F: FnMut(Attempt) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        Call { lane: &self.lane, operation, classify: |_| Class::UNKNOWN, keyed: false }
-    }
-
-    /// A tower layer that puts an HTTP client under this dependency's policy.
-    pub fn http_layer(&self) -> HttpLayer {
-        HttpLayer::new(self.lane.clone())
-    }
-
-    /// A tower layer that holds a client's connector to this dependency's `connect_timeout`.
-    pub fn connect_layer(&self) -> ConnectLayer {
-        ConnectLayer::new(self.lane.clone())
+        Call { dependency: self, operation, classify: |_| Class::UNKNOWN, keyed: false }
     }
 }
 
@@ -103,26 +97,31 @@ where
 {
     /// Says what each error means. Without this, every error is [`Class::UNKNOWN`].
     pub fn classify<D: Fn(&E) -> Class>(self, classify: D) -> Call<'a, F, D> {
-        Call { lane: self.lane, operation: self.operation, classify, keyed: self.keyed }
+        Call { dependency: self.dependency, operation: self.operation, classify, keyed: self.keyed }
     }
 
-    /// Promises that every attempt carries the same idempotency key. Without this, `idempotent: keyed` counts as
-    /// `false`.
+    /// Promises that every attempt carries the same idempotency key. Without this, `idempotent:
+    /// keyed` counts as `false`.
     pub fn keyed(self) -> Self {
-        self.lane.provide(Ability::Keyed);
+        self.dependency.shared.provide(Ability::Keyed);
         Self { keyed: true, ..self }
     }
 
     /// Runs the call. If it fails, the error is the dependency's last real answer.
     #[inline]
     pub async fn run(self) -> Result<T, CallError<E>> {
-        let request = self.request();
-        let Ended { result, .. } = drive::run(self.lane, &request, None, self.operation, self.classify).await;
-        result.map(|won| won.settle()).map_err(|lost| lost.into_error())
+        let mut driver = CallDriver::new(self.dependency, Deadline::current(), self.keyed);
+        match driver.run(self.operation, self.classify).await {
+            Ok(Success { value, mut attempt }) => {
+                attempt.finish(Outcome::Success);
+                Ok(value)
+            }
+            Err(failure) => Err(failure.into_error()),
+        }
     }
 
-    /// Runs the call, and turns to `fallback` for the errors that the policy's `fallback` block lists. Without that
-    /// block it never does.
+    /// Runs the call, and turns to `fallback` for the errors that the policy's `fallback` block
+    /// lists. Without that block it never does.
     ///
     /// ```
     /// use fusebox_agent::{Answer, CallError, Class, Dependency, LastGood};
@@ -138,29 +137,21 @@ where
     /// }
     /// ```
     pub async fn run_or<B: Fallback<T>>(self, mut fallback: B) -> Result<Answer<T>, CallError<E>> {
-        B::announce(&mut |ability| self.lane.provide(ability));
-        let request = self.request();
-        let Ended { call, result } =
-            drive::run(self.lane, &request, None, self.operation, self.classify).await;
-        match result {
-            Ok(won) => {
-                let value = won.settle();
-                fallback.learn(call.max_staleness().map(|_| &value));
+        B::capabilities(&mut |capability| self.dependency.shared.provide(capability));
+        let mut driver = CallDriver::new(self.dependency, Deadline::current(), self.keyed);
+        match driver.run(self.operation, self.classify).await {
+            Ok(Success { value, mut attempt }) => {
+                attempt.finish(Outcome::Success);
+                fallback.store(driver.max_staleness().map(|_| &value));
                 Ok(Answer { value, degraded: None })
             }
-            Err(lost) => fallback::stand_in(self.lane, &request, &call, &lost, fallback)
-                .ok_or_else(|| lost.into_error()),
+            Err(failure) => driver.apply_fallback(&failure, fallback).ok_or_else(|| failure.into_error()),
         }
-    }
-
-    #[inline]
-    fn request(&self) -> Request {
-        Request::new(self.lane, Deadline::current(), self.keyed)
     }
 }
 
 impl fmt::Debug for Dependency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Dependency").field(&self.lane.name).finish()
+        f.debug_tuple("Dependency").field(&self.shared.name()).finish()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     fmt,
-    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -10,13 +9,13 @@ use fusebox_shared::protocol::Ability;
 use futures_util::future::BoxFuture;
 use tower::{BoxError, Layer, Service};
 
-use crate::lanes::Lane;
+use crate::call::Dependency;
 
 /// Holds a connector to a dependency's `connect_timeout`, as the policy has it at each connection. Its errors count
 /// as `connect`, whichever client passes them on.
 #[derive(Clone)]
 pub struct ConnectLayer {
-    lane: Arc<Lane>,
+    dependency: Dependency,
 }
 
 /// A connector under a dependency's `connect_timeout`.
@@ -31,9 +30,9 @@ pub struct Connect<S> {
 pub struct NotConnected(#[source] BoxError);
 
 impl ConnectLayer {
-    pub(crate) fn new(lane: Arc<Lane>) -> Self {
-        lane.provide(Ability::ConnectTimeout);
-        Self { lane }
+    pub(crate) fn new(dependency: Dependency) -> Self {
+        dependency.shared.provide(Ability::ConnectTimeout);
+        Self { dependency }
     }
 }
 
@@ -55,7 +54,7 @@ impl<S: Service<T, Error: Into<BoxError>, Future: Send + 'static>, T> Service<T>
     }
 
     fn call(&mut self, target: T) -> Self::Future {
-        let limit = self.layer.lane.with(|machine| machine.settings().connect_timeout);
+        let limit = self.layer.dependency.with(|state| state.settings().connect_timeout);
         let connecting = self.inner.call(target);
         Box::pin(async move {
             let connected = match limit {
@@ -71,6 +70,6 @@ impl<S: Service<T, Error: Into<BoxError>, Future: Send + 'static>, T> Service<T>
 
 impl fmt::Debug for ConnectLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ConnectLayer").field(&self.lane.name).finish()
+        f.debug_tuple("ConnectLayer").field(&self.dependency.shared.name()).finish()
     }
 }

@@ -1,35 +1,39 @@
-//! One HTTP request and its answer, through a lane.
+//! One HTTP request and its answer, under a dependency's policy.
 
 use std::{error::Error, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use fusebox_engine::{Call, Outcome};
+use fusebox_client::system_random;
+use fusebox_engine::Outcome;
 use fusebox_shared::policy::Idempotent;
 use http::{HeaderName, HeaderValue, Request, Response, header, request::Parts};
 use http_body::Body as _;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::{
-    Body, ClientError, DEADLINE, DEGRADED, DependencyState, HttpLayer,
+    Body, ClientError, DEADLINE, DEGRADED, HttpLayer, HttpState,
     connect::NotConnected,
     keep_alive::NewConnection,
-    kept,
-    redirect::AfterSending,
-    retry_after,
+    kept, retry_after,
     streamed::Streamed,
     upload::{Unsent, Upload},
 };
 use crate::{
-    Answer, Attempt, CallError, Cause, Class, Deadline,
     call::{
-        drive::{self, Ended, Lost, Won},
-        fallback,
+        Answer, Attempt, CallError, Cause, Class,
+        driver::{CallDriver, Failure, Success},
     },
-    scope,
+    deadline_header,
+    scope::{self, Deadline},
 };
 
 const READ_WITHIN_ATTEMPT: usize = 64 * 1024;
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// The client's error, when the request may have been delivered before it.
+#[derive(Debug, thiserror::Error)]
+#[error("the request failed after it was sent")]
+pub struct AfterSending(#[source] pub BoxError);
 
 enum Trouble {
     /// An answer with a status from 400, and the time that the rest of its body may take once it is delivered.
@@ -52,7 +56,7 @@ struct Outgoing {
 impl Outgoing {
     fn request(&self, time_left: Duration) -> Request<Body> {
         let mut request = Request::from_parts(self.head.clone(), self.upload.body());
-        request.headers_mut().insert(DEADLINE, scope::header_for(time_left));
+        request.headers_mut().insert(DEADLINE, deadline_header::header_for(time_left));
         request
     }
 
@@ -78,23 +82,24 @@ where
     S: Service<Request<Body>, Response = Response<R>, Error: Into<BoxError>> + Clone,
     R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
 {
-    let lane = &*layer.lane;
     let (mut head, body) = request.into_parts();
-    let deadline =
-        Deadline::sooner(Deadline::current(), scope::time_allowed(&head.headers).map(Deadline::after));
-    let (idempotent, keeps) = lane.with(|machine| {
-        let settings = machine.settings();
+    let deadline = Deadline::sooner(
+        Deadline::current(),
+        deadline_header::time_allowed(&head.headers).map(Deadline::after),
+    );
+    let (idempotent, keeps) = layer.dependency.with(|state| {
+        let settings = state.settings();
         (
             settings.idempotent,
             settings.fallback.as_ref().is_some_and(|fallback| fallback.max_staleness.is_some()),
         )
     });
     let keyed = idempotent == Idempotent::Keyed;
-    let mut request = drive::Request::new(lane, deadline, keyed);
-    request.terms.idempotent = head.method.is_idempotent();
+    let mut driver = CallDriver::new(&layer.dependency, deadline, keyed);
+    driver.options.idempotent = head.method.is_idempotent();
 
     // An error here means that the caller's own body broke, which is no fault of the dependency's.
-    let (upload, admitted) = Upload::prepare(&layer, &mut request, &mut head, body)
+    let upload = Upload::prepare(&layer, &mut driver, &mut head, body)
         .await
         .map_err(|error| CallError::Failed { error: ClientError(error.into()), cause: Cause::Unknown })?;
     let key = if keeps && upload.is_empty() { kept::Key::of(&head, &layer.state.resources) } else { None };
@@ -102,19 +107,18 @@ where
         head.headers.entry(IDEMPOTENCY_KEY).or_insert_with(new_key);
     }
 
-    let may_resend = request.terms.repeatable && (request.terms.idempotent || keyed);
+    let may_resend = driver.options.replayable && (driver.options.idempotent || keyed);
     let is_harmless = head.method.is_safe() && idempotent != Idempotent::No;
     let outgoing = &Outgoing { head, upload, may_resend, is_harmless };
     let state = &*layer.state;
     let send = move |attempt: Attempt| exchange(client.clone(), outgoing, state, attempt);
-    let Ended { call, result } = drive::run(lane, &request, admitted, send, classify).await;
-    let lost = match result {
-        Ok(won) => return Ok(deliver(&layer, won, key)),
-        Err(lost) => lost,
+    let failure = match driver.run(send, classify).await {
+        Ok(success) => return Ok(deliver(&layer, success, key)),
+        Err(failure) => failure,
     };
-    match stand_in(&layer, &request, &call, &lost, key) {
+    match apply_fallback(&layer, &mut driver, &failure, key) {
         Some(answer) => Ok(answer),
-        None => match lost.into_error() {
+        None => match failure.into_error() {
             CallError::Failed { error: Trouble::Status(answer, time), .. } => {
                 Ok(answer.map(|body| match body.whole() {
                     Some(_) => body,
@@ -131,14 +135,14 @@ where
 }
 
 fn new_key() -> HeaderValue {
-    HeaderValue::try_from(format!("{:016x}{:016x}", crate::builder::random(), crate::builder::random()))
+    HeaderValue::try_from(format!("{:016x}{:016x}", system_random(), system_random()))
         .expect("hex digits are valid in a header")
 }
 
 async fn exchange<S, R>(
     mut client: S,
     outgoing: &Outgoing,
-    state: &DependencyState,
+    state: &HttpState,
     attempt: Attempt,
 ) -> Result<Response<Body>, Trouble>
 where
@@ -217,52 +221,55 @@ fn classify(trouble: &Trouble) -> Class {
 }
 
 fn classify_error(error: &(dyn Error + 'static)) -> Class {
-    let class = |error: &(dyn Error + 'static)| match error.downcast_ref::<reqwest::Error>() {
-        Some(error) if error.is_connect() => Some(Class::CONNECT),
-        Some(error) if error.is_timeout() => Some(Class::TIMEOUT),
-        Some(error) if error.is_builder() || error.is_redirect() => Some(Class::UNKNOWN),
-        _ if error.is::<Unsent>() => Some(Class::of(Outcome::Cancelled)),
-        _ if error.is::<NotConnected>() => Some(Class::CONNECT),
-        _ => {
-            error.downcast_ref::<hyper_util::client::legacy::Error>()?.is_connect().then_some(Class::CONNECT)
+    let class = |error: &(dyn Error + 'static)| {
+        #[cfg(feature = "reqwest")]
+        if let Some(error) = error.downcast_ref() {
+            return super::reqwest::classify(error);
         }
+        if error.is::<Unsent>() {
+            return Some(Class::of(Outcome::Cancelled));
+        }
+        let from_hyper = error.downcast_ref::<hyper_util::client::legacy::Error>();
+        (error.is::<NotConnected>() || from_hyper?.is_connect()).then_some(Class::CONNECT)
     };
     std::iter::successors(Some(error), |error| (*error).source()).find_map(class).unwrap_or(Class::TRANSIENT)
 }
 
-fn deliver(layer: &HttpLayer, won: Won<'_, Response<Body>>, key: Option<kept::Key>) -> Response<Body> {
-    let Won { value: answer, mut lease } = won;
+fn deliver(
+    layer: &HttpLayer,
+    success: Success<'_, Response<Body>>,
+    key: Option<kept::Key>,
+) -> Response<Body> {
+    let Success { value: answer, mut attempt } = success;
     if answer.headers().contains_key(DEGRADED) {
         scope::mark_degraded();
     }
     let mut copy = key.and_then(|key| kept::Copy::begin(layer, key, &answer));
     match answer.body().whole() {
         Some(whole) => {
-            lease.finish(Outcome::Success);
+            attempt.finish(Outcome::Success);
             copy.iter_mut().for_each(|copy| copy.extend(whole));
             copy.into_iter().for_each(kept::Copy::keep);
             answer
         }
         None => {
-            let until = Deadline(layer.lane.clock.instant(lease.until));
-            answer.map(|body| Streamed::wrap(body, until, Some(lease.extend(layer.lane.clone())), copy))
+            let (attempt, until) = attempt.detach();
+            answer.map(|body| Streamed::wrap(body, until, Some(attempt), copy))
         }
     }
 }
 
-fn stand_in(
+fn apply_fallback(
     layer: &HttpLayer,
-    request: &drive::Request,
-    call: &Call,
-    lost: &Lost<Trouble>,
+    driver: &mut CallDriver<'_>,
+    failure: &Failure<Trouble>,
     key: Option<kept::Key>,
 ) -> Option<Response<Body>> {
     let (slot, substitute) = (key.map(|key| kept::Slot { layer, key }), layer.substitute.as_deref());
-    let lane = &layer.lane;
     let Answer { value, degraded } = match (slot, substitute) {
-        (Some(slot), Some(substitute)) => fallback::stand_in(lane, request, call, lost, (slot, substitute)),
-        (Some(slot), None) => fallback::stand_in(lane, request, call, lost, slot),
-        (None, Some(substitute)) => fallback::stand_in(lane, request, call, lost, substitute),
+        (Some(slot), Some(substitute)) => driver.apply_fallback(failure, (slot, substitute)),
+        (Some(slot), None) => driver.apply_fallback(failure, slot),
+        (None, Some(substitute)) => driver.apply_fallback(failure, substitute),
         (None, None) => None,
     }?;
     let (mut answer, degraded) = (value.map(Body::from), degraded?);

@@ -11,7 +11,7 @@ use std::{
 use http::{HeaderName, Method, Response, StatusCode, Uri, header, request::Parts};
 use lru::LruCache;
 use parking_lot::Mutex;
-use reqwest::Url;
+use url::Url;
 
 /// Twice as many as there can be answers. Forgetting a resource only ends its answers early.
 const MAX_RESOURCES: usize = 65_536;

@@ -12,13 +12,10 @@ use std::{
     io::{self, ErrorKind},
     iter::successors,
     sync::atomic::{AtomicU16, Ordering::Relaxed},
-    time::Duration,
 };
 
-use http::{Extensions, Method};
+use http::Extensions;
 use hyper_util::client::legacy::{self, connect::HttpInfo};
-use parking_lot::Mutex;
-use tokio::time::Instant;
 
 /// A prime, because some systems hand out even ports only.
 const SLOTS: usize = 2039;
@@ -26,31 +23,6 @@ const SLOTS: usize = 2039;
 /// As an extension of a request: asks the client not to take a connection from its pool.
 #[derive(Clone, Copy, Debug)]
 pub struct NewConnection;
-
-/// Calls this far apart may come near a server's idle limit, which is rarely under a second.
-const OCCASIONAL: Duration = Duration::from_millis(500);
-
-/// Keeps a POST, which cannot go again, away from idle connections in a pool that is not ours. A request cannot ask
-/// reqwest for a new connection, but it can ask that its own is not kept.
-#[derive(Default)]
-pub struct Traffic(Mutex<RecentCalls>);
-
-#[derive(Default)]
-struct RecentCalls {
-    latest: Option<Instant>,
-    has_non_idempotent: bool,
-}
-
-impl Traffic {
-    /// Notes a call, and says whether its connection should be closed after it.
-    pub fn should_close_after(&self, method: &Method) -> bool {
-        let now = Instant::now();
-        let mut calls = self.0.lock();
-        calls.has_non_idempotent |= !method.is_idempotent();
-        let previous = calls.latest.replace(now);
-        calls.has_non_idempotent && previous.is_none_or(|previous| now - previous > OCCASIONAL)
-    }
-}
 
 /// The local ports of the connections that most recently carried an answer.
 #[derive(Debug)]

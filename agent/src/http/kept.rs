@@ -11,7 +11,7 @@ use http::{HeaderValue, Method, Response, header, request::Parts};
 use tokio::time::Instant;
 
 use super::{
-    Body, DEGRADED, DependencyState, HttpLayer, cache_control, cache_key,
+    Body, DEGRADED, HttpLayer, HttpState, cache_control, cache_key,
     invalidation::{Resources, Version},
 };
 use crate::{LastGood, call::fallback::Source};
@@ -71,17 +71,17 @@ pub struct Slot<'a> {
 }
 
 impl Source<Response<Bytes>> for Slot<'_> {
-    fn announce(provide: &mut impl FnMut(Ability)) {
+    fn capabilities(provide: &mut impl FnMut(Ability)) {
         provide(Ability::LastGood);
     }
 
     /// Good answers are stored by [`Copy`], so this hears only of those that end the stored one.
-    fn learn(&mut self, _: Option<&Response<Bytes>>) {
+    fn store(&mut self, _: Option<&Response<Bytes>>) {
         self.layer.kept.set(&self.key.bytes, None);
     }
 
-    fn give(self, max_staleness: Option<Duration>) -> Option<(Response<Bytes>, Option<Duration>)> {
-        let (stored, held_for): (Stored, _) = self.layer.kept.slot(self.key.bytes).give(max_staleness)?;
+    fn get(self, max_staleness: Option<Duration>) -> Option<(Response<Bytes>, Option<Duration>)> {
+        let (stored, held_for): (Stored, _) = self.layer.kept.slot(self.key.bytes).get(max_staleness)?;
         let age = stored.age_when_stored.saturating_add(held_for?);
         let age_limit = stored.age_limit.min(self.key.age_limit);
         if age >= age_limit || !self.layer.state.resources.is_current(stored.version) {
@@ -96,7 +96,7 @@ impl Source<Response<Bytes>> for Slot<'_> {
 /// An answer being copied as it arrives.
 pub struct Copy {
     answers: Arc<Answers>,
-    state: Arc<DependencyState>,
+    state: Arc<HttpState>,
     key: Key,
     /// Without a body once that has proved too large.
     answer: Response<Option<Vec<u8>>>,

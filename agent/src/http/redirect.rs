@@ -24,10 +24,7 @@ use std::{
 use bytes::Bytes;
 use tower::BoxError;
 
-/// The client's error, when the request may have been delivered before it.
-#[derive(Debug, thiserror::Error)]
-#[error("the request failed after it was sent")]
-pub struct AfterSending(#[source] pub BoxError);
+use super::exchange::AfterSending;
 
 /// Watches one request. Its body holds a clone, so the count of clones shows when the body has been dropped.
 #[derive(Clone, Default)]

@@ -8,7 +8,7 @@ use reqwest::{Request, Response, ResponseBuilderExt, Url};
 use tower::{BoxError, Service, ServiceExt, service_fn};
 
 use super::{Body, ClientError, Http, exchange, paced::Paced, redirect::Delivery};
-use crate::{CallError, Cause};
+use crate::call::{CallError, Cause, Class};
 
 impl<S> Service<Request> for Http<S>
 where
@@ -59,4 +59,17 @@ where
     let mut answer = http::Response::from(answer);
     answer.extensions_mut().insert(url);
     Ok(answer)
+}
+
+/// Returns the class of one of reqwest's errors, or `None` if only the error's source can tell.
+pub fn classify(error: &reqwest::Error) -> Option<Class> {
+    if error.is_connect() {
+        Some(Class::CONNECT)
+    } else if error.is_timeout() {
+        Some(Class::TIMEOUT)
+    } else if error.is_builder() || error.is_redirect() {
+        Some(Class::UNKNOWN)
+    } else {
+        None
+    }
 }

@@ -20,7 +20,7 @@ use tokio::{
 use tower::BoxError;
 
 use super::{Body, kept::Copy};
-use crate::{Deadline, call::lease::Lease, lanes::Lane};
+use crate::{call::guard::AttemptGuard, scope::Deadline};
 
 pub struct Streamed {
     body: Body,
@@ -30,20 +30,25 @@ pub struct Streamed {
 }
 
 struct Held {
-    lease: Lease<Arc<Lane>>,
+    guard: AttemptGuard<'static>,
     /// Whether the caller is waiting for the dependency, rather than the other way round.
     starved: bool,
 }
 
 impl Streamed {
-    pub fn wrap(body: Body, until: Deadline, lease: Option<Lease<Arc<Lane>>>, copy: Option<Copy>) -> Body {
-        let attempt = lease.map(|lease| {
-            let held = Arc::new(Mutex::new(Held { lease, starved: false }));
+    pub fn wrap(
+        body: Body,
+        until: Deadline,
+        guard: Option<AttemptGuard<'static>>,
+        copy: Option<Copy>,
+    ) -> Body {
+        let attempt = guard.map(|guard| {
+            let held = Arc::new(Mutex::new(Held { guard, starved: false }));
             let watched = held.clone();
             let watch = tokio::spawn(async move {
                 sleep_until(until.0).await;
-                let Held { lease, starved } = &mut *watched.lock();
-                lease.finish(if *starved { Outcome::Timeout } else { Outcome::Cancelled });
+                let Held { guard, starved } = &mut *watched.lock();
+                guard.finish(if *starved { Outcome::Timeout } else { Outcome::Cancelled });
             });
             (held, watch.abort_handle())
         });
@@ -52,7 +57,7 @@ impl Streamed {
 
     fn end(&mut self, outcome: Outcome) {
         if let Some((held, watch)) = self.attempt.take() {
-            held.lock().lease.finish(outcome);
+            held.lock().guard.finish(outcome);
             watch.abort();
         }
         self.copy.take().filter(|_| outcome == Outcome::Success).into_iter().for_each(Copy::keep);

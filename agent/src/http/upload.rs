@@ -27,8 +27,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tower::BoxError;
 
-use super::{Body, DependencyState, HttpLayer};
-use crate::call::drive::{self, Admitted};
+use super::{Body, HttpLayer, HttpState};
+use crate::call::driver::CallDriver;
 
 const KEPT_FOR_RETRY: usize = MIB;
 /// A body up to this size is read without waiting for one of the large buffers.
@@ -82,14 +82,14 @@ pub fn expects_continue(headers: &HeaderMap) -> bool {
 }
 
 impl Upload {
-    /// Decides how the body is sent, and notes that in `request`. If the body has to be waited for, the call goes
-    /// through admission first, and the result of that is returned too.
+    /// Decides how the body is sent, and notes that in `driver`. If the body has to be waited for, the call goes
+    /// through admission first.
     pub async fn prepare(
         layer: &HttpLayer,
-        request: &mut drive::Request,
+        driver: &mut CallDriver<'_>,
         head: &mut Parts,
         mut body: Body,
-    ) -> Result<(Self, Option<Admitted>), Unsent> {
+    ) -> Result<Self, Unsent> {
         let size = body.size_hint();
         let is_too_large = size.lower() > KEPT_FOR_RETRY as u64;
         // Reading such a body would tell the caller to continue before the dependency has agreed to take it.
@@ -97,28 +97,27 @@ impl Upload {
             && expects_continue(&head.headers)
             && (size.exact().is_none() || head.headers.contains_key(header::CONTENT_LENGTH));
 
-        let mut admitted = None;
         if !waits_to_continue && !is_too_large {
             // Most bodies have arrived already.
             body.read_up_to(KEPT_FOR_RETRY).now_or_never().transpose().map_err(Unsent::new)?;
             if body.whole().is_none() {
                 let read = layer.state.uploads.read(&mut body);
-                admitted = Some(drive::admit_for_upload(&layer.lane, request, read).await?);
+                driver.read_body(read).await?;
             }
         }
         if body.whole().is_some() {
             declare_trailers(&mut head.headers, &body);
-            return Ok((Self::Held(body), admitted));
+            return Ok(Self::Held(body));
         }
 
         let waits_for_caller = Arc::new(AtomicBool::new(false));
-        request.waits_for_caller = Some(waits_for_caller.clone());
+        driver.waits_for_caller = Some(waits_for_caller.clone());
         if waits_to_continue && !is_too_large && size.exact().is_some() {
             let read = read_whole(layer.state.clone(), body).boxed().shared();
-            return Ok((Self::Deferred { read, waits_for_caller }, None));
+            return Ok(Self::Deferred { read, waits_for_caller });
         }
-        request.terms.repeatable = false;
-        Ok((Self::Streamed { body: Mutex::new(body), waits_for_caller }, admitted))
+        driver.options.replayable = false;
+        Ok(Self::Streamed { body: Mutex::new(body), waits_for_caller })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -142,7 +141,7 @@ impl Upload {
 }
 
 /// For a body whose declared length is small enough to keep.
-async fn read_whole(state: Arc<DependencyState>, mut body: Body) -> Result<Bytes, Unsent> {
+async fn read_whole(state: Arc<HttpState>, mut body: Body) -> Result<Bytes, Unsent> {
     state.uploads.read(&mut body).await?;
     body.whole().cloned().ok_or_else(|| Unsent::new("it is longer than it declared".into()))
 }

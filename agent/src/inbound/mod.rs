@@ -1,6 +1,6 @@
 //! The tower layer for a service's own requests.
 
-mod entrance;
+mod admission;
 mod refusal;
 
 use std::{
@@ -13,8 +13,8 @@ use std::{
     task::{Context, Poll},
 };
 
-pub use entrance::Entrance;
-use fusebox_engine::{Arrival, TurnedAway, Unwelcome};
+use admission::Admission;
+use fusebox_engine::{AdmissionRequest, RejectReason, Rejected, SharedAdmission};
 use fusebox_shared::counters::Served;
 use futures_util::future::BoxFuture;
 use http::{Request, Response, request::Parts};
@@ -22,8 +22,10 @@ use tokio::time::timeout_at;
 use tower::{Layer, Service};
 
 use crate::{
+    clock::Clock,
+    deadline_header,
     http::{DEADLINE, DEGRADED},
-    scope::{self, Scope},
+    scope::Scope,
 };
 
 /// One for all layers, so that a key has one bucket whichever routes it uses.
@@ -70,7 +72,7 @@ type Reader<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
 #[derive(Clone)]
 #[must_use]
 pub struct InboundLayer {
-    entrance: Entrance,
+    admission: Admission,
     priority: Reader<Priority>,
     cost: Reader<u32>,
     key: Reader<u64>,
@@ -84,8 +86,8 @@ pub struct Inbound<S> {
 }
 
 impl InboundLayer {
-    pub(crate) fn new(entrance: Entrance) -> Self {
-        Self { entrance, priority: None, cost: None, key: None }
+    pub(crate) fn new(shared: Arc<SharedAdmission>, clock: Clock) -> Self {
+        Self { admission: Admission { shared, clock }, priority: None, cost: None, key: None }
     }
 
     /// Gives each request its priority. Decide by route or by who is signed in, never by what the caller claims.
@@ -103,13 +105,13 @@ impl InboundLayer {
         Self { key: Some(Arc::new(move |head| KEYS.hash_one(of(head)))), ..self }
     }
 
-    fn arrival(&self, head: &Parts) -> Arrival {
+    fn admission_request(&self, head: &Parts) -> AdmissionRequest {
         let priority = self.priority.as_ref().map_or(Priority::P0, |of| of(head));
-        Arrival {
+        AdmissionRequest {
             priority: fusebox_shared::priority::Priority::ALL[priority as usize],
             cost: self.cost.as_ref().map_or(1, |of| of(head)),
             key: self.key.as_ref().map(|of| of(head)),
-            allowed: scope::time_allowed(&head.headers),
+            allowed: deadline_header::time_allowed(&head.headers),
         }
     }
 }
@@ -118,7 +120,7 @@ impl<S> Layer<S> for InboundLayer {
     type Service = Inbound<S>;
 
     fn layer(&self, inner: S) -> Inbound<S> {
-        self.entrance.guard(self.key.is_some());
+        self.admission.shared.mark_in_use(self.key.is_some());
         Inbound { inner, layer: self.clone() }
     }
 }
@@ -138,33 +140,33 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (mut head, body) = request.into_parts();
-        let mut visit = match self.layer.entrance.admit(self.layer.arrival(&head)) {
-            Ok(visit) => visit,
-            Err(turned_away) => return Box::pin(std::future::ready(Ok(refusal::answer(turned_away)))),
+        let mut guard = match self.layer.admission.admit(self.layer.admission_request(&head)) {
+            Ok(guard) => guard,
+            Err(rejected) => return Box::pin(std::future::ready(Ok(refusal::answer(rejected)))),
         };
         // For a handler that passes the request on.
-        if let Some(deadline) = visit.deadline {
-            head.headers.insert(DEADLINE, scope::header_for(deadline.time_left()));
+        if let Some(deadline) = guard.deadline {
+            head.headers.insert(DEADLINE, deadline_header::header_for(deadline.time_left()));
         }
         let degraded = Arc::new(AtomicBool::new(false));
-        let scope = Scope { deadline: visit.deadline, degraded: Some(degraded.clone()) };
+        let scope = Scope { deadline: guard.deadline, degraded: Some(degraded.clone()) };
         let serving = scope.clone().during(|| self.inner.call(Request::from_parts(head, body)));
         let serving = scope.around(serving);
         Box::pin(async move {
-            let in_time = match visit.deadline {
+            let in_time = match guard.deadline {
                 Some(deadline) => timeout_at(deadline.0, serving).await.ok(),
                 None => Some(serving.await),
             };
-            let late = TurnedAway { why: Unwelcome::Deadline, retry_after: None, quota: None };
+            let late = Rejected { why: RejectReason::Deadline, retry_after: None, quota: None };
             let mut answer = in_time.unwrap_or_else(|| Ok(refusal::answer(late)))?;
-            visit.leave_as(match answer.status().is_server_error() {
+            guard.finish(match answer.status().is_server_error() {
                 true => Served::Failed,
                 false if degraded.load(Relaxed) || answer.headers().contains_key(DEGRADED) => {
                     Served::Degraded
                 }
                 false => Served::Full,
             });
-            refusal::describe(visit.quota, answer.headers_mut());
+            refusal::describe(guard.quota, answer.headers_mut());
             Ok(answer)
         })
     }

@@ -1,6 +1,6 @@
 //! The answer to a request that was not served, and the headers of a rate limit.
 
-use fusebox_engine::{Quota, TurnedAway, Unwelcome};
+use fusebox_engine::{Quota, RejectReason, Rejected};
 use fusebox_shared::problem::{self, BasicProblem};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
@@ -13,14 +13,14 @@ pub fn describe(quota: Option<Quota>, headers: &mut HeaderMap) {
     headers.insert(HeaderName::from_static("ratelimit-reset"), (reset.as_secs_f64().ceil() as u64).into());
 }
 
-pub fn answer<B: From<String>>(refused: TurnedAway) -> Response<B> {
-    let TurnedAway { why, quota, .. } = refused;
+pub fn answer<B: From<String>>(refused: Rejected) -> Response<B> {
+    let Rejected { why, quota, .. } = refused;
     let status = StatusCode::from_u16(why.status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
     let detail = match why {
-        Unwelcome::Deadline => "The request ran out of time.",
-        Unwelcome::Shed => "Requests of this priority are being shed.",
-        Unwelcome::Overload => "The service has too many requests in progress.",
-        Unwelcome::RateLimit => "The request is over the rate limit.",
+        RejectReason::Deadline => "The request ran out of time.",
+        RejectReason::Shed => "Requests of this priority are being shed.",
+        RejectReason::Overload => "The service has too many requests in progress.",
+        RejectReason::RateLimit => "The request is over the rate limit.",
     };
     let problem = BasicProblem {
         status: status.as_u16(),

@@ -1,4 +1,4 @@
-//! Opening, probing and closing.
+//! These tests check how a breaker opens, probes and closes.
 
 use std::panic::AssertUnwindSafe;
 
@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use super::rig::*;
 use crate::{CallError, Cause, Rejection};
 
-/// With a breaker that is due its probes.
+/// Returns a rig whose breaker has been open long enough to allow probes.
 async fn rested(more: &str) -> Rig {
     let rig = Rig::with(more);
     rig.repeat(20, BUSY).await;
@@ -46,7 +46,8 @@ async fn old_results_leave_a_window_of_calls_or_of_time() {
 
 #[tokio::test(start_paused = true)]
 async fn it_stays_open_for_its_time_and_up_to_a_tenth_more() {
-    let (rig, mut waits) = (Rig::with("breaker: { min_calls: 1 }"), Vec::new());
+    let rig = Rig::with("breaker: { min_calls: 1 }");
+    let mut waits = Vec::new();
     for _ in 0..50 {
         rig.repeat(1, BUSY).await;
         let Err(CallError::Rejected { retry_after: Some(wait), .. }) = rig.try_call(&[OK]).await else {

@@ -1,4 +1,4 @@
-//! What pays for retries.
+//! These tests check that the retry budget limits retries.
 
 use fusebox_shared::counters::Counter;
 
@@ -15,7 +15,8 @@ async fn ten_thousand_calls_that_fail_within_ten_seconds_cause_twenty_retries() 
         pass(1).await;
         rig.repeat(1, BUSY).await;
     }
-    // The bucket was already full during the first millisecond, so the twentieth token is just short.
+    // The bucket was already full during the first millisecond, so the twentieth token is just
+    // short.
     assert_eq!((rig.now(), rig.counts([Counter::Calls, Counter::Retries])), (10_000, [10_000, 19]));
     pass(1).await;
     rig.repeat(1, BUSY).await;

@@ -1,4 +1,5 @@
-//! What the paths that every request takes may cost, and what they say to a tracing subscriber.
+//! These tests check that the paths which every request takes allocate nothing, and what they tell
+//! a tracing subscriber.
 
 use std::{io, sync::Arc};
 
@@ -15,14 +16,20 @@ async fn a_successful_call_and_a_switch_check_allocate_nothing() {
     );
     rig.engage(&[("brownout", "s")]);
     let call = || {
-        // Pending once, so that the timer is set as it is for a real call.
+        // The request is pending once, so that the timer is set as it is for a real call.
         let call = rig.db.call(|_| async { futures_util::pending!() }.map(Ok::<_, ()>)).run();
         let mut call = std::pin::pin!(tokio::task::coop::unconstrained(call));
         assert_eq!((call.as_mut().now_or_never(), call.now_or_never()), (None, Some(Ok(()))));
         assert!(!rig.agent.switch("s").allows_for("ada"));
     };
     call();
-    assert_eq!(allocation_counter::measure(|| (0..1000).for_each(|_| call())).count_total, 0);
+    assert_eq!(
+        allocation_counter::measure(|| for _ in 0..1000 {
+            call();
+        })
+        .count_total,
+        0
+    );
 }
 
 #[derive(Clone, Default)]
@@ -40,7 +47,8 @@ impl io::Write for Log {
 
 #[tokio::test(start_paused = true)]
 async fn a_span_names_the_attempt_the_breaker_the_rejection_and_the_fallback() {
-    // With a single subscriber, tracing lets whichever thread first reaches a span decide for all threads.
+    // With a single subscriber, tracing lets whichever thread first reaches a span decide for all
+    // threads.
     let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let log = Log::default();
     let writer = log.clone();

@@ -1,4 +1,4 @@
-//! Timeouts, and the time that is left.
+//! These tests check timeouts and deadlines, and what a dependency with no policy gets.
 
 use fusebox_shared::counters::Counter;
 
@@ -12,7 +12,8 @@ async fn each_attempt_gets_the_smaller_of_its_timeout_and_the_time_left() {
     for (fields, deadline) in
         [(RETRYING.to_owned(), 800), (format!("{RETRYING}, total_timeout: 800ms"), 9000)]
     {
-        let (rig, mut given) = (Rig::with(&fields), Vec::new());
+        let rig = Rig::with(&fields);
+        let mut given = Vec::new();
         let call = rig.db.call(|attempt| {
             given.push((attempt.number, attempt.time_left.as_millis()));
             std::future::pending::<Result<(), ()>>()
@@ -42,7 +43,7 @@ async fn queued_work_that_has_expired_is_dropped() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dependency_that_the_policy_does_not_name_gets_30_seconds_and_no_retry() {
+async fn an_undeclared_dependency_gets_30_seconds_and_no_retry() {
     let rig = Rig::with(RETRYING);
     rig.push_policy("");
     assert_eq!((rig.call(&[HANG]).await, rig.now(), rig.sent()), (Err(Cause::Timeout), 30_000, vec![0]));
@@ -52,8 +53,10 @@ async fn a_dependency_that_the_policy_does_not_name_gets_30_seconds_and_no_retry
 async fn names_that_no_policy_can_reach_still_work_and_are_reported() {
     let rig = Rig::with("");
     assert_eq!(rig.agent.dependency("my db").call(|_| async { Ok::<_, ()>(7) }).run().await, Ok(7));
-    (0..200).for_each(|n| drop(rig.agent.dependency(&format!("user-{n}"))));
-    let status = rig.agent.state.status();
+    for n in 0..200 {
+        rig.agent.dependency(&format!("user-{n}"));
+    }
+    let status = rig.agent.status();
     assert_eq!(status.dependencies.len(), 101);
     assert!(status.warnings[0].contains("\"my db\" is not a name"), "{:?}", status.warnings);
 }

@@ -1,4 +1,4 @@
-//! What stands in, and when.
+//! These tests check when a fallback answers, and with what.
 
 use fusebox_shared::counters::Counter;
 use futures_util::TryFutureExt;
@@ -13,7 +13,10 @@ async fn get(rig: &Rig, step: Step, fallback: impl Fallback<&'static str>) -> Go
     let upstream = rig.upstream(&script);
     let call = rig.db.call(|attempt| upstream(attempt).map_ok(|()| "live")).classify(|class| *class);
     let answer = call.run_or(fallback).await.map_err(|error| error.cause())?;
-    Ok((answer.value, answer.degraded.map(|it| (it.cause, it.age.map(|age| age.as_millis())))))
+    Ok((
+        answer.value,
+        answer.degraded.map(|degraded| (degraded.cause, degraded.age.map(|age| age.as_millis()))),
+    ))
 }
 
 #[tokio::test(start_paused = true)]
@@ -47,14 +50,15 @@ async fn nothing_else_falls_back_and_401_and_403_never_do() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_comes_after_the_retries() {
+async fn a_fallback_comes_after_the_retries() {
     let rig = Rig::with("idempotent: true, retry: {}, fallback: {}");
     assert_eq!((get(&rig, BUSY, || "spare").await.unwrap().0, rig.sent().len()), ("spare", 3));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_last_good_answer_serves_its_own_key_until_it_is_too_old() {
-    let (rig, kept) = (Rig::with("fallback: { max_staleness: 1m }"), LastGood::new(10));
+    let rig = Rig::with("fallback: { max_staleness: 1m }");
+    let kept = LastGood::new(10);
     get(&rig, OK, kept.slot(1)).await.unwrap();
     pass(60_000).await;
     assert_eq!(
@@ -67,8 +71,9 @@ async fn a_last_good_answer_serves_its_own_key_until_it_is_too_old() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn none_is_kept_without_max_staleness_past_the_capacity_or_after_a_refusal() {
-    let (rig, kept) = (Rig::with("fallback: {}"), LastGood::new(3));
+async fn no_answer_is_kept_without_max_staleness_room_or_permission() {
+    let rig = Rig::with("fallback: {}");
+    let kept = LastGood::new(3);
     get(&rig, OK, kept.slot(0)).await.unwrap();
     rig.push("fallback: { max_staleness: 1m }");
     assert!(get(&rig, BUSY, kept.slot(0)).await.is_err());

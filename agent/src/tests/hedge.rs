@@ -1,4 +1,4 @@
-//! A second request beside a slow one.
+//! These tests check when a slow request is hedged, and which request wins.
 
 use fusebox_shared::{counters::Counter, protocol::BreakerState};
 

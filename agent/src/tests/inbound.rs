@@ -146,7 +146,7 @@ async fn requests_are_counted_for_each_slo() {
     site.rig.engage(&[("brownout", "extras"), ("shed", "p3")]);
     assert_eq!(site.served([0, 3]).await, [1, 0, 0, 0]);
 
-    let inbound = site.rig.agent.state.status().inbound.unwrap();
+    let inbound = site.rig.agent.status().inbound.unwrap();
     assert_eq!(["full", "degraded", "failed", "shed"].map(|served| inbound.served[served]), [2, 1, 2, 1]);
     assert_eq!(
         ["up", "whole", "fast"].map(|slo| (inbound.slos[slo].part, inbound.slos[slo].all)),

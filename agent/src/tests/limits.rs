@@ -1,4 +1,4 @@
-//! The bulkhead and the rate limit.
+//! These tests check the bulkhead and the rate limit.
 
 use super::rig::*;
 use crate::{CallError, Rejection};

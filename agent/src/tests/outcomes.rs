@@ -1,4 +1,4 @@
-//! Success, failure and neutral.
+//! These tests check which outcomes count as a success, as a failure, or as neither.
 
 use fusebox_shared::{counters::Counter, protocol::BreakerState};
 
@@ -37,7 +37,7 @@ async fn an_error_nobody_classified_fails_and_is_not_retried() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn cancellations_rejections_and_a_callers_deadline_neither_open_a_breaker_nor_dilute_it() {
+async fn neutral_outcomes_neither_open_a_breaker_nor_dilute_it() {
     let rig = Rig::with("breaker: { min_calls: 2, failure_rate: 100% }, bulkhead: { max_concurrent: 1 }");
     rig.repeat(1, BUSY).await;
 

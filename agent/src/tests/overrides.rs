@@ -1,4 +1,4 @@
-//! Forced breakers and stopped retries.
+//! These tests check the overrides that force a breaker or stop retries.
 
 use fusebox_shared::{counters::Counter, protocol::Origin};
 
@@ -25,7 +25,7 @@ async fn forced_closed_ends_by_the_agents_own_clock_and_at_a_restart() {
     assert_eq!(rig.call(&[OK]).await, Ok(()));
 
     let restarted = lone_agent();
-    restarted.state.restore(&rig.snapshot.borrow(), Origin::Disk).unwrap();
+    restarted.state.restore(&rig.snapshot.borrow(), Origin::Disk, restarted.clock.now()).unwrap();
     let db = restarted.dependency("db");
     let _ = db.call(|_| async { Err::<(), _>(()) }).run().await;
     assert!(db.call(|_| async { Ok::<_, ()>(()) }).run().await.is_err());

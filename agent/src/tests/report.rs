@@ -1,11 +1,12 @@
-//! What a report says of time: latency, the bulkhead's load, and the breaker's transitions.
+//! These tests check what a report says about latency, the bulkhead's load and the breaker's
+//! transitions.
 
 use super::rig::*;
 
 #[tokio::test(start_paused = true)]
 async fn time_in_flight_and_in_the_queue_is_counted_as_it_passes() {
     let rig = Rig::with("timeout: 300ms, bulkhead: { max_concurrent: 1, max_queued: 1, max_wait: 1s }");
-    let status = || rig.agent.state.status().dependencies.remove("db").unwrap();
+    let status = || rig.agent.status().dependencies.remove("db").unwrap();
     let midway = async {
         pass(100).await;
         (status().busy_ms, status().waited_ms)
@@ -27,10 +28,10 @@ async fn transitions_are_repeated_for_a_minute_and_the_last_for_good() {
     let rig = Rig::with("breaker: { min_calls: 1, open_for: 1s, probes: 1 }");
     let told = || {
         Vec::from_iter(
-            rig.agent.state.status().dependencies["db"]
+            rig.agent.status().dependencies["db"]
                 .transitions
                 .iter()
-                .map(|it| (it.number, it.uptime_ms)),
+                .map(|transition| (transition.number, transition.uptime_ms)),
         )
     };
     rig.repeat(1, BUSY).await;

@@ -1,4 +1,4 @@
-//! When a call is tried again.
+//! These tests check when a call is tried again, and which error its caller gets.
 
 use fusebox_shared::{counters::Counter, protocol::BreakerState};
 
@@ -65,7 +65,8 @@ async fn retry_after_is_honoured_unless_it_is_past_the_time_left_or_30_seconds()
         (2000, 2000, vec![0]),
         (10, 2000, vec![0, 50]),
     ] {
-        let (rig, script) = (idempotent(""), [(0, Some(Class::status(429).retry_after(ms(asked)))), OK]);
+        let rig = idempotent("");
+        let script = [(0, Some(Class::status(429).retry_after(ms(asked)))), OK];
         let ended = Deadline::after(ms(deadline)).scope(rig.call(&script)).await;
         assert_eq!(
             (ended.is_ok(), rig.now()),
@@ -87,7 +88,8 @@ async fn no_retry_starts_with_less_than_min_time_left() {
 
 #[tokio::test(start_paused = true)]
 async fn the_caller_gets_the_last_real_answer() {
-    let (rig, gateway) = (idempotent(""), (0, Some(Class::status(502))));
+    let rig = idempotent("");
+    let gateway = (0, Some(Class::status(502)));
     assert_eq!(rig.call(&[BUSY, gateway, HANG]).await, Err(Cause::Status(502)));
     assert_eq!(rig.call(&[(0, Some(Class::CONNECT)), HANG]).await, Err(Cause::Timeout));
 }

@@ -1,4 +1,4 @@
-//! An agent with no server, and a dependency that follows a script.
+//! The tests share an agent that has no server, and a dependency that follows a script.
 
 use std::{
     cell::{Cell, RefCell},
@@ -6,17 +6,18 @@ use std::{
     time::Duration,
 };
 
+use fusebox_engine::{AgentState, Identity};
 use fusebox_shared::{
     Name, Time,
     counters::{Counter, Counts},
     policy,
     policy::PolicyFile,
-    protocol::{BreakerState, FORMAT, Revision, Snapshot},
+    protocol::{BreakerState, FORMAT, Revision, Snapshot, Status},
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::{Agent, Attempt, CallError, Cause, Class, Dependency, Rejection, running::Running, state::State};
+use crate::{Agent, Attempt, CallError, Cause, Class, Dependency, Rejection, clock::Clock};
 
 /// How long one request takes, in milliseconds, and the error that it then gives.
 pub type Step = (u64, Option<Class>);
@@ -54,13 +55,23 @@ pub struct Rig {
 
 pub fn lone_agent() -> Agent {
     fastrand::seed(1);
-    let running = Running::new(Name::production(), "checkout".parse().unwrap());
-    let state = Arc::new(State::new(running, "boot".parse().unwrap(), [].into()));
-    Agent { state, stop: Arc::new(tokio::sync::watch::channel(false).0) }
+    let identity = Identity {
+        environment: Name::production(),
+        service: "checkout".parse().unwrap(),
+        boot: "boot".parse().unwrap(),
+    };
+    Agent { state: Arc::new(AgentState::new(identity, [].into())), clock: Clock::start(), client: None }
+}
+
+impl Agent {
+    pub(super) fn status(&self) -> Status {
+        self.state.status(self.clock.now())
+    }
 }
 
 impl Rig {
-    /// `fields` are those of the dependency `db`. Its timeout is 1 s unless they begin with another.
+    /// `fields` are those of the dependency `db`. Its timeout is 1 s unless they begin with
+    /// another.
     pub fn with(fields: &str) -> Self {
         let agent = lone_agent();
         let snapshot = Snapshot {
@@ -94,10 +105,10 @@ impl Rig {
         self.deliver(|snapshot| snapshot.policy = json!({ "version": 1, "document": document }));
     }
 
-    /// Each is a kind and a target. Permissive ones last a minute.
+    /// Sets the overrides, each given as a kind and a target. Permissive ones last a minute.
     pub fn engage(&self, overrides: &[(&str, &str)]) {
         let each = |(kind, target): &(&str, &str)| json!({ "id": kind, "kind": kind, "target": target, "percent": 100, "until": Time(60_000) });
-        self.agent.state.hear_beat(Time(0));
+        self.agent.state.record_heartbeat(Time(0), self.agent.clock.now());
         self.deliver(|snapshot| snapshot.overrides = overrides.iter().map(each).collect());
     }
 
@@ -105,11 +116,11 @@ impl Rig {
         let snapshot = &mut *self.snapshot.borrow_mut();
         snapshot.revision.number += 1;
         edit(snapshot);
-        let (ack, _) = self.agent.state.apply(snapshot, false);
+        let (ack, _) = self.agent.state.apply(snapshot, false, self.agent.clock.now());
         assert_eq!((ack.policy_rejected, ack.overrides_rejected), (None, vec![]));
     }
 
-    /// Gives each request its step of `script`, and the last step from then on.
+    /// Returns an operation whose requests follow `script` in order. The last step repeats.
     pub fn upstream<'a>(
         &'a self,
         script: &'a [Step],
@@ -141,7 +152,7 @@ impl Rig {
         }
     }
 
-    /// Begins them all at once.
+    /// Makes several calls at the same moment.
     pub async fn together(&self, calls: usize, step: Step) -> Vec<Ended> {
         let script = [step];
         futures_util::future::join_all((0..calls).map(|_| self.call(&script))).await
@@ -151,21 +162,21 @@ impl Rig {
         self.began.elapsed().as_millis() as u64
     }
 
-    /// When each request was sent, since this was last asked.
+    /// Returns when each request was sent, since this was last called.
     pub fn sent(&self) -> Vec<u64> {
         self.sent.take()
     }
 
     pub fn counts<const N: usize>(&self, counters: [Counter; N]) -> [u64; N] {
-        let counts = Counts::default().plus(&self.agent.state.status().dependencies["db"].counts);
+        let counts = Counts::default().plus(&self.agent.status().dependencies["db"].counts);
         counters.map(|counter| counts[counter])
     }
 
     pub fn breaker(&self) -> BreakerState {
-        self.agent.state.status().dependencies["db"].breaker.unwrap()
+        self.agent.status().dependencies["db"].breaker.unwrap()
     }
 
     pub fn why(&self) -> String {
-        self.agent.state.status().dependencies["db"].transitions.last().unwrap().why.clone()
+        self.agent.status().dependencies["db"].transitions.last().unwrap().why.clone()
     }
 }

@@ -1,4 +1,4 @@
-//! A new version keeps state.
+//! These tests check that a new version of the policy keeps the state of each mechanism.
 
 use fusebox_shared::{counters::Counter, protocol::BreakerState};
 
@@ -6,7 +6,7 @@ use super::rig::*;
 use crate::Cause;
 
 #[tokio::test(start_paused = true)]
-async fn raising_the_threshold_leaves_an_open_breaker_open_for_its_remaining_time() {
+async fn an_open_breaker_stays_open_for_its_remaining_time() {
     let rig = Rig::with("breaker: { failure_rate: 50% }");
     rig.repeat(10, OK).await;
     rig.repeat(10, BUSY).await;

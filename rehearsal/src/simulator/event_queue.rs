@@ -1,4 +1,5 @@
-//! The clock, and what is due.
+//! A discrete-event simulation has no real clock. It jumps from one scheduled event to the next,
+//! and this queue keeps those events in order.
 
 use std::{
     cmp::{Ordering, Reverse},
@@ -7,60 +8,66 @@ use std::{
 
 use fusebox_engine::Tick;
 
-/// Events come in order of time, and at one time in the order that they were added.
-pub struct Agenda<E> {
+/// Events come out in order of time. Those at the same time come out in the order they were added.
+pub struct EventQueue<E> {
     pub now: Tick,
-    /// What follows at once from the last event. It goes before anything in `later`.
-    next: VecDeque<E>,
-    later: BinaryHeap<Reverse<Due<E>>>,
-    added: u64,
+    /// These follow directly from the last event, and go before any scheduled one.
+    immediate: VecDeque<E>,
+    scheduled: BinaryHeap<Reverse<Scheduled<E>>>,
+    last_sequence: u64,
 }
 
-struct Due<E>((Tick, u64), E);
+struct Scheduled<E> {
+    time: Tick,
+    sequence: u64,
+    event: E,
+}
 
-impl<E> Agenda<E> {
+impl<E> EventQueue<E> {
     pub fn new() -> Self {
-        Self { now: Tick::START, next: VecDeque::new(), later: BinaryHeap::new(), added: 0 }
+        Self { now: Tick::START, immediate: VecDeque::new(), scheduled: BinaryHeap::new(), last_sequence: 0 }
     }
 
-    pub fn then(&mut self, event: E) {
-        self.next.push_back(event);
+    pub fn push_immediate(&mut self, event: E) {
+        self.immediate.push_back(event);
     }
 
-    pub fn at(&mut self, time: Tick, event: E) {
-        self.added += 1;
-        self.later.push(Reverse(Due((time, self.added), event)));
+    pub fn schedule(&mut self, time: Tick, event: E) {
+        self.last_sequence += 1;
+        self.scheduled.push(Reverse(Scheduled { time, sequence: self.last_sequence, event }));
     }
 
+    /// Takes the next event, and moves the clock to its time.
     pub fn pop(&mut self) -> Option<E> {
-        self.next.pop_front().or_else(|| {
-            let Reverse(Due((time, _), event)) = self.later.pop()?;
-            self.now = time;
-            Some(event)
-        })
+        if let Some(event) = self.immediate.pop_front() {
+            return Some(event);
+        }
+        let Reverse(next) = self.scheduled.pop()?;
+        self.now = next.time;
+        Some(next.event)
     }
 
     pub fn len(&self) -> usize {
-        self.next.len() + self.later.len()
+        self.immediate.len() + self.scheduled.len()
     }
 }
 
-impl<E> PartialEq for Due<E> {
+impl<E> PartialEq for Scheduled<E> {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
+        self.cmp(other).is_eq()
     }
 }
 
-impl<E> Eq for Due<E> {}
+impl<E> Eq for Scheduled<E> {}
 
-impl<E> PartialOrd for Due<E> {
+impl<E> PartialOrd for Scheduled<E> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl<E> Ord for Due<E> {
+impl<E> Ord for Scheduled<E> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.0.cmp(&other.0)
+        (self.time, self.sequence).cmp(&(other.time, other.sequence))
     }
 }

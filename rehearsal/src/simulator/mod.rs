@@ -1,4 +1,7 @@
-//! One set of policies, played through. Users arrive at random whatever becomes of the others, as real ones do.
+//! The simulator runs one set of policies against the workload, event by event.
+//!
+//! Users arrive at random, whatever becomes of the users before them, as real ones do. A simulation
+//! whose users waited their turn would hide overload.
 
 mod calling;
 mod event_queue;
@@ -6,219 +9,249 @@ mod serving;
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc, sync::Arc, time::Duration};
 
-use calling::{CallId, Calling};
-use event_queue::Agenda;
+use calling::{Call, CallId, CallResult};
+use event_queue::EventQueue;
 use fastrand::Rng;
-use fusebox_engine::{Lane, Orders, Tick};
-use fusebox_shared::{counters::Counter, policy::Dependency, protocol::BreakerState};
-use serving::{Instance, Reply, Visit, VisitId};
+use fusebox_engine::{DependencyState, Overrides, Tick};
+use fusebox_shared::{Name, counters::Counter, protocol::BreakerState};
+use serving::{Instance, Reply, Request, RequestId};
 use slotmap::SlotMap;
 
 use crate::{
-    Outcome, Scenario,
-    record::Record,
-    topology::Cast,
-    workload::{Capacity, World},
+    record::{CallTotals, Recorder},
+    report::Outcome,
+    scenario::Scenario,
+    topology::Topology,
+    workload::{Capacity, Workload},
 };
 
-const MOST_EVENTS: u64 = 200_000_000;
-/// Requests in progress and timers together.
-const MOST_AT_ONCE: usize = 2_000_000;
+const MAX_EVENTS: u64 = 200_000_000;
+/// This limits the requests in progress and the pending events together, and so the memory.
+const MAX_PENDING: usize = 2_000_000;
 
 enum Event {
-    Second,
-    User,
-    Arrive(VisitId),
-    Worked { service: u16, instance: u16, visit: VisitId },
-    Delayed(VisitId),
-    Expire(VisitId),
-    Abandon(VisitId),
-    Reply(CallId, VisitId, Reply),
-    Placed(CallId),
-    Alarm(CallId),
-    Returned(VisitId, calling::Return),
+    NextSecond,
+    NextUser,
+    Arrived(RequestId),
+    WorkDone {
+        service: u16,
+        instance: u16,
+        request: RequestId,
+    },
+    /// The extra time of the latency scenario has passed.
+    DelayOver(RequestId),
+    Expired(RequestId),
+    /// The request's caller has stopped waiting for it.
+    Abandoned(RequestId),
+    Replied(CallId, RequestId, Reply),
+    /// The bulkhead has given a permit to a queued call.
+    CallWoken(CallId),
+    CallTimer(CallId),
+    CallReturned(RequestId, CallResult),
 }
 
 struct Service {
     capacity: Capacity,
     instances: Vec<Instance>,
-    /// Edges, one round after another. Those of a round are called side by side.
+    /// The edges that a request calls, one round after another. Those of one round run in parallel.
     rounds: Vec<Vec<usize>>,
 }
 
+/// One service's use of one dependency.
 struct Edge {
     name: String,
     callee: usize,
-    /// For each request.
-    calls: f64,
+    calls_per_request: f64,
     is_required: bool,
+    /// The rehearsed brownout skips this call.
     is_relieved: bool,
-    /// One for each instance of the caller.
-    lanes: Vec<Lane<CallId>>,
+    /// Each instance of the caller has its own agent, and so its own state.
+    states: Vec<DependencyState<CallId>>,
 }
 
-pub struct Stage {
-    pub world: Rc<World>,
-    /// The entry is first.
+pub struct Simulator {
+    pub workload: Rc<Workload>,
+    /// The entry service is first.
     services: Vec<Service>,
-    /// None if these policies never call it.
+    /// This is `None` if these policies never call the target.
     target: Option<usize>,
     edges: Vec<Edge>,
-    visits: SlotMap<VisitId, Visit>,
-    calls: SlotMap<CallId, Calling>,
-    agenda: Agenda<Event>,
-    /// Apart from all other chance, so that every set of policies meets the same users.
-    users: Rng,
-    chance: Rng,
-    record: Record,
-    /// The second that is running.
+    requests: SlotMap<RequestId, Request>,
+    calls: SlotMap<CallId, Call>,
+    queue: EventQueue<Event>,
+    /// Arrivals have a generator of their own, so that every set of policies meets the same users.
+    arrivals_rng: Rng,
+    rng: Rng,
+    recorder: Recorder,
+    /// The second that is being simulated.
     second: u32,
-    events: u64,
+    events_handled: u64,
 }
 
 fn tick(second: u32) -> Tick {
     Tick::START + Duration::from_secs(second.into())
 }
 
-impl Stage {
-    pub fn new(world: Rc<World>, cast: &Cast<'_>) -> Self {
-        let numbers = BTreeMap::from_iter(cast.members.iter().map(|member| member.name).zip(0..));
-        let (mut services, mut edges) = (Vec::new(), Vec::new());
-        for member in &cast.members {
-            let capacity = world.services[member.name];
-            let brownout = world.brownout.as_ref().filter(|it| it.service == *member.name);
-            let switch = brownout.zip(member.policy).and_then(|(it, policy)| policy.switches.get(&it.switch));
-            let mut rounds = Vec::<(&Dependency, Vec<usize>)>::new();
-            for (name, settings) in &member.calls {
-                let group = settings.parallel_group.as_ref();
-                match rounds
-                    .iter_mut()
-                    .find(|(first, _)| group.is_some() && first.parallel_group.as_ref() == group)
-                {
-                    Some((_, round)) => round.push(edges.len()),
-                    None => rounds.push((settings, vec![edges.len()])),
+impl Simulator {
+    pub fn new(workload: Rc<Workload>, topology: &Topology<'_>) -> Self {
+        let indexes: BTreeMap<&Name, usize> = topology.nodes.iter().map(|node| node.name).zip(0..).collect();
+        let mut services = Vec::new();
+        let mut edges = Vec::new();
+        for node in &topology.nodes {
+            let capacity = workload.services[node.name];
+            let brownout = workload.brownout.as_ref().filter(|brownout| brownout.service == *node.name);
+            let switch = brownout.and_then(|brownout| node.policy?.switches.get(&brownout.switch));
+            let mut rounds: Vec<Vec<usize>> = Vec::new();
+            let mut round_of_group = BTreeMap::new();
+            for &(name, settings) in &node.calls {
+                let round = match &settings.parallel_group {
+                    Some(group) => *round_of_group.entry(group).or_insert(rounds.len()),
+                    None => rounds.len(),
+                };
+                if round == rounds.len() {
+                    rounds.push(Vec::new());
                 }
-                let shared = Arc::new((*settings).clone());
-                let lane = |_| Lane::new(shared.clone(), Orders::default(), Tick::START);
+                rounds[round].push(edges.len());
+
+                let shared = Arc::new(settings.clone());
+                let new_state = |_| DependencyState::new(shared.clone(), Overrides::default(), Tick::START);
                 edges.push(Edge {
-                    name: format!("{} → {name}", member.name),
-                    callee: numbers[&settings.service],
-                    calls: world.calls.made(member.name, (name, settings)),
+                    name: format!("{} → {name}", node.name),
+                    callee: indexes[&settings.service],
+                    calls_per_request: workload.calls.per_request(node.name, (name, settings)),
                     is_required: settings.required,
                     is_relieved: switch.is_some_and(|switch| switch.relieves.contains(name)),
-                    lanes: (0..capacity.instances).map(lane).collect(),
+                    states: (0..capacity.instances).map(new_state).collect(),
                 });
             }
-            let instances = (0..capacity.instances).map(|_| Instance::new(member.policy)).collect();
-            services.push(Service {
-                capacity,
-                instances,
-                rounds: rounds.into_iter().map(|(_, it)| it).collect(),
-            });
+            let instances = (0..capacity.instances).map(|_| Instance::new(node.policy)).collect();
+            services.push(Service { capacity, instances, rounds });
         }
-        let mut users = Rng::with_seed(world.seed);
-        let mut stage = Self {
-            target: numbers.get(&world.target).copied(),
-            record: Record::new(&world),
-            world,
+        let mut arrivals_rng = Rng::with_seed(workload.seed);
+        let mut simulator = Self {
+            target: indexes.get(&workload.target).copied(),
+            recorder: Recorder::new(&workload),
+            workload,
             services,
             edges,
-            visits: SlotMap::with_key(),
+            requests: SlotMap::with_key(),
             calls: SlotMap::with_key(),
-            agenda: Agenda::new(),
-            chance: users.fork(),
-            users,
+            queue: EventQueue::new(),
+            rng: arrivals_rng.fork(),
+            arrivals_rng,
             second: 0,
-            events: 0,
+            events_handled: 0,
         };
-        stage.agenda.at(tick(1), Event::Second);
-        stage.await_user();
-        stage
+        simulator.queue.schedule(tick(1), Event::NextSecond);
+        simulator.schedule_next_user();
+        simulator
     }
 
-    /// It runs past the end until the last user who counts has had an answer or gone.
+    /// The simulation runs past its end, until the last user who counts has an answer or has left.
     fn last_second(&self) -> u32 {
-        self.world.end + self.world.patience.as_secs_f64().ceil() as u32
+        self.workload.end + self.workload.patience.as_secs_f64().ceil() as u32
     }
 
     pub fn progress(&self) -> f64 {
         f64::from(self.second) / f64::from(self.last_second())
     }
 
+    /// Handles at most this many events.
     pub fn advance(&mut self, events: u32) -> Result<(), String> {
-        let last = self.last_second();
+        let last_second = self.last_second();
         for _ in 0..events {
-            self.events += 1;
-            if self.events > MOST_EVENTS || self.visits.len() + self.agenda.len() > MOST_AT_ONCE {
-                let (second, remedy) = (self.second, "assume a lower rate, fewer instances or less time");
+            self.events_handled += 1;
+            if self.events_handled > MAX_EVENTS || self.requests.len() + self.queue.len() > MAX_PENDING {
                 return Err(format!(
-                    "at {second} s, retries had made more requests than can be simulated: {remedy}"
+                    "at {} s, retries had made more requests than can be simulated: assume a lower rate, \
+                     fewer instances or less time",
+                    self.second
                 ));
             }
-            match self.agenda.pop().filter(|_| self.second < last) {
-                None => break,
-                Some(Event::Second) => self.next_second(),
-                Some(Event::User) => self.greet_user(),
-                Some(Event::Arrive(visit)) => self.arrive(visit),
-                Some(Event::Worked { service, instance, visit }) => {
-                    self.worked(service.into(), instance.into(), visit)
-                }
-                Some(Event::Delayed(visit)) => self.go_on(visit),
-                Some(Event::Expire(visit)) => self.expire(visit),
-                Some(Event::Abandon(visit)) => self.abandon(visit),
-                Some(Event::Reply(call, visit, reply)) => self.take_reply(call, visit, reply),
-                Some(Event::Placed(call)) => self.placed(call),
-                Some(Event::Alarm(call)) => self.alarm(call),
-                Some(Event::Returned(visit, how)) => self.returned(visit, how),
+            match self.queue.pop() {
+                Some(event) if self.second < last_second => self.handle(event),
+                _ => break,
             }
         }
         Ok(())
     }
 
-    pub fn outcome(&self) -> Outcome {
-        self.record.outcome(&self.world)
-    }
-
-    /// The scenario, if this service is suffering it now.
-    fn trouble_at(&self, service: usize) -> Option<Scenario> {
-        (self.target == Some(service) && self.world.trouble.contains(&self.second))
-            .then_some(self.world.scenario)
-    }
-
-    /// Users are drawn at the highest rate, and outside a spike only some of them come.
-    fn await_user(&mut self) {
-        let spike = if self.world.scenario == Scenario::Spike { self.world.spike } else { 1.0 };
-        let gap = -libm::log(1.0 - self.users.f64()) / (self.world.rate * spike);
-        self.agenda.at(self.agenda.now + Duration::from_secs_f64(gap.min(1e6)), Event::User);
-    }
-
-    fn greet_user(&mut self) {
-        let is_calm = self.world.scenario == Scenario::Spike && !self.world.trouble.contains(&self.second);
-        if !is_calm || self.users.f64() * self.world.spike < 1.0 {
-            self.record.asked(self.second);
-            self.visit(0, None, self.agenda.now + self.world.patience);
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::NextSecond => self.on_next_second(),
+            Event::NextUser => self.on_next_user(),
+            Event::Arrived(request) => self.on_arrived(request),
+            Event::WorkDone { service, instance, request } => {
+                self.on_work_done(service.into(), instance.into(), request);
+            }
+            Event::DelayOver(request) => self.resume_request(request),
+            Event::Expired(request) => self.on_expired(request),
+            Event::Abandoned(request) => self.on_abandoned(request),
+            Event::Replied(call, request, reply) => self.on_reply(call, request, reply),
+            Event::CallWoken(call) => self.on_call_woken(call),
+            Event::CallTimer(call) => self.on_call_timer(call),
+            Event::CallReturned(request, result) => self.on_call_returned(request, result),
         }
-        self.await_user();
     }
 
-    fn next_second(&mut self) {
-        for (number, Edge { name, lanes, .. }) in self.edges.iter().enumerate() {
-            let open =
-                lanes.iter().filter(|lane| lane.breaker().is_some_and(|it| it != BreakerState::Closed));
-            self.record.breakers(self.second, number, name, open.count() as f64 / lanes.len() as f64);
+    pub fn outcome(&self) -> Outcome {
+        self.recorder.outcome(&self.workload)
+    }
+
+    /// Returns the scenario, if this service is suffering it now.
+    fn trouble_at(&self, service: usize) -> Option<Scenario> {
+        (self.target == Some(service) && self.workload.trouble.contains(&self.second))
+            .then_some(self.workload.scenario)
+    }
+
+    /// Users are drawn at the highest rate of the run. Outside a spike, only some of them arrive.
+    fn schedule_next_user(&mut self) {
+        let spike = if self.workload.scenario == Scenario::Spike { self.workload.spike } else { 1.0 };
+        let gap = -libm::log(1.0 - self.arrivals_rng.f64()) / (self.workload.rate * spike);
+        self.queue.schedule(self.queue.now + Duration::from_secs_f64(gap.min(1e6)), Event::NextUser);
+    }
+
+    fn on_next_user(&mut self) {
+        let is_outside_spike =
+            self.workload.scenario == Scenario::Spike && !self.workload.trouble.contains(&self.second);
+        if !is_outside_spike || self.arrivals_rng.f64() * self.workload.spike < 1.0 {
+            self.recorder.count_request(self.second);
+            self.send_request(0, None, self.queue.now + self.workload.patience);
+        }
+        self.schedule_next_user();
+    }
+
+    fn on_next_second(&mut self) {
+        for (index, Edge { name, states, .. }) in self.edges.iter().enumerate() {
+            let breakers = states.iter().filter_map(DependencyState::breaker_state);
+            let open = breakers.filter(|breaker| *breaker != BreakerState::Closed).count();
+            self.recorder.record_breakers(self.second, index, name, open as f64 / states.len() as f64);
         }
         self.second += 1;
-        self.agenda.at(tick(self.second + 1), Event::Second);
-        let Range { start, end } = self.world.trouble;
-        if self.second == start || self.second == end {
-            let lanes =
-                || self.edges.iter().filter(|it| Some(it.callee) == self.target).flat_map(|it| &it.lanes);
-            let totals =
-                [Counter::Calls, Counter::Attempts].map(|it| lanes().map(|lane| lane.counts()[it]).sum());
-            self.record.sent[usize::from(self.second == end)] = totals;
+        self.queue.schedule(tick(self.second + 1), Event::NextSecond);
+
+        let Range { start, end } = self.workload.trouble;
+        if self.second == start {
+            self.recorder.totals_at_trouble_start = self.totals_to_target();
+        } else if self.second == end {
+            self.recorder.totals_at_trouble_end = self.totals_to_target();
+            // A target that hung takes up its backlog again.
+            if let Some(target) = self.target {
+                for instance in 0..self.services[target].instances.len() {
+                    self.assign_workers(target, instance);
+                }
+            }
         }
-        if let Some(target) = self.target.filter(|_| self.second == end) {
-            (0..self.services[target].instances.len()).for_each(|instance| self.work(target, instance));
+    }
+
+    fn totals_to_target(&self) -> CallTotals {
+        let mut totals = CallTotals::default();
+        for edge in self.edges.iter().filter(|edge| Some(edge.callee) == self.target) {
+            for state in &edge.states {
+                totals.calls += state.counts()[Counter::Calls];
+                totals.attempts += state.counts()[Counter::Attempts];
+            }
         }
+        totals
     }
 }

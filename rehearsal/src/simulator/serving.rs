@@ -1,4 +1,5 @@
-//! A request at one service: admission by the agent's [`Door`], a wait for a worker, its own work, and its calls.
+//! The inbound half of a simulated service. A request goes through the agent's
+//! [`AdmissionController`], waits for a worker, does its own work, makes its calls and is answered.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -6,41 +7,44 @@ use std::{
     time::Duration,
 };
 
-use fusebox_engine::{Arrival, Door, Entry, Outcome, Tick, Unwelcome};
+use fusebox_engine::{AdmissionController, AdmissionPermit, AdmissionRequest, Outcome, RejectReason, Tick};
 use fusebox_shared::{counters::Served, policy::Policy, priority::Priority};
 
 use super::{
-    Event, Stage,
-    calling::{CallId, Return},
+    Event, Simulator,
+    calling::{CallId, CallResult},
 };
-use crate::Scenario;
+use crate::scenario::Scenario;
 
-slotmap::new_key_type! { pub struct VisitId; }
+slotmap::new_key_type! { pub struct RequestId; }
+
+const UNAVAILABLE: Outcome = Outcome::Status(503);
 
 pub struct Instance {
-    door: Door,
-    working: u32,
-    /// With some that have been dropped, which `waiting` does not count.
-    queue: VecDeque<VisitId>,
+    admission: AdmissionController,
+    busy_workers: u32,
+    /// The requests that wait for a worker. Those that have ended are skipped when they come up.
+    backlog: VecDeque<RequestId>,
+    /// The number of requests in the backlog that have not ended.
     waiting: u32,
 }
 
-pub struct Visit {
+pub struct Request {
     service: usize,
     pub instance: usize,
-    /// None for a user.
+    /// This is `None` for a user's request.
     caller: Option<CallId>,
-    began: Tick,
-    /// When its caller stops waiting.
+    sent_at: Tick,
+    /// The moment at which its caller stops waiting.
     wanted_until: Tick,
-    pub entry: Option<Entry>,
+    pub permit: Option<AdmissionPermit>,
     is_waiting: bool,
     is_browned_out: bool,
     next_round: usize,
+    /// The calls of the current round.
     calls: Vec<CallId>,
-    /// The calls of this round that have not returned.
-    awaited: usize,
-    so_far: Return,
+    pending_calls: usize,
+    worst_result: CallResult,
 }
 
 #[derive(Clone, Copy)]
@@ -51,188 +55,209 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn of(outcome: Outcome) -> Self {
+    fn of(outcome: Outcome) -> Self {
         Self { outcome, retry_after_s: 0, is_degraded: false }
     }
 }
 
-const UNAVAILABLE: Outcome = Outcome::Status(503);
-
 impl Instance {
     pub fn new(policy: Option<&Policy>) -> Self {
-        let mut door = Door::default();
-        door.adopt(
-            policy.map(|it| it.inbound.clone()).unwrap_or_default(),
-            &BTreeMap::new(),
-            None,
-            Tick::START,
-        );
-        Self { door, working: 0, queue: VecDeque::new(), waiting: 0 }
+        let inbound = policy.map(|policy| policy.inbound.clone()).unwrap_or_default();
+        let mut admission = AdmissionController::default();
+        admission.reconfigure(inbound, &BTreeMap::new(), None, Tick::START);
+        Self { admission, busy_workers: 0, backlog: VecDeque::new(), waiting: 0 }
     }
 }
 
-impl Stage {
-    /// Sends a request to any one of a service's instances.
-    pub(super) fn visit(&mut self, service: usize, caller: Option<CallId>, wanted_until: Tick) -> VisitId {
-        let brownout = self.world.brownout.as_ref().filter(|it| self.second >= it.from);
-        let visit = self.visits.insert(Visit {
+impl Simulator {
+    /// Sends a request to a random instance of a service.
+    pub(super) fn send_request(
+        &mut self,
+        service: usize,
+        caller: Option<CallId>,
+        wanted_until: Tick,
+    ) -> RequestId {
+        let instance = self.rng.u32(..self.services[service].capacity.instances) as usize;
+        let is_browned_out = match &self.workload.brownout {
+            Some(brownout) => self.second >= brownout.from && self.rng.f64() < brownout.share,
+            None => false,
+        };
+        let id = self.requests.insert(Request {
             service,
-            instance: self.chance.u32(..self.services[service].capacity.instances) as usize,
+            instance,
             caller,
-            began: self.agenda.now,
+            sent_at: self.queue.now,
             wanted_until,
-            entry: None,
+            permit: None,
             is_waiting: false,
-            is_browned_out: brownout.is_some_and(|it| self.chance.f64() < it.share),
+            is_browned_out,
             next_round: 0,
             calls: Vec::new(),
-            awaited: 0,
-            so_far: Return::Full,
+            pending_calls: 0,
+            worst_result: CallResult::Full,
         });
         if self.target == Some(service) {
-            self.record.loaded(self.second);
+            self.recorder.count_load(self.second);
         }
-        self.agenda.then(Event::Arrive(visit));
-        visit
+        self.queue.push_immediate(Event::Arrived(id));
+        id
     }
 
-    pub(super) fn arrive(&mut self, id: VisitId) {
-        let Some(&Visit { service, instance, wanted_until, caller, .. }) = self.visits.get(id) else {
+    pub(super) fn on_arrived(&mut self, id: RequestId) {
+        let Some(&Request { service, instance, wanted_until, caller, .. }) = self.requests.get(id) else {
             return;
         };
-        let (now, capacity, trouble) =
-            (self.agenda.now, self.services[service].capacity, self.trouble_at(service));
-        let here = &mut self.services[service].instances[instance];
+        let now = self.queue.now;
+        let capacity = self.services[service].capacity;
+        let trouble = self.trouble_at(service);
+        let server = &mut self.services[service].instances[instance];
+
         let allowed = capacity.drops_abandoned.then(|| wanted_until.since(now));
-        let entry = match here
-            .door
-            .admit(Arrival { priority: Priority::P0, cost: 1, key: None, allowed }, now)
-        {
-            Ok(entry) => entry,
-            Err(refused) => {
+        let admission_request = AdmissionRequest { priority: Priority::P0, cost: 1, key: None, allowed };
+        let permit = match server.admission.admit(admission_request, now) {
+            Ok(permit) => permit,
+            Err(rejected) => {
                 let retry_after_s =
-                    refused.retry_after_seconds().map_or(0, |it| it.try_into().unwrap_or(u16::MAX));
-                return self
-                    .answer(id, Reply { retry_after_s, ..Reply::of(Outcome::Status(refused.why.status())) });
+                    rejected.retry_after_seconds().unwrap_or(0).try_into().unwrap_or(u16::MAX);
+                let outcome = Outcome::Status(rejected.why.status());
+                return self.answer(id, Reply { retry_after_s, ..Reply::of(outcome) });
             }
         };
-        // A caller that gives up at the same moment ends it anyway.
-        if entry.deadline < Tick::NEVER && (caller.is_none() || entry.deadline != wanted_until) {
-            self.agenda.at(entry.deadline, Event::Expire(id));
+        // If the caller gives up at the same moment, that ends the request, and no timer is needed.
+        if permit.deadline < Tick::NEVER && (caller.is_none() || permit.deadline != wanted_until) {
+            self.queue.schedule(permit.deadline, Event::Expired(id));
         }
-        let visit = &mut self.visits[id];
-        visit.entry = Some(entry);
-        let has_worker = here.working < capacity.workers && trouble != Some(Scenario::Recovery);
-        if trouble.is_some_and(|it| self.chance.f64() < it.errors())
-            || !(has_worker || here.waiting < capacity.queue)
-        {
+        let request = &mut self.requests[id];
+        request.permit = Some(permit);
+
+        let fails = trouble.is_some_and(|scenario| self.rng.f64() < scenario.error_share());
+        let has_worker = server.busy_workers < capacity.workers && trouble != Some(Scenario::Recovery);
+        if fails || (!has_worker && server.waiting >= capacity.queue) {
             return self.answer(id, Reply::of(UNAVAILABLE));
         }
-        visit.is_waiting = true;
-        here.waiting += 1;
-        here.queue.push_back(id);
-        self.work(service, instance);
+        request.is_waiting = true;
+        server.waiting += 1;
+        server.backlog.push_back(id);
+        self.assign_workers(service, instance);
     }
 
-    /// Gives free workers to those who have waited longest.
-    pub(super) fn work(&mut self, service: usize, instance: usize) {
-        let (hangs, capacity) =
-            (self.trouble_at(service) == Some(Scenario::Recovery), self.services[service].capacity);
-        let here = &mut self.services[service].instances[instance];
-        while let Some(&id) = here.queue.front() {
-            if let Some(visit) = self.visits.get_mut(id) {
-                if hangs || here.working >= capacity.workers {
+    /// Gives free workers to the requests that have waited longest.
+    pub(super) fn assign_workers(&mut self, service: usize, instance: usize) {
+        let hangs = self.trouble_at(service) == Some(Scenario::Recovery);
+        let capacity = self.services[service].capacity;
+        let server = &mut self.services[service].instances[instance];
+        while let Some(&id) = server.backlog.front() {
+            if let Some(request) = self.requests.get_mut(id) {
+                if hangs || server.busy_workers >= capacity.workers {
                     break;
                 }
-                (visit.is_waiting, here.waiting, here.working) = (false, here.waiting - 1, here.working + 1);
-                let normal = libm::sqrt(-2.0 * libm::log(1.0 - self.chance.f64()))
-                    * libm::cos(TAU * self.chance.f64());
-                let crowd = (f64::from(here.waiting) / f64::from(capacity.workers) / 10.0).min(1.0);
+                request.is_waiting = false;
+                server.waiting -= 1;
+                server.busy_workers += 1;
+                // The time of the work is log-normal. The Box-Muller transform gives the normal
+                // part.
+                let normal =
+                    libm::sqrt(-2.0 * libm::log(1.0 - self.rng.f64())) * libm::cos(TAU * self.rng.f64());
+                let crowding = (f64::from(server.waiting) / f64::from(capacity.workers) / 10.0).min(1.0);
                 let seconds = capacity.median
                     * libm::exp(capacity.sigma * normal)
-                    * (1.0 + self.world.contention * crowd);
-                let worked = Event::Worked { service: service as u16, instance: instance as u16, visit: id };
-                self.agenda.at(self.agenda.now + Duration::from_nanos((seconds * 1e9) as u64), worked);
+                    * (1.0 + self.workload.contention * crowding);
+                let done =
+                    Event::WorkDone { service: service as u16, instance: instance as u16, request: id };
+                self.queue.schedule(self.queue.now + Duration::from_nanos((seconds * 1e9) as u64), done);
             }
-            here.queue.pop_front();
+            server.backlog.pop_front();
         }
     }
 
-    pub(super) fn worked(&mut self, service: usize, instance: usize, id: VisitId) {
-        self.services[service].instances[instance].working -= 1;
-        self.work(service, instance);
-        match self.trouble_at(service) {
-            Some(Scenario::Latency) => self.agenda.at(self.agenda.now + self.world.delay, Event::Delayed(id)),
-            _ => self.go_on(id),
+    pub(super) fn on_work_done(&mut self, service: usize, instance: usize, id: RequestId) {
+        self.services[service].instances[instance].busy_workers -= 1;
+        self.assign_workers(service, instance);
+        if self.trouble_at(service) == Some(Scenario::Latency) {
+            self.queue.schedule(self.queue.now + self.workload.delay, Event::DelayOver(id));
+        } else {
+            self.resume_request(id);
         }
     }
 
-    /// Makes the next round of calls, or answers.
-    pub(super) fn go_on(&mut self, id: VisitId) {
-        while let Some(visit) = self.visits.get_mut(id).filter(|visit| visit.awaited == 0) {
-            let (service, round, is_browned_out) = (visit.service, visit.next_round, visit.is_browned_out);
-            let edges = self.services[service].rounds.get(round).map(Vec::len);
-            let Some(edges) = edges.filter(|_| visit.so_far != Return::Failed) else {
-                let reply = match visit.so_far {
-                    Return::Failed => Reply::of(UNAVAILABLE),
-                    served => {
-                        Reply { is_degraded: served == Return::Degraded, ..Reply::of(Outcome::Success) }
-                    }
-                };
-                return self.answer(id, reply);
+    /// Makes a request's next round of calls once the last one has returned, or answers it.
+    pub(super) fn resume_request(&mut self, id: RequestId) {
+        while let Some(request) = self.requests.get_mut(id)
+            && request.pending_calls == 0
+        {
+            if request.worst_result == CallResult::Failed {
+                return self.answer(id, Reply::of(UNAVAILABLE));
+            }
+            let Request { service, next_round, .. } = *request;
+            let Some(round) = self.services[service].rounds.get(next_round) else {
+                let is_degraded = request.worst_result == CallResult::Degraded;
+                return self.answer(id, Reply { is_degraded, ..Reply::of(Outcome::Success) });
             };
-            visit.next_round += 1;
-            visit.calls.clear();
-            for place in 0..edges {
-                let edge = self.services[service].rounds[round][place];
-                let calls = (self.edges[edge].calls + self.chance.f64()) as u32;
-                if calls > 0 && is_browned_out && self.edges[edge].is_relieved {
-                    self.visits[id].so_far = Return::Degraded;
-                    continue;
-                }
-                for _ in 0..calls {
-                    let call = self.call(id, edge);
-                    self.visits[id].calls.push(call);
-                    self.visits[id].awaited += 1;
-                }
+            request.next_round += 1;
+            request.calls.clear();
+            for index in 0..round.len() {
+                self.call_edge(id, self.services[service].rounds[next_round][index]);
             }
         }
     }
 
-    pub(super) fn returned(&mut self, id: VisitId, how: Return) {
-        if let Some(visit) = self.visits.get_mut(id) {
-            (visit.awaited, visit.so_far) = (visit.awaited - 1, visit.so_far.max(how));
-            self.go_on(id);
+    fn call_edge(&mut self, id: RequestId, edge: usize) {
+        // A fraction of a call is made by that share of the requests.
+        let calls = (self.edges[edge].calls_per_request + self.rng.f64()) as u32;
+        if calls > 0 && self.requests[id].is_browned_out && self.edges[edge].is_relieved {
+            self.requests[id].worst_result = CallResult::Degraded;
+            return;
+        }
+        for _ in 0..calls {
+            let call = self.start_call(id, edge);
+            self.requests[id].calls.push(call);
+            self.requests[id].pending_calls += 1;
         }
     }
 
-    pub(super) fn expire(&mut self, id: VisitId) {
-        self.answer(id, Reply::of(Outcome::Status(Unwelcome::Deadline.status())));
+    pub(super) fn on_call_returned(&mut self, id: RequestId, result: CallResult) {
+        if let Some(request) = self.requests.get_mut(id) {
+            request.pending_calls -= 1;
+            request.worst_result = request.worst_result.max(result);
+            self.resume_request(id);
+        }
     }
 
-    pub(super) fn abandon(&mut self, id: VisitId) {
-        if self.visits.get(id).is_some_and(|visit| self.services[visit.service].capacity.drops_abandoned) {
+    pub(super) fn on_expired(&mut self, id: RequestId) {
+        self.answer(id, Reply::of(Outcome::Status(RejectReason::Deadline.status())));
+    }
+
+    pub(super) fn on_abandoned(&mut self, id: RequestId) {
+        if self
+            .requests
+            .get(id)
+            .is_some_and(|request| self.services[request.service].capacity.drops_abandoned)
+        {
             self.answer(id, Reply::of(Outcome::Cancelled));
         }
     }
 
-    /// Ends a request, and the calls that it still has out. Work that has begun keeps its worker.
-    fn answer(&mut self, id: VisitId, reply: Reply) {
-        let Some(visit) = self.visits.remove(id) else { return };
-        let (now, here) = (self.agenda.now, &mut self.services[visit.service].instances[visit.instance]);
+    /// Ends a request, and cancels the calls that it still has out. Work that has begun keeps its
+    /// worker until it is done.
+    fn answer(&mut self, id: RequestId, reply: Reply) {
+        let Some(request) = self.requests.remove(id) else { return };
+        let now = self.queue.now;
+        let server = &mut self.services[request.service].instances[request.instance];
         let served = match reply.outcome {
             Outcome::Success if reply.is_degraded => Served::Degraded,
             Outcome::Success => Served::Full,
             _ => Served::Failed,
         };
-        here.waiting -= u32::from(visit.is_waiting);
-        if let Some(entry) = visit.entry {
-            here.door.leave(entry, served, now);
+        server.waiting -= u32::from(request.is_waiting);
+        if let Some(permit) = request.permit {
+            server.admission.finish(permit, served, now);
         }
-        visit.calls.into_iter().for_each(|call| self.cancel(call));
-        match visit.caller {
-            Some(call) => self.agenda.then(Event::Reply(call, id, reply)),
-            None if now < visit.wanted_until => self.record.answered(visit.began, now, served),
+        for call in request.calls {
+            self.close_call(call);
+        }
+        match request.caller {
+            Some(call) => self.queue.push_immediate(Event::Replied(call, id, reply)),
+            None if now < request.wanted_until => self.recorder.count_answer(request.sent_at, now, served),
             None => {}
         }
     }

@@ -1,12 +1,19 @@
-//! Admission of inbound requests: deadline, overrides, priority and rate, and how the requests were served.
+//! A service that accepts more than it can do serves nobody. Admission refuses some inbound
+//! requests early, by deadline, override, priority and rate, and counts how the others were served.
 //!
-//! Priority `pN` is admitted while N tenths of `max_concurrent` stay free, so `p3` is shed first. So that none
-//! starves, each priority has a floor of one twentieth, which others leave free for 10 s after it needed it.
+//! A request of priority `pN` is admitted while N tenths of `max_concurrent` stay free, so `p3` is
+//! shed first. So that no priority starves, each has a reserve of one twentieth. The others leave
+//! that reserve free for 10 s after the priority last needed it.
 //!
 //! # When settings change
 //! Requests in progress go on, and buckets keep their tokens.
 
-use std::{collections::BTreeMap, num::NonZero, time::Duration};
+use std::{
+    collections::BTreeMap,
+    num::NonZero,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use fusebox_shared::{
     Name,
@@ -18,25 +25,27 @@ use fusebox_shared::{
     protocol::{InboundStatus, Share},
 };
 use lru::LruCache;
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::{Tick, token_bucket::Bucket};
+use crate::{tick::Tick, token_bucket::TokenBucket};
 
-const HUNGER: Duration = Duration::from_secs(10);
-/// What a shed request is told, since nothing says when there will be room.
-const COME_BACK_IN: Duration = Duration::from_secs(1);
+/// A priority's reserve is kept free for this long after the priority needed it.
+const STARVATION_RESERVE: Duration = Duration::from_secs(10);
+/// A shed request is told to wait this long, because nothing says when there will be room.
+const SHED_RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Why a request was not served.
+/// Why an inbound request was not served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unwelcome {
+pub enum RejectReason {
     Deadline,
-    /// By an override.
+    /// An override sheds its priority.
     Shed,
     Overload,
     RateLimit,
 }
 
-impl Unwelcome {
-    /// Its name in headers and messages.
+impl RejectReason {
+    /// Returns the name that headers and messages use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Deadline => "deadline",
@@ -45,10 +54,8 @@ impl Unwelcome {
             Self::RateLimit => "rate_limit",
         }
     }
-}
 
-impl Unwelcome {
-    /// Of the answer.
+    /// Returns the HTTP status to answer with.
     pub fn status(self) -> u16 {
         match self {
             Self::Deadline => 504,
@@ -58,182 +65,233 @@ impl Unwelcome {
     }
 }
 
-impl TurnedAway {
-    /// As `Retry-After` has it.
+pub struct AdmissionRequest {
+    pub priority: Priority,
+    /// The number of tokens that it takes from the rate limit.
+    pub cost: u32,
+    /// A hash of the rate-limit key. Requests without one share a bucket.
+    pub key: Option<u64>,
+    /// The time that the caller allows it.
+    pub allowed: Option<Duration>,
+}
+
+/// The state of a request's token bucket, for the rate-limit headers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quota {
+    pub limit: u32,
+    pub remaining: u32,
+    /// The time until the bucket is full.
+    pub reset: Duration,
+}
+
+/// What a request in progress holds. It must be given to [`AdmissionController::finish`].
+#[derive(Debug)]
+#[must_use]
+pub struct AdmissionPermit {
+    pub deadline: Tick,
+    pub quota: Option<Quota>,
+    priority: Priority,
+    started_at: Tick,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Rejected {
+    pub why: RejectReason,
+    pub retry_after: Option<Duration>,
+    pub quota: Option<Quota>,
+}
+
+impl Rejected {
+    /// Returns the value for a `Retry-After` header.
     pub fn retry_after_seconds(&self) -> Option<u64> {
         self.retry_after.map(|wait| (wait.as_secs_f64().ceil() as u64).max(1))
     }
 }
 
-pub struct Arrival {
-    pub priority: Priority,
-    pub cost: u32,
-    /// A hash of the rate-limit key. Requests without one share a bucket.
-    pub key: Option<u64>,
-    /// The time that the caller gives it.
-    pub allowed: Option<Duration>,
-}
-
-/// Where a request's bucket stands.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Quota {
-    pub limit: u32,
-    pub remaining: u32,
-    /// Until the bucket is full.
-    pub reset: Duration,
-}
-
-/// A request in progress. It must be given to [`Door::leave`].
-#[derive(Debug)]
-#[must_use]
-pub struct Entry {
-    pub deadline: Tick,
-    pub quota: Option<Quota>,
-    priority: Priority,
-    began: Tick,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct TurnedAway {
-    pub why: Unwelcome,
-    pub retry_after: Option<Duration>,
-    pub quota: Option<Quota>,
-}
-
 #[derive(Clone, Copy, Default)]
-struct Class {
+struct PriorityState {
     in_flight: u32,
-    hungry_until: Tick,
+    reserved_until: Tick,
     shed: Share,
 }
 
-pub struct Door {
+pub struct AdmissionController {
     settings: Inbound,
     /// An override sheds this priority and the less important ones.
     shed_from: Option<Priority>,
-    classes: [Class; Priority::ALL.len()],
-    buckets: LruCache<Option<u64>, Bucket>,
+    priorities: [PriorityState; Priority::ALL.len()],
+    buckets: LruCache<Option<u64>, TokenBucket>,
     served: [u64; Served::ALL.len()],
+    /// Each SLO, with its share of bad requests.
     slos: BTreeMap<Name, (Slo, Share)>,
-    /// Of SLOs that have left the policy. Totals never fall, even if one comes back.
-    former: BTreeMap<Name, Share>,
-    took: Histogram,
+    /// The totals of SLOs that have left the policy. They must not fall if one comes back.
+    removed_slos: BTreeMap<Name, Share>,
+    latency: Histogram,
 }
 
-impl Default for Door {
+impl Default for AdmissionController {
     fn default() -> Self {
-        let (settings, shed_from, classes, served, slos, former, took) = Default::default();
-        // Bounded afterwards, so that a service with no keys sets no memory aside for them.
+        // The bound is set afterwards, so that a service with no keys reserves no memory for them.
         let mut buckets = LruCache::unbounded();
-        NonZero::new(RATE_KEYS).into_iter().for_each(|most| buckets.resize(most));
-        Self { settings, shed_from, classes, buckets, served, slos, former, took }
+        if let Some(max_keys) = NonZero::new(RATE_KEYS) {
+            buckets.resize(max_keys);
+        }
+        Self {
+            settings: Inbound::default(),
+            shed_from: None,
+            priorities: Default::default(),
+            buckets,
+            served: Default::default(),
+            slos: BTreeMap::new(),
+            removed_slos: BTreeMap::new(),
+            latency: Histogram::default(),
+        }
     }
 }
 
-impl Door {
-    pub fn adopt(
+impl AdmissionController {
+    pub fn reconfigure(
         &mut self,
         settings: Inbound,
         slos: &BTreeMap<Name, Slo>,
         shed_from: Option<Priority>,
         now: Tick,
     ) {
-        match &self.settings.rate_limit {
-            _ if self.settings.rate_limit == settings.rate_limit => {}
-            Some(old) => self.buckets.iter_mut().for_each(|(_, bucket)| _ = bucket.fill(old.into(), now)),
+        match &settings.rate_limit {
             None => self.buckets.clear(),
+            Some(limit) if self.settings.rate_limit.as_ref() != Some(limit) => {
+                for (_, bucket) in &mut self.buckets {
+                    bucket.set_rate(limit.into(), now);
+                }
+            }
+            Some(_) => {}
         }
-        self.former.extend(self.slos.iter().map(|(name, (_, bad))| (name.clone(), *bad)));
-        let mut counted = |name| self.former.remove(name).unwrap_or_default();
-        self.slos = slos.iter().map(|(name, slo)| (name.clone(), (slo.clone(), counted(name)))).collect();
-        (self.settings, self.shed_from) = (settings, shed_from);
+        for (name, (_, bad)) in std::mem::take(&mut self.slos) {
+            self.removed_slos.insert(name, bad);
+        }
+        for (name, slo) in slos {
+            let bad = self.removed_slos.remove(name).unwrap_or_default();
+            self.slos.insert(name.clone(), (slo.clone(), bad));
+        }
+        self.settings = settings;
+        self.shed_from = shed_from;
     }
 
-    pub fn admit(&mut self, arrival: Arrival, now: Tick) -> Result<Entry, TurnedAway> {
-        let Arrival { priority, cost, key, allowed } = arrival;
-        let deadline = now.within(self.settings.deadline).min(now.within(allowed));
-        let refused = |why, retry_after| Err(TurnedAway { why, retry_after, quota: None });
-        let admitted = match () {
-            () if deadline <= now => refused(Unwelcome::Deadline, None),
-            () if self.shed_from.is_some_and(|from| priority >= from) => {
-                refused(Unwelcome::Shed, Some(COME_BACK_IN))
-            }
-            () if !self.has_room(priority, now) => refused(Unwelcome::Overload, Some(COME_BACK_IN)),
-            () => {
-                self.take_tokens(key, cost, now).map(|quota| Entry { deadline, quota, priority, began: now })
-            }
-        };
-        let class = &mut self.classes[priority as usize];
-        class.shed.count(admitted.is_err());
-        match admitted {
-            Ok(_) => class.in_flight += 1,
+    pub fn admit(&mut self, request: AdmissionRequest, now: Tick) -> Result<AdmissionPermit, Rejected> {
+        let result = self.decide(&request, now);
+        let priority = &mut self.priorities[request.priority as usize];
+        priority.shed.count(result.is_err());
+        match result {
+            Ok(_) => priority.in_flight += 1,
             Err(_) => self.count(Served::Shed, Duration::ZERO),
         }
-        admitted
+        result
+    }
+
+    fn decide(&mut self, request: &AdmissionRequest, now: Tick) -> Result<AdmissionPermit, Rejected> {
+        let reject = |why, retry_after| Err(Rejected { why, retry_after, quota: None });
+        let priority = request.priority;
+        let deadline = now.within(self.settings.deadline).min(now.within(request.allowed));
+        if deadline <= now {
+            return reject(RejectReason::Deadline, None);
+        }
+        if self.shed_from.is_some_and(|shed_from| priority >= shed_from) {
+            return reject(RejectReason::Shed, Some(SHED_RETRY_AFTER));
+        }
+        if !self.has_room(priority, now) {
+            return reject(RejectReason::Overload, Some(SHED_RETRY_AFTER));
+        }
+        let quota = self.take_tokens(request, now)?;
+        Ok(AdmissionPermit { deadline, quota, priority, started_at: now })
     }
 
     fn has_room(&mut self, priority: Priority, now: Tick) -> bool {
-        let Some(most) = self.settings.max_concurrent else { return true };
-        let (rank, floor) = (priority as usize, most.div_ceil(20));
-        let owed = |classes: &[Class]| -> u32 {
-            let hungry = classes.iter().filter(|class| now < class.hungry_until);
-            hungry.map(|class| floor.saturating_sub(class.in_flight)).sum()
+        let Some(max_concurrent) = self.settings.max_concurrent else { return true };
+        let rank = priority as usize;
+        let reserve = max_concurrent.div_ceil(20);
+        let unused_reserves = |priorities: &[PriorityState]| -> u32 {
+            let reserving = priorities.iter().filter(|other| now < other.reserved_until);
+            reserving.map(|other| reserve.saturating_sub(other.in_flight)).sum()
         };
-        let taken =
-            self.classes.iter().map(|class| class.in_flight).sum::<u32>() + owed(&self.classes[..rank]);
-        if taken + owed(&self.classes[rank + 1..]) < most - (most * rank as u32).div_ceil(10) {
+        let in_flight: u32 = self.priorities.iter().map(|other| other.in_flight).sum();
+        let taken = in_flight + unused_reserves(&self.priorities[..rank]);
+        let limit = max_concurrent - (max_concurrent * rank as u32).div_ceil(10);
+        if taken + unused_reserves(&self.priorities[rank + 1..]) < limit {
             return true;
         }
-        let class = &mut self.classes[rank];
-        if class.in_flight < floor {
-            class.hungry_until = now + HUNGER;
+        let own = &mut self.priorities[rank];
+        if own.in_flight >= reserve {
+            return false;
         }
-        class.in_flight < floor && taken < most
+        own.reserved_until = now + STARVATION_RESERVE;
+        taken < max_concurrent
     }
 
-    fn take_tokens(&mut self, key: Option<u64>, cost: u32, now: Tick) -> Result<Option<Quota>, TurnedAway> {
+    fn take_tokens(&mut self, request: &AdmissionRequest, now: Tick) -> Result<Option<Quota>, Rejected> {
         let Some(limit) = &self.settings.rate_limit else { return Ok(None) };
-        // A request that costs more than the bucket holds takes a full one, or it could never be served.
-        let (flow, cost) = (limit.into(), cost.min(limit.burst));
-        let bucket =
-            self.buckets.get_or_insert_mut(key.filter(|_| limit.per_key), || Bucket::full(flow, now));
-        let taken = bucket.take(flow, cost, now);
-        let (remaining, reset) = (bucket.fill(flow, now), bucket.time_until(flow, limit.burst));
-        let quota = Some(Quota { limit: limit.burst, remaining, reset });
-        match taken {
-            true => Ok(quota),
-            false => Err(TurnedAway {
-                why: Unwelcome::RateLimit,
-                retry_after: Some(bucket.time_until(flow, cost)),
-                quota,
-            }),
+        // A request that costs more than the burst takes a full bucket, or it could never be
+        // served.
+        let cost = request.cost.min(limit.burst);
+        let key = request.key.filter(|_| limit.per_key);
+        let bucket = self.buckets.get_or_insert_mut(key, || TokenBucket::full(limit.into(), now));
+        let is_allowed = bucket.try_take(cost, now);
+        let remaining = bucket.refill(now);
+        let quota = Some(Quota { limit: limit.burst, remaining, reset: bucket.time_until(limit.burst) });
+        if is_allowed {
+            Ok(quota)
+        } else {
+            Err(Rejected { why: RejectReason::RateLimit, retry_after: Some(bucket.time_until(cost)), quota })
         }
     }
 
-    pub fn leave(&mut self, entry: Entry, served: Served, now: Tick) {
-        self.classes[entry.priority as usize].in_flight -= 1;
-        self.took.record(now.since(entry.began));
-        self.count(served, now.since(entry.began));
+    pub fn finish(&mut self, permit: AdmissionPermit, served: Served, now: Tick) {
+        let latency = now.since(permit.started_at);
+        self.priorities[permit.priority as usize].in_flight -= 1;
+        self.latency.record(latency);
+        self.count(served, latency);
     }
 
-    fn count(&mut self, served: Served, took: Duration) {
+    fn count(&mut self, served: Served, latency: Duration) {
         self.served[served as usize] += 1;
         for (slo, bad) in self.slos.values_mut() {
-            let good =
+            let is_good =
                 served == Served::Full || (served == Served::Degraded && slo.degraded == Degraded::Good);
-            bad.count(!good || slo.under.is_some_and(|limit| took > limit));
+            bad.count(!is_good || slo.under.is_some_and(|limit| latency > limit));
         }
     }
 
-    /// `keyed` is whether the service gives its requests rate-limit keys.
-    pub fn status(&self, keyed: bool) -> InboundStatus {
-        let shed = Priority::ALL.iter().zip(&self.classes).map(|(priority, class)| (*priority, class.shed));
+    fn status(&self, keyed: bool) -> InboundStatus {
         InboundStatus {
             keyed,
             served: Served::ALL.iter().map(Served::to_string).zip(self.served).collect(),
-            shed: shed.collect(),
-            latency: self.took.reported(),
+            shed: Priority::ALL.iter().copied().zip(self.priorities.map(|priority| priority.shed)).collect(),
+            latency: self.latency.reported(),
             slos: self.slos.iter().map(|(name, (_, bad))| (name.clone(), *bad)).collect(),
         }
+    }
+}
+
+/// The one controller that all of an agent's threads and inbound layers share.
+#[derive(Default)]
+pub struct SharedAdmission {
+    controller: Mutex<AdmissionController>,
+    is_in_use: AtomicBool,
+    is_keyed: AtomicBool,
+}
+
+impl SharedAdmission {
+    /// Records that the service puts its requests through admission, so that reports include them.
+    /// `keyed` says whether it gives them rate-limit keys.
+    pub fn mark_in_use(&self, keyed: bool) {
+        self.is_in_use.store(true, Relaxed);
+        self.is_keyed.fetch_or(keyed, Relaxed);
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, AdmissionController> {
+        self.controller.lock()
+    }
+
+    pub(crate) fn status(&self) -> Option<InboundStatus> {
+        self.is_in_use.load(Relaxed).then(|| self.lock().status(self.is_keyed.load(Relaxed)))
     }
 }

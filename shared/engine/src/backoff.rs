@@ -1,14 +1,23 @@
-//! The wait before a retry.
+//! Clients that all retry at once keep a struggling server down. Backoff makes each wait longer
+//! than the last, and jitter spreads the clients apart. Retries and reconnections both use this.
 
 use std::time::Duration;
 
 use fusebox_shared::policy::{Backoff, Jitter};
 
-/// `retry` counts from 1, `last` is the wait before the previous one, and `random` is from 0 to 1.
+/// Returns the wait before a retry. `retry` counts from 1, `last` is the wait before the previous
+/// retry, and `random` is a number from 0 to 1.
 pub fn wait(backoff: &Backoff, retry: u32, last: Duration, random: f64) -> Duration {
     let Backoff { base, max, multiplier, jitter } = *backoff;
     // Multiplying step by step, unlike `powi`, gives the same result on every platform.
-    let ceiling = (1..retry).fold(base, |wait, _| max.min(wait.mul_f64(multiplier)));
+    let mut ceiling = base;
+    for _ in 1..retry {
+        let next = max.min(ceiling.mul_f64(multiplier));
+        if next == ceiling {
+            break;
+        }
+        ceiling = next;
+    }
     match jitter {
         Jitter::None => ceiling,
         Jitter::Full => ceiling.mul_f64(random),
@@ -22,7 +31,8 @@ mod tests {
     use super::*;
 
     fn waits(jitter: Jitter, random: f64) -> Vec<u128> {
-        let (backoff, mut last) = (Backoff { jitter, ..Backoff::default() }, Duration::ZERO);
+        let backoff = Backoff { jitter, ..Backoff::default() };
+        let mut last = Duration::ZERO;
         let next = |retry| {
             last = wait(&backoff, retry, last, random);
             last.as_millis()

@@ -1,11 +1,13 @@
-//! Stops calls to a dependency that keeps failing.
+//! A circuit breaker stops calls to a dependency that keeps failing. Callers then fail quickly, and
+//! the dependency gets room to recover.
 //!
-//! It opens when, with `min_calls` in its window, the share of failed or of slow calls reaches its rate. After
-//! `open_for` and up to a tenth more, it lets `probes` calls through. One failure reopens it, and so do probes
-//! that are as slow as would open it. Otherwise it closes with an empty window.
+//! The breaker opens when its window holds at least `min_calls`, and the share of failed calls or
+//! of slow calls has reached its limit. After `open_for`, and up to a tenth more so that instances
+//! do not all return at once, it becomes half-open and lets `probes` calls through. One failed
+//! probe opens it again, and so do too many slow ones. Otherwise it closes with an empty window.
 //!
 //! # When settings change
-//! Recorded results are kept, and an open breaker stays open for its remaining time.
+//! The recorded results are kept, and an open breaker stays open for its remaining time.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -17,11 +19,11 @@ use fusebox_shared::{
 };
 
 use crate::{
-    Tick,
-    window::{Results, Tally},
+    tick::Tick,
+    window::{SlidingWindow, WindowCounts},
 };
 
-const TRANSITIONS_KEPT: usize = 8;
+const MAX_TRANSITIONS: usize = 8;
 
 #[derive(Default)]
 enum Phase {
@@ -31,40 +33,46 @@ enum Phase {
         until: Tick,
     },
     HalfOpen {
-        out: u32,
-        back: Tally,
+        probes_in_flight: u32,
+        results: WindowCounts,
     },
 }
 
-/// Leave to make one attempt. Its result counts only in the phase that gave it.
+/// A permit for one request. Its result is ignored if the breaker has changed state since.
 #[derive(Debug)]
 #[must_use]
-pub struct Pass(Option<u64>);
+pub struct BreakerPermit {
+    generation: u64,
+}
 
-impl Pass {
-    /// For an attempt that the breaker did not, or would not, let through.
-    pub const UNCOUNTED: Self = Self(None);
+impl BreakerPermit {
+    /// Stands for a request that the breaker did not let through, or would not have. No breaker
+    /// reaches this generation.
+    pub const UNCOUNTED: Self = Self { generation: u64::MAX };
 }
 
 #[derive(Default)]
 pub struct Breaker {
     phase: Phase,
-    /// How many transitions there have been.
-    pub era: u64,
-    results: Results,
-    /// Oldest first.
-    pub recent: VecDeque<Transition>,
+    /// The number of transitions so far.
+    pub generation: u64,
+    window: SlidingWindow,
+    /// The most recent transitions, with the oldest first.
+    pub transitions: VecDeque<Transition>,
 }
 
-fn reaches(part: u64, whole: u64, rate: Ratio) -> bool {
-    part > 0 && part as f64 * 100.0 >= rate.percent() * whole as f64 - 1e-9
+#[inline]
+fn reaches(part: u64, whole: u64, limit: Ratio) -> bool {
+    part > 0 && part as f64 * 100.0 >= limit.percent() * whole as f64 - 1e-9
 }
 
-fn sentence(part: u64, whole: u64, noun: &str, did: &str, rate: Ratio) -> String {
-    format!("{} of {} {did}; the limit is {}%", share(part, whole), count(whole, noun), rate.percent())
+#[cold]
+fn explain(part: u64, whole: u64, noun: &str, verb: &str, limit: Ratio) -> String {
+    format!("{} of {} {verb}; the limit is {}%", share(part, whole), count(whole, noun), limit.percent())
 }
 
 impl Breaker {
+    #[inline]
     pub fn state(&self) -> BreakerState {
         match self.phase {
             Phase::Closed => BreakerState::Closed,
@@ -73,96 +81,133 @@ impl Breaker {
         }
     }
 
-    /// A breaker that leaves the policy forgets everything.
-    pub fn adopt(&mut self, settings: Option<&Settings>, now: Tick) {
+    /// Applies new settings. A breaker that is removed from the policy forgets its results.
+    pub fn reconfigure(&mut self, settings: Option<&Settings>, now: Tick) {
         match (settings, &self.phase) {
-            (Some(settings), Phase::HalfOpen { back, .. }) if back.judged >= settings.probes.into() => {
-                self.enter(Phase::Closed, format!("{} succeeded", count(back.judged, "probe")), now);
+            (Some(settings), _) => {
+                self.window.reserve();
+                self.close_if_probes_succeeded(settings, now);
             }
-            (Some(_), _) => self.results.prepare(),
-            (None, Phase::Closed) => self.results.clear(),
+            (None, Phase::Closed) => self.window.clear(),
             (None, _) => self.enter(Phase::Closed, "the policy no longer has a breaker".into(), now),
+        }
+    }
+
+    fn close_if_probes_succeeded(&mut self, settings: &Settings, now: Tick) {
+        if let Phase::HalfOpen { results, .. } = &self.phase
+            && results.counted >= settings.probes.into()
+        {
+            self.enter(Phase::Closed, format!("{} succeeded", count(results.counted, "probe")), now);
         }
     }
 
     #[cold]
     fn enter(&mut self, phase: Phase, why: String, now: Tick) {
         self.phase = phase;
-        self.era += 1;
-        self.results.clear();
-        if self.recent.len() == TRANSITIONS_KEPT {
-            self.recent.pop_front();
+        self.generation += 1;
+        self.window.clear();
+        if self.transitions.len() == MAX_TRANSITIONS {
+            self.transitions.pop_front();
         }
-        let uptime_ms = now.since(Tick::START).as_millis() as u64;
-        self.recent.push_back(Transition { number: self.era, uptime_ms, to: self.state(), why });
+        let to = self.state();
+        self.transitions.push_back(Transition {
+            number: self.generation,
+            uptime_ms: now.uptime_ms(),
+            to,
+            why,
+        });
     }
 
-    /// Refuses with the time for which it stays open, or with none while its probes are out.
+    /// Asks to send a request. The error holds the time for which the breaker will stay open, or
+    /// `None` if it is waiting for its probes.
     #[inline]
-    pub fn admit(&mut self, settings: &Settings, now: Tick) -> Result<Pass, Option<Duration>> {
+    pub fn try_acquire(&mut self, settings: &Settings, now: Tick) -> Result<BreakerPermit, Option<Duration>> {
         match &mut self.phase {
             Phase::Closed => {}
             Phase::Open { until } if now < *until => return Err(Some(until.since(now))),
             Phase::Open { .. } => {
-                let phase = Phase::HalfOpen { out: 1, back: Tally::default() };
+                let phase = Phase::HalfOpen { probes_in_flight: 1, results: WindowCounts::default() };
                 self.enter(phase, "its time open has passed".into(), now);
             }
-            Phase::HalfOpen { out, back } if u64::from(*out) + back.judged < settings.probes.into() => {
-                *out += 1
+            Phase::HalfOpen { probes_in_flight, results } => {
+                if u64::from(*probes_in_flight) + results.counted >= settings.probes.into() {
+                    return Err(None);
+                }
+                *probes_in_flight += 1;
             }
-            Phase::HalfOpen { .. } => return Err(None),
         }
-        Ok(Pass(Some(self.era)))
+        Ok(BreakerPermit { generation: self.generation })
     }
 
-    /// Ends an attempt that says nothing about the dependency.
-    pub fn give_back(&mut self, pass: Pass) {
-        if let Phase::HalfOpen { out, .. } = &mut self.phase
-            && pass.0 == Some(self.era)
+    /// Takes back the permit of a request that says nothing about the dependency.
+    pub fn release(&mut self, permit: BreakerPermit) {
+        if let Phase::HalfOpen { probes_in_flight, .. } = &mut self.phase
+            && permit.generation == self.generation
         {
-            *out -= 1;
+            *probes_in_flight -= 1;
         }
     }
 
-    /// `result` is one call's. `random` gives a number from 0 to 1.
+    /// Records the result of one request. `random` is called only if the breaker opens.
+    #[inline]
     pub fn record(
         &mut self,
         settings: &Settings,
-        pass: Pass,
-        result: Tally,
+        permit: BreakerPermit,
+        result: WindowCounts,
         now: Tick,
         random: impl FnOnce() -> f64,
     ) {
-        let Settings { failure_rate, slow_rate, min_calls, .. } = *settings;
-        let why = match &mut self.phase {
-            _ if pass.0 != Some(self.era) => return,
-            Phase::Open { .. } => return,
-            Phase::HalfOpen { .. } if result.judged == 0 => return self.give_back(pass),
-            Phase::HalfOpen { .. } if result.failed > 0 => "a probe failed".into(),
-            Phase::HalfOpen { out, back } => {
-                (*out, *back) = (*out - 1, back.plus(result));
-                let Tally { judged, slow, .. } = *back;
-                if judged < settings.probes.into() || !reaches(slow, judged, slow_rate) {
-                    return self.adopt(Some(settings), now);
-                }
-                sentence(slow, judged, "probe", "were slow", slow_rate)
-            }
-            Phase::Closed if result.timed == 0 => return,
-            Phase::Closed => {
-                self.results.record(settings.window, result, now);
-                let Tally { judged, failed, timed, slow } = self.results.total;
-                if reaches(failed, judged, failure_rate) && judged >= min_calls.into() {
-                    sentence(failed, judged, "call", "failed", failure_rate)
-                } else if reaches(slow, timed, slow_rate)
-                    && timed >= min_calls.into()
-                    && settings.slow_call.is_some()
-                {
-                    sentence(slow, timed, "call", "were slow", slow_rate)
-                } else {
-                    return;
-                }
-            }
+        if permit.generation != self.generation {
+            return;
+        }
+        let reason_to_open = match self.phase {
+            Phase::Closed => self.record_call(settings, result, now),
+            _ => self.record_probe(settings, result, now),
         };
-        self.enter(Phase::Open { until: now + settings.open_for.mul_f64(1.0 + random() / 10.0) }, why, now);
+        if let Some(why) = reason_to_open {
+            let until = now + settings.open_for.mul_f64(1.0 + random() / 10.0);
+            self.enter(Phase::Open { until }, why, now);
+        }
+    }
+
+    /// Returns the reason to open, if there is one.
+    #[inline]
+    fn record_call(&mut self, settings: &Settings, result: WindowCounts, now: Tick) -> Option<String> {
+        if result.timed == 0 {
+            return None;
+        }
+        self.window.record(settings.window, result, now);
+        let WindowCounts { counted, failed, timed, slow } = self.window.total;
+        let min_calls = u64::from(settings.min_calls);
+        if reaches(failed, counted, settings.failure_rate) && counted >= min_calls {
+            Some(explain(failed, counted, "call", "failed", settings.failure_rate))
+        } else if reaches(slow, timed, settings.slow_rate)
+            && timed >= min_calls
+            && settings.slow_call.is_some()
+        {
+            Some(explain(slow, timed, "call", "were slow", settings.slow_rate))
+        } else {
+            None
+        }
+    }
+
+    /// Returns the reason to open again, if there is one.
+    fn record_probe(&mut self, settings: &Settings, result: WindowCounts, now: Tick) -> Option<String> {
+        let Phase::HalfOpen { probes_in_flight, results } = &mut self.phase else { return None };
+        *probes_in_flight -= 1;
+        if result.counted == 0 {
+            return None;
+        }
+        if result.failed > 0 {
+            return Some("a probe failed".into());
+        }
+        *results = results.plus(result);
+        let WindowCounts { counted, slow, .. } = *results;
+        if counted >= settings.probes.into() && reaches(slow, counted, settings.slow_rate) {
+            return Some(explain(slow, counted, "probe", "were slow", settings.slow_rate));
+        }
+        self.close_if_probes_succeeded(settings, now);
+        None
     }
 }

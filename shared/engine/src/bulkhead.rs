@@ -1,57 +1,76 @@
-//! Limits the attempts in flight, with a queue that is served in order.
+//! A bulkhead limits the requests in flight to one dependency, so that a slow dependency cannot tie
+//! up the whole service. Calls over the limit may wait in a queue, which is served in order.
 //!
 //! # When settings change
-//! Nothing is cancelled. A smaller bulkhead admits nobody until it has drained, and a larger one promotes those
-//! who wait. Attempts are counted even with no limit, so a new limit knows of those already in flight.
+//! No request is cancelled. A smaller bulkhead admits nobody until it has drained, and a larger one
+//! admits the calls that wait. Requests are counted even when there is no limit, so that a new
+//! limit takes account of those already in flight.
 
 use std::collections::BTreeMap;
 
 use fusebox_shared::policy::Bulkhead as Settings;
 
-/// `W` is whatever the driver needs to wake a call that waits.
+/// `W` is whatever the host needs in order to wake a call that waits.
 pub struct Bulkhead<W> {
-    pub in_flight: u32,
+    in_flight: u32,
+    /// The calls that wait, by ticket number.
     queue: BTreeMap<u64, W>,
-    tickets: u64,
+    last_ticket: u64,
 }
 
 impl<W> Bulkhead<W> {
     pub fn new() -> Self {
-        Self { in_flight: 0, queue: BTreeMap::new(), tickets: 0 }
+        Self { in_flight: 0, queue: BTreeMap::new(), last_ticket: 0 }
     }
 
+    /// Returns the number of permits that are out, and the length of the queue.
     #[cfg(test)]
-    pub fn queued(&self) -> usize {
-        self.queue.len()
+    pub fn load(&self) -> (u32, usize) {
+        (self.in_flight, self.queue.len())
     }
 
     fn has_room(&self, settings: Option<&Settings>) -> bool {
         settings.is_none_or(|settings| self.in_flight < settings.max_concurrent)
     }
 
+    /// Returns whether a new request may take a permit without passing any call in the queue.
     pub fn is_free(&self, settings: Option<&Settings>) -> bool {
         self.queue.is_empty() && self.has_room(settings)
     }
 
-    /// Gives a ticket, unless the queue is full.
-    pub fn enqueue(&mut self, settings: &Settings, waiter: impl FnOnce() -> W) -> Option<u64> {
-        (self.queue.len() < settings.max_queued as usize).then(|| {
-            self.tickets += 1;
-            self.queue.insert(self.tickets, waiter());
-            self.tickets
-        })
+    pub fn acquire(&mut self) {
+        self.in_flight += 1;
     }
 
-    /// Gives a free place to the first in the queue.
+    pub fn release(&mut self) {
+        self.in_flight -= 1;
+    }
+
+    /// Adds a call to the queue and returns its ticket number, unless the queue is full.
+    pub fn enqueue(&mut self, settings: &Settings, waker: W) -> Option<u64> {
+        if self.queue.len() >= settings.max_queued as usize {
+            return None;
+        }
+        self.last_ticket += 1;
+        self.queue.insert(self.last_ticket, waker);
+        Some(self.last_ticket)
+    }
+
+    /// Returns the waker of a call that is still in the queue.
+    pub fn waker_mut(&mut self, ticket: u64) -> Option<&mut W> {
+        self.queue.get_mut(&ticket)
+    }
+
+    /// Gives a free permit to the first call in the queue, and returns that call's waker.
     pub fn promote(&mut self, settings: Option<&Settings>) -> Option<W> {
         if self.queue.is_empty() || !self.has_room(settings) {
             return None;
         }
-        self.in_flight += 1;
-        self.queue.pop_first().map(|(_, waiter)| waiter)
+        self.acquire();
+        self.queue.pop_first().map(|(_, waker)| waker)
     }
 
-    /// Takes a ticket back, and tells whether it had been given a place.
+    /// Takes a ticket back. Returns true if its call had been promoted, and so holds a permit.
     pub fn redeem(&mut self, ticket: u64) -> bool {
         self.queue.remove(&ticket).is_none()
     }

@@ -1,417 +1,234 @@
-//! What all calls to one dependency share, and the decisions that need it.
-//!
-//! A driver calls [`Lane::begin`], and then for each attempt [`Lane::admit`], [`Lane::finish`] and, after an error,
-//! [`Lane::retry`]. Every [`Attempt`] must be finished and every [`Ticket`] claimed or abandoned, however the call
-//! ends. After anything that it calls, the driver wakes whoever [`Lane::promote`] gives.
+//! All calls to one dependency share its breaker, rate limit, bulkhead, retry budget and counters.
+//! [`DependencyState`] holds those, and hands out the permits that an
+//! [`Execution`](crate::Execution) needs for each request.
 //!
 //! # When settings change
-//! A call keeps the timeouts, retries, hedge and fallback that it began with. The breaker, the rate limit, the
-//! bulkhead, the budget and the overrides are shared, so their new settings hold for everyone at once.
+//! A call keeps the timeouts, retries, hedge and fallback that it began with. New settings for the
+//! shared mechanisms, and new overrides, apply to all calls at once.
 
 use std::{sync::Arc, time::Duration};
 
 use fusebox_shared::{
     counters::{Counter, Counts},
     histogram::Histogram,
-    policy::{Budget, Dependency, HedgeAfter},
+    policy::{Dependency, HedgeAfter},
     protocol::{BreakerState, DependencyStatus, Transition},
 };
 
 use crate::{
-    Call, Ending, Outcome, Refusal, Rejection, Terms, Tick,
-    breaker::{Breaker, Pass},
+    breaker::{Breaker, BreakerPermit},
     bulkhead::Bulkhead,
-    latency::Latency,
+    latency::RecentLatency,
     occupancy::Occupancy,
-    token_bucket::Bucket,
-    window::Tally,
+    outcome::{FailureCause, Outcome, Refusal, Rejection},
+    tick::Tick,
+    token_bucket::TokenBucket,
+    window::WindowCounts,
 };
 
-/// For how long reports repeat a transition, in case some are lost.
-const REPEATED_MS: u64 = 60_000;
+/// Reports repeat a breaker's transition for this long, in case some of them are lost.
+const TRANSITION_REPEAT_MS: u64 = 60_000;
 
 /// The overrides on one dependency.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Orders {
+pub struct Overrides {
     pub forced_open: bool,
-    /// Until then the breaker measures and rejects nothing.
+    /// Until this moment the breaker still measures, but it rejects nothing.
     pub forced_closed_until: Tick,
     pub retries_stopped: bool,
 }
 
-#[derive(Debug)]
-#[must_use]
-pub struct Attempt {
-    began: Tick,
-    /// When it times out.
-    pub until: Tick,
-    /// When to ask for a hedge. Always before `until`.
-    pub hedge_at: Option<Tick>,
-    /// Whether `until` is the caller's deadline, and sooner than the policy would have it.
-    cut_short: bool,
-    role: Role,
-    pass: Pass,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Role {
+pub(crate) enum AttemptKind {
     First,
     Retry,
     Hedge,
-    /// Nothing has been sent. The call holds its place while its body is read from the caller.
-    Upload,
 }
 
-/// A place in the bulkhead's queue.
+/// What one request in flight holds. It must be given to [`DependencyState::finish`].
 #[derive(Debug)]
 #[must_use]
-pub struct Ticket {
-    /// When to stop waiting.
-    pub until: Tick,
+pub struct AttemptPermit {
+    pub(crate) kind: AttemptKind,
+    pub(crate) started_at: Tick,
+    pub(crate) timeout_at: Tick,
+    /// The request has less time than the policy gives it, through no fault of the dependency. The
+    /// breaker does not count it as a failure if that time runs out.
+    pub(crate) is_cut_short: bool,
+    pub(crate) breaker: BreakerPermit,
+}
+
+impl AttemptPermit {
+    pub fn timeout_at(&self) -> Tick {
+        self.timeout_at
+    }
+}
+
+/// A call's position in the bulkhead's queue. It must be claimed or abandoned.
+#[derive(Debug)]
+#[must_use]
+pub(crate) struct QueueTicket {
     number: u64,
-    pass: Pass,
+    breaker: BreakerPermit,
 }
 
-#[derive(Debug)]
 #[must_use]
-pub enum Admission {
-    Go(Attempt),
-    /// Claim the ticket when woken, or when its time is up.
-    Wait(Ticket),
+pub(crate) enum Acquired {
+    /// The call holds a permit from the bulkhead as well as this one.
+    Now(BreakerPermit),
+    Queued {
+        ticket: QueueTicket,
+        max_wait: Duration,
+    },
     Refused(Refusal),
 }
 
-/// `W` is whatever the driver needs to wake a call that waits for the bulkhead.
-pub struct Lane<W> {
-    settings: Arc<Dependency>,
-    orders: Orders,
-    bulkhead: Bulkhead<W>,
-    breaker: Breaker,
-    limiter: Option<Bucket>,
-    /// With the last settings that a policy gave it. It outlasts a version without one, so that none refills it.
-    budget: Option<(Bucket, Budget)>,
-    latency: Option<Latency>,
-    counts: Counts,
-    took: Histogram,
-    busy: Occupancy,
-    waiting: Occupancy,
+struct RetryBudget {
+    bucket: TokenBucket,
+    deposit_per_answer: f64,
 }
 
-impl<W> Lane<W> {
-    pub fn new(settings: Arc<Dependency>, orders: Orders, now: Tick) -> Self {
-        let (breaker, limiter, budget, latency, counts, took, busy, waiting) = Default::default();
-        let (bulkhead, first) = (Bulkhead::new(), settings.clone());
-        let mut lane = Self {
-            settings,
-            orders,
-            bulkhead,
-            breaker,
-            limiter,
-            budget,
-            latency,
-            counts,
-            took,
-            busy,
-            waiting,
+/// `W` is whatever the host needs in order to wake a call that waits for the bulkhead.
+pub struct DependencyState<W> {
+    settings: Arc<Dependency>,
+    overrides: Overrides,
+    bulkhead: Bulkhead<W>,
+    breaker: Breaker,
+    /// The number of the last transition that the host has taken.
+    taken_transition: u64,
+    rate_limit: Option<TokenBucket>,
+    /// This outlasts a policy version that has no budget, so that no change of policy refills it.
+    budget: Option<RetryBudget>,
+    recent_latency: Option<RecentLatency>,
+    counts: Counts,
+    latency: Histogram,
+    time_in_flight: Occupancy,
+    time_in_queue: Occupancy,
+}
+
+/// The methods that a host uses.
+impl<W> DependencyState<W> {
+    pub fn new(settings: Arc<Dependency>, overrides: Overrides, now: Tick) -> Self {
+        let mut state = Self {
+            settings: settings.clone(),
+            overrides,
+            bulkhead: Bulkhead::new(),
+            breaker: Breaker::default(),
+            taken_transition: 0,
+            rate_limit: None,
+            budget: None,
+            recent_latency: None,
+            counts: Counts::default(),
+            latency: Histogram::default(),
+            time_in_flight: Occupancy::default(),
+            time_in_queue: Occupancy::default(),
         };
-        lane.adopt(first, orders, now);
-        lane
+        state.reconfigure(settings, overrides, now);
+        state
     }
 
-    pub fn adopt(&mut self, settings: Arc<Dependency>, orders: Orders, now: Tick) {
-        // The time that has passed counts at the old rates.
-        if let Some((bucket, limit)) = self.limiter.as_mut().zip(self.settings.rate_limit.as_ref()) {
-            bucket.fill(limit.into(), now);
+    pub fn reconfigure(&mut self, settings: Arc<Dependency>, overrides: Overrides, now: Tick) {
+        match (&mut self.rate_limit, &settings.rate_limit) {
+            (Some(bucket), Some(limit)) => bucket.set_rate(limit.into(), now),
+            (None, Some(limit)) => self.rate_limit = Some(TokenBucket::full(limit.into(), now)),
+            (_, None) => self.rate_limit = None,
         }
-        if let Some((bucket, budget)) = &mut self.budget {
-            bucket.fill((&*budget).into(), now);
-        }
-        self.limiter =
-            settings.rate_limit.as_ref().map(|limit| self.limiter.unwrap_or(Bucket::full(limit.into(), now)));
         if let Some(budget) = settings.budget() {
-            let kept = self.budget.take().map(|(bucket, _)| bucket);
-            self.budget = Some((kept.unwrap_or(Bucket::full((&budget).into(), now)), budget));
+            let rate = (&budget).into();
+            let mut bucket = self.budget.as_ref().map_or(TokenBucket::full(rate, now), |old| old.bucket);
+            bucket.set_rate(rate, now);
+            self.budget = Some(RetryBudget { bucket, deposit_per_answer: budget.ratio.percent() / 100.0 });
         }
-        let measures = matches!(settings.hedge, Some(HedgeAfter::P95 | HedgeAfter::P99));
-        self.latency = measures.then(|| self.latency.take().unwrap_or_else(Latency::new));
-        self.breaker.adopt(settings.breaker.as_ref(), now);
-        (self.settings, self.orders) = (settings, orders);
+        if matches!(settings.hedge, Some(HedgeAfter::P95 | HedgeAfter::P99)) {
+            self.recent_latency.get_or_insert_with(RecentLatency::new);
+        } else {
+            self.recent_latency = None;
+        }
+        self.breaker.reconfigure(settings.breaker.as_ref(), now);
+        self.settings = settings;
+        self.overrides = overrides;
     }
 
+    /// Gives a free permit to the first call in the bulkhead's queue, and returns its waker.
+    ///
+    /// After anything that changes this state, the host must call this until it returns `None`, and
+    /// poll each call that it names.
     #[inline]
-    pub fn begin(&mut self, terms: Terms, now: Tick) -> Call {
-        self.counts[Counter::Calls] += 1;
-        Call::new(self.settings.clone(), terms, now)
-    }
-
-    /// Begins a call whose body has still to be read from its caller. Admission gives it a place to hold meanwhile,
-    /// and [`Lane::end_upload`] turns that place into its first attempt.
-    pub fn begin_upload(&mut self, terms: Terms, now: Tick) -> Call {
-        let mut call = self.begin(terms, now);
-        call.uploading = true;
-        call
-    }
-
-    /// The upload may take the call's `total_timeout`, or else one `timeout`.
-    fn hold_for_upload(&mut self, call: &Call, pass: Pass, now: Tick) -> Attempt {
-        self.busy.enter(now);
-        let limit = call.settings.total_timeout.unwrap_or(call.settings.timeout);
-        let until = call.end.min(now + limit);
-        Attempt { began: now, until, hedge_at: None, cut_short: true, role: Role::Upload, pass }
-    }
-
-    /// Starts the first attempt, unless the upload ran out of time or the breaker has opened meanwhile.
-    pub fn end_upload(
-        &mut self,
-        call: &mut Call,
-        place: Attempt,
-        repeatable: bool,
-        now: Tick,
-    ) -> Result<Attempt, Refusal> {
-        call.uploading = false;
-        call.terms.repeatable = repeatable;
-        let is_late = now >= place.until;
-        let upload_took = now.since(place.began);
-        self.release_upload(place, now);
-        if is_late {
-            return Err(self.refuse(Rejection::Deadline, None, Pass::UNCOUNTED));
-        }
-        let pass =
-            self.ask_breaker(now).map_err(|wait| self.refuse(Rejection::Breaker, wait, Pass::UNCOUNTED))?;
-        self.bulkhead.in_flight += 1;
-        let mut attempt = self.start(call, pass, now);
-        // A caller that used up most of the call's time is to blame if the rest is too short.
-        let time_left = attempt.until.since(now);
-        attempt.cut_short |= time_left < call.settings.timeout && time_left < upload_took;
-        Ok(attempt)
-    }
-
-    fn release_upload(&mut self, place: Attempt, now: Tick) {
-        self.bulkhead.in_flight -= 1;
-        self.busy.leave(now);
-        self.breaker.give_back(place.pass);
-    }
-
-    /// Asks the deadline, the breaker, the rate limit and the bulkhead, in that order.
-    #[inline]
-    pub fn admit(&mut self, call: &mut Call, now: Tick, waiter: impl FnOnce() -> W) -> Admission {
-        if !call.has_time(now) {
-            return Admission::Refused(self.refuse(Rejection::Deadline, None, Pass::UNCOUNTED));
-        }
-        let pass = match self.ask_breaker(now) {
-            Ok(pass) => pass,
-            Err(wait) => return Admission::Refused(self.refuse(Rejection::Breaker, wait, Pass::UNCOUNTED)),
-        };
-        if let Err(wait) = self.take_rate_token(now) {
-            return Admission::Refused(self.refuse(Rejection::RateLimit, Some(wait), pass));
-        }
-        let limits = self.settings.bulkhead.as_ref();
-        if self.bulkhead.is_free(limits) {
-            self.bulkhead.in_flight += 1;
-            return Admission::Go(self.start(call, pass, now));
-        }
-        match limits.and_then(|limits| Some((self.bulkhead.enqueue(limits, waiter)?, limits.max_wait))) {
-            Some((number, wait)) => {
-                self.counts[Counter::Queued] += 1;
-                self.waiting.enter(now);
-                Admission::Wait(Ticket { until: call.end.min(now + wait), number, pass })
-            }
-            None => Admission::Refused(self.refuse(Rejection::Bulkhead, None, pass)),
-        }
-    }
-
-    fn breaker_rejects(&self, now: Tick) -> bool {
-        now >= self.orders.forced_closed_until && self.settings.breaker.as_ref().is_some_and(|it| it.enforce)
-    }
-
-    #[inline]
-    fn ask_breaker(&mut self, now: Tick) -> Result<Pass, Option<Duration>> {
-        if self.orders.forced_open {
-            return Err(None);
-        }
-        let Some(settings) = &self.settings.breaker else { return Ok(Pass::UNCOUNTED) };
-        let asked = self.breaker.admit(settings, now);
-        asked.or_else(|wait| if self.breaker_rejects(now) { Err(wait) } else { Ok(Pass::UNCOUNTED) })
-    }
-
-    #[inline]
-    fn take_rate_token(&mut self, now: Tick) -> Result<(), Duration> {
-        let Some((bucket, limit)) = self.limiter.as_mut().zip(self.settings.rate_limit.as_ref()) else {
-            return Ok(());
-        };
-        if bucket.take(limit.into(), 1, now) { Ok(()) } else { Err(bucket.time_until(limit.into(), 1)) }
-    }
-
-    #[cold]
-    fn refuse(&mut self, by: Rejection, retry_after: Option<Duration>, pass: Pass) -> Refusal {
-        self.breaker.give_back(pass);
-        self.counts[Rejection::counter(by)] += 1;
-        Refusal { by, retry_after }
-    }
-
-    #[inline]
-    fn start(&mut self, call: &mut Call, pass: Pass, now: Tick) -> Attempt {
-        if call.uploading {
-            return self.hold_for_upload(call, pass, now);
-        }
-        call.attempts += 1;
-        self.busy.enter(now);
-        self.counts[Counter::Attempts] += 1;
-        let role = if call.attempts == 1 { Role::First } else { Role::Retry };
-        if role == Role::Retry {
-            self.counts[Counter::Retries] += 1;
-        }
-        let own = now + call.settings.timeout;
-        let until = own.min(call.end);
-        let after = call.settings.hedge.filter(|_| call.may_hedge()).and_then(|after| match after {
-            HedgeAfter::Fixed(after) => Some(after),
-            HedgeAfter::P95 | HedgeAfter::P99 => self.latency.as_ref()?.percentile,
-        });
-        let hedge_at = after.map(|after| now + after).filter(|at| *at < until);
-        Attempt {
-            began: now,
-            until,
-            hedge_at,
-            cut_short: until < own && until == call.terms.deadline,
-            role,
-            pass,
-        }
-    }
-
-    /// The next call that has been given a place in the bulkhead.
-    #[inline]
-    pub fn promote(&mut self) -> Option<W> {
+    pub fn next_to_wake(&mut self) -> Option<W> {
         self.bulkhead.promote(self.settings.bulkhead.as_ref())
     }
 
-    /// Ends a wait. A call whose time ran out in the queue is dropped, and so is one whose breaker has opened.
-    pub fn claim(&mut self, call: &mut Call, ticket: Ticket, now: Tick) -> Result<Attempt, Refusal> {
-        self.waiting.leave(now);
-        let placed = self.bulkhead.redeem(ticket.number);
-        self.breaker.give_back(ticket.pass);
-        let (by, wait) = match call.has_time(now).then(|| self.ask_breaker(now)) {
-            None => (Rejection::Deadline, None),
-            Some(Err(wait)) => (Rejection::Breaker, wait),
-            Some(Ok(pass)) if placed => return Ok(self.start(call, pass, now)),
-            Some(Ok(pass)) => return Err(self.refuse(Rejection::Bulkhead, None, pass)),
-        };
-        self.bulkhead.in_flight -= u32::from(placed);
-        Err(self.refuse(by, wait, Pass::UNCOUNTED))
-    }
-
-    /// Ends the wait of a call that was cancelled.
-    pub fn abandon(&mut self, ticket: Ticket, now: Tick) {
-        self.waiting.leave(now);
-        self.bulkhead.in_flight -= u32::from(self.bulkhead.redeem(ticket.number));
-        self.breaker.give_back(ticket.pass);
-    }
-
-    /// A second request beside the one that times out at `until`, if nothing stands against it.
-    pub fn hedge(&mut self, call: &Call, until: Tick, now: Tick) -> Option<Attempt> {
-        let closed = self.breaker.state() == BreakerState::Closed || !self.breaker_rejects(now);
-        let welcome = now < until
-            && closed
-            && !self.orders.forced_open
-            && !self.orders.retries_stopped
-            && self.bulkhead.is_free(self.settings.bulkhead.as_ref())
-            && self.budget_for(call).is_none_or(|(bucket, budget)| bucket.fill((&*budget).into(), now) > 0)
-            && self.take_rate_token(now).is_ok()
-            && self.spend_budget(call, now);
-        welcome.then(|| {
-            self.bulkhead.in_flight += 1;
-            self.counts[Counter::Attempts] += 1;
-            self.counts[Counter::Hedges] += 1;
-            self.busy.enter(now);
-            let pass = self.ask_breaker(now).unwrap_or(Pass::UNCOUNTED);
-            // It has less than a whole timeout, so running out of it is no failure of its own.
-            Attempt { began: now, until, hedge_at: None, cut_short: true, role: Role::Hedge, pass }
-        })
-    }
-
-    fn budget_for(&mut self, call: &Call) -> Option<&mut (Bucket, Budget)> {
-        self.budget.as_mut().filter(|_| call.settings.budget().is_some())
-    }
-
-    fn spend_budget(&mut self, call: &Call, now: Tick) -> bool {
-        self.budget_for(call).is_none_or(|(bucket, budget)| bucket.take((&*budget).into(), 1, now))
-    }
-
-    /// `random` gives a number from 0 to 1.
+    /// Returns the breaker's latest transition, if it has not been taken before.
     #[inline]
-    pub fn finish(&mut self, attempt: Attempt, outcome: Outcome, now: Tick, random: impl FnOnce() -> f64) {
-        if attempt.role == Role::Upload {
-            return self.release_upload(attempt, now);
+    pub fn take_transition(&mut self) -> Option<&Transition> {
+        if self.taken_transition == self.breaker.generation {
+            return None;
         }
-        let Attempt { began, until, cut_short, role, pass, .. } = attempt;
-        let (failed, cancelled) = (outcome.is_failure(), outcome == Outcome::Cancelled);
-        self.bulkhead.in_flight -= 1;
-        self.counts[Outcome::counter(outcome)] += 1;
-        self.busy.leave(now);
-        if !cancelled {
-            // A timer fires a little late, which would put every timeout in the bucket above its limit.
-            self.took.record(now.min(until).since(began));
-        }
-        if !failed && !cancelled {
-            match role {
-                Role::First | Role::Upload => {}
-                Role::Retry => self.counts[Counter::RetriesSucceeded] += 1,
-                Role::Hedge => self.counts[Counter::HedgesWon] += 1,
-            }
-            if let Some((bucket, budget)) = &mut self.budget {
-                bucket.add((&*budget).into(), budget.ratio.percent() / 100.0);
-            }
-        }
-        // A request that lost to its hedge took at least this long. Without it the percentile would keep falling.
-        if let Some(latency) = &mut self.latency
-            && role != Role::Hedge
-            && (!failed || outcome == Outcome::Timeout)
-        {
-            latency
-                .record(now.since(began), if self.settings.hedge == Some(HedgeAfter::P99) { 99 } else { 95 });
-        }
-        let Some(settings) = &self.settings.breaker else { return };
-        // A callee that was told the deadline may answer with an error just as it passes.
-        let judged = !(cancelled || (failed && cut_short && now >= until));
-        let slow = !cancelled && settings.slow_call.is_some_and(|limit| now > began + limit);
-        let result = Tally {
-            judged: judged.into(),
-            failed: (judged && failed).into(),
-            timed: (judged || slow).into(),
-            slow: slow.into(),
-        };
-        self.breaker.record(settings, pass, result, now, random);
+        self.taken_transition = self.breaker.generation;
+        self.breaker.transitions.back()
     }
 
-    /// When to try again, or none to give up. `random` is from 0 to 1.
-    pub fn retry(
+    /// Ends a request, returns its permits and records its outcome. `random` returns a number from
+    /// 0 to 1, and is called only if the breaker opens.
+    #[inline]
+    pub fn finish(
         &mut self,
-        call: &mut Call,
+        permit: AttemptPermit,
         outcome: Outcome,
-        retry_after: Duration,
         now: Tick,
-        random: f64,
-    ) -> Option<Tick> {
-        let skipped = match call.next_try(outcome, retry_after, now, random) {
-            Ok(_) if self.orders.retries_stopped => Counter::RetriesSkippedForOverride,
-            Ok(at) if self.spend_budget(call, now) => return Some(at),
-            Ok(_) => Counter::RetriesSkippedForBudget,
-            Err(skipped) => skipped?,
+        random: impl FnOnce() -> f64,
+    ) {
+        let AttemptPermit { kind, started_at, timeout_at, is_cut_short, breaker } = permit;
+        let has_failed = outcome.is_failure();
+        let is_cancelled = outcome == Outcome::Cancelled;
+        self.bulkhead.release();
+        self.time_in_flight.leave(now);
+        self.count(outcome.counter());
+        if !is_cancelled {
+            // Timers fire a little late, which would put each timeout in the bucket above its
+            // limit.
+            self.latency.record(now.min(timeout_at).since(started_at));
+        }
+        if !has_failed && !is_cancelled {
+            match kind {
+                AttemptKind::First => {}
+                AttemptKind::Retry => self.count(Counter::RetriesSucceeded),
+                AttemptKind::Hedge => self.count(Counter::HedgesWon),
+            }
+            if let Some(budget) = &mut self.budget {
+                budget.bucket.deposit(budget.deposit_per_answer);
+            }
+        }
+        // A request that lost to its hedge took at least this long. If it were left out, the
+        // percentile would keep falling.
+        if let Some(recent) = &mut self.recent_latency
+            && kind != AttemptKind::Hedge
+            && (!has_failed || outcome == Outcome::Timeout)
+        {
+            let percent = if self.settings.hedge == Some(HedgeAfter::P99) { 99 } else { 95 };
+            recent.record(now.since(started_at), percent);
+        }
+
+        let Some(settings) = &self.settings.breaker else { return };
+        // A dependency that was told the deadline may answer with an error just as it passes.
+        let is_excused = is_cancelled || (has_failed && is_cut_short && now >= timeout_at);
+        let is_slow = !is_cancelled && settings.slow_call.is_some_and(|limit| now > started_at + limit);
+        let result = WindowCounts {
+            counted: (!is_excused).into(),
+            failed: (!is_excused && has_failed).into(),
+            timed: (!is_excused || is_slow).into(),
+            slow: is_slow.into(),
         };
-        self.counts[skipped] += 1;
-        None
+        self.breaker.record(settings, breaker, result, now, random);
     }
 
-    /// Whether a retry that has waited may still be made.
-    pub fn confirm_retry(&mut self) -> bool {
-        self.counts[Counter::RetriesSkippedForOverride] += u64::from(self.orders.retries_stopped);
-        !self.orders.retries_stopped
+    /// Counts an answer that a fallback gave.
+    pub fn record_fallback(&mut self, cause: FailureCause) {
+        self.count(cause.fallback_counter());
     }
 
-    pub fn fell_back(&mut self, ending: Ending) {
-        self.counts[Ending::fallback_counter(ending)] += 1;
-    }
-
-    pub fn settings(&self) -> &Dependency {
+    #[inline]
+    pub fn settings(&self) -> &Arc<Dependency> {
         &self.settings
     }
 
@@ -419,35 +236,194 @@ impl<W> Lane<W> {
         &self.counts
     }
 
-    /// Attempts in flight, and calls in the queue.
-    #[cfg(test)]
-    pub(super) fn load(&self) -> (u32, usize) {
-        (self.bulkhead.in_flight, self.bulkhead.queued())
-    }
-
-    /// What the breaker has measured, whatever the overrides say. None if the policy has no breaker.
-    pub fn breaker(&self) -> Option<BreakerState> {
+    /// Returns the state that the breaker has measured, whatever the overrides say, or `None` if
+    /// the policy has no breaker.
+    #[inline]
+    pub fn breaker_state(&self) -> Option<BreakerState> {
         self.settings.breaker.as_ref().map(|_| self.breaker.state())
     }
 
-    /// How many transitions the breaker has made, and the last of them.
-    pub fn transitions(&self) -> (u64, Option<&Transition>) {
-        (self.breaker.era, self.breaker.recent.back())
-    }
-
     pub fn status(&self, abilities: Vec<String>, now: Tick) -> DependencyStatus {
-        let uptime_ms = now.since(Tick::START).as_millis() as u64;
-        let is_news =
-            |it: &&Transition| it.number == self.breaker.era || it.uptime_ms + REPEATED_MS > uptime_ms;
+        let should_report = |transition: &&Transition| {
+            transition.number == self.breaker.generation
+                || transition.uptime_ms + TRANSITION_REPEAT_MS > now.uptime_ms()
+        };
         DependencyStatus {
-            breaker: self.breaker(),
-            transitions: self.breaker.recent.iter().filter(is_news).cloned().collect(),
+            breaker: self.breaker_state(),
+            transitions: self.breaker.transitions.iter().filter(should_report).cloned().collect(),
             abilities,
             counts: self.counts.named(),
-            latency: self.took.reported(),
-            busy_ms: self.busy.total(now).as_millis() as u64,
-            waited_ms: self.waiting.total(now).as_millis() as u64,
+            latency: self.latency.reported(),
+            busy_ms: self.time_in_flight.total_ms(now),
+            waited_ms: self.time_in_queue.total_ms(now),
             max_concurrent: self.settings.bulkhead.as_ref().map(|limits| limits.max_concurrent),
         }
+    }
+}
+
+/// The methods that an execution uses.
+impl<W> DependencyState<W> {
+    #[inline]
+    pub(crate) fn count(&mut self, counter: Counter) {
+        self.counts[counter] += 1;
+    }
+
+    /// Counts a refusal, and returns it.
+    #[cold]
+    pub(crate) fn refuse(&mut self, by: Rejection, retry_after: Option<Duration>) -> Refusal {
+        self.count(by.counter());
+        Refusal { by, retry_after }
+    }
+
+    /// Asks the breaker, the rate limit and the bulkhead, in that order.
+    #[inline]
+    pub(crate) fn acquire(&mut self, now: Tick, waker: impl FnOnce() -> W) -> Acquired {
+        let breaker = match self.ask_breaker(now) {
+            Ok(permit) => permit,
+            Err(refusal) => return Acquired::Refused(refusal),
+        };
+        if let Err(wait) = self.take_rate_token(now) {
+            self.breaker.release(breaker);
+            return Acquired::Refused(self.refuse(Rejection::RateLimit, Some(wait)));
+        }
+        if self.bulkhead.is_free(self.settings.bulkhead.as_ref()) {
+            self.bulkhead.acquire();
+            return Acquired::Now(breaker);
+        }
+        self.enqueue(breaker, now, waker())
+    }
+
+    fn enqueue(&mut self, breaker: BreakerPermit, now: Tick, waker: W) -> Acquired {
+        if let Some(limits) = &self.settings.bulkhead
+            && let Some(number) = self.bulkhead.enqueue(limits, waker)
+        {
+            let max_wait = limits.max_wait;
+            self.count(Counter::Queued);
+            self.time_in_queue.enter(now);
+            return Acquired::Queued { ticket: QueueTicket { number, breaker }, max_wait };
+        }
+        self.breaker.release(breaker);
+        Acquired::Refused(self.refuse(Rejection::Bulkhead, None))
+    }
+
+    fn is_breaker_enforced(&self, now: Tick) -> bool {
+        now >= self.overrides.forced_closed_until
+            && self.settings.breaker.as_ref().is_some_and(|breaker| breaker.enforce)
+    }
+
+    #[inline]
+    fn ask_breaker(&mut self, now: Tick) -> Result<BreakerPermit, Refusal> {
+        if self.overrides.forced_open {
+            return Err(self.refuse(Rejection::Breaker, None));
+        }
+        let Some(settings) = &self.settings.breaker else { return Ok(BreakerPermit::UNCOUNTED) };
+        match self.breaker.try_acquire(settings, now) {
+            Ok(permit) => Ok(permit),
+            Err(wait) if self.is_breaker_enforced(now) => Err(self.refuse(Rejection::Breaker, wait)),
+            Err(_) => Ok(BreakerPermit::UNCOUNTED),
+        }
+    }
+
+    /// The error holds the time until the next token.
+    #[inline]
+    fn take_rate_token(&mut self, now: Tick) -> Result<(), Duration> {
+        let Some(bucket) = &mut self.rate_limit else { return Ok(()) };
+        if bucket.try_take(1, now) { Ok(()) } else { Err(bucket.time_until(1)) }
+    }
+
+    /// Returns the waker of a call that has not reached the head of the queue yet.
+    pub(crate) fn queued_waker(&mut self, ticket: &QueueTicket) -> Option<&mut W> {
+        self.bulkhead.waker_mut(ticket.number)
+    }
+
+    /// Takes a call out of the queue, and returns everything that it held. Returns true if the
+    /// bulkhead had given it a permit.
+    pub(crate) fn leave_queue(&mut self, ticket: QueueTicket, now: Tick) -> bool {
+        self.time_in_queue.leave(now);
+        self.breaker.release(ticket.breaker);
+        let was_promoted = self.bulkhead.redeem(ticket.number);
+        if was_promoted {
+            self.bulkhead.release();
+        }
+        was_promoted
+    }
+
+    /// Takes new permits for a call that has just returned its own after a wait. The breaker is
+    /// asked again, because it may have opened meanwhile.
+    pub(crate) fn reacquire(
+        &mut self,
+        had_bulkhead_permit: bool,
+        now: Tick,
+    ) -> Result<BreakerPermit, Refusal> {
+        let breaker = self.ask_breaker(now)?;
+        if !had_bulkhead_permit {
+            self.breaker.release(breaker);
+            return Err(self.refuse(Rejection::Bulkhead, None));
+        }
+        self.bulkhead.acquire();
+        Ok(breaker)
+    }
+
+    /// Takes the permits for a hedge, if every mechanism has room for one at once. A hedge that is
+    /// skipped is not counted as a refusal.
+    pub(crate) fn acquire_for_hedge(&mut self, uses_budget: bool, now: Tick) -> Option<BreakerPermit> {
+        let is_breaker_in_the_way = self.overrides.forced_open
+            || (self.breaker.state() != BreakerState::Closed && self.is_breaker_enforced(now));
+        if is_breaker_in_the_way
+            || self.overrides.retries_stopped
+            || !self.bulkhead.is_free(self.settings.bulkhead.as_ref())
+        {
+            return None;
+        }
+        // The budget is checked before the rate limit and spent after it, so that neither of them
+        // loses a token to a hedge that the other refuses.
+        if uses_budget && self.budget.as_mut().is_some_and(|budget| budget.bucket.refill(now) == 0) {
+            return None;
+        }
+        if self.take_rate_token(now).is_err() || (uses_budget && !self.spend_budget(now)) {
+            return None;
+        }
+        self.reacquire(true, now).ok()
+    }
+
+    pub(crate) fn spend_budget(&mut self, now: Tick) -> bool {
+        self.budget.as_mut().is_none_or(|budget| budget.bucket.try_take(1, now))
+    }
+
+    pub(crate) fn are_retries_stopped(&self) -> bool {
+        self.overrides.retries_stopped
+    }
+
+    pub(crate) fn latency_percentile(&self) -> Option<Duration> {
+        self.recent_latency.as_ref()?.percentile
+    }
+
+    /// Counts a request that is about to be sent.
+    #[inline]
+    pub(crate) fn start_request(&mut self, kind: AttemptKind, now: Tick) {
+        self.time_in_flight.enter(now);
+        self.count(Counter::Attempts);
+        match kind {
+            AttemptKind::First => {}
+            AttemptKind::Retry => self.count(Counter::Retries),
+            AttemptKind::Hedge => self.count(Counter::Hedges),
+        }
+    }
+
+    /// A call that is reading its body counts as in flight, although it has sent nothing.
+    pub(crate) fn start_upload(&mut self, now: Tick) {
+        self.time_in_flight.enter(now);
+    }
+
+    pub(crate) fn finish_upload(&mut self, breaker: BreakerPermit, now: Tick) {
+        self.time_in_flight.leave(now);
+        self.bulkhead.release();
+        self.breaker.release(breaker);
+    }
+
+    /// Returns the number of the bulkhead's permits that are out, and the length of its queue.
+    #[cfg(test)]
+    pub(crate) fn load(&self) -> (u32, usize) {
+        self.bulkhead.load()
     }
 }

@@ -1,29 +1,45 @@
-//! How a call runs, as state machines with no I/O. Time and randomness are passed in.
+//! Every decision that an agent makes, with no I/O, clock or async runtime. Time and randomness
+//! are arguments, so the same code runs in a service, in the sidecar and in a rehearsal.
 //!
-//! ```text
-//! deadline → retry loop [ breaker → rate limit → bulkhead → attempt timeout → the call ] → fallback
-//! ```
+//! The program that uses the engine is called its *host*. The host sends requests, sleeps and
+//! logs, and the engine tells it when to do so.
 //!
-//! A [`Lane`] holds what all calls to one dependency share, and makes every decision. Its driver only waits, and
-//! sends. A [`Door`] does the same for inbound requests. `docs/calls.md` is the specification.
+//! | To decide | Use |
+//! |---|---|
+//! | what one outbound call does next | [`Execution`], with the [`DependencyState`] that all calls share |
+//! | whether an inbound request is served | [`AdmissionController`] |
+//! | whether a feature may run | [`SwitchTable`] |
+//! | which parts of a snapshot apply, and what to report | [`AgentState`], which holds all of these |
+//!
+//! `docs/calls.md` specifies the behaviour, and `docs/conformance.md` describes the test vectors
+//! that are generated from this crate.
 
 mod admission;
 pub mod backoff;
 mod breaker;
 mod bulkhead;
+mod config;
 mod dependency;
 mod execution;
 mod latency;
 mod occupancy;
 mod outcome;
+mod registry;
+mod state;
+mod switches;
 #[cfg(test)]
 mod tests;
 mod tick;
 mod token_bucket;
 mod window;
 
-pub use admission::{Arrival, Door, Entry, Quota, TurnedAway, Unwelcome};
-pub use dependency::{Admission, Attempt, Lane, Orders, Ticket};
-pub use execution::{Call, Terms};
-pub use outcome::{Ending, Outcome, Refusal, Rejection};
+pub use admission::{
+    AdmissionController, AdmissionPermit, AdmissionRequest, Quota, RejectReason, Rejected, SharedAdmission,
+};
+pub use dependency::{AttemptPermit, DependencyState, Overrides};
+pub use execution::{CallOptions, Execution, Host, Leg, Step};
+pub use outcome::{FailureCause, Outcome, Refusal, Rejection};
+pub use registry::SharedDependency;
+pub use state::{AgentState, Event, Identity, WarningTopic};
+pub use switches::{Positions, SwitchTable};
 pub use tick::Tick;

@@ -1,35 +1,30 @@
-//! The time that calls have spent in a place, those still in it included.
+//! Reports give the total time that calls have spent in flight, and in the bulkhead's queue. That
+//! total must include the calls that are still there, or a dependency that hangs would look idle.
 
-use std::time::Duration;
-
-use crate::Tick;
+use crate::tick::Tick;
 
 #[derive(Default)]
 pub struct Occupancy {
     inside: u64,
-    /// The nanoseconds of every exit, less those of every entry.
+    /// The sum of the times of all exits, less that of all entries, in nanoseconds.
     balance: i128,
-}
-
-fn nanos(tick: Tick) -> i128 {
-    tick.0.into()
 }
 
 impl Occupancy {
     #[inline]
     pub fn enter(&mut self, now: Tick) {
         self.inside += 1;
-        self.balance -= nanos(now);
+        self.balance -= i128::from(now.0);
     }
 
     #[inline]
     pub fn leave(&mut self, now: Tick) {
         self.inside -= 1;
-        self.balance += nanos(now);
+        self.balance += i128::from(now.0);
     }
 
-    pub fn total(&self, now: Tick) -> Duration {
-        let total = self.balance + i128::from(self.inside) * nanos(now);
-        Duration::from_millis((total / 1_000_000).try_into().unwrap_or(0))
+    pub fn total_ms(&self, now: Tick) -> u64 {
+        let nanos = self.balance + i128::from(self.inside) * i128::from(now.0);
+        (nanos / 1_000_000).try_into().unwrap_or(0)
     }
 }

@@ -1,26 +1,30 @@
-//! How attempts and calls end.
+//! The ways in which a request or a whole call can end. The host translates its own errors into
+//! these, so that the engine needs to know no protocol and no client library.
 
 use std::time::Duration;
 
 use fusebox_shared::{counters::Counter, policy::ErrorClass};
 
-/// How one attempt ended.
+/// How one request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Success,
-    /// The dependency works, and said no.
+    /// The dependency works, and it said no.
     Business,
-    /// An HTTP status of 400 or more.
+    /// The answer had an HTTP status of 400 or more.
     Status(u16),
+    /// No connection could be made, so the request was never sent.
     Connect,
     Timeout,
+    /// The failure may pass, as a deadlock or a lost connection does.
     Transient,
     Unclassified,
+    /// The request ended for a reason that says nothing about the dependency.
     Cancelled,
 }
 
 impl Outcome {
-    /// Whether it counts against the dependency.
+    /// Returns whether this outcome counts against the dependency.
     #[inline]
     pub fn is_failure(self) -> bool {
         match self {
@@ -30,70 +34,21 @@ impl Outcome {
         }
     }
 
-    /// Whether the caller should get this rather than `earlier`. Silence does not replace a real answer. Nor does a
-    /// failure to connect replace anything else, because it would tell the caller that nothing was sent.
-    pub fn replaces(self, earlier: Self) -> bool {
+    /// Returns whether the caller should get this error in place of an earlier one.
+    ///
+    /// An answer from the dependency is more informative than a timeout or a broken connection. A
+    /// failure to connect replaces no other error, because it tells the caller that nothing was
+    /// sent.
+    pub(crate) fn replaces(self, earlier: Self) -> bool {
         match self {
             Self::Status(_) | Self::Business => true,
             Self::Connect => earlier == Self::Connect,
             _ => !matches!(earlier, Self::Status(_)),
         }
     }
-}
 
-/// The mechanism that refused a call before it was sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rejection {
-    Breaker,
-    RateLimit,
-    Bulkhead,
-    Deadline,
-}
-
-impl Rejection {
-    /// Its name in headers and messages.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Breaker => "breaker",
-            Self::RateLimit => "rate_limit",
-            Self::Bulkhead => "bulkhead",
-            Self::Deadline => "deadline",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refusal {
-    pub by: Rejection,
-    /// When the mechanism will let a call through, if it knows.
-    pub retry_after: Option<Duration>,
-}
-
-/// Why a call has no value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    After(Outcome),
-    Rejected(Rejection),
-}
-
-impl Ending {
-    pub fn is_among(self, classes: &[ErrorClass]) -> bool {
-        classes.iter().any(|class| match (*class, self) {
-            (ErrorClass::Status(listed), Self::After(Outcome::Status(status))) => listed == status,
-            (ErrorClass::ServerError, Self::After(Outcome::Status(500..)))
-            | (ErrorClass::Connect, Self::After(Outcome::Connect))
-            | (ErrorClass::Timeout, Self::After(Outcome::Timeout))
-            | (ErrorClass::Transient, Self::After(Outcome::Transient))
-            | (ErrorClass::Rejected, Self::Rejected(_)) => true,
-            _ => false,
-        })
-    }
-}
-
-impl Outcome {
-    /// The counter that this outcome adds to.
     #[inline]
-    pub fn counter(self) -> Counter {
+    pub(crate) fn counter(self) -> Counter {
         match self {
             Self::Success => Counter::Successes,
             Self::Status(429) => Counter::Throttled,
@@ -107,21 +62,67 @@ impl Outcome {
     }
 }
 
+/// The mechanism that refused an attempt before it was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    Breaker,
+    RateLimit,
+    Bulkhead,
+    Deadline,
+}
+
 impl Rejection {
-    /// The counter that this rejection adds to.
-    pub fn counter(self) -> Counter {
+    /// Returns the name that headers and messages use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Breaker => "breaker",
+            Self::RateLimit => "rate_limit",
+            Self::Bulkhead => "bulkhead",
+            Self::Deadline => "deadline",
+        }
+    }
+
+    pub(crate) fn counter(self) -> Counter {
         Counter::REJECTIONS[self as usize]
     }
 }
 
-impl Ending {
-    /// The counter that a fallback adds to when a call has ended this way.
-    pub fn fallback_counter(self) -> Counter {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub by: Rejection,
+    /// How long it will be until the mechanism lets a call through, if that is known.
+    pub retry_after: Option<Duration>,
+}
+
+/// Why a call ended without a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureCause {
+    /// Requests were sent, and this is the most informative of their outcomes.
+    Failed(Outcome),
+    /// Nothing was sent.
+    Refused(Refusal),
+}
+
+impl FailureCause {
+    /// Returns whether one of a policy's error classes covers this cause.
+    pub(crate) fn is_among(self, classes: &[ErrorClass]) -> bool {
+        classes.iter().any(|class| match (*class, self) {
+            (ErrorClass::Status(listed), Self::Failed(Outcome::Status(status))) => listed == status,
+            (ErrorClass::ServerError, Self::Failed(Outcome::Status(500..)))
+            | (ErrorClass::Connect, Self::Failed(Outcome::Connect))
+            | (ErrorClass::Timeout, Self::Failed(Outcome::Timeout))
+            | (ErrorClass::Transient, Self::Failed(Outcome::Transient))
+            | (ErrorClass::Rejected, Self::Refused(_)) => true,
+            _ => false,
+        })
+    }
+
+    pub(crate) fn fallback_counter(self) -> Counter {
         match self {
-            Self::After(Outcome::Connect) => Counter::FallbacksForConnect,
-            Self::After(Outcome::Timeout) => Counter::FallbacksForTimeout,
-            Self::After(_) => Counter::FallbacksForError,
-            Self::Rejected(_) => Counter::FallbacksForRejection,
+            Self::Failed(Outcome::Connect) => Counter::FallbacksForConnect,
+            Self::Failed(Outcome::Timeout) => Counter::FallbacksForTimeout,
+            Self::Failed(_) => Counter::FallbacksForError,
+            Self::Refused(_) => Counter::FallbacksForRejection,
         }
     }
 }

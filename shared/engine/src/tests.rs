@@ -1,4 +1,5 @@
-//! Lanes and doors under random outcomes, cancellations and policy changes.
+//! These tests drive calls and admission with random outcomes, cancellations and policy changes,
+//! and check that no permit leaks and no limit is exceeded.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -13,7 +14,7 @@ use serde_json::json;
 
 use crate::*;
 
-/// The most that any version below allows, for the budget and for the rate limit.
+// These are the most that any version below allows, for the budget and for the rate limit.
 const BURST: f64 = 4.0;
 const FLOOR: f64 = 2.0;
 const RATIO: f64 = 0.2;
@@ -40,123 +41,165 @@ fn version() -> impl Strategy<Value = Arc<Dependency>> {
 }
 
 #[derive(Clone, Debug)]
-enum Event {
-    Begin,
+enum Action {
+    Begin {
+        needs_upload: bool,
+    },
     Pass(u64),
-    /// Moves one call on: ends its attempt in this way, or its wait.
-    Step(usize, Outcome),
-    Hedge(usize),
-    Adopt(Arc<Dependency>),
+    /// Moves one call on. A request in flight ends with this outcome, and any other call is polled.
+    /// `Cancelled` closes the call.
+    Advance(usize, Outcome),
+    /// Polls one call, which may start its hedge or time it out.
+    Poll(usize),
+    Reconfigure(Arc<Dependency>),
 }
 
-fn event() -> impl Strategy<Value = Event> {
+fn action() -> impl Strategy<Value = Action> {
     use Outcome::*;
     let outcomes = select(vec![Success, Success, Business, Status(503), Timeout, Connect, Cancelled]);
     prop_oneof![
-        6 => Just(Event::Begin),
-        3 => (0..150u64).prop_map(Event::Pass),
-        10 => (any::<usize>(), outcomes).prop_map(|(which, outcome)| Event::Step(which, outcome)),
-        2 => any::<usize>().prop_map(Event::Hedge),
-        1 => version().prop_map(Event::Adopt),
+        6 => prop::bool::weighted(0.1).prop_map(|needs_upload| Action::Begin { needs_upload }),
+        3 => (0..150u64).prop_map(Action::Pass),
+        10 => (any::<usize>(), outcomes).prop_map(|(which, outcome)| Action::Advance(which, outcome)),
+        4 => any::<usize>().prop_map(Action::Poll),
+        1 => version().prop_map(Action::Reconfigure),
     ]
 }
 
-enum Stage {
-    Flying(Attempt, Option<Attempt>),
-    Queued(Ticket, usize),
-    Resting,
+/// A call's id, which is also its waker.
+#[derive(Clone, Copy)]
+struct CallId(usize);
+
+impl Host for CallId {
+    type Waker = usize;
+
+    fn waker(&mut self) -> usize {
+        self.0
+    }
+
+    fn random(&mut self) -> f64 {
+        0.5
+    }
 }
 
-/// A driver that keeps its own count of what it holds.
+struct Call {
+    id: CallId,
+    execution: Execution,
+    in_flight: Vec<Leg>,
+    is_uploading: bool,
+}
+
+/// A host that keeps its own count of the permits that it holds.
 struct Driver {
-    lane: Lane<usize>,
+    state: DependencyState<usize>,
     now: Tick,
-    calls: Vec<(Call, Stage)>,
-    /// Those that have been given a place and have not claimed it.
+    calls: Vec<Call>,
+    /// The calls that the bulkhead has promoted, and that have not been polled since.
     woken: BTreeSet<usize>,
-    waiters: usize,
+    last_id: usize,
 }
 
 impl Driver {
-    fn admit(&mut self, mut call: Call) {
-        self.waiters += 1;
-        match self.lane.admit(&mut call, self.now, || self.waiters) {
-            Admission::Go(attempt) => self.calls.push((call, Stage::Flying(attempt, None))),
-            Admission::Wait(ticket) => self.calls.push((call, Stage::Queued(ticket, self.waiters))),
-            Admission::Refused(_) => {}
+    fn poll(&mut self, mut call: Call) {
+        let was_queued = call.execution.is_queued();
+        let was_woken = self.woken.remove(&call.id.0);
+        let step = call.execution.poll(&mut self.state, self.now, &mut call.id);
+        let goes_on = matches!(step, Step::Send { .. } | Step::ReadBody { .. });
+        assert!(!(was_queued && goes_on) || was_woken, "it left the queue without a permit");
+        self.follow(call, step);
+    }
+
+    fn follow(&mut self, mut call: Call, step: Step) {
+        call.is_uploading = matches!(step, Step::ReadBody { .. });
+        match step {
+            Step::Send { leg, attempt, .. } => {
+                assert!(attempt <= 3);
+                call.in_flight.push(leg);
+            }
+            Step::Cancel { leg, .. } => {
+                call.in_flight.retain(|other| *other != leg);
+                return self.poll(call);
+            }
+            Step::Wait { .. } | Step::ReadBody { .. } => {}
+            Step::Succeeded | Step::Failed(_) => return self.close(call),
+        }
+        self.calls.push(call);
+    }
+
+    fn close(&mut self, mut call: Call) {
+        self.woken.remove(&call.id.0);
+        call.execution.close(&mut self.state, self.now, &mut call.id);
+        assert!(!call.execution.holds_permits());
+    }
+
+    fn advance(&mut self, mut call: Call, outcome: Outcome) {
+        let Self { state, now, .. } = self;
+        if outcome == Outcome::Cancelled {
+            self.close(call);
+        } else if call.is_uploading {
+            let step = call.execution.finish_upload(true, state, *now);
+            self.follow(call, step);
+        } else if let Some(leg) = call.in_flight.pop() {
+            let step = call.execution.complete(leg, outcome, Duration::ZERO, state, *now, &mut call.id);
+            self.follow(call, step);
+        } else {
+            self.poll(call);
         }
     }
 
-    fn step(&mut self, which: usize, outcome: Outcome) {
-        let ((mut call, stage), now) = (self.calls.remove(which % self.calls.len()), self.now);
-        match stage {
-            Stage::Flying(attempt, hedge) => {
-                self.lane.finish(attempt, outcome, now, || 0.5);
-                hedge.into_iter().for_each(|hedge| self.lane.finish(hedge, Outcome::Cancelled, now, || 0.5));
-                assert!(call.attempts <= 3);
-                if self.lane.retry(&mut call, outcome, Duration::ZERO, now, 0.0).is_some() {
-                    self.calls.push((call, Stage::Resting));
-                }
+    fn perform(&mut self, action: Action) {
+        let (before, _) = self.state.load();
+        match action {
+            Action::Begin { needs_upload } => {
+                let deadline = self.now + Duration::from_millis(700);
+                let options = CallOptions { deadline, needs_upload, ..CallOptions::default() };
+                let execution = Execution::begin(&mut self.state, options, self.now);
+                self.last_id += 1;
+                self.poll(Call {
+                    id: CallId(self.last_id),
+                    execution,
+                    in_flight: Vec::new(),
+                    is_uploading: false,
+                });
             }
-            Stage::Queued(ticket, waiter) => {
-                let woken = self.woken.remove(&waiter);
-                if outcome == Outcome::Cancelled {
-                    self.lane.abandon(ticket, self.now);
-                } else if let Ok(attempt) = self.lane.claim(&mut call, ticket, now) {
-                    assert!(woken, "it went without a place");
-                    self.calls.push((call, Stage::Flying(attempt, None)));
-                }
-            }
-            Stage::Resting if outcome == Outcome::Cancelled => {}
-            Stage::Resting => self.admit(call),
-        }
-    }
-
-    fn take(&mut self, event: Event) {
-        let (before, was) = (self.lane.load().0, self.lane.breaker());
-        match event {
-            Event::Begin => {
-                let call = self.lane.begin(
-                    Terms {
-                        deadline: self.now + Duration::from_millis(700),
-                        repeatable: true,
-                        idempotent: true,
-                        keyed: false,
-                    },
-                    self.now,
-                );
-                self.admit(call);
-            }
-            Event::Pass(millis) => self.now = self.now + Duration::from_millis(millis),
-            Event::Adopt(version) => {
-                let kept_open = was == Some(BreakerState::Open) && version.breaker.is_some();
-                self.lane.adopt(version, Orders::default(), self.now);
-                assert!(!kept_open || self.lane.breaker() == was);
+            Action::Pass(millis) => self.now = self.now + Duration::from_millis(millis),
+            Action::Reconfigure(version) => {
+                let stays_open =
+                    self.state.breaker_state() == Some(BreakerState::Open) && version.breaker.is_some();
+                self.state.reconfigure(version, Overrides::default(), self.now);
+                assert!(!stays_open || self.state.breaker_state() == Some(BreakerState::Open));
             }
             _ if self.calls.is_empty() => {}
-            Event::Step(which, outcome) => self.step(which, outcome),
-            Event::Hedge(which) => {
-                let which = which % self.calls.len();
-                if let (call, Stage::Flying(attempt, hedge @ None)) = &mut self.calls[which] {
-                    *hedge = self.lane.hedge(call, attempt.until, self.now);
-                }
+            Action::Advance(which, outcome) => {
+                let call = self.calls.remove(which % self.calls.len());
+                self.advance(call, outcome);
+            }
+            Action::Poll(which) => {
+                let call = self.calls.remove(which % self.calls.len());
+                self.poll(call);
             }
         }
-        self.woken.extend(std::iter::from_fn(|| self.lane.promote()));
+        while let Some(id) = self.state.next_to_wake() {
+            self.woken.insert(id);
+        }
+        self.check_limits(before);
+    }
 
-        let held = self.calls.iter().map(|(_, stage)| match stage {
-            Stage::Flying(_, hedge) => (1 + u32::from(hedge.is_some()), 0),
-            Stage::Queued(_, waiter) if self.woken.contains(waiter) => (1, 0),
-            Stage::Queued(..) => (0, 1),
-            Stage::Resting => (0, 0),
-        });
-        let (in_flight, queued) = held.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
-        assert_eq!(self.lane.load(), (in_flight, queued), "a permit leaked");
-        let most = self.lane.settings().bulkhead.as_ref().map_or(u32::MAX, |it| it.max_concurrent);
-        assert!(in_flight <= most.max(before) && queued <= 2, "the bulkhead overflowed");
-        assert!(queued == 0 || in_flight >= most, "a call waits beside a free place");
+    fn check_limits(&self, in_flight_before: u32) {
+        let mut in_flight = 0;
+        let mut queued = 0;
+        for call in &self.calls {
+            let is_woken = self.woken.contains(&call.id.0);
+            in_flight += call.in_flight.len() as u32 + u32::from(call.is_uploading || is_woken);
+            queued += usize::from(call.execution.is_queued() && !is_woken);
+        }
+        assert_eq!(self.state.load(), (in_flight, queued), "a permit leaked");
+        let limit = self.state.settings().bulkhead.as_ref().map_or(u32::MAX, |limits| limits.max_concurrent);
+        assert!(in_flight <= limit.max(in_flight_before) && queued <= 2, "the bulkhead overflowed");
+        assert!(queued == 0 || in_flight >= limit, "a call waits although there is a free permit");
 
-        let (counts, seconds) = (self.lane.counts(), self.now.since(Tick::START).as_secs_f64());
+        let counts = self.state.counts();
+        let seconds = self.now.since(Tick::START).as_secs_f64();
         let earned = RATIO * counts.sum(&[Counter::Successes, Counter::BusinessErrors]) as f64;
         assert!(
             counts.sum(&[Counter::Retries, Counter::Hedges]) as f64
@@ -170,56 +213,64 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn no_permit_leaks_no_limit_is_exceeded_and_retries_stay_within_the_budget(
+    fn no_permit_leaks_and_no_limit_or_budget_is_exceeded(
         first in version(),
-        events in prop::collection::vec(event(), 0..300),
+        actions in prop::collection::vec(action(), 0..300),
     ) {
-        let lane = Lane::new(first, Orders::default(), Tick::START);
-        let mut driver = Driver { lane, now: Tick::START, calls: Vec::new(), woken: BTreeSet::new(), waiters: 0 };
-        events.into_iter().for_each(|event| driver.take(event));
-        while !driver.calls.is_empty() {
-            driver.take(Event::Step(0, Outcome::Cancelled));
+        let state = DependencyState::new(first, Overrides::default(), Tick::START);
+        let mut driver = Driver { state, now: Tick::START, calls: Vec::new(), woken: BTreeSet::new(), last_id: 0 };
+        for action in actions {
+            driver.perform(action);
         }
-        let counts = driver.lane.counts();
+        while !driver.calls.is_empty() {
+            driver.perform(Action::Advance(0, Outcome::Cancelled));
+        }
+        let counts = driver.state.counts();
         let ended = counts.sum(Counter::FAILURES) + counts.sum(&[Counter::Successes, Counter::BusinessErrors, Counter::Cancelled]);
         prop_assert_eq!(counts[Counter::Attempts], ended);
 
         // A breaker that had lost a probe's permit would let too few through, or never close.
-        let settings = Dependency { bulkhead: None, ..driver.lane.settings().clone() };
+        let settings = Dependency { bulkhead: None, ..Dependency::clone(driver.state.settings()) };
         let probes = settings.breaker.as_ref().map_or(0, |breaker| breaker.probes as usize);
-        let was = driver.lane.breaker();
-        driver.take(Event::Adopt(Arc::new(settings)));
-        driver.take(Event::Pass(10_000));
-        (0..5).for_each(|_| driver.take(Event::Begin));
+        let was = driver.state.breaker_state();
+        driver.perform(Action::Reconfigure(Arc::new(settings)));
+        driver.perform(Action::Pass(10_000));
+        for _ in 0..5 {
+            driver.perform(Action::Begin { needs_upload: false });
+        }
         match was {
             Some(BreakerState::Open) => prop_assert_eq!(driver.calls.len(), probes),
             Some(BreakerState::HalfOpen) => {
                 prop_assert!((1..=probes).contains(&driver.calls.len()));
-                (0..probes).for_each(|_| driver.take(Event::Step(0, Outcome::Success)));
-                prop_assert_ne!(driver.lane.breaker(), Some(BreakerState::HalfOpen));
+                for _ in 0..probes {
+                    driver.perform(Action::Advance(0, Outcome::Success));
+                }
+                prop_assert_ne!(driver.state.breaker_state(), Some(BreakerState::HalfOpen));
             }
             _ => prop_assert_eq!(driver.calls.len(), 5),
         }
     }
 
     #[test]
-    fn a_door_keeps_its_limit_and_under_any_flood_serves_every_priority(
+    fn admission_keeps_its_limit_and_serves_every_priority_in_any_flood(
         most in 4..60u32,
         mut flood in prop::collection::vec(select(Priority::ALL), 100..200),
     ) {
-        let mut door = Door::default();
-        door.adopt(Inbound { max_concurrent: Some(most), ..Inbound::default() }, &[].into(), None, Tick::START);
+        let mut admission = AdmissionController::default();
+        admission.reconfigure(Inbound { max_concurrent: Some(most), ..Inbound::default() }, &[].into(), None, Tick::START);
         flood.sort();
         let mut served = BTreeSet::new();
         for _ in 0..4 {
             let admit = |&priority: &Priority| {
-                let entry = door.admit(Arrival { priority, cost: 1, key: None, allowed: None }, Tick::START).ok()?;
+                let permit = admission.admit(AdmissionRequest { priority, cost: 1, key: None, allowed: None }, Tick::START).ok()?;
                 served.insert(priority);
-                Some(entry)
+                Some(permit)
             };
-            let entries: Vec<_> = flood.iter().filter_map(admit).collect();
-            prop_assert!(entries.len() <= most as usize);
-            entries.into_iter().for_each(|entry| door.leave(entry, Served::Full, Tick::START));
+            let permits: Vec<_> = flood.iter().filter_map(admit).collect();
+            prop_assert!(permits.len() <= most as usize);
+            for permit in permits {
+                admission.finish(permit, Served::Full, Tick::START);
+            }
         }
         prop_assert_eq!(served, flood.into_iter().collect());
     }

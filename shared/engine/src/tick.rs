@@ -1,10 +1,12 @@
-//! A moment on the driver's monotonic clock.
+//! The engine reads no clock, so its host passes in the time as a [`Tick`].
 
 use std::{ops::Add, time::Duration};
 
-/// Nanoseconds since the clock began. Arithmetic saturates, so a tick that is a little out of order does no harm.
+/// A moment on the host's monotonic clock, in nanoseconds since that clock began.
+///
+/// Arithmetic saturates, because two threads may pass in their ticks slightly out of order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tick(pub(super) u64);
+pub struct Tick(pub(crate) u64);
 
 impl Tick {
     pub const START: Self = Self(0);
@@ -15,10 +17,15 @@ impl Tick {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
-    /// `limit` from now, or never.
+    /// Returns the moment at which `limit` runs out, or [`Tick::NEVER`] if there is no limit.
     #[inline]
     pub fn within(self, limit: Option<Duration>) -> Self {
         limit.map_or(Self::NEVER, |limit| self + limit)
+    }
+
+    /// Returns the whole milliseconds since the clock began.
+    pub fn uptime_ms(self) -> u64 {
+        self.0 / 1_000_000
     }
 }
 

@@ -1,69 +1,82 @@
-//! A token bucket: the retry budget, and the rate limits.
+//! A token bucket allows a steady rate of some action, and short bursts above that rate.
+//!
+//! Tokens flow in at the rate until the bucket holds its burst, and each action takes some out.
+//! Rate limits use this directly. The retry budget is also a bucket: retries and hedges take
+//! tokens, and each real answer deposits a fraction of one. When a dependency fails, the deposits
+//! stop, so that retries cannot multiply the load on it.
 //!
 //! # When settings change
-//! The tokens stay, up to the new burst. A larger burst is not filled at once.
+//! The bucket keeps its tokens, up to the new burst. A larger burst is not filled at once.
 
 use std::time::Duration;
 
 use fusebox_shared::policy::{Budget, RateLimit};
 
-use crate::Tick;
+use crate::tick::Tick;
 
-/// Ten tenths of a token make a token, though in floating point they fall just short.
-const SLACK: f64 = 1e-9;
+/// Ten deposits of a tenth should make a token, but in floating point they fall just short.
+const ROUNDING_SLACK: f64 = 1e-9;
 
 #[derive(Clone, Copy)]
-pub struct Flow {
+pub struct BucketRate {
     per_second: f64,
     burst: f64,
 }
 
-impl From<&RateLimit> for Flow {
+impl From<&RateLimit> for BucketRate {
     fn from(limit: &RateLimit) -> Self {
         Self { per_second: limit.rate.per_second(), burst: limit.burst.into() }
     }
 }
 
-impl From<&Budget> for Flow {
+impl From<&Budget> for BucketRate {
     fn from(budget: &Budget) -> Self {
         Self { per_second: budget.floor.per_second(), burst: budget.burst.into() }
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Bucket {
+pub struct TokenBucket {
+    rate: BucketRate,
     tokens: f64,
-    filled_at: Tick,
+    refilled_at: Tick,
 }
 
-impl Bucket {
-    pub fn full(flow: Flow, now: Tick) -> Self {
-        Self { tokens: flow.burst, filled_at: now }
+impl TokenBucket {
+    pub fn full(rate: BucketRate, now: Tick) -> Self {
+        Self { rate, tokens: rate.burst, refilled_at: now }
     }
 
-    /// Adds what has flowed in by `now`, and gives the whole tokens held.
-    pub fn fill(&mut self, flow: Flow, now: Tick) -> u32 {
-        self.add(flow, now.since(self.filled_at).as_secs_f64() * flow.per_second);
-        self.filled_at = self.filled_at.max(now);
-        (self.tokens + SLACK) as u32
+    /// Changes the rate. The time that has already passed counts at the old one.
+    pub fn set_rate(&mut self, rate: BucketRate, now: Tick) {
+        self.refill(now);
+        self.rate = rate;
+    }
+
+    /// Adds the tokens that have flowed in by `now`, and returns how many whole ones it holds.
+    pub fn refill(&mut self, now: Tick) -> u32 {
+        self.deposit(now.since(self.refilled_at).as_secs_f64() * self.rate.per_second);
+        self.refilled_at = self.refilled_at.max(now);
+        (self.tokens + ROUNDING_SLACK) as u32
     }
 
     #[inline]
-    pub fn add(&mut self, flow: Flow, tokens: f64) {
-        self.tokens = flow.burst.min(self.tokens + tokens);
+    pub fn deposit(&mut self, tokens: f64) {
+        self.tokens = self.rate.burst.min(self.tokens + tokens);
     }
 
-    pub fn take(&mut self, flow: Flow, cost: u32, now: Tick) -> bool {
-        let enough = self.fill(flow, now) >= cost;
-        if enough {
+    /// Takes `cost` tokens if it holds that many, and returns whether it did.
+    pub fn try_take(&mut self, cost: u32, now: Tick) -> bool {
+        let has_enough = self.refill(now) >= cost;
+        if has_enough {
             self.tokens -= f64::from(cost);
         }
-        enough
+        has_enough
     }
 
-    /// How long after its last filling it holds `tokens`.
-    pub fn time_until(&self, flow: Flow, tokens: u32) -> Duration {
+    /// Returns how long after its last refill the bucket will hold this many tokens.
+    pub fn time_until(&self, tokens: u32) -> Duration {
         let missing = (f64::from(tokens) - self.tokens).max(0.0);
-        Duration::try_from_secs_f64(missing / flow.per_second).unwrap_or(Duration::MAX)
+        Duration::try_from_secs_f64(missing / self.rate.per_second).unwrap_or(Duration::MAX)
     }
 }

@@ -1,32 +1,34 @@
-//! A breaker's recent results: the last so many calls, or those of the last so long.
+//! A breaker judges a dependency by its recent results: those of the last so many calls, or those
+//! of the last so many seconds. This module keeps them in little memory.
 //!
-//! Both kinds are one list of slices, so the results outlast a change from one to the other. A window of calls
-//! joins neighbours with the same result, and is exact. A window of time joins those within 1/32 of its length,
-//! so a result may leave it that much early, and never late.
+//! Both kinds of window are one list of slices, so the results survive a change from one kind to
+//! the other. A window of calls merges neighbours that had the same result, and is exact. A window
+//! of time merges results within 1/32 of its length, so a result may leave that much early, never
+//! late.
 
 use std::collections::VecDeque;
 
 use fusebox_shared::policy::Window;
 
-use crate::Tick;
+use crate::tick::Tick;
 
 const SLICES: u32 = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
-    /// Successes and failures.
-    pub judged: u64,
+pub struct WindowCounts {
+    /// The calls that count as a success or as a failure.
+    pub counted: u64,
     pub failed: u64,
-    /// Those, and the calls that were slow before the caller's deadline cut them short.
+    /// The counted calls, and those that were already slow when the caller's deadline ended them.
     pub timed: u64,
     pub slow: u64,
 }
 
-impl Tally {
+impl WindowCounts {
     #[inline]
     fn combine(self, other: Self, with: impl Fn(u64, u64) -> u64) -> Self {
         Self {
-            judged: with(self.judged, other.judged),
+            counted: with(self.counted, other.counted),
             failed: with(self.failed, other.failed),
             timed: with(self.timed, other.timed),
             slow: with(self.slow, other.slow),
@@ -42,7 +44,7 @@ impl Tally {
         self.combine(other, |a, b| a - b)
     }
 
-    /// The one result that all of its calls had.
+    /// Returns the result of one call, if all of these calls had the same result.
     #[inline]
     fn uniform(self) -> Option<Self> {
         let one = self.combine(self, |count, _| count.min(1));
@@ -51,28 +53,31 @@ impl Tally {
 }
 
 #[derive(Default)]
-pub struct Results {
-    slices: VecDeque<(Tick, Tally)>,
-    pub total: Tally,
+pub struct SlidingWindow {
+    /// Each slice has the time of its first result. The oldest slice is first.
+    slices: VecDeque<(Tick, WindowCounts)>,
+    pub total: WindowCounts,
 }
 
-impl Results {
+impl SlidingWindow {
     /// Makes room, so that recording seldom allocates.
-    pub fn prepare(&mut self) {
+    pub fn reserve(&mut self) {
         self.slices.reserve((4 * SLICES as usize).saturating_sub(self.slices.len()));
     }
 
     pub fn clear(&mut self) {
         self.slices.clear();
-        self.total = Tally::default();
+        self.total = WindowCounts::default();
     }
 
-    /// `result` is one call's.
-    pub fn record(&mut self, window: Window, result: Tally, now: Tick) {
+    /// Adds the result of one call, and drops those that have left the window.
+    #[inline]
+    pub fn record(&mut self, window: Window, result: WindowCounts, now: Tick) {
         match (window, self.slices.back_mut()) {
             (Window::Calls(calls), Some((_, run))) if run.uniform() == Some(result) => {
                 if run.timed == u64::from(calls) && self.total.timed == run.timed {
-                    // A window full of this very result stays as it is, which spares other cores a write.
+                    // The window is full of this same result. Leaving it as it is saves a write
+                    // to memory that other cores read.
                     return;
                 }
                 *run = run.plus(result);
@@ -96,7 +101,8 @@ impl Results {
                 }
                 _ => return,
             };
-            (*oldest, self.total) = (oldest.minus(leaving), self.total.minus(leaving));
+            *oldest = oldest.minus(leaving);
+            self.total = self.total.minus(leaving);
             if oldest.timed == 0 {
                 self.slices.pop_front();
             }
@@ -112,16 +118,17 @@ mod tests {
 
     use super::*;
 
-    fn result(failed: bool, slow: bool) -> Tally {
-        Tally { judged: 1, failed: failed.into(), timed: 1, slow: slow.into() }
+    fn result(failed: bool, slow: bool) -> WindowCounts {
+        WindowCounts { counted: 1, failed: failed.into(), timed: 1, slow: slow.into() }
     }
 
     #[test]
     fn a_result_leaves_a_window_of_time_on_time() {
-        let (mut results, window) = (Results::default(), Window::Time(Duration::from_secs(10)));
+        let mut sliding = SlidingWindow::default();
+        let window = Window::Time(Duration::from_secs(10));
         let mut failed_at = |millis, failed| {
-            results.record(window, result(failed, false), Tick::START + Duration::from_millis(millis));
-            results.total.failed
+            sliding.record(window, result(failed, false), Tick::START + Duration::from_millis(millis));
+            sliding.total.failed
         };
         assert_eq!([failed_at(0, true), failed_at(9_999, false), failed_at(10_000, false)], [1, 1, 0]);
     }
@@ -133,12 +140,13 @@ mod tests {
         fn a_window_of_calls_holds_exactly_the_last_ones(
             calls in prop::collection::vec((prop::bool::weighted(0.2), prop::bool::weighted(0.1), 4..7u32), 0..200),
         ) {
-            let (mut results, mut plain) = (Results::default(), Vec::new());
+            let mut sliding = SlidingWindow::default();
+            let mut plain = Vec::new();
             for (failed, slow, size) in calls {
-                results.record(Window::Calls(size), result(failed, slow), Tick::START);
+                sliding.record(Window::Calls(size), result(failed, slow), Tick::START);
                 plain.insert(0, result(failed, slow));
                 plain.truncate(size as usize);
-                prop_assert_eq!(results.total, plain.iter().copied().fold(Tally::default(), Tally::plus));
+                prop_assert_eq!(sliding.total, plain.iter().copied().fold(WindowCounts::default(), WindowCounts::plus));
             }
         }
     }

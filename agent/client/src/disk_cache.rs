@@ -1,33 +1,35 @@
-//! The disk copy, from which an instance that restarts while the server is down gets its kill switches back.
+//! An instance that restarts while the server is down must get its kill switches back. So the agent
+//! keeps a copy of its snapshot on disk.
 //!
-//! Several instances may share a state folder. Each locks a file name of its own for as long as it runs:
-//! `SERVICE@ENVIRONMENT.json` for the first, `SERVICE@ENVIRONMENT@2.json` for the second, and so on. The names do not
-//! depend on the instance's, because a container often gets a new host name at each start. An instance starts from the
-//! newest copy in the folder, whoever wrote it.
+//! Several instances may share a state folder. Each locks a file name of its own for as long as it
+//! runs: `SERVICE@ENVIRONMENT.json` for the first, `SERVICE@ENVIRONMENT@2.json` for the second, and
+//! so on. The names do not depend on the instance's name, because a container often gets a new host
+//! name at each start. An instance starts from the newest copy in the folder, whoever wrote it.
 
 use std::{
     cmp::Reverse,
     fs::{self, File, TryLockError},
-    io::{self, Read, Write},
+    io,
     path::{Path, PathBuf},
 };
 
+use fusebox_engine::{AgentState, Tick, WarningTopic};
 use fusebox_shared::{
     Name,
-    limits::{MIB, SNAPSHOT_BYTES},
+    limits::SNAPSHOT_BYTES,
     protocol::{Origin, Snapshot},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::state::{State, Topic};
+use crate::files::{read_text, write_json};
 
 const MAX_INSTANCES_PER_FOLDER: usize = 1000;
 
 /// The file that this instance writes.
-pub struct DiskCopy {
+pub struct DiskCache {
     pub path: PathBuf,
     instance: Name,
-    /// None if the folder cannot be written, or its file system has no locks.
+    /// This is `None` if the folder cannot be written, or its file system has no locks.
     _lock: Option<File>,
 }
 
@@ -36,18 +38,26 @@ pub struct DiskCopy {
 struct Contents {
     #[serde(flatten)]
     snapshot: Snapshot,
-    /// Who wrote it. During a rollout, two instances run different policies under one revision.
+    /// The instance that wrote it. During a rollout, two instances can run different policies under
+    /// one revision.
     instance: Option<Name>,
 }
 
-impl DiskCopy {
-    /// Gives `state` the newest copy in the folder, and takes a file name that no running instance has.
-    /// A copy that is damaged is reported and passed over.
-    pub fn open(state: &State, folder: &Path, environment: &Name, service: &Name, instance: &Name) -> Self {
+impl DiskCache {
+    /// Gives `state` the newest copy in the folder, and takes a file name that no running instance
+    /// has. A copy that is damaged is reported and passed over.
+    pub fn open(
+        state: &AgentState,
+        folder: &Path,
+        environment: &Name,
+        service: &Name,
+        instance: &Name,
+        now: Tick,
+    ) -> Self {
         let stem = format!("{service}@{environment}");
         let pass_over = |path: &Path, why: String| {
             let warning = format!("The disk copy {} was passed over: {why}", path.display());
-            state.warn(Topic::DiskCopy, Some(warning));
+            state.set_warning(WarningTopic::DiskCopy, Some(warning));
         };
         let mut copies = Vec::new();
         for path in existing_copies(folder, &stem) {
@@ -57,14 +67,15 @@ impl DiskCopy {
             }
         }
 
-        // Under one revision its own copy comes first, and then the stable policy before a candidate.
+        // Among copies of one revision, this instance's own comes first. After that, the stable
+        // policy comes before a candidate.
         let is_own = |contents: &Contents| contents.instance.as_ref() == Some(instance);
         copies.sort_by_key(|(_, contents)| {
             let Snapshot { revision, policy, .. } = &contents.snapshot;
             (Reverse(revision.number), !is_own(contents), policy["version"].as_u64())
         });
         for (path, contents) in &copies {
-            match state.restore(&contents.snapshot, Origin::Disk) {
+            match state.restore(&contents.snapshot, Origin::Disk, now) {
                 Ok(_) => break,
                 Err(why) => pass_over(path, why),
             }
@@ -128,29 +139,4 @@ fn lock_first_free(paths: impl Iterator<Item = PathBuf>) -> Option<(PathBuf, Fil
 fn read(path: &Path) -> Result<Contents, String> {
     let text = read_text(path, SNAPSHOT_BYTES).map_err(|error| error.to_string())?;
     serde_json::from_str(&text).map_err(|error| format!("it is not a snapshot ({error})"))
-}
-
-/// A file's text without its byte-order mark. Reading stops at `most` bytes.
-pub fn read_text(path: &Path, most: usize) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > most {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", most / MIB)));
-    }
-    let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-/// Replaces a file so that a crash at any moment leaves the old one or the new one.
-pub fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&serde_json::to_vec(value)?)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    // The rename is durable only once its folder is.
-    #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
-    Ok(())
 }

@@ -1,12 +1,14 @@
-//! Follows the emergency file, without ever lifting a switch because the file was caught in the middle of a rewrite.
+//! The emergency file lets an operator set switches on one machine when the server cannot be used.
+//! The agent must never lift a switch just because it read that file in the middle of a rewrite.
 //!
-//! `command > emergency.yaml` empties the file and then fills it line by line, and an editor may move it away for a
-//! moment. So what the file says is obeyed at once, but what it does not say is treated with care:
+//! `command > emergency.yaml` empties the file and then fills it line by line, and an editor may
+//! move it away for a moment. So what the file says is obeyed at once, but what it does not say is
+//! treated with care:
 //!
 //! - A file that is empty or has a mistake keeps the last values.
-//! - A switch that the file no longer names keeps its value until the file is known to be complete. A file shows that
-//!   by its last line, `...`. Someone who has never written that line is taken to have finished when the file has
-//!   settled, so that deleting a line in an editor works too.
+//! - A switch that the file no longer names keeps its value until the file is known to be complete.
+//!   A file shows that by its last line, `...`. Someone who has never written that line is taken to
+//!   have finished when the file has settled, so that deleting a line in an editor works too.
 //! - A file must be missing at two reads in a row to count as removed.
 //!
 //! The values are also kept beside the disk copy, for an instance that restarts during a rewrite.
@@ -17,16 +19,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use fusebox_engine::{AgentState, Positions, WarningTopic};
 use fusebox_shared::{Name, emergency, limits::POLICY_BYTES};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    board::Positions,
-    saved,
-    state::{State, Topic},
-};
+use crate::files;
 
-/// The file has settled when this many reads, a second apart, have found it unchanged and nobody is writing to it.
+/// The file has settled when this many reads, a second apart, have found it unchanged and nobody is
+/// writing to it.
 const READS_TO_SETTLE: u32 = 10;
 
 pub struct EmergencyFile {
@@ -34,8 +34,8 @@ pub struct EmergencyFile {
     /// Where the values in force are kept for a restart.
     copy_path: Option<PathBuf>,
     in_force: Positions,
-    /// Whether the values in force came from a file that ended with `...`. A file without that line is then unfinished,
-    /// however long it stays that way, because its writer may have died.
+    /// Whether the values in force came from a file that ended with `...`. A file without that line
+    /// is then unfinished, however long it stays that way, because its writer may have died.
     expects_end_marker: bool,
     last_read: FileRead,
     /// How many reads in a row have found the same as the one before.
@@ -61,8 +61,8 @@ impl EmergencyFile {
         Self { path, copy_path, in_force, expects_end_marker, last_read: Ok(None), unchanged_reads: 0 }
     }
 
-    /// Reads the file once. Tells whether any switch moved.
-    pub fn load(&mut self, state: &State) -> bool {
+    /// Reads the file once. Returns whether any switch moved.
+    pub fn load(&mut self, state: &AgentState) -> bool {
         let read = read(&self.path);
         self.unchanged_reads =
             if read == self.last_read { self.unchanged_reads.saturating_add(1) } else { 0 };
@@ -99,7 +99,7 @@ impl EmergencyFile {
                 tracing::warn!(%error, "the emergency file's values cannot be kept for a restart");
             }
         }
-        state.warn(Topic::Emergency, warning);
+        state.set_warning(WarningTopic::Emergency, warning);
         has_moved
     }
 
@@ -137,12 +137,12 @@ impl EmergencyFile {
             switches: self.in_force.clone(),
             expects_end_marker: self.expects_end_marker,
         };
-        saved::write_json(copy_path, &values)
+        files::write_json(copy_path, &values)
     }
 }
 
 fn read(path: &Path) -> FileRead {
-    let text = match saved::read_text(path, POLICY_BYTES) {
+    let text = match files::read_text(path, POLICY_BYTES) {
         Ok(text) => text,
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(format!("{}: {error}", path.display())),
@@ -157,12 +157,14 @@ fn read_saved(copy_path: &Path) -> Option<SavedValues> {
     serde_json::from_slice(&fs::read(copy_path).ok()?).ok()
 }
 
-/// Whether a process that this one can see has the file open for writing. It is false on a system with no `/proc`.
+/// Whether a process that this one can see has the file open for writing. It is false on a system
+/// with no `/proc`.
 fn is_open_for_writing(path: &Path) -> bool {
     let Ok(path) = path.canonicalize() else { return false };
     for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
         for descriptor in fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten() {
-            // A descriptor is a link to its file, and the link's own permissions say how that was opened.
+            // A descriptor is a link to its file, and the link's own permissions say how that was
+            // opened.
             if fs::read_link(descriptor.path()).is_ok_and(|target| target == path)
                 && descriptor.metadata().is_ok_and(|link| !link.permissions().readonly())
             {
@@ -177,17 +179,17 @@ fn is_open_for_writing(path: &Path) -> bool {
 mod tests {
     use std::io::Write;
 
+    use fusebox_engine::{Identity, Tick};
     use fusebox_shared::limits::SWITCHES;
     use tempfile::TempDir;
 
     use super::*;
-    use crate::running::Running;
 
     const BOTH: &str = "# An outage.\nswitches:\n  a: killed\n  b: 25%\n...\n";
 
     /// An agent that has read [`BOTH`]. Each call of `read` stands for a second.
     struct Rig {
-        state: State,
+        state: AgentState,
         file: EmergencyFile,
         path: PathBuf,
         _folder: TempDir,
@@ -201,8 +203,12 @@ mod tests {
         fn reading(text: &str) -> Self {
             let folder = TempDir::new().unwrap();
             let path = folder.path().join("emergency.yaml");
-            let running = Running::new(Name::production(), "checkout".parse().unwrap());
-            let state = State::new(running, "boot".parse().unwrap(), Positions::new());
+            let identity = Identity {
+                environment: Name::production(),
+                service: "checkout".parse().unwrap(),
+                boot: "boot".parse().unwrap(),
+            };
+            let state = AgentState::new(identity, Positions::new());
             let mut rig = Self { state, file: EmergencyFile::new(path.clone(), None), path, _folder: folder };
             fs::write(&rig.path, text).unwrap();
             assert_eq!(rig.read(1), [100, 25]);
@@ -213,7 +219,7 @@ mod tests {
             for _ in 0..times {
                 self.file.load(&self.state);
             }
-            ["a", "b"].map(|switch| self.state.board.position(switch).percent)
+            ["a", "b"].map(|switch| self.state.switches.position(switch).percent)
         }
     }
 
@@ -227,20 +233,20 @@ mod tests {
     }
 
     #[test]
-    fn a_new_value_applies_at_once_and_an_omitted_switch_ends_only_when_the_file_is_complete() {
+    fn an_omitted_switch_ends_only_when_the_file_is_complete() {
         let mut rig = Rig::new();
         fs::write(&rig.path, "switches:\n  b: killed\n").unwrap();
         assert_eq!(rig.read(1), [100, 100]);
         assert_eq!(rig.read(30), [100, 100]);
-        assert!(rig.state.status().warnings[0].ends_with("keep their last values: a"));
+        assert!(rig.state.status(Tick::START).warnings[0].ends_with("keep their last values: a"));
 
         fs::write(&rig.path, "switches:\n  b: killed\n...\n").unwrap();
         assert_eq!(rig.read(1), [0, 100]);
-        assert!(rig.state.status().warnings.is_empty());
+        assert!(rig.state.status(Tick::START).warnings.is_empty());
     }
 
     #[test]
-    fn a_line_deleted_from_a_file_with_no_end_marker_ends_its_switch_when_the_file_has_settled() {
+    fn with_no_end_marker_a_deleted_line_counts_once_the_file_has_settled() {
         let mut rig = Rig::reading("switches:\n  a: killed\n  b: 25%\n");
         fs::write(&rig.path, "").unwrap();
         assert_eq!(rig.read(30), [100, 25]);
@@ -270,7 +276,7 @@ mod tests {
         }
         fs::write(&rig.path, text).unwrap();
         assert_eq!(rig.read(1), [100, 25]);
-        assert_eq!(rig.state.status().emergency.len(), SWITCHES);
+        assert_eq!(rig.state.status(Tick::START).emergency.len(), SWITCHES);
     }
 
     #[test]
