@@ -1,4 +1,5 @@
-//! A successful call, beside tower-resilience and seatbelt.
+//! Measures the cost of a successful guarded call, and compares it with tower-resilience and
+//! seatbelt.
 
 use std::{
     future::poll_fn,
@@ -24,28 +25,31 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 
 type Answer = Result<u32, &'static str>;
 
-/// The dependency. One that waits is pending once, so that each timeout has to set its timer.
+/// Stands for the dependency. If `waits` is set, it is pending once, so that each timeout has to
+/// set its timer.
 async fn work(input: u32, mut waits: bool) -> Answer {
-    poll_fn(|context| match std::mem::take(&mut waits) {
-        true => {
+    poll_fn(|context| {
+        if std::mem::take(&mut waits) {
             context.waker().wake_by_ref();
-            Poll::Pending
+            return Poll::Pending;
         }
-        false => Poll::Ready(Ok(black_box(input))),
+        Poll::Ready(Ok(black_box(input)))
     })
     .await
 }
 
-/// The nanoseconds that one call takes while `workers` of the runtime's each run the task that `calls` makes.
-fn each<F: Future<Output = ()> + Send + 'static>(
+/// Returns the nanoseconds that one call takes, while `workers` threads each run the task that
+/// `calls` makes.
+fn nanos_per_call<F: Future<Output = ()> + Send + 'static>(
     stage: &Stage,
     workers: usize,
     calls: impl Fn() -> F,
 ) -> f64 {
-    // A task that waits here holds its worker, so each of them gets another.
+    // A task that waits here holds its worker, so each task gets a worker of its own.
     let start = Arc::new(Barrier::new(workers));
     let timed = |_| {
-        let (start, calls) = (start.clone(), calls());
+        let start = start.clone();
+        let calls = calls();
         stage.runtime.spawn(async move {
             start.wait();
             let began = Instant::now();
@@ -128,8 +132,8 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
 
         let [ours, tower, seatbelt] = medians(
             15,
-            [&|| each(stage, workers, fusebox), &|| each(stage, workers, tower), &|| {
-                each(stage, workers, seatbelt)
+            [&|| nanos_per_call(stage, workers, fusebox), &|| nanos_per_call(stage, workers, tower), &|| {
+                nanos_per_call(stage, workers, seatbelt)
             }],
         );
         println!(

@@ -1,4 +1,5 @@
-//! The Rehearse tab on the demo's graph: its speed against the time that it simulates, and its memory.
+//! Measures how fast the dashboard's Rehearse tab simulates the demo's call graph, and how much
+//! memory it uses.
 
 use std::time::Duration;
 
@@ -13,8 +14,9 @@ use crate::{
 
 const SHOP: &str = include_str!("../../server/src/demo/shop.yaml");
 
-/// Presses a scenario's button, and gives the milliseconds until its verdict is drawn, the tasks over 50 ms, the bytes
-/// that the module has, which never shrink, and the page's words.
+/// This script presses a scenario's button. It returns the milliseconds until the verdict is drawn,
+/// the browser's tasks that took over 50 ms, the size of the WASM module's memory, which never
+/// shrinks, and the page's text.
 const PRESS: &str = "const [label, done] = arguments, found = document.querySelector('.found');
     const began = performance.now();
     new MutationObserver(async (_, observer) => {
@@ -25,7 +27,7 @@ const PRESS: &str = "const [label, done] = arguments, found = document.querySele
         const module = await import(document.querySelector('meta[name=checker]').content + '.js');
         setTimeout(async () => done([took, tasks, (await module.default()).memory.buffer.byteLength, found.innerText]), 200);
     }).observe(found, { attributeFilter: ['aria-busy'] });
-    [...document.querySelectorAll('.scenarios button')].find(it => it.innerText == label).click()";
+    [...document.querySelectorAll('.scenarios button')].find(button => button.innerText == label).click()";
 
 async fn measure(fleet: &Fleet) -> anyhow::Result<()> {
     let files = json!({ "files": [{ "name": "shop.yaml", "text": SHOP }], "reason": "A benchmark" });
