@@ -1,0 +1,470 @@
+//! Plays a case against the engine as a host would, with scripted dependencies and a simulated
+//! clock, and writes down every input and every answer.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, mpsc},
+    task::{Wake, Waker},
+    time::Duration,
+};
+
+use fusebox_engine::{
+    AdmissionPermit, AdmissionRequest, AgentState, AttemptPermit, CallOptions, DependencyState, Execution,
+    FailureCause, Host, Identity, Leg, Outcome, Step, Tick,
+};
+use fusebox_shared::{
+    Name, Time,
+    counters::Served,
+    priority::Priority,
+    protocol::{FORMAT, Revision, Snapshot},
+    switch::Placement,
+};
+use serde_json::{Value, json};
+
+/// How the dependency answers one request. All times in a case are in milliseconds.
+#[derive(Clone, Copy)]
+pub struct Reply {
+    pub after: u64,
+    pub outcome: Outcome,
+    pub retry_after: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct CallPlan {
+    /// The replies to the call's requests, in order. The last one repeats.
+    pub replies: Vec<Reply>,
+    /// The options of the `begin` event, as the vectors have them.
+    pub options: Value,
+    pub cancel_after: Option<u64>,
+    /// How long the caller takes to supply the request's body.
+    pub upload: Option<u64>,
+    /// How long a successful answer's body takes, and how it ends.
+    pub stream: Option<(u64, Outcome)>,
+    pub waits_for_caller: bool,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Snapshot {
+        revision: u64,
+        policy: Value,
+        overrides: Value,
+    },
+    Call(CallPlan),
+    Request {
+        priority: Priority,
+        cost: u32,
+        key: Option<u64>,
+        allowed: Option<u64>,
+        takes: u64,
+        served: Served,
+    },
+    Check {
+        switch: &'static str,
+        key: Option<String>,
+        random: f64,
+    },
+}
+
+pub struct Case {
+    pub name: String,
+    /// Every random number that a call draws.
+    pub random: f64,
+    pub actions: Vec<(u64, Action)>,
+}
+
+enum Due {
+    Action(Action),
+    Timer(usize),
+    Reply { call: usize, leg: Leg, request: usize, reply: Reply },
+    BodyRead(usize),
+    BodyEnded(usize, AttemptPermit, Outcome),
+    Cancel(usize),
+    Served(usize, AdmissionPermit, Served),
+}
+
+struct Call {
+    plan: CallPlan,
+    execution: Execution,
+    timer: Option<u64>,
+    requests_sent: usize,
+    /// The number of the request that each leg has in flight.
+    in_flight: [Option<usize>; 2],
+}
+
+struct CallWaker(usize, mpsc::SyncSender<usize>);
+
+impl Wake for CallWaker {
+    fn wake(self: Arc<Self>) {
+        self.1.send(self.0).unwrap();
+    }
+}
+
+struct CaseHost(Waker, f64);
+
+impl Host for CaseHost {
+    type Waker = Waker;
+
+    fn waker(&mut self) -> Waker {
+        self.0.clone()
+    }
+
+    fn random(&mut self) -> f64 {
+        self.1
+    }
+}
+
+struct Recorder {
+    agent: AgentState,
+    random: f64,
+    now: u64,
+    /// What is to come, by its time and then by the order in which it was scheduled.
+    agenda: BTreeMap<(u64, usize), Due>,
+    scheduled: usize,
+    calls: BTreeMap<usize, Call>,
+    last_id: usize,
+    wake: mpsc::SyncSender<usize>,
+    woken: mpsc::Receiver<usize>,
+    events: Vec<Value>,
+}
+
+fn tick(ms: u64) -> Tick {
+    Tick::START + Duration::from_millis(ms)
+}
+
+fn exact_ms(time: Tick) -> u64 {
+    assert_eq!(tick(time.uptime_ms()), time, "choose settings that give whole milliseconds");
+    time.uptime_ms()
+}
+
+fn rounded_ms(time: Duration) -> u64 {
+    (time.as_secs_f64() * 1000.0).round() as u64
+}
+
+fn word(value: impl std::fmt::Debug) -> Value {
+    format!("{value:?}").to_lowercase().into()
+}
+
+fn outcome_json(outcome: Outcome) -> Value {
+    match outcome {
+        Outcome::Status(status) => status.into(),
+        other => word(other),
+    }
+}
+
+/// Adds the fields of `more` to `object`, apart from those that are null.
+fn extend(object: &mut Value, more: Value) {
+    for (key, value) in more.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        object[key] = value.clone();
+    }
+}
+
+fn step_json(step: Step, execution: &Execution) -> Value {
+    match step {
+        Step::Send { leg, attempt, timeout_at, wake_at } => json!({
+            "step": "send", "leg": word(leg), "attempt": attempt,
+            "timeout_at": exact_ms(timeout_at), "wake_at": (wake_at != timeout_at).then(|| exact_ms(wake_at)),
+        }),
+        Step::Cancel { leg, timed_out } => {
+            json!({ "step": "cancel", "leg": word(leg), "timed_out": timed_out })
+        }
+        Step::Wait { until } => json!({ "step": "wait", "until": exact_ms(until) }),
+        Step::ReadBody { until } => json!({ "step": "read_body", "until": exact_ms(until) }),
+        Step::Succeeded => json!({ "step": "succeeded" }),
+        Step::Failed(cause @ FailureCause::Failed(outcome)) => json!({
+            "step": "failed", "outcome": outcome_json(outcome), "fallback": execution.may_fall_back(cause),
+        }),
+        Step::Failed(cause @ FailureCause::Refused(refusal)) => json!({
+            "step": "rejected", "by": refusal.by.as_str(), "retry_after": refusal.retry_after.map(rounded_ms),
+            "fallback": execution.may_fall_back(cause),
+        }),
+    }
+}
+
+impl Case {
+    pub fn record(self) -> Vec<Value> {
+        let name = |text: &str| text.parse::<Name>().unwrap();
+        let identity =
+            Identity { environment: Name::production(), service: name("shop"), boot: name("boot") };
+        let (wake, woken) = mpsc::sync_channel(100);
+        let mut recorder = Recorder {
+            agent: AgentState::new(identity, BTreeMap::new()),
+            random: self.random,
+            now: 0,
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            calls: BTreeMap::new(),
+            last_id: 0,
+            wake,
+            woken,
+            events: Vec::new(),
+        };
+        for (at, action) in self.actions {
+            recorder.schedule(at, Due::Action(action));
+        }
+        while let Some(((at, _), due)) = recorder.agenda.pop_first() {
+            recorder.now = at;
+            recorder.handle(due);
+        }
+        recorder.report();
+        recorder.events
+    }
+}
+
+impl Recorder {
+    fn schedule(&mut self, at: u64, due: Due) {
+        self.scheduled += 1;
+        self.agenda.insert((at, self.scheduled), due);
+    }
+
+    fn with_state<T>(&self, step: impl FnOnce(&mut DependencyState<Waker>) -> T) -> T {
+        self.agent.dependency("db", tick(self.now)).with(step, drop)
+    }
+
+    fn host(&self, id: usize) -> CaseHost {
+        CaseHost(Arc::new(CallWaker(id, self.wake.clone())).into(), self.random)
+    }
+
+    /// Writes down one event, and schedules a poll of each call that it has woken.
+    fn write(&mut self, input: Value, output: Value) {
+        let mut event = json!({ "at": self.now });
+        extend(&mut event, input);
+        let mut expect = json!({});
+        extend(&mut expect, output);
+        if event.get("call").is_some() && self.random != 0.5 {
+            event["random"] = self.random.into();
+        }
+        let woken: Vec<usize> = self.woken.try_iter().collect();
+        for id in &woken {
+            self.set_timer(*id, self.now);
+        }
+        extend(&mut expect, json!({ "woken": (!woken.is_empty()).then_some(woken) }));
+        event["expect"] = expect;
+        self.events.push(event);
+    }
+
+    fn set_timer(&mut self, id: usize, at: u64) {
+        self.calls.get_mut(&id).unwrap().timer = Some(at);
+        self.schedule(at, Due::Timer(id));
+    }
+
+    fn handle(&mut self, due: Due) {
+        let now = tick(self.now);
+        match due {
+            Due::Action(action) => self.perform(action),
+            Due::Timer(id) if self.calls.get(&id).is_some_and(|call| call.timer == Some(self.now)) => {
+                self.poll(id)
+            }
+            Due::Reply { call, leg, request, reply }
+                if self
+                    .calls
+                    .get(&call)
+                    .is_some_and(|call| call.in_flight[leg as usize] == Some(request)) =>
+            {
+                self.reply(call, leg, reply);
+            }
+            Due::BodyRead(id) => {
+                let input = json!({ "do": "body_read", "call": id, "replayable": true });
+                self.drive(id, input, |execution, state, _| execution.finish_upload(true, state, now));
+            }
+            Due::BodyEnded(id, permit, outcome) => {
+                self.with_state(|state| state.finish(permit, outcome, now, || self.random));
+                self.write(
+                    json!({ "do": "body_ended", "call": id, "outcome": outcome_json(outcome) }),
+                    json!({}),
+                );
+            }
+            Due::Cancel(id) if self.calls.contains_key(&id) => self.close(id),
+            Due::Served(id, permit, served) => {
+                self.agent.admission.lock().finish(permit, served, now);
+                self.write(json!({ "do": "served", "request": id, "as": served.as_str() }), json!({}));
+            }
+            Due::Timer(_) | Due::Reply { .. } | Due::Cancel(_) => {}
+        }
+    }
+
+    fn perform(&mut self, action: Action) {
+        let now = tick(self.now);
+        match action {
+            Action::Snapshot { revision, policy, overrides } => {
+                let snapshot = Snapshot {
+                    format: FORMAT,
+                    environment: Name::production(),
+                    service: "shop".parse().unwrap(),
+                    revision: Revision { number: revision, id: revision.to_string() },
+                    issued_at: Time(0),
+                    policy: json!({ "version": revision, "document": policy }),
+                    overrides: overrides.clone(),
+                };
+                self.agent.record_heartbeat(Time(0), Tick::START);
+                let (ack, _) = self.agent.apply(&snapshot, false, now);
+                let rejected: Vec<_> =
+                    ack.overrides_rejected.into_iter().map(|rejection| rejection.id).collect();
+                self.write(
+                    json!({ "do": "snapshot", "revision": revision, "policy": policy, "overrides": overrides }),
+                    json!({ "policy_rejected": ack.policy_rejected.is_some(), "overrides_rejected": rejected }),
+                );
+            }
+            Action::Call(plan) => self.begin(plan),
+            Action::Request { priority, cost, key, allowed, takes, served } => {
+                self.last_id += 1;
+                self.agent.admission.mark_in_use(true);
+                let request =
+                    AdmissionRequest { priority, cost, key, allowed: allowed.map(Duration::from_millis) };
+                let result = self.agent.admission.lock().admit(request, now);
+                let (mut output, quota) = match result {
+                    Ok(permit) => {
+                        let deadline = (permit.deadline != Tick::NEVER).then(|| exact_ms(permit.deadline));
+                        let quota = permit.quota;
+                        self.schedule(self.now + takes, Due::Served(self.last_id, permit, served));
+                        (json!({ "admitted": true, "deadline": deadline }), quota)
+                    }
+                    Err(rejected) => {
+                        let retry_after = rejected.retry_after.map(rounded_ms);
+                        let by = rejected.why.as_str();
+                        (json!({ "admitted": false, "by": by, "retry_after": retry_after }), rejected.quota)
+                    }
+                };
+                if let Some(quota) = quota {
+                    extend(
+                        &mut output,
+                        json!({ "remaining": quota.remaining, "reset": rounded_ms(quota.reset) }),
+                    );
+                }
+                let input = json!({
+                    "do": "admit", "request": self.last_id, "priority": priority, "cost": cost, "key": key,
+                    "allowed": allowed,
+                });
+                self.write(input, output);
+            }
+            Action::Check { switch, key, random } => {
+                let bytes = key.as_ref().map(String::as_bytes);
+                let allowed = self.agent.switches.check(switch, bytes, || random);
+                let bucket = bytes.map(|bytes| Placement::of(switch).place(bytes));
+                let input = json!({ "do": "check", "switch": switch, "key": key, "random": key.is_none().then_some(random) });
+                self.write(input, json!({ "allowed": allowed, "bucket": bucket }));
+            }
+        }
+    }
+
+    fn begin(&mut self, plan: CallPlan) {
+        let now = tick(self.now);
+        self.last_id += 1;
+        let id = self.last_id;
+        let options = CallOptions {
+            deadline: now.within(plan.options["allowed"].as_u64().map(Duration::from_millis)),
+            replayable: plan.options["replayable"] != false,
+            idempotent: plan.options["idempotent"] != false,
+            keyed: plan.options["keyed"] == true,
+            needs_upload: plan.upload.is_some(),
+        };
+        let mut input = json!({ "do": "begin", "call": id, "upload": plan.upload.map(|_| true) });
+        extend(&mut input, plan.options.clone());
+        if let Some(after) = plan.cancel_after {
+            self.schedule(self.now + after, Due::Cancel(id));
+        }
+        let execution = self.with_state(|state| Execution::begin(state, options, now));
+        self.calls.insert(id, Call { plan, execution, timer: None, requests_sent: 0, in_flight: [None; 2] });
+        self.drive(id, input, |execution, state, host| execution.poll(state, now, host));
+    }
+
+    fn poll(&mut self, id: usize) {
+        let now = tick(self.now);
+        let is_waiting = self.calls[&id].plan.waits_for_caller;
+        let input = json!({ "do": "poll", "call": id, "waiting_for_caller": is_waiting.then_some(true) });
+        self.drive(id, input, |execution, state, host| {
+            execution.set_waiting_for_caller(is_waiting);
+            execution.poll(state, now, host)
+        });
+    }
+
+    fn reply(&mut self, id: usize, leg: Leg, reply: Reply) {
+        let now = tick(self.now);
+        let call = self.calls.get_mut(&id).unwrap();
+        call.in_flight[leg as usize] = None;
+        if let (Some((takes, outcome)), Outcome::Success) = (call.plan.stream, reply.outcome) {
+            let permit = call.execution.accept(leg);
+            self.schedule(self.now + takes, Due::BodyEnded(id, permit, outcome));
+            return self.drive(id, json!({ "do": "accept", "call": id, "leg": word(leg) }), |_, _, _| {
+                Step::Succeeded
+            });
+        }
+        let input = json!({
+            "do": "complete", "call": id, "leg": word(leg), "outcome": outcome_json(reply.outcome),
+            "retry_after": (reply.retry_after > 0).then_some(reply.retry_after),
+        });
+        self.drive(id, input, |execution, state, host| {
+            execution.complete(leg, reply.outcome, Duration::from_millis(reply.retry_after), state, now, host)
+        });
+    }
+
+    /// Gives a call one input, writes down the step that it returns, and does what that step says.
+    fn drive(
+        &mut self,
+        id: usize,
+        input: Value,
+        apply: impl FnOnce(&mut Execution, &mut DependencyState<Waker>, &mut CaseHost) -> Step,
+    ) {
+        let mut call = self.calls.remove(&id).unwrap();
+        let step = self.with_state(|state| apply(&mut call.execution, state, &mut self.host(id)));
+        let mut output = step_json(step, &call.execution);
+        let has_new_error = (input["do"] == "complete" && step != Step::Succeeded)
+            || matches!(step, Step::Cancel { timed_out: true, .. });
+        output["keep_error"] = json!(has_new_error.then(|| call.execution.keeps_last_error()));
+        output["breaker"] = json!(self.with_state(|state| state.breaker_state()));
+        if output["fallback"] == true
+            && let Step::Failed(cause) = step
+        {
+            self.with_state(|state| state.record_fallback(cause));
+        }
+        call.timer = None;
+        self.calls.insert(id, call);
+        self.write(input, output);
+
+        let call = self.calls.get_mut(&id).unwrap();
+        match step {
+            Step::Send { leg, wake_at, .. } => {
+                let request = call.requests_sent;
+                let reply = call.plan.replies[request.min(call.plan.replies.len() - 1)];
+                call.requests_sent += 1;
+                call.in_flight[leg as usize] = Some(request);
+                self.schedule(self.now + reply.after, Due::Reply { call: id, leg, request, reply });
+                self.set_timer(id, exact_ms(wake_at));
+            }
+            Step::Cancel { leg, .. } => {
+                call.in_flight[leg as usize] = None;
+                self.poll(id);
+            }
+            Step::Wait { until } => self.set_timer(id, exact_ms(until)),
+            Step::ReadBody { until } => {
+                let read_at = self.now + call.plan.upload.unwrap();
+                self.schedule(read_at.min(exact_ms(until)), Due::BodyRead(id));
+            }
+            Step::Succeeded | Step::Failed(_) if call.execution.holds_permits() => self.close(id),
+            Step::Succeeded | Step::Failed(_) => _ = self.calls.remove(&id),
+        }
+    }
+
+    fn close(&mut self, id: usize) {
+        let mut call = self.calls.remove(&id).unwrap();
+        self.with_state(|state| call.execution.close(state, tick(self.now), &mut self.host(id)));
+        self.write(json!({ "do": "close", "call": id }), json!({}));
+    }
+
+    fn report(&mut self) {
+        // The agenda may have run on through replies that nobody waited for.
+        self.now = self.events.last().unwrap()["at"].as_u64().unwrap();
+        let status = self.agent.status(tick(self.now));
+        let mut output = json!({ "switches": (!status.switches.is_empty()).then_some(&status.switches) });
+        if let Some(db) = status.dependencies.get("db") {
+            extend(
+                &mut output,
+                json!({ "counts": db.counts, "busy_ms": db.busy_ms, "waited_ms": db.waited_ms }),
+            );
+        }
+        if let Some(inbound) = status.inbound {
+            output["served"] = json!(inbound.served);
+        }
+        self.write(json!({ "do": "report" }), output);
+    }
+}
