@@ -71,7 +71,7 @@ impl BackupReader {
     fn open(file: &Path) -> anyhow::Result<(Self, Header)> {
         let source: Box<dyn Read> = match file.to_str() {
             Some("-") => Box::new(io::stdin()),
-            _ => Box::new(File::open(file).with_context(|| format!("cannot_write read {}", file.display()))?),
+            _ => Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?),
         };
         let mut lines = Self(BufReader::new(GzDecoder::new(source)));
         match lines.next() {
@@ -105,7 +105,7 @@ pub async fn back_up(place: &Place, file: &Path, history: bool) -> anyhow::Resul
     if file.metadata().is_ok_and(|metadata| metadata.len() > 0) {
         BackupReader::open(file).context("it would be overwritten, so choose another name")?;
     }
-    let cannot_write = || format!("cannot_write write {}", file.display());
+    let cannot_write = || format!("cannot write {}", file.display());
     let folder = std::path::absolute(file)?.parent().map(Path::to_owned).with_context(cannot_write)?;
     let temporary = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
     let summary = write(place, temporary.as_file(), history).await?;
@@ -126,7 +126,7 @@ async fn write(place: &Place, to: impl Write, history: bool) -> anyhow::Result<S
         let written = serde_json::to_writer(&mut encoder, &line)
             .map_err(io::Error::from)
             .and_then(|()| encoder.write_all(b"\n"));
-        written.map_err(|error| io::Error::other(format!("the backup cannot_write be written: {error}")))
+        written.map_err(|error| io::Error::other(format!("the backup cannot be written: {error}")))
     };
     write_line(Line::FuseboxBackup(Header {
         format: FORMAT,
@@ -181,7 +181,7 @@ pub async fn restore(
         && restored.is_ok()
     {
         bail!(
-            "{place} is restored, but its files' mode or owner cannot_write be set ({error}): set them by hand"
+            "{place} is restored, but its files' mode or owner cannot be set ({error}): set them by hand"
         );
     }
     restored
