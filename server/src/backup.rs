@@ -31,8 +31,8 @@ const FORMAT: u32 = 1;
 const DAMAGED: &str = "the backup is damaged or cut short, so nothing was restored";
 const MAX_LINE_BYTES: u64 = 256 * MIB as u64;
 
-/// One line of a backup. The header comes first. Each part is followed by its tables, and each table
-/// by its rows.
+/// One line of a backup. The header comes first. Each part is followed by its tables, and each
+/// table by its rows.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {
@@ -93,11 +93,12 @@ impl BackupReader {
     }
 }
 
-/// Writes a backup to `file`, which may replace only another backup. A backup holds secrets, so only
-/// its owner may read it.
+/// Writes a backup to `file`, which may replace only another backup. A backup holds secrets, so
+/// only its owner may read it.
 pub async fn back_up(place: &Place, file: &Path, history: bool) -> anyhow::Result<Summary> {
     if file == "-" {
-        // Some file systems have no modes, and whoever redirects the output has chosen where it goes.
+        // Some file systems have no modes, and whoever redirects the output has chosen where it
+        // goes.
         #[cfg(unix)]
         let _ = files::make_standard_output_private();
         return write(place, io::stdout(), history).await;
@@ -153,9 +154,9 @@ async fn write(place: &Place, to: impl Write, history: bool) -> anyhow::Result<S
 
 /// Restores all of a backup or nothing.
 ///
-/// Access that was revoked in the database `replaces` stays revoked. If none is given, that database
-/// is looked for where the backup was made, at `default_database`, and in the side files of those
-/// two and of the target.
+/// Access that was revoked in the database `replaces` stays revoked. If none is given, that
+/// database is looked for where the backup was made, at `default_database`, and in the side files
+/// of those two and of the target.
 pub async fn restore(
     place: &Place,
     file: &Path,
@@ -180,9 +181,7 @@ pub async fn restore(
         && let Err(error) = files::hand_over(database)
         && restored.is_ok()
     {
-        bail!(
-            "{place} is restored, but its files' mode or owner cannot be set ({error}): set them by hand"
-        );
+        bail!("{place} is restored, but its files' mode or owner cannot be set ({error}): set them by hand");
     }
     restored
 }

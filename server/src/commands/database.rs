@@ -1,4 +1,5 @@
-//! The commands that work on the database itself, and need no server.
+//! Runs `backup`, `restore` and `reset-admin`. They open the database itself, so they work while no
+//! server is running.
 
 use std::path::PathBuf;
 

@@ -115,7 +115,8 @@ fn token_source(id: &str, name: &str) -> Source {
     Source { kind: SourceKind::Token, id: id.into(), name: name.into() }
 }
 
-/// Fails for a role that only a newer release knows, because this release cannot tell what it allows.
+/// Fails for a role that only a newer release knows, because this release cannot tell what it
+/// allows.
 fn known_role(holder: &Name, role: &StoredRole) -> Result<Role> {
     role.known().ok_or_else(|| {
         Error::forbidden(format!(

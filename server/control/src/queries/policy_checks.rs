@@ -76,7 +76,8 @@ pub fn keeps_engaged_switches(current: &Current, policy: &Policy) -> Result<()> 
     Ok(())
 }
 
-/// The result of linting a service's candidate, with what is needed to tell whether it is still true.
+/// The result of linting a service's candidate, with what is needed to tell whether it is still
+/// true.
 pub struct CandidateLint {
     version: Option<u64>,
     policy_arrivals: u64,

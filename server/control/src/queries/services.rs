@@ -21,7 +21,8 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<P
     Ok(Page { items: items.iter().map(|live| live.view(|view| view.summary())).collect(), next })
 }
 
-/// Returns what the service's agents should run now. During a conflict that is not known.
+/// Returns what the service's agents should run now. Fails during a conflict, when the agents
+/// hold a revision that the store does not have.
 pub fn snapshot(live: &Live) -> Result<Snapshot> {
     let current = live.current();
     if current.conflict.is_some() {

@@ -9,7 +9,8 @@ use serde_json::Value;
 /// The claims that may hold a person's name, best first.
 const NAME_CLAIMS: [&str; 6] = ["preferred_username", "email", "upn", "cognito:username", "nickname", "name"];
 
-/// The claims that say whether the e-mail address is the person's own. The second is Microsoft Entra's.
+/// The claims that say whether the e-mail address is the person's own. The second is Microsoft
+/// Entra's.
 const VERIFIED_CLAIMS: [&str; 2] = ["email_verified", "xms_edov"];
 
 pub struct Claims<'a> {
@@ -68,8 +69,8 @@ impl Claims<'_> {
         })
     }
 
-    /// Microsoft Entra leaves the groups out when there are over 200, and puts one of these claims in
-    /// their place.
+    /// Microsoft Entra leaves the groups out when there are over 200, and puts one of these claims
+    /// in their place.
     fn has_too_many_groups(&self) -> bool {
         let claim = self.groups_claim.trim_start_matches('/');
         let is_left_out = |source: &Value| {

@@ -1,6 +1,7 @@
 //! Records what has become of each document of an apply, and turns that into the answer.
 //!
-//! An apply can succeed for some services and fail for others, so a refusal must say what was saved.
+//! An apply can succeed for some services and fail for others, so a refusal must say what was
+//! saved.
 
 use std::collections::BTreeMap;
 
@@ -78,7 +79,8 @@ impl Progress {
         Err(refusal)
     }
 
-    /// Returns the error of an apply that `error` stopped. It says so if earlier batches stay saved.
+    /// Returns the error of an apply that `error` stopped. It says so if earlier batches stay
+    /// saved.
     pub fn stopped_by(self, mut error: Error) -> Error {
         if self.saved == 0 && self.conflicts.is_empty() {
             return error;

@@ -1,7 +1,7 @@
 //! The routes that send a browser to the identity provider, and sign it in when it comes back.
 //!
-//! A browser follows these routes by itself, so a failed sign-in is a redirect to the dashboard with
-//! the reason in the URL's fragment.
+//! A browser follows these routes by itself, so a failed sign-in is a redirect to the dashboard
+//! with the reason in the URL's fragment.
 
 use std::{sync::Arc, time::Duration};
 
