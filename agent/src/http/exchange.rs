@@ -14,7 +14,7 @@ use super::{
     Body, ClientError, DEADLINE, DEGRADED, HttpLayer, HttpState,
     connect::NotConnected,
     keep_alive::NewConnection,
-    kept, retry_after,
+    retry_after, stale_cache,
     streamed::Streamed,
     upload::{Unsent, Upload},
 };
@@ -102,7 +102,8 @@ where
     let upload = Upload::prepare(&layer, &mut driver, &mut head, body)
         .await
         .map_err(|error| CallError::Failed { error: ClientError(error.into()), cause: Cause::Unknown })?;
-    let key = if keeps && upload.is_empty() { kept::Key::of(&head, &layer.state.resources) } else { None };
+    let key =
+        if keeps && upload.is_empty() { stale_cache::Key::of(&head, &layer.state.resources) } else { None };
     if keyed {
         head.headers.entry(IDEMPOTENCY_KEY).or_insert_with(new_key);
     }
@@ -238,18 +239,18 @@ fn classify_error(error: &(dyn Error + 'static)) -> Class {
 fn deliver(
     layer: &HttpLayer,
     success: Success<'_, Response<Body>>,
-    key: Option<kept::Key>,
+    key: Option<stale_cache::Key>,
 ) -> Response<Body> {
     let Success { value: answer, mut attempt } = success;
     if answer.headers().contains_key(DEGRADED) {
         scope::mark_degraded();
     }
-    let mut copy = key.and_then(|key| kept::Copy::begin(layer, key, &answer));
+    let mut copy = key.and_then(|key| stale_cache::Copy::begin(layer, key, &answer));
     match answer.body().whole() {
         Some(whole) => {
             attempt.finish(Outcome::Success);
             copy.iter_mut().for_each(|copy| copy.extend(whole));
-            copy.into_iter().for_each(kept::Copy::keep);
+            copy.into_iter().for_each(stale_cache::Copy::keep);
             answer
         }
         None => {
@@ -263,9 +264,9 @@ fn apply_fallback(
     layer: &HttpLayer,
     driver: &mut CallDriver<'_>,
     failure: &Failure<Trouble>,
-    key: Option<kept::Key>,
+    key: Option<stale_cache::Key>,
 ) -> Option<Response<Body>> {
-    let (slot, substitute) = (key.map(|key| kept::Slot { layer, key }), layer.substitute.as_deref());
+    let (slot, substitute) = (key.map(|key| stale_cache::Slot { layer, key }), layer.substitute.as_deref());
     let Answer { value, degraded } = match (slot, substitute) {
         (Some(slot), Some(substitute)) => driver.apply_fallback(failure, (slot, substitute)),
         (Some(slot), None) => driver.apply_fallback(failure, slot),

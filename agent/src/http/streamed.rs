@@ -19,7 +19,7 @@ use tokio::{
 };
 use tower::BoxError;
 
-use super::{Body, kept::Copy};
+use super::{Body, stale_cache::Copy};
 use crate::{call::guard::AttemptGuard, scope::Deadline};
 
 pub struct Streamed {
