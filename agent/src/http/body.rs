@@ -1,4 +1,8 @@
-//! A body that is in memory, or streamed, or the one and then the other.
+//! Defines the body type of the HTTP layer.
+//!
+//! The layer has to buffer a request to retry it, and a response to see whether it is complete. But
+//! it must not buffer without limit, and it may not know a body's length in advance. So a body has
+//! a buffered start, followed by a rest that is still streamed. Either part may be empty.
 
 use std::{
     fmt,
@@ -11,11 +15,12 @@ use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::{BodyExt, combinators::BoxBody};
 use tower::BoxError;
 
-/// The body of a request or an answer that has passed through a layer.
+/// The body of a request or a response that has passed through an [`HttpLayer`](super::HttpLayer).
 #[derive(Default)]
 pub struct Body {
-    read: Bytes,
+    buffered: Bytes,
     trailers: Option<Box<http::HeaderMap>>,
+    /// The part that has not been read yet, or `None` if the whole body is buffered.
     rest: Option<BoxBody<Bytes, BoxError>>,
 }
 
@@ -28,9 +33,9 @@ impl Body {
         Self { rest, ..Self::default() }
     }
 
-    /// Reads into memory until the end, or until more than `most` bytes are held.
-    pub(super) async fn read_up_to(&mut self, most: usize) -> Result<(), BoxError> {
-        while self.size_hint().lower() <= most as u64
+    /// Reads the body into memory until it ends, or until it is known to be over `max_bytes` long.
+    pub(super) async fn buffer_up_to(&mut self, max_bytes: usize) -> Result<(), BoxError> {
+        while self.size_hint().lower() <= max_bytes as u64
             && let Some(rest) = &mut self.rest
         {
             let frame = rest.frame().await.transpose()?;
@@ -38,14 +43,15 @@ impl Body {
                 self.rest = None;
             }
             match frame.map(Frame::into_data) {
-                Some(Ok(data)) if self.read.is_empty() => self.read = data,
+                Some(Ok(data)) if self.buffered.is_empty() => self.buffered = data,
                 Some(Ok(data)) => {
-                    let mut joined = BytesMut::from(std::mem::take(&mut self.read));
-                    // Room for the whole declared length at once, since growing by doubling can take twice that.
+                    let mut joined = BytesMut::from(std::mem::take(&mut self.buffered));
+                    // Reserve the whole declared length at once. Growing the buffer by doubling
+                    // could take twice as much memory.
                     let expected = self.rest.as_ref().map_or(0, |rest| rest.size_hint().lower());
-                    joined.reserve(data.len() + expected.min(most as u64) as usize);
+                    joined.reserve(data.len() + expected.min(max_bytes as u64) as usize);
                     joined.extend_from_slice(&data);
-                    self.read = joined.freeze();
+                    self.buffered = joined.freeze();
                 }
                 Some(Err(frame)) => {
                     self.trailers = frame.into_trailers().ok().map(Box::new);
@@ -57,24 +63,24 @@ impl Body {
         Ok(())
     }
 
-    /// The whole of it, if it is all in memory.
-    pub(super) fn whole(&self) -> Option<&Bytes> {
-        self.rest.is_none().then_some(&self.read)
+    /// Returns the whole body, if all of it is in memory.
+    pub(super) fn as_buffered(&self) -> Option<&Bytes> {
+        self.rest.is_none().then_some(&self.buffered)
     }
 
     pub(super) fn trailers(&self) -> Option<&http::HeaderMap> {
         self.trailers.as_deref()
     }
 
-    /// A copy of the part that is in memory.
-    pub(super) fn copy_read(&self) -> Self {
-        Self { read: self.read.clone(), trailers: self.trailers.clone(), rest: None }
+    /// Returns a body that has only the part of this one that is in memory.
+    pub(super) fn clone_buffered(&self) -> Self {
+        Self { buffered: self.buffered.clone(), trailers: self.trailers.clone(), rest: None }
     }
 }
 
 impl From<Bytes> for Body {
-    fn from(read: Bytes) -> Self {
-        Self { read, ..Self::default() }
+    fn from(buffered: Bytes) -> Self {
+        Self { buffered, ..Self::default() }
     }
 }
 
@@ -92,8 +98,8 @@ impl http_body::Body for Body {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        if !self.read.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.read)))));
+        if !self.buffered.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.buffered)))));
         }
         match &mut self.rest {
             Some(rest) => Pin::new(rest).poll_frame(context),
@@ -102,13 +108,13 @@ impl http_body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.read.is_empty()
+        self.buffered.is_empty()
             && self.trailers.is_none()
             && self.rest.as_ref().is_none_or(BoxBody::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        let read = self.read.len() as u64;
+        let buffered = self.buffered.len() as u64;
         let rest = match &self.rest {
             Some(rest) => rest.size_hint(),
             // Trailers can be sent only without a declared length.
@@ -116,8 +122,10 @@ impl http_body::Body for Body {
             None => SizeHint::with_exact(0),
         };
         let mut hint = SizeHint::new();
-        hint.set_lower(read.saturating_add(rest.lower()));
-        rest.upper().into_iter().for_each(|upper| hint.set_upper(read.saturating_add(upper)));
+        hint.set_lower(buffered.saturating_add(rest.lower()));
+        if let Some(upper) = rest.upper() {
+            hint.set_upper(buffered.saturating_add(upper));
+        }
         hint
     }
 }

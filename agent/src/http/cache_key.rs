@@ -1,12 +1,14 @@
-//! Which requests may share a last good answer.
+//! Decides which requests may share a last good answer.
 //!
-//! Any header might carry an identity, so the key is the URL and every header that is not known to be harmless. Trace
-//! and request ids are left out, because they differ on every request and no stored answer would ever be found.
+//! One user's response must never be served to another, and any header might identify a user. So
+//! the key is the URL and every header that is not known to be harmless. Trace ids and request ids
+//! are left out, because they differ on every request, and no stored response would ever be found.
 
 use http::{HeaderMap, header, request::Parts};
 
-use super::cache_control::members;
+use super::cache_control::list_items;
 
+/// These headers differ on every request, and identify no user.
 const PER_REQUEST_NAMES: &[&str] = &[
     "amz-sdk-invocation-id",
     "amz-sdk-request",
@@ -45,17 +47,18 @@ const PER_REQUEST_NAMES: &[&str] = &[
 ];
 const PER_REQUEST_PREFIXES: &[&str] =
     &["eagleeye-rpc", "ot-tracer-", "pinpoint-", "x-b3-", "x-datadog-", "x-instana-", "x-newrelic-"];
-/// These end the names that many vendors use, and are compared without case or punctuation.
+/// Many vendors use names that end like this. Case and punctuation are ignored in the comparison.
 const PER_REQUEST_ENDINGS: &[&str] =
     &["correlationid", "spancontext", "spanid", "tracecontext", "traceid", "traceparent", "tracestate"];
 
-/// Lists of `name=value` entries, some of which belong to one trace, while others can name a user or a tenant.
+/// These headers are lists of `name=value` entries. Some entries belong to one trace, but others
+/// can identify a user or a tenant.
 const BAGGAGE: &[&str] = &["baggage", "correlation-context", "jaeger-baggage"];
-/// Each such header is one baggage entry.
+/// A header with one of these prefixes is a single baggage entry.
 const BAGGAGE_PREFIXES: &[&str] = &["baggage-", "ot-baggage-", "uberctx-"];
 const PER_REQUEST_ENTRIES: &[&str] = &["parentid", "requestid", "sampled", "xrequestid"];
 
-/// The letters and digits of a name, in lower case and last first.
+/// Returns the letters and digits of a name, in lower case and in reverse order.
 fn letters_backwards(name: &[u8]) -> impl Iterator<Item = u8> {
     name.iter().rev().copied().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
 }
@@ -73,8 +76,9 @@ fn is_per_request_entry(entry: &[u8]) -> bool {
         || PER_REQUEST_ENTRIES.iter().any(|known| letters_backwards(name).eq(known.bytes().rev()))
 }
 
-/// `name` is in lower case. The caching headers are applied when an answer is looked up.
-fn is_left_out(name: &str) -> bool {
+/// Returns true if a header is left out of the key. `name` must be in lower case. The caching
+/// headers are left out because they are applied when a response is looked up.
+fn is_excluded(name: &str) -> bool {
     let entry = BAGGAGE_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
     matches!(name, "cache-control" | "pragma")
         || PER_REQUEST_NAMES.contains(&name)
@@ -83,19 +87,21 @@ fn is_left_out(name: &str) -> bool {
         || entry.is_some_and(|entry| is_per_request_entry(entry.as_bytes()))
 }
 
-pub fn of(head: &Parts) -> Vec<u8> {
+/// Builds the cache key of a request.
+pub fn for_request(head: &Parts) -> Vec<u8> {
     let mut fields: Vec<(&str, &[u8])> = Vec::with_capacity(head.headers.len());
     for name in head.headers.keys() {
         if BAGGAGE.contains(&name.as_str()) {
             let first = fields.len();
-            for entry in members(&head.headers, name.clone()) {
+            for entry in list_items(&head.headers, name.clone()) {
                 if !entry.is_empty() && !is_per_request_entry(entry) {
                     fields.push((name.as_str(), entry));
                 }
             }
-            // Libraries write entries in any order. Those with one name keep theirs, since it can decide which wins.
+            // Libraries write entries in any order, so they are sorted by name. Entries with the
+            // same name keep their order, because it can decide which of them wins.
             fields[first..].sort_by_key(|&(_, entry)| entry.split(|byte| *byte == b'=').next());
-        } else if !is_left_out(name.as_str()) {
+        } else if !is_excluded(name.as_str()) {
             for value in head.headers.get_all(name) {
                 fields.push((name.as_str(), value.as_bytes()));
             }
@@ -104,7 +110,8 @@ pub fn of(head: &Parts) -> Vec<u8> {
     fields.sort_by_key(|&(name, _)| name);
     let mut key = head.uri.to_string().into_bytes();
     for (name, value) in fields {
-        // No URL, name or value can hold a line break.
+        // No URL, name or value can contain a line break, so two requests cannot share a key by
+        // accident.
         key.push(b'\n');
         key.extend_from_slice(name.as_bytes());
         key.push(b':');
@@ -113,10 +120,10 @@ pub fn of(head: &Parts) -> Vec<u8> {
     key
 }
 
-/// Whether the key holds everything on which an answer says that it depends.
-pub fn covers_vary(answer: &HeaderMap) -> bool {
-    members(answer, header::VARY).all(|name| {
+/// Returns true if the key includes every header that the response's `Vary` names.
+pub fn covers_vary(response: &HeaderMap) -> bool {
+    list_items(response, header::VARY).all(|name| {
         let name = String::from_utf8_lossy(name).to_ascii_lowercase();
-        name != "*" && !BAGGAGE.contains(&name.as_str()) && !is_left_out(&name)
+        name != "*" && !BAGGAGE.contains(&name.as_str()) && !is_excluded(&name)
     })
 }

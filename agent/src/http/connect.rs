@@ -1,4 +1,7 @@
-//! `connect_timeout`, around a client's connector.
+//! Applies a dependency's `connect_timeout` to an HTTP client's connector.
+//!
+//! The HTTP layer sees only whole requests, so it cannot time the connection by itself. That takes
+//! a second layer, inside the client.
 
 use std::{
     fmt,
@@ -11,8 +14,9 @@ use tower::{BoxError, Layer, Service};
 
 use crate::call::Dependency;
 
-/// Holds a connector to a dependency's `connect_timeout`, as the policy has it at each connection. Its errors count
-/// as `connect`, whichever client passes them on.
+/// A tower layer that applies a dependency's `connect_timeout` to a connector. It reads the current
+/// policy for each connection. Its errors have the cause `connect`, whichever client passes them
+/// on.
 #[derive(Clone)]
 pub struct ConnectLayer {
     dependency: Dependency,
@@ -25,9 +29,10 @@ pub struct Connect<S> {
     layer: ConnectLayer,
 }
 
+/// Marks an error as a failure to connect, which means that the request was not sent.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot connect")]
-pub struct NotConnected(#[source] BoxError);
+pub struct ConnectError(#[source] BoxError);
 
 impl ConnectLayer {
     pub(crate) fn new(dependency: Dependency) -> Self {
@@ -58,12 +63,12 @@ impl<S: Service<T, Error: Into<BoxError>, Future: Send + 'static>, T> Service<T>
         let connecting = self.inner.call(target);
         Box::pin(async move {
             let connected = match limit {
-                Some(limit) => {
-                    tokio::time::timeout(limit, connecting).await.map_err(|late| NotConnected(late.into()))?
-                }
+                Some(limit) => tokio::time::timeout(limit, connecting)
+                    .await
+                    .map_err(|elapsed| ConnectError(elapsed.into()))?,
                 None => connecting.await,
             };
-            Ok(connected.map_err(|error| NotConnected(error.into()))?)
+            Ok(connected.map_err(|error| ConnectError(error.into()))?)
         })
     }
 }

@@ -1,6 +1,10 @@
-//! One HTTP request and its answer, under a dependency's policy.
+//! Carries out one HTTP call under a dependency's policy.
+//!
+//! The call driver decides when to make each attempt, but it knows nothing about HTTP. This module
+//! prepares the request, sends each attempt, and turns the driver's result into a response: the
+//! dependency's own, a last good answer, or the layer's fallback.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use fusebox_client::system_random;
@@ -12,67 +16,61 @@ use tower::{BoxError, Service, ServiceExt};
 
 use super::{
     Body, ClientError, DEADLINE, DEGRADED, HttpLayer, HttpState,
-    connect::NotConnected,
+    classify::{AfterSending, HttpAttemptError, classify_client_error},
     keep_alive::NewConnection,
-    retry_after, stale_cache,
-    streamed::Streamed,
-    upload::{Unsent, Upload},
+    stale_cache,
+    streamed::StreamingBody,
+    upload::Upload,
 };
 use crate::{
     call::{
-        Answer, Attempt, CallError, Cause, Class,
+        Answer, Attempt, CallError, Cause,
         driver::{CallDriver, Failure, Success},
     },
     deadline_header,
     scope::{self, Deadline},
 };
 
-const READ_WITHIN_ATTEMPT: usize = 64 * 1024;
+/// How much of a response is read within its attempt, where a break can still be retried.
+const MAX_BUFFERED_RESPONSE: usize = 64 * 1024;
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
-/// The client's error, when the request may have been delivered before it.
-#[derive(Debug, thiserror::Error)]
-#[error("the request failed after it was sent")]
-pub struct AfterSending(#[source] pub BoxError);
-
-enum Trouble {
-    /// An answer with a status from 400, and the time that the rest of its body may take once it is delivered.
-    Status(Box<Response<Body>>, Duration),
-    Client(BoxError),
-    /// The client could not connect, but the request may have been delivered on an earlier connection.
-    NotReconnected(BoxError),
-}
-
-/// The request from which each attempt makes its own.
-struct Outgoing {
+/// The caller's request, from which each attempt makes its own copy.
+struct PreparedRequest {
     head: Parts,
     upload: Upload,
-    /// Whether it may go again if it meets a kept-alive connection as that closes.
+    /// Whether it may be sent again if the server closes the reused connection that it was sent on.
     may_resend: bool,
-    /// Whether it is a read that the policy lets be repeated, so that it does not matter whether it has arrived.
-    is_harmless: bool,
+    /// Whether it is a read that the policy allows to be repeated. It then does not matter whether
+    /// an earlier copy arrived.
+    is_repeatable_read: bool,
 }
 
-impl Outgoing {
+impl PreparedRequest {
     fn request(&self, time_left: Duration) -> Request<Body> {
         let mut request = Request::from_parts(self.head.clone(), self.upload.body());
         request.headers_mut().insert(DEADLINE, deadline_header::header_for(time_left));
         request
     }
 
-    /// A failure to connect means that nothing was sent, unless it came after a redirect or a resend.
-    fn trouble(&self, error: BoxError, was_resent: bool) -> Trouble {
+    /// Wraps a client's error. A failure to connect normally means that nothing was sent, but that
+    /// is not so after a redirect or a resend.
+    fn attempt_error(&self, error: BoxError, was_resent: bool) -> HttpAttemptError {
         let (error, may_have_arrived) = match error.downcast::<AfterSending>() {
             Ok(wrapped) => (wrapped.0, true),
             Err(error) => (error, was_resent),
         };
-        if may_have_arrived && !self.is_harmless && classify_error(&*error).outcome == Outcome::Connect {
-            return Trouble::NotReconnected(error);
+        if may_have_arrived
+            && !self.is_repeatable_read
+            && classify_client_error(&*error).outcome == Outcome::Connect
+        {
+            return HttpAttemptError::NotReconnected(error);
         }
-        Trouble::Client(error)
+        HttpAttemptError::Client(error)
     }
 }
 
+/// Makes the whole call, including its retries, hedges and fallback.
 pub async fn run<S, R>(
     layer: Arc<HttpLayer>,
     client: S,
@@ -87,94 +85,106 @@ where
         Deadline::current(),
         deadline_header::time_allowed(&head.headers).map(Deadline::after),
     );
-    let (idempotent, keeps) = layer.dependency.with(|state| {
+    let (idempotent, uses_stale_cache) = layer.dependency.with(|state| {
         let settings = state.settings();
-        (
-            settings.idempotent,
-            settings.fallback.as_ref().is_some_and(|fallback| fallback.max_staleness.is_some()),
-        )
+        let max_staleness = settings.fallback.as_ref().and_then(|fallback| fallback.max_staleness);
+        (settings.idempotent, max_staleness.is_some())
     });
     let keyed = idempotent == Idempotent::Keyed;
     let mut driver = CallDriver::new(&layer.dependency, deadline, keyed);
     driver.options.idempotent = head.method.is_idempotent();
 
-    // An error here means that the caller's own body broke, which is no fault of the dependency's.
+    // An error here means that the caller's own body broke, so it does not count against the
+    // dependency.
     let upload = Upload::prepare(&layer, &mut driver, &mut head, body)
         .await
         .map_err(|error| CallError::Failed { error: ClientError(error.into()), cause: Cause::Unknown })?;
-    let key =
-        if keeps && upload.is_empty() { stale_cache::Key::of(&head, &layer.state.resources) } else { None };
+    let lookup = if uses_stale_cache && upload.is_empty() {
+        stale_cache::Lookup::new(&head, &layer.state.resources)
+    } else {
+        None
+    };
     if keyed {
-        head.headers.entry(IDEMPOTENCY_KEY).or_insert_with(new_key);
+        head.headers.entry(IDEMPOTENCY_KEY).or_insert_with(new_idempotency_key);
     }
 
     let may_resend = driver.options.replayable && (driver.options.idempotent || keyed);
-    let is_harmless = head.method.is_safe() && idempotent != Idempotent::No;
-    let outgoing = &Outgoing { head, upload, may_resend, is_harmless };
+    let is_repeatable_read = head.method.is_safe() && idempotent != Idempotent::No;
+    let prepared = &PreparedRequest { head, upload, may_resend, is_repeatable_read };
     let state = &*layer.state;
-    let send = move |attempt: Attempt| exchange(client.clone(), outgoing, state, attempt);
-    let failure = match driver.run(send, classify).await {
-        Ok(success) => return Ok(deliver(&layer, success, key)),
+    let send = move |attempt: Attempt| make_attempt(client.clone(), prepared, state, attempt);
+    let failure = match driver.run(send, HttpAttemptError::class).await {
+        Ok(success) => return Ok(deliver(&layer, success, lookup)),
         Err(failure) => failure,
     };
-    match apply_fallback(&layer, &mut driver, &failure, key) {
-        Some(answer) => Ok(answer),
-        None => match failure.into_error() {
-            CallError::Failed { error: Trouble::Status(answer, time), .. } => {
-                Ok(answer.map(|body| match body.whole() {
-                    Some(_) => body,
-                    None => Streamed::wrap(body, Deadline::after(time), None, None),
-                }))
-            }
-            CallError::Failed { error: Trouble::Client(error) | Trouble::NotReconnected(error), cause } => {
-                Err(CallError::Failed { error: ClientError(error), cause })
-            }
-            CallError::Rejected { by, retry_after } => Err(CallError::Rejected { by, retry_after }),
-            CallError::TimedOut => Err(CallError::TimedOut),
-        },
+    match apply_fallback(&layer, &mut driver, &failure, lookup) {
+        Some(response) => Ok(response),
+        None => into_result(failure.into_error()),
     }
 }
 
-fn new_key() -> HeaderValue {
+/// Converts a failed call to what the caller gets. A response with an error status is still `Ok`.
+fn into_result(error: CallError<HttpAttemptError>) -> Result<Response<Body>, CallError<ClientError>> {
+    match error {
+        CallError::Failed { error: HttpAttemptError::Status { response, body_timeout }, .. } => {
+            if response.body().as_buffered().is_some() {
+                return Ok(*response);
+            }
+            Ok(response.map(|body| StreamingBody::wrap(body, Deadline::after(body_timeout), None, None)))
+        }
+        CallError::Failed {
+            error: HttpAttemptError::Client(error) | HttpAttemptError::NotReconnected(error),
+            cause,
+        } => Err(CallError::Failed { error: ClientError(error), cause }),
+        CallError::Rejected { by, retry_after } => Err(CallError::Rejected { by, retry_after }),
+        CallError::TimedOut => Err(CallError::TimedOut),
+    }
+}
+
+fn new_idempotency_key() -> HeaderValue {
     HeaderValue::try_from(format!("{:016x}{:016x}", system_random(), system_random()))
         .expect("hex digits are valid in a header")
 }
 
-async fn exchange<S, R>(
+/// Sends one attempt, and reads as much of the response as is needed to judge it.
+async fn make_attempt<S, R>(
     mut client: S,
-    outgoing: &Outgoing,
+    prepared: &PreparedRequest,
     state: &HttpState,
     attempt: Attempt,
-) -> Result<Response<Body>, Trouble>
+) -> Result<Response<Body>, HttpAttemptError>
 where
     S: Service<Request<Body>, Response = Response<R>, Error: Into<BoxError>>,
     R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
 {
-    let until = Deadline::after(attempt.time_left);
-    let mut sent = send(&mut client, outgoing.request(attempt.time_left)).await;
-    let resends =
-        outgoing.may_resend && sent.as_ref().is_err_and(|error| state.connections.closed_on_reuse(&**error));
-    if resends {
-        let mut request = outgoing.request(until.time_left());
+    let deadline = Deadline::after(attempt.time_left);
+    let mut sent = send(&mut client, prepared.request(attempt.time_left)).await;
+    let should_resend =
+        prepared.may_resend && sent.as_ref().is_err_and(|error| state.connections.closed_on_reuse(&**error));
+    if should_resend {
+        let mut request = prepared.request(deadline.time_left());
         request.extensions_mut().insert(NewConnection);
         sent = send(&mut client, request).await;
     }
-    let sent = sent.map_err(|error| outgoing.trouble(error, resends));
-    if matches!(sent, Err(Trouble::NotReconnected(_))) && !outgoing.head.method.is_safe() {
-        state.resources.invalidate(outgoing.head.uri.host(), outgoing.head.uri.path());
+    let sent = sent.map_err(|error| prepared.attempt_error(error, should_resend));
+    if matches!(sent, Err(HttpAttemptError::NotReconnected(_))) && !prepared.head.method.is_safe() {
+        state.resources.invalidate(prepared.head.uri.host(), prepared.head.uri.path());
     }
-    let mut answer = sent?;
-    state.connections.remember(answer.extensions());
-    state.resources.invalidate_after(&outgoing.head, &answer);
+    let mut response = sent?;
+    state.connections.remember(response.extensions());
+    state.resources.invalidate_after(&prepared.head, &response);
 
-    if answer.status().as_u16() >= 400 {
-        read_error_body(&mut answer).await;
-        return Err(Trouble::Status(Box::new(answer), attempt.time_left));
+    if response.status().as_u16() >= 400 {
+        read_error_body(&mut response).await;
+        return Err(HttpAttemptError::Status {
+            response: Box::new(response),
+            body_timeout: attempt.time_left,
+        });
     }
-    if answer.body().size_hint().exact().is_some() {
-        answer.body_mut().read_up_to(READ_WITHIN_ATTEMPT).await.map_err(Trouble::Client)?;
+    if response.body().size_hint().exact().is_some() {
+        response.body_mut().buffer_up_to(MAX_BUFFERED_RESPONSE).await.map_err(HttpAttemptError::Client)?;
     }
-    Ok(answer)
+    Ok(response)
 }
 
 async fn send<S, R>(client: &mut S, request: Request<Body>) -> Result<Response<Body>, BoxError>
@@ -183,17 +193,17 @@ where
     R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
 {
     let client = client.ready().await.map_err(Into::<BoxError>::into)?;
-    let answer = client.call(request).await.map_err(Into::<BoxError>::into)?;
-    Ok(answer.map(Body::new))
+    let response = client.call(request).await.map_err(Into::<BoxError>::into)?;
+    Ok(response.map(Body::new))
 }
 
-/// Reads the start of an error's body. The status stands even if the body breaks, because a server that refuses an
-/// upload often resets the connection straight after it has answered.
-pub async fn read_error_body(answer: &mut Response<Body>) {
-    if answer.body_mut().read_up_to(READ_WITHIN_ATTEMPT).await.is_ok() {
+/// Buffers the start of an error response's body. The status stands even if the body breaks,
+/// because a server that refuses an upload often resets the connection just after it has answered.
+pub async fn read_error_body(response: &mut Response<Body>) {
+    if response.body_mut().buffer_up_to(MAX_BUFFERED_RESPONSE).await.is_ok() {
         return;
     }
-    let headers = answer.headers_mut();
+    let headers = response.headers_mut();
     if headers.contains_key(header::CONTENT_LENGTH) || headers.contains_key(header::TRANSFER_ENCODING) {
         // The body is known to be incomplete, so none of it is passed on.
         for name in [
@@ -204,78 +214,57 @@ pub async fn read_error_body(answer: &mut Response<Body>) {
         ] {
             headers.remove(name);
         }
-        *answer.body_mut() = Body::default();
+        *response.body_mut() = Body::default();
     } else {
-        // Only the end of the connection marks the end of this body.
-        *answer.body_mut() = answer.body().copy_read();
+        // Only the end of the connection marks the end of this body, so what has arrived may be all
+        // of it.
+        *response.body_mut() = response.body().clone_buffered();
     }
 }
 
-fn classify(trouble: &Trouble) -> Class {
-    match trouble {
-        Trouble::Client(error) => classify_error(&**error),
-        Trouble::NotReconnected(_) => Class::TRANSIENT,
-        Trouble::Status(answer, _) => {
-            Class::status(answer.status().as_u16()).retry_after(retry_after::wait(answer.headers()))
-        }
-    }
-}
-
-fn classify_error(error: &(dyn Error + 'static)) -> Class {
-    let class = |error: &(dyn Error + 'static)| {
-        #[cfg(feature = "reqwest")]
-        if let Some(error) = error.downcast_ref() {
-            return super::reqwest::classify(error);
-        }
-        if error.is::<Unsent>() {
-            return Some(Class::of(Outcome::Cancelled));
-        }
-        let from_hyper = error.downcast_ref::<hyper_util::client::legacy::Error>();
-        (error.is::<NotConnected>() || from_hyper?.is_connect()).then_some(Class::CONNECT)
-    };
-    std::iter::successors(Some(error), |error| (*error).source()).find_map(class).unwrap_or(Class::TRANSIENT)
-}
-
+/// Hands a successful response to the caller. If its body is still arriving, the attempt goes on
+/// until the body ends.
 fn deliver(
     layer: &HttpLayer,
     success: Success<'_, Response<Body>>,
-    key: Option<stale_cache::Key>,
+    lookup: Option<stale_cache::Lookup>,
 ) -> Response<Body> {
-    let Success { value: answer, mut attempt } = success;
-    if answer.headers().contains_key(DEGRADED) {
+    let Success { value: response, mut attempt } = success;
+    if response.headers().contains_key(DEGRADED) {
         scope::mark_degraded();
     }
-    let mut copy = key.and_then(|key| stale_cache::Copy::begin(layer, key, &answer));
-    match answer.body().whole() {
-        Some(whole) => {
-            attempt.finish(Outcome::Success);
-            copy.iter_mut().for_each(|copy| copy.extend(whole));
-            copy.into_iter().for_each(stale_cache::Copy::keep);
-            answer
+    let recorder = lookup.and_then(|lookup| stale_cache::Recorder::begin(layer, lookup, &response));
+    if let Some(bytes) = response.body().as_buffered() {
+        attempt.finish(Outcome::Success);
+        if let Some(mut recorder) = recorder {
+            recorder.append(bytes);
+            recorder.store();
         }
-        None => {
-            let (attempt, until) = attempt.detach();
-            answer.map(|body| Streamed::wrap(body, until, Some(attempt), copy))
-        }
+        return response;
     }
+    let (attempt, deadline) = attempt.detach();
+    response.map(|body| StreamingBody::wrap(body, deadline, Some(attempt), recorder))
 }
 
+/// Returns a last good answer or the layer's fallback response, if the policy allows one.
 fn apply_fallback(
     layer: &HttpLayer,
     driver: &mut CallDriver<'_>,
-    failure: &Failure<Trouble>,
-    key: Option<stale_cache::Key>,
+    failure: &Failure<HttpAttemptError>,
+    lookup: Option<stale_cache::Lookup>,
 ) -> Option<Response<Body>> {
-    let (slot, substitute) = (key.map(|key| stale_cache::Slot { layer, key }), layer.substitute.as_deref());
-    let Answer { value, degraded } = match (slot, substitute) {
-        (Some(slot), Some(substitute)) => driver.apply_fallback(failure, (slot, substitute)),
-        (Some(slot), None) => driver.apply_fallback(failure, slot),
-        (None, Some(substitute)) => driver.apply_fallback(failure, substitute),
+    let entry = lookup.map(|lookup| stale_cache::Entry { layer, lookup });
+    let fallback = layer.fallback.as_deref();
+    let Answer { value, degraded } = match (entry, fallback) {
+        (Some(entry), Some(fallback)) => driver.apply_fallback(failure, (entry, fallback)),
+        (Some(entry), None) => driver.apply_fallback(failure, entry),
+        (None, Some(fallback)) => driver.apply_fallback(failure, fallback),
         (None, None) => None,
     }?;
-    let (mut answer, degraded) = (value.map(Body::from), degraded?);
+    let degraded = degraded?;
+    let mut response = value.map(Body::from);
     let age = degraded.age.map(|age| format!("; age={}", age.as_secs())).unwrap_or_default();
-    answer.headers_mut().insert(DEGRADED, format!("{}{age}", degraded.cause).try_into().ok()?);
-    answer.extensions_mut().insert(degraded);
-    Some(answer)
+    response.headers_mut().insert(DEGRADED, format!("{}{age}", degraded.cause).try_into().ok()?);
+    response.extensions_mut().insert(degraded);
+    Some(response)
 }

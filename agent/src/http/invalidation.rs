@@ -1,7 +1,9 @@
-//! Keeps a last good answer from bringing back what a write has since changed or deleted (RFC 9111, section 4.4).
+//! Stops a last good answer from bringing back data that a write has since changed or deleted
+//! (RFC 9111, section 4.4).
 //!
-//! A resource is a host and a path, whatever the query and the headers. It gets a version when it is first read, and
-//! loses it when it is written. An answer may be used only while the version under which it was asked for is current.
+//! A resource is a host and a path, whatever the query and the headers are. It gets a version when
+//! it is first read, and loses that version when it is written. A stored response may be used only
+//! while the version at which it was requested is still current.
 
 use std::{
     hash::{BuildHasher, Hasher, RandomState},
@@ -13,19 +15,22 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use url::Url;
 
-/// Twice as many as there can be answers. Forgetting a resource only ends its answers early.
+/// This is twice the number of responses that a cache can hold. Forgetting a resource is safe,
+/// because it only makes its responses unusable early.
 const MAX_RESOURCES: usize = 65_536;
 
+/// Identifies one resource between two writes.
 #[derive(Clone, Copy)]
 pub struct Version {
     resource: u64,
     number: u64,
 }
 
+/// The current versions of one dependency's resources.
 #[derive(Default)]
 pub struct Resources {
     hasher: RandomState,
-    /// Lets the writes of a dependency with no last good answers go without the lock.
+    /// This is false until a response may be stored. Until then, writes need not take the lock.
     in_use: AtomicBool,
     versions: Mutex<Versions>,
 }
@@ -51,14 +56,14 @@ impl Resources {
         hasher.finish()
     }
 
-    /// The current version of the resource that a GET is about to read.
+    /// Returns the current version of the resource that a GET is about to read.
     pub fn version(&self, uri: &Uri) -> Version {
         self.in_use.store(true, Relaxed);
         let resource = self.identify(uri.host(), uri.path());
         let mut versions = self.versions.lock();
         versions.last_number += 1;
-        let unused = versions.last_number;
-        let number = *versions.current.get_or_insert(resource, || unused);
+        let next_number = versions.last_number;
+        let number = *versions.current.get_or_insert(resource, || next_number);
         if versions.current.len() > MAX_RESOURCES {
             versions.current.pop_lru();
         }
@@ -69,17 +74,17 @@ impl Resources {
         self.versions.lock().current.peek(&version.resource) == Some(&version.number)
     }
 
-    /// Ends the versions of the resources that this answer shows to have changed or gone.
-    pub fn invalidate_after<B>(&self, request: &Parts, answer: &Response<B>) {
+    /// Invalidates the resources that this response shows to have changed or gone.
+    pub fn invalidate_after<B>(&self, request: &Parts, response: &Response<B>) {
         if !self.in_use.load(Relaxed) {
             return;
         }
-        let status = answer.status();
-        // If reqwest has followed a redirect, this is the answer from where that led.
-        let followed = answer.extensions().get::<Url>().filter(|url| url.path() != request.uri.path());
+        let status = response.status();
+        // If reqwest has followed a redirect, the response names the URL that it ended at.
+        let followed = response.extensions().get::<Url>().filter(|url| url.path() != request.uri.path());
         let was_redirected = status.is_redirection() || followed.is_some();
         let was_written = !request.method.is_safe() && (status.is_success() || was_redirected);
-        // To a GET, 404 may mean only that this caller cannot see the resource.
+        // For a GET, 404 may mean only that this caller cannot see the resource.
         let is_gone = status == StatusCode::GONE
             || (status == StatusCode::NOT_FOUND && request.method == Method::DELETE);
         if was_written || is_gone {
@@ -88,9 +93,10 @@ impl Resources {
         if !was_written {
             return;
         }
-        let text_of = |name: HeaderName| answer.headers().get(name).and_then(|value| value.to_str().ok());
+        let header_text =
+            |name: HeaderName| response.headers().get(name).and_then(|value| value.to_str().ok());
         let references =
-            [text_of(header::LOCATION), text_of(header::CONTENT_LOCATION), followed.map(Url::as_str)];
+            [header_text(header::LOCATION), header_text(header::CONTENT_LOCATION), followed.map(Url::as_str)];
         for reference in references.into_iter().flatten() {
             if let Ok(target) = Url::parse(&request.uri.to_string())
                 && let Ok(named) = target.join(reference)

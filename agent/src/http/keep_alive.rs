@@ -1,11 +1,13 @@
-//! Tells a kept-alive connection that closed under a request from a dependency that failed.
+//! Distinguishes a reused connection that the server closed from a real failure of the dependency.
 //!
-//! A server may close an idle connection at any moment, and a request that is already on its way is then lost. That
-//! says nothing about the server's health, and RFC 9110 lets an idempotent request go again. A new connection that
-//! breaks is a real failure, and only the retry policy may repeat its request.
+//! A server may close an idle connection at any moment, and a request that is already on its way is
+//! then lost. That says nothing about the server's health, and RFC 9110 allows an idempotent request
+//! to be sent again. If a new connection breaks, that is a real failure, and only the retry policy
+//! may repeat its request.
 //!
-//! hyper's client, which is also inside reqwest, does not say whether a connection was reused. It does give the local
-//! port with each answer and each error, so this module remembers the ports on which answers came.
+//! hyper's client, which reqwest also uses, does not say whether a connection was reused. But it
+//! does give the local port with each response and each error. So this module remembers the ports
+//! on which responses have arrived.
 
 use std::{
     error::Error,
@@ -17,14 +19,14 @@ use std::{
 use http::Extensions;
 use hyper_util::client::legacy::{self, connect::HttpInfo};
 
-/// A prime, because some systems hand out even ports only.
+/// The size of the table of ports. It is a prime, because some systems use only even ports.
 const SLOTS: usize = 2039;
 
-/// As an extension of a request: asks the client not to take a connection from its pool.
+/// A request extension that asks the client to open a new connection, and not to use its pool.
 #[derive(Clone, Copy, Debug)]
 pub struct NewConnection;
 
-/// The local ports of the connections that most recently carried an answer.
+/// The local ports of the connections that have recently carried a response.
 #[derive(Debug)]
 pub struct UsedConnections([AtomicU16; SLOTS]);
 
@@ -38,7 +40,7 @@ fn local_port(extensions: &Extensions) -> Option<u16> {
     Some(extensions.get::<HttpInfo>()?.local_addr().port())
 }
 
-fn is_closure(error: &(dyn Error + 'static)) -> bool {
+fn is_closed_by_peer(error: &(dyn Error + 'static)) -> bool {
     if let Some(error) = error.downcast_ref::<hyper::Error>() {
         return error.is_incomplete_message() || error.is_canceled() || error.is_closed();
     }
@@ -58,14 +60,15 @@ impl UsedConnections {
         &self.0[usize::from(port) % SLOTS]
     }
 
-    /// Notes the connection of the answer that has these extensions.
-    pub fn remember(&self, answer: &Extensions) {
-        if let Some(port) = local_port(answer) {
+    /// Records the connection that a response arrived on.
+    pub fn remember(&self, response_extensions: &Extensions) {
+        if let Some(port) = local_port(response_extensions) {
             self.slot(port).store(port, Relaxed);
         }
     }
 
-    /// Whether a request failed because the other side closed a connection that had answered before.
+    /// Returns true if a request failed because the server closed a connection that had already
+    /// carried a response.
     pub fn closed_on_reuse(&self, error: &(dyn Error + 'static)) -> bool {
         let causes = || successors(Some(error), |cause| (*cause).source());
         let Some(connection) =
@@ -77,6 +80,6 @@ impl UsedConnections {
         connection.get_extras(&mut extensions);
         let Some(port) = local_port(&extensions) else { return false };
         let was_used = self.slot(port).compare_exchange(port, 0, Relaxed, Relaxed).is_ok();
-        was_used && causes().any(is_closure)
+        was_used && causes().any(is_closed_by_peer)
     }
 }

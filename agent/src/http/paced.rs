@@ -1,11 +1,13 @@
-//! Gives reqwest time to see the refusal of a large upload.
+//! Gives reqwest time to notice that a large upload has been refused.
 //!
-//! A server that refuses an upload answers and closes without reading the rest. If reqwest's next write comes before
-//! its next read, it reports the broken connection and the answer is lost. Its sockets cannot be wrapped as the
-//! sidecar's are, so the start of a large body is handed over in pieces, with a pause for reading before each. The
-//! system goes on sending the previous piece meanwhile.
+//! A server that refuses an upload sends its response, and closes without reading the rest. If
+//! reqwest then writes before it reads, it reports a broken connection and the response is lost.
+//! The sidecar avoids that by wrapping its sockets, but reqwest's sockets cannot be wrapped. So the
+//! start of a large body is handed over in chunks, with a pause before each in which reqwest can
+//! read. The operating system goes on sending the previous chunk during the pause.
 //!
-//! A body that is kept for retries is not paced, because reqwest follows a 307 or a 308 only with one given whole.
+//! A body that is buffered for retries is not paced, because reqwest follows a 307 or a 308 only if
+//! it was given the whole body at once.
 
 use std::{
     pin::Pin,
@@ -19,31 +21,32 @@ use http_body::{Frame, SizeHint};
 use tokio::time::{Sleep, sleep};
 use tower::BoxError;
 
-use super::{Body, redirect::Delivery};
+use super::{Body, redirect::DeliveryTracker};
 
-const PIECE: usize = MIB;
-/// Most refusals are decided by the head alone, so the pause after it is the longest.
+const CHUNK_BYTES: usize = MIB;
+/// A server usually refuses a request on its headers alone, so the pause after them is the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const PAUSE: Duration = Duration::from_millis(1);
-/// More than the buffers of a connection hold, so a server that has taken this much is reading.
+/// This is more than a connection's buffers hold. A server that has taken this much is really
+/// reading the body, so the rest is not paced.
 const PACED_BYTES: usize = 16 * MIB;
 
-pub struct Paced {
+pub struct PacedBody {
     body: Body,
-    /// What is left of the body's latest frame.
+    /// The part of the body's latest frame that has not been handed over yet.
     unsent: Bytes,
     sent: usize,
     pause: Option<Pin<Box<Sleep>>>,
-    _delivery: Delivery,
+    _tracker: DeliveryTracker,
 }
 
-impl Paced {
-    pub fn new(body: Body, delivery: Delivery) -> Self {
-        Self { body, unsent: Bytes::new(), sent: 0, pause: None, _delivery: delivery }
+impl PacedBody {
+    pub fn new(body: Body, tracker: DeliveryTracker) -> Self {
+        Self { body, unsent: Bytes::new(), sent: 0, pause: None, _tracker: tracker }
     }
 }
 
-impl http_body::Body for Paced {
+impl http_body::Body for PacedBody {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -62,13 +65,13 @@ impl http_body::Body for Paced {
         }
         let mut length = self.unsent.len();
         if self.sent < PACED_BYTES {
-            if self.sent.is_multiple_of(PIECE) {
+            if self.sent.is_multiple_of(CHUNK_BYTES) {
                 let wait = if self.sent == 0 { FIRST_PAUSE } else { PAUSE };
                 let pause = self.pause.get_or_insert_with(|| Box::pin(sleep(wait)));
                 ready!(pause.as_mut().poll(context));
                 self.pause = None;
             }
-            length = length.min(PIECE - self.sent % PIECE);
+            length = length.min(CHUNK_BYTES - self.sent % CHUNK_BYTES);
             self.sent += length;
         }
         Poll::Ready(Some(Ok(Frame::data(self.unsent.split_to(length)))))

@@ -1,14 +1,17 @@
-//! Tells whether reqwest had already delivered a request when it failed.
+//! Detects whether reqwest had already delivered a request when it failed.
 //!
-//! A call that never connected may be retried, even a POST. But reqwest follows redirects, and if it cannot connect to
-//! where one leads, it gives the same error, with the same URL, as if it had not reached the first host. A streamed
-//! body would show whether it was read, but reqwest would then stop following 307 and 308. So this module watches for
-//! two signs, and either of them is enough:
+//! A call that never connected may be retried, even if it is a POST. But reqwest follows redirects.
+//! If it cannot connect to a redirect's target, it gives the same error, with the same URL, as if it
+//! had not reached the first host. A streamed body would show whether it had been read, but reqwest
+//! would then stop following 307 and 308. So this module watches for two signs of a redirect, and
+//! either of them is enough:
 //!
-//! - The client has dropped the body and is still at work. It does so after a 303, and after a 301 or 302 to a POST.
-//! - The client's future wakes itself while it is being polled. It does so as it starts on each redirect.
+//! - The client has dropped the body, but is still working. It does that after a 303, and after a
+//!   301 or a 302 in response to a POST.
+//! - The client's future wakes itself while it is being polled. It does that as it starts on each
+//!   redirect.
 //!
-//! A sign that has another cause only costs a retry.
+//! If a sign has some other cause, the only harm is that a safe retry is not made.
 
 use std::{
     future::poll_fn,
@@ -24,19 +27,21 @@ use std::{
 use bytes::Bytes;
 use tower::BoxError;
 
-use super::exchange::AfterSending;
+use super::classify::AfterSending;
 
-/// Watches one request. Its body holds a clone, so the count of clones shows when the body has been dropped.
+/// Tracks one request. The request's body holds a clone of this, so the reference count shows when
+/// the body has been dropped.
 #[derive(Clone, Default)]
-pub struct Delivery(Arc<()>);
+pub struct DeliveryTracker(Arc<()>);
 
-impl Delivery {
-    /// The same bytes, as a body whose end this watches.
+impl DeliveryTracker {
+    /// Returns the same bytes, tied to this tracker until they are dropped.
     pub fn track(&self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(TrackedBytes { bytes, _delivery: self.clone() })
+        Bytes::from_owner(TrackedBytes { bytes, _tracker: self.clone() })
     }
 
-    /// Runs the client's future. An error that follows a sign of delivery is wrapped in [`AfterSending`].
+    /// Runs the client's future. If an error follows a sign of delivery, it is wrapped in
+    /// [`AfterSending`].
     pub async fn watch<T, E: Into<BoxError>>(
         self,
         sending: impl Future<Output = Result<T, E>>,
@@ -65,7 +70,7 @@ impl Delivery {
 
 struct TrackedBytes {
     bytes: Bytes,
-    _delivery: Delivery,
+    _tracker: DeliveryTracker,
 }
 
 impl AsRef<[u8]> for TrackedBytes {
@@ -74,7 +79,8 @@ impl AsRef<[u8]> for TrackedBytes {
     }
 }
 
-/// The waker for one poll. Until that poll returns, only the future itself can wake it from the polling thread.
+/// The waker for one poll. If it is woken from the polling thread before that poll returns, then
+/// the future must have woken itself.
 struct WatchedWaker {
     task: Waker,
     polling_thread: ThreadId,

@@ -1,7 +1,7 @@
-//! How long a dependency has asked its callers to stay away.
+//! Reads how long a dependency has asked its callers to wait before they retry.
 //!
-//! Servers write `Retry-After` in many ways that RFC 9110 does not allow. Any of them still asks for a wait, so a
-//! value that cannot be read with certainty means that the call is not retried.
+//! Servers write `Retry-After` in many ways that RFC 9110 does not allow. Each of those still asks
+//! for a wait. So if a value cannot be parsed with certainty, the call is not retried at all.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +9,8 @@ use http::{HeaderMap, header};
 
 use super::cache_control;
 
-/// Zero if there is no such header, and the longest wait if there are several.
+/// Returns the longest wait that the headers ask for. It is zero if they ask for none, and
+/// `Duration::MAX` if a value cannot be parsed.
 pub fn wait(headers: &HeaderMap) -> Duration {
     let mut longest = Duration::ZERO;
     for line in headers.get_all(header::RETRY_AFTER) {
@@ -21,7 +22,7 @@ pub fn wait(headers: &HeaderMap) -> Duration {
 
 fn parse(text: &str, headers: &HeaderMap) -> Option<Duration> {
     if let Ok(date) = httpdate::parse_http_date(text) {
-        // Measured from the answer's own date, so that the two clocks need not agree.
+        // The wait is measured from the response's own date, so the two clocks need not agree.
         let now = cache_control::date(headers, header::DATE).unwrap_or_else(SystemTime::now);
         return Some(date.duration_since(now).unwrap_or_default());
     }

@@ -1,7 +1,11 @@
-//! The last good answer to each GET, to stand in for a dependency that is down.
+//! Keeps the last good answer to each GET, so that it can be served while the dependency is down.
 //!
-//! This is a cache that is read only in an outage, and it follows RFC 9111. `cache_key` says which requests share an
-//! answer, `cache_control` for how long an answer may be used, and `invalidation` which writes end it.
+//! This is an HTTP cache that is read only during an outage, and it follows RFC 9111. Three other
+//! modules hold its rules:
+//!
+//! - `cache_key` decides which requests share a response.
+//! - `cache_control` decides for how long a response may be used.
+//! - `invalidation` decides which writes make a response unusable.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,47 +20,47 @@ use super::{
 };
 use crate::{LastGood, call::fallback::Source};
 
-const ONE_ANSWER: usize = MIB;
-const ALL_ANSWERS: usize = 32 * MIB;
-/// What an entry costs beyond its bytes.
-const OVERHEAD: usize = 1024;
+const MAX_RESPONSE_BYTES: usize = MIB;
+const MAX_CACHE_BYTES: usize = 32 * MIB;
+/// The memory that an entry is assumed to use in addition to its key, headers and body.
+const ENTRY_OVERHEAD: usize = 1024;
 
-pub type Answers = LastGood<Vec<u8>, Stored>;
+pub type StaleCache = LastGood<Vec<u8>, StoredResponse>;
 
 #[derive(Clone)]
-pub struct Stored {
-    answer: Response<Bytes>,
+pub struct StoredResponse {
+    response: Response<Bytes>,
     version: Version,
     age_when_stored: Duration,
-    /// The age from which the answer's own headers forbid its use.
+    /// The age at which the response's own headers forbid its use.
     age_limit: Duration,
 }
 
-pub fn answers() -> Answers {
-    LastGood::weighing(ALL_ANSWERS, |key: &Vec<u8>, stored: &Stored| {
-        let headers = stored.answer.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
-        OVERHEAD + key.len() + stored.answer.body().len() + headers.sum::<usize>()
+pub fn new() -> StaleCache {
+    LastGood::weighing(MAX_CACHE_BYTES, |key: &Vec<u8>, stored: &StoredResponse| {
+        let headers = stored.response.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
+        ENTRY_OVERHEAD + key.len() + stored.response.body().len() + headers.sum::<usize>()
     })
 }
 
-/// What a request needs in order to store its answer, or to find an earlier one.
-pub struct Key {
-    bytes: Vec<u8>,
+/// What a request needs in order to store its response, or to find an earlier one.
+pub struct Lookup {
+    key: Vec<u8>,
     /// The resource's version when the call began.
     version: Version,
     began: Instant,
-    /// The age from which the request does not want a stored answer.
+    /// The age at which a stored response becomes too old for this request.
     age_limit: Duration,
 }
 
-impl Key {
-    /// None for a request whose answer may not be kept.
-    pub fn of(head: &Parts, resources: &Resources) -> Option<Self> {
-        if head.method != Method::GET || cache_control::has(&head.headers, "no-store") {
+impl Lookup {
+    /// Returns `None` if the response to this request may not be stored.
+    pub fn new(head: &Parts, resources: &Resources) -> Option<Self> {
+        if head.method != Method::GET || cache_control::has_directive(&head.headers, "no-store") {
             return None;
         }
         Some(Self {
-            bytes: cache_key::of(head),
+            key: cache_key::for_request(head),
             version: resources.version(&head.uri),
             began: Instant::now(),
             age_limit: cache_control::request_age_limit(&head.headers),
@@ -64,97 +68,104 @@ impl Key {
     }
 }
 
-/// One request's place among the last good answers.
-pub struct Slot<'a> {
+/// One request's entry in the cache, which the call driver uses as a source of fallbacks.
+pub struct Entry<'a> {
     pub layer: &'a HttpLayer,
-    pub key: Key,
+    pub lookup: Lookup,
 }
 
-impl Source<Response<Bytes>> for Slot<'_> {
+impl Source<Response<Bytes>> for Entry<'_> {
     fn capabilities(provide: &mut impl FnMut(Ability)) {
         provide(Ability::LastGood);
     }
 
-    /// Good answers are stored by [`Copy`], so this hears only of those that end the stored one.
+    /// A [`Recorder`] stores good responses. So this is called only for a result that makes the
+    /// stored response unusable.
     fn store(&mut self, _: Option<&Response<Bytes>>) {
-        self.layer.kept.set(&self.key.bytes, None);
+        self.layer.stale_cache.set(&self.lookup.key, None);
     }
 
     fn get(self, max_staleness: Option<Duration>) -> Option<(Response<Bytes>, Option<Duration>)> {
-        let (stored, held_for): (Stored, _) = self.layer.kept.slot(self.key.bytes).get(max_staleness)?;
-        let age = stored.age_when_stored.saturating_add(held_for?);
-        let age_limit = stored.age_limit.min(self.key.age_limit);
+        let (stored, stored_for): (StoredResponse, _) =
+            self.layer.stale_cache.slot(self.lookup.key).get(max_staleness)?;
+        let age = stored.age_when_stored.saturating_add(stored_for?);
+        let age_limit = stored.age_limit.min(self.lookup.age_limit);
         if age >= age_limit || !self.layer.state.resources.is_current(stored.version) {
             return None;
         }
-        let mut answer = stored.answer;
-        answer.headers_mut().insert(header::AGE, age.as_secs().into());
-        Some((answer, held_for))
+        let mut response = stored.response;
+        response.headers_mut().insert(header::AGE, age.as_secs().into());
+        Some((response, stored_for))
     }
 }
 
-/// An answer being copied as it arrives.
-pub struct Copy {
-    answers: Arc<Answers>,
+/// Copies a response as it arrives, and stores it once it is complete.
+pub struct Recorder {
+    cache: Arc<StaleCache>,
     state: Arc<HttpState>,
-    key: Key,
-    /// Without a body once that has proved too large.
-    answer: Response<Option<Vec<u8>>>,
-    /// The age that the answer had before our request for it.
-    earlier_age: Duration,
+    lookup: Lookup,
+    /// The copy so far. Its body becomes `None` if it turns out to be too large to store.
+    response: Response<Option<Vec<u8>>>,
+    /// The age that the response already had, by its own headers, when it arrived.
+    age_on_arrival: Duration,
     age_limit: Duration,
 }
 
-impl Copy {
-    /// An answer that may not be kept ends the one that was.
-    pub fn begin(layer: &HttpLayer, key: Key, live: &Response<Body>) -> Option<Self> {
+impl Recorder {
+    /// Starts to record a response. If the response may not be stored, this removes any earlier one
+    /// and returns `None`. A degraded response is not stored either, but it removes nothing.
+    pub fn begin(layer: &HttpLayer, lookup: Lookup, live: &Response<Body>) -> Option<Self> {
         let headers = live.headers();
         if headers.contains_key(DEGRADED) {
             return None;
         }
-        let age_limit = cache_control::answer_age_limit(headers);
+        let age_limit = cache_control::response_age_limit(headers);
         if !live.status().is_success() || age_limit.is_zero() || !cache_key::covers_vary(headers) {
-            layer.kept.set(&key.bytes, None);
+            layer.stale_cache.set(&lookup.key, None);
             return None;
         }
-        let mut answer = Response::new(Some(Vec::new()));
-        *answer.status_mut() = live.status();
-        // A cookie was meant for one caller, and trailers are not kept. Values are copied, since each would pin the
-        // connection's whole buffer.
-        let shared =
-            headers.iter().filter(|(name, _)| *name != header::SET_COOKIE && *name != header::TRAILER);
-        let copied = shared.filter_map(|(name, value)| {
-            Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
-        });
-        *answer.headers_mut() = copied.collect();
+        let mut response = Response::new(Some(Vec::new()));
+        *response.status_mut() = live.status();
+        for (name, value) in headers {
+            // A cookie was meant for one caller, and trailers are not stored.
+            if name == header::SET_COOKIE || name == header::TRAILER {
+                continue;
+            }
+            // The value is copied, because a clone would keep the connection's whole buffer alive.
+            if let Ok(value) = HeaderValue::from_bytes(value.as_bytes()) {
+                response.headers_mut().append(name, value);
+            }
+        }
         Some(Self {
-            answers: layer.kept.clone(),
+            cache: layer.stale_cache.clone(),
             state: layer.state.clone(),
-            key,
-            answer,
-            earlier_age: cache_control::age(headers),
+            lookup,
+            response,
+            age_on_arrival: cache_control::age(headers),
             age_limit,
         })
     }
 
-    pub fn extend(&mut self, data: &[u8]) {
-        let body = self.answer.body_mut();
-        body.take_if(|body| body.len() + data.len() > ONE_ANSWER);
-        body.iter_mut().for_each(|body| body.extend_from_slice(data));
+    pub fn append(&mut self, data: &[u8]) {
+        let body = self.response.body_mut();
+        body.take_if(|body| body.len() + data.len() > MAX_RESPONSE_BYTES);
+        if let Some(body) = body {
+            body.extend_from_slice(data);
+        }
     }
 
-    pub fn keep(self) {
-        // A write was answered while this answer was on its way, so it may be out of date already.
-        if !self.state.resources.is_current(self.key.version) {
+    pub fn store(self) {
+        // If a write finished while this response was arriving, the response may be out of date.
+        if !self.state.resources.is_current(self.lookup.version) {
             return;
         }
-        let (head, body) = self.answer.into_parts();
-        let stored = body.map(|body| Stored {
-            answer: Response::from_parts(head, body.into_boxed_slice().into()),
-            version: self.key.version,
-            age_when_stored: self.earlier_age.saturating_add(self.key.began.elapsed()),
+        let (head, body) = self.response.into_parts();
+        let stored = body.map(|body| StoredResponse {
+            response: Response::from_parts(head, body.into_boxed_slice().into()),
+            version: self.lookup.version,
+            age_when_stored: self.age_on_arrival.saturating_add(self.lookup.began.elapsed()),
             age_limit: self.age_limit,
         });
-        self.answers.set(&self.key.bytes, stored);
+        self.cache.set(&self.lookup.key, stored);
     }
 }

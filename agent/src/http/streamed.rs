@@ -1,6 +1,9 @@
-//! An answer's body that is still arriving, with the attempt that it belongs to.
+//! Keeps an attempt open while its response's body is still arriving.
 //!
-//! The attempt ends on time even if nobody reads the body, so that an idle caller holds no permit and no probe.
+//! A streamed response keeps using the dependency after its headers have been returned, and it can
+//! still fail. So the attempt keeps its bulkhead permit, and records its outcome only when the body
+//! ends. The attempt also ends at its timeout even if nobody reads the body, so that an idle caller
+//! cannot hold on to a permit or to a half-open breaker's probe.
 
 use std::{
     io,
@@ -19,52 +22,72 @@ use tokio::{
 };
 use tower::BoxError;
 
-use super::{Body, stale_cache::Copy};
+use super::{Body, stale_cache::Recorder};
 use crate::{call::guard::AttemptGuard, scope::Deadline};
 
-pub struct Streamed {
+pub struct StreamingBody {
     body: Body,
     timer: Pin<Box<Sleep>>,
-    attempt: Option<(Arc<Mutex<Held>>, AbortHandle)>,
-    copy: Option<Copy>,
+    /// This is `None` once the attempt has ended. An error response never has one, because its
+    /// attempt has already failed.
+    attempt: Option<OpenAttempt>,
+    recorder: Option<Recorder>,
 }
 
-struct Held {
+struct OpenAttempt {
+    state: Arc<Mutex<AttemptState>>,
+    /// The task that ends the attempt at its deadline.
+    watchdog: AbortHandle,
+}
+
+struct AttemptState {
     guard: AttemptGuard<'static>,
-    /// Whether the caller is waiting for the dependency, rather than the other way round.
-    starved: bool,
+    /// Whether the caller is waiting for more of the body. If it is not, then a timeout is the
+    /// caller's fault, and does not count against the dependency.
+    is_caller_waiting: bool,
 }
 
-impl Streamed {
+impl OpenAttempt {
+    fn new(guard: AttemptGuard<'static>, deadline: Deadline) -> Self {
+        let state = Arc::new(Mutex::new(AttemptState { guard, is_caller_waiting: false }));
+        let watched = state.clone();
+        let watchdog = tokio::spawn(async move {
+            sleep_until(deadline.0).await;
+            let mut state = watched.lock();
+            let outcome = if state.is_caller_waiting { Outcome::Timeout } else { Outcome::Cancelled };
+            state.guard.finish(outcome);
+        });
+        Self { state, watchdog: watchdog.abort_handle() }
+    }
+}
+
+impl StreamingBody {
+    /// Returns a body that fails at `deadline`. When it ends, it finishes the attempt, and stores
+    /// the recorded response if that is complete.
     pub fn wrap(
         body: Body,
-        until: Deadline,
+        deadline: Deadline,
         guard: Option<AttemptGuard<'static>>,
-        copy: Option<Copy>,
+        recorder: Option<Recorder>,
     ) -> Body {
-        let attempt = guard.map(|guard| {
-            let held = Arc::new(Mutex::new(Held { guard, starved: false }));
-            let watched = held.clone();
-            let watch = tokio::spawn(async move {
-                sleep_until(until.0).await;
-                let Held { guard, starved } = &mut *watched.lock();
-                guard.finish(if *starved { Outcome::Timeout } else { Outcome::Cancelled });
-            });
-            (held, watch.abort_handle())
-        });
-        Body::new(Self { body, timer: Box::pin(sleep_until(until.0)), attempt, copy })
+        let attempt = guard.map(|guard| OpenAttempt::new(guard, deadline));
+        Body::new(Self { body, timer: Box::pin(sleep_until(deadline.0)), attempt, recorder })
     }
 
-    fn end(&mut self, outcome: Outcome) {
-        if let Some((held, watch)) = self.attempt.take() {
-            held.lock().guard.finish(outcome);
-            watch.abort();
+    fn finish(&mut self, outcome: Outcome) {
+        if let Some(attempt) = self.attempt.take() {
+            attempt.state.lock().guard.finish(outcome);
+            attempt.watchdog.abort();
         }
-        self.copy.take().filter(|_| outcome == Outcome::Success).into_iter().for_each(Copy::keep);
+        if let Some(recorder) = self.recorder.take()
+            && outcome == Outcome::Success
+        {
+            recorder.store();
+        }
     }
 }
 
-impl http_body::Body for Streamed {
+impl http_body::Body for StreamingBody {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -73,23 +96,28 @@ impl http_body::Body for Streamed {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let polled = Pin::new(&mut self.body).poll_frame(context);
-        self.attempt.iter().for_each(|(held, _)| held.lock().starved = polled.is_pending());
+        if let Some(attempt) = &self.attempt {
+            attempt.state.lock().is_caller_waiting = polled.is_pending();
+        }
         let Poll::Ready(frame) = polled else {
             ready!(self.timer.as_mut().poll(context));
-            self.end(Outcome::Timeout);
-            return Poll::Ready(Some(Err(
-                io::Error::new(io::ErrorKind::TimedOut, "the answer timed out").into()
-            )));
+            self.finish(Outcome::Timeout);
+            let error = io::Error::new(io::ErrorKind::TimedOut, "the answer timed out");
+            return Poll::Ready(Some(Err(error.into())));
         };
         match &frame {
             Some(Ok(frame)) => {
-                self.copy.iter_mut().zip(frame.data_ref()).for_each(|(copy, data)| copy.extend(data));
+                if let Some(recorder) = &mut self.recorder
+                    && let Some(data) = frame.data_ref()
+                {
+                    recorder.append(data);
+                }
                 if frame.is_trailers() || self.body.is_end_stream() {
-                    self.end(Outcome::Success);
+                    self.finish(Outcome::Success);
                 }
             }
-            Some(Err(_)) => self.end(Outcome::Transient),
-            None => self.end(Outcome::Success),
+            Some(Err(_)) => self.finish(Outcome::Transient),
+            None => self.finish(Outcome::Success),
         }
         Poll::Ready(frame)
     }
@@ -103,11 +131,13 @@ impl http_body::Body for Streamed {
     }
 }
 
-/// A caller that wanted only the status had a real answer. One that gave up waiting for more says nothing.
-impl Drop for Streamed {
+/// If the caller drops the body because it wanted only the status, the attempt has succeeded. If it
+/// gave up while it was waiting for more, the attempt says nothing about the dependency.
+impl Drop for StreamingBody {
     fn drop(&mut self) {
-        self.copy = None;
-        let gave_up = self.attempt.as_ref().is_some_and(|(held, _)| held.lock().starved);
-        self.end(if gave_up { Outcome::Cancelled } else { Outcome::Success });
+        // An incomplete response must not be stored.
+        self.recorder = None;
+        let gave_up = self.attempt.as_ref().is_some_and(|attempt| attempt.state.lock().is_caller_waiting);
+        self.finish(if gave_up { Outcome::Cancelled } else { Outcome::Success });
     }
 }

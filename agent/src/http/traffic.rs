@@ -1,5 +1,9 @@
-//! A POST that meets a kept-alive connection just as the server closes it cannot be sent again. This
-//! module decides when a reqwest client should leave no idle connection for one to meet.
+//! Keeps a POST away from the idle connections in reqwest's pool.
+//!
+//! If a POST is sent just as the server closes an idle connection, it is lost and cannot be sent
+//! again. A request cannot ask reqwest for a new connection, but it can ask that its own connection
+//! is not kept. So when a dependency gets POSTs and its calls are far apart, each call closes its
+//! connection.
 
 use std::time::Duration;
 
@@ -7,11 +11,11 @@ use http::Method;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Calls this far apart may come near a server's idle limit, which is rarely under a second.
-const OCCASIONAL: Duration = Duration::from_millis(500);
+/// Calls that are further apart than this may come near a server's idle timeout, which is rarely
+/// under a second.
+const MAX_REUSE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Keeps a POST, which cannot go again, away from idle connections in a pool that is not ours. A request cannot ask
-/// reqwest for a new connection, but it can ask that its own is not kept.
+/// Records when a dependency was last called, and whether any call was not idempotent.
 #[derive(Default)]
 pub struct Traffic(Mutex<RecentCalls>);
 
@@ -22,12 +26,12 @@ struct RecentCalls {
 }
 
 impl Traffic {
-    /// Notes a call, and says whether its connection should be closed after it.
+    /// Records a call, and returns true if its connection should be closed after it.
     pub fn should_close_after(&self, method: &Method) -> bool {
         let now = Instant::now();
         let mut calls = self.0.lock();
         calls.has_non_idempotent |= !method.is_idempotent();
         let previous = calls.latest.replace(now);
-        calls.has_non_idempotent && previous.is_none_or(|previous| now - previous > OCCASIONAL)
+        calls.has_non_idempotent && previous.is_none_or(|previous| now - previous > MAX_REUSE_INTERVAL)
     }
 }

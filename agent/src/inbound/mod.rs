@@ -1,4 +1,8 @@
-//! The tower layer for a service's own requests.
+//! Protects a service from more requests than it can handle, and measures its SLOs.
+//!
+//! The inbound layer sits in front of the service's handlers. It refuses a request that the
+//! policy's limits or an override do not admit. It runs an admitted request under its deadline, and
+//! counts whether the response was full, degraded or failed.
 
 mod admission;
 mod refusal;
@@ -14,7 +18,7 @@ use std::{
 };
 
 use admission::Admission;
-use fusebox_engine::{AdmissionRequest, RejectReason, Rejected, SharedAdmission};
+use fusebox_engine::{AdmissionRequest, SharedAdmission};
 use fusebox_shared::counters::Served;
 use futures_util::future::BoxFuture;
 use http::{Request, Response, request::Parts};
@@ -28,23 +32,25 @@ use crate::{
     scope::Scope,
 };
 
-/// One for all layers, so that a key has one bucket whichever routes it uses.
-static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+/// All layers share one hasher, so that a key has the same rate limit bucket on every route.
+static KEY_HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// How much a request matters when there is not room for all.
+/// How important a request is. When a service is overloaded, it refuses less important requests
+/// first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    /// Shed last, and may use all of `max_concurrent`. A request is this unless the service says otherwise.
+    /// These requests are refused last, and may use all of `max_concurrent`. This is the default.
     P0,
-    /// May use nine tenths.
+    /// These requests may use 90% of `max_concurrent`.
     P1,
-    /// May use eight tenths.
+    /// These requests may use 80% of `max_concurrent`.
     P2,
-    /// Shed first, and may use seven tenths.
+    /// These requests are refused first, and may use 70% of `max_concurrent`.
     P3,
 }
 
-type Reader<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
+/// The service's function for reading a value from a request, if it has set one.
+type Extractor<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
 
 /// Puts a service's requests under the policy's `inbound` block, and counts them for its SLOs.
 ///
@@ -66,16 +72,19 @@ type Reader<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
 /// }
 /// ```
 ///
-/// A refusal is 429 for the rate limit or 503 for want of room, with `Retry-After`. At its [`Deadline`](crate::Deadline)
-/// a handler is dropped and the answer is 504. A request is in progress until its answer's head is ready. Let each
-/// request pass through one such layer only.
+/// A request that is over the rate limit gets 429, and one that is shed or finds the service full
+/// gets 503. Both have `Retry-After`. If a handler is still running at its
+/// [`Deadline`](crate::Deadline), it is dropped and the response is 504.
+///
+/// A request counts as in progress until the head of its response is ready. Pass each request
+/// through only one of these layers, or it will be counted twice.
 #[derive(Clone)]
 #[must_use]
 pub struct InboundLayer {
     admission: Admission,
-    priority: Reader<Priority>,
-    cost: Reader<u32>,
-    key: Reader<u64>,
+    priority: Extractor<Priority>,
+    cost: Extractor<u32>,
+    key: Extractor<u64>,
 }
 
 /// A service behind an [`InboundLayer`].
@@ -90,27 +99,30 @@ impl InboundLayer {
         Self { admission: Admission { shared, clock }, priority: None, cost: None, key: None }
     }
 
-    /// Gives each request its priority. Decide by route or by who is signed in, never by what the caller claims.
-    pub fn priority(self, of: impl Fn(&Parts) -> Priority + Send + Sync + 'static) -> Self {
-        Self { priority: Some(Arc::new(of)), ..self }
+    /// Sets the function that gives each request its priority. Base it on the route or on who is
+    /// signed in, and never on what the caller claims.
+    pub fn priority(self, extract: impl Fn(&Parts) -> Priority + Send + Sync + 'static) -> Self {
+        Self { priority: Some(Arc::new(extract)), ..self }
     }
 
-    /// Says how many tokens of the rate limit each request takes, in place of one.
-    pub fn cost(self, of: impl Fn(&Parts) -> u32 + Send + Sync + 'static) -> Self {
-        Self { cost: Some(Arc::new(of)), ..self }
+    /// Sets the function that says how many tokens of the rate limit a request takes. The default
+    /// is one.
+    pub fn cost(self, extract: impl Fn(&Parts) -> u32 + Send + Sync + 'static) -> Self {
+        Self { cost: Some(Arc::new(extract)), ..self }
     }
 
-    /// Says whose bucket each request draws on under `per_key: true`. Without this, all share one.
-    pub fn key<K: Hash>(self, of: impl Fn(&Parts) -> K + Send + Sync + 'static) -> Self {
-        Self { key: Some(Arc::new(move |head| KEYS.hash_one(of(head)))), ..self }
+    /// Sets the function that gives each request its key for a rate limit with `per_key: true`.
+    /// Without this, all requests share one bucket.
+    pub fn key<K: Hash>(self, extract: impl Fn(&Parts) -> K + Send + Sync + 'static) -> Self {
+        Self { key: Some(Arc::new(move |head| KEY_HASHER.hash_one(extract(head)))), ..self }
     }
 
     fn admission_request(&self, head: &Parts) -> AdmissionRequest {
-        let priority = self.priority.as_ref().map_or(Priority::P0, |of| of(head));
+        let priority = self.priority.as_ref().map_or(Priority::P0, |extract| extract(head));
         AdmissionRequest {
             priority: fusebox_shared::priority::Priority::ALL[priority as usize],
-            cost: self.cost.as_ref().map_or(1, |of| of(head)),
-            key: self.key.as_ref().map(|of| of(head)),
+            cost: self.cost.as_ref().map_or(1, |extract| extract(head)),
+            key: self.key.as_ref().map(|extract| extract(head)),
             allowed: deadline_header::time_allowed(&head.headers),
         }
     }
@@ -142,9 +154,9 @@ where
         let (mut head, body) = request.into_parts();
         let mut guard = match self.layer.admission.admit(self.layer.admission_request(&head)) {
             Ok(guard) => guard,
-            Err(rejected) => return Box::pin(std::future::ready(Ok(refusal::answer(rejected)))),
+            Err(rejected) => return Box::pin(std::future::ready(Ok(refusal::response(rejected)))),
         };
-        // For a handler that passes the request on.
+        // A handler that forwards the request then also forwards the time that is left.
         if let Some(deadline) = guard.deadline {
             head.headers.insert(DEADLINE, deadline_header::header_for(deadline.time_left()));
         }
@@ -153,21 +165,23 @@ where
         let serving = scope.clone().during(|| self.inner.call(Request::from_parts(head, body)));
         let serving = scope.around(serving);
         Box::pin(async move {
-            let in_time = match guard.deadline {
-                Some(deadline) => timeout_at(deadline.0, serving).await.ok(),
-                None => Some(serving.await),
+            let mut response = match guard.deadline {
+                Some(deadline) => match timeout_at(deadline.0, serving).await {
+                    Ok(result) => result?,
+                    Err(_) => refusal::deadline_exceeded(),
+                },
+                None => serving.await?,
             };
-            let late = Rejected { why: RejectReason::Deadline, retry_after: None, quota: None };
-            let mut answer = in_time.unwrap_or_else(|| Ok(refusal::answer(late)))?;
-            guard.finish(match answer.status().is_server_error() {
-                true => Served::Failed,
-                false if degraded.load(Relaxed) || answer.headers().contains_key(DEGRADED) => {
-                    Served::Degraded
-                }
-                false => Served::Full,
-            });
-            refusal::describe(guard.quota, answer.headers_mut());
-            Ok(answer)
+            let served = if response.status().is_server_error() {
+                Served::Failed
+            } else if degraded.load(Relaxed) || response.headers().contains_key(DEGRADED) {
+                Served::Degraded
+            } else {
+                Served::Full
+            };
+            guard.finish(served);
+            refusal::add_rate_limit_headers(guard.quota, response.headers_mut());
+            Ok(response)
         })
     }
 }

@@ -1,4 +1,5 @@
-//! The answer to a request that was not served, and the headers of a rate limit.
+//! Builds the response to a request that the inbound layer did not serve, and the headers that
+//! tell a caller about its rate limit.
 
 use fusebox_engine::{Quota, RejectReason, Rejected};
 use fusebox_shared::problem::{self, BasicProblem};
@@ -6,15 +7,17 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
 use crate::http::REJECTED;
 
-pub fn describe(quota: Option<Quota>, headers: &mut HeaderMap) {
+/// Adds the `RateLimit-*` headers, if the service has a rate limit.
+pub fn add_rate_limit_headers(quota: Option<Quota>, headers: &mut HeaderMap) {
     let Some(Quota { limit, remaining, reset }) = quota else { return };
     headers.insert(HeaderName::from_static("ratelimit-limit"), limit.into());
     headers.insert(HeaderName::from_static("ratelimit-remaining"), remaining.into());
     headers.insert(HeaderName::from_static("ratelimit-reset"), (reset.as_secs_f64().ceil() as u64).into());
 }
 
-pub fn answer<B: From<String>>(refused: Rejected) -> Response<B> {
-    let Rejected { why, quota, .. } = refused;
+/// Builds the response to a request that was refused.
+pub fn response<B: From<String>>(rejected: Rejected) -> Response<B> {
+    let Rejected { why, quota, .. } = rejected;
     let status = StatusCode::from_u16(why.status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
     let detail = match why {
         RejectReason::Deadline => "The request ran out of time.",
@@ -28,12 +31,19 @@ pub fn answer<B: From<String>>(refused: Rejected) -> Response<B> {
         code: why.as_str().into(),
         detail: detail.into(),
     };
-    let mut answer = Response::new(serde_json::json!(problem).to_string().into());
-    *answer.status_mut() = status;
-    let headers = answer.headers_mut();
+    let mut response = Response::new(serde_json::json!(problem).to_string().into());
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(problem::CONTENT_TYPE));
     headers.insert(REJECTED, HeaderValue::from_static(why.as_str()));
-    headers.extend(refused.retry_after_seconds().map(|wait| (header::RETRY_AFTER, wait.into())));
-    describe(quota, headers);
-    answer
+    if let Some(seconds) = rejected.retry_after_seconds() {
+        headers.insert(header::RETRY_AFTER, seconds.into());
+    }
+    add_rate_limit_headers(quota, headers);
+    response
+}
+
+/// Builds the response to a request whose handler ran out of time.
+pub fn deadline_exceeded<B: From<String>>() -> Response<B> {
+    response(Rejected { why: RejectReason::Deadline, retry_after: None, quota: None })
 }

@@ -1,4 +1,4 @@
-//! The HTTP layer around a scripted client. The end-to-end tests put it on real sockets.
+//! Tests the HTTP layer around a scripted client. The end-to-end tests try it on real sockets.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -34,24 +34,26 @@ impl Client {
     async fn send(
         &self,
         headers: &[(&str, &str)],
-        answer: impl Fn() -> http::Result<Response<Body>> + Clone + Send + 'static,
+        response: impl Fn() -> http::Result<Response<Body>> + Clone + Send + 'static,
     ) -> Result<Response<Body>, CallError<crate::http::ClientError>> {
         let seen = self.seen.clone();
         let upstream = service_fn(move |request: Request<Body>| {
             seen.lock().push(request.into_parts().0);
-            std::future::ready(answer())
+            std::future::ready(response())
         });
-        let request = headers
-            .iter()
-            .fold(Request::get("http://db.test/a"), |request, (name, value)| request.header(*name, *value));
+        let mut request = Request::get("http://db.test/a");
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
         self.layer.layer(upstream).oneshot(request.body(Body::default()).unwrap()).await
     }
 
-    /// The mark on the answer that an outage gets, if it gets one.
-    async fn in_an_outage(&self, headers: &[(&str, &str)]) -> Option<String> {
-        let answer = self.send(headers, || status(503).body(Body::default())).await.unwrap();
-        assert!(!answer.headers().contains_key("set-cookie"));
-        Some(answer.headers().get("fusebox-degraded")?.to_str().unwrap().into())
+    /// Sends a request while the dependency is down, and returns the `Fusebox-Degraded` header of
+    /// the response.
+    async fn degraded_header_in_outage(&self, headers: &[(&str, &str)]) -> Option<String> {
+        let response = self.send(headers, || status(503).body(Body::default())).await.unwrap();
+        assert!(!response.headers().contains_key("set-cookie"));
+        Some(response.headers().get("fusebox-degraded")?.to_str().unwrap().into())
     }
 
     fn header(&self, name: &str) -> Vec<String> {
@@ -59,19 +61,20 @@ impl Client {
     }
 }
 
-/// `pieces` of `bytes`, 300 ms apart.
-pub fn trickle(pieces: usize, bytes: usize) -> Body {
-    let piece = move |_| async move {
+/// Returns a body that gives a chunk of `bytes` every 300 ms.
+pub fn trickle(chunks: usize, bytes: usize) -> Body {
+    let chunk = move |_| async move {
         pass(300).await;
         Ok::<_, Infallible>(Frame::data(Bytes::from(vec![0; bytes])))
     };
-    Body::new(StreamBody::new(stream::iter(0..pieces).then(piece)))
+    Body::new(StreamBody::new(stream::iter(0..chunks).then(chunk)))
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_time_left_is_passed_on_in_a_header_that_can_only_shorten_it() {
     let rig = Rig::with("idempotent: true, retry: { backoff: { jitter: none } }");
-    let (client, busy) = (Client::of(&rig), || status(503).body(Body::default()));
+    let client = Client::of(&rig);
+    let busy = || status(503).body(Body::default());
     Deadline::after(ms(1100)).scope(client.send(&[("fusebox-deadline-ms", "9000")], busy)).await.unwrap();
     assert_eq!(client.header("fusebox-deadline-ms"), ["1000", "1000", "950"]);
     client.send(&[("fusebox-deadline-ms", "100")], busy).await.unwrap();
@@ -80,7 +83,7 @@ async fn the_time_left_is_passed_on_in_a_header_that_can_only_shorten_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_retry_never_comes_sooner_than_retry_after_may_mean() {
-    // No wait means that there was no retry.
+    // A wait of 0 means that there was no retry.
     for (asked, waited) in [
         ("2", 2000),
         ("1.5", 1500),
@@ -98,13 +101,13 @@ async fn a_retry_never_comes_sooner_than_retry_after_may_mean() {
         ("99999999999999999999999", 0),
     ] {
         let rig = Rig::with("idempotent: true, retry: { max_attempts: 2, backoff: { jitter: none } }");
-        let answer = move || {
+        let response = move || {
             status(429)
                 .header("date", "Sun, 06 Nov 1994 08:49:37 GMT")
                 .header("retry-after", asked)
                 .body(Body::default())
         };
-        assert_eq!(Client::of(&rig).send(&[], answer).await.unwrap().status(), 429);
+        assert_eq!(Client::of(&rig).send(&[], response).await.unwrap().status(), 429);
         assert_eq!(rig.now(), waited, "{asked}");
     }
 }
@@ -127,7 +130,7 @@ async fn all_attempts_of_a_keyed_call_carry_one_key() {
 async fn a_streamed_answer_holds_its_permit_and_keeps_to_its_timeout() {
     let rig = Rig::with("bulkhead: { max_concurrent: 1 }");
     let client = Client::of(&rig);
-    let get = async |pieces| client.send(&[], move || status(200).body(trickle(pieces, 1))).await;
+    let get = async |chunks| client.send(&[], move || status(200).body(trickle(chunks, 1))).await;
 
     let open = get(3).await.unwrap();
     assert!(matches!(get(3).await, Err(CallError::Rejected { by: Rejection::Bulkhead, .. })));
@@ -139,22 +142,22 @@ async fn a_streamed_answer_holds_its_permit_and_keeps_to_its_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_last_good_answer_goes_only_to_the_same_caller_and_without_its_cookie() {
+async fn a_last_good_answer_goes_only_to_the_same_caller_without_its_cookie() {
     let rig = Rig::with("fallback: { max_staleness: 1m }");
-    let (client, ada) =
-        (Client::of(&rig), [("authorization", "ada"), ("accept", "*/*"), ("traceparent", "1")]);
+    let client = Client::of(&rig);
+    let ada = [("authorization", "ada"), ("accept", "*/*"), ("traceparent", "1")];
     client.send(&ada, || status(200).header("set-cookie", "s=1").body(Body::default())).await.unwrap();
     pass(12_000).await;
 
     let later = [ada[1], ada[0], ("traceparent", "2"), ("x-b3-spanid", "2"), ("fusebox-deadline-ms", "500")];
-    assert_eq!(client.in_an_outage(&later).await.unwrap(), "503; age=12");
+    assert_eq!(client.degraded_header_in_outage(&later).await.unwrap(), "503; age=12");
     for other in [&[("authorization", "bob"), ada[1]][..], &[ada[1]], &[ada[0], ada[1], ("x-tenant", "b")]] {
-        assert_eq!(client.in_an_outage(other).await, None, "{other:?}");
+        assert_eq!(client.degraded_header_in_outage(other).await, None, "{other:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_answer_that_may_not_be_kept_ends_the_one_that_was() {
+async fn a_response_that_cannot_be_stored_removes_the_stored_one() {
     let rig = Rig::with("fallback: { max_staleness: 1m }");
     let client = Client::of(&rig);
     for (code, caching, bytes, kept) in [
@@ -164,18 +167,18 @@ async fn an_answer_that_may_not_be_kept_ends_the_one_that_was() {
         (403, "", 1, false),
     ] {
         client.send(&[], || status(200).body(Body::default())).await.unwrap();
-        let answer =
+        let response =
             client.send(&[], move || status(code).header("cache-control", caching).body(trickle(2, bytes)));
-        answer.await.unwrap().into_body().collect().await.unwrap();
-        assert_eq!(client.in_an_outage(&[]).await.is_some(), kept, "{code} {caching} {bytes}");
+        response.await.unwrap().into_body().collect().await.unwrap();
+        assert_eq!(client.degraded_header_in_outage(&[]).await.is_some(), kept, "{code} {caching} {bytes}");
     }
     let forbidding = [("cache-control", "no-store")];
     client.send(&forbidding, || status(200).body(Body::default())).await.unwrap();
-    assert_eq!(client.in_an_outage(&forbidding).await, None);
+    assert_eq!(client.degraded_header_in_outage(&forbidding).await, None);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_caller_that_stops_reading_or_gives_up_holds_no_permit_and_settles_no_probe() {
+async fn an_abandoned_response_frees_its_permit_and_is_not_a_probe_result() {
     let rig =
         Rig::with("bulkhead: { max_concurrent: 1 }, breaker: { min_calls: 1, open_for: 1s, probes: 1 }");
     let client = Client::of(&rig);
@@ -191,7 +194,7 @@ async fn a_caller_that_stops_reading_or_gives_up_holds_no_permit_and_settles_no_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_streamed_error_is_still_whole_after_a_later_attempt_has_timed_out() {
+async fn a_streamed_error_is_still_whole_after_a_later_attempt_times_out() {
     for bytes in [1, 100_000] {
         let rig = Rig::with("idempotent: true, retry: { max_attempts: 2 }");
         let attempts = Arc::new(Mutex::new(0));
@@ -203,10 +206,10 @@ async fn a_streamed_error_is_still_whole_after_a_later_attempt_has_timed_out() {
                 status(503).body(trickle(3, bytes))
             }
         });
-        let answer =
+        let response =
             rig.db.http_layer().layer(upstream).oneshot(Request::new(Body::default())).await.unwrap();
-        assert_eq!(answer.status(), 503);
-        assert_eq!(answer.into_body().collect().await.unwrap().to_bytes().len(), 3 * bytes);
+        assert_eq!(response.status(), 503);
+        assert_eq!(response.into_body().collect().await.unwrap().to_bytes().len(), 3 * bytes);
     }
 }
 
@@ -241,7 +244,7 @@ async fn an_upload_that_leaves_too_little_time_does_not_open_the_breaker() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn idempotent_true_repeats_only_idempotent_methods_and_keyed_retries_all() {
+async fn a_post_is_repeated_under_keyed_but_not_under_idempotent_true() {
     for (fields, requests_for_post) in [
         ("idempotent: true, retry: { max_attempts: 2 }", 1),
         ("idempotent: true, hedge: { after: 100ms }", 1),
@@ -262,7 +265,7 @@ async fn idempotent_true_repeats_only_idempotent_methods_and_keyed_retries_all()
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_upload_holds_a_place_and_is_part_of_the_total_timeout() {
+async fn an_upload_holds_a_permit_and_is_part_of_the_total_timeout() {
     let rig = Rig::with("timeout: 2s, total_timeout: 2s, bulkhead: { max_concurrent: 1 }");
     let silent = service_fn(async |_: Request<Body>| {
         pass(5000).await;
@@ -276,7 +279,7 @@ async fn an_upload_holds_a_place_and_is_part_of_the_total_timeout() {
     let (first, second) = tokio::join!(biased; send(trickle(3, 1)), send(trickle(3, 1)));
     assert_eq!((first, second), ((Cause::Timeout, 2000), (Cause::Rejected(Rejection::Bulkhead), 0)));
 
-    // An upload that is abandoned gives its place back, and was never an attempt.
+    // An upload that is abandoned returns its permit, and was never an attempt.
     cancel_after(100, send(trickle(3, 1))).await;
     assert_eq!(send(Body::default()).await, (Cause::Timeout, 4100));
     assert_eq!(rig.counts([Counter::Calls, Counter::Attempts, Counter::Cancelled]), [4, 2, 0]);

@@ -1,4 +1,4 @@
-//! When the HTTP layer may serve a last good answer, by RFC 9111.
+//! Tests when the HTTP layer may serve a last good answer, under the rules of RFC 9111.
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -10,46 +10,47 @@ use crate::http::{Body, HttpLayer};
 
 type Headers<'a> = &'a [(&'static str, &'static str)];
 
-fn keeping() -> (Rig, HttpLayer) {
+fn layer_with_stale_cache() -> (Rig, HttpLayer) {
     let rig = Rig::with("fallback: { max_staleness: 1h }");
     let layer = rig.db.http_layer();
     (rig, layer)
 }
 
-/// `line` is a method and a path.
+/// Sends a request to a dependency that gives `response`. `line` is a method and a path.
 async fn exchange(
     layer: &HttpLayer,
     line: &str,
     headers: Headers<'_>,
-    answer: Response<Body>,
+    response: Response<Body>,
 ) -> Response<Body> {
     let (method, path) = line.split_once(' ').unwrap();
     let mut request = Request::builder().method(method).uri(format!("http://db.test{path}"));
     for (name, value) in headers {
         request = request.header(*name, *value);
     }
-    let answer = std::sync::Arc::new(parking_lot::Mutex::new(Some(answer)));
+    let response = std::sync::Arc::new(parking_lot::Mutex::new(Some(response)));
     let upstream =
-        service_fn(move |_: Request<Body>| std::future::ready(answer.lock().take().ok_or("asked twice")));
+        service_fn(move |_: Request<Body>| std::future::ready(response.lock().take().ok_or("asked twice")));
     layer.layer(upstream).oneshot(request.body(Body::default()).unwrap()).await.unwrap()
 }
 
-fn answer(status: u16, headers: Headers<'_>) -> Response<Body> {
-    let mut answer = Response::builder().status(status);
+fn response(status: u16, headers: Headers<'_>) -> Response<Body> {
+    let mut response = Response::builder().status(status);
     for (name, value) in headers {
-        answer = answer.header(*name, *value);
+        response = response.header(*name, *value);
     }
-    answer.body(Bytes::new().into()).unwrap()
+    response.body(Bytes::new().into()).unwrap()
 }
 
-/// The `Age` of the answer that stands in during an outage, if one does.
+/// Sends a request while the dependency is down. Returns the `Age` of the last good answer, if one
+/// is served.
 async fn age_in_outage(layer: &HttpLayer, line: &str, headers: Headers<'_>) -> Option<u64> {
-    let answer = exchange(layer, line, headers, answer(503, &[])).await;
-    (answer.status() == 200).then(|| answer.headers()["age"].to_str().unwrap().parse().unwrap())
+    let response = exchange(layer, line, headers, response(503, &[])).await;
+    (response.status() == 200).then(|| response.headers()["age"].to_str().unwrap().parse().unwrap())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_write_ends_every_callers_answers_for_its_resource() {
+async fn a_write_invalidates_its_resource_for_every_caller() {
     let cases: [(&str, u16, Headers<'_>, bool); 12] = [
         ("DELETE /docs/1", 204, &[], false),
         ("DELETE /docs/1?force", 404, &[], false),
@@ -65,24 +66,25 @@ async fn a_write_ends_every_callers_answers_for_its_resource() {
         ("GET /docs/1", 404, &[], true),
     ];
     for (write, status, headers, is_kept) in cases {
-        let (rig, layer) = keeping();
-        let (read, ada) = ("GET /docs/1?fields=all", [("authorization", "ada")]);
-        exchange(&layer, read, &ada, answer(200, &[])).await;
+        let (rig, layer) = layer_with_stale_cache();
+        let read = "GET /docs/1?fields=all";
+        let ada = [("authorization", "ada")];
+        exchange(&layer, read, &ada, response(200, &[])).await;
 
         // Another caller writes, through another layer of the same dependency.
-        exchange(&rig.db.http_layer(), write, &[], answer(status, headers)).await;
+        exchange(&rig.db.http_layer(), write, &[], response(status, headers)).await;
 
         assert_eq!(age_in_outage(&layer, read, &ada).await.is_some(), is_kept, "{write} {status}");
-        exchange(&layer, read, &ada, answer(200, &[])).await;
+        exchange(&layer, read, &ada, response(200, &[])).await;
         assert!(age_in_outage(&layer, read, &ada).await.is_some());
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_answer_that_was_on_its_way_during_a_write_is_not_kept() {
-    let (_rig, layer) = keeping();
+    let (_rig, layer) = layer_with_stale_cache();
     let slow = exchange(&layer, "GET /a", &[], Response::new(trickle(1, 1))).await;
-    exchange(&layer, "DELETE /a", &[], answer(204, &[])).await;
+    exchange(&layer, "DELETE /a", &[], response(204, &[])).await;
     slow.into_body().collect().await.unwrap();
     assert_eq!(age_in_outage(&layer, "GET /a", &[]).await, None);
 }
@@ -107,8 +109,8 @@ async fn an_answers_own_headers_can_forbid_its_use_a_minute_later() {
         (&[("vary", "Accept, X-Request-Id")], None),
     ];
     for (headers, age) in cases {
-        let (_rig, layer) = keeping();
-        exchange(&layer, "GET /a", &[], answer(200, headers)).await;
+        let (_rig, layer) = layer_with_stale_cache();
+        exchange(&layer, "GET /a", &[], response(200, headers)).await;
         pass(60_000).await;
         assert_eq!(age_in_outage(&layer, "GET /a", &[]).await, age, "{headers:?}");
     }
@@ -116,8 +118,8 @@ async fn an_answers_own_headers_can_forbid_its_use_a_minute_later() {
 
 #[tokio::test(start_paused = true)]
 async fn a_request_can_decline_an_old_answer() {
-    let (_rig, layer) = keeping();
-    exchange(&layer, "GET /a", &[("cache-control", "no-cache")], answer(200, &[])).await;
+    let (_rig, layer) = layer_with_stale_cache();
+    exchange(&layer, "GET /a", &[("cache-control", "no-cache")], response(200, &[])).await;
     pass(60_000).await;
     for (directive, age) in [("no-cache", None), ("max-age=30", None), ("max-age=90", Some(60))] {
         assert_eq!(
@@ -130,10 +132,10 @@ async fn a_request_can_decline_an_old_answer() {
 
 #[tokio::test(start_paused = true)]
 async fn ids_of_one_trace_are_not_part_of_the_key_but_identities_are() {
-    let (_rig, layer) = keeping();
+    let (_rig, layer) = layer_with_stale_cache();
     let first =
         [("baggage", "sentry-trace_id=1,user=ada, tenant=a,sentry-sample_rand=0.1"), ("newrelic", "1")];
-    exchange(&layer, "GET /a", &first, answer(200, &[])).await;
+    exchange(&layer, "GET /a", &first, response(200, &[])).await;
 
     let same = ("baggage", "tenant=a,request.id=2,user=ada,sentry-trace_id=2");
     for name in

@@ -1,4 +1,4 @@
-//! The HTTP layer around a default reqwest client, on real sockets.
+//! Tests the HTTP layer around a default reqwest client, on real sockets.
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -20,14 +20,15 @@ fn client() -> Client {
     Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
-/// An address that refuses connections for as long as the socket is held.
+/// Returns an address that refuses connections for as long as the socket is held.
 fn host_that_is_down() -> (String, TcpSocket) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
     (format!("http://{}/", socket.local_addr().unwrap()), socket)
 }
 
-/// Reads one request, and gives its head and its body. It is empty if the connection has closed.
+/// Reads one request, and returns its head and its body. The result is empty if the connection has
+/// closed.
 async fn read_request(stream: &mut BufReader<TcpStream>) -> String {
     let mut request = String::new();
     while !request.ends_with("\r\n\r\n") {
@@ -46,11 +47,12 @@ struct Host {
 }
 
 impl Host {
-    /// `answer` gets each request and the number of earlier ones on its connection. It gives a status and any header
-    /// lines, or none to close the connection. The host stops listening after `connections`.
+    /// Starts a host that accepts this many connections. `response` gets each request, and the
+    /// number of earlier requests on its connection. It returns a status and any header lines, or
+    /// `None` to close the connection.
     async fn start(
         connections: usize,
-        answer: impl Fn(&str, usize) -> Option<String> + Clone + Send + 'static,
+        response: impl Fn(&str, usize) -> Option<String> + Clone + Send + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let host =
@@ -60,7 +62,7 @@ impl Host {
             for _ in 0..connections {
                 let mut stream = BufReader::new(listener.accept().await.unwrap().0);
                 let requests = requests.clone();
-                let answer = answer.clone();
+                let response = response.clone();
                 tokio::spawn(async move {
                     for earlier in 0.. {
                         let request = read_request(&mut stream).await;
@@ -68,7 +70,7 @@ impl Host {
                             return;
                         }
                         requests.lock().push(request.clone());
-                        let Some(head) = answer(&request, earlier) else { return };
+                        let Some(head) = response(&request, earlier) else { return };
                         let message = format!("HTTP/1.1 {head}\r\ncontent-length: 0\r\n\r\n");
                         stream.write_all(message.as_bytes()).await.unwrap();
                     }
@@ -88,18 +90,18 @@ impl Host {
     }
 }
 
-/// The answer's status, or the cause of there being none.
+/// Returns the response's status, or the cause of the failure.
 async fn send(rig: &Rig, client: &Client, method: Method, url: &str, body: &str) -> Result<u16, Cause> {
     let mut request = client.request(method, url);
     if !body.is_empty() {
         request = request.body(body.to_owned());
     }
     let sent = rig.db.http_layer().layer(client.clone()).oneshot(request.build().unwrap()).await;
-    sent.map(|answer| answer.status().as_u16()).map_err(|error| error.cause())
+    sent.map(|response| response.status().as_u16()).map_err(|error| error.cause())
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_request_that_was_redirected_to_a_host_that_is_down_is_not_repeated() {
+async fn a_request_redirected_to_a_host_that_is_down_is_not_repeated() {
     let (down, _socket) = host_that_is_down();
     for (fields, method) in
         [(RETRY, Method::POST), (RETRY, Method::PATCH), ("timeout: 60s, retry: {}", Method::GET)]
@@ -107,9 +109,9 @@ async fn a_request_that_was_redirected_to_a_host_that_is_down_is_not_repeated() 
         for status in [301, 302, 303, 307, 308] {
             for body in ["amount=5", ""] {
                 let host = Host::redirecting(status, &down).await;
-                let ended = send(&Rig::with(fields), &client(), method.clone(), &host.url, body).await;
+                let result = send(&Rig::with(fields), &client(), method.clone(), &host.url, body).await;
                 assert_eq!(
-                    (host.request_count(), ended),
+                    (host.request_count(), result),
                     (1, Err(Cause::Transient)),
                     "{method} {status} {body}"
                 );
@@ -119,19 +121,19 @@ async fn a_request_that_was_redirected_to_a_host_that_is_down_is_not_repeated() 
 }
 
 #[tokio::test]
-async fn a_post_that_was_redirected_to_its_own_url_as_the_host_went_down_is_not_repeated() {
+async fn a_post_redirected_to_its_own_dying_host_is_not_repeated() {
     for status in [303, 307] {
         let rig = Rig::with(RETRY);
         let host =
             Host::start(1, move |_, _| Some(format!("{status} Again\r\nlocation: /\r\nconnection: close")))
                 .await;
-        let ended = send(&rig, &client(), Method::POST, &host.url, "amount=5").await;
-        assert_eq!((rig.counts([Counter::Attempts]), ended), ([1], Err(Cause::Transient)));
+        let result = send(&rig, &client(), Method::POST, &host.url, "amount=5").await;
+        assert_eq!((rig.counts([Counter::Attempts]), result), ([1], Err(Cause::Transient)));
     }
 }
 
 #[tokio::test]
-async fn a_post_is_not_repeated_if_middleware_fails_to_connect_after_it_and_the_error_is_still_reqwests() {
+async fn a_post_is_not_repeated_if_middleware_fails_to_connect_after_it() {
     let (down, _socket) = host_that_is_down();
     let host = Host::start(usize::MAX, |_, _| Some("201 Created".into())).await;
     let then_fetch = service_fn(move |request: Request| {
@@ -202,19 +204,19 @@ async fn a_write_whose_redirect_was_followed_ends_the_last_good_answers() {
 }
 
 #[tokio::test]
-async fn a_write_that_was_sent_before_its_host_went_down_is_not_reported_as_never_connected() {
+async fn a_write_sent_before_its_host_went_down_is_not_a_connect_failure() {
     let rig = Rig::with("timeout: 60s, idempotent: keyed");
     let client = client();
     let host = Host::start(1, |_, earlier| (earlier == 0).then(|| "200 OK".into())).await;
     assert_eq!(send(&rig, &client, Method::GET, &host.url, "").await, Ok(200));
 
-    let ended = send(&rig, &client, Method::POST, &host.url, "amount=5").await;
+    let result = send(&rig, &client, Method::POST, &host.url, "amount=5").await;
 
-    assert_eq!((host.request_count(), ended), (2, Err(Cause::Transient)));
+    assert_eq!((host.request_count(), result), (2, Err(Cause::Transient)));
 }
 
 #[tokio::test]
-async fn occasional_posts_never_meet_a_closing_connection_and_frequent_ones_share_theirs() {
+async fn occasional_posts_get_new_connections_and_frequent_ones_reuse_them() {
     let rig = Rig::with("timeout: 60s");
     let client = client();
     let closing = Host::start(usize::MAX, |_, earlier| (earlier == 0).then(|| "200 OK".into())).await;
