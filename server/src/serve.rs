@@ -92,7 +92,8 @@ pub async fn run(
     run_once_loaded(app, listener, routes, async { Ok(()) }, stopped).await
 }
 
-/// Answers probes until `loaded` completes, and then starts the jobs and serves until `stopped` does.
+/// Answers probes until `loaded` completes, and then starts the jobs and serves until `stopped`
+/// does.
 async fn run_once_loaded(
     app: &Arc<App>,
     listener: Listener,

@@ -2,8 +2,8 @@
 //!
 //! A server is often restarted in the very outage that has taken its database. If it exited, its
 //! supervisor would back off, and it would come back minutes after the database. So it stays up,
-//! says why it is not ready, and keeps trying. It exits only for what waiting cannot cure, such as a
-//! wrong password or a file that is not a database.
+//! says why it is not ready, and keeps trying. It exits only for what waiting cannot cure, such as
+//! a wrong password or a file that is not a database.
 
 use std::time::Duration;
 

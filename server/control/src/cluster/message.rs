@@ -54,8 +54,8 @@ impl Word {
         }
     }
 
-    /// Updates the service in memory. `at` and `instant` both say when the event happened: the first
-    /// is for history, and the second for measuring ages.
+    /// Updates the service in memory. `at` and `instant` both say when the event happened: the
+    /// first is for history, and the second for measuring ages.
     pub fn apply(self, registry: &Registry, live: &Live, at: Time, instant: Instant) {
         let mut wakes_dashboards = false;
         match self {
@@ -89,7 +89,8 @@ impl Word {
 }
 
 /// Adds what an agent did since its last status to the open rollout's stage, if it ran one version
-/// all that time. Its cohort is decided by the version that it reports, not the one that it was sent.
+/// all that time. Its cohort is decided by the version that it reports, not the one that it was
+/// sent.
 fn count_for_rollout(live: &Live, fleet: &Fleet, agent: &AgentId, status: &Status) {
     let current = live.current();
     let Some(open) = &current.rollout else { return };

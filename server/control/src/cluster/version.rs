@@ -1,15 +1,18 @@
 //! The cluster's version, which keeps a newer replica from storing what an older one would misread.
 //!
-//! Replicas are upgraded one by one, so two releases share the database for a while. Each replica records its version
-//! with its lease, and the cluster's version is the lowest among the live replicas. A feature that stores something new
-//! waits until the cluster has reached the version that introduced it.
+//! Replicas are upgraded one by one, so two releases share the database for a while. Each replica
+//! records its version with its lease, and the cluster's version is the lowest among the live
+//! replicas. A feature that stores something new waits until the cluster has reached the version
+//! that introduced it.
 //!
-//! A release that raises [`VERSION`] must also add a migration. That keeps older releases from starting, so the
-//! cluster's version cannot fall again.
+//! A release that raises [`VERSION`] must also add a migration. That keeps older releases from
+//! starting, so the cluster's version cannot fall again.
 
 use fusebox_domain::{Error, Result};
 use fusebox_store as store;
 use fusebox_store::{Connection, replicas::VERSION};
+
+use super::Cluster;
 
 /// Something that is stored in a form that earlier releases cannot read, or would read wrongly.
 #[derive(Clone, Copy)]
@@ -20,7 +23,8 @@ pub enum Feature {
 }
 
 impl Feature {
-    /// The version that introduced the feature, and the feature's name as the subject of a sentence.
+    /// The version that introduced the feature, and the feature's name as the subject of a
+    /// sentence.
     fn details(self) -> (i64, &'static str) {
         match self {
             Self::AccessReview => (2, "Recording a review of access"),
@@ -30,8 +34,8 @@ impl Feature {
     }
 }
 
-/// The lowest version among the live replicas.
-async fn of_cluster(db: &mut Connection, cluster: &super::Cluster) -> store::Result<i64> {
+/// Reads the lowest version among the live replicas from the store.
+async fn cluster_version(db: &mut Connection, cluster: &Cluster) -> store::Result<i64> {
     if !cluster.is_shared {
         return Ok(VERSION);
     }
@@ -40,15 +44,15 @@ async fn of_cluster(db: &mut Connection, cluster: &super::Cluster) -> store::Res
 }
 
 /// Whether every live replica can read what `feature` stores.
-pub async fn allows(db: &mut Connection, cluster: &super::Cluster, feature: Feature) -> store::Result<bool> {
+pub async fn allows(db: &mut Connection, cluster: &Cluster, feature: Feature) -> store::Result<bool> {
     let (needed, _) = feature.details();
-    Ok(of_cluster(db, cluster).await? >= needed)
+    Ok(cluster_version(db, cluster).await? >= needed)
 }
 
 /// Refuses a request, with the reason, unless every live replica can read what `feature` stores.
-pub async fn require(db: &mut Connection, cluster: &super::Cluster, feature: Feature) -> Result<()> {
+pub async fn require(db: &mut Connection, cluster: &Cluster, feature: Feature) -> Result<()> {
     let (needed, name) = feature.details();
-    let version = of_cluster(db, cluster).await?;
+    let version = cluster_version(db, cluster).await?;
     if version >= needed {
         return Ok(());
     }

@@ -1,4 +1,5 @@
-//! Frees memory that would otherwise only grow: agents that are long gone, and old sign-in attempts.
+//! Frees memory that would otherwise only grow: agents that are long gone, and old sign-in
+//! attempts.
 
 use std::{
     sync::Arc,

@@ -1,4 +1,5 @@
-//! Moves readings from each service's inbox into its figures in memory, and from there into the store.
+//! Moves readings from each service's inbox into its figures in memory, and from there into the
+//! store.
 //!
 //! These are two jobs, so that a store that hangs does not stop the live figures. A panic, or a row
 //! that cannot be decoded, affects only the service that it belongs to.

@@ -20,7 +20,7 @@ const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Starts the job on the runtime that it asks for. The task ends when the server shuts down.
 pub fn spawn<J: Job>(context: &Context) -> JoinHandle<()> {
-    let task = supervise::<J>(context.clone()).instrument(tracing::info_span!("job", name = J::NAME));
+    let task = supervise::<J>(context.clone()).instrument(tracing::info_span!("job", job = J::NAME));
     match J::RUNTIME {
         Runtime::Main => tokio::spawn(task),
         Runtime::Writes => context.writer.capacity.spawn_urgent(task),
@@ -95,14 +95,19 @@ mod tests {
     };
 
     async fn open(url: &str) -> Context {
+        let context = unloaded(url, url.starts_with("postgres"));
+        crate::startup::load(&context.writer).await.unwrap();
+        context
+    }
+
+    fn unloaded(url: &str, is_shared: bool) -> Context {
         let store = Arc::new(fusebox_store::Store::at(url.parse().unwrap()));
         let registry = Arc::new(Registry::default());
-        let cluster = Arc::new(Cluster::new(url.starts_with("postgres"), registry.clone()));
+        let cluster = Arc::new(Cluster::new(is_shared, registry.clone()));
         let readiness = Arc::new(Readiness::new(cluster.clone()));
         let telemetry = Arc::new(Telemetry::new(&store));
         let writer =
             Arc::new(Writer::new(store, registry, cluster, readiness, Arc::new(Capacity::new().unwrap())));
-        crate::startup::load(&writer).await.unwrap();
         let auth = Arc::new(Authenticator::new(None, None).unwrap());
         Context { writer, telemetry, auth, public_url: String::new(), shutdown: Default::default() }
     }
@@ -151,6 +156,44 @@ mod tests {
         async fn run(&mut self) -> Result<()> {
             panic!("this job always panics")
         }
+    }
+
+    /// Counts its rounds, none of which ends by itself.
+    #[derive(Default)]
+    struct HangingLeaderJob {
+        rounds: u32,
+    }
+
+    impl Job for HangingLeaderJob {
+        const NAME: &'static str = "impact";
+        const INTERVAL: Duration = Duration::from_millis(10);
+        const RUNTIME: Runtime = Runtime::Main;
+        const LEADER_ONLY: bool = true;
+        const TIMEOUT: Option<Duration> = Some(Duration::from_millis(10));
+
+        fn new(_: &Context) -> Self {
+            Self::default()
+        }
+
+        async fn run(&mut self) -> Result<()> {
+            self.rounds += 1;
+            std::future::pending().await
+        }
+    }
+
+    #[tokio::test]
+    async fn only_the_leader_runs_a_leaders_round_and_its_timeout_ends_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let url = format!("sqlite://{}/fusebox.db", folder.path().display());
+        let mut job = HangingLeaderJob::default();
+
+        let replica_without_lease = unloaded(&url, true);
+        run_round(&mut job, &replica_without_lease).await;
+        assert_eq!(job.rounds, 0);
+
+        let only_server = unloaded(&url, false);
+        run_round(&mut job, &only_server).await;
+        assert_eq!(job.rounds, 1);
     }
 
     #[tokio::test]

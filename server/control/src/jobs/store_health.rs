@@ -100,8 +100,8 @@ async fn trial_write(writer: &Arc<Writer>) -> store::Result<()> {
 
 /// Keeps [the store's recorded identity](store::identity) up to date through PostgreSQL failovers.
 ///
-/// A running server knows from its memory whether a failover lost anything. Once it has recorded the
-/// new identity, the next server to start does not have to ask for a review of access.
+/// A running server knows from its memory whether a failover lost anything. Once it has recorded
+/// the new identity, the next server to start does not have to ask for a review of access.
 pub struct StoreIdentity {
     writer: Arc<Writer>,
 }

@@ -1,8 +1,8 @@
 //! The server's side of its conversation with agents, whatever protocol carries it.
 //!
-//! An agent [subscribes](subscribe) to its service's configuration, [acknowledges](acknowledge) each
-//! snapshot, [reports](report) its state every 5 s, and [signs off](sign_off) when it stops. Nothing
-//! here waits for the store in the usual case, so agents are served while it is down.
+//! An agent [subscribes](subscribe) to its service's configuration, [acknowledges](acknowledge)
+//! each snapshot, [reports](report) its state every 5 s, and [signs off](sign_off) when it stops.
+//! Nothing here waits for the store in the usual case, so agents are served while it is down.
 
 mod subscription;
 
@@ -93,7 +93,8 @@ async fn record_status(
     Ok(())
 }
 
-/// Finds the agent's service, or registers it if it is new, and checks that it has room for the agent.
+/// Finds the agent's service, or registers it if it is new, and checks that it has room for the
+/// agent.
 async fn admit(
     writer: &Arc<Writer>,
     source: &Source,

@@ -1,7 +1,7 @@
 //! Sends an agent each new state of its service, and a heartbeat when nothing has changed for 5 s.
 //!
-//! Every update is a whole snapshot, so a slow agent skips to the newest one. A server holds tens of
-//! thousands of subscriptions, so each must stay small and has no task of its own.
+//! Every update is a whole snapshot, so a slow agent skips to the newest one. A server holds tens
+//! of thousands of subscriptions, so each must stay small and has no task of its own.
 
 use std::{sync::Arc, time::Instant};
 
@@ -107,7 +107,11 @@ impl Subscription {
     /// The updates begin with a heartbeat and the present state. They end if the store loses the
     /// service.
     pub fn into_updates(self) -> impl Stream<Item = Update> {
-        stream::unfold(self, async |mut subscription| Some((subscription.next().await?, subscription)))
+        // An async closure would keep a second copy of the subscription in its future.
+        stream::unfold(
+            self,
+            |mut subscription| async move { Some((subscription.next().await?, subscription)) },
+        )
     }
 
     async fn next(&mut self) -> Option<Update> {
@@ -153,5 +157,21 @@ impl Drop for Subscription {
         if was_last {
             self.writer.cluster.broadcast(&self.live, Word::Disconnected(self.agent.clone()));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn size_of_result<T>(_: fn(Subscription) -> T) -> usize {
+        size_of::<T>()
+    }
+
+    #[test]
+    fn a_stream_of_updates_stays_small() {
+        let bytes = size_of_result(Subscription::into_updates);
+
+        assert!(bytes <= 512, "every agent's stream takes {bytes} bytes");
     }
 }

@@ -1,9 +1,9 @@
 //! The stored history of every service's traffic, and the reads of it that use cases share.
 //!
-//! Readings from agents and scrapes first wait in their service's inbox. Every 5 s they are added to
-//! its figures in memory, which answer the first screen even while the store is down. They are then
-//! added to the stored history, from which charts are drawn. Memory and the store each remember the
-//! last totals that they saw, so neither counts anything twice.
+//! Readings from agents and scrapes first wait in their service's inbox. Every 5 s they are added
+//! to its figures in memory, which answer the first screen even while the store is down. They are
+//! then added to the stored history, from which charts are drawn. Memory and the store each
+//! remember the last totals that they saw, so neither counts anything twice.
 
 pub mod recent;
 pub mod stretch;

@@ -76,8 +76,8 @@ fn summarise(live: &Live, rows: &[Row]) -> Recent {
     Recent { observed, baseline: baseline.figures }
 }
 
-/// The rate and latency of `count` requests, or `None` if there were none. `instance_ms` is the time
-/// that all instances together reported on.
+/// The rate and latency of `count` requests, or `None` if there were none. `instance_ms` is the
+/// time that all instances together reported on.
 fn flow(cells: &Cells, count: u64, instance_ms: f64) -> Option<Flow> {
     if count == 0 || instance_ms <= 0.0 {
         return None;

@@ -54,7 +54,7 @@ mod tests {
 
     const GOLDEN: &str = include_str!("../../../../../tests/formats/relay-1.jsonl");
 
-    /// The line of the golden file that has this kind. A new kind does not compile until it has one.
+    /// Where each kind is in the golden file. A new kind must be added here, and so to the file.
     fn line_number(line: &Line) -> usize {
         let Line::Event(line) = line else { return 10 };
         match line.event {

@@ -30,8 +30,8 @@ impl Cluster {
         });
     }
 
-    /// Waits until every other replica has announced `generation`, but not for long after `read_at`,
-    /// which is when this replica read the change in question.
+    /// Waits until every other replica has announced `generation`, but not for long after
+    /// `read_at`, which is when this replica read the change in question.
     pub async fn wait_for_peers(&self, generation: u64, read_at: Instant) {
         let Some(wait) = ANNOUNCEMENT_TIMEOUT.checked_sub(read_at.elapsed()) else { return };
         let peers = self.peers();

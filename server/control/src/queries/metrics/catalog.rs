@@ -22,14 +22,14 @@ pub const TARGET: Metric = ("target_up", "Whether a target's last scrape gave fi
 pub const REFUSED: Metric = ("reports_refused", "Reports that were impossible, malformed or too large");
 pub const DROPPED: Metric = ("names_dropped", "Names past the limit, each time that they were reported");
 pub const REPLICAS: Metric = ("replicas", "Servers on this database, when this one last reached it");
-pub const LEADS: Metric = ("leader", "Whether this server does what must happen once");
+pub const LEADS: Metric = ("leader", "Whether this server is the leader");
 pub const STORE: Metric = ("store_available", "Whether this server can save changes");
 pub const READY: Metric = ("ready", "Whether this server's /readyz passes");
 pub const JOB_FAILURES: Metric =
     ("job_failures", "Times that a background job has panicked or been found stuck");
-pub const LOG_DROPPED: Metric = ("log_lines_dropped", "Log lines that standard error did not take");
+pub const LOG_DROPPED: Metric = ("log_lines_dropped", "Log lines dropped because standard error was blocked");
 pub const OWN_VERSION: Metric = ("replica_version", "The version of stored data that this server can read");
 pub const CLUSTER_VERSION: Metric = ("cluster_version", "The lowest version among the live replicas");
 pub const IN_USE: Metric =
-    ("capacity_in_use", "Places taken on this server, by kind of work; for reports, KiB");
+    ("capacity_in_use", "Capacity in use on this server, by kind of work; for reports, in KiB");
 pub const SHED: Metric = ("capacity_refused", "Requests for which this server had no room, by kind of work");
