@@ -1,4 +1,4 @@
-//! A log that cannot be written must stop nothing.
+//! What the log says about a request, and that a log which cannot be written stops nothing.
 
 use std::{
     fs::File,
@@ -61,4 +61,23 @@ async fn log_lines_that_cannot_be_written_are_counted() {
     }
 
     until(async || server.metric("log_lines_dropped_total").await, |dropped| *dropped >= 10.0).await;
+}
+
+#[tokio::test]
+async fn a_requests_id_is_in_its_answer_and_in_the_lines_that_it_logs() {
+    let database = Database::new().await;
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let mut command = Server::command(&database, &[]);
+    let server =
+        Server::spawn(command.env("FUSEBOX_LOG", "info").stderr(log.reopen().unwrap()), database).await;
+
+    let create = server.admin.request(Method::POST, "/api/v1/envs").json(&json!({ "name": "staging" }));
+    let created = create.header("x-request-id", "from-the-caller").send().await.unwrap();
+    let unnamed = server.admin.request(Method::GET, "/api/v1/envs").send().await.unwrap();
+
+    assert_eq!(created.status(), 200);
+    assert_eq!(created.headers()["x-request-id"], "from-the-caller");
+    assert_eq!(unnamed.headers()["x-request-id"].len(), 36);
+    let names_both = |line: &str| line.contains("environment.create") && line.contains("from-the-caller");
+    until(async || std::fs::read_to_string(log.path()).unwrap(), |log| log.lines().any(names_both)).await;
 }

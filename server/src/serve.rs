@@ -3,18 +3,17 @@
 //! The server listens before it has read its database, so that its probes can say why it is not
 //! ready. When it stops, it finishes the writes in progress and saves what is only in memory.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::Router;
 use clap::Args;
 use fusebox_control::{
-    app::App,
     auth::{Authenticator, oidc},
-    http,
-    http::{listener::Listener, tls},
     jobs, startup,
 };
 use fusebox_host::{logging, signals::stop_signal};
+use fusebox_http as http;
+use fusebox_http::{App, listener::Listener, tls};
 use fusebox_store::{Place, Store};
 use futures_util::future::join_all;
 use reqwest::Url;
@@ -76,7 +75,7 @@ pub async fn serve(
 }
 
 /// Creates a server and reads its store. Unlike [`serve`], this fails if the database is down.
-pub async fn open(database: Place, auth: Authenticator, url: String, demo: bool) -> anyhow::Result<Arc<App>> {
+pub async fn open(database: Place, auth: Authenticator, url: String, demo: bool) -> anyhow::Result<App> {
     let app = App::new(Store::at(database), auth, url, demo)?;
     startup::load(&app.writer).await.map_err(|error| app.store.place.blame(error))?;
     Ok(app)
@@ -84,9 +83,9 @@ pub async fn open(database: Place, auth: Authenticator, url: String, demo: bool)
 
 /// Runs a server that came from [`open`] until `stopped` completes.
 pub async fn run(
-    app: &Arc<App>,
+    app: &App,
     listener: Listener,
-    routes: Router<Arc<App>>,
+    routes: Router<App>,
     stopped: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     run_once_loaded(app, listener, routes, async { Ok(()) }, stopped).await
@@ -95,9 +94,9 @@ pub async fn run(
 /// Answers probes until `loaded` completes, and then starts the jobs and serves until `stopped`
 /// does.
 async fn run_once_loaded(
-    app: &Arc<App>,
+    app: &App,
     listener: Listener,
-    routes: Router<Arc<App>>,
+    routes: Router<App>,
     loaded: impl Future<Output = anyhow::Result<()>>,
     stopped: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {

@@ -3,20 +3,18 @@
 //! A use case reads the registry or the store, asks `fusebox-domain` what should happen, and has the writer commit that.
 //! Nothing here knows how a request arrived.
 
-pub mod app;
 pub mod auth;
-mod capacity;
+pub mod capacity;
 mod clock;
 pub mod cluster;
 pub mod commands;
-pub mod http;
 pub mod jobs;
 pub mod paging;
 pub mod queries;
-mod readiness;
+pub mod readiness;
 pub mod registry;
 pub mod scrape;
-mod sessions;
+pub mod sessions;
 pub mod startup;
 pub mod telemetry;
 pub mod writer;

@@ -8,15 +8,9 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use fusebox_api::{self as api, Action, Page, SetFault};
-use fusebox_control::{
-    app::App,
-    commands::sessions,
-    http::{ApiResult, Json, Query, Segments, cookies},
-    paging::Paging,
-    queries::users,
-    writer::WriteRequest,
-};
+use fusebox_control::{commands::sessions, paging::Paging, queries::users, writer::WriteRequest};
 use fusebox_domain::{Error, audit::Deed, ids::ServiceId};
+use fusebox_http::{ApiResult, App, Json, Query, Segments, cookies};
 use fusebox_shared::Name;
 
 use super::{
@@ -36,7 +30,7 @@ fn describe(service: &ShopService) -> api::ShopService {
 
 /// Signs in as the demo's admin. This is the link that the demo prints.
 #[utoipa::path(get, path = "/demo/enter/{secret}", responses((status = 303, description = "Signed in")))]
-pub async fn enter_demo(State(app): State<Arc<App>>, path: Segments) -> ApiResult<impl IntoResponse> {
+pub async fn enter_demo(State(app): State<App>, path: Segments) -> ApiResult<impl IntoResponse> {
     if !app.auth.is_setup_secret(path.get("secret")) {
         return Err(
             Error::forbidden("This link is from another run. Use the one that the demo printed.").into()

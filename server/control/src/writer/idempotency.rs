@@ -24,7 +24,7 @@ pub struct Reservations(Arc<Mutex<HashSet<String>>>);
 /// A key that one request in flight holds. Dropping it frees the key.
 pub struct Reservation {
     all_keys: Reservations,
-    pub key_hash: String,
+    key_hash: String,
     request_hash: String,
     cipher: ChaCha20Poly1305,
 }
@@ -66,8 +66,13 @@ impl Reservation {
         Ok(store::answers::add(db, &self.key_hash, answer, now).await?)
     }
 
-    /// Decrypts a stored answer, if it belongs to the same request as this one.
-    pub fn replay(&self, kept: &Answer) -> Result<Vec<u8>> {
+    /// Returns the answer to the same request, if an earlier try has already taken effect.
+    pub async fn stored_answer(&self, store: &store::Store) -> Result<Option<Vec<u8>>> {
+        let stored = store::answers::find(&mut *store.urgent().await?, &self.key_hash).await?;
+        stored.map(|answer| self.decrypt(&answer)).transpose()
+    }
+
+    fn decrypt(&self, kept: &Answer) -> Result<Vec<u8>> {
         if kept.request_hash != self.request_hash {
             let detail = "This Idempotency-Key was used for a different request. Use a new key.";
             return Err(Error::new(ErrorKind::Invalid, "key_reused", detail));

@@ -5,7 +5,7 @@
 
 mod cache_sync;
 pub mod change;
-mod idempotency;
+pub mod idempotency;
 pub mod recovery;
 pub mod request;
 pub mod side_file;

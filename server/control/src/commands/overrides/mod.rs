@@ -10,7 +10,7 @@
 //! A command sets a state and never toggles one. A control can have overrides from several sources
 //! at once, and the strongest of them wins.
 
-mod save;
+pub mod save;
 mod stale;
 mod unknown_kind;
 

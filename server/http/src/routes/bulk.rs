@@ -1,0 +1,60 @@
+//! The routes that engage and release brownouts in many services at once.
+
+use axum::extract::State;
+use fusebox_api::{Brownout, BulkReceipt, EngageBulk, Page, Why};
+use fusebox_control::{commands, paging::Paging, queries, writer::WriteRequest};
+
+use crate::{ApiResult, Json, Query, Segments, app::App};
+
+/// Lists the brownouts that an environment's policies declare, by service and tier.
+#[utoipa::path(
+    get,
+    path = "/api/v1/envs/{env}/brownouts",
+    params(Paging),
+    responses((status = 200, body = Page<Brownout>))
+)]
+pub async fn list_brownouts(
+    State(app): State<App>,
+    path: Segments,
+    Query(paging): Query<Paging>,
+) -> ApiResult<Json<Page<Brownout>>> {
+    Ok(Json(queries::bulk::list_brownouts(&app.registry, path.get("env"), &paging)?))
+}
+
+/// Engages every brownout up to a tier in the chosen services. If one is refused, none is engaged.
+#[utoipa::path(
+    post,
+    path = "/api/v1/envs/{env}/bulk",
+    responses((status = 200, body = BulkReceipt))
+)]
+pub async fn engage_bulk(
+    request: WriteRequest,
+    path: Segments,
+    Json(wanted): Json<EngageBulk>,
+) -> ApiResult<Json<BulkReceipt>> {
+    Ok(Json(commands::bulk::engage(&request, path.get("env"), &wanted).await?))
+}
+
+/// Returns one receipt for all the services of a bulk change.
+#[utoipa::path(
+    get,
+    path = "/api/v1/envs/{env}/bulk/{bulk}",
+    responses((status = 200, body = BulkReceipt))
+)]
+pub async fn get_bulk(State(app): State<App>, path: Segments) -> ApiResult<Json<BulkReceipt>> {
+    Ok(Json(queries::bulk::receipt(&app.store, &app.registry, path.get("env"), path.get("bulk")).await?))
+}
+
+/// Undoes a bulk change, by ending those of its overrides that are still in force.
+#[utoipa::path(
+    post,
+    path = "/api/v1/envs/{env}/bulk/{bulk}/release",
+    responses((status = 200, body = BulkReceipt))
+)]
+pub async fn release_bulk(
+    request: WriteRequest,
+    path: Segments,
+    Json(why): Json<Why>,
+) -> ApiResult<Json<BulkReceipt>> {
+    Ok(Json(commands::bulk::release(&request, path.get("env"), path.get("bulk"), why.reason.as_ref()).await?))
+}

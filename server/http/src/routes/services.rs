@@ -1,0 +1,79 @@
+//! The routes for services, their instances and their receipts.
+
+use axum::extract::State;
+use fusebox_api::{Done, Instance, Page, Receipt, Service, ServiceSummary, Why};
+use fusebox_control::{commands, paging::Paging, queries, writer::WriteRequest};
+use fusebox_shared::protocol::Snapshot;
+
+use crate::{ApiResult, InService, Json, Query, Segments, app::App, freshness::MustBeCurrent};
+
+/// An environment's services, by name.
+#[utoipa::path(
+    get,
+    path = "/api/v1/envs/{env}/services",
+    params(Paging),
+    responses((status = 200, body = Page<ServiceSummary>))
+)]
+pub async fn list_services(
+    State(app): State<App>,
+    path: Segments,
+    Query(paging): Query<Paging>,
+) -> ApiResult<Json<Page<ServiceSummary>>> {
+    Ok(Json(queries::services::list(&app.registry, path.get("env"), &paging)?))
+}
+
+/// A service and its switches.
+#[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}", responses((status = 200, body = Service)))]
+pub async fn get_service(InService(live): InService) -> Json<Service> {
+    Json(live.view(|view| view.service()))
+}
+
+/// What the service's agents should run now. Saved to a file, it is a bootstrap file.
+#[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}/snapshot", responses((status = 200, body = Snapshot)))]
+pub async fn export_snapshot(_: MustBeCurrent, InService(live): InService) -> ApiResult<Json<Snapshot>> {
+    Ok(Json(queries::services::snapshot(&live)?))
+}
+
+/// A service's instances, worst first.
+#[utoipa::path(
+    get,
+    path = "/api/v1/envs/{env}/services/{service}/instances",
+    params(Paging),
+    responses((status = 200, body = Page<Instance>))
+)]
+pub async fn list_instances(
+    InService(live): InService,
+    Query(paging): Query<Paging>,
+) -> ApiResult<Json<Page<Instance>>> {
+    Ok(Json(queries::services::list_instances(&live, &paging)?))
+}
+
+/// The receipt for one revision.
+#[utoipa::path(
+    get,
+    path = "/api/v1/envs/{env}/services/{service}/receipts/{revision}",
+    responses((status = 200, body = Receipt))
+)]
+pub async fn get_receipt(
+    State(app): State<App>,
+    InService(live): InService,
+    path: Segments,
+) -> ApiResult<Json<Receipt>> {
+    Ok(Json(queries::services::complete_receipt(&app.writer, &live, path.parsed("revision")?).await?))
+}
+
+/// Stops counting a stale instance. If it speaks again, it is counted again.
+#[utoipa::path(
+    post,
+    path = "/api/v1/envs/{env}/services/{service}/instances/{instance}/retire",
+    responses((status = 200, body = Done))
+)]
+pub async fn retire_instance(
+    request: WriteRequest,
+    InService(live): InService,
+    path: Segments,
+    Json(why): Json<Why>,
+) -> ApiResult<Json<Done>> {
+    let name = path.parsed("instance")?;
+    Ok(Json(commands::services::retire_instance(&request, &live, &name, why.reason.as_ref()).await?))
+}
