@@ -24,6 +24,12 @@ pub fn served(requests: &Cells) -> u64 {
     each.into_iter().fold(0, u64::saturating_add)
 }
 
+/// The requests that were answered, and those that failed or were shed.
+pub(crate) fn answered_and_failed(cells: &Cells) -> (u64, u64) {
+    let both = |one, other| cells.or_zero(one).saturating_add(cells.or_zero(other));
+    (both(Figure::Full, Figure::Degraded), both(Figure::Failed, Figure::Shed))
+}
+
 impl Figures {
     /// An agent's totals since its boot.
     pub fn of(status: &Status) -> Self {

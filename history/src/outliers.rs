@@ -11,7 +11,7 @@ use fusebox_shared::{
     text::{count, figure, share},
 };
 
-use crate::{Cells, Instance, Key, Reading, Subject, window::served};
+use crate::{Cells, Instance, Key, Reading, Subject, figures::answered_and_failed};
 
 const MARK_EVERY: i64 = 30_000;
 const MOST_OUTLIERS: usize = 20;
@@ -33,7 +33,7 @@ pub struct Peers(BTreeMap<Instance, [Mark; 2]>);
 impl Work {
     fn of(subject: &Subject, cells: &Cells) -> Option<Self> {
         let (well, failed) = match subject {
-            Subject::Requests => served(cells),
+            Subject::Requests => answered_and_failed(cells),
             Subject::Dependency(_) => (
                 cells.get(Counter::Successes)?.saturating_add(cells.or_zero(Counter::BusinessErrors)),
                 cells.sum(Counter::FAILURES, Figure::OtherFailures)?,

@@ -10,6 +10,7 @@ use fusebox_shared::counters::Counter;
 use crate::{
     Cells, Cursors, DAY, HOUR, Instance, Key, MINUTE, Reading, STEP, Sheet, Step, Subject,
     effects::{EffectLog, Effects},
+    figures::answered_and_failed,
     floor,
     outliers::Peers,
 };
@@ -54,15 +55,9 @@ impl Default for Ledger {
     }
 }
 
-/// The requests that were answered, and those that failed or were shed.
-pub fn served(cells: &Cells) -> (u64, u64) {
-    let both = |one, other| cells.or_zero(one).saturating_add(cells.or_zero(other));
-    (both(Figure::Full, Figure::Degraded), both(Figure::Failed, Figure::Shed))
-}
-
 fn good_and_bad(subject: &Subject, cells: &Cells) -> Cells {
     let (good, bad) = match subject {
-        Subject::Requests => served(cells),
+        Subject::Requests => answered_and_failed(cells),
         Subject::Dependency(_) => {
             let failed = cells.sum(Counter::FAILURES, Figure::OtherFailures).unwrap_or(0);
             let rejected = cells.sum(Counter::REJECTIONS, Figure::OtherRejections).unwrap_or(0);

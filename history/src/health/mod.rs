@@ -19,7 +19,8 @@ use fusebox_shared::{
 
 use crate::{
     Cells, Subject,
-    window::{Ledger, SPARK_REACH, SPARK_STEP, served},
+    figures::answered_and_failed,
+    window::{Ledger, SPARK_REACH, SPARK_STEP},
 };
 
 pub struct Assessment {
@@ -77,7 +78,7 @@ pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
 }
 
 fn requests((reported_by, cells): (Reporter, Cells)) -> Requests {
-    let ((well, failed), degraded) = (served(&cells), cells.get(Figure::Degraded));
+    let ((well, failed), degraded) = (answered_and_failed(&cells), cells.get(Figure::Degraded));
     Requests {
         reported_by,
         seconds: seconds(&cells),

@@ -10,7 +10,7 @@ use sqlx::{AssertSqlSafe, Column, Executor, Row as _, any::AnyRow, query, query_
 
 use crate::{
     Connection, Place, Result, access, conflicts,
-    migrations::{Schema, newer},
+    database::migrations::{Schema, newer},
     reviews,
 };
 

@@ -12,8 +12,8 @@ use sqlx::{Executor, any::AnyRow, query};
 use crate::{
     Connection, Result, about,
     cells::{Cells, to_json},
+    edit::Edit,
     rows::{Rows, Statements, integer, text},
-    writes::Edit,
 };
 
 pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {

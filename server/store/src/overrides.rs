@@ -12,8 +12,8 @@ use sqlx::any::AnyRow;
 use crate::{
     Connection, Result,
     cells::Cells,
+    edit::Edit,
     rows::{Cell, Rows, Statements, integer, text},
-    writes::Edit,
 };
 
 /// Each given service's overrides, oldest first.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use sqlx::{Executor, Row, postgres::PgListener, query, query_as, query_scalar};
 
-use crate::{Connection, Database, Result, Store, within};
+use crate::{Connection, Result, Store, within};
 
 pub const LEASE: Duration = Duration::from_secs(5);
 const QUIET: Duration = Duration::from_secs(10);
@@ -88,13 +88,13 @@ pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i
 impl Listener {
     /// None if notifications cannot be had. Behind a pooler, `LISTEN` would stay on a session that others then get.
     pub async fn connect(store: &Store) -> Result<Option<Self>> {
-        let Database::Postgres(database) = &store.database else { return Ok(None) };
-        if database.address.is_behind_pooler() {
+        let Some(address) = store.postgres_address() else { return Ok(None) };
+        if address.is_behind_pooler() {
             return Ok(None);
         }
         let connecting = async {
-            let given_up = Box::pin(database.address.until_reconnected());
-            let mut connection = PgListener::connect_with(&database.address.pool_for_listening()?).await?;
+            let given_up = Box::pin(address.until_reconnected());
+            let mut connection = PgListener::connect_with(&address.pool_for_listening()?).await?;
             connection.eager_reconnect(false);
             connection.listen_all(["fusebox_change", "fusebox_relay"]).await?;
             Ok(Some(Self { connection, given_up }))

@@ -18,10 +18,11 @@ use sqlx::{any::AnyRow, query};
 use crate::{
     Connection, Result,
     cells::{Cells, readable, to_json},
-    conflicts, fates, overrides, policies, revisions,
+    conflicts,
+    edit::Edit,
+    fates, overrides, policies, revisions,
     rows::{Rows, Statements, integer, text},
     switches,
-    writes::Edit,
 };
 
 pub struct Stored {

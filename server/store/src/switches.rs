@@ -7,8 +7,8 @@ use sqlx::any::AnyRow;
 use crate::{
     Connection, Result, about,
     cells::{bodies, to_json},
+    edit::Edit,
     rows::{Rows, Statements, integer, text},
-    writes::Edit,
 };
 
 /// For each given service, each switch's last use and the uses that are not complete. Oldest first.

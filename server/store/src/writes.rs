@@ -20,17 +20,12 @@ use fusebox_shared::Time;
 
 use crate::{
     Result, audit, bulk, conflicts,
+    edit::Edit,
     fates::Fates,
     overrides, policies, revisions,
     rows::{Rows, Statements},
     services, switches,
 };
-
-/// A service as the store has it, and as it is to be.
-pub(super) struct Edit {
-    pub before: Arc<Current>,
-    pub after: Arc<Current>,
-}
 
 #[derive(Default)]
 pub struct Writes {

@@ -13,7 +13,9 @@ use sqlx::Row as _;
 use tokio::sync::OnceCell;
 
 pub use self::writing::{add, due, roll_up};
-use crate::{Connection, Place, Result, Store, Transaction, about, cells::Cells, migrations::Schema};
+use crate::{
+    Connection, Place, Result, Store, Transaction, about, cells::Cells, database::migrations::Schema,
+};
 
 pub const SPANS_KEPT: i64 = 3 * DAY;
 /// For one service, so that flapping breakers on a large fleet cannot fill the disk.

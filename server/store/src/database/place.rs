@@ -11,16 +11,21 @@ use std::{
 use anyhow::anyhow;
 use sqlx::{Result, sqlite::SqliteConnectOptions};
 
-use crate::{Connection, postgres::Address, sqlite};
+use super::{
+    connection::Connection,
+    postgres::Address,
+    sqlite,
+    sqlite_files::{Files, private_file},
+};
 
 #[derive(Clone)]
 pub struct Place {
-    pub(super) url: String,
-    pub(super) engine: Engine,
+    pub(crate) url: String,
+    pub(crate) engine: Engine,
 }
 
 #[derive(Clone)]
-pub(super) enum Engine {
+pub(crate) enum Engine {
     Sqlite(Box<SqliteConnectOptions>),
     Postgres(Arc<Address>),
 }
@@ -77,7 +82,7 @@ impl Place {
         self.sqlite_file().is_some_and(|file| !file.exists())
     }
 
-    pub(super) fn of_history(&self) -> Self {
+    pub(crate) fn of_history(&self) -> Self {
         let Some(file) = self.sqlite_file() else { return self.clone() };
         let options = SqliteConnectOptions::new().filename(file.with_added_extension("history"));
         Self { url: format!("{self}.history"), engine: Engine::Sqlite(Box::new(options)) }
@@ -88,10 +93,10 @@ impl Place {
         self.lock().map_err(|error| self.blame(error.into()))
     }
 
-    pub(super) fn lock(&self) -> Result<Option<File>> {
+    pub(crate) fn lock(&self) -> Result<Option<File>> {
         let Some(database) = self.sqlite_file() else { return Ok(None) };
-        let path = sqlite::Files::of(database).lock;
-        let file = sqlite::private_file().create(true).truncate(false).open(path)?;
+        let path = Files::of(database).lock;
+        let file = private_file().create(true).truncate(false).open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => {
@@ -102,15 +107,15 @@ impl Place {
         }
     }
 
-    pub(super) fn to_write(&self) -> &'static str {
+    pub(crate) fn to_write(&self) -> &'static str {
         if self.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN" }
     }
 
-    pub(super) fn to_read(&self) -> &'static str {
+    pub(crate) fn to_read(&self) -> &'static str {
         if self.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ" }
     }
 
-    pub(super) fn to_list_tables(&self) -> &'static str {
+    pub(crate) fn to_list_tables(&self) -> &'static str {
         match self.is_sqlite() {
             true => "SELECT name FROM sqlite_master WHERE type = 'table'",
             false => "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema()",
@@ -118,7 +123,7 @@ impl Place {
     }
 
     /// Outside any pool, which would retry a refused connection and then report only that it timed out.
-    pub(super) async fn connect(&self, create: bool) -> Result<Connection> {
+    pub(crate) async fn connect(&self, create: bool) -> Result<Connection> {
         match &self.engine {
             Engine::Sqlite(options) => Box::pin(sqlite::connect(options, create)).await,
             Engine::Postgres(address) => address.connect().await,

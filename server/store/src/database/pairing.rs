@@ -15,18 +15,17 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sqlx::{Connection as _, SqliteConnection, query_scalar, sqlite::SqliteConnectOptions};
 
-use crate::{
+use super::{
     errors::is_corrupt_sqlite,
-    file_watch::{Contents, FileId},
-    sqlite::Files,
+    sqlite_files::{Contents, FileId, Files},
 };
 
 /// It has a random number, which SQLite draws again whenever it starts the log over.
-pub(super) type LogHeader = [u8; 32];
+pub(crate) type LogHeader = [u8; 32];
 
 /// Says which database a log belongs to. It is kept in the lock file, so that it outlasts a crash.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Pairing {
+pub(crate) struct Pairing {
     pub database: FileId,
     pub log: FileId,
     pub log_header: Option<LogHeader>,
@@ -36,7 +35,7 @@ pub(super) struct Pairing {
 }
 
 /// None if there is no log, or if it is empty.
-pub(super) fn read_log_header(files: &Files) -> Option<LogHeader> {
+pub(crate) fn read_log_header(files: &Files) -> Option<LogHeader> {
     let mut header = LogHeader::default();
     File::open(&files.log).ok()?.read_exact(&mut header).ok()?;
     Some(header)
@@ -66,7 +65,7 @@ impl Pairing {
 }
 
 /// Call it before opening a database.
-pub(super) async fn set_aside_log_of_replaced_file(files: &Files) -> io::Result<()> {
+pub(crate) async fn set_aside_log_of_replaced_file(files: &Files) -> io::Result<()> {
     // History has no lock file, and is too large to check.
     let Ok(recorded) = fs::read(&files.lock) else { return Ok(()) };
     if is_log_of_another_file(files, serde_json::from_slice(&recorded).ok()).await {
@@ -107,7 +106,7 @@ async fn passes_integrity_check(options: &SqliteConnectOptions) -> sqlx::Result<
 }
 
 /// A log that holds anything is kept under another name, since it may have the only copy of the last commits.
-pub(super) fn set_aside(log: &Path) -> io::Result<()> {
+pub(crate) fn set_aside(log: &Path) -> io::Result<()> {
     if log.metadata()?.len() == 0 {
         return fs::remove_file(log);
     }

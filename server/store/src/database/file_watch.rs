@@ -8,18 +8,15 @@
 use std::{
     fs::{self, Metadata},
     io,
-    path::Path,
-    time::SystemTime,
 };
 
-use serde::{Deserialize, Serialize};
-use sqlx::{Connection as _, Executor, Result, SqliteConnection, query_as, sqlite::SqliteConnectOptions};
+use sqlx::{Connection as _, Executor, Result, SqliteConnection, sqlite::SqliteConnectOptions};
 use tokio::sync::Mutex;
 
-use crate::{
+use super::{
     errors::unusable,
     pairing::{LogHeader, Pairing, read_log_header, set_aside},
-    sqlite::Files,
+    sqlite_files::{Contents, FileId, Files},
 };
 
 const DELETED: &str =
@@ -27,23 +24,8 @@ const DELETED: &str =
 const REPLACED: &str = "its file was replaced. Restart the server to use the file that is there now";
 const LOG_DELETED: &str = "the -wal or -shm file beside it was deleted or replaced. Restart the server";
 
-/// Tells a file from another that has taken its name.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct FileId {
-    inode: u64,
-    pub created: Option<SystemTime>,
-}
-
-/// What the database file holds by itself, without its log.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Contents {
-    /// How many nanoseconds its first migration took, which differs from one database to the next.
-    origin: i64,
-    generation: i64,
-}
-
 #[derive(Debug)]
-pub(super) struct FileWatch {
+pub(crate) struct FileWatch {
     options: SqliteConnectOptions,
     state: Mutex<State>,
 }
@@ -76,41 +58,8 @@ enum Finding {
     Lost(&'static str),
 }
 
-impl FileId {
-    fn of(metadata: &Metadata) -> Self {
-        #[cfg(unix)]
-        let inode = std::os::unix::fs::MetadataExt::ino(metadata);
-        #[cfg(not(unix))]
-        let inode = 0;
-        Self { inode, created: metadata.created().ok() }
-    }
-
-    pub fn at(path: &Path) -> Option<Self> {
-        path.metadata().ok().as_ref().map(Self::of)
-    }
-}
-
 fn is_unchanged(before: &Metadata, after: &Metadata) -> bool {
     before.len() == after.len() && before.modified().ok() == after.modified().ok()
-}
-
-impl Contents {
-    /// None if the file is not a whole main database, as in the middle of a checkpoint.
-    pub async fn read(path: &Path) -> Option<Self> {
-        // An immutable connection ignores the log, and changes nothing.
-        let options = SqliteConnectOptions::new().filename(path).read_only(true).immutable(true);
-        let mut connection = SqliteConnection::connect_with(&options).await.ok()?;
-        let select = "SELECT execution_time, generation FROM _sqlx_migrations, meta WHERE version = 1";
-        let row = query_as::<_, (i64, i64)>(select).fetch_one(&mut connection).await;
-        let _ = connection.close().await;
-        let (origin, generation) = row.ok()?;
-        Some(Self { origin, generation })
-    }
-
-    /// A checkpoint also changes the file, but it only ever brings the same database forward.
-    pub fn cannot_follow(self, before: Self) -> bool {
-        self.origin != before.origin || self.generation < before.generation
-    }
 }
 
 impl FileWatch {

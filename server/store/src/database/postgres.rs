@@ -21,16 +21,15 @@ use sqlx::{
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    ACQUIRE_WAIT, CONNECT_WAIT, Connection, Lane, Pools, connection::Driver, errors::unusable, within,
+use super::{
+    connection::{Connection, Driver},
+    errors::unusable,
+    pools::{ACQUIRE_WAIT, CONNECT_WAIT, Lane, Pools, within},
 };
 
 /// A replica that freezes inside a transaction holds up the others' writes for no longer than the second of these.
 const SESSION_DEADLINES: &str =
     "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '10s'";
-/// The same for one transaction. Behind a pooler, a session's settings would pass to other clients.
-pub(super) const TRANSACTION_DEADLINES: &str =
-    "SET LOCAL statement_timeout = '30s'; SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
 /// We send four settings as we connect, and PostgreSQL gives their source as `client`. A pooler opens its sessions
 /// without them, and applies them with `SET`. That is how it is told from PostgreSQL itself.
@@ -47,7 +46,7 @@ const PROBE_WAIT: Duration = Duration::from_secs(3);
 const PROBE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
 
 /// What all connections to one URL share.
-pub(super) struct Address {
+pub(crate) struct Address {
     url: String,
     /// Once it is set, it stays set. What is safe behind a pooler is only slower without one.
     is_behind_pooler: AtomicBool,
@@ -196,7 +195,7 @@ impl Address {
 }
 
 /// The pools of the present generation.
-pub(super) struct Database {
+pub(crate) struct Database {
     pub address: Arc<Address>,
     pools: Mutex<Option<(u64, Pools<Postgres>)>>,
 }
@@ -255,7 +254,7 @@ pub struct Probe {
 
 impl Probe {
     /// Fails if the server cannot be reached or is read-only.
-    pub(super) async fn check(&mut self, address: &Address) -> Result<()> {
+    pub(crate) async fn check(&mut self, address: &Address) -> Result<()> {
         let session = self.find_primary(address).await?;
         // Its connection may still lead to the old primary when the pools have found the new one, so it tells only news.
         if self.server_started.as_ref() != Some(&session.server_started) {

@@ -50,7 +50,7 @@ impl From<Error> for fusebox_domain::error::Error {
     }
 }
 
-pub(super) fn unusable(why: impl Into<String>) -> sqlx::Error {
+pub(crate) fn unusable(why: impl Into<String>) -> sqlx::Error {
     io::Error::other(Unusable(why.into())).into()
 }
 
@@ -109,7 +109,7 @@ fn is_temporary_sqlite_code(code: &str) -> bool {
 }
 
 /// Whether SQLite has found its file to be damaged.
-pub(super) fn is_corrupt_sqlite(error: &sqlx::Error) -> bool {
+pub(crate) fn is_corrupt_sqlite(error: &sqlx::Error) -> bool {
     const CORRUPT: u32 = 11;
     let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
     primary_sqlite_code(&code) == Some(CORRUPT)

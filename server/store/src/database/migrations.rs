@@ -10,7 +10,8 @@ use sqlx::{
     migrate::{MigrateError, Migration, MigrationType, Migrator},
 };
 
-use crate::{Connection, Result, connection::Driver};
+use super::connection::{Connection, Driver};
+use crate::Result;
 
 /// Replicas that start together migrate in turn. The lock ends with the transaction: a session's lock would outlive
 /// its owner behind a pooler, and every later start would wait for it.
@@ -23,25 +24,25 @@ const TAKE_MIGRATION_TURN: &str = "
 type MigrationFile = (i64, &'static str, &'static str);
 
 const MAIN: &[MigrationFile] = &[
-    (1, "start", include_str!("../../../migrations/0001_start.sql")),
-    (2, "targets", include_str!("../../../migrations/0002_targets.sql")),
-    (3, "rollouts", include_str!("../../../migrations/0003_rollouts.sql")),
-    (4, "incidents", include_str!("../../../migrations/0004_incidents.sql")),
-    (5, "production", include_str!("../../../migrations/0005_production.sql")),
-    (6, "access", include_str!("../../../migrations/0006_access.sql")),
+    (1, "start", include_str!("../../../../migrations/0001_start.sql")),
+    (2, "targets", include_str!("../../../../migrations/0002_targets.sql")),
+    (3, "rollouts", include_str!("../../../../migrations/0003_rollouts.sql")),
+    (4, "incidents", include_str!("../../../../migrations/0004_incidents.sql")),
+    (5, "production", include_str!("../../../../migrations/0005_production.sql")),
+    (6, "access", include_str!("../../../../migrations/0006_access.sql")),
 ];
 const HISTORY: &[MigrationFile] = &[
-    (1, "start", include_str!("../../../migrations/history/0001_start.sql")),
-    (2, "cursor pages", include_str!("../../../migrations/history/0002_cursor_pages.sql")),
+    (1, "start", include_str!("../../../../migrations/history/0001_start.sql")),
+    (2, "cursor pages", include_str!("../../../../migrations/history/0002_cursor_pages.sql")),
 ];
 const REPLICAS: &[MigrationFile] = &[
-    (1, "start", include_str!("../../../migrations/replicas/0001_start.sql")),
-    (2, "version", include_str!("../../../migrations/replicas/0002_version.sql")),
+    (1, "start", include_str!("../../../../migrations/replicas/0001_start.sql")),
+    (2, "version", include_str!("../../../../migrations/replicas/0002_version.sql")),
 ];
 
 /// Sets of tables, each with its own migrations.
 #[derive(Clone, Copy)]
-pub(super) enum Schema {
+pub(crate) enum Schema {
     Main,
     History,
     Replicas,
@@ -96,7 +97,7 @@ async fn migrate_postgres(
     Ok(transaction.commit().await?)
 }
 
-pub(super) fn newer() -> sqlx::Error {
+pub(crate) fn newer() -> sqlx::Error {
     io::Error::other("a newer release of Fusebox has migrated it: run that release").into()
 }
 

@@ -30,13 +30,17 @@ use sqlx::{
 use sqlx_core::any::AnyConnectionBackend;
 use tokio_util::sync::CancellationToken;
 
-use crate::{errors::unusable, file_watch::FileWatch, postgres::TRANSACTION_DEADLINES};
+use super::{errors::unusable, file_watch::FileWatch};
+
+/// The same for one transaction. Behind a pooler, a session's settings would pass to other clients.
+const TRANSACTION_DEADLINES: &str =
+    "SET LOCAL statement_timeout = '30s'; SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
 /// A statement yields its rows, and then the number of rows that it affected.
 type Step = Either<AnyQueryResult, AnyRow>;
 
 #[derive(Debug)]
-pub(super) enum Driver {
+pub(crate) enum Driver {
     Sqlite(SqliteConnection),
     PooledSqlite(PoolConnection<Sqlite>, Arc<FileWatch>),
     Postgres(PgConnection),
@@ -45,10 +49,10 @@ pub(super) enum Driver {
 
 #[derive(Debug)]
 pub struct Connection {
-    pub(super) driver: Driver,
-    pub(super) is_behind_pooler: bool,
+    pub(crate) driver: Driver,
+    pub(crate) is_behind_pooler: bool,
     /// Cancelled when another PostgreSQL server has taken over, so that nothing goes on waiting for the old one.
-    pub(super) failed_over: CancellationToken,
+    pub(crate) failed_over: CancellationToken,
 }
 
 /// It is rolled back if it is dropped before its commit.
@@ -66,11 +70,11 @@ async fn unless_failed_over<T>(
 }
 
 impl Connection {
-    pub(super) fn new(driver: Driver) -> Self {
+    pub(crate) fn new(driver: Driver) -> Self {
         Self { driver, is_behind_pooler: false, failed_over: CancellationToken::new() }
     }
 
-    pub(super) fn is_sqlite(&self) -> bool {
+    pub(crate) fn is_sqlite(&self) -> bool {
         matches!(self.driver, Driver::Sqlite(_) | Driver::PooledSqlite(..))
     }
 
@@ -84,7 +88,7 @@ impl Connection {
     }
 
     /// Begins a transaction with `statement`. One that is still open when the connection closes is rolled back.
-    pub(super) async fn begin(&mut self, statement: &str) -> Result<()> {
+    pub(crate) async fn begin(&mut self, statement: &str) -> Result<()> {
         let mut statement = statement.to_owned();
         // A backup or a restore has a connection of its own, and may take as long as it needs.
         if self.is_behind_pooler && matches!(self.driver, Driver::PooledPostgres(_)) {
@@ -96,7 +100,7 @@ impl Connection {
     }
 
     /// Fails if the SQLite file was deleted or replaced, because what is committed to it then is lost.
-    pub(super) async fn commit(&mut self) -> Result<()> {
+    pub(crate) async fn commit(&mut self) -> Result<()> {
         self.check_file().await?;
         let failed_over = self.failed_over.clone();
         unless_failed_over(failed_over, self.backend().commit()).await?;
@@ -110,7 +114,7 @@ impl Connection {
     }
 
     /// Closes a connection that is outside any pool. One from a pool goes back to it.
-    pub(super) async fn close(self) -> Result<()> {
+    pub(crate) async fn close(self) -> Result<()> {
         match self.driver {
             Driver::Sqlite(connection) => sqlx::Connection::close(connection).await,
             Driver::Postgres(connection) => sqlx::Connection::close(connection).await,
@@ -211,7 +215,7 @@ impl<'c> Executor<'c> for &'c mut Connection {
 }
 
 impl Transaction {
-    pub(super) async fn begin(connection: Connection, statement: &str) -> Result<Self> {
+    pub(crate) async fn begin(connection: Connection, statement: &str) -> Result<Self> {
         // It is made first, so that it rolls back even if this call is cancelled.
         let mut transaction = Self(connection);
         transaction.0.begin(statement).await?;
