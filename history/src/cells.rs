@@ -1,4 +1,5 @@
-//! One series' numbers for one step.
+//! Holds the values of one series for one step, and keeps a value that was not reported apart from
+//! 0.
 
 use fusebox_api::Figure;
 use fusebox_shared::{counters::Counter, histogram::BUCKETS};
@@ -8,7 +9,7 @@ const FIRST_COUNTER: u8 = 24;
 const FIRST_BUCKET: u8 = 64;
 const _: () = assert!(Figure::ALL.len() <= 24 && Counter::ALL.len() <= 40);
 
-/// A figure, a counter or a latency bucket, by the number that it is stored under.
+/// Identifies a figure, a counter or a latency bucket by the number that it is stored under.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Column(pub(crate) u8);
 
@@ -33,7 +34,7 @@ impl Column {
         self.0 >= FIRST_BUCKET
     }
 
-    /// None for a bucket, and for a column of a later release.
+    /// Returns `None` for a bucket, and for a column that a later release added.
     pub fn name(self) -> Option<&'static str> {
         match self.0.checked_sub(FIRST_COUNTER) {
             None => Figure::ALL.get(usize::from(self.0)).map(|figure| figure.as_str()),
@@ -41,17 +42,19 @@ impl Column {
         }
     }
 
-    /// A reading gives these as they stand, and a step holds them multiplied by its milliseconds.
+    /// Whether this column is a gauge. A reading has a gauge's current value, and a step has that
+    /// value multiplied by the milliseconds that it covers.
     pub fn is_level(self) -> bool {
         [Figure::Reporting, Figure::Capacity, Figure::Unbounded].map(Self::from).contains(&self)
     }
 }
 
-/// A column that was never added to is not reported, which is not the same as 0.
+/// A value for each column. A column that was never added to is not reported, which is not the same
+/// as 0.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cells {
     values: Vec<u64>,
-    /// A bit for each column that is no bucket.
+    /// One bit for each column other than the buckets, which is set if the column was reported.
     known: u64,
 }
 
@@ -84,7 +87,7 @@ impl Cells {
         self.values.get(usize::from(column.into().0)).copied().unwrap_or(0)
     }
 
-    /// None if none of them is reported.
+    /// Adds up `counters` and `other`. Returns `None` if none of them was reported.
     pub fn sum(&self, counters: &[Counter], other: Figure) -> Option<u64> {
         let each = counters.iter().map(|counter| self.get(*counter)).chain([self.get(other)]);
         each.flatten().reduce(u64::saturating_add)
@@ -97,7 +100,7 @@ impl Cells {
         )
     }
 
-    /// The same columns, with each number other than 0 changed.
+    /// Returns a copy with `change` applied to each value other than 0.
     pub(crate) fn map(&self, change: impl Fn(Column, u64) -> u64) -> Self {
         let changed =
             |(code, value): (usize, &u64)| if *value == 0 { 0 } else { change(Column(code as u8), *value) };
@@ -108,12 +111,12 @@ impl Cells {
         Self { values, known: self.known }
     }
 
-    /// How many values lead up to the last column that is no bucket.
+    /// Returns the number of values up to the last reported column that is not a bucket.
     fn unbucketed(&self) -> usize {
         (u64::BITS - self.known.leading_zeros()) as usize
     }
 
-    /// The count in each bucket, up to the last that has any.
+    /// Returns the count in each latency bucket, up to the last that is not empty.
     pub fn latency(&self) -> &[u64] {
         self.values.get(FIRST_BUCKET.into()..).unwrap_or_default()
     }
@@ -132,25 +135,31 @@ impl Cells {
             self.values.resize(other.values.len(), 0);
         }
         self.known |= other.known;
-        self.values.iter_mut().zip(&other.values).for_each(|(own, other)| *own = both(*own, *other));
+        for (own, other) in self.values.iter_mut().zip(&other.values) {
+            *own = both(*own, *other);
+        }
     }
 
-    /// Leaves what a total has grown by since it was `earlier`.
+    /// Subtracts earlier totals, which leaves the increase since then.
     pub fn subtract(&mut self, earlier: &Self) {
-        self.values
-            .iter_mut()
-            .zip(&earlier.values)
-            .for_each(|(total, old)| *total = total.saturating_sub(*old));
+        for (total, old) in self.values.iter_mut().zip(&earlier.values) {
+            *total = total.saturating_sub(*old);
+        }
     }
 
-    /// Keeps only the time that `before` has not already covered of a step of `millis`.
+    /// Limits the covered time to the part of a step of `millis` that `before` has not already
+    /// covered.
     pub fn cover_the_rest(&mut self, before: &Self, millis: u64) {
         let times = self.values.iter_mut().zip(&before.values).take(Figure::Heard as usize + 1);
-        times.for_each(|(time, covered)| *time = millis.saturating_sub(*covered).min(*time));
+        for (time, covered) in times {
+            *time = millis.saturating_sub(*covered).min(*time);
+        }
     }
 
-    /// However many instances report, they cover no more than `millis`.
+    /// Limits the covered time to `millis`, however many instances reported.
     pub(crate) fn cover_at_most(&mut self, millis: u64) {
-        self.values.iter_mut().take(Figure::Heard as usize + 1).for_each(|time| *time = millis.min(*time));
+        for time in self.values.iter_mut().take(Figure::Heard as usize + 1) {
+            *time = millis.min(*time);
+        }
     }
 }

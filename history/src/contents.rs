@@ -1,7 +1,8 @@
-//! Everything in one stored block, for adding to it without losing any of it.
+//! Adds to a stored block without losing anything that it holds.
 //!
-//! A query reads a block into a [`Sheet`], which leaves out the series that this release does not know. A block that is
-//! written back must keep those series, so writes go through this type instead.
+//! A query reads a block into a [`Sheet`], which leaves out the series that this release does not
+//! know. A block that is written back must keep those series, so writes go through this type
+//! instead.
 
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
-//! What overrides may have done to a service's traffic.
+//! Estimates what overrides may have done to a service's traffic.
 //!
-//! An SLO counts a request that an override refused as bad, like any other. Agents do not say which requests those
-//! were, but they do count each refusal. This module keeps those counts for as long as a paging alert looks back, so
-//! that an override's own harm can be told from other trouble.
+//! An SLO counts a request that an override refused as bad, like any other. Agents do not say which
+//! requests those were, but they do count each refusal. This module keeps those counts for as long
+//! as a paging alert looks back, so that an override's own harm can be told from other trouble.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -86,14 +86,15 @@ impl Effects {
 /// One service's effects over time. A step in which there were none takes no room.
 #[derive(Default)]
 pub struct EffectLog {
-    /// By each step's start.
+    /// The steps, keyed by their start times.
     steps: BTreeMap<i64, Effects>,
     /// Before this time, counts may be missing.
     complete_since: i64,
 }
 
 impl EffectLog {
-    /// Takes the 5 s steps of one series. Only agents obey overrides, so other reporters are passed over.
+    /// Takes the 5 s steps of one series. Only agents obey overrides, so other reporters are passed
+    /// over.
     pub fn record(&mut self, (subject, reporter): &Key, steps: &BTreeMap<i64, Cells>) {
         if *reporter != Reporter::Agent {
             return;
@@ -127,7 +128,7 @@ impl EffectLog {
         }
     }
 
-    /// The sum of the steps that start within `range`.
+    /// Sums the steps that start within `range`.
     pub fn sum(&self, range: Range<i64>) -> Effects {
         let mut sum = Effects::default();
         for (_, effects) in self.steps.range(range.start..).take_while(|(start, _)| **start < range.end) {

@@ -1,4 +1,5 @@
-//! A stretch of traffic as totals: inbound requests, and the calls to each dependency.
+//! Totals a service's inbound requests and its calls to each dependency, so that a rollout can
+//! compare groups of instances.
 
 use std::collections::BTreeMap;
 
@@ -18,29 +19,31 @@ pub struct Figures {
     pub calls: BTreeMap<String, Cells>,
 }
 
-/// Inbound requests, whatever became of them.
+/// Counts all inbound requests, whatever their outcome.
 pub fn served(requests: &Cells) -> u64 {
-    let each = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed].map(|it| requests.or_zero(it));
+    let each =
+        [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed].map(|figure| requests.or_zero(figure));
     each.into_iter().fold(0, u64::saturating_add)
 }
 
-/// The requests that were answered, and those that failed or were shed.
+/// Returns the number of requests that were answered, and the number that failed or were shed.
 pub(crate) fn answered_and_failed(cells: &Cells) -> (u64, u64) {
     let both = |one, other| cells.or_zero(one).saturating_add(cells.or_zero(other));
     (both(Figure::Full, Figure::Degraded), both(Figure::Failed, Figure::Shed))
 }
 
 impl Figures {
-    /// An agent's totals since its boot.
+    /// Reads an agent's totals since its boot.
     pub fn of(status: &Status) -> Self {
-        let calls = status.dependencies.iter().map(|(name, it)| (name.to_string(), agent::calls(it)));
+        let calls =
+            status.dependencies.iter().map(|(name, dependency)| (name.to_string(), agent::calls(dependency)));
         Self {
             requests: status.inbound.as_ref().map(agent::requests).unwrap_or_default(),
             calls: calls.collect(),
         }
     }
 
-    /// One dependency's calls, or else the inbound requests.
+    /// Returns one dependency's calls, or the inbound requests if `dependency` is `None`.
     pub fn get(&self, dependency: Option<&str>) -> Option<&Cells> {
         dependency.map_or(Some(&self.requests), |name| self.calls.get(name))
     }
@@ -48,7 +51,9 @@ impl Figures {
     pub fn since(mut self, earlier: &Self) -> Self {
         self.requests.subtract(&earlier.requests);
         for (name, cells) in &mut self.calls {
-            earlier.calls.get(name).inspect(|earlier| cells.subtract(earlier));
+            if let Some(earlier) = earlier.calls.get(name) {
+                cells.subtract(earlier);
+            }
         }
         self
     }
@@ -64,7 +69,7 @@ impl Figures {
         }
     }
 
-    /// The requests, or the calls to the busiest dependency if those are more.
+    /// Returns the number of requests, or of calls to the busiest dependency if that is higher.
     pub fn volume(&self) -> u64 {
         self.calls.values().map(|cells| cells.or_zero(Counter::Calls)).fold(served(&self.requests), u64::max)
     }

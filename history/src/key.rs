@@ -1,7 +1,9 @@
-//! A series' key as it is stored, so that series which a later release wrote can be carried along unread.
+//! Encodes a series' key for storage, in a way that lets this release carry along series that a
+//! later release wrote.
 //!
-//! A stored key is the number of its subject, then the subject's name, then the number of its reporter. Only subjects
-//! 0 and 1 have no name. A subject that a later release adds must have exactly one, which may be empty.
+//! A stored key is the number of its subject, then the subject's name, then the number of its
+//! reporter. Only subjects 0 and 1 have no name. A subject that a later release adds must have
+//! exactly one, which may be empty.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -24,7 +26,7 @@ pub(crate) struct StoredKey {
 }
 
 impl StoredKey {
-    /// None if this release does not know the subject or the reporter.
+    /// Returns `None` if this release does not know the subject or the reporter.
     pub fn known(&self) -> Option<Key> {
         let subject = match self.subject {
             0 => Subject::Presence,

@@ -1,4 +1,4 @@
-//! Breakers' spans, as the lanes of a timeline.
+//! Arranges breaker intervals into a timeline with one row for each dependency and instance.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -7,9 +7,10 @@ use fusebox_shared::{Time, protocol::BreakerState};
 
 use crate::Span;
 
-const MOST_LANES: usize = 24;
+const MAX_LANES: usize = 24;
 
-/// The lanes in which most happened, by name, and how many were left out. An instance keeps its lane if it restarts.
+/// Returns the rows with the most activity, sorted by name, and the number of rows left out. An
+/// instance keeps its row when it restarts.
 pub fn lanes(mut spans: Vec<Span>) -> (Vec<BreakerLane>, u32) {
     spans.sort_by_key(|span| span.from);
     let mut lanes = BTreeMap::<_, Vec<_>>::new();
@@ -19,10 +20,10 @@ pub fn lanes(mut spans: Vec<Span>) -> (Vec<BreakerLane>, u32) {
     }
     let lane = |((dependency, instance), spans)| BreakerLane { dependency, instance, spans };
     let mut lanes: Vec<_> = lanes.into_iter().map(lane).collect();
-    lanes.sort_by_cached_key(|it| {
-        Reverse(it.spans.iter().filter(|it| it.state != BreakerState::Closed).count())
+    lanes.sort_by_cached_key(|lane| {
+        Reverse(lane.spans.iter().filter(|span| span.state != BreakerState::Closed).count())
     });
-    let left_out = lanes.drain(MOST_LANES.min(lanes.len())..).count() as u32;
+    let left_out = lanes.drain(MAX_LANES.min(lanes.len())..).count() as u32;
     lanes.sort_by(|a, b| (&a.dependency, &a.instance).cmp(&(&b.dependency, &b.instance)));
     (lanes, left_out)
 }

@@ -1,11 +1,18 @@
-//! How cumulative reports become steps of time, and how steps are rolled up and packed. No I/O.
+//! This crate turns what agents and scraped targets report into time series, and judges a service's
+//! health from them. It does no I/O.
 //!
-//! ```text
-//! Reading ── Cursors ──▶ Sheet of 5 s steps ── Tier::blocks ──▶ packed rows ── rolled up ──▶ coarser tiers
-//! ```
+//! Data passes through these stages:
 //!
-//! Internal: this crate changes without notice, but what it has stored must stay readable. Times are milliseconds
-//! since 1970.
+//! 1. `sources` turns an agent's status or a Prometheus scrape into a [`Reading`] of cumulative
+//!    totals.
+//! 2. [`Cursors`] subtracts each instance's previous totals, and spreads the difference over steps
+//!    of five seconds in a [`Sheet`].
+//! 3. `window` keeps the recent steps in memory, and `health` assesses the service from them.
+//! 4. [`Tier`] cuts the steps into blocks, which `pack` encodes for the store. Old blocks are
+//!    rolled up into coarser tiers.
+//!
+//! The crate is internal and changes without notice, but what it has stored must stay readable. The
+//! order of the fields of a stored type is part of the format. Times are milliseconds since 1970.
 
 mod cells;
 pub mod charts;

@@ -1,7 +1,8 @@
-//! Instances that differ from their peers, over the last 30 to 60 s.
+//! Finds the instances that behaved differently from their peers over the last 30 to 60 seconds.
 //!
-//! An instance is set against the sum of the others, of which there must be two. It differs if its share of failures
-//! is three times theirs and ten points more, or its mean latency three times theirs and 20 ms more.
+//! Each instance is compared with the sum of the others, of which there must be at least two. It is
+//! an outlier if its failure rate is three times theirs and ten percentage points higher, or if its
+//! mean latency is three times theirs and 20 ms higher.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,26 +14,26 @@ use fusebox_shared::{
 
 use crate::{Cells, Instance, Key, Reading, Subject, figures::answered_and_failed};
 
-const MARK_EVERY: i64 = 30_000;
-const MOST_OUTLIERS: usize = 20;
+const CHECKPOINT_INTERVAL: i64 = 30_000;
+const MAX_OUTLIERS: usize = 20;
 
 #[derive(Clone, Copy, Default)]
-struct Work {
+struct Totals {
     ended: u64,
     failed: u64,
     timed: u64,
-    took_ms: u64,
+    latency_sum_ms: u64,
 }
 
-type Mark = (i64, BTreeMap<Key, Work>);
+type Checkpoint = (i64, BTreeMap<Key, Totals>);
 
-/// Each instance's totals at two earlier times, the older first.
+/// Remembers each instance's totals at two earlier times, the older first.
 #[derive(Default)]
-pub struct Peers(BTreeMap<Instance, [Mark; 2]>);
+pub struct OutlierDetector(BTreeMap<Instance, [Checkpoint; 2]>);
 
-impl Work {
+impl Totals {
     fn of(subject: &Subject, cells: &Cells) -> Option<Self> {
-        let (well, failed) = match subject {
+        let (succeeded, failed) = match subject {
             Subject::Requests => answered_and_failed(cells),
             Subject::Dependency(_) => (
                 cells.get(Counter::Successes)?.saturating_add(cells.or_zero(Counter::BusinessErrors)),
@@ -41,19 +42,24 @@ impl Work {
             Subject::Presence | Subject::Slo(_) => return None,
         };
         let timed = cells.latency().iter().copied().fold(0, u64::saturating_add);
-        Some(Self { ended: well.saturating_add(failed), failed, timed, took_ms: cells.or_zero(Figure::Took) })
+        Some(Self {
+            ended: succeeded.saturating_add(failed),
+            failed,
+            timed,
+            latency_sum_ms: cells.or_zero(Figure::Took),
+        })
     }
 
-    fn joined(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
+    fn combine(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
         Self {
             ended: by(self.ended, other.ended),
             failed: by(self.failed, other.failed),
             timed: by(self.timed, other.timed),
-            took_ms: by(self.took_ms, other.took_ms),
+            latency_sum_ms: by(self.latency_sum_ms, other.latency_sum_ms),
         }
     }
 
-    fn against(self, peers: Self, noun: &str) -> Option<String> {
+    fn compare_with(self, peers: Self, noun: &str) -> Option<String> {
         let stands_out = |own: f64, theirs: f64, margin| own >= 3.0 * theirs && own >= theirs + margin;
         let ratio = |part: u64, whole: u64| (whole >= ENOUGH).then(|| part as f64 / whole as f64);
         if stands_out(ratio(self.failed, self.ended)?, ratio(peers.failed, peers.ended)?, 0.1) {
@@ -63,48 +69,53 @@ impl Work {
                 count(self.ended, noun)
             ));
         }
-        let (own, theirs) = (ratio(self.took_ms, self.timed)?, ratio(peers.took_ms, peers.timed)?);
+        let (own, theirs) =
+            (ratio(self.latency_sum_ms, self.timed)?, ratio(peers.latency_sum_ms, peers.timed)?);
         stands_out(own, theirs, 20.0).then(|| {
             format!("its {noun}s took {} ms on average, and its peers' {} ms", figure(own), figure(theirs))
         })
     }
 }
 
-fn works(reading: &Reading) -> impl Iterator<Item = (&Key, Work)> {
-    reading.series.iter().filter_map(|(key, cells)| Some((key, Work::of(&key.0, cells)?)))
+fn totals_by_series(reading: &Reading) -> impl Iterator<Item = (&Key, Totals)> {
+    reading.series.iter().filter_map(|(key, cells)| Some((key, Totals::of(&key.0, cells)?)))
 }
 
-impl Peers {
+impl OutlierDetector {
     pub fn follow(&mut self, live: &BTreeMap<Instance, Arc<Reading>>) {
         self.0.retain(|instance, _| live.contains_key(instance));
         for (instance, reading) in live {
-            let mark = || (reading.at, works(reading).map(|(key, work)| (key.clone(), work)).collect());
-            let [older, newer] = self.0.entry(instance.clone()).or_insert_with(|| [mark(), mark()]);
-            if reading.at - newer.0 >= MARK_EVERY {
-                *older = std::mem::replace(newer, mark());
+            let checkpoint = || {
+                (reading.at, totals_by_series(reading).map(|(key, totals)| (key.clone(), totals)).collect())
+            };
+            let [older, newer] =
+                self.0.entry(instance.clone()).or_insert_with(|| [checkpoint(), checkpoint()]);
+            if reading.at - newer.0 >= CHECKPOINT_INTERVAL {
+                *older = std::mem::replace(newer, checkpoint());
             }
         }
     }
 
     pub fn outliers(&self, live: &BTreeMap<Instance, Arc<Reading>>) -> Vec<Outlier> {
-        let mut groups = BTreeMap::<&Key, Vec<(&Instance, Work)>>::new();
+        let mut groups = BTreeMap::<&Key, Vec<(&Instance, Totals)>>::new();
         for ((instance, reading), [(_, before), _]) in live.iter().zip(self.0.values()) {
-            for (key, work) in works(reading) {
-                let since = work.joined(before.get(key).copied().unwrap_or_default(), u64::saturating_sub);
+            for (key, totals) in totals_by_series(reading) {
+                let since = totals.combine(before.get(key).copied().unwrap_or_default(), u64::saturating_sub);
                 groups.entry(key).or_default().push((instance, since));
             }
         }
         let groups = groups.into_iter().filter(|(_, group)| group.len() >= 3);
         let outliers = groups.flat_map(|((subject, _), group)| {
-            let all =
-                group.iter().fold(Work::default(), |sum, (_, work)| sum.joined(*work, u64::saturating_add));
+            let all = group
+                .iter()
+                .fold(Totals::default(), |sum, (_, totals)| sum.combine(*totals, u64::saturating_add));
             let noun = if subject.dependency().is_some() { "attempt" } else { "request" };
-            group.into_iter().filter_map(move |(instance, work)| {
-                let why = work.against(all.joined(work, u64::saturating_sub), noun)?;
+            group.into_iter().filter_map(move |(instance, totals)| {
+                let why = totals.compare_with(all.combine(totals, u64::saturating_sub), noun)?;
                 let dependency = subject.dependency().map(Into::into);
                 Some(Outlier { instance: instance.name.clone(), dependency, why })
             })
         });
-        outliers.take(MOST_OUTLIERS).collect()
+        outliers.take(MAX_OUTLIERS).collect()
     }
 }

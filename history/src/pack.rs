@@ -1,13 +1,14 @@
-//! A block as bytes.
+//! Compresses a block of steps into bytes. This is a stored format, so it must not change.
 //!
-//! The first byte is the format, 1. The rest is postcard: a list of series, each with its key and its table. A table's
-//! head has each column's number and total, which is all that a chart in steps as wide as the block needs. Its body has,
-//! for each column and every step from the block's start, the difference from a guess. The guess is the step before or,
-//! if the column follows the first, the same share of that column as in the totals. Most counts rise and fall with the
-//! traffic, so following it leaves only their own noise.
+//! The first byte is the format, 1. The rest is postcard: a list of series, each with its key and
+//! its table. A table's head has each column's number and total, which is all that a chart in steps
+//! as wide as the block needs. Its body has, for each column and every step from the block's start,
+//! the difference from a guess. The guess is the step before or, if the column follows the first,
+//! the same share of that column as in the totals. Most counts rise and fall with the traffic, so
+//! following it leaves only their own noise.
 //!
-//! Above the finest tier each body is deflated. There latency buckets are rounded to within 6% and times in flight and
-//! in the queue to within 3%, and the sum of latencies is dropped.
+//! Above the finest tier each body is deflated. There latency buckets are rounded to within 6% and
+//! times in flight and in the queue to within 3%, and the sum of latencies is dropped.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Block, Cells, Column, STEP, Sheet, Subject, floor, key::StoredKey};
 
 const FORMAT: u8 = 1;
-const LARGEST_TABLE: usize = 1 << 20;
+const MAX_TABLE_BYTES: usize = 1 << 20;
 /// A share is a number of these parts.
 const SHARE_BITS: u32 = 18;
 /// Added to the number of a column that follows the first.
@@ -125,17 +126,22 @@ fn table(block: Block, steps: &BTreeMap<i64, Cells>) -> Table<Vec<u8>> {
         }
         values
     };
-    steps.values().for_each(|cells| all.merge(cells));
+    for cells in steps.values() {
+        all.merge(cells);
+    }
     let traffic = [Counter::Calls.into(), Figure::Full.into(), Figure::Good.into()];
-    let first =
-        traffic.into_iter().find(|it| all.get(*it).is_some()).unwrap_or(Column::from(Figure::Spanned));
+    let first = traffic
+        .into_iter()
+        .find(|column| all.get(*column).is_some())
+        .unwrap_or(Column::from(Figure::Spanned));
     let guide = values(first);
 
     let written = |column: Column| {
         let (values, coding) = (values(column), Coding::of(column, block));
         let (total, alone) = (sum(&values), coding.differences(&values, &guide));
-        let bits =
-            |all: &[i64]| all.iter().map(|it| u64::BITS - it.unsigned_abs().leading_zeros()).sum::<u32>();
+        let bits = |all: &[i64]| {
+            all.iter().map(|number| u64::BITS - number.unsigned_abs().leading_zeros()).sum::<u32>()
+        };
         let following = (rolled_up && column != first)
             .then(|| coding.following(total, sum(&guide)).differences(&values, &guide));
         match following.filter(|following| bits(following) < bits(&alone)) {
@@ -166,8 +172,8 @@ pub(crate) fn decode_tables(bytes: &[u8]) -> Result<Tables<'_>, Damaged> {
     decode(bytes)
 }
 
-/// Adds to `sheet` the block's steps that start within `range`, of the subjects that are `wanted`. Series that
-/// this release does not know are left out.
+/// Adds to `sheet` the block's steps that start within `range`, of the subjects that are `wanted`.
+/// Series that this release does not know are left out.
 pub fn unpack(
     block: Block,
     bytes: &[u8],
@@ -215,9 +221,10 @@ impl Table<&[u8]> {
 
     /// Column by column, which is much quicker than making each of the block's own steps.
     fn sum_into(&self, block: Block, steps: &mut [(i64, Range<usize>, Cells)]) -> Result<(), Damaged> {
-        let body: Vec<Vec<i64>> = match block.width > STEP {
-            true => decode(&decompress_to_vec_with_limit(self.body, LARGEST_TABLE).map_err(|_| Damaged)?)?,
-            false => decode(self.body)?,
+        let body: Vec<Vec<i64>> = if block.width > STEP {
+            decode(&decompress_to_vec_with_limit(self.body, MAX_TABLE_BYTES).map_err(|_| Damaged)?)?
+        } else {
+            decode(self.body)?
         };
         if body.len() != self.head.len() {
             return Err(Damaged);
@@ -236,7 +243,9 @@ impl Table<&[u8]> {
             if index == 0 {
                 guide.clone_from(&values);
             }
-            steps.iter_mut().for_each(|(_, places, cells)| cells.add(column, sum(&values[places.clone()])));
+            for (_, places, cells) in steps.iter_mut() {
+                cells.add(column, sum(&values[places.clone()]));
+            }
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! Spreads one service's cursors over rows, so that a save writes only the rows that have changed.
 //!
-//! A large fleet's cursors take megabytes, and those of boots that have ended are kept for two hours. So they are stored
-//! in pages of up to 100. The cursors of the pages that changed are dealt out again, the most recently heard first. Boots
-//! that have gone silent thereby collect on pages of their own, which are not written again until they expire.
+//! A large fleet's cursors take megabytes, and those of boots that have ended are kept for two
+//! hours. So they are stored in pages of up to 100. The cursors of the pages that changed are dealt
+//! out again, the most recently heard first. Boots that have gone silent thereby collect on pages
+//! of their own, which are not written again until they expire.
 //!
-//! Page 0 always exists, and holds all the cursors of a small service. Every other page is deflated.
+//! Page 0 always exists, and holds all the cursors of a small service. Every other page is
+//! deflated.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -38,7 +40,8 @@ impl CursorPages {
         Ok(())
     }
 
-    /// The writes that store the cursors as they are now. Unless `may_add_pages`, all that changed go on page 0.
+    /// The writes that store the cursors as they are now. Unless `may_add_pages`, all that changed
+    /// go on page 0.
     pub fn into_writes(self, may_add_pages: bool) -> Vec<PageWrite> {
         let Self { cursors: Cursors(mut changed), stored } = self;
 

@@ -1,4 +1,5 @@
-//! One stored block of history.
+//! Decodes a block as the store returns it. A query skips a damaged block, so that a chart shows a
+//! gap and does not fail.
 
 use std::ops::Range;
 
@@ -19,7 +20,7 @@ impl Row {
         }
     }
 
-    /// All that the row holds.
+    /// Decodes everything in the row, including series that this release does not know.
     pub fn contents(&self) -> Result<BlockContents, Damaged> {
         BlockContents::read(self.block, &self.packed)
     }

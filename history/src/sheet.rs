@@ -1,4 +1,5 @@
-//! One service's series, in steps of one width.
+//! Holds one service's time series in steps of one width, and chooses between reporters that saw
+//! the same traffic.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -8,17 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::Cells;
 
-/// What a series is about. Each has a number under which it is stored: see `key.rs`.
+/// What a series measures. Each variant is stored under a number, which `key.rs` defines.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Subject {
-    /// That the service's instances reported at all.
+    /// Whether the service's instances reported at all.
     Presence,
     Requests,
     Slo(String),
     Dependency(String),
 }
 
-/// Each reporter has its own series, so that no figure is ever the sum of two views of the same traffic.
+/// Each reporter has its own series, so that no figure is ever the sum of two views of the same
+/// traffic.
 pub type Key = (Subject, Reporter);
 
 /// A step's start, and the figures of the one reporter that counts for it.
@@ -27,11 +29,11 @@ pub type Step = (i64, Reporter, Cells);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sheet {
     pub width: i64,
-    /// By each step's start.
+    /// Each series' steps, keyed by their start times.
     pub series: BTreeMap<Key, BTreeMap<i64, Cells>>,
 }
 
-/// The start of the step of this width that `time` is in.
+/// Returns the start of the step of this width that contains `time`.
 pub fn floor(time: i64, width: i64) -> i64 {
     time - time.rem_euclid(width)
 }
@@ -41,7 +43,7 @@ impl Sheet {
         Self { width, series: BTreeMap::new() }
     }
 
-    /// Adds each to the step that its time is in.
+    /// Adds each set of values to the step that contains its time.
     pub fn add<C: std::borrow::Borrow<Cells>>(
         &mut self,
         key: &Key,
@@ -75,10 +77,10 @@ impl Sheet {
         });
     }
 
-    /// The steps that start within `range`, with the subjects that are `wanted` summed.
+    /// Returns the steps that start within `range`, with the `wanted` subjects summed.
     ///
-    /// Each comes from the first reporter that covers at least half as much of it as any other does. One that
-    /// does not count calls gives way to one that does.
+    /// Each step comes from the first reporter that covers at least half as much of it as any
+    /// other. A reporter that counts calls is preferred to one that does not.
     pub fn read(&self, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) -> Vec<Step> {
         let mut views = BTreeMap::<(i64, Reporter), (u64, Cells)>::new();
         for ((_, reporter), steps) in self.series.iter().filter(|((subject, _), _)| wanted(subject)) {

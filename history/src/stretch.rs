@@ -1,4 +1,4 @@
-//! Sums a service's traffic over a span of time.
+//! Sums a service's stored traffic over a range of time, so that two ranges can be compared.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,13 +14,13 @@ use crate::{ALWAYS, Cells, HOUR, STEP, Sheet, Subject, figures::Figures, floor, 
 pub struct Stretch {
     pub figures: Figures,
     pub slos: BTreeMap<String, Sample>,
-    /// How much of it reports covered as they happened.
+    /// How much of the range was covered by reports that arrived on time.
     pub heard_ms: u64,
-    /// The time that it covers, for each instance.
+    /// The time covered, summed over all instances.
     pub instance_ms: u64,
 }
 
-/// The start of the first step that no report from before `change` can have been spread over.
+/// Returns the start of the first step that cannot hold counts from before `change`.
 pub fn clear_of(change: Time) -> i64 {
     floor(change.0, STEP) + 2 * STEP
 }
@@ -28,23 +28,30 @@ pub fn clear_of(change: Time) -> i64 {
 impl Stretch {
     pub fn of(rows: &[crate::row::Row], range: Range<i64>, counts: impl Fn(Reporter) -> bool) -> Self {
         let mut sheet = Sheet::new(HOUR);
-        rows.iter().for_each(|row| row.add_to(&mut sheet, |_| true, range.clone()));
+        for row in rows {
+            row.add_to(&mut sheet, |_| true, range.clone());
+        }
         sheet.series.retain(|(_, reporter), _| counts(*reporter));
         let mut stretch = Self::default();
         for subject in BTreeSet::from_iter(sheet.series.keys().map(|(subject, _)| subject)) {
             let mut sum = Cells::default();
-            sheet.read(|it| it == subject, ALWAYS).iter().for_each(|(.., cells)| sum.merge(cells));
-            let [good, bad] = [Figure::Good, Figure::Bad].map(|it| sum.or_zero(it));
+            for (.., cells) in sheet.read(|other| other == subject, ALWAYS) {
+                sum.merge(&cells);
+            }
             match subject {
                 Subject::Presence => {
-                    (stretch.heard_ms, stretch.instance_ms) =
-                        (sum.or_zero(Figure::Heard), sum.or_zero(Figure::Reporting));
+                    stretch.heard_ms = sum.or_zero(Figure::Heard);
+                    stretch.instance_ms = sum.or_zero(Figure::Reporting);
                 }
                 Subject::Requests => stretch.figures.requests = sum,
                 Subject::Slo(name) => {
-                    _ = stretch.slos.insert(name.clone(), Sample { bad, all: good.saturating_add(bad) })
+                    let bad = sum.or_zero(Figure::Bad);
+                    let all = sum.or_zero(Figure::Good).saturating_add(bad);
+                    stretch.slos.insert(name.clone(), Sample { bad, all });
                 }
-                Subject::Dependency(name) => _ = stretch.figures.calls.insert(name.clone(), sum),
+                Subject::Dependency(name) => {
+                    stretch.figures.calls.insert(name.clone(), sum);
+                }
             }
         }
         stretch
@@ -54,12 +61,13 @@ impl Stretch {
         self.figures.calls.get(dependency).map(|cells| health::calls((Reporter::Agent, cells.clone())))
     }
 
-    /// The attempts at one dependency that failed or were rejected.
+    /// Counts the attempts at one dependency that failed or were rejected.
     pub fn trouble(&self, dependency: &str) -> Option<Sample> {
         self.calls(dependency)?.trouble().map(|(bad, all)| Sample { bad, all })
     }
 
-    /// None without data.
+    /// Summarises the load on the `relieved` dependencies and the service's own health. Returns
+    /// `None` if there is no data.
     pub fn measured(&self, policy: Option<&Policy>, relieved: &[Name]) -> Option<Measured> {
         let seconds = Some(self.heard_ms as f64 / 1000.0).filter(|seconds| *seconds > 0.0)?;
         let called = relieved.iter().filter_map(|name| self.figures.calls.get(name.as_str()));
@@ -68,9 +76,9 @@ impl Stretch {
             bad: a.bad.saturating_add(b.bad),
             all: a.all.saturating_add(b.all),
         };
-        let burns = policy.into_iter().flat_map(|it| &it.slos).filter_map(|(name, it)| {
+        let burns = policy.into_iter().flat_map(|policy| &policy.slos).filter_map(|(name, objective)| {
             let Sample { bad, all } = *self.slos.get(name.as_str())?;
-            slo::burn(it, all - bad, bad)
+            slo::burn(objective, all - bad, bad)
         });
         Some(Measured {
             seconds,
@@ -79,7 +87,7 @@ impl Stretch {
                 .iter()
                 .filter_map(|name| self.trouble(name))
                 .reduce(add)
-                .filter(|it| it.all > 0),
+                .filter(|sample| sample.all > 0),
             p95_ms: percentile(self.figures.requests.latency(), 0.95),
             burn: burns.reduce(f64::max),
         })

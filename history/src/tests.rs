@@ -83,7 +83,8 @@ fn a_step_comes_from_one_reporter_and_never_from_their_sum() {
     let cells = |millis, calls| Cells::default().with(Figure::Spanned, millis).with(Counter::Calls, calls);
     sheet.add(&db(Reporter::Envoy), [0, 1, 2].map(|minute| (minute * MINUTE, cells(60_000, 600))));
     sheet.add(&db(Reporter::Agent), [(0, cells(60_000, 590)), (MINUTE, cells(5000, 50))]);
-    let read = sheet.read(|_| true, ALWAYS).into_iter().map(|(_, by, it)| (by, it.or_zero(Counter::Calls)));
+    let read =
+        sheet.read(|_| true, ALWAYS).into_iter().map(|(_, by, cells)| (by, cells.or_zero(Counter::Calls)));
     assert_eq!(
         read.collect::<Vec<_>>(),
         [(Reporter::Agent, 590), (Reporter::Envoy, 600), (Reporter::Envoy, 600)]
@@ -109,7 +110,9 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
     ]);
     let spans = growth.spans.iter().chain(cursors.open_spans());
     assert_eq!(
-        spans.map(|it| ((it.from - BOOT) / 1000, (it.until - BOOT) / 1000, it.state)).collect::<Vec<_>>(),
+        spans
+            .map(|span| ((span.from - BOOT) / 1000, (span.until - BOOT) / 1000, span.state))
+            .collect::<Vec<_>>(),
         [
             (0, 6, Closed),
             (6, 11, Open),
@@ -124,8 +127,8 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
 #[test]
 fn what_is_stored_by_position_keeps_its_place() {
     let names: Vec<_> = (0..64).filter_map(|code| Some(format!("{code} {}", Column(code).name()?))).collect();
-    let reporters = Reporter::ALL.iter().map(|it| it.as_str());
-    let states = BreakerState::ALL.iter().map(|it| it.as_str());
+    let reporters = Reporter::ALL.iter().map(|reporter| reporter.as_str());
+    let states = BreakerState::ALL.iter().map(|state| state.as_str());
     let listed: Vec<_> = names.iter().map(String::as_str).chain(reporters).chain(states).collect();
     assert_eq!(listed, include_str!("../../tests/formats/history-1-columns.txt").lines().collect::<Vec<_>>());
 }
@@ -205,7 +208,8 @@ fn a_cursor_keeps_the_totals_of_a_later_releases_series() {
 
 type StoredPages = BTreeMap<i64, Vec<u8>>;
 
-/// Saves the readings as the store does. Returns the calls that they added, and how many pages were written.
+/// Saves the readings as the store does. Returns the calls that they added, and how many pages were
+/// written.
 fn save(stored: &mut StoredPages, readings: &[Reading], may_add_pages: bool) -> (u64, usize) {
     let mut pages = CursorPages::default();
     for (number, bytes) in stored.iter() {

@@ -1,6 +1,7 @@
-//! The three widths at which history is kept.
+//! Bounds the size of history by keeping older data at coarser resolutions, in three tiers.
 //!
-//! Tiers hold different counts, not copies: rolling a block up moves it to the next. A query adds them together.
+//! The tiers hold different counts and not copies: rolling a block up moves it to the next tier. A
+//! query adds the tiers together.
 
 use std::collections::BTreeMap;
 
@@ -15,21 +16,22 @@ pub struct Tier {
     pub kept: i64,
 }
 
-/// Finest first.
+/// The tiers, from the finest to the coarsest.
 pub const TIERS: [Tier; 3] = [
     Tier { width: STEP, span: MINUTE, kept: 16 * MINUTE },
     Tier { width: MINUTE, span: HOUR, kept: 3 * DAY + HOUR },
     Tier { width: HOUR, span: DAY, kept: 90 * DAY },
 ];
 
-/// A service's own series are stored apart from its dependencies', so that its SLOs load without them.
+/// A service's own series are stored apart from its dependencies', so that its SLOs load without
+/// them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Own = 0,
     Dependencies = 1,
 }
 
-/// Where a row of one service is.
+/// Identifies one row of a service's history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Block {
     pub part: Part,
@@ -38,12 +40,13 @@ pub struct Block {
 }
 
 impl Tier {
-    /// Rows that start before this are due to be rolled up, or from the last tier to be dropped.
+    /// Rows that start before the returned time are due to be rolled up, or deleted if this is the
+    /// last tier.
     pub fn due_before(self, now: i64) -> i64 {
         now - self.kept - self.span
     }
 
-    /// The row of this tier that holds `time`.
+    /// Returns the block of this tier that contains `time`.
     pub fn block_at(self, part: Part, time: i64) -> Block {
         Block { part, width: self.width, start: floor(time, self.span) }
     }

@@ -1,6 +1,8 @@
-//! What memory keeps of one service's traffic: the last minute of everything, and of its SLOs the whole period.
+//! Keeps one service's recent traffic in memory, so that its health can be assessed without reading
+//! the store.
 //!
-//! Its size, and so the time to assess a service, does not grow with the stored history.
+//! It holds the last minute of every series, and the whole period of each SLO. Its size, and
+//! therefore the time that an assessment takes, does not grow with the stored history.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -12,10 +14,11 @@ use crate::{
     effects::{EffectLog, Effects},
     figures::answered_and_failed,
     floor,
-    outliers::Peers,
+    outliers::OutlierDetector,
 };
 
-/// The width and the reach of the sheets that hold the SLOs. A window is read from the first that reaches it.
+/// The step width and the retention of each ring of SLO counts. A window is read from the first
+/// ring that is long enough.
 const RINGS: [(i64, i64); 5] =
     [(STEP, 5 * MINUTE), (MINUTE, 2 * HOUR), (10 * MINUTE, DAY), (HOUR, 3 * DAY), (6 * HOUR, 90 * DAY)];
 pub const SPARK_STEP: i64 = 30_000;
@@ -25,30 +28,28 @@ pub struct Ledger {
     pub cursors: Cursors,
     /// The last reading of each instance that still reports.
     pub live: BTreeMap<Instance, Arc<Reading>>,
-    /// Every live instance has reported up to this time, at which all windows end.
+    /// The watermark: every live instance has reported up to this time, and all windows end at it.
     pub settled: i64,
-    pub peers: Peers,
+    pub peers: OutlierDetector,
     recent: Sheet,
-    /// Each series as good and bad alone.
+    /// The series for sparklines, reduced to good and bad counts.
     spark: Sheet,
     slos: [Sheet; RINGS.len()],
     effects: EffectLog,
-    /// With when each last grew.
+    /// Each series' totals since the server started, with the time of its last update.
     totals: BTreeMap<Key, (Cells, i64)>,
 }
 
 impl Default for Ledger {
     fn default() -> Self {
-        let (cursors, live, settled, peers, totals) = Default::default();
-        let (recent, spark) = (Sheet::new(STEP), Sheet::new(SPARK_STEP));
         Self {
-            cursors,
-            live,
-            settled,
-            peers,
-            totals,
-            recent,
-            spark,
+            cursors: Cursors::default(),
+            live: BTreeMap::new(),
+            settled: 0,
+            peers: OutlierDetector::default(),
+            totals: BTreeMap::new(),
+            recent: Sheet::new(STEP),
+            spark: Sheet::new(SPARK_STEP),
             slos: RINGS.map(|(width, _)| Sheet::new(width)),
             effects: EffectLog::default(),
         }
@@ -66,12 +67,14 @@ fn good_and_bad(subject: &Subject, cells: &Cells) -> Cells {
         }
         Subject::Slo(_) | Subject::Presence => (cells.or_zero(Figure::Good), cells.or_zero(Figure::Bad)),
     };
-    let timed = [Figure::Spanned, Figure::Heard].into_iter();
-    let timed = timed.fold(Cells::default(), |sum, time| sum.with(time, cells.or_zero(time)));
-    timed.with(Figure::Good, good).with(Figure::Bad, bad)
+    Cells::default()
+        .with(Figure::Spanned, cells.or_zero(Figure::Spanned))
+        .with(Figure::Heard, cells.or_zero(Figure::Heard))
+        .with(Figure::Good, good)
+        .with(Figure::Bad, bad)
 }
 
-/// The position of the first ring that reaches back over a window of this many milliseconds.
+/// Returns the index of the first ring that covers a window of this many milliseconds.
 fn ring_for(window: i64) -> usize {
     RINGS.iter().position(|(_, reach)| window <= *reach).unwrap_or(RINGS.len() - 1)
 }
@@ -80,91 +83,113 @@ impl Ledger {
     /// Adds steps of any width, whether they are new or from the store.
     pub fn absorb(&mut self, sheet: &Sheet, now: i64) {
         for (key, steps) in &sheet.series {
-            let within = |reach: i64| steps.range(now - reach - 3 * MINUTE..).map(|(time, it)| (*time, it));
+            let within =
+                |reach: i64| steps.range(now - reach - 3 * MINUTE..).map(|(time, cells)| (*time, cells));
             if sheet.width == STEP {
                 self.effects.record(key, steps);
                 self.recent.add(key, within(MINUTE).map(|(time, cells)| (time, cells.without_latency())));
-                self.spark.add(key, within(SPARK_REACH).map(|(time, it)| (time, good_and_bad(&key.0, it))));
+                self.spark
+                    .add(key, within(SPARK_REACH).map(|(time, cells)| (time, good_and_bad(&key.0, cells))));
             }
             if matches!(key.0, Subject::Slo(_)) {
-                let rings = self.slos.iter_mut().zip(RINGS).filter(|(ring, _)| ring.width >= sheet.width);
-                rings.for_each(|(ring, (_, reach))| ring.add(key, within(reach)));
+                for (ring, (_, reach)) in self.slos.iter_mut().zip(RINGS) {
+                    if ring.width >= sheet.width {
+                        ring.add(key, within(reach));
+                    }
+                }
             }
         }
     }
 
-    /// Adds what is new in these readings, and gives it.
-    fn grow<'a>(&mut self, readings: impl Iterator<Item = &'a Arc<Reading>>, now: i64) -> Sheet {
+    /// Adds what is new in these readings, and returns it.
+    fn add_readings<'a>(&mut self, readings: impl Iterator<Item = &'a Arc<Reading>>, now: i64) -> Sheet {
         let mut growth = self.cursors.advance(readings.map(|reading| &**reading)).sheet;
-        // Instances report a step at different times, and a wider step must count its seconds only once.
+        // Instances report a step at different times, and a wider step must count its seconds only
+        // once.
         for (key, steps) in &mut growth.series {
             let known = self.slos[0].series.get(key).or(self.recent.series.get(key));
             for (start, cells) in steps {
-                known
-                    .and_then(|known| known.get(start))
-                    .inspect(|before| cells.cover_the_rest(before, STEP.unsigned_abs()));
+                if let Some(before) = known.and_then(|known| known.get(start)) {
+                    cells.cover_the_rest(before, STEP.unsigned_abs());
+                }
             }
         }
         self.absorb(&growth, now);
         growth
     }
 
+    /// Adds the readings, forgets instances that have gone, advances the watermark, and drops the
+    /// steps that have left their windows.
     pub fn enter<'a>(
         &mut self,
         readings: impl Iterator<Item = &'a Arc<Reading>> + Clone,
         signed_off: &[Instance],
         now: i64,
     ) {
-        let growth = self.grow(readings.clone(), now);
+        let growth = self.add_readings(readings.clone(), now);
         for (key, steps) in growth.series {
-            let (total, grew) = self.totals.entry(key).or_default();
-            steps.values().for_each(|cells| total.merge(cells));
-            *grew = now;
+            let (total, updated_at) = self.totals.entry(key).or_default();
+            for cells in steps.values() {
+                total.merge(cells);
+            }
+            *updated_at = now;
         }
         for reading in readings {
             if self.live.get(&reading.instance).is_none_or(|last| last.sequence < reading.sequence) {
                 self.live.insert(reading.instance.clone(), reading.clone());
             }
         }
-        signed_off.iter().for_each(|instance| drop(self.live.remove(instance)));
+        for instance in signed_off {
+            self.live.remove(instance);
+        }
         // A reading from the future was taken before the clock was set back, so its age is unknown.
         self.live.retain(|_, last| (now - last.at).abs() < last.patience);
         self.peers.follow(&self.live);
 
-        // Scrapes come less often, and do not hold up a service that has agents.
-        let pacers = self.live.values().map(|last| (!is_from_agent(last), last.at));
-        self.settled = floor(pacers.min().map_or(now, |(_, at)| at), STEP);
+        // Scrapes arrive less often than agents' reports, so they set the watermark only if the
+        // service has no agent.
+        let reported_at = self.live.values().map(|last| (!is_from_agent(last), last.at));
+        self.settled = floor(reported_at.min().map_or(now, |(_, at)| at), STEP);
         let settled = self.settled;
         self.recent.forget_before(settled - MINUTE - 3 * STEP);
         self.spark.forget_before(settled - SPARK_REACH - MINUTE);
         self.effects.compact(settled);
-        self.slos
-            .iter_mut()
-            .zip(RINGS)
-            .for_each(|(ring, (_, reach))| ring.forget_before(settled - reach - MINUTE));
-        self.totals.retain(|_, (_, grew)| now - *grew < HOUR);
+        for (ring, (_, reach)) in self.slos.iter_mut().zip(RINGS) {
+            ring.forget_before(settled - reach - MINUTE);
+        }
+        self.totals.retain(|_, (_, updated_at)| now - *updated_at < HOUR);
     }
 
-    /// Replaces its past with `stored`, and enters again the readings that the store does not have.
+    /// Replaces the past steps with those of `stored`, and then adds the readings that the store
+    /// does not have yet.
     pub fn rebase<'a>(&mut self, stored: Self, unsaved: impl Iterator<Item = &'a Arc<Reading>>) {
         let Self { cursors, recent, spark, slos, effects, .. } = stored;
         self.effects = effects;
-        // Of the time before this, only the SLOs are loaded.
+        // Only the SLOs are loaded for earlier times, so effects are missing there.
         self.effects.mark_incomplete_before(self.settled - SPARK_REACH);
-        (self.cursors, self.recent, self.spark, self.slos) = (cursors, recent, spark, slos);
-        self.grow(unsaved, self.settled);
+        self.cursors = cursors;
+        self.recent = recent;
+        self.spark = spark;
+        self.slos = slos;
+        self.add_readings(unsaved, self.settled);
     }
 
-    /// The last minute of these subjects together, from the reporter of its latest step. Gaps are left out.
+    /// Sums the last minute of the wanted subjects, using only the reporter of the latest step.
+    /// Gaps are left out.
     pub fn last_minute(&self, wanted: impl Fn(&Subject) -> bool) -> Option<(Reporter, Cells)> {
         let mut steps = self.recent.read(wanted, self.settled - MINUTE..self.settled);
         steps.retain(|(.., cells)| cells.or_zero(Figure::Heard) > 0);
         let (_, reporter, mut sum) = steps.pop()?;
-        steps.iter().filter(|(_, by, _)| *by == reporter).for_each(|(.., cells)| sum.merge(cells));
+        for (_, reported_by, cells) in &steps {
+            if *reported_by == reporter {
+                sum.merge(cells);
+            }
+        }
         Some((reporter, sum))
     }
 
-    /// The last minute of one subject as one reporter saw it, whether or not that reporter comes first.
+    /// Sums the last minute of one subject as one reporter saw it, even if another reporter is
+    /// preferred.
     pub fn last_minute_from(&self, key: &Key) -> Option<Cells> {
         let mut sum: Option<Cells> = None;
         for (_, cells) in self.recent.series.get(key)?.range(self.settled - MINUTE..self.settled) {
@@ -179,50 +204,55 @@ impl Ledger {
         self.recent.series.keys().filter_map(|(subject, _)| subject.dependency())
     }
 
-    /// The sparkline's steps, the last of which may not have ended.
+    /// Returns the sparkline's start time and its steps. The last step may be incomplete.
     pub fn spark(&self, wanted: impl Fn(&Subject) -> bool) -> (i64, Vec<Step>) {
         let from = floor(self.settled - 1, SPARK_STEP) + SPARK_STEP - SPARK_REACH;
         (from, self.spark.read(wanted, from..self.settled))
     }
 
-    /// A window holds the steps that start within it.
+    /// Counts an SLO's requests in the steps that start within the window.
     pub fn slo(&self, name: &str, window: Duration) -> Seen {
         let window = window.as_millis() as i64;
         let ring = ring_for(window);
-        let is_it = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
+        let is_wanted = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
         let mut sum = Cells::default();
-        let steps = self.slos[ring].read(is_it, self.settled - window..self.settled);
-        steps.iter().for_each(|(.., cells)| sum.merge(cells));
+        let steps = self.slos[ring].read(is_wanted, self.settled - window..self.settled);
+        for (.., cells) in &steps {
+            sum.merge(cells);
+        }
         let covered = Duration::from_millis(sum.or_zero(Figure::Spanned));
         Seen { good: sum.or_zero(Figure::Good), bad: sum.or_zero(Figure::Bad), covered }
     }
 
-    /// The requests of [`Self::slo`], without those reported for after `settled`, which its last wide step may hold.
-    /// So windows of any length end at the same moment, and one can be taken from another.
+    /// Like [`Self::slo`], but without the requests after the watermark that the last wide step may
+    /// hold. Windows of any length then end at the same moment, so one can be subtracted from
+    /// another.
     pub fn settled_slo(&self, name: &str, window: Duration) -> Seen {
         let (width, _) = RINGS[ring_for(window.as_millis() as i64)];
-        let is_it = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
+        let is_wanted = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
         let mut seen = self.slo(name, window);
-        for (.., cells) in self.slos[0].read(is_it, self.settled..floor(self.settled + width - 1, width)) {
+        for (.., cells) in self.slos[0].read(is_wanted, self.settled..floor(self.settled + width - 1, width))
+        {
             seen.good = seen.good.saturating_sub(cells.or_zero(Figure::Good));
             seen.bad = seen.bad.saturating_sub(cells.or_zero(Figure::Bad));
         }
         seen
     }
 
-    /// What overrides may have done in the very steps that [`Self::settled_slo`] counts for this window.
+    /// Sums the possible effects of overrides over exactly the steps that [`Self::settled_slo`]
+    /// counts for this window.
     pub fn effects(&self, window: Duration) -> Effects {
         let window = window.as_millis() as i64;
         let (width, _) = RINGS[ring_for(window)];
         self.effects.sum(floor(self.settled - window + width - 1, width)..self.settled)
     }
 
-    /// The longest window in which no effect is missing.
+    /// Returns the longest window in which no effect is missing.
     pub fn effects_reach(&self) -> Duration {
         Duration::from_millis((self.settled - self.effects.complete_since()).max(0).unsigned_abs())
     }
 
-    /// The shortest window that holds everything since `time`.
+    /// Returns the shortest window that holds everything since `time`.
     pub fn window_since(&self, time: i64) -> Duration {
         let mut window = 0;
         for (width, reach) in RINGS {

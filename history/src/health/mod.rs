@@ -1,4 +1,4 @@
-//! What a ledger says about a service now.
+//! Assesses a service's health from its recent traffic, and explains the result in a sentence.
 
 #[cfg(test)]
 mod tests;
@@ -32,20 +32,17 @@ pub struct Assessment {
 
 impl Default for Assessment {
     fn default() -> Self {
-        let (why, since, last_data, observed_only, requests, calls, breakers, burn, sparkline) =
-            Default::default();
-        let condition = ServiceState::Waiting;
         let health = Health {
-            condition,
-            why,
-            since,
-            last_data,
-            observed_only,
-            requests,
-            calls,
-            breakers,
-            burn,
-            sparkline,
+            condition: ServiceState::Waiting,
+            why: String::new(),
+            since: None,
+            last_data: None,
+            observed_only: false,
+            requests: None,
+            calls: None,
+            breakers: BTreeMap::new(),
+            burn: None,
+            sparkline: Sparkline::default(),
         };
         Self { health, edges: Vec::new(), slos: Vec::new(), outliers: Vec::new() }
     }
@@ -78,11 +75,12 @@ pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
 }
 
 fn requests((reported_by, cells): (Reporter, Cells)) -> Requests {
-    let ((well, failed), degraded) = (answered_and_failed(&cells), cells.get(Figure::Degraded));
+    let (answered, failed) = answered_and_failed(&cells);
+    let degraded = cells.get(Figure::Degraded);
     Requests {
         reported_by,
         seconds: seconds(&cells),
-        total: well.saturating_add(failed),
+        total: answered.saturating_add(failed),
         failed,
         degraded,
         blind_spot: blind_spot(&cells),
@@ -91,14 +89,23 @@ fn requests((reported_by, cells): (Reporter, Cells)) -> Requests {
 
 pub fn unreported(service: ServiceInfo<'_>, name: &str) -> Edge {
     let declared = service.policy.and_then(|policy| policy.dependencies.get(name));
-    let (service, callee) = (service.name.clone(), declared.map_or(name, |it| &it.service).into());
-    let (calls, breakers, why, since, forced, hosts) = Default::default();
-    Edge { service, dependency: name.into(), callee, calls, breakers, why, since, forced, hosts }
+    Edge {
+        service: service.name.clone(),
+        dependency: name.into(),
+        callee: declared.map_or(name, |dependency| &dependency.service).into(),
+        calls: None,
+        breakers: BTreeMap::new(),
+        why: None,
+        since: None,
+        forced: None,
+        hosts: None,
+    }
 }
 
-/// The last minute's calls to one dependency. Agents that know how their calls ended are believed. Otherwise the source
-/// is the first that shows strain, else the first with outcomes, else the first with calls. So a breaker that is
-/// unused, or that takes a 503 for a success, does not hide the failures that a proxy sees.
+/// Sums the last minute's calls to one dependency. Agents are preferred if they know how their
+/// calls ended. Otherwise the source is the first that shows strain, else the first with outcomes,
+/// else the first with calls. This way a breaker that is unused, or that takes a 503 for a success,
+/// does not hide the failures that a proxy sees.
 fn calls_to(ledger: &Ledger, dependency: &Subject) -> Option<Calls> {
     let has_calls = |calls: &Calls| calls.originals > Some(0) || calls.blind_spot.is_some();
     let has_outcomes = |calls: &Calls| has_calls(calls) && calls.unknown_outcomes().is_none();
@@ -128,15 +135,20 @@ fn edge(ledger: &Ledger, service: ServiceInfo<'_>, name: &str) -> Edge {
         let ((found, reporter), _) = reading.series.range((subject.clone(), Reporter::Agent)..).next()?;
         (*found == subject).then_some((*reporter, reading))
     });
-    let hosts =
-        readings.clone().filter_map(|(_, it)| it.hosts.get(name).copied()).max_by_key(|hosts| hosts.ejected);
+    let hosts = readings
+        .clone()
+        .filter_map(|(_, reading)| reading.hosts.get(name).copied())
+        .max_by_key(|hosts| hosts.ejected);
     let first = readings.clone().map(|(reporter, _)| reporter).min();
     let readings = readings.filter(|(reporter, _)| Some(*reporter) == first).map(|(_, reading)| reading);
 
     let spans = readings.filter_map(|reading| ledger.cursors.open_span(&reading.instance, name));
     let mut breakers = BTreeMap::new();
-    spans.clone().for_each(|span| *breakers.entry(span.state).or_default() += 1);
-    let worst = spans.filter(|span| span.state != BreakerState::Closed).min_by_key(|it| (it.state, it.from));
+    for span in spans.clone() {
+        *breakers.entry(span.state).or_default() += 1;
+    }
+    let worst =
+        spans.filter(|span| span.state != BreakerState::Closed).min_by_key(|span| (span.state, span.from));
     Edge {
         calls: calls_to(ledger, &subject),
         breakers,
@@ -150,21 +162,25 @@ fn edge(ledger: &Ledger, service: ServiceInfo<'_>, name: &str) -> Edge {
 fn sparkline(ledger: &Ledger, slo: Option<&SloStatus>) -> Sparkline {
     let slo = slo.map(|slo| Subject::Slo(slo.name.to_string()));
     let choices: [&dyn Fn(&Subject) -> bool; 3] =
-        [&|it| Some(it) == slo.as_ref(), &|it| *it == Subject::Requests, &|it| it.dependency().is_some()];
+        [&|subject| Some(subject) == slo.as_ref(), &|subject| *subject == Subject::Requests, &|subject| {
+            subject.dependency().is_some()
+        }];
     let gaps = vec![None; (SPARK_REACH / SPARK_STEP) as usize];
     let mut line = Sparkline { all: gaps.clone(), bad: gaps };
     let chosen = choices.into_iter().map(|wanted| ledger.spark(wanted)).find(|(_, steps)| !steps.is_empty());
     let (from, steps) = chosen.unwrap_or_default();
     for (start, _, cells) in steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Heard) > 0) {
-        let [good, bad] = [Figure::Good, Figure::Bad].map(|it| cells.or_zero(it) as f64 / seconds(&cells));
+        let [good, bad] =
+            [Figure::Good, Figure::Bad].map(|figure| cells.or_zero(figure) as f64 / seconds(&cells));
         let short = |rate: f64| ((rate * 100.0).round() / 100.0) as f32;
         let step = ((start - from) / SPARK_STEP) as usize;
-        (line.all[step], line.bad[step]) = (Some(short(good + bad)), Some(short(bad)));
+        line.all[step] = Some(short(good + bad));
+        line.bad[step] = Some(short(bad));
     }
     line
 }
 
-/// The worst thing about the calls, and its sentence.
+/// Finds the most serious problem with the service's dependencies, and describes it.
 fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
     let is_called = |edge: &&Edge| edge.calls.is_none_or(|calls| calls.originals != Some(0));
     let tripped = edges.iter().filter(|edge| edge.is_tripped());
@@ -181,7 +197,8 @@ fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
     tripped.or(strained)
 }
 
-/// The sentences for inbound requests with no known outcome, or else for the dependency that has most such calls.
+/// Explains that outcomes are unknown, either for inbound requests or for the dependency that has
+/// the most such calls.
 fn unknown_outcomes(health: &Health, edges: &[Edge]) -> Option<String> {
     if let Some(spot) = health.requests.and_then(|requests| requests.blind_spot) {
         return Some(format!("The outcome of its inbound requests is unknown. {}", spot.advice()));
@@ -199,7 +216,7 @@ fn unknown_outcomes(health: &Health, edges: &[Edge]) -> Option<String> {
     ))
 }
 
-/// The sentence for a dependency that is seldom called, and mostly fails.
+/// Describes a dependency that is seldom called and mostly fails, if there is one.
 fn few_and_failing(edges: &[Edge]) -> Option<String> {
     let (edge, (bad, all)) = edges.iter().find_map(|edge| Some((edge, edge.few_and_failing()?)))?;
     Some(format!(
@@ -219,8 +236,9 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
         let now = slo.last_minute.burn.map_or("no requests".into(), times);
         format!("SLO {} burns at {window}, and {now} in the last minute.", slo.name)
     };
-    let firing = worst.and_then(|slo| slo.firing().map(|it| (it.severity, burning(slo, it.long.sentence()))));
-    let (requests, failed) = health.requests.map_or((0, 0), |it| (it.total, it.failed));
+    let firing =
+        worst.and_then(|slo| slo.firing().map(|alert| (alert.severity, burning(slo, alert.long.sentence()))));
+    let (requests, failed) = health.requests.map_or((0, 0), |requests| (requests.total, requests.failed));
     // The service's total is from one source, and each dependency may have another.
     let all_calls = edges.iter().filter_map(|edge| edge.calls?.originals).reduce(u64::saturating_add);
     let traffic = requests.max(all_calls.unwrap_or(0));
@@ -258,9 +276,10 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
         (ServiceState::NoTraffic, "It had no request or call in the last minute.".into())
     } else {
         let noun = if traffic == requests { "request" } else { "call" };
-        let (state, verdict) = match traffic < ENOUGH {
-            true => (ServiceState::TooFew, "too few to judge by"),
-            false => (ServiceState::Normal, "and no sign of trouble"),
+        let (state, verdict) = if traffic < ENOUGH {
+            (ServiceState::TooFew, "too few to judge by")
+        } else {
+            (ServiceState::Normal, "and no sign of trouble")
         };
         (state, format!("{} in the last minute, {verdict}.", count(traffic, noun)))
     }
@@ -271,16 +290,19 @@ pub fn assess(ledger: &Ledger, service: ServiceInfo<'_>, before: &Assessment) ->
     let names: BTreeSet<_> = ledger.dependencies().collect();
     let edges: Vec<_> = names.into_iter().map(|name| edge(ledger, service, name)).collect();
     let slos = policy.into_iter().flat_map(|policy| &policy.slos);
-    let slos: Vec<_> =
-        slos.map(|(name, it)| slo::assess(name, it, |window| ledger.slo(name, window))).collect();
+    let slos: Vec<_> = slos
+        .map(|(name, objective)| slo::assess(name, objective, |window| ledger.slo(name, window)))
+        .collect();
 
     let worst = slos.iter().reduce(|worst, slo| if slo.urgency() > worst.urgency() { slo } else { worst });
     let mut breakers = BTreeMap::new();
-    edges.iter().flat_map(|it| &it.breakers).for_each(|(state, n)| *breakers.entry(*state).or_default() += n);
+    for (state, number) in edges.iter().flat_map(|edge| &edge.breakers) {
+        *breakers.entry(*state).or_default() += number;
+    }
     let mut health = Health {
         last_data: ledger.cursors.last_heard().map(Time),
-        requests: ledger.last_minute(|it| *it == Subject::Requests).map(requests),
-        calls: ledger.last_minute(|it| it.dependency().is_some()).map(calls),
+        requests: ledger.last_minute(|subject| *subject == Subject::Requests).map(requests),
+        calls: ledger.last_minute(|subject| subject.dependency().is_some()).map(calls),
         breakers,
         burn: worst.zip(worst.and_then(|slo| slo.alerts.first())).map(|(slo, fastest)| Burn {
             slo: slo.name.clone(),
@@ -291,7 +313,7 @@ pub fn assess(ledger: &Ledger, service: ServiceInfo<'_>, before: &Assessment) ->
         sparkline: sparkline(ledger, worst),
         ..Assessment::default().health
     };
-    if !ledger.live.is_empty() && ledger.last_minute(|it| *it == Subject::Presence).is_some() {
+    if !ledger.live.is_empty() && ledger.last_minute(|subject| *subject == Subject::Presence).is_some() {
         (health.condition, health.why) = condition(&health, &edges, worst);
         health.since = match before.health.condition {
             ServiceState::Waiting => None,

@@ -8,7 +8,8 @@ use crate::{DAY, HOUR, MINUTE, STEP, charts::Axis, sources::agent, watch::Watch}
 
 const START: i64 = 20_000 * DAY;
 
-/// Each instance reports `totals(instance, beat)` as its calls to db, every 5 s for this many beats.
+/// Each instance reports `totals(instance, beat)` as its calls to db, every 5 s for this many
+/// beats.
 fn watched(instances: u64, beats: u64, totals: impl Fn(u64, u64) -> Value) -> Watch {
     watched_serving(instances, beats, totals, |_| Value::Null)
 }
@@ -78,7 +79,8 @@ fn an_instance_that_fails_or_lags_far_more_than_its_peers_is_named() {
         1 => calls(10 * beat, 0, 200),
         _ => calls(10 * beat, 0, 10),
     };
-    let told: Vec<_> = watched(9, 11, totals).assessment().outliers.iter().map(|it| it.sentence()).collect();
+    let told: Vec<_> =
+        watched(9, 11, totals).assessment().outliers.iter().map(|outlier| outlier.sentence()).collect();
     assert_eq!(
         told,
         [

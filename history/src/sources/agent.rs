@@ -1,4 +1,4 @@
-//! An agent's status as a reading.
+//! Turns an agent's status report into cumulative totals.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,9 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> Reading {
     for (name, dependency) in &status.dependencies {
         series.insert(Subject::Dependency(name.to_string()), calls(dependency));
         let transitions = dependency.transitions.clone();
-        breakers.extend(dependency.breaker.map(|state| (name.to_string(), Breaker { state, transitions })));
+        if let Some(state) = dependency.breaker {
+            breakers.insert(name.to_string(), Breaker { state, transitions });
+        }
     }
     if let Some(inbound) = &status.inbound {
         series.insert(Subject::Requests, requests(inbound));
@@ -43,24 +45,34 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> Reading {
     }
 }
 
-fn timed(latency: &Latency) -> Cells {
-    let buckets = latency.buckets.iter().rev().map(|(bound, count)| (histogram::bucket(*bound), *count));
-    let cells =
-        buckets.fold(Cells::default(), |cells, (index, count)| cells.with(Column::bucket(index), count));
+fn latency_values(latency: &Latency) -> Cells {
+    let mut cells = Cells::default();
+    // The highest bucket goes first, so that the values are allocated only once.
+    for (&bound, &count) in latency.buckets.iter().rev() {
+        cells.add(Column::bucket(histogram::bucket(bound)), count);
+    }
     cells.with(Figure::Took, latency.total_us / 1000)
 }
 
 pub fn calls(status: &DependencyStatus) -> Cells {
     let counts = Counts::default().plus(&status.counts);
-    let mut cells =
-        timed(&status.latency).with(Figure::Busy, status.busy_ms).with(Figure::Waited, status.waited_ms);
-    Counter::ALL.iter().for_each(|counter| cells.add(*counter, counts[*counter]));
-    status.max_concurrent.into_iter().fold(cells, |cells, most| cells.with(Figure::Capacity, most.into()))
+    let mut cells = latency_values(&status.latency)
+        .with(Figure::Busy, status.busy_ms)
+        .with(Figure::Waited, status.waited_ms);
+    for &counter in Counter::ALL {
+        cells.add(counter, counts[counter]);
+    }
+    if let Some(limit) = status.max_concurrent {
+        cells.add(Figure::Capacity, limit.into());
+    }
+    cells
 }
 
 pub fn requests(status: &InboundStatus) -> Cells {
     let figures = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
-    Served::ALL.iter().zip(figures).fold(timed(&status.latency), |cells, (served, figure)| {
-        cells.with(figure, status.served.get(served.as_str()).copied().unwrap_or(0))
-    })
+    let mut cells = latency_values(&status.latency);
+    for (served, figure) in Served::ALL.iter().zip(figures) {
+        cells.add(figure, status.served.get(served.as_str()).copied().unwrap_or(0));
+    }
+    cells
 }

@@ -1,18 +1,19 @@
-//! Users, sessions and tokens.
+//! Stores users, sessions and tokens, and loads them all for authentication.
 
 use fusebox_api::{StoredRole, Token, User};
 use fusebox_domain::access::{Account, Directory, SignedIn};
 use fusebox_shared::{Name, Time};
 use sqlx::query;
 
-use crate::{Connection, Result, cells::Cells};
+use crate::{Connection, Result, codec::RowExt};
 
 pub async fn directory(db: &mut Connection) -> Result<Directory> {
     let unreviewed = crate::reviews::all(db).await?;
     Ok(Directory { unreviewed, ..directory_without_reviews(db).await? })
 }
 
-/// This also reads a database that has not been migrated to have reviews.
+/// Loads everything except the pending reviews. This also works on a database that predates their
+/// table.
 pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Directory> {
     let mut directory = Directory::default();
     if let Some(row) = query("SELECT at FROM audit ORDER BY id DESC LIMIT 1").fetch_optional(&mut *db).await?
@@ -42,8 +43,8 @@ pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Dir
             id: row.parsed("id")?,
             name: row.parsed("name")?,
             role: StoredRole(row.parsed("role")?),
-            environment: row.maybe("environment")?,
-            service: row.maybe("service")?,
+            environment: row.optional("environment")?,
+            service: row.optional("service")?,
             created_by: row.parsed("created_by")?,
             created_at: row.time("created_at")?,
             revoked_at: row.integer("revoked_at")?.map(Time),
@@ -73,7 +74,7 @@ pub async fn save_account(
     Ok(())
 }
 
-/// Also forgets the sessions that have expired.
+/// Adds a session, and deletes those that have expired.
 pub async fn add_session(
     db: &mut Connection,
     secret_hash: &str,

@@ -1,11 +1,12 @@
-//! Answers kept for `Idempotency-Key`.
+//! Stores the response to each request that has an `Idempotency-Key`, so that a retry gets the same
+//! response and repeats no change.
 
 use std::time::Duration;
 
 use fusebox_shared::Time;
 use sqlx::query;
 
-use crate::{Connection, Result, cells::Cells};
+use crate::{Connection, Result, codec::RowExt};
 
 const KEPT_FOR: Duration = Duration::from_secs(86_400);
 
@@ -20,7 +21,7 @@ pub async fn find(db: &mut Connection, key_hash: &str) -> Result<Option<Answer>>
         .transpose()
 }
 
-/// Also forgets the answers that are over a day old.
+/// Stores a response, and deletes those that are over a day old.
 pub async fn add(db: &mut Connection, key_hash: &str, answer: &Answer, now: Time) -> Result<()> {
     let oldest = now.0 - KEPT_FOR.as_millis() as i64;
     query("DELETE FROM answers WHERE created_at < $1").bind(oldest).execute(&mut *db).await?;

@@ -1,4 +1,4 @@
-//! The audit log.
+//! Writes and searches the audit log, which records who changed what and why.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    cells::{Cells, readable, to_json},
+    codec::{RowExt, readable, to_json},
     rows::{Rows, Statements, integer, text},
 };
 
@@ -22,7 +22,8 @@ pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) ->
     statements.send(db).await
 }
 
-/// Changes take turns, so the next ids are free and ids rise in the order of commit.
+/// Appends entries. Only one change runs at a time, so the next ids are free, and ids rise in the
+/// order of commit.
 pub(super) fn add_all(statements: &mut Statements, at: Time, source: &Source, deeds: &[Deed]) -> Result<()> {
     let mut rows = Rows::default();
     for deed in deeds {
@@ -50,13 +51,13 @@ pub(super) fn add_all(statements: &mut Statements, at: Time, source: &Source, de
     statements.add(&rows, insert)
 }
 
-/// Up to `most` entries with ids under `below`, newest first.
+/// Lists up to `limit` entries with ids under `below`, newest first.
 pub async fn list(
     db: &mut Connection,
     filter: &Filter,
     with_access: bool,
     below: i64,
-    most: usize,
+    limit: usize,
 ) -> Result<Vec<AuditEntry>> {
     let literal = |text: String| text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
     let known_actions: String = Action::ALL.iter().map(|action| format!(" {action} ")).collect();
@@ -80,17 +81,17 @@ pub async fn list(
     .bind(filter.action.map_or("", |action| action.as_str()))
     .bind(filter.reason.as_ref().map_or(String::new(), |words| format!("%{}%", literal(words.to_string()))))
     .bind(i64::from(with_access))
-    .bind(most as i64)
+    .bind(limit as i64)
     .bind(known_actions);
     Ok(readable("audit", &rows.fetch_all(db).await?, entry))
 }
 
-/// The newest `most` of a service's entries within `range`.
+/// Lists a service's newest `limit` entries within `range`.
 pub async fn of_service(
     db: &mut Connection,
     id: &ServiceId,
     range: Range<i64>,
-    most: usize,
+    limit: usize,
 ) -> Result<Vec<AuditEntry>> {
     let select = query(
         "SELECT * FROM audit WHERE environment = $1 AND service = $2 AND at >= $3 AND at < $4
@@ -98,25 +99,25 @@ pub async fn of_service(
     );
     let select =
         select.bind(id.environment.as_str()).bind(id.name.as_str()).bind(range.start).bind(range.end);
-    Ok(readable("audit", &select.bind(most as i64).fetch_all(db).await?, entry))
+    Ok(readable("audit", &select.bind(limit as i64).fetch_all(db).await?, entry))
 }
 
-/// The newest `most` of an environment's entries from `since` on, newest first.
+/// Lists an environment's newest `limit` entries from `since` on, newest first.
 pub async fn of_environment(
     db: &mut Connection,
     environment: &str,
     since: Time,
-    most: usize,
+    limit: usize,
 ) -> Result<Vec<AuditEntry>> {
     let select = query(
         "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND action NOT LIKE 'token.%'
          ORDER BY at DESC, id DESC LIMIT $3",
     );
-    let rows = select.bind(environment).bind(since.0).bind(most as i64).fetch_all(db).await?;
+    let rows = select.bind(environment).bind(since.0).bind(limit as i64).fetch_all(db).await?;
     Ok(readable("audit", &rows, entry))
 }
 
-/// The entry that ended an override.
+/// Finds the entry that ended an override.
 pub async fn ending_of(db: &mut Connection, service: &ServiceId, id: &str) -> Result<Option<AuditEntry>> {
     if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(None);
@@ -131,16 +132,17 @@ pub async fn ending_of(db: &mut Connection, service: &ServiceId, id: &str) -> Re
     row.fetch_optional(db).await?.as_ref().map(entry).transpose()
 }
 
-/// An entry that this release does not understand is still listed, with its time, its source and its reason.
+/// An entry that this release does not understand is still listed, with its time, its source and
+/// its reason.
 fn entry(row: &AnyRow) -> Result<AuditEntry> {
     Ok(AuditEntry {
         id: row.number("id")?,
         at: row.time("at")?,
         source: row.source()?,
         action: row.parsed("action").unwrap_or(Action::Unknown),
-        environment: row.maybe("environment").unwrap_or_default(),
-        service: row.maybe("service").unwrap_or_default(),
-        target: row.maybe("target").unwrap_or_default(),
+        environment: row.optional("environment").unwrap_or_default(),
+        service: row.optional("service").unwrap_or_default(),
+        target: row.optional("target").unwrap_or_default(),
         reason: row.text("reason")?,
         before: row.json("before_json").unwrap_or_default(),
         after: row.json("after_json").unwrap_or_default(),

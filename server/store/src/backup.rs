@@ -1,4 +1,5 @@
-//! Every row of a database, read out at one moment or written into an empty one, in a form that both engines share.
+//! Reads every row of a database at one moment, or writes rows into an empty database. Rows have
+//! the same form for SQLite and PostgreSQL, so a backup of one can be restored to the other.
 
 use std::{collections::BTreeMap, io};
 
@@ -9,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Column, Executor, Row as _, any::AnyRow, query, query_scalar};
 
 use crate::{
-    Connection, Place, Result, access, conflicts,
-    database::migrations::{Schema, newer},
+    Connection, Error, Place, Result, access, conflicts,
+    database::migrations::{Schema, newer_release_error},
     reviews,
 };
 
-/// Each after those that it refers to. A table that a migration adds must be added here, and none is ever removed.
-/// The few that are left out describe one database, and would be wrong in a restored one.
+/// The tables that are backed up, each listed after those that it refers to. Add every new table
+/// here, and never remove one. The few that are left out describe one particular database, and
+/// would be wrong in a restored one.
 const MAIN: &[&str] = &[
     "meta",
     "users",
@@ -46,8 +48,8 @@ const MAIN: &[&str] = &[
 ];
 const HISTORY: &[&str] = &["history_cursors", "history_cursor_pages", "history_blocks", "history_spans"];
 
-/// A table beside the history, from when a restore commits that until it has committed the main tables too. It holds the
-/// number of rows that the restore wrote.
+/// A marker table in the history database. It exists from when a restore commits the history until
+/// it has also committed the main tables, and it holds the number of rows that the restore wrote.
 const UNFINISHED: &str = "unfinished_restore";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -65,23 +67,23 @@ pub enum Cell {
     Bytes { base64: String },
 }
 
-/// By column, without its nulls.
+/// A row's values by column name. Nulls are left out.
 pub type Row = BTreeMap<String, Cell>;
 
 /// One part of a database, in a transaction.
 pub struct Tables {
     db: Connection,
-    /// Those that it has at its version.
+    /// The tables that exist at this version.
     pub names: Vec<&'static str>,
-    /// Of its last migration.
+    /// The version of the last migration that was applied.
     pub version: i64,
 }
 
-fn refusal(why: impl Into<String>) -> sqlx::Error {
+fn refusal(why: impl Into<String>) -> Error {
     io::Error::other(why.into()).into()
 }
 
-/// Where a backup is from, without any credentials.
+/// Describes where a backup is from, without any credentials.
 pub fn origin_of(place: &Place) -> String {
     match place.sqlite_file().and_then(|file| std::path::absolute(file).ok()) {
         Some(file) => format!("sqlite://{}", file.display()),
@@ -89,8 +91,8 @@ pub fn origin_of(place: &Place) -> String {
     }
 }
 
-/// The database that a backup is from, if it is a file or is on the same PostgreSQL server as `target`. A backup never
-/// makes a restore connect to any other server.
+/// Returns the database that a backup is from, if it is a file or is on the same PostgreSQL server
+/// as `target`. A backup never makes a restore connect to any other server.
 pub fn reach_origin(origin: &str, target: &Place) -> Option<Place> {
     if origin.starts_with("sqlite:") {
         return origin.parse().ok();
@@ -114,46 +116,45 @@ impl Part {
 }
 
 impl Tables {
-    async fn within(mut db: Connection, place: &Place, part: Part) -> Result<Self> {
-        let ((_, schema, known), mut version) = (part.of(place), 0);
-        let (migrations, all) = (
-            schema.migrations(),
-            query_scalar::<_, String>(place.to_list_tables()).fetch_all(&mut db).await?,
-        );
+    async fn from_connection(mut db: Connection, place: &Place, part: Part) -> Result<Self> {
+        let (_, schema, known) = part.of(place);
+        let migrations = schema.migrations();
+        let all: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut db).await?;
+        let mut version = 0;
         if all.iter().any(|name| *name == migrations.table_name) {
             let select = format!("SELECT COALESCE(MAX(version), 0) FROM {}", migrations.table_name);
             version = query_scalar(AssertSqlSafe(select)).fetch_one(&mut db).await?;
         }
         if version > 0 && !migrations.version_exists(version) {
-            return Err(newer().into());
+            return Err(newer_release_error());
         }
         Ok(Self {
             db,
-            names: known.iter().copied().filter(|name| all.iter().any(|it| it == name)).collect(),
+            names: known.iter().copied().filter(|name| all.iter().any(|table| table == name)).collect(),
             version,
         })
     }
 
-    /// Changes nothing, so it suits a database that an older release is running on. None if the part does not exist.
+    /// Opens a part for reading, or returns `None` if it does not exist. This changes nothing, so
+    /// it is safe while an older release is running on the database.
     pub async fn to_read(place: &Place, part: Part) -> Result<Option<Self>> {
         let (own, ..) = part.of(place);
         if own.is_missing() {
             return Ok(None);
         }
         let mut db = own.connect(false).await?;
-        db.begin(own.to_read()).await?;
-        Ok(Some(Self::within(db, place, part).await?).filter(|it| it.version > 0))
+        db.begin(own.begin_read_sql()).await?;
+        Ok(Some(Self::from_connection(db, place, part).await?).filter(|tables| tables.version > 0))
     }
 
-    /// Gives an empty database the tables of `version`. The server migrates them further when it starts.
+    /// Gives an empty database the tables of `version`. The server migrates them further when it
+    /// starts.
     pub async fn to_fill(place: &Place, part: Part, version: i64) -> Result<Self> {
         let (own, schema, _) = part.of(place);
         if !schema.migrations().version_exists(version) {
-            return Err(
-                refusal("a newer release of Fusebox made the backup: restore it with that release").into()
-            );
+            return Err(refusal("a newer release of Fusebox made the backup: restore it with that release"));
         }
-        let mut tables = Self::within(own.connect(true).await?, place, part).await?;
+        let mut tables = Self::from_connection(own.connect(true).await?, place, part).await?;
         let mut is_used = tables.version > version;
         let is_leftover = part == Part::History && tables.is_from_unfinished_restore(place).await?;
         for table in tables.names.iter().filter(|name| !is_leftover && **name != "meta") {
@@ -164,16 +165,14 @@ impl Tables {
         }
         if is_used {
             let what = if part == Part::Main { "it is not empty" } else { "it already has history" };
-            return Err(
-                refusal(format!("{what}, and a restore overwrites nothing: name a new database")).into()
-            );
+            return Err(refusal(format!("{what}, and a restore overwrites nothing: name a new database")));
         }
         schema.migrate(&mut tables.db, Some(version)).await?;
         if !own.is_sqlite() {
             // A server that is still running would find no table for its lease.
             Schema::Replicas.migrate(&mut tables.db, None).await?;
         }
-        tables.db.begin(own.to_write()).await?;
+        tables.db.begin(own.begin_write_sql()).await?;
         if part == Part::Main {
             tables.db.execute("DELETE FROM meta").await?;
         }
@@ -185,12 +184,13 @@ impl Tables {
         if part == Part::Main {
             reviews::create_tables(&mut tables.db).await?;
         }
-        Self::within(tables.db, place, part).await
+        Self::from_connection(tables.db, place, part).await
     }
 
-    /// Whether this history is only what a restore wrote before it failed, which the next one may write over.
+    /// Whether this history is only what a restore wrote before it failed, which the next one may
+    /// write over.
     async fn is_from_unfinished_restore(&mut self, place: &Place) -> Result<bool> {
-        let all: Vec<String> = query_scalar(place.to_list_tables()).fetch_all(&mut self.db).await?;
+        let all: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut self.db).await?;
         if !all.iter().any(|name| name == UNFINISHED) {
             return Ok(false);
         }
@@ -212,7 +212,7 @@ impl Tables {
         &mut self.db
     }
 
-    /// The users and tokens of the main part.
+    /// Loads the users and tokens of the main part.
     pub async fn directory(&mut self) -> Result<Directory> {
         if self.names.contains(&"access_reviews") {
             access::directory(&mut self.db).await
@@ -230,7 +230,9 @@ impl Tables {
         while let Some(row) = rows.try_next().await? {
             let mut cells = Row::new();
             for column in row.columns() {
-                cells.extend(cell(&row, column.ordinal())?.map(|cell| (column.name().into(), cell)));
+                if let Some(cell) = cell(&row, column.ordinal())? {
+                    cells.insert(column.name().into(), cell);
+                }
             }
             take(cells)?;
         }
@@ -238,13 +240,14 @@ impl Tables {
     }
 
     pub async fn add(&mut self, table: &str, row: Row) -> Result<()> {
-        let is_column = |name: &String| name.bytes().all(|it| it.is_ascii_lowercase() || it == b'_');
+        let is_column = |name: &String| name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
         if !self.names.contains(&table) || !row.keys().all(is_column) {
-            return Err(refusal("the backup names a table or a column that Fusebox never had").into());
+            return Err(refusal("the backup names a table or a column that Fusebox never had"));
         }
         let columns = Vec::from_iter(row.keys().map(String::as_str)).join(", ");
-        let places = Vec::from_iter((1..=row.len()).map(|place| format!("${place}"))).join(", ");
-        let mut insert = query(AssertSqlSafe(format!("INSERT INTO {table} ({columns}) VALUES ({places})")));
+        let placeholders = Vec::from_iter((1..=row.len()).map(|number| format!("${number}"))).join(", ");
+        let mut insert =
+            query(AssertSqlSafe(format!("INSERT INTO {table} ({columns}) VALUES ({placeholders})")));
         for cell in row.into_values() {
             insert = match cell {
                 Cell::Number(number) => insert.bind(number),
@@ -260,8 +263,9 @@ impl Tables {
 
     /// Commits the main part, and its history if there is any.
     ///
-    /// SQLite cannot commit two files as one. So the history goes first, marked as unfinished, and the commit of the main
-    /// part decides whether the restore has happened. Wherever it stops before that, it can simply be run again.
+    /// SQLite cannot commit two files as one. So the history goes first, marked as unfinished, and
+    /// the commit of the main part decides whether the restore has happened. Wherever it stops
+    /// before that, it can simply be run again.
     pub async fn commit(mut self, mut history: Option<Self>) -> Result<()> {
         conflicts::draw_line_at_restore(&mut self.db).await?;
         if let Some(history) = &mut history {
@@ -287,23 +291,25 @@ impl Tables {
 }
 
 fn cell(row: &AnyRow, column: usize) -> Result<Option<Cell>> {
-    let number = row.try_get::<Option<i64>, _>(column).map(|it| it.map(Cell::Number));
-    let text = |_| row.try_get::<Option<String>, _>(column).map(|it| it.map(Cell::Text));
-    let bytes = |_| {
-        row.try_get::<Vec<u8>, _>(column).map(|it| Some(Cell::Bytes { base64: BASE64_STANDARD.encode(it) }))
-    };
-    number.or_else(text).or_else(bytes).map_err(Into::into)
+    if let Ok(number) = row.try_get::<Option<i64>, _>(column) {
+        return Ok(number.map(Cell::Number));
+    }
+    if let Ok(text) = row.try_get::<Option<String>, _>(column) {
+        return Ok(text.map(Cell::Text));
+    }
+    let bytes: Vec<u8> = row.try_get(column)?;
+    Ok(Some(Cell::Bytes { base64: BASE64_STANDARD.encode(bytes) }))
 }
 
 #[tokio::test]
-async fn every_table_is_backed_up_but_those_that_would_be_wrong_after_a_restore() {
+async fn every_table_is_backed_up_or_known_to_be_left_out() {
     let folder = tempfile::tempdir().unwrap();
     let place: Place = format!("sqlite://{}/a.db", folder.path().display()).parse().unwrap();
     let mut db = place.connect(true).await.unwrap();
     for schema in [Schema::Main, Schema::History] {
         schema.migrate(&mut db, None).await.unwrap();
     }
-    let mut left: Vec<String> = query_scalar(place.to_list_tables()).fetch_all(&mut db).await.unwrap();
+    let mut left: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut db).await.unwrap();
     left.retain(|name| !name.starts_with("_sqlx") && !MAIN.contains(&&**name) && !HISTORY.contains(&&**name));
     assert_eq!(left, ["changes", "restored_revisions", "store_identity"]);
 }

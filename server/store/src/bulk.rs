@@ -1,11 +1,11 @@
-//! Bulk changes.
+//! Stores which switches each bulk change moved, so that they can be released together.
 
 use fusebox_api::Bulk;
 use sqlx::query;
 
 use crate::{
     Connection, Result,
-    cells::{body, to_json},
+    codec::{body, to_json},
     rows::{Rows, text},
 };
 

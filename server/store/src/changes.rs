@@ -1,4 +1,4 @@
-//! The log of the latest changes, by which memory follows the store.
+//! Keeps a log of recent changes, so that each server can tell what it must reload into memory.
 
 use fusebox_domain::{ids::ServiceId, secret};
 use fusebox_shared::Time;
@@ -7,19 +7,20 @@ use sqlx::query;
 
 use crate::{
     Connection, Result,
-    cells::{Cells, to_json},
+    codec::{RowExt, to_json},
 };
 
-const KEPT: i64 = 1000;
+const KEPT_CHANGES: i64 = 1000;
 
-/// One change in one history.
+/// A position in the log. The random stamp distinguishes two changes that have the same generation
+/// because the database was restored between them.
 #[derive(Clone, Default, PartialEq)]
 pub struct Mark {
     pub generation: u64,
     stamp: String,
 }
 
-/// What a change makes other servers read again.
+/// The data that other servers must reload after a change.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Touched {
@@ -30,10 +31,11 @@ pub struct Touched {
     pub services: Vec<ServiceId>,
 }
 
+/// What the log holds after a known position.
 pub enum News {
     None,
     Some(Mark, Touched),
-    /// The store's history does not have the mark.
+    /// The log does not contain the known position, so the database has been restored or replaced.
     Backwards,
 }
 
@@ -51,13 +53,14 @@ impl Touched {
     }
 }
 
-/// Raises the generation. On PostgreSQL this also holds back other writers until the transaction ends.
+/// Increments the generation. On PostgreSQL this also blocks other writers until the transaction
+/// ends.
 pub async fn next(db: &mut Connection) -> Result<Mark> {
     let row = query("UPDATE meta SET generation = generation + 1 RETURNING generation").fetch_one(db).await?;
     Ok(Mark { generation: row.number("generation")?, stamp: secret::id() })
 }
 
-/// Holds back other writers in the same way, for a write that nobody has to read again.
+/// Blocks other writers as [`next`] does, for a write that no server has to reload.
 pub async fn take_turn(db: &mut Connection) -> Result<()> {
     query("UPDATE meta SET generation = generation").execute(db).await?;
     Ok(())
@@ -66,13 +69,18 @@ pub async fn take_turn(db: &mut Connection) -> Result<()> {
 pub async fn add(db: &mut Connection, mark: &Mark, touched: &Touched) -> Result<()> {
     let generation = mark.generation.cast_signed();
     if generation % 100 == 0 {
-        query("DELETE FROM changes WHERE generation < $1").bind(generation - KEPT).execute(&mut *db).await?;
+        query("DELETE FROM changes WHERE generation < $1")
+            .bind(generation - KEPT_CHANGES)
+            .execute(&mut *db)
+            .await?;
     }
     let insert = query("INSERT INTO changes (generation, stamp, touched) VALUES ($1, $2, $3)");
     insert.bind(generation).bind(mark.stamp.as_str()).bind(to_json(touched)?).execute(db).await?;
     Ok(())
 }
 
+/// Reads the changes after `known`. If the log has been trimmed past it, everything must be
+/// reloaded.
 pub async fn since(db: &mut Connection, known: &Mark) -> Result<News> {
     let select = query("SELECT * FROM changes WHERE generation >= $1 ORDER BY generation");
     let rows = select.bind(known.generation.cast_signed()).fetch_all(db).await?;
@@ -80,15 +88,18 @@ pub async fn since(db: &mut Connection, known: &Mark) -> Result<News> {
         Result::Ok(Mark { generation: row.number("generation")?, stamp: row.parsed("stamp")? })
     };
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(News::Backwards) };
-    let (first, last) = (mark(first)?, mark(last)?);
+    let first = mark(first)?;
+    let last = mark(last)?;
     if first.generation > known.generation {
         return Ok(News::Some(last, Touched::everything()));
-    } else if first != *known {
+    }
+    if first != *known {
         return Ok(News::Backwards);
     }
     let mut touched = Touched::default();
     for row in &rows[1..] {
-        // If a newer release has written this in another form, reading everything is sure to cover it.
+        // If a newer release has written this in another form, reading everything is sure to cover
+        // it.
         touched.add(row.json("touched").unwrap_or_else(|_| Touched::everything()));
     }
     touched.services.sort();
@@ -96,7 +107,8 @@ pub async fn since(db: &mut Connection, known: &Mark) -> Result<News> {
     Ok(if last == *known { News::None } else { News::Some(last, touched) })
 }
 
-/// Records that a server has come up on the store, unless one has done so `since`. Tells whether this is the first.
+/// Records that a server has started on this database, unless another has done so at `since` or
+/// later. Returns whether it was recorded.
 pub async fn open(db: &mut Connection, since: Time, now: Time) -> Result<bool> {
     let update = query("UPDATE meta SET opened_at = $1 WHERE opened_at < $2").bind(now.0).bind(since.0);
     Ok(update.execute(db).await?.rows_affected() == 1)

@@ -1,19 +1,24 @@
-//! What agents hold from another history, and the revisions that are part of this one.
+//! Stores what is needed to recover when agents hold revisions that the database has lost, as
+//! happens after a restore.
 //!
-//! # Old and fresh overrides
-//! Agents in conflict take only the overrides that were written after a service's revision `opened_on`. Any start may
-//! be the first on a store that was put back unnoticed, so each start moves that line to the newest revision. If it was
-//! only a restart, the first agent to report the conflict shows that, and the line moves back.
+//! # The recovery baseline
+//!
+//! An agent in conflict accepts only the overrides that were written after the service's recovery
+//! baseline, which is the revision in the column `opened_on`. Any start may be the first on a
+//! database that was restored unnoticed, so each start moves the baseline to the newest revision.
+//! If it was only a restart, the first agent to report the conflict reveals that, and the baseline
+//! moves back.
 
 use fusebox_domain::ids::ServiceId;
 use fusebox_shared::Time;
 use sqlx::{Executor, any::AnyRow, query};
 
 use crate::{
-    Connection, Result, about,
-    cells::{Cells, to_json},
+    Connection, Result,
+    codec::{RowExt, to_json},
     edit::Edit,
     rows::{Rows, Statements, integer, text},
+    service_query,
 };
 
 pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
@@ -29,7 +34,8 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     statements.add(&rows, update)
 }
 
-/// Makes old the overrides that the store has now. A restart in a conflict leaves fresh what was engaged during it.
+/// Moves each service's recovery baseline to its newest revision. Services in conflict are skipped,
+/// so that agents still accept the overrides that were engaged during the conflict.
 pub async fn draw_line_at_start(db: &mut Connection) -> Result<()> {
     let update = "UPDATE services SET opened_on = (
                       SELECT COALESCE(MAX(number), 0) FROM revisions r
@@ -39,7 +45,8 @@ pub async fn draw_line_at_start(db: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-/// Makes old, for good, every override in a store that is known to have been restored or replaced.
+/// Moves every recovery baseline to the newest revision, and records that it must never move back.
+/// Call this when the database is known to have been restored or replaced.
 pub async fn draw_line_at_restore(db: &mut Connection) -> Result<()> {
     let statements = "
         UPDATE services SET opened_on = (
@@ -52,7 +59,8 @@ pub async fn draw_line_at_restore(db: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-/// The last revision that may be from before the store went backwards, given one that the store has lost.
+/// Given a revision that the database has lost, returns the last revision that may date from before
+/// the loss.
 pub async fn last_old_revision(
     db: &mut Connection,
     id: &ServiceId,
@@ -60,33 +68,37 @@ pub async fn last_old_revision(
     lost_issued_at: Time,
 ) -> Result<u64> {
     let select = "SELECT number FROM restored_revisions WHERE environment = $1 AND service = $2";
-    let row = about(id, select).fetch_optional(&mut *db).await?;
+    let row = service_query(id, select).fetch_optional(&mut *db).await?;
     let restored: Option<u64> = row.map(|row| row.number("number")).transpose()?;
-    // Until an agent has followed the restored store, a conflict comes from that restore, whatever any clock says.
+    // Until an agent has followed the restored store, a conflict comes from that restore, whatever
+    // any clock says.
     if let Some(restored) = restored {
         let select = "SELECT number FROM revisions
                       WHERE environment = $1 AND service = $2 AND number > $3 AND applied > 0 LIMIT 1";
-        if about(id, select).bind(restored.cast_signed()).fetch_optional(&mut *db).await?.is_none() {
+        if service_query(id, select).bind(restored.cast_signed()).fetch_optional(&mut *db).await?.is_none() {
             return Ok(restored);
         }
     }
-    // What the two histories share came before the lost revision, both in number and in time.
+    // The revisions that the two histories share came before the lost one, both in number and in
+    // time.
     let select = "SELECT COALESCE(MAX(number), 0) AS number FROM revisions
                   WHERE environment = $1 AND service = $2 AND number < $3 AND saved_at <= $4";
-    let select = about(id, select).bind(lost_number.cast_signed()).bind(lost_issued_at.0);
+    let select = service_query(id, select).bind(lost_number.cast_signed()).bind(lost_issued_at.0);
     let last_shared: u64 = select.fetch_one(db).await?.number("number")?;
     Ok(last_shared.max(restored.unwrap_or(0)))
 }
 
+/// Records that a revision from a lost history has been resolved, so that agents which hold it may
+/// move on.
 pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Result<()> {
     let insert =
         "INSERT INTO settled_revisions (environment, service, id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-    about(id, insert).bind(revision.to_owned()).execute(db).await?;
+    service_query(id, insert).bind(revision.to_owned()).execute(db).await?;
     Ok(())
 }
 
-/// For each given service, the revisions after its `known_revision` from which an agent may go on to the newest.
-/// Those of another history have the number 0.
+/// Selects, for each given service, the revisions after its `known_revision` from which an agent
+/// may update to the newest. Resolved revisions of a lost history have the number 0.
 pub(super) async fn lineage(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, r.id, r.number, r.awaited FROM given g CROSS JOIN revisions r
                   WHERE r.environment = g.environment AND r.service = g.service AND r.number > g.known_revision

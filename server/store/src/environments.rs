@@ -1,4 +1,4 @@
-//! Environments.
+//! Stores the environments and their settings.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use sqlx::query;
 
 use crate::{
     Connection, Result,
-    cells::{Cells, readable},
+    codec::{RowExt, readable},
 };
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub async fn set_needs_approval(db: &mut Connection, name: &Name, needs_approval
     Ok(())
 }
 
-/// Leaves one that exists as it is.
+/// Adds an environment, unless it already exists.
 pub async fn add(db: &mut Connection, name: &Name, now: Time) -> Result<()> {
     let statement =
         query("INSERT INTO environments (name, created_at) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING");

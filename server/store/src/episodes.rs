@@ -1,15 +1,16 @@
-//! The times for which burn alerts fired.
+//! Stores the periods during which burn alerts fired, so that they survive a restart.
 
 use fusebox_domain::{ids::ServiceId, notifications::burn::Episode};
 use fusebox_shared::Time;
 use sqlx::{any::AnyRow, query};
 
 use crate::{
-    Connection, Result, about,
-    cells::{Cells, readable},
+    Connection, Result,
+    codec::{RowExt, readable},
+    service_query,
 };
 
-fn episode(row: &AnyRow) -> Result<Episode> {
+fn decode(row: &AnyRow) -> Result<Episode> {
     Ok(Episode {
         id: row.parsed("id")?,
         service: ServiceId { environment: row.parsed("environment")?, name: row.parsed("service")? },
@@ -21,19 +22,26 @@ fn episode(row: &AnyRow) -> Result<Episode> {
     })
 }
 
-/// Those that have not ended, or that ended at `since` or later. A row that is damaged, or that a later release wrote,
-/// is passed over and stays as it is.
+/// Lists the periods that are still open, or that ended at `since` or later. A row that cannot be
+/// decoded is skipped and left unchanged.
 pub async fn since(db: &mut Connection, since: Time) -> Result<Vec<Episode>> {
     let select = query("SELECT * FROM burn_episodes WHERE until_at IS NULL OR until_at >= $1");
     let rows = select.bind(since.0).fetch_all(db).await?;
-    Ok(readable("burn_episodes", &rows, episode))
+    Ok(readable("burn_episodes", &rows, decode))
 }
 
-pub async fn save(db: &mut Connection, it: &Episode) -> Result<()> {
+pub async fn save(db: &mut Connection, episode: &Episode) -> Result<()> {
     let upsert = "INSERT INTO burn_episodes (environment, service, id, slo, severity, why, from_at, until_at)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE SET until_at = $8";
-    let upsert =
-        about(&it.service, upsert).bind(it.id.clone()).bind(it.slo.to_string()).bind(it.severity.as_str());
-    upsert.bind(it.why.clone()).bind(it.from.0).bind(it.until.map(|it| it.0)).execute(db).await?;
+    let upsert = service_query(&episode.service, upsert)
+        .bind(episode.id.clone())
+        .bind(episode.slo.to_string())
+        .bind(episode.severity.as_str());
+    upsert
+        .bind(episode.why.clone())
+        .bind(episode.from.0)
+        .bind(episode.until.map(|time| time.0))
+        .execute(db)
+        .await?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What has become of each policy version, with the course of its rollout.
+//! Stores the status of each policy version, and the record of its rollout.
 
 use std::collections::BTreeMap;
 
@@ -13,15 +13,16 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    cells::{Cells, damaged, readable_part, to_json},
+    codec::{RowExt, decode_error, readable_part, to_json},
     rows::{Rows, Statements, integer, text},
 };
 
-/// The fates that a change sets, by service and version. One statement may not write a row twice, so they are merged.
+/// The statuses that a change sets, by service and version. They are merged because one statement
+/// may not write a row twice.
 #[derive(Default)]
 pub(super) struct Fates(BTreeMap<(ServiceId, u64), NewFate>);
 
-/// What is `None` stays as it is stored.
+/// An update to one row. A field that is `None` keeps its stored value.
 struct NewFate {
     fate: Fate,
     stable_at: Option<u64>,
@@ -70,7 +71,7 @@ pub async fn course(db: &mut Connection, id: &ServiceId, version: u64) -> Result
     row.fetch_optional(db).await?.map(|row| row.json("course")).transpose()
 }
 
-/// For each given service, the version that awaits approval or is being rolled out.
+/// Selects, for each given service, the version that awaits approval or is being rolled out.
 pub(super) async fn open(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, f.version, f.fate, f.course FROM given g CROSS JOIN fates f
                   WHERE f.environment = g.environment AND f.service = g.service
@@ -79,8 +80,9 @@ pub(super) async fn open(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<An
     given.look_up(db, select).await
 }
 
-/// The course in a row from [`open`]. If this release can read only part of it, the canaries keep their candidate and
-/// the rollout counts as paused, so that this server does not move it on.
+/// Decodes the rollout in a row from [`open`]. If this release can read only part of it, the
+/// canaries keep their candidate and the rollout counts as paused, so that this server does not
+/// advance it.
 pub(super) fn open_course(row: &AnyRow, stable: Option<u64>) -> Result<Course> {
     if let Ok(course) = row.json("course") {
         return Ok(course);
@@ -88,7 +90,7 @@ pub(super) fn open_course(row: &AnyRow, stable: Option<u64>) -> Result<Course> {
     let stored: Value = row.json("course").unwrap_or_default();
     let known =
         readable_part(json!(Course::new(stable, None)), &stored, |part| Course::deserialize(part).is_ok());
-    let mut course = Course::deserialize(&known).map_err(|why| damaged("course", why))?;
+    let mut course = Course::deserialize(&known).map_err(|why| decode_error("course", why))?;
     if row.parsed::<Fate>("fate")? == Fate::RollingOut {
         course.state = RolloutState::Paused;
         course.why = "This release of Fusebox can read only part of this rollout. Use a newer server.".into();
@@ -96,7 +98,7 @@ pub(super) fn open_course(row: &AnyRow, stable: Option<u64>) -> Result<Course> {
     Ok(course)
 }
 
-/// The last version to be stable that was not rolled back.
+/// Returns the most recent stable version that was replaced and not rolled back.
 pub async fn last_replaced(db: &mut Connection, id: &ServiceId) -> Result<Option<u64>> {
     let row = query(
         "SELECT version FROM fates WHERE environment = $1 AND service = $2 AND fate = $3

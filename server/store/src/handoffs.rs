@@ -1,19 +1,19 @@
-//! Accepted handoffs, and the notes for the next.
+//! Stores accepted handoffs, and the notes that people leave for the next one.
 
 use fusebox_api::{Acceptance, Handoff, Note};
 use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    cells::{BindSource, Cells, bodies, body, readable, to_json},
+    codec::{BindSource, RowExt, bodies, body, readable, to_json},
 };
 
-/// Up to `most` with numbers under `below`, newest first.
+/// Lists up to `limit` handoffs with numbers under `below`, newest first.
 pub async fn list(
     db: &mut Connection,
     environment: &str,
     below: i64,
-    most: usize,
+    limit: usize,
 ) -> Result<Vec<Acceptance>> {
     let select = query(
         "SELECT number, at, source_kind, source_id, source_name FROM handoffs
@@ -22,7 +22,7 @@ pub async fn list(
     let accepted = |row: &AnyRow| {
         Ok(Acceptance { number: row.number("number")?, at: row.time("at")?, source: row.source()? })
     };
-    let rows = select.bind(environment).bind(below).bind(most as i64).fetch_all(db).await?;
+    let rows = select.bind(environment).bind(below).bind(limit as i64).fetch_all(db).await?;
     Ok(readable("handoffs", &rows, accepted))
 }
 
@@ -31,7 +31,7 @@ pub async fn find(db: &mut Connection, environment: &str, number: u64) -> Result
     body(db, select.bind(environment).bind(number.cast_signed())).await
 }
 
-/// The notes go with it.
+/// Stores an accepted handoff. It includes the pending notes, so those are deleted.
 pub async fn add(db: &mut Connection, accepted: &Acceptance, handoff: &Handoff) -> Result<()> {
     let environment = handoff.environment.as_str();
     let insert = query(
@@ -44,7 +44,7 @@ pub async fn add(db: &mut Connection, accepted: &Acceptance, handoff: &Handoff) 
     Ok(())
 }
 
-/// Oldest first.
+/// Lists the notes for the next handoff, oldest first.
 pub async fn notes(db: &mut Connection, environment: &str) -> Result<Vec<Note>> {
     bodies(
         db,

@@ -1,8 +1,9 @@
-//! Tells a store from a copy of it.
+//! Detects that the database has been replaced by a copy of itself.
 //!
-//! A copy that is put back while no server runs looks like the store itself, although it may lack revocations. But it
-//! is usually in another file, or in other PostgreSQL tables. So the store records where it is, and in a copy that
-//! record is wrong. A copy that keeps all of this, such as a snapshot of the disk, cannot be told.
+//! A copy that is restored while no server runs looks like the original, although it may lack
+//! revocations. However, it is usually in another file or in other PostgreSQL tables. The database
+//! therefore records its own location, and in a copy that record is wrong. A copy that preserves
+//! the location, such as a disk snapshot, cannot be detected.
 
 use std::time::UNIX_EPOCH;
 
@@ -11,19 +12,20 @@ use sqlx::{query, query_scalar};
 use crate::{Connection, Result, Store};
 
 const POSTGRES_PARTS: [&str; 4] = [
-    // Another cluster.
+    // This differs in another cluster.
     "SELECT CAST(system_identifier AS TEXT) FROM pg_control_system()",
-    // Another timeline, after a recovery to a point in time or the promotion of a standby.
+    // The timeline changes after a recovery to a point in time, or when a standby is promoted.
     "SELECT LEFT(pg_walfile_name(pg_current_wal_lsn()), 8)",
-    // Another database, or tables that were made again from a dump.
+    // These differ in another database, and in tables that were recreated from a dump.
     "SELECT CAST(oid AS TEXT) FROM pg_database WHERE datname = current_database()",
     "SELECT CAST(CAST(CAST('meta' AS regclass) AS oid) AS TEXT)",
 ];
 
-/// Where the store is now.
+/// Returns a string that identifies the database's present location.
 pub async fn of(store: &Store) -> Result<String> {
     if let Some(file) = store.place.sqlite_file() {
-        // Some file systems number their inodes anew at each mount, so only the time of creation counts.
+        // Some file systems number their inodes anew at each mount, so only the time of creation
+        // counts.
         let created = file.metadata()?.created().unwrap_or(UNIX_EPOCH);
         return Ok(created.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_string());
     }

@@ -1,16 +1,21 @@
-//! All the SQL. One set of statements runs on SQLite and PostgreSQL; `place`, `sqlite` and `postgres` hold the
-//! differences.
+//! This crate holds all of the server's SQL, so that no other crate has to know which database it
+//! runs on.
 //!
-//! Statements are static, with `$1` placeholders, and columns are `BIGINT`, `TEXT` or `BYTEA`: through sqlx's `Any`
-//! driver nothing else reads the same on both.
+//! The `database` module connects to SQLite or PostgreSQL and hides the differences between them.
+//! Each of the other public modules reads and writes one group of tables, on a connection or a
+//! transaction that the caller provides.
+//!
+//! One set of statements runs on both databases. Statements use `$1` placeholders, and every column
+//! is `BIGINT`, `TEXT` or `BYTEA`, because sqlx's `Any` driver reads no other type in the same way
+//! on both.
 
 pub mod access;
 pub mod answers;
 pub mod audit;
 pub mod backup;
 pub mod bulk;
-mod cells;
 pub mod changes;
+mod codec;
 pub mod conflicts;
 mod database;
 mod edit;
@@ -48,7 +53,10 @@ pub use self::database::{
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A statement whose first two parameters are the service.
-fn about(id: &ServiceId, sql: &'static str) -> sqlx::query::Query<'static, Any, sqlx::any::AnyArguments> {
+/// Builds a statement whose first two parameters are the service's environment and name.
+fn service_query(
+    id: &ServiceId,
+    sql: &'static str,
+) -> sqlx::query::Query<'static, Any, sqlx::any::AnyArguments> {
     sqlx::query(sql).bind(id.environment.to_string()).bind(id.name.to_string())
 }

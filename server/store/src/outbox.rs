@@ -1,4 +1,5 @@
-//! Destinations, and the notices that wait for each.
+//! Stores webhook destinations, and the queue of notices for each. A notice is queued in the same
+//! transaction as its change, so a crash cannot lose it.
 
 use fusebox_api::{Destination, Notice};
 use fusebox_domain::notifications::Webhook;
@@ -8,11 +9,11 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    cells::{Cells, readable, to_json},
+    codec::{RowExt, readable, to_json},
     rows::{Rows, integer, text},
 };
 
-/// A change's generation, and a notice's place within that change.
+/// Identifies a queued notice by its change's generation and its index within that change.
 pub type Position = (u64, usize);
 
 pub async fn webhooks(db: &mut Connection, environment: &str) -> Result<Vec<Webhook>> {
@@ -20,19 +21,19 @@ pub async fn webhooks(db: &mut Connection, environment: &str) -> Result<Vec<Webh
         "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
          WHERE environment = $1 ORDER BY name",
     );
-    Ok(readable("destinations", &select.bind(environment).fetch_all(db).await?, webhook))
+    Ok(readable("destinations", &select.bind(environment).fetch_all(db).await?, decode_webhook))
 }
 
-/// Those with notices that wait, unless it is too soon to try again.
+/// Lists the destinations that have queued notices and are not waiting to retry.
 pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<Webhook>> {
     let select = query(
         "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
          WHERE retry_at <= $1 AND EXISTS (SELECT 1 FROM outbox WHERE destination = id)",
     );
-    Ok(readable("destinations", &select.bind(now.0).fetch_all(db).await?, webhook))
+    Ok(readable("destinations", &select.bind(now.0).fetch_all(db).await?, decode_webhook))
 }
 
-fn webhook(row: &AnyRow) -> Result<Webhook> {
+fn decode_webhook(row: &AnyRow) -> Result<Webhook> {
     let url: Url = row.parsed("url")?;
     let destination = Destination {
         name: row.parsed("name")?,
@@ -44,36 +45,39 @@ fn webhook(row: &AnyRow) -> Result<Webhook> {
         failing_since: row.integer("failing_since")?.map(Time),
         failure: row.text("failure")?,
     };
-    let (failures, retry_at) = (row.number("failures")?, row.time("retry_at")?);
+    let failures = row.number("failures")?;
+    let retry_at = row.time("retry_at")?;
     Ok(Webhook { id: row.parsed("id")?, url, secret: row.parsed("secret")?, failures, retry_at, destination })
 }
 
-pub async fn add_webhook(db: &mut Connection, environment: &str, it: &Webhook) -> Result<()> {
+pub async fn add_webhook(db: &mut Connection, environment: &str, webhook: &Webhook) -> Result<()> {
     let insert = query(
         "INSERT INTO destinations (id, environment, name, form, url, secret, failures, retry_at, lost)
          VALUES ($1, $2, $3, $4, $5, $6, 0, 0, 0)",
     );
-    let insert = insert.bind(it.id.as_str()).bind(environment).bind(it.destination.name.as_str());
+    let insert = insert.bind(webhook.id.as_str()).bind(environment).bind(webhook.destination.name.as_str());
     insert
-        .bind(it.destination.form.as_str())
-        .bind(it.url.as_str())
-        .bind(it.secret.as_str())
+        .bind(webhook.destination.form.as_str())
+        .bind(webhook.url.as_str())
+        .bind(webhook.secret.as_str())
         .execute(db)
         .await?;
     Ok(())
 }
 
-/// Records how sending has gone.
-pub async fn update_webhook(db: &mut Connection, it: &Webhook) -> Result<()> {
-    let Destination { delivered_at, failing_since, failure, lost, .. } = &it.destination;
+/// Records the outcome of the latest attempt to send.
+pub async fn update_webhook(db: &mut Connection, webhook: &Webhook) -> Result<()> {
+    let Destination { delivered_at, failing_since, failure, lost, .. } = &webhook.destination;
     let update = query(
         "UPDATE destinations SET delivered_at = $1, failing_since = $2, failure = $3, lost = $4, failures = $5, retry_at = $6
          WHERE id = $7",
     );
-    let update =
-        update.bind(delivered_at.map(|it| it.0)).bind(failing_since.map(|it| it.0)).bind(failure.as_deref());
-    let update = update.bind(lost.cast_signed()).bind(i64::from(it.failures)).bind(it.retry_at.0);
-    update.bind(it.id.as_str()).execute(db).await?;
+    let update = update
+        .bind(delivered_at.map(|time| time.0))
+        .bind(failing_since.map(|time| time.0))
+        .bind(failure.as_deref());
+    let update = update.bind(lost.cast_signed()).bind(i64::from(webhook.failures)).bind(webhook.retry_at.0);
+    update.bind(webhook.id.as_str()).execute(db).await?;
     Ok(())
 }
 
@@ -82,7 +86,8 @@ pub async fn remove_webhook(db: &mut Connection, id: &str) -> Result<()> {
     Ok(())
 }
 
-/// Queues a change's notices, in order, for every destination of their environments or for `only` one.
+/// Queues a change's notices, in order, for every destination of their environments or for `only`
+/// one.
 pub async fn add(db: &mut Connection, notices: &[Notice], generation: u64, only: Option<&str>) -> Result<()> {
     let mut rows = Rows::default();
     for notice in notices {
@@ -100,7 +105,8 @@ pub async fn add(db: &mut Connection, notices: &[Notice], generation: u64, only:
     rows.execute(db, insert).await
 }
 
-/// The oldest notice that this release can read. Others stay queued for a newer release to send.
+/// Returns the oldest notice that this release can read. Unreadable notices stay queued for a newer
+/// release to send.
 pub async fn oldest(db: &mut Connection, destination: &str) -> Result<Option<(Position, Notice)>> {
     let mut skipped: i64 = 0;
     loop {
@@ -122,7 +128,7 @@ pub async fn remove(db: &mut Connection, destination: &str, (generation, place):
     Ok(())
 }
 
-/// Gives how many there were.
+/// Deletes a destination's notices from before `time`, and returns how many there were.
 pub async fn remove_before(db: &mut Connection, destination: &str, time: i64) -> Result<u64> {
     let delete = query("DELETE FROM outbox WHERE destination = $1 AND at < $2");
     Ok(delete.bind(destination).bind(time).execute(db).await?.rows_affected())

@@ -1,6 +1,7 @@
-//! The overrides in force.
+//! Stores the overrides that are in force.
 //!
-//! A write touches only the overrides that it changes. So one that this release cannot read stays as it was stored.
+//! A write touches only the overrides that it changes, so an override that this release cannot read
+//! stays as it was stored.
 
 use std::collections::HashMap;
 
@@ -11,12 +12,12 @@ use sqlx::any::AnyRow;
 
 use crate::{
     Connection, Result,
-    cells::Cells,
+    codec::RowExt,
     edit::Edit,
     rows::{Cell, Rows, Statements, integer, text},
 };
 
-/// Each given service's overrides, oldest first.
+/// Selects each given service's overrides, oldest first.
 pub(super) async fn of(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, o.* FROM given g CROSS JOIN overrides o
                   WHERE o.environment = g.environment AND o.service = g.service ORDER BY o.engaged_at, o.id";
@@ -28,11 +29,11 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut changed = Rows::default();
     let mut ended = Rows::default();
     for Edit { before, after } in edits {
-        let mut stored: HashMap<_, _> = before.overrides.iter().map(|held| (&held.id, held)).collect();
-        for held in &after.overrides {
-            match stored.remove(&held.id) {
-                None => added.push_for(&after.id, cells(held, None)),
-                Some(old) if old != held => changed.push_for(&after.id, cells(held, Some(old))),
+        let mut stored: HashMap<_, _> = before.overrides.iter().map(|active| (&active.id, active)).collect();
+        for active in &after.overrides {
+            match stored.remove(&active.id) {
+                None => added.push_for(&after.id, to_cells(active, None)),
+                Some(old) if old != active => changed.push_for(&after.id, to_cells(active, Some(old))),
                 Some(_) => {}
             }
         }
@@ -57,30 +58,32 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     statements.insert(&added, "overrides", "")
 }
 
-/// The two words that memory may hold only a stand-in for are `NULL` unless they differ from the `old` ones.
-fn cells(held: &Override, old: Option<&Override>) -> [Cell; 15] {
-    let has_new_source_kind = old.is_none_or(|old| old.source.kind != held.source.kind);
-    let has_new_at_expiry = old.is_none_or(|old| old.at_expiry != held.at_expiry);
+/// Encodes an override. Memory may hold only a substitute for a `source_kind` or an `at_expiry`
+/// that this release does not know. Those cells are therefore `NULL`, which keeps the stored value,
+/// unless they differ from `old`.
+fn to_cells(active: &Override, old: Option<&Override>) -> [Cell; 15] {
+    let has_new_source_kind = old.is_none_or(|old| old.source.kind != active.source.kind);
+    let has_new_at_expiry = old.is_none_or(|old| old.at_expiry != active.at_expiry);
     [
-        text("id", held.id.as_str()),
-        integer("version", held.version),
-        text("kind", held.kind.as_str()),
-        text("target", held.target.as_str()),
-        integer("percent", held.percent.get()),
-        text("source_kind", has_new_source_kind.then_some(held.source.kind.as_str())),
-        text("source_id", held.source.id.as_str()),
-        text("source_name", held.source.name.as_str()),
-        text("reason", held.reason.as_str()),
-        integer("engaged_at", held.engaged_at.0),
-        integer("until_at", held.until.0),
-        text("at_expiry", has_new_at_expiry.then_some(held.at_expiry.as_str())),
-        integer("overdue", u8::from(held.overdue)),
-        integer("release_at", held.release_at.map(|time| time.0)),
-        integer("revision", held.revision),
+        text("id", active.id.as_str()),
+        integer("version", active.version),
+        text("kind", active.kind.as_str()),
+        text("target", active.target.as_str()),
+        integer("percent", active.percent.get()),
+        text("source_kind", has_new_source_kind.then_some(active.source.kind.as_str())),
+        text("source_id", active.source.id.as_str()),
+        text("source_name", active.source.name.as_str()),
+        text("reason", active.reason.as_str()),
+        integer("engaged_at", active.engaged_at.0),
+        integer("until_at", active.until.0),
+        text("at_expiry", has_new_at_expiry.then_some(active.at_expiry.as_str())),
+        integer("overdue", u8::from(active.overdue)),
+        integer("release_at", active.release_at.map(|time| time.0)),
+        integer("revision", active.revision),
     ]
 }
 
-pub(super) fn held(row: &AnyRow) -> Result<Override> {
+pub(super) fn decode(row: &AnyRow) -> Result<Override> {
     let kind: OverrideKind = row.parsed("kind")?;
     let safest_at_expiry = if kind.is_permissive() { AtExpiry::Release } else { AtExpiry::Hold };
     Ok(Override {
@@ -102,8 +105,9 @@ pub(super) fn held(row: &AnyRow) -> Result<Override> {
     })
 }
 
-/// Reads an override that [`held`] refuses. Its cells are taken as they are, for agents to judge.
-pub(super) fn carried(row: &AnyRow) -> CarriedOverride {
+/// Reads an override that [`decode`] refuses. Its values are passed on unchanged, and agents decide
+/// whether they understand them.
+pub(super) fn decode_carried(row: &AnyRow) -> CarriedOverride {
     CarriedOverride {
         id: row.parsed("id").unwrap_or_default(),
         version: row.number("version").unwrap_or_default(),

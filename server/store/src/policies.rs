@@ -1,4 +1,4 @@
-//! Policy versions, which never change once written.
+//! Stores policy versions, which never change once they are written.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    cells::{Cells, damaged, readable, readable_part, to_json},
+    codec::{RowExt, decode_error, readable, readable_part, to_json},
     rows::{Rows, integer, text},
 };
 
@@ -42,12 +42,12 @@ pub(super) fn push(
     Ok(())
 }
 
-/// 0 if there is none.
+/// Returns the service's highest version number, or 0 if it has no policy.
 pub async fn highest(db: &mut Connection, id: &ServiceId) -> Result<u64> {
     Ok(highest_of_each(db, std::slice::from_ref(id)).await?.pop().unwrap_or(0))
 }
 
-/// The same for several services, in their order.
+/// Like [`highest`] for several services. The results are in the order of `ids`.
 pub async fn highest_of_each(db: &mut Connection, ids: &[ServiceId]) -> Result<Vec<u64>> {
     let mut given = Rows::default();
     for id in ids {
@@ -59,7 +59,8 @@ pub async fn highest_of_each(db: &mut Connection, ids: &[ServiceId]) -> Result<V
     found.iter().map(|rows| rows.first().map_or(Ok(0), |row| row.number("version"))).collect()
 }
 
-/// Each given service's `stable_version` and `candidate_version`, where those are not `NULL`.
+/// Selects each given service's `stable_version` and `candidate_version`, where those are not
+/// `NULL`.
 pub(super) async fn stable_and_candidate(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, v.version, v.text, v.document FROM given g CROSS JOIN policy_versions v
                   WHERE v.environment = g.environment AND v.service = g.service
@@ -68,16 +69,16 @@ pub(super) async fn stable_and_candidate(db: &mut Connection, given: &Rows) -> R
 }
 
 async fn row(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<AnyRow>> {
-    query(
-        "SELECT v.*, fate, stable_at, CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
+    let select = query(
+"SELECT v.*, fate, stable_at, CAST(CASE WHEN course IS NULL THEN 0 ELSE 1 END AS BIGINT) AS has_course
          FROM policy_versions v JOIN fates USING (environment, service, version)
          WHERE environment = $1 AND service = $2 AND version = $3",
     )
     .bind(id.environment.as_str())
     .bind(id.name.as_str())
     .bind(version.cast_signed())
-    .fetch_optional(db)
-    .await.map_err(Into::into)
+    ;
+    Ok(select.fetch_optional(db).await?)
 }
 
 pub async fn version(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Version>> {
@@ -91,35 +92,36 @@ pub async fn edition(db: &mut Connection, id: &ServiceId, version: u64) -> Resul
     Ok(Some(Arc::new(edition)))
 }
 
-/// Fails unless this release understands every field and word of the document.
+/// Decodes a version, and fails unless this release understands every field and value of its
+/// document.
 pub(super) fn whole_edition(row: &AnyRow) -> Result<Edition> {
     let document = row.json("document")?;
-    let (policy, ignored) = Policy::from_document(&document).map_err(|why| damaged("document", why))?;
+    let (policy, ignored) = Policy::from_document(&document).map_err(|why| decode_error("document", why))?;
     if let Some(field) = ignored.first() {
-        return Err(damaged("document", format!("{field} is not understood")));
+        return Err(decode_error("document", format!("{field} is not understood")));
     }
     let written = Written { policy, document, text: row.parsed("text")? };
     Ok(Edition { version: row.number("version")?, written })
 }
 
-/// A version that [`whole_edition`] refuses. The server goes by the parts that it can read, so that the service's
-/// switches can still be engaged. Agents get the document as it is. If they cannot read it either, or if it is lost,
-/// they reject it and keep their last good policy.
+/// Decodes a version that [`whole_edition`] refuses. The server uses the parts that it can read, so
+/// that the service's switches can still be engaged. Agents get the document unchanged. If they
+/// cannot read it either, or if it is lost, they reject it and keep their last good policy.
 pub(super) fn partial_edition(id: &ServiceId, version: u64, row: Option<&AnyRow>) -> Result<Edition> {
     let document: Value = row.and_then(|row| row.json("document").ok()).unwrap_or_default();
     let text: String = row.and_then(|row| row.parsed("text").ok()).unwrap_or_default();
     let known =
         readable_part(json!({ "service": id.name }), &document, |part| Policy::from_document(part).is_ok());
-    let (policy, _) = Policy::from_document(&known).map_err(|why| damaged("document", why))?;
+    let (policy, _) = Policy::from_document(&known).map_err(|why| decode_error("document", why))?;
     Ok(Edition { version, written: Written { policy, document, text } })
 }
 
-/// Up to `most` versions under `below`, newest first.
+/// Lists up to `limit` versions with numbers under `below`, newest first.
 pub async fn list(
     db: &mut Connection,
     id: &ServiceId,
     below: i64,
-    most: usize,
+    limit: usize,
 ) -> Result<Vec<VersionSummary>> {
     let rows = query(
         "SELECT version, source_kind, source_id, source_name, reason, created_at, fate, stable_at,
@@ -130,7 +132,7 @@ pub async fn list(
     .bind(id.environment.as_str())
     .bind(id.name.as_str())
     .bind(below)
-    .bind(most as i64);
+    .bind(limit as i64);
     Ok(readable("policy_versions", &rows.fetch_all(db).await?, summary))
 }
 

@@ -1,4 +1,5 @@
-//! How the replicas on one PostgreSQL know of each other. Times are the database's, so their own clocks do not matter.
+//! Lets the replicas that share a PostgreSQL database find and notify each other. All times come
+//! from the database, so the replicas' clocks need not agree.
 
 use std::time::Duration;
 
@@ -8,9 +9,9 @@ use sqlx::{Executor, Row, postgres::PgListener, query, query_as, query_scalar};
 use crate::{Connection, Result, Store, within};
 
 pub const LEASE: Duration = Duration::from_secs(5);
-const QUIET: Duration = Duration::from_secs(10);
+const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What one replica tells the others to look for.
+/// The kind of new data that another replica has announced.
 #[derive(Clone, Copy)]
 pub enum Signal {
     Change,
@@ -19,12 +20,12 @@ pub enum Signal {
 
 pub struct Listener {
     connection: PgListener,
-    /// Ends when the store gives up its connections, as after a failover.
-    given_up: BoxFuture<'static, ()>,
+    /// This completes when the store discards its connections, as it does after a failover.
+    reconnected: BoxFuture<'static, ()>,
 }
 
-/// Renews a replica's lease, or gives it one. Gives the id and the version of each live replica, the oldest first.
-/// It must be in a transaction.
+/// Creates or renews a replica's lease. Returns the id and version of each live replica, oldest
+/// first. Call this inside a transaction.
 pub async fn renew(db: &mut Connection, id: &str) -> Result<Vec<(String, i64)>> {
     db.execute("LOCK TABLE replicas IN EXCLUSIVE MODE; DELETE FROM replicas WHERE until < clock_timestamp()")
         .await?;
@@ -43,11 +44,10 @@ pub async fn step_back(db: &mut Connection, id: &str) -> Result<()> {
     Ok(())
 }
 
-/// The lowest version among the replicas whose lease has not run out.
+/// Returns the lowest version among the replicas whose lease has not expired.
 pub async fn lowest_version(db: &mut Connection) -> Result<Option<i64>> {
-    Ok(query_scalar("SELECT MIN(version) FROM replicas WHERE until >= clock_timestamp()")
-        .fetch_one(db)
-        .await?)
+    let select = query_scalar("SELECT MIN(version) FROM replicas WHERE until >= clock_timestamp()");
+    Ok(select.fetch_one(db).await?)
 }
 
 pub async fn leave(db: &mut Connection, id: &str) -> Result<()> {
@@ -55,13 +55,14 @@ pub async fn leave(db: &mut Connection, id: &str) -> Result<()> {
     Ok(())
 }
 
-/// The others hear of it when the transaction commits.
+/// Notifies the other replicas of a change when the transaction commits.
 pub async fn signal_change(db: &mut Connection) -> Result<()> {
     db.execute("NOTIFY fusebox_change").await?;
     Ok(())
 }
 
-/// One statement, so that the lock which keeps the rows in order is never held while the database waits for us.
+/// Publishes a message to the other replicas. It is a single statement, so the lock that keeps the
+/// rows in order is never held while the database waits for this server.
 pub async fn relay(db: &mut Connection, id: &str, packed: &[u8]) -> Result<()> {
     let insert = query(
         "WITH turn AS MATERIALIZED (SELECT pg_advisory_xact_lock(hashtext('fusebox_relay')), pg_notify('fusebox_relay', '')),
@@ -73,8 +74,9 @@ pub async fn relay(db: &mut Connection, id: &str, packed: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// What the others have relayed `after` a row, oldest first. If the database's clock has been set back, the rows from
-/// before that are passed over, and reading starts again from the first row.
+/// Reads the messages that other replicas published `after` the given one, oldest first. If the
+/// database's clock has been set back, rows with times in the future are skipped and reading starts
+/// again from the first row.
 pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i64, Vec<u8>)>> {
     let select = query(
         "SELECT at, packed FROM relay WHERE replica <> $1 AND at <= CAST(EXTRACT(EPOCH FROM now()) * 1e6 AS BIGINT)
@@ -86,38 +88,41 @@ pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i
 }
 
 impl Listener {
-    /// None if notifications cannot be had. Behind a pooler, `LISTEN` would stay on a session that others then get.
+    /// Returns `None` if notifications are not available, which is the case on SQLite and behind a
+    /// pooler. A pooler would pass the listening session on to other clients.
     pub async fn connect(store: &Store) -> Result<Option<Self>> {
         let Some(address) = store.postgres_address() else { return Ok(None) };
         if address.is_behind_pooler() {
             return Ok(None);
         }
         let connecting = async {
-            let given_up = Box::pin(address.until_reconnected());
+            let reconnected = Box::pin(address.until_reconnected());
             let mut connection = PgListener::connect_with(&address.pool_for_listening()?).await?;
             connection.eager_reconnect(false);
             connection.listen_all(["fusebox_change", "fusebox_relay"]).await?;
-            Ok(Some(Self { connection, given_up }))
+            Ok(Some(Self { connection, reconnected }))
         };
-        within(QUIET, Box::pin(connecting)).await
+        within(LISTEN_TIMEOUT, Box::pin(connecting)).await
     }
 
-    /// Fails when the connection has closed, or leads nowhere. It must not be called again after that.
+    /// Waits for the next signal. Fails if the connection has closed or stopped answering, and must
+    /// not be called again after that.
     pub async fn next(&mut self) -> Result<Signal> {
         loop {
-            let heard = tokio::select! {
-                heard = tokio::time::timeout(QUIET, self.connection.try_recv()) => heard,
-                () = &mut self.given_up => return Err(std::io::Error::other("the store has reconnected").into()),
+            let received = tokio::select! {
+                received = tokio::time::timeout(LISTEN_TIMEOUT, self.connection.try_recv()) => received,
+                () = &mut self.reconnected => return Err(std::io::Error::other("the store has reconnected").into()),
             };
-            let Ok(heard) = heard else {
-                within(QUIET, self.connection.execute("SELECT 1")).await?;
+            let Ok(received) = received else {
+                within(LISTEN_TIMEOUT, self.connection.execute("SELECT 1")).await?;
                 continue;
             };
-            let heard = heard?.ok_or_else(|| std::io::Error::other("the connection was closed"))?;
-            return Ok(if heard.channel() == "fusebox_change" { Signal::Change } else { Signal::Relay });
+            let received = received?.ok_or_else(|| std::io::Error::other("the connection was closed"))?;
+            return Ok(if received.channel() == "fusebox_change" { Signal::Change } else { Signal::Relay });
         }
     }
 }
 
-/// The version of this release.
+/// The version that this release records in its lease, so that replicas can tell when an older one
+/// is running.
 pub const VERSION: i64 = 2;

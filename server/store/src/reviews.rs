@@ -1,12 +1,13 @@
-//! The users and tokens that await an admin's review, and what else is needed when the store has gone backwards.
+//! Stores which users and tokens an admin must review. A restore can bring back access that had
+//! been revoked, and the queries here help to find out whether it has.
 
 use fusebox_domain::access::Unreviewed;
 use fusebox_shared::Time;
 use sqlx::{Executor, query};
 
-use crate::{Connection, Result, cells::Cells};
+use crate::{Connection, Result, codec::RowExt};
 
-/// Gives these tables to a restored database whose backup is older than they are.
+/// Creates the review tables in a restored database whose backup predates them.
 pub(super) async fn create_tables(db: &mut Connection) -> Result<()> {
     db.execute(include_str!("../../../migrations/0006_access.sql")).await?;
     Ok(())
@@ -48,7 +49,7 @@ pub async fn record_check(db: &mut Connection, at: Time) -> Result<()> {
     Ok(())
 }
 
-/// When a server last came up on this store with no other running.
+/// Returns when a server last started on this database while no other was running.
 pub async fn store_opened_at(db: &mut Connection) -> Result<Time> {
     query("SELECT opened_at FROM meta").fetch_one(db).await?.time("opened_at")
 }

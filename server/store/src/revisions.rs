@@ -1,4 +1,4 @@
-//! Each service's revisions, with the tally of each one's receipt.
+//! Stores each service's revisions, with the acknowledgements from which their receipts are made.
 
 use fusebox_api::{Action, Subject};
 use fusebox_domain::{
@@ -15,7 +15,7 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    cells::{Cells, damaged, to_json},
+    codec::{RowExt, decode_error, to_json},
     rows::{Rows, integer, text},
 };
 
@@ -60,7 +60,7 @@ pub(super) async fn save_answers(db: &mut Connection, tallies: &[(&ServiceId, &T
                 integer("number", tally.revision.number),
                 text("id", tally.revision.id.as_str()),
                 integer("applied", tally.applied),
-                text("seats", seats.map_err(|why| damaged("seats", why))?),
+                text("seats", seats.map_err(|why| decode_error("seats", why))?),
                 integer("awaited", u8::from(tally.is_awaited())),
             ],
         );
@@ -71,7 +71,8 @@ pub(super) async fn save_answers(db: &mut Connection, tallies: &[(&ServiceId, &T
     revisions.execute(db, update).await
 }
 
-/// Memory keeps the latest revisions, and all since the first that is still awaited. Gives the oldest of those.
+/// Returns the oldest revision that memory must keep. It keeps the recent revisions, and every
+/// revision since the first that still awaits an acknowledgement.
 pub(super) fn first_to_keep(lineage: &[AnyRow]) -> u64 {
     let mut newest: u64 = 0;
     let mut first_awaited = u64::MAX;
@@ -85,7 +86,7 @@ pub(super) fn first_to_keep(lineage: &[AnyRow]) -> u64 {
     first_awaited.min((newest + 1).saturating_sub(RECENT_REVISIONS as u64))
 }
 
-/// Each given service's revisions from its `first_revision` on, oldest first.
+/// Selects each given service's revisions from its `first_revision` on, oldest first.
 pub(super) async fn from_first(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, r.* FROM given g CROSS JOIN revisions r
                   WHERE r.environment = g.environment AND r.service = g.service AND r.number >= g.first_revision
@@ -101,7 +102,8 @@ pub async fn find(db: &mut Connection, id: &ServiceId, number: u64) -> Result<Op
     row.fetch_optional(db).await?.as_ref().map(tally).transpose()
 }
 
-/// Agents need a revision's number and id. The rest only describes it, so an unknown word there refuses nothing.
+/// Decodes a revision. Agents need only its number and id. The other columns describe it, so an
+/// unknown value in them is not an error.
 pub(super) fn tally(row: &AnyRow) -> Result<Tally> {
     Ok(Tally {
         revision: Revision { number: row.number("number")?, id: row.parsed("id")? },
@@ -114,7 +116,8 @@ pub(super) fn tally(row: &AnyRow) -> Result<Tally> {
     })
 }
 
-/// An agent whose answer cannot be read counts as one that never confirmed, so that the receipt is not called complete.
+/// An agent whose answer cannot be read counts as one that never confirmed, so that the receipt is
+/// not called complete.
 fn partly_readable_seats(row: &AnyRow) -> Result<Seats> {
     let mut pairs: Vec<Value> = row.json("seats").unwrap_or_else(|_| vec![Value::Null]);
     for (index, pair) in pairs.iter_mut().enumerate() {
@@ -126,5 +129,5 @@ fn partly_readable_seats(row: &AnyRow) -> Result<Seats> {
             *pair = json!([agent, { "stale_before": false, "answer": "never_came" }]);
         }
     }
-    serde_json::from_value(Value::Array(pairs)).map_err(|why| damaged("seats", why))
+    serde_json::from_value(Value::Array(pairs)).map_err(|why| decode_error("seats", why))
 }

@@ -1,10 +1,12 @@
 //! Reads and writes any number of rows in one statement.
 //!
-//! A statement for each row costs a round trip for each row, which is too slow for thousands of services on a database
-//! that is a few milliseconds away. So the rows are sent as one JSON parameter, which the statement sees as a table
-//! called `given`. That table has a column for each cell, and the column `ordinal`, which counts the rows from 0.
+//! A statement for each row costs a round trip for each row, which is too slow for thousands of
+//! services on a database that is a few milliseconds away. So the rows are sent as one JSON
+//! parameter, which the statement sees as a table called `given`. That table has a column for each
+//! cell, and the column `ordinal`, which counts the rows from 0.
 //!
-//! To look rows up, write `given CROSS JOIN some_table`. SQLite takes that as the order of the join, and uses the index.
+//! To look rows up, write `given CROSS JOIN some_table`. SQLite takes that as the order of the
+//! join, and uses the index.
 
 use fusebox_domain::ids::ServiceId;
 use serde_json::Value;
@@ -17,7 +19,7 @@ use sqlx::{
 
 use crate::{
     Connection, Result,
-    cells::{Cells, to_json},
+    codec::{RowExt, to_json},
 };
 
 /// One column's value in one row.
@@ -78,7 +80,8 @@ impl Rows {
         statements.send(db).await
     }
 
-    /// Gives, for each of these rows in turn, the rows that `select` found for it. It must select `ordinal`.
+    /// Runs `select`, and groups its results by the given row that each belongs to. The statement
+    /// must select `ordinal`.
     pub async fn look_up(&self, db: &mut Connection, select: &'static str) -> Result<Vec<Vec<AnyRow>>> {
         let mut found = vec![Vec::new(); self.values.len()];
         if self.values.is_empty() {
@@ -99,7 +102,7 @@ struct Statement {
     /// The select list that makes the table `given`.
     columns: String,
     body: String,
-    /// As JSON.
+    /// The rows, encoded as JSON.
     rows: String,
 }
 
@@ -114,7 +117,8 @@ impl Statement {
     }
 }
 
-/// Statements that are ready to send. Encoding many rows takes time, and this lets it be done before the turn to write.
+/// Statements that are ready to send. Encoding many rows takes time, and this type lets a caller do
+/// it before taking the write lock.
 #[derive(Default)]
 pub struct Statements(Vec<Statement>);
 

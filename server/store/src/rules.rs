@@ -1,4 +1,5 @@
-//! Alert rules. One that is damaged, or that a later release wrote, is named apart and stops no other.
+//! Stores alert rules. A rule that is damaged, or that a later release wrote, is listed separately
+//! and does not stop the others from working.
 
 use fusebox_api::AlertRule;
 use fusebox_shared::{Name, Time};
@@ -7,10 +8,10 @@ use sqlx::query;
 
 use crate::{
     Connection, Result,
-    cells::{Cells, to_json},
+    codec::{RowExt, to_json},
 };
 
-/// An environment's rules, by name.
+/// An environment's rules, sorted by name.
 #[derive(Default)]
 pub struct Rules {
     pub readable: Vec<AlertRule>,
@@ -32,7 +33,9 @@ pub async fn all(db: &mut Connection, environment: &str) -> Result<Rules> {
             Err(error) => {
                 let name = row.parsed::<Name>("name").ok();
                 tracing::warn!(%error, environment, rule = name.as_deref(), "an alert rule cannot be read");
-                rules.unreadable.extend(name);
+                if let Some(name) = name {
+                    rules.unreadable.push(name);
+                }
             }
         }
     }
@@ -45,8 +48,8 @@ pub async fn add(db: &mut Connection, environment: &str, rule: &AlertRule) -> Re
     Ok(())
 }
 
-/// Records that an alert has set the rule off, and keeps any fields that a later release added. Returns false if the
-/// rule is no longer stored.
+/// Records that an alert has set the rule off, and keeps any fields that a later release added.
+/// Returns false if the rule is no longer stored.
 pub async fn mark_matched(
     db: &mut Connection,
     environment: &str,

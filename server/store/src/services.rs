@@ -1,7 +1,8 @@
-//! Services, and loading each with all that its agents need.
+//! Loads services, each with everything that its agents need.
 //!
-//! A load takes the same few statements for one service as for thousands. It carries or skips whatever this release
-//! cannot read, so that one row from a newer replica never keeps other changes from agents.
+//! A load takes the same few statements for one service as for thousands. Data that this release
+//! cannot read is passed on unchanged or skipped, so that one row from a newer replica never keeps
+//! other changes from reaching agents.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -17,7 +18,7 @@ use sqlx::{any::AnyRow, query};
 
 use crate::{
     Connection, Result,
-    cells::{Cells, readable, to_json},
+    codec::{RowExt, readable, to_json},
     conflicts,
     edit::Edit,
     fates, overrides, policies, revisions,
@@ -33,7 +34,8 @@ pub struct Stored {
 
 /// The rows that were read for one service.
 struct Fetched {
-    /// What memory already has. Revisions and policy versions never change, so its own are not read again.
+    /// The state that is already in memory. Revisions and policy versions never change, so those
+    /// that it has are not read again.
     known: Arc<Current>,
     service: Vec<AnyRow>,
     open_rollout: Vec<AnyRow>,
@@ -45,7 +47,7 @@ struct Fetched {
     descents: Vec<AnyRow>,
 }
 
-/// Loads every service, and takes nothing from memory.
+/// Loads every service from scratch.
 pub async fn all(db: &mut Connection) -> Result<Vec<Stored>> {
     let rows = query("SELECT environment, name FROM services").fetch_all(&mut *db).await?;
     let ids = readable("services", &rows, |row| {
@@ -55,7 +57,8 @@ pub async fn all(db: &mut Connection) -> Result<Vec<Stored>> {
     newer_than(db, unknown).await
 }
 
-/// Loads these services as they are now. Each of `known` must be an earlier state in the store's own history.
+/// Loads these services as they are now. Each of `known` must be an earlier state in the store's
+/// own history.
 pub async fn newer_than(db: &mut Connection, known: Vec<Arc<Current>>) -> Result<Vec<Stored>> {
     if known.is_empty() {
         return Ok(Vec::new());
@@ -147,14 +150,15 @@ impl Fetched {
         }
 
         for row in &self.overrides {
-            match overrides::held(row) {
-                Ok(held) => current.overrides.push(held),
-                Err(_) => current.carried.push(overrides::carried(row)),
+            match overrides::decode(row) {
+                Ok(active) => current.overrides.push(active),
+                Err(_) => current.carried.push(overrides::decode_carried(row)),
             }
         }
         current.uses = readable("switch_uses", &self.uses, |row| row.json("body"));
         current.descents = readable("stepped_releases", &self.descents, |row| row.json("body"));
-        // Agents say both of these again, so nothing is lost if they cannot be read.
+        // Agents report the conflict and their own presence again, so nothing is lost if these
+        // columns cannot be read.
         current.conflict = row.json("conflict").ok().map(Arc::new);
         let roster = row.json("roster").unwrap_or_default();
         Ok(Stored { current, roster, tallies })
@@ -173,7 +177,7 @@ impl Fetched {
     }
 }
 
-/// Adds the services that are new, and records which policy is in force.
+/// Inserts new services, and records which policy version is in force.
 pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut rows = Rows::default();
     for Edit { before, after } in edits {
@@ -191,7 +195,7 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     statements.insert(&rows, "services", on_conflict)
 }
 
-/// Saves who the agents of these services are, and what they have answered.
+/// Saves each service's list of agents, and their acknowledgements.
 pub async fn save_unsaved(db: &mut Connection, services: &[(&ServiceId, &Unsaved)]) -> Result<()> {
     let mut rosters = Rows::default();
     let mut answers = Vec::new();

@@ -1,17 +1,19 @@
-//! What is kept of a service's switches beside their overrides: each use, and stepped releases.
+//! Stores the record of each use of a switch, and the stepped releases that are in progress.
 
 use fusebox_api::SwitchUse;
 use fusebox_domain::ids::ServiceId;
 use sqlx::any::AnyRow;
 
 use crate::{
-    Connection, Result, about,
-    cells::{bodies, to_json},
+    Connection, Result,
+    codec::{bodies, to_json},
     edit::Edit,
     rows::{Rows, Statements, integer, text},
+    service_query,
 };
 
-/// For each given service, each switch's last use and the uses that are not complete. Oldest first.
+/// Selects, for each given service, the last use of each switch and every use that is not complete,
+/// oldest first.
 pub(super) async fn uses(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT ordinal, body FROM (
                       SELECT g.ordinal, u.body, u.complete, u.revision,
@@ -22,7 +24,7 @@ pub(super) async fn uses(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<An
     given.look_up(db, select).await
 }
 
-/// Each given service's stepped releases.
+/// Selects each given service's stepped releases.
 pub(super) async fn descents(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, s.body FROM given g CROSS JOIN stepped_releases s
                   WHERE s.environment = g.environment AND s.service = g.service ORDER BY s.switch";
@@ -36,10 +38,13 @@ pub async fn use_at(
     switch: &str,
 ) -> Result<Option<SwitchUse>> {
     let select = "SELECT body FROM switch_uses WHERE environment = $1 AND service = $2 AND revision = $3 AND switch = $4";
-    Ok(bodies(db, about(id, select).bind(revision.cast_signed()).bind(switch.to_owned())).await?.pop())
+    Ok(bodies(db, service_query(id, select).bind(revision.cast_signed()).bind(switch.to_owned()))
+        .await?
+        .pop())
 }
 
-/// A use that memory lets go of stays stored.
+/// Writes the uses and stepped releases that have changed. A use that is dropped from memory stays
+/// in the database.
 pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut uses = Rows::default();
     let mut ended_descents = Rows::default();
@@ -68,7 +73,7 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let delete = "DELETE FROM stepped_releases
                   WHERE (environment, service, switch) IN (SELECT environment, service, switch FROM given)";
     statements.add(&ended_descents, delete)?;
-    // A stepped release that this release could not read may still have the row.
+    // The row may already exist, holding a stepped release that this server could not read.
     let replace_descent = "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
     statements.insert(&descents, "stepped_releases", replace_descent)
 }

@@ -1,4 +1,4 @@
-//! Scrape targets.
+//! Stores the Prometheus endpoints that the server scrapes.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use sqlx::query;
 
 use crate::{
     Connection, Result,
-    cells::{Cells, readable},
+    codec::{RowExt, readable},
 };
 
 pub async fn all(db: &mut Connection) -> Result<Vec<Endpoint>> {

@@ -1,5 +1,5 @@
-//! Collects what a change does to services, so that it takes one statement for each table however many services it
-//! touches.
+//! Collects what a change does to services, so that it takes one statement for each table however
+//! many services it touches.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -37,7 +37,7 @@ pub struct Writes {
 }
 
 impl Writes {
-    /// Adds a policy version. Its fate must be set too.
+    /// Adds a policy version. The caller must also set its status.
     pub fn add_policy(
         &mut self,
         id: &ServiceId,
@@ -49,7 +49,7 @@ impl Writes {
         policies::push(&mut self.policies, id, edition, source, reason, now)
     }
 
-    /// Records what has become of a version. A course that is not given stays as it is.
+    /// Sets the status of a version. If no rollout record is given, the stored one is kept.
     pub fn set_fate(
         &mut self,
         at: &Current,
@@ -64,7 +64,8 @@ impl Writes {
         revisions::push(&mut self.revisions, id, tally)
     }
 
-    /// Records a service's next state. If it changes several times, only the overall difference is written.
+    /// Records a service's next state. If it changes several times, only the overall difference is
+    /// written.
     pub fn edit(&mut self, before: Arc<Current>, after: Arc<Current>) -> Result<()> {
         if let Some(open) = &after.rollout {
             let is_stored = before.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
@@ -74,8 +75,8 @@ impl Writes {
         }
         match self.edits.entry(after.id.clone()) {
             Entry::Occupied(mut edit) => edit.get_mut().after = after,
-            Entry::Vacant(place) => {
-                place.insert(Edit { before, after });
+            Entry::Vacant(entry) => {
+                entry.insert(Edit { before, after });
             }
         }
         Ok(())
@@ -85,7 +86,8 @@ impl Writes {
         bulk::push(&mut self.bulk_changes, environment, change)
     }
 
-    /// Takes all that has been collected, as statements in the order that the foreign keys need.
+    /// Removes everything that has been collected, and returns it as statements in the order that
+    /// the foreign keys require.
     pub fn take(&mut self) -> Result<Statements> {
         let writes = std::mem::take(self);
         let edits: Vec<Edit> = writes.edits.into_values().collect();
@@ -102,7 +104,7 @@ impl Writes {
         Ok(statements)
     }
 
-    /// The same, followed by the change's audit entries.
+    /// Like [`Self::take`], but also appends the change's audit entries.
     pub fn take_with_audit(&mut self, at: Time, source: &Source, deeds: &[Deed]) -> Result<Statements> {
         let mut statements = self.take()?;
         audit::add_all(&mut statements, at, source, deeds)?;

@@ -1,4 +1,5 @@
-//! An Envoy cluster's connections. They show which protocol it speaks, and they are all that is known of plain TCP.
+//! Reads an Envoy cluster's connection statistics. They show which protocol it speaks, and they are
+//! all that is known about plain TCP.
 
 use fusebox_api::BlindSpot;
 
@@ -26,10 +27,12 @@ pub struct Connections {
     no_host: Sum,
     /// Connections that were not attempted, because the cluster has as many as it may have.
     overflow: Sum,
-    /// Clients that the TCP proxy gave up connecting. Unlike the counts above, it has none of HTTP's failures.
+    /// Clients that the TCP proxy gave up connecting. Unlike the counts above, it has none of
+    /// HTTP's failures.
     pub given_up: Sum,
     bytes_sent: Sum,
-    /// This and the next count from the proxy's start, because one connection can last for many scrapes.
+    /// This and the next count from the proxy's start, because one connection can last for many
+    /// scrapes.
     http1: Sum,
     multiplexed: Sum,
 }
@@ -52,8 +55,8 @@ impl Connections {
         self.multiplexed.or_zero() > 0
     }
 
-    /// Fills in the figures of a cluster that has had no HTTP response, if it has had TCP traffic. Each attempt to
-    /// connect is a call, and none is known to have succeeded.
+    /// Fills in the figures of a cluster that has had no HTTP response, if it has had TCP traffic.
+    /// Each attempt to connect is a call, and none is known to have succeeded.
     pub fn fill_in_tcp(&self, figures: &mut ObservedDependency) {
         let not_attempted = self.no_host + self.overflow;
         let calls = (self.attempted + not_attempted).or_zero().max(self.failed.or_zero());
@@ -66,7 +69,8 @@ impl Connections {
         figures.failed = (self.failed + not_attempted).get();
         figures.rejected = self.overflow.get();
         figures.rejected_by_bulkhead = self.overflow.get();
-        // If the protocols' counters are not exported, this may be HTTP whose responses are not exported either.
+        // If the protocols' counters are not exported, this may be HTTP whose responses are not
+        // exported either.
         figures.blind_spot = (has_connected && self.http1 == Sum::ZERO).then_some(BlindSpot::Tcp);
     }
 }

@@ -1,17 +1,19 @@
-//! Envoy's statistics for each of its clusters.
+//! Reads Envoy's statistics for each of its clusters.
 //!
-//! Envoy has no breaker: what it calls circuit breakers are bulkheads, and the nearest thing is ejecting hosts.
+//! Envoy has no breaker: what it calls circuit breakers are bulkheads, and the nearest thing is
+//! ejecting hosts.
 //!
 //! # Tags
 //! Which parts of a statistic's name become labels depends on the tag rules. A 503 is
-//! `upstream_rq_xx{envoy_response_code_class="5"}` by default, `upstream_rq{response_code_class="5xx"}` under
-//! Istio's rules, and `upstream_rq_5xx` with none.
+//! `upstream_rq_xx{envoy_response_code_class="5"}` by default,
+//! `upstream_rq{response_code_class="5xx"}` under Istio's rules, and `upstream_rq_5xx` with none.
 //!
 //! # Dots in a cluster's name
-//! By default Envoy puts the name up to its first dot in the label, and the rest leaks into the metric's name:
-//! `envoy_cluster_eu_test_upstream_rq_retry{envoy_cluster_name="stock"}`. Breakdowns of a cluster's responses
-//! (`external`, `retry`, `canary`, zones) look just the same, and a cluster may well be called `api.internal`. So
-//! a name is taken for a breakdown if it extends another, and has no statistic that breakdowns lack.
+//! By default Envoy puts the name up to its first dot in the label, and the rest leaks into the
+//! metric's name: `envoy_cluster_eu_test_upstream_rq_retry{envoy_cluster_name="stock"}`. Breakdowns
+//! of a cluster's responses (`external`, `retry`, `canary`, zones) look just the same, and a
+//! cluster may well be called `api.internal`. So a name is taken for a breakdown if it extends
+//! another, and has no statistic that breakdowns lack.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -69,13 +71,15 @@ const STATISTICS: &[(&str, Statistic, Kind)] = &[
         Kind::Counter,
     ),
     ("_upstream_cx_tx_bytes_total", Statistic::Connection(ConnectionStatistic::BytesSent), Kind::Counter),
-    // These three counters are read as gauges, because their totals are wanted and not their growth.
+    // These three counters are read as gauges, because their totals are wanted and not their
+    // growth.
     ("_upstream_cx_http1_total", Statistic::Connection(ConnectionStatistic::Http1), Kind::Gauge),
     ("_upstream_cx_http2_total", Statistic::Connection(ConnectionStatistic::Multiplexed), Kind::Gauge),
     ("_upstream_cx_http3_total", Statistic::Connection(ConnectionStatistic::Multiplexed), Kind::Gauge),
 ];
 
-/// What `per_endpoint_stats` adds for each host. Their label has the cluster's whole name, under any tag rules.
+/// What `per_endpoint_stats` adds for each host. Their label has the cluster's whole name, under
+/// any tag rules.
 const HOST_SUCCESSES: &str = "envoy_cluster_endpoint_rq_success";
 const HOST_ERRORS: &str = "envoy_cluster_endpoint_rq_error";
 
@@ -86,7 +90,8 @@ fn without_prefix(name: &str) -> Option<&str> {
     name.strip_prefix("envoy_cluster").filter(|rest| rest.starts_with('_'))
 }
 
-/// The part that leaked, such as `_example_com` or nothing, and the statistic.
+/// Splits a metric's name into the leaked part of the cluster's name, such as `_example_com` or
+/// nothing, and the statistic.
 fn split(name: &str) -> Option<(&str, Statistic, Kind)> {
     let rest = without_prefix(name)?;
     if let Some((leaked, _)) = split_status(rest) {
@@ -97,7 +102,8 @@ fn split(name: &str) -> Option<(&str, Statistic, Kind)> {
         .find_map(|&(suffix, statistic, kind)| Some((rest.strip_suffix(suffix)?, statistic, kind)))
 }
 
-/// Splits a name that ends in a status or a class, such as `_upstream_rq_503` or `_upstream_rq_5xx`.
+/// Splits a name that ends in a status or a class, such as `_upstream_rq_503` or
+/// `_upstream_rq_5xx`.
 fn split_status(name: &str) -> Option<(&str, &str)> {
     let (before, status) = name.rsplit_once("_upstream_rq_")?;
     let is_status =
@@ -105,8 +111,8 @@ fn split_status(name: &str) -> Option<(&str, &str)> {
     is_status.then_some((before, status))
 }
 
-/// The code, `success`, `failure` or `total` that ends the name of a gRPC counter. The service and the method may
-/// come between `grpc` and that ending.
+/// The code, `success`, `failure` or `total` that ends the name of a gRPC counter. The service and
+/// the method may come between `grpc` and that ending.
 fn grpc_ending(name: &str) -> Option<&str> {
     let (_, ending) = without_prefix(name).filter(|rest| rest.contains("_grpc_"))?.rsplit_once('_')?;
     (matches!(ending, "success" | "failure" | "total") || ending.parse::<u8>().is_ok()).then_some(ending)
@@ -119,7 +125,7 @@ pub(super) fn kind(name: &str) -> Option<Kind> {
     (grpc_ending(name).is_some() || matches!(name, HOST_SUCCESSES | HOST_ERRORS)).then_some(Kind::Counter)
 }
 
-/// The label that names the cluster, or nothing if the whole name has leaked.
+/// Returns the label that names the cluster. It is empty if the whole name has leaked.
 fn label(series: &Series) -> &str {
     // Under Consul, Envoy's own label may hold no more than a subset's name, such as `v2`.
     series
@@ -127,13 +133,13 @@ fn label(series: &Series) -> &str {
         .unwrap_or_default()
 }
 
-/// What comes before each underscore of `name`, longest first.
+/// Lists the part of `name` before each underscore, longest first.
 fn prefixes(name: &str) -> impl Iterator<Item = &str> {
     name.rmatch_indices('_').map(move |(index, _)| &name[..index])
 }
 
 pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
-    // By label, and by the part that leaked.
+    // The key is the cluster's label and the leaked part of its name.
     let mut found = BTreeMap::<(&str, &str), Cluster>::new();
     let mut grpc_counters = Vec::new();
     let mut host_counts = HashMap::<String, HostCounts>::new();
@@ -153,7 +159,8 @@ pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
         }
     }
     for (series, ending, count) in grpc_counters {
-        // A cluster's own name may hold `grpc`, so the longest known name that fits is the cluster's.
+        // A cluster's own name may hold `grpc`, so the longest known name that fits is the
+        // cluster's.
         let name = without_prefix(series.name()).unwrap_or_default();
         let leaked =
             prefixes(name).find(|leaked| found.contains_key(&(label(series), *leaked))).unwrap_or("");
@@ -168,7 +175,8 @@ pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
     let breakdowns: Vec<bool> = found.iter().map(|(key, cluster)| is_breakdown(*key, cluster)).collect();
     let mut clusters = Vec::new();
     for (((label, leaked), mut cluster), is_breakdown) in iter::zip(found, breakdowns) {
-        // Dots, hyphens and underscores all leak as underscores. Dots are the likeliest. Istio ends names with `;`.
+        // Dots, hyphens and underscores all leak as underscores. Dots are the likeliest. Istio ends
+        // names with `;`.
         cluster.name = format!("{label}{}", leaked.replace('_', ".")).trim_matches(['.', ';']).to_owned();
         cluster.has_leaked = !leaked.is_empty();
         if !is_breakdown && !cluster.name.is_empty() {
@@ -228,8 +236,8 @@ impl Cluster {
         }
     }
 
-    /// Calls are counted by their responses. But if a dependency hangs until its callers give up, there are no
-    /// responses, and only the requests that were sent show that it is being called.
+    /// Calls are counted by their responses. But if a dependency hangs until its callers give up,
+    /// there are no responses, and only the requests that were sent show that it is being called.
     fn originals(&self) -> Option<u64> {
         let responses = self.completed.or(self.outcomes.total());
         let first_attempts_ended = self.sent.or_zero().saturating_sub((self.retries + self.active).or_zero());
@@ -241,8 +249,9 @@ impl Cluster {
         }
     }
 
-    /// Whether a response with status 200 may be a gRPC error that no counter shows. Without those counters, the
-    /// statistics of a gRPC server that fails every call are the same as those of a healthy HTTP/2 server.
+    /// Whether a response with status 200 may be a gRPC error that no counter shows. Without those
+    /// counters, the statistics of a gRPC server that fails every call are the same as those of a
+    /// healthy HTTP/2 server.
     fn hides_grpc_errors(&self) -> bool {
         self.connections.can_carry_grpc() && !self.outcomes.show_grpc_errors()
     }
@@ -260,7 +269,7 @@ impl Cluster {
         inbound.blind_spot = inbound.blind_spot.or(self.grpc_blind_spot(ended));
     }
 
-    /// The figures of a cluster that leads to a dependency.
+    /// Returns the figures of a cluster that leads to a dependency.
     pub fn figures(&self) -> ObservedDependency {
         let ended = self.outcomes.ended(self.completed, Direction::Outbound);
         // One cluster can carry both HTTP and TCP, as Istio's `PassthroughCluster` does.

@@ -1,4 +1,5 @@
-//! What a target says about its dependencies and its own requests. `None` always means not reported.
+//! Describes what a target reports about its dependencies and its own requests, in the same form
+//! for every exporter. `None` always means that a value was not reported.
 
 use std::{cmp::Reverse, collections::HashMap};
 
@@ -14,13 +15,14 @@ pub struct Observed {
     pub dropped_names: u64,
     /// The proxy's count and then the framework's, if there are both. They count the same requests.
     pub inbound: Vec<ObservedInbound>,
-    /// Whether the target is a proxy. One that has carried no call yet has nothing else to show for it.
+    /// Whether the target is a proxy. One that has carried no call yet has nothing else to show for
+    /// it.
     pub is_proxy: bool,
 }
 
 impl Observed {
-    /// Keeps 500 dependencies: first those in trouble, then the busiest. `totals` has the target's counts since it
-    /// started, which break ties.
+    /// Keeps 500 dependencies: first those in trouble, then the busiest. `totals` has the target's
+    /// counts since it started, which break ties.
     pub fn keep_busiest(&mut self, totals: &Observed) {
         if self.dependencies.len() <= MAX_DEPENDENCIES {
             return;
@@ -45,7 +47,7 @@ impl Observed {
 pub enum Source {
     Resilience4j,
     MicroProfile,
-    /// Istio's proxies too.
+    /// Envoy, including Istio's proxies.
     Envoy,
     /// Any framework that counts inbound requests.
     Spring,
@@ -54,8 +56,8 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ObservedDependency {
     pub source: Source,
-    /// As the source spells it, cut to 128 characters. It may hold any character, control characters
-    /// included.
+    /// As the source spells it, cut to 128 characters. It may hold any character, control
+    /// characters included.
     pub name: String,
     pub breaker: Option<ObservedBreaker>,
     /// Calls that the application made, not counting their retries.
@@ -112,7 +114,8 @@ impl ObservedDependency {
 
     /// Attempts that were sent and failed, whichever way the source counts.
     pub fn failures(&self) -> Option<u64> {
-        // Each retry follows a bad attempt, as each failed call ends with one. Some of those were rejections.
+        // Each retry follows a bad attempt, as each failed call ends with one. Some of those were
+        // rejections.
         let retries = self.retries.map_or(0, |range| range.min);
         let attempts =
             |failed: u64| failed.saturating_add(retries).saturating_sub(self.rejected.unwrap_or(0));
@@ -127,7 +130,8 @@ impl ObservedDependency {
     }
 }
 
-/// Worst last: where several series share a name, the greatest is shown.
+/// A breaker's state. The variants are ordered from best to worst, and the worst is shown where
+/// several series share a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ObservedBreaker {
     Closed,
@@ -164,7 +168,7 @@ impl ObservedBreaker {
     }
 }
 
-/// Both ends are included.
+/// A range that includes both of its ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range {
     pub min: u64,
@@ -194,8 +198,8 @@ pub struct ObservedInbound {
     pub blind_spot: Option<BlindSpot>,
     /// The requests that the latency histogram counted.
     pub timed: u64,
-    /// A bucket's bound in microseconds, and the requests that took at most that and did not fail. Shortest
-    /// first, and only the finite bounds that every counted series has.
+    /// A bucket's bound in microseconds, and the requests that took at most that and did not fail.
+    /// Shortest first, and only the finite bounds that every counted series has.
     pub good_within: Vec<(u64, u64)>,
 }
 

@@ -1,11 +1,13 @@
 //! Turns one target's counters into their growth since its last scrape.
 //!
-//! Each series is taken on its own, before any are added up, so that one that restarts does not hide in a sum.
+//! Each series is taken on its own, before any are added up, so that one that restarts does not
+//! hide in a sum.
 //! - The first scrape that has anything from an exporter is that exporter's baseline: nothing grew.
 //! - A counter that fell was reset, and its value is its growth.
-//! - A series that is new counts from 0. Most exporters create one on its first event, such as the first 5xx.
-//! - A series that is missing from a scrape is remembered, or it would come back with its whole life as growth.
-//!   It is forgotten when its exporter restarts.
+//! - A series that is new counts from 0. Most exporters create one on its first event, such as the
+//!   first 5xx.
+//! - A series that is missing from a scrape is remembered, or it would come back with its whole
+//!   life as growth. It is forgotten when its exporter restarts.
 //! - Counters of two processes, such as those behind a load balancer, cannot be compared at all.
 
 use std::{
@@ -19,21 +21,23 @@ use super::{Exporter, Exposition, Kind, kind, sum::count};
 pub(super) const START_TIME: &str = "process_start_time_seconds";
 /// Some libraries work out the start time at each scrape, and get slightly different results.
 const START_TIME_JITTER: f64 = 1.5;
-/// After this many scrapes without a series, what it has gained is too old to show as happening now.
-const LONGEST_GAP: u64 = 40;
+/// After this many scrapes without a series, what it has gained is too old to show as happening
+/// now.
+const MAX_GAP: u64 = 40;
 /// How many series are remembered beyond twice the most that one scrape has had.
 const SPARE_SERIES: usize = 10_000;
 
 /// What one target's counters were when each was last seen.
 #[derive(Default)]
 pub struct Previous {
-    /// By a 64-bit hash of the series, because Istio's labels take most of a kilobyte for each.
+    /// The key is a 64-bit hash of the series, because Istio's labels take most of a kilobyte for
+    /// each one.
     counters: HashMap<u64, Last>,
     hasher: RandomState,
-    /// Those that have a baseline.
+    /// The exporters that have a baseline.
     exporters: Vec<Exporter>,
     scrapes: u64,
-    most_in_one_scrape: usize,
+    max_in_one_scrape: usize,
     start_time: Option<f64>,
     /// Whether the start time has ever gone back, which no restart explains.
     has_several_processes: bool,
@@ -48,7 +52,8 @@ struct Last {
 }
 
 impl Previous {
-    /// Whether `now` is from another process that runs beside the last one. If so, it will only set a new baseline.
+    /// Whether `now` is from another process that runs beside the last one. If so, it will only set
+    /// a new baseline.
     pub fn notice_other_process(&mut self, now: &Exposition) -> bool {
         let start_times = now.samples.iter().filter(|(series, _)| series.name() == START_TIME);
         let Some(start_time) = start_times.map(|(_, time)| *time).reduce(f64::min) else { return false };
@@ -62,7 +67,7 @@ impl Previous {
         is_other
     }
 
-    /// Gives `now` back with each counter replaced by its growth. Gauges are left as they are.
+    /// Returns `now` with each counter replaced by its increase. Gauges are left as they are.
     pub fn advance(&mut self, mut now: Exposition) -> Exposition {
         self.scrapes += 1;
         let mut present = 0;
@@ -90,7 +95,7 @@ impl Previous {
             }
             let growth = match before {
                 Some(before) if current < before => current,
-                Some(before) if gap <= LONGEST_GAP => current - before,
+                Some(before) if gap <= MAX_GAP => current - before,
                 _ => 0,
             };
             *value = growth as f64;
@@ -107,14 +112,14 @@ impl Previous {
                 self.exporters.push(*exporter);
             }
         }
-        self.most_in_one_scrape = self.most_in_one_scrape.max(present);
+        self.max_in_one_scrape = self.max_in_one_scrape.max(present);
         self.forget_oldest();
         now
     }
 
     /// Keeps memory bounded for a target whose series keep changing.
     fn forget_oldest(&mut self) {
-        let excess = self.counters.len().saturating_sub(2 * self.most_in_one_scrape + SPARE_SERIES);
+        let excess = self.counters.len().saturating_sub(2 * self.max_in_one_scrape + SPARE_SERIES);
         if excess == 0 {
             return;
         }

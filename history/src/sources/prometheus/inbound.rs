@@ -1,7 +1,9 @@
-//! The requests that a service answered, as its framework counts them. Probes and scrapes are left out.
+//! Counts the requests that a service answered, from its framework's metrics. Probes and scrapes
+//! are left out.
 //!
-//! Spring Boot, Quarkus and Micronaut use Micrometer's names. Open Liberty, and Spring Boot 4 if it is told to, use
-//! OpenTelemetry's. A service that has several of these counts each request in all of them, so only one is read.
+//! Spring Boot, Quarkus and Micronaut use Micrometer's names. Open Liberty, and Spring Boot 4 if it
+//! is told to, use OpenTelemetry's. A service that has several of these counts each request in all
+//! of them, so only one is read.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,12 +17,12 @@ use super::{
 
 /// A histogram of how long requests took.
 pub struct Histogram {
-    /// Without `_count` or `_bucket`.
+    /// The metric's name, without `_count` or `_bucket`.
     pub name: &'static str,
     pub microseconds_per_unit: f64,
 }
 
-/// In order of preference.
+/// The histograms that frameworks export, in order of preference.
 const HISTOGRAMS: [Histogram; 4] = [
     Histogram { name: "http_server_requests_seconds", microseconds_per_unit: 1e6 },
     // Early Micrometer, on Spring Boot 1.5.
@@ -30,7 +32,8 @@ const HISTOGRAMS: [Histogram; 4] = [
     Histogram { name: "http_server_duration_milliseconds", microseconds_per_unit: 1e3 },
 ];
 
-/// Spring Boot 1 without Micrometer has a counter for each status and route: `counter_status_200_orders_id`.
+/// Spring Boot 1 without Micrometer has a counter for each status and route:
+/// `counter_status_200_orders_id`.
 const BOOT_1_PREFIX: &str = "counter_status_";
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
@@ -80,7 +83,7 @@ pub enum Verdict {
 struct Timer {
     has_failed: bool,
     requests: Option<u64>,
-    /// By bound, in microseconds.
+    /// The count in each bucket, keyed by its bound in microseconds.
     buckets: BTreeMap<u64, u64>,
 }
 
@@ -113,7 +116,8 @@ impl Histogram {
             if is_count {
                 timer.requests = timer.requests.max(Some(count));
             } else if let Some(bound) = series.label("le").and_then(|bound| self.microseconds(bound)) {
-                // Two bounds can round to one. Buckets are cumulative, so the fuller holds the other.
+                // Two bounds can round to one. Buckets are cumulative, so the fuller holds the
+                // other.
                 let within = timer.buckets.entry(bound).or_default();
                 *within = count.max(*within);
             }
@@ -121,7 +125,7 @@ impl Histogram {
         is_reported.then(|| add_up(timers.values(), source))
     }
 
-    /// `None` for `+Inf`.
+    /// Converts a bucket's bound to microseconds. Returns `None` for `+Inf`.
     fn microseconds(&self, bound: &str) -> Option<u64> {
         sum::count((bound.parse::<f64>().ok()? * self.microseconds_per_unit).round())
     }
@@ -147,7 +151,7 @@ fn add_up<'a>(timers: impl Iterator<Item = &'a Timer>, source: Source) -> Observ
     inbound
 }
 
-/// The status and the route in the name of one of Spring Boot 1's counters.
+/// Reads the status and the route from the name of one of Spring Boot 1's counters.
 fn boot_1_counter(name: &str) -> Option<(&str, &str)> {
     let (status, route) = name.strip_prefix(BOOT_1_PREFIX)?.split_once('_')?;
     status.parse::<u16>().is_ok().then_some((status, route))

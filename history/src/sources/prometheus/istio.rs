@@ -1,7 +1,8 @@
-//! Istio's standard metrics, which are all that its proxies export unless they are told otherwise.
+//! Reads Istio's standard metrics, which are all that its proxies export by default.
 //!
-//! A proxy reports its own service's calls with `reporter="source"`, and the requests that its service answered
-//! with `reporter="destination"`. A waypoint reports the calls that pass through it.
+//! A proxy reports its own service's calls with `reporter="source"`, and the requests that its
+//! service answered with `reporter="destination"`. A waypoint reports the calls that pass through
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -27,8 +28,8 @@ const DURATIONS: Histogram =
 /// What Istio writes for a destination that it cannot name.
 const UNKNOWN: &str = "unknown";
 
-/// Envoy's flags for a connection that never reached the dependency: the attempt failed, all attempts failed, or there
-/// was no healthy host, no room, no route or no cluster.
+/// Envoy's flags for a connection that never reached the dependency: the attempt failed, all
+/// attempts failed, or there was no healthy host, no room, no route or no cluster.
 const CONNECT_FAILURES: [&str; 6] = ["UF", "URX", "UH", "UO", "NR", "NC"];
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
@@ -71,7 +72,7 @@ impl Calls {
     }
 }
 
-/// The calls to each destination, named as Istio names it.
+/// Reads the calls to each destination, under the name that Istio gives it.
 pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
     let mut destinations = BTreeMap::<&str, Calls>::new();
     for (series, count) in exposition.counts() {
@@ -101,7 +102,8 @@ pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
     dependencies
 }
 
-/// A mesh can be told to drop any label, so there are several to try.
+/// Returns the name of a series' destination. A mesh can be configured to drop any label, so
+/// several are tried.
 fn destination(series: &Series) -> &str {
     [
         "destination_service",
@@ -132,7 +134,8 @@ pub fn inbound(exposition: &Exposition) -> Option<ObservedInbound> {
         }
     }
     let mut inbound = inbound?;
-    // Envoy updates histograms a few seconds after counters, so latency is judged by the histogram's own count.
+    // Envoy updates histograms a few seconds after counters, so latency is judged by the
+    // histogram's own count.
     if let Some(latency) = DURATIONS.read(exposition, Source::Envoy, inbound_verdict) {
         inbound.timed = latency.timed;
         inbound.good_within = latency.good_within;
@@ -140,13 +143,13 @@ pub fn inbound(exposition: &Exposition) -> Option<ObservedInbound> {
     Some(inbound)
 }
 
-/// `None` if the series does not say how its requests ended.
+/// Returns `None` if the series does not say how its requests ended.
 fn verdict(series: &Series, direction: Direction) -> Option<Verdict> {
     let http_status = series.label("response_code");
     let grpc_code = series.label("grpc_response_status");
     match (http_status, grpc_code) {
-        // No answer came before the caller gave up. A dependency that hangs looks like this, but so does a user
-        // who closes a page.
+        // No answer came before the caller gave up. A dependency that hangs looks like this, but so
+        // does a user who closes a page.
         (Some("0"), _) if direction == Direction::Inbound => Some(Verdict::LeftOut),
         (Some("0"), _) => Some(Verdict::Failed),
         (Some(status), _) if is_http_failure(status, direction) => Some(Verdict::Failed),

@@ -1,9 +1,9 @@
 //! Gets one sample line through `prometheus-parse` unharmed.
 //!
-//! Left to itself, that crate silently drops a sample with `}` in a label, with empty braces or with a colon
-//! in its name. It cuts label values at `,`, loses those that hold `=`, and does not unescape. So it is
-//! handed a line with those characters encoded, and its answer is decoded. It never sees a `# TYPE` line,
-//! which would make it merge and rename a histogram's samples.
+//! Left to itself, that crate silently drops a sample with `}` in a label, with empty braces or
+//! with a colon in its name. It cuts label values at `,`, loses those that hold `=`, and does not
+//! unescape. So it is handed a line with those characters encoded, and its answer is decoded. It
+//! never sees a `# TYPE` line, which would make it merge and rename a histogram's samples.
 
 use std::iter;
 
@@ -11,7 +11,8 @@ use prometheus_parse::{Scrape, Value};
 
 use super::series::Series;
 
-/// Stands for `:` in a name. The parser takes it for a letter, and no real name has it, as names are ASCII.
+/// Stands for `:` in a name. The parser takes it for a letter, and no real name has it, as names
+/// are ASCII.
 const COLON: &str = "\u{2d0}";
 
 /// In an encoded label value, each of these characters is a backslash and its letter.
@@ -26,7 +27,8 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// Finds the parts of `name{label="value",…} value [timestamp] [# exemplar]` without allocating.
+    /// Finds the parts of `name{label="value",…} value [timestamp] [# exemplar]` without
+    /// allocating.
     pub fn split(text: &'a str) -> Option<Self> {
         let (name, after_name) = identifier(text)?;
         let labels = after_name.trim_ascii_start().strip_prefix('{');
@@ -51,7 +53,7 @@ impl<'a> Line<'a> {
         is_found
     }
 
-    /// `None` if the sample, or any of its labels, went into the parser and did not come out.
+    /// Parses the line. Returns `None` if the parser lost the sample or any of its labels.
     pub fn parse(&self) -> Option<(Series, f64)> {
         let mut encoded = self.name.replace(':', COLON);
         let mut label_count = 0;
@@ -107,7 +109,8 @@ fn quoted(text: &str) -> Option<(&str, &str)> {
     Some((&text[..end], &text[end + 1..]))
 }
 
-/// Swaps the format's escapes for ours. As in Prometheus, a backslash that escapes nothing stands for itself.
+/// Swaps the format's escapes for ours. As in Prometheus, a backslash that escapes nothing stands
+/// for itself.
 fn encode(written: &str, encoded: &mut String) {
     let mut chars = written.chars().peekable();
     while let Some(first) = chars.next() {

@@ -1,11 +1,13 @@
-//! Reads the names that meshes give to Envoy's clusters, and turns them into names that a policy can use.
+//! Reads the names that meshes give to Envoy's clusters, and turns them into names that a policy
+//! can use.
 
 use std::collections::HashMap;
 
 use fusebox_shared::policy::Policy;
 
-/// Clusters that Istio, Consul, Kuma and Envoy Gateway add for their own control, telemetry and admin.
-const PLUMBING: &[&str] = &[
+/// Clusters that Istio, Consul, Kuma and Envoy Gateway add for their own control, telemetry and
+/// admin.
+const INTERNAL_CLUSTERS: &[&str] = &[
     "xds-grpc",
     "sds-grpc",
     "sds-files-grpc",
@@ -37,14 +39,16 @@ const PLUMBING: &[&str] = &[
     "wasm_cluster",
 ];
 
-/// Those of Kuma and Envoy Gateway that end in the name or the number of a telemetry backend.
-const PLUMBING_PREFIXES: &[&str] = &["_kuma_", "otel_metric_sink_"];
+/// The prefixes of Kuma's and Envoy Gateway's own clusters, whose names end in the name or number
+/// of a telemetry backend.
+const INTERNAL_PREFIXES: &[&str] = &["_kuma_", "otel_metric_sink_"];
 
 /// The name under which calls to all the hosts that a mesh does not know are shown.
 pub const OUTSIDE_MESH: &str = "outside-mesh";
 
-/// Outside Istio, a real dependency could well have one of these names.
-const ISTIO_PLUMBING: &[&str] = &["agent", "encap", "local_cluster"];
+/// Clusters that are ignored only under Istio. Elsewhere, a real dependency could have one of these
+/// names.
+const ISTIO_INTERNAL_CLUSTERS: &[&str] = &["agent", "encap", "local_cluster"];
 
 /// Services in `istio-system` that proxies call, and applications do not.
 const ISTIO_SYSTEM_SERVICES: &[&str] =
@@ -76,12 +80,14 @@ pub fn role(cluster: &str, is_istios: bool) -> Role<'_> {
         ["inbound", _, _, _] | ["local_app"] => Role::Inbound,
         ["outbound" | "inbound-vip", _, _, host] if is_control_plane(host) => Role::Plumbing,
         ["outbound" | "inbound-vip", _, _, host] if !host.is_empty() => Role::MeshHost(host),
-        _ if is_plumbing(cluster) || (is_istios && ISTIO_PLUMBING.contains(&cluster)) => Role::Plumbing,
+        _ if is_plumbing(cluster) || (is_istios && ISTIO_INTERNAL_CLUSTERS.contains(&cluster)) => {
+            Role::Plumbing
+        }
         _ => Role::Plain,
     }
 }
 
-/// The name to show for one of Istio's or Consul's clusters for unknown hosts.
+/// Returns the name to show if this is one of Istio's or Consul's clusters for unknown hosts.
 pub fn catch_all(cluster: &str) -> Option<&'static str> {
     match cluster {
         "PassthroughCluster" | "AllowAnyDynamicDNSCluster" | "original-destination" => Some(OUTSIDE_MESH),
@@ -96,8 +102,8 @@ fn is_plumbing(cluster: &str) -> bool {
     let is_contours =
         matches!(parts[..], [_, "contour" | "envoy-admin", port] if port.parse::<u16>().is_ok());
     is_contours
-        || PLUMBING.contains(&cluster)
-        || PLUMBING_PREFIXES.iter().any(|prefix| cluster.starts_with(prefix))
+        || INTERNAL_CLUSTERS.contains(&cluster)
+        || INTERNAL_PREFIXES.iter().any(|prefix| cluster.starts_with(prefix))
 }
 
 pub fn is_control_plane(host: &str) -> bool {
@@ -113,12 +119,14 @@ pub fn without_port(host: &str) -> &str {
     }
 }
 
-/// The same for all names that Envoy cannot tell apart once they have leaked into a metric's name.
+/// Normalises a name, so that names which look the same inside an Envoy metric's name compare
+/// equal.
 pub fn without_punctuation(name: &str) -> String {
     name.replace(['-', '_'], ".")
 }
 
-/// `stock.shop` for `stock.shop.svc.cluster.local`, and `None` for a host that is not a Kubernetes service.
+/// Shortens `stock.shop.svc.cluster.local` to `stock.shop`. Returns `None` for a host that is not a
+/// Kubernetes service.
 fn with_namespace(host: &str) -> Option<&str> {
     host.split_once(".svc.").map(|(name, _)| name).or_else(|| host.strip_suffix(".svc"))
 }
@@ -131,31 +139,33 @@ fn service_name(host: &str) -> Option<&str> {
 pub struct Namer<'a> {
     policy: Option<&'a Policy>,
     /// How many of the hosts have each service name.
-    namesakes: HashMap<&'a str, usize>,
+    hosts_per_name: HashMap<&'a str, usize>,
 }
 
 impl<'a> Namer<'a> {
     pub fn new(hosts: impl Iterator<Item = &'a str>, policy: Option<&'a Policy>) -> Self {
-        let mut namesakes = HashMap::<&str, usize>::new();
+        let mut hosts_per_name = HashMap::<&str, usize>::new();
         for name in hosts.filter_map(service_name) {
-            *namesakes.entry(name).or_default() += 1;
+            *hosts_per_name.entry(name).or_default() += 1;
         }
-        Self { policy, namesakes }
+        Self { policy, hosts_per_name }
     }
 
-    /// The name of the policy's entry for the host, or else its shortest spelling that is not ambiguous.
+    /// Returns the name of the policy's entry for the host, or else the host's shortest spelling
+    /// that is not ambiguous.
     pub fn name(&self, host: &str) -> String {
         let mut spellings = vec![host];
         if let Some(name) = with_namespace(host) {
             spellings.extend([&host[..name.len() + ".svc".len()], name]);
         }
-        spellings.extend(service_name(host).filter(|name| self.namesakes.get(*name) == Some(&1)));
+        spellings.extend(service_name(host).filter(|name| self.hosts_per_name.get(*name) == Some(&1)));
 
         let declared = spellings.iter().find_map(|spelling| self.entry_for(spelling));
         declared.or(spellings.last().copied()).unwrap_or(host).to_owned()
     }
 
-    /// The entry with this name, or else the only one whose `service` it is.
+    /// Finds the policy's entry with this name, or else the only entry that has it as its
+    /// `service`.
     fn entry_for(&self, spelling: &str) -> Option<&'a str> {
         let dependencies = &self.policy?.dependencies;
         if let Some((name, _)) = dependencies.get_key_value(spelling) {

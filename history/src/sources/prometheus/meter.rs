@@ -1,4 +1,5 @@
-//! Turns one target's scrapes into readings, such as an agent gives. No I/O.
+//! Accumulates one target's scrapes into cumulative readings, so that the rest of the crate can
+//! treat a scraped target like an agent.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,9 +15,9 @@ use super::{Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Sour
 use crate::{Breaker, Cells, Column, Instance, Key, MOST_SERIES, Reading, Subject};
 
 pub struct Meter {
-    /// The last one given.
+    /// The reading that was returned last.
     reading: Reading,
-    /// Also of what the last scrape did not report.
+    /// The running totals, including those of series that the last scrape did not report.
     totals: BTreeMap<Key, Cells>,
 }
 
@@ -31,37 +32,47 @@ impl From<Source> for Reporter {
     }
 }
 
-/// Text from a target, as the store and a terminal can take it.
+/// Replaces control characters in text from a target, so that it is safe to store and to print.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-fn calls(it: &ObservedDependency, elapsed: u64) -> Cells {
-    let explained = it.rejected_by_breaker.unwrap_or(0).saturating_add(it.rejected_by_bulkhead.unwrap_or(0));
-    let for_the_time = |level: Option<u64>| level.map(|level| level.saturating_mul(elapsed));
+fn calls(dependency: &ObservedDependency, elapsed: u64) -> Cells {
+    let explained = dependency
+        .rejected_by_breaker
+        .unwrap_or(0)
+        .saturating_add(dependency.rejected_by_bulkhead.unwrap_or(0));
+    let times_elapsed = |level: Option<u64>| level.map(|level| level.saturating_mul(elapsed));
     let columns: [(Column, _); 15] = [
-        (Counter::Calls.into(), it.originals),
-        (Counter::Retries.into(), it.retries.map(|range| range.min)),
-        (Figure::PossibleRetries.into(), it.retries.and_then(|range| range.max?.checked_sub(range.min))),
-        (Figure::Unbounded.into(), it.retries.map(|range| range.max.is_none().into())),
-        (Counter::RetriesSkippedForBudget.into(), it.retries_skipped),
-        (Counter::Successes.into(), it.succeeded),
-        (Counter::BusinessErrors.into(), it.ignored.filter(|ignored| *ignored > 0)),
-        (Figure::OtherFailures.into(), it.failures()),
-        (Counter::RejectedByBreaker.into(), it.rejected_by_breaker),
-        (Counter::RejectedByBulkhead.into(), it.rejected_by_bulkhead),
+        (Counter::Calls.into(), dependency.originals),
+        (Counter::Retries.into(), dependency.retries.map(|range| range.min)),
+        (
+            Figure::PossibleRetries.into(),
+            dependency.retries.and_then(|range| range.max?.checked_sub(range.min)),
+        ),
+        (Figure::Unbounded.into(), dependency.retries.map(|range| range.max.is_none().into())),
+        (Counter::RetriesSkippedForBudget.into(), dependency.retries_skipped),
+        (Counter::Successes.into(), dependency.succeeded),
+        (Counter::BusinessErrors.into(), dependency.ignored.filter(|ignored| *ignored > 0)),
+        (Figure::OtherFailures.into(), dependency.failures()),
+        (Counter::RejectedByBreaker.into(), dependency.rejected_by_breaker),
+        (Counter::RejectedByBulkhead.into(), dependency.rejected_by_bulkhead),
         (
             Figure::OtherRejections.into(),
-            it.rejected.and_then(|all| all.checked_sub(explained)).filter(|n| *n > 0),
+            dependency.rejected.and_then(|all| all.checked_sub(explained)).filter(|rest| *rest > 0),
         ),
-        (Figure::OtherFallbacks.into(), it.fallbacks),
-        (Figure::Busy.into(), for_the_time(it.in_flight)),
-        (Figure::Waited.into(), for_the_time(it.queued)),
-        (Figure::Capacity.into(), it.max_concurrent),
+        (Figure::OtherFallbacks.into(), dependency.fallbacks),
+        (Figure::Busy.into(), times_elapsed(dependency.in_flight)),
+        (Figure::Waited.into(), times_elapsed(dependency.queued)),
+        (Figure::Capacity.into(), dependency.max_concurrent),
     ];
-    let reported = columns.into_iter().filter_map(|(column, value)| Some((column, value?)));
-    let cells = reported.fold(Cells::default(), |cells, (column, value)| cells.with(column, value));
-    with_blind_spot(cells, it.blind_spot, elapsed)
+    let mut cells = Cells::default();
+    for (column, value) in columns {
+        if let Some(value) = value {
+            cells.add(column, value);
+        }
+    }
+    with_blind_spot(cells, dependency.blind_spot, elapsed)
 }
 
 fn with_blind_spot(cells: Cells, blind_spot: Option<BlindSpot>, elapsed: u64) -> Cells {
@@ -71,8 +82,9 @@ fn with_blind_spot(cells: Cells, blind_spot: Option<BlindSpot>, elapsed: u64) ->
     }
 }
 
-/// None for a latency SLO whose threshold is no bucket's bound.
-fn judged(inbound: &ObservedInbound, slo: &Slo) -> Option<Cells> {
+/// Counts the good and bad requests of an SLO. Returns `None` for a latency SLO whose threshold is
+/// not the bound of any bucket.
+fn slo_counts(inbound: &ObservedInbound, slo: &Slo) -> Option<Cells> {
     let (good, all) = match slo.under.map(|under| under.as_micros() as u64) {
         None => (inbound.total.saturating_sub(inbound.failed), inbound.total),
         Some(under) => (inbound.good_within.iter().find(|(bound, _)| *bound == under)?.1, inbound.timed),
@@ -80,11 +92,12 @@ fn judged(inbound: &ObservedInbound, slo: &Slo) -> Option<Cells> {
     Some(Cells::default().with(Figure::Good, good).with(Figure::Bad, all.saturating_sub(good)))
 }
 
-/// The SLOs that this target's requests cannot be judged by.
+/// Lists the SLOs that cannot be measured from this target's metrics.
 pub fn unjudged<'a>(observed: &Observed, policy: Option<&'a Policy>) -> Vec<&'a str> {
     let slos = policy.into_iter().flat_map(|policy| &policy.slos);
     let lacks = |slo: &Slo| {
-        !observed.inbound.is_empty() && observed.inbound.iter().all(|inbound| judged(inbound, slo).is_none())
+        !observed.inbound.is_empty()
+            && observed.inbound.iter().all(|inbound| slo_counts(inbound, slo).is_none())
     };
     slos.filter(|(_, slo)| lacks(slo)).map(|(name, _)| name.as_str()).collect()
 }
@@ -92,50 +105,61 @@ pub fn unjudged<'a>(observed: &Observed, policy: Option<&'a Policy>) -> Vec<&'a 
 impl Meter {
     /// `now` is the time of the first scrape, which is only a baseline.
     pub fn new(instance: Instance, interval: Duration, now: i64) -> Self {
-        let (series, breakers, hosts) = Default::default();
         // One scrape may fail without leaving a gap.
         let patience = 5 * interval.as_millis() as i64 / 2;
         Self {
-            reading: Reading { instance, sequence: 0, at: now, uptime: 0, patience, series, breakers, hosts },
+            reading: Reading {
+                instance,
+                sequence: 0,
+                at: now,
+                uptime: 0,
+                patience,
+                series: BTreeMap::new(),
+                breakers: BTreeMap::new(),
+                hosts: BTreeMap::new(),
+            },
             totals: BTreeMap::new(),
         }
     }
 
-    /// `grown` is what has changed since the last scrape.
-    pub fn read(&mut self, grown: &Observed, policy: Option<&Policy>, now: i64) -> Reading {
+    /// Adds the deltas since the last scrape to the totals, and returns the new reading.
+    pub fn read(&mut self, deltas: &Observed, policy: Option<&Policy>, now: i64) -> Reading {
         let last = &mut self.reading;
         let elapsed = (now - last.at).max(0);
-        (last.sequence, last.at, last.uptime) = (last.sequence + 1, now, last.uptime + elapsed);
+        last.sequence += 1;
+        last.at = now;
+        last.uptime += elapsed;
 
-        let (mut series, mut breakers) = (BTreeMap::<Key, Cells>::new(), BTreeMap::new());
+        let mut series = BTreeMap::<Key, Cells>::new();
+        let mut breakers = BTreeMap::new();
         last.hosts.clear();
-        for dependency in &grown.dependencies {
+        for dependency in &deltas.dependencies {
             let name = printable(&dependency.name);
             let key = (Subject::Dependency(name.clone()), dependency.source.into());
             series.entry(key).or_default().merge(&calls(dependency, elapsed.unsigned_abs()));
             if let Some(seen) = dependency.breaker.filter(|_| !breakers.contains_key(&name)) {
                 let before = last.breakers.get(&name);
-                breakers.extend(
-                    breaker(seen, before, elapsed > last.patience, last.uptime).map(|it| (name.clone(), it)),
-                );
+                if let Some(next) = breaker(seen, before, elapsed > last.patience, last.uptime) {
+                    breakers.insert(name.clone(), next);
+                }
             }
-            last.hosts.extend(
-                dependency.hosts.map(|it| (name, api::Hosts { ejected: it.ejected, total: it.total })),
-            );
+            if let Some(hosts) = dependency.hosts {
+                last.hosts.insert(name, api::Hosts { ejected: hosts.ejected, total: hosts.total });
+            }
         }
-        for inbound in &grown.inbound {
+        for inbound in &deltas.inbound {
             let reporter = Reporter::from(inbound.source);
             let served = Cells::default().with(Figure::Full, inbound.total.saturating_sub(inbound.failed));
             let served = with_blind_spot(served, inbound.blind_spot, elapsed.unsigned_abs());
             series.insert((Subject::Requests, reporter), served.with(Figure::Failed, inbound.failed));
             for (name, slo) in policy.into_iter().flat_map(|policy| &policy.slos) {
-                if let Some(cells) = judged(inbound, slo) {
+                if let Some(cells) = slo_counts(inbound, slo) {
                     series.insert((Subject::Slo(name.to_string()), reporter), cells);
                 }
             }
         }
         let first_reporter = series.keys().map(|(_, reporter)| *reporter).min();
-        if let Some(first) = first_reporter.or(grown.is_proxy.then_some(Reporter::Envoy)) {
+        if let Some(first) = first_reporter.or(deltas.is_proxy.then_some(Reporter::Envoy)) {
             series.insert((Subject::Presence, first), Cells::default().with(Figure::Reporting, 1));
         }
         if self.totals.len() > MOST_SERIES {
@@ -144,20 +168,20 @@ impl Meter {
         for (key, cells) in &mut series {
             let totals = self.totals.entry(key.clone()).or_default();
             totals.merge(cells);
-            let total = |(column, own): (Column, u64)| {
-                (column, if column.is_level() { own } else { totals.or_zero(column) })
-            };
-            *cells = cells
-                .columns()
-                .map(total)
-                .fold(Cells::default(), |all, (column, total)| all.with(column, total));
+            let mut cumulative = Cells::default();
+            for (column, own) in cells.columns() {
+                cumulative.add(column, if column.is_level() { own } else { totals.or_zero(column) });
+            }
+            *cells = cumulative;
         }
-        (last.series, last.breakers) = (series, breakers);
+        last.series = series;
+        last.breakers = breakers;
         last.clone()
     }
 }
 
-/// After a gap the numbers skip, which tells history that the state in between is unknown.
+/// Turns a scraped breaker state into a transition. After a gap the transition's number skips one,
+/// which tells history that the state in between is unknown.
 fn breaker(seen: ObservedBreaker, before: Option<&Breaker>, after_gap: bool, uptime: i64) -> Option<Breaker> {
     let (state, why) = match seen {
         ObservedBreaker::Disabled | ObservedBreaker::MetricsOnly => return None,

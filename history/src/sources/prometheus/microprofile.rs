@@ -1,10 +1,10 @@
-//! MicroProfile Fault Tolerance. Each guarded method is one dependency.
+//! Reads MicroProfile Fault Tolerance metrics. Each guarded method is one dependency.
 //!
 //! # Spellings
 //! - From version 3 the method is a label: `ft_invocations_total{method="com.acme.Pay.charge"}`.
 //! - Before that it is part of the name: `ft_com_acme_Pay_charge_invocations_total`.
-//! - MicroProfile Metrics 2 to 4 put a scope in front of either: `base_` or `application_`. Version 1 writes
-//!   `application:`, and turns `callsRejected` into `calls_rejected`.
+//! - MicroProfile Metrics 2 to 4 put a scope in front of either: `base_` or `application_`. Version
+//!   1 writes `application:`, and turns `callsRejected` into `calls_rejected`.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ enum Metric {
     BulkheadCalls,
     Running,
     Waiting,
-    /// This and those that follow are from before version 3, when each outcome had a counter of its own.
+    /// This and those that follow are from before version 3, when each outcome had a counter of its
+    /// own.
     Failures,
     Fallbacks,
     PreventedCalls,
@@ -30,9 +31,10 @@ enum Metric {
     GoodCalls,
 }
 
-/// Those with a `method` label.
+/// The metrics that have a `method` label.
 const LABELLED: [(&str, Metric); 7] = [
-    // From SmallRye 6.2. `circuitbreaker_state_total` is the time spent in each state, and no substitute.
+    // From SmallRye 6.2. `circuitbreaker_state_total` is the time spent in each state, and no
+    // substitute.
     ("circuitbreaker_state_current", Metric::State),
     ("invocations_total", Metric::Invocations),
     ("retry_retries_total", Metric::Retries),
@@ -42,7 +44,7 @@ const LABELLED: [(&str, Metric); 7] = [
     ("bulkhead_executionsWaiting", Metric::Waiting),
 ];
 
-/// Those that follow the method's name.
+/// The metrics whose names follow the method's name.
 const SUFFIXES: &[(&str, Metric)] = &[
     ("_invocations_total", Metric::Invocations),
     ("_invocations_failed_total", Metric::Failures),
@@ -66,7 +68,7 @@ const SUFFIXES: &[(&str, Metric)] = &[
     ("_bulkhead_calls_accepted_total", Metric::GoodCalls),
 ];
 
-/// The metric, and the method if it is part of the name.
+/// Recognises a metric, and also returns the method if it is part of the name.
 fn split(name: &str) -> Option<(Metric, Option<&str>)> {
     let rest = PREFIXES.iter().find_map(|prefix| name.strip_prefix(*prefix))?;
     if let Some((_, metric)) = LABELLED.iter().find(|(labelled, _)| *labelled == rest) {
@@ -99,7 +101,8 @@ struct Method {
     invocations: Sum,
     succeeded: Sum,
     failed: Sum,
-    /// Before version 3: calls that threw, and calls that fell back. A call whose fallback threw is in both.
+    /// Before version 3: calls that threw, and calls that fell back. A call whose fallback threw is
+    /// in both.
     bad_before_3: Sum,
     fallbacks: Sum,
     retries: Sum,

@@ -1,10 +1,12 @@
-//! Reads what Resilience4j, MicroProfile Fault Tolerance, Envoy, Istio and Spring say in Prometheus text. No I/O.
+//! Reads what Resilience4j, MicroProfile Fault Tolerance, Envoy, Istio and Spring say in Prometheus
+//! text. No I/O.
 //!
-//! [`read`] turns a body into an [`Exposition`], [`Previous::advance`] turns its counters into their growth
-//! since the last scrape, and [`Exposition::observed`] turns either into figures for each dependency.
+//! [`read`] turns a body into an [`Exposition`], [`Previous::advance`] turns its counters into
+//! their growth since the last scrape, and [`Exposition::observed`] turns either into figures for
+//! each dependency.
 //!
-//! Every figure is exact, a range, or not reported, and what is not reported is never 0. A line that cannot
-//! be read is listed, and a body that is not Prometheus text is refused whole.
+//! Every figure is exact, a range, or not reported, and what is not reported is never 0. A line
+//! that cannot be read is listed, and a body that is not Prometheus text is refused whole.
 
 mod connections;
 mod envoy;
@@ -74,7 +76,7 @@ pub struct Exposition {
     pub unreadable: Vec<UnreadableLine>,
     pub unreadable_count: u64,
     pub(super) samples: HashMap<Series, f64>,
-    /// Those that have any sample in the body, whether or not Fusebox has a use for it.
+    /// The exporters that have any sample in the body, whether or not Fusebox uses it.
     exporters: Vec<Exporter>,
 }
 
@@ -87,8 +89,8 @@ pub struct Context<'a> {
     pub path: &'a str,
 }
 
-/// The process that a sample comes from. Istio's agent serves those of both in one body, and leaves out either if it
-/// does not answer.
+/// The process that a sample comes from. Istio's agent serves those of both in one body, and leaves
+/// out either if it does not answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Exporter {
     Application,
@@ -96,7 +98,7 @@ enum Exporter {
 }
 
 impl Exporter {
-    /// `None` for the metrics of Istio's agent itself.
+    /// Returns `None` for the metrics of Istio's agent itself.
     fn of(name: &str) -> Option<Self> {
         if name.starts_with("istio_agent_") {
             None
@@ -108,14 +110,14 @@ impl Exporter {
     }
 }
 
-/// Decided by the sample's name, as `# TYPE` lines are optional.
+/// The type of a metric. It is decided by the sample's name, because `# TYPE` lines are optional.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Counter,
     Gauge,
 }
 
-/// `None` for a metric that Fusebox has no use for.
+/// Returns `None` for a metric that Fusebox does not use.
 fn kind(name: &str) -> Option<Kind> {
     resilience4j::kind(name)
         .or_else(|| microprofile::kind(name))
@@ -156,7 +158,8 @@ fn read_only(body: &[u8], wanted: impl Fn(&Line<'_>) -> bool) -> Result<Expositi
         }
     }
 
-    // Any text can hold a line that passes for a sample, such as "Error 404", so the majority decides.
+    // Any text can hold a line that passes for a sample, such as "Error 404", so the majority
+    // decides.
     let is_foreign = !declares_metrics && exposition.unreadable_count > well_formed;
     match exposition.unreadable.first() {
         Some(_) if is_foreign && body.contains(&0) => Err(Unreadable::Binary),
@@ -166,7 +169,8 @@ fn read_only(body: &[u8], wanted: impl Fn(&Line<'_>) -> bool) -> Result<Expositi
 }
 
 impl Exposition {
-    /// The figures: totals since the target started, or growth if this came from [`Previous::advance`].
+    /// Interprets the samples. The results are totals since the target started, or deltas if this
+    /// came from [`Previous::advance`].
     pub fn observed(&self, context: Context<'_>) -> Observed {
         let (mut dependencies, proxy_inbound) = proxy::read(self, context.policy);
         dependencies.extend(resilience4j::dependencies(self, context.policy));
@@ -183,12 +187,13 @@ impl Exposition {
         }
     }
 
-    /// Each series with its value as a count, or `None` where the value cannot be one.
+    /// Lists each series with its value as a count, or with `None` if the value cannot be a count.
     fn counts(&self) -> impl Iterator<Item = (&Series, Option<u64>)> {
         self.samples.iter().map(|(series, &value)| (series, sum::count(value)))
     }
 
-    /// False if the line does not parse or repeats a series. As in Prometheus, the first value stands.
+    /// Stores a sample. Returns false if the line does not parse or repeats a series. As in
+    /// Prometheus, the first value of a series is kept.
     fn keep(&mut self, line: &Line<'_>) -> bool {
         let Some((series, value)) = line.parse() else { return false };
         let Entry::Vacant(entry) = self.samples.entry(series) else { return false };
@@ -210,7 +215,8 @@ impl Exposition {
     }
 }
 
-/// Cuts long names. Those that would then be the same end in a digest of the whole name, so that none is lost.
+/// Cuts long names. Those that would then be the same end in a digest of the whole name, so that
+/// none is lost.
 fn shorten_names(dependencies: &mut [ObservedDependency]) {
     let mut namesakes = HashMap::<(String, Source), usize>::new();
     for dependency in dependencies.iter() {

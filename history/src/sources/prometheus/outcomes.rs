@@ -1,7 +1,7 @@
 //! Works out how many of an Envoy cluster's calls failed, from counters that overlap.
 //!
-//! Envoy counts each response by its status and again by its class, and each gRPC response a third time by its gRPC
-//! code. Any of these may have been switched off.
+//! Envoy counts each response by its status and again by its class, and each gRPC response a third
+//! time by its gRPC code. Any of these may have been switched off.
 
 use super::{
     status::{Direction, is_grpc_failure, is_http_failure},
@@ -18,7 +18,8 @@ pub struct Outcomes {
     pub by_host: HostCounts,
 }
 
-/// The attempts at all of a cluster's hosts. The errors include gRPC codes that stand for a 5xx, even in trailers.
+/// The attempts at all of a cluster's hosts. The errors include gRPC codes that stand for a 5xx,
+/// even in trailers.
 #[derive(Default)]
 pub struct HostCounts {
     pub successes: Sum,
@@ -35,9 +36,9 @@ struct Responses {
 struct GrpcResponses {
     total: Sum,
     success: Sum,
-    /// Every code but 0, including those that are real answers.
+    /// The calls with any code but 0, including codes that are valid answers.
     failure: Sum,
-    /// By code, from 0 to 16.
+    /// The calls with each code, from 0 to 16.
     codes: [Sum; 17],
 }
 
@@ -82,12 +83,13 @@ impl Outcomes {
         }
     }
 
-    /// The responses, by whichever counter there is.
+    /// Counts the responses, using whichever counter is exported.
     pub fn total(&self) -> Sum {
         self.responses().total().or(self.grpc.total)
     }
 
-    /// Classes and statuses count the same responses, so the fuller of the two is used and never their sum.
+    /// Classes and statuses count the same responses, so the fuller of the two is used and never
+    /// their sum.
     fn responses(&self) -> Responses {
         if self.by_status.total().get() > self.by_class.total().get() {
             self.by_status
@@ -100,13 +102,15 @@ impl Outcomes {
         self.grpc.ended(Direction::Outbound).is_some() || self.by_host.errors.get().is_some()
     }
 
-    /// `None` if the counters do not say how calls ended. `completed` is the number of responses of any kind.
+    /// Splits the calls into successes and failures, or returns `None` if the counters do not say
+    /// how they ended. `completed` is the number of responses of any kind.
     pub fn ended(&self, completed: Sum, direction: Direction) -> Option<Ended> {
         let http = self.http_ended(completed, direction);
         let Some(grpc) = self.grpc.ended(direction) else {
             // A gRPC call that failed has HTTP status 200 too.
             if let (Some(http), Some(errors)) = (http, self.by_host.errors.get()) {
-                // The errors also hold 5xx and retried attempts, so only those that explain a 200 are added.
+                // The errors also hold 5xx and retried attempts, so only those that explain a 200
+                // are added.
                 let hidden = errors.min(http.succeeded.saturating_sub(self.by_host.successes.or_zero()));
                 return Some(Ended {
                     succeeded: http.succeeded - hidden,
@@ -117,8 +121,9 @@ impl Outcomes {
         };
         let Some(http) = http else { return Some(grpc) };
 
-        // When Envoy itself fails a gRPC call, as on a timeout, it counts both a 5xx and a gRPC failure. So only
-        // those HTTP successes that are not known to be gRPC successes can hide a further failure.
+        // When Envoy itself fails a gRPC call, as on a timeout, it counts both a 5xx and a gRPC
+        // failure. So only those HTTP successes that are not known to be gRPC successes can hide a
+        // further failure.
         let hidden = grpc.failed.min(http.succeeded.saturating_sub(grpc.succeeded));
         Some(Ended {
             succeeded: http.succeeded - hidden,
@@ -134,8 +139,8 @@ impl Outcomes {
         if is_http_failure("429", direction) {
             failed = failed.saturating_add(self.throttled.or_zero()).min(total);
         }
-        // If only the 5xx class is exported, the other responses were not 5xx. A small difference is no sign of
-        // that: it comes from counters being read one after another.
+        // If only the 5xx class is exported, the other responses were not 5xx. A small difference
+        // is no sign of that: it comes from counters being read one after another.
         let has_only_5xx = self.by_class.server_errors != Sum::Absent && responses.others == Sum::Absent;
         let unlisted = completed.or_zero().saturating_sub(total);
         let succeeded = if has_only_5xx && unlisted > 1 + total / 10 { unlisted } else { total - failed };

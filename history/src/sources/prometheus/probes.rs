@@ -1,7 +1,9 @@
-//! Tells health probes and scrapes from users' requests, wherever a framework has been told to serve them.
+//! Tells health probes and scrapes from users' requests, wherever a framework has been told to
+//! serve them.
 //!
-//! Counting probes would dilute an error rate, and make an idle service look busy. Leaving out a real route would
-//! hide its failures. So an ambiguous name, such as `metrics`, counts as a probe only beside an unambiguous one.
+//! Counting probes would dilute an error rate, and make an idle service look busy. Leaving out a
+//! real route would hide its failures. So an ambiguous name, such as `metrics`, counts as a probe
+//! only beside an unambiguous one.
 
 use std::collections::HashSet;
 
@@ -72,7 +74,8 @@ impl<'a> Probes<'a> {
         if last.is_empty() || has_variable(base) {
             return false;
         }
-        // A route does not include the servlet's context path, so it may be only the end of the URL's path.
+        // A route does not include the servlet's context path, so it may be only the end of the
+        // URL's path.
         if route.starts_with('/') && self.scraped_path.ends_with(route.trim_end_matches('/')) {
             return true;
         }
@@ -90,7 +93,8 @@ impl<'a> Probes<'a> {
     }
 }
 
-/// What comes before the health endpoint, if the route is one: `/manage` for `/manage/health/liveness`.
+/// Returns the part of a health route that comes before the endpoint, such as `/manage` for
+/// `/manage/health/liveness`.
 fn health_base(route: &str) -> Option<&str> {
     let base = match route.split_once("/health/") {
         Some((base, rest)) if rest.split('/').next().is_some_and(|group| HEALTH_GROUPS.contains(&group)) => {

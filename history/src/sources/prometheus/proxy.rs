@@ -1,7 +1,9 @@
-//! Puts together what one proxy says of a service, from Envoy's cluster statistics and Istio's standard metrics.
+//! Puts together what one proxy says of a service, from Envoy's cluster statistics and Istio's
+//! standard metrics.
 //!
-//! In a mesh, all ports and subsets of a host are one dependency. If both kinds of metric cover a host, its calls
-//! and their outcomes are Istio's, which include gRPC's, and its retries and ejections are Envoy's.
+//! In a mesh, all ports and subsets of a host are one dependency. If both kinds of metric cover a
+//! host, its calls and their outcomes are Istio's, which include gRPC's, and its retries and
+//! ejections are Envoy's.
 
 use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
@@ -15,7 +17,7 @@ use super::{
 
 type ByName = BTreeMap<String, ObservedDependency>;
 
-/// The service's dependencies, and its inbound requests.
+/// Reads the service's dependencies and its inbound requests.
 pub fn read(
     exposition: &Exposition,
     policy: Option<&Policy>,
@@ -28,7 +30,8 @@ pub fn read(
         }
     }
 
-    // These give the true punctuation of a name that has leaked.
+    // The policy's names restore the punctuation that is lost when a cluster's name becomes part of
+    // a metric's name.
     let declared = policy.into_iter().flat_map(|policy| policy.dependencies.keys()).map(|name| name.as_str());
     let known_names = declared.chain(from_istio.keys().map(String::as_str));
     let spellings: HashMap<String, String> =
@@ -50,7 +53,8 @@ pub fn read(
             Role::Plain => add(&mut dependencies, respelled(&cluster.name), cluster.figures()),
             Role::MeshHost(host) => add(&mut hosts, respelled(host), cluster.figures()),
             Role::CatchAll(name) => {
-                // Istio's standard metrics count the same calls, and name their hosts where they can.
+                // Istio's standard metrics count the same calls, and name their hosts where they
+                // can.
                 if from_istio.is_empty() {
                     add(&mut hosts, name.to_owned(), cluster.figures());
                 }
@@ -74,7 +78,8 @@ pub fn read(
             outside.blind_spot = outside.blind_spot.or(Some(BlindSpot::Hosts));
         }
     }
-    // Istio gives each proxy a cluster for every service in the mesh, whether or not it ever calls it.
+    // Istio gives each proxy a cluster for every service in the mesh, whether or not it ever calls
+    // it.
     hosts.retain(|_, figures| is_in_use(figures));
 
     let namer = Namer::new(hosts.keys().map(String::as_str), policy);
@@ -84,7 +89,8 @@ pub fn read(
     (dependencies.into_values().collect(), istio::inbound(exposition).or(inbound))
 }
 
-/// Envoy creates a cluster's series of responses at its first response, so they show a call even in a quiet spell.
+/// Envoy creates a cluster's series of responses at its first response, so they show a call even in
+/// a quiet spell.
 fn is_in_use(figures: &ObservedDependency) -> bool {
     let signs = [
         figures.originals,

@@ -1,8 +1,10 @@
-//! Resilience4j. A breaker, a retry, a time limiter and a bulkhead with one `name` are one dependency.
+//! Reads Resilience4j's metrics. A breaker, a retry, a time limiter and a bulkhead that share a
+//! `name` are one dependency.
 //!
-//! Each of the first three counts the calls that pass through it, and they can disagree. One may be configured and
-//! never used, and a fallback on an inner one makes a failure look like a success to those outside it. So successes
-//! and failures always come from the same one: the breaker, unless it has missed calls or failures that another saw.
+//! Each of the first three counts the calls that pass through it, and they can disagree. One may be
+//! configured and never used, and a fallback on an inner one makes a failure look like a success to
+//! those outside it. So successes and failures always come from the same one: the breaker, unless
+//! it has missed calls or failures that another saw.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +27,8 @@ enum Metric {
     Queued,
 }
 
-/// The names are those of `resilience4j-micrometer`, and then those of `resilience4j-prometheus` where they differ.
+/// The names are those of `resilience4j-micrometer`, and then those of `resilience4j-prometheus`
+/// where they differ.
 fn metric(name: &str) -> Option<Metric> {
     Some(match name.strip_prefix("resilience4j_")? {
         "circuitbreaker_state" => Metric::State,
@@ -90,7 +93,7 @@ struct Instance {
 }
 
 /// The part of Resilience4j whose counts say how calls ended.
-enum Witness {
+enum OutcomeSource {
     Breaker,
     Retry,
     TimeLimiter,
@@ -145,7 +148,7 @@ impl Instance {
         self.not_permitted.or(self.not_permitted_before_1_5)
     }
 
-    /// The attempts that came to the breaker, including those that it rejected.
+    /// Counts the attempts that reached the breaker, including those that it rejected.
     fn breaker_attempts(&self) -> Sum {
         match self.breaker_successful + self.breaker_failed + self.breaker_ignored {
             Sum::Absent => Sum::Absent,
@@ -164,7 +167,7 @@ impl Instance {
         self.limiter_successful + self.limiter_failed + self.limiter_timeouts
     }
 
-    fn witness(&self) -> Witness {
+    fn witness(&self) -> OutcomeSource {
         let attempts = self.breaker_attempts().or_zero();
         let retry_calls = self.retry_calls().or_zero();
         let breaker_errors = (self.breaker_failed + self.breaker_ignored + self.rejected()).or_zero();
@@ -172,24 +175,24 @@ impl Instance {
 
         let only_limiter_is_used = self.limiter_calls().or_zero() > 0 && attempts == 0 && retry_calls == 0;
         if only_limiter_is_used || self.limiter_timeouts.or_zero() > breaker_errors.max(retry_errors) {
-            return Witness::TimeLimiter;
+            return OutcomeSource::TimeLimiter;
         }
-        // An error that is not retried may be one that the breaker has been told to count as a success, so only
-        // the calls that ran out of attempts are compared.
+        // An error that is not retried may be one that the breaker has been told to count as a
+        // success, so only the calls that ran out of attempts are compared.
         let breaker_saw_all =
             attempts >= retry_calls / 2 && breaker_errors >= self.failed_with_retry.or_zero();
         let breaker_is_used = attempts > 0 || retry_calls == 0;
         if self.breaker_attempts() != Sum::Absent && breaker_is_used && breaker_saw_all {
-            Witness::Breaker
+            OutcomeSource::Breaker
         } else if self.retry_calls() != Sum::Absent {
-            Witness::Retry
+            OutcomeSource::Retry
         } else {
-            Witness::TimeLimiter
+            OutcomeSource::TimeLimiter
         }
     }
 
-    /// The retry wraps the others, so it counts calls and they count attempts. Attempts that its retries cannot
-    /// explain are calls that did not pass through it.
+    /// The retry wraps the others, so it counts calls and they count attempts. Attempts that its
+    /// retries cannot explain are calls that did not pass through it.
     fn originals(&self, retries: Option<Range>) -> Option<u64> {
         let attempts = self.breaker_attempts().get().max(self.limiter_calls().get());
         if self.retry_calls() == Sum::Absent {
@@ -220,19 +223,19 @@ impl Instance {
             ..ObservedDependency::unreported(Source::Resilience4j, name.to_owned())
         };
         match self.witness() {
-            Witness::Breaker => {
+            OutcomeSource::Breaker => {
                 let attempts = self.breaker_attempts();
                 figures.succeeded = self.breaker_successful.part_of(attempts);
                 figures.ignored = self.breaker_ignored.get();
                 figures.failed_attempts = self.breaker_failed.part_of(attempts);
             }
-            Witness::Retry => {
+            OutcomeSource::Retry => {
                 let calls = self.retry_calls();
                 figures.succeeded =
                     (self.successful_without_retry + self.successful_with_retry).part_of(calls);
                 figures.failed = (self.failed_without_retry + self.failed_with_retry).part_of(calls);
             }
-            Witness::TimeLimiter => {
+            OutcomeSource::TimeLimiter => {
                 let attempts = self.limiter_calls();
                 figures.succeeded = self.limiter_successful.part_of(attempts);
                 figures.failed_attempts = (self.limiter_failed + self.limiter_timeouts).part_of(attempts);
@@ -241,9 +244,10 @@ impl Instance {
         figures
     }
 
-    /// Resilience4j counts calls and not attempts, so retries are a range. A call that succeeded with retry
-    /// had at least one. One that failed with retry had all that are allowed, which may be none. One that
-    /// "failed without retry" ended on an error that is not retried, after any number of them.
+    /// Resilience4j counts calls and not attempts, so retries are a range. A call that succeeded
+    /// with retry had at least one. One that failed with retry had all that are allowed, which may
+    /// be none. One that "failed without retry" ended on an error that is not retried, after any
+    /// number of them.
     fn retries(&self, calls: Sum, max_attempts: Option<u32>) -> Option<Range> {
         let recovered = self.successful_with_retry.part_of(calls)?;
         let exhausted = self.failed_with_retry.part_of(calls)?;

@@ -1,8 +1,9 @@
-//! What tells one series from another: its name and its labels, in whatever order they were written.
+//! Identifies a series by its name and labels, in whatever order the labels were written.
 
 use std::iter;
 
-/// Packed into one string, because a target can have 100,000 of these and they are kept between scrapes.
+/// A metric's name and labels. They are packed into one string, because a target can have 100,000
+/// series.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Series {
     /// The name, then each label's name and value, sorted by name.
@@ -37,7 +38,7 @@ impl Series {
         self.labels().find(|(name, value)| *name == wanted && !value.is_empty()).map(|(_, value)| value)
     }
 
-    /// For a label that has several spellings.
+    /// Looks up a label that has several spellings, and returns the first that is present.
     pub fn first_label(&self, spellings: &[&str]) -> Option<&str> {
         spellings.iter().find_map(|spelling| self.label(spelling))
     }

@@ -1,4 +1,5 @@
-//! Decides which HTTP and gRPC statuses are failures, in the same way for every source and as agents do.
+//! Decides which HTTP and gRPC statuses are failures, in the same way for every source and as
+//! agents do.
 
 /// Whether a service made the call or answered it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -7,12 +8,14 @@ pub enum Direction {
     Inbound,
 }
 
-/// A 5xx is a failure. So is a 429 from a dependency, but a service that limits a client has not failed.
+/// A 5xx is a failure. So is a 429 from a dependency, but a service that limits a client has not
+/// failed.
 pub fn is_http_failure(status: &str, direction: Direction) -> bool {
     status.starts_with('5') || (status == "429" && direction == Direction::Outbound)
 }
 
-/// The gRPC codes that stand for a 5xx or a 429 are failures. The rest, such as `NOT_FOUND`, are real answers.
+/// The gRPC codes that stand for a 5xx or a 429 are failures. The rest, such as `NOT_FOUND`, are
+/// real answers.
 pub fn is_grpc_failure(code: &str, direction: Direction) -> bool {
     match code {
         // UNKNOWN, DEADLINE_EXCEEDED, UNIMPLEMENTED, INTERNAL, UNAVAILABLE and DATA_LOSS.

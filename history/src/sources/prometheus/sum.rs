@@ -2,10 +2,12 @@
 
 use std::ops::{Add, AddAssign};
 
-/// Above 2^53 a float skips whole numbers. Values up there are markers or gauges that wrapped below zero.
+/// Above 2^53 a float skips whole numbers. Values up there are markers or gauges that wrapped below
+/// zero.
 const MAX_COUNT: f64 = (1_u64 << 53) as f64;
 
-/// `None` for NaN and for negative, infinite and absurdly large values. A fraction is rounded down.
+/// Converts a value to a count, rounding down. Returns `None` for NaN and for negative, infinite or
+/// implausibly large values.
 pub fn count(value: f64) -> Option<u64> {
     (0.0..=MAX_COUNT).contains(&value).then_some(value as u64)
 }
@@ -30,18 +32,19 @@ impl Sum {
         }
     }
 
-    /// For comparing and subtracting. A figure that is shown uses [`Self::get`].
+    /// Returns the sum, or 0 if there is none. Use this for arithmetic, and [`Self::get`] for a
+    /// figure that is shown.
     pub fn or_zero(self) -> u64 {
         self.get().unwrap_or(0)
     }
 
-    /// For one outcome among several, whose series may appear only when it first happens: 0 if it is absent
-    /// while the `whole` is there.
+    /// Returns the count of one outcome among several. Its series may appear only when the outcome
+    /// first happens, so an absent one counts as 0 if the `whole` is reported.
     pub fn part_of(self, whole: Self) -> Option<u64> {
         if whole == Self::Absent { None } else { (self + Self::ZERO).get() }
     }
 
-    /// This, or `other` if this is absent.
+    /// Returns this sum, or `other` if this one is absent.
     pub fn or(self, other: Self) -> Self {
         if self == Self::Absent { other } else { self }
     }

@@ -1,14 +1,15 @@
-//! One type of connection for both engines, so that each statement is written once.
+//! Provides one connection type for both databases, so that each statement is written once.
 //!
-//! sqlx's own `AnyConnection` can only be made from a URL, and it then sends PostgreSQL a start-up parameter that
-//! PgBouncer refuses. This type runs the same `Any` statements on connections that are made with each driver's own
-//! options.
+//! sqlx's own `AnyConnection` can only be made from a URL, and it then sends PostgreSQL a start-up
+//! parameter that PgBouncer refuses. This type runs the same `Any` statements on connections that
+//! are made with each driver's own options.
 //!
 //! # Behind a pooler
-//! In transaction mode, a pooler may give each transaction another PostgreSQL session. So statements are not kept
-//! prepared there. sqlx prepares a statement and runs it in two exchanges, so a statement that is outside any
-//! transaction gets one of its own, which keeps both exchanges in one session. For this to work, begin a transaction
-//! with [`Connection::begin`], never by executing `BEGIN`.
+//! In transaction mode, a pooler may give each transaction another PostgreSQL session. So
+//! statements are not kept prepared there. sqlx prepares a statement and runs it in two exchanges,
+//! so a statement that is outside any transaction gets one of its own, which keeps both exchanges
+//! in one session. For this to work, begin a transaction with [`Connection::begin`], never by
+//! executing `BEGIN`.
 
 use std::{
     future::ready,
@@ -32,7 +33,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{errors::unusable, file_watch::FileWatch};
 
-/// The same for one transaction. Behind a pooler, a session's settings would pass to other clients.
+/// Limits how long one transaction may run or idle. It is used behind a pooler, where a session's
+/// settings would pass to other clients.
 const TRANSACTION_DEADLINES: &str =
     "SET LOCAL statement_timeout = '30s'; SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
@@ -51,11 +53,12 @@ pub(crate) enum Driver {
 pub struct Connection {
     pub(crate) driver: Driver,
     pub(crate) is_behind_pooler: bool,
-    /// Cancelled when another PostgreSQL server has taken over, so that nothing goes on waiting for the old one.
+    /// This is cancelled when another PostgreSQL server takes over, so that nothing keeps waiting
+    /// for the old one.
     pub(crate) failed_over: CancellationToken,
 }
 
-/// It is rolled back if it is dropped before its commit.
+/// A transaction, which is rolled back if it is dropped before it is committed.
 pub struct Transaction(Connection);
 
 fn failover_error() -> sqlx::Error {
@@ -87,7 +90,8 @@ impl Connection {
         }
     }
 
-    /// Begins a transaction with `statement`. One that is still open when the connection closes is rolled back.
+    /// Begins a transaction with `statement`. One that is still open when the connection closes is
+    /// rolled back.
     pub(crate) async fn begin(&mut self, statement: &str) -> Result<()> {
         let mut statement = statement.to_owned();
         // A backup or a restore has a connection of its own, and may take as long as it needs.
@@ -99,7 +103,8 @@ impl Connection {
         unless_failed_over(failed_over, begun).await
     }
 
-    /// Fails if the SQLite file was deleted or replaced, because what is committed to it then is lost.
+    /// Fails if the SQLite file was deleted or replaced, because what is committed to it then is
+    /// lost.
     pub(crate) async fn commit(&mut self) -> Result<()> {
         self.check_file().await?;
         let failed_over = self.failed_over.clone();
@@ -216,14 +221,15 @@ impl<'c> Executor<'c> for &'c mut Connection {
 
 impl Transaction {
     pub(crate) async fn begin(connection: Connection, statement: &str) -> Result<Self> {
-        // It is made first, so that it rolls back even if this call is cancelled.
+        // The guard is created first, so that it rolls back even if this call is cancelled.
         let mut transaction = Self(connection);
         transaction.0.begin(statement).await?;
         Ok(transaction)
     }
 
     pub async fn commit(mut self) -> crate::Result<()> {
-        Ok(self.0.commit().await?)
+        self.0.commit().await?;
+        Ok(())
     }
 }
 

@@ -1,13 +1,13 @@
-//! What an error of the database means: how to say it to a person, and whether waiting may cure it.
+//! Interprets database errors: how to explain one to an operator, and whether retrying may help.
 
 use std::io::{self, ErrorKind};
 
-/// Fusebox's own finding that the database must not be used at present, in words for an operator.
+/// The reason why Fusebox itself refuses to use the database at present, written for an operator.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Unusable(String);
 
-/// A failure of the database, or of the way to it.
+/// A failure of the database or of the connection to it.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(#[from] pub sqlx::Error);
@@ -19,14 +19,46 @@ impl From<io::Error> for Error {
 }
 
 impl Error {
-    /// The cause alone, without sqlx's words around it.
+    /// Describes the cause, without the prefixes that sqlx adds.
     pub fn explain(&self) -> String {
-        explain(&self.0)
+        match &self.0 {
+            sqlx::Error::Database(error) => error.message().into(),
+            sqlx::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                "the connection was closed".into()
+            }
+            sqlx::Error::Io(error) => error.to_string(),
+            sqlx::Error::PoolTimedOut => "no connection could be had in time".into(),
+            other => other.to_string(),
+        }
     }
 
-    /// Whether it may pass by itself, as an outage or a full disk does, and a wrong password does not.
+    /// Whether the error may clear by itself. An outage or a full disk may, but a wrong password
+    /// will not.
     pub fn is_temporary(&self, is_sqlite: bool) -> bool {
-        is_temporary(&self.0, is_sqlite)
+        match &self.0 {
+            _ if is_unusable(&self.0) => true,
+            sqlx::Error::Io(error) => match error.kind() {
+                // PostgreSQL's Unix socket does not exist while it is down.
+                ErrorKind::NotFound => !is_sqlite,
+                // A certificate that is refused is invalid data, and a database of a newer release
+                // is `Other`.
+                ErrorKind::InvalidData
+                | ErrorKind::InvalidInput
+                | ErrorKind::Other
+                | ErrorKind::PermissionDenied
+                | ErrorKind::IsADirectory
+                | ErrorKind::NotADirectory
+                | ErrorKind::ReadOnlyFilesystem => false,
+                _ => true,
+            },
+            sqlx::Error::Database(error) => {
+                let code = error.code().unwrap_or_default();
+                if is_sqlite { is_temporary_sqlite_code(&code) } else { is_temporary_sqlstate(&code) }
+            }
+            // A proxy that has no database behind it hangs up in the middle of the protocol.
+            sqlx::Error::PoolTimedOut | sqlx::Error::Protocol(_) => true,
+            _ => false,
+        }
     }
 
     /// Whether the database itself answered with this error, so that it can at least be reached.
@@ -54,49 +86,10 @@ pub(crate) fn unusable(why: impl Into<String>) -> sqlx::Error {
     io::Error::other(Unusable(why.into())).into()
 }
 
-/// Whether it is Fusebox that refuses to use the database, for a reason that [`explain`] gives.
+/// Whether it is Fusebox that refuses to use the database, for a reason that [`Error::explain`]
+/// gives.
 fn is_unusable(error: &sqlx::Error) -> bool {
     matches!(error, sqlx::Error::Io(error) if error.get_ref().is_some_and(|inner| inner.is::<Unusable>()))
-}
-
-/// The cause alone, without sqlx's words around it.
-pub fn explain(error: &sqlx::Error) -> String {
-    match error {
-        sqlx::Error::Database(error) => error.message().into(),
-        sqlx::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => {
-            "the connection was closed".into()
-        }
-        sqlx::Error::Io(error) => error.to_string(),
-        sqlx::Error::PoolTimedOut => "no connection could be had in time".into(),
-        other => other.to_string(),
-    }
-}
-
-/// Whether it may pass by itself, as an outage or a full disk does, and a wrong password does not.
-pub fn is_temporary(error: &sqlx::Error, is_sqlite: bool) -> bool {
-    match error {
-        _ if is_unusable(error) => true,
-        sqlx::Error::Io(error) => match error.kind() {
-            // PostgreSQL's Unix socket does not exist while it is down.
-            ErrorKind::NotFound => !is_sqlite,
-            // A certificate that is refused is invalid data, and a database of a newer release is `Other`.
-            ErrorKind::InvalidData
-            | ErrorKind::InvalidInput
-            | ErrorKind::Other
-            | ErrorKind::PermissionDenied
-            | ErrorKind::IsADirectory
-            | ErrorKind::NotADirectory
-            | ErrorKind::ReadOnlyFilesystem => false,
-            _ => true,
-        },
-        sqlx::Error::Database(error) => {
-            let code = error.code().unwrap_or_default();
-            if is_sqlite { is_temporary_sqlite_code(&code) } else { is_temporary_sqlstate(&code) }
-        }
-        // A proxy that has no database behind it hangs up in the middle of the protocol.
-        sqlx::Error::PoolTimedOut | sqlx::Error::Protocol(_) => true,
-        _ => false,
-    }
 }
 
 fn is_temporary_sqlite_code(code: &str) -> bool {

@@ -1,9 +1,9 @@
 //! Notices when a SQLite file is deleted or replaced while it is in use.
 //!
-//! SQLite itself does not. It goes on committing to a file that no longer has a name, so those commits are gone at
-//! the next start. And it applies the old file's write-ahead log to whichever file has the name then, which corrupts
-//! that file. So the file is checked before each use and around each commit, and a log that has lost its database is
-//! moved out of the way.
+//! SQLite itself does not. It goes on committing to a file that no longer has a name, so those
+//! commits are gone at the next start. And it applies the old file's write-ahead log to whichever
+//! file has the name then, which corrupts that file. So the file is checked before each use and
+//! around each commit, and a log that has lost its database is moved out of the way.
 
 use std::{
     fs::{self, Metadata},
@@ -34,13 +34,14 @@ pub(crate) struct FileWatch {
 enum State {
     Closed,
     Open(Box<Open>),
-    /// For this reason, until the server is restarted.
+    /// The file must not be used until the server is restarted. The text gives the reason.
     Lost(&'static str),
 }
 
 #[derive(Debug)]
 struct Open {
-    /// The last connection to close copies the log into the database. This one makes sure that no other is the last.
+    /// SQLite copies the log into the database when its last connection closes. This connection
+    /// stays open so that a pooled connection is never the last.
     anchor: SqliteConnection,
     files: Files,
     database: FileId,
@@ -52,7 +53,7 @@ struct Open {
     contents: Option<Contents>,
 }
 
-enum Finding {
+enum FileStatus {
     Intact,
     Missing,
     Lost(&'static str),
@@ -70,7 +71,7 @@ impl FileWatch {
     /// Fails unless the file is still the one that the first call found.
     pub async fn check(&self) -> Result<()> {
         let mut state = self.state.lock().await;
-        let finding = match &mut *state {
+        let status = match &mut *state {
             State::Closed => {
                 *state = State::Open(Box::new(Open::new(&self.options).await?));
                 return Ok(());
@@ -78,18 +79,19 @@ impl FileWatch {
             State::Open(open) => open.inspect().await,
             State::Lost(why) => return Err(unusable(*why)),
         };
-        match finding {
-            Finding::Intact => Ok(()),
-            Finding::Missing => Err(unusable(DELETED)),
-            Finding::Lost(why) => {
-                // The anchor is never closed, or SQLite would write the old log into the new contents.
+        match status {
+            FileStatus::Intact => Ok(()),
+            FileStatus::Missing => Err(unusable(DELETED)),
+            FileStatus::Lost(why) => {
+                // The anchor is never closed, or SQLite would write the old log into the new
+                // contents.
                 std::mem::forget(std::mem::replace(&mut *state, State::Lost(why)));
                 Err(unusable(why))
             }
         }
     }
 
-    /// Call it after every other connection has closed.
+    /// Stops watching. Call this after every other connection has closed.
     pub async fn close(&self) {
         if matches!(*self.state.lock().await, State::Closed) {
             return;
@@ -105,7 +107,8 @@ impl FileWatch {
 impl Open {
     async fn new(options: &SqliteConnectOptions) -> Result<Self> {
         let mut anchor = SqliteConnection::connect_with(options).await?;
-        // The first read opens the log. After it, a checkpoint does what it can without waiting for anyone.
+        // The first read opens the log. After it, a checkpoint does what it can without waiting for
+        // anyone.
         anchor.execute("SELECT COUNT(*) FROM sqlite_master; PRAGMA busy_timeout = 0").await?;
         let files = Files::of(options.get_filename());
         let seen = files.database.metadata()?;
@@ -137,12 +140,13 @@ impl Open {
         let _ = pairing.save(&self.files);
     }
 
-    async fn inspect(&mut self) -> Finding {
+    async fn inspect(&mut self) -> FileStatus {
         let Ok(metadata) = self.files.database.metadata() else {
             self.empty_log().await;
-            return Finding::Missing;
+            return FileStatus::Missing;
         };
-        // SQLite syncs the file before it starts the log over, so what was seen until then outlasts a power cut.
+        // SQLite syncs the file before it starts the log over, so what was seen until then outlasts
+        // a power cut.
         let log_header = read_log_header(&self.files);
         if log_header != self.log_header && FileId::at(&self.files.log) == self.log {
             self.log_header = log_header;
@@ -156,16 +160,17 @@ impl Open {
             if let Err(error) = self.take_log_away() {
                 tracing::error!(%error, "delete the database's -wal and -shm files before it is opened again");
             }
-            return Finding::Lost(REPLACED);
+            return FileStatus::Lost(REPLACED);
         }
         if FileId::at(&self.files.log) != self.log || FileId::at(&self.files.log_index) != self.log_index {
             self.empty_log().await;
-            return Finding::Lost(LOG_DELETED);
+            return FileStatus::Lost(LOG_DELETED);
         }
-        Finding::Intact
+        FileStatus::Intact
     }
 
-    /// Copies the log into the file that was opened, under whatever name it has now, so that this file is whole.
+    /// Copies the log into the file that was opened, under whatever name it has now, so that this
+    /// file is whole.
     async fn empty_log(&mut self) {
         if let Err(error) = self.anchor.execute("PRAGMA wal_checkpoint(TRUNCATE)").await {
             tracing::warn!(%error, "the latest changes could not be copied into the database file");
@@ -191,7 +196,7 @@ impl Open {
         was_overwritten
     }
 
-    /// Leaves alone a log that came with the new file.
+    /// Moves the old file's log out of the way. A log that came with the new file is left alone.
     fn take_log_away(&self) -> io::Result<()> {
         if self.log.is_some() && FileId::at(&self.files.log) == self.log {
             set_aside(&self.files.log)?;

@@ -1,7 +1,7 @@
 //! Brings a database's tables up to date.
 //!
-//! The migrations are compiled into the binary. They are listed by hand, because sqlx's macro for that would make Cargo
-//! build SQLite, Tokio and the TLS library a second time.
+//! The migrations are compiled into the binary. They are listed by hand, because sqlx's macro for
+//! that would make Cargo build SQLite, Tokio and the TLS library a second time.
 
 use std::io;
 
@@ -11,11 +11,11 @@ use sqlx::{
 };
 
 use super::connection::{Connection, Driver};
-use crate::Result;
+use crate::{Error, Result};
 
-/// Replicas that start together migrate in turn. The lock ends with the transaction: a session's lock would outlive
-/// its owner behind a pooler, and every later start would wait for it.
-const TAKE_MIGRATION_TURN: &str = "
+/// Makes replicas that start together migrate one at a time. The lock ends with the transaction.
+/// Behind a pooler, a session lock would outlive its owner and block every later start.
+const LOCK_MIGRATIONS: &str = "
     SET LOCAL lock_timeout = '10s';
     SET LOCAL idle_in_transaction_session_timeout = '10s';
     SELECT pg_advisory_xact_lock(hashtext('fusebox_migrations'))";
@@ -40,7 +40,7 @@ const REPLICAS: &[MigrationFile] = &[
     (2, "version", include_str!("../../../../migrations/replicas/0002_version.sql")),
 ];
 
-/// Sets of tables, each with its own migrations.
+/// A set of tables that has its own migrations.
 #[derive(Clone, Copy)]
 pub(crate) enum Schema {
     Main,
@@ -65,7 +65,7 @@ impl Schema {
         migrator
     }
 
-    /// Up to `version`, or all the way.
+    /// Applies the migrations up to `version`, or all of them if it is `None`.
     pub async fn migrate(self, db: &mut Connection, version: Option<i64>) -> Result<()> {
         let mut migrations = self.migrations();
         migrations.set_locking(false);
@@ -75,13 +75,11 @@ impl Schema {
             Driver::Postgres(db) => migrate_postgres(&migrations, db, version).await,
             Driver::PooledPostgres(db) => migrate_postgres(&migrations, db, version).await,
         };
-        migrated
-            .map_err(|error| match error {
-                MigrateError::VersionMissing(_) => newer(),
-                MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error,
-                other => other.into(),
-            })
-            .map_err(Into::into)
+        migrated.map_err(|error| match error {
+            MigrateError::VersionMissing(_) => newer_release_error(),
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => Error(error),
+            other => Error(other.into()),
+        })
     }
 }
 
@@ -92,12 +90,13 @@ async fn migrate_postgres(
 ) -> std::result::Result<(), MigrateError> {
     let mut transaction = db.begin().await?;
     let db: &mut PgConnection = &mut transaction;
-    db.execute(TAKE_MIGRATION_TURN).await?;
+    db.execute(LOCK_MIGRATIONS).await?;
     migrations.run_direct(version, db, false).await?;
-    Ok(transaction.commit().await?)
+    transaction.commit().await?;
+    Ok(())
 }
 
-pub(crate) fn newer() -> sqlx::Error {
+pub(crate) fn newer_release_error() -> Error {
     io::Error::other("a newer release of Fusebox has migrated it: run that release").into()
 }
 

@@ -1,4 +1,7 @@
-//! Database.
+//! Connects to SQLite or PostgreSQL, and hides the differences from the rest of the crate.
+//!
+//! [`Store`] hands out connections and transactions. The modules below it open, pool and migrate a
+//! database, and notice when a SQLite file is replaced or PostgreSQL fails over.
 
 pub(crate) mod connection;
 pub(crate) mod errors;
@@ -19,15 +22,16 @@ use self::{
     connection::{Connection, Transaction},
     migrations::Schema,
     place::{Engine, Place},
-    pools::Lane,
+    pools::PoolKind,
     postgres::Probe,
 };
 use crate::Result;
 
+/// A database, with its connection pools.
 pub struct Store {
     pub place: Place,
     database: Database,
-    claim: OnceLock<Option<File>>,
+    file_lock: OnceLock<Option<File>>,
 }
 
 enum Database {
@@ -36,26 +40,27 @@ enum Database {
 }
 
 impl Store {
-    /// Connects, creating a SQLite file if there is none, and migrates. A server may be running on it.
+    /// Connects and migrates, creating the SQLite file if there is none. It is safe to call this
+    /// while a server is running on the database.
     pub async fn open(place: Place) -> anyhow::Result<Self> {
         let store = Self::at(place);
         store.migrate().await.map_err(|error| store.place.blame(error))?;
         Ok(store)
     }
 
-    /// Makes no connection until one is needed.
+    /// Creates a store that does not connect until a connection is needed.
     pub fn at(place: Place) -> Self {
         let database = match &place.engine {
             Engine::Sqlite(options) => Database::Sqlite(sqlite::Database::new(options)),
             Engine::Postgres(address) => Database::Postgres(postgres::Database::new(address.clone())),
         };
-        Self { place, database, claim: OnceLock::new() }
+        Self { place, database, file_lock: OnceLock::new() }
     }
 
-    /// Keeps any other server off a SQLite file, for as long as this store lives.
+    /// Locks a SQLite file against other servers until this store is dropped.
     pub fn claim(&self) -> Result<()> {
-        if self.claim.get().is_none() {
-            let _ = self.claim.set(self.place.lock()?);
+        if self.file_lock.get().is_none() {
+            let _ = self.file_lock.set(self.place.lock()?);
         }
         Ok(())
     }
@@ -68,66 +73,74 @@ impl Store {
         }
     }
 
-    /// Creates a SQLite file if there is none.
+    /// Applies any pending migrations, creating the SQLite file if there is none.
     pub async fn migrate(&self) -> Result<()> {
         let mut db = self.place.connect(true).await?;
         Schema::Main.migrate(&mut db, None).await?;
         if !self.place.is_sqlite() {
             Schema::Replicas.migrate(&mut db, None).await?;
         }
-        Ok(db.close().await?)
+        db.close().await?;
+        Ok(())
     }
 
-    /// Boxed, because the future that connects is large, and every caller's would otherwise have room for it.
-    fn acquire(&self, lane: Lane) -> BoxFuture<'_, sqlx::Result<Connection>> {
+    /// Takes a connection from a pool. The future is boxed because it is large, and would otherwise
+    /// enlarge the future of every caller.
+    fn acquire(&self, kind: PoolKind) -> BoxFuture<'_, sqlx::Result<Connection>> {
         match &self.database {
-            Database::Sqlite(database) => Box::pin(database.acquire(lane)),
-            Database::Postgres(database) => Box::pin(database.acquire(lane)),
+            Database::Sqlite(database) => Box::pin(database.acquire(kind)),
+            Database::Postgres(database) => Box::pin(database.acquire(kind)),
         }
     }
 
-    async fn transaction(&self, lane: Lane, statement: &'static str) -> Result<Transaction> {
-        let connection = self.acquire(lane).await?;
+    async fn transaction(&self, kind: PoolKind, statement: &'static str) -> Result<Transaction> {
+        let connection = self.acquire(kind).await?;
         Ok(Transaction::begin(connection, statement).await?)
     }
 
-    /// Its commit is durable: both databases sync by default, and nothing here turns that off.
+    /// Begins a write transaction. Its commit is durable, because both databases sync by default
+    /// and nothing here turns that off.
     pub async fn begin(&self) -> Result<Transaction> {
-        self.transaction(Lane::Writer, self.place.to_write()).await
+        self.transaction(PoolKind::Writer, self.place.begin_write_sql()).await
     }
 
+    /// Takes a connection for ordinary reads, such as those of the dashboard.
     pub async fn reader(&self) -> Result<Box<Connection>> {
-        Ok(self.acquire(Lane::Readers).await.map(Box::new)?)
+        Ok(Box::new(self.acquire(PoolKind::Readers).await?))
     }
 
-    /// The same, for several reads that see one moment.
+    /// Begins a transaction on the readers' pool, in which all reads see the same state.
     pub(crate) async fn reader_snapshot(&self) -> Result<Transaction> {
-        self.transaction(Lane::Readers, self.place.to_read()).await
+        self.transaction(PoolKind::Readers, self.place.begin_read_sql()).await
     }
 
-    /// For the short statements that writes and delivery wait on.
+    /// Takes a connection from the priority pool, which is reserved for the short statements that
+    /// writes and delivery wait for.
     pub async fn urgent(&self) -> Result<Box<Connection>> {
-        Ok(self.acquire(Lane::Urgent).await.map(Box::new)?)
+        Ok(Box::new(self.acquire(PoolKind::Priority).await?))
     }
 
     pub async fn urgent_transaction(&self) -> Result<Transaction> {
-        self.transaction(Lane::Urgent, "BEGIN").await
+        self.transaction(PoolKind::Priority, "BEGIN").await
     }
 
-    /// The same, for several reads that see one moment.
+    /// Begins a transaction on the priority pool, in which all reads see the same state.
     pub async fn urgent_snapshot(&self) -> Result<Transaction> {
-        self.transaction(Lane::Urgent, self.place.to_read()).await
+        self.transaction(PoolKind::Priority, self.place.begin_read_sql()).await
     }
 
-    /// Fails if the SQLite file is gone, or PostgreSQL is unreachable or read-only. It waits for no other work.
+    /// Fails if the SQLite file is gone, or if PostgreSQL is unreachable or read-only. The check
+    /// does not wait for other work.
     pub async fn check(&self, probe: &mut Probe) -> Result<()> {
         match &self.database {
-            Database::Sqlite(database) => Ok(database.watch.check().await?),
-            Database::Postgres(database) => Ok(Box::pin(probe.check(&database.address)).await?),
+            Database::Sqlite(database) => database.watch.check().await?,
+            Database::Postgres(database) => Box::pin(probe.check(&database.address)).await?,
         }
+        Ok(())
     }
 
-    /// Gives up the idle connections to PostgreSQL, history's too, because they may lead to the wrong server or none.
+    /// Discards the idle connections to PostgreSQL, including those for history, because they may
+    /// lead to the wrong server or to none.
     pub fn reconnect(&self) {
         if let Database::Postgres(database) = &self.database {
             database.address.reconnect();

@@ -1,9 +1,11 @@
-//! Keeps the write-ahead log that a killed server left behind from being applied to another SQLite file.
+//! Keeps the write-ahead log that a killed server left behind from being applied to another SQLite
+//! file.
 //!
-//! SQLite applies a log to whichever file has the database's name, which corrupts a copy that was put there. So a
-//! running server records what its log belongs to, and the next start compares. A log may hold the only copy of the
-//! last commits, so it is set aside only on proof. A changed modification time is none: a crash in the middle of a
-//! checkpoint leaves one too, and the file is then useless without its log.
+//! SQLite applies a log to whichever file has the database's name, which corrupts a copy that was
+//! put there. So a running server records what its log belongs to, and the next start compares. A
+//! log may hold the only copy of the last commits, so it is set aside only on proof. A changed
+//! modification time is none: a crash in the middle of a checkpoint leaves one too, and the file is
+//! then useless without its log.
 
 use std::{
     fs::{self, File},
@@ -20,7 +22,8 @@ use super::{
     sqlite_files::{Contents, FileId, Files},
 };
 
-/// It has a random number, which SQLite draws again whenever it starts the log over.
+/// The first bytes of a log. They include a random number that SQLite changes whenever it restarts
+/// the log.
 pub(crate) type LogHeader = [u8; 32];
 
 /// Says which database a log belongs to. It is kept in the lock file, so that it outlasts a crash.
@@ -34,7 +37,7 @@ pub(crate) struct Pairing {
     pub modified: Option<SystemTime>,
 }
 
-/// None if there is no log, or if it is empty.
+/// Returns `None` if the log is missing or empty.
 pub(crate) fn read_log_header(files: &Files) -> Option<LogHeader> {
     let mut header = LogHeader::default();
     File::open(&files.log).ok()?.read_exact(&mut header).ok()?;
@@ -54,7 +57,8 @@ impl Pairing {
         is_same_log && FileId::at(&files.database) != Some(self.database)
     }
 
-    /// Whether the file now holds another database, or one from before the log began, as after `cp`.
+    /// Whether the file now holds another database, or one from before the log began, as after
+    /// `cp`.
     async fn was_written_over(&self, files: &Files) -> bool {
         if self.log_header.is_none() || read_log_header(files) != self.log_header {
             return false;
@@ -64,7 +68,7 @@ impl Pairing {
     }
 }
 
-/// Call it before opening a database.
+/// Moves the log away if it belongs to another file. Call this before opening a database.
 pub(crate) async fn set_aside_log_of_replaced_file(files: &Files) -> io::Result<()> {
     // History has no lock file, and is too large to check.
     let Ok(recorded) = fs::read(&files.lock) else { return Ok(()) };
@@ -84,12 +88,14 @@ async fn is_log_of_another_file(files: &Files, pairing: Option<Pairing>) -> bool
             return false;
         }
     }
-    // A recent copy does not fit the log either if its pages are in another order, as after `VACUUM INTO`.
+    // A recent copy does not fit the log either if its pages are in another order, as after `VACUUM
+    // INTO`.
     read_log_header(files).is_some() && is_damaged_only_with_log(&files.database).await
 }
 
 async fn is_damaged_only_with_log(database: &Path) -> bool {
-    // A read-only connection never copies the log into the file, and an immutable one ignores the log.
+    // A read-only connection never copies the log into the file, and an immutable one ignores the
+    // log.
     let with_log = SqliteConnectOptions::new().filename(database).read_only(true);
     let is_damaged = match passes_integrity_check(&with_log).await {
         Ok(passes) => !passes,
@@ -105,7 +111,8 @@ async fn passes_integrity_check(options: &SqliteConnectOptions) -> sqlx::Result<
     Ok(verdict? == "ok")
 }
 
-/// A log that holds anything is kept under another name, since it may have the only copy of the last commits.
+/// Removes an empty log. Any other log is renamed, because it may hold the only copy of the last
+/// commits.
 pub(crate) fn set_aside(log: &Path) -> io::Result<()> {
     if log.metadata()?.len() == 0 {
         return fs::remove_file(log);

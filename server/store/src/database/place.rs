@@ -1,4 +1,5 @@
-//! Where a database is, and what differs between SQLite and PostgreSQL in opening and migrating it.
+//! Parses a database URL, and chooses between SQLite and PostgreSQL for the few operations that
+//! differ.
 
 use std::{
     fs::{File, TryLockError},
@@ -18,6 +19,7 @@ use super::{
     sqlite_files::{Files, private_file},
 };
 
+/// The URL of a SQLite file or a PostgreSQL database.
 #[derive(Clone)]
 pub struct Place {
     pub(crate) url: String,
@@ -54,7 +56,7 @@ impl FromStr for Place {
     }
 }
 
-/// Without its user, password and options.
+/// Shows the URL without its user, password and options, so that it is safe to log.
 impl std::fmt::Display for Place {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let shown = match self.url.rsplit_once('@') {
@@ -82,13 +84,15 @@ impl Place {
         self.sqlite_file().is_some_and(|file| !file.exists())
     }
 
+    /// Returns where history is stored: in a second file for SQLite, and in the same database for
+    /// PostgreSQL.
     pub(crate) fn of_history(&self) -> Self {
         let Some(file) = self.sqlite_file() else { return self.clone() };
         let options = SqliteConnectOptions::new().filename(file.with_added_extension("history"));
         Self { url: format!("{self}.history"), engine: Engine::Sqlite(Box::new(options)) }
     }
 
-    /// Keeps any other server off a SQLite file, for as long as the result lives.
+    /// Locks a SQLite file against other servers until the result is dropped.
     pub fn claim(&self) -> anyhow::Result<Option<File>> {
         self.lock().map_err(|error| self.blame(error.into()))
     }
@@ -107,22 +111,24 @@ impl Place {
         }
     }
 
-    pub(crate) fn to_write(&self) -> &'static str {
+    pub(crate) fn begin_write_sql(&self) -> &'static str {
         if self.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN" }
     }
 
-    pub(crate) fn to_read(&self) -> &'static str {
+    pub(crate) fn begin_read_sql(&self) -> &'static str {
         if self.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ" }
     }
 
-    pub(crate) fn to_list_tables(&self) -> &'static str {
-        match self.is_sqlite() {
-            true => "SELECT name FROM sqlite_master WHERE type = 'table'",
-            false => "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema()",
+    pub(crate) fn list_tables_sql(&self) -> &'static str {
+        if self.is_sqlite() {
+            "SELECT name FROM sqlite_master WHERE type = 'table'"
+        } else {
+            "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema()"
         }
     }
 
-    /// Outside any pool, which would retry a refused connection and then report only that it timed out.
+    /// Opens a connection outside any pool. A pool would retry a refused connection, and then
+    /// report only that it timed out.
     pub(crate) async fn connect(&self, create: bool) -> Result<Connection> {
         match &self.engine {
             Engine::Sqlite(options) => Box::pin(sqlite::connect(options, create)).await,
@@ -130,6 +136,7 @@ impl Place {
         }
     }
 
+    /// Turns an error into a message for an operator that names this database.
     pub fn blame(&self, error: crate::Error) -> anyhow::Error {
         anyhow!("cannot use the database {self}: {}", error.explain())
     }

@@ -1,9 +1,11 @@
-//! Reaches a PostgreSQL whose primary may change, and which may be behind a pooler such as PgBouncer.
+//! Reaches a PostgreSQL whose primary may change, and which may be behind a pooler such as
+//! PgBouncer.
 //!
 //! # Failover
-//! The address stays the same in a failover, but connections that are already open stay on the old server. That may
-//! be dead, read-only, or even still writable. So a [`Probe`] keeps asking which server the address leads to. When
-//! the answer changes, every pool is replaced, and the statements that still wait for the old server fail at once.
+//! The address stays the same in a failover, but connections that are already open stay on the old
+//! server. That may be dead, read-only, or even still writable. So a [`Probe`] keeps asking which
+//! server the address leads to. When the answer changes, every pool is replaced, and the statements
+//! that still wait for the old server fail at once.
 
 use std::{
     sync::{
@@ -24,34 +26,40 @@ use tokio_util::sync::CancellationToken;
 use super::{
     connection::{Connection, Driver},
     errors::unusable,
-    pools::{ACQUIRE_WAIT, CONNECT_WAIT, Lane, Pools, within},
+    pools::{ACQUIRE_TIMEOUT, CONNECT_TIMEOUT, PoolKind, Pools, within},
 };
 
-/// A replica that freezes inside a transaction holds up the others' writes for no longer than the second of these.
+/// Limits how long a session may run a statement or idle in a transaction. The idle limit bounds
+/// how long a frozen replica can block the writes of the others.
 const SESSION_DEADLINES: &str =
     "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '10s'";
 
-/// We send four settings as we connect, and PostgreSQL gives their source as `client`. A pooler opens its sessions
-/// without them, and applies them with `SET`. That is how it is told from PostgreSQL itself.
+/// Reads the server's start time, whether it is read-only, and whether a pooler is in between.
+///
+/// The driver sends four settings when it connects, and PostgreSQL reports their source as
+/// `client`. A pooler opens its sessions without them and applies them with `SET`, so any other
+/// source reveals a pooler.
 const DESCRIBE_SESSION: &str = "
     SELECT CAST(EXTRACT(EPOCH FROM pg_postmaster_start_time()) AS TEXT),
            current_setting('transaction_read_only') = 'on',
            (SELECT bool_or(source <> 'client') FROM pg_settings
             WHERE name IN ('application_name', 'client_encoding', 'DateStyle', 'TimeZone'))";
 
-/// Shorter than the wait for a connection, so that whoever waits gets the place of one that was left in a statement.
-const RELEASE_WAIT: Duration = Duration::from_secs(2);
-const PROBE_WAIT: Duration = Duration::from_secs(3);
+/// This is shorter than `ACQUIRE_TIMEOUT`, so that a connection that was abandoned in a statement
+/// is replaced before a waiting caller gives up.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How often the probe connects anew, to see whether the address has moved to another server.
-const PROBE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
+const PROBE_RECONNECT_INTERVAL: Duration = Duration::from_secs(4);
 
-/// What all connections to one URL share.
+/// The state that all connections to one URL share.
 pub(crate) struct Address {
     url: String,
-    /// Once it is set, it stays set. What is safe behind a pooler is only slower without one.
+    /// This is never cleared, because the precautions for a pooler are still correct without one,
+    /// and only slower.
     is_behind_pooler: AtomicBool,
     generation: watch::Sender<Generation>,
-    /// When the primary that was last reached had started.
+    /// The start time of the primary that was reached last.
     primary_started: Mutex<Option<String>>,
 }
 
@@ -63,7 +71,7 @@ struct Generation {
 }
 
 struct Session {
-    /// When its server started, which tells one server from another.
+    /// The server's start time, which distinguishes one server from another.
     server_started: String,
     is_read_only: bool,
     is_behind_pooler: bool,
@@ -113,51 +121,56 @@ impl Address {
         Ok(session)
     }
 
-    /// A connection outside any pool. It may be to a standby, from which a backup can be read.
+    /// Opens a connection outside any pool. It may lead to a standby, from which a backup can be
+    /// read.
     pub async fn connect(&self) -> Result<Connection> {
         let connecting = async {
             let options = self.options()?;
             let mut connection = PgConnection::connect_with(&options).await?;
             let is_behind_pooler = self.describe(&mut connection).await?.is_behind_pooler;
             if is_behind_pooler {
-                // sqlx's migrator keeps its statements prepared unless the connection has no cache for them.
+                // sqlx's migrator keeps its statements prepared unless the connection has no cache
+                // for them.
                 connection.close().await?;
                 connection = PgConnection::connect_with(&options.statement_cache_capacity(0)).await?;
             }
             Ok(Connection { is_behind_pooler, ..Connection::new(Driver::Postgres(connection)) })
         };
-        within(CONNECT_WAIT, Box::pin(connecting)).await
+        within(CONNECT_TIMEOUT, Box::pin(connecting)).await
     }
 
-    /// A pool of one connection with no deadlines, for `LISTEN`.
+    /// Creates a pool for `LISTEN`, with one connection and no timeouts.
     pub fn pool_for_listening(&self) -> Result<PgPool> {
         let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
         Ok(pool.connect_lazy_with(self.options()?))
     }
 
-    fn pool(self: &Arc<Self>, lane: Lane, options: &PgConnectOptions) -> PgPool {
+    fn pool(self: &Arc<Self>, kind: PoolKind, options: &PgConnectOptions) -> PgPool {
         let address = self.clone();
         PgPoolOptions::new()
-            .max_connections(lane.connections())
-            .acquire_timeout(ACQUIRE_WAIT)
+            .max_connections(kind.connections())
+            .acquire_timeout(ACQUIRE_TIMEOUT)
             .after_connect(move |connection, _| {
                 let address = address.clone();
-                Box::pin(async move { within(ACQUIRE_WAIT, address.set_up(connection, lane)).await })
+                Box::pin(async move { within(ACQUIRE_TIMEOUT, address.set_up(connection, kind)).await })
             })
-            // The pool's own check has no deadline, so a connection that leads nowhere would keep its place.
+            // The pool's own check has no timeout, so a dead connection would occupy its slot
+            // forever.
             .after_release(|connection, _| {
-                Box::pin(async { within(RELEASE_WAIT, connection.ping()).await.map(|()| true) })
+                Box::pin(async { within(RELEASE_TIMEOUT, connection.ping()).await.map(|()| true) })
             })
             .connect_lazy_with(options.clone())
     }
 
-    /// When this fails, the pool connects again, and may reach the primary then.
-    async fn set_up(&self, connection: &mut PgConnection, lane: Lane) -> Result<()> {
-        let session = match lane {
-            Lane::Writer | Lane::Urgent => self.describe_primary(connection).await?,
-            Lane::Readers => self.describe(connection).await?,
+    /// Prepares a new pooled connection. If this fails, the pool connects again, and may then reach
+    /// the primary.
+    async fn set_up(&self, connection: &mut PgConnection, kind: PoolKind) -> Result<()> {
+        let session = match kind {
+            PoolKind::Writer | PoolKind::Priority => self.describe_primary(connection).await?,
+            PoolKind::Readers => self.describe(connection).await?,
         };
-        // If this were left to the probe, it would later fail statements that were already running on the new server.
+        // If this were left to the probe, it would later fail statements that were already running
+        // on the new server.
         if !session.is_read_only {
             self.note_primary(&session.server_started);
         }
@@ -167,12 +180,13 @@ impl Address {
         Ok(())
     }
 
-    /// Later statements get new connections. Those that are running go on.
+    /// Gives later statements new connections. Running statements are not affected.
     pub fn reconnect(&self) {
         self.generation.send_modify(|generation| generation.number += 1);
     }
 
-    /// If this is another primary than the last, later statements get new connections, and those that are running fail.
+    /// Records which primary was reached. If it has changed, running statements fail and later ones
+    /// get new connections.
     fn note_primary(&self, started: &str) {
         let before = self.primary_started.lock().replace(started.into());
         if before.is_none_or(|before| before == started) {
@@ -185,7 +199,7 @@ impl Address {
         });
     }
 
-    /// Ends when the connections that are open at the time of the call should be given up.
+    /// Completes when the connections that were open at the time of the call should be discarded.
     pub fn until_reconnected(&self) -> impl Future<Output = ()> + use<> {
         let mut generation = self.generation.subscribe();
         async move {
@@ -205,24 +219,24 @@ impl Database {
         Self { address, pools: Mutex::default() }
     }
 
-    fn pool(&self, lane: Lane) -> Result<(PgPool, CancellationToken)> {
+    fn pool(&self, kind: PoolKind) -> Result<(PgPool, CancellationToken)> {
         let mut current = self.pools.lock();
         let Generation { number, failed_over } = self.address.generation.borrow().clone();
         if let Some((made_in, pools)) = &*current
             && *made_in == number
         {
-            return Ok((pools.of(lane).clone(), failed_over));
+            return Ok((pools.of(kind).clone(), failed_over));
         }
         let options = self.address.options()?;
-        let pools = Pools::new(|lane| self.address.pool(lane, &options));
-        let pool = pools.of(lane).clone();
+        let pools = Pools::new(|kind| self.address.pool(kind, &options));
+        let pool = pools.of(kind).clone();
         *current = Some((number, pools));
         Ok((pool, failed_over))
     }
 
-    pub async fn acquire(&self, lane: Lane) -> Result<Connection> {
+    pub async fn acquire(&self, kind: PoolKind) -> Result<Connection> {
         loop {
-            let (pool, failed_over) = self.pool(lane)?;
+            let (pool, failed_over) = self.pool(kind)?;
             let acquired = failed_over.run_until_cancelled(Box::pin(pool.acquire())).await;
             if let Some(acquired) = acquired {
                 let driver = Driver::PooledPostgres(acquired?);
@@ -243,7 +257,8 @@ impl Database {
     }
 }
 
-/// Watches the server on a connection of its own. It takes no lock, so a database that is only busy passes.
+/// Watches the server on a connection of its own. It takes no lock, so a database that is only busy
+/// passes.
 #[derive(Default)]
 pub struct Probe {
     connection: Option<PgConnection>,
@@ -256,7 +271,8 @@ impl Probe {
     /// Fails if the server cannot be reached or is read-only.
     pub(crate) async fn check(&mut self, address: &Address) -> Result<()> {
         let session = self.find_primary(address).await?;
-        // Its connection may still lead to the old primary when the pools have found the new one, so it tells only news.
+        // The probe may still be connected to the old primary after the pools have found the new
+        // one. It therefore reports a primary only when its own view changes.
         if self.server_started.as_ref() != Some(&session.server_started) {
             address.note_primary(&session.server_started);
             self.server_started = Some(session.server_started);
@@ -264,9 +280,10 @@ impl Probe {
         Ok(())
     }
 
-    /// Either of two connections may fail alone, so the server is down only when both have.
+    /// Tries the existing connection and a new one. Either may fail alone, so the server counts as
+    /// down only if both do.
     async fn find_primary(&mut self, address: &Address) -> Result<Session> {
-        if self.connected_at.is_some_and(|connected_at| connected_at.elapsed() < PROBE_CONNECTION_LIFE) {
+        if self.connected_at.is_some_and(|connected_at| connected_at.elapsed() < PROBE_RECONNECT_INTERVAL) {
             return match self.ask_again(address).await {
                 Some(session) => Ok(session),
                 None => self.connect(address).await,
@@ -278,10 +295,10 @@ impl Probe {
         }
     }
 
-    /// Uses the connection that it has, and gives that up unless it leads to a primary.
+    /// Asks on the existing connection, and drops that connection unless it leads to a primary.
     async fn ask_again(&mut self, address: &Address) -> Option<Session> {
         let mut connection = self.connection.take()?;
-        let session = within(PROBE_WAIT, address.describe_primary(&mut connection)).await.ok()?;
+        let session = within(PROBE_TIMEOUT, address.describe_primary(&mut connection)).await.ok()?;
         self.connection = Some(connection);
         Some(session)
     }
@@ -294,9 +311,9 @@ impl Probe {
             let session = address.describe_primary(&mut connection).await?;
             Ok::<_, sqlx::Error>((connection, session))
         };
-        let (connection, session) = within(PROBE_WAIT, Box::pin(connecting)).await?;
+        let (connection, session) = within(PROBE_TIMEOUT, Box::pin(connecting)).await?;
         if let Some(old) = self.connection.replace(connection) {
-            let _ = within(PROBE_WAIT, old.close()).await;
+            let _ = within(PROBE_TIMEOUT, old.close()).await;
         }
         Ok(session)
     }

@@ -1,4 +1,5 @@
-//! Opens a SQLite file. It holds secrets, so only its owner may read it and the files beside it.
+//! Opens connections to a SQLite file, and checks that the file is still the same one before each
+//! use of a pool.
 
 use std::{io::ErrorKind, sync::Arc};
 
@@ -11,11 +12,12 @@ use super::{
     connection::{Connection, Driver},
     file_watch::FileWatch,
     pairing,
-    pools::{ACQUIRE_WAIT, CONNECT_WAIT, Lane, Pools, within},
+    pools::{ACQUIRE_TIMEOUT, CONNECT_TIMEOUT, PoolKind, Pools, within},
     sqlite_files::{Files, private_file},
 };
 
-/// A connection outside any pool. With `create`, the file is made if there is none, and is set up for writing.
+/// Opens a connection outside any pool. With `create`, it also creates a missing file and sets it
+/// up for writing.
 pub(crate) async fn connect(options: &SqliteConnectOptions, create: bool) -> Result<Connection> {
     let path = options.get_filename();
     // SQLite gives its log the same mode as the database.
@@ -28,7 +30,7 @@ pub(crate) async fn connect(options: &SqliteConnectOptions, create: bool) -> Res
     let files = Files::of(path);
     pairing::set_aside_log_of_replaced_file(&files).await?;
     let options = options.clone().create_if_missing(create);
-    let mut connection = within(CONNECT_WAIT, SqliteConnection::connect_with(&options)).await?;
+    let mut connection = within(CONNECT_TIMEOUT, SqliteConnection::connect_with(&options)).await?;
     if create {
         connection.execute("PRAGMA journal_mode = WAL").await?;
         files.make_private();
@@ -44,16 +46,16 @@ pub(crate) struct Database {
 impl Database {
     pub fn new(options: &SqliteConnectOptions) -> Self {
         let options = options.clone().create_if_missing(false);
-        let pools = Pools::new(|lane| {
-            let pool = SqlitePoolOptions::new().max_connections(lane.connections());
-            pool.acquire_timeout(ACQUIRE_WAIT).connect_lazy_with(options.clone())
+        let pools = Pools::new(|kind| {
+            let pool = SqlitePoolOptions::new().max_connections(kind.connections());
+            pool.acquire_timeout(ACQUIRE_TIMEOUT).connect_lazy_with(options.clone())
         });
         Self { pools, watch: Arc::new(FileWatch::new(options)) }
     }
 
-    pub async fn acquire(&self, lane: Lane) -> Result<Connection> {
+    pub async fn acquire(&self, kind: PoolKind) -> Result<Connection> {
         self.watch.check().await?;
-        let connection = self.pools.of(lane).acquire().await?;
+        let connection = self.pools.of(kind).acquire().await?;
         Ok(Connection::new(Driver::PooledSqlite(connection, self.watch.clone())))
     }
 

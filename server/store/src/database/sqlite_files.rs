@@ -1,4 +1,7 @@
-//! Files.
+//! Names, protects and identifies the files that make up a SQLite database.
+//!
+//! The database holds secrets, so only its owner may read these files. [`FileId`] and [`Contents`]
+//! let the server tell whether a file has been replaced.
 
 use std::{
     fs::{File, Metadata, OpenOptions},
@@ -37,7 +40,8 @@ impl Files {
         }
     }
 
-    /// Takes away what an earlier release, or a copy, let others do with the files.
+    /// Removes other users' access to the files, which an earlier release or a copy may have
+    /// allowed.
     pub fn make_private(&self) {
         for path in [&self.database, &self.log, &self.log_index, &self.lock] {
             if let Err(error) = make_private(path)
@@ -49,7 +53,8 @@ impl Files {
     }
 }
 
-/// It goes by the path, because closing a descriptor of the file would drop the locks that SQLite holds on it.
+/// Changes the mode by path, because closing a descriptor of the file would drop the locks that
+/// SQLite holds on it.
 #[cfg(unix)]
 fn make_private(path: &Path) -> io::Result<()> {
     use std::os::unix::fs::PermissionsExt;
@@ -65,7 +70,8 @@ fn make_private(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Options to write to a file which, if they create it, only its owner can read.
+/// Returns options that open a file for writing. If they create the file, only its owner can read
+/// it.
 pub(crate) fn private_file() -> OpenOptions {
     let mut options = File::options();
     options.write(true);
@@ -74,14 +80,14 @@ pub(crate) fn private_file() -> OpenOptions {
     options
 }
 
-/// Tells a file from another that has taken its name.
+/// Distinguishes a file from another one that has taken its name.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FileId {
     inode: u64,
     pub created: Option<SystemTime>,
 }
 
-/// What the database file holds by itself, without its log.
+/// Identifies which database a file holds and how recent it is, without regard to its log.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Contents {
     /// How many nanoseconds its first migration took, which differs from one database to the next.
@@ -104,7 +110,7 @@ impl FileId {
 }
 
 impl Contents {
-    /// None if the file is not a whole main database, as in the middle of a checkpoint.
+    /// Returns `None` if the file is not a complete main database, as happens during a checkpoint.
     pub async fn read(path: &Path) -> Option<Self> {
         // An immutable connection ignores the log, and changes nothing.
         let options = SqliteConnectOptions::new().filename(path).read_only(true).immutable(true);
@@ -116,7 +122,8 @@ impl Contents {
         Some(Self { origin, generation })
     }
 
-    /// A checkpoint also changes the file, but it only ever brings the same database forward.
+    /// Whether this cannot be a later state of `before`. A checkpoint also changes the file, but it
+    /// only ever moves the same database forward.
     pub fn cannot_follow(self, before: Self) -> bool {
         self.origin != before.origin || self.generation < before.generation
     }

@@ -1,5 +1,6 @@
-//! The stored history. On SQLite it has its own file, and on both its own connections and migrations, so that it
-//! never holds what a kill switch needs. It is opened at first use: the server runs without it.
+//! Stores the history of each service's traffic. History has its own connections and migrations,
+//! and on SQLite its own file, so that it never holds a resource that a kill switch needs. It is
+//! opened at first use, and the server can run without it.
 //!
 //! A query reads a row that cannot be decoded as a gap, and logs it.
 
@@ -14,11 +15,12 @@ use tokio::sync::OnceCell;
 
 pub use self::writing::{add, due, roll_up};
 use crate::{
-    Connection, Place, Result, Store, Transaction, about, cells::Cells, database::migrations::Schema,
+    Connection, Place, Result, Store, Transaction, codec::RowExt, database::migrations::Schema, service_query,
 };
 
 pub const SPANS_KEPT: i64 = 3 * DAY;
-/// For one service, so that flapping breakers on a large fleet cannot fill the disk.
+/// The most breaker intervals that are kept for one service, so that flapping breakers on a large
+/// fleet cannot fill the disk.
 pub const MOST_SPANS: i64 = 20_000;
 
 pub struct History {
@@ -47,7 +49,8 @@ impl History {
         self.store().await?.reader().await
     }
 
-    /// For several reads that see the same moment, so that no block is missed or seen twice as it is rolled up.
+    /// Begins a transaction in which all reads see the same state, so that no block is missed or
+    /// seen twice while it is rolled up.
     pub async fn snapshot(&self) -> Result<Transaction> {
         self.store().await?.reader_snapshot().await
     }
@@ -59,14 +62,15 @@ impl History {
     }
 }
 
-/// None if any page cannot be decoded. Without its cursor, an agent's totals would be counted again from zero.
+/// Loads the last totals seen from each instance. Returns `None` if any page cannot be decoded,
+/// because an instance without them would be counted again from zero.
 pub async fn cursor_pages(db: &mut Connection, id: &ServiceId) -> Result<Option<CursorPages>> {
     let select =
         "SELECT CAST(0 AS BIGINT), packed FROM history_cursors WHERE environment = $1 AND service = $2
          UNION ALL
          SELECT page, packed FROM history_cursor_pages WHERE environment = $1 AND service = $2";
     let mut pages = CursorPages::default();
-    for row in about(id, select).fetch_all(db).await? {
+    for row in service_query(id, select).fetch_all(db).await? {
         if pages.add_page(row.try_get(0)?, &row.try_get::<Vec<u8>, _>(1)?).is_err() {
             return Ok(None);
         }
@@ -74,12 +78,13 @@ pub async fn cursor_pages(db: &mut Connection, id: &ServiceId) -> Result<Option<
     Ok(Some(pages))
 }
 
-/// For showing breakers' open spans. Cursors that cannot be decoded are read as none.
+/// Loads the last totals, in order to show the breakers' current intervals. The result is empty if
+/// they cannot be decoded.
 pub async fn cursors(db: &mut Connection, id: &ServiceId) -> Result<Cursors> {
     Ok(cursor_pages(db, id).await?.unwrap_or_default().cursors)
 }
 
-/// The blocks of one tier that hold any of `range`.
+/// Loads the blocks of one tier that overlap `range`.
 pub async fn rows_of(
     db: &mut Connection,
     id: &ServiceId,
@@ -90,13 +95,13 @@ pub async fn rows_of(
     let select = "SELECT start_at, packed FROM history_blocks
                   WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4
                     AND start_at > $5 AND start_at < $6";
-    let select = about(id, select).bind(part as i64).bind(tier.width);
+    let select = service_query(id, select).bind(part as i64).bind(tier.width);
     let rows = select.bind(range.start.saturating_sub(tier.span)).bind(range.end).fetch_all(db).await?;
     let block = |start| Block { part, width: tier.width, start };
     rows.iter().map(|row| Ok(Row { block: block(row.try_get(0)?), packed: row.try_get(1)? })).collect()
 }
 
-/// The blocks of every tier that hold any of `range`.
+/// Loads the blocks of every tier that overlap `range`.
 pub async fn rows(db: &mut Connection, id: &ServiceId, part: Part, range: Range<i64>) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for tier in TIERS {
@@ -105,19 +110,21 @@ pub async fn rows(db: &mut Connection, id: &ServiceId, part: Part, range: Range<
     Ok(rows)
 }
 
-/// The newest `most` of the spans that have ended and touch `range`. An empty `dependency` stands for all.
+/// Loads the newest `limit` breaker intervals that have ended and overlap `range`. An empty
+/// `dependency` selects all dependencies.
 pub async fn spans(
     db: &mut Connection,
     id: &ServiceId,
     dependency: &str,
     range: Range<i64>,
-    most: i64,
+    limit: i64,
 ) -> Result<Vec<Span>> {
     let select = "SELECT * FROM history_spans
                   WHERE environment = $1 AND service = $2 AND ($3 = '' OR dependency = $3)
                     AND until_at > $4 AND from_at < $5
                   ORDER BY until_at DESC LIMIT $6";
-    let select = about(id, select).bind(dependency.to_owned()).bind(range.start).bind(range.end).bind(most);
+    let select =
+        service_query(id, select).bind(dependency.to_owned()).bind(range.start).bind(range.end).bind(limit);
     let mut spans = Vec::new();
     for row in select.fetch_all(db).await? {
         // A span in a state that only a later release knows is shown as a gap.

@@ -1,7 +1,8 @@
 //! Adds readings to the stored history, and rolls it up.
 //!
-//! A row that cannot be decoded is never overwritten. It may be damaged, or a later release may have written it. Each
-//! write decodes all that it needs before its first change, so one that fails for this reason has changed nothing.
+//! A row that cannot be decoded is never overwritten. It may be damaged, or a later release may
+//! have written it. Each write decodes all that it needs before its first change, so one that fails
+//! for this reason has changed nothing.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,17 +12,17 @@ use fusebox_telemetry::{Block, BlockContents, Cursors, PageWrite, Part, Reading,
 use sqlx::query;
 
 use super::{MOST_SPANS, SPANS_KEPT, cursor_pages, rows_of};
-use crate::{Connection, Result, about, cells::Cells};
+use crate::{Connection, Result, codec::RowExt, service_query};
 
 /// On PostgreSQL this holds back other writers of the service's history until the transaction ends.
 async fn lock(db: &mut Connection, id: &ServiceId) -> Result<()> {
     let upsert = "INSERT INTO history_cursors (environment, service, packed) VALUES ($1, $2, $3)
                   ON CONFLICT (environment, service) DO UPDATE SET service = history_cursors.service";
-    about(id, upsert).bind(Cursors::default().pack()).execute(db).await?;
+    service_query(id, upsert).bind(Cursors::default().pack()).execute(db).await?;
     Ok(())
 }
 
-/// What a block holds now, which is nothing if it is not stored yet. None if it cannot be decoded.
+/// Loads a block, which is empty if it is not stored yet. Returns `None` if it cannot be decoded.
 async fn contents(
     db: &mut Connection,
     id: &ServiceId,
@@ -40,24 +41,25 @@ async fn save_block(db: &mut Connection, id: &ServiceId, contents: &BlockContent
                   VALUES ($1, $2, $3, $4, $5, $6)
                   ON CONFLICT (environment, service, part, width, start_at) DO UPDATE SET packed = $6";
     let Block { part, width, start } = contents.block;
-    let upsert = about(id, upsert).bind(part as i64).bind(width).bind(start);
+    let upsert = service_query(id, upsert).bind(part as i64).bind(width).bind(start);
     upsert.bind(contents.pack()).execute(db).await?;
     Ok(())
 }
 
 async fn save_page(db: &mut Connection, id: &ServiceId, (number, bytes): PageWrite) -> Result<()> {
     let statement = match bytes {
-        Some(bytes) if number == 0 => {
-            about(id, "UPDATE history_cursors SET packed = $3 WHERE environment = $1 AND service = $2")
-                .bind(bytes)
-        }
+        Some(bytes) if number == 0 => service_query(
+            id,
+            "UPDATE history_cursors SET packed = $3 WHERE environment = $1 AND service = $2",
+        )
+        .bind(bytes),
         Some(bytes) => {
             let upsert = "INSERT INTO history_cursor_pages (environment, service, page, packed)
                           VALUES ($1, $2, $3, $4)
                           ON CONFLICT (environment, service, page) DO UPDATE SET packed = $4";
-            about(id, upsert).bind(number).bind(bytes)
+            service_query(id, upsert).bind(number).bind(bytes)
         }
-        None => about(
+        None => service_query(
             id,
             "DELETE FROM history_cursor_pages WHERE environment = $1 AND service = $2 AND page = $3",
         )
@@ -67,8 +69,8 @@ async fn save_page(db: &mut Connection, id: &ServiceId, (number, bytes): PageWri
     Ok(())
 }
 
-/// The stored blocks with `growth` added. Steps whose block cannot be decoded go to the next tier, where queries find
-/// them too. None if some steps fit in no tier.
+/// Returns the stored blocks with `growth` added. Steps whose block cannot be decoded go to the
+/// next tier, where queries also find them. Returns `None` if some steps fit in no tier.
 async fn with_growth(
     db: &mut Connection,
     id: &ServiceId,
@@ -91,7 +93,8 @@ async fn with_growth(
     Ok(growth.series.is_empty().then_some(blocks))
 }
 
-/// Adds what is new in these readings. Returns false, having changed nothing, if a row that it needs cannot be decoded.
+/// Adds what is new in these readings. Returns false, having changed nothing, if a row that it
+/// needs cannot be decoded.
 pub async fn add(
     db: &mut Connection,
     id: &ServiceId,
@@ -109,7 +112,7 @@ pub async fn add(
     for Span { dependency, instance, from, until, state, why } in growth.spans {
         let insert = "INSERT INTO history_spans (environment, service, dependency, instance, from_at, until_at, state, why)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
-        let insert = about(id, insert).bind(dependency).bind(instance).bind(from).bind(until);
+        let insert = service_query(id, insert).bind(dependency).bind(instance).bind(from).bind(until);
         insert.bind(state.as_str()).bind(why).execute(&mut *db).await?;
     }
     for write in pages.into_writes(may_add_pages) {
@@ -118,7 +121,7 @@ pub async fn add(
     Ok(true)
 }
 
-/// The services that have blocks to roll up or to drop.
+/// Lists the services that have blocks to roll up or to delete.
 pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<ServiceId>> {
     let mut select = query(
         "SELECT DISTINCT environment, service FROM history_blocks WHERE part IN (0, 1)
@@ -133,8 +136,8 @@ pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<ServiceId>> {
         .collect()
 }
 
-/// Moves the blocks that are due from `tier` to `next`. A block stays where it is if it cannot be decoded, or if the
-/// block that it would be added to cannot.
+/// Moves the blocks that are due from `tier` to `next`. A block stays where it is if it cannot be
+/// decoded, or if the block that it would be added to cannot.
 async fn move_blocks(
     db: &mut Connection,
     id: &ServiceId,
@@ -154,7 +157,8 @@ async fn move_blocks(
             target.add_block(&source);
             let delete = "DELETE FROM history_blocks
                           WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4 AND start_at = $5";
-            let delete = about(id, delete).bind(part as i64).bind(tier.width).bind(source.block.start);
+            let delete =
+                service_query(id, delete).bind(part as i64).bind(tier.width).bind(source.block.start);
             delete.execute(&mut *db).await?;
         }
         save_block(db, id, &target).await?;
@@ -170,19 +174,19 @@ pub async fn roll_up(db: &mut Connection, id: &ServiceId, now: Time) -> Result<(
         move_blocks(db, id, part, [minutes, hours], now).await?;
     }
 
-    // Whatever is older than the last tier's reach is dropped, from every tier.
+    // Anything older than the last tier's retention is deleted from every tier.
     let delete = "DELETE FROM history_blocks
                   WHERE environment = $1 AND service = $2 AND part IN (0, 1) AND start_at < $3";
-    about(id, delete).bind(hours.due_before(now.0)).execute(&mut *db).await?;
+    service_query(id, delete).bind(hours.due_before(now.0)).execute(&mut *db).await?;
     let delete =
         "DELETE FROM history_spans WHERE environment = $1 AND service = $2 AND (until_at < $3 OR until_at < (
                       SELECT until_at FROM history_spans WHERE environment = $1 AND service = $2
                       ORDER BY until_at DESC LIMIT 1 OFFSET $4))";
-    about(id, delete).bind(now.0 - SPANS_KEPT).bind(MOST_SPANS).execute(db).await?;
+    service_query(id, delete).bind(now.0 - SPANS_KEPT).bind(MOST_SPANS).execute(db).await?;
     Ok(())
 }
 
-/// All that a row holds, or None if it cannot be decoded. Such a row must be left as it is.
+/// Decodes a row, or returns `None` if that fails. Such a row must be left unchanged.
 fn decode(row: &fusebox_telemetry::row::Row, id: &ServiceId) -> Option<BlockContents> {
     let contents = row.contents();
     if let Err(error) = &contents {

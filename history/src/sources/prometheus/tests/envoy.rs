@@ -122,7 +122,8 @@ fn calls_that_are_given_up_before_any_response_are_still_calls() {
 
 #[test]
 fn a_grpc_failure_counts_once_whether_the_dependency_or_envoy_answered() {
-    // 3 OK, 2 NOT_FOUND and 4 UNAVAILABLE from the dependency, and 1 UNAVAILABLE for a refused connection.
+    // 3 OK, 2 NOT_FOUND and 4 UNAVAILABLE from the dependency, and 1 UNAVAILABLE for a refused
+    // connection.
     for method in ["", "shop_v1_Pay_Charge_"] {
         let grpc = [("0", 3), ("5", 2), ("14", 5), ("success", 3), ("failure", 7), ("total", 10)]
             .map(|(ending, count)| (format!("grpc_{method}{ending}"), count));

@@ -1,7 +1,9 @@
-//! Reads a row's cells as the domain's types. A cell that does not fit is an error, never a default.
+//! Converts between database columns and the domain's types. A value that does not fit is an error,
+//! and is never silently replaced by a default.
 //!
-//! A newer replica may store words that this release does not know. Whoever reads several rows must then skip or carry
-//! that row alone, with [`readable`] or [`readable_part`].
+//! A newer replica may store values that this release does not know. Code that reads several rows
+//! must not fail because of one of them: use [`readable`] to skip such a row, or [`readable_part`]
+//! to keep what can be understood.
 
 use std::str::FromStr;
 
@@ -17,7 +19,7 @@ use sqlx::{
 
 use crate::{Connection, Error, Result};
 
-pub fn damaged(column: &str, why: impl ToString) -> Error {
+pub fn decode_error(column: &str, why: impl ToString) -> Error {
     Error(sqlx::Error::ColumnDecode { index: column.into(), source: why.to_string().into() })
 }
 
@@ -38,8 +40,8 @@ pub fn readable<T>(table: &str, rows: &[AnyRow], decode: impl Fn(&AnyRow) -> Res
     items
 }
 
-/// Adds to the object `kept` each field of `stored` with which it is still readable. Of a field that is itself an
-/// object, such as a policy's switches, the readable entries are kept.
+/// Copies each field of `stored` into the object `kept`, unless that would make `kept` unreadable.
+/// If a field is itself an object, such as a policy's switches, its readable entries are copied.
 pub fn readable_part(mut kept: Value, stored: &Value, is_readable: impl Fn(&Value) -> bool) -> Value {
     for (field, value) in stored.as_object().into_iter().flatten() {
         let mut trial = kept.clone();
@@ -63,7 +65,7 @@ pub fn readable_part(mut kept: Value, stored: &Value, is_readable: impl Fn(&Valu
     kept
 }
 
-/// The JSON in the `body` column of one row.
+/// Decodes the JSON in the `body` column of the selected row, if there is one.
 pub async fn body<T: DeserializeOwned>(
     db: &mut Connection,
     select: Query<'_, Any, AnyArguments>,
@@ -71,7 +73,8 @@ pub async fn body<T: DeserializeOwned>(
     select.fetch_optional(db).await?.map(|row| row.json("body")).transpose()
 }
 
-/// The JSON in the `body` column of each row, where it can be read.
+/// Decodes the JSON in the `body` column of each selected row, and skips rows that cannot be
+/// decoded.
 pub async fn bodies<T: DeserializeOwned>(
     db: &mut Connection,
     select: Query<'_, Any, AnyArguments>,
@@ -80,26 +83,27 @@ pub async fn bodies<T: DeserializeOwned>(
     Ok(readable(std::any::type_name::<T>(), &rows, |row| row.json("body")))
 }
 
-pub trait Cells {
+/// Reads typed values from a row by column name.
+pub trait RowExt {
     fn text(&self, column: &str) -> Result<Option<String>>;
     fn integer(&self, column: &str) -> Result<Option<i64>>;
 
-    fn maybe<T: FromStr<Err: ToString>>(&self, column: &str) -> Result<Option<T>> {
-        self.text(column)?.map(|text| text.parse().map_err(|why| damaged(column, why))).transpose()
+    fn optional<T: FromStr<Err: ToString>>(&self, column: &str) -> Result<Option<T>> {
+        self.text(column)?.map(|text| text.parse().map_err(|why| decode_error(column, why))).transpose()
     }
 
     fn parsed<T: FromStr<Err: ToString>>(&self, column: &str) -> Result<T> {
-        self.maybe(column)?.ok_or_else(|| damaged(column, "null"))
+        self.optional(column)?.ok_or_else(|| decode_error(column, "null"))
     }
 
     fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
-        serde_json::from_str(&self.parsed::<String>(column)?).map_err(|why| damaged(column, why))
+        serde_json::from_str(&self.parsed::<String>(column)?).map_err(|why| decode_error(column, why))
     }
 
     fn number<T: TryFrom<u64, Error: ToString>>(&self, column: &str) -> Result<T> {
         let number = self.integer(column)?.and_then(|number| u64::try_from(number).ok());
-        T::try_from(number.ok_or_else(|| damaged(column, "null or negative"))?)
-            .map_err(|why| damaged(column, why))
+        T::try_from(number.ok_or_else(|| decode_error(column, "null or negative"))?)
+            .map_err(|why| decode_error(column, why))
     }
 
     fn flag(&self, column: &str) -> Result<bool> {
@@ -119,7 +123,7 @@ pub trait Cells {
     }
 }
 
-impl Cells for AnyRow {
+impl RowExt for AnyRow {
     fn text(&self, column: &str) -> Result<Option<String>> {
         Ok(self.try_get(column)?)
     }
