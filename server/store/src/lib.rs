@@ -22,6 +22,8 @@ mod edit;
 pub mod environments;
 pub mod episodes;
 pub mod fates;
+#[cfg(test)]
+mod format_tests;
 pub mod handoffs;
 pub mod history;
 pub mod identity;
