@@ -29,19 +29,10 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tower::ServiceExt;
 
-use crate::app::App;
+use crate::{Then, app::App};
 
 /// Longer than the 60 s for which proxies usually keep an idle connection, so that they are the ones to close it.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
-
-/// A handler puts this in the extensions of its response, to say what the connection does next.
-#[derive(Clone, Copy)]
-pub enum Then {
-    /// Waits for an agent's next message. Only for a request whose body has been read to its end.
-    Rest,
-    /// Carries this answer's body until it closes.
-    Stream,
-}
 
 enum Next {
     Close,

@@ -3,6 +3,7 @@
 //! [`routes`] lists every route with the permission that it needs. A handler only reads its request
 //! and calls a use case of `fusebox-control`. [`router`] adds the layers that all requests pass.
 
+mod after_response;
 mod app;
 mod assets;
 mod auth;
@@ -24,9 +25,9 @@ mod writes;
 
 use std::time::Duration;
 
+pub use after_response::Then;
 pub use app::App;
 pub use auth::{InService, until_refused};
-pub use connection::Then;
 pub use error::{ApiError, ApiResult};
 pub use extract::{Json, Query, Segments, bytes};
 use fusebox_domain::access::permissions::Permission;

@@ -1,0 +1,14 @@
+//! Lets a handler tell its connection what to do once the response has been sent.
+
+use futures_util::{FutureExt, StreamExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tower::ServiceExt;
+
+/// A handler puts this in the extensions of its response, to say what the connection does next.
+#[derive(Clone, Copy)]
+pub enum Then {
+    /// Waits for an agent's next message. Only for a request whose body has been read to its end.
+    Rest,
+    /// Carries this answer's body until it closes.
+    Stream,
+}
