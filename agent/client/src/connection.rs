@@ -170,7 +170,7 @@ impl Connection {
                     self.servers.move_to_next();
                 }
                 // Without this report, whatever was counted since the last one would be lost.
-                self.post("reports", &self.state.status(self.now())).await;
+                self.post("reports", &self.state.status(|| self.now())).await;
                 self.post("sign-off", &SignOff { boot: self.state.boot.clone() }).await
             });
         }
@@ -348,9 +348,9 @@ impl Connection {
             let delay = signals.ack_delay.get();
             sleep(delay).await;
             if signals.wants_brief_acks.get() && signals.server_has_totals.get() {
-                self.post("acks", &self.state.brief_status(self.now())).await;
+                self.post("acks", &self.state.brief_status(|| self.now())).await;
             } else {
-                let was_accepted = self.post("acks", &self.state.status(self.now())).await;
+                let was_accepted = self.post("acks", &self.state.status(|| self.now())).await;
                 signals.server_has_totals.set(was_accepted);
             }
             self.report_conflict().await;
@@ -367,7 +367,7 @@ impl Connection {
                 sleep(EARLY_REPORT_DELAY).await;
             }
             due = tokio::time::Instant::now() + BEAT;
-            self.post("reports", &self.state.status(self.now())).await;
+            self.post("reports", &self.state.status(|| self.now())).await;
             self.report_conflict().await;
         }
     }

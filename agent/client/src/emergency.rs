@@ -238,11 +238,11 @@ mod tests {
         fs::write(&rig.path, "switches:\n  b: killed\n").unwrap();
         assert_eq!(rig.read(1), [100, 100]);
         assert_eq!(rig.read(30), [100, 100]);
-        assert!(rig.state.status(Tick::START).warnings[0].ends_with("keep their last values: a"));
+        assert!(rig.state.status(|| Tick::START).warnings[0].ends_with("keep their last values: a"));
 
         fs::write(&rig.path, "switches:\n  b: killed\n...\n").unwrap();
         assert_eq!(rig.read(1), [0, 100]);
-        assert!(rig.state.status(Tick::START).warnings.is_empty());
+        assert!(rig.state.status(|| Tick::START).warnings.is_empty());
     }
 
     #[test]
@@ -276,7 +276,7 @@ mod tests {
         }
         fs::write(&rig.path, text).unwrap();
         assert_eq!(rig.read(1), [100, 25]);
-        assert_eq!(rig.state.status(Tick::START).emergency.len(), SWITCHES);
+        assert_eq!(rig.state.status(|| Tick::START).emergency.len(), SWITCHES);
     }
 
     #[test]

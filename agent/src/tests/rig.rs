@@ -65,7 +65,7 @@ pub fn lone_agent() -> Agent {
 
 impl Agent {
     pub(super) fn status(&self) -> Status {
-        self.state.status(self.clock.now())
+        self.state.status(|| self.clock.now())
     }
 }
 

@@ -81,10 +81,11 @@ impl SharedDependency {
         state.clone().downcast().expect("a dependency has one type of adapter state")
     }
 
-    fn status(&self, now: Tick) -> DependencyStatus {
+    fn status(&self, clock: impl Fn() -> Tick) -> DependencyStatus {
         let provided = Ability::ALL.iter().filter(|capability| self.provides(**capability));
         let capabilities = provided.map(ToString::to_string).collect();
-        self.state.lock().status(capabilities, now)
+        let state = self.state.lock();
+        state.status(capabilities, clock())
     }
 }
 
@@ -149,11 +150,11 @@ impl DependencyRegistry {
     }
 
     /// Returns the status of every declared dependency, and of as many others as a report may hold.
-    pub fn status(&self, now: Tick) -> BTreeMap<Name, DependencyStatus> {
+    pub fn status(&self, clock: impl Fn() -> Tick) -> BTreeMap<Name, DependencyStatus> {
         let (mut reported, undeclared): (Vec<_>, Vec<_>) =
             self.dependencies.iter().partition(|(name, _)| self.config.declares(name));
         reported.extend(undeclared.into_iter().take(UNDECLARED_DEPENDENCIES));
-        reported.into_iter().map(|(name, dependency)| (name.clone(), dependency.status(now))).collect()
+        reported.into_iter().map(|(name, dependency)| (name.clone(), dependency.status(&clock))).collect()
     }
 
     pub fn warning(&self) -> Option<String> {

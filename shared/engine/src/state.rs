@@ -279,20 +279,24 @@ impl AgentState {
         std::mem::take(&mut self.inner.lock().events)
     }
 
-    pub fn status(&self, now: Tick) -> Status {
-        self.build_status(false, now)
+    /// Returns the status to report. Calls go on meanwhile, so it reads `clock` again under each
+    /// dependency's lock. With an earlier time, a call that had just begun would make a total fall.
+    pub fn status(&self, clock: impl Fn() -> Tick) -> Status {
+        self.build_status(false, clock)
     }
 
     /// Returns a status with no counters, which is enough for an acknowledgement.
-    pub fn brief_status(&self, now: Tick) -> Status {
-        self.build_status(true, now)
+    pub fn brief_status(&self, clock: impl Fn() -> Tick) -> Status {
+        self.build_status(true, clock)
     }
 
-    fn build_status(&self, brief: bool, now: Tick) -> Status {
+    fn build_status(&self, brief: bool, clock: impl Fn() -> Tick) -> Status {
         let mut inner = self.inner.lock();
         let registry = self.registry.lock();
         inner.sequence += 1;
         let (switches, switch_warnings) = self.switches.counts();
+        let dependencies = if brief { BTreeMap::new() } else { registry.status(&clock) };
+        let now = clock();
         let no_snapshot = inner.time_without_snapshot(now);
 
         let mut warnings: Vec<String> = inner.warnings.values().cloned().collect();
@@ -315,7 +319,7 @@ impl AgentState {
             ack: inner.ack.clone(),
             brief,
             switches: if brief { BTreeMap::new() } else { switches },
-            dependencies: if brief { BTreeMap::new() } else { registry.status(now) },
+            dependencies,
             inbound: if brief { None } else { self.admission.status() },
             // An unfinished file keeps earlier values too, so there may be more than a report may
             // hold.

@@ -141,7 +141,7 @@ impl Runner {
                 })
             }
             "report" => {
-                let status = json!(self.agent.status(now));
+                let status = json!(self.agent.status(|| now));
                 let db = &status["dependencies"]["db"];
                 json!({
                     "counts": db["counts"], "busy_ms": db["busy_ms"], "waited_ms": db["waited_ms"],

@@ -454,7 +454,7 @@ impl Recorder {
     fn report(&mut self) {
         // The agenda may have run on through replies that nobody waited for.
         self.now = self.events.last().unwrap()["at"].as_u64().unwrap();
-        let status = self.agent.status(tick(self.now));
+        let status = self.agent.status(|| tick(self.now));
         let mut output = json!({ "switches": (!status.switches.is_empty()).then_some(&status.switches) });
         if let Some(db) = status.dependencies.get("db") {
             extend(
