@@ -31,7 +31,7 @@ fn alert(status: &str, team: &str, minute: u8) -> Value {
 
 async fn shares(server: &Server) -> Vec<(String, u8)> {
     let all = server.admin.switch("recommendations").await.overrides;
-    all.into_iter().map(|it| (it.held.source.name, it.held.percent.get())).collect()
+    all.into_iter().map(|active| (active.held.source.name, active.held.percent.get())).collect()
 }
 
 /// One for each of this many pods, with labels and annotations of a usual size.
@@ -114,7 +114,7 @@ async fn a_rule_acts_once_for_each_firing_and_never_weakens_what_a_person_did() 
             .read::<AlertsTaken>()
             .rules
             .iter()
-            .any(|it| it.engaged)
+            .any(|rule| rule.engaged)
     };
     server.admin.engage("recommendations", json!({ "percent": 80 })).await;
 

@@ -36,12 +36,12 @@ async fn has_the_sample(server: &Server) {
     let oncall = Api::new(&server.url).signed_in("oncall").await;
     let held = oncall.list::<ActiveOverride>("/envs/production/overrides").await;
     assert_eq!(
-        Vec::from_iter(held.iter().map(|it| (it.held.target.as_str(), &*it.held.reason))),
+        Vec::from_iter(held.iter().map(|active| (active.held.target.as_str(), &*active.held.reason))),
         [("new-orders", "Zoë’s \"double\" orders"), ("recommendations", "Slow")]
     );
     let service = oncall.checkout().await;
     assert_eq!((service.summary.policy_version, service.summary.rollout.unwrap().version), (Some(1), 2));
-    assert!(service.switches.iter().any(|it| it.last_use.is_some() && it.stepping.is_some()));
+    assert!(service.switches.iter().any(|switch| switch.last_use.is_some() && switch.stepping.is_some()));
     assert_eq!(
         oncall.get("/envs/production/handoffs/1").await.read::<Handoff>().notes[0].text,
         "Mind the model"

@@ -114,7 +114,7 @@ impl Scene {
             serde_json::from_value::<Conflict>(self.server.admin.get(CHECKOUT).await.body["conflict"].take())
                 .ok()
         };
-        until(look, |it| it.as_ref().is_some_and(|it| it.agents == 1)).await.unwrap()
+        until(look, |found| found.as_ref().is_some_and(|conflict| conflict.agents == 1)).await.unwrap()
     }
 
     async fn adopt(&self) {
@@ -138,7 +138,12 @@ async fn a_restored_backup_releases_nothing_brings_nothing_back_and_can_adopt_wh
     scene.restore_a_backup().await;
 
     let differences = Vec::from_iter(
-        scene.conflict().await.differences.into_iter().map(|it| [it.what, it.agents, it.store]),
+        scene
+            .conflict()
+            .await
+            .differences
+            .into_iter()
+            .map(|difference| [difference.what, difference.agents, difference.store]),
     );
     let expected = [
         ["new-orders", "KILLED", "NORMAL"],
@@ -210,8 +215,11 @@ async fn so_does_a_postgresql_that_goes_back_under_a_running_server() {
     postgres.stop().await;
     postgres.run("cp -a data old").await;
     postgres.start_again().await;
-    until(async || scene.server.admin.try_engage("recommendations", json!({})).await.status, |it| *it == 200)
-        .await;
+    until(
+        async || scene.server.admin.try_engage("recommendations", json!({})).await.status,
+        |status| *status == 200,
+    )
+    .await;
     scene.server.admin.apply("service: newcomer").await.ok();
     scene.move_on().await;
 
@@ -242,13 +250,18 @@ async fn in_a_conflict_a_new_override_works_and_outlasts_restarts_and_a_release_
         .await
         .unwrap();
     let admin = &scene.server.admin;
-    until(async || admin.checkout().await.summary.agents, |it| (it.rejecting, it.total) == (1, 1)).await;
+    until(
+        async || admin.checkout().await.summary.agents,
+        |agents| (agents.rejecting, agents.total) == (1, 1),
+    )
+    .await;
     assert_eq!(scene.allows(), [false, false]);
 
     admin.engage("new-orders", json!({})).await;
     let release = admin.release("new-orders").await;
     let receipt =
-        until(async || admin.receipt(&release).await, |it| it.state == ReceiptState::Incomplete).await;
+        until(async || admin.receipt(&release).await, |receipt| receipt.state == ReceiptState::Incomplete)
+            .await;
     assert!(receipt.stragglers[0].explanation().contains("it keeps new-orders engaged"), "{receipt:?}");
 
     admin
@@ -306,7 +319,7 @@ async fn going_backwards_a_second_time_does_not_release_what_was_engaged_during_
 
     let held = until(
         async || empty.admin.get(CHECKOUT).await.body["conflict"]["differences"][1].clone(),
-        |it| !it.is_null(),
+        |value| !value.is_null(),
     )
     .await;
     assert_eq!((held["agents"].as_str(), scene.allows()), (Some("DEGRADED 100%"), [false, false]));

@@ -30,7 +30,8 @@ async fn engage(server: &Server, services: Value, tier: u32) -> Answer {
 
 async fn engaged(server: &Server) -> Vec<String> {
     let all = server.admin.list::<ActiveOverride>("/envs/production/overrides").await;
-    let mut names = Vec::from_iter(all.iter().map(|it| format!("{}/{}", it.held.service, it.held.target)));
+    let mut names =
+        Vec::from_iter(all.iter().map(|active| format!("{}/{}", active.held.service, active.held.target)));
     names.sort();
     names
 }
@@ -51,8 +52,10 @@ async fn it_engages_brownouts_up_to_the_tier_with_one_receipt_and_its_undo_leave
         (0, ReceiptState::Complete, 2, json!([["search"], ["plain"]]))
     );
     assert!(
-        instances.iter().all(|it| ["a", "b", "c", "k"].map(|name| it.agent.switch(name).allows())
-            == [false, false, true, true])
+        instances
+            .iter()
+            .all(|instance| ["a", "b", "c", "k"].map(|name| instance.agent.switch(name).allows())
+                == [false, false, true, true])
     );
     assert_eq!(
         server.admin.audit("action=bulk.engage").await[0].deed(),

@@ -36,7 +36,7 @@ async fn in_a_flood_of_reports_they_are_shed_and_still_count_as_signs_of_life_an
     }
     let heard = async || {
         let all = server.admin.list::<Instance>(&format!("{CHECKOUT}/instances")).await;
-        all.into_iter().find(|it| it.name.as_str() == "watched").unwrap().last_heard
+        all.into_iter().find(|instance| instance.name.as_str() == "watched").unwrap().last_heard
     };
 
     let (before, shed) =
@@ -57,7 +57,7 @@ async fn dashboards_past_their_limit_are_refused_and_take_no_room_from_agents_or
     for _ in 0..10 {
         open.extend(join_all((0..100).map(|_| api.request(Method::GET, "/api/v1/events").send())).await);
     }
-    assert!(open.iter().all(|it| it.as_ref().unwrap().status() == 200));
+    assert!(open.iter().all(|answer| answer.as_ref().unwrap().status() == 200));
 
     api.get("/events").await.refused(429, "overloaded");
 

@@ -107,7 +107,7 @@ async fn a_brief_acknowledgement_leaves_the_last_report_standing() {
     let after = server.admin.get(CHECKOUT).await.body;
     let breakers = |service: &Value| {
         let mut all = service["dependencies"].as_array().unwrap().iter();
-        all.find_map(|it| it["breakers"]["open"].as_u64().filter(|open| *open > 0))
+        all.find_map(|dependency| dependency["breakers"]["open"].as_u64().filter(|open| *open > 0))
     };
     assert_eq!((breakers(&before), breakers(&after)), (Some(1), Some(1)));
     assert_eq!(server.admin.list::<Instance>(&path).await[0].warnings, ["news"]);

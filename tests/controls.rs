@@ -124,7 +124,7 @@ dependencies:
                 .await
                 .unenforced
                 .into_iter()
-                .map(|it| it.field.replace("dependencies.", ""))
+                .map(|unenforced| unenforced.field.replace("dependencies.", ""))
                 .collect::<Vec<_>>()
         };
         until(fields, |fields| fields == expected).await;

@@ -81,8 +81,10 @@ async fn a_black_holed_agent_is_named_as_stale_and_the_receipt_never_says_comple
         assert_ne!(receipt.state, ReceiptState::Complete);
         receipt
     };
-    let receipt =
-        until(never_complete, |it| it.stragglers.iter().any(|one| one.state == StragglerState::Stale)).await;
+    let receipt = until(never_complete, |receipt| {
+        receipt.stragglers.iter().any(|one| one.state == StragglerState::Stale)
+    })
+    .await;
     let named: Vec<_> = receipt.stragglers.iter().map(|one| one.instance.as_str()).collect();
     assert_eq!((receipt.applied, receipt.agents, named), (2, 3, vec!["lost"]));
     assert_eq!(lost.switch("new-orders").state(), SwitchState::Normal);
@@ -128,12 +130,19 @@ async fn an_agent_that_rejects_an_override_is_named_with_its_reason() {
     });
     server.admin.post(&format!("{path}/acks"), status).await.ok();
 
-    let receipt =
-        until(async || server.admin.receipt(&flip).await, |it| it.state == ReceiptState::Incomplete).await;
+    let receipt = until(
+        async || server.admin.receipt(&flip).await,
+        |receipt| receipt.state == ReceiptState::Incomplete,
+    )
+    .await;
     assert_eq!(receipt.headline(), "1 applied, 1 rejected");
     assert_eq!(receipt.stragglers[0].explanation(), "rejected it: unknown kind");
     let instances: Vec<Instance> = server.admin.list(&format!("{CHECKOUT}/instances")).await;
-    assert!(instances.iter().any(|it| it.name.as_str() == "older" && it.state == InstanceState::Rejecting));
+    assert!(
+        instances
+            .iter()
+            .any(|instance| instance.name.as_str() == "older" && instance.state == InstanceState::Rejecting)
+    );
 }
 
 #[tokio::test]
@@ -153,7 +162,11 @@ async fn a_switch_that_only_agents_know_can_be_engaged() {
     let server = Server::start().await;
     let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
     assert!(agent.switch("banners").allows());
-    until(async || server.admin.get(CHECKOUT).await.body, |it| it["switches"][0]["declared"] == false).await;
+    until(
+        async || server.admin.get(CHECKOUT).await.body,
+        |service| service["switches"][0]["declared"] == false,
+    )
+    .await;
 
     server.admin.delivered(&server.admin.engage("banners", json!({})).await).await;
 

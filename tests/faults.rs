@@ -56,7 +56,11 @@ async fn killed_during_writes(rounds: u64) {
                 server.admin.switch(switch).await.overrides.pop(),
                 server.admin.audit(&format!("target={switch}&limit=1")).await.pop(),
             );
-            assert_eq!(held.map(|it| it.held.reason), last.and_then(|it| it.reason), "round {round}");
+            assert_eq!(
+                held.map(|active| active.held.reason),
+                last.and_then(|entry| entry.reason),
+                "round {round}"
+            );
         }
     }
 
@@ -69,10 +73,10 @@ async fn killed_during_writes(rounds: u64) {
     }
     let newest = server.admin.checkout().await.summary.revision.number;
     assert!(
-        audited.iter().rev().map(|it| it.revision).eq((1..=newest).map(Some)),
+        audited.iter().rev().map(|entry| entry.revision).eq((1..=newest).map(Some)),
         "a revision has no audit entry"
     );
-    let reasons = BTreeSet::from_iter(audited.into_iter().filter_map(|it| it.reason));
+    let reasons = BTreeSet::from_iter(audited.into_iter().filter_map(|entry| entry.reason));
     let lost: Vec<_> = acknowledged.iter().filter(|reason| !reasons.contains(*reason)).collect();
     assert!(lost.is_empty(), "these changes were lost: {lost:?}");
     println!("{rounds} kills: {} writes acknowledged, {} saved", acknowledged.len(), newest - 1);
@@ -255,7 +259,7 @@ async fn an_agents_clock_that_is_ten_minutes_off_changes_nothing() {
 
         let history =
             async || server.admin.get(&format!("{CHECKOUT}/history?last=5m")).await.read::<History>();
-        let drawn = until(history, |it| !it.breakers.is_empty()).await;
+        let drawn = until(history, |history| !history.breakers.is_empty()).await;
         let opened = drawn.breakers[0].spans.last().unwrap().from;
         assert!(
             drawn.changes[0].at.0 - 5000 < opened.0 && opened < drawn.until,
@@ -275,7 +279,7 @@ async fn an_agents_clock_that_is_ten_minutes_off_changes_nothing() {
 async fn nginx_with_its_default_buffering_holds_back_neither_snapshots_nor_pulses() {
     let (server, port) = (Server::with_shop().await, unused_port());
     let temporary = String::from_iter(
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path .; ")),
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .; ")),
     );
     let site =
         format!("server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {}; }} }}", server.direct_url);

@@ -148,7 +148,8 @@ async fn every_figure_equals_what_the_upstream_counted_through_restarts_losses_a
         until(async || history(&server, "dependency=db").await, |later| later.until.0 >= saved.0 + 10_000)
             .await;
     let answered = answered.lock().clone();
-    let attempts = |wanted: fn(&u16) -> bool| answered.values().flatten().filter(|it| wanted(it)).count();
+    let attempts =
+        |wanted: fn(&u16) -> bool| answered.values().flatten().filter(|status| wanted(status)).count();
     let ended = |wanted: fn(&[u16]) -> bool| answered.values().filter(|statuses| wanted(statuses)).count();
     assert_eq!((answered.len(), attempts(|_| true)), (200, 240));
     let chart = all.calls.unwrap();
@@ -204,9 +205,9 @@ async fn when_agents_stop_there_is_no_data_and_no_zero() {
     let condition = async || server.admin.checkout().await.summary.health.condition;
     assert_eq!(condition().await, ServiceState::NoAgents);
     let agent = checkout_agent(&server.url, &token, "one").start().await.unwrap();
-    until(condition, |it| *it == ServiceState::NoTraffic).await;
+    until(condition, |state| *state == ServiceState::NoTraffic).await;
     serve_round(&agent, &db, 1).await;
-    until(condition, |it| *it == ServiceState::Burning).await;
+    until(condition, |state| *state == ServiceState::Burning).await;
 
     agent.sign_off().await;
 
@@ -220,7 +221,8 @@ async fn when_agents_stop_there_is_no_data_and_no_zero() {
     assert!(server.cli("status").await.out.contains("checkout: No data since 20"));
     let stopped = server.admin.get("/session").await.headers["date"].to_str().unwrap().to_owned();
     let stopped = jiff::fmt::rfc2822::parse(&stopped).unwrap().timestamp().as_millisecond();
-    let later = until(async || history(&server, "last=5m").await, |it| it.until.0 >= stopped + 6000).await;
+    let later =
+        until(async || history(&server, "last=5m").await, |history| history.until.0 >= stopped + 6000).await;
     let served = &later.requests.unwrap().counts["full"];
     assert_eq!((served.iter().flatten().sum::<u64>(), served.last()), (46, Some(&None)));
 }

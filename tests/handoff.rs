@@ -14,8 +14,11 @@ async fn draft(api: &Api) -> Handoff {
 }
 
 async fn accept(api: &Api, read: &Handoff, choices: &[&str]) -> Answer {
-    let decisions =
-        read.overrides.iter().zip(choices).map(|(it, choice)| json!({ "id": it.id, "choice": choice }));
+    let decisions = read
+        .overrides
+        .iter()
+        .zip(choices)
+        .map(|(handed, choice)| json!({ "id": handed.id, "choice": choice }));
     api.post(
         &format!("{HANDOFF}/accept"),
         json!({ "mark": read.mark, "decisions": Vec::from_iter(decisions) }),
@@ -32,8 +35,11 @@ async fn an_override_held_for_three_weeks_leads_even_after_it_has_been_handed_ov
         "UPDATE overrides SET engaged_at = engaged_at - 1814400000, until_at = until_at - 1814400000";
     server.database.execute(three_weeks_ago).await;
     server.start_again().await;
-    let read =
-        until(async || draft(&server.admin).await, |it| it.overrides[0].item.matter == Matter::Overdue).await;
+    let read = until(
+        async || draft(&server.admin).await,
+        |report| report.overrides[0].item.matter == Matter::Overdue,
+    )
+    .await;
     accept(&server.admin.as_token("ana", "operator").await, &read, &["take_over"]).await.ok();
     server.admin.engage("recommendations", json!({ "for": "1h" })).await;
 
@@ -61,10 +67,15 @@ async fn an_accepted_handoff_reads_the_same_after_its_history_has_been_pruned() 
     )
     .await;
     let instances = server.under_load(1).await;
-    let has = |it: &Handoff, matter| it.timeline.iter().chain(&it.quiet).any(|it| it.matter == matter);
+    let has = |report: &Handoff, matter| {
+        report.timeline.iter().chain(&report.quiet).any(|item| item.matter == matter)
+    };
     let matters = [Matter::Breaker, Matter::Burn, Matter::Budget, Matter::Change];
-    let read =
-        until(async || draft(&server.admin).await, |it| matters.iter().all(|matter| has(it, *matter))).await;
+    let read = until(
+        async || draft(&server.admin).await,
+        |report| matters.iter().all(|matter| has(report, *matter)),
+    )
+    .await;
     let accepted: Handoff = accept(&server.admin, &read, &[]).await.read();
     let markdown = server.cli("handoff show 1").await.out;
     assert!(
@@ -103,14 +114,15 @@ async fn accepting_takes_a_decision_on_each_override_and_refuses_a_report_that_h
     );
     let accepted: Handoff = accept(&ben, &read, &["take_over", "extend", "release"]).await.read();
 
-    let outcomes = Vec::from_iter(accepted.overrides.iter().flat_map(|it| it.outcome.as_deref()));
+    let outcomes = Vec::from_iter(accepted.overrides.iter().flat_map(|handed| handed.outcome.as_deref()));
     assert_eq!(
         outcomes,
         ["ben took it over.", "ben took it over, and gave it 12 h to run.", "ben released it."]
     );
     let left = server.admin.checkout().await;
-    let left =
-        Vec::from_iter(left.overrides().map(|it| (&*it.held.source.name, it.held.until >= read.horizon)));
+    let left = Vec::from_iter(
+        left.overrides().map(|active| (&*active.held.source.name, active.held.until >= read.horizon)),
+    );
     assert_eq!(left, [("ben", false), ("ben", true)]);
     accept(&ben, &read, &["take_over"; 3]).await.refused(409, "stale_version");
 }

@@ -172,7 +172,7 @@ async fn a_scrape() {
                 .list::<Target>(&format!("{ENV}/targets"))
                 .await
                 .into_iter()
-                .map(|it| it.health.state),
+                .map(|target| target.health.state),
         )
     };
     until(states, |states| *states == [TargetState::Up, TargetState::TooLarge]).await;

@@ -58,7 +58,8 @@ async fn expiries_and_rollbacks_are_told_and_a_bulk_change_only_once() {
     assert_eq!(server.cli("rollback checkout --reason test").await.status, 0);
     server.admin.engage("a", json!({ "for": "24s" })).await;
 
-    let kinds = Vec::from_iter(hook.notices_until("override.expire").await.into_iter().map(|it| it.kind));
+    let kinds =
+        Vec::from_iter(hook.notices_until("override.expire").await.into_iter().map(|notice| notice.kind));
 
     assert_eq!(
         kinds,
@@ -96,14 +97,16 @@ async fn a_reason_is_plain_text_in_slack_and_a_destination_that_hangs_holds_up_n
     let typed = "“&lt;!channel&gt; *now* &lt;http://a|b&gt; &amp; :fire:”";
     assert_eq!(message["blocks"][1]["text"], json!({ "type": "plain_text", "text": typed, "emoji": false }));
     assert!(!message["text"].as_str().unwrap().contains("now"));
-    let dead = until(async || destinations(&server).await.remove(0), |it| it.failure.is_some()).await;
+    let dead =
+        until(async || destinations(&server).await.remove(0), |destination| destination.failure.is_some())
+            .await;
     assert_eq!((dead.waiting, dead.failure.unwrap().as_str()), (20, "It did not answer within 10 s."));
     let handoff: Handoff = server.admin.get("/envs/production/handoff").await.read();
     assert!(
         handoff
             .abnormal
             .iter()
-            .any(|it| it.matter == Matter::Notices && it.words.contains("20 notices waiting"))
+            .any(|item| item.matter == Matter::Notices && item.words.contains("20 notices waiting"))
     );
     assert!(
         !json!([server.admin.audit("").await, destinations(&server).await, handoff])

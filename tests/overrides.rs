@@ -54,7 +54,8 @@ async fn at_its_time_a_brownout_is_released_and_a_kill_switch_is_held_as_overdue
     let kill = server.admin.engage("new-orders", json!({ "for": "1s" })).await.engaged.unwrap();
 
     let summary = async || server.admin.checkout().await.summary;
-    let summary = until(summary, |it| it.state == ServiceState::Overdue && it.engaged.len() == 1).await;
+    let summary =
+        until(summary, |summary| summary.state == ServiceState::Overdue && summary.engaged.len() == 1).await;
     assert_eq!(summary.engaged[0].position.to_string(), "KILLED");
     let by_the_clock: Vec<_> =
         server.admin.audit("source=fusebox").await.iter().map(AuditEntry::deed).collect();
@@ -91,8 +92,13 @@ async fn simultaneous_writes_each_get_a_revision_and_an_audit_entry() {
 
     let last = flips.iter().max_by_key(|flip| flip.receipt.as_ref().unwrap().revision).unwrap();
     assert_eq!(server.admin.switch("recommendations").await.position, last.position);
-    let revisions: Vec<_> =
-        server.admin.audit("target=recommendations").await.iter().filter_map(|it| it.revision).collect();
+    let revisions: Vec<_> = server
+        .admin
+        .audit("target=recommendations")
+        .await
+        .iter()
+        .filter_map(|entry| entry.revision)
+        .collect();
     assert_eq!(revisions, (2..=21).rev().collect::<Vec<_>>());
 }
 

@@ -12,8 +12,11 @@ async fn a_changed_document_makes_a_version_and_the_old_one_stays_as_written() {
 
     let applied: Applied = server.admin.apply(&SHOP.replace("300ms", "250ms")).await.read();
 
-    let versions: Vec<_> =
-        applied.services.iter().map(|it| (it.service.as_str(), it.version, it.receipt.is_some())).collect();
+    let versions: Vec<_> = applied
+        .services
+        .iter()
+        .map(|outcome| (outcome.service.as_str(), outcome.version, outcome.receipt.is_some()))
+        .collect();
     assert_eq!(versions, [("checkout", 2, true), ("pricing", 1, false)]);
     let first: Version = server.admin.get(&format!("{CHECKOUT}/versions/1")).await.read();
     assert_eq!(first.text.trim(), SHOP.split("---").next().unwrap().trim());

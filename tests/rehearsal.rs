@@ -23,7 +23,9 @@ use crate::rig::{Mock, Ran, Server, fusebox, run, until};
 
 async fn in_folder(files: &[(&str, &str)], line: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    for (name, text) in files.iter() {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
     run(fusebox().current_dir(&folder).args(line.split_whitespace())).await
 }
 
@@ -68,7 +70,7 @@ async fn what_is_imported_is_linted_and_rehearsed_as_it_is() {
     );
     let one = in_folder(&files, "rehearse new.yaml --against old.yaml --scenario recovery").await;
     assert!(
-        ["instead of never", "BREAKERS OPEN", "db/latency=20ms"].iter().all(|it| one.out.contains(it)),
+        ["instead of never", "BREAKERS OPEN", "db/latency=20ms"].iter().all(|text| one.out.contains(text)),
         "{one:?}"
     );
     let wrong = in_folder(&files, "rehearse new.yaml --assume rte=5/s").await;
@@ -82,11 +84,11 @@ async fn beside_a_server_it_starts_from_the_live_versions_and_their_traffic() {
     let file = server.database.folder.path().join("draft.yaml");
     std::fs::write(&file, "service: checkout\ndependencies: { db: { timeout: 10ms } }").unwrap();
     let line = format!("rehearse {} --live --scenario steady --json", file.display());
-    let observed = |it: &Rehearsal, key: &str| {
-        it.assumptions
+    let observed = |rehearsal: &Rehearsal, key: &str| {
+        rehearsal.assumptions
             .iter()
-            .find(|it| it.key == key && it.basis == Basis::Observed)
-            .map(|it| it.value.clone())
+            .find(|assumption| assumption.key == key && assumption.basis == Basis::Observed)
+            .map(|assumption| assumption.value.clone())
     };
 
     let it = until(async || only(&server.cli(&line).await), |it| observed(it, "db/latency").is_some()).await;
@@ -208,7 +210,7 @@ impl Case {
         }
         let attempts = tally.attempts.load(Relaxed) as f64 / tally.calls.load(Relaxed) as f64;
         let served = Vec::from_iter(users.join_all().await.into_iter().flatten());
-        [attempts, served.iter().filter(|it| **it).count() as f64 / served.len() as f64]
+        [attempts, served.iter().filter(|was_served| **was_served).count() as f64 / served.len() as f64]
     }
 
     async fn agrees(self) {
@@ -224,7 +226,7 @@ impl Case {
             100.0 * real[1]
         );
         assert!(
-            (0..2).all(|it| (simulated[it] / real[it] - 1.0).abs() < 0.1),
+            (0..2).all(|index| (simulated[index] / real[index] - 1.0).abs() < 0.1),
             "{simulated:?} against {real:?}"
         );
     }

@@ -44,10 +44,10 @@ async fn a_write_on_one_reaches_agents_and_browsers_on_both_and_each_counts_the_
     for server in [&first, &second] {
         assert_eq!(server.admin.delivered(&flip).await.applied, 2);
     }
-    assert!(instances.iter().all(|it| !it.agent.switch("orders").allows()));
+    assert!(instances.iter().all(|instance| !instance.agent.switch("orders").allows()));
 
-    let calls = instances.iter().map(|it| it.agent.dependency("counted"));
-    for dependency in calls.flat_map(|it| std::iter::repeat_n(it, 50)) {
+    let calls = instances.iter().map(|instance| instance.agent.dependency("counted"));
+    for dependency in calls.flat_map(|dependency| std::iter::repeat_n(dependency, 50)) {
         dependency.call(|_| async { Ok::<_, ()>(()) }).run().await.unwrap();
     }
     for server in [&first, &second] {
@@ -65,9 +65,12 @@ async fn one_idempotency_key_sent_to_both_at_once_acts_once() {
     for round in 0..10 {
         let engage = async |server: &Server| {
             let api = server.admin.with("idempotency-key", &round.to_string());
-            until(async || api.try_engage("new-orders", json!({})).await, |it| it.body["code"] != "in_flight")
-                .await
-                .read::<Flip>()
+            until(
+                async || api.try_engage("new-orders", json!({})).await,
+                |answer| answer.body["code"] != "in_flight",
+            )
+            .await
+            .read::<Flip>()
         };
         let (one, other) = tokio::join!(engage(&first), engage(&second));
         assert_eq!(one, other);
@@ -122,20 +125,27 @@ async fn when_the_leader_is_killed_in_mid_rollout_the_other_finishes_it_and_noth
     hook.notices_until("override.expire").await;
     let plan = json!({ "rollout": { "stages": "1,100%", "bake": "10s", "min_calls": 20 } });
     propose(&first.admin, &POLICY.replace("60s", "50s").replace("service: checkout", ""), plan).await.ok();
-    until(async || rollout(&second, 2).await.progress, |it| it.as_ref().is_some_and(|it| it.calls > 0)).await;
+    until(
+        async || rollout(&second, 2).await.progress,
+        |progress| progress.as_ref().is_some_and(|progress| progress.calls > 0),
+    )
+    .await;
 
     first.kill().await;
 
-    let ended = until(async || rollout(&second, 2).await, |it| it.state != RolloutState::Running).await;
+    let ended =
+        until(async || rollout(&second, 2).await, |rollout| rollout.state != RolloutState::Running).await;
     assert_eq!((ended.state, second.metric("leader").await), (RolloutState::Complete, 1.0), "{}", ended.why);
     let mut command = fusebox();
     command.env("FUSEBOX_URL", &urls).env("FUSEBOX_TOKEN", &second.token);
     let ran = run(command.args("engage checkout orders --for 1s --reason test --wait".split(' '))).await;
     assert!(ran.status == 0 && ran.out.contains("Applied on 3 of 3"), "{ran:?}");
-    let kinds = Vec::from_iter(hook.notices_until("override.overdue").await.into_iter().map(|it| it.kind));
+    let kinds =
+        Vec::from_iter(hook.notices_until("override.overdue").await.into_iter().map(|notice| notice.kind));
     assert_eq!(kinds.iter().filter(|kind| *kind != "override.expiring").count(), 4, "{kinds:?}");
-    let actions =
-        Vec::from_iter(second.admin.audit("service=checkout").await.into_iter().rev().map(|it| it.action));
+    let actions = Vec::from_iter(
+        second.admin.audit("service=checkout").await.into_iter().rev().map(|entry| entry.action),
+    );
     use Action::*;
     assert_eq!(
         actions,
@@ -175,8 +185,11 @@ async fn one_of_them_scrapes_both_show_it_and_the_other_takes_over_with_the_step
         server.admin.get("/envs/production/services/other").await.read::<fusebox_api::Service>().targets
     };
     for server in [&first, &second] {
-        until(async || health(server).await, |all| all.first().is_some_and(|it| it.state == TargetState::Up))
-            .await;
+        until(
+            async || health(server).await,
+            |all| all.first().is_some_and(|target| target.state == TargetState::Up),
+        )
+        .await;
     }
     assert_eq!(scrapes.load(SeqCst), 1);
     let _instance = second.under_load(1).await;
@@ -205,9 +218,10 @@ async fn a_replica_that_is_cut_off_stops_leading_loses_its_agents_to_the_other_a
 
     second.await_metric("leader", 1.0).await;
     assert_eq!(first.metric("leader").await, 0.0);
-    let flip = until(async || second.admin.try_engage("new-orders", json!({})).await, |it| it.status == 200)
-        .await
-        .read();
+    let flip =
+        until(async || second.admin.try_engage("new-orders", json!({})).await, |answer| answer.status == 200)
+            .await
+            .read();
     second.admin.delivered(&flip).await;
     assert!(!agent.switch("new-orders").allows());
     // Behind and unable to catch up, it must not take an agent that is ahead for one from another history.

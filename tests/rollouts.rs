@@ -51,8 +51,10 @@ async fn roll_back(api: &Api, mut body: Value) -> Answer {
 async fn cohorts(server: &Server) -> BTreeMap<u64, Vec<String>> {
     let instances = async || server.admin.list::<Instance>(&format!("{CHECKOUT}/instances")).await;
     let mut cohorts = BTreeMap::<_, Vec<_>>::new();
-    for it in until(instances, |all| all.iter().all(|it| it.state == InstanceState::Current)).await {
-        cohorts.entry(it.policy_version.unwrap()).or_default().push(it.name.to_string());
+    for instance in
+        until(instances, |all| all.iter().all(|instance| instance.state == InstanceState::Current)).await
+    {
+        cohorts.entry(instance.policy_version.unwrap()).or_default().push(instance.name.to_string());
     }
     cohorts
 }
@@ -63,7 +65,7 @@ async fn sizes(server: &Server) -> Vec<(u64, usize)> {
 
 async fn fates(server: &Server) -> Vec<Fate> {
     let versions = server.admin.list::<VersionSummary>(&format!("{CHECKOUT}/versions")).await;
-    versions.into_iter().rev().map(|it| it.fate).collect()
+    versions.into_iter().rev().map(|version| version.fate).collect()
 }
 
 #[tokio::test]
@@ -94,7 +96,8 @@ async fn a_rollout_carries_on_after_the_server_is_killed() {
     server.save("p.yaml", format!("service: checkout\n{}", harmless(50)));
     assert_eq!(server.cli("apply p.yaml --reason test --bake 8s --min-calls 20").await.status, 0);
     let before =
-        until(async || rollout(&server, 2).await, |it| it.progress.as_ref().unwrap().looks > 0).await;
+        until(async || rollout(&server, 2).await, |rollout| rollout.progress.as_ref().unwrap().looks > 0)
+            .await;
 
     server.kill().await;
     server.start_again().await;
@@ -118,7 +121,7 @@ async fn a_rollout_carries_on_after_the_server_is_killed() {
 async fn a_kill_switch_reaches_both_cohorts_pauses_the_rollout_and_survives_its_rollback() {
     let mut server = Server::with_policy(STABLE).await;
     let instances = server.under_load(3).await;
-    let all_killed = || instances.iter().all(|it| !it.agent.switch("orders").allows());
+    let all_killed = || instances.iter().all(|instance| !instance.agent.switch("orders").allows());
     begin(&server.admin, &harmless(50)).await;
     let oncall = server.admin.as_token("oncall", "operator").await;
 
@@ -204,7 +207,10 @@ async fn cohorts_hold_through_restarts_and_joins_and_a_canary_that_leaves_is_rep
     assert_eq!(cohorts(&server).await[&2], [&*canary]);
     let effective: Effective =
         server.admin.get(&format!("{CHECKOUT}/instances/{canary}/policy")).await.read();
-    assert!(effective.canary && effective.settings.iter().any(|it| it.value == "50s"), "{effective:?}");
+    assert!(
+        effective.canary && effective.settings.iter().any(|setting| setting.value == "50s"),
+        "{effective:?}"
+    );
 
     restarted.agent.sign_off().await;
     until(async || rollout(&server, 2).await.canaries, |now| now[0].as_str() != canary).await;
@@ -227,7 +233,7 @@ async fn a_canary_that_rejects_the_candidate_rolls_it_back() {
 
     answer(2, Some("this agent is too old")).await;
 
-    let ended = until(async || rollout(&server, 2).await, |it| it.state == RolledBack).await;
+    let ended = until(async || rollout(&server, 2).await, |rollout| rollout.state == RolledBack).await;
     assert_eq!(ended.why, "old rejected it: this agent is too old.");
 }
 

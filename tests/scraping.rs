@@ -87,10 +87,13 @@ async fn a_scraped_service_is_observed_only_and_its_secret_is_never_shown() {
 
     rounds.store(51, SeqCst);
 
-    let chart =
-        until(async || calls(&server).await, |it| it.as_ref().is_some_and(|it| it.totals["calls"] >= 10))
-            .await;
-    let service = until(async || server.admin.checkout().await, |it| it.slos[0].period.total >= 100).await;
+    let chart = until(
+        async || calls(&server).await,
+        |calls| calls.as_ref().is_some_and(|calls| calls.totals["calls"] >= 10),
+    )
+    .await;
+    let service =
+        until(async || server.admin.checkout().await, |service| service.slos[0].period.total >= 100).await;
     let chart = chart.unwrap().totals.into_iter();
     let counted: Value = chart.filter(|(name, _)| !name.ends_with("_ms")).collect();
     assert_eq!(
@@ -107,7 +110,7 @@ async fn a_scraped_service_is_observed_only_and_its_secret_is_never_shown() {
 
     let id = server.admin.list::<Target>(TARGETS).await.remove(0).id;
     assert_eq!(server.cli(&format!("target remove {id}")).await.status, 0);
-    until(async || server.admin.checkout().await.summary.state, |it| *it == ServiceState::NoData).await;
+    until(async || server.admin.checkout().await.summary.state, |state| *state == ServiceState::NoData).await;
 }
 
 #[tokio::test]
@@ -155,7 +158,7 @@ async fn a_bad_target_is_shown_as_what_it_is_and_delays_no_other() {
     add(&server, "good", &format!("{}/good", mock.url)).await;
     let states = async || {
         let targets = server.admin.list::<Target>(TARGETS).await.into_iter();
-        Value::from_iter(targets.map(|it| (it.service.to_string(), it.health.state.as_str())))
+        Value::from_iter(targets.map(|target| (target.service.to_string(), target.health.state.as_str())))
     };
     let first = until(states, |states| states["good"] == "up").await;
     assert_eq!(first["slow"], "waiting", "the scrape that began first is still held up");

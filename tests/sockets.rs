@@ -119,7 +119,7 @@ impl Bench {
     async fn counts(&self, dependency: &str, counter: &str, expected: u64) {
         let total = async || {
             let all = self.server.admin.checkout().await.dependencies;
-            all.into_iter().find(|it| it.name.as_str() == dependency).unwrap().totals.remove(counter)
+            all.into_iter().find(|calls| calls.name.as_str() == dependency).unwrap().totals.remove(counter)
         };
         until(total, |total| *total == Some(expected)).await;
     }

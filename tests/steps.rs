@@ -28,7 +28,8 @@ async fn relief_is_measured_and_a_release_begun_while_the_fault_remains_goes_bac
 
     let flip = demo.admin.engage("recommendations", json!({})).await;
 
-    let used = until(async || demo.admin.receipt(&flip).await.relief.unwrap(), |it| it.after.is_some()).await;
+    let used =
+        until(async || demo.admin.receipt(&flip).await.relief.unwrap(), |usage| usage.after.is_some()).await;
     let (before, after) = (used.before.unwrap(), used.after.unwrap());
     assert!(
         before.load > Some(0.0) && before.trouble.unwrap().bad > 0 && after.load == Some(0.0),
@@ -68,10 +69,12 @@ async fn with_no_data_it_holds_through_a_restart_until_someone_moves_the_switch(
     server.start_again().await;
 
     let switch = async || server.admin.switch("recommendations").await;
-    let waiting = until(switch, |it| it.stepping.as_ref().unwrap().why.is_some()).await;
+    let waiting = until(switch, |switch| switch.stepping.as_ref().unwrap().why.is_some()).await;
     assert_eq!(waiting.stepping.unwrap().why.unwrap(), "There is no data.");
     assert_eq!(
-        Vec::from_iter(waiting.overrides.iter().map(|it| (it.held.percent.get(), it.held.at_expiry))),
+        Vec::from_iter(
+            waiting.overrides.iter().map(|active| (active.held.percent.get(), active.held.at_expiry))
+        ),
         [(50, AtExpiry::Release)]
     );
     assert_eq!(server.cli("extend checkout recommendations --for 2h").await.status, 0);

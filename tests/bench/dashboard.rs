@@ -84,10 +84,9 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
     ];
     let allowed = 10.0 * livez + 100.0;
     println!("\n| A query | Time | Of {allowed:.0} ms, which is 10 × `/livez` + 100 ms |\n|---|--:|--:|");
-    names
-        .iter()
-        .zip(figures)
-        .for_each(|(name, ms)| println!("| {name} | {ms:.1} ms | {:.2} |", ms / allowed));
+    for (name, ms) in names.iter().zip(figures) {
+        println!("| {name} | {ms:.1} ms | {:.2} |", ms / allowed);
+    }
     drop(short);
 
     stage.runtime.block_on(async {

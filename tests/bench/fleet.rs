@@ -58,10 +58,14 @@ fn step(random: &mut fastrand::Rng, per_second: f64, key: &Key, start: i64, widt
         }
         Subject::Dependency(_) => &[(Figure::Busy, 20.0), (Figure::Waited, 0.1), (Figure::Took, 20.0)],
     };
-    figures.iter().for_each(|(figure, share)| add((*figure).into(), *share));
+    for (figure, share) in figures.iter() {
+        add((*figure).into(), *share);
+    }
     if !matches!(key.0, Subject::Slo(_)) {
         let spread = |offset: usize| (-(offset as f64 - 10.0).powi(2) / 24.5).exp() / 8.8;
-        (0..25).for_each(|offset| add(Column::bucket(bucket(1500) + offset), spread(offset)));
+        for offset in 0..25 {
+            add(Column::bucket(bucket(1500) + offset), spread(offset));
+        }
     }
     if key.0.dependency().is_some() {
         let shares = [
@@ -82,12 +86,16 @@ fn step(random: &mut fastrand::Rng, per_second: f64, key: &Key, start: i64, widt
             (Queued, 0.01),
             (RejectedByBulkhead, 0.001),
         ];
-        shares.into_iter().for_each(|(counter, share)| add(counter.into(), share));
+        for (counter, share) in shares {
+            add(counter.into(), share);
+        }
         let sum = |counters: &[Counter]| counters.iter().map(|counter| cells.or_zero(*counter)).sum::<u64>();
         let attempts = sum(&[Calls, Retries, Hedges]).saturating_sub(sum(Counter::REJECTIONS));
         let successes = attempts.saturating_sub(sum(Counter::FAILURES) + sum(&[BusinessErrors, Cancelled]));
         cells = cells.with(Attempts, attempts).with(Successes, successes);
-        Counter::ALL.iter().for_each(|counter| cells.add(*counter, 0));
+        for counter in Counter::ALL.iter() {
+            cells.add(*counter, 0);
+        }
         cells.add(Figure::Capacity, 60 * width.unsigned_abs());
     }
     cells

@@ -46,7 +46,10 @@ async fn a_timeout_below_normal_latency_is_warned_of_and_rolled_back_and_a_harml
     assert_eq!(demo.admin.audit("service=checkout").await.iter().filter_map(reach).max(), Some(1));
     let on = async |version| {
         let instances = async || demo.admin.list::<Instance>(&format!("{CHECKOUT}/instances")).await;
-        until(instances, |all| all.iter().filter(|it| it.policy_version == Some(version)).count() == 3).await;
+        until(instances, |all| {
+            all.iter().filter(|instance| instance.policy_version == Some(version)).count() == 3
+        })
+        .await;
     };
     on(1).await;
 
@@ -71,7 +74,7 @@ async fn a_draft_outlasts_a_reload_and_a_session_and_is_merged_with_a_concurrent
     tab.press("line 4").await;
     until(
         async || tab.script("return String(getSelection())", "").await,
-        |it| it == "    timeout: 400 # Measured.",
+        |line| line == "    timeout: 400 # Measured.",
     )
     .await;
     tab.fill(

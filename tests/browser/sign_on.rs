@@ -40,7 +40,7 @@ async fn groups_give_a_role_and_a_local_account_works_while_the_provider_is_down
     let sign_in = async || {
         tab.press("Sign in with single sign-on").await;
         let address =
-            until(async || tab.client.current_url().await.unwrap(), |it| it.port() == Some(port)).await;
+            until(async || tab.client.current_url().await.unwrap(), |url| url.port() == Some(port)).await;
         assert!(address.query().unwrap().contains("code_challenge_method=S256"));
         let field = async || tab.client.find(Locator::Css("input[name=sub]")).await;
         until(field, Result::is_ok).await.unwrap().send_keys("42").await.unwrap();

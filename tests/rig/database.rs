@@ -107,7 +107,9 @@ impl Database {
     }
 
     pub async fn mend(&mut self) {
-        self.postgres.iter().for_each(|(proxy, address)| proxy.lead_to(address));
+        if let Some((proxy, address)) = &self.postgres {
+            proxy.lead_to(address);
+        }
         if let Some(lock) = self.lock.take() {
             lock.close().await.unwrap();
         }

@@ -57,11 +57,14 @@ impl Hook {
     pub async fn notices_until(&self, kind: &str) -> Vec<Notice> {
         let taken = |all: &[Request]| {
             Vec::<Notice>::from_iter(
-                all.iter().filter(|it| it.answered == 200).map(|it| serde_json::from_str(&it.body).unwrap()),
+                all.iter()
+                    .filter(|request| request.answered == 200)
+                    .map(|request| serde_json::from_str(&request.body).unwrap()),
             )
         };
-        let mut notices = taken(&self.requests(|all| taken(all).iter().any(|it| it.kind == kind)).await);
-        notices.truncate(notices.iter().position(|it| it.kind == kind).unwrap() + 1);
+        let mut notices =
+            taken(&self.requests(|all| taken(all).iter().any(|notice| notice.kind == kind)).await);
+        notices.truncate(notices.iter().position(|notice| notice.kind == kind).unwrap() + 1);
         notices
     }
 }

@@ -53,10 +53,9 @@ impl Postgres {
             });
         // PostgreSQL refuses to run as root.
         if folder.path().metadata().unwrap().uid() == 0 {
-            files
-                .iter()
-                .chain([&folder.path().to_owned()])
-                .for_each(|path| chown(path, Some(NOBODY), Some(NOBODY)).unwrap());
+            for path in files.iter().chain([&folder.path().to_owned()]) {
+                chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+            }
         }
         Self { url: format!("postgres://fusebox@127.0.0.1:{port}"), folder, port, process: None }
     }

@@ -88,7 +88,9 @@ impl Routes {
         (schemas, mut paths, handler): Route,
     ) -> Self {
         for (path, item) in &mut paths.paths {
-            item.get.iter_mut().for_each(|operation| describe(operation, path, role));
+            if let Some(operation) = &mut item.get {
+                describe(operation, path, role);
+            }
             for operation in
                 [&mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
             {

@@ -45,7 +45,7 @@ pub async fn serve() -> anyhow::Result<()> {
 async fn follow(server: SocketAddr, tally: Arc<Tally>) -> anyhow::Result<()> {
     let (mut line, mut held) = (Line::to(server).await?, 0);
     each_event(line.send("/", "", String::new()).await?, |_, data| {
-        tally.take(data.as_bytes(), held).map(|it| held = it.number)
+        tally.take(data.as_bytes(), held).map(|change| held = change.number)
     })
     .await
 }

@@ -102,7 +102,9 @@ impl Crowd {
         let tally = Arc::new(Tally { size, holders, all_hold: watch::Sender::new((0, Instant::now())) });
         let crowd = Self { tally, runtime: Some(Runtime::new()?), server, idle_kib: resident_kib(server)? };
         for number in 0..size {
-            crowd.runtime.iter().for_each(|runtime| drop(runtime.spawn(client(number, crowd.tally.clone()))));
+            if let Some(runtime) = &crowd.runtime {
+                drop(runtime.spawn(client(number, crowd.tally.clone())));
+            }
             if number % 10 == 0 {
                 sleep(Duration::from_millis(10)).await;
             }

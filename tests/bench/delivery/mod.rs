@@ -22,18 +22,16 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
         let bare = stage.runtime.block_on(bare::measure(size))?;
         let all = [&own, &etcd, &bare];
         let ([a, b, c], ratio) =
-            (all.map(|it| ms(it.to_the_last)), own.to_the_last.div_duration_f64(etcd.to_the_last));
+            (all.map(|result| ms(result.to_the_last)), own.to_the_last.div_duration_f64(etcd.to_the_last));
         rows.push(format!("| {size}: to the last agent | {a} | {b} | {ratio:.2} | {c} |"));
         let (complete, times) = (ms(receipt), receipt.div_duration_f64(own.to_the_last));
         rows.push(format!("| {size}: to a complete receipt | {complete}, {times:.1}× that | | | |"));
         let ([a, b, c], ratio) =
-            (all.map(|it| format!("{:.0} KiB", it.kib_each)), own.kib_each / etcd.kib_each);
+            (all.map(|result| format!("{:.0} KiB", result.kib_each)), own.kib_each / etcd.kib_each);
         rows.push(format!("| {size}: memory for each | {a} | {b} | {ratio:.2} | {c} |"));
-        storms.extend(
-            storm
-                .iter()
-                .map(|it| format!("| {size} | {} | {} | {} |", ms(it.after), ms(it.saved), ms(it.reached))),
-        );
+        storms.extend(storm.iter().map(|flip| {
+            format!("| {size} | {} | {} | {} |", ms(flip.after), ms(flip.saved), ms(flip.reached))
+        }));
     }
     println!(
         "\n| Agents | Fusebox | etcd | Ratio | Bare stream |\n|---|--:|--:|--:|--:|\n{}",
