@@ -91,10 +91,10 @@ async fn beside_a_server_it_starts_from_the_live_versions_and_their_traffic() {
             .map(|assumption| assumption.value.clone())
     };
 
-    let it = until(async || only(&server.cli(&line).await), |it| observed(it, "db/latency").is_some()).await;
+    let rehearsal = until(async || only(&server.cli(&line).await), |rehearsal| observed(rehearsal, "db/latency").is_some()).await;
 
-    assert_eq!(observed(&it, "checkout/instances").unwrap(), "2");
-    assert!(it.draft.useful.unwrap() < 0.5 && it.against.unwrap().useful.unwrap() > 0.9, "{}", it.verdict);
+    assert_eq!(observed(&rehearsal, "checkout/instances").unwrap(), "2");
+    assert!(rehearsal.draft.useful.unwrap() < 0.5 && it.against.unwrap().useful.unwrap() > 0.9, "{}", it.verdict);
 }
 
 const BEFORE: u64 = 2;
