@@ -85,16 +85,25 @@ async fn beside_a_server_it_starts_from_the_live_versions_and_their_traffic() {
     std::fs::write(&file, "service: checkout\ndependencies: { db: { timeout: 10ms } }").unwrap();
     let line = format!("rehearse {} --live --scenario steady --json", file.display());
     let observed = |rehearsal: &Rehearsal, key: &str| {
-        rehearsal.assumptions
+        rehearsal
+            .assumptions
             .iter()
             .find(|assumption| assumption.key == key && assumption.basis == Basis::Observed)
             .map(|assumption| assumption.value.clone())
     };
 
-    let rehearsal = until(async || only(&server.cli(&line).await), |rehearsal| observed(rehearsal, "db/latency").is_some()).await;
+    let rehearsal = until(
+        async || only(&server.cli(&line).await),
+        |rehearsal| observed(rehearsal, "db/latency").is_some(),
+    )
+    .await;
 
     assert_eq!(observed(&rehearsal, "checkout/instances").unwrap(), "2");
-    assert!(rehearsal.draft.useful.unwrap() < 0.5 && it.against.unwrap().useful.unwrap() > 0.9, "{}", it.verdict);
+    assert!(
+        rehearsal.draft.useful.unwrap() < 0.5 && it.against.unwrap().useful.unwrap() > 0.9,
+        "{}",
+        it.verdict
+    );
 }
 
 const BEFORE: u64 = 2;

@@ -13,13 +13,14 @@ use fusebox_api::Environment;
 use fusebox_domain::{
     Error, Result,
     access::Directory,
-    fleet::{Fleet, tally::Tally},
+    fleet::Fleet,
     ids::ServiceId,
     model::{
-        current::{Current, Edition},
-        endpoint::Endpoint,
+        ack_tracker::Tally,
+        scrape_target::Endpoint,
+        service_revision::{Current, Edition},
+        stage_observation::Trial,
     },
-    rollouts::trial::Trial,
     views::View,
 };
 use fusebox_host::clock::now;

@@ -18,11 +18,9 @@ use fusebox_shared::{
 };
 use serde::Deserialize;
 
-pub use crate::model::claim::Claim;
-
 use crate::{
     error::{Error, Result},
-    model::current::Current,
+    model::{diverged_state::Claim, service_revision::Current},
     overrides::rules,
     secret,
 };

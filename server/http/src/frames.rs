@@ -12,7 +12,7 @@ use std::{
 use axum::body::Bytes;
 use fusebox_api::Done;
 use fusebox_control::sessions::Update;
-use fusebox_domain::{ids::ServiceId, model::current::Current};
+use fusebox_domain::{ids::ServiceId, model::service_revision::Current};
 use fusebox_shared::protocol::{CONFLICT_EVENT, HEARTBEAT_EVENT, LOST_EVENT, Revision, SNAPSHOT_EVENT};
 use parking_lot::Mutex;
 

@@ -17,7 +17,7 @@ mod layers;
 pub mod listener;
 mod openapi;
 mod query;
-mod routes;
+pub mod routes;
 pub mod sse;
 mod startup_guard;
 pub mod tls;

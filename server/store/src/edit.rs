@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusebox_domain::model::current::Current;
+use fusebox_domain::model::service_revision::Current;
 
 /// A service's stored state, and the state that is to replace it.
 pub(super) struct Edit {

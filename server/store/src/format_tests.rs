@@ -14,7 +14,7 @@ use fusebox_api::{
 use fusebox_domain::{
     access::Directory,
     ids::AgentId,
-    model::{claim::Claim, course::Course, descent::Descent, tally::Seats},
+    model::{ack_tracker::Seats, diverged_state::Claim, ramp_down::Descent, rollout_record::Course},
 };
 use fusebox_shared::{
     Time,
@@ -25,11 +25,10 @@ use serde_json::{Value, json};
 use sqlx::{Executor, query};
 
 use crate::{
-    Place,
+    Place, alert_periods,
     backup::{Part, Row, Tables},
     changes::Touched,
     codec::{RowExt, to_json},
-    episodes,
 };
 
 fn golden_records(name: &str) -> Vec<Value> {
@@ -150,10 +149,10 @@ async fn a_burn_alert_keeps_its_stored_format() {
         tables.add("burn_episodes", serde_json::from_value(row.clone()).unwrap()).await.unwrap();
     }
 
-    let decoded = episodes::since(tables.db(), Time(0)).await.unwrap();
+    let decoded = alert_periods::since(tables.db(), Time(0)).await.unwrap();
     tables.db().execute("DELETE FROM burn_episodes").await.unwrap();
     for alert in &decoded {
-        episodes::save(tables.db(), alert).await.unwrap();
+        alert_periods::save(tables.db(), alert).await.unwrap();
     }
 
     let mut encoded = Vec::new();

@@ -10,6 +10,7 @@
 //! on both.
 
 pub mod access;
+pub mod alert_periods;
 pub mod answers;
 pub mod audit;
 pub mod backup;
@@ -20,8 +21,6 @@ pub mod conflicts;
 mod database;
 mod edit;
 pub mod environments;
-pub mod episodes;
-pub mod fates;
 #[cfg(test)]
 mod format_tests;
 pub mod handoffs;
@@ -39,6 +38,7 @@ pub mod rules;
 pub mod services;
 pub mod switches;
 pub mod targets;
+pub mod version_status;
 pub mod writes;
 
 use fusebox_domain::ids::ServiceId;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusebox_api::{Fate, Source, Version, VersionSummary};
-use fusebox_domain::{ids::ServiceId, model::current::Edition};
+use fusebox_domain::{ids::ServiceId, model::service_revision::Edition};
 use fusebox_shared::{
     Time,
     policy::{Policy, Written},

@@ -2,11 +2,9 @@
 
 use fusebox_api::{Action, Subject};
 use fusebox_domain::{
-    fleet::{
-        RECENT_REVISIONS, newer_seats,
-        tally::{Seats, Tally},
-    },
+    fleet::{RECENT_REVISIONS, merge_acks},
     ids::ServiceId,
+    model::ack_tracker::{Seats, Tally},
 };
 use fusebox_shared::{Name, protocol::Revision};
 use serde::Deserialize;
@@ -53,7 +51,7 @@ pub(super) async fn save_answers(db: &mut Connection, tallies: &[(&ServiceId, &T
     let mut revisions = Rows::default();
     for ((id, tally), rows) in tallies.iter().zip(stored) {
         let Some(row) = rows.first() else { continue };
-        let seats = newer_seats::merge(&tally.seats, &row.parsed::<String>("seats")?);
+        let seats = merge_acks::merge(&tally.seats, &row.parsed::<String>("seats")?);
         revisions.push_for(
             id,
             [

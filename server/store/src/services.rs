@@ -7,11 +7,12 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_domain::{
-    fleet::{Unsaved, tally::Tally},
+    fleet::Unsaved,
     ids::{AgentId, ServiceId},
     model::{
-        course::Open,
-        current::{Current, Edition},
+        ack_tracker::Tally,
+        rollout_record::Open,
+        service_revision::{Current, Edition},
     },
 };
 use sqlx::{any::AnyRow, query};
@@ -21,9 +22,9 @@ use crate::{
     codec::{RowExt, readable, to_json},
     conflicts,
     edit::Edit,
-    fates, overrides, policies, revisions,
+    overrides, policies, revisions,
     rows::{Rows, Statements, integer, text},
-    switches,
+    switches, version_status,
 };
 
 pub struct Stored {
@@ -88,7 +89,7 @@ async fn fetch(db: &mut Connection, known: Vec<Arc<Current>>) -> Result<Vec<Fetc
     let select = "SELECT g.ordinal, s.* FROM given g CROSS JOIN services s
                   WHERE s.environment = g.environment AND s.name = g.service";
     let mut services = given.look_up(db, select).await?;
-    let mut open_rollouts = fates::open(db, &given).await?;
+    let mut open_rollouts = version_status::open(db, &given).await?;
     let mut lineages = conflicts::lineage(db, &given).await?;
     let mut overrides = overrides::of(db, &given).await?;
     let mut uses = switches::uses(db, &given).await?;
@@ -145,7 +146,7 @@ impl Fetched {
         }
         if let Some(open) = self.open_rollout.first() {
             let candidate = self.edition(open.number("version")?, &mut current.partly_read)?;
-            let course = fates::open_course(open, current.policy_version())?;
+            let course = version_status::open_course(open, current.policy_version())?;
             current.rollout = Some(Arc::new(Open { candidate, course }));
         }
 

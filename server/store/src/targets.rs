@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fusebox_domain::{ids::ServiceId, model::endpoint::Endpoint};
+use fusebox_domain::{ids::ServiceId, model::scrape_target::Endpoint};
 use sqlx::query;
 
 use crate::{

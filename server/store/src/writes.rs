@@ -9,11 +9,11 @@ use std::{
 use fusebox_api::{Bulk, Fate, Source};
 use fusebox_domain::{
     audit::Deed,
-    fleet::tally::Tally,
     ids::ServiceId,
     model::{
-        course::Course,
-        current::{Current, Edition},
+        ack_tracker::Tally,
+        rollout_record::Course,
+        service_revision::{Current, Edition},
     },
 };
 use fusebox_shared::Time;
@@ -21,10 +21,10 @@ use fusebox_shared::Time;
 use crate::{
     Result, audit, bulk, conflicts,
     edit::Edit,
-    fates::Fates,
     overrides, policies, revisions,
     rows::{Rows, Statements},
     services, switches,
+    version_status::Fates,
 };
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use fusebox_api::{TargetHealth, UnreadableLine};
 use fusebox_domain::{
-    fleet::{Fleet, member::Member},
+    fleet::{Fleet, agent_state::Member},
     ids::AgentId,
 };
 use fusebox_shared::{Time, protocol::Status};

@@ -9,7 +9,7 @@ use fusebox_api::{Action, Bulk, BulkPart, BulkReceipt, Engage, EngageBulk, Sourc
 use fusebox_domain::{
     Error, Result,
     audit::Deed,
-    model::current::Current,
+    model::service_revision::Current,
     overrides::{
         bulk::{brownouts, combine_receipts, describe_other_overrides, owns},
         edit::OverrideEdit,

@@ -12,10 +12,10 @@ use fusebox_authoring::yaml::yaml_of;
 use fusebox_domain::{
     Error, Result,
     audit::{Deed, fusebox},
-    conflicts::Claim,
     model::{
-        current::{Current, Edition},
-        lineage::Print,
+        diverged_state::Claim,
+        known_revisions::Print,
+        service_revision::{Current, Edition},
     },
 };
 use fusebox_shared::{policy::Written, protocol::Snapshot, text::Reason};

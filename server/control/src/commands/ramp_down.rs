@@ -13,8 +13,8 @@ use fusebox_api::{Action, AtExpiry, Done, Flip, Override, StepDown, Stepping};
 use fusebox_domain::{
     Error, Result,
     audit::{Deed, fusebox},
-    model::descent::Descent,
-    overrides::{edit::OverrideEdit, judge::Verdict},
+    model::ramp_down::Descent,
+    overrides::{edit::OverrideEdit, step_verdict::Verdict},
 };
 use fusebox_shared::{
     Time,

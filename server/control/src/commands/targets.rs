@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fusebox_api::{Action, Done, NewTarget, Target, Why};
-use fusebox_domain::{Error, Result, audit::Deed, ids::ServiceId, model::endpoint::Endpoint, secret};
+use fusebox_domain::{Error, Result, audit::Deed, ids::ServiceId, model::scrape_target::Endpoint, secret};
 use fusebox_shared::quantity;
 use fusebox_store as store;
 use serde_json::{Value, json};

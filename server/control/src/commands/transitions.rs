@@ -9,7 +9,7 @@ use std::sync::Arc;
 use fusebox_api::{Action, Receipt, Subject};
 use fusebox_domain::{
     Result,
-    rollouts::{roster::Roster, steps::Steps},
+    rollouts::{instances::Roster, transition::Steps},
 };
 use fusebox_shared::text::Reason;
 

@@ -15,7 +15,6 @@ use fusebox_domain::{
 };
 use fusebox_host::clock::now;
 use fusebox_shared::{Time, time::spoken};
-use fusebox_store as store;
 
 use super::{Context, Job, Runtime};
 use crate::writer::Writer;
@@ -40,7 +39,8 @@ impl Job for BurnAlerts {
     async fn run(&mut self) -> Result<()> {
         let Self { writer, quiet_since } = self;
         // Only a period that has not ended reaches the end of time.
-        let open = store::episodes::since(&mut *writer.store.reader().await?, Time(i64::MAX)).await?;
+        let open =
+            fusebox_store::alert_periods::since(&mut *writer.store.reader().await?, Time(i64::MAX)).await?;
         quiet_since.retain(|id, _| open.iter().any(|period| period.id == *id));
         for service in writer.registry.all() {
             // Until its history is loaded, a service's alerts say nothing about its SLOs.
@@ -53,7 +53,7 @@ impl Job for BurnAlerts {
             let changed = writer.readiness.jobs.for_service(Self::NAME, &service.id, finding).await;
             for period in changed.unwrap_or_default() {
                 let mut change = writer.begin(fusebox()).await?;
-                store::episodes::save(change.db(), &period).await?;
+                fusebox_store::alert_periods::save(change.db(), &period).await?;
                 change.notify(notice_of(&period, change.now));
                 change.commit(()).await?;
             }

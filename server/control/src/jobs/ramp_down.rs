@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_domain::{
     Result,
-    fleet::member::Member,
-    model::descent::Descent,
-    overrides::judge::{Scene, Verdict},
+    fleet::agent_state::Member,
+    model::ramp_down::Descent,
+    overrides::step_verdict::{Scene, Verdict},
 };
 use fusebox_host::clock::now;
 use fusebox_telemetry::{HOUR, stretch::clear_of};

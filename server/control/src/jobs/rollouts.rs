@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_domain::{
     Error, Result,
-    rollouts::{decide::Scene, roster::Roster},
+    rollouts::{decide::Scene, instances::Roster},
 };
 use fusebox_host::clock::now;
 use tokio::time::{Instant, timeout};

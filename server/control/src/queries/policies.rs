@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusebox_api::{CurrentPolicy, Diff, Effective, Page, PolicyText, Version, VersionSummary};
-use fusebox_domain::{Error, Result, model::current::Edition, views::View};
+use fusebox_domain::{Error, Result, model::service_revision::Edition, views::View};
 use fusebox_shared::{
     Name,
     policy::{self, settings::Setting},

@@ -5,7 +5,7 @@
 
 use fusebox_api::Finding;
 use fusebox_authoring::lint::{Observations, review_either_way};
-use fusebox_domain::{Error, ErrorKind, Result, model::current::Current, neighbours};
+use fusebox_domain::{Error, ErrorKind, Result, model::service_revision::Current, neighbours};
 use fusebox_shared::{Name, lever::Lever, policy::Policy, text::count};
 use tokio::task::block_in_place;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fusebox_api::Rollout;
 use fusebox_domain::{
     Error, Result,
-    model::{course::Open, current::Current},
-    rollouts::{decide::Scene, roster::Roster},
+    model::{rollout_record::Open, service_revision::Current},
+    rollouts::{decide::Scene, instances::Roster},
 };
 use fusebox_host::clock::now;
 use fusebox_store::{self as store, Connection, Store};
@@ -44,7 +44,7 @@ pub async fn describe(
 }
 
 async fn read_ended(db: &mut Connection, service: &Live, version: u64) -> Result<Open> {
-    let Some(record) = store::fates::course(db, &service.id, version).await? else {
+    let Some(record) = store::version_status::course(db, &service.id, version).await? else {
         let detail = format!("Version {version} of {} went to every instance at once.", service.id.name);
         return Err(Error::not_found("unknown_rollout", detail));
     };

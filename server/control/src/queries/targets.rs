@@ -1,7 +1,7 @@
 //! Shows scrape targets with the result of their last scrape, and never their credentials.
 
 use fusebox_api::{Page, Target};
-use fusebox_domain::{Result, ids::ServiceId, model::endpoint::Endpoint};
+use fusebox_domain::{Result, ids::ServiceId, model::scrape_target::Endpoint};
 
 use crate::{paging::Paging, registry::Registry};
 

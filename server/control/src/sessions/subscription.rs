@@ -9,7 +9,7 @@ use fusebox_api::Source;
 use fusebox_domain::{
     Error, Result,
     ids::{AgentId, ServiceId},
-    model::{current::Current, lineage::Print},
+    model::{known_revisions::Print, service_revision::Current},
 };
 use fusebox_host::clock::now;
 use fusebox_shared::{

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fusebox_domain::{
     access::Directory,
-    model::{current::Current, endpoint::Endpoint},
+    model::{scrape_target::Endpoint, service_revision::Current},
 };
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time};

@@ -15,7 +15,10 @@ use std::{
 
 use fusebox_api::{Action, Notice, Receipt, Source, Subject};
 use fusebox_domain::{
-    Error, Result, audit::Deed, fleet::tally::Tally, ids::ServiceId, model::current::Current,
+    Error, Result,
+    audit::Deed,
+    ids::ServiceId,
+    model::{ack_tracker::Tally, service_revision::Current},
 };
 use fusebox_host::clock::now;
 use fusebox_shared::Time;

@@ -4,13 +4,13 @@
 //! has been silent for 10 minutes. A receipt that it has not acknowledged by then ends with that
 //! agent "never confirmed".
 
+mod acks;
+pub mod agent_state;
 pub mod checks;
 pub mod clock;
-pub mod member;
-pub mod newer_seats;
+pub mod merge_acks;
 mod receipt;
 mod restarts;
-pub mod tally;
 #[cfg(test)]
 mod tests;
 pub mod traffic;
@@ -25,13 +25,11 @@ use std::{
 
 use fusebox_shared::protocol::{Revision, SILENCE, Status};
 
-use self::{
-    member::Member,
-    restarts::SameNameAgent,
-    tally::{Seats, Tally},
-    unready::UnreadyStarts,
+use self::{agent_state::Member, restarts::SameNameAgent, unready::UnreadyStarts};
+use crate::{
+    ids::AgentId,
+    model::ack_tracker::{Seats, Tally},
 };
-use crate::ids::AgentId;
 
 /// How many receipts are kept in memory, apart from those that still wait for an agent.
 pub const RECENT_REVISIONS: usize = 32;

@@ -5,13 +5,11 @@ use std::{collections::BTreeMap, time::Instant};
 
 use fusebox_api::{Receipt, ReceiptState, Straggler, StragglerState, Subject, SwitchUse};
 
-use super::{
-    Fleet,
-    member::Member,
-    tally::{Answer, MAX_NAMED_STALE, Tally},
-    traffic,
+use super::{Fleet, acks::MAX_NAMED_STALE, agent_state::Member, traffic};
+use crate::model::{
+    ack_tracker::{Answer, Tally},
+    service_revision::Current,
 };
-use crate::model::current::Current;
 
 /// This limit applies to each state, among the agents that were not already stale.
 const MAX_NAMED_STRAGGLERS: usize = 100;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use fusebox_shared::protocol::SILENCE;
 
-use super::member::Member;
+use super::agent_state::Member;
 
 /// How long an old process may go on reporting while its replacement starts.
 const MAX_OVERLAP: Duration = Duration::from_secs(60);

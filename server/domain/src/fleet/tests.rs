@@ -10,14 +10,14 @@ use fusebox_shared::{
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{
-    Fleet,
-    tally::{Seats, Tally},
-};
+use super::Fleet;
 use crate::{
     audit::fusebox,
     ids::{AgentId, ServiceId},
-    model::current::Current,
+    model::{
+        ack_tracker::{Seats, Tally},
+        service_revision::Current,
+    },
 };
 
 struct Fixture {

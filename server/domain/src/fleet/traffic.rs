@@ -13,7 +13,7 @@ use fusebox_shared::{
     protocol::{Share, Status},
 };
 
-use super::member::Member;
+use super::agent_state::Member;
 
 const MAX_WINDOW_MS: u64 = 12_000;
 /// Two messages in quick succession say nothing about a rate.

@@ -1,8 +1,8 @@
 //! Writes the sections of the report that hands a shift over: what is still open, what happened,
 //! and what got worse without an alert.
 
-pub mod quiet;
-pub mod standing;
+pub mod open_items;
+pub mod silent_regressions;
 pub mod timeline;
 
 use fusebox_api::{Item, Matter, links};

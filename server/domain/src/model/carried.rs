@@ -7,7 +7,7 @@ use fusebox_api::UnknownOverride;
 use fusebox_shared::{Time, text::quoted};
 use serde_json::{Value, json};
 
-use super::current::Current;
+use super::service_revision::Current;
 use crate::ids::ServiceId;
 
 /// An override that this release cannot read, most likely because it does not know the kind.

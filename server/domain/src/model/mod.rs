@@ -3,12 +3,12 @@
 //! These modules hold data and simple accessors, and import no feature of this crate. The rules
 //! that change the data are in the features.
 
+pub mod ack_tracker;
 pub mod carried;
-pub mod claim;
-pub mod course;
-pub mod current;
-pub mod descent;
-pub mod endpoint;
-pub mod lineage;
-pub mod tally;
-pub mod trial;
+pub mod diverged_state;
+pub mod known_revisions;
+pub mod ramp_down;
+pub mod rollout_record;
+pub mod scrape_target;
+pub mod service_revision;
+pub mod stage_observation;

@@ -5,7 +5,7 @@ use fusebox_api::{
 };
 use fusebox_shared::{lever::OverrideKind, switch::SwitchKind};
 
-use crate::model::current::Current;
+use crate::model::service_revision::Current;
 
 const MAX_STRAGGLERS: usize = 100;
 

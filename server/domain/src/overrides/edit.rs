@@ -9,7 +9,7 @@ use fusebox_api::{Action, Override, Source};
 use fusebox_shared::{Time, lever::Control, switch::Percent};
 
 use super::impact;
-use crate::{audit::Deed, model::current::Current};
+use crate::{audit::Deed, model::service_revision::Current};
 
 /// What happens to the overrides on one control.
 pub struct OverrideEdit {
@@ -123,7 +123,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{ids::ServiceId, model::descent::Descent, overrides::rules};
+    use crate::{ids::ServiceId, model::ramp_down::Descent, overrides::rules};
 
     fn operator() -> Source {
         Source { kind: SourceKind::User, id: "ana".into(), name: "ana".into() }

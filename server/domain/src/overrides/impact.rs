@@ -12,7 +12,7 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::{STEP, floor, stretch::clear_of};
 
-use crate::model::current::Current;
+use crate::model::service_revision::Current;
 
 /// The length of the windows before and after a use.
 const WINDOW_MS: i64 = 30_000;

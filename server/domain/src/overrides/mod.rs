@@ -4,5 +4,5 @@ pub mod bulk;
 pub mod edit;
 pub mod hold;
 pub mod impact;
-pub mod judge;
 pub mod rules;
+pub mod step_verdict;

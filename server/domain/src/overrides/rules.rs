@@ -7,7 +7,7 @@ use fusebox_shared::{Name, Time, lever::OverrideKind, switch::Percent};
 
 use crate::{
     error::{Error, Result},
-    model::current::Current,
+    model::service_revision::Current,
     secret,
 };
 

@@ -13,12 +13,12 @@ use fusebox_shared::{
 use super::{
     gates,
     gates::{Groups, LOOKS},
-    roster::{Roster, Standing},
-    trial::Trial,
+    instances::{Roster, Standing},
 };
 use crate::model::{
-    course::{Open, Terms},
-    current::Current,
+    rollout_record::{Open, Terms},
+    service_revision::Current,
+    stage_observation::Trial,
 };
 
 /// A canary that signs off may only be restarting, so it is not replaced for this long.

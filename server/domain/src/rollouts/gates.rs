@@ -16,7 +16,7 @@ use fusebox_telemetry::{
 use statrs::function::beta::checked_beta_reg;
 
 use super::blame::Blame;
-use crate::model::{course::Open, current::Current};
+use crate::model::{rollout_record::Open, service_revision::Current};
 
 /// The gates are evaluated four times in a stage. Each pair is the percentage of the bake at which
 /// a look is taken, and its chance of a false alarm over all gates together.

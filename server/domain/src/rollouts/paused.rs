@@ -10,9 +10,9 @@ use fusebox_telemetry::figures::Figures;
 
 use super::{gates, gates::Groups};
 use crate::model::{
-    course::{Open, conditions},
-    current::Current,
-    trial::PauseWatch,
+    rollout_record::{Open, conditions},
+    service_revision::Current,
+    stage_observation::PauseWatch,
 };
 
 /// This allows two reports from each instance. For this long after the overrides change, a report

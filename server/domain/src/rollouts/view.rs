@@ -8,7 +8,7 @@ use fusebox_api::{
 use fusebox_shared::{policy, policy::Policy};
 
 use super::{decide::Scene, untested_paths::untested_paths};
-use crate::model::course::{Evidence, Open};
+use crate::model::rollout_record::{Evidence, Open};
 
 const MAX_GATES: usize = 60;
 const MAX_CANARIES: usize = 100;

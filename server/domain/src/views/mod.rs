@@ -20,8 +20,8 @@ use fusebox_telemetry::watch::Watch;
 
 use self::health::is_failing;
 use crate::{
-    fleet::{Fleet, clock::WallClock, member::Member, traffic},
-    model::current::Current,
+    fleet::{Fleet, agent_state::Member, clock::WallClock, traffic},
+    model::service_revision::Current,
 };
 
 /// Everything that is known about one service at one moment.

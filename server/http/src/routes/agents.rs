@@ -13,7 +13,7 @@ use fusebox_control::{
     sessions,
     sessions::{AgentAddress, Resume},
 };
-use fusebox_domain::{Result, fleet::unknown, ids::AgentId, model::lineage::Print};
+use fusebox_domain::{Result, fleet::unknown, ids::AgentId, model::known_revisions::Print};
 use fusebox_shared::{
     Name,
     protocol::{SignOff, Snapshot, Status},

@@ -14,8 +14,8 @@ use fusebox_api::{Accept, Acceptance, Action, ChangeOverride, Choice, Decision, 
 use fusebox_domain::{
     Error, Result,
     audit::Deed,
-    handoff::standing,
-    model::current::Current,
+    handoff::open_items,
+    model::service_revision::Current,
     overrides::{edit::OverrideEdit, rules},
 };
 use fusebox_shared::{
@@ -68,7 +68,9 @@ pub async fn accept(
         let service = registry.service(&environment, &name)?;
         overrides::save_all(&mut change, &service, &edits, reason.as_ref()).await?;
         let next = change.current(&service);
-        handoff.ahead.extend(standing::expiries(&next).filter(|item| item.at.is_none_or(|at| at <= horizon)));
+        handoff
+            .ahead
+            .extend(open_items::expiries(&next).filter(|item| item.at.is_none_or(|at| at <= horizon)));
     }
     handoff.ahead.sort_by_key(|item| item.at);
 

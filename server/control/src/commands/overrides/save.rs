@@ -6,8 +6,11 @@ use fusebox_api::{Action, Flip, Override, Receipt, RolloutState};
 use fusebox_domain::{
     Result,
     audit::Deed,
-    model::course::Open,
-    overrides::edit::{self, Edited, OverrideEdit},
+    model::rollout_record::Open,
+    overrides::{
+        edit,
+        edit::{Edited, OverrideEdit},
+    },
     rollouts::decide::Due,
 };
 use fusebox_shared::text::Reason;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusebox_authoring::lint::Observations;
-use fusebox_domain::{Error, Result, ids::ServiceId, model::current::Current};
+use fusebox_domain::{Error, Result, ids::ServiceId, model::service_revision::Current};
 use fusebox_host::clock::now;
 use fusebox_shared::time::spoken;
 use fusebox_store::Store;

@@ -1,6 +1,6 @@
 //! Decides what one policy document would do to its service.
 
-use fusebox_domain::{Error, Result, model::current::Current};
+use fusebox_domain::{Error, Result, model::service_revision::Current};
 use fusebox_shared::policy::Written;
 
 use crate::queries::policy_checks;

@@ -16,7 +16,7 @@ mod save;
 use std::collections::{BTreeMap, VecDeque};
 
 use fusebox_api::{Applied, Apply};
-use fusebox_domain::{Error, Result, ids::ServiceId, model::course::Terms};
+use fusebox_domain::{Error, Result, ids::ServiceId, model::rollout_record::Terms};
 use fusebox_shared::{
     Name,
     limits::SERVICES,

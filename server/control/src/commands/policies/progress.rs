@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use fusebox_api::{Applied, AppliedPolicy, Finding};
-use fusebox_domain::{Error, Result, model::current::Current};
+use fusebox_domain::{Error, Result, model::service_revision::Current};
 use fusebox_shared::text::count;
 
 /// The results of some documents, each with the document's position in the request.

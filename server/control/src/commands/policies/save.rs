@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use fusebox_api::AppliedPolicy;
-use fusebox_domain::{Result, ids::ServiceId, model::current::Edition, rollouts::steps::Steps};
+use fusebox_domain::{Result, ids::ServiceId, model::service_revision::Edition, rollouts::transition::Steps};
 use fusebox_store as store;
 
 use super::{ApplyRun, Document, Effect, progress::Batch};

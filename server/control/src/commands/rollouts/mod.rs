@@ -15,7 +15,7 @@ use fusebox_domain::{
     audit::fusebox,
     rollouts::{
         decide::{Due, Scene},
-        steps::Steps,
+        transition::Steps,
     },
 };
 use fusebox_shared::text::Reason;

@@ -98,7 +98,7 @@ async fn choose_target(
     {
         return Ok(Target::Unchanged(format!("{done} To go further back, name the version.")));
     }
-    match store::fates::last_replaced(change.db(), &service.id).await? {
+    match store::version_status::last_replaced(change.db(), &service.id).await? {
         Some(previous) => Ok(Target::Version(previous)),
         None => {
             let detail = format!("{name} has no version before {stable} to go back to.");

@@ -7,7 +7,7 @@ mod scraper;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fusebox_domain::{Result, model::endpoint::Endpoint};
+use fusebox_domain::{Result, model::scrape_target::Endpoint};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use fusebox_api::{Reporter, TargetHealth, TargetState, UnreadableLine};
-use fusebox_domain::{model::endpoint::Endpoint, secret};
+use fusebox_domain::{model::scrape_target::Endpoint, secret};
 use fusebox_host::clock::now;
 use fusebox_shared::text::count;
 use fusebox_telemetry::{

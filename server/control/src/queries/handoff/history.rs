@@ -6,7 +6,7 @@
 use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
 use fusebox_api::{Figure, Item, Sparkline};
-use fusebox_domain::handoff::{quiet::Shift, timeline};
+use fusebox_domain::handoff::{silent_regressions::Shift, timeline};
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time, text::listed, time::spoken};
 use fusebox_store::{self as store, history};

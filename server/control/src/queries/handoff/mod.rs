@@ -10,7 +10,7 @@ use fusebox_domain::{
     Error, Result,
     handoff::{
         bare,
-        standing::{Standing, abnormal, ahead, handed},
+        open_items::{Standing, abnormal, ahead, handed},
         timeline,
     },
     notifications::Webhook,
@@ -87,7 +87,7 @@ pub async fn build_report(
 
     let db = &mut *store.reader().await?;
     let audit_entries = store::audit::of_environment(db, environment, from, MAX_AUDIT_ENTRIES).await?;
-    let mut burn_alerts = store::episodes::since(db, from).await?;
+    let mut burn_alerts = store::alert_periods::since(db, from).await?;
     burn_alerts.retain(|alert| alert.service.environment == *environment);
     let webhooks = store::outbox::webhooks(db, environment).await?;
     let notes = store::handoffs::notes(db, environment).await?;

@@ -21,7 +21,7 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::{STEP, effects::Effects, health::Assessment, watch::Watch, window::Ledger};
 
-use crate::model::current::Current;
+use crate::model::service_revision::Current;
 
 /// A refusal and its request's failure can fall on two sides of a window's edge, so one or two left
 /// over mean nothing.

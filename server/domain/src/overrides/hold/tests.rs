@@ -19,7 +19,7 @@ use super::judge;
 use crate::{
     audit::fusebox,
     ids::{AgentId, ServiceId},
-    model::current::{Current, Edition},
+    model::service_revision::{Current, Edition},
 };
 
 /// The number of reports in a minute.

@@ -6,7 +6,7 @@ use fusebox_telemetry::figures::Figures;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::world::{World, name, traffic};
-use crate::model::course::Course;
+use crate::model::rollout_record::Course;
 
 fn calm(_: usize, _: bool) -> Figures {
     traffic(100, 0, 0)

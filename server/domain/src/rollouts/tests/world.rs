@@ -10,14 +10,14 @@ use crate::{
     audit::fusebox,
     ids::ServiceId,
     model::{
-        course::{Open, Terms},
-        current::{Current, Edition},
+        rollout_record::{Open, Terms},
+        service_revision::{Current, Edition},
+        stage_observation::Trial,
     },
     rollouts::{
         decide::{Due, Scene},
-        roster::{Roster, Standing},
-        steps::Steps,
-        trial::Trial,
+        instances::{Roster, Standing},
+        transition::Steps,
     },
 };
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fusebox_api::{Fate, RolloutState};
 use fusebox_domain::{
     ids::ServiceId,
-    model::{course::Course, current::Current},
+    model::{rollout_record::Course, service_revision::Current},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

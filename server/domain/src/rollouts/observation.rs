@@ -4,9 +4,8 @@ use fusebox_api::RolloutState;
 use fusebox_shared::Time;
 use fusebox_telemetry::figures::Figures;
 
-use super::roster::Roster;
-pub use crate::model::trial::Trial;
-use crate::model::{course::Open, current::Current};
+use super::instances::Roster;
+use crate::model::{rollout_record::Open, service_revision::Current, stage_observation::Trial};
 
 impl Trial {
     /// Adds one instance's traffic to its group.

@@ -9,7 +9,7 @@ use fusebox_shared::{Name, Time};
 use fusebox_telemetry::figures::Figures;
 use serde::{Deserialize, Serialize};
 
-use super::course::UnknownFields;
+use super::rollout_record::UnknownFields;
 
 /// The observation of one stage. It starts afresh when a paused rollout resumes.
 #[derive(Clone, Default, Serialize, Deserialize)]

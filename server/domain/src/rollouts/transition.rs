@@ -16,14 +16,14 @@ use serde_json::{Value, json};
 use super::{
     decide::{Due, Scene},
     gates::LOOKS,
-    roster::Roster,
-    trial::Trial,
+    instances::Roster,
 };
 use crate::{
     audit::Deed,
     model::{
-        course::{Baseline, Course, Open, Terms},
-        current::{Current, Edition},
+        rollout_record::{Baseline, Course, Open, Terms},
+        service_revision::{Current, Edition},
+        stage_observation::Trial,
     },
 };
 

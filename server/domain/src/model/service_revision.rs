@@ -15,7 +15,10 @@ use fusebox_shared::{
 };
 use serde_json::{Value, json};
 
-use super::{carried::CarriedOverride, claim::Claim, course::Open, descent::Descent, lineage::Lineage};
+use super::{
+    carried::CarriedOverride, diverged_state::Claim, known_revisions::Lineage, ramp_down::Descent,
+    rollout_record::Open,
+};
 use crate::{ids::ServiceId, secret};
 
 /// One version of a policy.

@@ -9,8 +9,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::tally::{Seat, Seats};
-use crate::ids::AgentId;
+use crate::{
+    ids::AgentId,
+    model::ack_tracker::{Seat, Seats},
+};
 
 /// Returns the JSON to store for `pending` in place of `stored`. An agent that has applied the
 /// change is no longer pending, so nothing is kept for it.

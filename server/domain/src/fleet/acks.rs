@@ -8,9 +8,11 @@
 
 use fusebox_api::Subject;
 
-use super::member::Member;
-use crate::ids::AgentId;
-pub use crate::model::tally::{Answer, Seat, Seats, Tally};
+use super::agent_state::Member;
+use crate::{
+    ids::AgentId,
+    model::ack_tracker::{Answer, Seat, Seats, Tally},
+};
 
 /// How many of the agents that were already stale are tracked by name.
 pub const MAX_NAMED_STALE: usize = 10;

@@ -7,7 +7,7 @@ use fusebox_shared::{Name, Time, protocol::SILENCE};
 
 use crate::{
     fleet::{Fleet, clock::WallClock},
-    model::current::Current,
+    model::service_revision::Current,
     secret,
 };
 

@@ -13,8 +13,8 @@ use fusebox_shared::{Name, Time};
 use fusebox_telemetry::figures::Figures;
 use serde::{Deserialize, Serialize};
 
-use super::{current::Edition, trial::Trial};
-use crate::error::{Error, Result};
+use super::{service_revision::Edition, stage_observation::Trial};
+use crate::{Error, Result};
 
 const DEFAULT_BAKE: Duration = Duration::from_secs(300);
 const MIN_DEFAULT_DEADLINE: Duration = Duration::from_secs(1800);

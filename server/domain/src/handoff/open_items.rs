@@ -18,7 +18,7 @@ use fusebox_shared::{
 use super::item;
 use crate::{
     ids::ServiceId,
-    model::current::Current,
+    model::service_revision::Current,
     secret,
     views::{View, health::is_failing},
 };
