@@ -20,7 +20,7 @@ use fusebox_control::writer::side_file;
 use fusebox_host::clock::now;
 use fusebox_shared::{Time, limits::MIB};
 use fusebox_store::{
-    Place,
+    DatabaseUrl,
     backup::{Part, Row, Tables, origin_of, reach_origin},
 };
 pub use replaced::Access;
@@ -95,7 +95,7 @@ impl BackupReader {
 
 /// Writes a backup to `file`, which may replace only another backup. A backup holds secrets, so
 /// only its owner may read it.
-pub async fn back_up(place: &Place, file: &Path, history: bool) -> anyhow::Result<Summary> {
+pub async fn back_up(place: &DatabaseUrl, file: &Path, history: bool) -> anyhow::Result<Summary> {
     if file == "-" {
         // Some file systems have no modes, and whoever redirects the output has chosen where it
         // goes.
@@ -114,7 +114,7 @@ pub async fn back_up(place: &Place, file: &Path, history: bool) -> anyhow::Resul
     Ok(summary)
 }
 
-async fn write(place: &Place, to: impl Write, history: bool) -> anyhow::Result<Summary> {
+async fn write(place: &DatabaseUrl, to: impl Write, history: bool) -> anyhow::Result<Summary> {
     let open = async |part| Tables::to_read(place, part).await.map_err(|error| place.blame(error));
     let main = open(Part::Main)
         .await?
@@ -158,10 +158,10 @@ async fn write(place: &Place, to: impl Write, history: bool) -> anyhow::Result<S
 /// database is looked for where the backup was made, at `default_database`, and in the side files
 /// of those two and of the target.
 pub async fn restore(
-    place: &Place,
+    place: &DatabaseUrl,
     file: &Path,
-    replaces: Option<Place>,
-    default_database: Option<Place>,
+    replaces: Option<DatabaseUrl>,
+    default_database: Option<DatabaseUrl>,
 ) -> anyhow::Result<Restored> {
     let (lines, header) = BackupReader::open(file)?;
     let origin = header.origin.and_then(|origin| reach_origin(&origin, place));
@@ -187,7 +187,7 @@ pub async fn restore(
 }
 
 async fn fill(
-    place: &Place,
+    place: &DatabaseUrl,
     mut lines: BackupReader,
     made_at: Time,
     search: Search,

@@ -14,7 +14,7 @@ use fusebox_control::{
 use fusebox_host::{logging, signals::stop_signal};
 use fusebox_http as http;
 use fusebox_http::{App, listener::Listener, tls};
-use fusebox_store::{Place, Store};
+use fusebox_store::{DatabaseUrl, Store};
 use futures_util::future::join_all;
 use reqwest::Url;
 use tokio::time::timeout;
@@ -50,7 +50,7 @@ fn parse_public_url(text: &str) -> Result<Url, String> {
 /// Runs the server until the process is told to stop.
 pub async fn serve(
     listen: &str,
-    database: Place,
+    database: DatabaseUrl,
     Settings { public_url, tls, oidc }: Settings,
 ) -> anyhow::Result<()> {
     logging::start("info")?;
@@ -75,7 +75,12 @@ pub async fn serve(
 }
 
 /// Creates a server and reads its store. Unlike [`serve`], this fails if the database is down.
-pub async fn open(database: Place, auth: Authenticator, url: String, demo: bool) -> anyhow::Result<App> {
+pub async fn open(
+    database: DatabaseUrl,
+    auth: Authenticator,
+    url: String,
+    demo: bool,
+) -> anyhow::Result<App> {
     let app = App::new(Store::at(database), auth, url, demo)?;
     startup::load(&app.writer).await.map_err(|error| app.store.place.blame(error))?;
     Ok(app)

@@ -27,17 +27,17 @@ const MAX_CONCURRENT_MESSAGES: usize = 32;
 
 pub struct Capacity {
     /// Limits operators' urgent writes: overrides, pauses and rollbacks.
-    pub flips: Room,
-    pub other_writes: Room,
-    pub agent_streams: Room,
-    pub dashboard_streams: Room,
-    reads: Room,
+    pub flips: ConcurrencyLimit,
+    pub other_writes: ConcurrencyLimit,
+    pub agent_streams: ConcurrencyLimit,
+    pub dashboard_streams: ConcurrencyLimit,
+    reads: ConcurrencyLimit,
     /// Limits the total size of the reports being processed, in KiB.
-    reports: Room,
+    reports: ConcurrencyLimit,
     /// An agent takes this lock before it asks for a change, so that an operator's change waits for at most one of theirs.
-    pub agents_turn: Mutex<()>,
+    pub agent_change_lock: Mutex<()>,
     /// This does the same for changes to many services, which hold the write lock for longest.
-    pub large_turn: Arc<Mutex<()>>,
+    pub large_change_lock: Arc<Mutex<()>>,
     /// Applies run one after another, so that none makes another's lint out of date.
     pub applying: Mutex<()>,
     /// Past this many connections, new ones are not kept alive.
@@ -49,7 +49,7 @@ pub struct Capacity {
 }
 
 /// Limits how much work of one kind is in progress. Work that finds no free permit is refused at once.
-pub struct Room {
+pub struct ConcurrencyLimit {
     pub name: &'static str,
     size: usize,
     free: Arc<Semaphore>,
@@ -62,12 +62,12 @@ struct OwnedRuntime {
     runtime: Option<Runtime>,
 }
 
-impl Room {
+impl ConcurrencyLimit {
     fn new(name: &'static str, size: usize) -> Self {
         Self { name, size, free: Arc::new(Semaphore::new(size)), refused: AtomicU64::new(0) }
     }
 
-    pub fn enter(&self, permits: u32) -> Result<OwnedSemaphorePermit> {
+    pub fn try_acquire(&self, permits: u32) -> Result<OwnedSemaphorePermit> {
         self.free.clone().try_acquire_many_owned(permits).map_err(|_| {
             self.refused.fetch_add(1, Relaxed);
             let detail =
@@ -135,15 +135,15 @@ impl Capacity {
         let connections = files.saturating_sub(SPARE_FILES).max(files / 2);
         let half_of_the_cores = std::thread::available_parallelism()?.get().div_ceil(2);
         Ok(Self {
-            flips: Room::new("flips", 64),
-            other_writes: Room::new("other_writes", 32),
+            flips: ConcurrencyLimit::new("flips", 64),
+            other_writes: ConcurrencyLimit::new("other_writes", 32),
             // An agent has a second connection for its messages.
-            agent_streams: Room::new("agent_streams", connections / 2),
-            dashboard_streams: Room::new("dashboard_streams", 1000),
-            reads: Room::new("reads", 256),
-            reports: Room::new("reports", 4 * KIB),
-            agents_turn: Mutex::default(),
-            large_turn: Arc::default(),
+            agent_streams: ConcurrencyLimit::new("agent_streams", connections / 2),
+            dashboard_streams: ConcurrencyLimit::new("dashboard_streams", 1000),
+            reads: ConcurrencyLimit::new("reads", 256),
+            reports: ConcurrencyLimit::new("reports", 4 * KIB),
+            agent_change_lock: Mutex::default(),
+            large_change_lock: Arc::default(),
             applying: Mutex::default(),
             connections,
             ingest_gate: Semaphore::new(MAX_CONCURRENT_MESSAGES),
@@ -153,7 +153,7 @@ impl Capacity {
         })
     }
 
-    pub fn rooms(&self) -> [&Room; 6] {
+    pub fn limits(&self) -> [&ConcurrencyLimit; 6] {
         [
             &self.flips,
             &self.other_writes,
@@ -166,13 +166,13 @@ impl Capacity {
 
     /// Call this before reading an agent's message. Thousands can come at once, and they must wait here. In the main
     /// runtime's queue they would delay an operator's request and the snapshots that it makes.
-    pub async fn let_others_pass(&self) {
+    pub async fn yield_to_writes(&self) {
         let _permit = self.ingest_gate.acquire().await;
         tokio::task::yield_now().await;
     }
 
     /// Run every task that takes the write lock with this, so that its holder never queues behind other work.
-    pub fn spawn_urgent<T: Send + 'static>(
+    pub fn spawn_write<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
@@ -184,7 +184,7 @@ impl Capacity {
     }
 
     pub async fn read<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T> {
-        self.reads_runtime.run(self.reads.enter(1)?, work).await
+        self.reads_runtime.run(self.reads.try_acquire(1)?, work).await
     }
 
     /// Processes a report of this many `bytes` on the telemetry runtime.
@@ -193,6 +193,6 @@ impl Capacity {
         bytes: usize,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
-        self.telemetry_runtime.run(self.reports.enter((bytes / KIB + 1) as u32)?, work).await
+        self.telemetry_runtime.run(self.reports.try_acquire((bytes / KIB + 1) as u32)?, work).await
     }
 }

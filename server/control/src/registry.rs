@@ -16,10 +16,10 @@ use fusebox_domain::{
     fleet::Fleet,
     ids::ServiceId,
     model::{
-        ack_tracker::Tally,
-        scrape_target::Endpoint,
-        service_revision::{Current, Edition},
-        stage_observation::Trial,
+        ack_tracker::AckTracker,
+        scrape_target::ScrapeTarget,
+        service_revision::{PolicyVersion, ServiceRevision},
+        stage_observation::StageObservation,
     },
     views::View,
 };
@@ -31,14 +31,14 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 /// One service: what its agents should run, and what they have said.
-pub struct Live {
+pub struct ServiceHandle {
     pub id: ServiceId,
     /// The channel holds only the newest state, so a slow agent skips ahead and delays nobody.
-    pub published: watch::Sender<Arc<Current>>,
+    pub published: watch::Sender<Arc<ServiceRevision>>,
     pub fleet: Mutex<Fleet>,
     pub watch: Watch,
     /// What the open rollout's current stage has seen. To hold both locks, take `fleet` first.
-    pub trial: Mutex<Trial>,
+    pub observation: Mutex<StageObservation>,
 }
 
 /// Everything that agents and the first screen need. It changes only after a commit.
@@ -46,14 +46,14 @@ pub struct Live {
 pub struct Registry {
     environments: RwLock<BTreeMap<Name, EnvironmentState>>,
     pub directory: watch::Sender<Arc<Directory>>,
-    pub targets: watch::Sender<Arc<Vec<Endpoint>>>,
+    pub targets: watch::Sender<Arc<Vec<ScrapeTarget>>>,
     /// Wakes the dashboards.
     pub activity: watch::Sender<()>,
 }
 
 struct EnvironmentState {
     settings: Settings,
-    services: BTreeMap<Name, Arc<Live>>,
+    services: BTreeMap<Name, Arc<ServiceHandle>>,
     /// Each service's name, under its lower-case form.
     spellings: BTreeMap<Name, Name>,
     /// See [`Registry::policy_arrivals`].
@@ -67,22 +67,22 @@ impl EnvironmentState {
 }
 
 /// Whether `next` has a stable version or a candidate that `last` had as neither.
-fn brings_a_policy(last: &Current, next: &Current) -> bool {
-    let is_known = |edition: &Arc<Edition>| {
-        last.edition(edition.version).is_some_and(|known| Arc::ptr_eq(known, edition))
+fn brings_a_policy(last: &ServiceRevision, next: &ServiceRevision) -> bool {
+    let is_known = |policy_version: &Arc<PolicyVersion>| {
+        last.find_version(policy_version.version).is_some_and(|known| Arc::ptr_eq(known, policy_version))
     };
     !next.policy.iter().chain(next.latest()).all(is_known)
 }
 
-impl Live {
+impl ServiceHandle {
     fn new(id: ServiceId, fleet: Fleet) -> Arc<Self> {
-        let published = watch::Sender::new(Arc::new(Current::before_the_first(id.clone())));
+        let published = watch::Sender::new(Arc::new(ServiceRevision::empty(id.clone())));
         Arc::new(Self {
             id,
             published,
             fleet: Mutex::new(fleet),
             watch: Watch::default(),
-            trial: Mutex::default(),
+            observation: Mutex::default(),
         })
     }
 
@@ -97,7 +97,7 @@ impl Live {
         })
     }
 
-    pub fn current(&self) -> Arc<Current> {
+    pub fn current(&self) -> Arc<ServiceRevision> {
         self.published.borrow().clone()
     }
 
@@ -113,7 +113,7 @@ impl Live {
 }
 
 fn described((name, state): (&Name, &EnvironmentState)) -> Environment {
-    let services = state.services.values().filter(|live| live.is_listed()).count() as u32;
+    let services = state.services.values().filter(|service| service.is_listed()).count() as u32;
     let Settings { created_at, needs_approval } = state.settings;
     Environment { name: name.clone(), created_at, services, needs_approval }
 }
@@ -149,7 +149,7 @@ impl Registry {
         states.get_key_value(name).map(read).ok_or_else(unknown)
     }
 
-    pub fn services(&self, environment: &str) -> Vec<Arc<Live>> {
+    pub fn services(&self, environment: &str) -> Vec<Arc<ServiceHandle>> {
         self.environments
             .read()
             .get(environment)
@@ -157,21 +157,22 @@ impl Registry {
             .unwrap_or_default()
     }
 
-    pub fn all(&self) -> Vec<Arc<Live>> {
+    pub fn all(&self) -> Vec<Arc<ServiceHandle>> {
         self.environments.read().values().flat_map(|state| state.services.values().cloned()).collect()
     }
 
-    pub fn find(&self, environment: &str, name: &str) -> Option<Arc<Live>> {
+    pub fn find(&self, environment: &str, name: &str) -> Option<Arc<ServiceHandle>> {
         self.environments.read().get(environment)?.services.get(name).cloned()
     }
 
     /// Finds a service. If there is none, the error suggests the nearest name.
-    pub fn service(&self, environment: &str, name: &str) -> Result<Arc<Live>> {
-        if let Some(live) = self.find(environment, name) {
-            return Ok(live);
+    pub fn service(&self, environment: &str, name: &str) -> Result<Arc<ServiceHandle>> {
+        if let Some(service) = self.find(environment, name) {
+            return Ok(service);
         }
         let known = self.services(&self.environment(environment)?);
-        let listed = known.iter().filter(|live| live.is_listed()).map(|live| live.id.name.as_str());
+        let listed =
+            known.iter().filter(|service| service.is_listed()).map(|service| service.id.name.as_str());
         Err(Error::unknown("service", name, environment, listed))
     }
 
@@ -203,12 +204,12 @@ impl Registry {
     }
 
     /// A new service joins the registry only when its first revision is published.
-    pub fn existing_or_new(&self, id: ServiceId) -> Result<Arc<Live>> {
-        if let Some(live) = self.find(&id.environment, &id.name) {
-            return Ok(live);
+    pub fn existing_or_new(&self, id: ServiceId) -> Result<Arc<ServiceHandle>> {
+        if let Some(service) = self.find(&id.environment, &id.name) {
+            return Ok(service);
         }
         self.has_room(&id.environment, 1)?;
-        Ok(Live::new(id, Fleet::default()))
+        Ok(ServiceHandle::new(id, Fleet::default()))
     }
 
     /// Counts the times that a service of the environment got a stable version or a candidate that it did not have.
@@ -227,23 +228,30 @@ impl Registry {
 
     /// Makes `next` the service's state, and wakes its agents' streams. The receipt is opened before any agent can see
     /// the snapshot, so no acknowledgement comes too early to be counted.
-    pub fn publish(&self, live: Arc<Live>, next: Arc<Current>, tallies: impl IntoIterator<Item = Tally>) {
-        live.fleet.lock().open(&next.revision, tallies, Instant::now());
-        match (&next.rollout, &mut *live.trial.lock()) {
-            (Some(open), trial) if trial.since == open.course.trial.since => {}
-            (open, trial) => *trial = open.as_ref().map(|open| open.course.trial.clone()).unwrap_or_default(),
+    pub fn publish(
+        &self,
+        service: Arc<ServiceHandle>,
+        next: Arc<ServiceRevision>,
+        trackers: impl IntoIterator<Item = AckTracker>,
+    ) {
+        service.fleet.lock().open(&next.revision, trackers, Instant::now());
+        match (&next.rollout, &mut *service.observation.lock()) {
+            (Some(open), observation) if observation.since == open.record.observation.since => {}
+            (open, observation) => {
+                *observation = open.as_ref().map(|open| open.record.observation.clone()).unwrap_or_default()
+            }
         }
-        let has_new_policy = brings_a_policy(&live.current(), &next);
-        live.published.send_if_modified(|published| {
+        let has_new_policy = brings_a_policy(&service.current(), &next);
+        service.published.send_if_modified(|published| {
             let last = std::mem::replace(published, next);
             // When the recovery baseline moves back, agents in conflict may take more overrides of the same revision.
-            last.revision != published.revision || last.opened_on > published.opened_on
+            last.revision != published.revision || last.recovery_baseline > published.recovery_baseline
         });
-        if let Some(state) = self.environments.write().get_mut(&live.id.environment) {
+        if let Some(state) = self.environments.write().get_mut(&service.id.environment) {
             state.policy_arrivals += u64::from(has_new_policy);
-            if !state.services.contains_key(&live.id.name) {
-                state.spellings.insert(live.id.name.to_lowercase(), live.id.name.clone());
-                state.services.insert(live.id.name.clone(), live);
+            if !state.services.contains_key(&service.id.name) {
+                state.spellings.insert(service.id.name.to_lowercase(), service.id.name.clone());
+                state.services.insert(service.id.name.clone(), service);
             }
         }
     }
@@ -252,17 +260,18 @@ impl Registry {
     pub fn keep_only(&self, stored: &[Stored]) {
         let stored = BTreeSet::from_iter(stored.iter().map(|service| &service.current.id));
         for state in self.environments.write().values_mut() {
-            for (_, lost) in state.services.extract_if(.., |_, live| !stored.contains(&live.id)) {
-                lost.published.send_replace(Arc::new(Current::before_the_first(lost.id.clone())));
+            for (_, lost) in state.services.extract_if(.., |_, handle| !stored.contains(&handle.id)) {
+                lost.published.send_replace(Arc::new(ServiceRevision::empty(lost.id.clone())));
             }
             state.spellings = state.services.keys().map(|name| (name.to_lowercase(), name.clone())).collect();
         }
     }
 
-    pub fn restore(&self, Stored { current, roster, tallies }: Stored) {
+    pub fn restore(&self, Stored { current, roster, trackers }: Stored) {
         let now = Instant::now();
         let known = self.find(&current.id.environment, &current.id.name);
-        let live = known.unwrap_or_else(|| Live::new(current.id.clone(), Fleet::remembered(roster, now)));
-        self.publish(live, Arc::new(current), tallies);
+        let service =
+            known.unwrap_or_else(|| ServiceHandle::new(current.id.clone(), Fleet::remembered(roster, now)));
+        self.publish(service, Arc::new(current), trackers);
     }
 }

@@ -10,7 +10,7 @@ use crate::ids::ServiceId;
 
 /// An audit entry without its time and source, which the writer adds when it commits the change.
 #[derive(Clone)]
-pub struct Deed {
+pub struct AuditEvent {
     pub action: Action,
     pub environment: Option<Name>,
     pub service: Option<Name>,
@@ -21,7 +21,7 @@ pub struct Deed {
     pub revision: Option<u64>,
 }
 
-impl Deed {
+impl AuditEvent {
     pub fn new(action: Action, before: impl Serialize, after: impl Serialize) -> Self {
         Self {
             action,
@@ -109,6 +109,6 @@ pub struct Filter {
 }
 
 /// Returns the server itself, as the source of a change.
-pub fn fusebox() -> Source {
+pub fn system_source() -> Source {
     Source { kind: SourceKind::System, id: "fusebox".into(), name: "Fusebox".into() }
 }

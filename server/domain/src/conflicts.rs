@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use crate::{
     error::{Error, Result},
-    model::{diverged_state::Claim, service_revision::Current},
+    model::{diverged_state::DivergedState, service_revision::ServiceRevision},
     overrides::rules,
     secret,
 };
@@ -37,8 +37,8 @@ const MIN_ADOPTED_DURATION: Duration = Duration::from_secs(3600);
 const NOTICE_PERIOD: Duration = Duration::from_secs(600);
 
 /// Whether diverged agents accept this override.
-fn is_fresh(held: &Override, current: &Current) -> bool {
-    held.revision > current.opened_on
+fn is_fresh(held: &Override, current: &ServiceRevision) -> bool {
+    held.revision > current.recovery_baseline
 }
 
 /// Returns when an adopted override expires, and what happens then. `stored` is the store's older
@@ -55,9 +55,9 @@ fn adopted_expiry(held: &SnapshotOverride, stored: Option<&Override>, now: Time)
     (until, unchanged.map_or(AtExpiry::Hold, |stored| stored.at_expiry))
 }
 
-impl Claim {
+impl DivergedState {
     /// Reads and validates the snapshot that a diverged agent says it runs.
-    pub fn of(snapshot: Snapshot, current: &Current) -> Result<Self> {
+    pub fn of(snapshot: Snapshot, current: &ServiceRevision) -> Result<Self> {
         let Snapshot { revision, issued_at, policy, overrides, .. } = snapshot;
         if revision.number > MAX_REVISION_NUMBER || revision.id.parse::<fusebox_shared::Name>().is_err() {
             return Err(Error::invalid("revision", "no server has made such a revision"));
@@ -94,7 +94,7 @@ impl Claim {
                 && current.overrides.iter().any(|stored| stored.id == id && !is_fresh(stored, current))
         };
         overrides.retain(|held| !held.kind.is_permissive() && (!held.fresh || is_old_now(&held.id)));
-        rules::has_room(&Current::before_the_first(current.id.clone()), overrides.len())?;
+        rules::has_room(&ServiceRevision::empty(current.id.clone()), overrides.len())?;
         Ok(Self {
             revisions: [revision.id.clone()].into(),
             highest: revision.number,
@@ -132,14 +132,14 @@ impl Claim {
     }
 
     /// Returns the agents' policy, unless they have none or it behaves the same as the store's.
-    pub fn other_policy(&self, current: &Current) -> Option<Policy> {
+    pub fn other_policy(&self, current: &ServiceRevision) -> Option<Policy> {
         let (policy, _) = Policy::from_document(&self.policy.as_ref()?.document).ok()?;
-        (current.rules() != Some(&policy)).then_some(policy)
+        (current.stable_policy() != Some(&policy)).then_some(policy)
     }
 
     /// Whether agents would notice nothing if they took the store's revision, now or when an
     /// override expires.
-    pub fn is_harmless(&self, current: &Current) -> bool {
+    pub fn is_harmless(&self, current: &ServiceRevision) -> bool {
         self.overrides.is_empty()
             && self.unknown.is_empty()
             && current.overrides.iter().all(|held| is_fresh(held, current))
@@ -150,7 +150,13 @@ impl Claim {
 
     /// Returns the overrides that the agents run, as the store would hold them from revision
     /// `number` on.
-    pub fn adopted(&self, current: &Current, source: &Source, number: u64, now: Time) -> Vec<Override> {
+    pub fn adopted(
+        &self,
+        current: &ServiceRevision,
+        source: &Source,
+        number: u64,
+        now: Time,
+    ) -> Vec<Override> {
         let adopt = |reported: &SnapshotOverride| {
             let known =
                 current.overrides.iter().find(|held| held.id == reported.id && !is_fresh(held, current));
@@ -183,7 +189,7 @@ impl Claim {
     }
 
     /// Describes the conflict for the API. `agents` is how many live agents have diverged.
-    pub fn shown(&self, current: &Current, agents: u32) -> Conflict {
+    pub fn to_conflict(&self, current: &ServiceRevision, agents: u32) -> Conflict {
         let mut differences = self.override_differences(current);
         differences.extend(self.policy_differences(current));
         Conflict { revision: self.revision.clone(), issued_at: self.issued_at, agents, differences }
@@ -191,7 +197,7 @@ impl Claim {
 
     /// Returns a row for each control that either side overrides, and for each override that this
     /// release cannot read.
-    fn override_differences(&self, current: &Current) -> Vec<Difference> {
+    fn override_differences(&self, current: &ServiceRevision) -> Vec<Difference> {
         let mut on_agents: Vec<(Control, Position)> =
             self.overrides.iter().map(|held| (held.control(), held.position())).collect();
         for held in &current.overrides {
@@ -224,7 +230,7 @@ impl Claim {
 
     /// Returns a row for the version and one for each setting that differs, unless the policies
     /// behave the same.
-    fn policy_differences(&self, current: &Current) -> Vec<Difference> {
+    fn policy_differences(&self, current: &ServiceRevision) -> Vec<Difference> {
         let describe =
             |version: Option<u64>| version.map_or("none".into(), |version| format!("version {version}"));
         let other = self.other_policy(current);
@@ -237,7 +243,7 @@ impl Claim {
             });
         }
         if let Some(on_agents) = &other
-            && let Some(stored) = current.rules()
+            && let Some(stored) = current.stable_policy()
         {
             for change in policy::diff(Some(stored), on_agents) {
                 differences.push(Difference {

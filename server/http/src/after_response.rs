@@ -6,9 +6,9 @@ use tower::ServiceExt;
 
 /// A handler puts this in the extensions of its response, to say what the connection does next.
 #[derive(Clone, Copy)]
-pub enum Then {
+pub enum AfterResponse {
     /// Waits for an agent's next message. Only for a request whose body has been read to its end.
-    Rest,
+    Park,
     /// Carries this answer's body until it closes.
     Stream,
 }

@@ -10,14 +10,14 @@ use axum::{
 };
 use fusebox_control::{
     auth::{Caller, Credential, unauthenticated},
-    registry::Live,
+    registry::ServiceHandle,
 };
 use fusebox_domain::{
     Error,
     access::permissions::{Permission, Scope, authorize},
 };
 
-use crate::{ApiError, ApiResult, Segments, app::App, cookies, freshness::Freshness};
+use crate::{ApiError, ApiResult, PathParams, app::App, cookies, freshness::Freshness};
 
 /// The routes that a token for one environment may call although their path names no environment.
 /// Each of them either shows nothing of any environment, or filters with [`Caller::reaches`].
@@ -35,7 +35,7 @@ const FILTERED_ROUTES: [(Method, &str); 8] = [
 /// The middleware that refuses a caller who lacks `permission`, before the body or query is read.
 pub async fn authorise(
     State((app, permission)): State<(App, Permission)>,
-    path: ApiResult<Segments>,
+    path: ApiResult<PathParams>,
     mut request: Request,
     next: Next,
 ) -> ApiResult<Response> {
@@ -78,7 +78,7 @@ fn read_credential(headers: &HeaderMap) -> Option<Credential> {
     cookies::read(headers, cookies::SESSION).map(Credential::Session)
 }
 
-fn scope_of<'a>(path: &'a Segments, request: &Request) -> Scope<'a> {
+fn scope_of<'a>(path: &'a PathParams, request: &Request) -> Scope<'a> {
     match (path.get("env"), path.get("service")) {
         ("", _) if is_filtered(request) => Scope::Filtered,
         ("", _) => Scope::Server,
@@ -108,13 +108,13 @@ impl FromRequestParts<App> for Caller {
 }
 
 /// The service that a route's path names.
-pub struct InService(pub Arc<Live>);
+pub struct InService(pub Arc<ServiceHandle>);
 
 impl FromRequestParts<App> for InService {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
-        let path = Segments::from_request_parts(parts, app).await?;
+        let path = PathParams::from_request_parts(parts, app).await?;
         Ok(Self(app.registry.service(path.get("env"), path.get("service"))?))
     }
 }

@@ -29,7 +29,7 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tower::ServiceExt;
 
-use crate::{Then, app::App};
+use crate::{AfterResponse, app::App};
 
 /// Longer than the 60 s for which proxies usually keep an idle connection, so that they are the ones to close it.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
@@ -73,7 +73,7 @@ impl Connection {
                         break;
                     };
                     unread.push(first);
-                    self.app.capacity.let_others_pass().await;
+                    self.app.capacity.yield_to_writes().await;
                 }
                 Next::Rest => {}
             }
@@ -95,10 +95,11 @@ impl Connection {
             let answer = self.router.clone().oneshot(request);
             Box::pin(async move {
                 let Ok(answer) = answer.await;
-                match (answer.extensions().get::<Then>().copied(), has_answered.swap(true, Relaxed)) {
-                    (Some(Then::Rest), _) => *next.lock() = Next::Rest,
+                match (answer.extensions().get::<AfterResponse>().copied(), has_answered.swap(true, Relaxed))
+                {
+                    (Some(AfterResponse::Park), _) => *next.lock() = Next::Rest,
                     // After another answer, hyper may still have some of that one to send.
-                    (Some(Then::Stream), false) => {
+                    (Some(AfterResponse::Stream), false) => {
                         *next.lock() = Next::Stream(Box::new(answer));
                         return pending().await;
                     }

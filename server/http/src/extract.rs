@@ -20,7 +20,7 @@ pub struct Json<T>(pub T);
 pub struct Query<T>(pub T);
 
 /// The named parts of a route's path.
-pub struct Segments(RawPathParams);
+pub struct PathParams(RawPathParams);
 
 /// Reads the body, up to the route's limit.
 pub async fn bytes(request: Request) -> Result<Bytes> {
@@ -94,7 +94,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for Segments {
+impl<S: Send + Sync> FromRequestParts<S> for PathParams {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
@@ -103,7 +103,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Segments {
     }
 }
 
-impl Segments {
+impl PathParams {
     /// Returns an empty string if the route has no such part.
     pub fn get(&self, name: &str) -> &str {
         self.0.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value)

@@ -12,7 +12,7 @@ use std::{
 use axum::body::Bytes;
 use fusebox_api::Done;
 use fusebox_control::sessions::Update;
-use fusebox_domain::{ids::ServiceId, model::service_revision::Current};
+use fusebox_domain::{ids::ServiceId, model::service_revision::ServiceRevision};
 use fusebox_shared::protocol::{CONFLICT_EVENT, HEARTBEAT_EVENT, LOST_EVENT, Revision, SNAPSHOT_EVENT};
 use parking_lot::Mutex;
 
@@ -48,12 +48,15 @@ impl FrameCache {
 }
 
 impl Encoded {
-    fn discard_unless_from(&mut self, current: &Current) {
+    fn discard_unless_from(&mut self, current: &ServiceRevision) {
         let is_current = self.source.as_ref().is_some_and(|(revision, baseline)| {
-            *revision == current.revision && *baseline == current.opened_on
+            *revision == current.revision && *baseline == current.recovery_baseline
         });
         if !is_current {
-            *self = Self { source: Some((current.revision.clone(), current.opened_on)), ..Self::default() };
+            *self = Self {
+                source: Some((current.revision.clone(), current.recovery_baseline)),
+                ..Self::default()
+            };
         }
     }
 }
@@ -70,7 +73,7 @@ impl ServiceFrames {
         }
     }
 
-    fn snapshot(&self, current: &Current, is_canary: bool) -> Bytes {
+    fn snapshot(&self, current: &ServiceRevision, is_canary: bool) -> Bytes {
         let mut encoded = self.0.lock();
         encoded.discard_unless_from(current);
         if is_canary {
@@ -83,7 +86,7 @@ impl ServiceFrames {
         }
     }
 
-    fn conflict(&self, current: &Current) -> Bytes {
+    fn conflict(&self, current: &ServiceRevision) -> Bytes {
         let mut encoded = self.0.lock();
         encoded.discard_unless_from(current);
         encoded
@@ -99,12 +102,12 @@ mod tests {
 
     use super::*;
 
-    fn first_revision() -> Current {
+    fn first_revision() -> ServiceRevision {
         let id = ServiceId { environment: "production".parse().unwrap(), name: "checkout".parse().unwrap() };
-        Current::before_the_first(id).next(Time(1000), |_| {})
+        ServiceRevision::empty(id).next(Time(1000), |_| {})
     }
 
-    fn stable_and_conflict(frames: &ServiceFrames, current: &Current) -> [Bytes; 2] {
+    fn stable_and_conflict(frames: &ServiceFrames, current: &ServiceRevision) -> [Bytes; 2] {
         [frames.snapshot(current, false), frames.conflict(current)]
     }
 
@@ -119,7 +122,7 @@ mod tests {
         let current = first_revision();
         let first = stable_and_conflict(&frames, &current);
 
-        let same_revision = stable_and_conflict(&frames, &current.annotated(|_| {}));
+        let same_revision = stable_and_conflict(&frames, &current.without_new_revision(|_| {}));
         assert_eq!(reused(&first, &same_revision), [true, true]);
 
         let next = current.next(Time(2000), |_| {});
@@ -127,7 +130,8 @@ mod tests {
         assert_eq!(reused(&first, &new_revision), [false, false]);
         assert_ne!(first, new_revision);
 
-        let new_baseline = stable_and_conflict(&frames, &next.with_opened_on(next.opened_on + 1));
+        let new_baseline =
+            stable_and_conflict(&frames, &next.with_recovery_baseline(next.recovery_baseline + 1));
         assert_eq!(reused(&new_revision, &new_baseline), [false, false]);
     }
 

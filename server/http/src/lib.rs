@@ -25,11 +25,11 @@ mod writes;
 
 use std::time::Duration;
 
-pub use after_response::Then;
+pub use after_response::AfterResponse;
 pub use app::App;
 pub use auth::{InService, until_refused};
 pub use error::{ApiError, ApiResult};
-pub use extract::{Json, Query, Segments, bytes};
+pub use extract::{Json, PathParams, Query, bytes};
 use fusebox_domain::access::permissions::Permission;
 use fusebox_shared::limits::{APPLY_BYTES, SNAPSHOT_BYTES};
 pub use layers::router;

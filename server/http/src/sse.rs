@@ -10,7 +10,7 @@ use axum::{
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
 
-use crate::Then;
+use crate::AfterResponse;
 
 /// Encodes one event, which many streams can then share. Compact JSON has no line break in it.
 pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
@@ -21,5 +21,6 @@ pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
 pub fn respond(frames: impl Stream<Item = Bytes> + Send + 'static) -> Response {
     // The second header stops nginx from holding events back.
     let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    (headers, Extension(Then::Stream), Body::from_stream(frames.map(Ok::<_, Infallible>))).into_response()
+    (headers, Extension(AfterResponse::Stream), Body::from_stream(frames.map(Ok::<_, Infallible>)))
+        .into_response()
 }

@@ -14,7 +14,7 @@ use axum::{
 };
 use fusebox_control::{
     auth::Caller,
-    writer::{WRITE_TIMEOUT, WriteRequest, idempotency::Reservation},
+    writer::{WRITE_TIMEOUT, WriteRequest, idempotency::IdempotencyLock},
 };
 use fusebox_domain::{Error, Result, secret};
 use tokio::time::timeout;
@@ -63,7 +63,7 @@ pub async fn guard(
         return Ok(app.capacity.read(next.run(request).in_current_span()).await?);
     }
     let limit = if pool == Pool::Urgent { &app.capacity.flips } else { &app.capacity.other_writes };
-    let _permit = limit.enter(1)?;
+    let _permit = limit.try_acquire(1)?;
     let time_limit = longer_limit(&request).unwrap_or(WRITE_TIMEOUT);
 
     let (mut parts, body) = request.into_parts();
@@ -86,7 +86,7 @@ pub async fn guard(
 }
 
 /// Reserves the request's `Idempotency-Key`, if it has one.
-fn reserve_key(app: &App, caller: &Caller, parts: &Parts, body: &[u8]) -> Result<Option<Reservation>> {
+fn reserve_key(app: &App, caller: &Caller, parts: &Parts, body: &[u8]) -> Result<Option<IdempotencyLock>> {
     let Some(key) = parts.headers.get("idempotency-key") else { return Ok(None) };
     if !(1..=255).contains(&key.len()) {
         return Err(Error::invalid("Idempotency-Key", "a key has from 1 to 255 characters"));

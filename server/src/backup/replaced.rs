@@ -7,7 +7,7 @@ use fusebox_domain::access::{Directory, withdrawals::Names};
 use fusebox_host::clock::now;
 use fusebox_store as store;
 use fusebox_store::{
-    Connection, Place,
+    Connection, DatabaseUrl,
     backup::{Part, Tables},
 };
 use serde::Serialize;
@@ -15,9 +15,9 @@ use serde::Serialize;
 /// Where to look for the store that is being replaced.
 pub enum Search {
     /// The user named this database, so it is an error if it cannot be used.
-    Named(Place),
+    Named(DatabaseUrl),
     /// The replaced database may be any of these, or may be gone.
-    Likely(Vec<Place>),
+    Likely(Vec<DatabaseUrl>),
 }
 
 /// The users and tokens of each store that could be read, with a name for where they were found.
@@ -38,7 +38,7 @@ pub struct Access {
     pub to_review: Names,
 }
 
-async fn read_database(place: &Place) -> anyhow::Result<Directory> {
+async fn read_database(place: &DatabaseUrl) -> anyhow::Result<Directory> {
     let tables = Tables::to_read(place, Part::Main).await.map_err(|error| place.blame(error))?;
     let mut tables = tables.with_context(|| format!("there is no database at {place}"))?;
     tables.directory().await.map_err(|error| place.blame(error))
@@ -47,7 +47,7 @@ async fn read_database(place: &Place) -> anyhow::Result<Directory> {
 impl Search {
     /// Reads every database and side file that may be the replaced one. `target` is the database
     /// being restored into. It is empty, so only its side file can describe what was there before.
-    pub async fn run(self, target: &Place) -> anyhow::Result<Candidates> {
+    pub async fn run(self, target: &DatabaseUrl) -> anyhow::Result<Candidates> {
         let mut found = Vec::new();
         let places = match self {
             Self::Named(place) => {

@@ -8,7 +8,7 @@ use fusebox_cli::{Failure, Outcome, output};
 use fusebox_control::commands::reset_admin::reset_admin;
 use fusebox_domain::access::withdrawals::Names;
 use fusebox_shared::{Name, text::count};
-use fusebox_store::Place;
+use fusebox_store::DatabaseUrl;
 use serde_json::json;
 
 use super::failed;
@@ -61,7 +61,7 @@ pub enum Command {
 
 impl Database {
     /// Parses the URL. Clap does not do this, because its error would print the password.
-    pub fn place(&self) -> Outcome<Place> {
+    pub fn place(&self) -> Outcome<DatabaseUrl> {
         self.database.trim().parse().map_err(Failure::Usage)
     }
 }
@@ -71,7 +71,7 @@ fn describe_contents(Summary { rows, history, .. }: &Summary) -> String {
 }
 
 /// Returns the database that commands in this shell use when they are given none.
-fn default_database() -> Option<Place> {
+fn default_database() -> Option<DatabaseUrl> {
     let url = std::env::var("FUSEBOX_DATABASE").unwrap_or_else(|_| DEFAULT_DATABASE.into());
     url.trim().parse().ok()
 }

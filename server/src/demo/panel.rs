@@ -9,8 +9,8 @@ use axum::{
 };
 use fusebox_api::{self as api, Action, Page, SetFault};
 use fusebox_control::{commands::sessions, paging::Paging, queries::users, writer::WriteRequest};
-use fusebox_domain::{Error, audit::Deed, ids::ServiceId};
-use fusebox_http::{ApiResult, App, Json, Query, Segments, cookies};
+use fusebox_domain::{Error, audit::AuditEvent, ids::ServiceId};
+use fusebox_http::{ApiResult, App, Json, PathParams, Query, cookies};
 use fusebox_shared::Name;
 
 use super::{
@@ -30,7 +30,7 @@ fn describe(service: &ShopService) -> api::ShopService {
 
 /// Signs in as the demo's admin. This is the link that the demo prints.
 #[utoipa::path(get, path = "/demo/enter/{secret}", responses((status = 303, description = "Signed in")))]
-pub async fn enter_demo(State(app): State<App>, path: Segments) -> ApiResult<impl IntoResponse> {
+pub async fn enter_demo(State(app): State<App>, path: PathParams) -> ApiResult<impl IntoResponse> {
     if !app.auth.is_setup_secret(path.get("secret")) {
         return Err(
             Error::forbidden("This link is from another run. Use the one that the demo printed.").into()
@@ -64,7 +64,7 @@ pub async fn list_shop(
 pub async fn set_fault(
     request: WriteRequest,
     Extension(shop): Extension<Arc<Shop>>,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<SetFault>,
 ) -> ApiResult<Json<SetFault>> {
     let known = shop.services.iter().map(|service| service.name.as_str());
@@ -74,7 +74,7 @@ pub async fn set_fault(
     let before = SetFault { fault: *service.fault.lock() };
     if before != wanted {
         let id = ServiceId { environment: Name::production(), name: service.name.clone() };
-        change.audit(Deed::new(Action::SetFault, before, &wanted).in_service(&id, None));
+        change.audit(AuditEvent::new(Action::SetFault, before, &wanted).in_service(&id, None));
     }
     let saved = change.commit(wanted).await?;
     *service.fault.lock() = saved.fault;

@@ -1,7 +1,7 @@
 //! Stores users, sessions and tokens, and loads them all for authentication.
 
 use fusebox_api::{StoredRole, Token, User};
-use fusebox_domain::access::{Account, Directory, SignedIn};
+use fusebox_domain::access::{Account, Directory, UserSession};
 use fusebox_shared::{Name, Time};
 use sqlx::query;
 
@@ -35,7 +35,7 @@ pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Dir
         );
     }
     for row in query("SELECT * FROM sessions").fetch_all(&mut *db).await? {
-        let session = SignedIn { user: row.parsed("user_name")?, expires_at: row.time("expires_at")? };
+        let session = UserSession { user: row.parsed("user_name")?, expires_at: row.time("expires_at")? };
         directory.sessions.insert(row.parsed("secret_hash")?, session);
     }
     for row in query("SELECT * FROM tokens").fetch_all(db).await? {
@@ -78,7 +78,7 @@ pub async fn save_account(
 pub async fn add_session(
     db: &mut Connection,
     secret_hash: &str,
-    session: &SignedIn,
+    session: &UserSession,
     now: Time,
 ) -> Result<()> {
     query("DELETE FROM sessions WHERE expires_at <= $1").bind(now.0).execute(&mut *db).await?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fusebox_api::{Action, AuditEntry, Source};
 use fusebox_domain::{
-    audit::{Deed, Filter},
+    audit::{AuditEvent, Filter},
     ids::ServiceId,
 };
 use fusebox_shared::Time;
@@ -16,31 +16,36 @@ use crate::{
     rows::{Rows, Statements, integer, text},
 };
 
-pub async fn add(db: &mut Connection, at: Time, source: &Source, deed: &Deed) -> Result<()> {
+pub async fn add(db: &mut Connection, at: Time, source: &Source, event: &AuditEvent) -> Result<()> {
     let mut statements = Statements::default();
-    add_all(&mut statements, at, source, std::slice::from_ref(deed))?;
+    add_all(&mut statements, at, source, std::slice::from_ref(event))?;
     statements.send(db).await
 }
 
 /// Appends entries. Only one change runs at a time, so the next ids are free, and ids rise in the
 /// order of commit.
-pub(super) fn add_all(statements: &mut Statements, at: Time, source: &Source, deeds: &[Deed]) -> Result<()> {
+pub(super) fn add_all(
+    statements: &mut Statements,
+    at: Time,
+    source: &Source,
+    audit_events: &[AuditEvent],
+) -> Result<()> {
     let mut rows = Rows::default();
-    for deed in deeds {
+    for event in audit_events {
         rows.push([
             integer("at", at.0),
             text("source_kind", source.kind.as_str()),
             text("source_id", source.id.as_str()),
             text("source_name", source.name.as_str()),
-            text("action", deed.action.as_str()),
-            text("environment", deed.environment.as_deref()),
-            text("service", deed.service.as_deref()),
-            text("target", deed.target.as_deref()),
-            text("reason", deed.reason.as_deref()),
-            text("reason_lower", deed.reason.as_deref().map(str::to_lowercase)),
-            text("before_json", to_json(&deed.before)?),
-            text("after_json", to_json(&deed.after)?),
-            integer("revision", deed.revision),
+            text("action", event.action.as_str()),
+            text("environment", event.environment.as_deref()),
+            text("service", event.service.as_deref()),
+            text("target", event.target.as_deref()),
+            text("reason", event.reason.as_deref()),
+            text("reason_lower", event.reason.as_deref().map(str::to_lowercase)),
+            text("before_json", to_json(&event.before)?),
+            text("after_json", to_json(&event.after)?),
+            integer("revision", event.revision),
         ]);
     }
     let insert = "INSERT INTO audit (id, at, source_kind, source_id, source_name, action, environment, service, target,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Column, Executor, Row as _, any::AnyRow, query, query_scalar};
 
 use crate::{
-    Connection, Error, Place, Result, access, conflicts,
+    Connection, DatabaseUrl, Error, Result, access, conflicts,
     database::migrations::{Schema, newer_release_error},
     reviews,
 };
@@ -84,7 +84,7 @@ fn refusal(why: impl Into<String>) -> Error {
 }
 
 /// Describes where a backup is from, without any credentials.
-pub fn origin_of(place: &Place) -> String {
+pub fn origin_of(place: &DatabaseUrl) -> String {
     match place.sqlite_file().and_then(|file| std::path::absolute(file).ok()) {
         Some(file) => format!("sqlite://{}", file.display()),
         None => place.to_string(),
@@ -93,7 +93,7 @@ pub fn origin_of(place: &Place) -> String {
 
 /// Returns the database that a backup is from, if it is a file or is on the same PostgreSQL server
 /// as `target`. A backup never makes a restore connect to any other server.
-pub fn reach_origin(origin: &str, target: &Place) -> Option<Place> {
+pub fn reach_origin(origin: &str, target: &DatabaseUrl) -> Option<DatabaseUrl> {
     if origin.starts_with("sqlite:") {
         return origin.parse().ok();
     }
@@ -107,7 +107,7 @@ pub fn reach_origin(origin: &str, target: &Place) -> Option<Place> {
 }
 
 impl Part {
-    fn of(self, place: &Place) -> (Place, Schema, &'static [&'static str]) {
+    fn of(self, place: &DatabaseUrl) -> (DatabaseUrl, Schema, &'static [&'static str]) {
         match self {
             Self::Main => (place.clone(), Schema::Main, MAIN),
             Self::History => (place.of_history(), Schema::History, HISTORY),
@@ -116,7 +116,7 @@ impl Part {
 }
 
 impl Tables {
-    async fn from_connection(mut db: Connection, place: &Place, part: Part) -> Result<Self> {
+    async fn from_connection(mut db: Connection, place: &DatabaseUrl, part: Part) -> Result<Self> {
         let (_, schema, known) = part.of(place);
         let migrations = schema.migrations();
         let all: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut db).await?;
@@ -137,7 +137,7 @@ impl Tables {
 
     /// Opens a part for reading, or returns `None` if it does not exist. This changes nothing, so
     /// it is safe while an older release is running on the database.
-    pub async fn to_read(place: &Place, part: Part) -> Result<Option<Self>> {
+    pub async fn to_read(place: &DatabaseUrl, part: Part) -> Result<Option<Self>> {
         let (own, ..) = part.of(place);
         if own.is_missing() {
             return Ok(None);
@@ -149,7 +149,7 @@ impl Tables {
 
     /// Gives an empty database the tables of `version`. The server migrates them further when it
     /// starts.
-    pub async fn to_fill(place: &Place, part: Part, version: i64) -> Result<Self> {
+    pub async fn to_fill(place: &DatabaseUrl, part: Part, version: i64) -> Result<Self> {
         let (own, schema, _) = part.of(place);
         if !schema.migrations().version_exists(version) {
             return Err(refusal("a newer release of Fusebox made the backup: restore it with that release"));
@@ -189,7 +189,7 @@ impl Tables {
 
     /// Whether this history is only what a restore wrote before it failed, which the next one may
     /// write over.
-    async fn is_from_unfinished_restore(&mut self, place: &Place) -> Result<bool> {
+    async fn is_from_unfinished_restore(&mut self, place: &DatabaseUrl) -> Result<bool> {
         let all: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut self.db).await?;
         if !all.iter().any(|name| name == UNFINISHED) {
             return Ok(false);
@@ -304,7 +304,7 @@ fn cell(row: &AnyRow, column: usize) -> Result<Option<Cell>> {
 #[tokio::test]
 async fn every_table_is_backed_up_or_known_to_be_left_out() {
     let folder = tempfile::tempdir().unwrap();
-    let place: Place = format!("sqlite://{}/a.db", folder.path().display()).parse().unwrap();
+    let place: DatabaseUrl = format!("sqlite://{}/a.db", folder.path().display()).parse().unwrap();
     let mut db = place.connect(true).await.unwrap();
     for schema in [Schema::Main, Schema::History] {
         schema.migrate(&mut db, None).await.unwrap();
@@ -316,9 +316,9 @@ async fn every_table_is_backed_up_or_known_to_be_left_out() {
 
 #[test]
 fn a_backup_leads_a_restore_to_no_other_server_than_its_target() {
-    let target: Place = "postgres://ana:secret@db:5432/new?sslrootcert=/etc/ca.pem".parse().unwrap();
+    let target: DatabaseUrl = "postgres://ana:secret@db:5432/new?sslrootcert=/etc/ca.pem".parse().unwrap();
     let reached = |origin: &str| reach_origin(origin, &target).map(|place| place.url);
-    let old: Place = "postgres://ben:other@db:5432/old".parse().unwrap();
+    let old: DatabaseUrl = "postgres://ben:other@db:5432/old".parse().unwrap();
 
     assert_eq!(origin_of(&old), "postgres://db:5432/old");
     assert_eq!(

@@ -15,7 +15,7 @@ const KEPT_CHANGES: i64 = 1000;
 /// A position in the log. The random stamp distinguishes two changes that have the same generation
 /// because the database was restored between them.
 #[derive(Clone, Default, PartialEq)]
-pub struct Mark {
+pub struct LogPosition {
     pub generation: u64,
     stamp: String,
 }
@@ -23,7 +23,7 @@ pub struct Mark {
 /// The data that other servers must reload after a change.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Touched {
+pub struct Invalidations {
     pub everything: bool,
     pub access: bool,
     pub environments: bool,
@@ -32,14 +32,14 @@ pub struct Touched {
 }
 
 /// What the log holds after a known position.
-pub enum News {
+pub enum ChangesSince {
     None,
-    Some(Mark, Touched),
+    Some(LogPosition, Invalidations),
     /// The log does not contain the known position, so the database has been restored or replaced.
     Backwards,
 }
 
-impl Touched {
+impl Invalidations {
     pub fn everything() -> Self {
         Self { everything: true, ..Self::default() }
     }
@@ -55,9 +55,9 @@ impl Touched {
 
 /// Increments the generation. On PostgreSQL this also blocks other writers until the transaction
 /// ends.
-pub async fn next(db: &mut Connection) -> Result<Mark> {
+pub async fn next(db: &mut Connection) -> Result<LogPosition> {
     let row = query("UPDATE meta SET generation = generation + 1 RETURNING generation").fetch_one(db).await?;
-    Ok(Mark { generation: row.number("generation")?, stamp: secret::id() })
+    Ok(LogPosition { generation: row.number("generation")?, stamp: secret::id() })
 }
 
 /// Blocks other writers as [`next`] does, for a write that no server has to reload.
@@ -66,7 +66,7 @@ pub async fn take_turn(db: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-pub async fn add(db: &mut Connection, mark: &Mark, touched: &Touched) -> Result<()> {
+pub async fn add(db: &mut Connection, mark: &LogPosition, touched: &Invalidations) -> Result<()> {
     let generation = mark.generation.cast_signed();
     if generation % 100 == 0 {
         query("DELETE FROM changes WHERE generation < $1")
@@ -81,30 +81,30 @@ pub async fn add(db: &mut Connection, mark: &Mark, touched: &Touched) -> Result<
 
 /// Reads the changes after `known`. If the log has been trimmed past it, everything must be
 /// reloaded.
-pub async fn since(db: &mut Connection, known: &Mark) -> Result<News> {
+pub async fn since(db: &mut Connection, known: &LogPosition) -> Result<ChangesSince> {
     let select = query("SELECT * FROM changes WHERE generation >= $1 ORDER BY generation");
     let rows = select.bind(known.generation.cast_signed()).fetch_all(db).await?;
     let mark = |row: &sqlx::any::AnyRow| {
-        Result::Ok(Mark { generation: row.number("generation")?, stamp: row.parsed("stamp")? })
+        Result::Ok(LogPosition { generation: row.number("generation")?, stamp: row.parsed("stamp")? })
     };
-    let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(News::Backwards) };
+    let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(ChangesSince::Backwards) };
     let first = mark(first)?;
     let last = mark(last)?;
     if first.generation > known.generation {
-        return Ok(News::Some(last, Touched::everything()));
+        return Ok(ChangesSince::Some(last, Invalidations::everything()));
     }
     if first != *known {
-        return Ok(News::Backwards);
+        return Ok(ChangesSince::Backwards);
     }
-    let mut touched = Touched::default();
+    let mut touched = Invalidations::default();
     for row in &rows[1..] {
         // If a newer release has written this in another form, reading everything is sure to cover
         // it.
-        touched.add(row.json("touched").unwrap_or_else(|_| Touched::everything()));
+        touched.add(row.json("touched").unwrap_or_else(|_| Invalidations::everything()));
     }
     touched.services.sort();
     touched.services.dedup();
-    Ok(if last == *known { News::None } else { News::Some(last, touched) })
+    Ok(if last == *known { ChangesSince::None } else { ChangesSince::Some(last, touched) })
 }
 
 /// Records that a server has started on this database, unless another has done so at `since` or

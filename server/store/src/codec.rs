@@ -44,22 +44,22 @@ pub fn readable<T>(table: &str, rows: &[AnyRow], decode: impl Fn(&AnyRow) -> Res
 /// If a field is itself an object, such as a policy's switches, its readable entries are copied.
 pub fn readable_part(mut kept: Value, stored: &Value, is_readable: impl Fn(&Value) -> bool) -> Value {
     for (field, value) in stored.as_object().into_iter().flatten() {
-        let mut trial = kept.clone();
-        trial[field] = value.clone();
-        if !is_readable(&trial)
+        let mut observation = kept.clone();
+        observation[field] = value.clone();
+        if !is_readable(&observation)
             && let Some(entries) = value.as_object()
         {
             let mut good_entries = Map::new();
             for (name, entry) in entries {
-                trial[field] = json!({ name.as_str(): entry });
-                if is_readable(&trial) {
+                observation[field] = json!({ name.as_str(): entry });
+                if is_readable(&observation) {
                     good_entries.insert(name.clone(), entry.clone());
                 }
             }
-            trial[field] = Value::Object(good_entries);
+            observation[field] = Value::Object(good_entries);
         }
-        if is_readable(&trial) {
-            kept = trial;
+        if is_readable(&observation) {
+            kept = observation;
         }
     }
     kept

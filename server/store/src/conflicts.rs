@@ -4,8 +4,8 @@
 //! # The recovery baseline
 //!
 //! An agent in conflict accepts only the overrides that were written after the service's recovery
-//! baseline, which is the revision in the column `opened_on`. Any start may be the first on a
-//! database that was restored unnoticed, so each start moves the baseline to the newest revision.
+//! baseline, which is the revision in the column `recovery_baseline`. Any start may be the first on
+//! a database that was restored unnoticed, so each start moves the baseline to the newest revision.
 //! If it was only a restart, the first agent to report the conflict reveals that, and the baseline
 //! moves back.
 
@@ -26,7 +26,7 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     for Edit { before, after } in edits {
         if before.conflict != after.conflict {
             let claim = after.conflict.as_deref().map(to_json).transpose()?;
-            rows.push_for(&after.id, [text("claim", claim), integer("opened_on", after.opened_on)]);
+            rows.push_for(&after.id, [text("claim", claim), integer("opened_on", after.recovery_baseline)]);
         }
     }
     let update = "UPDATE services SET conflict = g.claim, opened_on = g.opened_on FROM given g
@@ -99,7 +99,7 @@ pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Resu
 
 /// Selects, for each given service, the revisions after its `known_revision` from which an agent
 /// may update to the newest. Resolved revisions of a lost history have the number 0.
-pub(super) async fn lineage(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+pub(super) async fn known_revisions(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, r.id, r.number, r.awaited FROM given g CROSS JOIN revisions r
                   WHERE r.environment = g.environment AND r.service = g.service AND r.number > g.known_revision
                   UNION ALL

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use fusebox_domain::model::service_revision::Current;
+use fusebox_domain::model::service_revision::ServiceRevision;
 
 /// A service's stored state, and the state that is to replace it.
 pub(super) struct Edit {
-    pub before: Arc<Current>,
-    pub after: Arc<Current>,
+    pub before: Arc<ServiceRevision>,
+    pub after: Arc<ServiceRevision>,
 }

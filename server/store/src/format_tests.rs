@@ -14,7 +14,10 @@ use fusebox_api::{
 use fusebox_domain::{
     access::Directory,
     ids::AgentId,
-    model::{ack_tracker::Seats, diverged_state::Claim, ramp_down::Descent, rollout_record::Course},
+    model::{
+        ack_tracker::PendingAcks, diverged_state::DivergedState, ramp_down::RampDown,
+        rollout_record::RolloutRecord,
+    },
 };
 use fusebox_shared::{
     Time,
@@ -25,9 +28,9 @@ use serde_json::{Value, json};
 use sqlx::{Executor, query};
 
 use crate::{
-    Place, alert_periods,
+    DatabaseUrl, alert_periods,
     backup::{Part, Row, Tables},
-    changes::Touched,
+    changes::Invalidations,
     codec::{RowExt, to_json},
 };
 
@@ -39,7 +42,7 @@ fn golden_records(name: &str) -> Vec<Value> {
     records
 }
 
-fn database_in(folder: &Path) -> Place {
+fn database_in(folder: &Path) -> DatabaseUrl {
     format!("sqlite://{}/test.db", folder.display()).parse().unwrap()
 }
 
@@ -67,7 +70,7 @@ fn assert_has_variants(name: &str, key: &str, variants: &[impl Serialize]) {
 
 #[tokio::test]
 async fn a_rollout_keeps_its_stored_format() {
-    assert_round_trip::<Course>("rollout").await;
+    assert_round_trip::<RolloutRecord>("rollout").await;
     assert_has_variants("rollout", "state", RolloutState::ALL);
     assert_has_variants("rollout", "basis", Basis::ALL);
     assert_has_variants("rollout", "measure", Measure::ALL);
@@ -76,13 +79,13 @@ async fn a_rollout_keeps_its_stored_format() {
 
 #[tokio::test]
 async fn a_conflict_keeps_its_stored_format() {
-    assert_round_trip::<Claim>("conflict").await;
+    assert_round_trip::<DivergedState>("conflict").await;
     assert_has_variants("conflict", "kind", OverrideKind::ALL);
 }
 
 #[tokio::test]
 async fn a_receipt_keeps_its_stored_format() {
-    assert_round_trip::<Seats>("receipt-agents").await;
+    assert_round_trip::<PendingAcks>("receipt-agents").await;
     assert_round_trip::<Subject>("receipt-subject").await;
     assert_has_variants("receipt-subject", "lever", Lever::ALL);
     assert_has_variants("receipt-subject", "state", Stance::ALL);
@@ -95,7 +98,7 @@ async fn a_roster_keeps_its_stored_format() {
 
 #[tokio::test]
 async fn a_stepped_release_keeps_its_stored_format() {
-    assert_round_trip::<Descent>("stepped-release").await;
+    assert_round_trip::<RampDown>("stepped-release").await;
     assert_has_variants("stepped-release", "at_expiry", AtExpiry::ALL);
 }
 
@@ -129,7 +132,7 @@ async fn a_notice_keeps_its_stored_format() {
 
 #[tokio::test]
 async fn the_change_log_keeps_its_stored_format() {
-    assert_round_trip::<Touched>("change-log").await;
+    assert_round_trip::<Invalidations>("change-log").await;
 }
 
 #[tokio::test]

@@ -48,7 +48,7 @@ pub use self::database::{
     Store,
     connection::{Connection, Transaction},
     errors::Error,
-    place::Place,
+    place::DatabaseUrl,
     pools::within,
     postgres::Probe,
 };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusebox_api::{Fate, Source, Version, VersionSummary};
-use fusebox_domain::{ids::ServiceId, model::service_revision::Edition};
+use fusebox_domain::{ids::ServiceId, model::service_revision::PolicyVersion};
 use fusebox_shared::{
     Time,
     policy::{Policy, Written},
@@ -21,7 +21,7 @@ use crate::{
 pub(super) fn push(
     rows: &mut Rows,
     id: &ServiceId,
-    Edition { version, written }: &Edition,
+    PolicyVersion { version, written }: &PolicyVersion,
     source: &Source,
     reason: &str,
     now: Time,
@@ -86,34 +86,43 @@ pub async fn version(db: &mut Connection, id: &ServiceId, version: u64) -> Resul
     row.map(|row| Ok(Version { summary: summary(&row)?, text: row.parsed("text")? })).transpose()
 }
 
-pub async fn edition(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Arc<Edition>>> {
+pub async fn policy_version(
+    db: &mut Connection,
+    id: &ServiceId,
+    version: u64,
+) -> Result<Option<Arc<PolicyVersion>>> {
     let Some(row) = row(db, id, version).await? else { return Ok(None) };
-    let edition = whole_edition(&row).or_else(|_| partial_edition(id, version, Some(&row)))?;
-    Ok(Some(Arc::new(edition)))
+    let policy_version =
+        whole_policy_version(&row).or_else(|_| partial_policy_version(id, version, Some(&row)))?;
+    Ok(Some(Arc::new(policy_version)))
 }
 
 /// Decodes a version, and fails unless this release understands every field and value of its
 /// document.
-pub(super) fn whole_edition(row: &AnyRow) -> Result<Edition> {
+pub(super) fn whole_policy_version(row: &AnyRow) -> Result<PolicyVersion> {
     let document = row.json("document")?;
     let (policy, ignored) = Policy::from_document(&document).map_err(|why| decode_error("document", why))?;
     if let Some(field) = ignored.first() {
         return Err(decode_error("document", format!("{field} is not understood")));
     }
     let written = Written { policy, document, text: row.parsed("text")? };
-    Ok(Edition { version: row.number("version")?, written })
+    Ok(PolicyVersion { version: row.number("version")?, written })
 }
 
 /// Decodes a version that [`whole_edition`] refuses. The server uses the parts that it can read, so
 /// that the service's switches can still be engaged. Agents get the document unchanged. If they
 /// cannot read it either, or if it is lost, they reject it and keep their last good policy.
-pub(super) fn partial_edition(id: &ServiceId, version: u64, row: Option<&AnyRow>) -> Result<Edition> {
+pub(super) fn partial_policy_version(
+    id: &ServiceId,
+    version: u64,
+    row: Option<&AnyRow>,
+) -> Result<PolicyVersion> {
     let document: Value = row.and_then(|row| row.json("document").ok()).unwrap_or_default();
     let text: String = row.and_then(|row| row.parsed("text").ok()).unwrap_or_default();
     let known =
         readable_part(json!({ "service": id.name }), &document, |part| Policy::from_document(part).is_ok());
     let (policy, _) = Policy::from_document(&known).map_err(|why| decode_error("document", why))?;
-    Ok(Edition { version, written: Written { policy, document, text } })
+    Ok(PolicyVersion { version, written: Written { policy, document, text } })
 }
 
 /// Lists up to `limit` versions with numbers under `below`, newest first.

@@ -10,9 +10,9 @@ use fusebox_domain::{
     fleet::Unsaved,
     ids::{AgentId, ServiceId},
     model::{
-        ack_tracker::Tally,
-        rollout_record::Open,
-        service_revision::{Current, Edition},
+        ack_tracker::AckTracker,
+        rollout_record::ActiveRollout,
+        service_revision::{PolicyVersion, ServiceRevision},
     },
 };
 use sqlx::{any::AnyRow, query};
@@ -28,24 +28,24 @@ use crate::{
 };
 
 pub struct Stored {
-    pub current: Current,
+    pub current: ServiceRevision,
     pub roster: Vec<AgentId>,
-    pub tallies: Vec<Tally>,
+    pub trackers: Vec<AckTracker>,
 }
 
 /// The rows that were read for one service.
 struct Fetched {
     /// The state that is already in memory. Revisions and policy versions never change, so those
     /// that it has are not read again.
-    known: Arc<Current>,
+    known: Arc<ServiceRevision>,
     service: Vec<AnyRow>,
     open_rollout: Vec<AnyRow>,
-    editions: Vec<AnyRow>,
-    lineage: Vec<AnyRow>,
-    tallies: Vec<AnyRow>,
+    policy_versions: Vec<AnyRow>,
+    known_revisions: Vec<AnyRow>,
+    trackers: Vec<AnyRow>,
     overrides: Vec<AnyRow>,
     uses: Vec<AnyRow>,
-    descents: Vec<AnyRow>,
+    ramp_downs: Vec<AnyRow>,
 }
 
 /// Loads every service from scratch.
@@ -54,13 +54,13 @@ pub async fn all(db: &mut Connection) -> Result<Vec<Stored>> {
     let ids = readable("services", &rows, |row| {
         Ok(ServiceId { environment: row.parsed("environment")?, name: row.parsed("name")? })
     });
-    let unknown = ids.into_iter().map(|id| Arc::new(Current::before_the_first(id))).collect();
+    let unknown = ids.into_iter().map(|id| Arc::new(ServiceRevision::empty(id))).collect();
     newer_than(db, unknown).await
 }
 
 /// Loads these services as they are now. Each of `known` must be an earlier state in the store's
 /// own history.
-pub async fn newer_than(db: &mut Connection, known: Vec<Arc<Current>>) -> Result<Vec<Stored>> {
+pub async fn newer_than(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -> Result<Vec<Stored>> {
     if known.is_empty() {
         return Ok(Vec::new());
     }
@@ -81,7 +81,7 @@ pub async fn newer_than(db: &mut Connection, known: Vec<Arc<Current>>) -> Result
     Ok(decoding.await.map_err(std::io::Error::other)?)
 }
 
-async fn fetch(db: &mut Connection, known: Vec<Arc<Current>>) -> Result<Vec<Fetched>> {
+async fn fetch(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -> Result<Vec<Fetched>> {
     let mut given = Rows::default();
     for current in &known {
         given.push_for(&current.id, [integer("known_revision", current.revision.number)]);
@@ -90,26 +90,26 @@ async fn fetch(db: &mut Connection, known: Vec<Arc<Current>>) -> Result<Vec<Fetc
                   WHERE s.environment = g.environment AND s.name = g.service";
     let mut services = given.look_up(db, select).await?;
     let mut open_rollouts = version_status::open(db, &given).await?;
-    let mut lineages = conflicts::lineage(db, &given).await?;
+    let mut histories = conflicts::known_revisions(db, &given).await?;
     let mut overrides = overrides::of(db, &given).await?;
     let mut uses = switches::uses(db, &given).await?;
-    let mut descents = switches::descents(db, &given).await?;
+    let mut ramp_downs = switches::ramp_downs(db, &given).await?;
 
-    let mut wanted_editions = Rows::default();
-    let mut wanted_tallies = Rows::default();
+    let mut wanted_policy_versions = Rows::default();
+    let mut wanted_trackers = Rows::default();
     for (index, current) in known.iter().enumerate() {
         let missing = |rows: &[AnyRow], column: &str| {
             let version: u64 = rows.first()?.number(column).ok()?;
-            current.edition(version).is_none().then_some(version)
+            current.find_version(version).is_none().then_some(version)
         };
         let stable = integer("stable_version", missing(&services[index], "policy_version"));
         let candidate = integer("candidate_version", missing(&open_rollouts[index], "version"));
-        wanted_editions.push_for(&current.id, [stable, candidate]);
-        let first = revisions::first_to_keep(&lineages[index]).max(current.next_number());
-        wanted_tallies.push_for(&current.id, [integer("first_revision", first)]);
+        wanted_policy_versions.push_for(&current.id, [stable, candidate]);
+        let first = revisions::first_to_keep(&histories[index]).max(current.next_number());
+        wanted_trackers.push_for(&current.id, [integer("first_revision", first)]);
     }
-    let mut editions = policies::stable_and_candidate(db, &wanted_editions).await?;
-    let mut tallies = revisions::from_first(db, &wanted_tallies).await?;
+    let mut policy_versions = policies::stable_and_candidate(db, &wanted_policy_versions).await?;
+    let mut trackers = revisions::from_first(db, &wanted_trackers).await?;
 
     let mut fetched = Vec::new();
     for (index, known) in known.into_iter().enumerate() {
@@ -117,12 +117,12 @@ async fn fetch(db: &mut Connection, known: Vec<Arc<Current>>) -> Result<Vec<Fetc
             known,
             service: std::mem::take(&mut services[index]),
             open_rollout: std::mem::take(&mut open_rollouts[index]),
-            editions: std::mem::take(&mut editions[index]),
-            lineage: std::mem::take(&mut lineages[index]),
-            tallies: std::mem::take(&mut tallies[index]),
+            policy_versions: std::mem::take(&mut policy_versions[index]),
+            known_revisions: std::mem::take(&mut histories[index]),
+            trackers: std::mem::take(&mut trackers[index]),
             overrides: std::mem::take(&mut overrides[index]),
             uses: std::mem::take(&mut uses[index]),
-            descents: std::mem::take(&mut descents[index]),
+            ramp_downs: std::mem::take(&mut ramp_downs[index]),
         });
     }
     Ok(fetched)
@@ -131,23 +131,25 @@ async fn fetch(db: &mut Connection, known: Vec<Arc<Current>>) -> Result<Vec<Fetc
 impl Fetched {
     fn decode(&self) -> Result<Stored> {
         let row = self.service.first().ok_or(sqlx::Error::RowNotFound)?;
-        let mut current = Current::before_the_first(self.known.id.clone());
+        let mut current = ServiceRevision::empty(self.known.id.clone());
 
-        let tallies = readable("revisions", &self.tallies, revisions::tally);
-        current.revision = tallies.last().map_or(&self.known.revision, |last| &last.revision).clone();
-        current.issued_at = tallies.last().map_or(self.known.issued_at, |last| last.saved_at);
-        current.opened_on = row.number("opened_on")?;
-        current.lineage = self.known.lineage.clone();
-        current.lineage.extend(&readable("revisions", &self.lineage, |row| row.parsed::<String>("id")));
+        let trackers = readable("revisions", &self.trackers, revisions::tracker);
+        current.revision = trackers.last().map_or(&self.known.revision, |last| &last.revision).clone();
+        current.issued_at = trackers.last().map_or(self.known.issued_at, |last| last.saved_at);
+        current.recovery_baseline = row.number("opened_on")?;
+        current.known_revisions = self.known.known_revisions.clone();
+        current
+            .known_revisions
+            .extend(&readable("revisions", &self.known_revisions, |row| row.parsed::<String>("id")));
 
         current.partly_read = self.known.partly_read.clone();
         if let Some(version) = row.integer("policy_version")? {
-            current.policy = Some(self.edition(version.cast_unsigned(), &mut current.partly_read)?);
+            current.policy = Some(self.find_version(version.cast_unsigned(), &mut current.partly_read)?);
         }
         if let Some(open) = self.open_rollout.first() {
-            let candidate = self.edition(open.number("version")?, &mut current.partly_read)?;
-            let course = version_status::open_course(open, current.policy_version())?;
-            current.rollout = Some(Arc::new(Open { candidate, course }));
+            let candidate = self.find_version(open.number("version")?, &mut current.partly_read)?;
+            let record = version_status::open_record(open, current.policy_version())?;
+            current.rollout = Some(Arc::new(ActiveRollout { candidate, record }));
         }
 
         for row in &self.overrides {
@@ -157,24 +159,24 @@ impl Fetched {
             }
         }
         current.uses = readable("switch_uses", &self.uses, |row| row.json("body"));
-        current.descents = readable("stepped_releases", &self.descents, |row| row.json("body"));
+        current.ramp_downs = readable("stepped_releases", &self.ramp_downs, |row| row.json("body"));
         // Agents report the conflict and their own presence again, so nothing is lost if these
         // columns cannot be read.
         current.conflict = row.json("conflict").ok().map(Arc::new);
         let roster = row.json("roster").unwrap_or_default();
-        Ok(Stored { current, roster, tallies })
+        Ok(Stored { current, roster, trackers })
     }
 
-    fn edition(&self, version: u64, partly_read: &mut BTreeSet<u64>) -> Result<Arc<Edition>> {
-        if let Some(known) = self.known.edition(version) {
+    fn find_version(&self, version: u64, partly_read: &mut BTreeSet<u64>) -> Result<Arc<PolicyVersion>> {
+        if let Some(known) = self.known.find_version(version) {
             return Ok(known.clone());
         }
-        let row = self.editions.iter().find(|row| row.number("version").ok() == Some(version));
-        if let Some(Ok(edition)) = row.map(policies::whole_edition) {
-            return Ok(Arc::new(edition));
+        let row = self.policy_versions.iter().find(|row| row.number("version").ok() == Some(version));
+        if let Some(Ok(policy_version)) = row.map(policies::whole_policy_version) {
+            return Ok(Arc::new(policy_version));
         }
         partly_read.insert(version);
-        policies::partial_edition(&self.known.id, version, row).map(Arc::new)
+        policies::partial_policy_version(&self.known.id, version, row).map(Arc::new)
     }
 }
 
@@ -204,8 +206,8 @@ pub async fn save_unsaved(db: &mut Connection, services: &[(&ServiceId, &Unsaved
         if let Some(roster) = &unsaved.roster {
             rosters.push_for(id, [text("roster", to_json(roster)?)]);
         }
-        for tally in &unsaved.tallies {
-            answers.push((id, tally));
+        for tracker in &unsaved.trackers {
+            answers.push((id, tracker));
         }
     }
     let update = "UPDATE services SET roster = g.roster FROM given g

@@ -25,7 +25,7 @@ pub(super) async fn uses(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<An
 }
 
 /// Selects each given service's stepped releases.
-pub(super) async fn descents(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
+pub(super) async fn ramp_downs(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
     let select = "SELECT g.ordinal, s.body FROM given g CROSS JOIN stepped_releases s
                   WHERE s.environment = g.environment AND s.service = g.service ORDER BY s.switch";
     given.look_up(db, select).await
@@ -47,8 +47,8 @@ pub async fn use_at(
 /// in the database.
 pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut uses = Rows::default();
-    let mut ended_descents = Rows::default();
-    let mut descents = Rows::default();
+    let mut ended_ramp_downs = Rows::default();
+    let mut ramp_downs = Rows::default();
     for Edit { before, after } in edits {
         for used in after.uses.iter().filter(|used| !before.uses.contains(used)) {
             let cells = [
@@ -59,12 +59,12 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
             ];
             uses.push_for(&after.id, cells);
         }
-        for descent in before.descents.iter().filter(|descent| !after.descents.contains(descent)) {
-            ended_descents.push_for(&after.id, [text("switch", descent.held.target.as_str())]);
+        for ramp_down in before.ramp_downs.iter().filter(|ramp_down| !after.ramp_downs.contains(ramp_down)) {
+            ended_ramp_downs.push_for(&after.id, [text("switch", ramp_down.held.target.as_str())]);
         }
-        for descent in after.descents.iter().filter(|descent| !before.descents.contains(descent)) {
-            let cells = [text("switch", descent.held.target.as_str()), text("body", to_json(descent)?)];
-            descents.push_for(&after.id, cells);
+        for ramp_down in after.ramp_downs.iter().filter(|ramp_down| !before.ramp_downs.contains(ramp_down)) {
+            let cells = [text("switch", ramp_down.held.target.as_str()), text("body", to_json(ramp_down)?)];
+            ramp_downs.push_for(&after.id, cells);
         }
     }
     let replace_use = "ON CONFLICT (environment, service, revision, switch)
@@ -72,8 +72,8 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     statements.insert(&uses, "switch_uses", replace_use)?;
     let delete = "DELETE FROM stepped_releases
                   WHERE (environment, service, switch) IN (SELECT environment, service, switch FROM given)";
-    statements.add(&ended_descents, delete)?;
+    statements.add(&ended_ramp_downs, delete)?;
     // The row may already exist, holding a stepped release that this server could not read.
-    let replace_descent = "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
-    statements.insert(&descents, "stepped_releases", replace_descent)
+    let replace_ramp_down = "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
+    statements.insert(&ramp_downs, "stepped_releases", replace_ramp_down)
 }

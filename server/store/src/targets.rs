@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fusebox_domain::{ids::ServiceId, model::scrape_target::Endpoint};
+use fusebox_domain::{ids::ServiceId, model::scrape_target::ScrapeTarget};
 use sqlx::query;
 
 use crate::{
@@ -10,10 +10,10 @@ use crate::{
     codec::{RowExt, readable},
 };
 
-pub async fn all(db: &mut Connection) -> Result<Vec<Endpoint>> {
+pub async fn all(db: &mut Connection) -> Result<Vec<ScrapeTarget>> {
     let rows = query("SELECT * FROM targets").fetch_all(db).await?;
     let endpoint = |row: &sqlx::any::AnyRow| {
-        Ok(Endpoint {
+        Ok(ScrapeTarget {
             id: row.parsed("id")?,
             service: ServiceId { environment: row.parsed("environment")?, name: row.parsed("service")? },
             url: row.parsed("url")?,
@@ -24,7 +24,7 @@ pub async fn all(db: &mut Connection) -> Result<Vec<Endpoint>> {
     Ok(readable("targets", &rows, endpoint))
 }
 
-pub async fn add(db: &mut Connection, endpoint: &Endpoint) -> Result<()> {
+pub async fn add(db: &mut Connection, endpoint: &ScrapeTarget) -> Result<()> {
     query("INSERT INTO targets (id, environment, service, url, interval_ms, credentials) VALUES ($1, $2, $3, $4, $5, $6)")
         .bind(endpoint.id.as_str())
         .bind(endpoint.service.environment.as_str())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fusebox_api::{Fate, RolloutState};
 use fusebox_domain::{
     ids::ServiceId,
-    model::{rollout_record::Course, service_revision::Current},
+    model::{rollout_record::RolloutRecord, service_revision::ServiceRevision},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,25 +20,31 @@ use crate::{
 /// The statuses that a change sets, by service and version. They are merged because one statement
 /// may not write a row twice.
 #[derive(Default)]
-pub(super) struct Fates(BTreeMap<(ServiceId, u64), NewFate>);
+pub(super) struct VersionStatuses(BTreeMap<(ServiceId, u64), NewFate>);
 
 /// An update to one row. A field that is `None` keeps its stored value.
 struct NewFate {
     fate: Fate,
     stable_at: Option<u64>,
-    course: Option<String>,
+    record: Option<String>,
 }
 
-impl Fates {
-    pub fn set(&mut self, at: &Current, version: u64, fate: Fate, course: Option<&Course>) -> Result<()> {
+impl VersionStatuses {
+    pub fn set(
+        &mut self,
+        at: &ServiceRevision,
+        version: u64,
+        fate: Fate,
+        rollout_record: Option<&RolloutRecord>,
+    ) -> Result<()> {
         let key = (at.id.clone(), version);
-        let new = self.0.entry(key).or_insert(NewFate { fate, stable_at: None, course: None });
+        let new = self.0.entry(key).or_insert(NewFate { fate, stable_at: None, record: None });
         new.fate = fate;
         if fate == Fate::Stable {
             new.stable_at = Some(at.revision.number);
         }
-        if let Some(course) = course {
-            new.course = Some(to_json(course)?);
+        if let Some(rollout_record) = rollout_record {
+            new.record = Some(to_json(rollout_record)?);
         }
         Ok(())
     }
@@ -50,7 +56,7 @@ impl Fates {
                 integer("version", version),
                 text("fate", new.fate.as_str()),
                 integer("stable_at", new.stable_at),
-                text("course", new.course),
+                text("course", new.record),
             ];
             rows.push_for(&id, cells);
         }
@@ -61,7 +67,11 @@ impl Fates {
     }
 }
 
-pub async fn course(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Course>> {
+pub async fn rollout_record(
+    db: &mut Connection,
+    id: &ServiceId,
+    version: u64,
+) -> Result<Option<RolloutRecord>> {
     let row = query(
         "SELECT course FROM fates WHERE environment = $1 AND service = $2 AND version = $3 AND course IS NOT NULL",
     )
@@ -83,19 +93,21 @@ pub(super) async fn open(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<An
 /// Decodes the rollout in a row from [`open`]. If this release can read only part of it, the
 /// canaries keep their candidate and the rollout counts as paused, so that this server does not
 /// advance it.
-pub(super) fn open_course(row: &AnyRow, stable: Option<u64>) -> Result<Course> {
-    if let Ok(course) = row.json("course") {
-        return Ok(course);
+pub(super) fn open_record(row: &AnyRow, stable: Option<u64>) -> Result<RolloutRecord> {
+    if let Ok(rollout_record) = row.json("course") {
+        return Ok(rollout_record);
     }
     let stored: Value = row.json("course").unwrap_or_default();
-    let known =
-        readable_part(json!(Course::new(stable, None)), &stored, |part| Course::deserialize(part).is_ok());
-    let mut course = Course::deserialize(&known).map_err(|why| decode_error("course", why))?;
+    let known = readable_part(json!(RolloutRecord::new(stable, None)), &stored, |part| {
+        RolloutRecord::deserialize(part).is_ok()
+    });
+    let mut rollout_record = RolloutRecord::deserialize(&known).map_err(|why| decode_error("course", why))?;
     if row.parsed::<Fate>("fate")? == Fate::RollingOut {
-        course.state = RolloutState::Paused;
-        course.why = "This release of Fusebox can read only part of this rollout. Use a newer server.".into();
+        rollout_record.state = RolloutState::Paused;
+        rollout_record.why =
+            "This release of Fusebox can read only part of this rollout. Use a newer server.".into();
     }
-    Ok(course)
+    Ok(rollout_record)
 }
 
 /// Returns the most recent stable version that was replaced and not rolled back.

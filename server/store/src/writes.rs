@@ -8,12 +8,12 @@ use std::{
 
 use fusebox_api::{Bulk, Fate, Source};
 use fusebox_domain::{
-    audit::Deed,
+    audit::AuditEvent,
     ids::ServiceId,
     model::{
-        ack_tracker::Tally,
-        rollout_record::Course,
-        service_revision::{Current, Edition},
+        ack_tracker::AckTracker,
+        rollout_record::RolloutRecord,
+        service_revision::{PolicyVersion, ServiceRevision},
     },
 };
 use fusebox_shared::Time;
@@ -24,14 +24,14 @@ use crate::{
     overrides, policies, revisions,
     rows::{Rows, Statements},
     services, switches,
-    version_status::Fates,
+    version_status::VersionStatuses,
 };
 
 #[derive(Default)]
 pub struct Writes {
     edits: BTreeMap<ServiceId, Edit>,
     policies: Rows,
-    fates: Fates,
+    version_statuses: VersionStatuses,
     revisions: Rows,
     bulk_changes: Rows,
 }
@@ -41,36 +41,41 @@ impl Writes {
     pub fn add_policy(
         &mut self,
         id: &ServiceId,
-        edition: &Edition,
+        policy_version: &PolicyVersion,
         source: &Source,
         reason: &str,
         now: Time,
     ) -> Result<()> {
-        policies::push(&mut self.policies, id, edition, source, reason, now)
+        policies::push(&mut self.policies, id, policy_version, source, reason, now)
     }
 
     /// Sets the status of a version. If no rollout record is given, the stored one is kept.
     pub fn set_fate(
         &mut self,
-        at: &Current,
+        at: &ServiceRevision,
         version: u64,
         fate: Fate,
-        course: Option<&Course>,
+        record: Option<&RolloutRecord>,
     ) -> Result<()> {
-        self.fates.set(at, version, fate, course)
+        self.version_statuses.set(at, version, fate, record)
     }
 
-    pub fn add_revision(&mut self, id: &ServiceId, tally: &Tally) -> Result<()> {
-        revisions::push(&mut self.revisions, id, tally)
+    pub fn add_revision(&mut self, id: &ServiceId, tracker: &AckTracker) -> Result<()> {
+        revisions::push(&mut self.revisions, id, tracker)
     }
 
     /// Records a service's next state. If it changes several times, only the overall difference is
     /// written.
-    pub fn edit(&mut self, before: Arc<Current>, after: Arc<Current>) -> Result<()> {
+    pub fn edit(&mut self, before: Arc<ServiceRevision>, after: Arc<ServiceRevision>) -> Result<()> {
         if let Some(open) = &after.rollout {
             let is_stored = before.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
             if !is_stored {
-                self.fates.set(&after, open.candidate.version, open.fate(), Some(&open.course))?;
+                self.version_statuses.set(
+                    &after,
+                    open.candidate.version,
+                    open.version_status(),
+                    Some(&open.record),
+                )?;
             }
         }
         match self.edits.entry(after.id.clone()) {
@@ -94,7 +99,7 @@ impl Writes {
         let mut statements = Statements::default();
         services::save(&mut statements, &edits)?;
         statements.insert(&writes.policies, "policy_versions", "")?;
-        writes.fates.save(&mut statements)?;
+        writes.version_statuses.save(&mut statements)?;
         statements.insert(&writes.revisions, "revisions", "")?;
         overrides::save(&mut statements, &edits)?;
         switches::save(&mut statements, &edits)?;
@@ -105,9 +110,14 @@ impl Writes {
     }
 
     /// Like [`Self::take`], but also appends the change's audit entries.
-    pub fn take_with_audit(&mut self, at: Time, source: &Source, deeds: &[Deed]) -> Result<Statements> {
+    pub fn take_with_audit(
+        &mut self,
+        at: Time,
+        source: &Source,
+        audit_events: &[AuditEvent],
+    ) -> Result<Statements> {
         let mut statements = self.take()?;
-        audit::add_all(&mut statements, at, source, deeds)?;
+        audit::add_all(&mut statements, at, source, audit_events)?;
         Ok(statements)
     }
 }

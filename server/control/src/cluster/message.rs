@@ -7,19 +7,19 @@ use std::time::Instant;
 
 use fusebox_api::{TargetHealth, UnreadableLine};
 use fusebox_domain::{
-    fleet::{Fleet, agent_state::Member},
+    fleet::{Fleet, agent_state::AgentState},
     ids::AgentId,
 };
 use fusebox_shared::{Time, protocol::Status};
 use fusebox_telemetry::{Instance, Reading, figures::Figures, sources::agent};
 use serde::{Deserialize, Serialize};
 
-use crate::registry::{Live, Registry};
+use crate::registry::{Registry, ServiceHandle};
 
 /// The names of the variants and their fields are part of the format that replicas exchange.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Word {
+pub enum FleetEvent {
     /// An agent sent a report or an acknowledgement, which has been validated.
     Status { agent: AgentId, status: Box<Status>, is_ack: bool },
     /// An agent sent a report that was refused because of overload.
@@ -42,7 +42,7 @@ pub enum Word {
     Unscraped(Instance),
 }
 
-impl Word {
+impl FleetEvent {
     /// The agent that this event shows to be connected to the sending replica.
     pub fn connected_agent(&self) -> Option<&AgentId> {
         match self {
@@ -56,31 +56,31 @@ impl Word {
 
     /// Updates the service in memory. `at` and `instant` both say when the event happened: the
     /// first is for history, and the second for measuring ages.
-    pub fn apply(self, registry: &Registry, live: &Live, at: Time, instant: Instant) {
+    pub fn apply(self, registry: &Registry, service: &ServiceHandle, at: Time, instant: Instant) {
         let mut wakes_dashboards = false;
         match self {
             Self::Status { agent, status, is_ack } => {
                 if !status.brief {
-                    live.watch.hear(agent::reading((&agent).into(), &status, at));
+                    service.watch.hear(agent::reading((&agent).into(), &status, at));
                 }
-                let fleet = &mut *live.fleet.lock();
-                count_for_rollout(live, fleet, &agent, &status);
-                fleet.hear(&agent, *status, instant);
+                let fleet = &mut *service.fleet.lock();
+                count_for_rollout(service, fleet, &agent, &status);
+                fleet.record_status(&agent, *status, instant);
                 wakes_dashboards = is_ack;
             }
-            Self::Alive(agent) => live.fleet.lock().still_lives(&agent, instant),
-            Self::Connected { agent, revision } => live.fleet.lock().connected(&agent, revision, instant),
+            Self::Alive(agent) => service.fleet.lock().record_alive(&agent, instant),
+            Self::Connected { agent, revision } => service.fleet.lock().connected(&agent, revision, instant),
             // An open stream is no sign of life. The relay records the connection itself.
             Self::StillConnected(_) => {}
-            Self::Disconnected(agent) => live.fleet.lock().disconnected(&agent, instant),
+            Self::Disconnected(agent) => service.fleet.lock().disconnected(&agent, instant),
             Self::SignedOff(agent) => {
-                wakes_dashboards = live.fleet.lock().sign_off(&agent, instant);
-                live.watch.sign_off((&agent).into());
+                wakes_dashboards = service.fleet.lock().sign_off(&agent, instant);
+                service.watch.sign_off((&agent).into());
             }
-            Self::Retired(agent) => wakes_dashboards = live.fleet.lock().retire(&agent, instant),
-            Self::Scraped(reading) => live.watch.hear(reading),
-            Self::Target { id, health, lines } => live.watch.update_target(&id, health, lines),
-            Self::Unscraped(instance) => live.watch.sign_off(instance),
+            Self::Retired(agent) => wakes_dashboards = service.fleet.lock().retire(&agent, instant),
+            Self::Scraped(reading) => service.watch.hear(reading),
+            Self::Target { id, health, lines } => service.watch.update_target(&id, health, lines),
+            Self::Unscraped(instance) => service.watch.sign_off(instance),
         }
         if wakes_dashboards {
             registry.activity.send_replace(());
@@ -91,11 +91,11 @@ impl Word {
 /// Adds what an agent did since its last status to the open rollout's stage, if it ran one version
 /// all that time. Its cohort is decided by the version that it reports, not the one that it was
 /// sent.
-fn count_for_rollout(live: &Live, fleet: &Fleet, agent: &AgentId, status: &Status) {
-    let current = live.current();
+fn count_for_rollout(service: &ServiceHandle, fleet: &Fleet, agent: &AgentId, status: &Status) {
+    let current = service.current();
     let Some(open) = &current.rollout else { return };
-    let Some(member @ Member { status: Some(last), .. }) = fleet.members().get(agent) else { return };
-    let since = open.course.trial.since;
+    let Some(member @ AgentState { status: Some(last), .. }) = fleet.members().get(agent) else { return };
+    let since = open.record.observation.since;
     if open.is_proposal()
         || member.is_in_conflict()
         || member.answered < Some(since)
@@ -107,14 +107,14 @@ fn count_for_rollout(live: &Live, fleet: &Fleet, agent: &AgentId, status: &Statu
         return;
     }
     let delta = Figures::of(status).since(&Figures::of(last));
-    let trial = &mut *live.trial.lock();
-    if trial.since != since {
+    let observation = &mut *service.observation.lock();
+    if observation.since != since {
         return;
     }
     if status.policy_version == Some(open.candidate.version) {
-        trial.count(true, &delta);
-    } else if status.policy_version == open.course.from {
-        trial.count(false, &delta);
+        observation.count(true, &delta);
+    } else if status.policy_version == open.record.from {
+        observation.count(false, &delta);
     }
 }
 
@@ -132,7 +132,7 @@ fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
 
     let event = serde_json::from_str(&relayed.to_string()).unwrap();
 
-    let Word::Scraped(reading) = event else { panic!("it was read as another kind of event") };
+    let FleetEvent::Scraped(reading) = event else { panic!("it was read as another kind of event") };
     assert_eq!(reading.series.len(), 1);
     assert_eq!(Vec::from_iter(reading.breakers.keys()), ["db"]);
 }

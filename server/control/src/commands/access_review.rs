@@ -2,7 +2,7 @@
 //! back. [`crate::writer::recovery`] explains how they come to await one.
 
 use fusebox_api::{Action, Done};
-use fusebox_domain::{Result, access::Unreviewed, audit::Deed};
+use fusebox_domain::{Result, access::Unreviewed, audit::AuditEvent};
 use fusebox_shared::text::Reason;
 use fusebox_store as store;
 
@@ -18,7 +18,7 @@ pub async fn finish(request: &WriteRequest, reason: Option<&Reason>) -> Result<D
     if !reviewed.is_empty() {
         version::require(change.db(), &request.writer.cluster, Feature::AccessReview).await?;
         store::reviews::save(change.access(), &Unreviewed::default()).await?;
-        change.audit(Deed::new(Action::ReviewAccess, reviewed, ()).because(reason));
+        change.audit(AuditEvent::new(Action::ReviewAccess, reviewed, ()).because(reason));
     }
     change.commit(Done {}).await
 }

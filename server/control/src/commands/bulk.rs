@@ -8,8 +8,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use fusebox_api::{Action, Bulk, BulkPart, BulkReceipt, Engage, EngageBulk, Source, SourceKind};
 use fusebox_domain::{
     Error, Result,
-    audit::Deed,
-    model::service_revision::Current,
+    audit::AuditEvent,
+    model::service_revision::ServiceRevision,
     overrides::{
         bulk::{brownouts, combine_receipts, describe_other_overrides, owns},
         edit::OverrideEdit,
@@ -24,7 +24,7 @@ use super::overrides;
 use crate::{
     queries,
     queries::services,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
     writer::{Change, WriteRequest, Writer},
 };
 
@@ -34,7 +34,7 @@ const MAX_BROWNOUTS: usize = 1000;
 #[derive(Default)]
 struct Selection {
     /// Each service that has a brownout up to the tier, with the names of those brownouts.
-    chosen: Vec<(Arc<Live>, Vec<Name>)>,
+    chosen: Vec<(Arc<ServiceHandle>, Vec<Name>)>,
     /// The services that have none.
     skipped: Vec<Name>,
 }
@@ -172,11 +172,11 @@ async fn try_release(
 }
 
 /// Returns the edits that undo the bulk change in one service.
-fn release_edits(current: &Current, bulk: &Bulk) -> Vec<OverrideEdit> {
+fn release_edits(current: &ServiceRevision, bulk: &Bulk) -> Vec<OverrideEdit> {
     let mut edits = Vec::new();
     // A stepped release that has reached 0% has no override, but it could still go back and engage
     // one. A release of no overrides ends it.
-    for ramp_down in &current.descents {
+    for ramp_down in &current.ramp_downs {
         if owns(bulk, &ramp_down.held) {
             edits.push(OverrideEdit::release(ramp_down.held.control(), Vec::new()));
         }
@@ -199,7 +199,7 @@ fn save(
 ) -> Result<()> {
     change.writes().save_bulk(environment, bulk)?;
     let summary = json!({ "reach": bulk.reach(), "tier": bulk.tier, "percent": bulk.percent });
-    let event = Deed::new(action, (), summary).in_environment(environment).because(reason);
-    change.audit(Deed { target: bulk.id.parse().ok(), ..event });
+    let event = AuditEvent::new(action, (), summary).in_environment(environment).because(reason);
+    change.audit(AuditEvent { target: bulk.id.parse().ok(), ..event });
     Ok(())
 }

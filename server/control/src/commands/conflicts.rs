@@ -11,11 +11,11 @@ use fusebox_api::{Action, Receipt, Settle};
 use fusebox_authoring::yaml::yaml_of;
 use fusebox_domain::{
     Error, Result,
-    audit::{Deed, fusebox},
+    audit::{AuditEvent, system_source},
     model::{
-        diverged_state::Claim,
-        known_revisions::Print,
-        service_revision::{Current, Edition},
+        diverged_state::DivergedState,
+        known_revisions::RevisionHash,
+        service_revision::{PolicyVersion, ServiceRevision},
     },
 };
 use fusebox_shared::{policy::Written, protocol::Snapshot, text::Reason};
@@ -23,13 +23,13 @@ use fusebox_store as store;
 
 use super::transitions;
 use crate::{
-    registry::Live,
+    registry::ServiceHandle,
     writer::{Change, WriteRequest, Writer, recovery},
 };
 
 /// Records the snapshot that an agent in conflict holds, unless it adds nothing to what is known.
-pub async fn report(writer: &Arc<Writer>, service: Arc<Live>, snapshot: Snapshot) -> Result<()> {
-    let reported = Claim::of(snapshot, &service.current())?;
+pub async fn report(writer: &Arc<Writer>, service: Arc<ServiceHandle>, snapshot: Snapshot) -> Result<()> {
+    let reported = DivergedState::of(snapshot, &service.current())?;
     if merge_if_new(&service.current(), &reported).is_none() {
         return Ok(());
     }
@@ -37,37 +37,41 @@ pub async fn report(writer: &Arc<Writer>, service: Arc<Live>, snapshot: Snapshot
 }
 
 /// Makes the store hold the policy and the overrides that the agents run.
-pub async fn adopt(request: &WriteRequest, service: &Arc<Live>, wanted: &Settle) -> Result<Receipt> {
+pub async fn adopt(request: &WriteRequest, service: &Arc<ServiceHandle>, wanted: &Settle) -> Result<Receipt> {
     settle(request, service, Action::AdoptConflict, wanted).await
 }
 
 /// Makes the agents run what the store holds.
-pub async fn discard(request: &WriteRequest, service: &Arc<Live>, wanted: &Settle) -> Result<Receipt> {
+pub async fn discard(
+    request: &WriteRequest,
+    service: &Arc<ServiceHandle>,
+    wanted: &Settle,
+) -> Result<Receipt> {
     settle(request, service, Action::DiscardConflict, wanted).await
 }
 
 /// Merges a report into the service's conflict. Returns `None` if that changes nothing, or if the
 /// reported revision has become known.
-fn merge_if_new(current: &Current, reported: &Claim) -> Option<Claim> {
+fn merge_if_new(current: &ServiceRevision, reported: &DivergedState) -> Option<DivergedState> {
     let merged = match &current.conflict {
         Some(known) => known.with(reported.clone()),
         None => reported.clone(),
     };
     let is_unchanged = current.conflict.as_deref() == Some(&merged);
-    if is_unchanged || current.lineage.has(Print::of(&reported.revision.id)) {
+    if is_unchanged || current.known_revisions.has(RevisionHash::of(&reported.revision.id)) {
         return None;
     }
     Some(merged)
 }
 
-async fn record(writer: Arc<Writer>, service: Arc<Live>, reported: Claim) -> Result<()> {
+async fn record(writer: Arc<Writer>, service: Arc<ServiceHandle>, reported: DivergedState) -> Result<()> {
     // A whole fleet reports the same thing at once. Its reports queue here, and most of them then
     // find that they need no write lock.
-    let _agents_lock = writer.capacity.agents_turn.lock().await;
+    let _agents_lock = writer.capacity.agent_change_lock.lock().await;
     if merge_if_new(&service.current(), &reported).is_none() {
         return Ok(());
     }
-    let mut change = writer.begin(fusebox()).await?;
+    let mut change = writer.begin(system_source()).await?;
     let mut current = service.current();
     if current.revision.number == 0 {
         return Ok(());
@@ -85,7 +89,7 @@ async fn record(writer: Arc<Writer>, service: Arc<Live>, reported: Claim) -> Res
             diverged.issued_at,
         )
         .await?;
-        current = Arc::new(current.with_opened_on(baseline.min(current.opened_on)));
+        current = Arc::new(current.with_recovery_baseline(baseline.min(current.recovery_baseline)));
 
         if diverged.is_harmless(&current) {
             let reason = "The store has the same policy, and nothing is engaged".parse().ok();
@@ -93,17 +97,17 @@ async fn record(writer: Arc<Writer>, service: Arc<Live>, reported: Claim) -> Res
                 .await?;
             return change.commit(()).await;
         }
-        let event = Deed::new(Action::FindConflict, (), diverged.shown(&current, 1));
+        let event = AuditEvent::new(Action::FindConflict, (), diverged.to_conflict(&current, 1));
         change.audit(event.in_service(&service.id, None));
     }
-    let next = current.annotated(|next| next.conflict = Some(Arc::new(diverged)));
-    change.annotate(&service, next).await?;
+    let next = current.without_new_revision(|next| next.conflict = Some(Arc::new(diverged)));
+    change.update_without_revision(&service, next).await?;
     change.commit(()).await
 }
 
 async fn settle(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     action: Action,
     wanted: &Settle,
 ) -> Result<Receipt> {
@@ -122,8 +126,8 @@ async fn settle(
 /// Saves the revision that ends the conflict.
 async fn save_settlement(
     change: &mut Change,
-    service: &Arc<Live>,
-    diverged: &Claim,
+    service: &Arc<ServiceHandle>,
+    diverged: &DivergedState,
     action: Action,
     reason: Option<&Reason>,
 ) -> Result<Receipt> {
@@ -131,14 +135,14 @@ async fn save_settlement(
     let mut transition = transitions::begin(change, service, reason);
     transition.next.revision.number = diverged.highest.max(current.revision.number);
     transition.next.conflict = None;
-    transition.next.lineage.extend(&diverged.revisions);
+    transition.next.known_revisions.extend(&diverged.revisions);
     for revision in &diverged.revisions {
         store::conflicts::settle(change.db(), &service.id, revision).await?;
     }
     if action == Action::AdoptConflict {
         let revision = transition.next.next_number();
         transition.next.overrides = diverged.adopted(&current, &change.source, revision, change.now);
-        transition.next.descents.clear();
+        transition.next.ramp_downs.clear();
         transition.withdraw(None);
         if let Some(policy) = diverged.other_policy(&current)
             && let Some(reported) = diverged.policy.clone()
@@ -150,10 +154,10 @@ async fn save_settlement(
             );
             let version = store::policies::highest(change.db(), &service.id).await? + 1;
             let written = Written { policy, document: reported.document, text };
-            transition.apply(Arc::new(Edition { version, written }));
+            transition.apply(Arc::new(PolicyVersion { version, written }));
         }
     }
-    transition.revise(Deed::new(action, diverged.shown(&current, 0), ()).because(reason));
+    transition.revise(AuditEvent::new(action, diverged.to_conflict(&current, 0), ()).because(reason));
     let receipt = transitions::save(change, service, transition).await?;
     receipt.ok_or_else(|| Error::internal("a conflict was settled without a revision"))
 }

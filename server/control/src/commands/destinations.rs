@@ -6,7 +6,7 @@
 use fusebox_api::{Action, CreatedDestination, Destination, Done, NewDestination, NoticeForm};
 use fusebox_domain::{
     Error, Result,
-    audit::Deed,
+    audit::AuditEvent,
     notifications::{Webhook, message, notice},
     secret,
 };
@@ -59,7 +59,7 @@ pub async fn add(
     };
     outbox::add_webhook(change.db(), &environment, &webhook).await?;
     let Webhook { destination, secret, .. } = webhook;
-    let event = Deed::new(Action::AddDestination, (), &destination).in_environment(&environment);
+    let event = AuditEvent::new(Action::AddDestination, (), &destination).in_environment(&environment);
     change.audit(event.on(&destination.name).because(wanted.reason.as_ref()));
     change.commit(CreatedDestination { destination, secret }).await
 }
@@ -88,7 +88,7 @@ pub async fn remove(
     let environment = request.writer.registry.environment(environment)?;
     let Webhook { id, destination, .. } = find(change.db(), &environment, name).await?;
     outbox::remove_webhook(change.db(), &id).await?;
-    let event = Deed::new(Action::RemoveDestination, &destination, ()).in_environment(&environment);
+    let event = AuditEvent::new(Action::RemoveDestination, &destination, ()).in_environment(&environment);
     change.audit(event.on(&destination.name).because(reason));
     change.commit(Done {}).await
 }

@@ -1,7 +1,7 @@
 //! Adds, changes and deletes environments, which are isolated sets of services.
 
 use fusebox_api::{Action, Done, Environment, EnvironmentChange, NewEnvironment};
-use fusebox_domain::{Error, Result, audit::Deed};
+use fusebox_domain::{Error, Result, audit::AuditEvent};
 use fusebox_shared::{Name, text::Reason};
 use fusebox_store as store;
 
@@ -16,8 +16,8 @@ pub async fn create(request: &WriteRequest, new: NewEnvironment) -> Result<Envir
     }
     let created = Environment { name: new.name, created_at: change.now, services: 0, needs_approval: false };
     store::environments::add(change.environments(), &created.name, created.created_at).await?;
-    let deed = Deed::new(Action::CreateEnvironment, (), &created).because(new.reason.as_ref());
-    change.audit(deed.in_environment(&created.name));
+    let event = AuditEvent::new(Action::CreateEnvironment, (), &created).because(new.reason.as_ref());
+    change.audit(event.in_environment(&created.name));
     change.commit(created).await
 }
 
@@ -28,8 +28,8 @@ pub async fn update(request: &WriteRequest, name: &str, wanted: EnvironmentChang
     let after = Environment { needs_approval, ..before.clone() };
     if after != before {
         store::environments::set_needs_approval(change.environments(), &after.name, needs_approval).await?;
-        let deed = Deed::new(Action::ChangeEnvironment, &before, &after).because(reason.as_ref());
-        change.audit(deed.in_environment(&before.name));
+        let event = AuditEvent::new(Action::ChangeEnvironment, &before, &after).because(reason.as_ref());
+        change.audit(event.in_environment(&before.name));
     }
     change.commit(after).await
 }
@@ -43,7 +43,8 @@ pub async fn delete(request: &WriteRequest, name: &str, reason: Option<&Reason>)
     }
     let before = registry.described(&name)?;
     store::environments::remove(change.environments(), &name).await?;
-    change.audit(Deed::new(Action::DeleteEnvironment, before, ()).because(reason).in_environment(&name));
+    change
+        .audit(AuditEvent::new(Action::DeleteEnvironment, before, ()).because(reason).in_environment(&name));
     change.commit(Done {}).await
 }
 

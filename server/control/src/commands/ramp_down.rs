@@ -12,9 +12,9 @@ use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 use fusebox_api::{Action, AtExpiry, Done, Flip, Override, StepDown, Stepping};
 use fusebox_domain::{
     Error, Result,
-    audit::{Deed, fusebox},
-    model::ramp_down::Descent,
-    overrides::{edit::OverrideEdit, step_verdict::Verdict},
+    audit::{AuditEvent, system_source},
+    model::ramp_down::RampDown,
+    overrides::{edit::OverrideEdit, step_verdict::StepVerdict},
 };
 use fusebox_shared::{
     Time,
@@ -27,7 +27,7 @@ use fusebox_shared::{
 use super::overrides;
 use crate::{
     queries::overrides::find_control,
-    registry::Live,
+    registry::ServiceHandle,
     writer::{Change, WriteRequest, Writer},
 };
 
@@ -37,7 +37,7 @@ const STEP_DURATIONS: RangeInclusive<Duration> = Duration::from_secs(15)..=Durat
 /// Takes the first step with the switch's strongest override, and releases its others at once.
 pub async fn start(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     switch: &str,
     wanted: &StepDown,
 ) -> Result<Flip> {
@@ -87,7 +87,7 @@ pub async fn start(
 /// Stops a stepped release at its present percentage.
 pub async fn stop(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     switch: &str,
     reason: Option<&Reason>,
 ) -> Result<Done> {
@@ -102,24 +102,24 @@ pub async fn stop(
 /// Acts on the verdict on a stepped release's present step.
 pub async fn advance(
     writer: &Arc<Writer>,
-    service: &Arc<Live>,
-    ramp_down: &Descent,
-    verdict: Verdict,
+    service: &Arc<ServiceHandle>,
+    ramp_down: &RampDown,
+    verdict: StepVerdict,
 ) -> Result<()> {
-    let mut change = writer.begin(fusebox()).await?;
+    let mut change = writer.begin(system_source()).await?;
     let current = service.current();
     // Someone may have changed the switch while this waited for the write lock.
-    if !current.descents.contains(ramp_down) {
+    if !current.ramp_downs.contains(ramp_down) {
         return Ok(());
     }
     let control = ramp_down.held.control();
     match verdict {
-        Verdict::Wait(why) => {
+        StepVerdict::Wait(why) => {
             let mut waiting = ramp_down.clone();
             waiting.stepping.why = why;
             save_progress(&mut change, service, &control, Some(waiting)).await?;
         }
-        Verdict::Passed => match next_percentage(ramp_down.stepping.percent) {
+        StepVerdict::Passed => match next_percentage(ramp_down.stepping.percent) {
             Some(percent) => {
                 let from = current.overrides_on(&control).next().unwrap_or(&ramp_down.held).clone();
                 let stepping =
@@ -128,20 +128,25 @@ pub async fn advance(
             }
             None => end(&mut change, service, &control, Action::FinishSteps, None).await?,
         },
-        Verdict::Trouble(cause) => go_back(&mut change, service, &control, &cause).await?,
+        StepVerdict::Trouble(cause) => go_back(&mut change, service, &control, &cause).await?,
     }
     change.commit(()).await
 }
 
 /// Takes the control's stepped release back to its last good step, if one is running. `cause` is a
 /// clause that says what went wrong.
-pub async fn go_back(change: &mut Change, service: &Arc<Live>, control: &Control, cause: &str) -> Result<()> {
+pub async fn go_back(
+    change: &mut Change,
+    service: &Arc<ServiceHandle>,
+    control: &Control,
+    cause: &str,
+) -> Result<()> {
     let current = change.current(service);
     let running = current
-        .descents
+        .ramp_downs
         .iter()
         .find(|ramp_down| ramp_down.held.is_on(control) && !ramp_down.stepping.gone_back);
-    let Some(Descent { stepping, held: last_good }) = running else { return Ok(()) };
+    let Some(RampDown { stepping, held: last_good }) = running else { return Ok(()) };
 
     let active = current.overrides_on(control).next();
     // The last step has released the override. It must not come back once its time is up.
@@ -167,7 +172,7 @@ pub async fn go_back(change: &mut Change, service: &Arc<Live>, control: &Control
 /// Replaces the switch's overrides with a copy of `from` at `stepping.percent`, or with none at 0%.
 async fn take_step(
     change: &mut Change,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     action: Action,
     from: Override,
     stepping: Stepping,
@@ -184,19 +189,19 @@ async fn take_step(
     let ended = current.overrides_on(&control).cloned().collect();
     let edit = OverrideEdit { action, control: control.clone(), ended, engaged };
     let result = overrides::save(change, service, edit, reason).await?;
-    save_progress(change, service, &control, Some(Descent { stepping, held: from })).await?;
+    save_progress(change, service, &control, Some(RampDown { stepping, held: from })).await?;
     Ok(result)
 }
 
 /// Ends the stepped release, and leaves the switch as it is.
 async fn end(
     change: &mut Change,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     control: &Control,
     action: Action,
     reason: Option<&Reason>,
 ) -> Result<()> {
-    let event = Deed::new(action, service.current().stepping(control), ());
+    let event = AuditEvent::new(action, service.current().stepping(control), ());
     change.audit(event.in_service(&service.id, None).on(&control.name).because(reason));
     save_progress(change, service, control, None).await
 }
@@ -204,15 +209,15 @@ async fn end(
 /// Replaces or removes the record of the control's stepped release.
 async fn save_progress(
     change: &mut Change,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     control: &Control,
-    ramp_down: Option<Descent>,
+    ramp_down: Option<RampDown>,
 ) -> Result<()> {
-    let next = change.current(service).annotated(|next| {
-        next.descents.retain(|other| !other.held.is_on(control));
-        next.descents.extend(ramp_down);
+    let next = change.current(service).without_new_revision(|next| {
+        next.ramp_downs.retain(|other| !other.held.is_on(control));
+        next.ramp_downs.extend(ramp_down);
     });
-    change.annotate(service, next).await
+    change.update_without_revision(service, next).await
 }
 
 fn next_percentage(percent: u8) -> Option<u8> {

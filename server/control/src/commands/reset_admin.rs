@@ -7,17 +7,17 @@ use anyhow::ensure;
 use fusebox_api::{Action, Role, User};
 use fusebox_domain::{
     access::{Account, people},
-    audit::{Deed, fusebox},
+    audit::{AuditEvent, system_source},
     secret,
 };
 use fusebox_host::clock::now;
 use fusebox_shared::Name;
-use fusebox_store::{self as store, Place, Store, changes::Touched};
+use fusebox_store::{self as store, DatabaseUrl, Store, changes::Invalidations};
 
 use crate::auth::Authenticator;
 
 /// Makes `name` an admin who is enabled and signed out everywhere. Returns their new password.
-pub async fn reset_admin(database: Place, name: Name) -> anyhow::Result<String> {
+pub async fn reset_admin(database: DatabaseUrl, name: Name) -> anyhow::Result<String> {
     ensure!(!database.is_missing(), "there is no database at {database}: pass the server's --database");
     let store = Store::open(database).await?;
     let password = secret::generate();
@@ -34,15 +34,15 @@ pub async fn reset_admin(database: Place, name: Name) -> anyhow::Result<String> 
     let created_at = before.as_ref().map_or(now(), |user| user.created_at);
     let user = User { name, role: Role::Admin.into(), disabled: false, single_sign_on: false, created_at };
     let action = if before.is_some() { Action::ChangeUser } else { Action::CreateUser };
-    let deed = Deed {
+    let event = AuditEvent {
         reason: Some("Reset from the server's shell".into()),
-        ..Deed::new(action, before, &user).on(&user.name)
+        ..AuditEvent::new(action, before, &user).on(&user.name)
     };
     store::access::end_other_sessions(&mut db, &user.name, "").await?;
     store::access::save_account(&mut db, &Account { user, password_hash, identity: None }).await?;
-    store::audit::add(&mut db, now(), &fusebox(), &deed).await?;
+    store::audit::add(&mut db, now(), &system_source(), &event).await?;
     // This entry makes any running server read its users again.
-    store::changes::add(&mut db, &mark, &Touched { access: true, ..Touched::default() }).await?;
+    store::changes::add(&mut db, &mark, &Invalidations { access: true, ..Invalidations::default() }).await?;
     db.commit().await?;
     store.close().await;
     Ok(password)

@@ -5,8 +5,8 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use fusebox_api::{Action, Done, PasswordChange, Role, Setup, SignIn, SourceKind, User};
 use fusebox_domain::{
     Error, ErrorKind, Result,
-    access::{Account, SignedIn, user_source},
-    audit::Deed,
+    access::{Account, UserSession, user_source},
+    audit::AuditEvent,
     secret,
 };
 use fusebox_store as store;
@@ -140,7 +140,7 @@ pub(super) async fn commit_with_session(mut change: Change, user: &User) -> Resu
     let caller = Caller::signed_in(user, secret::generate())?;
     let lifetime = if user.single_sign_on { SINGLE_SIGN_ON_LIFETIME } else { SESSION_LIFETIME };
     let now = change.now;
-    let signed_in = SignedIn { user: user.name.clone(), expires_at: now + lifetime };
+    let signed_in = UserSession { user: user.name.clone(), expires_at: now + lifetime };
     store::access::add_session(change.access(), &caller.credential.hash(), &signed_in, now).await?;
     change.commit(()).await?;
     tracing::info!(user = user.name.as_str(), "signed in");
@@ -182,7 +182,9 @@ pub async fn change_password(
     let account = Account { password_hash, ..latest };
     store::access::save_account(change.access(), &account).await?;
     store::access::end_other_sessions(change.access(), &account.user.name, &this_session).await?;
-    change.audit(Deed::new(Action::ChangeUser, (), json!({ "password": "changed" })).on(&account.user.name));
+    change.audit(
+        AuditEvent::new(Action::ChangeUser, (), json!({ "password": "changed" })).on(&account.user.name),
+    );
     change.commit(Done {}).await
 }
 

@@ -9,7 +9,7 @@ use fusebox_api::{Action, Turnaway, User};
 use fusebox_domain::{
     Error, Result,
     access::{Account, Directory, people},
-    audit::{Deed, fusebox},
+    audit::{AuditEvent, system_source},
     secret,
 };
 use fusebox_shared::Name;
@@ -36,7 +36,7 @@ pub async fn sign_in(writer: &Arc<Writer>, identity: Identity) -> Result<Outcome
     let save = {
         let writer = writer.clone();
         async move {
-            let mut change = writer.begin(fusebox()).await?;
+            let mut change = writer.begin(system_source()).await?;
             let user = save_user(&mut change, &writer.registry.directory(), identity).await?;
             commit_with_session(change, &user).await
         }
@@ -68,9 +68,9 @@ async fn save_user(change: &mut Change, directory: &Directory, identity: Identit
             Account { user: user.clone(), password_hash: String::new(), identity: Some(identity.id) };
         store::access::save_account(change.access(), &account).await?;
         let action = if before.is_some() { Action::ChangeUser } else { Action::CreateUser };
-        change.audit(Deed {
+        change.audit(AuditEvent {
             reason: Some("By their groups at the identity provider".into()),
-            ..Deed::new(action, before, &user).on(&user.name)
+            ..AuditEvent::new(action, before, &user).on(&user.name)
         });
     }
     Ok(user)

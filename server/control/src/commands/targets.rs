@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fusebox_api::{Action, Done, NewTarget, Target, Why};
-use fusebox_domain::{Error, Result, audit::Deed, ids::ServiceId, model::scrape_target::Endpoint, secret};
+use fusebox_domain::{
+    Error, Result, audit::AuditEvent, ids::ServiceId, model::scrape_target::ScrapeTarget, secret,
+};
 use fusebox_shared::quantity;
 use fusebox_store as store;
 use serde_json::{Value, json};
@@ -34,7 +36,7 @@ pub async fn add(request: &WriteRequest, environment: &str, new: NewTarget) -> R
     register(registry, &mut change, endpoint.service.clone()).await?;
     store::targets::add(change.targets(), &endpoint).await?;
     let event =
-        Deed::new(Action::AddTarget, (), audit_details(&endpoint)).in_service(&endpoint.service, None);
+        AuditEvent::new(Action::AddTarget, (), audit_details(&endpoint)).in_service(&endpoint.service, None);
     change.audit(event.because(new.reason.as_ref()));
     change.commit(describe(registry, &endpoint)).await
 }
@@ -49,13 +51,13 @@ pub async fn remove(request: &WriteRequest, environment: &str, id: &str, why: Wh
         return Err(Error::unknown("target", id, &environment, in_environment.map(|endpoint| &*endpoint.id)));
     };
     store::targets::remove(change.targets(), &endpoint.id).await?;
-    let event =
-        Deed::new(Action::RemoveTarget, audit_details(endpoint), ()).in_service(&endpoint.service, None);
+    let event = AuditEvent::new(Action::RemoveTarget, audit_details(endpoint), ())
+        .in_service(&endpoint.service, None);
     change.audit(event.because(why.reason.as_ref()));
     change.commit(Done {}).await
 }
 
-fn parse_endpoint(new: &NewTarget, service: ServiceId) -> Result<Endpoint> {
+fn parse_endpoint(new: &NewTarget, service: ServiceId) -> Result<ScrapeTarget> {
     let mut url = fusebox_host::egress::parse_url(&new.url).map_err(|why| Error::invalid("url", why))?;
     url.set_fragment(None);
     if !url.username().is_empty() || url.password().is_some() {
@@ -72,7 +74,7 @@ fn parse_endpoint(new: &NewTarget, service: ServiceId) -> Result<Endpoint> {
     if !(Duration::from_secs(5)..=Duration::from_secs(60)).contains(&interval) {
         return Err(Error::invalid("interval", "a target is scraped every 5s to 1m"));
     }
-    Ok(Endpoint { id: secret::id(), service, url, interval, credentials: authorization_header(new)? })
+    Ok(ScrapeTarget { id: secret::id(), service, url, interval, credentials: authorization_header(new)? })
 }
 
 fn authorization_header(new: &NewTarget) -> Result<Option<String>> {
@@ -92,7 +94,7 @@ fn authorization_header(new: &NewTarget) -> Result<Option<String>> {
 }
 
 /// Viewers read the audit log, so an entry has neither the URL's query nor the credentials.
-fn audit_details(endpoint: &Endpoint) -> Value {
+fn audit_details(endpoint: &ScrapeTarget) -> Value {
     let interval_ms = endpoint.interval.as_millis() as u64;
     json!({ "id": endpoint.id, "instance": endpoint.instance(), "path": endpoint.url.path(), "interval_ms": interval_ms })
 }

@@ -4,7 +4,7 @@ use fusebox_api::{Action, CreatedToken, NewToken, Role, Token};
 use fusebox_domain::{
     Error, Result,
     access::{Directory, people},
-    audit::Deed,
+    audit::AuditEvent,
     secret,
 };
 use fusebox_shared::text::Reason;
@@ -75,7 +75,8 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
         revoked_at: None,
     };
     store::access::add_token(change.access(), &secret::hash(&secret), &token).await?;
-    change.audit(Deed::new(Action::CreateToken, (), &token).on(&token.name).because(new.reason.as_ref()));
+    change
+        .audit(AuditEvent::new(Action::CreateToken, (), &token).on(&token.name).because(new.reason.as_ref()));
     Ok(CreatedToken { token, secret })
 }
 
@@ -111,7 +112,7 @@ pub async fn revoke(
     let now = change.now;
     let token = Token { revoked_at: Some(now), ..before.clone() };
     store::access::revoke_token(change.access(), &token.id, now).await?;
-    change.audit(Deed::new(Action::RevokeToken, before, &token).on(&token.name).because(reason));
+    change.audit(AuditEvent::new(Action::RevokeToken, before, &token).on(&token.name).because(reason));
     change.commit(token).await
 }
 

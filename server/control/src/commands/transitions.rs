@@ -9,19 +9,19 @@ use std::sync::Arc;
 use fusebox_api::{Action, Receipt, Subject};
 use fusebox_domain::{
     Result,
-    rollouts::{instances::Roster, transition::Steps},
+    rollouts::{instances::Instances, transition::RolloutTransition},
 };
 use fusebox_shared::text::Reason;
 
-use crate::{clock::wall_clock, registry::Live, writer::Change};
+use crate::{clock::wall_clock, registry::ServiceHandle, writer::Change};
 
 /// Returns a working copy of the service as it was last committed.
-pub fn begin(change: &Change, service: &Live, reason: Option<&Reason>) -> Steps {
+pub fn begin(change: &Change, service: &ServiceHandle, reason: Option<&Reason>) -> RolloutTransition {
     let current = service.current();
-    let instances = Roster::of(&service.fleet.lock(), &current, change.now, wall_clock());
-    let observation = service.trial.lock().clone();
+    let instances = Instances::of(&service.fleet.lock(), &current, change.now, wall_clock());
+    let observation = service.observation.lock().clone();
     let mut transition =
-        Steps::new((*current).clone(), observation, instances, change.source.clone(), change.now);
+        RolloutTransition::new((*current).clone(), observation, instances, change.source.clone(), change.now);
     transition.reason = reason.map(Reason::to_string);
     transition
 }
@@ -29,29 +29,29 @@ pub fn begin(change: &Change, service: &Live, reason: Option<&Reason>) -> Steps 
 /// Adds the transition to the change. Returns a receipt if agents get a new revision.
 pub async fn save(
     change: &mut Change,
-    service: &Arc<Live>,
-    mut transition: Steps,
+    service: &Arc<ServiceHandle>,
+    mut transition: RolloutTransition,
 ) -> Result<Option<Receipt>> {
     // A new service needs its first revision even if it has nothing for agents to run yet.
     if transition.next.revision.number == 0 {
-        transition.revises.get_or_insert((Action::RegisterService, Subject::Service));
+        transition.new_revision.get_or_insert((Action::RegisterService, Subject::Service));
     }
     if let Some(added) = &transition.added {
         let reason = transition.reason.as_deref().unwrap_or_default();
         change.writes().add_policy(&service.id, added, &transition.by, reason, transition.now)?;
     }
     let next = transition.outcome();
-    for (version, status, record) in &transition.fates {
+    for (version, status, record) in &transition.version_statuses {
         change.writes().set_fate(&next, *version, *status, record.as_ref())?;
     }
-    let receipt = if let Some((action, subject)) = transition.revises {
+    let receipt = if let Some((action, subject)) = transition.new_revision {
         Some(change.revise(service, next, action, subject).await?)
     } else {
-        change.annotate(service, next).await?;
+        change.update_without_revision(service, next).await?;
         None
     };
     let revision = receipt.as_ref().map(|receipt| receipt.revision);
-    for event in transition.deeds {
+    for event in transition.audit_events {
         change.audit(event.in_service(&service.id, revision));
     }
     Ok(receipt)

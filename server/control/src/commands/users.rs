@@ -6,7 +6,7 @@ use fusebox_api::{Action, NewUser, Role, User, UserChange};
 use fusebox_domain::{
     Error, Result,
     access::{Account, Directory, people, permissions::require_user_role},
-    audit::Deed,
+    audit::AuditEvent,
 };
 use fusebox_shared::{Name, text::Reason};
 use fusebox_store as store;
@@ -46,7 +46,7 @@ pub async fn add(
     let user = User { name, role, disabled: false, single_sign_on: false, created_at: change.now };
     let account = Account { user: user.clone(), password_hash, identity: None };
     store::access::save_account(change.access(), &account).await?;
-    change.audit(Deed::new(Action::CreateUser, (), &user).on(&user.name).because(reason));
+    change.audit(AuditEvent::new(Action::CreateUser, (), &user).on(&user.name).because(reason));
     Ok(user)
 }
 
@@ -83,10 +83,10 @@ pub async fn update(
     }
     refuse_to_lose_last_admin(&registry.directory(), &before, &user)?;
 
-    let mut deed =
-        Deed::new(Action::ChangeUser, &before, &user).on(&user.name).because(wanted.reason.as_ref());
+    let mut event =
+        AuditEvent::new(Action::ChangeUser, &before, &user).on(&user.name).because(wanted.reason.as_ref());
     if new_hash.is_some() {
-        deed.after["password"] = "changed".into();
+        event.after["password"] = "changed".into();
     }
     if user.disabled || new_hash.is_some() {
         // An admin who sets their own password stays signed in. A disabled user keeps no session.
@@ -95,7 +95,7 @@ pub async fn update(
     }
     let account = Account { user, password_hash: new_hash.unwrap_or(password_hash), identity };
     store::access::save_account(change.access(), &account).await?;
-    change.audit(deed);
+    change.audit(event);
     change.commit(account.user).await
 }
 

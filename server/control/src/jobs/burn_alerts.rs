@@ -7,10 +7,10 @@ use std::{sync::Arc, time::Duration};
 use fusebox_api::Notice;
 use fusebox_domain::{
     Result,
-    audit::fusebox,
+    audit::system_source,
     notifications::{
         about,
-        burn::{Alarms, Episode, turns},
+        burn::{AlertPeriod, QuietSince, transitions},
     },
 };
 use fusebox_host::clock::now;
@@ -21,7 +21,7 @@ use crate::writer::Writer;
 
 pub struct BurnAlerts {
     writer: Arc<Writer>,
-    quiet_since: Alarms,
+    last_seen: QuietSince,
 }
 
 impl Job for BurnAlerts {
@@ -33,15 +33,15 @@ impl Job for BurnAlerts {
     const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), quiet_since: Alarms::default() }
+        Self { writer: context.writer.clone(), last_seen: QuietSince::default() }
     }
 
     async fn run(&mut self) -> Result<()> {
-        let Self { writer, quiet_since } = self;
+        let Self { writer, last_seen } = self;
         // Only a period that has not ended reaches the end of time.
         let open =
             fusebox_store::alert_periods::since(&mut *writer.store.reader().await?, Time(i64::MAX)).await?;
-        quiet_since.retain(|id, _| open.iter().any(|period| period.id == *id));
+        last_seen.retain(|id, _| open.iter().any(|period| period.id == *id));
         for service in writer.registry.all() {
             // Until its history is loaded, a service's alerts say nothing about its SLOs.
             if !service.watch.is_loaded() {
@@ -49,10 +49,10 @@ impl Job for BurnAlerts {
             }
             let own: Vec<_> = open.iter().filter(|period| period.service == service.id).collect();
             let finding =
-                async { turns(&service.id, &service.watch.assessment().slos, &own, quiet_since, now()) };
+                async { transitions(&service.id, &service.watch.assessment().slos, &own, last_seen, now()) };
             let changed = writer.readiness.jobs.for_service(Self::NAME, &service.id, finding).await;
             for period in changed.unwrap_or_default() {
-                let mut change = writer.begin(fusebox()).await?;
+                let mut change = writer.begin(system_source()).await?;
                 fusebox_store::alert_periods::save(change.db(), &period).await?;
                 change.notify(notice_of(&period, change.now));
                 change.commit(()).await?;
@@ -63,8 +63,8 @@ impl Job for BurnAlerts {
 }
 
 /// Returns the notice of the period's end if it has one, or else of its start.
-fn notice_of(period: &Episode, now: Time) -> Notice {
-    let Episode { service, slo, why, from, until, .. } = period;
+fn notice_of(period: &AlertPeriod, now: Time) -> Notice {
+    let AlertPeriod { service, slo, why, from, until, .. } = period;
     let alert = period.alert();
     if let Some(until) = until {
         let text = format!("the {alert} of SLO {slo} has cleared, after {}.", spoken(until.since(*from)));

@@ -36,9 +36,9 @@ impl Job for Cleanup {
     }
 
     async fn run(&mut self) -> Result<()> {
-        for live in self.registry.all() {
-            self.readiness.jobs.for_service_blocking(Self::NAME, &live.id, || {
-                live.fleet.lock().tidy(Instant::now());
+        for service in self.registry.all() {
+            self.readiness.jobs.for_service_blocking(Self::NAME, &service.id, || {
+                service.fleet.lock().expire(Instant::now());
             });
         }
         if self.sign_ins_cleaned_at.elapsed() > SIGN_IN_CLEANUP_INTERVAL {

@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 use fusebox_api::{Action, AtExpiry, Override};
 use fusebox_domain::{
     Result,
-    audit::{Deed, fusebox},
+    audit::{AuditEvent, system_source},
     overrides::{edit::OverrideEdit, hold, rules},
 };
 use fusebox_host::clock::now;
@@ -19,7 +19,7 @@ use fusebox_shared::Time;
 use super::{Context, Job, Runtime, watchdog::Watchdog};
 use crate::{
     commands::overrides,
-    registry::Live,
+    registry::ServiceHandle,
     writer::{Change, Writer},
 };
 
@@ -80,7 +80,7 @@ async fn expire_all(writer: &Arc<Writer>, available_since: Time) -> Result<()> {
     if due_services.is_empty() {
         return Ok(());
     }
-    let mut change = Change::begin_large(writer, fusebox(), None).await?;
+    let mut change = Change::begin_large(writer, system_source(), None).await?;
     let mut handled = 0;
     for service in &due_services {
         // Someone may have extended an override while this waited for the write lock.
@@ -98,7 +98,7 @@ async fn expire_all(writer: &Arc<Writer>, available_since: Time) -> Result<()> {
 }
 
 /// Returns an edit for each of the service's overrides that should end or become overdue now.
-fn due_edits(service: &Live, available_since: Time, now: Time) -> Vec<OverrideEdit> {
+fn due_edits(service: &ServiceHandle, available_since: Time, now: Time) -> Vec<OverrideEdit> {
     let current = service.current();
     let may_end = |active: &Override| active.at_expiry == AtExpiry::Release && now >= active.until;
     let pages_for_another_cause =
@@ -118,7 +118,11 @@ fn due_edits(service: &Live, available_since: Time, now: Time) -> Vec<OverrideEd
 
 /// Saves the overrides that stay in force past their time. Nothing changes for the agents, so the
 /// service keeps its revision.
-async fn mark_overdue(change: &mut Change, service: &Arc<Live>, edits: &[OverrideEdit]) -> Result<()> {
+async fn mark_overdue(
+    change: &mut Change,
+    service: &Arc<ServiceHandle>,
+    edits: &[OverrideEdit],
+) -> Result<()> {
     let mut next = (*change.current(service)).clone();
     for edit in edits {
         if let Some(overdue) = &edit.engaged
@@ -126,9 +130,11 @@ async fn mark_overdue(change: &mut Change, service: &Arc<Live>, edits: &[Overrid
         {
             let before = std::mem::replace(active, overdue.clone());
             change.audit(
-                Deed::new(edit.action, before, overdue).in_service(&service.id, None).on(&overdue.target),
+                AuditEvent::new(edit.action, before, overdue)
+                    .in_service(&service.id, None)
+                    .on(&overdue.target),
             );
         }
     }
-    change.annotate(service, next).await
+    change.update_without_revision(service, next).await
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use fusebox_api::{AtExpiry, Notice, Override, SourceKind, links};
 use fusebox_domain::{
     Result,
-    audit::fusebox,
+    audit::system_source,
     ids::ServiceId,
     notifications::{about, notice},
 };
@@ -53,7 +53,7 @@ impl Job for ExpiryWarnings {
             if self.sent.contains(&key) {
                 continue;
             }
-            let mut change = self.writer.begin(fusebox()).await?;
+            let mut change = self.writer.begin(system_source()).await?;
             let now = change.now;
             if store::once::claim(change.db(), &key, now).await? {
                 change.notify(warning(active, now));

@@ -9,7 +9,7 @@ use fusebox_domain::{Result, fleet::Unsaved};
 use fusebox_store as store;
 
 use super::{Context, Job, Runtime, watchdog::Watchdog};
-use crate::{registry::Live, writer::Writer};
+use crate::{registry::ServiceHandle, writer::Writer};
 
 /// Transactions are kept small, so that an operator's write never waits long for the write lock.
 const MAX_SERVICES_PER_TRANSACTION: usize = 16;
@@ -43,12 +43,12 @@ impl Job for FlushReceipts {
 
 /// What has been taken from the fleets but not stored yet. Dropping it marks the rest as unsaved
 /// again, so that a flush that fails or is cancelled loses nothing.
-struct Pending(Vec<(Arc<Live>, Unsaved)>);
+struct Pending(Vec<(Arc<ServiceHandle>, Unsaved)>);
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        for (live, unsaved) in &self.0 {
-            live.fleet.lock().still_unsaved(unsaved);
+        for (service, unsaved) in &self.0 {
+            service.fleet.lock().mark_unsaved(unsaved);
         }
     }
 }
@@ -56,10 +56,10 @@ impl Drop for Pending {
 /// Stores everything that is unsaved now.
 pub async fn flush(writer: &Writer) -> Result<()> {
     let mut pending = Pending(Vec::new());
-    for live in writer.registry.all() {
-        let unsaved = live.fleet.lock().take_unsaved();
+    for service in writer.registry.all() {
+        let unsaved = service.fleet.lock().take_unsaved();
         if let Some(unsaved) = unsaved {
-            pending.0.push((live, unsaved));
+            pending.0.push((service, unsaved));
         }
     }
     while !pending.0.is_empty() {
@@ -67,7 +67,8 @@ pub async fn flush(writer: &Writer) -> Result<()> {
         let _write_lock = writer.lock().await;
         let mut transaction = writer.store.begin().await?;
         store::changes::take_turn(&mut transaction).await?;
-        let batch: Vec<_> = pending.0[rest..].iter().map(|(live, unsaved)| (&live.id, unsaved)).collect();
+        let batch: Vec<_> =
+            pending.0[rest..].iter().map(|(service, unsaved)| (&service.id, unsaved)).collect();
         store::services::save_unsaved(&mut transaction, &batch).await?;
         transaction.commit().await?;
         pending.0.truncate(rest);

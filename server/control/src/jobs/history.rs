@@ -26,7 +26,7 @@ use super::{Context, Job, Runtime};
 use crate::{
     cluster::{Cluster, version, version::Feature},
     readiness::Readiness,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
     telemetry::Telemetry,
 };
 
@@ -67,9 +67,9 @@ impl Job for Aggregate {
         let services = self.registry.all();
         let readiness = self.readiness.clone();
         let aggregation = spawn_blocking(move || {
-            for live in services {
-                readiness.jobs.for_service_blocking(Self::NAME, &live.id, || {
-                    live.watch.settle(live.current().info(), now());
+            for service in services {
+                readiness.jobs.for_service_blocking(Self::NAME, &service.id, || {
+                    service.watch.settle(service.current().info(), now());
                 });
             }
         });
@@ -158,14 +158,14 @@ impl History {
         Ok(())
     }
 
-    async fn save_together(&self, services: &[Arc<Live>], may_add_pages: bool) -> store::Result<()> {
+    async fn save_together(&self, services: &[Arc<ServiceHandle>], may_add_pages: bool) -> store::Result<()> {
         let mut waiting = Vec::new();
-        for live in services {
-            let batch = live.watch.unsaved();
+        for service in services {
+            let batch = service.watch.unsaved();
             if batch.readings.is_empty() {
-                live.watch.saved(&batch);
+                service.watch.saved(&batch);
             } else {
-                waiting.push((live, batch));
+                waiting.push((service, batch));
             }
         }
         if waiting.is_empty() {
@@ -174,23 +174,23 @@ impl History {
 
         let mut written = Vec::new();
         let mut transaction = self.telemetry.history.begin().await?;
-        for (live, batch) in waiting {
+        for (service, batch) in waiting {
             // This decodes and counts before it writes, so a panic leaves the transaction usable
             // for the other services.
-            let adding = history::add(&mut transaction, &live.id, &batch.readings, may_add_pages);
-            if self.readiness.jobs.for_service(Self::NAME, &live.id, adding).await.unwrap_or(Ok(false))? {
-                written.push((live, batch));
-            } else if live.watch.save_failed() {
+            let adding = history::add(&mut transaction, &service.id, &batch.readings, may_add_pages);
+            if self.readiness.jobs.for_service(Self::NAME, &service.id, adding).await.unwrap_or(Ok(false))? {
+                written.push((service, batch));
+            } else if service.watch.save_failed() {
                 tracing::error!(
-                    environment = %live.id.environment,
-                    service = %live.id.name,
+                    environment = %service.id.environment,
+                    service = %service.id.name,
                     "this service's stored history cannot be read, so nothing is added to it: only live figures go on"
                 );
             }
         }
         transaction.commit().await?;
-        for (live, batch) in written {
-            live.watch.saved(&batch);
+        for (service, batch) in written {
+            service.watch.saved(&batch);
         }
         Ok(())
     }
@@ -198,26 +198,26 @@ impl History {
     /// Loads stored history into memory, for at most 2.5 s a call, so that saving is not delayed.
     async fn load(&self) -> store::Result<()> {
         let began = now().0;
-        for live in self.registry.all().into_iter().filter(|live| !live.watch.is_loaded()) {
+        for service in self.registry.all().into_iter().filter(|service| !service.watch.is_loaded()) {
             if now().0 - began > STEP / 2 {
                 break;
             }
-            let stored = with_timeout(self.read_stored(&live)).await?;
-            live.watch.load(stored);
+            let stored = with_timeout(self.read_stored(&service)).await?;
+            service.watch.load(stored);
         }
         Ok(())
     }
 
     /// Returns `None` if the service's stored history cannot be decoded.
-    async fn read_stored(&self, live: &Live) -> store::Result<Option<Ledger>> {
+    async fn read_stored(&self, service: &ServiceHandle) -> store::Result<Option<Ledger>> {
         // The rows and the cursors must be from one moment. Otherwise, what another replica saves
         // in between would be miscounted.
         let mut db = self.telemetry.history.snapshot().await?;
-        let Some(pages) = history::cursor_pages(&mut db, &live.id).await? else { return Ok(None) };
+        let Some(pages) = history::cursor_pages(&mut db, &service.id).await? else { return Ok(None) };
         let now = now().0;
-        let mut rows = history::rows(&mut db, &live.id, Part::Own, now - TIERS[2].kept..i64::MAX).await?;
+        let mut rows = history::rows(&mut db, &service.id, Part::Own, now - TIERS[2].kept..i64::MAX).await?;
         let recent = now - SPARK_REACH - MINUTE..i64::MAX;
-        rows.extend(history::rows_of(&mut db, &live.id, Part::Dependencies, TIERS[0], recent).await?);
+        rows.extend(history::rows_of(&mut db, &service.id, Part::Dependencies, TIERS[0], recent).await?);
         let fill = move || {
             let mut ledger = Ledger::default();
             ledger.cursors = pages.cursors;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use fusebox_api::SwitchUse;
 use fusebox_domain::{
     Result,
-    audit::fusebox,
+    audit::system_source,
     overrides::impact::{window_after, window_before},
 };
 use fusebox_host::clock::now;
@@ -13,7 +13,7 @@ use fusebox_telemetry::{MINUTE, STEP};
 
 use super::{Context, Job, Runtime};
 use crate::{
-    registry::Live,
+    registry::ServiceHandle,
     telemetry::{Telemetry, stretch},
     writer::Writer,
 };
@@ -33,7 +33,7 @@ pub struct Impact {
 }
 
 struct Measurement {
-    service: Arc<Live>,
+    service: Arc<ServiceHandle>,
     stored: SwitchUse,
     measured: SwitchUse,
 }
@@ -87,7 +87,7 @@ impl Impact {
 
     /// Returns the use with new figures, if there are any. A use is measured once early, and once
     /// more when history covers its whole window.
-    async fn measure(&self, service: &Live, stored: &SwitchUse) -> Result<Option<SwitchUse>> {
+    async fn measure(&self, service: &ServiceHandle, stored: &SwitchUse) -> Result<Option<SwitchUse>> {
         if now().0 - stored.at.0 > MAX_AGE_MS {
             return Ok(Some(SwitchUse { complete: true, ..stored.clone() }));
         }
@@ -102,8 +102,8 @@ impl Impact {
         let before = stretch::read(&self.telemetry, &service.id, window_before(stored)).await?;
         let after = stretch::read(&self.telemetry, &service.id, window.start..window.end.min(saved)).await?;
         let measured = SwitchUse {
-            before: before.measured(current.rules(), &stored.relieves),
-            after: after.measured(current.rules(), &stored.relieves),
+            before: before.measured(current.stable_policy(), &stored.relieves),
+            after: after.measured(current.stable_policy(), &stored.relieves),
             complete,
             ..stored.clone()
         };
@@ -112,7 +112,7 @@ impl Impact {
 
     /// Saves the measurements. A use that has changed meanwhile is left for the next round.
     async fn save(&self, measurements: &[Measurement]) -> Result<()> {
-        let mut change = self.writer.begin(fusebox()).await?;
+        let mut change = self.writer.begin(system_source()).await?;
         for Measurement { service, stored, measured } in measurements {
             let mut next = (*change.current(service)).clone();
             for switch_use in &mut next.uses {
@@ -120,7 +120,7 @@ impl Impact {
                     switch_use.clone_from(measured);
                 }
             }
-            change.annotate(service, next).await?;
+            change.update_without_revision(service, next).await?;
         }
         change.commit(()).await
     }

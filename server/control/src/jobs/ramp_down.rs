@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_domain::{
     Result,
-    fleet::agent_state::Member,
-    model::ramp_down::Descent,
-    overrides::step_verdict::{Scene, Verdict},
+    fleet::agent_state::AgentState,
+    model::ramp_down::RampDown,
+    overrides::step_verdict::{StepEvaluation, StepVerdict},
 };
 use fusebox_host::clock::now;
 use fusebox_telemetry::{HOUR, stretch::clear_of};
@@ -14,7 +14,7 @@ use fusebox_telemetry::{HOUR, stretch::clear_of};
 use super::{Context, Job, Runtime};
 use crate::{
     commands,
-    registry::Live,
+    registry::ServiceHandle,
     telemetry::{Telemetry, stretch},
     writer::Writer,
 };
@@ -46,7 +46,7 @@ impl Job for RampDowns {
         let mut outcome = Ok(());
         for service in self.writer.registry.all() {
             let current = service.current();
-            for ramp_down in &current.descents {
+            for ramp_down in &current.ramp_downs {
                 if ramp_down.stepping.gone_back {
                     continue;
                 }
@@ -61,22 +61,22 @@ impl Job for RampDowns {
 }
 
 impl RampDowns {
-    async fn advance(&self, service: &Arc<Live>, ramp_down: &Descent) -> Result<()> {
+    async fn advance(&self, service: &Arc<ServiceHandle>, ramp_down: &RampDown) -> Result<()> {
         let verdict = self.judge(service, ramp_down).await;
         // There is nothing to save while it waits for the same reason as before.
-        if verdict == Verdict::Wait(ramp_down.stepping.why.clone()) {
+        if verdict == StepVerdict::Wait(ramp_down.stepping.why.clone()) {
             return Ok(());
         }
         commands::ramp_down::advance(&self.writer, service, ramp_down, verdict).await
     }
 
-    async fn judge(&self, service: &Live, ramp_down: &Descent) -> Verdict {
+    async fn judge(&self, service: &ServiceHandle, ramp_down: &RampDown) -> StepVerdict {
         // An agent in conflict would take a step for a new override, and so bring back one that it
         // may have released long ago.
         if service.current().conflict.is_some()
-            || service.fleet.lock().members().values().any(Member::is_in_conflict)
+            || service.fleet.lock().members().values().any(AgentState::is_in_conflict)
         {
-            return Verdict::Wait(Some("Agents hold a revision that the store does not have.".into()));
+            return StepVerdict::Wait(Some("Agents hold a revision that the store does not have.".into()));
         }
         let stepping = &ramp_down.stepping;
         let switch = &ramp_down.held.target;
@@ -90,10 +90,10 @@ impl RampDowns {
 
         let current = service.current();
         let (agents, pinned) = service.view(|view| (view.counts(), view.switch(switch).pinned_on));
-        let evaluation = Scene {
+        let evaluation = StepEvaluation {
             whole: &whole,
             latest: &latest,
-            policy: current.rules(),
+            policy: current.stable_policy(),
             relieves: current.declared(switch).map_or(&[], |declared| &declared.relieves),
             agents,
             pinned,

@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{Context, Job, Runtime};
 use crate::{
-    cluster::{Cluster, message::Word},
+    cluster::{Cluster, message::FleetEvent},
     registry::Registry,
     writer::Writer,
 };
@@ -197,11 +197,11 @@ impl RelayRepeat {
     /// replace it. The others believe this only briefly, because this replica may die, perhaps with
     /// the machine that the agent is on.
     fn list_silent_agents(&self) {
-        for live in self.registry.all() {
-            let fleet = live.fleet.lock();
+        for service in self.registry.all() {
+            let fleet = service.fleet.lock();
             for (agent, member) in fleet.members() {
-                if member.streams > 0 && member.quiet_since.elapsed() >= SILENT_AFTER {
-                    self.cluster.send_to_peers(&live.id, &Word::StillConnected(agent.clone()));
+                if member.streams > 0 && member.last_seen.elapsed() >= SILENT_AFTER {
+                    self.cluster.send_to_peers(&service.id, &FleetEvent::StillConnected(agent.clone()));
                 }
             }
         }

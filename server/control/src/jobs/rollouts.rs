@@ -8,13 +8,15 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_domain::{
     Error, Result,
-    rollouts::{decide::Scene, instances::Roster},
+    rollouts::{decide::Evaluation, instances::Instances},
 };
 use fusebox_host::clock::now;
 use tokio::time::{Instant, timeout};
 
 use super::{Context, Job, Runtime};
-use crate::{clock::wall_clock, commands::rollouts::take_due_action, registry::Live, writer::Writer};
+use crate::{
+    clock::wall_clock, commands::rollouts::take_due_action, registry::ServiceHandle, writer::Writer,
+};
 
 /// One round counts for at most this much of a stage. A server that stalled was not watching.
 const MAX_ELAPSED: Duration = Duration::from_secs(5);
@@ -64,18 +66,18 @@ impl Job for Rollouts {
 }
 
 /// Adds `elapsed` to the observation of the service's stage, and returns whether an action is due.
-fn observe(service: &Live, elapsed: Duration) -> bool {
+fn observe(service: &ServiceHandle, elapsed: Duration) -> bool {
     let current = service.current();
     let Some(rollout) = current.rollout.as_deref().filter(|rollout| !rollout.is_proposal()) else {
         return false;
     };
     let now = now();
-    let instances = Roster::of(&service.fleet.lock(), &current, now, wall_clock());
-    let observation = &mut *service.trial.lock();
+    let instances = Instances::of(&service.fleet.lock(), &current, now, wall_clock());
+    let observation = &mut *service.observation.lock();
     // The rollout has moved to another stage since `current` was read.
-    if observation.since != rollout.course.trial.since {
+    if observation.since != rollout.record.observation.since {
         return false;
     }
     observation.tick(&current, rollout, &instances, elapsed.as_millis() as u64, now);
-    Scene { current: &current, open: rollout, trial: observation, roster: &instances, now }.due().is_some()
+    Evaluation { current: &current, open: rollout, observation, instances: &instances, now }.due().is_some()
 }

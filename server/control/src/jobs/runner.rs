@@ -23,7 +23,7 @@ pub fn spawn<J: Job>(context: &Context) -> JoinHandle<()> {
     let task = supervise::<J>(context.clone()).instrument(tracing::info_span!("job", job = J::NAME));
     match J::RUNTIME {
         Runtime::Main => tokio::spawn(task),
-        Runtime::Writes => context.writer.capacity.spawn_urgent(task),
+        Runtime::Writes => context.writer.capacity.spawn_write(task),
         Runtime::Telemetry => context.writer.capacity.spawn_telemetry(task),
     }
 }

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_domain::Result;
 use fusebox_store as store;
-use fusebox_store::{Probe, Store, changes::Touched};
+use fusebox_store::{Probe, Store, changes::Invalidations};
 use tokio::time::timeout;
 
 use super::{Context, Job, Runtime};
@@ -92,7 +92,7 @@ async fn trial_write(writer: &Arc<Writer>) -> store::Result<()> {
     let write_lock = writer.lock().await;
     let mut transaction = writer.store.begin().await?;
     let position = store::changes::next(&mut transaction).await?;
-    store::changes::add(&mut transaction, &position, &Touched::default()).await?;
+    store::changes::add(&mut transaction, &position, &Invalidations::default()).await?;
     transaction.commit().await?;
     drop(write_lock);
     writer.catch_up().await

@@ -15,7 +15,7 @@ use fusebox_telemetry::MINUTE;
 use crate::{
     auth::Caller,
     paging::Paging,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
 };
 
 /// How far before the start of a service's trouble to look for changes, in milliseconds.
@@ -49,17 +49,17 @@ pub async fn list(
 pub async fn list_prior_changes(
     registry: &Registry,
     store: &Store,
-    live: &Live,
+    handle: &ServiceHandle,
     paging: &Paging,
 ) -> Result<Page<AuditEntry>> {
-    let service = live.view(|view| view.service());
+    let service = handle.view(|view| view.service());
     let began = service.summary.health.since.unwrap_or(now()).0;
     let mut failing: BTreeSet<&str> = service.failing_calls().map(|call| &*call.callee).collect();
-    failing.remove(live.id.name.as_str());
-    let dependencies = failing.into_iter().filter_map(|name| registry.find(&live.id.environment, name));
+    failing.remove(handle.id.name.as_str());
+    let dependencies = failing.into_iter().filter_map(|name| registry.find(&handle.id.environment, name));
     let mut ids: Vec<_> =
         dependencies.take(MAX_PRIOR_DEPENDENCIES).map(|dependency| dependency.id.clone()).collect();
-    ids.push(live.id.clone());
+    ids.push(handle.id.clone());
 
     let db = &mut *store.reader().await?;
     let mut changes = Vec::new();

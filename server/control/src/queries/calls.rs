@@ -8,7 +8,9 @@ use crate::{paging::Paging, registry::Registry};
 /// Lists every service's calls to each of its dependencies, over the last minute.
 pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<Edge>> {
     let services = registry.services(&registry.environment(environment)?);
-    let edges =
-        services.iter().filter(|live| live.is_listed()).flat_map(|live| live.view(|view| view.edges()));
+    let edges = services
+        .iter()
+        .filter(|service| service.is_listed())
+        .flat_map(|service| service.view(|view| view.edges()));
     paging.of(edges, |edge| format!("{} {}", edge.service, edge.dependency))
 }

@@ -14,7 +14,7 @@ use fusebox_telemetry::{
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use crate::{
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
     telemetry::Telemetry,
 };
 
@@ -47,21 +47,21 @@ pub async fn get(
     telemetry: &Telemetry,
     registry: &Registry,
     store: &Store,
-    live: Arc<Live>,
+    service: Arc<ServiceHandle>,
     HistoryQuery { last, until, dependency }: HistoryQuery,
 ) -> Result<History> {
     let length = parse_length(last.as_deref().unwrap_or("15m"))?;
     if dependency.contains(char::is_control) {
         return Err(Error::invalid("dependency", "a name holds no control characters"));
     }
-    let saved_until = live.watch.saved_until().map_or(floor(now().0, STEP), |saved| saved.0);
+    let saved_until = service.watch.saved_until().map_or(floor(now().0, STEP), |saved| saved.0);
     let end = until.map_or(saved_until, |until| until.0.clamp(0, saved_until));
     let axis = Axis::covering(length, end, now().0);
     let permit = timeout(PERMIT_TIMEOUT, CHART_PERMITS.acquire())
         .await
         .map_err(|_| Error::unavailable("busy", "Too many charts are being drawn. Try again."))?;
 
-    let stored = read(telemetry, &live.id, axis, &dependency).await.map_err(|error| {
+    let stored = read(telemetry, &service.id, axis, &dependency).await.map_err(|error| {
         tracing::error!(%error, "history cannot be read");
         Error::unavailable(
             "history_unavailable",
@@ -70,10 +70,10 @@ pub async fn get(
     })?;
     // A change is shown at once, although its step has no figures yet.
     let changes_until = if until.is_some() { axis.until } else { i64::MAX };
-    let changes = read_changes(registry, store, &live, &dependency, axis.from..changes_until).await?;
+    let changes = read_changes(registry, store, &service, &dependency, axis.from..changes_until).await?;
     let building = spawn_blocking(move || {
         let _permit = permit;
-        build(&live, stored, axis, &dependency, saved_until, changes)
+        build(&service, stored, axis, &dependency, saved_until, changes)
     });
     building.await.map_err(Error::internal)
 }
@@ -120,19 +120,19 @@ async fn read(
 async fn read_changes(
     registry: &Registry,
     store: &Store,
-    live: &Live,
+    service: &ServiceHandle,
     dependency: &str,
     range: Range<i64>,
 ) -> Result<Vec<AuditEntry>> {
-    let edges = live.view(|view| view.edges());
+    let edges = service.view(|view| view.edges());
     let mut services: BTreeSet<ServiceId> = edges
         .iter()
         .filter(|edge| selects(dependency, &edge.dependency))
-        .filter_map(|edge| registry.find(&live.id.environment, &edge.callee))
+        .filter_map(|edge| registry.find(&service.id.environment, &edge.callee))
         .take(MAX_CALLEES)
         .map(|callee| callee.id.clone())
         .collect();
-    services.insert(live.id.clone());
+    services.insert(service.id.clone());
 
     let db = &mut *store.reader().await?;
     let mut changes = Vec::new();
@@ -144,7 +144,7 @@ async fn read_changes(
 }
 
 fn build(
-    live: &Live,
+    service: &ServiceHandle,
     StoredHistory { own, calls, spans, spans_left_out }: StoredHistory,
     axis: Axis,
     dependency: &str,
@@ -168,17 +168,17 @@ fn build(
         row.add_to(&mut in_range, is_selected, axis.range());
     }
 
-    let current = live.current();
-    let assessment = live.watch.assessment();
+    let current = service.current();
+    let assessment = service.watch.assessment();
     let mut slos = Vec::new();
-    for (name, slo) in current.rules().into_iter().flat_map(|policy| &policy.slos) {
+    for (name, slo) in current.stable_policy().into_iter().flat_map(|policy| &policy.slos) {
         let steps = after_range.read(|subject| *subject == Subject::Slo(name.to_string()), ALWAYS);
         let spent_since =
             steps.iter().map(|(.., cells)| cells.or_zero(Figure::Bad)).fold(0, u64::saturating_add);
         let status = assessment.slos.iter().find(|status| status.name == *name);
         slos.push(axis.slo(&in_range, (name, slo), status, spent_since, saved_until));
     }
-    let declared = current.rules().and_then(|policy| policy.dependencies.get(dependency));
+    let declared = current.stable_policy().and_then(|policy| policy.dependencies.get(dependency));
     let (breakers, breakers_left_out) = lanes(spans);
     History {
         from: Time(axis.from),

@@ -9,7 +9,7 @@ use fusebox_shared::{
 
 use crate::{
     paging::Paging,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
 };
 
 /// Lists an environment's overrides. Overdue ones come first, and then the oldest.
@@ -29,7 +29,7 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<O
 }
 
 /// Finds the service's control of this kind and name. The error suggests the nearest known name.
-pub fn find_control(service: &Live, lever: Lever, target: &str) -> Result<Control> {
+pub fn find_control(service: &ServiceHandle, lever: Lever, target: &str) -> Result<Control> {
     // A declared switch is the usual case, and it needs no search through every agent's switches.
     if lever == Lever::Switch
         && service.current().declared(target).is_some()

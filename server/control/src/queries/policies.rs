@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusebox_api::{CurrentPolicy, Diff, Effective, Page, PolicyText, Version, VersionSummary};
-use fusebox_domain::{Error, Result, model::service_revision::Edition, views::View};
+use fusebox_domain::{Error, Result, model::service_revision::PolicyVersion, views::View};
 use fusebox_shared::{
     Name,
     policy::{self, settings::Setting},
@@ -12,33 +12,42 @@ use fusebox_store::{self as store, Connection, Store};
 
 use crate::{
     paging::Paging,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
 };
 
-fn unknown_version(live: &Live, version: u64) -> Error {
-    Error::not_found("unknown_version", format!("{} has no version {version}.", live.id.name))
+fn unknown_version(service: &ServiceHandle, version: u64) -> Error {
+    Error::not_found("unknown_version", format!("{} has no version {version}.", service.id.name))
 }
 
 /// Returns a version's text and summary.
-pub async fn find(db: &mut Connection, live: &Live, version: u64) -> Result<Version> {
-    store::policies::version(db, &live.id, version).await?.ok_or_else(|| unknown_version(live, version))
+pub async fn find(db: &mut Connection, service: &ServiceHandle, version: u64) -> Result<Version> {
+    store::policies::version(db, &service.id, version).await?.ok_or_else(|| unknown_version(service, version))
 }
 
 /// Returns a version's parsed policy. The stable version and the candidate come from memory.
-pub async fn edition(db: &mut Connection, live: &Live, version: u64) -> Result<Arc<Edition>> {
-    if let Some(in_memory) = live.current().edition(version) {
+pub async fn policy_version(
+    db: &mut Connection,
+    service: &ServiceHandle,
+    version: u64,
+) -> Result<Arc<PolicyVersion>> {
+    if let Some(in_memory) = service.current().find_version(version) {
         return Ok(in_memory.clone());
     }
-    store::policies::edition(db, &live.id, version).await?.ok_or_else(|| unknown_version(live, version))
+    store::policies::policy_version(db, &service.id, version)
+        .await?
+        .ok_or_else(|| unknown_version(service, version))
 }
 
 /// Lists the stable version and the candidate of each service that has a policy, by name.
 pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<CurrentPolicy>> {
     let services = registry.services(&registry.environment(environment)?);
-    let with_policy = services.iter().map(|live| live.current()).filter(|current| current.latest().is_some());
+    let with_policy =
+        services.iter().map(|service| service.current()).filter(|current| current.latest().is_some());
     let page = paging.of(with_policy, |current| current.id.name.to_string())?;
-    let text_of =
-        |edition: &Arc<Edition>| PolicyText { version: edition.version, text: edition.written.text.clone() };
+    let text_of = |policy_version: &Arc<PolicyVersion>| PolicyText {
+        version: policy_version.version,
+        text: policy_version.written.text.clone(),
+    };
     let mut items = Vec::new();
     for current in page.items {
         items.push(CurrentPolicy {
@@ -51,29 +60,33 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<P
 }
 
 /// Lists a service's versions, newest first.
-pub async fn list_versions(store: &Store, live: &Live, paging: &Paging) -> Result<Page<VersionSummary>> {
+pub async fn list_versions(
+    store: &Store,
+    service: &ServiceHandle,
+    paging: &Paging,
+) -> Result<Page<VersionSummary>> {
     let (below, limit) = paging.descending()?;
-    let versions = store::policies::list(&mut *store.reader().await?, &live.id, below, limit).await?;
+    let versions = store::policies::list(&mut *store.reader().await?, &service.id, below, limit).await?;
     paging.cut(versions, |summary| summary.version.to_string())
 }
 
-pub async fn get_version(store: &Store, live: &Live, version: u64) -> Result<Version> {
-    find(&mut *store.reader().await?, live, version).await
+pub async fn get_version(store: &Store, service: &ServiceHandle, version: u64) -> Result<Version> {
+    find(&mut *store.reader().await?, service, version).await
 }
 
-pub async fn diff(store: &Store, live: &Live, from: u64, to: u64) -> Result<Diff> {
+pub async fn diff(store: &Store, service: &ServiceHandle, from: u64, to: u64) -> Result<Diff> {
     let db = &mut *store.reader().await?;
-    let before = edition(db, live, from).await?;
-    let after = edition(db, live, to).await?;
+    let before = policy_version(db, service, from).await?;
+    let after = policy_version(db, service, to).await?;
     Ok(Diff { from, to, changes: policy::diff(Some(&before.written.policy), &after.written.policy) })
 }
 
 /// Returns the settings that an instance runs, according to its last report.
-pub async fn effective(store: &Store, live: &Live, instance: Name) -> Result<Effective> {
-    let mut effective = live.view(|view| effective_overrides(view, instance))?;
+pub async fn effective(store: &Store, service: &ServiceHandle, instance: Name) -> Result<Effective> {
+    let mut effective = service.view(|view| effective_overrides(view, instance))?;
     if let Some(version) = effective.version {
-        let edition = edition(&mut *store.reader().await?, live, version).await?;
-        effective.settings = edition.written.policy.settings();
+        let policy_version = policy_version(&mut *store.reader().await?, service, version).await?;
+        effective.settings = policy_version.written.policy.settings();
     }
     Ok(effective)
 }

@@ -5,11 +5,11 @@
 
 use fusebox_api::Finding;
 use fusebox_authoring::lint::{Observations, review_either_way};
-use fusebox_domain::{Error, ErrorKind, Result, model::service_revision::Current, neighbours};
+use fusebox_domain::{Error, ErrorKind, Result, model::service_revision::ServiceRevision, neighbours};
 use fusebox_shared::{Name, lever::Lever, policy::Policy, text::count};
 use tokio::task::block_in_place;
 
-use crate::registry::{Live, Registry};
+use crate::registry::{Registry, ServiceHandle};
 
 /// Lints the `changed` policies with those of the services that they are connected to.
 ///
@@ -26,11 +26,11 @@ pub fn lint(
     if changed.is_empty() {
         return Ok(Vec::new());
     }
-    let services: Vec<_> = registry.services(environment).iter().map(|live| live.current()).collect();
+    let services: Vec<_> = registry.services(environment).iter().map(|service| service.current()).collect();
     let mut stable = Vec::new();
     let mut candidates = Vec::new();
     for current in &services {
-        if let Some(policy) = current.rules() {
+        if let Some(policy) = current.stable_policy() {
             stable.push(policy);
         }
         if let Some(open) = &current.rollout {
@@ -56,12 +56,13 @@ pub fn lint(
 }
 
 /// Fails if `policy` drops a switch that is engaged, or changes its kind.
-pub fn keeps_engaged_switches(current: &Current, policy: &Policy) -> Result<()> {
+pub fn keeps_engaged_switches(current: &ServiceRevision, policy: &Policy) -> Result<()> {
     for engaged in &current.overrides {
         if engaged.kind.lever() != Lever::Switch {
             continue;
         }
-        let is_declared = current.rules().is_some_and(|stable| stable.switches.contains_key(&engaged.target));
+        let is_declared =
+            current.stable_policy().is_some_and(|stable| stable.switches.contains_key(&engaged.target));
         let harm = match policy.switches.get(&engaged.target) {
             None if is_declared => "drops",
             Some(switch) if engaged.kind != switch.kind.into() => "changes the kind of",
@@ -86,10 +87,10 @@ pub struct CandidateLint {
 
 /// Lints the service's candidate. Call this before taking the write lock, so that no kill switch
 /// waits for lint, and pass the result to [`still_hold`].
-pub fn lint_candidate(registry: &Registry, live: &Live) -> CandidateLint {
-    let environment = &live.id.environment;
+pub fn lint_candidate(registry: &Registry, service: &ServiceHandle) -> CandidateLint {
+    let environment = &service.id.environment;
     let policy_arrivals = registry.policy_arrivals(environment);
-    let Some(open) = live.current().rollout.clone() else {
+    let Some(open) = service.current().rollout.clone() else {
         return CandidateLint { version: None, policy_arrivals, outcome: Ok(()) };
     };
     let policy = &open.candidate.written.policy;
@@ -101,15 +102,19 @@ pub fn lint_candidate(registry: &Registry, live: &Live) -> CandidateLint {
 
 /// Fails unless the service's candidate still passes the checks. Other services and overrides may
 /// have changed since it was stored. Lint runs again only if the `earlier` result is out of date.
-pub fn still_hold(registry: &Registry, live: &Live, earlier: Option<CandidateLint>) -> Result<()> {
-    let current = live.current();
+pub fn still_hold(
+    registry: &Registry,
+    service: &ServiceHandle,
+    earlier: Option<CandidateLint>,
+) -> Result<()> {
+    let current = service.current();
     let Some(open) = &current.rollout else { return Ok(()) };
     keeps_engaged_switches(&current, &open.candidate.written.policy)?;
     if let Some(earlier) = earlier
         && earlier.version == Some(open.candidate.version)
-        && earlier.policy_arrivals == registry.policy_arrivals(&live.id.environment)
+        && earlier.policy_arrivals == registry.policy_arrivals(&service.id.environment)
     {
         return earlier.outcome;
     }
-    lint_candidate(registry, live).outcome
+    lint_candidate(registry, service).outcome
 }

@@ -1,7 +1,7 @@
 //! Shows scrape targets with the result of their last scrape, and never their credentials.
 
 use fusebox_api::{Page, Target};
-use fusebox_domain::{Result, ids::ServiceId, model::scrape_target::Endpoint};
+use fusebox_domain::{Result, ids::ServiceId, model::scrape_target::ScrapeTarget};
 
 use crate::{paging::Paging, registry::Registry};
 
@@ -14,10 +14,10 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<P
     Ok(Page { items: items.into_iter().map(|endpoint| describe(registry, endpoint)).collect(), next })
 }
 
-pub fn describe(registry: &Registry, endpoint: &Endpoint) -> Target {
-    let Endpoint { id, service: ServiceId { environment, name }, url, interval, credentials } = endpoint;
-    let scraped = registry.find(environment, name).and_then(|live| live.watch.target(id));
-    let (health, unreadable_lines) = scraped.unwrap_or_else(|| (endpoint.unscraped(), Vec::new()));
+pub fn describe(registry: &Registry, endpoint: &ScrapeTarget) -> Target {
+    let ScrapeTarget { id, service: ServiceId { environment, name }, url, interval, credentials } = endpoint;
+    let scraped = registry.find(environment, name).and_then(|service| service.watch.target(id));
+    let (health, unreadable_lines) = scraped.unwrap_or_else(|| (endpoint.initial_health(), Vec::new()));
     Target {
         id: id.clone(),
         environment: environment.clone(),

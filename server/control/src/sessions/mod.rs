@@ -18,9 +18,9 @@ use fusebox_shared::{Name, protocol::Status};
 
 pub use self::subscription::{Resume, Update, subscribe};
 use crate::{
-    cluster::{Cluster, message::Word},
+    cluster::{Cluster, message::FleetEvent},
     commands::services,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
     writer::Writer,
 };
 
@@ -56,20 +56,20 @@ pub async fn report(
 }
 
 /// Records that an agent is alive, although there was no capacity to read its report.
-pub fn record_shed_report(cluster: &Cluster, live: &Live, agent: AgentId) {
-    cluster.broadcast(live, Word::Alive(agent));
+pub fn record_shed_report(cluster: &Cluster, service: &ServiceHandle, agent: AgentId) {
+    cluster.broadcast(service, FleetEvent::Alive(agent));
 }
 
 /// Counts a status that could not be read or was not valid, if its service is known.
 pub fn count_refusal(registry: &Registry, address: AgentAddress<'_>) {
-    if let Some(live) = registry.find(address.environment, address.service) {
-        live.watch.lose(|losses| losses.refused_reports += 1);
+    if let Some(service) = registry.find(address.environment, address.service) {
+        service.watch.lose(|losses| losses.refused_reports += 1);
     }
 }
 
 /// Records that an agent is stopping. It fails if the other replicas might not learn of this.
-pub async fn sign_off(cluster: &Cluster, live: &Live, agent: AgentId) -> Result<()> {
-    if !cluster.broadcast_durably(live, Word::SignedOff(agent)).await {
+pub async fn sign_off(cluster: &Cluster, service: &ServiceHandle, agent: AgentId) -> Result<()> {
+    if !cluster.broadcast_durably(service, FleetEvent::SignedOff(agent)).await {
         let detail = "This server could not store the sign-off for the other replicas. Send it again.";
         return Err(Error::unavailable("store_unavailable", detail));
     }
@@ -84,12 +84,12 @@ async fn record_status(
     is_ack: bool,
 ) -> Result<()> {
     validate(&mut status).inspect_err(|_| count_refusal(&writer.registry, address))?;
-    let (live, agent) = admit(writer, source, address, status.boot.clone()).await?;
+    let (service, agent) = admit(writer, source, address, status.boot.clone()).await?;
     // The agent may have got a revision from another replica before this one has read it.
-    if status.ack.as_ref().is_some_and(|ack| ack.revision.number > live.current().revision.number) {
+    if status.ack.as_ref().is_some_and(|ack| ack.revision.number > service.current().revision.number) {
         writer.catch_up_briefly().await;
     }
-    writer.cluster.broadcast(&live, Word::Status { agent, status, is_ack });
+    writer.cluster.broadcast(&service, FleetEvent::Status { agent, status, is_ack });
     Ok(())
 }
 
@@ -100,10 +100,10 @@ async fn admit(
     source: &Source,
     address: AgentAddress<'_>,
     boot: Name,
-) -> Result<(Arc<Live>, AgentId)> {
+) -> Result<(Arc<ServiceHandle>, AgentId)> {
     let agent = AgentId { name: parse_name("instance", address.instance)?, boot };
-    let live = match writer.registry.find(address.environment, address.service) {
-        Some(live) => live,
+    let service = match writer.registry.find(address.environment, address.service) {
+        Some(service) => service,
         None => {
             let id = ServiceId {
                 environment: writer.registry.environment(address.environment)?,
@@ -112,11 +112,11 @@ async fn admit(
             writer.run_detached(register(writer.clone(), source.clone(), id)).await??
         }
     };
-    if !has_room_for(&live.fleet.lock(), &agent) {
+    if !has_room_for(&service.fleet.lock(), &agent) {
         let detail = "A service has at most 50,000 agents.";
         return Err(Error::too_many("too_many_agents", detail, Duration::from_secs(60)));
     }
-    Ok((live, agent))
+    Ok((service, agent))
 }
 
 fn has_room_for(fleet: &Fleet, agent: &AgentId) -> bool {
@@ -127,14 +127,14 @@ fn parse_name(field: &str, text: &str) -> Result<Name> {
     text.parse::<Name>().map_err(|why| Error::invalid(field, why.to_string()))
 }
 
-async fn register(writer: Arc<Writer>, source: Source, id: ServiceId) -> Result<Arc<Live>> {
-    let _lock = writer.capacity.agents_turn.lock().await;
+async fn register(writer: Arc<Writer>, source: Source, id: ServiceId) -> Result<Arc<ServiceHandle>> {
+    let _lock = writer.capacity.agent_change_lock.lock().await;
     // Another agent may have registered the service while this one waited for the lock.
-    if let Some(live) = writer.registry.find(&id.environment, &id.name) {
-        return Ok(live);
+    if let Some(service) = writer.registry.find(&id.environment, &id.name) {
+        return Ok(service);
     }
     let mut change = writer.begin(source).await?;
-    let live = services::register(&writer.registry, &mut change, id).await?;
+    let service = services::register(&writer.registry, &mut change, id).await?;
     change.commit(()).await?;
-    Ok(live)
+    Ok(service)
 }

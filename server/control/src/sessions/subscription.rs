@@ -9,7 +9,7 @@ use fusebox_api::Source;
 use fusebox_domain::{
     Error, Result,
     ids::{AgentId, ServiceId},
-    model::{known_revisions::Print, service_revision::Current},
+    model::{known_revisions::RevisionHash, service_revision::ServiceRevision},
 };
 use fusebox_host::clock::now;
 use fusebox_shared::{
@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use super::{AgentAddress, admit};
-use crate::{cluster::message::Word, registry::Live, writer::Writer};
+use crate::{cluster::message::FleetEvent, registry::ServiceHandle, writer::Writer};
 
 /// With fewer streams than this, agents acknowledge at once.
 const LARGE_FLEET: usize = 200;
@@ -36,21 +36,21 @@ const ACKS_PER_MS: usize = 50;
 /// The revisions that an agent already has when it subscribes.
 pub struct Resume {
     /// The revision that the agent runs.
-    pub running: Option<Print>,
+    pub running: Option<RevisionHash>,
     /// In a conflict, the revision of the last [`Update::Conflict`] that the agent received.
-    pub last_conflict: Option<Print>,
+    pub last_conflict: Option<RevisionHash>,
 }
 
 pub enum Update {
     Heartbeat(Heartbeat),
     /// The agent should run this state of its service, as a member of the given cohort.
     Snapshot {
-        current: Arc<Current>,
+        current: Arc<ServiceRevision>,
         is_canary: bool,
     },
     /// The store does not have the revision that the agent runs, as after a restore.
     Conflict {
-        current: Arc<Current>,
+        current: Arc<ServiceRevision>,
         /// Whether the store has also lost the revision of the previous conflict update.
         previous_is_lost: bool,
     },
@@ -59,10 +59,10 @@ pub enum Update {
 /// An agent's open stream. The agent counts as connected until this is dropped.
 pub struct Subscription {
     writer: Arc<Writer>,
-    live: Arc<Live>,
+    service: Arc<ServiceHandle>,
     agent: AgentId,
     resume: Resume,
-    published: watch::Receiver<Arc<Current>>,
+    published: watch::Receiver<Arc<ServiceRevision>>,
     has_started: bool,
     _permit: OwnedSemaphorePermit,
 }
@@ -75,22 +75,22 @@ pub async fn subscribe(
     boot: Name,
     resume: Resume,
 ) -> Result<Subscription> {
-    let permit = writer.capacity.agent_streams.enter(1)?;
-    let (live, agent) = admit(writer, source, address, boot).await?;
+    let permit = writer.capacity.agent_streams.try_acquire(1)?;
+    let (service, agent) = admit(writer, source, address, boot).await?;
     // An unknown revision is a conflict only if this server is up to date.
-    let is_unknown = resume.running.is_some_and(|running| !live.current().lineage.has(running));
+    let is_unknown = resume.running.is_some_and(|running| !service.current().known_revisions.has(running));
     if is_unknown && !writer.catch_up_briefly().await {
         let detail = "This server does not know the agent's revision, and cannot read the store to see whether it is behind.";
         return Err(Error::unavailable("store_unavailable", detail));
     }
-    live.fleet.lock().stream_opened(&agent, Instant::now());
-    let revision = live.current().revision.number;
-    writer.cluster.broadcast(&live, Word::Connected { agent: agent.clone(), revision });
-    let mut published = live.published.subscribe();
+    service.fleet.lock().stream_opened(&agent, Instant::now());
+    let revision = service.current().revision.number;
+    writer.cluster.broadcast(&service, FleetEvent::Connected { agent: agent.clone(), revision });
+    let mut published = service.published.subscribe();
     published.mark_changed();
     Ok(Subscription {
         writer: writer.clone(),
-        live,
+        service,
         agent,
         resume,
         published,
@@ -101,7 +101,7 @@ pub async fn subscribe(
 
 impl Subscription {
     pub fn service(&self) -> &ServiceId {
-        &self.live.id
+        &self.service.id
     }
 
     /// The updates begin with a heartbeat and the present state. They end if the store loses the
@@ -128,8 +128,8 @@ impl Subscription {
         if current.revision.number == 0 {
             return None;
         }
-        let newest = Print::of(&current.revision.id);
-        let is_lost = |revision| !current.lineage.has(revision);
+        let newest = RevisionHash::of(&current.revision.id);
+        let is_lost = |revision| !current.known_revisions.has(revision);
         if self.resume.running.is_some_and(is_lost) {
             let previous_is_lost = self.resume.last_conflict.replace(newest).is_some_and(is_lost);
             return Some(Update::Conflict { current, previous_is_lost });
@@ -153,9 +153,9 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let was_last = self.live.fleet.lock().stream_closed(&self.agent);
+        let was_last = self.service.fleet.lock().stream_closed(&self.agent);
         if was_last {
-            self.writer.cluster.broadcast(&self.live, Word::Disconnected(self.agent.clone()));
+            self.writer.cluster.broadcast(&self.service, FleetEvent::Disconnected(self.agent.clone()));
         }
     }
 }

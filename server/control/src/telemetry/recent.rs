@@ -17,7 +17,7 @@ use fusebox_telemetry::{
 use tokio::time::{Instant, timeout_at};
 
 use super::{Telemetry, stretch};
-use crate::registry::Live;
+use crate::registry::ServiceHandle;
 
 const WINDOW: i64 = 10 * MINUTE;
 /// This limits one call, however many services it reads.
@@ -30,19 +30,19 @@ pub struct Recent {
     pub baseline: Figures,
 }
 
-pub async fn read(telemetry: &Telemetry, live: &Arc<Live>) -> Recent {
-    read_all(telemetry, vec![live.clone()]).await.into_values().next().unwrap_or_default()
+pub async fn read(telemetry: &Telemetry, service: &Arc<ServiceHandle>) -> Recent {
+    read_all(telemetry, vec![service.clone()]).await.into_values().next().unwrap_or_default()
 }
 
-pub async fn read_all(telemetry: &Telemetry, services: Vec<Arc<Live>>) -> BTreeMap<Name, Recent> {
+pub async fn read_all(telemetry: &Telemetry, services: Vec<Arc<ServiceHandle>>) -> BTreeMap<Name, Recent> {
     let deadline = Instant::now() + READ_TIMEOUT;
     let mut summaries = BTreeMap::new();
-    for live in services {
+    for service in services {
         // Past the deadline, each further read would open a connection only to abandon it.
         if Instant::now() >= deadline {
             break;
         }
-        let reading = stretch::rows(telemetry, &live.id, now().0 - WINDOW..i64::MAX);
+        let reading = stretch::rows(telemetry, &service.id, now().0 - WINDOW..i64::MAX);
         let rows = match timeout_at(deadline, reading).await {
             Ok(Ok(rows)) => rows,
             Ok(Err(error)) => {
@@ -51,12 +51,12 @@ pub async fn read_all(telemetry: &Telemetry, services: Vec<Arc<Live>>) -> BTreeM
             }
             Err(_) => Vec::new(),
         };
-        summaries.insert(live.id.name.clone(), summarise(&live, &rows));
+        summaries.insert(service.id.name.clone(), summarise(&service, &rows));
     }
     summaries
 }
 
-fn summarise(live: &Live, rows: &[Row]) -> Recent {
+fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
     let start = now().0 - WINDOW;
     let Stretch { figures, instance_ms, .. } = Stretch::of(rows, start..i64::MAX, |_| true);
     let mut dependencies = BTreeMap::new();
@@ -67,11 +67,11 @@ fn summarise(live: &Live, rows: &[Row]) -> Recent {
         }
     }
     let observed = Observed {
-        instances: live.view(|view| view.live_members().count() as u32),
+        instances: service.view(|view| view.live_members().count() as u32),
         requests: flow(&figures.requests, served(&figures.requests), instance_ms as f64),
         dependencies,
     };
-    let baseline_start = start.max(live.current().issued_at.0 + STEP);
+    let baseline_start = start.max(service.current().issued_at.0 + STEP);
     let baseline = Stretch::of(rows, baseline_start..i64::MAX, |reporter| reporter == Reporter::Agent);
     Recent { observed, baseline: baseline.figures }
 }

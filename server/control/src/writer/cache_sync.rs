@@ -8,14 +8,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fusebox_domain::{
     access::Directory,
-    model::{scrape_target::Endpoint, service_revision::Current},
+    model::{scrape_target::ScrapeTarget, service_revision::ServiceRevision},
 };
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time};
 use fusebox_store as store;
 use fusebox_store::{
     Connection, Result, Transaction, changes,
-    changes::{Mark, News, Touched},
+    changes::{ChangesSince, Invalidations, LogPosition},
     conflicts,
     environments::Settings,
     services::Stored,
@@ -38,7 +38,7 @@ const RELOAD_TIMEOUT: Duration = Duration::from_secs(120);
 #[derive(Default)]
 pub struct CacheSync {
     /// The last change that the registry shows.
-    position: Mutex<Mark>,
+    position: Mutex<LogPosition>,
     /// When the store was last seen to have that change.
     confirmed_at: Mutex<Option<Time>>,
     /// When the last successful poll began. A poll holds this lock, so that callers share one.
@@ -50,7 +50,7 @@ pub struct CacheSync {
 pub struct Update {
     directory: Option<Directory>,
     environments: Option<BTreeMap<Name, Settings>>,
-    targets: Option<Vec<Endpoint>>,
+    targets: Option<Vec<ScrapeTarget>>,
     services: Vec<Stored>,
     is_full_reload: bool,
 }
@@ -60,11 +60,11 @@ impl CacheSync {
         self.position.lock().generation
     }
 
-    async fn changes_since(&self, db: &mut Connection) -> Result<News> {
+    async fn changes_since(&self, db: &mut Connection) -> Result<ChangesSince> {
         let mark = self.position.lock().clone();
         let asked = now();
         let news = store::within(SMALL_READ_TIMEOUT, changes::since(db, &mark)).await?;
-        if !matches!(news, News::Backwards) {
+        if !matches!(news, ChangesSince::Backwards) {
             *self.confirmed_at.lock() = Some(asked);
         }
         Ok(news)
@@ -72,7 +72,7 @@ impl CacheSync {
 }
 
 impl Update {
-    pub async fn read(writer: &Writer, db: &mut Connection, touched: &Touched) -> Result<Self> {
+    pub async fn read(writer: &Writer, db: &mut Connection, touched: &Invalidations) -> Result<Self> {
         let is_full_reload = touched.everything;
         let mut update = Self { is_full_reload, ..Self::default() };
         if is_full_reload || touched.access {
@@ -90,8 +90,8 @@ impl Update {
             let mut known = Vec::new();
             for id in &touched.services {
                 known.push(match writer.registry.find(&id.environment, &id.name) {
-                    Some(live) => live.current(),
-                    None => Arc::new(Current::before_the_first(id.clone())),
+                    Some(service) => service.current(),
+                    None => Arc::new(ServiceRevision::empty(id.clone())),
                 });
             }
             update.services = store::services::newer_than(db, known).await?;
@@ -100,7 +100,7 @@ impl Update {
     }
 
     /// Updates the registry. `publish_own` publishes the services that this server has itself just changed.
-    pub fn apply(self, writer: &Writer, mark: Mark, publish_own: impl FnOnce()) {
+    pub fn apply(self, writer: &Writer, mark: LogPosition, publish_own: impl FnOnce()) {
         if let Some(directory) = self.directory {
             side_file::save(&writer.store.place, &directory, mark.generation);
             writer.registry.directory.send_replace(Arc::new(directory));
@@ -150,21 +150,22 @@ impl Writer {
         }
         // The services are read after the commit, so that a replica which starts holds up nobody's writes. The
         // registry has no position yet, so the poll reads everything.
-        changes::add(&mut transaction, &mark, &Touched { access: is_copy, ..Touched::default() }).await?;
+        changes::add(&mut transaction, &mark, &Invalidations { access: is_copy, ..Invalidations::default() })
+            .await?;
         transaction.commit().await?;
         self.poll().await
     }
 
     /// Reloads everything, after the store has gone backwards under a running server.
-    async fn reopen(&self, mut transaction: Transaction, mark: Mark) -> Result<()> {
+    async fn reopen(&self, mut transaction: Transaction, mark: LogPosition) -> Result<()> {
         tracing::error!("the store has gone backwards: agents keep what they have");
         recovery::withdraw_again(&mut transaction, &self.registry.directory(), now()).await?;
         let last_in_sync = *self.sync.confirmed_at.lock();
         if changes::open(&mut transaction, last_in_sync.unwrap_or(now()), now()).await? {
             conflicts::draw_line_at_restore(&mut transaction).await?;
         }
-        changes::add(&mut transaction, &mark, &Touched::everything()).await?;
-        let update = Update::read(self, &mut transaction, &Touched::everything()).await?;
+        changes::add(&mut transaction, &mark, &Invalidations::everything()).await?;
+        let update = Update::read(self, &mut transaction, &Invalidations::everything()).await?;
         transaction.commit().await?;
         update.apply(self, mark, || ());
         Ok(())
@@ -172,27 +173,32 @@ impl Writer {
 
     /// Begins a transaction that blocks every other replica's writes, with the registry equal to the store.
     /// The caller must hold the write lock.
-    pub async fn begin_in_sync(&self) -> Result<(Transaction, Mark)> {
+    pub async fn begin_in_sync(&self) -> Result<(Transaction, LogPosition)> {
         loop {
             let mut transaction = self.store.begin().await?;
             let mark = changes::next(&mut transaction).await?;
             match self.sync.changes_since(&mut transaction).await? {
-                News::None => return Ok((transaction, mark)),
-                News::Some(_, touched) if touched.everything => {
+                ChangesSince::None => return Ok((transaction, mark)),
+                ChangesSince::Some(_, touched) if touched.everything => {
                     // Reading every service takes long, so the other replicas' writes are not held back meanwhile.
                     drop(transaction);
                     self.apply_missed_changes().await?;
                 }
-                News::Some(last, touched) => {
+                ChangesSince::Some(last, touched) => {
                     self.apply_changes(&mut transaction, last, &touched).await?;
                     return Ok((transaction, mark));
                 }
-                News::Backwards => self.reopen(transaction, mark).await?,
+                ChangesSince::Backwards => self.reopen(transaction, mark).await?,
             }
         }
     }
 
-    async fn apply_changes(&self, db: &mut Connection, last: Mark, touched: &Touched) -> Result<()> {
+    async fn apply_changes(
+        &self,
+        db: &mut Connection,
+        last: LogPosition,
+        touched: &Invalidations,
+    ) -> Result<()> {
         let limit = if touched.everything { RELOAD_TIMEOUT } else { UPDATE_TIMEOUT };
         store::within(limit, Update::read(self, db, touched)).await?.apply(self, last, || ());
         Ok(())
@@ -204,15 +210,15 @@ impl Writer {
         // The snapshot only reads, so it is dropped without waiting for the store to end it.
         let mut snapshot = store::within(SMALL_READ_TIMEOUT, self.store.urgent_snapshot()).await?;
         match self.sync.changes_since(&mut snapshot).await? {
-            News::None => {}
-            News::Some(last, touched) => self.apply_changes(&mut snapshot, last, &touched).await?,
-            News::Backwards => return Ok(false),
+            ChangesSince::None => {}
+            ChangesSince::Some(last, touched) => self.apply_changes(&mut snapshot, last, &touched).await?,
+            ChangesSince::Backwards => return Ok(false),
         }
         Ok(true)
     }
 
     async fn poll(&self) -> Result<()> {
-        if matches!(self.sync.changes_since(&mut *self.store.urgent().await?).await?, News::None) {
+        if matches!(self.sync.changes_since(&mut *self.store.urgent().await?).await?, ChangesSince::None) {
             return Ok(());
         }
         let _lock = self.write_lock.lock().await;
@@ -234,7 +240,7 @@ impl Writer {
         }
         let shared = self.clone();
         // A poll may take the write lock, so it runs on the runtime for writes.
-        let polling = self.capacity.spawn_urgent(async move {
+        let polling = self.capacity.spawn_write(async move {
             let began = Instant::now();
             shared.poll().await?;
             *polled_at = Some(began);
@@ -249,7 +255,7 @@ impl Writer {
         // A poll may take the write lock, so it runs on the runtime for writes.
         let catching_up = || {
             self.capacity
-                .spawn_urgent(async move { store::within(REQUEST_POLL_TIMEOUT, shared.catch_up()).await })
+                .spawn_write(async move { store::within(REQUEST_POLL_TIMEOUT, shared.catch_up()).await })
         };
         self.readiness.is_store_available() && matches!(catching_up().await, Ok(Ok(())))
     }

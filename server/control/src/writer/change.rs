@@ -16,9 +16,9 @@ use std::{
 use fusebox_api::{Action, Notice, Receipt, Source, Subject};
 use fusebox_domain::{
     Error, Result,
-    audit::Deed,
+    audit::AuditEvent,
     ids::ServiceId,
-    model::{ack_tracker::Tally, service_revision::Current},
+    model::{ack_tracker::AckTracker, service_revision::ServiceRevision},
 };
 use fusebox_host::clock::now;
 use fusebox_shared::Time;
@@ -26,7 +26,7 @@ use fusebox_store as store;
 use fusebox_store::{
     Connection, Transaction,
     answers::Answer,
-    changes::{Mark, Touched},
+    changes::{Invalidations, LogPosition},
     writes::Writes,
 };
 use serde::Serialize;
@@ -35,8 +35,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Writer, cache_sync::Update, idempotency::Reservation};
-use crate::registry::Live;
+use super::{Writer, cache_sync::Update, idempotency::IdempotencyLock};
+use crate::registry::ServiceHandle;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// The code with which a draft's commit fails if another change has touched one of its services.
@@ -45,15 +45,15 @@ pub const OVERTAKEN: &str = "overtaken";
 pub struct Change {
     pub now: Time,
     pub source: Source,
-    pub mark: Mark,
+    pub mark: LogPosition,
     writer: Arc<Writer>,
     transaction: Transaction,
-    reservation: Option<Arc<Reservation>>,
-    deeds: Vec<Deed>,
+    reservation: Option<Arc<IdempotencyLock>>,
+    audit_events: Vec<AuditEvent>,
     notices: Vec<Notice>,
     services: BTreeMap<ServiceId, Staged>,
     writes: Writes,
-    touched: Touched,
+    touched: Invalidations,
     lock: WriteLock,
     /// Large changes and drafts hold this too, so that they queue among themselves.
     large_change_lock: Option<OwnedMutexGuard<()>>,
@@ -62,19 +62,19 @@ pub struct Change {
 enum WriteLock {
     Held(OwnedMutexGuard<()>),
     /// A draft takes the lock only to commit. This holds every service as it was when the draft began.
-    NotYet(BTreeMap<ServiceId, Arc<Current>>),
+    NotYet(BTreeMap<ServiceId, Arc<ServiceRevision>>),
 }
 
 /// What the registry will show of one service after the commit.
 struct Staged {
-    live: Arc<Live>,
-    next: Arc<Current>,
-    tallies: Vec<Tally>,
+    service: Arc<ServiceHandle>,
+    next: Arc<ServiceRevision>,
+    trackers: Vec<AckTracker>,
 }
 
 impl Staged {
-    fn is_untouched_since(&self, earlier: &BTreeMap<ServiceId, Arc<Current>>) -> bool {
-        earlier.get(&self.live.id).is_some_and(|earlier| Arc::ptr_eq(earlier, &self.live.current()))
+    fn is_untouched_since(&self, earlier: &BTreeMap<ServiceId, Arc<ServiceRevision>>) -> bool {
+        earlier.get(&self.service.id).is_some_and(|earlier| Arc::ptr_eq(earlier, &self.service.current()))
     }
 }
 
@@ -87,8 +87,8 @@ async fn wait_for(lock: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
 /// Takes the write lock, and begins a transaction with the registry equal to the store.
 async fn lock_and_begin(
     writer: &Arc<Writer>,
-    reservation: Option<&Reservation>,
-) -> Result<(OwnedMutexGuard<()>, Transaction, Mark)> {
+    reservation: Option<&IdempotencyLock>,
+) -> Result<(OwnedMutexGuard<()>, Transaction, LogPosition)> {
     let lock = wait_for(&writer.write_lock).await?;
     // The health check only reads a store that seems well, so a failed write has to be reported here.
     let report_failure = |error: &store::Error| writer.readiness.store_failed(error);
@@ -103,7 +103,7 @@ impl Change {
     pub async fn begin(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<Reservation>>,
+        reservation: Option<Arc<IdempotencyLock>>,
     ) -> Result<Self> {
         let (lock, transaction, mark) = lock_and_begin(writer, reservation.as_deref()).await?;
         Ok(Self::new(writer, source, reservation, WriteLock::Held(lock), transaction, mark))
@@ -112,10 +112,10 @@ impl Change {
     fn new(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<Reservation>>,
+        reservation: Option<Arc<IdempotencyLock>>,
         lock: WriteLock,
         transaction: Transaction,
-        mark: Mark,
+        mark: LogPosition,
     ) -> Self {
         Self {
             now: now(),
@@ -124,11 +124,11 @@ impl Change {
             transaction,
             mark,
             reservation,
-            deeds: Vec::new(),
+            audit_events: Vec::new(),
             notices: Vec::new(),
             services: BTreeMap::new(),
             writes: Writes::default(),
-            touched: Touched::default(),
+            touched: Invalidations::default(),
             lock,
             large_change_lock: None,
         }
@@ -141,9 +141,9 @@ impl Change {
     pub async fn begin_large(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<Reservation>>,
+        reservation: Option<Arc<IdempotencyLock>>,
     ) -> Result<Self> {
-        let large_change_lock = wait_for(&writer.capacity.large_turn).await?;
+        let large_change_lock = wait_for(&writer.capacity.large_change_lock).await?;
         let mut change = Self::begin(writer, source, reservation).await?;
         change.large_change_lock = Some(large_change_lock);
         Ok(change)
@@ -157,14 +157,21 @@ impl Change {
     pub async fn draft(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<Reservation>>,
+        reservation: Option<Arc<IdempotencyLock>>,
     ) -> Result<Self> {
-        let large_change_lock = wait_for(&writer.capacity.large_turn).await?;
+        let large_change_lock = wait_for(&writer.capacity.large_change_lock).await?;
         writer.catch_up().await?;
-        let services = writer.registry.all().iter().map(|live| (live.id.clone(), live.current())).collect();
+        let services =
+            writer.registry.all().iter().map(|service| (service.id.clone(), service.current())).collect();
         let snapshot = writer.store.urgent_snapshot().await?;
-        let mut change =
-            Self::new(writer, source, reservation, WriteLock::NotYet(services), snapshot, Mark::default());
+        let mut change = Self::new(
+            writer,
+            source,
+            reservation,
+            WriteLock::NotYet(services),
+            snapshot,
+            LogPosition::default(),
+        );
         change.large_change_lock = Some(large_change_lock);
         Ok(change)
     }
@@ -192,12 +199,12 @@ impl Change {
     }
 
     /// Returns a service as this change has left it so far.
-    pub fn current(&self, live: &Live) -> Arc<Current> {
-        self.services.get(&live.id).map_or_else(|| live.current(), |staged| staged.next.clone())
+    pub fn current(&self, service: &ServiceHandle) -> Arc<ServiceRevision> {
+        self.services.get(&service.id).map_or_else(|| service.current(), |staged| staged.next.clone())
     }
 
     /// Collects writes of policy versions, their statuses and bulk changes. They are sent with the next [`Self::revise`] or
-    /// [`Self::annotate`], or else at the commit.
+    /// [`Self::update_without_revision`], or else at the commit.
     pub fn writes(&mut self) -> &mut Writes {
         &mut self.writes
     }
@@ -207,49 +214,59 @@ impl Change {
         self.notices.push(notice);
     }
 
-    pub fn audit(&mut self, deed: Deed) {
-        self.deeds.push(deed);
+    pub fn audit(&mut self, event: AuditEvent) {
+        self.audit_events.push(event);
     }
 
     /// Moves a service to its next revision, and opens a receipt for the agents that it has now.
     pub async fn revise(
         &mut self,
-        live: &Arc<Live>,
-        next: Current,
+        service: &Arc<ServiceHandle>,
+        next: ServiceRevision,
         action: Action,
         subject: Subject,
     ) -> Result<Receipt> {
-        let (tally, receipt) = {
-            let fleet = live.fleet.lock();
-            let tally = Tally {
+        let (tracker, receipt) = {
+            let fleet = service.fleet.lock();
+            let tracker = AckTracker {
                 revision: next.revision.clone(),
                 saved_at: self.now,
                 source: self.source.clone(),
                 action,
                 subject,
                 applied: 0,
-                seats: fleet.seats(Instant::now()),
+                pending: fleet.pending(Instant::now()),
             };
-            let receipt = fleet.receipt(&tally, &next, Instant::now());
-            (tally, receipt)
+            let receipt = fleet.receipt(&tracker, &next, Instant::now());
+            (tracker, receipt)
         };
-        self.writes.add_revision(&live.id, &tally)?;
-        self.stage(live, next, Some(tally)).await?;
+        self.writes.add_revision(&service.id, &tracker)?;
+        self.stage(service, next, Some(tracker)).await?;
         Ok(receipt)
     }
 
     /// Changes something that agents are not told, such as an override being overdue. The revision stays the same.
-    pub async fn annotate(&mut self, live: &Arc<Live>, next: Current) -> Result<()> {
-        self.stage(live, next, None).await
+    pub async fn update_without_revision(
+        &mut self,
+        service: &Arc<ServiceHandle>,
+        next: ServiceRevision,
+    ) -> Result<()> {
+        self.stage(service, next, None).await
     }
 
-    async fn stage(&mut self, live: &Arc<Live>, next: Current, tally: Option<Tally>) -> Result<()> {
-        let current = self.current(live);
+    async fn stage(
+        &mut self,
+        service: &Arc<ServiceHandle>,
+        next: ServiceRevision,
+        tracker: Option<AckTracker>,
+    ) -> Result<()> {
+        let current = self.current(service);
         let next = Arc::new(next);
         self.writes.edit(current, next.clone())?;
-        let mut tallies = self.services.remove(&live.id).map(|staged| staged.tallies).unwrap_or_default();
-        tallies.extend(tally);
-        self.services.insert(live.id.clone(), Staged { live: live.clone(), next, tallies });
+        let mut trackers =
+            self.services.remove(&service.id).map(|staged| staged.trackers).unwrap_or_default();
+        trackers.extend(tracker);
+        self.services.insert(service.id.clone(), Staged { service: service.clone(), next, trackers });
         if self.large_change_lock.is_none() {
             self.writes.take()?.send(&mut self.transaction).await?;
         }
@@ -265,8 +282,12 @@ impl Change {
 
     /// Commits. With no `answer`, the request's `Idempotency-Key` can be used again.
     pub async fn commit_keeping(mut self, answer: Option<Answer>) -> Result<()> {
-        let statements = self.writes.take_with_audit(self.now, &self.source, &self.deeds)?;
-        self.notices.extend(fusebox_domain::notifications::of_deeds(&self.deeds, &self.source, self.now));
+        let statements = self.writes.take_with_audit(self.now, &self.source, &self.audit_events)?;
+        self.notices.extend(fusebox_domain::notifications::for_audit_events(
+            &self.audit_events,
+            &self.source,
+            self.now,
+        ));
         let lock = match self.lock {
             WriteLock::Held(lock) => lock,
             WriteLock::NotYet(at_start) => {
@@ -305,12 +326,12 @@ impl Change {
 
         update.apply(writer, self.mark, || {
             for staged in self.services.into_values() {
-                writer.registry.publish(staged.live, staged.next, staged.tallies);
+                writer.registry.publish(staged.service, staged.next, staged.trackers);
             }
         });
         drop(lock);
-        for deed in &self.deeds {
-            deed.log(&self.source);
+        for event in &self.audit_events {
+            event.log(&self.source);
         }
         Ok(())
     }

@@ -19,11 +19,11 @@ use serde::Serialize;
 
 /// The keys of the writes in flight.
 #[derive(Clone, Default)]
-pub struct Reservations(Arc<Mutex<HashSet<String>>>);
+pub struct IdempotencyLocks(Arc<Mutex<HashSet<String>>>);
 
 /// A key that one request in flight holds. Dropping it frees the key.
-pub struct Reservation {
-    all_keys: Reservations,
+pub struct IdempotencyLock {
+    all_keys: IdempotencyLocks,
     key_hash: String,
     request_hash: String,
     cipher: ChaCha20Poly1305,
@@ -33,18 +33,18 @@ fn in_flight() -> Error {
     Error::conflict("in_flight", "A request with this Idempotency-Key is still running.")
 }
 
-impl Reservations {
-    pub fn reserve(&self, credential: &[u8], key: &[u8], request: [u8; 32]) -> Result<Reservation> {
+impl IdempotencyLocks {
+    pub fn reserve(&self, credential: &[u8], key: &[u8], request: [u8; 32]) -> Result<IdempotencyLock> {
         let key_hash = hex::encode(secret::digest(&[b"key", credential, key]));
         if !self.0.lock().insert(key_hash.clone()) {
             return Err(in_flight());
         }
         let cipher = ChaCha20Poly1305::new(&secret::digest(&[b"answer", credential, key]).into());
-        Ok(Reservation { all_keys: self.clone(), key_hash, request_hash: hex::encode(request), cipher })
+        Ok(IdempotencyLock { all_keys: self.clone(), key_hash, request_hash: hex::encode(request), cipher })
     }
 }
 
-impl Reservation {
+impl IdempotencyLock {
     /// Refuses if the same key has meanwhile taken effect on another replica. The next try gets its answer.
     pub async fn still_holds(&self, db: &mut Connection) -> Result<()> {
         if store::answers::find(db, &self.key_hash).await?.is_some() {
@@ -84,7 +84,7 @@ impl Reservation {
     }
 }
 
-impl Drop for Reservation {
+impl Drop for IdempotencyLock {
     fn drop(&mut self) {
         self.all_keys.0.lock().remove(&self.key_hash);
     }

@@ -20,7 +20,7 @@ pub use request::WriteRequest;
 use tokio::{sync::Mutex, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use self::{cache_sync::CacheSync, idempotency::Reservations};
+use self::{cache_sync::CacheSync, idempotency::IdempotencyLocks};
 use crate::{capacity::Capacity, cluster::Cluster, readiness::Readiness, registry::Registry};
 
 pub const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -31,7 +31,7 @@ pub struct Writer {
     pub cluster: Arc<Cluster>,
     pub readiness: Arc<Readiness>,
     pub capacity: Arc<Capacity>,
-    pub reservations: Reservations,
+    pub reservations: IdempotencyLocks,
     /// The writes in progress, which finish even if their caller hangs up.
     pub tasks: TaskTracker,
     /// Held from the start of a transaction until the registry shows its result.
@@ -53,7 +53,7 @@ impl Writer {
             cluster,
             readiness,
             capacity,
-            reservations: Reservations::default(),
+            reservations: IdempotencyLocks::default(),
             tasks: TaskTracker::new(),
             write_lock: Arc::default(),
             sync: CacheSync::default(),
@@ -88,7 +88,7 @@ impl Writer {
         limit: Duration,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
-        let task = self.capacity.spawn_urgent(self.tasks.track_future(timeout(limit, work)));
+        let task = self.capacity.spawn_write(self.tasks.track_future(timeout(limit, work)));
         task.await.map_err(Error::internal)?.map_err(|_| Error::unconfirmed())
     }
 }

@@ -8,7 +8,7 @@
 use fusebox_api::{Action, Token, User};
 use fusebox_domain::{
     access::{Account, Directory, withdrawals::Names},
-    audit::{Deed, fusebox},
+    audit::{AuditEvent, system_source},
 };
 use fusebox_shared::Time;
 use fusebox_store as store;
@@ -33,7 +33,7 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
         if let Some(revoked_at) = known.and_then(|known| known.revoked_at) {
             store::access::revoke_token(db, &token.id, revoked_at).await?;
             let revoked = Token { revoked_at: Some(revoked_at), ..token.clone() };
-            audit(db, Deed::new(Action::RevokeToken, token, revoked).on(&token.name), now).await?;
+            audit(db, AuditEvent::new(Action::RevokeToken, token, revoked).on(&token.name), now).await?;
             withdrawn.tokens.push(token.name.to_string());
         } else if known.is_none_or(|known| newer.unreviewed.tokens.contains(&known.id)) {
             unreviewed.tokens.insert(token.id.clone());
@@ -55,11 +55,11 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
             continue;
         }
         store::access::save_account(db, &narrowed).await?;
-        let mut deed = Deed::new(Action::ChangeUser, &account.user, &narrowed.user).on(name);
+        let mut event = AuditEvent::new(Action::ChangeUser, &account.user, &narrowed.user).on(name);
         if narrowed.password_hash != account.password_hash {
-            deed.after["password"] = "changed".into();
+            event.after["password"] = "changed".into();
         }
-        audit(db, deed, now).await?;
+        audit(db, event, now).await?;
         withdrawn.users.push(name.to_string());
     }
 
@@ -88,8 +88,8 @@ fn narrower(older: &Account, newer: &Account) -> Account {
     }
 }
 
-async fn audit(db: &mut Connection, deed: Deed, now: Time) -> Result<()> {
-    store::audit::add(db, now, &fusebox(), &Deed { reason: Some(REASON.into()), ..deed }).await
+async fn audit(db: &mut Connection, event: AuditEvent, now: Time) -> Result<()> {
+    store::audit::add(db, now, &system_source(), &AuditEvent { reason: Some(REASON.into()), ..event }).await
 }
 
 /// An agent has shown that the store has lost a revision, which was issued at `lost_issued_at`. If access has not been

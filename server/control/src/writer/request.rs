@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{
     Writer,
     change::{Change, OVERTAKEN},
-    idempotency::Reservation,
+    idempotency::IdempotencyLock,
 };
 
 /// A large change is tried as a draft at most this many times.
@@ -19,11 +19,11 @@ const MAX_DRAFTS: usize = 3;
 pub struct WriteRequest {
     pub writer: Arc<Writer>,
     pub source: Source,
-    reservation: Option<Arc<Reservation>>,
+    reservation: Option<Arc<IdempotencyLock>>,
 }
 
 impl WriteRequest {
-    pub fn new(writer: Arc<Writer>, source: Source, reservation: Option<Arc<Reservation>>) -> Self {
+    pub fn new(writer: Arc<Writer>, source: Source, reservation: Option<Arc<IdempotencyLock>>) -> Self {
         Self { writer, source, reservation }
     }
 

@@ -13,7 +13,7 @@ use std::{
 use fusebox_domain::access::Directory;
 use fusebox_host::clock::now;
 use fusebox_store as store;
-use fusebox_store::{Connection, Place};
+use fusebox_store::{Connection, DatabaseUrl};
 use serde::{Deserialize, Serialize};
 
 use super::recovery;
@@ -25,21 +25,21 @@ struct Contents<D> {
     directory: D,
 }
 
-fn path(place: &Place) -> Option<PathBuf> {
+fn path(place: &DatabaseUrl) -> Option<PathBuf> {
     place.sqlite_file().map(|file| file.with_added_extension("access"))
 }
 
-fn read_contents(place: &Place) -> Option<Contents<Directory>> {
+fn read_contents(place: &DatabaseUrl) -> Option<Contents<Directory>> {
     serde_json::from_slice(&fs::read(path(place)?).ok()?).ok()
 }
 
 /// Returns None if there is no such file, or if it is damaged.
-pub fn read(place: &Place) -> Option<Directory> {
+pub fn read(place: &DatabaseUrl) -> Option<Directory> {
     read_contents(place).map(|contents| contents.directory)
 }
 
 /// If the copy cannot be written, the old one is removed, because it would vouch for tokens that have been revoked.
-pub fn save(place: &Place, directory: &Directory, generation: u64) {
+pub fn save(place: &DatabaseUrl, directory: &Directory, generation: u64) {
     let Some(path) = path(place) else { return };
     if let Err(error) = write(&path, &Contents { generation, directory }) {
         tracing::warn!(%error, file = %path.display(), "the copy of users and tokens cannot be written");
@@ -56,7 +56,7 @@ fn write(path: &Path, contents: &Contents<&Directory>) -> io::Result<()> {
     Ok(())
 }
 
-pub fn remove(place: &Place) {
+pub fn remove(place: &DatabaseUrl) {
     if let Some(path) = path(place) {
         let _ = fs::remove_file(path);
     }
@@ -64,7 +64,11 @@ pub fn remove(place: &Place) {
 
 /// Withdraws access again if the database is older than the copy, and tells whether it is. The server calls this in its
 /// first transaction, which has raised the store to `generation`.
-pub async fn check_at_start(db: &mut Connection, place: &Place, generation: u64) -> store::Result<bool> {
+pub async fn check_at_start(
+    db: &mut Connection,
+    place: &DatabaseUrl,
+    generation: u64,
+) -> store::Result<bool> {
     let Some(copy) = read_contents(place).filter(|copy| copy.generation >= generation) else {
         return Ok(false);
     };

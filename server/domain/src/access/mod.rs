@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub struct Directory {
     pub users: BTreeMap<Name, Account>,
-    pub sessions: HashMap<String, SignedIn>,
+    pub sessions: HashMap<String, UserSession>,
     pub tokens: HashMap<String, Token>,
     pub unreviewed: Unreviewed,
     /// The time of the newest change that the store had when this was read.
@@ -40,7 +40,7 @@ pub struct Account {
 
 /// A user's session in the dashboard.
 #[derive(Serialize, Deserialize)]
-pub struct SignedIn {
+pub struct UserSession {
     pub user: Name,
     pub expires_at: Time,
 }

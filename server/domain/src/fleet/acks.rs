@@ -8,23 +8,23 @@
 
 use fusebox_api::Subject;
 
-use super::agent_state::Member;
+use super::agent_state::AgentState;
 use crate::{
     ids::AgentId,
-    model::ack_tracker::{Answer, Seat, Seats, Tally},
+    model::ack_tracker::{AckState, AckTracker, PendingAck, PendingAcks},
 };
 
 /// How many of the agents that were already stale are tracked by name.
 pub const MAX_NAMED_STALE: usize = 10;
 
-impl Seat {
+impl PendingAck {
     fn awaited(stale_before: bool) -> Self {
-        Self { stale_before, answer: Answer::Awaited }
+        Self { stale_before, answer: AckState::Awaited }
     }
 }
 
 /// Each method that can change the pending acknowledgements returns whether it did.
-impl Seats {
+impl PendingAcks {
     /// Builds the list from each agent and whether it is stale.
     pub(super) fn of<'a>(agents: impl Iterator<Item = (&'a AgentId, bool)>) -> Self {
         let mut named = Vec::new();
@@ -32,7 +32,7 @@ impl Seats {
         for (id, is_stale) in agents {
             stale += usize::from(is_stale);
             if !is_stale || stale <= MAX_NAMED_STALE {
-                named.push((id.clone(), Seat::awaited(is_stale)));
+                named.push((id.clone(), PendingAck::awaited(is_stale)));
             }
         }
         let unnamed = stale.saturating_sub(MAX_NAMED_STALE) as u32;
@@ -56,7 +56,7 @@ impl Seats {
         for id in agents {
             while listed.next_if(|other| *other < id).is_some() {}
             if listed.next_if(|other| *other == id).is_none() {
-                missing.push((id.clone(), Seat::awaited(false)));
+                missing.push((id.clone(), PendingAck::awaited(false)));
             }
         }
         let has_changed = !missing.is_empty();
@@ -70,15 +70,16 @@ impl Seats {
             return false;
         }
         self.unnamed -= 1;
-        self.named.insert(id.clone(), Seat::awaited(true));
+        self.named.insert(id.clone(), PendingAck::awaited(true));
         true
     }
 
     pub(super) fn give_up_on(&mut self, id: &AgentId) -> bool {
-        let Some(pending) = self.named.get_mut(id).filter(|pending| pending.answer == Answer::Awaited) else {
+        let Some(pending) = self.named.get_mut(id).filter(|pending| pending.answer == AckState::Awaited)
+        else {
             return false;
         };
-        pending.answer = Answer::Unconfirmed;
+        pending.answer = AckState::Unconfirmed;
         true
     }
 
@@ -87,8 +88,8 @@ impl Seats {
         let mut has_changed = are_unnamed_gone && self.awaits_unnamed();
         self.has_given_up_on_unnamed |= are_unnamed_gone;
         for (id, pending) in &mut self.named {
-            if pending.answer == Answer::Awaited && is_gone(id) {
-                pending.answer = Answer::Unconfirmed;
+            if pending.answer == AckState::Awaited && is_gone(id) {
+                pending.answer = AckState::Unconfirmed;
                 has_changed = true;
             }
         }
@@ -98,7 +99,7 @@ impl Seats {
     /// Lets a restarted instance acknowledge for its previous process. If both are counted, they
     /// become one.
     pub(super) fn transfer(&mut self, old: &AgentId, new: &AgentId, has_new_answered: bool) -> bool {
-        if self.named.get(old).is_none_or(|pending| pending.answer != Answer::Awaited) {
+        if self.named.get(old).is_none_or(|pending| pending.answer != AckState::Awaited) {
             return false;
         }
         if let Some(pending) = self.named.remove(old)
@@ -110,23 +111,23 @@ impl Seats {
     }
 }
 
-impl Tally {
+impl AckTracker {
     /// Whether any agent may still acknowledge the revision.
     pub fn is_awaited(&self) -> bool {
-        self.seats.awaits_unnamed()
-            || self.seats.named.values().any(|pending| pending.answer == Answer::Awaited)
+        self.pending.awaits_unnamed()
+            || self.pending.named.values().any(|pending| pending.answer == AckState::Awaited)
     }
 
     /// Counts an agent's last acknowledgement, if it is of this revision or a later one, and
     /// returns whether anything changed. An agent that is "never confirmed" stays so.
-    pub(super) fn record_ack(&mut self, id: &AgentId, member: &Member) -> bool {
+    pub(super) fn record_ack(&mut self, id: &AgentId, member: &AgentState) -> bool {
         let Some(pending) =
-            self.seats.named.get_mut(id).filter(|pending| pending.answer != Answer::Unconfirmed)
+            self.pending.named.get_mut(id).filter(|pending| pending.answer != AckState::Unconfirmed)
         else {
             return false;
         };
         // Acknowledging a later revision does not undo a rejection of this one.
-        let is_later = member.answered > Some(self.revision.number) && pending.answer == Answer::Awaited;
+        let is_later = member.answered > Some(self.revision.number) && pending.answer == AckState::Awaited;
         if member.answered != Some(self.revision.number) && !is_later {
             return false;
         }
@@ -137,9 +138,9 @@ impl Tally {
             .objection(&self.subject)
             .or_else(|| runs_another.then(|| "it runs another version".into()));
         match objection {
-            Some(why) => std::mem::replace(&mut pending.answer, Answer::Rejected(why)) != pending.answer,
+            Some(why) => std::mem::replace(&mut pending.answer, AckState::Rejected(why)) != pending.answer,
             None => {
-                self.seats.named.remove(id);
+                self.pending.named.remove(id);
                 self.applied += 1;
                 true
             }

@@ -11,10 +11,10 @@ use fusebox_shared::{
 use super::{traffic, traffic::Samples};
 
 /// The state of one agent, from its latest report.
-pub struct Member {
+pub struct AgentState {
     /// When the agent last reported. For one that is known only from the stored list of agents,
     /// this is when the server started.
-    pub quiet_since: Instant,
+    pub last_seen: Instant,
     /// Whether the agent has been in touch since this server started.
     pub heard: bool,
     /// Whether the agent was in the stored list of agents when this server started.
@@ -36,7 +36,7 @@ pub struct Member {
     pub samples: BTreeMap<Control, Samples>,
 }
 
-impl Member {
+impl AgentState {
     /// Returns an agent that is known only from the stored list.
     pub fn remembered(now: Instant) -> Self {
         Self { is_remembered: true, ..Self::joined(0, now) }
@@ -44,7 +44,7 @@ impl Member {
 
     pub fn joined(counted_from: u64, now: Instant) -> Self {
         Self {
-            quiet_since: now,
+            last_seen: now,
             heard: false,
             is_remembered: false,
             started_at: None,
@@ -77,13 +77,13 @@ impl Member {
 
     /// Returns `None` for an agent that has not reported since this server started.
     pub fn last_heard(&self) -> Option<Instant> {
-        self.heard.then_some(self.quiet_since)
+        self.heard.then_some(self.last_seen)
     }
 
     /// Whether the agent has been silent for long enough to be stale. An agent from the stored list
     /// is not live, but it gets this long to reconnect.
     pub fn is_silent(&self, now: Instant) -> bool {
-        now.duration_since(self.quiet_since) >= SILENCE
+        now.duration_since(self.last_seen) >= SILENCE
     }
 
     pub fn is_live(&self, now: Instant) -> bool {

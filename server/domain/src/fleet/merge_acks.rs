@@ -11,12 +11,12 @@ use serde_json::Value;
 
 use crate::{
     ids::AgentId,
-    model::ack_tracker::{Seat, Seats},
+    model::ack_tracker::{PendingAck, PendingAcks},
 };
 
 /// Returns the JSON to store for `pending` in place of `stored`. An agent that has applied the
 /// change is no longer pending, so nothing is kept for it.
-pub fn merge(pending: &Seats, stored: &str) -> serde_json::Result<String> {
+pub fn merge(pending: &PendingAcks, stored: &str) -> serde_json::Result<String> {
     if is_wholly_known(stored) {
         return serde_json::to_string(pending);
     }
@@ -35,7 +35,7 @@ pub fn merge(pending: &Seats, stored: &str) -> serde_json::Result<String> {
             merged.push(serde_json::to_value((agent, entry))?);
             continue;
         };
-        if Seat::deserialize(&pair[1]).is_ok()
+        if PendingAck::deserialize(&pair[1]).is_ok()
             && let (Value::Object(their_fields), Value::Object(our_fields)) = (&mut pair[1], entry)
         {
             their_fields.extend(our_fields);
@@ -48,6 +48,6 @@ pub fn merge(pending: &Seats, stored: &str) -> serde_json::Result<String> {
 /// Whether this release would write exactly the same JSON. That is the usual case, and checking is
 /// far quicker than merging.
 fn is_wholly_known(stored: &str) -> bool {
-    let Ok(pairs) = serde_json::from_str::<Vec<(AgentId, Seat)>>(stored) else { return false };
+    let Ok(pairs) = serde_json::from_str::<Vec<(AgentId, PendingAck)>>(stored) else { return false };
     serde_json::to_string(&pairs).is_ok_and(|written| written == stored)
 }

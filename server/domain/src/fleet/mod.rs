@@ -25,10 +25,10 @@ use std::{
 
 use fusebox_shared::protocol::{Revision, SILENCE, Status};
 
-use self::{agent_state::Member, restarts::SameNameAgent, unready::UnreadyStarts};
+use self::{agent_state::AgentState, restarts::SameNameAgent, unready::UnreadyStarts};
 use crate::{
     ids::AgentId,
-    model::ack_tracker::{Seats, Tally},
+    model::ack_tracker::{AckTracker, PendingAcks},
 };
 
 /// How many receipts are kept in memory, apart from those that still wait for an agent.
@@ -40,7 +40,7 @@ const MAX_REMEMBERED_SIGN_OFFS: usize = 50_000;
 /// One service's agents and recent receipts. Every method that needs the time is given it.
 #[derive(Default)]
 pub struct Fleet {
-    members: BTreeMap<AgentId, Member>,
+    members: BTreeMap<AgentId, AgentState>,
     /// The acknowledgements of recent revisions, by revision number.
     trackers: BTreeMap<u64, OpenTracker>,
     /// When each agent signed off. This keeps a message that is still on its way from bringing the
@@ -52,7 +52,7 @@ pub struct Fleet {
 }
 
 struct OpenTracker {
-    tally: Tally,
+    tracker: AckTracker,
     /// When this server learnt of the revision.
     opened_at: Instant,
     /// Whether no agent had applied the revision by then. Agents that have applied it are only
@@ -65,22 +65,22 @@ struct OpenTracker {
 pub struct Unsaved {
     /// The whole list of agents, if it has changed.
     pub roster: Option<Vec<AgentId>>,
-    pub tallies: Vec<Tally>,
+    pub trackers: Vec<AckTracker>,
 }
 
 impl Fleet {
     /// Starts from the stored list of agents, none of which has reported yet.
     pub fn remembered(roster: Vec<AgentId>, now: Instant) -> Self {
-        let members = roster.into_iter().map(|id| (id, Member::remembered(now))).collect();
+        let members = roster.into_iter().map(|id| (id, AgentState::remembered(now))).collect();
         Self { members, ..Self::default() }
     }
 
-    pub fn members(&self) -> &BTreeMap<AgentId, Member> {
+    pub fn members(&self) -> &BTreeMap<AgentId, AgentState> {
         &self.members
     }
 
-    pub fn tally(&self, revision: u64) -> Option<&Tally> {
-        self.trackers.get(&revision).map(|open| &open.tally)
+    pub fn tracker(&self, revision: u64) -> Option<&AckTracker> {
+        self.trackers.get(&revision).map(|open| &open.tracker)
     }
 
     /// Returns when this server learnt of a recent revision.
@@ -93,26 +93,26 @@ impl Fleet {
     }
 
     /// Returns the agents that must acknowledge a change that is saved now.
-    pub fn seats(&self, now: Instant) -> Seats {
-        Seats::of(self.members.iter().map(|(id, member)| (id, member.is_silent(now))))
+    pub fn pending(&self, now: Instant) -> PendingAcks {
+        PendingAcks::of(self.members.iter().map(|(id, member)| (id, member.is_silent(now))))
     }
 
     /// Starts tracking the revisions up to `newest` that are not tracked yet. A new revision also
     /// waits for the live agents that the replica which saved it did not know of.
-    pub fn open(&mut self, newest: &Revision, trackers: impl IntoIterator<Item = Tally>, now: Instant) {
+    pub fn open(&mut self, newest: &Revision, trackers: impl IntoIterator<Item = AckTracker>, now: Instant) {
         self.trackers.retain(|number, _| *number <= newest.number);
         let newest_known = self.newest_revision();
-        for mut tally in trackers {
-            let number = tally.revision.number;
-            if self.tally(number).is_some_and(|known| known.revision == tally.revision) {
+        for mut tracker in trackers {
+            let number = tracker.revision.number;
+            if self.tracker(number).is_some_and(|known| known.revision == tracker.revision) {
                 continue;
             }
-            let has_whole_audience = tally.applied == 0;
+            let has_whole_audience = tracker.applied == 0;
             let live = self.members.iter().filter(|(_, member)| member.is_live(now)).map(|(id, _)| id);
-            if has_whole_audience && number > newest_known && tally.seats.add_missing(live) {
+            if has_whole_audience && number > newest_known && tracker.pending.add_missing(live) {
                 self.unsaved_trackers.insert(number);
             }
-            self.trackers.insert(number, OpenTracker { tally, opened_at: now, has_whole_audience });
+            self.trackers.insert(number, OpenTracker { tracker, opened_at: now, has_whole_audience });
         }
     }
 
@@ -126,7 +126,7 @@ impl Fleet {
     }
 
     /// Records a sign of life. Returns `None` if the agent has signed off.
-    fn mark_seen(&mut self, id: &AgentId, now: Instant) -> Option<&mut Member> {
+    fn mark_seen(&mut self, id: &AgentId, now: Instant) -> Option<&mut AgentState> {
         if self.signed_off.contains_key(id) {
             return None;
         }
@@ -134,11 +134,11 @@ impl Fleet {
         let next_revision = self.newest_revision() + 1;
         let member = self.members.entry(id.clone()).or_insert_with(|| {
             self.unsaved_roster = true;
-            Member::joined(next_revision, now)
+            AgentState::joined(next_revision, now)
         });
         // A message from another replica can be older than the last one seen here.
-        if !member.heard || now > member.quiet_since {
-            member.quiet_since = now;
+        if !member.heard || now > member.last_seen {
+            member.last_seen = now;
         }
         member.heard = true;
         Some(member)
@@ -148,9 +148,9 @@ impl Fleet {
     /// acknowledgement can be matched.
     fn name_if_stale(&mut self, id: &AgentId, now: Instant) {
         let Some(member) = self.members.get(id).filter(|member| member.is_silent(now)) else { return };
-        let stale_since = member.quiet_since + SILENCE;
+        let stale_since = member.last_seen + SILENCE;
         self.update_trackers(|open| {
-            open.has_whole_audience && open.opened_at >= stale_since && open.tally.seats.name_stale(id)
+            open.has_whole_audience && open.opened_at >= stale_since && open.tracker.pending.name_stale(id)
         });
     }
 
@@ -164,15 +164,15 @@ impl Fleet {
         }
         member.counted_from = missed.start;
         self.update_trackers(|open| {
-            missed.contains(&open.tally.revision.number)
+            missed.contains(&open.tracker.revision.number)
                 && open.has_whole_audience
                 && now.duration_since(open.opened_at) < SILENCE
-                && open.tally.seats.add_missing([id])
+                && open.tracker.pending.add_missing([id])
         });
     }
 
     /// Records a sign of life from an agent that is already known.
-    pub fn still_lives(&mut self, id: &AgentId, now: Instant) {
+    pub fn record_alive(&mut self, id: &AgentId, now: Instant) {
         if self.members.contains_key(id) {
             self.mark_seen(id, now);
         }
@@ -202,7 +202,7 @@ impl Fleet {
 
     /// Records that another replica is in touch with an agent, which may therefore have a stream
     /// there.
-    pub fn heard_elsewhere(&mut self, id: &AgentId, now: Instant) {
+    pub fn record_connected_elsewhere(&mut self, id: &AgentId, now: Instant) {
         if let Some(member) = self.members.get_mut(id) {
             member.connected_elsewhere_at = Some(now);
         }
@@ -225,9 +225,9 @@ impl Fleet {
 
     /// Records an acknowledgement or a report. One that is not the agent's newest counts only as a
     /// sign of life.
-    pub fn hear(&mut self, id: &AgentId, status: Status, now: Instant) {
+    pub fn record_status(&mut self, id: &AgentId, status: Status, now: Instant) {
         let in_history = |revision: &&Revision| {
-            self.tally(revision.number).is_some_and(|tally| tally.revision == **revision)
+            self.tracker(revision.number).is_some_and(|tracker| tracker.revision == **revision)
         };
         let answered =
             status.ack.as_ref().map(|ack| &ack.revision).filter(in_history).map(|revision| revision.number);
@@ -254,14 +254,17 @@ impl Fleet {
     fn record_ack(&mut self, id: &AgentId) {
         let Some(member) = self.members.get(id) else { return };
         for (number, open) in &mut self.trackers {
-            if open.tally.record_ack(id, member) {
+            if open.tracker.record_ack(id, member) {
                 self.unsaved_trackers.insert(*number);
             }
         }
     }
 
     /// Returns the other agents that have the same name.
-    fn same_name_agents<'a>(&'a self, id: &'a AgentId) -> impl Iterator<Item = (&'a AgentId, &'a Member)> {
+    fn same_name_agents<'a>(
+        &'a self,
+        id: &'a AgentId,
+    ) -> impl Iterator<Item = (&'a AgentId, &'a AgentState)> {
         let before = self.members.range(..id).rev().take_while(move |(other, _)| other.name == id.name);
         let after = self.members.range(id..).take_while(move |(other, _)| other.name == id.name);
         before.chain(after).filter(move |(other, _)| *other != id)
@@ -282,8 +285,8 @@ impl Fleet {
             if relation == SameNameAgent::EarlierBoot {
                 self.name_if_stale(&old, now);
                 self.update_trackers(|open| {
-                    let has_answered = acknowledged_itself.contains(&open.tally.revision.number);
-                    open.tally.seats.transfer(&old, id, has_answered)
+                    let has_answered = acknowledged_itself.contains(&open.tracker.revision.number);
+                    open.tracker.pending.transfer(&old, id, has_answered)
                 });
             }
             self.remove(&old);
@@ -309,29 +312,29 @@ impl Fleet {
             return false;
         }
         self.unsaved_roster = true;
-        self.update_trackers(|open| open.tally.seats.give_up_on(id));
+        self.update_trackers(|open| open.tracker.pending.give_up_on(id));
         true
     }
 
     /// Forgets agents that have long been silent, ends the receipts that wait for them, and drops
     /// old receipts.
-    pub fn tidy(&mut self, now: Instant) {
+    pub fn expire(&mut self, now: Instant) {
         let before = self.members.len();
-        self.members.retain(|_, member| now.duration_since(member.quiet_since) < FORGOTTEN_AFTER);
+        self.members.retain(|_, member| now.duration_since(member.last_seen) < FORGOTTEN_AFTER);
         self.unsaved_roster |= self.members.len() != before;
         self.signed_off.retain(|_, at| now.duration_since(*at) < FORGOTTEN_AFTER);
-        self.unready.tidy(now);
+        self.unready.expire(now);
         let has_stale = self.members.values().any(|member| member.is_silent(now));
         for (number, open) in &mut self.trackers {
             let too_old = now.duration_since(open.opened_at) >= FORGOTTEN_AFTER;
             let is_gone = |id: &AgentId| too_old || !self.members.contains_key(id);
-            if open.tally.seats.give_up(is_gone, too_old || !has_stale) {
+            if open.tracker.pending.give_up(is_gone, too_old || !has_stale) {
                 self.unsaved_trackers.insert(*number);
             }
         }
         while self.trackers.len() > RECENT_REVISIONS
             && let Some(oldest) = self.trackers.first_entry()
-            && !oldest.get().tally.is_awaited()
+            && !oldest.get().tracker.is_awaited()
             && !self.unsaved_trackers.contains(oldest.key())
         {
             oldest.remove();
@@ -342,13 +345,13 @@ impl Fleet {
     pub fn take_unsaved(&mut self) -> Option<Unsaved> {
         let roster = std::mem::take(&mut self.unsaved_roster).then(|| self.members.keys().cloned().collect());
         let numbers = std::mem::take(&mut self.unsaved_trackers);
-        let trackers: Vec<_> = numbers.iter().filter_map(|number| self.tally(*number)).cloned().collect();
-        (roster.is_some() || !trackers.is_empty()).then_some(Unsaved { roster, tallies: trackers })
+        let trackers: Vec<_> = numbers.iter().filter_map(|number| self.tracker(*number)).cloned().collect();
+        (roster.is_some() || !trackers.is_empty()).then_some(Unsaved { roster, trackers })
     }
 
     /// Marks changes as unsaved again after the store has failed to take them.
-    pub fn still_unsaved(&mut self, unsaved: &Unsaved) {
+    pub fn mark_unsaved(&mut self, unsaved: &Unsaved) {
         self.unsaved_roster |= unsaved.roster.is_some();
-        self.unsaved_trackers.extend(unsaved.tallies.iter().map(|tally| tally.revision.number));
+        self.unsaved_trackers.extend(unsaved.trackers.iter().map(|tracker| tracker.revision.number));
     }
 }

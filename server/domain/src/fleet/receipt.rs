@@ -5,68 +5,68 @@ use std::{collections::BTreeMap, time::Instant};
 
 use fusebox_api::{Receipt, ReceiptState, Straggler, StragglerState, Subject, SwitchUse};
 
-use super::{Fleet, acks::MAX_NAMED_STALE, agent_state::Member, traffic};
+use super::{Fleet, acks::MAX_NAMED_STALE, agent_state::AgentState, traffic};
 use crate::model::{
-    ack_tracker::{Answer, Tally},
-    service_revision::Current,
+    ack_tracker::{AckState, AckTracker},
+    service_revision::ServiceRevision,
 };
 
 /// This limit applies to each state, among the agents that were not already stale.
 const MAX_NAMED_STRAGGLERS: usize = 100;
 
 impl Fleet {
-    pub fn receipt(&self, tally: &Tally, current: &Current, now: Instant) -> Receipt {
-        let is_rejection = |answer: &Answer| matches!(answer, Answer::Rejected(_));
+    pub fn receipt(&self, tracker: &AckTracker, current: &ServiceRevision, now: Instant) -> Receipt {
+        let is_rejection = |answer: &AckState| matches!(answer, AckState::Rejected(_));
         let rejected =
-            tally.seats.named.values().filter(|pending| is_rejection(&pending.answer)).count() as u32;
-        let stragglers = self.stragglers(tally, now);
+            tracker.pending.named.values().filter(|pending| is_rejection(&pending.answer)).count() as u32;
+        let stragglers = self.stragglers(tracker, now);
         let may_answer = |straggler: &Straggler| {
             matches!(straggler.state, StragglerState::Waiting | StragglerState::Stale)
         };
-        let unconfirmed = tally.seats.count();
-        let state = if unconfirmed == 0 && tally.applied == 0 {
+        let unconfirmed = tracker.pending.count();
+        let state = if unconfirmed == 0 && tracker.applied == 0 {
             ReceiptState::NoAgents
         } else if unconfirmed == 0 {
             ReceiptState::Complete
-        } else if tally.seats.awaits_unnamed() || stragglers.iter().any(may_answer) {
+        } else if tracker.pending.awaits_unnamed() || stragglers.iter().any(may_answer) {
             ReceiptState::Delivering
         } else {
             ReceiptState::Incomplete
         };
-        let (superseded, traffic) = match &tally.subject {
+        let (superseded, traffic) = match &tracker.subject {
             Subject::Service => (false, None),
             Subject::Policy { version } => (current.policy_version() != Some(*version), None),
             Subject::Rollout { .. } => {
-                let step = current.rollout.as_ref().and_then(|open| open.course.revision);
-                (step != Some(tally.revision.number), None)
+                let step = current.rollout.as_ref().and_then(|open| open.record.revision);
+                (step != Some(tracker.revision.number), None)
             }
             Subject::Override { control, position, .. } if current.position(control) != *position => {
                 (true, None)
             }
             Subject::Override { control, position, .. } => {
                 let applied_on = self.members().values().filter(|member| {
-                    member.answered >= Some(tally.revision.number)
+                    member.answered >= Some(tracker.revision.number)
                         && member.is_live(now)
-                        && member.objection(&tally.subject).is_none()
+                        && member.objection(&tracker.subject).is_none()
                 });
                 (false, traffic::through(applied_on, control, *position))
             }
         };
         let is_its_use = |used: &&SwitchUse| {
-            used.revision == tally.revision.number
-                && matches!(&tally.subject, Subject::Override { control, .. } if control.name == used.switch)
+            used.revision == tracker.revision.number
+                && matches!(&tracker.subject, Subject::Override { control, .. } if control.name == used.switch)
         };
         Receipt {
             environment: current.id.environment.clone(),
             service: current.id.name.clone(),
-            revision: tally.revision.number,
-            saved_at: tally.saved_at,
-            source: tally.source.clone(),
-            action: tally.action,
-            subject: tally.subject.clone(),
+            revision: tracker.revision.number,
+            saved_at: tracker.saved_at,
+            source: tracker.source.clone(),
+            action: tracker.action,
+            subject: tracker.subject.clone(),
             state,
-            agents: tally.applied.saturating_add(unconfirmed),
-            applied: tally.applied,
+            agents: tracker.applied.saturating_add(unconfirmed),
+            applied: tracker.applied,
             rejected,
             stragglers,
             superseded,
@@ -77,12 +77,12 @@ impl Fleet {
 
     /// Lists the agents that have not applied the revision, worst first. Each kind has its own
     /// limit, so that many of one kind never hide another.
-    fn stragglers(&self, tally: &Tally, now: Instant) -> Vec<Straggler> {
+    fn stragglers(&self, tracker: &AckTracker, now: Instant) -> Vec<Straggler> {
         let mut stragglers = Vec::new();
         let mut named_by_kind = BTreeMap::new();
         // Both maps are sorted, and one pass over them is far quicker than a search for each agent.
         let mut members = self.members().iter().peekable();
-        for (id, pending) in &tally.seats.named {
+        for (id, pending) in &tracker.pending.named {
             while members.next_if(|(other, _)| *other < id).is_some() {}
             let member = members.next_if(|(other, _)| *other == id).map(|(_, member)| member);
             let (state, reason) = state_of(&pending.answer, member, now);
@@ -107,14 +107,14 @@ impl Fleet {
 
 /// Returns a pending agent's state, with its reason if it rejected the change.
 fn state_of<'a>(
-    answer: &'a Answer,
-    member: Option<&Member>,
+    answer: &'a AckState,
+    member: Option<&AgentState>,
     now: Instant,
 ) -> (StragglerState, Option<&'a String>) {
     match (answer, member) {
-        (Answer::Rejected(why), _) => (StragglerState::Rejected, Some(why)),
-        (Answer::Unconfirmed, _) | (Answer::Awaited, None) => (StragglerState::NeverConfirmed, None),
-        (Answer::Awaited, Some(member)) if member.is_live(now) => (StragglerState::Waiting, None),
-        (Answer::Awaited, Some(_)) => (StragglerState::Stale, None),
+        (AckState::Rejected(why), _) => (StragglerState::Rejected, Some(why)),
+        (AckState::Unconfirmed, _) | (AckState::Awaited, None) => (StragglerState::NeverConfirmed, None),
+        (AckState::Awaited, Some(member)) if member.is_live(now) => (StragglerState::Waiting, None),
+        (AckState::Awaited, Some(_)) => (StragglerState::Stale, None),
     }
 }

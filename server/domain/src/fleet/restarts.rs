@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use fusebox_shared::protocol::SILENCE;
 
-use super::agent_state::Member;
+use super::agent_state::AgentState;
 
 /// How long an old process may go on reporting while its replacement starts.
 const MAX_OVERLAP: Duration = Duration::from_secs(60);
@@ -29,7 +29,7 @@ pub enum SameNameAgent {
 }
 
 /// Classifies `other`, which has the same name as `agent`.
-pub fn classify(other: &Member, agent: &Member, now: Instant) -> SameNameAgent {
+pub fn classify(other: &AgentState, agent: &AgentState, now: Instant) -> SameNameAgent {
     let Some(started_at) = agent.started_at.filter(|_| agent.is_live(now)) else {
         return SameNameAgent::Separate;
     };
@@ -44,7 +44,7 @@ pub fn classify(other: &Member, agent: &Member, now: Instant) -> SameNameAgent {
             SameNameAgent::Separate
         };
     }
-    let overlap = other.quiet_since.duration_since(started_at);
+    let overlap = other.last_seen.duration_since(started_at);
     if overlap.is_zero() && other.streams == 0 && other.connected_elsewhere_at.is_none() {
         return SameNameAgent::EarlierBoot;
     }
@@ -53,7 +53,7 @@ pub fn classify(other: &Member, agent: &Member, now: Instant) -> SameNameAgent {
     let is_connected =
         other.streams > 0 || other.connected_elsewhere_at.is_some_and(|at| now.duration_since(at) < SILENCE);
     let has_gone = if is_connected {
-        now.duration_since(other.quiet_since) >= OPEN_STREAM_TIMEOUT
+        now.duration_since(other.last_seen) >= OPEN_STREAM_TIMEOUT
     } else {
         other.is_silent(now)
     };

@@ -12,17 +12,17 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::Fleet;
 use crate::{
-    audit::fusebox,
+    audit::system_source,
     ids::{AgentId, ServiceId},
     model::{
-        ack_tracker::{Seats, Tally},
-        service_revision::Current,
+        ack_tracker::{AckTracker, PendingAcks},
+        service_revision::ServiceRevision,
     },
 };
 
 struct Fixture {
     fleet: Fleet,
-    current: Current,
+    current: ServiceRevision,
     began: Instant,
     now: Instant,
     sequence: u64,
@@ -39,7 +39,7 @@ impl Fixture {
         let began = Instant::now();
         let mut fixture = Self {
             fleet: Fleet::default(),
-            current: Current::before_the_first(service),
+            current: ServiceRevision::empty(service),
             began,
             now: began,
             sequence: 0,
@@ -53,16 +53,16 @@ impl Fixture {
 
     fn save_change(&mut self) -> u64 {
         self.current = self.current.next(Time(0), |_| {});
-        let tally = Tally {
+        let tracker = AckTracker {
             revision: self.current.revision.clone(),
             saved_at: Time(0),
-            source: fusebox(),
+            source: system_source(),
             action: Action::Release,
             subject: self.current.subject(&Lever::Switch.on(&"s".parse().unwrap())),
             applied: 0,
-            seats: self.fleet.seats(self.now),
+            pending: self.fleet.pending(self.now),
         };
-        self.fleet.open(&self.current.revision, [tally], self.now);
+        self.fleet.open(&self.current.revision, [tracker], self.now);
         self.current.revision.number
     }
 
@@ -91,7 +91,7 @@ impl Fixture {
             warnings: vec![],
         };
         edit(&mut status, &mut ack);
-        self.fleet.hear(&id(agent), Status { ack: Some(ack), ..status }, self.now);
+        self.fleet.record_status(&id(agent), Status { ack: Some(ack), ..status }, self.now);
     }
 
     fn ack(&mut self, agent: &str) {
@@ -105,11 +105,11 @@ impl Fixture {
 
     fn wait(&mut self, seconds: u64) {
         self.now += Duration::from_secs(seconds);
-        self.fleet.tidy(self.now);
+        self.fleet.expire(self.now);
     }
 
     fn receipt(&self, revision: u64) -> Receipt {
-        self.fleet.receipt(self.fleet.tally(revision).unwrap(), &self.current, self.now)
+        self.fleet.receipt(self.fleet.tracker(revision).unwrap(), &self.current, self.now)
     }
 
     fn stragglers(&self, revision: u64) -> Vec<StragglerState> {
@@ -196,12 +196,12 @@ fn a_silent_agent_stays_a_minute_if_its_stream_is_open_elsewhere() {
     for (is_replica_alive, stays_for) in [(true, 60), (false, 15)] {
         let mut fixture = Fixture::with(&[]);
         fixture.ack("a");
-        fixture.fleet.heard_elsewhere(&id("a"), fixture.now);
+        fixture.fleet.record_connected_elsewhere(&id("a"), fixture.now);
         let change = fixture.save_change();
         for second in 1..=stays_for {
             fixture.wait(1);
             if is_replica_alive && second % 5 == 0 {
-                fixture.fleet.heard_elsewhere(&id("a"), fixture.now);
+                fixture.fleet.record_connected_elsewhere(&id("a"), fixture.now);
             }
             fixture.report("a2", |status, _| status.uptime_ms = second * 1000 - 900);
             assert_eq!(fixture.fleet.members().contains_key(&id("a")), second < stays_for, "at {second} s");
@@ -272,10 +272,10 @@ fn unnamed_stale_agents_are_stored_as_one_and_end_unconfirmed() {
     fixture.wait(15);
     let change = fixture.save_change();
 
-    let stored = serde_json::to_value(&fixture.fleet.tally(change).unwrap().seats).unwrap();
+    let stored = serde_json::to_value(&fixture.fleet.tracker(change).unwrap().pending).unwrap();
     let last = serde_json::json!([{ "name": "16-more", "boot": "stale-before" }, { "stale_before": true, "answer": "awaited" }]);
     assert_eq!(stored[10], last);
-    assert_eq!(serde_json::from_value::<Seats>(stored).unwrap().count(), 26);
+    assert_eq!(serde_json::from_value::<PendingAcks>(stored).unwrap().count(), 26);
     fixture.wait(585);
     assert_eq!(fixture.receipt(change).headline(), "0 applied, 26 never confirmed");
 }

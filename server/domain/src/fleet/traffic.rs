@@ -13,7 +13,7 @@ use fusebox_shared::{
     protocol::{Share, Status},
 };
 
-use super::agent_state::Member;
+use super::agent_state::AgentState;
 
 const MAX_WINDOW_MS: u64 = 12_000;
 /// Two messages in quick succession say nothing about a rate.
@@ -104,7 +104,7 @@ fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
 /// Sums the agents' recent traffic through `control`. For a switch, an agent counts only if the
 /// switch is at `position` on it, or where its emergency file holds it.
 pub fn through<'a>(
-    members: impl Iterator<Item = &'a Member>,
+    members: impl Iterator<Item = &'a AgentState>,
     control: &Control,
     position: Position,
 ) -> Option<Traffic> {

@@ -40,7 +40,7 @@ impl UnreadyStarts {
         }
     }
 
-    pub(super) fn tidy(&mut self, now: Instant) {
+    pub(super) fn expire(&mut self, now: Instant) {
         self.0.retain(|_, start| now.duration_since(start.until) < RETENTION);
     }
 }

@@ -18,14 +18,14 @@ use fusebox_shared::{
 use super::item;
 use crate::{
     ids::ServiceId,
-    model::service_revision::Current,
+    model::service_revision::ServiceRevision,
     secret,
     views::{View, health::is_failing},
 };
 
 /// The open items of a handoff.
 #[derive(Default)]
-pub struct Standing {
+pub struct OpenItems {
     pub overrides: Vec<HandedOverride>,
     pub abnormal: Vec<Item>,
     /// What will change by itself during the next shift.
@@ -110,10 +110,10 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
         ));
     }
     if let Some(open) = &view.current.rollout
-        && open.course.state != RolloutState::Running
+        && open.record.state != RolloutState::Running
     {
         let summary = open.summary();
-        let why = Some(open.course.why.clone()).filter(|why| !why.is_empty());
+        let why = Some(open.record.why.clone()).filter(|why| !why.is_empty());
         let plain = keyed(
             Matter::Rollout,
             &format!("{}-{}", summary.version, summary.state),
@@ -178,7 +178,7 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
 }
 
 /// Says what will happen to each override when its time is up.
-pub fn expiries(current: &Current) -> impl Iterator<Item = Item> {
+pub fn expiries(current: &ServiceRevision) -> impl Iterator<Item = Item> {
     let id = &current.id;
     let expiry = |held: &Override| {
         let then = match (held.overdue && held.release_at.is_none(), held.at_expiry) {
@@ -203,7 +203,7 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
     let current = view.current;
     let id = &current.id;
     let mut items: Vec<_> = expiries(current).collect();
-    for release in current.descents.iter().filter(|release| !release.stepping.gone_back) {
+    for release in current.ramp_downs.iter().filter(|release| !release.stepping.gone_back) {
         let every = spoken(Duration::from_millis(release.stepping.every_ms));
         let words = format!(
             "{} is at {}%, and steps down every {every} by itself.",
@@ -212,7 +212,7 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
         items.push(item(id, Matter::Steps, words));
     }
     if let Some(open) = &current.rollout
-        && open.course.state == RolloutState::Running
+        && open.record.state == RolloutState::Running
     {
         let summary = open.summary();
         let words = format!(

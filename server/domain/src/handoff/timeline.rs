@@ -18,7 +18,7 @@ use super::{bare, item};
 use crate::{
     fleet::{Fleet, clock::WallClock},
     ids::ServiceId,
-    notifications::burn::Episode,
+    notifications::burn::AlertPeriod,
 };
 
 /// Changes to one thing belong to one group if they are closer together than this.
@@ -113,17 +113,17 @@ pub fn changes(entries: Vec<AuditEntry>) -> Vec<Item> {
 }
 
 /// Describes a period in which a burn alert fired.
-pub fn burn(episode: &Episode, now: Time) -> Item {
-    let length = spoken(episode.until.unwrap_or(now).since(episode.from));
-    let fired = if episode.until.is_some() { "fired" } else { "has been firing" };
+pub fn burn(period: &AlertPeriod, now: Time) -> Item {
+    let length = spoken(period.until.unwrap_or(now).since(period.from));
+    let fired = if period.until.is_some() { "fired" } else { "has been firing" };
     let words = format!(
         "The {} of SLO {} {fired} for {length}. It began at {}.",
-        episode.alert(),
-        episode.slo,
-        episode.why
+        period.alert(),
+        period.slo,
+        period.why
     );
-    let key = format!("burn/{} {}", episode.id, episode.until.is_some());
-    Item { key, at: Some(episode.from), ..item(&episode.service, Matter::Burn, words) }
+    let key = format!("burn/{} {}", period.id, period.until.is_some());
+    Item { key, at: Some(period.from), ..item(&period.service, Matter::Burn, words) }
 }
 
 /// Returns one item for all the instances that have run with no snapshot since `from`.
@@ -201,7 +201,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::audit::{Deed, fusebox};
+    use crate::audit::{AuditEvent, system_source};
 
     fn id() -> ServiceId {
         ServiceId { environment: Name::production(), name: "checkout".parse().unwrap() }
@@ -232,10 +232,10 @@ mod tests {
         let entry = |number: u64| {
             let action = if number == 50 { Action::RollBack } else { Action::AdvanceRollout };
             let event =
-                Deed::new(action, json!({ "version": 3 }), json!({ "version": 2, "canaries": number }));
+                AuditEvent::new(action, json!({ "version": 3 }), json!({ "version": 2, "canaries": number }));
             AuditEntry {
                 id: number,
-                ..event.in_service(&id(), Some(number)).entry(&fusebox(), Time(number as i64 * MINUTE))
+                ..event.in_service(&id(), Some(number)).entry(&system_source(), Time(number as i64 * MINUTE))
             }
         };
 

@@ -19,7 +19,7 @@ const UNNAMED_SUFFIX: &str = "-more";
 
 /// One revision, and how far its delivery has got.
 #[derive(Clone)]
-pub struct Tally {
+pub struct AckTracker {
     pub revision: Revision,
     pub saved_at: Time,
     pub source: Source,
@@ -28,15 +28,15 @@ pub struct Tally {
     /// How many agents have applied the revision.
     pub applied: u32,
     /// The agents that should apply the revision and have not.
-    pub seats: Seats,
+    pub pending: PendingAcks,
 }
 
 /// The agents that have not applied a revision. They are stored as a list of pairs, since a JSON
 /// key cannot be an object.
 #[derive(Clone, Default, Deserialize)]
 #[serde(from = "StoredPairs")]
-pub struct Seats {
-    pub(crate) named: BTreeMap<AgentId, Seat>,
+pub struct PendingAcks {
+    pub(crate) named: BTreeMap<AgentId, PendingAck>,
     /// How many further agents were already stale, and are only counted.
     pub(crate) unnamed: u32,
     pub(crate) has_given_up_on_unnamed: bool,
@@ -44,15 +44,15 @@ pub struct Seats {
 
 /// One agent that has not applied a revision.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Seat {
+pub struct PendingAck {
     /// Whether the agent was already stale when the revision was saved.
     pub stale_before: bool,
-    pub answer: Answer,
+    pub answer: AckState,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Answer {
+pub enum AckState {
     /// The agent may still acknowledge the revision.
     Awaited,
     /// The agent has answered, but the change is not in force on it, for this reason.
@@ -62,25 +62,25 @@ pub enum Answer {
     Unconfirmed,
 }
 
-type StoredPairs = Vec<(AgentId, Seat)>;
+type StoredPairs = Vec<(AgentId, PendingAck)>;
 
-impl From<StoredPairs> for Seats {
+impl From<StoredPairs> for PendingAcks {
     fn from(pairs: StoredPairs) -> Self {
-        let mut seats = Self::default();
-        for (id, seat) in pairs {
+        let mut pending = Self::default();
+        for (id, pending_ack) in pairs {
             let count = id.name.strip_suffix(UNNAMED_SUFFIX).and_then(|count| count.parse::<u32>().ok());
             if let Some(count) = count.filter(|_| id.boot.as_str() == UNNAMED_BOOT) {
-                seats.unnamed = count;
-                seats.has_given_up_on_unnamed = seat.answer != Answer::Awaited;
+                pending.unnamed = count;
+                pending.has_given_up_on_unnamed = pending_ack.answer != AckState::Awaited;
             } else {
-                seats.named.insert(id, seat);
+                pending.named.insert(id, pending_ack);
             }
         }
-        seats
+        pending
     }
 }
 
-impl Serialize for Seats {
+impl Serialize for PendingAcks {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.unnamed == 0 {
             return serializer.collect_seq(&self.named);
@@ -89,8 +89,8 @@ impl Serialize for Seats {
             name: format!("{}{UNNAMED_SUFFIX}", self.unnamed).parse().map_err(S::Error::custom)?,
             boot: UNNAMED_BOOT.parse().map_err(S::Error::custom)?,
         };
-        let answer = if self.has_given_up_on_unnamed { Answer::Unconfirmed } else { Answer::Awaited };
-        let seat = Seat { stale_before: true, answer };
-        serializer.collect_seq(self.named.iter().chain([(&id, &seat)]))
+        let answer = if self.has_given_up_on_unnamed { AckState::Unconfirmed } else { AckState::Awaited };
+        let pending_ack = PendingAck { stale_before: true, answer };
+        serializer.collect_seq(self.named.iter().chain([(&id, &pending_ack)]))
     }
 }

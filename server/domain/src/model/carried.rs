@@ -7,7 +7,7 @@ use fusebox_api::UnknownOverride;
 use fusebox_shared::{Time, text::quoted};
 use serde_json::{Value, json};
 
-use super::service_revision::Current;
+use super::service_revision::ServiceRevision;
 use crate::ids::ServiceId;
 
 /// An override that this release cannot read, most likely because it does not know the kind.
@@ -42,7 +42,7 @@ impl CarriedOverride {
     }
 }
 
-impl Current {
+impl ServiceRevision {
     /// Describes each override that this release cannot read, and says how to end it.
     pub fn unknown_overrides(&self) -> Vec<UnknownOverride> {
         let ServiceId { environment, name: service } = &self.id;
@@ -71,7 +71,7 @@ impl Current {
     pub fn unreadable(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         for version in &self.partly_read {
-            if self.edition(*version).is_some() {
+            if self.find_version(*version).is_some() {
                 sentences.push(format!(
                     "This release of Fusebox can read only part of policy version {version}. Agents get it as it \
                      was stored."

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a service's diverged agents run, merged over all of them.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct DivergedState {
     /// The ids of all the unknown revisions that agents have reported.
     pub revisions: BTreeSet<String>,
     /// The highest number among those revisions.

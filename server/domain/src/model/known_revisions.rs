@@ -12,24 +12,24 @@ use std::{
 /// The hash of a revision's id. It is used only in memory, where a long history must stay cheap to
 /// copy.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Print(u64);
+pub struct RevisionHash(u64);
 
 /// The set of revisions in a service's history.
 #[derive(Clone, Default)]
-pub struct Lineage(Arc<HashSet<Print>>);
+pub struct KnownRevisions(Arc<HashSet<RevisionHash>>);
 
-impl Print {
+impl RevisionHash {
     pub fn of(id: &str) -> Self {
         Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(id))
     }
 }
 
-impl Lineage {
-    pub fn has(&self, revision: Print) -> bool {
+impl KnownRevisions {
+    pub fn has(&self, revision: RevisionHash) -> bool {
         self.0.contains(&revision)
     }
 
     pub fn extend<'a>(&mut self, ids: impl IntoIterator<Item = &'a String>) {
-        Arc::make_mut(&mut self.0).extend(ids.into_iter().map(|id| Print::of(id)));
+        Arc::make_mut(&mut self.0).extend(ids.into_iter().map(|id| RevisionHash::of(id)));
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A stepped release that is in progress.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Descent {
+pub struct RampDown {
     pub stepping: Stepping,
     /// The override as it was at the last good step. The release returns to it if trouble comes
     /// back.

@@ -13,7 +13,7 @@ use fusebox_shared::{Name, Time};
 use fusebox_telemetry::figures::Figures;
 use serde::{Deserialize, Serialize};
 
-use super::{service_revision::Edition, stage_observation::Trial};
+use super::{service_revision::PolicyVersion, stage_observation::StageObservation};
 use crate::{Error, Result};
 
 const DEFAULT_BAKE: Duration = Duration::from_secs(300);
@@ -28,14 +28,14 @@ pub type UnknownFields = serde_json::Map<String, serde_json::Value>;
 
 /// A policy version that awaits approval or is being rolled out, with its record.
 #[derive(Clone)]
-pub struct Open {
-    pub candidate: Arc<Edition>,
-    pub course: Course,
+pub struct ActiveRollout {
+    pub candidate: Arc<PolicyVersion>,
+    pub record: RolloutRecord,
 }
 
 /// A rollout's plan, with its defaults filled in.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
+pub struct RolloutPlan {
     pub stages: Stages,
     pub bake_ms: u64,
     pub min_calls: u64,
@@ -46,21 +46,23 @@ pub struct Terms {
 
 /// Everything that is stored about one rollout.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Course {
+pub struct RolloutRecord {
     /// The stable version that the candidate is to replace.
     pub from: Option<u64>,
     pub state: RolloutState,
     /// Why the rollout paused or ended.
     pub why: String,
     /// This is `None` if the candidate goes to every instance at once when it is approved.
-    pub terms: Option<Terms>,
+    #[serde(rename = "terms")]
+    pub plan: Option<RolloutPlan>,
     /// The size of each stage that has passed.
     pub passed: Vec<u32>,
     pub stage: Stage,
     /// The instances that run the candidate. They are kept by name, so that an instance stays a
     /// canary when it restarts.
     pub canaries: BTreeSet<Name>,
-    pub trial: Trial,
+    #[serde(rename = "trial")]
+    pub observation: StageObservation,
     pub before: Baseline,
     /// The canaries' traffic from before the current observation began.
     pub exercised: Figures,
@@ -116,7 +118,7 @@ pub struct Evidence {
     pub unshown: Vec<String>,
 }
 
-impl Terms {
+impl RolloutPlan {
     /// Fills in the defaults, and refuses a plan under which no stage could pass.
     pub fn new(plan: Plan) -> Result<Self> {
         let bake = plan.bake.map_or(DEFAULT_BAKE, |period| period.0);
@@ -141,33 +143,33 @@ impl Terms {
     }
 }
 
-impl Open {
+impl ActiveRollout {
     pub fn summary(&self) -> RolloutSummary {
-        let canaries = self.course.canaries.len() as u32;
-        RolloutSummary { version: self.candidate.version, state: self.course.state, canaries }
+        let canaries = self.record.canaries.len() as u32;
+        RolloutSummary { version: self.candidate.version, state: self.record.state, canaries }
     }
 
     /// Whether the candidate still awaits approval.
     pub fn is_proposal(&self) -> bool {
-        self.course.state == RolloutState::AwaitingApproval
+        self.record.state == RolloutState::AwaitingApproval
     }
 
-    pub fn fate(&self) -> Fate {
+    pub fn version_status(&self) -> Fate {
         if self.is_proposal() { Fate::AwaitingApproval } else { Fate::RollingOut }
     }
 }
 
-impl Course {
-    pub fn new(from: Option<u64>, terms: Option<Terms>) -> Self {
+impl RolloutRecord {
+    pub fn new(from: Option<u64>, plan: Option<RolloutPlan>) -> Self {
         Self {
             from,
-            terms,
+            plan,
             state: RolloutState::AwaitingApproval,
             why: String::new(),
             passed: Vec::new(),
             stage: Stage::default(),
             canaries: BTreeSet::new(),
-            trial: Trial::default(),
+            observation: StageObservation::default(),
             before: Baseline::default(),
             exercised: Figures::default(),
             events: Vec::new(),
@@ -190,7 +192,7 @@ impl Course {
     /// and its size.
     pub fn ahead(&self, instances: u32) -> Vec<(usize, u32)> {
         let Stage { next, size, .. } = self.stage;
-        self.terms.iter().flat_map(|terms| terms.stages.ahead(next, size, instances)).collect()
+        self.plan.iter().flat_map(|plan| plan.stages.ahead(next, size, instances)).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::ids::ServiceId;
 
 /// A scrape target as it is stored. A stored target is never changed.
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct ScrapeTarget {
     pub id: String,
     pub service: ServiceId,
     pub url: Url,
@@ -18,7 +18,7 @@ pub struct Endpoint {
     pub credentials: Option<String>,
 }
 
-impl Endpoint {
+impl ScrapeTarget {
     /// Returns the host and port, which anyone may see. Only admins may see the rest of the URL.
     pub fn instance(&self) -> String {
         let (host, port) = (self.url.host_str(), self.url.port_or_known_default());
@@ -26,7 +26,7 @@ impl Endpoint {
     }
 
     /// Returns the target's health before its first scrape.
-    pub fn unscraped(&self) -> TargetHealth {
+    pub fn initial_health(&self) -> TargetHealth {
         TargetHealth {
             instance: self.instance(),
             state: TargetState::Waiting,

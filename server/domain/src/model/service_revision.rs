@@ -16,26 +16,26 @@ use fusebox_shared::{
 use serde_json::{Value, json};
 
 use super::{
-    carried::CarriedOverride, diverged_state::Claim, known_revisions::Lineage, ramp_down::Descent,
-    rollout_record::Open,
+    carried::CarriedOverride, diverged_state::DivergedState, known_revisions::KnownRevisions,
+    ramp_down::RampDown, rollout_record::ActiveRollout,
 };
 use crate::{ids::ServiceId, secret};
 
 /// One version of a policy.
-pub struct Edition {
+pub struct PolicyVersion {
     pub version: u64,
     pub written: Written,
 }
 
 /// A service's policy, rollout and overrides at one revision.
 #[derive(Clone)]
-pub struct Current {
+pub struct ServiceRevision {
     pub id: ServiceId,
     pub revision: Revision,
     pub issued_at: Time,
     /// The stable version.
-    pub policy: Option<Arc<Edition>>,
-    pub rollout: Option<Arc<Open>>,
+    pub policy: Option<Arc<PolicyVersion>>,
+    pub rollout: Option<Arc<ActiveRollout>>,
     /// The active overrides, oldest first.
     pub overrides: Vec<Override>,
     /// Overrides that this release cannot read. They go into every snapshot, until someone releases
@@ -46,26 +46,26 @@ pub struct Current {
     /// The last use of each switch, and any use whose effect is still being measured, oldest first.
     pub uses: Vec<SwitchUse>,
     /// The stepped releases that are in progress.
-    pub descents: Vec<Descent>,
-    pub lineage: Lineage,
+    pub ramp_downs: Vec<RampDown>,
+    pub known_revisions: KnownRevisions,
     /// The recovery baseline. Diverged agents accept only overrides that were written after this
     /// revision.
-    pub opened_on: u64,
+    pub recovery_baseline: u64,
     /// What diverged agents run, if any have reported a conflict.
-    pub conflict: Option<Arc<Claim>>,
+    pub conflict: Option<Arc<DivergedState>>,
 }
 
-impl Edition {
+impl PolicyVersion {
     /// Whether applying `written` over this version would change nothing, not even a comment.
     pub fn is(&self, written: &Written) -> bool {
         self.written.document == written.document && policy::same_text(&self.written.text, &written.text)
     }
 }
 
-impl Current {
+impl ServiceRevision {
     /// Returns the empty state that precedes a service's first revision. It is never sent to an
     /// agent.
-    pub fn before_the_first(id: ServiceId) -> Self {
+    pub fn empty(id: ServiceId) -> Self {
         Self {
             id,
             revision: Revision { number: 0, id: String::new() },
@@ -76,9 +76,9 @@ impl Current {
             carried: Vec::new(),
             partly_read: BTreeSet::new(),
             uses: Vec::new(),
-            descents: Vec::new(),
-            lineage: Lineage::default(),
-            opened_on: 0,
+            ramp_downs: Vec::new(),
+            known_revisions: KnownRevisions::default(),
+            recovery_baseline: 0,
             conflict: None,
         }
     }
@@ -90,25 +90,25 @@ impl Current {
     /// Returns the next revision, which is this one with `edit` applied.
     pub fn next(&self, now: Time, edit: impl FnOnce(&mut Self)) -> Self {
         let revision = Revision { number: self.next_number(), id: secret::id() };
-        let mut next = Self { revision, issued_at: now, ..self.annotated(edit) };
-        next.lineage.extend([&next.revision.id]);
+        let mut next = Self { revision, issued_at: now, ..self.without_new_revision(edit) };
+        next.known_revisions.extend([&next.revision.id]);
         next
     }
 
     /// Applies an `edit` that agents need not know of, and so keeps the revision.
-    pub fn annotated(&self, edit: impl FnOnce(&mut Self)) -> Self {
+    pub fn without_new_revision(&self, edit: impl FnOnce(&mut Self)) -> Self {
         let mut copy = self.clone();
         edit(&mut copy);
         copy
     }
 
     /// Returns the same revision with another recovery baseline.
-    pub fn with_opened_on(&self, opened_on: u64) -> Self {
-        Self { opened_on, ..self.clone() }
+    pub fn with_recovery_baseline(&self, recovery_baseline: u64) -> Self {
+        Self { recovery_baseline, ..self.clone() }
     }
 
     pub fn is_canary(&self, instance: &Name) -> bool {
-        self.rollout.as_ref().is_some_and(|open| open.course.canaries.contains(instance))
+        self.rollout.as_ref().is_some_and(|open| open.record.canaries.contains(instance))
     }
 
     /// Returns what the canaries should run. They get the same revision and overrides as other
@@ -120,17 +120,17 @@ impl Current {
     /// Returns the snapshot for an agent whose revision the store does not have. It has no policy,
     /// and marks the overrides that the agent may accept as fresh.
     pub fn conflict_snapshot(&self) -> Snapshot {
-        self.snapshot_of(None, self.opened_on)
+        self.snapshot_of(None, self.recovery_baseline)
     }
 
     /// Returns the candidate, or else the stable version.
-    pub fn latest(&self) -> Option<&Arc<Edition>> {
+    pub fn latest(&self) -> Option<&Arc<PolicyVersion>> {
         self.rollout.as_ref().map(|open| &open.candidate).or(self.policy.as_ref())
     }
 
     /// Returns the stable version or the candidate, if either has this number.
-    pub fn edition(&self, version: u64) -> Option<&Arc<Edition>> {
-        self.policy.iter().chain(self.latest()).find(|edition| edition.version == version)
+    pub fn find_version(&self, version: u64) -> Option<&Arc<PolicyVersion>> {
+        self.policy.iter().chain(self.latest()).find(|policy_version| policy_version.version == version)
     }
 
     /// Returns what the instances on the stable version should run.
@@ -138,8 +138,8 @@ impl Current {
         self.snapshot_of(self.policy.as_deref(), u64::MAX)
     }
 
-    fn snapshot_of(&self, edition: Option<&Edition>, fresh_after: u64) -> Snapshot {
-        let policy = edition.map(|Edition { version, written }| SnapshotPolicy {
+    fn snapshot_of(&self, policy_version: Option<&PolicyVersion>, fresh_after: u64) -> Snapshot {
+        let policy = policy_version.map(|PolicyVersion { version, written }| SnapshotPolicy {
             version: *version,
             document: written.document.clone(),
         });
@@ -171,25 +171,26 @@ impl Current {
     }
 
     pub fn info(&self) -> fusebox_telemetry::health::ServiceInfo<'_> {
-        fusebox_telemetry::health::ServiceInfo { name: &self.id.name, policy: self.rules() }
+        fusebox_telemetry::health::ServiceInfo { name: &self.id.name, policy: self.stable_policy() }
     }
 
     /// Returns the stable version's policy.
-    pub fn rules(&self) -> Option<&Policy> {
+    pub fn stable_policy(&self) -> Option<&Policy> {
         self.policy.as_ref().map(|stable| &stable.written.policy)
     }
 
     /// Whether `policy` behaves differently from the stable version. This is false for a first
     /// policy, and for a change of comments alone.
-    pub fn would_feel(&self, policy: &Policy) -> bool {
-        self.rules().is_some_and(|stable| stable != policy)
+    pub fn changes_behavior(&self, policy: &Policy) -> bool {
+        self.stable_policy().is_some_and(|stable| stable != policy)
     }
 
     /// Returns a switch as the stable version declares it, or else as a candidate that has canaries
     /// does.
     pub fn declared(&self, switch: &str) -> Option<&Switch> {
-        let tried = self.rollout.iter().filter(|open| !open.course.canaries.is_empty());
-        let mut policies = self.rules().into_iter().chain(tried.map(|open| &open.candidate.written.policy));
+        let tried = self.rollout.iter().filter(|open| !open.record.canaries.is_empty());
+        let mut policies =
+            self.stable_policy().into_iter().chain(tried.map(|open| &open.candidate.written.policy));
         policies.find_map(|policy| policy.switches.get(switch))
     }
 
@@ -199,7 +200,7 @@ impl Current {
 
     /// Returns the progress of the stepped release of `control`, if one is under way.
     pub fn stepping(&self, control: &Control) -> Option<Stepping> {
-        self.descents
+        self.ramp_downs
             .iter()
             .find(|release| release.held.is_on(control))
             .map(|release| release.stepping.clone())

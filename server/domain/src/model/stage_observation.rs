@@ -13,7 +13,7 @@ use super::rollout_record::UnknownFields;
 
 /// The observation of one stage. It starts afresh when a paused rollout resumes.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Trial {
+pub struct StageObservation {
     /// The revision at which the observation began.
     pub since: u64,
     /// The time for which every canary has been live and running the candidate.
@@ -30,7 +30,7 @@ pub struct Trial {
     #[serde(skip)]
     pub away_ms: BTreeMap<Name, u64>,
     #[serde(skip)]
-    pub pause: PauseWatch,
+    pub pause: PauseObservation,
     #[serde(flatten)]
     pub(crate) unknown: UnknownFields,
 }
@@ -38,7 +38,7 @@ pub struct Trial {
 /// The recent traffic of a paused rollout. It is not stored, so it starts afresh when the server
 /// restarts.
 #[derive(Clone, Default)]
-pub struct PauseWatch {
+pub struct PauseObservation {
     pub canary: Figures,
     pub control: Figures,
     /// The gate's finding, once harm has been confirmed.

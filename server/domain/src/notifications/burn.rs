@@ -12,7 +12,7 @@ const QUIET_PERIOD: Duration = Duration::from_secs(60);
 
 /// A period during which one of an SLO's alerts fired.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Episode {
+pub struct AlertPeriod {
     pub id: String,
     pub service: ServiceId,
     pub slo: Name,
@@ -24,9 +24,9 @@ pub struct Episode {
 }
 
 /// The time since which each open period's alert has been quiet, by the period's id.
-pub type Alarms = HashMap<String, Time>;
+pub type QuietSince = HashMap<String, Time>;
 
-impl Episode {
+impl AlertPeriod {
     /// Names the kind of alert, for use in a sentence.
     pub fn alert(&self) -> &'static str {
         if self.severity == Severity::Page { "paging alert" } else { "ticket alert" }
@@ -35,13 +35,13 @@ impl Episode {
 
 /// Returns the alert periods of one service that begin or end now. `open` holds those of its
 /// periods that have not ended.
-pub fn turns(
+pub fn transitions(
     service: &ServiceId,
     slos: &[SloStatus],
-    open: &[&Episode],
-    quiet: &mut Alarms,
+    open: &[&AlertPeriod],
+    quiet: &mut QuietSince,
     now: Time,
-) -> Vec<Episode> {
+) -> Vec<AlertPeriod> {
     let mut changed = Vec::new();
     for period in open {
         let mut alerts = slos.iter().filter(|slo| slo.name == period.slo).flat_map(|slo| &slo.alerts);
@@ -52,14 +52,14 @@ pub fn turns(
         }
         let quiet_since = *quiet.entry(period.id.clone()).or_insert(now);
         if now.since(quiet_since) >= QUIET_PERIOD {
-            changed.push(Episode { until: Some(quiet_since), ..(*period).clone() });
+            changed.push(AlertPeriod { until: Some(quiet_since), ..(*period).clone() });
         }
     }
     for slo in slos {
         let Some(alert) = slo.firing() else { continue };
         // While an SLO is paging, its ticket alert is not announced as well.
         if !open.iter().any(|period| period.slo == slo.name && period.severity <= alert.severity) {
-            changed.push(Episode {
+            changed.push(AlertPeriod {
                 id: secret::id(),
                 service: service.clone(),
                 slo: slo.name.clone(),
@@ -88,14 +88,15 @@ mod tests {
         let policy = Policy::from_document(&document).unwrap().0;
         let id = ServiceId { environment: Name::production(), name: policy.service.clone() };
         let (name, slo) = policy.slos.first_key_value().unwrap();
-        let mut open = Vec::<Episode>::new();
-        let mut quiet_since = Alarms::new();
+        let mut open = Vec::<AlertPeriod>::new();
+        let mut quiet_since = QuietSince::new();
         let mut changes = Vec::new();
         for (second, bad) in (0..).step_by(30).zip(levels) {
             let status = slo::assess(name, slo, |covered| {
                 bad.map_or(Seen::default(), |bad| Seen { good: 1000 - bad, bad, covered })
             });
-            for period in turns(&id, &[status], &Vec::from_iter(&open), &mut quiet_since, Time(second * 1000))
+            for period in
+                transitions(&id, &[status], &Vec::from_iter(&open), &mut quiet_since, Time(second * 1000))
             {
                 changes.push((second, period.severity, period.until.is_none()));
                 open.retain(|other| other.id != period.id);

@@ -7,7 +7,7 @@ use fusebox_api::{Action, Destination, Notice, Source, SourceKind, links};
 use fusebox_shared::{Name, Time, text::count};
 use reqwest::Url;
 
-use crate::{audit::Deed, ids::ServiceId, secret};
+use crate::{audit::AuditEvent, ids::ServiceId, secret};
 
 /// A destination, with the URL and the secret that the API never shows.
 pub struct Webhook {
@@ -55,7 +55,7 @@ fn is_announced(action: Action, source: &Source) -> bool {
 }
 
 /// Returns the id of the bulk change that owns the override in this event.
-fn bulk_id(event: &Deed) -> Option<&str> {
+fn bulk_id(event: &AuditEvent) -> Option<&str> {
     let source = &event.before["source"];
     source["id"].as_str().filter(|_| source["kind"] == SourceKind::Bulk.as_str())
 }
@@ -64,16 +64,16 @@ fn bulk_id(event: &Deed) -> Option<&str> {
 ///
 /// A bulk change gets one notice instead of one for each override. So do the overrides of a bulk
 /// change when the same thing happens to several of them at once.
-pub fn of_deeds(events: &[Deed], source: &Source, at: Time) -> Vec<Notice> {
-    let is_bulk = |event: &Deed| matches!(event.action, Action::EngageBulk | Action::ReleaseBulk);
+pub fn for_audit_events(events: &[AuditEvent], source: &Source, at: Time) -> Vec<Notice> {
+    let is_bulk = |event: &AuditEvent| matches!(event.action, Action::EngageBulk | Action::ReleaseBulk);
     let has_bulk = events.iter().any(is_bulk);
     // Each group is its first event and the number of further events like it.
-    let mut groups: Vec<(&Deed, u64)> = Vec::new();
+    let mut groups: Vec<(&AuditEvent, u64)> = Vec::new();
     for event in events {
         if !is_announced(event.action, source) || has_bulk != is_bulk(event) {
             continue;
         }
-        let is_alike = |first: &Deed| {
+        let is_alike = |first: &AuditEvent| {
             bulk_id(event).is_some() && first.action == event.action && bulk_id(first) == bulk_id(event)
         };
         match groups.iter_mut().find(|(first, _)| is_alike(first)) {
@@ -85,7 +85,7 @@ pub fn of_deeds(events: &[Deed], source: &Source, at: Time) -> Vec<Notice> {
 }
 
 /// Returns the notice for `event` and `more` others like it, unless it belongs to no environment.
-fn group_notice(event: &Deed, more: u64, source: &Source, at: Time) -> Option<Notice> {
+fn group_notice(event: &AuditEvent, more: u64, source: &Source, at: Time) -> Option<Notice> {
     let environment = event.environment.as_ref()?;
     let entry = event.entry(source, at);
     let who = if source.kind == SourceKind::AlertRule { "alert rule " } else { "" };

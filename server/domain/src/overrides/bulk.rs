@@ -5,13 +5,13 @@ use fusebox_api::{
 };
 use fusebox_shared::{lever::OverrideKind, switch::SwitchKind};
 
-use crate::model::service_revision::Current;
+use crate::model::service_revision::ServiceRevision;
 
 const MAX_STRAGGLERS: usize = 100;
 
 /// Returns the brownouts that the service's stable policy declares.
-pub fn brownouts(current: &Current) -> Vec<Brownout> {
-    let Some(policy) = current.rules() else { return Vec::new() };
+pub fn brownouts(current: &ServiceRevision) -> Vec<Brownout> {
+    let Some(policy) = current.stable_policy() else { return Vec::new() };
     let mut brownouts = Vec::new();
     for (name, switch) in &policy.switches {
         if switch.kind == SwitchKind::Brownout {
@@ -33,7 +33,7 @@ pub fn owns(bulk: &Bulk, active: &Override) -> bool {
 
 /// Describes the overrides that other sources have on the part's switches. They stay in force when
 /// the bulk change is undone.
-pub fn describe_other_overrides(current: &Current, bulk: &Bulk, part: &BulkPart) -> Vec<String> {
+pub fn describe_other_overrides(current: &ServiceRevision, bulk: &Bulk, part: &BulkPart) -> Vec<String> {
     let mut sentences = Vec::new();
     for active in &current.overrides {
         let is_on_part = active.kind == OverrideKind::Brownout && part.switches.contains(&active.target);

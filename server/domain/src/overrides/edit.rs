@@ -9,7 +9,7 @@ use fusebox_api::{Action, Override, Source};
 use fusebox_shared::{Time, lever::Control, switch::Percent};
 
 use super::impact;
-use crate::{audit::Deed, model::service_revision::Current};
+use crate::{audit::AuditEvent, model::service_revision::ServiceRevision};
 
 /// What happens to the overrides on one control.
 pub struct OverrideEdit {
@@ -52,14 +52,14 @@ impl OverrideEdit {
     }
 
     /// Returns an audit event for each override that is released, and then one for `engaged`.
-    pub fn audit_events(&self) -> Vec<Deed> {
+    pub fn audit_events(&self) -> Vec<AuditEvent> {
         let ending = if self.engaged.is_some() { Action::Release } else { self.action };
         let mut events = Vec::new();
         for released in self.released() {
-            events.push(Deed::new(ending, released, ()).on(&self.control.name));
+            events.push(AuditEvent::new(ending, released, ()).on(&self.control.name));
         }
         if let Some(engaged) = &self.engaged {
-            events.push(Deed::new(self.action, self.replaced(), engaged).on(&self.control.name));
+            events.push(AuditEvent::new(self.action, self.replaced(), engaged).on(&self.control.name));
         }
         events
     }
@@ -68,13 +68,13 @@ impl OverrideEdit {
 /// The result of [`apply`].
 pub struct Edited {
     /// The service after the edits. It still has its old revision.
-    pub next: Current,
+    pub next: ServiceRevision,
     /// An audit event for each stepped release that the edits cut short.
-    pub stopped_ramp_downs: Vec<Deed>,
+    pub stopped_ramp_downs: Vec<AuditEvent>,
 }
 
 /// Applies the edits that `source` makes to one service.
-pub fn apply(current: &Current, edits: &[OverrideEdit], source: &Source, now: Time) -> Edited {
+pub fn apply(current: &ServiceRevision, edits: &[OverrideEdit], source: &Source, now: Time) -> Edited {
     let ended_ids: HashSet<_> = edits.iter().flat_map(|edit| &edit.ended).map(|ended| &ended.id).collect();
     let mut next = current.clone();
     next.overrides.retain(|active| !ended_ids.contains(&active.id));
@@ -98,21 +98,25 @@ pub fn apply(current: &Current, edits: &[OverrideEdit], source: &Source, now: Ti
 /// Removes the control's stepped release from `next` if the edit is a release, or if it changes
 /// which overrides the control has or their percentages. Returns an audit event if the stepped
 /// release was still running and the edit is not one of its own steps.
-fn end_ramp_down(current: &Current, next: &mut Current, edit: &OverrideEdit) -> Option<Deed> {
+fn end_ramp_down(
+    current: &ServiceRevision,
+    next: &mut ServiceRevision,
+    edit: &OverrideEdit,
+) -> Option<AuditEvent> {
     let control = &edit.control;
     let stepping = next.stepping(control)?;
     if edit.action != Action::Release && percentages(current, control) == percentages(next, control) {
         return None;
     }
-    next.descents.retain(|ramp_down| !ramp_down.held.is_on(control));
+    next.ramp_downs.retain(|ramp_down| !ramp_down.held.is_on(control));
     if stepping.gone_back || matches!(edit.action, Action::Step | Action::StepBack) {
         return None;
     }
-    Some(Deed::new(Action::StopSteps, stepping, ()).on(&control.name))
+    Some(AuditEvent::new(Action::StopSteps, stepping, ()).on(&control.name))
 }
 
 /// Returns the id and the percentage of each override on the control.
-fn percentages(service: &Current, control: &Control) -> Vec<(String, Percent)> {
+fn percentages(service: &ServiceRevision, control: &Control) -> Vec<(String, Percent)> {
     service.overrides_on(control).map(|active| (active.id.clone(), active.percent)).collect()
 }
 
@@ -123,14 +127,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{ids::ServiceId, model::ramp_down::Descent, overrides::rules};
+    use crate::{ids::ServiceId, model::ramp_down::RampDown, overrides::rules};
 
     fn operator() -> Source {
         Source { kind: SourceKind::User, id: "ana".into(), name: "ana".into() }
     }
 
-    fn empty_service() -> Current {
-        Current::before_the_first(ServiceId {
+    fn empty_service() -> ServiceRevision {
+        ServiceRevision::empty(ServiceId {
             environment: Name::production(),
             name: "checkout".parse().unwrap(),
         })
@@ -175,18 +179,18 @@ mod tests {
         };
         let mut current = empty_service();
         current.overrides = vec![active.clone()];
-        current.descents = vec![Descent { stepping, held: active.clone() }];
+        current.ramp_downs = vec![RampDown { stepping, held: active.clone() }];
         let change_to = |engaged| {
             let edit = OverrideEdit::replace(Action::Change, &active, Some(engaged));
             apply(&current, &[edit], &operator(), Time(0))
         };
 
         let extended = change_to(Override { until: Time(i64::from(u32::MAX)), ..active.clone() });
-        assert_eq!(extended.next.descents.len(), 1);
+        assert_eq!(extended.next.ramp_downs.len(), 1);
         assert!(extended.stopped_ramp_downs.is_empty());
 
         let raised = change_to(Override { percent: Percent::ALL, ..active.clone() });
-        assert!(raised.next.descents.is_empty());
+        assert!(raised.next.ramp_downs.is_empty());
         assert_eq!(raised.stopped_ramp_downs[0].action, Action::StopSteps);
     }
 }

@@ -12,7 +12,7 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::{STEP, floor, stretch::clear_of};
 
-use crate::model::service_revision::Current;
+use crate::model::service_revision::ServiceRevision;
 
 /// The length of the windows before and after a use.
 const WINDOW_MS: i64 = 30_000;
@@ -21,7 +21,13 @@ const WINDOW_MS: i64 = 30_000;
 ///
 /// Any change ends the window of the earlier uses that are still being measured. Only a change to a
 /// stronger state is a new use, and not if Fusebox made it by taking a stepped release back.
-pub fn record_use(current: &Current, next: &mut Current, control: &Control, source: &Source, now: Time) {
+pub fn record_use(
+    current: &ServiceRevision,
+    next: &mut ServiceRevision,
+    control: &Control,
+    source: &Source,
+    now: Time,
+) {
     let before = current.position(control);
     let after = next.position(control);
     if control.lever != Lever::Switch || before == after {

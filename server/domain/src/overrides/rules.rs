@@ -7,7 +7,7 @@ use fusebox_shared::{Name, Time, lever::OverrideKind, switch::Percent};
 
 use crate::{
     error::{Error, Result},
-    model::service_revision::Current,
+    model::service_revision::ServiceRevision,
     secret,
 };
 
@@ -34,7 +34,7 @@ fn validated(held: Override) -> Result<Override> {
 }
 
 /// Refuses `more` overrides if they would take the service over its limit.
-pub fn has_room(current: &Current, more: usize) -> Result<()> {
+pub fn has_room(current: &ServiceRevision, more: usize) -> Result<()> {
     if more > 0 && current.overrides.len() + more > MAX_OVERRIDES_PER_SERVICE {
         return Err(Error::conflict(
             "too_many_overrides",
@@ -46,7 +46,7 @@ pub fn has_room(current: &Current, more: usize) -> Result<()> {
 
 /// Returns the new override on `target`, and the same source's earlier one that it replaces.
 pub fn engage(
-    current: &Current,
+    current: &ServiceRevision,
     kind: OverrideKind,
     target: &Name,
     source: &Source,
@@ -79,7 +79,12 @@ pub fn engage(
 }
 
 /// Returns `held` with a new share, duration or choice at expiry.
-pub fn change(current: &Current, held: &Override, wanted: &ChangeOverride, now: Time) -> Result<Override> {
+pub fn change(
+    current: &ServiceRevision,
+    held: &Override,
+    wanted: &ChangeOverride,
+    now: Time,
+) -> Result<Override> {
     if (wanted.percent, wanted.lasts, wanted.at_expiry) == (None, None, None) {
         return Err(Error::invalid(
             "for",
@@ -144,7 +149,7 @@ pub fn expiry(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{audit::fusebox, ids::ServiceId};
+    use crate::{audit::system_source, ids::ServiceId};
 
     const MINUTE: i64 = 60_000;
 
@@ -157,7 +162,7 @@ mod tests {
             kind: OverrideKind::Brownout,
             target: "s".parse().unwrap(),
             percent: Percent::ALL,
-            source: fusebox(),
+            source: system_source(),
             reason: "slow".into(),
             engaged_at: Time(0),
             until: Time(30 * MINUTE),
@@ -218,10 +223,8 @@ mod tests {
     #[test]
     fn extending_ends_a_notice_and_changing_the_share_does_not() {
         let held = noticed_at_minute_60();
-        let current = Current::before_the_first(ServiceId {
-            environment: Name::production(),
-            name: held.service.clone(),
-        });
+        let current =
+            ServiceRevision::empty(ServiceId { environment: Name::production(), name: held.service.clone() });
         let changed =
             |json| change(&current, &held, &serde_json::from_str(json).unwrap(), Time(61 * MINUTE)).unwrap();
         let extended = changed(r#"{"for": "5m"}"#);

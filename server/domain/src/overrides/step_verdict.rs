@@ -19,7 +19,7 @@ const MIN_BAD: u64 = 3;
 const MAX_HISTORY_LAG: i64 = 4 * STEP;
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum StepVerdict {
     /// The step cannot be judged yet. There is a reason once its time is up.
     Wait(Option<String>),
     Passed,
@@ -27,7 +27,7 @@ pub enum Verdict {
 }
 
 /// What is known about the current step.
-pub struct Scene<'a> {
+pub struct StepEvaluation<'a> {
     /// The traffic of the whole step.
     pub whole: &'a Stretch,
     /// The traffic of only the most recent part of the step.
@@ -45,14 +45,14 @@ pub struct Scene<'a> {
     pub now: i64,
 }
 
-impl Scene<'_> {
-    pub fn verdict(&self) -> Verdict {
+impl StepEvaluation<'_> {
+    pub fn verdict(&self) -> StepVerdict {
         if let Some(what) = self.trouble(self.latest).or_else(|| self.trouble(self.whole)) {
-            return Verdict::Trouble(what);
+            return StepVerdict::Trouble(what);
         }
         let is_late = self.now - self.saved > MAX_HISTORY_LAG;
         if self.now < self.ends || (self.saved < self.ends && !is_late) {
-            return Verdict::Wait(None);
+            return StepVerdict::Wait(None);
         }
         let agents = self.agents;
         let why = if is_late || self.latest.heard_ms == 0 || agents.total == agents.stale {
@@ -64,9 +64,9 @@ impl Scene<'_> {
         } else if self.sample_size() < ENOUGH {
             format!("It has seen under {} calls, which is too few to judge by.", ENOUGH)
         } else {
-            return Verdict::Passed;
+            return StepVerdict::Passed;
         };
-        Verdict::Wait(Some(why))
+        StepVerdict::Wait(Some(why))
     }
 
     /// Returns the attempts at the busiest relieved dependency. If the switch names none, it
@@ -129,11 +129,11 @@ mod tests {
         stretch
     }
 
-    fn verdict(stretch: &Stretch, alter: impl FnOnce(&mut Scene<'_>)) -> String {
+    fn verdict(stretch: &Stretch, alter: impl FnOnce(&mut StepEvaluation<'_>)) -> String {
         let slos = json!({ "plain": { "target": "99%" }, "strict": { "target": "99%", "degraded": "bad" } });
         let policy = Policy::from_document(&json!({ "service": "a", "slos": slos })).unwrap().0;
         let relieves = ["db".parse().unwrap()];
-        let mut step = Scene {
+        let mut step = StepEvaluation {
             whole: stretch,
             latest: stretch,
             policy: Some(&policy),

@@ -13,12 +13,12 @@ use fusebox_shared::{
 use super::{
     gates,
     gates::{Groups, LOOKS},
-    instances::{Roster, Standing},
+    instances::{InstanceStatus, Instances},
 };
 use crate::model::{
-    rollout_record::{Open, Terms},
-    service_revision::Current,
-    stage_observation::Trial,
+    rollout_record::{ActiveRollout, RolloutPlan},
+    service_revision::ServiceRevision,
+    stage_observation::StageObservation,
 };
 
 /// A canary that signs off may only be restarting, so it is not replaced for this long.
@@ -29,7 +29,7 @@ const CANARY_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What a rollout should do next.
 #[derive(Debug, PartialEq)]
-pub enum Due {
+pub enum NextAction {
     /// Begin the next stage, or complete the rollout.
     Advance,
     /// Replace these canaries, which have left. The list is empty if the stage is only short of
@@ -43,32 +43,37 @@ pub enum Due {
 
 /// Everything that a decision about a rollout is based on.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
-    pub current: &'a Current,
-    pub open: &'a Open,
-    pub trial: &'a Trial,
-    pub roster: &'a Roster,
+pub struct Evaluation<'a> {
+    pub current: &'a ServiceRevision,
+    pub open: &'a ActiveRollout,
+    pub observation: &'a StageObservation,
+    pub instances: &'a Instances,
     pub now: Time,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Evaluation<'a> {
     pub fn groups(self) -> Groups<'a> {
-        let Trial { canary, control, baked_ms, .. } = self.trial;
+        let StageObservation { canary, control, baked_ms, .. } = self.observation;
         Groups::new(self.current, self.open, canary, control, *baked_ms)
     }
 
     /// Returns the canaries that are still known and pass `test`.
-    fn canaries(self, test: impl Fn(&Standing) -> bool) -> Vec<&'a Name> {
-        self.open.course.canaries.iter().filter(|name| self.roster.0.get(*name).is_some_and(&test)).collect()
+    fn canaries(self, test: impl Fn(&InstanceStatus) -> bool) -> Vec<&'a Name> {
+        self.open
+            .record
+            .canaries
+            .iter()
+            .filter(|name| self.instances.0.get(*name).is_some_and(&test))
+            .collect()
     }
 
     /// Describes what the stage still needs before its last look, if anything.
-    pub fn waits_for(self, terms: &Terms) -> Option<String> {
-        let canaries = &self.open.course.canaries;
+    pub fn waits_for(self, plan: &RolloutPlan) -> Option<String> {
+        let canaries = &self.open.record.canaries;
         if canaries.is_empty() {
             return Some("an instance to connect".into());
         }
-        let left: Vec<_> = canaries.iter().filter(|name| !self.roster.0.contains_key(*name)).collect();
+        let left: Vec<_> = canaries.iter().filter(|name| !self.instances.0.contains_key(*name)).collect();
         if !left.is_empty() {
             return Some(format!("{} to return or be replaced", listed(left)));
         }
@@ -80,21 +85,21 @@ impl<'a> Scene<'a> {
         if !behind.is_empty() {
             return Some(format!("{} to take the candidate", listed(behind)));
         }
-        let to_bake_ms = terms.bake_ms.saturating_sub(self.trial.baked_ms);
+        let to_bake_ms = plan.bake_ms.saturating_sub(self.observation.baked_ms);
         if to_bake_ms > 0 {
             let to_bake = Duration::from_secs(to_bake_ms.div_ceil(1000));
             return Some(format!("{} more of the bake", spoken(to_bake)));
         }
-        let calls = self.trial.canary.volume();
-        if calls < terms.min_calls {
+        let calls = self.observation.canary.volume();
+        if calls < plan.min_calls {
             return Some(format!(
                 "{} through the canaries, which have had {}",
-                count(terms.min_calls, "call"),
+                count(plan.min_calls, "call"),
                 grouped(calls)
             ));
         }
         let unreported =
-            self.canaries(|canary| self.trial.baked_at.is_none_or(|end| canary.quiet_since < end));
+            self.canaries(|canary| self.observation.baked_at.is_none_or(|end| canary.last_seen < end));
         if !unreported.is_empty() {
             return Some(format!("a last report from {}", listed(unreported)));
         }
@@ -102,68 +107,68 @@ impl<'a> Scene<'a> {
     }
 
     /// Returns the action that is due now, if any.
-    pub fn due(self) -> Option<Due> {
-        let Self { open: Open { course, .. }, trial, roster, now, .. } = self;
-        let rejection = |name| Some((name, roster.0.get(name)?.rejection.as_ref()?));
-        if let Some((name, why)) = course.canaries.iter().find_map(rejection) {
-            return Some(Due::RollBack(format!("{name} rejected it: {}.", why.trim_end_matches('.'))));
+    pub fn due(self) -> Option<NextAction> {
+        let Self { open: ActiveRollout { record, .. }, observation, instances, now, .. } = self;
+        let rejection = |name| Some((name, instances.0.get(name)?.rejection.as_ref()?));
+        if let Some((name, why)) = record.canaries.iter().find_map(rejection) {
+            return Some(NextAction::RollBack(format!("{name} rejected it: {}.", why.trim_end_matches('.'))));
         }
-        if let Some(finding) = &trial.pause.harm {
-            return Some(Due::RollBack(format!("A gate found harm while it was paused. {finding}.")));
+        if let Some(finding) = &observation.pause.harm {
+            return Some(NextAction::RollBack(format!("A gate found harm while it was paused. {finding}.")));
         }
-        let terms = course.terms.as_ref().filter(|_| course.state == RolloutState::Running)?;
-        let has_non_canary = roster.spares(&course.canaries).next().is_some();
-        if course.canaries.is_empty() && has_non_canary {
-            return Some(Due::Advance);
+        let plan = record.plan.as_ref().filter(|_| record.state == RolloutState::Running)?;
+        let has_non_canary = instances.non_canaries(&record.canaries).next().is_some();
+        if record.canaries.is_empty() && has_non_canary {
+            return Some(NextAction::Advance);
         }
-        let lost = self.canaries(|canary| now.since(canary.quiet_since) >= CANARY_TIMEOUT);
+        let lost = self.canaries(|canary| now.since(canary.last_seen) >= CANARY_TIMEOUT);
         if !lost.is_empty() {
-            return Some(Due::Pause(format!(
+            return Some(NextAction::Pause(format!(
                 "There has been no report from {} for {}.",
                 listed(lost),
                 spoken(CANARY_TIMEOUT)
             )));
         }
 
-        let look = course.stage.looks as usize;
+        let look = record.stage.looks as usize;
         let last = LOOKS.len() - 1;
-        let waits_for = self.waits_for(terms);
+        let waits_for = self.waits_for(plan);
         if waits_for.is_none() {
             // A stage is sized by the live instances, and after a restart they are not all known at
             // once.
-            return self.look(last).or(roster.is_settled(now).then_some(Due::Advance));
+            return self.look(last).or(instances.is_settled(now).then_some(NextAction::Advance));
         }
-        if let Some(what) = waits_for.filter(|_| trial.waited_ms >= terms.deadline_ms) {
-            let deadline = spoken(Duration::from_millis(terms.deadline_ms));
+        if let Some(what) = waits_for.filter(|_| observation.waited_ms >= plan.deadline_ms) {
+            let deadline = spoken(Duration::from_millis(plan.deadline_ms));
             let late = format!("The stage reached its deadline of {deadline} while it waited for {what}.");
-            return self.look(last).or(Some(Due::Pause(late)));
+            return self.look(last).or(Some(NextAction::Pause(late)));
         }
-        if look < last && trial.baked_ms * 100 >= terms.bake_ms * LOOKS[look].0 {
-            return self.look(look).or(Some(Due::Look));
+        if look < last && observation.baked_ms * 100 >= plan.bake_ms * LOOKS[look].0 {
+            return self.look(look).or(Some(NextAction::Look));
         }
-        let gone = trial
+        let gone = observation
             .away_ms
             .iter()
-            .filter(|(name, away)| **away >= RESTART_GRACE_MS && course.canaries.contains(*name));
+            .filter(|(name, away)| **away >= RESTART_GRACE_MS && record.canaries.contains(*name));
         let gone: Vec<_> = gone.map(|(name, _)| name.clone()).collect();
-        let staying = course.canaries.len() - gone.len();
-        let can_fill = has_non_canary && staying < course.stage.size as usize;
-        (can_fill || (!gone.is_empty() && staying > 0)).then_some(Due::Replace(gone))
+        let staying = record.canaries.len() - gone.len();
+        let can_fill = has_non_canary && staying < record.stage.size as usize;
+        (can_fill || (!gone.is_empty() && staying > 0)).then_some(NextAction::Replace(gone))
     }
 
     /// Evaluates the gates, and returns the rollback or the pause that the worst one calls for.
-    fn look(self, look: usize) -> Option<Due> {
+    fn look(self, look: usize) -> Option<NextAction> {
         let groups = self.groups();
         let gates = groups.gates(look);
         let worst = gates.first()?;
         let sentence = gates::sentence(worst, groups.basis());
         match worst.verdict {
-            Verdict::Harm => Some(Due::RollBack(format!("A gate found harm. {sentence}."))),
-            Verdict::Outage => Some(Due::Pause(format!(
+            Verdict::Harm => Some(NextAction::RollBack(format!("A gate found harm. {sentence}."))),
+            Verdict::Outage => Some(NextAction::Pause(format!(
                 "Both groups are in trouble, so the gates cannot judge. {sentence}."
             ))),
             Verdict::Unknown if look == LOOKS.len() - 1 => {
-                Some(Due::Pause(format!("There is too little to compare with. {sentence}.")))
+                Some(NextAction::Pause(format!("There is too little to compare with. {sentence}.")))
             }
             _ => None,
         }

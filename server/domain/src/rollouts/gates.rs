@@ -16,7 +16,7 @@ use fusebox_telemetry::{
 use statrs::function::beta::checked_beta_reg;
 
 use super::blame::Blame;
-use crate::model::{rollout_record::Open, service_revision::Current};
+use crate::model::{rollout_record::ActiveRollout, service_revision::ServiceRevision};
 
 /// The gates are evaluated four times in a stage. Each pair is the percentage of the bake at which
 /// a look is taken, and its chance of a false alarm over all gates together.
@@ -88,30 +88,30 @@ impl<'a> Groups<'a> {
     /// `watched_ms` is the time that the traffic covers. A control group that had no traffic in it
     /// is not used.
     pub fn new(
-        current: &'a Current,
-        open: &'a Open,
+        current: &'a ServiceRevision,
+        open: &'a ActiveRollout,
         canary: &'a Figures,
         control: &'a Figures,
         watched_ms: u64,
     ) -> Self {
         let is_idle =
             control.volume() == 0 && canary.volume() > 0 && watched_ms >= SILENCE.as_millis() as u64;
-        let course = &open.course;
+        let record = &open.record;
         let mut groups = Self {
             canary,
-            control: (course.stage.has_control && !is_idle).then_some(control),
-            before: course.before.under(&current.overrides),
-            stable: current.rules(),
+            control: (record.stage.has_control && !is_idle).then_some(control),
+            before: record.before.under(&current.overrides),
+            stable: current.stable_policy(),
             blame: None,
         };
         // Such a comparison can find harm but cannot clear a candidate, so a running stage does not
         // use it.
-        if course.state == RolloutState::Paused
+        if record.state == RolloutState::Paused
             && groups.control.or(groups.before).is_none()
             && let Some(stable) = groups.stable
         {
             let candidate = &open.candidate.written.policy;
-            groups.before = Some(&course.before.figures);
+            groups.before = Some(&record.before.figures);
             groups.blame = Some(Blame { stable, candidate, overrides: &current.overrides });
         }
         groups

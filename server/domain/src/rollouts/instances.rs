@@ -7,15 +7,15 @@ use fusebox_shared::{Name, Time, protocol::SILENCE};
 
 use crate::{
     fleet::{Fleet, clock::WallClock},
-    model::service_revision::Current,
+    model::service_revision::ServiceRevision,
     secret,
 };
 
 /// The state of one instance. If several agents share its name, each field holds the worst of their
 /// values.
 #[derive(Clone)]
-pub struct Standing {
-    pub quiet_since: Time,
+pub struct InstanceStatus {
+    pub last_seen: Time,
     pub is_live: bool,
     /// The policy version that it runs.
     pub runs: Option<u64>,
@@ -25,17 +25,17 @@ pub struct Standing {
 
 /// A service's instances, by name.
 #[derive(Clone, Default)]
-pub struct Roster(pub BTreeMap<Name, Standing>);
+pub struct Instances(pub BTreeMap<Name, InstanceStatus>);
 
-impl Roster {
-    pub fn of(fleet: &Fleet, current: &Current, now: Time, clock: WallClock) -> Self {
-        let mut roster = BTreeMap::<Name, Standing>::new();
+impl Instances {
+    pub fn of(fleet: &Fleet, current: &ServiceRevision, now: Time, clock: WallClock) -> Self {
+        let mut instances = BTreeMap::<Name, InstanceStatus>::new();
         for (id, member) in fleet.members() {
             let ack = member.ack().filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
-            let quiet_since = clock.time_of(member.quiet_since);
-            let status = Standing {
-                quiet_since,
-                is_live: member.heard && now.since(quiet_since) < SILENCE,
+            let last_seen = clock.time_of(member.last_seen);
+            let status = InstanceStatus {
+                last_seen,
+                is_live: member.heard && now.since(last_seen) < SILENCE,
                 runs: member
                     .status
                     .as_ref()
@@ -43,17 +43,17 @@ impl Roster {
                     .filter(|_| !member.is_in_conflict()),
                 rejection: ack.and_then(|ack| ack.policy_rejected.clone()),
             };
-            let worst = roster.entry(id.name.clone()).or_insert_with(|| status.clone());
-            worst.quiet_since = worst.quiet_since.min(status.quiet_since);
+            let worst = instances.entry(id.name.clone()).or_insert_with(|| status.clone());
+            worst.last_seen = worst.last_seen.min(status.last_seen);
             worst.is_live &= status.is_live;
             worst.runs = worst.runs.min(status.runs);
             worst.rejection = worst.rejection.take().or(status.rejection);
         }
-        Self(roster)
+        Self(instances)
     }
 
     /// Returns the live instances that are not canaries.
-    pub fn spares<'a>(&'a self, canaries: &'a BTreeSet<Name>) -> impl Iterator<Item = &'a Name> {
+    pub fn non_canaries<'a>(&'a self, canaries: &'a BTreeSet<Name>) -> impl Iterator<Item = &'a Name> {
         self.0
             .iter()
             .filter(|(name, status)| status.is_live && !canaries.contains(*name))
@@ -63,18 +63,18 @@ impl Roster {
     /// Counts the instances that a stage's percentage is taken of: the canaries, and the others
     /// that are live.
     pub fn count_eligible(&self, canaries: &BTreeSet<Name>) -> u32 {
-        (canaries.len() + self.spares(canaries).count()) as u32
+        (canaries.len() + self.non_canaries(canaries).count()) as u32
     }
 
     /// Whether every instance that a restarted server remembers has had its time to reconnect.
     pub fn is_settled(&self, now: Time) -> bool {
-        self.0.values().all(|status| status.is_live || now.since(status.quiet_since) >= SILENCE)
+        self.0.values().all(|status| status.is_live || now.since(status.last_seen) >= SILENCE)
     }
 
     /// Adds canaries until there are `size`, and returns those that it added. The order differs by
     /// version, so that no instance is always first.
     pub fn fill(&self, canaries: &mut BTreeSet<Name>, size: u32, version: u64) -> Vec<Name> {
-        let mut added: Vec<_> = self.spares(canaries).cloned().collect();
+        let mut added: Vec<_> = self.non_canaries(canaries).cloned().collect();
         added.sort_by_cached_key(|name| {
             (self.0[name].rejection.is_some(), secret::hash(&format!("{version} {name}")))
         });

@@ -4,10 +4,12 @@ use fusebox_api::RolloutState;
 use fusebox_shared::Time;
 use fusebox_telemetry::figures::Figures;
 
-use super::instances::Roster;
-use crate::model::{rollout_record::Open, service_revision::Current, stage_observation::Trial};
+use super::instances::Instances;
+use crate::model::{
+    rollout_record::ActiveRollout, service_revision::ServiceRevision, stage_observation::StageObservation,
+};
 
-impl Trial {
+impl StageObservation {
     /// Adds one instance's traffic to its group.
     pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
         let group = if is_canary { &mut self.canary } else { &mut self.control };
@@ -25,23 +27,30 @@ impl Trial {
 
     /// Advances the stage's clocks. The bake advances only while every canary is live and runs the
     /// candidate.
-    pub fn tick(&mut self, current: &Current, open: &Open, roster: &Roster, elapsed_ms: u64, now: Time) {
-        if open.course.state == RolloutState::Paused {
+    pub fn tick(
+        &mut self,
+        current: &ServiceRevision,
+        open: &ActiveRollout,
+        instances: &Instances,
+        elapsed_ms: u64,
+        now: Time,
+    ) {
+        if open.record.state == RolloutState::Paused {
             self.pause.tick(current, open, elapsed_ms);
         }
-        let course = &open.course;
+        let record = &open.record;
         let version = Some(open.candidate.version);
-        let (RolloutState::Running, Some(terms)) = (course.state, &course.terms) else { return };
+        let (RolloutState::Running, Some(plan)) = (record.state, &record.plan) else { return };
         self.waited_ms += elapsed_ms;
-        let left = course.canaries.iter().filter(|name| !roster.0.contains_key(*name));
+        let left = record.canaries.iter().filter(|name| !instances.0.contains_key(*name));
         self.away_ms =
             left.map(|name| (name.clone(), self.away_ms.get(name).unwrap_or(&0) + elapsed_ms)).collect();
         let runs_candidate =
-            |name| roster.0.get(name).is_some_and(|status| status.is_live && status.runs == version);
-        if !course.canaries.is_empty() && course.canaries.iter().all(runs_candidate) {
-            self.baked_ms = (self.baked_ms + elapsed_ms).min(terms.bake_ms);
+            |name| instances.0.get(name).is_some_and(|status| status.is_live && status.runs == version);
+        if !record.canaries.is_empty() && record.canaries.iter().all(runs_candidate) {
+            self.baked_ms = (self.baked_ms + elapsed_ms).min(plan.bake_ms);
         }
-        if self.baked_ms == terms.bake_ms {
+        if self.baked_ms == plan.bake_ms {
             // It is later than now only if the clock has been set back.
             self.baked_at = Some(self.baked_at.map_or(now, |at| at.min(now)));
         }

@@ -10,9 +10,9 @@ use fusebox_telemetry::figures::Figures;
 
 use super::{gates, gates::Groups};
 use crate::model::{
-    rollout_record::{Open, conditions},
-    service_revision::Current,
-    stage_observation::PauseWatch,
+    rollout_record::{ActiveRollout, conditions},
+    service_revision::ServiceRevision,
+    stage_observation::PauseObservation,
 };
 
 /// This allows two reports from each instance. For this long after the overrides change, a report
@@ -21,7 +21,7 @@ const LOOK_INTERVAL_MS: u64 = 10_000;
 /// The totals start afresh after this long, once the canaries have had the stage's number of calls.
 const WINDOW_MS: u64 = 300_000;
 
-impl PauseWatch {
+impl PauseObservation {
     pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
         if self.is_counting {
             let group = if is_canary { &mut self.canary } else { &mut self.control };
@@ -31,7 +31,7 @@ impl PauseWatch {
 
     /// Advances the clock and takes a look when one is due. A change of overrides starts everything
     /// afresh.
-    pub fn tick(&mut self, current: &Current, open: &Open, elapsed_ms: u64) {
+    pub fn tick(&mut self, current: &ServiceRevision, open: &ActiveRollout, elapsed_ms: u64) {
         let overrides = Some(conditions(&current.overrides));
         if overrides != self.overrides {
             *self = Self { overrides, ..Self::default() };
@@ -52,9 +52,9 @@ impl PauseWatch {
 
     /// Returns a sentence that says what the gates cannot see in this pause, unless they have a
     /// fair reference.
-    pub fn blind_spot(&self, current: &Current, open: &Open) -> Option<String> {
+    pub fn blind_spot(&self, current: &ServiceRevision, open: &ActiveRollout) -> Option<String> {
         let groups = self.groups(current, open);
-        if open.course.canaries.is_empty() || groups.control.is_some() {
+        if open.record.canaries.is_empty() || groups.control.is_some() {
             return None;
         }
         if groups.before.is_none_or(|before| before.volume() == 0) {
@@ -79,15 +79,15 @@ impl PauseWatch {
         ))
     }
 
-    fn groups<'a>(&'a self, current: &'a Current, open: &'a Open) -> Groups<'a> {
+    fn groups<'a>(&'a self, current: &'a ServiceRevision, open: &'a ActiveRollout) -> Groups<'a> {
         Groups::new(current, open, &self.canary, &self.control, self.window_ms)
     }
 
-    fn look(&mut self, current: &Current, open: &Open) {
+    fn look(&mut self, current: &ServiceRevision, open: &ActiveRollout) {
         let groups = self.groups(current, open);
         let worst = groups.gates(0).into_iter().next().filter(|gate| gate.verdict == Verdict::Harm);
         let finding = worst.map(|gate| gates::sentence(&gate, groups.basis()));
-        let min_calls = open.course.terms.as_ref().map_or(0, |terms| terms.min_calls);
+        let min_calls = open.record.plan.as_ref().map_or(0, |plan| plan.min_calls);
         match finding {
             Some(finding) if self.is_suspect => self.harm = Some(finding),
             Some(_) => self.start_window(true),

@@ -1,7 +1,8 @@
 //! Works out what applying, advancing, pausing or rolling back a policy does to a service.
 //!
-//! A [`Steps`] starts from the service's present state. Each of its methods changes that state and
-//! collects what must be stored with it, and the caller commits everything in one transaction.
+//! A [`RolloutTransition`] starts from the service's present state. Each of its methods changes
+//! that state and collects what must be stored with it, and the caller commits everything in one
+//! transaction.
 
 use std::sync::Arc;
 
@@ -14,71 +15,77 @@ use fusebox_telemetry::figures::Figures;
 use serde_json::{Value, json};
 
 use super::{
-    decide::{Due, Scene},
+    decide::{Evaluation, NextAction},
     gates::LOOKS,
-    instances::Roster,
+    instances::Instances,
 };
 use crate::{
-    audit::Deed,
+    audit::AuditEvent,
     model::{
-        rollout_record::{Baseline, Course, Open, Terms},
-        service_revision::{Current, Edition},
-        stage_observation::Trial,
+        rollout_record::{ActiveRollout, Baseline, RolloutPlan, RolloutRecord},
+        service_revision::{PolicyVersion, ServiceRevision},
+        stage_observation::StageObservation,
     },
 };
 
 /// A change to a service's policy or rollout that has not been committed yet.
-pub struct Steps {
+pub struct RolloutTransition {
     /// The service as the change leaves it so far, still at its old revision. Its rollout is in
     /// `open`.
-    pub next: Current,
+    pub next: ServiceRevision,
     /// The rollout, with its latest observation.
-    pub open: Option<Open>,
-    pub roster: Roster,
+    pub open: Option<ActiveRollout>,
+    pub instances: Instances,
     pub by: Source,
     pub reason: Option<String>,
     pub now: Time,
     /// The action and subject of the new revision. It is set once the change is one that agents
     /// must be sent.
-    pub revises: Option<(Action, Subject)>,
-    pub deeds: Vec<Deed>,
+    pub new_revision: Option<(Action, Subject)>,
+    pub audit_events: Vec<AuditEvent>,
     /// A new policy version to store.
-    pub added: Option<Arc<Edition>>,
+    pub added: Option<Arc<PolicyVersion>>,
     /// The versions whose status changes, each with the final record of its rollout if that has
     /// ended.
-    pub fates: Vec<(u64, Fate, Option<Course>)>,
+    pub version_statuses: Vec<(u64, Fate, Option<RolloutRecord>)>,
 }
 
-impl Steps {
+impl RolloutTransition {
     /// Starts a change. The observation replaces the stored one only if both began at the same
     /// revision.
-    pub fn new(mut next: Current, trial: Trial, roster: Roster, by: Source, now: Time) -> Self {
+    pub fn new(
+        mut next: ServiceRevision,
+        observation: StageObservation,
+        instances: Instances,
+        by: Source,
+        now: Time,
+    ) -> Self {
         let mut open = next.rollout.take().map(Arc::unwrap_or_clone);
-        if let Some(open) = open.as_mut().filter(|open| open.course.trial.since == trial.since) {
-            let unknown = std::mem::take(&mut open.course.trial.unknown);
-            open.course.trial = Trial { unknown, ..trial };
+        if let Some(open) = open.as_mut().filter(|open| open.record.observation.since == observation.since) {
+            let unknown = std::mem::take(&mut open.record.observation.unknown);
+            open.record.observation = StageObservation { unknown, ..observation };
         }
         Self {
             next,
             open,
-            roster,
+            instances,
             by,
             now,
             reason: None,
-            revises: None,
-            deeds: Vec::new(),
+            new_revision: None,
+            audit_events: Vec::new(),
             added: None,
-            fates: Vec::new(),
+            version_statuses: Vec::new(),
         }
     }
 
-    pub fn scene(&self) -> Option<Scene<'_>> {
+    pub fn evaluation(&self) -> Option<Evaluation<'_>> {
         let open = self.open.as_ref()?;
-        Some(Scene {
+        Some(Evaluation {
             current: &self.next,
             open,
-            trial: &open.course.trial,
-            roster: &self.roster,
+            observation: &open.record.observation,
+            instances: &self.instances,
             now: self.now,
         })
     }
@@ -93,40 +100,51 @@ impl Steps {
 
     fn audit(&mut self, action: Action, before: Option<u64>, after: Value) {
         let before = before.map(|version| json!({ "version": version }));
-        self.deeds.push(Deed { reason: self.reason.clone(), ..Deed::new(action, before, after) });
+        self.audit_events
+            .push(AuditEvent { reason: self.reason.clone(), ..AuditEvent::new(action, before, after) });
     }
 
     /// Adds to the open rollout's events and to the audit log.
     fn record(&mut self, action: Action, words: String) {
         let Some(open) = &mut self.open else { return };
-        open.course.note(self.now, words);
-        let after = json!({ "version": open.candidate.version, "canaries": open.course.canaries.len() });
+        open.record.note(self.now, words);
+        let after = json!({ "version": open.candidate.version, "canaries": open.record.canaries.len() });
         self.audit(action, None, after);
     }
 
-    fn make_stable(&mut self, edition: Arc<Edition>, action: Action, status_of_last: Fate) {
-        let version = edition.version;
+    fn make_stable(&mut self, policy_version: Arc<PolicyVersion>, action: Action, status_of_last: Fate) {
+        let version = policy_version.version;
         if let Some(last) = self.next.policy_version()
             && last != version
         {
-            self.fates.push((last, status_of_last, None));
+            self.version_statuses.push((last, status_of_last, None));
         }
-        self.fates.push((version, Fate::Stable, None));
-        self.next.policy = Some(edition);
-        self.revises = Some((action, Subject::Policy { version }));
+        self.version_statuses.push((version, Fate::Stable, None));
+        self.next.policy = Some(policy_version);
+        self.new_revision = Some((action, Subject::Policy { version }));
     }
 
     /// Gives a new version to every instance at once.
-    pub fn apply(&mut self, edition: Arc<Edition>) {
-        self.audit(Action::ApplyPolicy, self.next.policy_version(), json!({ "version": edition.version }));
-        self.make_stable(edition.clone(), Action::ApplyPolicy, Fate::Replaced);
-        self.added = Some(edition);
+    pub fn apply(&mut self, policy_version: Arc<PolicyVersion>) {
+        self.audit(
+            Action::ApplyPolicy,
+            self.next.policy_version(),
+            json!({ "version": policy_version.version }),
+        );
+        self.make_stable(policy_version.clone(), Action::ApplyPolicy, Fate::Replaced);
+        self.added = Some(policy_version);
     }
 
     /// Makes a new version the candidate. It waits for approval, unless [`Self::begin`] follows.
-    pub fn propose(&mut self, candidate: Arc<Edition>, terms: Option<Terms>, needs_approval: bool) {
+    pub fn propose(
+        &mut self,
+        candidate: Arc<PolicyVersion>,
+        plan: Option<RolloutPlan>,
+        needs_approval: bool,
+    ) {
         self.added = Some(candidate.clone());
-        self.open = Some(Open { candidate, course: Course::new(self.next.policy_version(), terms) });
+        self.open =
+            Some(ActiveRollout { candidate, record: RolloutRecord::new(self.next.policy_version(), plan) });
         if needs_approval {
             self.record(Action::ProposePolicy, self.describe_action("asked for approval"));
         } else {
@@ -140,11 +158,11 @@ impl Steps {
 
     /// Starts the rollout. `before` is the stable version's recent traffic.
     pub fn begin(&mut self, before: &Figures) {
-        let Some(Open { course, candidate }) = &mut self.open else { return };
-        course.before.add(before, &self.next.overrides);
-        course.terms.take_if(|_| !self.next.would_feel(&candidate.written.policy));
-        match course.terms {
-            Some(_) if self.roster.count_eligible(&course.canaries) == 0 => {
+        let Some(ActiveRollout { record, candidate }) = &mut self.open else { return };
+        record.before.add(before, &self.next.overrides);
+        record.plan.take_if(|_| !self.next.changes_behavior(&candidate.written.policy));
+        match record.plan {
+            Some(_) if self.instances.count_eligible(&record.canaries) == 0 => {
                 self.restart_observation(Action::StartRollout)
             }
             Some(_) => self.advance(),
@@ -155,46 +173,46 @@ impl Steps {
     /// Begins a new observation, and with it a revision. Only what agents do after they have
     /// acknowledged that revision is counted.
     fn restart_observation(&mut self, action: Action) {
-        let Some(Open { course, .. }) = &mut self.open else { return };
+        let Some(ActiveRollout { record, .. }) = &mut self.open else { return };
         let ended = std::mem::replace(
-            &mut course.trial,
-            Trial { since: self.next.next_number(), ..Trial::default() },
+            &mut record.observation,
+            StageObservation { since: self.next.next_number(), ..StageObservation::default() },
         );
-        course.exercised.merge(&ended.canary);
-        course.stage.has_control = self.roster.spares(&course.canaries).next().is_some();
-        course.state = RolloutState::Running;
-        course.why.clear();
-        course.stage.looks = 0;
+        record.exercised.merge(&ended.canary);
+        record.stage.has_control = self.instances.non_canaries(&record.canaries).next().is_some();
+        record.state = RolloutState::Running;
+        record.why.clear();
+        record.stage.looks = 0;
         self.revise_canaries(action);
     }
 
     fn revise_canaries(&mut self, action: Action) {
-        let Some(Open { candidate, course }) = &mut self.open else { return };
-        course.revision = Some(self.next.next_number());
-        let canaries = course.canaries.len() as u32;
-        self.revises = Some((action, Subject::Rollout { version: candidate.version, canaries }));
+        let Some(ActiveRollout { candidate, record }) = &mut self.open else { return };
+        record.revision = Some(self.next.next_number());
+        let canaries = record.canaries.len() as u32;
+        self.new_revision = Some((action, Subject::Rollout { version: candidate.version, canaries }));
     }
 
     /// Whether the next step forward makes the candidate stable.
     pub fn is_at_last_stage(&self) -> bool {
-        self.open.as_ref().is_some_and(|Open { course, .. }| {
-            course.ahead(self.roster.count_eligible(&course.canaries)).is_empty()
+        self.open.as_ref().is_some_and(|ActiveRollout { record, .. }| {
+            record.ahead(self.instances.count_eligible(&record.canaries)).is_empty()
         })
     }
 
     fn advance(&mut self) {
-        let Some(Open { candidate, course }) = &mut self.open else { return };
-        let instances = self.roster.count_eligible(&course.canaries);
-        let Some((position, size)) = course.ahead(instances).first().copied() else {
+        let Some(ActiveRollout { candidate, record }) = &mut self.open else { return };
+        let instances = self.instances.count_eligible(&record.canaries);
+        let Some((position, size)) = record.ahead(instances).first().copied() else {
             return self.complete("Its last stage passed.".into());
         };
-        if course.stage.size > 0 {
-            course.passed.push(course.stage.size);
+        if record.stage.size > 0 {
+            record.passed.push(record.stage.size);
         }
-        course.stage.next = position + 1;
-        course.stage.size = size;
-        let added = self.roster.fill(&mut course.canaries, size, candidate.version);
-        let number = course.passed.len() + 1;
+        record.stage.next = position + 1;
+        record.stage.size = size;
+        let added = self.instances.fill(&mut record.canaries, size, candidate.version);
+        let number = record.passed.len() + 1;
         let whole = count(instances, "instance");
         let words = format!("Stage {number} began on {size} of {whole}, adding {}.", listed(&added));
         self.restart_observation(Action::AdvanceRollout);
@@ -202,9 +220,9 @@ impl Steps {
     }
 
     fn replace(&mut self, gone: &[Name]) {
-        let Some(Open { candidate, course }) = &mut self.open else { return };
-        course.canaries.retain(|name| !gone.contains(name));
-        let added = self.roster.fill(&mut course.canaries, course.stage.size, candidate.version);
+        let Some(ActiveRollout { candidate, record }) = &mut self.open else { return };
+        record.canaries.retain(|name| !gone.contains(name));
+        let added = self.instances.fill(&mut record.canaries, record.stage.size, candidate.version);
         let gone = listed(gone);
         let added = listed(&added);
         let words = if gone.is_empty() {
@@ -219,15 +237,19 @@ impl Steps {
     }
 
     /// Ends the rollout, and returns its candidate.
-    fn end(&mut self, state: RolloutState, fate: Fate, why: String) -> Option<Arc<Edition>> {
-        let ending = self.scene()?.evidence(self.by.kind == SourceKind::System);
-        let Open { candidate, mut course } = self.open.take()?;
-        course.note(self.now, format!("{}. {why}", state.title()));
-        course.revision = (state != RolloutState::Withdrawn).then(|| self.next.next_number());
-        course.trial = Trial::default();
-        course.before = Baseline::default();
-        course.exercised = Figures::default();
-        self.fates.push((candidate.version, fate, Some(Course { state, why, ending, ..course })));
+    fn end(&mut self, state: RolloutState, fate: Fate, why: String) -> Option<Arc<PolicyVersion>> {
+        let ending = self.evaluation()?.evidence(self.by.kind == SourceKind::System);
+        let ActiveRollout { candidate, mut record } = self.open.take()?;
+        record.note(self.now, format!("{}. {why}", state.title()));
+        record.revision = (state != RolloutState::Withdrawn).then(|| self.next.next_number());
+        record.observation = StageObservation::default();
+        record.before = Baseline::default();
+        record.exercised = Figures::default();
+        self.version_statuses.push((
+            candidate.version,
+            fate,
+            Some(RolloutRecord { state, why, ending, ..record }),
+        ));
         Some(candidate)
     }
 
@@ -248,15 +270,15 @@ impl Steps {
         }
         let words = self.describe_action("promoted it");
         if let Some(open) = &mut self.open {
-            open.course.note(self.now, words);
+            open.record.note(self.now, words);
         }
         self.advance();
     }
 
     fn pause_because(&mut self, why: String) {
-        let Some(Open { course, .. }) = &mut self.open else { return };
-        course.state = RolloutState::Paused;
-        course.why = why.clone();
+        let Some(ActiveRollout { record, .. }) = &mut self.open else { return };
+        record.state = RolloutState::Paused;
+        record.why = why.clone();
         self.record(Action::PauseRollout, format!("Paused. {why}"));
     }
 
@@ -269,12 +291,12 @@ impl Steps {
     /// instance is live.
     pub fn resume(&mut self) {
         self.record(Action::ResumeRollout, self.describe_action("resumed it"));
-        let is_live = |name: &&Name| self.roster.0.get(*name).is_some_and(|status| status.is_live);
-        let canaries = self.open.iter().flat_map(|open| &open.course.canaries);
+        let is_live = |name: &&Name| self.instances.0.get(*name).is_some_and(|status| status.is_live);
+        let canaries = self.open.iter().flat_map(|open| &open.record.canaries);
         let gone: Vec<_> = canaries.filter(|name| !is_live(name)).cloned().collect();
         if !gone.is_empty()
-            && self.roster.0.values().any(|status| status.is_live)
-            && self.roster.is_settled(self.now)
+            && self.instances.0.values().any(|status| status.is_live)
+            && self.instances.is_settled(self.now)
         {
             self.replace(&gone);
         }
@@ -301,8 +323,8 @@ impl Steps {
     ///
     /// A version that awaits approval goes back to its author. It was written on top of the version
     /// that is being left, so approving it would ship that version's settings again.
-    pub fn roll_back(&mut self, to: Arc<Edition>) {
-        if self.open.as_ref().is_some_and(Open::is_proposal) {
+    pub fn roll_back(&mut self, to: Arc<PolicyVersion>) {
+        if self.open.as_ref().is_some_and(ActiveRollout::is_proposal) {
             self.withdraw_because(format!(
                 "It was written on top of version {}, which {} rolled back to version {}. Check it against that \
                  version, and apply it again.",
@@ -314,7 +336,7 @@ impl Steps {
         self.return_to(to, self.describe_action("rolled it back"));
     }
 
-    fn return_to(&mut self, to: Arc<Edition>, why: String) {
+    fn return_to(&mut self, to: Arc<PolicyVersion>, why: String) {
         let ended = self.end(RolloutState::RolledBack, Fate::RolledBack, why);
         let left = ended.map(|candidate| candidate.version).or(self.next.policy_version());
         self.audit(Action::RollBack, left, json!({ "version": to.version }));
@@ -323,34 +345,34 @@ impl Steps {
     }
 
     /// Makes a revision of the whole service, whether or not its policy has changed.
-    pub fn revise(&mut self, deed: Deed) {
-        self.revises = Some((deed.action, Subject::Service));
-        self.deeds.push(deed);
+    pub fn revise(&mut self, event: AuditEvent) {
+        self.new_revision = Some((event.action, Subject::Service));
+        self.audit_events.push(event);
     }
 
     /// Carries out the action that is due.
-    pub fn take(&mut self, due: Due) {
-        let Some(Open { course, .. }) = &mut self.open else { return };
-        let is_over = course.terms.as_ref().is_some_and(|terms| {
-            course.trial.baked_ms >= terms.bake_ms || course.trial.waited_ms >= terms.deadline_ms
+    pub fn take(&mut self, due: NextAction) {
+        let Some(ActiveRollout { record, .. }) = &mut self.open else { return };
+        let is_over = record.plan.as_ref().is_some_and(|plan| {
+            record.observation.baked_ms >= plan.bake_ms || record.observation.waited_ms >= plan.deadline_ms
         });
         match due {
-            Due::Look => course.stage.looks += 1,
-            Due::Replace(gone) => self.replace(&gone),
-            Due::Advance => {
-                course.stage.looks = LOOKS.len() as u32;
-                course.before.add(&course.trial.control, &self.next.overrides);
+            NextAction::Look => record.stage.looks += 1,
+            NextAction::Replace(gone) => self.replace(&gone),
+            NextAction::Advance => {
+                record.stage.looks = LOOKS.len() as u32;
+                record.before.add(&record.observation.control, &self.next.overrides);
                 self.advance();
             }
-            Due::Pause(why) => {
+            NextAction::Pause(why) => {
                 self.reason = Some(why.clone());
                 self.pause_because(why);
             }
-            Due::RollBack(why) => {
-                if course.state == RolloutState::Paused {
-                    course.trial.keep_evidence_of_pause();
+            NextAction::RollBack(why) => {
+                if record.state == RolloutState::Paused {
+                    record.observation.keep_evidence_of_pause();
                 } else {
-                    course.stage.looks = if is_over { LOOKS.len() as u32 } else { course.stage.looks + 1 };
+                    record.stage.looks = if is_over { LOOKS.len() as u32 } else { record.stage.looks + 1 };
                 }
                 self.reason = Some(why.clone());
                 if let Some(stable) = self.next.policy.clone() {
@@ -361,11 +383,11 @@ impl Steps {
     }
 
     /// Returns the service as the change leaves it.
-    pub fn outcome(&self) -> Current {
+    pub fn outcome(&self) -> ServiceRevision {
         let rollout = self.open.clone().map(Arc::new);
-        match self.revises {
+        match self.new_revision {
             Some(_) => self.next.next(self.now, |next| next.rollout = rollout),
-            None => self.next.annotated(|next| next.rollout = rollout),
+            None => self.next.without_new_revision(|next| next.rollout = rollout),
         }
     }
 }

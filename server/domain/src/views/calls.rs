@@ -31,7 +31,7 @@ impl View<'_> {
 
     /// Returns the dependencies that the policy declares, that are overridden, or that agents call.
     pub fn dependency_names(&self) -> BTreeSet<&Name> {
-        let declared = self.current.rules().into_iter().flat_map(|policy| policy.dependencies.keys());
+        let declared = self.current.stable_policy().into_iter().flat_map(|policy| policy.dependencies.keys());
         let held = self
             .current
             .overrides
@@ -68,7 +68,10 @@ impl View<'_> {
         }
         Dependency {
             name: name.clone(),
-            declared: self.current.rules().is_some_and(|policy| policy.dependencies.contains_key(name)),
+            declared: self
+                .current
+                .stable_policy()
+                .is_some_and(|policy| policy.dependencies.contains_key(name)),
             called_by: self.callers(name).count() as u32,
             breakers,
             totals: totals.named(),

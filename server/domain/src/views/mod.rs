@@ -20,13 +20,13 @@ use fusebox_telemetry::watch::Watch;
 
 use self::health::is_failing;
 use crate::{
-    fleet::{Fleet, agent_state::Member, clock::WallClock, traffic},
-    model::service_revision::Current,
+    fleet::{Fleet, agent_state::AgentState, clock::WallClock, traffic},
+    model::service_revision::ServiceRevision,
 };
 
 /// Everything that is known about one service at one moment.
 pub struct View<'a> {
-    pub current: &'a Current,
+    pub current: &'a ServiceRevision,
     pub fleet: &'a Fleet,
     pub watch: &'a Watch,
     pub now: Time,
@@ -37,7 +37,7 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    pub fn live_members(&self) -> impl Iterator<Item = &Member> {
+    pub fn live_members(&self) -> impl Iterator<Item = &AgentState> {
         self.fleet.members().values().filter(|member| member.is_live(self.instant))
     }
 
@@ -84,7 +84,7 @@ impl View<'_> {
             name: current.id.name.clone(),
             state: worst,
             health,
-            owner: current.rules().and_then(|policy| policy.owner.clone()),
+            owner: current.stable_policy().and_then(|policy| policy.owner.clone()),
             policy_version: current.policy_version(),
             rollout: current.rollout.as_ref().map(|open| open.summary()),
             revision: current.revision.clone(),
@@ -100,7 +100,7 @@ impl View<'_> {
     pub fn service(&self) -> Service {
         let mut switches: Vec<_> = self.switch_names().into_iter().map(|name| self.switch(name)).collect();
         switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
-        let runbook = self.current.rules().and_then(|policy| policy.runbook.clone());
+        let runbook = self.current.stable_policy().and_then(|policy| policy.runbook.clone());
         let dependencies = self.dependency_names().into_iter().map(|name| self.dependency(name)).collect();
         let assessment = self.watch.assessment();
         let losses = self.watch.losses();
@@ -125,13 +125,13 @@ impl View<'_> {
     pub fn conflict(&self) -> Option<Conflict> {
         let diverged = self.current.conflict.as_ref()?;
         let agents = self.live_members().filter(|member| member.is_in_conflict()).count() as u32;
-        Some(diverged.shown(self.current, agents))
+        Some(diverged.to_conflict(self.current, agents))
     }
 
     /// Returns the switches that the policy declares, that are overridden, that agents have
     /// evaluated, or that an emergency file sets.
     pub fn switch_names(&self) -> BTreeSet<&Name> {
-        let declared = self.current.rules().into_iter().flat_map(|policy| policy.switches.keys());
+        let declared = self.current.stable_policy().into_iter().flat_map(|policy| policy.switches.keys());
         let held = self.current.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch);
         let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
         let reported = statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
@@ -142,7 +142,7 @@ impl View<'_> {
         let control = &Lever::Switch.on(name);
         let declared = self.current.declared(name);
         let position = self.current.position(control);
-        let has_checked = |member: &&Member| {
+        let has_checked = |member: &&AgentState| {
             member.status.as_ref().is_some_and(|status| status.switches.contains_key(name))
         };
         Switch {

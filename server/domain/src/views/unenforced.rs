@@ -11,7 +11,7 @@ use super::View;
 impl View<'_> {
     pub(super) fn unenforced(&self) -> Vec<Unenforced> {
         let mut found = Vec::new();
-        let Some(policy) = self.current.rules() else { return found };
+        let Some(policy) = self.current.stable_policy() else { return found };
         for (field, why) in self.unenforced_inbound(policy) {
             found.push(Unenforced { field: field.into(), why: why.into() });
         }

@@ -13,7 +13,7 @@ use fusebox_control::{
     sessions,
     sessions::{AgentAddress, Resume},
 };
-use fusebox_domain::{Result, fleet::unknown, ids::AgentId, model::known_revisions::Print};
+use fusebox_domain::{Result, fleet::unknown, ids::AgentId, model::known_revisions::RevisionHash};
 use fusebox_shared::{
     Name,
     protocol::{SignOff, Snapshot, Status},
@@ -23,7 +23,8 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::{
-    ApiError, ApiResult, InService, Json, Query, Segments, Then, app::App, bytes, sse, until_refused,
+    AfterResponse, ApiError, ApiResult, InService, Json, PathParams, Query, app::App, bytes, sse,
+    until_refused,
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -39,7 +40,7 @@ pub struct SubscribeParams {
 }
 
 /// The answer to a status, with what its connection does next.
-type StatusResponse = (Option<Extension<Then>>, ApiResult<Json<Done>>);
+type StatusResponse = (Option<Extension<AfterResponse>>, ApiResult<Json<Done>>);
 
 /// Server-sent `snapshot`, `conflict`, `lost` and `heartbeat` events.
 ///
@@ -53,11 +54,13 @@ type StatusResponse = (Option<Extension<Then>>, ApiResult<Json<Done>>);
 pub async fn stream_snapshots(
     State(app): State<App>,
     caller: Caller,
-    path: Segments,
+    path: PathParams,
     Query(SubscribeParams { boot, holds, beside }): Query<SubscribeParams>,
 ) -> ApiResult<Response> {
-    let resume =
-        Resume { running: holds.as_deref().map(Print::of), last_conflict: beside.as_deref().map(Print::of) };
+    let resume = Resume {
+        running: holds.as_deref().map(RevisionHash::of),
+        last_conflict: beside.as_deref().map(RevisionHash::of),
+    };
     let subscription = sessions::subscribe(&app.writer, &caller.source, address(&path), boot, resume).await?;
     let frames = app.frames.of(subscription.service());
     let events = subscription.into_updates().map(move |update| frames.encode(update));
@@ -74,7 +77,7 @@ pub async fn stream_snapshots(
 pub async fn acknowledge(
     State(app): State<App>,
     caller: Caller,
-    path: Segments,
+    path: PathParams,
     request: Request,
 ) -> StatusResponse {
     let body = bytes(request).await;
@@ -98,13 +101,13 @@ pub async fn acknowledge(
 pub async fn report(
     State(app): State<App>,
     caller: Caller,
-    path: Segments,
+    path: PathParams,
     request: Request,
 ) -> StatusResponse {
     let body = bytes(request).await;
     let was_read = body.is_ok();
     let sent = body.as_ref().cloned().unwrap_or_default();
-    let live = app.registry.find(path.get("env"), path.get("service"));
+    let service = app.registry.find(path.get("env"), path.get("service"));
     let name = path.parsed("instance");
 
     // Parsing is much of a report's cost, so it also runs on the threads for telemetry.
@@ -117,11 +120,11 @@ pub async fn report(
 
     // A sign-off's body is the part of a status that names its boot, and is cheap to read.
     if outcome.is_err()
-        && let Some(live) = live
+        && let Some(service) = service
         && let Ok(name) = name
         && let Ok(SignOff { boot }) = serde_json::from_slice(&sent)
     {
-        sessions::record_shed_report(&app.cluster, &live, AgentId { name, boot });
+        sessions::record_shed_report(&app.cluster, &service, AgentId { name, boot });
     }
     respond(was_read, outcome.flatten())
 }
@@ -136,16 +139,16 @@ pub async fn report(
 )]
 pub async fn sign_off(
     State(app): State<App>,
-    InService(live): InService,
-    path: Segments,
+    InService(service): InService,
+    path: PathParams,
     Json(SignOff { boot }): Json<SignOff>,
 ) -> ApiResult<Json<Done>> {
     let agent = AgentId { name: path.parsed("instance")?, boot };
-    sessions::sign_off(&app.cluster, &live, agent).await?;
+    sessions::sign_off(&app.cluster, &service, agent).await?;
     Ok(Json(Done {}))
 }
 
-fn address(path: &Segments) -> AgentAddress<'_> {
+fn address(path: &PathParams) -> AgentAddress<'_> {
     AgentAddress {
         environment: path.get("env"),
         service: path.get("service"),
@@ -154,7 +157,7 @@ fn address(path: &Segments) -> AgentAddress<'_> {
 }
 
 /// Parses a status, and counts it as refused if that fails.
-fn read_status(registry: &Registry, path: &Segments, body: Result<Bytes>) -> Result<Box<Status>> {
+fn read_status(registry: &Registry, path: &PathParams, body: Result<Bytes>) -> Result<Box<Status>> {
     body.and_then(|body| parse_status(&body))
         .inspect_err(|_| sessions::count_refusal(registry, address(path)))
 }
@@ -173,5 +176,5 @@ fn parse_status(body: &[u8]) -> Result<Box<Status>> {
 
 /// The connection can wait for the agent's next message only if the body `was_read` to its end.
 fn respond(was_read: bool, outcome: Result<()>) -> StatusResponse {
-    (was_read.then_some(Extension(Then::Rest)), outcome.map(|()| Json(Done {})).map_err(ApiError))
+    (was_read.then_some(Extension(AfterResponse::Park)), outcome.map(|()| Json(Done {})).map_err(ApiError))
 }

@@ -25,8 +25,8 @@ pub async fn list_audit(
 #[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}/prior-changes", params(Paging), responses((status = 200, body = Page<AuditEntry>)))]
 pub async fn list_prior_changes(
     State(app): State<App>,
-    InService(live): InService,
+    InService(service): InService,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<AuditEntry>>> {
-    Ok(Json(queries::audit::list_prior_changes(&app.registry, &app.store, &live, &paging).await?))
+    Ok(Json(queries::audit::list_prior_changes(&app.registry, &app.store, &service, &paging).await?))
 }

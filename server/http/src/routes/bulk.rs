@@ -4,7 +4,7 @@ use axum::extract::State;
 use fusebox_api::{Brownout, BulkReceipt, EngageBulk, Page, Why};
 use fusebox_control::{commands, paging::Paging, queries, writer::WriteRequest};
 
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// Lists the brownouts that an environment's policies declare, by service and tier.
 #[utoipa::path(
@@ -15,7 +15,7 @@ use crate::{ApiResult, Json, Query, Segments, app::App};
 )]
 pub async fn list_brownouts(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Brownout>>> {
     Ok(Json(queries::bulk::list_brownouts(&app.registry, path.get("env"), &paging)?))
@@ -29,7 +29,7 @@ pub async fn list_brownouts(
 )]
 pub async fn engage_bulk(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<EngageBulk>,
 ) -> ApiResult<Json<BulkReceipt>> {
     Ok(Json(commands::bulk::engage(&request, path.get("env"), &wanted).await?))
@@ -41,7 +41,7 @@ pub async fn engage_bulk(
     path = "/api/v1/envs/{env}/bulk/{bulk}",
     responses((status = 200, body = BulkReceipt))
 )]
-pub async fn get_bulk(State(app): State<App>, path: Segments) -> ApiResult<Json<BulkReceipt>> {
+pub async fn get_bulk(State(app): State<App>, path: PathParams) -> ApiResult<Json<BulkReceipt>> {
     Ok(Json(queries::bulk::receipt(&app.store, &app.registry, path.get("env"), path.get("bulk")).await?))
 }
 
@@ -53,7 +53,7 @@ pub async fn get_bulk(State(app): State<App>, path: Segments) -> ApiResult<Json<
 )]
 pub async fn release_bulk(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<BulkReceipt>> {
     Ok(Json(commands::bulk::release(&request, path.get("env"), path.get("bulk"), why.reason.as_ref()).await?))

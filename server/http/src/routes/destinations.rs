@@ -4,7 +4,7 @@ use axum::extract::State;
 use fusebox_api::{CreatedDestination, Destination, Done, NewDestination, Page, Why};
 use fusebox_control::{commands::destinations, paging::Paging, queries, writer::WriteRequest};
 
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// Lists the destinations of an environment's notices, by name.
 #[utoipa::path(
@@ -15,7 +15,7 @@ use crate::{ApiResult, Json, Query, Segments, app::App};
 )]
 pub async fn list_destinations(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Destination>>> {
     Ok(Json(queries::destinations::list(&app.store, &app.registry, path.get("env"), &paging).await?))
@@ -29,7 +29,7 @@ pub async fn list_destinations(
 )]
 pub async fn add_destination(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<NewDestination>,
 ) -> ApiResult<Json<CreatedDestination>> {
     Ok(Json(destinations::add(&request, path.get("env"), wanted).await?))
@@ -41,7 +41,7 @@ pub async fn add_destination(
     path = "/api/v1/envs/{env}/destinations/{destination}/test",
     responses((status = 200, body = Done))
 )]
-pub async fn test_destination(request: WriteRequest, path: Segments) -> ApiResult<Json<Done>> {
+pub async fn test_destination(request: WriteRequest, path: PathParams) -> ApiResult<Json<Done>> {
     let name = path.get("destination");
     Ok(Json(destinations::send_test(&request, path.get("env"), name).await?))
 }
@@ -54,7 +54,7 @@ pub async fn test_destination(request: WriteRequest, path: Segments) -> ApiResul
 )]
 pub async fn remove_destination(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     let name = path.get("destination");

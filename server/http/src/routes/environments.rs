@@ -4,7 +4,7 @@ use axum::extract::State;
 use fusebox_api::{Done, Environment, EnvironmentChange, NewEnvironment, Page, Why};
 use fusebox_control::{auth::Caller, commands, paging::Paging, queries, writer::WriteRequest};
 
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// Environments, by name.
 ///
@@ -31,7 +31,7 @@ pub async fn create_environment(
 #[utoipa::path(patch, path = "/api/v1/envs/{env}", responses((status = 200, body = Environment)))]
 pub async fn change_environment(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<EnvironmentChange>,
 ) -> ApiResult<Json<Environment>> {
     Ok(Json(commands::environments::update(&request, path.get("env"), wanted).await?))
@@ -41,7 +41,7 @@ pub async fn change_environment(
 #[utoipa::path(delete, path = "/api/v1/envs/{env}", responses((status = 200, body = Done)))]
 pub async fn delete_environment(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     Ok(Json(commands::environments::delete(&request, path.get("env"), why.reason.as_ref()).await?))

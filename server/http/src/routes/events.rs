@@ -20,7 +20,7 @@ const MAX_EVENT_INTERVAL: Duration = Duration::from_secs(2);
 /// Server-sent `pulse` events: after every change and acknowledgement, and every 2 s.
 #[utoipa::path(get, path = "/api/v1/events", responses((status = 200, content_type = "text/event-stream", body = Pulse)))]
 pub async fn stream_events(State(app): State<App>, caller: Caller) -> ApiResult<Response> {
-    let permit = app.capacity.dashboard_streams.enter(1)?;
+    let permit = app.capacity.dashboard_streams.try_acquire(1)?;
     let mut activity = app.registry.activity.subscribe();
     // The first event is sent at once.
     activity.mark_changed();

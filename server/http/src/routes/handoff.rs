@@ -7,7 +7,7 @@ use fusebox_shared::time::Lifetime;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -26,7 +26,7 @@ pub struct NextShift {
 )]
 pub async fn get_handoff(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(next): Query<NextShift>,
 ) -> ApiResult<Json<Handoff>> {
     let handoff =
@@ -44,7 +44,7 @@ pub async fn get_handoff(
 )]
 pub async fn export_handoff(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(next): Query<NextShift>,
 ) -> ApiResult<impl IntoResponse> {
     let handoff =
@@ -62,7 +62,7 @@ pub async fn export_handoff(
 )]
 pub async fn list_handoffs(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Acceptance>>> {
     let environment = app.registry.environment(path.get("env"))?;
@@ -75,7 +75,7 @@ pub async fn list_handoffs(
     path = "/api/v1/envs/{env}/handoffs/{number}",
     responses((status = 200, body = Handoff))
 )]
-pub async fn get_accepted_handoff(State(app): State<App>, path: Segments) -> ApiResult<Json<Handoff>> {
+pub async fn get_accepted_handoff(State(app): State<App>, path: PathParams) -> ApiResult<Json<Handoff>> {
     let environment = app.registry.environment(path.get("env"))?;
     let handoff = queries::handoff::accepted(&app.store, &environment, path.parsed("number")?).await?;
     Ok(Json(handoff))
@@ -87,7 +87,10 @@ pub async fn get_accepted_handoff(State(app): State<App>, path: Segments) -> Api
     path = "/api/v1/envs/{env}/handoffs/{number}/markdown",
     responses((status = 200, body = String, content_type = "text/markdown"))
 )]
-pub async fn export_accepted_handoff(State(app): State<App>, path: Segments) -> ApiResult<impl IntoResponse> {
+pub async fn export_accepted_handoff(
+    State(app): State<App>,
+    path: PathParams,
+) -> ApiResult<impl IntoResponse> {
     let environment = app.registry.environment(path.get("env"))?;
     let handoff = queries::handoff::accepted(&app.store, &environment, path.parsed("number")?).await?;
     Ok(markdown_file(&handoff, &app.url))
@@ -101,7 +104,7 @@ pub async fn export_accepted_handoff(State(app): State<App>, path: Segments) -> 
 )]
 pub async fn add_note(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<NewNote>,
 ) -> ApiResult<Json<Note>> {
     Ok(Json(commands::handoff::add_note(&request, path.get("env"), &wanted.text).await?))
@@ -113,7 +116,7 @@ pub async fn add_note(
     path = "/api/v1/envs/{env}/handoff/notes/{note}",
     responses((status = 200, body = Done))
 )]
-pub async fn remove_note(request: WriteRequest, caller: Caller, path: Segments) -> ApiResult<Json<Done>> {
+pub async fn remove_note(request: WriteRequest, caller: Caller, path: PathParams) -> ApiResult<Json<Done>> {
     let id = path.get("note");
     Ok(Json(commands::handoff::remove_note(&request, caller.role, path.get("env"), id).await?))
 }
@@ -127,7 +130,7 @@ pub async fn remove_note(request: WriteRequest, caller: Caller, path: Segments) 
 pub async fn accept_handoff(
     State(app): State<App>,
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<Accept>,
 ) -> ApiResult<Json<Handoff>> {
     Ok(Json(commands::handoff::accept(&request, &app.handoff_cache, path.get("env"), &wanted).await?))

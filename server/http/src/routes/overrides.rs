@@ -9,7 +9,7 @@ use fusebox_api::{ChangeOverride, Engage, Flip, OverridePage, ReleaseAll, Releas
 use fusebox_control::{commands::overrides, paging::Paging, queries, writer::WriteRequest};
 use fusebox_shared::lever::{Lever, OverrideKind};
 
-use crate::{ApiResult, InService, Json, Query, Segments, app::App};
+use crate::{ApiResult, InService, Json, PathParams, Query, app::App};
 
 /// Lists the overrides in force in an environment: overdue ones first, and then the oldest.
 #[utoipa::path(
@@ -20,7 +20,7 @@ use crate::{ApiResult, InService, Json, Query, Segments, app::App};
 )]
 pub async fn list_overrides(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<OverridePage>> {
     Ok(Json(queries::overrides::list(&app.registry, path.get("env"), &paging)?))
@@ -36,7 +36,7 @@ pub async fn list_overrides(
 pub async fn engage_switch(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("switch");
@@ -54,7 +54,7 @@ pub async fn engage_switch(
 pub async fn release_switch(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("switch");
@@ -72,7 +72,7 @@ pub async fn release_switch(
 pub async fn force_breaker_open(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("dependency");
@@ -92,7 +92,7 @@ pub async fn force_breaker_open(
 pub async fn force_breaker_closed(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("dependency");
@@ -110,7 +110,7 @@ pub async fn force_breaker_closed(
 pub async fn release_breaker(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("dependency");
@@ -128,7 +128,7 @@ pub async fn release_breaker(
 pub async fn stop_retries(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("dependency");
@@ -146,7 +146,7 @@ pub async fn stop_retries(
 pub async fn release_retries(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("dependency");
@@ -164,7 +164,7 @@ pub async fn release_retries(
 pub async fn shed_priority(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("priority");
@@ -182,7 +182,7 @@ pub async fn shed_priority(
 pub async fn release_priority(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<Flip>> {
     let target = path.get("priority");
@@ -199,7 +199,7 @@ pub async fn release_priority(
 pub async fn change_override(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<ChangeOverride>,
 ) -> ApiResult<Json<Flip>> {
     let id = path.get("override");
@@ -218,7 +218,7 @@ pub async fn change_override(
 pub async fn release_override(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<ReleaseOverride>,
 ) -> ApiResult<Json<Flip>> {
     let id = path.get("override");

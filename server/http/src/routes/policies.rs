@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio::task::block_in_place;
 use utoipa::IntoParams;
 
-use crate::{ApiError, ApiResult, InService, Json, Query, Segments, app::App};
+use crate::{ApiError, ApiResult, InService, Json, PathParams, Query, app::App};
 
 /// Stores each document of the files as its service's next version.
 ///
@@ -22,7 +22,7 @@ use crate::{ApiError, ApiResult, InService, Json, Query, Segments, app::App};
 pub async fn apply_policies(
     State(app): State<App>,
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(apply): Json<Apply>,
 ) -> Response {
     let outcome = commands::policies::apply(&request, &app.telemetry, path.get("env"), apply).await;
@@ -34,7 +34,7 @@ pub async fn apply_policies(
 #[utoipa::path(get, path = "/api/v1/envs/{env}/policies", params(Paging), responses((status = 200, body = Page<CurrentPolicy>)))]
 pub async fn list_policies(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<CurrentPolicy>>> {
     Ok(Json(queries::policies::list(&app.registry, path.get("env"), &paging)?))
@@ -49,10 +49,10 @@ pub async fn list_policies(
 )]
 pub async fn list_versions(
     State(app): State<App>,
-    InService(live): InService,
+    InService(service): InService,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<VersionSummary>>> {
-    Ok(Json(queries::policies::list_versions(&app.store, &live, &paging).await?))
+    Ok(Json(queries::policies::list_versions(&app.store, &service, &paging).await?))
 }
 
 /// One version, as it was written.
@@ -63,10 +63,10 @@ pub async fn list_versions(
 )]
 pub async fn get_version(
     State(app): State<App>,
-    InService(live): InService,
-    path: Segments,
+    InService(service): InService,
+    path: PathParams,
 ) -> ApiResult<Json<Version>> {
-    Ok(Json(queries::policies::get_version(&app.store, &live, path.parsed("version")?).await?))
+    Ok(Json(queries::policies::get_version(&app.store, &service, path.parsed("version")?).await?))
 }
 
 /// One version, as a file.
@@ -77,12 +77,12 @@ pub async fn get_version(
 )]
 pub async fn export_version(
     State(app): State<App>,
-    InService(live): InService,
-    path: Segments,
+    InService(service): InService,
+    path: PathParams,
 ) -> ApiResult<impl IntoResponse> {
     let Version { summary, text } =
-        queries::policies::get_version(&app.store, &live, path.parsed("version")?).await?;
-    let disposition = format!("attachment; filename=\"{}-v{}.yaml\"", live.id.name, summary.version);
+        queries::policies::get_version(&app.store, &service, path.parsed("version")?).await?;
+    let disposition = format!("attachment; filename=\"{}-v{}.yaml\"", service.id.name, summary.version);
     Ok((
         [(header::CONTENT_TYPE, "application/yaml".into()), (header::CONTENT_DISPOSITION, disposition)],
         text,
@@ -105,16 +105,16 @@ pub struct DiffParams {
 )]
 pub async fn diff_versions(
     State(app): State<App>,
-    InService(live): InService,
+    InService(service): InService,
     Query(DiffParams { from, to }): Query<DiffParams>,
 ) -> ApiResult<Json<Diff>> {
-    Ok(Json(queries::policies::diff(&app.store, &live, from, to).await?))
+    Ok(Json(queries::policies::diff(&app.store, &service, from, to).await?))
 }
 
 /// A service's rates and latencies over the last 10 minutes.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}/observed", responses((status = 200, body = Observed)))]
-pub async fn get_observed(State(app): State<App>, InService(live): InService) -> Json<Observed> {
-    Json(recent::read(&app.telemetry, &live).await.observed)
+pub async fn get_observed(State(app): State<App>, InService(service): InService) -> Json<Observed> {
+    Json(recent::read(&app.telemetry, &service).await.observed)
 }
 
 /// The settings that one instance runs, going by its last report.
@@ -125,10 +125,10 @@ pub async fn get_observed(State(app): State<App>, InService(live): InService) ->
 )]
 pub async fn get_effective_policy(
     State(app): State<App>,
-    InService(live): InService,
-    path: Segments,
+    InService(service): InService,
+    path: PathParams,
 ) -> ApiResult<Json<Effective>> {
-    Ok(Json(queries::policies::effective(&app.store, &live, path.parsed("instance")?).await?))
+    Ok(Json(queries::policies::effective(&app.store, &service, path.parsed("instance")?).await?))
 }
 
 /// The JSON Schema of one policy document, for text editors.

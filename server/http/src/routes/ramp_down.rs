@@ -3,7 +3,7 @@
 use fusebox_api::{Done, Flip, StepDown, Why};
 use fusebox_control::{commands::ramp_down, writer::WriteRequest};
 
-use crate::{ApiResult, InService, Json, Segments};
+use crate::{ApiResult, InService, Json, PathParams};
 
 /// Begins to release a brownout in steps.
 ///
@@ -16,7 +16,7 @@ use crate::{ApiResult, InService, Json, Segments};
 pub async fn start_steps(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<StepDown>,
 ) -> ApiResult<Json<Flip>> {
     Ok(Json(ramp_down::start(&request, &service, path.get("switch"), &wanted).await?))
@@ -31,7 +31,7 @@ pub async fn start_steps(
 pub async fn stop_steps(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     Ok(Json(ramp_down::stop(&request, &service, path.get("switch"), why.reason.as_ref()).await?))

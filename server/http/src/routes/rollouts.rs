@@ -4,7 +4,7 @@ use axum::extract::State;
 use fusebox_api::{Promote, RollBack, RolledBack, Rollout, Why};
 use fusebox_control::{commands::rollouts, queries, writer::WriteRequest};
 
-use crate::{ApiResult, InService, Json, Segments, app::App};
+use crate::{ApiResult, InService, Json, PathParams, app::App};
 
 /// Returns a version's rollout, or its wait for approval, as it is now or as it ended.
 #[utoipa::path(
@@ -15,7 +15,7 @@ use crate::{ApiResult, InService, Json, Segments, app::App};
 pub async fn get_rollout(
     State(app): State<App>,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
     Ok(Json(queries::rollouts::get(&app.store, &service, version).await?))
@@ -32,7 +32,7 @@ pub async fn get_rollout(
 pub async fn pause_rollout(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
@@ -48,7 +48,7 @@ pub async fn pause_rollout(
 pub async fn resume_rollout(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
@@ -64,7 +64,7 @@ pub async fn resume_rollout(
 pub async fn promote_rollout(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<Promote>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
@@ -81,7 +81,7 @@ pub async fn approve_rollout(
     State(app): State<App>,
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
@@ -97,7 +97,7 @@ pub async fn approve_rollout(
 pub async fn withdraw_rollout(
     request: WriteRequest,
     InService(service): InService,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;

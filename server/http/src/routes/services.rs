@@ -5,7 +5,7 @@ use fusebox_api::{Done, Instance, Page, Receipt, Service, ServiceSummary, Why};
 use fusebox_control::{commands, paging::Paging, queries, writer::WriteRequest};
 use fusebox_shared::protocol::Snapshot;
 
-use crate::{ApiResult, InService, Json, Query, Segments, app::App, freshness::MustBeCurrent};
+use crate::{ApiResult, InService, Json, PathParams, Query, app::App, freshness::MustBeCurrent};
 
 /// An environment's services, by name.
 #[utoipa::path(
@@ -16,7 +16,7 @@ use crate::{ApiResult, InService, Json, Query, Segments, app::App, freshness::Mu
 )]
 pub async fn list_services(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<ServiceSummary>>> {
     Ok(Json(queries::services::list(&app.registry, path.get("env"), &paging)?))
@@ -24,14 +24,14 @@ pub async fn list_services(
 
 /// A service and its switches.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}", responses((status = 200, body = Service)))]
-pub async fn get_service(InService(live): InService) -> Json<Service> {
-    Json(live.view(|view| view.service()))
+pub async fn get_service(InService(service): InService) -> Json<Service> {
+    Json(service.view(|view| view.service()))
 }
 
 /// What the service's agents should run now. Saved to a file, it is a bootstrap file.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}/snapshot", responses((status = 200, body = Snapshot)))]
-pub async fn export_snapshot(_: MustBeCurrent, InService(live): InService) -> ApiResult<Json<Snapshot>> {
-    Ok(Json(queries::services::snapshot(&live)?))
+pub async fn export_snapshot(_: MustBeCurrent, InService(service): InService) -> ApiResult<Json<Snapshot>> {
+    Ok(Json(queries::services::snapshot(&service)?))
 }
 
 /// A service's instances, worst first.
@@ -42,10 +42,10 @@ pub async fn export_snapshot(_: MustBeCurrent, InService(live): InService) -> Ap
     responses((status = 200, body = Page<Instance>))
 )]
 pub async fn list_instances(
-    InService(live): InService,
+    InService(service): InService,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Instance>>> {
-    Ok(Json(queries::services::list_instances(&live, &paging)?))
+    Ok(Json(queries::services::list_instances(&service, &paging)?))
 }
 
 /// The receipt for one revision.
@@ -56,10 +56,10 @@ pub async fn list_instances(
 )]
 pub async fn get_receipt(
     State(app): State<App>,
-    InService(live): InService,
-    path: Segments,
+    InService(service): InService,
+    path: PathParams,
 ) -> ApiResult<Json<Receipt>> {
-    Ok(Json(queries::services::complete_receipt(&app.writer, &live, path.parsed("revision")?).await?))
+    Ok(Json(queries::services::complete_receipt(&app.writer, &service, path.parsed("revision")?).await?))
 }
 
 /// Stops counting a stale instance. If it speaks again, it is counted again.
@@ -70,10 +70,10 @@ pub async fn get_receipt(
 )]
 pub async fn retire_instance(
     request: WriteRequest,
-    InService(live): InService,
-    path: Segments,
+    InService(service): InService,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     let name = path.parsed("instance")?;
-    Ok(Json(commands::services::retire_instance(&request, &live, &name, why.reason.as_ref()).await?))
+    Ok(Json(commands::services::retire_instance(&request, &service, &name, why.reason.as_ref()).await?))
 }

@@ -4,13 +4,13 @@ use axum::extract::State;
 use fusebox_api::{Done, NewTarget, Page, Target, Why};
 use fusebox_control::{commands, paging::Paging, queries, writer::WriteRequest};
 
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// An environment's scrape targets, by service.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/targets", params(Paging), responses((status = 200, body = Page<Target>)))]
 pub async fn list_targets(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Target>>> {
     Ok(Json(queries::targets::list(&app.registry, path.get("env"), &paging)?))
@@ -20,7 +20,7 @@ pub async fn list_targets(
 #[utoipa::path(post, path = "/api/v1/envs/{env}/targets", responses((status = 200, body = Target)))]
 pub async fn add_target(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(new): Json<NewTarget>,
 ) -> ApiResult<Json<Target>> {
     Ok(Json(commands::targets::add(&request, path.get("env"), new).await?))
@@ -30,7 +30,7 @@ pub async fn add_target(
 #[utoipa::path(delete, path = "/api/v1/envs/{env}/targets/{target}", responses((status = 200, body = Done)))]
 pub async fn remove_target(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     Ok(Json(commands::targets::remove(&request, path.get("env"), path.get("target"), why).await?))

@@ -11,13 +11,13 @@ use fusebox_shared::Time;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::{ApiResult, InService, Json, Query, Segments, app::App};
+use crate::{ApiResult, InService, Json, PathParams, Query, app::App};
 
 /// Every service's calls to each of its dependencies, over the last minute.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/calls", params(Paging), responses((status = 200, body = Page<Edge>)))]
 pub async fn list_calls(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Edge>>> {
     Ok(Json(calls::list(&app.registry, path.get("env"), &paging)?))
@@ -44,11 +44,11 @@ pub struct HistoryParams {
 )]
 pub async fn get_history(
     State(app): State<App>,
-    InService(live): InService,
+    InService(service): InService,
     Query(HistoryParams { last, until, dependency }): Query<HistoryParams>,
 ) -> ApiResult<Json<History>> {
     let query = HistoryQuery { last, until, dependency: dependency.unwrap_or_default() };
-    Ok(Json(history::get(&app.telemetry, &app.registry, &app.store, live, query).await?))
+    Ok(Json(history::get(&app.telemetry, &app.registry, &app.store, service, query).await?))
 }
 
 /// The fleet's figures, in Prometheus's text format.

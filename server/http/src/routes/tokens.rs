@@ -4,7 +4,7 @@ use axum::extract::State;
 use fusebox_api::{CreatedToken, NewToken, Page, Token, Why};
 use fusebox_control::{auth::Caller, commands, paging::Paging, queries, writer::WriteRequest};
 
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// Tokens, those in force first.
 ///
@@ -33,7 +33,7 @@ pub async fn create_token(
 pub async fn revoke_token(
     request: WriteRequest,
     caller: Caller,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Token>> {
     Ok(Json(commands::tokens::revoke(&request, &caller, path.get("token"), why.reason.as_ref()).await?))

@@ -4,7 +4,7 @@ use axum::extract::State;
 use fusebox_api::{Done, NewUser, Page, User, UserChange, Why};
 use fusebox_control::{auth::Caller, commands, paging::Paging, queries, writer::WriteRequest};
 
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// Users, by name.
 #[utoipa::path(get, path = "/api/v1/users", params(Paging), responses((status = 200, body = Page<User>)))]
@@ -28,7 +28,7 @@ pub async fn change_user(
     State(app): State<App>,
     request: WriteRequest,
     caller: Caller,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<UserChange>,
 ) -> ApiResult<Json<User>> {
     Ok(Json(commands::users::update(&request, &app.auth, &caller, path.get("user"), wanted).await?))

@@ -21,7 +21,7 @@ use futures_util::future::BoxFuture;
 use self::{
     connection::{Connection, Transaction},
     migrations::Schema,
-    place::{Engine, Place},
+    place::{DatabaseUrl, Engine},
     pools::PoolKind,
     postgres::Probe,
 };
@@ -29,7 +29,7 @@ use crate::Result;
 
 /// A database, with its connection pools.
 pub struct Store {
-    pub place: Place,
+    pub place: DatabaseUrl,
     database: Database,
     file_lock: OnceLock<Option<File>>,
 }
@@ -42,14 +42,14 @@ enum Database {
 impl Store {
     /// Connects and migrates, creating the SQLite file if there is none. It is safe to call this
     /// while a server is running on the database.
-    pub async fn open(place: Place) -> anyhow::Result<Self> {
+    pub async fn open(place: DatabaseUrl) -> anyhow::Result<Self> {
         let store = Self::at(place);
         store.migrate().await.map_err(|error| store.place.blame(error))?;
         Ok(store)
     }
 
     /// Creates a store that does not connect until a connection is needed.
-    pub fn at(place: Place) -> Self {
+    pub fn at(place: DatabaseUrl) -> Self {
         let database = match &place.engine {
             Engine::Sqlite(options) => Database::Sqlite(sqlite::Database::new(options)),
             Engine::Postgres(address) => Database::Postgres(postgres::Database::new(address.clone())),

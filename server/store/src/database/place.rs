@@ -21,7 +21,7 @@ use super::{
 
 /// The URL of a SQLite file or a PostgreSQL database.
 #[derive(Clone)]
-pub struct Place {
+pub struct DatabaseUrl {
     pub(crate) url: String,
     pub(crate) engine: Engine,
 }
@@ -32,7 +32,7 @@ pub(crate) enum Engine {
     Postgres(Arc<Address>),
 }
 
-impl FromStr for Place {
+impl FromStr for DatabaseUrl {
     type Err = String;
 
     fn from_str(url: &str) -> std::result::Result<Self, String> {
@@ -57,7 +57,7 @@ impl FromStr for Place {
 }
 
 /// Shows the URL without its user, password and options, so that it is safe to log.
-impl std::fmt::Display for Place {
+impl std::fmt::Display for DatabaseUrl {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let shown = match self.url.rsplit_once('@') {
             Some((_, place)) if !self.is_sqlite() => format!("postgres://{place}"),
@@ -67,7 +67,7 @@ impl std::fmt::Display for Place {
     }
 }
 
-impl Place {
+impl DatabaseUrl {
     pub fn is_sqlite(&self) -> bool {
         matches!(self.engine, Engine::Sqlite(_))
     }

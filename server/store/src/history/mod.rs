@@ -15,7 +15,8 @@ use tokio::sync::OnceCell;
 
 pub use self::writing::{add, due, roll_up};
 use crate::{
-    Connection, Place, Result, Store, Transaction, codec::RowExt, database::migrations::Schema, service_query,
+    Connection, DatabaseUrl, Result, Store, Transaction, codec::RowExt, database::migrations::Schema,
+    service_query,
 };
 
 pub const SPANS_KEPT: i64 = 3 * DAY;
@@ -24,7 +25,7 @@ pub const SPANS_KEPT: i64 = 3 * DAY;
 pub const MOST_SPANS: i64 = 20_000;
 
 pub struct History {
-    place: Place,
+    place: DatabaseUrl,
     store: OnceCell<Store>,
 }
 

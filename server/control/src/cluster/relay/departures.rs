@@ -15,7 +15,7 @@ use fusebox_domain::{
 };
 use parking_lot::Mutex;
 
-use crate::cluster::{Cluster, message::Word};
+use crate::cluster::{Cluster, message::FleetEvent};
 
 const MAX_DEPARTURES: usize = 50_000;
 /// A departure counts as recent for this long.
@@ -35,8 +35,8 @@ struct Departure {
 
 impl Departures {
     /// Remembers `event` if it is a departure.
-    pub fn record(&self, service: &ServiceId, event: &Word) {
-        let (Word::SignedOff(agent) | Word::Retired(agent)) = event else { return };
+    pub fn record(&self, service: &ServiceId, event: &FleetEvent) {
+        let (FleetEvent::SignedOff(agent) | FleetEvent::Retired(agent)) = event else { return };
         let mut departures = self.0.lock();
         if departures.len() == MAX_DEPARTURES {
             departures.pop_front();
@@ -44,7 +44,7 @@ impl Departures {
         departures.push_back(Departure {
             service: service.clone(),
             agent: agent.clone(),
-            was_retired: matches!(event, Word::Retired(_)),
+            was_retired: matches!(event, FleetEvent::Retired(_)),
             at: Instant::now(),
         });
     }
@@ -67,11 +67,12 @@ impl Cluster {
 
     fn repeat_departures(&self, max_age: Duration) {
         for Departure { service, agent, was_retired, .. } in self.relay.departures.younger_than(max_age) {
-            let Some(live) = self.registry.find(&service.environment, &service.name) else { continue };
+            let Some(handle) = self.registry.find(&service.environment, &service.name) else { continue };
             // A retired agent that reports again is counted again.
-            let has_returned = live.fleet.lock().members().contains_key(&agent);
+            let has_returned = handle.fleet.lock().members().contains_key(&agent);
             if !has_returned {
-                let event = if was_retired { Word::Retired(agent) } else { Word::SignedOff(agent) };
+                let event =
+                    if was_retired { FleetEvent::Retired(agent) } else { FleetEvent::SignedOff(agent) };
                 self.send_to_peers(&service, &event);
             }
         }

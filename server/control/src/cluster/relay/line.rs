@@ -9,10 +9,10 @@ use fusebox_shared::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::message::Word;
+use crate::cluster::message::FleetEvent;
 
 pub enum Line {
-    Event(EventLine<ServiceId, Word>),
+    Event(EventLine<ServiceId, FleetEvent>),
     Announcement(Announcement),
 }
 
@@ -58,16 +58,16 @@ mod tests {
     fn line_number(line: &Line) -> usize {
         let Line::Event(line) = line else { return 10 };
         match line.event {
-            Word::Status { .. } => 0,
-            Word::Alive(_) => 1,
-            Word::Connected { .. } => 2,
-            Word::StillConnected(_) => 3,
-            Word::Disconnected(_) => 4,
-            Word::SignedOff(_) => 5,
-            Word::Retired(_) => 6,
-            Word::Scraped(_) => 7,
-            Word::Target { .. } => 8,
-            Word::Unscraped(_) => 9,
+            FleetEvent::Status { .. } => 0,
+            FleetEvent::Alive(_) => 1,
+            FleetEvent::Connected { .. } => 2,
+            FleetEvent::StillConnected(_) => 3,
+            FleetEvent::Disconnected(_) => 4,
+            FleetEvent::SignedOff(_) => 5,
+            FleetEvent::Retired(_) => 6,
+            FleetEvent::Scraped(_) => 7,
+            FleetEvent::Target { .. } => 8,
+            FleetEvent::Unscraped(_) => 9,
         }
     }
 

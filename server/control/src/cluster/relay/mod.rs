@@ -28,8 +28,8 @@ use tokio::{
 };
 
 use self::line::{EventLine, Line};
-use super::{Cluster, message::Word};
-use crate::registry::Live;
+use super::{Cluster, message::FleetEvent};
+use crate::registry::ServiceHandle;
 
 const MAX_QUEUED_BYTES: usize = 32 * MIB;
 /// How long a line may have waited on its replica before it was stored.
@@ -72,39 +72,39 @@ impl Relay {
 
 impl Cluster {
     /// Applies `event` here and on every other replica.
-    pub fn broadcast(&self, live: &Live, event: Word) {
-        self.send_to_peers(&live.id, &event);
-        self.apply_own(live, event);
+    pub fn broadcast(&self, service: &ServiceHandle, event: FleetEvent) {
+        self.send_to_peers(&service.id, &event);
+        self.apply_own(service, event);
     }
 
     /// Broadcasts an event that its agent will not send again.
     ///
     /// Returns whether the event is in the database, where the other replicas find it even if this
     /// one dies. It is stored even when there is no other replica, for the one that starts next.
-    pub async fn broadcast_durably(&self, live: &Live, event: Word) -> bool {
+    pub async fn broadcast_durably(&self, service: &ServiceHandle, event: FleetEvent) -> bool {
         if !self.is_shared {
-            self.apply_own(live, event);
+            self.apply_own(service, event);
             return true;
         }
         let (on_stored, stored) = oneshot::channel();
-        self.relay.push(&EventLine { service: &live.id, at: now(), event: &event }, Some(on_stored));
-        self.apply_own(live, event);
+        self.relay.push(&EventLine { service: &service.id, at: now(), event: &event }, Some(on_stored));
+        self.apply_own(service, event);
         matches!(timeout(STORE_TIMEOUT, stored).await, Ok(Ok(())))
     }
 
     /// Queues `event` for the other replicas, without applying it here.
-    pub fn send_to_peers(&self, service: &ServiceId, event: &Word) {
+    pub fn send_to_peers(&self, service: &ServiceId, event: &FleetEvent) {
         if self.has_peers() {
             self.relay.push(&EventLine { service, at: now(), event }, None);
         }
     }
 
     /// Applies an event that this replica is the first to hear of.
-    fn apply_own(&self, live: &Live, event: Word) {
+    fn apply_own(&self, service: &ServiceHandle, event: FleetEvent) {
         if self.is_shared {
-            self.relay.departures.record(&live.id, &event);
+            self.relay.departures.record(&service.id, &event);
         }
-        event.apply(&self.registry, live, now(), Instant::now());
+        event.apply(&self.registry, service, now(), Instant::now());
     }
 
     /// Waits until there is something for [`Self::send_queued`] to send.
@@ -144,9 +144,9 @@ impl Cluster {
         Ok(())
     }
 
-    fn apply_relayed(&self, line: EventLine<ServiceId, Word>, stored_after: Option<Instant>) {
+    fn apply_relayed(&self, line: EventLine<ServiceId, FleetEvent>, stored_after: Option<Instant>) {
         let EventLine { service, at, event } = line;
-        let Some(live) = self.registry.find(&service.environment, &service.name) else { return };
+        let Some(handle) = self.registry.find(&service.environment, &service.name) else { return };
         // The sender's clock may differ from ours, and either may have been set. So the line's age
         // is limited by what this replica has measured itself.
         let max_age = stored_after.map_or(FORGOTTEN_AFTER, |instant| instant.elapsed() + MAX_SENDING_DELAY);
@@ -154,9 +154,9 @@ impl Cluster {
         let age = now.since(at).min(max_age);
         let Some(instant) = Instant::now().checked_sub(age) else { return };
         let connected_agent = event.connected_agent().cloned();
-        event.apply(&self.registry, &live, Time(now.0 - age.as_millis() as i64), instant);
+        event.apply(&self.registry, &handle, Time(now.0 - age.as_millis() as i64), instant);
         if let Some(agent) = connected_agent {
-            live.fleet.lock().heard_elsewhere(&agent, instant);
+            handle.fleet.lock().record_connected_elsewhere(&agent, instant);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fusebox_api::{Action, AlertRule, Done, NewAlertRule};
-use fusebox_domain::{Error, Result, audit::Deed, secret};
+use fusebox_domain::{Error, Result, audit::AuditEvent, secret};
 use fusebox_shared::{
     Name,
     lever::Lever,
@@ -56,7 +56,7 @@ pub async fn add_rule(request: &WriteRequest, environment: &str, wanted: NewAler
     }
 
     store::rules::add(change.db(), environment, &rule).await?;
-    let event = Deed::new(Action::AddRule, (), &rule).in_environment(environment);
+    let event = AuditEvent::new(Action::AddRule, (), &rule).in_environment(environment);
     change.audit(event.on(&rule.name).because(wanted.reason.as_ref()));
     change.commit(rule).await
 }
@@ -96,7 +96,8 @@ pub async fn remove_rule(
     };
     let rule = existing.readable.iter().find(|rule| rule.name == *name);
     store::rules::remove(change.db(), &environment, name).await?;
-    change
-        .audit(Deed::new(Action::RemoveRule, rule, ()).in_environment(&environment).on(name).because(reason));
+    change.audit(
+        AuditEvent::new(Action::RemoveRule, rule, ()).in_environment(&environment).on(name).because(reason),
+    );
     change.commit(Done {}).await
 }

@@ -13,9 +13,9 @@ use std::{
 use fusebox_api::{Accept, Acceptance, Action, ChangeOverride, Choice, Decision, Handoff, Matter, Override};
 use fusebox_domain::{
     Error, Result,
-    audit::Deed,
+    audit::AuditEvent,
     handoff::open_items,
-    model::service_revision::Current,
+    model::service_revision::ServiceRevision,
     overrides::{edit::OverrideEdit, rules},
 };
 use fusebox_shared::{
@@ -79,7 +79,7 @@ pub async fn accept(
     handoff.accepted = Some(acceptance.clone());
     store::handoffs::add(change.db(), &acceptance, &handoff).await?;
     change.audit(
-        Deed::new(Action::AcceptHandoff, (), json!({ "number": number })).in_environment(&environment),
+        AuditEvent::new(Action::AcceptHandoff, (), json!({ "number": number })).in_environment(&environment),
     );
     change.commit(handoff).await
 }
@@ -125,7 +125,7 @@ fn plan_edits(
 /// Returns the edit that carries out one decision, if it needs one, and a sentence for the report.
 fn plan_edit(
     change: &Change,
-    current: &Current,
+    current: &ServiceRevision,
     active: &Override,
     decision: &Decision,
     horizon: Time,

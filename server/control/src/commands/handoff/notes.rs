@@ -1,7 +1,7 @@
 //! Adds and removes the notes that the outgoing person leaves for the next shift.
 
 use fusebox_api::{Action, Done, Note, Role};
-use fusebox_domain::{Error, Result, audit::Deed, secret};
+use fusebox_domain::{Error, Result, audit::AuditEvent, secret};
 use fusebox_shared::text::prose;
 use fusebox_store as store;
 
@@ -25,7 +25,7 @@ pub async fn add_note(request: &WriteRequest, environment: &str, text: &str) -> 
     }
     let note = Note { id: secret::id(), at: change.now, source: change.source.clone(), text };
     store::handoffs::add_note(change.db(), &environment, &note).await?;
-    change.audit(Deed::new(Action::AddNote, (), &note).in_environment(&environment));
+    change.audit(AuditEvent::new(Action::AddNote, (), &note).in_environment(&environment));
     change.commit(note).await
 }
 
@@ -41,6 +41,6 @@ pub async fn remove_note(request: &WriteRequest, role: Role, environment: &str, 
         return Err(Error::forbidden(format!("Only {} or an admin can remove this note.", note.source.name)));
     }
     store::handoffs::remove_note(change.db(), &note.id).await?;
-    change.audit(Deed::new(Action::RemoveNote, note, ()).in_environment(&environment));
+    change.audit(AuditEvent::new(Action::RemoveNote, note, ()).in_environment(&environment));
     change.commit(Done {}).await
 }

@@ -29,14 +29,14 @@ pub use self::{
 };
 use crate::{
     queries::overrides::find_control,
-    registry::Live,
+    registry::ServiceHandle,
     writer::{Change, WriteRequest},
 };
 
 /// Engages a switch. The switch itself says whether it is a brownout or a kill switch.
 pub async fn engage_switch(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     target: &str,
     wanted: &Engage,
 ) -> Result<Flip> {
@@ -54,7 +54,7 @@ pub async fn engage_switch(
 /// Engages an override of the given kind on a dependency or a priority.
 pub async fn engage(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     kind: OverrideKind,
     target: &str,
     wanted: &Engage,
@@ -74,7 +74,7 @@ pub async fn engage(
 /// Saves a new override in place of those that its source already has on the control.
 async fn save_engagement(
     change: &mut Change,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     kind: OverrideKind,
     control: &Control,
     wanted: &Engage,
@@ -95,7 +95,7 @@ async fn save_engagement(
 /// Ends every override on a control, whoever owns it.
 pub async fn release_all(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     lever: Lever,
     target: &str,
     wanted: &ReleaseAll,
@@ -118,7 +118,7 @@ pub async fn release_all(
 /// Changes the percentage of one override, its time, or what happens when it expires.
 pub async fn change(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     id: &str,
     wanted: &ChangeOverride,
 ) -> Result<Flip> {
@@ -133,7 +133,7 @@ pub async fn change(
 /// Ends one override, and leaves any others on its control in force.
 pub async fn release(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     id: &str,
     wanted: &ReleaseOverride,
 ) -> Result<Flip> {

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use fusebox_api::{Action, Flip, Override, Receipt, RolloutState};
 use fusebox_domain::{
     Result,
-    audit::Deed,
-    model::rollout_record::Open,
+    audit::AuditEvent,
+    model::rollout_record::ActiveRollout,
     overrides::{
         edit,
         edit::{Edited, OverrideEdit},
     },
-    rollouts::decide::Due,
+    rollouts::decide::NextAction,
 };
 use fusebox_shared::text::Reason;
 
-use crate::{commands::transitions, registry::Live, writer::Change};
+use crate::{commands::transitions, registry::ServiceHandle, writer::Change};
 
 pub struct Saved {
     /// The receipt, whose subject is the control of the last edit. There is none if no override was
@@ -28,7 +28,7 @@ pub struct Saved {
 /// Saves one edit, and describes the result for whoever asked for it.
 pub async fn save(
     change: &mut Change,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     edit: OverrideEdit,
     reason: Option<&Reason>,
 ) -> Result<Flip> {
@@ -57,7 +57,7 @@ pub async fn save(
 /// Saves any number of edits to one service. Engaging an override also pauses its rollout.
 pub async fn save_all(
     change: &mut Change,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     edits: &[OverrideEdit],
     reason: Option<&Reason>,
 ) -> Result<Saved> {
@@ -83,7 +83,7 @@ pub async fn save_all(
         let next = next.next(change.now, |_| {});
         Some(change.revise(service, next, last.action, subject).await?)
     } else {
-        change.annotate(service, next).await?;
+        change.update_without_revision(service, next).await?;
         None
     };
 
@@ -101,13 +101,17 @@ pub async fn save_all(
 ///
 /// An override changes what the rollout's gates would measure, and it means that someone is
 /// handling an incident.
-fn pause_rollout(change: &Change, service: &Live, engaged: &Override) -> Option<(Open, Deed)> {
+fn pause_rollout(
+    change: &Change,
+    service: &ServiceHandle,
+    engaged: &Override,
+) -> Option<(ActiveRollout, AuditEvent)> {
     let current = change.current(service);
-    if current.rollout.as_ref()?.course.state != RolloutState::Running {
+    if current.rollout.as_ref()?.record.state != RolloutState::Running {
         return None;
     }
     let mut transition = transitions::begin(change, service, None);
     let why = format!("{} set {} to {}.", engaged.source.name, engaged.control(), engaged.position());
-    transition.take(Due::Pause(why));
-    transition.open.zip(transition.deeds.pop())
+    transition.take(NextAction::Pause(why));
+    transition.open.zip(transition.audit_events.pop())
 }

@@ -8,7 +8,7 @@ use fusebox_domain::{Error, Result, audit::Filter, overrides::rules};
 use fusebox_shared::{Time, lever::Control, time::spoken};
 use fusebox_store as store;
 
-use crate::{registry::Live, writer::Change};
+use crate::{registry::ServiceHandle, writer::Change};
 
 /// How many of a target's newest audit entries are searched for the last change to its control.
 const MAX_AUDIT_ENTRIES: usize = 16;
@@ -16,7 +16,7 @@ const MAX_AUDIT_ENTRIES: usize = 16;
 /// Returns the overrides on a control. Fails if `seen` is given and differs from them.
 pub async fn overrides_as_seen(
     change: &mut Change,
-    service: &Live,
+    service: &ServiceHandle,
     control: &Control,
     seen: Option<&[Seen]>,
 ) -> Result<Vec<Override>> {
@@ -30,7 +30,7 @@ pub async fn overrides_as_seen(
 /// Returns one override. Fails if it has ended, or if `seen_version` is given and out of date.
 pub async fn override_as_seen(
     change: &mut Change,
-    service: &Live,
+    service: &ServiceHandle,
     id: &str,
     seen_version: Option<u64>,
 ) -> Result<Override> {
@@ -49,7 +49,11 @@ pub async fn override_as_seen(
     Ok(active.clone())
 }
 
-async fn stale_version_error(change: &mut Change, service: &Live, control: &Control) -> Result<Error> {
+async fn stale_version_error(
+    change: &mut Change,
+    service: &ServiceHandle,
+    control: &Control,
+) -> Result<Error> {
     let filter = Filter {
         environment: Some(service.id.environment.clone()),
         service: Some(service.id.name.clone()),

@@ -6,15 +6,15 @@
 use std::sync::Arc;
 
 use fusebox_api::{Action, Flip, ReleaseOverride, Subject};
-use fusebox_domain::{Error, Result, audit::Deed, model::carried::CarriedOverride};
+use fusebox_domain::{Error, Result, audit::AuditEvent, model::carried::CarriedOverride};
 use fusebox_shared::lever::Position;
 use serde_json::json;
 
-use crate::{registry::Live, writer::Change};
+use crate::{registry::ServiceHandle, writer::Change};
 
 pub async fn release(
     change: &mut Change,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     unknown: &CarriedOverride,
     wanted: &ReleaseOverride,
 ) -> Result<Flip> {
@@ -25,7 +25,7 @@ pub async fn release(
     let next = change.current(service).next(change.now, |next| next.carried.retain(|other| other.id != *id));
     let receipt = change.revise(service, next, Action::Release, Subject::Service).await?;
     let before = json!({ "id": id, "kind": kind, "target": target, "owner": owner, "reason": reason });
-    let event = Deed { target: target.parse().ok(), ..Deed::new(Action::Release, before, ()) };
+    let event = AuditEvent { target: target.parse().ok(), ..AuditEvent::new(Action::Release, before, ()) };
     change.audit(event.in_service(&service.id, Some(receipt.revision)).because(wanted.reason.as_ref()));
     Ok(Flip {
         position: Position::NORMAL,

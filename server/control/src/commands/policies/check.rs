@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusebox_authoring::lint::Observations;
-use fusebox_domain::{Error, Result, ids::ServiceId, model::service_revision::Current};
+use fusebox_domain::{Error, Result, ids::ServiceId, model::service_revision::ServiceRevision};
 use fusebox_host::clock::now;
 use fusebox_shared::time::spoken;
 use fusebox_store::Store;
@@ -92,30 +92,30 @@ impl ApplyRun<'_> {
         self.registry.has_room(&self.environment, new_services)
     }
 
-    fn effect_of(&self, document: &Document, current: &Current) -> Result<Effect> {
+    fn effect_of(&self, document: &Document, current: &ServiceRevision) -> Result<Effect> {
         Effect::of(&document.written, current, self.rollout_plan.is_none())
     }
 
-    fn current(&self, id: &ServiceId) -> Arc<Current> {
+    fn current(&self, id: &ServiceId) -> Arc<ServiceRevision> {
         match self.registry.find(&id.environment, &id.name) {
-            Some(live) => live.current(),
-            None => Arc::new(Current::before_the_first(id.clone())),
+            Some(service) => service.current(),
+            None => Arc::new(ServiceRevision::empty(id.clone())),
         }
     }
 
-    fn is_based_on_old_version(&self, current: &Current) -> bool {
+    fn is_based_on_old_version(&self, current: &ServiceRevision) -> bool {
         let latest = current.latest().map_or(0, |latest| latest.version);
         self.based_on.is_some_and(|base| base != latest)
     }
 
     /// Says who wrote the service's latest version, and when.
-    async fn describe_latest_version(&self, store: &Store, current: &Current) -> Result<String> {
+    async fn describe_latest_version(&self, store: &Store, current: &ServiceRevision) -> Result<String> {
         let service = &current.id.name;
         let Some(latest) = current.latest() else {
             return Ok(format!("{service} has no policy now."));
         };
-        let live = self.registry.service(&current.id.environment, service)?;
-        let summary = policies::get_version(store, &live, latest.version).await?.summary;
+        let handle = self.registry.service(&current.id.environment, service)?;
+        let summary = policies::get_version(store, &handle, latest.version).await?.summary;
         let age = spoken(now().since(summary.created_at));
         Ok(format!(
             "{service} is now at version {}, which {} wrote {age} ago.",

@@ -1,6 +1,6 @@
 //! Decides what one policy document would do to its service.
 
-use fusebox_domain::{Error, Result, model::service_revision::Current};
+use fusebox_domain::{Error, Result, model::service_revision::ServiceRevision};
 use fusebox_shared::policy::Written;
 
 use crate::queries::policy_checks;
@@ -17,13 +17,13 @@ pub enum Effect {
 impl Effect {
     /// Fails if the service cannot take the document now. `skips_rollout` is true if a new version
     /// would go to every instance at once.
-    pub fn of(written: &Written, current: &Current, skips_rollout: bool) -> Result<Self> {
+    pub fn of(written: &Written, current: &ServiceRevision, skips_rollout: bool) -> Result<Self> {
         // A rollout that has no canary yet gives way to the same text going to every instance.
         let replaces_rollout = skips_rollout
             && current
                 .rollout
                 .as_ref()
-                .is_some_and(|open| !open.is_proposal() && open.course.canaries.is_empty());
+                .is_some_and(|open| !open.is_proposal() && open.record.canaries.is_empty());
         if current.latest().is_some_and(|latest| latest.is(written)) && !replaces_rollout {
             return Ok(Self::Nothing);
         }
@@ -31,7 +31,7 @@ impl Effect {
             if current.policy.as_ref().is_some_and(|stable| stable.is(written)) {
                 return Ok(Self::CancelCandidate);
             }
-            if !open.course.canaries.is_empty() {
+            if !open.record.canaries.is_empty() {
                 let service = &current.id.name;
                 let detail =
                     format!("{service} has {}. Promote it or roll it back first.", open.summary().sentence());

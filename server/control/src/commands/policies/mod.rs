@@ -16,7 +16,7 @@ mod save;
 use std::collections::{BTreeMap, VecDeque};
 
 use fusebox_api::{Applied, Apply};
-use fusebox_domain::{Error, Result, ids::ServiceId, model::rollout_record::Terms};
+use fusebox_domain::{Error, Result, ids::ServiceId, model::rollout_record::RolloutPlan};
 use fusebox_shared::{
     Name,
     limits::SERVICES,
@@ -102,7 +102,7 @@ struct ApplyRun<'a> {
     environment: Name,
     reason: Reason,
     /// The plan for each rollout, or `None` if new versions go to every instance at once.
-    rollout_plan: Option<Terms>,
+    rollout_plan: Option<RolloutPlan>,
     /// The version that the only document is an edit of, if the request gives one.
     based_on: Option<u64>,
     /// The recent traffic of each service that changes.
@@ -125,7 +125,7 @@ impl<'a> ApplyRun<'a> {
             return Err(Error::invalid("rollout", "a change that goes out now has no rollout"));
         }
         let rollout_plan =
-            if apply.now { None } else { Some(Terms::new(apply.rollout.clone().unwrap_or_default())?) };
+            if apply.now { None } else { Some(RolloutPlan::new(apply.rollout.clone().unwrap_or_default())?) };
         if apply.based_on.is_some() && documents.len() != 1 {
             return Err(Error::invalid("based_on", "this is for one document at a time"));
         }
@@ -150,10 +150,10 @@ impl<'a> ApplyRun<'a> {
     async fn read_traffic(&mut self, telemetry: &Telemetry) {
         let mut changing = Vec::new();
         for document in &self.pending {
-            if let Some(live) = self.registry.find(&self.environment, &document.id.name)
-                && live.current().latest().is_none_or(|latest| !latest.is(&document.written))
+            if let Some(service) = self.registry.find(&self.environment, &document.id.name)
+                && service.current().latest().is_none_or(|latest| !latest.is(&document.written))
             {
-                changing.push(live);
+                changing.push(service);
             }
         }
         self.traffic = recent::read_all(telemetry, changing).await;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use fusebox_api::{Applied, AppliedPolicy, Finding};
-use fusebox_domain::{Error, Result, model::service_revision::Current};
+use fusebox_domain::{Error, Result, model::service_revision::ServiceRevision};
 use fusebox_shared::text::count;
 
 /// The results of some documents, each with the document's position in the request.
@@ -32,7 +32,7 @@ impl Progress {
         }
     }
 
-    pub fn record_unchanged(&mut self, index: usize, current: &Current) {
+    pub fn record_unchanged(&mut self, index: usize, current: &ServiceRevision) {
         let unchanged = AppliedPolicy {
             service: current.id.name.clone(),
             version: current.latest().map_or(0, |latest| latest.version),

@@ -5,7 +5,9 @@
 use std::sync::Arc;
 
 use fusebox_api::AppliedPolicy;
-use fusebox_domain::{Result, ids::ServiceId, model::service_revision::Edition, rollouts::transition::Steps};
+use fusebox_domain::{
+    Result, ids::ServiceId, model::service_revision::PolicyVersion, rollouts::transition::RolloutTransition,
+};
 use fusebox_store as store;
 
 use super::{ApplyRun, Document, Effect, progress::Batch};
@@ -21,22 +23,25 @@ impl ApplyRun<'_> {
         let highest_versions = store::policies::highest_of_each(change.db(), &ids).await?;
         let mut batch = Vec::new();
         for (document, highest) in documents.into_iter().zip(highest_versions) {
-            let live = self.registry.existing_or_new(document.id)?;
-            let mut steps = transitions::begin(change, &live, Some(&self.reason));
+            let handle = self.registry.existing_or_new(document.id)?;
+            let mut transition = transitions::begin(change, &handle, Some(&self.reason));
             let created = document.effect == Effect::NewVersion;
             let mut cancelled = None;
             if created {
-                self.add_version(&mut steps, Edition { version: highest + 1, written: document.written });
+                self.add_version(
+                    &mut transition,
+                    PolicyVersion { version: highest + 1, written: document.written },
+                );
                 // Lint has covered this policy, so its arrival does not make lint out of date.
                 self.linted_at += 1;
             } else {
-                cancelled = cancel_candidate(&mut steps);
+                cancelled = cancel_candidate(&mut transition);
             }
-            let rollout = steps.open.as_ref().map(|open| open.summary());
+            let rollout = transition.open.as_ref().map(|open| open.summary());
             let candidate = rollout.as_ref().map(|rollout| rollout.version);
-            let version = candidate.or(steps.next.policy_version()).unwrap_or(0);
-            let receipt = transitions::save(change, &live, steps).await?.filter(|_| rollout.is_none());
-            let service = live.id.name.clone();
+            let version = candidate.or(transition.next.policy_version()).unwrap_or(0);
+            let receipt = transitions::save(change, &handle, transition).await?.filter(|_| rollout.is_none());
+            let service = handle.id.name.clone();
             batch.push((
                 document.index,
                 AppliedPolicy { service, version, created, receipt, rollout, cancelled },
@@ -45,33 +50,33 @@ impl ApplyRun<'_> {
         Ok(batch)
     }
 
-    fn add_version(&self, steps: &mut Steps, edition: Edition) {
-        let changes_behaviour = steps.next.would_feel(&edition.written.policy);
-        steps.withdraw(Some(edition.version));
-        let edition = Arc::new(edition);
+    fn add_version(&self, transition: &mut RolloutTransition, policy_version: PolicyVersion) {
+        let changes_behaviour = transition.next.changes_behavior(&policy_version.written.policy);
+        transition.withdraw(Some(policy_version.version));
+        let policy_version = Arc::new(policy_version);
         if self.registry.needs_approval(&self.environment) {
-            steps.propose(edition, self.rollout_plan.clone(), true);
+            transition.propose(policy_version, self.rollout_plan.clone(), true);
         } else if self.rollout_plan.is_none() || !changes_behaviour {
-            steps.apply(edition);
+            transition.apply(policy_version);
         } else {
             let no_traffic = Recent::default();
-            let recent = self.traffic.get(&steps.next.id.name).unwrap_or(&no_traffic);
-            steps.propose(edition, self.rollout_plan.clone(), false);
-            steps.begin(&recent.baseline);
+            let recent = self.traffic.get(&transition.next.id.name).unwrap_or(&no_traffic);
+            transition.propose(policy_version, self.rollout_plan.clone(), false);
+            transition.begin(&recent.baseline);
         }
     }
 }
 
 /// Does what `fusebox rollback` or `fusebox rollout withdraw` would do. Returns the version of the
 /// candidate.
-fn cancel_candidate(steps: &mut Steps) -> Option<u64> {
-    let open = steps.open.as_ref()?;
+fn cancel_candidate(transition: &mut RolloutTransition) -> Option<u64> {
+    let open = transition.open.as_ref()?;
     let version = open.candidate.version;
     if open.is_proposal() {
-        steps.withdraw(None);
+        transition.withdraw(None);
     } else {
-        let stable = steps.next.policy.clone()?;
-        steps.roll_back(stable);
+        let stable = transition.next.policy.clone()?;
+        transition.roll_back(stable);
     }
     Some(version)
 }

@@ -12,10 +12,10 @@ use std::sync::Arc;
 use fusebox_api::{Promote, Rollout, RolloutState};
 use fusebox_domain::{
     Error, Result,
-    audit::fusebox,
+    audit::system_source,
     rollouts::{
-        decide::{Due, Scene},
-        transition::Steps,
+        decide::{Evaluation, NextAction},
+        transition::RolloutTransition,
     },
 };
 use fusebox_shared::text::Reason;
@@ -24,7 +24,7 @@ pub use self::rollback::roll_back;
 use super::transitions;
 use crate::{
     queries::{policy_checks, rollouts::describe},
-    registry::Live,
+    registry::ServiceHandle,
     telemetry::{Telemetry, recent},
     writer::{Change, WriteRequest, Writer},
 };
@@ -32,7 +32,7 @@ use crate::{
 /// Holds a running rollout at its present stage.
 pub async fn pause(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     version: u64,
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
@@ -50,7 +50,7 @@ pub async fn pause(
 /// Starts the present stage of a paused rollout again.
 pub async fn resume(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     version: u64,
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
@@ -71,7 +71,7 @@ pub async fn resume(
 /// Moves a rollout to its next stage, or to every instance, without waiting for the gates.
 pub async fn promote(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     version: u64,
     wanted: &Promote,
 ) -> Result<Rollout> {
@@ -97,7 +97,7 @@ pub async fn promote(
 pub async fn approve(
     request: &WriteRequest,
     telemetry: &Telemetry,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     version: u64,
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
@@ -125,7 +125,7 @@ pub async fn approve(
 /// Drops a version that awaits approval.
 pub async fn withdraw(
     request: &WriteRequest,
-    service: &Arc<Live>,
+    service: &Arc<ServiceHandle>,
     version: u64,
     reason: Option<&Reason>,
 ) -> Result<Rollout> {
@@ -141,22 +141,24 @@ pub async fn withdraw(
 }
 
 /// Does whatever the service's rollout is due for, such as going to the next stage or rolling back.
-pub async fn take_due_action(writer: &Arc<Writer>, service: &Arc<Live>) -> Result<()> {
-    let mut change = writer.begin(fusebox()).await?;
+pub async fn take_due_action(writer: &Arc<Writer>, service: &Arc<ServiceHandle>) -> Result<()> {
+    let mut change = writer.begin(system_source()).await?;
     let mut lint = None;
-    if transitions::begin(&change, service, None).scene().and_then(Scene::due) == Some(Due::Advance) {
+    if transitions::begin(&change, service, None).evaluation().and_then(Evaluation::due)
+        == Some(NextAction::Advance)
+    {
         // Lint can take long, so it runs without the write lock.
         drop(change);
         lint = Some(policy_checks::lint_candidate(&writer.registry, service));
-        change = writer.begin(fusebox()).await?;
+        change = writer.begin(system_source()).await?;
     }
     let mut transition = transitions::begin(&change, service, None);
     // Someone may have changed the rollout while this waited for the write lock.
-    let Some(mut action) = transition.scene().and_then(Scene::due) else { return Ok(()) };
-    if action == Due::Advance
+    let Some(mut action) = transition.evaluation().and_then(Evaluation::due) else { return Ok(()) };
+    if action == NextAction::Advance
         && let Err(error) = policy_checks::still_hold(&writer.registry, service, lint)
     {
-        action = Due::Pause(match error.findings.first() {
+        action = NextAction::Pause(match error.findings.first() {
             Some(finding) => format!("{error} {finding}"),
             None => error.to_string(),
         });
@@ -166,7 +168,12 @@ pub async fn take_due_action(writer: &Arc<Writer>, service: &Arc<Live>) -> Resul
     change.commit(()).await
 }
 
-fn require_state(service: &Live, version: u64, rollout: &Rollout, allowed: &[RolloutState]) -> Result<()> {
+fn require_state(
+    service: &ServiceHandle,
+    version: u64,
+    rollout: &Rollout,
+    allowed: &[RolloutState],
+) -> Result<()> {
     if allowed.contains(&rollout.state) {
         return Ok(());
     }
@@ -176,7 +183,12 @@ fn require_state(service: &Live, version: u64, rollout: &Rollout, allowed: &[Rol
 }
 
 /// Commits the transition, and returns the rollout as it then is.
-async fn commit(mut change: Change, service: &Arc<Live>, version: u64, transition: Steps) -> Result<Rollout> {
+async fn commit(
+    mut change: Change,
+    service: &Arc<ServiceHandle>,
+    version: u64,
+    transition: RolloutTransition,
+) -> Result<Rollout> {
     let next = transition.outcome();
     transitions::save(&mut change, service, transition).await?;
     let rollout = describe(change.db(), service, &next, version).await?;

@@ -13,7 +13,7 @@ use fusebox_store as store;
 use crate::{
     commands::transitions,
     queries::policies,
-    registry::Live,
+    registry::ServiceHandle,
     writer::{Change, WriteRequest},
 };
 
@@ -26,7 +26,11 @@ enum Target {
     Unchanged(String),
 }
 
-pub async fn roll_back(request: &WriteRequest, service: &Arc<Live>, wanted: &RollBack) -> Result<RolledBack> {
+pub async fn roll_back(
+    request: &WriteRequest,
+    service: &Arc<ServiceHandle>,
+    wanted: &RollBack,
+) -> Result<RolledBack> {
     let mut change = request.begin().await?;
     let current = service.current();
     let name = service.id.name.clone();
@@ -44,7 +48,7 @@ pub async fn roll_back(request: &WriteRequest, service: &Arc<Live>, wanted: &Rol
                 .await;
         }
     };
-    let policy = policies::edition(change.db(), service, version).await?;
+    let policy = policies::policy_version(change.db(), service, version).await?;
     let mut transition = transitions::begin(&change, service, Some(&wanted.reason));
     transition.roll_back(policy);
     let receipt = transitions::save(&mut change, service, transition).await?;
@@ -63,7 +67,7 @@ pub async fn roll_back(request: &WriteRequest, service: &Arc<Live>, wanted: &Rol
 
 async fn choose_target(
     change: &mut Change,
-    service: &Live,
+    service: &ServiceHandle,
     stable: u64,
     candidate: Option<u64>,
     wanted: &RollBack,
@@ -113,7 +117,7 @@ async fn choose_target(
 /// still hold one.
 pub(super) async fn refuse_if_rolled_back_since(
     change: &mut Change,
-    service: &Live,
+    service: &ServiceHandle,
     version: u64,
 ) -> Result<()> {
     let current = service.current();
@@ -137,7 +141,10 @@ pub(super) async fn refuse_if_rolled_back_since(
 }
 
 /// Describes the last rollback, if a gate made it recently and it is still in effect.
-async fn describe_recent_automatic_rollback(change: &mut Change, service: &Live) -> Result<Option<String>> {
+async fn describe_recent_automatic_rollback(
+    change: &mut Change,
+    service: &ServiceHandle,
+) -> Result<Option<String>> {
     let Some(entry) = last_rollback(change, service).await? else { return Ok(None) };
     let age = change.now.since(entry.at);
     let is_in_effect = entry.after["version"].as_u64() == service.current().policy_version();
@@ -147,7 +154,7 @@ async fn describe_recent_automatic_rollback(change: &mut Change, service: &Live)
     Ok(None)
 }
 
-async fn last_rollback(change: &mut Change, service: &Live) -> Result<Option<AuditEntry>> {
+async fn last_rollback(change: &mut Change, service: &ServiceHandle) -> Result<Option<AuditEntry>> {
     let filter = Filter {
         environment: Some(service.id.environment.clone()),
         service: Some(service.id.name.clone()),

@@ -7,7 +7,7 @@ mod scraper;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use fusebox_domain::{Result, model::scrape_target::Endpoint};
+use fusebox_domain::{Result, model::scrape_target::ScrapeTarget};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,14 +15,14 @@ use self::scraper::Scraper;
 use super::{Context, Job, Runtime};
 use crate::{
     cluster::Cluster,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
 };
 
 /// Starts and stops scrapers as targets are added and removed, and as the lead changes.
 pub struct Scrape {
     registry: Arc<Registry>,
     cluster: Arc<Cluster>,
-    endpoints: watch::Receiver<Arc<Vec<Endpoint>>>,
+    endpoints: watch::Receiver<Arc<Vec<ScrapeTarget>>>,
     /// The targets by their ids.
     targets: BTreeMap<String, Target>,
 }
@@ -30,20 +30,20 @@ pub struct Scrape {
 /// A target, which is listed in its service's telemetry for as long as this value lives.
 struct Target {
     id: String,
-    live: Arc<Live>,
+    service: Arc<ServiceHandle>,
     scraper: Option<AbortOnDropHandle<()>>,
 }
 
 impl Target {
-    fn new(endpoint: &Endpoint, live: Arc<Live>) -> Self {
-        live.watch.add_target(&endpoint.id, endpoint.unscraped());
-        Self { id: endpoint.id.clone(), live, scraper: None }
+    fn new(endpoint: &ScrapeTarget, service: Arc<ServiceHandle>) -> Self {
+        service.watch.add_target(&endpoint.id, endpoint.initial_health());
+        Self { id: endpoint.id.clone(), service, scraper: None }
     }
 }
 
 impl Drop for Target {
     fn drop(&mut self) {
-        self.live.watch.remove_target(&self.id);
+        self.service.watch.remove_target(&self.id);
     }
 }
 
@@ -72,17 +72,18 @@ impl Job for Scrape {
         // The targets that are left in this map at the end are dropped, which stops their scrapers.
         let mut previous = std::mem::take(&mut self.targets);
         for endpoint in endpoints.iter() {
-            let Some(live) = self.registry.find(&endpoint.service.environment, &endpoint.service.name) else {
+            let Some(service) = self.registry.find(&endpoint.service.environment, &endpoint.service.name)
+            else {
                 continue;
             };
             let mut target =
-                previous.remove(&endpoint.id).unwrap_or_else(|| Target::new(endpoint, live.clone()));
+                previous.remove(&endpoint.id).unwrap_or_else(|| Target::new(endpoint, service.clone()));
             // A scraper ends only if it panics, and is then started again.
             let is_running = target.scraper.as_ref().is_some_and(|task| !task.is_finished());
             if !should_scrape {
                 target.scraper = None;
             } else if !is_running {
-                let scraper = Scraper::new(self.cluster.clone(), endpoint.clone(), live);
+                let scraper = Scraper::new(self.cluster.clone(), endpoint.clone(), service);
                 target.scraper = Some(AbortOnDropHandle::new(tokio::spawn(scraper.run())));
             }
             self.targets.insert(endpoint.id.clone(), target);

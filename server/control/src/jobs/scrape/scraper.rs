@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use fusebox_api::{Reporter, TargetHealth, TargetState, UnreadableLine};
-use fusebox_domain::{model::scrape_target::Endpoint, secret};
+use fusebox_domain::{model::scrape_target::ScrapeTarget, secret};
 use fusebox_host::clock::now;
 use fusebox_shared::text::count;
 use fusebox_telemetry::{
@@ -19,8 +19,8 @@ use fusebox_telemetry::{
 use tokio::{sync::Semaphore, task::spawn_blocking, time::MissedTickBehavior};
 
 use crate::{
-    cluster::{Cluster, message::Word},
-    registry::Live,
+    cluster::{Cluster, message::FleetEvent},
+    registry::ServiceHandle,
     scrape::{LARGE_BYTES, fetch, fetch::Failure},
 };
 
@@ -32,8 +32,8 @@ static LARGE_BODY_PERMIT: Semaphore = Semaphore::const_new(1);
 
 pub struct Scraper {
     cluster: Arc<Cluster>,
-    endpoint: Endpoint,
-    live: Arc<Live>,
+    endpoint: ScrapeTarget,
+    service: Arc<ServiceHandle>,
     instance: Instance,
     state: ScrapeState,
 }
@@ -57,14 +57,14 @@ struct Summary {
 
 impl Drop for Scraper {
     fn drop(&mut self) {
-        self.cluster.broadcast(&self.live, Word::Unscraped(self.instance.clone()));
+        self.cluster.broadcast(&self.service, FleetEvent::Unscraped(self.instance.clone()));
     }
 }
 
 impl Scraper {
-    pub fn new(cluster: Arc<Cluster>, endpoint: Endpoint, live: Arc<Live>) -> Self {
+    pub fn new(cluster: Arc<Cluster>, endpoint: ScrapeTarget, service: Arc<ServiceHandle>) -> Self {
         let instance = Instance { name: endpoint.instance(), boot: secret::id() };
-        Self { cluster, endpoint, live, instance, state: ScrapeState::default() }
+        Self { cluster, endpoint, service, instance, state: ScrapeState::default() }
     }
 
     /// Scrapes until it is dropped.
@@ -83,7 +83,7 @@ impl Scraper {
     }
 
     fn broadcast_health(&self, outcome: Result<Summary, Failure>) {
-        let mut health = TargetHealth { scraped_at: Some(now()), ..self.endpoint.unscraped() };
+        let mut health = TargetHealth { scraped_at: Some(now()), ..self.endpoint.initial_health() };
         let mut lines = Vec::new();
         match outcome {
             Ok(summary) => {
@@ -96,16 +96,17 @@ impl Scraper {
             }
             Err((state, detail)) => {
                 // The service's other figures must not wait for this target's.
-                self.cluster.broadcast(&self.live, Word::Unscraped(self.instance.clone()));
+                self.cluster.broadcast(&self.service, FleetEvent::Unscraped(self.instance.clone()));
                 health.state = state;
                 health.detail = printable(&detail);
             }
         }
-        self.cluster.broadcast(&self.live, Word::Target { id: self.endpoint.id.clone(), health, lines });
+        self.cluster
+            .broadcast(&self.service, FleetEvent::Target { id: self.endpoint.id.clone(), health, lines });
     }
 
     async fn scrape(&mut self, client: &reqwest::Client) -> Result<Summary, Failure> {
-        let Endpoint { url, credentials, .. } = &self.endpoint;
+        let ScrapeTarget { url, credentials, .. } = &self.endpoint;
         let interval = self.endpoint.interval;
         let body = fetch::fetch(client, url, credentials.as_deref(), FETCH_TIMEOUT.min(interval)).await?;
         let at = now().0;
@@ -114,12 +115,12 @@ impl Scraper {
         let mut state = std::mem::take(&mut self.state);
         let path = url.path().to_owned();
         let cluster = self.cluster.clone();
-        let live = self.live.clone();
+        let service = self.service.clone();
         let instance = self.instance.clone();
         let parsing = spawn_blocking(move || {
             let _permit = permit;
             let outcome =
-                state.ingest(&body, &path, &cluster, &live, || Meter::new(instance, interval, at), at);
+                state.ingest(&body, &path, &cluster, &service, || Meter::new(instance, interval, at), at);
             (state, outcome)
         });
         let (state, outcome) = parsing.await.map_err(|error| (TargetState::NotMetrics, error.to_string()))?;
@@ -135,7 +136,7 @@ impl ScrapeState {
         body: &[u8],
         path: &str,
         cluster: &Cluster,
-        live: &Live,
+        service: &ServiceHandle,
         new_meter: impl FnOnce() -> Meter,
         at: i64,
     ) -> Result<Summary, Failure> {
@@ -158,20 +159,20 @@ impl ScrapeState {
             lines.push(UnreadableLine { number: line.number, text: printable(&line.text) });
         }
 
-        let current = live.current();
-        let context = Context { policy: current.rules(), path };
+        let current = service.current();
+        let context = Context { policy: current.stable_policy(), path };
         let totals = exposition.observed(context);
         let mut deltas = self.previous.advance(exposition).observed(context);
         deltas.keep_busiest(&totals);
-        let reading = self.meter.get_or_insert_with(new_meter).read(&deltas, current.rules(), at);
+        let reading = self.meter.get_or_insert_with(new_meter).read(&deltas, current.stable_policy(), at);
         let mut reporters: Vec<_> = reading.series.keys().map(|(_, reporter)| *reporter).collect();
         reporters.sort();
         reporters.dedup();
         let newly_dropped = deltas.dropped_names.saturating_sub(self.dropped_names);
         self.dropped_names += newly_dropped;
-        live.watch.lose(|losses| losses.dropped_names += newly_dropped);
+        service.watch.lose(|losses| losses.dropped_names += newly_dropped);
         if !reporters.is_empty() {
-            cluster.broadcast(live, Word::Scraped(reading));
+            cluster.broadcast(service, FleetEvent::Scraped(reading));
         }
 
         let names = deltas.dependencies.len() as u64;
@@ -182,7 +183,7 @@ impl ScrapeState {
         } else {
             format!("It reports inbound requests and {}.", count(names, "dependency name"))
         };
-        for slo in meter::unjudged(&deltas, current.rules()) {
+        for slo in meter::unjudged(&deltas, current.stable_policy()) {
             detail += &format!(" SLO {slo} needs a histogram bucket at its threshold.");
         }
         Ok(Summary { reporters, detail, unreadable, lines })

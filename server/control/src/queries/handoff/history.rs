@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
     telemetry::{Telemetry, stretch},
 };
 
@@ -101,7 +101,11 @@ impl CacheEntry {
     }
 }
 
-async fn read_services(telemetry: &Telemetry, services: &[Arc<Live>], shift_start: Time) -> ShiftHistory {
+async fn read_services(
+    telemetry: &Telemetry,
+    services: &[Arc<ServiceHandle>],
+    shift_start: Time,
+) -> ShiftHistory {
     let began = now().0;
     let shift_ms = began - shift_start.0;
     let mut breaker_episodes = Vec::new();
@@ -141,7 +145,7 @@ async fn read_services(telemetry: &Telemetry, services: &[Arc<Live>], shift_star
 /// Reads one service's shift, and compares it with the day before.
 async fn read_service(
     telemetry: &Telemetry,
-    service: Arc<Live>,
+    service: Arc<ServiceHandle>,
     from: i64,
     until: i64,
 ) -> store::Result<ServiceHistory> {
@@ -164,7 +168,7 @@ async fn read_service(
             id: &service.id,
             during: &during,
             before: &before,
-            policy: current.rules(),
+            policy: current.stable_policy(),
             statuses: &assessment.slos,
             draw: &draw,
         };

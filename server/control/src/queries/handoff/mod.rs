@@ -10,7 +10,7 @@ use fusebox_domain::{
     Error, Result,
     handoff::{
         bare,
-        open_items::{Standing, abnormal, ahead, handed},
+        open_items::{OpenItems, abnormal, ahead, handed},
         timeline,
     },
     notifications::Webhook,
@@ -29,7 +29,7 @@ pub use self::history::ReportCache;
 use crate::{
     clock::wall_clock,
     paging::Paging,
-    registry::{Live, Registry},
+    registry::{Registry, ServiceHandle},
 };
 
 const DEFAULT_SHIFT: Duration = Duration::from_secs(12 * 3600);
@@ -95,7 +95,7 @@ pub async fn build_report(
     let until = now();
     let horizon = until + next_shift.map_or(DEFAULT_SHIFT, Lifetime::duration);
     let services = registry.services(environment);
-    let Standing { overrides, abnormal, ahead } = open_items(&services, &webhooks, until, horizon);
+    let OpenItems { overrides, abnormal, ahead } = open_items(&services, &webhooks, until, horizon);
     let mut handoff = Handoff {
         environment: environment.clone(),
         follows: previous.map(|previous| previous.number),
@@ -142,8 +142,8 @@ pub async fn build_report(
 }
 
 /// Collects the overrides in force, what is abnormal now, and what will happen before `horizon`.
-fn open_items(services: &[Arc<Live>], webhooks: &[Webhook], now: Time, horizon: Time) -> Standing {
-    let mut open = Standing::default();
+fn open_items(services: &[Arc<ServiceHandle>], webhooks: &[Webhook], now: Time, horizon: Time) -> OpenItems {
+    let mut open = OpenItems::default();
     for service in services.iter().filter(|service| service.is_listed()) {
         service.view(|view| {
             for active in &view.current.overrides {

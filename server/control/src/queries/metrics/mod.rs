@@ -20,15 +20,15 @@ use self::{
     catalog::Metric,
     samples::{Labels, Samples, Value},
 };
-use crate::{auth::Caller, registry::Live, writer::Writer};
+use crate::{auth::Caller, registry::ServiceHandle, writer::Writer};
 
 /// Returns the server's metrics, and those of every service that `caller` may see.
 pub async fn render(writer: Arc<Writer>, caller: Caller) -> Result<String> {
     let rendering = spawn_blocking(move || {
         let mut samples = Samples::default();
-        for live in writer.registry.all() {
-            if live.is_listed() && caller.reaches(Some(&live.id.environment)) {
-                add_service(&mut samples, &live);
+        for service in writer.registry.all() {
+            if service.is_listed() && caller.reaches(Some(&service.id.environment)) {
+                add_service(&mut samples, &service);
             }
         }
         add_server(&mut samples, &writer);
@@ -57,16 +57,16 @@ fn add_server(samples: &mut Samples, writer: &Writer) {
     for (job, failures) in readiness.jobs.failures() {
         samples.counter(catalog::JOB_FAILURES, vec![("job", job.into())], failures);
     }
-    for limit in capacity.rooms() {
+    for limit in capacity.limits() {
         samples.gauge(catalog::IN_USE, vec![("kind", limit.name.into())], limit.taken() as f64);
         samples.counter(catalog::SHED, vec![("kind", limit.name.into())], limit.refused());
     }
 }
 
-fn add_service(samples: &mut Samples, live: &Live) {
+fn add_service(samples: &mut Samples, service: &ServiceHandle) {
     let labels =
-        &vec![("environment", live.id.environment.to_string()), ("service", live.id.name.to_string())];
-    let (summary, edges, losses) = live.view(|view| (view.summary(), view.edges(), view.watch.losses()));
+        &vec![("environment", service.id.environment.to_string()), ("service", service.id.name.to_string())];
+    let (summary, edges, losses) = service.view(|view| (view.summary(), view.edges(), view.watch.losses()));
     samples.gauge(catalog::STATE, with(labels, &[("state", summary.state.as_str())]), 1);
     let agents = summary.agents;
     for (state, count) in [
@@ -77,7 +77,7 @@ fn add_service(samples: &mut Samples, live: &Live) {
     ] {
         samples.gauge(catalog::AGENTS, with(labels, &[("state", state)]), count);
     }
-    add_overrides(samples, labels, &live.current().overrides);
+    add_overrides(samples, labels, &service.current().overrides);
     samples.counter(catalog::REFUSED, labels.clone(), losses.refused_reports);
     samples.counter(catalog::DROPPED, labels.clone(), losses.dropped_names);
     for edge in edges.iter().filter(|edge| !edge.breakers.is_empty()) {
@@ -86,19 +86,19 @@ fn add_service(samples: &mut Samples, live: &Live) {
             samples.gauge(catalog::BREAKERS, labels, edge.breakers.get(state).copied().unwrap_or(0));
         }
     }
-    add_targets(samples, labels, live);
-    for slo in &live.watch.assessment().slos {
+    add_targets(samples, labels, service);
+    for slo in &service.watch.assessment().slos {
         add_slo(samples, labels, slo);
     }
-    for ((subject, reporter), cells) in live.watch.totals() {
+    for ((subject, reporter), cells) in service.watch.totals() {
         add_totals(samples, with(labels, &[("reported_by", reporter.as_str())]), subject, cells);
     }
 }
 
 /// Targets that share a host and port share a series, which is up only if all of them are.
-fn add_targets(samples: &mut Samples, labels: &Labels, live: &Live) {
+fn add_targets(samples: &mut Samples, labels: &Labels, service: &ServiceHandle) {
     let mut instances = BTreeMap::new();
-    for target in live.watch.targets() {
+    for target in service.watch.targets() {
         if target.state != TargetState::Waiting {
             *instances.entry(target.instance).or_insert(true) &= target.state == TargetState::Up;
         }

@@ -21,7 +21,7 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::{STEP, effects::Effects, health::Assessment, watch::Watch, window::Ledger};
 
-use crate::model::service_revision::Current;
+use crate::model::service_revision::ServiceRevision;
 
 /// A refusal and its request's failure can fall on two sides of a window's edge, so one or two left
 /// over mean nothing.
@@ -34,9 +34,10 @@ pub fn has_lost_its_data(assessment: &Assessment) -> bool {
 }
 
 /// Whether the service pages for a cause other than its overrides.
-pub fn judge(watch: &Watch, current: &Current) -> bool {
+pub fn judge(watch: &Watch, current: &ServiceRevision) -> bool {
     let assessment = watch.assessment();
-    let Some(policy) = current.rules().filter(|_| assessment.slos.iter().any(|slo| slo.is_paging())) else {
+    let Some(policy) = current.stable_policy().filter(|_| assessment.slos.iter().any(|slo| slo.is_paging()))
+    else {
         return false;
     };
     let overrides: Vec<_> = current.overrides.iter().filter(|held| !held.kind.is_permissive()).collect();

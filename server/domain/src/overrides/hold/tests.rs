@@ -17,9 +17,9 @@ use serde_json::json;
 
 use super::judge;
 use crate::{
-    audit::fusebox,
+    audit::system_source,
     ids::{AgentId, ServiceId},
-    model::service_revision::{Current, Edition},
+    model::service_revision::{PolicyVersion, ServiceRevision},
 };
 
 /// The number of reports in a minute.
@@ -43,7 +43,7 @@ struct Report {
 
 struct Service {
     watch: Watch,
-    current: Current,
+    current: ServiceRevision,
     reports: u64,
     totals: Report,
 }
@@ -79,8 +79,8 @@ impl Service {
         );
         let written = policy::parse_files(&[PolicyFile { name: String::new(), text }]).unwrap().remove(0);
         let mut current =
-            Current::before_the_first(ServiceId { environment: Name::production(), name: name("a") });
-        current.policy = Some(Arc::new(Edition { version: 1, written }));
+            ServiceRevision::empty(ServiceId { environment: Name::production(), name: name("a") });
+        current.policy = Some(Arc::new(PolicyVersion { version: 1, written }));
         let mut service = Self { watch: Watch::default(), current, reports: 0, totals: Report::default() };
         service.serve(2 * MINUTE + 5, bad(0));
         service
@@ -100,7 +100,7 @@ impl Service {
             kind,
             target: name("db"),
             percent: Percent::ALL,
-            source: fusebox(),
+            source: system_source(),
             reason: "A test".into(),
             engaged_at: now,
             until: now,

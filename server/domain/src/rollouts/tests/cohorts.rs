@@ -6,7 +6,7 @@ use fusebox_telemetry::figures::Figures;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::world::{World, name, traffic};
-use crate::model::rollout_record::Course;
+use crate::model::rollout_record::RolloutRecord;
 
 fn calm(_: usize, _: bool) -> Figures {
     traffic(100, 0, 0)
@@ -40,13 +40,13 @@ fn stages_grow_and_keep_their_canaries() {
 #[test]
 fn a_canary_that_restarts_is_kept_and_one_that_leaves_is_replaced() {
     let (mut world, first) = started(4);
-    world.roster.0.remove(&first);
+    world.instances.0.remove(&first);
     ticks(&mut world, 2);
     world.join(first.clone());
     ticks(&mut world, 10);
-    assert_eq!((world.canaries(), world.trial.baked_ms), ([first.clone()].into(), 50_000));
+    assert_eq!((world.canaries(), world.observation.baked_ms), ([first.clone()].into(), 50_000));
 
-    world.roster.0.remove(&first);
+    world.instances.0.remove(&first);
     ticks(&mut world, 3);
     assert!(world.canaries().len() == 1 && !world.canaries().contains(&first));
 }
@@ -65,12 +65,12 @@ fn one_that_joins_waits_for_a_stage_to_take_it() {
 fn a_silent_canary_never_promotes_and_resuming_replaces_it() {
     let (mut world, first) = started(4);
     ticks(&mut world, 59);
-    world.roster.0.get_mut(&first).unwrap().is_live = false;
+    world.instances.0.get_mut(&first).unwrap().is_live = false;
     assert_eq!((world.run(calm), world.state()), (0, Paused));
     assert_eq!(world.why, format!("There has been no report from {first} for 5 min."));
 
-    world.act(|steps| steps.resume());
-    assert!(!world.canaries().contains(&first) && world.trial.baked_ms == 0);
+    world.act(|transition| transition.resume());
+    assert!(!world.canaries().contains(&first) && world.observation.baked_ms == 0);
     world.run(calm);
     assert_eq!(world.state(), Complete);
 }
@@ -78,8 +78,8 @@ fn a_silent_canary_never_promotes_and_resuming_replaces_it() {
 #[test]
 fn a_canarys_rejection_rolls_back_even_while_paused() {
     let (mut world, first) = started(4);
-    world.act(|steps| steps.pause());
-    world.roster.0.get_mut(&first).unwrap().rejection = Some("it is too new".into());
+    world.act(|transition| transition.pause());
+    world.instances.0.get_mut(&first).unwrap().rejection = Some("it is too new".into());
     world.tick(calm);
     assert_eq!((world.state(), world.why), (RolledBack, format!("{first} rejected it: it is too new.")));
 }
@@ -89,7 +89,7 @@ fn with_no_instance_it_waits_for_one_and_pauses_at_the_deadline() {
     let mut world = World::new(0, &Figures::default());
     world.run(calm);
     assert!(world.state() == Paused && world.why.contains("an instance to connect"), "{}", world.why);
-    world.act(|steps| steps.resume());
+    world.act(|transition| transition.resume());
     world.join(name("first"));
     world.run(calm);
     assert_eq!(world.state(), Complete);
@@ -99,8 +99,8 @@ fn with_no_instance_it_waits_for_one_and_pauses_at_the_deadline() {
 fn a_record_that_an_earlier_release_stored_is_read_whole() {
     let stored: serde_json::Value =
         serde_json::from_str(include_str!("../../../../../tests/formats/course-1.json")).unwrap();
-    let course: Course = serde_json::from_value(stored.clone()).unwrap();
-    assert_eq!(serde_json::json!(course), stored);
+    let record: RolloutRecord = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::json!(record), stored);
 }
 
 proptest! {
@@ -114,21 +114,21 @@ proptest! {
             let instance = name(format!("i{number}"));
             let state = world.state();
             let canaries = world.canaries();
-            let baked = world.trial.baked_ms;
-            let all_live = canaries.iter().all(|name| world.roster.0.get(name).is_some_and(|status| status.is_live));
+            let baked = world.observation.baked_ms;
+            let all_live = canaries.iter().all(|name| world.instances.0.get(name).is_some_and(|status| status.is_live));
             match (kind, state) {
                 (0, _) => world.join(instance),
-                (1, _) => drop(world.roster.0.remove(&instance)),
+                (1, _) => drop(world.instances.0.remove(&instance)),
                 (2, _) => {
-                    if let Some(status) = world.roster.0.get_mut(&instance) {
+                    if let Some(status) = world.instances.0.get_mut(&instance) {
                         status.is_live = false;
                     }
                 }
-                (3, Running) => world.act(|steps| steps.pause()),
-                (3 | 4, Paused) => world.act(|steps| steps.resume()),
+                (3, Running) => world.act(|transition| transition.pause()),
+                (3 | 4, Paused) => world.act(|transition| transition.resume()),
                 (5, _) => {
                     world.tick(calm);
-                    prop_assert!(world.trial.baked_ms <= baked || (all_live && state == Running));
+                    prop_assert!(world.observation.baked_ms <= baked || (all_live && state == Running));
                     prop_assert!(world.state() != Complete || all_live);
                     prop_assert!(state != Paused || world.current.revision == before.revision);
                 }
@@ -136,10 +136,10 @@ proptest! {
             }
             let Some(open) = world.open() else { break };
             let now = world.canaries();
-            prop_assert!(!now.is_empty() && now.len() as u32 <= open.course.stage.size);
+            prop_assert!(!now.is_empty() && now.len() as u32 <= open.record.stage.size);
             prop_assert!(now == canaries || world.current.revision.number > before.revision.number);
-            prop_assert!(now.difference(&canaries).all(|added| world.roster.0[added].is_live));
-            prop_assert!(canaries.difference(&now).all(|left| world.roster.0.get(left).is_none_or(|status| !status.is_live)));
+            prop_assert!(now.difference(&canaries).all(|added| world.instances.0[added].is_live));
+            prop_assert!(canaries.difference(&now).all(|left| world.instances.0.get(left).is_none_or(|status| !status.is_live)));
         }
         prop_assert_ne!(world.state(), RolledBack);
     }

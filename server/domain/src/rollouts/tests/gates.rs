@@ -5,7 +5,7 @@ use fusebox_shared::counters::Counter;
 use fusebox_telemetry::figures::Figures;
 
 use super::world::{World, traffic};
-use crate::rollouts::decide::Scene;
+use crate::rollouts::decide::Evaluation;
 
 fn healthy() -> Figures {
     traffic(1000, 10, 0)
@@ -101,8 +101,8 @@ fn it_says_what_the_canaries_did_not_show() {
     let mut world = World::new(4, &healthy());
     let mut unshown = |figures: Figures| {
         world.tick(|_, _| figures.clone());
-        let World { current, trial, roster, now, .. } = &world;
-        Scene { current, open: world.open().unwrap(), trial, roster, now: *now }
+        let World { current, observation, instances, now, .. } = &world;
+        Evaluation { current, open: world.open().unwrap(), observation, instances, now: *now }
             .evidence(false)
             .unwrap()
             .unshown

@@ -8,13 +8,13 @@ use super::{
     simulation::binomial,
     world::{TICK_MS, World, name, traffic},
 };
-use crate::audit::fusebox;
+use crate::audit::system_source;
 
 const MINUTE: u64 = 60_000 / TICK_MS;
 
 fn paused(instances: u32) -> World {
     let mut world = World::new(instances, &traffic(10_000, 100, 0));
-    world.act(|steps| steps.pause());
+    world.act(|transition| transition.pause());
     world
 }
 
@@ -34,7 +34,7 @@ fn kill_switch() -> Override {
         kind: OverrideKind::Kill,
         target: name("orders"),
         percent: Percent::ALL,
-        source: fusebox(),
+        source: system_source(),
         reason: "A test".into(),
         engaged_at: Time(0),
         until: Time(0),
@@ -70,7 +70,7 @@ fn the_canaries_are_watched_under_the_override_that_paused_them() {
 /// three minutes, half its calls are counted by `counter`.
 fn alone_under(kind: OverrideKind, db: &str, counter: Counter) -> World {
     let mut world = World::with_candidate(1, &traffic(10_000, 100, 0), db);
-    world.act(|steps| steps.pause());
+    world.act(|transition| transition.pause());
     world.current.overrides.push(Override { kind, target: name("db"), ..kill_switch() });
     let mut report = traffic(100, 0, 0);
     report.calls.get_mut("db").unwrap().add(counter, 50);
@@ -100,7 +100,7 @@ fn with_no_fair_reference_only_a_changed_setting_causes_a_rollback() {
 
 #[test]
 fn a_pause_says_what_the_gates_cannot_see() {
-    let blind_spot = |world: World| world.trial.pause.blind_spot(&world.current, world.open().unwrap());
+    let blind_spot = |world: World| world.observation.pause.blind_spot(&world.current, world.open().unwrap());
     assert_eq!(blind_spot(paused(1)), None);
     assert_eq!(blind_spot(paused(4)), None);
 

@@ -7,26 +7,26 @@ use fusebox_shared::{Name, Time, counters::Counter, histogram, policy, policy::P
 use fusebox_telemetry::{Cells, Column, figures::Figures};
 
 use crate::{
-    audit::fusebox,
+    audit::system_source,
     ids::ServiceId,
     model::{
-        rollout_record::{Open, Terms},
-        service_revision::{Current, Edition},
-        stage_observation::Trial,
+        rollout_record::{ActiveRollout, RolloutPlan},
+        service_revision::{PolicyVersion, ServiceRevision},
+        stage_observation::StageObservation,
     },
     rollouts::{
-        decide::{Due, Scene},
-        instances::{Roster, Standing},
-        transition::Steps,
+        decide::{Evaluation, NextAction},
+        instances::{InstanceStatus, Instances},
+        transition::RolloutTransition,
     },
 };
 
 pub const TICK_MS: u64 = 5000;
 
 pub struct World {
-    pub current: Current,
-    pub trial: Trial,
-    pub roster: Roster,
+    pub current: ServiceRevision,
+    pub observation: StageObservation,
+    pub instances: Instances,
     pub now: Time,
     /// Why the gates last paused it or rolled it back.
     pub why: String,
@@ -36,10 +36,10 @@ pub fn name(text: impl ToString) -> Name {
     text.to_string().parse().unwrap()
 }
 
-fn edition(version: u64, db: &str) -> Arc<Edition> {
+fn policy_version(version: u64, db: &str) -> Arc<PolicyVersion> {
     let text = format!("service: a\ndependencies:\n  db: {{ {db}, retry: {{}}, fallback: {{}} }}");
     let written = policy::parse_files(&[PolicyFile { name: String::new(), text }]).unwrap().remove(0);
-    Arc::new(Edition { version, written })
+    Arc::new(PolicyVersion { version, written })
 }
 
 /// Returns requests that each make one call to `db`. Those that are not slow take 20 ms.
@@ -61,51 +61,55 @@ impl World {
 
     /// `db` is what version 2 has in place of version 1's `timeout: 1s`.
     pub fn with_candidate(instances: u32, before: &Figures, db: &str) -> Self {
-        let current =
-            Current::before_the_first(ServiceId { environment: Name::production(), name: name("a") });
+        let current = ServiceRevision::empty(ServiceId { environment: Name::production(), name: name("a") });
         let mut world = Self {
             current,
-            trial: Trial::default(),
-            roster: Roster::default(),
+            observation: StageObservation::default(),
+            instances: Instances::default(),
             why: String::new(),
             now: Time(0),
         };
         for number in 0..instances {
             world.join(name(format!("i{number}")));
         }
-        world.act(|steps| steps.apply(edition(1, "timeout: 1s")));
-        world.act(|steps| {
-            steps.propose(edition(2, db), Terms::new(Plan::default()).ok(), false);
-            steps.begin(before);
+        world.act(|transition| transition.apply(policy_version(1, "timeout: 1s")));
+        world.act(|transition| {
+            transition.propose(policy_version(2, db), RolloutPlan::new(Plan::default()).ok(), false);
+            transition.begin(before);
         });
         world
     }
 
     pub fn join(&mut self, name: Name) {
-        self.roster
+        self.instances
             .0
-            .insert(name, Standing { quiet_since: self.now, is_live: true, runs: None, rejection: None });
+            .insert(name, InstanceStatus { last_seen: self.now, is_live: true, runs: None, rejection: None });
     }
 
-    pub fn act(&mut self, act: impl FnOnce(&mut Steps)) {
-        let mut steps =
-            Steps::new(self.current.clone(), self.trial.clone(), self.roster.clone(), fusebox(), self.now);
-        act(&mut steps);
-        self.current = steps.outcome();
-        self.trial = self.open().map(|open| open.course.trial.clone()).unwrap_or_default();
+    pub fn act(&mut self, act: impl FnOnce(&mut RolloutTransition)) {
+        let mut transition = RolloutTransition::new(
+            self.current.clone(),
+            self.observation.clone(),
+            self.instances.clone(),
+            system_source(),
+            self.now,
+        );
+        act(&mut transition);
+        self.current = transition.outcome();
+        self.observation = self.open().map(|open| open.record.observation.clone()).unwrap_or_default();
     }
 
-    pub fn open(&self) -> Option<&Open> {
+    pub fn open(&self) -> Option<&ActiveRollout> {
         self.current.rollout.as_deref()
     }
 
     pub fn canaries(&self) -> BTreeSet<Name> {
-        self.open().map(|open| open.course.canaries.clone()).unwrap_or_default()
+        self.open().map(|open| open.record.canaries.clone()).unwrap_or_default()
     }
 
     pub fn state(&self) -> RolloutState {
         match self.open() {
-            Some(open) => open.course.state,
+            Some(open) => open.record.state,
             None if self.current.policy_version() == Some(2) => RolloutState::Complete,
             None => RolloutState::RolledBack,
         }
@@ -117,33 +121,33 @@ impl World {
         self.now.0 += TICK_MS.cast_signed();
         let Some(open) = self.current.rollout.clone() else { return };
         for (number, (name, status)) in
-            self.roster.0.iter_mut().enumerate().filter(|(_, (_, status))| status.is_live)
+            self.instances.0.iter_mut().enumerate().filter(|(_, (_, status))| status.is_live)
         {
-            let is_canary = open.course.canaries.contains(name);
-            status.quiet_since = self.now;
+            let is_canary = open.record.canaries.contains(name);
+            status.last_seen = self.now;
             status.runs = Some(1 + u64::from(is_canary));
-            self.trial.count(is_canary, &report(number, is_canary));
+            self.observation.count(is_canary, &report(number, is_canary));
         }
-        self.trial.tick(&self.current, &open, &self.roster, TICK_MS, self.now);
-        let scene = Scene {
+        self.observation.tick(&self.current, &open, &self.instances, TICK_MS, self.now);
+        let evaluation = Evaluation {
             current: &self.current,
             open: &open,
-            trial: &self.trial,
-            roster: &self.roster,
+            observation: &self.observation,
+            instances: &self.instances,
             now: self.now,
         };
-        let Some(due) = scene.due() else { return };
-        if let Due::Pause(why) | Due::RollBack(why) = &due {
+        let Some(due) = evaluation.due() else { return };
+        if let NextAction::Pause(why) | NextAction::RollBack(why) = &due {
             self.why = why.clone();
         }
-        self.act(|steps| steps.take(due));
+        self.act(|transition| transition.take(due));
     }
 
     /// Ticks until the rollout is no longer running, and returns how many stages passed.
     pub fn run(&mut self, mut report: impl FnMut(usize, bool) -> Figures) -> usize {
         let mut passed = 0;
         while self.state() == RolloutState::Running {
-            passed = self.open().unwrap().course.passed.len();
+            passed = self.open().unwrap().record.passed.len();
             self.tick(&mut report);
         }
         passed

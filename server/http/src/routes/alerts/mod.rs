@@ -7,7 +7,7 @@ use fusebox_api::{AlertRule, Alerts, AlertsTaken, Done, NewAlertRule, Page, Why}
 use fusebox_control::{commands::alerts, paging::Paging, queries::alert_rules, writer::WriteRequest};
 
 pub use self::body::MAX_GROUP_BYTES;
-use crate::{ApiResult, Json, Query, Segments, app::App};
+use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// Takes a group of alerts from Alertmanager, and engages the brownout of each matching rule.
 ///
@@ -20,7 +20,7 @@ use crate::{ApiResult, Json, Query, Segments, app::App};
 )]
 pub async fn take_alerts(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     request: Request,
 ) -> ApiResult<Json<AlertsTaken>> {
     let environment = app.registry.environment(path.get("env"))?;
@@ -37,7 +37,7 @@ pub async fn take_alerts(
 )]
 pub async fn list_rules(
     State(app): State<App>,
-    path: Segments,
+    path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<AlertRule>>> {
     Ok(Json(alert_rules::list(&app.store, &app.registry, path.get("env"), &paging).await?))
@@ -51,7 +51,7 @@ pub async fn list_rules(
 )]
 pub async fn add_rule(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(wanted): Json<NewAlertRule>,
 ) -> ApiResult<Json<AlertRule>> {
     Ok(Json(alerts::add_rule(&request, path.get("env"), wanted).await?))
@@ -65,7 +65,7 @@ pub async fn add_rule(
 )]
 pub async fn remove_rule(
     request: WriteRequest,
-    path: Segments,
+    path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     Ok(Json(alerts::remove_rule(&request, path.get("env"), path.get("rule"), why.reason.as_ref()).await?))
