@@ -1,7 +1,7 @@
 //! One `apply` of many services, some of which are in the middle of something.
 
 use fusebox_agent::Agent;
-use fusebox_api::{Applied, Fate, RolloutState, Service, VersionSummary};
+use fusebox_api::{Applied, RolloutState, Service, VersionStatus, VersionSummary};
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;
@@ -37,7 +37,7 @@ async fn version_of(server: &Server, service: &str) -> Option<u64> {
     server.admin.get(&path).await.read::<Service>().summary.policy_version
 }
 
-async fn fates(server: &Server) -> Vec<Fate> {
+async fn fates(server: &Server) -> Vec<VersionStatus> {
     let versions = server.admin.list::<VersionSummary>(&format!("{CHECKOUT}/versions")).await;
     versions.iter().map(|version| version.fate).collect()
 }
@@ -54,7 +54,7 @@ async fn the_text_being_rolled_out_is_no_change_even_in_a_hurry() {
     let ran = server.cli("apply all.yaml --now --reason test").await;
 
     assert!(ran.status == 0 && ran.out.contains("rollout promote checkout --all"), "{ran:?}");
-    assert_eq!(fates(&server).await, [Fate::RollingOut, Fate::Stable]);
+    assert_eq!(fates(&server).await, [VersionStatus::RollingOut, VersionStatus::Stable]);
     assert_eq!(version_of(&server, "search").await, Some(1));
 }
 
@@ -67,7 +67,7 @@ async fn the_stable_text_cancels_a_rollout() {
 
     assert!(ran.status == 0 && ran.out.contains("stays at version 1, and version 2 is cancelled"), "{ran:?}");
     assert!(ran.out.contains("Applied on 1 of 1"), "{ran:?}");
-    assert_eq!(fates(&server).await, [Fate::RolledBack, Fate::Stable]);
+    assert_eq!(fates(&server).await, [VersionStatus::RolledBack, VersionStatus::Stable]);
     assert_eq!(rollout(&server, 2).await.state, RolloutState::RolledBack);
     let effective = server.admin.get(&format!("{CHECKOUT}/instances/idle/policy")).await;
     assert_eq!(effective.body["version"], 1);
@@ -83,7 +83,7 @@ async fn the_stable_text_withdraws_a_version_that_awaits_approval() {
     let answer = propose(&server.admin, &timeout_of(60), json!({})).await;
 
     assert_eq!(answer.body["services"][0]["cancelled"], 2, "{}", answer.body);
-    assert_eq!(fates(&server).await, [Fate::Withdrawn, Fate::Stable]);
+    assert_eq!(fates(&server).await, [VersionStatus::Withdrawn, VersionStatus::Stable]);
 }
 
 #[tokio::test]
@@ -95,7 +95,7 @@ async fn a_conflict_in_one_service_names_it_and_does_not_stop_the_rest() {
     assert!(answer.refused(409, "rollout_in_progress").starts_with("checkout has v2"));
     assert_eq!([version_of(&server, "basket").await, version_of(&server, "search").await], [Some(1); 2]);
     assert_eq!(answer.body["applied"]["services"][1]["service"], "search");
-    assert_eq!(fates(&server).await, [Fate::RollingOut, Fate::Stable]);
+    assert_eq!(fates(&server).await, [VersionStatus::RollingOut, VersionStatus::Stable]);
 
     server.save("all.yaml", file(40, 2));
     let ran = server.cli("apply all.yaml --now --reason test").await;

@@ -58,7 +58,7 @@ async fn it_engages_brownouts_up_to_the_tier_with_one_receipt_and_its_undo_leave
                 == [false, false, true, true])
     );
     assert_eq!(
-        server.admin.audit("action=bulk.engage").await[0].deed(),
+        server.admin.audit("action=bulk.engage").await[0].describe(),
         "engaged 4 brownouts in 2 services, up to tier 2"
     );
     server.kill().await;

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use fusebox_api::{Instance, InstanceState, Pulse};
+use fusebox_api::{ChangeEvent, Instance, InstanceState};
 use tokio::{
     io::{AsyncBufReadExt, BufReader, Lines},
     process::{Child, ChildStdout, Command},
@@ -59,7 +59,7 @@ impl ServerWithClock {
         loop {
             text += &String::from_utf8_lossy(&events.chunk().await.unwrap().unwrap());
             if let Some((data, _)) = text.split_once("data:").and_then(|(_, rest)| rest.split_once('\n')) {
-                return serde_json::from_str::<Pulse>(data).unwrap().now;
+                return serde_json::from_str::<ChangeEvent>(data).unwrap().now;
             }
         }
     }

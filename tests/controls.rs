@@ -1,7 +1,7 @@
 //! The overrides that are not on switches, and what the server says of a service's calls.
 
 use fusebox_agent::{Agent, Cause, Class, Rejection};
-use fusebox_api::{Flip, ServiceState};
+use fusebox_api::{OverrideResult, ServiceState};
 use serde_json::json;
 use tower::Layer;
 
@@ -59,7 +59,7 @@ async fn a_breaker_is_forced_and_retries_are_stopped_from_the_command_line() {
 
     assert!(ok(&server, "breaker close checkout db --for 1h").await.contains("removes a safeguard"));
     assert_eq!(fail(&agent).await, (Cause::Connect, 3));
-    assert_eq!(server.admin.audit("").await[0].deed(), "set db breaker to FORCED CLOSED for 1 h");
+    assert_eq!(server.admin.audit("").await[0].describe(), "set db breaker to FORCED CLOSED for 1 h");
     server.push(&POLICY.replace("switches: { db: { kind: kill } }", "")).await;
 }
 
@@ -68,7 +68,7 @@ async fn forcing_open_outranks_forcing_closed_and_its_receipt_shows_the_refused_
     let (server, agent) = rig(POLICY).await;
     let (other, terms) =
         (server.admin.as_token("other", "operator").await, json!({ "for": "1h", "reason": "A test" }));
-    let open: Flip = other.post(&format!("{CHECKOUT}/breakers/db/open"), terms).await.read();
+    let open: OverrideResult = other.post(&format!("{CHECKOUT}/breakers/db/open"), terms).await.read();
 
     assert!(
         ok(&server, "breaker close checkout db --for 1h")

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fusebox_api::Pulse;
+use fusebox_api::ChangeEvent;
 use reqwest::Method;
 use serde_json::json;
 
@@ -41,7 +41,7 @@ async fn assert_refuses(server: &Server, words: &str) {
     let mut events = server.admin.request(Method::GET, "/api/v1/events").send().await.unwrap();
     let event = String::from_utf8(events.chunk().await.unwrap().unwrap().into()).unwrap();
     let data = event.lines().find_map(|line| line.strip_prefix("data: ")).unwrap();
-    let pulse: Pulse = serde_json::from_str(data).unwrap();
+    let pulse: ChangeEvent = serde_json::from_str(data).unwrap();
     assert!(!pulse.store_available && pulse.trouble.unwrap().contains(words));
 }
 

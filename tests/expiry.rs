@@ -8,7 +8,7 @@ use std::{
 
 use axum::http::{Request, Response};
 use fusebox_agent::{Agent, Class, Priority};
-use fusebox_api::{Action, Flip, Service, ServiceState};
+use fusebox_api::{Action, OverrideResult, Service, ServiceState};
 use reqwest::Method;
 use serde_json::json;
 use tokio::{task::JoinSet, time::sleep};
@@ -105,7 +105,7 @@ async fn at_expiry(is_broken: bool) -> Vec<(&'static str, Action)> {
         let path = format!("/envs/production/services/{name}");
         let requests_before = if is_broken { await_page(&server, &path, 300).await } else { 0 };
         let terms = json!({ "for": "1h", "at_expiry": "release", "reason": "A test" });
-        let flip: Flip = server.admin.post(&format!("{path}/{route}"), terms).await.read();
+        let flip: OverrideResult = server.admin.post(&format!("{path}/{route}"), terms).await.read();
         let counts = async || server.admin.get(&path).await.read::<Service>().summary.agents;
         until(counts, |counts| counts.current == 1).await;
         if !is_broken {

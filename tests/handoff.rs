@@ -1,6 +1,6 @@
 //! Handing over a shift.
 
-use fusebox_api::{Handoff, Matter, Note};
+use fusebox_api::{Handoff, ItemKind, Note};
 use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::Executor;
@@ -37,7 +37,7 @@ async fn an_override_held_for_three_weeks_leads_even_after_it_has_been_handed_ov
     server.start_again().await;
     let read = until(
         async || draft(&server.admin).await,
-        |report| report.overrides[0].item.matter == Matter::Overdue,
+        |report| report.overrides[0].item.matter == ItemKind::Overdue,
     )
     .await;
     accept(&server.admin.as_token("ana", "operator").await, &read, &["take_over"]).await.ok();
@@ -70,7 +70,7 @@ async fn an_accepted_handoff_reads_the_same_after_its_history_has_been_pruned() 
     let has = |report: &Handoff, matter| {
         report.timeline.iter().chain(&report.quiet).any(|item| item.matter == matter)
     };
-    let matters = [Matter::Breaker, Matter::Burn, Matter::Budget, Matter::Change];
+    let matters = [ItemKind::Breaker, ItemKind::Burn, ItemKind::Budget, ItemKind::Change];
     let read = until(
         async || draft(&server.admin).await,
         |report| matters.iter().all(|matter| has(report, *matter)),
@@ -107,7 +107,7 @@ async fn accepting_takes_a_decision_on_each_override_and_refuses_a_report_that_h
 
     accept(&ben, &early, &["release"; 2]).await.refused(409, "stale_version");
     let read = draft(&ben).await;
-    let news = read.news_since(&early, &server.admin.audit("").await[0].source);
+    let news = read.changes_since(&early, &server.admin.audit("").await[0].source);
     assert!(news.len() == 2 && news[0].starts_with("checkout: c is KILLED"), "{news:?}");
     assert!(
         accept(&ben, &read, &["release"; 2]).await.refused(422, "invalid_field").contains("c in checkout")

@@ -111,7 +111,7 @@ async fn cursors_that_cannot_be_decoded_are_kept_and_nothing_is_counted_again() 
 
 /// A block with 3 calls to `db`, and a series of `later` from a reporter that this release does not know.
 fn with_unknown_series(block: Block) -> Vec<u8> {
-    let cells = Cells::default().with(Figure::Spanned, 5000).with(Counter::Calls, 3);
+    let cells = Cells::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 3);
     let mut sheet = Sheet::new(STEP);
     for name in ["db", "later"] {
         sheet.add(&(Subject::Dependency(name.into()), Reporter::Agent), [(block.start, &cells)]);

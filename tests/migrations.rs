@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fusebox_api::{Fate, RolledBack, VersionSummary};
+use fusebox_api::{RolledBack, VersionStatus, VersionSummary};
 use serde_json::json;
 use sqlx::{AnyConnection, Connection, migrate::Migrator};
 
@@ -39,9 +39,12 @@ async fn versions_from_before_rollouts_get_fates_and_can_be_rolled_back_to_in_or
         assert!(versions.iter().all(|version| version.was_stable && !version.has_rollout), "{versions:?}");
         versions.iter().map(|version| version.fate).collect::<Vec<_>>()
     };
-    assert_eq!(fates(CHECKOUT).await, [Fate::Stable, Fate::Replaced, Fate::Replaced]);
-    assert_eq!(fates("/envs/production/services/pricing").await, [Fate::Stable]);
-    assert_eq!(fates("/envs/staging/services/checkout").await, [Fate::Stable]);
+    assert_eq!(
+        fates(CHECKOUT).await,
+        [VersionStatus::Stable, VersionStatus::Replaced, VersionStatus::Replaced]
+    );
+    assert_eq!(fates("/envs/production/services/pricing").await, [VersionStatus::Stable]);
+    assert_eq!(fates("/envs/staging/services/checkout").await, [VersionStatus::Stable]);
     assert!(fates("/envs/production/services/bare").await.is_empty());
     for expected in [2, 1] {
         let answer = server.admin.post(&format!("{CHECKOUT}/rollback"), json!({ "reason": "A test" })).await;

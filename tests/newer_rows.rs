@@ -102,7 +102,7 @@ async fn an_override_of_an_unknown_kind_is_listed_and_can_be_released() {
     let ran = server.cli(release).await;
 
     assert_eq!(ran.status, 0, "{ran:?}");
-    assert_eq!(server.admin.audit("").await[0].deed(), "released new-orders");
+    assert_eq!(server.admin.audit("").await[0].describe(), "released new-orders");
     assert_eq!(server.cli("handoff").await.status, 0);
     for _ in 0..2 {
         assert_eq!(snapshot(&server).await["overrides"], json!([]));

@@ -1,6 +1,6 @@
 //! Notices, from the change to the receiver.
 
-use fusebox_api::{Destination, Handoff, Matter};
+use fusebox_api::{Destination, Handoff, ItemKind};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -106,7 +106,7 @@ async fn a_reason_is_plain_text_in_slack_and_a_destination_that_hangs_holds_up_n
         handoff
             .abnormal
             .iter()
-            .any(|item| item.matter == Matter::Notices && item.words.contains("20 notices waiting"))
+            .any(|item| item.matter == ItemKind::Notices && item.words.contains("20 notices waiting"))
     );
     assert!(
         !json!([server.admin.audit("").await, destinations(&server).await, handoff])

@@ -1,6 +1,6 @@
 //! Engaging, changing, releasing and expiring, and what the audit log says of them.
 
-use fusebox_api::{Action, AuditEntry, Flip, Page, ServiceState};
+use fusebox_api::{Action, AuditEntry, OverrideResult, Page, ServiceState};
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;
@@ -21,7 +21,7 @@ async fn two_peoples_overrides_stand_side_by_side_and_the_strongest_wins() {
         ("DEGRADED 50%".into(), 10)
     );
 
-    let released: Flip =
+    let released: OverrideResult =
         one.post(&format!("{CHECKOUT}/overrides/{}/release", strong.id), json!({})).await.read();
     assert_eq!(released.position.to_string(), "DEGRADED 25%");
     assert_eq!(other.release("recommendations").await.released.len(), 1);
@@ -58,7 +58,7 @@ async fn at_its_time_a_brownout_is_released_and_a_kill_switch_is_held_as_overdue
         until(summary, |summary| summary.state == ServiceState::Overdue && summary.engaged.len() == 1).await;
     assert_eq!(summary.engaged[0].position.to_string(), "KILLED");
     let by_the_clock: Vec<_> =
-        server.admin.audit("source=fusebox").await.iter().map(AuditEntry::deed).collect();
+        server.admin.audit("source=fusebox").await.iter().map(AuditEntry::describe).collect();
     assert_eq!(by_the_clock, ["held new-orders past its time", "released recommendations at its expiry"]);
 
     server

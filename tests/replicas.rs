@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::SeqCst},
 };
 
-use fusebox_api::{Action, Flip, RolloutState, ServiceState, TargetState};
+use fusebox_api::{Action, OverrideResult, RolloutState, ServiceState, TargetState};
 use serde_json::json;
 
 use crate::{
@@ -70,7 +70,7 @@ async fn one_idempotency_key_sent_to_both_at_once_acts_once() {
                 |answer| answer.body["code"] != "in_flight",
             )
             .await
-            .read::<Flip>()
+            .read::<OverrideResult>()
         };
         let (one, other) = tokio::join!(engage(&first), engage(&second));
         assert_eq!(one, other);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use fusebox_api::{
-    Applied, Effective, Fate, Instance, InstanceState, Measure, Observed, RolledBack, Rollout,
-    RolloutState::*, Verdict, VersionSummary,
+    Applied, Effective, Instance, InstanceState, Measure, Observed, RolledBack, Rollout, RolloutState::*,
+    Verdict, VersionStatus, VersionSummary,
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ async fn sizes(server: &Server) -> Vec<(u64, usize)> {
     cohorts(server).await.into_iter().map(|(version, names)| (version, names.len())).collect()
 }
 
-async fn fates(server: &Server) -> Vec<Fate> {
+async fn fates(server: &Server) -> Vec<VersionStatus> {
     let versions = server.admin.list::<VersionSummary>(&format!("{CHECKOUT}/versions")).await;
     versions.into_iter().rev().map(|version| version.fate).collect()
 }
@@ -83,7 +83,7 @@ async fn a_rate_limit_that_rejects_nearly_everything_is_rolled_back_though_nothi
     assert!(ended.gates.iter().all(|gate| gate.measure != Measure::Failures || gate.canary.bad == 0));
     assert_eq!(
         (sizes(&server).await, fates(&server).await),
-        (vec![(1, 3)], vec![Fate::Stable, Fate::RolledBack])
+        (vec![(1, 3)], vec![VersionStatus::Stable, VersionStatus::RolledBack])
     );
     let again = server.cli("rollback checkout --reason late").await;
     assert!(again.status == 0 && again.out.contains("Fusebox rolled version 2 back to 1"), "{again:?}");
@@ -113,7 +113,7 @@ async fn a_rollout_carries_on_after_the_server_is_killed() {
     );
     assert_eq!(
         (sizes(&server).await, fates(&server).await),
-        (vec![(2, 3)], vec![Fate::Replaced, Fate::Stable])
+        (vec![(2, 3)], vec![VersionStatus::Replaced, VersionStatus::Stable])
     );
 }
 
@@ -166,7 +166,8 @@ async fn a_paused_candidate_with_no_control_group_is_rolled_back_for_what_its_ow
     let server = Server::with_policy(STABLE).await;
     let _instance = server.under_load(1).await;
     let observed = async || server.admin.get(&format!("{CHECKOUT}/observed")).await.read::<Observed>();
-    until(observed, |observed| observed.requests.as_ref().is_some_and(|flow| flow.timed() >= 500)).await;
+    until(observed, |observed| observed.requests.as_ref().is_some_and(|flow| flow.sample_count() >= 500))
+        .await;
     begin(&server.admin, &format!("{STABLE}inbound: {{ rate_limit: {{ rate: 1/s }} }}")).await;
     server.admin.engage("orders", json!({})).await;
     let paused = rollout(&server, 2).await;
@@ -293,7 +294,10 @@ async fn a_change_waits_for_a_second_person_and_an_edit_voids_what_they_read() {
     begin(&ana, &harmless(30)).await;
     let approved: Rollout = step(&ben, 4, "approve").await.read();
     assert_eq!((approved.state, approved.from), (Running, Some(3)));
-    assert_eq!(fates(&server).await, [Fate::Replaced, Fate::Withdrawn, Fate::Stable, Fate::RollingOut]);
+    assert_eq!(
+        fates(&server).await,
+        [VersionStatus::Replaced, VersionStatus::Withdrawn, VersionStatus::Stable, VersionStatus::RollingOut]
+    );
 }
 
 #[tokio::test]
@@ -317,7 +321,7 @@ async fn a_concurrent_edit_is_refused_and_names_who_came_first() {
         let late = propose(&server.admin, &harmless(40), json!({ "based_on": seen, "now": true })).await;
         assert!(late.refused(409, "stale_version").contains("version 2, which ana wrote"));
     }
-    assert_eq!(fates(&server).await, [Fate::Replaced, Fate::Stable]);
+    assert_eq!(fates(&server).await, [VersionStatus::Replaced, VersionStatus::Stable]);
 }
 
 #[tokio::test]
@@ -340,7 +344,10 @@ async fn new_lint_errors_block_a_change_but_nothing_blocks_a_rollback() {
     roll_back(&server.admin, json!({})).await.refused(409, "no_earlier_version");
     assert_eq!(server.admin.switch("orders").await.overrides.len(), 1);
     assert_eq!(roll_back(&server.admin, json!({ "to": 3 })).await.read::<RolledBack>().version, 3);
-    assert_eq!(fates(&server).await, [Fate::Replaced, Fate::RolledBack, Fate::Stable]);
+    assert_eq!(
+        fates(&server).await,
+        [VersionStatus::Replaced, VersionStatus::RolledBack, VersionStatus::Stable]
+    );
 }
 
 #[tokio::test]
@@ -360,7 +367,10 @@ async fn a_rollback_sends_what_was_built_on_that_version_back_to_its_author() {
     let late = step(&ben, 3, "approve").await;
     assert!(late.refused(409, "rollout_state").contains("on top of version 2"), "{late:?}");
     assert!(back.outcome.contains("Version 3 was written on top of version 2"), "{back:?}");
-    assert_eq!(fates(&server).await, [Fate::Stable, Fate::RolledBack, Fate::Withdrawn]);
+    assert_eq!(
+        fates(&server).await,
+        [VersionStatus::Stable, VersionStatus::RolledBack, VersionStatus::Withdrawn]
+    );
 
     // Applied again, it shows all that it would bring back, and goes through stages.
     begin(&server.admin, &commented).await;

@@ -134,7 +134,7 @@ async fn history_is_rolled_up_without_loss_and_a_paging_service_keeps_its_browno
     let overrides = async || server.admin.list::<ActiveOverride>("/envs/production/overrides").await;
     until(overrides, |held| held[0].held.overdue).await;
     assert_eq!(
-        server.admin.audit("").await[0].deed(),
+        server.admin.audit("").await[0].describe(),
         "held s past its time, because the service is burning"
     );
 }

@@ -1,7 +1,7 @@
 //! Measured relief, and releasing in steps.
 
 use fusebox_api::{Action, AtExpiry, Receipt};
-use fusebox_shared::lever::Position;
+use fusebox_shared::control::ControlState;
 use reqwest::Method;
 use serde_json::json;
 
@@ -139,7 +139,7 @@ async fn the_last_step_is_watched_too_and_engages_the_override_again_if_it_must(
 
     let ran = demo.cli("release checkout recommendations --step-every 5m --wait").await;
 
-    assert!(ran.status == 1 && ran.out.contains(&format!("is {}.", Position::NORMAL)), "{ran:?}");
+    assert!(ran.status == 1 && ran.out.contains(&format!("is {}.", ControlState::NORMAL)), "{ran:?}");
     let again = demo.admin.switch("recommendations").await.overrides.remove(0).held;
     assert_eq!((again.id, again.source, again.percent), (held.id, held.source, held.percent));
     assert_eq!(demo.cli("release checkout recommendations --stop-steps").await.status, 0);

@@ -5,7 +5,7 @@ use std::fmt;
 
 use fusebox_engine::SwitchTable;
 use fusebox_shared::{
-    lever::{Position, Stance},
+    control::{ControlMode, ControlState},
     switch::Percent,
 };
 
@@ -76,19 +76,19 @@ impl<'a> Switch<'a> {
     /// Returns where the switch stands, for a banner or a log line. This is not counted as a check.
     pub fn state(self) -> SwitchState {
         match self.table.position(self.name).state {
-            Stance::Degraded => SwitchState::Degraded,
-            Stance::Killed => SwitchState::Killed,
+            ControlMode::Degraded => SwitchState::Degraded,
+            ControlMode::Killed => SwitchState::Killed,
             _ => SwitchState::Normal,
         }
     }
 }
 
 impl SwitchState {
-    pub(crate) fn for_all_traffic(self) -> Position {
+    pub(crate) fn for_all_traffic(self) -> ControlState {
         match self {
-            Self::Normal => Position::NORMAL,
-            Self::Degraded => Position::degraded(Percent::ALL),
-            Self::Killed => Position::KILLED,
+            Self::Normal => ControlState::NORMAL,
+            Self::Degraded => ControlState::degraded(Percent::ALL),
+            Self::Killed => ControlState::KILLED,
         }
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use fusebox_shared::{
     limits::{APPLY_BYTES, MIB},
-    policy::{self, PolicyFile, Written},
+    policy::{self, ParsedPolicy, PolicyFile},
 };
 
 use crate::failure::{Failure, Outcome};
@@ -63,13 +63,13 @@ pub(crate) fn read_files(paths: &[PathBuf]) -> Outcome<Vec<PolicyFile>> {
     Ok(files)
 }
 
-pub(crate) fn parse_policies(files: &[PolicyFile]) -> Outcome<Vec<Written>> {
+pub(crate) fn parse_policies(files: &[PolicyFile]) -> Outcome<Vec<ParsedPolicy>> {
     policy::parse_files(files).map_err(|mistakes| {
         Failure::invalid_policy("The policy has mistakes, so nothing was done with it.", mistakes)
     })
 }
 
-pub(crate) fn read_policies(paths: &[PathBuf]) -> Outcome<Vec<Written>> {
+pub(crate) fn read_policies(paths: &[PathBuf]) -> Outcome<Vec<ParsedPolicy>> {
     parse_policies(&read_files(paths)?)
 }
 

@@ -76,7 +76,7 @@ impl Wait {
     }
 
     pub fn print_timed_out(&self) {
-        let timeout = quantity::written(self.timeout.unwrap_or_default());
+        let timeout = quantity::format_duration(self.timeout.unwrap_or_default());
         output::note(&format!("Stopped waiting after {timeout}. The server carries on with the change."));
     }
 

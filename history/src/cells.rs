@@ -150,7 +150,7 @@ impl Cells {
     /// Limits the covered time to the part of a step of `millis` that `before` has not already
     /// covered.
     pub fn cover_the_rest(&mut self, before: &Self, millis: u64) {
-        let times = self.values.iter_mut().zip(&before.values).take(Figure::Heard as usize + 1);
+        let times = self.values.iter_mut().zip(&before.values).take(Figure::ReportedMs as usize + 1);
         for (time, covered) in times {
             *time = millis.saturating_sub(*covered).min(*time);
         }
@@ -158,7 +158,7 @@ impl Cells {
 
     /// Limits the covered time to `millis`, however many instances reported.
     pub(crate) fn cover_at_most(&mut self, millis: u64) {
-        for time in self.values.iter_mut().take(Figure::Heard as usize + 1) {
+        for time in self.values.iter_mut().take(Figure::ReportedMs as usize + 1) {
             *time = millis.min(*time);
         }
     }

@@ -55,13 +55,13 @@ impl Axis {
 
     /// Applies `figure` to each step that is not a gap.
     fn each<T>(self, steps: &[Step], figure: impl Fn(&Cells) -> Option<T>) -> Vec<Option<T>> {
-        let heard = |cells: &&Cells| cells.or_zero(Figure::Heard) > 0;
+        let heard = |cells: &&Cells| cells.or_zero(Figure::ReportedMs) > 0;
         self.placed(steps).into_iter().map(|cells| cells.filter(heard).and_then(&figure)).collect()
     }
 
     pub fn instances(self, sheet: &Sheet) -> Vec<Option<f64>> {
         self.each(&sheet.read(|subject| *subject == Subject::Presence, self.range()), |cells| {
-            Some(rounded(cells.get(Figure::Reporting)? as f64 / cells.or_zero(Figure::Spanned) as f64))
+            Some(rounded(cells.get(Figure::Reporting)? as f64 / cells.or_zero(Figure::CoveredMs) as f64))
         })
     }
 
@@ -71,7 +71,7 @@ impl Axis {
         for (.., cells) in &steps {
             total.merge(cells);
         }
-        let times = [Figure::Spanned, Figure::Heard, Figure::Took].map(Column::from);
+        let times = [Figure::CoveredMs, Figure::ReportedMs, Figure::LatencySumMs].map(Column::from);
         let columns = || total.columns().filter(|(column, _)| !times.contains(column));
         let named = || columns().filter_map(|(column, sum)| Some((column.name()?.to_owned(), column, sum)));
         let percentiles = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)].map(|(name, share)| {
@@ -79,12 +79,12 @@ impl Axis {
         });
         (!steps.is_empty()).then(|| Chart {
             reported_by: BTreeSet::from_iter(steps.iter().map(|(_, by, _)| *by)).into_iter().collect(),
-            seconds: self.each(&steps, |cells| Some(cells.or_zero(Figure::Spanned) as f64 / 1000.0)),
+            seconds: self.each(&steps, |cells| Some(cells.or_zero(Figure::CoveredMs) as f64 / 1000.0)),
             counts: named()
                 .map(|(name, column, _)| (name, self.each(&steps, |cells| cells.get(column))))
                 .collect(),
             totals: named().map(|(name, _, sum)| (name, sum)).collect(),
-            latency: percentiles.into_iter().filter(|_| total.get(Figure::Took).is_some()).collect(),
+            latency: percentiles.into_iter().filter(|_| total.get(Figure::LatencySumMs).is_some()).collect(),
         })
     }
 
@@ -107,7 +107,7 @@ impl Axis {
         for (index, cells) in self.placed(&steps).into_iter().enumerate().rev() {
             let is_in_period =
                 self.from + (index as i64 + 1) * self.width > now - slo.period.as_millis() as i64;
-            let is_heard = cells.is_some_and(|cells| cells.or_zero(Figure::Heard) > 0);
+            let is_heard = cells.is_some_and(|cells| cells.or_zero(Figure::ReportedMs) > 0);
             budget_left[index] = period.filter(|_| is_in_period && is_heard).map(|period| {
                 let spent = period.bad.saturating_sub(later) as f64;
                 rounded(1.0 - spent / (period.total as f64 * slo::allowance(slo)))

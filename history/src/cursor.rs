@@ -201,7 +201,7 @@ fn delta_since(before: Option<&Cells>, totals: &Cells, elapsed: i64, patience: i
             total.saturating_sub(before.map_or(0, |before| before.or_zero(column)))
         }
     });
-    delta.with(Figure::Spanned, millis).with(Figure::Heard, heard)
+    delta.with(Figure::CoveredMs, millis).with(Figure::ReportedMs, heard)
 }
 
 /// Divides a delta among the steps that it covers, rounding so that the shares add up to the whole.

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use fusebox_api::{BreakerLane, BreakerSpan};
+use fusebox_api::{BreakerSpan, BreakerTimeline};
 use fusebox_shared::{Time, protocol::BreakerState};
 
 use crate::Span;
@@ -11,14 +11,14 @@ const MAX_LANES: usize = 24;
 
 /// Returns the rows with the most activity, sorted by name, and the number of rows left out. An
 /// instance keeps its row when it restarts.
-pub fn lanes(mut spans: Vec<Span>) -> (Vec<BreakerLane>, u32) {
+pub fn lanes(mut spans: Vec<Span>) -> (Vec<BreakerTimeline>, u32) {
     spans.sort_by_key(|span| span.from);
     let mut lanes = BTreeMap::<_, Vec<_>>::new();
     for Span { dependency, instance, from, until, state, why } in spans {
         let span = BreakerSpan { from: Time(from), until: Time(until), state, why };
         lanes.entry((dependency, instance)).or_default().push(span);
     }
-    let lane = |((dependency, instance), spans)| BreakerLane { dependency, instance, spans };
+    let lane = |((dependency, instance), spans)| BreakerTimeline { dependency, instance, spans };
     let mut lanes: Vec<_> = lanes.into_iter().map(lane).collect();
     lanes.sort_by_cached_key(|lane| {
         Reverse(lane.spans.iter().filter(|span| span.state != BreakerState::Closed).count())

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fusebox_api::{Figure, Outlier, slo::ENOUGH};
+use fusebox_api::{Figure, Outlier, slo::MIN_SAMPLE_SIZE};
 use fusebox_shared::{
     counters::Counter,
     text::{count, figure, share},
@@ -46,7 +46,7 @@ impl Totals {
             ended: succeeded.saturating_add(failed),
             failed,
             timed,
-            latency_sum_ms: cells.or_zero(Figure::Took),
+            latency_sum_ms: cells.or_zero(Figure::LatencySumMs),
         })
     }
 
@@ -61,7 +61,7 @@ impl Totals {
 
     fn compare_with(self, peers: Self, noun: &str) -> Option<String> {
         let stands_out = |own: f64, theirs: f64, margin| own >= 3.0 * theirs && own >= theirs + margin;
-        let ratio = |part: u64, whole: u64| (whole >= ENOUGH).then(|| part as f64 / whole as f64);
+        let ratio = |part: u64, whole: u64| (whole >= MIN_SAMPLE_SIZE).then(|| part as f64 / whole as f64);
         if stands_out(ratio(self.failed, self.ended)?, ratio(peers.failed, peers.ended)?, 0.1) {
             let (own, theirs) = (share(self.failed, self.ended), share(peers.failed, peers.ended));
             return Some(format!(

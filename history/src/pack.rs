@@ -121,7 +121,7 @@ fn table(block: Block, steps: &BTreeMap<i64, Cells>) -> Table<Vec<u8>> {
     let placed: Vec<_> = steps.iter().map(|(time, cells)| (place(*time), cells)).collect();
     let values = |column: Column| {
         let (coding, mut values) = (Coding::of(column, block), vec![0; length]);
-        for (place, cells) in placed.iter().filter(|_| !rolled_up || column != Figure::Took.into()) {
+        for (place, cells) in placed.iter().filter(|_| !rolled_up || column != Figure::LatencySumMs.into()) {
             values[*place] = coding.value(coding.code(cells.or_zero(column)));
         }
         values
@@ -133,7 +133,7 @@ fn table(block: Block, steps: &BTreeMap<i64, Cells>) -> Table<Vec<u8>> {
     let first = traffic
         .into_iter()
         .find(|column| all.get(*column).is_some())
-        .unwrap_or(Column::from(Figure::Spanned));
+        .unwrap_or(Column::from(Figure::CoveredMs));
     let guide = values(first);
 
     let written = |column: Column| {
@@ -215,7 +215,7 @@ impl Table<&[u8]> {
             }
             steps => self.sum_into(block, steps)?,
         }
-        let reported = steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Spanned) > 0);
+        let reported = steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::CoveredMs) > 0);
         Ok(reported.map(|(start, _, cells)| (start, cells)).collect())
     }
 

@@ -86,7 +86,7 @@ impl Sheet {
         for ((_, reporter), steps) in self.series.iter().filter(|((subject, _), _)| wanted(subject)) {
             for (start, cells) in steps.range(range.clone()) {
                 let (covered, sum) = views.entry((*start, *reporter)).or_default();
-                *covered = cells.or_zero(Figure::Spanned).max(*covered);
+                *covered = cells.or_zero(Figure::CoveredMs).max(*covered);
                 sum.merge(cells);
                 sum.cover_at_most(*covered);
             }
@@ -107,7 +107,7 @@ fn gives_way(first: &Cells, covered: u64, other: &Cells) -> bool {
     match (first.get(Counter::Calls), other.get(Counter::Calls)) {
         (None, Some(_)) => true,
         (Some(_), None) => false,
-        _ => first.or_zero(Figure::Spanned) * 2 < covered,
+        _ => first.or_zero(Figure::CoveredMs) * 2 < covered,
     }
 }
 

@@ -40,7 +40,7 @@ impl Stretch {
             }
             match subject {
                 Subject::Presence => {
-                    stretch.heard_ms = sum.or_zero(Figure::Heard);
+                    stretch.heard_ms = sum.or_zero(Figure::ReportedMs);
                     stretch.instance_ms = sum.or_zero(Figure::Reporting);
                 }
                 Subject::Requests => stretch.figures.requests = sum,

@@ -36,7 +36,7 @@ fn unpacked(block: Block, bytes: &[u8]) -> Result<Sheet, Damaged> {
 /// Each step's second after the boot, its calls, and whether it was heard.
 fn steps(sheet: &Sheet) -> Vec<(i64, u64, bool)> {
     let shown = |(start, _, cells): Step| {
-        ((start - BOOT) / 1000, cells.or_zero(Counter::Calls), cells.or_zero(Figure::Heard) > 0)
+        ((start - BOOT) / 1000, cells.or_zero(Counter::Calls), cells.or_zero(Figure::ReportedMs) > 0)
     };
     sheet.read(|_| true, ALWAYS).into_iter().map(shown).collect()
 }
@@ -71,7 +71,7 @@ fn a_total_that_dips_is_left_out_or_leaps_counts_nothing_twice() {
 
 #[test]
 fn a_reporter_that_counts_no_calls_hides_none() {
-    let (mut sheet, spanned) = (Sheet::new(STEP), Cells::default().with(Figure::Spanned, 5000));
+    let (mut sheet, spanned) = (Sheet::new(STEP), Cells::default().with(Figure::CoveredMs, 5000));
     sheet.add(&db(Reporter::Resilience4j), [(0, spanned.clone().with(Figure::Busy, 9))]);
     sheet.add(&db(Reporter::Envoy), [(0, spanned.with(Counter::Calls, 7))]);
     assert_eq!(sheet.read(|_| true, ALWAYS)[0].1, Reporter::Envoy);
@@ -80,7 +80,7 @@ fn a_reporter_that_counts_no_calls_hides_none() {
 #[test]
 fn a_step_comes_from_one_reporter_and_never_from_their_sum() {
     let mut sheet = Sheet::new(MINUTE);
-    let cells = |millis, calls| Cells::default().with(Figure::Spanned, millis).with(Counter::Calls, calls);
+    let cells = |millis, calls| Cells::default().with(Figure::CoveredMs, millis).with(Counter::Calls, calls);
     sheet.add(&db(Reporter::Envoy), [0, 1, 2].map(|minute| (minute * MINUTE, cells(60_000, 600))));
     sheet.add(&db(Reporter::Agent), [(0, cells(60_000, 590)), (MINUTE, cells(5000, 50))]);
     let read =
@@ -165,7 +165,7 @@ fn format_1_is_written_as_it_was_read() {
 
 #[test]
 fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_up() {
-    let cells = Cells::default().with(Figure::Spanned, 5000).with(Counter::Calls, 9).with(Column(63), 4);
+    let cells = Cells::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 9).with(Column(63), 4);
     let series = BTreeMap::from([(BOOT, cells.clone())]);
     let later_reporter = StoredKey { subject: 3, name: "db".into(), reporter: 200 };
     let later_subject = StoredKey { subject: 9, name: "/charge".into(), reporter: 0 };
@@ -306,7 +306,7 @@ proptest! {
     #[test]
     fn counters_are_packed_exactly_and_latency_to_within_a_sixteenth(number: u64, shift in 0..64u32) {
         let (number, block) = (number >> shift, Block { part: Part::Own, width: HOUR, start: 0 });
-        let cells = Cells::default().with(Figure::Spanned, 1).with(Figure::Bad, number);
+        let cells = Cells::default().with(Figure::CoveredMs, 1).with(Figure::Bad, number);
         let mut sheet = Sheet::new(HOUR);
         sheet.add(&db(Reporter::Agent), [(5 * HOUR, cells.with(Column::bucket(7), number))]);
         let once = unpacked(block, &pack(block, &sheet)).unwrap();
@@ -322,7 +322,7 @@ proptest! {
     ) {
         let (block, mut sheet) = (Block { part: Part::Own, width: MINUTE, start: 0 }, Sheet::new(MINUTE));
         for (minute, (calls, noise, shift)) in (0..).zip(minutes) {
-            let cells = Cells::default().with(Figure::Spanned, 1).with(Counter::Calls, calls >> shift);
+            let cells = Cells::default().with(Figure::CoveredMs, 1).with(Counter::Calls, calls >> shift);
             let cells = cells.with(Counter::Retries, (calls >> shift) / 50 + noise);
             sheet.add(&db(Reporter::Agent), [(minute * MINUTE, cells)]);
         }

@@ -68,8 +68,8 @@ fn good_and_bad(subject: &Subject, cells: &Cells) -> Cells {
         Subject::Slo(_) | Subject::Presence => (cells.or_zero(Figure::Good), cells.or_zero(Figure::Bad)),
     };
     Cells::default()
-        .with(Figure::Spanned, cells.or_zero(Figure::Spanned))
-        .with(Figure::Heard, cells.or_zero(Figure::Heard))
+        .with(Figure::CoveredMs, cells.or_zero(Figure::CoveredMs))
+        .with(Figure::ReportedMs, cells.or_zero(Figure::ReportedMs))
         .with(Figure::Good, good)
         .with(Figure::Bad, bad)
 }
@@ -178,7 +178,7 @@ impl Ledger {
     /// Gaps are left out.
     pub fn last_minute(&self, wanted: impl Fn(&Subject) -> bool) -> Option<(Reporter, Cells)> {
         let mut steps = self.recent.read(wanted, self.settled - MINUTE..self.settled);
-        steps.retain(|(.., cells)| cells.or_zero(Figure::Heard) > 0);
+        steps.retain(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0);
         let (_, reporter, mut sum) = steps.pop()?;
         for (_, reported_by, cells) in &steps {
             if *reported_by == reporter {
@@ -193,7 +193,7 @@ impl Ledger {
     pub fn last_minute_from(&self, key: &Key) -> Option<Cells> {
         let mut sum: Option<Cells> = None;
         for (_, cells) in self.recent.series.get(key)?.range(self.settled - MINUTE..self.settled) {
-            if cells.or_zero(Figure::Heard) > 0 {
+            if cells.or_zero(Figure::ReportedMs) > 0 {
                 sum.get_or_insert_default().merge(cells);
             }
         }
@@ -220,7 +220,7 @@ impl Ledger {
         for (.., cells) in &steps {
             sum.merge(cells);
         }
-        let covered = Duration::from_millis(sum.or_zero(Figure::Spanned));
+        let covered = Duration::from_millis(sum.or_zero(Figure::CoveredMs));
         Seen { good: sum.or_zero(Figure::Good), bad: sum.or_zero(Figure::Bad), covered }
     }
 

@@ -163,7 +163,7 @@ pub fn number<T: FromStr + PartialOrd + Display>(
 
 pub fn duration(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration, String> {
     move |text| {
-        let [least, most] = [*range.start(), *range.end()].map(quantity::written);
+        let [least, most] = [*range.start(), *range.end()].map(quantity::format_duration);
         let wrong = || format!("{} will not do: write a time from {least} to {most}", quoted(text));
         Some(quantity::duration(text)?).filter(|time| range.contains(time)).ok_or_else(wrong)
     }

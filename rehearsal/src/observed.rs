@@ -54,8 +54,8 @@ impl Telemetry<'_> {
             }
         }
         let own = self.observed.get(service).and_then(|observed| observed.requests.as_ref());
-        let flow = from_callers.into_iter().max_by_key(|flow| flow.timed()).or(own)?;
-        if flow.timed() < MIN_SAMPLES {
+        let flow = from_callers.into_iter().max_by_key(|flow| flow.sample_count()).or(own)?;
+        if flow.sample_count() < MIN_SAMPLES {
             return None;
         }
         let median = flow.percentile(0.5)?;

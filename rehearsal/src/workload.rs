@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, ops::Range, rc::Rc, time::Duration};
 use fusebox_shared::{
     Name,
     policy::{Inbound, Policy},
-    quantity::{Rate, written},
+    quantity::{Rate, format_duration},
     switch::SwitchKind,
     text::{count, figure, quoted, times},
 };
@@ -389,7 +389,7 @@ impl Workload {
         let normal = format!("{} requests a second reach {entry}, on {instances}.", figure(self.rate));
         let what = match self.scenario {
             Scenario::Steady => "nothing goes wrong".into(),
-            Scenario::Latency => format!("{target} answers {} later", written(self.delay)),
+            Scenario::Latency => format!("{target} answers {} later", format_duration(self.delay)),
             Scenario::Recovery => format!("{target} hangs, and its queues fill"),
             Scenario::Spike => format!("{} as many come", times(self.spike)),
             errors => format!("{target} answers {:.0}% of requests with 503", 100.0 * errors.error_share()),

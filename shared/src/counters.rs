@@ -6,9 +6,9 @@ use std::{
     ops::{Index, IndexMut},
 };
 
-use crate::words;
+use crate::string_enum;
 
-words! {
+string_enum! {
     /// An event that an agent counts for each dependency. History stores counters by their position
     /// in this list, so a new one must go at the end.
     pub enum Counter {
@@ -111,7 +111,7 @@ impl IndexMut<Counter> for Counts {
     }
 }
 
-words! {
+string_enum! {
     /// How a service answered an inbound request.
     pub enum Served {
         Full = "full",

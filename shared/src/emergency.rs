@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 
 use crate::{
     Name,
+    control::{ControlMode, ControlState},
     document::{self, Diagnostic, Field, Unknown, Value},
-    lever::{Position, Stance},
     limits::SWITCHES,
     switch::Percent,
     text::quoted,
@@ -26,7 +26,7 @@ const END_MARKER: &str = "...";
 /// The switches that an emergency file sets.
 #[derive(Debug, Default, PartialEq)]
 pub struct Contents {
-    pub switches: BTreeMap<Name, Position>,
+    pub switches: BTreeMap<Name, ControlState>,
     /// Whether the file shows that no line is missing: it ends with `...`, or it says `switches:
     /// {}`.
     pub is_complete: bool,
@@ -69,7 +69,7 @@ fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagno
         if matches!(field.value(), Value::Null) {
             return Some(Contents::default());
         }
-        let switches: BTreeMap<Name, Position> =
+        let switches: BTreeMap<Name, ControlState> =
             field.named(SWITCHES, |_, switch| switch.scalar(parse_state))?;
         Some(Contents { is_complete: switches.is_empty(), switches })
     };
@@ -79,12 +79,12 @@ fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagno
     .map(|(contents, _)| Some(contents))
 }
 
-fn parse_state(text: &str) -> Result<Position, String> {
+fn parse_state(text: &str) -> Result<ControlState, String> {
     match text.parse() {
-        Ok(Stance::Normal) => Ok(Position::NORMAL),
-        Ok(Stance::Degraded) => Ok(Position::degraded(Percent::ALL)),
-        Ok(Stance::Killed) => Ok(Position::KILLED),
-        _ if text.ends_with('%') => Ok(Position::degraded(text.parse()?)),
+        Ok(ControlMode::Normal) => Ok(ControlState::NORMAL),
+        Ok(ControlMode::Degraded) => Ok(ControlState::degraded(Percent::ALL)),
+        Ok(ControlMode::Killed) => Ok(ControlState::KILLED),
+        _ if text.ends_with('%') => Ok(ControlState::degraded(text.parse()?)),
         _ => Err(format!(
             "{} is not a state: write normal, degraded, killed or a share like 25%",
             quoted(text)
@@ -100,7 +100,7 @@ mod tests {
     fn states_and_shares_are_read_however_they_were_typed() {
         let text = "\u{feff}Switches:\r\n  a: KILLED\r\n\r\n  b: 25 %\r\n  c: degraded\r\n  d: Normal\r\n";
         let shown: Vec<_> =
-            parse("e.yaml", text).unwrap().switches.values().map(Position::to_string).collect();
+            parse("e.yaml", text).unwrap().switches.values().map(ControlState::to_string).collect();
         assert_eq!(shown, ["KILLED", "DEGRADED 25%", "DEGRADED 100%", "NORMAL"]);
     }
 

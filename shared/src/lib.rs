@@ -8,11 +8,11 @@
 //! This crate is internal, and changes without notice. The supported Rust API is that of
 //! `fusebox-agent`.
 
+pub mod control;
 pub mod counters;
 pub mod document;
 pub mod emergency;
 pub mod histogram;
-pub mod lever;
 pub mod limits;
 mod macros;
 pub mod name;

@@ -34,4 +34,4 @@ pub const SCRAPE_BYTES: usize = 32 * MIB;
 /// policy grows when it is written as JSON.
 pub const SNAPSHOT_BYTES: usize = 8 * MIB;
 
-pub const LONGEST_OVERRIDE: Duration = Duration::from_secs(30 * 86_400);
+pub const MAX_OVERRIDE_DURATION: Duration = Duration::from_secs(30 * 86_400);

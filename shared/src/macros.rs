@@ -19,7 +19,7 @@ macro_rules! wire {
 /// The string is matched as a `tt`, because utoipa ignores a `literal` and would put the variant's
 /// name in the schema instead.
 #[macro_export]
-macro_rules! words {
+macro_rules! string_enum {
     ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt,)+ }) => {
         $crate::wire! {
             $(#[$meta])*

@@ -1,9 +1,9 @@
 //! Ranks inbound requests by importance, so that an overloaded service sheds the least important
 //! ones first.
 
-use crate::{Name, words};
+use crate::{Name, string_enum};
 
-words! {
+string_enum! {
     /// The priority of an inbound request. `p0` is the most important, and `p3` is shed first.
     pub enum Priority {
         P0 = "p0",

@@ -10,16 +10,17 @@ use serde_json::Value;
 
 use crate::{
     Name, Time,
-    lever::{Control, OverrideKind, Position},
+    control::{Control, ControlState, OverrideKind},
     priority::Priority,
+    string_enum,
     switch::Percent,
-    wire, words,
+    wire,
 };
 
 /// How often the server sends a heartbeat, and an agent a report.
-pub const BEAT: Duration = Duration::from_secs(5);
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 /// After this long without a message, an agent reconnects and the server marks the agent as stale.
-pub const SILENCE: Duration = Duration::from_secs(15);
+pub const STALE_AFTER: Duration = Duration::from_secs(15);
 /// The version of the [`Snapshot`] format, on the wire and on disk.
 pub const FORMAT: u32 = 1;
 
@@ -153,7 +154,7 @@ wire! {
         pub inbound: Option<InboundStatus>,
         /// The switches that the agent's emergency file sets.
         #[serde(default)]
-        pub emergency: BTreeMap<Name, Position>,
+        pub emergency: BTreeMap<Name, ControlState>,
         #[serde(default)]
         pub warnings: Vec<String>,
     }
@@ -269,19 +270,19 @@ wire! {
 impl Heartbeat {
     /// Returns how long to wait before acknowledging, given a `random` number from 0 to 1.
     pub fn ack_delay(&self, random: f64) -> Duration {
-        let [after, within] =
-            [self.ack_after_ms, self.ack_within_ms].map(|ms| BEAT.min(Duration::from_millis(ms)));
+        let [after, within] = [self.ack_after_ms, self.ack_within_ms]
+            .map(|ms| HEARTBEAT_INTERVAL.min(Duration::from_millis(ms)));
         after + within.mul_f64(random)
     }
 }
 
 impl SnapshotOverride {
     pub fn control(&self) -> Control {
-        self.kind.lever().on(&self.target)
+        self.kind.control_kind().on(&self.target)
     }
 
-    pub fn position(&self) -> Position {
-        Position::engaged(self.kind, self.percent)
+    pub fn position(&self) -> ControlState {
+        ControlState::engaged(self.kind, self.percent)
     }
 }
 
@@ -293,10 +294,11 @@ impl Share {
     }
 }
 
-words! {
+string_enum! {
     /// A feature of a dependency's policy that works only if the code that makes the call supports
     /// it.
-    pub enum Ability {
+    #[cfg_attr(feature = "openapi", schema(as = Ability))]
+    pub enum Capability {
         Keyed = "keyed",
         ConnectTimeout = "connect_timeout",
         Fallback = "fallback",
@@ -304,7 +306,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// Where an agent's current configuration came from.
     pub enum Origin {
         Server = "server",
@@ -314,7 +316,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The state of a circuit breaker. The worst state is listed first.
     pub enum BreakerState {
         Open = "open",

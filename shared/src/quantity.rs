@@ -60,7 +60,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 /// Formats a duration for a policy file, in the largest unit that gives a whole number: "400ms",
 /// "90s" or "30d".
-pub fn written(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     let micros = duration.as_micros() as u64;
     for (unit, seconds) in [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)] {
         let unit_micros = seconds * 1_000_000;

@@ -5,9 +5,9 @@ use std::str::FromStr;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::{text::quoted, wire, words};
+use crate::{string_enum, text::quoted, wire};
 
-words! {
+string_enum! {
     /// Whether a switch degrades a share of traffic or stops a feature for all of it.
     pub enum SwitchKind {
         /// Degrades a share of traffic.
@@ -58,16 +58,16 @@ impl FromStr for Percent {
 /// The formula is part of the agent protocol, because agents of different releases must agree on
 /// it.
 #[derive(Clone, Copy, Debug)]
-pub struct Placement(u64);
+pub struct Bucketer(u64);
 
-impl Placement {
+impl Bucketer {
     pub fn of(switch: &str) -> Self {
         Self(xxh3_64(switch.as_bytes()))
     }
 
     /// Returns the bucket of `key`.
     #[inline]
-    pub fn place(self, key: &[u8]) -> u8 {
+    pub fn bucket(self, key: &[u8]) -> u8 {
         ((u128::from(xxh3_64_with_seed(key, self.0)) * 100) >> 64) as u8
     }
 }
@@ -79,18 +79,18 @@ mod tests {
     #[test]
     fn the_placement_of_a_key_never_changes() {
         // These values were computed with the reference C implementation of XXH3.
-        let placement = Placement::of("recommendations");
+        let placement = Bucketer::of("recommendations");
         assert_eq!(
-            ["user-1", "user-2", "user-3", ""].map(|key| placement.place(key.as_bytes())),
+            ["user-1", "user-2", "user-3", ""].map(|key| placement.bucket(key.as_bytes())),
             [7, 32, 31, 26]
         );
     }
 
     #[test]
     fn two_brownouts_choose_their_keys_independently() {
-        let (a, b) = (Placement::of("a"), Placement::of("b"));
+        let (a, b) = (Bucketer::of("a"), Bucketer::of("b"));
         let keys = (0..10_000).map(|n| format!("user-{n}"));
-        let both = keys.filter(|key| a.place(key.as_bytes()) < 50 && b.place(key.as_bytes()) < 50).count();
+        let both = keys.filter(|key| a.bucket(key.as_bytes()) < 50 && b.bucket(key.as_bytes()) < 50).count();
         assert!((2300..=2700).contains(&both), "{both}");
     }
 }

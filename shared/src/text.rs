@@ -44,7 +44,7 @@ impl fmt::Display for Reason {
 }
 
 /// Cuts `text` to `max_chars` characters, and adds an ellipsis if anything was cut.
-pub fn clipped(text: &str, max_chars: usize) -> String {
+pub fn truncate(text: &str, max_chars: usize) -> String {
     match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
@@ -63,7 +63,7 @@ pub fn plain(text: &str) -> String {
 
 /// Quotes, escapes and shortens a user's value for an error message.
 pub fn quoted(text: &str) -> String {
-    format!("{:?}", clipped(text, 60))
+    format!("{:?}", truncate(text, 60))
 }
 
 /// Returns the message of the innermost error, which is the one that says what happened.

@@ -3,7 +3,7 @@
 
 use std::{fmt, ops::Add, str::FromStr, time::Duration};
 
-use crate::{limits::LONGEST_OVERRIDE, quantity, string_form, text::quoted};
+use crate::{limits::MAX_OVERRIDE_DURATION, quantity, string_form, text::quoted};
 
 /// A point in time, as milliseconds since 1970. In JSON it is an RFC 3339 string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +57,7 @@ string_form!(Lifetime, "A duration with its unit, from `1s` to `30d`.", "30m");
 impl Lifetime {
     /// Returns the allowed lifetime that is nearest to `duration`.
     pub fn clamped(duration: Duration) -> Self {
-        Self(duration.clamp(Duration::from_secs(1), LONGEST_OVERRIDE))
+        Self(duration.clamp(Duration::from_secs(1), MAX_OVERRIDE_DURATION))
     }
 
     pub fn duration(self) -> Duration {
@@ -87,7 +87,7 @@ impl fmt::Display for Lifetime {
 }
 
 /// Formats a duration for people, in at most two units: "40 s", "12 min", "1 h 5 min" or "3 d 2 h".
-pub fn spoken(duration: Duration) -> String {
+pub fn humanize(duration: Duration) -> String {
     let pair = |large: u64, large_unit: &str, small: u64, small_unit: &str| match small {
         0 => format!("{large} {large_unit}"),
         _ => format!("{large} {large_unit} {small} {small_unit}"),
@@ -123,7 +123,7 @@ mod tests {
 
     #[test]
     fn durations_are_shown_in_two_units() {
-        let texts = [0, 59, 60, 3599, 3900, 266_400].map(|seconds| spoken(Duration::from_secs(seconds)));
+        let texts = [0, 59, 60, 3599, 3900, 266_400].map(|seconds| humanize(Duration::from_secs(seconds)));
         assert_eq!(texts, ["0 s", "59 s", "1 min", "1 h", "1 h 5 min", "3 d 2 h"]);
     }
 }

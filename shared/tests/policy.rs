@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fusebox_shared::{
     policy,
-    policy::{ErrorClass, HedgeAfter, Idempotent, Jitter, Policy, PolicyFile, Rule, Window, Written},
+    policy::{ErrorClass, HedgeAfter, Idempotent, Jitter, ParsedPolicy, Policy, PolicyFile, Rule, Window},
     switch::SwitchKind,
 };
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -14,7 +14,7 @@ use serde_json::json;
 
 const SHOP: &str = include_str!("../../examples/shop.yaml");
 
-fn parse(text: &str) -> Result<Vec<Written>, Vec<String>> {
+fn parse(text: &str) -> Result<Vec<ParsedPolicy>, Vec<String>> {
     policy::parse_files(&[PolicyFile { name: "p.yaml".into(), text: text.into() }])
         .map_err(|mistakes| mistakes.iter().map(ToString::to_string).collect())
 }
@@ -119,7 +119,7 @@ fn a_file_gives_the_same_policies_however_it_was_saved() {
 fn each_document_keeps_its_own_text_and_survives_as_json() {
     let parsed = parse(SHOP).unwrap();
     assert_eq!(format!("{}{}", parsed[0].text, parsed[1].text), SHOP);
-    for Written { policy, document, .. } in parsed {
+    for ParsedPolicy { policy, document, .. } in parsed {
         assert_eq!(Policy::from_document(&document), Ok((policy.clone(), vec![])));
         let tabbed = serde_json::to_string_pretty(&document).unwrap().replace("  ", "\t");
         assert_eq!(policies(&tabbed), [policy]);
@@ -224,7 +224,7 @@ proptest! {
     ) {
         let text = format!("{}{inserted}{}", &SHOP[..at], &SHOP[(at + cut).min(SHOP.len())..]);
         match policy::parse_files(&[PolicyFile { name: "p".into(), text: text.clone() }]) {
-            Ok(parsed) => for Written { policy, document, .. } in parsed {
+            Ok(parsed) => for ParsedPolicy { policy, document, .. } in parsed {
                 prop_assert_eq!(Policy::from_document(&document), Ok((policy, vec![])));
             },
             Err(mistakes) => {

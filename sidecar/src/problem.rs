@@ -9,7 +9,7 @@ use axum::{
 use fusebox_agent::http::REJECTED;
 use fusebox_shared::{
     problem::{BasicProblem, CONTENT_TYPE},
-    text::clipped,
+    text::truncate,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +26,7 @@ impl Problem {
     }
 
     pub fn malformed(detail: &str) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "malformed_request", clipped(detail, 500))
+        Self::new(StatusCode::BAD_REQUEST, "malformed_request", truncate(detail, 500))
     }
 
     pub fn not_found(code: &str, detail: impl Into<String>) -> Self {

@@ -54,9 +54,9 @@ fn step(random: &mut fastrand::Rng, per_second: f64, key: &Key, start: i64, widt
         Subject::Presence => return Cells::default().with(Figure::Reporting, 3 * width.unsigned_abs()),
         Subject::Slo(_) => &[(Figure::Good, 0.9995), (Figure::Bad, 0.0005)],
         Subject::Requests => {
-            &[(Figure::Full, 0.99), (Figure::Degraded, 0.01), (Figure::Failed, 0.0005), (Figure::Took, 40.0)]
+            &[(Figure::Full, 0.99), (Figure::Degraded, 0.01), (Figure::Failed, 0.0005), (Figure::LatencySumMs, 40.0)]
         }
-        Subject::Dependency(_) => &[(Figure::Busy, 20.0), (Figure::Waited, 0.1), (Figure::Took, 20.0)],
+        Subject::Dependency(_) => &[(Figure::Busy, 20.0), (Figure::Waited, 0.1), (Figure::LatencySumMs, 20.0)],
     };
     for (figure, share) in figures.iter() {
         add((*figure).into(), *share);

@@ -1,6 +1,6 @@
 //! A client of the HTTP API.
 
-use fusebox_api::{AuditEntry, CreatedToken, Flip, Page, Receipt, ReceiptState, Service, Switch};
+use fusebox_api::{AuditEntry, CreatedToken, OverrideResult, Page, Receipt, ReceiptState, Service, Switch};
 use reqwest::{Client, Method, RequestBuilder, header::HeaderMap, redirect::Policy};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -133,11 +133,11 @@ impl Api {
         self.post(&format!("{CHECKOUT}/switches/{switch}/engage"), body).await
     }
 
-    pub async fn engage(&self, switch: &str, terms: Value) -> Flip {
+    pub async fn engage(&self, switch: &str, terms: Value) -> OverrideResult {
         self.try_engage(switch, terms).await.read()
     }
 
-    pub async fn release(&self, switch: &str) -> Flip {
+    pub async fn release(&self, switch: &str) -> OverrideResult {
         self.post(&format!("{CHECKOUT}/switches/{switch}/release"), json!({})).await.read()
     }
 
@@ -149,11 +149,11 @@ impl Api {
         self.checkout().await.switches.into_iter().find(|switch| switch.name.as_str() == name).unwrap()
     }
 
-    pub async fn receipt(&self, flip: &Flip) -> Receipt {
+    pub async fn receipt(&self, flip: &OverrideResult) -> Receipt {
         self.get(&format!("{CHECKOUT}/receipts/{}", flip.receipt.as_ref().unwrap().revision)).await.read()
     }
 
-    pub async fn delivered(&self, flip: &Flip) -> Receipt {
+    pub async fn delivered(&self, flip: &OverrideResult) -> Receipt {
         until(async || self.receipt(flip).await, |receipt| receipt.state == ReceiptState::Complete).await
     }
 

@@ -21,7 +21,12 @@ pub fn rows(keys: &[Key], range: Range<i64>, mut step: impl FnMut(&Key, i64, i64
             let heard = |start| {
                 let width = tier.width.min(until - start);
                 let covered = millis.min(width.unsigned_abs());
-                (start, step(key, start, width).with(Figure::Spanned, covered).with(Figure::Heard, covered))
+                (
+                    start,
+                    step(key, start, width)
+                        .with(Figure::CoveredMs, covered)
+                        .with(Figure::ReportedMs, covered),
+                )
             };
             sheet.add(key, starts.clone().map(heard));
         }

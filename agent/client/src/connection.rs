@@ -20,8 +20,8 @@ use fusebox_shared::{
     policy::{Backoff, Jitter},
     problem::BasicProblem,
     protocol::{
-        BEAT, CONFLICT_EVENT, HEARTBEAT_EVENT, Heartbeat, LOST_EVENT, Origin, SILENCE, SNAPSHOT_EVENT,
-        SignOff, Snapshot,
+        CONFLICT_EVENT, HEARTBEAT_EVENT, HEARTBEAT_INTERVAL, Heartbeat, LOST_EVENT, Origin, SNAPSHOT_EVENT,
+        STALE_AFTER, SignOff, Snapshot,
     },
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -212,7 +212,7 @@ impl Connection {
                 () = self.signals.reconnect.notified() => continue,
             };
             self.servers.move_to_next();
-            if connected_at.elapsed() > BEAT {
+            if connected_at.elapsed() > HEARTBEAT_INTERVAL {
                 failures = 0;
                 last_logged.clear();
             }
@@ -257,7 +257,7 @@ impl Connection {
         });
         let mut events = pin!(SseByteStream::new(bytes));
         loop {
-            let event = timeout(SILENCE, events.next()).await.map_err(|_| "the server went silent")?;
+            let event = timeout(STALE_AFTER, events.next()).await.map_err(|_| "the server went silent")?;
             let event = event.ok_or("the server closed the stream")?.map_err(|error| error.to_string())?;
             bytes_since_last_event.set(0);
             let data = event.data.unwrap_or_default();
@@ -322,7 +322,7 @@ impl Connection {
         let Some(disk_cache) = &self.disk_cache else { return };
         let mut has_failed = false;
         loop {
-            if timeout(BEAT, unsaved.changed()).await.is_err() && !has_failed {
+            if timeout(HEARTBEAT_INTERVAL, unsaved.changed()).await.is_err() && !has_failed {
                 continue;
             }
             let Some(snapshot) = unsaved.borrow_and_update().clone() else { continue };
@@ -361,12 +361,12 @@ impl Connection {
     }
 
     async fn send_reports(&self) {
-        let mut due = tokio::time::Instant::now() + BEAT;
+        let mut due = tokio::time::Instant::now() + HEARTBEAT_INTERVAL;
         loop {
             if timeout_at(due, self.signals.report_early.notified()).await.is_ok() {
                 sleep(EARLY_REPORT_DELAY).await;
             }
-            due = tokio::time::Instant::now() + BEAT;
+            due = tokio::time::Instant::now() + HEARTBEAT_INTERVAL;
             self.post("reports", &self.state.status(|| self.now())).await;
             self.report_conflict().await;
         }
@@ -381,7 +381,7 @@ impl Connection {
 
     /// Returns whether the server accepted the message.
     async fn post(&self, route: &str, body: &impl Serialize) -> bool {
-        let request = self.servers.request(Method::POST, route).json(body).timeout(BEAT);
+        let request = self.servers.request(Method::POST, route).json(body).timeout(HEARTBEAT_INTERVAL);
         match require_success(request.send().await).await {
             // A connection can be used again only once its answer has been read.
             Ok(response) => response.bytes().await.is_ok(),

@@ -110,7 +110,7 @@ impl ControlPlaneClient {
 mod tests {
     use std::net::TcpListener;
 
-    use fusebox_shared::{lever::Position, protocol::Origin};
+    use fusebox_shared::{control::ControlState, protocol::Origin};
 
     use super::*;
 
@@ -122,7 +122,7 @@ mod tests {
             url: Some(format!("http://{}", silent_server.local_addr().unwrap())),
             token: Some("token".into()),
             instance: Some("one".into()),
-            defaults: vec![("orders".into(), Position::KILLED)],
+            defaults: vec![("orders".into(), ControlState::KILLED)],
             ..Settings::default()
         };
 
@@ -131,6 +131,6 @@ mod tests {
         client.stop();
 
         assert_eq!(client.state().origin(), Origin::Defaults);
-        assert_eq!(client.state().switches.position("orders"), Position::KILLED);
+        assert_eq!(client.state().switches.position("orders"), ControlState::KILLED);
     }
 }

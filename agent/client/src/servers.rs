@@ -3,7 +3,7 @@
 
 use std::{cell::Cell, io};
 
-use fusebox_shared::protocol::{BEAT, SILENCE};
+use fusebox_shared::protocol::{HEARTBEAT_INTERVAL, STALE_AFTER};
 use reqwest::{
     Client, Method, RequestBuilder, Url,
     header::{AUTHORIZATION, HeaderValue},
@@ -34,8 +34,8 @@ impl Server {
         let mut client = Client::builder()
             .user_agent(concat!("fusebox-agent/", env!("CARGO_PKG_VERSION")))
             .default_headers([(AUTHORIZATION, authorization)].into_iter().collect())
-            .connect_timeout(SILENCE / 3)
-            .read_timeout(SILENCE);
+            .connect_timeout(STALE_AFTER / 3)
+            .read_timeout(STALE_AFTER);
         if url.scheme() == "http" {
             // This lets a container image with no root certificates use plain HTTP.
             client = client.tls_certs_only([]);
@@ -48,7 +48,8 @@ impl Server {
     }
 
     async fn is_ready(&self) -> bool {
-        let response = self.client.get(format!("{}/readyz", self.url)).timeout(BEAT).send().await;
+        let response =
+            self.client.get(format!("{}/readyz", self.url)).timeout(HEARTBEAT_INTERVAL).send().await;
         response.is_ok_and(|response| response.status().is_success())
     }
 }

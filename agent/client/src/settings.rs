@@ -3,7 +3,7 @@
 
 use std::{env, path::PathBuf};
 
-use fusebox_shared::{Name, lever::Position};
+use fusebox_shared::{Name, control::ControlState};
 
 /// `fusebox_agent::Builder` documents each of these.
 #[derive(Clone, Default)]
@@ -17,7 +17,7 @@ pub struct Settings {
     pub bootstrap: Option<PathBuf>,
     pub emergency: Option<PathBuf>,
     /// The position of each switch until the agent has a snapshot.
-    pub defaults: Vec<(String, Position)>,
+    pub defaults: Vec<(String, ControlState)>,
 }
 
 /// Why an agent could not start. An absent server or a damaged file is never the reason.

@@ -3,7 +3,7 @@
 
 use std::{fmt, hash::Hash, time::Duration};
 
-use fusebox_shared::protocol::Ability;
+use fusebox_shared::protocol::Capability;
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -39,7 +39,7 @@ impl<T, S: Source<T>> Fallback<T> for S {}
 /// This trait cannot be named outside the crate, which seals [`Fallback`].
 pub trait Source<T> {
     /// Names the features of the policy that this fallback supports.
-    fn capabilities(provide: &mut impl FnMut(Ability));
+    fn capabilities(provide: &mut impl FnMut(Capability));
 
     /// Stores the dependency's real answer. `None` means that the stored answer is no longer valid.
     fn store(&mut self, _: Option<&T>) {}
@@ -49,8 +49,8 @@ pub trait Source<T> {
 }
 
 impl<T, F: FnOnce() -> T> Source<T> for F {
-    fn capabilities(provide: &mut impl FnMut(Ability)) {
-        provide(Ability::Fallback);
+    fn capabilities(provide: &mut impl FnMut(Capability)) {
+        provide(Capability::Fallback);
     }
 
     fn get(self, _: Option<Duration>) -> Option<(T, Option<Duration>)> {
@@ -59,7 +59,7 @@ impl<T, F: FnOnce() -> T> Source<T> for F {
 }
 
 impl<T, A: Source<T>, B: Source<T>> Source<T> for (A, B) {
-    fn capabilities(provide: &mut impl FnMut(Ability)) {
+    fn capabilities(provide: &mut impl FnMut(Capability)) {
         A::capabilities(provide);
         B::capabilities(provide);
     }
@@ -126,8 +126,8 @@ impl<K: Hash + Eq + Clone, T: Clone> LastGood<K, T> {
 }
 
 impl<K: Hash + Eq + Clone, T: Clone> Source<T> for Slot<'_, K, T> {
-    fn capabilities(provide: &mut impl FnMut(Ability)) {
-        provide(Ability::LastGood);
+    fn capabilities(provide: &mut impl FnMut(Capability)) {
+        provide(Capability::LastGood);
     }
 
     fn store(&mut self, value: Option<&T>) {

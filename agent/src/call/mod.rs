@@ -15,7 +15,7 @@ pub use error::{CallError, Cause, Rejection};
 pub use fallback::{Answer, Degraded, Fallback, LastGood, Slot};
 use fusebox_client::log_transition;
 use fusebox_engine::{DependencyState, Outcome, SharedDependency};
-use fusebox_shared::protocol::Ability;
+use fusebox_shared::protocol::Capability;
 
 use crate::{clock::Clock, scope::Deadline};
 
@@ -103,7 +103,7 @@ where
     /// Promises that every attempt carries the same idempotency key. Without this, `idempotent:
     /// keyed` counts as `false`.
     pub fn keyed(self) -> Self {
-        self.dependency.shared.provide(Ability::Keyed);
+        self.dependency.shared.provide(Capability::Keyed);
         Self { keyed: true, ..self }
     }
 

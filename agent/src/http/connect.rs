@@ -8,7 +8,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use fusebox_shared::protocol::Ability;
+use fusebox_shared::protocol::Capability;
 use futures_util::future::BoxFuture;
 use tower::{BoxError, Layer, Service};
 
@@ -36,7 +36,7 @@ pub struct ConnectError(#[source] BoxError);
 
 impl ConnectLayer {
     pub(crate) fn new(dependency: Dependency) -> Self {
-        dependency.shared.provide(Ability::ConnectTimeout);
+        dependency.shared.provide(Capability::ConnectTimeout);
         Self { dependency }
     }
 }

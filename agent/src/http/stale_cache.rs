@@ -10,7 +10,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use fusebox_shared::{limits::MIB, protocol::Ability};
+use fusebox_shared::{limits::MIB, protocol::Capability};
 use http::{HeaderValue, Method, Response, header, request::Parts};
 use tokio::time::Instant;
 
@@ -75,8 +75,8 @@ pub struct Entry<'a> {
 }
 
 impl Source<Response<Bytes>> for Entry<'_> {
-    fn capabilities(provide: &mut impl FnMut(Ability)) {
-        provide(Ability::LastGood);
+    fn capabilities(provide: &mut impl FnMut(Capability)) {
+        provide(Capability::LastGood);
     }
 
     /// A [`Recorder`] stores good responses. So this is called only for a result that makes the

@@ -33,11 +33,11 @@ pub fn run(files: &[PathBuf], as_json: bool) -> Outcome {
         let warnings = count(count_at_level(&findings, Level::Warning), "warning");
         output::line(&format!("{services}: {errors}, {warnings}."))?;
     }
-    if findings.iter().any(Finding::stands) { Err(Failure::Incomplete) } else { Ok(()) }
+    if findings.iter().any(Finding::needs_action) { Err(Failure::Incomplete) } else { Ok(()) }
 }
 
 fn count_at_level(findings: &[Finding], level: Level) -> u64 {
-    findings.iter().filter(|finding| finding.stands() && finding.level == level).count() as u64
+    findings.iter().filter(|finding| finding.needs_action() && finding.level == level).count() as u64
 }
 
 /// Prints each finding, except those that only say that a rule could not be checked.

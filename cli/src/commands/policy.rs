@@ -5,7 +5,7 @@ use fusebox_api::{Diff, Effective, ServiceSummary, Version, VersionSummary};
 use fusebox_shared::{
     Name,
     policy::{self, settings::FieldChange},
-    text::clipped,
+    text::truncate,
 };
 
 use crate::{
@@ -75,7 +75,7 @@ async fn history(client: &Client, service: &Name) -> Outcome {
             summary.fate.title().into(),
             output::to_the_second(summary.created_at),
             summary.source.name.clone(),
-            clipped(&summary.reason, MAX_CELL_CHARS),
+            truncate(&summary.reason, MAX_CELL_CHARS),
         ]
     });
     output::table(["VERSION", "FATE", "WRITTEN", "BY", "REASON"], rows)
@@ -115,7 +115,7 @@ pub fn print_changes(changes: &[FieldChange]) -> Outcome {
         return output::line("No setting differs.");
     }
     let cell = |value: &Option<String>| match value {
-        Some(value) => clipped(value, MAX_CELL_CHARS),
+        Some(value) => truncate(value, MAX_CELL_CHARS),
         None => "–".into(),
     };
     let rows = changes.iter().map(|change| [change.field.clone(), cell(&change.before), cell(&change.after)]);

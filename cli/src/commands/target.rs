@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Subcommand;
 use fusebox_api::{Done, NewTarget, Target, Why};
-use fusebox_shared::{Name, text::Reason, time::spoken};
+use fusebox_shared::{Name, text::Reason, time::humanize};
 use reqwest::Method;
 
 use crate::{client::Client, failure::Outcome, input, output};
@@ -81,7 +81,7 @@ fn print_targets(targets: &[Target]) -> Outcome {
             target.id.clone(),
             target.service.to_string(),
             target.url.clone(),
-            spoken(Duration::from_millis(target.interval_ms)),
+            humanize(Duration::from_millis(target.interval_ms)),
             target.health.state.as_str().replace('_', " "),
             target.health.sentence(),
         ]

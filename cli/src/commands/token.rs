@@ -87,7 +87,7 @@ impl Command {
 impl Create {
     async fn run(self, client: &Client) -> Outcome {
         let Self { role, all_envs, service, name, again, reason } = self;
-        let is_for_one_environment = !all_envs && (role.is_narrow() || client.is_environment_named);
+        let is_for_one_environment = !all_envs && (role.is_token_only() || client.is_environment_named);
         let environment = is_for_one_environment.then(|| client.environment.clone());
         if let Some(service) = &service {
             warn_if_unknown(client, service).await;
@@ -95,7 +95,7 @@ impl Create {
         let secret = input::secret(again.as_deref())?;
         let body = NewToken { name, role, environment, service, secret, reason };
         let created: CreatedToken = client.post("/tokens", &body).await?;
-        if !client.json && !role.is_narrow() {
+        if !client.json && !role.is_token_only() {
             output::note(&format!("The token {} is for {}.", created.token.name, created.token.scope()));
         }
         output::json_or_line(client.json, &created, &created.secret)

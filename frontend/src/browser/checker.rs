@@ -3,7 +3,7 @@
 //! it.
 
 use fusebox_authoring::{
-    editor::{Conflict, Overwritten, Sheet},
+    editor::{Conflict, EditorView, Overwritten},
     import::Imported,
 };
 use fusebox_rehearsal::{Assumption, Rehearsal};
@@ -135,7 +135,7 @@ impl Checker {
         Some(module.checker(service))
     }
 
-    pub fn sheet(&self, text: &str, section: &str) -> Sheet {
+    pub fn sheet(&self, text: &str, section: &str) -> EditorView {
         decoded(self.sheet_json(text, section))
     }
 

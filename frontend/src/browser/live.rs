@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use fusebox_api::{PULSE_EVENT, Pulse};
-use fusebox_shared::{Time, protocol::SILENCE};
+use fusebox_api::{CHANGE_EVENT, ChangeEvent};
+use fusebox_shared::{Time, protocol::STALE_AFTER};
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
 use web_sys::{EventSource, MessageEvent};
@@ -31,7 +31,7 @@ pub struct LiveUpdates {
     /// This counter rises with `changes`, and also when the server has saved history.
     pub saves: RwSignal<u64>,
     /// The last event, and when it arrived by the browser's clock.
-    last_event: RwSignal<Option<(Pulse, Time)>>,
+    last_event: RwSignal<Option<(ChangeEvent, Time)>>,
     /// The browser's clock, read each second.
     browser_now: RwSignal<Time>,
     started_at: Time,
@@ -110,11 +110,11 @@ impl LiveUpdates {
                 self.receive(event);
             }
         });
-        source.add_event_listener_with_callback(PULSE_EVENT, listener.as_ref().unchecked_ref()).ok()?;
+        source.add_event_listener_with_callback(CHANGE_EVENT, listener.as_ref().unchecked_ref()).ok()?;
         Some(Stream { source, opened: browser_time(), _listener: listener })
     }
 
-    fn receive(self, event: Pulse) {
+    fn receive(self, event: ChangeEvent) {
         let last_event = self.last_event.get_untracked();
         let last = last_event.as_ref().map(|(last, _)| last);
         let has_changed = last.is_none_or(|last| last.generation != event.generation);
@@ -163,7 +163,7 @@ impl LiveUpdates {
     /// Returns true if the server has missed two saves of history. Charts should then stop waiting
     /// for the next one.
     pub fn history_is_late(self) -> bool {
-        self.last_event.get().is_some_and(|(event, _)| event.now.since(event.history_saved) > SILENCE)
+        self.last_event.get().is_some_and(|(event, _)| event.now.since(event.history_saved) > STALE_AFTER)
     }
 
     /// Returns the server's own explanation of why it is not ready.

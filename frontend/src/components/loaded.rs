@@ -1,7 +1,7 @@
 //! Fetched data can be loading, failed, current or out of date. This module makes each of those
 //! states look different.
 
-use fusebox_shared::time::spoken;
+use fusebox_shared::time::humanize;
 use leptos::prelude::*;
 
 use crate::browser::{
@@ -59,7 +59,7 @@ pub fn loaded<T: Data>(
         None => absent.into_any(),
     };
     let age = move || {
-        let age = || spoken(live.now().since(watched.fetched_at.get_value()));
+        let age = || humanize(live.now().since(watched.fetched_at.get_value()));
         old.get().then(|| view! { <p class="age badge tone-unknown">{format!("As of {} ago", age())}</p> })
     };
     view! { <div class="loaded" class:old=move || old.get()>{age}<div>{body}</div></div> }.into_any()

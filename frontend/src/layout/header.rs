@@ -2,7 +2,7 @@
 //! is live, and the links to the main pages.
 
 use fusebox_api::{ServiceState, links};
-use fusebox_shared::{text::grouped, time::spoken};
+use fusebox_shared::{text::grouped, time::humanize};
 use leptos::prelude::*;
 use leptos_router::{
     components::A,
@@ -55,7 +55,7 @@ pub fn Header() -> impl IntoView {
     let link = Signal::derive(move || match live.connection() {
         ConnectionState::Connecting => Tone::Progress.label("Connecting"),
         ConnectionState::Live => Tone::Quiet.label("Live"),
-        ConnectionState::Lost => Tone::Failing.label(format!("Lost {} ago", spoken(live.silence()))),
+        ConnectionState::Lost => Tone::Failing.label(format!("Lost {} ago", humanize(live.silence()))),
     });
     view! {
         <header class="top">

@@ -8,7 +8,7 @@ mod shortcuts;
 use std::{mem::discriminant, time::Duration};
 
 use fusebox_api::links;
-use fusebox_shared::time::spoken;
+use fusebox_shared::time::humanize;
 use leptos::prelude::*;
 use leptos_router::{
     NavigateOptions,
@@ -131,7 +131,7 @@ fn Outage() -> impl IntoView {
     let words = move || match live.connection() {
         ConnectionState::Lost => Some(format!(
             "No live updates for {}. Dimmed figures may be out of date. Agents keep obeying what they last received.",
-            spoken(live.silence())
+            humanize(live.silence())
         )),
         _ => live.server_problem(),
     };

@@ -1,7 +1,7 @@
 //! The environment's overrides are pinned above every page, so that nobody overlooks one.
 
 use fusebox_api::{ActiveOverride, ServiceState, links};
-use fusebox_shared::{lever::Position, text::count};
+use fusebox_shared::{control::ControlState, text::count};
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
 
@@ -40,7 +40,7 @@ pub fn PinnedOverrides() -> impl IntoView {
     let total = Derived::new(move |_| context.overrides.value.with(|all| all.as_ref().map(Vec::len)));
     let shown = Derived::new(move |_| {
         let mut all = sorted(context.overrides.value.get().unwrap_or_default(), |active| {
-            (!active.held.overdue, active.held.position() != Position::KILLED, active.held.engaged_at)
+            (!active.held.overdue, active.held.position() != ControlState::KILLED, active.held.engaged_at)
         });
         all.truncate(if open.get() { usize::MAX } else { unfolded.get() });
         all
@@ -53,7 +53,7 @@ pub fn PinnedOverrides() -> impl IntoView {
     });
     let killed = Derived::new(move |_| {
         context.overrides.value.with(|all| {
-            all.iter().flatten().filter(|active| active.held.position() == Position::KILLED).count()
+            all.iter().flatten().filter(|active| active.held.position() == ControlState::KILLED).count()
         })
     });
     let unknown = Derived::new(move |_| {
@@ -124,7 +124,7 @@ fn kills_elsewhere(environment: Derived<String>) -> AnyView {
     let has_kill = Derived::new(move |_| {
         overrides
             .value
-            .with(|all| all.iter().flatten().any(|active| active.held.position() == Position::KILLED))
+            .with(|all| all.iter().flatten().any(|active| active.held.position() == ControlState::KILLED))
     });
     let notice = move || {
         let words = format!("A kill switch is engaged in {}.", environment.get());

@@ -2,7 +2,7 @@
 //! saving it would do.
 
 use fusebox_api::{CurrentPolicy, Level, RolloutSummary, links, plan::Stages};
-use fusebox_authoring::editor::Sheet;
+use fusebox_authoring::editor::EditorView;
 use fusebox_shared::{Name, text::count};
 use serde_json::{Value, json};
 
@@ -76,7 +76,7 @@ impl Draft {
     /// Returns the first reason why the draft cannot be saved.
     pub fn why_not_savable(
         &self,
-        sheet: &Sheet,
+        sheet: &EditorView,
         latest: u64,
         rollout: Option<&RolloutSummary>,
     ) -> Option<String> {
@@ -136,7 +136,7 @@ pub fn reach(stages: &str, live: u32) -> String {
 }
 
 /// Builds the labels that count what the checker found, such as "2 changes" and "1 warning".
-pub fn count_labels(sheet: &Sheet) -> Vec<StatusLabel> {
+pub fn count_labels(sheet: &EditorView) -> Vec<StatusLabel> {
     let at = |level| sheet.remarks.iter().filter(|remark| remark.level == level && !remark.waived).count();
     let counts = [
         (sheet.mistakes.len(), "mistake", Tone::Failing),
@@ -180,9 +180,11 @@ mod tests {
 
     #[test]
     fn a_draft_of_an_earlier_version_is_not_saved_over_a_later_one() {
-        assert_eq!(edited().why_not_savable(&Sheet::default(), 3, None), None);
+        assert_eq!(edited().why_not_savable(&EditorView::default(), 3, None), None);
         assert!(
-            edited().why_not_savable(&Sheet::default(), 4, None).is_some_and(|why| why.contains("Merge"))
+            edited()
+                .why_not_savable(&EditorView::default(), 4, None)
+                .is_some_and(|why| why.contains("Merge"))
         );
         assert_eq!(
             edited().save(&Name::production(), "Why", &RolloutInput::default()).unwrap().body["based_on"],

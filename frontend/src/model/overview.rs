@@ -1,7 +1,7 @@
 //! This module turns each service into one row of the overview, and filters and sorts the rows.
 
 use fusebox_api::{ServiceState, ServiceSummary, Sparkline};
-use fusebox_shared::{Name, Time, time::spoken};
+use fusebox_shared::{Name, Time, time::humanize};
 
 use super::order::sorted;
 
@@ -64,6 +64,6 @@ pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String)
 impl Row {
     /// Says how long the service has been in its state.
     pub fn age(&self, now: Time) -> Option<String> {
-        self.since.map(|since| spoken(now.since(since)))
+        self.since.map(|since| humanize(now.since(since)))
     }
 }

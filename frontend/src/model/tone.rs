@@ -2,12 +2,12 @@
 //! shape.
 
 use fusebox_api::{
-    Alert, AlertState, Edge, Fate, Fault, InstanceState, Level, Matter, Override, ReceiptState, RolloutState,
-    ServiceState, Severity, StragglerState, TargetState, Verdict,
+    Alert, AlertState, Edge, Fault, InstanceState, ItemKind, Level, Override, ReceiptState, RolloutState,
+    ServiceState, Severity, StragglerState, TargetState, Verdict, VersionStatus,
 };
-use fusebox_authoring::editor::Remark;
+use fusebox_authoring::editor::Annotation;
 use fusebox_shared::{
-    lever::{Position, Stance},
+    control::{ControlMode, ControlState},
     protocol::BreakerState,
     text::share,
 };
@@ -130,13 +130,13 @@ impl From<RolloutState> for StatusLabel {
     }
 }
 
-impl From<Fate> for StatusLabel {
-    fn from(fate: Fate) -> Self {
+impl From<VersionStatus> for StatusLabel {
+    fn from(fate: VersionStatus) -> Self {
         let tone = match fate {
-            Fate::AwaitingApproval | Fate::RollingOut => Tone::Progress,
-            Fate::RolledBack => Tone::Failing,
-            Fate::Stable => Tone::Quiet,
-            Fate::Replaced | Fate::Withdrawn | Fate::Unknown => Tone::Unknown,
+            VersionStatus::AwaitingApproval | VersionStatus::RollingOut => Tone::Progress,
+            VersionStatus::RolledBack => Tone::Failing,
+            VersionStatus::Stable => Tone::Quiet,
+            VersionStatus::Replaced | VersionStatus::Withdrawn | VersionStatus::Unknown => Tone::Unknown,
         };
         tone.label(fate.title())
     }
@@ -154,9 +154,9 @@ impl From<Verdict> for StatusLabel {
     }
 }
 
-impl From<Matter> for StatusLabel {
-    fn from(matter: Matter) -> Self {
-        use Matter::*;
+impl From<ItemKind> for StatusLabel {
+    fn from(matter: ItemKind) -> Self {
+        use ItemKind::*;
         let tone = match matter {
             Overdue | Trouble | Rollback | Burn | Notices | Target => Tone::Failing,
             Breaker | Budget | Retries | Fallbacks | Agents => Tone::Degraded,
@@ -169,8 +169,8 @@ impl From<Matter> for StatusLabel {
     }
 }
 
-impl From<&Remark> for StatusLabel {
-    fn from(remark: &Remark) -> Self {
+impl From<&Annotation> for StatusLabel {
+    fn from(remark: &Annotation) -> Self {
         match remark.level {
             _ if remark.waived => Tone::Human.label("Waived"),
             Level::Error => Tone::Failing.label("Error"),
@@ -180,13 +180,16 @@ impl From<&Remark> for StatusLabel {
     }
 }
 
-impl From<Position> for StatusLabel {
-    fn from(position: Position) -> Self {
+impl From<ControlState> for StatusLabel {
+    fn from(position: ControlState) -> Self {
         let tone = match position.state {
-            Stance::Normal => Tone::Quiet,
-            Stance::Degraded => Tone::Degraded,
-            Stance::Killed => Tone::Failing,
-            Stance::ForcedClosed | Stance::ForcedOpen | Stance::Stopped | Stance::Shed => Tone::Human,
+            ControlMode::Normal => Tone::Quiet,
+            ControlMode::Degraded => Tone::Degraded,
+            ControlMode::Killed => Tone::Failing,
+            ControlMode::ForcedClosed
+            | ControlMode::ForcedOpen
+            | ControlMode::Stopped
+            | ControlMode::Shed => Tone::Human,
         };
         tone.label(position.to_string())
     }

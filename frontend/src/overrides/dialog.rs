@@ -1,7 +1,7 @@
 //! Every change to an override goes through this dialog. It asks for confirmation, and then shows
 //! the receipt with a button to undo the change.
 
-use fusebox_api::{Flip, links};
+use fusebox_api::{OverrideResult, links};
 use leptos::prelude::*;
 
 use super::ReceiptView;
@@ -14,8 +14,8 @@ use crate::{
 #[derive(Clone)]
 enum DialogState {
     Confirming,
-    Saved(Flip),
-    Undone(Flip),
+    Saved(OverrideResult),
+    Undone(OverrideResult),
 }
 
 #[component]
@@ -43,7 +43,7 @@ pub fn OverrideDialog(
 /// Shows the receipt. The Done button appears where the confirming button was, so that a double tap
 /// cannot undo the change.
 #[component]
-fn Outcome(flip: Flip, state: RwSignal<DialogState>, undone: bool) -> impl IntoView {
+fn Outcome(flip: OverrideResult, state: RwSignal<DialogState>, undone: bool) -> impl IntoView {
     let dialogs = Dialogs::from_context();
     let live = LiveUpdates::from_context();
     let submit = Submit::new();

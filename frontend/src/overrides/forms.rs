@@ -1,7 +1,7 @@
 //! These are the forms that confirm engaging, changing and releasing an override.
 
 use fusebox_api::{AtExpiry, BulkReceipt, Override, links, strongest};
-use fusebox_shared::{lever::OverrideKind, text::Reason, time::spoken};
+use fusebox_shared::{control::OverrideKind, text::Reason, time::humanize};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
@@ -131,7 +131,7 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
         let terms = fields.typed().terms()?;
         let chosen = chosen.read_value();
         let percent = terms.percent.get();
-        let lasts = spoken(terms.lasts.duration());
+        let lasts = humanize(terms.lasts.duration());
         Ok(format!(
             "Degrade {} of {} for {percent}% of their traffic, for {lasts}.",
             chosen.reach(),

@@ -142,7 +142,7 @@ fn row(entry: Derived<AuditEntry>) -> AnyView {
             <td class:blank=entry.environment.is_none()>{place}</td>
             <td class="whole">
                 <details>
-                    <summary>{entry.deed()}</summary>
+                    <summary>{entry.describe()}</summary>
                     {links::of(&entry).map(|more| view! { <a href=more>{if entry.revision.is_some() { "Receipt" } else { "Open" }}</a> })}
                     {state("Before", &entry.before)}
                     {state("After", &entry.after)}

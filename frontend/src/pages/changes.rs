@@ -53,7 +53,7 @@ fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
     });
     let entry = entry.get();
     let at = entry.at;
-    let deed = format!("{} {}", entry.source.name, entry.deed());
+    let deed = format!("{} {}", entry.source.name, entry.describe());
     let service = entry.service.as_ref().filter(|_| name_service).map(Name::to_string);
     view! {
         <li>

@@ -1,6 +1,6 @@
 //! This page signs a user in, or creates the first admin on a new install.
 
-use fusebox_api::{SignInWays, Turnaway};
+use fusebox_api::{SignInWays, SsoError};
 use fusebox_shared::limits::PASSWORD_MIN_CHARS;
 use leptos::{prelude::*, task::spawn_local};
 use leptos_router::hooks::use_location;
@@ -36,7 +36,7 @@ pub fn LoginPage() -> impl IntoView {
             api::get::<SignInWays>("/sign-in/ways".into()).await.is_ok_and(|ways| ways.single_sign_on),
         );
     });
-    let turnaway = move || location.hash.get().trim_start_matches('#').parse::<Turnaway>().ok();
+    let turnaway = move || location.hash.get().trim_start_matches('#').parse::<SsoError>().ok();
     let to_provider = move || {
         let page = format!("{}?{}", location.pathname.get(), location.search.get());
         Query::default().with("then", page.trim_end_matches('?')).at(&format!("{}/oidc/start", api::PREFIX))

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fusebox_api::{
     BlindSpot, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
-    Severity, SloStatus, Sparkline, slo, slo::ENOUGH,
+    Severity, SloStatus, Sparkline, slo, slo::MIN_SAMPLE_SIZE,
 };
 use fusebox_shared::{
     Time,
@@ -49,7 +49,7 @@ impl Default for Assessment {
 }
 
 fn seconds(cells: &Cells) -> f64 {
-    cells.or_zero(Figure::Spanned) as f64 / 1000.0
+    cells.or_zero(Figure::CoveredMs) as f64 / 1000.0
 }
 
 fn blind_spot(cells: &Cells) -> Option<BlindSpot> {
@@ -169,7 +169,7 @@ fn sparkline(ledger: &Ledger, slo: Option<&SloStatus>) -> Sparkline {
     let mut line = Sparkline { all: gaps.clone(), bad: gaps };
     let chosen = choices.into_iter().map(|wanted| ledger.spark(wanted)).find(|(_, steps)| !steps.is_empty());
     let (from, steps) = chosen.unwrap_or_default();
-    for (start, _, cells) in steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::Heard) > 0) {
+    for (start, _, cells) in steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0) {
         let [good, bad] =
             [Figure::Good, Figure::Bad].map(|figure| cells.or_zero(figure) as f64 / seconds(&cells));
         let short = |rate: f64| ((rate * 100.0).round() / 100.0) as f32;
@@ -242,13 +242,13 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
     // The service's total is from one source, and each dependency may have another.
     let all_calls = edges.iter().filter_map(|edge| edge.calls?.originals).reduce(u64::saturating_add);
     let traffic = requests.max(all_calls.unwrap_or(0));
-    let flaring = worst.filter(|slo| slo.last_minute.total >= ENOUGH);
+    let flaring = worst.filter(|slo| slo.last_minute.total >= MIN_SAMPLE_SIZE);
     let flaring =
         flaring.and_then(|slo| Some((slo, slo.last_minute.burn.filter(|burn| *burn > slo.paging_factor())?)));
 
     if let Some((Severity::Page, why)) = firing {
         with_cause(ServiceState::Burning, why)
-    } else if requests >= ENOUGH && failed >= requests.div_ceil(20) {
+    } else if requests >= MIN_SAMPLE_SIZE && failed >= requests.div_ceil(20) {
         let why = format!("{} of requests failed or were shed in the last minute.", share(failed, requests));
         with_cause(ServiceState::Failing, why)
     } else if let Some((slo, burn)) = flaring {
@@ -264,7 +264,7 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
         (ServiceState::Stale, why)
     } else if health.requests.is_none() && all_calls.is_none() {
         (ServiceState::NoTraffic, "It counts neither inbound requests nor calls.".into())
-    } else if requests < ENOUGH && failed > 0 {
+    } else if requests < MIN_SAMPLE_SIZE && failed > 0 {
         let why = format!(
             "{failed} of {} failed in the last minute, too few to judge by.",
             count(requests, "request")
@@ -276,7 +276,7 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
         (ServiceState::NoTraffic, "It had no request or call in the last minute.".into())
     } else {
         let noun = if traffic == requests { "request" } else { "call" };
-        let (state, verdict) = if traffic < ENOUGH {
+        let (state, verdict) = if traffic < MIN_SAMPLE_SIZE {
             (ServiceState::TooFew, "too few to judge by")
         } else {
             (ServiceState::Normal, "and no sign of trouble")

@@ -7,7 +7,7 @@ use fusebox_shared::{
     Time,
     counters::{Counter, Counts, Served},
     histogram,
-    protocol::{DependencyStatus, InboundStatus, Latency, SILENCE, Status},
+    protocol::{DependencyStatus, InboundStatus, Latency, STALE_AFTER, Status},
 };
 
 use crate::{Breaker, Cells, Column, Instance, Reading, Subject};
@@ -38,7 +38,7 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> Reading {
         sequence: status.sequence,
         at: now.0,
         uptime: status.uptime_ms.cast_signed(),
-        patience: SILENCE.as_millis() as i64,
+        patience: STALE_AFTER.as_millis() as i64,
         series: series.into_iter().map(|(subject, cells)| ((subject, Reporter::Agent), cells)).collect(),
         breakers,
         hosts: BTreeMap::new(),
@@ -51,7 +51,7 @@ fn latency_values(latency: &Latency) -> Cells {
     for (&bound, &count) in latency.buckets.iter().rev() {
         cells.add(Column::bucket(histogram::bucket(bound)), count);
     }
-    cells.with(Figure::Took, latency.total_us / 1000)
+    cells.with(Figure::LatencySumMs, latency.total_us / 1000)
 }
 
 pub fn calls(status: &DependencyStatus) -> Cells {

@@ -10,11 +10,11 @@ use std::{collections::BTreeSet, time::Duration};
 use fusebox_api::{AtExpiry, Conflict, Difference, Override, Source};
 use fusebox_shared::{
     Time,
-    lever::{Control, OverrideKind, Position},
+    control::{Control, ControlState, OverrideKind},
     policy,
     policy::Policy,
     protocol::{Snapshot, SnapshotOverride, SnapshotPolicy},
-    text::{clipped, plain},
+    text::{plain, truncate},
 };
 use serde::Deserialize;
 
@@ -62,7 +62,7 @@ impl DivergedState {
         if revision.number > MAX_REVISION_NUMBER || revision.id.parse::<fusebox_shared::Name>().is_err() {
             return Err(Error::invalid("revision", "no server has made such a revision"));
         }
-        let unreadable = |field, why: String| Error::invalid(field, clipped(&why, 500));
+        let unreadable = |field, why: String| Error::invalid(field, truncate(&why, 500));
         let policy: Option<SnapshotPolicy> =
             serde_json::from_value(policy).map_err(|why| unreadable("policy", why.to_string()))?;
         if let Some(reported) = &policy {
@@ -81,7 +81,7 @@ impl DivergedState {
                 (Ok(known), _) => overrides.push(known),
                 (Err(_), Some(kind)) if kind.parse::<OverrideKind>().is_err() => {
                     let target = held["target"].as_str().unwrap_or("the service");
-                    unknown.push(clipped(&plain(&format!("{kind} on {target}")), 200));
+                    unknown.push(truncate(&plain(&format!("{kind} on {target}")), 200));
                 }
                 (Err(why), _) => return Err(unreadable("overrides", why.to_string())),
             }
@@ -198,7 +198,7 @@ impl DivergedState {
     /// Returns a row for each control that either side overrides, and for each override that this
     /// release cannot read.
     fn override_differences(&self, current: &ServiceRevision) -> Vec<Difference> {
-        let mut on_agents: Vec<(Control, Position)> =
+        let mut on_agents: Vec<(Control, ControlState)> =
             self.overrides.iter().map(|held| (held.control(), held.position())).collect();
         for held in &current.overrides {
             if is_fresh(held, current) {
@@ -214,7 +214,7 @@ impl DivergedState {
                 on_agents.iter().filter(|(other, _)| *other == control).map(|(_, position)| *position).max();
             differences.push(Difference {
                 what: control.to_string(),
-                agents: strongest.unwrap_or(Position::NORMAL).to_string(),
+                agents: strongest.unwrap_or(ControlState::NORMAL).to_string(),
                 store: current.position(&control).to_string(),
             });
         }

@@ -11,7 +11,7 @@ use fusebox_api::{Applied, Finding};
 use fusebox_shared::{
     document::Diagnostic,
     name::suggestion,
-    text::{clipped, quoted},
+    text::{quoted, truncate},
 };
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -99,7 +99,7 @@ impl Error {
     }
 
     pub fn malformed(detail: &str) -> Self {
-        Self::new(ErrorKind::Malformed, "malformed_request", clipped(detail, 500))
+        Self::new(ErrorKind::Malformed, "malformed_request", truncate(detail, 500))
     }
 
     pub fn invalid(field: &str, detail: impl Into<String>) -> Self {

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
-use fusebox_api::Pulse;
+use fusebox_api::ChangeEvent;
 use fusebox_control::{
     auth::Authenticator, capacity::Capacity, cluster::Cluster, jobs, queries::handoff::ReportCache,
     readiness::Readiness, registry::Registry, telemetry::Telemetry, writer::Writer,
@@ -92,8 +92,8 @@ impl App {
         }
     }
 
-    pub fn pulse(&self) -> Pulse {
-        Pulse {
+    pub fn pulse(&self) -> ChangeEvent {
+        ChangeEvent {
             now: now(),
             generation: self.writer.generation(),
             store_available: self.readiness.is_store_available(),

@@ -16,7 +16,7 @@ use std::{
 };
 
 use axum::{Router, extract::ConnectInfo, http::Request, response::Response};
-use fusebox_shared::protocol::SILENCE;
+use fusebox_shared::protocol::STALE_AFTER;
 use futures_util::{FutureExt, StreamExt, stream};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -54,7 +54,7 @@ impl Connection {
         writer: impl AsyncWrite + Send,
     ) -> io::Result<()> {
         let mut writer = Box::pin(TimeoutWriter::new(writer));
-        writer.as_mut().set_timeout_pinned(Some(SILENCE));
+        writer.as_mut().set_timeout_pinned(Some(STALE_AFTER));
         let mut unread = Vec::new();
         loop {
             // Boxed, so that an idle connection does not keep room for it.

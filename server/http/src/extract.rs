@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use fusebox_domain::{Error, ErrorKind, Result};
-use fusebox_shared::text::clipped;
+use fusebox_shared::text::truncate;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{ApiError, ApiResult};
@@ -69,7 +69,7 @@ fn invalid(path: &str, message: &str) -> Error {
         Some(rest) => format!("{path}.{}", rest.trim_end_matches('`')).trim_start_matches('.').into(),
         None => path.to_owned(),
     };
-    Error::invalid(&clipped(&field, 200), clipped(message, 500))
+    Error::invalid(&truncate(&field, 200), truncate(message, 500))
 }
 
 /// The field's path says where, so the line and column would only be noise in a dialog.

@@ -26,9 +26,9 @@ pub struct Listener {
 /// stream of a dead one has closed by the time that its agent is stale.
 #[cfg(target_os = "linux")]
 fn close_when_the_peer_dies(stream: &TcpStream) {
-    use fusebox_shared::protocol::{BEAT, SILENCE};
+    use fusebox_shared::protocol::{HEARTBEAT_INTERVAL, STALE_AFTER};
 
-    let _ = socket2::SockRef::from(stream).set_tcp_user_timeout(Some(SILENCE - BEAT));
+    let _ = socket2::SockRef::from(stream).set_tcp_user_timeout(Some(STALE_AFTER - HEARTBEAT_INTERVAL));
 }
 
 #[cfg(not(target_os = "linux"))]

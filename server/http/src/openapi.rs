@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Extension, extract::DefaultBodyLimit, middleware::from_fn_with_state};
-use fusebox_api::{Notice, Problem, Pulse, Role};
+use fusebox_api::{ChangeEvent, Notice, Problem, Role};
 use fusebox_domain::access::permissions::Permission;
 use fusebox_shared::{limits::REPORT_BYTES, protocol::Heartbeat};
 use utoipa::{
@@ -24,7 +24,7 @@ use crate::{Json, Pool, app::App, auth, cookies, query, writes};
         title = "Fusebox",
         description = "Each operation's security scope is the least role that may call it."
     ),
-    components(schemas(Problem, Notice, Pulse, Heartbeat))
+    components(schemas(Problem, Notice, ChangeEvent, Heartbeat))
 )]
 struct Base;
 

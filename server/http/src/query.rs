@@ -14,7 +14,7 @@ use fusebox_api::Role;
 use fusebox_domain::Error;
 use fusebox_shared::{
     name::suggestion,
-    text::{clipped, quoted},
+    text::{quoted, truncate},
 };
 use serde_json::{Value, json};
 use utoipa::openapi::path::Paths;
@@ -57,5 +57,5 @@ async fn check(State(known): State<Arc<Vec<String>>>, request: Request, next: Ne
     let known: Vec<_> = known.iter().map(String::as_str).collect();
     let remedy = if known.is_empty() { "this route takes none".into() } else { suggestion(&name, &known) };
     let detail = format!("{} is not a query parameter here: {remedy}", quoted(&name));
-    Err(Error::invalid(&clipped(&name, 200), detail).into())
+    Err(Error::invalid(&truncate(&name, 200), detail).into())
 }

@@ -8,7 +8,7 @@
 use std::path::Path;
 
 use fusebox_api::{
-    AlertRule, AtExpiry, Basis, Bulk, Handoff, Matter, Measure, Note, Notice, RolloutState, Severity,
+    AlertRule, AtExpiry, Basis, Bulk, Handoff, ItemKind, Measure, Note, Notice, RolloutState, Severity,
     SourceKind, Subject, SwitchUse, Verdict,
 };
 use fusebox_domain::{
@@ -21,7 +21,7 @@ use fusebox_domain::{
 };
 use fusebox_shared::{
     Time,
-    lever::{Lever, OverrideKind, Stance},
+    control::{ControlKind, ControlMode, OverrideKind},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -87,8 +87,8 @@ async fn a_conflict_keeps_its_stored_format() {
 async fn a_receipt_keeps_its_stored_format() {
     assert_round_trip::<PendingAcks>("receipt-agents").await;
     assert_round_trip::<Subject>("receipt-subject").await;
-    assert_has_variants("receipt-subject", "lever", Lever::ALL);
-    assert_has_variants("receipt-subject", "state", Stance::ALL);
+    assert_has_variants("receipt-subject", "lever", ControlKind::ALL);
+    assert_has_variants("receipt-subject", "state", ControlMode::ALL);
 }
 
 #[tokio::test]
@@ -116,7 +116,7 @@ async fn a_bulk_change_keeps_its_stored_format() {
 #[tokio::test]
 async fn a_handoff_keeps_its_stored_format() {
     assert_round_trip::<Handoff>("handoff").await;
-    assert_has_variants("handoff", "matter", Matter::ALL);
+    assert_has_variants("handoff", "matter", ItemKind::ALL);
     assert_round_trip::<Note>("note").await;
 }
 

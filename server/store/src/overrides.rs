@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use fusebox_api::{AtExpiry, Override};
 use fusebox_domain::model::carried::CarriedOverride;
-use fusebox_shared::{Time, lever::OverrideKind};
+use fusebox_shared::{Time, control::OverrideKind};
 use sqlx::any::AnyRow;
 
 use crate::{

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Fate, Source, Version, VersionSummary};
+use fusebox_api::{Source, Version, VersionStatus, VersionSummary};
 use fusebox_domain::{ids::ServiceId, model::service_revision::PolicyVersion};
 use fusebox_shared::{
     Time,
-    policy::{Policy, Written},
+    policy::{ParsedPolicy, Policy},
 };
 use serde_json::{Value, json};
 use sqlx::{any::AnyRow, query};
@@ -105,7 +105,7 @@ pub(super) fn whole_policy_version(row: &AnyRow) -> Result<PolicyVersion> {
     if let Some(field) = ignored.first() {
         return Err(decode_error("document", format!("{field} is not understood")));
     }
-    let written = Written { policy, document, text: row.parsed("text")? };
+    let written = ParsedPolicy { policy, document, text: row.parsed("text")? };
     Ok(PolicyVersion { version: row.number("version")?, written })
 }
 
@@ -122,7 +122,7 @@ pub(super) fn partial_policy_version(
     let known =
         readable_part(json!({ "service": id.name }), &document, |part| Policy::from_document(part).is_ok());
     let (policy, _) = Policy::from_document(&known).map_err(|why| decode_error("document", why))?;
-    Ok(PolicyVersion { version, written: Written { policy, document, text } })
+    Ok(PolicyVersion { version, written: ParsedPolicy { policy, document, text } })
 }
 
 /// Lists up to `limit` versions with numbers under `below`, newest first.
@@ -151,7 +151,7 @@ fn summary(row: &AnyRow) -> Result<VersionSummary> {
         source: row.source()?,
         reason: row.parsed("reason")?,
         created_at: row.time("created_at")?,
-        fate: row.parsed("fate").unwrap_or(Fate::Unknown),
+        fate: row.parsed("fate").unwrap_or(VersionStatus::Unknown),
         was_stable: row.integer("stable_at")?.is_some(),
         has_rollout: row.flag("has_course")?,
     })

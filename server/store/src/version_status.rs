@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_api::{Fate, RolloutState};
+use fusebox_api::{RolloutState, VersionStatus};
 use fusebox_domain::{
     ids::ServiceId,
     model::{rollout_record::RolloutRecord, service_revision::ServiceRevision},
@@ -24,7 +24,7 @@ pub(super) struct VersionStatuses(BTreeMap<(ServiceId, u64), NewFate>);
 
 /// An update to one row. A field that is `None` keeps its stored value.
 struct NewFate {
-    fate: Fate,
+    fate: VersionStatus,
     stable_at: Option<u64>,
     record: Option<String>,
 }
@@ -34,13 +34,13 @@ impl VersionStatuses {
         &mut self,
         at: &ServiceRevision,
         version: u64,
-        fate: Fate,
+        fate: VersionStatus,
         rollout_record: Option<&RolloutRecord>,
     ) -> Result<()> {
         let key = (at.id.clone(), version);
         let new = self.0.entry(key).or_insert(NewFate { fate, stable_at: None, record: None });
         new.fate = fate;
-        if fate == Fate::Stable {
+        if fate == VersionStatus::Stable {
             new.stable_at = Some(at.revision.number);
         }
         if let Some(rollout_record) = rollout_record {
@@ -102,7 +102,7 @@ pub(super) fn open_record(row: &AnyRow, stable: Option<u64>) -> Result<RolloutRe
         RolloutRecord::deserialize(part).is_ok()
     });
     let mut rollout_record = RolloutRecord::deserialize(&known).map_err(|why| decode_error("course", why))?;
-    if row.parsed::<Fate>("fate")? == Fate::RollingOut {
+    if row.parsed::<VersionStatus>("fate")? == VersionStatus::RollingOut {
         rollout_record.state = RolloutState::Paused;
         rollout_record.why =
             "This release of Fusebox can read only part of this rollout. Use a newer server.".into();
@@ -118,6 +118,6 @@ pub async fn last_replaced(db: &mut Connection, id: &ServiceId) -> Result<Option
     )
     .bind(id.environment.as_str())
     .bind(id.name.as_str())
-    .bind(Fate::Replaced.as_str());
+    .bind(VersionStatus::Replaced.as_str());
     row.fetch_optional(db).await?.map(|row| row.number("version")).transpose()
 }

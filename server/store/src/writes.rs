@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use fusebox_api::{Bulk, Fate, Source};
+use fusebox_api::{Bulk, Source, VersionStatus};
 use fusebox_domain::{
     audit::AuditEvent,
     ids::ServiceId,
@@ -54,7 +54,7 @@ impl Writes {
         &mut self,
         at: &ServiceRevision,
         version: u64,
-        fate: Fate,
+        fate: VersionStatus,
         record: Option<&RolloutRecord>,
     ) -> Result<()> {
         self.version_statuses.set(at, version, fate, record)

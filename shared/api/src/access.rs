@@ -1,8 +1,8 @@
 //! Describes who may do what: roles, sessions, users and tokens.
 
-use fusebox_shared::{Name, Time, text::Reason, wire, words};
+use fusebox_shared::{Name, Time, string_enum, text::Reason, wire};
 
-words! {
+string_enum! {
     /// What a user or a token may do. From `viewer` to `admin`, each role includes the ones before
     /// it. `agent` and `alerter` are only for tokens.
     pub enum Role {
@@ -23,11 +23,11 @@ words! {
 impl Role {
     /// Whether this role may do everything that `needed` may.
     pub fn includes(self, needed: Self) -> bool {
-        if needed.is_narrow() { self == needed || self == Self::Admin } else { self >= needed }
+        if needed.is_token_only() { self == needed || self == Self::Admin } else { self >= needed }
     }
 
     /// Whether only tokens may have this role. Such a token is limited to one environment.
-    pub fn is_narrow(self) -> bool {
+    pub fn is_token_only(self) -> bool {
         self < Self::Viewer
     }
 }
@@ -55,9 +55,10 @@ impl From<Role> for StoredRole {
     }
 }
 
-words! {
+string_enum! {
     /// Why a single sign-on attempt failed. The server's log has the details.
-    pub enum Turnaway {
+    #[cfg_attr(feature = "openapi", schema(as = Turnaway))]
+    pub enum SsoError {
         Unreachable = "unreachable",
         Expired = "expired",
         Failed = "failed",
@@ -68,7 +69,7 @@ words! {
     }
 }
 
-impl Turnaway {
+impl SsoError {
     pub fn sentence(self) -> &'static str {
         match self {
             Self::Unreachable => "The identity provider cannot be reached. A local account still works.",
@@ -86,7 +87,7 @@ impl Turnaway {
     }
 }
 
-words! {
+string_enum! {
     /// The kind of actor that made a change.
     pub enum SourceKind {
         User = "user",

@@ -1,9 +1,9 @@
 //! Names each kind of change. The audit log, receipts and notices all identify a change by its
 //! action.
 
-use fusebox_shared::words;
+use fusebox_shared::string_enum;
 
-words! {
+string_enum! {
     /// The kind of change that was made. Later releases may add more kinds.
     pub enum Action {
         Engage = "override.engage",

@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 use fusebox_shared::{
-    Name, Time,
+    Name, Time, string_enum,
     switch::Percent,
     text::{Reason, quoted},
-    time::{Lifetime, spoken},
-    wire, words,
+    time::{Lifetime, humanize},
+    wire,
 };
 
-words! {
+string_enum! {
     pub enum AlertStatus {
         Firing = "firing",
         Resolved = "resolved",
@@ -93,7 +93,7 @@ impl AlertRule {
 
     /// Describes what the rule engages, as in "checkout / recommendations at 50% for 30 min".
     pub fn effect(&self) -> String {
-        let lasts = spoken(self.lasts.duration());
+        let lasts = humanize(self.lasts.duration());
         format!("{} / {} at {}% for {lasts}", self.service, self.switch, self.percent.get())
     }
 }

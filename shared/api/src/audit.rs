@@ -2,9 +2,9 @@
 
 use fusebox_shared::{
     Name, Time,
-    lever::{Control, Lever},
+    control::{Control, ControlKind},
     text::count,
-    time::spoken,
+    time::humanize,
     wire,
 };
 use serde::Deserialize;
@@ -45,7 +45,7 @@ impl AuditEntry {
     }
 
     /// Describes what the source did, as in "engaged recommendations at DEGRADED 25% for 30 min".
-    pub fn deed(&self) -> String {
+    pub fn describe(&self) -> String {
         let environment = self.environment.as_deref().unwrap_or_default();
         let role = self.after["role"].as_str().unwrap_or_default();
         let version = &self.after["version"];
@@ -55,9 +55,9 @@ impl AuditEntry {
         let target = control.as_deref().or(self.target.as_deref()).unwrap_or_default();
         let reach = self.after["reach"].as_str().unwrap_or_default();
         let share = self.after["percent"].as_u64().unwrap_or(0);
-        let time_left = |engaged: &Override| spoken(engaged.until.since(self.at));
+        let time_left = |engaged: &Override| humanize(engaged.until.since(self.at));
         match (self.action, before, after) {
-            (Action::Engage, _, Some(new)) if new.kind.lever() != Lever::Switch => {
+            (Action::Engage, _, Some(new)) if new.kind.control_kind() != ControlKind::Switch => {
                 format!("set {target} to {} for {}", new.position(), time_left(&new))
             }
             (Action::Engage, _, Some(new)) => {

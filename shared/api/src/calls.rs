@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use fusebox_shared::{
     Name,
-    lever::{Control, OverrideKind, Position},
+    control::{Control, ControlState, OverrideKind},
     protocol::BreakerState,
     wire,
 };
@@ -14,10 +14,11 @@ use crate::{ActiveOverride, Traffic};
 
 wire! {
     /// A breaker, a dependency's retries or a priority, with the overrides that are engaged on it.
-    pub struct Handle {
+    #[cfg_attr(feature = "openapi", schema(as = Handle))]
+    pub struct ControlView {
         pub control: Control,
         /// The state that its overrides put it in.
-        pub position: Position,
+        pub position: ControlState,
         pub overrides: Vec<ActiveOverride>,
         /// Recent traffic. The affected part is the calls that the breaker refused, the attempts
         /// that were retries or hedges, or the requests that were shed.
@@ -36,8 +37,8 @@ wire! {
         pub breakers: BTreeMap<BreakerState, u32>,
         /// What live agents have counted since they started. Zeros are left out.
         pub totals: BTreeMap<String, u64>,
-        pub breaker: Handle,
-        pub retries: Handle,
+        pub breaker: ControlView,
+        pub retries: ControlView,
     }
 
     /// The requests that a service receives.
@@ -48,7 +49,7 @@ wire! {
         /// `failed` or `shed`.
         pub totals: BTreeMap<String, u64>,
         /// The priorities that can be shed, least important first.
-        pub priorities: Vec<Handle>,
+        pub priorities: Vec<ControlView>,
     }
 
     /// A part of the policy that no live agent acts on.

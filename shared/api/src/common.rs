@@ -2,8 +2,8 @@
 
 use fusebox_shared::{Time, text::Reason, wire};
 
-/// The name of the server-sent event that carries a [`Pulse`].
-pub const PULSE_EVENT: &str = "pulse";
+/// The name of the server-sent event that carries a [`ChangeEvent`].
+pub const CHANGE_EVENT: &str = "pulse";
 
 wire! {
     /// The body of a write that takes only an optional reason.
@@ -24,7 +24,8 @@ wire! {
 
     /// Tells a dashboard to reload its data. It is sent after every change and acknowledgement, and
     /// every 2 s.
-    pub struct Pulse {
+    #[cfg_attr(feature = "openapi", schema(as = Pulse))]
+    pub struct ChangeEvent {
         pub now: Time,
         /// A number that rises whenever stored data changes.
         pub generation: u64,

@@ -3,10 +3,10 @@
 
 use fusebox_shared::{
     Time,
-    lever::Position,
+    control::ControlState,
     protocol::Revision,
     text::{Reason, count},
-    time::spoken,
+    time::humanize,
     wire,
 };
 
@@ -52,7 +52,7 @@ impl Conflict {
             "{who} revision {}, made {} ago, which the store does not have. The store may have been restored or replaced. \
              Agents keep what they have, and take new overrides only, until someone adopts or discards it.",
             self.revision.number,
-            spoken(now.since(self.issued_at))
+            humanize(now.since(self.issued_at))
         )
     }
 
@@ -61,7 +61,7 @@ impl Conflict {
         let ended = self
             .differences
             .iter()
-            .filter(|difference| difference.agents == Position::NORMAL.to_string())
+            .filter(|difference| difference.agents == ControlState::NORMAL.to_string())
             .count();
         let ending = if ended > 0 {
             format!(" It ends {} that only the store has.", count(ended as u64, "override"))

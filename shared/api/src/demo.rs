@@ -1,9 +1,9 @@
 //! Describes the demo's fault panel, which lets a visitor break a service of the demo shop and
 //! watch Fusebox respond. Its routes exist only under `fusebox demo`.
 
-use fusebox_shared::{Name, wire, words};
+use fusebox_shared::{Name, string_enum, wire};
 
-words! {
+string_enum! {
     /// How a service of the demo shop misbehaves.
     pub enum Fault {
         None = "none",

@@ -3,14 +3,15 @@
 
 use std::collections::HashSet;
 
-use fusebox_shared::{Name, Time, time::Lifetime, wire, words};
+use fusebox_shared::{Name, Time, string_enum, time::Lifetime, wire};
 
 use crate::{Event, Source, Sparkline};
 
-words! {
+string_enum! {
     /// What an item of a handoff is about. If the timeline is too long, items of the kinds listed
     /// first are kept.
-    pub enum Matter {
+    #[cfg_attr(feature = "openapi", schema(as = Matter))]
+    pub enum ItemKind {
         Overdue = "overdue",
         Override = "override",
         Trouble = "trouble",
@@ -32,7 +33,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What the incoming person does with an override.
     pub enum Choice {
         TakeOver = "take_over",
@@ -87,7 +88,7 @@ wire! {
         /// and the rest is its state. It is empty if the item may change without being reviewed
         /// again.
         pub key: String,
-        pub matter: Matter,
+        pub matter: ItemKind,
         pub service: Option<Name>,
         pub at: Option<Time>,
         /// The text of the item.
@@ -98,11 +99,12 @@ wire! {
         pub events: Vec<Event>,
         /// The path of the dashboard page that has the details.
         pub link: String,
-        pub sketch: Option<Sketch>,
+        pub sketch: Option<MiniChart>,
     }
 
     /// A small chart that is shown beside an item.
-    pub struct Sketch {
+    #[cfg_attr(feature = "openapi", schema(as = Sketch))]
+    pub struct MiniChart {
         pub title: String,
         pub line: Sparkline,
     }
@@ -153,7 +155,7 @@ wire! {
     }
 }
 
-impl Matter {
+impl ItemKind {
     pub fn title(self) -> &'static str {
         match self {
             Self::Overdue => "Overdue",
@@ -196,7 +198,7 @@ impl Handoff {
     /// Returns what to say if `overrides` is empty. An override that the server cannot read is
     /// listed under `abnormal` instead.
     pub fn without_overrides(&self) -> &'static str {
-        if self.abnormal.iter().any(|item| item.matter == Matter::Override) {
+        if self.abnormal.iter().any(|item| item.matter == ItemKind::Override) {
             "None can be handed over. See below for those that are engaged."
         } else {
             "None is engaged."
@@ -225,7 +227,7 @@ impl Handoff {
     }
 
     /// Describes what has changed since `reader` read the `earlier` report.
-    pub fn news_since(&self, earlier: &Self, reader: &Source) -> Vec<String> {
+    pub fn changes_since(&self, earlier: &Self, reader: &Source) -> Vec<String> {
         if earlier.follows != self.follows {
             return vec![
                 "Someone else has accepted the handoff. This is the report of the shift since.".into(),

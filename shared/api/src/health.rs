@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 
 use fusebox_shared::{
     Name, Time,
-    lever::Position,
+    control::ControlState,
     protocol::BreakerState,
+    string_enum,
     text::{figure, share},
-    wire, words,
+    wire,
 };
 
-use crate::{Figure, Reporter, ServiceState, Window, slo::ENOUGH};
+use crate::{Figure, Reporter, ServiceState, Window, slo::MIN_SAMPLE_SIZE};
 
-words! {
+string_enum! {
     /// A kind of traffic whose failures a proxy's metrics cannot all show. The failures that they
     /// do show are only a minimum.
     pub enum BlindSpot {
@@ -117,7 +118,7 @@ wire! {
         /// When that breaker entered its state.
         pub since: Option<Time>,
         /// The state that an override forces the breaker into, if any.
-        pub forced: Option<Position>,
+        pub forced: Option<ControlState>,
         /// Envoy's outlier ejections, which it has in place of a breaker.
         pub hosts: Option<Hosts>,
     }
@@ -199,7 +200,7 @@ impl Calls {
     /// Returns [`Self::trouble`] if there were enough attempts to judge, and a tenth or more of
     /// them were bad.
     pub fn strain(&self) -> Option<(u64, u64)> {
-        self.trouble().filter(|(bad, all)| *all >= ENOUGH && *bad >= all.div_ceil(10))
+        self.trouble().filter(|(bad, all)| *all >= MIN_SAMPLE_SIZE && *bad >= all.div_ceil(10))
     }
 
     /// Returns the number of calls with no reported outcome, if there are so many that the rest
@@ -216,7 +217,7 @@ impl Calls {
         let (fewest, threshold) =
             if self.reported_by == Reporter::Agent { (5, calls / 2) } else { (1, calls / 10) };
         let none_is_known = ended == 0 || self.failed.is_none();
-        let are_too_many = unknown >= if none_is_known { fewest } else { threshold.max(ENOUGH) };
+        let are_too_many = unknown >= if none_is_known { fewest } else { threshold.max(MIN_SAMPLE_SIZE) };
         (are_too_many || self.blind_spot.is_some()).then_some(unknown)
     }
 
@@ -311,7 +312,7 @@ impl Edge {
     /// Returns [`Calls::trouble`] if there were too few attempts to count as strain, but most of
     /// them were bad.
     pub fn few_and_failing(&self) -> Option<(u64, u64)> {
-        self.calls?.trouble().filter(|(bad, all)| *all < ENOUGH && *bad > all / 2)
+        self.calls?.trouble().filter(|(bad, all)| *all < MIN_SAMPLE_SIZE && *bad > all / 2)
     }
 
     /// Why the dependency cannot be called healthy although it is not strained.

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use fusebox_shared::{Name, Time, protocol::BreakerState, wire, words};
+use fusebox_shared::{Name, Time, protocol::BreakerState, string_enum, wire};
 
 use crate::{AuditEntry, Reporter};
 
-words! {
+string_enum! {
     /// A figure that history records in addition to an agent's counters. History stores figures by
     /// their position in this list, so a new one must go at the end.
     pub enum Figure {
         /// The milliseconds of the step that the counts cover.
-        Spanned = "spanned_ms",
+        CoveredMs = "spanned_ms",
         /// The part of that time for which reports arrived on schedule.
-        Heard = "heard_ms",
+        ReportedMs = "heard_ms",
         Good = "good",
         Bad = "bad",
         Full = "full",
@@ -29,7 +29,7 @@ words! {
         /// The milliseconds in the bulkhead's queue, summed over the calls.
         Waited = "waited_ms",
         /// The sum of the latencies. Charts leave it out.
-        Took = "took_ms",
+        LatencySumMs = "took_ms",
         /// Retries that may have been made, beyond those that surely were.
         PossibleRetries = "possible_retries",
         /// Milliseconds in which the source gave no upper bound on retries.
@@ -70,7 +70,7 @@ wire! {
         pub slos: Vec<SloChart>,
         /// The states of up to 24 breakers, those with the most transitions first. Breaker states
         /// are kept for 3 days.
-        pub breakers: Vec<BreakerLane>,
+        pub breakers: Vec<BreakerTimeline>,
         pub breakers_left_out: u32,
         /// True if the range has more than 2,000 breaker spans. Only the newest 2,000 are returned.
         pub spans_left_out: bool,
@@ -106,7 +106,8 @@ wire! {
     }
 
     /// The states of one instance's breaker for one dependency.
-    pub struct BreakerLane {
+    #[cfg_attr(feature = "openapi", schema(as = BreakerLane))]
+    pub struct BreakerTimeline {
         pub dependency: String,
         pub instance: String,
         /// The spans, oldest first. In a gap between two spans, the state is unknown.

@@ -8,10 +8,10 @@ use fusebox_shared::{
     Name, histogram,
     histogram::{BOUNDS, BUCKETS},
     policy::Rule,
-    wire, words,
+    string_enum, wire,
 };
 
-words! {
+string_enum! {
     /// How serious a finding is. The worst level is listed first.
     pub enum Level {
         Error = "error",
@@ -21,7 +21,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What a call is doing during part of its time.
     pub enum Phase {
         Queue = "queue",
@@ -78,13 +78,14 @@ wire! {
     /// The worst case of the call to one dependency.
     pub struct Bar {
         pub dependency: Name,
-        pub stretches: Vec<Stretch>,
+        pub stretches: Vec<Segment>,
         /// How the time was calculated, such as "3 × 500 + 100 + 200 = 1,800 ms".
         pub arithmetic: String,
     }
 
     /// One phase of a call. Times count from the start of the request.
-    pub struct Stretch {
+    #[cfg_attr(feature = "openapi", schema(as = Stretch))]
+    pub struct Segment {
         pub phase: Phase,
         pub from_ms: f64,
         pub until_ms: f64,
@@ -93,7 +94,7 @@ wire! {
 
 impl Finding {
     /// Whether the finding calls for action, which means that it was checked and is not waived.
-    pub fn stands(&self) -> bool {
+    pub fn needs_action(&self) -> bool {
         self.level != Level::NotChecked && self.waived.is_none()
     }
 
@@ -115,7 +116,7 @@ impl Finding {
     pub fn note(&self) -> String {
         match &self.waived {
             Some(reason) => format!(" Waived: {reason}"),
-            None if self.inherited && self.stands() => " The live versions already have this.".into(),
+            None if self.inherited && self.needs_action() => " The live versions already have this.".into(),
             None => String::new(),
         }
     }
@@ -148,7 +149,7 @@ pub fn not_checked(findings: &[Finding]) -> Vec<(Rule, &str, String)> {
 
 impl Flow {
     /// Returns the number of results whose latency was measured.
-    pub fn timed(&self) -> u64 {
+    pub fn sample_count(&self) -> u64 {
         self.buckets.values().fold(0, |sum, count| sum.saturating_add(*count))
     }
 

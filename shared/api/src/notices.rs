@@ -2,13 +2,13 @@
 //! receive them.
 
 use fusebox_shared::{
-    Name, Time,
+    Name, Time, string_enum,
     text::{Reason, count},
-    time::spoken,
-    wire, words,
+    time::humanize,
+    wire,
 };
 
-words! {
+string_enum! {
     /// The format that a webhook receives.
     pub enum NoticeForm {
         /// The body is a `Notice`.
@@ -77,11 +77,11 @@ impl Destination {
             (Some(since), _) => {
                 format!(
                     "Failing for {}. {}",
-                    spoken(now.since(since)),
+                    humanize(now.since(since)),
                     self.failure.as_deref().unwrap_or_default()
                 )
             }
-            (None, Some(at)) => format!("Last delivery {} ago.", spoken(now.since(at))),
+            (None, Some(at)) => format!("Last delivery {} ago.", humanize(now.since(at))),
             (None, None) => "Nothing has been delivered yet.".into(),
         };
         for (number, state) in [(self.waiting, "waiting"), (self.lost, "lost")] {

@@ -3,16 +3,17 @@
 
 use fusebox_shared::{
     Name, Time,
-    lever::{Control, OverrideKind, Position},
+    control::{Control, ControlState, OverrideKind},
+    string_enum,
     switch::Percent,
     text::Reason,
-    time::{Lifetime, spoken},
-    wire, words,
+    time::{Lifetime, humanize},
+    wire,
 };
 
 use crate::{Receipt, Source, Stepping, plan::Period};
 
-words! {
+string_enum! {
     /// What happens to an override when its time is up.
     pub enum AtExpiry {
         Release = "release",
@@ -152,9 +153,10 @@ wire! {
     }
 
     /// The result of engaging, changing or releasing overrides on a control.
-    pub struct Flip {
+    #[cfg_attr(feature = "openapi", schema(as = Flip))]
+    pub struct OverrideResult {
         /// The state of the control now, which is that of its strongest override.
-        pub position: Position,
+        pub position: ControlState,
         /// The override that was engaged or changed.
         pub engaged: Option<Override>,
         /// That override as it was before, if it existed.
@@ -168,42 +170,42 @@ wire! {
 
 impl Override {
     pub fn control(&self) -> Control {
-        self.kind.lever().on(&self.target)
+        self.kind.control_kind().on(&self.target)
     }
 
     pub fn is_on(&self, control: &Control) -> bool {
-        self.kind.lever() == control.lever && self.target == control.name
+        self.kind.control_kind() == control.lever && self.target == control.name
     }
 
-    pub fn position(&self) -> Position {
-        Position::engaged(self.kind, self.percent)
+    pub fn position(&self) -> ControlState {
+        ControlState::engaged(self.kind, self.percent)
     }
 
     /// Describes the time to expiry, as in "12 min left" or "overdue by 2 h".
     pub fn time_left(&self, now: Time) -> String {
         match (self.release_at, self.at_expiry) {
             (Some(release_at), _) => {
-                format!("expired while Fusebox was down, releases in {}", spoken(release_at.since(now)))
+                format!("expired while Fusebox was down, releases in {}", humanize(release_at.since(now)))
             }
             (None, AtExpiry::Hold) if now >= self.until => {
-                format!("overdue by {}", spoken(now.since(self.until)))
+                format!("overdue by {}", humanize(now.since(self.until)))
             }
-            (None, AtExpiry::Hold) => format!("{} left, then held", spoken(self.until.since(now))),
+            (None, AtExpiry::Hold) => format!("{} left, then held", humanize(self.until.since(now))),
             (None, AtExpiry::Release) if self.overdue => {
                 "overdue, held while it pages for another cause".into()
             }
             (None, AtExpiry::Release) if now >= self.until => "due for release".into(),
-            (None, AtExpiry::Release) => format!("{} left", spoken(self.until.since(now))),
+            (None, AtExpiry::Release) => format!("{} left", humanize(self.until.since(now))),
         }
     }
 }
 
 /// Returns the state that these overrides put `control` in. The strongest one wins.
-pub fn strongest<'a>(overrides: impl IntoIterator<Item = &'a Override>, control: &Control) -> Position {
+pub fn strongest<'a>(overrides: impl IntoIterator<Item = &'a Override>, control: &Control) -> ControlState {
     overrides
         .into_iter()
         .filter(|engaged| engaged.is_on(control))
         .map(Override::position)
         .max()
-        .unwrap_or(Position::NORMAL)
+        .unwrap_or(ControlState::NORMAL)
 }

@@ -127,7 +127,7 @@ impl FromStr for Period {
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&quantity::written(self.0))
+        f.write_str(&quantity::format_duration(self.0))
     }
 }
 

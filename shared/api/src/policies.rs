@@ -7,15 +7,17 @@ use fusebox_shared::{
         PolicyFile,
         settings::{FieldChange, Setting},
     },
+    string_enum,
     text::Reason,
-    wire, words,
+    wire,
 };
 
 use crate::{Finding, InstanceState, Plan, Receipt, RolloutSummary, Source};
 
-words! {
+string_enum! {
     /// The status of a policy version.
-    pub enum Fate {
+    #[cfg_attr(feature = "openapi", schema(as = Fate))]
+    pub enum VersionStatus {
         AwaitingApproval = "awaiting_approval",
         RollingOut = "rolling_out",
         Stable = "stable",
@@ -93,7 +95,7 @@ wire! {
         pub source: Source,
         pub reason: String,
         pub created_at: Time,
-        pub fate: Fate,
+        pub fate: VersionStatus,
         /// Whether this has ever been the stable version. A rollback can go only to such a version.
         pub was_stable: bool,
         /// Whether the version has a record of a rollout or of a wait for approval.
@@ -154,7 +156,7 @@ wire! {
     }
 }
 
-impl Fate {
+impl VersionStatus {
     pub fn title(self) -> &'static str {
         match self {
             Self::AwaitingApproval => "Awaiting approval",

@@ -3,14 +3,15 @@
 
 use fusebox_shared::{
     Name, Time,
-    lever::{Control, Lever, Position},
+    control::{Control, ControlKind, ControlState},
+    string_enum,
     text::{count, grouped, share},
-    wire, words,
+    wire,
 };
 
 use crate::{Action, Source, SwitchUse};
 
-words! {
+string_enum! {
     /// How far a change has been delivered.
     pub enum ReceiptState {
         /// Some agents have not answered yet.
@@ -24,7 +25,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// Why an agent is not counted as having applied a change. The worst state is listed first.
     pub enum StragglerState {
         Rejected = "rejected",
@@ -75,7 +76,7 @@ wire! {
         Rollout { version: u64, canaries: u32 },
         Override {
             control: Control,
-            position: Position,
+            position: ControlState,
             /// The ids of the overrides that hold the control in that state.
             overrides: Vec<String>,
         },
@@ -156,17 +157,17 @@ impl Straggler {
 impl Traffic {
     /// Describes the traffic through a control of this kind, as in "412 of 412 checks (100%) took
     /// the degraded path in the last 5 s".
-    pub fn sentence(&self, lever: Lever) -> String {
+    pub fn sentence(&self, lever: ControlKind) -> String {
         match lever {
-            Lever::Switch => self.saying("check", "took the degraded path"),
-            Lever::Breaker => self.saying("call", "were refused by the breaker"),
-            Lever::Retries => self.saying("attempt", "were retries or hedges"),
-            Lever::Priority => self.saying("request", "were shed"),
+            ControlKind::Switch => self.describe_as("check", "took the degraded path"),
+            ControlKind::Breaker => self.describe_as("call", "were refused by the breaker"),
+            ControlKind::Retries => self.describe_as("attempt", "were retries or hedges"),
+            ControlKind::Priority => self.describe_as("request", "were shed"),
         }
     }
 
     /// Describes the traffic as a count of `noun`, of which the affected part did what `did` says.
-    pub fn saying(&self, noun: &str, did: &str) -> String {
+    pub fn describe_as(&self, noun: &str, did: &str) -> String {
         let window = format!("in the last {} s", ((self.window_ms + 500) / 1000).max(1));
         match *self {
             Self { total: 0, .. } => format!("No {noun}s {window}"),

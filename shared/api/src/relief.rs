@@ -3,7 +3,7 @@
 
 use fusebox_shared::{
     Name, Time,
-    lever::Position,
+    control::ControlState,
     text::{figure, share, times},
     wire,
 };
@@ -18,7 +18,7 @@ wire! {
         pub revision: u64,
         pub at: Time,
         pub by: String,
-        pub position: Position,
+        pub position: ControlState,
         pub relieves: Vec<Name>,
         /// The 30 s before the change. It is null if there is no data, or until the data has been
         /// read.

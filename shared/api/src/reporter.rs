@@ -1,9 +1,9 @@
 //! Names the sources that figures come from. A service may be measured by an agent and scraped at
 //! the same time, and its traffic must be counted only once.
 
-use fusebox_shared::words;
+use fusebox_shared::string_enum;
 
-words! {
+string_enum! {
     /// The source of a figure. If several sources report the same thing, only the one that is
     /// listed first here is counted.
     pub enum Reporter {

@@ -6,9 +6,10 @@ use std::time::Duration;
 use fusebox_shared::{
     Name,
     policy::settings::FieldChange,
+    string_enum,
     text::{Reason, count, figure, grouped},
-    time::spoken,
-    wire, words,
+    time::humanize,
+    wire,
 };
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
     plan::{Period, Stages},
 };
 
-words! {
+string_enum! {
     /// The state of a rollout.
     pub enum RolloutState {
         AwaitingApproval = "awaiting_approval",
@@ -30,7 +31,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What the canaries are compared with.
     pub enum Basis {
         /// The instances on the stable version, over the same minutes.
@@ -40,7 +41,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What a gate compares.
     pub enum Measure {
         Failures = "failures",
@@ -53,7 +54,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The result of a gate's comparison. The worst verdict is listed first.
     pub enum Verdict {
         /// The canaries are worse by at least the minimum effect, and the difference is
@@ -247,7 +248,7 @@ impl StageProgress {
     /// Describes the progress, as in "Baked 2 min of 5 min, with 412 calls (300 needed) and 2 of 4
     /// looks".
     pub fn sentence(&self) -> String {
-        let [baked, bake] = [self.baked_ms, self.bake_ms].map(|ms| spoken(Duration::from_millis(ms)));
+        let [baked, bake] = [self.baked_ms, self.bake_ms].map(|ms| humanize(Duration::from_millis(ms)));
         let calls = count(self.calls, "call");
         let min_calls = grouped(self.min_calls);
         format!("Baked {baked} of {bake}, with {calls} ({min_calls} needed) and {} of 4 looks", self.looks)

@@ -1,9 +1,9 @@
 //! Ranks the states that a service can be in, so that a list of services can show one state for
 //! each and put the worst first.
 
-use fusebox_shared::words;
+use fusebox_shared::string_enum;
 
-words! {
+string_enum! {
     /// The worst thing that is known about a service. The worst state is listed first, and later
     /// releases may add more.
     pub enum ServiceState {

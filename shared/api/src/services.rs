@@ -5,20 +5,21 @@ use std::collections::BTreeMap;
 
 use fusebox_shared::{
     Name, Time,
-    lever::{Control, Lever, Position},
+    control::{Control, ControlKind, ControlState},
     protocol::{Origin, Revision},
+    string_enum,
     switch::SwitchKind,
     text::{Reason, count},
-    time::spoken,
-    wire, words,
+    time::humanize,
+    wire,
 };
 
 use crate::{
-    ActiveOverride, Conflict, Dependency, Edge, Handle, Health, Inbound, Outlier, RolloutSummary,
+    ActiveOverride, Conflict, ControlView, Dependency, Edge, Health, Inbound, Outlier, RolloutSummary,
     ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic, Unenforced,
 };
 
-words! {
+string_enum! {
     /// Whether an instance runs what it should. The worst state is listed first.
     pub enum InstanceState {
         Rejecting = "rejecting",
@@ -75,7 +76,7 @@ wire! {
     #[derive(Eq, PartialOrd, Ord)]
     pub struct Engaged {
         pub control: Control,
-        pub position: Position,
+        pub position: ControlState,
     }
 
     /// The number of a service's agents in each state. Each agent is counted in `total` and in
@@ -130,7 +131,7 @@ wire! {
         pub relieves: Vec<Name>,
         pub runbook: Option<String>,
         /// The state that its overrides put it in.
-        pub position: Position,
+        pub position: ControlState,
         pub overrides: Vec<ActiveOverride>,
         /// The number of live agents that have checked the switch since they started.
         pub evaluated_by: u32,
@@ -165,7 +166,7 @@ wire! {
         pub rejections: Vec<String>,
         pub warnings: Vec<String>,
         /// The switches that its emergency file sets.
-        pub emergency: BTreeMap<Name, Position>,
+        pub emergency: BTreeMap<Name, ControlState>,
     }
 }
 
@@ -220,7 +221,7 @@ impl Service {
     }
 
     /// Returns every control that is not a switch.
-    pub fn handles(&self) -> impl Iterator<Item = &Handle> {
+    pub fn controls(&self) -> impl Iterator<Item = &ControlView> {
         self.dependencies
             .iter()
             .flat_map(|dependency| [&dependency.breaker, &dependency.retries])
@@ -229,7 +230,7 @@ impl Service {
 
     pub fn overrides(&self) -> impl Iterator<Item = &ActiveOverride> {
         let switches = self.switches.iter().flat_map(|switch| &switch.overrides);
-        switches.chain(self.handles().flat_map(|handle| &handle.overrides))
+        switches.chain(self.controls().flat_map(|handle| &handle.overrides))
     }
 }
 
@@ -254,7 +255,7 @@ impl Instance {
     /// Says when the instance last sent a message, as in "3 s ago".
     pub fn heard(&self, now: Time) -> String {
         self.last_heard
-            .map_or("not since Fusebox started".into(), |at| format!("{} ago", spoken(now.since(at))))
+            .map_or("not since Fusebox started".into(), |at| format!("{} ago", humanize(now.since(at))))
     }
 
     /// Returns what an operator should know about the instance, as sentences.
@@ -280,14 +281,14 @@ impl Switch {
     /// Describes the last use, as in "Last used 3 d ago by ana, at DEGRADED 50%."
     pub fn history(&self, now: Time) -> String {
         self.last_use.as_ref().map_or("It has never been used.".into(), |used| {
-            format!("Last used {} ago by {}, at {}.", spoken(now.since(used.at)), used.by, used.position)
+            format!("Last used {} ago by {}, at {}.", humanize(now.since(used.at)), used.by, used.position)
         })
     }
 
     /// Describes the switch's recent checks, or says why there is no figure.
     pub fn activity(&self) -> String {
         match self.traffic {
-            Some(traffic) => traffic.sentence(Lever::Switch),
+            Some(traffic) => traffic.sentence(ControlKind::Switch),
             None if self.evaluated_by == 0 => "No live agent has checked it".into(),
             None => "Waiting for agents to report their checks".into(),
         }

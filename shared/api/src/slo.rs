@@ -10,7 +10,7 @@ use fusebox_shared::{Name, policy::Slo};
 use crate::{Alert, AlertState, Severity, SloStatus, Window};
 
 /// With fewer requests than this, the share of them that is bad says too little to act on.
-pub const ENOUGH: u64 = 20;
+pub const MIN_SAMPLE_SIZE: u64 = 20;
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
@@ -100,7 +100,7 @@ pub fn assess(name: &Name, slo: &Slo, last: impl Fn(Duration) -> Seen) -> SloSta
         let (long, short) = (window(rule.long), window(rule.short));
         let state = match (long.burn, short.burn) {
             _ if short.covered_seconds == 0 => AlertState::NoData,
-            _ if long.total < ENOUGH => AlertState::TooFew,
+            _ if long.total < MIN_SAMPLE_SIZE => AlertState::TooFew,
             (Some(long), Some(short)) if long > factor && short > factor => AlertState::Firing,
             _ => AlertState::Quiet,
         };

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use fusebox_shared::{
-    Name,
+    Name, string_enum,
     text::{share, times},
-    time::spoken,
-    wire, words,
+    time::humanize,
+    wire,
 };
 
-words! {
+string_enum! {
     /// Whether an alert needs a person now, or can wait for a ticket.
     pub enum Severity {
         Page = "page",
@@ -17,7 +17,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The state of a burn alert. The worst state is listed first.
     pub enum AlertState {
         /// Both windows burn faster than the factor.
@@ -84,7 +84,7 @@ impl Severity {
 impl Window {
     /// Formats the length of the window, as in "1 h".
     pub fn length(&self) -> String {
-        spoken(Duration::from_secs(self.seconds))
+        humanize(Duration::from_secs(self.seconds))
     }
 
     /// Says how little of the window has data, as in "data for 12 min". Returns `None` if 95% or
@@ -93,7 +93,7 @@ impl Window {
         match self.covered_seconds {
             0 => Some("no data".into()),
             covered if covered * 20 >= self.seconds * 19 => None,
-            covered => Some(format!("data for {}", spoken(Duration::from_secs(covered)))),
+            covered => Some(format!("data for {}", humanize(Duration::from_secs(covered)))),
         }
     }
 
@@ -130,7 +130,7 @@ impl SloStatus {
     }
 
     /// Describes the objective, as in "99% of requests succeed within 500 ms, over 30 d".
-    pub fn promise(&self) -> String {
+    pub fn objective(&self) -> String {
         let good = self.under_ms.map_or("succeed".into(), |ms| format!("succeed within {ms} ms"));
         format!("{}% of requests {good}, over {}", self.target, self.period.length())
     }
@@ -142,7 +142,7 @@ impl SloStatus {
             (None, _) => "No request has been counted".into(),
             (Some(left), _) if left <= 0.0 => format!("The budget is spent, {} over", times(1.0 - left)),
             (Some(left), lasts) => {
-                let lasts = lasts.map(|seconds| spoken(Duration::from_secs(seconds)));
+                let lasts = lasts.map(|seconds| humanize(Duration::from_secs(seconds)));
                 let lasts = lasts.map(|time| format!(", enough for {time} at the last hour's burn"));
                 let left = share((left * 1e6) as u64, 1_000_000);
                 format!("{left} of the budget is left{}", lasts.unwrap_or_default())

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use fusebox_shared::{Time, time::spoken, wire};
+use fusebox_shared::{Time, time::humanize, wire};
 
 wire! {
     /// A stepped release that is in progress or on hold.
@@ -33,7 +33,7 @@ impl Stepping {
             None if left.as_secs() == 0 => {
                 format!("Releasing in steps: at {percent}%, and reading the last reports.")
             }
-            None => format!("Releasing in steps: watching {percent}% for {} more.", spoken(left)),
+            None => format!("Releasing in steps: watching {percent}% for {} more.", humanize(left)),
         }
     }
 }

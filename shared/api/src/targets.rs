@@ -2,14 +2,14 @@
 //! resilience library or proxy, so that Fusebox can show the service without an agent.
 
 use fusebox_shared::{
-    Name, Time,
+    Name, Time, string_enum,
     text::{Reason, count},
-    wire, words,
+    wire,
 };
 
 use crate::Reporter;
 
-words! {
+string_enum! {
     /// The result of the last scrape. The worst state is listed first.
     pub enum TargetState {
         /// The target could not be reached, or refused the request.

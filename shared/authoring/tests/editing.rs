@@ -8,7 +8,7 @@ use fusebox_authoring::yaml::{Content, Draft};
 use fusebox_shared::{
     policy,
     policy::{
-        PolicyFile, Written,
+        ParsedPolicy, PolicyFile,
         fields::{Absent, Field, Kind, PARTS},
     },
 };
@@ -28,7 +28,7 @@ dependencies:
 # End.
 ";
 
-fn parse(text: &str) -> Vec<Written> {
+fn parse(text: &str) -> Vec<ParsedPolicy> {
     policy::parse_files(&[PolicyFile { name: "p.yaml".into(), text: text.into() }])
         .unwrap_or_else(|mistakes| panic!("{text}\n{mistakes:#?}"))
 }
@@ -56,7 +56,7 @@ fn content(kind: Kind, words: &str) -> Content {
 }
 
 /// Builds a policy that has every block, and each field that `value` returns a value for.
-fn built(value: impl Fn(&[&str], &Field) -> Option<&'static str>) -> Written {
+fn built(value: impl Fn(&[&str], &Field) -> Option<&'static str>) -> ParsedPolicy {
     let mut draft = Draft::new("service: a").unwrap();
     for (path, field) in catalogue() {
         let block = &path[..path.len() - field.path.split('.').count()];
@@ -71,7 +71,7 @@ fn built(value: impl Fn(&[&str], &Field) -> Option<&'static str>) -> Written {
     parse(&draft.into_text()).remove(0)
 }
 
-static WITH_EVERY_FIELD: LazyLock<Written> = LazyLock::new(|| {
+static WITH_EVERY_FIELD: LazyLock<ParsedPolicy> = LazyLock::new(|| {
     built(|_, field| match (field.absent, field.kind) {
         _ if field.path == "budget" => None,
         (Absent::Default(words), _) => Some(words),

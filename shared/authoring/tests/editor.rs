@@ -4,7 +4,7 @@
 use fusebox_api::Level;
 use fusebox_authoring::{
     editor,
-    editor::{Editor, Input, Sheet},
+    editor::{Editor, EditorView, Input},
 };
 use fusebox_shared::policy::fields::PARTS;
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -39,7 +39,7 @@ fn add(text: &str, block: &str) -> String {
     editor::add(text, &format!("{DB}/{block}")).unwrap()
 }
 
-fn inputs(sheet: Sheet) -> impl Iterator<Item = Input> {
+fn inputs(sheet: EditorView) -> impl Iterator<Item = Input> {
     sheet.blocks.into_iter().flat_map(|block| block.inputs)
 }
 

@@ -35,13 +35,13 @@ fn all(text: &str) -> Vec<Finding> {
 fn standing(text: &str) -> Vec<String> {
     all(text)
         .iter()
-        .filter(|finding| finding.stands())
+        .filter(|finding| finding.needs_action())
         .map(|finding| format!("{} {} {}", finding.level, finding.rule, finding.place()))
         .collect()
 }
 
 fn of_rule(text: &str, rule: Rule) -> Vec<Finding> {
-    all(text).into_iter().filter(|finding| finding.rule == rule && finding.stands()).collect()
+    all(text).into_iter().filter(|finding| finding.rule == rule && finding.needs_action()).collect()
 }
 
 /// `a` calls `b` with these fields.

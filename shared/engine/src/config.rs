@@ -8,11 +8,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use fusebox_shared::{
     Name, Time,
-    lever::{Lever, OverrideKind, Position},
+    control::{ControlKind, ControlState, OverrideKind},
     policy::{Dependency, Policy},
     priority::Priority,
     protocol::{Ack, FORMAT, Rejection, Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
-    text::clipped,
+    text::truncate,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -65,7 +65,7 @@ impl EffectiveConfig {
 
 fn parse_override(value: &Value) -> Result<SnapshotOverride, String> {
     let parsed = SnapshotOverride::deserialize(value).map_err(|error| error.to_string())?;
-    if parsed.kind.lever() == Lever::Priority {
+    if parsed.kind.control_kind() == ControlKind::Priority {
         parsed.target.parse::<Priority>()?;
     } else if parsed.kind.is_permissive() && parsed.until.is_none() {
         return Err("it is permissive and has no end".into());
@@ -130,7 +130,7 @@ impl AppliedConfig {
         self.diverged_revision = None;
         Ok(Ack {
             revision: revision.clone(),
-            policy_rejected: self.apply_policy(&snapshot.policy).err().map(|why| clipped(&why, 500)),
+            policy_rejected: self.apply_policy(&snapshot.policy).err().map(|why| truncate(&why, 500)),
             overrides_rejected: self.apply_overrides(&snapshot.overrides),
             conflict: None,
         })
@@ -211,7 +211,7 @@ impl AppliedConfig {
                 Ok(parsed) => accepted.push(parsed),
                 Err(why) => {
                     let id = value["id"].as_str().map(Into::into);
-                    rejected.push(Rejection { id, reason: clipped(&why, 200) });
+                    rejected.push(Rejection { id, reason: truncate(&why, 200) });
                 }
             }
         }
@@ -231,10 +231,11 @@ impl AppliedConfig {
     pub fn positions(&self) -> Option<Positions> {
         self.revision.as_ref()?;
         let declared = self.policy.iter().flat_map(|policy| policy.switches.keys());
-        let mut positions: Positions = declared.map(|name| (name.clone(), Position::NORMAL)).collect();
-        for active in self.overrides.iter().filter(|active| active.kind.lever() == Lever::Switch) {
-            let strongest = positions.entry(active.target.clone()).or_insert(Position::NORMAL);
-            *strongest = Position::engaged(active.kind, active.percent).max(*strongest);
+        let mut positions: Positions = declared.map(|name| (name.clone(), ControlState::NORMAL)).collect();
+        for active in self.overrides.iter().filter(|active| active.kind.control_kind() == ControlKind::Switch)
+        {
+            let strongest = positions.entry(active.target.clone()).or_insert(ControlState::NORMAL);
+            *strongest = ControlState::engaged(active.kind, active.percent).max(*strongest);
         }
         Some(positions)
     }
@@ -274,7 +275,7 @@ impl AppliedConfig {
     }
 
     pub fn warning(&self) -> Option<String> {
-        let fields = clipped(&self.ignored_fields.join(", "), 300);
+        let fields = truncate(&self.ignored_fields.join(", "), 300);
         (!fields.is_empty()).then(|| format!("This agent does not know these policy fields: {fields}"))
     }
 
@@ -318,7 +319,7 @@ mod tests {
     }
 
     fn shown(config: &AppliedConfig) -> String {
-        config.positions().unwrap().get("s").unwrap_or(&Position::NORMAL).to_string()
+        config.positions().unwrap().get("s").unwrap_or(&ControlState::NORMAL).to_string()
     }
 
     #[test]

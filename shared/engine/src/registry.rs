@@ -15,8 +15,8 @@ use std::{
 use fusebox_shared::{
     Name,
     limits::{DEPENDENCIES, UNDECLARED_DEPENDENCIES},
-    protocol::{Ability, DependencyStatus, Transition},
-    text::{clipped, quoted},
+    protocol::{Capability, DependencyStatus, Transition},
+    text::{quoted, truncate},
 };
 use parking_lot::Mutex;
 
@@ -26,7 +26,7 @@ use crate::{config::EffectiveConfig, dependency::DependencyState, tick::Tick};
 pub struct SharedDependency {
     name: Box<str>,
     state: Mutex<DependencyState<Waker>>,
-    /// One bit for each [`Ability`] that the service's code has shown.
+    /// One bit for each [`Capability`] that the service's code has shown.
     capabilities: AtomicU8,
     adapter_state: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
@@ -60,7 +60,7 @@ impl SharedDependency {
 
     /// Records that the service's code supports a feature of the policy, such as a fallback.
     #[inline]
-    pub fn provide(&self, capability: Ability) {
+    pub fn provide(&self, capability: Capability) {
         // Most calls find the bit set, and a read is cheaper than a write for the other cores.
         if !self.provides(capability) {
             self.capabilities.fetch_or(1 << capability as u8, Relaxed);
@@ -68,7 +68,7 @@ impl SharedDependency {
     }
 
     #[inline]
-    fn provides(&self, capability: Ability) -> bool {
+    fn provides(&self, capability: Capability) -> bool {
         self.capabilities.load(Relaxed) & (1 << capability as u8) != 0
     }
 
@@ -82,7 +82,7 @@ impl SharedDependency {
     }
 
     fn status(&self, clock: impl Fn() -> Tick) -> DependencyStatus {
-        let provided = Ability::ALL.iter().filter(|capability| self.provides(**capability));
+        let provided = Capability::ALL.iter().filter(|capability| self.provides(**capability));
         let capabilities = provided.map(ToString::to_string).collect();
         let state = self.state.lock();
         state.status(capabilities, clock())
@@ -159,6 +159,6 @@ impl DependencyRegistry {
 
     pub fn warning(&self) -> Option<String> {
         let why = self.first_unregistered.as_ref()?;
-        Some(format!("No policy can govern a dependency: {}", clipped(why, 200)))
+        Some(format!("No policy can govern a dependency: {}", truncate(why, 200)))
     }
 }

@@ -14,8 +14,8 @@ use fusebox_shared::{
     Name, Time,
     limits::SWITCHES,
     protocol::{Ack, Origin, Rejection, Snapshot, Status, Transition},
-    text::clipped,
-    time::spoken,
+    text::truncate,
+    time::humanize,
 };
 use parking_lot::Mutex;
 
@@ -268,7 +268,7 @@ impl AgentState {
             inner.warnings.remove(&topic);
             return;
         };
-        let warning = clipped(&warning, 500);
+        let warning = truncate(&warning, 500);
         if inner.warnings.insert(topic, warning.clone()).as_ref() != Some(&warning) {
             inner.emit(Event::Warning(warning));
         }
@@ -302,7 +302,7 @@ impl AgentState {
         let mut warnings: Vec<String> = inner.warnings.values().cloned().collect();
         warnings.extend(inner.config.warning());
         if !no_snapshot.is_zero() {
-            let time = spoken(no_snapshot);
+            let time = humanize(no_snapshot);
             warnings.push(format!("It ran for {time} with no snapshot, so with no policy or override"));
         }
         warnings.extend(switch_warnings);

@@ -15,14 +15,14 @@ use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use fusebox_shared::{
     Name,
-    lever::Position,
+    control::ControlState,
     limits::{NAME_CHARS, REPORTED_SWITCHES},
     protocol::SwitchCounts,
-    switch::Placement,
-    text::clipped,
+    switch::Bucketer,
+    text::truncate,
 };
 
-pub type Positions = BTreeMap<Name, Position>;
+pub type Positions = BTreeMap<Name, ControlState>;
 
 #[derive(Default)]
 pub struct SwitchTable {
@@ -40,7 +40,7 @@ struct Table {
 #[derive(Clone)]
 struct CheckedSwitch {
     percent: u8,
-    placement: Placement,
+    placement: Bucketer,
     counts: Arc<Counts>,
 }
 
@@ -50,15 +50,15 @@ struct Counts {
     degraded: AtomicU64,
 }
 
-fn position(positions: &Positions, name: &str) -> Position {
-    positions.get(name).copied().unwrap_or(Position::NORMAL)
+fn position(positions: &Positions, name: &str) -> ControlState {
+    positions.get(name).copied().unwrap_or(ControlState::NORMAL)
 }
 
 impl CheckedSwitch {
     fn new(positions: &Positions, name: &str) -> Self {
         Self {
             percent: position(positions, name).percent,
-            placement: Placement::of(name),
+            placement: Bucketer::of(name),
             counts: Arc::default(),
         }
     }
@@ -68,7 +68,7 @@ impl CheckedSwitch {
         let is_allowed = match (self.percent, key) {
             (0, _) => true,
             (100.., _) => false,
-            (percent, Some(key)) => self.placement.place(key) >= percent,
+            (percent, Some(key)) => self.placement.bucket(key) >= percent,
             (percent, None) => random() * 100.0 >= f64::from(percent),
         };
         let counter = if is_allowed { &self.counts.allowed } else { &self.counts.degraded };
@@ -112,7 +112,7 @@ impl SwitchTable {
         }
     }
 
-    pub fn position(&self, name: &str) -> Position {
+    pub fn position(&self, name: &str) -> ControlState {
         position(&self.table.load().positions, name)
     }
 
@@ -148,7 +148,7 @@ impl SwitchTable {
         }
         let mut warnings = Vec::new();
         if let Some(why) = unusable.iter().min() {
-            warnings.push(format!("A switch cannot be engaged: {}", clipped(why, 200)));
+            warnings.push(format!("A switch cannot be engaged: {}", truncate(why, 200)));
         }
         if self.overflowed.load(Relaxed) {
             warnings.push(format!(
@@ -163,7 +163,7 @@ impl SwitchTable {
 mod tests {
     use super::*;
 
-    fn table_with(name: &str, position: Position) -> SwitchTable {
+    fn table_with(name: &str, position: ControlState) -> SwitchTable {
         let table = SwitchTable::default();
         table.set([(name.parse().unwrap(), position)].into());
         table
@@ -172,7 +172,7 @@ mod tests {
     #[test]
     fn without_a_key_a_brownout_degrades_its_share_of_calls() {
         fastrand::seed(1);
-        let table = table_with("a", Position::degraded("25".parse().unwrap()));
+        let table = table_with("a", ControlState::degraded("25".parse().unwrap()));
         let degraded = (0..10_000).filter(|_| !table.check("a", None, fastrand::f64)).count() as u64;
         assert!((2300..=2700).contains(&degraded), "{degraded}");
         assert_eq!(table.counts().0["a"], SwitchCounts { percent: 25, evaluations: 10_000, degraded });
@@ -190,7 +190,7 @@ mod tests {
                 });
             }
             for _ in 0..200 {
-                table.set([("s1".parse().unwrap(), Position::KILLED)].into());
+                table.set([("s1".parse().unwrap(), ControlState::KILLED)].into());
             }
         });
         assert_eq!(table.counts().0.values().map(|counts| counts.evaluations).sum::<u64>(), 8000);
@@ -199,7 +199,7 @@ mod tests {
 
     #[test]
     fn past_the_limit_a_switch_is_obeyed_but_not_counted() {
-        let table = table_with("late", Position::KILLED);
+        let table = table_with("late", ControlState::KILLED);
         for n in 0..REPORTED_SWITCHES {
             assert!(table.check(&format!("s{n}"), None, fastrand::f64));
         }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use fusebox_engine::*;
-use fusebox_shared::{Name, Time, protocol::FORMAT, switch::Placement};
+use fusebox_shared::{Name, Time, protocol::FORMAT, switch::Bucketer};
 use serde_json::{Value, from_value, json};
 
 type WokenCalls = Arc<Mutex<Vec<u64>>>;
@@ -137,7 +137,7 @@ impl Runner {
                 let key = event["key"].as_str().map(str::as_bytes);
                 json!({
                     "allowed": self.agent.switches.check(switch, key, || event["random"].as_f64().unwrap()),
-                    "bucket": key.map(|key| Placement::of(switch).place(key)),
+                    "bucket": key.map(|key| Bucketer::of(switch).bucket(key)),
                 })
             }
             "report" => {

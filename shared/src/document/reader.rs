@@ -16,7 +16,7 @@ use super::{
 use crate::{
     Name,
     name::{nearest, suggestion},
-    text::{clipped, quoted},
+    text::{quoted, truncate},
 };
 
 /// Reporting more mistakes than this helps nobody, and finding a suggestion for each takes time.
@@ -110,7 +110,7 @@ impl<'a> Field<'a> {
     }
 
     fn child(&self, entry: &'a Entry) -> Self {
-        let key = clipped(&entry.key, 128).escape_debug().to_string();
+        let key = truncate(&entry.key, 128).escape_debug().to_string();
         let path = if self.path.is_empty() { key } else { format!("{}.{key}", self.path) };
         Self { context: self.context, node: &entry.node, key_location: entry.location, path }
     }

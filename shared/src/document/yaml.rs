@@ -10,7 +10,7 @@ use super::{
     Diagnostic,
     tree::{Entry, Location, Node, Value},
 };
-use crate::{limits::POLICY_BYTES, text::clipped};
+use crate::{limits::POLICY_BYTES, text::truncate};
 
 /// The text of one document in a file.
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
         }
         Err(error) => {
             let at = error.location().map(location).unwrap_or(Location { line: 1, column: 1 });
-            let cause = clipped(&UserMessageFormatter.format_message(&error), 200);
+            let cause = truncate(&UserMessageFormatter.format_message(&error), 200);
             let remedy = match error.original_error() {
                 serde_saphyr::Error::Budget { .. } | serde_saphyr::Error::AliasReplayLimitExceeded { .. } => {
                     "use fewer aliases and less nesting"

@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, time::Duration};
 use crate::{
     Name,
     quantity::{Rate, Ratio},
+    string_enum,
     switch::SwitchKind,
-    words,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -143,7 +143,7 @@ impl Default for Backoff {
     }
 }
 
-words! {
+string_enum! {
     pub enum Jitter {
         Full = "full",
         Equal = "equal",
@@ -222,7 +222,7 @@ pub struct Slo {
     pub degraded: Degraded,
 }
 
-words! {
+string_enum! {
     /// How an SLO counts a degraded answer.
     pub enum Degraded {
         Good = "good",
@@ -230,7 +230,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The lint rules that a policy can waive.
     pub enum Rule {
         RetryAmplification = "retry-amplification",

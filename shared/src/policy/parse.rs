@@ -19,7 +19,7 @@ type SeenServices = BTreeMap<Name, (Name, String)>;
 
 /// One valid document of a policy file, in the three forms that are needed later.
 #[derive(Clone, Debug)]
-pub struct Written {
+pub struct ParsedPolicy {
     pub policy: Policy,
     /// The document as it was written, including its comments.
     pub text: String,
@@ -33,7 +33,7 @@ pub fn count_documents(files: &[PolicyFile]) -> usize {
 }
 
 /// Parses every document of every file, or returns the mistakes in all of them.
-pub fn parse_files(files: &[PolicyFile]) -> Result<Vec<Written>, Vec<Diagnostic>> {
+pub fn parse_files(files: &[PolicyFile]) -> Result<Vec<ParsedPolicy>, Vec<Diagnostic>> {
     if files.iter().map(|file| file.text.len()).sum::<usize>() > APPLY_BYTES {
         let message = "these files together are over the limit of 8 MiB: apply fewer at a time";
         return Err(vec![Diagnostic::of_file("", 0, message.into())]);
@@ -65,7 +65,7 @@ fn parse_document(
     file: &str,
     source: Source<'_>,
     seen: &mut SeenServices,
-) -> Result<Written, Vec<Diagnostic>> {
+) -> Result<ParsedPolicy, Vec<Diagnostic>> {
     let root = document::parse(file, source).map_err(|diagnostic| vec![diagnostic])?;
     let (policy, _) = document::read(file, source.lines_before, &root, Unknown::Refuse, |root| {
         let policy = service::policy(&root)?;
@@ -82,7 +82,7 @@ fn parse_document(
             )),
         }
     })?;
-    Ok(Written { policy, text: source.text.into(), document: root.value.to_json() })
+    Ok(ParsedPolicy { policy, text: source.text.into(), document: root.value.to_json() })
 }
 
 impl Policy {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Dependency, ErrorClass, HedgeAfter, Idempotent, Policy, RateLimit, Waivers, Window};
-use crate::{quantity::written, wire};
+use crate::{quantity::format_duration, wire};
 
 /// Appends settings whose paths share a prefix.
 struct Collector<'a> {
@@ -33,7 +33,7 @@ impl Collector<'_> {
     }
 
     fn put_duration(&mut self, name: &str, value: impl Into<Option<Duration>>) {
-        self.put_optional(name, value.into().map(written));
+        self.put_optional(name, value.into().map(format_duration));
     }
 
     /// Adds a list in sorted order, because the order that its items were written in has no
@@ -208,7 +208,7 @@ impl Display for Window {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Calls(calls) => write!(f, "{calls} calls"),
-            Self::Time(time) => f.write_str(&written(*time)),
+            Self::Time(time) => f.write_str(&format_duration(*time)),
         }
     }
 }
@@ -216,7 +216,7 @@ impl Display for Window {
 impl Display for HedgeAfter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Fixed(time) => f.write_str(&written(*time)),
+            Self::Fixed(time) => f.write_str(&format_duration(*time)),
             Self::P95 => f.write_str("p95"),
             Self::P99 => f.write_str("p99"),
         }

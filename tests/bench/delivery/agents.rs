@@ -11,7 +11,7 @@ use std::{
 use anyhow::Context;
 use fusebox_shared::{
     histogram::BOUNDS,
-    protocol::{BEAT, Heartbeat, Revision},
+    protocol::{HEARTBEAT_INTERVAL, Heartbeat, Revision},
 };
 use http_body_util::BodyExt;
 use serde_json::json;
@@ -162,7 +162,7 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
     let created: serde_json::Value = created.send().await?.json().await?;
     let (token, server) =
         (created["secret"].as_str().context("no token")?, fleet.url.trim_start_matches("http://").parse()?);
-    let beats = watch::Sender::new(BEAT);
+    let beats = watch::Sender::new(HEARTBEAT_INTERVAL);
     let agent = |number, tally| {
         let revision = Revision { number: 0, id: String::new() };
         let known = Mutex::new(Known { revision, ack_delay: Duration::ZERO, brief_acks: false });
@@ -189,7 +189,7 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
     let mut receipts = Vec::new();
     let until_complete = async |number, began: Instant| {
         while fleet.get(&format!("{SERVICE}/receipts/{number}")).await?["state"] != "complete" {
-            anyhow::ensure!(began.elapsed() < 6 * BEAT, "a receipt was never complete");
+            anyhow::ensure!(began.elapsed() < 6 * HEARTBEAT_INTERVAL, "a receipt was never complete");
             sleep(Duration::from_millis(size as u64 / 200)).await;
         }
         receipts.push(began.elapsed());
@@ -198,7 +198,7 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
     let figures = crowd.measure(&flip, until_complete).await?;
 
     let (storm, mut flips) = (Instant::now(), Vec::new());
-    beats.send_replace(BEAT / 10);
+    beats.send_replace(HEARTBEAT_INTERVAL / 10);
     for (number, pause) in (2 + ROUNDS..).zip([300, 1000, 3000]) {
         sleep(Duration::from_millis(pause)).await;
         let began = Instant::now();

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use fusebox_shared::{
     Name,
-    lever::{Lever, OverrideKind},
+    control::{ControlKind, OverrideKind},
 };
 
 use super::{ChangeFlags, EngageFlags, ReleaseFlags, ServiceControl};
@@ -46,7 +46,7 @@ pub struct DependencyArgs<Flags: Args> {
 }
 
 impl<Flags: Args> DependencyArgs<Flags> {
-    fn control<'a>(&'a self, client: &'a Client, kind: Lever) -> ServiceControl<'a> {
+    fn control<'a>(&'a self, client: &'a Client, kind: ControlKind) -> ServiceControl<'a> {
         ServiceControl {
             client,
             service: &self.service,
@@ -58,7 +58,7 @@ impl<Flags: Args> DependencyArgs<Flags> {
 
 impl DependencyArgs<EngageFlags> {
     async fn engage(&self, client: &Client, kind: OverrideKind) -> Outcome {
-        self.control(client, kind.lever()).engage(kind, &self.flags, None).await
+        self.control(client, kind.control_kind()).engage(kind, &self.flags, None).await
     }
 }
 
@@ -67,8 +67,8 @@ impl Breaker {
         match self {
             Self::Open(args) => args.engage(client, OverrideKind::ForceOpen).await,
             Self::Close(args) => args.engage(client, OverrideKind::ForceClosed).await,
-            Self::Change(args) => args.control(client, Lever::Breaker).change(&args.flags, None).await,
-            Self::Release(args) => args.control(client, Lever::Breaker).release(&args.flags).await,
+            Self::Change(args) => args.control(client, ControlKind::Breaker).change(&args.flags, None).await,
+            Self::Release(args) => args.control(client, ControlKind::Breaker).release(&args.flags).await,
         }
     }
 }
@@ -77,8 +77,8 @@ impl Retries {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         match self {
             Self::Stop(args) => args.engage(client, OverrideKind::StopRetries).await,
-            Self::Change(args) => args.control(client, Lever::Retries).change(&args.flags, None).await,
-            Self::Release(args) => args.control(client, Lever::Retries).release(&args.flags).await,
+            Self::Change(args) => args.control(client, ControlKind::Retries).change(&args.flags, None).await,
+            Self::Release(args) => args.control(client, ControlKind::Retries).release(&args.flags).await,
         }
     }
 }

@@ -10,13 +10,13 @@ pub mod release;
 pub mod switch;
 
 use clap::Args;
-use fusebox_api::{self as api, AtExpiry, ChangeOverride, Flip, ReleaseAll, Service};
+use fusebox_api::{self as api, AtExpiry, ChangeOverride, OverrideResult, ReleaseAll, Service};
 use fusebox_shared::{
     Name,
-    lever::{Control, Lever, OverrideKind},
+    control::{Control, ControlKind, OverrideKind},
     switch::Percent,
     text::Reason,
-    time::{Lifetime, spoken},
+    time::{Lifetime, humanize},
 };
 use reqwest::Method;
 
@@ -116,12 +116,14 @@ impl ServiceControl<'_> {
     /// Refuses a misspelt name, which would otherwise look like a control with no override.
     fn require_known_name(&self, service: &Service) -> Outcome {
         let (noun, known): (&str, Vec<&str>) = match self.control.lever {
-            Lever::Switch => ("switch", service.switches.iter().map(|switch| switch.name.as_str()).collect()),
-            Lever::Breaker | Lever::Retries => (
+            ControlKind::Switch => {
+                ("switch", service.switches.iter().map(|switch| switch.name.as_str()).collect())
+            }
+            ControlKind::Breaker | ControlKind::Retries => (
                 "dependency",
                 service.dependencies.iter().map(|dependency| dependency.name.as_str()).collect(),
             ),
-            Lever::Priority => return Ok(()),
+            ControlKind::Priority => return Ok(()),
         };
         if known.contains(&self.control.name.as_str()) {
             return Ok(());
@@ -159,7 +161,7 @@ impl ServiceControl<'_> {
     }
 
     /// Prints what the server did, and with `--wait` also whether the agents applied it.
-    async fn report(&self, mut result: Flip) -> Outcome {
+    async fn report(&self, mut result: OverrideResult) -> Outcome {
         if !self.client.json {
             self.print_result(&result)?;
         }
@@ -174,7 +176,7 @@ impl ServiceControl<'_> {
         self.wait.require_applied(&result.receipt)
     }
 
-    fn print_result(&self, result: &Flip) -> Outcome {
+    fn print_result(&self, result: &OverrideResult) -> Outcome {
         let Self { client, service, control, .. } = self;
         output::line(&format!(
             "{service} / {control} in {} is set to {}.",
@@ -186,7 +188,7 @@ impl ServiceControl<'_> {
             if engaged.overdue {
                 output::line(&format!("  It is {}.", engaged.time_left(receipt.saved_at)))?;
             } else {
-                let duration = spoken(engaged.until.since(receipt.saved_at));
+                let duration = humanize(engaged.until.since(receipt.saved_at));
                 let then = if engaged.at_expiry == AtExpiry::Hold { "held" } else { "released" };
                 output::line(&format!("  It runs for {duration}, and is then {then}."))?;
                 if engaged.at_expiry == AtExpiry::Release && !engaged.kind.is_permissive() {

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use fusebox_shared::{
     Name,
-    lever::{Lever, OverrideKind},
+    control::{ControlKind, OverrideKind},
     priority::Priority,
 };
 
@@ -35,7 +35,7 @@ pub struct PriorityArgs<Flags: Args> {
 
 impl<Flags: Args> PriorityArgs<Flags> {
     fn control<'a>(&'a self, client: &'a Client) -> ServiceControl<'a> {
-        let control = Lever::Priority.on(&self.priority.name());
+        let control = ControlKind::Priority.on(&self.priority.name());
         ServiceControl { client, service: &self.service, control, wait: &self.wait }
     }
 }

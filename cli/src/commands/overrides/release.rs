@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use clap::Args;
-use fusebox_api::{Done, Flip, ReleaseOverride, Service, StepDown, Switch, Why, plan::Period};
+use fusebox_api::{Done, OverrideResult, ReleaseOverride, Service, StepDown, Switch, Why, plan::Period};
 use fusebox_host::clock::now;
-use fusebox_shared::lever::Position;
+use fusebox_shared::control::ControlState;
 use reqwest::Method;
 use tokio::time::{Instant, sleep};
 
@@ -48,7 +48,8 @@ impl Release {
         if self.id {
             release_by_id(&target, &self.flags).await
         } else if let Some(every) = self.step_every {
-            let result: Flip = client.post(&steps_path, &StepDown { every, reason, seen: None }).await?;
+            let result: OverrideResult =
+                client.post(&steps_path, &StepDown { every, reason, seen: None }).await?;
             for warning in &result.warnings {
                 output::note(&format!("Warning: {warning}"));
             }
@@ -66,7 +67,8 @@ async fn release_by_id(target: &ServiceControl<'_>, flags: &ReleaseFlags) -> Out
     let ServiceControl { client, service, control, wait } = target;
     let id = &control.name;
     let body = ReleaseOverride { reason: flags.reason.clone(), version: None };
-    let mut result: Flip = client.post(&target.path(&format!("/overrides/{id}/release")), &body).await?;
+    let mut result: OverrideResult =
+        client.post(&target.path(&format!("/overrides/{id}/release")), &body).await?;
     wait.refresh_receipts(client, &mut result.receipt).await;
     if client.json {
         output::json(&result)?;
@@ -110,7 +112,7 @@ async fn follow_steps(target: &ServiceControl<'_>) -> Outcome {
     if client.json {
         output::json(&switch)?;
     }
-    let is_released = switch.stepping.is_none() && switch.position == Position::NORMAL;
+    let is_released = switch.stepping.is_none() && switch.position == ControlState::NORMAL;
     if wait.is_enabled && !is_released { Err(Failure::Incomplete) } else { Ok(()) }
 }
 

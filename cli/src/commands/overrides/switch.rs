@@ -3,7 +3,7 @@
 use clap::Args;
 use fusebox_shared::{
     Name,
-    lever::{Lever, OverrideKind},
+    control::{ControlKind, OverrideKind},
     switch::Percent,
 };
 
@@ -20,7 +20,7 @@ pub struct SwitchArgs {
 
 impl SwitchArgs {
     pub(super) fn control<'a>(&'a self, client: &'a Client, wait: &'a Wait) -> ServiceControl<'a> {
-        ServiceControl { client, service: &self.service, control: Lever::Switch.on(&self.switch), wait }
+        ServiceControl { client, service: &self.service, control: ControlKind::Switch.on(&self.switch), wait }
     }
 }
 

@@ -14,7 +14,7 @@ use fusebox_authoring::lint::Observations;
 use fusebox_rehearsal::{self as rehearsal, Rehearsing, Scenario, Script};
 use fusebox_shared::{
     Name,
-    policy::{Policy, PolicyFile, Written},
+    policy::{ParsedPolicy, Policy, PolicyFile},
 };
 use serde_json::json;
 
@@ -94,12 +94,12 @@ impl Rehearse {
     }
 }
 
-fn policies(documents: &[Written]) -> Vec<&Policy> {
+fn policies(documents: &[ParsedPolicy]) -> Vec<&Policy> {
     documents.iter().map(|document| &document.policy).collect()
 }
 
 /// Fetches the stable policy of every service in the environment.
-async fn stable_policies(client: &Client) -> Outcome<Vec<Written>> {
+async fn stable_policies(client: &Client) -> Outcome<Vec<ParsedPolicy>> {
     let mut documents = Vec::new();
     for current in client.get_all::<CurrentPolicy>(&client.environment_path("/policies")).await? {
         if let Some(stable) = current.stable {

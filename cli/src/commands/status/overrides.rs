@@ -5,7 +5,7 @@
 
 use fusebox_api::{ActiveOverride, Environment, OverridePage};
 use fusebox_host::clock::now;
-use fusebox_shared::{Name, text::clipped};
+use fusebox_shared::{Name, text::truncate};
 
 use crate::{
     client::Client,
@@ -100,7 +100,7 @@ impl Overrides {
                     format!("{applied} of {agents}"),
                     held.time_left(now()),
                     held.source.name.clone(),
-                    clipped(&held.reason, MAX_CELL_CHARS),
+                    truncate(&held.reason, MAX_CELL_CHARS),
                 ]
             });
             output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)?;

@@ -3,7 +3,7 @@
 
 use fusebox_api::{Action, AuditEntry, Calls, Instance, Page, Service, Switch};
 use fusebox_host::clock::now;
-use fusebox_shared::{Name, time::spoken};
+use fusebox_shared::{Name, time::humanize};
 use serde_json::json;
 
 use super::{describe_health, describe_policy, overrides::Overrides};
@@ -93,9 +93,9 @@ async fn print_recent_changes(client: &Client, name: &Name) -> Outcome {
         return Ok(());
     };
     for entry in page.items {
-        let age = spoken(now().since(entry.at));
+        let age = humanize(now().since(entry.at));
         let service = entry.service.as_deref().unwrap_or_default();
-        let mut text = format!("{age} ago in {service}, {} {}.", entry.source.name, entry.deed());
+        let mut text = format!("{age} ago in {service}, {} {}.", entry.source.name, entry.describe());
         let is_policy_change =
             matches!(entry.action, Action::ApplyPolicy | Action::CompleteRollout | Action::AdvanceRollout);
         let has_earlier_version = entry.after["version"].as_u64().is_some_and(|version| version > 1);

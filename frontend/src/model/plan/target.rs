@@ -4,7 +4,7 @@
 use fusebox_api::{Override, links};
 use fusebox_shared::{
     Name,
-    lever::{Control, OverrideKind, Position},
+    control::{Control, ControlState, OverrideKind},
     switch::Percent,
     text::{Reason, count},
 };
@@ -39,7 +39,7 @@ impl ControlTarget {
     }
 
     pub fn control(&self) -> Control {
-        self.kind.lever().on(&self.name)
+        self.kind.control_kind().on(&self.name)
     }
 
     pub fn service_path(&self) -> String {
@@ -80,12 +80,12 @@ impl ControlTarget {
     }
 
     /// `stays` is the control's state under the overrides that are not being released.
-    pub fn release_sentence(&self, agents: u32, stays: Position) -> String {
+    pub fn release_sentence(&self, agents: u32, stays: ControlState) -> String {
         let Self { environment, service, .. } = self;
         let control = self.control();
         let place = format!("{service} in {environment}, {}", count(agents, "instance"));
         match stays {
-            Position::NORMAL => format!("Return {control} to NORMAL for all of {place}."),
+            ControlState::NORMAL => format!("Return {control} to NORMAL for all of {place}."),
             _ => format!("Release one override on {control} of {place}. Another keeps it at {stays}."),
         }
     }

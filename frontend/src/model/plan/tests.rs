@@ -1,5 +1,5 @@
 use fusebox_api::{Source, SourceKind};
-use fusebox_shared::{Name, lever::OverrideKind};
+use fusebox_shared::{Name, control::OverrideKind};
 
 use super::*;
 
@@ -26,9 +26,9 @@ fn held(percent: u64, until_minute: i64, version: u64) -> Override {
     }
 }
 
-fn flip(engaged: Option<Override>, replaced: Option<Override>, released: Vec<Override>) -> Flip {
-    let position = engaged.as_ref().map_or(Position::NORMAL, Override::position);
-    Flip { position, engaged, replaced, released, receipt: None, warnings: Vec::new() }
+fn flip(engaged: Option<Override>, replaced: Option<Override>, released: Vec<Override>) -> OverrideResult {
+    let position = engaged.as_ref().map_or(ControlState::NORMAL, Override::position);
+    OverrideResult { position, engaged, replaced, released, receipt: None, warnings: Vec::new() }
 }
 
 #[test]
@@ -90,5 +90,5 @@ fn undoing_a_release_engages_it_again_if_it_was_the_only_override() {
         write.body,
         json!({ "percent": 50, "for": "1200000ms", "at_expiry": "release", "reason": "slow model" })
     );
-    assert!(undo(&Flip { position: held(10, 5, 1).position(), ..released }, Time(0)).is_err());
+    assert!(undo(&OverrideResult { position: held(10, 5, 1).position(), ..released }, Time(0)).is_err());
 }

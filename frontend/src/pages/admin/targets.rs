@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fusebox_api::{Role, Target, UnreadableLine, links};
-use fusebox_shared::time::spoken;
+use fusebox_shared::time::humanize;
 use leptos::prelude::*;
 use serde_json::json;
 
@@ -68,7 +68,7 @@ fn row(target: Derived<Target>) -> AnyView {
                     <details><summary>"Unreadable lines"</summary><pre>{move || lines.get()}</pre></details>
                 </Show>
             </td>
-            <td class="figure" data-label="Every">{spoken(Duration::from_millis(first.interval_ms))}</td>
+            <td class="figure" data-label="Every">{humanize(Duration::from_millis(first.interval_ms))}</td>
             <td class="row-actions"><ActionButton label="Remove" about=first.health.instance needs=Role::Admin press /></td>
         </tr>
     }

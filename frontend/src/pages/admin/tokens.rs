@@ -76,7 +76,7 @@ fn create() -> AnyView {
     // An empty name stands for every environment.
     let environments = move || {
         let mut choices = options(context.environment_names());
-        if !role.get().is_narrow() {
+        if !role.get().is_token_only() {
             choices.push((String::new(), "Every environment".into()));
         }
         choices

@@ -1,7 +1,7 @@
 //! This panel lists the mistakes that stop a draft from parsing. If there are none, it lists the
 //! lint findings.
 
-use fusebox_authoring::editor::Remark;
+use fusebox_authoring::editor::Annotation;
 use fusebox_shared::document::Diagnostic;
 use leptos::prelude::*;
 
@@ -30,8 +30,8 @@ fn list(items: Vec<AnyView>, of: usize) -> AnyView {
 }
 
 /// If `editor` is given, each finding links to its section of the form.
-pub fn remarks(all: &[Remark], editor: Option<EditorState>) -> AnyView {
-    let remark = |remark: &Remark| {
+pub fn remarks(all: &[Annotation], editor: Option<EditorState>) -> AnyView {
+    let remark = |remark: &Annotation| {
         let place = match editor.zip(remark.section.clone()) {
             Some((editor, section)) => {
                 link(remark.place.clone(), Callback::new(move |()| editor.show(&section)))

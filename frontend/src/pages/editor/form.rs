@@ -1,6 +1,6 @@
 //! The editor's form shows an outline of the policy, and the fields of one section.
 
-use fusebox_authoring::editor::{Block, Chapter, Input};
+use fusebox_authoring::editor::{Block, Input, OutlineGroup};
 use leptos::prelude::*;
 
 use super::{EditorState, naming};
@@ -35,7 +35,7 @@ pub fn form(editor: EditorState) -> AnyView {
     .into_any()
 }
 
-fn chapter(editor: EditorState, Chapter { path, title, entry, names }: Chapter) -> AnyView {
+fn chapter(editor: EditorState, OutlineGroup { path, title, entry, names }: OutlineGroup) -> AnyView {
     let link = move |label: String, path: String| {
         let own = path.clone();
         let pressed = move || (*editor.section.read() == own).to_string();

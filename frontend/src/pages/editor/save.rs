@@ -2,7 +2,7 @@
 //! the rollout's settings.
 
 use fusebox_api::{Applied, AppliedPolicy, Level, links};
-use fusebox_authoring::editor::Sheet;
+use fusebox_authoring::editor::EditorView;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
@@ -18,7 +18,7 @@ pub fn dialog(editor: EditorState) -> AnyView {
     let (environment, name) = editor.names.get_value();
     let navigate = use_navigate();
     let draft = editor.draft.get();
-    let Sheet { changes, remarks: mut warnings, .. } = editor.sheet.get();
+    let EditorView { changes, remarks: mut warnings, .. } = editor.sheet.get();
     warnings.retain(|warning| warning.level != Level::NotChecked && !warning.waived);
     let needs_approval = (EnvironmentContext::from_context().environments.value)
         .with(|all| all.iter().flatten().any(|known| known.name == environment && known.needs_approval));

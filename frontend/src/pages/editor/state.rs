@@ -2,7 +2,7 @@
 //! view of it.
 
 use fusebox_api::{CurrentPolicy, links};
-use fusebox_authoring::editor::Sheet;
+use fusebox_authoring::editor::EditorView;
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use serde_json::Value;
@@ -35,7 +35,7 @@ pub struct EditorState {
     pub latest: Derived<Draft>,
     /// The draft that is being edited, or else `latest`.
     pub draft: Derived<Draft>,
-    pub sheet: Derived<Sheet>,
+    pub sheet: Derived<EditorView>,
     /// This counter rises each time that the checker is given the environment's policies.
     pub policy_updates: Derived<u32>,
     /// The path of the section that the form shows.

@@ -1,7 +1,7 @@
 //! This panel draws each call's worst-case time as a waterfall, to show whether they fit in the
 //! deadline.
 
-use fusebox_api::{Bar, Phase, Stretch, Waterfall};
+use fusebox_api::{Bar, Phase, Segment, Waterfall};
 use fusebox_shared::text::figure;
 use leptos::prelude::*;
 
@@ -18,7 +18,7 @@ fn color(phase: Phase) -> &'static str {
 
 fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
     let place = move |ms: f64| percent(100.0 * ms / total_ms.max(deadline_ms.unwrap_or(0.0)));
-    let stretch = move |Stretch { phase, from_ms, until_ms }| {
+    let stretch = move |Segment { phase, from_ms, until_ms }| {
         view! { <span class=color(phase) style:left=place(from_ms) style:width=place(until_ms - from_ms)></span> }
     };
     let bar = move |Bar { dependency, stretches, arithmetic }| {

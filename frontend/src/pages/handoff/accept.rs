@@ -44,7 +44,7 @@ impl Review {
         let auth = SessionContext::from_context();
         let seen = RwSignal::new(handoff.get());
         let news = selector(handoff, move |handoff| {
-            auth.session().map_or(Vec::new(), |own| handoff.news_since(&seen.read(), &own.source))
+            auth.session().map_or(Vec::new(), |own| handoff.changes_since(&seen.read(), &own.source))
         });
         let overrides = Derived::new(move |_| seen.read().overrides.clone());
         Self { handoff, seen, overrides, news, decided: RwSignal::default() }

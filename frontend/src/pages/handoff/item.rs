@@ -1,6 +1,6 @@
 //! This module shows one line of a handoff.
 
-use fusebox_api::{Event, Item, Sketch};
+use fusebox_api::{Event, Item, MiniChart};
 use leptos::prelude::*;
 
 use crate::{
@@ -23,7 +23,7 @@ pub fn item(item: Derived<Item>, side: AnyView) -> AnyView {
         )
     };
     let sketch = move || {
-        sketch.get().map(|Sketch { title, line }| view! { <figure class="sketch"><div class="spark">{spark(&line)}</div><figcaption>{title}</figcaption></figure> })
+        sketch.get().map(|MiniChart { title, line }| view! { <figure class="sketch"><div class="spark">{spark(&line)}</div><figcaption>{title}</figcaption></figure> })
     };
     view! {
         <article class="item">

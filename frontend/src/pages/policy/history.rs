@@ -1,6 +1,6 @@
 //! This page lists every version of a service's policy, and compares any two.
 
-use fusebox_api::{Diff, Fate, Version, VersionSummary, links};
+use fusebox_api::{Diff, Version, VersionStatus, VersionSummary, links};
 use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -127,7 +127,8 @@ fn row(
     let back = move || {
         let (environment, service) = names.get_value();
         let from = running.get().filter(|from| *from != version)?;
-        let is_over = !matches!(summary.read().fate, Fate::AwaitingApproval | Fate::RollingOut);
+        let is_over =
+            !matches!(summary.read().fate, VersionStatus::AwaitingApproval | VersionStatus::RollingOut);
         is_over.then(|| {
             return_to(RollbackOffer { environment, service, from, to: version }, summary.read().was_stable)
         })

@@ -1,7 +1,7 @@
 //! This chart shows each instance's breaker over time, and lists its transitions with their
 //! reasons.
 
-use fusebox_api::{BreakerLane, BreakerSpan, History};
+use fusebox_api::{BreakerSpan, BreakerTimeline, History};
 use fusebox_shared::{protocol::BreakerState, text::count};
 use leptos::prelude::*;
 
@@ -28,7 +28,7 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
     let live = LiveUpdates::from_context();
     let lanes = selector(history, |history| history.breakers.clone());
     let all = RwSignal::new(false);
-    let name = move |lane: &BreakerLane| {
+    let name = move |lane: &BreakerTimeline| {
         if dependency.get() == ALL {
             format!("{} → {}", lane.instance, lane.dependency)
         } else {
@@ -41,7 +41,7 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
             let (from, until) = (axis.position(span.from), axis.position(span.until));
             view! { <span class=span.state.as_str() style:left=percent(from) style:width=percent(until - from) /> }
         };
-        let lane = |lane: &BreakerLane| view! { <div class="lane"><p>{name(lane)}</p><div>{lane.spans.iter().map(bar).collect_view()}</div></div> };
+        let lane = |lane: &BreakerTimeline| view! { <div class="lane"><p>{name(lane)}</p><div>{lane.spans.iter().map(bar).collect_view()}</div></div> };
         lanes.read().iter().map(lane).collect_view()
     };
     // The newest transition comes first. While the crosshair is on the charts, the list begins at

@@ -2,10 +2,10 @@
 //! them.
 
 use fusebox_api as api;
-use fusebox_api::{ActiveOverride, Dependency, Edge, Handle, Reporter, Role, Service};
+use fusebox_api::{ActiveOverride, ControlView, Dependency, Edge, Reporter, Role, Service};
 use fusebox_shared::{
     Name, Time,
-    lever::{Lever, OverrideKind},
+    control::{ControlKind, OverrideKind},
 };
 use leptos::prelude::*;
 
@@ -56,7 +56,7 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
                 <div class="heading"><h2>"Dependencies"</h2><p class="dim">"Over the last minute."</p></div>
                 <div class="panel calls">
                     {table(HEADINGS, dependencies, |row| row.edge.dependency.clone(), None, move |row| dependency(page, row))}
-                    {held(service, &[Lever::Breaker, Lever::Retries])}
+                    {held(service, &[ControlKind::Breaker, ControlKind::Retries])}
                 </div>
             </section>
         </Show>
@@ -84,9 +84,13 @@ pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
     }
 }
 
-fn held(service: Derived<Service>, levers: &'static [Lever]) -> AnyView {
+fn held(service: Derived<Service>, levers: &'static [ControlKind]) -> AnyView {
     let active = selector(service, |service| {
-        service.overrides().filter(|active| levers.contains(&active.held.kind.lever())).cloned().collect()
+        service
+            .overrides()
+            .filter(|active| levers.contains(&active.held.kind.control_kind()))
+            .cloned()
+            .collect()
     });
     rows(
         active,
@@ -95,7 +99,7 @@ fn held(service: Derived<Service>, levers: &'static [Lever]) -> AnyView {
     )
 }
 
-fn button(page: ServiceContext, kind: OverrideKind, handle: Derived<Handle>, label: String) -> AnyView {
+fn button(page: ServiceContext, kind: OverrideKind, handle: Derived<ControlView>, label: String) -> AnyView {
     let dialogs = Dialogs::from_context();
     let auth = SessionContext::from_context();
     let control = handle.get().control;
@@ -193,9 +197,11 @@ fn inbound(page: ServiceContext) -> AnyView {
     let priorities = selector(page.service, |service| service.inbound.priorities.clone());
     let facts = move || {
         let all = priorities.read().last().and_then(|from_p0| from_p0.traffic);
-        all.map_or("Waiting for agents to report".into(), |traffic| traffic.saying("request", "were shed"))
+        all.map_or("Waiting for agents to report".into(), |traffic| {
+            traffic.describe_as("request", "were shed")
+        })
     };
-    let shed = move |handle: Derived<Handle>| {
+    let shed = move |handle: Derived<ControlView>| {
         button(page, OverrideKind::Shed, handle, format!("Shed from {}", handle.get().control.name))
     };
     view! {
@@ -206,7 +212,7 @@ fn inbound(page: ServiceContext) -> AnyView {
                     <p>{facts}</p>
                     <span class="buttons">{rows(priorities, |priority| priority.control.name.to_string(), shed)}</span>
                 </div>
-                {held(page.service, &[Lever::Priority])}
+                {held(page.service, &[ControlKind::Priority])}
             </div>
         </section>
     }

@@ -5,7 +5,7 @@ use fusebox_api::{AuditEntry, History, Service};
 use fusebox_shared::{
     Name, Time,
     text::{count, figure},
-    time::spoken,
+    time::humanize,
 };
 use leptos::prelude::*;
 
@@ -98,7 +98,7 @@ fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
     let change = move |(index, entry): (usize, AuditEntry)| {
         let elsewhere =
             entry.service.as_ref().filter(|name| **name != *own.read()).map(|name| format!("In {name}, "));
-        let deed = format!("{}{} {}", elsewhere.unwrap_or_default(), entry.source.name, entry.deed());
+        let deed = format!("{}{} {}", elsewhere.unwrap_or_default(), entry.source.name, entry.describe());
         view! { <li><b>{index + 1}</b><time>{move || local_time::second(entry.at, live.now())}</time>{deed}</li> }
     };
     let earlier = move || {
@@ -136,7 +136,7 @@ fn charts(history: Derived<History>, service: Derived<Service>, dependency: Deri
             None => "no data".into(),
         };
         let from = axis.start_of(step);
-        let length = spoken(axis.start_of(1).since(axis.from));
+        let length = humanize(axis.start_of(1).since(axis.from));
         format!("Legends show the {length} from {}: {reporting}", local_time::second(from, live.now()))
     };
     let choices = selector(service, |service| {

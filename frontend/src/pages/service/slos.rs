@@ -30,7 +30,7 @@ fn slo(slo: Derived<SloStatus>) -> AnyView {
     view! {
         <div class="panel slo">
             <div class="padded">
-                <h3>{slo.get().name.to_string()}" "<span class="dim">{move || slo.read().promise()}</span></h3>
+                <h3>{slo.get().name.to_string()}" "<span class="dim">{move || slo.read().objective()}</span></h3>
                 <div class="budget" class:spent=move || slo.read().budget_left.is_some_and(|left| left <= 0.0)><span style:width=left /></div>
                 <p>{move || slo.read().budget()}<span class="dim">{coverage}</span></p>
             </div>

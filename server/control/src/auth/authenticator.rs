@@ -13,7 +13,7 @@ use argon2::{
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
 use fusebox_domain::{Error, Result, secret};
-use fusebox_shared::{limits::PASSWORD_MIN_CHARS, time::spoken};
+use fusebox_shared::{limits::PASSWORD_MIN_CHARS, time::humanize};
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
@@ -97,7 +97,7 @@ impl Authenticator {
     ) -> Result<bool> {
         let _turn = timeout(QUEUE_TIMEOUT, self.throttle.wait_for_turn(client)).await.map_err(|_| busy())?;
         if let Err(wait) = self.throttle.take(name, client, Instant::now()) {
-            let detail = format!("Too many tries. Wait {}.", spoken(wait + Duration::from_secs(1)));
+            let detail = format!("Too many tries. Wait {}.", humanize(wait + Duration::from_secs(1)));
             return Err(Error::too_many("throttled", detail, wait));
         }
         let is_right = self.verify_password(password, hash).await;

@@ -20,7 +20,7 @@ use std::{
 };
 
 use fusebox_domain::secret;
-use fusebox_shared::{limits::NAME_CHARS, text::clipped};
+use fusebox_shared::{limits::NAME_CHARS, text::truncate};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
@@ -75,7 +75,7 @@ pub struct Throttle {
 }
 
 fn buckets(name: &str, client: &Client) -> Vec<(Bucket, Limit)> {
-    let name = clipped(name, NAME_CHARS);
+    let name = truncate(name, NAME_CHARS);
     let mut buckets = vec![(Bucket::Client(name.clone(), client.clone()), CLIENT_LIMIT)];
     if let Client::Stranger { address, .. } = client {
         buckets.push((Bucket::Address(name, *address), ADDRESS_LIMIT));

@@ -17,7 +17,7 @@ use fusebox_domain::{
     },
     secret,
 };
-use fusebox_shared::{Name, lever::OverrideKind, switch::Percent, text::Reason};
+use fusebox_shared::{Name, control::OverrideKind, switch::Percent, text::Reason};
 use serde_json::json;
 
 use super::overrides;

@@ -18,7 +18,7 @@ use fusebox_domain::{
         service_revision::{PolicyVersion, ServiceRevision},
     },
 };
-use fusebox_shared::{policy::Written, protocol::Snapshot, text::Reason};
+use fusebox_shared::{policy::ParsedPolicy, protocol::Snapshot, text::Reason};
 use fusebox_store as store;
 
 use super::transitions;
@@ -153,7 +153,7 @@ async fn save_settlement(
                 yaml_of(&reported.document)
             );
             let version = store::policies::highest(change.db(), &service.id).await? + 1;
-            let written = Written { policy, document: reported.document, text };
+            let written = ParsedPolicy { policy, document: reported.document, text };
             transition.apply(Arc::new(PolicyVersion { version, written }));
         }
     }

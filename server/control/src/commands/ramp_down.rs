@@ -9,7 +9,7 @@
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
-use fusebox_api::{Action, AtExpiry, Done, Flip, Override, StepDown, Stepping};
+use fusebox_api::{Action, AtExpiry, Done, Override, OverrideResult, StepDown, Stepping};
 use fusebox_domain::{
     Error, Result,
     audit::{AuditEvent, system_source},
@@ -18,10 +18,10 @@ use fusebox_domain::{
 };
 use fusebox_shared::{
     Time,
-    lever::{Control, Lever, OverrideKind},
+    control::{Control, ControlKind, OverrideKind},
     switch::Percent,
     text::Reason,
-    time::spoken,
+    time::humanize,
 };
 
 use super::overrides;
@@ -40,14 +40,14 @@ pub async fn start(
     service: &Arc<ServiceHandle>,
     switch: &str,
     wanted: &StepDown,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let step_duration = wanted.every.0;
     if !STEP_DURATIONS.contains(&step_duration) {
         return Err(Error::invalid("every", "a step is watched for 15s to 30m"));
     }
     let reason = wanted.reason.as_ref();
     let mut change = request.begin().await?;
-    let control = find_control(service, Lever::Switch, switch)?;
+    let control = find_control(service, ControlKind::Switch, switch)?;
     let current = service.current();
     let mut active =
         overrides::overrides_as_seen(&mut change, service, &control, wanted.seen.as_deref()).await?;
@@ -92,7 +92,7 @@ pub async fn stop(
     reason: Option<&Reason>,
 ) -> Result<Done> {
     let mut change = request.begin().await?;
-    let control = find_control(service, Lever::Switch, switch)?;
+    let control = find_control(service, ControlKind::Switch, switch)?;
     if service.current().stepping(&control).is_some() {
         end(&mut change, service, &control, Action::StopSteps, reason).await?;
     }
@@ -177,7 +177,7 @@ async fn take_step(
     from: Override,
     stepping: Stepping,
     reason: Option<&Reason>,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let current = change.current(service);
     let control = from.control();
     let engaged = Percent::try_from(u64::from(stepping.percent)).ok().map(|percent| Override {
@@ -238,6 +238,6 @@ fn early_expiry_warning(active: &Override, step_duration: Duration, now: Time) -
     }
     Some(format!(
         "Its time is up in {}, before the last step, and then it ends at once. Extend it to finish the steps.",
-        spoken(time_left)
+        humanize(time_left)
     ))
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Action, Turnaway, User};
+use fusebox_api::{Action, SsoError, User};
 use fusebox_domain::{
     Error, Result,
     access::{Account, Directory, people},
@@ -26,12 +26,12 @@ const MAX_NAME_CHARS: usize = 64;
 
 pub enum Outcome {
     SignedIn(NewSession),
-    Refused(Turnaway),
+    Refused(SsoError),
 }
 
 pub async fn sign_in(writer: &Arc<Writer>, identity: Identity) -> Result<Outcome> {
     if find_user(&writer.registry.directory(), &identity).is_some_and(|user| user.disabled) {
-        return Ok(Outcome::Refused(Turnaway::Disabled));
+        return Ok(Outcome::Refused(SsoError::Disabled));
     }
     let save = {
         let writer = writer.clone();

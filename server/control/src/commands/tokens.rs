@@ -38,10 +38,10 @@ pub async fn create(request: &WriteRequest, caller: &Caller, new: NewToken) -> R
 pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<CreatedToken> {
     if let Some(environment) = &new.environment {
         writer.registry.environment(environment)?;
-        if !new.role.is_narrow() {
+        if !new.role.is_token_only() {
             version::require(change.db(), &writer.cluster, Feature::EnvironmentTokens).await?;
         }
-    } else if new.role.is_narrow() {
+    } else if new.role.is_token_only() {
         return Err(Error::invalid("environment", format!("an {} token needs an environment", new.role)));
     }
     if new.service.is_some() && new.role != Role::Agent {

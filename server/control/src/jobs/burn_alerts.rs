@@ -14,7 +14,7 @@ use fusebox_domain::{
     },
 };
 use fusebox_host::clock::now;
-use fusebox_shared::{Time, time::spoken};
+use fusebox_shared::{Time, time::humanize};
 
 use super::{Context, Job, Runtime};
 use crate::writer::Writer;
@@ -67,7 +67,7 @@ fn notice_of(period: &AlertPeriod, now: Time) -> Notice {
     let AlertPeriod { service, slo, why, from, until, .. } = period;
     let alert = period.alert();
     if let Some(until) = until {
-        let text = format!("the {alert} of SLO {slo} has cleared, after {}.", spoken(until.since(*from)));
+        let text = format!("the {alert} of SLO {slo} has cleared, after {}.", humanize(until.since(*from)));
         about(service, "burn.end", now, &text)
     } else {
         let text = format!("SLO {slo} burns at {why}, and its {alert} fires.");

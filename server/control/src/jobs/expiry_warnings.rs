@@ -10,7 +10,7 @@ use fusebox_domain::{
     notifications::{about, notice},
 };
 use fusebox_host::clock::now;
-use fusebox_shared::{Time, time::spoken};
+use fusebox_shared::{Time, time::humanize};
 use fusebox_store as store;
 
 use super::{Context, Job, Runtime};
@@ -83,7 +83,7 @@ fn warning(active: &Override, now: Time) -> Notice {
         AtExpiry::Release if active.kind.is_permissive() => "released",
         AtExpiry::Release => "released, unless its service pages for another cause",
     };
-    let expires = format!("expires in {}, and will then be {outcome}.", spoken(active.until.since(now)));
+    let expires = format!("expires in {}, and will then be {outcome}.", humanize(active.until.since(now)));
     let environment = &active.environment;
     let warning = if active.source.kind == SourceKind::Bulk {
         let text = format!("the change by {} {expires}", active.source.name);

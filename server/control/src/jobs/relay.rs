@@ -9,7 +9,7 @@ use std::{
 };
 
 use fusebox_domain::Result;
-use fusebox_shared::protocol::BEAT;
+use fusebox_shared::protocol::HEARTBEAT_INTERVAL;
 use fusebox_store as store;
 use fusebox_store::Store;
 use tokio::{
@@ -167,7 +167,7 @@ pub struct RelayRepeat {
 
 impl Job for RelayRepeat {
     const NAME: &'static str = "relay_repeat";
-    const INTERVAL: Duration = BEAT;
+    const INTERVAL: Duration = HEARTBEAT_INTERVAL;
     const RUNTIME: Runtime = Runtime::Telemetry;
 
     fn new(context: &Context) -> Self {

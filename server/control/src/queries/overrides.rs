@@ -3,7 +3,7 @@
 use fusebox_api::{ActiveOverride, OverridePage, Page};
 use fusebox_domain::{Error, Result};
 use fusebox_shared::{
-    lever::{Control, Lever},
+    control::{Control, ControlKind},
     priority::Priority,
 };
 
@@ -29,9 +29,9 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<O
 }
 
 /// Finds the service's control of this kind and name. The error suggests the nearest known name.
-pub fn find_control(service: &ServiceHandle, lever: Lever, target: &str) -> Result<Control> {
+pub fn find_control(service: &ServiceHandle, lever: ControlKind, target: &str) -> Result<Control> {
     // A declared switch is the usual case, and it needs no search through every agent's switches.
-    if lever == Lever::Switch
+    if lever == ControlKind::Switch
         && service.current().declared(target).is_some()
         && let Ok(name) = target.parse()
     {
@@ -40,9 +40,9 @@ pub fn find_control(service: &ServiceHandle, lever: Lever, target: &str) -> Resu
     let priorities: Vec<_> = Priority::ALL.iter().map(|priority| priority.name()).collect();
     service.view(|view| {
         let (noun, names) = match lever {
-            Lever::Switch => ("switch", view.switch_names()),
-            Lever::Breaker | Lever::Retries => ("dependency", view.dependency_names()),
-            Lever::Priority => ("priority", priorities.iter().collect()),
+            ControlKind::Switch => ("switch", view.switch_names()),
+            ControlKind::Breaker | ControlKind::Retries => ("dependency", view.dependency_names()),
+            ControlKind::Priority => ("priority", priorities.iter().collect()),
         };
         match names.iter().find(|name| name.as_str() == target) {
             Some(name) => Ok(lever.on(name)),

@@ -6,7 +6,7 @@
 use fusebox_api::Finding;
 use fusebox_authoring::lint::{Observations, review_either_way};
 use fusebox_domain::{Error, ErrorKind, Result, model::service_revision::ServiceRevision, neighbours};
-use fusebox_shared::{Name, lever::Lever, policy::Policy, text::count};
+use fusebox_shared::{Name, control::ControlKind, policy::Policy, text::count};
 use tokio::task::block_in_place;
 
 use crate::registry::{Registry, ServiceHandle};
@@ -58,7 +58,7 @@ pub fn lint(
 /// Fails if `policy` drops a switch that is engaged, or changes its kind.
 pub fn keeps_engaged_switches(current: &ServiceRevision, policy: &Policy) -> Result<()> {
     for engaged in &current.overrides {
-        if engaged.kind.lever() != Lever::Switch {
+        if engaged.kind.control_kind() != ControlKind::Switch {
             continue;
         }
         let is_declared =

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use fusebox_api::TargetState;
-use fusebox_shared::{limits::SCRAPE_BYTES, text::root_cause, time::spoken};
+use fusebox_shared::{limits::SCRAPE_BYTES, text::root_cause, time::humanize};
 use reqwest::{
     Client, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderValue},
@@ -34,7 +34,7 @@ pub async fn fetch(
     timeout: Duration,
 ) -> Result<Body, Failure> {
     let too_large = || (TargetState::TooLarge, "Its answer is over the limit of 32 MiB.".to_owned());
-    let too_slow = || (TargetState::Slow, format!("It did not answer within {}.", spoken(timeout)));
+    let too_slow = || (TargetState::Slow, format!("It did not answer within {}.", humanize(timeout)));
     let down = |error: reqwest::Error| {
         (TargetState::Down, format!("It cannot be scraped: {}.", root_cause(&error.without_url())))
     };

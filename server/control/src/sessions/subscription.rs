@@ -14,7 +14,7 @@ use fusebox_domain::{
 use fusebox_host::clock::now;
 use fusebox_shared::{
     Name,
-    protocol::{BEAT, Heartbeat},
+    protocol::{HEARTBEAT_INTERVAL, Heartbeat},
 };
 use futures_util::{Stream, stream};
 use tokio::{
@@ -119,7 +119,7 @@ impl Subscription {
             self.has_started = true;
             return Some(self.heartbeat());
         }
-        let Ok(changed) = timeout(BEAT, self.published.changed()).await else {
+        let Ok(changed) = timeout(HEARTBEAT_INTERVAL, self.published.changed()).await else {
             return Some(self.heartbeat());
         };
         changed.ok()?;

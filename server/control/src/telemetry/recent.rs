@@ -85,6 +85,6 @@ fn flow(cells: &Cells, count: u64, instance_ms: f64) -> Option<Flow> {
     let buckets = BOUNDS.into_iter().zip(cells.latency().iter().copied()).filter(|(_, count)| *count > 0);
     let per_instance = 1000.0 * count as f64 / instance_ms;
     let mut flow = Flow { per_instance, mean_ms: 0.0, buckets: buckets.collect() };
-    flow.mean_ms = cells.or_zero(Figure::Took) as f64 / flow.timed().max(1) as f64;
+    flow.mean_ms = cells.or_zero(Figure::LatencySumMs) as f64 / flow.sample_count().max(1) as f64;
     Some(flow)
 }

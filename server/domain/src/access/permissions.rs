@@ -111,7 +111,7 @@ pub fn authorize(principal: Principal<'_>, permission: Permission, scope: Scope<
 
 /// Returns `role` if a user may have it, and fails if only a token may.
 pub fn require_user_role(role: Role) -> Result<Role> {
-    if role.is_narrow() {
+    if role.is_token_only() {
         return Err(Error::invalid("role", format!("only a token can have the role {role}")));
     }
     Ok(role)

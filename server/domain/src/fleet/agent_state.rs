@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Instant};
 
 use fusebox_api::{InstanceState, Override, Subject};
 use fusebox_shared::{
-    lever::{Control, Lever, Position},
-    protocol::{Ack, Revision, SILENCE, Status},
+    control::{Control, ControlKind, ControlState},
+    protocol::{Ack, Revision, STALE_AFTER, Status},
 };
 
 use super::{traffic, traffic::Samples};
@@ -83,7 +83,7 @@ impl AgentState {
     /// Whether the agent has been silent for long enough to be stale. An agent from the stored list
     /// is not live, but it gets this long to reconnect.
     pub fn is_silent(&self, now: Instant) -> bool {
-        now.duration_since(self.last_seen) >= SILENCE
+        now.duration_since(self.last_seen) >= STALE_AFTER
     }
 
     pub fn is_live(&self, now: Instant) -> bool {
@@ -100,14 +100,19 @@ impl AgentState {
     }
 
     /// Returns the state in which a diverged agent keeps `control`.
-    fn kept(&self, control: &Control) -> Option<Position> {
+    fn kept(&self, control: &Control) -> Option<ControlState> {
         let kept = self.ack()?.conflict.iter().flatten();
         kept.filter(|held| held.control() == *control).map(|held| held.position()).max()
     }
 
     /// Returns the state that the agent's emergency file gives a switch.
-    pub fn pin(&self, control: &Control) -> Option<Position> {
-        self.status.as_ref().filter(|_| control.lever == Lever::Switch)?.emergency.get(&control.name).copied()
+    pub fn pin(&self, control: &Control) -> Option<ControlState> {
+        self.status
+            .as_ref()
+            .filter(|_| control.lever == ControlKind::Switch)?
+            .emergency
+            .get(&control.name)
+            .copied()
     }
 
     pub fn state(&self, current: &Revision, now: Instant) -> InstanceState {

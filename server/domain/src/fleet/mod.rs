@@ -23,7 +23,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fusebox_shared::protocol::{Revision, SILENCE, Status};
+use fusebox_shared::protocol::{Revision, STALE_AFTER, Status};
 
 use self::{agent_state::AgentState, restarts::SameNameAgent, unready::UnreadyStarts};
 use crate::{
@@ -148,7 +148,7 @@ impl Fleet {
     /// acknowledgement can be matched.
     fn name_if_stale(&mut self, id: &AgentId, now: Instant) {
         let Some(member) = self.members.get(id).filter(|member| member.is_silent(now)) else { return };
-        let stale_since = member.last_seen + SILENCE;
+        let stale_since = member.last_seen + STALE_AFTER;
         self.update_trackers(|open| {
             open.has_whole_audience && open.opened_at >= stale_since && open.tracker.pending.name_stale(id)
         });
@@ -166,7 +166,7 @@ impl Fleet {
         self.update_trackers(|open| {
             missed.contains(&open.tracker.revision.number)
                 && open.has_whole_audience
-                && now.duration_since(open.opened_at) < SILENCE
+                && now.duration_since(open.opened_at) < STALE_AFTER
                 && open.tracker.pending.add_missing([id])
         });
     }

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use fusebox_shared::protocol::SILENCE;
+use fusebox_shared::protocol::STALE_AFTER;
 
 use super::agent_state::AgentState;
 
@@ -50,8 +50,8 @@ pub fn classify(other: &AgentState, agent: &AgentState, now: Instant) -> SameNam
     }
     // A replica that has died cannot say that a stream has closed. It only stops saying that the
     // stream is open.
-    let is_connected =
-        other.streams > 0 || other.connected_elsewhere_at.is_some_and(|at| now.duration_since(at) < SILENCE);
+    let is_connected = other.streams > 0
+        || other.connected_elsewhere_at.is_some_and(|at| now.duration_since(at) < STALE_AFTER);
     let has_gone = if is_connected {
         now.duration_since(other.last_seen) >= OPEN_STREAM_TIMEOUT
     } else {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fusebox_api::{Action, Receipt, ReceiptState, StragglerState};
 use fusebox_shared::{
     Name, Time,
-    lever::{Lever, Position},
+    control::{ControlKind, ControlState},
     protocol::{Ack, Origin, Rejection, Revision, Status},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -58,7 +58,7 @@ impl Fixture {
             saved_at: Time(0),
             source: system_source(),
             action: Action::Release,
-            subject: self.current.subject(&Lever::Switch.on(&"s".parse().unwrap())),
+            subject: self.current.subject(&ControlKind::Switch.on(&"s".parse().unwrap())),
             applied: 0,
             pending: self.fleet.pending(self.now),
         };
@@ -167,7 +167,7 @@ fn only_rejected_overrides_count_against_an_override_change() {
 fn a_contradicting_emergency_file_is_named_until_it_goes() {
     let mut fixture = Fixture::with(&["a"]);
     let change = fixture.save_change();
-    fixture.report("a", |status, _| status.emergency = [("s".parse().unwrap(), Position::KILLED)].into());
+    fixture.report("a", |status, _| status.emergency = [("s".parse().unwrap(), ControlState::KILLED)].into());
     assert_eq!(
         fixture.receipt(change).stragglers[0].explanation(),
         "rejected it: its emergency file holds s at KILLED"

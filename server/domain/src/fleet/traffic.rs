@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 
 use fusebox_api::Traffic;
 use fusebox_shared::{
+    control::{Control, ControlKind, ControlState},
     counters::{Counter, Counts},
-    lever::{Control, Lever, Position},
     protocol::{Share, Status},
 };
 
@@ -37,14 +37,14 @@ pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
         readings.push((control, Reading { generation, totals: Share { all, part: part.min(all) } }))
     };
     for (name, counts) in &status.switches {
-        read(Lever::Switch.on(name), counts.percent.into(), counts.evaluations, counts.degraded);
+        read(ControlKind::Switch.on(name), counts.percent.into(), counts.evaluations, counts.degraded);
     }
     for (name, dependency) in &status.dependencies {
         let counts = Counts::default().plus(&dependency.counts);
         let sent = counts[Counter::Attempts];
         let asked = sent.saturating_add(counts.sum(Counter::REJECTIONS));
-        read(Lever::Breaker.on(name), revision, asked, counts[Counter::RejectedByBreaker]);
-        read(Lever::Retries.on(name), revision, sent, counts.sum(&[Counter::Retries, Counter::Hedges]));
+        read(ControlKind::Breaker.on(name), revision, asked, counts[Counter::RejectedByBreaker]);
+        read(ControlKind::Retries.on(name), revision, sent, counts.sum(&[Counter::Retries, Counter::Hedges]));
     }
     if let Some(inbound) = &status.inbound {
         // Shedding a priority sheds the less important ones with it.
@@ -53,7 +53,7 @@ pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
         for (priority, shed) in inbound.shed.iter().rev() {
             all = all.saturating_add(shed.all);
             part = part.saturating_add(shed.part);
-            read(Lever::Priority.on(&priority.name()), revision, all, part);
+            read(ControlKind::Priority.on(&priority.name()), revision, all, part);
         }
     }
     readings
@@ -106,11 +106,11 @@ fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
 pub fn through<'a>(
     members: impl Iterator<Item = &'a AgentState>,
     control: &Control,
-    position: Position,
+    position: ControlState,
 ) -> Option<Traffic> {
     sum(members.filter_map(|member| {
         let (generation, traffic) = member.samples.get(control)?.window()?;
-        (control.lever != Lever::Switch
+        (control.lever != ControlKind::Switch
             || generation == u64::from(member.pin(control).unwrap_or(position).percent))
         .then_some(traffic)
     }))

@@ -9,7 +9,7 @@
 use std::collections::BTreeSet;
 
 use fusebox_shared::{
-    lever::{OverrideKind, Stance},
+    control::{ControlMode, OverrideKind},
     priority::Priority,
     protocol::{BreakerState, Origin},
     text::quoted,
@@ -63,8 +63,8 @@ pub fn strip_status(status: &mut Value) -> bool {
     }
     // A receipt must still know that the emergency file holds the switch, so its share is kept.
     for position in fields(status, "/emergency").into_iter().flat_map(Map::values_mut) {
-        if unknown.find::<Stance>(&position["state"]) {
-            let state = if position["percent"] == 0 { Stance::Normal } else { Stance::Degraded };
+        if unknown.find::<ControlMode>(&position["state"]) {
+            let state = if position["percent"] == 0 { ControlMode::Normal } else { ControlMode::Degraded };
             position["state"] = state.as_str().into();
         }
     }

@@ -6,7 +6,7 @@ use fusebox_shared::{
     counters::Served,
     limits::{DEPENDENCIES, REPORTED_SWITCHES, SLOS, SWITCHES, UNDECLARED_DEPENDENCIES},
     protocol::Status,
-    text::clipped,
+    text::truncate,
 };
 
 use super::checks;
@@ -44,7 +44,7 @@ pub fn validate(status: &mut Status) -> Result<()> {
 }
 
 fn shorten(status: &mut Status) {
-    status.agent_version = clipped(&status.agent_version, MAX_VERSION_CHARS);
+    status.agent_version = truncate(&status.agent_version, MAX_VERSION_CHARS);
     status.warnings.truncate(MAX_WARNINGS);
     for warning in &mut status.warnings {
         shorten_message(warning);
@@ -68,5 +68,5 @@ fn shorten(status: &mut Status) {
 
 /// Also replaces NUL characters, which PostgreSQL cannot store in text.
 fn shorten_message(message: &mut String) {
-    *message = clipped(message, MAX_MESSAGE_CHARS).replace('\0', " ");
+    *message = truncate(message, MAX_MESSAGE_CHARS).replace('\0', " ");
 }

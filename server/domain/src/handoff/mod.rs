@@ -5,18 +5,18 @@ pub mod open_items;
 pub mod silent_regressions;
 pub mod timeline;
 
-use fusebox_api::{Item, Matter, links};
+use fusebox_api::{Item, ItemKind, links};
 
 use crate::ids::ServiceId;
 
 /// Builds an item about a service, which links to the service's page.
-fn item(id: &ServiceId, matter: Matter, words: String) -> Item {
+fn item(id: &ServiceId, matter: ItemKind, words: String) -> Item {
     let link = links::service(&id.environment, &id.name);
     Item { service: Some(id.name.clone()), ..bare(matter, words, link) }
 }
 
 /// Builds an item that has only a kind, a text and a link.
-pub fn bare(matter: Matter, words: String, link: String) -> Item {
+pub fn bare(matter: ItemKind, words: String, link: String) -> Item {
     Item {
         key: String::new(),
         matter,

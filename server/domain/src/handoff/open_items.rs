@@ -6,13 +6,13 @@
 use std::time::Duration;
 
 use fusebox_api::{
-    ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, Matter, Override, RolloutState,
-    ServiceState, Sketch, links,
+    ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, ItemKind, MiniChart, Override,
+    RolloutState, ServiceState, links,
 };
 use fusebox_shared::{
     protocol::Origin,
     text::{count, listed, quoted},
-    time::spoken,
+    time::humanize,
 };
 
 use super::item;
@@ -37,7 +37,7 @@ pub fn handed(
     view: &View<'_>,
     ActiveOverride { held, applied, agents, stepping }: ActiveOverride,
 ) -> HandedOverride {
-    let age = spoken(view.now.since(held.engaged_at));
+    let age = humanize(view.now.since(held.engaged_at));
     let left = held.time_left(view.now);
     let reach = if agents == 0 {
         "It has no agents.".into()
@@ -51,14 +51,15 @@ pub fn handed(
         held.position(),
         held.source.name
     );
-    let plain = item(&view.current.id, if held.overdue { Matter::Overdue } else { Matter::Override }, words);
+    let plain =
+        item(&view.current.id, if held.overdue { ItemKind::Overdue } else { ItemKind::Override }, words);
     let key = format!("override/{} {} {}", held.id, held.version, held.overdue);
     let item = Item { key, at: Some(held.engaged_at), reason: Some(held.reason), ..plain };
     HandedOverride { id: held.id, item, outcome: None }
 }
 
 /// Builds an item whose key is made of its kind, its service and `what`.
-fn keyed_item(id: &ServiceId, kind: Matter, what: &str, text: String) -> Item {
+fn keyed_item(id: &ServiceId, kind: ItemKind, what: &str, text: String) -> Item {
     Item { key: format!("{kind}/{}/{what}", id.name), ..item(id, kind, text) }
 }
 
@@ -69,16 +70,16 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
 
     let id = &view.current.id;
     let health = view.health();
-    let keyed = |kind: Matter, what: &str, text| keyed_item(id, kind, what, text);
+    let keyed = |kind: ItemKind, what: &str, text| keyed_item(id, kind, what, text);
     let mut items = Vec::new();
     if matches!(health.condition, Burning | Failing | Tripped | Strained | SlowBurn) {
         // The milder states come and go by the second, so they share one key.
         let gravity = if matches!(health.condition, Burning | Failing) { " grave" } else { "" };
         let sketch =
-            Some(Sketch { title: "Bad and all traffic, the last 15 min".into(), line: health.sparkline });
-        items.push(Item { at: health.since, sketch, ..keyed(Matter::Trouble, gravity, health.why) });
+            Some(MiniChart { title: "Bad and all traffic, the last 15 min".into(), line: health.sparkline });
+        items.push(Item { at: health.since, sketch, ..keyed(ItemKind::Trouble, gravity, health.why) });
     } else if matches!(health.condition, NoData | ServiceState::Stale) {
-        items.push(Item { at: health.since, ..keyed(Matter::NoData, "", health.why) });
+        items.push(Item { at: health.since, ..keyed(ItemKind::NoData, "", health.why) });
     }
 
     // These are not among the handed overrides, because this release cannot take them over.
@@ -90,12 +91,12 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
             quoted(&carried.kind),
             quoted(&carried.target)
         );
-        items.push(keyed(Matter::Override, &format!("{} {}", carried.id, carried.revision), words));
+        items.push(keyed(ItemKind::Override, &format!("{} {}", carried.id, carried.revision), words));
     }
 
     if let Some(conflict) = view.conflict() {
         items.push(keyed(
-            Matter::Agents,
+            ItemKind::Agents,
             &format!("conflict {}", conflict.revision.id),
             conflict.sentence(view.now),
         ));
@@ -104,7 +105,7 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
     items.extend(abnormal_instances(id, &view.instances()));
     for target in view.watch.targets().iter().filter(|target| is_failing(target)) {
         items.push(keyed(
-            Matter::Target,
+            ItemKind::Target,
             &target.instance,
             format!("{} gives no figures. {}", target.instance, target.detail),
         ));
@@ -115,7 +116,7 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
         let summary = open.summary();
         let why = Some(open.record.why.clone()).filter(|why| !why.is_empty());
         let plain = keyed(
-            Matter::Rollout,
+            ItemKind::Rollout,
             &format!("{}-{}", summary.version, summary.state),
             format!("Policy {}.", summary.sentence()),
         );
@@ -130,7 +131,7 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
 
 /// Lists the instances that have an emergency file, reject their snapshot, have none, or are stale.
 fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
-    let keyed = |kind: Matter, what: &str, text| keyed_item(id, kind, what, text);
+    let keyed = |kind: ItemKind, what: &str, text| keyed_item(id, kind, what, text);
     // Returns the first instance that matches, the names of all that do, and a hash of their state
     // for the key.
     let matching = |matches: fn(&Instance) -> bool| {
@@ -145,7 +146,7 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
             first.emergency.iter().take(5).map(|(name, position)| format!("{name} at {position}")).collect();
         let pins = pins.join(", ");
         items.push(keyed(
-            Matter::Emergency,
+            ItemKind::Emergency,
             &format!(" {state}"),
             format!("An emergency file is in force on {names}. On {} it holds {pins}.", first.name),
         ));
@@ -154,7 +155,7 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
         let words = format!("Part of the snapshot is rejected by {names}.");
         items.push(Item {
             reason: first.rejections.first().cloned(),
-            ..keyed(Matter::Agents, &format!("rejecting {state}"), words)
+            ..keyed(ItemKind::Agents, &format!("rejecting {state}"), words)
         });
     }
     let has_no_snapshot = |instance: &Instance| {
@@ -162,14 +163,14 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
     };
     if let Some((_, names, state)) = matching(has_no_snapshot) {
         items.push(keyed(
-            Matter::Agents,
+            ItemKind::Agents,
             &format!("unready {state}"),
             format!("There is no snapshot on {names}, so no policy or override applies there."),
         ));
     }
     if let Some((_, names, state)) = matching(|instance| instance.state == InstanceState::Stale) {
         items.push(keyed(
-            Matter::Agents,
+            ItemKind::Agents,
             &format!("stale {state}"),
             format!("Stale, so what they run is unknown: {names}."),
         ));
@@ -191,7 +192,7 @@ pub fn expiries(current: &ServiceRevision) -> impl Iterator<Item = Item> {
         let at = held.release_at.or(Some(held.until).filter(|_| !held.overdue));
         Some(Item {
             at,
-            ..item(id, Matter::Expiry, format!("{} at {} {then}.", held.control(), held.position()))
+            ..item(id, ItemKind::Expiry, format!("{} at {} {then}.", held.control(), held.position()))
         })
     };
     current.overrides.iter().filter_map(expiry)
@@ -204,12 +205,12 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
     let id = &current.id;
     let mut items: Vec<_> = expiries(current).collect();
     for release in current.ramp_downs.iter().filter(|release| !release.stepping.gone_back) {
-        let every = spoken(Duration::from_millis(release.stepping.every_ms));
+        let every = humanize(Duration::from_millis(release.stepping.every_ms));
         let words = format!(
             "{} is at {}%, and steps down every {every} by itself.",
             release.held.target, release.stepping.percent
         );
-        items.push(item(id, Matter::Steps, words));
+        items.push(item(id, ItemKind::Steps, words));
     }
     if let Some(open) = &current.rollout
         && open.record.state == RolloutState::Running
@@ -221,7 +222,7 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
         );
         items.push(Item {
             link: links::rollout(&id.environment, &id.name, summary.version),
-            ..item(id, Matter::Rollout, words)
+            ..item(id, ItemKind::Rollout, words)
         });
     }
     for slo in &view.watch.assessment().slos {
@@ -230,7 +231,7 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
             format!("SLO {} runs out of budget, if it goes on burning as in the last hour.", slo.name);
         items.push(Item {
             at: Some(view.now + Duration::from_secs(seconds)),
-            ..item(id, Matter::Budget, words)
+            ..item(id, ItemKind::Budget, words)
         });
     }
     items

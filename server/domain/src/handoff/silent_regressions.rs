@@ -1,7 +1,7 @@
 //! Finds what got worse in a shift without firing an alert: error budget that was spent, fallbacks
 //! that hid failures, and a rise in retries.
 
-use fusebox_api::{Figure, Item, Matter, Sample, Sketch, SloStatus, Sparkline, slo};
+use fusebox_api::{Figure, Item, ItemKind, MiniChart, Sample, SloStatus, Sparkline, slo};
 use fusebox_shared::{
     Name,
     counters::Counter,
@@ -43,9 +43,9 @@ impl Shift<'_> {
         items
     }
 
-    fn finding(&self, matter: Matter, words: String, title: &str, line: Sparkline) -> Item {
+    fn finding(&self, matter: ItemKind, words: String, title: &str, line: Sparkline) -> Item {
         Item {
-            sketch: Some(Sketch { title: format!("{title}, over the shift"), line }),
+            sketch: Some(MiniChart { title: format!("{title}, over the shift"), line }),
             ..item(self.id, matter, words)
         }
     }
@@ -88,7 +88,7 @@ impl Shift<'_> {
         let line = (self.draw)(Subject::Slo(name.to_string()), |step| {
             (step.or_zero(Figure::Bad), step.or_zero(Figure::Bad))
         });
-        Some(self.finding(Matter::Budget, words, "Bad requests", line))
+        Some(self.finding(ItemKind::Budget, words, "Bad requests", line))
     }
 
     /// Reports an SLO that would have burned too fast without the fallbacks of the dependency that
@@ -119,7 +119,7 @@ impl Shift<'_> {
             times(without)
         );
         let line = (self.draw)(Subject::Requests, |step| (served(step), step.or_zero(Figure::Degraded)));
-        Some(self.finding(Matter::Fallbacks, words, "Degraded and all requests", line))
+        Some(self.finding(ItemKind::Fallbacks, words, "Degraded and all requests", line))
     }
 
     fn retries(&self, name: &str) -> Option<Item> {
@@ -139,7 +139,7 @@ impl Shift<'_> {
             let extra = step.or_zero(Counter::Retries).saturating_add(step.or_zero(Counter::Hedges));
             (step.or_zero(Counter::Calls).saturating_add(extra), extra)
         });
-        Some(self.finding(Matter::Retries, words, "Extra and all attempts", line))
+        Some(self.finding(ItemKind::Retries, words, "Extra and all attempts", line))
     }
 }
 

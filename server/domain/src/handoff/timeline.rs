@@ -5,12 +5,12 @@ use std::{
     time::Duration,
 };
 
-use fusebox_api::{Action, AuditEntry, Event, Item, Matter, links};
+use fusebox_api::{Action, AuditEntry, Event, Item, ItemKind, links};
 use fusebox_shared::{
     Time,
     protocol::BreakerState,
-    text::{clipped, count, listed},
-    time::spoken,
+    text::{count, listed, truncate},
+    time::humanize,
 };
 use fusebox_telemetry::{MINUTE, Span};
 
@@ -60,7 +60,7 @@ fn bulk_id(entry: &AuditEntry) -> &str {
 }
 
 fn sentence(entry: &AuditEntry) -> String {
-    format!("{} {}.", entry.source.name, entry.deed())
+    format!("{} {}.", entry.source.name, entry.describe())
 }
 
 /// Describes a group of changes, given oldest first, by how it ended.
@@ -77,13 +77,13 @@ fn group_item(group: &[AuditEntry]) -> Option<Item> {
             .map(|name| format!("{name}: "))
             .unwrap_or_default();
         let reason =
-            entry.reason.as_ref().map(|reason| format!(" “{}”", clipped(reason, 200))).unwrap_or_default();
+            entry.reason.as_ref().map(|reason| format!(" “{}”", truncate(reason, 200))).unwrap_or_default();
         Event { at: entry.at, words: format!("{place}{}{reason}", sentence(entry)) }
     };
     let matter = match lead.action {
-        Action::RollBack => Matter::Rollback,
-        Action::StepBack => Matter::Steps,
-        _ => Matter::Change,
+        Action::RollBack => ItemKind::Rollback,
+        Action::StepBack => ItemKind::Steps,
+        _ => ItemKind::Change,
     };
     let environment = lead.environment.as_ref()?;
     let page = lead
@@ -114,7 +114,7 @@ pub fn changes(entries: Vec<AuditEntry>) -> Vec<Item> {
 
 /// Describes a period in which a burn alert fired.
 pub fn burn(period: &AlertPeriod, now: Time) -> Item {
-    let length = spoken(period.until.unwrap_or(now).since(period.from));
+    let length = humanize(period.until.unwrap_or(now).since(period.from));
     let fired = if period.until.is_some() { "fired" } else { "has been firing" };
     let words = format!(
         "The {} of SLO {} {fired} for {length}. It began at {}.",
@@ -123,7 +123,7 @@ pub fn burn(period: &AlertPeriod, now: Time) -> Item {
         period.why
     );
     let key = format!("burn/{} {}", period.id, period.until.is_some());
-    Item { key, at: Some(period.from), ..item(&period.service, Matter::Burn, words) }
+    Item { key, at: Some(period.from), ..item(&period.service, ItemKind::Burn, words) }
 }
 
 /// Returns one item for all the instances that have run with no snapshot since `from`.
@@ -144,9 +144,9 @@ pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> O
     let words = format!(
         "{} ran for {up_to}{} with no snapshot, so with no policy or override.",
         listed(names),
-        spoken(longest)
+        humanize(longest)
     );
-    Some(Item { at: Some(at), ..item(id, Matter::Agents, words) })
+    Some(Item { at: Some(at), ..item(id, ItemKind::Agents, words) })
 }
 
 /// Returns one item for each dependency whose breakers opened, with its episodes.
@@ -159,7 +159,7 @@ pub fn breakers(id: &ServiceId, mut spans: Vec<Span>) -> Vec<Item> {
         format!("opened {} on {}", count(times, "time"), count(instances, "instance"))
     };
     let length = |spans: &[Span]| {
-        spoken(Time(spans.iter().map(|span| span.until).max().unwrap_or(0)).since(Time(spans[0].from)))
+        humanize(Time(spans.iter().map(|span| span.until).max().unwrap_or(0)).since(Time(spans[0].from)))
     };
     let of_dependency = |spans: &[Span]| {
         let mut reached = i64::MIN;
@@ -187,7 +187,7 @@ pub fn breakers(id: &ServiceId, mut spans: Vec<Span>) -> Vec<Item> {
             .unwrap_or_default();
         let plain = item(
             id,
-            Matter::Breaker,
+            ItemKind::Breaker,
             format!("Breakers for {} {}, {when}.{why}", first.dependency, opened(spans)),
         );
         Item { at: Some(Time(first.from)), events, ..plain }
@@ -246,8 +246,8 @@ mod tests {
         assert_eq!(
             shown,
             [
-                (Matter::Rollback, "Fusebox rolled version 3 back to 2.", 0),
-                (Matter::Change, "Fusebox gave version 2 to 100 instances.", 12)
+                (ItemKind::Rollback, "Fusebox rolled version 3 back to 2.", 0),
+                (ItemKind::Change, "Fusebox gave version 2 to 100 instances.", 12)
             ]
         );
         assert_eq!(items[1].events[6].words, "… and 88 more …");

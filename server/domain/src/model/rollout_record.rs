@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fusebox_api::{
-    Event, Fate, Gate, Override, Plan, RolloutState, RolloutSummary, StageProgress,
+    Event, Gate, Override, Plan, RolloutState, RolloutSummary, StageProgress, VersionStatus,
     plan::{Period, Stages},
 };
 use fusebox_shared::{Name, Time};
@@ -154,8 +154,8 @@ impl ActiveRollout {
         self.record.state == RolloutState::AwaitingApproval
     }
 
-    pub fn version_status(&self) -> Fate {
-        if self.is_proposal() { Fate::AwaitingApproval } else { Fate::RollingOut }
+    pub fn version_status(&self) -> VersionStatus {
+        if self.is_proposal() { VersionStatus::AwaitingApproval } else { VersionStatus::RollingOut }
     }
 }
 

@@ -8,9 +8,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use fusebox_api::{AtExpiry, Override, Stepping, Subject, SwitchUse, strongest};
 use fusebox_shared::{
     Name, Time,
-    lever::{Control, Position},
+    control::{Control, ControlState},
     policy,
-    policy::{Policy, Switch, Written},
+    policy::{ParsedPolicy, Policy, Switch},
     protocol::{Expiry, FORMAT, Revision, Snapshot, SnapshotOverride, SnapshotPolicy},
 };
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ use crate::{ids::ServiceId, secret};
 /// One version of a policy.
 pub struct PolicyVersion {
     pub version: u64,
-    pub written: Written,
+    pub written: ParsedPolicy,
 }
 
 /// A service's policy, rollout and overrides at one revision.
@@ -57,7 +57,7 @@ pub struct ServiceRevision {
 
 impl PolicyVersion {
     /// Whether applying `written` over this version would change nothing, not even a comment.
-    pub fn is(&self, written: &Written) -> bool {
+    pub fn is(&self, written: &ParsedPolicy) -> bool {
         self.written.document == written.document && policy::same_text(&self.written.text, &written.text)
     }
 }
@@ -207,7 +207,7 @@ impl ServiceRevision {
     }
 
     /// Returns the state that the strongest override gives `control`.
-    pub fn position(&self, control: &Control) -> Position {
+    pub fn position(&self, control: &Control) -> ControlState {
         strongest(&self.overrides, control)
     }
 

@@ -3,7 +3,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fusebox_api::{Notice, NoticeForm};
-use fusebox_shared::text::clipped;
+use fusebox_shared::text::truncate;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 use sha2::Sha256;
@@ -37,7 +37,7 @@ pub fn body(notice: &Notice, form: NoticeForm) -> String {
         return json!(notice).to_string();
     }
     let section = |text: &str| {
-        let text = escaped(&clipped(text, MAX_SLACK_CHARS));
+        let text = escaped(&truncate(text, MAX_SLACK_CHARS));
         json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } })
     };
     let link = format!("<{}|Open in Fusebox>", escaped(&notice.link));

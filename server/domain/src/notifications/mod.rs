@@ -96,7 +96,7 @@ fn group_notice(event: &AuditEvent, more: u64, source: &Source, at: Time) -> Opt
         ),
         None => (String::new(), links::of(&entry)),
     };
-    let text = format!("{who}{} {}.{rest}", source.name, entry.deed());
+    let text = format!("{who}{} {}.{rest}", source.name, entry.describe());
     let plain = notice(event.action.as_str(), at, environment, event.service.as_ref(), &text);
     Some(Notice { link: link.unwrap_or(plain.link), reason: entry.reason, ..plain })
 }

@@ -3,7 +3,7 @@
 use fusebox_api::{
     Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Override, Receipt, ReceiptState, SourceKind,
 };
-use fusebox_shared::{lever::OverrideKind, switch::SwitchKind};
+use fusebox_shared::{control::OverrideKind, switch::SwitchKind};
 
 use crate::model::service_revision::ServiceRevision;
 

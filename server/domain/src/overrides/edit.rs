@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use fusebox_api::{Action, Override, Source};
-use fusebox_shared::{Time, lever::Control, switch::Percent};
+use fusebox_shared::{Time, control::Control, switch::Percent};
 
 use super::impact;
 use crate::{audit::AuditEvent, model::service_revision::ServiceRevision};
@@ -123,7 +123,7 @@ fn percentages(service: &ServiceRevision, control: &Control) -> Vec<(String, Per
 #[cfg(test)]
 mod tests {
     use fusebox_api::{SourceKind, Stepping};
-    use fusebox_shared::{Name, lever::OverrideKind};
+    use fusebox_shared::{Name, control::OverrideKind};
     use serde_json::json;
 
     use super::*;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use fusebox_api::{Source, SourceKind, SwitchUse};
 use fusebox_shared::{
     Time,
-    lever::{Control, Lever},
+    control::{Control, ControlKind},
 };
 use fusebox_telemetry::{STEP, floor, stretch::clear_of};
 
@@ -30,7 +30,7 @@ pub fn record_use(
 ) {
     let before = current.position(control);
     let after = next.position(control);
-    if control.lever != Lever::Switch || before == after {
+    if control.lever != ControlKind::Switch || before == after {
         return;
     }
     for earlier in &mut next.uses {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fusebox_api::{Action, AtExpiry, ChangeOverride, Engage, Override, Seen, Source};
-use fusebox_shared::{Name, Time, lever::OverrideKind, switch::Percent};
+use fusebox_shared::{Name, Time, control::OverrideKind, switch::Percent};
 
 use crate::{
     error::{Error, Result},
@@ -53,7 +53,7 @@ pub fn engage(
     wanted: &Engage,
     now: Time,
 ) -> Result<(Override, Option<Override>)> {
-    let control = kind.lever().on(target);
+    let control = kind.control_kind().on(target);
     let own = current
         .overrides_on(&control)
         .find(|held| held.source.kind == source.kind && held.source.id == source.id);

@@ -3,7 +3,7 @@
 //! Trouble ends the step at once. A step passes only when its time is up and there is enough data
 //! to show that it was healthy.
 
-use fusebox_api::{AgentCounts, Figure, Sample, slo, slo::ENOUGH};
+use fusebox_api::{AgentCounts, Figure, Sample, slo, slo::MIN_SAMPLE_SIZE};
 use fusebox_shared::{
     Name,
     policy::{Degraded, Policy},
@@ -61,8 +61,8 @@ impl StepEvaluation<'_> {
             "Not every agent has applied this step.".into()
         } else if self.pinned > 0 {
             "An emergency file sets this switch, so its traffic shows nothing.".into()
-        } else if self.sample_size() < ENOUGH {
-            format!("It has seen under {} calls, which is too few to judge by.", ENOUGH)
+        } else if self.sample_size() < MIN_SAMPLE_SIZE {
+            format!("It has seen under {} calls, which is too few to judge by.", MIN_SAMPLE_SIZE)
         } else {
             return StepVerdict::Passed;
         };

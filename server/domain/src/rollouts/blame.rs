@@ -6,7 +6,7 @@
 //! still be counted.
 
 use fusebox_api::{Figure, Gate, Measure, Override};
-use fusebox_shared::{counters::Counter, lever::OverrideKind, policy::Policy};
+use fusebox_shared::{control::OverrideKind, counters::Counter, policy::Policy};
 use fusebox_telemetry::figures::Figures;
 
 /// The two policies and the overrides, from which the changed settings are worked out.

@@ -7,7 +7,7 @@ use fusebox_api::{RolloutState, Verdict};
 use fusebox_shared::{
     Name, Time,
     text::{count, grouped, listed},
-    time::spoken,
+    time::humanize,
 };
 
 use super::{
@@ -88,7 +88,7 @@ impl<'a> Evaluation<'a> {
         let to_bake_ms = plan.bake_ms.saturating_sub(self.observation.baked_ms);
         if to_bake_ms > 0 {
             let to_bake = Duration::from_secs(to_bake_ms.div_ceil(1000));
-            return Some(format!("{} more of the bake", spoken(to_bake)));
+            return Some(format!("{} more of the bake", humanize(to_bake)));
         }
         let calls = self.observation.canary.volume();
         if calls < plan.min_calls {
@@ -126,7 +126,7 @@ impl<'a> Evaluation<'a> {
             return Some(NextAction::Pause(format!(
                 "There has been no report from {} for {}.",
                 listed(lost),
-                spoken(CANARY_TIMEOUT)
+                humanize(CANARY_TIMEOUT)
             )));
         }
 
@@ -139,7 +139,7 @@ impl<'a> Evaluation<'a> {
             return self.look(last).or(instances.is_settled(now).then_some(NextAction::Advance));
         }
         if let Some(what) = waits_for.filter(|_| observation.waited_ms >= plan.deadline_ms) {
-            let deadline = spoken(Duration::from_millis(plan.deadline_ms));
+            let deadline = humanize(Duration::from_millis(plan.deadline_ms));
             let late = format!("The stage reached its deadline of {deadline} while it waited for {what}.");
             return self.look(last).or(Some(NextAction::Pause(late)));
         }

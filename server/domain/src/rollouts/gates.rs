@@ -8,7 +8,9 @@
 use std::collections::BTreeSet;
 
 use fusebox_api::{Basis, Figure, Gate, Measure, RolloutState, Sample, Verdict};
-use fusebox_shared::{counters::Counter, histogram, histogram::BOUNDS, policy::Policy, protocol::SILENCE};
+use fusebox_shared::{
+    counters::Counter, histogram, histogram::BOUNDS, policy::Policy, protocol::STALE_AFTER,
+};
 use fusebox_telemetry::{
     Cells,
     figures::{Figures, served},
@@ -95,7 +97,7 @@ impl<'a> Groups<'a> {
         watched_ms: u64,
     ) -> Self {
         let is_idle =
-            control.volume() == 0 && canary.volume() > 0 && watched_ms >= SILENCE.as_millis() as u64;
+            control.volume() == 0 && canary.volume() > 0 && watched_ms >= STALE_AFTER.as_millis() as u64;
         let record = &open.record;
         let mut groups = Self {
             canary,

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fusebox_shared::{Name, Time, protocol::SILENCE};
+use fusebox_shared::{Name, Time, protocol::STALE_AFTER};
 
 use crate::{
     fleet::{Fleet, clock::WallClock},
@@ -35,7 +35,7 @@ impl Instances {
             let last_seen = clock.time_of(member.last_seen);
             let status = InstanceStatus {
                 last_seen,
-                is_live: member.heard && now.since(last_seen) < SILENCE,
+                is_live: member.heard && now.since(last_seen) < STALE_AFTER,
                 runs: member
                     .status
                     .as_ref()
@@ -68,7 +68,7 @@ impl Instances {
 
     /// Whether every instance that a restarted server remembers has had its time to reconnect.
     pub fn is_settled(&self, now: Time) -> bool {
-        self.0.values().all(|status| status.is_live || now.since(status.last_seen) >= SILENCE)
+        self.0.values().all(|status| status.is_live || now.since(status.last_seen) >= STALE_AFTER)
     }
 
     /// Adds canaries until there are `size`, and returns those that it added. The order differs by

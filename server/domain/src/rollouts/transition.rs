@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Action, Fate, RolloutState, Source, SourceKind, Subject};
+use fusebox_api::{Action, RolloutState, Source, SourceKind, Subject, VersionStatus};
 use fusebox_shared::{
     Name, Time,
     text::{count, listed},
@@ -47,7 +47,7 @@ pub struct RolloutTransition {
     pub added: Option<Arc<PolicyVersion>>,
     /// The versions whose status changes, each with the final record of its rollout if that has
     /// ended.
-    pub version_statuses: Vec<(u64, Fate, Option<RolloutRecord>)>,
+    pub version_statuses: Vec<(u64, VersionStatus, Option<RolloutRecord>)>,
 }
 
 impl RolloutTransition {
@@ -112,14 +112,19 @@ impl RolloutTransition {
         self.audit(action, None, after);
     }
 
-    fn make_stable(&mut self, policy_version: Arc<PolicyVersion>, action: Action, status_of_last: Fate) {
+    fn make_stable(
+        &mut self,
+        policy_version: Arc<PolicyVersion>,
+        action: Action,
+        status_of_last: VersionStatus,
+    ) {
         let version = policy_version.version;
         if let Some(last) = self.next.policy_version()
             && last != version
         {
             self.version_statuses.push((last, status_of_last, None));
         }
-        self.version_statuses.push((version, Fate::Stable, None));
+        self.version_statuses.push((version, VersionStatus::Stable, None));
         self.next.policy = Some(policy_version);
         self.new_revision = Some((action, Subject::Policy { version }));
     }
@@ -131,7 +136,7 @@ impl RolloutTransition {
             self.next.policy_version(),
             json!({ "version": policy_version.version }),
         );
-        self.make_stable(policy_version.clone(), Action::ApplyPolicy, Fate::Replaced);
+        self.make_stable(policy_version.clone(), Action::ApplyPolicy, VersionStatus::Replaced);
         self.added = Some(policy_version);
     }
 
@@ -237,7 +242,7 @@ impl RolloutTransition {
     }
 
     /// Ends the rollout, and returns its candidate.
-    fn end(&mut self, state: RolloutState, fate: Fate, why: String) -> Option<Arc<PolicyVersion>> {
+    fn end(&mut self, state: RolloutState, fate: VersionStatus, why: String) -> Option<Arc<PolicyVersion>> {
         let ending = self.evaluation()?.evidence(self.by.kind == SourceKind::System);
         let ActiveRollout { candidate, mut record } = self.open.take()?;
         record.note(self.now, format!("{}. {why}", state.title()));
@@ -254,13 +259,13 @@ impl RolloutTransition {
     }
 
     fn complete(&mut self, why: String) {
-        let Some(candidate) = self.end(RolloutState::Complete, Fate::Stable, why) else { return };
+        let Some(candidate) = self.end(RolloutState::Complete, VersionStatus::Stable, why) else { return };
         self.audit(
             Action::CompleteRollout,
             self.next.policy_version(),
             json!({ "version": candidate.version }),
         );
-        self.make_stable(candidate, Action::CompleteRollout, Fate::Replaced);
+        self.make_stable(candidate, Action::CompleteRollout, VersionStatus::Replaced);
     }
 
     /// Moves to the next stage without waiting for the gates, or to every instance if `all` is set.
@@ -313,7 +318,7 @@ impl RolloutTransition {
     }
 
     fn withdraw_because(&mut self, why: String) {
-        if let Some(candidate) = self.end(RolloutState::Withdrawn, Fate::Withdrawn, why) {
+        if let Some(candidate) = self.end(RolloutState::Withdrawn, VersionStatus::Withdrawn, why) {
             self.audit(Action::WithdrawPolicy, None, json!({ "version": candidate.version }));
         }
     }
@@ -337,11 +342,15 @@ impl RolloutTransition {
     }
 
     fn return_to(&mut self, to: Arc<PolicyVersion>, why: String) {
-        let ended = self.end(RolloutState::RolledBack, Fate::RolledBack, why);
+        let ended = self.end(RolloutState::RolledBack, VersionStatus::RolledBack, why);
         let left = ended.map(|candidate| candidate.version).or(self.next.policy_version());
         self.audit(Action::RollBack, left, json!({ "version": to.version }));
         let is_back = self.next.policy_version() > Some(to.version);
-        self.make_stable(to, Action::RollBack, if is_back { Fate::RolledBack } else { Fate::Replaced });
+        self.make_stable(
+            to,
+            Action::RollBack,
+            if is_back { VersionStatus::RolledBack } else { VersionStatus::Replaced },
+        );
     }
 
     /// Makes a revision of the whole service, whether or not its policy has changed.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fusebox_api::{
-    Fate, Measure, Plan, Rollout, RolloutState, StageProgress, Verdict, VersionSummary, plan::Period,
+    Measure, Plan, Rollout, RolloutState, StageProgress, Verdict, VersionStatus, VersionSummary, plan::Period,
 };
 use fusebox_shared::{policy, policy::Policy};
 
@@ -53,7 +53,7 @@ impl Evaluation<'_> {
     /// `from` is the policy that the candidate is to replace.
     pub fn rollout(self, version: VersionSummary, from: Option<&Policy>) -> Rollout {
         let ActiveRollout { record, candidate } = self.open;
-        let is_undone = (record.state, version.fate) == (RolloutState::Complete, Fate::RolledBack);
+        let is_undone = (record.state, version.fate) == (RolloutState::Complete, VersionStatus::RolledBack);
         let why = match (record.state, &record.plan) {
             (RolloutState::AwaitingApproval, _) => {
                 format!("Waiting for approval by someone other than {}.", version.source.name)

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fusebox_api::{Dependency, Handle, Inbound};
+use fusebox_api::{ControlView, Dependency, Inbound};
 use fusebox_shared::{
     Name,
+    control::{Control, ControlKind},
     counters::Counts,
-    lever::{Control, Lever},
     priority::Priority,
     protocol::{DependencyStatus, InboundStatus, Status},
 };
@@ -32,11 +32,10 @@ impl View<'_> {
     /// Returns the dependencies that the policy declares, that are overridden, or that agents call.
     pub fn dependency_names(&self) -> BTreeSet<&Name> {
         let declared = self.current.stable_policy().into_iter().flat_map(|policy| policy.dependencies.keys());
-        let held = self
-            .current
-            .overrides
-            .iter()
-            .filter(|held| matches!(held.kind.lever(), Lever::Breaker | Lever::Retries));
+        let held =
+            self.current.overrides.iter().filter(|held| {
+                matches!(held.kind.control_kind(), ControlKind::Breaker | ControlKind::Retries)
+            });
         let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
         declared
             .chain(held.map(|held| &held.target))
@@ -44,12 +43,12 @@ impl View<'_> {
             .collect()
     }
 
-    fn control_view(&self, control: Control) -> Handle {
+    fn control_view(&self, control: Control) -> ControlView {
         let position = self.current.position(&control);
         // Until an agent has the current overrides, its figures are about the old ones.
         let up_to_date =
             self.live_members().filter(|member| member.answered == Some(self.current.revision.number));
-        Handle {
+        ControlView {
             overrides: self.current.overrides_on(&control).map(|held| self.active(held)).collect(),
             traffic: traffic::through(up_to_date, &control, position),
             position,
@@ -75,8 +74,8 @@ impl View<'_> {
             called_by: self.callers(name).count() as u32,
             breakers,
             totals: totals.named(),
-            breaker: self.control_view(Lever::Breaker.on(name)),
-            retries: self.control_view(Lever::Retries.on(name)),
+            breaker: self.control_view(ControlKind::Breaker.on(name)),
+            retries: self.control_view(ControlKind::Retries.on(name)),
         }
     }
 
@@ -93,7 +92,7 @@ impl View<'_> {
             priorities: Priority::ALL
                 .iter()
                 .rev()
-                .map(|priority| self.control_view(Lever::Priority.on(&priority.name())))
+                .map(|priority| self.control_view(ControlKind::Priority.on(&priority.name())))
                 .collect(),
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fusebox_api::{Edge, Health, ServiceState, TargetHealth, TargetState};
-use fusebox_shared::lever::{Lever, Position};
+use fusebox_shared::control::{ControlKind, ControlState};
 use fusebox_telemetry::health::unreported;
 
 use super::View;
@@ -60,10 +60,10 @@ impl View<'_> {
             self.dependency_names().into_iter().map(|name| name.as_str()).collect();
         names.extend(assessed.keys().copied());
         let edge = |name: &str| {
-            let breaker = name.parse().ok().map(|name| Lever::Breaker.on(&name));
+            let breaker = name.parse().ok().map(|name| ControlKind::Breaker.on(&name));
             let forced = breaker
                 .map(|control| self.current.position(&control))
-                .filter(|state| *state != Position::NORMAL);
+                .filter(|state| *state != ControlState::NORMAL);
             let known = assessed.get(name).filter(|_| is_reporting).map(|edge| (*edge).clone());
             Edge { forced, ..known.unwrap_or_else(|| unreported(self.current.info(), name)) }
         };

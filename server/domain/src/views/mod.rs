@@ -13,7 +13,7 @@ use fusebox_api::{
 };
 use fusebox_shared::{
     Name, Time,
-    lever::{Lever, Stance},
+    control::{ControlKind, ControlMode},
     switch::SwitchKind,
 };
 use fusebox_telemetry::watch::Watch;
@@ -65,9 +65,9 @@ impl View<'_> {
         let states = [
             (ServiceState::Overdue, current.overrides.iter().any(|held| held.overdue)),
             (ServiceState::Conflict, current.conflict.is_some()),
-            (ServiceState::Killed, held_at(Stance::Killed)),
+            (ServiceState::Killed, held_at(ControlMode::Killed)),
             (ServiceState::Rejecting, agents.rejecting > 0),
-            (ServiceState::Degraded, held_at(Stance::Degraded)),
+            (ServiceState::Degraded, held_at(ControlMode::Degraded)),
             (ServiceState::Overridden, !current.overrides.is_empty() || !current.carried.is_empty()),
             (ServiceState::Emergency, statuses.any(|status| !status.emergency.is_empty())),
             (ServiceState::Stale, agents.stale > 0 || self.watch.targets().iter().any(is_failing)),
@@ -132,14 +132,15 @@ impl View<'_> {
     /// evaluated, or that an emergency file sets.
     pub fn switch_names(&self) -> BTreeSet<&Name> {
         let declared = self.current.stable_policy().into_iter().flat_map(|policy| policy.switches.keys());
-        let held = self.current.overrides.iter().filter(|held| held.kind.lever() == Lever::Switch);
+        let held =
+            self.current.overrides.iter().filter(|held| held.kind.control_kind() == ControlKind::Switch);
         let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
         let reported = statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
         declared.chain(held.map(|held| &held.target)).chain(reported).collect()
     }
 
     pub fn switch(&self, name: &Name) -> Switch {
-        let control = &Lever::Switch.on(name);
+        let control = &ControlKind::Switch.on(name);
         let declared = self.current.declared(name);
         let position = self.current.position(control);
         let has_checked = |member: &&AgentState| {

@@ -3,7 +3,7 @@
 use fusebox_api::Unenforced;
 use fusebox_shared::{
     policy::{Dependency, Idempotent, Policy},
-    protocol::Ability,
+    protocol::Capability,
 };
 
 use super::View;
@@ -48,14 +48,14 @@ impl View<'_> {
         if self.callers(name).next().is_none() {
             return vec![("", "no live agent calls it")];
         }
-        let lacks = |wanted: Ability| {
+        let lacks = |wanted: Capability| {
             !self.callers(name).any(|status| status.abilities.iter().any(|has| has == wanted.as_str()))
         };
         let mut found = Vec::new();
-        if settings.idempotent == Idempotent::Keyed && lacks(Ability::Keyed) {
+        if settings.idempotent == Idempotent::Keyed && lacks(Capability::Keyed) {
             found.push((".idempotent", "no live agent sends a key, so it counts as false"));
         }
-        if settings.connect_timeout.is_some() && lacks(Ability::ConnectTimeout) {
+        if settings.connect_timeout.is_some() && lacks(Capability::ConnectTimeout) {
             found.push((".connect_timeout", "no live agent makes the connections"));
         }
         if settings.hedge.is_some() && settings.idempotent != Idempotent::Yes {
@@ -63,9 +63,9 @@ impl View<'_> {
         }
         if let Some(fallback) = &settings.fallback {
             let caches = fallback.max_staleness.is_some();
-            if lacks(Ability::Fallback) && (!caches || lacks(Ability::LastGood)) {
+            if lacks(Capability::Fallback) && (!caches || lacks(Capability::LastGood)) {
                 found.push((".fallback", "no live agent has anything to fall back on"));
-            } else if caches && lacks(Ability::LastGood) {
+            } else if caches && lacks(Capability::LastGood) {
                 found.push((".fallback.max_staleness", "no live agent keeps last good answers"));
             }
         }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use axum::{extract::State, response::Response};
-use fusebox_api::{PULSE_EVENT, Pulse};
+use fusebox_api::{CHANGE_EVENT, ChangeEvent};
 use fusebox_control::auth::Caller;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::{sleep, timeout};
@@ -18,7 +18,7 @@ const MIN_EVENT_INTERVAL: Duration = Duration::from_millis(150);
 const MAX_EVENT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Server-sent `pulse` events: after every change and acknowledgement, and every 2 s.
-#[utoipa::path(get, path = "/api/v1/events", responses((status = 200, content_type = "text/event-stream", body = Pulse)))]
+#[utoipa::path(get, path = "/api/v1/events", responses((status = 200, content_type = "text/event-stream", body = ChangeEvent)))]
 pub async fn stream_events(State(app): State<App>, caller: Caller) -> ApiResult<Response> {
     let permit = app.capacity.dashboard_streams.try_acquire(1)?;
     let mut activity = app.registry.activity.subscribe();
@@ -28,7 +28,7 @@ pub async fn stream_events(State(app): State<App>, caller: Caller) -> ApiResult<
     let events = stream::unfold((app, activity, Duration::ZERO), async |(app, mut activity, pause)| {
         sleep(pause).await;
         let _ = timeout(MAX_EVENT_INTERVAL - pause, activity.changed()).await;
-        Some((sse::frame(PULSE_EVENT, &app.pulse()), (app, activity, MIN_EVENT_INTERVAL)))
+        Some((sse::frame(CHANGE_EVENT, &app.pulse()), (app, activity, MIN_EVENT_INTERVAL)))
     });
     Ok(sse::respond(events.take_until(ended)))
 }

@@ -5,9 +5,9 @@
 //! `Control::route`, from which the dashboard and the CLI build their requests.
 
 use axum::extract::State;
-use fusebox_api::{ChangeOverride, Engage, Flip, OverridePage, ReleaseAll, ReleaseOverride};
+use fusebox_api::{ChangeOverride, Engage, OverridePage, OverrideResult, ReleaseAll, ReleaseOverride};
 use fusebox_control::{commands::overrides, paging::Paging, queries, writer::WriteRequest};
-use fusebox_shared::lever::{Lever, OverrideKind};
+use fusebox_shared::control::{ControlKind, OverrideKind};
 
 use crate::{ApiResult, InService, Json, PathParams, Query, app::App};
 
@@ -31,14 +31,14 @@ pub async fn list_overrides(
     post,
     path = "/api/v1/envs/{env}/services/{service}/switches/{switch}/engage",
     request_body = Engage,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn engage_switch(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<Engage>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("switch");
     let result = overrides::engage_switch(&request, &service, target, &wanted).await?;
     Ok(Json(result))
@@ -49,16 +49,16 @@ pub async fn engage_switch(
     post,
     path = "/api/v1/envs/{env}/services/{service}/switches/{switch}/release",
     request_body = ReleaseAll,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn release_switch(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<ReleaseAll>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("switch");
-    let result = overrides::release_all(&request, &service, Lever::Switch, target, &wanted).await?;
+    let result = overrides::release_all(&request, &service, ControlKind::Switch, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -67,14 +67,14 @@ pub async fn release_switch(
     post,
     path = "/api/v1/envs/{env}/services/{service}/breakers/{dependency}/open",
     request_body = Engage,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn force_breaker_open(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<Engage>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
     let result = overrides::engage(&request, &service, OverrideKind::ForceOpen, target, &wanted).await?;
     Ok(Json(result))
@@ -87,14 +87,14 @@ pub async fn force_breaker_open(
     post,
     path = "/api/v1/envs/{env}/services/{service}/breakers/{dependency}/close",
     request_body = Engage,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn force_breaker_closed(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<Engage>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
     let result = overrides::engage(&request, &service, OverrideKind::ForceClosed, target, &wanted).await?;
     Ok(Json(result))
@@ -105,16 +105,16 @@ pub async fn force_breaker_closed(
     post,
     path = "/api/v1/envs/{env}/services/{service}/breakers/{dependency}/release",
     request_body = ReleaseAll,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn release_breaker(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<ReleaseAll>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
-    let result = overrides::release_all(&request, &service, Lever::Breaker, target, &wanted).await?;
+    let result = overrides::release_all(&request, &service, ControlKind::Breaker, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -123,14 +123,14 @@ pub async fn release_breaker(
     post,
     path = "/api/v1/envs/{env}/services/{service}/retries/{dependency}/stop",
     request_body = Engage,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn stop_retries(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<Engage>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
     let result = overrides::engage(&request, &service, OverrideKind::StopRetries, target, &wanted).await?;
     Ok(Json(result))
@@ -141,16 +141,16 @@ pub async fn stop_retries(
     post,
     path = "/api/v1/envs/{env}/services/{service}/retries/{dependency}/release",
     request_body = ReleaseAll,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn release_retries(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<ReleaseAll>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
-    let result = overrides::release_all(&request, &service, Lever::Retries, target, &wanted).await?;
+    let result = overrides::release_all(&request, &service, ControlKind::Retries, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -159,14 +159,14 @@ pub async fn release_retries(
     post,
     path = "/api/v1/envs/{env}/services/{service}/priorities/{priority}/shed",
     request_body = Engage,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn shed_priority(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<Engage>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("priority");
     let result = overrides::engage(&request, &service, OverrideKind::Shed, target, &wanted).await?;
     Ok(Json(result))
@@ -177,16 +177,16 @@ pub async fn shed_priority(
     post,
     path = "/api/v1/envs/{env}/services/{service}/priorities/{priority}/release",
     request_body = ReleaseAll,
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn release_priority(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<ReleaseAll>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("priority");
-    let result = overrides::release_all(&request, &service, Lever::Priority, target, &wanted).await?;
+    let result = overrides::release_all(&request, &service, ControlKind::Priority, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -194,14 +194,14 @@ pub async fn release_priority(
 #[utoipa::path(
     patch,
     path = "/api/v1/envs/{env}/services/{service}/overrides/{override}",
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn change_override(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<ChangeOverride>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let id = path.get("override");
     let result = overrides::change(&request, &service, id, &wanted).await?;
     Ok(Json(result))
@@ -213,14 +213,14 @@ pub async fn change_override(
 #[utoipa::path(
     post,
     path = "/api/v1/envs/{env}/services/{service}/overrides/{override}/release",
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn release_override(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<ReleaseOverride>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     let id = path.get("override");
     let result = overrides::release(&request, &service, id, &wanted).await?;
     Ok(Json(result))

@@ -1,6 +1,6 @@
 //! The routes that start and stop the stepped release of a brownout.
 
-use fusebox_api::{Done, Flip, StepDown, Why};
+use fusebox_api::{Done, OverrideResult, StepDown, Why};
 use fusebox_control::{commands::ramp_down, writer::WriteRequest};
 
 use crate::{ApiResult, InService, Json, PathParams};
@@ -11,14 +11,14 @@ use crate::{ApiResult, InService, Json, PathParams};
 #[utoipa::path(
     post,
     path = "/api/v1/envs/{env}/services/{service}/switches/{switch}/steps",
-    responses((status = 200, body = Flip))
+    responses((status = 200, body = OverrideResult))
 )]
 pub async fn start_steps(
     request: WriteRequest,
     InService(service): InService,
     path: PathParams,
     Json(wanted): Json<StepDown>,
-) -> ApiResult<Json<Flip>> {
+) -> ApiResult<Json<OverrideResult>> {
     Ok(Json(ramp_down::start(&request, &service, path.get("switch"), &wanted).await?))
 }
 

@@ -11,7 +11,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use fusebox_api::{SignInWays, Turnaway};
+use fusebox_api::{SignInWays, SsoError};
 use fusebox_control::{
     auth::oidc::{AuthRequestState, Provider},
     commands::{single_sign_on, single_sign_on::Outcome},
@@ -85,7 +85,7 @@ pub async fn finish_single_sign_on(
     let pending = read_pending(&headers)
         .filter(|pending| params.state.as_ref().is_none_or(|state| *state == pending.state));
     let Some(pending) = pending else {
-        return Ok(refuse("/", Turnaway::Expired).into_response());
+        return Ok(refuse("/", SsoError::Expired).into_response());
     };
     let outcome = if let (Some(code), Some(_)) = (&params.code, &params.state) {
         match provider.finish(&callback_url(&app), code, &pending).await {
@@ -94,7 +94,7 @@ pub async fn finish_single_sign_on(
         }
     } else {
         tracing::warn!(error = params.error, "the identity provider refused");
-        Outcome::Refused(Turnaway::Failed)
+        Outcome::Refused(SsoError::Failed)
     };
 
     let removal = cookies::removal(cookies::SINGLE_SIGN_ON, false);
@@ -126,7 +126,7 @@ fn read_pending(headers: &HeaderMap) -> Option<AuthRequestState> {
     serde_json::from_slice(&json).ok()
 }
 
-fn refuse(page: &str, reason: Turnaway) -> Redirect {
+fn refuse(page: &str, reason: SsoError) -> Redirect {
     Redirect::to(&format!("{}#{reason}", local_path(page)))
 }
 

@@ -8,7 +8,7 @@ use fusebox_shared::{
     policy::fields::{Absent, Field, Kind, PARTS, Part},
 };
 
-use super::{Block, Chapter, Input, Sheet, notes};
+use super::{Block, EditorView, Input, OutlineGroup, notes};
 use crate::yaml::Draft;
 
 /// Splits a path such as `dependencies/db/timeout` into its keys.
@@ -34,10 +34,10 @@ impl<'a> Section<'a> {
     }
 }
 
-pub fn outline(draft: &Draft) -> Vec<Chapter> {
+pub fn outline(draft: &Draft) -> Vec<OutlineGroup> {
     let group_of = |part: &Part| {
         let names = part.entry.map_or(Vec::new(), |_| draft.keys(&[part.key]));
-        Chapter {
+        OutlineGroup {
             path: part.key.into(),
             title: part.title.into(),
             entry: part.entry.map(Into::into),
@@ -60,7 +60,7 @@ fn mistake(mistakes: &[Diagnostic], path: &[&str]) -> String {
     mistakes.iter().find(is_in_field).map(|mistake| mistake.message.clone()).unwrap_or_default()
 }
 
-fn input(draft: &Draft, path: &[&str], field: &Field, view: &Sheet) -> Input {
+fn input(draft: &Draft, path: &[&str], field: &Field, view: &EditorView) -> Input {
     let choices = if let Kind::Choice(choices) = field.kind { choices } else { &[] };
     // Some fields take either a keyword or a block. A retry's budget is `none` or a block.
     let is_block = !choices.is_empty() && draft.is_block(path);
@@ -85,7 +85,7 @@ fn input(draft: &Draft, path: &[&str], field: &Field, view: &Sheet) -> Input {
 }
 
 /// Builds one input for each rule that this section waives, and for each that it has a finding for.
-fn waivers(draft: &Draft, section_keys: &[&str], view: &Sheet) -> Option<Block> {
+fn waivers(draft: &Draft, section_keys: &[&str], view: &EditorView) -> Option<Block> {
     let waive_keys = [section_keys, &["waive"]].concat();
     let here = Some(section_keys.join("/"));
     let mut rules = draft.keys(&waive_keys);
@@ -114,7 +114,7 @@ fn waivers(draft: &Draft, section_keys: &[&str], view: &Sheet) -> Option<Block> 
 }
 
 /// Builds the form for the section at the path `section`.
-pub fn blocks(draft: &Draft, section: &str, view: &Sheet, observed: Option<&Observed>) -> Vec<Block> {
+pub fn blocks(draft: &Draft, section: &str, view: &EditorView, observed: Option<&Observed>) -> Vec<Block> {
     let section_keys = keys(section);
     let Some((section, [])) =
         Section::of(&section_keys).filter(|(found, _)| found.name.is_none() || draft.has(&section_keys))

@@ -106,8 +106,8 @@ impl Editor {
 
     /// Works out everything that the editor shows of the draft `text`, including the form for the
     /// section at the path `section`.
-    pub fn sheet(&self, text: &str, section: &str) -> Sheet {
-        let mut view = Sheet::default();
+    pub fn sheet(&self, text: &str, section: &str) -> EditorView {
+        let mut view = EditorView::default();
         match parse_draft(text) {
             Ok(policy) if policy.service == self.service => {
                 let stable = policies_in(&self.stable);
@@ -136,9 +136,9 @@ impl Editor {
         view
     }
 
-    fn annotations(&self, findings: &[Finding]) -> Vec<Remark> {
+    fn annotations(&self, findings: &[Finding]) -> Vec<Annotation> {
         let checked =
-            findings.iter().filter(|finding| finding.level != Level::NotChecked).map(|finding| Remark {
+            findings.iter().filter(|finding| finding.level != Level::NotChecked).map(|finding| Annotation {
                 level: finding.level,
                 waived: finding.waived.is_some(),
                 blocks: finding.blocks(),
@@ -149,7 +149,7 @@ impl Editor {
                     finding.dependency.as_ref().map_or(String::new(), |name| format!("dependencies/{name}"))
                 }),
             });
-        let unchecked = not_checked(findings).into_iter().map(|(rule, why, place)| Remark {
+        let unchecked = not_checked(findings).into_iter().map(|(rule, why, place)| Annotation {
             level: Level::NotChecked,
             waived: false,
             blocks: false,

@@ -12,7 +12,7 @@ use super::form::Section;
 fn latency(flow: &Flow, limit: &str) -> Option<String> {
     let [p50, p99] = [flow.percentile(0.5)?, flow.percentile(0.99)?].map(figure);
     let slower = duration(limit).map(|limit| flow.slower_than(limit)).ok().filter(|slower| *slower > 0);
-    let over = slower.map(|slower| format!(" {} took longer than this.", share(slower, flow.timed())));
+    let over = slower.map(|slower| format!(" {} took longer than this.", share(slower, flow.sample_count())));
     Some(format!("Observed p99 {p99} ms, p50 {p50} ms.{}", over.unwrap_or_default()))
 }
 

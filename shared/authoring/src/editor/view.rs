@@ -10,25 +10,25 @@ use fusebox_shared::{document::Diagnostic, policy::settings::FieldChange, wire};
 wire! {
     /// Everything that the editor shows of one draft.
     #[derive(Default)]
-    pub struct Sheet {
+    pub struct EditorView {
         /// The mistakes in the draft. While there are any, it has no findings, changes or
         /// waterfall.
         pub mistakes: Vec<Diagnostic>,
         /// True if the text is not a policy but Resilience4j's configuration, which can be
         /// imported.
         pub is_resilience4j: bool,
-        pub remarks: Vec<Remark>,
+        pub remarks: Vec<Annotation>,
         /// The differences from the stable version.
         pub changes: Vec<FieldChange>,
         pub waterfall: Option<Waterfall>,
         /// The sections of the draft. It is empty if the text is not YAML.
-        pub outline: Vec<Chapter>,
+        pub outline: Vec<OutlineGroup>,
         /// The form of the section that was asked for. It is empty if there is no such section.
         pub blocks: Vec<Block>,
     }
 
     /// One lint finding, or the list of places where one rule was not checked.
-    pub struct Remark {
+    pub struct Annotation {
         pub level: Level,
         pub waived: bool,
         pub blocks: bool,
@@ -40,7 +40,7 @@ wire! {
     }
 
     /// One top-level part of the policy, as the outline lists it.
-    pub struct Chapter {
+    pub struct OutlineGroup {
         pub path: String,
         pub title: String,
         /// The noun for one of the part's named sections. If it is `None`, the part is itself a

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use fusebox_shared::{
     document::Diagnostic,
     name::nearest,
-    text::{clipped, quoted},
+    text::{quoted, truncate},
 };
 
 use super::{
@@ -87,7 +87,7 @@ fn read(kind: Kind, text: &str) -> Result<Option<Setting<'_>>, String> {
 /// Writes the note for a property that Resilience4j does not have, with the nearest known key.
 fn unknown(property: &Property, wrong: &str, known: impl Iterator<Item = &'static str>) -> String {
     let hint = nearest(wrong, known).map(|key| format!(" The nearest is {key}.")).unwrap_or_default();
-    format!("Ignored by Resilience4j: {}, which is not one of its keys.{hint}", clipped(&property.key, 200))
+    format!("Ignored by Resilience4j: {}, which is not one of its keys.{hint}", truncate(&property.key, 200))
 }
 
 impl<'a> Bindings<'a> {
@@ -147,13 +147,13 @@ impl<'a> Bindings<'a> {
         let path = if is_instance {
             format!("{module}.{key}")
         } else {
-            format!("{module}.configs.{}.{key}", clipped(name, 128))
+            format!("{module}.configs.{}.{key}", truncate(name, 128))
         };
         let mut list = |reason, max_chars| {
             omissions
                 .entry((owner, reason))
                 .or_default()
-                .push(format!("{path} = {}", clipped(&property.value, max_chars).replace(',', ", ")))
+                .push(format!("{path} = {}", truncate(&property.value, max_chars).replace(',', ", ")))
         };
         match kind {
             _ if is_empty => {}
@@ -186,7 +186,7 @@ impl<'a> Bindings<'a> {
             || (module.is_some()
                 && (at(2).ends_with("aspectorder") || matches!(&*at(2), "metrics" | "tags" | "endpoints")));
         if is_known {
-            let setting = format!("{} = {}", clipped(&property.key, 200), clipped(&property.value, 60));
+            let setting = format!("{} = {}", truncate(&property.key, 200), truncate(&property.value, 60));
             omissions.entry((None, UNSUPPORTED)).or_default().push(setting);
         } else if module.is_none() {
             let modules = Module::ALL.iter().map(|module| module.as_str());

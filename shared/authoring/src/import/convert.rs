@@ -7,7 +7,7 @@ use std::{ops::RangeInclusive, time::Duration};
 use fusebox_shared::{
     document::Diagnostic,
     policy::Dependency,
-    quantity::{Rate, written},
+    quantity::{Rate, format_duration},
 };
 
 use super::{
@@ -48,7 +48,7 @@ pub fn dependency(bindings: &Bindings<'_>, instance: &str) -> Result<Converted, 
                 Dependency::undeclared().timeout.max(2 * slow.unwrap_or_default().min(MAX_DURATION));
             converted.note(format!(
                 "Assumed: a timeout of {}, since it has no time limiter. Set your client's.",
-                written(timeout)
+                format_duration(timeout)
             ));
             timeout
         }
@@ -123,7 +123,7 @@ impl Converted {
     fn time(&mut self, path: &'static str, time: Duration, min: Duration) -> Duration {
         let allowed = Duration::from_micros(time.clamp(min, MAX_DURATION).as_nanos().div_ceil(1000) as u64);
         self.note_if_changed(path, format!("{time:?}"), format!("{allowed:?}"));
-        self.set(path, written(allowed));
+        self.set(path, format_duration(allowed));
         allowed
     }
 

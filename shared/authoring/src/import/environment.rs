@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fusebox_shared::{
     document::Diagnostic,
-    text::{clipped, quoted},
+    text::{quoted, truncate},
 };
 
 use super::{
@@ -233,7 +233,7 @@ fn last_of_each_key<'a>(
                     "No effect: line {}, since line {} sets {} again.",
                     earlier.line,
                     property.line,
-                    clipped(&property.key, 200)
+                    truncate(&property.key, 200)
                 ));
             }
             if winners.len().max(notes.len()) > MAX_PROPERTIES {
@@ -285,7 +285,7 @@ pub fn active(
     notes.extend(renamings);
     for (name, is_set) in &lookups {
         if !is_set {
-            notes.push(format!("Assumed: {} is not set, so its default holds.", clipped(name, 100)));
+            notes.push(format!("Assumed: {} is not set, so its default holds.", truncate(name, 100)));
         }
     }
     for given in options.values.keys() {

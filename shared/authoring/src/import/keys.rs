@@ -2,7 +2,7 @@
 //! setting that a policy lacks from one that is misspelt.
 
 use Kind::{Classes, Flag, Name, Number, Time, Unsupported, VersionOne, Whole, Word};
-use fusebox_shared::words;
+use fusebox_shared::string_enum;
 
 pub const ROOT: &str = "resilience4j";
 
@@ -11,7 +11,7 @@ pub fn canonical(key: &str) -> String {
     key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
-words! {
+string_enum! {
     pub enum Module {
         TimeLimiter = "timelimiter",
         Retry = "retry",

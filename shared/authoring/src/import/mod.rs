@@ -25,7 +25,7 @@ use fusebox_shared::{
     limits::{APPLY_BYTES, DEPENDENCIES, NAME_CHARS, POLICY_BYTES},
     policy,
     policy::PolicyFile,
-    text::{clipped, plain, quoted},
+    text::{plain, quoted, truncate},
     wire,
 };
 
@@ -176,7 +176,7 @@ fn name_for(instance: &str, instances: &[String], taken: &[String]) -> String {
         return instance.into();
     }
     let words = instance.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let stem = clipped(&Vec::from_iter(words).join("-"), NAME_CHARS - 8).replace('…', "");
+    let stem = truncate(&Vec::from_iter(words).join("-"), NAME_CHARS - 8).replace('…', "");
     let stem = if stem.is_empty() { "dependency".into() } else { stem };
     let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
     names.find(|name| !instances.contains(name) && !taken.contains(name)).unwrap_or_default()

@@ -10,7 +10,7 @@ use std::{
 use fusebox_shared::{
     document::Diagnostic,
     name::suggestion,
-    text::{clipped, quoted},
+    text::{quoted, truncate},
 };
 
 use super::{
@@ -105,14 +105,14 @@ impl Bindings<'_> {
             let without =
                 Vec::from_iter(instances.iter().filter(|name| !self.has(module, name)).map(|name| &**name));
             if self.configs.contains_key(&(module, DEFAULT)) && !without.is_empty() {
-                let without = clipped(&without.join(", "), 300);
+                let without = truncate(&without.join(", "), 300);
                 notes.push(format!("Assumed: the code uses no {module} for {without}. If it does, {module}.configs.default holds there."));
                 unused_configs.retain(|name| *name != DEFAULT);
             }
             if !unused_configs.is_empty() {
                 notes.push(format!(
                     "Not imported, since no instance is based on them: {module}.configs {}.",
-                    clipped(&unused_configs.join(", "), 2000)
+                    truncate(&unused_configs.join(", "), 2000)
                 ));
             }
         }

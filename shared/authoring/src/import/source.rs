@@ -7,7 +7,7 @@ use fusebox_shared::{
     document,
     document::{Diagnostic, Value},
     policy::PolicyFile,
-    text::clipped,
+    text::truncate,
 };
 
 use super::{keys, properties};
@@ -71,7 +71,7 @@ impl Property {
 
     pub fn mistake(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic {
-            field: clipped(&self.key, 200),
+            field: truncate(&self.key, 200),
             ..Diagnostic::of_file(&self.file, self.line, message.into())
         }
     }

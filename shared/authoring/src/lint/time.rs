@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use fusebox_api::{Bar, Level, Phase, Stretch, Waterfall};
+use fusebox_api::{Bar, Level, Phase, Segment, Waterfall};
 use fusebox_engine::backoff;
 use fusebox_shared::{
     policy::{Policy, Rule},
@@ -151,7 +151,7 @@ pub fn waterfall(policy: &Policy) -> Waterfall {
             for (phase, length) in phases {
                 let until = end.min(from + length);
                 if until > from {
-                    stretches.push(Stretch { phase, from_ms: ms(from), until_ms: ms(until) });
+                    stretches.push(Segment { phase, from_ms: ms(from), until_ms: ms(until) });
                 }
                 from = until;
             }

@@ -25,7 +25,7 @@ pub fn check<'a>(call: Call<'a>, observed: Option<&Observed>, found: &mut Vec<Fo
     let settings = call.settings;
     let flow = observed
         .and_then(|observed| observed.dependencies.get(call.name.as_str()))
-        .filter(|flow| flow.timed() > 0);
+        .filter(|flow| flow.sample_count() > 0);
     let mut report = |rule, verdict| {
         let (level, message) = match verdict {
             Verdict::Pass => return,
@@ -49,7 +49,7 @@ pub fn check<'a>(call: Call<'a>, observed: Option<&Observed>, found: &mut Vec<Fo
 }
 
 fn check_timeout(flow: Option<&Flow>, timeout: Duration) -> Verdict {
-    let Some(flow) = flow.filter(|flow| flow.timed() >= MIN_ATTEMPTS_FOR_P99) else {
+    let Some(flow) = flow.filter(|flow| flow.sample_count() >= MIN_ATTEMPTS_FOR_P99) else {
         return Verdict::TooLittleTraffic;
     };
     match flow.percentile(0.99) {
@@ -58,8 +58,8 @@ fn check_timeout(flow: Option<&Flow>, timeout: Duration) -> Verdict {
             "Its timeout of {} ms is below the observed p99 of {} ms: about {} of the last {} would have timed out.",
             millis(timeout),
             figure(p99),
-            share(flow.slower_than(timeout), flow.timed()),
-            count(flow.timed(), "attempt"),
+            share(flow.slower_than(timeout), flow.sample_count()),
+            count(flow.sample_count(), "attempt"),
         )),
         Some(_) => Verdict::Pass,
     }

@@ -17,7 +17,7 @@ use fusebox_shared::{
     counters::Served,
     priority::Priority,
     protocol::{FORMAT, Revision, Snapshot},
-    switch::Placement,
+    switch::Bucketer,
 };
 use serde_json::{Value, json};
 
@@ -340,7 +340,7 @@ impl Recorder {
             Action::Check { switch, key, random } => {
                 let bytes = key.as_ref().map(String::as_bytes);
                 let allowed = self.agent.switches.check(switch, bytes, || random);
-                let bucket = bytes.map(|bytes| Placement::of(switch).place(bytes));
+                let bucket = bytes.map(|bytes| Bucketer::of(switch).bucket(bytes));
                 let input = json!({ "do": "check", "switch": switch, "key": key, "random": key.is_none().then_some(random) });
                 self.write(input, json!({ "allowed": allowed, "bucket": bucket }));
             }

@@ -3,7 +3,7 @@
 //! Providers differ in whether they put a claim in the ID token or in UserInfo, and in the shape
 //! that they give it.
 
-use fusebox_api::{Role, Turnaway};
+use fusebox_api::{Role, SsoError};
 use serde_json::Value;
 
 /// The claims that may hold a person's name, best first.
@@ -44,13 +44,13 @@ impl Claims<'_> {
 
     /// Returns the highest role among the person's groups. An e-mail address that is not verified
     /// gives no role, because anyone can type any address into their profile.
-    pub fn role(&self, mappings: &[(String, Role)]) -> Result<Role, Turnaway> {
+    pub fn role(&self, mappings: &[(String, Role)]) -> Result<Role, SsoError> {
         let groups = self.groups().unwrap_or_default();
-        let mut refusal = if self.has_too_many_groups() { Turnaway::TooManyGroups } else { Turnaway::NoRole };
+        let mut refusal = if self.has_too_many_groups() { SsoError::TooManyGroups } else { SsoError::NoRole };
         let mut highest = None;
         for (group, role) in mappings.iter().filter(|(group, _)| groups.contains(group)) {
             if self.is_own_email(group) && self.is_email_verified() == Some(false) {
-                refusal = Turnaway::Unverified;
+                refusal = SsoError::Unverified;
             } else {
                 highest = highest.max(Some(*role));
             }

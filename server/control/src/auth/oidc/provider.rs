@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use fusebox_api::{Role, Turnaway};
+use fusebox_api::{Role, SsoError};
 use fusebox_domain::secret;
 use fusebox_host::egress;
 use fusebox_shared::text::root_cause;
@@ -95,27 +95,27 @@ async fn send_for_tokens(request: HttpRequest) -> std::io::Result<HttpResponse> 
 
 /// Reads UserInfo as plain JSON, so that an odd form of a claim which Fusebox does not use cannot
 /// fail a sign-in.
-async fn user_info(url: &Url, token: &AccessToken, subject: &str) -> Result<Value, Turnaway> {
+async fn user_info(url: &Url, token: &AccessToken, subject: &str) -> Result<Value, SsoError> {
     let fetched = async {
         let request = egress::client(url)?.get(url.clone()).timeout(PROVIDER_TIMEOUT);
         let request = request.bearer_auth(token.secret()).header(ACCEPT, "application/json");
         request.send().await?.error_for_status()?.json::<Value>().await
     };
-    let info = fetched.await.map_err(log_as(Turnaway::Failed))?;
+    let info = fetched.await.map_err(log_as(SsoError::Failed))?;
     if claims::text(&info["sub"]).as_deref() != Some(subject) {
         return Err(failed("UserInfo is about another person than the ID token"));
     }
     Ok(info)
 }
 
-fn failed(cause: &str) -> Turnaway {
+fn failed(cause: &str) -> SsoError {
     tracing::warn!(cause, "single sign-on failed");
-    Turnaway::Failed
+    SsoError::Failed
 }
 
 /// Returns a function that logs an error and replaces it with `turnaway`. The cause must not reach
 /// the browser, whose user has not signed in.
-fn log_as<E: std::error::Error + 'static>(turnaway: Turnaway) -> impl Fn(E) -> Turnaway {
+fn log_as<E: std::error::Error + 'static>(turnaway: SsoError) -> impl Fn(E) -> SsoError {
     move |error| {
         tracing::warn!(%error, cause = root_cause(&error), "single sign-on failed");
         turnaway
@@ -123,27 +123,27 @@ fn log_as<E: std::error::Error + 'static>(turnaway: Turnaway) -> impl Fn(E) -> T
 }
 
 impl Provider {
-    async fn discover(&self) -> Result<CoreProviderMetadata, Turnaway> {
+    async fn discover(&self) -> Result<CoreProviderMetadata, SsoError> {
         let mut metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &send).await;
         // Some issuers end with a slash and some do not, and it is easy to type the other form.
         if matches!(metadata, Err(DiscoveryError::Validation(_))) {
             let typed = self.issuer.as_str();
             let other = typed.strip_suffix('/').map_or_else(|| format!("{typed}/"), str::to_owned);
-            let other = IssuerUrl::new(other).map_err(log_as(Turnaway::Failed))?;
+            let other = IssuerUrl::new(other).map_err(log_as(SsoError::Failed))?;
             metadata = CoreProviderMetadata::discover_async(other, &send).await;
         }
-        metadata.map_err(log_as(Turnaway::Unreachable))
+        metadata.map_err(log_as(SsoError::Unreachable))
     }
 
-    fn client(&self, metadata: CoreProviderMetadata, callback_url: &str) -> Result<Client, Turnaway> {
+    fn client(&self, metadata: CoreProviderMetadata, callback_url: &str) -> Result<Client, SsoError> {
         let client =
             CoreClient::from_provider_metadata(metadata, self.client_id.clone(), self.client_secret.clone());
-        Ok(client.set_redirect_uri(RedirectUrl::new(callback_url.into()).map_err(log_as(Turnaway::Failed))?))
+        Ok(client.set_redirect_uri(RedirectUrl::new(callback_url.into()).map_err(log_as(SsoError::Failed))?))
     }
 
     /// Returns where to send the browser. It will come back to `callback_url`, and go on to the
     /// page `then`.
-    pub async fn begin(&self, callback_url: &str, then: String) -> Result<(Url, AuthRequestState), Turnaway> {
+    pub async fn begin(&self, callback_url: &str, then: String) -> Result<(Url, AuthRequestState), SsoError> {
         let client = self.client(self.discover().await?, callback_url)?;
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let (url, state, nonce) = client
@@ -185,17 +185,17 @@ impl Provider {
         auth_types: Vec<AuthType>,
         code: &str,
         pending: &AuthRequestState,
-    ) -> Result<CoreTokenResponse, Turnaway> {
+    ) -> Result<CoreTokenResponse, SsoError> {
         let mut refusals = Vec::new();
         for auth_type in auth_types {
             let client = client.clone().set_auth_type(auth_type);
             let request = client
                 .exchange_code(AuthorizationCode::new(code.into()))
-                .map_err(log_as(Turnaway::Failed))?
+                .map_err(log_as(SsoError::Failed))?
                 .set_pkce_verifier(PkceCodeVerifier::new(pending.verifier.clone()));
             match request.request_async(&send_for_tokens).await {
                 Ok(tokens) => return Ok(tokens),
-                Err(RequestTokenError::Request(error)) => return Err(log_as(Turnaway::Unreachable)(error)),
+                Err(RequestTokenError::Request(error)) => return Err(log_as(SsoError::Unreachable)(error)),
                 Err(error) => refusals.push(root_cause(&error)),
             }
         }
@@ -208,7 +208,7 @@ impl Provider {
         callback_url: &str,
         code: &str,
         pending: &AuthRequestState,
-    ) -> Result<Identity, Turnaway> {
+    ) -> Result<Identity, SsoError> {
         let metadata = self.discover().await?;
         let auth_types = self.auth_types(&metadata);
         let user_info_url = metadata.userinfo_endpoint().map(|endpoint| endpoint.url().clone());
@@ -239,11 +239,11 @@ impl Provider {
         client: &Client,
         tokens: &CoreTokenResponse,
         pending: &AuthRequestState,
-    ) -> Result<(String, Value), Turnaway> {
+    ) -> Result<(String, Value), SsoError> {
         let token = tokens.id_token().ok_or_else(|| failed("the provider gave no ID token"))?;
         let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
         let claims =
-            token.claims(&verifier, &Nonce::new(pending.nonce.clone())).map_err(log_as(Turnaway::Failed))?;
+            token.claims(&verifier, &Nonce::new(pending.nonce.clone())).map_err(log_as(SsoError::Failed))?;
         if claims.authorized_party().map_or(claims.audiences().len() > 1, |party| *party != self.client_id) {
             return Err(failed("the ID token was issued to another client"));
         }

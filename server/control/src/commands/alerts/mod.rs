@@ -22,7 +22,7 @@ use fusebox_domain::{
 };
 use fusebox_shared::{
     Name,
-    lever::{Lever, OverrideKind},
+    control::{ControlKind, OverrideKind},
     text::quoted,
 };
 use fusebox_store as store;
@@ -169,7 +169,7 @@ async fn engage(
     }
 
     let service = writer.registry.service(environment, &rule.service)?;
-    let control = Lever::Switch.on(&rule.switch);
+    let control = ControlKind::Switch.on(&rule.switch);
     ramp_down::go_back(&mut change, &service, &control, &format!("alert rule {} matched", rule.name)).await?;
 
     let reason = match alert_name {

@@ -6,7 +6,7 @@ use fusebox_api::{Action, AlertRule, Done, NewAlertRule};
 use fusebox_domain::{Error, Result, audit::AuditEvent, secret};
 use fusebox_shared::{
     Name,
-    lever::Lever,
+    control::ControlKind,
     text::{Reason, quoted},
 };
 use fusebox_store as store;
@@ -27,7 +27,7 @@ pub async fn add_rule(request: &WriteRequest, environment: &str, wanted: NewAler
     let registry = &request.writer.registry;
     let service = registry.service(environment, &wanted.service)?;
     let environment = &service.id.environment;
-    find_control(&service, Lever::Switch, &wanted.switch)?;
+    find_control(&service, ControlKind::Switch, &wanted.switch)?;
     let rule = AlertRule {
         id: secret::id(),
         name: wanted.name,

@@ -10,7 +10,9 @@ use std::{
     time::Duration,
 };
 
-use fusebox_api::{Accept, Acceptance, Action, ChangeOverride, Choice, Decision, Handoff, Matter, Override};
+use fusebox_api::{
+    Accept, Acceptance, Action, ChangeOverride, Choice, Decision, Handoff, ItemKind, Override,
+};
 use fusebox_domain::{
     Error, Result,
     audit::AuditEvent,
@@ -21,7 +23,7 @@ use fusebox_domain::{
 use fusebox_shared::{
     Name, Time,
     text::quoted,
-    time::{Lifetime, spoken},
+    time::{Lifetime, humanize},
 };
 use fusebox_store as store;
 use serde_json::json;
@@ -63,7 +65,7 @@ pub async fn accept(
     let reason = "At the handoff".parse().ok();
     let horizon = handoff.horizon;
     // The decisions change when overrides expire, so the report's expiries are worked out again.
-    handoff.ahead.retain(|item| item.matter != Matter::Expiry);
+    handoff.ahead.retain(|item| item.matter != ItemKind::Expiry);
     for (name, edits) in edits_by_service {
         let service = registry.service(&environment, &name)?;
         overrides::save_all(&mut change, &service, &edits, reason.as_ref()).await?;
@@ -151,7 +153,7 @@ fn plan_edit(
                 version: None,
             };
             let engaged = rules::change(current, active, &extension, change.now)?;
-            let outcome = format!("{name} took it over, and gave it {} to run.", spoken(time_left));
+            let outcome = format!("{name} took it over, and gave it {} to run.", humanize(time_left));
             Ok((Some(take_over(engaged)), outcome))
         }
         Choice::TakeOver if active.source == change.source => Ok((None, format!("{name} kept it."))),

@@ -16,12 +16,12 @@ mod unknown_kind;
 
 use std::sync::Arc;
 
-use fusebox_api::{Action, ChangeOverride, Engage, Flip, ReleaseAll, ReleaseOverride};
+use fusebox_api::{Action, ChangeOverride, Engage, OverrideResult, ReleaseAll, ReleaseOverride};
 use fusebox_domain::{
     Result,
     overrides::{edit::OverrideEdit, rules},
 };
-use fusebox_shared::lever::{Control, Lever, OverrideKind};
+use fusebox_shared::control::{Control, ControlKind, OverrideKind};
 
 pub use self::{
     save::{save, save_all},
@@ -39,9 +39,9 @@ pub async fn engage_switch(
     service: &Arc<ServiceHandle>,
     target: &str,
     wanted: &Engage,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let mut change = request.begin().await?;
-    let control = find_control(service, Lever::Switch, target)?;
+    let control = find_control(service, ControlKind::Switch, target)?;
     let (kind, warnings) = service.view(|view| {
         let switch = view.switch(&control.name);
         (switch.kind.into(), switch.warnings())
@@ -58,13 +58,13 @@ pub async fn engage(
     kind: OverrideKind,
     target: &str,
     wanted: &Engage,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let mut change = request.begin().await?;
-    let control = find_control(service, kind.lever(), target)?;
+    let control = find_control(service, kind.control_kind(), target)?;
     let warnings = service.view(|view| match control.lever {
-        Lever::Switch => view.switch(&control.name).warnings(),
-        Lever::Breaker | Lever::Retries => view.dependency(&control.name).warnings(kind),
-        Lever::Priority => view.inbound().warnings(&control.name),
+        ControlKind::Switch => view.switch(&control.name).warnings(),
+        ControlKind::Breaker | ControlKind::Retries => view.dependency(&control.name).warnings(kind),
+        ControlKind::Priority => view.inbound().warnings(&control.name),
     });
     let mut result = save_engagement(&mut change, service, kind, &control, wanted).await?;
     result.warnings.extend(warnings);
@@ -78,7 +78,7 @@ async fn save_engagement(
     kind: OverrideKind,
     control: &Control,
     wanted: &Engage,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let current = service.current();
     let (engaged, replaced) =
         rules::engage(&current, kind, &control.name, &change.source, wanted, change.now)?;
@@ -96,10 +96,10 @@ async fn save_engagement(
 pub async fn release_all(
     request: &WriteRequest,
     service: &Arc<ServiceHandle>,
-    lever: Lever,
+    lever: ControlKind,
     target: &str,
     wanted: &ReleaseAll,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let mut change = request.begin().await?;
     let control = find_control(service, lever, target)?;
     let ended = overrides_as_seen(&mut change, service, &control, wanted.seen.as_deref()).await?;
@@ -121,7 +121,7 @@ pub async fn change(
     service: &Arc<ServiceHandle>,
     id: &str,
     wanted: &ChangeOverride,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let mut change = request.begin().await?;
     let active = stale::override_as_seen(&mut change, service, id, wanted.version).await?;
     let engaged = rules::change(&service.current(), &active, wanted, change.now)?;
@@ -136,7 +136,7 @@ pub async fn release(
     service: &Arc<ServiceHandle>,
     id: &str,
     wanted: &ReleaseOverride,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let mut change = request.begin().await?;
     let current = service.current();
     let result = if let Some(unknown) = current.carried.iter().find(|unknown| unknown.id == id) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Action, Flip, Override, Receipt, RolloutState};
+use fusebox_api::{Action, Override, OverrideResult, Receipt, RolloutState};
 use fusebox_domain::{
     Result,
     audit::AuditEvent,
@@ -31,7 +31,7 @@ pub async fn save(
     service: &Arc<ServiceHandle>,
     edit: OverrideEdit,
     reason: Option<&Reason>,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let Saved { receipt, mut warnings } =
         save_all(change, service, std::slice::from_ref(&edit), reason).await?;
 
@@ -44,7 +44,7 @@ pub async fn save(
     {
         warnings.insert(0, format!("{} still holds {control} at {position}.", strongest.source.name));
     }
-    Ok(Flip {
+    Ok(OverrideResult {
         position,
         replaced: edit.replaced().cloned(),
         released: edit.released().to_vec(),

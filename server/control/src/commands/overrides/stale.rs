@@ -5,7 +5,7 @@
 
 use fusebox_api::{AuditEntry, Override, Seen};
 use fusebox_domain::{Error, Result, audit::Filter, overrides::rules};
-use fusebox_shared::{Time, lever::Control, time::spoken};
+use fusebox_shared::{Time, control::Control, time::humanize};
 use fusebox_store as store;
 
 use crate::{registry::ServiceHandle, writer::Change};
@@ -72,5 +72,5 @@ async fn stale_version_error(
 }
 
 fn describe(entry: &AuditEntry, now: Time) -> String {
-    format!("{} ago, {} {}.", spoken(now.since(entry.at)), entry.source.name, entry.deed())
+    format!("{} ago, {} {}.", humanize(now.since(entry.at)), entry.source.name, entry.describe())
 }

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use fusebox_api::{Action, Flip, ReleaseOverride, Subject};
+use fusebox_api::{Action, OverrideResult, ReleaseOverride, Subject};
 use fusebox_domain::{Error, Result, audit::AuditEvent, model::carried::CarriedOverride};
-use fusebox_shared::lever::Position;
+use fusebox_shared::control::ControlState;
 use serde_json::json;
 
 use crate::{registry::ServiceHandle, writer::Change};
@@ -17,7 +17,7 @@ pub async fn release(
     service: &Arc<ServiceHandle>,
     unknown: &CarriedOverride,
     wanted: &ReleaseOverride,
-) -> Result<Flip> {
+) -> Result<OverrideResult> {
     let CarriedOverride { id, version, kind, target, owner, reason, .. } = unknown;
     if wanted.version.is_some_and(|seen| seen != *version) {
         return Err(Error::conflict("stale_version", format!("The override is now at version {version}.")));
@@ -27,8 +27,8 @@ pub async fn release(
     let before = json!({ "id": id, "kind": kind, "target": target, "owner": owner, "reason": reason });
     let event = AuditEvent { target: target.parse().ok(), ..AuditEvent::new(Action::Release, before, ()) };
     change.audit(event.in_service(&service.id, Some(receipt.revision)).because(wanted.reason.as_ref()));
-    Ok(Flip {
-        position: Position::NORMAL,
+    Ok(OverrideResult {
+        position: ControlState::NORMAL,
         engaged: None,
         replaced: None,
         released: Vec::new(),

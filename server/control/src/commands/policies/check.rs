@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusebox_authoring::lint::Observations;
 use fusebox_domain::{Error, Result, ids::ServiceId, model::service_revision::ServiceRevision};
 use fusebox_host::clock::now;
-use fusebox_shared::time::spoken;
+use fusebox_shared::time::humanize;
 use fusebox_store::Store;
 use tokio::task::block_in_place;
 
@@ -116,7 +116,7 @@ impl ApplyRun<'_> {
         };
         let handle = self.registry.service(&current.id.environment, service)?;
         let summary = policies::get_version(store, &handle, latest.version).await?.summary;
-        let age = spoken(now().since(summary.created_at));
+        let age = humanize(now().since(summary.created_at));
         Ok(format!(
             "{service} is now at version {}, which {} wrote {age} ago.",
             summary.version, summary.source.name

@@ -1,7 +1,7 @@
 //! Decides what one policy document would do to its service.
 
 use fusebox_domain::{Error, Result, model::service_revision::ServiceRevision};
-use fusebox_shared::policy::Written;
+use fusebox_shared::policy::ParsedPolicy;
 
 use crate::queries::policy_checks;
 
@@ -17,7 +17,7 @@ pub enum Effect {
 impl Effect {
     /// Fails if the service cannot take the document now. `skips_rollout` is true if a new version
     /// would go to every instance at once.
-    pub fn of(written: &Written, current: &ServiceRevision, skips_rollout: bool) -> Result<Self> {
+    pub fn of(written: &ParsedPolicy, current: &ServiceRevision, skips_rollout: bool) -> Result<Self> {
         // A rollout that has no canary yet gives way to the same text going to every instance.
         let replaces_rollout = skips_rollout
             && current

@@ -20,7 +20,7 @@ use fusebox_domain::{Error, Result, ids::ServiceId, model::rollout_record::Rollo
 use fusebox_shared::{
     Name,
     limits::SERVICES,
-    policy::{self, Written},
+    policy::{self, ParsedPolicy},
     text::Reason,
 };
 use tokio::{
@@ -76,7 +76,7 @@ pub async fn apply_within(
     Ok(())
 }
 
-fn parse(apply: &Apply) -> Result<Vec<Written>> {
+fn parse(apply: &Apply) -> Result<Vec<ParsedPolicy>> {
     if apply.files.is_empty() {
         return Err(Error::invalid("files", "give at least one file"));
     }
@@ -91,7 +91,7 @@ struct Document {
     /// Its position among all the documents of the request.
     index: usize,
     id: ServiceId,
-    written: Written,
+    written: ParsedPolicy,
     /// What the last check found that it would do.
     effect: Effect,
 }
@@ -118,7 +118,7 @@ impl<'a> ApplyRun<'a> {
         registry: &'a Registry,
         environment: &str,
         apply: &Apply,
-        documents: Vec<Written>,
+        documents: Vec<ParsedPolicy>,
     ) -> Result<Self> {
         let environment = registry.environment(environment)?;
         if apply.now && apply.rollout.is_some() {

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use fusebox_api::{Action, AuditEntry, RollBack, RolledBack, SourceKind};
 use fusebox_domain::{Error, Result, audit::Filter};
-use fusebox_shared::time::spoken;
+use fusebox_shared::time::humanize;
 use fusebox_store as store;
 
 use crate::{
@@ -135,7 +135,7 @@ pub(super) async fn refuse_if_rolled_back_since(
     let detail = format!(
         "After version {version} was written, {} {}. Approving it could undo that. Withdraw it, and apply it again.",
         rollback.source.name,
-        rollback.deed()
+        rollback.describe()
     );
     Err(Error::conflict("rollout_state", detail))
 }
@@ -149,7 +149,7 @@ async fn describe_recent_automatic_rollback(
     let age = change.now.since(entry.at);
     let is_in_effect = entry.after["version"].as_u64() == service.current().policy_version();
     if entry.source.kind == SourceKind::System && age < RECENT_ROLLBACK && is_in_effect {
-        return Ok(Some(format!("{} ago, Fusebox {}.", spoken(age), entry.deed())));
+        return Ok(Some(format!("{} ago, Fusebox {}.", humanize(age), entry.describe())));
     }
     Ok(None)
 }

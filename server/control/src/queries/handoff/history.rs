@@ -8,7 +8,7 @@ use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 use fusebox_api::{Figure, Item, Sparkline};
 use fusebox_domain::handoff::{silent_regressions::Shift, timeline};
 use fusebox_host::clock::now;
-use fusebox_shared::{Name, Time, text::listed, time::spoken};
+use fusebox_shared::{Name, Time, text::listed, time::humanize};
 use fusebox_store::{self as store, history};
 use fusebox_telemetry::{Cells, DAY, HOUR, MINUTE, STEP, Sheet, Subject, floor, row::Row, stretch::Stretch};
 use parking_lot::Mutex;
@@ -135,7 +135,7 @@ async fn read_services(
     }
     if shift_ms > history::SPANS_KEPT {
         let retention = Duration::from_millis(history::SPANS_KEPT as u64);
-        gaps.push(format!("Breakers' episodes go back only {}.", spoken(retention)));
+        gaps.push(format!("Breakers' episodes go back only {}.", humanize(retention)));
     }
     let ended = now().0;
     let fresh_until = ended + STEP.max(10 * (ended - began));
@@ -200,10 +200,10 @@ fn sparkline(
     let points = ((range.end - first) / resolution + 1) as usize;
     let mut line = Sparkline { all: vec![None; points], bad: vec![None; points] };
     for (start, _, values) in series.read(|_| true, first..range.end) {
-        if values.or_zero(Figure::Heard) == 0 {
+        if values.or_zero(Figure::ReportedMs) == 0 {
             continue;
         }
-        let covered_ms = values.or_zero(Figure::Spanned) as f32;
+        let covered_ms = values.or_zero(Figure::CoveredMs) as f32;
         let per_second = |count: u64| (count as f32 * 1e5 / covered_ms).round() / 100.0;
         let (all, bad) = split(&values);
         let point = ((start - first) / resolution) as usize;

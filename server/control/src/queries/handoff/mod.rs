@@ -5,7 +5,7 @@ mod history;
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use fusebox_api::{Acceptance, Handoff, Item, Matter, Page};
+use fusebox_api::{Acceptance, Handoff, Item, ItemKind, Page};
 use fusebox_domain::{
     Error, Result,
     handoff::{
@@ -159,7 +159,7 @@ fn open_items(services: &[Arc<ServiceHandle>], webhooks: &[Webhook], now: Time, 
             open.abnormal.push(Item {
                 key: format!("notices/{id}"),
                 at: destination.failing_since,
-                ..bare(Matter::Notices, text, "/admin/notices".into())
+                ..bare(ItemKind::Notices, text, "/admin/notices".into())
             });
         }
     }

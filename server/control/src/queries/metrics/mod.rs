@@ -203,7 +203,7 @@ fn add_figures(
 }
 
 fn add_latency(samples: &mut Samples, metric: Metric, labels: Labels, cells: Cells) {
-    if cells.get(Figure::Took).is_some() {
+    if cells.get(Figure::LatencySumMs).is_some() {
         samples.add(metric, labels, Value::Histogram(cells));
     }
 }

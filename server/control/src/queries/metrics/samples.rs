@@ -86,6 +86,6 @@ fn encode_histogram(encoder: &mut MetricEncoder<'_>, cells: &Cells) -> fmt::Resu
             *in_bucket += count;
         }
     }
-    let seconds = cells.or_zero(Figure::Took) as f64 / 1000.0;
+    let seconds = cells.or_zero(Figure::LatencySumMs) as f64 / 1000.0;
     encoder.encode_histogram::<NoLabelSet>(seconds, total, &buckets, None)
 }

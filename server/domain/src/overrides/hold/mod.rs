@@ -16,7 +16,7 @@ use std::time::Duration;
 use fusebox_api::{Alert, AlertState, Override, Severity, slo, slo::Seen};
 use fusebox_shared::{
     Name,
-    lever::OverrideKind,
+    control::OverrideKind,
     policy::{Degraded, Policy, Slo},
 };
 use fusebox_telemetry::{STEP, effects::Effects, health::Assessment, watch::Watch, window::Ledger};
@@ -106,7 +106,7 @@ impl Traffic<'_> {
         let long = self.without_overrides(alert, Duration::from_secs(alert.long.seconds));
         let short = self.without_overrides(alert, Duration::from_secs(alert.short.seconds));
         let is_above = |seen: Seen| slo::burn(self.slo, seen.good, seen.bad) > Some(alert.factor);
-        let is_enough = long.good.saturating_add(long.bad) >= slo::ENOUGH && short.bad >= MIN_BAD;
+        let is_enough = long.good.saturating_add(long.bad) >= slo::MIN_SAMPLE_SIZE && short.bad >= MIN_BAD;
         is_enough && is_above(long) && is_above(short)
     }
 

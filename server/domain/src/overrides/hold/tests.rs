@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fusebox_api::{AtExpiry, Override};
 use fusebox_shared::{
     Name, Time,
-    lever::{OverrideKind, OverrideKind::*},
+    control::{OverrideKind, OverrideKind::*},
     policy,
     policy::PolicyFile,
     switch::Percent,

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use fusebox_api::{AtExpiry, Override, RolloutState::*};
-use fusebox_shared::{Name, Time, counters::Counter, lever::OverrideKind, switch::Percent};
+use fusebox_shared::{Name, Time, control::OverrideKind, counters::Counter, switch::Percent};
 
 use super::{
     simulation::binomial,

@@ -7,12 +7,12 @@
 use std::fmt;
 
 use crate::{
-    Name,
+    Name, string_enum,
     switch::{Percent, SwitchKind},
-    wire, words,
+    wire,
 };
 
-words! {
+string_enum! {
     /// What an override does.
     pub enum OverrideKind {
         /// Degrades a share of the traffic through a switch.
@@ -30,9 +30,10 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The kind of thing that an override acts on.
-    pub enum Lever {
+    #[cfg_attr(feature = "openapi", schema(as = Lever))]
+    pub enum ControlKind {
         Switch = "switch",
         Breaker = "breaker",
         Retries = "retries",
@@ -40,10 +41,11 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// The mode that a control is in. Among the modes that one kind of control can have, a later
     /// one in this list is stronger than an earlier one.
-    pub enum Stance {
+    #[cfg_attr(feature = "openapi", schema(as = Stance))]
+    pub enum ControlMode {
         Normal = "normal",
         Degraded = "degraded",
         Killed = "killed",
@@ -59,7 +61,7 @@ wire! {
     /// and a dependency may have the same name.
     #[derive(Eq, PartialOrd, Ord)]
     pub struct Control {
-        pub lever: Lever,
+        pub lever: ControlKind,
         /// The name of the switch, the dependency or the priority.
         pub name: Name,
     }
@@ -67,8 +69,9 @@ wire! {
     /// The state of a control. If several overrides are engaged on it, the strongest state wins:
     /// first by mode, and then by percentage.
     #[derive(Copy, Eq, PartialOrd, Ord)]
-    pub struct Position {
-        pub state: Stance,
+    #[cfg_attr(feature = "openapi", schema(as = Position))]
+    pub struct ControlState {
+        pub state: ControlMode,
         /// The percentage of traffic that the state applies to.
         pub percent: u8,
     }
@@ -85,12 +88,12 @@ impl From<SwitchKind> for OverrideKind {
 
 impl OverrideKind {
     /// Returns the kind of control that this kind of override acts on.
-    pub fn lever(self) -> Lever {
+    pub fn control_kind(self) -> ControlKind {
         match self {
-            Self::Brownout | Self::Kill => Lever::Switch,
-            Self::ForceOpen | Self::ForceClosed => Lever::Breaker,
-            Self::StopRetries => Lever::Retries,
-            Self::Shed => Lever::Priority,
+            Self::Brownout | Self::Kill => ControlKind::Switch,
+            Self::ForceOpen | Self::ForceClosed => ControlKind::Breaker,
+            Self::StopRetries => ControlKind::Retries,
+            Self::Shed => ControlKind::Priority,
         }
     }
 
@@ -109,11 +112,11 @@ impl OverrideKind {
             Self::StopRetries => "stop",
             Self::Shed => "shed",
         };
-        self.lever().on(name).route(verb)
+        self.control_kind().on(name).route(verb)
     }
 }
 
-impl Lever {
+impl ControlKind {
     /// Returns the control of this kind that has the given name.
     pub fn on(self, name: &Name) -> Control {
         Control { lever: self, name: name.clone() }
@@ -124,10 +127,10 @@ impl Control {
     /// Returns the API path that performs `verb` on this control, relative to the service's path.
     pub fn route(&self, verb: &str) -> String {
         let collection = match self.lever {
-            Lever::Switch => "switches",
-            Lever::Breaker => "breakers",
-            Lever::Retries => "retries",
-            Lever::Priority => "priorities",
+            ControlKind::Switch => "switches",
+            ControlKind::Breaker => "breakers",
+            ControlKind::Retries => "retries",
+            ControlKind::Priority => "priorities",
         };
         format!("/{collection}/{}/{verb}", self.name)
     }
@@ -136,27 +139,27 @@ impl Control {
 impl fmt::Display for Control {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.lever {
-            Lever::Switch => self.name.fmt(f),
-            Lever::Breaker | Lever::Retries => write!(f, "{} {}", self.name, self.lever),
-            Lever::Priority if self.name.as_str() == "p3" => f.write_str("priority p3"),
-            Lever::Priority => write!(f, "priorities {} to p3", self.name),
+            ControlKind::Switch => self.name.fmt(f),
+            ControlKind::Breaker | ControlKind::Retries => write!(f, "{} {}", self.name, self.lever),
+            ControlKind::Priority if self.name.as_str() == "p3" => f.write_str("priority p3"),
+            ControlKind::Priority => write!(f, "priorities {} to p3", self.name),
         }
     }
 }
 
-impl Stance {
+impl ControlMode {
     /// Returns the mode as it is written in a sentence, such as "forced open".
     pub fn words(self) -> String {
         self.as_str().replace('_', " ")
     }
 }
 
-impl Position {
-    pub const NORMAL: Self = Self { state: Stance::Normal, percent: 0 };
-    pub const KILLED: Self = Self { state: Stance::Killed, percent: 100 };
+impl ControlState {
+    pub const NORMAL: Self = Self { state: ControlMode::Normal, percent: 0 };
+    pub const KILLED: Self = Self { state: ControlMode::Killed, percent: 100 };
 
     pub fn degraded(percent: Percent) -> Self {
-        Self { state: Stance::Degraded, percent: percent.get() }
+        Self { state: ControlMode::Degraded, percent: percent.get() }
     }
 
     /// Returns the state that an override of this kind puts its control in. Only a brownout uses
@@ -164,20 +167,20 @@ impl Position {
     pub fn engaged(kind: OverrideKind, percent: Percent) -> Self {
         let state = match kind {
             OverrideKind::Brownout => return Self::degraded(percent),
-            OverrideKind::Kill => Stance::Killed,
-            OverrideKind::ForceOpen => Stance::ForcedOpen,
-            OverrideKind::ForceClosed => Stance::ForcedClosed,
-            OverrideKind::StopRetries => Stance::Stopped,
-            OverrideKind::Shed => Stance::Shed,
+            OverrideKind::Kill => ControlMode::Killed,
+            OverrideKind::ForceOpen => ControlMode::ForcedOpen,
+            OverrideKind::ForceClosed => ControlMode::ForcedClosed,
+            OverrideKind::StopRetries => ControlMode::Stopped,
+            OverrideKind::Shed => ControlMode::Shed,
         };
         Self { state, percent: 100 }
     }
 }
 
-impl fmt::Display for Position {
+impl fmt::Display for ControlState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.state {
-            Stance::Degraded => write!(f, "DEGRADED {}%", self.percent),
+            ControlMode::Degraded => write!(f, "DEGRADED {}%", self.percent),
             state => f.write_str(&state.words().to_uppercase()),
         }
     }
@@ -189,9 +192,11 @@ mod tests {
 
     #[test]
     fn the_more_protective_position_is_the_stronger() {
-        let whole = |kind| Position::engaged(kind, Percent::ALL);
-        let quarter = Position::degraded("25%".parse().unwrap());
-        assert!([Position::NORMAL, quarter, whole(OverrideKind::Brownout), Position::KILLED].is_sorted());
+        let whole = |kind| ControlState::engaged(kind, Percent::ALL);
+        let quarter = ControlState::degraded("25%".parse().unwrap());
+        assert!(
+            [ControlState::NORMAL, quarter, whole(OverrideKind::Brownout), ControlState::KILLED].is_sorted()
+        );
         assert!(whole(OverrideKind::ForceClosed) < whole(OverrideKind::ForceOpen));
     }
 }
