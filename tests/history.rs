@@ -3,7 +3,7 @@
 use fusebox_api::{Figure, Reporter};
 use fusebox_shared::counters::Counter;
 use fusebox_telemetry::{
-    ALWAYS, Block, Cells, HOUR, MINUTE, Part, STEP, Sheet, Subject, TIERS, floor, pack, unpack,
+    ALWAYS, Block, HOUR, MINUTE, MetricValues, Part, STEP, SeriesSet, Subject, TIERS, floor, pack, unpack,
 };
 use serde_json::json;
 use sqlx::AnyConnection;
@@ -60,7 +60,7 @@ impl Fleet {
     }
 
     async fn stored_calls(&self, service: &str) -> u64 {
-        let mut sheet = Sheet::new(HOUR);
+        let mut sheet = SeriesSet::new(HOUR);
         for (width, start, packed) in self.blocks(service).await {
             if packed != UNDECODABLE {
                 let block = Block { part: Part::Dependencies, width, start };
@@ -111,8 +111,8 @@ async fn cursors_that_cannot_be_decoded_are_kept_and_nothing_is_counted_again() 
 
 /// A block with 3 calls to `db`, and a series of `later` from a reporter that this release does not know.
 fn with_unknown_series(block: Block) -> Vec<u8> {
-    let cells = Cells::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 3);
-    let mut sheet = Sheet::new(STEP);
+    let cells = MetricValues::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 3);
+    let mut sheet = SeriesSet::new(STEP);
     for name in ["db", "later"] {
         sheet.add(&(Subject::Dependency(name.into()), Reporter::Agent), [(block.start, &cells)]);
     }

@@ -1,7 +1,7 @@
 //! Alerts, budgets and roll-ups on a constructed history, which the server finds when it starts.
 
 use fusebox_api::{ActiveOverride, AlertState, Figure, History, Reporter, Service, SloStatus};
-use fusebox_telemetry::{Cells, DAY, HOUR, Key, MINUTE, STEP, Subject, floor};
+use fusebox_telemetry::{DAY, HOUR, Key, MINUTE, MetricValues, STEP, Subject, floor};
 use serde_json::json;
 
 use crate::rig::{CHECKOUT, Server, history, until};
@@ -19,10 +19,10 @@ fn availability() -> [Key; 1] {
 }
 
 /// 2,000 requests a second, which burn a 99.9% SLO at this rate.
-fn burning(burn: f64, width: i64) -> Cells {
+fn burning(burn: f64, width: i64) -> MetricValues {
     let all = 2 * width.unsigned_abs();
     let bad = (all as f64 * burn / 1000.0).round() as u64;
-    Cells::default().with(Figure::Good, all - bad).with(Figure::Bad, bad)
+    MetricValues::default().with(Figure::Good, all - bad).with(Figure::Bad, bad)
 }
 
 /// A server that has made its tables, and stopped.

@@ -52,13 +52,13 @@ impl Column {
 /// A value for each column. A column that was never added to is not reported, which is not the same
 /// as 0.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Cells {
+pub struct MetricValues {
     values: Vec<u64>,
     /// One bit for each column other than the buckets, which is set if the column was reported.
     known: u64,
 }
 
-impl Cells {
+impl MetricValues {
     pub fn add(&mut self, column: impl Into<Column>, number: u64) {
         let Column(code) = column.into();
         if code >= FIRST_BUCKET && number == 0 {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Range};
 use fusebox_api::{Chart, Figure, SloChart, SloStatus, slo};
 use fusebox_shared::{Name, histogram::percentile, policy::Slo};
 
-use crate::{Cells, Column, HOUR, MINUTE, STEP, Sheet, Step, Subject, TIERS, floor};
+use crate::{Column, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Step, Subject, TIERS, floor};
 
 const MAX_STEPS: i64 = 240;
 /// The step widths that a chart may have. Half an hour is left out, because a whole hour can be
@@ -45,7 +45,7 @@ impl Axis {
     }
 
     /// Puts each step's values at its index on the axis, even if they were reported late.
-    fn placed(self, steps: &[Step]) -> Vec<Option<&Cells>> {
+    fn placed(self, steps: &[Step]) -> Vec<Option<&MetricValues>> {
         let mut placed = vec![None; self.steps()];
         for (start, _, cells) in steps {
             placed[((start - self.from) / self.width) as usize] = Some(cells);
@@ -54,20 +54,20 @@ impl Axis {
     }
 
     /// Applies `figure` to each step that is not a gap.
-    fn each<T>(self, steps: &[Step], figure: impl Fn(&Cells) -> Option<T>) -> Vec<Option<T>> {
-        let heard = |cells: &&Cells| cells.or_zero(Figure::ReportedMs) > 0;
+    fn each<T>(self, steps: &[Step], figure: impl Fn(&MetricValues) -> Option<T>) -> Vec<Option<T>> {
+        let heard = |cells: &&MetricValues| cells.or_zero(Figure::ReportedMs) > 0;
         self.placed(steps).into_iter().map(|cells| cells.filter(heard).and_then(&figure)).collect()
     }
 
-    pub fn instances(self, sheet: &Sheet) -> Vec<Option<f64>> {
+    pub fn instances(self, sheet: &SeriesSet) -> Vec<Option<f64>> {
         self.each(&sheet.read(|subject| *subject == Subject::Presence, self.range()), |cells| {
             Some(rounded(cells.get(Figure::Reporting)? as f64 / cells.or_zero(Figure::CoveredMs) as f64))
         })
     }
 
-    pub fn chart(self, sheet: &Sheet, wanted: impl Fn(&Subject) -> bool) -> Option<Chart> {
+    pub fn chart(self, sheet: &SeriesSet, wanted: impl Fn(&Subject) -> bool) -> Option<Chart> {
         let steps = sheet.read(wanted, self.range());
-        let mut total = Cells::default();
+        let mut total = MetricValues::default();
         for (.., cells) in &steps {
             total.merge(cells);
         }
@@ -92,7 +92,7 @@ impl Axis {
     /// assessed.
     pub fn slo(
         self,
-        sheet: &Sheet,
+        sheet: &SeriesSet,
         (name, slo): (&Name, &Slo),
         status: Option<&SloStatus>,
         spent_since: u64,

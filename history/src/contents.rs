@@ -1,20 +1,20 @@
 //! Adds to a stored block without losing anything that it holds.
 //!
-//! A query reads a block into a [`Sheet`], which leaves out the series that this release does not
+//! A query reads a block into a [`SeriesSet`], which leaves out the series that this release does not
 //! know. A block that is written back must keep those series, so writes go through this type
 //! instead.
 
 use std::collections::BTreeMap;
 
 use crate::{
-    ALWAYS, Block, Cells, Damaged, Sheet, floor,
+    ALWAYS, Block, DecodeError, MetricValues, SeriesSet, floor,
     key::StoredKey,
     pack::{decode_tables, pack_series},
 };
 
 pub struct BlockContents {
     pub block: Block,
-    series: BTreeMap<StoredKey, BTreeMap<i64, Cells>>,
+    series: BTreeMap<StoredKey, BTreeMap<i64, MetricValues>>,
 }
 
 impl BlockContents {
@@ -23,7 +23,7 @@ impl BlockContents {
     }
 
     /// Fails unless every series can be decoded.
-    pub fn read(block: Block, bytes: &[u8]) -> Result<Self, Damaged> {
+    pub fn read(block: Block, bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut contents = Self::empty(block);
         for (key, table) in decode_tables(bytes)? {
             for (time, cells) in table.steps(block, block.width, &ALWAYS)? {
@@ -34,7 +34,7 @@ impl BlockContents {
     }
 
     /// Adds steps that lie within this block.
-    pub fn add_sheet(&mut self, sheet: &Sheet) {
+    pub fn add_sheet(&mut self, sheet: &SeriesSet) {
         for (key, steps) in &sheet.series {
             self.add_series(&key.into(), steps);
         }
@@ -51,13 +51,13 @@ impl BlockContents {
         pack_series(self.block, self.series.iter().map(|(key, steps)| (key.clone(), steps)))
     }
 
-    fn add_series(&mut self, key: &StoredKey, steps: &BTreeMap<i64, Cells>) {
+    fn add_series(&mut self, key: &StoredKey, steps: &BTreeMap<i64, MetricValues>) {
         for (time, cells) in steps {
             self.add_step(key, *time, cells);
         }
     }
 
-    fn add_step(&mut self, key: &StoredKey, time: i64, cells: &Cells) {
+    fn add_step(&mut self, key: &StoredKey, time: i64, cells: &MetricValues) {
         let steps = self.series.entry(key.clone()).or_default();
         let step = steps.entry(floor(time, self.block.width)).or_default();
         step.merge(cells);

@@ -15,14 +15,14 @@ use fusebox_shared::protocol::{BreakerState, Transition};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::{As, MapSkipError, Same, Seq, VecSkipError};
 
-use crate::{Cells, Damaged, HOUR, Key, STEP, Sheet, floor, key::Totals, pack};
+use crate::{DecodeError, HOUR, Key, MetricValues, STEP, SeriesSet, floor, key::Totals, pack};
 
 const MAX_SILENCE: i64 = HOUR;
 /// An upper bound that is far above what one process can reach, either in calls or in calls in
 /// flight.
-pub const MOST_PER_MILLISECOND: u64 = 1_000_000;
+pub const MAX_PER_MILLISECOND: u64 = 1_000_000;
 /// Series that are missing from a reading are remembered, up to this many.
-pub const MOST_SERIES: usize = 2000;
+pub const MAX_SERIES: usize = 2000;
 
 /// One run of an agent, or of the scraping of one target.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ pub struct Instance {
 
 /// An instance's totals since its boot.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reading {
+pub struct CumulativeSample {
     pub instance: Instance,
     pub sequence: u64,
     /// When it arrived.
@@ -43,7 +43,7 @@ pub struct Reading {
     pub patience: i64,
     /// This is serialised as a list of pairs, because a JSON key must be a string.
     #[serde(serialize_with = "As::<Seq<(Same, Same)>>::serialize", deserialize_with = "known_series")]
-    pub series: BTreeMap<Key, Cells>,
+    pub series: BTreeMap<Key, MetricValues>,
     /// The breaker of each dependency.
     #[serde(with = "As::<MapSkipError<Same, Same>>")]
     pub breakers: BTreeMap<String, Breaker>,
@@ -53,8 +53,8 @@ pub struct Reading {
 
 /// A newer replica may relay series that this release does not know. They are left out, and that
 /// replica stores them.
-fn known_series<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Key, Cells>, D::Error> {
-    let pairs: Vec<(Key, Cells)> = As::<VecSkipError<Same>>::deserialize(deserializer)?;
+fn known_series<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Key, MetricValues>, D::Error> {
+    let pairs: Vec<(Key, MetricValues)> = As::<VecSkipError<Same>>::deserialize(deserializer)?;
     Ok(pairs.into_iter().collect())
 }
 
@@ -67,7 +67,7 @@ pub struct Breaker {
 
 /// An interval during which one breaker stayed in one state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Span {
+pub struct BreakerInterval {
     pub dependency: String,
     pub instance: String,
     pub from: i64,
@@ -77,10 +77,10 @@ pub struct Span {
 }
 
 /// What a batch of readings adds to the history.
-pub struct Growth {
-    pub sheet: Sheet,
+pub struct Delta {
+    pub sheet: SeriesSet,
     /// The breaker intervals that have ended.
-    pub spans: Vec<Span>,
+    pub spans: Vec<BreakerInterval>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -91,19 +91,19 @@ pub(crate) struct LastSeenTotals {
     /// counted again.
     series: Totals,
     /// Each breaker's current interval, with the number of the transition that began it.
-    breakers: BTreeMap<String, (u64, Span)>,
+    breakers: BTreeMap<String, (u64, BreakerInterval)>,
 }
 
 /// The last totals seen from each instance of one service.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Cursors(pub(crate) BTreeMap<Instance, LastSeenTotals>);
+pub struct DeltaTracker(pub(crate) BTreeMap<Instance, LastSeenTotals>);
 
-impl Cursors {
+impl DeltaTracker {
     pub fn pack(&self) -> Vec<u8> {
         pack::encode(self)
     }
 
-    pub fn unpack(bytes: &[u8]) -> Result<Self, Damaged> {
+    pub fn unpack(bytes: &[u8]) -> Result<Self, DecodeError> {
         pack::decode(bytes)
     }
 
@@ -114,17 +114,17 @@ impl Cursors {
 
     /// Lists the breaker intervals that have not ended. Each extends to its instance's last
     /// reading.
-    pub fn open_spans(&self) -> impl Iterator<Item = &Span> {
+    pub fn open_intervals(&self) -> impl Iterator<Item = &BreakerInterval> {
         self.0.values().flat_map(|cursor| cursor.breakers.values().map(|(_, span)| span))
     }
 
-    pub fn open_span(&self, instance: &Instance, dependency: &str) -> Option<&Span> {
+    pub fn open_interval(&self, instance: &Instance, dependency: &str) -> Option<&BreakerInterval> {
         self.0.get(instance)?.breakers.get(dependency).map(|(_, span)| span)
     }
 
     /// Records the readings, and returns what is new in them.
-    pub fn advance<'a>(&mut self, readings: impl IntoIterator<Item = &'a Reading>) -> Growth {
-        let mut growth = Growth { sheet: Sheet::new(STEP), spans: Vec::new() };
+    pub fn advance<'a>(&mut self, readings: impl IntoIterator<Item = &'a CumulativeSample>) -> Delta {
+        let mut growth = Delta { sheet: SeriesSet::new(STEP), spans: Vec::new() };
         for reading in readings {
             match self.0.get_mut(&reading.instance) {
                 Some(last) if last.sequence >= reading.sequence => {}
@@ -149,7 +149,7 @@ impl Cursors {
 }
 
 impl LastSeenTotals {
-    fn advance(mut self, reading: &Reading, growth: &mut Growth) -> Self {
+    fn advance(mut self, reading: &CumulativeSample, growth: &mut Delta) -> Self {
         // The server's clock may have been set back.
         let mut from = self.at.min(reading.at - 1);
         if reading.uptime == 0 || reading.at.saturating_sub(from) > MAX_SILENCE {
@@ -157,7 +157,7 @@ impl LastSeenTotals {
         }
         for (key, totals) in reading.series.iter().filter(|_| from < reading.at) {
             let delta = delta_since(self.series.known.get(key), totals, reading.at - from, reading.patience);
-            let max_delta = (reading.at - from + STEP).unsigned_abs() * MOST_PER_MILLISECOND;
+            let max_delta = (reading.at - from + STEP).unsigned_abs() * MAX_PER_MILLISECOND;
             if delta.columns().all(|(column, number)| number <= max_delta || column.is_level()) {
                 growth.sheet.add(key, spread(&delta, from, reading.at));
             }
@@ -168,7 +168,7 @@ impl LastSeenTotals {
         };
         let breakers = reading.breakers.iter().map(follow).collect();
         growth.spans.extend(self.breakers.into_values().map(|(_, span)| span));
-        if self.series.known.len() > MOST_SERIES {
+        if self.series.known.len() > MAX_SERIES {
             self.series.known.retain(|key, _| reading.series.contains_key(key));
         }
         for (key, totals) in &reading.series {
@@ -185,7 +185,12 @@ impl LastSeenTotals {
 
 /// Subtracts the previous totals. A new series counts from 0, and a total that has fallen adds
 /// nothing.
-fn delta_since(before: Option<&Cells>, totals: &Cells, elapsed: i64, patience: i64) -> Cells {
+fn delta_since(
+    before: Option<&MetricValues>,
+    totals: &MetricValues,
+    elapsed: i64,
+    patience: i64,
+) -> MetricValues {
     let millis = elapsed.unsigned_abs();
     let heard = if elapsed <= patience { millis } else { 0 };
     let delta = totals.map(|column, total| {
@@ -205,7 +210,7 @@ fn delta_since(before: Option<&Cells>, totals: &Cells, elapsed: i64, patience: i
 }
 
 /// Divides a delta among the steps that it covers, rounding so that the shares add up to the whole.
-fn spread(whole: &Cells, from: i64, until: i64) -> impl Iterator<Item = (i64, Cells)> {
+fn spread(whole: &MetricValues, from: i64, until: i64) -> impl Iterator<Item = (i64, MetricValues)> {
     let share_until = move |number: u64, time: i64| {
         let elapsed = (time.clamp(from, until) - from).unsigned_abs();
         let all = (until - from).unsigned_abs();
@@ -227,12 +232,12 @@ impl Breaker {
     fn follow(
         &self,
         dependency: &str,
-        mut open: Option<(u64, Span)>,
-        reading: &Reading,
+        mut open: Option<(u64, BreakerInterval)>,
+        reading: &CumulativeSample,
         since: i64,
-        ended: &mut Vec<Span>,
-    ) -> (u64, Span) {
-        let span = |from, state, why| Span {
+        ended: &mut Vec<BreakerInterval>,
+    ) -> (u64, BreakerInterval) {
+        let span = |from, state, why| BreakerInterval {
             dependency: dependency.into(),
             instance: reading.instance.name.clone(),
             from,

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, ops::Range};
 use fusebox_api::{Figure, Reporter};
 use fusebox_shared::counters::Counter;
 
-use crate::{Cells, HOUR, Key, MINUTE, Subject, floor};
+use crate::{HOUR, Key, MINUTE, MetricValues, Subject, floor};
 
 /// Steps that are older than this are merged into minutes, as the SLOs' own are.
 const FINE_FOR: i64 = 6 * MINUTE;
@@ -42,7 +42,7 @@ impl Effects {
         self.failed_attempts.saturating_sub(self.further_attempts).saturating_sub(self.fallbacks)
     }
 
-    fn of(subject: &Subject, cells: &Cells) -> Self {
+    fn of(subject: &Subject, cells: &MetricValues) -> Self {
         let mut effects = Self::default();
         match subject {
             Subject::Presence => effects.switch_refusals = cells.or_zero(Figure::SwitchRefusals),
@@ -95,7 +95,7 @@ pub struct EffectLog {
 impl EffectLog {
     /// Takes the 5 s steps of one series. Only agents obey overrides, so other reporters are passed
     /// over.
-    pub fn record(&mut self, (subject, reporter): &Key, steps: &BTreeMap<i64, Cells>) {
+    pub fn record(&mut self, (subject, reporter): &Key, steps: &BTreeMap<i64, MetricValues>) {
         if *reporter != Reporter::Agent {
             return;
         }

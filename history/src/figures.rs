@@ -11,28 +11,28 @@ use fusebox_shared::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Cells, sources::agent};
+use crate::{MetricValues, sources::agent};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Figures {
-    pub requests: Cells,
-    pub calls: BTreeMap<String, Cells>,
+pub struct TrafficTotals {
+    pub requests: MetricValues,
+    pub calls: BTreeMap<String, MetricValues>,
 }
 
 /// Counts all inbound requests, whatever their outcome.
-pub fn served(requests: &Cells) -> u64 {
+pub fn served(requests: &MetricValues) -> u64 {
     let each =
         [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed].map(|figure| requests.or_zero(figure));
     each.into_iter().fold(0, u64::saturating_add)
 }
 
 /// Returns the number of requests that were answered, and the number that failed or were shed.
-pub(crate) fn answered_and_failed(cells: &Cells) -> (u64, u64) {
+pub(crate) fn answered_and_failed(cells: &MetricValues) -> (u64, u64) {
     let both = |one, other| cells.or_zero(one).saturating_add(cells.or_zero(other));
     (both(Figure::Full, Figure::Degraded), both(Figure::Failed, Figure::Shed))
 }
 
-impl Figures {
+impl TrafficTotals {
     /// Reads an agent's totals since its boot.
     pub fn of(status: &Status) -> Self {
         let calls =
@@ -44,7 +44,7 @@ impl Figures {
     }
 
     /// Returns one dependency's calls, or the inbound requests if `dependency` is `None`.
-    pub fn get(&self, dependency: Option<&str>) -> Option<&Cells> {
+    pub fn get(&self, dependency: Option<&str>) -> Option<&MetricValues> {
         dependency.map_or(Some(&self.requests), |name| self.calls.get(name))
     }
 

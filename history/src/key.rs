@@ -14,7 +14,7 @@ use serde::{
     ser::SerializeTuple,
 };
 
-use crate::{Cells, Key, Subject};
+use crate::{Key, MetricValues, Subject};
 
 const FIRST_NAMED_SUBJECT: u32 = 2;
 
@@ -95,8 +95,8 @@ impl<'de> Visitor<'de> for KeyVisitor {
 /// One boot's totals for each series. They are stored as one list of keys and cells.
 #[derive(Default)]
 pub(crate) struct Totals {
-    pub known: BTreeMap<Key, Cells>,
-    pub unknown: Vec<(StoredKey, Cells)>,
+    pub known: BTreeMap<Key, MetricValues>,
+    pub unknown: Vec<(StoredKey, MetricValues)>,
 }
 
 impl Serialize for Totals {
@@ -110,7 +110,7 @@ impl Serialize for Totals {
 impl<'de> Deserialize<'de> for Totals {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut totals = Self::default();
-        for (key, cells) in Vec::<(StoredKey, Cells)>::deserialize(deserializer)? {
+        for (key, cells) in Vec::<(StoredKey, MetricValues)>::deserialize(deserializer)? {
             match key.known() {
                 Some(key) => {
                     totals.known.insert(key, cells);

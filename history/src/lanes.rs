@@ -5,16 +5,16 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use fusebox_api::{BreakerSpan, BreakerTimeline};
 use fusebox_shared::{Time, protocol::BreakerState};
 
-use crate::Span;
+use crate::BreakerInterval;
 
 const MAX_LANES: usize = 24;
 
 /// Returns the rows with the most activity, sorted by name, and the number of rows left out. An
 /// instance keeps its row when it restarts.
-pub fn lanes(mut spans: Vec<Span>) -> (Vec<BreakerTimeline>, u32) {
+pub fn lanes(mut spans: Vec<BreakerInterval>) -> (Vec<BreakerTimeline>, u32) {
     spans.sort_by_key(|span| span.from);
     let mut lanes = BTreeMap::<_, Vec<_>>::new();
-    for Span { dependency, instance, from, until, state, why } in spans {
+    for BreakerInterval { dependency, instance, from, until, state, why } in spans {
         let span = BreakerSpan { from: Time(from), until: Time(until), state, why };
         lanes.entry((dependency, instance)).or_default().push(span);
     }

@@ -3,10 +3,10 @@
 //!
 //! Data passes through these stages:
 //!
-//! 1. `sources` turns an agent's status or a Prometheus scrape into a [`Reading`] of cumulative
+//! 1. `sources` turns an agent's status or a Prometheus scrape into a [`CumulativeSample`] of cumulative
 //!    totals.
-//! 2. [`Cursors`] subtracts each instance's previous totals, and spreads the difference over steps
-//!    of five seconds in a [`Sheet`].
+//! 2. [`DeltaTracker`] subtracts each instance's previous totals, and spreads the difference over steps
+//!    of five seconds in a [`SeriesSet`].
 //! 3. `window` keeps the recent steps in memory, and `health` assesses the service from them.
 //! 4. [`Tier`] cuts the steps into blocks, which `pack` encodes for the store. Old blocks are
 //!    rolled up into coarser tiers.
@@ -36,12 +36,15 @@ mod tier;
 pub mod watch;
 pub mod window;
 
-pub use cells::{Cells, Column};
+pub use cells::{Column, MetricValues};
 pub use contents::BlockContents;
-pub use cursor::{Breaker, Cursors, Growth, Instance, MOST_PER_MILLISECOND, MOST_SERIES, Reading, Span};
-pub use pack::{Damaged, pack, unpack};
+pub use cursor::{
+    Breaker, BreakerInterval, CumulativeSample, Delta, DeltaTracker, Instance, MAX_PER_MILLISECOND,
+    MAX_SERIES,
+};
+pub use pack::{DecodeError, pack, unpack};
 pub use pages::{CursorPages, PageWrite};
-pub use sheet::{Key, Sheet, Step, Subject, floor};
+pub use sheet::{Key, SeriesSet, Step, Subject, floor};
 pub use tier::{Block, Part, TIERS, Tier};
 
 pub const STEP: i64 = 5_000;

@@ -12,7 +12,7 @@ use fusebox_shared::{
     text::{count, figure, share},
 };
 
-use crate::{Cells, Instance, Key, Reading, Subject, figures::answered_and_failed};
+use crate::{CumulativeSample, Instance, Key, MetricValues, Subject, figures::answered_and_failed};
 
 const CHECKPOINT_INTERVAL: i64 = 30_000;
 const MAX_OUTLIERS: usize = 20;
@@ -32,7 +32,7 @@ type Checkpoint = (i64, BTreeMap<Key, Totals>);
 pub struct OutlierDetector(BTreeMap<Instance, [Checkpoint; 2]>);
 
 impl Totals {
-    fn of(subject: &Subject, cells: &Cells) -> Option<Self> {
+    fn of(subject: &Subject, cells: &MetricValues) -> Option<Self> {
         let (succeeded, failed) = match subject {
             Subject::Requests => answered_and_failed(cells),
             Subject::Dependency(_) => (
@@ -77,12 +77,12 @@ impl Totals {
     }
 }
 
-fn totals_by_series(reading: &Reading) -> impl Iterator<Item = (&Key, Totals)> {
+fn totals_by_series(reading: &CumulativeSample) -> impl Iterator<Item = (&Key, Totals)> {
     reading.series.iter().filter_map(|(key, cells)| Some((key, Totals::of(&key.0, cells)?)))
 }
 
 impl OutlierDetector {
-    pub fn follow(&mut self, live: &BTreeMap<Instance, Arc<Reading>>) {
+    pub fn follow(&mut self, live: &BTreeMap<Instance, Arc<CumulativeSample>>) {
         self.0.retain(|instance, _| live.contains_key(instance));
         for (instance, reading) in live {
             let checkpoint = || {
@@ -96,7 +96,7 @@ impl OutlierDetector {
         }
     }
 
-    pub fn outliers(&self, live: &BTreeMap<Instance, Arc<Reading>>) -> Vec<Outlier> {
+    pub fn outliers(&self, live: &BTreeMap<Instance, Arc<CumulativeSample>>) -> Vec<Outlier> {
         let mut groups = BTreeMap::<&Key, Vec<(&Instance, Totals)>>::new();
         for ((instance, reading), [(_, before), _]) in live.iter().zip(self.0.values()) {
             for (key, totals) in totals_by_series(reading) {

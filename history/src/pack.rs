@@ -17,7 +17,7 @@ use fusebox_shared::counters::Counter;
 use miniz_oxide::{deflate::compress_to_vec, inflate::decompress_to_vec_with_limit};
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, Cells, Column, STEP, Sheet, Subject, floor, key::StoredKey};
+use crate::{Block, Column, MetricValues, STEP, SeriesSet, Subject, floor, key::StoredKey};
 
 const FORMAT: u8 = 1;
 const MAX_TABLE_BYTES: usize = 1 << 20;
@@ -36,9 +36,9 @@ pub(crate) struct Table<Bytes> {
 
 #[derive(Debug, thiserror::Error)]
 #[error("a row of history is damaged, or from a later release")]
-pub struct Damaged;
+pub struct DecodeError;
 
-impl From<postcard::Error> for Damaged {
+impl From<postcard::Error> for DecodeError {
     fn from(_: postcard::Error) -> Self {
         Self
     }
@@ -104,18 +104,18 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(value, vec![FORMAT]).expect("plain data can be written to memory")
 }
 
-pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Damaged> {
-    let (value, rest) = postcard::take_from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or(Damaged)?)?;
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, DecodeError> {
+    let (value, rest) = postcard::take_from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or(DecodeError)?)?;
     // Bytes that are left over would be lost when the row is written again.
-    if rest.is_empty() { Ok(value) } else { Err(Damaged) }
+    if rest.is_empty() { Ok(value) } else { Err(DecodeError) }
 }
 
 fn sum(values: &[u64]) -> u64 {
     values.iter().copied().fold(0, u64::saturating_add)
 }
 
-fn table(block: Block, steps: &BTreeMap<i64, Cells>) -> Table<Vec<u8>> {
-    let (rolled_up, mut all) = (block.width > STEP, Cells::default());
+fn table(block: Block, steps: &BTreeMap<i64, MetricValues>) -> Table<Vec<u8>> {
+    let (rolled_up, mut all) = (block.width > STEP, MetricValues::default());
     let place = |time: i64| ((time - block.start) / block.width) as usize;
     let length = steps.last_key_value().map_or(0, |(time, _)| place(*time) + 1);
     let placed: Vec<_> = steps.iter().map(|(time, cells)| (place(*time), cells)).collect();
@@ -155,20 +155,20 @@ fn table(block: Block, steps: &BTreeMap<i64, Cells>) -> Table<Vec<u8>> {
     Table { steps: length as u8, head, body }
 }
 
-pub fn pack(block: Block, sheet: &Sheet) -> Vec<u8> {
+pub fn pack(block: Block, sheet: &SeriesSet) -> Vec<u8> {
     pack_series(block, sheet.series.iter().map(|(key, steps)| (key.into(), steps)))
 }
 
 pub(crate) fn pack_series<'a>(
     block: Block,
-    series: impl Iterator<Item = (StoredKey, &'a BTreeMap<i64, Cells>)>,
+    series: impl Iterator<Item = (StoredKey, &'a BTreeMap<i64, MetricValues>)>,
 ) -> Vec<u8> {
     encode(&Vec::from_iter(series.map(|(key, steps)| (key, table(block, steps)))))
 }
 
 type Tables<'a> = Vec<(StoredKey, Table<&'a [u8]>)>;
 
-pub(crate) fn decode_tables(bytes: &[u8]) -> Result<Tables<'_>, Damaged> {
+pub(crate) fn decode_tables(bytes: &[u8]) -> Result<Tables<'_>, DecodeError> {
     decode(bytes)
 }
 
@@ -179,8 +179,8 @@ pub fn unpack(
     bytes: &[u8],
     wanted: &dyn Fn(&Subject) -> bool,
     range: Range<i64>,
-    sheet: &mut Sheet,
-) -> Result<(), Damaged> {
+    sheet: &mut SeriesSet,
+) -> Result<(), DecodeError> {
     for (key, table) in decode_tables(bytes)? {
         if let Some(key) = key.known().filter(|(subject, _)| wanted(subject)) {
             sheet.add(&key, table.steps(block, sheet.width, &range)?);
@@ -196,14 +196,14 @@ impl Table<&[u8]> {
         block: Block,
         width: i64,
         range: &Range<i64>,
-    ) -> Result<Vec<(i64, Cells)>, Damaged> {
+    ) -> Result<Vec<(i64, MetricValues)>, DecodeError> {
         let length = self.steps.into();
-        let mut steps = Vec::<(i64, Range<usize>, Cells)>::new();
+        let mut steps = Vec::<(i64, Range<usize>, MetricValues)>::new();
         let times = (0..length).map(|place| (place, block.start + place as i64 * block.width));
         for (place, time) in times.filter(|(_, time)| range.contains(time)) {
             match steps.last_mut().filter(|(start, ..)| *start == floor(time, width)) {
                 Some((_, places, _)) => places.end += 1,
-                None => steps.push((floor(time, width), place..place + 1, Cells::default())),
+                None => steps.push((floor(time, width), place..place + 1, MetricValues::default())),
             }
         }
         match &mut steps[..] {
@@ -220,14 +220,18 @@ impl Table<&[u8]> {
     }
 
     /// Column by column, which is much quicker than making each of the block's own steps.
-    fn sum_into(&self, block: Block, steps: &mut [(i64, Range<usize>, Cells)]) -> Result<(), Damaged> {
+    fn sum_into(
+        &self,
+        block: Block,
+        steps: &mut [(i64, Range<usize>, MetricValues)],
+    ) -> Result<(), DecodeError> {
         let body: Vec<Vec<i64>> = if block.width > STEP {
-            decode(&decompress_to_vec_with_limit(self.body, MAX_TABLE_BYTES).map_err(|_| Damaged)?)?
+            decode(&decompress_to_vec_with_limit(self.body, MAX_TABLE_BYTES).map_err(|_| DecodeError)?)?
         } else {
             decode(self.body)?
         };
         if body.len() != self.head.len() {
-            return Err(Damaged);
+            return Err(DecodeError);
         }
         let (length, whole) = (self.steps.into(), self.head.first().map_or(0, |(_, total)| *total));
         let (mut guide, mut values) = (vec![0; length], vec![0; length]);

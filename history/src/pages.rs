@@ -12,14 +12,14 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use miniz_oxide::{deflate::compress_to_vec, inflate::decompress_to_vec};
 
-use crate::{Cursors, Damaged, Instance};
+use crate::{DecodeError, DeltaTracker, Instance};
 
 const CURSORS_PER_PAGE: usize = 100;
 
 /// One service's cursors, and where each of them was stored.
 #[derive(Default)]
 pub struct CursorPages {
-    pub cursors: Cursors,
+    pub cursors: DeltaTracker,
     /// The boots on each page, with the sequence number that each had when it was read.
     stored: BTreeMap<i64, Vec<(Instance, u64)>>,
 }
@@ -28,11 +28,11 @@ pub struct CursorPages {
 pub type PageWrite = (i64, Option<Vec<u8>>);
 
 impl CursorPages {
-    pub fn add_page(&mut self, number: i64, bytes: &[u8]) -> Result<(), Damaged> {
+    pub fn add_page(&mut self, number: i64, bytes: &[u8]) -> Result<(), DecodeError> {
         let mut page = if number == 0 {
-            Cursors::unpack(bytes)?
+            DeltaTracker::unpack(bytes)?
         } else {
-            Cursors::unpack(&decompress_to_vec(bytes).map_err(|_| Damaged)?)?
+            DeltaTracker::unpack(&decompress_to_vec(bytes).map_err(|_| DecodeError)?)?
         };
         let boots = page.0.iter().map(|(instance, cursor)| (instance.clone(), cursor.sequence));
         self.stored.insert(number, boots.collect());
@@ -43,7 +43,7 @@ impl CursorPages {
     /// The writes that store the cursors as they are now. Unless `may_add_pages`, all that changed
     /// go on page 0.
     pub fn into_writes(self, may_add_pages: bool) -> Vec<PageWrite> {
-        let Self { cursors: Cursors(mut changed), stored } = self;
+        let Self { cursors: DeltaTracker(mut changed), stored } = self;
 
         // Page 0 is written whenever anything is, so that a small service never needs another.
         let mut free_numbers = vec![0];
@@ -81,7 +81,7 @@ impl CursorPages {
                 last_number += 1;
                 last_number
             });
-            let packed = Cursors(remaining.by_ref().take(page_size).collect()).pack();
+            let packed = DeltaTracker(remaining.by_ref().take(page_size).collect()).pack();
             let bytes = if number == 0 { packed } else { compress_to_vec(&packed, 1) };
             writes.push((number, Some(bytes)));
         }

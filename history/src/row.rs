@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fusebox_shared::Time;
 
-use crate::{Block, BlockContents, Damaged, Sheet, Subject, unpack};
+use crate::{Block, BlockContents, DecodeError, SeriesSet, Subject, unpack};
 
 pub struct Row {
     pub block: Block,
@@ -14,14 +14,14 @@ pub struct Row {
 
 impl Row {
     /// Adds to `sheet` its steps that start within `range`, of the subjects that are `wanted`.
-    pub fn add_to(&self, sheet: &mut Sheet, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) {
+    pub fn add_to(&self, sheet: &mut SeriesSet, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) {
         if let Err(error) = unpack(self.block, &self.packed, &wanted, range, sheet) {
             tracing::warn!(%error, start = %Time(self.block.start), "passed over");
         }
     }
 
     /// Decodes everything in the row, including series that this release does not know.
-    pub fn contents(&self) -> Result<BlockContents, Damaged> {
+    pub fn contents(&self) -> Result<BlockContents, DecodeError> {
         BlockContents::read(self.block, &self.packed)
     }
 

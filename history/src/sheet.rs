@@ -7,7 +7,7 @@ use fusebox_api::{Figure, Reporter};
 use fusebox_shared::counters::Counter;
 use serde::{Deserialize, Serialize};
 
-use crate::Cells;
+use crate::MetricValues;
 
 /// What a series measures. Each variant is stored under a number, which `key.rs` defines.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,13 +24,13 @@ pub enum Subject {
 pub type Key = (Subject, Reporter);
 
 /// A step's start, and the figures of the one reporter that counts for it.
-pub type Step = (i64, Reporter, Cells);
+pub type Step = (i64, Reporter, MetricValues);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sheet {
+pub struct SeriesSet {
     pub width: i64,
     /// Each series' steps, keyed by their start times.
-    pub series: BTreeMap<Key, BTreeMap<i64, Cells>>,
+    pub series: BTreeMap<Key, BTreeMap<i64, MetricValues>>,
 }
 
 /// Returns the start of the step of this width that contains `time`.
@@ -38,13 +38,13 @@ pub fn floor(time: i64, width: i64) -> i64 {
     time - time.rem_euclid(width)
 }
 
-impl Sheet {
+impl SeriesSet {
     pub fn new(width: i64) -> Self {
         Self { width, series: BTreeMap::new() }
     }
 
     /// Adds each set of values to the step that contains its time.
-    pub fn add<C: std::borrow::Borrow<Cells>>(
+    pub fn add<C: std::borrow::Borrow<MetricValues>>(
         &mut self,
         key: &Key,
         steps: impl IntoIterator<Item = (i64, C)>,
@@ -82,7 +82,7 @@ impl Sheet {
     /// Each step comes from the first reporter that covers at least half as much of it as any
     /// other. A reporter that counts calls is preferred to one that does not.
     pub fn read(&self, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) -> Vec<Step> {
-        let mut views = BTreeMap::<(i64, Reporter), (u64, Cells)>::new();
+        let mut views = BTreeMap::<(i64, Reporter), (u64, MetricValues)>::new();
         for ((_, reporter), steps) in self.series.iter().filter(|((subject, _), _)| wanted(subject)) {
             for (start, cells) in steps.range(range.clone()) {
                 let (covered, sum) = views.entry((*start, *reporter)).or_default();
@@ -103,7 +103,7 @@ impl Sheet {
     }
 }
 
-fn gives_way(first: &Cells, covered: u64, other: &Cells) -> bool {
+fn gives_way(first: &MetricValues, covered: u64, other: &MetricValues) -> bool {
     match (first.get(Counter::Calls), other.get(Counter::Calls)) {
         (None, Some(_)) => true,
         (Some(_), None) => false,

@@ -8,11 +8,11 @@ use std::{
 use fusebox_api::{Calls, Figure, Measured, Reporter, Sample, slo};
 use fusebox_shared::{Name, Time, counters::Counter, histogram::percentile, policy::Policy};
 
-use crate::{ALWAYS, Cells, HOUR, STEP, Sheet, Subject, figures::Figures, floor, health};
+use crate::{ALWAYS, HOUR, MetricValues, STEP, SeriesSet, Subject, figures::TrafficTotals, floor, health};
 
 #[derive(Default)]
-pub struct Stretch {
-    pub figures: Figures,
+pub struct WindowTotals {
+    pub figures: TrafficTotals,
     pub slos: BTreeMap<String, Sample>,
     /// How much of the range was covered by reports that arrived on time.
     pub heard_ms: u64,
@@ -25,16 +25,16 @@ pub fn clear_of(change: Time) -> i64 {
     floor(change.0, STEP) + 2 * STEP
 }
 
-impl Stretch {
+impl WindowTotals {
     pub fn of(rows: &[crate::row::Row], range: Range<i64>, counts: impl Fn(Reporter) -> bool) -> Self {
-        let mut sheet = Sheet::new(HOUR);
+        let mut sheet = SeriesSet::new(HOUR);
         for row in rows {
             row.add_to(&mut sheet, |_| true, range.clone());
         }
         sheet.series.retain(|(_, reporter), _| counts(*reporter));
         let mut stretch = Self::default();
         for subject in BTreeSet::from_iter(sheet.series.keys().map(|(subject, _)| subject)) {
-            let mut sum = Cells::default();
+            let mut sum = MetricValues::default();
             for (.., cells) in sheet.read(|other| other == subject, ALWAYS) {
                 sum.merge(&cells);
             }

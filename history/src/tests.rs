@@ -15,26 +15,26 @@ fn db(reporter: Reporter) -> Key {
     (Subject::Dependency("db".into()), reporter)
 }
 
-fn reading(boot: &str, sequence: u64, uptime: i64, calls: u64) -> Reading {
-    Reading {
+fn reading(boot: &str, sequence: u64, uptime: i64, calls: u64) -> CumulativeSample {
+    CumulativeSample {
         instance: Instance { name: "a".into(), boot: boot.into() },
         sequence,
         at: BOOT + uptime,
         uptime,
         patience: 15_000,
-        series: [(db(Reporter::Agent), Cells::default().with(Counter::Calls, calls))].into(),
+        series: [(db(Reporter::Agent), MetricValues::default().with(Counter::Calls, calls))].into(),
         breakers: BTreeMap::new(),
         hosts: BTreeMap::new(),
     }
 }
 
-fn unpacked(block: Block, bytes: &[u8]) -> Result<Sheet, Damaged> {
-    let mut sheet = Sheet::new(block.width);
+fn unpacked(block: Block, bytes: &[u8]) -> Result<SeriesSet, DecodeError> {
+    let mut sheet = SeriesSet::new(block.width);
     unpack(block, bytes, &|_| true, ALWAYS, &mut sheet).map(|()| sheet)
 }
 
 /// Each step's second after the boot, its calls, and whether it was heard.
-fn steps(sheet: &Sheet) -> Vec<(i64, u64, bool)> {
+fn steps(sheet: &SeriesSet) -> Vec<(i64, u64, bool)> {
     let shown = |(start, _, cells): Step| {
         ((start - BOOT) / 1000, cells.or_zero(Counter::Calls), cells.or_zero(Figure::ReportedMs) > 0)
     };
@@ -44,13 +44,13 @@ fn steps(sheet: &Sheet) -> Vec<(i64, u64, bool)> {
 #[test]
 fn a_lost_report_is_made_up_for_and_a_repeated_one_counts_once() {
     let reports = [reading("b", 1, 5000, 10), reading("b", 3, 15_000, 50), reading("b", 3, 16_000, 50)];
-    let growth = Cursors::default().advance(&reports);
+    let growth = DeltaTracker::default().advance(&reports);
     assert_eq!(steps(&growth.sheet), [(0, 10, true), (5, 20, true), (10, 20, true)]);
 }
 
 #[test]
 fn a_long_silence_is_counted_as_a_gap_and_an_hour_of_it_is_not_counted() {
-    let mut cursors = Cursors::default();
+    let mut cursors = DeltaTracker::default();
     let growth = cursors.advance(&[reading("b", 1, 20_000, 8)]);
     assert_eq!(steps(&growth.sheet), [(0, 2, false), (5, 2, false), (10, 2, false), (15, 2, false)]);
     let late = [reading("b", 2, 2 * HOUR, 1000), reading("b", 3, 2 * HOUR + 5000, 1007)];
@@ -59,19 +59,19 @@ fn a_long_silence_is_counted_as_a_gap_and_an_hour_of_it_is_not_counted() {
 
 #[test]
 fn a_total_that_dips_is_left_out_or_leaps_counts_nothing_twice() {
-    let absent = Reading { series: BTreeMap::new(), ..reading("b", 3, 15_000, 0) };
+    let absent = CumulativeSample { series: BTreeMap::new(), ..reading("b", 3, 15_000, 0) };
     let leap = reading("b", 5, 25_000, 1 << 60);
     let reports =
         [reading("b", 1, 5000, 10), reading("b", 2, 10_000, 0), absent, reading("b", 4, 20_000, 14), leap];
     assert_eq!(
-        steps(&Cursors::default().advance(&reports).sheet),
+        steps(&DeltaTracker::default().advance(&reports).sheet),
         [(0, 10, true), (5, 0, true), (15, 4, true)]
     );
 }
 
 #[test]
 fn a_reporter_that_counts_no_calls_hides_none() {
-    let (mut sheet, spanned) = (Sheet::new(STEP), Cells::default().with(Figure::CoveredMs, 5000));
+    let (mut sheet, spanned) = (SeriesSet::new(STEP), MetricValues::default().with(Figure::CoveredMs, 5000));
     sheet.add(&db(Reporter::Resilience4j), [(0, spanned.clone().with(Figure::Busy, 9))]);
     sheet.add(&db(Reporter::Envoy), [(0, spanned.with(Counter::Calls, 7))]);
     assert_eq!(sheet.read(|_| true, ALWAYS)[0].1, Reporter::Envoy);
@@ -79,8 +79,9 @@ fn a_reporter_that_counts_no_calls_hides_none() {
 
 #[test]
 fn a_step_comes_from_one_reporter_and_never_from_their_sum() {
-    let mut sheet = Sheet::new(MINUTE);
-    let cells = |millis, calls| Cells::default().with(Figure::CoveredMs, millis).with(Counter::Calls, calls);
+    let mut sheet = SeriesSet::new(MINUTE);
+    let cells =
+        |millis, calls| MetricValues::default().with(Figure::CoveredMs, millis).with(Counter::Calls, calls);
     sheet.add(&db(Reporter::Envoy), [0, 1, 2].map(|minute| (minute * MINUTE, cells(60_000, 600))));
     sheet.add(&db(Reporter::Agent), [(0, cells(60_000, 590)), (MINUTE, cells(5000, 50))]);
     let read =
@@ -98,9 +99,9 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
         let state = transitions.last().map_or(Closed, |last| last.2);
         let each = |&(number, uptime_ms, to)| Transition { number, uptime_ms, to, why: "because".into() };
         let breaker = Breaker { state, transitions: transitions.iter().map(each).collect() };
-        Reading { breakers: [("db".into(), breaker)].into(), ..reading("b", sequence, uptime, 0) }
+        CumulativeSample { breakers: [("db".into(), breaker)].into(), ..reading("b", sequence, uptime, 0) }
     };
-    let mut cursors = Cursors::default();
+    let mut cursors = DeltaTracker::default();
     let growth = cursors.advance(&[
         with(1, 5000, &[]),
         with(2, 10_000, &[(1, 6000, Open)]),
@@ -108,7 +109,7 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
         with(4, 99_000, &[(9, 90_000, Open)]),
         with(5, 104_000, &[]),
     ]);
-    let spans = growth.spans.iter().chain(cursors.open_spans());
+    let spans = growth.spans.iter().chain(cursors.open_intervals());
     assert_eq!(
         spans
             .map(|span| ((span.from - BOOT) / 1000, (span.until - BOOT) / 1000, span.state))
@@ -138,7 +139,8 @@ fn format_1_stays_readable() {
     let block = Block { part: Part::Dependencies, width: MINUTE, start: BOOT };
     let sheet = unpacked(block, include_bytes!("../../tests/formats/history-1-block.bin")).unwrap();
     assert_eq!(steps(&sheet), [(0, 580, true), (60, 600, false), (120, 50, false)]);
-    let mut cursors = Cursors::unpack(include_bytes!("../../tests/formats/history-1-cursors.bin")).unwrap();
+    let mut cursors =
+        DeltaTracker::unpack(include_bytes!("../../tests/formats/history-1-cursors.bin")).unwrap();
     assert_eq!(steps(&cursors.advance(&[reading("b", 2, 10_000, 37)]).sheet), [(5, 7, true)]);
 }
 
@@ -146,11 +148,13 @@ fn format_1_stays_readable() {
 fn refusals_from_before_they_were_stored_are_not_counted_as_new() {
     let refusing = |sequence: u64, refusals| {
         let mut reading = reading("b", sequence, 5000 * sequence as i64, 0);
-        reading.series.insert(db(Reporter::Agent), Cells::default().with(Figure::SwitchRefusals, refusals));
+        reading
+            .series
+            .insert(db(Reporter::Agent), MetricValues::default().with(Figure::SwitchRefusals, refusals));
         reading
     };
     let readings = [reading("b", 1, 5000, 0), refusing(2, 1_000_000), refusing(3, 1_000_007)];
-    let steps = Cursors::default().advance(&readings).sheet.read(|_| true, ALWAYS);
+    let steps = DeltaTracker::default().advance(&readings).sheet.read(|_| true, ALWAYS);
     assert_eq!(steps.iter().map(|(.., cells)| cells.or_zero(Figure::SwitchRefusals)).sum::<u64>(), 7);
 }
 
@@ -160,12 +164,13 @@ fn format_1_is_written_as_it_was_read() {
     let stored = include_bytes!("../../tests/formats/history-1-block.bin");
     assert_eq!(BlockContents::read(block, stored).unwrap().pack(), stored);
     let stored = include_bytes!("../../tests/formats/history-1-cursors.bin");
-    assert_eq!(Cursors::unpack(stored).unwrap().pack(), stored);
+    assert_eq!(DeltaTracker::unpack(stored).unwrap().pack(), stored);
 }
 
 #[test]
 fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_up() {
-    let cells = Cells::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 9).with(Column(63), 4);
+    let cells =
+        MetricValues::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 9).with(Column(63), 4);
     let series = BTreeMap::from([(BOOT, cells.clone())]);
     let later_reporter = StoredKey { subject: 3, name: "db".into(), reporter: 200 };
     let later_subject = StoredKey { subject: 9, name: "/charge".into(), reporter: 0 };
@@ -175,7 +180,7 @@ fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_
     assert_eq!(steps(&unpacked(fine, &stored).unwrap()), [(0, 9, false)]);
 
     let mut written = BlockContents::read(fine, &stored).unwrap();
-    written.add_sheet(&Cursors::default().advance(&[reading("b", 1, 5000, 10)]).sheet);
+    written.add_sheet(&DeltaTracker::default().advance(&[reading("b", 1, 5000, 10)]).sheet);
     let mut rolled_up = BlockContents::empty(coarse);
     rolled_up.add_block(&BlockContents::read(fine, &written.pack()).unwrap());
 
@@ -192,12 +197,12 @@ fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_
 fn a_cursor_keeps_the_totals_of_a_later_releases_series() {
     let later = (
         StoredKey { subject: 9, name: "/charge".into(), reporter: 200 },
-        Cells::default().with(Counter::Calls, 9),
+        MetricValues::default().with(Counter::Calls, 9),
     );
     let (name, boot, sequence, no_breakers) = ("a", "b", 1u64, Vec::<()>::new());
     let stored = pack::encode(&vec![((name, boot), (sequence, BOOT, vec![later.clone()], no_breakers))]);
 
-    let mut cursors = Cursors::unpack(&stored).unwrap();
+    let mut cursors = DeltaTracker::unpack(&stored).unwrap();
     cursors.advance(&[reading("b", 2, 5000, 10)]);
 
     let written = cursors.pack();
@@ -210,7 +215,7 @@ type StoredPages = BTreeMap<i64, Vec<u8>>;
 
 /// Saves the readings as the store does. Returns the calls that they added, and how many pages were
 /// written.
-fn save(stored: &mut StoredPages, readings: &[Reading], may_add_pages: bool) -> (u64, usize) {
+fn save(stored: &mut StoredPages, readings: &[CumulativeSample], may_add_pages: bool) -> (u64, usize) {
     let mut pages = CursorPages::default();
     for (number, bytes) in stored.iter() {
         pages.add_page(*number, bytes).unwrap();
@@ -226,7 +231,7 @@ fn save(stored: &mut StoredPages, readings: &[Reading], may_add_pages: bool) -> 
     (calls, writes.len())
 }
 
-fn fleet(boots: std::ops::Range<u32>, sequence: u64, uptime: i64, calls: u64) -> Vec<Reading> {
+fn fleet(boots: std::ops::Range<u32>, sequence: u64, uptime: i64, calls: u64) -> Vec<CumulativeSample> {
     boots.map(|boot| reading(&boot.to_string(), sequence, uptime, calls)).collect()
 }
 
@@ -254,7 +259,7 @@ fn a_save_writes_only_the_pages_of_boots_that_have_reported() {
 fn beside_an_older_replica_every_cursor_stays_on_page_0() {
     let mut stored = StoredPages::new();
     assert_eq!(save(&mut stored, &fleet(0..250, 1, 5000, 1), false), (250, 1));
-    assert!(Cursors::unpack(&stored[&0]).is_ok());
+    assert!(DeltaTracker::unpack(&stored[&0]).is_ok());
     assert_eq!(save(&mut stored, &fleet(0..250, 2, 10_000, 3), true), (500, 3));
 }
 
@@ -267,18 +272,18 @@ proptest! {
         reports in prop::collection::vec((0..3usize, 1..40_000i64, 0..100_000u64, 0..3usize), 1..30),
     ) {
         let (mut totals, mut arrived, mut uptime) = ([0; 3], [0; 3], 0);
-        let (mut stored, mut sheet) = (Cursors::default().pack(), Sheet::new(STEP));
+        let (mut stored, mut sheet) = (DeltaTracker::default().pack(), SeriesSet::new(STEP));
         for (sequence, (boot, wait, calls, arrivals)) in (1..).zip(reports) {
             (uptime, totals[boot]) = (uptime + wait, totals[boot] + calls);
             for _ in 0..arrivals {
-                let mut cursors = Cursors::unpack(&stored).unwrap();
+                let mut cursors = DeltaTracker::unpack(&stored).unwrap();
                 let growth = cursors.advance(&[reading(&boot.to_string(), sequence, uptime, totals[boot])]);
                 sheet.absorb(&growth.sheet, ALWAYS);
                 (stored, arrived[boot]) = (cursors.pack(), totals[boot]);
             }
         }
         for tier in TIERS {
-            let blocks = tier.blocks(&std::mem::replace(&mut sheet, Sheet::new(tier.width)));
+            let blocks = tier.blocks(&std::mem::replace(&mut sheet, SeriesSet::new(tier.width)));
             for (block, part) in blocks {
                 sheet.absorb(&unpacked(block, &pack(block, &part)).unwrap(), ALWAYS);
             }
@@ -306,8 +311,8 @@ proptest! {
     #[test]
     fn counters_are_packed_exactly_and_latency_to_within_a_sixteenth(number: u64, shift in 0..64u32) {
         let (number, block) = (number >> shift, Block { part: Part::Own, width: HOUR, start: 0 });
-        let cells = Cells::default().with(Figure::CoveredMs, 1).with(Figure::Bad, number);
-        let mut sheet = Sheet::new(HOUR);
+        let cells = MetricValues::default().with(Figure::CoveredMs, 1).with(Figure::Bad, number);
+        let mut sheet = SeriesSet::new(HOUR);
         sheet.add(&db(Reporter::Agent), [(5 * HOUR, cells.with(Column::bucket(7), number))]);
         let once = unpacked(block, &pack(block, &sheet)).unwrap();
         let read = &once.series[&db(Reporter::Agent)][&(5 * HOUR)];
@@ -320,13 +325,13 @@ proptest! {
     fn counts_that_follow_the_traffic_are_exact_and_can_be_read_in_wider_steps(
         minutes in prop::collection::vec((1..1u64 << 50, 0..100u64, 0..40u32), 1..60),
     ) {
-        let (block, mut sheet) = (Block { part: Part::Own, width: MINUTE, start: 0 }, Sheet::new(MINUTE));
+        let (block, mut sheet) = (Block { part: Part::Own, width: MINUTE, start: 0 }, SeriesSet::new(MINUTE));
         for (minute, (calls, noise, shift)) in (0..).zip(minutes) {
-            let cells = Cells::default().with(Figure::CoveredMs, 1).with(Counter::Calls, calls >> shift);
+            let cells = MetricValues::default().with(Figure::CoveredMs, 1).with(Counter::Calls, calls >> shift);
             let cells = cells.with(Counter::Retries, (calls >> shift) / 50 + noise);
             sheet.add(&db(Reporter::Agent), [(minute * MINUTE, cells)]);
         }
-        let (packed, mut read, mut wanted) = (pack(block, &sheet), Sheet::new(5 * MINUTE), Sheet::new(5 * MINUTE));
+        let (packed, mut read, mut wanted) = (pack(block, &sheet), SeriesSet::new(5 * MINUTE), SeriesSet::new(5 * MINUTE));
         unpack(block, &packed, &|_| true, 2 * MINUTE..HOUR, &mut read).unwrap();
         wanted.absorb(&sheet, 2 * MINUTE..HOUR);
         prop_assert_eq!(read, wanted);
@@ -335,7 +340,7 @@ proptest! {
 
     #[test]
     fn damaged_bytes_never_panic(place: prop::sample::Index, byte: u8, tier in 0..2usize) {
-        let growth = Cursors::default().advance(&[reading("b", 1, 12_000, 30)]);
+        let growth = DeltaTracker::default().advance(&[reading("b", 1, 12_000, 30)]);
         let (block, sheet) = TIERS[tier].blocks(&growth.sheet).pop_first().unwrap();
         let mut bytes = pack(block, &sheet);
         let place = place.index(bytes.len());

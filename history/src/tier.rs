@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{DAY, HOUR, MINUTE, STEP, Sheet, Subject, floor};
+use crate::{DAY, HOUR, MINUTE, STEP, SeriesSet, Subject, floor};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tier {
@@ -52,13 +52,13 @@ impl Tier {
     }
 
     /// Cuts steps of this width or finer into this tier's rows.
-    pub fn blocks(self, sheet: &Sheet) -> BTreeMap<Block, Sheet> {
+    pub fn blocks(self, sheet: &SeriesSet) -> BTreeMap<Block, SeriesSet> {
         let mut blocks = BTreeMap::new();
         for (key, steps) in &sheet.series {
             let part = if matches!(key.0, Subject::Dependency(_)) { Part::Dependencies } else { Part::Own };
             for (time, cells) in steps {
                 let block = self.block_at(part, *time);
-                blocks.entry(block).or_insert_with(|| Sheet::new(self.width)).add(key, [(*time, cells)]);
+                blocks.entry(block).or_insert_with(|| SeriesSet::new(self.width)).add(key, [(*time, cells)]);
             }
         }
         blocks

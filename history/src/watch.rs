@@ -8,18 +8,18 @@ use fusebox_shared::Time;
 use parking_lot::Mutex;
 
 use crate::{
-    Cells, HOUR, Instance, Key, Reading, Subject,
+    CumulativeSample, HOUR, Instance, Key, MetricValues, Subject,
     health::{Assessment, ServiceInfo, assess},
-    window::Ledger,
+    window::RollingWindows,
 };
 
 /// The most dependencies and SLOs that one service may report within an hour.
 const MAX_NAMES: usize = 1000;
 
-type Readings = BTreeMap<Instance, Arc<Reading>>;
+type Readings = BTreeMap<Instance, Arc<CumulativeSample>>;
 
 #[derive(Default)]
-pub struct Watch {
+pub struct ServiceTelemetry {
     /// This has a separate lock, so that ingestion and page loads do not wait for aggregation.
     inbox: Mutex<Inbox>,
     aggregates: Mutex<Aggregates>,
@@ -42,7 +42,7 @@ struct Inbox {
 
 #[derive(Default)]
 struct Aggregates {
-    ledger: Ledger,
+    ledger: RollingWindows,
     unsaved: Readings,
     /// Whether the history from before the server started has been loaded.
     loaded: bool,
@@ -57,13 +57,13 @@ pub struct Losses {
 
 /// Readings for the store, and the time up to which they complete the history.
 pub struct Batch {
-    pub readings: Vec<Arc<Reading>>,
+    pub readings: Vec<Arc<CumulativeSample>>,
     pub until: Time,
 }
 
-impl Watch {
+impl ServiceTelemetry {
     /// Queues a reading for aggregation. Series beyond the limit on names are dropped.
-    pub fn hear(&self, mut reading: Reading) {
+    pub fn hear(&self, mut reading: CumulativeSample) {
         let Inbox { readings, names, losses, .. } = &mut *self.inbox.lock();
         reading.series.retain(|key, _| {
             let is_named = matches!(key.0, Subject::Dependency(_) | Subject::Slo(_));
@@ -137,12 +137,12 @@ impl Watch {
     }
 
     /// The service is not assessed while `read` runs, so keep it short.
-    pub fn read_ledger<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
+    pub fn read_windows<T>(&self, read: impl FnOnce(&RollingWindows) -> T) -> T {
         read(&self.aggregates.lock().ledger)
     }
 
     /// Returns each subject's totals since the server started, from its preferred reporter.
-    pub fn totals(&self) -> Vec<(Key, Cells)> {
+    pub fn totals(&self) -> Vec<(Key, MetricValues)> {
         self.aggregates.lock().ledger.totals()
     }
 
@@ -201,7 +201,7 @@ impl Watch {
 
     /// Adopts the stored history, which has every reading except the unsaved ones. If it could not
     /// be read, the windows continue with what was reported since the server started.
-    pub fn load(&self, stored: Option<Ledger>) {
+    pub fn load(&self, stored: Option<RollingWindows>) {
         let Aggregates { ledger, unsaved, loaded } = &mut *self.aggregates.lock();
         if let Some(stored) = stored {
             ledger.rebase(stored, unsaved.values());

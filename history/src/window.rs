@@ -10,7 +10,8 @@ use fusebox_api::{Figure, Reporter, slo::Seen};
 use fusebox_shared::counters::Counter;
 
 use crate::{
-    Cells, Cursors, DAY, HOUR, Instance, Key, MINUTE, Reading, STEP, Sheet, Step, Subject,
+    CumulativeSample, DAY, DeltaTracker, HOUR, Instance, Key, MINUTE, MetricValues, STEP, SeriesSet, Step,
+    Subject,
     effects::{EffectLog, Effects},
     figures::answered_and_failed,
     floor,
@@ -24,39 +25,39 @@ const RINGS: [(i64, i64); 5] =
 pub const SPARK_STEP: i64 = 30_000;
 pub const SPARK_REACH: i64 = 15 * MINUTE;
 
-pub struct Ledger {
-    pub cursors: Cursors,
+pub struct RollingWindows {
+    pub cursors: DeltaTracker,
     /// The last reading of each instance that still reports.
-    pub live: BTreeMap<Instance, Arc<Reading>>,
+    pub live: BTreeMap<Instance, Arc<CumulativeSample>>,
     /// The watermark: every live instance has reported up to this time, and all windows end at it.
     pub settled: i64,
     pub peers: OutlierDetector,
-    recent: Sheet,
+    recent: SeriesSet,
     /// The series for sparklines, reduced to good and bad counts.
-    spark: Sheet,
-    slos: [Sheet; RINGS.len()],
+    spark: SeriesSet,
+    slos: [SeriesSet; RINGS.len()],
     effects: EffectLog,
     /// Each series' totals since the server started, with the time of its last update.
-    totals: BTreeMap<Key, (Cells, i64)>,
+    totals: BTreeMap<Key, (MetricValues, i64)>,
 }
 
-impl Default for Ledger {
+impl Default for RollingWindows {
     fn default() -> Self {
         Self {
-            cursors: Cursors::default(),
+            cursors: DeltaTracker::default(),
             live: BTreeMap::new(),
             settled: 0,
             peers: OutlierDetector::default(),
             totals: BTreeMap::new(),
-            recent: Sheet::new(STEP),
-            spark: Sheet::new(SPARK_STEP),
-            slos: RINGS.map(|(width, _)| Sheet::new(width)),
+            recent: SeriesSet::new(STEP),
+            spark: SeriesSet::new(SPARK_STEP),
+            slos: RINGS.map(|(width, _)| SeriesSet::new(width)),
             effects: EffectLog::default(),
         }
     }
 }
 
-fn good_and_bad(subject: &Subject, cells: &Cells) -> Cells {
+fn good_and_bad(subject: &Subject, cells: &MetricValues) -> MetricValues {
     let (good, bad) = match subject {
         Subject::Requests => answered_and_failed(cells),
         Subject::Dependency(_) => {
@@ -67,7 +68,7 @@ fn good_and_bad(subject: &Subject, cells: &Cells) -> Cells {
         }
         Subject::Slo(_) | Subject::Presence => (cells.or_zero(Figure::Good), cells.or_zero(Figure::Bad)),
     };
-    Cells::default()
+    MetricValues::default()
         .with(Figure::CoveredMs, cells.or_zero(Figure::CoveredMs))
         .with(Figure::ReportedMs, cells.or_zero(Figure::ReportedMs))
         .with(Figure::Good, good)
@@ -79,9 +80,9 @@ fn ring_for(window: i64) -> usize {
     RINGS.iter().position(|(_, reach)| window <= *reach).unwrap_or(RINGS.len() - 1)
 }
 
-impl Ledger {
+impl RollingWindows {
     /// Adds steps of any width, whether they are new or from the store.
-    pub fn absorb(&mut self, sheet: &Sheet, now: i64) {
+    pub fn absorb(&mut self, sheet: &SeriesSet, now: i64) {
         for (key, steps) in &sheet.series {
             let within =
                 |reach: i64| steps.range(now - reach - 3 * MINUTE..).map(|(time, cells)| (*time, cells));
@@ -102,7 +103,11 @@ impl Ledger {
     }
 
     /// Adds what is new in these readings, and returns it.
-    fn add_readings<'a>(&mut self, readings: impl Iterator<Item = &'a Arc<Reading>>, now: i64) -> Sheet {
+    fn add_readings<'a>(
+        &mut self,
+        readings: impl Iterator<Item = &'a Arc<CumulativeSample>>,
+        now: i64,
+    ) -> SeriesSet {
         let mut growth = self.cursors.advance(readings.map(|reading| &**reading)).sheet;
         // Instances report a step at different times, and a wider step must count its seconds only
         // once.
@@ -122,7 +127,7 @@ impl Ledger {
     /// steps that have left their windows.
     pub fn enter<'a>(
         &mut self,
-        readings: impl Iterator<Item = &'a Arc<Reading>> + Clone,
+        readings: impl Iterator<Item = &'a Arc<CumulativeSample>> + Clone,
         signed_off: &[Instance],
         now: i64,
     ) {
@@ -162,7 +167,7 @@ impl Ledger {
 
     /// Replaces the past steps with those of `stored`, and then adds the readings that the store
     /// does not have yet.
-    pub fn rebase<'a>(&mut self, stored: Self, unsaved: impl Iterator<Item = &'a Arc<Reading>>) {
+    pub fn rebase<'a>(&mut self, stored: Self, unsaved: impl Iterator<Item = &'a Arc<CumulativeSample>>) {
         let Self { cursors, recent, spark, slos, effects, .. } = stored;
         self.effects = effects;
         // Only the SLOs are loaded for earlier times, so effects are missing there.
@@ -176,7 +181,7 @@ impl Ledger {
 
     /// Sums the last minute of the wanted subjects, using only the reporter of the latest step.
     /// Gaps are left out.
-    pub fn last_minute(&self, wanted: impl Fn(&Subject) -> bool) -> Option<(Reporter, Cells)> {
+    pub fn last_minute(&self, wanted: impl Fn(&Subject) -> bool) -> Option<(Reporter, MetricValues)> {
         let mut steps = self.recent.read(wanted, self.settled - MINUTE..self.settled);
         steps.retain(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0);
         let (_, reporter, mut sum) = steps.pop()?;
@@ -190,8 +195,8 @@ impl Ledger {
 
     /// Sums the last minute of one subject as one reporter saw it, even if another reporter is
     /// preferred.
-    pub fn last_minute_from(&self, key: &Key) -> Option<Cells> {
-        let mut sum: Option<Cells> = None;
+    pub fn last_minute_from(&self, key: &Key) -> Option<MetricValues> {
+        let mut sum: Option<MetricValues> = None;
         for (_, cells) in self.recent.series.get(key)?.range(self.settled - MINUTE..self.settled) {
             if cells.or_zero(Figure::ReportedMs) > 0 {
                 sum.get_or_insert_default().merge(cells);
@@ -215,7 +220,7 @@ impl Ledger {
         let window = window.as_millis() as i64;
         let ring = ring_for(window);
         let is_wanted = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
-        let mut sum = Cells::default();
+        let mut sum = MetricValues::default();
         let steps = self.slos[ring].read(is_wanted, self.settled - window..self.settled);
         for (.., cells) in &steps {
             sum.merge(cells);
@@ -264,7 +269,7 @@ impl Ledger {
         Duration::from_millis(window.unsigned_abs())
     }
 
-    pub fn totals(&self) -> Vec<(Key, Cells)> {
+    pub fn totals(&self) -> Vec<(Key, MetricValues)> {
         let mut totals: Vec<_> =
             self.totals.iter().map(|(key, (sum, _))| (key.clone(), sum.clone())).collect();
         totals.dedup_by(|later, first| later.0.0 == first.0.0);
@@ -272,6 +277,6 @@ impl Ledger {
     }
 }
 
-fn is_from_agent(reading: &Reading) -> bool {
+fn is_from_agent(reading: &CumulativeSample) -> bool {
     reading.series.contains_key(&(Subject::Presence, Reporter::Agent))
 }

@@ -115,7 +115,7 @@ pub async fn back_up(place: &DatabaseUrl, file: &Path, history: bool) -> anyhow:
 }
 
 async fn write(place: &DatabaseUrl, to: impl Write, history: bool) -> anyhow::Result<Summary> {
-    let open = async |part| Tables::to_read(place, part).await.map_err(|error| place.blame(error));
+    let open = async |part| Tables::to_read(place, part).await.map_err(|error| place.with_context(error));
     let main = open(Part::Main)
         .await?
         .ok_or_else(|| anyhow!("there is no database at {place}: pass the server's --database"))?;
@@ -144,7 +144,7 @@ async fn write(place: &DatabaseUrl, to: impl Write, history: bool) -> anyhow::Re
                 summary.rows += 1;
                 write_line(Line::Row(row))
             };
-            tables.each_row(table, take).await.map_err(|error| place.blame(error))?;
+            tables.each_row(table, take).await.map_err(|error| place.with_context(error))?;
         }
     }
     write_line(Line::End { rows: summary.rows })?;
@@ -169,7 +169,7 @@ pub async fn restore(
         Some(named) => Search::Named(named),
         None => Search::Likely(origin.into_iter().chain(default_database).collect()),
     };
-    let _claim = place.claim()?;
+    let _claim = place.lock_file()?;
     let restored = fill(place, lines, header.made_at, search).await;
     if restored.is_ok() {
         // The side file describes the database that was here before. The server writes a new one.
@@ -192,7 +192,7 @@ async fn fill(
     made_at: Time,
     search: Search,
 ) -> anyhow::Result<Restored> {
-    let blame = |error| place.blame(error);
+    let blame = |error| place.with_context(error);
     let candidates = search.run(place).await?;
     let mut main: Option<Tables> = None;
     let mut history: Option<Tables> = None;

@@ -82,7 +82,7 @@ pub async fn open(
     demo: bool,
 ) -> anyhow::Result<App> {
     let app = App::new(Store::at(database), auth, url, demo)?;
-    startup::load(&app.writer).await.map_err(|error| app.store.place.blame(error))?;
+    startup::load(&app.writer).await.map_err(|error| app.store.place.with_context(error))?;
     Ok(app)
 }
 

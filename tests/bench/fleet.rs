@@ -13,7 +13,7 @@ use fusebox_shared::{
     counters::Counter,
     histogram::{BOUNDS, bucket},
 };
-use fusebox_telemetry::{Cells, Column, DAY, Key, STEP, Subject, floor};
+use fusebox_telemetry::{MetricValues, Column, DAY, Key, STEP, Subject, floor};
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -44,14 +44,14 @@ fn counted(random: &mut fastrand::Rng, mean: f64) -> u64 {
 
 /// A daily wave about `per_second`, with 2% of attempts failing in four ways, retries, hedges, a queue, fallbacks, and
 /// latency spread over 25 buckets.
-fn step(random: &mut fastrand::Rng, per_second: f64, key: &Key, start: i64, width: i64) -> Cells {
+fn step(random: &mut fastrand::Rng, per_second: f64, key: &Key, start: i64, width: i64) -> MetricValues {
     use Counter::*;
     let wave = 1.0 + 0.5 * (start as f64 / DAY as f64 * std::f64::consts::TAU).sin();
     let calls = per_second * wave * width as f64 / 1000.0 * (0.9 + 0.2 * random.f64());
-    let mut cells = Cells::default();
+    let mut cells = MetricValues::default();
     let mut add = |column: Column, share: f64| cells.add(column, counted(random, calls * share));
     let figures: &[_] = match key.0 {
-        Subject::Presence => return Cells::default().with(Figure::Reporting, 3 * width.unsigned_abs()),
+        Subject::Presence => return MetricValues::default().with(Figure::Reporting, 3 * width.unsigned_abs()),
         Subject::Slo(_) => &[(Figure::Good, 0.9995), (Figure::Bad, 0.0005)],
         Subject::Requests => {
             &[(Figure::Full, 0.99), (Figure::Degraded, 0.01), (Figure::Failed, 0.0005), (Figure::LatencySumMs, 40.0)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fusebox_api::Figure;
-use fusebox_telemetry::{Block, Cells, Key, Sheet, TIERS, floor, pack};
+use fusebox_telemetry::{Block, Key, MetricValues, SeriesSet, TIERS, floor, pack};
 use sqlx::{AnyConnection, Connection};
 
 pub type Rows = Vec<(Block, Vec<u8>)>;
@@ -11,11 +11,11 @@ pub type Rows = Vec<(Block, Vec<u8>)>;
 /// The rows of a server that heard everything in `range`, and has rolled up what was due at the range's end.
 ///
 /// `step` is given a series, a step's start and its width.
-pub fn rows(keys: &[Key], range: Range<i64>, mut step: impl FnMut(&Key, i64, i64) -> Cells) -> Rows {
+pub fn rows(keys: &[Key], range: Range<i64>, mut step: impl FnMut(&Key, i64, i64) -> MetricValues) -> Rows {
     let (mut rows, mut until) = (Rows::new(), range.end);
     for tier in TIERS {
         let from = floor(tier.due_before(range.end) + tier.span, tier.span);
-        let (mut sheet, millis) = (Sheet::new(tier.width), tier.width.unsigned_abs());
+        let (mut sheet, millis) = (SeriesSet::new(tier.width), tier.width.unsigned_abs());
         let starts = (from..until).step_by(tier.width as usize).filter(|start| *start >= range.start);
         for key in keys {
             let heard = |start| {

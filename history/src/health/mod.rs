@@ -18,9 +18,9 @@ use fusebox_shared::{
 };
 
 use crate::{
-    Cells, Subject,
+    MetricValues, Subject,
     figures::answered_and_failed,
-    window::{Ledger, SPARK_REACH, SPARK_STEP},
+    window::{RollingWindows, SPARK_REACH, SPARK_STEP},
 };
 
 pub struct Assessment {
@@ -48,15 +48,15 @@ impl Default for Assessment {
     }
 }
 
-fn seconds(cells: &Cells) -> f64 {
+fn seconds(cells: &MetricValues) -> f64 {
     cells.or_zero(Figure::CoveredMs) as f64 / 1000.0
 }
 
-fn blind_spot(cells: &Cells) -> Option<BlindSpot> {
+fn blind_spot(cells: &MetricValues) -> Option<BlindSpot> {
     BlindSpot::ALL.iter().copied().find(|spot| cells.or_zero(spot.figure()) > 0)
 }
 
-pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
+pub fn calls((reported_by, cells): (Reporter, MetricValues)) -> Calls {
     let most = |min: u64| min.saturating_add(cells.or_zero(Figure::PossibleRetries));
     let is_bounded = cells.or_zero(Figure::Unbounded) == 0;
     let answered = |successes: u64| successes.saturating_add(cells.or_zero(Counter::BusinessErrors));
@@ -74,7 +74,7 @@ pub fn calls((reported_by, cells): (Reporter, Cells)) -> Calls {
     }
 }
 
-fn requests((reported_by, cells): (Reporter, Cells)) -> Requests {
+fn requests((reported_by, cells): (Reporter, MetricValues)) -> Requests {
     let (answered, failed) = answered_and_failed(&cells);
     let degraded = cells.get(Figure::Degraded);
     Requests {
@@ -106,7 +106,7 @@ pub fn unreported(service: ServiceInfo<'_>, name: &str) -> Edge {
 /// calls ended. Otherwise the source is the first that shows strain, else the first with outcomes,
 /// else the first with calls. This way a breaker that is unused, or that takes a 503 for a success,
 /// does not hide the failures that a proxy sees.
-fn calls_to(ledger: &Ledger, dependency: &Subject) -> Option<Calls> {
+fn calls_to(ledger: &RollingWindows, dependency: &Subject) -> Option<Calls> {
     let has_calls = |calls: &Calls| calls.originals > Some(0) || calls.blind_spot.is_some();
     let has_outcomes = |calls: &Calls| has_calls(calls) && calls.unknown_outcomes().is_none();
     let first = ledger.last_minute(|subject| subject == dependency).map(calls);
@@ -129,7 +129,7 @@ fn calls_to(ledger: &Ledger, dependency: &Subject) -> Option<Calls> {
         .or(first)
 }
 
-fn edge(ledger: &Ledger, service: ServiceInfo<'_>, name: &str) -> Edge {
+fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
     let subject = Subject::Dependency(name.into());
     let readings = ledger.live.values().filter_map(|reading| {
         let ((found, reporter), _) = reading.series.range((subject.clone(), Reporter::Agent)..).next()?;
@@ -142,7 +142,7 @@ fn edge(ledger: &Ledger, service: ServiceInfo<'_>, name: &str) -> Edge {
     let first = readings.clone().map(|(reporter, _)| reporter).min();
     let readings = readings.filter(|(reporter, _)| Some(*reporter) == first).map(|(_, reading)| reading);
 
-    let spans = readings.filter_map(|reading| ledger.cursors.open_span(&reading.instance, name));
+    let spans = readings.filter_map(|reading| ledger.cursors.open_interval(&reading.instance, name));
     let mut breakers = BTreeMap::new();
     for span in spans.clone() {
         *breakers.entry(span.state).or_default() += 1;
@@ -159,7 +159,7 @@ fn edge(ledger: &Ledger, service: ServiceInfo<'_>, name: &str) -> Edge {
     }
 }
 
-fn sparkline(ledger: &Ledger, slo: Option<&SloStatus>) -> Sparkline {
+fn sparkline(ledger: &RollingWindows, slo: Option<&SloStatus>) -> Sparkline {
     let slo = slo.map(|slo| Subject::Slo(slo.name.to_string()));
     let choices: [&dyn Fn(&Subject) -> bool; 3] =
         [&|subject| Some(subject) == slo.as_ref(), &|subject| *subject == Subject::Requests, &|subject| {
@@ -285,7 +285,7 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
     }
 }
 
-pub fn assess(ledger: &Ledger, service: ServiceInfo<'_>, before: &Assessment) -> Assessment {
+pub fn assess(ledger: &RollingWindows, service: ServiceInfo<'_>, before: &Assessment) -> Assessment {
     let policy = service.policy;
     let names: BTreeSet<_> = ledger.dependencies().collect();
     let edges: Vec<_> = names.into_iter().map(|name| edge(ledger, service, name)).collect();

@@ -4,13 +4,13 @@ use fusebox_api::ServiceState;
 use fusebox_shared::{Name, Time};
 use serde_json::{Value, json};
 
-use crate::{DAY, HOUR, MINUTE, STEP, charts::Axis, sources::agent, watch::Watch};
+use crate::{DAY, HOUR, MINUTE, STEP, charts::Axis, sources::agent, watch::ServiceTelemetry};
 
 const START: i64 = 20_000 * DAY;
 
 /// Each instance reports `totals(instance, beat)` as its calls to db, every 5 s for this many
 /// beats.
-fn watched(instances: u64, beats: u64, totals: impl Fn(u64, u64) -> Value) -> Watch {
+fn watched(instances: u64, beats: u64, totals: impl Fn(u64, u64) -> Value) -> ServiceTelemetry {
     watched_serving(instances, beats, totals, |_| Value::Null)
 }
 
@@ -19,8 +19,8 @@ fn watched_serving(
     beats: u64,
     totals: impl Fn(u64, u64) -> Value,
     inbound: impl Fn(u64) -> Value,
-) -> Watch {
-    let watch = Watch::default();
+) -> ServiceTelemetry {
+    let watch = ServiceTelemetry::default();
     let name: Name = "checkout".parse().unwrap();
     for beat in 1..=beats {
         let now = Time(START + beat as i64 * STEP);

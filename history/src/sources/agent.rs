@@ -10,11 +10,11 @@ use fusebox_shared::{
     protocol::{DependencyStatus, InboundStatus, Latency, STALE_AFTER, Status},
 };
 
-use crate::{Breaker, Cells, Column, Instance, Reading, Subject};
+use crate::{Breaker, Column, CumulativeSample, Instance, MetricValues, Subject};
 
-pub fn reading(instance: Instance, status: &Status, now: Time) -> Reading {
+pub fn reading(instance: Instance, status: &Status, now: Time) -> CumulativeSample {
     let refusals = status.switches.values().map(|counts| counts.degraded).fold(0, u64::saturating_add);
-    let presence = Cells::default().with(Figure::Reporting, 1).with(Figure::SwitchRefusals, refusals);
+    let presence = MetricValues::default().with(Figure::Reporting, 1).with(Figure::SwitchRefusals, refusals);
     let mut series = BTreeMap::from([(Subject::Presence, presence)]);
     let mut breakers = BTreeMap::new();
     for (name, dependency) in &status.dependencies {
@@ -27,13 +27,13 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> Reading {
     if let Some(inbound) = &status.inbound {
         series.insert(Subject::Requests, requests(inbound));
         for (name, share) in &inbound.slos {
-            let cells = Cells::default()
+            let cells = MetricValues::default()
                 .with(Figure::Good, share.all.saturating_sub(share.part))
                 .with(Figure::Bad, share.part);
             series.insert(Subject::Slo(name.to_string()), cells);
         }
     }
-    Reading {
+    CumulativeSample {
         instance,
         sequence: status.sequence,
         at: now.0,
@@ -45,8 +45,8 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> Reading {
     }
 }
 
-fn latency_values(latency: &Latency) -> Cells {
-    let mut cells = Cells::default();
+fn latency_values(latency: &Latency) -> MetricValues {
+    let mut cells = MetricValues::default();
     // The highest bucket goes first, so that the values are allocated only once.
     for (&bound, &count) in latency.buckets.iter().rev() {
         cells.add(Column::bucket(histogram::bucket(bound)), count);
@@ -54,7 +54,7 @@ fn latency_values(latency: &Latency) -> Cells {
     cells.with(Figure::LatencySumMs, latency.total_us / 1000)
 }
 
-pub fn calls(status: &DependencyStatus) -> Cells {
+pub fn calls(status: &DependencyStatus) -> MetricValues {
     let counts = Counts::default().plus(&status.counts);
     let mut cells = latency_values(&status.latency)
         .with(Figure::Busy, status.busy_ms)
@@ -68,7 +68,7 @@ pub fn calls(status: &DependencyStatus) -> Cells {
     cells
 }
 
-pub fn requests(status: &InboundStatus) -> Cells {
+pub fn requests(status: &InboundStatus) -> MetricValues {
     let figures = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
     let mut cells = latency_values(&status.latency);
     for (served, figure) in Served::ALL.iter().zip(figures) {

@@ -26,7 +26,7 @@ use fusebox_domain::{
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, limits::SERVICES};
 use fusebox_store::{environments::Settings, services::Stored};
-use fusebox_telemetry::watch::Watch;
+use fusebox_telemetry::watch::ServiceTelemetry;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
@@ -36,7 +36,7 @@ pub struct ServiceHandle {
     /// The channel holds only the newest state, so a slow agent skips ahead and delays nobody.
     pub published: watch::Sender<Arc<ServiceRevision>>,
     pub fleet: Mutex<Fleet>,
-    pub watch: Watch,
+    pub watch: ServiceTelemetry,
     /// What the open rollout's current stage has seen. To hold both locks, take `fleet` first.
     pub observation: Mutex<StageObservation>,
 }
@@ -81,7 +81,7 @@ impl ServiceHandle {
             id,
             published,
             fleet: Mutex::new(fleet),
-            watch: Watch::default(),
+            watch: ServiceTelemetry::default(),
             observation: Mutex::default(),
         })
     }

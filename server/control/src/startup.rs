@@ -21,7 +21,7 @@ const LOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Makes one attempt to lock the store, migrate it and fill memory from it.
 pub async fn load(writer: &Writer) -> store::Result<()> {
-    writer.store.claim()?;
+    writer.store.lock_file()?;
     store::within(MIGRATION_TIMEOUT, writer.store.migrate()).await?;
     store::within(LOAD_TIMEOUT, writer.load()).await?;
     writer.readiness.start_succeeded();
@@ -58,7 +58,7 @@ async fn attempt(writer: &Writer, should_log: bool) -> anyhow::Result<bool> {
     };
     let Err(error) = outcome else { return Ok(true) };
     if !error.is_temporary(database.is_sqlite()) {
-        return Err(database.blame(error));
+        return Err(database.with_context(error));
     }
     let why = error.explain();
     if should_log {

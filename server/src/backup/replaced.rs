@@ -39,9 +39,9 @@ pub struct Access {
 }
 
 async fn read_database(place: &DatabaseUrl) -> anyhow::Result<Directory> {
-    let tables = Tables::to_read(place, Part::Main).await.map_err(|error| place.blame(error))?;
+    let tables = Tables::to_read(place, Part::Main).await.map_err(|error| place.with_context(error))?;
     let mut tables = tables.with_context(|| format!("there is no database at {place}"))?;
-    tables.directory().await.map_err(|error| place.blame(error))
+    tables.directory().await.map_err(|error| place.with_context(error))
 }
 
 impl Search {

@@ -267,7 +267,7 @@ impl Tables {
     /// the commit of the main part decides whether the restore has happened. Wherever it stops
     /// before that, it can simply be run again.
     pub async fn commit(mut self, mut history: Option<Self>) -> Result<()> {
-        conflicts::draw_line_at_restore(&mut self.db).await?;
+        conflicts::set_recovery_baseline_at_restore(&mut self.db).await?;
         if let Some(history) = &mut history {
             let rows = history.count_rows().await?;
             let mark = format!(

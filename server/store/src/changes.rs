@@ -61,7 +61,7 @@ pub async fn next(db: &mut Connection) -> Result<LogPosition> {
 }
 
 /// Blocks other writers as [`next`] does, for a write that no server has to reload.
-pub async fn take_turn(db: &mut Connection) -> Result<()> {
+pub async fn lock_writes(db: &mut Connection) -> Result<()> {
     query("UPDATE meta SET generation = generation").execute(db).await?;
     Ok(())
 }

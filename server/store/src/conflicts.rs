@@ -36,7 +36,7 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
 
 /// Moves each service's recovery baseline to its newest revision. Services in conflict are skipped,
 /// so that agents still accept the overrides that were engaged during the conflict.
-pub async fn draw_line_at_start(db: &mut Connection) -> Result<()> {
+pub async fn set_recovery_baseline_at_start(db: &mut Connection) -> Result<()> {
     let update = "UPDATE services SET opened_on = (
                       SELECT COALESCE(MAX(number), 0) FROM revisions r
                       WHERE r.environment = services.environment AND r.service = services.name)
@@ -47,7 +47,7 @@ pub async fn draw_line_at_start(db: &mut Connection) -> Result<()> {
 
 /// Moves every recovery baseline to the newest revision, and records that it must never move back.
 /// Call this when the database is known to have been restored or replaced.
-pub async fn draw_line_at_restore(db: &mut Connection) -> Result<()> {
+pub async fn set_recovery_baseline_at_restore(db: &mut Connection) -> Result<()> {
     let statements = "
         UPDATE services SET opened_on = (
             SELECT COALESCE(MAX(number), 0) FROM revisions r

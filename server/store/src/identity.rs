@@ -29,7 +29,7 @@ pub async fn of(store: &Store) -> Result<String> {
         let created = file.metadata()?.created().unwrap_or(UNIX_EPOCH);
         return Ok(created.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_string());
     }
-    let mut db = store.urgent().await?;
+    let mut db = store.priority_connection().await?;
     let mut parts = Vec::new();
     for select in POSTGRES_PARTS {
         match query_scalar::<_, String>(select).fetch_one(&mut *db).await {

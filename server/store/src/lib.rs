@@ -19,6 +19,7 @@ pub mod changes;
 mod codec;
 pub mod conflicts;
 mod database;
+pub mod dedup_keys;
 mod edit;
 pub mod environments;
 #[cfg(test)]
@@ -26,7 +27,6 @@ mod format_tests;
 pub mod handoffs;
 pub mod history;
 pub mod identity;
-pub mod once;
 pub mod outbox;
 pub mod overrides;
 pub mod policies;

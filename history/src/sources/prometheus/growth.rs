@@ -29,7 +29,7 @@ const SPARE_SERIES: usize = 10_000;
 
 /// What one target's counters were when each was last seen.
 #[derive(Default)]
-pub struct Previous {
+pub struct CounterDeltas {
     /// The key is a 64-bit hash of the series, because Istio's labels take most of a kilobyte for
     /// each one.
     counters: HashMap<u64, Last>,
@@ -51,7 +51,7 @@ struct Last {
     exporter: Exporter,
 }
 
-impl Previous {
+impl CounterDeltas {
     /// Whether `now` is from another process that runs beside the last one. If so, it will only set
     /// a new baseline.
     pub fn notice_other_process(&mut self, now: &Exposition) -> bool {

@@ -12,13 +12,13 @@ use fusebox_shared::{
 };
 
 use super::{Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Source};
-use crate::{Breaker, Cells, Column, Instance, Key, MOST_SERIES, Reading, Subject};
+use crate::{Breaker, Column, CumulativeSample, Instance, Key, MAX_SERIES, MetricValues, Subject};
 
-pub struct Meter {
+pub struct Accumulator {
     /// The reading that was returned last.
-    reading: Reading,
+    reading: CumulativeSample,
     /// The running totals, including those of series that the last scrape did not report.
-    totals: BTreeMap<Key, Cells>,
+    totals: BTreeMap<Key, MetricValues>,
 }
 
 impl From<Source> for Reporter {
@@ -37,7 +37,7 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-fn calls(dependency: &ObservedDependency, elapsed: u64) -> Cells {
+fn calls(dependency: &ObservedDependency, elapsed: u64) -> MetricValues {
     let explained = dependency
         .rejected_by_breaker
         .unwrap_or(0)
@@ -66,7 +66,7 @@ fn calls(dependency: &ObservedDependency, elapsed: u64) -> Cells {
         (Figure::Waited.into(), times_elapsed(dependency.queued)),
         (Figure::Capacity.into(), dependency.max_concurrent),
     ];
-    let mut cells = Cells::default();
+    let mut cells = MetricValues::default();
     for (column, value) in columns {
         if let Some(value) = value {
             cells.add(column, value);
@@ -75,7 +75,7 @@ fn calls(dependency: &ObservedDependency, elapsed: u64) -> Cells {
     with_blind_spot(cells, dependency.blind_spot, elapsed)
 }
 
-fn with_blind_spot(cells: Cells, blind_spot: Option<BlindSpot>, elapsed: u64) -> Cells {
+fn with_blind_spot(cells: MetricValues, blind_spot: Option<BlindSpot>, elapsed: u64) -> MetricValues {
     match blind_spot {
         Some(spot) => cells.with(spot.figure(), elapsed),
         None => cells,
@@ -84,12 +84,12 @@ fn with_blind_spot(cells: Cells, blind_spot: Option<BlindSpot>, elapsed: u64) ->
 
 /// Counts the good and bad requests of an SLO. Returns `None` for a latency SLO whose threshold is
 /// not the bound of any bucket.
-fn slo_counts(inbound: &ObservedInbound, slo: &Slo) -> Option<Cells> {
+fn slo_counts(inbound: &ObservedInbound, slo: &Slo) -> Option<MetricValues> {
     let (good, all) = match slo.under.map(|under| under.as_micros() as u64) {
         None => (inbound.total.saturating_sub(inbound.failed), inbound.total),
         Some(under) => (inbound.good_within.iter().find(|(bound, _)| *bound == under)?.1, inbound.timed),
     };
-    Some(Cells::default().with(Figure::Good, good).with(Figure::Bad, all.saturating_sub(good)))
+    Some(MetricValues::default().with(Figure::Good, good).with(Figure::Bad, all.saturating_sub(good)))
 }
 
 /// Lists the SLOs that cannot be measured from this target's metrics.
@@ -102,13 +102,13 @@ pub fn unjudged<'a>(observed: &Observed, policy: Option<&'a Policy>) -> Vec<&'a 
     slos.filter(|(_, slo)| lacks(slo)).map(|(name, _)| name.as_str()).collect()
 }
 
-impl Meter {
+impl Accumulator {
     /// `now` is the time of the first scrape, which is only a baseline.
     pub fn new(instance: Instance, interval: Duration, now: i64) -> Self {
         // One scrape may fail without leaving a gap.
         let patience = 5 * interval.as_millis() as i64 / 2;
         Self {
-            reading: Reading {
+            reading: CumulativeSample {
                 instance,
                 sequence: 0,
                 at: now,
@@ -123,14 +123,14 @@ impl Meter {
     }
 
     /// Adds the deltas since the last scrape to the totals, and returns the new reading.
-    pub fn read(&mut self, deltas: &Observed, policy: Option<&Policy>, now: i64) -> Reading {
+    pub fn read(&mut self, deltas: &Observed, policy: Option<&Policy>, now: i64) -> CumulativeSample {
         let last = &mut self.reading;
         let elapsed = (now - last.at).max(0);
         last.sequence += 1;
         last.at = now;
         last.uptime += elapsed;
 
-        let mut series = BTreeMap::<Key, Cells>::new();
+        let mut series = BTreeMap::<Key, MetricValues>::new();
         let mut breakers = BTreeMap::new();
         last.hosts.clear();
         for dependency in &deltas.dependencies {
@@ -149,7 +149,8 @@ impl Meter {
         }
         for inbound in &deltas.inbound {
             let reporter = Reporter::from(inbound.source);
-            let served = Cells::default().with(Figure::Full, inbound.total.saturating_sub(inbound.failed));
+            let served =
+                MetricValues::default().with(Figure::Full, inbound.total.saturating_sub(inbound.failed));
             let served = with_blind_spot(served, inbound.blind_spot, elapsed.unsigned_abs());
             series.insert((Subject::Requests, reporter), served.with(Figure::Failed, inbound.failed));
             for (name, slo) in policy.into_iter().flat_map(|policy| &policy.slos) {
@@ -160,15 +161,15 @@ impl Meter {
         }
         let first_reporter = series.keys().map(|(_, reporter)| *reporter).min();
         if let Some(first) = first_reporter.or(deltas.is_proxy.then_some(Reporter::Envoy)) {
-            series.insert((Subject::Presence, first), Cells::default().with(Figure::Reporting, 1));
+            series.insert((Subject::Presence, first), MetricValues::default().with(Figure::Reporting, 1));
         }
-        if self.totals.len() > MOST_SERIES {
+        if self.totals.len() > MAX_SERIES {
             self.totals.retain(|key, _| series.contains_key(key));
         }
         for (key, cells) in &mut series {
             let totals = self.totals.entry(key.clone()).or_default();
             totals.merge(cells);
-            let mut cumulative = Cells::default();
+            let mut cumulative = MetricValues::default();
             for (column, own) in cells.columns() {
                 cumulative.add(column, if column.is_level() { own } else { totals.or_zero(column) });
             }

@@ -1,7 +1,7 @@
 //! Reads what Resilience4j, MicroProfile Fault Tolerance, Envoy, Istio and Spring say in Prometheus
 //! text. No I/O.
 //!
-//! [`read`] turns a body into an [`Exposition`], [`Previous::advance`] turns its counters into
+//! [`read`] turns a body into an [`Exposition`], [`CounterDeltas::advance`] turns its counters into
 //! their growth since the last scrape, and [`Exposition::observed`] turns either into figures for
 //! each dependency.
 //!
@@ -35,7 +35,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::{
     figures::{Hosts, Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Range, Source},
-    growth::Previous,
+    growth::CounterDeltas,
 };
 use self::{line::Line, series::Series};
 
@@ -170,7 +170,7 @@ fn read_only(body: &[u8], wanted: impl Fn(&Line<'_>) -> bool) -> Result<Expositi
 
 impl Exposition {
     /// Interprets the samples. The results are totals since the target started, or deltas if this
-    /// came from [`Previous::advance`].
+    /// came from [`CounterDeltas::advance`].
     pub fn observed(&self, context: Context<'_>) -> Observed {
         let (mut dependencies, proxy_inbound) = proxy::read(self, context.policy);
         dependencies.extend(resilience4j::dependencies(self, context.policy));

@@ -11,7 +11,7 @@ use fusebox_domain::{
     ids::AgentId,
 };
 use fusebox_shared::{Time, protocol::Status};
-use fusebox_telemetry::{Instance, Reading, figures::Figures, sources::agent};
+use fusebox_telemetry::{CumulativeSample, Instance, figures::TrafficTotals, sources::agent};
 use serde::{Deserialize, Serialize};
 
 use crate::registry::{Registry, ServiceHandle};
@@ -35,7 +35,7 @@ pub enum FleetEvent {
     /// An operator removed an agent from the fleet.
     Retired(AgentId),
     /// A scrape produced these figures.
-    Scraped(Reading),
+    Scraped(CumulativeSample),
     /// A scrape ended, and this is the target's health now.
     Target { id: String, health: TargetHealth, lines: Vec<UnreadableLine> },
     /// A scraper failed or stopped, so aggregation should not wait for its figures.
@@ -106,7 +106,7 @@ fn count_for_rollout(service: &ServiceHandle, fleet: &Fleet, agent: &AgentId, st
     {
         return;
     }
-    let delta = Figures::of(status).since(&Figures::of(last));
+    let delta = TrafficTotals::of(status).since(&TrafficTotals::of(last));
     let observation = &mut *service.observation.lock();
     if observation.since != since {
         return;
@@ -120,7 +120,7 @@ fn count_for_rollout(service: &ServiceHandle, fleet: &Fleet, agent: &AgentId, st
 
 #[test]
 fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
-    let cells = fusebox_telemetry::Cells::default();
+    let cells = fusebox_telemetry::MetricValues::default();
     let relayed = serde_json::json!({ "scraped": {
         "instance": { "name": "a", "boot": "b" }, "sequence": 1, "at": 0, "uptime": 0, "patience": 0, "hosts": {},
         "series": [[["Requests", "later"], cells], [["Requests", "agent"], cells], [[{ "Later": "x" }, "agent"], cells]],

@@ -114,7 +114,7 @@ impl Cluster {
 
     /// Renews the lease in a transaction of its own, and steps back first if that was requested.
     pub async fn renew_and_commit(&self, store: &Store) -> Result<()> {
-        let mut transaction = store.urgent_transaction().await?;
+        let mut transaction = store.priority_transaction().await?;
         if self.should_step_back.swap(false, SeqCst) {
             store::replicas::step_back(&mut transaction, &self.id).await?;
         }
@@ -147,7 +147,7 @@ impl Cluster {
         if self.is_shared {
             self.repeat_all_departures();
             self.send_queued(store).await?;
-            store::replicas::leave(&mut *store.urgent().await?, &self.id).await?;
+            store::replicas::leave(&mut *store.priority_connection().await?, &self.id).await?;
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ impl Job for ExpiryWarnings {
             }
             let mut change = self.writer.begin(system_source()).await?;
             let now = change.now;
-            if store::once::claim(change.db(), &key, now).await? {
+            if store::dedup_keys::claim(change.db(), &key, now).await? {
                 change.notify(warning(active, now));
             }
             change.commit(()).await?;

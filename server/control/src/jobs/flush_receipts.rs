@@ -66,7 +66,7 @@ pub async fn flush(writer: &Writer) -> Result<()> {
         let rest = pending.0.len().saturating_sub(MAX_SERVICES_PER_TRANSACTION);
         let _write_lock = writer.lock().await;
         let mut transaction = writer.store.begin().await?;
-        store::changes::take_turn(&mut transaction).await?;
+        store::changes::lock_writes(&mut transaction).await?;
         let batch: Vec<_> =
             pending.0[rest..].iter().map(|(service, unsaved)| (&service.id, unsaved)).collect();
         store::services::save_unsaved(&mut transaction, &batch).await?;

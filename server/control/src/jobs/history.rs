@@ -14,8 +14,8 @@ use fusebox_host::clock::now;
 use fusebox_store as store;
 use fusebox_store::history;
 use fusebox_telemetry::{
-    ALWAYS, MINUTE, Part, STEP, Sheet, Subject, TIERS,
-    window::{Ledger, SPARK_REACH},
+    ALWAYS, MINUTE, Part, STEP, SeriesSet, Subject, TIERS,
+    window::{RollingWindows, SPARK_REACH},
 };
 use tokio::{
     task::spawn_blocking,
@@ -209,7 +209,7 @@ impl History {
     }
 
     /// Returns `None` if the service's stored history cannot be decoded.
-    async fn read_stored(&self, service: &ServiceHandle) -> store::Result<Option<Ledger>> {
+    async fn read_stored(&self, service: &ServiceHandle) -> store::Result<Option<RollingWindows>> {
         // The rows and the cursors must be from one moment. Otherwise, what another replica saves
         // in between would be miscounted.
         let mut db = self.telemetry.history.snapshot().await?;
@@ -219,10 +219,10 @@ impl History {
         let recent = now - SPARK_REACH - MINUTE..i64::MAX;
         rows.extend(history::rows_of(&mut db, &service.id, Part::Dependencies, TIERS[0], recent).await?);
         let fill = move || {
-            let mut ledger = Ledger::default();
+            let mut ledger = RollingWindows::default();
             ledger.cursors = pages.cursors;
             for row in rows {
-                let mut sheet = Sheet::new(row.width());
+                let mut sheet = SeriesSet::new(row.width());
                 row.add_to(
                     &mut sheet,
                     |subject| row.width() == STEP || matches!(subject, Subject::Slo(_)),

@@ -132,6 +132,6 @@ async fn record_identity(writer: &Arc<Writer>) -> store::Result<()> {
     // The identity is read first, so that only a store that was compared with memory is recorded.
     let identity = store::identity::of(&writer.store).await?;
     writer.catch_up().await?;
-    store::identity::record(&mut *writer.store.urgent().await?, &identity).await?;
+    store::identity::record(&mut *writer.store.priority_connection().await?, &identity).await?;
     Ok(())
 }

@@ -9,7 +9,8 @@ use fusebox_shared::{Time, quantity};
 use fusebox_store as store;
 use fusebox_store::{Store, history};
 use fusebox_telemetry::{
-    ALWAYS, DAY, MINUTE, Part, STEP, Sheet, Span, Subject, charts::Axis, floor, lanes::lanes, row::Row,
+    ALWAYS, BreakerInterval, DAY, MINUTE, Part, STEP, SeriesSet, Subject, charts::Axis, floor, lanes::lanes,
+    row::Row,
 };
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
@@ -39,7 +40,7 @@ pub struct HistoryQuery {
 struct StoredHistory {
     own: Vec<Row>,
     calls: Vec<Row>,
-    spans: Vec<Span>,
+    spans: Vec<BreakerInterval>,
     spans_left_out: bool,
 }
 
@@ -101,7 +102,7 @@ async fn read(
     let db = &mut *telemetry.history.snapshot().await?;
     let mut spans = history::spans(db, id, dependency, axis.range(), MAX_SPANS).await?;
     let spans_left_out = spans.len() as i64 == MAX_SPANS;
-    for span in history::cursors(db, id).await?.open_spans() {
+    for span in history::cursors(db, id).await?.open_intervals() {
         if selects(dependency, &span.dependency) && span.until > axis.from && span.from < axis.until {
             spans.push(span.clone());
         }
@@ -152,8 +153,8 @@ fn build(
     changes: Vec<AuditEntry>,
 ) -> History {
     let is_selected = |subject: &Subject| subject.dependency().is_some_and(|name| selects(dependency, name));
-    let mut in_range = Sheet::new(axis.width);
-    let mut after_range = Sheet::new(DAY);
+    let mut in_range = SeriesSet::new(axis.width);
+    let mut after_range = SeriesSet::new(DAY);
     for row in &own {
         row.add_to(&mut in_range, |_| true, axis.range());
         if axis.until < saved_until {

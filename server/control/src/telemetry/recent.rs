@@ -9,10 +9,10 @@ use fusebox_api::{Figure, Flow, Observed, Reporter};
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, counters::Counter, histogram::BOUNDS};
 use fusebox_telemetry::{
-    Cells, MINUTE, STEP,
-    figures::{Figures, served},
+    MINUTE, MetricValues, STEP,
+    figures::{TrafficTotals, served},
     row::Row,
-    stretch::Stretch,
+    stretch::WindowTotals,
 };
 use tokio::time::{Instant, timeout_at};
 
@@ -27,7 +27,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Recent {
     pub observed: Observed,
     /// What agents reported since the service's last revision, and so under the settings in force.
-    pub baseline: Figures,
+    pub baseline: TrafficTotals,
 }
 
 pub async fn read(telemetry: &Telemetry, service: &Arc<ServiceHandle>) -> Recent {
@@ -58,7 +58,7 @@ pub async fn read_all(telemetry: &Telemetry, services: Vec<Arc<ServiceHandle>>) 
 
 fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
     let start = now().0 - WINDOW;
-    let Stretch { figures, instance_ms, .. } = Stretch::of(rows, start..i64::MAX, |_| true);
+    let WindowTotals { figures, instance_ms, .. } = WindowTotals::of(rows, start..i64::MAX, |_| true);
     let mut dependencies = BTreeMap::new();
     for (name, cells) in &figures.calls {
         let attempts = cells.get(Counter::Attempts).or(cells.get(Counter::Calls)).unwrap_or(0);
@@ -72,13 +72,13 @@ fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
         dependencies,
     };
     let baseline_start = start.max(service.current().issued_at.0 + STEP);
-    let baseline = Stretch::of(rows, baseline_start..i64::MAX, |reporter| reporter == Reporter::Agent);
+    let baseline = WindowTotals::of(rows, baseline_start..i64::MAX, |reporter| reporter == Reporter::Agent);
     Recent { observed, baseline: baseline.figures }
 }
 
 /// The rate and latency of `count` requests, or `None` if there were none. `instance_ms` is the
 /// time that all instances together reported on.
-fn flow(cells: &Cells, count: u64, instance_ms: f64) -> Option<Flow> {
+fn flow(cells: &MetricValues, count: u64, instance_ms: f64) -> Option<Flow> {
     if count == 0 || instance_ms <= 0.0 {
         return None;
     }

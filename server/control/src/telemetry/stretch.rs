@@ -5,7 +5,7 @@ use std::ops::Range;
 use fusebox_domain::ids::ServiceId;
 use fusebox_store as store;
 use fusebox_store::history;
-use fusebox_telemetry::{Part, row::Row, stretch::Stretch};
+use fusebox_telemetry::{Part, row::Row, stretch::WindowTotals};
 
 use super::Telemetry;
 
@@ -18,9 +18,9 @@ pub async fn rows(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> s
 }
 
 /// Adds up the service's traffic over `range`.
-pub async fn read(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> store::Result<Stretch> {
+pub async fn read(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> store::Result<WindowTotals> {
     if range.is_empty() {
-        return Ok(Stretch::default());
+        return Ok(WindowTotals::default());
     }
-    Ok(Stretch::of(&rows(telemetry, id, range.clone()).await?, range, |_| true))
+    Ok(WindowTotals::of(&rows(telemetry, id, range.clone()).await?, range, |_| true))
 }

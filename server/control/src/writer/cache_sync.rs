@@ -143,9 +143,9 @@ impl Writer {
         if !self.cluster.has_peers() {
             changes::open(&mut transaction, Time(i64::MAX), now()).await?;
             if is_older || is_copy {
-                conflicts::draw_line_at_restore(&mut transaction).await?;
+                conflicts::set_recovery_baseline_at_restore(&mut transaction).await?;
             } else {
-                conflicts::draw_line_at_start(&mut transaction).await?;
+                conflicts::set_recovery_baseline_at_start(&mut transaction).await?;
             }
         }
         // The services are read after the commit, so that a replica which starts holds up nobody's writes. The
@@ -162,7 +162,7 @@ impl Writer {
         recovery::withdraw_again(&mut transaction, &self.registry.directory(), now()).await?;
         let last_in_sync = *self.sync.confirmed_at.lock();
         if changes::open(&mut transaction, last_in_sync.unwrap_or(now()), now()).await? {
-            conflicts::draw_line_at_restore(&mut transaction).await?;
+            conflicts::set_recovery_baseline_at_restore(&mut transaction).await?;
         }
         changes::add(&mut transaction, &mark, &Invalidations::everything()).await?;
         let update = Update::read(self, &mut transaction, &Invalidations::everything()).await?;
@@ -208,7 +208,7 @@ impl Writer {
     /// The caller must hold the write lock.
     async fn apply_missed_changes(&self) -> Result<bool> {
         // The snapshot only reads, so it is dropped without waiting for the store to end it.
-        let mut snapshot = store::within(SMALL_READ_TIMEOUT, self.store.urgent_snapshot()).await?;
+        let mut snapshot = store::within(SMALL_READ_TIMEOUT, self.store.priority_snapshot()).await?;
         match self.sync.changes_since(&mut snapshot).await? {
             ChangesSince::None => {}
             ChangesSince::Some(last, touched) => self.apply_changes(&mut snapshot, last, &touched).await?,
@@ -218,7 +218,10 @@ impl Writer {
     }
 
     async fn poll(&self) -> Result<()> {
-        if matches!(self.sync.changes_since(&mut *self.store.urgent().await?).await?, ChangesSince::None) {
+        if matches!(
+            self.sync.changes_since(&mut *self.store.priority_connection().await?).await?,
+            ChangesSince::None
+        ) {
             return Ok(());
         }
         let _lock = self.write_lock.lock().await;

@@ -25,7 +25,7 @@ use fusebox_shared::Time;
 use fusebox_store as store;
 use fusebox_store::{
     Connection, Transaction,
-    answers::Answer,
+    answers::StoredResponse,
     changes::{Invalidations, LogPosition},
     writes::Writes,
 };
@@ -163,7 +163,7 @@ impl Change {
         writer.catch_up().await?;
         let services =
             writer.registry.all().iter().map(|service| (service.id.clone(), service.current())).collect();
-        let snapshot = writer.store.urgent_snapshot().await?;
+        let snapshot = writer.store.priority_snapshot().await?;
         let mut change = Self::new(
             writer,
             source,
@@ -281,7 +281,7 @@ impl Change {
     }
 
     /// Commits. With no `answer`, the request's `Idempotency-Key` can be used again.
-    pub async fn commit_keeping(mut self, answer: Option<Answer>) -> Result<()> {
+    pub async fn commit_keeping(mut self, answer: Option<StoredResponse>) -> Result<()> {
         let statements = self.writes.take_with_audit(self.now, &self.source, &self.audit_events)?;
         self.notices.extend(fusebox_domain::notifications::for_audit_events(
             &self.audit_events,

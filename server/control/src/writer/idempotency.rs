@@ -13,7 +13,7 @@ use chacha20poly1305::{
 use fusebox_domain::{Error, ErrorKind, Result, secret};
 use fusebox_shared::Time;
 use fusebox_store as store;
-use fusebox_store::{Connection, answers::Answer};
+use fusebox_store::{Connection, answers::StoredResponse};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -54,25 +54,25 @@ impl IdempotencyLock {
     }
 
     /// Encrypts an answer for the store.
-    pub fn seal(&self, answer: &impl Serialize) -> Result<Answer> {
+    pub fn seal(&self, answer: &impl Serialize) -> Result<StoredResponse> {
         let nonce = Nonce::generate();
         let plain = serde_json::to_vec(answer).map_err(Error::internal)?;
         let encrypted = self.cipher.encrypt(&nonce, &plain[..]).map_err(Error::internal)?;
         let sealed = hex::encode([&nonce[..], &encrypted].concat());
-        Ok(Answer { request_hash: self.request_hash.clone(), sealed })
+        Ok(StoredResponse { request_hash: self.request_hash.clone(), sealed })
     }
 
-    pub async fn keep(&self, db: &mut Connection, answer: &Answer, now: Time) -> Result<()> {
+    pub async fn keep(&self, db: &mut Connection, answer: &StoredResponse, now: Time) -> Result<()> {
         Ok(store::answers::add(db, &self.key_hash, answer, now).await?)
     }
 
     /// Returns the answer to the same request, if an earlier try has already taken effect.
     pub async fn stored_answer(&self, store: &store::Store) -> Result<Option<Vec<u8>>> {
-        let stored = store::answers::find(&mut *store.urgent().await?, &self.key_hash).await?;
+        let stored = store::answers::find(&mut *store.priority_connection().await?, &self.key_hash).await?;
         stored.map(|answer| self.decrypt(&answer)).transpose()
     }
 
-    fn decrypt(&self, kept: &Answer) -> Result<Vec<u8>> {
+    fn decrypt(&self, kept: &StoredResponse) -> Result<Vec<u8>> {
         if kept.request_hash != self.request_hash {
             let detail = "This Idempotency-Key was used for a different request. Use a new key.";
             return Err(Error::new(ErrorKind::Invalid, "key_reused", detail));

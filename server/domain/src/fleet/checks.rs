@@ -4,7 +4,7 @@
 use fusebox_api::Figure;
 use fusebox_shared::{counters::Counter, protocol::Status};
 use fusebox_telemetry::{
-    Cells, MOST_PER_MILLISECOND,
+    MAX_PER_MILLISECOND, MetricValues,
     sources::agent::{calls, requests},
 };
 
@@ -17,8 +17,8 @@ pub fn check(status: &Status) -> Result<()> {
     if status.uptime_ms > MAX_UPTIME_MS {
         return Err(Error::invalid("uptime_ms", "this is over 50 years"));
     }
-    let max_total = (status.uptime_ms + 1000).saturating_mul(MOST_PER_MILLISECOND);
-    let is_absurd = |cells: &Cells| {
+    let max_total = (status.uptime_ms + 1000).saturating_mul(MAX_PER_MILLISECOND);
+    let is_absurd = |cells: &MetricValues| {
         cells.columns().any(|(column, total)| total > max_total && column != Figure::Capacity.into())
     };
     let absurd = |field: &str| Error::invalid(field, "a total is over a billion for each second of uptime");

@@ -8,7 +8,7 @@ use fusebox_shared::{
     policy::{Degraded, Policy, Slo},
     text::{count, figure, share, times},
 };
-use fusebox_telemetry::{Cells, Subject, figures::served, stretch::Stretch};
+use fusebox_telemetry::{MetricValues, Subject, figures::served, stretch::WindowTotals};
 
 use super::item;
 use crate::ids::ServiceId;
@@ -23,14 +23,14 @@ const MIN_EVENTS: u64 = 100;
 
 /// Charts one subject over the shift. The function that it is given returns a step's total and its
 /// bad part.
-pub type Draw<'a> = &'a dyn Fn(Subject, fn(&Cells) -> (u64, u64)) -> Sparkline;
+pub type Draw<'a> = &'a dyn Fn(Subject, fn(&MetricValues) -> (u64, u64)) -> Sparkline;
 
 /// One service's traffic during a shift.
 pub struct Shift<'a> {
     pub id: &'a ServiceId,
-    pub during: &'a Stretch,
+    pub during: &'a WindowTotals,
     /// The traffic of the day before the shift.
-    pub before: &'a Stretch,
+    pub before: &'a WindowTotals,
     pub policy: Option<&'a Policy>,
     pub statuses: &'a [SloStatus],
     pub draw: Draw<'a>,
@@ -123,7 +123,8 @@ impl Shift<'_> {
     }
 
     fn retries(&self, name: &str) -> Option<Item> {
-        let busy = |window: &Stretch| window.calls(name).filter(|calls| calls.originals >= Some(MIN_EVENTS));
+        let busy =
+            |window: &WindowTotals| window.calls(name).filter(|calls| calls.originals >= Some(MIN_EVENTS));
         let during = busy(self.during)?;
         let before = busy(self.before);
         let usual = before.and_then(|calls| calls.extra()).map_or(0.0, |(least, _)| least);
@@ -151,18 +152,18 @@ mod tests {
     use super::*;
 
     /// Returns 10,000 requests that each make one call.
-    fn traffic(bad: u64, retries: u64, fallbacks: u64) -> Stretch {
-        let mut stretch = Stretch::default();
-        let calls = Cells::default().with(Counter::Calls, 10_000).with(Counter::Retries, retries);
+    fn traffic(bad: u64, retries: u64, fallbacks: u64) -> WindowTotals {
+        let mut stretch = WindowTotals::default();
+        let calls = MetricValues::default().with(Counter::Calls, 10_000).with(Counter::Retries, retries);
         stretch.figures.calls.insert("db".into(), calls.with(Counter::FallbacksForError, fallbacks));
         stretch.figures.requests =
-            Cells::default().with(Figure::Full, 10_000 - fallbacks).with(Figure::Degraded, fallbacks);
+            MetricValues::default().with(Figure::Full, 10_000 - fallbacks).with(Figure::Degraded, fallbacks);
         stretch.slos.insert("up".into(), Sample { bad, all: 10_000 });
         stretch
     }
 
     /// The SLO's target is 99%, and its period has had a million requests.
-    fn findings(during: Stretch, before: Stretch) -> Vec<String> {
+    fn findings(during: WindowTotals, before: WindowTotals) -> Vec<String> {
         let policy = Policy::from_document(&json!({ "service": "a", "slos": { "up": { "target": "99%" } } }))
             .unwrap()
             .0;
@@ -182,7 +183,7 @@ mod tests {
 
     #[test]
     fn each_finding_has_a_case_that_just_misses_it() {
-        let none = Stretch::default;
+        let none = WindowTotals::default;
         assert_eq!(findings(traffic(199, 499, 0), none()), [""; 0]);
         assert_eq!(findings(traffic(0, 799, 100), traffic(0, 400, 0)), [""; 0]);
         assert!(

@@ -12,7 +12,7 @@ use fusebox_shared::{
     text::{count, listed, truncate},
     time::humanize,
 };
-use fusebox_telemetry::{MINUTE, Span};
+use fusebox_telemetry::{BreakerInterval, MINUTE};
 
 use super::{bare, item};
 use crate::{
@@ -150,18 +150,18 @@ pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> O
 }
 
 /// Returns one item for each dependency whose breakers opened, with its episodes.
-pub fn breakers(id: &ServiceId, mut spans: Vec<Span>) -> Vec<Item> {
+pub fn breakers(id: &ServiceId, mut spans: Vec<BreakerInterval>) -> Vec<Item> {
     spans.retain(|span| span.state != BreakerState::Closed);
     spans.sort_by(|a, b| (&a.dependency, a.from).cmp(&(&b.dependency, b.from)));
-    let opened = |spans: &[Span]| {
+    let opened = |spans: &[BreakerInterval]| {
         let times = spans.iter().filter(|span| span.state == BreakerState::Open).count().max(1) as u64;
         let instances = spans.iter().map(|span| &span.instance).collect::<BTreeSet<_>>().len() as u64;
         format!("opened {} on {}", count(times, "time"), count(instances, "instance"))
     };
-    let length = |spans: &[Span]| {
+    let length = |spans: &[BreakerInterval]| {
         humanize(Time(spans.iter().map(|span| span.until).max().unwrap_or(0)).since(Time(spans[0].from)))
     };
-    let of_dependency = |spans: &[Span]| {
+    let of_dependency = |spans: &[BreakerInterval]| {
         let mut reached = i64::MIN;
         let episodes: Vec<_> = spans
             .chunk_by(|last, next| {
@@ -170,7 +170,7 @@ pub fn breakers(id: &ServiceId, mut spans: Vec<Span>) -> Vec<Item> {
             })
             .collect();
         let first = &spans[0];
-        let event = |episode: &&[Span]| Event {
+        let event = |episode: &&[BreakerInterval]| Event {
             at: Time(episode[0].from),
             words: format!("They {}, over {}.", opened(episode), length(episode)),
         };
@@ -209,7 +209,7 @@ mod tests {
 
     #[test]
     fn four_hundred_transitions_are_one_item() {
-        let span = |number: i64| Span {
+        let span = |number: i64| BreakerInterval {
             dependency: "db".into(),
             instance: format!("i{}", number / 2 % 4),
             from: number * 1000 + number / 200 * 60 * MINUTE,

@@ -10,7 +10,7 @@ use fusebox_api::{
     plan::{Period, Stages},
 };
 use fusebox_shared::{Name, Time};
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 use serde::{Deserialize, Serialize};
 
 use super::{service_revision::PolicyVersion, stage_observation::StageObservation};
@@ -65,7 +65,7 @@ pub struct RolloutRecord {
     pub observation: StageObservation,
     pub before: Baseline,
     /// The canaries' traffic from before the current observation began.
-    pub exercised: Figures,
+    pub exercised: TrafficTotals,
     pub events: Vec<StoredEvent>,
     /// The service's revision at the rollout's latest step.
     pub revision: Option<u64>,
@@ -104,7 +104,7 @@ pub struct Stage {
 /// in force then.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Baseline {
-    pub figures: Figures,
+    pub figures: TrafficTotals,
     overrides: Vec<String>,
     #[serde(flatten)]
     unknown: UnknownFields,
@@ -171,7 +171,7 @@ impl RolloutRecord {
             canaries: BTreeSet::new(),
             observation: StageObservation::default(),
             before: Baseline::default(),
-            exercised: Figures::default(),
+            exercised: TrafficTotals::default(),
             events: Vec::new(),
             revision: None,
             ending: None,
@@ -203,12 +203,12 @@ pub fn conditions(overrides: &[Override]) -> Vec<String> {
 
 impl Baseline {
     /// Returns the traffic if it was measured under these same overrides.
-    pub fn under(&self, overrides: &[Override]) -> Option<&Figures> {
+    pub fn under(&self, overrides: &[Override]) -> Option<&TrafficTotals> {
         (self.overrides == conditions(overrides)).then_some(&self.figures)
     }
 
     /// Adds traffic. What was measured under other overrides is dropped first.
-    pub fn add(&mut self, figures: &Figures, overrides: &[Override]) {
+    pub fn add(&mut self, figures: &TrafficTotals, overrides: &[Override]) {
         if self.under(overrides).is_none() {
             *self = Self { overrides: conditions(overrides), ..Self::default() };
         }

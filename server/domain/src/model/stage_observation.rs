@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use fusebox_shared::{Name, Time};
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 use serde::{Deserialize, Serialize};
 
 use super::rollout_record::UnknownFields;
@@ -21,8 +21,8 @@ pub struct StageObservation {
     /// The time for which the stage has been running. Like `baked_ms` it is a sum of ticks, so it
     /// leaves out time in which the server was down.
     pub waited_ms: u64,
-    pub canary: Figures,
-    pub control: Figures,
+    pub canary: TrafficTotals,
+    pub control: TrafficTotals,
     /// When the bake was found to be over.
     #[serde(skip)]
     pub baked_at: Option<Time>,
@@ -39,8 +39,8 @@ pub struct StageObservation {
 /// restarts.
 #[derive(Clone, Default)]
 pub struct PauseObservation {
-    pub canary: Figures,
-    pub control: Figures,
+    pub canary: TrafficTotals,
+    pub control: TrafficTotals,
     /// The gate's finding, once harm has been confirmed.
     pub harm: Option<String>,
     /// The overrides that were in force for this traffic. It is `None` until the rollout pauses.

@@ -9,7 +9,7 @@ use fusebox_shared::{
     policy::{Degraded, Policy},
     text::{count, share, times},
 };
-use fusebox_telemetry::{STEP, figures::served, stretch::Stretch};
+use fusebox_telemetry::{STEP, figures::served, stretch::WindowTotals};
 
 /// A dependency is in trouble once this share of its attempts fail or are rejected.
 const MIN_FAILING_SHARE: f64 = 0.1;
@@ -29,9 +29,9 @@ pub enum StepVerdict {
 /// What is known about the current step.
 pub struct StepEvaluation<'a> {
     /// The traffic of the whole step.
-    pub whole: &'a Stretch,
+    pub whole: &'a WindowTotals,
     /// The traffic of only the most recent part of the step.
-    pub latest: &'a Stretch,
+    pub latest: &'a WindowTotals,
     pub policy: Option<&'a Policy>,
     /// The dependencies that the switch relieves.
     pub relieves: &'a [Name],
@@ -80,7 +80,7 @@ impl StepEvaluation<'_> {
 
     /// Describes the first relieved dependency that fails in `window`, or else the first SLO that
     /// burns too fast.
-    fn trouble(&self, window: &Stretch) -> Option<String> {
+    fn trouble(&self, window: &WindowTotals) -> Option<String> {
         for name in self.relieves {
             if let Some(attempts) = window.trouble(name)
                 && attempts.bad >= MIN_BAD
@@ -113,23 +113,25 @@ impl StepEvaluation<'_> {
 #[cfg(test)]
 mod tests {
     use fusebox_shared::counters::Counter;
-    use fusebox_telemetry::Cells;
+    use fusebox_telemetry::MetricValues;
     use serde_json::json;
 
     use super::*;
 
     /// Returns 1,000 requests, of which the brownout degraded 500.
-    fn traffic(calls: u64, failed: u64, bad_requests: u64) -> Stretch {
-        let mut stretch = Stretch { heard_ms: 30_000, ..Stretch::default() };
-        let cells = Cells::default().with(Counter::Successes, calls - failed).with(Counter::Timeouts, failed);
+    fn traffic(calls: u64, failed: u64, bad_requests: u64) -> WindowTotals {
+        let mut stretch = WindowTotals { heard_ms: 30_000, ..WindowTotals::default() };
+        let cells =
+            MetricValues::default().with(Counter::Successes, calls - failed).with(Counter::Timeouts, failed);
         stretch.figures.calls.insert("db".into(), cells);
-        stretch.figures.requests = Cells::default().with(Figure::Full, 500).with(Figure::Degraded, 500);
+        stretch.figures.requests =
+            MetricValues::default().with(Figure::Full, 500).with(Figure::Degraded, 500);
         stretch.slos.insert("plain".into(), Sample { bad: bad_requests, all: 1000 });
         stretch.slos.insert("strict".into(), Sample { bad: 500, all: 1000 });
         stretch
     }
 
-    fn verdict(stretch: &Stretch, alter: impl FnOnce(&mut StepEvaluation<'_>)) -> String {
+    fn verdict(stretch: &WindowTotals, alter: impl FnOnce(&mut StepEvaluation<'_>)) -> String {
         let slos = json!({ "plain": { "target": "99%" }, "strict": { "target": "99%", "degraded": "bad" } });
         let policy = Policy::from_document(&json!({ "service": "a", "slos": slos })).unwrap().0;
         let relieves = ["db".parse().unwrap()];
@@ -165,7 +167,7 @@ mod tests {
         let well = traffic(100, 0, 0);
         assert_eq!(verdict(&well, |step| step.saved = 55_000), "Wait(None)");
         for (verdict, words) in [
-            (verdict(&Stretch::default(), |_| {}), "no data"),
+            (verdict(&WindowTotals::default(), |_| {}), "no data"),
             (verdict(&well, |step| step.now = 99_000), "no data"),
             (verdict(&well, |step| (step.agents.current, step.agents.stale) = (0, 2)), "no data"),
             (verdict(&well, |step| step.agents.current = 1), "Not every agent"),

@@ -7,7 +7,7 @@
 
 use fusebox_api::{Figure, Gate, Measure, Override};
 use fusebox_shared::{control::OverrideKind, counters::Counter, policy::Policy};
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 
 /// The two policies and the overrides, from which the changed settings are worked out.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Blame<'a> {
 impl Blame<'_> {
     /// Counts a gate's bad results on the canaries that came from a changed setting. Returns `None`
     /// if no changed setting can produce such results.
-    pub fn count(&self, gate: &Gate, canary: &Figures) -> Option<u64> {
+    pub fn count(&self, gate: &Gate, canary: &TrafficTotals) -> Option<u64> {
         let Some(dependency) = gate.dependency.as_deref() else {
             let old = &self.stable.inbound;
             let new = &self.candidate.inbound;

@@ -12,8 +12,8 @@ use fusebox_shared::{
     counters::Counter, histogram, histogram::BOUNDS, policy::Policy, protocol::STALE_AFTER,
 };
 use fusebox_telemetry::{
-    Cells,
-    figures::{Figures, served},
+    MetricValues,
+    figures::{TrafficTotals, served},
 };
 use statrs::function::beta::checked_beta_reg;
 
@@ -34,11 +34,11 @@ const MIN_REFERENCE_CALLS: u64 = 100;
 
 /// The traffic of the canaries, and the traffic that it can be compared with.
 pub struct Groups<'a> {
-    pub canary: &'a Figures,
+    pub canary: &'a TrafficTotals,
     /// This is `None` if there is no control group.
-    pub control: Option<&'a Figures>,
+    pub control: Option<&'a TrafficTotals>,
     /// The stable version's earlier traffic.
-    pub before: Option<&'a Figures>,
+    pub before: Option<&'a TrafficTotals>,
     pub stable: Option<&'a Policy>,
     /// This is set if `before` is the reference although it ran under other overrides. Only what a
     /// changed setting did can then count as harm.
@@ -46,7 +46,7 @@ pub struct Groups<'a> {
 }
 
 /// Returns the bad and the total count of one measure.
-fn sample(measure: Measure, cells: Option<&Cells>, is_inbound: bool, slow_bucket: usize) -> Sample {
+fn sample(measure: Measure, cells: Option<&MetricValues>, is_inbound: bool, slow_bucket: usize) -> Sample {
     let Some(cells) = cells else { return Sample::default() };
     let sum = |counters: &[Counter]| {
         counters.iter().fold(0, |sum: u64, counter| sum.saturating_add(cells.or_zero(*counter)))
@@ -70,7 +70,7 @@ fn sample(measure: Measure, cells: Option<&Cells>, is_inbound: bool, slow_bucket
 
 /// Returns the bucket above which a result is slow. That is twice the reference's p90, and at least
 /// 50 ms above it.
-fn slow_bucket(reference: Option<&Cells>) -> Option<usize> {
+fn slow_bucket(reference: Option<&MetricValues>) -> Option<usize> {
     let p90 = histogram::percentile(reference?.latency(), 0.9)?;
     Some(histogram::bucket((1000.0 * (2.0 * p90).max(p90 + 50.0)) as u64))
 }
@@ -92,8 +92,8 @@ impl<'a> Groups<'a> {
     pub fn new(
         current: &'a ServiceRevision,
         open: &'a ActiveRollout,
-        canary: &'a Figures,
-        control: &'a Figures,
+        canary: &'a TrafficTotals,
+        control: &'a TrafficTotals,
         watched_ms: u64,
     ) -> Self {
         let is_idle =

@@ -2,7 +2,7 @@
 
 use fusebox_api::RolloutState;
 use fusebox_shared::Time;
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 
 use super::instances::Instances;
 use crate::model::{
@@ -11,7 +11,7 @@ use crate::model::{
 
 impl StageObservation {
     /// Adds one instance's traffic to its group.
-    pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
+    pub fn count(&mut self, is_canary: bool, traffic: &TrafficTotals) {
         let group = if is_canary { &mut self.canary } else { &mut self.control };
         group.merge(traffic);
         self.pause.count(is_canary, traffic);

@@ -6,7 +6,7 @@
 //! too.
 
 use fusebox_api::Verdict;
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 
 use super::{gates, gates::Groups};
 use crate::model::{
@@ -22,7 +22,7 @@ const LOOK_INTERVAL_MS: u64 = 10_000;
 const WINDOW_MS: u64 = 300_000;
 
 impl PauseObservation {
-    pub fn count(&mut self, is_canary: bool, traffic: &Figures) {
+    pub fn count(&mut self, is_canary: bool, traffic: &TrafficTotals) {
         if self.is_counting {
             let group = if is_canary { &mut self.canary } else { &mut self.control };
             group.merge(traffic);
@@ -99,8 +99,8 @@ impl PauseObservation {
     }
 
     fn start_window(&mut self, is_suspect: bool) {
-        self.canary = Figures::default();
-        self.control = Figures::default();
+        self.canary = TrafficTotals::default();
+        self.control = TrafficTotals::default();
         self.window_ms = 0;
         self.is_suspect = is_suspect;
     }

@@ -11,7 +11,7 @@ use fusebox_shared::{
     Name, Time,
     text::{count, listed},
 };
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 use serde_json::{Value, json};
 
 use super::{
@@ -162,7 +162,7 @@ impl RolloutTransition {
     }
 
     /// Starts the rollout. `before` is the stable version's recent traffic.
-    pub fn begin(&mut self, before: &Figures) {
+    pub fn begin(&mut self, before: &TrafficTotals) {
         let Some(ActiveRollout { record, candidate }) = &mut self.open else { return };
         record.before.add(before, &self.next.overrides);
         record.plan.take_if(|_| !self.next.changes_behavior(&candidate.written.policy));
@@ -249,7 +249,7 @@ impl RolloutTransition {
         record.revision = (state != RolloutState::Withdrawn).then(|| self.next.next_number());
         record.observation = StageObservation::default();
         record.before = Baseline::default();
-        record.exercised = Figures::default();
+        record.exercised = TrafficTotals::default();
         self.version_statuses.push((
             candidate.version,
             fate,

@@ -8,15 +8,15 @@ use fusebox_shared::{
     text::count,
 };
 use fusebox_telemetry::{
-    Cells,
-    figures::{Figures, served},
+    MetricValues,
+    figures::{TrafficTotals, served},
 };
 
 const MAX_LINES: usize = 20;
 
 /// Returns a line for inbound requests and for each dependency, with those that the candidate
 /// changes first.
-pub fn untested_paths(stable: Option<&Policy>, candidate: &Policy, seen: &Figures) -> Vec<String> {
+pub fn untested_paths(stable: Option<&Policy>, candidate: &Policy, seen: &TrafficTotals) -> Vec<String> {
     let mut lines = Vec::new();
     let inbound = &candidate.inbound;
     let has_limit = inbound.max_concurrent.is_some() || inbound.rate_limit.is_some();
@@ -48,7 +48,7 @@ pub fn untested_paths(stable: Option<&Policy>, candidate: &Policy, seen: &Figure
     shown
 }
 
-fn untested(settings: &Dependency, cells: &Cells) -> Vec<&'static str> {
+fn untested(settings: &Dependency, cells: &MetricValues) -> Vec<&'static str> {
     let retries = settings.retry.as_ref().is_some_and(|retry| retry.max_attempts > 1);
     let paths: [(bool, &[Counter], _); 7] = [
         (retries, &[Retries], "retry path exercised 0 times"),

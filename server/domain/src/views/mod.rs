@@ -16,7 +16,7 @@ use fusebox_shared::{
     control::{ControlKind, ControlMode},
     switch::SwitchKind,
 };
-use fusebox_telemetry::watch::Watch;
+use fusebox_telemetry::watch::ServiceTelemetry;
 
 use self::health::is_failing;
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
 pub struct View<'a> {
     pub current: &'a ServiceRevision,
     pub fleet: &'a Fleet,
-    pub watch: &'a Watch,
+    pub watch: &'a ServiceTelemetry,
     pub now: Time,
     /// The same moment as `now` on the monotonic clock, which the ages of agents are measured on.
     pub instant: Instant,

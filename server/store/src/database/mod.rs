@@ -44,7 +44,7 @@ impl Store {
     /// while a server is running on the database.
     pub async fn open(place: DatabaseUrl) -> anyhow::Result<Self> {
         let store = Self::at(place);
-        store.migrate().await.map_err(|error| store.place.blame(error))?;
+        store.migrate().await.map_err(|error| store.place.with_context(error))?;
         Ok(store)
     }
 
@@ -58,7 +58,7 @@ impl Store {
     }
 
     /// Locks a SQLite file against other servers until this store is dropped.
-    pub fn claim(&self) -> Result<()> {
+    pub fn lock_file(&self) -> Result<()> {
         if self.file_lock.get().is_none() {
             let _ = self.file_lock.set(self.place.lock()?);
         }
@@ -116,16 +116,16 @@ impl Store {
 
     /// Takes a connection from the priority pool, which is reserved for the short statements that
     /// writes and delivery wait for.
-    pub async fn urgent(&self) -> Result<Box<Connection>> {
+    pub async fn priority_connection(&self) -> Result<Box<Connection>> {
         Ok(Box::new(self.acquire(PoolKind::Priority).await?))
     }
 
-    pub async fn urgent_transaction(&self) -> Result<Transaction> {
+    pub async fn priority_transaction(&self) -> Result<Transaction> {
         self.transaction(PoolKind::Priority, "BEGIN").await
     }
 
     /// Begins a transaction on the priority pool, in which all reads see the same state.
-    pub async fn urgent_snapshot(&self) -> Result<Transaction> {
+    pub async fn priority_snapshot(&self) -> Result<Transaction> {
         self.transaction(PoolKind::Priority, self.place.begin_read_sql()).await
     }
 

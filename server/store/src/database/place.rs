@@ -93,8 +93,8 @@ impl DatabaseUrl {
     }
 
     /// Locks a SQLite file against other servers until the result is dropped.
-    pub fn claim(&self) -> anyhow::Result<Option<File>> {
-        self.lock().map_err(|error| self.blame(error.into()))
+    pub fn lock_file(&self) -> anyhow::Result<Option<File>> {
+        self.lock().map_err(|error| self.with_context(error.into()))
     }
 
     pub(crate) fn lock(&self) -> Result<Option<File>> {
@@ -137,7 +137,7 @@ impl DatabaseUrl {
     }
 
     /// Turns an error into a message for an operator that names this database.
-    pub fn blame(&self, error: crate::Error) -> anyhow::Error {
+    pub fn with_context(&self, error: crate::Error) -> anyhow::Error {
         anyhow!("cannot use the database {self}: {}", error.explain())
     }
 }

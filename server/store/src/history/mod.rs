@@ -9,7 +9,9 @@ mod writing;
 use std::ops::Range;
 
 use fusebox_domain::ids::ServiceId;
-use fusebox_telemetry::{Block, CursorPages, Cursors, DAY, Part, Span, TIERS, Tier, row::Row};
+use fusebox_telemetry::{
+    Block, BreakerInterval, CursorPages, DAY, DeltaTracker, Part, TIERS, Tier, row::Row,
+};
 use sqlx::Row as _;
 use tokio::sync::OnceCell;
 
@@ -19,10 +21,10 @@ use crate::{
     service_query,
 };
 
-pub const SPANS_KEPT: i64 = 3 * DAY;
+pub const BREAKER_INTERVAL_RETENTION: i64 = 3 * DAY;
 /// The most breaker intervals that are kept for one service, so that flapping breakers on a large
 /// fleet cannot fill the disk.
-pub const MOST_SPANS: i64 = 20_000;
+pub const MAX_BREAKER_INTERVALS: i64 = 20_000;
 
 pub struct History {
     place: DatabaseUrl,
@@ -81,7 +83,7 @@ pub async fn cursor_pages(db: &mut Connection, id: &ServiceId) -> Result<Option<
 
 /// Loads the last totals, in order to show the breakers' current intervals. The result is empty if
 /// they cannot be decoded.
-pub async fn cursors(db: &mut Connection, id: &ServiceId) -> Result<Cursors> {
+pub async fn cursors(db: &mut Connection, id: &ServiceId) -> Result<DeltaTracker> {
     Ok(cursor_pages(db, id).await?.unwrap_or_default().cursors)
 }
 
@@ -119,7 +121,7 @@ pub async fn spans(
     dependency: &str,
     range: Range<i64>,
     limit: i64,
-) -> Result<Vec<Span>> {
+) -> Result<Vec<BreakerInterval>> {
     let select = "SELECT * FROM history_spans
                   WHERE environment = $1 AND service = $2 AND ($3 = '' OR dependency = $3)
                     AND until_at > $4 AND from_at < $5
@@ -130,7 +132,7 @@ pub async fn spans(
     for row in select.fetch_all(db).await? {
         // A span in a state that only a later release knows is shown as a gap.
         let Ok(state) = row.parsed("state") else { continue };
-        spans.push(Span {
+        spans.push(BreakerInterval {
             dependency: row.parsed("dependency")?,
             instance: row.parsed("instance")?,
             from: row.time("from_at")?.0,

@@ -8,17 +8,20 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use fusebox_domain::ids::ServiceId;
 use fusebox_shared::Time;
-use fusebox_telemetry::{Block, BlockContents, Cursors, PageWrite, Part, Reading, Sheet, Span, TIERS, Tier};
+use fusebox_telemetry::{
+    Block, BlockContents, BreakerInterval, CumulativeSample, DeltaTracker, PageWrite, Part, SeriesSet, TIERS,
+    Tier,
+};
 use sqlx::query;
 
-use super::{MOST_SPANS, SPANS_KEPT, cursor_pages, rows_of};
+use super::{BREAKER_INTERVAL_RETENTION, MAX_BREAKER_INTERVALS, cursor_pages, rows_of};
 use crate::{Connection, Result, codec::RowExt, service_query};
 
 /// On PostgreSQL this holds back other writers of the service's history until the transaction ends.
 async fn lock(db: &mut Connection, id: &ServiceId) -> Result<()> {
     let upsert = "INSERT INTO history_cursors (environment, service, packed) VALUES ($1, $2, $3)
                   ON CONFLICT (environment, service) DO UPDATE SET service = history_cursors.service";
-    service_query(id, upsert).bind(Cursors::default().pack()).execute(db).await?;
+    service_query(id, upsert).bind(DeltaTracker::default().pack()).execute(db).await?;
     Ok(())
 }
 
@@ -74,11 +77,11 @@ async fn save_page(db: &mut Connection, id: &ServiceId, (number, bytes): PageWri
 async fn with_growth(
     db: &mut Connection,
     id: &ServiceId,
-    mut growth: Sheet,
+    mut growth: SeriesSet,
 ) -> Result<Option<Vec<BlockContents>>> {
     let mut blocks = Vec::new();
     for tier in TIERS {
-        let mut left_over = Sheet::new(tier.width);
+        let mut left_over = SeriesSet::new(tier.width);
         for (block, steps) in tier.blocks(&growth) {
             match contents(db, id, tier, block).await? {
                 Some(mut contents) => {
@@ -98,7 +101,7 @@ async fn with_growth(
 pub async fn add(
     db: &mut Connection,
     id: &ServiceId,
-    readings: &[Arc<Reading>],
+    readings: &[Arc<CumulativeSample>],
     may_add_pages: bool,
 ) -> Result<bool> {
     lock(db, id).await?;
@@ -109,7 +112,7 @@ pub async fn add(
     for contents in &blocks {
         save_block(db, id, contents).await?;
     }
-    for Span { dependency, instance, from, until, state, why } in growth.spans {
+    for BreakerInterval { dependency, instance, from, until, state, why } in growth.spans {
         let insert = "INSERT INTO history_spans (environment, service, dependency, instance, from_at, until_at, state, why)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         let insert = service_query(id, insert).bind(dependency).bind(instance).bind(from).bind(until);
@@ -182,7 +185,11 @@ pub async fn roll_up(db: &mut Connection, id: &ServiceId, now: Time) -> Result<(
         "DELETE FROM history_spans WHERE environment = $1 AND service = $2 AND (until_at < $3 OR until_at < (
                       SELECT until_at FROM history_spans WHERE environment = $1 AND service = $2
                       ORDER BY until_at DESC LIMIT 1 OFFSET $4))";
-    service_query(id, delete).bind(now.0 - SPANS_KEPT).bind(MOST_SPANS).execute(db).await?;
+    service_query(id, delete)
+        .bind(now.0 - BREAKER_INTERVAL_RETENTION)
+        .bind(MAX_BREAKER_INTERVALS)
+        .execute(db)
+        .await?;
     Ok(())
 }
 

@@ -155,7 +155,7 @@ fn an_http_2_connection_from_before_the_last_scrape_may_still_carry_grpc() {
         let samples = [("upstream_cx_http2_total", "", 1), ("upstream_rq_2xx", "", responses)];
         exposition(&lines("envoy_cluster_", "envoy_cluster_name", &samples))
     };
-    let mut previous = Previous::default();
+    let mut previous = CounterDeltas::default();
     previous.advance(body(5));
     let found = only(previous.advance(body(14)).observed(Context::default()));
     assert_eq!((outcomes(&found), found.blind_spot), ((Some(9), None, Some(0)), Some(BlindSpot::Grpc)));

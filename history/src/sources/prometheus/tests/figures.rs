@@ -42,7 +42,7 @@ fn past_500_dependencies_the_failing_and_then_the_busiest_are_kept() {
 fn among_idle_dependencies_those_called_most_in_the_past_are_kept() {
     let body: String =
         (0..501).map(|n| format!("ft_invocations_total{{method=\"m{n:03}\"}} {n}\n")).collect();
-    let mut baseline = Previous::default().advance(exposition(&body)).observed(Context::default());
+    let mut baseline = CounterDeltas::default().advance(exposition(&body)).observed(Context::default());
     baseline.keep_busiest(&observe(&body));
     assert_eq!(names(&baseline)[0], "m001");
 }

@@ -2,7 +2,7 @@ use super::*;
 
 /// Scrapes each body in turn, and gives the growth in all and in failed requests.
 fn growth(bodies: &[String]) -> Vec<(u64, u64)> {
-    let mut previous = Previous::default();
+    let mut previous = CounterDeltas::default();
     let scrape = |body: &String| {
         let observed = previous.advance(read(body.as_bytes()).unwrap()).observed(Context::default());
         observed.inbound.first().map_or((0, 0), |inbound| (inbound.total, inbound.failed))
@@ -66,7 +66,7 @@ fn after_a_restart_a_series_that_comes_back_counts_from_zero() {
 
 #[test]
 fn series_that_keep_changing_are_not_remembered_for_ever() {
-    let mut previous = Previous::default();
+    let mut previous = CounterDeltas::default();
     for scrape in 0..30 {
         let mut exposition = exposition(&ok(1));
         for route in 0..1000 {
@@ -127,7 +127,7 @@ fn gauges_pass_through_even_when_named_total() {
         envoy_cluster_membership_total{envoy_cluster_name="stock"} 6
         envoy_cluster_outlier_detection_ejections_active{envoy_cluster_name="stock"} 2
         envoy_cluster_upstream_rq_retry{envoy_cluster_name="stock"} 70"#;
-    let mut previous = Previous::default();
+    let mut previous = CounterDeltas::default();
     for _ in 0..2 {
         let stock = only(previous.advance(exposition(body)).observed(Context::default()));
         assert_eq!(
@@ -139,7 +139,7 @@ fn gauges_pass_through_even_when_named_total() {
 
 #[test]
 fn a_later_start_is_a_restart_until_an_earlier_one_shows_that_there_are_several_processes() {
-    let mut previous = Previous::default();
+    let mut previous = CounterDeltas::default();
     let noticed = [100, 99, 500, 100, 100, 500].map(|start_time| {
         previous.notice_other_process(&exposition(&format!("process_start_time_seconds {start_time}")))
     });

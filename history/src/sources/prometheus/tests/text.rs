@@ -180,7 +180,7 @@ proptest! {
         bodies in prop::collection::vec(prop::collection::vec(fragment(), 0..40), 2),
         attempts in any::<Option<u32>>(),
     ) {
-        let mut previous = Previous::default();
+        let mut previous = CounterDeltas::default();
         let policy = attempts.map(policy_with_attempts);
         let context = Context { policy: policy.as_ref(), path: "/metrics" };
         for body in bodies.iter().map(|fragments| fragments.concat()).chain([noise]) {

@@ -120,7 +120,8 @@ impl Cluster {
         }
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&lines)?;
-        store::replicas::relay(&mut *store.urgent().await?, &self.id, &encoder.finish()?).await?;
+        store::replicas::relay(&mut *store.priority_connection().await?, &self.id, &encoder.finish()?)
+            .await?;
         for on_stored in waiting {
             let _ = on_stored.send(());
         }
@@ -129,7 +130,7 @@ impl Cluster {
 
     /// Reads the batches that other replicas stored after `last_row`, each with its row number.
     pub async fn read_batches(&self, store: &Store, last_row: i64) -> Result<Vec<(i64, Vec<u8>)>> {
-        store::replicas::relayed(&mut *store.urgent().await?, &self.id, last_row).await
+        store::replicas::relayed(&mut *store.priority_connection().await?, &self.id, last_row).await
     }
 
     /// Applies another replica's batch, which is known to have been stored after `stored_after`.

@@ -73,7 +73,7 @@ pub async fn receive(writer: &Arc<Writer>, environment: Name, group: AlertGroup)
 async fn run_rules(writer: Arc<Writer>, environment: Name, group: Arc<AlertGroup>) -> Result<AlertsTaken> {
     let stored = {
         let _store_lock = STORE_LOCK.lock().await;
-        store::rules::all(&mut *writer.store.urgent().await?, &environment).await?
+        store::rules::all(&mut *writer.store.priority_connection().await?, &environment).await?
     };
     let mut outcomes = Vec::new();
     for name in stored.unreadable {
@@ -111,14 +111,16 @@ async fn run_rule(
     let matching = spawn_blocking(move || find_matches(&owned_rule, &group.alerts));
     let Some(matches) = matching.await.map_err(Error::internal)? else { return Ok(None) };
     let mut new_firings = Vec::new();
-    for firings in matches.firings.chunks(store::once::BATCH) {
+    for firings in matches.firings.chunks(store::dedup_keys::BATCH) {
         let _store_lock = STORE_LOCK.lock().await;
-        new_firings.extend(store::once::not_done(&mut *writer.store.urgent().await?, firings).await?);
+        new_firings.extend(
+            store::dedup_keys::not_done(&mut *writer.store.priority_connection().await?, firings).await?,
+        );
     }
 
     // The first batch of firings is stored together with the override. The others follow in short
     // transactions of their own.
-    let mut batches = new_firings.chunks(store::once::BATCH);
+    let mut batches = new_firings.chunks(store::dedup_keys::BATCH);
     let Some(first_batch) = batches.next() else { return Ok(Some(not_engaged(rule, ALREADY_ACTED))) };
     let outcome = engage(writer, environment, rule, matches.alert_name.as_deref(), first_batch).await?;
     if outcome.engaged {
@@ -126,7 +128,7 @@ async fn run_rule(
             let _store_lock = STORE_LOCK.lock().await;
             let mut change = writer.begin(source_of(rule)).await?;
             let now = change.now;
-            store::once::claim_all(change.db(), firings, now).await?;
+            store::dedup_keys::claim_all(change.db(), firings, now).await?;
             change.commit(()).await?;
         }
     }
@@ -164,7 +166,7 @@ async fn engage(
     if !store::rules::mark_matched(change.db(), environment, rule, now).await? {
         return Ok(not_engaged(rule, "It has been removed."));
     }
-    if !store::once::claim_all(change.db(), firings, now).await? {
+    if !store::dedup_keys::claim_all(change.db(), firings, now).await? {
         return Ok(not_engaged(rule, ALREADY_ACTED));
     }
 

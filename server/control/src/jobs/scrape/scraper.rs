@@ -11,8 +11,8 @@ use fusebox_telemetry::{
     sources::{
         prometheus,
         prometheus::{
-            Context, Previous, Unreadable, meter,
-            meter::{Meter, printable},
+            Context, CounterDeltas, Unreadable, meter,
+            meter::{Accumulator, printable},
         },
     },
 };
@@ -41,8 +41,8 @@ pub struct Scraper {
 /// What a scraper remembers from one scrape to the next.
 #[derive(Default)]
 struct ScrapeState {
-    previous: Previous,
-    meter: Option<Meter>,
+    previous: CounterDeltas,
+    meter: Option<Accumulator>,
     /// The most names that one scrape has left out. Each scrape leaves out much the same ones.
     dropped_names: u64,
 }
@@ -119,8 +119,14 @@ impl Scraper {
         let instance = self.instance.clone();
         let parsing = spawn_blocking(move || {
             let _permit = permit;
-            let outcome =
-                state.ingest(&body, &path, &cluster, &service, || Meter::new(instance, interval, at), at);
+            let outcome = state.ingest(
+                &body,
+                &path,
+                &cluster,
+                &service,
+                || Accumulator::new(instance, interval, at),
+                at,
+            );
             (state, outcome)
         });
         let (state, outcome) = parsing.await.map_err(|error| (TargetState::NotMetrics, error.to_string()))?;
@@ -137,7 +143,7 @@ impl ScrapeState {
         path: &str,
         cluster: &Cluster,
         service: &ServiceHandle,
-        new_meter: impl FnOnce() -> Meter,
+        new_meter: impl FnOnce() -> Accumulator,
         at: i64,
     ) -> Result<Summary, Failure> {
         let exposition = prometheus::read(body).map_err(|why| match why {

@@ -10,7 +10,9 @@ use fusebox_domain::handoff::{silent_regressions::Shift, timeline};
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time, text::listed, time::humanize};
 use fusebox_store::{self as store, history};
-use fusebox_telemetry::{Cells, DAY, HOUR, MINUTE, STEP, Sheet, Subject, floor, row::Row, stretch::Stretch};
+use fusebox_telemetry::{
+    DAY, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Subject, floor, row::Row, stretch::WindowTotals,
+};
 use parking_lot::Mutex;
 use tokio::{task::spawn_blocking, time::timeout};
 
@@ -133,8 +135,8 @@ async fn read_services(
     if !partly_reported.is_empty() {
         gaps.push(format!("Over a tenth of this shift has no data for {}.", listed(partly_reported)));
     }
-    if shift_ms > history::SPANS_KEPT {
-        let retention = Duration::from_millis(history::SPANS_KEPT as u64);
+    if shift_ms > history::BREAKER_INTERVAL_RETENTION {
+        let retention = Duration::from_millis(history::BREAKER_INTERVAL_RETENTION as u64);
         gaps.push(format!("Breakers' episodes go back only {}.", humanize(retention)));
     }
     let ended = now().0;
@@ -152,15 +154,16 @@ async fn read_service(
     let rows = stretch::rows(telemetry, &service.id, from - DAY..until).await?;
     let breaker_intervals = {
         let db = &mut *telemetry.history.snapshot().await?;
-        let mut intervals = history::spans(db, &service.id, "", from..until, history::MOST_SPANS).await?;
+        let mut intervals =
+            history::spans(db, &service.id, "", from..until, history::MAX_BREAKER_INTERVALS).await?;
         let last_seen = history::cursors(db, &service.id).await?;
-        intervals.extend(last_seen.open_spans().filter(|interval| interval.until > from).cloned());
+        intervals.extend(last_seen.open_intervals().filter(|interval| interval.until > from).cloned());
         intervals
     };
     let summarize = move || {
         // The day before starts on the hour, because a whole hour is read from its totals alone.
-        let before = Stretch::of(&rows, floor(from - DAY + HOUR, HOUR)..from, |_| true);
-        let during = Stretch::of(&rows, from..until, |_| true);
+        let before = WindowTotals::of(&rows, floor(from - DAY + HOUR, HOUR)..from, |_| true);
+        let during = WindowTotals::of(&rows, from..until, |_| true);
         let draw = |subject, split| sparkline(&rows, from..until, subject, split);
         let current = service.current();
         let assessment = service.watch.assessment();
@@ -186,13 +189,13 @@ fn sparkline(
     rows: &[Row],
     range: Range<i64>,
     subject: Subject,
-    split: fn(&Cells) -> (u64, u64),
+    split: fn(&MetricValues) -> (u64, u64),
 ) -> Sparkline {
     let resolution = SPARKLINE_RESOLUTIONS
         .into_iter()
         .find(|resolution| range.end - range.start <= resolution * MAX_SPARKLINE_POINTS)
         .unwrap_or(30 * DAY);
-    let mut series = Sheet::new(resolution);
+    let mut series = SeriesSet::new(resolution);
     for row in rows {
         row.add_to(&mut series, |other| *other == subject, range.clone());
     }

@@ -13,7 +13,7 @@ use fusebox_domain::{Error, Result};
 use fusebox_host::logging;
 use fusebox_shared::{counters::Counter, protocol::BreakerState};
 use fusebox_store::replicas::VERSION;
-use fusebox_telemetry::{Cells, Subject};
+use fusebox_telemetry::{MetricValues, Subject};
 use tokio::task::spawn_blocking;
 
 use self::{
@@ -148,7 +148,7 @@ fn window_label(length: &str) -> String {
     length.replace(" min", "m").replace(' ', "")
 }
 
-fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: Cells) {
+fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: MetricValues) {
     match subject {
         Subject::Presence => {}
         Subject::Requests => {
@@ -193,7 +193,7 @@ fn add_figures(
     labels: &Labels,
     label: &'static str,
     figures: &[Figure],
-    cells: &Cells,
+    cells: &MetricValues,
 ) {
     for figure in figures {
         if let Some(count) = cells.get(*figure) {
@@ -202,7 +202,7 @@ fn add_figures(
     }
 }
 
-fn add_latency(samples: &mut Samples, metric: Metric, labels: Labels, cells: Cells) {
+fn add_latency(samples: &mut Samples, metric: Metric, labels: Labels, cells: MetricValues) {
     if cells.get(Figure::LatencySumMs).is_some() {
         samples.add(metric, labels, Value::Histogram(cells));
     }

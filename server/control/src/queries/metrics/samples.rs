@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use fusebox_api::Figure;
 use fusebox_shared::histogram::BOUNDS;
-use fusebox_telemetry::Cells;
+use fusebox_telemetry::MetricValues;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text},
@@ -24,7 +24,7 @@ pub type Labels = Vec<(&'static str, String)>;
 pub enum Value {
     Counter(u64),
     Gauge(f64),
-    Histogram(Cells),
+    Histogram(MetricValues),
 }
 
 #[derive(Debug, Default)]
@@ -74,7 +74,7 @@ impl Collector for Samples {
     }
 }
 
-fn encode_histogram(encoder: &mut MetricEncoder<'_>, cells: &Cells) -> fmt::Result {
+fn encode_histogram(encoder: &mut MetricEncoder<'_>, cells: &MetricValues) -> fmt::Result {
     let mut buckets = EXPORTED_BOUNDS.map(|bound| (bound as f64 / 1e6, 0u64));
     let mut total = 0u64;
     for (bound, count) in BOUNDS.iter().zip(cells.latency()) {

@@ -19,7 +19,9 @@ use fusebox_shared::{
     control::OverrideKind,
     policy::{Degraded, Policy, Slo},
 };
-use fusebox_telemetry::{STEP, effects::Effects, health::Assessment, watch::Watch, window::Ledger};
+use fusebox_telemetry::{
+    STEP, effects::Effects, health::Assessment, watch::ServiceTelemetry, window::RollingWindows,
+};
 
 use crate::model::service_revision::ServiceRevision;
 
@@ -34,7 +36,7 @@ pub fn has_lost_its_data(assessment: &Assessment) -> bool {
 }
 
 /// Whether the service pages for a cause other than its overrides.
-pub fn judge(watch: &Watch, current: &ServiceRevision) -> bool {
+pub fn judge(watch: &ServiceTelemetry, current: &ServiceRevision) -> bool {
     let assessment = watch.assessment();
     let Some(policy) = current.stable_policy().filter(|_| assessment.slos.iter().any(|slo| slo.is_paging()))
     else {
@@ -43,7 +45,7 @@ pub fn judge(watch: &Watch, current: &ServiceRevision) -> bool {
     let overrides: Vec<_> = current.overrides.iter().filter(|held| !held.kind.is_permissive()).collect();
     let is_counted = current.carried.is_empty() && !overrides.iter().any(|held| stops_hedges(held, policy));
 
-    watch.read_ledger(|ledger| {
+    watch.read_windows(|ledger| {
         assessment.slos.iter().any(|status| {
             let Some(slo) = policy.slos.get(&status.name) else { return false };
             let traffic = Traffic { ledger, name: &status.name, slo, overrides: &overrides, is_counted };
@@ -93,7 +95,7 @@ impl Counts {
 
 /// One SLO's requests under the overrides in force.
 struct Traffic<'a> {
-    ledger: &'a Ledger,
+    ledger: &'a RollingWindows,
     name: &'a Name,
     slo: &'a Slo,
     overrides: &'a [&'a Override],

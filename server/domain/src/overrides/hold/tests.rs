@@ -11,7 +11,7 @@ use fusebox_shared::{
     policy::PolicyFile,
     switch::Percent,
 };
-use fusebox_telemetry::{DAY, STEP, sources::agent, watch::Watch};
+use fusebox_telemetry::{DAY, STEP, sources::agent, watch::ServiceTelemetry};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
@@ -42,7 +42,7 @@ struct Report {
 }
 
 struct Service {
-    watch: Watch,
+    watch: ServiceTelemetry,
     current: ServiceRevision,
     reports: u64,
     totals: Report,
@@ -81,7 +81,8 @@ impl Service {
         let mut current =
             ServiceRevision::empty(ServiceId { environment: Name::production(), name: name("a") });
         current.policy = Some(Arc::new(PolicyVersion { version: 1, written }));
-        let mut service = Self { watch: Watch::default(), current, reports: 0, totals: Report::default() };
+        let mut service =
+            Self { watch: ServiceTelemetry::default(), current, reports: 0, totals: Report::default() };
         service.serve(2 * MINUTE + 5, bad(0));
         service
     }

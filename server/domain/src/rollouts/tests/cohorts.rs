@@ -2,13 +2,13 @@
 
 use fusebox_api::RolloutState::*;
 use fusebox_shared::Name;
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::world::{World, name, traffic};
 use crate::model::rollout_record::RolloutRecord;
 
-fn calm(_: usize, _: bool) -> Figures {
+fn calm(_: usize, _: bool) -> TrafficTotals {
     traffic(100, 0, 0)
 }
 
@@ -86,7 +86,7 @@ fn a_canarys_rejection_rolls_back_even_while_paused() {
 
 #[test]
 fn with_no_instance_it_waits_for_one_and_pauses_at_the_deadline() {
-    let mut world = World::new(0, &Figures::default());
+    let mut world = World::new(0, &TrafficTotals::default());
     world.run(calm);
     assert!(world.state() == Paused && world.why.contains("an instance to connect"), "{}", world.why);
     world.act(|transition| transition.resume());

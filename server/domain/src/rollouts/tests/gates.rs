@@ -2,22 +2,22 @@
 
 use fusebox_api::{Figure, RolloutState::*};
 use fusebox_shared::counters::Counter;
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 
 use super::world::{World, traffic};
 use crate::rollouts::decide::Evaluation;
 
-fn healthy() -> Figures {
+fn healthy() -> TrafficTotals {
     traffic(1000, 10, 0)
 }
 
-fn with(counter: Counter, count: u64) -> Figures {
+fn with(counter: Counter, count: u64) -> TrafficTotals {
     let mut figures = healthy();
     figures.calls.get_mut("db").unwrap().add(counter, count);
     figures
 }
 
-fn ended(instances: u32, before: Figures, canary: Figures, control: Figures) -> World {
+fn ended(instances: u32, before: TrafficTotals, canary: TrafficTotals, control: TrafficTotals) -> World {
     let mut world = World::new(instances, &before);
     world.run(|_, is_canary| if is_canary { canary.clone() } else { control.clone() });
     world
@@ -63,7 +63,7 @@ fn an_outage_in_both_groups_pauses_even_if_one_breaker_opened_first() {
     };
     let world = ended(4, healthy(), failing(500), failing(0));
     assert!(world.state() == Paused && world.why.starts_with("Both groups"), "{}", world.why);
-    assert_eq!(ended(4, Figures::default(), traffic(10, 3, 0), traffic(10, 3, 0)).state(), Paused);
+    assert_eq!(ended(4, TrafficTotals::default(), traffic(10, 3, 0), traffic(10, 3, 0)).state(), Paused);
     assert_eq!(ended(4, failing(0), failing(0), failing(0)).state(), Complete);
 }
 
@@ -75,13 +75,13 @@ fn with_no_control_it_is_compared_with_the_time_before_and_says_so() {
         "{}",
         world.why
     );
-    let world = ended(2, healthy(), traffic(1000, 100, 0), Figures::default());
+    let world = ended(2, healthy(), traffic(1000, 100, 0), TrafficTotals::default());
     assert!(world.why.ends_with("in the time before."), "{}", world.why);
 }
 
 #[test]
 fn with_nothing_to_compare_with_only_a_clean_canary_passes() {
-    let none = Figures::default;
+    let none = TrafficTotals::default;
     let world = ended(1, none(), traffic(1000, 100, 0), none());
     assert!(world.state() == Paused && world.why.contains("too little to compare"), "{}", world.why);
     assert_eq!(ended(1, none(), traffic(1000, 0, 0), none()).state(), Complete);
@@ -99,7 +99,7 @@ fn too_few_calls_pause_at_the_deadline() {
 #[test]
 fn it_says_what_the_canaries_did_not_show() {
     let mut world = World::new(4, &healthy());
-    let mut unshown = |figures: Figures| {
+    let mut unshown = |figures: TrafficTotals| {
         world.tick(|_, _| figures.clone());
         let World { current, observation, instances, now, .. } = &world;
         Evaluation { current, open: world.open().unwrap(), observation, instances, now: *now }
@@ -107,7 +107,7 @@ fn it_says_what_the_canaries_did_not_show() {
             .unwrap()
             .unshown
     };
-    assert_eq!(unshown(Figures::default()), ["db: called 0 times"]);
+    assert_eq!(unshown(TrafficTotals::default()), ["db: called 0 times"]);
     assert_eq!(
         unshown(healthy()),
         ["db: retry path exercised 0 times, timeout reached 0 times, fallback used 0 times"]

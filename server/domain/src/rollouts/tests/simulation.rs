@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use fusebox_api::RolloutState;
-use fusebox_telemetry::figures::Figures;
+use fusebox_telemetry::figures::TrafficTotals;
 
 use super::world::{TICK_MS, World, traffic};
 
@@ -36,7 +36,7 @@ fn rollout(random: &mut Rng, rate: u64, instances: u32, factor: f64) -> (Rollout
             binomial(random, calls, SLOW * quirk),
         )
     };
-    let mut before = Figures::default();
+    let mut before = TrafficTotals::default();
     for quirk in &quirks {
         before.merge(&report(600 * rate, *quirk, 1.0));
     }

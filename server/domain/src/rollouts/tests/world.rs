@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_api::{Figure, Plan, RolloutState};
 use fusebox_shared::{Name, Time, counters::Counter, histogram, policy, policy::PolicyFile};
-use fusebox_telemetry::{Cells, Column, figures::Figures};
+use fusebox_telemetry::{Column, MetricValues, figures::TrafficTotals};
 
 use crate::{
     audit::system_source,
@@ -43,11 +43,11 @@ fn policy_version(version: u64, db: &str) -> Arc<PolicyVersion> {
 }
 
 /// Returns requests that each make one call to `db`. Those that are not slow take 20 ms.
-pub fn traffic(all: u64, failed: u64, slow: u64) -> Figures {
+pub fn traffic(all: u64, failed: u64, slow: u64) -> TrafficTotals {
     let bucket = |micros| Column::bucket(histogram::bucket(micros));
-    let timed = Cells::default().with(bucket(200_000), slow).with(bucket(20_000), all - slow);
+    let timed = MetricValues::default().with(bucket(200_000), slow).with(bucket(20_000), all - slow);
     let calls = timed.clone().with(Counter::Calls, all).with(Counter::Attempts, all);
-    Figures {
+    TrafficTotals {
         requests: timed.with(Figure::Full, all - failed).with(Figure::Failed, failed),
         calls: [("db".into(), calls.with(Counter::ServerErrors, failed))].into(),
     }
@@ -55,12 +55,12 @@ pub fn traffic(all: u64, failed: u64, slow: u64) -> Figures {
 
 impl World {
     /// Starts a rollout of version 2 over version 1, with the default plan.
-    pub fn new(instances: u32, before: &Figures) -> Self {
+    pub fn new(instances: u32, before: &TrafficTotals) -> Self {
         Self::with_candidate(instances, before, "timeout: 2s")
     }
 
     /// `db` is what version 2 has in place of version 1's `timeout: 1s`.
-    pub fn with_candidate(instances: u32, before: &Figures, db: &str) -> Self {
+    pub fn with_candidate(instances: u32, before: &TrafficTotals, db: &str) -> Self {
         let current = ServiceRevision::empty(ServiceId { environment: Name::production(), name: name("a") });
         let mut world = Self {
             current,
@@ -117,7 +117,7 @@ impl World {
 
     /// Each live instance reports what `report` gives for its position and its cohort. Then what is
     /// due is done.
-    pub fn tick(&mut self, mut report: impl FnMut(usize, bool) -> Figures) {
+    pub fn tick(&mut self, mut report: impl FnMut(usize, bool) -> TrafficTotals) {
         self.now.0 += TICK_MS.cast_signed();
         let Some(open) = self.current.rollout.clone() else { return };
         for (number, (name, status)) in
@@ -144,7 +144,7 @@ impl World {
     }
 
     /// Ticks until the rollout is no longer running, and returns how many stages passed.
-    pub fn run(&mut self, mut report: impl FnMut(usize, bool) -> Figures) -> usize {
+    pub fn run(&mut self, mut report: impl FnMut(usize, bool) -> TrafficTotals) -> usize {
         let mut passed = 0;
         while self.state() == RolloutState::Running {
             passed = self.open().unwrap().record.passed.len();
