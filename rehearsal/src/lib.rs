@@ -28,7 +28,7 @@ pub use verdict::Row;
 
 /// What to rehearse.
 #[derive(Clone, Copy)]
-pub struct Script<'a> {
+pub struct SimulationInput<'a> {
     pub draft: &'a [&'a Policy],
     /// The policies to compare it with, under the same requests.
     pub against: Option<&'a [&'a Policy]>,
@@ -49,7 +49,7 @@ pub struct Rehearsing {
 }
 
 impl Rehearsing {
-    pub fn new(input: Script<'_>) -> Self {
+    pub fn new(input: SimulationInput<'_>) -> Self {
         let mut assumptions = assumptions::Assumptions::new(input.given);
         let mut planned = workload::plan(input, &mut assumptions);
         let assumptions = assumptions.finish();

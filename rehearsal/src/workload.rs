@@ -16,7 +16,7 @@ use fusebox_shared::{
 };
 
 use crate::{
-    Script,
+    SimulationInput,
     assumptions::{Assumptions, Guess, duration, number, rounded, seconds, share},
     observed::Telemetry,
     scenario::Scenario,
@@ -88,7 +88,10 @@ pub struct Capacity {
     pub drops_abandoned: bool,
 }
 
-fn choose_entry<'a>(input: Script<'a>, assumptions: &mut Assumptions<'_>) -> Result<&'a Name, String> {
+fn choose_entry<'a>(
+    input: SimulationInput<'a>,
+    assumptions: &mut Assumptions<'_>,
+) -> Result<&'a Name, String> {
     let names: Vec<&Name> = input.draft.iter().map(|policy| &policy.service).collect();
     let is_called = |name: &Name| {
         let others = input.draft.iter().filter(|policy| policy.service != *name);
@@ -273,7 +276,7 @@ fn assume_instances(
 /// Builds the workload. Also returns the draft's topology and, if there is one, that of the
 /// policies it is compared with.
 pub fn plan<'a>(
-    input: Script<'a>,
+    input: SimulationInput<'a>,
     assumptions: &mut Assumptions<'_>,
 ) -> Result<(Rc<Workload>, Vec<Topology<'a>>), String> {
     let scenario = input.scenario;

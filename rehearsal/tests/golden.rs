@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use fusebox_authoring::lint::Observations;
-use fusebox_rehearsal::{Rehearsing, Scenario, Script};
+use fusebox_rehearsal::{Rehearsing, Scenario, SimulationInput};
 use fusebox_shared::policy::{Policy, PolicyFile, parse_files};
 
 /// These policies use every mechanism of a call.
@@ -46,8 +46,14 @@ fn a_seed_gives_the_same_totals_as_it_always_has() {
         (Scenario::Spike, [60186, 60186, 16593, 46538]),
     ] {
         let observed = &Observations::new();
-        let input =
-            Script { draft: &draft, against: None, entry: None, observed, scenario, given: &BTreeMap::new() };
+        let input = SimulationInput {
+            draft: &draft,
+            against: None,
+            entry: None,
+            observed,
+            scenario,
+            given: &BTreeMap::new(),
+        };
         let series = Rehearsing::new(input).finish().unwrap().draft.series;
         let totals = [series.requests, series.useful, series.degraded, series.load]
             .map(|each| each.iter().sum::<u64>());

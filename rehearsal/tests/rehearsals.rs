@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use fusebox_api::{Flow, Observed};
 use fusebox_authoring::lint::Observations;
-use fusebox_rehearsal::{Basis, Outcome, Rehearsal, Rehearsing, Scenario, Script};
+use fusebox_rehearsal::{Basis, Outcome, Rehearsal, Rehearsing, Scenario, SimulationInput};
 use fusebox_shared::policy::{Policy, PolicyFile, parse_files};
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -26,7 +26,7 @@ fn start(
     let pairs = assume.split_whitespace().filter_map(|pair| pair.split_once('='));
     let given = BTreeMap::from_iter(pairs.map(|(key, value)| (key.into(), value.into())));
     let draft = &Vec::from_iter(&draft);
-    Rehearsing::new(Script {
+    Rehearsing::new(SimulationInput {
         draft,
         against: against.as_deref(),
         entry: None,

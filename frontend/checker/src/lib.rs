@@ -4,7 +4,7 @@
 #![cfg(target_arch = "wasm32")]
 
 use fusebox_authoring::{editor, editor::Editor, import::Options};
-use fusebox_rehearsal::{self as rehearsal, Rehearsing, Script};
+use fusebox_rehearsal::{self as rehearsal, Rehearsing, SimulationInput};
 use fusebox_shared::Name;
 use wasm_bindgen::prelude::wasm_bindgen;
 
@@ -115,7 +115,7 @@ impl Checker {
         let draft = self.0.policy(text).ok_or("Mend the draft's mistakes first.")?;
         let live = self.0.stable_policies();
         let is_changed = live.iter().any(|policy| policy.service == draft.service && **policy != draft);
-        Ok(Rehearser(Rehearsing::new(Script {
+        Ok(Rehearser(Rehearsing::new(SimulationInput {
             draft: &rehearsal::over(&[&draft], &live),
             against: is_changed.then_some(&live),
             entry: Some(self.0.service()),

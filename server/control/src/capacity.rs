@@ -76,7 +76,7 @@ impl ConcurrencyLimit {
         })
     }
 
-    pub fn taken(&self) -> usize {
+    pub fn in_use(&self) -> usize {
         self.size - self.free.available_permits()
     }
 

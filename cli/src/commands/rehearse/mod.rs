@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, path::PathBuf, slice};
 use clap::Args;
 use fusebox_api::CurrentPolicy;
 use fusebox_authoring::lint::Observations;
-use fusebox_rehearsal::{self as rehearsal, Rehearsing, Scenario, Script};
+use fusebox_rehearsal::{self as rehearsal, Rehearsing, Scenario, SimulationInput};
 use fusebox_shared::{
     Name,
     policy::{ParsedPolicy, Policy, PolicyFile},
@@ -77,7 +77,7 @@ impl Rehearse {
         };
         let mut rehearsals = Vec::new();
         for &scenario in scenarios {
-            let input = Script {
+            let input = SimulationInput {
                 draft: &draft,
                 against: against.as_deref(),
                 entry,

@@ -139,7 +139,7 @@ impl Subscription {
     }
 
     fn heartbeat(&self) -> Update {
-        let streams = self.writer.capacity.agent_streams.taken();
+        let streams = self.writer.capacity.agent_streams.in_use();
         let ms_for_all = |rate: usize| if streams < LARGE_FLEET { 0 } else { (streams / rate) as u64 };
         Update::Heartbeat(Heartbeat {
             ack_after_ms: ms_for_all(SNAPSHOTS_PER_MS),

@@ -58,7 +58,7 @@ fn add_server(samples: &mut Samples, writer: &Writer) {
         samples.counter(catalog::JOB_FAILURES, vec![("job", job.into())], failures);
     }
     for limit in capacity.limits() {
-        samples.gauge(catalog::IN_USE, vec![("kind", limit.name.into())], limit.taken() as f64);
+        samples.gauge(catalog::IN_USE, vec![("kind", limit.name.into())], limit.in_use() as f64);
         samples.counter(catalog::SHED, vec![("kind", limit.name.into())], limit.refused());
     }
 }
