@@ -20,7 +20,12 @@ async fn with_rule() -> (Server, String) {
     let server = Server::with_shop().await;
     let rule = "rule add slow checkout recommendations --label alertname=Slow --label team=shop --percent 50 --for 30m";
     assert_eq!(server.cli(rule).await.status, 0);
-    let token = server.cli("token create --role alerter").await.out.trim().to_owned();
+    let token = server
+        .cli("token create --role alerter")
+        .await
+        .out
+        .trim()
+        .to_owned();
     (server, token)
 }
 
@@ -31,14 +36,17 @@ fn alert(status: &str, team: &str, minute: u8) -> Value {
 
 async fn shares(server: &Server) -> Vec<(String, u8)> {
     let all = server.admin.switch("recommendations").await.overrides;
-    all.into_iter().map(|active| (active.held.source.name, active.held.percent.get())).collect()
+    all.into_iter()
+        .map(|active| (active.held.source.name, active.held.percent.get()))
+        .collect()
 }
 
 /// One for each of this many pods, with labels and annotations of a usual size.
 fn storm(pods: usize) -> Vec<Value> {
     let description = "The model has been slow for five minutes. ".repeat(15);
     let alert = |pod| {
-        let labels = json!({ "alertname": "Slow", "team": "shop", "pod": format!("checkout-{pod}") });
+        let labels =
+            json!({ "alertname": "Slow", "team": "shop", "pod": format!("checkout-{pod}") });
         json!({ "labels": labels, "annotations": { "description": description } })
     };
     (0..pods).map(alert).collect()
@@ -77,8 +85,12 @@ async fn through_alertmanager(firing: Vec<Value>, group_wait: &str) {
         .unwrap();
     let mut log = BufReader::new(manager.stderr.take().unwrap()).lines();
     let address = loop {
-        if let Some((_, address)) =
-            log.next_line().await.unwrap().unwrap().split_once("\"Listening on\" address=")
+        if let Some((_, address)) = log
+            .next_line()
+            .await
+            .unwrap()
+            .unwrap()
+            .split_once("\"Listening on\" address=")
         {
             break address.to_owned();
         }
@@ -94,7 +106,10 @@ async fn through_alertmanager(firing: Vec<Value>, group_wait: &str) {
         .error_for_status()
         .unwrap();
 
-    assert_eq!(until(async || shares(&server).await, |all| !all.is_empty()).await, [("slow".into(), 50)]);
+    assert_eq!(
+        until(async || shares(&server).await, |all| !all.is_empty()).await,
+        [("slow".into(), 50)]
+    );
     let entry = server.admin.audit("action=override.engage").await.remove(0);
     assert_eq!(
         (entry.source.kind, entry.reason.as_deref()),
@@ -116,14 +131,23 @@ async fn a_rule_acts_once_for_each_firing_and_never_weakens_what_a_person_did() 
             .iter()
             .any(|rule| rule.engaged)
     };
-    server.admin.engage("recommendations", json!({ "percent": 80 })).await;
+    server
+        .admin
+        .engage("recommendations", json!({ "percent": 80 }))
+        .await;
 
     assert_eq!(
-        [send(alert("firing", "shop", 1)).await, send(alert("firing", "shop", 1)).await],
+        [
+            send(alert("firing", "shop", 1)).await,
+            send(alert("firing", "shop", 1)).await
+        ],
         [true, false]
     );
     assert!(!send(alert("resolved", "shop", 1)).await);
-    assert_eq!(shares(&server).await, [("admin-token".into(), 80), ("slow".into(), 50)]);
+    assert_eq!(
+        shares(&server).await,
+        [("admin-token".into(), 80), ("slow".into(), 50)]
+    );
 
     assert_eq!(
         server
@@ -132,7 +156,15 @@ async fn a_rule_acts_once_for_each_firing_and_never_weakens_what_a_person_did() 
             .status,
         0
     );
-    let held = async || server.admin.switch("recommendations").await.overrides.remove(1).held;
+    let held = async || {
+        server
+            .admin
+            .switch("recommendations")
+            .await
+            .overrides
+            .remove(1)
+            .held
+    };
     let raised = held().await;
     assert!(send(alert("firing", "shop", 2)).await);
     let again = held().await;
@@ -150,19 +182,52 @@ async fn a_rule_acts_once_for_each_firing_and_never_weakens_what_a_person_did() 
 async fn an_alert_that_is_malformed_unauthenticated_or_unmatched_changes_nothing() {
     let (server, token) = with_rule().await;
     let (alerter, good) = (server.admin.bearing(&token), alert("firing", "shop", 1));
-    server.admin.post("/envs", json!({ "name": "staging" })).await.ok();
-
-    Api::new(&server.url).post(ALERTS, good.clone()).await.refused(401, "unauthenticated");
-    server.admin.as_token("ana", "editor").await.post(ALERTS, good.clone()).await.refused(403, "forbidden");
-    alerter.post("/envs/staging/alerts", good.clone()).await.refused(403, "forbidden");
-    alerter.get(CHECKOUT).await.refused(403, "forbidden");
-    Answer::to(alerter.request(Method::POST, &format!("/api/v1{ALERTS}")).body("{\"alerts\": ["))
+    server
+        .admin
+        .post("/envs", json!({ "name": "staging" }))
         .await
-        .refused(400, "malformed_request");
-    for broken in [json!({}), json!({ "alerts": [good["alerts"][0], { "status": "firing", "labels": 1 }] })] {
-        alerter.post(ALERTS, broken).await.refused(422, "invalid_field");
+        .ok();
+
+    Api::new(&server.url)
+        .post(ALERTS, good.clone())
+        .await
+        .refused(401, "unauthenticated");
+    server
+        .admin
+        .as_token("ana", "editor")
+        .await
+        .post(ALERTS, good.clone())
+        .await
+        .refused(403, "forbidden");
+    alerter
+        .post("/envs/staging/alerts", good.clone())
+        .await
+        .refused(403, "forbidden");
+    alerter.get(CHECKOUT).await.refused(403, "forbidden");
+    Answer::to(
+        alerter
+            .request(Method::POST, &format!("/api/v1{ALERTS}"))
+            .body("{\"alerts\": ["),
+    )
+    .await
+    .refused(400, "malformed_request");
+    for broken in [
+        json!({}),
+        json!({ "alerts": [good["alerts"][0], { "status": "firing", "labels": 1 }] }),
+    ] {
+        alerter
+            .post(ALERTS, broken)
+            .await
+            .refused(422, "invalid_field");
     }
-    assert_eq!(alerter.post(ALERTS, alert("firing", "Shop", 1)).await.read::<AlertsTaken>().rules, []);
+    assert_eq!(
+        alerter
+            .post(ALERTS, alert("firing", "Shop", 1))
+            .await
+            .read::<AlertsTaken>()
+            .rules,
+        []
+    );
 
     assert_eq!(server.admin.audit("action=override.engage").await, []);
 }
@@ -177,17 +242,36 @@ async fn no_alert_can_throw_a_kill_switch_even_after_the_policy_changes() {
         "recommendations --label a=",
     ] {
         assert_eq!(
-            server.cli(&format!("rule add other checkout {refused} --for 5m")).await.status,
+            server
+                .cli(&format!("rule add other checkout {refused} --for 5m"))
+                .await
+                .status,
             1,
             "{refused}"
         );
     }
-    server.admin.apply(&SHOP.replace("kind: brownout", "kind: kill")).await.ok();
+    server
+        .admin
+        .apply(&SHOP.replace("kind: brownout", "kind: kill"))
+        .await
+        .ok();
 
-    server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await.ok();
+    server
+        .admin
+        .bearing(&token)
+        .post(ALERTS, alert("firing", "shop", 1))
+        .await
+        .ok();
 
     assert_eq!(shares(&server).await, []);
-    assert!(server.admin.list::<AlertRule>("/envs/production/alert-rules").await[0].problem.is_some());
+    assert!(
+        server
+            .admin
+            .list::<AlertRule>("/envs/production/alert-rules")
+            .await[0]
+            .problem
+            .is_some()
+    );
     assert_eq!(server.cli("rule remove slow").await.status, 0);
 }
 
@@ -195,13 +279,29 @@ async fn no_alert_can_throw_a_kill_switch_even_after_the_policy_changes() {
 async fn an_alert_takes_a_stepped_release_back() {
     let (server, token) = with_rule().await;
     server.admin.engage("recommendations", json!({})).await;
-    assert_eq!(server.cli("release checkout recommendations --step-every 5m").await.status, 0);
-
-    server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await.ok();
-
-    assert_eq!(shares(&server).await, [("admin-token".into(), 100), ("slow".into(), 50)]);
     assert_eq!(
-        server.admin.audit("action=steps.back").await[0].reason.as_deref(),
+        server
+            .cli("release checkout recommendations --step-every 5m")
+            .await
+            .status,
+        0
+    );
+
+    server
+        .admin
+        .bearing(&token)
+        .post(ALERTS, alert("firing", "shop", 1))
+        .await
+        .ok();
+
+    assert_eq!(
+        shares(&server).await,
+        [("admin-token".into(), 100), ("slow".into(), 50)]
+    );
+    assert_eq!(
+        server.admin.audit("action=steps.back").await[0]
+            .reason
+            .as_deref(),
         Some("At 75%, alert rule slow matched.")
     );
 }
@@ -209,13 +309,29 @@ async fn an_alert_takes_a_stepped_release_back() {
 #[tokio::test]
 async fn an_override_whose_time_is_up_is_not_brought_back_by_its_last_step() {
     let (server, token) = with_rule().await;
-    let held = server.admin.engage("recommendations", json!({ "percent": 25, "for": "8s" })).await;
+    let held = server
+        .admin
+        .engage("recommendations", json!({ "percent": 25, "for": "8s" }))
+        .await;
     let steps = format!("{CHECKOUT}/switches/recommendations/steps");
-    server.admin.post(&steps, json!({ "every": "5m" })).await.ok();
+    server
+        .admin
+        .post(&steps, json!({ "every": "5m" }))
+        .await
+        .ok();
     let time_is_up = held.engaged.unwrap().until.0;
-    until(async || jiff::Timestamp::now().as_millisecond(), |now| *now > time_is_up).await;
+    until(
+        async || jiff::Timestamp::now().as_millisecond(),
+        |now| *now > time_is_up,
+    )
+    .await;
 
-    server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await.ok();
+    server
+        .admin
+        .bearing(&token)
+        .post(ALERTS, alert("firing", "shop", 1))
+        .await
+        .ok();
 
     assert_eq!(shares(&server).await, [("slow".into(), 50)]);
     assert_eq!(server.admin.audit("action=steps.back").await, []);
@@ -231,7 +347,12 @@ async fn every_alert_of_a_large_group_is_remembered() {
     }
     let alerter = server.admin.bearing(&token);
     let engages = async |alerts: &[Value]| {
-        alerter.post(ALERTS, json!({ "alerts": alerts })).await.read::<AlertsTaken>().rules[0].engaged
+        alerter
+            .post(ALERTS, json!({ "alerts": alerts }))
+            .await
+            .read::<AlertsTaken>()
+            .rules[0]
+            .engaged
     };
 
     assert!(engages(&alerts[1..]).await);
@@ -249,15 +370,28 @@ async fn a_flood_of_groups_gets_only_answers_that_alertmanager_retries() {
     let mut posts = JoinSet::new();
     for _ in 0..160 {
         let alerter = alerter.clone();
-        posts.spawn(async move { alerter.post(ALERTS, alert("firing", "shop", 1)).await.status });
+        posts.spawn(async move {
+            alerter
+                .post(ALERTS, alert("firing", "shop", 1))
+                .await
+                .status
+        });
     }
 
     assert_eq!(posts.join_next().await.unwrap().unwrap(), 503);
     server.database.mend().await;
 
     let statuses = posts.join_all().await;
-    assert!(statuses.iter().all(|status| [200, 503].contains(status)), "{statuses:?}");
-    let again = async || alerter.post(ALERTS, alert("firing", "shop", 1)).await.status;
+    assert!(
+        statuses.iter().all(|status| [200, 503].contains(status)),
+        "{statuses:?}"
+    );
+    let again = async || {
+        alerter
+            .post(ALERTS, alert("firing", "shop", 1))
+            .await
+            .status
+    };
     until(again, |status| *status == 200).await;
     assert_eq!(server.admin.audit("action=override.engage").await.len(), 1);
 }
@@ -265,19 +399,44 @@ async fn a_flood_of_groups_gets_only_answers_that_alertmanager_retries() {
 #[tokio::test]
 async fn a_rule_that_fails_does_not_stop_the_next_and_acts_when_the_group_comes_again() {
     let (server, token) = with_rule().await;
-    server.admin.apply("service: other\nswitches: { s: { kind: brownout } }").await.ok();
-    assert_eq!(server.cli("rule add first other s --label alertname=Slow --for 5m").await.status, 0);
+    server
+        .admin
+        .apply("service: other\nswitches: { s: { kind: brownout } }")
+        .await
+        .ok();
+    assert_eq!(
+        server
+            .cli("rule add first other s --label alertname=Slow --for 5m")
+            .await
+            .status,
+        0
+    );
     // The store now refuses a second override of the same share, as the first rule's would be.
     server.admin.engage("new-orders", json!({})).await;
-    server.database.execute("CREATE UNIQUE INDEX one_for_each_share ON overrides (percent)").await;
-    let send = async || server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await;
+    server
+        .database
+        .execute("CREATE UNIQUE INDEX one_for_each_share ON overrides (percent)")
+        .await;
+    let send = async || {
+        server
+            .admin
+            .bearing(&token)
+            .post(ALERTS, alert("firing", "shop", 1))
+            .await
+    };
 
     assert_eq!(send().await.status, 503);
     assert_eq!(shares(&server).await, [("slow".into(), 50)]);
 
-    server.database.execute("DROP INDEX one_for_each_share").await;
+    server
+        .database
+        .execute("DROP INDEX one_for_each_share")
+        .await;
     let outcomes = send().await.read::<AlertsTaken>().rules;
-    let engaged: Vec<_> = outcomes.iter().map(|outcome| (outcome.rule.as_str(), outcome.engaged)).collect();
+    let engaged: Vec<_> = outcomes
+        .iter()
+        .map(|outcome| (outcome.rule.as_str(), outcome.engaged))
+        .collect();
     assert_eq!(engaged, [("first", true), ("slow", false)]);
 }
 
@@ -287,16 +446,35 @@ async fn a_rule_that_cannot_be_read_stops_no_other_and_can_be_removed() {
     let newer = r#"INSERT INTO alert_rules VALUES ('production', 'newer', '{"sheds": "p3"}')"#;
     server.database.execute(newer).await;
 
-    let taken: AlertsTaken =
-        server.admin.bearing(&token).post(ALERTS, alert("firing", "shop", 1)).await.read();
+    let taken: AlertsTaken = server
+        .admin
+        .bearing(&token)
+        .post(ALERTS, alert("firing", "shop", 1))
+        .await
+        .read();
 
-    let engaged: Vec<_> =
-        taken.rules.iter().map(|outcome| (outcome.rule.as_str(), outcome.engaged)).collect();
+    let engaged: Vec<_> = taken
+        .rules
+        .iter()
+        .map(|outcome| (outcome.rule.as_str(), outcome.engaged))
+        .collect();
     assert_eq!(engaged, [("newer", false), ("slow", true)]);
-    let listed = server.admin.list::<AlertRule>("/envs/production/alert-rules").await;
-    assert!(listed.len() == 1 && listed[0].matched_at.is_some(), "{listed:?}");
+    let listed = server
+        .admin
+        .list::<AlertRule>("/envs/production/alert-rules")
+        .await;
+    assert!(
+        listed.len() == 1 && listed[0].matched_at.is_some(),
+        "{listed:?}"
+    );
     let add = "rule add newer checkout recommendations --label a=b --for 5m";
-    assert!(server.cli(add).await.err.contains("a later release wrote it"));
+    assert!(
+        server
+            .cli(add)
+            .await
+            .err
+            .contains("a later release wrote it")
+    );
     assert_eq!(server.cli("rule remove newer").await.status, 0);
     assert_eq!(server.cli(add).await.status, 0);
 }

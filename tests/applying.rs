@@ -22,28 +22,53 @@ fn file(checkout_seconds: u32, others_seconds: u32) -> String {
     format!("service: basket\n{others}---\nservice: checkout\n{own}---\nservice: search\n{others}")
 }
 
-/// Version 1 of `checkout` has a timeout of 60 s. Version 2, with 50 s, waits for traffic on an idle canary.
+/// Version 1 of `checkout` has a timeout of 60 s. Version 2, with 50 s, waits for traffic on an
+/// idle canary.
 async fn with_an_idle_rollout() -> (Server, Agent) {
     let server = Server::with_policy(&timeout_of(60)).await;
-    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "idle").start().await.unwrap();
+    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "idle")
+        .start()
+        .await
+        .unwrap();
     server.admin.await_current_agents(1).await;
-    propose(&server.admin, &timeout_of(50), json!({ "rollout": { "bake": "1d" } })).await.ok();
-    until(async || rollout(&server, 2).await.on(), |canaries| *canaries == 1).await;
+    propose(
+        &server.admin,
+        &timeout_of(50),
+        json!({ "rollout": { "bake": "1d" } }),
+    )
+    .await
+    .ok();
+    until(
+        async || rollout(&server, 2).await.on(),
+        |canaries| *canaries == 1,
+    )
+    .await;
     (server, agent)
 }
 
 async fn version_of(server: &Server, service: &str) -> Option<u64> {
     let path = format!("/envs/production/services/{service}");
-    server.admin.get(&path).await.read::<Service>().summary.policy_version
+    server
+        .admin
+        .get(&path)
+        .await
+        .read::<Service>()
+        .summary
+        .policy_version
 }
 
 async fn fates(server: &Server) -> Vec<VersionStatus> {
-    let versions = server.admin.list::<VersionSummary>(&format!("{CHECKOUT}/versions")).await;
+    let versions = server
+        .admin
+        .list::<VersionSummary>(&format!("{CHECKOUT}/versions"))
+        .await;
     versions.iter().map(|version| version.fate).collect()
 }
 
 fn bare_services(count: usize) -> String {
-    (0..count).map(|number| format!("---\nservice: s{number}\n")).collect()
+    (0..count)
+        .map(|number| format!("---\nservice: s{number}\n"))
+        .collect()
 }
 
 #[tokio::test]
@@ -53,8 +78,14 @@ async fn the_text_being_rolled_out_is_no_change_even_in_a_hurry() {
 
     let ran = server.cli("apply all.yaml --now --reason test").await;
 
-    assert!(ran.status == 0 && ran.out.contains("rollout promote checkout --all"), "{ran:?}");
-    assert_eq!(fates(&server).await, [VersionStatus::RollingOut, VersionStatus::Stable]);
+    assert!(
+        ran.status == 0 && ran.out.contains("rollout promote checkout --all"),
+        "{ran:?}"
+    );
+    assert_eq!(
+        fates(&server).await,
+        [VersionStatus::RollingOut, VersionStatus::Stable]
+    );
     assert_eq!(version_of(&server, "search").await, Some(1));
 }
 
@@ -65,11 +96,23 @@ async fn the_stable_text_cancels_a_rollout() {
 
     let ran = server.cli("apply all.yaml --reason revert --wait").await;
 
-    assert!(ran.status == 0 && ran.out.contains("stays at version 1, and version 2 is cancelled"), "{ran:?}");
+    assert!(
+        ran.status == 0
+            && ran
+                .out
+                .contains("stays at version 1, and version 2 is cancelled"),
+        "{ran:?}"
+    );
     assert!(ran.out.contains("Applied on 1 of 1"), "{ran:?}");
-    assert_eq!(fates(&server).await, [VersionStatus::RolledBack, VersionStatus::Stable]);
+    assert_eq!(
+        fates(&server).await,
+        [VersionStatus::RolledBack, VersionStatus::Stable]
+    );
     assert_eq!(rollout(&server, 2).await.state, RolloutState::RolledBack);
-    let effective = server.admin.get(&format!("{CHECKOUT}/instances/idle/policy")).await;
+    let effective = server
+        .admin
+        .get(&format!("{CHECKOUT}/instances/idle/policy"))
+        .await;
     assert_eq!(effective.body["version"], 1);
     assert_eq!(version_of(&server, "search").await, Some(1));
 }
@@ -77,13 +120,30 @@ async fn the_stable_text_cancels_a_rollout() {
 #[tokio::test]
 async fn the_stable_text_withdraws_a_version_that_awaits_approval() {
     let server = Server::with_policy(&timeout_of(60)).await;
-    server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
-    propose(&server.admin, &timeout_of(50), json!({})).await.ok();
+    server
+        .admin
+        .send(
+            Method::PATCH,
+            "/envs/production",
+            json!({ "needs_approval": true }),
+        )
+        .await
+        .ok();
+    propose(&server.admin, &timeout_of(50), json!({}))
+        .await
+        .ok();
 
     let answer = propose(&server.admin, &timeout_of(60), json!({})).await;
 
-    assert_eq!(answer.body["services"][0]["cancelled"], 2, "{}", answer.body);
-    assert_eq!(fates(&server).await, [VersionStatus::Withdrawn, VersionStatus::Stable]);
+    assert_eq!(
+        answer.body["services"][0]["cancelled"], 2,
+        "{}",
+        answer.body
+    );
+    assert_eq!(
+        fates(&server).await,
+        [VersionStatus::Withdrawn, VersionStatus::Stable]
+    );
 }
 
 #[tokio::test]
@@ -92,15 +152,34 @@ async fn a_conflict_in_one_service_names_it_and_does_not_stop_the_rest() {
 
     let answer = server.admin.apply(&file(40, 1)).await;
 
-    assert!(answer.refused(409, "rollout_in_progress").starts_with("checkout has v2"));
-    assert_eq!([version_of(&server, "basket").await, version_of(&server, "search").await], [Some(1); 2]);
+    assert!(
+        answer
+            .refused(409, "rollout_in_progress")
+            .starts_with("checkout has v2")
+    );
+    assert_eq!(
+        [
+            version_of(&server, "basket").await,
+            version_of(&server, "search").await
+        ],
+        [Some(1); 2]
+    );
     assert_eq!(answer.body["applied"]["services"][1]["service"], "search");
-    assert_eq!(fates(&server).await, [VersionStatus::RollingOut, VersionStatus::Stable]);
+    assert_eq!(
+        fates(&server).await,
+        [VersionStatus::RollingOut, VersionStatus::Stable]
+    );
 
     server.save("all.yaml", file(40, 2));
     let ran = server.cli("apply all.yaml --now --reason test").await;
-    assert!(ran.status == 1 && ran.err.contains("checkout has v2"), "{ran:?}");
-    assert!(ran.out.contains("search in production is now at version 2"), "{ran:?}");
+    assert!(
+        ran.status == 1 && ran.err.contains("checkout has v2"),
+        "{ran:?}"
+    );
+    assert!(
+        ran.out.contains("search in production is now at version 2"),
+        "{ran:?}"
+    );
 }
 
 #[tokio::test]
@@ -111,12 +190,24 @@ async fn names_that_differ_only_in_letter_case_are_refused_in_one_apply() {
     let answer = server.admin.apply(text).await;
 
     answer.refused(422, "invalid_policy");
-    assert!(answer.body["diagnostics"].to_string().contains("only in letter case"), "{}", answer.body);
+    assert!(
+        answer.body["diagnostics"]
+            .to_string()
+            .contains("only in letter case"),
+        "{}",
+        answer.body
+    );
     assert_eq!(server.admin.audit("").await, []);
     server.save("one.yaml", "service: Cart");
     server.save("other.yaml", "service: cart");
     let ran = server.cli("lint one.yaml other.yaml").await;
-    assert!(ran.status == 1 && ran.err.contains("only in letter case from Cart at one.yaml:1"), "{ran:?}");
+    assert!(
+        ran.status == 1
+            && ran
+                .err
+                .contains("only in letter case from Cart at one.yaml:1"),
+        "{ran:?}"
+    );
 }
 
 #[tokio::test]
@@ -124,10 +215,18 @@ async fn an_apply_that_would_pass_the_limit_of_services_stores_none() {
     let server = Server::with_shop().await;
 
     for count in [9_999, 12_000] {
-        server.admin.apply(&bare_services(count)).await.refused(409, "too_many_services");
+        server
+            .admin
+            .apply(&bare_services(count))
+            .await
+            .refused(409, "too_many_services");
     }
 
-    server.admin.get("/envs/production/services/s0").await.refused(404, "unknown_service");
+    server
+        .admin
+        .get("/envs/production/services/s0")
+        .await
+        .refused(404, "unknown_service");
 }
 
 #[tokio::test]
@@ -143,15 +242,32 @@ async fn an_apply_of_several_batches_has_one_answer_which_a_repeat_of_its_key_ge
         assert_eq!((service.version, service.created), (1, number != 120));
     }
     assert_eq!(applied.services.len(), 250);
-    assert_eq!(keyed.apply(&bare_services(250)).await.read::<Applied>(), applied);
-    assert_eq!(server.admin.audit("action=policy.apply&limit=1000").await.len(), 250);
+    assert_eq!(
+        keyed.apply(&bare_services(250)).await.read::<Applied>(),
+        applied
+    );
+    assert_eq!(
+        server
+            .admin
+            .audit("action=policy.apply&limit=1000")
+            .await
+            .len(),
+        250
+    );
 }
 
 #[tokio::test]
 async fn a_lint_error_in_the_last_batch_stores_none() {
     let server = Server::start().await;
 
-    let answer = server.admin.apply(&format!("{}---\n{}", bare_services(250), retrying("a", "a"))).await;
+    let answer = server
+        .admin
+        .apply(&format!(
+            "{}---\n{}",
+            bare_services(250),
+            retrying("a", "a")
+        ))
+        .await;
 
     answer.refused(422, "lint_errors");
     assert_eq!(server.admin.audit("").await, []);
@@ -193,12 +309,21 @@ async fn a_revert_is_not_linted_against_the_candidate_that_it_cancels() {
     server.admin.apply(&before).await.ok();
     server.admin.apply("service: basket").await.ok();
     let turned_round = calling("checkout", "basket");
-    propose(&server.admin, turned_round.split_once('\n').unwrap().1, json!({})).await.ok();
+    propose(
+        &server.admin,
+        turned_round.split_once('\n').unwrap().1,
+        json!({}),
+    )
+    .await
+    .ok();
 
     server.admin.apply(&before).await.ok();
 
     assert_eq!(
-        [version_of(&server, "basket").await, version_of(&server, "checkout").await],
+        [
+            version_of(&server, "basket").await,
+            version_of(&server, "checkout").await
+        ],
         [Some(3), Some(1)]
     );
     assert_eq!(server.admin.checkout().await.summary.rollout, None);

@@ -35,35 +35,61 @@ async fn the_last_good_snapshot_stays_in_force_and_the_agent_says_why() {
             if !first {
                 sending.changed().await.ok()?;
             }
-            let event = format!("event: snapshot\ndata: {}\n\n", *sending.borrow_and_update());
+            let event = format!(
+                "event: snapshot\ndata: {}\n\n",
+                *sending.borrow_and_update()
+            );
             Some((event, (sending, false)))
         });
         Body::from_stream(changes.map(Ok::<_, std::io::Error>))
     };
     let hear = heard.clone();
     let hear = post(async move |Json(status): Json<Status>| drop(hear.send_replace(Some(status))));
-    let routes =
-        Router::new().route("/api/v1/envs/production/services/checkout/instances/one/stream", get(events));
+    let routes = Router::new().route(
+        "/api/v1/envs/production/services/checkout/instances/one/stream",
+        get(events),
+    );
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(
-        axum::serve(listener, routes.fallback(hear).layer(DefaultBodyLimit::disable())).into_future(),
+        axum::serve(
+            listener,
+            routes.fallback(hear).layer(DefaultBodyLimit::disable()),
+        )
+        .into_future(),
     );
     let agent = checkout_agent(&url, "any", "one").start().await.unwrap();
     let said = async || format!("{:?}", *heard.borrow());
     until(said, |said| said.contains("policy_version: Some(1)")).await;
     let db = agent.dependency("db");
-    let call = async || db.call(|_| async { Ok::<_, ()>(()) }).run().await.map_err(|error| error.cause());
+    let call = async || {
+        db.call(|_| async { Ok::<_, ()>(()) })
+            .run()
+            .await
+            .map_err(|error| error.cause())
+    };
     assert_eq!(call().await, Ok(()));
 
     for (bad, why) in [
-        (snapshot(2, json!("60s"))[..99].to_owned(), "could not be read: EOF"),
-        (snapshot(2, json!("x".repeat(9 << 20))), "over the limit of 8 MiB"),
+        (
+            snapshot(2, json!("60s"))[..99].to_owned(),
+            "could not be read: EOF",
+        ),
+        (
+            snapshot(2, json!("x".repeat(9 << 20))),
+            "over the limit of 8 MiB",
+        ),
         ("[".repeat(100_000), "could not be read"),
-        (snapshot(2, json!("9999999999999999999d")), "dependencies.db.timeout"),
+        (
+            snapshot(2, json!("9999999999999999999d")),
+            "dependencies.db.timeout",
+        ),
     ] {
         to_send.send_replace(bad);
-        until(said, |said| said.contains(why) && said.contains("policy_version: Some(1)")).await;
+        until(said, |said| {
+            said.contains(why) && said.contains("policy_version: Some(1)")
+        })
+        .await;
         assert_eq!(
             (call().await, agent.switch("s").allows()),
             (Err(Cause::Rejected(Rejection::RateLimit)), false)

@@ -14,15 +14,22 @@ fn long_report() -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn in_a_flood_of_reports_they_are_shed_and_still_count_as_signs_of_life_and_a_flip_goes_through() {
+async fn in_a_flood_of_reports_they_are_shed_and_still_count_as_signs_of_life_and_a_flip_goes_through()
+ {
     let server = Server::with_shop().await;
     let (token, body) = (server.admin.agent_token().await, long_report().to_string());
-    let agent = checkout_agent(&server.url, &token, "real").start().await.unwrap();
+    let agent = checkout_agent(&server.url, &token, "real")
+        .start()
+        .await
+        .unwrap();
     let api = Api::new(&server.direct_url).bearing(&token);
     let report = move |name: &str| {
         Answer::to(
-            api.request(Method::POST, &format!("/api/v1{CHECKOUT}/instances/{name}/reports"))
-                .body(body.clone()),
+            api.request(
+                Method::POST,
+                &format!("/api/v1{CHECKOUT}/instances/{name}/reports"),
+            )
+            .body(body.clone()),
         )
     };
     report("watched").await.ok();
@@ -35,17 +42,30 @@ async fn in_a_flood_of_reports_they_are_shed_and_still_count_as_signs_of_life_an
         });
     }
     let heard = async || {
-        let all = server.admin.list::<Instance>(&format!("{CHECKOUT}/instances")).await;
-        all.into_iter().find(|instance| instance.name.as_str() == "watched").unwrap().last_heard
+        let all = server
+            .admin
+            .list::<Instance>(&format!("{CHECKOUT}/instances"))
+            .await;
+        all.into_iter()
+            .find(|instance| instance.name.as_str() == "watched")
+            .unwrap()
+            .last_heard
     };
 
-    let (before, shed) =
-        until(async || (heard().await, report("watched").await), |(_, answer)| answer.status != 200).await;
+    let (before, shed) = until(
+        async || (heard().await, report("watched").await),
+        |(_, answer)| answer.status != 200,
+    )
+    .await;
 
     shed.refused(429, "overloaded");
     assert!(shed.headers.contains_key("retry-after") && heard().await > before);
     server.admin.engage("new-orders", json!({})).await;
-    until(async || agent.switch("new-orders").allows(), |allows| !allows).await;
+    until(
+        async || agent.switch("new-orders").allows(),
+        |allows| !allows,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -55,15 +75,24 @@ async fn dashboards_past_their_limit_are_refused_and_take_no_room_from_agents_or
     let api = Api::new(&server.direct_url).bearing(&server.token);
     let mut open = Vec::new();
     for _ in 0..10 {
-        open.extend(join_all((0..100).map(|_| api.request(Method::GET, "/api/v1/events").send())).await);
+        open.extend(
+            join_all((0..100).map(|_| api.request(Method::GET, "/api/v1/events").send())).await,
+        );
     }
-    assert!(open.iter().all(|answer| answer.as_ref().unwrap().status() == 200));
+    assert!(
+        open.iter()
+            .all(|answer| answer.as_ref().unwrap().status() == 200)
+    );
 
     api.get("/events").await.refused(429, "overloaded");
 
-    let _agent = checkout_agent(&server.url, &api.agent_token().await, "one").start().await.unwrap();
+    let _agent = checkout_agent(&server.url, &api.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     api.await_current_agents(1).await;
-    api.delivered(&api.engage("new-orders", json!({})).await).await;
+    api.delivered(&api.engage("new-orders", json!({})).await)
+        .await;
 }
 
 #[tokio::test]
@@ -72,7 +101,9 @@ async fn writes_that_stall_fill_only_their_own_room() {
     let server = Server::with_shop().await;
     let mut stalled = Vec::new();
     for _ in 0..32 {
-        let mut connection = tokio::net::TcpStream::connect(&server.front.address).await.unwrap();
+        let mut connection = tokio::net::TcpStream::connect(&server.front.address)
+            .await
+            .unwrap();
         let head = format!(
             "POST /api/v1/envs/production/policies HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\ncontent-length: 9\r\n\r\n",
             server.token
@@ -80,8 +111,14 @@ async fn writes_that_stall_fill_only_their_own_room() {
         connection.write_all(head.as_bytes()).await.unwrap();
         stalled.push(connection);
     }
-    server.await_metric(r#"capacity_in_use{kind="other_writes"}"#, 32.0).await;
+    server
+        .await_metric(r#"capacity_in_use{kind="other_writes"}"#, 32.0)
+        .await;
 
-    server.admin.apply("service: other").await.refused(429, "overloaded");
+    server
+        .admin
+        .apply("service: other")
+        .await
+        .refused(429, "overloaded");
     server.admin.engage("new-orders", json!({})).await;
 }

@@ -12,7 +12,10 @@ dependencies: { db: { timeout: 60s, idempotent: true, retry: { budget: none }, b
 
 async fn rig(policy: &str) -> (Server, Agent) {
     let server = Server::with_policy(policy).await;
-    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     server.admin.await_current_agents(1).await;
     (server, agent)
 }
@@ -24,7 +27,14 @@ async fn fail(agent: &Agent) -> (Cause, u32) {
         attempts = attempt.number;
         std::future::ready(Err::<(), _>(()))
     });
-    (call.classify(|()| Class::CONNECT).run().await.unwrap_err().cause(), attempts)
+    (
+        call.classify(|()| Class::CONNECT)
+            .run()
+            .await
+            .unwrap_err()
+            .cause(),
+        attempts,
+    )
 }
 
 const REFUSED: (Cause, u32) = (Cause::Rejected(Rejection::Breaker), 0);
@@ -43,32 +53,61 @@ async fn a_breaker_is_forced_and_retries_are_stopped_from_the_command_line() {
             .await
             .contains("checkout / db breaker in production is set to FORCED OPEN")
     );
-    assert_eq!((fail(&agent).await, agent.switch("db").allows()), (REFUSED, true));
-    assert_eq!(server.admin.checkout().await.summary.state, ServiceState::Overridden);
+    assert_eq!(
+        (fail(&agent).await, agent.switch("db").allows()),
+        (REFUSED, true)
+    );
+    assert_eq!(
+        server.admin.checkout().await.summary.state,
+        ServiceState::Overridden
+    );
     assert!(
-        ok(&server, "release checkout db").await.contains("nothing changed"),
+        ok(&server, "release checkout db")
+            .await
+            .contains("nothing changed"),
         "the switch is another thing"
     );
-    assert!(ok(&server, "breaker extend checkout db --for 2h").await.contains("runs for 2 h"));
+    assert!(
+        ok(&server, "breaker extend checkout db --for 2h")
+            .await
+            .contains("runs for 2 h")
+    );
     ok(&server, "breaker release checkout db").await;
 
     ok(&server, "retries stop checkout db --for 1h").await;
     assert_eq!(fail(&agent).await, (Cause::Connect, 1));
     ok(&server, "retries release checkout db").await;
-    assert_eq!([fail(&agent).await, fail(&agent).await], [(Cause::Connect, 3), REFUSED]);
+    assert_eq!(
+        [fail(&agent).await, fail(&agent).await],
+        [(Cause::Connect, 3), REFUSED]
+    );
 
-    assert!(ok(&server, "breaker close checkout db --for 1h").await.contains("removes a safeguard"));
+    assert!(
+        ok(&server, "breaker close checkout db --for 1h")
+            .await
+            .contains("removes a safeguard")
+    );
     assert_eq!(fail(&agent).await, (Cause::Connect, 3));
-    assert_eq!(server.admin.audit("").await[0].describe(), "set db breaker to FORCED CLOSED for 1 h");
-    server.push(&POLICY.replace("switches: { db: { kind: kill } }", "")).await;
+    assert_eq!(
+        server.admin.audit("").await[0].describe(),
+        "set db breaker to FORCED CLOSED for 1 h"
+    );
+    server
+        .push(&POLICY.replace("switches: { db: { kind: kill } }", ""))
+        .await;
 }
 
 #[tokio::test]
 async fn forcing_open_outranks_forcing_closed_and_its_receipt_shows_the_refused_calls() {
     let (server, agent) = rig(POLICY).await;
-    let (other, terms) =
-        (server.admin.as_token("other", "operator").await, json!({ "for": "1h", "reason": "A test" }));
-    let open: OverrideResult = other.post(&format!("{CHECKOUT}/breakers/db/open"), terms).await.read();
+    let (other, terms) = (
+        server.admin.as_token("other", "operator").await,
+        json!({ "for": "1h", "reason": "A test" }),
+    );
+    let open: OverrideResult = other
+        .post(&format!("{CHECKOUT}/breakers/db/open"), terms)
+        .await
+        .read();
 
     assert!(
         ok(&server, "breaker close checkout db --for 1h")
@@ -80,7 +119,10 @@ async fn forcing_open_outranks_forcing_closed_and_its_receipt_shows_the_refused_
         assert_eq!(fail(&agent).await, REFUSED);
         server.admin.receipt(&open).await.traffic
     };
-    until(traffic, |seen| seen.is_some_and(|seen| seen.total > 0 && seen.affected == seen.total)).await;
+    until(traffic, |seen| {
+        seen.is_some_and(|seen| seen.total > 0 && seen.affected == seen.total)
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -97,18 +139,63 @@ async fn a_breaker_forced_closed_ends_on_time_with_the_server_dead() {
 async fn terms_that_make_no_sense_and_unknown_names_are_refused() {
     let server = Server::with_shop().await;
     for (route, field, value, status, code) in [
-        ("breakers/pricing/close", "at_expiry", json!("hold"), 422, "invalid_field"),
-        ("breakers/pricing/open", "percent", json!(50), 422, "invalid_field"),
-        ("retries/prising/stop", "percent", json!(100), 404, "unknown_dependency"),
-        ("breakers/new-orders/open", "percent", json!(100), 404, "unknown_dependency"),
-        ("priorities/p4/shed", "percent", json!(100), 404, "unknown_priority"),
+        (
+            "breakers/pricing/close",
+            "at_expiry",
+            json!("hold"),
+            422,
+            "invalid_field",
+        ),
+        (
+            "breakers/pricing/open",
+            "percent",
+            json!(50),
+            422,
+            "invalid_field",
+        ),
+        (
+            "retries/prising/stop",
+            "percent",
+            json!(100),
+            404,
+            "unknown_dependency",
+        ),
+        (
+            "breakers/new-orders/open",
+            "percent",
+            json!(100),
+            404,
+            "unknown_dependency",
+        ),
+        (
+            "priorities/p4/shed",
+            "percent",
+            json!(100),
+            404,
+            "unknown_priority",
+        ),
     ] {
         let terms = json!({ "for": "1h", "reason": "A test", field: value });
-        server.admin.post(&format!("{CHECKOUT}/{route}"), terms).await.refused(status, code);
+        server
+            .admin
+            .post(&format!("{CHECKOUT}/{route}"), terms)
+            .await
+            .refused(status, code);
     }
-    let ran = server.cli("breaker close checkout pricing --for 1h --reason test").await;
-    assert!(ran.status == 0 && ran.err.contains("No live agent calls pricing"), "{ran:?}");
-    assert_eq!(server.cli("breaker change checkout pricing --at-expiry hold").await.status, 1);
+    let ran = server
+        .cli("breaker close checkout pricing --for 1h --reason test")
+        .await;
+    assert!(
+        ran.status == 0 && ran.err.contains("No live agent calls pricing"),
+        "{ran:?}"
+    );
+    assert_eq!(
+        server
+            .cli("breaker change checkout pricing --at-expiry hold")
+            .await
+            .status,
+        1
+    );
 }
 
 #[tokio::test]
@@ -131,7 +218,11 @@ dependencies:
     };
     flagged(&["inbound", "db"]).await;
 
-    let (db, _, _) = (agent.dependency("db"), agent.dependency("cache"), agent.inbound_layer().layer(()));
+    let (db, _, _) = (
+        agent.dependency("db"),
+        agent.dependency("cache"),
+        agent.inbound_layer().layer(()),
+    );
     flagged(&[
         "inbound.rate_limit.per_key",
         "db.idempotent",
@@ -140,9 +231,22 @@ dependencies:
         "db.fallback",
     ])
     .await;
-    assert!(server.cli("status checkout").await.out.contains("cache (undeclared)"));
+    assert!(
+        server
+            .cli("status checkout")
+            .await
+            .out
+            .contains("cache (undeclared)")
+    );
 
-    db.call(|_| async { Ok::<_, ()>(()) }).keyed().run_or(|| ()).await.unwrap();
-    let _ = (db.connect_layer(), agent.inbound_layer().key(|_| 0).layer(()));
+    db.call(|_| async { Ok::<_, ()>(()) })
+        .keyed()
+        .run_or(|| ())
+        .await
+        .unwrap();
+    let _ = (
+        db.connect_layer(),
+        agent.inbound_layer().key(|_| 0).layer(()),
+    );
     flagged(&["db.hedge", "db.fallback.max_staleness"]).await;
 }

@@ -30,7 +30,10 @@ fn recorder(name: &'static str, seen: &Seen) -> Router {
 }
 
 #[tokio::test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs more loopback addresses than 127.0.0.1")]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "needs more loopback addresses than 127.0.0.1"
+)]
 async fn notices_and_sign_in_go_through_the_proxy_unless_their_host_is_exempt() {
     let seen = Seen::default();
     let proxy = Mock::start(recorder("proxy", &seen)).await;
@@ -41,11 +44,26 @@ async fn notices_and_sign_in_go_through_the_proxy_unless_their_host_is_exempt() 
         urls.push(format!("http://{}", listener.local_addr().unwrap()));
         hosts.spawn(axum::serve(listener, recorder("host", &seen)).into_future());
     }
-    let [local, outside, exempt] = &urls[..] else { panic!() };
+    let [local, outside, exempt] = &urls[..] else {
+        panic!()
+    };
     let database = Database::new().await;
     let mut server = fusebox()
-        .args(["serve", "--listen", "127.0.0.1:0", "--database", &database.url])
-        .args(["--oidc-issuer", outside, "--oidc-client-id", "fusebox", "--oidc-role", "sre=viewer"])
+        .args([
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--database",
+            &database.url,
+        ])
+        .args([
+            "--oidc-issuer",
+            outside,
+            "--oidc-client-id",
+            "fusebox",
+            "--oidc-role",
+            "sre=viewer",
+        ])
         .env("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN)
         .env("FUSEBOX_LOG", "error")
         .env("HTTP_PROXY", &proxy.url)
@@ -56,19 +74,41 @@ async fn notices_and_sign_in_go_through_the_proxy_unless_their_host_is_exempt() 
     let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
     let listening = lines.next_line().await.unwrap().unwrap();
     let admin = Api::new(listening.rsplit(' ').next().unwrap()).bearing(ADMIN_TOKEN);
-    until(async || admin.get("/envs/production/destinations").await.status, |status| *status == 200).await;
+    until(
+        async || admin.get("/envs/production/destinations").await.status,
+        |status| *status == 200,
+    )
+    .await;
 
     assert_eq!(admin.get("/oidc/start").await.status, 303);
     for (name, url) in [("local", local), ("outside", outside), ("exempt", exempt)] {
         let destination = json!({ "name": name, "url": format!("{url}/{name}") });
-        admin.post("/envs/production/destinations", destination).await.ok();
-        admin.post(&format!("/envs/production/destinations/{name}/test"), json!({})).await.ok();
+        admin
+            .post("/envs/production/destinations", destination)
+            .await
+            .ok();
+        admin
+            .post(
+                &format!("/envs/production/destinations/{name}/test"),
+                json!({}),
+            )
+            .await
+            .ok();
     }
 
     let mut requests = until(async || seen.lock().clone(), |requests| requests.len() >= 4).await;
     requests.sort();
     assert_eq!(
-        Vec::from_iter(requests.iter().map(|(asked, path)| format!("{asked} {path}"))),
-        ["host /exempt", "host /local", "proxy /.well-known/openid-configuration", "proxy /outside"]
+        Vec::from_iter(
+            requests
+                .iter()
+                .map(|(asked, path)| format!("{asked} {path}"))
+        ),
+        [
+            "host /exempt",
+            "host /local",
+            "proxy /.well-known/openid-configuration",
+            "proxy /outside"
+        ]
     );
 }

@@ -35,7 +35,8 @@ const KINDS: [(&str, &str); 6] = [
     ("retries", "retries/db/stop"),
 ];
 
-/// Serves an order, which every kind of override spoils. Its call to `db` succeeds only when it is retried.
+/// Serves an order, which every kind of override spoils. Its call to `db` succeeds only when it is
+/// retried.
 async fn order(agent: &Agent, earlier_check: Option<bool>) -> u16 {
     let _runs_extras = agent.switch("extras").allows();
     if !earlier_check.unwrap_or_else(|| agent.switch("orders").allows()) {
@@ -46,24 +47,42 @@ async fn order(agent: &Agent, earlier_check: Option<bool>) -> u16 {
         let is_retry = has_tried.swap(true, Relaxed);
         async move { if is_retry { Ok(()) } else { Err(()) } }
     };
-    let answer = agent.dependency("db").call(query).classify(|_: &()| Class::CONNECT).run().await;
+    let answer = agent
+        .dependency("db")
+        .call(query)
+        .classify(|_: &()| Class::CONNECT)
+        .run()
+        .await;
     if answer.is_ok() { 200 } else { 500 }
 }
 
-/// One request in four is an order. The rest touch no override, and fail while the service `is_broken`.
+/// One request in four is an order. The rest touch no override, and fail while the service
+/// `is_broken`.
 async fn serve(agent: Agent, is_broken: bool, checks_once: bool) {
     let earlier_check = checks_once.then(|| agent.switch("orders").allows());
     let is_order = |path: &str| path == "/order";
-    let layer = agent
-        .inbound_layer()
-        .priority(move |head| if is_order(head.uri.path()) { Priority::P3 } else { Priority::P0 });
+    let layer = agent.inbound_layer().priority(move |head| {
+        if is_order(head.uri.path()) {
+            Priority::P3
+        } else {
+            Priority::P0
+        }
+    });
     let service = layer.layer(service_fn(move |request: Request<String>| {
         let agent = agent.clone();
         let usual = if is_broken { 500 } else { 200 };
         async move {
-            let status =
-                if is_order(request.uri().path()) { order(&agent, earlier_check).await } else { usual };
-            Ok::<_, Infallible>(Response::builder().status(status).body(String::new()).unwrap())
+            let status = if is_order(request.uri().path()) {
+                order(&agent, earlier_check).await
+            } else {
+                usual
+            };
+            Ok::<_, Infallible>(
+                Response::builder()
+                    .status(status)
+                    .body(String::new())
+                    .unwrap(),
+            )
         }
     }));
     for path in ["/order", "/", "/", "/"].into_iter().cycle() {
@@ -75,24 +94,42 @@ async fn serve(agent: Agent, is_broken: bool, checks_once: bool) {
 
 /// Waits until the service pages, and has had this many requests. Gives their number.
 async fn await_page(server: &Server, path: &str, requests: u64) -> u64 {
-    let total = |service: &Service| service.slos.first().map_or(0, |slo| slo.alerts[0].short.total);
+    let total = |service: &Service| {
+        service
+            .slos
+            .first()
+            .map_or(0, |slo| slo.alerts[0].short.total)
+    };
     let is_paging = |service: &Service| {
         service.summary.health.condition == ServiceState::Burning && total(service) >= requests
     };
-    total(&until(async || server.admin.get(path).await.read::<Service>(), is_paging).await)
+    total(
+        &until(
+            async || server.admin.get(path).await.read::<Service>(),
+            is_paging,
+        )
+        .await,
+    )
 }
 
-/// Engages each kind on a service of its own, waits until that pages, and lets the override's time run out. Gives what
-/// the server then does with each. A service that `is_broken` pages before its override is engaged.
+/// Engages each kind on a service of its own, waits until that pages, and lets the override's time
+/// run out. Gives what the server then does with each. A service that `is_broken` pages before its
+/// override is engaged.
 async fn at_expiry(is_broken: bool) -> Vec<(&'static str, Action)> {
     let server = Server::start().await;
     let policies = KINDS.map(|(name, _)| format!("service: {name}{POLICY}"));
     server.admin.apply(&policies.join("---\n")).await.ok();
-    let token = server.admin.token(json!({ "role": "agent", "environment": "production" })).await;
+    let token = server
+        .admin
+        .token(json!({ "role": "agent", "environment": "production" }))
+        .await;
     let mut serving = JoinSet::new();
     let mut agents = Vec::new();
     for (name, _) in KINDS {
-        let agent = Agent::builder(name).url(&server.url).token(&token).environment("production");
+        let agent = Agent::builder(name)
+            .url(&server.url)
+            .token(&token)
+            .environment("production");
         let agent = agent.instance("one").start().await.unwrap();
         if is_broken {
             serving.spawn(serve(agent.clone(), is_broken, name == CHECKS_ONCE));
@@ -103,10 +140,26 @@ async fn at_expiry(is_broken: bool) -> Vec<(&'static str, Action)> {
     let mut engaged = Vec::new();
     for ((name, route), agent) in KINDS.into_iter().zip(&agents) {
         let path = format!("/envs/production/services/{name}");
-        let requests_before = if is_broken { await_page(&server, &path, 300).await } else { 0 };
+        let requests_before = if is_broken {
+            await_page(&server, &path, 300).await
+        } else {
+            0
+        };
         let terms = json!({ "for": "1h", "at_expiry": "release", "reason": "A test" });
-        let flip: OverrideResult = server.admin.post(&format!("{path}/{route}"), terms).await.read();
-        let counts = async || server.admin.get(&path).await.read::<Service>().summary.agents;
+        let flip: OverrideResult = server
+            .admin
+            .post(&format!("{path}/{route}"), terms)
+            .await
+            .read();
+        let counts = async || {
+            server
+                .admin
+                .get(&path)
+                .await
+                .read::<Service>()
+                .summary
+                .agents
+        };
         until(counts, |counts| counts.current == 1).await;
         if !is_broken {
             serving.spawn(serve(agent.clone(), is_broken, name == CHECKS_ONCE));
@@ -115,28 +168,42 @@ async fn at_expiry(is_broken: bool) -> Vec<(&'static str, Action)> {
     }
 
     for (_, path, id, requests_before) in &engaged {
-        // A first report can page before its requests are in a step that has ended, and only such steps are judged.
+        // A first report can page before its requests are in a step that has ended, and only such
+        // steps are judged.
         await_page(&server, path, requests_before + 100).await;
         server
             .admin
-            .send(Method::PATCH, &format!("{path}/overrides/{id}"), json!({ "for": "1s" }))
+            .send(
+                Method::PATCH,
+                &format!("{path}/overrides/{id}"),
+                json!({ "for": "1s" }),
+            )
             .await
             .ok();
     }
     let mut outcomes = Vec::new();
     for (name, ..) in engaged {
         let last_action = async || server.admin.audit(&format!("service={name}")).await[0].action;
-        outcomes.push((name, until(last_action, |action| *action != Action::Change).await));
+        outcomes.push((
+            name,
+            until(last_action, |action| *action != Action::Change).await,
+        ));
     }
     outcomes
 }
 
 #[tokio::test]
 async fn no_override_is_held_by_the_page_that_it_causes() {
-    assert_eq!(at_expiry(false).await, KINDS.map(|(name, _)| (name, Action::Expire)));
+    assert_eq!(
+        at_expiry(false).await,
+        KINDS.map(|(name, _)| (name, Action::Expire))
+    );
 }
 
 #[tokio::test]
 async fn every_override_is_held_while_other_requests_fail_too() {
-    assert_eq!(at_expiry(true).await, KINDS.map(|(name, _)| (name, Action::Overdue)));
+    assert_eq!(
+        at_expiry(true).await,
+        KINDS.map(|(name, _)| (name, Action::Overdue))
+    );
 }

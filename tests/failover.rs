@@ -1,4 +1,5 @@
-//! A real PostgreSQL failover under two running replicas, and other ways for the database to be there but of no use.
+//! A real PostgreSQL failover under two running replicas, and other ways for the database to be
+//! there but of no use.
 
 use std::time::{Duration, Instant};
 
@@ -37,7 +38,11 @@ impl MovableAddress {
                 });
             }
         });
-        Self { address, target, _listening: listening }
+        Self {
+            address,
+            target,
+            _listening: listening,
+        }
     }
 }
 
@@ -59,15 +64,25 @@ async fn connect(url: &str) -> PgConnection {
 }
 
 async fn count(url: &str, statement: &'static str) -> i64 {
-    sqlx::query_scalar(statement).fetch_one(&mut connect(url).await).await.unwrap()
+    sqlx::query_scalar(statement)
+        .fetch_one(&mut connect(url).await)
+        .await
+        .unwrap()
 }
 
-/// Gives the time from the move of the address until an agent of the other replica obeyed a kill switch.
+/// Gives the time from the move of the address until an agent of the other replica obeyed a kill
+/// switch.
 async fn fail_over(old_primary: OldPrimary) -> Duration {
     let mut primary = Postgres::start().await;
     let mut database = primary.database().await;
     let mut other_database = database.by_another_way().await;
-    let (way_to_primary, name) = database.url.rsplit_once('@').unwrap().1.split_once('/').unwrap();
+    let (way_to_primary, name) = database
+        .url
+        .rsplit_once('@')
+        .unwrap()
+        .1
+        .split_once('/')
+        .unwrap();
     let address = MovableAddress::to(way_to_primary).await;
     let name = name.to_owned();
     database.url = format!("postgres://fusebox@{}/{name}", address.address);
@@ -75,7 +90,10 @@ async fn fail_over(old_primary: OldPrimary) -> Duration {
     let first = Server::on(database, &[]).await;
     first.admin.apply(SHOP).await.ok();
     let second = Server::on(other_database, &[]).await;
-    let agent = checkout_agent(&second.url, &first.admin.agent_token().await, "one").start().await.unwrap();
+    let agent = checkout_agent(&second.url, &first.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     first.admin.await_current_agents(1).await;
     let standby = primary.standby().await;
     let on_primary = format!("{}/{name}", primary.url);
@@ -87,15 +105,30 @@ async fn fail_over(old_primary: OldPrimary) -> Duration {
             primary.run("touch data/standby.signal").await;
             primary.start_again().await;
             let says_why = |detail: &String| detail.contains("read-only");
-            until(async || first.probe("/readyz").await.body["detail"].to_string(), says_why).await;
-            // As in any outage, someone tries. That leaves connections to the standby in a careless pool.
+            until(
+                async || first.probe("/readyz").await.body["detail"].to_string(),
+                says_why,
+            )
+            .await;
+            // As in any outage, someone tries. That leaves connections to the standby in a careless
+            // pool.
             for server in [&first, &second] {
-                assert_eq!(server.admin.try_engage("new-orders", json!({})).await.status, 503);
+                assert_eq!(
+                    server
+                        .admin
+                        .try_engage("new-orders", json!({}))
+                        .await
+                        .status,
+                    503
+                );
             }
         }
         OldPrimary::IsFenced => {
             let mut admin = connect(&on_primary).await;
-            admin.execute("ALTER SYSTEM SET default_transaction_read_only = on").await.unwrap();
+            admin
+                .execute("ALTER SYSTEM SET default_transaction_read_only = on")
+                .await
+                .unwrap();
             admin.execute("SELECT pg_reload_conf()").await.unwrap();
         }
         OldPrimary::StaysWritable => {}
@@ -107,10 +140,17 @@ async fn fail_over(old_primary: OldPrimary) -> Duration {
 
     let throw = async || {
         let status = first.admin.try_engage("new-orders", json!({})).await.status;
-        (status, count(&on_standby, "SELECT COUNT(*) FROM overrides").await)
+        (
+            status,
+            count(&on_standby, "SELECT COUNT(*) FROM overrides").await,
+        )
     };
     until(throw, |seen| *seen == (200, 1)).await;
-    until(async || agent.switch("new-orders").allows(), |allows| !allows).await;
+    until(
+        async || agent.switch("new-orders").allows(),
+        |allows| !allows,
+    )
+    .await;
     let took = moved.elapsed();
 
     for server in [&first, &second] {
@@ -134,7 +174,8 @@ async fn a_kill_switch_is_delivered_after_a_failover_whose_old_primary_returns_a
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_kill_switch_is_delivered_after_a_failover_whose_old_primary_stays_connected_and_read_only() {
+async fn a_kill_switch_is_delivered_after_a_failover_whose_old_primary_stays_connected_and_read_only()
+ {
     fail_over(OldPrimary::IsFenced).await;
 }
 
@@ -157,7 +198,10 @@ async fn a_server_that_cannot_renew_its_lease_is_not_ready_and_still_saves_a_kil
     server.admin.apply(SHOP).await.ok();
     let mut blocker = connect(&server.database.url).await;
 
-    blocker.execute("BEGIN; LOCK TABLE replicas IN EXCLUSIVE MODE").await.unwrap();
+    blocker
+        .execute("BEGIN; LOCK TABLE replicas IN EXCLUSIVE MODE")
+        .await
+        .unwrap();
 
     server.await_readiness(503).await.refused(503, "lease_lost");
     server.admin.engage("new-orders", json!({})).await;
@@ -171,14 +215,24 @@ async fn at_length_a_store_that_is_busy_with_another_writer_is_not_reported_as_d
     let postgres = Postgres::start().await;
     let server = Server::on(postgres.database().await, &[]).await;
     server.admin.apply(SHOP).await.ok();
-    server.admin.engage("recommendations", json!({ "for": "3s" })).await;
+    server
+        .admin
+        .engage("recommendations", json!({ "for": "3s" }))
+        .await;
     let mut other_writer = connect(&server.database.url).await;
 
     // The expiry waits for this lock, for longer than one round of upkeep may take.
-    other_writer.execute("BEGIN; UPDATE meta SET generation = generation").await.unwrap();
+    other_writer
+        .execute("BEGIN; UPDATE meta SET generation = generation")
+        .await
+        .unwrap();
     let began = Instant::now();
     let is_long_enough = |_: &()| began.elapsed() > Duration::from_secs(20);
-    until(async || assert_eq!(server.metric("store_available").await, 1.0), is_long_enough).await;
+    until(
+        async || assert_eq!(server.metric("store_available").await, 1.0),
+        is_long_enough,
+    )
+    .await;
 
     other_writer.close().await.unwrap();
     server.admin.engage("new-orders", json!({})).await;

@@ -31,8 +31,12 @@ async fn fuzz(examples: u32) {
         .env("SINK", &sink.url)
         .env("PYTHONDONTWRITEBYTECODE", "1");
 
-    let output =
-        command.current_dir(server.database.folder.path()).kill_on_drop(true).output().await.unwrap();
+    let output = command
+        .current_dir(server.database.folder.path())
+        .kill_on_drop(true)
+        .output()
+        .await
+        .unwrap();
 
     let report = String::from_utf8_lossy(&output.stdout);
     println!("{report}");

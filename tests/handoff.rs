@@ -29,10 +29,12 @@ async fn accept(api: &Api, read: &Handoff, choices: &[&str]) -> Answer {
 #[tokio::test]
 async fn an_override_held_for_three_weeks_leads_even_after_it_has_been_handed_over() {
     let mut server = Server::with_shop().await;
-    server.admin.engage("new-orders", json!({ "reason": "The ledger is wrong" })).await;
+    server
+        .admin
+        .engage("new-orders", json!({ "reason": "The ledger is wrong" }))
+        .await;
     server.kill().await;
-    let three_weeks_ago =
-        "UPDATE overrides SET engaged_at = engaged_at - 1814400000, until_at = until_at - 1814400000";
+    let three_weeks_ago = "UPDATE overrides SET engaged_at = engaged_at - 1814400000, until_at = until_at - 1814400000";
     server.database.execute(three_weeks_ago).await;
     server.start_again().await;
     let read = until(
@@ -40,8 +42,17 @@ async fn an_override_held_for_three_weeks_leads_even_after_it_has_been_handed_ov
         |report| report.overrides[0].item.matter == ItemKind::Overdue,
     )
     .await;
-    accept(&server.admin.as_token("ana", "operator").await, &read, &["take_over"]).await.ok();
-    server.admin.engage("recommendations", json!({ "for": "1h" })).await;
+    accept(
+        &server.admin.as_token("ana", "operator").await,
+        &read,
+        &["take_over"],
+    )
+    .await
+    .ok();
+    server
+        .admin
+        .engage("recommendations", json!({ "for": "1h" }))
+        .await;
 
     let ran = server.cli("handoff").await;
 
@@ -53,11 +64,31 @@ async fn an_override_held_for_three_weeks_leads_even_after_it_has_been_handed_ov
         ran.out
     );
     let next = draft(&server.admin).await;
-    assert_eq!((next.follows, next.timeline.len(), next.ahead.len()), (Some(1), 1, 1));
-    assert_eq!(server.admin.get(&format!("{HANDOFF}?shift=30m")).await.read::<Handoff>().ahead, []);
-    let accepted =
-        server.cli(&format!("handoff accept {}", ran.err.trim().rsplit(' ').next().unwrap())).await;
-    assert!(accepted.out.contains("Accepted by admin-token as [handoff 2]"), "{accepted:?}");
+    assert_eq!(
+        (next.follows, next.timeline.len(), next.ahead.len()),
+        (Some(1), 1, 1)
+    );
+    assert_eq!(
+        server
+            .admin
+            .get(&format!("{HANDOFF}?shift=30m"))
+            .await
+            .read::<Handoff>()
+            .ahead,
+        []
+    );
+    let accepted = server
+        .cli(&format!(
+            "handoff accept {}",
+            ran.err.trim().rsplit(' ').next().unwrap()
+        ))
+        .await;
+    assert!(
+        accepted
+            .out
+            .contains("Accepted by admin-token as [handoff 2]"),
+        "{accepted:?}"
+    );
 }
 
 #[tokio::test]
@@ -68,9 +99,18 @@ async fn an_accepted_handoff_reads_the_same_after_its_history_has_been_pruned() 
     .await;
     let instances = server.under_load(1).await;
     let has = |report: &Handoff, matter| {
-        report.timeline.iter().chain(&report.quiet).any(|item| item.matter == matter)
+        report
+            .timeline
+            .iter()
+            .chain(&report.quiet)
+            .any(|item| item.matter == matter)
     };
-    let matters = [ItemKind::Breaker, ItemKind::Burn, ItemKind::Budget, ItemKind::Change];
+    let matters = [
+        ItemKind::Breaker,
+        ItemKind::Burn,
+        ItemKind::Budget,
+        ItemKind::Change,
+    ];
     let read = until(
         async || draft(&server.admin).await,
         |report| matters.iter().all(|matter| has(report, *matter)),
@@ -79,68 +119,117 @@ async fn an_accepted_handoff_reads_the_same_after_its_history_has_been_pruned() 
     let accepted: Handoff = accept(&server.admin, &read, &[]).await.read();
     let markdown = server.cli("handoff show 1").await.out;
     assert!(
-        markdown.contains("Breakers for db opened") && markdown.contains("The paging alert of SLO up"),
+        markdown.contains("Breakers for db opened")
+            && markdown.contains("The paging alert of SLO up"),
         "{markdown}"
     );
 
     drop(instances);
     server.kill().await;
-    let pruning = "DELETE FROM history_blocks; DELETE FROM history_spans; DELETE FROM history_cursors";
-    history::connect(&server.database.url).await.unwrap().execute(pruning).await.unwrap();
-    server.database.execute("DELETE FROM audit; DELETE FROM burn_episodes").await;
+    let pruning =
+        "DELETE FROM history_blocks; DELETE FROM history_spans; DELETE FROM history_cursors";
+    history::connect(&server.database.url)
+        .await
+        .unwrap()
+        .execute(pruning)
+        .await
+        .unwrap();
+    server
+        .database
+        .execute("DELETE FROM audit; DELETE FROM burn_episodes")
+        .await;
     server.start_again().await;
 
-    assert_eq!(server.admin.get(&format!("{HANDOFF}s/1")).await.read::<Handoff>(), accepted);
+    assert_eq!(
+        server
+            .admin
+            .get(&format!("{HANDOFF}s/1"))
+            .await
+            .read::<Handoff>(),
+        accepted
+    );
     assert_eq!(server.cli("handoff show 1").await.out, markdown);
 }
 
 #[tokio::test]
 async fn accepting_takes_a_decision_on_each_override_and_refuses_a_report_that_has_changed() {
-    let server =
-        Server::with_policy("switches: { a: { kind: brownout }, b: { kind: brownout }, c: { kind: kill } }")
-            .await;
+    let server = Server::with_policy(
+        "switches: { a: { kind: brownout }, b: { kind: brownout }, c: { kind: kill } }",
+    )
+    .await;
     let ben = server.admin.as_token("ben", "operator").await;
     server.admin.engage("a", json!({})).await;
     server.admin.engage("b", json!({})).await;
     let early = draft(&ben).await;
     server.admin.engage("c", json!({})).await;
 
-    accept(&ben, &early, &["release"; 2]).await.refused(409, "stale_version");
+    accept(&ben, &early, &["release"; 2])
+        .await
+        .refused(409, "stale_version");
     let read = draft(&ben).await;
     let news = read.changes_since(&early, &server.admin.audit("").await[0].source);
-    assert!(news.len() == 2 && news[0].starts_with("checkout: c is KILLED"), "{news:?}");
     assert!(
-        accept(&ben, &read, &["release"; 2]).await.refused(422, "invalid_field").contains("c in checkout")
+        news.len() == 2 && news[0].starts_with("checkout: c is KILLED"),
+        "{news:?}"
     );
-    let accepted: Handoff = accept(&ben, &read, &["take_over", "extend", "release"]).await.read();
+    assert!(
+        accept(&ben, &read, &["release"; 2])
+            .await
+            .refused(422, "invalid_field")
+            .contains("c in checkout")
+    );
+    let accepted: Handoff = accept(&ben, &read, &["take_over", "extend", "release"])
+        .await
+        .read();
 
-    let outcomes = Vec::from_iter(accepted.overrides.iter().flat_map(|handed| handed.outcome.as_deref()));
+    let outcomes = Vec::from_iter(
+        accepted
+            .overrides
+            .iter()
+            .flat_map(|handed| handed.outcome.as_deref()),
+    );
     assert_eq!(
         outcomes,
-        ["ben took it over.", "ben took it over, and gave it 12 h to run.", "ben released it."]
+        [
+            "ben took it over.",
+            "ben took it over, and gave it 12 h to run.",
+            "ben released it."
+        ]
     );
     let left = server.admin.checkout().await;
     let left = Vec::from_iter(
-        left.overrides().map(|active| (&*active.held.source.name, active.held.until >= read.horizon)),
+        left.overrides()
+            .map(|active| (&*active.held.source.name, active.held.until >= read.horizon)),
     );
     assert_eq!(left, [("ben", false), ("ben", true)]);
-    accept(&ben, &read, &["take_over"; 3]).await.refused(409, "stale_version");
+    accept(&ben, &read, &["take_over"; 3])
+        .await
+        .refused(409, "stale_version");
 }
 
 #[tokio::test]
 async fn notes_stay_text_belong_to_their_authors_and_go_with_their_handoff() {
     let server = Server::with_shop().await;
-    let (ana, ben) =
-        (server.admin.as_token("ana", "operator").await, server.admin.as_token("ben", "operator").await);
-    let add = async |text: &str| ana.post(&format!("{HANDOFF}/notes"), json!({ "text": text })).await;
+    let (ana, ben) = (
+        server.admin.as_token("ana", "operator").await,
+        server.admin.as_token("ben", "operator").await,
+    );
+    let add = async |text: &str| {
+        ana.post(&format!("{HANDOFF}/notes"), json!({ "text": text }))
+            .await
+    };
     add("# Watch\r\n<img src=x> [it](http://a)").await.ok();
     let slip: Note = add(&"é".repeat(10_000)).await.read();
     for bad in [" ", "\u{1b}[2J", &"é".repeat(10_001)] {
         add(bad).await.refused(422, "invalid_field");
     }
     let remove = async |api: &Api| {
-        api.send(Method::DELETE, &format!("{HANDOFF}/notes/{}", slip.id), Value::Object(Default::default()))
-            .await
+        api.send(
+            Method::DELETE,
+            &format!("{HANDOFF}/notes/{}", slip.id),
+            Value::Object(Default::default()),
+        )
+        .await
     };
     remove(&ben).await.refused(403, "forbidden");
     remove(&ana).await.ok();
@@ -156,7 +245,8 @@ async fn notes_stay_text_belong_to_their_authors_and_go_with_their_handoff() {
         .await
         .unwrap();
     assert!(
-        export.contains("> \\# Watch  \n> \\<img src=x\\> \\[it\\](http\\://a)") && !export.contains('é'),
+        export.contains("> \\# Watch  \n> \\<img src=x\\> \\[it\\](http\\://a)")
+            && !export.contains('é'),
         "{export}"
     );
     assert_eq!(draft(&ben).await.notes, []);

@@ -3,7 +3,8 @@
 use fusebox_api::{Figure, Reporter};
 use fusebox_shared::counters::Counter;
 use fusebox_telemetry::{
-    ALWAYS, Block, HOUR, MINUTE, MetricValues, Part, STEP, SeriesSet, Subject, TIERS, floor, pack, unpack,
+    ALWAYS, Block, HOUR, MINUTE, MetricValues, Part, STEP, SeriesSet, Subject, TIERS, floor, pack,
+    unpack,
 };
 use serde_json::json;
 use sqlx::AnyConnection;
@@ -21,9 +22,19 @@ impl Fleet {
     /// Returns when the history's tables exist.
     async fn start() -> Self {
         let server = Server::with_shop().await;
-        server.admin.get("/envs/production/services/checkout/history").await.ok();
-        let token = server.admin.token(json!({ "role": "agent", "environment": "production" })).await;
-        Self { agent: server.admin.bearing(&token), server }
+        server
+            .admin
+            .get("/envs/production/services/checkout/history")
+            .await
+            .ok();
+        let token = server
+            .admin
+            .token(json!({ "role": "agent", "environment": "production" }))
+            .await;
+        Self {
+            agent: server.admin.bearing(&token),
+            server,
+        }
     }
 
     async fn db(&self) -> AnyConnection {
@@ -42,19 +53,29 @@ impl Fleet {
 
     /// The width, the start and the bytes of each block of a service's dependencies.
     async fn blocks(&self, service: &str) -> Vec<(i64, i64, Vec<u8>)> {
-        sqlx::query_as("SELECT width, start_at, packed FROM history_blocks WHERE service = $1 AND part = 1")
-            .bind(service)
-            .fetch_all(&mut self.db().await)
-            .await
-            .unwrap()
+        sqlx::query_as(
+            "SELECT width, start_at, packed FROM history_blocks WHERE service = $1 AND part = 1",
+        )
+        .bind(service)
+        .fetch_all(&mut self.db().await)
+        .await
+        .unwrap()
     }
 
     /// The bytes of each row in which agents' cursors are stored.
     async fn cursor_rows(&self) -> Vec<Vec<u8>> {
         let mut db = self.db().await;
         let mut rows = Vec::new();
-        for select in ["SELECT packed FROM history_cursors", "SELECT packed FROM history_cursor_pages"] {
-            rows.extend(sqlx::query_scalar::<_, Vec<u8>>(select).fetch_all(&mut db).await.unwrap());
+        for select in [
+            "SELECT packed FROM history_cursors",
+            "SELECT packed FROM history_cursor_pages",
+        ] {
+            rows.extend(
+                sqlx::query_scalar::<_, Vec<u8>>(select)
+                    .fetch_all(&mut db)
+                    .await
+                    .unwrap(),
+            );
         }
         rows
     }
@@ -63,16 +84,31 @@ impl Fleet {
         let mut sheet = SeriesSet::new(HOUR);
         for (width, start, packed) in self.blocks(service).await {
             if packed != UNDECODABLE {
-                let block = Block { part: Part::Dependencies, width, start };
+                let block = Block {
+                    part: Part::Dependencies,
+                    width,
+                    start,
+                };
                 unpack(block, &packed, &|_| true, ALWAYS, &mut sheet).unwrap();
             }
         }
-        sheet.read(|_| true, ALWAYS).iter().map(|(.., cells)| cells.or_zero(Counter::Calls)).sum()
+        sheet
+            .read(|_| true, ALWAYS)
+            .iter()
+            .map(|(.., cells)| cells.or_zero(Counter::Calls))
+            .sum()
     }
 
     /// Waits until the store has at least this many calls, and checks that it has no more.
     async fn await_calls(&self, service: &str, calls: u64) {
-        assert_eq!(until(async || self.stored_calls(service).await, |stored| *stored >= calls).await, calls);
+        assert_eq!(
+            until(
+                async || self.stored_calls(service).await,
+                |stored| *stored >= calls
+            )
+            .await,
+            calls
+        );
     }
 
     async fn first_cursor_page(&self) -> Vec<u8> {
@@ -109,15 +145,24 @@ async fn cursors_that_cannot_be_decoded_are_kept_and_nothing_is_counted_again() 
     fleet.await_calls("checkout", 15).await;
 }
 
-/// A block with 3 calls to `db`, and a series of `later` from a reporter that this release does not know.
+/// A block with 3 calls to `db`, and a series of `later` from a reporter that this release does not
+/// know.
 fn with_unknown_series(block: Block) -> Vec<u8> {
-    let cells = MetricValues::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 3);
+    let cells = MetricValues::default()
+        .with(Figure::CoveredMs, 5000)
+        .with(Counter::Calls, 3);
     let mut sheet = SeriesSet::new(STEP);
     for name in ["db", "later"] {
-        sheet.add(&(Subject::Dependency(name.into()), Reporter::Agent), [(block.start, &cells)]);
+        sheet.add(
+            &(Subject::Dependency(name.into()), Reporter::Agent),
+            [(block.start, &cells)],
+        );
     }
     let mut packed = pack(block, &sheet);
-    let name_at = packed.windows(5).position(|bytes| bytes == b"later").unwrap();
+    let name_at = packed
+        .windows(5)
+        .position(|bytes| bytes == b"later")
+        .unwrap();
     packed[name_at + 5] = 99;
     packed
 }
@@ -129,20 +174,36 @@ async fn blocks_that_cannot_be_decoded_and_unknown_series_outlast_writes_and_rol
     let now = floor(jiff::Timestamp::now().as_millisecond(), MINUTE);
     let block = |minutes: i64| TIERS[0].block_at(Part::Dependencies, now + minutes * MINUTE);
     // The first is due to be rolled up, and the next report belongs in one of the others.
-    let mut rows = Vec::from([-30, -1, 0, 1, 2].map(|minutes| (block(minutes), UNDECODABLE.to_vec())));
+    let mut rows =
+        Vec::from([-30, -1, 0, 1, 2].map(|minutes| (block(minutes), UNDECODABLE.to_vec())));
     rows.push((block(-31), with_unknown_series(block(-31))));
-    history::store(&fleet.server.database.url, &["checkout".into()], &rows).await.unwrap();
+    history::store(&fleet.server.database.url, &["checkout".into()], &rows)
+        .await
+        .unwrap();
 
     fleet.server.start_again().await;
     fleet.report("checkout", "one", 1, 10).await;
 
-    let is_rolled_up =
-        |blocks: &Vec<(i64, i64, _)>| blocks.iter().all(|row| (row.0, row.1) != (STEP, block(-31).start));
+    let is_rolled_up = |blocks: &Vec<(i64, i64, _)>| {
+        blocks
+            .iter()
+            .all(|row| (row.0, row.1) != (STEP, block(-31).start))
+    };
     let blocks = until(async || fleet.blocks("checkout").await, is_rolled_up).await;
-    assert!(blocks.iter().any(|(.., packed)| packed.windows(6).any(|bytes| bytes == b"later\x63")));
+    assert!(
+        blocks
+            .iter()
+            .any(|(.., packed)| packed.windows(6).any(|bytes| bytes == b"later\x63"))
+    );
     fleet.await_calls("checkout", 13).await;
     let blocks = fleet.blocks("checkout").await;
-    assert_eq!(blocks.iter().filter(|(.., packed)| packed == UNDECODABLE).count(), 5);
+    assert_eq!(
+        blocks
+            .iter()
+            .filter(|(.., packed)| packed == UNDECODABLE)
+            .count(),
+        5
+    );
 }
 
 #[tokio::test]
@@ -162,5 +223,9 @@ async fn one_agents_report_does_not_rewrite_the_cursors_of_a_whole_fleet() {
     let after = fleet.cursor_rows().await;
     // The first row is written with any other.
     let rewritten = after.iter().filter(|row| !before.contains(row)).count();
-    assert!(before.len() >= 5 && rewritten <= 2, "{rewritten} of {} rows were rewritten", before.len());
+    assert!(
+        before.len() >= 5 && rewritten <= 2,
+        "{rewritten} of {} rows were rewritten",
+        before.len()
+    );
 }

@@ -68,7 +68,11 @@ fn broken_links(page: &Path) -> Vec<String> {
             continue;
         }
         let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
-        let target = if file.is_empty() { page.to_owned() } else { page.parent().unwrap().join(file) };
+        let target = if file.is_empty() {
+            page.to_owned()
+        } else {
+            page.parent().unwrap().join(file)
+        };
         let resolves = if anchor.is_empty() {
             target.exists()
         } else {
@@ -91,10 +95,17 @@ fn every_relative_link_and_anchor_in_the_manual_resolves() {
     let mut report = Vec::new();
     for page in pages {
         for link in broken_links(&page) {
-            report.push(format!("{}: {link}", page.strip_prefix(root).unwrap().display()));
+            report.push(format!(
+                "{}: {link}",
+                page.strip_prefix(root).unwrap().display()
+            ));
         }
     }
-    assert!(report.is_empty(), "these links lead nowhere:\n{}", report.join("\n"));
+    assert!(
+        report.is_empty(),
+        "these links lead nowhere:\n{}",
+        report.join("\n")
+    );
 }
 
 #[test]
@@ -109,5 +120,8 @@ fn a_missing_file_or_heading_is_reported() {
         [d](#twice-2) [e](other.md#twice) ![f](picture.png)\n";
     fs::write(&page, markdown).unwrap();
 
-    assert_eq!(broken_links(&page), ["#twice-2", "other.md#twice", "picture.png"]);
+    assert_eq!(
+        broken_links(&page),
+        ["#twice-2", "other.md#twice", "picture.png"]
+    );
 }

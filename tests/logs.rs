@@ -23,7 +23,8 @@ async fn a_server_whose_log_nobody_reads_saves_kill_switches_and_stops_when_told
     let (_reader, writer) = stalled_pipe();
     let database = Database::new().await;
     let mut command = Server::command(&database, &[]);
-    let mut server = Server::spawn(command.env("FUSEBOX_LOG", "debug").stderr(writer), database).await;
+    let mut server =
+        Server::spawn(command.env("FUSEBOX_LOG", "debug").stderr(writer), database).await;
 
     server.admin.apply(SHOP).await.ok();
     for _ in 0..10 {
@@ -42,10 +43,20 @@ async fn a_sidecar_whose_log_nobody_reads_obeys_a_kill_switch() {
     let sidecar = Sidecar::spawn(command.env("FUSEBOX_LOG", "trace").stderr(writer)).await;
     server.admin.await_current_agents(1).await;
 
-    server.admin.delivered(&server.admin.engage("new-orders", json!({})).await).await;
+    server
+        .admin
+        .delivered(&server.admin.engage("new-orders", json!({})).await)
+        .await;
 
-    let evaluate = sidecar.api.request(Method::POST, "/ofrep/v1/evaluate/flags/new-orders");
-    assert_eq!(Answer::to(evaluate.json(&json!({ "context": {} }))).await.body["value"], false);
+    let evaluate = sidecar
+        .api
+        .request(Method::POST, "/ofrep/v1/evaluate/flags/new-orders");
+    assert_eq!(
+        Answer::to(evaluate.json(&json!({ "context": {} })))
+            .await
+            .body["value"],
+        false
+    );
 }
 
 #[tokio::test]
@@ -60,7 +71,11 @@ async fn log_lines_that_cannot_be_written_are_counted() {
         server.admin.engage("new-orders", json!({})).await;
     }
 
-    until(async || server.metric("log_lines_dropped_total").await, |dropped| *dropped >= 10.0).await;
+    until(
+        async || server.metric("log_lines_dropped_total").await,
+        |dropped| *dropped >= 10.0,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -68,16 +83,38 @@ async fn a_requests_id_is_in_its_answer_and_in_the_lines_that_it_logs() {
     let database = Database::new().await;
     let log = tempfile::NamedTempFile::new().unwrap();
     let mut command = Server::command(&database, &[]);
-    let server =
-        Server::spawn(command.env("FUSEBOX_LOG", "info").stderr(log.reopen().unwrap()), database).await;
+    let server = Server::spawn(
+        command
+            .env("FUSEBOX_LOG", "info")
+            .stderr(log.reopen().unwrap()),
+        database,
+    )
+    .await;
 
-    let create = server.admin.request(Method::POST, "/api/v1/envs").json(&json!({ "name": "staging" }));
-    let created = create.header("x-request-id", "from-the-caller").send().await.unwrap();
-    let unnamed = server.admin.request(Method::GET, "/api/v1/envs").send().await.unwrap();
+    let create = server
+        .admin
+        .request(Method::POST, "/api/v1/envs")
+        .json(&json!({ "name": "staging" }));
+    let created = create
+        .header("x-request-id", "from-the-caller")
+        .send()
+        .await
+        .unwrap();
+    let unnamed = server
+        .admin
+        .request(Method::GET, "/api/v1/envs")
+        .send()
+        .await
+        .unwrap();
 
     assert_eq!(created.status(), 200);
     assert_eq!(created.headers()["x-request-id"], "from-the-caller");
     assert_eq!(unnamed.headers()["x-request-id"].len(), 36);
-    let names_both = |line: &str| line.contains("environment.create") && line.contains("from-the-caller");
-    until(async || std::fs::read_to_string(log.path()).unwrap(), |log| log.lines().any(names_both)).await;
+    let names_both =
+        |line: &str| line.contains("environment.create") && line.contains("from-the-caller");
+    until(
+        async || std::fs::read_to_string(log.path()).unwrap(),
+        |log| log.lines().any(names_both),
+    )
+    .await;
 }

@@ -1,7 +1,9 @@
-//! End-to-end tests: the real binary, a real database and real agents, in one test program to keep builds short.
+//! End-to-end tests: the real binary, a real database and real agents, in one test program to keep
+//! builds short.
 //!
-//! They run on SQLite, or on the PostgreSQL server that `FUSEBOX_TEST_POSTGRES` names. Those that need
-//! another program, such as Chromium or a PostgreSQL of their own, are ignored unless asked for.
+//! They run on SQLite, or on the PostgreSQL server that `FUSEBOX_TEST_POSTGRES` names. Those that
+//! need another program, such as Chromium or a PostgreSQL of their own, are ignored unless asked
+//! for.
 #![cfg(test)]
 
 mod access;

@@ -47,7 +47,10 @@ impl Grpc {
                 tokio::spawn(serve_http2(connection, code));
             }
         });
-        Self { url, _listening: AbortOnDropHandle::new(listening) }
+        Self {
+            url,
+            _listening: AbortOnDropHandle::new(listening),
+        }
     }
 }
 
@@ -62,12 +65,20 @@ async fn serve_http2(mut connection: TcpStream, code: Code) -> io::Result<()> {
         [&[0, 0, payload.len() as u8, kind, flags], stream, payload].concat()
     };
     let field = |name: &str, value: &str| {
-        [&[0, name.len() as u8], name.as_bytes(), &[value.len() as u8], value.as_bytes()].concat()
+        [
+            &[0, name.len() as u8],
+            name.as_bytes(),
+            &[value.len() as u8],
+            value.as_bytes(),
+        ]
+        .concat()
     };
 
     let mut preface = [0; 24];
     connection.read_exact(&mut preface).await?;
-    connection.write_all(&frame(SETTINGS, 0, &[0; 4], &[])).await?;
+    connection
+        .write_all(&frame(SETTINGS, 0, &[0; 4], &[]))
+        .await?;
     loop {
         let mut head = [0; 9];
         connection.read_exact(&mut head).await?;
@@ -75,16 +86,19 @@ async fn serve_http2(mut connection: TcpStream, code: Code) -> io::Result<()> {
         connection.read_exact(&mut payload).await?;
         let (kind, flags, stream) = (head[3], head[4], &head[5..]);
         if kind == SETTINGS && flags != ACKNOWLEDGE {
-            connection.write_all(&frame(SETTINGS, ACKNOWLEDGE, stream, &[])).await?;
+            connection
+                .write_all(&frame(SETTINGS, ACKNOWLEDGE, stream, &[]))
+                .await?;
         } else if kind == HEADERS {
             let headers = [field(":status", "200"), field("content-type", GRPC)].concat();
             let last = |fields: &[u8]| frame(HEADERS, END_HEADERS | END_STREAM, stream, fields);
             let answer = match code {
                 Code::InHeaders(code) => last(&[headers, field("grpc-status", code)].concat()),
-                Code::InTrailers(code) => {
-                    [frame(HEADERS, END_HEADERS, stream, &headers), last(&field("grpc-status", code))]
-                        .concat()
-                }
+                Code::InTrailers(code) => [
+                    frame(HEADERS, END_HEADERS, stream, &headers),
+                    last(&field("grpc-status", code)),
+                ]
+                .concat(),
             };
             connection.write_all(&answer).await?;
         }
@@ -98,11 +112,15 @@ async fn http_backend() -> Mock {
 
 /// A server that has taken its first scrape of the proxy.
 async fn scraping(envoy: &Envoy) -> Server {
-    let server = Server::with_policy("dependencies: { inventory: { service: stock, timeout: 1s } }").await;
+    let server =
+        Server::with_policy("dependencies: { inventory: { service: stock, timeout: 1s } }").await;
     let target = json!({ "service": "checkout", "url": envoy.metrics_url, "interval": "5s" });
     server.admin.post(TARGETS, target).await.ok();
     let targets = async || server.admin.list::<Target>(TARGETS).await;
-    until(targets, |targets| targets[0].health.state == TargetState::Up).await;
+    until(targets, |targets| {
+        targets[0].health.state == TargetState::Up
+    })
+    .await;
     server
 }
 
@@ -110,7 +128,9 @@ async fn call(envoy: &Envoy, cluster: &str, path: &str, content_type: &str) {
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     for _ in 0..CALLS {
         let request = client.post(format!("{}{path}", envoy.url));
-        let request = request.header("x-cluster", cluster).header("content-type", content_type);
+        let request = request
+            .header("x-cluster", cluster)
+            .header("content-type", content_type);
         request.send().await.unwrap().bytes().await.unwrap();
     }
 }
@@ -128,8 +148,10 @@ async fn connect(envoy: &Envoy, cluster: &str) {
 /// The service, once the figures have every call to this many dependencies.
 async fn with_calls_to(server: &Server, dependencies: usize) -> Service {
     let has_all_calls = |service: &Service| {
-        let complete =
-            service.calls.iter().filter(|edge| edge.calls.and_then(|calls| calls.originals) >= Some(CALLS));
+        let complete = service
+            .calls
+            .iter()
+            .filter(|edge| edge.calls.and_then(|calls| calls.originals) >= Some(CALLS));
         complete.count() >= dependencies
     };
     until(async || server.admin.checkout().await, has_all_calls).await
@@ -141,7 +163,13 @@ fn assert_failed_shares(service: &Service, expected: &[(&str, &str)]) {
         .iter()
         .filter_map(|edge| Some((edge.dependency.as_str(), edge.calls?.failed_share())))
         .collect();
-    assert_eq!(shares, expected.iter().map(|(name, share)| (*name, (*share).to_owned())).collect());
+    assert_eq!(
+        shares,
+        expected
+            .iter()
+            .map(|(name, share)| (*name, (*share).to_owned()))
+            .collect()
+    );
 }
 
 async fn failing_dependencies_are_shown_as_failing(stats: Stats) {
@@ -169,17 +197,31 @@ async fn failing_dependencies_are_shown_as_failing(stats: Stats) {
     }
 
     let service = with_calls_to(&server, 5).await;
-    assert_eq!(service.summary.state, ServiceState::Strained, "{}", service.summary.health.why);
-    let failed: BTreeMap<&str, Option<u64>> =
-        service.calls.iter().map(|edge| (edge.dependency.as_str(), edge.calls.unwrap().failed)).collect();
+    assert_eq!(
+        service.summary.state,
+        ServiceState::Strained,
+        "{}",
+        service.summary.health.why
+    );
+    let failed: BTreeMap<&str, Option<u64>> = service
+        .calls
+        .iter()
+        .map(|edge| (edge.dependency.as_str(), edge.calls.unwrap().failed))
+        .collect();
     let mut expected =
         BTreeMap::from(["inventory", "mail", "payments", "prices"].map(|name| (name, Some(CALLS))));
     expected.insert("search", Some(0));
     assert_eq!(failed, expected);
 
     let status = server.cli("status checkout").await.out;
-    assert!(status.contains("Calls to inventory, mail, payments, prices are failing"), "{status}");
-    let inspected = server.cli(&format!("inspect {}", envoy.metrics_url)).await.out;
+    assert!(
+        status.contains("Calls to inventory, mail, payments, prices are failing"),
+        "{status}"
+    );
+    let inspected = server
+        .cli(&format!("inspect {}", envoy.metrics_url))
+        .await
+        .out;
     assert_eq!(inspected.matches("100%").count(), 4, "{inspected}");
 }
 
@@ -195,7 +237,8 @@ async fn under_istios_earlier_tag_rules_only_503_and_only_grpc_unavailable_are_f
     failing_dependencies_are_shown_as_failing(Stats::EarlierIstio).await;
 }
 
-/// Calls two gRPC dependencies that always fail, one that never does, and a healthy one over HTTP/1.1.
+/// Calls two gRPC dependencies that always fail, one that never does, and a healthy one over
+/// HTTP/1.1.
 async fn after_grpc_calls(stats: Stats) -> Service {
     let backend = http_backend().await;
     let payments = Grpc::start(Code::InHeaders("14")).await;
@@ -223,10 +266,19 @@ async fn grpc_with_no_counter_for_its_codes_is_unknown_and_http_1_is_not() {
 
     assert_failed_shares(
         &service,
-        &[("inventory", "0%"), ("payments", "unknown"), ("prices.eu.west", "unknown"), ("search", "unknown")],
+        &[
+            ("inventory", "0%"),
+            ("payments", "unknown"),
+            ("prices.eu.west", "unknown"),
+            ("search", "unknown"),
+        ],
     );
     assert_eq!(service.summary.state, ServiceState::Stale);
-    assert!(service.summary.health.why.contains("grpc_stats"), "{}", service.summary.health.why);
+    assert!(
+        service.summary.health.why.contains("grpc_stats"),
+        "{}",
+        service.summary.health.why
+    );
 }
 
 #[tokio::test]
@@ -236,7 +288,12 @@ async fn per_endpoint_stats_show_grpc_errors_in_headers_and_in_trailers() {
 
     assert_failed_shares(
         &service,
-        &[("inventory", "0%"), ("payments", "100%"), ("prices.eu.west", "100%"), ("search", "0%")],
+        &[
+            ("inventory", "0%"),
+            ("payments", "100%"),
+            ("prices.eu.west", "100%"),
+            ("search", "0%"),
+        ],
     );
     assert_eq!(service.summary.state, ServiceState::Strained);
 }
@@ -246,19 +303,31 @@ async fn per_endpoint_stats_show_grpc_errors_in_headers_and_in_trailers() {
 async fn tcp_is_unknown_if_it_connects_and_failing_if_it_does_not() {
     let backend = http_backend().await;
     let (refusing, _port) = Upstream::refusing();
-    let envoy =
-        Envoy::start(Stats::Default, &[Cluster::Tcp("cache", &backend.url), Cluster::Tcp("db", &refusing)])
-            .await;
+    let envoy = Envoy::start(
+        Stats::Default,
+        &[
+            Cluster::Tcp("cache", &backend.url),
+            Cluster::Tcp("db", &refusing),
+        ],
+    )
+    .await;
     let server = scraping(&envoy).await;
 
     connect(&envoy, "cache").await;
     let service = with_calls_to(&server, 1).await;
     assert_eq!(service.summary.state, ServiceState::Stale);
-    assert!(service.summary.health.why.contains("is TCP"), "{}", service.summary.health.why);
+    assert!(
+        service.summary.health.why.contains("is TCP"),
+        "{}",
+        service.summary.health.why
+    );
 
     connect(&envoy, "db").await;
     let has_failed = |service: &Service| {
-        service.calls.iter().any(|edge| edge.calls.and_then(|calls| calls.failed) == Some(CALLS))
+        service
+            .calls
+            .iter()
+            .any(|edge| edge.calls.and_then(|calls| calls.failed) == Some(CALLS))
     };
     let service = until(async || server.admin.checkout().await, has_failed).await;
     assert_failed_shares(&service, &[("cache", "unknown"), ("db", "100%")]);
@@ -269,7 +338,11 @@ async fn tcp_is_unknown_if_it_connects_and_failing_if_it_does_not() {
 #[ignore = "needs Envoy"]
 async fn calls_that_leave_the_mesh_are_shown_without_istios_standard_metrics() {
     let backend = http_backend().await;
-    let envoy = Envoy::start(Stats::Istio, &[Cluster::Http1("PassthroughCluster", &backend.url)]).await;
+    let envoy = Envoy::start(
+        Stats::Istio,
+        &[Cluster::Http1("PassthroughCluster", &backend.url)],
+    )
+    .await;
     let server = scraping(&envoy).await;
 
     call(&envoy, "PassthroughCluster", "/down", JSON).await;

@@ -31,9 +31,15 @@ async fn newer_status(agent: &ScriptedAgent) -> Value {
 async fn assert_the_rest_was_taken(api: &Api) {
     let instances = async || api.list::<Instance>(&format!("{CHECKOUT}/instances")).await;
     let instance = until(instances, |all| !all.is_empty()).await.remove(0);
-    assert_eq!((instance.state, instance.origin), (InstanceState::Current, None));
+    assert_eq!(
+        (instance.state, instance.origin),
+        (InstanceState::Current, None)
+    );
     assert_eq!(instance.emergency["new-orders"].percent, 100);
-    assert!(instance.warnings[0].ends_with(r#""draining", "p4", "quarantined", "relay""#), "{instance:?}");
+    assert!(
+        instance.warnings[0].ends_with(r#""draining", "p4", "quarantined", "relay""#),
+        "{instance:?}"
+    );
     assert_eq!(api.switch("banners").await.evaluated_by, 1);
 }
 
@@ -61,7 +67,11 @@ async fn a_newer_agents_conflict_is_shown_with_the_overrides_that_this_server_do
     let kept = json!([{ "id": "a", "kind": "quarantine", "target": "search", "percent": 100 }]);
     let mut status = agent.status().await;
     status["ack"]["conflict"] = kept.clone();
-    let mut snapshot: Value = server.admin.get(&format!("{CHECKOUT}/snapshot")).await.read();
+    let mut snapshot: Value = server
+        .admin
+        .get(&format!("{CHECKOUT}/snapshot"))
+        .await
+        .read();
     snapshot["revision"] = json!({ "number": 50, "id": "lost" });
     snapshot["overrides"] = kept;
 
@@ -69,7 +79,10 @@ async fn a_newer_agents_conflict_is_shown_with_the_overrides_that_this_server_do
     agent.post("conflict", snapshot).await;
 
     let conflict = server.admin.checkout().await.conflict.unwrap();
-    assert_eq!((conflict.agents, conflict.differences[0].what.as_str()), (1, "quarantine on search"));
+    assert_eq!(
+        (conflict.agents, conflict.differences[0].what.as_str()),
+        (1, "quarantine on search")
+    );
 }
 
 #[tokio::test]
@@ -84,7 +97,8 @@ async fn a_newer_replicas_unknown_words_and_lines_are_passed_over_alone() {
         json!({ "status": { "agent": agent, "status": status, "is_ack": true } }),
     ] {
         let service = json!({ "environment": "production", "name": "checkout" });
-        let line = json!({ "service": service, "at": jiff::Timestamp::now().to_string(), "word": word });
+        let line =
+            json!({ "service": service, "at": jiff::Timestamp::now().to_string(), "word": word });
         writeln!(batch, "{line}").unwrap();
     }
     let insert = format!(
@@ -101,8 +115,13 @@ async fn a_newer_replicas_unknown_words_and_lines_are_passed_over_alone() {
 #[tokio::test]
 async fn an_agent_passes_over_a_newer_servers_unknown_words_alone() {
     let server = Server::with_shop().await;
-    let mut snapshot: Value = server.admin.get(&format!("{CHECKOUT}/snapshot")).await.read();
-    let retry = json!({ "errors": ["connect", "unavailable"], "backoff": { "jitter": "gaussian" } });
+    let mut snapshot: Value = server
+        .admin
+        .get(&format!("{CHECKOUT}/snapshot"))
+        .await
+        .read();
+    let retry =
+        json!({ "errors": ["connect", "unavailable"], "backoff": { "jitter": "gaussian" } });
     snapshot["policy"]["document"] = json!({
         "service": "checkout",
         "dependencies": { "db": { "timeout": "1s", "idempotent": "reads", "retry": retry } },
@@ -118,7 +137,12 @@ async fn an_agent_passes_over_a_newer_servers_unknown_words_alone() {
     server.save("bootstrap.json", snapshot.to_string());
     server.front.cut();
 
-    let sidecar = Sidecar::spawn(&mut Sidecar::command(&server, "any", "--bootstrap bootstrap.json")).await;
+    let sidecar = Sidecar::spawn(&mut Sidecar::command(
+        &server,
+        "any",
+        "--bootstrap bootstrap.json",
+    ))
+    .await;
 
     assert_eq!(sidecar.flag("known").await.body["value"], true);
     assert_eq!(sidecar.flag("new-orders").await.body["value"], false);

@@ -1,4 +1,5 @@
-//! The parts of HTTP that a proxy can get wrong: uploads, interim answers, trailers, upgrades and keep-alive.
+//! The parts of HTTP that a proxy can get wrong: uploads, interim answers, trailers, upgrades and
+//! keep-alive.
 
 use std::{
     sync::{
@@ -27,8 +28,11 @@ impl Proxies {
     /// `fields` are those of `db`.
     async fn to(url: &str, fields: &str) -> Self {
         let server = Server::with_policy(&format!("dependencies: {{ db: {{ {fields} }} }}")).await;
-        let sidecar =
-            Sidecar::start(&server, &format!("--upstream db={url} --inbound 127.0.0.1:0={url}")).await;
+        let sidecar = Sidecar::start(
+            &server,
+            &format!("--upstream db={url} --inbound 127.0.0.1:0={url}"),
+        )
+        .await;
         Self { server, sidecar }
     }
 
@@ -38,12 +42,17 @@ impl Proxies {
 }
 
 fn upload(method: &str, bytes: usize, more_headers: &str) -> String {
-    format!("{method} /call/db/file HTTP/1.1\r\nhost: a\r\ncontent-length: {bytes}\r\n{more_headers}\r\n")
+    format!(
+        "{method} /call/db/file HTTP/1.1\r\nhost: a\r\ncontent-length: {bytes}\r\n{more_headers}\r\n"
+    )
 }
 
 #[track_caller]
 fn assert_status(head: &str, status: u16) {
-    assert!(head.starts_with(&format!("HTTP/1.1 {status} ")), "expected {status}, got {head:?}");
+    assert!(
+        head.starts_with(&format!("HTTP/1.1 {status} ")),
+        "expected {status}, got {head:?}"
+    );
 }
 
 /// Answers as soon as it has a request's head, and closes with the body unread.
@@ -58,9 +67,17 @@ async fn refusing_with(answer: &'static str) -> WireServer {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_early_refusal_reaches_a_caller_that_sends_everything_before_it_reads() {
     for (answer, status, body) in [
-        ("HTTP/1.1 413 Too Large\r\ncontent-length: 7\r\n\r\ntoo big", 413, "too big"),
+        (
+            "HTTP/1.1 413 Too Large\r\ncontent-length: 7\r\n\r\ntoo big",
+            413,
+            "too big",
+        ),
         ("HTTP/1.0 401 Unauthorized\r\n\r\nwho?", 401, "who?"),
-        ("HTTP/1.1 403 Forbidden\r\ncontent-length: 99\r\n\r\ncut short", 403, ""),
+        (
+            "HTTP/1.1 403 Forbidden\r\ncontent-length: 99\r\n\r\ncut short",
+            403,
+            "",
+        ),
     ] {
         let upstream = refusing_with(answer).await;
         let proxies = Proxies::to(&upstream.url, "timeout: 60s, breaker: { min_calls: 1 }").await;
@@ -86,7 +103,8 @@ async fn at_length_an_early_refusal_is_rarely_lost_by_the_layer_around_reqwest()
         async move {
             if !wire.head().await.is_empty() {
                 counted.fetch_add(1, Relaxed);
-                wire.send("HTTP/1.1 413 Too Large\r\ncontent-length: 7\r\n\r\ntoo big").await;
+                wire.send("HTTP/1.1 413 Too Large\r\ncontent-length: 7\r\n\r\ntoo big")
+                    .await;
             }
         }
     })
@@ -95,16 +113,27 @@ async fn at_length_an_early_refusal_is_rarely_lost_by_the_layer_around_reqwest()
         "dependencies: { db: { timeout: 60s, idempotent: true, retry: { budget: none } } }",
     )
     .await;
-    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     server.admin.await_current_agents(1).await;
-    let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let client = Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
     let guarded = agent.dependency("db").http_layer().layer(client.clone());
 
     let mut lost = 0;
     for bytes in [900_000, 3_000_000, 12_000_000] {
         let lost_earlier = lost;
         for _ in 0..300 {
-            let request = client.post(&upstream.url).body(vec![0; bytes]).build().unwrap();
+            let request = client
+                .post(&upstream.url)
+                .body(vec![0; bytes])
+                .build()
+                .unwrap();
             match guarded.clone().oneshot(request).await {
                 Ok(answer) => assert_eq!(answer.status(), 413),
                 Err(error) => {
@@ -113,7 +142,10 @@ async fn at_length_an_early_refusal_is_rarely_lost_by_the_layer_around_reqwest()
                 }
             }
         }
-        println!("{} of 300 refusals of {bytes} bytes were lost", lost - lost_earlier);
+        println!(
+            "{} of 300 refusals of {bytes} bytes were lost",
+            lost - lost_earlier
+        );
     }
     assert!(lost <= 45);
     assert!(heads.load(Relaxed) <= 900, "an upload was repeated");
@@ -122,8 +154,13 @@ async fn at_length_an_early_refusal_is_rarely_lost_by_the_layer_around_reqwest()
 #[tokio::test]
 async fn a_caller_that_expects_100_continue_is_refused_before_it_uploads() {
     let upstream = WireServer::start(|mut wire| async move {
-        let status = if wire.head().await.contains("expect: 100-continue") { 401 } else { 400 };
-        wire.send(format!("HTTP/1.1 {status} No\r\ncontent-length: 0\r\n\r\n")).await;
+        let status = if wire.head().await.contains("expect: 100-continue") {
+            401
+        } else {
+            400
+        };
+        wire.send(format!("HTTP/1.1 {status} No\r\ncontent-length: 0\r\n\r\n"))
+            .await;
         wire.head().await;
     })
     .await;
@@ -131,7 +168,9 @@ async fn a_caller_that_expects_100_continue_is_refused_before_it_uploads() {
     for api in proxies.both() {
         for bytes in [5, 3_000_000] {
             let mut caller = Wire::to(api).await;
-            caller.send(upload("PUT", bytes, "expect: 100-continue\r\n")).await;
+            caller
+                .send(upload("PUT", bytes, "expect: 100-continue\r\n"))
+                .await;
             assert_status(&caller.head().await, 401);
             assert_eq!(caller.head().await, "");
         }
@@ -149,15 +188,25 @@ async fn a_body_that_waited_for_100_continue_is_sent_and_can_be_retried() {
                 wire.send("HTTP/1.1 100 Continue\r\n\r\n").await;
             }
             assert_eq!(wire.read_through("hello").await, "hello");
-            let status = if counted.fetch_add(1, Relaxed) == 0 { 503 } else { 201 };
-            wire.send(format!("HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: 0\r\n\r\n")).await;
+            let status = if counted.fetch_add(1, Relaxed) == 0 {
+                503
+            } else {
+                201
+            };
+            wire.send(format!(
+                "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+            ))
+            .await;
         }
     })
     .await;
     let proxies = Proxies::to(&upstream.url, "timeout: 60s, idempotent: true, retry: {}").await;
 
     for api in proxies.both() {
-        for headers in ["expect: 100-continue\r\n", "expect: 100-Continue\r\nx-ignore-expect: 1\r\n"] {
+        for headers in [
+            "expect: 100-continue\r\n",
+            "expect: 100-Continue\r\nx-ignore-expect: 1\r\n",
+        ] {
             let mut caller = Wire::to(api).await;
             caller.send(upload("PUT", 5, headers)).await;
             assert_status(&caller.head().await, 100);
@@ -191,7 +240,11 @@ async fn stalled_uploads_pass_the_bulkhead_first_and_are_all_answered() {
         }
         statuses.sort();
         assert_eq!(statuses, [&["503"; 8][..], &["504"; 2]].concat());
-        assert_eq!(proxies.sidecar.get("/call/db").await.status, 200, "the breaker has opened");
+        assert_eq!(
+            proxies.sidecar.get("/call/db").await.status,
+            200,
+            "the breaker has opened"
+        );
     }
 }
 
@@ -225,11 +278,14 @@ async fn trailers_pass_both_ways() {
 
 #[tokio::test]
 async fn hundreds_of_headers_pass_both_ways() {
-    let many = |count| String::from_iter((0..count).map(|number| format!("x-item-{number}: 1\r\n")));
+    let many =
+        |count| String::from_iter((0..count).map(|number| format!("x-item-{number}: 1\r\n")));
     let upstream = WireServer::start(move |mut wire| async move {
         let headers = many(120 + wire.head().await.matches("x-item-").count());
-        wire.send(format!("HTTP/1.1 200 OK\r\nconnection: close\r\n{headers}content-length: 0\r\n\r\n"))
-            .await;
+        wire.send(format!(
+            "HTTP/1.1 200 OK\r\nconnection: close\r\n{headers}content-length: 0\r\n\r\n"
+        ))
+        .await;
     })
     .await;
     let proxies = Proxies::to(&upstream.url, "timeout: 60s").await;
@@ -254,7 +310,12 @@ async fn an_upgrade_is_refused_unless_the_request_can_do_without_it() {
             Answer::to(api.request(Method::GET, "/call/db")).await
         };
         for protocol in ["websocket", "WebSocket", "h2c, SPDY/3.1"] {
-            assert!(ask(protocol).await.refused(501, "upgrade").contains("WebSocket"));
+            assert!(
+                ask(protocol)
+                    .await
+                    .refused(501, "upgrade")
+                    .contains("WebSocket")
+            );
         }
         assert_eq!(upstream.received().len(), 0);
         // Java's and Apache's clients offer these on ordinary requests.
@@ -288,7 +349,9 @@ async fn an_idempotent_request_that_meets_a_closing_connection_goes_again_and_a_
     for api in proxies.both() {
         for method in [Method::GET, Method::DELETE] {
             for _ in 0..6 {
-                Answer::to(api.request(method.clone(), "/call/db")).await.ok();
+                Answer::to(api.request(method.clone(), "/call/db"))
+                    .await
+                    .ok();
             }
         }
         for _ in 0..6 {
@@ -298,15 +361,28 @@ async fn an_idempotent_request_that_meets_a_closing_connection_goes_again_and_a_
     }
 
     let server = &proxies.server;
-    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
-    let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
+    let client = Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap();
     let guarded = agent.dependency("db").http_layer().layer(client.clone());
     for _ in 0..6 {
-        let answer = guarded.clone().oneshot(client.get(&upstream.url).build().unwrap()).await;
+        let answer = guarded
+            .clone()
+            .oneshot(client.get(&upstream.url).build().unwrap())
+            .await;
         assert_eq!(answer.unwrap().status(), 200);
     }
     for _ in 0..6 {
-        let _ = guarded.clone().oneshot(client.post(&upstream.url).build().unwrap()).await;
+        let _ = guarded
+            .clone()
+            .oneshot(client.post(&upstream.url).build().unwrap())
+            .await;
     }
     assert_eq!(posts.load(Relaxed), 6);
 }
@@ -317,7 +393,9 @@ async fn a_request_that_breaks_a_new_connection_does_not_go_again() {
     upstream.will(&[Reply::Reset]);
     let proxies = Proxies::to(&upstream.url, "timeout: 60s").await;
     for api in proxies.both() {
-        Answer::to(api.request(Method::GET, "/call/db")).await.refused(503, "transient");
+        Answer::to(api.request(Method::GET, "/call/db"))
+            .await
+            .refused(503, "transient");
         assert_eq!(upstream.received().len(), 1);
     }
 }
@@ -329,7 +407,10 @@ async fn at_length_a_post_never_meets_an_upstream_that_is_closing_an_idle_connec
     let upstream = WireServer::start(|mut wire| async move {
         wire.head().await;
         wire.send(OK).await;
-        while timeout(Duration::from_millis(200), wire.head()).await.is_ok_and(|head| !head.is_empty()) {
+        while timeout(Duration::from_millis(200), wire.head())
+            .await
+            .is_ok_and(|head| !head.is_empty())
+        {
             wire.send(OK).await;
         }
         wire.head().await;

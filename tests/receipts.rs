@@ -20,16 +20,25 @@ pub struct ScriptedAgent {
 
 impl ScriptedAgent {
     pub fn new(api: &Api, name: &str) -> Self {
-        Self { api: api.clone(), name: name.into() }
+        Self {
+            api: api.clone(),
+            name: name.into(),
+        }
     }
 
     pub async fn open_stream(&self) -> Response {
-        let path = format!("/api/v1{CHECKOUT}/instances/{}/stream?boot=first", self.name);
+        let path = format!(
+            "/api/v1{CHECKOUT}/instances/{}/stream?boot=first",
+            self.name
+        );
         self.api.request(Method::GET, &path).send().await.unwrap()
     }
 
     pub async fn post(&self, route: &str, body: Value) {
-        self.api.post(&format!("{CHECKOUT}/instances/{}/{route}", self.name), body).await.ok();
+        self.api
+            .post(&format!("{CHECKOUT}/instances/{}/{route}", self.name), body)
+            .await
+            .ok();
     }
 
     /// Its first status, which answers the current revision.
@@ -52,7 +61,11 @@ pub async fn two_replicas() -> (Postgres, Server, Server) {
 }
 
 pub async fn await_total_agents(api: &Api, total: u32) {
-    until(async || api.checkout().await.summary.agents, |agents| agents.total == total).await;
+    until(
+        async || api.checkout().await.summary.agents,
+        |agents| agents.total == total,
+    )
+    .await;
 }
 
 /// Returns when that many pods have reported once and gone stale.
@@ -60,11 +73,17 @@ async fn leave_dead_pods(server: &Server, pods: u32) {
     let status = ScriptedAgent::new(&server.admin, "any").status().await;
     let mut reports = stream::iter(0..pods)
         .map(async |pod| {
-            ScriptedAgent::new(&server.admin, &format!("dead-{pod}")).post("acks", status.clone()).await
+            ScriptedAgent::new(&server.admin, &format!("dead-{pod}"))
+                .post("acks", status.clone())
+                .await
         })
         .buffer_unordered(4);
     while reports.next().await.is_some() {}
-    until(async || server.admin.checkout().await.summary.agents, |agents| agents.stale == pods).await;
+    until(
+        async || server.admin.checkout().await.summary.agents,
+        |agents| agents.stale == pods,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -73,7 +92,10 @@ async fn wait_fails_when_a_change_reaches_nobody_and_says_that_it_is_saved() {
     server.save("shop.yaml", SHOP);
     server.save("next.yaml", SHOP.replace("team-payments", "team-checkout"));
     let first_policies = server.cli("apply shop.yaml --reason test --wait").await;
-    assert_eq!(first_policies.status, 0, "they come before the services do: {first_policies:?}");
+    assert_eq!(
+        first_policies.status, 0,
+        "they come before the services do: {first_policies:?}"
+    );
 
     for command in [
         KILL,
@@ -85,7 +107,10 @@ async fn wait_fails_when_a_change_reaches_nobody_and_says_that_it_is_saved() {
     ] {
         let before = server.admin.checkout().await.summary.revision.number;
         let ran = server.cli(command).await;
-        assert!(ran.status == 1 && ran.err.contains("saved, but it reached nobody"), "{command}: {ran:?}");
+        assert!(
+            ran.status == 1 && ran.err.contains("saved, but it reached nobody"),
+            "{command}: {ran:?}"
+        );
         assert!(server.admin.checkout().await.summary.revision.number > before);
     }
 }
@@ -96,17 +121,33 @@ async fn pods_that_never_signed_off_are_counted_and_only_a_few_are_named() {
     leave_dead_pods(&server, 200).await;
 
     let ran = server.cli(KILL).await;
-    assert!(ran.out.lines().count() < 20 && ran.out.contains("And 190 others."), "{ran:?}");
-    assert!(ran.status == 1 && ran.err.contains("reached nobody"), "{ran:?}");
+    assert!(
+        ran.out.lines().count() < 20 && ran.out.contains("And 190 others."),
+        "{ran:?}"
+    );
+    assert!(
+        ran.status == 1 && ran.err.contains("reached nobody"),
+        "{ran:?}"
+    );
 
-    let _agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+    let _agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     server.admin.await_current_agents(1).await;
     let ran = server.cli(KILL).await;
-    assert!(ran.status == 0 && ran.out.contains("1 of 201 agents applied"), "{ran:?}");
+    assert!(
+        ran.status == 0 && ran.out.contains("1 of 201 agents applied"),
+        "{ran:?}"
+    );
     let stored = "SELECT CAST(MAX(LENGTH(seats)) AS BIGINT) FROM revisions WHERE number > $1";
     sqlx::any::install_default_drivers();
     let mut database = AnyConnection::connect(&server.database.url).await.unwrap();
-    let longest: i64 = sqlx::query_scalar(stored).bind(0i64).fetch_one(&mut database).await.unwrap();
+    let longest: i64 = sqlx::query_scalar(stored)
+        .bind(0i64)
+        .fetch_one(&mut database)
+        .await
+        .unwrap();
     assert!(longest < 2000, "a receipt is stored in {longest} bytes");
 }
 
@@ -117,13 +158,18 @@ async fn at_length_ten_thousand_dead_pods_add_little_to_a_flip() {
     server.admin.apply(SHOP).await.ok();
     let stored_bytes = || -> u64 {
         let files = std::fs::read_dir(server.database.folder.path()).unwrap();
-        files.map(|file| file.unwrap().metadata().unwrap().len()).sum()
+        files
+            .map(|file| file.unwrap().metadata().unwrap().len())
+            .sum()
     };
     let median_flip = async || {
         let mut times = Vec::new();
         for flip in 0..200 {
             let began = Instant::now();
-            server.admin.engage("recommendations", json!({ "percent": 1 + flip % 2 })).await;
+            server
+                .admin
+                .engage("recommendations", json!({ "percent": 1 + flip % 2 }))
+                .await;
             times.push(began.elapsed());
         }
         times.sort();
@@ -150,13 +196,19 @@ async fn a_pod_that_restarted_while_the_server_was_down_is_counted_once() {
     ScriptedAgent::new(&server.admin, "web").acknowledge().await;
     assert!(server.stop().await.success());
 
-    let _restarted = checkout_agent(&server.url, &token, "web").start().await.unwrap();
+    let _restarted = checkout_agent(&server.url, &token, "web")
+        .start()
+        .await
+        .unwrap();
     server.start_again().await;
     server.admin.await_current_agents(1).await;
 
     assert_eq!(server.admin.checkout().await.summary.agents.total, 1);
     let flip = server.admin.engage("new-orders", json!({})).await;
-    assert_eq!(server.admin.delivered(&flip).await.headline(), "Applied on 1 of 1 agent");
+    assert_eq!(
+        server.admin.delivered(&flip).await.headline(),
+        "Applied on 1 of 1 agent"
+    );
 }
 
 #[tokio::test]
@@ -167,19 +219,29 @@ async fn a_paused_agent_on_one_replica_is_not_answered_for_by_a_namesake_on_the_
     let stream = paused.open_stream().await;
     paused.acknowledge().await;
     second.admin.await_current_agents(1).await;
-    let _other = checkout_agent(&second.url, &first.admin.agent_token().await, "web").start().await.unwrap();
+    let _other = checkout_agent(&second.url, &first.admin.agent_token().await, "web")
+        .start()
+        .await
+        .unwrap();
     await_total_agents(&first.admin, 2).await;
 
     let flip = second.admin.engage("new-orders", json!({})).await;
 
     for server in [&second, &first] {
-        let receipt = until(async || server.admin.receipt(&flip).await, |receipt| receipt.applied == 1).await;
+        let receipt = until(
+            async || server.admin.receipt(&flip).await,
+            |receipt| receipt.applied == 1,
+        )
+        .await;
         assert_eq!(receipt.headline(), "1 of 2 agents applied");
     }
     // Once its stream closes, it was only an earlier boot after all.
     drop(stream);
     for server in [&first, &second] {
-        assert_eq!(server.admin.delivered(&flip).await.headline(), "Applied on 1 of 1 agent");
+        assert_eq!(
+            server.admin.delivered(&flip).await.headline(),
+            "Applied on 1 of 1 agent"
+        );
     }
 }
 
@@ -193,12 +255,19 @@ async fn an_agent_that_joined_the_other_replica_just_before_a_flip_is_waited_for
     let flip = first.admin.engage("new-orders", json!({})).await;
 
     for server in [&second, &first] {
-        let receipt = until(async || server.admin.receipt(&flip).await, |receipt| receipt.agents == 1).await;
+        let receipt = until(
+            async || server.admin.receipt(&flip).await,
+            |receipt| receipt.agents == 1,
+        )
+        .await;
         assert_eq!(receipt.state, ReceiptState::Delivering);
     }
     newcomer.acknowledge().await;
     for server in [&first, &second] {
-        assert_eq!(server.admin.delivered(&flip).await.headline(), "Applied on 1 of 1 agent");
+        assert_eq!(
+            server.admin.delivered(&flip).await.headline(),
+            "Applied on 1 of 1 agent"
+        );
     }
 }
 
@@ -209,11 +278,21 @@ async fn a_sign_off_that_could_not_be_relayed_at_first_still_reaches_the_other_r
     let canary = ScriptedAgent::new(&first.admin, "canary");
     canary.acknowledge().await;
     second.admin.await_current_agents(1).await;
-    first.database.execute("ALTER TABLE relay ADD CONSTRAINT refuse CHECK (false) NOT VALID").await;
+    first
+        .database
+        .execute("ALTER TABLE relay ADD CONSTRAINT refuse CHECK (false) NOT VALID")
+        .await;
 
     let path = format!("{CHECKOUT}/instances/canary/sign-off");
-    first.admin.post(&path, json!({ "boot": "first" })).await.refused(503, "store_unavailable");
-    first.database.execute("ALTER TABLE relay DROP CONSTRAINT refuse").await;
+    first
+        .admin
+        .post(&path, json!({ "boot": "first" }))
+        .await
+        .refused(503, "store_unavailable");
+    first
+        .database
+        .execute("ALTER TABLE relay DROP CONSTRAINT refuse")
+        .await;
 
     await_total_agents(&second.admin, 0).await;
 }
@@ -232,8 +311,13 @@ async fn a_sign_off_outlives_the_replica_that_took_it() {
     first.kill().await;
     await_total_agents(&second.admin, 1).await;
 
-    let saved = "SELECT COUNT(*) FROM public.services WHERE roster LIKE '%last%' AND LENGTH(roster) > $1";
-    until(async || second.database.history_numbers(saved, 0).await, |services| *services == [1]).await;
+    let saved =
+        "SELECT COUNT(*) FROM public.services WHERE roster LIKE '%last%' AND LENGTH(roster) > $1";
+    until(
+        async || second.database.history_numbers(saved, 0).await,
+        |services| *services == [1],
+    )
+    .await;
     last.post("sign-off", json!({ "boot": "first" })).await;
     second.kill().await;
     second.start_again().await;
@@ -249,7 +333,10 @@ async fn at_length_an_agent_signs_off_at_another_address_when_its_own_is_frozen(
     let other = Proxy::to(&server.direct_url).await;
     other.cut();
     let urls = format!("{},{}", own.url(), other.url());
-    let agent = checkout_agent(&urls, &server.admin.agent_token().await, "one").start().await.unwrap();
+    let agent = checkout_agent(&urls, &server.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     server.admin.await_current_agents(1).await;
     own.black_hole();
     other.lead_to(&server.direct_url);
@@ -269,7 +356,9 @@ async fn an_instance_that_restarts_after_its_machine_died_confirms_in_place_of_i
     };
 
     let server = Server::with_shop().await;
-    let mut stream = TcpStream::connect(server.direct_url.trim_start_matches("http://")).await.unwrap();
+    let mut stream = TcpStream::connect(server.direct_url.trim_start_matches("http://"))
+        .await
+        .unwrap();
     let request = format!(
         "GET /api/v1{CHECKOUT}/instances/web/stream?boot=first HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\n\r\n",
         server.token
@@ -277,12 +366,17 @@ async fn an_instance_that_restarts_after_its_machine_died_confirms_in_place_of_i
     stream.write_all(request.as_bytes()).await.unwrap();
     stream.read_u8().await.unwrap();
     ScriptedAgent::new(&server.admin, "web").acknowledge().await;
-    // This filter is `return 0`: the socket drops every packet and acknowledges none, as a dead machine does.
-    SockRef::from(&stream).attach_filter(&[SockFilter::new(0x06, 0, 0, 0)]).unwrap();
+    // This filter is `return 0`: the socket drops every packet and acknowledges none, as a dead
+    // machine does.
+    SockRef::from(&stream)
+        .attach_filter(&[SockFilter::new(0x06, 0, 0, 0)])
+        .unwrap();
 
     let flip = server.admin.engage("new-orders", json!({})).await;
-    let _restarted =
-        checkout_agent(&server.url, &server.admin.agent_token().await, "web").start().await.unwrap();
+    let _restarted = checkout_agent(&server.url, &server.admin.agent_token().await, "web")
+        .start()
+        .await
+        .unwrap();
 
     let has_ended = |receipt: &Receipt| receipt.state != ReceiptState::Delivering;
     let receipt = until(async || server.admin.receipt(&flip).await, has_ended).await;
@@ -299,15 +393,26 @@ async fn at_length_a_silent_namesake_stays_only_while_the_replica_with_its_strea
     paused.acknowledge().await;
     let paused_at = Instant::now();
     second.admin.await_current_agents(1).await;
-    let _other = checkout_agent(&second.url, &first.admin.agent_token().await, "web").start().await.unwrap();
+    let _other = checkout_agent(&second.url, &first.admin.agent_token().await, "web")
+        .start()
+        .await
+        .unwrap();
     await_total_agents(&second.admin, 2).await;
 
     let total = async || second.admin.checkout().await.summary.agents.total;
-    assert_eq!(until(total, |total| *total != 2 || paused_at.elapsed() > Duration::from_secs(23)).await, 2);
+    assert_eq!(
+        until(total, |total| *total != 2
+            || paused_at.elapsed() > Duration::from_secs(23))
+        .await,
+        2
+    );
     first.kill().await;
     let killed_at = Instant::now();
 
     await_total_agents(&second.admin, 1).await;
-    println!("It left the count {:?} after its replica died.", killed_at.elapsed());
+    println!(
+        "It left the count {:?} after its replica died.",
+        killed_at.elapsed()
+    );
     assert!(killed_at.elapsed() < Duration::from_secs(25));
 }

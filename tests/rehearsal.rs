@@ -1,4 +1,5 @@
-//! `fusebox rehearse` and `fusebox import`, and rehearsals beside the same policies on real agents and sockets.
+//! `fusebox rehearse` and `fusebox import`, and rehearsals beside the same policies on real agents
+//! and sockets.
 
 use std::{
     sync::{
@@ -36,45 +37,74 @@ pub fn only(ran: &Ran) -> Rehearsal {
 
 #[tokio::test]
 async fn what_is_imported_is_linted_and_rehearsed_as_it_is() {
-    let yaml =
-        "resilience4j.retry.instances.db: { waitDuration: 50, retryExceptions: [a.B], maxAttempts: '${N}' }";
-    let files =
-        [("a.yml", yaml), ("b.properties", "resilience4j.timelimiter.instances.db.timeout-duration=300ms")];
+    let yaml = "resilience4j.retry.instances.db: { waitDuration: 50, retryExceptions: [a.B], maxAttempts: '${N}' }";
+    let files = [
+        ("a.yml", yaml),
+        (
+            "b.properties",
+            "resilience4j.timelimiter.instances.db.timeout-duration=300ms",
+        ),
+    ];
     let import = "import resilience4j a.yml b.properties --service shop";
 
-    let (refused, imported) =
-        (in_folder(&files, import).await, in_folder(&files, &format!("{import} --set N=3")).await);
+    let (refused, imported) = (
+        in_folder(&files, import).await,
+        in_folder(&files, &format!("{import} --set N=3")).await,
+    );
 
-    assert!(refused.status == 1 && refused.out.is_empty() && refused.err.contains("--set"), "{refused:?}");
     assert!(
-        refused.err.starts_with("a.yml:1:1: resilience4j.retry.instances.db.maxAttempts: "),
+        refused.status == 1 && refused.out.is_empty() && refused.err.contains("--set"),
+        "{refused:?}"
+    );
+    assert!(
+        refused
+            .err
+            .starts_with("a.yml:1:1: resilience4j.retry.instances.db.maxAttempts: "),
         "{refused:?}"
     );
     assert!(
         imported.status == 0
-            && imported
-                .err
-                .contains("db: Not imported, since they are Java classes: retry.retryExceptions = a.B.")
+            && imported.err.contains(
+                "db: Not imported, since they are Java classes: retry.retryExceptions = a.B."
+            )
     );
     assert!(
-        imported.err.lines().all(|note| imported.out.contains(note.trim_start_matches("db: "))),
+        imported
+            .err
+            .lines()
+            .all(|note| imported.out.contains(note.trim_start_matches("db: "))),
         "{imported:?}"
     );
     let mended = imported.out.replace("budget: none", "budget: {}");
     let files = [("old.yaml", &*imported.out), ("new.yaml", &mended)];
-    assert!(in_folder(&files, "lint old.yaml").await.out.contains("1 service: 0 errors"));
+    assert!(
+        in_folder(&files, "lint old.yaml")
+            .await
+            .out
+            .contains("1 service: 0 errors")
+    );
     let each = in_folder(&files, "rehearse old.yaml").await;
     assert!(
-        each.out.contains("errors-100  In the trouble: useful answers 0%; peak load on db 3"),
+        each.out
+            .contains("errors-100  In the trouble: useful answers 0%; peak load on db 3"),
         "{each:?}"
     );
-    let one = in_folder(&files, "rehearse new.yaml --against old.yaml --scenario recovery").await;
+    let one = in_folder(
+        &files,
+        "rehearse new.yaml --against old.yaml --scenario recovery",
+    )
+    .await;
     assert!(
-        ["instead of never", "BREAKERS OPEN", "db/latency=20ms"].iter().all(|text| one.out.contains(text)),
+        ["instead of never", "BREAKERS OPEN", "db/latency=20ms"]
+            .iter()
+            .all(|text| one.out.contains(text)),
         "{one:?}"
     );
     let wrong = in_folder(&files, "rehearse new.yaml --assume rte=5/s").await;
-    assert!(wrong.status == 2 && wrong.err.contains("did you mean \"rate\"?"), "{wrong:?}");
+    assert!(
+        wrong.status == 2 && wrong.err.contains("did you mean \"rate\"?"),
+        "{wrong:?}"
+    );
 }
 
 #[tokio::test]
@@ -82,8 +112,15 @@ async fn beside_a_server_it_starts_from_the_live_versions_and_their_traffic() {
     let server = Server::with_policy("dependencies: { db: { timeout: 1s } }").await;
     let _instances = server.under_load(2).await;
     let file = server.database.folder.path().join("draft.yaml");
-    std::fs::write(&file, "service: checkout\ndependencies: { db: { timeout: 10ms } }").unwrap();
-    let line = format!("rehearse {} --live --scenario steady --json", file.display());
+    std::fs::write(
+        &file,
+        "service: checkout\ndependencies: { db: { timeout: 10ms } }",
+    )
+    .unwrap();
+    let line = format!(
+        "rehearse {} --live --scenario steady --json",
+        file.display()
+    );
     let observed = |rehearsal: &Rehearsal, key: &str| {
         rehearsal
             .assumptions
@@ -130,26 +167,45 @@ struct Tally {
 impl Case {
     fn policies(&self) -> String {
         let policy = |from, to, settings| {
-            format!("service: {from}\ndependencies: {{ {to}: {{ idempotent: true, {settings} }} }}\n")
+            format!(
+                "service: {from}\ndependencies: {{ {to}: {{ idempotent: true, {settings} }} }}\n"
+            )
         };
-        format!("{}---\n{}", policy("front", "middle", self.front), policy("middle", "db", self.middle))
+        format!(
+            "{}---\n{}",
+            policy("front", "middle", self.front),
+            policy("middle", "db", self.middle)
+        )
     }
 
     async fn simulated(&self) -> Outcome {
-        let Self { scenario, rate, workers, .. } = self;
+        let Self {
+            scenario,
+            rate,
+            workers,
+            ..
+        } = self;
         let assume = format!(
             "rate={rate}/s before={BEFORE}s trouble={TROUBLE}s contention=0% front/instances=1 middle/instances=1 db/instances=1
             front/abandoned=dropped middle/abandoned=dropped db/latency={WORK:?} db/p99={WORK:?} db/workers={workers} db/queue=100000"
         );
-        let flags = String::from_iter(assume.split_whitespace().map(|pair| format!(" --assume {pair}")));
+        let flags = String::from_iter(
+            assume
+                .split_whitespace()
+                .map(|pair| format!(" --assume {pair}")),
+        );
         let line = format!("rehearse p.yaml --json --scenario {scenario}{flags}");
         only(&in_folder(&[("p.yaml", &self.policies())], &line).await).draft
     }
 
-    /// It finishes the work of callers who have gone, as a database does. Each request's end is worked out when it
-    /// arrives, so that timers which fire late on a busy machine do not lower the capacity that the model was told.
+    /// It finishes the work of callers who have gone, as a database does. Each request's end is
+    /// worked out when it arrives, so that timers which fire late on a busy machine do not lower
+    /// the capacity that the model was told.
     async fn db(&self, tally: Arc<Tally>) -> Mock {
-        let errors = self.scenario.strip_prefix("errors-").map_or(0, |percent| percent.parse().unwrap());
+        let errors = self
+            .scenario
+            .strip_prefix("errors-")
+            .map_or(0, |percent| percent.parse().unwrap());
         let workers_free_at = Arc::new(Mutex::new(vec![Instant::now(); self.workers]));
         let chance = Arc::new(Mutex::new(fastrand::Rng::with_seed(1)));
         let answer = async move || {
@@ -170,11 +226,16 @@ impl Case {
         Mock::start(Router::new().route("/", get(answer))).await
     }
 
-    /// Attempts for each call to `db`, and the share of users who were served, with this many users in each second.
+    /// Attempts for each call to `db`, and the share of users who were served, with this many users
+    /// in each second.
     async fn real(&self, arrivals: &[u64]) -> [f64; 2] {
         let (server, tally) = (Server::start().await, Arc::new(Tally::default()));
         server.admin.apply(&self.policies()).await.ok();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
         let serve = async |service: &str, dependency: &str, next: &Mock, tally: Arc<Tally>| {
             let token = server
                 .admin
@@ -186,18 +247,37 @@ impl Case {
                 .environment("production")
                 .instance("one");
             let agent = agent.start().await.unwrap();
-            until(async || agent.origin(), |origin| *origin == fusebox_agent::Origin::Server).await;
-            let (guarded, request) =
-                (agent.dependency(dependency).http_layer().layer(client.clone()), client.get(&next.url));
+            until(
+                async || agent.origin(),
+                |origin| *origin == fusebox_agent::Origin::Server,
+            )
+            .await;
+            let (guarded, request) = (
+                agent
+                    .dependency(dependency)
+                    .http_layer()
+                    .layer(client.clone()),
+                client.get(&next.url),
+            );
             let request = Arc::new(request.build().unwrap());
             let answer = async move || {
-                tally.calls.fetch_add(tally.is_trouble.load(Relaxed).into(), Relaxed);
+                tally
+                    .calls
+                    .fetch_add(tally.is_trouble.load(Relaxed).into(), Relaxed);
                 match guarded.oneshot(request.try_clone().unwrap()).await {
                     Ok(answer) if answer.status().is_success() => StatusCode::OK,
                     _ => StatusCode::SERVICE_UNAVAILABLE,
                 }
             };
-            (Mock::start(Router::new().route("/", get(answer)).layer(agent.inbound_layer())).await, agent)
+            (
+                Mock::start(
+                    Router::new()
+                        .route("/", get(answer))
+                        .layer(agent.inbound_layer()),
+                )
+                .await,
+                agent,
+            )
         };
         let db = self.db(tally.clone()).await;
         let (middle, _agent) = serve("middle", "db", &db, tally.clone()).await;
@@ -219,13 +299,23 @@ impl Case {
         }
         let attempts = tally.attempts.load(Relaxed) as f64 / tally.calls.load(Relaxed) as f64;
         let served = Vec::from_iter(users.join_all().await.into_iter().flatten());
-        [attempts, served.iter().filter(|was_served| **was_served).count() as f64 / served.len() as f64]
+        [
+            attempts,
+            served.iter().filter(|was_served| **was_served).count() as f64 / served.len() as f64,
+        ]
     }
 
     async fn agrees(self) {
-        let Outcome { attempts_per_call, useful, series, .. } = self.simulated().await;
-        let (simulated, real) =
-            ([attempts_per_call.unwrap(), useful.unwrap()], self.real(&series.requests).await);
+        let Outcome {
+            attempts_per_call,
+            useful,
+            series,
+            ..
+        } = self.simulated().await;
+        let (simulated, real) = (
+            [attempts_per_call.unwrap(), useful.unwrap()],
+            self.real(&series.requests).await,
+        );
         println!(
             "| {} | {:.2} | {:.2} | {:.1}% | {:.1}% |",
             self.scenario,
@@ -244,13 +334,32 @@ impl Case {
 #[tokio::test(flavor = "multi_thread")]
 async fn real_agents_agree_on_two_layers_of_budgeted_retries() {
     let [front, middle] = ["timeout: 9s, retry: {}", "timeout: 3s, retry: {}"];
-    Case { scenario: "errors-50", rate: 50.0, front, middle, workers: 100 }.agrees().await;
+    Case {
+        scenario: "errors-50",
+        rate: 50.0,
+        front,
+        middle,
+        workers: 100,
+    }
+    .agrees()
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn real_agents_agree_on_retries_and_hedges_without_a_budget() {
-    let [front, middle] = ["timeout: 9s", "timeout: 3s, retry: { budget: none }, hedge: { after: 50ms }"];
-    Case { scenario: "errors-10", rate: 40.0, front, middle, workers: 100 }.agrees().await;
+    let [front, middle] = [
+        "timeout: 9s",
+        "timeout: 3s, retry: { budget: none }, hedge: { after: 50ms }",
+    ];
+    Case {
+        scenario: "errors-10",
+        rate: 40.0,
+        front,
+        middle,
+        workers: 100,
+    }
+    .agrees()
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -259,12 +368,28 @@ async fn real_agents_agree_on_a_spike_over_capacity_behind_a_bulkhead() {
         "timeout: 9s, retry: {}",
         "timeout: 3s, bulkhead: { max_concurrent: 16, max_queued: 8, max_wait: 1s }",
     ];
-    Case { scenario: "spike", rate: 20.0, front, middle, workers: 8 }.agrees().await;
+    Case {
+        scenario: "spike",
+        rate: 20.0,
+        front,
+        middle,
+        workers: 8,
+    }
+    .agrees()
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "the moment of collapse depends on real time"]
 async fn at_length_real_agents_agree_on_collapse() {
     let [front, middle] = ["timeout: 9s", "timeout: 2s, retry: { budget: none }"];
-    Case { scenario: "spike", rate: 20.0, front, middle, workers: 8 }.agrees().await;
+    Case {
+        scenario: "spike",
+        rate: 20.0,
+        front,
+        middle,
+        workers: 8,
+    }
+    .agrees()
+    .await;
 }

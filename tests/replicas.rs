@@ -10,7 +10,8 @@ use serde_json::json;
 
 use crate::{
     rig::{
-        CHECKOUT, Hook, Loaded, Mock, Postgres, SHOP, Server, checkout_agent, fusebox, run, signal, until,
+        CHECKOUT, Hook, Loaded, Mock, Postgres, SHOP, Server, checkout_agent, fusebox, run, signal,
+        until,
     },
     rollouts::{propose, rollout},
 };
@@ -21,7 +22,10 @@ async fn pair(policy: &str) -> (Postgres, Server, Server) {
     let first = Server::on(postgres.database().await, &[]).await;
     first.admin.apply(policy).await.ok();
     let second = first.replica().await;
-    assert_eq!((first.metric("leader").await, second.metric("leader").await), (1.0, 0.0));
+    assert_eq!(
+        (first.metric("leader").await, second.metric("leader").await),
+        (1.0, 0.0)
+    );
     (postgres, first, second)
 }
 
@@ -32,30 +36,52 @@ const POLICY: &str = "service: checkout\ndependencies: { db: { timeout: 60s } }\
 async fn a_write_on_one_reaches_agents_and_browsers_on_both_and_each_counts_the_whole_fleet_once() {
     let (_postgres, first, second) = pair(POLICY).await;
     let token = first.admin.agent_token().await;
-    let instances =
-        [Loaded::start(&first.url, &token, "a").await, Loaded::start(&second.url, &token, "b").await];
+    let instances = [
+        Loaded::start(&first.url, &token, "a").await,
+        Loaded::start(&second.url, &token, "b").await,
+    ];
     for server in [&first, &second] {
         server.admin.await_current_agents(2).await;
     }
 
     let flip = first.admin.engage("orders", json!({})).await;
 
-    assert_eq!(second.admin.switch("orders").await.overrides.len(), 1, "a read after the write");
+    assert_eq!(
+        second.admin.switch("orders").await.overrides.len(),
+        1,
+        "a read after the write"
+    );
     for server in [&first, &second] {
         assert_eq!(server.admin.delivered(&flip).await.applied, 2);
     }
-    assert!(instances.iter().all(|instance| !instance.agent.switch("orders").allows()));
+    assert!(
+        instances
+            .iter()
+            .all(|instance| !instance.agent.switch("orders").allows())
+    );
 
-    let calls = instances.iter().map(|instance| instance.agent.dependency("counted"));
+    let calls = instances
+        .iter()
+        .map(|instance| instance.agent.dependency("counted"));
     for dependency in calls.flat_map(|dependency| std::iter::repeat_n(dependency, 50)) {
-        dependency.call(|_| async { Ok::<_, ()>(()) }).run().await.unwrap();
+        dependency
+            .call(|_| async { Ok::<_, ()>(()) })
+            .run()
+            .await
+            .unwrap();
     }
     for server in [&first, &second] {
         let labels = r#"environment="production",service="checkout",reported_by="agent",dependency="counted",event="calls""#;
-        server.await_metric(&format!("dependency_events_total{{{labels}}}"), 100.0).await;
+        server
+            .await_metric(&format!("dependency_events_total{{{labels}}}"), 100.0)
+            .await;
     }
     instances[1].agent.sign_off().await;
-    until(async || first.admin.checkout().await.summary.agents.total, |total| *total == 1).await;
+    until(
+        async || first.admin.checkout().await.summary.agents.total,
+        |total| *total == 1,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -82,12 +108,18 @@ async fn one_idempotency_key_sent_to_both_at_once_acts_once() {
 #[ignore = "needs PostgreSQL"]
 async fn with_the_listen_connection_cut_changes_still_arrive_and_it_is_made_again() {
     let (_postgres, first, second) = pair(SHOP).await;
-    let agent = checkout_agent(&second.url, &first.admin.agent_token().await, "one").start().await.unwrap();
+    let agent = checkout_agent(&second.url, &first.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     first.admin.await_current_agents(1).await;
-    let listeners =
-        "SELECT CAST(pid AS BIGINT) FROM pg_stat_activity WHERE pid > $1 AND query ~ '^(LISTEN|SELECT 1$)'";
+    let listeners = "SELECT CAST(pid AS BIGINT) FROM pg_stat_activity WHERE pid > $1 AND query ~ '^(LISTEN|SELECT 1$)'";
     let listeners = async || {
-        until(async || first.database.history_numbers(listeners, 0).await, |all| all.len() == 2).await
+        until(
+            async || first.database.history_numbers(listeners, 0).await,
+            |all| all.len() == 2,
+        )
+        .await
     };
     // Frozen, they neither deliver nor fail, so only polling is left.
     let frozen = listeners().await;
@@ -97,19 +129,24 @@ async fn with_the_listen_connection_cut_changes_still_arrive_and_it_is_made_agai
 
     let flip = first.admin.engage("new-orders", json!({})).await;
 
-    let is_applied =
-        tokio::time::timeout(crate::rig::PATIENCE / 2, first.admin.delivered(&flip)).await.is_ok();
+    let is_applied = tokio::time::timeout(crate::rig::PATIENCE / 2, first.admin.delivered(&flip))
+        .await
+        .is_ok();
     for process in &frozen {
         signal(*process as u32, "TERM").await;
         signal(*process as u32, "CONT").await;
     }
     assert!(is_applied && !agent.switch("new-orders").allows());
-    until(listeners, |now| now.iter().all(|process| !frozen.contains(process))).await;
+    until(listeners, |now| {
+        now.iter().all(|process| !frozen.contains(process))
+    })
+    .await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn when_the_leader_is_killed_in_mid_rollout_the_other_finishes_it_and_nothing_happens_twice() {
+async fn when_the_leader_is_killed_in_mid_rollout_the_other_finishes_it_and_nothing_happens_twice()
+{
     let (_postgres, mut first, second) = pair(POLICY).await;
     let (hook, token, urls) = (
         Hook::add(&first.admin, "json").await,
@@ -124,7 +161,15 @@ async fn when_the_leader_is_killed_in_mid_rollout_the_other_finishes_it_and_noth
     first.admin.engage("extras", json!({ "for": "1s" })).await;
     hook.notices_until("override.expire").await;
     let plan = json!({ "rollout": { "stages": "1,100%", "bake": "10s", "min_calls": 20 } });
-    propose(&first.admin, &POLICY.replace("60s", "50s").replace("service: checkout", ""), plan).await.ok();
+    propose(
+        &first.admin,
+        &POLICY
+            .replace("60s", "50s")
+            .replace("service: checkout", ""),
+        plan,
+    )
+    .await
+    .ok();
     until(
         async || rollout(&second, 2).await.progress,
         |progress| progress.as_ref().is_some_and(|progress| progress.calls > 0),
@@ -133,18 +178,49 @@ async fn when_the_leader_is_killed_in_mid_rollout_the_other_finishes_it_and_noth
 
     first.kill().await;
 
-    let ended =
-        until(async || rollout(&second, 2).await, |rollout| rollout.state != RolloutState::Running).await;
-    assert_eq!((ended.state, second.metric("leader").await), (RolloutState::Complete, 1.0), "{}", ended.why);
+    let ended = until(
+        async || rollout(&second, 2).await,
+        |rollout| rollout.state != RolloutState::Running,
+    )
+    .await;
+    assert_eq!(
+        (ended.state, second.metric("leader").await),
+        (RolloutState::Complete, 1.0),
+        "{}",
+        ended.why
+    );
     let mut command = fusebox();
-    command.env("FUSEBOX_URL", &urls).env("FUSEBOX_TOKEN", &second.token);
-    let ran = run(command.args("engage checkout orders --for 1s --reason test --wait".split(' '))).await;
-    assert!(ran.status == 0 && ran.out.contains("Applied on 3 of 3"), "{ran:?}");
-    let kinds =
-        Vec::from_iter(hook.notices_until("override.overdue").await.into_iter().map(|notice| notice.kind));
-    assert_eq!(kinds.iter().filter(|kind| *kind != "override.expiring").count(), 4, "{kinds:?}");
+    command
+        .env("FUSEBOX_URL", &urls)
+        .env("FUSEBOX_TOKEN", &second.token);
+    let ran =
+        run(command.args("engage checkout orders --for 1s --reason test --wait".split(' '))).await;
+    assert!(
+        ran.status == 0 && ran.out.contains("Applied on 3 of 3"),
+        "{ran:?}"
+    );
+    let kinds = Vec::from_iter(
+        hook.notices_until("override.overdue")
+            .await
+            .into_iter()
+            .map(|notice| notice.kind),
+    );
+    assert_eq!(
+        kinds
+            .iter()
+            .filter(|kind| *kind != "override.expiring")
+            .count(),
+        4,
+        "{kinds:?}"
+    );
     let actions = Vec::from_iter(
-        second.admin.audit("service=checkout").await.into_iter().rev().map(|entry| entry.action),
+        second
+            .admin
+            .audit("service=checkout")
+            .await
+            .into_iter()
+            .rev()
+            .map(|entry| entry.action),
     );
     use Action::*;
     assert_eq!(
@@ -178,28 +254,50 @@ async fn one_of_them_scrapes_both_show_it_and_the_other_takes_over_with_the_step
     let target = Mock::start(axum::Router::new().fallback(answer)).await;
     second
         .admin
-        .post("/envs/production/targets", json!({ "service": "other", "url": target.url, "interval": "1m" }))
+        .post(
+            "/envs/production/targets",
+            json!({ "service": "other", "url": target.url, "interval": "1m" }),
+        )
         .await
         .ok();
     let health = async |server: &Server| {
-        server.admin.get("/envs/production/services/other").await.read::<fusebox_api::Service>().targets
+        server
+            .admin
+            .get("/envs/production/services/other")
+            .await
+            .read::<fusebox_api::Service>()
+            .targets
     };
     for server in [&first, &second] {
         until(
             async || health(server).await,
-            |all| all.first().is_some_and(|target| target.state == TargetState::Up),
+            |all| {
+                all.first()
+                    .is_some_and(|target| target.state == TargetState::Up)
+            },
         )
         .await;
     }
     assert_eq!(scrapes.load(SeqCst), 1);
     let _instance = second.under_load(1).await;
     first.admin.engage("extras", json!({ "percent": 25 })).await;
-    first.admin.post(&format!("{CHECKOUT}/switches/extras/steps"), json!({ "every": "15s" })).await.ok();
+    first
+        .admin
+        .post(
+            &format!("{CHECKOUT}/switches/extras/steps"),
+            json!({ "every": "15s" }),
+        )
+        .await
+        .ok();
 
     first.kill().await;
 
     until(async || scrapes.load(SeqCst), |scrapes| *scrapes == 2).await;
-    until(async || second.admin.audit("action=steps.complete").await.len(), |done| *done == 1).await;
+    until(
+        async || second.admin.audit("action=steps.complete").await.len(),
+        |done| *done == 1,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -208,8 +306,10 @@ async fn a_replica_that_is_cut_off_stops_leading_loses_its_agents_to_the_other_a
     let (_postgres, mut first, second) = pair(SHOP).await;
     let token = first.admin.agent_token().await;
     second.front.cut();
-    let agent =
-        checkout_agent(&format!("{},{}", first.url, second.url), &token, "one").start().await.unwrap();
+    let agent = checkout_agent(&format!("{},{}", first.url, second.url), &token, "one")
+        .start()
+        .await
+        .unwrap();
     first.admin.await_current_agents(1).await;
     second.front.lead_to(&second.direct_url);
     second.admin.await_current_agents(1).await;
@@ -218,23 +318,32 @@ async fn a_replica_that_is_cut_off_stops_leading_loses_its_agents_to_the_other_a
 
     second.await_metric("leader", 1.0).await;
     assert_eq!(first.metric("leader").await, 0.0);
-    let flip =
-        until(async || second.admin.try_engage("new-orders", json!({})).await, |answer| answer.status == 200)
-            .await
-            .read();
+    let flip = until(
+        async || second.admin.try_engage("new-orders", json!({})).await,
+        |answer| answer.status == 200,
+    )
+    .await
+    .read();
     second.admin.delivered(&flip).await;
     assert!(!agent.switch("new-orders").allows());
-    // Behind and unable to catch up, it must not take an agent that is ahead for one from another history.
+    // Behind and unable to catch up, it must not take an agent that is ahead for one from another
+    // history.
     let holds = second.admin.checkout().await.summary.revision.id;
     let stream = first
         .admin
         .bearing(&token)
-        .get(&format!("{CHECKOUT}/instances/two/stream?boot=b&holds={holds}"))
+        .get(&format!(
+            "{CHECKOUT}/instances/two/stream?boot=b&holds={holds}"
+        ))
         .await;
     stream.refused(503, "store_unavailable");
 
     first.database.mend().await;
-    until(async || first.admin.checkout().await.summary.state, |state| *state == ServiceState::Killed).await;
+    until(
+        async || first.admin.checkout().await.summary.state,
+        |state| *state == ServiceState::Killed,
+    )
+    .await;
     first.await_metric("store_available", 1.0).await;
     assert_eq!(first.metric("leader").await, 0.0);
 }
@@ -255,9 +364,14 @@ async fn the_database_is_reached_over_tls_and_a_wrong_certificate_is_refused() {
     ]))
     .await;
 
-    assert!(untrusted.status == 1 && untrusted.err.contains("certificate"), "{untrusted:?}");
-    database.url =
-        format!("{plain}?sslmode=verify-full&sslrootcert={}/server.crt", postgres.folder.path().display());
+    assert!(
+        untrusted.status == 1 && untrusted.err.contains("certificate"),
+        "{untrusted:?}"
+    );
+    database.url = format!(
+        "{plain}?sslmode=verify-full&sslrootcert={}/server.crt",
+        postgres.folder.path().display()
+    );
     let server = Server::on(database, &[]).await;
     server.admin.apply(SHOP).await.ok();
     let unencrypted = "SELECT COUNT(*) FROM pg_stat_ssl WHERE NOT ssl AND pid > $1";

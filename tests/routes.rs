@@ -27,7 +27,9 @@ async fn operations(server: &Server) -> Vec<(String, String, String)> {
     let mut all = Vec::new();
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
-            let role = operation["security"][0]["token"][0].as_str().unwrap_or("public");
+            let role = operation["security"][0]["token"][0]
+                .as_str()
+                .unwrap_or("public");
             all.push((path.clone(), method.to_uppercase(), role.to_owned()));
         }
     }
@@ -38,12 +40,18 @@ async fn operations(server: &Server) -> Vec<(String, String, String)> {
 async fn walk(server: &Server) {
     let stranger = Api::new(&server.url);
     let mut callers = vec![("agent", stranger.bearing(&server.admin.agent_token().await))];
-    let alerter = server.admin.token(json!({ "role": "alerter", "environment": "production" })).await;
+    let alerter = server
+        .admin
+        .token(json!({ "role": "alerter", "environment": "production" }))
+        .await;
     callers.push(("alerter", stranger.bearing(&alerter)));
     for role in ["viewer", "operator", "editor"] {
         server.admin.add_user(role, role).await;
         callers.push((role, server.admin.signed_in(role).await));
-        callers.push((role, server.admin.as_token(&format!("{role}-token"), role).await));
+        callers.push((
+            role,
+            server.admin.as_token(&format!("{role}-token"), role).await,
+        ));
     }
     let strangers = [
         stranger.bearing("not-a-token"),
@@ -52,7 +60,11 @@ async fn walk(server: &Server) {
     ];
     let audited = server.admin.audit("").await;
 
-    for (path, method, needed) in operations(server).await.into_iter().filter(|(.., role)| role != "public") {
+    for (path, method, needed) in operations(server)
+        .await
+        .into_iter()
+        .filter(|(.., role)| role != "public")
+    {
         let segment = |segment| match segment {
             "{env}" | "{environment}" => "production",
             "{service}" => "checkout",
@@ -63,12 +75,20 @@ async fn walk(server: &Server) {
         let request = |api: &Api| api.request(method.parse().unwrap(), &path).json(&json!({}));
         println!("{method} {path}");
         for api in &strangers {
-            Answer::to(request(api)).await.refused(401, "unauthenticated");
+            Answer::to(request(api))
+                .await
+                .refused(401, "unauthenticated");
         }
-        for (_, api) in callers.iter().filter(|(role, _)| too_low(&needed).contains(role)) {
+        for (_, api) in callers
+            .iter()
+            .filter(|(role, _)| too_low(&needed).contains(role))
+        {
             Answer::to(request(api)).await.refused(403, "forbidden");
         }
-        let least = callers.iter().rfind(|(role, _)| *role == needed).map_or(&server.admin, |(_, api)| api);
+        let least = callers
+            .iter()
+            .rfind(|(role, _)| *role == needed)
+            .map_or(&server.admin, |(_, api)| api);
         let status = request(least).send().await.unwrap().status().as_u16();
         assert!(![401, 403, 500].contains(&status), "{needed} got {status}");
     }
@@ -88,8 +108,10 @@ async fn so_does_every_route_of_the_demo() {
 #[tokio::test]
 async fn the_routes_and_their_roles_are_the_ones_listed() {
     let all = operations(&Server::start().await).await;
-    let listed: String =
-        all.iter().map(|(path, method, role)| format!("{role:8} {method:6} {path}\n")).collect();
+    let listed: String = all
+        .iter()
+        .map(|(path, method, role)| format!("{role:8} {method:6} {path}\n"))
+        .collect();
     assert!(listed == ROUTES, "tests/routes.txt should be:\n{listed}");
 }
 
@@ -98,10 +120,16 @@ async fn every_reference_in_the_document_leads_somewhere() {
     let server = Server::start().await;
     let document: Value = server.admin.get("/openapi.json").await.read();
     let text = document.to_string();
-    let references: Vec<_> =
-        text.split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    let references: Vec<_> = text
+        .split("\"$ref\":\"#")
+        .skip(1)
+        .filter_map(|rest| rest.split('"').next())
+        .collect();
     assert!(references.len() > 100);
-    let broken: Vec<_> = references.iter().filter(|pointer| document.pointer(pointer).is_none()).collect();
+    let broken: Vec<_> = references
+        .iter()
+        .filter(|pointer| document.pointer(pointer).is_none())
+        .collect();
     assert!(broken.is_empty(), "{broken:?}");
 }
 
@@ -109,9 +137,15 @@ async fn every_reference_in_the_document_leads_somewhere() {
 async fn a_real_server_has_no_demo_routes() {
     let server = Server::with_shop().await;
     let secret = server.link.rsplit('#').next().unwrap();
-    let entering = server.admin.request(Method::GET, &format!("/demo/enter/{secret}"));
+    let entering = server
+        .admin
+        .request(Method::GET, &format!("/demo/enter/{secret}"));
     Answer::to(entering).await.refused(404, "unknown_route");
-    server.admin.get("/demo/services").await.refused(404, "unknown_route");
+    server
+        .admin
+        .get("/demo/services")
+        .await
+        .refused(404, "unknown_route");
 }
 
 /// Drops the prose from an OpenAPI document, so that rewording it is no change.
@@ -143,7 +177,11 @@ async fn the_openapi_document_is_the_recorded_one() {
 
     let components = &served["components"];
     let mut lines = String::new();
-    for part in [&served["paths"], &components["schemas"], &components["securitySchemes"]] {
+    for part in [
+        &served["paths"],
+        &components["schemas"],
+        &components["securitySchemes"],
+    ] {
         for (name, definition) in part.as_object().unwrap() {
             lines += &format!("{name} {definition}\n");
         }
@@ -152,5 +190,8 @@ async fn the_openapi_document_is_the_recorded_one() {
     let copy = concat!(env!("CARGO_TARGET_TMPDIR"), "/openapi.txt");
     std::fs::write(copy, &lines).unwrap();
     let is_recorded = lines == include_str!("formats/openapi.txt");
-    assert!(is_recorded, "The API has changed. If that is intended, copy {copy} to tests/formats.");
+    assert!(
+        is_recorded,
+        "The API has changed. If that is intended, copy {copy} to tests/formats."
+    );
 }

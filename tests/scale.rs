@@ -39,12 +39,20 @@ async fn engage_bulk(api: &Api, services: usize) -> BulkReceipt {
 }
 
 async fn release_bulk(api: &Api, bulk: &BulkReceipt) {
-    api.post(&format!("/envs/production/bulk/{}/release", bulk.change.id), json!({})).await.ok();
+    api.post(
+        &format!("/envs/production/bulk/{}/release", bulk.change.id),
+        json!({}),
+    )
+    .await
+    .ok();
 }
 
 async fn await_service(server: &Server, number: usize, wanted: impl Fn(&Service) -> bool) {
     let look = async || {
-        let answer = server.admin.get(&format!("/envs/production/services/s{number}")).await;
+        let answer = server
+            .admin
+            .get(&format!("/envs/production/services/s{number}"))
+            .await;
         (answer.status == 200).then(|| answer.read::<Service>())
     };
     until(look, |service| service.as_ref().is_some_and(&wanted)).await;
@@ -54,9 +62,15 @@ async fn await_service(server: &Server, number: usize, wanted: impl Fn(&Service)
 async fn logging_postgres() -> Postgres {
     let mut postgres = Postgres::start().await;
     let database = postgres.database().await;
-    database.execute("ALTER SYSTEM SET logging_collector = on").await;
-    database.execute("ALTER SYSTEM SET log_statement = 'all'").await;
-    database.execute("ALTER SYSTEM SET log_parameter_max_length = 0").await;
+    database
+        .execute("ALTER SYSTEM SET logging_collector = on")
+        .await;
+    database
+        .execute("ALTER SYSTEM SET log_statement = 'all'")
+        .await;
+    database
+        .execute("ALTER SYSTEM SET log_parameter_max_length = 0")
+        .await;
     postgres.stop().await;
     postgres.start_again().await;
     postgres
@@ -64,7 +78,9 @@ async fn logging_postgres() -> Postgres {
 
 fn statement_log(postgres: &Postgres) -> String {
     let files = std::fs::read_dir(postgres.folder.path().join("data/log")).unwrap();
-    files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+    files
+        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
+        .collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -76,7 +92,11 @@ async fn writing_following_and_loading_services_take_no_statement_for_each_servi
     let second = first.replica().await;
     let is_engaged = |service: &Service| !service.summary.engaged.is_empty();
 
-    first.admin.apply(&policies(1..SERVICES + 1, 100)).await.ok();
+    first
+        .admin
+        .apply(&policies(1..SERVICES + 1, 100))
+        .await
+        .ok();
     let bulk = engage_bulk(&first.admin, SERVICES).await;
     await_service(&second, SERVICES, is_engaged).await;
     let third = Server::on(first.database.by_another_way().await, &[]).await;
@@ -85,12 +105,30 @@ async fn writing_following_and_loading_services_take_no_statement_for_each_servi
     await_service(&second, SERVICES, |service| !is_engaged(service)).await;
 
     first.database.execute("SELECT 'the end'").await;
-    until(async || statement_log(&postgres).contains("the end"), |has_ended| *has_ended).await;
+    until(
+        async || statement_log(&postgres).contains("the end"),
+        |has_ended| *has_ended,
+    )
+    .await;
     let log = statement_log(&postgres);
-    for table in ["services", "policy_versions", "fates", "revisions", "overrides", "switch_uses", "audit"] {
-        let statements = log.split("LOG:").filter(|statement| statement.contains(table)).count();
+    for table in [
+        "services",
+        "policy_versions",
+        "fates",
+        "revisions",
+        "overrides",
+        "switch_uses",
+        "audit",
+    ] {
+        let statements = log
+            .split("LOG:")
+            .filter(|statement| statement.contains(table))
+            .count();
         println!("{statements} statements name {table}");
-        assert!((1..SERVICES).contains(&statements), "{statements} statements name {table}");
+        assert!(
+            (1..SERVICES).contains(&statements),
+            "{statements} statements name {table}"
+        );
     }
 }
 
@@ -113,16 +151,24 @@ impl Slowest {
                 server.admin.release("orders").await;
             }
             self.saved = self.saved.max(began.elapsed());
-            until(async || agent.switch("orders").allows(), |allows| *allows != is_killed).await;
+            until(
+                async || agent.switch("orders").allows(),
+                |allows| *allows != is_killed,
+            )
+            .await;
             self.delivered = self.delivered.max(began.elapsed());
             self.flips += 1;
         }
     }
 }
 
-/// Flips through each server in turn for as long as `work` runs, and once more after it. Each flip must reach the
-/// agent that is paired with its server.
-async fn flip_during<T>(what: &str, routes: &[(&Server, &Agent)], work: impl Future<Output = T>) -> T {
+/// Flips through each server in turn for as long as `work` runs, and once more after it. Each flip
+/// must reach the agent that is paired with its server.
+async fn flip_during<T>(
+    what: &str,
+    routes: &[(&Server, &Agent)],
+    work: impl Future<Output = T>,
+) -> T {
     let is_done = AtomicBool::new(false);
     let began = Instant::now();
     let working = async {
@@ -145,22 +191,49 @@ async fn flip_during<T>(what: &str, routes: &[(&Server, &Agent)], work: impl Fut
     };
     let ((outcome, took), slowest) = tokio::join!(working, flipping);
     println!("{what} took {took:?}: {slowest:?}");
-    assert!(slowest.saved < Duration::from_secs(1), "{what}: {slowest:?}");
-    assert!(slowest.delivered < Duration::from_secs(2), "{what}: {slowest:?}");
+    assert!(
+        slowest.saved < Duration::from_secs(1),
+        "{what}: {slowest:?}"
+    );
+    assert!(
+        slowest.delivered < Duration::from_secs(2),
+        "{what}: {slowest:?}"
+    );
     outcome
 }
 
 /// With `checkout`, the environment gets this many `services`.
-async fn flip_through_large_changes(writer: &Server, routes: &[(&Server, &Agent)], services: usize) {
+async fn flip_through_large_changes(
+    writer: &Server,
+    routes: &[(&Server, &Agent)],
+    services: usize,
+) {
     // As the command line does, so that each long answer is also encrypted and kept.
     let keyed = |key: &str| writer.admin.with("idempotency-key", key);
     for first in (1..services).step_by(5000) {
         let text = policies(first..services.min(first + 5000), 100);
-        flip_during("an apply", routes, keyed(&format!("apply {first}")).apply(&text)).await.ok();
+        flip_during(
+            "an apply",
+            routes,
+            keyed(&format!("apply {first}")).apply(&text),
+        )
+        .await
+        .ok();
     }
     let bulk = flip_during("a bulk change", routes, engage_bulk(&keyed("engage"), 1000)).await;
-    flip_during("its release", routes, release_bulk(&keyed("release"), &bulk)).await;
-    flip_during("an apply of one", routes, keyed("one").apply(&policies(7..8, 90))).await.ok();
+    flip_during(
+        "its release",
+        routes,
+        release_bulk(&keyed("release"), &bulk),
+    )
+    .await;
+    flip_during(
+        "an apply of one",
+        routes,
+        keyed("one").apply(&policies(7..8, 90)),
+    )
+    .await
+    .ok();
     let too_many = policies(1..50_000, 100);
     let answer = flip_during("a refused apply", routes, writer.admin.apply(&too_many)).await;
     answer.refused(409, "too_many_services");
@@ -169,7 +242,11 @@ async fn flip_through_large_changes(writer: &Server, routes: &[(&Server, &Agent)
 async fn distant_server(database: Database) -> Server {
     database.proxy().delay(DISTANCE);
     let server = Server::on(database, &[]).await;
-    let readiness = async || Answer::to(server.admin.request(Method::GET, "/readyz")).await.status;
+    let readiness = async || {
+        Answer::to(server.admin.request(Method::GET, "/readyz"))
+            .await
+            .status
+    };
     until(readiness, |status| *status == 200).await;
     server
 }
@@ -181,11 +258,22 @@ async fn two_distant_replicas(services: usize) {
     first.await_metric("replicas", 2.0).await;
     first.admin.apply(CHECKOUT_POLICY).await.ok();
     let token = first.admin.agent_token().await;
-    let on_first = checkout_agent(&first.url, &token, "one").start().await.unwrap();
-    let on_second = checkout_agent(&second.url, &token, "two").start().await.unwrap();
+    let on_first = checkout_agent(&first.url, &token, "one")
+        .start()
+        .await
+        .unwrap();
+    let on_second = checkout_agent(&second.url, &token, "two")
+        .start()
+        .await
+        .unwrap();
     first.admin.await_current_agents(2).await;
 
-    flip_through_large_changes(&first, &[(&first, &on_second), (&second, &on_first)], services).await;
+    flip_through_large_changes(
+        &first,
+        &[(&first, &on_second), (&second, &on_first)],
+        services,
+    )
+    .await;
 
     let database = first.database.by_another_way().await;
     drop((first, second));
@@ -213,12 +301,19 @@ async fn at_length_a_kill_switch_crosses_distant_replicas_in_time_at_the_limit_o
 async fn at_length_a_kill_switch_is_saved_in_time_on_one_server_at_the_limit_of_services() {
     let server = Server::start().await;
     server.admin.apply(CHECKOUT_POLICY).await.ok();
-    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     server.admin.await_current_agents(1).await;
 
     flip_through_large_changes(&server, &[(&server, &agent)], 10_000).await;
 
-    server.admin.apply("service: one-more").await.refused(409, "too_many_services");
+    server
+        .admin
+        .apply("service: one-more")
+        .await
+        .refused(409, "too_many_services");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -236,7 +331,11 @@ async fn a_bulk_change_loses_no_flip_that_is_made_in_one_of_its_services_meanwhi
         let mut flips: u64 = 0;
         while !is_done.load(SeqCst) {
             let terms = json!({ "for": "1h", "reason": "A test" });
-            server.admin.post(&format!("{path}/switches/extras/engage"), terms).await.ok();
+            server
+                .admin
+                .post(&format!("{path}/switches/extras/engage"), terms)
+                .await
+                .ok();
             flips += 1;
         }
         flips
@@ -245,7 +344,10 @@ async fn a_bulk_change_loses_no_flip_that_is_made_in_one_of_its_services_meanwhi
     let ((), flips) = tokio::join!(bulk, flipping);
 
     let service: Service = server.admin.get(path).await.read();
-    let versions: Vec<_> = service.overrides().map(|active| active.held.version).collect();
+    let versions: Vec<_> = service
+        .overrides()
+        .map(|active| active.held.version)
+        .collect();
     assert_eq!(versions, [flips]);
     // One revision for its policy, and one each for the bulk change and its release.
     assert_eq!(service.summary.revision.number, flips + 3);

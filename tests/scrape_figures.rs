@@ -21,22 +21,41 @@ async fn target(answer: fn(u64) -> String) -> Mock {
 }
 
 async fn scrape(server: &Server, service: &str, url: &str) {
-    server.admin.post(TARGETS, json!({ "service": service, "url": url, "interval": "5s" })).await.ok();
+    server
+        .admin
+        .post(
+            TARGETS,
+            json!({ "service": service, "url": url, "interval": "5s" }),
+        )
+        .await
+        .ok();
 }
 
 async fn service(server: &Server, name: &str) -> Service {
-    server.admin.get(&format!("/envs/production/services/{name}")).await.read()
+    server
+        .admin
+        .get(&format!("/envs/production/services/{name}"))
+        .await
+        .read()
 }
 
 /// The service once the last minute has at least 100 requests.
 async fn with_requests(server: &Server, name: &str) -> Service {
-    let has_requests =
-        |service: &Service| service.summary.health.requests.is_some_and(|all| all.total >= 100);
+    let has_requests = |service: &Service| {
+        service
+            .summary
+            .health
+            .requests
+            .is_some_and(|all| all.total >= 100)
+    };
     until(async || service(server, name).await, has_requests).await
 }
 
 fn calls(service: &Service, dependency: &str) -> Calls {
-    let edge = service.calls.iter().find(|edge| edge.dependency == dependency);
+    let edge = service
+        .calls
+        .iter()
+        .find(|edge| edge.dependency == dependency);
     edge.and_then(|edge| edge.calls)
         .unwrap_or_else(|| panic!("no calls to {dependency}: {:#?}", service.calls))
 }
@@ -71,8 +90,16 @@ async fn calls_with_no_series_for_their_outcome_are_unknown_and_never_healthy() 
     assert_eq!(service.summary.state, ServiceState::Stale);
     assert_eq!(calls(&service, "stock").failed, None);
     let status = server.cli("status checkout").await.out;
-    assert!(status.contains("to stock in the last minute is unknown"), "{status}");
-    assert!(status.lines().any(|line| line.starts_with("stock ") && line.contains(" unknown ")), "{status}");
+    assert!(
+        status.contains("to stock in the last minute is unknown"),
+        "{status}"
+    );
+    assert!(
+        status
+            .lines()
+            .any(|line| line.starts_with("stock ") && line.contains(" unknown ")),
+        "{status}"
+    );
 }
 
 #[tokio::test]
@@ -117,46 +144,73 @@ async fn an_unused_breaker_does_not_hide_what_the_proxy_sees() {
     let server = Server::start().await;
     scrape(&server, "checkout", &target.url).await;
 
-    assert_eq!(with_requests(&server, "checkout").await.summary.state, ServiceState::Strained);
+    assert_eq!(
+        with_requests(&server, "checkout").await.summary.state,
+        ServiceState::Strained
+    );
 }
 
 #[tokio::test]
 async fn a_breaker_that_takes_a_503_for_a_success_does_not_hide_what_the_proxy_sees() {
     let target = target(|scrapes| {
         good_requests(scrapes)
-            + &resilience4j("circuitbreaker_calls_seconds_count", "stock", "successful", 500 * scrapes)
-            + &format!("envoy_cluster_upstream_rq_5xx{{envoy_cluster_name=\"stock\"}} {}\n", 500 * scrapes)
+            + &resilience4j(
+                "circuitbreaker_calls_seconds_count",
+                "stock",
+                "successful",
+                500 * scrapes,
+            )
+            + &format!(
+                "envoy_cluster_upstream_rq_5xx{{envoy_cluster_name=\"stock\"}} {}\n",
+                500 * scrapes
+            )
     })
     .await;
     let server = Server::start().await;
     scrape(&server, "checkout", &target.url).await;
 
-    assert_eq!(with_requests(&server, "checkout").await.summary.state, ServiceState::Strained);
+    assert_eq!(
+        with_requests(&server, "checkout").await.summary.state,
+        ServiceState::Strained
+    );
 }
 
 #[tokio::test]
 async fn a_tcp_connection_that_is_in_use_is_unknown_unless_the_service_counts_its_calls() {
     fn with_database(scrapes: u64) -> String {
-        let labels =
-            r#"{reporter="source",destination_service="db.shop.svc.cluster.local",response_flags="-"}"#;
+        let labels = r#"{reporter="source",destination_service="db.shop.svc.cluster.local",response_flags="-"}"#;
         good_requests(scrapes)
             + &format!("istio_tcp_connections_opened_total{labels} 1\n")
-            + &format!("istio_tcp_received_bytes_total{labels} {}\n", 9000 * scrapes)
+            + &format!(
+                "istio_tcp_received_bytes_total{labels} {}\n",
+                9000 * scrapes
+            )
     }
     let uncounted = target(with_database).await;
     let counted = target(|scrapes| {
         with_database(scrapes)
-            + &resilience4j("circuitbreaker_calls_seconds_count", "db", "successful", 500 * scrapes)
+            + &resilience4j(
+                "circuitbreaker_calls_seconds_count",
+                "db",
+                "successful",
+                500 * scrapes,
+            )
     })
     .await;
     let server = Server::start().await;
     scrape(&server, "uncounted", &uncounted.url).await;
     scrape(&server, "counted", &counted.url).await;
 
-    assert_eq!(with_requests(&server, "uncounted").await.summary.state, ServiceState::Stale);
+    assert_eq!(
+        with_requests(&server, "uncounted").await.summary.state,
+        ServiceState::Stale
+    );
     let status = server.cli("status uncounted").await.out;
     assert!(status.contains("unknown: plain TCP"), "{status}");
-    assert_eq!(with_requests(&server, "counted").await.summary.state, ServiceState::Normal);
+    assert_eq!(
+        with_requests(&server, "counted").await.summary.state,
+        ServiceState::Normal
+    );
 }
 
 #[tokio::test]
@@ -181,7 +235,11 @@ async fn inbound_requests_that_may_be_grpc_are_not_healthy() {
 async fn behind_a_load_balancer_old_failures_do_not_come_back_as_new() {
     // The second scrape reaches an older process, and later ones stay with it.
     let target = target(|scrapes| {
-        let (start_time, failures) = if scrapes == 0 { (2000, 0) } else { (1000, 5000) };
+        let (start_time, failures) = if scrapes == 0 {
+            (2000, 0)
+        } else {
+            (1000, 5000)
+        };
         format!("process_start_time_seconds {start_time}\n")
             + &good_requests(scrapes)
             + &requests("/carts", 500, failures)
@@ -191,8 +249,20 @@ async fn behind_a_load_balancer_old_failures_do_not_come_back_as_new() {
     scrape(&server, "checkout", &target.url).await;
 
     let targets = async || server.admin.list::<Target>(TARGETS).await;
-    until(targets, |targets| targets[0].health.detail.contains("load balancer")).await;
-    assert_eq!(with_requests(&server, "checkout").await.summary.health.requests.unwrap().failed, 0);
+    until(targets, |targets| {
+        targets[0].health.detail.contains("load balancer")
+    })
+    .await;
+    assert_eq!(
+        with_requests(&server, "checkout")
+            .await
+            .summary
+            .health
+            .requests
+            .unwrap()
+            .failed,
+        0
+    );
 }
 
 #[tokio::test]
@@ -206,7 +276,12 @@ async fn probes_at_other_paths_do_not_dilute_failures() {
     let server = Server::start().await;
     scrape(&server, "checkout", &format!("{}/ops/figures", target.url)).await;
 
-    let requests = with_requests(&server, "checkout").await.summary.health.requests.unwrap();
+    let requests = with_requests(&server, "checkout")
+        .await
+        .summary
+        .health
+        .requests
+        .unwrap();
     assert_eq!(requests.failed, requests.total);
 }
 
@@ -215,10 +290,20 @@ async fn past_500_dependencies_the_busiest_is_kept() {
     let target = target(|scrapes| {
         let idle: String = (0..600)
             .map(|number| {
-                resilience4j("retry_calls_total", &format!("a{number}"), "successful_without_retry", 1)
+                resilience4j(
+                    "retry_calls_total",
+                    &format!("a{number}"),
+                    "successful_without_retry",
+                    1,
+                )
             })
             .collect();
-        let busy = resilience4j("retry_calls_total", "stock", "successful_without_retry", 500 * scrapes);
+        let busy = resilience4j(
+            "retry_calls_total",
+            "stock",
+            "successful_without_retry",
+            500 * scrapes,
+        );
         good_requests(scrapes) + &idle + &busy
     })
     .await;
@@ -233,19 +318,37 @@ async fn past_500_dependencies_the_busiest_is_kept() {
 #[tokio::test]
 async fn old_failures_that_one_scrape_lacks_do_not_come_back_as_new() {
     fn whole(scrapes: u64) -> String {
-        // No request comes until after the gap, so any figure that has some has seen the series come back.
+        // No request comes until after the gap, so any figure that has some has seen the series
+        // come back.
         requests("/carts", 200, 1000 * scrapes.saturating_sub(1)) + &requests("/carts", 500, 5000)
     }
-    let lacking =
-        target(|scrapes| if scrapes == 1 { requests("/carts", 200, 0) } else { whole(scrapes) }).await;
-    let empty = target(|scrapes| if scrapes == 1 { String::new() } else { whole(scrapes) }).await;
+    let lacking = target(|scrapes| {
+        if scrapes == 1 {
+            requests("/carts", 200, 0)
+        } else {
+            whole(scrapes)
+        }
+    })
+    .await;
+    let empty = target(|scrapes| {
+        if scrapes == 1 {
+            String::new()
+        } else {
+            whole(scrapes)
+        }
+    })
+    .await;
     let server = Server::start().await;
     scrape(&server, "lacking", &lacking.url).await;
     scrape(&server, "empty", &empty.url).await;
 
     for name in ["lacking", "empty"] {
         let health = with_requests(&server, name).await.summary.health;
-        assert_eq!((health.requests.unwrap().failed, health.condition), (0, ServiceState::Normal), "{name}");
+        assert_eq!(
+            (health.requests.unwrap().failed, health.condition),
+            (0, ServiceState::Normal),
+            "{name}"
+        );
     }
 }
 
@@ -254,8 +357,18 @@ async fn a_retry_with_the_breakers_name_does_not_change_the_failed_share() {
     let target = target(|scrapes| {
         let mut body = good_requests(scrapes);
         for (name, retry_successes) in [("unused-retry", 0), ("with-fallback", 100_000)] {
-            body += &resilience4j("circuitbreaker_calls_seconds_count", name, "successful", 60_000 * scrapes);
-            body += &resilience4j("circuitbreaker_calls_seconds_count", name, "failed", 40_000 * scrapes);
+            body += &resilience4j(
+                "circuitbreaker_calls_seconds_count",
+                name,
+                "successful",
+                60_000 * scrapes,
+            );
+            body += &resilience4j(
+                "circuitbreaker_calls_seconds_count",
+                name,
+                "failed",
+                40_000 * scrapes,
+            );
             body += &resilience4j(
                 "retry_calls_total",
                 name,
@@ -300,8 +413,15 @@ async fn older_spellings_are_read() {
 #[cfg(target_os = "linux")]
 fn peak_memory(process: u32) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() / 1024
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
+    line.trim()
+        .trim_end_matches(" kB")
+        .parse::<usize>()
+        .unwrap()
+        / 1024
 }
 
 #[cfg(target_os = "linux")]
@@ -311,12 +431,18 @@ async fn many_large_answers_at_once_take_bounded_memory_and_do_not_hold_up_a_sma
     static COMMENT: [u8; 1 << 20] = [b'#'; 1 << 20];
     // Each sends 30 MiB and then stalls, so that all of the answers are unfinished together.
     let large = async |Path(_): Path<usize>| {
-        let chunks = stream::repeat(&COMMENT[..]).take(30).chain(stream::pending());
+        let chunks = stream::repeat(&COMMENT[..])
+            .take(30)
+            .chain(stream::pending());
         Body::from_stream(chunks.map(Ok::<_, String>))
     };
     let small = good_requests(1) + &"# padding\n".repeat(20_000);
-    let target =
-        Mock::start(Router::new().route("/large/{number}", get(large)).route("/small", get(small))).await;
+    let target = Mock::start(
+        Router::new()
+            .route("/large/{number}", get(large))
+            .route("/small", get(small)),
+    )
+    .await;
     let server = Server::start().await;
     let before = peak_memory(server.id());
 
@@ -329,7 +455,11 @@ async fn many_large_answers_at_once_take_bounded_memory_and_do_not_hold_up_a_sma
         let has = |state| targets.iter().any(|target| target.health.state == state);
         has(TargetState::Up) && has(TargetState::Slow)
     };
-    until(async || server.admin.list::<Target>(TARGETS).await, is_settled).await;
+    until(
+        async || server.admin.list::<Target>(TARGETS).await,
+        is_settled,
+    )
+    .await;
     let taken = peak_memory(server.id()) - before;
     println!("The scrapes took {taken} MiB.");
     assert!(taken < 300, "900 MiB of answers took {taken} MiB");

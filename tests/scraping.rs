@@ -23,7 +23,10 @@ const TARGETS: &str = "/envs/production/targets";
 /// A Spring service after this many rounds of 100 requests, each round with 10 calls to db.
 fn exposition(rounds: u64) -> String {
     let retry = |kind, calls: u64| {
-        format!("resilience4j_retry_calls_total{{kind=\"{kind}\",name=\"db\"}} {}\n", calls * rounds)
+        format!(
+            "resilience4j_retry_calls_total{{kind=\"{kind}\",name=\"db\"}} {}\n",
+            calls * rounds
+        )
     };
     let served = |status, requests: u64| {
         format!(
@@ -46,8 +49,12 @@ fn exposition(rounds: u64) -> String {
 
 async fn spring(rounds: &Arc<AtomicU64>) -> Mock {
     let guarded = async |State(rounds): State<Arc<AtomicU64>>, headers: HeaderMap| {
-        let is_known = headers.get("authorization").is_some_and(|value| value == "Bearer s3cret");
-        is_known.then(|| exposition(rounds.load(SeqCst))).ok_or(StatusCode::UNAUTHORIZED)
+        let is_known = headers
+            .get("authorization")
+            .is_some_and(|value| value == "Bearer s3cret");
+        is_known
+            .then(|| exposition(rounds.load(SeqCst)))
+            .ok_or(StatusCode::UNAUTHORIZED)
     };
     Mock::start(Router::new().fallback(guarded).with_state(rounds.clone())).await
 }
@@ -55,31 +62,55 @@ async fn spring(rounds: &Arc<AtomicU64>) -> Mock {
 async fn add(server: &Server, service: &str, url: &str) -> Target {
     server
         .admin
-        .post(TARGETS, json!({ "service": service, "url": url, "interval": "5s", "secret": "s3cret" }))
+        .post(
+            TARGETS,
+            json!({ "service": service, "url": url, "interval": "5s", "secret": "s3cret" }),
+        )
         .await
         .read()
 }
 
 async fn calls(server: &Server) -> Option<Chart> {
-    server.admin.get(&format!("{CHECKOUT}/history")).await.read::<History>().calls
+    server
+        .admin
+        .get(&format!("{CHECKOUT}/history"))
+        .await
+        .read::<History>()
+        .calls
 }
 
-const POLICY: &str = "dependencies: { db: { timeout: 1s, idempotent: true, retry: { max_attempts: 3 } } }
+const POLICY: &str =
+    "dependencies: { db: { timeout: 1s, idempotent: true, retry: { max_attempts: 3 } } }
 slos: { availability: { target: 99.9% }, latency: { target: 99%, under: 300ms } }";
 
 #[tokio::test]
 async fn a_scraped_service_is_observed_only_and_its_secret_is_never_shown() {
-    let (mut server, rounds) = (Server::with_policy(POLICY).await, Arc::new(AtomicU64::new(50)));
+    let (mut server, rounds) = (
+        Server::with_policy(POLICY).await,
+        Arc::new(AtomicU64::new(50)),
+    );
     let target = spring(&rounds).await;
     server.save("token", "\u{feff}s3cret\r\n");
-    let added =
-        server.cli(&format!("target add checkout {} --interval 5s --secret-file token", target.url)).await;
+    let added = server
+        .cli(&format!(
+            "target add checkout {} --interval 5s --secret-file token",
+            target.url
+        ))
+        .await;
     assert_eq!(added.status, 0, "{added:?}");
     let again = json!({ "service": "checkout", "url": target.url });
-    server.admin.post(TARGETS, again).await.refused(409, "target_exists");
+    server
+        .admin
+        .post(TARGETS, again)
+        .await
+        .refused(409, "target_exists");
     server.kill().await;
     server.start_again().await;
-    let listed = until(async || server.cli("target list").await.out, |out| out.contains(" up ")).await;
+    let listed = until(
+        async || server.cli("target list").await.out,
+        |out| out.contains(" up "),
+    )
+    .await;
     assert!(
         listed.contains("SLO latency needs a histogram bucket")
             && listed.contains("line 8 is unreadable: half a line{")
@@ -89,51 +120,105 @@ async fn a_scraped_service_is_observed_only_and_its_secret_is_never_shown() {
 
     let chart = until(
         async || calls(&server).await,
-        |calls| calls.as_ref().is_some_and(|calls| calls.totals["calls"] >= 10),
+        |calls| {
+            calls
+                .as_ref()
+                .is_some_and(|calls| calls.totals["calls"] >= 10)
+        },
     )
     .await;
-    let service =
-        until(async || server.admin.checkout().await, |service| service.slos[0].period.total >= 100).await;
+    let service = until(
+        async || server.admin.checkout().await,
+        |service| service.slos[0].period.total >= 100,
+    )
+    .await;
     let chart = chart.unwrap().totals.into_iter();
     let counted: Value = chart.filter(|(name, _)| !name.ends_with("_ms")).collect();
     assert_eq!(
         counted,
         json!({ "calls": 10, "successes": 9, "failures_of_unknown_cause": 5, "retries": 4, "possible_retries": 2 })
     );
-    assert_eq!((service.slos[0].period.burn, service.slos[1].period.burn), (Some(20.0), None));
+    assert_eq!(
+        (service.slos[0].period.burn, service.slos[1].period.burn),
+        (Some(20.0), None)
+    );
     let (health, edge) = (&service.summary.health, &service.calls[0]);
     assert!(health.observed_only && health.calls.unwrap().fallbacks.is_none());
-    assert_eq!((health.condition, edge.breakers_sentence().as_str()), (ServiceState::Burning, "1 open"));
+    assert_eq!(
+        (health.condition, edge.breakers_sentence().as_str()),
+        (ServiceState::Burning, "1 open")
+    );
     for path in [TARGETS, CHECKOUT, "/audit"] {
-        assert!(!server.admin.get(path).await.body.to_string().contains("s3cret"), "{path}");
+        assert!(
+            !server
+                .admin
+                .get(path)
+                .await
+                .body
+                .to_string()
+                .contains("s3cret"),
+            "{path}"
+        );
     }
 
     let id = server.admin.list::<Target>(TARGETS).await.remove(0).id;
     assert_eq!(server.cli(&format!("target remove {id}")).await.status, 0);
-    until(async || server.admin.checkout().await.summary.state, |state| *state == ServiceState::NoData).await;
+    until(
+        async || server.admin.checkout().await.summary.state,
+        |state| *state == ServiceState::NoData,
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_service_with_an_agent_and_a_scrape_takes_its_calls_from_the_agent_alone() {
-    let (server, rounds) = (Server::with_policy(POLICY).await, Arc::new(AtomicU64::new(1)));
-    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+    let (server, rounds) = (
+        Server::with_policy(POLICY).await,
+        Arc::new(AtomicU64::new(1)),
+    );
+    let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one")
+        .start()
+        .await
+        .unwrap();
     let (db, target) = (agent.dependency("db"), spring(&rounds).await);
     until(async || calls(&server).await, Option::is_some).await;
     add(&server, "checkout", &target.url).await;
-    until(async || server.admin.list::<Target>(TARGETS).await, |all| all[0].health.state == TargetState::Up)
-        .await;
+    until(
+        async || server.admin.list::<Target>(TARGETS).await,
+        |all| all[0].health.state == TargetState::Up,
+    )
+    .await;
 
     for _ in 0..10 {
-        db.call(|_| async { Ok::<_, std::io::Error>(()) }).run().await.unwrap();
+        db.call(|_| async { Ok::<_, std::io::Error>(()) })
+            .run()
+            .await
+            .unwrap();
     }
     rounds.store(2, SeqCst);
 
-    let has_both = |it: &History| it.slos[0].total >= 100 && it.calls.as_ref().unwrap().totals["calls"] >= 10;
-    let history =
-        until(async || server.admin.get(&format!("{CHECKOUT}/history")).await.read(), has_both).await;
+    let has_both =
+        |it: &History| it.slos[0].total >= 100 && it.calls.as_ref().unwrap().totals["calls"] >= 10;
+    let history = until(
+        async || {
+            server
+                .admin
+                .get(&format!("{CHECKOUT}/history"))
+                .await
+                .read()
+        },
+        has_both,
+    )
+    .await;
     let (calls, requests) = (history.calls.unwrap(), history.requests.unwrap());
-    assert_eq!((calls.totals["calls"], calls.reported_by), (10, vec![Reporter::Agent]));
-    assert_eq!((requests.totals["failed"], requests.reported_by), (2, vec![Reporter::Spring]));
+    assert_eq!(
+        (calls.totals["calls"], calls.reported_by),
+        (10, vec![Reporter::Agent])
+    );
+    assert_eq!(
+        (requests.totals["failed"], requests.reported_by),
+        (2, vec![Reporter::Spring])
+    );
     let health = server.admin.checkout().await.summary.health;
     assert!(!health.observed_only && health.breakers.is_empty());
 }
@@ -141,7 +226,9 @@ async fn a_service_with_an_agent_and_a_scrape_takes_its_calls_from_the_agent_alo
 #[tokio::test]
 async fn a_bad_target_is_shown_as_what_it_is_and_delays_no_other() {
     let endless = async || {
-        Body::from_stream(futures_util::stream::repeat_with(|| Ok::<_, String>(vec![b'#'; 1 << 20])))
+        Body::from_stream(futures_util::stream::repeat_with(|| {
+            Ok::<_, String>(vec![b'#'; 1 << 20])
+        }))
     };
     let routes = Router::new()
         .route("/good", get(exposition(1)))
@@ -151,17 +238,25 @@ async fn a_bad_target_is_shown_as_what_it_is_and_delays_no_other() {
         .route("/json", get("{\"password\": \"hunter2\"}"))
         .route("/other", get("jvm_threads 12\n"))
         .route("/moved", get(Redirect::temporary("/good")));
-    let (server, mock, (refusing, _port)) =
-        (Server::start().await, Mock::start(routes).await, Upstream::refusing());
+    let (server, mock, (refusing, _port)) = (
+        Server::start().await,
+        Mock::start(routes).await,
+        Upstream::refusing(),
+    );
     let slow = json!({ "service": "slow", "url": format!("{}/slow", mock.url), "interval": "1m" });
     server.admin.post(TARGETS, slow).await.ok();
     add(&server, "good", &format!("{}/good", mock.url)).await;
     let states = async || {
         let targets = server.admin.list::<Target>(TARGETS).await.into_iter();
-        Value::from_iter(targets.map(|target| (target.service.to_string(), target.health.state.as_str())))
+        Value::from_iter(
+            targets.map(|target| (target.service.to_string(), target.health.state.as_str())),
+        )
     };
     let first = until(states, |states| states["good"] == "up").await;
-    assert_eq!(first["slow"], "waiting", "the scrape that began first is still held up");
+    assert_eq!(
+        first["slow"], "waiting",
+        "the scrape that began first is still held up"
+    );
 
     add(&server, "down", &refusing).await;
     for name in ["large", "page", "json", "other", "moved", "absent"] {
@@ -172,8 +267,15 @@ async fn a_bad_target_is_shown_as_what_it_is_and_delays_no_other() {
         "json": "not_metrics", "other": "nothing_known", "moved": "down", "absent": "down",
     });
     until(states, |states| *states == wanted).await;
-    let seen = server.admin.get("/envs/production/services/json").await.body;
-    assert!(seen["state"] == "no_data" && !seen.to_string().contains("hunter2"), "{seen}");
+    let seen = server
+        .admin
+        .get("/envs/production/services/json")
+        .await
+        .body;
+    assert!(
+        seen["state"] == "no_data" && !seen.to_string().contains("hunter2"),
+        "{seen}"
+    );
 
     let slips = [
         ("url", "localhost:9090"),
@@ -200,13 +302,20 @@ async fn a_bad_target_is_shown_as_what_it_is_and_delays_no_other() {
 
 #[tokio::test]
 async fn inspect_reads_a_file_or_a_url_and_gives_null_for_what_is_not_reported() {
-    let (server, mock) = (Server::start().await, Mock::start(Router::new().fallback(exposition(1))).await);
-    server.save("saved.prom", format!("\u{feff}{}", exposition(1).replace('\n', "\r\n")));
+    let (server, mock) = (
+        Server::start().await,
+        Mock::start(Router::new().fallback(exposition(1))).await,
+    );
+    server.save(
+        "saved.prom",
+        format!("\u{feff}{}", exposition(1).replace('\n', "\r\n")),
+    );
     server.save("page.html", "<html></html>");
 
     for place in ["saved.prom", &mock.url] {
         let read: Value =
-            serde_json::from_str(&server.cli(&format!("inspect {place} --json")).await.out).unwrap();
+            serde_json::from_str(&server.cli(&format!("inspect {place} --json")).await.out)
+                .unwrap();
         assert_eq!(
             read,
             json!({
@@ -219,8 +328,17 @@ async fn inspect_reads_a_file_or_a_url_and_gives_null_for_what_is_not_reported()
             })
         );
     }
-    assert!(server.cli("inspect saved.prom").await.out.contains("at least 2"));
-    for (place, why) in [("page.html", "HTML"), ("absent.prom", "cannot read absent.prom")] {
+    assert!(
+        server
+            .cli("inspect saved.prom")
+            .await
+            .out
+            .contains("at least 2")
+    );
+    for (place, why) in [
+        ("page.html", "HTML"),
+        ("absent.prom", "cannot read absent.prom"),
+    ] {
         let ran = server.cli(&format!("inspect {place}")).await;
         assert!(ran.status == 2 && ran.err.contains(why), "{ran:?}");
     }

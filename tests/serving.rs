@@ -11,8 +11,14 @@ use crate::rig::{Answer, Database, Ran, Server, fusebox, run};
 
 #[track_caller]
 fn stops_with(ran: Ran, words: &str) {
-    assert!(ran.status == 1 && ran.out.is_empty() && ran.err.lines().count() == 1, "{ran:?}");
-    assert!(ran.err.starts_with("fusebox: ") && ran.err.contains(words), "{ran:?}");
+    assert!(
+        ran.status == 1 && ran.out.is_empty() && ran.err.lines().count() == 1,
+        "{ran:?}"
+    );
+    assert!(
+        ran.err.starts_with("fusebox: ") && ran.err.contains(words),
+        "{ran:?}"
+    );
 }
 
 async fn serve(listen: &str, database: &str) -> Ran {
@@ -23,30 +29,57 @@ async fn serve(listen: &str, database: &str) -> Ran {
 async fn with_no_configuration_it_makes_its_database_and_logs_json() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = fusebox();
-    command.args(["serve", "--listen", "127.0.0.1:0"]).current_dir(&folder);
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    command
+        .args(["serve", "--listen", "127.0.0.1:0"])
+        .current_dir(&folder);
+    let mut child = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
 
-    let line = BufReader::new(child.stderr.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let line = BufReader::new(child.stderr.take().unwrap())
+        .lines()
+        .next_line()
+        .await
+        .unwrap()
+        .unwrap();
 
-    assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["message"], "started");
+    assert_eq!(
+        serde_json::from_str::<Value>(&line).unwrap()["message"],
+        "started"
+    );
     assert!(folder.path().join("fusebox.db").exists());
 }
 
 #[tokio::test]
 async fn a_port_in_use_stops_it_with_one_line() {
     let server = Server::start().await;
-    stops_with(serve(&server.front.address, &server.database.url).await, "is in use");
+    stops_with(
+        serve(&server.front.address, &server.database.url).await,
+        "is in use",
+    );
 }
 
 #[tokio::test]
 async fn a_file_that_is_no_database_stops_it_with_one_line_and_is_left_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let (file, notes) = (folder.path().join("notes.db"), "Not a database. ".repeat(100));
+    let (file, notes) = (
+        folder.path().join("notes.db"),
+        "Not a database. ".repeat(100),
+    );
     std::fs::write(&file, &notes).unwrap();
 
-    stops_with(serve("127.0.0.1:0", &format!("sqlite://{}", file.display())).await, "file is not a database");
     stops_with(
-        serve("127.0.0.1:0", &format!("sqlite://{}/no/x.db", folder.path().display())).await,
+        serve("127.0.0.1:0", &format!("sqlite://{}", file.display())).await,
+        "file is not a database",
+    );
+    stops_with(
+        serve(
+            "127.0.0.1:0",
+            &format!("sqlite://{}/no/x.db", folder.path().display()),
+        )
+        .await,
         "cannot use the database",
     );
 
@@ -57,33 +90,57 @@ async fn a_file_that_is_no_database_stops_it_with_one_line_and_is_left_alone() {
 async fn the_probes_answer_and_a_body_past_the_limit_is_refused() {
     let server = Server::with_shop().await;
     for probe in ["/livez", "/readyz"] {
-        assert_eq!(Answer::to(server.admin.request(Method::GET, probe)).await.status, 200);
+        assert_eq!(
+            Answer::to(server.admin.request(Method::GET, probe))
+                .await
+                .status,
+            200
+        );
     }
     assert_eq!(
-        server.admin.try_engage("new-orders", json!({ "reason": "x".repeat(1 << 20) })).await.status,
+        server
+            .admin
+            .try_engage("new-orders", json!({ "reason": "x".repeat(1 << 20) }))
+            .await
+            .status,
         413
     );
 }
 
 /// Returns a file's Content-Encoding, which is empty if it has none, and the bytes that were sent.
 async fn download(server: &Server, path: &str, accepted: &str) -> (String, Vec<u8>) {
-    let request = server.admin.request(Method::GET, path).header("accept-encoding", accepted);
+    let request = server
+        .admin
+        .request(Method::GET, path)
+        .header("accept-encoding", accepted);
     let response = request.send().await.unwrap().error_for_status().unwrap();
-    let coding = response.headers().get("content-encoding").map_or("", |coding| coding.to_str().unwrap());
+    let coding = response
+        .headers()
+        .get("content-encoding")
+        .map_or("", |coding| coding.to_str().unwrap());
     (coding.to_owned(), response.bytes().await.unwrap().into())
 }
 
 /// Returns the paths of the files that the dashboard's page links to.
 async fn first_screen_files(server: &Server) -> Vec<String> {
     let page = String::from_utf8(download(server, "/", "identity").await.1).unwrap();
-    page.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next()).map(String::from).collect()
+    page.split("href=\"")
+        .skip(1)
+        .filter_map(|rest| rest.split('"').next())
+        .map(String::from)
+        .collect()
 }
 
 #[tokio::test]
 async fn the_dashboard_opens_with_at_most_500_kb_of_brotli_or_650_kb_of_gzip() {
     let server = Server::start().await;
     let files = first_screen_files(&server).await;
-    let (folder, _) = files.iter().find(|file| file.ends_with(".wasm")).unwrap().rsplit_once('/').unwrap();
+    let (folder, _) = files
+        .iter()
+        .find(|file| file.ends_with(".wasm"))
+        .unwrap()
+        .rsplit_once('/')
+        .unwrap();
 
     for (accepted, limit) in [("gzip, deflate", 650_000), ("gzip, deflate, br", 500_000)] {
         let size = async |path: &str| download(&server, path, accepted).await.1.len();
@@ -94,7 +151,9 @@ async fn the_dashboard_opens_with_at_most_500_kb_of_brotli_or_650_kb_of_gzip() {
         let pages = size(&format!("{folder}/split_pages.wasm")).await;
         let checker = size(&format!("{folder}/fusebox-checker.js")).await
             + size(&format!("{folder}/fusebox-checker_bg.wasm")).await;
-        println!("{accepted}: {sent} bytes, then {pages} for more pages and {checker} for the checker");
+        println!(
+            "{accepted}: {sent} bytes, then {pages} for more pages and {checker} for the checker"
+        );
         assert!(sent <= limit, "{accepted}: {sent} bytes");
     }
 }
@@ -102,7 +161,11 @@ async fn the_dashboard_opens_with_at_most_500_kb_of_brotli_or_650_kb_of_gzip() {
 #[tokio::test]
 async fn a_wasm_file_is_the_same_in_each_encoding_that_a_client_accepts() {
     let server = Server::start().await;
-    let wasm = first_screen_files(&server).await.into_iter().find(|file| file.ends_with(".wasm")).unwrap();
+    let wasm = first_screen_files(&server)
+        .await
+        .into_iter()
+        .find(|file| file.ends_with(".wasm"))
+        .unwrap();
 
     let (coding, plain) = download(&server, &wasm, "identity").await;
     assert!(coding.is_empty() && plain.starts_with(b"\0asm"));
@@ -127,7 +190,11 @@ async fn it_serves_tls_itself_to_those_who_trust_its_certificate() {
         .unwrap();
     }
     let (own, other) = (path("own"), path("other"));
-    let server = Server::on(database, &[format!("--tls-cert={own}"), format!("--tls-key={own}")]).await;
+    let server = Server::on(
+        database,
+        &[format!("--tls-cert={own}"), format!("--tls-key={own}")],
+    )
+    .await;
     let ask = async |roots: &str| {
         let mut command = fusebox();
         run(command.env("SSL_CERT_FILE", roots).args([
@@ -140,9 +207,18 @@ async fn it_serves_tls_itself_to_those_who_trust_its_certificate() {
         .await
     };
 
-    assert!(server.direct_url.starts_with("https://") && ask(&own).await.out.contains("has no services"));
+    assert!(
+        server.direct_url.starts_with("https://")
+            && ask(&own).await.out.contains("has no services")
+    );
     assert!(ask(&other).await.err.contains("certificate"));
-    let mismatched =
-        server.cli(&format!("serve --listen 127.0.0.1:0 --tls-cert {own} --tls-key {other}")).await;
-    assert!(mismatched.status == 1 && mismatched.err.contains("cannot be used with"), "{mismatched:?}");
+    let mismatched = server
+        .cli(&format!(
+            "serve --listen 127.0.0.1:0 --tls-cert {own} --tls-key {other}"
+        ))
+        .await;
+    assert!(
+        mismatched.status == 1 && mismatched.err.contains("cannot be used with"),
+        "{mismatched:?}"
+    );
 }

@@ -14,7 +14,10 @@ use crate::rig::{Answer, Reply, Server, Sidecar, Upstream, run, until};
 
 /// `fields` are those of the dependency `db`.
 async fn calling(fields: &str) -> (Server, Upstream, Sidecar) {
-    let server = Server::with_policy(&format!("dependencies: {{ db: {{ timeout: 60s, {fields} }} }}")).await;
+    let server = Server::with_policy(&format!(
+        "dependencies: {{ db: {{ timeout: 60s, {fields} }} }}"
+    ))
+    .await;
     let upstream = Upstream::start().await;
     let sidecar = Sidecar::start(&server, &format!("--upstream db={}/v2", upstream.url)).await;
     (server, upstream, sidecar)
@@ -38,27 +41,53 @@ async fn a_call_goes_to_its_upstream_only_and_without_the_last_hops_headers() {
         ("proxy-authorization", "p"),
         ("x-kept", "1"),
     ];
-    let api = headers.into_iter().fold(sidecar.api.clone(), |api, (name, value)| api.with(name, value));
+    let api = headers
+        .into_iter()
+        .fold(sidecar.api.clone(), |api, (name, value)| {
+            api.with(name, value)
+        });
 
     let answer = Answer::to(api.request(Method::DELETE, "/call/db/a%2Fb?q=1&r")).await;
 
     let mut names: Vec<_> = answer.headers.keys().map(|name| name.as_str()).collect();
     names.sort();
-    assert_eq!((answer.status, names), (302, vec!["content-length", "date", "location"]));
+    assert_eq!(
+        (answer.status, names),
+        (302, vec!["content-length", "date", "location"])
+    );
     let head = upstream.received().remove(0).head;
     let mut lines: Vec<_> = head.trim_end().lines().collect();
     lines.sort();
     let host = upstream.url.replace("http://", "host: ");
     assert_eq!(
         lines,
-        ["DELETE /v2/a%2Fb?q=1&r HTTP/1.1", "accept: */*", "fusebox-deadline-ms: 60000", &host, "x-kept: 1"]
+        [
+            "DELETE /v2/a%2Fb?q=1&r HTTP/1.1",
+            "accept: */*",
+            "fusebox-deadline-ms: 60000",
+            &host,
+            "x-kept: 1"
+        ]
     );
 
     assert!(
-        sidecar.get("/call/dbb/a").await.refused(404, "unknown_upstream").contains("did you mean \"db\"")
+        sidecar
+            .get("/call/dbb/a")
+            .await
+            .refused(404, "unknown_upstream")
+            .contains("did you mean \"db\"")
     );
-    sidecar.get("/call/db/..%2Fadmin").await.refused(400, "malformed_request");
-    assert_eq!((sidecar.get("/livez").await.status, upstream.received().len()), (200, 0));
+    sidecar
+        .get("/call/db/..%2Fadmin")
+        .await
+        .refused(400, "malformed_request");
+    assert_eq!(
+        (
+            sidecar.get("/livez").await.status,
+            upstream.received().len()
+        ),
+        (200, 0)
+    );
 }
 
 #[tokio::test]
@@ -72,7 +101,12 @@ async fn an_answer_is_streamed_and_each_refusal_names_its_cause() {
         "1\r\nb\r\n0\r\n\r\n",
     )]);
 
-    let mut streamed = sidecar.api.request(Method::GET, "/call/db").send().await.unwrap();
+    let mut streamed = sidecar
+        .api
+        .request(Method::GET, "/call/db")
+        .send()
+        .await
+        .unwrap();
     assert_eq!(streamed.chunk().await.unwrap().unwrap(), "a");
     rejected(&sidecar.get("/call/db").await, 503, "bulkhead");
     go.notify_one();
@@ -80,9 +114,22 @@ async fn an_answer_is_streamed_and_each_refusal_names_its_cause() {
 
     let limited = sidecar.get("/call/db").await;
     rejected(&limited, 429, "rate_limit");
-    assert!(limited.headers["retry-after"].to_str().unwrap().parse::<u32>().unwrap() > 3000);
+    assert!(
+        limited.headers["retry-after"]
+            .to_str()
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+            > 3000
+    );
     rejected(
-        &Answer::to(sidecar.api.with("fusebox-deadline-ms", "0").request(Method::GET, "/call/db")).await,
+        &Answer::to(
+            sidecar
+                .api
+                .with("fusebox-deadline-ms", "0")
+                .request(Method::GET, "/call/db"),
+        )
+        .await,
         504,
         "deadline",
     );
@@ -97,12 +144,18 @@ async fn pushing_a_new_threshold_leaves_an_open_breaker_open() {
     }
 
     server
-        .push("dependencies: { db: { timeout: 60s, breaker: { failure_rate: 90%, open_for: 1ms } } }")
+        .push(
+            "dependencies: { db: { timeout: 60s, breaker: { failure_rate: 90%, open_for: 1ms } } }",
+        )
         .await;
 
     rejected(&sidecar.get("/call/db").await, 503, "breaker");
     assert_eq!(upstream.received().len(), 20);
-    let status = until(async || server.cli("status checkout").await.out, |out| out.contains("failed")).await;
+    let status = until(
+        async || server.cli("status checkout").await.out,
+        |out| out.contains("failed"),
+    )
+    .await;
     assert!(
         status.contains("1 open") && status.contains("50% of 20 calls failed; the limit is 50%"),
         "{status}"
@@ -113,15 +166,34 @@ async fn pushing_a_new_threshold_leaves_an_open_breaker_open() {
 async fn a_last_good_answer_is_marked_and_never_crosses_between_callers() {
     let (_server, upstream, sidecar) = calling("fallback: { max_staleness: 1h }").await;
     let ask = async |method, user| {
-        Answer::to(sidecar.api.with("authorization", user).request(method, "/call/db/me")).await
+        Answer::to(
+            sidecar
+                .api
+                .with("authorization", user)
+                .request(method, "/call/db/me"),
+        )
+        .await
     };
-    assert!(!ask(Method::GET, "ada").await.headers.contains_key("fusebox-degraded"));
+    assert!(
+        !ask(Method::GET, "ada")
+            .await
+            .headers
+            .contains_key("fusebox-degraded")
+    );
 
     upstream.will(&[Reply::Reset]);
 
     let stale = ask(Method::GET, "ada").await;
-    assert_eq!((stale.status, stale.body.as_str()), (200, Some("status: 200")));
-    assert!(stale.headers["fusebox-degraded"].to_str().unwrap().starts_with("transient; age="));
+    assert_eq!(
+        (stale.status, stale.body.as_str()),
+        (200, Some("status: 200"))
+    );
+    assert!(
+        stale.headers["fusebox-degraded"]
+            .to_str()
+            .unwrap()
+            .starts_with("transient; age=")
+    );
     rejected(&ask(Method::GET, "bob").await, 503, "transient");
     rejected(&ask(Method::POST, "ada").await, 503, "transient");
 }
@@ -130,15 +202,23 @@ async fn a_last_good_answer_is_marked_and_never_crosses_between_callers() {
 async fn a_last_good_answer_has_an_age_and_is_not_what_was_deleted_or_must_be_revalidated() {
     let (_server, upstream, sidecar) = calling("fallback: { max_staleness: 1h }").await;
     let ask = async |method, path: &str, trace: u8| {
-        let api = sidecar.api.with("baggage", &format!("sentry-trace_id={trace},tenant=a"));
-        Answer::to(api.with("newrelic", &trace.to_string()).request(method, &format!("/call/db/{path}")))
-            .await
+        let api = sidecar
+            .api
+            .with("baggage", &format!("sentry-trace_id={trace},tenant=a"));
+        Answer::to(
+            api.with("newrelic", &trace.to_string())
+                .request(method, &format!("/call/db/{path}")),
+        )
+        .await
     };
     for (path, headers) in [
         ("kept", "age: 500\r\n"),
         ("deleted", ""),
         ("no-cache", "cache-control: no-cache\r\n"),
-        ("revalidated", "cache-control: max-age=0, must-revalidate\r\n"),
+        (
+            "revalidated",
+            "cache-control: max-age=0, must-revalidate\r\n",
+        ),
     ] {
         upstream.will(&[Reply::Status(200, headers)]);
         ask(Method::GET, path, 1).await.ok();
@@ -152,7 +232,15 @@ async fn a_last_good_answer_has_an_age_and_is_not_what_was_deleted_or_must_be_re
     }
     let kept = ask(Method::GET, "kept", 2).await;
     assert_eq!(kept.status, 200);
-    assert!((500..600).contains(&kept.headers["age"].to_str().unwrap().parse::<u32>().unwrap()));
+    assert!(
+        (500..600).contains(
+            &kept.headers["age"]
+                .to_str()
+                .unwrap()
+                .parse::<u32>()
+                .unwrap()
+        )
+    );
 }
 
 #[tokio::test]
@@ -171,31 +259,52 @@ async fn the_service_gets_one_deadline_header_with_the_sooner_deadline() {
     ] {
         Answer::to(api.request(Method::GET, "/")).await.ok();
         let head = service.received().remove(0).head;
-        let values: Vec<_> =
-            head.lines().filter_map(|line| line.strip_prefix("fusebox-deadline-ms: ")).collect();
+        let values: Vec<_> = head
+            .lines()
+            .filter_map(|line| line.strip_prefix("fusebox-deadline-ms: "))
+            .collect();
         assert_eq!(values.len(), 1, "{head}");
-        assert!((limit - 10_000..=limit).contains(&values[0].parse::<u32>().unwrap()), "{head}");
+        assert!(
+            (limit - 10_000..=limit).contains(&values[0].parse::<u32>().unwrap()),
+            "{head}"
+        );
     }
 }
 
 #[tokio::test]
 async fn https_needs_a_trusted_certificate_and_a_handshake_within_connect_timeout() {
-    let server = Server::with_policy("dependencies: { mute: { timeout: 1h, connect_timeout: 100ms } }").await;
-    let (upstream, mute) = (Upstream::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let server =
+        Server::with_policy("dependencies: { mute: { timeout: 1h, connect_timeout: 100ms } }")
+            .await;
+    let (upstream, mute) = (
+        Upstream::start().await,
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+    );
     let mut flags = format!("--upstream mute=https://{}", mute.local_addr().unwrap());
     for name in ["stranger", "trusted"] {
         let rcgen::CertifiedKey { cert, signing_key } =
             rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         server.save("roots.pem", cert.pem());
-        let config =
-            rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let config = rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
+        let config = config
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let tls = TlsAcceptor::from(Arc::new(
-            config.with_single_cert(vec![cert.into()], signing_key.into()).unwrap(),
+            config
+                .with_single_cert(vec![cert.into()], signing_key.into())
+                .unwrap(),
         ));
-        let (listener, behind) =
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), upstream.url.replace("http://", ""));
-        flags += &format!(" --upstream {name}=https://{}", listener.local_addr().unwrap());
+        let (listener, behind) = (
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            upstream.url.replace("http://", ""),
+        );
+        flags += &format!(
+            " --upstream {name}=https://{}",
+            listener.local_addr().unwrap()
+        );
         tokio::spawn(async move {
             let mut client = tls.accept(listener.accept().await?.0).await?;
             copy_bidirectional(&mut client, &mut TcpStream::connect(behind).await?).await
@@ -206,7 +315,13 @@ async fn https_needs_a_trusted_certificate_and_a_handshake_within_connect_timeou
     server.admin.await_current_agents(1).await;
 
     assert_eq!(sidecar.get("/call/trusted").await.body, "status: 200");
-    assert!(sidecar.get("/call/stranger").await.refused(503, "connect").contains("certificate"));
+    assert!(
+        sidecar
+            .get("/call/stranger")
+            .await
+            .refused(503, "connect")
+            .contains("certificate")
+    );
     rejected(&sidecar.get("/call/mute").await, 503, "connect");
     assert_eq!(upstream.received().len(), 1);
 }
@@ -220,18 +335,32 @@ async fn in_front_of_a_service_it_admits_sets_deadlines_and_counts_for_slos() {
         service.url
     );
     let sidecar = Sidecar::start(&server, &flags).await;
-    let front = sidecar.front.unwrap().with("host", "shop.test").with("x-forwarded-for", "192.0.2.1");
-    let ask =
-        async |tenant, path| Answer::to(front.with("x-tenant", tenant).request(Method::GET, path)).await;
+    let front = sidecar
+        .front
+        .unwrap()
+        .with("host", "shop.test")
+        .with("x-forwarded-for", "192.0.2.1");
+    let ask = async |tenant, path| {
+        Answer::to(front.with("x-tenant", tenant).request(Method::GET, path)).await
+    };
 
     ask("a", "/search").await.ok();
     let head = service.received().remove(0).head;
-    for line in ["host: shop.test\r", "x-forwarded-for: 192.0.2.1, 127.0.0.1\r"] {
+    for line in [
+        "host: shop.test\r",
+        "x-forwarded-for: 192.0.2.1, 127.0.0.1\r",
+    ] {
         assert!(head.contains(line), "{head}");
     }
     rejected(&ask("a", "/pay").await, 429, "rate_limit");
 
-    assert_eq!(server.cli("priority shed checkout P2 --for 1h --reason test --wait").await.status, 0);
+    assert_eq!(
+        server
+            .cli("priority shed checkout P2 --for 1h --reason test --wait")
+            .await
+            .status,
+        0
+    );
     for path in ["/search/tea", "//%73earch;id=1"] {
         rejected(&ask("b", path).await, 503, "shed");
     }
@@ -240,15 +369,33 @@ async fn in_front_of_a_service_it_admits_sets_deadlines_and_counts_for_slos() {
 
     service.will(&[Reply::Silence]);
     rejected(
-        &Answer::to(front.with("fusebox-deadline-ms", "50").request(Method::GET, "/pay")).await,
+        &Answer::to(
+            front
+                .with("fusebox-deadline-ms", "50")
+                .request(Method::GET, "/pay"),
+        )
+        .await,
         504,
         "deadline",
     );
-    let counted = async || server.admin.checkout().await.inbound.totals.into_values().collect::<Vec<_>>();
+    let counted = async || {
+        server
+            .admin
+            .checkout()
+            .await
+            .inbound
+            .totals
+            .into_values()
+            .collect::<Vec<_>>()
+    };
     // Degraded, failed, full and shed.
     until(counted, |totals| *totals == [0, 1, 3, 3]).await;
     assert_eq!(server.admin.checkout().await.unenforced, []);
-    until(async || server.cli("status checkout").await.out, |status| status.contains("SLO up: ")).await;
+    until(
+        async || server.cli("status checkout").await.out,
+        |status| status.contains("SLO up: "),
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -258,26 +405,41 @@ async fn a_bad_flag_says_what_to_write() {
         ("--upstream db", "put = between"),
         ("--upstream db=localhost:80", "like http://HOST:PORT"),
         ("--upstream db=http://me:secret@127.0.0.1", "no credentials"),
-        ("--upstream db=http://127.0.0.1:1 --upstream db=http://127.0.0.1:2", "two --upstream"),
-        ("--inbound 127.0.0.1:0=http://127.0.0.1:1 --priority /a=p4", "is not known"),
+        (
+            "--upstream db=http://127.0.0.1:1 --upstream db=http://127.0.0.1:2",
+            "two --upstream",
+        ),
+        (
+            "--inbound 127.0.0.1:0=http://127.0.0.1:1 --priority /a=p4",
+            "is not known",
+        ),
     ] {
-        let ran = run(Sidecar::command(&server, "any", flags).args(["--listen", "127.0.0.1:0"])).await;
+        let ran =
+            run(Sidecar::command(&server, "any", flags).args(["--listen", "127.0.0.1:0"])).await;
         assert!(ran.status == 2 && ran.err.contains(words), "{ran:?}");
     }
 }
 
 #[tokio::test]
 async fn a_get_keeps_its_chunked_body_through_both_proxies() {
-    let (server, echo) =
-        (Server::with_policy("").await, axum::Router::new().fallback(async |body: String| body));
+    let (server, echo) = (
+        Server::with_policy("").await,
+        axum::Router::new().fallback(async |body: String| body),
+    );
     let service = crate::rig::Mock::start(echo).await;
-    let sidecar =
-        Sidecar::start(&server, &format!("--inbound 127.0.0.1:0={0} --upstream db={0}", service.url)).await;
+    let sidecar = Sidecar::start(
+        &server,
+        &format!("--inbound 127.0.0.1:0={0} --upstream db={0}", service.url),
+    )
+    .await;
 
     for api in [&sidecar.api, sidecar.front.as_ref().unwrap()] {
-        let request = api.request(Method::GET, "/call/db/search").header("transfer-encoding", "chunked");
-        let body =
-            reqwest::Body::wrap_stream(futures_util::stream::iter(["a ", "query"].map(Ok::<_, String>)));
+        let request = api
+            .request(Method::GET, "/call/db/search")
+            .header("transfer-encoding", "chunked");
+        let body = reqwest::Body::wrap_stream(futures_util::stream::iter(
+            ["a ", "query"].map(Ok::<_, String>),
+        ));
         assert_eq!(Answer::to(request.body(body)).await.body, "a query");
     }
 }

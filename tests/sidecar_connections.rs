@@ -32,11 +32,18 @@ async fn idle_connections_make_room_for_requests_and_switch_checks() {
     }
 
     Answer::to(front.request(Method::GET, "/")).await.ok();
-    let check = sidecar.api.request(Method::POST, "/ofrep/v1/evaluate/flags/orders");
-    Answer::to(check.json(&serde_json::json!({ "context": {} }))).await.ok();
+    let check = sidecar
+        .api
+        .request(Method::POST, "/ofrep/v1/evaluate/flags/orders");
+    Answer::to(check.json(&serde_json::json!({ "context": {} })))
+        .await
+        .ok();
     sidecar.get("/call/db").await.ok();
     for caller in idle.iter_mut().skip(2).step_by(3) {
-        assert!(caller.head().await.starts_with("HTTP/1.1 200"), "a request was lost to make room");
+        assert!(
+            caller.head().await.starts_with("HTTP/1.1 200"),
+            "a request was lost to make room"
+        );
     }
 }
 
@@ -68,19 +75,32 @@ async fn at_length_the_sidecar_closes_connections_that_have_gone_silent() {
         let began = Instant::now();
         let mut caller = Wire::to(sidecar.front.as_ref().unwrap()).await;
         caller.send(opening).await;
-        let said = timeout(Duration::from_secs(limit_seconds + 10), caller.read_through("\0")).await;
-        assert!(began.elapsed().as_secs() >= limit_seconds - 1, "{opening:?} was closed early");
+        let said = timeout(
+            Duration::from_secs(limit_seconds + 10),
+            caller.read_through("\0"),
+        )
+        .await;
+        assert!(
+            began.elapsed().as_secs() >= limit_seconds - 1,
+            "{opening:?} was closed early"
+        );
         said.expect(opening)
     };
 
     let (silent, half_a_head, stalled_upload, kept_alive) = tokio::join!(
         until_closed("", 10),
         until_closed("GET / HT", 10),
-        until_closed("POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\nhalf", 30),
+        until_closed(
+            "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\nhalf",
+            30
+        ),
         until_closed(REQUEST, 75),
     );
 
     assert_eq!([silent, half_a_head], ["", ""]);
-    assert!(stalled_upload.starts_with("HTTP/1.1 408"), "{stalled_upload}");
+    assert!(
+        stalled_upload.starts_with("HTTP/1.1 408"),
+        "{stalled_upload}"
+    );
     assert!(kept_alive.starts_with("HTTP/1.1 200"), "{kept_alive}");
 }

@@ -19,7 +19,9 @@ use tokio::{
     time::timeout,
 };
 
-use crate::rig::{Api, PATIENCE, Reply, Server, Sidecar, Upstream, Wire, WireServer, signal, until};
+use crate::rig::{
+    Api, PATIENCE, Reply, Server, Sidecar, Upstream, Wire, WireServer, signal, until,
+};
 
 const POLICY: &str = "dependencies: { db: { timeout: 60s } }\nswitches: { orders: { kind: kill } }";
 const FIRST_CHUNK: &str =
@@ -42,16 +44,29 @@ fn both_listeners(sidecar: &Sidecar) -> [&Api; 2] {
 }
 
 fn request(method: Method, path: &str) -> Builder {
-    Request::builder().method(method).uri(format!("http://shop.test:8080{path}"))
+    Request::builder()
+        .method(method)
+        .uri(format!("http://shop.test:8080{path}"))
 }
 
 /// Builds a body of unknown length.
 fn frames(frames: Vec<Frame<Bytes>>) -> Body {
-    Body::new(StreamBody::new(stream::iter(frames).map(Ok::<_, Infallible>)))
+    Body::new(StreamBody::new(
+        stream::iter(frames).map(Ok::<_, Infallible>),
+    ))
 }
 
 async fn text(response: Response<Incoming>) -> String {
-    String::from_utf8(response.into_body().collect().await.unwrap().to_bytes().into()).unwrap()
+    String::from_utf8(
+        response
+            .into_body()
+            .collect()
+            .await
+            .unwrap()
+            .to_bytes()
+            .into(),
+    )
+    .unwrap()
 }
 
 /// One HTTP/2 connection to the sidecar, made with prior knowledge.
@@ -61,8 +76,9 @@ impl Caller {
     async fn connect(api: &Api) -> Self {
         let request = api.request(Method::GET, "/").build().unwrap();
         let stream = TcpStream::connect(request.url().authority()).await.unwrap();
-        let (sender, connection) =
-            http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await.unwrap();
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
+            .await
+            .unwrap();
         tokio::spawn(connection);
         Self(sender)
     }
@@ -80,11 +96,19 @@ impl Caller {
 #[tokio::test]
 async fn a_request_is_translated_to_http1_and_its_response_back() {
     let upstream = Upstream::start().await;
-    upstream.will(&[Reply::Status(200, "keep-alive: 5\r\nconnection: x-hop\r\nx-hop: 1\r\n")]);
+    upstream.will(&[Reply::Status(
+        200,
+        "keep-alive: 5\r\nconnection: x-hop\r\nx-hop: 1\r\n",
+    )]);
     let (_server, sidecar) = start(&upstream.url).await;
     let upstream_host = upstream.url.replace("http://", "host: ");
     let expected = [
-        ["GET /a?q=1 HTTP/1.1", "cookie: a=1; b=2", "fusebox-deadline-ms: 60000", &upstream_host],
+        [
+            "GET /a?q=1 HTTP/1.1",
+            "cookie: a=1; b=2",
+            "fusebox-deadline-ms: 60000",
+            &upstream_host,
+        ],
         [
             "GET /call/db/a?q=1 HTTP/1.1",
             "cookie: a=1; b=2",
@@ -98,9 +122,16 @@ async fn a_request_is_translated_to_http1_and_its_response_back() {
             .header("host", "other.test")
             .header("cookie", "a=1")
             .header("cookie", "b=2");
-        let response = Caller::connect(api).await.send(request, Body::empty()).await;
+        let response = Caller::connect(api)
+            .await
+            .send(request, Body::empty())
+            .await;
 
-        let mut names: Vec<_> = response.headers().keys().map(|name| name.as_str()).collect();
+        let mut names: Vec<_> = response
+            .headers()
+            .keys()
+            .map(|name| name.as_str())
+            .collect();
         names.sort();
         assert_eq!(names, ["content-length", "date"]);
         assert_eq!(text(response).await, "status: 200");
@@ -118,10 +149,20 @@ async fn the_sidecar_gives_its_own_responses_in_http2() {
     let caller = Caller::connect(&sidecar.api).await;
 
     let check = request(Method::POST, "/ofrep/v1/evaluate/flags/orders");
-    assert!(text(caller.send(check, Body::from("{}")).await).await.contains("\"value\":true"));
-    assert!(text(caller.get("/call/other").await).await.contains("unknown_upstream"));
+    assert!(
+        text(caller.send(check, Body::from("{}")).await)
+            .await
+            .contains("\"value\":true")
+    );
+    assert!(
+        text(caller.get("/call/other").await)
+            .await
+            .contains("unknown_upstream")
+    );
 
-    let head = caller.send(request(Method::HEAD, "/call/other"), Body::empty()).await;
+    let head = caller
+        .send(request(Method::HEAD, "/call/other"), Body::empty())
+        .await;
     assert_eq!(head.status(), 404);
     assert_eq!(text(head).await, "");
 }
@@ -145,13 +186,21 @@ async fn chunked_bodies_and_trailers_pass_both_ways() {
     for api in both_listeners(&sidecar) {
         let caller = Caller::connect(api).await;
         let with_length = request(Method::POST, "/call/db").header("content-length", 2);
-        for request in [request(Method::GET, "/call/db"), request(Method::POST, "/call/db"), with_length] {
+        for request in [
+            request(Method::GET, "/call/db"),
+            request(Method::POST, "/call/db"),
+            with_length,
+        ] {
             let mut trailers = HeaderMap::new();
             trailers.insert("x-sum", 1.into());
             let body = frames(vec![Frame::data("hi".into()), Frame::trailers(trailers)]);
 
-            let response =
-                caller.send(request.header("te", "trailers").header("trailer", "x-sum"), body).await;
+            let response = caller
+                .send(
+                    request.header("te", "trailers").header("trailer", "x-sum"),
+                    body,
+                )
+                .await;
 
             assert_eq!(response.status(), 200);
             let body = response.into_body().collect().await.unwrap();
@@ -167,7 +216,9 @@ async fn a_large_body_arrives_whole() {
     let (_server, sidecar) = start(&upstream.url).await;
     for api in both_listeners(&sidecar) {
         let caller = Caller::connect(api).await;
-        let response = caller.send(request(Method::PUT, "/call/db"), vec![0; 5_000_001].into()).await;
+        let response = caller
+            .send(request(Method::PUT, "/call/db"), vec![0; 5_000_001].into())
+            .await;
         assert_eq!(response.status(), 200);
         assert_eq!(upstream.received()[0].body_bytes, 5_000_001);
     }
@@ -180,7 +231,10 @@ async fn an_upload_that_the_caller_abandons_is_not_passed_on_as_whole() {
         let report = report.clone();
         async move {
             wire.head().await;
-            report.send(wire.read_through("half\r\n").await).await.unwrap();
+            report
+                .send(wire.read_through("half\r\n").await)
+                .await
+                .unwrap();
             report.send(wire.head().await).await.unwrap();
         }
     })
@@ -189,27 +243,42 @@ async fn an_upload_that_the_caller_abandons_is_not_passed_on_as_whole() {
     let mut caller = Caller::connect(sidecar.front.as_ref().unwrap()).await;
 
     let (abandon, abandoned) = oneshot::channel::<Bytes>();
-    let body = Body::from_stream(stream::iter([Ok(Bytes::from("half"))]).chain(stream::once(abandoned)));
-    let response = caller.0.send_request(request(Method::POST, "/").body(body).unwrap());
+    let body =
+        Body::from_stream(stream::iter([Ok(Bytes::from("half"))]).chain(stream::once(abandoned)));
+    let response = caller
+        .0
+        .send_request(request(Method::POST, "/").body(body).unwrap());
     assert_eq!(reports.recv().await.unwrap(), "4\r\nhalf\r\n");
     drop(abandon);
 
     assert!(response.await.is_err());
-    assert_eq!(reports.recv().await.unwrap(), "", "the upstream saw the body end");
+    assert_eq!(
+        reports.recv().await.unwrap(),
+        "",
+        "the upstream saw the body end"
+    );
 }
 
 #[tokio::test]
 async fn a_refused_upload_does_not_close_the_connection() {
     let upstream = WireServer::start(|mut wire| async move {
         wire.head().await;
-        wire.send("HTTP/1.1 413 Too Large\r\nconnection: close\r\ncontent-length: 7\r\n\r\ntoo big").await;
+        wire.send(
+            "HTTP/1.1 413 Too Large\r\nconnection: close\r\ncontent-length: 7\r\n\r\ntoo big",
+        )
+        .await;
     })
     .await;
     let (_server, sidecar) = start(&upstream.url).await;
     for api in both_listeners(&sidecar) {
         let caller = Caller::connect(api).await;
         for _ in 0..3 {
-            let response = caller.send(request(Method::POST, "/call/db"), vec![0; 12_000_000].into()).await;
+            let response = caller
+                .send(
+                    request(Method::POST, "/call/db"),
+                    vec![0; 12_000_000].into(),
+                )
+                .await;
             assert_eq!(response.status(), 413);
             assert_eq!(text(response).await, "too big");
         }
@@ -245,14 +314,28 @@ async fn a_stopping_sidecar_finishes_its_streams_and_closes_idle_connections() {
 
     // This caller sends the preface, empty settings and `GET /`. It never acknowledges anything.
     let mut silent = Wire::to(&sidecar.api).await;
-    silent.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0").await;
-    silent.send(b"\0\0\x06\x01\x05\0\0\0\x01\x82\x86\x84\x01\x01a").await;
-    assert!(silent.read_through("unknown_route").await.ends_with("unknown_route"));
+    silent
+        .send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0")
+        .await;
+    silent
+        .send(b"\0\0\x06\x01\x05\0\0\0\x01\x82\x86\x84\x01\x01a")
+        .await;
+    assert!(
+        silent
+            .read_through("unknown_route")
+            .await
+            .ends_with("unknown_route")
+    );
 
     signal(sidecar.id(), "TERM").await;
 
     // The sidecar would close it after 30 s anyway, as it exits.
-    timeout(Duration::from_secs(25), silent.read_through("the connection's end")).await.unwrap();
+    timeout(
+        Duration::from_secs(25),
+        silent.read_through("the connection's end"),
+    )
+    .await
+    .unwrap();
     finish.notify_one();
     assert_eq!(text(response).await, "ab");
 }
@@ -271,8 +354,9 @@ async fn streams_cannot_use_more_than_their_listeners_share_of_files() {
         let callers = [Caller::connect(api).await, Caller::connect(api).await];
         let responses = join_all((0..150).map(|number| callers[number % 2].get("/call/db"))).await;
 
-        let (forwarded, refused): (Vec<_>, Vec<_>) =
-            responses.into_iter().partition(|response| response.status() == StatusCode::OK);
+        let (forwarded, refused): (Vec<_>, Vec<_>) = responses
+            .into_iter()
+            .partition(|response| response.status() == StatusCode::OK);
         assert_eq!(forwarded.len(), 34);
         for response in refused {
             assert_eq!(response.status(), 503);
@@ -283,6 +367,10 @@ async fn streams_cannot_use_more_than_their_listeners_share_of_files() {
 
         upstream.will(&[]);
         drop(forwarded);
-        until(async || callers[0].get("/call/db").await.status(), |status| *status == 200).await;
+        until(
+            async || callers[0].get("/call/db").await.status(),
+            |status| *status == 200,
+        )
+        .await;
     }
 }

@@ -1,4 +1,5 @@
-//! Single sign-on against a provider that checks PKCE, and that answers in the ways that real providers do.
+//! Single sign-on against a provider that checks PKCE, and that answers in the ways that real
+//! providers do.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -54,8 +55,13 @@ fn overlay(mut standard: Value, changes: &Value) -> Value {
 fn sign(claims: &Value) -> String {
     let encode = |part: &Value| BASE64_URL_SAFE_NO_PAD.encode(part.to_string());
     let signed = format!("{}.{}", encode(&json!({ "alg": "HS256" })), encode(claims));
-    let mac = Hmac::<Sha256>::new_from_slice(SECRET.as_bytes()).unwrap().chain_update(&signed);
-    format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(mac.finalize().into_bytes()))
+    let mac = Hmac::<Sha256>::new_from_slice(SECRET.as_bytes())
+        .unwrap()
+        .chain_update(&signed);
+    format!(
+        "{signed}.{}",
+        BASE64_URL_SAFE_NO_PAD.encode(mac.finalize().into_bytes())
+    )
 }
 
 async fn metadata(State(state): State<Shared>) -> Json<Value> {
@@ -74,37 +80,60 @@ async fn metadata(State(state): State<Shared>) -> Json<Value> {
     Json(overlay(standard, &state.behaviour.metadata))
 }
 
-async fn token(State(state): State<Shared>, headers: HeaderMap, body: String) -> (StatusCode, Json<Value>) {
+async fn token(
+    State(state): State<Shared>,
+    headers: HeaderMap,
+    body: String,
+) -> (StatusCode, Json<Value>) {
     let state = state.lock();
-    let form: HashMap<String, String> = form_urlencoded::parse(body.as_bytes()).into_owned().collect();
-    let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("fusebox:{}", SECRET.replace(' ', "+"))));
+    let form: HashMap<String, String> = form_urlencoded::parse(body.as_bytes())
+        .into_owned()
+        .collect();
+    let basic = format!(
+        "Basic {}",
+        BASE64_STANDARD.encode(format!("fusebox:{}", SECRET.replace(' ', "+")))
+    );
     let is_client = if state.behaviour.takes_secret_in_body_only {
-        form.get("client_secret").is_some_and(|secret| secret == SECRET)
+        form.get("client_secret")
+            .is_some_and(|secret| secret == SECRET)
     } else {
-        headers.get("authorization").is_some_and(|value| *value == basic)
+        headers
+            .get("authorization")
+            .is_some_and(|value| *value == basic)
     };
     if !is_client {
-        return (StatusCode::UNAUTHORIZED, Json(json!({ "error": "invalid_client" })));
+        return (
+            StatusCode::UNAUTHORIZED,
+            Json(json!({ "error": "invalid_client" })),
+        );
     }
     let asked = &state.authorizations[&form["code"]];
     let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&form["code_verifier"]));
     if asked["code_challenge_method"] != "S256" || asked["code_challenge"] != challenge {
-        return (StatusCode::BAD_REQUEST, Json(json!({ "error": "invalid_grant" })));
+        return (
+            StatusCode::BAD_REQUEST,
+            Json(json!({ "error": "invalid_grant" })),
+        );
     }
     let now = jiff::Timestamp::now().as_second();
     let claims = json!({
         "iss": state.issuer, "sub": state.subject, "aud": "fusebox", "iat": now, "exp": now + 600, "nonce": asked["nonce"],
     });
     let id_token = sign(&overlay(claims, &state.behaviour.id_token));
-    let standard =
-        json!({ "access_token": "access", "token_type": "Bearer", "expires_in": 600, "id_token": id_token });
-    (StatusCode::OK, Json(overlay(standard, &state.behaviour.token_answer)))
+    let standard = json!({ "access_token": "access", "token_type": "Bearer", "expires_in": 600, "id_token": id_token });
+    (
+        StatusCode::OK,
+        Json(overlay(standard, &state.behaviour.token_answer)),
+    )
 }
 
 async fn user_info(State(state): State<Shared>, headers: HeaderMap) -> Json<Value> {
     assert_eq!(headers["authorization"], "Bearer access");
     let state = state.lock();
-    Json(overlay(json!({ "sub": state.subject }), &state.behaviour.user_info))
+    Json(overlay(
+        json!({ "sub": state.subject }),
+        &state.behaviour.user_info,
+    ))
 }
 
 struct Scene {
@@ -136,7 +165,11 @@ impl Scene {
             format!("--oidc-groups-claim={groups_claim}"),
             format!("--oidc-role={roles}"),
         ];
-        Self { server: Server::on(Database::new().await, &flags).await, provider, mock }
+        Self {
+            server: Server::on(Database::new().await, &flags).await,
+            provider,
+            mock,
+        }
     }
 
     /// The next sign-in is that of a new person.
@@ -152,27 +185,54 @@ impl Scene {
         let location = answer.headers["location"].to_str().unwrap();
         let url = Url::parse(location).map_err(|_| location.to_owned())?;
         let query: HashMap<String, String> = url.query_pairs().into_owned().collect();
-        let cookie = answer.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+        let cookie = answer.headers["set-cookie"]
+            .to_str()
+            .unwrap()
+            .split(';')
+            .next()
+            .unwrap();
         let returning = Returning {
             browser: stranger.with("cookie", cookie),
             state: query["state"].clone(),
             code: fastrand::u64(..).to_string(),
         };
-        self.provider.lock().authorizations.insert(returning.code.clone(), query);
+        self.provider
+            .lock()
+            .authorizations
+            .insert(returning.code.clone(), query);
         Ok(returning)
     }
 
     /// Gives "NAME as ROLE", or the address that says why there is no session.
-    async fn come_back(&self, Returning { browser, state, code }: Returning) -> String {
+    async fn come_back(
+        &self,
+        Returning {
+            browser,
+            state,
+            code,
+        }: Returning,
+    ) -> String {
         // Providers add parameters of their own.
         let path = format!("/api/v1/oidc/callback?code={code}&state={state}&session_state=1&iss=x");
         let answer = Answer::to(browser.request(Method::GET, &path)).await;
-        let mut cookies = answer.headers.get_all("set-cookie").iter().map(|value| value.to_str().unwrap());
+        let mut cookies = answer
+            .headers
+            .get_all("set-cookie")
+            .iter()
+            .map(|value| value.to_str().unwrap());
         let Some(cookie) = cookies.find(|cookie| cookie.starts_with("fusebox_session=")) else {
             return answer.headers["location"].to_str().unwrap().into();
         };
-        let session = browser.with("cookie", cookie.split(';').next().unwrap()).get("/session").await.body;
-        format!("{} as {}", session["source"]["name"].as_str().unwrap(), session["role"].as_str().unwrap())
+        let session = browser
+            .with("cookie", cookie.split(';').next().unwrap())
+            .get("/session")
+            .await
+            .body;
+        format!(
+            "{} as {}",
+            session["source"]["name"].as_str().unwrap(),
+            session["role"].as_str().unwrap()
+        )
     }
 
     async fn sign_in(&self, behaviour: Behaviour) -> String {
@@ -185,12 +245,22 @@ impl Scene {
 }
 
 fn with_claims(id_token: Value, user_info: Value) -> Behaviour {
-    Behaviour { id_token, user_info, ..Behaviour::default() }
+    Behaviour {
+        id_token,
+        user_info,
+        ..Behaviour::default()
+    }
 }
 
 /// A member of `sre`, with more claims in their ID token.
 fn member(name: &str, more: Value) -> Behaviour {
-    with_claims(overlay(json!({ "preferred_username": name, "groups": ["sre"] }), &more), json!({}))
+    with_claims(
+        overlay(
+            json!({ "preferred_username": name, "groups": ["sre"] }),
+            &more,
+        ),
+        json!({}),
+    )
 }
 
 #[tokio::test]
@@ -208,7 +278,15 @@ async fn a_code_works_only_in_the_browser_that_has_its_pkce_verifier() {
         authorizations.insert("crossed".into(), crossed);
     }
 
-    assert_eq!(scene.come_back(Returning { code: "crossed".into(), ..second }).await, "/#failed");
+    assert_eq!(
+        scene
+            .come_back(Returning {
+                code: "crossed".into(),
+                ..second
+            })
+            .await,
+        "/#failed"
+    );
     assert_eq!(scene.come_back(first).await, "ana as operator");
 }
 
@@ -217,23 +295,49 @@ async fn the_answers_of_real_providers_are_understood() {
     let scene = Scene::start("groups", "sre=operator;42=viewer").await;
     let with_slash = format!("{}/", scene.mock.url);
     let post_only = json!({ "token_endpoint_auth_methods_supported": ["client_secret_post"] });
-    let odd_user_info = json!({ "groups": ["sre"], "address": "Main Street", "updated_at": "yesterday" });
+    let odd_user_info =
+        json!({ "groups": ["sre"], "address": "Main Street", "updated_at": "yesterday" });
     let cases = [
-        ("date as operator", member("date", json!({ "updated_at": "2026-01-31T04:10:00.000Z" }))),
-        ("string as operator", member("string", json!({ "email_verified": "true" }))),
-        ("object as operator", member("object", json!({ "groups": { "sre": { "1": "example.com" } } }))),
-        ("number as viewer", member("number", json!({ "groups": [42] }))),
+        (
+            "date as operator",
+            member("date", json!({ "updated_at": "2026-01-31T04:10:00.000Z" })),
+        ),
+        (
+            "string as operator",
+            member("string", json!({ "email_verified": "true" })),
+        ),
+        (
+            "object as operator",
+            member(
+                "object",
+                json!({ "groups": { "sre": { "1": "example.com" } } }),
+            ),
+        ),
+        (
+            "number as viewer",
+            member("number", json!({ "groups": [42] })),
+        ),
         (
             "audiences as operator",
-            member("audiences", json!({ "aud": ["fusebox", "api"], "azp": "fusebox" })),
+            member(
+                "audiences",
+                json!({ "aud": ["fusebox", "api"], "azp": "fusebox" }),
+            ),
         ),
         (
             "post as operator",
-            Behaviour { metadata: post_only, takes_secret_in_body_only: true, ..member("post", json!({})) },
+            Behaviour {
+                metadata: post_only,
+                takes_secret_in_body_only: true,
+                ..member("post", json!({}))
+            },
         ),
         (
             "unlisted as operator",
-            Behaviour { takes_secret_in_body_only: true, ..member("unlisted", json!({})) },
+            Behaviour {
+                takes_secret_in_body_only: true,
+                ..member("unlisted", json!({}))
+            },
         ),
         (
             "expiry as operator",
@@ -251,19 +355,52 @@ async fn the_answers_of_real_providers_are_understood() {
         ),
         (
             "token as operator",
-            with_claims(json!({ "preferred_username": "token" }), json!({ "groups": ["sre"] })),
+            with_claims(
+                json!({ "preferred_username": "token" }),
+                json!({ "groups": ["sre"] }),
+            ),
         ),
-        ("odd as operator", with_claims(json!({ "preferred_username": "odd" }), odd_user_info)),
-        ("info as operator", with_claims(json!({ "groups": "sre" }), json!({ "email": "Info@example.com" }))),
+        (
+            "odd as operator",
+            with_claims(json!({ "preferred_username": "odd" }), odd_user_info),
+        ),
+        (
+            "info as operator",
+            with_claims(
+                json!({ "groups": "sre" }),
+                json!({ "email": "Info@example.com" }),
+            ),
+        ),
         (
             "cognito as operator",
-            with_claims(json!({ "groups": ["sre"], "cognito:username": "cognito" }), json!({})),
+            with_claims(
+                json!({ "groups": ["sre"], "cognito:username": "cognito" }),
+                json!({}),
+            ),
         ),
-        ("/#too_many_groups", with_claims(json!({ "_claim_names": { "groups": "src1" } }), json!({}))),
-        ("/#too_many_groups", with_claims(json!({ "hasgroups": true }), json!({}))),
+        (
+            "/#too_many_groups",
+            with_claims(json!({ "_claim_names": { "groups": "src1" } }), json!({})),
+        ),
+        (
+            "/#too_many_groups",
+            with_claims(json!({ "hasgroups": true }), json!({})),
+        ),
         ("/#no_role", with_claims(json!({}), json!({}))),
-        ("/#failed", with_claims(json!({}), json!({ "sub": "someone else", "groups": ["sre"] }))),
-        ("/#failed", member("other-client", json!({ "aud": ["fusebox", "api"], "azp": "api" }))),
+        (
+            "/#failed",
+            with_claims(
+                json!({}),
+                json!({ "sub": "someone else", "groups": ["sre"] }),
+            ),
+        ),
+        (
+            "/#failed",
+            member(
+                "other-client",
+                json!({ "aud": ["fusebox", "api"], "azp": "api" }),
+            ),
+        ),
     ];
 
     let mut wrong = Vec::new();
@@ -274,7 +411,12 @@ async fn the_answers_of_real_providers_are_understood() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
-    assert!(scene.sign_in(member("Fusebox", json!({}))).await.starts_with("fusebox-"));
+    assert!(
+        scene
+            .sign_in(member("Fusebox", json!({})))
+            .await
+            .starts_with("fusebox-")
+    );
 }
 
 #[tokio::test]
@@ -289,7 +431,9 @@ async fn an_e_mail_address_that_is_not_verified_gives_no_role() {
         (json!({}), boss(json!({ "email_verified": false }))),
     ] {
         assert_eq!(
-            scene.sign_in(with_claims(id_token.clone(), user_info)).await,
+            scene
+                .sign_in(with_claims(id_token.clone(), user_info))
+                .await,
             "/#unverified",
             "{id_token}"
         );
@@ -299,7 +443,9 @@ async fn an_e_mail_address_that_is_not_verified_gives_no_role() {
 
     let by_group = Scene::start("groups", "sre=operator").await;
     assert_eq!(
-        by_group.sign_in(member("ana", boss(json!({ "email_verified": false })))).await,
+        by_group
+            .sign_in(member("ana", boss(json!({ "email_verified": false }))))
+            .await,
         "ana as operator"
     );
 }

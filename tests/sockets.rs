@@ -45,27 +45,47 @@ impl Bench {
     }
 
     async fn new(sidecar: bool) -> Self {
-        let (server, upstream, refusing) =
-            (Server::with_policy(POLICY).await, Upstream::start().await, Upstream::refusing());
+        let (server, upstream, refusing) = (
+            Server::with_policy(POLICY).await,
+            Upstream::start().await,
+            Upstream::refusing(),
+        );
         let caller = if sidecar {
             let flags = ["safe", "eager", "once", "hasty", "hasty-once", "keyed"]
                 .map(|name| format!("--upstream {name}={} ", upstream.url));
             let flags = format!("{} --upstream down={}", flags.concat(), refusing.0);
             Caller::Sidecar(Sidecar::start(&server, &flags).await.into())
         } else {
-            let agent =
-                checkout_agent(&server.url, &server.admin.agent_token().await, "one").start().await.unwrap();
+            let agent = checkout_agent(&server.url, &server.admin.agent_token().await, "one")
+                .start()
+                .await
+                .unwrap();
             server.admin.await_current_agents(1).await;
-            Caller::Library(agent, Client::builder().no_proxy().tls_certs_only([]).build().unwrap())
+            Caller::Library(
+                agent,
+                Client::builder()
+                    .no_proxy()
+                    .tls_certs_only([])
+                    .build()
+                    .unwrap(),
+            )
         };
-        Self { server, caller, method: Method::PUT, upstream, refusing }
+        Self {
+            server,
+            caller,
+            method: Method::PUT,
+            upstream,
+            refusing,
+        }
     }
 
     /// The answer's body, or the cause of there being none.
     async fn send(&self, dependency: &str, bytes: usize) -> String {
         let answer = match &self.caller {
             Caller::Sidecar(sidecar) => {
-                let request = sidecar.api.request(self.method.clone(), &format!("/call/{dependency}/orders"));
+                let request = sidecar
+                    .api
+                    .request(self.method.clone(), &format!("/call/{dependency}/orders"));
                 match request.body(vec![0; bytes]).send().await {
                     Ok(answer) => answer
                         .headers()
@@ -76,8 +96,15 @@ impl Bench {
                 }
             }
             Caller::Library(agent, client) => {
-                let url = if dependency == "down" { &self.refusing.0 } else { &self.upstream.url };
-                let guarded: Http<Client> = agent.dependency(dependency).http_layer().layer(client.clone());
+                let url = if dependency == "down" {
+                    &self.refusing.0
+                } else {
+                    &self.upstream.url
+                };
+                let guarded: Http<Client> = agent
+                    .dependency(dependency)
+                    .http_layer()
+                    .layer(client.clone());
                 let answer = guarded
                     .oneshot(
                         client
@@ -111,7 +138,12 @@ impl Bench {
         let at = std::panic::Location::caller();
         async move {
             let outcome = self.send(dependency, 5).await;
-            let bodies: Vec<_> = self.upstream.received().iter().map(|request| request.body_bytes).collect();
+            let bodies: Vec<_> = self
+                .upstream
+                .received()
+                .iter()
+                .map(|request| request.body_bytes)
+                .collect();
             assert_eq!((outcome.as_str(), bodies), (got, vec![5; requests]), "{at}");
         }
     }
@@ -119,7 +151,11 @@ impl Bench {
     async fn counts(&self, dependency: &str, counter: &str, expected: u64) {
         let total = async || {
             let all = self.server.admin.checkout().await.dependencies;
-            all.into_iter().find(|calls| calls.name.as_str() == dependency).unwrap().totals.remove(counter)
+            all.into_iter()
+                .find(|calls| calls.name.as_str() == dependency)
+                .unwrap()
+                .totals
+                .remove(counter)
         };
         until(total, |total| *total == Some(expected)).await;
     }
@@ -138,7 +174,9 @@ async fn a_refused_connection_is_retried_even_if_the_call_is_not_idempotent() {
 async fn a_slow_answer_times_out_and_is_asked_for_again_only_if_that_is_safe() {
     for bench in Bench::both().await {
         bench.expect("hasty", &[Silence], "timeout", 2).await;
-        bench.expect("hasty-once", &[Silence, OK], "timeout", 1).await;
+        bench
+            .expect("hasty-once", &[Silence, OK], "timeout", 1)
+            .await;
     }
 }
 
@@ -164,26 +202,67 @@ async fn a_partial_answer_is_never_passed_off_as_whole() {
 #[tokio::test]
 async fn a_429_is_retried_no_sooner_than_it_asks() {
     for bench in Bench::both().await {
-        bench.upstream.will(&[Status(429, "retry-after: 1\r\n"), OK]);
+        bench
+            .upstream
+            .will(&[Status(429, "retry-after: 1\r\n"), OK]);
         assert_eq!(bench.send("safe", 5).await, "status: 200");
         let received = bench.upstream.received();
         assert!(received[1].at - received[0].at >= Duration::from_secs(1));
-        bench.expect("safe", &[Status(429, "retry-after: 31\r\n"), OK], "status: 429", 1).await;
-        bench.expect("safe", &[Status(429, "retry-after: 2 minutes\r\n"), OK], "status: 429", 1).await;
         bench
-            .expect("safe", &[Status(429, "retry-after: 0\r\nretry-after: 60.0\r\n"), OK], "status: 429", 1)
+            .expect(
+                "safe",
+                &[Status(429, "retry-after: 31\r\n"), OK],
+                "status: 429",
+                1,
+            )
             .await;
-        bench.expect("once", &[Status(429, "retry-after: 0\r\n"), OK], "status: 429", 1).await;
+        bench
+            .expect(
+                "safe",
+                &[Status(429, "retry-after: 2 minutes\r\n"), OK],
+                "status: 429",
+                1,
+            )
+            .await;
+        bench
+            .expect(
+                "safe",
+                &[Status(429, "retry-after: 0\r\nretry-after: 60.0\r\n"), OK],
+                "status: 429",
+                1,
+            )
+            .await;
+        bench
+            .expect(
+                "once",
+                &[Status(429, "retry-after: 0\r\n"), OK],
+                "status: 429",
+                1,
+            )
+            .await;
     }
 }
 
 #[tokio::test]
 async fn a_503_is_retried_and_the_last_one_reaches_the_caller() {
     for bench in Bench::both().await {
-        bench.expect("safe", &[Status(503, ""), Status(503, ""), OK], "status: 200", 3).await;
-        bench.expect("safe", &[Status(503, "")], "status: 503", 3).await;
-        bench.expect("safe", &[Status(500, ""), OK], "status: 500", 1).await;
-        bench.expect("once", &[Status(503, ""), OK], "status: 503", 1).await;
+        bench
+            .expect(
+                "safe",
+                &[Status(503, ""), Status(503, ""), OK],
+                "status: 200",
+                3,
+            )
+            .await;
+        bench
+            .expect("safe", &[Status(503, "")], "status: 503", 3)
+            .await;
+        bench
+            .expect("safe", &[Status(500, ""), OK], "status: 500", 1)
+            .await;
+        bench
+            .expect("once", &[Status(503, ""), OK], "status: 503", 1)
+            .await;
     }
 }
 
@@ -193,7 +272,12 @@ async fn a_body_of_a_mebibyte_is_kept_for_retries_and_a_larger_one_is_sent_once(
         bench.upstream.will(&[Status(503, "")]);
         for (bytes, requests) in [(1 << 20, 3), ((1 << 20) + 1, 1)] {
             assert_eq!(bench.send("safe", bytes).await, "status: 503");
-            let bodies: Vec<_> = bench.upstream.received().iter().map(|request| request.body_bytes).collect();
+            let bodies: Vec<_> = bench
+                .upstream
+                .received()
+                .iter()
+                .map(|request| request.body_bytes)
+                .collect();
             assert_eq!(bodies, vec![bytes; requests]);
         }
     }
@@ -204,9 +288,13 @@ async fn a_post_or_a_patch_is_repeated_only_with_a_key() {
     for mut bench in Bench::both().await {
         for method in [Method::POST, Method::PATCH] {
             bench.method = method;
-            bench.expect("safe", &[Status(503, ""), OK], "status: 503", 1).await;
+            bench
+                .expect("safe", &[Status(503, ""), OK], "status: 503", 1)
+                .await;
             bench.expect("eager", &[Reset, OK], "transient", 1).await;
-            bench.expect("keyed", &[Status(503, ""), OK], "status: 200", 2).await;
+            bench
+                .expect("keyed", &[Status(503, ""), OK], "status: 200", 2)
+                .await;
         }
         bench.expect("hasty", &[Silence, OK], "timeout", 1).await;
     }

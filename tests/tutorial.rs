@@ -27,7 +27,9 @@ struct ProcessGroup(u32);
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
         let kill = format!("kill -KILL -{} 2>/dev/null", self.0);
-        let _ = std::process::Command::new("sh").args(["-c", &kill]).status();
+        let _ = std::process::Command::new("sh")
+            .args(["-c", &kill])
+            .status();
     }
 }
 
@@ -59,7 +61,10 @@ fn steps(markdown: &str) -> Vec<Step> {
             block.push_str(&text);
         }
         match language.as_ref() {
-            "sh" => steps.push(Step { commands: block, expected_output: None }),
+            "sh" => steps.push(Step {
+                commands: block,
+                expected_output: None,
+            }),
             "text" => {
                 let earlier = steps.last_mut().unwrap().expected_output.replace(block);
                 assert_eq!(earlier, None, "two outputs follow one block of commands");
@@ -99,7 +104,11 @@ async fn run_steps(steps: &[Step], folder: &Path) -> bool {
         script += &format!("{{\n{}}} >\"$outputs/{index}.out\" 2>&1\n", step.commands);
     }
     let binary_folder = Path::new(env!("CARGO_BIN_EXE_fusebox")).parent().unwrap();
-    let path = format!("{}:{}", binary_folder.display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        binary_folder.display(),
+        std::env::var("PATH").unwrap()
+    );
     let mut shell = Command::new("bash")
         .args(["-c", &script])
         .current_dir(folder)
@@ -110,14 +119,20 @@ async fn run_steps(steps: &[Step], folder: &Path) -> bool {
         .spawn()
         .unwrap();
     let _group = ProcessGroup(shell.id().unwrap());
-    timeout(RUN_TIMEOUT, shell.wait()).await.is_ok_and(|status| status.unwrap().success())
+    timeout(RUN_TIMEOUT, shell.wait())
+        .await
+        .is_ok_and(|status| status.unwrap().success())
 }
 
 #[tokio::test]
 #[ignore = "needs Bash, curl and Python"]
 async fn every_command_of_the_tutorial_prints_what_the_page_shows() {
     let steps = steps(&with_free_ports(TUTORIAL));
-    assert!(steps.iter().any(|step| step.commands.contains("fusebox engage")));
+    assert!(
+        steps
+            .iter()
+            .any(|step| step.commands.contains("fusebox engage"))
+    );
     let folder = tempfile::tempdir().unwrap();
 
     let succeeded = run_steps(&steps, folder.path()).await;
@@ -129,15 +144,24 @@ async fn every_command_of_the_tutorial_prints_what_the_page_shows() {
         };
         transcript += &format!("{}{output}\n", step.commands);
         if let Some(expected) = &step.expected_output {
-            assert!(output_matches(expected, &output), "{transcript}\nThe tutorial shows:\n{expected}");
+            assert!(
+                output_matches(expected, &output),
+                "{transcript}\nThe tutorial shows:\n{expected}"
+            );
         }
     }
-    assert!(succeeded, "{transcript}\nThe last of these steps failed or did not finish.");
+    assert!(
+        succeeded,
+        "{transcript}\nThe last of these steps failed or did not finish."
+    );
 }
 
 #[test]
 fn only_an_ellipsis_lets_the_output_differ() {
-    assert!(output_matches("Applied in … ms.\n…\nDone.", "Applied in 12 ms.\nA\nB\n  Done.\n"));
+    assert!(output_matches(
+        "Applied in … ms.\n…\nDone.",
+        "Applied in 12 ms.\nA\nB\n  Done.\n"
+    ));
     assert!(!output_matches("Applied.", "Applied. But it failed."));
     assert!(!output_matches("Applied …", "Not Applied at all"));
     assert!(!output_matches("A … B … C", "A x C"));

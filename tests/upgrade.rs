@@ -1,4 +1,5 @@
-//! A rolling upgrade from the last release to this build. `make upgrade` builds that release and runs this.
+//! A rolling upgrade from the last release to this build. `make upgrade` builds that release and
+//! runs this.
 
 use std::{
     path::{Path, PathBuf},
@@ -44,16 +45,32 @@ struct Program {
 impl Program {
     fn new(arguments: &str, variables: Vec<(&'static str, String)>) -> Self {
         let address = format!("127.0.0.1:{}", unused_port());
-        let arguments = format!("{arguments} --listen {address}").split(' ').map(String::from).collect();
-        Self { url: format!("http://{address}"), arguments, variables, running: None }
+        let arguments = format!("{arguments} --listen {address}")
+            .split(' ')
+            .map(String::from)
+            .collect();
+        Self {
+            url: format!("http://{address}"),
+            arguments,
+            variables,
+            running: None,
+        }
     }
 
     /// Stops the process, if there is one, and returns when the new one listens.
     async fn replace_with(&mut self, binary: &Path) {
         self.stop().await;
         let mut command = Command::new(binary);
-        command.args(&self.arguments).env_clear().envs(self.variables.clone()).env("FUSEBOX_LOG", "warn");
-        let mut child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+        command
+            .args(&self.arguments)
+            .env_clear()
+            .envs(self.variables.clone())
+            .env("FUSEBOX_LOG", "warn");
+        let mut child = command
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let first_line = timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
         assert!(first_line.unwrap().contains("listening on"));
@@ -63,7 +80,13 @@ impl Program {
     async fn stop(&mut self) {
         if let Some((mut child, _output)) = self.running.take() {
             signal(child.id().unwrap(), "TERM").await;
-            assert!(timeout(PATIENCE, child.wait()).await.unwrap().unwrap().success());
+            assert!(
+                timeout(PATIENCE, child.wait())
+                    .await
+                    .unwrap()
+                    .unwrap()
+                    .success()
+            );
         }
     }
 
@@ -72,27 +95,44 @@ impl Program {
     }
 }
 
-/// Checks the kill switch and makes a call, again and again. Whoever holds the sidecar's lock pauses this, as a load
-/// balancer would while a pod is replaced. Returns how many rounds it made.
+/// Checks the kill switch and makes a call, again and again. Whoever holds the sidecar's lock
+/// pauses this, as a load balancer would while a pod is replaced. Returns how many rounds it made.
 async fn send_traffic(sidecar: &Mutex<Program>, stop: &CancellationToken) -> u64 {
     let api = Api::new(&sidecar.lock().await.url);
     let mut rounds = 0;
-    while stop.run_until_cancelled(sleep(Duration::from_millis(20))).await.is_some() {
+    while stop
+        .run_until_cancelled(sleep(Duration::from_millis(20)))
+        .await
+        .is_some()
+    {
         let _serving = sidecar.lock().await;
         let check = api.request(Method::POST, "/ofrep/v1/evaluate/flags/new-orders");
         let flag = Answer::to(check.json(&json!({ "context": {} }))).await.body;
-        assert_eq!((&flag["value"], &flag["variant"]), (&json!(false), &json!("killed")), "{flag}");
-        assert_eq!(Answer::to(api.request(Method::GET, "/call/db/")).await.status, 200);
+        assert_eq!(
+            (&flag["value"], &flag["variant"]),
+            (&json!(false), &json!("killed")),
+            "{flag}"
+        );
+        assert_eq!(
+            Answer::to(api.request(Method::GET, "/call/db/"))
+                .await
+                .status,
+            200
+        );
         rounds += 1;
     }
     rounds
 }
 
 async fn history(admin: &Api) -> History {
-    admin.get(&format!("{CHECKOUT}/history?last=10m")).await.read()
+    admin
+        .get(&format!("{CHECKOUT}/history?last=10m"))
+        .await
+        .read()
 }
 
-/// Flips a brownout on each replica and sees it reach both sidecars, and then lets 15 s of history be saved.
+/// Flips a brownout on each replica and sees it reach both sidecars, and then lets 15 s of history
+/// be saved.
 async fn work_for_a_while(replicas: &[Program; 2]) {
     for replica in replicas {
         let admin = replica.admin();
@@ -105,21 +145,27 @@ async fn work_for_a_while(replicas: &[Program; 2]) {
     let began = jiff::Timestamp::now().as_millisecond();
     for replica in replicas {
         let admin = replica.admin();
-        until(async || history(&admin).await.until, |saved| saved.0 >= began + 15_000).await;
+        until(
+            async || history(&admin).await.until,
+            |saved| saved.0 >= began + 15_000,
+        )
+        .await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL and the released binary: run make upgrade"]
 async fn rolling_upgrade_holds_a_kill_switch_and_counts_every_call_once() {
-    let released = PathBuf::from(std::env::var("FUSEBOX_RELEASED_BINARY").expect("run make upgrade"));
+    let released =
+        PathBuf::from(std::env::var("FUSEBOX_RELEASED_BINARY").expect("run make upgrade"));
     let current = Path::new(env!("CARGO_BIN_EXE_fusebox"));
     let postgres = Postgres::start().await;
     let database = postgres.database().await;
     let calls_received = Arc::new(AtomicU64::new(0));
     let counter = calls_received.clone();
     let db =
-        Mock::start(Router::new().fallback(async move || counter.fetch_add(1, SeqCst).to_string())).await;
+        Mock::start(Router::new().fallback(async move || counter.fetch_add(1, SeqCst).to_string()))
+            .await;
 
     let serve = format!("serve --database {}", database.url);
     let mut replicas =
@@ -133,11 +179,17 @@ async fn rolling_upgrade_holds_a_kill_switch_and_counts_every_call_once() {
     let token = admin.agent_token().await;
     let sidecars = [0, 1].map(|number| {
         let state = database.folder.path().join(format!("state-{number}"));
-        let flags =
-            format!("--instance side-{number} --state-dir {} --upstream db={}", state.display(), db.url);
+        let flags = format!(
+            "--instance side-{number} --state-dir {} --upstream db={}",
+            state.display(),
+            db.url
+        );
         let urls = format!("{},{}", replicas[number].url, replicas[1 - number].url);
         let variables = vec![("FUSEBOX_URL", urls), ("FUSEBOX_TOKEN", token.clone())];
-        Mutex::new(Program::new(&format!("sidecar --service checkout {flags}"), variables))
+        Mutex::new(Program::new(
+            &format!("sidecar --service checkout {flags}"),
+            variables,
+        ))
     });
     for sidecar in &sidecars {
         sidecar.lock().await.replace_with(&released).await;
@@ -153,7 +205,11 @@ async fn rolling_upgrade_holds_a_kill_switch_and_counts_every_call_once() {
         replicas[0].replace_with(current).await;
         work_for_a_while(&replicas).await;
         let refusal = admin.post("/tokens", limited_token.clone()).await;
-        assert!(refusal.refused(409, "cluster_not_upgraded").contains("Upgrade every replica"));
+        assert!(
+            refusal
+                .refused(409, "cluster_not_upgraded")
+                .contains("Upgrade every replica")
+        );
         // A new sidecar has to work with an old replica too.
         sidecars[1].lock().await.replace_with(current).await;
         work_for_a_while(&replicas).await;
@@ -166,21 +222,37 @@ async fn rolling_upgrade_holds_a_kill_switch_and_counts_every_call_once() {
         work_for_a_while(&replicas).await;
         stop.cancel();
     };
-    let ((), first_rounds, second_rounds) =
-        tokio::join!(upgrade, send_traffic(&sidecars[0], &stop), send_traffic(&sidecars[1], &stop));
+    let ((), first_rounds, second_rounds) = tokio::join!(
+        upgrade,
+        send_traffic(&sidecars[0], &stop),
+        send_traffic(&sidecars[1], &stop)
+    );
 
     let calls = calls_received.load(SeqCst);
     assert_eq!(calls, first_rounds + second_rounds);
     let ended = jiff::Timestamp::now().as_millisecond();
     for replica in &replicas {
         let admin = replica.admin();
-        let history =
-            until(async || history(&admin).await, |history| history.until.0 >= ended + 10_000).await;
+        let history = until(
+            async || history(&admin).await,
+            |history| history.until.0 >= ended + 10_000,
+        )
+        .await;
         assert_eq!(history.step_ms, 5000);
         let chart = history.calls.unwrap();
-        let steps = Vec::from_iter(chart.counts["calls"].iter().skip_while(|step| step.is_none()));
-        assert!(steps.iter().all(|step| step.is_some()), "history has a gap: {steps:?}");
+        let steps = Vec::from_iter(
+            chart.counts["calls"]
+                .iter()
+                .skip_while(|step| step.is_none()),
+        );
+        assert!(
+            steps.iter().all(|step| step.is_some()),
+            "history has a gap: {steps:?}"
+        );
         assert_eq!(chart.totals["calls"], calls);
-        println!("{calls} checks saw the kill switch. History has {calls} calls in {} steps.", steps.len());
+        println!(
+            "{calls} checks saw the kill switch. History has {calls} calls in {} steps.",
+            steps.len()
+        );
     }
 }

@@ -34,11 +34,20 @@ struct Checkout {
 async fn main() -> Result<(), BoxError> {
     // With no snapshot the agent cannot know whether the kill switch is thrown, so it assumes that
     // it is.
-    let agent = Agent::builder("checkout").default_state("new-orders", SwitchState::Killed).start().await?;
-    println!("Listening on {ADDRESS}, with values from: {:?}", agent.origin());
+    let agent = Agent::builder("checkout")
+        .default_state("new-orders", SwitchState::Killed)
+        .start()
+        .await?;
+    println!(
+        "Listening on {ADDRESS}, with values from: {:?}",
+        agent.origin()
+    );
 
     let pricing = agent.dependency("pricing");
-    let client = reqwest::Client::builder().no_proxy().connector_layer(pricing.connect_layer()).build()?;
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .connector_layer(pricing.connect_layer())
+        .build()?;
     let checkout = Checkout {
         agent: agent.clone(),
         pricing: pricing.http_layer().layer(client),
@@ -46,7 +55,10 @@ async fn main() -> Result<(), BoxError> {
         last_suggestions: LastGood::new(10_000),
     };
     let routes = Router::new()
-        .route("/basket/{user}", get(basket).layer(agent.inbound_layer().priority(|_| Priority::P2)))
+        .route(
+            "/basket/{user}",
+            get(basket).layer(agent.inbound_layer().priority(|_| Priority::P2)),
+        )
         .route("/orders", post(order).layer(agent.inbound_layer()))
         .route("/price", get("£3"))
         .route("/readyz", get(readiness))
@@ -54,18 +66,34 @@ async fn main() -> Result<(), BoxError> {
 
     let listener = tokio::net::TcpListener::bind(ADDRESS).await?;
     let interrupted = async { drop(tokio::signal::ctrl_c().await) };
-    axum::serve(listener, routes).with_graceful_shutdown(interrupted).await?;
+    axum::serve(listener, routes)
+        .with_graceful_shutdown(interrupted)
+        .await?;
     agent.sign_off().await;
     Ok(())
 }
 
 async fn readiness(State(checkout): State<Arc<Checkout>>) -> StatusCode {
-    if checkout.agent.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+    if checkout.agent.is_ready() {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    }
 }
 
 async fn price(checkout: &Checkout) -> Result<String, BoxError> {
-    let request = reqwest::Request::new(reqwest::Method::GET, format!("http://{ADDRESS}/price").parse()?);
-    Ok(checkout.pricing.clone().oneshot(request).await?.error_for_status()?.text().await?)
+    let request = reqwest::Request::new(
+        reqwest::Method::GET,
+        format!("http://{ADDRESS}/price").parse()?,
+    );
+    Ok(checkout
+        .pricing
+        .clone()
+        .oneshot(request)
+        .await?
+        .error_for_status()?
+        .text()
+        .await?)
 }
 
 async fn ask_the_model(user: &str) -> io::Result<String> {
@@ -79,16 +107,30 @@ async fn basket(
     State(checkout): State<Arc<Checkout>>,
     Path(user): Path<String>,
 ) -> Result<String, (StatusCode, String)> {
-    let price = price(&checkout)
-        .await
-        .map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("No price: {error}\n")))?;
+    let price = price(&checkout).await.map_err(|error| {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("No price: {error}\n"),
+        )
+    })?;
     let mut page = format!("Tea, {price}.\n");
     if checkout.agent.switch("recommendations").allows_for(&user) {
-        let fallback = (checkout.last_suggestions.slot(user.clone()), || "our best sellers".to_owned());
-        let call = checkout.model.call(|_| ask_the_model(&user)).classify(Class::of_io);
+        let fallback = (checkout.last_suggestions.slot(user.clone()), || {
+            "our best sellers".to_owned()
+        });
+        let call = checkout
+            .model
+            .call(|_| ask_the_model(&user))
+            .classify(Class::of_io);
         if let Ok(answer) = call.run_or(fallback).await {
-            let note = answer.degraded.map(|degraded| format!(" (degraded: {})", degraded.cause));
-            page += &format!("You may also like {}{}.\n", answer.value, note.unwrap_or_default());
+            let note = answer
+                .degraded
+                .map(|degraded| format!(" (degraded: {})", degraded.cause));
+            page += &format!(
+                "You may also like {}{}.\n",
+                answer.value,
+                note.unwrap_or_default()
+            );
         }
     }
     Ok(page)

@@ -17,7 +17,9 @@ pub struct Builder {
 
 impl Builder {
     pub(crate) fn new(service: String) -> Self {
-        Self { settings: Settings::from_env(service) }
+        Self {
+            settings: Settings::from_env(service),
+        }
     }
 
     /// Sets the server's address, or those of several replicas with commas between them. This or
@@ -80,7 +82,9 @@ impl Builder {
     /// normal. Give a kill switch [`SwitchState::Killed`], because the agent cannot know that it
     /// has not been thrown.
     pub fn default_state(mut self, switch: impl Into<String>, state: SwitchState) -> Self {
-        self.settings.defaults.push((switch.into(), state.for_all_traffic()));
+        self.settings
+            .defaults
+            .push((switch.into(), state.for_all_traffic()));
         self
     }
 
@@ -89,13 +93,20 @@ impl Builder {
     pub async fn start(self) -> Result<Agent, StartError> {
         let clock = Clock::start();
         let clock_start = clock.instant(Tick::START).into_std();
-        let client = unblock(move || ControlPlaneClient::start(self.settings, clock_start)).await??;
-        Ok(Agent { state: client.state().clone(), clock, client: Some(Arc::new(client)) })
+        let client =
+            unblock(move || ControlPlaneClient::start(self.settings, clock_start)).await??;
+        Ok(Agent {
+            state: client.state().clone(),
+            clock,
+            client: Some(Arc::new(client)),
+        })
     }
 }
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("service", &self.settings.service).finish_non_exhaustive()
+        f.debug_struct("Builder")
+            .field("service", &self.settings.service)
+            .finish_non_exhaustive()
     }
 }

@@ -19,7 +19,9 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        Self { start: Instant::now() }
+        Self {
+            start: Instant::now(),
+        }
     }
 
     #[inline]
@@ -45,11 +47,17 @@ impl Clock {
         context: &mut Context<'_>,
     ) -> Poll<Tick> {
         let deadline = self.instant(until);
-        if timer.as_ref().as_pin_ref().is_none_or(|sleep| sleep.deadline() != deadline) {
+        if timer
+            .as_ref()
+            .as_pin_ref()
+            .is_none_or(|sleep| sleep.deadline() != deadline)
+        {
             timer.set(Some(sleep_until(deadline)));
         }
         let sleep = timer.as_pin_mut().expect("the timer has just been armed");
         // A request that uses up the task's cooperative budget must not hide its own timeout.
-        pin!(unconstrained(sleep)).poll(context).map(|()| self.now().max(until))
+        pin!(unconstrained(sleep))
+            .poll(context)
+            .map(|()| self.now().max(until))
     }
 }

@@ -13,9 +13,14 @@ pub const DEADLINE: HeaderName = HeaderName::from_static("fusebox-deadline-ms");
 /// Returns the time that a request's header allows it. If there are several values, on separate
 /// lines or joined by commas, the shortest counts. A value that is not a whole number is ignored.
 pub fn time_allowed(headers: &HeaderMap) -> Option<Duration> {
-    let lines = headers.get_all(DEADLINE).into_iter().filter_map(|line| line.to_str().ok());
+    let lines = headers
+        .get_all(DEADLINE)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok());
     let values = lines.flat_map(|line| line.split(','));
-    let shortest = values.filter_map(|value| value.trim().parse::<u64>().ok()).min()?;
+    let shortest = values
+        .filter_map(|value| value.trim().parse::<u64>().ok())
+        .min()?;
     Some(MAX_DEADLINE.min(Duration::from_millis(shortest)))
 }
 

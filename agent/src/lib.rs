@@ -71,7 +71,8 @@ use std::{fmt, sync::Arc};
 
 pub use builder::Builder;
 pub use call::{
-    Answer, Attempt, Call, CallError, Cause, Class, Degraded, Dependency, Fallback, LastGood, Rejection, Slot,
+    Answer, Attempt, Call, CallError, Cause, Class, Degraded, Dependency, Fallback, LastGood,
+    Rejection, Slot,
 };
 use clock::Clock;
 use fusebox_client::ControlPlaneClient;
@@ -121,7 +122,12 @@ impl Agent {
 
     /// Returns the names of the [known](Switch::is_known) switches, in order.
     pub fn switch_names(&self) -> Vec<String> {
-        self.state.switches.known().keys().map(ToString::to_string).collect()
+        self.state
+            .switches
+            .known()
+            .keys()
+            .map(ToString::to_string)
+            .collect()
     }
 
     /// Returns the dependency of this name. One that the policy does not name gets a 30 s timeout
@@ -130,7 +136,10 @@ impl Agent {
     /// All handles to a name share one breaker, budget and bulkhead. Getting one takes a lock, so
     /// keep it.
     pub fn dependency(&self, name: &str) -> Dependency {
-        Dependency { shared: self.state.dependency(name, self.clock.now()), clock: self.clock }
+        Dependency {
+            shared: self.state.dependency(name, self.clock.now()),
+            clock: self.clock,
+        }
     }
 
     /// Returns a layer that puts the service's requests under the policy's `inbound` block.
@@ -173,6 +182,8 @@ impl Agent {
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Agent").field("origin", &self.origin()).finish_non_exhaustive()
+        f.debug_struct("Agent")
+            .field("origin", &self.origin())
+            .finish_non_exhaustive()
     }
 }

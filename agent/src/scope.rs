@@ -83,7 +83,12 @@ impl Deadline {
     /// sooner. The work itself is not interrupted.
     pub async fn scope<F: Future>(self, work: F) -> F::Output {
         let outer = SCOPE.try_with(Scope::clone).unwrap_or_default();
-        Scope { deadline: Self::sooner(outer.deadline, Some(self)), ..outer }.around(work).await
+        Scope {
+            deadline: Self::sooner(outer.deadline, Some(self)),
+            ..outer
+        }
+        .around(work)
+        .await
     }
 
     pub(crate) fn sooner(a: Option<Self>, b: Option<Self>) -> Option<Self> {

@@ -39,8 +39,16 @@ impl Failure {
 
     /// Says that `service` has no `noun` called `name`, and suggests one of the `known` names.
     pub(crate) fn unknown_name(noun: &str, name: &str, service: &str, known: &[&str]) -> Self {
-        let detail = format!("{service} has no {noun} {}: {}", quoted(name), suggestion(name, known));
-        Self::Refused(problem(StatusCode::NOT_FOUND, &format!("unknown_{noun}"), &detail))
+        let detail = format!(
+            "{service} has no {noun} {}: {}",
+            quoted(name),
+            suggestion(name, known)
+        );
+        Self::Refused(problem(
+            StatusCode::NOT_FOUND,
+            &format!("unknown_{noun}"),
+            &detail,
+        ))
     }
 }
 

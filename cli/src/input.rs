@@ -21,7 +21,11 @@ fn is_standard_input(path: &Path) -> bool {
 
 /// Returns the name by which messages refer to a file.
 pub fn name(path: &Path) -> String {
-    if is_standard_input(path) { "(standard input)".into() } else { path.display().to_string() }
+    if is_standard_input(path) {
+        "(standard input)".into()
+    } else {
+        path.display().to_string()
+    }
 }
 
 /// Returns the failure for a file that cannot be read.
@@ -37,9 +41,15 @@ pub fn bytes(path: &Path, max_bytes: usize) -> Outcome<Vec<u8>> {
         Box::new(File::open(path).map_err(|error| unreadable(path, error))?)
     };
     let mut bytes = Vec::new();
-    source.take(max_bytes as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
+    source
+        .take(max_bytes as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unreadable(path, error))?;
     if bytes.len() > max_bytes {
-        return Err(unreadable(path, format!("it is over the limit of {} MiB", max_bytes / MIB)));
+        return Err(unreadable(
+            path,
+            format!("it is over the limit of {} MiB", max_bytes / MIB),
+        ));
     }
     Ok(bytes)
 }
@@ -58,14 +68,20 @@ pub(crate) fn secret(path: Option<&Path>) -> Outcome<Option<String>> {
 pub(crate) fn read_files(paths: &[PathBuf]) -> Outcome<Vec<PolicyFile>> {
     let mut files = Vec::new();
     for path in paths {
-        files.push(PolicyFile { name: name(path), text: text(path, APPLY_BYTES)? });
+        files.push(PolicyFile {
+            name: name(path),
+            text: text(path, APPLY_BYTES)?,
+        });
     }
     Ok(files)
 }
 
 pub(crate) fn parse_policies(files: &[PolicyFile]) -> Outcome<Vec<ParsedPolicy>> {
     policy::parse_files(files).map_err(|mistakes| {
-        Failure::invalid_policy("The policy has mistakes, so nothing was done with it.", mistakes)
+        Failure::invalid_policy(
+            "The policy has mistakes, so nothing was done with it.",
+            mistakes,
+        )
     })
 }
 
@@ -75,6 +91,8 @@ pub(crate) fn read_policies(paths: &[PathBuf]) -> Outcome<Vec<ParsedPolicy>> {
 
 /// Parses the value of a flag that is written as `KEY=VALUE`.
 pub(crate) fn key_value(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("put an equals sign between the name and its value")?;
+    let (key, value) = text
+        .split_once('=')
+        .ok_or("put an equals sign between the name and its value")?;
     Ok((key.trim().into(), value.into()))
 }

@@ -18,12 +18,13 @@ use crate::failure::{Failure, Outcome};
 /// How many characters of a reason or a value a table shows.
 pub(crate) const MAX_CELL_CHARS: usize = 60;
 
-/// Prints to standard output. It is not a failure if the reader has stopped reading, as `head` does.
+/// Prints to standard output. It is not a failure if the reader has stopped reading, as `head`
+/// does.
 fn print(text: &str) -> Outcome {
     match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Failed(format!("cannot write to standard output: {error}")))
-        }
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::Failed(format!(
+            "cannot write to standard output: {error}"
+        ))),
         _ => Ok(()),
     }
 }
@@ -55,7 +56,8 @@ pub fn note(text: &str) {
 
 /// Prints a value as JSON to standard output.
 pub fn json(value: &impl Serialize) -> Outcome {
-    let text = serde_json::to_string_pretty(value).map_err(|error| Failure::Failed(error.to_string()))?;
+    let text =
+        serde_json::to_string_pretty(value).map_err(|error| Failure::Failed(error.to_string()))?;
     print(&text)
 }
 
@@ -65,7 +67,10 @@ pub(crate) fn json_or_line(as_json: bool, value: &impl Serialize, text: &str) ->
 }
 
 /// Prints a table with aligned columns and no borders.
-pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Outcome {
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Outcome {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(headings);
     for row in rows {
@@ -103,7 +108,11 @@ pub fn failure(failure: &Failure, as_json: bool) -> ExitCode {
 /// from a user that another sentence will follow.
 pub(crate) fn as_sentence(text: &str) -> String {
     let text = text.trim_end();
-    if text.ends_with(['.', '!', '?', '…', '。']) { text.into() } else { format!("{text}.") }
+    if text.ends_with(['.', '!', '?', '…', '。']) {
+        text.into()
+    } else {
+        format!("{text}.")
+    }
 }
 
 /// Formats a time without its milliseconds.

@@ -40,8 +40,9 @@ pub struct Wait {
 }
 
 impl Wait {
-    /// With `--wait`, refreshes the receipts until no agent is awaited or the time is up. The change
-    /// is saved either way, so if the server stops answering, the receipts stay as last seen.
+    /// With `--wait`, refreshes the receipts until no agent is awaited or the time is up. The
+    /// change is saved either way, so if the server stops answering, the receipts stay as last
+    /// seen.
     pub(crate) async fn refresh_receipts<'a>(
         &self,
         client: &Client,
@@ -52,12 +53,16 @@ impl Wait {
         }
         let deadline = Instant::now() + self.timeout.unwrap_or(DEFAULT_TIMEOUT).min(MAX_TIMEOUT);
         for receipt in receipts {
-            let path = client.service_path(&receipt.service, &format!("/receipts/{}", receipt.revision));
-            // Each receipt is fetched at least once, even after the deadline or if it awaits nobody,
-            // because another replica may have an agent that the first answer did not count.
+            let path =
+                client.service_path(&receipt.service, &format!("/receipts/{}", receipt.revision));
+            // Each receipt is fetched at least once, even after the deadline or if it awaits
+            // nobody, because another replica may have an agent that the first answer did not
+            // count.
             loop {
                 let request_deadline = deadline.max(Instant::now() + MIN_REQUEST_TIMEOUT);
-                let Ok(result) = timeout_at(request_deadline, client.get(&path)).await else { return };
+                let Ok(result) = timeout_at(request_deadline, client.get(&path)).await else {
+                    return;
+                };
                 if let Ok(newer) = result {
                     *receipt = newer;
                 }
@@ -72,12 +77,15 @@ impl Wait {
     /// Returns true if `--timeout` was given and has run out. A rollout or a stepped release has no
     /// default timeout.
     pub fn has_timed_out(&self, began: Instant) -> bool {
-        self.timeout.is_some_and(|timeout| began.elapsed() >= timeout)
+        self.timeout
+            .is_some_and(|timeout| began.elapsed() >= timeout)
     }
 
     pub fn print_timed_out(&self) {
         let timeout = quantity::format_duration(self.timeout.unwrap_or_default());
-        output::note(&format!("Stopped waiting after {timeout}. The server carries on with the change."));
+        output::note(&format!(
+            "Stopped waiting after {timeout}. The server carries on with the change."
+        ));
     }
 
     /// Prints how many agents have applied a change, and names those that have not.
@@ -90,25 +98,37 @@ impl Wait {
         }
         output::line(&format!("  {}.", receipt.headline()))?;
         for straggler in receipt.stragglers.iter().take(MAX_NAMED_STRAGGLERS) {
-            output::line(&format!("  {} {}.", straggler.instance, straggler.explanation()))?;
+            output::line(&format!(
+                "  {} {}.",
+                straggler.instance,
+                straggler.explanation()
+            ))?;
         }
-        print_unnamed_stragglers(receipt.agents.saturating_sub(receipt.applied), receipt.stragglers.len())
+        print_unnamed_stragglers(
+            receipt.agents.saturating_sub(receipt.applied),
+            receipt.stragglers.len(),
+        )
     }
 
-    /// With `--wait`, fails if a live agent has not applied the change, or if it reached nobody. In a
-    /// change to several services, a service with no agents is ignored if another one was reached.
+    /// With `--wait`, fails if a live agent has not applied the change, or if it reached nobody. In
+    /// a change to several services, a service with no agents is ignored if another one was
+    /// reached.
     pub fn require_applied<'a>(&self, receipts: impl IntoIterator<Item = &'a Receipt>) -> Outcome {
         if !self.is_enabled {
             return Ok(());
         }
         let receipts: Vec<&Receipt> = receipts.into_iter().collect();
-        if receipts.iter().any(|receipt| relevant_stragglers(receipt).next().is_some()) {
+        if receipts
+            .iter()
+            .any(|receipt| relevant_stragglers(receipt).next().is_some())
+        {
             return Err(Failure::Incomplete);
         }
         let has_reached_anyone = receipts.iter().any(|receipt| receipt.applied > 0);
         let mut unreached = Vec::new();
         for receipt in receipts {
-            let is_excused = is_first_policy(receipt) || (receipt.agents == 0 && has_reached_anyone);
+            let is_excused =
+                is_first_policy(receipt) || (receipt.agents == 0 && has_reached_anyone);
             if receipt.applied == 0 && !is_excused {
                 unreached.push(&receipt.service);
             }
@@ -123,8 +143,8 @@ impl Wait {
     }
 }
 
-/// Returns the states of the stragglers that affect the exit status. An agent that was already stale
-/// when the change was saved does not, unless it has rejected the change since.
+/// Returns the states of the stragglers that affect the exit status. An agent that was already
+/// stale when the change was saved does not, unless it has rejected the change since.
 fn relevant_stragglers(receipt: &Receipt) -> impl Iterator<Item = StragglerState> {
     receipt
         .stragglers
@@ -134,7 +154,8 @@ fn relevant_stragglers(receipt: &Receipt) -> impl Iterator<Item = StragglerState
 }
 
 fn awaits_an_agent(receipt: &Receipt) -> bool {
-    relevant_stragglers(receipt).any(|state| matches!(state, StragglerState::Waiting | StragglerState::Stale))
+    relevant_stragglers(receipt)
+        .any(|state| matches!(state, StragglerState::Waiting | StragglerState::Stale))
 }
 
 /// A service's first policy is usually applied before the service is deployed, so it need not reach

@@ -22,7 +22,9 @@ impl<T> Clone for Derived<T> {
 impl<T> Copy for Derived<T> {}
 
 fn memo(compute: Compute<Erased>) -> Memo<Erased> {
-    Memo::new_with_compare(compute, |old, new| old.zip(new).is_none_or(|(old, new)| !Arc::ptr_eq(old, new)))
+    Memo::new_with_compare(compute, |old, new| {
+        old.zip(new).is_none_or(|(old, new)| !Arc::ptr_eq(old, new))
+    })
 }
 
 impl<T: PartialEq + Send + Sync + 'static> Derived<T> {
@@ -35,7 +37,9 @@ impl<T: PartialEq + Send + Sync + 'static> Derived<T> {
         let erased = move |last: Option<&Erased>| {
             let before = last.and_then(|last| last.downcast_ref());
             let value = compute(before);
-            last.filter(|_| before == Some(&value)).cloned().unwrap_or_else(|| Arc::new(value))
+            last.filter(|_| before == Some(&value))
+                .cloned()
+                .unwrap_or_else(|| Arc::new(value))
         };
         Self(memo(Box::new(erased)), PhantomData)
     }
@@ -46,7 +50,8 @@ impl<T: PartialEq + Send + Sync + 'static> Derived<T> {
     }
 
     pub fn read_untracked(self) -> Arc<T> {
-        self.try_read_untracked().expect("a derived value is read only while its owner lives")
+        self.try_read_untracked()
+            .expect("a derived value is read only while its owner lives")
     }
 
     pub fn read(self) -> Arc<T> {

@@ -37,15 +37,21 @@ impl Column {
     /// Returns `None` for a bucket, and for a column that a later release added.
     pub fn name(self) -> Option<&'static str> {
         match self.0.checked_sub(FIRST_COUNTER) {
-            None => Figure::ALL.get(usize::from(self.0)).map(|figure| figure.as_str()),
-            Some(index) => Counter::ALL.get(usize::from(index)).map(|counter| counter.as_str()),
+            None => Figure::ALL
+                .get(usize::from(self.0))
+                .map(|figure| figure.as_str()),
+            Some(index) => Counter::ALL
+                .get(usize::from(index))
+                .map(|counter| counter.as_str()),
         }
     }
 
     /// Whether this column is a gauge. A reading has a gauge's current value, and a step has that
     /// value multiplied by the milliseconds that it covers.
     pub fn is_level(self) -> bool {
-        [Figure::Reporting, Figure::Capacity, Figure::Unbounded].map(Self::from).contains(&self)
+        [Figure::Reporting, Figure::Capacity, Figure::Unbounded]
+            .map(Self::from)
+            .contains(&self)
     }
 }
 
@@ -80,35 +86,67 @@ impl MetricValues {
     pub fn get(&self, column: impl Into<Column>) -> Option<u64> {
         let Column(code) = column.into();
         let value = self.values.get(usize::from(code)).copied();
-        value.filter(|value| if code < FIRST_BUCKET { self.known >> code & 1 == 1 } else { *value > 0 })
+        value.filter(|value| {
+            if code < FIRST_BUCKET {
+                self.known >> code & 1 == 1
+            } else {
+                *value > 0
+            }
+        })
     }
 
     pub fn or_zero(&self, column: impl Into<Column>) -> u64 {
-        self.values.get(usize::from(column.into().0)).copied().unwrap_or(0)
+        self.values
+            .get(usize::from(column.into().0))
+            .copied()
+            .unwrap_or(0)
     }
 
     /// Adds up `counters` and `other`. Returns `None` if none of them was reported.
     pub fn sum(&self, counters: &[Counter], other: Figure) -> Option<u64> {
-        let each = counters.iter().map(|counter| self.get(*counter)).chain([self.get(other)]);
+        let each = counters
+            .iter()
+            .map(|counter| self.get(*counter))
+            .chain([self.get(other)]);
         each.flatten().reduce(u64::saturating_add)
     }
 
     pub fn columns(&self) -> impl Iterator<Item = (Column, u64)> {
-        let all = self.values.iter().enumerate().map(|(code, value)| (Column(code as u8), *value));
-        all.filter(
-            |(column, value)| if column.is_bucket() { *value > 0 } else { self.known >> column.0 & 1 == 1 },
-        )
+        let all = self
+            .values
+            .iter()
+            .enumerate()
+            .map(|(code, value)| (Column(code as u8), *value));
+        all.filter(|(column, value)| {
+            if column.is_bucket() {
+                *value > 0
+            } else {
+                self.known >> column.0 & 1 == 1
+            }
+        })
     }
 
     /// Returns a copy with `change` applied to each value other than 0.
     pub(crate) fn map(&self, change: impl Fn(Column, u64) -> u64) -> Self {
-        let changed =
-            |(code, value): (usize, &u64)| if *value == 0 { 0 } else { change(Column(code as u8), *value) };
+        let changed = |(code, value): (usize, &u64)| {
+            if *value == 0 {
+                0
+            } else {
+                change(Column(code as u8), *value)
+            }
+        };
         let mut values = Vec::from_iter(self.values.iter().enumerate().map(changed));
         values.truncate(
-            values.iter().rposition(|value| *value > 0).map_or(0, |last| last + 1).max(self.unbucketed()),
+            values
+                .iter()
+                .rposition(|value| *value > 0)
+                .map_or(0, |last| last + 1)
+                .max(self.unbucketed()),
         );
-        Self { values, known: self.known }
+        Self {
+            values,
+            known: self.known,
+        }
     }
 
     /// Returns the number of values up to the last reported column that is not a bucket.
@@ -122,7 +160,10 @@ impl MetricValues {
     }
 
     pub fn without_latency(&self) -> Self {
-        Self { values: self.values[..self.unbucketed().min(self.values.len())].to_vec(), known: self.known }
+        Self {
+            values: self.values[..self.unbucketed().min(self.values.len())].to_vec(),
+            known: self.known,
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -131,7 +172,8 @@ impl MetricValues {
 
     pub(crate) fn combine(&mut self, other: &Self, both: impl Fn(u64, u64) -> u64) {
         if self.values.len() < other.values.len() {
-            self.values.reserve_exact(other.values.len() - self.values.len());
+            self.values
+                .reserve_exact(other.values.len() - self.values.len());
             self.values.resize(other.values.len(), 0);
         }
         self.known |= other.known;
@@ -150,7 +192,11 @@ impl MetricValues {
     /// Limits the covered time to the part of a step of `millis` that `before` has not already
     /// covered.
     pub fn cover_the_rest(&mut self, before: &Self, millis: u64) {
-        let times = self.values.iter_mut().zip(&before.values).take(Figure::ReportedMs as usize + 1);
+        let times = self
+            .values
+            .iter_mut()
+            .zip(&before.values)
+            .take(Figure::ReportedMs as usize + 1);
         for (time, covered) in times {
             *time = millis.saturating_sub(*covered).min(*time);
         }

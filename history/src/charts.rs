@@ -10,8 +10,18 @@ use crate::{Column, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Step, Subject, 
 const MAX_STEPS: i64 = 240;
 /// The step widths that a chart may have. Half an hour is left out, because a whole hour can be
 /// read from a block's totals alone.
-const WIDTHS: [i64; 10] =
-    [STEP, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR];
+const WIDTHS: [i64; 10] = [
+    STEP,
+    MINUTE,
+    2 * MINUTE,
+    5 * MINUTE,
+    10 * MINUTE,
+    HOUR,
+    2 * HOUR,
+    3 * HOUR,
+    6 * HOUR,
+    12 * HOUR,
+];
 
 /// The time range and step width that the charts of one response share.
 #[derive(Clone, Copy)]
@@ -26,14 +36,27 @@ impl Axis {
     /// for the start of the range.
     pub fn covering(length: i64, until: i64, now: i64) -> Self {
         let age = now - (until - length);
-        let finest = TIERS.iter().find(|tier| age <= tier.kept).map_or(HOUR, |tier| tier.width);
+        let finest = TIERS
+            .iter()
+            .find(|tier| age <= tier.kept)
+            .map_or(HOUR, |tier| tier.width);
         let fits = |width: &i64| *width >= finest && length / width <= MAX_STEPS;
-        let width = WIDTHS.into_iter().find(fits).unwrap_or(WIDTHS[WIDTHS.len() - 1]);
+        let width = WIDTHS
+            .into_iter()
+            .find(fits)
+            .unwrap_or(WIDTHS[WIDTHS.len() - 1]);
         // An hour that has been rolled up cannot be cut, so the range ends with it.
-        let cut = TIERS.iter().find(|tier| now - until <= tier.kept).map_or(HOUR, |tier| tier.width);
+        let cut = TIERS
+            .iter()
+            .find(|tier| now - until <= tier.kept)
+            .map_or(HOUR, |tier| tier.width);
         let until = floor(until + cut - 1, cut);
         let end = floor(until + width - 1, width);
-        Self { from: end - floor(length + width - 1, width), until, width }
+        Self {
+            from: end - floor(length + width - 1, width),
+            until,
+            width,
+        }
     }
 
     pub fn range(self) -> Range<i64> {
@@ -54,15 +77,27 @@ impl Axis {
     }
 
     /// Applies `figure` to each step that is not a gap.
-    fn each<T>(self, steps: &[Step], figure: impl Fn(&MetricValues) -> Option<T>) -> Vec<Option<T>> {
+    fn each<T>(
+        self,
+        steps: &[Step],
+        figure: impl Fn(&MetricValues) -> Option<T>,
+    ) -> Vec<Option<T>> {
         let heard = |cells: &&MetricValues| cells.or_zero(Figure::ReportedMs) > 0;
-        self.placed(steps).into_iter().map(|cells| cells.filter(heard).and_then(&figure)).collect()
+        self.placed(steps)
+            .into_iter()
+            .map(|cells| cells.filter(heard).and_then(&figure))
+            .collect()
     }
 
     pub fn instances(self, sheet: &SeriesSet) -> Vec<Option<f64>> {
-        self.each(&sheet.read(|subject| *subject == Subject::Presence, self.range()), |cells| {
-            Some(rounded(cells.get(Figure::Reporting)? as f64 / cells.or_zero(Figure::CoveredMs) as f64))
-        })
+        self.each(
+            &sheet.read(|subject| *subject == Subject::Presence, self.range()),
+            |cells| {
+                Some(rounded(
+                    cells.get(Figure::Reporting)? as f64 / cells.or_zero(Figure::CoveredMs) as f64,
+                ))
+            },
+        )
     }
 
     pub fn chart(self, sheet: &SeriesSet, wanted: impl Fn(&Subject) -> bool) -> Option<Chart> {
@@ -72,19 +107,36 @@ impl Axis {
             total.merge(cells);
         }
         let times = [Figure::CoveredMs, Figure::ReportedMs, Figure::LatencySumMs].map(Column::from);
-        let columns = || total.columns().filter(|(column, _)| !times.contains(column));
-        let named = || columns().filter_map(|(column, sum)| Some((column.name()?.to_owned(), column, sum)));
+        let columns = || {
+            total
+                .columns()
+                .filter(|(column, _)| !times.contains(column))
+        };
+        let named =
+            || columns().filter_map(|(column, sum)| Some((column.name()?.to_owned(), column, sum)));
         let percentiles = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)].map(|(name, share)| {
-            (name.into(), self.each(&steps, |cells| percentile(cells.latency(), share).map(rounded)))
+            (
+                name.into(),
+                self.each(&steps, |cells| {
+                    percentile(cells.latency(), share).map(rounded)
+                }),
+            )
         });
         (!steps.is_empty()).then(|| Chart {
-            reported_by: BTreeSet::from_iter(steps.iter().map(|(_, by, _)| *by)).into_iter().collect(),
-            seconds: self.each(&steps, |cells| Some(cells.or_zero(Figure::CoveredMs) as f64 / 1000.0)),
+            reported_by: BTreeSet::from_iter(steps.iter().map(|(_, by, _)| *by))
+                .into_iter()
+                .collect(),
+            seconds: self.each(&steps, |cells| {
+                Some(cells.or_zero(Figure::CoveredMs) as f64 / 1000.0)
+            }),
             counts: named()
                 .map(|(name, column, _)| (name, self.each(&steps, |cells| cells.get(column))))
                 .collect(),
             totals: named().map(|(name, _, sum)| (name, sum)).collect(),
-            latency: percentiles.into_iter().filter(|_| total.get(Figure::LatencySumMs).is_some()).collect(),
+            latency: percentiles
+                .into_iter()
+                .filter(|_| total.get(Figure::LatencySumMs).is_some())
+                .collect(),
         })
     }
 
@@ -98,10 +150,19 @@ impl Axis {
         spent_since: u64,
         now: i64,
     ) -> SloChart {
-        let steps = sheet
-            .read(|subject| matches!(subject, Subject::Slo(other) if other == name.as_str()), self.range());
-        let sum = |figure| steps.iter().map(|(.., cells)| cells.or_zero(figure)).fold(0, u64::saturating_add);
-        let period = status.map(|status| status.period).filter(|period| period.total > 0);
+        let steps = sheet.read(
+            |subject| matches!(subject, Subject::Slo(other) if other == name.as_str()),
+            self.range(),
+        );
+        let sum = |figure| {
+            steps
+                .iter()
+                .map(|(.., cells)| cells.or_zero(figure))
+                .fold(0, u64::saturating_add)
+        };
+        let period = status
+            .map(|status| status.period)
+            .filter(|period| period.total > 0);
         let mut later = spent_since;
         let mut budget_left = vec![None; self.steps()];
         for (index, cells) in self.placed(&steps).into_iter().enumerate().rev() {

@@ -1,7 +1,7 @@
 //! Adds to a stored block without losing anything that it holds.
 //!
-//! A query reads a block into a [`SeriesSet`], which leaves out the series that this release does not
-//! know. A block that is written back must keep those series, so writes go through this type
+//! A query reads a block into a [`SeriesSet`], which leaves out the series that this release does
+//! not know. A block that is written back must keep those series, so writes go through this type
 //! instead.
 
 use std::collections::BTreeMap;
@@ -19,7 +19,10 @@ pub struct BlockContents {
 
 impl BlockContents {
     pub fn empty(block: Block) -> Self {
-        Self { block, series: BTreeMap::new() }
+        Self {
+            block,
+            series: BTreeMap::new(),
+        }
     }
 
     /// Fails unless every series can be decoded.
@@ -48,7 +51,10 @@ impl BlockContents {
     }
 
     pub fn pack(&self) -> Vec<u8> {
-        pack_series(self.block, self.series.iter().map(|(key, steps)| (key.clone(), steps)))
+        pack_series(
+            self.block,
+            self.series.iter().map(|(key, steps)| (key.clone(), steps)),
+        )
     }
 
     fn add_series(&mut self, key: &StoredKey, steps: &BTreeMap<i64, MetricValues>) {

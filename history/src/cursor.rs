@@ -42,7 +42,10 @@ pub struct CumulativeSample {
     /// The staleness limit: a longer time between two readings is shown as a gap.
     pub patience: i64,
     /// This is serialised as a list of pairs, because a JSON key must be a string.
-    #[serde(serialize_with = "As::<Seq<(Same, Same)>>::serialize", deserialize_with = "known_series")]
+    #[serde(
+        serialize_with = "As::<Seq<(Same, Same)>>::serialize",
+        deserialize_with = "known_series"
+    )]
     pub series: BTreeMap<Key, MetricValues>,
     /// The breaker of each dependency.
     #[serde(with = "As::<MapSkipError<Same, Same>>")]
@@ -53,7 +56,9 @@ pub struct CumulativeSample {
 
 /// A newer replica may relay series that this release does not know. They are left out, and that
 /// replica stores them.
-fn known_series<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<Key, MetricValues>, D::Error> {
+fn known_series<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<Key, MetricValues>, D::Error> {
     let pairs: Vec<(Key, MetricValues)> = As::<VecSkipError<Same>>::deserialize(deserializer)?;
     Ok(pairs.into_iter().collect())
 }
@@ -115,16 +120,28 @@ impl DeltaTracker {
     /// Lists the breaker intervals that have not ended. Each extends to its instance's last
     /// reading.
     pub fn open_intervals(&self) -> impl Iterator<Item = &BreakerInterval> {
-        self.0.values().flat_map(|cursor| cursor.breakers.values().map(|(_, span)| span))
+        self.0
+            .values()
+            .flat_map(|cursor| cursor.breakers.values().map(|(_, span)| span))
     }
 
     pub fn open_interval(&self, instance: &Instance, dependency: &str) -> Option<&BreakerInterval> {
-        self.0.get(instance)?.breakers.get(dependency).map(|(_, span)| span)
+        self.0
+            .get(instance)?
+            .breakers
+            .get(dependency)
+            .map(|(_, span)| span)
     }
 
     /// Records the readings, and returns what is new in them.
-    pub fn advance<'a>(&mut self, readings: impl IntoIterator<Item = &'a CumulativeSample>) -> Delta {
-        let mut growth = Delta { sheet: SeriesSet::new(STEP), spans: Vec::new() };
+    pub fn advance<'a>(
+        &mut self,
+        readings: impl IntoIterator<Item = &'a CumulativeSample>,
+    ) -> Delta {
+        let mut growth = Delta {
+            sheet: SeriesSet::new(STEP),
+            spans: Vec::new(),
+        };
         for reading in readings {
             match self.0.get_mut(&reading.instance) {
                 Some(last) if last.sequence >= reading.sequence => {}
@@ -134,7 +151,8 @@ impl DeltaTracker {
                         at: reading.at.saturating_sub(reading.uptime),
                         ..LastSeenTotals::default()
                     };
-                    self.0.insert(reading.instance.clone(), boot.advance(reading, &mut growth));
+                    self.0
+                        .insert(reading.instance.clone(), boot.advance(reading, &mut growth));
                 }
             }
         }
@@ -142,7 +160,9 @@ impl DeltaTracker {
         // hour's uptime is certainly new.
         let horizon = self.last_heard().unwrap_or(0) - 2 * MAX_SILENCE;
         let gone = self.0.extract_if(.., |_, cursor| cursor.at < horizon);
-        growth.spans.extend(gone.flat_map(|(_, cursor)| cursor.breakers.into_values().map(|(_, span)| span)));
+        growth.spans.extend(
+            gone.flat_map(|(_, cursor)| cursor.breakers.into_values().map(|(_, span)| span)),
+        );
         growth.spans.retain(|span| span.from < span.until);
         growth
     }
@@ -156,20 +176,35 @@ impl LastSeenTotals {
             from = reading.at;
         }
         for (key, totals) in reading.series.iter().filter(|_| from < reading.at) {
-            let delta = delta_since(self.series.known.get(key), totals, reading.at - from, reading.patience);
+            let delta = delta_since(
+                self.series.known.get(key),
+                totals,
+                reading.at - from,
+                reading.patience,
+            );
             let max_delta = (reading.at - from + STEP).unsigned_abs() * MAX_PER_MILLISECOND;
-            if delta.columns().all(|(column, number)| number <= max_delta || column.is_level()) {
+            if delta
+                .columns()
+                .all(|(column, number)| number <= max_delta || column.is_level())
+            {
                 growth.sheet.add(key, spread(&delta, from, reading.at));
             }
         }
         let follow = |(dependency, breaker): (&String, &Breaker)| {
             let open = self.breakers.remove(dependency);
-            (dependency.clone(), breaker.follow(dependency, open, reading, from, &mut growth.spans))
+            (
+                dependency.clone(),
+                breaker.follow(dependency, open, reading, from, &mut growth.spans),
+            )
         };
         let breakers = reading.breakers.iter().map(follow).collect();
-        growth.spans.extend(self.breakers.into_values().map(|(_, span)| span));
+        growth
+            .spans
+            .extend(self.breakers.into_values().map(|(_, span)| span));
         if self.series.known.len() > MAX_SERIES {
-            self.series.known.retain(|key, _| reading.series.contains_key(key));
+            self.series
+                .known
+                .retain(|key, _| reading.series.contains_key(key));
         }
         for (key, totals) in &reading.series {
             match self.series.known.get_mut(key) {
@@ -179,7 +214,12 @@ impl LastSeenTotals {
                 }
             }
         }
-        Self { sequence: reading.sequence, at: reading.at, series: self.series, breakers }
+        Self {
+            sequence: reading.sequence,
+            at: reading.at,
+            series: self.series,
+            breakers,
+        }
     }
 }
 
@@ -206,11 +246,17 @@ fn delta_since(
             total.saturating_sub(before.map_or(0, |before| before.or_zero(column)))
         }
     });
-    delta.with(Figure::CoveredMs, millis).with(Figure::ReportedMs, heard)
+    delta
+        .with(Figure::CoveredMs, millis)
+        .with(Figure::ReportedMs, heard)
 }
 
 /// Divides a delta among the steps that it covers, rounding so that the shares add up to the whole.
-fn spread(whole: &MetricValues, from: i64, until: i64) -> impl Iterator<Item = (i64, MetricValues)> {
+fn spread(
+    whole: &MetricValues,
+    from: i64,
+    until: i64,
+) -> impl Iterator<Item = (i64, MetricValues)> {
     let share_until = move |number: u64, time: i64| {
         let elapsed = (time.clamp(from, until) - from).unsigned_abs();
         let all = (until - from).unsigned_abs();
@@ -222,7 +268,10 @@ fn spread(whole: &MetricValues, from: i64, until: i64) -> impl Iterator<Item = (
     };
     let starts = (floor(from, STEP)..until).step_by(STEP as usize);
     starts.map(move |start| {
-        (start, whole.map(|_, all| share_until(all, start + STEP) - share_until(all, start)))
+        (
+            start,
+            whole.map(|_, all| share_until(all, start + STEP) - share_until(all, start)),
+        )
     })
 }
 
@@ -247,8 +296,15 @@ impl Breaker {
         };
         let seen = open.as_ref().map_or(0, |(number, _)| *number);
         let mut earliest = since;
-        for Transition { number, uptime_ms, to, why } in
-            self.transitions.iter().filter(|transition| transition.number > seen)
+        for Transition {
+            number,
+            uptime_ms,
+            to,
+            why,
+        } in self
+            .transitions
+            .iter()
+            .filter(|transition| transition.number > seen)
         {
             let ago = reading.uptime.saturating_sub_unsigned(*uptime_ms);
             earliest = reading.at.saturating_sub(ago).clamp(earliest, reading.at);
@@ -265,7 +321,10 @@ impl Breaker {
         open.until = reading.at;
         // A source may report a new state without any transition.
         if open.state != self.state {
-            ended.push(std::mem::replace(&mut open, span(reading.at, self.state, None)));
+            ended.push(std::mem::replace(
+                &mut open,
+                span(reading.at, self.state, None),
+            ));
         }
         (number, open)
     }

@@ -39,7 +39,9 @@ pub struct Effects {
 impl Effects {
     /// Calls whose callers got an error: neither another attempt nor a fallback saved them.
     pub fn failed_calls(&self) -> u64 {
-        self.failed_attempts.saturating_sub(self.further_attempts).saturating_sub(self.fallbacks)
+        self.failed_attempts
+            .saturating_sub(self.further_attempts)
+            .saturating_sub(self.fallbacks)
     }
 
     fn of(subject: &Subject, cells: &MetricValues) -> Self {
@@ -51,12 +53,19 @@ impl Effects {
                 effects.shed = cells.or_zero(Figure::Shed);
             }
             Subject::Dependency(name) => {
-                effects.fallbacks = cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks).unwrap_or(0);
-                let failures = cells.sum(Counter::FAILURES, Figure::OtherFailures).unwrap_or(0);
-                let rejected = cells.sum(Counter::REJECTIONS, Figure::OtherRejections).unwrap_or(0);
+                effects.fallbacks = cells
+                    .sum(Counter::FALLBACKS, Figure::OtherFallbacks)
+                    .unwrap_or(0);
+                let failures = cells
+                    .sum(Counter::FAILURES, Figure::OtherFailures)
+                    .unwrap_or(0);
+                let rejected = cells
+                    .sum(Counter::REJECTIONS, Figure::OtherRejections)
+                    .unwrap_or(0);
                 effects.failed_attempts = failures.saturating_add(rejected);
-                effects.further_attempts =
-                    cells.or_zero(Counter::Retries).saturating_add(cells.or_zero(Counter::HedgesWon));
+                effects.further_attempts = cells
+                    .or_zero(Counter::Retries)
+                    .saturating_add(cells.or_zero(Counter::HedgesWon));
                 effects.skipped_retries = cells.or_zero(Counter::RetriesSkippedForOverride);
                 let rejections = cells.or_zero(Counter::RejectedByBreaker);
                 if rejections > 0 {
@@ -77,7 +86,10 @@ impl Effects {
         self.shed = self.shed.saturating_add(other.shed);
         self.skipped_retries = self.skipped_retries.saturating_add(other.skipped_retries);
         for (dependency, rejections) in &other.breaker_rejections {
-            let sum = self.breaker_rejections.entry(dependency.clone()).or_default();
+            let sum = self
+                .breaker_rejections
+                .entry(dependency.clone())
+                .or_default();
             *sum = sum.saturating_add(*rejections);
         }
     }
@@ -122,16 +134,26 @@ impl EffectLog {
     /// Merges old steps into minutes, and drops those that no alert looks at.
     pub fn compact(&mut self, now: i64) {
         self.steps.retain(|start, _| *start >= now - KEPT_FOR);
-        let old: Vec<_> = self.steps.extract_if(..now - FINE_FOR, |start, _| start % MINUTE != 0).collect();
+        let old: Vec<_> = self
+            .steps
+            .extract_if(..now - FINE_FOR, |start, _| start % MINUTE != 0)
+            .collect();
         for (start, effects) in old {
-            self.steps.entry(floor(start, MINUTE)).or_default().add(&effects);
+            self.steps
+                .entry(floor(start, MINUTE))
+                .or_default()
+                .add(&effects);
         }
     }
 
     /// Sums the steps that start within `range`.
     pub fn sum(&self, range: Range<i64>) -> Effects {
         let mut sum = Effects::default();
-        for (_, effects) in self.steps.range(range.start..).take_while(|(start, _)| **start < range.end) {
+        for (_, effects) in self
+            .steps
+            .range(range.start..)
+            .take_while(|(start, _)| **start < range.end)
+        {
             sum.add(effects);
         }
         sum

@@ -21,24 +21,33 @@ pub struct TrafficTotals {
 
 /// Counts all inbound requests, whatever their outcome.
 pub fn served(requests: &MetricValues) -> u64 {
-    let each =
-        [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed].map(|figure| requests.or_zero(figure));
+    let each = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed]
+        .map(|figure| requests.or_zero(figure));
     each.into_iter().fold(0, u64::saturating_add)
 }
 
 /// Returns the number of requests that were answered, and the number that failed or were shed.
 pub(crate) fn answered_and_failed(cells: &MetricValues) -> (u64, u64) {
     let both = |one, other| cells.or_zero(one).saturating_add(cells.or_zero(other));
-    (both(Figure::Full, Figure::Degraded), both(Figure::Failed, Figure::Shed))
+    (
+        both(Figure::Full, Figure::Degraded),
+        both(Figure::Failed, Figure::Shed),
+    )
 }
 
 impl TrafficTotals {
     /// Reads an agent's totals since its boot.
     pub fn of(status: &Status) -> Self {
-        let calls =
-            status.dependencies.iter().map(|(name, dependency)| (name.to_string(), agent::calls(dependency)));
+        let calls = status
+            .dependencies
+            .iter()
+            .map(|(name, dependency)| (name.to_string(), agent::calls(dependency)));
         Self {
-            requests: status.inbound.as_ref().map(agent::requests).unwrap_or_default(),
+            requests: status
+                .inbound
+                .as_ref()
+                .map(agent::requests)
+                .unwrap_or_default(),
             calls: calls.collect(),
         }
     }
@@ -71,6 +80,9 @@ impl TrafficTotals {
 
     /// Returns the number of requests, or of calls to the busiest dependency if that is higher.
     pub fn volume(&self) -> u64 {
-        self.calls.values().map(|cells| cells.or_zero(Counter::Calls)).fold(served(&self.requests), u64::max)
+        self.calls
+            .values()
+            .map(|cells| cells.or_zero(Counter::Calls))
+            .fold(served(&self.requests), u64::max)
     }
 }

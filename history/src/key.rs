@@ -48,7 +48,11 @@ impl From<&Key> for StoredKey {
             Subject::Slo(name) => (2, name.as_str()),
             Subject::Dependency(name) => (3, name.as_str()),
         };
-        Self { subject, name: name.into(), reporter: *reporter as u32 }
+        Self {
+            subject,
+            name: name.into(),
+            reporter: *reporter as u32,
+        }
     }
 }
 
@@ -88,7 +92,11 @@ impl<'de> Visitor<'de> for KeyVisitor {
             name = fields.next_element()?.ok_or_else(cut_short)?;
         }
         let reporter = fields.next_element()?.ok_or_else(cut_short)?;
-        Ok(StoredKey { subject, name, reporter })
+        Ok(StoredKey {
+            subject,
+            name,
+            reporter,
+        })
     }
 }
 
@@ -101,7 +109,10 @@ pub(crate) struct Totals {
 
 impl Serialize for Totals {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let known = self.known.iter().map(|(key, cells)| (StoredKey::from(key), cells));
+        let known = self
+            .known
+            .iter()
+            .map(|(key, cells)| (StoredKey::from(key), cells));
         let unknown = self.unknown.iter().map(|(key, cells)| (key.clone(), cells));
         serializer.collect_seq(known.chain(unknown))
     }

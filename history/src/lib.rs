@@ -3,10 +3,10 @@
 //!
 //! Data passes through these stages:
 //!
-//! 1. `sources` turns an agent's status or a Prometheus scrape into a [`CumulativeSample`] of cumulative
-//!    totals.
-//! 2. [`DeltaTracker`] subtracts each instance's previous totals, and spreads the difference over steps
-//!    of five seconds in a [`SeriesSet`].
+//! 1. `sources` turns an agent's status or a Prometheus scrape into a [`CumulativeSample`] of
+//!    cumulative totals.
+//! 2. [`DeltaTracker`] subtracts each instance's previous totals, and spreads the difference over
+//!    steps of five seconds in a [`SeriesSet`].
 //! 3. `window` keeps the recent steps in memory, and `health` assesses the service from them.
 //! 4. [`Tier`] cuts the steps into blocks, which `pack` encodes for the store. Old blocks are
 //!    rolled up into coarser tiers.

@@ -36,7 +36,9 @@ impl Totals {
         let (succeeded, failed) = match subject {
             Subject::Requests => answered_and_failed(cells),
             Subject::Dependency(_) => (
-                cells.get(Counter::Successes)?.saturating_add(cells.or_zero(Counter::BusinessErrors)),
+                cells
+                    .get(Counter::Successes)?
+                    .saturating_add(cells.or_zero(Counter::BusinessErrors)),
                 cells.sum(Counter::FAILURES, Figure::OtherFailures)?,
             ),
             Subject::Presence | Subject::Slo(_) => return None,
@@ -60,25 +62,43 @@ impl Totals {
     }
 
     fn compare_with(self, peers: Self, noun: &str) -> Option<String> {
-        let stands_out = |own: f64, theirs: f64, margin| own >= 3.0 * theirs && own >= theirs + margin;
-        let ratio = |part: u64, whole: u64| (whole >= MIN_SAMPLE_SIZE).then(|| part as f64 / whole as f64);
-        if stands_out(ratio(self.failed, self.ended)?, ratio(peers.failed, peers.ended)?, 0.1) {
-            let (own, theirs) = (share(self.failed, self.ended), share(peers.failed, peers.ended));
+        let stands_out =
+            |own: f64, theirs: f64, margin| own >= 3.0 * theirs && own >= theirs + margin;
+        let ratio =
+            |part: u64, whole: u64| (whole >= MIN_SAMPLE_SIZE).then(|| part as f64 / whole as f64);
+        if stands_out(
+            ratio(self.failed, self.ended)?,
+            ratio(peers.failed, peers.ended)?,
+            0.1,
+        ) {
+            let (own, theirs) = (
+                share(self.failed, self.ended),
+                share(peers.failed, peers.ended),
+            );
             return Some(format!(
                 "{own} of its {} failed, and {theirs} of its peers'",
                 count(self.ended, noun)
             ));
         }
-        let (own, theirs) =
-            (ratio(self.latency_sum_ms, self.timed)?, ratio(peers.latency_sum_ms, peers.timed)?);
+        let (own, theirs) = (
+            ratio(self.latency_sum_ms, self.timed)?,
+            ratio(peers.latency_sum_ms, peers.timed)?,
+        );
         stands_out(own, theirs, 20.0).then(|| {
-            format!("its {noun}s took {} ms on average, and its peers' {} ms", figure(own), figure(theirs))
+            format!(
+                "its {noun}s took {} ms on average, and its peers' {} ms",
+                figure(own),
+                figure(theirs)
+            )
         })
     }
 }
 
 fn totals_by_series(reading: &CumulativeSample) -> impl Iterator<Item = (&Key, Totals)> {
-    reading.series.iter().filter_map(|(key, cells)| Some((key, Totals::of(&key.0, cells)?)))
+    reading
+        .series
+        .iter()
+        .filter_map(|(key, cells)| Some((key, Totals::of(&key.0, cells)?)))
 }
 
 impl OutlierDetector {
@@ -86,10 +106,17 @@ impl OutlierDetector {
         self.0.retain(|instance, _| live.contains_key(instance));
         for (instance, reading) in live {
             let checkpoint = || {
-                (reading.at, totals_by_series(reading).map(|(key, totals)| (key.clone(), totals)).collect())
+                (
+                    reading.at,
+                    totals_by_series(reading)
+                        .map(|(key, totals)| (key.clone(), totals))
+                        .collect(),
+                )
             };
-            let [older, newer] =
-                self.0.entry(instance.clone()).or_insert_with(|| [checkpoint(), checkpoint()]);
+            let [older, newer] = self
+                .0
+                .entry(instance.clone())
+                .or_insert_with(|| [checkpoint(), checkpoint()]);
             if reading.at - newer.0 >= CHECKPOINT_INTERVAL {
                 *older = std::mem::replace(newer, checkpoint());
             }
@@ -100,20 +127,31 @@ impl OutlierDetector {
         let mut groups = BTreeMap::<&Key, Vec<(&Instance, Totals)>>::new();
         for ((instance, reading), [(_, before), _]) in live.iter().zip(self.0.values()) {
             for (key, totals) in totals_by_series(reading) {
-                let since = totals.combine(before.get(key).copied().unwrap_or_default(), u64::saturating_sub);
+                let since = totals.combine(
+                    before.get(key).copied().unwrap_or_default(),
+                    u64::saturating_sub,
+                );
                 groups.entry(key).or_default().push((instance, since));
             }
         }
         let groups = groups.into_iter().filter(|(_, group)| group.len() >= 3);
         let outliers = groups.flat_map(|((subject, _), group)| {
-            let all = group
-                .iter()
-                .fold(Totals::default(), |sum, (_, totals)| sum.combine(*totals, u64::saturating_add));
-            let noun = if subject.dependency().is_some() { "attempt" } else { "request" };
+            let all = group.iter().fold(Totals::default(), |sum, (_, totals)| {
+                sum.combine(*totals, u64::saturating_add)
+            });
+            let noun = if subject.dependency().is_some() {
+                "attempt"
+            } else {
+                "request"
+            };
             group.into_iter().filter_map(move |(instance, totals)| {
                 let why = totals.compare_with(all.combine(totals, u64::saturating_sub), noun)?;
                 let dependency = subject.dependency().map(Into::into);
-                Some(Outlier { instance: instance.name.clone(), dependency, why })
+                Some(Outlier {
+                    instance: instance.name.clone(),
+                    dependency,
+                    why,
+                })
             })
         });
         outliers.take(MAX_OUTLIERS).collect()

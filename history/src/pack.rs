@@ -54,14 +54,25 @@ struct Coding {
 
 impl Coding {
     fn of(column: Column, block: Block) -> Self {
-        let is_time = [Figure::Busy, Figure::Waited].map(Column::from).contains(&column);
-        let bits = if column.is_bucket() { Some(3) } else { is_time.then_some(4) };
-        Self { bits: bits.filter(|_| block.width > STEP), share: 0 }
+        let is_time = [Figure::Busy, Figure::Waited]
+            .map(Column::from)
+            .contains(&column);
+        let bits = if column.is_bucket() {
+            Some(3)
+        } else {
+            is_time.then_some(4)
+        };
+        Self {
+            bits: bits.filter(|_| block.width > STEP),
+            share: 0,
+        }
     }
 
     fn following(self, total: u64, whole: u64) -> Self {
         Self {
-            share: (u128::from(total) << SHARE_BITS).checked_div(whole.into()).unwrap_or(0) as u64,
+            share: (u128::from(total) << SHARE_BITS)
+                .checked_div(whole.into())
+                .unwrap_or(0) as u64,
             ..self
         }
     }
@@ -81,9 +92,12 @@ impl Coding {
     fn guess(self, last_code: u64, first_column: u64) -> u64 {
         match self.share {
             0 => last_code,
-            share => {
-                self.code(first_column.wrapping_mul(share).wrapping_add(1 << (SHARE_BITS - 1)) >> SHARE_BITS)
-            }
+            share => self.code(
+                first_column
+                    .wrapping_mul(share)
+                    .wrapping_add(1 << (SHARE_BITS - 1))
+                    >> SHARE_BITS,
+            ),
         }
     }
 
@@ -105,9 +119,14 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, DecodeError> {
-    let (value, rest) = postcard::take_from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or(DecodeError)?)?;
+    let (value, rest) =
+        postcard::take_from_bytes(bytes.strip_prefix(&[FORMAT]).ok_or(DecodeError)?)?;
     // Bytes that are left over would be lost when the row is written again.
-    if rest.is_empty() { Ok(value) } else { Err(DecodeError) }
+    if rest.is_empty() {
+        Ok(value)
+    } else {
+        Err(DecodeError)
+    }
 }
 
 fn sum(values: &[u64]) -> u64 {
@@ -117,11 +136,19 @@ fn sum(values: &[u64]) -> u64 {
 fn table(block: Block, steps: &BTreeMap<i64, MetricValues>) -> Table<Vec<u8>> {
     let (rolled_up, mut all) = (block.width > STEP, MetricValues::default());
     let place = |time: i64| ((time - block.start) / block.width) as usize;
-    let length = steps.last_key_value().map_or(0, |(time, _)| place(*time) + 1);
-    let placed: Vec<_> = steps.iter().map(|(time, cells)| (place(*time), cells)).collect();
+    let length = steps
+        .last_key_value()
+        .map_or(0, |(time, _)| place(*time) + 1);
+    let placed: Vec<_> = steps
+        .iter()
+        .map(|(time, cells)| (place(*time), cells))
+        .collect();
     let values = |column: Column| {
         let (coding, mut values) = (Coding::of(column, block), vec![0; length]);
-        for (place, cells) in placed.iter().filter(|_| !rolled_up || column != Figure::LatencySumMs.into()) {
+        for (place, cells) in placed
+            .iter()
+            .filter(|_| !rolled_up || column != Figure::LatencySumMs.into())
+        {
             values[*place] = coding.value(coding.code(cells.or_zero(column)));
         }
         values
@@ -129,7 +156,11 @@ fn table(block: Block, steps: &BTreeMap<i64, MetricValues>) -> Table<Vec<u8>> {
     for cells in steps.values() {
         all.merge(cells);
     }
-    let traffic = [Counter::Calls.into(), Figure::Full.into(), Figure::Good.into()];
+    let traffic = [
+        Counter::Calls.into(),
+        Figure::Full.into(),
+        Figure::Good.into(),
+    ];
     let first = traffic
         .into_iter()
         .find(|column| all.get(*column).is_some())
@@ -140,30 +171,51 @@ fn table(block: Block, steps: &BTreeMap<i64, MetricValues>) -> Table<Vec<u8>> {
         let (values, coding) = (values(column), Coding::of(column, block));
         let (total, alone) = (sum(&values), coding.differences(&values, &guide));
         let bits = |all: &[i64]| {
-            all.iter().map(|number| u64::BITS - number.unsigned_abs().leading_zeros()).sum::<u32>()
+            all.iter()
+                .map(|number| u64::BITS - number.unsigned_abs().leading_zeros())
+                .sum::<u32>()
         };
-        let following = (rolled_up && column != first)
-            .then(|| coding.following(total, sum(&guide)).differences(&values, &guide));
+        let following = (rolled_up && column != first).then(|| {
+            coding
+                .following(total, sum(&guide))
+                .differences(&values, &guide)
+        });
         match following.filter(|following| bits(following) < bits(&alone)) {
             Some(following) => ((column.0 | FOLLOWS, total), following),
             None => ((column.0, total), alone),
         }
     };
-    let others = all.columns().map(|(column, _)| column).filter(|column| *column != first);
+    let others = all
+        .columns()
+        .map(|(column, _)| column)
+        .filter(|column| *column != first);
     let (head, body): (_, Vec<_>) = [first].into_iter().chain(others).map(written).unzip();
-    let body = if rolled_up { compress_to_vec(&encode(&body), 6) } else { encode(&body) };
-    Table { steps: length as u8, head, body }
+    let body = if rolled_up {
+        compress_to_vec(&encode(&body), 6)
+    } else {
+        encode(&body)
+    };
+    Table {
+        steps: length as u8,
+        head,
+        body,
+    }
 }
 
 pub fn pack(block: Block, sheet: &SeriesSet) -> Vec<u8> {
-    pack_series(block, sheet.series.iter().map(|(key, steps)| (key.into(), steps)))
+    pack_series(
+        block,
+        sheet.series.iter().map(|(key, steps)| (key.into(), steps)),
+    )
 }
 
 pub(crate) fn pack_series<'a>(
     block: Block,
     series: impl Iterator<Item = (StoredKey, &'a BTreeMap<i64, MetricValues>)>,
 ) -> Vec<u8> {
-    encode(&Vec::from_iter(series.map(|(key, steps)| (key, table(block, steps)))))
+    encode(&Vec::from_iter(
+        series.map(|(key, steps)| (key, table(block, steps))),
+    ))
 }
 
 type Tables<'a> = Vec<(StoredKey, Table<&'a [u8]>)>;
@@ -201,9 +253,16 @@ impl Table<&[u8]> {
         let mut steps = Vec::<(i64, Range<usize>, MetricValues)>::new();
         let times = (0..length).map(|place| (place, block.start + place as i64 * block.width));
         for (place, time) in times.filter(|(_, time)| range.contains(time)) {
-            match steps.last_mut().filter(|(start, ..)| *start == floor(time, width)) {
+            match steps
+                .last_mut()
+                .filter(|(start, ..)| *start == floor(time, width))
+            {
                 Some((_, places, _)) => places.end += 1,
-                None => steps.push((floor(time, width), place..place + 1, MetricValues::default())),
+                None => steps.push((
+                    floor(time, width),
+                    place..place + 1,
+                    MetricValues::default(),
+                )),
             }
         }
         match &mut steps[..] {
@@ -215,7 +274,9 @@ impl Table<&[u8]> {
             }
             steps => self.sum_into(block, steps)?,
         }
-        let reported = steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::CoveredMs) > 0);
+        let reported = steps
+            .into_iter()
+            .filter(|(.., cells)| cells.or_zero(Figure::CoveredMs) > 0);
         Ok(reported.map(|(start, _, cells)| (start, cells)).collect())
     }
 
@@ -226,19 +287,25 @@ impl Table<&[u8]> {
         steps: &mut [(i64, Range<usize>, MetricValues)],
     ) -> Result<(), DecodeError> {
         let body: Vec<Vec<i64>> = if block.width > STEP {
-            decode(&decompress_to_vec_with_limit(self.body, MAX_TABLE_BYTES).map_err(|_| DecodeError)?)?
+            decode(
+                &decompress_to_vec_with_limit(self.body, MAX_TABLE_BYTES)
+                    .map_err(|_| DecodeError)?,
+            )?
         } else {
             decode(self.body)?
         };
         if body.len() != self.head.len() {
             return Err(DecodeError);
         }
-        let (length, whole) = (self.steps.into(), self.head.first().map_or(0, |(_, total)| *total));
+        let (length, whole) = (
+            self.steps.into(),
+            self.head.first().map_or(0, |(_, total)| *total),
+        );
         let (mut guide, mut values) = (vec![0; length], vec![0; length]);
         for (index, (&(code, total), mut differences)) in self.head.iter().zip(body).enumerate() {
             let (column, mut last) = (Column(code & !FOLLOWS), 0);
-            let coding =
-                Coding::of(column, block).following(if code & FOLLOWS > 0 { total } else { 0 }, whole);
+            let coding = Coding::of(column, block)
+                .following(if code & FOLLOWS > 0 { total } else { 0 }, whole);
             differences.resize(length, 0);
             for ((value, difference), first) in values.iter_mut().zip(differences).zip(&guide) {
                 last = coding.guess(last, *first).wrapping_add_signed(difference);

@@ -34,7 +34,10 @@ impl CursorPages {
         } else {
             DeltaTracker::unpack(&decompress_to_vec(bytes).map_err(|_| DecodeError)?)?
         };
-        let boots = page.0.iter().map(|(instance, cursor)| (instance.clone(), cursor.sequence));
+        let boots = page
+            .0
+            .iter()
+            .map(|(instance, cursor)| (instance.clone(), cursor.sequence));
         self.stored.insert(number, boots.collect());
         self.cursors.0.append(&mut page.0);
         Ok(())
@@ -43,7 +46,10 @@ impl CursorPages {
     /// The writes that store the cursors as they are now. Unless `may_add_pages`, all that changed
     /// go on page 0.
     pub fn into_writes(self, may_add_pages: bool) -> Vec<PageWrite> {
-        let Self { cursors: DeltaTracker(mut changed), stored } = self;
+        let Self {
+            cursors: DeltaTracker(mut changed),
+            stored,
+        } = self;
 
         // Page 0 is written whenever anything is, so that a small service never needs another.
         let mut free_numbers = vec![0];
@@ -51,7 +57,9 @@ impl CursorPages {
         let mut first_page_size = 0;
         for (number, boots) in &stored {
             let is_unchanged = boots.iter().all(|(instance, sequence)| {
-                changed.get(instance).is_some_and(|cursor| cursor.sequence == *sequence)
+                changed
+                    .get(instance)
+                    .is_some_and(|cursor| cursor.sequence == *sequence)
             });
             if *number == 0 {
                 first_page_changed = !is_unchanged;
@@ -69,7 +77,11 @@ impl CursorPages {
             return Vec::new();
         }
 
-        let page_size = if may_add_pages { CURSORS_PER_PAGE } else { usize::MAX };
+        let page_size = if may_add_pages {
+            CURSORS_PER_PAGE
+        } else {
+            usize::MAX
+        };
         let mut remaining = Vec::from_iter(changed);
         remaining.sort_by_key(|(_, cursor)| Reverse(cursor.at));
         let mut remaining = remaining.into_iter().peekable();
@@ -82,7 +94,11 @@ impl CursorPages {
                 last_number
             });
             let packed = DeltaTracker(remaining.by_ref().take(page_size).collect()).pack();
-            let bytes = if number == 0 { packed } else { compress_to_vec(&packed, 1) };
+            let bytes = if number == 0 {
+                packed
+            } else {
+                compress_to_vec(&packed, 1)
+            };
             writes.push((number, Some(bytes)));
         }
         writes.extend(free_numbers.map(|number| (number, None)));

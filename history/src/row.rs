@@ -14,7 +14,12 @@ pub struct Row {
 
 impl Row {
     /// Adds to `sheet` its steps that start within `range`, of the subjects that are `wanted`.
-    pub fn add_to(&self, sheet: &mut SeriesSet, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) {
+    pub fn add_to(
+        &self,
+        sheet: &mut SeriesSet,
+        wanted: impl Fn(&Subject) -> bool,
+        range: Range<i64>,
+    ) {
         if let Err(error) = unpack(self.block, &self.packed, &wanted, range, sheet) {
             tracing::warn!(%error, start = %Time(self.block.start), "passed over");
         }

@@ -40,7 +40,10 @@ pub fn floor(time: i64, width: i64) -> i64 {
 
 impl SeriesSet {
     pub fn new(width: i64) -> Self {
-        Self { width, series: BTreeMap::new() }
+        Self {
+            width,
+            series: BTreeMap::new(),
+        }
     }
 
     /// Adds each set of values to the step that contains its time.
@@ -64,13 +67,21 @@ impl SeriesSet {
     /// Adds the steps of `other` that start within `range`.
     pub fn absorb(&mut self, other: &Self, range: Range<i64>) {
         for (key, steps) in &other.series {
-            self.add(key, steps.range(range.clone()).map(|(time, cells)| (*time, cells)));
+            self.add(
+                key,
+                steps
+                    .range(range.clone())
+                    .map(|(time, cells)| (*time, cells)),
+            );
         }
     }
 
     pub fn forget_before(&mut self, time: i64) {
         self.series.retain(|_, steps| {
-            while steps.first_key_value().is_some_and(|(start, _)| *start < time) {
+            while steps
+                .first_key_value()
+                .is_some_and(|(start, _)| *start < time)
+            {
                 steps.pop_first();
             }
             !steps.is_empty()
@@ -83,7 +94,11 @@ impl SeriesSet {
     /// other. A reporter that counts calls is preferred to one that does not.
     pub fn read(&self, wanted: impl Fn(&Subject) -> bool, range: Range<i64>) -> Vec<Step> {
         let mut views = BTreeMap::<(i64, Reporter), (u64, MetricValues)>::new();
-        for ((_, reporter), steps) in self.series.iter().filter(|((subject, _), _)| wanted(subject)) {
+        for ((_, reporter), steps) in self
+            .series
+            .iter()
+            .filter(|((subject, _), _)| wanted(subject))
+        {
             for (start, cells) in steps.range(range.clone()) {
                 let (covered, sum) = views.entry((*start, *reporter)).or_default();
                 *covered = cells.or_zero(Figure::CoveredMs).max(*covered);
@@ -95,7 +110,9 @@ impl SeriesSet {
         for ((start, reporter), (covered, cells)) in views {
             match chosen.last_mut().filter(|(last, ..)| *last == start) {
                 None => chosen.push((start, reporter, cells)),
-                Some(first) if gives_way(&first.2, covered, &cells) => *first = (start, reporter, cells),
+                Some(first) if gives_way(&first.2, covered, &cells) => {
+                    *first = (start, reporter, cells)
+                }
                 Some(_) => {}
             }
         }

@@ -8,7 +8,9 @@ use std::{
 use fusebox_api::{Calls, Figure, Measured, Reporter, Sample, slo};
 use fusebox_shared::{Name, Time, counters::Counter, histogram::percentile, policy::Policy};
 
-use crate::{ALWAYS, HOUR, MetricValues, STEP, SeriesSet, Subject, figures::TrafficTotals, floor, health};
+use crate::{
+    ALWAYS, HOUR, MetricValues, STEP, SeriesSet, Subject, figures::TrafficTotals, floor, health,
+};
 
 #[derive(Default)]
 pub struct WindowTotals {
@@ -26,7 +28,11 @@ pub fn clear_of(change: Time) -> i64 {
 }
 
 impl WindowTotals {
-    pub fn of(rows: &[crate::row::Row], range: Range<i64>, counts: impl Fn(Reporter) -> bool) -> Self {
+    pub fn of(
+        rows: &[crate::row::Row],
+        range: Range<i64>,
+        counts: impl Fn(Reporter) -> bool,
+    ) -> Self {
         let mut sheet = SeriesSet::new(HOUR);
         for row in rows {
             row.add_to(&mut sheet, |_| true, range.clone());
@@ -58,28 +64,40 @@ impl WindowTotals {
     }
 
     pub fn calls(&self, dependency: &str) -> Option<Calls> {
-        self.figures.calls.get(dependency).map(|cells| health::calls((Reporter::Agent, cells.clone())))
+        self.figures
+            .calls
+            .get(dependency)
+            .map(|cells| health::calls((Reporter::Agent, cells.clone())))
     }
 
     /// Counts the attempts at one dependency that failed or were rejected.
     pub fn trouble(&self, dependency: &str) -> Option<Sample> {
-        self.calls(dependency)?.trouble().map(|(bad, all)| Sample { bad, all })
+        self.calls(dependency)?
+            .trouble()
+            .map(|(bad, all)| Sample { bad, all })
     }
 
     /// Summarises the load on the `relieved` dependencies and the service's own health. Returns
     /// `None` if there is no data.
     pub fn measured(&self, policy: Option<&Policy>, relieved: &[Name]) -> Option<Measured> {
         let seconds = Some(self.heard_ms as f64 / 1000.0).filter(|seconds| *seconds > 0.0)?;
-        let called = relieved.iter().filter_map(|name| self.figures.calls.get(name.as_str()));
-        let attempts = called.filter_map(|cells| cells.get(Counter::Attempts)).reduce(u64::saturating_add);
+        let called = relieved
+            .iter()
+            .filter_map(|name| self.figures.calls.get(name.as_str()));
+        let attempts = called
+            .filter_map(|cells| cells.get(Counter::Attempts))
+            .reduce(u64::saturating_add);
         let add = |a: Sample, b: Sample| Sample {
             bad: a.bad.saturating_add(b.bad),
             all: a.all.saturating_add(b.all),
         };
-        let burns = policy.into_iter().flat_map(|policy| &policy.slos).filter_map(|(name, objective)| {
-            let Sample { bad, all } = *self.slos.get(name.as_str())?;
-            slo::burn(objective, all - bad, bad)
-        });
+        let burns = policy
+            .into_iter()
+            .flat_map(|policy| &policy.slos)
+            .filter_map(|(name, objective)| {
+                let Sample { bad, all } = *self.slos.get(name.as_str())?;
+                slo::burn(objective, all - bad, bad)
+            });
         Some(Measured {
             seconds,
             load: attempts.map(|attempts| attempts as f64 / seconds),

@@ -17,12 +17,19 @@ fn db(reporter: Reporter) -> Key {
 
 fn reading(boot: &str, sequence: u64, uptime: i64, calls: u64) -> CumulativeSample {
     CumulativeSample {
-        instance: Instance { name: "a".into(), boot: boot.into() },
+        instance: Instance {
+            name: "a".into(),
+            boot: boot.into(),
+        },
         sequence,
         at: BOOT + uptime,
         uptime,
         patience: 15_000,
-        series: [(db(Reporter::Agent), MetricValues::default().with(Counter::Calls, calls))].into(),
+        series: [(
+            db(Reporter::Agent),
+            MetricValues::default().with(Counter::Calls, calls),
+        )]
+        .into(),
         breakers: BTreeMap::new(),
         hosts: BTreeMap::new(),
     }
@@ -36,33 +43,62 @@ fn unpacked(block: Block, bytes: &[u8]) -> Result<SeriesSet, DecodeError> {
 /// Each step's second after the boot, its calls, and whether it was heard.
 fn steps(sheet: &SeriesSet) -> Vec<(i64, u64, bool)> {
     let shown = |(start, _, cells): Step| {
-        ((start - BOOT) / 1000, cells.or_zero(Counter::Calls), cells.or_zero(Figure::ReportedMs) > 0)
+        (
+            (start - BOOT) / 1000,
+            cells.or_zero(Counter::Calls),
+            cells.or_zero(Figure::ReportedMs) > 0,
+        )
     };
-    sheet.read(|_| true, ALWAYS).into_iter().map(shown).collect()
+    sheet
+        .read(|_| true, ALWAYS)
+        .into_iter()
+        .map(shown)
+        .collect()
 }
 
 #[test]
 fn a_lost_report_is_made_up_for_and_a_repeated_one_counts_once() {
-    let reports = [reading("b", 1, 5000, 10), reading("b", 3, 15_000, 50), reading("b", 3, 16_000, 50)];
+    let reports = [
+        reading("b", 1, 5000, 10),
+        reading("b", 3, 15_000, 50),
+        reading("b", 3, 16_000, 50),
+    ];
     let growth = DeltaTracker::default().advance(&reports);
-    assert_eq!(steps(&growth.sheet), [(0, 10, true), (5, 20, true), (10, 20, true)]);
+    assert_eq!(
+        steps(&growth.sheet),
+        [(0, 10, true), (5, 20, true), (10, 20, true)]
+    );
 }
 
 #[test]
 fn a_long_silence_is_counted_as_a_gap_and_an_hour_of_it_is_not_counted() {
     let mut cursors = DeltaTracker::default();
     let growth = cursors.advance(&[reading("b", 1, 20_000, 8)]);
-    assert_eq!(steps(&growth.sheet), [(0, 2, false), (5, 2, false), (10, 2, false), (15, 2, false)]);
-    let late = [reading("b", 2, 2 * HOUR, 1000), reading("b", 3, 2 * HOUR + 5000, 1007)];
+    assert_eq!(
+        steps(&growth.sheet),
+        [(0, 2, false), (5, 2, false), (10, 2, false), (15, 2, false)]
+    );
+    let late = [
+        reading("b", 2, 2 * HOUR, 1000),
+        reading("b", 3, 2 * HOUR + 5000, 1007),
+    ];
     assert_eq!(steps(&cursors.advance(&late).sheet), [(7200, 7, true)]);
 }
 
 #[test]
 fn a_total_that_dips_is_left_out_or_leaps_counts_nothing_twice() {
-    let absent = CumulativeSample { series: BTreeMap::new(), ..reading("b", 3, 15_000, 0) };
+    let absent = CumulativeSample {
+        series: BTreeMap::new(),
+        ..reading("b", 3, 15_000, 0)
+    };
     let leap = reading("b", 5, 25_000, 1 << 60);
-    let reports =
-        [reading("b", 1, 5000, 10), reading("b", 2, 10_000, 0), absent, reading("b", 4, 20_000, 14), leap];
+    let reports = [
+        reading("b", 1, 5000, 10),
+        reading("b", 2, 10_000, 0),
+        absent,
+        reading("b", 4, 20_000, 14),
+        leap,
+    ];
     assert_eq!(
         steps(&DeltaTracker::default().advance(&reports).sheet),
         [(0, 10, true), (5, 0, true), (15, 4, true)]
@@ -71,8 +107,14 @@ fn a_total_that_dips_is_left_out_or_leaps_counts_nothing_twice() {
 
 #[test]
 fn a_reporter_that_counts_no_calls_hides_none() {
-    let (mut sheet, spanned) = (SeriesSet::new(STEP), MetricValues::default().with(Figure::CoveredMs, 5000));
-    sheet.add(&db(Reporter::Resilience4j), [(0, spanned.clone().with(Figure::Busy, 9))]);
+    let (mut sheet, spanned) = (
+        SeriesSet::new(STEP),
+        MetricValues::default().with(Figure::CoveredMs, 5000),
+    );
+    sheet.add(
+        &db(Reporter::Resilience4j),
+        [(0, spanned.clone().with(Figure::Busy, 9))],
+    );
     sheet.add(&db(Reporter::Envoy), [(0, spanned.with(Counter::Calls, 7))]);
     assert_eq!(sheet.read(|_| true, ALWAYS)[0].1, Reporter::Envoy);
 }
@@ -80,15 +122,30 @@ fn a_reporter_that_counts_no_calls_hides_none() {
 #[test]
 fn a_step_comes_from_one_reporter_and_never_from_their_sum() {
     let mut sheet = SeriesSet::new(MINUTE);
-    let cells =
-        |millis, calls| MetricValues::default().with(Figure::CoveredMs, millis).with(Counter::Calls, calls);
-    sheet.add(&db(Reporter::Envoy), [0, 1, 2].map(|minute| (minute * MINUTE, cells(60_000, 600))));
-    sheet.add(&db(Reporter::Agent), [(0, cells(60_000, 590)), (MINUTE, cells(5000, 50))]);
-    let read =
-        sheet.read(|_| true, ALWAYS).into_iter().map(|(_, by, cells)| (by, cells.or_zero(Counter::Calls)));
+    let cells = |millis, calls| {
+        MetricValues::default()
+            .with(Figure::CoveredMs, millis)
+            .with(Counter::Calls, calls)
+    };
+    sheet.add(
+        &db(Reporter::Envoy),
+        [0, 1, 2].map(|minute| (minute * MINUTE, cells(60_000, 600))),
+    );
+    sheet.add(
+        &db(Reporter::Agent),
+        [(0, cells(60_000, 590)), (MINUTE, cells(5000, 50))],
+    );
+    let read = sheet
+        .read(|_| true, ALWAYS)
+        .into_iter()
+        .map(|(_, by, cells)| (by, cells.or_zero(Counter::Calls)));
     assert_eq!(
         read.collect::<Vec<_>>(),
-        [(Reporter::Agent, 590), (Reporter::Envoy, 600), (Reporter::Envoy, 600)]
+        [
+            (Reporter::Agent, 590),
+            (Reporter::Envoy, 600),
+            (Reporter::Envoy, 600)
+        ]
     );
 }
 
@@ -97,22 +154,41 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
     use BreakerState::*;
     let with = |sequence, uptime, transitions: &[(u64, u64, BreakerState)]| {
         let state = transitions.last().map_or(Closed, |last| last.2);
-        let each = |&(number, uptime_ms, to)| Transition { number, uptime_ms, to, why: "because".into() };
-        let breaker = Breaker { state, transitions: transitions.iter().map(each).collect() };
-        CumulativeSample { breakers: [("db".into(), breaker)].into(), ..reading("b", sequence, uptime, 0) }
+        let each = |&(number, uptime_ms, to)| Transition {
+            number,
+            uptime_ms,
+            to,
+            why: "because".into(),
+        };
+        let breaker = Breaker {
+            state,
+            transitions: transitions.iter().map(each).collect(),
+        };
+        CumulativeSample {
+            breakers: [("db".into(), breaker)].into(),
+            ..reading("b", sequence, uptime, 0)
+        }
     };
     let mut cursors = DeltaTracker::default();
     let growth = cursors.advance(&[
         with(1, 5000, &[]),
         with(2, 10_000, &[(1, 6000, Open)]),
-        with(3, 15_000, &[(1, 6000, Open), (2, 11_000, HalfOpen), (3, 12_000, Open)]),
+        with(
+            3,
+            15_000,
+            &[(1, 6000, Open), (2, 11_000, HalfOpen), (3, 12_000, Open)],
+        ),
         with(4, 99_000, &[(9, 90_000, Open)]),
         with(5, 104_000, &[]),
     ]);
     let spans = growth.spans.iter().chain(cursors.open_intervals());
     assert_eq!(
         spans
-            .map(|span| ((span.from - BOOT) / 1000, (span.until - BOOT) / 1000, span.state))
+            .map(|span| (
+                (span.from - BOOT) / 1000,
+                (span.until - BOOT) / 1000,
+                span.state
+            ))
             .collect::<Vec<_>>(),
         [
             (0, 6, Closed),
@@ -127,40 +203,84 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
 
 #[test]
 fn what_is_stored_by_position_keeps_its_place() {
-    let names: Vec<_> = (0..64).filter_map(|code| Some(format!("{code} {}", Column(code).name()?))).collect();
+    let names: Vec<_> = (0..64)
+        .filter_map(|code| Some(format!("{code} {}", Column(code).name()?)))
+        .collect();
     let reporters = Reporter::ALL.iter().map(|reporter| reporter.as_str());
     let states = BreakerState::ALL.iter().map(|state| state.as_str());
-    let listed: Vec<_> = names.iter().map(String::as_str).chain(reporters).chain(states).collect();
-    assert_eq!(listed, include_str!("../../tests/formats/history-1-columns.txt").lines().collect::<Vec<_>>());
+    let listed: Vec<_> = names
+        .iter()
+        .map(String::as_str)
+        .chain(reporters)
+        .chain(states)
+        .collect();
+    assert_eq!(
+        listed,
+        include_str!("../../tests/formats/history-1-columns.txt")
+            .lines()
+            .collect::<Vec<_>>()
+    );
 }
 
 #[test]
 fn format_1_stays_readable() {
-    let block = Block { part: Part::Dependencies, width: MINUTE, start: BOOT };
-    let sheet = unpacked(block, include_bytes!("../../tests/formats/history-1-block.bin")).unwrap();
-    assert_eq!(steps(&sheet), [(0, 580, true), (60, 600, false), (120, 50, false)]);
+    let block = Block {
+        part: Part::Dependencies,
+        width: MINUTE,
+        start: BOOT,
+    };
+    let sheet = unpacked(
+        block,
+        include_bytes!("../../tests/formats/history-1-block.bin"),
+    )
+    .unwrap();
+    assert_eq!(
+        steps(&sheet),
+        [(0, 580, true), (60, 600, false), (120, 50, false)]
+    );
     let mut cursors =
         DeltaTracker::unpack(include_bytes!("../../tests/formats/history-1-cursors.bin")).unwrap();
-    assert_eq!(steps(&cursors.advance(&[reading("b", 2, 10_000, 37)]).sheet), [(5, 7, true)]);
+    assert_eq!(
+        steps(&cursors.advance(&[reading("b", 2, 10_000, 37)]).sheet),
+        [(5, 7, true)]
+    );
 }
 
 #[test]
 fn refusals_from_before_they_were_stored_are_not_counted_as_new() {
     let refusing = |sequence: u64, refusals| {
         let mut reading = reading("b", sequence, 5000 * sequence as i64, 0);
-        reading
-            .series
-            .insert(db(Reporter::Agent), MetricValues::default().with(Figure::SwitchRefusals, refusals));
+        reading.series.insert(
+            db(Reporter::Agent),
+            MetricValues::default().with(Figure::SwitchRefusals, refusals),
+        );
         reading
     };
-    let readings = [reading("b", 1, 5000, 0), refusing(2, 1_000_000), refusing(3, 1_000_007)];
-    let steps = DeltaTracker::default().advance(&readings).sheet.read(|_| true, ALWAYS);
-    assert_eq!(steps.iter().map(|(.., cells)| cells.or_zero(Figure::SwitchRefusals)).sum::<u64>(), 7);
+    let readings = [
+        reading("b", 1, 5000, 0),
+        refusing(2, 1_000_000),
+        refusing(3, 1_000_007),
+    ];
+    let steps = DeltaTracker::default()
+        .advance(&readings)
+        .sheet
+        .read(|_| true, ALWAYS);
+    assert_eq!(
+        steps
+            .iter()
+            .map(|(.., cells)| cells.or_zero(Figure::SwitchRefusals))
+            .sum::<u64>(),
+        7
+    );
 }
 
 #[test]
 fn format_1_is_written_as_it_was_read() {
-    let block = Block { part: Part::Dependencies, width: MINUTE, start: BOOT };
+    let block = Block {
+        part: Part::Dependencies,
+        width: MINUTE,
+        start: BOOT,
+    };
     let stored = include_bytes!("../../tests/formats/history-1-block.bin");
     assert_eq!(BlockContents::read(block, stored).unwrap().pack(), stored);
     let stored = include_bytes!("../../tests/formats/history-1-cursors.bin");
@@ -169,38 +289,69 @@ fn format_1_is_written_as_it_was_read() {
 
 #[test]
 fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_up() {
-    let cells =
-        MetricValues::default().with(Figure::CoveredMs, 5000).with(Counter::Calls, 9).with(Column(63), 4);
+    let cells = MetricValues::default()
+        .with(Figure::CoveredMs, 5000)
+        .with(Counter::Calls, 9)
+        .with(Column(63), 4);
     let series = BTreeMap::from([(BOOT, cells.clone())]);
-    let later_reporter = StoredKey { subject: 3, name: "db".into(), reporter: 200 };
-    let later_subject = StoredKey { subject: 9, name: "/charge".into(), reporter: 0 };
-    let keys = [StoredKey::from(&db(Reporter::Agent)), later_reporter, later_subject];
+    let later_reporter = StoredKey {
+        subject: 3,
+        name: "db".into(),
+        reporter: 200,
+    };
+    let later_subject = StoredKey {
+        subject: 9,
+        name: "/charge".into(),
+        reporter: 0,
+    };
+    let keys = [
+        StoredKey::from(&db(Reporter::Agent)),
+        later_reporter,
+        later_subject,
+    ];
     let [fine, coarse] = [0, 1].map(|tier| TIERS[tier].block_at(Part::Dependencies, BOOT));
     let stored = pack::pack_series(fine, keys.iter().map(|key| (key.clone(), &series)));
     assert_eq!(steps(&unpacked(fine, &stored).unwrap()), [(0, 9, false)]);
 
     let mut written = BlockContents::read(fine, &stored).unwrap();
-    written.add_sheet(&DeltaTracker::default().advance(&[reading("b", 1, 5000, 10)]).sheet);
+    written.add_sheet(
+        &DeltaTracker::default()
+            .advance(&[reading("b", 1, 5000, 10)])
+            .sheet,
+    );
     let mut rolled_up = BlockContents::empty(coarse);
     rolled_up.add_block(&BlockContents::read(fine, &written.pack()).unwrap());
 
     let packed = rolled_up.pack();
     assert_eq!(steps(&unpacked(coarse, &packed).unwrap()), [(0, 19, true)]);
     let tables = pack::decode_tables(&packed).unwrap();
-    assert_eq!(Vec::from_iter(tables.iter().map(|(key, _)| key.clone())), keys);
+    assert_eq!(
+        Vec::from_iter(tables.iter().map(|(key, _)| key.clone())),
+        keys
+    );
     for (_, table) in &tables[1..] {
-        assert_eq!(table.steps(coarse, MINUTE, &ALWAYS).unwrap(), [(BOOT, cells.clone())]);
+        assert_eq!(
+            table.steps(coarse, MINUTE, &ALWAYS).unwrap(),
+            [(BOOT, cells.clone())]
+        );
     }
 }
 
 #[test]
 fn a_cursor_keeps_the_totals_of_a_later_releases_series() {
     let later = (
-        StoredKey { subject: 9, name: "/charge".into(), reporter: 200 },
+        StoredKey {
+            subject: 9,
+            name: "/charge".into(),
+            reporter: 200,
+        },
         MetricValues::default().with(Counter::Calls, 9),
     );
     let (name, boot, sequence, no_breakers) = ("a", "b", 1u64, Vec::<()>::new());
-    let stored = pack::encode(&vec![((name, boot), (sequence, BOOT, vec![later.clone()], no_breakers))]);
+    let stored = pack::encode(&vec![(
+        (name, boot),
+        (sequence, BOOT, vec![later.clone()], no_breakers),
+    )]);
 
     let mut cursors = DeltaTracker::unpack(&stored).unwrap();
     cursors.advance(&[reading("b", 2, 5000, 10)]);
@@ -208,19 +359,30 @@ fn a_cursor_keeps_the_totals_of_a_later_releases_series() {
     let written = cursors.pack();
     let later = pack::encode(&later);
     assert_ne!(written, stored);
-    assert!(written.windows(later.len() - 1).any(|bytes| bytes == &later[1..]));
+    assert!(
+        written
+            .windows(later.len() - 1)
+            .any(|bytes| bytes == &later[1..])
+    );
 }
 
 type StoredPages = BTreeMap<i64, Vec<u8>>;
 
 /// Saves the readings as the store does. Returns the calls that they added, and how many pages were
 /// written.
-fn save(stored: &mut StoredPages, readings: &[CumulativeSample], may_add_pages: bool) -> (u64, usize) {
+fn save(
+    stored: &mut StoredPages,
+    readings: &[CumulativeSample],
+    may_add_pages: bool,
+) -> (u64, usize) {
     let mut pages = CursorPages::default();
     for (number, bytes) in stored.iter() {
         pages.add_page(*number, bytes).unwrap();
     }
-    let calls = steps(&pages.cursors.advance(readings).sheet).iter().map(|step| step.1).sum();
+    let calls = steps(&pages.cursors.advance(readings).sheet)
+        .iter()
+        .map(|step| step.1)
+        .sum();
     let writes = pages.into_writes(may_add_pages);
     for (number, bytes) in &writes {
         match bytes {
@@ -231,14 +393,24 @@ fn save(stored: &mut StoredPages, readings: &[CumulativeSample], may_add_pages: 
     (calls, writes.len())
 }
 
-fn fleet(boots: std::ops::Range<u32>, sequence: u64, uptime: i64, calls: u64) -> Vec<CumulativeSample> {
-    boots.map(|boot| reading(&boot.to_string(), sequence, uptime, calls)).collect()
+fn fleet(
+    boots: std::ops::Range<u32>,
+    sequence: u64,
+    uptime: i64,
+    calls: u64,
+) -> Vec<CumulativeSample> {
+    boots
+        .map(|boot| reading(&boot.to_string(), sequence, uptime, calls))
+        .collect()
 }
 
 #[test]
 fn a_save_writes_only_the_pages_of_boots_that_have_reported() {
     let mut stored = StoredPages::new();
-    assert_eq!(save(&mut stored, &fleet(0..9000, 1, 5000, 1), true), (9000, 90));
+    assert_eq!(
+        save(&mut stored, &fleet(0..9000, 1, 5000, 1), true),
+        (9000, 90)
+    );
     // Another replica has the same readings.
     assert_eq!(save(&mut stored, &fleet(0..9000, 1, 5000, 1), true), (0, 0));
 
@@ -258,9 +430,15 @@ fn a_save_writes_only_the_pages_of_boots_that_have_reported() {
 #[test]
 fn beside_an_older_replica_every_cursor_stays_on_page_0() {
     let mut stored = StoredPages::new();
-    assert_eq!(save(&mut stored, &fleet(0..250, 1, 5000, 1), false), (250, 1));
+    assert_eq!(
+        save(&mut stored, &fleet(0..250, 1, 5000, 1), false),
+        (250, 1)
+    );
     assert!(DeltaTracker::unpack(&stored[&0]).is_ok());
-    assert_eq!(save(&mut stored, &fleet(0..250, 2, 10_000, 3), true), (500, 3));
+    assert_eq!(
+        save(&mut stored, &fleet(0..250, 2, 10_000, 3), true),
+        (500, 3)
+    );
 }
 
 proptest! {

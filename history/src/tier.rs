@@ -18,9 +18,21 @@ pub struct Tier {
 
 /// The tiers, from the finest to the coarsest.
 pub const TIERS: [Tier; 3] = [
-    Tier { width: STEP, span: MINUTE, kept: 16 * MINUTE },
-    Tier { width: MINUTE, span: HOUR, kept: 3 * DAY + HOUR },
-    Tier { width: HOUR, span: DAY, kept: 90 * DAY },
+    Tier {
+        width: STEP,
+        span: MINUTE,
+        kept: 16 * MINUTE,
+    },
+    Tier {
+        width: MINUTE,
+        span: HOUR,
+        kept: 3 * DAY + HOUR,
+    },
+    Tier {
+        width: HOUR,
+        span: DAY,
+        kept: 90 * DAY,
+    },
 ];
 
 /// A service's own series are stored apart from its dependencies', so that its SLOs load without
@@ -48,17 +60,28 @@ impl Tier {
 
     /// Returns the block of this tier that contains `time`.
     pub fn block_at(self, part: Part, time: i64) -> Block {
-        Block { part, width: self.width, start: floor(time, self.span) }
+        Block {
+            part,
+            width: self.width,
+            start: floor(time, self.span),
+        }
     }
 
     /// Cuts steps of this width or finer into this tier's rows.
     pub fn blocks(self, sheet: &SeriesSet) -> BTreeMap<Block, SeriesSet> {
         let mut blocks = BTreeMap::new();
         for (key, steps) in &sheet.series {
-            let part = if matches!(key.0, Subject::Dependency(_)) { Part::Dependencies } else { Part::Own };
+            let part = if matches!(key.0, Subject::Dependency(_)) {
+                Part::Dependencies
+            } else {
+                Part::Own
+            };
             for (time, cells) in steps {
                 let block = self.block_at(part, *time);
-                blocks.entry(block).or_insert_with(|| SeriesSet::new(self.width)).add(key, [(*time, cells)]);
+                blocks
+                    .entry(block)
+                    .or_insert_with(|| SeriesSet::new(self.width))
+                    .add(key, [(*time, cells)]);
             }
         }
         blocks

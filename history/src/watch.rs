@@ -64,7 +64,12 @@ pub struct Batch {
 impl ServiceTelemetry {
     /// Queues a reading for aggregation. Series beyond the limit on names are dropped.
     pub fn hear(&self, mut reading: CumulativeSample) {
-        let Inbox { readings, names, losses, .. } = &mut *self.inbox.lock();
+        let Inbox {
+            readings,
+            names,
+            losses,
+            ..
+        } = &mut *self.inbox.lock();
         reading.series.retain(|key, _| {
             let is_named = matches!(key.0, Subject::Dependency(_) | Subject::Slo(_));
             let has_room = names.len() < MAX_NAMES;
@@ -85,7 +90,10 @@ impl ServiceTelemetry {
             }
             true
         });
-        if readings.get(&reading.instance).is_none_or(|waiting| waiting.sequence < reading.sequence) {
+        if readings
+            .get(&reading.instance)
+            .is_none_or(|waiting| waiting.sequence < reading.sequence)
+        {
             readings.insert(reading.instance.clone(), Arc::new(reading));
         }
     }
@@ -104,7 +112,10 @@ impl ServiceTelemetry {
     }
 
     pub fn add_target(&self, id: &str, health: TargetHealth) {
-        self.inbox.lock().targets.insert(id.into(), (health, Vec::new()));
+        self.inbox
+            .lock()
+            .targets
+            .insert(id.into(), (health, Vec::new()));
     }
 
     /// Updates a target's health, unless the target has been removed.
@@ -123,7 +134,12 @@ impl ServiceTelemetry {
     }
 
     pub fn targets(&self) -> Vec<TargetHealth> {
-        self.inbox.lock().targets.values().map(|(health, _)| health.clone()).collect()
+        self.inbox
+            .lock()
+            .targets
+            .values()
+            .map(|(health, _)| health.clone())
+            .collect()
     }
 
     pub fn assessment(&self) -> Arc<Assessment> {
@@ -148,7 +164,9 @@ impl ServiceTelemetry {
 
     /// Aggregates the queued readings, and assesses the service again.
     pub fn settle(&self, service: ServiceInfo<'_>, now: Time) {
-        let Aggregates { ledger, unsaved, .. } = &mut *self.aggregates.lock();
+        let Aggregates {
+            ledger, unsaved, ..
+        } = &mut *self.aggregates.lock();
         let (readings, signed_off, before) = {
             let inbox = &mut *self.inbox.lock();
             inbox.names.retain(|_, last| now.0 - *last < HOUR);
@@ -160,7 +178,10 @@ impl ServiceTelemetry {
         };
         ledger.enter(readings.values(), &signed_off, now.0);
         for (instance, reading) in readings {
-            if unsaved.get(&instance).is_none_or(|waiting| waiting.sequence < reading.sequence) {
+            if unsaved
+                .get(&instance)
+                .is_none_or(|waiting| waiting.sequence < reading.sequence)
+            {
                 unsaved.insert(instance, reading);
             }
         }
@@ -181,7 +202,10 @@ impl ServiceTelemetry {
     pub fn saved(&self, batch: &Batch) {
         let unsaved = &mut self.aggregates.lock().unsaved;
         for reading in &batch.readings {
-            if unsaved.get(&reading.instance).is_some_and(|waiting| Arc::ptr_eq(waiting, reading)) {
+            if unsaved
+                .get(&reading.instance)
+                .is_some_and(|waiting| Arc::ptr_eq(waiting, reading))
+            {
                 unsaved.remove(&reading.instance);
             }
         }
@@ -202,7 +226,11 @@ impl ServiceTelemetry {
     /// Adopts the stored history, which has every reading except the unsaved ones. If it could not
     /// be read, the windows continue with what was reported since the server started.
     pub fn load(&self, stored: Option<RollingWindows>) {
-        let Aggregates { ledger, unsaved, loaded } = &mut *self.aggregates.lock();
+        let Aggregates {
+            ledger,
+            unsaved,
+            loaded,
+        } = &mut *self.aggregates.lock();
         if let Some(stored) = stored {
             ledger.rebase(stored, unsaved.values());
         }

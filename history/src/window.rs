@@ -10,8 +10,8 @@ use fusebox_api::{Figure, Reporter, slo::Seen};
 use fusebox_shared::counters::Counter;
 
 use crate::{
-    CumulativeSample, DAY, DeltaTracker, HOUR, Instance, Key, MINUTE, MetricValues, STEP, SeriesSet, Step,
-    Subject,
+    CumulativeSample, DAY, DeltaTracker, HOUR, Instance, Key, MINUTE, MetricValues, STEP,
+    SeriesSet, Step, Subject,
     effects::{EffectLog, Effects},
     figures::answered_and_failed,
     floor,
@@ -20,8 +20,13 @@ use crate::{
 
 /// The step width and the retention of each ring of SLO counts. A window is read from the first
 /// ring that is long enough.
-const RINGS: [(i64, i64); 5] =
-    [(STEP, 5 * MINUTE), (MINUTE, 2 * HOUR), (10 * MINUTE, DAY), (HOUR, 3 * DAY), (6 * HOUR, 90 * DAY)];
+const RINGS: [(i64, i64); 5] = [
+    (STEP, 5 * MINUTE),
+    (MINUTE, 2 * HOUR),
+    (10 * MINUTE, DAY),
+    (HOUR, 3 * DAY),
+    (6 * HOUR, 90 * DAY),
+];
 pub const SPARK_STEP: i64 = 30_000;
 pub const SPARK_REACH: i64 = 15 * MINUTE;
 
@@ -61,12 +66,21 @@ fn good_and_bad(subject: &Subject, cells: &MetricValues) -> MetricValues {
     let (good, bad) = match subject {
         Subject::Requests => answered_and_failed(cells),
         Subject::Dependency(_) => {
-            let failed = cells.sum(Counter::FAILURES, Figure::OtherFailures).unwrap_or(0);
-            let rejected = cells.sum(Counter::REJECTIONS, Figure::OtherRejections).unwrap_or(0);
-            let (calls, bad) = (cells.or_zero(Counter::Calls), failed.saturating_add(rejected));
+            let failed = cells
+                .sum(Counter::FAILURES, Figure::OtherFailures)
+                .unwrap_or(0);
+            let rejected = cells
+                .sum(Counter::REJECTIONS, Figure::OtherRejections)
+                .unwrap_or(0);
+            let (calls, bad) = (
+                cells.or_zero(Counter::Calls),
+                failed.saturating_add(rejected),
+            );
             (calls.saturating_sub(bad), bad.min(calls))
         }
-        Subject::Slo(_) | Subject::Presence => (cells.or_zero(Figure::Good), cells.or_zero(Figure::Bad)),
+        Subject::Slo(_) | Subject::Presence => {
+            (cells.or_zero(Figure::Good), cells.or_zero(Figure::Bad))
+        }
     };
     MetricValues::default()
         .with(Figure::CoveredMs, cells.or_zero(Figure::CoveredMs))
@@ -77,20 +91,31 @@ fn good_and_bad(subject: &Subject, cells: &MetricValues) -> MetricValues {
 
 /// Returns the index of the first ring that covers a window of this many milliseconds.
 fn ring_for(window: i64) -> usize {
-    RINGS.iter().position(|(_, reach)| window <= *reach).unwrap_or(RINGS.len() - 1)
+    RINGS
+        .iter()
+        .position(|(_, reach)| window <= *reach)
+        .unwrap_or(RINGS.len() - 1)
 }
 
 impl RollingWindows {
     /// Adds steps of any width, whether they are new or from the store.
     pub fn absorb(&mut self, sheet: &SeriesSet, now: i64) {
         for (key, steps) in &sheet.series {
-            let within =
-                |reach: i64| steps.range(now - reach - 3 * MINUTE..).map(|(time, cells)| (*time, cells));
+            let within = |reach: i64| {
+                steps
+                    .range(now - reach - 3 * MINUTE..)
+                    .map(|(time, cells)| (*time, cells))
+            };
             if sheet.width == STEP {
                 self.effects.record(key, steps);
-                self.recent.add(key, within(MINUTE).map(|(time, cells)| (time, cells.without_latency())));
-                self.spark
-                    .add(key, within(SPARK_REACH).map(|(time, cells)| (time, good_and_bad(&key.0, cells))));
+                self.recent.add(
+                    key,
+                    within(MINUTE).map(|(time, cells)| (time, cells.without_latency())),
+                );
+                self.spark.add(
+                    key,
+                    within(SPARK_REACH).map(|(time, cells)| (time, good_and_bad(&key.0, cells))),
+                );
             }
             if matches!(key.0, Subject::Slo(_)) {
                 for (ring, (_, reach)) in self.slos.iter_mut().zip(RINGS) {
@@ -108,7 +133,10 @@ impl RollingWindows {
         readings: impl Iterator<Item = &'a Arc<CumulativeSample>>,
         now: i64,
     ) -> SeriesSet {
-        let mut growth = self.cursors.advance(readings.map(|reading| &**reading)).sheet;
+        let mut growth = self
+            .cursors
+            .advance(readings.map(|reading| &**reading))
+            .sheet;
         // Instances report a step at different times, and a wider step must count its seconds only
         // once.
         for (key, steps) in &mut growth.series {
@@ -140,7 +168,11 @@ impl RollingWindows {
             *updated_at = now;
         }
         for reading in readings {
-            if self.live.get(&reading.instance).is_none_or(|last| last.sequence < reading.sequence) {
+            if self
+                .live
+                .get(&reading.instance)
+                .is_none_or(|last| last.sequence < reading.sequence)
+            {
                 self.live.insert(reading.instance.clone(), reading.clone());
             }
         }
@@ -148,12 +180,16 @@ impl RollingWindows {
             self.live.remove(instance);
         }
         // A reading from the future was taken before the clock was set back, so its age is unknown.
-        self.live.retain(|_, last| (now - last.at).abs() < last.patience);
+        self.live
+            .retain(|_, last| (now - last.at).abs() < last.patience);
         self.peers.follow(&self.live);
 
         // Scrapes arrive less often than agents' reports, so they set the watermark only if the
         // service has no agent.
-        let reported_at = self.live.values().map(|last| (!is_from_agent(last), last.at));
+        let reported_at = self
+            .live
+            .values()
+            .map(|last| (!is_from_agent(last), last.at));
         self.settled = floor(reported_at.min().map_or(now, |(_, at)| at), STEP);
         let settled = self.settled;
         self.recent.forget_before(settled - MINUTE - 3 * STEP);
@@ -162,16 +198,29 @@ impl RollingWindows {
         for (ring, (_, reach)) in self.slos.iter_mut().zip(RINGS) {
             ring.forget_before(settled - reach - MINUTE);
         }
-        self.totals.retain(|_, (_, updated_at)| now - *updated_at < HOUR);
+        self.totals
+            .retain(|_, (_, updated_at)| now - *updated_at < HOUR);
     }
 
     /// Replaces the past steps with those of `stored`, and then adds the readings that the store
     /// does not have yet.
-    pub fn rebase<'a>(&mut self, stored: Self, unsaved: impl Iterator<Item = &'a Arc<CumulativeSample>>) {
-        let Self { cursors, recent, spark, slos, effects, .. } = stored;
+    pub fn rebase<'a>(
+        &mut self,
+        stored: Self,
+        unsaved: impl Iterator<Item = &'a Arc<CumulativeSample>>,
+    ) {
+        let Self {
+            cursors,
+            recent,
+            spark,
+            slos,
+            effects,
+            ..
+        } = stored;
         self.effects = effects;
         // Only the SLOs are loaded for earlier times, so effects are missing there.
-        self.effects.mark_incomplete_before(self.settled - SPARK_REACH);
+        self.effects
+            .mark_incomplete_before(self.settled - SPARK_REACH);
         self.cursors = cursors;
         self.recent = recent;
         self.spark = spark;
@@ -181,8 +230,13 @@ impl RollingWindows {
 
     /// Sums the last minute of the wanted subjects, using only the reporter of the latest step.
     /// Gaps are left out.
-    pub fn last_minute(&self, wanted: impl Fn(&Subject) -> bool) -> Option<(Reporter, MetricValues)> {
-        let mut steps = self.recent.read(wanted, self.settled - MINUTE..self.settled);
+    pub fn last_minute(
+        &self,
+        wanted: impl Fn(&Subject) -> bool,
+    ) -> Option<(Reporter, MetricValues)> {
+        let mut steps = self
+            .recent
+            .read(wanted, self.settled - MINUTE..self.settled);
         steps.retain(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0);
         let (_, reporter, mut sum) = steps.pop()?;
         for (_, reported_by, cells) in &steps {
@@ -197,7 +251,12 @@ impl RollingWindows {
     /// preferred.
     pub fn last_minute_from(&self, key: &Key) -> Option<MetricValues> {
         let mut sum: Option<MetricValues> = None;
-        for (_, cells) in self.recent.series.get(key)?.range(self.settled - MINUTE..self.settled) {
+        for (_, cells) in self
+            .recent
+            .series
+            .get(key)?
+            .range(self.settled - MINUTE..self.settled)
+        {
             if cells.or_zero(Figure::ReportedMs) > 0 {
                 sum.get_or_insert_default().merge(cells);
             }
@@ -206,7 +265,10 @@ impl RollingWindows {
     }
 
     pub fn dependencies(&self) -> impl Iterator<Item = &str> {
-        self.recent.series.keys().filter_map(|(subject, _)| subject.dependency())
+        self.recent
+            .series
+            .keys()
+            .filter_map(|(subject, _)| subject.dependency())
     }
 
     /// Returns the sparkline's start time and its steps. The last step may be incomplete.
@@ -226,7 +288,11 @@ impl RollingWindows {
             sum.merge(cells);
         }
         let covered = Duration::from_millis(sum.or_zero(Figure::CoveredMs));
-        Seen { good: sum.or_zero(Figure::Good), bad: sum.or_zero(Figure::Bad), covered }
+        Seen {
+            good: sum.or_zero(Figure::Good),
+            bad: sum.or_zero(Figure::Bad),
+            covered,
+        }
     }
 
     /// Like [`Self::slo`], but without the requests after the watermark that the last wide step may
@@ -236,8 +302,10 @@ impl RollingWindows {
         let (width, _) = RINGS[ring_for(window.as_millis() as i64)];
         let is_wanted = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
         let mut seen = self.slo(name, window);
-        for (.., cells) in self.slos[0].read(is_wanted, self.settled..floor(self.settled + width - 1, width))
-        {
+        for (.., cells) in self.slos[0].read(
+            is_wanted,
+            self.settled..floor(self.settled + width - 1, width),
+        ) {
             seen.good = seen.good.saturating_sub(cells.or_zero(Figure::Good));
             seen.bad = seen.bad.saturating_sub(cells.or_zero(Figure::Bad));
         }
@@ -249,12 +317,17 @@ impl RollingWindows {
     pub fn effects(&self, window: Duration) -> Effects {
         let window = window.as_millis() as i64;
         let (width, _) = RINGS[ring_for(window)];
-        self.effects.sum(floor(self.settled - window + width - 1, width)..self.settled)
+        self.effects
+            .sum(floor(self.settled - window + width - 1, width)..self.settled)
     }
 
     /// Returns the longest window in which no effect is missing.
     pub fn effects_reach(&self) -> Duration {
-        Duration::from_millis((self.settled - self.effects.complete_since()).max(0).unsigned_abs())
+        Duration::from_millis(
+            (self.settled - self.effects.complete_since())
+                .max(0)
+                .unsigned_abs(),
+        )
     }
 
     /// Returns the shortest window that holds everything since `time`.
@@ -270,13 +343,18 @@ impl RollingWindows {
     }
 
     pub fn totals(&self) -> Vec<(Key, MetricValues)> {
-        let mut totals: Vec<_> =
-            self.totals.iter().map(|(key, (sum, _))| (key.clone(), sum.clone())).collect();
+        let mut totals: Vec<_> = self
+            .totals
+            .iter()
+            .map(|(key, (sum, _))| (key.clone(), sum.clone()))
+            .collect();
         totals.dedup_by(|later, first| later.0.0 == first.0.0);
         totals
     }
 }
 
 fn is_from_agent(reading: &CumulativeSample) -> bool {
-    reading.series.contains_key(&(Subject::Presence, Reporter::Agent))
+    reading
+        .series
+        .contains_key(&(Subject::Presence, Reporter::Agent))
 }

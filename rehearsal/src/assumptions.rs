@@ -49,13 +49,19 @@ pub struct Guess {
 impl Guess {
     pub fn new(observed: Option<impl Display>, default: impl Display) -> Self {
         match observed {
-            Some(observed) => Self { text: observed.to_string(), basis: Basis::Observed },
+            Some(observed) => Self {
+                text: observed.to_string(),
+                basis: Basis::Observed,
+            },
             None => Self::of(default),
         }
     }
 
     pub fn of(default: impl Display) -> Self {
-        Self { text: default.to_string(), basis: Basis::Default }
+        Self {
+            text: default.to_string(),
+            basis: Basis::Default,
+        }
     }
 }
 
@@ -70,8 +76,15 @@ pub struct Assumptions<'a> {
 
 impl<'a> Assumptions<'a> {
     pub fn new(given: &'a BTreeMap<String, String>) -> Self {
-        let given = given.iter().map(|(key, value)| (key.trim(), value.trim())).collect();
-        Self { given, shown: Vec::new(), hidden: Vec::new() }
+        let given = given
+            .iter()
+            .map(|(key, value)| (key.trim(), value.trim()))
+            .collect();
+        Self {
+            given,
+            shown: Vec::new(),
+            hidden: Vec::new(),
+        }
     }
 
     /// Returns the value that was given for `key`, or else the guess, which `parse` must accept.
@@ -139,11 +152,17 @@ impl<'a> Assumptions<'a> {
                 basis: Basis::Given,
                 about: String::new(),
                 choices: Vec::new(),
-                mistake: Some(format!("there is no such assumption here: {}", suggestion(key, &keys))),
+                mistake: Some(format!(
+                    "there is no such assumption here: {}",
+                    suggestion(key, &keys)
+                )),
             });
         }
         self.shown.sort_by_cached_key(|assumption| {
-            assumption.key.split_once('/').map(|(service, rest)| (service.to_owned(), rest.contains('/')))
+            assumption
+                .key
+                .split_once('/')
+                .map(|(service, rest)| (service.to_owned(), rest.contains('/')))
         });
         self.shown.extend(unknown);
         self.shown
@@ -155,17 +174,32 @@ pub fn number<T: FromStr + PartialOrd + Display>(
 ) -> impl Fn(&str) -> Result<T, String> {
     move |text| {
         let wrong = || {
-            format!("{} will not do: write a number from {} to {}", quoted(text), range.start(), range.end())
+            format!(
+                "{} will not do: write a number from {} to {}",
+                quoted(text),
+                range.start(),
+                range.end()
+            )
         };
-        text.parse().ok().filter(|number| range.contains(number)).ok_or_else(wrong)
+        text.parse()
+            .ok()
+            .filter(|number| range.contains(number))
+            .ok_or_else(wrong)
     }
 }
 
 pub fn duration(range: RangeInclusive<Duration>) -> impl Fn(&str) -> Result<Duration, String> {
     move |text| {
         let [least, most] = [*range.start(), *range.end()].map(quantity::format_duration);
-        let wrong = || format!("{} will not do: write a time from {least} to {most}", quoted(text));
-        Some(quantity::duration(text)?).filter(|time| range.contains(time)).ok_or_else(wrong)
+        let wrong = || {
+            format!(
+                "{} will not do: write a time from {least} to {most}",
+                quoted(text)
+            )
+        };
+        Some(quantity::duration(text)?)
+            .filter(|time| range.contains(time))
+            .ok_or_else(wrong)
     }
 }
 
@@ -183,6 +217,9 @@ pub fn share(text: &str) -> Result<f64, String> {
 
 /// Rounds to two significant figures, or to a whole number from 10 up.
 pub fn rounded(number: f64) -> f64 {
-    let scale = [1.0, 10.0, 100.0].into_iter().find(|scale| number * scale >= 10.0).unwrap_or(1000.0);
+    let scale = [1.0, 10.0, 100.0]
+        .into_iter()
+        .find(|scale| number * scale >= 10.0)
+        .unwrap_or(1000.0);
     (number * scale).round() / scale
 }

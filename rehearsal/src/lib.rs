@@ -61,22 +61,40 @@ impl Rehearsing {
         }
         let (workload, topologies) = match planned {
             Ok(planned) => planned,
-            Err(why) => return Self { assumptions, left_out: Vec::new(), simulators: Err(why) },
+            Err(why) => {
+                return Self {
+                    assumptions,
+                    left_out: Vec::new(),
+                    simulators: Err(why),
+                };
+            }
         };
         let mut left_out = topology::left_out(&topologies);
         if input.against.is_some() && topologies.len() == 1 {
-            left_out.push(format!("There is no other policy of {} to compare with.", workload.entry));
+            left_out.push(format!(
+                "There is no other policy of {} to compare with.",
+                workload.entry
+            ));
         }
-        let simulators =
-            topologies.iter().map(|topology| Simulator::new(workload.clone(), topology)).collect();
-        Self { assumptions, left_out, simulators: Ok(simulators) }
+        let simulators = topologies
+            .iter()
+            .map(|topology| Simulator::new(workload.clone(), topology))
+            .collect();
+        Self {
+            assumptions,
+            left_out,
+            simulators: Ok(simulators),
+        }
     }
 
     /// Handles at most this many events. Returns the share that is done, which is 1 only at the
     /// end.
     pub fn advance(&mut self, events: u32) -> Result<f64, String> {
         let simulators = self.simulators.as_mut().map_err(|why| why.clone())?;
-        if let Some(simulator) = simulators.iter_mut().find(|simulator| simulator.progress() < 1.0) {
+        if let Some(simulator) = simulators
+            .iter_mut()
+            .find(|simulator| simulator.progress() < 1.0)
+        {
             simulator.advance(events)?;
         }
         Ok(simulators.iter().map(Simulator::progress).sum::<f64>() / simulators.len() as f64)

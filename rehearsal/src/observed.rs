@@ -18,24 +18,42 @@ pub struct Telemetry<'a> {
 
 impl Telemetry<'_> {
     pub fn instances(&self, service: &Name) -> Option<u32> {
-        self.observed.get(service).map(|observed| observed.instances).filter(|instances| *instances > 0)
+        self.observed
+            .get(service)
+            .map(|observed| observed.instances)
+            .filter(|instances| *instances > 0)
     }
 
     fn flow(&self, caller: &Name, dependency: &Name) -> Option<&Flow> {
-        self.observed.get(caller)?.dependencies.get(dependency.as_str())
+        self.observed
+            .get(caller)?
+            .dependencies
+            .get(dependency.as_str())
     }
 
     /// Returns how many rounds of `fan_out` attempts one instance makes each second.
-    fn rounds_per_second(&self, caller: &Name, (dependency, settings): NamedDependency<'_>) -> Option<f64> {
+    fn rounds_per_second(
+        &self,
+        caller: &Name,
+        (dependency, settings): NamedDependency<'_>,
+    ) -> Option<f64> {
         Some(self.flow(caller, dependency)?.per_instance / f64::from(settings.fan_out))
     }
 
     /// Returns the requests that one instance gets each second. If no agent counts them, the rate
     /// of the service's busiest call is used.
     pub fn rate(&self, service: &Name) -> Option<f64> {
-        let counted = self.observed.get(service)?.requests.as_ref().map(|flow| flow.per_instance);
+        let counted = self
+            .observed
+            .get(service)?
+            .requests
+            .as_ref()
+            .map(|flow| flow.per_instance);
         let calls = &self.topology.node(service)?.calls;
-        let busiest = calls.iter().filter_map(|call| self.rounds_per_second(service, *call)).reduce(f64::max);
+        let busiest = calls
+            .iter()
+            .filter_map(|call| self.rounds_per_second(service, *call))
+            .reduce(f64::max);
         counted.or(busiest).filter(|rate| *rate > 0.0)
     }
 
@@ -53,8 +71,14 @@ impl Telemetry<'_> {
                 }
             }
         }
-        let own = self.observed.get(service).and_then(|observed| observed.requests.as_ref());
-        let flow = from_callers.into_iter().max_by_key(|flow| flow.sample_count()).or(own)?;
+        let own = self
+            .observed
+            .get(service)
+            .and_then(|observed| observed.requests.as_ref());
+        let flow = from_callers
+            .into_iter()
+            .max_by_key(|flow| flow.sample_count())
+            .or(own)?;
         if flow.sample_count() < MIN_SAMPLES {
             return None;
         }

@@ -57,7 +57,13 @@ pub struct Recorder {
 }
 
 impl Totals {
-    const ZERO: Self = Self { requests: 0, full: 0, degraded: 0, load: 0, latency: [0; BUCKETS] };
+    const ZERO: Self = Self {
+        requests: 0,
+        full: 0,
+        degraded: 0,
+        load: 0,
+        latency: [0; BUCKETS],
+    };
 
     fn useful(&self) -> u64 {
         self.full + self.degraded
@@ -131,7 +137,10 @@ impl Recorder {
     pub fn record_breakers(&mut self, second: u32, edge: usize, name: &str, share_open: f64) {
         let length = self.seconds.len();
         if share_open > 0.0 && (second as usize) < length {
-            let (_, shares) = self.breakers.entry(edge).or_insert_with(|| (name.into(), vec![0.0; length]));
+            let (_, shares) = self
+                .breakers
+                .entry(edge)
+                .or_insert_with(|| (name.into(), vec![0.0; length]));
             shares[second as usize] = round_for_json(share_open);
         }
     }
@@ -146,7 +155,10 @@ impl Recorder {
             let deviation = libm::sqrt(requests * usual * (1.0 - usual));
             failed > requests * (1.0 - RECOVERED_SHARE * usual) + 4.0 * deviation
         };
-        let unhealthy = after.iter().rposition(is_unhealthy).map_or(0, |last| last + 1);
+        let unhealthy = after
+            .iter()
+            .rposition(is_unhealthy)
+            .map_or(0, |last| last + 1);
         (unhealthy + RECOVERED_SECONDS <= after.len()).then_some(unhealthy as u32)
     }
 
@@ -160,8 +172,10 @@ impl Recorder {
         };
         // The last requests before the trouble are caught by it, so the last quarter is left out.
         let before = &self.seconds[..from - from / 4];
-        let useful_before =
-            share(before.iter().map(Totals::useful).sum(), before.iter().map(|totals| totals.requests).sum());
+        let useful_before = share(
+            before.iter().map(Totals::useful).sum(),
+            before.iter().map(|totals| totals.requests).sum(),
+        );
         let seconds_for_enough_requests =
             (MIN_PEAK_REQUESTS / workload.normal_load).min((until - from) as f64);
         let peak_seconds = (seconds_for_enough_requests as usize).max(MIN_PEAK_SECONDS);
@@ -174,7 +188,10 @@ impl Recorder {
             p99_ms: during.percentile(0.99, workload),
             attempts_per_call: share(attempts, calls),
             load: relative_load(&self.seconds[from..until]),
-            peak_load: self.seconds[from..].windows(peak_seconds).map(relative_load).fold(0.0, f64::max),
+            peak_load: self.seconds[from..]
+                .windows(peak_seconds)
+                .map(relative_load)
+                .fold(0.0, f64::max),
             recovers_in_s: match workload.scenario {
                 Scenario::Steady => None,
                 _ => self.seconds_to_recover(useful_before.unwrap_or(1.0)),

@@ -17,7 +17,15 @@ pub enum Scenario {
     Spike,
 }
 
-const NAMES: [&str; 7] = ["steady", "latency", "errors-10", "errors-50", "errors-100", "recovery", "spike"];
+const NAMES: [&str; 7] = [
+    "steady",
+    "latency",
+    "errors-10",
+    "errors-50",
+    "errors-100",
+    "recovery",
+    "spike",
+];
 
 impl Scenario {
     pub const ALL: [Self; 7] = [

@@ -46,7 +46,9 @@ impl<'a> Search<'a> {
     fn visit(&mut self, name: &'a Name) -> Result<(), String> {
         self.seen.insert(name, Progress::Entered);
         if self.seen.len() > MAX_SERVICES {
-            return Err("a rehearsal has at most 1,000 services: choose an entry further down".into());
+            return Err(
+                "a rehearsal has at most 1,000 services: choose an entry further down".into(),
+            );
         }
         let policy = self.policies.get(name).copied();
         let mut calls = Vec::new();
@@ -60,14 +62,22 @@ impl<'a> Search<'a> {
                 Some(Progress::Finished) => {}
                 None => self.visit(&settings.service)?,
             }
-            if settings.other_attempts.values().any(|attempts| *attempts > 1) {
+            if settings
+                .other_attempts
+                .values()
+                .any(|attempts| *attempts > 1)
+            {
                 let note = format!("{name} → {dependency} has other_attempts, which are not made.");
                 self.topology.left_out.push(note);
             }
             calls.push((dependency, settings));
         }
         self.seen.insert(name, Progress::Finished);
-        self.topology.nodes.push(Node { name, policy, calls });
+        self.topology.nodes.push(Node {
+            name,
+            policy,
+            calls,
+        });
         Ok(())
     }
 }
@@ -75,9 +85,15 @@ impl<'a> Search<'a> {
 impl<'a> Topology<'a> {
     pub fn new(policies: &[&'a Policy], entry: &'a Name) -> Result<Self, String> {
         let mut search = Search {
-            policies: policies.iter().map(|policy| (&policy.service, *policy)).collect(),
+            policies: policies
+                .iter()
+                .map(|policy| (&policy.service, *policy))
+                .collect(),
             seen: BTreeMap::new(),
-            topology: Self { nodes: Vec::new(), left_out: Vec::new() },
+            topology: Self {
+                nodes: Vec::new(),
+                left_out: Vec::new(),
+            },
         };
         search.visit(entry)?;
         search.topology.nodes.reverse();
@@ -109,18 +125,30 @@ impl<'a> Topology<'a> {
 
 /// Returns the policies of the `draft`, and the `live` policies of all other services.
 pub fn over<'a>(draft: &[&'a Policy], live: &[&'a Policy]) -> Vec<&'a Policy> {
-    let others = live.iter().filter(|live| draft.iter().all(|drafted| drafted.service != live.service));
+    let others = live
+        .iter()
+        .filter(|live| draft.iter().all(|drafted| drafted.service != live.service));
     draft.iter().chain(others).copied().collect()
 }
 
 /// Returns the services with a policy that requests to `entry` reach. Only their traffic is needed.
 pub fn services_reached(policies: &[&Policy], entry: &Name) -> Vec<Name> {
-    let Ok(topology) = Topology::new(policies, entry) else { return Vec::new() };
-    topology.nodes.iter().filter(|node| node.policy.is_some()).map(|node| node.name.clone()).collect()
+    let Ok(topology) = Topology::new(policies, entry) else {
+        return Vec::new();
+    };
+    topology
+        .nodes
+        .iter()
+        .filter(|node| node.policy.is_some())
+        .map(|node| node.name.clone())
+        .collect()
 }
 
 /// Returns what any of the topologies leaves out, in order and without repeats.
 pub fn left_out(topologies: &[Topology<'_>]) -> Vec<String> {
-    let notes: BTreeSet<&String> = topologies.iter().flat_map(|topology| &topology.left_out).collect();
+    let notes: BTreeSet<&String> = topologies
+        .iter()
+        .flat_map(|topology| &topology.left_out)
+        .collect();
     notes.into_iter().cloned().collect()
 }

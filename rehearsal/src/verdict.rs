@@ -28,7 +28,11 @@ fn percent(part: f64) -> String {
 }
 
 fn time(ms: f64) -> String {
-    if ms < 999.5 { format!("{} ms", figure(ms)) } else { format!("{} s", figure(ms / 1000.0)) }
+    if ms < 999.5 {
+        format!("{} ms", figure(ms))
+    } else {
+        format!("{} s", figure(ms / 1000.0))
+    }
 }
 
 fn recovery(seconds: f64) -> String {
@@ -48,10 +52,18 @@ struct Comparison {
     relative_gap: f64,
 }
 
-const MORE_USEFUL: Comparison = Comparison { more_is_better: true, gap: 0.02, relative_gap: 0.0 };
+const MORE_USEFUL: Comparison = Comparison {
+    more_is_better: true,
+    gap: 0.02,
+    relative_gap: 0.0,
+};
 
 fn less_is_better(gap: f64, relative_gap: f64) -> Comparison {
-    Comparison { more_is_better: false, gap, relative_gap }
+    Comparison {
+        more_is_better: false,
+        gap,
+        relative_gap,
+    }
 }
 
 impl Row {
@@ -82,16 +94,29 @@ impl Rehearsal {
             is_better = Some((ours > theirs) == comparison.more_is_better);
         }
         let as_text = |figure: Option<f64>| figure.map_or("–".into(), format);
-        Row { label: label.into(), draft: as_text(draft), against: against.map(as_text), is_better }
+        Row {
+            label: label.into(),
+            draft: as_text(draft),
+            against: against.map(as_text),
+            is_better,
+        }
     }
 
     fn all_rows(&self) -> [Row; 8] {
         let target = &self.target;
-        let normal =
-            self.row("Useful answers in normal times", |side| side.useful_before, percent, MORE_USEFUL);
+        let normal = self.row(
+            "Useful answers in normal times",
+            |side| side.useful_before,
+            percent,
+            MORE_USEFUL,
+        );
         let useful = self.row("Useful answers", |side| side.useful, percent, MORE_USEFUL);
-        let mut degraded =
-            self.row("Degraded answers", |side| side.degraded, percent, less_is_better(0.02, 0.0));
+        let mut degraded = self.row(
+            "Degraded answers",
+            |side| side.degraded,
+            percent,
+            less_is_better(0.02, 0.0),
+        );
         // An answer that is degraded where it would have failed is no loss.
         if useful.is_better.is_some() {
             degraded.is_better = None;
@@ -101,14 +126,24 @@ impl Rehearsal {
             normal,
             useful,
             degraded,
-            self.row("Latency, p99", |side| side.p99_ms, time, less_is_better(10.0, 0.5)),
+            self.row(
+                "Latency, p99",
+                |side| side.p99_ms,
+                time,
+                less_is_better(10.0, 0.5),
+            ),
             self.row(
                 &format!("Attempts for each call to {target}"),
                 |side| side.attempts_per_call,
                 |attempts| format!("{attempts:.2}"),
                 less_is_better(0.03, 0.03),
             ),
-            self.row(&format!("Load on {target}"), |side| Some(side.load), times, less_is_better(0.05, 0.05)),
+            self.row(
+                &format!("Load on {target}"),
+                |side| Some(side.load),
+                times,
+                less_is_better(0.05, 0.05),
+            ),
             self.row(
                 &format!("Peak load on {target}"),
                 |side| Some(side.peak_load),
@@ -135,7 +170,9 @@ impl Rehearsal {
     }
 
     fn is_unhealthy_in_normal_times(&self) -> bool {
-        self.draft.useful_before.is_some_and(|useful| useful < MIN_HEALTHY_SHARE)
+        self.draft
+            .useful_before
+            .is_some_and(|useful| useful < MIN_HEALTHY_SHARE)
     }
 
     fn has_trouble(&self) -> bool {
@@ -147,7 +184,8 @@ impl Rehearsal {
     pub fn rows(&self) -> Vec<Row> {
         let [normal, during_trouble @ .., recovers] = self.all_rows();
         let mut rows = Vec::new();
-        if self.has_trouble() && (normal.is_better.is_some() || self.is_unhealthy_in_normal_times()) {
+        if self.has_trouble() && (normal.is_better.is_some() || self.is_unhealthy_in_normal_times())
+        {
             rows.push(normal);
         }
         rows.extend(during_trouble);
@@ -203,7 +241,10 @@ impl Rehearsal {
 
         if self.is_unhealthy_in_normal_times() && normal.is_better.is_none() {
             let remedy = "check its limits and timeouts against the assumed rate and latency";
-            verdict += &format!(" Even in normal times it serves {}: {remedy}.", normal.draft);
+            verdict += &format!(
+                " Even in normal times it serves {}: {remedy}.",
+                normal.draft
+            );
         }
         let requests = &self.draft.series.requests;
         let during_trouble = &requests[self.trouble_from_s as usize..self.trouble_until_s as usize];

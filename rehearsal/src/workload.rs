@@ -95,7 +95,9 @@ fn choose_entry<'a>(
     let names: Vec<&Name> = input.draft.iter().map(|policy| &policy.service).collect();
     let is_called = |name: &Name| {
         let others = input.draft.iter().filter(|policy| policy.service != *name);
-        others.flat_map(|policy| policy.dependencies.values()).any(|dependency| dependency.service == *name)
+        others
+            .flat_map(|policy| policy.dependencies.values())
+            .any(|dependency| dependency.service == *name)
     };
     let default = input
         .entry
@@ -116,13 +118,19 @@ fn choose_target<'a>(topologies: &[Topology<'a>], assumptions: &mut Assumptions<
     let mut changed = Vec::new();
     for node in &draft.nodes {
         for call @ (_, settings) in &node.calls {
-            if other.node(node.name).is_none_or(|before| !before.calls.contains(call)) {
+            if other
+                .node(node.name)
+                .is_none_or(|before| !before.calls.contains(call))
+            {
                 changed.push(&settings.service);
             }
         }
     }
     let names: Vec<&Name> = depths.keys().copied().collect();
-    let deepest = names.iter().rev().max_by_key(|name| (changed.contains(name), depths[**name] as u32));
+    let deepest = names
+        .iter()
+        .rev()
+        .max_by_key(|name| (changed.contains(name), depths[**name] as u32));
     let words: Vec<&str> = names.iter().map(|name| name.as_str()).collect();
     let about = "The service in trouble, whose load is shown.";
     names[assumptions.choose("target", deepest.unwrap_or(&names[0]), about, &words)]
@@ -136,12 +144,20 @@ fn assume_call_rates(
     let mut rates = BTreeMap::new();
     for node in topologies.iter().rev().flat_map(|topology| &topology.nodes) {
         for &call @ (dependency, _) in &node.calls {
-            rates.entry((node.name.clone(), dependency.clone())).or_insert_with(|| {
-                let observed = telemetry.calls_per_request(node.name, call);
-                let guess = Guess::new(observed.map(|calls| rounded(calls.clamp(0.001, 1000.0))), 1);
-                let key = format!("{}/{dependency}/calls", node.name);
-                assumptions.take(&key, guess, "For each request, times fan_out.", number(0.0..=1000.0))
-            });
+            rates
+                .entry((node.name.clone(), dependency.clone()))
+                .or_insert_with(|| {
+                    let observed = telemetry.calls_per_request(node.name, call);
+                    let guess =
+                        Guess::new(observed.map(|calls| rounded(calls.clamp(0.001, 1000.0))), 1);
+                    let key = format!("{}/{dependency}/calls", node.name);
+                    assumptions.take(
+                        &key,
+                        guess,
+                        "For each request, times fan_out.",
+                        number(0.0..=1000.0),
+                    )
+                });
         }
     }
     CallRates(rates)
@@ -152,9 +168,15 @@ fn assume_brownout(
     trouble_from: u32,
     assumptions: &mut Assumptions<'_>,
 ) -> Option<Brownout> {
-    let policies = topologies.iter().flat_map(|topology| &topology.nodes).filter_map(|node| node.policy);
+    let policies = topologies
+        .iter()
+        .flat_map(|topology| &topology.nodes)
+        .filter_map(|node| node.policy);
     let mut candidates = BTreeMap::new();
-    for Policy { service, switches, .. } in policies {
+    for Policy {
+        service, switches, ..
+    } in policies
+    {
         for (name, switch) in switches {
             if switch.kind == SwitchKind::Brownout && !switch.relieves.is_empty() {
                 candidates.insert(format!("{service}/{name}"), (service, name));
@@ -163,16 +185,30 @@ fn assume_brownout(
     }
     let mut words = vec!["none"];
     words.extend(candidates.keys().map(String::as_str));
-    let index = assumptions.choose("brownout", "none", "It skips the calls that it relieves.", &words);
+    let index = assumptions.choose(
+        "brownout",
+        "none",
+        "It skips the calls that it relieves.",
+        &words,
+    );
     assumptions.show_last_if(!candidates.is_empty());
     let chosen = candidates.get(words[index]);
     let share = assumptions.take("brownout_share", Guess::of("100%"), "Of requests.", share);
     assumptions.show_last_if(chosen.is_some());
-    let after =
-        assumptions.take("brownout_after", Guess::of("10s"), "From the start of the trouble.", seconds(0));
+    let after = assumptions.take(
+        "brownout_after",
+        Guess::of("10s"),
+        "From the start of the trouble.",
+        seconds(0),
+    );
     assumptions.show_last_if(chosen.is_some());
     let &(service, switch) = chosen?;
-    Some(Brownout { service: service.clone(), switch: switch.clone(), share, from: trouble_from + after })
+    Some(Brownout {
+        service: service.clone(),
+        switch: switch.clone(),
+        share,
+        from: trouble_from + after,
+    })
 }
 
 /// What a service's default capacity is worked out from.
@@ -193,22 +229,39 @@ fn assume_capacity(
     assumptions: &mut Assumptions<'_>,
 ) -> Capacity {
     let key = |field| format!("{}/{field}", sizing.name);
-    let as_text = |ms: f64| format!("{}ms", rounded(ms.clamp(0.01, MAX_LATENCY.as_millis() as f64)));
+    let as_text = |ms: f64| {
+        format!(
+            "{}ms",
+            rounded(ms.clamp(0.01, MAX_LATENCY.as_millis() as f64))
+        )
+    };
     let parse_latency = duration(Duration::from_micros(10)..=MAX_LATENCY);
     let observed = telemetry.work(sizing.name);
 
     let default = if sizing.calls_others { "2ms" } else { "20ms" };
     let guess = Guess::new(observed.map(|(median, _)| as_text(median)), default);
-    let median =
-        assumptions.take(&key("latency"), guess, "The median of its own work.", &parse_latency).as_secs_f64();
+    let median = assumptions
+        .take(
+            &key("latency"),
+            guess,
+            "The median of its own work.",
+            &parse_latency,
+        )
+        .as_secs_f64();
 
     let times_median = |ratio: f64| as_text(1000.0 * median * ratio);
-    let guess = Guess::new(observed.map(|(median, p99)| times_median(p99 / median)), times_median(3.0));
+    let guess = Guess::new(
+        observed.map(|(median, p99)| times_median(p99 / median)),
+        times_median(3.0),
+    );
     let parse_p99 = |text: &str| {
         let p99 = parse_latency(text)?.as_secs_f64();
         // A guess is rounded, so it can fall just short of the median.
         if p99 < 0.9 * median {
-            return Err(format!("{} is below its latency, which is the median", quoted(text)));
+            return Err(format!(
+                "{} is below its latency, which is the median",
+                quoted(text)
+            ));
         }
         Ok(p99)
     };
@@ -217,7 +270,11 @@ fn assume_capacity(
     let mean = median * libm::exp(sigma * sigma / 2.0);
 
     let load_per_instance = sizing.load / f64::from(sizing.instances);
-    let guess = Guess::of((sizing.headroom * load_per_instance * mean).ceil().clamp(2.0, 1e6));
+    let guess = Guess::of(
+        (sizing.headroom * load_per_instance * mean)
+            .ceil()
+            .clamp(2.0, 1e6),
+    );
     let about = "Requests that one instance works on at once.";
     let workers = assumptions.take(&key("workers"), guess, about, number(1..=1_000_000));
 
@@ -226,26 +283,45 @@ fn assume_capacity(
     let about = "Requests that may wait on one instance.";
     let queue = assumptions.take(&key("queue"), guess, about, number(0..=1_000_000));
 
-    let default = if sizing.has_inbound_limits { "dropped" } else { "finished" };
+    let default = if sizing.has_inbound_limits {
+        "dropped"
+    } else {
+        "finished"
+    };
     let about = "A request whose caller has gone.";
     let drops_abandoned =
         assumptions.choose(&key("abandoned"), default, about, &["dropped", "finished"]) == 0;
-    Capacity { instances: sizing.instances, median, sigma, workers, queue, drops_abandoned }
+    Capacity {
+        instances: sizing.instances,
+        median,
+        sigma,
+        workers,
+        queue,
+        drops_abandoned,
+    }
 }
 
 /// Returns the requests each second, to one instance of the entry, that use half of the tightest
 /// rate limit.
-fn rate_within_limits(topology: &Topology<'_>, reach: &BTreeMap<&Name, f64>, calls: &CallRates) -> f64 {
+fn rate_within_limits(
+    topology: &Topology<'_>,
+    reach: &BTreeMap<&Name, f64>,
+    calls: &CallRates,
+) -> f64 {
     let mut rate = f64::INFINITY;
     for node in &topology.nodes {
-        let mut limit_to =
-            |requests_per_second: f64| rate = rate.min(requests_per_second / reach[node.name] / 2.0);
+        let mut limit_to = |requests_per_second: f64| {
+            rate = rate.min(requests_per_second / reach[node.name] / 2.0)
+        };
         for call @ (_, settings) in &node.calls {
             if let Some(limit) = &settings.rate_limit {
                 limit_to(limit.rate.per_second() / calls.per_request(node.name, *call));
             }
         }
-        if let Some(limit) = node.policy.and_then(|policy| policy.inbound.rate_limit.as_ref()) {
+        if let Some(limit) = node
+            .policy
+            .and_then(|policy| policy.inbound.rate_limit.as_ref())
+        {
             limit_to(limit.rate.per_second());
         }
     }
@@ -254,7 +330,14 @@ fn rate_within_limits(topology: &Topology<'_>, reach: &BTreeMap<&Name, f64>, cal
 
 fn parse_rate(text: &str) -> Result<f64, String> {
     let rate = text.parse::<Rate>()?.per_second();
-    if rate > 0.0 { Ok(rate) } else { Err(format!("{} will not do: write a rate above 0", quoted(text))) }
+    if rate > 0.0 {
+        Ok(rate)
+    } else {
+        Err(format!(
+            "{} will not do: write a rate above 0",
+            quoted(text)
+        ))
+    }
 }
 
 /// `scale` is the share of the observed instances to simulate.
@@ -265,12 +348,18 @@ fn assume_instances(
     assumptions: &mut Assumptions<'_>,
 ) -> u32 {
     let observed = telemetry.instances(name);
-    let scaled = observed.map(|count| ((f64::from(count) * scale).round() as u32).clamp(1, MAX_INSTANCES));
+    let scaled =
+        observed.map(|count| ((f64::from(count) * scale).round() as u32).clamp(1, MAX_INSTANCES));
     let about = match observed {
         Some(count) if observed != scaled => format!("They stand for {count}."),
         _ => "Each has its own agent.".into(),
     };
-    assumptions.take(&format!("{name}/instances"), Guess::new(scaled, 3), &about, number(1..=MAX_INSTANCES))
+    assumptions.take(
+        &format!("{name}/instances"),
+        Guess::new(scaled, 3),
+        &about,
+        number(1..=MAX_INSTANCES),
+    )
 }
 
 /// Builds the workload. Also returns the draft's topology and, if there is one, that of the
@@ -287,7 +376,10 @@ pub fn plan<'a>(
     {
         topologies.push(Topology::new(against, entry)?);
     }
-    let telemetry = Telemetry { observed: input.observed, topology: &topologies[topologies.len() - 1] };
+    let telemetry = Telemetry {
+        observed: input.observed,
+        topology: &topologies[topologies.len() - 1],
+    };
     let target = choose_target(&topologies, assumptions);
     let calls = assume_call_rates(&topologies, &telemetry, assumptions);
 
@@ -295,25 +387,34 @@ pub fn plan<'a>(
     // and so win, because a service is sized for the policies that it has now.
     let mut reach = BTreeMap::new();
     for topology in &topologies {
-        reach.extend(
-            topology.propagate(|sum, callers, caller, call| sum + callers * calls.per_request(caller, call)),
-        );
+        reach.extend(topology.propagate(|sum, callers, caller, call| {
+            sum + callers * calls.per_request(caller, call)
+        }));
     }
     let total_reach: f64 = reach.values().sum();
     let affordable_rate = DEFAULT_REQUESTS / total_reach / 120.0;
-    let default_rate = (affordable_rate / 3.0).min(rate_within_limits(telemetry.topology, &reach, &calls));
+    let default_rate =
+        (affordable_rate / 3.0).min(rate_within_limits(telemetry.topology, &reach, &calls));
     let guess = Guess::new(
-        telemetry.rate(entry).map(|rate| format!("{}/s", rounded(rate.clamp(0.001, 1e6)))),
+        telemetry
+            .rate(entry)
+            .map(|rate| format!("{}/s", rounded(rate.clamp(0.001, 1e6)))),
         format!("{}/s", rounded(default_rate.clamp(0.001, 100.0))),
     );
-    let rate_per_instance =
-        assumptions.take("rate", guess, "Requests to each instance of the entry.", parse_rate);
+    let rate_per_instance = assumptions.take(
+        "rate",
+        guess,
+        "Requests to each instance of the entry.",
+        parse_rate,
+    );
 
     // Breakers and budgets act on one instance's traffic, so a part of a large fleet can stand for
     // all.
     let affordable_instances = (affordable_rate / rate_per_instance).min(20.0);
-    let scale =
-        telemetry.instances(entry).map_or(1.0, |count| affordable_instances / f64::from(count)).min(1.0);
+    let scale = telemetry
+        .instances(entry)
+        .map_or(1.0, |count| affordable_instances / f64::from(count))
+        .min(1.0);
     let mut instances = BTreeMap::new();
     for &name in reach.keys() {
         instances.insert(name, assume_instances(name, scale, &telemetry, assumptions));
@@ -321,20 +422,46 @@ pub fn plan<'a>(
     let rate = rate_per_instance * f64::from(instances[entry]);
 
     let parse_patience = duration(Duration::from_millis(1)..=MAX_LATENCY);
-    let patience = assumptions.take("patience", Guess::of("10s"), "How long a user waits.", parse_patience);
+    let patience = assumptions.take(
+        "patience",
+        Guess::of("10s"),
+        "How long a user waits.",
+        parse_patience,
+    );
     let from = assumptions.take("before", Guess::of("20s"), "Normal time first.", seconds(1));
-    let until = from + assumptions.take("trouble", Guess::of("40s"), "How long it lasts.", seconds(1));
-    let end = until + assumptions.take("after", Guess::of("60s"), "Time to recover in.", seconds(5));
+    let until = from
+        + assumptions.take(
+            "trouble",
+            Guess::of("40s"),
+            "How long it lasts.",
+            seconds(1),
+        );
+    let end =
+        until + assumptions.take("after", Guess::of("60s"), "Time to recover in.", seconds(5));
     let about = "Added to each of the target's answers.";
-    let delay = assumptions.take("delay", Guess::of("1s"), about, duration(Duration::ZERO..=MAX_LATENCY));
+    let delay = assumptions.take(
+        "delay",
+        Guess::of("1s"),
+        about,
+        duration(Duration::ZERO..=MAX_LATENCY),
+    );
     assumptions.show_last_if(scenario == Scenario::Latency);
-    let spike = assumptions.take("spike", Guess::of(3), "Times the normal requests.", number(1.0..=1000.0));
+    let spike = assumptions.take(
+        "spike",
+        Guess::of(3),
+        "Times the normal requests.",
+        number(1.0..=1000.0),
+    );
     assumptions.show_last_if(scenario == Scenario::Spike);
     let about = "How much longer work takes under a long queue.";
     let contention = assumptions.take("contention", Guess::of("25%"), about, share);
     let brownout = assume_brownout(&topologies, from, assumptions);
-    let seed =
-        assumptions.take("seed", Guess::of(1), "Another gives other chance events.", number(0..=u64::MAX));
+    let seed = assumptions.take(
+        "seed",
+        Guess::of(1),
+        "Another gives other chance events.",
+        number(0..=u64::MAX),
+    );
 
     let mut services = BTreeMap::new();
     for (&name, requests_per_entry_request) in &reach {
@@ -344,25 +471,38 @@ pub fn plan<'a>(
             name,
             instances: instances[name],
             load: (rate * requests_per_entry_request).min(1e12),
-            headroom: if calls_others && name != target { 10.0 } else { 2.0 },
+            headroom: if calls_others && name != target {
+                10.0
+            } else {
+                2.0
+            },
             calls_others,
             has_inbound_limits: nodes()
                 .filter_map(|node| node.policy)
                 .any(|policy| policy.inbound != Inbound::default()),
         };
-        services.insert(name.clone(), assume_capacity(&sizing, &telemetry, assumptions));
+        services.insert(
+            name.clone(),
+            assume_capacity(&sizing, &telemetry, assumptions),
+        );
     }
 
-    let spike_seconds =
-        if scenario == Scenario::Spike { (spike - 1.0) * f64::from(until - from) } else { 0.0 };
-    if rate * total_reach * (f64::from(end) + patience.as_secs_f64() + spike_seconds) > MAX_REQUESTS {
+    let spike_seconds = if scenario == Scenario::Spike {
+        (spike - 1.0) * f64::from(until - from)
+    } else {
+        0.0
+    };
+    if rate * total_reach * (f64::from(end) + patience.as_secs_f64() + spike_seconds) > MAX_REQUESTS
+    {
         return Err(
             "this comes to over 20 million requests: assume a lower rate, fewer instances or less time"
                 .into(),
         );
     }
     if reach[target] == 0.0 {
-        return Err(format!("no request reaches {target}: choose another target"));
+        return Err(format!(
+            "no request reaches {target}: choose another target"
+        ));
     }
     let workload = Workload {
         scenario,
@@ -387,18 +527,38 @@ pub fn plan<'a>(
 impl Workload {
     /// Describes the workload in a few sentences.
     pub fn story(&self) -> String {
-        let Self { entry, target, trouble, .. } = self;
+        let Self {
+            entry,
+            target,
+            trouble,
+            ..
+        } = self;
         let instances = count(self.services[entry].instances, "instance");
-        let normal = format!("{} requests a second reach {entry}, on {instances}.", figure(self.rate));
+        let normal = format!(
+            "{} requests a second reach {entry}, on {instances}.",
+            figure(self.rate)
+        );
         let what = match self.scenario {
             Scenario::Steady => "nothing goes wrong".into(),
             Scenario::Latency => format!("{target} answers {} later", format_duration(self.delay)),
             Scenario::Recovery => format!("{target} hangs, and its queues fill"),
             Scenario::Spike => format!("{} as many come", times(self.spike)),
-            errors => format!("{target} answers {:.0}% of requests with 503", 100.0 * errors.error_share()),
+            errors => format!(
+                "{target} answers {:.0}% of requests with 503",
+                100.0 * errors.error_share()
+            ),
         };
-        let mut story = format!("{normal} From {} s to {} s, {what}.", trouble.start, trouble.end);
-        if let Some(Brownout { service, switch, from, .. }) = &self.brownout {
+        let mut story = format!(
+            "{normal} From {} s to {} s, {what}.",
+            trouble.start, trouble.end
+        );
+        if let Some(Brownout {
+            service,
+            switch,
+            from,
+            ..
+        }) = &self.brownout
+        {
             story += &format!(" At {from} s, {service}/{switch} is engaged.");
         }
         story

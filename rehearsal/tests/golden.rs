@@ -36,7 +36,11 @@ dependencies:
 
 #[test]
 fn a_seed_gives_the_same_totals_as_it_always_has() {
-    let documents = parse_files(&[PolicyFile { name: String::new(), text: POLICIES.into() }]).unwrap();
+    let documents = parse_files(&[PolicyFile {
+        name: String::new(),
+        text: POLICIES.into(),
+    }])
+    .unwrap();
     let draft: Vec<&Policy> = documents.iter().map(|document| &document.policy).collect();
     for (scenario, expected) in [
         (Scenario::Steady, [36094, 36094, 202, 40318]),

@@ -18,12 +18,18 @@ fn start(
     observed: &Observations,
 ) -> Rehearsing {
     let read = |text: &str| {
-        let documents = parse_files(&[PolicyFile { name: String::new(), text: text.into() }]).unwrap();
+        let documents = parse_files(&[PolicyFile {
+            name: String::new(),
+            text: text.into(),
+        }])
+        .unwrap();
         Vec::from_iter(documents.into_iter().map(|document| document.policy))
     };
     let (draft, against) = (read(draft), against.map(read));
     let against: Option<Vec<&Policy>> = against.as_ref().map(|all| all.iter().collect());
-    let pairs = assume.split_whitespace().filter_map(|pair| pair.split_once('='));
+    let pairs = assume
+        .split_whitespace()
+        .filter_map(|pair| pair.split_once('='));
     let given = BTreeMap::from_iter(pairs.map(|(key, value)| (key.into(), value.into())));
     let draft = &Vec::from_iter(&draft);
     Rehearsing::new(SimulationInput {
@@ -56,7 +62,10 @@ fn calling_db(settings: &str) -> String {
 #[track_caller]
 fn near(figure: impl Into<Option<f64>>, wanted: f64, within: f64) {
     let figure = figure.into().unwrap();
-    assert!((figure - wanted).abs() <= within * wanted, "{figure} is not near {wanted}");
+    assert!(
+        (figure - wanted).abs() <= within * wanted,
+        "{figure} is not near {wanted}"
+    );
 }
 
 const NO_BUDGET: &str = "timeout: 300ms, retry: { budget: none }";
@@ -64,8 +73,11 @@ const NO_BUDGET: &str = "timeout: 300ms, retry: { budget: none }";
 #[test]
 fn three_layers_of_retries_make_27_times_the_load_unless_budgeted() {
     let layers = |budget: &str| {
-        let calls =
-            [("gateway", "quotes", "5s"), ("quotes", "pricing", "1500ms"), ("pricing", "catalog", "400ms")];
+        let calls = [
+            ("gateway", "quotes", "5s"),
+            ("quotes", "pricing", "1500ms"),
+            ("pricing", "catalog", "400ms"),
+        ];
         let policy = |(from, to, timeout)| {
             format!(
                 "service: {from}\ndependencies: {{ {to}: {{ idempotent: true, timeout: {timeout}, retry: {{ {budget} }} }} }}"
@@ -74,7 +86,13 @@ fn three_layers_of_retries_make_27_times_the_load_unless_budgeted() {
         calls.map(policy).join("\n---\n")
     };
 
-    let rehearsal = compare(&layers(""), Some(&layers("budget: none")), Scenario::Errors100, "").unwrap();
+    let rehearsal = compare(
+        &layers(""),
+        Some(&layers("budget: none")),
+        Scenario::Errors100,
+        "",
+    )
+    .unwrap();
 
     assert_eq!(rehearsal.target.as_str(), "catalog");
     near(rehearsal.draft.load, 1.03, 0.03);
@@ -95,7 +113,11 @@ fn retries_on_independent_errors_come_to_what_probability_says() {
 
     // Each success earns a tenth of a retry, and the floor a hundredth for each call: a = 1 + 0.05a
     // + 0.01.
-    let bounded = outcome(&calling_db("timeout: 300ms, retry: {}"), Scenario::Errors50, "");
+    let bounded = outcome(
+        &calling_db("timeout: 300ms, retry: {}"),
+        Scenario::Errors50,
+        "",
+    );
     near(bounded.attempts_per_call, 1.065, 0.01);
     near(bounded.useful, 0.5325, 0.03);
 }
@@ -103,14 +125,24 @@ fn retries_on_independent_errors_come_to_what_probability_says() {
 #[test]
 fn a_retry_storm_outlasts_its_outage_without_a_budget_or_a_breaker() {
     let storm = calling_db(NO_BUDGET);
-    let rehearsal =
-        compare(&calling_db("timeout: 300ms, retry: {}"), Some(&storm), Scenario::Recovery, "").unwrap();
-    let with_breaker =
-        outcome(&calling_db(&format!("{NO_BUDGET}, breaker: {{ open_for: 5s }}")), Scenario::Recovery, "");
+    let rehearsal = compare(
+        &calling_db("timeout: 300ms, retry: {}"),
+        Some(&storm),
+        Scenario::Recovery,
+        "",
+    )
+    .unwrap();
+    let with_breaker = outcome(
+        &calling_db(&format!("{NO_BUDGET}, breaker: {{ open_for: 5s }}")),
+        Scenario::Recovery,
+        "",
+    );
 
     assert!(
         rehearsal.verdict.contains(" s instead of never")
-            && rehearsal.verdict.ends_with("not in the 60 s that followed."),
+            && rehearsal
+                .verdict
+                .ends_with("not in the 60 s that followed."),
         "{}",
         rehearsal.verdict
     );
@@ -132,10 +164,19 @@ fn a_queue_of_one_worker_waits_as_theory_says() {
     // With fixed work at half load, half of the requests find the worker free, and 99% wait under
     // 3.3 times the work.
     let assume = "rate=50/s shop/instances=1 shop/workers=1 shop/latency=10ms shop/p99=10ms contention=0% trouble=600s";
-    near(outcome("service: shop", Scenario::Steady, assume).p99_ms, 43.0, 0.15);
+    near(
+        outcome("service: shop", Scenario::Steady, assume).p99_ms,
+        43.0,
+        0.15,
+    );
     // With no queue, a request is lost while the worker is busy: ρ / (1 + ρ).
     near(
-        outcome("service: shop", Scenario::Steady, &format!("{assume} shop/queue=0")).useful,
+        outcome(
+            "service: shop",
+            Scenario::Steady,
+            &format!("{assume} shop/queue=0"),
+        )
+        .useful,
         2.0 / 3.0,
         0.02,
     );
@@ -143,8 +184,17 @@ fn a_queue_of_one_worker_waits_as_theory_says() {
 
 #[test]
 fn in_a_spike_only_a_service_with_a_limit_keeps_serving() {
-    let [none, bulkhead] = ["", ", bulkhead: { max_concurrent: 10, max_queued: 5, max_wait: 50ms }"]
-        .map(|limit| outcome(&calling_db(&format!("timeout: 500ms{limit}")), Scenario::Spike, ""));
+    let [none, bulkhead] = [
+        "",
+        ", bulkhead: { max_concurrent: 10, max_queued: 5, max_wait: 50ms }",
+    ]
+    .map(|limit| {
+        outcome(
+            &calling_db(&format!("timeout: 500ms{limit}")),
+            Scenario::Spike,
+            "",
+        )
+    });
     let limited = outcome(
         &(calling_db("timeout: 500ms") + "inbound: { rate_limit: { rate: 150/s } }"),
         Scenario::Spike,
@@ -163,8 +213,13 @@ fn in_a_spike_only_a_service_with_a_limit_keeps_serving() {
 #[test]
 fn a_hedge_cuts_the_tail_and_a_deadline_ends_the_wait() {
     let assume = "db/p99=400ms db/workers=100";
-    let [plain, hedged] = ["", ", hedge: { after: p95 }"]
-        .map(|hedge| outcome(&calling_db(&format!("timeout: 5s{hedge}")), Scenario::Steady, assume));
+    let [plain, hedged] = ["", ", hedge: { after: p95 }"].map(|hedge| {
+        outcome(
+            &calling_db(&format!("timeout: 5s{hedge}")),
+            Scenario::Steady,
+            assume,
+        )
+    });
     assert!(hedged.p99_ms.unwrap() < 0.7 * plain.p99_ms.unwrap());
     near(hedged.attempts_per_call, 1.05, 0.02);
 
@@ -175,12 +230,21 @@ fn a_hedge_cuts_the_tail_and_a_deadline_ends_the_wait() {
 
 #[test]
 fn a_fallback_or_a_brownout_turns_failures_into_degraded_answers() {
-    let fallback = outcome(&calling_db("timeout: 1s, fallback: {}"), Scenario::Errors50, "");
+    let fallback = outcome(
+        &calling_db("timeout: 1s, fallback: {}"),
+        Scenario::Errors50,
+        "",
+    );
     near(fallback.useful, 1.0, 0.001);
     near(fallback.degraded, 0.5, 0.03);
 
-    let policy = calling_db("timeout: 1s") + "switches: { extras: { kind: brownout, relieves: [db] } }";
-    let relieved = outcome(&policy, Scenario::Errors100, "brownout=shop/extras brownout_share=80%");
+    let policy =
+        calling_db("timeout: 1s") + "switches: { extras: { kind: brownout, relieves: [db] } }";
+    let relieved = outcome(
+        &policy,
+        Scenario::Errors100,
+        "brownout=shop/extras brownout_share=80%",
+    );
     near(relieved.degraded, 0.8 * 30.0 / 40.0, 0.03);
     near(relieved.load, 1.0 - 0.8 * 30.0 / 40.0, 0.05);
 }
@@ -193,23 +257,53 @@ fn calls_of_one_group_run_side_by_side_and_a_cycle_is_cut() {
         )
     };
     let assume = "target=b a/latency=100ms a/p99=100ms b/latency=100ms b/p99=100ms";
-    let rehearsal = compare(&two("parallel_group: g"), Some(&two("")), Scenario::Steady, assume).unwrap();
+    let rehearsal = compare(
+        &two("parallel_group: g"),
+        Some(&two("")),
+        Scenario::Steady,
+        assume,
+    )
+    .unwrap();
 
-    assert!(rehearsal.draft.p99_ms.unwrap() <= 125.0 && rehearsal.against.unwrap().p99_ms.unwrap() > 200.0);
-    near(rehearsal.draft.series.load.iter().sum::<u64>() as f64, 3.0 * 300.0 * 120.0, 0.02);
-    assert_eq!(rehearsal.left_out, ["shop → shop closes a cycle, and is not called."]);
+    assert!(
+        rehearsal.draft.p99_ms.unwrap() <= 125.0
+            && rehearsal.against.unwrap().p99_ms.unwrap() > 200.0
+    );
+    near(
+        rehearsal.draft.series.load.iter().sum::<u64>() as f64,
+        3.0 * 300.0 * 120.0,
+        0.02,
+    );
+    assert_eq!(
+        rehearsal.left_out,
+        ["shop → shop closes a cycle, and is not called."]
+    );
 }
 
 #[test]
 fn one_seed_gives_one_result_and_the_same_users_on_both_sides() {
-    let (draft, against) = (calling_db("timeout: 300ms, breaker: {}"), calling_db(NO_BUDGET));
-    let seeded = |seed: &str| start(&draft, Some(&against), Scenario::Spike, seed, &Observations::new());
+    let (draft, against) = (
+        calling_db("timeout: 300ms, breaker: {}"),
+        calling_db(NO_BUDGET),
+    );
+    let seeded = |seed: &str| {
+        start(
+            &draft,
+            Some(&against),
+            Scenario::Spike,
+            seed,
+            &Observations::new(),
+        )
+    };
     let (whole, mut stepped) = (seeded("seed=5").finish().unwrap(), seeded("seed=5"));
     while stepped.advance(777).unwrap() < 1.0 {}
 
     assert_eq!(stepped.finish().unwrap(), whole);
     assert_ne!(seeded("seed=6").finish().unwrap().draft, whole.draft);
-    assert_eq!(whole.draft.series.requests, whole.against.unwrap().series.requests);
+    assert_eq!(
+        whole.draft.series.requests,
+        whole.against.unwrap().series.requests
+    );
 }
 
 #[test]
@@ -222,11 +316,22 @@ fn assumptions_come_from_observed_traffic_and_scale_a_large_fleet() {
     let dependencies = [("db".into(), flow(20.0, 48.0))].into();
     let observed = [(
         "shop".parse().unwrap(),
-        Observed { instances: 400, requests: Some(flow(40.0, 30.0)), dependencies },
+        Observed {
+            instances: 400,
+            requests: Some(flow(40.0, 30.0)),
+            dependencies,
+        },
     )]
     .into();
 
-    let all = start(&calling_db("timeout: 1s"), None, Scenario::Steady, "db/queue=9", &observed).assumptions;
+    let all = start(
+        &calling_db("timeout: 1s"),
+        None,
+        Scenario::Steady,
+        "db/queue=9",
+        &observed,
+    )
+    .assumptions;
 
     let of = |key: &str| {
         all.iter()
@@ -234,9 +339,23 @@ fn assumptions_come_from_observed_traffic_and_scale_a_large_fleet() {
             .map(|assumption| (assumption.value.as_str(), assumption.basis))
             .unwrap()
     };
-    let seen = ["rate", "shop/instances", "shop/db/calls", "shop/latency", "db/latency", "db/p99"].map(of);
-    assert_eq!(seen, ["40/s", "20", "0.5", "6ms", "45ms", "175ms"].map(|value| (value, Basis::Observed)));
-    assert_eq!([of("db/instances"), of("db/queue")], [("3", Basis::Default), ("9", Basis::Given)]);
+    let seen = [
+        "rate",
+        "shop/instances",
+        "shop/db/calls",
+        "shop/latency",
+        "db/latency",
+        "db/p99",
+    ]
+    .map(of);
+    assert_eq!(
+        seen,
+        ["40/s", "20", "0.5", "6ms", "45ms", "175ms"].map(|value| (value, Basis::Observed))
+    );
+    assert_eq!(
+        [of("db/instances"), of("db/queue")],
+        [("3", Basis::Default), ("9", Basis::Given)]
+    );
 }
 
 #[test]
@@ -244,13 +363,24 @@ fn a_verdict_is_honest_about_refusals_long_waits_and_chance() {
     let [hasty, plain, patient] =
         ["1ms", "1s", "30s"].map(|timeout| calling_db(&format!("timeout: {timeout}")));
     let verdict = |draft: &str, against: &str, scenario, assume| {
-        compare(draft, Some(against), scenario, assume).unwrap().verdict
+        compare(draft, Some(against), scenario, assume)
+            .unwrap()
+            .verdict
     };
 
     for scenario in [Scenario::Steady, Scenario::Recovery, Scenario::Spike] {
-        let [worse, better] = [verdict(&hasty, &plain, scenario, ""), verdict(&plain, &hasty, scenario, "")];
-        assert!(worse.starts_with("Worse: ") && worse.contains("0% instead of 100%"), "{worse}");
-        assert!(better.starts_with("Better: ") && !better.contains("chance"), "{better}");
+        let [worse, better] = [
+            verdict(&hasty, &plain, scenario, ""),
+            verdict(&plain, &hasty, scenario, ""),
+        ];
+        assert!(
+            worse.starts_with("Worse: ") && worse.contains("0% instead of 100%"),
+            "{worse}"
+        );
+        assert!(
+            better.starts_with("Better: ") && !better.contains("chance"),
+            "{better}"
+        );
     }
     let waiting = compare(&patient, Some(&plain), Scenario::Recovery, "trouble=8s").unwrap();
     assert!(
@@ -268,14 +398,22 @@ fn a_verdict_is_honest_about_refusals_long_waits_and_chance() {
 
 #[test]
 fn without_telemetry_normal_traffic_fits_the_rate_limits_that_are_live() {
-    let (free, limited) =
-        (calling_db("timeout: 1s"), calling_db("timeout: 1s, fan_out: 2, rate_limit: { rate: 40/s }"));
+    let (free, limited) = (
+        calling_db("timeout: 1s"),
+        calling_db("timeout: 1s, fan_out: 2, rate_limit: { rate: 40/s }"),
+    );
     let rate = |draft: &str, against| {
         let all = start(draft, against, Scenario::Steady, "", &Observations::new()).assumptions;
-        all.into_iter().find(|assumption| assumption.key == "rate").unwrap().value
+        all.into_iter()
+            .find(|assumption| assumption.key == "rate")
+            .unwrap()
+            .value
     };
 
-    assert_eq!([rate(&limited, None), rate(&limited, Some(&free))], ["10/s", "100/s"]);
+    assert_eq!(
+        [rate(&limited, None), rate(&limited, Some(&free))],
+        ["10/s", "100/s"]
+    );
 }
 
 #[test]

@@ -71,13 +71,18 @@ impl BackupReader {
     fn open(file: &Path) -> anyhow::Result<(Self, Header)> {
         let source: Box<dyn Read> = match file.to_str() {
             Some("-") => Box::new(io::stdin()),
-            _ => Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?),
+            _ => Box::new(
+                File::open(file).with_context(|| format!("cannot read {}", file.display()))?,
+            ),
         };
         let mut lines = Self(BufReader::new(GzDecoder::new(source)));
         match lines.next() {
             Ok(Some(Line::FuseboxBackup(header))) if header.format == FORMAT => Ok((lines, header)),
             Ok(Some(Line::FuseboxBackup(_))) => {
-                bail!("a newer release of Fusebox made {}: use that release", file.display())
+                bail!(
+                    "a newer release of Fusebox made {}: use that release",
+                    file.display()
+                )
             }
             _ => bail!("{} is not a file that fusebox backup made", file.display()),
         }
@@ -85,7 +90,12 @@ impl BackupReader {
 
     fn next(&mut self) -> anyhow::Result<Option<Line>> {
         let mut line = Vec::new();
-        let length = self.0.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).context(DAMAGED)?;
+        let length = self
+            .0
+            .by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)
+            .context(DAMAGED)?;
         if length == 0 {
             return Ok(None);
         }
@@ -107,20 +117,39 @@ pub async fn back_up(place: &DatabaseUrl, file: &Path, history: bool) -> anyhow:
         BackupReader::open(file).context("it would be overwritten, so choose another name")?;
     }
     let cannot_write = || format!("cannot write {}", file.display());
-    let folder = std::path::absolute(file)?.parent().map(Path::to_owned).with_context(cannot_write)?;
+    let folder = std::path::absolute(file)?
+        .parent()
+        .map(Path::to_owned)
+        .with_context(cannot_write)?;
     let temporary = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
     let summary = write(place, temporary.as_file(), history).await?;
-    temporary.as_file().sync_all().and_then(|()| Ok(temporary.persist(file)?)).with_context(cannot_write)?;
+    temporary
+        .as_file()
+        .sync_all()
+        .and_then(|()| Ok(temporary.persist(file)?))
+        .with_context(cannot_write)?;
     Ok(summary)
 }
 
 async fn write(place: &DatabaseUrl, to: impl Write, history: bool) -> anyhow::Result<Summary> {
-    let open = async |part| Tables::to_read(place, part).await.map_err(|error| place.with_context(error));
+    let open = async |part| {
+        Tables::to_read(place, part)
+            .await
+            .map_err(|error| place.with_context(error))
+    };
     let main = open(Part::Main)
         .await?
         .ok_or_else(|| anyhow!("there is no database at {place}: pass the server's --database"))?;
-    let history = if history { open(Part::History).await? } else { None };
-    let mut summary = Summary { made_at: now(), rows: 0, history: history.is_some() };
+    let history = if history {
+        open(Part::History).await?
+    } else {
+        None
+    };
+    let mut summary = Summary {
+        made_at: now(),
+        rows: 0,
+        history: history.is_some(),
+    };
 
     let mut encoder = BufWriter::new(GzEncoder::new(to, Compression::default()));
     let mut write_line = |line: Line| {
@@ -134,21 +163,32 @@ async fn write(place: &DatabaseUrl, to: impl Write, history: bool) -> anyhow::Re
         made_at: summary.made_at,
         origin: Some(origin_of(place)),
     }))?;
-    for (name, mut tables) in
-        [(Part::Main, main)].into_iter().chain(history.map(|tables| (Part::History, tables)))
+    for (name, mut tables) in [(Part::Main, main)]
+        .into_iter()
+        .chain(history.map(|tables| (Part::History, tables)))
     {
-        write_line(Line::Part { name, version: tables.version })?;
+        write_line(Line::Part {
+            name,
+            version: tables.version,
+        })?;
         for table in tables.names.clone() {
             write_line(Line::Table(table.into()))?;
             let take = |row| {
                 summary.rows += 1;
                 write_line(Line::Row(row))
             };
-            tables.each_row(table, take).await.map_err(|error| place.with_context(error))?;
+            tables
+                .each_row(table, take)
+                .await
+                .map_err(|error| place.with_context(error))?;
         }
     }
     write_line(Line::End { rows: summary.rows })?;
-    encoder.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?.flush()?;
+    encoder
+        .into_inner()
+        .map_err(io::IntoInnerError::into_error)?
+        .finish()?
+        .flush()?;
     Ok(summary)
 }
 
@@ -164,7 +204,9 @@ pub async fn restore(
     default_database: Option<DatabaseUrl>,
 ) -> anyhow::Result<Restored> {
     let (lines, header) = BackupReader::open(file)?;
-    let origin = header.origin.and_then(|origin| reach_origin(&origin, place));
+    let origin = header
+        .origin
+        .and_then(|origin| reach_origin(&origin, place));
     let search = match replaces {
         Some(named) => Search::Named(named),
         None => Search::Likely(origin.into_iter().chain(default_database).collect()),
@@ -181,7 +223,9 @@ pub async fn restore(
         && let Err(error) = files::hand_over(database)
         && restored.is_ok()
     {
-        bail!("{place} is restored, but its files' mode or owner cannot be set ({error}): set them by hand");
+        bail!(
+            "{place} is restored, but its files' mode or owner cannot be set ({error}): set them by hand"
+        );
     }
     restored
 }
@@ -200,11 +244,25 @@ async fn fill(
     let mut rows = 0;
     let mut main = loop {
         match lines.next()? {
-            Some(Line::Part { name: Part::Main, version }) if main.is_none() => {
-                main = Some(Tables::to_fill(place, Part::Main, version).await.map_err(blame)?);
+            Some(Line::Part {
+                name: Part::Main,
+                version,
+            }) if main.is_none() => {
+                main = Some(
+                    Tables::to_fill(place, Part::Main, version)
+                        .await
+                        .map_err(blame)?,
+                );
             }
-            Some(Line::Part { name: Part::History, version }) if main.is_some() && history.is_none() => {
-                history = Some(Tables::to_fill(place, Part::History, version).await.map_err(blame)?);
+            Some(Line::Part {
+                name: Part::History,
+                version,
+            }) if main.is_some() && history.is_none() => {
+                history = Some(
+                    Tables::to_fill(place, Part::History, version)
+                        .await
+                        .map_err(blame)?,
+                );
             }
             Some(Line::Table(name)) => table = name,
             Some(Line::Row(row)) => {
@@ -212,14 +270,26 @@ async fn fill(
                 tables.add(&table, row).await.map_err(blame)?;
                 rows += 1;
             }
-            Some(Line::End { rows: expected }) if expected == rows => break main.context(DAMAGED)?,
+            Some(Line::End { rows: expected }) if expected == rows => {
+                break main.context(DAMAGED)?;
+            }
             _ => bail!(DAMAGED),
         }
     };
     // The gzip checksum is verified only when the file is read to its end.
-    ensure!(lines.next()?.is_none(), "the backup goes on after its end, so nothing was restored");
-    let summary = Summary { made_at, rows, history: history.is_some() };
+    ensure!(
+        lines.next()?.is_none(),
+        "the backup goes on after its end, so nothing was restored"
+    );
+    let summary = Summary {
+        made_at,
+        rows,
+        history: history.is_some(),
+    };
     let access = candidates.apply(main.db()).await?;
-    main.commit(history).await.map_err(blame).context("the restore did not finish, and can be run again")?;
+    main.commit(history)
+        .await
+        .map_err(blame)
+        .context("the restore did not finish, and can be run again")?;
     Ok(Restored { summary, access })
 }

@@ -51,12 +51,21 @@ fn parse_public_url(text: &str) -> Result<Url, String> {
 pub async fn serve(
     listen: &str,
     database: DatabaseUrl,
-    Settings { public_url, tls, oidc }: Settings,
+    Settings {
+        public_url,
+        tls,
+        oidc,
+    }: Settings,
 ) -> anyhow::Result<()> {
     logging::start("info")?;
-    let auth = Authenticator::new(std::env::var("FUSEBOX_ADMIN_TOKEN").ok().as_deref(), oidc.provider())?;
+    let auth = Authenticator::new(
+        std::env::var("FUSEBOX_ADMIN_TOKEN").ok().as_deref(),
+        oidc.provider(),
+    )?;
     let listener = Listener::new(listen, tls.open()?).await?;
-    let public_url = public_url.map_or(listener.url.clone(), |url| url.origin().ascii_serialization());
+    let public_url = public_url.map_or(listener.url.clone(), |url| {
+        url.origin().ascii_serialization()
+    });
     let app = App::new(Store::at(database), auth, public_url, false)?;
     let stopped = stop_signal()?;
     let url = listener.url.clone();
@@ -82,7 +91,9 @@ pub async fn open(
     demo: bool,
 ) -> anyhow::Result<App> {
     let app = App::new(Store::at(database), auth, url, demo)?;
-    startup::load(&app.writer).await.map_err(|error| app.store.place.with_context(error))?;
+    startup::load(&app.writer)
+        .await
+        .map_err(|error| app.store.place.with_context(error))?;
     Ok(app)
 }
 
@@ -117,8 +128,10 @@ async fn run_once_loaded(
     stopped.await;
     app.shutdown.cancel();
     app.writer.tasks.close();
-    let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(serving, join_all(jobs), app.writer.tasks.wait()) })
-        .await;
+    let _ = timeout(DRAIN_TIMEOUT, async {
+        tokio::join!(serving, join_all(jobs), app.writer.tasks.wait())
+    })
+    .await;
     let _ = timeout(DRAIN_TIMEOUT, save_and_close(app)).await;
     tracing::info!("stopped");
     Ok(())

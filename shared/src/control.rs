@@ -119,7 +119,10 @@ impl OverrideKind {
 impl ControlKind {
     /// Returns the control of this kind that has the given name.
     pub fn on(self, name: &Name) -> Control {
-        Control { lever: self, name: name.clone() }
+        Control {
+            lever: self,
+            name: name.clone(),
+        }
     }
 }
 
@@ -140,7 +143,9 @@ impl fmt::Display for Control {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.lever {
             ControlKind::Switch => self.name.fmt(f),
-            ControlKind::Breaker | ControlKind::Retries => write!(f, "{} {}", self.name, self.lever),
+            ControlKind::Breaker | ControlKind::Retries => {
+                write!(f, "{} {}", self.name, self.lever)
+            }
             ControlKind::Priority if self.name.as_str() == "p3" => f.write_str("priority p3"),
             ControlKind::Priority => write!(f, "priorities {} to p3", self.name),
         }
@@ -155,11 +160,20 @@ impl ControlMode {
 }
 
 impl ControlState {
-    pub const NORMAL: Self = Self { state: ControlMode::Normal, percent: 0 };
-    pub const KILLED: Self = Self { state: ControlMode::Killed, percent: 100 };
+    pub const NORMAL: Self = Self {
+        state: ControlMode::Normal,
+        percent: 0,
+    };
+    pub const KILLED: Self = Self {
+        state: ControlMode::Killed,
+        percent: 100,
+    };
 
     pub fn degraded(percent: Percent) -> Self {
-        Self { state: ControlMode::Degraded, percent: percent.get() }
+        Self {
+            state: ControlMode::Degraded,
+            percent: percent.get(),
+        }
     }
 
     /// Returns the state that an override of this kind puts its control in. Only a brownout uses
@@ -173,7 +187,10 @@ impl ControlState {
             OverrideKind::StopRetries => ControlMode::Stopped,
             OverrideKind::Shed => ControlMode::Shed,
         };
-        Self { state, percent: 100 }
+        Self {
+            state,
+            percent: 100,
+        }
     }
 }
 
@@ -195,7 +212,13 @@ mod tests {
         let whole = |kind| ControlState::engaged(kind, Percent::ALL);
         let quarter = ControlState::degraded("25%".parse().unwrap());
         assert!(
-            [ControlState::NORMAL, quarter, whole(OverrideKind::Brownout), ControlState::KILLED].is_sorted()
+            [
+                ControlState::NORMAL,
+                quarter,
+                whole(OverrideKind::Brownout),
+                ControlState::KILLED
+            ]
+            .is_sorted()
         );
         assert!(whole(OverrideKind::ForceClosed) < whole(OverrideKind::ForceOpen));
     }

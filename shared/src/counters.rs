@@ -52,8 +52,13 @@ string_enum! {
 }
 
 impl Counter {
-    pub const FAILURES: &[Self] =
-        &[Self::ServerErrors, Self::Throttled, Self::ConnectErrors, Self::Timeouts, Self::OtherErrors];
+    pub const FAILURES: &[Self] = &[
+        Self::ServerErrors,
+        Self::Throttled,
+        Self::ConnectErrors,
+        Self::Timeouts,
+        Self::OtherErrors,
+    ];
 
     pub const REJECTIONS: &[Self] = &[
         Self::RejectedByBreaker,
@@ -78,7 +83,9 @@ impl Counts {
     /// Returns the counts by name, as a report carries them. Zeros are left out.
     pub fn named(&self) -> BTreeMap<String, u64> {
         let counted = Counter::ALL.iter().filter(|counter| self[**counter] > 0);
-        counted.map(|counter| (counter.to_string(), self[*counter])).collect()
+        counted
+            .map(|counter| (counter.to_string(), self[*counter]))
+            .collect()
     }
 
     /// Adds a report's counts. Names that only a later release knows are ignored.
@@ -92,7 +99,9 @@ impl Counts {
     }
 
     pub fn sum(&self, counters: &[Counter]) -> u64 {
-        counters.iter().fold(0, |sum, counter| sum.saturating_add(self[*counter]))
+        counters
+            .iter()
+            .fold(0, |sum, counter| sum.saturating_add(self[*counter]))
     }
 }
 

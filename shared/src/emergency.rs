@@ -49,7 +49,9 @@ pub fn parse(file: &str, text: &str) -> Result<Contents, Vec<Diagnostic>> {
         }
     }
     // The marker alone is what `(failing-command; echo ...)` leaves, so that file is not complete.
-    let Some(mut contents) = parse_switches(file, &yaml)? else { return Ok(Contents::default()) };
+    let Some(mut contents) = parse_switches(file, &yaml)? else {
+        return Ok(Contents::default());
+    };
     contents.is_complete |= ends_with_marker;
     Ok(contents)
 }
@@ -61,7 +63,11 @@ fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagno
         [source] => source,
         [_, second, ..] => {
             let message = "an emergency file has one document: remove this separator".into();
-            return Err(vec![Diagnostic::of_file(file, second.lines_before + 1, message)]);
+            return Err(vec![Diagnostic::of_file(
+                file,
+                second.lines_before + 1,
+                message,
+            )]);
         }
     };
     let root = document::parse(file, source).map_err(|diagnostic| vec![diagnostic])?;
@@ -71,10 +77,14 @@ fn parse_switches(file: &str, text: &str) -> Result<Option<Contents>, Vec<Diagno
         }
         let switches: BTreeMap<Name, ControlState> =
             field.named(SWITCHES, |_, switch| switch.scalar(parse_state))?;
-        Some(Contents { is_complete: switches.is_empty(), switches })
+        Some(Contents {
+            is_complete: switches.is_empty(),
+            switches,
+        })
     };
     document::read(file, source.lines_before, &root, Unknown::Refuse, |root| {
-        root.block(&["switches"])?.required("switches", "{ NAME: killed }", switches)
+        root.block(&["switches"])?
+            .required("switches", "{ NAME: killed }", switches)
     })
     .map(|(contents, _)| Some(contents))
 }
@@ -98,9 +108,14 @@ mod tests {
 
     #[test]
     fn states_and_shares_are_read_however_they_were_typed() {
-        let text = "\u{feff}Switches:\r\n  a: KILLED\r\n\r\n  b: 25 %\r\n  c: degraded\r\n  d: Normal\r\n";
-        let shown: Vec<_> =
-            parse("e.yaml", text).unwrap().switches.values().map(ControlState::to_string).collect();
+        let text =
+            "\u{feff}Switches:\r\n  a: KILLED\r\n\r\n  b: 25 %\r\n  c: degraded\r\n  d: Normal\r\n";
+        let shown: Vec<_> = parse("e.yaml", text)
+            .unwrap()
+            .switches
+            .values()
+            .map(ControlState::to_string)
+            .collect();
         assert_eq!(shown, ["KILLED", "DEGRADED 25%", "DEGRADED 100%", "NORMAL"]);
     }
 
@@ -117,10 +132,18 @@ mod tests {
             ("switches: {}", 0, true),
             ("switches:\n...", 0, true),
             ("---\nswitches:\n  a: killed\n...\n", 1, true),
-            ("switches:\r\n  a: killed\r\n  ... # The end.\r\n\r\n# Ask Ana.\r\n", 1, true),
+            (
+                "switches:\r\n  a: killed\r\n  ... # The end.\r\n\r\n# Ask Ana.\r\n",
+                1,
+                true,
+            ),
         ] {
             let contents = parse("e.yaml", text).unwrap();
-            assert_eq!((contents.switches.len(), contents.is_complete), (switches, is_complete), "{text:?}");
+            assert_eq!(
+                (contents.switches.len(), contents.is_complete),
+                (switches, is_complete),
+                "{text:?}"
+            );
         }
     }
 

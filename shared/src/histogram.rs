@@ -57,7 +57,10 @@ pub struct Histogram {
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self { counts: [0; BUCKETS], total_micros: 0 }
+        Self {
+            counts: [0; BUCKETS],
+            total_micros: 0,
+        }
     }
 }
 
@@ -71,8 +74,15 @@ impl Histogram {
 
     /// Returns the histogram as a report carries it, without its empty buckets.
     pub fn reported(&self) -> Latency {
-        let buckets = BOUNDS.into_iter().zip(self.counts).filter(|(_, count)| *count > 0).collect();
-        Latency { total_us: self.total_micros, buckets }
+        let buckets = BOUNDS
+            .into_iter()
+            .zip(self.counts)
+            .filter(|(_, count)| *count > 0)
+            .collect();
+        Latency {
+            total_us: self.total_micros,
+            buckets,
+        }
     }
 }
 
@@ -82,8 +92,12 @@ mod tests {
 
     #[test]
     fn a_bucket_includes_its_bound() {
-        let bounds = [0, 100, 101, 300_000, 300_001, 100_000_000, u64::MAX].map(|us| BOUNDS[bucket(us)]);
-        assert_eq!(bounds, [100, 100, 125, 300_000, 400_000, 100_000_000, 3_600_000_000]);
+        let bounds =
+            [0, 100, 101, 300_000, 300_001, 100_000_000, u64::MAX].map(|us| BOUNDS[bucket(us)]);
+        assert_eq!(
+            bounds,
+            [100, 100, 125, 300_000, 400_000, 100_000_000, 3_600_000_000]
+        );
         assert!(BOUNDS.is_sorted());
     }
 
@@ -92,6 +106,9 @@ mod tests {
         let mut counts = [0; BUCKETS];
         assert_eq!(percentile(&counts, 0.5), None);
         (counts[bucket(10_000)], counts[bucket(500_000)]) = (80, 20);
-        assert_eq!([0.4, 0.9, 1.0].map(|share| percentile(&counts, share)), [9.0, 450.0, 500.0].map(Some));
+        assert_eq!(
+            [0.4, 0.9, 1.0].map(|share| percentile(&counts, share)),
+            [9.0, 450.0, 500.0].map(Some)
+        );
     }
 }

@@ -15,7 +15,11 @@ use crate::{limits::NAME_CHARS, string_form, text::quoted};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(SmolStr);
 
-string_form!(Name, "1 to 128 letters, digits, `.`, `_` and `-`.", "checkout");
+string_form!(
+    Name,
+    "1 to 128 letters, digits, `.`, `_` and `-`.",
+    "checkout"
+);
 
 impl Name {
     /// The environment that always exists.
@@ -43,13 +47,25 @@ impl FromStr for Name {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if !text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-')) {
-            Err(format!("{} is not a name: use letters, digits, '.', '_' and '-'", quoted(text)))
+        if !text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-'))
+        {
+            Err(format!(
+                "{} is not a name: use letters, digits, '.', '_' and '-'",
+                quoted(text)
+            ))
         } else if text.len() > NAME_CHARS {
-            Err(format!("{} is too long: a name has at most {NAME_CHARS} characters", quoted(text)))
+            Err(format!(
+                "{} is too long: a name has at most {NAME_CHARS} characters",
+                quoted(text)
+            ))
         } else if text.chars().all(|c| c == '.') {
             // "." and ".." would be resolved away as segments of a URL.
-            Err(format!("{} is not a name: it needs a letter or a digit", quoted(text)))
+            Err(format!(
+                "{} is not a name: it needs a letter or a digit",
+                quoted(text)
+            ))
         } else {
             Ok(Self(text.into()))
         }
@@ -87,9 +103,16 @@ impl Borrow<str> for Name {
 /// Returns the known name that `wrong` is most likely a typo or an abbreviation of, if any is
 /// close.
 pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let wrong: String = wrong.chars().take(NAME_CHARS).flat_map(char::to_lowercase).collect();
-    let has_same_start =
-        |name: &str| wrong.get(..3).is_some_and(|start| name.to_lowercase().starts_with(start));
+    let wrong: String = wrong
+        .chars()
+        .take(NAME_CHARS)
+        .flat_map(char::to_lowercase)
+        .collect();
+    let has_same_start = |name: &str| {
+        wrong
+            .get(..3)
+            .is_some_and(|start| name.to_lowercase().starts_with(start))
+    };
     known
         .into_iter()
         .map(|name| (strsim::jaro_winkler(&wrong, &name.to_lowercase()), name))
@@ -105,7 +128,9 @@ pub fn suggestion(wrong: &str, known: &[&str]) -> String {
     match nearest(wrong, known.iter().copied()) {
         Some(name) => format!("did you mean \"{name}\"?"),
         None if known.is_empty() => "there are none yet".into(),
-        None if known.len() > MAX_SHOWN => format!("there are {}, …", known[..MAX_SHOWN].join(", ")),
+        None if known.len() > MAX_SHOWN => {
+            format!("there are {}, …", known[..MAX_SHOWN].join(", "))
+        }
         None => format!("choose from {}", known.join(", ")),
     }
 }
@@ -115,7 +140,13 @@ pub fn one_of(text: &str, choices: &[&str]) -> Result<usize, String> {
     choices
         .iter()
         .position(|choice| choice.eq_ignore_ascii_case(text.trim()))
-        .ok_or_else(|| format!("{} is not known: {}", quoted(text), suggestion(text, choices)))
+        .ok_or_else(|| {
+            format!(
+                "{} is not known: {}",
+                quoted(text),
+                suggestion(text, choices)
+            )
+        })
 }
 
 #[cfg(test)]
@@ -124,7 +155,17 @@ mod tests {
 
     #[test]
     fn a_name_is_safe_as_a_path_segment() {
-        for bad in ["", ".", "..", "a/b", "a b", "é", "a\n", "a%2f", &"a".repeat(129)] {
+        for bad in [
+            "",
+            ".",
+            "..",
+            "a/b",
+            "a b",
+            "é",
+            "a\n",
+            "a%2f",
+            &"a".repeat(129),
+        ] {
             assert!(bad.parse::<Name>().is_err(), "{bad:?}");
         }
         for good in ["a", "Catalog_db-2.eu", &"a".repeat(128)] {
@@ -136,7 +177,13 @@ mod tests {
     fn a_typo_gets_the_nearest_name_and_anything_else_gets_the_list() {
         let known = ["checkout", "pricing", "recommendations"];
         assert_eq!(suggestion("Chekout", &known), "did you mean \"checkout\"?");
-        assert_eq!(suggestion("recs", &known), "did you mean \"recommendations\"?");
-        assert_eq!(suggestion("zzz", &known), "choose from checkout, pricing, recommendations");
+        assert_eq!(
+            suggestion("recs", &known),
+            "did you mean \"recommendations\"?"
+        );
+        assert_eq!(
+            suggestion("zzz", &known),
+            "choose from checkout, pricing, recommendations"
+        );
     }
 }

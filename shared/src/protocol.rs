@@ -328,6 +328,10 @@ string_enum! {
 impl BreakerState {
     /// Returns the state as it is written in a sentence.
     pub fn word(self) -> &'static str {
-        if self == Self::HalfOpen { "half-open" } else { self.as_str() }
+        if self == Self::HalfOpen {
+            "half-open"
+        } else {
+            self.as_str()
+        }
     }
 }

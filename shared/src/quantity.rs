@@ -11,8 +11,13 @@ const MAX_SECONDS: f64 = 365.0 * 86_400.0;
 /// Splits `text` into its leading decimal number and the rest, without the spaces around them.
 pub fn split_number(text: &str) -> Option<(f64, &str)> {
     let text = text.trim();
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    let number = text[..end].parse().ok().filter(|number: &f64| number.is_finite())?;
+    let end = text
+        .find(|c: char| !c.is_ascii_digit() && c != '.')
+        .unwrap_or(text.len());
+    let number = text[..end]
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())?;
     Some((number, text[end..].trim_start()))
 }
 
@@ -35,17 +40,29 @@ fn seconds_in(unit: &str) -> Option<f64> {
 /// unit must be smaller than the one before it.
 pub fn duration(text: &str) -> Result<Duration, String> {
     if is_bare_number(text) {
-        return Err(format!("{} needs a unit: write {text}ms or {text}s", quoted(text)));
+        return Err(format!(
+            "{} needs a unit: write {text}ms or {text}s",
+            quoted(text)
+        ));
     }
-    let unreadable =
-        || format!("{} is not a duration: write it like 400ms, 1.5s, 2m, 1h or 30d", quoted(text));
+    let unreadable = || {
+        format!(
+            "{} is not a duration: write it like 400ms, 1.5s, 2m, 1h or 30d",
+            quoted(text)
+        )
+    };
     let mut rest = text;
     let mut seconds = 0.0;
     let mut last_unit = f64::INFINITY;
     loop {
         let (number, tail) = split_number(rest).ok_or_else(unreadable)?;
-        let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
-        last_unit = seconds_in(unit).filter(|unit| *unit < last_unit).ok_or_else(unreadable)?;
+        let (unit, tail) = tail.split_at(
+            tail.find(|c: char| c.is_ascii_digit())
+                .unwrap_or(tail.len()),
+        );
+        last_unit = seconds_in(unit)
+            .filter(|unit| *unit < last_unit)
+            .ok_or_else(unreadable)?;
         seconds += number * last_unit;
         rest = tail;
         if rest.is_empty() {
@@ -98,10 +115,14 @@ impl FromStr for Ratio {
             Some((_, "%")) => Err(format!("{shown} is too large: the most is 100%")),
             Some((number, "")) if number > 0.0 && number <= 1.0 => {
                 let percent = (number * 1e8).round() / 1e6;
-                Err(format!("{shown} needs a unit: write {percent}% or {number}%"))
+                Err(format!(
+                    "{shown} needs a unit: write {percent}% or {number}%"
+                ))
             }
             Some((number, "")) => Err(format!("{shown} needs a unit: write {number}%")),
-            _ => Err(format!("{shown} is not a percentage: write it like 50% or 99.9%")),
+            _ => Err(format!(
+                "{shown} is not a percentage: write it like 50% or 99.9%"
+            )),
         }
     }
 }
@@ -148,7 +169,9 @@ impl FromStr for Rate {
         {
             Some(rate) if rate <= 1e9 => Ok(Self(rate)),
             Some(_) => Err(format!("{shown} is too large: the most is 1000000000/s")),
-            None => Err(format!("{shown} is not a rate: write it like 200/s or 6000/m")),
+            None => Err(format!(
+                "{shown} is not a rate: write it like 200/s or 6000/m"
+            )),
         }
     }
 }
@@ -159,7 +182,14 @@ mod tests {
 
     #[test]
     fn spacing_and_case_in_units_do_not_matter() {
-        for text in ["1.5s", "1500ms", " 1500 MS ", "1s500ms", "1 Sec 500 ms", "0.025m"] {
+        for text in [
+            "1.5s",
+            "1500ms",
+            " 1500 MS ",
+            "1s500ms",
+            "1 Sec 500 ms",
+            "0.025m",
+        ] {
             assert_eq!(duration(text), Ok(Duration::from_millis(1500)), "{text}");
         }
         for text in ["100/s", "6000 / M", "6000/min"] {
@@ -170,16 +200,29 @@ mod tests {
 
     #[test]
     fn a_bare_number_is_refused_with_both_readings() {
-        assert_eq!(duration("400").unwrap_err(), "\"400\" needs a unit: write 400ms or 400s");
-        assert_eq!("0.5".parse::<Ratio>().unwrap_err(), "\"0.5\" needs a unit: write 50% or 0.5%");
-        assert_eq!("0.999".parse::<Ratio>().unwrap_err(), "\"0.999\" needs a unit: write 99.9% or 0.999%");
-        assert_eq!("200".parse::<Rate>().unwrap_err(), "\"200\" needs a unit: write 200/s or 200/m");
+        assert_eq!(
+            duration("400").unwrap_err(),
+            "\"400\" needs a unit: write 400ms or 400s"
+        );
+        assert_eq!(
+            "0.5".parse::<Ratio>().unwrap_err(),
+            "\"0.5\" needs a unit: write 50% or 0.5%"
+        );
+        assert_eq!(
+            "0.999".parse::<Ratio>().unwrap_err(),
+            "\"0.999\" needs a unit: write 99.9% or 0.999%"
+        );
+        assert_eq!(
+            "200".parse::<Rate>().unwrap_err(),
+            "\"200\" needs a unit: write 200/s or 200/m"
+        );
     }
 
     #[test]
     fn what_could_be_misread_is_refused() {
-        for text in ["", "s", "-1s", "1,5s", "1 500ms", "1h30", "1s1s", "1e3s", "1.2.3s", "366d", "5 months"]
-        {
+        for text in [
+            "", "s", "-1s", "1,5s", "1 500ms", "1h30", "1s1s", "1e3s", "1.2.3s", "366d", "5 months",
+        ] {
             assert!(duration(text).is_err(), "{text}");
         }
         assert!("101%".parse::<Ratio>().is_err());

@@ -38,7 +38,9 @@ impl TryFrom<u64> for Percent {
     fn try_from(percent: u64) -> Result<Self, String> {
         match u8::try_from(percent) {
             Ok(percent @ 1..=100) => Ok(Self(percent)),
-            _ => Err(format!("{percent} is out of range: a share is from 1 to 100 percent")),
+            _ => Err(format!(
+                "{percent} is out of range: a share is from 1 to 100 percent"
+            )),
         }
     }
 }
@@ -48,7 +50,9 @@ impl FromStr for Percent {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let number = text.trim().trim_end_matches('%').trim_end().parse::<u64>();
-        number.map_err(|_| format!("{} is not a whole percentage, such as 25%", quoted(text)))?.try_into()
+        number
+            .map_err(|_| format!("{} is not a whole percentage, such as 25%", quoted(text)))?
+            .try_into()
     }
 }
 
@@ -90,7 +94,9 @@ mod tests {
     fn two_brownouts_choose_their_keys_independently() {
         let (a, b) = (Bucketer::of("a"), Bucketer::of("b"));
         let keys = (0..10_000).map(|n| format!("user-{n}"));
-        let both = keys.filter(|key| a.bucket(key.as_bytes()) < 50 && b.bucket(key.as_bytes()) < 50).count();
+        let both = keys
+            .filter(|key| a.bucket(key.as_bytes()) < 50 && b.bucket(key.as_bytes()) < 50)
+            .count();
         assert!((2300..=2700).contains(&both), "{both}");
     }
 }

@@ -11,7 +11,11 @@ use crate::{limits::REASON_CHARS, string_form};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reason(String);
 
-string_form!(Reason, "Why the change is made: 1 to 1,000 characters.", "The model is slow");
+string_form!(
+    Reason,
+    "Why the change is made: 1 to 1,000 characters.",
+    "The model is slow"
+);
 
 impl FromStr for Reason {
     type Err = String;
@@ -30,7 +34,10 @@ pub fn prose(text: &str, noun: &str, max_chars: usize) -> Result<String, String>
     let text = text.trim().replace("\r\n", "\n");
     if text.chars().count() > max_chars {
         Err(format!("a {noun} has at most {max_chars} characters"))
-    } else if text.chars().any(|c| c.is_control() && !matches!(c, '\n' | '\t')) {
+    } else if text
+        .chars()
+        .any(|c| c.is_control() && !matches!(c, '\n' | '\t'))
+    {
         Err(format!("a {noun} cannot hold control characters"))
     } else {
         Ok(text)
@@ -100,7 +107,11 @@ pub fn times(number: f64) -> String {
 /// Formats a number with its noun in the singular or plural, as in "1 agent" or "1,204 checks".
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        grouped(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// Formats `part` of `whole` as a percentage. It says 0% only for none, and 100% only for all.
@@ -123,8 +134,14 @@ pub fn listed<'a, T: Deref<Target = str> + 'a>(names: impl IntoIterator<Item = &
     match names.as_slice() {
         [] => String::new(),
         [only] => (*only).into(),
-        [first @ .., last] if names.len() <= MAX_NAMED => format!("{} and {last}", first.join(", ")),
-        _ => format!("{} and {} more", names[..MAX_NAMED].join(", "), names.len() - MAX_NAMED),
+        [first @ .., last] if names.len() <= MAX_NAMED => {
+            format!("{} and {last}", first.join(", "))
+        }
+        _ => format!(
+            "{} and {} more",
+            names[..MAX_NAMED].join(", "),
+            names.len() - MAX_NAMED
+        ),
     }
 }
 
@@ -134,7 +151,10 @@ mod tests {
 
     #[test]
     fn a_reason_is_trimmed_and_bounded() {
-        assert_eq!(" slow\r\nmodel ".parse::<Reason>().unwrap().to_string(), "slow\nmodel");
+        assert_eq!(
+            " slow\r\nmodel ".parse::<Reason>().unwrap().to_string(),
+            "slow\nmodel"
+        );
         assert!("é".repeat(1000).parse::<Reason>().is_ok());
         for bad in [" ", "a\0b", "\u{1b}[2J", &"é".repeat(1001)] {
             assert!(bad.parse::<Reason>().is_err(), "{bad:?}");
@@ -150,7 +170,10 @@ mod tests {
     #[test]
     fn a_figure_never_rounds_to_zero() {
         let figures = [0.0, 0.001, 0.254, 1.0, 4.46, 9.96, 1203.6, -0.5].map(figure);
-        assert_eq!(figures, ["0", "<0.01", "0.25", "1", "4.5", "10", "1,204", "−0.5"]);
+        assert_eq!(
+            figures,
+            ["0", "<0.01", "0.25", "1", "4.5", "10", "1,204", "−0.5"]
+        );
     }
 
     #[test]

@@ -22,7 +22,10 @@ impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -38,13 +41,20 @@ impl FromStr for Time {
     fn from_str(text: &str) -> Result<Self, String> {
         text.parse::<jiff::Timestamp>()
             .map(|time| Self(time.as_millisecond()))
-            .map_err(|_| format!("{} is not a time: write it like 2027-01-31T04:10:00Z", quoted(text)))
+            .map_err(|_| {
+                format!(
+                    "{} is not a time: write it like 2027-01-31T04:10:00Z",
+                    quoted(text)
+                )
+            })
     }
 }
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX).fmt(f)
+        jiff::Timestamp::from_millisecond(self.0)
+            .unwrap_or(jiff::Timestamp::MAX)
+            .fmt(f)
     }
 }
 
@@ -52,7 +62,11 @@ impl fmt::Display for Time {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lifetime(Duration);
 
-string_form!(Lifetime, "A duration with its unit, from `1s` to `30d`.", "30m");
+string_form!(
+    Lifetime,
+    "A duration with its unit, from `1s` to `30d`.",
+    "30m"
+);
 
 impl Lifetime {
     /// Returns the allowed lifetime that is nearest to `duration`.
@@ -70,12 +84,18 @@ impl FromStr for Lifetime {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if quantity::is_bare_number(text) {
-            return Err(format!("{} needs a unit: write {text}m or {text}h", quoted(text)));
+            return Err(format!(
+                "{} needs a unit: write {text}m or {text}h",
+                quoted(text)
+            ));
         }
         let duration = quantity::duration(text)?;
         match Self::clamped(duration) {
             lifetime if lifetime.0 == duration => Ok(lifetime),
-            _ => Err(format!("{} is out of range: an override lasts from 1s to 30d", quoted(text))),
+            _ => Err(format!(
+                "{} is out of range: an override lasts from 1s to 30d",
+                quoted(text)
+            )),
         }
     }
 }
@@ -114,7 +134,10 @@ mod tests {
 
     #[test]
     fn a_lifetime_needs_a_unit_and_stays_in_range() {
-        assert_eq!("30".parse::<Lifetime>().unwrap_err(), "\"30\" needs a unit: write 30m or 30h");
+        assert_eq!(
+            "30".parse::<Lifetime>().unwrap_err(),
+            "\"30\" needs a unit: write 30m or 30h"
+        );
         assert!("999ms".parse::<Lifetime>().is_err());
         assert!("30d1s".parse::<Lifetime>().is_err());
         let longest: Lifetime = "30d".parse().unwrap();
@@ -123,7 +146,11 @@ mod tests {
 
     #[test]
     fn durations_are_shown_in_two_units() {
-        let texts = [0, 59, 60, 3599, 3900, 266_400].map(|seconds| humanize(Duration::from_secs(seconds)));
-        assert_eq!(texts, ["0 s", "59 s", "1 min", "1 h", "1 h 5 min", "3 d 2 h"]);
+        let texts =
+            [0, 59, 60, 3599, 3900, 266_400].map(|seconds| humanize(Duration::from_secs(seconds)));
+        assert_eq!(
+            texts,
+            ["0 s", "59 s", "1 min", "1 h", "1 h 5 min", "3 d 2 h"]
+        );
     }
 }

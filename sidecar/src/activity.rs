@@ -80,7 +80,11 @@ impl Activity {
         state.version = Some(version);
         state.requests_in_progress += 1;
         state.has_unread_body = has_body && !is_http2;
-        ActiveRequest { activity: self.clone(), is_http2, is_blocked: false }
+        ActiveRequest {
+            activity: self.clone(),
+            is_http2,
+            is_blocked: false,
+        }
     }
 
     /// Returns how long the connection has been idle, or `None` while a request is in progress.
@@ -142,7 +146,9 @@ impl Activity {
             sleep(GOAWAY_TIMEOUT).await;
             let now = Instant::now();
             let state = self.0.lock();
-            let is_drained = state.idle_for(now).is_some_and(|idle| idle >= FLUSH_TIMEOUT);
+            let is_drained = state
+                .idle_for(now)
+                .is_some_and(|idle| idle >= FLUSH_TIMEOUT);
             let is_stalled = state.blocked_for(now) >= WRITE_TIMEOUT;
             if state.version == Some(Version::HTTP_2) && (is_drained || is_stalled) {
                 return;
@@ -220,7 +226,10 @@ mod tests {
 
         drop(second);
         assert_eq!(seconds_for(activity.until_caller_stalls()).await, Some(75));
-        assert_eq!(seconds_for(activity.until_http2_is_drained()).await, Some(1));
+        assert_eq!(
+            seconds_for(activity.until_http2_is_drained()).await,
+            Some(1)
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -233,7 +242,10 @@ mod tests {
 
         request.set_blocked(true);
         assert_eq!(seconds_for(activity.until_caller_stalls()).await, Some(60));
-        assert_eq!(seconds_for(activity.until_http2_is_drained()).await, Some(1));
+        assert_eq!(
+            seconds_for(activity.until_http2_is_drained()).await,
+            Some(1)
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -43,7 +43,9 @@ impl CallerSocket {
     pub fn new(stream: TcpStream) -> (Self, Linger) {
         // These fail only if the caller has already gone, which the first read will report.
         let _ = stream.set_nodelay(true);
-        let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_AFTER).with_interval(KEEPALIVE_INTERVAL);
+        let keepalive = TcpKeepalive::new()
+            .with_time(KEEPALIVE_AFTER)
+            .with_interval(KEEPALIVE_INTERVAL);
         let _ = SockRef::from(&stream).set_tcp_keepalive(&keepalive);
 
         let mut stream = TimeoutWriter::new(stream);
@@ -71,8 +73,9 @@ impl Linger {
     pub async fn discard_input(self) {
         let Ok(mut stream) = self.0.await else { return };
         let mut buffer = vec![0; 16 * 1024];
-        let discard =
-            async { while let Ok(Ok(1..)) = timeout(LINGER_READ_TIMEOUT, stream.read(&mut buffer)).await {} };
+        let discard = async {
+            while let Ok(Ok(1..)) = timeout(LINGER_READ_TIMEOUT, stream.read(&mut buffer)).await {}
+        };
         let _ = timeout(LINGER_TIMEOUT, discard).await;
     }
 }

@@ -62,7 +62,9 @@ impl ForwardLimit {
 pub fn overloaded() -> Response {
     let detail = "The sidecar is already forwarding as many requests as it has connections for.";
     let mut response = rejection(StatusCode::SERVICE_UNAVAILABLE, "overload", detail.into());
-    response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    response
+        .headers_mut()
+        .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
     response
 }
 
@@ -73,7 +75,10 @@ impl ForwardPermit {
     where
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + 'static,
     {
-        Body::new(PermittedBody { body, _permit: self })
+        Body::new(PermittedBody {
+            body,
+            _permit: self,
+        })
     }
 }
 

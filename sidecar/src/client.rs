@@ -43,13 +43,18 @@ struct IdleTimeouts {
 }
 
 /// Gunicorn closes an idle connection after 2 s, and Node and uvicorn after 5 s.
-const HTTP_IDLE_TIMEOUTS: IdleTimeouts =
-    IdleTimeouts { resendable: Duration::from_millis(1500), other: Duration::from_millis(50) };
+const HTTP_IDLE_TIMEOUTS: IdleTimeouts = IdleTimeouts {
+    resendable: Duration::from_millis(1500),
+    other: Duration::from_millis(50),
+};
 /// A TLS connection costs more to open, so it is kept for longer.
-const HTTPS_IDLE_TIMEOUTS: IdleTimeouts =
-    IdleTimeouts { resendable: Duration::from_secs(4), other: Duration::from_millis(500) };
+const HTTPS_IDLE_TIMEOUTS: IdleTimeouts = IdleTimeouts {
+    resendable: Duration::from_secs(4),
+    other: Duration::from_millis(500),
+};
 
-type SendFuture = Either<ResponseFuture, BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>>;
+type SendFuture =
+    Either<ResponseFuture, BoxFuture<'static, Result<Response<Incoming>, legacy::Error>>>;
 
 #[derive(Clone)]
 pub struct Client(Arc<Pools>);
@@ -66,13 +71,28 @@ struct Pools {
 impl Client {
     pub fn new(url: &BaseUrl, connector: Connector) -> Self {
         let connector = SharedConnector(Arc::new(connector));
-        let idle = if url.is_https() { HTTPS_IDLE_TIMEOUTS } else { HTTP_IDLE_TIMEOUTS };
+        let idle = if url.is_https() {
+            HTTPS_IDLE_TIMEOUTS
+        } else {
+            HTTP_IDLE_TIMEOUTS
+        };
         let mut builder = legacy::Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).http1_writev(false).http1_max_headers(hop::MAX_HEADERS);
-        let resendable = builder.pool_idle_timeout(idle.resendable).build(connector.clone());
-        let other = builder.pool_idle_timeout(idle.other).build(connector.clone());
+        builder
+            .pool_timer(TokioTimer::new())
+            .http1_writev(false)
+            .http1_max_headers(hop::MAX_HEADERS);
+        let resendable = builder
+            .pool_idle_timeout(idle.resendable)
+            .build(connector.clone());
+        let other = builder
+            .pool_idle_timeout(idle.other)
+            .build(connector.clone());
         let fresh = builder.pool_max_idle_per_host(0).build(connector);
-        Self(Arc::new(Pools { resendable, other, fresh }))
+        Self(Arc::new(Pools {
+            resendable,
+            other,
+            fresh,
+        }))
     }
 
     pub fn send(&self, request: Request<Body>) -> SendFuture {
@@ -119,6 +139,10 @@ impl Service<Uri> for SharedConnector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        Box::pin(Connector::clone(&self.0).oneshot(uri).map_ok(UpstreamSocket::wrap))
+        Box::pin(
+            Connector::clone(&self.0)
+                .oneshot(uri)
+                .map_ok(UpstreamSocket::wrap),
+        )
     }
 }

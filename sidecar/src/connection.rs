@@ -46,7 +46,10 @@ const MAX_HEADER_BYTES: u32 = 400 * 1024;
 
 /// A service that answers the requests of one listener.
 pub trait Handler:
-    Service<Request<RequestBody>, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static
+    Service<Request<RequestBody>, Response = Response, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + 'static
 {
 }
 
@@ -102,7 +105,11 @@ fn builder() -> auto::Builder<TokioExecutor> {
     builder
 }
 
-async fn run_until_closed(connection: impl GracefulConnection, activity: &Activity, close: impl Future) {
+async fn run_until_closed(
+    connection: impl GracefulConnection,
+    activity: &Activity,
+    close: impl Future,
+) {
     let mut connection = pin!(connection);
     tokio::select! {
         biased;
@@ -152,7 +159,9 @@ async fn respond(
     };
     if active.activity().has_unread_body() {
         // The caller must not send its next request here, behind a body that may never be read.
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
         if response.status().as_u16() >= 400 {
             active.activity().record_refused_upload();
         }

@@ -37,8 +37,9 @@ pub fn send(
     let (decide, decisions) = mpsc::channel(1);
     let wait = continue_timeout(request.headers());
     let mut request = request.map(|body| {
-        let frames =
-            stream::once(wait_for_continue(body, decisions, wait)).map_ok(BodyStream::new).try_flatten();
+        let frames = stream::once(wait_for_continue(body, decisions, wait))
+            .map_ok(BodyStream::new)
+            .try_flatten();
         Body::new(StreamBody::new(frames))
     });
     let on_interim = decide.clone();
@@ -48,8 +49,14 @@ pub fn send(
         }
     });
     let response = start(request).inspect(move |response| {
-        let is_accepted = response.as_ref().is_ok_and(|response| response.status().is_success());
-        let _ = decide.try_send(if is_accepted { Decision::Continue } else { Decision::Refused });
+        let is_accepted = response
+            .as_ref()
+            .is_ok_and(|response| response.status().is_success());
+        let _ = decide.try_send(if is_accepted {
+            Decision::Continue
+        } else {
+            Decision::Refused
+        });
     });
     response.boxed()
 }
@@ -57,8 +64,12 @@ pub fn send(
 /// Waits for at most a quarter of the request's time, so that a server that ignores the header
 /// still has the rest in which to answer.
 fn continue_timeout(headers: &HeaderMap) -> Duration {
-    let millis = headers.get(DEADLINE).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-    millis.map_or(CONTINUE_TIMEOUT, |millis| CONTINUE_TIMEOUT.min(Duration::from_millis(millis / 4)))
+    let millis = headers
+        .get(DEADLINE)
+        .and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    millis.map_or(CONTINUE_TIMEOUT, |millis| {
+        CONTINUE_TIMEOUT.min(Duration::from_millis(millis / 4))
+    })
 }
 
 async fn wait_for_continue(
@@ -69,7 +80,9 @@ async fn wait_for_continue(
     if let Ok(Some(Decision::Refused)) = timeout(wait, decisions.recv()).await {
         drop(body);
         sleep(REFUSAL_TIMEOUT).await;
-        return Err(io::Error::other("the upstream refused the request before its body"));
+        return Err(io::Error::other(
+            "the upstream refused the request before its body",
+        ));
     }
     Ok(body)
 }

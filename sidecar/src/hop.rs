@@ -24,7 +24,9 @@ pub const MAX_HEADERS: usize = 1000;
 /// Returns the comma-separated items of a header, from all of its lines.
 fn list_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let lines = headers.get_all(name).into_iter();
-    lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
+    lines
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
+        .map(<[u8]>::trim_ascii)
 }
 
 fn is_hop_by_hop(name: &HeaderName) -> bool {
@@ -84,11 +86,16 @@ pub fn prepare_request(head: &mut request::Parts, body: &impl HttpBody) {
 
     if needs_chunking {
         // hyper removes any `Content-Length` from a request that has this header.
-        head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        head.headers.insert(
+            header::TRANSFER_ENCODING,
+            HeaderValue::from_static("chunked"),
+        );
     }
     if accepts_trailers {
-        head.headers.insert(header::TE, HeaderValue::from_static("trailers"));
-        head.headers.insert(header::CONNECTION, HeaderValue::from_static("te"));
+        head.headers
+            .insert(header::TE, HeaderValue::from_static("trailers"));
+        head.headers
+            .insert(header::CONNECTION, HeaderValue::from_static("te"));
     }
 }
 
@@ -100,14 +107,19 @@ fn needs_chunking(head: &request::Parts, body: &impl HttpBody) -> bool {
     // hyper assumes that a GET of unknown length has no body.
     let is_get_of_unknown_length = head.method == Method::GET && body.size_hint().exact().is_none();
     // HTTP/2 can have trailers after a body of known length, but HTTP/1.1 cannot.
-    let has_http2_trailers = head.version == Version::HTTP_2 && head.headers.contains_key(header::TRAILER);
+    let has_http2_trailers =
+        head.version == Version::HTTP_2 && head.headers.contains_key(header::TRAILER);
     is_get_of_unknown_length || has_http2_trailers
 }
 
 /// HTTP/2 names the host in `:authority`, which takes precedence over any `Host` header.
 fn copy_authority_to_host(head: &mut request::Parts) {
-    let Some(authority) = head.uri.authority().map(Authority::as_str) else { return };
-    let host_and_port = authority.rsplit_once('@').map_or(authority, |(_user, rest)| rest);
+    let Some(authority) = head.uri.authority().map(Authority::as_str) else {
+        return;
+    };
+    let host_and_port = authority
+        .rsplit_once('@')
+        .map_or(authority, |(_user, rest)| rest);
     if let Ok(host) = HeaderValue::from_str(host_and_port) {
         head.headers.insert(header::HOST, host);
     }
@@ -115,7 +127,11 @@ fn copy_authority_to_host(head: &mut request::Parts) {
 
 /// HTTP/2 lets each cookie have its own header, but an HTTP/1.1 server expects a single one.
 fn join_cookies(headers: &mut HeaderMap) {
-    let cookies: Vec<&[u8]> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    let cookies: Vec<&[u8]> = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .map(HeaderValue::as_bytes)
+        .collect();
     if cookies.len() > 1
         && let Ok(joined) = HeaderValue::from_bytes(&cookies.join(b"; ".as_slice()))
     {
@@ -128,19 +144,32 @@ pub fn refuse_unsupported(method: &Method, headers: &HeaderMap) -> Option<Respon
     // hyper counts the headers only in HTTP/1.
     if headers.len() > MAX_HEADERS {
         let detail = format!("A request can have at most {MAX_HEADERS} headers.");
-        let problem = Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "too_many_headers", detail);
+        let problem = Problem::new(
+            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            "too_many_headers",
+            detail,
+        );
         return Some(problem.into_response());
     }
     if method == Method::CONNECT || !list_items(headers, header::UPGRADE).all(is_optional_upgrade) {
         let detail = "The Fusebox sidecar cannot carry a WebSocket, another protocol upgrade or a CONNECT tunnel. Make \
                       this connection directly, without the sidecar.";
-        return Some(rejection(StatusCode::NOT_IMPLEMENTED, "upgrade", detail.into()));
+        return Some(rejection(
+            StatusCode::NOT_IMPLEMENTED,
+            "upgrade",
+            detail.into(),
+        ));
     }
     None
 }
 
 /// Some clients offer an upgrade to HTTP/2 or TLS on ordinary requests, which work without it.
 fn is_optional_upgrade(protocol: &[u8]) -> bool {
-    let name = protocol.split(|byte| *byte == b'/').next().unwrap_or_default();
-    ["", "h2c", "h2", "http", "tls"].iter().any(|optional| name.eq_ignore_ascii_case(optional.as_bytes()))
+    let name = protocol
+        .split(|byte| *byte == b'/')
+        .next()
+        .unwrap_or_default();
+    ["", "h2c", "h2", "http", "tls"]
+        .iter()
+        .any(|optional| name.eq_ignore_ascii_case(optional.as_bytes()))
 }

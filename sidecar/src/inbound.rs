@@ -52,7 +52,9 @@ pub fn handler(
     limit: ForwardLimit,
 ) -> anyhow::Result<impl Handler + use<>> {
     let priorities = Priorities::new(&settings.priority);
-    let mut admission = agent.inbound_layer().priority(move |head| priorities.of(head.uri.path()));
+    let mut admission = agent
+        .inbound_layer()
+        .priority(move |head| priorities.of(head.uri.path()));
     if let Some(name) = settings.key_header.clone() {
         admission = admission.key(move |head| head.headers.get(&name).cloned());
     }
@@ -72,12 +74,16 @@ impl InboundProxy {
     async fn forward(&self, request: Request<RequestBody>) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
         hop::prepare_request(&mut head, &body);
-        head.uri = self.url.join(head.uri.path_and_query().map_or("", PathAndQuery::as_str))?;
+        head.uri = self
+            .url
+            .join(head.uri.path_and_query().map_or("", PathAndQuery::as_str))?;
         if let Some(peer) = head.extensions.remove::<SocketAddr>() {
             append_forwarded_for(&mut head.headers, peer);
         }
 
-        let Some(permit) = self.limit.try_acquire() else { return Ok(capacity::overloaded()) };
+        let Some(permit) = self.limit.try_acquire() else {
+            return Ok(capacity::overloaded());
+        };
         let has_body = !body.is_end_stream();
         let response = match self.send(head, Body::new(body)).await {
             Ok(response) => response,
@@ -100,13 +106,19 @@ impl InboundProxy {
     /// Sends the request. If it is idempotent and has no body, and the service closed the reused
     /// connection that it was sent on, it is sent once more on a new connection.
     async fn send(&self, head: Parts, body: Body) -> Result<Response<Incoming>, legacy::Error> {
-        let head_to_resend = (head.method.is_idempotent() && body.is_end_stream()).then(|| head.clone());
+        let head_to_resend =
+            (head.method.is_idempotent() && body.is_end_stream()).then(|| head.clone());
         let result = self.client.send(Request::from_parts(head, body)).await;
         if let Some(mut head) = head_to_resend
-            && result.as_ref().is_err_and(|error| self.connections.closed_on_reuse(error))
+            && result
+                .as_ref()
+                .is_err_and(|error| self.connections.closed_on_reuse(error))
         {
             head.extensions.insert(NewConnection);
-            return self.client.send(Request::from_parts(head, Body::default())).await;
+            return self
+                .client
+                .send(Request::from_parts(head, Body::default()))
+                .await;
         }
         result
     }
@@ -115,9 +127,17 @@ impl InboundProxy {
 fn error_response(error: &legacy::Error) -> Response {
     let mut causes = successors(error.source(), |cause| (*cause).source());
     if causes.any(|cause| matches!(cause.downcast_ref::<BodyError>(), Some(BodyError::Stalled))) {
-        return rejection(StatusCode::REQUEST_TIMEOUT, "upload", BodyError::Stalled.to_string());
+        return rejection(
+            StatusCode::REQUEST_TIMEOUT,
+            "upload",
+            BodyError::Stalled.to_string(),
+        );
     }
-    let cause = if error.is_connect() { "connect" } else { "transient" };
+    let cause = if error.is_connect() {
+        "connect"
+    } else {
+        "transient"
+    };
     let detail = format!("The service did not answer: {}", root_cause(error));
     rejection(StatusCode::SERVICE_UNAVAILABLE, cause, detail)
 }

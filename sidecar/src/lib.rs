@@ -51,10 +51,14 @@ pub enum Error {
 pub async fn run(agent: Builder, settings: Settings) -> Result<(), Error> {
     settings.validate().map_err(Error::Usage)?;
     logging::start("info").map_err(Error::Failed)?;
-    let agent = settings.configure(agent).start().await.map_err(|error| match error {
-        StartError::Setting(message) => Error::Usage(message),
-        other => Error::Failed(other.into()),
-    })?;
+    let agent = settings
+        .configure(agent)
+        .start()
+        .await
+        .map_err(|error| match error {
+            StartError::Setting(message) => Error::Usage(message),
+            other => Error::Failed(other.into()),
+        })?;
     let result = serve(&agent, &settings).await;
     agent.sign_off().await;
     result.map_err(Error::Failed)
@@ -74,9 +78,17 @@ async fn serve(agent: &Agent, settings: &Settings) -> anyhow::Result<()> {
         let url = local_url("http", &socket)?;
         let handler = inbound::handler(agent, settings, &flag.url, ForwardLimit::new(limit))?;
         listeners.spawn(listener::serve(socket, handler, limit, stop.clone()));
-        logging::announce(&format!("Requests for {} are taken on {url}", settings.service));
+        logging::announce(&format!(
+            "Requests for {} are taken on {url}",
+            settings.service
+        ));
     }
-    listeners.spawn(listener::serve(socket, routes::handler(agent, outbound), limit, stop.clone()));
+    listeners.spawn(listener::serve(
+        socket,
+        routes::handler(agent, outbound),
+        limit,
+        stop.clone(),
+    ));
     logging::announce(&format!("The sidecar is listening on {url}"));
 
     stop_requested.await;

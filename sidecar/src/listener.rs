@@ -83,15 +83,29 @@ impl Connections {
 
 /// Serves connections until `stop` is cancelled, and then lets the requests in progress finish.
 /// Each request carries its caller's `SocketAddr` as an extension.
-pub async fn serve(mut listener: TcpListener, handler: impl Handler, limit: usize, stop: CancellationToken) {
+pub async fn serve(
+    mut listener: TcpListener,
+    handler: impl Handler,
+    limit: usize,
+    stop: CancellationToken,
+) {
     let mut connections = Connections::default();
-    while let Some((stream, peer)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
+    while let Some((stream, peer)) = stop
+        .run_until_cancelled(Listener::accept(&mut listener))
+        .await
+    {
         stop.run_until_cancelled(connections.make_room(limit)).await;
         let activity = Arc::new(Activity::new());
         let (keep_open, close) = oneshot::channel();
         let serving = connection::serve(stream, peer, handler.clone(), activity.clone(), close);
         let id = connections.tasks.spawn(serving).id();
-        connections.open.insert(id, OpenConnection { activity, _keep_open: keep_open });
+        connections.open.insert(
+            id,
+            OpenConnection {
+                activity,
+                _keep_open: keep_open,
+            },
+        );
     }
     drop(listener);
     let _ = timeout(DRAIN_TIMEOUT, connections.close_all()).await;

@@ -36,7 +36,11 @@ struct EvaluationError {
 
 impl EvaluationError {
     fn bad_request(code: &'static str, details: impl Into<String>) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, code, details: details.into() }
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            code,
+            details: details.into(),
+        }
     }
 
     /// The protocol has no 503, but providers pass on the details of a 500.
@@ -51,8 +55,16 @@ impl EvaluationError {
     fn not_found(agent: &Agent, name: &str) -> Self {
         let known = agent.switch_names();
         let known: Vec<&str> = known.iter().map(String::as_str).collect();
-        let details = format!("there is no switch {}: {}", quoted(name), suggestion(name, &known));
-        Self { status: StatusCode::NOT_FOUND, code: "FLAG_NOT_FOUND", details }
+        let details = format!(
+            "there is no switch {}: {}",
+            quoted(name),
+            suggestion(name, &known)
+        );
+        Self {
+            status: StatusCode::NOT_FOUND,
+            code: "FLAG_NOT_FOUND",
+            details,
+        }
     }
 
     /// Builds the response to a request for one flag, which has to name that flag.
@@ -64,7 +76,11 @@ impl EvaluationError {
 
 impl IntoResponse for EvaluationError {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({ "errorCode": self.code, "errorDetails": self.details }))).into_response()
+        (
+            self.status,
+            Json(json!({ "errorCode": self.code, "errorDetails": self.details })),
+        )
+            .into_response()
     }
 }
 
@@ -76,7 +92,10 @@ fn targeting_key(body: Result<Bytes, BytesRejection>) -> Result<Option<String>, 
             "the request is cut short, or over the limit of 1 MiB",
         ));
     };
-    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+    let text = body
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&body)
+        .trim_ascii();
     if text.is_empty() {
         return Ok(None);
     }
@@ -113,11 +132,19 @@ fn evaluate(agent: &Agent, name: &str, key: Option<&str>) -> Value {
     } else {
         "degraded"
     };
-    let reason = if matches!(switch.percent(), 0 | 100) { "STATIC" } else { "SPLIT" };
+    let reason = if matches!(switch.percent(), 0 | 100) {
+        "STATIC"
+    } else {
+        "SPLIT"
+    };
     json!({ "key": name, "value": allowed, "variant": variant, "reason": reason })
 }
 
-async fn evaluate_one(State(agent): State<Agent>, uri: Uri, body: Result<Bytes, BytesRejection>) -> Response {
+async fn evaluate_one(
+    State(agent): State<Agent>,
+    uri: Uri,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
     let name = uri.path().strip_prefix(FLAG_PREFIX).unwrap_or_default();
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
     let key = match targeting_key(body) {
@@ -147,8 +174,11 @@ async fn evaluate_all(
 ) -> Result<Response, EvaluationError> {
     let key = targeting_key(body)?;
     let is_ready = agent.is_ready();
-    let flags: Vec<_> =
-        agent.switch_names().iter().map(|name| evaluate(&agent, name, key.as_deref())).collect();
+    let flags: Vec<_> = agent
+        .switch_names()
+        .iter()
+        .map(|name| evaluate(&agent, name, key.as_deref()))
+        .collect();
     // The switches that the emergency file sets are known even without a snapshot.
     if !is_ready && flags.is_empty() {
         return Err(EvaluationError::not_ready());
@@ -163,6 +193,11 @@ async fn evaluate_all(
 
 /// Returns true if the request's `If-None-Match` lists this tag.
 fn is_cached(headers: &HeaderMap, etag: &str) -> bool {
-    let lines = headers.get_all(header::IF_NONE_MATCH).into_iter().filter_map(|line| line.to_str().ok());
-    lines.flat_map(|line| line.split(',')).any(|tag| tag.trim().trim_start_matches("W/") == etag)
+    let lines = headers
+        .get_all(header::IF_NONE_MATCH)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok());
+    lines
+        .flat_map(|line| line.split(','))
+        .any(|tag| tag.trim().trim_start_matches("W/") == etag)
 }

@@ -46,11 +46,21 @@ struct Upstream {
 impl OutboundProxy {
     pub fn new(agent: &Agent, flags: &[UpstreamFlag], limit: ForwardLimit) -> anyhow::Result<Self> {
         let mut upstreams = BTreeMap::new();
-        for UpstreamFlag { dependency: name, url } in flags {
+        for UpstreamFlag {
+            dependency: name,
+            url,
+        } in flags
+        {
             let dependency = agent.dependency(name);
             let connector = Connector::new(dependency.connect_layer().layer(url.connector()?));
             let client = dependency.http_layer().layer(Client::new(url, connector));
-            upstreams.insert(name.clone(), Upstream { url: url.clone(), client });
+            upstreams.insert(
+                name.clone(),
+                Upstream {
+                    url: url.clone(),
+                    client,
+                },
+            );
         }
         Ok(Self { upstreams, limit })
     }
@@ -59,7 +69,10 @@ impl OutboundProxy {
     pub async fn forward(&self, request: Request<RequestBody>) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
         hop::prepare_request(&mut head, &body);
-        let target = &head.uri.path_and_query().map_or(PREFIX, PathAndQuery::as_str)[PREFIX.len()..];
+        let target = &head
+            .uri
+            .path_and_query()
+            .map_or(PREFIX, PathAndQuery::as_str)[PREFIX.len()..];
         let (name, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
         let Some((name, upstream)) = self.upstreams.get_key_value(name) else {
             return Err(self.unknown_upstream(name));
@@ -68,8 +81,13 @@ impl OutboundProxy {
         // The client fills in the upstream's own host.
         head.headers.remove(header::HOST);
 
-        let Some(permit) = self.limit.try_acquire() else { return Ok(capacity::overloaded()) };
-        let sending: BoxFuture<_> = upstream.client.clone().call(Request::from_parts(head, body));
+        let Some(permit) = self.limit.try_acquire() else {
+            return Ok(capacity::overloaded());
+        };
+        let sending: BoxFuture<_> = upstream
+            .client
+            .clone()
+            .call(Request::from_parts(head, body));
         let (mut head, body) = match sending.await {
             Ok(response) => response.into_parts(),
             Err(error) => return Ok(error_response(name, &error)),
@@ -82,7 +100,11 @@ impl OutboundProxy {
 
     fn unknown_upstream(&self, name: &str) -> Problem {
         let known: Vec<&str> = self.upstreams.keys().map(Name::as_str).collect();
-        let detail = format!("This sidecar has no upstream {}: {}", quoted(name), suggestion(name, &known));
+        let detail = format!(
+            "This sidecar has no upstream {}: {}",
+            quoted(name),
+            suggestion(name, &known)
+        );
         Problem::not_found("unknown_upstream", detail)
     }
 }
@@ -96,9 +118,15 @@ fn error_response(dependency: &Name, error: &CallError<ClientError>) -> Response
     };
     let detail = format!("{dependency}: {}", root_cause(error));
     let mut response = rejection(status, &error.cause().to_string(), detail);
-    if let CallError::Rejected { retry_after: Some(wait), .. } = error {
+    if let CallError::Rejected {
+        retry_after: Some(wait),
+        ..
+    } = error
+    {
         let seconds = (wait.as_secs_f64().ceil() as u64).max(1);
-        response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+        response
+            .headers_mut()
+            .insert(header::RETRY_AFTER, seconds.into());
     }
     response
 }

@@ -17,7 +17,9 @@ impl FromStr for PathPriority {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.rsplit_once('=').filter(|(path, _)| path.starts_with('/'));
+        let parts = text
+            .rsplit_once('=')
+            .filter(|(path, _)| path.starts_with('/'));
         let (path, priority) = parts.ok_or("write it like /search=p3")?;
         let priority = match priority.parse::<PolicyPriority>()? {
             PolicyPriority::P0 => Priority::P0,
@@ -25,7 +27,10 @@ impl FromStr for PathPriority {
             PolicyPriority::P2 => Priority::P2,
             PolicyPriority::P3 => Priority::P3,
         };
-        Ok(Self { path: path.trim().trim_end_matches('/').into(), priority })
+        Ok(Self {
+            path: path.trim().trim_end_matches('/').into(),
+            priority,
+        })
     }
 }
 

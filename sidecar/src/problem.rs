@@ -22,11 +22,19 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, code: &str, detail: impl Into<String>) -> Self {
-        Self { status, code: code.into(), detail: detail.into() }
+        Self {
+            status,
+            code: code.into(),
+            detail: detail.into(),
+        }
     }
 
     pub fn malformed(detail: &str) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "malformed_request", truncate(detail, 500))
+        Self::new(
+            StatusCode::BAD_REQUEST,
+            "malformed_request",
+            truncate(detail, 500),
+        )
     }
 
     pub fn not_found(code: &str, detail: impl Into<String>) -> Self {

@@ -40,10 +40,18 @@ pub struct RequestBody {
 impl RequestBody {
     pub fn new(incoming: Incoming, activity: &Arc<Activity>) -> Self {
         let activity = (!incoming.is_end_stream()).then(|| activity.clone());
-        Self { incoming, activity, timer: None, is_waiting: false }
+        Self {
+            incoming,
+            activity,
+            timer: None,
+            is_waiting: false,
+        }
     }
 
-    fn poll_incoming(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_incoming(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let frame = ready!(Pin::new(&mut self.incoming).poll_frame(context));
         self.is_waiting = false;
         let has_ended = match &frame {
@@ -74,7 +82,9 @@ impl HttpBody for RequestBody {
         if let Poll::Ready(frame) = body.poll_incoming(context) {
             return Poll::Ready(frame);
         }
-        let timer = body.timer.get_or_insert_with(|| Box::pin(sleep(READ_TIMEOUT)));
+        let timer = body
+            .timer
+            .get_or_insert_with(|| Box::pin(sleep(READ_TIMEOUT)));
         if !body.is_waiting {
             body.is_waiting = true;
             timer.as_mut().reset(Instant::now() + READ_TIMEOUT);

@@ -45,10 +45,17 @@ async fn readiness(State(agent): State<Agent>) -> Response {
     if agent.is_ready() {
         return "ok\n".into_response();
     }
-    let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", ofrep::NOT_READY);
+    let problem = Problem::new(
+        StatusCode::SERVICE_UNAVAILABLE,
+        "not_ready",
+        ofrep::NOT_READY,
+    );
     ([(header::RETRY_AFTER, "2")], problem).into_response()
 }
 
 async fn unknown_route() -> Problem {
-    Problem::not_found("unknown_route", "The sidecar answers /call/, /ofrep/v1/, /livez and /readyz.")
+    Problem::not_found(
+        "unknown_route",
+        "The sidecar answers /call/, /ofrep/v1/, /livez and /readyz.",
+    )
 }

@@ -59,9 +59,13 @@ impl FromStr for UpstreamFlag {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (dependency, url) =
-            text.split_once('=').ok_or("put = between the two parts, as in pricing=http://127.0.0.1:8080")?;
-        Ok(Self { dependency: dependency.trim().parse()?, url: url.trim().parse()? })
+        let (dependency, url) = text
+            .split_once('=')
+            .ok_or("put = between the two parts, as in pricing=http://127.0.0.1:8080")?;
+        Ok(Self {
+            dependency: dependency.trim().parse()?,
+            url: url.trim().parse()?,
+        })
     }
 }
 
@@ -79,7 +83,10 @@ impl FromStr for InboundFlag {
         let (listen, url) = text
             .split_once('=')
             .ok_or("put = between the two parts, as in 0.0.0.0:8080=http://127.0.0.1:3000")?;
-        Ok(Self { listen: listen.trim().into(), url: url.trim().parse()? })
+        Ok(Self {
+            listen: listen.trim().into(),
+            url: url.trim().parse()?,
+        })
     }
 }
 

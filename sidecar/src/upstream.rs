@@ -34,7 +34,9 @@ impl FromStr for BaseUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = reqwest::Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("the URL must be like http://HOST:PORT or https://HOST/PATH")?;
         if !url.username().is_empty()
             || url.password().is_some()
@@ -42,12 +44,20 @@ impl FromStr for BaseUrl {
             || url.fragment().is_some()
         {
             return Err(
-                "the URL can hold no credentials, query or fragment: send those with each call".into()
+                "the URL can hold no credentials, query or fragment: send those with each call"
+                    .into(),
             );
         }
         Ok(Self {
-            scheme: if url.scheme() == "https" { Scheme::HTTPS } else { Scheme::HTTP },
-            authority: url.authority().parse().map_err(|_| "the URL's host is not valid")?,
+            scheme: if url.scheme() == "https" {
+                Scheme::HTTPS
+            } else {
+                Scheme::HTTP
+            },
+            authority: url
+                .authority()
+                .parse()
+                .map_err(|_| "the URL's host is not valid")?,
             base: url.path().trim_end_matches('/').into(),
         })
     }
@@ -57,15 +67,24 @@ impl BaseUrl {
     /// Returns the upstream's URI for a path and query. It refuses a path that could name something
     /// outside the base path.
     pub fn join(&self, rest: &str) -> Result<Uri, Problem> {
-        let refused = || Problem::malformed("The path must begin with a slash, and cannot hold \"..\".");
+        let refused =
+            || Problem::malformed("The path must begin with a slash, and cannot hold \"..\".");
         let path = rest.split('?').next().unwrap_or_default();
         let is_relative = !path.is_empty() && !path.starts_with('/');
         if !self.base.is_empty() && (is_relative || has_parent_segment(path)) {
             return Err(refused());
         }
-        let slash = if self.base.is_empty() && path.is_empty() { "/" } else { "" };
-        let uri = Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone());
-        uri.path_and_query([&self.base, slash, rest].concat()).build().map_err(|_| refused())
+        let slash = if self.base.is_empty() && path.is_empty() {
+            "/"
+        } else {
+            ""
+        };
+        let uri = Uri::builder()
+            .scheme(self.scheme.clone())
+            .authority(self.authority.clone());
+        uri.path_and_query([&self.base, slash, rest].concat())
+            .build()
+            .map_err(|_| refused())
     }
 
     pub fn is_https(&self) -> bool {
@@ -79,20 +98,27 @@ impl BaseUrl {
         tcp.set_keepalive(Some(KEEPALIVE_AFTER));
         tcp.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
         if !self.is_https() {
-            return Ok(Connector::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from)));
+            return Ok(Connector::new(
+                tcp.map_response(MaybeHttpsStream::Http)
+                    .map_err(BoxError::from),
+            ));
         }
         tcp.enforce_http(false);
         let tls = HttpsConnectorBuilder::new()
             .with_provider_and_platform_verifier(rustls::crypto::aws_lc_rs::default_provider())
             .context("cannot load the root certificates")?;
-        Ok(Connector::new(tls.https_only().enable_http1().wrap_connector(tcp)))
+        Ok(Connector::new(
+            tls.https_only().enable_http1().wrap_connector(tcp),
+        ))
     }
 }
 
 /// Returns true if any server might read `..` in this path, however it is spelt.
 fn has_parent_segment(path: &str) -> bool {
     let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-    decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
+    decoded
+        .split(['/', '\\', ';'])
+        .any(|segment| segment == "..")
 }
 
 #[cfg(test)]
@@ -100,19 +126,39 @@ mod tests {
     use super::*;
 
     fn joined(url: &str, rest: &str) -> Option<String> {
-        url.parse::<BaseUrl>().unwrap().join(rest).ok().map(|uri| uri.to_string())
+        url.parse::<BaseUrl>()
+            .unwrap()
+            .join(rest)
+            .ok()
+            .map(|uri| uri.to_string())
     }
 
     #[test]
     fn a_path_and_query_are_appended_to_the_base_unchanged() {
-        assert_eq!(joined("http://a.test:81", "?q=1").unwrap(), "http://a.test:81/?q=1");
-        assert_eq!(joined("https://a.test/v2/", "/x%2Fy?q=..").unwrap(), "https://a.test/v2/x%2Fy?q=..");
-        assert_eq!(joined("http://a.test", "//b.test/@c").unwrap(), "http://a.test//b.test/@c");
+        assert_eq!(
+            joined("http://a.test:81", "?q=1").unwrap(),
+            "http://a.test:81/?q=1"
+        );
+        assert_eq!(
+            joined("https://a.test/v2/", "/x%2Fy?q=..").unwrap(),
+            "https://a.test/v2/x%2Fy?q=.."
+        );
+        assert_eq!(
+            joined("http://a.test", "//b.test/@c").unwrap(),
+            "http://a.test//b.test/@c"
+        );
     }
 
     #[test]
     fn no_path_leaves_the_base() {
-        for rest in ["/../admin", "/a/%2e%2E/b", "/..%2fadmin", "/..;/admin", "/..%5cadmin", "*"] {
+        for rest in [
+            "/../admin",
+            "/a/%2e%2E/b",
+            "/..%2fadmin",
+            "/..;/admin",
+            "/..%5cadmin",
+            "*",
+        ] {
             assert_eq!(joined("http://a.test/v2", rest), None, "{rest}");
         }
     }

@@ -30,7 +30,10 @@ pub struct UpstreamSocket {
 
 impl UpstreamSocket {
     pub fn wrap(stream: Stream) -> TokioIo<Self> {
-        TokioIo::new(Self { stream: TokioIo::new(stream), peer_has_gone: false })
+        TokioIo::new(Self {
+            stream: TokioIo::new(stream),
+            peer_has_gone: false,
+        })
     }
 
     /// Runs `write`. If the peer has gone, it returns `discarded` as if the write had succeeded.
@@ -43,7 +46,12 @@ impl UpstreamSocket {
             return Poll::Ready(Ok(discarded));
         }
         match ready!(write(Pin::new(&mut self.stream))) {
-            Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+                ) =>
+            {
                 self.peer_has_gone = true;
                 Poll::Ready(Ok(discarded))
             }

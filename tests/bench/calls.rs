@@ -58,8 +58,10 @@ fn nanos_per_call<F: Future<Output = ()> + Send + 'static>(
         })
     };
     let tasks: Vec<_> = (0..workers).map(timed).collect();
-    let seconds: f64 =
-        tasks.into_iter().map(|task| stage.runtime.block_on(task).expect("a call failed")).sum();
+    let seconds: f64 = tasks
+        .into_iter()
+        .map(|task| stage.runtime.block_on(task).expect("a call failed"))
+        .sum();
     seconds * 1e9 / workers as f64 / f64::from(CALLS)
 }
 
@@ -79,7 +81,11 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
             async move {
                 for input in 0..CALLS {
                     assert!(
-                        db.call(|_| work(input, waits)).classify(|_| Class::TRANSIENT).run().await.is_ok()
+                        db.call(|_| work(input, waits))
+                            .classify(|_| Class::TRANSIENT)
+                            .run()
+                            .await
+                            .is_ok()
                     );
                 }
             }
@@ -87,7 +93,10 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
 
         let layers = ServiceBuilder::new()
             .layer(
-                RetryLayer::builder().max_attempts(3).exponential_backoff(Duration::from_millis(50)).build(),
+                RetryLayer::builder()
+                    .max_attempts(3)
+                    .exponential_backoff(Duration::from_millis(50))
+                    .build(),
             )
             .map_err(|_| "refused")
             .layer(
@@ -97,26 +106,47 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
                     .build()?,
             )
             .layer(BulkheadLayer::builder().max_concurrent_calls(100).build()?)
-            .layer(TimeLimiterLayer::builder().timeout_duration(TIMEOUT).build())
+            .layer(
+                TimeLimiterLayer::builder()
+                    .timeout_duration(TIMEOUT)
+                    .build(),
+            )
             .service_fn(move |input| work(input, waits));
         let tower = || {
             let mut service = layers.clone();
             async move {
                 for input in 0..CALLS {
-                    assert!(service.ready().await.expect("it was not ready").call(input).await.is_ok());
+                    assert!(
+                        service
+                            .ready()
+                            .await
+                            .expect("it was not ready")
+                            .call(input)
+                            .await
+                            .is_ok()
+                    );
                 }
             }
         };
 
         let context = ResilienceContext::new(tick::Clock::new_tokio());
-        let recovery =
-            |answer: &Answer| if answer.is_ok() { RecoveryInfo::never() } else { RecoveryInfo::retry() };
+        let recovery = |answer: &Answer| {
+            if answer.is_ok() {
+                RecoveryInfo::never()
+            } else {
+                RecoveryInfo::retry()
+            }
+        };
         let stack = (
-            Retry::layer("retry", &context).clone_input().recovery_with(move |answer, _| recovery(answer)),
+            Retry::layer("retry", &context)
+                .clone_input()
+                .recovery_with(move |answer, _| recovery(answer)),
             Breaker::layer("breaker", &context)
                 .recovery_with(move |answer, _| recovery(answer))
                 .rejected_input(|_, _| Err("refused")),
-            Timeout::layer("timeout", &context).timeout_output(|_| Err("late")).timeout(TIMEOUT),
+            Timeout::layer("timeout", &context)
+                .timeout_output(|_| Err("late"))
+                .timeout(TIMEOUT),
             Execute::new(move |input| work(input, waits)),
         )
             .into_service();
@@ -132,9 +162,11 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
 
         let [ours, tower, seatbelt] = medians(
             15,
-            [&|| nanos_per_call(stage, workers, fusebox), &|| nanos_per_call(stage, workers, tower), &|| {
-                nanos_per_call(stage, workers, seatbelt)
-            }],
+            [
+                &|| nanos_per_call(stage, workers, fusebox),
+                &|| nanos_per_call(stage, workers, tower),
+                &|| nanos_per_call(stage, workers, seatbelt),
+            ],
         );
         println!(
             "| {case} | {ours:.0} ns | {tower:.0} ns | {:.2} | {seatbelt:.0} ns | {:.2} |",

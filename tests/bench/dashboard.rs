@@ -22,32 +22,52 @@ pub const WATCH_TASKS: &str = "window.tasks = [];
 /// Until the whole answer has come, compressed as it is for a browser.
 async fn millis(fleet: &Fleet, path: &str) -> anyhow::Result<f64> {
     let began = Instant::now();
-    let answer = fleet.request(reqwest::Method::GET, path).header("accept-encoding", "gzip").send().await?;
+    let answer = fleet
+        .request(reqwest::Method::GET, path)
+        .header("accept-encoding", "gzip")
+        .send()
+        .await?;
     answer.error_for_status()?.bytes().await?;
     Ok(began.elapsed().as_secs_f64() * 1000.0)
 }
 
 /// Adds a viewer if there is none.
 pub async fn signed_in(fleet: &Fleet) -> anyhow::Result<Chromium> {
-    let _ = fleet.post("/users", &json!({ "name": "bench", "role": "viewer", "password": PASSWORD })).await;
+    let _ = fleet
+        .post(
+            "/users",
+            &json!({ "name": "bench", "role": "viewer", "password": PASSWORD }),
+        )
+        .await;
     let tab = Chromium::start(None).await?;
     tab.client.goto(&format!("{}/livez", fleet.url)).await?;
     let sign_in = "fetch('/api/v1/sign-in', { method: 'POST', body: JSON.stringify(arguments[0]) }).then(() => arguments[1]())";
-    tab.client.execute_async(sign_in, vec![json!({ "name": "bench", "password": PASSWORD })]).await?;
+    tab.client
+        .execute_async(
+            sign_in,
+            vec![json!({ "name": "bench", "password": PASSWORD })],
+        )
+        .await?;
     Ok(tab)
 }
 
 /// The longest task in 30 s of updates, if any was over 50 ms.
 async fn longest_task(fleet: &Fleet, query: &str, rows: usize) -> anyhow::Result<Option<f64>> {
     let tab = signed_in(fleet).await?;
-    tab.client.goto(&format!("{}/envs/production{query}", fleet.url)).await?;
+    tab.client
+        .goto(&format!("{}/envs/production{query}", fleet.url))
+        .await?;
     tokio::time::sleep(Duration::from_secs(8)).await;
     tab.client.execute(WATCH_TASKS, Vec::new()).await?;
     tokio::time::sleep(Duration::from_secs(30)).await;
-    let seen = "return [tasks, document.querySelectorAll('tbody tr').length, document.body.textContent]";
+    let seen =
+        "return [tasks, document.querySelectorAll('tbody tr').length, document.body.textContent]";
     let (tasks, shown, text): (Vec<f64>, usize, String) =
         serde_json::from_value(tab.client.execute(seen, Vec::new()).await?)?;
-    ensure!(shown == rows && text.contains("500 healthy"), "the overview showed {shown} rows: {text:.300}");
+    ensure!(
+        shown == rows && text.contains("500 healthy"),
+        "the overview showed {shown} rows: {text:.300}"
+    );
     Ok(tasks.into_iter().reduce(f64::max))
 }
 
@@ -55,13 +75,24 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
     let start = |name: &str, length| {
         stage.runtime.block_on(async {
             let mut fleet =
-                Fleet::with_history(&stage.folder.path().join(name), SERVICES, length, 100.0).await?;
+                Fleet::with_history(&stage.folder.path().join(name), SERVICES, length, 100.0)
+                    .await?;
             fleet.report().await.map(|()| fleet)
         })
     };
     let (long, short) = (start("long.db", 30 * DAY)?, start("short.db", 15 * MINUTE)?);
-    let time = |fleet, path: &str| stage.runtime.block_on(millis(fleet, path)).expect("a query failed");
-    let charts = |query| time(&long, &format!("/envs/production/services/s123/history?{query}"));
+    let time = |fleet, path: &str| {
+        stage
+            .runtime
+            .block_on(millis(fleet, path))
+            .expect("a query failed")
+    };
+    let charts = |query| {
+        time(
+            &long,
+            &format!("/envs/production/services/s123/history?{query}"),
+        )
+    };
     let [livez, figures @ ..] = medians(
         101,
         [
@@ -83,7 +114,9 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
         "30 days of charts, all dependencies",
     ];
     let allowed = 10.0 * livez + 100.0;
-    println!("\n| A query | Time | Of {allowed:.0} ms, which is 10 × `/livez` + 100 ms |\n|---|--:|--:|");
+    println!(
+        "\n| A query | Time | Of {allowed:.0} ms, which is 10 × `/livez` + 100 ms |\n|---|--:|--:|"
+    );
     for (name, ms) in names.iter().zip(figures) {
         println!("| {name} | {ms:.1} ms | {:.2} |", ms / allowed);
     }
@@ -91,10 +124,15 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
 
     stage.runtime.block_on(async {
         println!("\n| The overview in Chromium | Longest task |\n|---|--:|");
-        for (name, query, rows) in [("Healthy rows folded", "", 0), ("Unfolded, 50 to a page", "?all=1", 50)]
-        {
+        for (name, query, rows) in [
+            ("Healthy rows folded", "", 0),
+            ("Unfolded, 50 to a page", "?all=1", 50),
+        ] {
             let longest = longest_task(&long, query, rows).await?;
-            println!("| {name} | {} |", longest.map_or("under 50 ms".into(), |ms| format!("{ms:.0} ms")));
+            println!(
+                "| {name} | {} |",
+                longest.map_or("under 50 ms".into(), |ms| format!("{ms:.0} ms"))
+            );
         }
         Ok(())
     })
@@ -105,10 +143,21 @@ pub fn size(stage: &Stage) -> anyhow::Result<()> {
     println!("\n| 90 days of history | For each dependency | Of 300 kB |\n|---|--:|--:|");
     for per_second in [1.0, 100.0, 10_000.0] {
         let file = stage.folder.path().join(format!("size-{per_second}.db"));
-        drop(stage.runtime.block_on(Fleet::with_history(&file, SERVICES, 90 * DAY, per_second))?);
-        let bytes = file.with_extension("db.history").metadata().context("there is no history")?.len();
+        drop(
+            stage
+                .runtime
+                .block_on(Fleet::with_history(&file, SERVICES, 90 * DAY, per_second))?,
+        );
+        let bytes = file
+            .with_extension("db.history")
+            .metadata()
+            .context("there is no history")?
+            .len();
         let kilobytes = bytes as f64 / 1000.0 / (SERVICES * DEPENDENCIES) as f64;
-        println!("| {per_second}/s | {kilobytes:.0} kB | {:.2} |", kilobytes / 300.0);
+        println!(
+            "| {per_second}/s | {kilobytes:.0} kB | {:.2} |",
+            kilobytes / 300.0
+        );
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Fusebox beside its peers, in one run. `docs/performance.md` has the method and the figures.
 //!
-//! Name `calls`, `switch`, `sidecar`, `dashboard`, `rehearsal`, `delivery` or `size` to run only that part.
+//! Name `calls`, `switch`, `sidecar`, `dashboard`, `rehearsal`, `delivery` or `size` to run only
+//! that part.
 
 mod calls;
 #[path = "../browser/chromium.rs"]
@@ -19,7 +20,10 @@ fn main() -> anyhow::Result<()> {
     if std::env::var_os(delivery::bare::VARIABLE).is_some() {
         return delivery::bare::serve();
     }
-    let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let named: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let stage = stage::Stage::new()?;
     for (name, run) in [
         ("calls", calls::run as fn(&_) -> _),

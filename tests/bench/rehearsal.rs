@@ -30,15 +30,19 @@ const PRESS: &str = "const [label, done] = arguments, found = document.querySele
     [...document.querySelectorAll('.scenarios button')].find(button => button.innerText == label).click()";
 
 async fn measure(fleet: &Fleet) -> anyhow::Result<()> {
-    let files = json!({ "files": [{ "name": "shop.yaml", "text": SHOP }], "reason": "A benchmark" });
+    let files =
+        json!({ "files": [{ "name": "shop.yaml", "text": SHOP }], "reason": "A benchmark" });
     fleet.post("/envs/production/policies", &files).await?;
     let tab = signed_in(fleet).await?;
     println!(
         "\n| At 1,000 requests a second | Takes | Times real time | Longest task | Memory |\n|---|--:|--:|--:|--:|"
     );
-    for (minutes, label) in
-        [(5, "Steady load"), (5, "50% errors"), (5, "Outage and recovery"), (25, "Outage and recovery")]
-    {
+    for (minutes, label) in [
+        (5, "Steady load"),
+        (5, "50% errors"),
+        (5, "Outage and recovery"),
+        (25, "Outage and recovery"),
+    ] {
         let after = 60 * minutes - 60;
         let query = format!(
             "view=rehearse&scenario=errors-10&assume.rate=250/s&assume.storefront/instances=4&assume.target=pricing&assume.after={after}s"
@@ -46,14 +50,24 @@ async fn measure(fleet: &Fleet) -> anyhow::Result<()> {
         let mut rounds = Vec::new();
         for _ in 0..3 {
             tab.client
-                .goto(&format!("{}/envs/production/services/storefront/edit?{query}", fleet.url))
+                .goto(&format!(
+                    "{}/envs/production/services/storefront/edit?{query}",
+                    fleet.url
+                ))
                 .await?;
             let verdict = fantoccini::Locator::Css(".found[aria-busy=false] .verdict");
-            tab.client.wait().at_most(Duration::from_secs(120)).for_element(verdict).await?;
+            tab.client
+                .wait()
+                .at_most(Duration::from_secs(120))
+                .for_element(verdict)
+                .await?;
             tab.client.execute(WATCH_TASKS, Vec::new()).await?;
             let (ms, tasks, bytes, words): (f64, Vec<f64>, f64, String) =
                 serde_json::from_value(tab.client.execute_async(PRESS, vec![label.into()]).await?)?;
-            ensure!(words.contains("1,000 requests a second reach storefront"), "the page said {words:.300}");
+            ensure!(
+                words.contains("1,000 requests a second reach storefront"),
+                "the page said {words:.300}"
+            );
             rounds.push((ms, tasks.into_iter().reduce(f64::max), bytes));
         }
         rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -72,6 +86,9 @@ async fn measure(fleet: &Fleet) -> anyhow::Result<()> {
 }
 
 pub fn run(stage: &Stage) -> anyhow::Result<()> {
-    let fleet = Fleet::serve(&format!("sqlite://{}/rehearsal.db", stage.folder.path().display()))?;
+    let fleet = Fleet::serve(&format!(
+        "sqlite://{}/rehearsal.db",
+        stage.folder.path().display()
+    ))?;
     stage.runtime.block_on(measure(&fleet))
 }

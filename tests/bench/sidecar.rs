@@ -24,7 +24,10 @@ impl Drop for Listening {
 fn start(command: impl FnOnce(u16) -> anyhow::Result<Command>) -> anyhow::Result<Listening> {
     let (_, port) = held_port()?;
     let mut command = command(port)?;
-    let child = command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot run {command:?}"))?;
+    let child = command
+        .stdout(Stdio::null())
+        .spawn()
+        .with_context(|| format!("cannot run {command:?}"))?;
     let listening = Listening { child, port };
     for _ in 0..200 {
         if TcpStream::connect(("127.0.0.1", port)).is_ok() {
@@ -49,14 +52,23 @@ fn nginx(stage: &Stage, before: &str, location: &str) -> anyhow::Result<Listenin
         let path = stage.folder.path().join(format!("{port}.conf"));
         std::fs::write(&path, config)?;
         let mut command = Command::new("nginx");
-        command.args(["-e", "stderr", "-p"]).arg(stage.folder.path()).arg("-c").arg(path);
+        command
+            .args(["-e", "stderr", "-p"])
+            .arg(stage.folder.path())
+            .arg("-c")
+            .arg(path);
         Ok(command)
     })
 }
 
 fn requests_per_second(proxy: &Listening) -> anyhow::Result<f64> {
     let url = format!("http://127.0.0.1:{}/call/db/price", proxy.port);
-    let report = String::from_utf8(Command::new("wrk").args(["-t1", "-c32", "-d2s", &url]).output()?.stdout)?;
+    let report = String::from_utf8(
+        Command::new("wrk")
+            .args(["-t1", "-c32", "-d2s", &url])
+            .output()?
+            .stdout,
+    )?;
     ensure!(
         !report.contains("Non-2xx") && !report.contains("Socket errors"),
         "some requests failed:\n{report}"
@@ -75,10 +87,14 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
         "upstream db {{ server 127.0.0.1:{}; keepalive 64; keepalive_requests 1000000000; }}",
         upstream.port
     );
-    let proxy =
-        nginx(stage, &pool, "proxy_pass http://db; proxy_http_version 1.1; proxy_set_header Connection '';")?;
+    let proxy = nginx(
+        stage,
+        &pool,
+        "proxy_pass http://db; proxy_http_version 1.1; proxy_set_header Connection '';",
+    )?;
     let sidecar = start(|port| {
-        let mut command = Command::new(std::env::var("FUSEBOX_BINARY").context("run this with make bench")?);
+        let mut command =
+            Command::new(std::env::var("FUSEBOX_BINARY").context("run this with make bench")?);
         command.env_clear().env("FUSEBOX_LOG", "error").args([
             "sidecar",
             "--service",
@@ -94,13 +110,23 @@ pub fn run(stage: &Stage) -> anyhow::Result<()> {
             "--listen",
             &format!("127.0.0.1:{port}"),
         ]);
-        command.args(["--upstream", &format!("db=http://127.0.0.1:{}", upstream.port)]);
-        command.arg("--state-dir").arg(stage.folder.path()).arg("--bootstrap").arg(&stage.bootstrap);
+        command.args([
+            "--upstream",
+            &format!("db=http://127.0.0.1:{}", upstream.port),
+        ]);
+        command
+            .arg("--state-dir")
+            .arg(stage.folder.path())
+            .arg("--bootstrap")
+            .arg(&stage.bootstrap);
         Ok(command)
     })?;
     let measure = |proxy| requests_per_second(proxy).expect("the load failed");
     let [ours, theirs] = medians(15, [&|| measure(&sidecar), &|| measure(&proxy)]);
     println!("\n| A proxied GET | Sidecar | nginx | Ratio |\n|---|--:|--:|--:|");
-    println!("| 32 connections | {ours:.0}/s | {theirs:.0}/s | {:.2} |", ours / theirs);
+    println!(
+        "| 32 connections | {ours:.0}/s | {theirs:.0}/s | {:.2} |",
+        ours / theirs
+    );
     Ok(())
 }

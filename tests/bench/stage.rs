@@ -15,7 +15,8 @@ pub struct Stage {
     pub agent: Agent,
     pub folder: TempDir,
     pub bootstrap: PathBuf,
-    /// Refuses connections. The control plane is on no request's path, so agents run from the bootstrap file.
+    /// Refuses connections. The control plane is on no request's path, so agents run from the
+    /// bootstrap file.
     pub server_url: String,
     _server_port: TcpSocket,
 }
@@ -31,7 +32,10 @@ pub fn held_port() -> anyhow::Result<(TcpSocket, u16)> {
 impl Stage {
     pub fn new() -> anyhow::Result<Self> {
         let (runtime, folder, (held, port)) = (
-            Builder::new_multi_thread().worker_threads(2).enable_all().build()?,
+            Builder::new_multi_thread()
+                .worker_threads(2)
+                .enable_all()
+                .build()?,
             TempDir::new()?,
             held_port()?,
         );
@@ -42,8 +46,10 @@ impl Stage {
             "policy": { "version": 1, "document": { "service": "bench", "dependencies": { "db": db } } },
             "overrides": [{ "id": "a", "kind": "brownout", "target": "recommendations", "percent": 25 }],
         });
-        let (bootstrap, server_url) =
-            (folder.path().join("bootstrap.json"), format!("http://127.0.0.1:{port}"));
+        let (bootstrap, server_url) = (
+            folder.path().join("bootstrap.json"),
+            format!("http://127.0.0.1:{port}"),
+        );
         std::fs::write(&bootstrap, snapshot.to_string())?;
         let agent = Agent::builder("bench")
             .url(&server_url)
@@ -51,14 +57,28 @@ impl Stage {
             .environment("production")
             .instance("bench");
         let agent = runtime.block_on(agent.bootstrap_file(&bootstrap).start())?;
-        anyhow::ensure!(agent.origin() == Origin::Bootstrap, "the agent did not take its policy");
-        Ok(Self { runtime, agent, folder, bootstrap, server_url, _server_port: held })
+        anyhow::ensure!(
+            agent.origin() == Origin::Bootstrap,
+            "the agent did not take its policy"
+        );
+        Ok(Self {
+            runtime,
+            agent,
+            folder,
+            bootstrap,
+            server_url,
+            _server_port: held,
+        })
     }
 }
 
-/// Runs the contenders in turn, round after round, so that a noisy moment hits them alike. Gives their medians.
+/// Runs the contenders in turn, round after round, so that a noisy moment hits them alike. Gives
+/// their medians.
 pub fn medians<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> f64; N]) -> [f64; N] {
-    let rounds: Vec<_> = (0..=rounds).map(|_| contenders.map(|measure| measure())).skip(1).collect();
+    let rounds: Vec<_> = (0..=rounds)
+        .map(|_| contenders.map(|measure| measure()))
+        .skip(1)
+        .collect();
     std::array::from_fn(|which| {
         let mut figures: Vec<_> = rounds.iter().map(|round| round[which]).collect();
         figures.sort_by(f64::total_cmp);

@@ -21,12 +21,21 @@ pub fn run(Stage { agent, .. }: &Stage) -> anyhow::Result<()> {
         [
             &|| nanos_per_step(|_| Instant::now()),
             &|| nanos_per_step(|_| agent.switch(black_box("new-orders")).allows()),
-            &|| nanos_per_step(|n| agent.switch(black_box("recommendations")).allows_for(&keys[n % 4096])),
+            &|| {
+                nanos_per_step(|n| {
+                    agent
+                        .switch(black_box("recommendations"))
+                        .allows_for(&keys[n % 4096])
+                })
+            },
         ],
     );
     println!("\n| A switch check | Fusebox | `Instant::now()` | Ratio |\n|---|--:|--:|--:|");
     for (case, cost) in [("Normal", normal), ("Degraded 25%, with a key", partial)] {
-        println!("| {case} | {cost:.0} ns | {clock:.0} ns | {:.2} |", cost / clock);
+        println!(
+            "| {case} | {cost:.0} ns | {clock:.0} ns | {:.2} |",
+            cost / clock
+        );
     }
     Ok(())
 }

@@ -28,7 +28,10 @@ async fn the_first_admin_sets_up_users_tokens_and_environments() {
     tab.press("Disable second").await;
     tab.sees("tbody", "Disabled").await;
     let second = server.admin.list::<User>("/users").await.remove(1);
-    assert_eq!((second.role.known(), second.disabled), (Some(Role::Editor), true));
+    assert_eq!(
+        (second.role.known(), second.disabled),
+        (Some(Role::Editor), true)
+    );
 
     tab.press("Environments").await;
     tab.press("Add environment").await;
@@ -41,7 +44,10 @@ async fn the_first_admin_sets_up_users_tokens_and_environments() {
     tab.fill("Name (optional)", "agents").await;
     tab.press("Create token").await;
     tab.sees("dialog", "It is not shown again").await;
-    let _agent = checkout_agent(&server.url, &tab.text("dialog pre").await, "one").start().await.unwrap();
+    let _agent = checkout_agent(&server.url, &tab.text("dialog pre").await, "one")
+        .start()
+        .await
+        .unwrap();
     tab.press("Done").await;
     tab.sees("header", "1 with no traffic").await;
     tab.press("Revoke agents").await;
@@ -58,18 +64,30 @@ async fn an_admin_is_asked_to_review_what_a_restore_brought_back() {
     let shell = Server::start().await;
     let database = Database::new().await;
     shell.save("old.gz", include_bytes!("../formats/backup-1.gz"));
-    assert_eq!(shell.cli(&format!("restore old.gz --database {}", database.url)).await.status, 0);
+    assert_eq!(
+        shell
+            .cli(&format!("restore old.gz --database {}", database.url))
+            .await
+            .status,
+        0
+    );
     let server = Server::on(database, &[]).await;
     let tab = Tab::signed_in(Screen::Phone, &server, "admin", "/").await;
 
-    tab.sees("main", "The database was replaced by a copy").await;
+    tab.sees("main", "The database was replaced by a copy")
+        .await;
     tab.press("Review access").await;
     tab.sees("dialog", "Users: oncall. Tokens: agents.").await;
     tab.press("Mark as reviewed").await;
 
     let is_gone = |text: &String| text.contains("checkout") && !text.contains("replaced by a copy");
     until(async || tab.text("main").await, is_gone).await;
-    assert_eq!(server.admin.audit("action=token.review").await[0].source.name, "admin");
+    assert_eq!(
+        server.admin.audit("action=token.review").await[0]
+            .source
+            .name,
+        "admin"
+    );
 }
 
 #[tokio::test]
@@ -78,7 +96,10 @@ async fn an_editors_token_is_made_for_one_environment_or_for_all() {
     let server = Server::start().await;
     let tab = Tab::signed_in(Screen::Desk, &server, "admin", "/admin/tokens").await;
 
-    for (environment, reach) in [("production", "any service in production"), ("", "every environment")] {
+    for (environment, reach) in [
+        ("production", "any service in production"),
+        ("", "every environment"),
+    ] {
         tab.press("Create token").await;
         tab.choose("Role", "editor").await;
         tab.choose("Environment", environment).await;
@@ -94,8 +115,13 @@ async fn an_editors_token_is_made_for_one_environment_or_for_all() {
 async fn a_theme_outlasts_a_reload_and_signing_out_shows_the_form() {
     let server = Server::start().await;
     let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/account").await;
-    let background =
-        async || tab.script("return getComputedStyle(document.documentElement).backgroundColor", "").await;
+    let background = async || {
+        tab.script(
+            "return getComputedStyle(document.documentElement).backgroundColor",
+            "",
+        )
+        .await
+    };
     tab.choose("Theme", "light").await;
     let light = background().await;
 
@@ -120,7 +146,8 @@ async fn a_page_that_cannot_be_downloaded_says_so_and_flips_still_work() {
     tab.script(block_downloads, "").await;
 
     tab.press("Admin").await;
-    tab.sees("main [role=alert]", "This page did not load").await;
+    tab.sees("main [role=alert]", "This page did not load")
+        .await;
     tab.press("Services").await;
     tab.press("checkout").await;
     tab.press("Degrade recommendations").await;

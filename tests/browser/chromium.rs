@@ -18,15 +18,19 @@ pub struct Chromium {
 }
 
 impl Drop for Chromium {
-    /// Chromium would outlive its driver, so the driver leads a process group, and the group is ended.
+    /// Chromium would outlive its driver, so the driver leads a process group, and the group is
+    /// ended.
     fn drop(&mut self) {
         if let Some(group) = self.driver.id() {
-            let _ = std::process::Command::new("sh").args(["-c", &format!("kill -KILL -{group}")]).status();
+            let _ = std::process::Command::new("sh")
+                .args(["-c", &format!("kill -KILL -{group}")])
+                .status();
         }
     }
 }
 
-/// Starts the driver, and gives its port. It takes one that is free on IPv6, and exits if that one is busy on IPv4.
+/// Starts the driver, and gives its port. It takes one that is free on IPv6, and exits if that one
+/// is busy on IPv4.
 async fn drive(folder: &Path) -> anyhow::Result<(Child, String)> {
     let mut command = Command::new("chromedriver");
     command
@@ -70,8 +74,16 @@ impl Chromium {
                 json!({ "deviceMetrics": { "width": width, "height": height, "touch": true } });
         }
         let mut builder = ClientBuilder::new(HttpConnector::new());
-        builder.capabilities([("goog:chromeOptions".to_owned(), options)].into_iter().collect());
+        builder.capabilities(
+            [("goog:chromeOptions".to_owned(), options)]
+                .into_iter()
+                .collect(),
+        );
         let client = builder.connect(&format!("http://127.0.0.1:{port}")).await?;
-        Ok(Self { client, driver, _profile: profile })
+        Ok(Self {
+            client,
+            driver,
+            _profile: profile,
+        })
     }
 }

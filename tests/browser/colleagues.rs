@@ -10,11 +10,24 @@ use crate::rig::{CHECKOUT, Server};
 const STABLE: &str = "dependencies:\n  db:\n    timeout: 1s\n";
 
 async fn text_of(server: &Server, version: u64) -> String {
-    server.admin.get(&format!("{CHECKOUT}/versions/{version}")).await.read::<Version>().text
+    server
+        .admin
+        .get(&format!("{CHECKOUT}/versions/{version}"))
+        .await
+        .read::<Version>()
+        .text
 }
 
 async fn set_approval(server: &Server, is_needed: bool) {
-    server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": is_needed })).await.ok();
+    server
+        .admin
+        .send(
+            Method::PATCH,
+            "/envs/production",
+            json!({ "needs_approval": is_needed }),
+        )
+        .await
+        .ok();
 }
 
 /// Saves `policy` as a version that awaits approval.
@@ -34,15 +47,35 @@ async fn send_at_once(tab: &Tab) {
 #[ignore = "needs Chromium"]
 async fn a_copy_shows_what_it_drops_of_a_change_that_awaits_approval() {
     let server = Server::with_policy(STABLE).await;
-    server.admin.post("/envs", json!({ "name": "staging" })).await.ok();
-    server.save("s.yaml", format!("service: checkout\n{}", STABLE.replace("1s", "3s")));
-    assert_eq!(server.cli("apply s.yaml --reason First --env staging").await.status, 0);
+    server
+        .admin
+        .post("/envs", json!({ "name": "staging" }))
+        .await
+        .ok();
+    server.save(
+        "s.yaml",
+        format!("service: checkout\n{}", STABLE.replace("1s", "3s")),
+    );
+    assert_eq!(
+        server
+            .cli("apply s.yaml --reason First --env staging")
+            .await
+            .status,
+        0
+    );
     propose(&server, &format!("owner: payments # Agreed.\n{STABLE}")).await;
-    let tab = Tab::signed_in(Screen::Desk, &server, "editor", "/envs/staging/services/checkout/policy").await;
+    let tab = Tab::signed_in(
+        Screen::Desk,
+        &server,
+        "editor",
+        "/envs/staging/services/checkout/policy",
+    )
+    .await;
 
     tab.choose("Copy to a draft in", "production").await;
 
-    tab.sees(".choice", "version 2, which is not stable yet").await;
+    tab.sees(".choice", "version 2, which is not stable yet")
+        .await;
     tab.sees(".choice .diff", "payments → not set").await;
     tab.sees(".choice .diff", "# Agreed.").await;
     tab.press("Replace it").await;
@@ -58,10 +91,22 @@ async fn a_copy_shows_what_it_drops_of_a_change_that_awaits_approval() {
 async fn editing_an_old_version_keeps_what_was_saved_since_with_its_comments() {
     let server = Server::with_policy(STABLE).await;
     propose(&server, &STABLE.replace("1s", "2s # Mine.")).await;
-    server.admin.post(&format!("{CHECKOUT}/rollouts/2/withdraw"), json!({})).await.ok();
+    server
+        .admin
+        .post(&format!("{CHECKOUT}/rollouts/2/withdraw"), json!({}))
+        .await
+        .ok();
     set_approval(&server, false).await;
-    server.push(&format!("# Theirs.\nowner: payments\n{STABLE}")).await;
-    let tab = Tab::signed_in(Screen::Desk, &server, "editor", &format!("{CHECKOUT}/rollouts/2")).await;
+    server
+        .push(&format!("# Theirs.\nowner: payments\n{STABLE}"))
+        .await;
+    let tab = Tab::signed_in(
+        Screen::Desk,
+        &server,
+        "editor",
+        &format!("{CHECKOUT}/rollouts/2"),
+    )
+    .await;
 
     tab.press("Edit this version").await;
 
@@ -72,7 +117,10 @@ async fn editing_an_old_version_keeps_what_was_saved_since_with_its_comments() {
     send_at_once(&tab).await;
     tab.sees("main", "Policy v4").await;
     let merged = text_of(&server, 4).await;
-    assert!(merged.contains("# Theirs.\nowner: payments") && merged.contains("2s # Mine."), "{merged}");
+    assert!(
+        merged.contains("# Theirs.\nowner: payments") && merged.contains("2s # Mine."),
+        "{merged}"
+    );
 }
 
 #[tokio::test]
@@ -87,7 +135,10 @@ async fn a_save_keeps_what_another_tab_typed_during_the_review() {
     let first = tab.client.window().await.unwrap();
     let second = tab.client.new_window(false).await.unwrap().handle;
     tab.client.switch_to_window(second.clone()).await.unwrap();
-    tab.client.goto(&format!("{}{editor}", server.url)).await.unwrap();
+    tab.client
+        .goto(&format!("{}{editor}", server.url))
+        .await
+        .unwrap();
     tab.fill("Timeout", "3s").await;
 
     tab.client.switch_to_window(first).await.unwrap();

@@ -22,17 +22,27 @@ async fn save(tab: &Tab, bake: &str) {
 }
 
 async fn text(server: &Server, service: &str, version: u64) -> String {
-    server.admin.get(&format!("{service}/versions/{version}")).await.read::<Version>().text
+    server
+        .admin
+        .get(&format!("{service}/versions/{version}"))
+        .await
+        .read::<Version>()
+        .text
 }
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
-async fn a_timeout_below_normal_latency_is_warned_of_and_rolled_back_and_a_harmless_change_goes_everywhere() {
+async fn a_timeout_below_normal_latency_is_warned_of_and_rolled_back_and_a_harmless_change_goes_everywhere()
+ {
     let demo = Server::demo().await;
     let tab = editing(&demo, "payments").await;
 
     tab.fill("Timeout", "10ms").await;
-    tab.sees(".findings", "Its timeout of 10 ms is below the observed p99").await;
+    tab.sees(
+        ".findings",
+        "Its timeout of 10 ms is below the observed p99",
+    )
+    .await;
     tab.sees(".inputs", "took longer than this").await;
     tab.press("Review and save").await;
     tab.sees("dialog .diff", "1s → 10ms").await;
@@ -43,11 +53,26 @@ async fn a_timeout_below_normal_latency_is_warned_of_and_rolled_back_and_a_harml
     tab.sees("main .heading", "Rolled back").await;
     tab.sees("[aria-label=Gates]", "payments: ").await;
     let reach = |it: &AuditEntry| it.after["canaries"].as_u64();
-    assert_eq!(demo.admin.audit("service=checkout").await.iter().filter_map(reach).max(), Some(1));
+    assert_eq!(
+        demo.admin
+            .audit("service=checkout")
+            .await
+            .iter()
+            .filter_map(reach)
+            .max(),
+        Some(1)
+    );
     let on = async |version| {
-        let instances = async || demo.admin.list::<Instance>(&format!("{CHECKOUT}/instances")).await;
+        let instances = async || {
+            demo.admin
+                .list::<Instance>(&format!("{CHECKOUT}/instances"))
+                .await
+        };
         until(instances, |all| {
-            all.iter().filter(|instance| instance.policy_version == Some(version)).count() == 3
+            all.iter()
+                .filter(|instance| instance.policy_version == Some(version))
+                .count()
+                == 3
         })
         .await;
     };
@@ -98,7 +123,8 @@ async fn a_draft_outlasts_a_reload_and_a_session_and_is_merged_with_a_concurrent
 
     server.push(&format!("owner: ana\n{STABLE}")).await;
     save(&tab, "1d").await;
-    tab.sees("dialog", "Nothing was stored. checkout is now at version 2").await;
+    tab.sees("dialog", "Nothing was stored. checkout is now at version 2")
+        .await;
     tab.press("Cancel").await;
     tab.sees(".choice .diff", "not set → ana").await;
     tab.press("Merge into my draft").await;
@@ -110,7 +136,10 @@ async fn a_draft_outlasts_a_reload_and_a_session_and_is_merged_with_a_concurrent
     tab.sees("main", "Policy v3").await;
     assert_eq!(
         text(&server, CHECKOUT, 3).await,
-        format!("service: checkout\nowner: ana\n{}", STABLE.replace("1s", "400ms"))
+        format!(
+            "service: checkout\nowner: ana\n{}",
+            STABLE.replace("1s", "400ms")
+        )
     );
 }
 
@@ -118,7 +147,11 @@ async fn a_draft_outlasts_a_reload_and_a_session_and_is_merged_with_a_concurrent
 #[ignore = "needs Chromium"]
 async fn a_service_is_made_in_the_form_where_a_new_error_must_be_waived_and_is_copied_elsewhere() {
     let server = Server::start().await;
-    server.admin.post("/envs", json!({ "name": "staging" })).await.ok();
+    server
+        .admin
+        .post("/envs", json!({ "name": "staging" }))
+        .await
+        .ok();
     let tab = Tab::signed_in(Screen::Desk, &server, "editor", "/").await;
     for (noun, name) in [("service", "checkout"), ("dependency", "db")] {
         tab.press(&format!("Add {noun}")).await;
@@ -126,8 +159,10 @@ async fn a_service_is_made_in_the_form_where_a_new_error_must_be_waived_and_is_c
         tab.press(&format!("Add {noun}")).await;
     }
     tab.press("Add retry").await;
-    tab.sees(".inputs", "3 attempts = 1 original + 2 retries").await;
-    tab.sees(".waterfall", "3 × 500 + 50 + 100 = 1,650 ms").await;
+    tab.sees(".inputs", "3 attempts = 1 original + 2 retries")
+        .await;
+    tab.sees(".waterfall", "3 × 500 + 50 + 100 = 1,650 ms")
+        .await;
     tab.press("Review and save").await;
     tab.sees(".toast", "Mend each new error").await;
     tab.fill("Waive unsafe-retry", "<b>It only reads</b>").await;
@@ -144,7 +179,10 @@ async fn a_service_is_made_in_the_form_where_a_new_error_must_be_waived_and_is_c
     tab.sees(".diff", "dependencies.db.timeout").await;
     save().await;
     tab.sees("main", "Policy v1").await;
-    assert_eq!(text(&server, "/envs/staging/services/checkout", 1).await, text(&server, CHECKOUT, 1).await);
+    assert_eq!(
+        text(&server, "/envs/staging/services/checkout", 1).await,
+        text(&server, CHECKOUT, 1).await
+    );
 }
 
 #[tokio::test]
@@ -152,9 +190,26 @@ async fn a_service_is_made_in_the_form_where_a_new_error_must_be_waived_and_is_c
 async fn a_change_is_approved_paused_promoted_compared_and_rolled_back() {
     let server = Server::with_policy(STABLE).await;
     let _instances = server.under_load(2).await;
-    server.admin.send(Method::PATCH, "/envs/production", json!({ "needs_approval": true })).await.ok();
-    server.save("p.yaml", format!("service: checkout\n{}", STABLE.replace("1s", "2s")));
-    assert_eq!(server.cli("apply p.yaml --reason Slower --bake 1d").await.status, 0);
+    server
+        .admin
+        .send(
+            Method::PATCH,
+            "/envs/production",
+            json!({ "needs_approval": true }),
+        )
+        .await
+        .ok();
+    server.save(
+        "p.yaml",
+        format!("service: checkout\n{}", STABLE.replace("1s", "2s")),
+    );
+    assert_eq!(
+        server
+            .cli("apply p.yaml --reason Slower --bake 1d")
+            .await
+            .status,
+        0
+    );
     let tab = Tab::signed_in(Screen::Desk, &server, "editor", CHECKOUT).await;
     tab.press("Policy v2 awaiting approval").await;
 
@@ -174,7 +229,11 @@ async fn a_change_is_approved_paused_promoted_compared_and_rolled_back() {
 
     tab.press("Versions").await;
     tab.sees("[aria-label=Difference]", "1s → 2s").await;
-    tab.sees("[aria-label='In force on each instance']", "i0 runs version 2.").await;
+    tab.sees(
+        "[aria-label='In force on each instance']",
+        "i0 runs version 2.",
+    )
+    .await;
     tab.press("Return to v1").await;
     tab.press("It does harm").await;
     tab.press("Roll back").await;

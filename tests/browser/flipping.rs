@@ -8,18 +8,35 @@ use crate::rig::{CHECKOUT, Proxy, Server, checkout_agent, until};
 
 async fn received(demo: &Server, name: &str) -> u64 {
     let shop: Vec<ShopService> = demo.admin.list("/demo/services").await;
-    shop.iter().find(|service| service.name.as_str() == name).unwrap().received
+    shop.iter()
+        .find(|service| service.name.as_str() == name)
+        .unwrap()
+        .received
 }
 
 /// The calls that recommendations gets while checkout takes 60 more.
 async fn calls_to_recommendations(demo: &Server) -> u64 {
-    let (calls, visits) = (received(demo, "recommendations").await, received(demo, "checkout").await);
-    until(async || received(demo, "checkout").await, |now| *now >= visits + 60).await;
+    let (calls, visits) = (
+        received(demo, "recommendations").await,
+        received(demo, "checkout").await,
+    );
+    until(
+        async || received(demo, "checkout").await,
+        |now| *now >= visits + 60,
+    )
+    .await;
     received(demo, "recommendations").await - calls
 }
 
 async fn deeds(server: &Server) -> Vec<Action> {
-    server.admin.audit("target=recommendations").await.iter().rev().map(|entry| entry.action).collect()
+    server
+        .admin
+        .audit("target=recommendations")
+        .await
+        .iter()
+        .rev()
+        .map(|entry| entry.action)
+        .collect()
 }
 
 #[tokio::test]
@@ -31,8 +48,11 @@ async fn degrading_recommendations_stops_its_calls_and_releasing_it_brings_them_
 
     tab.press("checkout").await;
     tab.press("Degrade recommendations").await;
-    tab.sees("dialog", "Degrade recommendations for 100% of checkout in production, 3 instances, until")
-        .await;
+    tab.sees(
+        "dialog",
+        "Degrade recommendations for 100% of checkout in production, 3 instances, until",
+    )
+    .await;
     tab.fill("Reason", "The model is slow").await;
     tab.press("Degrade recommendations").await;
 
@@ -42,7 +62,8 @@ async fn degrading_recommendations_stops_its_calls_and_releasing_it_brings_them_
     tab.press("Done").await;
     tab.sees(".pinned", "The model is slow").await;
 
-    tab.press("Release operator's override on recommendations of checkout").await;
+    tab.press("Release operator's override on recommendations of checkout")
+        .await;
     tab.press("Release recommendations").await;
     tab.sees("dialog", "Applied on 3 of 3 agents").await;
     tab.sees(".pinned", "No override is engaged").await;
@@ -74,7 +95,10 @@ async fn on_a_phone_three_taps_flip_it_and_double_taps_undo_nothing() {
     tab.tap(confirm, 1).await;
 
     assert_eq!(calls_to_recommendations(&demo).await, 0);
-    assert_eq!(deeds(&demo).await, [Action::Engage, Action::Release, Action::Engage]);
+    assert_eq!(
+        deeds(&demo).await,
+        [Action::Engage, Action::Release, Action::Engage]
+    );
 }
 
 #[tokio::test]
@@ -82,7 +106,11 @@ async fn on_a_phone_three_taps_flip_it_and_double_taps_undo_nothing() {
 async fn an_override_is_changed_extended_and_held_and_a_conflict_keeps_what_was_typed() {
     let server = Server::with_shop().await;
     let night = server.admin.as_token("night", "operator").await;
-    let before = night.engage("recommendations", json!({})).await.engaged.unwrap();
+    let before = night
+        .engage("recommendations", json!({}))
+        .await
+        .engaged
+        .unwrap();
     let tab = Tab::signed_in(Screen::Desk, &server, "operator", "/audit").await;
     let change = "Change night's override on recommendations of checkout";
 
@@ -94,29 +122,55 @@ async fn an_override_is_changed_extended_and_held_and_a_conflict_keeps_what_was_
     tab.press("4h").await;
     tab.choose("When the time is up", "hold").await;
     tab.press("Change the override").await;
-    tab.sees("dialog", "No agent was connected at the time").await;
+    tab.sees("dialog", "No agent was connected at the time")
+        .await;
     tab.press("Done").await;
-    let after = server.admin.switch("recommendations").await.overrides.remove(0).held;
+    let after = server
+        .admin
+        .switch("recommendations")
+        .await
+        .overrides
+        .remove(0)
+        .held;
     assert_eq!((after.percent.get(), after.at_expiry), (25, AtExpiry::Hold));
     assert!(after.until.since(before.until).as_secs() >= 3 * 3600);
 
     tab.sees(".pinned", "DEGRADED 25%").await;
     tab.press(change).await;
     tab.fill("Share", "30").await;
-    night.engage("recommendations", json!({ "percent": 80 })).await;
+    night
+        .engage("recommendations", json!({ "percent": 80 }))
+        .await;
     tab.press("Change the override").await;
     tab.sees("dialog [role=alert]", "night").await;
     tab.sees("dialog .sentence", "for 30% of checkout").await;
-    assert_eq!(server.admin.switch("recommendations").await.position.to_string(), "DEGRADED 80%");
+    assert_eq!(
+        server
+            .admin
+            .switch("recommendations")
+            .await
+            .position
+            .to_string(),
+        "DEGRADED 80%"
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn the_receipt_names_a_silent_agent_which_can_then_be_retired() {
     let server = Server::with_shop().await;
-    let (token, way) = (server.admin.agent_token().await, Proxy::to(&server.url).await);
-    let _heard = checkout_agent(&server.url, &token, "heard").start().await.unwrap();
-    let _lost = checkout_agent(&way.url(), &token, "lost").start().await.unwrap();
+    let (token, way) = (
+        server.admin.agent_token().await,
+        Proxy::to(&server.url).await,
+    );
+    let _heard = checkout_agent(&server.url, &token, "heard")
+        .start()
+        .await
+        .unwrap();
+    let _lost = checkout_agent(&way.url(), &token, "lost")
+        .start()
+        .await
+        .unwrap();
     server.admin.await_current_agents(2).await;
     way.black_hole();
     let tab = Tab::signed_in(Screen::Desk, &server, "operator", CHECKOUT).await;
@@ -140,13 +194,23 @@ async fn the_demos_link_signs_in_and_its_panel_breaks_and_heals_a_service() {
     let demo = Server::demo().await;
     let tab = Tab::open(Screen::Desk, &demo.link).await;
     let row = async || {
-        tab.text(".shop tbody tr").await.lines().find(|row| row.starts_with("payments")).map(str::to_owned)
+        tab.text(".shop tbody tr")
+            .await
+            .lines()
+            .find(|row| row.starts_with("payments"))
+            .map(str::to_owned)
     };
 
     tab.press("Failing payments").await;
-    until(row, |row| row.as_ref().is_some_and(|row| row.contains("\t100%"))).await;
+    until(row, |row| {
+        row.as_ref().is_some_and(|row| row.contains("\t100%"))
+    })
+    .await;
     tab.press("Healthy payments").await;
-    until(row, |row| row.as_ref().is_some_and(|row| row.contains("\t0%"))).await;
+    until(row, |row| {
+        row.as_ref().is_some_and(|row| row.contains("\t0%"))
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -163,8 +227,7 @@ async fn a_breaker_is_forced_retries_are_stopped_and_a_priority_is_shed() {
         tab.sees("dialog", receipt).await;
     };
 
-    let sentence =
-        "Refuse every call to recommendations for all of checkout in production, 3 instances, until";
+    let sentence = "Refuse every call to recommendations for all of checkout in production, 3 instances, until";
     engage(
         "Force open for recommendations",
         sentence,
@@ -174,8 +237,13 @@ async fn a_breaker_is_forced_retries_are_stopped_and_a_priority_is_shed() {
     .await;
     assert_eq!(calls_to_recommendations(&demo).await, 0);
     tab.press("Done").await;
-    tab.sees("[aria-label=Dependencies]", "recommendations breaker FORCED OPEN").await;
-    tab.press("Release operator's override on recommendations breaker of checkout").await;
+    tab.sees(
+        "[aria-label=Dependencies]",
+        "recommendations breaker FORCED OPEN",
+    )
+    .await;
+    tab.press("Release operator's override on recommendations breaker of checkout")
+        .await;
     tab.press("Release recommendations breaker").await;
     tab.sees("dialog", "(0%) were refused").await;
     tab.press("Done").await;

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::tab::{Screen, Tab};
 use crate::rig::Server;
 
-/// Where each choice is on the page. Scrolling is left out, since not every browser makes up for a shift by scrolling.
+/// Where each choice is on the page. Scrolling is left out, since not every browser makes up for a
+/// shift by scrolling.
 async fn places_of_choices(tab: &Tab) -> Value {
     let script = "
         const boxes = [...document.querySelectorAll('.item .chips button')].map(it => it.getBoundingClientRect());
@@ -37,16 +38,26 @@ async fn news_moves_no_choice(screen: Screen) {
     tab.sees(".typed", "Late").await;
     tab.sees("header", "no agents").await;
     assert_eq!(places_of_choices(&tab).await, places);
-    tab.sees(".pinned", "Show 3 engaged overrides, 1 KILLED").await;
-    assert_eq!(tab.script("return document.querySelectorAll('.chips :disabled').length", "").await, 3);
+    tab.sees(".pinned", "Show 3 engaged overrides, 1 KILLED")
+        .await;
+    assert_eq!(
+        tab.script(
+            "return document.querySelectorAll('.chips :disabled').length",
+            ""
+        )
+        .await,
+        3
+    );
 
     // The first choice that can still be made is the kill switch's.
     tab.press("Release on accepting").await;
     tab.press("Accept the handoff").await;
-    tab.sees("dialog .news", "No longer so: checkout: recommendations").await;
+    tab.sees("dialog .news", "No longer so: checkout: recommendations")
+        .await;
     tab.press("I have seen this").await;
     tab.sees(".save-bar", "2 overrides to decide").await;
-    tab.sees(".item:has([aria-pressed=true])", "new-orders is KILLED").await;
+    tab.sees(".item:has([aria-pressed=true])", "new-orders is KILLED")
+        .await;
 }
 
 #[tokio::test]
@@ -66,7 +77,13 @@ async fn news_moves_no_choice_on_a_desk() {
 async fn a_message_about_a_button_does_not_cover_it_and_one_tap_on_each_accepts() {
     let server = Server::with_shop().await;
     server.admin.engage("new-orders", json!({})).await;
-    let tab = Tab::signed_in(Screen::Phone, &server, "operator", "/envs/production/handoff").await;
+    let tab = Tab::signed_in(
+        Screen::Phone,
+        &server,
+        "operator",
+        "/envs/production/handoff",
+    )
+    .await;
     tab.press("Accept the handoff").await;
     tab.sees(".toast", "1 override to decide").await;
     let overlap = "

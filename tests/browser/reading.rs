@@ -31,10 +31,16 @@ async fn a_page_that_loses_the_server_says_so_and_recovers() {
 async fn audit_filters_live_in_the_address_and_users_text_stays_text() {
     let server = Server::with_shop().await;
     let reason = "<img src=x> a&b=c 100% + #1 %41";
-    server.admin.engage("recommendations", json!({ "reason": reason })).await;
+    server
+        .admin
+        .engage("recommendations", json!({ "reason": reason }))
+        .await;
     server.admin.engage("new-orders", json!({})).await;
     let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/audit?service=pricing").await;
-    let rows = async || tab.script("return document.querySelectorAll('tbody tr').length", "").await;
+    let rows = async || {
+        tab.script("return document.querySelectorAll('tbody tr').length", "")
+            .await
+    };
     tab.sees("tbody", "applied policy version 1").await;
     assert_eq!(rows().await, 1);
 
@@ -49,18 +55,34 @@ async fn audit_filters_live_in_the_address_and_users_text_stays_text() {
     assert_eq!(rows().await, 1);
     assert_eq!(tab.script("return document.images.length", "").await, 0);
 
-    tab.client.goto(&format!("{}/audit?servce=pricing", server.url)).await.unwrap();
-    tab.sees("main [role=alert]", "did you mean \"service\"?").await;
+    tab.client
+        .goto(&format!("{}/audit?servce=pricing", server.url))
+        .await
+        .unwrap();
+    tab.sees("main [role=alert]", "did you mean \"service\"?")
+        .await;
 }
 
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn a_viewer_is_told_why_a_button_does_nothing_and_a_slip_gets_the_nearest_name() {
     let server = Server::with_shop().await;
-    let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/envs/production/services/chekout").await;
+    let tab = Tab::signed_in(
+        Screen::Desk,
+        &server,
+        "viewer",
+        "/envs/production/services/chekout",
+    )
+    .await;
     tab.sees("main", "did you mean \"checkout\"?").await;
 
-    tab.client.find(Locator::Css("body")).await.unwrap().send_keys("\u{e009}k").await.unwrap();
+    tab.client
+        .find(Locator::Css("body"))
+        .await
+        .unwrap()
+        .send_keys("\u{e009}k")
+        .await
+        .unwrap();
     tab.fill("Service, environment or page", "check\n").await;
     tab.press("Degrade recommendations").await;
 
@@ -75,7 +97,8 @@ async fn the_worst_service_comes_first_but_rows_hold_still_under_the_focus() {
     server.admin.apply("service: basket").await.ok();
     let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/").await;
     tab.sees("tbody th", "basket\ncheckout\npricing").await;
-    tab.script("document.querySelector('tbody a').focus()", "").await;
+    tab.script("document.querySelector('tbody a').focus()", "")
+        .await;
 
     server.admin.engage("new-orders", json!({})).await;
     tab.sees("tbody", "Killed").await;
@@ -83,8 +106,13 @@ async fn the_worst_service_comes_first_but_rows_hold_still_under_the_focus() {
 
     tab.script("document.activeElement.blur()", "").await;
     tab.sees("tbody th", "checkout\nbasket\npricing").await;
-    tab.fill("Filter by service, owner or switch", "Team-Pri").await;
-    until(async || tab.text("tbody th").await, |names| names == "pricing").await;
+    tab.fill("Filter by service, owner or switch", "Team-Pri")
+        .await;
+    until(
+        async || tab.text("tbody th").await,
+        |names| names == "pricing",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -94,10 +122,18 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
     let long = "w".repeat(128);
     server
         .admin
-        .apply(&SHOP.replace("new-orders", &long).replace("service: pricing", &format!("service: {long}")))
+        .apply(
+            &SHOP
+                .replace("new-orders", &long)
+                .replace("service: pricing", &format!("service: {long}")),
+        )
         .await
         .ok();
-    server.admin.post("/envs", json!({ "name": long })).await.ok();
+    server
+        .admin
+        .post("/envs", json!({ "name": long }))
+        .await
+        .ok();
     server
         .admin
         .as_token(&long, "operator")
@@ -105,8 +141,17 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
         .engage(&long, json!({ "reason": "w".repeat(1_000) }))
         .await;
     let service = format!("/envs/production/services/{long}");
-    server.save("p.yaml", format!("service: {long}\ndependencies: {{ {long}: {{ timeout: 1s }} }}"));
-    assert_eq!(server.cli(&format!("apply p.yaml --reason {long}")).await.status, 0);
+    server.save(
+        "p.yaml",
+        format!("service: {long}\ndependencies: {{ {long}: {{ timeout: 1s }} }}"),
+    );
+    assert_eq!(
+        server
+            .cli(&format!("apply p.yaml --reason {long}"))
+            .await
+            .status,
+        0
+    );
     let tab = Tab::signed_in(Screen::Phone, &server, "admin", "/").await;
 
     for path in [
@@ -128,10 +173,18 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
         "/admin/environments",
         "/account",
     ] {
-        tab.client.goto(&format!("{}{path}", server.url)).await.unwrap();
+        tab.client
+            .goto(&format!("{}{path}", server.url))
+            .await
+            .unwrap();
         tab.sees(".pinned", "KILLED").await;
         tab.sees_no(".loading").await;
-        assert_eq!(tab.script("return document.documentElement.scrollWidth", "").await, 390, "{path}");
+        assert_eq!(
+            tab.script("return document.documentElement.scrollWidth", "")
+                .await,
+            390,
+            "{path}"
+        );
     }
 }
 
@@ -139,9 +192,14 @@ async fn no_page_scrolls_sideways_on_a_phone_however_long_its_names() {
 #[ignore = "needs Chromium"]
 async fn a_kill_switch_in_another_environment_is_pinned_too() {
     let server = Server::with_shop().await;
-    server.admin.post("/envs", json!({ "name": "staging" })).await.ok();
+    server
+        .admin
+        .post("/envs", json!({ "name": "staging" }))
+        .await
+        .ok();
     let tab = Tab::signed_in(Screen::Desk, &server, "viewer", "/envs/staging").await;
-    tab.sees(".pinned", "No override is engaged in staging.").await;
+    tab.sees(".pinned", "No override is engaged in staging.")
+        .await;
 
     server.admin.engage("new-orders", json!({})).await;
 
@@ -164,5 +222,9 @@ async fn a_long_table_is_shown_fifty_rows_at_a_time() {
 
     tab.press("Next").await;
 
-    until(async || tab.text("tbody th").await, |names| names == "s200\ns201\ns202\ns203\ns204").await;
+    until(
+        async || tab.text("tbody th").await,
+        |names| names == "s200\ns201\ns202\ns203\ns204",
+    )
+    .await;
 }

@@ -8,12 +8,17 @@ use crate::rig::{Hook, Server, until};
 
 /// Accepts the handoff, and gives the news that had to be read first.
 ///
-/// The end of an incident goes on making news. Each further round must be explained by news that the page shows.
+/// The end of an incident goes on making news. Each further round must be explained by news that
+/// the page shows.
 async fn read_and_accept(tab: &Tab) -> String {
     let mut all_news = String::new();
     loop {
         tab.press("Accept the handoff").await;
-        let title = until(async || tab.text("dialog h2").await, |title| !title.is_empty()).await;
+        let title = until(
+            async || tab.text("dialog h2").await,
+            |title| !title.is_empty(),
+        )
+        .await;
         if title == "Changed since you began to read" {
             let news = tab.text("dialog .news").await;
             assert!(!news.is_empty());
@@ -23,8 +28,10 @@ async fn read_and_accept(tab: &Tab) -> String {
             tab.press("Accept the handoff").await;
             let outcome = async || tab.text("h1, dialog [role=alert]").await;
             let is_accepted = |words: &String| words.contains("Handoff 1");
-            let words =
-                until(outcome, |words| is_accepted(words) || words.contains("not the current handoff")).await;
+            let words = until(outcome, |words| {
+                is_accepted(words) || words.contains("not the current handoff")
+            })
+            .await;
             if is_accepted(&words) {
                 return all_news;
             }
@@ -42,30 +49,50 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
     let hook = Hook::add(&demo.admin, "json").await;
     let fault = async |fault| {
         demo.admin
-            .send(Method::PUT, "/demo/services/recommendations/fault", json!({ "fault": fault }))
+            .send(
+                Method::PUT,
+                "/demo/services/recommendations/fault",
+                json!({ "fault": fault }),
+            )
             .await
             .ok()
     };
     fault("overloaded").await;
     let alert = hook.notices_until("burn.start").await.pop().unwrap();
 
-    let tab =
-        Tab::signed_in(Screen::Phone, &demo, "operator", alert.link.strip_prefix(&demo.direct_url).unwrap())
-            .await;
-    tab.sees(".advice .switch", "Product suggestions on the basket page.").await;
+    let tab = Tab::signed_in(
+        Screen::Phone,
+        &demo,
+        "operator",
+        alert.link.strip_prefix(&demo.direct_url).unwrap(),
+    )
+    .await;
+    tab.sees(".advice .switch", "Product suggestions on the basket page.")
+        .await;
     tab.sees(".advice .switch", "It has never been used.").await;
-    tab.sees(".advice .changes", "applied policy version 1").await;
-    let first = tab.script("return document.querySelector('.advice button').ariaLabel", "").await;
+    tab.sees(".advice .changes", "applied policy version 1")
+        .await;
+    let first = tab
+        .script(
+            "return document.querySelector('.advice button').ariaLabel",
+            "",
+        )
+        .await;
     tab.press(first.as_str().unwrap()).await;
     tab.press("Dependency is slow").await;
     tab.press("Degrade recommendations").await;
     tab.sees("dialog .relief", "/s → 0/s").await;
     tab.sees("dialog", "This is not proof of cause.").await;
     tab.press("Done").await;
-    tab.sees("[aria-label=recommendations] .relief", "Load on recommendations").await;
+    tab.sees(
+        "[aria-label=recommendations] .relief",
+        "Load on recommendations",
+    )
+    .await;
 
     fault("none").await;
-    tab.press("Release operator's override on recommendations of checkout").await;
+    tab.press("Release operator's override on recommendations of checkout")
+        .await;
     tab.fill("Now, or in steps of", "15s").await;
     tab.press("Release recommendations").await;
     tab.press("Done").await;
@@ -73,7 +100,8 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
         let words = async || tab.text(".stepping").await.replace("watching", "at");
         until(words, |words| words.contains(share)).await;
     }
-    tab.sees("main", "finished releasing recommendations in steps").await;
+    tab.sees("main", "finished releasing recommendations in steps")
+        .await;
 
     demo.admin.engage("new-orders", json!({})).await;
     tab.press("Handoff").await;
@@ -95,7 +123,11 @@ async fn an_alert_is_followed_relieved_released_in_steps_and_handed_over() {
     next.sees(".item [aria-pressed=true]", "Release").await;
     assert_eq!(demo.cli("handoff note Late").await.status, 0);
     next.sees(".save-bar", "since you began").await;
-    assert!(read_and_accept(&next).await.contains("demo-cli added a note."));
+    assert!(
+        read_and_accept(&next)
+            .await
+            .contains("demo-cli added a note.")
+    );
     next.sees("main", "editor released it.").await;
     next.sees(".typed", "Watch <b>the model</b>").await;
     assert_eq!(demo.admin.switch("new-orders").await.overrides, []);
@@ -142,5 +174,6 @@ async fn several_services_are_degraded_and_undone_and_an_admin_adds_a_rule_and_a
     tab.sees("dialog", "whsec_").await;
     tab.press("Done").await;
     tab.press("Test chat").await;
-    tab.sees("tbody", "It answered 404 Not Found. 1 notice waiting.").await;
+    tab.sees("tbody", "It answered 404 Not Found. 1 notice waiting.")
+        .await;
 }

@@ -29,9 +29,14 @@ pub struct Tab {
 
 impl Tab {
     pub async fn open(screen: Screen, url: &str) -> Self {
-        let chromium = Chromium::start((screen == Screen::Phone).then_some((390, 750))).await.unwrap();
+        let chromium = Chromium::start((screen == Screen::Phone).then_some((390, 750)))
+            .await
+            .unwrap();
         chromium.client.goto(url).await.unwrap();
-        Self { client: chromium.client.clone(), _chromium: chromium }
+        Self {
+            client: chromium.client.clone(),
+            _chromium: chromium,
+        }
     }
 
     /// Adds a user named for `role`, opens `path`, and signs in there.
@@ -51,24 +56,32 @@ impl Tab {
     }
 
     pub async fn script(&self, script: &str, argument: &str) -> Value {
-        self.client.execute(script, vec![argument.into()]).await.unwrap()
+        self.client
+            .execute(script, vec![argument.into()])
+            .await
+            .unwrap()
     }
 
     /// The visible text of everything that matches `selector`.
     pub async fn text(&self, selector: &str) -> String {
-        let script =
-            "return [...document.querySelectorAll(arguments[0])].map(it => it.innerText).join('\\n')";
+        let script = "return [...document.querySelectorAll(arguments[0])].map(it => it.innerText).join('\\n')";
         self.script(script, selector).await.as_str().unwrap().into()
     }
 
     pub async fn sees(&self, selector: &str, words: &str) {
         println!("looking in {selector} for {words}");
-        until(async || self.text(selector).await, |text| text.contains(words)).await;
+        until(
+            async || self.text(selector).await,
+            |text| text.contains(words),
+        )
+        .await;
     }
 
-    /// Whether a page has been drawn, with nothing still loading, and has no element of this one tag or `.class`.
+    /// Whether a page has been drawn, with nothing still loading, and has no element of this one
+    /// tag or `.class`.
     ///
-    /// A misspelt selector would match nothing too, so it must be one that the dashboard's styles mention.
+    /// A misspelt selector would match nothing too, so it must be one that the dashboard's styles
+    /// mention.
     pub async fn is_drawn_without(&self, selector: &str) -> bool {
         let script = r"
             const selector = arguments[0];
@@ -77,15 +90,22 @@ impl Tab {
             const styled = rules.flatMap(rule => rule.selectorText?.match(/\.?[a-z][\w-]*/g) ?? []);
             return styled.includes(selector) ? !document.querySelector(selector) : null";
         let answer = self.script(script, selector).await;
-        answer.as_bool().unwrap_or_else(|| panic!("the dashboard has no such tag or class: {selector}"))
+        answer
+            .as_bool()
+            .unwrap_or_else(|| panic!("the dashboard has no such tag or class: {selector}"))
     }
 
     pub async fn sees_no(&self, selector: &str) {
         println!("waiting for a page without {selector}");
-        until(async || self.is_drawn_without(selector).await, |is_so| *is_so).await;
+        until(
+            async || self.is_drawn_without(selector).await,
+            |is_so| *is_so,
+        )
+        .await;
     }
 
-    /// Waits for an element that is shown and enabled, in the dialog if one is open, and scrolls to it as a person would.
+    /// Waits for an element that is shown and enabled, in the dialog if one is open, and scrolls to
+    /// it as a person would.
     async fn find(&self, path: &str) -> Value {
         let script = "
             const dialog = document.querySelector('dialog');
@@ -102,13 +122,17 @@ impl Tab {
             if !found.is_null() {
                 return found;
             }
-            assert!(began.elapsed() < PATIENCE, "nothing is at {path}\n{}", self.text("body").await);
+            assert!(
+                began.elapsed() < PATIENCE,
+                "nothing is at {path}\n{}",
+                self.text("body").await
+            );
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
 
-    /// Acts once. An error of the driver's fails the test, because it means that a person could not have done this
-    /// either: something covers the control, for example.
+    /// Acts once. An error of the driver's fails the test, because it means that a person could not
+    /// have done this either: something covers the control, for example.
     async fn with(&self, path: &str, act: impl AsyncFn(Element) -> Result<(), CmdError>) {
         loop {
             let found = self.find(path).await;
@@ -129,21 +153,28 @@ impl Tab {
     }
 
     pub async fn press(&self, label: &str) {
-        self.with(&Self::control(label), async |element| element.click().await).await;
+        self.with(&Self::control(label), async |element| element.click().await)
+            .await;
     }
 
     pub async fn fill(&self, label: &str, text: &str) {
-        let path =
-            format!("//*[self::input or self::textarea][@aria-label=\"{label}\" or ../span=\"{label}\"]");
-        self.with(&path, async |field| field.send_keys(&format!("\u{e009}a\u{e000}{text}")).await).await;
+        let path = format!(
+            "//*[self::input or self::textarea][@aria-label=\"{label}\" or ../span=\"{label}\"]"
+        );
+        self.with(&path, async |field| {
+            field.send_keys(&format!("\u{e009}a\u{e000}{text}")).await
+        })
+        .await;
     }
 
     pub async fn choose(&self, label: &str, value: &str) {
         let path = format!("//select[../span=\"{label}\"]");
-        self.with(&path, async |field| field.select_by_value(value).await).await;
+        self.with(&path, async |field| field.select_by_value(value).await)
+            .await;
     }
 
-    /// Where a finger would tap a control, which must be on the screen without scrolling and 44 px tall.
+    /// Where a finger would tap a control, which must be on the screen without scrolling and 44 px
+    /// tall.
     pub async fn spot(&self, label: &str) -> (f64, f64) {
         let script = "
             const root = document.querySelector('dialog') ? '//dialog' : '';
@@ -151,17 +182,29 @@ impl Tab {
             const box = it?.getBoundingClientRect();
             const spot = box && [box.x + box.width / 2, box.y + box.height / 2];
             return spot && box.height >= 44 && it.contains(document.elementFromPoint(...spot)) ? spot : null";
-        let spot = until(async || self.script(script, &Self::control(label)).await, Value::is_array).await;
+        let spot = until(
+            async || self.script(script, &Self::control(label)).await,
+            Value::is_array,
+        )
+        .await;
         serde_json::from_value(spot).unwrap()
     }
 
     pub async fn tap(&self, (x, y): (f64, f64), times: usize) {
         let mut touches = TouchActions::new("finger".into());
         for _ in 0..times {
-            touches = (touches.then(PointerAction::MoveTo { duration: None, x, y }))
-                .then(PointerAction::Down { button: MOUSE_BUTTON_LEFT })
-                .then(PointerAction::Up { button: MOUSE_BUTTON_LEFT })
-                .pause(Duration::from_millis(120));
+            touches = (touches.then(PointerAction::MoveTo {
+                duration: None,
+                x,
+                y,
+            }))
+            .then(PointerAction::Down {
+                button: MOUSE_BUTTON_LEFT,
+            })
+            .then(PointerAction::Up {
+                button: MOUSE_BUTTON_LEFT,
+            })
+            .pause(Duration::from_millis(120));
         }
         self.client.perform_actions(touches).await.unwrap();
     }

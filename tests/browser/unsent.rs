@@ -15,12 +15,25 @@ fn editor() -> String {
 
 /// What the text area of the page that is open holds.
 async fn typed(tab: &Tab) -> String {
-    let value = async || tab.script("return document.querySelector('textarea')?.value ?? null", "").await;
-    until(value, Value::is_string).await.as_str().unwrap().into()
+    let value = async || {
+        tab.script(
+            "return document.querySelector('textarea')?.value ?? null",
+            "",
+        )
+        .await
+    };
+    until(value, Value::is_string)
+        .await
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 async fn visit(tab: &Tab, server: &Server, path: &str) {
-    tab.client.goto(&format!("{}{path}", server.url)).await.unwrap();
+    tab.client
+        .goto(&format!("{}{path}", server.url))
+        .await
+        .unwrap();
 }
 
 /// Whether the draft and the note show the secret.
@@ -54,10 +67,21 @@ async fn they_wait_for_their_author_after_a_session_ends_and_signing_out_erases_
     assert_eq!(shows_secret(&tab, &server).await, [true, true]);
 
     tab.press("editor").await;
-    tab.sees("main", "Signing out erases your unsaved work in this browser: 2 drafts").await;
+    tab.sees(
+        "main",
+        "Signing out erases your unsaved work in this browser: 2 drafts",
+    )
+    .await;
     tab.press("Sign out").await;
     tab.sees("main h1", "Sign in").await;
-    assert_eq!(tab.script("return JSON.stringify(localStorage).includes(arguments[0])", SECRET).await, false);
+    assert_eq!(
+        tab.script(
+            "return JSON.stringify(localStorage).includes(arguments[0])",
+            SECRET
+        )
+        .await,
+        false
+    );
 }
 
 #[tokio::test]
@@ -91,7 +115,11 @@ async fn those_that_release_0_1_kept_open_whole_for_whoever_claims_them() {
         "fusebox.draft/production/checkout": draft.to_string(),
         "fusebox.note/production": SECRET,
     });
-    tab.script("Object.assign(localStorage, JSON.parse(arguments[0]))", &kept.to_string()).await;
+    tab.script(
+        "Object.assign(localStorage, JSON.parse(arguments[0]))",
+        &kept.to_string(),
+    )
+    .await;
     assert_eq!(shows_secret(&tab, &server).await, [false, false]);
 
     for path in [editor().as_str(), HANDOFF] {

@@ -30,17 +30,33 @@ impl Database {
     pub fn on_sqlite() -> Self {
         let folder = TempDir::new().unwrap();
         let url = format!("sqlite://{}", folder.path().join("fusebox.db").display());
-        Self { url, folder, postgres: None, lock: None }
+        Self {
+            url,
+            folder,
+            postgres: None,
+            lock: None,
+        }
     }
 
     pub async fn on_postgres(server: &str, template: &str) -> Self {
         let name = format!("test_{:x}", fastrand::u64(..));
         let create = AssertSqlSafe(format!("CREATE DATABASE {name} TEMPLATE {template}"));
-        connect(&format!("{server}/postgres")).await.execute(create).await.unwrap();
-        let (user, address) = server.rsplit_once('@').expect("write postgres://USER@HOST:PORT");
+        connect(&format!("{server}/postgres"))
+            .await
+            .execute(create)
+            .await
+            .unwrap();
+        let (user, address) = server
+            .rsplit_once('@')
+            .expect("write postgres://USER@HOST:PORT");
         let proxy = Proxy::to(address).await;
         let url = format!("{user}@{}/{name}", proxy.address);
-        Self { url, folder: TempDir::new().unwrap(), postgres: Some((proxy, address.into())), lock: None }
+        Self {
+            url,
+            folder: TempDir::new().unwrap(),
+            postgres: Some((proxy, address.into())),
+            lock: None,
+        }
     }
 
     /// The same PostgreSQL database, by a way that is cut apart from this one.
@@ -48,7 +64,12 @@ impl Database {
         let (own, address) = self.postgres.as_ref().unwrap();
         let proxy = Proxy::to(address).await;
         let url = self.url.replace(&own.address, &proxy.address);
-        Self { url, folder: TempDir::new().unwrap(), postgres: Some((proxy, address.clone())), lock: None }
+        Self {
+            url,
+            folder: TempDir::new().unwrap(),
+            postgres: Some((proxy, address.clone())),
+            lock: None,
+        }
     }
 
     /// With the engine's own means. No server may be running on it.
@@ -81,19 +102,29 @@ impl Database {
 
     pub async fn execute(&self, statement: impl Into<String>) {
         let mut connection = connect(&self.url).await;
-        connection.execute(AssertSqlSafe(statement.into())).await.unwrap();
+        connection
+            .execute(AssertSqlSafe(statement.into()))
+            .await
+            .unwrap();
         connection.close().await.unwrap();
     }
 
     /// The one value that a statement selects.
     pub async fn text(&self, statement: &'static str) -> String {
-        sqlx::query_scalar(statement).fetch_one(&mut connect(&self.url).await).await.unwrap()
+        sqlx::query_scalar(statement)
+            .fetch_one(&mut connect(&self.url).await)
+            .await
+            .unwrap()
     }
 
     /// The numbers that a statement with one parameter selects from the history.
     pub async fn history_numbers(&self, statement: &'static str, parameter: i64) -> Vec<i64> {
         let mut connection = super::history::connect(&self.url).await.unwrap();
-        sqlx::query_scalar(statement).bind(parameter).fetch_all(&mut connection).await.unwrap()
+        sqlx::query_scalar(statement)
+            .bind(parameter)
+            .fetch_all(&mut connection)
+            .await
+            .unwrap()
     }
 
     /// Cuts the way to PostgreSQL, or holds SQLite's write lock.
@@ -101,7 +132,11 @@ impl Database {
         match &self.postgres {
             Some((proxy, _)) => proxy.cut(),
             None => {
-                self.lock.insert(connect(&self.url).await).execute("BEGIN IMMEDIATE").await.unwrap();
+                self.lock
+                    .insert(connect(&self.url).await)
+                    .execute("BEGIN IMMEDIATE")
+                    .await
+                    .unwrap();
             }
         }
     }

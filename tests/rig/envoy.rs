@@ -42,10 +42,25 @@ pub struct Envoy {
 impl Envoy {
     pub async fn start(stats: Stats, clusters: &[Cluster<'_>]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("envoy.json"), configuration(stats, clusters).to_string()).unwrap();
+        std::fs::write(
+            folder.path().join("envoy.json"),
+            configuration(stats, clusters).to_string(),
+        )
+        .unwrap();
         let process = Command::new("envoy")
-            .args(["--config-path", "envoy.json", "--admin-address-path", "admin"])
-            .args(["--disable-hot-restart", "--concurrency", "1", "--log-level", "error"])
+            .args([
+                "--config-path",
+                "envoy.json",
+                "--admin-address-path",
+                "admin",
+            ])
+            .args([
+                "--disable-hot-restart",
+                "--concurrency",
+                "1",
+                "--log-level",
+                "error",
+            ])
             .current_dir(folder.path())
             .stdin(Stdio::null())
             .kill_on_drop(true)
@@ -55,13 +70,19 @@ impl Envoy {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         let addresses = async || {
             let admin = std::fs::read_to_string(folder.path().join("admin")).ok()?;
-            let answer = client.get(format!("http://{admin}/listeners")).send().await.ok()?;
+            let answer = client
+                .get(format!("http://{admin}/listeners"))
+                .send()
+                .await
+                .ok()?;
             let mut listeners = HashMap::new();
             for line in answer.text().await.ok()?.lines() {
                 let (name, address) = line.split_once("::")?;
                 listeners.insert(name.to_owned(), address.to_owned());
             }
-            listeners.contains_key("outbound").then_some((admin, listeners))
+            listeners
+                .contains_key("outbound")
+                .then_some((admin, listeners))
         };
         let (admin, listeners) = until(addresses, Option::is_some).await.unwrap();
         Self {
@@ -92,9 +113,11 @@ fn configuration(stats: Stats, upstreams: &[Cluster<'_>]) -> Value {
     let mut routes = Vec::new();
     let mut listeners = Vec::new();
     for upstream in upstreams {
-        let (Cluster::Http1(name, url) | Cluster::Http2(name, url) | Cluster::Tcp(name, url)) = *upstream;
+        let (Cluster::Http1(name, url) | Cluster::Http2(name, url) | Cluster::Tcp(name, url)) =
+            *upstream;
         let port = url.rsplit(':').next().unwrap().parse().unwrap();
-        let endpoints = json!([{ "lb_endpoints": [{ "endpoint": { "address": loopback(port) } }] }]);
+        let endpoints =
+            json!([{ "lb_endpoints": [{ "endpoint": { "address": loopback(port) } }] }]);
         let mut cluster = json!({
             "name": name,
             "load_assignment": { "cluster_name": name, "endpoints": endpoints },
@@ -114,7 +137,10 @@ fn configuration(stats: Stats, upstreams: &[Cluster<'_>]) -> Value {
 
         if let Cluster::Tcp(..) = upstream {
             let proxy = json!({ "stat_prefix": name, "cluster": name });
-            listeners.push(listener(name, filter("tcp", "network.tcp_proxy.v3.TcpProxy", proxy)));
+            listeners.push(listener(
+                name,
+                filter("tcp", "network.tcp_proxy.v3.TcpProxy", proxy),
+            ));
         }
         let header = json!({ "name": "x-cluster", "string_match": { "exact": name } });
         routes.push(json!({ "match": { "prefix": "/", "headers": [header] }, "route": { "cluster": name } }));
@@ -124,7 +150,10 @@ fn configuration(stats: Stats, upstreams: &[Cluster<'_>]) -> Value {
     let mut stats_config = json!({});
     if let Some(cluster_name) = istios_cluster_name(stats) {
         let config = json!({ "stats_for_all_methods": false });
-        http_filters.insert(0, filter("grpc_stats", "http.grpc_stats.v3.FilterConfig", config));
+        http_filters.insert(
+            0,
+            filter("grpc_stats", "http.grpc_stats.v3.FilterConfig", config),
+        );
         stats_config = json!({
             "use_all_default_tags": false,
             "stats_tags": [
@@ -139,7 +168,11 @@ fn configuration(stats: Stats, upstreams: &[Cluster<'_>]) -> Value {
         "route_config": { "virtual_hosts": [{ "name": "all", "domains": ["*"], "routes": routes }] },
         "http_filters": http_filters,
     });
-    let http = filter("http", "network.http_connection_manager.v3.HttpConnectionManager", http);
+    let http = filter(
+        "http",
+        "network.http_connection_manager.v3.HttpConnectionManager",
+        http,
+    );
     listeners.push(listener("outbound", http));
     json!({
         "admin": { "address": loopback(0) },

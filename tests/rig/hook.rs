@@ -32,17 +32,32 @@ pub struct Hook {
 impl Hook {
     /// Adds itself as a destination that is named for its `form`.
     pub async fn add(admin: &Api, form: &str) -> Self {
-        let (status, requests) = (Arc::new(AtomicU16::new(200)), Arc::<Mutex<Vec<_>>>::default());
+        let (status, requests) = (
+            Arc::new(AtomicU16::new(200)),
+            Arc::<Mutex<Vec<_>>>::default(),
+        );
         let shared = (status.clone(), requests.clone());
         let receive = async move |headers, body| {
             let answered = shared.0.load(SeqCst);
-            shared.1.lock().push(Request { headers, body, answered });
+            shared.1.lock().push(Request {
+                headers,
+                body,
+                answered,
+            });
             StatusCode::from_u16(answered).unwrap()
         };
         let mock = Mock::start(Router::new().fallback(receive)).await;
         let new = json!({ "name": form, "url": format!("{}/hidden", mock.url), "form": form });
-        let CreatedDestination { secret, .. } = admin.post("/envs/production/destinations", new).await.read();
-        Self { secret, status, requests, _mock: mock }
+        let CreatedDestination { secret, .. } = admin
+            .post("/envs/production/destinations", new)
+            .await
+            .read();
+        Self {
+            secret,
+            status,
+            requests,
+            _mock: mock,
+        }
     }
 
     pub fn answer(&self, status: u16) {
@@ -62,9 +77,18 @@ impl Hook {
                     .map(|request| serde_json::from_str(&request.body).unwrap()),
             )
         };
-        let mut notices =
-            taken(&self.requests(|all| taken(all).iter().any(|notice| notice.kind == kind)).await);
-        notices.truncate(notices.iter().position(|notice| notice.kind == kind).unwrap() + 1);
+        let mut notices = taken(
+            &self
+                .requests(|all| taken(all).iter().any(|notice| notice.kind == kind))
+                .await,
+        );
+        notices.truncate(
+            notices
+                .iter()
+                .position(|notice| notice.kind == kind)
+                .unwrap()
+                + 1,
+        );
         notices
     }
 }

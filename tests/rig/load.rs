@@ -1,4 +1,5 @@
-//! Instances of `checkout` under steady load. Each request makes one call to `db`, which takes 20 ms.
+//! Instances of `checkout` under steady load. Each request makes one call to `db`, which takes
+//! 20 ms.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -18,25 +19,41 @@ impl Loaded {
     pub async fn start(url: &str, token: &str, instance: &str) -> Self {
         let agent = checkout_agent(url, token, instance).start().await.unwrap();
         let db = agent.dependency("db");
-        let service = agent.inbound_layer().layer(service_fn(move |_: Request<String>| {
-            let db = db.clone();
-            async move {
-                let query = |_| async {
-                    sleep(Duration::from_millis(20)).await;
-                    Ok::<_, ()>(())
-                };
-                let status = if db.call(query).run().await.is_ok() { 200 } else { 500 };
-                Ok::<_, Infallible>(Response::builder().status(status).body(String::new()).unwrap())
-            }
-        }));
+        let service = agent
+            .inbound_layer()
+            .layer(service_fn(move |_: Request<String>| {
+                let db = db.clone();
+                async move {
+                    let query = |_| async {
+                        sleep(Duration::from_millis(20)).await;
+                        Ok::<_, ()>(())
+                    };
+                    let status = if db.call(query).run().await.is_ok() {
+                        200
+                    } else {
+                        500
+                    };
+                    Ok::<_, Infallible>(
+                        Response::builder()
+                            .status(status)
+                            .body(String::new())
+                            .unwrap(),
+                    )
+                }
+            }));
         let mut serving = JoinSet::new();
         serving.spawn(async move {
             loop {
                 let request = service.clone().oneshot(Request::new(String::new()));
-                tokio::join!(request, sleep(Duration::from_millis(25))).0.unwrap();
+                tokio::join!(request, sleep(Duration::from_millis(25)))
+                    .0
+                    .unwrap();
             }
         });
-        Self { agent, _serving: serving }
+        Self {
+            agent,
+            _serving: serving,
+        }
     }
 }
 

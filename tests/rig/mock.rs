@@ -10,9 +10,15 @@ pub struct Mock {
 
 impl Mock {
     pub async fn start(routes: Router) -> Self {
-        let (listener, mut serving) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), JoinSet::new());
+        let (listener, mut serving) = (
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            JoinSet::new(),
+        );
         let url = format!("http://{}", listener.local_addr().unwrap());
         serving.spawn(axum::serve(listener, routes).into_future());
-        Self { url, _serving: serving }
+        Self {
+            url,
+            _serving: serving,
+        }
     }
 }

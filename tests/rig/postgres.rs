@@ -44,20 +44,28 @@ impl Postgres {
         let (folder, port) = (TempDir::new().unwrap(), unused_port());
         let rcgen::CertifiedKey { cert, signing_key } =
             rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-        let files =
-            [("server.crt", cert.pem()), ("server.key", signing_key.serialize_pem())].map(|(name, pem)| {
-                let path = folder.path().join(name);
-                std::fs::write(&path, pem).unwrap();
-                std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
-                path
-            });
+        let files = [
+            ("server.crt", cert.pem()),
+            ("server.key", signing_key.serialize_pem()),
+        ]
+        .map(|(name, pem)| {
+            let path = folder.path().join(name);
+            std::fs::write(&path, pem).unwrap();
+            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+            path
+        });
         // PostgreSQL refuses to run as root.
         if folder.path().metadata().unwrap().uid() == 0 {
             for path in files.iter().chain([&folder.path().to_owned()]) {
                 chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
             }
         }
-        Self { url: format!("postgres://fusebox@127.0.0.1:{port}"), folder, port, process: None }
+        Self {
+            url: format!("postgres://fusebox@127.0.0.1:{port}"),
+            folder,
+            port,
+            process: None,
+        }
     }
 
     pub fn address(&self) -> String {
@@ -85,12 +93,18 @@ impl Postgres {
 
     pub async fn start_again(&mut self) {
         let tls = "-c ssl=on -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key";
-        let line =
-            format!("postgres -D data -h 127.0.0.1 -p {} -c unix_socket_directories= -F {tls}", self.port);
+        let line = format!(
+            "postgres -D data -h 127.0.0.1 -p {} -c unix_socket_directories= -F {tls}",
+            self.port
+        );
         self.process = Some(self.command(&line).stderr(Stdio::null()).spawn().unwrap());
         sqlx::any::install_default_drivers();
         until(
-            async || AnyConnection::connect(&format!("{}/postgres", self.url)).await.map(drop),
+            async || {
+                AnyConnection::connect(&format!("{}/postgres", self.url))
+                    .await
+                    .map(drop)
+            },
             Result::is_ok,
         )
         .await

@@ -45,7 +45,12 @@ impl Proxy {
                 tokio::spawn(relay(client, routes.clone(), shared_delay_ms.clone()));
             }
         });
-        let proxy = Self { address, route, delay_ms, _listening: listening };
+        let proxy = Self {
+            address,
+            route,
+            delay_ms,
+            _listening: listening,
+        };
         proxy.lead_to(target);
         proxy
     }
@@ -55,7 +60,8 @@ impl Proxy {
     }
 
     pub fn lead_to(&self, target: &str) {
-        self.route.send_replace(Route::To(target.trim_start_matches("http://").into()));
+        self.route
+            .send_replace(Route::To(target.trim_start_matches("http://").into()));
     }
 
     /// Adds this much to every round trip from now on.
@@ -72,7 +78,11 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>, delay_ms: Arc<AtomicU64>) {
+async fn relay(
+    mut client: TcpStream,
+    mut routes: watch::Receiver<Route>,
+    delay_ms: Arc<AtomicU64>,
+) {
     let route = routes.borrow_and_update().clone();
     let mut server = match &route {
         Route::To(target) => TcpStream::connect(target).await.ok(),

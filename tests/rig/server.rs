@@ -29,14 +29,24 @@ pub struct Ran {
 pub async fn run(command: &mut Command) -> Ran {
     let output = timeout(PATIENCE, command.output()).await.unwrap().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    Ran {
+        status: output.status.code().unwrap(),
+        out: text(output.stdout),
+        err: text(output.stderr),
+    }
 }
 
 pub async fn signal(process: u32, name: &str) {
-    assert_eq!(run(Command::new("sh").args(["-c", &format!("kill -{name} {process}")])).await.status, 0);
+    assert_eq!(
+        run(Command::new("sh").args(["-c", &format!("kill -{name} {process}")]))
+            .await
+            .status,
+        0
+    );
 }
 
-/// A port under the range that the system hands out, for a program that cannot be told to choose one.
+/// A port under the range that the system hands out, for a program that cannot be told to choose
+/// one.
 pub fn unused_port() -> u16 {
     std::iter::repeat_with(|| fastrand::u16(10_000..30_000))
         .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
@@ -51,17 +61,27 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn spawn(command: &mut Command) -> Self {
         command.args(["--listen", "127.0.0.1:0"]);
-        if !command.as_std().get_envs().any(|(name, _)| name == "FUSEBOX_LOG") {
+        if !command
+            .as_std()
+            .get_envs()
+            .any(|(name, _)| name == "FUSEBOX_LOG")
+        {
             command.env("FUSEBOX_LOG", "error");
         }
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+        Self {
+            lines: BufReader::new(child.stdout.take().unwrap()).lines(),
+            child,
+        }
     }
 
     /// What follows `label` on the next line that has it.
     pub(super) async fn printed(&mut self, label: &str) -> String {
         loop {
-            let line = timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap();
+            let line = timeout(PATIENCE, self.lines.next_line())
+                .await
+                .unwrap()
+                .unwrap();
             if let Some((_, rest)) = line.expect("the server stopped").split_once(label) {
                 return rest.trim().into();
             }
@@ -71,7 +91,8 @@ impl Process {
 
 pub struct Server {
     process: Process,
-    /// Gives the server one address across restarts, with no port left free for another test to take.
+    /// Gives the server one address across restarts, with no port left free for another test to
+    /// take.
     pub front: Proxy,
     pub direct_url: String,
     pub url: String,
@@ -93,15 +114,26 @@ impl Server {
         Self::spawn(Self::command(&database, &[]).args(flags), database).await
     }
 
-    /// `fusebox serve`, run through the program and arguments in `wrapper` if there are any. If the database has a file
-    /// called `log` beside it, it logs there.
+    /// `fusebox serve`, run through the program and arguments in `wrapper` if there are any. If the
+    /// database has a file called `log` beside it, it logs there.
     pub fn command(database: &Database, wrapper: &[&str]) -> Command {
-        let serve = [env!("CARGO_BIN_EXE_fusebox"), "serve", "--database", &database.url];
+        let serve = [
+            env!("CARGO_BIN_EXE_fusebox"),
+            "serve",
+            "--database",
+            &database.url,
+        ];
         let words = [wrapper, &serve[..]].concat();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).env_clear().kill_on_drop(true);
-        command.envs([("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN), ("FUSEBOX_OIDC_CLIENT_SECRET", "a secret")]);
-        if let Ok(log) = std::fs::File::options().append(true).open(database.folder.path().join("log")) {
+        command.envs([
+            ("FUSEBOX_ADMIN_TOKEN", ADMIN_TOKEN),
+            ("FUSEBOX_OIDC_CLIENT_SECRET", "a secret"),
+        ]);
+        if let Ok(log) = std::fs::File::options()
+            .append(true)
+            .open(database.folder.path().join("log"))
+        {
             command.stderr(log);
         }
         command
@@ -111,7 +143,14 @@ impl Server {
     pub async fn spawn(command: &mut Command, database: Database) -> Self {
         let mut process = Process::spawn(command);
         let direct_url = process.printed("listening on").await;
-        Self::behind_proxy(process, direct_url, String::new(), ADMIN_TOKEN.into(), database).await
+        Self::behind_proxy(
+            process,
+            direct_url,
+            String::new(),
+            ADMIN_TOKEN.into(),
+            database,
+        )
+        .await
     }
 
     /// A second server on the same PostgreSQL. Returns when each knows of the other.
@@ -122,14 +161,23 @@ impl Server {
     }
 
     pub async fn metric(&self, name: &str) -> f64 {
-        let text = Answer::to(self.admin.request(reqwest::Method::GET, "/metrics")).await.body;
-        let value =
-            text.as_str().unwrap().lines().find_map(|line| line.strip_prefix(&format!("fusebox_{name} ")));
+        let text = Answer::to(self.admin.request(reqwest::Method::GET, "/metrics"))
+            .await
+            .body;
+        let value = text
+            .as_str()
+            .unwrap()
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("fusebox_{name} ")));
         value.map_or(f64::NAN, |value| value.parse().unwrap())
     }
 
     pub async fn await_metric(&self, name: &str, value: f64) {
-        until(async || (name, self.metric(name).await), |(_, seen)| *seen == value).await;
+        until(
+            async || (name, self.metric(name).await),
+            |(_, seen)| *seen == value,
+        )
+        .await;
     }
 
     /// `path` is that of a probe, such as `/readyz`.
@@ -139,7 +187,11 @@ impl Server {
 
     /// Waits until `/readyz` answers with this status, and gives its answer.
     pub async fn await_readiness(&self, status: u16) -> Answer {
-        until(async || self.probe("/readyz").await, |answer| answer.status == status).await
+        until(
+            async || self.probe("/readyz").await,
+            |answer| answer.status == status,
+        )
+        .await
     }
 
     pub fn id(&self) -> u32 {
@@ -162,14 +214,18 @@ impl Server {
 
     /// Returns when every agent has the new version.
     pub async fn push(&self, blocks: &str) {
-        self.admin.apply(&format!("service: checkout\n{blocks}")).await.ok();
+        self.admin
+            .apply(&format!("service: checkout\n{blocks}"))
+            .await
+            .ok();
         let agents = async || self.admin.checkout().await.summary.agents;
         until(agents, |agents| agents.current == agents.total).await;
     }
 
     pub async fn demo() -> Self {
         let database = Database::new().await;
-        let mut process = Process::spawn(fusebox().arg("demo").env("TMPDIR", database.folder.path()));
+        let mut process =
+            Process::spawn(fusebox().arg("demo").env("TMPDIR", database.folder.path()));
         let link = process.printed("Dashboard:").await;
         let variables = process.printed("FUSEBOX_URL=").await;
         let (url, token) = variables.split_once(" FUSEBOX_TOKEN=").unwrap();
@@ -185,7 +241,16 @@ impl Server {
     ) -> Self {
         let front = Proxy::to(&direct_url).await;
         let url = front.url();
-        Self { admin: Api::new(&url).bearing(&token), process, front, direct_url, url, link, token, database }
+        Self {
+            admin: Api::new(&url).bearing(&token),
+            process,
+            front,
+            direct_url,
+            url,
+            link,
+            token,
+            database,
+        }
     }
 
     /// With SIGKILL.
@@ -197,7 +262,10 @@ impl Server {
     /// With SIGTERM.
     pub async fn stop(&mut self) -> ExitStatus {
         signal(self.id(), "TERM").await;
-        let status = timeout(PATIENCE, self.process.child.wait()).await.unwrap().unwrap();
+        let status = timeout(PATIENCE, self.process.child.wait())
+            .await
+            .unwrap()
+            .unwrap();
         self.front.cut();
         status
     }
@@ -216,7 +284,10 @@ impl Server {
             .env("FUSEBOX_URL", &self.url)
             .env("FUSEBOX_TOKEN", &self.token)
             .env("FUSEBOX_DATABASE", &self.database.url);
-        run(command.current_dir(self.database.folder.path()).args(arguments.split(' '))).await
+        run(command
+            .current_dir(self.database.folder.path())
+            .args(arguments.split(' ')))
+        .await
     }
 
     /// Writes a file where `cli` runs.

@@ -46,15 +46,21 @@ pub struct Upstream {
 impl Upstream {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (url, script) =
-            (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Script>>::default());
+        let (url, script) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            Arc::<Mutex<Script>>::default(),
+        );
         let (mut listening, shared) = (JoinSet::new(), script.clone());
         listening.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 tokio::spawn(answer(stream, shared.clone()));
             }
         });
-        Self { url, script, _listening: listening }
+        Self {
+            url,
+            script,
+            _listening: listening,
+        }
     }
 
     /// An address that refuses connections for as long as the socket is held.
@@ -82,13 +88,23 @@ async fn answer(stream: TcpStream, script: Arc<Mutex<Script>>) -> std::io::Resul
             return Ok(());
         }
     }
-    let length =
-        head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0);
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
+        .unwrap_or(0);
     let body_bytes = stream.read_exact(&mut vec![0; length]).await?;
     let reply = {
         let Script { replies, received } = &mut *script.lock();
-        received.push(Received { head, body_bytes, at: Instant::now() });
-        if replies.len() > 1 { replies.pop_front() } else { replies.front().cloned() }
+        received.push(Received {
+            head,
+            body_bytes,
+            at: Instant::now(),
+        });
+        if replies.len() > 1 {
+            replies.pop_front()
+        } else {
+            replies.front().cloned()
+        }
     };
     match reply.unwrap_or(Reply::Status(200, "")) {
         Reply::Status(status, headers) => {

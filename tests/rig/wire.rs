@@ -17,11 +17,15 @@ pub struct Wire(BufReader<TcpStream>);
 impl Wire {
     pub async fn to(api: &Api) -> Self {
         let request = api.request(Method::GET, "/").build().unwrap();
-        Self(BufReader::new(TcpStream::connect(request.url().authority()).await.unwrap()))
+        Self(BufReader::new(
+            TcpStream::connect(request.url().authority()).await.unwrap(),
+        ))
     }
 
     pub async fn try_send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
-        timeout(PATIENCE, self.0.write_all(bytes.as_ref())).await.unwrap()
+        timeout(PATIENCE, self.0.write_all(bytes.as_ref()))
+            .await
+            .unwrap()
     }
 
     pub async fn send(&mut self, bytes: impl AsRef<[u8]>) {
@@ -65,6 +69,9 @@ impl WireServer {
                 tokio::spawn(serve(Wire(BufReader::new(stream))));
             }
         });
-        Self { url, _listening: listening }
+        Self {
+            url,
+            _listening: listening,
+        }
     }
 }

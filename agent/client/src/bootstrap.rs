@@ -19,7 +19,10 @@ pub struct BootstrapFile {
 
 impl BootstrapFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, last_text: None }
+        Self {
+            path,
+            last_text: None,
+        }
     }
 
     /// Reads the file once, and returns whether the agent applied it. A bad file causes a warning.
@@ -30,14 +33,16 @@ impl BootstrapFile {
         }
         self.last_text = text.as_ref().ok().cloned();
         let applied = text.and_then(|text| {
-            let snapshot =
-                serde_json::from_str(&text).map_err(|error| format!("it is not a snapshot ({error})"))?;
+            let snapshot = serde_json::from_str(&text)
+                .map_err(|error| format!("it is not a snapshot ({error})"))?;
             state.restore(&snapshot, Origin::Bootstrap, now)
         });
-        let warning = applied
-            .as_ref()
-            .err()
-            .map(|why| format!("The bootstrap file {} was passed over: {why}", self.path.display()));
+        let warning = applied.as_ref().err().map(|why| {
+            format!(
+                "The bootstrap file {} was passed over: {why}",
+                self.path.display()
+            )
+        });
         state.set_warning(WarningTopic::Bootstrap, warning);
         applied.unwrap_or(false)
     }

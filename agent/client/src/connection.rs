@@ -20,8 +20,8 @@ use fusebox_shared::{
     policy::{Backoff, Jitter},
     problem::BasicProblem,
     protocol::{
-        CONFLICT_EVENT, HEARTBEAT_EVENT, HEARTBEAT_INTERVAL, Heartbeat, LOST_EVENT, Origin, SNAPSHOT_EVENT,
-        STALE_AFTER, SignOff, Snapshot,
+        CONFLICT_EVENT, HEARTBEAT_EVENT, HEARTBEAT_INTERVAL, Heartbeat, LOST_EVENT, Origin,
+        SNAPSHOT_EVENT, STALE_AFTER, SignOff, Snapshot,
     },
 };
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -88,7 +88,13 @@ struct Signals {
 
 /// Sleeps before a new try at connecting. `round` counts from 1.
 async fn back_off(round: u32) {
-    sleep(backoff::wait(&RECONNECT_BACKOFF, round, Duration::ZERO, fastrand::f64())).await;
+    sleep(backoff::wait(
+        &RECONNECT_BACKOFF,
+        round,
+        Duration::ZERO,
+        fastrand::f64(),
+    ))
+    .await;
 }
 
 impl Connection {
@@ -170,8 +176,15 @@ impl Connection {
                     self.servers.move_to_next();
                 }
                 // Without this report, whatever was counted since the last one would be lost.
-                self.post("reports", &self.state.status(|| self.now())).await;
-                self.post("sign-off", &SignOff { boot: self.state.boot.clone() }).await
+                self.post("reports", &self.state.status(|| self.now()))
+                    .await;
+                self.post(
+                    "sign-off",
+                    &SignOff {
+                        boot: self.state.boot.clone(),
+                    },
+                )
+                .await
             });
         }
         while tries.next().await == Some(false) {}
@@ -190,7 +203,9 @@ impl Connection {
             let state = self.state.clone();
             let now = self.now();
             let loading = spawn_blocking(move || (load(&mut file, &state, now), file));
-            let Ok((has_changed, same_file)) = loading.await else { return };
+            let Ok((has_changed, same_file)) = loading.await else {
+                return;
+            };
             file = same_file;
             log_events(&self.state);
             if has_changed {
@@ -257,8 +272,12 @@ impl Connection {
         });
         let mut events = pin!(SseByteStream::new(bytes));
         loop {
-            let event = timeout(STALE_AFTER, events.next()).await.map_err(|_| "the server went silent")?;
-            let event = event.ok_or("the server closed the stream")?.map_err(|error| error.to_string())?;
+            let event = timeout(STALE_AFTER, events.next())
+                .await
+                .map_err(|_| "the server went silent")?;
+            let event = event
+                .ok_or("the server closed the stream")?
+                .map_err(|error| error.to_string())?;
             bytes_since_last_event.set(0);
             let data = event.data.unwrap_or_default();
             match event.event.as_deref() {
@@ -272,8 +291,12 @@ impl Connection {
     }
 
     fn on_heartbeat(&self, data: &str) {
-        let Ok(heartbeat) = serde_json::from_str::<Heartbeat>(data) else { return };
-        self.signals.ack_delay.set(heartbeat.ack_delay(fastrand::f64()));
+        let Ok(heartbeat) = serde_json::from_str::<Heartbeat>(data) else {
+            return;
+        };
+        self.signals
+            .ack_delay
+            .set(heartbeat.ack_delay(fastrand::f64()));
         self.signals.wants_brief_acks.set(heartbeat.brief_acks);
         self.state.record_heartbeat(heartbeat.now, self.now());
         if heartbeat.cut_off {
@@ -303,7 +326,12 @@ impl Connection {
         self.signals.has_unreported_conflict.set(in_conflict);
         self.signals.first_result.notify_one();
         let revision = ack.revision.number;
-        match ack.overrides_rejected.first().map(|first| &first.reason).or(ack.policy_rejected.as_ref()) {
+        match ack
+            .overrides_rejected
+            .first()
+            .map(|first| &first.reason)
+            .or(ack.policy_rejected.as_ref())
+        {
             Some(why) => tracing::warn!(revision, why, "rejected part of a snapshot"),
             None => tracing::info!(revision, "applied a snapshot"),
         }
@@ -311,7 +339,11 @@ impl Connection {
         // stuck must not hide that the snapshot is in force, so the wait is limited.
         if in_force.is_some() && self.disk_cache.is_some() {
             self.to_save.send_replace(in_force.clone());
-            let _ = timeout(SAVE_TIMEOUT, self.saved.subscribe().wait_for(|saved| *saved == in_force)).await;
+            let _ = timeout(
+                SAVE_TIMEOUT,
+                self.saved.subscribe().wait_for(|saved| *saved == in_force),
+            )
+            .await;
         }
         self.state.set_ack(ack);
     }
@@ -319,13 +351,21 @@ impl Connection {
     /// Writes one snapshot at a time, so that an older one never overwrites a newer one. A write
     /// that failed is tried again every few seconds.
     async fn write_disk_copies(&self, mut unsaved: watch::Receiver<Option<Snapshot>>) {
-        let Some(disk_cache) = &self.disk_cache else { return };
+        let Some(disk_cache) = &self.disk_cache else {
+            return;
+        };
         let mut has_failed = false;
         loop {
-            if timeout(HEARTBEAT_INTERVAL, unsaved.changed()).await.is_err() && !has_failed {
+            if timeout(HEARTBEAT_INTERVAL, unsaved.changed())
+                .await
+                .is_err()
+                && !has_failed
+            {
                 continue;
             }
-            let Some(snapshot) = unsaved.borrow_and_update().clone() else { continue };
+            let Some(snapshot) = unsaved.borrow_and_update().clone() else {
+                continue;
+            };
             let contents = snapshot.clone();
             let cache = disk_cache.clone();
             let written = spawn_blocking(move || cache.write(contents)).await;
@@ -333,7 +373,9 @@ impl Connection {
             has_failed = error.is_some();
             let warning = error.map(|error| {
                 let path = disk_cache.path.display();
-                format!("The disk copy {path} cannot be written, so a restart loses changes: {error}")
+                format!(
+                    "The disk copy {path} cannot be written, so a restart loses changes: {error}"
+                )
             });
             self.set_warning(WarningTopic::Saving, warning);
             self.saved.send_replace(Some(snapshot));
@@ -348,7 +390,8 @@ impl Connection {
             let delay = signals.ack_delay.get();
             sleep(delay).await;
             if signals.wants_brief_acks.get() && signals.server_has_totals.get() {
-                self.post("acks", &self.state.brief_status(|| self.now())).await;
+                self.post("acks", &self.state.brief_status(|| self.now()))
+                    .await;
             } else {
                 let was_accepted = self.post("acks", &self.state.status(|| self.now())).await;
                 signals.server_has_totals.set(was_accepted);
@@ -363,11 +406,15 @@ impl Connection {
     async fn send_reports(&self) {
         let mut due = tokio::time::Instant::now() + HEARTBEAT_INTERVAL;
         loop {
-            if timeout_at(due, self.signals.report_early.notified()).await.is_ok() {
+            if timeout_at(due, self.signals.report_early.notified())
+                .await
+                .is_ok()
+            {
                 sleep(EARLY_REPORT_DELAY).await;
             }
             due = tokio::time::Instant::now() + HEARTBEAT_INTERVAL;
-            self.post("reports", &self.state.status(|| self.now())).await;
+            self.post("reports", &self.state.status(|| self.now()))
+                .await;
             self.report_conflict().await;
         }
     }
@@ -381,7 +428,11 @@ impl Connection {
 
     /// Returns whether the server accepted the message.
     async fn post(&self, route: &str, body: &impl Serialize) -> bool {
-        let request = self.servers.request(Method::POST, route).json(body).timeout(HEARTBEAT_INTERVAL);
+        let request = self
+            .servers
+            .request(Method::POST, route)
+            .json(body)
+            .timeout(HEARTBEAT_INTERVAL);
         match require_success(request.send().await).await {
             // A connection can be used again only once its answer has been read.
             Ok(response) => response.bytes().await.is_ok(),
@@ -400,12 +451,16 @@ async fn require_success(response: reqwest::Result<Response>) -> Result<Response
         return Ok(response);
     }
     let body = response.chunk().await.ok().flatten().unwrap_or_default();
-    let detail = serde_json::from_slice(&body).map_or(String::new(), |problem: BasicProblem| problem.detail);
+    let detail =
+        serde_json::from_slice(&body).map_or(String::new(), |problem: BasicProblem| problem.detail);
     Err(format!("the server answered {status}. {detail}"))
 }
 
 /// Joins the messages of an error and of all its causes.
 fn describe_error(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -71,8 +71,14 @@ impl DiskCache {
         // policy comes before a candidate.
         let is_own = |contents: &Contents| contents.instance.as_ref() == Some(instance);
         copies.sort_by_key(|(_, contents)| {
-            let Snapshot { revision, policy, .. } = &contents.snapshot;
-            (Reverse(revision.number), !is_own(contents), policy["version"].as_u64())
+            let Snapshot {
+                revision, policy, ..
+            } = &contents.snapshot;
+            (
+                Reverse(revision.number),
+                !is_own(contents),
+                policy["version"].as_u64(),
+            )
         });
         for (path, contents) in &copies {
             match state.restore(&contents.snapshot, Origin::Disk, now) {
@@ -81,19 +87,33 @@ impl DiskCache {
             }
         }
 
-        let own_paths = copies.iter().filter(|(_, contents)| is_own(contents)).map(|(path, _)| path.clone());
-        let all_paths = (1..=MAX_INSTANCES_PER_FOLDER).map(|number| numbered_path(folder, &stem, number));
+        let own_paths = copies
+            .iter()
+            .filter(|(_, contents)| is_own(contents))
+            .map(|(path, _)| path.clone());
+        let all_paths =
+            (1..=MAX_INSTANCES_PER_FOLDER).map(|number| numbered_path(folder, &stem, number));
         // If this fails, so does every write, and that is reported.
         let _ = fs::create_dir_all(folder);
         let (path, lock) = match lock_first_free(own_paths.chain(all_paths)) {
             Some((path, lock)) => (path, Some(lock)),
             None => (numbered_path(folder, &stem, 1), None),
         };
-        Self { path, instance: instance.clone(), _lock: lock }
+        Self {
+            path,
+            instance: instance.clone(),
+            _lock: lock,
+        }
     }
 
     pub fn write(&self, snapshot: Snapshot) -> io::Result<()> {
-        write_json(&self.path, &Contents { snapshot, instance: Some(self.instance.clone()) })
+        write_json(
+            &self.path,
+            &Contents {
+                snapshot,
+                instance: Some(self.instance.clone()),
+            },
+        )
     }
 }
 
@@ -109,7 +129,9 @@ fn existing_copies(folder: &Path, stem: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
-        let number = name.strip_prefix(stem).and_then(|rest| rest.strip_suffix(".json"));
+        let number = name
+            .strip_prefix(stem)
+            .and_then(|rest| rest.strip_suffix(".json"));
         if number.is_some_and(|number| number.is_empty() || number.starts_with('@')) {
             paths.push(entry.path());
         }

@@ -55,17 +55,30 @@ struct SavedValues {
 impl EmergencyFile {
     pub fn new(path: PathBuf, disk_copy: Option<&Path>) -> Self {
         let copy_path = disk_copy.map(|disk_copy| disk_copy.with_extension("emergency"));
-        let saved = copy_path.as_deref().and_then(read_saved).filter(|saved| saved.file == path);
+        let saved = copy_path
+            .as_deref()
+            .and_then(read_saved)
+            .filter(|saved| saved.file == path);
         let expects_end_marker = saved.as_ref().is_some_and(|saved| saved.expects_end_marker);
         let in_force = saved.map(|saved| saved.switches).unwrap_or_default();
-        Self { path, copy_path, in_force, expects_end_marker, last_read: Ok(None), unchanged_reads: 0 }
+        Self {
+            path,
+            copy_path,
+            in_force,
+            expects_end_marker,
+            last_read: Ok(None),
+            unchanged_reads: 0,
+        }
     }
 
     /// Reads the file once. Returns whether any switch moved.
     pub fn load(&mut self, state: &AgentState) -> bool {
         let read = read(&self.path);
-        self.unchanged_reads =
-            if read == self.last_read { self.unchanged_reads.saturating_add(1) } else { 0 };
+        self.unchanged_reads = if read == self.last_read {
+            self.unchanged_reads.saturating_add(1)
+        } else {
+            0
+        };
         self.last_read = read;
 
         let mut next = self.in_force.clone();
@@ -87,7 +100,11 @@ impl EmergencyFile {
                     warning = self.warning_about_omitted(&contents.switches);
                 }
             }
-            Err(why) => warning = Some(format!("The emergency file keeps its last good values: {why}")),
+            Err(why) => {
+                warning = Some(format!(
+                    "The emergency file keeps its last good values: {why}"
+                ))
+            }
         }
         expects_end_marker &= !next.is_empty();
 
@@ -110,7 +127,10 @@ impl EmergencyFile {
     }
 
     fn warning_about_omitted(&self, named: &Positions) -> Option<String> {
-        let omitted = self.in_force.keys().filter(|switch| !named.contains_key(*switch));
+        let omitted = self
+            .in_force
+            .keys()
+            .filter(|switch| !named.contains_key(*switch));
         let omitted = Vec::from_iter(omitted.map(Name::as_str)).join(", ");
         if omitted.is_empty() {
             return None;
@@ -128,7 +148,9 @@ impl EmergencyFile {
     }
 
     fn save(&self) -> io::Result<()> {
-        let Some(copy_path) = &self.copy_path else { return Ok(()) };
+        let Some(copy_path) = &self.copy_path else {
+            return Ok(());
+        };
         if self.in_force.is_empty() {
             return fs::remove_file(copy_path);
         }
@@ -149,7 +171,11 @@ fn read(path: &Path) -> FileRead {
     };
     match emergency::parse(&path.display().to_string(), &text) {
         Ok(contents) => Ok(Some(contents)),
-        Err(mistakes) => Err(mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")),
+        Err(mistakes) => Err(mistakes
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join("; ")),
     }
 }
 
@@ -160,13 +186,21 @@ fn read_saved(copy_path: &Path) -> Option<SavedValues> {
 /// Whether a process that this one can see has the file open for writing. It is false on a system
 /// with no `/proc`.
 fn is_open_for_writing(path: &Path) -> bool {
-    let Ok(path) = path.canonicalize() else { return false };
+    let Ok(path) = path.canonicalize() else {
+        return false;
+    };
     for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        for descriptor in fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten() {
+        for descriptor in fs::read_dir(process.path().join("fd"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             // A descriptor is a link to its file, and the link's own permissions say how that was
             // opened.
             if fs::read_link(descriptor.path()).is_ok_and(|target| target == path)
-                && descriptor.metadata().is_ok_and(|link| !link.permissions().readonly())
+                && descriptor
+                    .metadata()
+                    .is_ok_and(|link| !link.permissions().readonly())
             {
                 return true;
             }
@@ -209,7 +243,12 @@ mod tests {
                 boot: "boot".parse().unwrap(),
             };
             let state = AgentState::new(identity, Positions::new());
-            let mut rig = Self { state, file: EmergencyFile::new(path.clone(), None), path, _folder: folder };
+            let mut rig = Self {
+                state,
+                file: EmergencyFile::new(path.clone(), None),
+                path,
+                _folder: folder,
+            };
             fs::write(&rig.path, text).unwrap();
             assert_eq!(rig.read(1), [100, 25]);
             rig
@@ -238,7 +277,9 @@ mod tests {
         fs::write(&rig.path, "switches:\n  b: killed\n").unwrap();
         assert_eq!(rig.read(1), [100, 100]);
         assert_eq!(rig.read(30), [100, 100]);
-        assert!(rig.state.status(|| Tick::START).warnings[0].ends_with("keep their last values: a"));
+        assert!(
+            rig.state.status(|| Tick::START).warnings[0].ends_with("keep their last values: a")
+        );
 
         fs::write(&rig.path, "switches:\n  b: killed\n...\n").unwrap();
         assert_eq!(rig.read(1), [0, 100]);
@@ -283,7 +324,11 @@ mod tests {
     fn removing_the_file_or_writing_no_switches_hands_control_back() {
         let mut rig = Rig::new();
         fs::remove_file(&rig.path).unwrap();
-        assert_eq!(rig.read(1), [100, 25], "an editor may be about to put it back");
+        assert_eq!(
+            rig.read(1),
+            [100, 25],
+            "an editor may be about to put it back"
+        );
         assert_eq!(rig.read(1), [0, 0]);
 
         let mut rig = Rig::new();

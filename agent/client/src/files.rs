@@ -13,9 +13,14 @@ use serde::Serialize;
 /// Returns a file's text, without any byte-order mark.
 pub fn read_text(path: &Path, max_bytes: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(max_bytes as u64 + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() > max_bytes {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", max_bytes / MIB)));
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MiB",
+            max_bytes / MIB
+        )));
     }
     let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}').into())

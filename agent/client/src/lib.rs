@@ -29,8 +29,8 @@ pub use settings::{Settings, StartError};
 use tokio::sync::watch;
 
 use crate::{
-    bootstrap::BootstrapFile, connection::Connection, disk_cache::DiskCache, emergency::EmergencyFile,
-    servers::Servers, settings::parse_name,
+    bootstrap::BootstrapFile, connection::Connection, disk_cache::DiskCache,
+    emergency::EmergencyFile, servers::Servers, settings::parse_name,
 };
 
 /// A running client. If it is dropped, its thread signs off in the background.
@@ -49,7 +49,10 @@ impl ControlPlaneClient {
     pub fn start(settings: Settings, clock_start: Instant) -> Result<Self, StartError> {
         let now = || Tick::START + clock_start.elapsed();
         let service = parse_name("service", &settings.service)?;
-        let environment = parse_name("environment", settings.environment.as_deref().unwrap_or("production"))?;
+        let environment = parse_name(
+            "environment",
+            settings.environment.as_deref().unwrap_or("production"),
+        )?;
         let instance = settings.instance_name()?;
         let mut defaults = Positions::new();
         for (switch, position) in &settings.defaults {
@@ -59,18 +62,31 @@ impl ControlPlaneClient {
         let servers = Servers::new(settings.url.as_deref(), settings.token.as_deref(), path)?;
 
         let boot = parse_name("boot", &format!("{:016x}", system_random()))?;
-        let identity = Identity { environment: environment.clone(), service: service.clone(), boot };
+        let identity = Identity {
+            environment: environment.clone(),
+            service: service.clone(),
+            boot,
+        };
         let state = Arc::new(AgentState::new(identity, defaults));
 
         let disk_cache = settings.state_dir.map(|folder| {
-            Arc::new(DiskCache::open(&state, &folder, &environment, &service, &instance, now()))
+            Arc::new(DiskCache::open(
+                &state,
+                &folder,
+                &environment,
+                &service,
+                &instance,
+                now(),
+            ))
         });
         let mut bootstrap = settings.bootstrap.map(BootstrapFile::new);
         if let Some(file) = &mut bootstrap {
             file.load(&state, now());
         }
         let cache_path = disk_cache.as_ref().map(|cache| cache.path.as_path());
-        let mut emergency = settings.emergency.map(|path| EmergencyFile::new(path, cache_path));
+        let mut emergency = settings
+            .emergency
+            .map(|path| EmergencyFile::new(path, cache_path));
         if let Some(file) = &mut emergency {
             file.load(&state);
         }
@@ -80,18 +96,27 @@ impl ControlPlaneClient {
         let (report_started, started) = mpsc::sync_channel(1);
         let (report_stopped, stopped) = mpsc::sync_channel(1);
         let (stop, should_stop) = watch::channel(false);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        thread::Builder::new().name("fusebox-agent".into()).spawn(move || {
-            runtime.block_on(connection.run(bootstrap, emergency, report_started, should_stop));
-            // This comes before the runtime is dropped, which would wait for a disk that is stuck.
-            drop(report_stopped);
-        })?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        thread::Builder::new()
+            .name("fusebox-agent".into())
+            .spawn(move || {
+                runtime.block_on(connection.run(bootstrap, emergency, report_started, should_stop));
+                // This comes before the runtime is dropped, which would wait for a disk that is
+                // stuck.
+                drop(report_stopped);
+            })?;
         // An error means that the thread has ended, so there is nothing to wait for.
         let _ = started.recv();
 
         state.start_serving(now());
         tracing::info!(%service, %environment, %instance, origin = %state.origin(), "the Fusebox agent has started");
-        Ok(Self { state, stop, stopped: Mutex::new(stopped) })
+        Ok(Self {
+            state,
+            stop,
+            stopped: Mutex::new(stopped),
+        })
     }
 
     pub fn state(&self) -> &Arc<AgentState> {
@@ -131,6 +156,9 @@ mod tests {
         client.stop();
 
         assert_eq!(client.state().origin(), Origin::Defaults);
-        assert_eq!(client.state().switches.position("orders"), ControlState::KILLED);
+        assert_eq!(
+            client.state().switches.position("orders"),
+            ControlState::KILLED
+        );
     }
 }

@@ -10,13 +10,23 @@ pub fn log_events(state: &AgentState) {
             Event::PartRejected { origin, why } => {
                 tracing::warn!(%origin, why, "part of the snapshot is passed over");
             }
-            Event::EmergencyChanged(positions) => tracing::warn!(?positions, "the emergency file changed"),
-            Event::BreakerChanged { dependency, transition } => log_transition(&dependency, &transition),
+            Event::EmergencyChanged(positions) => {
+                tracing::warn!(?positions, "the emergency file changed")
+            }
+            Event::BreakerChanged {
+                dependency,
+                transition,
+            } => log_transition(&dependency, &transition),
         }
     }
 }
 
 #[cold]
 pub fn log_transition(dependency: &str, Transition { to, why, .. }: &Transition) {
-    tracing::warn!(dependency, breaker = to.as_str(), why, "a breaker changed its state");
+    tracing::warn!(
+        dependency,
+        breaker = to.as_str(),
+        why,
+        "a breaker changed its state"
+    );
 }

@@ -44,20 +44,32 @@ impl Server {
             client = client.no_proxy();
         }
         let client = client.build().map_err(io::Error::other)?;
-        Ok(Self { url: url.as_str().trim_end_matches('/').into(), client })
+        Ok(Self {
+            url: url.as_str().trim_end_matches('/').into(),
+            client,
+        })
     }
 
     async fn is_ready(&self) -> bool {
-        let response =
-            self.client.get(format!("{}/readyz", self.url)).timeout(HEARTBEAT_INTERVAL).send().await;
+        let response = self
+            .client
+            .get(format!("{}/readyz", self.url))
+            .timeout(HEARTBEAT_INTERVAL)
+            .send()
+            .await;
         response.is_ok_and(|response| response.status().is_success())
     }
 }
 
 impl Servers {
     /// `urls` is a list with commas. Each agent starts at a random one, so that agents spread out.
-    pub fn new(urls: Option<&str>, token: Option<&str>, instance_path: String) -> Result<Self, StartError> {
-        let urls = urls.ok_or_else(|| bad_setting("set FUSEBOX_URL to the Fusebox server's address"))?;
+    pub fn new(
+        urls: Option<&str>,
+        token: Option<&str>,
+        instance_path: String,
+    ) -> Result<Self, StartError> {
+        let urls =
+            urls.ok_or_else(|| bad_setting("set FUSEBOX_URL to the Fusebox server's address"))?;
         let mut parsed_urls = Vec::new();
         for text in urls.trim().trim_end_matches(',').split(',') {
             match Url::parse(text) {
@@ -69,7 +81,8 @@ impl Servers {
                 }
             }
         }
-        let token = token.ok_or_else(|| bad_setting("set FUSEBOX_TOKEN to a token with the role agent"))?;
+        let token =
+            token.ok_or_else(|| bad_setting("set FUSEBOX_TOKEN to a token with the role agent"))?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .map_err(|_| bad_setting("the Fusebox token holds characters that no token has"))?;
         authorization.set_sensitive(true);
@@ -78,7 +91,11 @@ impl Servers {
         for url in &parsed_urls {
             all.push(Server::new(url, authorization.clone())?);
         }
-        Ok(Self { current: Cell::new(system_random() as usize % all.len()), all, instance_path })
+        Ok(Self {
+            current: Cell::new(system_random() as usize % all.len()),
+            all,
+            instance_path,
+        })
     }
 
     pub fn len(&self) -> usize {

@@ -53,7 +53,10 @@ impl Settings {
             Some(instance) => parse_name("instance", instance),
             None => {
                 let host_name = gethostname::gethostname();
-                parse_name("host name (set FUSEBOX_INSTANCE instead)", &host_name.to_string_lossy())
+                parse_name(
+                    "host name (set FUSEBOX_INSTANCE instead)",
+                    &host_name.to_string_lossy(),
+                )
             }
         }
     }
@@ -61,9 +64,13 @@ impl Settings {
 
 /// A variable that is blank counts as not set.
 fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
 pub fn parse_name(what: &str, text: &str) -> Result<Name, StartError> {
-    text.parse().map_err(|why| StartError::Setting(format!("the {what} {why}")))
+    text.parse()
+        .map_err(|why| StartError::Setting(format!("the {what} {why}")))
 }

@@ -29,7 +29,10 @@ impl Class {
     pub const UNKNOWN: Self = Self::of(Outcome::Unclassified);
 
     pub(crate) const fn of(outcome: Outcome) -> Self {
-        Self { outcome, retry_after: Duration::ZERO }
+        Self {
+            outcome,
+            retry_after: Duration::ZERO,
+        }
     }
 
     /// Classifies an HTTP status. 429 and those from 500 up are failures, and the rest are real
@@ -56,6 +59,9 @@ impl Class {
     /// deadline, the call is not retried.
     #[must_use]
     pub const fn retry_after(self, wait: Duration) -> Self {
-        Self { retry_after: wait, ..self }
+        Self {
+            retry_after: wait,
+            ..self
+        }
     }
 }

@@ -15,7 +15,9 @@ use std::{
     time::Duration,
 };
 
-use fusebox_engine::{CallOptions, DependencyState, Execution, FailureCause, Host, Leg, Step, Tick};
+use fusebox_engine::{
+    CallOptions, DependencyState, Execution, FailureCause, Host, Leg, Step, Tick,
+};
 use fusebox_shared::protocol::BreakerState;
 use tracing::{Level, Span, field::Empty, level_filters::LevelFilter};
 
@@ -58,11 +60,15 @@ pub struct Failure<E> {
 impl<E> Failure<E> {
     pub fn into_error(self) -> CallError<E> {
         match (self.cause, self.error) {
-            (FailureCause::Refused(refusal), _) => {
-                CallError::Rejected { by: Rejection::of(refusal.by), retry_after: refusal.retry_after }
-            }
+            (FailureCause::Refused(refusal), _) => CallError::Rejected {
+                by: Rejection::of(refusal.by),
+                retry_after: refusal.retry_after,
+            },
             (FailureCause::Failed(_), None) => CallError::TimedOut,
-            (cause, Some(error)) => CallError::Failed { error, cause: Cause::of(cause) },
+            (cause, Some(error)) => CallError::Failed {
+                error,
+                cause: Cause::of(cause),
+            },
         }
     }
 }
@@ -86,10 +92,18 @@ impl<'a> CallDriver<'a> {
     pub fn new(dependency: &'a Dependency, deadline: Option<Deadline>, keyed: bool) -> Self {
         let deadline = deadline.map_or(Tick::NEVER, |deadline| dependency.clock.tick(deadline.0));
         // With tracing's `log` feature, even a disabled span does work each time that it is used.
-        let span = if LevelFilter::current() >= Level::DEBUG { new_span(dependency) } else { Span::none() };
+        let span = if LevelFilter::current() >= Level::DEBUG {
+            new_span(dependency)
+        } else {
+            Span::none()
+        };
         Self {
             dependency,
-            options: CallOptions { deadline, keyed, ..CallOptions::default() },
+            options: CallOptions {
+                deadline,
+                keyed,
+                ..CallOptions::default()
+            },
             waits_for_caller: None,
             span,
             execution: None,
@@ -102,7 +116,10 @@ impl<'a> CallDriver<'a> {
     /// and returns whether it can be sent more than once. If the call is refused,
     /// [`run`](Self::run) reports that.
     #[cfg(feature = "tower")]
-    pub async fn read_body<E>(&mut self, read: impl Future<Output = Result<bool, E>>) -> Result<(), E> {
+    pub async fn read_body<E>(
+        &mut self,
+        read: impl Future<Output = Result<bool, E>>,
+    ) -> Result<(), E> {
         let clock = self.dependency.clock;
         self.options.needs_upload = true;
         let mut timer = pin!(None);
@@ -110,16 +127,21 @@ impl<'a> CallDriver<'a> {
             let mut now = clock.now();
             loop {
                 let step = self.poll_execution(now, context.waker());
-                let Step::Wait { until } = step else { return Poll::Ready(step) };
+                let Step::Wait { until } = step else {
+                    return Poll::Ready(step);
+                };
                 now = std::task::ready!(clock.poll_timer(timer.as_mut(), until, context));
             }
         })
         .await;
         if let Step::ReadBody { until } = step {
-            let replayable =
-                tokio::time::timeout_at(clock.instant(until), read).await.unwrap_or(Ok(false))?;
+            let replayable = tokio::time::timeout_at(clock.instant(until), read)
+                .await
+                .unwrap_or(Ok(false))?;
             let now = clock.now();
-            step = self.drive(now, |execution, state| execution.finish_upload(replayable, state, now));
+            step = self.drive(now, |execution, state| {
+                execution.finish_upload(replayable, state, now)
+            });
         }
         self.current_step = Some(step);
         Ok(())
@@ -143,16 +165,26 @@ impl<'a> CallDriver<'a> {
             };
             loop {
                 step = match step {
-                    Step::Send { leg, attempt, timeout_at, wake_at } => {
-                        let attempt = Attempt { number: attempt, time_left: timeout_at.since(self.now) };
+                    Step::Send {
+                        leg,
+                        attempt,
+                        timeout_at,
+                        wake_at,
+                    } => {
+                        let attempt = Attempt {
+                            number: attempt,
+                            time_left: timeout_at.since(self.now),
+                        };
                         requests[leg as usize].set(Some(self.span.in_scope(|| operation(attempt))));
                         Step::Wait { until: wake_at }
                     }
                     Step::Wait { until } => {
                         match self.span.in_scope(|| poll_requests(&mut requests, context)) {
                             Poll::Ready((leg, Ok(value))) => {
-                                let attempt =
-                                    AttemptGuard::new(self.dependency, self.execution().accept(leg));
+                                let attempt = AttemptGuard::new(
+                                    self.dependency,
+                                    self.execution().accept(leg),
+                                );
                                 return Poll::Ready(Ok(Success { value, attempt }));
                             }
                             Poll::Ready((leg, Err(error))) => {
@@ -164,7 +196,11 @@ impl<'a> CallDriver<'a> {
                             }
                             Poll::Pending => {
                                 self.current_step = Some(step);
-                                let now = std::task::ready!(clock.poll_timer(timer.as_mut(), until, context));
+                                let now = std::task::ready!(clock.poll_timer(
+                                    timer.as_mut(),
+                                    until,
+                                    context
+                                ));
                                 self.note_slow_caller();
                                 self.poll_execution(now, context.waker())
                             }
@@ -178,7 +214,10 @@ impl<'a> CallDriver<'a> {
                         self.poll_execution(self.now, context.waker())
                     }
                     Step::Failed(cause) => {
-                        return Poll::Ready(Err(Failure { cause, error: kept_error.take() }));
+                        return Poll::Ready(Err(Failure {
+                            cause,
+                            error: kept_error.take(),
+                        }));
                     }
                     Step::ReadBody { .. } | Step::Succeeded => {
                         unreachable!("the body has been read, and a success is accepted above")
@@ -204,10 +243,14 @@ impl<'a> CallDriver<'a> {
         }
         let (value, age) = fallback.get(self.max_staleness())?;
         let cause = Cause::of(failure.cause);
-        self.dependency.with(|state| state.record_fallback(failure.cause));
+        self.dependency
+            .with(|state| state.record_fallback(failure.cause));
         self.span.record("fallback", tracing::field::display(cause));
         scope::mark_degraded();
-        Some(Answer { value, degraded: Some(Degraded { cause, age }) })
+        Some(Answer {
+            value,
+            degraded: Some(Degraded { cause, age }),
+        })
     }
 
     /// Returns how old a last good answer may be, under the policy that the call began with.
@@ -230,7 +273,9 @@ impl<'a> CallDriver<'a> {
         self.now = now;
         let mut breaker = None;
         let step = self.dependency.with(|state| {
-            let execution = self.execution.get_or_insert_with(|| Execution::begin(state, self.options, now));
+            let execution = self
+                .execution
+                .get_or_insert_with(|| Execution::begin(state, self.options, now));
             let step = input(execution, state);
             breaker = state.breaker_state();
             step
@@ -242,28 +287,49 @@ impl<'a> CallDriver<'a> {
     }
 
     fn poll_execution(&mut self, now: Tick, waker: &Waker) -> Step {
-        self.drive(now, |execution, state| execution.poll(state, now, &mut TaskHost(waker)))
+        self.drive(now, |execution, state| {
+            execution.poll(state, now, &mut TaskHost(waker))
+        })
     }
 
     fn complete(&mut self, leg: Leg, class: Class, waker: &Waker) -> Step {
         let now = self.dependency.clock.now();
         self.drive(now, |execution, state| {
-            execution.complete(leg, class.outcome, class.retry_after, state, now, &mut TaskHost(waker))
+            execution.complete(
+                leg,
+                class.outcome,
+                class.retry_after,
+                state,
+                now,
+                &mut TaskHost(waker),
+            )
         })
     }
 
     fn note_slow_caller(&mut self) {
-        let is_waiting = self.waits_for_caller.as_ref().is_some_and(|waits| waits.load(Relaxed));
+        let is_waiting = self
+            .waits_for_caller
+            .as_ref()
+            .is_some_and(|waits| waits.load(Relaxed));
         self.execution().set_waiting_for_caller(is_waiting);
     }
 
     #[cold]
     fn record_in_span(&mut self, step: Step, breaker: Option<BreakerState>) {
         let breaker = breaker.map(BreakerState::as_str);
-        if let Step::Send { leg: Leg::Primary, attempt, .. } = step {
-            self.span.record("breaker", breaker).record("attempt", attempt);
+        if let Step::Send {
+            leg: Leg::Primary,
+            attempt,
+            ..
+        } = step
+        {
+            self.span
+                .record("breaker", breaker)
+                .record("attempt", attempt);
         } else if let Some(rejection) = self.execution().rejection() {
-            self.span.record("breaker", breaker).record("rejection", rejection.as_str());
+            self.span
+                .record("breaker", breaker)
+                .record("rejection", rejection.as_str());
         }
     }
 }

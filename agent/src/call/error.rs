@@ -124,14 +124,22 @@ impl<E: fmt::Display> fmt::Display for CallError<E> {
         f.write_str(match self {
             Self::Failed { error, .. } => return error.fmt(f),
             Self::TimedOut => "the call timed out",
-            Self::Rejected { by: Rejection::Breaker, .. } => "the call was not sent: the breaker is open",
-            Self::Rejected { by: Rejection::RateLimit, .. } => {
-                "the call was not sent: it is over the rate limit"
-            }
-            Self::Rejected { by: Rejection::Bulkhead, .. } => "the call was not sent: the bulkhead is full",
-            Self::Rejected { by: Rejection::Deadline, .. } => {
-                "the call was not sent: its deadline has passed"
-            }
+            Self::Rejected {
+                by: Rejection::Breaker,
+                ..
+            } => "the call was not sent: the breaker is open",
+            Self::Rejected {
+                by: Rejection::RateLimit,
+                ..
+            } => "the call was not sent: it is over the rate limit",
+            Self::Rejected {
+                by: Rejection::Bulkhead,
+                ..
+            } => "the call was not sent: the bulkhead is full",
+            Self::Rejected {
+                by: Rejection::Deadline,
+                ..
+            } => "the call was not sent: its deadline has passed",
         })
     }
 }

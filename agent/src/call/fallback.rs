@@ -70,7 +70,9 @@ impl<T, A: Source<T>, B: Source<T>> Source<T> for (A, B) {
     }
 
     fn get(self, max_staleness: Option<Duration>) -> Option<(T, Option<Duration>)> {
-        self.0.get(max_staleness).or_else(|| self.1.get(max_staleness))
+        self.0
+            .get(max_staleness)
+            .or_else(|| self.1.get(max_staleness))
     }
 }
 
@@ -101,7 +103,11 @@ impl<K: Hash + Eq + Clone, T: Clone> LastGood<K, T> {
 
     pub(crate) fn weighing(capacity: usize, weigh: fn(&K, &T) -> usize) -> Self {
         let answers = LruCache::unbounded();
-        Self { capacity, weigh, entries: Mutex::new(Entries { answers, weight: 0 }) }
+        Self {
+            capacity,
+            weigh,
+            entries: Mutex::new(Entries { answers, weight: 0 }),
+        }
     }
 
     /// Returns a fallback for one call. The key must hold everything that the answer depends on,
@@ -112,7 +118,9 @@ impl<K: Hash + Eq + Clone, T: Clone> LastGood<K, T> {
 
     pub(crate) fn set(&self, key: &K, value: Option<T>) {
         let Entries { answers, weight } = &mut *self.entries.lock();
-        *weight -= answers.pop(key).map_or(0, |(old, _)| (self.weigh)(key, &old));
+        *weight -= answers
+            .pop(key)
+            .map_or(0, |(old, _)| (self.weigh)(key, &old));
         if let Some(value) = value {
             *weight += (self.weigh)(key, &value);
             answers.put(key.clone(), (value, Instant::now()));
@@ -144,6 +152,8 @@ impl<K: Hash + Eq + Clone, T: Clone> Source<T> for Slot<'_, K, T> {
 
 impl<K, T> fmt::Debug for LastGood<K, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LastGood").field("capacity", &self.capacity).finish_non_exhaustive()
+        f.debug_struct("LastGood")
+            .field("capacity", &self.capacity)
+            .finish_non_exhaustive()
     }
 }

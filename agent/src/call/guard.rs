@@ -16,7 +16,10 @@ pub struct AttemptGuard<'a> {
 impl<'a> AttemptGuard<'a> {
     #[inline]
     pub fn new(dependency: &'a Dependency, permit: AttemptPermit) -> Self {
-        Self { dependency: Cow::Borrowed(dependency), permit: Some(permit) }
+        Self {
+            dependency: Cow::Borrowed(dependency),
+            permit: Some(permit),
+        }
     }
 
     /// Records the attempt's outcome. Only the first call has an effect.
@@ -33,7 +36,13 @@ impl<'a> AttemptGuard<'a> {
         let permit = self.permit.take().expect("the attempt has not finished");
         let timeout_at = crate::scope::Deadline(self.dependency.clock.instant(permit.timeout_at()));
         let dependency = Cow::Owned(Dependency::clone(&self.dependency));
-        (AttemptGuard { dependency, permit: Some(permit) }, timeout_at)
+        (
+            AttemptGuard {
+                dependency,
+                permit: Some(permit),
+            },
+            timeout_at,
+        )
     }
 }
 

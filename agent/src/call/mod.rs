@@ -50,7 +50,9 @@ impl Dependency {
     /// Runs `step` under the dependency's lock, and logs any transition of its breaker.
     #[inline]
     pub(crate) fn with<T>(&self, step: impl FnOnce(&mut DependencyState<Waker>) -> T) -> T {
-        self.shared.with(step, |transition| log_transition(self.shared.name(), &transition))
+        self.shared.with(step, |transition| {
+            log_transition(self.shared.name(), &transition)
+        })
     }
 
     /// Prepares a call. `operation` makes one attempt each time it is called, and is dropped when
@@ -85,7 +87,12 @@ impl Dependency {
         F: FnMut(Attempt) -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        Call { dependency: self, operation, classify: |_| Class::UNKNOWN, keyed: false }
+        Call {
+            dependency: self,
+            operation,
+            classify: |_| Class::UNKNOWN,
+            keyed: false,
+        }
     }
 }
 
@@ -97,14 +104,22 @@ where
 {
     /// Says what each error means. Without this, every error is [`Class::UNKNOWN`].
     pub fn classify<D: Fn(&E) -> Class>(self, classify: D) -> Call<'a, F, D> {
-        Call { dependency: self.dependency, operation: self.operation, classify, keyed: self.keyed }
+        Call {
+            dependency: self.dependency,
+            operation: self.operation,
+            classify,
+            keyed: self.keyed,
+        }
     }
 
     /// Promises that every attempt carries the same idempotency key. Without this, `idempotent:
     /// keyed` counts as `false`.
     pub fn keyed(self) -> Self {
         self.dependency.shared.provide(Capability::Keyed);
-        Self { keyed: true, ..self }
+        Self {
+            keyed: true,
+            ..self
+        }
     }
 
     /// Runs the call. If it fails, the error is the dependency's last real answer.
@@ -143,15 +158,22 @@ where
             Ok(Success { value, mut attempt }) => {
                 attempt.finish(Outcome::Success);
                 fallback.store(driver.max_staleness().map(|_| &value));
-                Ok(Answer { value, degraded: None })
+                Ok(Answer {
+                    value,
+                    degraded: None,
+                })
             }
-            Err(failure) => driver.apply_fallback(&failure, fallback).ok_or_else(|| failure.into_error()),
+            Err(failure) => driver
+                .apply_fallback(&failure, fallback)
+                .ok_or_else(|| failure.into_error()),
         }
     }
 }
 
 impl fmt::Debug for Dependency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Dependency").field(&self.shared.name()).finish()
+        f.debug_tuple("Dependency")
+            .field(&self.shared.name())
+            .finish()
     }
 }

@@ -30,7 +30,10 @@ impl Body {
         body: impl http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
     ) -> Self {
         let rest = (!body.is_end_stream()).then(|| body.map_err(Into::into).boxed());
-        Self { rest, ..Self::default() }
+        Self {
+            rest,
+            ..Self::default()
+        }
     }
 
     /// Reads the body into memory until it ends, or until it is known to be over `max_bytes` long.
@@ -48,7 +51,10 @@ impl Body {
                     let mut joined = BytesMut::from(std::mem::take(&mut self.buffered));
                     // Reserve the whole declared length at once. Growing the buffer by doubling
                     // could take twice as much memory.
-                    let expected = self.rest.as_ref().map_or(0, |rest| rest.size_hint().lower());
+                    let expected = self
+                        .rest
+                        .as_ref()
+                        .map_or(0, |rest| rest.size_hint().lower());
                     joined.reserve(data.len() + expected.min(max_bytes as u64) as usize);
                     joined.extend_from_slice(&data);
                     self.buffered = joined.freeze();
@@ -74,13 +80,20 @@ impl Body {
 
     /// Returns a body that has only the part of this one that is in memory.
     pub(super) fn clone_buffered(&self) -> Self {
-        Self { buffered: self.buffered.clone(), trailers: self.trailers.clone(), rest: None }
+        Self {
+            buffered: self.buffered.clone(),
+            trailers: self.trailers.clone(),
+            rest: None,
+        }
     }
 }
 
 impl From<Bytes> for Body {
     fn from(buffered: Bytes) -> Self {
-        Self { buffered, ..Self::default() }
+        Self {
+            buffered,
+            ..Self::default()
+        }
     }
 }
 
@@ -103,7 +116,11 @@ impl http_body::Body for Body {
         }
         match &mut self.rest {
             Some(rest) => Pin::new(rest).poll_frame(context),
-            None => Poll::Ready(self.trailers.take().map(|trailers| Ok(Frame::trailers(*trailers)))),
+            None => Poll::Ready(
+                self.trailers
+                    .take()
+                    .map(|trailers| Ok(Frame::trailers(*trailers))),
+            ),
         }
     }
 
@@ -132,6 +149,8 @@ impl http_body::Body for Body {
 
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Body").field("size", &self.size_hint()).finish()
+        f.debug_struct("Body")
+            .field("size", &self.size_hint())
+            .finish()
     }
 }

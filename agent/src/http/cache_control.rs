@@ -12,7 +12,9 @@ use http::{HeaderMap, HeaderName, header};
 /// Returns the comma-separated items of a header, from all of its lines.
 pub fn list_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let lines = headers.get_all(name).into_iter();
-    lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
+    lines
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
+        .map(<[u8]>::trim_ascii)
 }
 
 /// Parses a header whose value is an HTTP date.
@@ -29,11 +31,14 @@ fn parse_seconds(text: &[u8]) -> Option<Duration> {
 /// argument that is missing counts as zero. If the directive is repeated, the shortest counts.
 fn directive(headers: &HeaderMap, name: &str) -> Option<Duration> {
     // Some servers separate directives with semicolons.
-    let directives =
-        list_items(headers, header::CACHE_CONTROL).flat_map(|item| item.split(|byte| *byte == b';'));
+    let directives = list_items(headers, header::CACHE_CONTROL)
+        .flat_map(|item| item.split(|byte| *byte == b';'));
     let arguments = directives.filter_map(|directive| {
         let mut parts = directive.splitn(2, |byte| *byte == b'=');
-        let is_wanted = parts.next()?.trim_ascii().eq_ignore_ascii_case(name.as_bytes());
+        let is_wanted = parts
+            .next()?
+            .trim_ascii()
+            .eq_ignore_ascii_case(name.as_bytes());
         is_wanted.then(|| parts.next().and_then(parse_seconds).unwrap_or_default())
     });
     arguments.min()
@@ -63,7 +68,10 @@ pub fn response_age_limit(headers: &HeaderMap) -> Duration {
     if has_directive(headers, "no-store") || is_no_cache(headers) {
         return Duration::ZERO;
     }
-    if ["must-revalidate", "proxy-revalidate", "s-maxage"].iter().any(|name| has_directive(headers, name)) {
+    if ["must-revalidate", "proxy-revalidate", "s-maxage"]
+        .iter()
+        .any(|name| has_directive(headers, name))
+    {
         return freshness_lifetime(headers);
     }
     match directive(headers, "stale-if-error") {
@@ -73,17 +81,25 @@ pub fn response_age_limit(headers: &HeaderMap) -> Duration {
 }
 
 fn freshness_lifetime(headers: &HeaderMap) -> Duration {
-    if let Some(lifetime) = directive(headers, "s-maxage").or_else(|| directive(headers, "max-age")) {
+    if let Some(lifetime) = directive(headers, "s-maxage").or_else(|| directive(headers, "max-age"))
+    {
         return lifetime;
     }
     let sent = date(headers, header::DATE).unwrap_or_else(SystemTime::now);
-    date(headers, header::EXPIRES).and_then(|expires| expires.duration_since(sent).ok()).unwrap_or_default()
+    date(headers, header::EXPIRES)
+        .and_then(|expires| expires.duration_since(sent).ok())
+        .unwrap_or_default()
 }
 
 /// Returns how old a response is when it arrives, by its `Age` or its `Date`, whichever is older.
 pub fn age(headers: &HeaderMap) -> Duration {
-    let declared = list_items(headers, header::AGE).next().and_then(parse_seconds).unwrap_or_default();
-    let apparent = date(headers, header::DATE).and_then(|sent| sent.elapsed().ok()).unwrap_or_default();
+    let declared = list_items(headers, header::AGE)
+        .next()
+        .and_then(parse_seconds)
+        .unwrap_or_default();
+    let apparent = date(headers, header::DATE)
+        .and_then(|sent| sent.elapsed().ok())
+        .unwrap_or_default();
     // An HTTP date has only whole seconds, so the fraction says nothing.
     declared.max(Duration::from_secs(apparent.as_secs()))
 }

@@ -45,11 +45,25 @@ const PER_REQUEST_NAMES: &[&str] = &[
     "x-trace",
     "x-vcap-request-id",
 ];
-const PER_REQUEST_PREFIXES: &[&str] =
-    &["eagleeye-rpc", "ot-tracer-", "pinpoint-", "x-b3-", "x-datadog-", "x-instana-", "x-newrelic-"];
+const PER_REQUEST_PREFIXES: &[&str] = &[
+    "eagleeye-rpc",
+    "ot-tracer-",
+    "pinpoint-",
+    "x-b3-",
+    "x-datadog-",
+    "x-instana-",
+    "x-newrelic-",
+];
 /// Many vendors use names that end like this. Case and punctuation are ignored in the comparison.
-const PER_REQUEST_ENDINGS: &[&str] =
-    &["correlationid", "spancontext", "spanid", "tracecontext", "traceid", "traceparent", "tracestate"];
+const PER_REQUEST_ENDINGS: &[&str] = &[
+    "correlationid",
+    "spancontext",
+    "spanid",
+    "tracecontext",
+    "traceid",
+    "traceparent",
+    "tracestate",
+];
 
 /// These headers are lists of `name=value` entries. Some entries belong to one trace, but others
 /// can identify a user or a tenant.
@@ -60,29 +74,41 @@ const PER_REQUEST_ENTRIES: &[&str] = &["parentid", "requestid", "sampled", "xreq
 
 /// Returns the letters and digits of a name, in lower case and in reverse order.
 fn letters_backwards(name: &[u8]) -> impl Iterator<Item = u8> {
-    name.iter().rev().copied().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase())
+    name.iter()
+        .rev()
+        .copied()
+        .filter(u8::is_ascii_alphanumeric)
+        .map(|byte| byte.to_ascii_lowercase())
 }
 
 fn has_per_request_ending(name: &[u8]) -> bool {
-    PER_REQUEST_ENDINGS
-        .iter()
-        .any(|ending| letters_backwards(name).take(ending.len()).eq(ending.bytes().rev()))
+    PER_REQUEST_ENDINGS.iter().any(|ending| {
+        letters_backwards(name)
+            .take(ending.len())
+            .eq(ending.bytes().rev())
+    })
 }
 
 fn is_per_request_entry(entry: &[u8]) -> bool {
     let name = entry.split(|byte| *byte == b'=').next().unwrap_or_default();
     (name.starts_with(b"sentry-") && !name.starts_with(b"sentry-user"))
         || has_per_request_ending(name)
-        || PER_REQUEST_ENTRIES.iter().any(|known| letters_backwards(name).eq(known.bytes().rev()))
+        || PER_REQUEST_ENTRIES
+            .iter()
+            .any(|known| letters_backwards(name).eq(known.bytes().rev()))
 }
 
 /// Returns true if a header is left out of the key. `name` must be in lower case. The caching
 /// headers are left out because they are applied when a response is looked up.
 fn is_excluded(name: &str) -> bool {
-    let entry = BAGGAGE_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+    let entry = BAGGAGE_PREFIXES
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix));
     matches!(name, "cache-control" | "pragma")
         || PER_REQUEST_NAMES.contains(&name)
-        || PER_REQUEST_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || PER_REQUEST_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
         || has_per_request_ending(name.as_bytes())
         || entry.is_some_and(|entry| is_per_request_entry(entry.as_bytes()))
 }

@@ -37,9 +37,8 @@ pub enum HttpAttemptError {
 impl HttpAttemptError {
     pub fn class(&self) -> Class {
         match self {
-            Self::Status { response, .. } => {
-                Class::status(response.status().as_u16()).retry_after(retry_after::wait(response.headers()))
-            }
+            Self::Status { response, .. } => Class::status(response.status().as_u16())
+                .retry_after(retry_after::wait(response.headers())),
             Self::Client(error) => classify_client_error(&**error),
             Self::NotReconnected(_) => Class::TRANSIENT,
         }
@@ -48,7 +47,9 @@ impl HttpAttemptError {
 
 /// Classifies an error by the first of its causes that is recognised.
 pub fn classify_client_error(error: &(dyn Error + 'static)) -> Class {
-    successors(Some(error), |cause| (*cause).source()).find_map(recognise).unwrap_or(Class::TRANSIENT)
+    successors(Some(error), |cause| (*cause).source())
+        .find_map(recognise)
+        .unwrap_or(Class::TRANSIENT)
 }
 
 fn recognise(error: &(dyn Error + 'static)) -> Option<Class> {

@@ -45,7 +45,10 @@ impl<S> Layer<S> for ConnectLayer {
     type Service = Connect<S>;
 
     fn layer(&self, inner: S) -> Connect<S> {
-        Connect { inner, layer: self.clone() }
+        Connect {
+            inner,
+            layer: self.clone(),
+        }
     }
 }
 
@@ -59,7 +62,10 @@ impl<S: Service<T, Error: Into<BoxError>, Future: Send + 'static>, T> Service<T>
     }
 
     fn call(&mut self, target: T) -> Self::Future {
-        let limit = self.layer.dependency.with(|state| state.settings().connect_timeout);
+        let limit = self
+            .layer
+            .dependency
+            .with(|state| state.settings().connect_timeout);
         let connecting = self.inner.call(target);
         Box::pin(async move {
             let connected = match limit {
@@ -75,6 +81,8 @@ impl<S: Service<T, Error: Into<BoxError>, Future: Send + 'static>, T> Service<T>
 
 impl fmt::Debug for ConnectLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ConnectLayer").field(&self.dependency.shared.name()).finish()
+        f.debug_tuple("ConnectLayer")
+            .field(&self.dependency.shared.name())
+            .finish()
     }
 }

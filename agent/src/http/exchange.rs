@@ -49,7 +49,9 @@ struct PreparedRequest {
 impl PreparedRequest {
     fn request(&self, time_left: Duration) -> Request<Body> {
         let mut request = Request::from_parts(self.head.clone(), self.upload.body());
-        request.headers_mut().insert(DEADLINE, deadline_header::header_for(time_left));
+        request
+            .headers_mut()
+            .insert(DEADLINE, deadline_header::header_for(time_left));
         request
     }
 
@@ -87,7 +89,10 @@ where
     );
     let (idempotent, uses_stale_cache) = layer.dependency.with(|state| {
         let settings = state.settings();
-        let max_staleness = settings.fallback.as_ref().and_then(|fallback| fallback.max_staleness);
+        let max_staleness = settings
+            .fallback
+            .as_ref()
+            .and_then(|fallback| fallback.max_staleness);
         (settings.idempotent, max_staleness.is_some())
     });
     let keyed = idempotent == Idempotent::Keyed;
@@ -98,19 +103,29 @@ where
     // dependency.
     let upload = Upload::prepare(&layer, &mut driver, &mut head, body)
         .await
-        .map_err(|error| CallError::Failed { error: ClientError(error.into()), cause: Cause::Unknown })?;
+        .map_err(|error| CallError::Failed {
+            error: ClientError(error.into()),
+            cause: Cause::Unknown,
+        })?;
     let lookup = if uses_stale_cache && upload.is_empty() {
         stale_cache::Lookup::new(&head, &layer.state.resources)
     } else {
         None
     };
     if keyed {
-        head.headers.entry(IDEMPOTENCY_KEY).or_insert_with(new_idempotency_key);
+        head.headers
+            .entry(IDEMPOTENCY_KEY)
+            .or_insert_with(new_idempotency_key);
     }
 
     let may_resend = driver.options.replayable && (driver.options.idempotent || keyed);
     let is_repeatable_read = head.method.is_safe() && idempotent != Idempotent::No;
-    let prepared = &PreparedRequest { head, upload, may_resend, is_repeatable_read };
+    let prepared = &PreparedRequest {
+        head,
+        upload,
+        may_resend,
+        is_repeatable_read,
+    };
     let state = &*layer.state;
     let send = move |attempt: Attempt| make_attempt(client.clone(), prepared, state, attempt);
     let failure = match driver.run(send, HttpAttemptError::class).await {
@@ -124,18 +139,31 @@ where
 }
 
 /// Converts a failed call to what the caller gets. A response with an error status is still `Ok`.
-fn into_result(error: CallError<HttpAttemptError>) -> Result<Response<Body>, CallError<ClientError>> {
+fn into_result(
+    error: CallError<HttpAttemptError>,
+) -> Result<Response<Body>, CallError<ClientError>> {
     match error {
-        CallError::Failed { error: HttpAttemptError::Status { response, body_timeout }, .. } => {
+        CallError::Failed {
+            error:
+                HttpAttemptError::Status {
+                    response,
+                    body_timeout,
+                },
+            ..
+        } => {
             if response.body().as_buffered().is_some() {
                 return Ok(*response);
             }
-            Ok(response.map(|body| StreamingBody::wrap(body, Deadline::after(body_timeout), None, None)))
+            Ok(response
+                .map(|body| StreamingBody::wrap(body, Deadline::after(body_timeout), None, None)))
         }
         CallError::Failed {
             error: HttpAttemptError::Client(error) | HttpAttemptError::NotReconnected(error),
             cause,
-        } => Err(CallError::Failed { error: ClientError(error), cause }),
+        } => Err(CallError::Failed {
+            error: ClientError(error),
+            cause,
+        }),
         CallError::Rejected { by, retry_after } => Err(CallError::Rejected { by, retry_after }),
         CallError::TimedOut => Err(CallError::TimedOut),
     }
@@ -159,8 +187,10 @@ where
 {
     let deadline = Deadline::after(attempt.time_left);
     let mut sent = send(&mut client, prepared.request(attempt.time_left)).await;
-    let should_resend =
-        prepared.may_resend && sent.as_ref().is_err_and(|error| state.connections.closed_on_reuse(&**error));
+    let should_resend = prepared.may_resend
+        && sent
+            .as_ref()
+            .is_err_and(|error| state.connections.closed_on_reuse(&**error));
     if should_resend {
         let mut request = prepared.request(deadline.time_left());
         request.extensions_mut().insert(NewConnection);
@@ -168,7 +198,9 @@ where
     }
     let sent = sent.map_err(|error| prepared.attempt_error(error, should_resend));
     if matches!(sent, Err(HttpAttemptError::NotReconnected(_))) && !prepared.head.method.is_safe() {
-        state.resources.invalidate(prepared.head.uri.host(), prepared.head.uri.path());
+        state
+            .resources
+            .invalidate(prepared.head.uri.host(), prepared.head.uri.path());
     }
     let mut response = sent?;
     state.connections.remember(response.extensions());
@@ -182,7 +214,11 @@ where
         });
     }
     if response.body().size_hint().exact().is_some() {
-        response.body_mut().buffer_up_to(MAX_BUFFERED_RESPONSE).await.map_err(HttpAttemptError::Client)?;
+        response
+            .body_mut()
+            .buffer_up_to(MAX_BUFFERED_RESPONSE)
+            .await
+            .map_err(HttpAttemptError::Client)?;
     }
     Ok(response)
 }
@@ -200,11 +236,18 @@ where
 /// Buffers the start of an error response's body. The status stands even if the body breaks,
 /// because a server that refuses an upload often resets the connection just after it has answered.
 pub async fn read_error_body(response: &mut Response<Body>) {
-    if response.body_mut().buffer_up_to(MAX_BUFFERED_RESPONSE).await.is_ok() {
+    if response
+        .body_mut()
+        .buffer_up_to(MAX_BUFFERED_RESPONSE)
+        .await
+        .is_ok()
+    {
         return;
     }
     let headers = response.headers_mut();
-    if headers.contains_key(header::CONTENT_LENGTH) || headers.contains_key(header::TRANSFER_ENCODING) {
+    if headers.contains_key(header::CONTENT_LENGTH)
+        || headers.contains_key(header::TRANSFER_ENCODING)
+    {
         // The body is known to be incomplete, so none of it is passed on.
         for name in [
             header::CONTENT_LENGTH,
@@ -229,7 +272,10 @@ fn deliver(
     success: Success<'_, Response<Body>>,
     lookup: Option<stale_cache::Lookup>,
 ) -> Response<Body> {
-    let Success { value: response, mut attempt } = success;
+    let Success {
+        value: response,
+        mut attempt,
+    } = success;
     if response.headers().contains_key(DEGRADED) {
         scope::mark_degraded();
     }
@@ -263,8 +309,14 @@ fn apply_fallback(
     }?;
     let degraded = degraded?;
     let mut response = value.map(Body::from);
-    let age = degraded.age.map(|age| format!("; age={}", age.as_secs())).unwrap_or_default();
-    response.headers_mut().insert(DEGRADED, format!("{}{age}", degraded.cause).try_into().ok()?);
+    let age = degraded
+        .age
+        .map(|age| format!("; age={}", age.as_secs()))
+        .unwrap_or_default();
+    response.headers_mut().insert(
+        DEGRADED,
+        format!("{}{age}", degraded.cause).try_into().ok()?,
+    );
     response.extensions_mut().insert(degraded);
     Some(response)
 }

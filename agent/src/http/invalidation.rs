@@ -42,7 +42,10 @@ struct Versions {
 
 impl Default for Versions {
     fn default() -> Self {
-        Self { current: LruCache::unbounded(), last_number: 0 }
+        Self {
+            current: LruCache::unbounded(),
+            last_number: 0,
+        }
     }
 }
 
@@ -81,7 +84,10 @@ impl Resources {
         }
         let status = response.status();
         // If reqwest has followed a redirect, the response names the URL that it ended at.
-        let followed = response.extensions().get::<Url>().filter(|url| url.path() != request.uri.path());
+        let followed = response
+            .extensions()
+            .get::<Url>()
+            .filter(|url| url.path() != request.uri.path());
         let was_redirected = status.is_redirection() || followed.is_some();
         let was_written = !request.method.is_safe() && (status.is_success() || was_redirected);
         // For a GET, 404 may mean only that this caller cannot see the resource.
@@ -93,10 +99,17 @@ impl Resources {
         if !was_written {
             return;
         }
-        let header_text =
-            |name: HeaderName| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let references =
-            [header_text(header::LOCATION), header_text(header::CONTENT_LOCATION), followed.map(Url::as_str)];
+        let header_text = |name: HeaderName| {
+            response
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+        };
+        let references = [
+            header_text(header::LOCATION),
+            header_text(header::CONTENT_LOCATION),
+            followed.map(Url::as_str),
+        ];
         for reference in references.into_iter().flatten() {
             if let Ok(target) = Url::parse(&request.uri.to_string())
                 && let Ok(named) = target.join(reference)

@@ -1,9 +1,9 @@
 //! Distinguishes a reused connection that the server closed from a real failure of the dependency.
 //!
 //! A server may close an idle connection at any moment, and a request that is already on its way is
-//! then lost. That says nothing about the server's health, and RFC 9110 allows an idempotent request
-//! to be sent again. If a new connection breaks, that is a real failure, and only the retry policy
-//! may repeat its request.
+//! then lost. That says nothing about the server's health, and RFC 9110 allows an idempotent
+//! request to be sent again. If a new connection breaks, that is a real failure, and only the retry
+//! policy may repeat its request.
 //!
 //! hyper's client, which reqwest also uses, does not say whether a connection was reused. But it
 //! does give the local port with each response and each error. So this module remembers the ports
@@ -78,8 +78,13 @@ impl UsedConnections {
         };
         let mut extensions = Extensions::new();
         connection.get_extras(&mut extensions);
-        let Some(port) = local_port(&extensions) else { return false };
-        let was_used = self.slot(port).compare_exchange(port, 0, Relaxed, Relaxed).is_ok();
+        let Some(port) = local_port(&extensions) else {
+            return false;
+        };
+        let was_used = self
+            .slot(port)
+            .compare_exchange(port, 0, Relaxed, Relaxed)
+            .is_ok();
         was_used && causes().any(is_closed_by_peer)
     }
 }

@@ -42,7 +42,13 @@ pub struct PacedBody {
 
 impl PacedBody {
     pub fn new(body: Body, tracker: DeliveryTracker) -> Self {
-        Self { body, unsent: Bytes::new(), sent: 0, pause: None, _tracker: tracker }
+        Self {
+            body,
+            unsent: Bytes::new(),
+            sent: 0,
+            pause: None,
+            _tracker: tracker,
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Detects whether reqwest had already delivered a request when it failed.
 //!
 //! A call that never connected may be retried, even if it is a POST. But reqwest follows redirects.
-//! If it cannot connect to a redirect's target, it gives the same error, with the same URL, as if it
-//! had not reached the first host. A streamed body would show whether it had been read, but reqwest
-//! would then stop following 307 and 308. So this module watches for two signs of a redirect, and
-//! either of them is enough:
+//! If it cannot connect to a redirect's target, it gives the same error, with the same URL, as if
+//! it had not reached the first host. A streamed body would show whether it had been read, but
+//! reqwest would then stop following 307 and 308. So this module watches for two signs of a
+//! redirect, and either of them is enough:
 //!
 //! - The client has dropped the body, but is still working. It does that after a 303, and after a
 //!   301 or a 302 in response to a POST.
@@ -37,7 +37,10 @@ pub struct DeliveryTracker(Arc<()>);
 impl DeliveryTracker {
     /// Returns the same bytes, tied to this tracker until they are dropped.
     pub fn track(&self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(TrackedBytes { bytes, _tracker: self.clone() })
+        Bytes::from_owner(TrackedBytes {
+            bytes,
+            _tracker: self.clone(),
+        })
     }
 
     /// Runs the client's future. If an error follows a sign of delivery, it is wrapped in
@@ -54,7 +57,9 @@ impl DeliveryTracker {
                 polling_thread: thread::current().id(),
                 woke_itself: AtomicBool::new(false),
             });
-            let polled = sending.as_mut().poll(&mut Context::from_waker(&Waker::from(waker.clone())));
+            let polled = sending
+                .as_mut()
+                .poll(&mut Context::from_waker(&Waker::from(waker.clone())));
             if polled.is_pending() {
                 was_delivered |= Arc::strong_count(&self.0) == 1 || waker.woke_itself.load(Relaxed);
             }

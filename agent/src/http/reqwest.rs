@@ -15,7 +15,10 @@ use crate::call::{CallError, Cause, Class};
 
 impl<S> Service<Request> for Http<S>
 where
-    S: Service<Request, Response = Response, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+    S: Service<Request, Response = Response, Error: Into<BoxError>, Future: Send>
+        + Clone
+        + Send
+        + 'static,
 {
     type Response = Response;
     type Error = CallError<ClientError>;
@@ -26,8 +29,16 @@ where
     }
 
     fn call(&mut self, mut request: Request) -> Self::Future {
-        if self.layer.state.traffic.should_close_after(request.method()) {
-            request.headers_mut().entry(header::CONNECTION).or_insert(HeaderValue::from_static("close"));
+        if self
+            .layer
+            .state
+            .traffic
+            .should_close_after(request.method())
+        {
+            request
+                .headers_mut()
+                .entry(header::CONNECTION)
+                .or_insert(HeaderValue::from_static("close"));
         }
         let layer = self.layer.clone();
         let request_url = request.url().clone();
@@ -38,20 +49,30 @@ where
                 error: ClientError(error.into()),
                 cause: Cause::Unknown,
             };
-            let request = http::Request::try_from(request).map_err(invalid_request)?.map(Body::new);
+            let request = http::Request::try_from(request)
+                .map_err(invalid_request)?
+                .map(Body::new);
             let (mut head, body) = exchange::run(layer, client, request).await?.into_parts();
             // reqwest keeps a response's URL in a private extension, which only its builder can
             // make. A fallback response has no URL of its own.
             let url = head.extensions.remove::<Url>().unwrap_or(request_url);
-            head.extensions
-                .extend(http::Response::builder().url(url).extensions_ref().cloned().unwrap_or_default());
+            head.extensions.extend(
+                http::Response::builder()
+                    .url(url)
+                    .extensions_ref()
+                    .cloned()
+                    .unwrap_or_default(),
+            );
             Ok(http::Response::from_parts(head, reqwest::Body::wrap(body)).into())
         })
     }
 }
 
 /// Sends one attempt through the reqwest client.
-async fn send<S>(client: S, request: http::Request<Body>) -> Result<http::Response<reqwest::Body>, BoxError>
+async fn send<S>(
+    client: S,
+    request: http::Request<Body>,
+) -> Result<http::Response<reqwest::Body>, BoxError>
 where
     S: Service<Request, Response = Response, Error: Into<BoxError>>,
 {

@@ -14,7 +14,10 @@ use super::cache_control;
 pub fn wait(headers: &HeaderMap) -> Duration {
     let mut longest = Duration::ZERO;
     for line in headers.get_all(header::RETRY_AFTER) {
-        let asked = line.to_str().ok().and_then(|text| parse(text.trim(), headers));
+        let asked = line
+            .to_str()
+            .ok()
+            .and_then(|text| parse(text.trim(), headers));
         longest = longest.max(asked.unwrap_or(Duration::MAX));
     }
     longest

@@ -38,7 +38,11 @@ pub struct StoredResponse {
 
 pub fn new() -> StaleCache {
     LastGood::weighing(MAX_CACHE_BYTES, |key: &Vec<u8>, stored: &StoredResponse| {
-        let headers = stored.response.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
+        let headers = stored
+            .response
+            .headers()
+            .iter()
+            .map(|(name, value)| name.as_str().len() + value.len());
         ENTRY_OVERHEAD + key.len() + stored.response.body().len() + headers.sum::<usize>()
     })
 }
@@ -86,15 +90,20 @@ impl Source<Response<Bytes>> for Entry<'_> {
     }
 
     fn get(self, max_staleness: Option<Duration>) -> Option<(Response<Bytes>, Option<Duration>)> {
-        let (stored, stored_for): (StoredResponse, _) =
-            self.layer.stale_cache.slot(self.lookup.key).get(max_staleness)?;
+        let (stored, stored_for): (StoredResponse, _) = self
+            .layer
+            .stale_cache
+            .slot(self.lookup.key)
+            .get(max_staleness)?;
         let age = stored.age_when_stored.saturating_add(stored_for?);
         let age_limit = stored.age_limit.min(self.lookup.age_limit);
         if age >= age_limit || !self.layer.state.resources.is_current(stored.version) {
             return None;
         }
         let mut response = stored.response;
-        response.headers_mut().insert(header::AGE, age.as_secs().into());
+        response
+            .headers_mut()
+            .insert(header::AGE, age.as_secs().into());
         Some((response, stored_for))
     }
 }
@@ -163,7 +172,9 @@ impl Recorder {
         let stored = body.map(|body| StoredResponse {
             response: Response::from_parts(head, body.into_boxed_slice().into()),
             version: self.lookup.version,
-            age_when_stored: self.age_on_arrival.saturating_add(self.lookup.began.elapsed()),
+            age_when_stored: self
+                .age_on_arrival
+                .saturating_add(self.lookup.began.elapsed()),
             age_limit: self.age_limit,
         });
         self.cache.set(&self.lookup.key, stored);

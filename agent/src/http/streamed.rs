@@ -49,15 +49,25 @@ struct AttemptState {
 
 impl OpenAttempt {
     fn new(guard: AttemptGuard<'static>, deadline: Deadline) -> Self {
-        let state = Arc::new(Mutex::new(AttemptState { guard, is_caller_waiting: false }));
+        let state = Arc::new(Mutex::new(AttemptState {
+            guard,
+            is_caller_waiting: false,
+        }));
         let watched = state.clone();
         let watchdog = tokio::spawn(async move {
             sleep_until(deadline.0).await;
             let mut state = watched.lock();
-            let outcome = if state.is_caller_waiting { Outcome::Timeout } else { Outcome::Cancelled };
+            let outcome = if state.is_caller_waiting {
+                Outcome::Timeout
+            } else {
+                Outcome::Cancelled
+            };
             state.guard.finish(outcome);
         });
-        Self { state, watchdog: watchdog.abort_handle() }
+        Self {
+            state,
+            watchdog: watchdog.abort_handle(),
+        }
     }
 }
 
@@ -71,7 +81,12 @@ impl StreamingBody {
         recorder: Option<Recorder>,
     ) -> Body {
         let attempt = guard.map(|guard| OpenAttempt::new(guard, deadline));
-        Body::new(Self { body, timer: Box::pin(sleep_until(deadline.0)), attempt, recorder })
+        Body::new(Self {
+            body,
+            timer: Box::pin(sleep_until(deadline.0)),
+            attempt,
+            recorder,
+        })
     }
 
     fn finish(&mut self, outcome: Outcome) {
@@ -137,7 +152,14 @@ impl Drop for StreamingBody {
     fn drop(&mut self) {
         // An incomplete response must not be stored.
         self.recorder = None;
-        let gave_up = self.attempt.as_ref().is_some_and(|attempt| attempt.state.lock().is_caller_waiting);
-        self.finish(if gave_up { Outcome::Cancelled } else { Outcome::Success });
+        let gave_up = self
+            .attempt
+            .as_ref()
+            .is_some_and(|attempt| attempt.state.lock().is_caller_waiting);
+        self.finish(if gave_up {
+            Outcome::Cancelled
+        } else {
+            Outcome::Success
+        });
     }
 }

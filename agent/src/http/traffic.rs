@@ -32,6 +32,7 @@ impl Traffic {
         let mut calls = self.0.lock();
         calls.has_non_idempotent |= !method.is_idempotent();
         let previous = calls.latest.replace(now);
-        calls.has_non_idempotent && previous.is_none_or(|previous| now - previous > MAX_REUSE_INTERVAL)
+        calls.has_non_idempotent
+            && previous.is_none_or(|previous| now - previous > MAX_REUSE_INTERVAL)
     }
 }

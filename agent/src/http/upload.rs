@@ -61,10 +61,14 @@ impl Default for Buffers {
 impl Buffers {
     /// Buffers as much of the body as may be kept for retries. Returns true if that was all of it.
     async fn read(&self, body: &mut Body) -> Result<bool, RequestBodyError> {
-        body.buffer_up_to(MAX_SMALL_BYTES).await.map_err(RequestBodyError::new)?;
+        body.buffer_up_to(MAX_SMALL_BYTES)
+            .await
+            .map_err(RequestBodyError::new)?;
         if body.as_buffered().is_none() {
             let _permit = self.0.acquire().await;
-            body.buffer_up_to(MAX_BUFFERED_BYTES).await.map_err(RequestBodyError::new)?;
+            body.buffer_up_to(MAX_BUFFERED_BYTES)
+                .await
+                .map_err(RequestBodyError::new)?;
         }
         Ok(body.as_buffered().is_some())
     }
@@ -81,12 +85,17 @@ pub enum Upload {
         waits_for_caller: Arc<AtomicBool>,
     },
     /// The body is sent as it arrives, so it can be sent only once.
-    Streamed { body: Mutex<Body>, waits_for_caller: Arc<AtomicBool> },
+    Streamed {
+        body: Mutex<Body>,
+        waits_for_caller: Arc<AtomicBool>,
+    },
 }
 
 /// Returns true if a request has `Expect: 100-continue`.
 pub fn expects_continue(headers: &HeaderMap) -> bool {
-    headers.get(header::EXPECT).is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"))
+    headers
+        .get(header::EXPECT)
+        .is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"))
 }
 
 impl Upload {
@@ -126,10 +135,16 @@ impl Upload {
         driver.waits_for_caller = Some(waits_for_caller.clone());
         if waits_to_continue && !is_too_large && size.exact().is_some() {
             let read = read_whole(layer.state.clone(), body).boxed().shared();
-            return Ok(Self::Deferred { read, waits_for_caller });
+            return Ok(Self::Deferred {
+                read,
+                waits_for_caller,
+            });
         }
         driver.options.replayable = false;
-        Ok(Self::Streamed { body: Mutex::new(body), waits_for_caller })
+        Ok(Self::Streamed {
+            body: Mutex::new(body),
+            waits_for_caller,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -140,27 +155,38 @@ impl Upload {
     pub fn body(&self) -> Body {
         let (body, waits_for_caller) = match self {
             Self::Buffered(body) => return body.clone_buffered(),
-            Self::Deferred { read, waits_for_caller } => {
+            Self::Deferred {
+                read,
+                waits_for_caller,
+            } => {
                 let frames = stream::once(read.clone()).map_ok(Frame::data);
                 (Body::new(StreamBody::new(frames)), waits_for_caller)
             }
-            Self::Streamed { body, waits_for_caller } => {
-                (std::mem::take(&mut *body.lock()), waits_for_caller)
-            }
+            Self::Streamed {
+                body,
+                waits_for_caller,
+            } => (std::mem::take(&mut *body.lock()), waits_for_caller),
         };
-        Body::new(ArrivingBody { body, waits_for_caller: waits_for_caller.clone() })
+        Body::new(ArrivingBody {
+            body,
+            waits_for_caller: waits_for_caller.clone(),
+        })
     }
 }
 
 /// Reads a body whose declared length is small enough to buffer.
 async fn read_whole(state: Arc<HttpState>, mut body: Body) -> Result<Bytes, RequestBodyError> {
     state.uploads.read(&mut body).await?;
-    body.as_buffered().cloned().ok_or_else(|| RequestBodyError::new("it is longer than it declared".into()))
+    body.as_buffered()
+        .cloned()
+        .ok_or_else(|| RequestBodyError::new("it is longer than it declared".into()))
 }
 
 /// Lists the body's trailers in the `Trailer` header, because hyper sends only those that it names.
 fn declare_trailers(headers: &mut HeaderMap, body: &Body) {
-    let Some(trailers) = body.trailers() else { return };
+    let Some(trailers) = body.trailers() else {
+        return;
+    };
     headers.remove(header::TRAILER);
     for name in trailers.keys() {
         headers.append(header::TRAILER, name.clone().into());

@@ -30,7 +30,12 @@ impl Admission {
         let permit = self.shared.lock().admit(request, now)?;
         let deadline =
             (permit.deadline != Tick::NEVER).then(|| Deadline(self.clock.instant(permit.deadline)));
-        Ok(RequestGuard { admission: self.clone(), deadline, quota: permit.quota, permit: Some(permit) })
+        Ok(RequestGuard {
+            admission: self.clone(),
+            deadline,
+            quota: permit.quota,
+            permit: Some(permit),
+        })
     }
 }
 

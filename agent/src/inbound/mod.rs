@@ -96,29 +96,46 @@ pub struct Inbound<S> {
 
 impl InboundLayer {
     pub(crate) fn new(shared: Arc<SharedAdmission>, clock: Clock) -> Self {
-        Self { admission: Admission { shared, clock }, priority: None, cost: None, key: None }
+        Self {
+            admission: Admission { shared, clock },
+            priority: None,
+            cost: None,
+            key: None,
+        }
     }
 
     /// Sets the function that gives each request its priority. Base it on the route or on who is
     /// signed in, and never on what the caller claims.
     pub fn priority(self, extract: impl Fn(&Parts) -> Priority + Send + Sync + 'static) -> Self {
-        Self { priority: Some(Arc::new(extract)), ..self }
+        Self {
+            priority: Some(Arc::new(extract)),
+            ..self
+        }
     }
 
     /// Sets the function that says how many tokens of the rate limit a request takes. The default
     /// is one.
     pub fn cost(self, extract: impl Fn(&Parts) -> u32 + Send + Sync + 'static) -> Self {
-        Self { cost: Some(Arc::new(extract)), ..self }
+        Self {
+            cost: Some(Arc::new(extract)),
+            ..self
+        }
     }
 
     /// Sets the function that gives each request its key for a rate limit with `per_key: true`.
     /// Without this, all requests share one bucket.
     pub fn key<K: Hash>(self, extract: impl Fn(&Parts) -> K + Send + Sync + 'static) -> Self {
-        Self { key: Some(Arc::new(move |head| KEY_HASHER.hash_one(extract(head)))), ..self }
+        Self {
+            key: Some(Arc::new(move |head| KEY_HASHER.hash_one(extract(head)))),
+            ..self
+        }
     }
 
     fn admission_request(&self, head: &Parts) -> AdmissionRequest {
-        let priority = self.priority.as_ref().map_or(Priority::P0, |extract| extract(head));
+        let priority = self
+            .priority
+            .as_ref()
+            .map_or(Priority::P0, |extract| extract(head));
         AdmissionRequest {
             priority: fusebox_shared::priority::Priority::ALL[priority as usize],
             cost: self.cost.as_ref().map_or(1, |extract| extract(head)),
@@ -133,7 +150,10 @@ impl<S> Layer<S> for InboundLayer {
 
     fn layer(&self, inner: S) -> Inbound<S> {
         self.admission.shared.mark_in_use(self.key.is_some());
-        Inbound { inner, layer: self.clone() }
+        Inbound {
+            inner,
+            layer: self.clone(),
+        }
     }
 }
 
@@ -152,17 +172,27 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (mut head, body) = request.into_parts();
-        let mut guard = match self.layer.admission.admit(self.layer.admission_request(&head)) {
+        let mut guard = match self
+            .layer
+            .admission
+            .admit(self.layer.admission_request(&head))
+        {
             Ok(guard) => guard,
             Err(rejected) => return Box::pin(std::future::ready(Ok(refusal::response(rejected)))),
         };
         // A handler that forwards the request then also forwards the time that is left.
         if let Some(deadline) = guard.deadline {
-            head.headers.insert(DEADLINE, deadline_header::header_for(deadline.time_left()));
+            head.headers
+                .insert(DEADLINE, deadline_header::header_for(deadline.time_left()));
         }
         let degraded = Arc::new(AtomicBool::new(false));
-        let scope = Scope { deadline: guard.deadline, degraded: Some(degraded.clone()) };
-        let serving = scope.clone().during(|| self.inner.call(Request::from_parts(head, body)));
+        let scope = Scope {
+            deadline: guard.deadline,
+            degraded: Some(degraded.clone()),
+        };
+        let serving = scope
+            .clone()
+            .during(|| self.inner.call(Request::from_parts(head, body)));
         let serving = scope.around(serving);
         Box::pin(async move {
             let mut response = match guard.deadline {

@@ -9,10 +9,23 @@ use crate::http::REJECTED;
 
 /// Adds the `RateLimit-*` headers, if the service has a rate limit.
 pub fn add_rate_limit_headers(quota: Option<Quota>, headers: &mut HeaderMap) {
-    let Some(Quota { limit, remaining, reset }) = quota else { return };
+    let Some(Quota {
+        limit,
+        remaining,
+        reset,
+    }) = quota
+    else {
+        return;
+    };
     headers.insert(HeaderName::from_static("ratelimit-limit"), limit.into());
-    headers.insert(HeaderName::from_static("ratelimit-remaining"), remaining.into());
-    headers.insert(HeaderName::from_static("ratelimit-reset"), (reset.as_secs_f64().ceil() as u64).into());
+    headers.insert(
+        HeaderName::from_static("ratelimit-remaining"),
+        remaining.into(),
+    );
+    headers.insert(
+        HeaderName::from_static("ratelimit-reset"),
+        (reset.as_secs_f64().ceil() as u64).into(),
+    );
 }
 
 /// Builds the response to a request that was refused.
@@ -34,7 +47,10 @@ pub fn response<B: From<String>>(rejected: Rejected) -> Response<B> {
     let mut response = Response::new(serde_json::json!(problem).to_string().into());
     *response.status_mut() = status;
     let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(problem::CONTENT_TYPE));
+    headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static(problem::CONTENT_TYPE),
+    );
     headers.insert(REJECTED, HeaderValue::from_static(why.as_str()));
     if let Some(seconds) = rejected.retry_after_seconds() {
         headers.insert(header::RETRY_AFTER, seconds.into());
@@ -45,5 +61,9 @@ pub fn response<B: From<String>>(rejected: Rejected) -> Response<B> {
 
 /// Builds the response to a request whose handler ran out of time.
 pub fn deadline_exceeded<B: From<String>>() -> Response<B> {
-    response(Rejected { why: RejectReason::Deadline, retry_after: None, quota: None })
+    response(Rejected {
+        why: RejectReason::Deadline,
+        retry_after: None,
+        quota: None,
+    })
 }

@@ -23,7 +23,12 @@ async fn ten_failures_of_twenty_open_it_and_nineteen_of_nineteen_do_not() {
         let rig = Rig::with("breaker: {}");
         rig.repeat(failures, BUSY).await;
         rig.repeat(successes, OK).await;
-        assert_eq!(rig.breaker(), state, "{failures} of {}", failures + successes);
+        assert_eq!(
+            rig.breaker(),
+            state,
+            "{failures} of {}",
+            failures + successes
+        );
     }
 }
 
@@ -32,7 +37,10 @@ async fn old_results_leave_a_window_of_calls_or_of_time() {
     let rig = Rig::with("breaker: { window: 100 calls }");
     rig.repeat(1000, OK).await;
     rig.repeat(60, BUSY).await;
-    assert_eq!((rig.sent().len(), rig.why().as_str()), (1050, "50% of 100 calls failed; the limit is 50%"));
+    assert_eq!(
+        (rig.sent().len(), rig.why().as_str()),
+        (1050, "50% of 100 calls failed; the limit is 50%")
+    );
 
     let rig = Rig::with("breaker: { window: 10s }");
     rig.repeat(19, BUSY).await;
@@ -50,7 +58,11 @@ async fn it_stays_open_for_its_time_and_up_to_a_tenth_more() {
     let mut waits = Vec::new();
     for _ in 0..50 {
         rig.repeat(1, BUSY).await;
-        let Err(CallError::Rejected { retry_after: Some(wait), .. }) = rig.try_call(&[OK]).await else {
+        let Err(CallError::Rejected {
+            retry_after: Some(wait),
+            ..
+        }) = rig.try_call(&[OK]).await
+        else {
             panic!("not open")
         };
         waits.push(wait.as_millis());
@@ -59,14 +71,23 @@ async fn it_stays_open_for_its_time_and_up_to_a_tenth_more() {
         pass(2).await;
     }
     waits.sort();
-    assert!((10_000..10_100).contains(&waits[0]) && (10_900..=11_000).contains(&waits[49]), "{waits:?}");
+    assert!(
+        (10_000..10_100).contains(&waits[0]) && (10_900..=11_000).contains(&waits[49]),
+        "{waits:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn five_probes_pass_and_their_success_closes_it_with_a_fresh_window() {
     let rig = rested("breaker: {}").await;
-    assert_eq!(rig.together(7, (100, None)).await, [&[Ok(()); 5][..], &[OPEN; 2]].concat());
-    assert_eq!((rig.breaker(), rig.why().as_str()), (Closed, "5 probes succeeded"));
+    assert_eq!(
+        rig.together(7, (100, None)).await,
+        [&[Ok(()); 5][..], &[OPEN; 2]].concat()
+    );
+    assert_eq!(
+        (rig.breaker(), rig.why().as_str()),
+        (Closed, "5 probes succeeded")
+    );
     rig.repeat(19, BUSY).await;
     assert_eq!(rig.breaker(), Closed);
 }
@@ -77,7 +98,10 @@ async fn one_failed_probe_reopens_it() {
     rig.repeat(4, OK).await;
     assert_eq!(rig.breaker(), HalfOpen);
     rig.repeat(2, BUSY).await;
-    assert_eq!((rig.breaker(), rig.why().as_str(), rig.sent().len()), (Open, "a probe failed", 5));
+    assert_eq!(
+        (rig.breaker(), rig.why().as_str(), rig.sent().len()),
+        (Open, "a probe failed", 5)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -95,8 +119,15 @@ async fn slow_calls_open_it_and_slow_probes_reopen_it() {
 async fn a_probe_that_is_cancelled_or_panics_gives_its_permit_back() {
     let rig = rested("breaker: { probes: 1 }, bulkhead: { max_concurrent: 1 }").await;
     cancel_after(10, rig.call(&[HANG])).await;
-    let panicking = rig.db.call(|_| async { std::panic::resume_unwind(Box::new(())) as Result<(), ()> });
-    assert!(AssertUnwindSafe(panicking.run()).catch_unwind().await.is_err());
+    let panicking = rig
+        .db
+        .call(|_| async { std::panic::resume_unwind(Box::new(())) as Result<(), ()> });
+    assert!(
+        AssertUnwindSafe(panicking.run())
+            .catch_unwind()
+            .await
+            .is_err()
+    );
     assert_eq!((rig.call(&[OK]).await, rig.breaker()), (Ok(()), Closed));
 }
 
@@ -107,7 +138,10 @@ async fn a_probe_that_is_rejected_further_in_gives_its_permit_back() {
     assert_eq!((rig.call(&[OK]).await, rig.breaker()), (Ok(()), Closed));
 
     let rig = rested("breaker: { probes: 1 }, rate_limit: { rate: 3/m, burst: 20 }").await;
-    assert_eq!(rig.call(&[OK]).await, Err(Cause::Rejected(Rejection::RateLimit)));
+    assert_eq!(
+        rig.call(&[OK]).await,
+        Err(Cause::Rejected(Rejection::RateLimit))
+    );
     pass(9_000).await;
     assert_eq!((rig.call(&[OK]).await, rig.breaker()), (Ok(()), Closed));
 }
@@ -122,7 +156,10 @@ async fn results_of_calls_begun_before_a_transition_do_not_cause_the_next() {
             cancel_after(5_000, rig.call(&[HANG])).await;
         };
         tokio::join!(biased; rig.repeat(1, straggler), outage);
-        assert_eq!((rig.breaker(), rig.why().as_str()), (HalfOpen, "its time open has passed"));
+        assert_eq!(
+            (rig.breaker(), rig.why().as_str()),
+            (HalfOpen, "its time open has passed")
+        );
     }
 }
 

@@ -5,7 +5,9 @@ use fusebox_shared::counters::Counter;
 use super::rig::*;
 
 fn budgeted(budget: &str) -> Rig {
-    Rig::with(&format!("idempotent: true, retry: {{ backoff: {{ base: 0ms }}, budget: {budget} }}"))
+    Rig::with(&format!(
+        "idempotent: true, retry: {{ backoff: {{ base: 0ms }}, budget: {budget} }}"
+    ))
 }
 
 #[tokio::test(start_paused = true)]
@@ -17,7 +19,10 @@ async fn ten_thousand_calls_that_fail_within_ten_seconds_cause_twenty_retries() 
     }
     // The bucket was already full during the first millisecond, so the twentieth token is just
     // short.
-    assert_eq!((rig.now(), rig.counts([Counter::Calls, Counter::Retries])), (10_000, [10_000, 19]));
+    assert_eq!(
+        (rig.now(), rig.counts([Counter::Calls, Counter::Retries])),
+        (10_000, [10_000, 19])
+    );
     pass(1).await;
     rig.repeat(1, BUSY).await;
     assert_eq!(rig.counts([Counter::Retries]), [20]);

@@ -17,9 +17,15 @@ async fn a_successful_call_and_a_switch_check_allocate_nothing() {
     rig.engage(&[("brownout", "s")]);
     let call = || {
         // The request is pending once, so that the timer is set as it is for a real call.
-        let call = rig.db.call(|_| async { futures_util::pending!() }.map(Ok::<_, ()>)).run();
+        let call = rig
+            .db
+            .call(|_| async { futures_util::pending!() }.map(Ok::<_, ()>))
+            .run();
         let mut call = std::pin::pin!(tokio::task::coop::unconstrained(call));
-        assert_eq!((call.as_mut().now_or_never(), call.now_or_never()), (None, Some(Ok(()))));
+        assert_eq!(
+            (call.as_mut().now_or_never(), call.now_or_never()),
+            (None, Some(Ok(())))
+        );
         assert!(!rig.agent.switch("s").allows_for("ada"));
     };
     call();
@@ -52,12 +58,21 @@ async fn a_span_names_the_attempt_the_breaker_the_rejection_and_the_fallback() {
     let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let log = Log::default();
     let writer = log.clone();
-    let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_ansi(false);
-    let subscriber = subscriber.with_max_level(tracing::Level::DEBUG).with_span_events(FmtSpan::CLOSE);
+    let subscriber = tracing_subscriber::fmt()
+        .with_writer(move || writer.clone())
+        .with_ansi(false);
+    let subscriber = subscriber
+        .with_max_level(tracing::Level::DEBUG)
+        .with_span_events(FmtSpan::CLOSE);
     let _default = tracing::subscriber::set_default(subscriber.finish());
     let rig = Rig::with("idempotent: true, retry: {}, breaker: { min_calls: 2 }, fallback: {}");
 
-    rig.db.call(rig.upstream(&[BUSY])).classify(|class| *class).run_or(|| ()).await.unwrap();
+    rig.db
+        .call(rig.upstream(&[BUSY]))
+        .classify(|class| *class)
+        .run_or(|| ())
+        .await
+        .unwrap();
 
     let log = String::from_utf8(log.0.lock().clone()).unwrap();
     for words in [

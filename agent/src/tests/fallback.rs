@@ -11,11 +11,16 @@ type Got = Result<(&'static str, Option<(Cause, Option<u128>)>), Cause>;
 async fn get(rig: &Rig, step: Step, fallback: impl Fallback<&'static str>) -> Got {
     let script = [step];
     let upstream = rig.upstream(&script);
-    let call = rig.db.call(|attempt| upstream(attempt).map_ok(|()| "live")).classify(|class| *class);
+    let call = rig
+        .db
+        .call(|attempt| upstream(attempt).map_ok(|()| "live"))
+        .classify(|class| *class);
     let answer = call.run_or(fallback).await.map_err(|error| error.cause())?;
     Ok((
         answer.value,
-        answer.degraded.map(|degraded| (degraded.cause, degraded.age.map(|age| age.as_millis()))),
+        answer
+            .degraded
+            .map(|degraded| (degraded.cause, degraded.age.map(|age| age.as_millis()))),
     ))
 }
 
@@ -23,10 +28,15 @@ async fn get(rig: &Rig, step: Step, fallback: impl Fallback<&'static str>) -> Go
 async fn a_listed_error_falls_back_and_the_answer_says_why() {
     let rig = Rig::with("fallback: {}, breaker: { min_calls: 3 }");
     assert_eq!(get(&rig, OK, || "spare").await, Ok(("live", None)));
-    for (step, cause) in
-        [(BUSY, Cause::Status(503)), (HANG, Cause::Timeout), (OK, Cause::Rejected(Rejection::Breaker))]
-    {
-        assert_eq!(get(&rig, step, || "spare").await, Ok(("spare", Some((cause, None)))));
+    for (step, cause) in [
+        (BUSY, Cause::Status(503)),
+        (HANG, Cause::Timeout),
+        (OK, Cause::Rejected(Rejection::Breaker)),
+    ] {
+        assert_eq!(
+            get(&rig, step, || "spare").await,
+            Ok(("spare", Some((cause, None))))
+        );
     }
     assert_eq!(
         rig.counts([
@@ -41,9 +51,17 @@ async fn a_listed_error_falls_back_and_the_answer_says_why() {
 #[tokio::test(start_paused = true)]
 async fn nothing_else_falls_back_and_401_and_403_never_do() {
     let rig = Rig::with("fallback: { errors: [401, 403, timeout] }");
-    for class in [Class::status(401), Class::status(403), Class::BUSINESS, Class::UNKNOWN, Class::status(503)]
-    {
-        assert!(get(&rig, (0, Some(class)), || "spare").await.is_err(), "{class:?}");
+    for class in [
+        Class::status(401),
+        Class::status(403),
+        Class::BUSINESS,
+        Class::UNKNOWN,
+        Class::status(503),
+    ] {
+        assert!(
+            get(&rig, (0, Some(class)), || "spare").await.is_err(),
+            "{class:?}"
+        );
     }
     rig.push("");
     assert_eq!(get(&rig, HANG, || "spare").await, Err(Cause::Timeout));
@@ -52,7 +70,13 @@ async fn nothing_else_falls_back_and_401_and_403_never_do() {
 #[tokio::test(start_paused = true)]
 async fn a_fallback_comes_after_the_retries() {
     let rig = Rig::with("idempotent: true, retry: {}, fallback: {}");
-    assert_eq!((get(&rig, BUSY, || "spare").await.unwrap().0, rig.sent().len()), ("spare", 3));
+    assert_eq!(
+        (
+            get(&rig, BUSY, || "spare").await.unwrap().0,
+            rig.sent().len()
+        ),
+        ("spare", 3)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -67,7 +91,10 @@ async fn a_last_good_answer_serves_its_own_key_until_it_is_too_old() {
     );
     assert_eq!(get(&rig, BUSY, kept.slot(2)).await, Err(Cause::Status(503)));
     pass(1).await;
-    assert_eq!(get(&rig, BUSY, (kept.slot(1), || "spare")).await.unwrap().0, "spare");
+    assert_eq!(
+        get(&rig, BUSY, (kept.slot(1), || "spare")).await.unwrap().0,
+        "spare"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -81,7 +108,9 @@ async fn no_answer_is_kept_without_max_staleness_room_or_permission() {
     for key in 1..=4 {
         get(&rig, OK, kept.slot(key)).await.unwrap();
     }
-    get(&rig, (0, Some(Class::status(403))), kept.slot(3)).await.unwrap_err();
+    get(&rig, (0, Some(Class::status(403))), kept.slot(3))
+        .await
+        .unwrap_err();
     for (key, held) in [(1, false), (2, true), (3, false), (4, true)] {
         assert_eq!(get(&rig, BUSY, kept.slot(key)).await.is_ok(), held, "{key}");
     }

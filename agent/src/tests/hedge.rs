@@ -13,11 +13,22 @@ async fn the_first_real_answer_wins_and_the_loser_is_cancelled() {
     for (script, ended, took, won) in [
         ([HANG, (20, None)], Ok(()), 120, 1),
         ([(150, None), HANG], Ok(()), 150, 0),
-        ([HANG, (20, Some(Class::status(404)))], Err(Cause::Status(404)), 120, 1),
+        (
+            [HANG, (20, Some(Class::status(404)))],
+            Err(Cause::Status(404)),
+            120,
+            1,
+        ),
     ] {
         let rig = Rig::with(HEDGE);
-        assert_eq!((rig.call(&script).await, rig.now(), rig.sent()), (ended, took, vec![0, 100]));
-        assert_eq!(rig.counts([Counter::Hedges, Counter::HedgesWon, Counter::Cancelled]), [1, won, 1]);
+        assert_eq!(
+            (rig.call(&script).await, rig.now(), rig.sent()),
+            (ended, took, vec![0, 100])
+        );
+        assert_eq!(
+            rig.counts([Counter::Hedges, Counter::HedgesWon, Counter::Cancelled]),
+            [1, won, 1]
+        );
     }
 }
 
@@ -61,7 +72,10 @@ async fn a_probe_is_not_hedged() {
     rig.repeat(1, BUSY).await;
     pass(11_000).await;
     rig.repeat(1, SLOW).await;
-    assert_eq!((rig.breaker(), rig.sent().len()), (BreakerState::HalfOpen, 2));
+    assert_eq!(
+        (rig.breaker(), rig.sent().len()),
+        (BreakerState::HalfOpen, 2)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -74,7 +88,9 @@ async fn an_empty_budget_skips_the_hedge_and_fails_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_percentile_is_used_once_enough_calls_have_been_seen() {
     for (percentile, after) in [("p95", 95), ("p99", 99)] {
-        let rig = Rig::with(&format!("idempotent: true, hedge: {{ after: {percentile} }}"));
+        let rig = Rig::with(&format!(
+            "idempotent: true, hedge: {{ after: {percentile} }}"
+        ));
         for millis in (1..=100).rev() {
             rig.repeat(1, (millis, None)).await;
         }

@@ -28,7 +28,10 @@ fn status(status: u16) -> response::Builder {
 
 impl Client {
     fn of(rig: &Rig) -> Self {
-        Self { layer: rig.db.http_layer(), seen: Arc::default() }
+        Self {
+            layer: rig.db.http_layer(),
+            seen: Arc::default(),
+        }
     }
 
     async fn send(
@@ -45,19 +48,36 @@ impl Client {
         for (name, value) in headers {
             request = request.header(*name, *value);
         }
-        self.layer.layer(upstream).oneshot(request.body(Body::default()).unwrap()).await
+        self.layer
+            .layer(upstream)
+            .oneshot(request.body(Body::default()).unwrap())
+            .await
     }
 
     /// Sends a request while the dependency is down, and returns the `Fusebox-Degraded` header of
     /// the response.
     async fn degraded_header_in_outage(&self, headers: &[(&str, &str)]) -> Option<String> {
-        let response = self.send(headers, || status(503).body(Body::default())).await.unwrap();
+        let response = self
+            .send(headers, || status(503).body(Body::default()))
+            .await
+            .unwrap();
         assert!(!response.headers().contains_key("set-cookie"));
-        Some(response.headers().get("fusebox-degraded")?.to_str().unwrap().into())
+        Some(
+            response
+                .headers()
+                .get("fusebox-degraded")?
+                .to_str()
+                .unwrap()
+                .into(),
+        )
     }
 
     fn header(&self, name: &str) -> Vec<String> {
-        self.seen.lock().drain(..).map(|head| head.headers[name].to_str().unwrap().into()).collect()
+        self.seen
+            .lock()
+            .drain(..)
+            .map(|head| head.headers[name].to_str().unwrap().into())
+            .collect()
     }
 }
 
@@ -75,9 +95,18 @@ async fn the_time_left_is_passed_on_in_a_header_that_can_only_shorten_it() {
     let rig = Rig::with("idempotent: true, retry: { backoff: { jitter: none } }");
     let client = Client::of(&rig);
     let busy = || status(503).body(Body::default());
-    Deadline::after(ms(1100)).scope(client.send(&[("fusebox-deadline-ms", "9000")], busy)).await.unwrap();
-    assert_eq!(client.header("fusebox-deadline-ms"), ["1000", "1000", "950"]);
-    client.send(&[("fusebox-deadline-ms", "100")], busy).await.unwrap();
+    Deadline::after(ms(1100))
+        .scope(client.send(&[("fusebox-deadline-ms", "9000")], busy))
+        .await
+        .unwrap();
+    assert_eq!(
+        client.header("fusebox-deadline-ms"),
+        ["1000", "1000", "950"]
+    );
+    client
+        .send(&[("fusebox-deadline-ms", "100")], busy)
+        .await
+        .unwrap();
     assert_eq!(client.header("fusebox-deadline-ms"), ["100", "50"]);
 }
 
@@ -100,14 +129,18 @@ async fn a_retry_never_comes_sooner_than_retry_after_may_mean() {
         ("soon", 0),
         ("99999999999999999999999", 0),
     ] {
-        let rig = Rig::with("idempotent: true, retry: { max_attempts: 2, backoff: { jitter: none } }");
+        let rig =
+            Rig::with("idempotent: true, retry: { max_attempts: 2, backoff: { jitter: none } }");
         let response = move || {
             status(429)
                 .header("date", "Sun, 06 Nov 1994 08:49:37 GMT")
                 .header("retry-after", asked)
                 .body(Body::default())
         };
-        assert_eq!(Client::of(&rig).send(&[], response).await.unwrap().status(), 429);
+        assert_eq!(
+            Client::of(&rig).send(&[], response).await.unwrap().status(),
+            429
+        );
         assert_eq!(rig.now(), waited, "{asked}");
     }
 }
@@ -117,7 +150,10 @@ async fn all_attempts_of_a_keyed_call_carry_one_key() {
     let rig = Rig::with("idempotent: keyed, retry: { max_attempts: 2 }");
     let client = Client::of(&rig);
     for headers in [&[][..], &[], &[("idempotency-key", "mine")]] {
-        client.send(headers, || status(503).body(Body::default())).await.unwrap();
+        client
+            .send(headers, || status(503).body(Body::default()))
+            .await
+            .unwrap();
     }
     let keys = client.header("idempotency-key");
     assert!(
@@ -130,29 +166,76 @@ async fn all_attempts_of_a_keyed_call_carry_one_key() {
 async fn a_streamed_answer_holds_its_permit_and_keeps_to_its_timeout() {
     let rig = Rig::with("bulkhead: { max_concurrent: 1 }");
     let client = Client::of(&rig);
-    let get = async |chunks| client.send(&[], move || status(200).body(trickle(chunks, 1))).await;
+    let get = async |chunks| {
+        client
+            .send(&[], move || status(200).body(trickle(chunks, 1)))
+            .await
+    };
 
     let open = get(3).await.unwrap();
-    assert!(matches!(get(3).await, Err(CallError::Rejected { by: Rejection::Bulkhead, .. })));
-    assert_eq!(open.into_body().collect().await.unwrap().to_bytes().len(), 3);
+    assert!(matches!(
+        get(3).await,
+        Err(CallError::Rejected {
+            by: Rejection::Bulkhead,
+            ..
+        })
+    ));
+    assert_eq!(
+        open.into_body().collect().await.unwrap().to_bytes().len(),
+        3
+    );
     drop(get(3).await.unwrap());
     assert!(get(4).await.unwrap().into_body().collect().await.is_err());
 
-    assert_eq!((rig.now(), rig.counts([Counter::Successes, Counter::Timeouts])), (1900, [2, 1]));
+    assert_eq!(
+        (
+            rig.now(),
+            rig.counts([Counter::Successes, Counter::Timeouts])
+        ),
+        (1900, [2, 1])
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_last_good_answer_goes_only_to_the_same_caller_without_its_cookie() {
     let rig = Rig::with("fallback: { max_staleness: 1m }");
     let client = Client::of(&rig);
-    let ada = [("authorization", "ada"), ("accept", "*/*"), ("traceparent", "1")];
-    client.send(&ada, || status(200).header("set-cookie", "s=1").body(Body::default())).await.unwrap();
+    let ada = [
+        ("authorization", "ada"),
+        ("accept", "*/*"),
+        ("traceparent", "1"),
+    ];
+    client
+        .send(&ada, || {
+            status(200)
+                .header("set-cookie", "s=1")
+                .body(Body::default())
+        })
+        .await
+        .unwrap();
     pass(12_000).await;
 
-    let later = [ada[1], ada[0], ("traceparent", "2"), ("x-b3-spanid", "2"), ("fusebox-deadline-ms", "500")];
-    assert_eq!(client.degraded_header_in_outage(&later).await.unwrap(), "503; age=12");
-    for other in [&[("authorization", "bob"), ada[1]][..], &[ada[1]], &[ada[0], ada[1], ("x-tenant", "b")]] {
-        assert_eq!(client.degraded_header_in_outage(other).await, None, "{other:?}");
+    let later = [
+        ada[1],
+        ada[0],
+        ("traceparent", "2"),
+        ("x-b3-spanid", "2"),
+        ("fusebox-deadline-ms", "500"),
+    ];
+    assert_eq!(
+        client.degraded_header_in_outage(&later).await.unwrap(),
+        "503; age=12"
+    );
+    for other in [
+        &[("authorization", "bob"), ada[1]][..],
+        &[ada[1]],
+        &[ada[0], ada[1], ("x-tenant", "b")],
+    ] {
+        assert_eq!(
+            client.degraded_header_in_outage(other).await,
+            None,
+            "{other:?}"
+        );
     }
 }
 
@@ -166,23 +249,43 @@ async fn a_response_that_cannot_be_stored_removes_the_stored_one() {
         (200, "", 512 * 1024 + 1, false),
         (403, "", 1, false),
     ] {
-        client.send(&[], || status(200).body(Body::default())).await.unwrap();
-        let response =
-            client.send(&[], move || status(code).header("cache-control", caching).body(trickle(2, bytes)));
+        client
+            .send(&[], || status(200).body(Body::default()))
+            .await
+            .unwrap();
+        let response = client.send(&[], move || {
+            status(code)
+                .header("cache-control", caching)
+                .body(trickle(2, bytes))
+        });
         response.await.unwrap().into_body().collect().await.unwrap();
-        assert_eq!(client.degraded_header_in_outage(&[]).await.is_some(), kept, "{code} {caching} {bytes}");
+        assert_eq!(
+            client.degraded_header_in_outage(&[]).await.is_some(),
+            kept,
+            "{code} {caching} {bytes}"
+        );
     }
     let forbidding = [("cache-control", "no-store")];
-    client.send(&forbidding, || status(200).body(Body::default())).await.unwrap();
+    client
+        .send(&forbidding, || status(200).body(Body::default()))
+        .await
+        .unwrap();
     assert_eq!(client.degraded_header_in_outage(&forbidding).await, None);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_abandoned_response_frees_its_permit_and_is_not_a_probe_result() {
-    let rig =
-        Rig::with("bulkhead: { max_concurrent: 1 }, breaker: { min_calls: 1, open_for: 1s, probes: 1 }");
+    let rig = Rig::with(
+        "bulkhead: { max_concurrent: 1 }, breaker: { min_calls: 1, open_for: 1s, probes: 1 }",
+    );
     let client = Client::of(&rig);
-    let get = async || client.send(&[], || status(200).body(trickle(3, 1))).await.unwrap().into_body();
+    let get = async || {
+        client
+            .send(&[], || status(200).body(trickle(3, 1)))
+            .await
+            .unwrap()
+            .into_body()
+    };
     rig.repeat(1, BUSY).await;
     pass(1100).await;
 
@@ -190,7 +293,10 @@ async fn an_abandoned_response_frees_its_permit_and_is_not_a_probe_result() {
     pass(1001).await;
     cancel_after(100, get().await.collect()).await;
 
-    assert_eq!((rig.counts([Counter::Cancelled]), rig.breaker()), ([2], BreakerState::HalfOpen));
+    assert_eq!(
+        (rig.counts([Counter::Cancelled]), rig.breaker()),
+        ([2], BreakerState::HalfOpen)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -206,10 +312,24 @@ async fn a_streamed_error_is_still_whole_after_a_later_attempt_times_out() {
                 status(503).body(trickle(3, bytes))
             }
         });
-        let response =
-            rig.db.http_layer().layer(upstream).oneshot(Request::new(Body::default())).await.unwrap();
+        let response = rig
+            .db
+            .http_layer()
+            .layer(upstream)
+            .oneshot(Request::new(Body::default()))
+            .await
+            .unwrap();
         assert_eq!(response.status(), 503);
-        assert_eq!(response.into_body().collect().await.unwrap().to_bytes().len(), 3 * bytes);
+        assert_eq!(
+            response
+                .into_body()
+                .collect()
+                .await
+                .unwrap()
+                .to_bytes()
+                .len(),
+            3 * bytes
+        );
     }
 }
 
@@ -217,13 +337,34 @@ async fn a_streamed_error_is_still_whole_after_a_later_attempt_times_out() {
 async fn an_upload_that_breaks_or_stalls_is_no_fault_of_the_dependency() {
     let rig = Rig::with("timeout: 1s, total_timeout: 2s, breaker: { min_calls: 1 }");
     let upstream = service_fn(async |request: Request<Body>| {
-        request.into_body().collect().await.map(|_| Response::new(Body::default()))
+        request
+            .into_body()
+            .collect()
+            .await
+            .map(|_| Response::new(Body::default()))
     });
-    let send = |body| rig.db.http_layer().layer(upstream).oneshot(Request::new(body));
-    let broken = stream::iter([Ok(Frame::data(Bytes::from(vec![0; 2 << 20]))), Err("the caller left")]);
+    let send = |body| {
+        rig.db
+            .http_layer()
+            .layer(upstream)
+            .oneshot(Request::new(body))
+    };
+    let broken = stream::iter([
+        Ok(Frame::data(Bytes::from(vec![0; 2 << 20]))),
+        Err("the caller left"),
+    ]);
 
-    assert_eq!(send(Body::new(StreamBody::new(broken))).await.unwrap_err().cause(), Cause::Unknown);
-    assert_eq!(send(trickle(100, 1)).await.unwrap_err().cause(), Cause::Rejected(Rejection::Deadline));
+    assert_eq!(
+        send(Body::new(StreamBody::new(broken)))
+            .await
+            .unwrap_err()
+            .cause(),
+        Cause::Unknown
+    );
+    assert_eq!(
+        send(trickle(100, 1)).await.unwrap_err().cause(),
+        Cause::Rejected(Rejection::Deadline)
+    );
     assert_eq!(
         (rig.now(), rig.counts([Counter::Cancelled]), rig.breaker()),
         (2000, [1], BreakerState::Closed)
@@ -238,9 +379,18 @@ async fn an_upload_that_leaves_too_little_time_does_not_open_the_breaker() {
         status(200).body(Body::default())
     });
 
-    let error = rig.db.http_layer().layer(healthy).oneshot(Request::new(trickle(3, 1))).await.unwrap_err();
+    let error = rig
+        .db
+        .http_layer()
+        .layer(healthy)
+        .oneshot(Request::new(trickle(3, 1)))
+        .await
+        .unwrap_err();
 
-    assert_eq!((error.cause(), rig.breaker()), (Cause::Timeout, BreakerState::Closed));
+    assert_eq!(
+        (error.cause(), rig.breaker()),
+        (Cause::Timeout, BreakerState::Closed)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -250,16 +400,34 @@ async fn a_post_is_repeated_under_keyed_but_not_under_idempotent_true() {
         ("idempotent: true, hedge: { after: 100ms }", 1),
         ("idempotent: keyed, retry: { max_attempts: 2 }", 2),
     ] {
-        for method in ["GET", "HEAD", "OPTIONS", "PUT", "DELETE", "POST", "PATCH", "LOCK"] {
+        for method in [
+            "GET", "HEAD", "OPTIONS", "PUT", "DELETE", "POST", "PATCH", "LOCK",
+        ] {
             let rig = Rig::with(fields);
             let silent = service_fn(async |_: Request<Body>| {
                 pass(5000).await;
                 status(200).body(Body::default())
             });
-            let request = Request::builder().method(method).body(Body::default()).unwrap();
-            rig.db.http_layer().layer(silent).oneshot(request).await.unwrap_err();
-            let expected = if ["POST", "PATCH", "LOCK"].contains(&method) { requests_for_post } else { 2 };
-            assert_eq!(rig.counts([Counter::Attempts]), [expected], "{method} under {fields}");
+            let request = Request::builder()
+                .method(method)
+                .body(Body::default())
+                .unwrap();
+            rig.db
+                .http_layer()
+                .layer(silent)
+                .oneshot(request)
+                .await
+                .unwrap_err();
+            let expected = if ["POST", "PATCH", "LOCK"].contains(&method) {
+                requests_for_post
+            } else {
+                2
+            };
+            assert_eq!(
+                rig.counts([Counter::Attempts]),
+                [expected],
+                "{method} under {fields}"
+            );
         }
     }
 }
@@ -272,17 +440,32 @@ async fn an_upload_holds_a_permit_and_is_part_of_the_total_timeout() {
         status(200).body(Body::default())
     });
     let send = async |body| {
-        let error = rig.db.http_layer().layer(silent).oneshot(Request::new(body)).await.unwrap_err();
+        let error = rig
+            .db
+            .http_layer()
+            .layer(silent)
+            .oneshot(Request::new(body))
+            .await
+            .unwrap_err();
         (error.cause(), rig.now())
     };
 
     let (first, second) = tokio::join!(biased; send(trickle(3, 1)), send(trickle(3, 1)));
-    assert_eq!((first, second), ((Cause::Timeout, 2000), (Cause::Rejected(Rejection::Bulkhead), 0)));
+    assert_eq!(
+        (first, second),
+        (
+            (Cause::Timeout, 2000),
+            (Cause::Rejected(Rejection::Bulkhead), 0)
+        )
+    );
 
     // An upload that is abandoned returns its permit, and was never an attempt.
     cancel_after(100, send(trickle(3, 1))).await;
     assert_eq!(send(Body::default()).await, (Cause::Timeout, 4100));
-    assert_eq!(rig.counts([Counter::Calls, Counter::Attempts, Counter::Cancelled]), [4, 2, 0]);
+    assert_eq!(
+        rig.counts([Counter::Calls, Counter::Attempts, Counter::Cancelled]),
+        [4, 2, 0]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -301,7 +484,10 @@ async fn only_so_many_large_uploads_are_read_at_once_even_with_no_bulkhead() {
             frame
         });
         let stalled = Body::new(StreamBody::new(paced.chain(stream::pending())));
-        rig.db.http_layer().layer(upstream).oneshot(Request::new(stalled))
+        rig.db
+            .http_layer()
+            .layer(upstream)
+            .oneshot(Request::new(stalled))
     };
 
     cancel_after(5000, futures_util::future::join_all((0..100).map(send))).await;

@@ -5,7 +5,8 @@ use super::rig::*;
 
 #[tokio::test(start_paused = true)]
 async fn time_in_flight_and_in_the_queue_is_counted_as_it_passes() {
-    let rig = Rig::with("timeout: 300ms, bulkhead: { max_concurrent: 1, max_queued: 1, max_wait: 1s }");
+    let rig =
+        Rig::with("timeout: 300ms, bulkhead: { max_concurrent: 1, max_queued: 1, max_wait: 1s }");
     let status = || rig.agent.status().dependencies.remove("db").unwrap();
     let midway = async {
         pass(100).await;
@@ -15,7 +16,10 @@ async fn time_in_flight_and_in_the_queue_is_counted_as_it_passes() {
     cancel_after(50, rig.call(&[HANG])).await;
 
     let status = status();
-    assert_eq!((status.busy_ms, status.waited_ms, status.counts["queued"]), (650, 300, 1));
+    assert_eq!(
+        (status.busy_ms, status.waited_ms, status.counts["queued"]),
+        (650, 300, 1)
+    );
     assert_eq!(
         status.latency.buckets,
         [(300_000, 2)].into(),

@@ -14,8 +14,14 @@ fn idempotent(more: &str) -> Rig {
 #[tokio::test(start_paused = true)]
 async fn three_attempts_are_made_with_doubling_waits() {
     let rig = idempotent("");
-    assert_eq!((rig.call(&[BUSY]).await, rig.sent()), (UNAVAILABLE, vec![0, 50, 150]));
-    assert_eq!((rig.call(&[BUSY, OK]).await, rig.sent()), (Ok(()), vec![150, 200]));
+    assert_eq!(
+        (rig.call(&[BUSY]).await, rig.sent()),
+        (UNAVAILABLE, vec![0, 50, 150])
+    );
+    assert_eq!(
+        (rig.call(&[BUSY, OK]).await, rig.sent()),
+        (Ok(()), vec![150, 200])
+    );
     let counters = [
         Counter::Calls,
         Counter::Attempts,
@@ -28,10 +34,20 @@ async fn three_attempts_are_made_with_doubling_waits() {
 
 #[tokio::test(start_paused = true)]
 async fn only_listed_errors_are_retried() {
-    let classes =
-        [Class::status(502), Class::status(500), Class::TRANSIENT, Class::status(409), Class::BUSINESS];
-    for (errors, expected) in [("", [3, 1, 1, 1, 1]), ("errors: [5xx, transient, 409], ", [3, 3, 3, 3, 1])] {
-        let rig = Rig::with(&format!("idempotent: true, retry: {{ {errors}budget: none }}"));
+    let classes = [
+        Class::status(502),
+        Class::status(500),
+        Class::TRANSIENT,
+        Class::status(409),
+        Class::BUSINESS,
+    ];
+    for (errors, expected) in [
+        ("", [3, 1, 1, 1, 1]),
+        ("errors: [5xx, transient, 409], ", [3, 3, 3, 3, 1]),
+    ] {
+        let rig = Rig::with(&format!(
+            "idempotent: true, retry: {{ {errors}budget: none }}"
+        ));
         for (class, attempts) in classes.into_iter().zip(expected) {
             rig.repeat(1, (0, Some(class))).await;
             assert_eq!(rig.sent().len(), attempts, "{errors} {class:?}");
@@ -53,7 +69,13 @@ async fn a_keyed_call_is_retried_only_if_its_code_promises_a_key() {
     let rig = Rig::with(&format!("idempotent: keyed, {RETRY}"));
     rig.repeat(1, BUSY).await;
     assert_eq!(rig.sent().len(), 1);
-    let _ = rig.db.call(rig.upstream(&[BUSY])).classify(|class| *class).keyed().run().await;
+    let _ = rig
+        .db
+        .call(rig.upstream(&[BUSY]))
+        .classify(|class| *class)
+        .keyed()
+        .run()
+        .await;
     assert_eq!(rig.sent().len(), 3);
 }
 
@@ -82,7 +104,10 @@ async fn no_retry_starts_with_less_than_min_time_left() {
     let rig = Rig::with(
         "idempotent: true, total_timeout: 250ms, retry: { backoff: { jitter: none }, min_time_left: 200ms }",
     );
-    assert_eq!((rig.call(&[BUSY]).await, rig.sent()), (UNAVAILABLE, vec![0, 50]));
+    assert_eq!(
+        (rig.call(&[BUSY]).await, rig.sent()),
+        (UNAVAILABLE, vec![0, 50])
+    );
     assert_eq!(rig.counts([Counter::RetriesSkippedForTime]), [1]);
 }
 
@@ -90,8 +115,14 @@ async fn no_retry_starts_with_less_than_min_time_left() {
 async fn the_caller_gets_the_last_real_answer() {
     let rig = idempotent("");
     let gateway = (0, Some(Class::status(502)));
-    assert_eq!(rig.call(&[BUSY, gateway, HANG]).await, Err(Cause::Status(502)));
-    assert_eq!(rig.call(&[(0, Some(Class::CONNECT)), HANG]).await, Err(Cause::Timeout));
+    assert_eq!(
+        rig.call(&[BUSY, gateway, HANG]).await,
+        Err(Cause::Status(502))
+    );
+    assert_eq!(
+        rig.call(&[(0, Some(Class::CONNECT)), HANG]).await,
+        Err(Cause::Timeout)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -102,7 +133,10 @@ async fn the_breaker_sees_each_attempt_and_its_rejection_ends_the_retries() {
         (UNAVAILABLE, 2, BreakerState::Open)
     );
     assert_eq!((rig.call(&[OK]).await, rig.now()), (OPEN, 150));
-    assert_eq!(rig.counts([Counter::Retries, Counter::RejectedByBreaker]), [1, 2]);
+    assert_eq!(
+        rig.counts([Counter::Retries, Counter::RejectedByBreaker]),
+        [1, 2]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -115,13 +149,19 @@ async fn no_permit_is_held_while_waiting() {
 #[tokio::test(start_paused = true)]
 async fn each_attempt_takes_a_token_of_the_rate_limit() {
     let rig = idempotent("rate_limit: { rate: 1/s, burst: 2 }");
-    assert_eq!((rig.call(&[BUSY]).await, rig.sent().len()), (UNAVAILABLE, 2));
+    assert_eq!(
+        (rig.call(&[BUSY]).await, rig.sent().len()),
+        (UNAVAILABLE, 2)
+    );
     assert_eq!(rig.counts([Counter::RejectedByRateLimit]), [1]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_may_have_arrived_does_not_end_as_one_that_never_connected() {
     let rig = Rig::with("idempotent: true, retry: {}");
-    assert_eq!(rig.call(&[HANG, (0, Some(Class::CONNECT))]).await, Err(Cause::Timeout));
+    assert_eq!(
+        rig.call(&[HANG, (0, Some(Class::CONNECT))]).await,
+        Err(Cause::Timeout)
+    );
     assert_eq!(rig.sent().len(), 3);
 }

@@ -41,7 +41,10 @@ pub async fn pass(millis: u64) {
 
 /// Cancels `work` after a while.
 pub async fn cancel_after(millis: u64, work: impl Future) {
-    assert!(tokio::time::timeout(ms(millis), work).await.is_err(), "it ended by itself");
+    assert!(
+        tokio::time::timeout(ms(millis), work).await.is_err(),
+        "it ended by itself"
+    );
 }
 
 pub struct Rig {
@@ -60,7 +63,11 @@ pub fn lone_agent() -> Agent {
         service: "checkout".parse().unwrap(),
         boot: "boot".parse().unwrap(),
     };
-    Agent { state: Arc::new(AgentState::new(identity, [].into())), clock: Clock::start(), client: None }
+    Agent {
+        state: Arc::new(AgentState::new(identity, [].into())),
+        clock: Clock::start(),
+        client: None,
+    }
 }
 
 impl Agent {
@@ -78,7 +85,10 @@ impl Rig {
             format: FORMAT,
             environment: Name::production(),
             service: "checkout".parse().unwrap(),
-            revision: Revision { number: 0, id: "r".into() },
+            revision: Revision {
+                number: 0,
+                id: "r".into(),
+            },
             issued_at: Time(0),
             policy: Value::Null,
             overrides: json!([]),
@@ -95,12 +105,19 @@ impl Rig {
     }
 
     pub fn push(&self, fields: &str) {
-        let timeout = if fields.starts_with("timeout") { "" } else { "timeout: 1s, " };
+        let timeout = if fields.starts_with("timeout") {
+            ""
+        } else {
+            "timeout: 1s, "
+        };
         self.push_policy(&format!("dependencies: {{ db: {{ {timeout}{fields} }} }}"));
     }
 
     pub fn push_policy(&self, blocks: &str) {
-        let file = PolicyFile { name: "policy.yaml".into(), text: format!("service: checkout\n{blocks}") };
+        let file = PolicyFile {
+            name: "policy.yaml".into(),
+            text: format!("service: checkout\n{blocks}"),
+        };
         let document = policy::parse_files(&[file]).unwrap().remove(0).document;
         self.deliver(|snapshot| snapshot.policy = json!({ "version": 1, "document": document }));
     }
@@ -108,7 +125,9 @@ impl Rig {
     /// Sets the overrides, each given as a kind and a target. Permissive ones last a minute.
     pub fn engage(&self, overrides: &[(&str, &str)]) {
         let each = |(kind, target): &(&str, &str)| json!({ "id": kind, "kind": kind, "target": target, "percent": 100, "until": Time(60_000) });
-        self.agent.state.record_heartbeat(Time(0), self.agent.clock.now());
+        self.agent
+            .state
+            .record_heartbeat(Time(0), self.agent.clock.now());
         self.deliver(|snapshot| snapshot.overrides = overrides.iter().map(each).collect());
     }
 
@@ -116,8 +135,14 @@ impl Rig {
         let snapshot = &mut *self.snapshot.borrow_mut();
         snapshot.revision.number += 1;
         edit(snapshot);
-        let (ack, _) = self.agent.state.apply(snapshot, false, self.agent.clock.now());
-        assert_eq!((ack.policy_rejected, ack.overrides_rejected), (None, vec![]));
+        let (ack, _) = self
+            .agent
+            .state
+            .apply(snapshot, false, self.agent.clock.now());
+        assert_eq!(
+            (ack.policy_rejected, ack.overrides_rejected),
+            (None, vec![])
+        );
     }
 
     /// Returns an operation whose requests follow `script` in order. The last step repeats.
@@ -139,7 +164,11 @@ impl Rig {
     }
 
     pub async fn try_call(&self, script: &[Step]) -> Result<(), CallError<Class>> {
-        self.db.call(self.upstream(script)).classify(|class| *class).run().await
+        self.db
+            .call(self.upstream(script))
+            .classify(|class| *class)
+            .run()
+            .await
     }
 
     pub async fn call(&self, script: &[Step]) -> Ended {
@@ -177,6 +206,11 @@ impl Rig {
     }
 
     pub fn why(&self) -> String {
-        self.agent.status().dependencies["db"].transitions.last().unwrap().why.clone()
+        self.agent.status().dependencies["db"]
+            .transitions
+            .last()
+            .unwrap()
+            .why
+            .clone()
     }
 }

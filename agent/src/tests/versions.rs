@@ -14,7 +14,14 @@ async fn an_open_breaker_stays_open_for_its_remaining_time() {
     rig.push("breaker: { failure_rate: 90%, open_for: 1ms }");
 
     pass(9_999).await;
-    assert_eq!((rig.call(&[OK]).await, rig.sent().len(), rig.counts([Counter::Calls])), (OPEN, 20, [21]));
+    assert_eq!(
+        (
+            rig.call(&[OK]).await,
+            rig.sent().len(),
+            rig.counts([Counter::Calls])
+        ),
+        (OPEN, 20, [21])
+    );
     pass(1_001).await;
     assert_eq!(rig.call(&[OK]).await, Ok(()));
 }
@@ -43,7 +50,9 @@ async fn fewer_probes_than_have_succeeded_close_it() {
 #[tokio::test(start_paused = true)]
 async fn neither_the_budget_nor_the_rate_limit_is_refilled() {
     let retry = |burst| {
-        format!("idempotent: true, retry: {{ backoff: {{ base: 0ms }}, budget: {{ burst: {burst} }} }}")
+        format!(
+            "idempotent: true, retry: {{ backoff: {{ base: 0ms }}, budget: {{ burst: {burst} }} }}"
+        )
     };
     let rig = Rig::with(&retry(10));
     rig.repeat(9, BUSY).await;
@@ -91,5 +100,8 @@ async fn a_call_in_flight_keeps_the_settings_it_began_with() {
     let (ended, ()) =
         tokio::join!(biased; rig.call(&[HANG, (900, None)]), async { rig.push("timeout: 10ms") });
     assert_eq!((ended, rig.sent()), (Ok(()), vec![0, 1050]));
-    assert_eq!((rig.call(&[(900, None)]).await, rig.sent().len()), (Err(Cause::Timeout), 1));
+    assert_eq!(
+        (rig.call(&[(900, None)]).await, rig.sent().len()),
+        (Err(Cause::Timeout), 1)
+    );
 }

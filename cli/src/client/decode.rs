@@ -1,8 +1,8 @@
 //! Decodes responses from a server that may be newer than this command line.
 //!
 //! A newer server may send an enum variant that this release has never seen, such as a new kind of
-//! override. Failing on it would make the whole command useless during an incident. So the list item
-//! that contains the variant is left out, and the rest of the response is used.
+//! override. Failing on it would make the whole command useless during an incident. So the list
+//! item that contains the variant is left out, and the rest of the response is used.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -66,10 +66,15 @@ fn remove_item(response: &mut Value, path: &Path, variant: &str) -> Option<Value
 
 fn remove_item_within(value: &mut Value, variant: &str) -> Option<Value> {
     match value {
-        Value::Object(fields) => fields.values_mut().find_map(|field| remove_item_within(field, variant)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .find_map(|field| remove_item_within(field, variant)),
         Value::Array(items) => {
             let index = items.iter().position(|item| contains(item, variant))?;
-            Some(remove_item_within(&mut items[index], variant).unwrap_or_else(|| items.remove(index)))
+            Some(
+                remove_item_within(&mut items[index], variant)
+                    .unwrap_or_else(|| items.remove(index)),
+            )
         }
         _ => None,
     }
@@ -77,9 +82,9 @@ fn remove_item_within(value: &mut Value, variant: &str) -> Option<Value> {
 
 fn contains(value: &Value, variant: &str) -> bool {
     match value {
-        Value::Object(fields) => {
-            fields.iter().any(|(name, field)| name == variant || contains(field, variant))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(name, field)| name == variant || contains(field, variant)),
         Value::Array(items) => items.iter().any(|item| contains(item, variant)),
         other => other == variant,
     }
@@ -87,8 +92,14 @@ fn contains(value: &Value, variant: &str) -> bool {
 
 /// Names an item by whichever of its fields identify it.
 fn describe(item: &Value, variant: &str) -> String {
-    let names: Vec<&str> =
-        ["service", "target", "name"].iter().filter_map(|field| item[field].as_str()).collect();
-    let what = if names.is_empty() { "an item".into() } else { names.join(" / ") };
+    let names: Vec<&str> = ["service", "target", "name"]
+        .iter()
+        .filter_map(|field| item[field].as_str())
+        .collect();
+    let what = if names.is_empty() {
+        "an item".into()
+    } else {
+        names.join(" / ")
+    };
     format!("{what} (\"{variant}\")")
 }

@@ -35,7 +35,10 @@ enum Reply<T> {
     /// It gave an answer or a refusal, but could not confirm that it is up to date.
     Stale(Outcome<T>),
     /// The replica or its database is unavailable.
-    Unavailable { failure: Failure, may_have_acted: bool },
+    Unavailable {
+        failure: Failure,
+        may_have_acted: bool,
+    },
 }
 
 impl Client {
@@ -47,7 +50,10 @@ impl Client {
         let Some(token) = &self.token else {
             let message = "this command needs a token: set FUSEBOX_TOKEN, or pass --token. An admin can make one in \
                            the dashboard, under Admin.";
-            return Sent { result: Err(Failure::Usage(message.into())), may_have_acted: false };
+            return Sent {
+                result: Err(Failure::Usage(message.into())),
+                may_have_acted: false,
+            };
         };
         let mut untried: VecDeque<usize> = (0..self.servers.len()).collect();
         untried.rotate_left(self.current.get());
@@ -59,7 +65,8 @@ impl Client {
             let has_alternative = untried.len() > 1 || stale.is_some();
             let mut next = untried.pop_front();
             if next.is_none() && stale.is_none() {
-                // A replica that is not ready may still answer in the end, so it is the last resort.
+                // A replica that is not ready may still answer in the end, so it is the last
+                // resort.
                 next = skipped.pop_front();
             }
             let Some(index) = next else { break };
@@ -74,9 +81,17 @@ impl Client {
                 }
             };
             match reply {
-                Reply::Final(result) => return Sent { result, may_have_acted },
+                Reply::Final(result) => {
+                    return Sent {
+                        result,
+                        may_have_acted,
+                    };
+                }
                 Reply::Stale(result) => stale = Some((index, result)),
-                Reply::Unavailable { failure, may_have_acted: this_may_have_acted } => {
+                Reply::Unavailable {
+                    failure,
+                    may_have_acted: this_may_have_acted,
+                } => {
                     may_have_acted |= this_may_have_acted;
                     last_failure = failure;
                 }
@@ -85,9 +100,15 @@ impl Client {
         if let Some((index, result)) = stale {
             self.current.set(index);
             self.warn_of_stale_answer();
-            return Sent { result, may_have_acted };
+            return Sent {
+                result,
+                may_have_acted,
+            };
         }
-        Sent { result: Err(last_failure), may_have_acted }
+        Sent {
+            result: Err(last_failure),
+            may_have_acted,
+        }
     }
 
     fn warn_of_stale_answer(&self) {
@@ -117,12 +138,16 @@ impl Client {
             self.decode::<Box<Problem>>(&body).map(Err)
         };
         match decoded {
-            Err(error) => {
-                Reply::Unavailable { failure: self.undecodable(status, error), may_have_acted: true }
-            }
+            Err(error) => Reply::Unavailable {
+                failure: self.undecodable(status, error),
+                may_have_acted: true,
+            },
             Ok(Err(problem)) if problem.status == 503 => {
                 let may_have_acted = problem.code == "unconfirmed";
-                Reply::Unavailable { failure: Failure::Refused(problem), may_have_acted }
+                Reply::Unavailable {
+                    failure: Failure::Refused(problem),
+                    may_have_acted,
+                }
             }
             Ok(result) if is_stale => Reply::Stale(result.map_err(Failure::Refused)),
             Ok(result) => Reply::Final(result.map_err(Failure::Refused)),
@@ -130,9 +155,16 @@ impl Client {
     }
 
     fn unreachable<T>(&self, error: &reqwest::Error) -> Reply<T> {
-        let message = format!("cannot reach Fusebox at {}: {}", self.server().origin(), root_cause(error));
+        let message = format!(
+            "cannot reach Fusebox at {}: {}",
+            self.server().origin(),
+            root_cause(error)
+        );
         let was_never_sent = error.is_connect() || error.is_builder();
-        Reply::Unavailable { failure: Failure::Failed(message), may_have_acted: !was_never_sent }
+        Reply::Unavailable {
+            failure: Failure::Failed(message),
+            may_have_acted: !was_never_sent,
+        }
     }
 
     fn undecodable(&self, status: StatusCode, error: DecodeError) -> Failure {
@@ -154,7 +186,9 @@ impl Client {
         let (value, left_out) = decode::from_json(body)?;
         for item in left_out {
             if self.left_out.borrow_mut().insert(item.clone()) {
-                output::note(&format!("fusebox: left out {item}, which only a newer command line can show"));
+                output::note(&format!(
+                    "fusebox: left out {item}, which only a newer command line can show"
+                ));
             }
         }
         Ok(value)

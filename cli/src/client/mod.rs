@@ -37,7 +37,8 @@ pub(crate) struct Client {
     /// The index of the server to try first, which is the last one that was used.
     current: Cell<usize>,
     has_stale_answer: Cell<bool>,
-    /// Describes each item that was left out of an answer, because only a newer release can read it.
+    /// Describes each item that was left out of an answer, because only a newer release can read
+    /// it.
     left_out: RefCell<BTreeSet<String>>,
     token: Option<String>,
     pub environment: Name,
@@ -54,7 +55,11 @@ impl Client {
             .environment()
             .parse()
             .map_err(|error| Failure::Usage(format!("the environment {error}")))?;
-        let token = connection.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
+        let token = connection
+            .token
+            .as_deref()
+            .map(str::trim)
+            .filter(|token| !token.is_empty());
         Ok(Self {
             servers,
             current: Cell::new(0),
@@ -97,7 +102,9 @@ impl Client {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Outcome<T> {
-        self.send(|server| server.request(Method::GET, path)).await.result
+        self.send(|server| server.request(Method::GET, path))
+            .await
+            .result
     }
 
     /// Gets every page of a list.
@@ -106,8 +113,10 @@ impl Client {
         let mut cursor = None;
         loop {
             let query = [("limit", Some(PAGE_SIZE.to_string())), ("cursor", cursor)];
-            let page: Page<T> =
-                self.send(|server| server.request(Method::GET, path).query(&query)).await.result?;
+            let page: Page<T> = self
+                .send(|server| server.request(Method::GET, path).query(&query))
+                .await
+                .result?;
             items.extend(page.items);
             cursor = page.next;
             if cursor.is_none() {
@@ -129,8 +138,12 @@ impl Client {
         body: &impl Serialize,
     ) -> Outcome<T> {
         let key = idempotency_key();
-        let build =
-            |server: &Server| server.request(method.clone(), path).header("idempotency-key", &key).json(body);
+        let build = |server: &Server| {
+            server
+                .request(method.clone(), path)
+                .header("idempotency-key", &key)
+                .json(body)
+        };
         let mut may_be_saved = false;
         let mut attempt = 1;
         loop {
@@ -141,12 +154,18 @@ impl Client {
                 Err(failure) => failure,
             };
             let is_retryable = match &failure {
-                Failure::Refused(problem) => matches!(problem.code.as_str(), "in_flight" | "overloaded"),
+                Failure::Refused(problem) => {
+                    matches!(problem.code.as_str(), "in_flight" | "overloaded")
+                }
                 Failure::Failed(_) => sent.may_have_acted,
                 Failure::Usage(_) | Failure::Incomplete => false,
             };
             if !is_retryable || attempt == MAX_WRITE_ATTEMPTS {
-                return Err(if may_be_saved { warn_that_it_may_be_saved(failure) } else { failure });
+                return Err(if may_be_saved {
+                    warn_that_it_may_be_saved(failure)
+                } else {
+                    failure
+                });
             }
             sleep(RETRY_INTERVAL * attempt).await;
             attempt += 1;
@@ -167,7 +186,8 @@ fn warn_that_it_may_be_saved(failure: Failure) -> Failure {
             "{} The change may have been saved: see fusebox status.",
             as_sentence(&message)
         )),
-        // When one replica says that nothing was saved, it cannot speak for another that went silent.
+        // When one replica says that nothing was saved, it cannot speak for another that went
+        // silent.
         Failure::Refused(mut problem) if problem.status == 503 && problem.code != "unconfirmed" => {
             problem.detail = format!(
                 "{} An earlier try may have been saved: see fusebox status.",

@@ -26,18 +26,29 @@ impl Server {
     /// Parses the value of `--url`. The result has at least one server.
     pub fn parse_list(text: &str) -> Outcome<Vec<Self>> {
         let urls: Vec<&str> = text.trim().trim_end_matches(',').split(',').collect();
-        let timeout = if urls.len() > 1 { REQUEST_TIMEOUT_WITH_REPLICAS } else { REQUEST_TIMEOUT };
-        urls.into_iter().map(|url| Self::new(url, timeout)).collect()
+        let timeout = if urls.len() > 1 {
+            REQUEST_TIMEOUT_WITH_REPLICAS
+        } else {
+            REQUEST_TIMEOUT
+        };
+        urls.into_iter()
+            .map(|url| Self::new(url, timeout))
+            .collect()
     }
 
     fn new(url: &str, timeout: Duration) -> Outcome<Self> {
         let Ok(url) = egress::parse_url(url) else {
-            let message =
-                "the server's address must begin with http:// or https://. Check FUSEBOX_URL or --url.";
+            let message = "the server's address must begin with http:// or https://. Check FUSEBOX_URL or --url.";
             return Err(Failure::Usage(message.into()));
         };
-        let http = egress::builder(&url).connect_timeout(CONNECT_TIMEOUT).timeout(timeout).build();
-        Ok(Self { url, http: http.map_err(|error| Failure::Failed(root_cause(&error)))? })
+        let http = egress::builder(&url)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(timeout)
+            .build();
+        Ok(Self {
+            url,
+            http: http.map_err(|error| Failure::Failed(root_cause(&error)))?,
+        })
     }
 
     /// Returns the server's URL, with no slash at its end.
@@ -53,15 +64,23 @@ impl Server {
 
     /// Starts a request to a path under `/api/v1`.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1{path}", self.url()))
+        self.http
+            .request(method, format!("{}/api/v1{path}", self.url()))
     }
 
     /// Waits until the server fails a readiness probe. If it stays ready, this never ends.
     pub async fn until_not_ready(&self) {
         loop {
             sleep(PROBE_INTERVAL).await;
-            let probe = self.http.get(format!("{}/readyz", self.url())).timeout(PROBE_TIMEOUT);
-            if !probe.send().await.is_ok_and(|response| response.status().is_success()) {
+            let probe = self
+                .http
+                .get(format!("{}/readyz", self.url()))
+                .timeout(PROBE_TIMEOUT);
+            if !probe
+                .send()
+                .await
+                .is_ok_and(|response| response.status().is_success())
+            {
                 return;
             }
         }

@@ -50,25 +50,50 @@ pub struct Apply {
 
 impl Apply {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
-        let Self { files, reason, now, stages, bake, min_calls, deadline, wait } = self;
+        let Self {
+            files,
+            reason,
+            now,
+            stages,
+            bake,
+            min_calls,
+            deadline,
+            wait,
+        } = self;
         let files = input::read_files(&files)?;
         // Mistakes are reported without asking the server.
         input::parse_policies(&files)?;
-        let rollout = (!now).then_some(Plan { stages, bake, min_calls, deadline });
-        let body = api::Apply { files, reason, now, rollout, based_on: None };
+        let rollout = (!now).then_some(Plan {
+            stages,
+            bake,
+            min_calls,
+            deadline,
+        });
+        let body = api::Apply {
+            files,
+            reason,
+            now,
+            rollout,
+            based_on: None,
+        };
 
         // The server may refuse only some of the services. The others are then printed and followed
         // before the refusal is reported.
-        let (mut applied, refusal) =
-            match client.post::<Applied>(&client.environment_path("/policies"), &body).await {
-                Ok(applied) => (applied, None),
-                Err(Failure::Refused(mut problem)) => match problem.applied.take() {
-                    Some(applied) => (applied, Some(problem)),
-                    None => return Err(Failure::Refused(problem)),
-                },
-                Err(failure) => return Err(failure),
-            };
-        let receipts = applied.services.iter_mut().filter_map(|policy| policy.receipt.as_mut());
+        let (mut applied, refusal) = match client
+            .post::<Applied>(&client.environment_path("/policies"), &body)
+            .await
+        {
+            Ok(applied) => (applied, None),
+            Err(Failure::Refused(mut problem)) => match problem.applied.take() {
+                Some(applied) => (applied, Some(problem)),
+                None => return Err(Failure::Refused(problem)),
+            },
+            Err(failure) => return Err(failure),
+        };
+        let receipts = applied
+            .services
+            .iter_mut()
+            .filter_map(|policy| policy.receipt.as_mut());
         wait.refresh_receipts(client, receipts).await;
         if !client.json {
             lint::print_findings(&applied.findings)?;
@@ -79,7 +104,10 @@ impl Apply {
 
         let mut all_complete = true;
         if wait.is_enabled {
-            let following = applied.services.iter_mut().map(|policy| follow_rollout(client, &wait, policy));
+            let following = applied
+                .services
+                .iter_mut()
+                .map(|policy| follow_rollout(client, &wait, policy));
             all_complete = !try_join_all(following).await?.contains(&false);
         }
         if let Some(mut problem) = refusal {
@@ -89,15 +117,26 @@ impl Apply {
         if client.json {
             output::json(&applied)?;
         }
-        wait.require_applied(applied.services.iter().filter_map(|policy| policy.receipt.as_ref()))?;
-        if all_complete { Ok(()) } else { Err(Failure::Incomplete) }
+        wait.require_applied(
+            applied
+                .services
+                .iter()
+                .filter_map(|policy| policy.receipt.as_ref()),
+        )?;
+        if all_complete {
+            Ok(())
+        } else {
+            Err(Failure::Incomplete)
+        }
     }
 }
 
 /// Follows the policy's rollout, and updates `policy` with its result. Returns false if the policy
 /// has a rollout that did not complete.
 async fn follow_rollout(client: &Client, wait: &Wait, policy: &mut AppliedPolicy) -> Outcome<bool> {
-    let Some(summary) = &mut policy.rollout else { return Ok(true) };
+    let Some(summary) = &mut policy.rollout else {
+        return Ok(true);
+    };
     let (rollout, receipt) = rollout::follow(client, wait, &policy.service, policy.version).await?;
     summary.state = rollout.state;
     summary.canaries = rollout.on();
@@ -106,12 +145,21 @@ async fn follow_rollout(client: &Client, wait: &Wait, policy: &mut AppliedPolicy
 }
 
 fn print_applied(client: &Client, wait: &Wait, policy: &AppliedPolicy, now: bool) -> Outcome {
-    let AppliedPolicy { service, version, created, receipt, rollout, cancelled } = policy;
+    let AppliedPolicy {
+        service,
+        version,
+        created,
+        receipt,
+        rollout,
+        cancelled,
+    } = policy;
     let subject = format!("{service} in {}", client.environment);
     let Some(rollout) = rollout else {
         output::line(&match cancelled {
             Some(candidate) => {
-                format!("{subject} stays at version {version}, and version {candidate} is cancelled.")
+                format!(
+                    "{subject} stays at version {version}, and version {candidate} is cancelled."
+                )
             }
             None if *created => format!("{subject} is now at version {version}."),
             None => format!("{subject} is unchanged, at version {version}."),
@@ -129,7 +177,9 @@ fn print_applied(client: &Client, wait: &Wait, policy: &AppliedPolicy, now: bool
         ))?;
     }
     if !wait.is_enabled {
-        output::line(&format!("  Follow it with fusebox rollout status {service} --wait."))?;
+        output::line(&format!(
+            "  Follow it with fusebox rollout status {service} --wait."
+        ))?;
     }
     Ok(())
 }

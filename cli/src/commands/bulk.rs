@@ -1,4 +1,5 @@
-//! `fusebox bulk` engages the brownouts of several services as one change, and releases that change.
+//! `fusebox bulk` engages the brownouts of several services as one change, and releases that
+//! change.
 
 use clap::Subcommand;
 use fusebox_api::{BulkReceipt, BulkStraggler, EngageBulk, Receipt, Why};
@@ -48,9 +49,29 @@ pub enum Command {
 impl Command {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         match self {
-            Self::Engage { services, tier, percent, lasts, reason, wait } => {
-                let body = EngageBulk { services, tier, percent, lasts, reason };
-                report(client, client.post(&client.environment_path("/bulk"), &body).await?, &wait).await
+            Self::Engage {
+                services,
+                tier,
+                percent,
+                lasts,
+                reason,
+                wait,
+            } => {
+                let body = EngageBulk {
+                    services,
+                    tier,
+                    percent,
+                    lasts,
+                    reason,
+                };
+                report(
+                    client,
+                    client
+                        .post(&client.environment_path("/bulk"), &body)
+                        .await?,
+                    &wait,
+                )
+                .await
             }
             Self::Release { id, reason, wait } => {
                 let path = client.environment_path(&format!("/bulk/{id}/release"));
@@ -69,7 +90,9 @@ async fn report(client: &Client, mut bulk: BulkReceipt, wait: &Wait) -> Outcome 
             receipts.push(client.get(&path).await?);
         }
         wait.refresh_receipts(client, &mut receipts).await;
-        bulk = client.get(&client.environment_path(&format!("/bulk/{}", bulk.change.id))).await?;
+        bulk = client
+            .get(&client.environment_path(&format!("/bulk/{}", bulk.change.id)))
+            .await?;
     }
     if client.json {
         output::json(&bulk)?;
@@ -103,7 +126,10 @@ fn print_change(bulk: &BulkReceipt) -> Outcome {
     }
     if is_engaged {
         for service in &change.skipped {
-            output::note(&format!("  Warning: {service} has no brownout up to tier {}.", change.tier));
+            output::note(&format!(
+                "  Warning: {service} has no brownout up to tier {}.",
+                change.tier
+            ));
         }
     }
     for warning in &bulk.others {
@@ -118,7 +144,14 @@ fn print_change(bulk: &BulkReceipt) -> Outcome {
 fn print_delivery(bulk: &BulkReceipt) -> Outcome {
     output::line(&format!("  {}.", bulk.headline()))?;
     for BulkStraggler { service, straggler } in bulk.stragglers.iter().take(MAX_NAMED_STRAGGLERS) {
-        output::line(&format!("  {service} / {} {}.", straggler.instance, straggler.explanation()))?;
+        output::line(&format!(
+            "  {service} / {} {}.",
+            straggler.instance,
+            straggler.explanation()
+        ))?;
     }
-    print_unnamed_stragglers(bulk.agents.saturating_sub(bulk.applied), bulk.stragglers.len())
+    print_unnamed_stragglers(
+        bulk.agents.saturating_sub(bulk.applied),
+        bulk.stragglers.len(),
+    )
 }

@@ -37,10 +37,20 @@ impl Command {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         match self {
             Self::Adopt(args) => {
-                args.settle(client, "adopt", "the database now holds what the agents run").await
+                args.settle(
+                    client,
+                    "adopt",
+                    "the database now holds what the agents run",
+                )
+                .await
             }
             Self::Discard(args) => {
-                args.settle(client, "discard", "the agents will run what the database holds").await
+                args.settle(
+                    client,
+                    "discard",
+                    "the agents will run what the database holds",
+                )
+                .await
             }
         }
     }
@@ -49,7 +59,10 @@ impl Command {
 impl SettleArgs {
     /// Settles each service's conflict with `action`, and prints `effect` for it.
     async fn settle(self, client: &Client, action: &str, effect: &str) -> Outcome {
-        let body = Settle { seen: self.seen, reason: self.reason };
+        let body = Settle {
+            seen: self.seen,
+            reason: self.reason,
+        };
         let mut receipts: Vec<Receipt> = Vec::new();
         for service in &self.services {
             let path = client.service_path(service, &format!("/conflict/{action}"));
@@ -71,13 +84,20 @@ impl SettleArgs {
 /// Prints how the two sides differ, and how to settle that.
 pub fn print_conflict(service: &Name, conflict: &Conflict) -> Outcome {
     output::line(&format!("{service}: {}", conflict.sentence(now())))?;
-    let rows = conflict
-        .differences
-        .iter()
-        .map(|difference| [difference.what.clone(), difference.agents.clone(), difference.store.clone()]);
+    let rows = conflict.differences.iter().map(|difference| {
+        [
+            difference.what.clone(),
+            difference.agents.clone(),
+            difference.store.clone(),
+        ]
+    });
     output::table(["CONFLICT", "ON THE AGENTS", "IN THE STORE"], rows)?;
     let seen = &conflict.revision.id;
-    output::line(&format!("To keep what the agents run: fusebox conflict adopt {service} --seen {seen}"))?;
-    output::line(&format!("To use what the store holds: fusebox conflict discard {service} --seen {seen}"))?;
+    output::line(&format!(
+        "To keep what the agents run: fusebox conflict adopt {service} --seen {seen}"
+    ))?;
+    output::line(&format!(
+        "To use what the store holds: fusebox conflict discard {service} --seen {seen}"
+    ))?;
     output::blank_line()
 }

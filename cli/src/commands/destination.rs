@@ -39,24 +39,39 @@ impl Command {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         let path = client.environment_path("/destinations");
         match self {
-            Self::Add { name, address, form } => {
-                let body = NewDestination { name, url: address, form, reason: None };
+            Self::Add {
+                name,
+                address,
+                form,
+            } => {
+                let body = NewDestination {
+                    name,
+                    url: address,
+                    form,
+                    reason: None,
+                };
                 let created: CreatedDestination = client.post(&path, &body).await?;
                 output::json_or_line(client.json, &created, &created.secret)
             }
             Self::List => {
                 let destinations: Vec<Destination> = client.get_all(&path).await?;
-                if client.json { output::json(&destinations) } else { print_destinations(&destinations) }
+                if client.json {
+                    output::json(&destinations)
+                } else {
+                    print_destinations(&destinations)
+                }
             }
             Self::Test { name } => {
-                let done: Done = client.post(&format!("{path}/{name}/test"), &Why::default()).await?;
-                let text =
-                    "The test notice is queued. To see whether it arrived, run fusebox destination list.";
+                let done: Done = client
+                    .post(&format!("{path}/{name}/test"), &Why::default())
+                    .await?;
+                let text = "The test notice is queued. To see whether it arrived, run fusebox destination list.";
                 output::json_or_line(client.json, &done, text)
             }
             Self::Remove { name } => {
-                let done: Done =
-                    client.write(Method::DELETE, &format!("{path}/{name}"), &Why::default()).await?;
+                let done: Done = client
+                    .write(Method::DELETE, &format!("{path}/{name}"), &Why::default())
+                    .await?;
                 output::json_or_line(client.json, &done, &format!("Removed {name}."))
             }
         }

@@ -45,19 +45,36 @@ impl Handoff {
         let handoff: api::Handoff = match self.command {
             None => client.get(&draft_path).await?,
             Some(Command::Show { number }) => {
-                client.get(&links::handoff(&client.environment, Some(number))).await?
+                client
+                    .get(&links::handoff(&client.environment, Some(number)))
+                    .await?
             }
             Some(Command::Note { text }) => {
-                let note: Note = client.post(&format!("{path}/notes"), &NewNote { text }).await?;
+                let note: Note = client
+                    .post(&format!("{path}/notes"), &NewNote { text })
+                    .await?;
                 return output::json_or_line(client.json, &note, "Added the note to the handoff.");
             }
             Some(Command::Accept { mark }) => {
                 let draft: api::Handoff = client.get(&draft_path).await?;
                 let mut decisions = Vec::new();
                 for engaged in draft.overrides {
-                    decisions.push(Decision { id: engaged.id, choice: Choice::TakeOver, lasts: None });
+                    decisions.push(Decision {
+                        id: engaged.id,
+                        choice: Choice::TakeOver,
+                        lasts: None,
+                    });
                 }
-                client.post(&format!("{path}/accept"), &Accept { mark, decisions, shift: self.shift }).await?
+                client
+                    .post(
+                        &format!("{path}/accept"),
+                        &Accept {
+                            mark,
+                            decisions,
+                            shift: self.shift,
+                        },
+                    )
+                    .await?
             }
         };
         if client.json {

@@ -40,19 +40,38 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, as_json: bool) -> Outcome {
-        let Self::Resilience4j { files, service, profiles, resilience4j_version: release, set } = self;
-        let options = Options { service, profiles, release, values: set.into_iter().collect() };
-        let imported = import::resilience4j(&input::read_files(&files)?, &options).map_err(refusal)?;
+        let Self::Resilience4j {
+            files,
+            service,
+            profiles,
+            resilience4j_version: release,
+            set,
+        } = self;
+        let options = Options {
+            service,
+            profiles,
+            release,
+            values: set.into_iter().collect(),
+        };
+        let imported =
+            import::resilience4j(&input::read_files(&files)?, &options).map_err(refusal)?;
         for note in &imported.notes {
             output::note(note);
         }
-        if as_json { output::json(&imported) } else { output::file(&imported.policy) }
+        if as_json {
+            output::json(&imported)
+        } else {
+            output::file(&imported.policy)
+        }
     }
 }
 
 fn refusal(mistakes: Vec<Diagnostic>) -> Failure {
     let mut detail = String::from("Nothing was imported.");
-    if mistakes.iter().any(|mistake| mistake.message.contains("placeholder")) {
+    if mistakes
+        .iter()
+        .any(|mistake| mistake.message.contains("placeholder"))
+    {
         detail += " Give a placeholder its value with --set NAME=VALUE.";
     }
     Failure::invalid_policy(&detail, mistakes)

@@ -20,8 +20,9 @@ pub fn run(files: &[PathBuf], as_json: bool) -> Outcome {
     let policies: Vec<_> = documents.iter().map(|document| &document.policy).collect();
     let findings = lint(&policies, &Observations::new());
     if as_json {
-        let (waived, others): (Vec<_>, Vec<_>) =
-            findings.iter().partition(|finding| finding.waived.is_some());
+        let (waived, others): (Vec<_>, Vec<_>) = findings
+            .iter()
+            .partition(|finding| finding.waived.is_some());
         output::json(&json!({ "findings": others, "waived": waived }))?;
     } else {
         print_findings(&findings)?;
@@ -33,11 +34,18 @@ pub fn run(files: &[PathBuf], as_json: bool) -> Outcome {
         let warnings = count(count_at_level(&findings, Level::Warning), "warning");
         output::line(&format!("{services}: {errors}, {warnings}."))?;
     }
-    if findings.iter().any(Finding::needs_action) { Err(Failure::Incomplete) } else { Ok(()) }
+    if findings.iter().any(Finding::needs_action) {
+        Err(Failure::Incomplete)
+    } else {
+        Ok(())
+    }
 }
 
 fn count_at_level(findings: &[Finding], level: Level) -> u64 {
-    findings.iter().filter(|finding| finding.needs_action() && finding.level == level).count() as u64
+    findings
+        .iter()
+        .filter(|finding| finding.needs_action() && finding.level == level)
+        .count() as u64
 }
 
 /// Prints each finding, except those that only say that a rule could not be checked.

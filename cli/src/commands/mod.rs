@@ -105,7 +105,9 @@ pub async fn run_client(command: ClientCommand, connection: Connection) -> Outco
         ClientCommand::Status(command) => command.run(client).await,
         ClientCommand::Handoff(command) => command.run(client).await,
         ClientCommand::Snapshot { service } => {
-            let snapshot: Snapshot = client.get(&client.service_path(&service, "/snapshot")).await?;
+            let snapshot: Snapshot = client
+                .get(&client.service_path(&service, "/snapshot"))
+                .await?;
             output::json(&snapshot)
         }
         ClientCommand::Conflict(command) => command.run(client).await,

@@ -54,9 +54,14 @@ impl Command {
             Self::History { service } => history(client, &service).await,
             Self::Show { service, version } => show(client, &service, version).await,
             Self::Diff { service, from, to } => {
-                let diff: Diff =
-                    client.get(&client.service_path(&service, &format!("/diff?from={from}&to={to}"))).await?;
-                if client.json { output::json(&diff) } else { print_changes(&diff.changes) }
+                let diff: Diff = client
+                    .get(&client.service_path(&service, &format!("/diff?from={from}&to={to}")))
+                    .await?;
+                if client.json {
+                    output::json(&diff)
+                } else {
+                    print_changes(&diff.changes)
+                }
             }
             Self::Effective { service, instance } => effective(client, &service, &instance).await,
             Self::Schema => output::json(&policy::schema()),
@@ -65,7 +70,9 @@ impl Command {
 }
 
 async fn history(client: &Client, service: &Name) -> Outcome {
-    let versions: Vec<VersionSummary> = client.get_all(&client.service_path(service, "/versions")).await?;
+    let versions: Vec<VersionSummary> = client
+        .get_all(&client.service_path(service, "/versions"))
+        .await?;
     if client.json {
         return output::json(&versions);
     }
@@ -86,23 +93,37 @@ async fn show(client: &Client, service: &Name, number: Option<u64>) -> Outcome {
         Some(number) => number,
         None => {
             let summary: ServiceSummary = client.get(&client.service_path(service, "")).await?;
-            summary.policy_version.ok_or_else(|| Failure::Failed(format!("{service} has no policy")))?
+            summary
+                .policy_version
+                .ok_or_else(|| Failure::Failed(format!("{service} has no policy")))?
         }
     };
-    let version: Version = client.get(&client.service_path(service, &format!("/versions/{number}"))).await?;
-    if client.json { output::json(&version) } else { output::file(&version.text) }
+    let version: Version = client
+        .get(&client.service_path(service, &format!("/versions/{number}")))
+        .await?;
+    if client.json {
+        output::json(&version)
+    } else {
+        output::file(&version.text)
+    }
 }
 
 async fn effective(client: &Client, service: &Name, instance: &Name) -> Outcome {
-    let effective: Effective =
-        client.get(&client.service_path(service, &format!("/instances/{instance}/policy"))).await?;
+    let effective: Effective = client
+        .get(&client.service_path(service, &format!("/instances/{instance}/policy")))
+        .await?;
     if client.json {
         return output::json(&effective);
     }
     output::line(&effective.sentence())?;
-    for (heading, settings) in [("OVERRIDE", &effective.above), ("FIELD", &effective.settings)] {
+    for (heading, settings) in [
+        ("OVERRIDE", &effective.above),
+        ("FIELD", &effective.settings),
+    ] {
         if !settings.is_empty() {
-            let rows = settings.iter().map(|setting| [setting.field.clone(), setting.value.clone()]);
+            let rows = settings
+                .iter()
+                .map(|setting| [setting.field.clone(), setting.value.clone()]);
             output::blank_line()?;
             output::table([heading, "VALUE"], rows)?;
         }
@@ -118,6 +139,12 @@ pub fn print_changes(changes: &[FieldChange]) -> Outcome {
         Some(value) => truncate(value, MAX_CELL_CHARS),
         None => "–".into(),
     };
-    let rows = changes.iter().map(|change| [change.field.clone(), cell(&change.before), cell(&change.after)]);
+    let rows = changes.iter().map(|change| {
+        [
+            change.field.clone(),
+            cell(&change.before),
+            cell(&change.after),
+        ]
+    });
     output::table(["FIELD", "BEFORE", "AFTER"], rows)
 }

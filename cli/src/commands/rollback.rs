@@ -23,10 +23,17 @@ pub struct Rollback {
 
 impl Rollback {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
-        let body = RollBack { reason: self.reason, to: self.to, from: None };
-        let mut result: RolledBack =
-            client.post(&client.service_path(&self.service, "/rollback"), &body).await?;
-        self.wait.refresh_receipts(client, &mut result.receipt).await;
+        let body = RollBack {
+            reason: self.reason,
+            to: self.to,
+            from: None,
+        };
+        let mut result: RolledBack = client
+            .post(&client.service_path(&self.service, "/rollback"), &body)
+            .await?;
+        self.wait
+            .refresh_receipts(client, &mut result.receipt)
+            .await;
         if client.json {
             output::json(&result)?;
         } else {

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use fusebox_api::{Gate, Page, Promote, Receipt, Rollout, RolloutState, Verdict, VersionSummary, Why};
+use fusebox_api::{
+    Gate, Page, Promote, Receipt, Rollout, RolloutState, Verdict, VersionSummary, Why,
+};
 use fusebox_shared::{Name, text::Reason};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -87,12 +89,32 @@ impl Command {
             Self::Withdraw(ActionArgs { rollout, reason }) => {
                 rollout.act(client, "withdraw", &Why { reason }).await
             }
-            Self::Approve { service, version, reason } => {
-                let rollout = RolloutArgs { service, version: Some(version) };
+            Self::Approve {
+                service,
+                version,
+                reason,
+            } => {
+                let rollout = RolloutArgs {
+                    service,
+                    version: Some(version),
+                };
                 rollout.act(client, "approve", &Why { reason }).await
             }
-            Self::Promote { action: ActionArgs { rollout, reason }, all } => {
-                rollout.act(client, "promote", &Promote { reason, all, passed: None }).await
+            Self::Promote {
+                action: ActionArgs { rollout, reason },
+                all,
+            } => {
+                rollout
+                    .act(
+                        client,
+                        "promote",
+                        &Promote {
+                            reason,
+                            all,
+                            passed: None,
+                        },
+                    )
+                    .await
             }
         }
     }
@@ -104,10 +126,15 @@ impl RolloutArgs {
         if let Some(version) = self.version {
             return Ok(version);
         }
-        let page: Page<VersionSummary> = client.get(&client.service_path(&self.service, "/versions")).await?;
+        let page: Page<VersionSummary> = client
+            .get(&client.service_path(&self.service, "/versions"))
+            .await?;
         match page.items.iter().find(|summary| summary.has_rollout) {
             Some(latest) => Ok(latest.version),
-            None => Err(Failure::Failed(format!("{} has had no recent rollout", self.service))),
+            None => Err(Failure::Failed(format!(
+                "{} has had no recent rollout",
+                self.service
+            ))),
         }
     }
 
@@ -120,8 +147,14 @@ impl RolloutArgs {
     async fn status(&self, client: &Client, wait: &Wait) -> Outcome {
         let version = self.version(client).await?;
         if !wait.is_enabled {
-            let rollout: Rollout = client.get(&rollout_path(client, &self.service, version)).await?;
-            return if client.json { output::json(&rollout) } else { print_rollout(&rollout) };
+            let rollout: Rollout = client
+                .get(&rollout_path(client, &self.service, version))
+                .await?;
+            return if client.json {
+                output::json(&rollout)
+            } else {
+                print_rollout(&rollout)
+            };
         }
         let (rollout, receipt) = follow(client, wait, &self.service, version).await?;
         if client.json {
@@ -157,14 +190,23 @@ pub async fn follow(
     if let Some(revision) = rollout.revision
         && !rollout.state.is_open()
     {
-        receipt = Some(client.get(&client.service_path(service, &format!("/receipts/{revision}"))).await?);
+        receipt = Some(
+            client
+                .get(&client.service_path(service, &format!("/receipts/{revision}")))
+                .await?,
+        );
     }
     wait.refresh_receipts(client, &mut receipt).await;
     if !client.json {
         if let Some(receipt) = &receipt {
             wait.print_receipt(receipt)?;
         }
-        print_gates(rollout.gates.iter().filter(|gate| gate.verdict < Verdict::NoData))?;
+        print_gates(
+            rollout
+                .gates
+                .iter()
+                .filter(|gate| gate.verdict < Verdict::NoData),
+        )?;
         print_untested(&rollout)?;
     }
     Ok((rollout, receipt))
@@ -175,7 +217,8 @@ fn is_underway(rollout: &Rollout) -> bool {
     rollout.state <= RolloutState::Running
 }
 
-/// Polls a rollout and prints its progress, until it is no longer under way or `--timeout` runs out.
+/// Polls a rollout and prints its progress, until it is no longer under way or `--timeout` runs
+/// out.
 async fn poll_until_stopped(client: &Client, wait: &Wait, path: &str) -> Outcome<Rollout> {
     let began = Instant::now();
     let mut answered_at = began;
@@ -189,15 +232,20 @@ async fn poll_until_stopped(client: &Client, wait: &Wait, path: &str) -> Outcome
                 answered_at = Instant::now();
                 let looks = rollout.progress.as_ref().map(|progress| progress.looks);
                 let progress = Some((rollout.state, rollout.passed, looks));
-                if !client.json && (progress != printed_progress || printed_at.elapsed() >= REMINDER_INTERVAL)
+                if !client.json
+                    && (progress != printed_progress || printed_at.elapsed() >= REMINDER_INTERVAL)
                 {
                     print_progress(&rollout)?;
                     printed_progress = progress;
                     printed_at = answered_at;
                 }
             }
-            Err(Failure::Refused(problem)) if problem.status < 500 => return Err(Failure::Refused(problem)),
-            Err(failure) if has_timed_out || answered_at.elapsed() >= OUTAGE_TIMEOUT => return Err(failure),
+            Err(Failure::Refused(problem)) if problem.status < 500 => {
+                return Err(Failure::Refused(problem));
+            }
+            Err(failure) if has_timed_out || answered_at.elapsed() >= OUTAGE_TIMEOUT => {
+                return Err(failure);
+            }
             // The server may be restarting.
             Err(_) => {}
         }
@@ -210,14 +258,19 @@ fn headline(rollout: &Rollout) -> String {
     if let Some(stage) = rollout.stage() {
         state += &format!(", {stage}");
     }
-    format!("{} v{}: {state}. {}", rollout.service, rollout.version, rollout.why)
+    format!(
+        "{} v{}: {state}. {}",
+        rollout.service, rollout.version, rollout.why
+    )
 }
 
 fn print_progress(rollout: &Rollout) -> Outcome {
     match &rollout.progress {
-        Some(progress) => {
-            output::line(&format!("{} {}.", as_sentence(&headline(rollout)), progress.sentence()))
-        }
+        Some(progress) => output::line(&format!(
+            "{} {}.",
+            as_sentence(&headline(rollout)),
+            progress.sentence()
+        )),
         None => output::line(&headline(rollout)),
     }
 }
@@ -232,7 +285,11 @@ fn print_rollout(rollout: &Rollout) -> Outcome {
         let canaries: Vec<&str> = rollout.canaries.iter().map(Name::as_str).collect();
         output::blank_line()?;
         output::line(&format!("Canaries: {}.", canaries.join(", ")))?;
-        output::line(&format!("{}. {}", progress.sentence(), progress.basis.words()))?;
+        output::line(&format!(
+            "{}. {}",
+            progress.sentence(),
+            progress.basis.words()
+        ))?;
         print_gates(&rollout.gates)?;
     }
     print_untested(rollout)
@@ -241,7 +298,12 @@ fn print_rollout(rollout: &Rollout) -> Outcome {
 fn print_gates<'a>(gates: impl IntoIterator<Item = &'a Gate>) -> Outcome {
     let mut rows = Vec::new();
     for gate in gates {
-        rows.push([gate.title(), gate.canary.words(), gate.reference.words(), gate.verdict.title().into()]);
+        rows.push([
+            gate.title(),
+            gate.canary.words(),
+            gate.reference.words(),
+            gate.verdict.title().into(),
+        ]);
     }
     if rows.is_empty() {
         return Ok(());

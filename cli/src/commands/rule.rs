@@ -46,11 +46,30 @@ impl Command {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         let path = client.environment_path("/alert-rules");
         match self {
-            Self::Add { name, service, switch, labels, percent, lasts } => {
+            Self::Add {
+                name,
+                service,
+                switch,
+                labels,
+                percent,
+                lasts,
+            } => {
                 let labels = unique_labels(labels)?;
-                let body = NewAlertRule { name, labels, service, switch, percent, lasts, reason: None };
+                let body = NewAlertRule {
+                    name,
+                    labels,
+                    service,
+                    switch,
+                    percent,
+                    lasts,
+                    reason: None,
+                };
                 let rule: AlertRule = client.post(&path, &body).await?;
-                let text = format!("Alerts with {} will degrade {}.", rule.matcher(), rule.effect());
+                let text = format!(
+                    "Alerts with {} will degrade {}.",
+                    rule.matcher(),
+                    rule.effect()
+                );
                 output::json_or_line(client.json, &rule, &text)
             }
             Self::List => {
@@ -59,13 +78,18 @@ impl Command {
                     return output::json(&rules);
                 }
                 let rows = rules.iter().map(|rule| {
-                    [rule.name.to_string(), rule.matcher(), rule.problem.clone().unwrap_or(rule.effect())]
+                    [
+                        rule.name.to_string(),
+                        rule.matcher(),
+                        rule.problem.clone().unwrap_or(rule.effect()),
+                    ]
                 });
                 output::table(["RULE", "LABELS", "DEGRADES"], rows)
             }
             Self::Remove { name } => {
-                let done: Done =
-                    client.write(Method::DELETE, &format!("{path}/{name}"), &Why::default()).await?;
+                let done: Done = client
+                    .write(Method::DELETE, &format!("{path}/{name}"), &Why::default())
+                    .await?;
                 output::json_or_line(client.json, &done, &format!("Removed {name}."))
             }
         }
@@ -76,7 +100,9 @@ fn unique_labels(given: Vec<(String, String)>) -> Outcome<BTreeMap<String, Strin
     let mut labels = BTreeMap::new();
     for (name, value) in given {
         if labels.insert(name, value).is_some() {
-            return Err(Failure::Usage("a label is given twice: make a rule for each of its values".into()));
+            return Err(Failure::Usage(
+                "a label is given twice: make a rule for each of its values".into(),
+            ));
         }
     }
     Ok(labels)

@@ -48,24 +48,47 @@ impl Command {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         let path = client.environment_path("/targets");
         match self {
-            Self::Add { service, address, interval, username, secret_file, reason } => {
+            Self::Add {
+                service,
+                address,
+                interval,
+                username,
+                secret_file,
+                reason,
+            } => {
                 // An editor may have added a byte order mark or a line break to the file.
-                let secret = input::secret(secret_file.as_deref())?
-                    .map(|text| text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).into());
-                let body =
-                    NewTarget { service, url: address, interval: Some(interval), username, secret, reason };
+                let secret = input::secret(secret_file.as_deref())?.map(|text| {
+                    text.trim_start_matches('\u{feff}')
+                        .trim_matches(['\r', '\n'])
+                        .into()
+                });
+                let body = NewTarget {
+                    service,
+                    url: address,
+                    interval: Some(interval),
+                    username,
+                    secret,
+                    reason,
+                };
                 let target: Target = client.post(&path, &body).await?;
-                let text =
-                    format!("Added target {}: {} for {}.", target.id, target.health.instance, target.service);
+                let text = format!(
+                    "Added target {}: {} for {}.",
+                    target.id, target.health.instance, target.service
+                );
                 output::json_or_line(client.json, &target, &text)
             }
             Self::List => {
                 let targets: Vec<Target> = client.get_all(&path).await?;
-                if client.json { output::json(&targets) } else { print_targets(&targets) }
+                if client.json {
+                    output::json(&targets)
+                } else {
+                    print_targets(&targets)
+                }
             }
             Self::Remove { id, reason } => {
-                let done: Done =
-                    client.write(Method::DELETE, &format!("{path}/{id}"), &Why { reason }).await?;
+                let done: Done = client
+                    .write(Method::DELETE, &format!("{path}/{id}"), &Why { reason })
+                    .await?;
                 output::json_or_line(client.json, &done, &format!("Removed target {id}."))
             }
         }
@@ -89,7 +112,10 @@ fn print_targets(targets: &[Target]) -> Outcome {
     output::table(["ID", "SERVICE", "URL", "EVERY", "STATE", "DETAIL"], rows)?;
     for target in targets {
         for line in &target.unreadable_lines {
-            output::line(&format!("{}: line {} is unreadable: {}", target.id, line.number, line.text))?;
+            output::line(&format!(
+                "{}: line {} is unreadable: {}",
+                target.id, line.number, line.text
+            ))?;
         }
     }
     Ok(())

@@ -57,8 +57,8 @@ pub struct Create {
     /// The name of the token, which appears as the author of the changes that it makes
     #[arg(long)]
     name: Option<Name>,
-    /// Register the existing token in this file, in place of a new one. Use this if a restore lost a
-    /// token that is still in use. Use - for standard input
+    /// Register the existing token in this file, in place of a new one. Use this if a restore lost
+    /// a token that is still in use. Use - for standard input
     #[arg(long, value_name = "FILE")]
     again: Option<PathBuf>,
     /// The reason for the change, which is recorded in the audit log
@@ -72,7 +72,9 @@ impl Command {
             Self::Create(create) => create.run(client).await,
             Self::List => list(client).await,
             Self::Revoke { name, reason } => {
-                let token: Token = client.post(&format!("/tokens/{name}/revoke"), &Why { reason }).await?;
+                let token: Token = client
+                    .post(&format!("/tokens/{name}/revoke"), &Why { reason })
+                    .await?;
                 output::json_or_line(client.json, &token, &format!("Revoked {}.", token.name))
             }
             Self::Review { done: true, reason } => {
@@ -86,17 +88,36 @@ impl Command {
 
 impl Create {
     async fn run(self, client: &Client) -> Outcome {
-        let Self { role, all_envs, service, name, again, reason } = self;
-        let is_for_one_environment = !all_envs && (role.is_token_only() || client.is_environment_named);
+        let Self {
+            role,
+            all_envs,
+            service,
+            name,
+            again,
+            reason,
+        } = self;
+        let is_for_one_environment =
+            !all_envs && (role.is_token_only() || client.is_environment_named);
         let environment = is_for_one_environment.then(|| client.environment.clone());
         if let Some(service) = &service {
             warn_if_unknown(client, service).await;
         }
         let secret = input::secret(again.as_deref())?;
-        let body = NewToken { name, role, environment, service, secret, reason };
+        let body = NewToken {
+            name,
+            role,
+            environment,
+            service,
+            secret,
+            reason,
+        };
         let created: CreatedToken = client.post("/tokens", &body).await?;
         if !client.json && !role.is_token_only() {
-            output::note(&format!("The token {} is for {}.", created.token.name, created.token.scope()));
+            output::note(&format!(
+                "The token {} is for {}.",
+                created.token.name,
+                created.token.scope()
+            ));
         }
         output::json_or_line(client.json, &created, &created.secret)
     }
@@ -104,7 +125,9 @@ impl Create {
 
 /// A token may be made for a service that does not exist yet, but its name could also be misspelt.
 async fn warn_if_unknown(client: &Client, service: &Name) {
-    if let Err(Failure::Refused(problem)) = client.get::<Service>(&client.service_path(service, "")).await
+    if let Err(Failure::Refused(problem)) = client
+        .get::<Service>(&client.service_path(service, ""))
+        .await
         && problem.code == "unknown_service"
     {
         output::note(&format!(
@@ -120,8 +143,18 @@ async fn list(client: &Client) -> Outcome {
         return output::json(&tokens);
     }
     let rows = tokens.iter().map(|token| {
-        let state = if token.revoked_at.is_some() { "revoked" } else { "in force" };
-        [token.name.to_string(), token.id.clone(), token.role.as_str().into(), token.scope(), state.into()]
+        let state = if token.revoked_at.is_some() {
+            "revoked"
+        } else {
+            "in force"
+        };
+        [
+            token.name.to_string(),
+            token.id.clone(),
+            token.role.as_str().into(),
+            token.scope(),
+            state.into(),
+        ]
     });
     output::table(["NAME", "ID", "ROLE", "FOR", "STATE"], rows)
 }
@@ -134,5 +167,9 @@ async fn show_review(client: &Client) -> Outcome {
             "Nothing awaits your review. Only an admin of every environment is asked to review access.".into()
         }
     };
-    output::json_or_line(client.json, &json!({ "access_review": session.access_review }), &text)
+    output::json_or_line(
+        client.json,
+        &json!({ "access_review": session.access_review }),
+        &text,
+    )
 }

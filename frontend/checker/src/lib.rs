@@ -30,7 +30,9 @@ impl Rehearser {
     }
 
     pub fn finish(&mut self) -> Result<String, String> {
-        self.0.finish().map(|result| serde_json::to_string(&result).unwrap_or_default())
+        self.0
+            .finish()
+            .map(|result| serde_json::to_string(&result).unwrap_or_default())
     }
 }
 
@@ -112,9 +114,14 @@ impl Checker {
         given: &str,
         observed: &str,
     ) -> Result<Rehearser, String> {
-        let draft = self.0.policy(text).ok_or("Mend the draft's mistakes first.")?;
+        let draft = self
+            .0
+            .policy(text)
+            .ok_or("Mend the draft's mistakes first.")?;
         let live = self.0.stable_policies();
-        let is_changed = live.iter().any(|policy| policy.service == draft.service && **policy != draft);
+        let is_changed = live
+            .iter()
+            .any(|policy| policy.service == draft.service && **policy != draft);
         Ok(Rehearser(Rehearsing::new(SimulationInput {
             draft: &rehearsal::over(&[&draft], &live),
             against: is_changed.then_some(&live),

@@ -19,11 +19,18 @@ impl Address {
     pub fn from_context() -> Self {
         let location = use_location();
         let navigate = use_navigate();
-        let options = NavigateOptions { replace: true, scroll: false, ..NavigateOptions::default() };
+        let options = NavigateOptions {
+            replace: true,
+            scroll: false,
+            ..NavigateOptions::default()
+        };
         Self {
             query: Derived::new(move |_| Query::parse(&location.search.get())),
             replace: Callback::new(move |query: Query| {
-                navigate(&query.at(&location.pathname.get_untracked()), options.clone());
+                navigate(
+                    &query.at(&location.pathname.get_untracked()),
+                    options.clone(),
+                );
             }),
         }
     }

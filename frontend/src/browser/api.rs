@@ -30,15 +30,27 @@ impl ApiError {
 
     /// Returns true if the server refused the request, so that sending it again would not help.
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::Refused(Problem { status: 400..500, .. }))
+        matches!(
+            self,
+            Self::Refused(Problem {
+                status: 400..500,
+                ..
+            })
+        )
     }
 
     pub fn message(&self) -> String {
         match self {
-            Self::Refused(Problem { field: Some(field), detail, .. }) => {
+            Self::Refused(Problem {
+                field: Some(field),
+                detail,
+                ..
+            }) => {
                 format!("Check the {field}: {detail}.")
             }
-            Self::Refused(Problem { detail, findings, .. }) => {
+            Self::Refused(Problem {
+                detail, findings, ..
+            }) => {
                 let mut message = detail.clone();
                 for finding in findings {
                     message += &format!(" {}: {}", finding.place(), finding.message);
@@ -57,30 +69,45 @@ async fn exchange(
 ) -> Result<String, ApiError> {
     let silent = |_| ApiError::Unanswered("Fusebox did not answer.".into());
     let request = request.abort_signal(Some(&AbortSignal::timeout_with_u32(timeout_ms)));
-    let response = request.body(body).map_err(silent)?.send().await.map_err(silent)?;
+    let response = request
+        .body(body)
+        .map_err(silent)?
+        .send()
+        .await
+        .map_err(silent)?;
     let text = response.text().await.map_err(silent)?;
     if response.ok() {
         return Ok(text);
     }
     Err(from_json(&text).map(ApiError::Refused).unwrap_or_else(|| {
-        ApiError::Unanswered(format!("Something in front of Fusebox answered {}.", response.status()))
+        ApiError::Unanswered(format!(
+            "Something in front of Fusebox answered {}.",
+            response.status()
+        ))
     }))
 }
 
 fn decode<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
-    from_json(text)
-        .ok_or_else(|| ApiError::Unanswered("This page cannot read the server's answer. Reload it.".into()))
+    from_json(text).ok_or_else(|| {
+        ApiError::Unanswered("This page cannot read the server's answer. Reload it.".into())
+    })
 }
 
 /// Yields to the browser, so that it can handle input in the middle of long work.
 pub async fn pause() {
-    let mut start =
-        |resume: js_sys::Function, _| _ = leptos::prelude::window().set_timeout_with_callback(&resume);
+    let mut start = |resume: js_sys::Function, _| {
+        _ = leptos::prelude::window().set_timeout_with_callback(&resume)
+    };
     let _ = wasm_bindgen_futures::JsFuture::from(js_sys::Promise::new(&mut start)).await;
 }
 
 pub async fn get<T: DeserializeOwned>(path: String) -> Result<T, ApiError> {
-    let text = exchange(RequestBuilder::new(&format!("{PREFIX}{path}")), None, READ_TIMEOUT_MS).await?;
+    let text = exchange(
+        RequestBuilder::new(&format!("{PREFIX}{path}")),
+        None,
+        READ_TIMEOUT_MS,
+    )
+    .await?;
     let decoded = decode(&text);
     if text.len() > LARGE_RESPONSE_BYTES {
         pause().await;
@@ -93,7 +120,9 @@ pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, ApiErr
     let mut all = Vec::new();
     let mut cursor = String::new();
     loop {
-        let query = crate::model::url::Query::default().with("limit", "1000").with("cursor", &cursor);
+        let query = crate::model::url::Query::default()
+            .with("limit", "1000")
+            .with("cursor", &cursor);
         let page: Page<T> = get(query.at(&path)).await?;
         all.extend(page.items);
         match page.next {
@@ -103,7 +132,10 @@ pub async fn get_all<T: DeserializeOwned>(path: String) -> Result<Vec<T>, ApiErr
     }
 }
 
-pub async fn send<T: DeserializeOwned>(write: &WriteRequest, idempotency_key: &str) -> Result<T, ApiError> {
+pub async fn send<T: DeserializeOwned>(
+    write: &WriteRequest,
+    idempotency_key: &str,
+) -> Result<T, ApiError> {
     let request = RequestBuilder::new(&format!("{PREFIX}{}", write.path))
         .method(write.method.parse().unwrap_or(Method::POST))
         .header("Content-Type", "application/json")

@@ -104,7 +104,10 @@ impl Rehearsing {
 
     /// Runs the rehearsal to its end. `should_continue` is called now and then with the fraction
     /// that is done. If it returns false, the rehearsal stops and the result is `None`.
-    pub async fn run(self, should_continue: impl Fn(f64) -> bool) -> Option<Result<Rehearsal, String>> {
+    pub async fn run(
+        self,
+        should_continue: impl Fn(f64) -> bool,
+    ) -> Option<Result<Rehearsal, String>> {
         let mut slice_began = Date::now();
         loop {
             let progress = match self.0.advance(EVENTS_PER_BATCH) {
@@ -127,10 +130,21 @@ impl Rehearsing {
 
 impl Checker {
     pub async fn load(service: &str) -> Option<Self> {
-        let stem = document().query_selector("meta[name=checker]").ok()??.get_attribute("content")?;
-        let module: Module = JsFuture::from(load(&format!("{stem}.js"))).await.ok()?.unchecked_into();
+        let stem = document()
+            .query_selector("meta[name=checker]")
+            .ok()??
+            .get_attribute("content")?;
+        let module: Module = JsFuture::from(load(&format!("{stem}.js")))
+            .await
+            .ok()?
+            .unchecked_into();
         let options = Object::new();
-        Reflect::set(&options, &"module_or_path".into(), &format!("{stem}_bg.wasm").into()).ok()?;
+        Reflect::set(
+            &options,
+            &"module_or_path".into(),
+            &format!("{stem}_bg.wasm").into(),
+        )
+        .ok()?;
         JsFuture::from(module.start(&options)).await.ok()?;
         Some(module.checker(service))
     }
@@ -154,7 +168,9 @@ impl Checker {
         profiles: &str,
         release: &str,
     ) -> Result<Imported, String> {
-        self.import_settings(text, settings, profiles, release).map(decoded).map_err(error_message)
+        self.import_settings(text, settings, profiles, release)
+            .map(decoded)
+            .map_err(error_message)
     }
 
     pub fn rehearse(
@@ -164,6 +180,8 @@ impl Checker {
         given: &str,
         observed: &str,
     ) -> Result<Rehearsing, String> {
-        self.rehearser(text, scenario, given, observed).map(Rehearsing).map_err(error_message)
+        self.rehearser(text, scenario, given, observed)
+            .map(Rehearsing)
+            .map_err(error_message)
     }
 }

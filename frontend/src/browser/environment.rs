@@ -26,19 +26,31 @@ impl EnvironmentContext {
         let path = use_location().pathname;
         let environments = watch_all::<Environment>(Refresh::AfterChange, || "/envs".into());
         let is_gone = move |name: &Name| {
-            environments.value.with(|all| all.as_ref().is_some_and(|all| all.iter().all(|e| e.name != *name)))
+            environments.value.with(|all| {
+                all.as_ref()
+                    .is_some_and(|all| all.iter().all(|e| e.name != *name))
+            })
         };
         let environment = Derived::new(move |last: Option<&Name>| {
             url::environment_in(&path.get()).unwrap_or_else(|| {
                 let last = last.cloned().unwrap_or_else(preferences::environment);
-                if is_gone(&last) { Name::production() } else { last }
+                if is_gone(&last) {
+                    Name::production()
+                } else {
+                    last
+                }
             })
         });
         Effect::new(move || {
             let name = environment.get();
-            preferences::set_environment(&if is_gone(&name) { Name::production() } else { name });
+            preferences::set_environment(&if is_gone(&name) {
+                Name::production()
+            } else {
+                name
+            });
         });
-        let under = move |list| move || format!("{}/{list}", links::environment(&environment.get()));
+        let under =
+            move |list| move || format!("{}/{list}", links::environment(&environment.get()));
         let context = Self {
             environment,
             environments,
@@ -54,10 +66,17 @@ impl EnvironmentContext {
     }
 
     pub fn environment_names(self) -> Vec<String> {
-        self.environments.value.with(|all| all.iter().flatten().map(|e| e.name.to_string()).collect())
+        self.environments
+            .value
+            .with(|all| all.iter().flatten().map(|e| e.name.to_string()).collect())
     }
 
     pub fn service_names(self) -> Vec<Name> {
-        self.services.value.with(|all| all.iter().flatten().map(|service| service.name.clone()).collect())
+        self.services.value.with(|all| {
+            all.iter()
+                .flatten()
+                .map(|service| service.name.clone())
+                .collect()
+        })
     }
 }

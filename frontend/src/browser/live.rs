@@ -104,14 +104,22 @@ impl LiveUpdates {
     fn open(self) -> Option<Stream> {
         let source = EventSource::new(&format!("{PREFIX}/events")).ok()?;
         let listener = Closure::<dyn Fn(MessageEvent)>::new(move |event: MessageEvent| {
-            if let Some(event) =
-                event.data().as_string().and_then(|data| crate::model::json::from_json(&data))
+            if let Some(event) = event
+                .data()
+                .as_string()
+                .and_then(|data| crate::model::json::from_json(&data))
             {
                 self.receive(event);
             }
         });
-        source.add_event_listener_with_callback(CHANGE_EVENT, listener.as_ref().unchecked_ref()).ok()?;
-        Some(Stream { source, opened: browser_time(), _listener: listener })
+        source
+            .add_event_listener_with_callback(CHANGE_EVENT, listener.as_ref().unchecked_ref())
+            .ok()?;
+        Some(Stream {
+            source,
+            opened: browser_time(),
+            _listener: listener,
+        })
     }
 
     fn receive(self, event: ChangeEvent) {
@@ -126,7 +134,8 @@ impl LiveUpdates {
         }
         self.events.update(|count| *count += 1);
         self.browser_now.set(browser_time());
-        self.last_event.set(Some((event, self.browser_now.get_untracked())));
+        self.last_event
+            .set(Some((event, self.browser_now.get_untracked())));
     }
 
     /// Makes the page fetch all its data again.
@@ -139,7 +148,8 @@ impl LiveUpdates {
     /// Returns how long ago the last event arrived.
     pub fn silence(self) -> Duration {
         self.browser_now.get().since(
-            self.last_event.with(|last_event| last_event.as_ref().map_or(self.started_at, |(_, at)| *at)),
+            self.last_event
+                .with(|last_event| last_event.as_ref().map_or(self.started_at, |(_, at)| *at)),
         )
     }
 
@@ -156,14 +166,18 @@ impl LiveUpdates {
 
     /// Returns the time by the server's clock, which is the clock that ends overrides.
     pub fn now(self) -> Time {
-        let server = self.last_event.with(|last_event| last_event.as_ref().map(|(event, _)| event.now));
+        let server = self
+            .last_event
+            .with(|last_event| last_event.as_ref().map(|(event, _)| event.now));
         server.unwrap_or(self.started_at) + self.silence()
     }
 
     /// Returns true if the server has missed two saves of history. Charts should then stop waiting
     /// for the next one.
     pub fn history_is_late(self) -> bool {
-        self.last_event.get().is_some_and(|(event, _)| event.now.since(event.history_saved) > STALE_AFTER)
+        self.last_event
+            .get()
+            .is_some_and(|(event, _)| event.now.since(event.history_saved) > STALE_AFTER)
     }
 
     /// Returns the server's own explanation of why it is not ready.
@@ -172,7 +186,10 @@ impl LiveUpdates {
     }
 
     pub fn store_is_down(self) -> bool {
-        self.last_event
-            .with(|last_event| last_event.as_ref().is_some_and(|(event, _)| !event.store_available))
+        self.last_event.with(|last_event| {
+            last_event
+                .as_ref()
+                .is_some_and(|(event, _)| !event.store_available)
+        })
     }
 }

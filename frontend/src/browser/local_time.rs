@@ -23,7 +23,11 @@ pub fn set_utc(utc: bool) {
 }
 
 pub fn minutes_east(at: Time) -> i32 {
-    if is_utc() { 0 } else { -Date::new(&(at.0 as f64).into()).get_timezone_offset() as i32 }
+    if is_utc() {
+        0
+    } else {
+        -Date::new(&(at.0 as f64).into()).get_timezone_offset() as i32
+    }
 }
 
 pub fn date_time(at: Time) -> LocalDateTime {

@@ -29,8 +29,12 @@ pub(super) fn remove_item(key: &str) {
 }
 
 pub(super) fn keys() -> Vec<String> {
-    let Some(storage) = storage() else { return Vec::new() };
-    (0..storage.length().unwrap_or(0)).filter_map(|index| storage.key(index).ok()?).collect()
+    let Some(storage) = storage() else {
+        return Vec::new();
+    };
+    (0..storage.length().unwrap_or(0))
+        .filter_map(|index| storage.key(index).ok()?)
+        .collect()
 }
 
 /// Returns `system`, `light` or `dark`.
@@ -51,7 +55,9 @@ pub fn apply_theme() {
 
 /// Returns the environment that was viewed last.
 pub fn environment() -> Name {
-    read_item(ENVIRONMENT).and_then(|name| name.parse().ok()).unwrap_or_else(Name::production)
+    read_item(ENVIRONMENT)
+        .and_then(|name| name.parse().ok())
+        .unwrap_or_else(Name::production)
 }
 
 pub fn set_environment(environment: &Name) {

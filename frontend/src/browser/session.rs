@@ -27,7 +27,10 @@ impl SessionContext {
         // All tabs share one session. When a user signs out or in through one tab, the other tabs
         // must stop showing the previous user's work.
         Effect::new(move || {
-            if auth.0.with(|standing| matches!(standing, AuthState::SignedIn(_) | AuthState::SignedOut)) {
+            if auth
+                .0
+                .with(|standing| matches!(standing, AuthState::SignedIn(_) | AuthState::SignedOut))
+            {
                 preferences::set_signed_in_identity(&auth.identity());
             }
         });
@@ -78,7 +81,8 @@ impl SessionContext {
     }
 
     pub fn is(self, source: &Source) -> bool {
-        self.session().is_some_and(|session| session.source == *source)
+        self.session()
+            .is_some_and(|session| session.source == *source)
     }
 
     /// Returns an explanation if the user's role does not include `needed`.

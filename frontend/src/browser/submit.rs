@@ -24,7 +24,9 @@ pub struct Submit {
 
 fn new_key() -> String {
     // `crypto.randomUUID` is missing from pages served over plain HTTP.
-    (0..3).map(|_| format!("{:x}", (js_sys::Math::random() * 2f64.powi(48)) as u64)).collect()
+    (0..3)
+        .map(|_| format!("{:x}", (js_sys::Math::random() * 2f64.powi(48)) as u64))
+        .collect()
 }
 
 impl Submit {
@@ -52,7 +54,10 @@ impl Submit {
             Ok(write) => write,
             Err(why) => return self.error.set(Some(why)),
         };
-        let again = self.unresolved.get_value().filter(|(last, _)| *last == write);
+        let again = self
+            .unresolved
+            .get_value()
+            .filter(|(last, _)| *last == write);
         let key = again.map_or_else(new_key, |(_, key)| key);
         self.busy.set(true);
         self.error.set(None);
@@ -64,15 +69,24 @@ impl Submit {
             if self.busy.try_set(false).is_some() {
                 return;
             }
-            let unresolved = |failure: &ApiError| !failure.is_final() || failure.code() == "in_flight";
-            self.unresolved.set_value(outcome.as_ref().is_err_and(unresolved).then_some((write, key)));
+            let unresolved =
+                |failure: &ApiError| !failure.is_final() || failure.code() == "in_flight";
+            self.unresolved.set_value(
+                outcome
+                    .as_ref()
+                    .is_err_and(unresolved)
+                    .then_some((write, key)),
+            );
             match outcome {
                 Ok(answer) => done(answer),
                 Err(ApiError::Unanswered(words)) => self.error.set(Some(format!(
                     "{words} This may or may not have been saved. It is safe to try again."
                 ))),
                 Err(failure) if failure.code() == "stale_version" => {
-                    self.error.set(Some(format!("{} Close this, and look again.", failure.message())));
+                    self.error.set(Some(format!(
+                        "{} Close this, and look again.",
+                        failure.message()
+                    )));
                 }
                 Err(failure) => {
                     self.error.set(Some(failure.message()));

@@ -67,7 +67,8 @@ impl UnsentText {
     fn load(self) {
         // If the browser refused the text, this tab has the only copy.
         if self.is_stored.get_untracked() {
-            self.text.set(read_item(&self.key.read_value()).unwrap_or_default());
+            self.text
+                .set(read_item(&self.key.read_value()).unwrap_or_default());
         }
         self.has_unclaimed
             .set(read_item(&self.unclaimed_key.read_value()).is_some_and(|text| !text.is_empty()));
@@ -78,7 +79,8 @@ impl UnsentText {
         if text.is_empty() {
             remove_item(&key);
         }
-        self.is_stored.set(text.is_empty() || write_item(&key, &text));
+        self.is_stored
+            .set(text.is_empty() || write_item(&key, &text));
         self.text.set(text);
     }
 

@@ -74,10 +74,16 @@ impl<T: Data> Watched<T> {
         let auth = SessionContext::from_context();
         let value = RwSignal::new(None);
         let failure = RwSignal::new(None);
-        let watched = Self { value, failure, fetched_at: StoredValue::new(Time(0)) };
+        let watched = Self {
+            value,
+            failure,
+            fetched_at: StoredValue::new(Time(0)),
+        };
         let trigger = Derived::new(move |_| match refresh {
             Refresh::AfterChange if failure.with(Option::is_none) => live.changes.get(),
-            Refresh::AfterHistorySave if failure.with(Option::is_none) && !live.history_is_late() => {
+            Refresh::AfterHistorySave
+                if failure.with(Option::is_none) && !live.history_is_late() =>
+            {
                 live.saves.get()
             }
             _ => live.events.get(),

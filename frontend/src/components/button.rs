@@ -26,9 +26,13 @@ pub fn ActionButton(
     let live = LiveUpdates::from_context();
     let toast = Toast::from_context();
     let refusal = Derived::new(move |_| {
-        let outage =
-            || live.store_is_down().then(|| "Nothing can be changed until the database is back.".into());
-        auth.missing_role(needs).or_else(|| refusal.get()).or_else(outage)
+        let outage = || {
+            live.store_is_down()
+                .then(|| "Nothing can be changed until the database is back.".into())
+        };
+        auth.missing_role(needs)
+            .or_else(|| refusal.get())
+            .or_else(outage)
     });
     view! {
         <button

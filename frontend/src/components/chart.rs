@@ -31,7 +31,14 @@ pub fn clock_ticks(axis: Axis) -> Vec<(f64, String)> {
     let (times, in_days) = axis.ticks(local_time::minutes_east(axis.until));
     let tick = |time| {
         let date_time = local_time::date_time(time);
-        (axis.position(time), if in_days { date_time.day() } else { date_time.minute(date_time) })
+        (
+            axis.position(time),
+            if in_days {
+                date_time.day()
+            } else {
+                date_time.minute(date_time)
+            },
+        )
     };
     times.into_iter().map(tick).collect()
 }
@@ -45,7 +52,12 @@ impl Timeline {
 
     /// Lays the time ticks, the markers and the crosshair over `drawing`.
     pub fn frame(self, label: &'static str, drawing: AnyView) -> AnyView {
-        let Self { axis, ticks, markers, pointed } = self;
+        let Self {
+            axis,
+            ticks,
+            markers,
+            pointed,
+        } = self;
         let point = move |event: PointerEvent| {
             let width = event_target::<Element>(&event).client_width().max(1);
             pointed.set(Some(100.0 * f64::from(event.offset_x()) / f64::from(width)));
@@ -67,17 +79,16 @@ impl Timeline {
             pointed.set(Some(from.midpoint(until)));
             event.prevent_default();
         };
-        let tick =
-            |(position, words)| view! { <span class="time-tick" style:left=percent(position)>{words}</span> };
+        let tick = |(position, words)| view! { <span class="time-tick" style:left=percent(position)>{words}</span> };
         let ticks = move || ticks(axis.get()).into_iter().map(tick).collect_view();
         let marker = |Marker { position, label }| {
             view! { <span class="marker" style:left=percent(position)>{label.map(|number| view! { <b>{number}</b> })}</span> }
         };
         let crosshair = move || {
             let (from, until) = axis.get().edges(self.step());
-            pointed
-                .get()
-                .map(|_| view! { <span class="crosshair" style:left=percent(from.midpoint(until)) /> })
+            pointed.get().map(
+                |_| view! { <span class="crosshair" style:left=percent(from.midpoint(until)) /> },
+            )
         };
         view! {
             <div
@@ -104,13 +115,19 @@ impl Timeline {
 /// Draws SVG paths, each given as its class and its data. Their box of 100 by 100 is stretched over
 /// the parent element.
 pub fn paths(paths: impl Iterator<Item = (String, String)>) -> AnyView {
-    let paths = paths.map(|(class, path)| view! { <path class=class d=path /> }).collect_view();
+    let paths = paths
+        .map(|(class, path)| view! { <path class=class d=path /> })
+        .collect_view();
     view! { <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">{paths}</svg> }
         .into_any()
 }
 
 fn drawing(plot: &Plot, axis: Axis) -> AnyView {
-    let Drawing { scale, paths: drawn, gaps } = plot.draw(axis);
+    let Drawing {
+        scale,
+        paths: drawn,
+        gaps,
+    } = plot.draw(axis);
     let gap = |(from, until): (f64, f64)| {
         let words = (until - from > 20.0).then_some("no data");
         view! { <span class="gap" style:left=percent(from) style:width=percent(until - from)>{words}</span> }
@@ -136,7 +153,8 @@ pub fn chart(timeline: Timeline, plot: Derived<Plot>) -> AnyView {
             let value = series.values.get(step).copied().flatten();
             let is_named_by_it =
                 series.shape == Shape::Dashes && matches!(plot.unit, Unit::Times | Unit::Percent);
-            let value = (!is_named_by_it).then(|| value.map_or("–".into(), |value| plot.unit.write(value)));
+            let value = (!is_named_by_it)
+                .then(|| value.map_or("–".into(), |value| plot.unit.write(value)));
             view! { <li class=series.class()>{series.name.clone()}" "<strong>{value}</strong></li> }
         };
         plot.series.iter().map(entry).collect_view()

@@ -63,7 +63,10 @@ pub fn Field(
 
 /// Builds the options of a [`Select`], with each value as its own label.
 pub fn options(values: impl IntoIterator<Item = impl Display>) -> Vec<(String, String)> {
-    values.into_iter().map(|value| (value.to_string(), value.to_string())).collect()
+    values
+        .into_iter()
+        .map(|value| (value.to_string(), value.to_string()))
+        .collect()
 }
 
 #[component]

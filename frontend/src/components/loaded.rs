@@ -17,7 +17,9 @@ pub(super) fn keep_last<T: Data>(
     first: T,
     current: impl Fn() -> Option<T> + Send + Sync + 'static,
 ) -> Derived<T> {
-    Derived::new(move |last: Option<&T>| current().unwrap_or_else(|| last.unwrap_or(&first).clone()))
+    Derived::new(move |last: Option<&T>| {
+        current().unwrap_or_else(|| last.unwrap_or(&first).clone())
+    })
 }
 
 /// Derives one part of `whole`. Its readers are notified only when that part changes.
@@ -54,13 +56,20 @@ pub fn loaded<T: Data>(
         }
         None => view! { <p class="loading">"Loading…"</p> }.into_any(),
     };
-    let body = move || match present.get().then(|| watched.value.get_untracked()).flatten() {
+    let body = move || match present
+        .get()
+        .then(|| watched.value.get_untracked())
+        .flatten()
+    {
         Some(first) => untrack(|| show(keep_last(first, move || watched.value.get()))),
         None => absent.into_any(),
     };
     let age = move || {
         let age = || humanize(live.now().since(watched.fetched_at.get_value()));
-        old.get().then(|| view! { <p class="age badge tone-unknown">{format!("As of {} ago", age())}</p> })
+        old.get().then(
+            || view! { <p class="age badge tone-unknown">{format!("As of {} ago", age())}</p> },
+        )
     };
-    view! { <div class="loaded" class:old=move || old.get()>{age}<div>{body}</div></div> }.into_any()
+    view! { <div class="loaded" class:old=move || old.get()>{age}<div>{body}</div></div> }
+        .into_any()
 }

@@ -43,8 +43,12 @@ fn indexes(keys: Vec<String>) -> HashMap<String, usize> {
 }
 
 /// This is separate from the generic `keyed`, so that it is compiled only once.
-fn each(order: Derived<Vec<String>>, child: Arc<dyn Fn(String) -> AnyView + Send + Sync>) -> AnyView {
-    view! { <For each=move || order.get() key=String::clone children=move |id| child(id) /> }.into_any()
+fn each(
+    order: Derived<Vec<String>>,
+    child: Arc<dyn Fn(String) -> AnyView + Send + Sync>,
+) -> AnyView {
+    view! { <For each=move || order.get() key=String::clone children=move |id| child(id) /> }
+        .into_any()
 }
 
 pub fn rows<T: Data>(
@@ -52,7 +56,12 @@ pub fn rows<T: Data>(
     key: fn(&T) -> String,
     row: impl Fn(Derived<T>) -> AnyView + Send + Sync + 'static,
 ) -> AnyView {
-    keyed(items, key, Derived::new(move |_| items.with(|items| items.iter().map(key).collect())), row)
+    keyed(
+        items,
+        key,
+        Derived::new(move |_| items.with(|items| items.iter().map(key).collect())),
+        row,
+    )
 }
 
 /// Shows a table. A heading that starts with `>` is aligned right. On a phone, each cell shows its
@@ -69,14 +78,24 @@ pub fn table<T: Data>(
     let folding = fold.as_ref().map(|fold| (fold.is_quiet, fold.open));
     let unfolded = selector(items, move |items| {
         let hidden = folding.filter(|(_, open)| items.len() > MAX_UNFOLDED_ROWS && !open.get());
-        let wanted = items.iter().filter(|item| hidden.is_none_or(|(is_quiet, _)| !is_quiet(item)));
+        let wanted = items
+            .iter()
+            .filter(|item| hidden.is_none_or(|(is_quiet, _)| !is_quiet(item)));
         wanted.map(key).collect()
     });
-    let (wanted, pager) = if folding.is_some() { pages(unfolded) } else { (unfolded, ().into_any()) };
+    let (wanted, pager) = if folding.is_some() {
+        pages(unfolded)
+    } else {
+        (unfolded, ().into_any())
+    };
     let order = Derived::new(move |shown: Option<&Vec<String>>| {
         let wanted = wanted.get();
         match shown.filter(|_| pointed.get() || focused.get()) {
-            Some(shown) => stable_order(shown, &wanted, &Vec::from_iter(items.read().iter().map(key))),
+            Some(shown) => stable_order(
+                shown,
+                &wanted,
+                &Vec::from_iter(items.read().iter().map(key)),
+            ),
             None => wanted,
         }
     });
@@ -103,7 +122,11 @@ pub fn table<T: Data>(
 fn pages(keys: Derived<Vec<String>>) -> (Derived<Vec<String>>, AnyView) {
     let asked = RwSignal::new(0);
     let length = selector(keys, Vec::len);
-    let first = move || asked.get().min(length.get().saturating_sub(1) / ROWS_PER_PAGE * ROWS_PER_PAGE);
+    let first = move || {
+        asked
+            .get()
+            .min(length.get().saturating_sub(1) / ROWS_PER_PAGE * ROWS_PER_PAGE)
+    };
     let last = move || length.get().min(first() + ROWS_PER_PAGE);
     let buttons = move || {
         view! {
@@ -122,10 +145,20 @@ fn pages(keys: Derived<Vec<String>>) -> (Derived<Vec<String>>, AnyView) {
 }
 
 fn fold_button<T: Data>(items: Derived<Vec<T>>, fold: Fold<T>) -> AnyView {
-    let Fold { is_quiet, word, open, toggle } = fold;
+    let Fold {
+        is_quiet,
+        word,
+        open,
+        toggle,
+    } = fold;
     let quiet = move || items.with(|items| items.iter().filter(|item| is_quiet(item)).count());
-    let label =
-        move || format!("{} {} {word}", if open.get() { "Hide" } else { "Show" }, grouped(quiet() as u64));
+    let label = move || {
+        format!(
+            "{} {} {word}",
+            if open.get() { "Hide" } else { "Show" },
+            grouped(quiet() as u64)
+        )
+    };
     let foldable = move || items.with(Vec::len) > MAX_UNFOLDED_ROWS && quiet() > 0;
     view! {
         <Show when=foldable>

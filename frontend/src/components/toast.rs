@@ -23,7 +23,8 @@ impl Toast {
         let turn = self.0.get_untracked().0 + 1;
         self.0.set((turn, Some(words.into())));
         let clear = move || {
-            self.0.try_update(|(shown, words)| words.take_if(|_| *shown == turn));
+            self.0
+                .try_update(|(shown, words)| words.take_if(|_| *shown == turn));
         };
         set_timeout(clear, Duration::from_secs(6));
     }

@@ -36,26 +36,43 @@ pub fn Header() -> impl IntoView {
     let old = is_outdated(context.services);
     let counts = Derived::new(move |_| {
         let services = context.services.value.read();
-        let number =
-            |state| services.iter().flatten().filter(|service| service.state == state).count() as u64;
+        let number = |state| {
+            services
+                .iter()
+                .flatten()
+                .filter(|service| service.state == state)
+                .count() as u64
+        };
         Vec::from_iter(
-            ServiceState::ALL.iter().map(|state| (*state, number(*state))).filter(|(_, number)| *number > 0),
+            ServiceState::ALL
+                .iter()
+                .map(|state| (*state, number(*state)))
+                .filter(|(_, number)| *number > 0),
         )
     });
     let count_badge = |(state, number): (ServiceState, u64)| {
         let StatusLabel { tone, words } = state.into();
         use ServiceState::*;
-        let with = if matches!(state, NoAgents | Emergency | NoData | NoTraffic | TooFew | SlowBurn) {
+        let with = if matches!(
+            state,
+            NoAgents | Emergency | NoData | NoTraffic | TooFew | SlowBurn
+        ) {
             "with "
         } else {
             ""
         };
-        badge(tone.label(format!("{} {with}{}", grouped(number), words.to_lowercase())))
+        badge(tone.label(format!(
+            "{} {with}{}",
+            grouped(number),
+            words.to_lowercase()
+        )))
     };
     let link = Signal::derive(move || match live.connection() {
         ConnectionState::Connecting => Tone::Progress.label("Connecting"),
         ConnectionState::Live => Tone::Quiet.label("Live"),
-        ConnectionState::Lost => Tone::Failing.label(format!("Lost {} ago", humanize(live.silence()))),
+        ConnectionState::Lost => {
+            Tone::Failing.label(format!("Lost {} ago", humanize(live.silence())))
+        }
     });
     view! {
         <header class="top">

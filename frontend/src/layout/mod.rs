@@ -77,7 +77,11 @@ fn Shell() -> impl IntoView {
     EnvironmentContext::provide();
     shortcuts::listen();
     // An admin can change the user's role while the page is open.
-    Effect::watch(move || live.changes.get(), move |_, _, _| auth.refresh(), false);
+    Effect::watch(
+        move || live.changes.get(),
+        move |_, _, _| auth.refresh(),
+        false,
+    );
     let path = use_location().pathname;
     Effect::watch(move || path.get(), move |_, _, _| dialogs.close(), false);
     view! {
@@ -122,7 +126,11 @@ fn instead(path: String) -> impl IntoView {
 
 #[component]
 fn Home() -> impl IntoView {
-    instead(links::environment(&EnvironmentContext::from_context().environment.get_untracked()))
+    instead(links::environment(
+        &EnvironmentContext::from_context()
+            .environment
+            .get_untracked(),
+    ))
 }
 
 #[component]

@@ -12,8 +12,11 @@ use crate::{
 };
 
 const MAX_SHOWN: usize = 8;
-const ENVIRONMENT_PAGES: [(&str, &str); 3] =
-    [("Dependency map", "map"), ("Handoff", "handoff"), ("Degrade several services", "bulk")];
+const ENVIRONMENT_PAGES: [(&str, &str); 3] = [
+    ("Dependency map", "map"),
+    ("Handoff", "handoff"),
+    ("Degrade several services", "bulk"),
+];
 const PAGES: [(&str, &str); 8] = [
     ("Audit log", "/audit"),
     ("Users", "/admin/users"),
@@ -40,25 +43,45 @@ fn jump_targets(context: EnvironmentContext, typed: &str) -> Vec<JumpTarget> {
     let mut candidates = Vec::new();
     let mut offer = |name: &str, kind: &'static str, path: String| {
         if let Some(offset) = name.to_lowercase().find(&typed) {
-            candidates.push((offset, JumpTarget { name: name.into(), kind, path }));
+            candidates.push((
+                offset,
+                JumpTarget {
+                    name: name.into(),
+                    kind,
+                    path,
+                },
+            ));
         }
     };
     for service in sorted(all.iter().flatten(), |service| service.state) {
-        offer(&service.name, service.state.title(), links::service(&environment, &service.name));
+        offer(
+            &service.name,
+            service.state.title(),
+            links::service(&environment, &service.name),
+        );
     }
     for name in context.environment_names() {
         offer(&name, "environment", format!("/envs/{name}"));
     }
     for (name, page) in ENVIRONMENT_PAGES {
-        offer(name, "page", format!("{}/{page}", links::environment(&environment)));
+        offer(
+            name,
+            "page",
+            format!("{}/{page}", links::environment(&environment)),
+        );
     }
     for (name, path) in PAGES {
         offer(name, "page", path.into());
     }
     // Names that begin with the typed text come first, and an exact match comes before those.
-    let found =
-        sorted(candidates, |(offset, target)| (*offset > 0, !target.name.eq_ignore_ascii_case(&typed)));
-    found.into_iter().take(MAX_SHOWN).map(|(_, target)| target).collect()
+    let found = sorted(candidates, |(offset, target)| {
+        (*offset > 0, !target.name.eq_ignore_ascii_case(&typed))
+    });
+    found
+        .into_iter()
+        .take(MAX_SHOWN)
+        .map(|(_, target)| target)
+        .collect()
 }
 
 pub fn palette() -> AnyView {

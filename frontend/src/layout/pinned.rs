@@ -22,8 +22,11 @@ use crate::{
 pub fn PinnedOverrides() -> impl IntoView {
     let context = EnvironmentContext::from_context();
     let open = RwSignal::new(false);
-    let on_phone =
-        window().match_media("(width < 800px)").ok().flatten().is_some_and(|query| query.matches());
+    let on_phone = window()
+        .match_media("(width < 800px)")
+        .ok()
+        .flatten()
+        .is_some_and(|query| query.matches());
     let path = use_location().pathname;
     // The handoff page lists every override itself. Rows that came and went here would move its
     // buttons.
@@ -37,23 +40,43 @@ pub fn PinnedOverrides() -> impl IntoView {
         }
     });
     let old = is_outdated(context.overrides);
-    let total = Derived::new(move |_| context.overrides.value.with(|all| all.as_ref().map(Vec::len)));
+    let total = Derived::new(move |_| {
+        context
+            .overrides
+            .value
+            .with(|all| all.as_ref().map(Vec::len))
+    });
     let shown = Derived::new(move |_| {
-        let mut all = sorted(context.overrides.value.get().unwrap_or_default(), |active| {
-            (!active.held.overdue, active.held.position() != ControlState::KILLED, active.held.engaged_at)
+        let mut all = sorted(
+            context.overrides.value.get().unwrap_or_default(),
+            |active| {
+                (
+                    !active.held.overdue,
+                    active.held.position() != ControlState::KILLED,
+                    active.held.engaged_at,
+                )
+            },
+        );
+        all.truncate(if open.get() {
+            usize::MAX
+        } else {
+            unfolded.get()
         });
-        all.truncate(if open.get() { usize::MAX } else { unfolded.get() });
         all
     });
     let in_conflict = Derived::new(move |_| {
-        context
-            .services
-            .value
-            .with(|all| all.iter().flatten().any(|service| service.state == ServiceState::Conflict))
+        context.services.value.with(|all| {
+            all.iter()
+                .flatten()
+                .any(|service| service.state == ServiceState::Conflict)
+        })
     });
     let killed = Derived::new(move |_| {
         context.overrides.value.with(|all| {
-            all.iter().flatten().filter(|active| active.held.position() == ControlState::KILLED).count()
+            all.iter()
+                .flatten()
+                .filter(|active| active.held.position() == ControlState::KILLED)
+                .count()
         })
     });
     let unknown = Derived::new(move |_| {
@@ -65,7 +88,8 @@ pub fn PinnedOverrides() -> impl IntoView {
         });
         sentences
     });
-    let foot = move || match total.get() {
+    let foot = move || {
+        match total.get() {
         None if context.overrides.failure.with(Option::is_some) => {
             view! { <p class="dim">"Which overrides are engaged is unknown."</p> }.into_any()
         }
@@ -89,6 +113,7 @@ pub fn PinnedOverrides() -> impl IntoView {
             view! { <button type="button" class="fold" on:click=move |_| open.set(!open.get())>{label}</button> }.into_any()
         }
         Some(_) => ().into_any(),
+    }
     };
     let doubt = move || {
         let is_one_line = unfolded.get() == 0 && total.get() != Some(0) && !open.get();
@@ -96,7 +121,11 @@ pub fn PinnedOverrides() -> impl IntoView {
             .then(|| view! { <p class="dim">"Agents in conflict may hold unlisted overrides."</p> })
     };
     let others = Derived::new(move |_| {
-        let mut names = if unfolded.get() == 0 { Vec::new() } else { context.environment_names() };
+        let mut names = if unfolded.get() == 0 {
+            Vec::new()
+        } else {
+            context.environment_names()
+        };
         names.retain(|name| name != context.environment.read().as_str());
         names
     });
@@ -119,12 +148,15 @@ fn unknown_line(sentence: Derived<String>) -> AnyView {
 /// Shows a line for as long as another environment has a kill switch engaged.
 fn kills_elsewhere(environment: Derived<String>) -> AnyView {
     let link = move || format!("/envs/{}", environment.get());
-    let overrides =
-        watch_all::<ActiveOverride>(Refresh::AfterChange, move || format!("{}/overrides", link()));
+    let overrides = watch_all::<ActiveOverride>(Refresh::AfterChange, move || {
+        format!("{}/overrides", link())
+    });
     let has_kill = Derived::new(move |_| {
-        overrides
-            .value
-            .with(|all| all.iter().flatten().any(|active| active.held.position() == ControlState::KILLED))
+        overrides.value.with(|all| {
+            all.iter()
+                .flatten()
+                .any(|active| active.held.position() == ControlState::KILLED)
+        })
     });
     let notice = move || {
         let words = format!("A kill switch is engaged in {}.", environment.get());

@@ -19,7 +19,13 @@ pub fn listen() {
         let typing = document()
             .active_element()
             .is_some_and(|element| element.matches("input, select, textarea") == Ok(true));
-        let filter = || document().query_selector("[data-filter]").ok()??.dyn_into::<HtmlElement>().ok();
+        let filter = || {
+            document()
+                .query_selector("[data-filter]")
+                .ok()??
+                .dyn_into::<HtmlElement>()
+                .ok()
+        };
         match event.key().as_str() {
             "k" | "K" if commanded => dialogs.open(palette),
             "/" if !typing && !commanded => match filter() {

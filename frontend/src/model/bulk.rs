@@ -26,14 +26,23 @@ impl Selection {
         let offered = within
             .chunk_by(|a, b| a.service == b.service)
             .map(|group| (group[0].service.clone(), group.to_vec()));
-        Self { environment, tier, offered: offered.collect() }
+        Self {
+            environment,
+            tier,
+            offered: offered.collect(),
+        }
     }
 
     /// Keeps the services that are ticked. One that was ticked and is no longer offered is left
     /// out.
     pub fn only(&self, ticked: &BTreeSet<Name>) -> Self {
         Self {
-            offered: self.offered.iter().filter(|(name, _)| ticked.contains(name)).cloned().collect(),
+            offered: self
+                .offered
+                .iter()
+                .filter(|(name, _)| ticked.contains(name))
+                .cloned()
+                .collect(),
             ..self.clone()
         }
     }
@@ -41,13 +50,21 @@ impl Selection {
     /// Describes the selection, such as "3 brownouts in 2 services".
     pub fn reach(&self) -> String {
         let brownouts: usize = self.offered.iter().map(|(_, all)| all.len()).sum();
-        format!("{} in {}", count(brownouts as u64, "brownout"), count(self.offered.len() as u64, "service"))
+        format!(
+            "{} in {}",
+            count(brownouts as u64, "brownout"),
+            count(self.offered.len() as u64, "service")
+        )
     }
 
     pub fn write(&self, terms: OverrideTerms, reason: &Reason) -> WriteRequest {
         let services = Vec::from_iter(self.offered.iter().map(|(name, _)| name));
         let body = json!({ "services": services, "tier": self.tier, "percent": terms.percent, "for": terms.lasts, "reason": reason });
-        WriteRequest::new("POST", format!("{}/bulk", links::environment(&self.environment)), body)
+        WriteRequest::new(
+            "POST",
+            format!("{}/bulk", links::environment(&self.environment)),
+            body,
+        )
     }
 }
 
@@ -72,7 +89,11 @@ mod tests {
 
         assert_eq!(
             [reach(1, &["a", "b"]), reach(2, &["a", "b"]), reach(3, &[])],
-            ["1 brownout in 1 service", "3 brownouts in 2 services", "0 brownouts in 0 services"]
+            [
+                "1 brownout in 1 service",
+                "3 brownouts in 2 services",
+                "0 brownouts in 0 services"
+            ]
         );
     }
 }

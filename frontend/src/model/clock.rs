@@ -3,8 +3,9 @@
 use fusebox_shared::Time;
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
-const MONTHS: [&str; 12] =
-    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const MONTHS: [&str; 12] = [
+    "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
+];
 
 /// A date and time in the user's time zone.
 #[derive(Clone, Copy)]
@@ -18,7 +19,11 @@ impl LocalDateTime {
 
     /// Formats the day, such as "31 Jan".
     pub fn day(self) -> String {
-        format!("{} {}", self.0.day(), MONTHS[usize::from(self.0.month().unsigned_abs()) - 1])
+        format!(
+            "{} {}",
+            self.0.day(),
+            MONTHS[usize::from(self.0.month().unsigned_abs()) - 1]
+        )
     }
 
     /// Formats the time, such as "14:02", with as much of the date as differs from `now`.
@@ -48,7 +53,14 @@ impl LocalDateTime {
     /// Formats the value of a `datetime-local` input.
     pub fn input(self) -> String {
         let Self(at) = self;
-        format!("{:04}-{:02}-{:02}T{:02}:{:02}", at.year(), at.month(), at.day(), at.hour(), at.minute())
+        format!(
+            "{:04}-{:02}-{:02}T{:02}:{:02}",
+            at.year(),
+            at.month(),
+            at.day(),
+            at.hour(),
+            at.minute()
+        )
     }
 }
 
@@ -73,7 +85,10 @@ mod tests {
 
         assert_eq!(in_delhi("2027-01-31T18:30:05Z").second(now), "00:00:05");
         assert_eq!(in_delhi("2027-01-31T18:29:00Z").minute(now), "31 Jan 23:59");
-        assert_eq!(in_delhi("2026-12-01T00:00:00Z").minute(now), "1 Dec 2026 05:30");
+        assert_eq!(
+            in_delhi("2026-12-01T00:00:00Z").minute(now),
+            "1 Dec 2026 05:30"
+        );
         assert_eq!(now.input(), "2027-02-01T01:30");
     }
 

@@ -39,7 +39,12 @@ impl Draft {
             Some(latest) => (latest.version, latest.text.clone()),
             None => (0, format!("service: \"{service}\"\n")),
         };
-        Self { based_on, text: base.clone(), base, origin: String::new() }
+        Self {
+            based_on,
+            text: base.clone(),
+            base,
+            origin: String::new(),
+        }
     }
 
     pub fn is_changed(&self) -> bool {
@@ -104,12 +109,16 @@ impl Draft {
         reason: &str,
         terms: &RolloutInput,
     ) -> Result<WriteRequest, String> {
-        let calls = optional(&terms.min_calls).filter(|_| !terms.now).map(|typed| typed.parse::<u64>());
-        let calls =
-            calls.transpose().map_err(|_| "Check the least calls: write a whole number, such as 300.")?;
+        let calls = optional(&terms.min_calls)
+            .filter(|_| !terms.now)
+            .map(|typed| typed.parse::<u64>());
+        let calls = calls
+            .transpose()
+            .map_err(|_| "Check the least calls: write a whole number, such as 300.")?;
         let [stages, bake, deadline] =
             [&terms.stages, &terms.bake, &terms.deadline].map(|typed| optional(typed));
-        let plan = json!({ "stages": stages, "bake": bake, "min_calls": calls, "deadline": deadline });
+        let plan =
+            json!({ "stages": stages, "bake": bake, "min_calls": calls, "deadline": deadline });
         let body = json!({
             "files": [{ "name": "draft", "text": self.text }],
             "reason": reason,
@@ -117,7 +126,11 @@ impl Draft {
             "now": terms.now,
             "rollout": (!terms.now).then_some(plan),
         });
-        Ok(WriteRequest::new("POST", format!("{}/policies", links::environment(environment)), body))
+        Ok(WriteRequest::new(
+            "POST",
+            format!("{}/policies", links::environment(environment)),
+            body,
+        ))
     }
 }
 
@@ -127,7 +140,12 @@ pub fn reach(stages: &str, live: u32) -> String {
     let Ok(stages) = optional(stages).map_or(Ok(Stages::default()), |typed| typed.parse()) else {
         return String::new();
     };
-    let sizes = Vec::from_iter(stages.ahead(0, 0, live).into_iter().map(|(_, size)| count(size, "instance")));
+    let sizes = Vec::from_iter(
+        stages
+            .ahead(0, 0, live)
+            .into_iter()
+            .map(|(_, size)| count(size, "instance")),
+    );
     if sizes.is_empty() {
         "No instance is live, so it will wait for one.".into()
     } else {
@@ -137,7 +155,13 @@ pub fn reach(stages: &str, live: u32) -> String {
 
 /// Builds the labels that count what the checker found, such as "2 changes" and "1 warning".
 pub fn count_labels(sheet: &EditorView) -> Vec<StatusLabel> {
-    let at = |level| sheet.remarks.iter().filter(|remark| remark.level == level && !remark.waived).count();
+    let at = |level| {
+        sheet
+            .remarks
+            .iter()
+            .filter(|remark| remark.level == level && !remark.waived)
+            .count()
+    };
     let counts = [
         (sheet.mistakes.len(), "mistake", Tone::Failing),
         (sheet.changes.len(), "change", Tone::Progress),
@@ -155,7 +179,11 @@ pub fn count_labels(sheet: &EditorView) -> Vec<StatusLabel> {
 /// count from 1.
 pub fn line_span(text: &str, line: u64) -> (u32, u32) {
     let mut lengths = text.lines().map(|line| line.encode_utf16().count() as u32);
-    let start = lengths.by_ref().take(line.saturating_sub(1) as usize).map(|length| length + 1).sum();
+    let start = lengths
+        .by_ref()
+        .take(line.saturating_sub(1) as usize)
+        .map(|length| length + 1)
+        .sum();
     (start, start + lengths.next().unwrap_or(0))
 }
 
@@ -175,19 +203,28 @@ mod tests {
     #[test]
     fn a_draft_that_a_browser_has_kept_opens_whole() {
         let kept = r#"{"base":"service: a\n","based_on":3,"text":"service: a\nowner: \"é\"\n"}"#;
-        assert_eq!([kept, &edited().stored()].map(Draft::from_stored), [Some(edited()), Some(edited())]);
+        assert_eq!(
+            [kept, &edited().stored()].map(Draft::from_stored),
+            [Some(edited()), Some(edited())]
+        );
     }
 
     #[test]
     fn a_draft_of_an_earlier_version_is_not_saved_over_a_later_one() {
-        assert_eq!(edited().why_not_savable(&EditorView::default(), 3, None), None);
+        assert_eq!(
+            edited().why_not_savable(&EditorView::default(), 3, None),
+            None
+        );
         assert!(
             edited()
                 .why_not_savable(&EditorView::default(), 4, None)
                 .is_some_and(|why| why.contains("Merge"))
         );
         assert_eq!(
-            edited().save(&Name::production(), "Why", &RolloutInput::default()).unwrap().body["based_on"],
+            edited()
+                .save(&Name::production(), "Why", &RolloutInput::default())
+                .unwrap()
+                .body["based_on"],
             3
         );
     }
@@ -198,7 +235,11 @@ mod tests {
             edited().save(
                 &Name::production(),
                 "Why",
-                &RolloutInput { now, min_calls: "x".into(), ..RolloutInput::default() },
+                &RolloutInput {
+                    now,
+                    min_calls: "x".into(),
+                    ..RolloutInput::default()
+                },
             )
         };
         assert!(save(false).is_err());
@@ -207,8 +248,14 @@ mod tests {
 
     #[test]
     fn stages_are_confirmed_as_instances() {
-        assert_eq!(reach(" ", 12), "It goes to 1 instance, then 3 instances, then 12 instances.");
-        assert_eq!([reach("0", 12), reach("1", 0)], ["", "No instance is live, so it will wait for one."]);
+        assert_eq!(
+            reach(" ", 12),
+            "It goes to 1 instance, then 3 instances, then 12 instances."
+        );
+        assert_eq!(
+            [reach("0", 12), reach("1", 0)],
+            ["", "No instance is live, so it will wait for one."]
+        );
     }
 
     #[test]

@@ -71,10 +71,18 @@ impl<'de> Deserializer<'de> for Reader<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Mismatch> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Mismatch> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -83,7 +91,10 @@ impl<'de> Deserializer<'de> for Reader<'de> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        visitor.visit_map(Entries { rest: self.0.as_object().ok_or(Mismatch)?.iter(), value: &NULL })
+        visitor.visit_map(Entries {
+            rest: self.0.as_object().ok_or(Mismatch)?.iter(),
+            value: &NULL,
+        })
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -92,10 +103,17 @@ impl<'de> Deserializer<'de> for Reader<'de> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
-        let mut fields = Fields { object: self.0.as_object().ok_or(Mismatch)?, names: names.iter() };
+        let mut fields = Fields {
+            object: self.0.as_object().ok_or(Mismatch)?,
+            names: names.iter(),
+        };
         let value = visitor.visit_seq(&mut fields)?;
         // Serde lists aliases among the names. They would shift values into the wrong fields.
-        if fields.names.len() == 0 { Ok(value) } else { Err(Mismatch) }
+        if fields.names.len() == 0 {
+            Ok(value)
+        } else {
+            Err(Mismatch)
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -118,8 +136,14 @@ struct Items<'de>(slice::Iter<'de, Value>);
 impl<'de> SeqAccess<'de> for Items<'de> {
     type Error = Mismatch;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
-        self.0.next().map(|item| seed.deserialize(Reader(item))).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        self.0
+            .next()
+            .map(|item| seed.deserialize(Reader(item)))
+            .transpose()
     }
 }
 
@@ -141,7 +165,10 @@ impl<'de> SeqAccess<'de> for Fields<'de> {
 
     /// A missing field is read as null. If its type has no null, the struct takes the field's
     /// default, or fails.
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
         let value = self.next_value();
         match seed.deserialize(Reader(value.unwrap_or(&NULL))) {
             Ok(field) => Ok(Some(field)),
@@ -160,10 +187,16 @@ struct Entries<'de> {
 impl<'de> MapAccess<'de> for Entries<'de> {
     type Error = Mismatch;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
-        let Some((key, value)) = self.rest.next() else { return Ok(None) };
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        let Some((key, value)) = self.rest.next() else {
+            return Ok(None);
+        };
         self.value = value;
-        seed.deserialize(BorrowedStrDeserializer::new(key)).map(Some)
+        seed.deserialize(BorrowedStrDeserializer::new(key))
+            .map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mismatch> {
@@ -180,7 +213,10 @@ struct Variant<'de> {
 impl<'de> Variant<'de> {
     fn of(value: &'de Value) -> Option<Self> {
         if let Some(name) = value.as_str() {
-            return Some(Self { name, content: &NULL });
+            return Some(Self {
+                name,
+                content: &NULL,
+            });
         }
         let (name, content) = value.as_object()?.iter().next()?;
         Some(Self { name, content })
@@ -191,7 +227,10 @@ impl<'de> EnumAccess<'de> for Variant<'de> {
     type Error = Mismatch;
     type Variant = Reader<'de>;
 
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Reader<'de>), Mismatch> {
+    fn variant_seed<S: DeserializeSeed<'de>>(
+        self,
+        seed: S,
+    ) -> Result<(S::Value, Reader<'de>), Mismatch> {
         let variant = seed.deserialize(BorrowedStrDeserializer::<Mismatch>::new(self.name))?;
         Ok((variant, Reader(self.content)))
     }
@@ -286,8 +325,16 @@ mod tests {
             texts.push(changed.to_string());
         }
         for text in texts {
-            assert_eq!(from_json::<Plain>(&text), serde_json::from_str(&text).ok(), "{text}");
-            assert_eq!(from_json::<Flattened>(&text), serde_json::from_str(&text).ok(), "{text}");
+            assert_eq!(
+                from_json::<Plain>(&text),
+                serde_json::from_str(&text).ok(),
+                "{text}"
+            );
+            assert_eq!(
+                from_json::<Flattened>(&text),
+                serde_json::from_str(&text).ok(),
+                "{text}"
+            );
         }
     }
 

@@ -10,7 +10,10 @@ pub fn sorted<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) ->
         indexes.sort_by(|a, b| compare(*a, *b));
         indexes
     }
-    let (keys, mut items): (Vec<_>, Vec<_>) = items.into_iter().map(|item| (key(&item), Some(item))).unzip();
+    let (keys, mut items): (Vec<_>, Vec<_>) = items
+        .into_iter()
+        .map(|item| (key(&item), Some(item)))
+        .unzip();
     indexes(keys.len(), &|a, b| keys[a].cmp(&keys[b]))
         .into_iter()
         .filter_map(|index| items[index].take())
@@ -29,7 +32,12 @@ pub fn names<'a>(each: impl IntoIterator<Item = &'a str>) -> BTreeSet<&'a str> {
 pub fn stable_order(shown: &[String], wanted: &[String], existing: &[String]) -> Vec<String> {
     let [already, existing] = [shown, existing].map(|keys| names(keys.iter().map(String::as_str)));
     let joining = wanted.iter().filter(|key| !already.contains(key.as_str()));
-    shown.iter().filter(|key| existing.contains(key.as_str())).chain(joining).cloned().collect()
+    shown
+        .iter()
+        .filter(|key| existing.contains(key.as_str()))
+        .chain(joining)
+        .cloned()
+        .collect()
 }
 
 #[cfg(test)]
@@ -39,7 +47,11 @@ mod tests {
     #[test]
     fn rows_keep_their_places_even_if_they_would_now_be_folded() {
         let keys = |keys: &str| Vec::from_iter(keys.split(' ').map(String::from));
-        let order = stable_order(&keys("gone a folded b"), &keys("new b a"), &keys("new b a folded"));
+        let order = stable_order(
+            &keys("gone a folded b"),
+            &keys("new b a"),
+            &keys("new b a folded"),
+        );
 
         assert_eq!(order, ["a", "folded", "b", "new"]);
     }

@@ -20,25 +20,51 @@ pub struct Row {
 }
 
 fn matches(service: &ServiceSummary, typed: &str) -> bool {
-    let names =
-        service.engaged.iter().map(|engaged| &engaged.control.name).chain([&service.name]).map(Name::as_str);
-    names.chain(service.owner.as_deref()).any(|text| text.to_lowercase().contains(typed))
+    let names = service
+        .engaged
+        .iter()
+        .map(|engaged| &engaged.control.name)
+        .chain([&service.name])
+        .map(Name::as_str);
+    names
+        .chain(service.owner.as_deref())
+        .any(|text| text.to_lowercase().contains(typed))
 }
 
 fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
-    let ServiceSummary { state, health, agents, engaged, .. } = service;
-    let engaged = engaged.iter().map(|engaged| format!("{} {}.", engaged.control, engaged.position));
+    let ServiceSummary {
+        state,
+        health,
+        agents,
+        engaged,
+        ..
+    } = service;
+    let engaged = engaged
+        .iter()
+        .map(|engaged| format!("{} {}.", engaged.control, engaged.position));
     let observed = health.observed_only.then(|| "Observed only.".to_owned());
     let why = (health.condition < ServiceState::NoAgents).then(|| health.sentence(clock));
-    let lagging = (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
-    let rollout = service.rollout.as_ref().map(|rollout| format!("Policy {}.", rollout.sentence()));
+    let lagging =
+        (agents.current < agents.total).then(|| format!("Agents: {}.", agents.sentence()));
+    let rollout = service
+        .rollout
+        .as_ref()
+        .map(|rollout| format!("Policy {}.", rollout.sentence()));
     let conflict = (*state == ServiceState::Conflict)
         .then(|| "Its agents hold a revision that the store does not have.".to_owned());
-    let notes = conflict.into_iter().chain(observed).chain(why).chain(rollout).chain(engaged).chain(lagging);
+    let notes = conflict
+        .into_iter()
+        .chain(observed)
+        .chain(why)
+        .chain(rollout)
+        .chain(engaged)
+        .chain(lagging);
     Row {
         name: service.name.clone(),
         state: *state,
-        since: health.since.filter(|_| *state == health.condition && *state != ServiceState::Normal),
+        since: health
+            .since
+            .filter(|_| *state == health.condition && *state != ServiceState::Normal),
         is_quiet: *state == ServiceState::Normal && service.rollout.is_none(),
         note: notes.collect::<Vec<_>>().join(" "),
         figures: [
@@ -55,9 +81,10 @@ fn row(service: &ServiceSummary, clock: &dyn Fn(Time) -> String) -> Row {
 /// Returns the rows of the services that match the filter, worst first.
 pub fn rows(all: &[ServiceSummary], typed: &str, clock: &dyn Fn(Time) -> String) -> Vec<Row> {
     let typed = typed.trim().to_lowercase();
-    let found = sorted(all.iter().filter(|service| matches(service, &typed)), |service| {
-        (service.state, service.rollout.is_none(), &service.name)
-    });
+    let found = sorted(
+        all.iter().filter(|service| matches(service, &typed)),
+        |service| (service.state, service.rollout.is_none(), &service.name),
+    );
     found.iter().map(|service| row(service, clock)).collect()
 }
 

@@ -23,15 +23,28 @@ pub struct RolloutAction {
 }
 
 pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
-    let Rollout { version, passed, stages, service, .. } = rollout;
-    let step =
-        |label, verb, sentence| RolloutAction { label, needs: Role::Editor, sentence, verb, body: json!({}) };
+    let Rollout {
+        version,
+        passed,
+        stages,
+        service,
+        ..
+    } = rollout;
+    let step = |label, verb, sentence| RolloutAction {
+        label,
+        needs: Role::Editor,
+        sentence,
+        verb,
+        body: json!({}),
+    };
     let promote = |label, all, reach| RolloutAction {
         body: json!({ "all": all, "passed": passed }),
         ..step(
             label,
             "promote",
-            format!("Give version {version} of {service} to {reach}, without waiting for the gates."),
+            format!(
+                "Give version {version} of {service} to {reach}, without waiting for the gates."
+            ),
         )
     };
     let mut steps = match rollout.state {
@@ -40,7 +53,10 @@ pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
                 step(
                     "Approve",
                     "approve",
-                    format!("Let version {version} of {service} go out. {}", rollout.terms()),
+                    format!(
+                        "Let version {version} of {service} go out. {}",
+                        rollout.terms()
+                    ),
                 ),
                 step(
                     "Withdraw",
@@ -53,7 +69,10 @@ pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
             let sentence = format!(
                 "Hold version {version} of {service} where it is. Its canaries keep it, unless a gate finds harm."
             );
-            vec![RolloutAction { needs: Role::Operator, ..step("Pause", "pause", sentence) }]
+            vec![RolloutAction {
+                needs: Role::Operator,
+                ..step("Pause", "pause", sentence)
+            }]
         }
         RolloutState::Paused => {
             vec![step(
@@ -67,7 +86,11 @@ pub fn steps(rollout: &Rollout) -> Vec<RolloutAction> {
     if let Some(size) = stages.get(*passed as usize + 1) {
         steps.push(promote("Next stage", false, count(*size, "instance")));
     }
-    steps.push(promote("Make stable", true, "every instance for good".into()));
+    steps.push(promote(
+        "Make stable",
+        true,
+        "every instance for good".into(),
+    ));
     steps
 }
 
@@ -77,7 +100,9 @@ pub fn stages(rollout: &Rollout) -> Vec<(String, StatusLabel)> {
         let look = match rollout.state {
             _ if number < rollout.passed => Tone::Quiet.label("Done"),
             RolloutState::Complete => Tone::Quiet.label("Done"),
-            state if number == rollout.passed && state != RolloutState::AwaitingApproval => state.into(),
+            state if number == rollout.passed && state != RolloutState::AwaitingApproval => {
+                state.into()
+            }
             _ => Tone::Unknown.label("Not begun"),
         };
         (count(*size, "instance"), look)
@@ -96,15 +121,27 @@ pub struct RollbackOffer {
 
 impl RollbackOffer {
     pub fn sentence(&self) -> String {
-        let Self { environment, service, from, to } = self;
+        let Self {
+            environment,
+            service,
+            from,
+            to,
+        } = self;
         format!(
             "Return every instance of {service} in {environment} from version {from} to version {to}, at once. Overrides stay."
         )
     }
 
     pub fn write(&self, reason: &str) -> WriteRequest {
-        let path = format!("{}/rollback", links::service(&self.environment, &self.service));
-        WriteRequest::new("POST", path, json!({ "from": self.from, "to": self.to, "reason": reason }))
+        let path = format!(
+            "{}/rollback",
+            links::service(&self.environment, &self.service)
+        );
+        WriteRequest::new(
+            "POST",
+            path,
+            json!({ "from": self.from, "to": self.to, "reason": reason }),
+        )
     }
 
     pub fn is_open_to(&self, service: &ServiceSummary) -> bool {
@@ -114,9 +151,13 @@ impl RollbackOffer {
 
 /// Returns the newest version that a service's instances have been given, or are about to be given.
 pub fn running(service: &ServiceSummary) -> Option<u64> {
-    let candidate =
-        service.rollout.as_ref().filter(|rollout| rollout.state != RolloutState::AwaitingApproval);
-    candidate.map(|rollout| rollout.version).or(service.policy_version)
+    let candidate = service
+        .rollout
+        .as_ref()
+        .filter(|rollout| rollout.state != RolloutState::AwaitingApproval);
+    candidate
+        .map(|rollout| rollout.version)
+        .or(service.policy_version)
 }
 
 /// Returns the rollback that reverses the change in `entry`, if the service still runs the version
@@ -130,6 +171,11 @@ pub fn rollback_for(entry: &AuditEntry, service: &ServiceSummary) -> Option<Roll
         }
         _ => return None,
     };
-    Some(RollbackOffer { environment: entry.environment.clone()?, service: entry.service.clone()?, from, to })
-        .filter(|offer| offer.is_open_to(service))
+    Some(RollbackOffer {
+        environment: entry.environment.clone()?,
+        service: entry.service.clone()?,
+        from,
+        to,
+    })
+    .filter(|offer| offer.is_open_to(service))
 }

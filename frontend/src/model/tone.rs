@@ -2,8 +2,8 @@
 //! shape.
 
 use fusebox_api::{
-    Alert, AlertState, Edge, Fault, InstanceState, ItemKind, Level, Override, ReceiptState, RolloutState,
-    ServiceState, Severity, StragglerState, TargetState, Verdict, VersionStatus,
+    Alert, AlertState, Edge, Fault, InstanceState, ItemKind, Level, Override, ReceiptState,
+    RolloutState, ServiceState, Severity, StragglerState, TargetState, Verdict, VersionStatus,
 };
 use fusebox_authoring::editor::Annotation;
 use fusebox_shared::{
@@ -37,7 +37,10 @@ impl Tone {
     }
 
     pub fn label(self, words: impl Into<String>) -> StatusLabel {
-        StatusLabel { tone: self, words: words.into() }
+        StatusLabel {
+            tone: self,
+            words: words.into(),
+        }
     }
 }
 
@@ -65,7 +68,9 @@ impl From<ServiceState> for StatusLabel {
 /// If an override forces the breaker, the label shows that in place of the measured state.
 impl From<&Edge> for StatusLabel {
     fn from(edge: &Edge) -> Self {
-        let strain = edge.strain().map(|(bad, all)| format!("{} failing", share(bad, all)));
+        let strain = edge
+            .strain()
+            .map(|(bad, all)| format!("{} failing", share(bad, all)));
         match (edge.forced, edge.breakers.keys().next(), strain) {
             (Some(position), ..) => position.into(),
             (_, Some(BreakerState::Open), _) => Tone::Failing.label(edge.breakers_sentence()),
@@ -136,7 +141,9 @@ impl From<VersionStatus> for StatusLabel {
             VersionStatus::AwaitingApproval | VersionStatus::RollingOut => Tone::Progress,
             VersionStatus::RolledBack => Tone::Failing,
             VersionStatus::Stable => Tone::Quiet,
-            VersionStatus::Replaced | VersionStatus::Withdrawn | VersionStatus::Unknown => Tone::Unknown,
+            VersionStatus::Replaced | VersionStatus::Withdrawn | VersionStatus::Unknown => {
+                Tone::Unknown
+            }
         };
         tone.label(fate.title())
     }
@@ -208,7 +215,11 @@ impl From<Fault> for StatusLabel {
 
 impl From<&Override> for Tone {
     fn from(held: &Override) -> Self {
-        if held.overdue { Self::Failing } else { Self::Human }
+        if held.overdue {
+            Self::Failing
+        } else {
+            Self::Human
+        }
     }
 }
 

@@ -11,7 +11,8 @@ pub fn environment_in(path: &str) -> Option<Name> {
 
 /// Returns true if a user's text is safe to use as a link. Any other scheme could run a script.
 pub fn is_web_address(text: &str) -> bool {
-    (text.starts_with("https://") || text.starts_with("http://")) && !text.contains(char::is_whitespace)
+    (text.starts_with("https://") || text.starts_with("http://"))
+        && !text.contains(char::is_whitespace)
 }
 
 /// A query string. A key with an empty value counts as absent.
@@ -21,7 +22,9 @@ pub struct Query(BTreeMap<String, String>);
 impl Query {
     pub fn parse(search: &str) -> Self {
         let pairs = form_urlencoded::parse(search.trim_start_matches('?').as_bytes());
-        pairs.fold(Self::default(), |query, (key, value)| query.with(&key, &value))
+        pairs.fold(Self::default(), |query, (key, value)| {
+            query.with(&key, &value)
+        })
     }
 
     pub fn get(&self, key: &str) -> &str {
@@ -45,7 +48,10 @@ impl Query {
     }
 
     pub fn at(&self, path: &str) -> String {
-        match form_urlencoded::Serializer::new(String::new()).extend_pairs(self.given()).finish() {
+        match form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(self.given())
+            .finish()
+        {
             query if query.is_empty() => path.into(),
             query => format!("{path}?{query}"),
         }
@@ -59,7 +65,10 @@ mod tests {
     #[test]
     fn any_text_survives_a_query_string() {
         let text = "a&b=100% +#é";
-        let link = Query::default().with("reason", text).with("service", "").at("/audit");
+        let link = Query::default()
+            .with("reason", text)
+            .with("service", "")
+            .at("/audit");
 
         assert_eq!(link, "/audit?reason=a%26b%3D100%25+%2B%23%C3%A9");
         assert_eq!(Query::parse(&link["/audit".len()..]).get("reason"), text);
@@ -67,8 +76,14 @@ mod tests {
 
     #[test]
     fn only_a_page_under_an_environment_names_one() {
-        assert_eq!(environment_in("/envs/staging/services/checkout").as_deref(), Some("staging"));
-        assert_eq!(["/audit", "/envs/", "/envs/.."].map(environment_in), [None, None, None]);
+        assert_eq!(
+            environment_in("/envs/staging/services/checkout").as_deref(),
+            Some("staging")
+        );
+        assert_eq!(
+            ["/audit", "/envs/", "/envs/.."].map(environment_in),
+            [None, None, None]
+        );
     }
 
     #[test]

@@ -28,7 +28,15 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
     let short = move || active.with(|active| active.agents == 0 || active.applied < active.agents);
     let owner = move || {
         let source = &active.read().held.source;
-        format!("{}{}", if source.kind == SourceKind::AlertRule { "alert rule " } else { "" }, source.name)
+        format!(
+            "{}{}",
+            if source.kind == SourceKind::AlertRule {
+                "alert rule "
+            } else {
+                ""
+            },
+            source.name
+        )
     };
     let reason = move || active.read().held.reason.clone();
     view! {
@@ -47,19 +55,37 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
     let dialogs = Dialogs::from_context();
     let context = EnvironmentContext::from_context();
     let held = active.get_untracked().held;
-    let about = format!("{}'s override on {} of {}", held.source.name, held.control(), held.service);
+    let about = format!(
+        "{}'s override on {} of {}",
+        held.source.name,
+        held.control(),
+        held.service
+    );
     let change = move || {
         let held = active.get().held;
         dialogs.open(move || forms::change(held.clone()));
     };
     let release = move || {
         let ActiveOverride { held, agents, .. } = active.get();
-        let all = context.overrides.value.get().into_iter().flatten().map(|active| active.held);
+        let all = context
+            .overrides
+            .value
+            .get()
+            .into_iter()
+            .flatten()
+            .map(|active| active.held);
         let beside = |other: &Override| {
             other.id != held.id && other.service == held.service && other.is_on(&held.control())
         };
         let staying: Vec<_> = all.filter(beside).collect();
-        dialogs.open(move || forms::release(ControlTarget::of(&held), vec![held.clone()], &staying, agents));
+        dialogs.open(move || {
+            forms::release(
+                ControlTarget::of(&held),
+                vec![held.clone()],
+                &staying,
+                agents,
+            )
+        });
     };
     view! {
         <span class="buttons">
@@ -72,8 +98,15 @@ pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
 /// Shows an override on its service's page. Set `named` unless the line is already under its
 /// control's name.
 #[component]
-pub fn OverrideLine(active: Derived<ActiveOverride>, #[prop(optional)] named: bool) -> impl IntoView {
-    let name = if named { format!("{} ", active.get().held.control()) } else { String::new() };
+pub fn OverrideLine(
+    active: Derived<ActiveOverride>,
+    #[prop(optional)] named: bool,
+) -> impl IntoView {
+    let name = if named {
+        format!("{} ", active.get().held.control())
+    } else {
+        String::new()
+    };
     view! {
         <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
             <strong class="subject">{move || format!("{name}{}", active.read().held.position())}</strong>

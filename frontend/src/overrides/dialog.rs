@@ -49,14 +49,20 @@ fn Outcome(flip: OverrideResult, state: RwSignal<DialogState>, undone: bool) -> 
     let submit = Submit::new();
     let receipt = match flip.receipt.clone() {
         Some(first) => {
-            let path =
-                format!("{}/receipts/{}", links::service(&first.environment, &first.service), first.revision);
+            let path = format!(
+                "{}/receipts/{}",
+                links::service(&first.environment, &first.service),
+                first.revision
+            );
             view! { <ReceiptView path first /> }.into_any()
         }
-        None => view! { <p>{format!("Nothing changed: it was already {}.", flip.position)}</p> }.into_any(),
+        None => view! { <p>{format!("Nothing changed: it was already {}.", flip.position)}</p> }
+            .into_any(),
     };
-    let warnings =
-        flip.warnings.iter().map(|words| view! { <p class="notice tone-degraded">{words.clone()}</p> });
+    let warnings = flip
+        .warnings
+        .iter()
+        .map(|words| view! { <p class="notice tone-degraded">{words.clone()}</p> });
     let warnings = warnings.collect_view();
     let undo = (!undone && flip.receipt.is_some()).then(|| {
         // The write is computed once, so that trying again sends the same one.

@@ -17,7 +17,12 @@ use crate::{
 
 const SHARES: &[&str] = &["10%", "25%", "50%", "100%"];
 const DURATIONS: &[&str] = &["15m", "1h", "4h", "24h"];
-const REASONS: &[&str] = &["Dependency is slow", "Dependency is failing", "Shedding load", "Bad release"];
+const REASONS: &[&str] = &[
+    "Dependency is slow",
+    "Dependency is failing",
+    "Shedding load",
+    "Bad release",
+];
 
 const AT_ONCE: &str = "Now";
 const PACES: &[&str] = &[AT_ONCE, "30s", "2m", "5m"];
@@ -41,16 +46,24 @@ impl TermFields {
     }
 
     fn typed(self) -> TermsInput {
-        TermsInput { share: self.share.get(), lasts: self.lasts.get(), at_expiry: self.at_expiry.get() }
+        TermsInput {
+            share: self.share.get(),
+            lasts: self.lasts.get(),
+            at_expiry: self.at_expiry.get(),
+        }
     }
 
     fn view(self, kind: OverrideKind, lasts_label: &'static str) -> impl IntoView {
-        let endings =
-            [(AtExpiry::Release, "Release it"), (AtExpiry::Hold, "Hold it, and show it as overdue")];
-        let possible =
-            endings.into_iter().filter(|(ending, _)| *ending == AtExpiry::Release || !kind.is_permissive());
-        let endings: Vec<_> =
-            possible.map(|(ending, words)| (ending.to_string(), words.to_owned())).collect();
+        let endings = [
+            (AtExpiry::Release, "Release it"),
+            (AtExpiry::Hold, "Hold it, and show it as overdue"),
+        ];
+        let possible = endings
+            .into_iter()
+            .filter(|(ending, _)| *ending == AtExpiry::Release || !kind.is_permissive());
+        let endings: Vec<_> = possible
+            .map(|(ending, words)| (ending.to_string(), words.to_owned()))
+            .collect();
         let choose = move |chosen: String| {
             if let Ok(ending) = chosen.parse() {
                 self.at_expiry.set(ending);
@@ -58,7 +71,11 @@ impl TermFields {
         };
         let note = move || {
             let may_be_held = self.at_expiry.get() == AtExpiry::Release && !kind.is_permissive();
-            if may_be_held { AtExpiry::PAGING_NOTE.to_owned() } else { String::new() }
+            if may_be_held {
+                AtExpiry::PAGING_NOTE.to_owned()
+            } else {
+                String::new()
+            }
         };
         view! {
             {(kind == OverrideKind::Brownout).then(|| view! { <Presets label="Share" value=self.share presets=SHARES /> })}
@@ -79,7 +96,9 @@ fn sentence(words: impl Fn() -> Result<String, String> + Send + 'static) -> impl
 }
 
 fn given(reason: RwSignal<String>) -> Result<Reason, String> {
-    plan::optional(&reason.get()).ok_or("Pick a reason, or type one.")?.parse()
+    plan::optional(&reason.get())
+        .ok_or("Pick a reason, or type one.")?
+        .parse()
 }
 
 pub fn engage(
@@ -108,8 +127,11 @@ pub fn engage(
         let reason = given(reason)?;
         Ok(target.read_value().engage(fields.typed().terms()?, &reason))
     };
-    let class =
-        if matches!(kind, OverrideKind::Kill | OverrideKind::ForceClosed) { "danger" } else { "primary" };
+    let class = if matches!(kind, OverrideKind::Kill | OverrideKind::ForceClosed) {
+        "danger"
+    } else {
+        "primary"
+    };
     view! {
         <OverrideDialog title=act.clone() act class write>
             {sentence(words)}
@@ -138,9 +160,16 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
             chosen.environment
         ))
     };
-    let write = move || Ok(chosen.read_value().write(fields.typed().terms()?, &given(reason)?));
+    let write = move || {
+        Ok(chosen
+            .read_value()
+            .write(fields.typed().terms()?, &given(reason)?))
+    };
     let done = move |receipt: BulkReceipt| {
-        navigate(&links::bulk(&chosen.read_value().environment, &receipt.change.id), Default::default())
+        navigate(
+            &links::bulk(&chosen.read_value().environment, &receipt.change.id),
+            Default::default(),
+        )
     };
     view! {
         <Modal title="Degrade several services">
@@ -167,9 +196,18 @@ pub fn change(held: Override) -> AnyView {
         let amendment = fields.typed().amendment()?;
         let now = live.now();
         let held = held.read_value();
-        Ok(amendment.sentence(&held, now, &local_time::minute(amendment.until(&held, now), now)))
+        Ok(amendment.sentence(
+            &held,
+            now,
+            &local_time::minute(amendment.until(&held, now), now),
+        ))
     };
-    let write = move || fields.typed().amendment()?.write(&held.read_value(), &reason.get());
+    let write = move || {
+        fields
+            .typed()
+            .amendment()?
+            .write(&held.read_value(), &reason.get())
+    };
     view! {
         <OverrideDialog title act="Change the override".into() write>
             {sentence(words)}
@@ -182,19 +220,27 @@ pub fn change(held: Override) -> AnyView {
 
 /// Confirms the release of `ending`, which is one of the control's overrides or all of them.
 /// `staying` are the overrides that remain.
-pub fn release(target: ControlTarget, ending: Vec<Override>, staying: &[Override], agents: u32) -> AnyView {
+pub fn release(
+    target: ControlTarget,
+    ending: Vec<Override>,
+    staying: &[Override],
+    agents: u32,
+) -> AnyView {
     let reason = RwSignal::new(String::new());
     let act = format!("Release {}", target.control());
     let words = target.release_sentence(agents, strongest(staying, &target.control()));
-    let owners: Vec<_> =
-        ending.iter().map(|held| format!("Engaged by {}: “{}”", held.source.name, held.reason)).collect();
+    let owners: Vec<_> = ending
+        .iter()
+        .map(|held| format!("Engaged by {}: “{}”", held.source.name, held.reason))
+        .collect();
     let whole = staying.is_empty();
     let can_step = whole && target.kind == OverrideKind::Brownout;
     let pace = RwSignal::new(AT_ONCE.to_owned());
     let every = move || Some(pace.get()).filter(|pace| pace != AT_ONCE);
     let first = target.clone();
-    let words =
-        Signal::derive(move || every().map_or(words.clone(), |every| first.steps_sentence(agents, &every)));
+    let words = Signal::derive(move || {
+        every().map_or(words.clone(), |every| first.steps_sentence(agents, &every))
+    });
     let write = move || match ending.as_slice() {
         all if every().is_some() => Ok(target.steps(all, &pace.get(), &reason.get())),
         [one] if !whole => Ok(plan::release(one, &reason.get())),

@@ -39,30 +39,53 @@ fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
     let subject = match &receipt.subject {
         Subject::Service => "The service, with no policy".into_any(),
         Subject::Policy { version } => format!("Policy version {version}").into_any(),
-        Subject::Rollout { version, canaries } => {
-            format!("Policy version {version}, on {}", count(*canaries, "instance")).into_any()
-        }
-        Subject::Override { control, position, .. } => (format!("{control} "), badge(*position)).into_any(),
+        Subject::Rollout { version, canaries } => format!(
+            "Policy version {version}, on {}",
+            count(*canaries, "instance")
+        )
+        .into_any(),
+        Subject::Override {
+            control, position, ..
+        } => (format!("{control} "), badge(*position)).into_any(),
     };
     let by = view! { <p class="dim">{format!("{at} by {}, revision {}", receipt.source.name, receipt.revision)}</p> };
-    let named = receipt.stragglers.iter().take(MAX_NAMED_STRAGGLERS).map(|straggler: &Straggler| {
-        let name = badge(Tone::from(straggler.state).label(straggler.instance.to_string()));
-        view! { <p>{name}" "{straggler.explanation()}</p> }
-    });
-    let unnamed = u64::from(receipt.agents - receipt.applied).saturating_sub(MAX_NAMED_STRAGGLERS as u64);
-    let rest =
-        (unnamed > 0).then(|| view! { <p class="dim">{format!("and {}", count(unnamed, "other"))}</p> });
+    let named =
+        receipt
+            .stragglers
+            .iter()
+            .take(MAX_NAMED_STRAGGLERS)
+            .map(|straggler: &Straggler| {
+                let name = badge(Tone::from(straggler.state).label(straggler.instance.to_string()));
+                view! { <p>{name}" "{straggler.explanation()}</p> }
+            });
+    let unnamed =
+        u64::from(receipt.agents - receipt.applied).saturating_sub(MAX_NAMED_STRAGGLERS as u64);
+    let rest = (unnamed > 0)
+        .then(|| view! { <p class="dim">{format!("and {}", count(unnamed, "other"))}</p> });
 
     let mut steps = vec![
-        step(Tone::Quiet, "Saved".into(), (view! { <p>{subject}</p> }, by)),
-        step(receipt.state.into(), receipt.headline(), (named.collect_view(), rest)),
+        step(
+            Tone::Quiet,
+            "Saved".into(),
+            (view! { <p>{subject}</p> }, by),
+        ),
+        step(
+            receipt.state.into(),
+            receipt.headline(),
+            (named.collect_view(), rest),
+        ),
     ];
     match (&receipt.subject, receipt.traffic) {
-        _ if receipt.superseded => steps.push(step(Tone::Human, "Replaced by a later change".into(), ())),
+        _ if receipt.superseded => {
+            steps.push(step(Tone::Human, "Replaced by a later change".into(), ()))
+        }
         (Subject::Override { control, .. }, Some(traffic)) => {
-            let tone = if traffic.total == 0 { Tone::Unknown } else { Tone::Quiet };
-            let from =
-                view! { <p class="dim">{format!("As reported by {}", count(traffic.agents, "agent"))}</p> };
+            let tone = if traffic.total == 0 {
+                Tone::Unknown
+            } else {
+                Tone::Quiet
+            };
+            let from = view! { <p class="dim">{format!("As reported by {}", count(traffic.agents, "agent"))}</p> };
             steps.push(step(tone, traffic.sentence(control.lever), from));
         }
         (Subject::Override { .. }, None) => {
@@ -71,7 +94,11 @@ fn steps(receipt: &Receipt, live: LiveUpdates) -> Vec<AnyView> {
         _ => {}
     }
     if let Some(usage) = &receipt.relief {
-        let tone = if usage.complete { Tone::Quiet } else { Tone::Progress };
+        let tone = if usage.complete {
+            Tone::Quiet
+        } else {
+            Tone::Progress
+        };
         steps.push(step(tone, "Before and after".into(), super::relief(usage)));
     }
     steps

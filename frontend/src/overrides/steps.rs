@@ -11,7 +11,10 @@ use crate::{
     model::plan::ControlTarget,
 };
 
-pub fn stepping(target: StoredValue<ControlTarget>, stepping: Derived<Option<Stepping>>) -> AnyView {
+pub fn stepping(
+    target: StoredValue<ControlTarget>,
+    stepping: Derived<Option<Stepping>>,
+) -> AnyView {
     let live = LiveUpdates::from_context();
     let dialogs = Dialogs::from_context();
     let gone_back = selector(stepping, |ramp| ramp.as_ref().map(|ramp| ramp.gone_back));
@@ -21,7 +24,11 @@ pub fn stepping(target: StoredValue<ControlTarget>, stepping: Derived<Option<Ste
         dialogs.open(move || confirm("Stop the steps", words.into(), "DELETE", path.clone()));
     };
     let line = move || {
-        let tone = if gone_back.get()? { "tone-degraded" } else { "tone-progress" };
+        let tone = if gone_back.get()? {
+            "tone-degraded"
+        } else {
+            "tone-progress"
+        };
         Some(view! {
             <div class=format!("notice under-way stepping {tone}")>
                 <p>{move || stepping.get().map(|ramp| ramp.sentence(live.now()))}</p>

@@ -15,7 +15,11 @@ pub fn Account() -> impl IntoView {
     let auth = SessionContext::from_context();
     let toast = Toast::from_context();
     let theme = RwSignal::new(preferences::theme());
-    let themes = [("system", "As the system"), ("light", "Light"), ("dark", "Dark")];
+    let themes = [
+        ("system", "As the system"),
+        ("light", "Light"),
+        ("dark", "Dark"),
+    ];
     let choose = move |chosen: String| {
         preferences::set_theme(&chosen);
         theme.set(chosen);
@@ -36,8 +40,12 @@ pub fn Account() -> impl IntoView {
     };
     let lacks_password = move || auth.session().is_some_and(|session| !session.has_password);
     let who = move || {
-        auth.session()
-            .map(|session| format!("Signed in as {}, with the {} role.", session.source.name, session.role))
+        auth.session().map(|session| {
+            format!(
+                "Signed in as {}, with the {} role.",
+                session.source.name, session.role
+            )
+        })
     };
     let unsent_texts = unsent::keys_of(auth).len() as u64;
     let warning = (unsent_texts > 0).then(|| {

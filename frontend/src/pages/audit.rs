@@ -19,8 +19,16 @@ use crate::{
     model::clock,
 };
 
-const FILTERS: [&str; 8] =
-    ["environment", "service", "target", "source", "action", "reason", "since", "until"];
+const FILTERS: [&str; 8] = [
+    "environment",
+    "service",
+    "target",
+    "source",
+    "action",
+    "reason",
+    "since",
+    "until",
+];
 const HEADINGS: &[&str] = &["When", "Who", "Where", "What", "Why"];
 
 #[component]
@@ -28,8 +36,15 @@ pub fn Audit() -> impl IntoView {
     let address = Address::from_context();
     let live = LiveUpdates::from_context();
     // The whole query goes to the server, which refuses a misspelt filter and names the nearest.
-    let log = watch::<Page<AuditEntry>>(Refresh::AfterChange, move || address.query.read().at("/audit"));
-    let filtered = move || FILTERS.iter().filter(|key| !address.get(key).is_empty()).count();
+    let log = watch::<Page<AuditEntry>>(Refresh::AfterChange, move || {
+        address.query.read().at("/audit")
+    });
+    let filtered = move || {
+        FILTERS
+            .iter()
+            .filter(|key| !address.get(key).is_empty())
+            .count()
+    };
     let list = move |page: Derived<Page<AuditEntry>>| {
         let turn = move |label: &'static str, cursor: &str| {
             view! { <a class="button" href=address.query.get().with("cursor", cursor).at("/audit")>{label}</a> }
@@ -47,8 +62,11 @@ pub fn Audit() -> impl IntoView {
         .into_any()
     };
     let zone = clock::zone(local_time::minutes_east(untrack(|| live.now())));
-    let roomy =
-        window().match_media("(min-width: 720px)").ok().flatten().is_some_and(|query| query.matches());
+    let roomy = window()
+        .match_media("(min-width: 720px)")
+        .ok()
+        .flatten()
+        .is_some_and(|query| query.matches());
     view! {
         <Heading title="Audit log">
             <p class="dim">{format!("Times are {zone}.")}</p>
@@ -69,8 +87,9 @@ fn Filters(address: Address) -> impl IntoView {
         address.change(|query| query.with(key, value.trim()).with("cursor", ""))
     };
     let select = move |label, key: &'static str, values: Signal<Vec<String>>| {
-        let all =
-            Signal::derive(move || [vec![(String::new(), "Any".into())], options(values.get())].concat());
+        let all = Signal::derive(move || {
+            [vec![(String::new(), "Any".into())], options(values.get())].concat()
+        });
         view! { <Select label options=all value=Signal::derive(move || address.get(key)) choose=move |value: String| set(key, &value) /> }
     };
     let text = move |label: &'static str, key: &'static str| {
@@ -92,10 +111,15 @@ fn Filters(address: Address) -> impl IntoView {
     };
     let time = move |label: &'static str, key: &'static str| {
         let value = Derived::new(move |_| {
-            address.get(key).parse::<Time>().map(|at| date_time(at).input()).unwrap_or_default()
+            address
+                .get(key)
+                .parse::<Time>()
+                .map(|at| date_time(at).input())
+                .unwrap_or_default()
         });
-        let chosen =
-            move |event| local_time::from_input(&event_target_value(&event)).map(|at| at.to_string());
+        let chosen = move |event| {
+            local_time::from_input(&event_target_value(&event)).map(|at| at.to_string())
+        };
         view! {
             <label class="field">
                 <span>{label}</span>
@@ -132,7 +156,8 @@ fn row(entry: Derived<AuditEntry>) -> AnyView {
         (environment, _) => view! { <span class="dim">{environment.as_deref().map(str::to_owned)}</span> }.into_any(),
     };
     let state = |label: &'static str, value: &Value| {
-        (!value.is_null()).then(|| view! { <p class="dim">{label}</p><pre>{format!("{value:#}")}</pre> })
+        (!value.is_null())
+            .then(|| view! { <p class="dim">{label}</p><pre>{format!("{value:#}")}</pre> })
     };
     let at = entry.at;
     view! {

@@ -27,23 +27,40 @@ pub fn Bulk() -> impl IntoView {
     let address = Address::from_context();
     let dialogs = Dialogs::from_context();
     let all = watch_all::<Brownout>(Refresh::AfterChange, move || {
-        format!("{}/brownouts", links::environment(&context.environment.get()))
+        format!(
+            "{}/brownouts",
+            links::environment(&context.environment.get())
+        )
     });
     let body = move |all: Derived<Vec<Brownout>>| {
         let tier = Derived::new(move |_| {
-            address.get("tier").parse().ok().filter(|tier| (1..=3).contains(tier)).unwrap_or(1)
+            address
+                .get("tier")
+                .parse()
+                .ok()
+                .filter(|tier| (1..=3).contains(tier))
+                .unwrap_or(1)
         });
-        let selection = selector(all, move |all| Selection::new(context.environment.get(), all, tier.get()));
+        let selection = selector(all, move |all| {
+            Selection::new(context.environment.get(), all, tier.get())
+        });
         let ticked = RwSignal::new(BTreeSet::new());
         let chosen = selector(selection, move |selection| selection.only(&ticked.read()));
         let offered = selector(selection, |selection| selection.offered.clone());
         let tiers = ["Tier 1, which hurts least", "Tiers 1 and 2", "Tiers 1 to 3"];
         let tiers = Vec::from_iter(
-            (1..).zip(tiers).map(|(tier, words): (u32, _)| (tier.to_string(), words.to_owned())),
+            (1..)
+                .zip(tiers)
+                .map(|(tier, words): (u32, _)| (tier.to_string(), words.to_owned())),
         );
-        let tick_all = move |_| ticked.set(offered.get().into_iter().map(|(name, _)| name).collect());
+        let tick_all =
+            move |_| ticked.set(offered.get().into_iter().map(|(name, _)| name).collect());
         let refusal = Signal::derive(move || {
-            chosen.read().offered.is_empty().then(|| "Tick at least one service.".to_owned())
+            chosen
+                .read()
+                .offered
+                .is_empty()
+                .then(|| "Tick at least one service.".to_owned())
         });
         let press = move || {
             let chosen = chosen.get();
@@ -96,8 +113,14 @@ pub fn BulkPage() -> impl IntoView {
     let parameters = use_params_map();
     let dialogs = Dialogs::from_context();
     let path = Derived::new(move |_| {
-        let id = parameters.read().get("bulk").and_then(|id| id.parse::<Name>().ok());
-        links::bulk(&context.environment.get(), id.as_deref().unwrap_or("unknown"))
+        let id = parameters
+            .read()
+            .get("bulk")
+            .and_then(|id| id.parse::<Name>().ok());
+        links::bulk(
+            &context.environment.get(),
+            id.as_deref().unwrap_or("unknown"),
+        )
     });
     let body = move |whole: Derived<BulkReceipt>| {
         let refusal = Signal::derive(move || {
@@ -105,9 +128,12 @@ pub fn BulkPage() -> impl IntoView {
         });
         let press = move || {
             let path = format!("{}/release", path.get());
-            let words =
-                format!("Release its {}. Everyone else's stay.", count(whole.read().engaged, "override"));
-            dialogs.open(move || confirm("Undo the bulk change", words.clone(), "POST", path.clone()));
+            let words = format!(
+                "Release its {}. Everyone else's stay.",
+                count(whole.read().engaged, "override")
+            );
+            dialogs
+                .open(move || confirm("Undo the bulk change", words.clone(), "POST", path.clone()));
         };
         view! {
             <Heading title="Bulk change"><ActionButton label="Undo" needs=Role::Operator press refusal /></Heading>
@@ -126,22 +152,49 @@ fn receipt(environment: &Name, whole: BulkReceipt) -> Vec<AnyView> {
         let switches = Vec::from_iter(part.switches.iter().map(Name::as_str)).join(", ");
         view! { <p><a href=links::service(environment, &part.service)>{part.service.to_string()}</a>": "{switches}</p> }
     });
-    let skipped =
-        bulk.skipped.iter().map(|name| line(format!("{name} had no brownout up to tier {}.", bulk.tier)));
-    let by =
-        view! { <p class="dim">{format!("{at} by {}: ", bulk.source.name)}<q>{bulk.reason.clone()}</q></p> };
+    let skipped = bulk
+        .skipped
+        .iter()
+        .map(|name| line(format!("{name} had no brownout up to tier {}.", bulk.tier)));
+    let by = view! { <p class="dim">{format!("{at} by {}: ", bulk.source.name)}<q>{bulk.reason.clone()}</q></p> };
     let saved = format!("Saved: {} at {}%", bulk.reach(), bulk.percent.get());
-    let late = whole.stragglers.iter().map(|BulkStraggler { service, straggler }| {
-        format!("{service} / {} {}.", straggler.instance, straggler.explanation())
-    });
-    let late = late.chain(whole.unheard.iter().map(|name| format!("{name} had no agent to tell."))).map(line);
-    let mut steps = vec![step(Tone::Quiet, saved, (by, parts.collect_view(), skipped.collect_view()))];
+    let late = whole
+        .stragglers
+        .iter()
+        .map(|BulkStraggler { service, straggler }| {
+            format!(
+                "{service} / {} {}.",
+                straggler.instance,
+                straggler.explanation()
+            )
+        });
+    let late = late
+        .chain(
+            whole
+                .unheard
+                .iter()
+                .map(|name| format!("{name} had no agent to tell.")),
+        )
+        .map(line);
+    let mut steps = vec![step(
+        Tone::Quiet,
+        saved,
+        (by, parts.collect_view(), skipped.collect_view()),
+    )];
     if let Some(source) = &bulk.released_by {
         steps.push(step(Tone::Human, format!("Undone by {}", source.name), ()));
     }
-    steps.push(step(whole.state.into(), whole.headline(), late.collect_view()));
     steps.push(step(
-        if whole.engaged > 0 { Tone::Degraded } else { Tone::Quiet },
+        whole.state.into(),
+        whole.headline(),
+        late.collect_view(),
+    ));
+    steps.push(step(
+        if whole.engaged > 0 {
+            Tone::Degraded
+        } else {
+            Tone::Quiet
+        },
         format!("{} still in force", count(whole.engaged, "override")),
         whole.others.iter().cloned().map(line).collect_view(),
     ));

@@ -19,11 +19,14 @@ use crate::{
 
 #[component]
 pub fn RecentChanges(environment: Name, #[prop(optional)] service: Option<Name>) -> impl IntoView {
-    let query =
-        Query::default().with("environment", &environment).with("service", service.as_deref().unwrap_or(""));
+    let query = Query::default()
+        .with("environment", &environment)
+        .with("service", service.as_deref().unwrap_or(""));
     let all = query.at("/audit");
     let limit = if service.is_some() { "3" } else { "8" };
-    let recent = watch(Refresh::AfterChange, move || query.clone().with("limit", limit).at("/audit"));
+    let recent = watch(Refresh::AfterChange, move || {
+        query.clone().with("limit", limit).at("/audit")
+    });
     let name_service = service.is_none();
     view! {
         <section>
@@ -46,15 +49,20 @@ fn change(entry: Derived<AuditEntry>, name_service: bool) -> AnyView {
     let live = LiveUpdates::from_context();
     let context = EnvironmentContext::from_context();
     let back = selector(entry, move |entry| {
-        context
-            .services
-            .value
-            .with(|all| all.iter().flatten().find_map(|service| rollback_for(entry, service)))
+        context.services.value.with(|all| {
+            all.iter()
+                .flatten()
+                .find_map(|service| rollback_for(entry, service))
+        })
     });
     let entry = entry.get();
     let at = entry.at;
     let deed = format!("{} {}", entry.source.name, entry.describe());
-    let service = entry.service.as_ref().filter(|_| name_service).map(Name::to_string);
+    let service = entry
+        .service
+        .as_ref()
+        .filter(|_| name_service)
+        .map(Name::to_string);
     view! {
         <li>
             <time>{move || local_time::minute(at, live.now())}</time>

@@ -34,7 +34,10 @@ pub fn AddService(environment: Name) -> impl IntoView {
 
 #[component]
 pub fn ConnectAgent(environment: Name, service: Name, switch: Option<Name>) -> impl IntoView {
-    let variables = format!("FUSEBOX_URL={}\nFUSEBOX_ENV={environment}\nFUSEBOX_TOKEN=…", server());
+    let variables = format!(
+        "FUSEBOX_URL={}\nFUSEBOX_ENV={environment}\nFUSEBOX_TOKEN=…",
+        server()
+    );
     let code = format!(
         "let agent = fusebox_agent::Agent::builder(\"{service}\").start().await?;\n\
          // Take no traffic until agent.is_ready(): before that it knows no kill switch.\n\

@@ -19,7 +19,8 @@ use crate::{
 
 #[component]
 pub fn Faults() -> impl IntoView {
-    let demo = untrack(|| SessionContext::from_context().session()).is_some_and(|session| session.demo);
+    let demo =
+        untrack(|| SessionContext::from_context().session()).is_some_and(|session| session.demo);
     demo.then(|| {
         let shop = watch_all::<ShopService>(Refresh::EveryEvent, || "/demo/services".into());
         const HEADINGS: &[&str] = &["Service", "Fault", ">Requests", ">Failed", ">Mean time", ">Make it"];
@@ -47,11 +48,15 @@ fn row(service: Derived<ShopService>) -> AnyView {
         }
     };
     let button = |fault: Fault, label: &'static str| {
-        let write =
-            WriteRequest::new("PUT", format!("/demo/services/{name}/fault"), json!({ "fault": fault }));
+        let write = WriteRequest::new(
+            "PUT",
+            format!("/demo/services/{name}/fault"),
+            json!({ "fault": fault }),
+        );
         let press = move || submit.send(Ok(write.clone()), |_: Value| {});
-        let refusal =
-            Signal::derive(move || (service.read().fault == fault).then(|| "It already is.".to_owned()));
+        let refusal = Signal::derive(move || {
+            (service.read().fault == fault).then(|| "It already is.".to_owned())
+        });
         view! { <ActionButton label about=name.to_string() needs=Role::Operator press refusal /> }
     };
     view! {

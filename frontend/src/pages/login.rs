@@ -20,7 +20,11 @@ pub fn LoginPage() -> impl IntoView {
     let password = RwSignal::new(String::new());
     let done = move |_: Value| auth.refresh();
     let sign_in = move || {
-        Ok(WriteRequest::new("POST", "/sign-in", json!({ "name": name.get(), "password": password.get() })))
+        Ok(WriteRequest::new(
+            "POST",
+            "/sign-in",
+            json!({ "name": name.get(), "password": password.get() }),
+        ))
     };
     let set_up = move || {
         let secret = location.hash.get().trim_start_matches('#').to_owned();
@@ -33,13 +37,24 @@ pub fn LoginPage() -> impl IntoView {
     let has_provider = RwSignal::new(false);
     spawn_local(async move {
         has_provider.try_set(
-            api::get::<SignInWays>("/sign-in/ways".into()).await.is_ok_and(|ways| ways.single_sign_on),
+            api::get::<SignInWays>("/sign-in/ways".into())
+                .await
+                .is_ok_and(|ways| ways.single_sign_on),
         );
     });
-    let turnaway = move || location.hash.get().trim_start_matches('#').parse::<SsoError>().ok();
+    let turnaway = move || {
+        location
+            .hash
+            .get()
+            .trim_start_matches('#')
+            .parse::<SsoError>()
+            .ok()
+    };
     let to_provider = move || {
         let page = format!("{}?{}", location.pathname.get(), location.search.get());
-        Query::default().with("then", page.trim_end_matches('?')).at(&format!("{}/oidc/start", api::PREFIX))
+        Query::default()
+            .with("then", page.trim_end_matches('?'))
+            .at(&format!("{}/oidc/start", api::PREFIX))
     };
     let form = move || {
         match location.pathname.get().as_str() {

@@ -25,7 +25,15 @@ use crate::{
     },
 };
 
-const HEADINGS: &[&str] = &["Call", "Breakers", ">Calls/s", ">Failed", ">Rejected", ">Retries", ">Fallback"];
+const HEADINGS: &[&str] = &[
+    "Call",
+    "Breakers",
+    ">Calls/s",
+    ">Failed",
+    ">Rejected",
+    ">Retries",
+    ">Fallback",
+];
 const ROW_PX: usize = 88;
 /// A node's width, as a fraction of a column's width.
 const NODE: f64 = 0.42;
@@ -56,18 +64,30 @@ pub fn Map() -> impl IntoView {
 }
 
 fn link(environment: &Name, edge: &Edge) -> String {
-    Query::default().with("dependency", &edge.dependency).at(&links::service(environment, &edge.service))
+    Query::default()
+        .with("dependency", &edge.dependency)
+        .at(&links::service(environment, &edge.service))
 }
 
 fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
     let context = EnvironmentContext::from_context();
-    let drawn: Derived<Vec<Edge>> =
-        Derived::new(move |_| map::chosen(&all.read(), &focus.get()).into_iter().cloned().collect());
+    let drawn: Derived<Vec<Edge>> = Derived::new(move |_| {
+        map::chosen(&all.read(), &focus.get())
+            .into_iter()
+            .cloned()
+            .collect()
+    });
     let states = Derived::new(move |_| {
         let services = context.services.value.read();
-        Vec::from_iter(services.iter().flatten().map(|service| (service.name.clone(), service.state)))
+        Vec::from_iter(
+            services
+                .iter()
+                .flatten()
+                .map(|service| (service.name.clone(), service.state)),
+        )
     });
-    let caption = move || match (drawn.with(Vec::len), all.with(Vec::len)) {
+    let caption = move || {
+        match (drawn.with(Vec::len), all.with(Vec::len)) {
         (0, _) => {
             "No calls are declared or reported. Name a service's dependencies in its policy, or scrape it."
                 .into()
@@ -77,6 +97,7 @@ fn page(all: Derived<Vec<Edge>>, focus: Derived<String>) -> AnyView {
         }
         _ => "Over the last minute. Amplification, such as 1.04×, is what is sent for each original call."
             .to_owned(),
+    }
     };
     let row = move |edge: Derived<Edge>| {
         let first = edge.get();
@@ -109,7 +130,8 @@ fn cascades(environment: &Name, edges: &[Edge]) -> AnyView {
         view! { <p><a href=link(environment, edge)>{words}</a>" "{badge(*edge)}</p> }
     };
     let more = |number: usize, noun| {
-        (number > 0).then(|| view! { <p class="dim">{format!("And {}.", count(number as u64, noun))}</p> })
+        (number > 0)
+            .then(|| view! { <p class="dim">{format!("And {}.", count(number as u64, noun))}</p> })
     };
     let wave = |wave: &Vec<&Edge>| {
         view! { <li><div>{wave.iter().take(MAX_CALLS_LISTED).map(call).collect_view()}{more(wave.len().saturating_sub(MAX_CALLS_LISTED), "more call")}</div></li> }
@@ -123,13 +145,25 @@ fn cascades(environment: &Name, edges: &[Edge]) -> AnyView {
 
 fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) -> AnyView {
     let layout = map::lay_out(&Vec::from_iter(edges));
-    let Layout { ref nodes, columns, rows } = layout;
+    let Layout {
+        ref nodes,
+        columns,
+        rows,
+    } = layout;
     let width = 100.0 / (columns as f64 - 1.0 + NODE).max(2.0);
     let corner = |name: &str| {
-        layout.place(name).map_or((0.0, 0.0), |(x, y)| (x as f64 * width, (y + 0.5) * 100.0 / rows as f64))
+        layout.place(name).map_or((0.0, 0.0), |(x, y)| {
+            (x as f64 * width, (y + 0.5) * 100.0 / rows as f64)
+        })
     };
     let ends = |edge: &Edge| {
-        ((corner(&edge.service).0 + NODE * width, corner(&edge.service).1), corner(&edge.callee))
+        (
+            (
+                corner(&edge.service).0 + NODE * width,
+                corner(&edge.service).1,
+            ),
+            corner(&edge.callee),
+        )
     };
     let line = |edge: &Edge| {
         let ((x, y), (to_x, to_y)) = ends(edge);
@@ -140,7 +174,9 @@ fn picture(environment: &Name, edges: &[Edge], states: &[(Name, ServiceState)]) 
         )
     };
     // Two operations on one callee share a line, which shows the one that is in trouble.
-    let mut lines = sorted(edges, |edge| (&edge.service, &edge.callee, !map::is_troubled(edge)));
+    let mut lines = sorted(edges, |edge| {
+        (&edge.service, &edge.callee, !map::is_troubled(edge))
+    });
     lines.dedup_by_key(|edge| (&edge.service, &edge.callee));
     let worst_first = sorted(lines, |edge| !map::is_troubled(edge));
     let label = |edge: &&Edge| {

@@ -12,8 +12,16 @@ use crate::{
     model::overview::{self, Row},
 };
 
-const HEADINGS: &[&str] =
-    &["Service", "State", ">Burn 5m / 1h", ">Req/s", ">Retries", ">Fallback", ">Breakers", ">15 min"];
+const HEADINGS: &[&str] = &[
+    "Service",
+    "State",
+    ">Burn 5m / 1h",
+    ">Req/s",
+    ">Retries",
+    ">Fallback",
+    ">Breakers",
+    ">15 min",
+];
 
 #[component]
 pub fn Overview() -> impl IntoView {
@@ -66,7 +74,12 @@ fn services(environment: Name, all: Derived<Vec<ServiceSummary>>, address: Addre
         }
         let open = Signal::derive(move || !address.get("all").is_empty());
         let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
-        let fold = Fold { is_quiet: |row: &Row| row.is_quiet, word: "healthy", open, toggle };
+        let fold = Fold {
+            is_quiet: |row: &Row| row.is_quiet,
+            word: "healthy",
+            open,
+            toggle,
+        };
         view! {
             <div class="panel services">
                 {table(HEADINGS, found, |row| row.name.to_string(), Some(fold), move |service| row(&environment, service))}

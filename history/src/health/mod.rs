@@ -6,8 +6,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fusebox_api::{
-    BlindSpot, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests, ServiceState,
-    Severity, SloStatus, Sparkline, slo, slo::MIN_SAMPLE_SIZE,
+    BlindSpot, Bounds, Burn, Calls, Edge, Figure, Health, Outlier, Reporter, Requests,
+    ServiceState, Severity, SloStatus, Sparkline, slo, slo::MIN_SAMPLE_SIZE,
 };
 use fusebox_shared::{
     Time,
@@ -44,7 +44,12 @@ impl Default for Assessment {
             burn: None,
             sparkline: Sparkline::default(),
         };
-        Self { health, edges: Vec::new(), slos: Vec::new(), outliers: Vec::new() }
+        Self {
+            health,
+            edges: Vec::new(),
+            slos: Vec::new(),
+            outliers: Vec::new(),
+        }
     }
 }
 
@@ -53,18 +58,25 @@ fn seconds(cells: &MetricValues) -> f64 {
 }
 
 fn blind_spot(cells: &MetricValues) -> Option<BlindSpot> {
-    BlindSpot::ALL.iter().copied().find(|spot| cells.or_zero(spot.figure()) > 0)
+    BlindSpot::ALL
+        .iter()
+        .copied()
+        .find(|spot| cells.or_zero(spot.figure()) > 0)
 }
 
 pub fn calls((reported_by, cells): (Reporter, MetricValues)) -> Calls {
     let most = |min: u64| min.saturating_add(cells.or_zero(Figure::PossibleRetries));
     let is_bounded = cells.or_zero(Figure::Unbounded) == 0;
-    let answered = |successes: u64| successes.saturating_add(cells.or_zero(Counter::BusinessErrors));
+    let answered =
+        |successes: u64| successes.saturating_add(cells.or_zero(Counter::BusinessErrors));
     Calls {
         reported_by,
         seconds: seconds(&cells),
         originals: cells.get(Counter::Calls),
-        retries: cells.get(Counter::Retries).map(|min| Bounds { min, max: is_bounded.then(|| most(min)) }),
+        retries: cells.get(Counter::Retries).map(|min| Bounds {
+            min,
+            max: is_bounded.then(|| most(min)),
+        }),
         hedges: cells.get(Counter::Hedges),
         answered: cells.get(Counter::Successes).map(answered),
         failed: cells.sum(Counter::FAILURES, Figure::OtherFailures),
@@ -88,11 +100,15 @@ fn requests((reported_by, cells): (Reporter, MetricValues)) -> Requests {
 }
 
 pub fn unreported(service: ServiceInfo<'_>, name: &str) -> Edge {
-    let declared = service.policy.and_then(|policy| policy.dependencies.get(name));
+    let declared = service
+        .policy
+        .and_then(|policy| policy.dependencies.get(name));
     Edge {
         service: service.name.clone(),
         dependency: name.into(),
-        callee: declared.map_or(name, |dependency| &dependency.service).into(),
+        callee: declared
+            .map_or(name, |dependency| &dependency.service)
+            .into(),
         calls: None,
         breakers: BTreeMap::new(),
         why: None,
@@ -109,13 +125,16 @@ pub fn unreported(service: ServiceInfo<'_>, name: &str) -> Edge {
 fn calls_to(ledger: &RollingWindows, dependency: &Subject) -> Option<Calls> {
     let has_calls = |calls: &Calls| calls.originals > Some(0) || calls.blind_spot.is_some();
     let has_outcomes = |calls: &Calls| has_calls(calls) && calls.unknown_outcomes().is_none();
-    let first = ledger.last_minute(|subject| subject == dependency).map(calls);
+    let first = ledger
+        .last_minute(|subject| subject == dependency)
+        .map(calls);
     if first.is_some_and(|calls| calls.reported_by == Reporter::Agent && has_outcomes(&calls)) {
         return first;
     }
     let mut sources = Vec::from_iter(first);
-    for &reporter in
-        Reporter::ALL.iter().filter(|reporter| Some(**reporter) != first.map(|first| first.reported_by))
+    for &reporter in Reporter::ALL
+        .iter()
+        .filter(|reporter| Some(**reporter) != first.map(|first| first.reported_by))
     {
         if let Some(cells) = ledger.last_minute_from(&(dependency.clone(), reporter)) {
             sources.push(calls((reporter, cells)));
@@ -132,7 +151,10 @@ fn calls_to(ledger: &RollingWindows, dependency: &Subject) -> Option<Calls> {
 fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
     let subject = Subject::Dependency(name.into());
     let readings = ledger.live.values().filter_map(|reading| {
-        let ((found, reporter), _) = reading.series.range((subject.clone(), Reporter::Agent)..).next()?;
+        let ((found, reporter), _) = reading
+            .series
+            .range((subject.clone(), Reporter::Agent)..)
+            .next()?;
         (*found == subject).then_some((*reporter, reading))
     });
     let hosts = readings
@@ -140,15 +162,19 @@ fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
         .filter_map(|(_, reading)| reading.hosts.get(name).copied())
         .max_by_key(|hosts| hosts.ejected);
     let first = readings.clone().map(|(reporter, _)| reporter).min();
-    let readings = readings.filter(|(reporter, _)| Some(*reporter) == first).map(|(_, reading)| reading);
+    let readings = readings
+        .filter(|(reporter, _)| Some(*reporter) == first)
+        .map(|(_, reading)| reading);
 
-    let spans = readings.filter_map(|reading| ledger.cursors.open_interval(&reading.instance, name));
+    let spans =
+        readings.filter_map(|reading| ledger.cursors.open_interval(&reading.instance, name));
     let mut breakers = BTreeMap::new();
     for span in spans.clone() {
         *breakers.entry(span.state).or_default() += 1;
     }
-    let worst =
-        spans.filter(|span| span.state != BreakerState::Closed).min_by_key(|span| (span.state, span.from));
+    let worst = spans
+        .filter(|span| span.state != BreakerState::Closed)
+        .min_by_key(|span| (span.state, span.from));
     Edge {
         calls: calls_to(ledger, &subject),
         breakers,
@@ -161,17 +187,27 @@ fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
 
 fn sparkline(ledger: &RollingWindows, slo: Option<&SloStatus>) -> Sparkline {
     let slo = slo.map(|slo| Subject::Slo(slo.name.to_string()));
-    let choices: [&dyn Fn(&Subject) -> bool; 3] =
-        [&|subject| Some(subject) == slo.as_ref(), &|subject| *subject == Subject::Requests, &|subject| {
-            subject.dependency().is_some()
-        }];
+    let choices: [&dyn Fn(&Subject) -> bool; 3] = [
+        &|subject| Some(subject) == slo.as_ref(),
+        &|subject| *subject == Subject::Requests,
+        &|subject| subject.dependency().is_some(),
+    ];
     let gaps = vec![None; (SPARK_REACH / SPARK_STEP) as usize];
-    let mut line = Sparkline { all: gaps.clone(), bad: gaps };
-    let chosen = choices.into_iter().map(|wanted| ledger.spark(wanted)).find(|(_, steps)| !steps.is_empty());
+    let mut line = Sparkline {
+        all: gaps.clone(),
+        bad: gaps,
+    };
+    let chosen = choices
+        .into_iter()
+        .map(|wanted| ledger.spark(wanted))
+        .find(|(_, steps)| !steps.is_empty());
     let (from, steps) = chosen.unwrap_or_default();
-    for (start, _, cells) in steps.into_iter().filter(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0) {
-        let [good, bad] =
-            [Figure::Good, Figure::Bad].map(|figure| cells.or_zero(figure) as f64 / seconds(&cells));
+    for (start, _, cells) in steps
+        .into_iter()
+        .filter(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0)
+    {
+        let [good, bad] = [Figure::Good, Figure::Bad]
+            .map(|figure| cells.or_zero(figure) as f64 / seconds(&cells));
         let short = |rate: f64| ((rate * 100.0).round() / 100.0) as f32;
         let step = ((start - from) / SPARK_STEP) as usize;
         line.all[step] = Some(short(good + bad));
@@ -184,16 +220,41 @@ fn sparkline(ledger: &RollingWindows, slo: Option<&SloStatus>) -> Sparkline {
 fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
     let is_called = |edge: &&Edge| edge.calls.is_none_or(|calls| calls.originals != Some(0));
     let tripped = edges.iter().filter(|edge| edge.is_tripped());
-    let tripped = tripped.clone().find(is_called).or(tripped.clone().next()).map(|edge| {
-        let what = if edge.breakers.is_empty() { "Calls to" } else { "Breakers for" };
-        let unused = if is_called(&edge) { "" } else { ", with no call to probe it" };
-        (ServiceState::Tripped, format!("{what} {}: {}{unused}.", edge.dependency, edge.breakers_sentence()))
-    });
+    let tripped = tripped
+        .clone()
+        .find(is_called)
+        .or(tripped.clone().next())
+        .map(|edge| {
+            let what = if edge.breakers.is_empty() {
+                "Calls to"
+            } else {
+                "Breakers for"
+            };
+            let unused = if is_called(&edge) {
+                ""
+            } else {
+                ", with no call to probe it"
+            };
+            (
+                ServiceState::Tripped,
+                format!(
+                    "{what} {}: {}{unused}.",
+                    edge.dependency,
+                    edge.breakers_sentence()
+                ),
+            )
+        });
     let strained = edges.iter().filter_map(|edge| Some((edge, edge.strain()?)));
-    let strained = strained.max_by_key(|(_, (bad, _))| *bad).map(|(edge, (bad, all))| {
-        let why = format!("{} of attempts at {} failed or were rejected.", share(bad, all), edge.dependency);
-        (ServiceState::Strained, why)
-    });
+    let strained = strained
+        .max_by_key(|(_, (bad, _))| *bad)
+        .map(|(edge, (bad, all))| {
+            let why = format!(
+                "{} of attempts at {} failed or were rejected.",
+                share(bad, all),
+                edge.dependency
+            );
+            (ServiceState::Strained, why)
+        });
     tripped.or(strained)
 }
 
@@ -201,13 +262,21 @@ fn trouble(edges: &[Edge]) -> Option<(ServiceState, String)> {
 /// the most such calls.
 fn unknown_outcomes(health: &Health, edges: &[Edge]) -> Option<String> {
     if let Some(spot) = health.requests.and_then(|requests| requests.blind_spot) {
-        return Some(format!("The outcome of its inbound requests is unknown. {}", spot.advice()));
+        return Some(format!(
+            "The outcome of its inbound requests is unknown. {}",
+            spot.advice()
+        ));
     }
-    let unknown = edges.iter().filter_map(|edge| Some((edge, edge.calls?.unknown_outcomes()?)));
+    let unknown = edges
+        .iter()
+        .filter_map(|edge| Some((edge, edge.calls?.unknown_outcomes()?)));
     let (edge, calls) = unknown.max_by_key(|(_, calls)| *calls)?;
     let name = &edge.dependency;
     if let Some(spot) = edge.calls?.blind_spot {
-        return Some(format!("Whether {name} is failing is unknown. {}", spot.advice()));
+        return Some(format!(
+            "Whether {name} is failing is unknown. {}",
+            spot.advice()
+        ));
     }
     Some(format!(
         "The outcome of {} to {name} in the last minute is unknown, so it may be failing. Either the callers give up \
@@ -218,7 +287,9 @@ fn unknown_outcomes(health: &Health, edges: &[Edge]) -> Option<String> {
 
 /// Describes a dependency that is seldom called and mostly fails, if there is one.
 fn few_and_failing(edges: &[Edge]) -> Option<String> {
-    let (edge, (bad, all)) = edges.iter().find_map(|edge| Some((edge, edge.few_and_failing()?)))?;
+    let (edge, (bad, all)) = edges
+        .iter()
+        .find_map(|edge| Some((edge, edge.few_and_failing()?)))?;
     Some(format!(
         "{bad} of {} at {} failed or were rejected in the last minute, too few to judge by.",
         count(all, "attempt"),
@@ -234,27 +305,50 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
     };
     let burning = |slo: &SloStatus, window: String| {
         let now = slo.last_minute.burn.map_or("no requests".into(), times);
-        format!("SLO {} burns at {window}, and {now} in the last minute.", slo.name)
+        format!(
+            "SLO {} burns at {window}, and {now} in the last minute.",
+            slo.name
+        )
     };
-    let firing =
-        worst.and_then(|slo| slo.firing().map(|alert| (alert.severity, burning(slo, alert.long.sentence()))));
-    let (requests, failed) = health.requests.map_or((0, 0), |requests| (requests.total, requests.failed));
+    let firing = worst.and_then(|slo| {
+        slo.firing()
+            .map(|alert| (alert.severity, burning(slo, alert.long.sentence())))
+    });
+    let (requests, failed) = health
+        .requests
+        .map_or((0, 0), |requests| (requests.total, requests.failed));
     // The service's total is from one source, and each dependency may have another.
-    let all_calls = edges.iter().filter_map(|edge| edge.calls?.originals).reduce(u64::saturating_add);
+    let all_calls = edges
+        .iter()
+        .filter_map(|edge| edge.calls?.originals)
+        .reduce(u64::saturating_add);
     let traffic = requests.max(all_calls.unwrap_or(0));
     let flaring = worst.filter(|slo| slo.last_minute.total >= MIN_SAMPLE_SIZE);
-    let flaring =
-        flaring.and_then(|slo| Some((slo, slo.last_minute.burn.filter(|burn| *burn > slo.paging_factor())?)));
+    let flaring = flaring.and_then(|slo| {
+        Some((
+            slo,
+            slo.last_minute
+                .burn
+                .filter(|burn| *burn > slo.paging_factor())?,
+        ))
+    });
 
     if let Some((Severity::Page, why)) = firing {
         with_cause(ServiceState::Burning, why)
     } else if requests >= MIN_SAMPLE_SIZE && failed >= requests.div_ceil(20) {
-        let why = format!("{} of requests failed or were shed in the last minute.", share(failed, requests));
+        let why = format!(
+            "{} of requests failed or were shed in the last minute.",
+            share(failed, requests)
+        );
         with_cause(ServiceState::Failing, why)
     } else if let Some((slo, burn)) = flaring {
         with_cause(
             ServiceState::Failing,
-            format!("SLO {} burned at {} in the last minute.", slo.name, times(burn)),
+            format!(
+                "SLO {} burned at {} in the last minute.",
+                slo.name,
+                times(burn)
+            ),
         )
     } else if let Some(trouble) = trouble {
         trouble
@@ -263,7 +357,10 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
     } else if let Some(why) = unknown_outcomes(health, edges) {
         (ServiceState::Stale, why)
     } else if health.requests.is_none() && all_calls.is_none() {
-        (ServiceState::NoTraffic, "It counts neither inbound requests nor calls.".into())
+        (
+            ServiceState::NoTraffic,
+            "It counts neither inbound requests nor calls.".into(),
+        )
     } else if requests < MIN_SAMPLE_SIZE && failed > 0 {
         let why = format!(
             "{failed} of {} failed in the last minute, too few to judge by.",
@@ -273,47 +370,80 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
     } else if let Some(why) = few_and_failing(edges) {
         (ServiceState::TooFew, why)
     } else if traffic == 0 {
-        (ServiceState::NoTraffic, "It had no request or call in the last minute.".into())
+        (
+            ServiceState::NoTraffic,
+            "It had no request or call in the last minute.".into(),
+        )
     } else {
-        let noun = if traffic == requests { "request" } else { "call" };
+        let noun = if traffic == requests {
+            "request"
+        } else {
+            "call"
+        };
         let (state, verdict) = if traffic < MIN_SAMPLE_SIZE {
             (ServiceState::TooFew, "too few to judge by")
         } else {
             (ServiceState::Normal, "and no sign of trouble")
         };
-        (state, format!("{} in the last minute, {verdict}.", count(traffic, noun)))
+        (
+            state,
+            format!("{} in the last minute, {verdict}.", count(traffic, noun)),
+        )
     }
 }
 
-pub fn assess(ledger: &RollingWindows, service: ServiceInfo<'_>, before: &Assessment) -> Assessment {
+pub fn assess(
+    ledger: &RollingWindows,
+    service: ServiceInfo<'_>,
+    before: &Assessment,
+) -> Assessment {
     let policy = service.policy;
     let names: BTreeSet<_> = ledger.dependencies().collect();
-    let edges: Vec<_> = names.into_iter().map(|name| edge(ledger, service, name)).collect();
+    let edges: Vec<_> = names
+        .into_iter()
+        .map(|name| edge(ledger, service, name))
+        .collect();
     let slos = policy.into_iter().flat_map(|policy| &policy.slos);
     let slos: Vec<_> = slos
         .map(|(name, objective)| slo::assess(name, objective, |window| ledger.slo(name, window)))
         .collect();
 
-    let worst = slos.iter().reduce(|worst, slo| if slo.urgency() > worst.urgency() { slo } else { worst });
+    let worst = slos.iter().reduce(|worst, slo| {
+        if slo.urgency() > worst.urgency() {
+            slo
+        } else {
+            worst
+        }
+    });
     let mut breakers = BTreeMap::new();
     for (state, number) in edges.iter().flat_map(|edge| &edge.breakers) {
         *breakers.entry(*state).or_default() += number;
     }
     let mut health = Health {
         last_data: ledger.cursors.last_heard().map(Time),
-        requests: ledger.last_minute(|subject| *subject == Subject::Requests).map(requests),
-        calls: ledger.last_minute(|subject| subject.dependency().is_some()).map(calls),
+        requests: ledger
+            .last_minute(|subject| *subject == Subject::Requests)
+            .map(requests),
+        calls: ledger
+            .last_minute(|subject| subject.dependency().is_some())
+            .map(calls),
         breakers,
-        burn: worst.zip(worst.and_then(|slo| slo.alerts.first())).map(|(slo, fastest)| Burn {
-            slo: slo.name.clone(),
-            last_minute: slo.last_minute.burn,
-            five_minutes: fastest.short.burn,
-            hour: fastest.long,
-        }),
+        burn: worst
+            .zip(worst.and_then(|slo| slo.alerts.first()))
+            .map(|(slo, fastest)| Burn {
+                slo: slo.name.clone(),
+                last_minute: slo.last_minute.burn,
+                five_minutes: fastest.short.burn,
+                hour: fastest.long,
+            }),
         sparkline: sparkline(ledger, worst),
         ..Assessment::default().health
     };
-    if !ledger.live.is_empty() && ledger.last_minute(|subject| *subject == Subject::Presence).is_some() {
+    if !ledger.live.is_empty()
+        && ledger
+            .last_minute(|subject| *subject == Subject::Presence)
+            .is_some()
+    {
         (health.condition, health.why) = condition(&health, &edges, worst);
         health.since = match before.health.condition {
             ServiceState::Waiting => None,
@@ -321,7 +451,12 @@ pub fn assess(ledger: &RollingWindows, service: ServiceInfo<'_>, before: &Assess
             _ => Some(Time(ledger.settled)),
         };
     }
-    Assessment { health, edges, slos, outliers: ledger.peers.outliers(&ledger.live) }
+    Assessment {
+        health,
+        edges,
+        slos,
+        outliers: ledger.peers.outliers(&ledger.live),
+    }
 }
 
 /// What an assessment needs to know about a service besides its traffic.

@@ -13,8 +13,14 @@ use fusebox_shared::{
 use crate::{Breaker, Column, CumulativeSample, Instance, MetricValues, Subject};
 
 pub fn reading(instance: Instance, status: &Status, now: Time) -> CumulativeSample {
-    let refusals = status.switches.values().map(|counts| counts.degraded).fold(0, u64::saturating_add);
-    let presence = MetricValues::default().with(Figure::Reporting, 1).with(Figure::SwitchRefusals, refusals);
+    let refusals = status
+        .switches
+        .values()
+        .map(|counts| counts.degraded)
+        .fold(0, u64::saturating_add);
+    let presence = MetricValues::default()
+        .with(Figure::Reporting, 1)
+        .with(Figure::SwitchRefusals, refusals);
     let mut series = BTreeMap::from([(Subject::Presence, presence)]);
     let mut breakers = BTreeMap::new();
     for (name, dependency) in &status.dependencies {
@@ -39,7 +45,10 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> CumulativeSamp
         at: now.0,
         uptime: status.uptime_ms.cast_signed(),
         patience: STALE_AFTER.as_millis() as i64,
-        series: series.into_iter().map(|(subject, cells)| ((subject, Reporter::Agent), cells)).collect(),
+        series: series
+            .into_iter()
+            .map(|(subject, cells)| ((subject, Reporter::Agent), cells))
+            .collect(),
         breakers,
         hosts: BTreeMap::new(),
     }
@@ -72,7 +81,10 @@ pub fn requests(status: &InboundStatus) -> MetricValues {
     let figures = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
     let mut cells = latency_values(&status.latency);
     for (served, figure) in Served::ALL.iter().zip(figures) {
-        cells.add(figure, status.served.get(served.as_str()).copied().unwrap_or(0));
+        cells.add(
+            figure,
+            status.served.get(served.as_str()).copied().unwrap_or(0),
+        );
     }
     cells
 }

@@ -56,9 +56,20 @@ impl Simulator {
     pub(super) fn start_call(&mut self, parent: RequestId, edge: usize) -> CallId {
         let request = &self.requests[parent];
         let instance = request.instance;
-        let deadline = request.permit.as_ref().map_or(Tick::NEVER, |permit| permit.deadline);
-        let options = CallOptions { deadline, keyed: true, ..CallOptions::default() };
-        let execution = Execution::begin(&mut self.edges[edge].states[instance], options, self.queue.now);
+        let deadline = request
+            .permit
+            .as_ref()
+            .map_or(Tick::NEVER, |permit| permit.deadline);
+        let options = CallOptions {
+            deadline,
+            keyed: true,
+            ..CallOptions::default()
+        };
+        let execution = Execution::begin(
+            &mut self.edges[edge].states[instance],
+            options,
+            self.queue.now,
+        );
         let id = self.calls.insert(Call {
             parent,
             edge,
@@ -76,11 +87,19 @@ impl Simulator {
     fn drive<T>(
         &mut self,
         id: CallId,
-        input: impl FnOnce(&mut Execution, &mut DependencyState<CallId>, Tick, &mut SimulatedHost<'_>) -> T,
+        input: impl FnOnce(
+            &mut Execution,
+            &mut DependencyState<CallId>,
+            Tick,
+            &mut SimulatedHost<'_>,
+        ) -> T,
     ) -> T {
         let call = &mut self.calls[id];
         let state = &mut self.edges[call.edge].states[call.instance];
-        let mut host = SimulatedHost { call: id, rng: &mut self.rng };
+        let mut host = SimulatedHost {
+            call: id,
+            rng: &mut self.rng,
+        };
         let output = input(&mut call.execution, state, self.queue.now, &mut host);
         while let Some(woken) = state.next_to_wake() {
             self.queue.push_immediate(Event::CallWoken(woken));
@@ -89,7 +108,9 @@ impl Simulator {
     }
 
     fn poll_call(&mut self, id: CallId) {
-        let step = self.drive(id, |execution, state, now, host| execution.poll(state, now, host));
+        let step = self.drive(id, |execution, state, now, host| {
+            execution.poll(state, now, host)
+        });
         self.follow(id, step);
     }
 
@@ -97,7 +118,12 @@ impl Simulator {
         let call = &self.calls[id];
         let edge = &self.edges[call.edge];
         match step {
-            Step::Send { leg, timeout_at, wake_at, .. } => {
+            Step::Send {
+                leg,
+                timeout_at,
+                wake_at,
+                ..
+            } => {
                 let request = self.send_request(edge.callee, Some(id), timeout_at);
                 self.calls[id].requests[leg as usize] = Some(request);
                 self.set_timer(id, wake_at);
@@ -135,14 +161,22 @@ impl Simulator {
     }
 
     pub(super) fn on_call_woken(&mut self, id: CallId) {
-        if self.calls.get(id).is_some_and(|call| call.execution.is_queued()) {
+        if self
+            .calls
+            .get(id)
+            .is_some_and(|call| call.execution.is_queued())
+        {
             self.poll_call(id);
         }
     }
 
     pub(super) fn on_reply(&mut self, id: CallId, request: RequestId, reply: Reply) {
-        let Some(call) = self.calls.get_mut(id) else { return };
-        let Some(leg) = Leg::BOTH.into_iter().find(|leg| call.requests[*leg as usize] == Some(request))
+        let Some(call) = self.calls.get_mut(id) else {
+            return;
+        };
+        let Some(leg) = Leg::BOTH
+            .into_iter()
+            .find(|leg| call.requests[*leg as usize] == Some(request))
         else {
             return;
         };
@@ -163,18 +197,27 @@ impl Simulator {
     }
 
     fn return_call(&mut self, id: CallId, result: CallResult) {
-        self.queue.push_immediate(Event::CallReturned(self.calls[id].parent, result));
+        self.queue
+            .push_immediate(Event::CallReturned(self.calls[id].parent, result));
         self.close_call(id);
     }
 
     /// Removes a call, and cancels whatever it has in flight or in the queue.
     pub(super) fn close_call(&mut self, id: CallId) {
-        if self.calls.get(id).is_some_and(|call| call.execution.holds_permits()) {
+        if self
+            .calls
+            .get(id)
+            .is_some_and(|call| call.execution.holds_permits())
+        {
             for leg in Leg::BOTH {
-                self.drive(id, |execution, state, now, host| execution.cancel(leg, state, now, host));
+                self.drive(id, |execution, state, now, host| {
+                    execution.cancel(leg, state, now, host)
+                });
                 self.abandon_leg(id, leg);
             }
-            self.drive(id, |execution, state, now, host| execution.close(state, now, host));
+            self.drive(id, |execution, state, now, host| {
+                execution.close(state, now, host)
+            });
         }
         self.calls.remove(id);
     }

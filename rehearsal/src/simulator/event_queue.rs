@@ -25,7 +25,12 @@ struct Scheduled<E> {
 
 impl<E> EventQueue<E> {
     pub fn new() -> Self {
-        Self { now: Tick::START, immediate: VecDeque::new(), scheduled: BinaryHeap::new(), last_sequence: 0 }
+        Self {
+            now: Tick::START,
+            immediate: VecDeque::new(),
+            scheduled: BinaryHeap::new(),
+            last_sequence: 0,
+        }
     }
 
     pub fn push_immediate(&mut self, event: E) {
@@ -34,7 +39,11 @@ impl<E> EventQueue<E> {
 
     pub fn schedule(&mut self, time: Tick, event: E) {
         self.last_sequence += 1;
-        self.scheduled.push(Reverse(Scheduled { time, sequence: self.last_sequence, event }));
+        self.scheduled.push(Reverse(Scheduled {
+            time,
+            sequence: self.last_sequence,
+            event,
+        }));
     }
 
     /// Takes the next event, and moves the clock to its time.

@@ -94,12 +94,20 @@ fn tick(second: u32) -> Tick {
 
 impl Simulator {
     pub fn new(workload: Rc<Workload>, topology: &Topology<'_>) -> Self {
-        let indexes: BTreeMap<&Name, usize> = topology.nodes.iter().map(|node| node.name).zip(0..).collect();
+        let indexes: BTreeMap<&Name, usize> = topology
+            .nodes
+            .iter()
+            .map(|node| node.name)
+            .zip(0..)
+            .collect();
         let mut services = Vec::new();
         let mut edges = Vec::new();
         for node in &topology.nodes {
             let capacity = workload.services[node.name];
-            let brownout = workload.brownout.as_ref().filter(|brownout| brownout.service == *node.name);
+            let brownout = workload
+                .brownout
+                .as_ref()
+                .filter(|brownout| brownout.service == *node.name);
             let switch = brownout.and_then(|brownout| node.policy?.switches.get(&brownout.switch));
             let mut rounds: Vec<Vec<usize>> = Vec::new();
             let mut round_of_group = BTreeMap::new();
@@ -114,7 +122,8 @@ impl Simulator {
                 rounds[round].push(edges.len());
 
                 let shared = Arc::new(settings.clone());
-                let new_state = |_| DependencyState::new(shared.clone(), Overrides::default(), Tick::START);
+                let new_state =
+                    |_| DependencyState::new(shared.clone(), Overrides::default(), Tick::START);
                 edges.push(Edge {
                     name: format!("{} → {name}", node.name),
                     callee: indexes[&settings.service],
@@ -124,8 +133,14 @@ impl Simulator {
                     states: (0..capacity.instances).map(new_state).collect(),
                 });
             }
-            let instances = (0..capacity.instances).map(|_| Instance::new(node.policy)).collect();
-            services.push(Service { capacity, instances, rounds });
+            let instances = (0..capacity.instances)
+                .map(|_| Instance::new(node.policy))
+                .collect();
+            services.push(Service {
+                capacity,
+                instances,
+                rounds,
+            });
         }
         let mut arrivals_rng = Rng::with_seed(workload.seed);
         let mut simulator = Self {
@@ -161,7 +176,9 @@ impl Simulator {
         let last_second = self.last_second();
         for _ in 0..events {
             self.events_handled += 1;
-            if self.events_handled > MAX_EVENTS || self.requests.len() + self.queue.len() > MAX_PENDING {
+            if self.events_handled > MAX_EVENTS
+                || self.requests.len() + self.queue.len() > MAX_PENDING
+            {
                 return Err(format!(
                     "at {} s, retries had made more requests than can be simulated: assume a lower rate, \
                      fewer instances or less time",
@@ -181,7 +198,11 @@ impl Simulator {
             Event::NextSecond => self.on_next_second(),
             Event::NextUser => self.on_next_user(),
             Event::Arrived(request) => self.on_arrived(request),
-            Event::WorkDone { service, instance, request } => {
+            Event::WorkDone {
+                service,
+                instance,
+                request,
+            } => {
                 self.on_work_done(service.into(), instance.into(), request);
             }
             Event::DelayOver(request) => self.resume_request(request),
@@ -206,14 +227,21 @@ impl Simulator {
 
     /// Users are drawn at the highest rate of the run. Outside a spike, only some of them arrive.
     fn schedule_next_user(&mut self) {
-        let spike = if self.workload.scenario == Scenario::Spike { self.workload.spike } else { 1.0 };
+        let spike = if self.workload.scenario == Scenario::Spike {
+            self.workload.spike
+        } else {
+            1.0
+        };
         let gap = -libm::log(1.0 - self.arrivals_rng.f64()) / (self.workload.rate * spike);
-        self.queue.schedule(self.queue.now + Duration::from_secs_f64(gap.min(1e6)), Event::NextUser);
+        self.queue.schedule(
+            self.queue.now + Duration::from_secs_f64(gap.min(1e6)),
+            Event::NextUser,
+        );
     }
 
     fn on_next_user(&mut self) {
-        let is_outside_spike =
-            self.workload.scenario == Scenario::Spike && !self.workload.trouble.contains(&self.second);
+        let is_outside_spike = self.workload.scenario == Scenario::Spike
+            && !self.workload.trouble.contains(&self.second);
         if !is_outside_spike || self.arrivals_rng.f64() * self.workload.spike < 1.0 {
             self.recorder.count_request(self.second);
             self.send_request(0, None, self.queue.now + self.workload.patience);
@@ -224,11 +252,19 @@ impl Simulator {
     fn on_next_second(&mut self) {
         for (index, Edge { name, states, .. }) in self.edges.iter().enumerate() {
             let breakers = states.iter().filter_map(DependencyState::breaker_state);
-            let open = breakers.filter(|breaker| *breaker != BreakerState::Closed).count();
-            self.recorder.record_breakers(self.second, index, name, open as f64 / states.len() as f64);
+            let open = breakers
+                .filter(|breaker| *breaker != BreakerState::Closed)
+                .count();
+            self.recorder.record_breakers(
+                self.second,
+                index,
+                name,
+                open as f64 / states.len() as f64,
+            );
         }
         self.second += 1;
-        self.queue.schedule(tick(self.second + 1), Event::NextSecond);
+        self.queue
+            .schedule(tick(self.second + 1), Event::NextSecond);
 
         let Range { start, end } = self.workload.trouble;
         if self.second == start {
@@ -246,7 +282,11 @@ impl Simulator {
 
     fn totals_to_target(&self) -> CallTotals {
         let mut totals = CallTotals::default();
-        for edge in self.edges.iter().filter(|edge| Some(edge.callee) == self.target) {
+        for edge in self
+            .edges
+            .iter()
+            .filter(|edge| Some(edge.callee) == self.target)
+        {
             for state in &edge.states {
                 totals.calls += state.counts()[Counter::Calls];
                 totals.attempts += state.counts()[Counter::Attempts];

@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use fusebox_engine::{AdmissionController, AdmissionPermit, AdmissionRequest, Outcome, RejectReason, Tick};
+use fusebox_engine::{
+    AdmissionController, AdmissionPermit, AdmissionRequest, Outcome, RejectReason, Tick,
+};
 use fusebox_shared::{counters::Served, policy::Policy, priority::Priority};
 
 use super::{
@@ -56,16 +58,27 @@ pub struct Reply {
 
 impl Reply {
     fn of(outcome: Outcome) -> Self {
-        Self { outcome, retry_after_s: 0, is_degraded: false }
+        Self {
+            outcome,
+            retry_after_s: 0,
+            is_degraded: false,
+        }
     }
 }
 
 impl Instance {
     pub fn new(policy: Option<&Policy>) -> Self {
-        let inbound = policy.map(|policy| policy.inbound.clone()).unwrap_or_default();
+        let inbound = policy
+            .map(|policy| policy.inbound.clone())
+            .unwrap_or_default();
         let mut admission = AdmissionController::default();
         admission.reconfigure(inbound, &BTreeMap::new(), None, Tick::START);
-        Self { admission, busy_workers: 0, backlog: VecDeque::new(), waiting: 0 }
+        Self {
+            admission,
+            busy_workers: 0,
+            backlog: VecDeque::new(),
+            waiting: 0,
+        }
     }
 }
 
@@ -104,7 +117,14 @@ impl Simulator {
     }
 
     pub(super) fn on_arrived(&mut self, id: RequestId) {
-        let Some(&Request { service, instance, wanted_until, caller, .. }) = self.requests.get(id) else {
+        let Some(&Request {
+            service,
+            instance,
+            wanted_until,
+            caller,
+            ..
+        }) = self.requests.get(id)
+        else {
             return;
         };
         let now = self.queue.now;
@@ -113,14 +133,28 @@ impl Simulator {
         let server = &mut self.services[service].instances[instance];
 
         let allowed = capacity.drops_abandoned.then(|| wanted_until.since(now));
-        let admission_request = AdmissionRequest { priority: Priority::P0, cost: 1, key: None, allowed };
+        let admission_request = AdmissionRequest {
+            priority: Priority::P0,
+            cost: 1,
+            key: None,
+            allowed,
+        };
         let permit = match server.admission.admit(admission_request, now) {
             Ok(permit) => permit,
             Err(rejected) => {
-                let retry_after_s =
-                    rejected.retry_after_seconds().unwrap_or(0).try_into().unwrap_or(u16::MAX);
+                let retry_after_s = rejected
+                    .retry_after_seconds()
+                    .unwrap_or(0)
+                    .try_into()
+                    .unwrap_or(u16::MAX);
                 let outcome = Outcome::Status(rejected.why.status());
-                return self.answer(id, Reply { retry_after_s, ..Reply::of(outcome) });
+                return self.answer(
+                    id,
+                    Reply {
+                        retry_after_s,
+                        ..Reply::of(outcome)
+                    },
+                );
             }
         };
         // If the caller gives up at the same moment, that ends the request, and no timer is needed.
@@ -131,7 +165,8 @@ impl Simulator {
         request.permit = Some(permit);
 
         let fails = trouble.is_some_and(|scenario| self.rng.f64() < scenario.error_share());
-        let has_worker = server.busy_workers < capacity.workers && trouble != Some(Scenario::Recovery);
+        let has_worker =
+            server.busy_workers < capacity.workers && trouble != Some(Scenario::Recovery);
         if fails || (!has_worker && server.waiting >= capacity.queue) {
             return self.answer(id, Reply::of(UNAVAILABLE));
         }
@@ -156,15 +191,22 @@ impl Simulator {
                 server.busy_workers += 1;
                 // The time of the work is log-normal. The Box-Muller transform gives the normal
                 // part.
-                let normal =
-                    libm::sqrt(-2.0 * libm::log(1.0 - self.rng.f64())) * libm::cos(TAU * self.rng.f64());
-                let crowding = (f64::from(server.waiting) / f64::from(capacity.workers) / 10.0).min(1.0);
+                let normal = libm::sqrt(-2.0 * libm::log(1.0 - self.rng.f64()))
+                    * libm::cos(TAU * self.rng.f64());
+                let crowding =
+                    (f64::from(server.waiting) / f64::from(capacity.workers) / 10.0).min(1.0);
                 let seconds = capacity.median
                     * libm::exp(capacity.sigma * normal)
                     * (1.0 + self.workload.contention * crowding);
-                let done =
-                    Event::WorkDone { service: service as u16, instance: instance as u16, request: id };
-                self.queue.schedule(self.queue.now + Duration::from_nanos((seconds * 1e9) as u64), done);
+                let done = Event::WorkDone {
+                    service: service as u16,
+                    instance: instance as u16,
+                    request: id,
+                };
+                self.queue.schedule(
+                    self.queue.now + Duration::from_nanos((seconds * 1e9) as u64),
+                    done,
+                );
             }
             server.backlog.pop_front();
         }
@@ -174,7 +216,8 @@ impl Simulator {
         self.services[service].instances[instance].busy_workers -= 1;
         self.assign_workers(service, instance);
         if self.trouble_at(service) == Some(Scenario::Latency) {
-            self.queue.schedule(self.queue.now + self.workload.delay, Event::DelayOver(id));
+            self.queue
+                .schedule(self.queue.now + self.workload.delay, Event::DelayOver(id));
         } else {
             self.resume_request(id);
         }
@@ -188,10 +231,20 @@ impl Simulator {
             if request.worst_result == CallResult::Failed {
                 return self.answer(id, Reply::of(UNAVAILABLE));
             }
-            let Request { service, next_round, .. } = *request;
+            let Request {
+                service,
+                next_round,
+                ..
+            } = *request;
             let Some(round) = self.services[service].rounds.get(next_round) else {
                 let is_degraded = request.worst_result == CallResult::Degraded;
-                return self.answer(id, Reply { is_degraded, ..Reply::of(Outcome::Success) });
+                return self.answer(
+                    id,
+                    Reply {
+                        is_degraded,
+                        ..Reply::of(Outcome::Success)
+                    },
+                );
             };
             request.next_round += 1;
             request.calls.clear();
@@ -224,7 +277,10 @@ impl Simulator {
     }
 
     pub(super) fn on_expired(&mut self, id: RequestId) {
-        self.answer(id, Reply::of(Outcome::Status(RejectReason::Deadline.status())));
+        self.answer(
+            id,
+            Reply::of(Outcome::Status(RejectReason::Deadline.status())),
+        );
     }
 
     pub(super) fn on_abandoned(&mut self, id: RequestId) {
@@ -240,7 +296,9 @@ impl Simulator {
     /// Ends a request, and cancels the calls that it still has out. Work that has begun keeps its
     /// worker until it is done.
     fn answer(&mut self, id: RequestId, reply: Reply) {
-        let Some(request) = self.requests.remove(id) else { return };
+        let Some(request) = self.requests.remove(id) else {
+            return;
+        };
         let now = self.queue.now;
         let server = &mut self.services[request.service].instances[request.instance];
         let served = match reply.outcome {
@@ -257,7 +315,9 @@ impl Simulator {
         }
         match request.caller {
             Some(call) => self.queue.push_immediate(Event::Replied(call, id, reply)),
-            None if now < request.wanted_until => self.recorder.count_answer(request.sent_at, now, served),
+            None if now < request.wanted_until => {
+                self.recorder.count_answer(request.sent_at, now, served)
+            }
             None => {}
         }
     }

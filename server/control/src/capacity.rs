@@ -1,7 +1,9 @@
-//! Gives each kind of work its own bounded capacity, so that a flood of one kind cannot delay a more important one.
+//! Gives each kind of work its own bounded capacity, so that a flood of one kind cannot delay a
+//! more important one.
 //!
-//! Writes, dashboards and telemetry each have a Tokio runtime of their own. The main runtime carries connections and
-//! delivers snapshots. Each kind also has a concurrency limit, and work over the limit is refused at once.
+//! Writes, dashboards and telemetry each have a Tokio runtime of their own. The main runtime
+//! carries connections and delivers snapshots. Each kind also has a concurrency limit, and work
+//! over the limit is refused at once.
 
 use std::{
     io,
@@ -34,7 +36,8 @@ pub struct Capacity {
     reads: ConcurrencyLimit,
     /// Limits the total size of the reports being processed, in KiB.
     reports: ConcurrencyLimit,
-    /// An agent takes this lock before it asks for a change, so that an operator's change waits for at most one of theirs.
+    /// An agent takes this lock before it asks for a change, so that an operator's change waits for
+    /// at most one of theirs.
     pub agent_change_lock: Mutex<()>,
     /// This does the same for changes to many services, which hold the write lock for longest.
     pub large_change_lock: Arc<Mutex<()>>,
@@ -48,7 +51,8 @@ pub struct Capacity {
     telemetry_runtime: OwnedRuntime,
 }
 
-/// Limits how much work of one kind is in progress. Work that finds no free permit is refused at once.
+/// Limits how much work of one kind is in progress. Work that finds no free permit is refused at
+/// once.
 pub struct ConcurrencyLimit {
     pub name: &'static str,
     size: usize,
@@ -64,16 +68,26 @@ struct OwnedRuntime {
 
 impl ConcurrencyLimit {
     fn new(name: &'static str, size: usize) -> Self {
-        Self { name, size, free: Arc::new(Semaphore::new(size)), refused: AtomicU64::new(0) }
+        Self {
+            name,
+            size,
+            free: Arc::new(Semaphore::new(size)),
+            refused: AtomicU64::new(0),
+        }
     }
 
     pub fn try_acquire(&self, permits: u32) -> Result<OwnedSemaphorePermit> {
-        self.free.clone().try_acquire_many_owned(permits).map_err(|_| {
-            self.refused.fetch_add(1, Relaxed);
-            let detail =
-                format!("Fusebox has no room for more {} now. Try again.", self.name.replace('_', " "));
-            Error::too_many("overloaded", detail, Duration::from_secs(2))
-        })
+        self.free
+            .clone()
+            .try_acquire_many_owned(permits)
+            .map_err(|_| {
+                self.refused.fetch_add(1, Relaxed);
+                let detail = format!(
+                    "Fusebox has no room for more {} now. Try again.",
+                    self.name.replace('_', " ")
+                );
+                Error::too_many("overloaded", detail, Duration::from_secs(2))
+            })
     }
 
     pub fn in_use(&self) -> usize {
@@ -85,13 +99,14 @@ impl ConcurrencyLimit {
     }
 }
 
-/// Leaves this thread a third of the processor time that others get, when there is not enough for all. Only on Linux
-/// does a thread have a priority of its own.
+/// Leaves this thread a third of the processor time that others get, when there is not enough for
+/// all. Only on Linux does a thread have a priority of its own.
 fn lower_priority() {
     #[cfg(target_os = "linux")]
     {
         use rustix::process::{getpid, getpriority_process, setpriority_process};
-        let _ = getpriority_process(Some(getpid())).and_then(|usual| setpriority_process(None, usual + 5));
+        let _ = getpriority_process(Some(getpid()))
+            .and_then(|usual| setpriority_process(None, usual + 5));
     }
 }
 
@@ -104,7 +119,10 @@ impl OwnedRuntime {
             .on_thread_start(on_start)
             .enable_all()
             .build()?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+        Ok(Self {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        })
     }
 
     async fn run<T: Send + 'static>(
@@ -164,14 +182,16 @@ impl Capacity {
         ]
     }
 
-    /// Call this before reading an agent's message. Thousands can come at once, and they must wait here. In the main
-    /// runtime's queue they would delay an operator's request and the snapshots that it makes.
+    /// Call this before reading an agent's message. Thousands can come at once, and they must wait
+    /// here. In the main runtime's queue they would delay an operator's request and the snapshots
+    /// that it makes.
     pub async fn yield_to_writes(&self) {
         let _permit = self.ingest_gate.acquire().await;
         tokio::task::yield_now().await;
     }
 
-    /// Run every task that takes the write lock with this, so that its holder never queues behind other work.
+    /// Run every task that takes the write lock with this, so that its holder never queues behind
+    /// other work.
     pub fn spawn_write<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
@@ -179,12 +199,20 @@ impl Capacity {
         self.writes_runtime.handle.spawn(work)
     }
 
-    pub fn spawn_telemetry(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    pub fn spawn_telemetry(
+        &self,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> JoinHandle<()> {
         self.telemetry_runtime.handle.spawn(work)
     }
 
-    pub async fn read<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T> {
-        self.reads_runtime.run(self.reads.try_acquire(1)?, work).await
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T> {
+        self.reads_runtime
+            .run(self.reads.try_acquire(1)?, work)
+            .await
     }
 
     /// Processes a report of this many `bytes` on the telemetry runtime.
@@ -193,6 +221,8 @@ impl Capacity {
         bytes: usize,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
-        self.telemetry_runtime.run(self.reports.try_acquire((bytes / KIB + 1) as u32)?, work).await
+        self.telemetry_runtime
+            .run(self.reports.try_acquire((bytes / KIB + 1) as u32)?, work)
+            .await
     }
 }

@@ -17,5 +17,8 @@ pub fn wall_clock() -> WallClock {
 }
 
 fn read() -> WallClock {
-    WallClock { instant: Instant::now(), time: now() }
+    WallClock {
+        instant: Instant::now(),
+        time: now(),
+    }
 }

@@ -1,7 +1,7 @@
 //! The use cases and background jobs of the control plane.
 //!
-//! A use case reads the registry or the store, asks `fusebox-domain` what should happen, and has the writer commit that.
-//! Nothing here knows how a request arrived.
+//! A use case reads the registry or the store, asks `fusebox-domain` what should happen, and has
+//! the writer commit that. Nothing here knows how a request arrived.
 
 pub mod auth;
 pub mod capacity;

@@ -1,7 +1,7 @@
 //! Holds every environment and service in memory.
 //!
-//! Agents and the dashboard's first screen are served from here, so both go on while the store is down. Only the writer
-//! changes what agents should run, and only after a commit.
+//! Agents and the dashboard's first screen are served from here, so both go on while the store is
+//! down. Only the writer changes what agents should run, and only after a commit.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -62,14 +62,20 @@ struct EnvironmentState {
 
 impl EnvironmentState {
     fn new(settings: Settings) -> Self {
-        Self { settings, services: BTreeMap::new(), spellings: BTreeMap::new(), policy_arrivals: 0 }
+        Self {
+            settings,
+            services: BTreeMap::new(),
+            spellings: BTreeMap::new(),
+            policy_arrivals: 0,
+        }
     }
 }
 
 /// Whether `next` has a stable version or a candidate that `last` had as neither.
 fn brings_a_policy(last: &ServiceRevision, next: &ServiceRevision) -> bool {
     let is_known = |policy_version: &Arc<PolicyVersion>| {
-        last.find_version(policy_version.version).is_some_and(|known| Arc::ptr_eq(known, policy_version))
+        last.find_version(policy_version.version)
+            .is_some_and(|known| Arc::ptr_eq(known, policy_version))
     };
     !next.policy.iter().chain(next.latest()).all(is_known)
 }
@@ -101,7 +107,8 @@ impl ServiceHandle {
         self.published.borrow().clone()
     }
 
-    /// Returns false for a service that agents once named and that now has nothing to show, as after a typing mistake.
+    /// Returns false for a service that agents once named and that now has nothing to show, as
+    /// after a typing mistake.
     pub fn is_listed(&self) -> bool {
         let current = self.current();
         current.latest().is_some()
@@ -113,9 +120,21 @@ impl ServiceHandle {
 }
 
 fn described((name, state): (&Name, &EnvironmentState)) -> Environment {
-    let services = state.services.values().filter(|service| service.is_listed()).count() as u32;
-    let Settings { created_at, needs_approval } = state.settings;
-    Environment { name: name.clone(), created_at, services, needs_approval }
+    let services = state
+        .services
+        .values()
+        .filter(|service| service.is_listed())
+        .count() as u32;
+    let Settings {
+        created_at,
+        needs_approval,
+    } = state.settings;
+    Environment {
+        name: name.clone(),
+        created_at,
+        services,
+        needs_approval,
+    }
 }
 
 impl Registry {
@@ -132,7 +151,10 @@ impl Registry {
     }
 
     pub fn needs_approval(&self, environment: &str) -> bool {
-        self.environments.read().get(environment).is_some_and(|state| state.settings.needs_approval)
+        self.environments
+            .read()
+            .get(environment)
+            .is_some_and(|state| state.settings.needs_approval)
     }
 
     pub fn environment(&self, name: &str) -> Result<Name> {
@@ -145,7 +167,14 @@ impl Registry {
         read: impl FnOnce((&Name, &EnvironmentState)) -> T,
     ) -> Result<T> {
         let states = self.environments.read();
-        let unknown = || Error::unknown("environment", name, "Fusebox", states.keys().map(Name::as_str));
+        let unknown = || {
+            Error::unknown(
+                "environment",
+                name,
+                "Fusebox",
+                states.keys().map(Name::as_str),
+            )
+        };
         states.get_key_value(name).map(read).ok_or_else(unknown)
     }
 
@@ -158,11 +187,20 @@ impl Registry {
     }
 
     pub fn all(&self) -> Vec<Arc<ServiceHandle>> {
-        self.environments.read().values().flat_map(|state| state.services.values().cloned()).collect()
+        self.environments
+            .read()
+            .values()
+            .flat_map(|state| state.services.values().cloned())
+            .collect()
     }
 
     pub fn find(&self, environment: &str, name: &str) -> Option<Arc<ServiceHandle>> {
-        self.environments.read().get(environment)?.services.get(name).cloned()
+        self.environments
+            .read()
+            .get(environment)?
+            .services
+            .get(name)
+            .cloned()
     }
 
     /// Finds a service. If there is none, the error suggests the nearest name.
@@ -171,19 +209,24 @@ impl Registry {
             return Ok(service);
         }
         let known = self.services(&self.environment(environment)?);
-        let listed =
-            known.iter().filter(|service| service.is_listed()).map(|service| service.id.name.as_str());
+        let listed = known
+            .iter()
+            .filter(|service| service.is_listed())
+            .map(|service| service.id.name.as_str());
         Err(Error::unknown("service", name, environment, listed))
     }
 
     /// Refuses a new service whose name differs from another's only in its letter case.
     pub fn refuse_twin(&self, ServiceId { environment, name }: &ServiceId) -> Result<()> {
         let states = self.environments.read();
-        let Some(state) = states.get(environment) else { return Ok(()) };
+        let Some(state) = states.get(environment) else {
+            return Ok(());
+        };
         match state.spellings.get(&name.to_lowercase()) {
             Some(twin) if !state.services.contains_key(name) => {
-                let detail =
-                    format!("{name} would be a new service beside {twin}: write \"service: {twin}\".");
+                let detail = format!(
+                    "{name} would be a new service beside {twin}: write \"service: {twin}\"."
+                );
                 Err(Error::conflict("similar_name", detail))
             }
             _ => Ok(()),
@@ -192,7 +235,11 @@ impl Registry {
 
     /// Refuses if `more` new services would take the environment past its limit.
     pub fn has_room(&self, environment: &str, more: usize) -> Result<()> {
-        let present = self.environments.read().get(environment).map_or(0, |state| state.services.len());
+        let present = self
+            .environments
+            .read()
+            .get(environment)
+            .map_or(0, |state| state.services.len());
         if more > 0 && present + more > SERVICES {
             return Err(Self::too_many_services());
         }
@@ -200,7 +247,10 @@ impl Registry {
     }
 
     pub fn too_many_services() -> Error {
-        Error::conflict("too_many_services", "An environment holds at most 10,000 services.")
+        Error::conflict(
+            "too_many_services",
+            "An environment holds at most 10,000 services.",
+        )
     }
 
     /// A new service joins the registry only when its first revision is published.
@@ -212,45 +262,62 @@ impl Registry {
         Ok(ServiceHandle::new(id, Fleet::default()))
     }
 
-    /// Counts the times that a service of the environment got a stable version or a candidate that it did not have.
-    /// Lint covers both of those, so what it found is still true for as long as this number stays the same.
+    /// Counts the times that a service of the environment got a stable version or a candidate that
+    /// it did not have. Lint covers both of those, so what it found is still true for as long as
+    /// this number stays the same.
     pub fn policy_arrivals(&self, environment: &str) -> u64 {
-        self.environments.read().get(environment).map_or(0, |state| state.policy_arrivals)
+        self.environments
+            .read()
+            .get(environment)
+            .map_or(0, |state| state.policy_arrivals)
     }
 
     pub fn set_environments(&self, stored: BTreeMap<Name, Settings>) {
         let mut states = self.environments.write();
         states.retain(|name, _| stored.contains_key(name));
         for (name, settings) in stored {
-            states.entry(name).or_insert_with(|| EnvironmentState::new(settings)).settings = settings;
+            states
+                .entry(name)
+                .or_insert_with(|| EnvironmentState::new(settings))
+                .settings = settings;
         }
     }
 
-    /// Makes `next` the service's state, and wakes its agents' streams. The receipt is opened before any agent can see
-    /// the snapshot, so no acknowledgement comes too early to be counted.
+    /// Makes `next` the service's state, and wakes its agents' streams. The receipt is opened
+    /// before any agent can see the snapshot, so no acknowledgement comes too early to be counted.
     pub fn publish(
         &self,
         service: Arc<ServiceHandle>,
         next: Arc<ServiceRevision>,
         trackers: impl IntoIterator<Item = AckTracker>,
     ) {
-        service.fleet.lock().open(&next.revision, trackers, Instant::now());
+        service
+            .fleet
+            .lock()
+            .open(&next.revision, trackers, Instant::now());
         match (&next.rollout, &mut *service.observation.lock()) {
             (Some(open), observation) if observation.since == open.record.observation.since => {}
             (open, observation) => {
-                *observation = open.as_ref().map(|open| open.record.observation.clone()).unwrap_or_default()
+                *observation = open
+                    .as_ref()
+                    .map(|open| open.record.observation.clone())
+                    .unwrap_or_default()
             }
         }
         let has_new_policy = brings_a_policy(&service.current(), &next);
         service.published.send_if_modified(|published| {
             let last = std::mem::replace(published, next);
-            // When the recovery baseline moves back, agents in conflict may take more overrides of the same revision.
-            last.revision != published.revision || last.recovery_baseline > published.recovery_baseline
+            // When the recovery baseline moves back, agents in conflict may take more overrides of
+            // the same revision.
+            last.revision != published.revision
+                || last.recovery_baseline > published.recovery_baseline
         });
         if let Some(state) = self.environments.write().get_mut(&service.id.environment) {
             state.policy_arrivals += u64::from(has_new_policy);
             if !state.services.contains_key(&service.id.name) {
-                state.spellings.insert(service.id.name.to_lowercase(), service.id.name.clone());
+                state
+                    .spellings
+                    .insert(service.id.name.to_lowercase(), service.id.name.clone());
                 state.services.insert(service.id.name.clone(), service);
             }
         }
@@ -260,18 +327,34 @@ impl Registry {
     pub fn keep_only(&self, stored: &[Stored]) {
         let stored = BTreeSet::from_iter(stored.iter().map(|service| &service.current.id));
         for state in self.environments.write().values_mut() {
-            for (_, lost) in state.services.extract_if(.., |_, handle| !stored.contains(&handle.id)) {
-                lost.published.send_replace(Arc::new(ServiceRevision::empty(lost.id.clone())));
+            for (_, lost) in state
+                .services
+                .extract_if(.., |_, handle| !stored.contains(&handle.id))
+            {
+                lost.published
+                    .send_replace(Arc::new(ServiceRevision::empty(lost.id.clone())));
             }
-            state.spellings = state.services.keys().map(|name| (name.to_lowercase(), name.clone())).collect();
+            state.spellings = state
+                .services
+                .keys()
+                .map(|name| (name.to_lowercase(), name.clone()))
+                .collect();
         }
     }
 
-    pub fn restore(&self, Stored { current, roster, trackers }: Stored) {
+    pub fn restore(
+        &self,
+        Stored {
+            current,
+            roster,
+            trackers,
+        }: Stored,
+    ) {
         let now = Instant::now();
         let known = self.find(&current.id.environment, &current.id.name);
-        let service =
-            known.unwrap_or_else(|| ServiceHandle::new(current.id.clone(), Fleet::remembered(roster, now)));
+        let service = known.unwrap_or_else(|| {
+            ServiceHandle::new(current.id.clone(), Fleet::remembered(roster, now))
+        });
         self.publish(service, Arc::new(current), trackers);
     }
 }

@@ -36,16 +36,33 @@ impl AuditEvent {
     }
 
     pub fn in_service(self, id: &ServiceId, revision: Option<u64>) -> Self {
-        Self { environment: Some(id.environment.clone()), service: Some(id.name.clone()), revision, ..self }
+        Self {
+            environment: Some(id.environment.clone()),
+            service: Some(id.name.clone()),
+            revision,
+            ..self
+        }
     }
 
     pub fn in_environment(self, environment: &Name) -> Self {
-        Self { environment: Some(environment.clone()), ..self }
+        Self {
+            environment: Some(environment.clone()),
+            ..self
+        }
     }
 
     /// Returns the entry as the log will hold it. Its id is 0, since the store assigns that.
     pub fn entry(&self, source: &Source, at: Time) -> AuditEntry {
-        let Self { action, environment, service, target, reason, before, after, revision } = self.clone();
+        let Self {
+            action,
+            environment,
+            service,
+            target,
+            reason,
+            before,
+            after,
+            revision,
+        } = self.clone();
         AuditEntry {
             id: 0,
             at,
@@ -63,11 +80,17 @@ impl AuditEvent {
 
     /// Sets the switch, instance, user or token that the change acts on.
     pub fn on(self, target: &Name) -> Self {
-        Self { target: Some(target.clone()), ..self }
+        Self {
+            target: Some(target.clone()),
+            ..self
+        }
     }
 
     pub fn because(self, reason: Option<&Reason>) -> Self {
-        Self { reason: reason.map(Reason::to_string), ..self }
+        Self {
+            reason: reason.map(Reason::to_string),
+            ..self
+        }
     }
 
     /// Writes the event to the server's own log, once it has been saved.
@@ -110,5 +133,9 @@ pub struct Filter {
 
 /// Returns the server itself, as the source of a change.
 pub fn system_source() -> Source {
-    Source { kind: SourceKind::System, id: "fusebox".into(), name: "Fusebox".into() }
+    Source {
+        kind: SourceKind::System,
+        id: "fusebox".into(),
+        name: "Fusebox".into(),
+    }
 }

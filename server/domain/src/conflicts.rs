@@ -43,37 +43,69 @@ fn is_fresh(held: &Override, current: &ServiceRevision) -> bool {
 
 /// Returns when an adopted override expires, and what happens then. `stored` is the store's older
 /// record of it.
-fn adopted_expiry(held: &SnapshotOverride, stored: Option<&Override>, now: Time) -> (Time, AtExpiry) {
+fn adopted_expiry(
+    held: &SnapshotOverride,
+    stored: Option<&Override>,
+    now: Time,
+) -> (Time, AtExpiry) {
     if let Some(expiry) = &held.expiry {
-        let until = if expiry.at > now { expiry.at } else { now + NOTICE_PERIOD };
-        return (until, if expiry.release { AtExpiry::Release } else { AtExpiry::Hold });
+        let until = if expiry.at > now {
+            expiry.at
+        } else {
+            now + NOTICE_PERIOD
+        };
+        return (
+            until,
+            if expiry.release {
+                AtExpiry::Release
+            } else {
+                AtExpiry::Hold
+            },
+        );
     }
-    let until = stored.map_or(now, |stored| stored.until).max(now + MIN_ADOPTED_DURATION);
+    let until = stored
+        .map_or(now, |stored| stored.until)
+        .max(now + MIN_ADOPTED_DURATION);
     // If it has changed since that record, it was engaged again and its choice at expiry is
     // unknown.
-    let unchanged = stored.filter(|stored| stored.kind == held.kind && stored.percent == held.percent);
-    (until, unchanged.map_or(AtExpiry::Hold, |stored| stored.at_expiry))
+    let unchanged =
+        stored.filter(|stored| stored.kind == held.kind && stored.percent == held.percent);
+    (
+        until,
+        unchanged.map_or(AtExpiry::Hold, |stored| stored.at_expiry),
+    )
 }
 
 impl DivergedState {
     /// Reads and validates the snapshot that a diverged agent says it runs.
     pub fn of(snapshot: Snapshot, current: &ServiceRevision) -> Result<Self> {
-        let Snapshot { revision, issued_at, policy, overrides, .. } = snapshot;
-        if revision.number > MAX_REVISION_NUMBER || revision.id.parse::<fusebox_shared::Name>().is_err() {
-            return Err(Error::invalid("revision", "no server has made such a revision"));
+        let Snapshot {
+            revision,
+            issued_at,
+            policy,
+            overrides,
+            ..
+        } = snapshot;
+        if revision.number > MAX_REVISION_NUMBER
+            || revision.id.parse::<fusebox_shared::Name>().is_err()
+        {
+            return Err(Error::invalid(
+                "revision",
+                "no server has made such a revision",
+            ));
         }
         let unreadable = |field, why: String| Error::invalid(field, truncate(&why, 500));
         let policy: Option<SnapshotPolicy> =
             serde_json::from_value(policy).map_err(|why| unreadable("policy", why.to_string()))?;
         if let Some(reported) = &policy {
-            let (parsed, _) =
-                Policy::from_document(&reported.document).map_err(|why| unreadable("policy", why))?;
+            let (parsed, _) = Policy::from_document(&reported.document)
+                .map_err(|why| unreadable("policy", why))?;
             if parsed.service != current.id.name {
                 return Err(Error::invalid("policy", "it is another service's"));
             }
         }
-        let offered: Vec<serde_json::Value> =
-            serde_json::from_value(overrides).map_err(|why| unreadable("overrides", why.to_string()))?;
+        let offered: Vec<serde_json::Value> = serde_json::from_value(overrides)
+            .map_err(|why| unreadable("overrides", why.to_string()))?;
         let mut overrides = Vec::new();
         let mut unknown = Vec::new();
         for held in &offered {
@@ -91,9 +123,13 @@ impl DivergedState {
         // conflict only if a second restore has made it old since.
         let is_old_now = |id: &str| {
             current.conflict.is_some()
-                && current.overrides.iter().any(|stored| stored.id == id && !is_fresh(stored, current))
+                && current
+                    .overrides
+                    .iter()
+                    .any(|stored| stored.id == id && !is_fresh(stored, current))
         };
-        overrides.retain(|held| !held.kind.is_permissive() && (!held.fresh || is_old_now(&held.id)));
+        overrides
+            .retain(|held| !held.kind.is_permissive() && (!held.fresh || is_old_now(&held.id)));
         rules::has_room(&ServiceRevision::empty(current.id.clone()), overrides.len())?;
         Ok(Self {
             revisions: [revision.id.clone()].into(),
@@ -110,8 +146,15 @@ impl DivergedState {
     /// revision, the stable version wins over a candidate.
     pub fn with(&self, other: Self) -> Self {
         let rank = |state: &Self| {
-            let version = state.policy.as_ref().map_or(u64::MAX, |policy| policy.version);
-            (state.issued_at, state.revision.number, std::cmp::Reverse(version))
+            let version = state
+                .policy
+                .as_ref()
+                .map_or(u64::MAX, |policy| policy.version);
+            (
+                state.issued_at,
+                state.revision.number,
+                std::cmp::Reverse(version),
+            )
         };
         let mut revisions = self.revisions.clone();
         let highest = self.highest.max(other.highest);
@@ -119,16 +162,29 @@ impl DivergedState {
             return self.clone();
         }
         revisions.insert(other.revision.id.clone());
-        let (mut newer, older) =
-            if rank(&other) > rank(self) { (other, self.clone()) } else { (self.clone(), other) };
+        let (mut newer, older) = if rank(&other) > rank(self) {
+            (other, self.clone())
+        } else {
+            (self.clone(), other)
+        };
         if newer.revision == older.revision {
             // If the store goes backwards again, an agent keeps more overrides under the same
             // revision.
-            let known: BTreeSet<String> = newer.overrides.iter().map(|held| held.id.clone()).collect();
-            newer.overrides.extend(older.overrides.into_iter().filter(|held| !known.contains(&held.id)));
+            let known: BTreeSet<String> =
+                newer.overrides.iter().map(|held| held.id.clone()).collect();
+            newer.overrides.extend(
+                older
+                    .overrides
+                    .into_iter()
+                    .filter(|held| !known.contains(&held.id)),
+            );
             newer.overrides.truncate(MAX_OVERRIDES);
         }
-        Self { revisions, highest, ..newer }
+        Self {
+            revisions,
+            highest,
+            ..newer
+        }
     }
 
     /// Returns the agents' policy, unless they have none or it behaves the same as the store's.
@@ -158,8 +214,10 @@ impl DivergedState {
         now: Time,
     ) -> Vec<Override> {
         let adopt = |reported: &SnapshotOverride| {
-            let known =
-                current.overrides.iter().find(|held| held.id == reported.id && !is_fresh(held, current));
+            let known = current
+                .overrides
+                .iter()
+                .find(|held| held.id == reported.id && !is_fresh(held, current));
             let (until, at_expiry) = adopted_expiry(reported, known, now);
             Override {
                 id: known.map_or_else(secret::id, |held| held.id.clone()),
@@ -171,7 +229,9 @@ impl DivergedState {
                 percent: reported.percent,
                 source: known.map_or(source, |held| &held.source).clone(),
                 reason: known
-                    .map_or("Adopted from the agents, after the store lost it", |held| &held.reason)
+                    .map_or("Adopted from the agents, after the store lost it", |held| {
+                        &held.reason
+                    })
                     .into(),
                 engaged_at: known.map_or(now, |held| held.engaged_at),
                 until,
@@ -181,7 +241,11 @@ impl DivergedState {
                 revision: number,
             }
         };
-        let fresh = current.overrides.iter().filter(|held| is_fresh(held, current)).cloned();
+        let fresh = current
+            .overrides
+            .iter()
+            .filter(|held| is_fresh(held, current))
+            .cloned();
         let mut all: Vec<_> = self.overrides.iter().map(adopt).chain(fresh).collect();
         all.sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
         all.dedup_by(|a, b| a.id == b.id);
@@ -192,26 +256,38 @@ impl DivergedState {
     pub fn to_conflict(&self, current: &ServiceRevision, agents: u32) -> Conflict {
         let mut differences = self.override_differences(current);
         differences.extend(self.policy_differences(current));
-        Conflict { revision: self.revision.clone(), issued_at: self.issued_at, agents, differences }
+        Conflict {
+            revision: self.revision.clone(),
+            issued_at: self.issued_at,
+            agents,
+            differences,
+        }
     }
 
     /// Returns a row for each control that either side overrides, and for each override that this
     /// release cannot read.
     fn override_differences(&self, current: &ServiceRevision) -> Vec<Difference> {
-        let mut on_agents: Vec<(Control, ControlState)> =
-            self.overrides.iter().map(|held| (held.control(), held.position())).collect();
+        let mut on_agents: Vec<(Control, ControlState)> = self
+            .overrides
+            .iter()
+            .map(|held| (held.control(), held.position()))
+            .collect();
         for held in &current.overrides {
             if is_fresh(held, current) {
                 on_agents.push((held.control(), held.position()));
             }
         }
-        let mut controls: BTreeSet<Control> = current.overrides.iter().map(Override::control).collect();
+        let mut controls: BTreeSet<Control> =
+            current.overrides.iter().map(Override::control).collect();
         controls.extend(on_agents.iter().map(|(control, _)| control.clone()));
 
         let mut differences = Vec::new();
         for control in controls {
-            let strongest =
-                on_agents.iter().filter(|(other, _)| *other == control).map(|(_, position)| *position).max();
+            let strongest = on_agents
+                .iter()
+                .filter(|(other, _)| *other == control)
+                .map(|(_, position)| *position)
+                .max();
             differences.push(Difference {
                 what: control.to_string(),
                 agents: strongest.unwrap_or(ControlState::NORMAL).to_string(),
@@ -231,8 +307,9 @@ impl DivergedState {
     /// Returns a row for the version and one for each setting that differs, unless the policies
     /// behave the same.
     fn policy_differences(&self, current: &ServiceRevision) -> Vec<Difference> {
-        let describe =
-            |version: Option<u64>| version.map_or("none".into(), |version| format!("version {version}"));
+        let describe = |version: Option<u64>| {
+            version.map_or("none".into(), |version| format!("version {version}"))
+        };
         let other = self.other_policy(current);
         let mut differences = Vec::new();
         if other.is_some() || self.policy.is_none() != current.policy.is_none() {

@@ -1,6 +1,7 @@
 //! The one error that rules and use cases return.
 //!
-//! It says what kind of thing went wrong, and nothing about HTTP. Each transport maps the kind to a status of its own.
+//! It says what kind of thing went wrong, and nothing about HTTP. Each transport maps the kind to a
+//! status of its own.
 
 use std::{
     ops::{Deref, DerefMut},
@@ -99,7 +100,11 @@ impl Error {
     }
 
     pub fn malformed(detail: &str) -> Self {
-        Self::new(ErrorKind::Malformed, "malformed_request", truncate(detail, 500))
+        Self::new(
+            ErrorKind::Malformed,
+            "malformed_request",
+            truncate(detail, 500),
+        )
     }
 
     pub fn invalid(field: &str, detail: impl Into<String>) -> Self {
@@ -127,7 +132,10 @@ impl Error {
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         let hint = suggestion(name, &known.into_iter().collect::<Vec<_>>());
-        Self::not_found(&format!("unknown_{what}"), format!("{place} has no {what} {}: {hint}", quoted(name)))
+        Self::not_found(
+            &format!("unknown_{what}"),
+            format!("{place} has no {what} {}: {hint}", quoted(name)),
+        )
     }
 
     pub fn conflict(code: &str, detail: impl Into<String>) -> Self {
@@ -159,14 +167,17 @@ impl Error {
     }
 
     pub fn store_unavailable() -> Self {
-        let detail =
-            "The store cannot be reached, so nothing was read from it or saved. Agents keep what they have.";
+        let detail = "The store cannot be reached, so nothing was read from it or saved. Agents keep what they have.";
         Self::unavailable("store_unavailable", detail)
     }
 
     /// A fault of ours. The cause goes to the log, not to the caller.
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!(%cause, "a request failed");
-        Self::new(ErrorKind::Internal, "internal", "Fusebox failed. Its log has the cause.")
+        Self::new(
+            ErrorKind::Internal,
+            "internal",
+            "Fusebox failed. Its log has the cause.",
+        )
     }
 }

@@ -21,6 +21,9 @@ pub struct ServiceId {
 
 impl From<&AgentId> for fusebox_telemetry::Instance {
     fn from(AgentId { name, boot }: &AgentId) -> Self {
-        Self { name: name.to_string(), boot: boot.to_string() }
+        Self {
+            name: name.to_string(),
+            boot: boot.to_string(),
+        }
     }
 }

@@ -13,19 +13,26 @@ use fusebox_shared::policy::Policy;
 /// hold several policies for one service.
 pub fn joined_to<'a>(changed: &[&'a Policy], stored: &[&'a Policy]) -> HashSet<&'a str> {
     let policies = || stored.iter().chain(changed).copied();
-    let mut neighbours: HashMap<&str, Vec<&str>> =
-        policies().map(|policy| (policy.service.as_str(), Vec::new())).collect();
+    let mut neighbours: HashMap<&str, Vec<&str>> = policies()
+        .map(|policy| (policy.service.as_str(), Vec::new()))
+        .collect();
     for policy in policies() {
         let caller = policy.service.as_str();
         for dependency in policy.dependencies.values() {
             let callee = dependency.service.as_str();
-            let Some(of_callee) = neighbours.get_mut(callee) else { continue };
+            let Some(of_callee) = neighbours.get_mut(callee) else {
+                continue;
+            };
             of_callee.push(caller);
             neighbours.entry(caller).or_default().push(callee);
         }
     }
     let mut joined = HashSet::new();
-    let mut to_visit: Vec<&str> = changed.iter().copied().map(|policy| policy.service.as_str()).collect();
+    let mut to_visit: Vec<&str> = changed
+        .iter()
+        .copied()
+        .map(|policy| policy.service.as_str())
+        .collect();
     while let Some(service) = to_visit.pop() {
         if joined.insert(service) {
             to_visit.extend(neighbours.remove(service).unwrap_or_default());
@@ -63,19 +70,27 @@ mod tests {
         let mut left_out = 0;
         for seed in 0..200 {
             let random = &mut fastrand::Rng::with_seed(seed);
-            let stored: Vec<_> = (0..11).map(|number| random_policy(random, number)).collect();
+            let stored: Vec<_> = (0..11)
+                .map(|number| random_policy(random, number))
+                .collect();
             let stored: Vec<_> = stored.iter().collect();
             let number = random.usize(0..12);
             let changed = random_policy(random, number);
 
             let names = joined_to(&[&changed], &stored);
 
-            let joined: Vec<_> =
-                stored.iter().copied().filter(|policy| names.contains(policy.service.as_str())).collect();
+            let joined: Vec<_> = stored
+                .iter()
+                .copied()
+                .filter(|policy| names.contains(policy.service.as_str()))
+                .collect();
             left_out += stored.len() - joined.len();
             let findings = |policies: &[&Policy]| {
                 let findings = review(policies, &[&changed], &Observations::new());
-                let mut lines: Vec<_> = findings.iter().map(|finding| format!("{finding:?}")).collect();
+                let mut lines: Vec<_> = findings
+                    .iter()
+                    .map(|finding| format!("{finding:?}"))
+                    .collect();
                 lines.sort();
                 lines
             };

@@ -1,4 +1,5 @@
-//! Holds the parts of a running server, so that a handler can pass a use case the ones that it needs.
+//! Holds the parts of a running server, so that a handler can pass a use case the ones that it
+//! needs.
 //!
 //! Nothing below the HTTP layer knows this type.
 
@@ -118,6 +119,9 @@ mod tests {
 
         app.readiness.jobs.report_failure("expiry");
 
-        assert_eq!(app.pulse().trouble, Some(app.readiness.check().unwrap_err().to_string()));
+        assert_eq!(
+            app.pulse().trouble,
+            Some(app.readiness.check().unwrap_err().to_string())
+        );
     }
 }

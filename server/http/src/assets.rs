@@ -36,12 +36,20 @@ const BROTLI_BUFFER_BYTES: usize = 64 * 1024;
 /// The Content-Security-Policy header. It lets nothing load from another origin, and lets no inline
 /// script run but the page's own.
 pub static CONTENT_SECURITY: LazyLock<HeaderValue> = LazyLock::new(|| {
-    let page =
-        Bundle::get(PAGE).map(|page| String::from_utf8_lossy(&page.data).into_owned()).unwrap_or_default();
-    let scripts =
-        page.split("<script").skip(1).filter_map(|rest| rest.split_once('>')?.1.split_once("</script>"));
+    let page = Bundle::get(PAGE)
+        .map(|page| String::from_utf8_lossy(&page.data).into_owned())
+        .unwrap_or_default();
+    let scripts = page
+        .split("<script")
+        .skip(1)
+        .filter_map(|rest| rest.split_once('>')?.1.split_once("</script>"));
     let hashes: String = scripts
-        .map(|(script, _)| format!(" 'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(script))))
+        .map(|(script, _)| {
+            format!(
+                " 'sha256-{}'",
+                BASE64_STANDARD.encode(Sha256::digest(script))
+            )
+        })
         .collect();
     let policy = format!(
         "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'{hashes}; object-src 'none'; base-uri 'none'; \
@@ -58,7 +66,14 @@ static WASM_FILES: LazyLock<HashMap<String, WasmFile>> = LazyLock::new(|| {
             && let Some(file) = Bundle::get(&name)
         {
             let brotli = Bytes::from_owner(file.data);
-            files.insert(path.to_owned(), WasmFile { brotli, gzip: OnceLock::new(), plain: OnceLock::new() });
+            files.insert(
+                path.to_owned(),
+                WasmFile {
+                    brotli,
+                    gzip: OnceLock::new(),
+                    plain: OnceLock::new(),
+                },
+            );
         }
     }
     files
@@ -82,10 +97,17 @@ impl WasmFile {
             (header::VARY, "accept-encoding"),
         ];
         if accepts(request, "br") {
-            Ok((headers, [(header::CONTENT_ENCODING, "br")], self.brotli.clone()).into_response())
+            Ok((
+                headers,
+                [(header::CONTENT_ENCODING, "br")],
+                self.brotli.clone(),
+            )
+                .into_response())
         } else if accepts(request, "gzip") {
-            let body =
-                read_once(&self.gzip, || GzEncoder::new(self.decompressor(), Compression::best())).await?;
+            let body = read_once(&self.gzip, || {
+                GzEncoder::new(self.decompressor(), Compression::best())
+            })
+            .await?;
             Ok((headers, [(header::CONTENT_ENCODING, "gzip")], body).into_response())
         } else {
             let body = read_once(&self.plain, || self.decompressor()).await?;
@@ -105,26 +127,39 @@ async fn read_once<R: Read>(
     }
     let read = move || {
         let mut bytes = Vec::new();
-        open().read_to_end(&mut bytes).expect("the embedded file is valid Brotli");
+        open()
+            .read_to_end(&mut bytes)
+            .expect("the embedded file is valid Brotli");
         Bytes::from(bytes)
     };
-    tokio::task::spawn_blocking(move || cache.get_or_init(read).clone()).await.map_err(Error::internal)
+    tokio::task::spawn_blocking(move || cache.get_or_init(read).clone())
+        .await
+        .map_err(Error::internal)
 }
 
 /// Returns true if the request's Accept-Encoding header lists `coding` with a weight above zero.
 fn accepts(request: &HeaderMap, coding: &str) -> bool {
-    let offers = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
+    let offers = request
+        .get(header::ACCEPT_ENCODING)
+        .and_then(|value| value.to_str().ok());
     offers.unwrap_or_default().split(',').any(|offer| {
         let (name, weight) = offer.split_once(';').unwrap_or((offer, ""));
-        let is_refused = weight.trim().strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0));
+        let is_refused = weight
+            .trim()
+            .strip_prefix("q=")
+            .is_some_and(|weight| weight.parse() == Ok(0.0));
         name.trim().eq_ignore_ascii_case(coding) && !is_refused
     })
 }
 
 /// Serves a file of the bundle, or the page itself at any of the dashboard's own addresses.
 pub async fn serve(method: Method, uri: Uri, request: HeaderMap) -> ApiResult<Response> {
-    let unknown_route =
-        || Error::not_found("unknown_route", "There is no such route. /api/v1/openapi.json lists them.");
+    let unknown_route = || {
+        Error::not_found(
+            "unknown_route",
+            "There is no such route. /api/v1/openapi.json lists them.",
+        )
+    };
     if !method.is_safe() {
         return Err(unknown_route().into());
     }
@@ -132,9 +167,15 @@ pub async fn serve(method: Method, uri: Uri, request: HeaderMap) -> ApiResult<Re
     if let Some(file) = WASM_FILES.get(path) {
         return Ok(file.response(&request).await?);
     }
-    let is_page =
-        matches!(path.split('/').next(), Some("" | PAGE | "envs" | "audit" | "admin" | "account" | "setup"));
-    let (name, caching) = if is_page { (PAGE, "no-cache") } else { (path, CACHE_FOREVER) };
+    let is_page = matches!(
+        path.split('/').next(),
+        Some("" | PAGE | "envs" | "audit" | "admin" | "account" | "setup")
+    );
+    let (name, caching) = if is_page {
+        (PAGE, "no-cache")
+    } else {
+        (path, CACHE_FOREVER)
+    };
     let file = Bundle::get(name).ok_or_else(unknown_route)?;
     let headers = [
         (header::CONTENT_TYPE, file.metadata.mimetype().to_owned()),

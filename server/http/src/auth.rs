@@ -83,19 +83,31 @@ fn scope_of<'a>(path: &'a PathParams, request: &Request) -> Scope<'a> {
         ("", _) if is_filtered(request) => Scope::Filtered,
         ("", _) => Scope::Server,
         (environment, "") => Scope::Environment(environment),
-        (environment, service) => Scope::Service { environment, service },
+        (environment, service) => Scope::Service {
+            environment,
+            service,
+        },
     }
 }
 
 fn is_filtered(request: &Request) -> bool {
-    let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
-    let method = if request.method() == Method::HEAD { Method::GET } else { request.method().clone() };
+    let route = request
+        .extensions()
+        .get::<MatchedPath>()
+        .map_or("", MatchedPath::as_str);
+    let method = if request.method() == Method::HEAD {
+        Method::GET
+    } else {
+        request.method().clone()
+    };
     FILTERED_ROUTES.contains(&(method, route))
 }
 
 /// Completes when the caller would be refused, or when the server stops. A stream ends with it.
 pub async fn until_refused(app: App, caller: Caller) {
-    app.shutdown.run_until_cancelled(app.auth.until_refused(&app.registry, &caller)).await;
+    app.shutdown
+        .run_until_cancelled(app.auth.until_refused(&app.registry, &caller))
+        .await;
 }
 
 impl FromRequestParts<App> for Caller {
@@ -115,6 +127,8 @@ impl FromRequestParts<App> for InService {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
         let path = PathParams::from_request_parts(parts, app).await?;
-        Ok(Self(app.registry.service(path.get("env"), path.get("service"))?))
+        Ok(Self(
+            app.registry.service(path.get("env"), path.get("service"))?,
+        ))
     }
 }

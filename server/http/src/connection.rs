@@ -1,8 +1,9 @@
 //! Serves one connection, using as little memory as it can.
 //!
-//! Most connections belong to agents and are idle nearly all the time. hyper keeps 16 KiB of buffers for each connection
-//! that it serves, so it is given a connection only while a request is being answered. In between, the connection is
-//! parked here, and an event stream is written here too.
+//! Most connections belong to agents and are idle nearly all the time. hyper keeps 16 KiB of
+//! buffers for each connection that it serves, so it is given a connection only while a request is
+//! being answered. In between, the connection is parked here, and an event stream is written here
+//! too.
 
 use std::{
     convert::Infallible,
@@ -31,7 +32,8 @@ use tower::ServiceExt;
 
 use crate::{AfterResponse, app::App};
 
-/// Longer than the 60 s for which proxies usually keep an idle connection, so that they are the ones to close it.
+/// Longer than the 60 s for which proxies usually keep an idle connection, so that they are the
+/// ones to close it.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 
 enum Next {
@@ -69,7 +71,8 @@ impl Connection {
                 }
                 Next::Rest if unread.is_empty() => {
                     let first = timeout(HEADER_TIMEOUT, reader.read_u8());
-                    let Some(Ok(Ok(first))) = self.app.shutdown.run_until_cancelled(first).await else {
+                    let Some(Ok(Ok(first))) = self.app.shutdown.run_until_cancelled(first).await
+                    else {
                         break;
                     };
                     unread.push(first);
@@ -81,7 +84,8 @@ impl Connection {
         writer.shutdown().await
     }
 
-    /// Answers requests, starting with the bytes in `unread`, and leaves there those that it did not use.
+    /// Answers requests, starting with the bytes in `unread`, and leaves there those that it did
+    /// not use.
     async fn serve_requests(
         &self,
         unread: &mut Vec<u8>,
@@ -95,8 +99,10 @@ impl Connection {
             let answer = self.router.clone().oneshot(request);
             Box::pin(async move {
                 let Ok(answer) = answer.await;
-                match (answer.extensions().get::<AfterResponse>().copied(), has_answered.swap(true, Relaxed))
-                {
+                match (
+                    answer.extensions().get::<AfterResponse>().copied(),
+                    has_answered.swap(true, Relaxed),
+                ) {
                     (Some(AfterResponse::Park), _) => *next.lock() = Next::Rest,
                     // After another answer, hyper may still have some of that one to send.
                     (Some(AfterResponse::Stream), false) => {
@@ -113,7 +119,10 @@ impl Connection {
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIMEOUT)
             .keep_alive(self.is_kept_alive)
-            .serve_connection(TokioIo::new(tokio::io::join((&mut early).chain(reader), writer)), answer);
+            .serve_connection(
+                TokioIo::new(tokio::io::join((&mut early).chain(reader), writer)),
+                answer,
+            );
 
         let (mut stopping, mut rests) = (pin!(self.app.shutdown.cancelled()), false);
         let ended = poll_fn(|context| {
@@ -125,7 +134,8 @@ impl Connection {
                 (Poll::Pending, Next::Rest) => rests = true,
                 (polled, _) => return polled,
             }
-            // The answer's head is written, so this ends hyper's part without telling the client to close.
+            // The answer's head is written, so this ends hyper's part without telling the client to
+            // close.
             Pin::new(&mut http).graceful_shutdown();
             http.poll_without_shutdown(context)
         });
@@ -140,10 +150,18 @@ impl Connection {
 }
 
 /// Writes a response whose body lasts until the connection closes.
-fn send(answer: Response, mut writer: impl AsyncWrite + Unpin) -> impl Future<Output = io::Result<()>> {
-    let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now()).unwrap_or_default();
-    let mut head =
-        format!("HTTP/1.1 {}\r\ndate: {date}\r\nconnection: close\r\n", answer.status()).into_bytes();
+fn send(
+    answer: Response,
+    mut writer: impl AsyncWrite + Unpin,
+) -> impl Future<Output = io::Result<()>> {
+    let date = DateTimePrinter::new()
+        .timestamp_to_rfc9110_string(&Timestamp::now())
+        .unwrap_or_default();
+    let mut head = format!(
+        "HTTP/1.1 {}\r\ndate: {date}\r\nconnection: close\r\n",
+        answer.status()
+    )
+    .into_bytes();
     for (name, value) in answer.headers() {
         head.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
     }

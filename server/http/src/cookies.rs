@@ -20,11 +20,18 @@ pub const SINGLE_SIGN_ON: &str = "fusebox_sign_in";
 pub type SetCookies = AppendHeaders<Vec<(HeaderName, String)>>;
 
 pub fn read(headers: &HeaderMap, name: &str) -> Option<String> {
-    CookieJar::from_headers(headers).get(name).map(|cookie| cookie.value().into())
+    CookieJar::from_headers(headers)
+        .get(name)
+        .map(|cookie| cookie.value().into())
 }
 
 /// Builds a cookie that scripts cannot read. If `is_secure`, it is sent only over HTTPS.
-pub fn build(name: &'static str, value: String, lifetime: Duration, is_secure: bool) -> Cookie<'static> {
+pub fn build(
+    name: &'static str,
+    value: String,
+    lifetime: Duration,
+    is_secure: bool,
+) -> Cookie<'static> {
     Cookie::build((name, value))
         .path("/")
         .max_age(lifetime.try_into().unwrap_or_default())
@@ -40,12 +47,22 @@ pub fn removal(name: &'static str, is_secure: bool) -> Cookie<'static> {
 }
 
 pub fn for_session(session: &NewSession, is_secure: bool) -> Cookie<'static> {
-    build(SESSION, session.caller.credential.secret().into(), session.lifetime, is_secure)
+    build(
+        SESSION,
+        session.caller.credential.secret().into(),
+        session.lifetime,
+        is_secure,
+    )
 }
 
 /// Sets the cookies in the given order, which a `CookieJar` would not keep.
 pub fn set(cookies: impl IntoIterator<Item = Cookie<'static>>) -> SetCookies {
-    AppendHeaders(cookies.into_iter().map(|cookie| (header::SET_COOKIE, cookie.to_string())).collect())
+    AppendHeaders(
+        cookies
+            .into_iter()
+            .map(|cookie| (header::SET_COOKIE, cookie.to_string()))
+            .collect(),
+    )
 }
 
 #[cfg(test)]

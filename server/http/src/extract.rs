@@ -47,8 +47,12 @@ impl<T: DeserializeOwned> Json<T> {
         if let Ok(value) = serde_json::from_slice(body) {
             return Ok(value);
         }
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
-        let mut reader = serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
+        let body = body
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(body)
+            .trim_ascii();
+        let mut reader =
+            serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
         let not_json =
             |error: &serde_json::Error| Error::malformed(&format!("The body is not JSON: {error}"));
         let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
@@ -66,7 +70,9 @@ impl<T: DeserializeOwned> Json<T> {
 /// Serde gives a missing field the path of its parent, and names it only in the message.
 fn invalid(path: &str, message: &str) -> Error {
     let field = match message.strip_prefix("missing field `") {
-        Some(rest) => format!("{path}.{}", rest.trim_end_matches('`')).trim_start_matches('.').into(),
+        Some(rest) => format!("{path}.{}", rest.trim_end_matches('`'))
+            .trim_start_matches('.')
+            .into(),
         None => path.to_owned(),
     };
     Error::invalid(&truncate(&field, 200), truncate(message, 500))
@@ -74,7 +80,14 @@ fn invalid(path: &str, message: &str) -> Error {
 
 /// The field's path says where, so the line and column would only be noise in a dialog.
 fn without_position(error: &serde_json::Error) -> String {
-    error.to_string().trim_end_matches(&format!(" at line {} column {}", error.line(), error.column())).into()
+    error
+        .to_string()
+        .trim_end_matches(&format!(
+            " at line {} column {}",
+            error.line(),
+            error.column()
+        ))
+        .into()
 }
 
 impl<T: Serialize> IntoResponse for Json<T> {
@@ -89,7 +102,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
         let query = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
-        let query = query.map_err(|error| invalid(&error.path().to_string(), &error.inner().to_string()))?;
+        let query = query
+            .map_err(|error| invalid(&error.path().to_string(), &error.inner().to_string()))?;
         Ok(Self(query))
     }
 }
@@ -99,17 +113,24 @@ impl<S: Send + Sync> FromRequestParts<S> for PathParams {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let segments = RawPathParams::from_request_parts(parts, state).await;
-        Ok(Self(segments.map_err(|rejection| Error::malformed(&rejection.body_text()))?))
+        Ok(Self(segments.map_err(|rejection| {
+            Error::malformed(&rejection.body_text())
+        })?))
     }
 }
 
 impl PathParams {
     /// Returns an empty string if the route has no such part.
     pub fn get(&self, name: &str) -> &str {
-        self.0.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value)
+        self.0
+            .iter()
+            .find(|(key, _)| *key == name)
+            .map_or("", |(_, value)| value)
     }
 
     pub fn parsed<T: FromStr<Err: ToString>>(&self, name: &str) -> Result<T> {
-        self.get(name).parse().map_err(|why: T::Err| Error::invalid(name, why.to_string()))
+        self.get(name)
+            .parse()
+            .map_err(|why: T::Err| Error::invalid(name, why.to_string()))
     }
 }

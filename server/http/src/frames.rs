@@ -1,5 +1,5 @@
-//! Encodes agents' updates as server-sent events. Each snapshot is encoded once, however many agents
-//! it is sent to.
+//! Encodes agents' updates as server-sent events. Each snapshot is encoded once, however many
+//! agents it is sent to.
 //!
 //! A frame is encoded when the first agent needs it, so a change never does this while it holds the
 //! write lock.
@@ -13,7 +13,9 @@ use axum::body::Bytes;
 use fusebox_api::Done;
 use fusebox_control::sessions::Update;
 use fusebox_domain::{ids::ServiceId, model::service_revision::ServiceRevision};
-use fusebox_shared::protocol::{CONFLICT_EVENT, HEARTBEAT_EVENT, LOST_EVENT, Revision, SNAPSHOT_EVENT};
+use fusebox_shared::protocol::{
+    CONFLICT_EVENT, HEARTBEAT_EVENT, LOST_EVENT, Revision, SNAPSHOT_EVENT,
+};
 use parking_lot::Mutex;
 
 use crate::sse;
@@ -22,7 +24,8 @@ use crate::sse;
 #[derive(Default)]
 pub struct FrameCache(Mutex<BTreeMap<ServiceId, Weak<ServiceFrames>>>);
 
-/// One service's newest frames. Its streams share them, and they are freed when the last stream ends.
+/// One service's newest frames. Its streams share them, and they are freed when the last stream
+/// ends.
 #[derive(Default)]
 pub struct ServiceFrames(Mutex<Encoded>);
 
@@ -66,10 +69,16 @@ impl ServiceFrames {
         match update {
             Update::Heartbeat(heartbeat) => sse::frame(HEARTBEAT_EVENT, &heartbeat),
             Update::Snapshot { current, is_canary } => self.snapshot(&current, is_canary),
-            Update::Conflict { current, previous_is_lost: false } => self.conflict(&current),
-            Update::Conflict { current, previous_is_lost: true } => {
-                [sse::frame(LOST_EVENT, &Done {}), self.conflict(&current)].concat().into()
-            }
+            Update::Conflict {
+                current,
+                previous_is_lost: false,
+            } => self.conflict(&current),
+            Update::Conflict {
+                current,
+                previous_is_lost: true,
+            } => [sse::frame(LOST_EVENT, &Done {}), self.conflict(&current)]
+                .concat()
+                .into(),
         }
     }
 
@@ -82,7 +91,10 @@ impl ServiceFrames {
                 .get_or_insert_with(|| sse::frame(SNAPSHOT_EVENT, &current.canary_snapshot()))
                 .clone()
         } else {
-            encoded.stable.get_or_insert_with(|| sse::frame(SNAPSHOT_EVENT, &current.snapshot())).clone()
+            encoded
+                .stable
+                .get_or_insert_with(|| sse::frame(SNAPSHOT_EVENT, &current.snapshot()))
+                .clone()
         }
     }
 
@@ -103,7 +115,10 @@ mod tests {
     use super::*;
 
     fn first_revision() -> ServiceRevision {
-        let id = ServiceId { environment: "production".parse().unwrap(), name: "checkout".parse().unwrap() };
+        let id = ServiceId {
+            environment: "production".parse().unwrap(),
+            name: "checkout".parse().unwrap(),
+        };
         ServiceRevision::empty(id).next(Time(1000), |_| {})
     }
 
@@ -130,8 +145,10 @@ mod tests {
         assert_eq!(reused(&first, &new_revision), [false, false]);
         assert_ne!(first, new_revision);
 
-        let new_baseline =
-            stable_and_conflict(&frames, &next.with_recovery_baseline(next.recovery_baseline + 1));
+        let new_baseline = stable_and_conflict(
+            &frames,
+            &next.with_recovery_baseline(next.recovery_baseline + 1),
+        );
         assert_eq!(reused(&new_revision, &new_baseline), [false, false]);
     }
 

@@ -1,8 +1,9 @@
 //! Keeps a replica from passing off old memory as current.
 //!
-//! Replicas answer from memory. One that cannot reach the database does not know what the others have changed, and
-//! a kill switch may be missing from what it shows. It still answers, because an old picture is better than none, but
-//! it marks the answer, and refuses what would do harm if it were old.
+//! Replicas answer from memory. One that cannot reach the database does not know what the others
+//! have changed, and a kill switch may be missing from what it shows. It still answers, because an
+//! old picture is better than none, but it marks the answer, and refuses what would do harm if it
+//! were old.
 
 use axum::{
     extract::{FromRequestParts, Request},
@@ -15,7 +16,8 @@ use fusebox_domain::{Error, Result};
 
 use crate::{ApiError, ApiResult, app::App};
 
-/// Each poll is brief. A read gets several, so that one slow answer from the database does not make it stale.
+/// Each poll is brief. A read gets several, so that one slow answer from the database does not make
+/// it stale.
 const MAX_POLLS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +31,8 @@ pub enum Freshness {
 pub struct MustBeCurrent;
 
 impl Freshness {
-    /// Catches up with the store for a request that is answered from memory alone. It does so even with no peer in
-    /// sight, because another replica may have started since this one was cut off.
+    /// Catches up with the store for a request that is answered from memory alone. It does so even
+    /// with no peer in sight, because another replica may have started since this one was cut off.
     pub async fn confirm(app: &App) -> Self {
         if !app.cluster.is_shared {
             return Self::Current;
@@ -59,7 +61,9 @@ impl Freshness {
         request.extensions_mut().insert(self);
         let mut response = next.run(request).await;
         if self == Self::Stale {
-            response.headers_mut().insert(STALE_HEADER, HeaderValue::from_static("true"));
+            response
+                .headers_mut()
+                .insert(STALE_HEADER, HeaderValue::from_static("true"));
         }
         response
     }
@@ -70,7 +74,8 @@ impl<S: Send + Sync> FromRequestParts<S> for MustBeCurrent {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         if let Some(freshness) = parts.extensions.get::<Freshness>() {
-            freshness.require("what it has may lack a change that was made through another server")?;
+            freshness
+                .require("what it has may lack a change that was made through another server")?;
         }
         Ok(Self)
     }

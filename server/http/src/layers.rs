@@ -26,11 +26,19 @@ const MAX_LOGGED_ID_CHARS: usize = 128;
 
 pub fn router(app: &App, routes: Router<App>) -> Router {
     let other_site = |_| {
-        ApiError(Error::new(ErrorKind::Forbidden, "cross_site", "Another site cannot write here."))
-            .into_response()
+        ApiError(Error::new(
+            ErrorKind::Forbidden,
+            "cross_site",
+            "Another site cannot write here.",
+        ))
+        .into_response()
     };
     let wrong_method = async || {
-        ApiError(Error::new(ErrorKind::WrongMethod, "wrong_method", "This route takes another method."))
+        ApiError(Error::new(
+            ErrorKind::WrongMethod,
+            "wrong_method",
+            "This route takes another method.",
+        ))
     };
     let trace = TraceLayer::new_for_http()
         .make_span_with(request_span)
@@ -45,7 +53,10 @@ pub fn router(app: &App, routes: Router<App>) -> Router {
         .fallback(assets::serve)
         .layer(DefaultBodyLimit::max(REPORT_BYTES))
         .layer(CsrfLayer::new().with_rejection_response(other_site))
-        .layer(from_fn_with_state(app.readiness.clone(), startup_guard::guard))
+        .layer(from_fn_with_state(
+            app.readiness.clone(),
+            startup_guard::guard,
+        ))
         .layer(from_fn(limit_time_and_set_headers))
         .layer(CompressionLayer::new())
         .layer(trace)
@@ -57,14 +68,24 @@ pub fn router(app: &App, routes: Router<App>) -> Router {
 /// Every line that is logged for a request carries this span's fields. It names the route and not
 /// the path, because a path can hold a secret.
 fn request_span(request: &Request) -> Span {
-    let route = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
-    let id = request.extensions().get::<RequestId>().and_then(|id| id.header_value().to_str().ok());
+    let route = request
+        .extensions()
+        .get::<MatchedPath>()
+        .map(MatchedPath::as_str);
+    let id = request
+        .extensions()
+        .get::<RequestId>()
+        .and_then(|id| id.header_value().to_str().ok());
     let id = id.map(|id| &id[..id.len().min(MAX_LOGGED_ID_CHARS)]);
     tracing::info_span!("request", method = %request.method(), route, id)
 }
 
 fn log_response<B>(response: &Response<B>, latency: Duration, _: &Span) {
-    tracing::debug!(status = response.status().as_u16(), ms = latency.as_millis() as u64, "answered");
+    tracing::debug!(
+        status = response.status().as_u16(),
+        ms = latency.as_millis() as u64,
+        "answered"
+    );
 }
 
 async fn limit_time_and_set_headers(request: Request, next: Next) -> Response {
@@ -73,12 +94,25 @@ async fn limit_time_and_set_headers(request: Request, next: Next) -> Response {
         let detail = format!("The request took over {} s.", limit.as_secs());
         ApiError(Error::unavailable("timed_out", detail)).into_response()
     };
-    let mut response = tokio::time::timeout(limit, next.run(request)).await.unwrap_or_else(too_slow);
+    let mut response = tokio::time::timeout(limit, next.run(request))
+        .await
+        .unwrap_or_else(too_slow);
 
     let headers = response.headers_mut();
-    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    headers.insert(header::CONTENT_SECURITY_POLICY, assets::CONTENT_SECURITY.clone());
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+    headers
+        .entry(header::CACHE_CONTROL)
+        .or_insert(HeaderValue::from_static("no-store"));
+    headers.insert(
+        header::CONTENT_SECURITY_POLICY,
+        assets::CONTENT_SECURITY.clone(),
+    );
+    headers.insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
+    headers.insert(
+        header::REFERRER_POLICY,
+        HeaderValue::from_static("same-origin"),
+    );
     response
 }

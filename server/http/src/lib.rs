@@ -35,8 +35,9 @@ use fusebox_shared::limits::{APPLY_BYTES, SNAPSHOT_BYTES};
 pub use layers::router;
 pub use openapi::Routes;
 use routes::{
-    agents, alerts, audit, bulk, conflicts, destinations, environments, events, handoff, overrides, policies,
-    probes, ramp_down, rollouts, services, sessions, single_sign_on, targets, telemetry, tokens, users,
+    agents, alerts, audit, bulk, conflicts, destinations, environments, events, handoff, overrides,
+    policies, probes, ramp_down, rollouts, services, sessions, single_sign_on, targets, telemetry,
+    tokens, users,
 };
 use utoipa_axum::routes;
 pub use writes::Pool;
@@ -68,7 +69,12 @@ pub fn routes(app: &App) -> Routes {
                 routes!(agents::sign_off),
             ],
         )
-        .needing_up_to(SNAPSHOT_BYTES, Permission::RunAgent, Pool::Own, [routes!(conflicts::report_conflict)])
+        .needing_up_to(
+            SNAPSHOT_BYTES,
+            Permission::RunAgent,
+            Pool::Own,
+            [routes!(conflicts::report_conflict)],
+        )
         .needing_up_to(
             alerts::MAX_GROUP_BYTES,
             Permission::SendAlerts,

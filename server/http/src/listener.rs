@@ -21,14 +21,16 @@ pub struct Listener {
     pub url: String,
 }
 
-/// A machine that dies closes nothing, so its agents' streams would stay open for a quarter of an hour, and they could not
-/// be told from paused processes. The machine of a paused process still acknowledges each heartbeat. With this limit, the
-/// stream of a dead one has closed by the time that its agent is stale.
+/// A machine that dies closes nothing, so its agents' streams would stay open for a quarter of an
+/// hour, and they could not be told from paused processes. The machine of a paused process still
+/// acknowledges each heartbeat. With this limit, the stream of a dead one has closed by the time
+/// that its agent is stale.
 #[cfg(target_os = "linux")]
 fn close_when_the_peer_dies(stream: &TcpStream) {
     use fusebox_shared::protocol::{HEARTBEAT_INTERVAL, STALE_AFTER};
 
-    let _ = socket2::SockRef::from(stream).set_tcp_user_timeout(Some(STALE_AFTER - HEARTBEAT_INTERVAL));
+    let _ =
+        socket2::SockRef::from(stream).set_tcp_user_timeout(Some(STALE_AFTER - HEARTBEAT_INTERVAL));
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -36,7 +38,10 @@ fn close_when_the_peer_dies(_: &TcpStream) {}
 
 impl Listener {
     pub async fn new(listen: &str, tls: Option<Tls>) -> anyhow::Result<Self> {
-        let (socket, scheme) = (bind(listen).await?, if tls.is_some() { "https" } else { "http" });
+        let (socket, scheme) = (
+            bind(listen).await?,
+            if tls.is_some() { "https" } else { "http" },
+        );
         let url = local_url(scheme, &socket)?;
         Ok(Self { socket, tls, url })
     }
@@ -45,7 +50,8 @@ impl Listener {
     pub async fn serve(mut self, app: App, router: Router) {
         let open = TaskTracker::new();
         while let Some(accepted) = app.shutdown.run_until_cancelled(self.socket.accept()).await {
-            // Files run out for a moment when a fleet reconnects before its old connections are seen to have closed.
+            // Files run out for a moment when a fleet reconnects before its old connections are
+            // seen to have closed.
             let Ok((stream, peer)) =
                 accepted.inspect_err(|error| tracing::debug!(%error, "a connection was not taken"))
             else {
@@ -55,14 +61,20 @@ impl Listener {
             let _ = stream.set_nodelay(true);
             close_when_the_peer_dies(&stream);
             let is_kept_alive = open.len() < app.capacity.connections;
-            let connection = Connection { app: app.clone(), router: router.clone(), peer, is_kept_alive };
+            let connection = Connection {
+                app: app.clone(),
+                router: router.clone(),
+                peer,
+                is_kept_alive,
+            };
             match self.tls.as_mut().map(Tls::acceptor) {
                 None => {
                     let (reader, writer) = stream.into_split();
                     open.spawn(connection.serve(reader, writer))
                 }
                 Some(tls) => open.spawn(async move {
-                    let secured = timeout(HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream))).await??;
+                    let secured =
+                        timeout(HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream))).await??;
                     let (reader, writer) = tokio::io::split(secured);
                     connection.serve(reader, writer).await
                 }),

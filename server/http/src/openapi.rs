@@ -39,15 +39,23 @@ impl Routes {
     pub fn new(app: &App) -> Self {
         let mut document = Base::openapi();
         let components = document.components.get_or_insert_default();
-        components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+        components.add_security_scheme(
+            "token",
+            SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+        );
         let cookie = ApiKey::Cookie(ApiKeyValue::new(cookies::SESSION));
         components.add_security_scheme("session", SecurityScheme::ApiKey(cookie));
-        Self { app: app.clone(), router: OpenApiRouter::with_openapi(document) }
+        Self {
+            app: app.clone(),
+            router: OpenApiRouter::with_openapi(document),
+        }
     }
 
     /// Routes that need no credentials.
     pub fn public(self, routes: impl IntoIterator<Item = Route>) -> Self {
-        routes.into_iter().fold(self, |all, route| all.add(None, false, route))
+        routes
+            .into_iter()
+            .fold(self, |all, route| all.add(None, false, route))
     }
 
     /// Adds routes that need `permission`, and that take their capacity from `pool`.
@@ -71,12 +79,20 @@ impl Routes {
         let is_guarded = pool != Pool::Own;
         for (schemas, paths, mut handler) in routes {
             if is_guarded {
-                handler = handler.route_layer(from_fn_with_state((self.app.clone(), pool), writes::guard));
+                handler = handler
+                    .route_layer(from_fn_with_state((self.app.clone(), pool), writes::guard));
             }
             let handler = handler
-                .route_layer(from_fn_with_state((self.app.clone(), permission), auth::authorise))
+                .route_layer(from_fn_with_state(
+                    (self.app.clone(), permission),
+                    auth::authorise,
+                ))
                 .route_layer(DefaultBodyLimit::max(bytes));
-            self = self.add(Some(permission.least_role()), is_guarded, (schemas, paths, handler));
+            self = self.add(
+                Some(permission.least_role()),
+                is_guarded,
+                (schemas, paths, handler),
+            );
         }
         self
     }
@@ -91,18 +107,30 @@ impl Routes {
             if let Some(operation) = &mut item.get {
                 describe(operation, path, role);
             }
-            for operation in
-                [&mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
+            for operation in [
+                &mut item.post,
+                &mut item.put,
+                &mut item.patch,
+                &mut item.delete,
+            ]
+            .into_iter()
+            .flatten()
             {
                 describe(operation, path, role);
                 if has_idempotency_key {
                     let key = parameter("Idempotency-Key", ParameterIn::Header, Required::False);
-                    operation.parameters.get_or_insert_default().push(key.into());
+                    operation
+                        .parameters
+                        .get_or_insert_default()
+                        .push(key.into());
                 }
             }
         }
         let handler = query::refusing_unknown(&paths, role, handler);
-        Self { router: self.router.routes((schemas, paths, handler)), ..self }
+        Self {
+            router: self.router.routes((schemas, paths, handler)),
+            ..self
+        }
     }
 
     pub fn finish(self) -> axum::Router<App> {
@@ -112,25 +140,38 @@ impl Routes {
 }
 
 fn describe(operation: &mut Operation, path: &str, role: Option<Role>) {
-    for name in path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
+    for name in path
+        .split('/')
+        .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'))
+    {
         operation
             .parameters
             .get_or_insert_default()
             .push(parameter(name, ParameterIn::Path, Required::True).into());
     }
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-    let refusal =
-        ResponseBuilder::new().description("A refusal").content("application/problem+json", problem);
-    operation.responses.responses.insert("default".into(), refusal.into());
-    let schemes =
-        |role: Role| ["token", "session"].map(|scheme| SecurityRequirement::new(scheme, [role.as_str()]));
+    let refusal = ResponseBuilder::new()
+        .description("A refusal")
+        .content("application/problem+json", problem);
+    operation
+        .responses
+        .responses
+        .insert("default".into(), refusal.into());
+    let schemes = |role: Role| {
+        ["token", "session"].map(|scheme| SecurityRequirement::new(scheme, [role.as_str()]))
+    };
     operation.security = Some(role.map(schemes).into_iter().flatten().collect());
     operation.tags = None;
 }
 
 fn parameter(name: &str, place: ParameterIn, required: Required) -> Parameter {
     let text = ObjectBuilder::new().schema_type(Type::String);
-    ParameterBuilder::new().name(name).parameter_in(place).required(required).schema(Some(text)).build()
+    ParameterBuilder::new()
+        .name(name)
+        .parameter_in(place)
+        .required(required)
+        .schema(Some(text))
+        .build()
 }
 
 /// This document.

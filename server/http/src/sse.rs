@@ -20,7 +20,14 @@ pub fn frame(event: &str, data: &impl Serialize) -> Bytes {
 
 pub fn respond(frames: impl Stream<Item = Bytes> + Send + 'static) -> Response {
     // The second header stops nginx from holding events back.
-    let headers = [("content-type", "text/event-stream"), ("x-accel-buffering", "no")];
-    (headers, Extension(AfterResponse::Stream), Body::from_stream(frames.map(Ok::<_, Infallible>)))
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("x-accel-buffering", "no"),
+    ];
+    (
+        headers,
+        Extension(AfterResponse::Stream),
+        Body::from_stream(frames.map(Ok::<_, Infallible>)),
+    )
         .into_response()
 }

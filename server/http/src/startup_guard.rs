@@ -19,7 +19,8 @@ pub async fn guard(
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    let needs_store = request.uri().path().starts_with("/api/") || request.uri().path() == "/metrics";
+    let needs_store =
+        request.uri().path().starts_with("/api/") || request.uri().path() == "/metrics";
     if needs_store && readiness.check_started().is_err() {
         readiness.first_attempt().await;
         readiness.check_started()?;

@@ -1,4 +1,5 @@
-//! Lets the server speak TLS without a proxy. The files are read again each minute, so a renewed certificate needs no restart.
+//! Lets the server speak TLS without a proxy. The files are read again each minute, so a renewed
+//! certificate needs no restart.
 
 use std::{
     path::PathBuf,
@@ -21,10 +22,20 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(60);
 #[command(next_help_heading = "TLS")]
 pub struct Files {
     /// Serve HTTPS with this certificate chain, in PEM
-    #[arg(long, value_name = "FILE", env = "FUSEBOX_TLS_CERT", requires = "tls_key")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "FUSEBOX_TLS_CERT",
+        requires = "tls_key"
+    )]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", env = "FUSEBOX_TLS_KEY", requires = "tls_cert")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "FUSEBOX_TLS_KEY",
+        requires = "tls_cert"
+    )]
     tls_key: Option<PathBuf>,
 }
 
@@ -35,10 +46,15 @@ pub struct Tls {
 }
 
 fn read((chain, key): &(PathBuf, PathBuf)) -> anyhow::Result<TlsAcceptor> {
-    let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let certificates =
-        certificates.with_context(|| format!("cannot read certificates from {}", chain.display()))?;
-    ensure!(!certificates.is_empty(), "{} holds no certificate in PEM", chain.display());
+        CertificateDer::pem_file_iter(chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let certificates = certificates
+        .with_context(|| format!("cannot read certificates from {}", chain.display()))?;
+    ensure!(
+        !certificates.is_empty(),
+        "{} holds no certificate in PEM",
+        chain.display()
+    );
     let private = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("cannot read a private key in PEM from {}", key.display()))?;
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
@@ -51,7 +67,13 @@ fn read((chain, key): &(PathBuf, PathBuf)) -> anyhow::Result<TlsAcceptor> {
 
 impl Files {
     pub fn open(self) -> anyhow::Result<Option<Tls>> {
-        let open = |files| Ok(Tls { acceptor: read(&files)?, files, read_at: Instant::now() });
+        let open = |files| {
+            Ok(Tls {
+                acceptor: read(&files)?,
+                files,
+                read_at: Instant::now(),
+            })
+        };
         self.tls_cert.zip(self.tls_key).map(open).transpose()
     }
 }
@@ -63,7 +85,10 @@ impl Tls {
             match read(&self.files) {
                 Ok(acceptor) => self.acceptor = acceptor,
                 Err(error) => {
-                    tracing::warn!(error = format!("{error:#}"), "the last good certificate stays in use")
+                    tracing::warn!(
+                        error = format!("{error:#}"),
+                        "the last good certificate stays in use"
+                    )
                 }
             }
         }

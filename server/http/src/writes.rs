@@ -22,7 +22,8 @@ use tracing::Instrument;
 
 use crate::{ApiError, ApiResult, REQUEST_TIMEOUT, app::App, extract};
 
-/// An apply of thousands of services is many short changes, and it leaves time for others between them.
+/// An apply of thousands of services is many short changes, and it leaves time for others between
+/// them.
 const APPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The capacity that a route's requests use, so that a flood of one kind cannot delay another.
@@ -42,7 +43,11 @@ impl FromRequestParts<App> for WriteRequest {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, app).await?;
-        Ok(Self::new(app.writer.clone(), caller.source, parts.extensions.get().cloned()))
+        Ok(Self::new(
+            app.writer.clone(),
+            caller.source,
+            parts.extensions.get().cloned(),
+        ))
     }
 }
 
@@ -60,14 +65,24 @@ pub async fn guard(
     next: Next,
 ) -> ApiResult<Response> {
     if request.method().is_safe() {
-        return Ok(app.capacity.read(next.run(request).in_current_span()).await?);
+        return Ok(app
+            .capacity
+            .read(next.run(request).in_current_span())
+            .await?);
     }
-    let limit = if pool == Pool::Urgent { &app.capacity.flips } else { &app.capacity.other_writes };
+    let limit = if pool == Pool::Urgent {
+        &app.capacity.flips
+    } else {
+        &app.capacity.other_writes
+    };
     let _permit = limit.try_acquire(1)?;
     let time_limit = longer_limit(&request).unwrap_or(WRITE_TIMEOUT);
 
     let (mut parts, body) = request.into_parts();
-    let reading = timeout(REQUEST_TIMEOUT, extract::bytes(Request::from_parts(parts.clone(), body)));
+    let reading = timeout(
+        REQUEST_TIMEOUT,
+        extract::bytes(Request::from_parts(parts.clone(), body)),
+    );
     let too_slow = |_| Error::unavailable("timed_out", "The request's body took over 30 s.");
     let body = reading.await.map_err(too_slow)??;
     let reservation = reserve_key(&app, &caller, &parts, &body)?;
@@ -82,16 +97,36 @@ pub async fn guard(
         }
         Ok(next.run(Request::from_parts(parts, body.into())).await)
     };
-    app.writer.run_detached_within(time_limit, write.in_current_span()).await?
+    app.writer
+        .run_detached_within(time_limit, write.in_current_span())
+        .await?
 }
 
 /// Reserves the request's `Idempotency-Key`, if it has one.
-fn reserve_key(app: &App, caller: &Caller, parts: &Parts, body: &[u8]) -> Result<Option<IdempotencyLock>> {
-    let Some(key) = parts.headers.get("idempotency-key") else { return Ok(None) };
+fn reserve_key(
+    app: &App,
+    caller: &Caller,
+    parts: &Parts,
+    body: &[u8],
+) -> Result<Option<IdempotencyLock>> {
+    let Some(key) = parts.headers.get("idempotency-key") else {
+        return Ok(None);
+    };
     if !(1..=255).contains(&key.len()) {
-        return Err(Error::invalid("Idempotency-Key", "a key has from 1 to 255 characters"));
+        return Err(Error::invalid(
+            "Idempotency-Key",
+            "a key has from 1 to 255 characters",
+        ));
     }
     let credential = caller.credential.secret().as_bytes();
-    let request = [credential, parts.method.as_str().as_bytes(), parts.uri.path().as_bytes(), body];
-    app.writer.reservations.reserve(credential, key.as_bytes(), secret::digest(&request)).map(Some)
+    let request = [
+        credential,
+        parts.method.as_str().as_bytes(),
+        parts.uri.path().as_bytes(),
+        body,
+    ];
+    app.writer
+        .reservations
+        .reserve(credential, key.as_bytes(), secret::digest(&request))
+        .map(Some)
 }

@@ -16,7 +16,15 @@ const ROOT: u32 = 0;
 const OWNER_ONLY: u32 = 0o600;
 
 /// What follows the database's name in the name of each file that belongs to it.
-const SUFFIXES: [&str; 7] = ["", "-wal", "-shm", ".history", ".history-wal", ".history-shm", ".lock"];
+const SUFFIXES: [&str; 7] = [
+    "",
+    "-wal",
+    "-shm",
+    ".history",
+    ".history-wal",
+    ".history-shm",
+    ".lock",
+];
 
 /// Restricts the file of `fusebox backup - > FILE`, which a shell creates readable by everyone.
 pub fn make_standard_output_private() -> io::Result<()> {
@@ -50,7 +58,9 @@ pub fn hand_over(database: &Path) -> io::Result<()> {
     if folder.mode() & 0o002 == 0 {
         candidates.extend(files.iter().map(|(_, metadata)| metadata));
     }
-    let owner = candidates.into_iter().find(|metadata| metadata.uid() != ROOT);
+    let owner = candidates
+        .into_iter()
+        .find(|metadata| metadata.uid() != ROOT);
     for (path, metadata) in &files {
         if metadata.mode() & 0o077 != 0 {
             fs::set_permissions(path, Permissions::from_mode(OWNER_ONLY))?;

@@ -39,9 +39,14 @@ pub struct Access {
 }
 
 async fn read_database(place: &DatabaseUrl) -> anyhow::Result<Directory> {
-    let tables = Tables::to_read(place, Part::Main).await.map_err(|error| place.with_context(error))?;
+    let tables = Tables::to_read(place, Part::Main)
+        .await
+        .map_err(|error| place.with_context(error))?;
     let mut tables = tables.with_context(|| format!("there is no database at {place}"))?;
-    tables.directory().await.map_err(|error| place.with_context(error))
+    tables
+        .directory()
+        .await
+        .map_err(|error| place.with_context(error))
 }
 
 impl Search {
@@ -51,10 +56,13 @@ impl Search {
         let mut found = Vec::new();
         let places = match self {
             Self::Named(place) => {
-                let directory = read_database(&place)
-                    .await
-                    .context("nothing was restored. If the replaced store is lost, leave --replaces out")?;
-                return Ok(Candidates { found: vec![(place.to_string(), directory)], is_named: true });
+                let directory = read_database(&place).await.context(
+                    "nothing was restored. If the replaced store is lost, leave --replaces out",
+                )?;
+                return Ok(Candidates {
+                    found: vec![(place.to_string(), directory)],
+                    is_named: true,
+                });
             }
             Self::Likely(places) => places,
         };
@@ -73,7 +81,10 @@ impl Search {
                 found.push((format!("{place}.access"), directory));
             }
         }
-        Ok(Candidates { found, is_named: false })
+        Ok(Candidates {
+            found,
+            is_named: false,
+        })
     }
 }
 
@@ -94,9 +105,16 @@ impl Candidates {
             !(self.is_named && has_access && usable.is_empty()),
             "--replaces names another store than the backup's, or an older copy of it, so nothing was restored"
         );
-        let (compared_with, newer) = usable.into_iter().max_by_key(|(_, directory)| directory.as_of).unzip();
+        let (compared_with, newer) = usable
+            .into_iter()
+            .max_by_key(|(_, directory)| directory.as_of)
+            .unzip();
         let withdrawn = recovery::withdraw_again(db, &newer.unwrap_or_default(), now()).await?;
         let to_review = store::access::directory(db).await?.awaiting_review();
-        Ok(Access { compared_with, withdrawn, to_review })
+        Ok(Access {
+            compared_with,
+            withdrawn,
+            to_review,
+        })
     }
 }

@@ -22,7 +22,12 @@ const DEFAULT_DATABASE: &str = "sqlite://fusebox.db";
 #[derive(Args)]
 pub struct Database {
     /// The database, as sqlite://FILE or postgres://USER@HOST/NAME
-    #[arg(long, value_name = "URL", env = "FUSEBOX_DATABASE", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "FUSEBOX_DATABASE",
+        hide_env_values = true
+    )]
     #[arg(default_value = DEFAULT_DATABASE)]
     database: String,
 }
@@ -67,7 +72,11 @@ impl Database {
 }
 
 fn describe_contents(Summary { rows, history, .. }: &Summary) -> String {
-    format!("{}, {} history", count(*rows, "row"), if *history { "with" } else { "without" })
+    format!(
+        "{}, {} history",
+        count(*rows, "row"),
+        if *history { "with" } else { "without" }
+    )
 }
 
 /// Returns the database that commands in this shell use when they are given none.
@@ -94,10 +103,18 @@ fn print_access(access: &Access) -> Outcome {
     if let Some(store) = &access.compared_with {
         output::line(&format!("Kept the revocations of {store}."))?;
     } else if !access.to_review.is_empty() {
-        output::line("The store that this one replaces was not found, so its revocations are not known.")?;
+        output::line(
+            "The store that this one replaces was not found, so its revocations are not known.",
+        )?;
     }
-    print_names("These stay revoked, disabled or demoted, or keep their newer password:", &access.withdrawn)?;
-    print_names("These have access again, even if it was taken away after the backup:", &access.to_review)?;
+    print_names(
+        "These stay revoked, disabled or demoted, or keep their newer password:",
+        &access.withdrawn,
+    )?;
+    print_names(
+        "These have access again, even if it was taken away after the backup:",
+        &access.to_review,
+    )?;
     if !access.to_review.is_empty() {
         output::line(
             "The dashboard asks an admin to review them, and fusebox token review lists them again.",
@@ -109,8 +126,14 @@ fn print_access(access: &Access) -> Outcome {
 impl Command {
     pub async fn run(self, json: bool) -> Outcome {
         match self {
-            Self::Backup { file, history, database } => {
-                let summary = backup::back_up(&database.place()?, &file, history).await.map_err(failed)?;
+            Self::Backup {
+                file,
+                history,
+                database,
+            } => {
+                let summary = backup::back_up(&database.place()?, &file, history)
+                    .await
+                    .map_err(failed)?;
                 if file.as_os_str() == "-" {
                     // The backup itself has gone to standard output.
                     Ok(())
@@ -124,11 +147,19 @@ impl Command {
                     ))
                 }
             }
-            Self::Restore { file, replaces, database } => {
+            Self::Restore {
+                file,
+                replaces,
+                database,
+            } => {
                 let place = database.place()?;
-                let replaces = replaces.map(|url| url.trim().parse()).transpose().map_err(Failure::Usage)?;
-                let restored =
-                    backup::restore(&place, &file, replaces, default_database()).await.map_err(failed)?;
+                let replaces = replaces
+                    .map(|url| url.trim().parse())
+                    .transpose()
+                    .map_err(Failure::Usage)?;
+                let restored = backup::restore(&place, &file, replaces, default_database())
+                    .await
+                    .map_err(failed)?;
                 if json {
                     return output::json(&restored);
                 }
@@ -144,8 +175,12 @@ impl Command {
             }
             Self::ResetAdmin { name, database } => {
                 let name = name.to_lowercase();
-                let password = reset_admin(database.place()?, name.clone()).await.map_err(failed)?;
-                output::note(&format!("{name} is an admin, with this password. Change it under Account."));
+                let password = reset_admin(database.place()?, name.clone())
+                    .await
+                    .map_err(failed)?;
+                output::note(&format!(
+                    "{name} is an admin, with this password. Change it under Account."
+                ));
                 if json {
                     output::json(&json!({ "name": name, "password": password }))
                 } else {

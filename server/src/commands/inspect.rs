@@ -23,10 +23,12 @@ async fn read(source: &str) -> Outcome<Exposition> {
     let exposition = match fusebox_host::egress::parse_url(source) {
         Err(_) => prometheus::read(&input::bytes(Path::new(source), SCRAPE_BYTES)?),
         Ok(url) => {
-            let fetched = async { fetch::fetch(&fetch::client(&url)?, &url, None, FETCH_TIMEOUT).await };
+            let fetched =
+                async { fetch::fetch(&fetch::client(&url)?, &url, None, FETCH_TIMEOUT).await };
             let host = url.origin().ascii_serialization();
-            let body =
-                fetched.await.map_err(|(_, why)| Failure::Usage(format!("cannot read {host}. {why}")))?;
+            let body = fetched
+                .await
+                .map_err(|(_, why)| Failure::Usage(format!("cannot read {host}. {why}")))?;
             prometheus::read(&body)
         }
     };
@@ -39,12 +41,20 @@ pub async fn run(source: &str, as_json: bool) -> Outcome {
     let path = url.as_ref().map_or("", |url| url.path());
     let mut observed = exposition.observed(Context { policy: None, path });
     observed.keep_busiest(&Observed::default());
-    if as_json { output::json(&json(&observed, &exposition)) } else { describe(&observed, &exposition) }
+    if as_json {
+        output::json(&json(&observed, &exposition))
+    } else {
+        describe(&observed, &exposition)
+    }
 }
 
 /// Counts the attempts that succeeded or that ended in a business error.
 fn answered(dependency: &ObservedDependency) -> Option<u64> {
-    Some(dependency.succeeded?.saturating_add(dependency.ignored.unwrap_or(0)))
+    Some(
+        dependency
+            .succeeded?
+            .saturating_add(dependency.ignored.unwrap_or(0)),
+    )
 }
 
 /// Describes the share of failed calls in the same words as the dashboard.
@@ -53,7 +63,9 @@ fn failed_share(dependency: &ObservedDependency) -> String {
         reported_by: dependency.source.into(),
         seconds: 0.0,
         originals: dependency.originals,
-        retries: dependency.retries.map(|Range { min, max }| Bounds { min, max }),
+        retries: dependency
+            .retries
+            .map(|Range { min, max }| Bounds { min, max }),
         hedges: None,
         answered: answered(dependency),
         failed: dependency.failures(),
@@ -89,7 +101,10 @@ fn json(observed: &Observed, exposition: &Exposition) -> Value {
         with_blind_spot(figures, dependency.blind_spot)
     };
     let inbound = observed.inbound.first().map(|inbound| {
-        with_blind_spot(json!({ "total": inbound.total, "failed": inbound.failed }), inbound.blind_spot)
+        with_blind_spot(
+            json!({ "total": inbound.total, "failed": inbound.failed }),
+            inbound.blind_spot,
+        )
     });
     json!({
         "dependencies": observed.dependencies.iter().map(dependency_json).collect::<Vec<_>>(),
@@ -102,18 +117,30 @@ fn json(observed: &Observed, exposition: &Exposition) -> Value {
 
 fn row(dependency: &ObservedDependency) -> [String; 9] {
     let known = |number: Option<u64>| number.map_or("–".into(), grouped);
-    let hosts =
-        dependency.hosts.map(|hosts| format!("{} of {} ejected", hosts.ejected, count(hosts.total, "host")));
+    let hosts = dependency.hosts.map(|hosts| {
+        format!(
+            "{} of {} ejected",
+            hosts.ejected,
+            count(hosts.total, "host")
+        )
+    });
     let retries = match dependency.retries {
         None => "–".into(),
         Some(Range { min, max: None }) => format!("at least {}", grouped(min)),
-        Some(Range { min, max: Some(max) }) if min < max => format!("{} to {}", grouped(min), grouped(max)),
+        Some(Range {
+            min,
+            max: Some(max),
+        }) if min < max => format!("{} to {}", grouped(min), grouped(max)),
         Some(Range { min, .. }) => grouped(min),
     };
     [
         dependency.name.clone(),
         Reporter::from(dependency.source).title().into(),
-        dependency.breaker.map(|breaker| breaker.word().replace('_', " ")).or(hosts).unwrap_or("–".into()),
+        dependency
+            .breaker
+            .map(|breaker| breaker.word().replace('_', " "))
+            .or(hosts)
+            .unwrap_or("–".into()),
         known(dependency.originals),
         failed_share(dependency),
         retries,
@@ -151,24 +178,41 @@ fn describe(observed: &Observed, exposition: &Exposition) -> Outcome {
         None if observed.dependencies.is_empty() && observed.is_proxy => {
             output::line("It is a proxy, and has no figures of any call or request.")?
         }
-        None if observed.dependencies.is_empty() => {
-            output::line("It has no metrics of Resilience4j, MicroProfile, Envoy, Istio or Spring.")?
-        }
+        None if observed.dependencies.is_empty() => output::line(
+            "It has no metrics of Resilience4j, MicroProfile, Envoy, Istio or Spring.",
+        )?,
         None => {}
     }
     for dependency in &observed.dependencies {
         if let Some(spot) = dependency.blind_spot {
-            output::line(&format!("More calls to {} may have failed. {}", dependency.name, spot.advice()))?;
+            output::line(&format!(
+                "More calls to {} may have failed. {}",
+                dependency.name,
+                spot.advice()
+            ))?;
         }
     }
-    if let Some(spot) = observed.inbound.first().and_then(|inbound| inbound.blind_spot) {
-        output::line(&format!("More inbound requests may have failed. {}", spot.advice()))?;
+    if let Some(spot) = observed
+        .inbound
+        .first()
+        .and_then(|inbound| inbound.blind_spot)
+    {
+        output::line(&format!(
+            "More inbound requests may have failed. {}",
+            spot.advice()
+        ))?;
     }
     if observed.dropped_names > 0 {
-        output::line(&format!("Past the limit of 500: {}.", count(observed.dropped_names, "name")))?;
+        output::line(&format!(
+            "Past the limit of 500: {}.",
+            count(observed.dropped_names, "name")
+        ))?;
     }
     if exposition.unreadable_count > 0 {
-        output::line(&format!("{} could not be read:", count(exposition.unreadable_count, "line")))?;
+        output::line(&format!(
+            "{} could not be read:",
+            count(exposition.unreadable_count, "line")
+        ))?;
     }
     for line in &exposition.unreadable {
         output::line(&format!("  {}: {}", line.number, line.text))?;

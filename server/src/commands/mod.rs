@@ -15,7 +15,10 @@ use fusebox_cli::{
 use tokio::runtime::Builder;
 
 #[derive(Parser)]
-#[command(version, about = "A resilience control plane: policies, brownouts and kill switches.")]
+#[command(
+    version,
+    about = "A resilience control plane: policies, brownouts and kill switches."
+)]
 struct Cli {
     #[command(flatten)]
     connection: Connection,
@@ -75,15 +78,20 @@ struct Listen {
 }
 
 pub fn run() -> ExitCode {
-    let Cli { connection, command } = Cli::parse();
+    let Cli {
+        connection,
+        command,
+    } = Cli::parse();
     let json = connection.json;
     let mut runtime = match command {
         // One thread is enough for one instance, and each call then stays on that thread.
         Command::Sidecar(_) => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
     };
-    let runtime =
-        runtime.enable_all().build().map_err(|error| Failure::Failed(format!("cannot start: {error}")));
+    let runtime = runtime
+        .enable_all()
+        .build()
+        .map_err(|error| Failure::Failed(format!("cannot start: {error}")));
     let outcome = runtime.and_then(|runtime| {
         let _log = fusebox_host::logging::FlushOnDrop;
         runtime.block_on(run_command(command, connection))
@@ -101,9 +109,13 @@ fn failed(error: anyhow::Error) -> Failure {
 async fn run_command(command: Command, connection: Connection) -> Outcome {
     fusebox_host::signals::survive_file_size_limit();
     match command {
-        Command::Serve { listen, database, settings } => {
-            crate::serve::serve(&listen.listen, database.place()?, *settings).await.map_err(failed)
-        }
+        Command::Serve {
+            listen,
+            database,
+            settings,
+        } => crate::serve::serve(&listen.listen, database.place()?, *settings)
+            .await
+            .map_err(failed),
         Command::Database(command) => command.run(connection.json).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -118,10 +130,12 @@ async fn run_command(command: Command, connection: Connection) -> Outcome {
             if let Some(token) = connection.token {
                 agent = agent.token(token);
             }
-            fusebox_sidecar::run(agent, *settings).await.map_err(|error| match error {
-                fusebox_sidecar::Error::Usage(why) => Failure::Usage(why),
-                fusebox_sidecar::Error::Failed(error) => failed(error),
-            })
+            fusebox_sidecar::run(agent, *settings)
+                .await
+                .map_err(|error| match error {
+                    fusebox_sidecar::Error::Usage(why) => Failure::Usage(why),
+                    fusebox_sidecar::Error::Failed(error) => failed(error),
+                })
         }
         Command::Inspect { source } => inspect::run(&source, connection.json).await,
         Command::Lint { files } => lint::run(&files, connection.json),
@@ -147,7 +161,11 @@ mod tests {
             let name = command.get_name();
             assert!(command.get_about().is_some(), "{name} has no help");
             for argument in command.get_arguments() {
-                assert!(argument.get_help().is_some(), "{} of {name} has no help", argument.get_id());
+                assert!(
+                    argument.get_help().is_some(),
+                    "{} of {name} has no help",
+                    argument.get_id()
+                );
             }
             commands.extend(command.get_subcommands().cloned());
         }

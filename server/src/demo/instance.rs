@@ -42,7 +42,10 @@ struct RequestTimer<'a> {
 
 impl Drop for RequestTimer<'_> {
     fn drop(&mut self) {
-        self.service.meter.lock().record(self.began.elapsed(), !self.served);
+        self.service
+            .meter
+            .lock()
+            .record(self.began.elapsed(), !self.served);
     }
 }
 
@@ -62,22 +65,40 @@ pub fn routes(shop: Arc<Shop>, name: &'static str, agent: Agent) -> Router {
         (dependency, layer.layer(shop.client.clone()))
     };
     let clients = dependencies.iter().copied().map(guarded).collect();
-    let admission = agent.inbound_layer().priority(|request| match request.uri.path().split('/').nth(1) {
-        Some("home" | "suggest") => Priority::P3,
-        Some("basket") => Priority::P1,
-        _ => Priority::P0,
+    let admission =
+        agent
+            .inbound_layer()
+            .priority(|request| match request.uri.path().split('/').nth(1) {
+                Some("home" | "suggest") => Priority::P3,
+                Some("basket") => Priority::P1,
+                _ => Priority::P0,
+            });
+    let instance = Arc::new(Instance {
+        shop,
+        name,
+        agent,
+        clients,
+        worker: Semaphore::new(1),
     });
-    let instance = Arc::new(Instance { shop, name, agent, clients, worker: Semaphore::new(1) });
-    Router::new().route("/{page}/{customer}", get(handle)).layer(admission).with_state(instance)
+    Router::new()
+        .route("/{page}/{customer}", get(handle))
+        .layer(admission)
+        .with_state(instance)
 }
 
 async fn handle(
     State(instance): State<Arc<Instance>>,
     Path((page, customer)): Path<(String, String)>,
 ) -> StatusCode {
-    let Some(service) = instance.shop.service(instance.name) else { return StatusCode::NOT_FOUND };
+    let Some(service) = instance.shop.service(instance.name) else {
+        return StatusCode::NOT_FOUND;
+    };
     service.meter.lock().received += 1;
-    let mut timer = RequestTimer { service, began: Instant::now(), served: false };
+    let mut timer = RequestTimer {
+        service,
+        began: Instant::now(),
+        served: false,
+    };
     let fault = *service.fault.lock();
     match fault {
         Fault::Slow => sleep(SLOW_DELAY).await,
@@ -88,13 +109,19 @@ async fn handle(
         Fault::None | Fault::Failing => {}
     }
     timer.served = fault != Fault::Failing && instance.serve(&page, &customer).await;
-    if timer.served { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+    if timer.served {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    }
 }
 
 impl Instance {
     /// Calls a dependency, and returns whether it or its fallback answered with success.
     async fn call(&self, dependency: &str, page: &str, customer: &str) -> bool {
-        let Some(request) = self.shop.request(dependency, page, customer) else { return false };
+        let Some(request) = self.shop.request(dependency, page, customer) else {
+            return false;
+        };
         self.clients[dependency]
             .clone()
             .oneshot(request)
@@ -128,10 +155,20 @@ impl Instance {
                 self.call("pricing", "price", customer).await
             }
             ("pricing", _) => {
-                work(if agent.switch("personal-discounts").allows_for(customer) { 8 } else { 1 }).await
+                work(if agent.switch("personal-discounts").allows_for(customer) {
+                    8
+                } else {
+                    1
+                })
+                .await
             }
             ("recommendations", _) => {
-                work(if agent.switch("personalisation").allows_for(customer) { 30 } else { 2 }).await
+                work(if agent.switch("personalisation").allows_for(customer) {
+                    30
+                } else {
+                    2
+                })
+                .await
             }
             _ => agent.switch("card-charges").allows() && work(40).await,
         }

@@ -25,23 +25,39 @@ struct Sample {
 
 impl Meter {
     pub fn new() -> Self {
-        Self { received: 0, began: Instant::now(), recent: VecDeque::new() }
+        Self {
+            received: 0,
+            began: Instant::now(),
+            recent: VecDeque::new(),
+        }
     }
 
     pub fn record(&mut self, took: Duration, failed: bool) {
         self.drop_old_samples();
-        self.recent.push_back(Sample { at: Instant::now(), took, failed });
+        self.recent.push_back(Sample {
+            at: Instant::now(),
+            took,
+            failed,
+        });
     }
 
     fn drop_old_samples(&mut self) {
-        while self.recent.pop_front_if(|sample| sample.at.elapsed() > WINDOW).is_some() {}
+        while self
+            .recent
+            .pop_front_if(|sample| sample.at.elapsed() > WINDOW)
+            .is_some()
+        {}
     }
 
     /// Returns the traffic of the last [`WINDOW`], or `None` until a whole window has passed.
     pub fn recent_traffic(&mut self) -> Option<ShopTraffic> {
         self.drop_old_samples();
         let answered = self.recent.len() as f64;
-        let total_ms = self.recent.iter().map(|sample| sample.took.as_secs_f64() * 1000.0).sum::<f64>();
+        let total_ms = self
+            .recent
+            .iter()
+            .map(|sample| sample.took.as_secs_f64() * 1000.0)
+            .sum::<f64>();
         (self.began.elapsed() >= WINDOW).then(|| ShopTraffic {
             per_second: answered / WINDOW.as_secs_f64(),
             answered: self.recent.len() as u64,

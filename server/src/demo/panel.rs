@@ -32,13 +32,17 @@ fn describe(service: &ShopService) -> api::ShopService {
 #[utoipa::path(get, path = "/demo/enter/{secret}", responses((status = 303, description = "Signed in")))]
 pub async fn enter_demo(State(app): State<App>, path: PathParams) -> ApiResult<impl IntoResponse> {
     if !app.auth.is_setup_secret(path.get("secret")) {
-        return Err(
-            Error::forbidden("This link is from another run. Use the one that the demo printed.").into()
-        );
+        return Err(Error::forbidden(
+            "This link is from another run. Use the one that the demo printed.",
+        )
+        .into());
     }
     let user = users::find(&app.registry, USER)?.user;
     let session = sessions::sign_in_verified(&app.writer, user).await?;
-    Ok((cookies::set([cookies::for_session(&session, false)]), Redirect::to("/")))
+    Ok((
+        cookies::set([cookies::for_session(&session, false)]),
+        Redirect::to("/"),
+    ))
 }
 
 /// The shop's services, with the requests that each has counted.
@@ -54,9 +58,15 @@ pub async fn list_shop(
 ) -> ApiResult<Json<Page<api::ShopService>>> {
     // Keep the shop's own order, which puts callers before the services that they call.
     let position = |service: &api::ShopService| {
-        shop.services.iter().position(|own| own.name == service.name).unwrap_or(0).to_string()
+        shop.services
+            .iter()
+            .position(|own| own.name == service.name)
+            .unwrap_or(0)
+            .to_string()
     };
-    Ok(Json(paging.of(shop.services.iter().map(describe), position)?))
+    Ok(Json(
+        paging.of(shop.services.iter().map(describe), position)?,
+    ))
 }
 
 /// Makes a shop service slow, overloaded or failing, or heals it.
@@ -69,11 +79,18 @@ pub async fn set_fault(
 ) -> ApiResult<Json<SetFault>> {
     let known = shop.services.iter().map(|service| service.name.as_str());
     let name = path.get("service");
-    let service = shop.service(name).ok_or_else(|| Error::unknown("service", name, "The shop", known))?;
+    let service = shop
+        .service(name)
+        .ok_or_else(|| Error::unknown("service", name, "The shop", known))?;
     let mut change = request.begin().await?;
-    let before = SetFault { fault: *service.fault.lock() };
+    let before = SetFault {
+        fault: *service.fault.lock(),
+    };
     if before != wanted {
-        let id = ServiceId { environment: Name::production(), name: service.name.clone() };
+        let id = ServiceId {
+            environment: Name::production(),
+            name: service.name.clone(),
+        };
         change.audit(AuditEvent::new(Action::SetFault, before, &wanted).in_service(&id, None));
     }
     let saved = change.commit(wanted).await?;

@@ -13,7 +13,13 @@ use tokio::net::TcpListener;
 
 use super::{instance, meter::Meter};
 
-const NAMES: [&str; 5] = ["storefront", "checkout", "pricing", "recommendations", "payments"];
+const NAMES: [&str; 5] = [
+    "storefront",
+    "checkout",
+    "pricing",
+    "recommendations",
+    "payments",
+];
 const INSTANCES: usize = 3;
 
 const VISIT_INTERVAL: Duration = Duration::from_millis(25);
@@ -79,11 +85,23 @@ impl Shop {
         folder: &Path,
     ) -> anyhow::Result<Vec<Agent>> {
         let mut agents = Vec::new();
-        for BoundListener { service, instance, listener } in listeners {
+        for BoundListener {
+            service,
+            instance,
+            listener,
+        } in listeners
+        {
             let folder = folder.join(&instance);
-            let agent =
-                Agent::builder(service).url(url).token(token).environment("production").instance(instance);
-            let agent = agent.emergency_file(folder.join("emergency.yaml")).state_dir(folder).start().await?;
+            let agent = Agent::builder(service)
+                .url(url)
+                .token(token)
+                .environment("production")
+                .instance(instance);
+            let agent = agent
+                .emergency_file(folder.join("emergency.yaml"))
+                .state_dir(folder)
+                .start()
+                .await?;
             let routes = instance::routes(self.clone(), service, agent.clone());
             tokio::spawn(axum::serve(listener, routes).into_future());
             agents.push(agent);
@@ -106,12 +124,17 @@ impl Shop {
     }
 
     pub fn service(&self, name: &str) -> Option<&ShopService> {
-        self.services.iter().find(|service| service.name.as_str() == name)
+        self.services
+            .iter()
+            .find(|service| service.name.as_str() == name)
     }
 
     /// Builds a request to a random one of the service's instances.
     pub fn request(&self, service: &str, page: &str, customer: &str) -> Option<reqwest::Request> {
         let url = fastrand::choice(&self.service(service)?.urls)?;
-        self.client.get(format!("{url}/{page}/{customer}")).build().ok()
+        self.client
+            .get(format!("{url}/{page}/{customer}"))
+            .build()
+            .ok()
     }
 }

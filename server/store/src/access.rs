@@ -9,14 +9,19 @@ use crate::{Connection, Result, codec::RowExt};
 
 pub async fn directory(db: &mut Connection) -> Result<Directory> {
     let unreviewed = crate::reviews::all(db).await?;
-    Ok(Directory { unreviewed, ..directory_without_reviews(db).await? })
+    Ok(Directory {
+        unreviewed,
+        ..directory_without_reviews(db).await?
+    })
 }
 
 /// Loads everything except the pending reviews. This also works on a database that predates their
 /// table.
 pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Directory> {
     let mut directory = Directory::default();
-    if let Some(row) = query("SELECT at FROM audit ORDER BY id DESC LIMIT 1").fetch_optional(&mut *db).await?
+    if let Some(row) = query("SELECT at FROM audit ORDER BY id DESC LIMIT 1")
+        .fetch_optional(&mut *db)
+        .await?
     {
         directory.as_of = row.time("at")?;
     }
@@ -31,12 +36,21 @@ pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Dir
         };
         directory.users.insert(
             user.name.clone(),
-            Account { user, password_hash: row.parsed("password_hash")?, identity },
+            Account {
+                user,
+                password_hash: row.parsed("password_hash")?,
+                identity,
+            },
         );
     }
     for row in query("SELECT * FROM sessions").fetch_all(&mut *db).await? {
-        let session = UserSession { user: row.parsed("user_name")?, expires_at: row.time("expires_at")? };
-        directory.sessions.insert(row.parsed("secret_hash")?, session);
+        let session = UserSession {
+            user: row.parsed("user_name")?,
+            expires_at: row.time("expires_at")?,
+        };
+        directory
+            .sessions
+            .insert(row.parsed("secret_hash")?, session);
     }
     for row in query("SELECT * FROM tokens").fetch_all(db).await? {
         let token = Token {
@@ -56,7 +70,11 @@ pub(super) async fn directory_without_reviews(db: &mut Connection) -> Result<Dir
 
 pub async fn save_account(
     db: &mut Connection,
-    Account { user, password_hash, identity }: &Account,
+    Account {
+        user,
+        password_hash,
+        identity,
+    }: &Account,
 ) -> Result<()> {
     query(
         "INSERT INTO users (name, role, password_hash, disabled, created_at, identity) VALUES ($1, $2, $3, $4, $5, $6)
@@ -81,7 +99,10 @@ pub async fn add_session(
     session: &UserSession,
     now: Time,
 ) -> Result<()> {
-    query("DELETE FROM sessions WHERE expires_at <= $1").bind(now.0).execute(&mut *db).await?;
+    query("DELETE FROM sessions WHERE expires_at <= $1")
+        .bind(now.0)
+        .execute(&mut *db)
+        .await?;
     query("INSERT INTO sessions (secret_hash, user_name, expires_at) VALUES ($1, $2, $3)")
         .bind(secret_hash)
         .bind(session.user.as_str())
@@ -92,13 +113,20 @@ pub async fn add_session(
 }
 
 pub async fn end_session(db: &mut Connection, secret_hash: &str) -> Result<()> {
-    query("DELETE FROM sessions WHERE secret_hash = $1").bind(secret_hash).execute(db).await?;
+    query("DELETE FROM sessions WHERE secret_hash = $1")
+        .bind(secret_hash)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 pub async fn end_other_sessions(db: &mut Connection, user: &Name, kept_hash: &str) -> Result<()> {
     let statement = query("DELETE FROM sessions WHERE user_name = $1 AND secret_hash <> $2");
-    statement.bind(user.as_str()).bind(kept_hash).execute(db).await?;
+    statement
+        .bind(user.as_str())
+        .bind(kept_hash)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -121,6 +149,10 @@ pub async fn add_token(db: &mut Connection, secret_hash: &str, token: &Token) ->
 }
 
 pub async fn revoke_token(db: &mut Connection, id: &str, now: Time) -> Result<()> {
-    query("UPDATE tokens SET revoked_at = $1 WHERE id = $2").bind(now.0).bind(id).execute(db).await?;
+    query("UPDATE tokens SET revoked_at = $1 WHERE id = $2")
+        .bind(now.0)
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }

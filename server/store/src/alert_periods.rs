@@ -13,7 +13,10 @@ use crate::{
 fn decode(row: &AnyRow) -> Result<AlertPeriod> {
     Ok(AlertPeriod {
         id: row.parsed("id")?,
-        service: ServiceId { environment: row.parsed("environment")?, name: row.parsed("service")? },
+        service: ServiceId {
+            environment: row.parsed("environment")?,
+            name: row.parsed("service")?,
+        },
         slo: row.parsed("slo")?,
         severity: row.parsed("severity")?,
         why: row.parsed("why")?,

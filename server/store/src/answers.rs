@@ -16,23 +16,39 @@ pub struct StoredResponse {
 }
 
 pub async fn find(db: &mut Connection, key_hash: &str) -> Result<Option<StoredResponse>> {
-    let row = query("SELECT * FROM answers WHERE key_hash = $1").bind(key_hash).fetch_optional(db).await?;
+    let row = query("SELECT * FROM answers WHERE key_hash = $1")
+        .bind(key_hash)
+        .fetch_optional(db)
+        .await?;
     row.map(|row| {
-        Ok(StoredResponse { request_hash: row.parsed("request_hash")?, sealed: row.parsed("sealed")? })
+        Ok(StoredResponse {
+            request_hash: row.parsed("request_hash")?,
+            sealed: row.parsed("sealed")?,
+        })
     })
     .transpose()
 }
 
 /// Stores a response, and deletes those that are over a day old.
-pub async fn add(db: &mut Connection, key_hash: &str, answer: &StoredResponse, now: Time) -> Result<()> {
+pub async fn add(
+    db: &mut Connection,
+    key_hash: &str,
+    answer: &StoredResponse,
+    now: Time,
+) -> Result<()> {
     let oldest = now.0 - KEPT_FOR.as_millis() as i64;
-    query("DELETE FROM answers WHERE created_at < $1").bind(oldest).execute(&mut *db).await?;
-    query("INSERT INTO answers (key_hash, request_hash, sealed, created_at) VALUES ($1, $2, $3, $4)")
-        .bind(key_hash)
-        .bind(answer.request_hash.as_str())
-        .bind(answer.sealed.as_str())
-        .bind(now.0)
-        .execute(db)
+    query("DELETE FROM answers WHERE created_at < $1")
+        .bind(oldest)
+        .execute(&mut *db)
         .await?;
+    query(
+        "INSERT INTO answers (key_hash, request_hash, sealed, created_at) VALUES ($1, $2, $3, $4)",
+    )
+    .bind(key_hash)
+    .bind(answer.request_hash.as_str())
+    .bind(answer.sealed.as_str())
+    .bind(now.0)
+    .execute(db)
+    .await?;
     Ok(())
 }

@@ -42,7 +42,10 @@ pub(super) fn add_all(
             text("service", event.service.as_deref()),
             text("target", event.target.as_deref()),
             text("reason", event.reason.as_deref()),
-            text("reason_lower", event.reason.as_deref().map(str::to_lowercase)),
+            text(
+                "reason_lower",
+                event.reason.as_deref().map(str::to_lowercase),
+            ),
             text("before_json", to_json(&event.before)?),
             text("after_json", to_json(&event.after)?),
             integer("revision", event.revision),
@@ -64,8 +67,16 @@ pub async fn list(
     below: i64,
     limit: usize,
 ) -> Result<Vec<AuditEntry>> {
-    let literal = |text: String| text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-    let known_actions: String = Action::ALL.iter().map(|action| format!(" {action} ")).collect();
+    let literal = |text: String| {
+        text.to_lowercase()
+            .replace('!', "!!")
+            .replace('%', "!%")
+            .replace('_', "!_")
+    };
+    let known_actions: String = Action::ALL
+        .iter()
+        .map(|action| format!(" {action} "))
+        .collect();
     let rows = query(
         "SELECT * FROM audit
          WHERE id < $1 AND at >= $2 AND at < $3
@@ -102,9 +113,16 @@ pub async fn of_service(
         "SELECT * FROM audit WHERE environment = $1 AND service = $2 AND at >= $3 AND at < $4
          ORDER BY at DESC, id DESC LIMIT $5",
     );
-    let select =
-        select.bind(id.environment.as_str()).bind(id.name.as_str()).bind(range.start).bind(range.end);
-    Ok(readable("audit", &select.bind(limit as i64).fetch_all(db).await?, entry))
+    let select = select
+        .bind(id.environment.as_str())
+        .bind(id.name.as_str())
+        .bind(range.start)
+        .bind(range.end);
+    Ok(readable(
+        "audit",
+        &select.bind(limit as i64).fetch_all(db).await?,
+        entry,
+    ))
 }
 
 /// Lists an environment's newest `limit` entries from `since` on, newest first.
@@ -118,12 +136,21 @@ pub async fn of_environment(
         "SELECT * FROM audit WHERE environment = $1 AND at >= $2 AND action NOT LIKE 'token.%'
          ORDER BY at DESC, id DESC LIMIT $3",
     );
-    let rows = select.bind(environment).bind(since.0).bind(limit as i64).fetch_all(db).await?;
+    let rows = select
+        .bind(environment)
+        .bind(since.0)
+        .bind(limit as i64)
+        .fetch_all(db)
+        .await?;
     Ok(readable("audit", &rows, entry))
 }
 
 /// Finds the entry that ended an override.
-pub async fn ending_of(db: &mut Connection, service: &ServiceId, id: &str) -> Result<Option<AuditEntry>> {
+pub async fn ending_of(
+    db: &mut Connection,
+    service: &ServiceId,
+    id: &str,
+) -> Result<Option<AuditEntry>> {
     if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(None);
     }
@@ -134,7 +161,11 @@ pub async fn ending_of(db: &mut Connection, service: &ServiceId, id: &str) -> Re
     .bind(service.environment.as_str())
     .bind(service.name.as_str())
     .bind(format!("%\"id\":\"{id}\"%"));
-    row.fetch_optional(db).await?.as_ref().map(entry).transpose()
+    row.fetch_optional(db)
+        .await?
+        .as_ref()
+        .map(entry)
+        .transpose()
 }
 
 /// An entry that this release does not understand is still listed, with its time, its source and

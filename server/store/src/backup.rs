@@ -46,7 +46,12 @@ const MAIN: &[&str] = &[
     "handoff_notes",
     "handoffs",
 ];
-const HISTORY: &[&str] = &["history_cursors", "history_cursor_pages", "history_blocks", "history_spans"];
+const HISTORY: &[&str] = &[
+    "history_cursors",
+    "history_cursor_pages",
+    "history_blocks",
+    "history_spans",
+];
 
 /// A marker table in the history database. It exists from when a restore commits the history until
 /// it has also committed the main tables, and it holds the number of rows that the restore wrote.
@@ -85,7 +90,10 @@ fn refusal(why: impl Into<String>) -> Error {
 
 /// Describes where a backup is from, without any credentials.
 pub fn origin_of(place: &DatabaseUrl) -> String {
-    match place.sqlite_file().and_then(|file| std::path::absolute(file).ok()) {
+    match place
+        .sqlite_file()
+        .and_then(|file| std::path::absolute(file).ok())
+    {
         Some(file) => format!("sqlite://{}", file.display()),
         None => place.to_string(),
     }
@@ -98,12 +106,18 @@ pub fn reach_origin(origin: &str, target: &DatabaseUrl) -> Option<DatabaseUrl> {
         return origin.parse().ok();
     }
     let (server, name) = origin.rsplit_once('/')?;
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if !is_plain || target.to_string().rsplit_once('/')?.0 != server {
         return None;
     }
-    let (address, options) = target.url.split_at(target.url.find('?').unwrap_or(target.url.len()));
-    format!("{}/{name}{options}", address.rsplit_once('/')?.0).parse().ok()
+    let (address, options) = target
+        .url
+        .split_at(target.url.find('?').unwrap_or(target.url.len()));
+    format!("{}/{name}{options}", address.rsplit_once('/')?.0)
+        .parse()
+        .ok()
 }
 
 impl Part {
@@ -119,18 +133,29 @@ impl Tables {
     async fn from_connection(mut db: Connection, place: &DatabaseUrl, part: Part) -> Result<Self> {
         let (_, schema, known) = part.of(place);
         let migrations = schema.migrations();
-        let all: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut db).await?;
+        let all: Vec<String> = query_scalar(place.list_tables_sql())
+            .fetch_all(&mut db)
+            .await?;
         let mut version = 0;
         if all.iter().any(|name| *name == migrations.table_name) {
-            let select = format!("SELECT COALESCE(MAX(version), 0) FROM {}", migrations.table_name);
-            version = query_scalar(AssertSqlSafe(select)).fetch_one(&mut db).await?;
+            let select = format!(
+                "SELECT COALESCE(MAX(version), 0) FROM {}",
+                migrations.table_name
+            );
+            version = query_scalar(AssertSqlSafe(select))
+                .fetch_one(&mut db)
+                .await?;
         }
         if version > 0 && !migrations.version_exists(version) {
             return Err(newer_release_error());
         }
         Ok(Self {
             db,
-            names: known.iter().copied().filter(|name| all.iter().any(|table| table == name)).collect(),
+            names: known
+                .iter()
+                .copied()
+                .filter(|name| all.iter().any(|table| table == name))
+                .collect(),
             version,
         })
     }
@@ -152,20 +177,32 @@ impl Tables {
     pub async fn to_fill(place: &DatabaseUrl, part: Part, version: i64) -> Result<Self> {
         let (own, schema, _) = part.of(place);
         if !schema.migrations().version_exists(version) {
-            return Err(refusal("a newer release of Fusebox made the backup: restore it with that release"));
+            return Err(refusal(
+                "a newer release of Fusebox made the backup: restore it with that release",
+            ));
         }
         let mut tables = Self::from_connection(own.connect(true).await?, place, part).await?;
         let mut is_used = tables.version > version;
         let is_leftover = part == Part::History && tables.is_from_unfinished_restore(place).await?;
-        for table in tables.names.iter().filter(|name| !is_leftover && **name != "meta") {
+        for table in tables
+            .names
+            .iter()
+            .filter(|name| !is_leftover && **name != "meta")
+        {
             is_used |= query(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")))
                 .fetch_optional(&mut tables.db)
                 .await?
                 .is_some();
         }
         if is_used {
-            let what = if part == Part::Main { "it is not empty" } else { "it already has history" };
-            return Err(refusal(format!("{what}, and a restore overwrites nothing: name a new database")));
+            let what = if part == Part::Main {
+                "it is not empty"
+            } else {
+                "it already has history"
+            };
+            return Err(refusal(format!(
+                "{what}, and a restore overwrites nothing: name a new database"
+            )));
         }
         schema.migrate(&mut tables.db, Some(version)).await?;
         if !own.is_sqlite() {
@@ -178,7 +215,10 @@ impl Tables {
         }
         if is_leftover {
             for table in &tables.names {
-                tables.db.execute(AssertSqlSafe(format!("DELETE FROM {table}"))).await?;
+                tables
+                    .db
+                    .execute(AssertSqlSafe(format!("DELETE FROM {table}")))
+                    .await?;
             }
         }
         if part == Part::Main {
@@ -190,7 +230,9 @@ impl Tables {
     /// Whether this history is only what a restore wrote before it failed, which the next one may
     /// write over.
     async fn is_from_unfinished_restore(&mut self, place: &DatabaseUrl) -> Result<bool> {
-        let all: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut self.db).await?;
+        let all: Vec<String> = query_scalar(place.list_tables_sql())
+            .fetch_all(&mut self.db)
+            .await?;
         if !all.iter().any(|name| name == UNFINISHED) {
             return Ok(false);
         }
@@ -203,7 +245,9 @@ impl Tables {
         let mut total = 0;
         for table in &self.names {
             let select = AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}"));
-            total += query_scalar::<_, i64>(select).fetch_one(&mut self.db).await?;
+            total += query_scalar::<_, i64>(select)
+                .fetch_one(&mut self.db)
+                .await?;
         }
         Ok(total)
     }
@@ -240,14 +284,21 @@ impl Tables {
     }
 
     pub async fn add(&mut self, table: &str, row: Row) -> Result<()> {
-        let is_column = |name: &String| name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let is_column = |name: &String| {
+            name.bytes()
+                .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+        };
         if !self.names.contains(&table) || !row.keys().all(is_column) {
-            return Err(refusal("the backup names a table or a column that Fusebox never had"));
+            return Err(refusal(
+                "the backup names a table or a column that Fusebox never had",
+            ));
         }
         let columns = Vec::from_iter(row.keys().map(String::as_str)).join(", ");
-        let placeholders = Vec::from_iter((1..=row.len()).map(|number| format!("${number}"))).join(", ");
-        let mut insert =
-            query(AssertSqlSafe(format!("INSERT INTO {table} ({columns}) VALUES ({placeholders})")));
+        let placeholders =
+            Vec::from_iter((1..=row.len()).map(|number| format!("${number}"))).join(", ");
+        let mut insert = query(AssertSqlSafe(format!(
+            "INSERT INTO {table} ({columns}) VALUES ({placeholders})"
+        )));
         for cell in row.into_values() {
             insert = match cell {
                 Cell::Number(number) => insert.bind(number),
@@ -282,7 +333,10 @@ impl Tables {
 
         // The restore has happened, so nothing that fails from here on may say otherwise.
         if let Some(mut history) = history {
-            let _ = history.db.execute(AssertSqlSafe(format!("DROP TABLE {UNFINISHED}"))).await;
+            let _ = history
+                .db
+                .execute(AssertSqlSafe(format!("DROP TABLE {UNFINISHED}")))
+                .await;
             let _ = history.db.close().await;
         }
         let _ = self.db.close().await;
@@ -298,25 +352,36 @@ fn cell(row: &AnyRow, column: usize) -> Result<Option<Cell>> {
         return Ok(text.map(Cell::Text));
     }
     let bytes: Vec<u8> = row.try_get(column)?;
-    Ok(Some(Cell::Bytes { base64: BASE64_STANDARD.encode(bytes) }))
+    Ok(Some(Cell::Bytes {
+        base64: BASE64_STANDARD.encode(bytes),
+    }))
 }
 
 #[tokio::test]
 async fn every_table_is_backed_up_or_known_to_be_left_out() {
     let folder = tempfile::tempdir().unwrap();
-    let place: DatabaseUrl = format!("sqlite://{}/a.db", folder.path().display()).parse().unwrap();
+    let place: DatabaseUrl = format!("sqlite://{}/a.db", folder.path().display())
+        .parse()
+        .unwrap();
     let mut db = place.connect(true).await.unwrap();
     for schema in [Schema::Main, Schema::History] {
         schema.migrate(&mut db, None).await.unwrap();
     }
-    let mut left: Vec<String> = query_scalar(place.list_tables_sql()).fetch_all(&mut db).await.unwrap();
-    left.retain(|name| !name.starts_with("_sqlx") && !MAIN.contains(&&**name) && !HISTORY.contains(&&**name));
+    let mut left: Vec<String> = query_scalar(place.list_tables_sql())
+        .fetch_all(&mut db)
+        .await
+        .unwrap();
+    left.retain(|name| {
+        !name.starts_with("_sqlx") && !MAIN.contains(&&**name) && !HISTORY.contains(&&**name)
+    });
     assert_eq!(left, ["changes", "restored_revisions", "store_identity"]);
 }
 
 #[test]
 fn a_backup_leads_a_restore_to_no_other_server_than_its_target() {
-    let target: DatabaseUrl = "postgres://ana:secret@db:5432/new?sslrootcert=/etc/ca.pem".parse().unwrap();
+    let target: DatabaseUrl = "postgres://ana:secret@db:5432/new?sslrootcert=/etc/ca.pem"
+        .parse()
+        .unwrap();
     let reached = |origin: &str| reach_origin(origin, &target).map(|place| place.url);
     let old: DatabaseUrl = "postgres://ben:other@db:5432/old".parse().unwrap();
 
@@ -325,7 +390,11 @@ fn a_backup_leads_a_restore_to_no_other_server_than_its_target() {
         reached(&origin_of(&old)).unwrap(),
         "postgres://ana:secret@db:5432/old?sslrootcert=/etc/ca.pem"
     );
-    for origin in ["postgres://elsewhere:5432/old", "postgres://db:5432/old?host=elsewhere", "nonsense"] {
+    for origin in [
+        "postgres://elsewhere:5432/old",
+        "postgres://db:5432/old?host=elsewhere",
+        "nonsense",
+    ] {
         assert_eq!(reached(origin), None, "{origin}");
     }
 }

@@ -15,6 +15,10 @@ pub async fn find(db: &mut Connection, environment: &str, id: &str) -> Result<Op
 }
 
 pub(super) fn push(rows: &mut Rows, environment: &str, bulk: &Bulk) -> Result<()> {
-    rows.push([text("id", bulk.id.as_str()), text("environment", environment), text("body", to_json(bulk)?)]);
+    rows.push([
+        text("id", bulk.id.as_str()),
+        text("environment", environment),
+        text("body", to_json(bulk)?),
+    ]);
     Ok(())
 }

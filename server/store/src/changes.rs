@@ -41,7 +41,10 @@ pub enum ChangesSince {
 
 impl Invalidations {
     pub fn everything() -> Self {
-        Self { everything: true, ..Self::default() }
+        Self {
+            everything: true,
+            ..Self::default()
+        }
     }
 
     fn add(&mut self, other: Self) {
@@ -56,13 +59,20 @@ impl Invalidations {
 /// Increments the generation. On PostgreSQL this also blocks other writers until the transaction
 /// ends.
 pub async fn next(db: &mut Connection) -> Result<LogPosition> {
-    let row = query("UPDATE meta SET generation = generation + 1 RETURNING generation").fetch_one(db).await?;
-    Ok(LogPosition { generation: row.number("generation")?, stamp: secret::id() })
+    let row = query("UPDATE meta SET generation = generation + 1 RETURNING generation")
+        .fetch_one(db)
+        .await?;
+    Ok(LogPosition {
+        generation: row.number("generation")?,
+        stamp: secret::id(),
+    })
 }
 
 /// Blocks other writers as [`next`] does, for a write that no server has to reload.
 pub async fn lock_writes(db: &mut Connection) -> Result<()> {
-    query("UPDATE meta SET generation = generation").execute(db).await?;
+    query("UPDATE meta SET generation = generation")
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -75,7 +85,12 @@ pub async fn add(db: &mut Connection, mark: &LogPosition, touched: &Invalidation
             .await?;
     }
     let insert = query("INSERT INTO changes (generation, stamp, touched) VALUES ($1, $2, $3)");
-    insert.bind(generation).bind(mark.stamp.as_str()).bind(to_json(touched)?).execute(db).await?;
+    insert
+        .bind(generation)
+        .bind(mark.stamp.as_str())
+        .bind(to_json(touched)?)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -83,11 +98,19 @@ pub async fn add(db: &mut Connection, mark: &LogPosition, touched: &Invalidation
 /// reloaded.
 pub async fn since(db: &mut Connection, known: &LogPosition) -> Result<ChangesSince> {
     let select = query("SELECT * FROM changes WHERE generation >= $1 ORDER BY generation");
-    let rows = select.bind(known.generation.cast_signed()).fetch_all(db).await?;
+    let rows = select
+        .bind(known.generation.cast_signed())
+        .fetch_all(db)
+        .await?;
     let mark = |row: &sqlx::any::AnyRow| {
-        Result::Ok(LogPosition { generation: row.number("generation")?, stamp: row.parsed("stamp")? })
+        Result::Ok(LogPosition {
+            generation: row.number("generation")?,
+            stamp: row.parsed("stamp")?,
+        })
     };
-    let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Ok(ChangesSince::Backwards) };
+    let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
+        return Ok(ChangesSince::Backwards);
+    };
     let first = mark(first)?;
     let last = mark(last)?;
     if first.generation > known.generation {
@@ -100,16 +123,25 @@ pub async fn since(db: &mut Connection, known: &LogPosition) -> Result<ChangesSi
     for row in &rows[1..] {
         // If a newer release has written this in another form, reading everything is sure to cover
         // it.
-        touched.add(row.json("touched").unwrap_or_else(|_| Invalidations::everything()));
+        touched.add(
+            row.json("touched")
+                .unwrap_or_else(|_| Invalidations::everything()),
+        );
     }
     touched.services.sort();
     touched.services.dedup();
-    Ok(if last == *known { ChangesSince::None } else { ChangesSince::Some(last, touched) })
+    Ok(if last == *known {
+        ChangesSince::None
+    } else {
+        ChangesSince::Some(last, touched)
+    })
 }
 
 /// Records that a server has started on this database, unless another has done so at `since` or
 /// later. Returns whether it was recorded.
 pub async fn open(db: &mut Connection, since: Time, now: Time) -> Result<bool> {
-    let update = query("UPDATE meta SET opened_at = $1 WHERE opened_at < $2").bind(now.0).bind(since.0);
+    let update = query("UPDATE meta SET opened_at = $1 WHERE opened_at < $2")
+        .bind(now.0)
+        .bind(since.0);
     Ok(update.execute(db).await?.rows_affected() == 1)
 }

@@ -20,7 +20,10 @@ use sqlx::{
 use crate::{Connection, Error, Result};
 
 pub fn decode_error(column: &str, why: impl ToString) -> Error {
-    Error(sqlx::Error::ColumnDecode { index: column.into(), source: why.to_string().into() })
+    Error(sqlx::Error::ColumnDecode {
+        index: column.into(),
+        source: why.to_string().into(),
+    })
 }
 
 pub fn to_json(value: &impl Serialize) -> Result<String> {
@@ -42,7 +45,11 @@ pub fn readable<T>(table: &str, rows: &[AnyRow], decode: impl Fn(&AnyRow) -> Res
 
 /// Copies each field of `stored` into the object `kept`, unless that would make `kept` unreadable.
 /// If a field is itself an object, such as a policy's switches, its readable entries are copied.
-pub fn readable_part(mut kept: Value, stored: &Value, is_readable: impl Fn(&Value) -> bool) -> Value {
+pub fn readable_part(
+    mut kept: Value,
+    stored: &Value,
+    is_readable: impl Fn(&Value) -> bool,
+) -> Value {
     for (field, value) in stored.as_object().into_iter().flatten() {
         let mut observation = kept.clone();
         observation[field] = value.clone();
@@ -70,7 +77,11 @@ pub async fn body<T: DeserializeOwned>(
     db: &mut Connection,
     select: Query<'_, Any, AnyArguments>,
 ) -> Result<Option<T>> {
-    select.fetch_optional(db).await?.map(|row| row.json("body")).transpose()
+    select
+        .fetch_optional(db)
+        .await?
+        .map(|row| row.json("body"))
+        .transpose()
 }
 
 /// Decodes the JSON in the `body` column of each selected row, and skips rows that cannot be
@@ -80,7 +91,9 @@ pub async fn bodies<T: DeserializeOwned>(
     select: Query<'_, Any, AnyArguments>,
 ) -> Result<Vec<T>> {
     let rows = select.fetch_all(db).await?;
-    Ok(readable(std::any::type_name::<T>(), &rows, |row| row.json("body")))
+    Ok(readable(std::any::type_name::<T>(), &rows, |row| {
+        row.json("body")
+    }))
 }
 
 /// Reads typed values from a row by column name.
@@ -89,19 +102,25 @@ pub trait RowExt {
     fn integer(&self, column: &str) -> Result<Option<i64>>;
 
     fn optional<T: FromStr<Err: ToString>>(&self, column: &str) -> Result<Option<T>> {
-        self.text(column)?.map(|text| text.parse().map_err(|why| decode_error(column, why))).transpose()
+        self.text(column)?
+            .map(|text| text.parse().map_err(|why| decode_error(column, why)))
+            .transpose()
     }
 
     fn parsed<T: FromStr<Err: ToString>>(&self, column: &str) -> Result<T> {
-        self.optional(column)?.ok_or_else(|| decode_error(column, "null"))
+        self.optional(column)?
+            .ok_or_else(|| decode_error(column, "null"))
     }
 
     fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
-        serde_json::from_str(&self.parsed::<String>(column)?).map_err(|why| decode_error(column, why))
+        serde_json::from_str(&self.parsed::<String>(column)?)
+            .map_err(|why| decode_error(column, why))
     }
 
     fn number<T: TryFrom<u64, Error: ToString>>(&self, column: &str) -> Result<T> {
-        let number = self.integer(column)?.and_then(|number| u64::try_from(number).ok());
+        let number = self
+            .integer(column)?
+            .and_then(|number| u64::try_from(number).ok());
         T::try_from(number.ok_or_else(|| decode_error(column, "null or negative"))?)
             .map_err(|why| decode_error(column, why))
     }
@@ -140,6 +159,8 @@ pub trait BindSource {
 
 impl BindSource for Query<'_, Any, AnyArguments> {
     fn bind_source(self, source: &Source) -> Self {
-        self.bind(source.kind.as_str()).bind(source.id.as_str()).bind(source.name.as_str())
+        self.bind(source.kind.as_str())
+            .bind(source.id.as_str())
+            .bind(source.name.as_str())
     }
 }

@@ -26,7 +26,13 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     for Edit { before, after } in edits {
         if before.conflict != after.conflict {
             let claim = after.conflict.as_deref().map(to_json).transpose()?;
-            rows.push_for(&after.id, [text("claim", claim), integer("opened_on", after.recovery_baseline)]);
+            rows.push_for(
+                &after.id,
+                [
+                    text("claim", claim),
+                    integer("opened_on", after.recovery_baseline),
+                ],
+            );
         }
     }
     let update = "UPDATE services SET conflict = g.claim, opened_on = g.opened_on FROM given g
@@ -75,7 +81,12 @@ pub async fn last_old_revision(
     if let Some(restored) = restored {
         let select = "SELECT number FROM revisions
                       WHERE environment = $1 AND service = $2 AND number > $3 AND applied > 0 LIMIT 1";
-        if service_query(id, select).bind(restored.cast_signed()).fetch_optional(&mut *db).await?.is_none() {
+        if service_query(id, select)
+            .bind(restored.cast_signed())
+            .fetch_optional(&mut *db)
+            .await?
+            .is_none()
+        {
             return Ok(restored);
         }
     }
@@ -83,7 +94,9 @@ pub async fn last_old_revision(
     // time.
     let select = "SELECT COALESCE(MAX(number), 0) AS number FROM revisions
                   WHERE environment = $1 AND service = $2 AND number < $3 AND saved_at <= $4";
-    let select = service_query(id, select).bind(lost_number.cast_signed()).bind(lost_issued_at.0);
+    let select = service_query(id, select)
+        .bind(lost_number.cast_signed())
+        .bind(lost_issued_at.0);
     let last_shared: u64 = select.fetch_one(db).await?.number("number")?;
     Ok(last_shared.max(restored.unwrap_or(0)))
 }
@@ -91,9 +104,11 @@ pub async fn last_old_revision(
 /// Records that a revision from a lost history has been resolved, so that agents which hold it may
 /// move on.
 pub async fn settle(db: &mut Connection, id: &ServiceId, revision: &str) -> Result<()> {
-    let insert =
-        "INSERT INTO settled_revisions (environment, service, id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-    service_query(id, insert).bind(revision.to_owned()).execute(db).await?;
+    let insert = "INSERT INTO settled_revisions (environment, service, id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    service_query(id, insert)
+        .bind(revision.to_owned())
+        .execute(db)
+        .await?;
     Ok(())
 }
 

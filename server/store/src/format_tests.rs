@@ -8,8 +8,8 @@
 use std::path::Path;
 
 use fusebox_api::{
-    AlertRule, AtExpiry, Basis, Bulk, Handoff, ItemKind, Measure, Note, Notice, RolloutState, Severity,
-    SourceKind, Subject, SwitchUse, Verdict,
+    AlertRule, AtExpiry, Basis, Bulk, Handoff, ItemKind, Measure, Note, Notice, RolloutState,
+    Severity, SourceKind, Subject, SwitchUse, Verdict,
 };
 use fusebox_domain::{
     access::Directory,
@@ -43,7 +43,9 @@ fn golden_records(name: &str) -> Vec<Value> {
 }
 
 fn database_in(folder: &Path) -> DatabaseUrl {
-    format!("sqlite://{}/test.db", folder.display()).parse().unwrap()
+    format!("sqlite://{}/test.db", folder.display())
+        .parse()
+        .unwrap()
 }
 
 /// Decodes each record from a database row, as the store does, and checks that encoding it again
@@ -52,7 +54,11 @@ async fn assert_round_trip<T: Serialize + DeserializeOwned>(name: &str) {
     let folder = tempfile::tempdir().unwrap();
     let mut db = database_in(folder.path()).connect(true).await.unwrap();
     for stored in golden_records(name) {
-        let row = query("SELECT $1 AS body").bind(stored.to_string()).fetch_one(&mut db).await.unwrap();
+        let row = query("SELECT $1 AS body")
+            .bind(stored.to_string())
+            .fetch_one(&mut db)
+            .await
+            .unwrap();
         let decoded: T = row.json("body").unwrap();
         let encoded: Value = serde_json::from_str(&to_json(&decoded).unwrap()).unwrap();
         assert_eq!(encoded, stored, "{name}");
@@ -64,7 +70,10 @@ fn assert_has_variants(name: &str, key: &str, variants: &[impl Serialize]) {
     let text = Value::Array(golden_records(name)).to_string();
     for variant in variants {
         let field = format!("{}:{}", json!(key), json!(variant));
-        assert!(text.contains(&field), "add a record with {field} to {name}.json");
+        assert!(
+            text.contains(&field),
+            "add a record with {field} to {name}.json"
+        );
     }
 }
 
@@ -144,16 +153,32 @@ async fn the_access_directory_keeps_its_stored_format() {
 #[tokio::test]
 async fn a_burn_alert_keeps_its_stored_format() {
     let folder = tempfile::tempdir().unwrap();
-    let mut tables = Tables::to_fill(&database_in(folder.path()), Part::Main, 6).await.unwrap();
+    let mut tables = Tables::to_fill(&database_in(folder.path()), Part::Main, 6)
+        .await
+        .unwrap();
     // The transaction is never committed, so the rows need no service to refer to.
-    tables.db().execute("PRAGMA defer_foreign_keys = ON").await.unwrap();
+    tables
+        .db()
+        .execute("PRAGMA defer_foreign_keys = ON")
+        .await
+        .unwrap();
     let stored = golden_records("burn-episode");
     for row in &stored {
-        tables.add("burn_episodes", serde_json::from_value(row.clone()).unwrap()).await.unwrap();
+        tables
+            .add(
+                "burn_episodes",
+                serde_json::from_value(row.clone()).unwrap(),
+            )
+            .await
+            .unwrap();
     }
 
     let decoded = alert_periods::since(tables.db(), Time(0)).await.unwrap();
-    tables.db().execute("DELETE FROM burn_episodes").await.unwrap();
+    tables
+        .db()
+        .execute("DELETE FROM burn_episodes")
+        .await
+        .unwrap();
     for alert in &decoded {
         alert_periods::save(tables.db(), alert).await.unwrap();
     }

@@ -20,9 +20,18 @@ pub async fn list(
          WHERE environment = $1 AND number < $2 ORDER BY number DESC LIMIT $3",
     );
     let accepted = |row: &AnyRow| {
-        Ok(Acceptance { number: row.number("number")?, at: row.time("at")?, source: row.source()? })
+        Ok(Acceptance {
+            number: row.number("number")?,
+            at: row.time("at")?,
+            source: row.source()?,
+        })
     };
-    let rows = select.bind(environment).bind(below).bind(limit as i64).fetch_all(db).await?;
+    let rows = select
+        .bind(environment)
+        .bind(below)
+        .bind(limit as i64)
+        .fetch_all(db)
+        .await?;
     Ok(readable("handoffs", &rows, accepted))
 }
 
@@ -38,9 +47,19 @@ pub async fn add(db: &mut Connection, accepted: &Acceptance, handoff: &Handoff) 
         "INSERT INTO handoffs (environment, number, at, source_kind, source_id, source_name, body)
          VALUES ($1, $2, $3, $4, $5, $6, $7)",
     );
-    let insert = insert.bind(environment).bind(accepted.number.cast_signed()).bind(accepted.at.0);
-    insert.bind_source(&accepted.source).bind(to_json(handoff)?).execute(&mut *db).await?;
-    query("DELETE FROM handoff_notes WHERE environment = $1").bind(environment).execute(db).await?;
+    let insert = insert
+        .bind(environment)
+        .bind(accepted.number.cast_signed())
+        .bind(accepted.at.0);
+    insert
+        .bind_source(&accepted.source)
+        .bind(to_json(handoff)?)
+        .execute(&mut *db)
+        .await?;
+    query("DELETE FROM handoff_notes WHERE environment = $1")
+        .bind(environment)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -48,18 +67,29 @@ pub async fn add(db: &mut Connection, accepted: &Acceptance, handoff: &Handoff) 
 pub async fn notes(db: &mut Connection, environment: &str) -> Result<Vec<Note>> {
     bodies(
         db,
-        query("SELECT body FROM handoff_notes WHERE environment = $1 ORDER BY at, id").bind(environment),
+        query("SELECT body FROM handoff_notes WHERE environment = $1 ORDER BY at, id")
+            .bind(environment),
     )
     .await
 }
 
 pub async fn add_note(db: &mut Connection, environment: &str, note: &Note) -> Result<()> {
-    let insert = query("INSERT INTO handoff_notes (id, environment, at, body) VALUES ($1, $2, $3, $4)");
-    insert.bind(note.id.as_str()).bind(environment).bind(note.at.0).bind(to_json(note)?).execute(db).await?;
+    let insert =
+        query("INSERT INTO handoff_notes (id, environment, at, body) VALUES ($1, $2, $3, $4)");
+    insert
+        .bind(note.id.as_str())
+        .bind(environment)
+        .bind(note.at.0)
+        .bind(to_json(note)?)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 pub async fn remove_note(db: &mut Connection, id: &str) -> Result<()> {
-    query("DELETE FROM handoff_notes WHERE id = $1").bind(id).execute(db).await?;
+    query("DELETE FROM handoff_notes WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }

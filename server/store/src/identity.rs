@@ -27,7 +27,11 @@ pub async fn of(store: &Store) -> Result<String> {
         // Some file systems number their inodes anew at each mount, so only the time of creation
         // counts.
         let created = file.metadata()?.created().unwrap_or(UNIX_EPOCH);
-        return Ok(created.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().to_string());
+        return Ok(created
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_nanos()
+            .to_string());
     }
     let mut db = store.priority_connection().await?;
     let mut parts = Vec::new();
@@ -44,8 +48,9 @@ pub async fn of(store: &Store) -> Result<String> {
 
 /// Records where the store is, and tells whether it was last seen somewhere else.
 pub async fn record(db: &mut Connection, identity: &str) -> Result<bool> {
-    let last: Option<String> =
-        query_scalar("SELECT identity FROM store_identity").fetch_optional(&mut *db).await?;
+    let last: Option<String> = query_scalar("SELECT identity FROM store_identity")
+        .fetch_optional(&mut *db)
+        .await?;
     let statement = match &last {
         Some(last) if last == identity => return Ok(false),
         Some(_) => "UPDATE store_identity SET identity = $1",

@@ -60,5 +60,7 @@ fn service_query(
     id: &ServiceId,
     sql: &'static str,
 ) -> sqlx::query::Query<'static, Any, sqlx::any::AnyArguments> {
-    sqlx::query(sql).bind(id.environment.to_string()).bind(id.name.to_string())
+    sqlx::query(sql)
+        .bind(id.environment.to_string())
+        .bind(id.name.to_string())
 }

@@ -21,7 +21,11 @@ pub async fn webhooks(db: &mut Connection, environment: &str) -> Result<Vec<Webh
         "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
          WHERE environment = $1 ORDER BY name",
     );
-    Ok(readable("destinations", &select.bind(environment).fetch_all(db).await?, decode_webhook))
+    Ok(readable(
+        "destinations",
+        &select.bind(environment).fetch_all(db).await?,
+        decode_webhook,
+    ))
 }
 
 /// Lists the destinations that have queued notices and are not waiting to retry.
@@ -30,7 +34,11 @@ pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<Webhook>> {
         "SELECT *, (SELECT COUNT(*) FROM outbox WHERE destination = id) AS waiting FROM destinations
          WHERE retry_at <= $1 AND EXISTS (SELECT 1 FROM outbox WHERE destination = id)",
     );
-    Ok(readable("destinations", &select.bind(now.0).fetch_all(db).await?, decode_webhook))
+    Ok(readable(
+        "destinations",
+        &select.bind(now.0).fetch_all(db).await?,
+        decode_webhook,
+    ))
 }
 
 fn decode_webhook(row: &AnyRow) -> Result<Webhook> {
@@ -47,7 +55,14 @@ fn decode_webhook(row: &AnyRow) -> Result<Webhook> {
     };
     let failures = row.number("failures")?;
     let retry_at = row.time("retry_at")?;
-    Ok(Webhook { id: row.parsed("id")?, url, secret: row.parsed("secret")?, failures, retry_at, destination })
+    Ok(Webhook {
+        id: row.parsed("id")?,
+        url,
+        secret: row.parsed("secret")?,
+        failures,
+        retry_at,
+        destination,
+    })
 }
 
 pub async fn add_webhook(db: &mut Connection, environment: &str, webhook: &Webhook) -> Result<()> {
@@ -55,7 +70,10 @@ pub async fn add_webhook(db: &mut Connection, environment: &str, webhook: &Webho
         "INSERT INTO destinations (id, environment, name, form, url, secret, failures, retry_at, lost)
          VALUES ($1, $2, $3, $4, $5, $6, 0, 0, 0)",
     );
-    let insert = insert.bind(webhook.id.as_str()).bind(environment).bind(webhook.destination.name.as_str());
+    let insert = insert
+        .bind(webhook.id.as_str())
+        .bind(environment)
+        .bind(webhook.destination.name.as_str());
     insert
         .bind(webhook.destination.form.as_str())
         .bind(webhook.url.as_str())
@@ -67,7 +85,13 @@ pub async fn add_webhook(db: &mut Connection, environment: &str, webhook: &Webho
 
 /// Records the outcome of the latest attempt to send.
 pub async fn update_webhook(db: &mut Connection, webhook: &Webhook) -> Result<()> {
-    let Destination { delivered_at, failing_since, failure, lost, .. } = &webhook.destination;
+    let Destination {
+        delivered_at,
+        failing_since,
+        failure,
+        lost,
+        ..
+    } = &webhook.destination;
     let update = query(
         "UPDATE destinations SET delivered_at = $1, failing_since = $2, failure = $3, lost = $4, failures = $5, retry_at = $6
          WHERE id = $7",
@@ -76,19 +100,30 @@ pub async fn update_webhook(db: &mut Connection, webhook: &Webhook) -> Result<()
         .bind(delivered_at.map(|time| time.0))
         .bind(failing_since.map(|time| time.0))
         .bind(failure.as_deref());
-    let update = update.bind(lost.cast_signed()).bind(i64::from(webhook.failures)).bind(webhook.retry_at.0);
+    let update = update
+        .bind(lost.cast_signed())
+        .bind(i64::from(webhook.failures))
+        .bind(webhook.retry_at.0);
     update.bind(webhook.id.as_str()).execute(db).await?;
     Ok(())
 }
 
 pub async fn remove_webhook(db: &mut Connection, id: &str) -> Result<()> {
-    query("DELETE FROM destinations WHERE id = $1").bind(id).execute(db).await?;
+    query("DELETE FROM destinations WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// Queues a change's notices, in order, for every destination of their environments or for `only`
 /// one.
-pub async fn add(db: &mut Connection, notices: &[Notice], generation: u64, only: Option<&str>) -> Result<()> {
+pub async fn add(
+    db: &mut Connection,
+    notices: &[Notice],
+    generation: u64,
+    only: Option<&str>,
+) -> Result<()> {
     let mut rows = Rows::default();
     for notice in notices {
         rows.push([
@@ -110,26 +145,50 @@ pub async fn add(db: &mut Connection, notices: &[Notice], generation: u64, only:
 pub async fn oldest(db: &mut Connection, destination: &str) -> Result<Option<(Position, Notice)>> {
     let mut skipped: i64 = 0;
     loop {
-        let select =
-            query("SELECT * FROM outbox WHERE destination = $1 ORDER BY generation, place LIMIT 1 OFFSET $2");
-        let Some(row) = select.bind(destination).bind(skipped).fetch_optional(&mut *db).await? else {
+        let select = query(
+            "SELECT * FROM outbox WHERE destination = $1 ORDER BY generation, place LIMIT 1 OFFSET $2",
+        );
+        let Some(row) = select
+            .bind(destination)
+            .bind(skipped)
+            .fetch_optional(&mut *db)
+            .await?
+        else {
             return Ok(None);
         };
         if let Ok(notice) = row.json("body") {
-            return Ok(Some(((row.number("generation")?, row.number("place")?), notice)));
+            return Ok(Some((
+                (row.number("generation")?, row.number("place")?),
+                notice,
+            )));
         }
         skipped += 1;
     }
 }
 
-pub async fn remove(db: &mut Connection, destination: &str, (generation, place): Position) -> Result<()> {
-    let delete = query("DELETE FROM outbox WHERE destination = $1 AND generation = $2 AND place = $3");
-    delete.bind(destination).bind(generation.cast_signed()).bind(place as i64).execute(db).await?;
+pub async fn remove(
+    db: &mut Connection,
+    destination: &str,
+    (generation, place): Position,
+) -> Result<()> {
+    let delete =
+        query("DELETE FROM outbox WHERE destination = $1 AND generation = $2 AND place = $3");
+    delete
+        .bind(destination)
+        .bind(generation.cast_signed())
+        .bind(place as i64)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// Deletes a destination's notices from before `time`, and returns how many there were.
 pub async fn remove_before(db: &mut Connection, destination: &str, time: i64) -> Result<u64> {
     let delete = query("DELETE FROM outbox WHERE destination = $1 AND at < $2");
-    Ok(delete.bind(destination).bind(time).execute(db).await?.rows_affected())
+    Ok(delete
+        .bind(destination)
+        .bind(time)
+        .execute(db)
+        .await?
+        .rows_affected())
 }

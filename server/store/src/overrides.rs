@@ -29,11 +29,17 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
     let mut changed = Rows::default();
     let mut ended = Rows::default();
     for Edit { before, after } in edits {
-        let mut stored: HashMap<_, _> = before.overrides.iter().map(|active| (&active.id, active)).collect();
+        let mut stored: HashMap<_, _> = before
+            .overrides
+            .iter()
+            .map(|active| (&active.id, active))
+            .collect();
         for active in &after.overrides {
             match stored.remove(&active.id) {
                 None => added.push_for(&after.id, to_cells(active, None)),
-                Some(old) if old != active => changed.push_for(&after.id, to_cells(active, Some(old))),
+                Some(old) if old != active => {
+                    changed.push_for(&after.id, to_cells(active, Some(old)))
+                }
                 Some(_) => {}
             }
         }
@@ -46,7 +52,10 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
             }
         }
     }
-    statements.add(&ended, "DELETE FROM overrides WHERE id IN (SELECT id FROM given)")?;
+    statements.add(
+        &ended,
+        "DELETE FROM overrides WHERE id IN (SELECT id FROM given)",
+    )?;
     let update = "UPDATE overrides
                   SET version = g.version, kind = g.kind, target = g.target, percent = g.percent,
                       source_kind = COALESCE(g.source_kind, overrides.source_kind), source_id = g.source_id,
@@ -70,13 +79,19 @@ fn to_cells(active: &Override, old: Option<&Override>) -> [Cell; 15] {
         text("kind", active.kind.as_str()),
         text("target", active.target.as_str()),
         integer("percent", active.percent.get()),
-        text("source_kind", has_new_source_kind.then_some(active.source.kind.as_str())),
+        text(
+            "source_kind",
+            has_new_source_kind.then_some(active.source.kind.as_str()),
+        ),
         text("source_id", active.source.id.as_str()),
         text("source_name", active.source.name.as_str()),
         text("reason", active.reason.as_str()),
         integer("engaged_at", active.engaged_at.0),
         integer("until_at", active.until.0),
-        text("at_expiry", has_new_at_expiry.then_some(active.at_expiry.as_str())),
+        text(
+            "at_expiry",
+            has_new_at_expiry.then_some(active.at_expiry.as_str()),
+        ),
         integer("overdue", u8::from(active.overdue)),
         integer("release_at", active.release_at.map(|time| time.0)),
         integer("revision", active.revision),
@@ -85,7 +100,11 @@ fn to_cells(active: &Override, old: Option<&Override>) -> [Cell; 15] {
 
 pub(super) fn decode(row: &AnyRow) -> Result<Override> {
     let kind: OverrideKind = row.parsed("kind")?;
-    let safest_at_expiry = if kind.is_permissive() { AtExpiry::Release } else { AtExpiry::Hold };
+    let safest_at_expiry = if kind.is_permissive() {
+        AtExpiry::Release
+    } else {
+        AtExpiry::Hold
+    };
     Ok(Override {
         id: row.parsed("id")?,
         version: row.number("version")?,

@@ -44,7 +44,10 @@ pub(super) fn push(
 
 /// Returns the service's highest version number, or 0 if it has no policy.
 pub async fn highest(db: &mut Connection, id: &ServiceId) -> Result<u64> {
-    Ok(highest_of_each(db, std::slice::from_ref(id)).await?.pop().unwrap_or(0))
+    Ok(highest_of_each(db, std::slice::from_ref(id))
+        .await?
+        .pop()
+        .unwrap_or(0))
 }
 
 /// Like [`highest`] for several services. The results are in the order of `ids`.
@@ -53,16 +56,24 @@ pub async fn highest_of_each(db: &mut Connection, ids: &[ServiceId]) -> Result<V
     for id in ids {
         given.push_for(id, []);
     }
-    let select = "SELECT g.ordinal, MAX(v.version) AS version FROM given g CROSS JOIN policy_versions v
+    let select =
+        "SELECT g.ordinal, MAX(v.version) AS version FROM given g CROSS JOIN policy_versions v
                   WHERE v.environment = g.environment AND v.service = g.service GROUP BY g.ordinal";
     let found = given.look_up(db, select).await?;
-    found.iter().map(|rows| rows.first().map_or(Ok(0), |row| row.number("version"))).collect()
+    found
+        .iter()
+        .map(|rows| rows.first().map_or(Ok(0), |row| row.number("version")))
+        .collect()
 }
 
 /// Selects each given service's `stable_version` and `candidate_version`, where those are not
 /// `NULL`.
-pub(super) async fn stable_and_candidate(db: &mut Connection, given: &Rows) -> Result<Vec<Vec<AnyRow>>> {
-    let select = "SELECT g.ordinal, v.version, v.text, v.document FROM given g CROSS JOIN policy_versions v
+pub(super) async fn stable_and_candidate(
+    db: &mut Connection,
+    given: &Rows,
+) -> Result<Vec<Vec<AnyRow>>> {
+    let select =
+        "SELECT g.ordinal, v.version, v.text, v.document FROM given g CROSS JOIN policy_versions v
                   WHERE v.environment = g.environment AND v.service = g.service
                     AND v.version IN (g.stable_version, g.candidate_version)";
     given.look_up(db, select).await
@@ -83,7 +94,13 @@ async fn row(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option
 
 pub async fn version(db: &mut Connection, id: &ServiceId, version: u64) -> Result<Option<Version>> {
     let row = row(db, id, version).await?;
-    row.map(|row| Ok(Version { summary: summary(&row)?, text: row.parsed("text")? })).transpose()
+    row.map(|row| {
+        Ok(Version {
+            summary: summary(&row)?,
+            text: row.parsed("text")?,
+        })
+    })
+    .transpose()
 }
 
 pub async fn policy_version(
@@ -91,7 +108,9 @@ pub async fn policy_version(
     id: &ServiceId,
     version: u64,
 ) -> Result<Option<Arc<PolicyVersion>>> {
-    let Some(row) = row(db, id, version).await? else { return Ok(None) };
+    let Some(row) = row(db, id, version).await? else {
+        return Ok(None);
+    };
     let policy_version =
         whole_policy_version(&row).or_else(|_| partial_policy_version(id, version, Some(&row)))?;
     Ok(Some(Arc::new(policy_version)))
@@ -101,12 +120,23 @@ pub async fn policy_version(
 /// document.
 pub(super) fn whole_policy_version(row: &AnyRow) -> Result<PolicyVersion> {
     let document = row.json("document")?;
-    let (policy, ignored) = Policy::from_document(&document).map_err(|why| decode_error("document", why))?;
+    let (policy, ignored) =
+        Policy::from_document(&document).map_err(|why| decode_error("document", why))?;
     if let Some(field) = ignored.first() {
-        return Err(decode_error("document", format!("{field} is not understood")));
+        return Err(decode_error(
+            "document",
+            format!("{field} is not understood"),
+        ));
     }
-    let written = ParsedPolicy { policy, document, text: row.parsed("text")? };
-    Ok(PolicyVersion { version: row.number("version")?, written })
+    let written = ParsedPolicy {
+        policy,
+        document,
+        text: row.parsed("text")?,
+    };
+    Ok(PolicyVersion {
+        version: row.number("version")?,
+        written,
+    })
 }
 
 /// Decodes a version that [`whole_edition`] refuses. The server uses the parts that it can read, so
@@ -117,12 +147,24 @@ pub(super) fn partial_policy_version(
     version: u64,
     row: Option<&AnyRow>,
 ) -> Result<PolicyVersion> {
-    let document: Value = row.and_then(|row| row.json("document").ok()).unwrap_or_default();
-    let text: String = row.and_then(|row| row.parsed("text").ok()).unwrap_or_default();
-    let known =
-        readable_part(json!({ "service": id.name }), &document, |part| Policy::from_document(part).is_ok());
+    let document: Value = row
+        .and_then(|row| row.json("document").ok())
+        .unwrap_or_default();
+    let text: String = row
+        .and_then(|row| row.parsed("text").ok())
+        .unwrap_or_default();
+    let known = readable_part(json!({ "service": id.name }), &document, |part| {
+        Policy::from_document(part).is_ok()
+    });
     let (policy, _) = Policy::from_document(&known).map_err(|why| decode_error("document", why))?;
-    Ok(PolicyVersion { version, written: ParsedPolicy { policy, document, text } })
+    Ok(PolicyVersion {
+        version,
+        written: ParsedPolicy {
+            policy,
+            document,
+            text,
+        },
+    })
 }
 
 /// Lists up to `limit` versions with numbers under `below`, newest first.
@@ -142,7 +184,11 @@ pub async fn list(
     .bind(id.name.as_str())
     .bind(below)
     .bind(limit as i64);
-    Ok(readable("policy_versions", &rows.fetch_all(db).await?, summary))
+    Ok(readable(
+        "policy_versions",
+        &rows.fetch_all(db).await?,
+        summary,
+    ))
 }
 
 fn summary(row: &AnyRow) -> Result<VersionSummary> {

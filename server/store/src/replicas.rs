@@ -34,13 +34,25 @@ pub async fn renew(db: &mut Connection, id: &str) -> Result<Vec<(String, i64)>> 
          VALUES ($1, clock_timestamp(), clock_timestamp() + $2 * INTERVAL '1 second', $3)
          ON CONFLICT (id) DO UPDATE SET until = excluded.until",
     );
-    upsert.bind(id).bind(LEASE.as_secs_f64()).bind(VERSION).execute(&mut *db).await?;
-    Ok(query_as("SELECT id, version FROM replicas ORDER BY since, id").fetch_all(db).await?)
+    upsert
+        .bind(id)
+        .bind(LEASE.as_secs_f64())
+        .bind(VERSION)
+        .execute(&mut *db)
+        .await?;
+    Ok(
+        query_as("SELECT id, version FROM replicas ORDER BY since, id")
+            .fetch_all(db)
+            .await?,
+    )
 }
 
 /// Makes a replica the youngest, so that it leads only if there is no other.
 pub async fn step_back(db: &mut Connection, id: &str) -> Result<()> {
-    query("UPDATE replicas SET since = clock_timestamp() WHERE id = $1").bind(id).execute(db).await?;
+    query("UPDATE replicas SET since = clock_timestamp() WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -51,7 +63,10 @@ pub async fn lowest_version(db: &mut Connection) -> Result<Option<i64>> {
 }
 
 pub async fn leave(db: &mut Connection, id: &str) -> Result<()> {
-    query("DELETE FROM replicas WHERE id = $1").bind(id).execute(db).await?;
+    query("DELETE FROM replicas WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -84,14 +99,18 @@ pub async fn relayed(db: &mut Connection, id: &str, after: i64) -> Result<Vec<(i
          ORDER BY at LIMIT 100",
     );
     let rows = select.bind(id).bind(after).fetch_all(db).await?;
-    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+    rows.iter()
+        .map(|row| Ok((row.try_get(0)?, row.try_get(1)?)))
+        .collect()
 }
 
 impl Listener {
     /// Returns `None` if notifications are not available, which is the case on SQLite and behind a
     /// pooler. A pooler would pass the listening session on to other clients.
     pub async fn connect(store: &Store) -> Result<Option<Self>> {
-        let Some(address) = store.postgres_address() else { return Ok(None) };
+        let Some(address) = store.postgres_address() else {
+            return Ok(None);
+        };
         if address.is_behind_pooler() {
             return Ok(None);
         }
@@ -99,8 +118,13 @@ impl Listener {
             let reconnected = Box::pin(address.until_reconnected());
             let mut connection = PgListener::connect_with(&address.pool_for_listening()?).await?;
             connection.eager_reconnect(false);
-            connection.listen_all(["fusebox_change", "fusebox_relay"]).await?;
-            Ok(Some(Self { connection, reconnected }))
+            connection
+                .listen_all(["fusebox_change", "fusebox_relay"])
+                .await?;
+            Ok(Some(Self {
+                connection,
+                reconnected,
+            }))
         };
         within(LISTEN_TIMEOUT, Box::pin(connecting)).await
     }
@@ -117,8 +141,13 @@ impl Listener {
                 within(LISTEN_TIMEOUT, self.connection.execute("SELECT 1")).await?;
                 continue;
             };
-            let received = received?.ok_or_else(|| std::io::Error::other("the connection was closed"))?;
-            return Ok(if received.channel() == "fusebox_change" { Signal::Change } else { Signal::Relay });
+            let received =
+                received?.ok_or_else(|| std::io::Error::other("the connection was closed"))?;
+            return Ok(if received.channel() == "fusebox_change" {
+                Signal::Change
+            } else {
+                Signal::Relay
+            });
         }
     }
 }

@@ -39,7 +39,10 @@ pub(super) fn push(rows: &mut Rows, id: &ServiceId, tracker: &AckTracker) -> Res
 }
 
 /// Updates the receipts of these revisions, unless another replica has already counted more.
-pub(super) async fn save_answers(db: &mut Connection, trackers: &[(&ServiceId, &AckTracker)]) -> Result<()> {
+pub(super) async fn save_answers(
+    db: &mut Connection,
+    trackers: &[(&ServiceId, &AckTracker)],
+) -> Result<()> {
     let mut wanted = Rows::default();
     for (id, tracker) in trackers {
         wanted.push_for(id, [integer("number", tracker.revision.number)]);
@@ -75,7 +78,9 @@ pub(super) fn first_to_keep(known_revisions: &[AnyRow]) -> u64 {
     let mut newest: u64 = 0;
     let mut first_awaited = u64::MAX;
     for row in known_revisions {
-        let Ok(number) = row.number::<u64>("number") else { continue };
+        let Ok(number) = row.number::<u64>("number") else {
+            continue;
+        };
         newest = newest.max(number);
         if row.flag("awaited").unwrap_or(false) {
             first_awaited = first_awaited.min(number);
@@ -93,24 +98,34 @@ pub(super) async fn from_first(db: &mut Connection, given: &Rows) -> Result<Vec<
 }
 
 pub async fn find(db: &mut Connection, id: &ServiceId, number: u64) -> Result<Option<AckTracker>> {
-    let row = query("SELECT * FROM revisions WHERE environment = $1 AND service = $2 AND number = $3")
-        .bind(id.environment.as_str())
-        .bind(id.name.as_str())
-        .bind(number.cast_signed());
-    row.fetch_optional(db).await?.as_ref().map(tracker).transpose()
+    let row =
+        query("SELECT * FROM revisions WHERE environment = $1 AND service = $2 AND number = $3")
+            .bind(id.environment.as_str())
+            .bind(id.name.as_str())
+            .bind(number.cast_signed());
+    row.fetch_optional(db)
+        .await?
+        .as_ref()
+        .map(tracker)
+        .transpose()
 }
 
 /// Decodes a revision. Agents need only its number and id. The other columns describe it, so an
 /// unknown value in them is not an error.
 pub(super) fn tracker(row: &AnyRow) -> Result<AckTracker> {
     Ok(AckTracker {
-        revision: Revision { number: row.number("number")?, id: row.parsed("id")? },
+        revision: Revision {
+            number: row.number("number")?,
+            id: row.parsed("id")?,
+        },
         saved_at: row.time("saved_at")?,
         source: row.source()?,
         action: row.parsed("action").unwrap_or(Action::Unknown),
         subject: row.json("subject").unwrap_or(Subject::Service),
         applied: row.number("applied").unwrap_or(0),
-        pending: row.json("seats").or_else(|_| partly_readable_pending_acks(row))?,
+        pending: row
+            .json("seats")
+            .or_else(|_| partly_readable_pending_acks(row))?,
     })
 }
 
@@ -120,9 +135,10 @@ fn partly_readable_pending_acks(row: &AnyRow) -> Result<PendingAcks> {
     let mut pairs: Vec<Value> = row.json("seats").unwrap_or_else(|_| vec![Value::Null]);
     for (index, pair) in pairs.iter_mut().enumerate() {
         if PendingAcks::deserialize(&json!([pair])).is_err() {
-            let name =
-                Name::deserialize(&pair[0]["name"]).map_or("unknown".to_owned(), |name| name.to_string());
-            let boot = Name::deserialize(&pair[0]["boot"]).map_or(index.to_string(), |boot| boot.to_string());
+            let name = Name::deserialize(&pair[0]["name"])
+                .map_or("unknown".to_owned(), |name| name.to_string());
+            let boot = Name::deserialize(&pair[0]["boot"])
+                .map_or(index.to_string(), |boot| boot.to_string());
             let agent = json!({ "name": name, "boot": boot });
             *pair = json!([agent, { "stale_before": false, "answer": "never_came" }]);
         }

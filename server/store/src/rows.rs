@@ -31,12 +31,20 @@ pub struct Cell {
 
 /// A `TEXT` cell. `None` is `NULL`.
 pub fn text(column: &'static str, value: impl Into<Value>) -> Cell {
-    Cell { column, sql_type: "TEXT", value: value.into() }
+    Cell {
+        column,
+        sql_type: "TEXT",
+        value: value.into(),
+    }
 }
 
 /// A `BIGINT` cell. `None` is `NULL`.
 pub fn integer(column: &'static str, value: impl Into<Value>) -> Cell {
-    Cell { column, sql_type: "BIGINT", value: value.into() }
+    Cell {
+        column,
+        sql_type: "BIGINT",
+        value: value.into(),
+    }
 }
 
 /// Rows that all have the same columns. While there are none, no statement is sent.
@@ -62,7 +70,10 @@ impl Rows {
 
     /// Adds a row that begins with the columns `environment` and `service`.
     pub fn push_for(&mut self, id: &ServiceId, cells: impl IntoIterator<Item = Cell>) {
-        let service = [text("environment", id.environment.as_str()), text("service", id.name.as_str())];
+        let service = [
+            text("environment", id.environment.as_str()),
+            text("service", id.name.as_str()),
+        ];
         self.push(service.into_iter().chain(cells));
     }
 
@@ -71,7 +82,11 @@ impl Rows {
         for (index, (column, sql_type)) in self.columns.iter().enumerate() {
             columns += &format!(", CAST(value ->> {} AS {sql_type}) AS {column}", index + 1);
         }
-        Ok(Statement { columns, body: statement.to_owned(), rows: to_json(&self.values)? })
+        Ok(Statement {
+            columns,
+            body: statement.to_owned(),
+            rows: to_json(&self.values)?,
+        })
     }
 
     pub async fn execute(&self, db: &mut Connection, statement: &'static str) -> Result<()> {
@@ -82,7 +97,11 @@ impl Rows {
 
     /// Runs `select`, and groups its results by the given row that each belongs to. The statement
     /// must select `ordinal`.
-    pub async fn look_up(&self, db: &mut Connection, select: &'static str) -> Result<Vec<Vec<AnyRow>>> {
+    pub async fn look_up(
+        &self,
+        db: &mut Connection,
+        select: &'static str,
+    ) -> Result<Vec<Vec<AnyRow>>> {
         let mut found = vec![Vec::new(); self.values.len()];
         if self.values.is_empty() {
             return Ok(found);
@@ -109,9 +128,16 @@ struct Statement {
 impl Statement {
     /// The SQL is made only of this program's own literals. Every value travels in the parameter.
     fn into_query(self, db: &Connection) -> Query<'static, Any, AnyArguments> {
-        let elements =
-            if db.is_sqlite() { "json_each($1)" } else { "jsonb_array_elements(CAST($1 AS JSONB))" };
-        let Self { columns, body, rows } = self;
+        let elements = if db.is_sqlite() {
+            "json_each($1)"
+        } else {
+            "jsonb_array_elements(CAST($1 AS JSONB))"
+        };
+        let Self {
+            columns,
+            body,
+            rows,
+        } = self;
         let sql = format!("WITH given AS MATERIALIZED (SELECT {columns} FROM {elements}) {body}");
         query(AssertSqlSafe(sql)).bind(rows)
     }
@@ -128,13 +154,20 @@ impl Statements {
     }
 
     /// Inserts the rows into the columns of the same names. `on_conflict` may be empty.
-    pub fn insert(&mut self, rows: &Rows, table: &'static str, on_conflict: &'static str) -> Result<()> {
+    pub fn insert(
+        &mut self,
+        rows: &Rows,
+        table: &'static str,
+        on_conflict: &'static str,
+    ) -> Result<()> {
         let names: Vec<_> = rows.columns.iter().map(|(name, _)| *name).collect();
         let names = names.join(", ");
         // Without a WHERE clause, SQLite would read the ON of ON CONFLICT as part of a join.
         self.push(
             rows,
-            &format!("INSERT INTO {table} ({names}) SELECT {names} FROM given WHERE true {on_conflict}"),
+            &format!(
+                "INSERT INTO {table} ({names}) SELECT {names} FROM given WHERE true {on_conflict}"
+            ),
         )
     }
 

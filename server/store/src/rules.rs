@@ -20,7 +20,10 @@ pub struct Rules {
 
 impl Rules {
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        self.readable.iter().map(|rule| &rule.name).chain(&self.unreadable)
+        self.readable
+            .iter()
+            .map(|rule| &rule.name)
+            .chain(&self.unreadable)
     }
 }
 
@@ -44,7 +47,12 @@ pub async fn all(db: &mut Connection, environment: &str) -> Result<Rules> {
 
 pub async fn add(db: &mut Connection, environment: &str, rule: &AlertRule) -> Result<()> {
     let insert = query("INSERT INTO alert_rules (environment, name, body) VALUES ($1, $2, $3)");
-    insert.bind(environment).bind(rule.name.as_str()).bind(to_json(rule)?).execute(db).await?;
+    insert
+        .bind(environment)
+        .bind(rule.name.as_str())
+        .bind(to_json(rule)?)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -57,7 +65,12 @@ pub async fn mark_matched(
     now: Time,
 ) -> Result<bool> {
     let select = query("SELECT body FROM alert_rules WHERE environment = $1 AND name = $2");
-    let Some(row) = select.bind(environment).bind(rule.name.as_str()).fetch_optional(&mut *db).await? else {
+    let Some(row) = select
+        .bind(environment)
+        .bind(rule.name.as_str())
+        .fetch_optional(&mut *db)
+        .await?
+    else {
         return Ok(false);
     };
     let mut body: Map<String, Value> = row.json("body")?;
@@ -66,7 +79,12 @@ pub async fn mark_matched(
     }
     body.insert("matched_at".into(), json!(now));
     let update = query("UPDATE alert_rules SET body = $3 WHERE environment = $1 AND name = $2");
-    update.bind(environment).bind(rule.name.as_str()).bind(to_json(&body)?).execute(db).await?;
+    update
+        .bind(environment)
+        .bind(rule.name.as_str())
+        .bind(to_json(&body)?)
+        .execute(db)
+        .await?;
     Ok(true)
 }
 

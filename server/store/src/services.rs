@@ -50,17 +50,28 @@ struct Fetched {
 
 /// Loads every service from scratch.
 pub async fn all(db: &mut Connection) -> Result<Vec<Stored>> {
-    let rows = query("SELECT environment, name FROM services").fetch_all(&mut *db).await?;
+    let rows = query("SELECT environment, name FROM services")
+        .fetch_all(&mut *db)
+        .await?;
     let ids = readable("services", &rows, |row| {
-        Ok(ServiceId { environment: row.parsed("environment")?, name: row.parsed("name")? })
+        Ok(ServiceId {
+            environment: row.parsed("environment")?,
+            name: row.parsed("name")?,
+        })
     });
-    let unknown = ids.into_iter().map(|id| Arc::new(ServiceRevision::empty(id))).collect();
+    let unknown = ids
+        .into_iter()
+        .map(|id| Arc::new(ServiceRevision::empty(id)))
+        .collect();
     newer_than(db, unknown).await
 }
 
 /// Loads these services as they are now. Each of `known` must be an earlier state in the store's
 /// own history.
-pub async fn newer_than(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -> Result<Vec<Stored>> {
+pub async fn newer_than(
+    db: &mut Connection,
+    known: Vec<Arc<ServiceRevision>>,
+) -> Result<Vec<Stored>> {
     if known.is_empty() {
         return Ok(Vec::new());
     }
@@ -84,7 +95,10 @@ pub async fn newer_than(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -
 async fn fetch(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -> Result<Vec<Fetched>> {
     let mut given = Rows::default();
     for current in &known {
-        given.push_for(&current.id, [integer("known_revision", current.revision.number)]);
+        given.push_for(
+            &current.id,
+            [integer("known_revision", current.revision.number)],
+        );
     }
     let select = "SELECT g.ordinal, s.* FROM given g CROSS JOIN services s
                   WHERE s.environment = g.environment AND s.name = g.service";
@@ -102,8 +116,14 @@ async fn fetch(db: &mut Connection, known: Vec<Arc<ServiceRevision>>) -> Result<
             let version: u64 = rows.first()?.number(column).ok()?;
             current.find_version(version).is_none().then_some(version)
         };
-        let stable = integer("stable_version", missing(&services[index], "policy_version"));
-        let candidate = integer("candidate_version", missing(&open_rollouts[index], "version"));
+        let stable = integer(
+            "stable_version",
+            missing(&services[index], "policy_version"),
+        );
+        let candidate = integer(
+            "candidate_version",
+            missing(&open_rollouts[index], "version"),
+        );
         wanted_policy_versions.push_for(&current.id, [stable, candidate]);
         let first = revisions::first_to_keep(&histories[index]).max(current.next_number());
         wanted_trackers.push_for(&current.id, [integer("first_revision", first)]);
@@ -134,17 +154,25 @@ impl Fetched {
         let mut current = ServiceRevision::empty(self.known.id.clone());
 
         let trackers = readable("revisions", &self.trackers, revisions::tracker);
-        current.revision = trackers.last().map_or(&self.known.revision, |last| &last.revision).clone();
-        current.issued_at = trackers.last().map_or(self.known.issued_at, |last| last.saved_at);
+        current.revision = trackers
+            .last()
+            .map_or(&self.known.revision, |last| &last.revision)
+            .clone();
+        current.issued_at = trackers
+            .last()
+            .map_or(self.known.issued_at, |last| last.saved_at);
         current.recovery_baseline = row.number("opened_on")?;
         current.known_revisions = self.known.known_revisions.clone();
         current
             .known_revisions
-            .extend(&readable("revisions", &self.known_revisions, |row| row.parsed::<String>("id")));
+            .extend(&readable("revisions", &self.known_revisions, |row| {
+                row.parsed::<String>("id")
+            }));
 
         current.partly_read = self.known.partly_read.clone();
         if let Some(version) = row.integer("policy_version")? {
-            current.policy = Some(self.find_version(version.cast_unsigned(), &mut current.partly_read)?);
+            current.policy =
+                Some(self.find_version(version.cast_unsigned(), &mut current.partly_read)?);
         }
         if let Some(open) = self.open_rollout.first() {
             let candidate = self.find_version(open.number("version")?, &mut current.partly_read)?;
@@ -164,14 +192,25 @@ impl Fetched {
         // columns cannot be read.
         current.conflict = row.json("conflict").ok().map(Arc::new);
         let roster = row.json("roster").unwrap_or_default();
-        Ok(Stored { current, roster, trackers })
+        Ok(Stored {
+            current,
+            roster,
+            trackers,
+        })
     }
 
-    fn find_version(&self, version: u64, partly_read: &mut BTreeSet<u64>) -> Result<Arc<PolicyVersion>> {
+    fn find_version(
+        &self,
+        version: u64,
+        partly_read: &mut BTreeSet<u64>,
+    ) -> Result<Arc<PolicyVersion>> {
         if let Some(known) = self.known.find_version(version) {
             return Ok(known.clone());
         }
-        let row = self.policy_versions.iter().find(|row| row.number("version").ok() == Some(version));
+        let row = self
+            .policy_versions
+            .iter()
+            .find(|row| row.number("version").ok() == Some(version));
         if let Some(Ok(policy_version)) = row.map(policies::whole_policy_version) {
             return Ok(Arc::new(policy_version));
         }

@@ -38,9 +38,14 @@ pub async fn use_at(
     switch: &str,
 ) -> Result<Option<SwitchUse>> {
     let select = "SELECT body FROM switch_uses WHERE environment = $1 AND service = $2 AND revision = $3 AND switch = $4";
-    Ok(bodies(db, service_query(id, select).bind(revision.cast_signed()).bind(switch.to_owned()))
-        .await?
-        .pop())
+    Ok(bodies(
+        db,
+        service_query(id, select)
+            .bind(revision.cast_signed())
+            .bind(switch.to_owned()),
+    )
+    .await?
+    .pop())
 }
 
 /// Writes the uses and stepped releases that have changed. A use that is dropped from memory stays
@@ -59,11 +64,22 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
             ];
             uses.push_for(&after.id, cells);
         }
-        for ramp_down in before.ramp_downs.iter().filter(|ramp_down| !after.ramp_downs.contains(ramp_down)) {
+        for ramp_down in before
+            .ramp_downs
+            .iter()
+            .filter(|ramp_down| !after.ramp_downs.contains(ramp_down))
+        {
             ended_ramp_downs.push_for(&after.id, [text("switch", ramp_down.held.target.as_str())]);
         }
-        for ramp_down in after.ramp_downs.iter().filter(|ramp_down| !before.ramp_downs.contains(ramp_down)) {
-            let cells = [text("switch", ramp_down.held.target.as_str()), text("body", to_json(ramp_down)?)];
+        for ramp_down in after
+            .ramp_downs
+            .iter()
+            .filter(|ramp_down| !before.ramp_downs.contains(ramp_down))
+        {
+            let cells = [
+                text("switch", ramp_down.held.target.as_str()),
+                text("body", to_json(ramp_down)?),
+            ];
             ramp_downs.push_for(&after.id, cells);
         }
     }
@@ -74,6 +90,7 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
                   WHERE (environment, service, switch) IN (SELECT environment, service, switch FROM given)";
     statements.add(&ended_ramp_downs, delete)?;
     // The row may already exist, holding a stepped release that this server could not read.
-    let replace_ramp_down = "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
+    let replace_ramp_down =
+        "ON CONFLICT (environment, service, switch) DO UPDATE SET body = excluded.body";
     statements.insert(&ramp_downs, "stepped_releases", replace_ramp_down)
 }

@@ -15,7 +15,10 @@ pub async fn all(db: &mut Connection) -> Result<Vec<ScrapeTarget>> {
     let endpoint = |row: &sqlx::any::AnyRow| {
         Ok(ScrapeTarget {
             id: row.parsed("id")?,
-            service: ServiceId { environment: row.parsed("environment")?, name: row.parsed("service")? },
+            service: ServiceId {
+                environment: row.parsed("environment")?,
+                name: row.parsed("service")?,
+            },
             url: row.parsed("url")?,
             interval: Duration::from_millis(row.number("interval_ms")?),
             credentials: row.text("credentials")?,
@@ -39,6 +42,9 @@ pub async fn add(db: &mut Connection, endpoint: &ScrapeTarget) -> Result<()> {
 }
 
 pub async fn remove(db: &mut Connection, id: &str) -> Result<()> {
-    query("DELETE FROM targets WHERE id = $1").bind(id).execute(db).await?;
+    query("DELETE FROM targets WHERE id = $1")
+        .bind(id)
+        .execute(db)
+        .await?;
     Ok(())
 }

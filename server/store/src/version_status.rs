@@ -38,7 +38,11 @@ impl VersionStatuses {
         rollout_record: Option<&RolloutRecord>,
     ) -> Result<()> {
         let key = (at.id.clone(), version);
-        let new = self.0.entry(key).or_insert(NewFate { fate, stable_at: None, record: None });
+        let new = self.0.entry(key).or_insert(NewFate {
+            fate,
+            stable_at: None,
+            record: None,
+        });
         new.fate = fate;
         if fate == VersionStatus::Stable {
             new.stable_at = Some(at.revision.number);
@@ -78,7 +82,10 @@ pub async fn rollout_record(
     .bind(id.environment.as_str())
     .bind(id.name.as_str())
     .bind(version.cast_signed());
-    row.fetch_optional(db).await?.map(|row| row.json("course")).transpose()
+    row.fetch_optional(db)
+        .await?
+        .map(|row| row.json("course"))
+        .transpose()
 }
 
 /// Selects, for each given service, the version that awaits approval or is being rolled out.
@@ -101,11 +108,13 @@ pub(super) fn open_record(row: &AnyRow, stable: Option<u64>) -> Result<RolloutRe
     let known = readable_part(json!(RolloutRecord::new(stable, None)), &stored, |part| {
         RolloutRecord::deserialize(part).is_ok()
     });
-    let mut rollout_record = RolloutRecord::deserialize(&known).map_err(|why| decode_error("course", why))?;
+    let mut rollout_record =
+        RolloutRecord::deserialize(&known).map_err(|why| decode_error("course", why))?;
     if row.parsed::<VersionStatus>("fate")? == VersionStatus::RollingOut {
         rollout_record.state = RolloutState::Paused;
         rollout_record.why =
-            "This release of Fusebox can read only part of this rollout. Use a newer server.".into();
+            "This release of Fusebox can read only part of this rollout. Use a newer server."
+                .into();
     }
     Ok(rollout_record)
 }
@@ -119,5 +128,8 @@ pub async fn last_replaced(db: &mut Connection, id: &ServiceId) -> Result<Option
     .bind(id.environment.as_str())
     .bind(id.name.as_str())
     .bind(VersionStatus::Replaced.as_str());
-    row.fetch_optional(db).await?.map(|row| row.number("version")).transpose()
+    row.fetch_optional(db)
+        .await?
+        .map(|row| row.number("version"))
+        .transpose()
 }

@@ -66,9 +66,16 @@ impl Writes {
 
     /// Records a service's next state. If it changes several times, only the overall difference is
     /// written.
-    pub fn edit(&mut self, before: Arc<ServiceRevision>, after: Arc<ServiceRevision>) -> Result<()> {
+    pub fn edit(
+        &mut self,
+        before: Arc<ServiceRevision>,
+        after: Arc<ServiceRevision>,
+    ) -> Result<()> {
         if let Some(open) = &after.rollout {
-            let is_stored = before.rollout.as_ref().is_some_and(|stored| Arc::ptr_eq(stored, open));
+            let is_stored = before
+                .rollout
+                .as_ref()
+                .is_some_and(|stored| Arc::ptr_eq(stored, open));
             if !is_stored {
                 self.version_statuses.set(
                     &after,

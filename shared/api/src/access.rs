@@ -23,7 +23,11 @@ string_enum! {
 impl Role {
     /// Whether this role may do everything that `needed` may.
     pub fn includes(self, needed: Self) -> bool {
-        if needed.is_token_only() { self == needed || self == Self::Admin } else { self >= needed }
+        if needed.is_token_only() {
+            self == needed || self == Self::Admin
+        } else {
+            self >= needed
+        }
     }
 
     /// Whether only tokens may have this role. Such a token is limited to one environment.
@@ -41,7 +45,10 @@ wire! {
 impl StoredRole {
     /// Returns the role, or `None` if only a newer release knows it.
     pub fn known(&self) -> Option<Role> {
-        Role::ALL.iter().copied().find(|role| role.as_str() == self.0)
+        Role::ALL
+            .iter()
+            .copied()
+            .find(|role| role.as_str() == self.0)
     }
 
     pub fn as_str(&self) -> &str {
@@ -72,7 +79,9 @@ string_enum! {
 impl SsoError {
     pub fn sentence(self) -> &'static str {
         match self {
-            Self::Unreachable => "The identity provider cannot be reached. A local account still works.",
+            Self::Unreachable => {
+                "The identity provider cannot be reached. A local account still works."
+            }
             Self::Expired => "That sign-in took too long, or began in another browser. Try again.",
             Self::Failed => {
                 "The identity provider did not confirm who you are. The server's log has the cause."

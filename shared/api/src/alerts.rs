@@ -80,7 +80,10 @@ wire! {
 /// Parses a label written as `name=value`, with or without quotes around the value.
 pub fn label(text: &str) -> Result<(String, String), String> {
     let Some((name, value)) = text.split_once('=') else {
-        return Err(format!("{} is not a label: write it like alertname=HighBurn", quoted(text.trim())));
+        return Err(format!(
+            "{} is not a label: write it like alertname=HighBurn",
+            quoted(text.trim())
+        ));
     };
     Ok((name.trim().into(), value.trim().trim_matches('"').into()))
 }
@@ -88,12 +91,22 @@ pub fn label(text: &str) -> Result<(String, String), String> {
 impl AlertRule {
     /// Lists the labels that the rule matches, as in "alertname=HighBurn, service=checkout".
     pub fn matcher(&self) -> String {
-        Vec::from_iter(self.labels.iter().map(|(name, value)| format!("{name}={value}"))).join(", ")
+        Vec::from_iter(
+            self.labels
+                .iter()
+                .map(|(name, value)| format!("{name}={value}")),
+        )
+        .join(", ")
     }
 
     /// Describes what the rule engages, as in "checkout / recommendations at 50% for 30 min".
     pub fn effect(&self) -> String {
         let lasts = humanize(self.lasts.duration());
-        format!("{} / {} at {}% for {lasts}", self.service, self.switch, self.percent.get())
+        format!(
+            "{} / {} at {}% for {lasts}",
+            self.service,
+            self.switch,
+            self.percent.get()
+        )
     }
 }

@@ -52,7 +52,10 @@ impl AuditEntry {
         let before = Override::deserialize(&self.before).ok();
         let after = Override::deserialize(&self.after).ok();
         let control = self.control().map(|control| control.to_string());
-        let target = control.as_deref().or(self.target.as_deref()).unwrap_or_default();
+        let target = control
+            .as_deref()
+            .or(self.target.as_deref())
+            .unwrap_or_default();
         let reach = self.after["reach"].as_str().unwrap_or_default();
         let share = self.after["percent"].as_u64().unwrap_or(0);
         let time_left = |engaged: &Override| humanize(engaged.until.since(self.at));
@@ -61,15 +64,25 @@ impl AuditEntry {
                 format!("set {target} to {} for {}", new.position(), time_left(&new))
             }
             (Action::Engage, _, Some(new)) => {
-                format!("engaged {target} at {} for {}", new.position(), time_left(&new))
+                format!(
+                    "engaged {target} at {} for {}",
+                    new.position(),
+                    time_left(&new)
+                )
             }
             (Action::Change, Some(old), Some(new)) if old.percent != new.percent => {
-                format!("moved {target} from {}% to {}%", old.percent.get(), new.percent.get())
+                format!(
+                    "moved {target} from {}% to {}%",
+                    old.percent.get(),
+                    new.percent.get()
+                )
             }
             (Action::Change, Some(old), Some(new)) if old.until != new.until => {
                 format!("gave {target} {} to run", time_left(&new))
             }
-            (Action::Change, _, Some(new)) => format!("set {target} to {} at expiry", new.at_expiry),
+            (Action::Change, _, Some(new)) => {
+                format!("set {target} to {} at expiry", new.at_expiry)
+            }
             (Action::Engage | Action::Change, ..) => format!("changed {target}"),
             (Action::Release, Some(old), _) if old.source != self.source => {
                 format!("released {}'s override on {target}", old.source.name)
@@ -84,13 +97,19 @@ impl AuditEntry {
                 format!("gave notice of releasing {target}, which expired while it was down")
             }
             (Action::TakeOver, Some(old), Some(new)) if old.until != new.until => {
-                format!("took over {target} from {}, for {}", old.source.name, time_left(&new))
+                format!(
+                    "took over {target} from {}, for {}",
+                    old.source.name,
+                    time_left(&new)
+                )
             }
             (Action::TakeOver, ..) => format!(
                 "took over {target} from {}",
                 self.before["source"]["name"].as_str().unwrap_or_default()
             ),
-            (Action::EngageBulk, ..) => format!("engaged {reach}, up to tier {}", self.after["tier"]),
+            (Action::EngageBulk, ..) => {
+                format!("engaged {reach}, up to tier {}", self.after["tier"])
+            }
             (Action::ReleaseBulk, ..) => format!("undid the bulk change of {reach}"),
             (Action::StartSteps, ..) => format!("began to release {target} in steps, at {share}%"),
             (Action::Step, ..) => format!("stepped {target} down to {share}%"),
@@ -108,7 +127,10 @@ impl AuditEntry {
             (Action::ProposePolicy, ..) => format!("asked for approval of version {version}"),
             (Action::ApprovePolicy, ..) => format!("approved version {version}"),
             (Action::WithdrawPolicy, ..) => format!("withdrew version {version}"),
-            (Action::RollBack, ..) => format!("rolled version {} back to {version}", self.before["version"]),
+            (Action::RollBack, ..) => format!(
+                "rolled version {} back to {version}",
+                self.before["version"]
+            ),
             (Action::StartRollout, ..) => format!("began to roll out version {version}"),
             (Action::AdvanceRollout, ..) => {
                 format!(
@@ -120,7 +142,11 @@ impl AuditEntry {
             (Action::ResumeRollout, ..) => format!("resumed the rollout of version {version}"),
             (Action::CompleteRollout, ..) => format!("made version {version} stable"),
             (Action::ChangeEnvironment, ..) => {
-                let needs = if self.after["needs_approval"] == true { "need" } else { "need no" };
+                let needs = if self.after["needs_approval"] == true {
+                    "need"
+                } else {
+                    "need no"
+                };
                 format!("made policy changes in {environment} {needs} approval")
             }
             (Action::RegisterService, ..) => "added the service".into(),
@@ -136,7 +162,11 @@ impl AuditEntry {
             (Action::ChangeUser, ..) if self.before["disabled"] != self.after["disabled"] => {
                 format!(
                     "{} user {target}",
-                    if self.after["disabled"] == true { "disabled" } else { "enabled" }
+                    if self.after["disabled"] == true {
+                        "disabled"
+                    } else {
+                        "enabled"
+                    }
                 )
             }
             (Action::ChangeUser, ..) if self.before["role"] != self.after["role"] => {
@@ -147,12 +177,20 @@ impl AuditEntry {
             (Action::RevokeToken, ..) => format!("revoked token {target}"),
             (Action::ReviewAccess, ..) => "reviewed who has access".into(),
             (Action::AddTarget, ..) => {
-                format!("began scraping {}", self.after["instance"].as_str().unwrap_or_default())
+                format!(
+                    "began scraping {}",
+                    self.after["instance"].as_str().unwrap_or_default()
+                )
             }
             (Action::RemoveTarget, ..) => {
-                format!("stopped scraping {}", self.before["instance"].as_str().unwrap_or_default())
+                format!(
+                    "stopped scraping {}",
+                    self.before["instance"].as_str().unwrap_or_default()
+                )
             }
-            (Action::Unknown, ..) => "made a change that only a newer release of Fusebox can describe".into(),
+            (Action::Unknown, ..) => {
+                "made a change that only a newer release of Fusebox can describe".into()
+            }
             (Action::SetFault, ..) => match self.after["fault"].as_str() {
                 Some(fault) if fault != "none" => format!("made the service {fault}"),
                 _ => "healed the service".into(),

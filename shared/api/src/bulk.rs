@@ -84,7 +84,11 @@ impl Bulk {
     /// Describes the size of the change, as in "4 brownouts in 3 services".
     pub fn reach(&self) -> String {
         let switches: usize = self.parts.iter().map(|part| part.switches.len()).sum();
-        format!("{} in {}", count(switches as u64, "brownout"), count(self.parts.len() as u64, "service"))
+        format!(
+            "{} in {}",
+            count(switches as u64, "brownout"),
+            count(self.parts.len() as u64, "service")
+        )
     }
 }
 
@@ -94,9 +98,17 @@ impl BulkReceipt {
         match self.state {
             ReceiptState::NoAgents => "No agent was connected at the time".into(),
             ReceiptState::Complete => {
-                format!("Applied on {} of {}", self.applied, count(self.agents, "agent"))
+                format!(
+                    "Applied on {} of {}",
+                    self.applied,
+                    count(self.agents, "agent")
+                )
             }
-            _ => format!("{} of {} applied", self.applied, count(self.agents, "agent")),
+            _ => format!(
+                "{} of {} applied",
+                self.applied,
+                count(self.agents, "agent")
+            ),
         }
     }
 }

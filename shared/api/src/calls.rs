@@ -65,7 +65,10 @@ impl Inbound {
     pub fn warnings(&self, priority: &Name) -> Vec<String> {
         match (self.guarded_by, priority.as_str()) {
             (0, _) => {
-                vec!["No live agent admits this service's requests, so this may change nothing.".into()]
+                vec![
+                    "No live agent admits this service's requests, so this may change nothing."
+                        .into(),
+                ]
             }
             (_, "p0") => vec!["This refuses every request.".into()],
             _ => Vec::new(),

@@ -64,7 +64,10 @@ impl Conflict {
             .filter(|difference| difference.agents == ControlState::NORMAL.to_string())
             .count();
         let ending = if ended > 0 {
-            format!(" It ends {} that only the store has.", count(ended as u64, "override"))
+            format!(
+                " It ends {} that only the store has.",
+                count(ended as u64, "override")
+            )
         } else {
             String::new()
         };
@@ -76,10 +79,18 @@ impl Conflict {
     /// Explains what discarding the agents' state would do.
     pub fn if_discarded(&self) -> String {
         const MAX_NAMED: usize = 5;
-        let changes: Vec<_> =
-            self.differences.iter().filter(|difference| difference.agents != difference.store).collect();
+        let changes: Vec<_> = self
+            .differences
+            .iter()
+            .filter(|difference| difference.agents != difference.store)
+            .collect();
         let mut text = String::from("Make the agents run what the store holds, at once.");
-        for Difference { what, agents, store } in changes.iter().take(MAX_NAMED) {
+        for Difference {
+            what,
+            agents,
+            store,
+        } in changes.iter().take(MAX_NAMED)
+        {
             text += &format!(" {what} goes from {agents} to {store}.");
         }
         if changes.len() > MAX_NAMED {

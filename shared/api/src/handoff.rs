@@ -198,7 +198,11 @@ impl Handoff {
     /// Returns what to say if `overrides` is empty. An override that the server cannot read is
     /// listed under `abnormal` instead.
     pub fn without_overrides(&self) -> &'static str {
-        if self.abnormal.iter().any(|item| item.matter == ItemKind::Override) {
+        if self
+            .abnormal
+            .iter()
+            .any(|item| item.matter == ItemKind::Override)
+        {
             "None can be handed over. See below for those that are engaged."
         } else {
             "None is engaged."
@@ -209,28 +213,46 @@ impl Handoff {
     /// if it has none.
     pub fn sections(&self) -> [(&'static str, &[Item], &'static str); 4] {
         [
-            ("Also abnormal now", &self.abnormal, "Nothing else was found."),
-            ("In the next shift", &self.ahead, "Nothing is due to expire or advance."),
-            ("What happened", &self.timeline, "No change, burn alert or open breaker was recorded."),
+            (
+                "Also abnormal now",
+                &self.abnormal,
+                "Nothing else was found.",
+            ),
+            (
+                "In the next shift",
+                &self.ahead,
+                "Nothing is due to expire or advance.",
+            ),
+            (
+                "What happened",
+                &self.timeline,
+                "No change, burn alert or open breaker was recorded.",
+            ),
             ("Quietly wrong", &self.quiet, "Nothing was found."),
         ]
     }
 
     /// Returns the items that describe the present: the overrides, and whatever else is abnormal.
     fn open_items(&self) -> impl Iterator<Item = &Item> {
-        self.overrides.iter().map(|handed| &handed.item).chain(&self.abnormal)
+        self.overrides
+            .iter()
+            .map(|handed| &handed.item)
+            .chain(&self.abnormal)
     }
 
     /// Returns the items that the incoming person must review. `mark` covers these and the notes.
     pub fn reviewed(&self) -> impl Iterator<Item = &Item> {
-        self.open_items().chain(&self.timeline).filter(|item| !item.key.is_empty())
+        self.open_items()
+            .chain(&self.timeline)
+            .filter(|item| !item.key.is_empty())
     }
 
     /// Describes what has changed since `reader` read the `earlier` report.
     pub fn changes_since(&self, earlier: &Self, reader: &Source) -> Vec<String> {
         if earlier.follows != self.follows {
             return vec![
-                "Someone else has accepted the handoff. This is the report of the shift since.".into(),
+                "Someone else has accepted the handoff. This is the report of the shift since."
+                    .into(),
             ];
         }
         let known_keys: HashSet<_> = earlier.reviewed().map(|item| &item.key).collect();

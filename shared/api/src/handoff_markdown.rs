@@ -27,17 +27,28 @@ fn escaped(text: &str) -> String {
 
 /// Renders `text` as a block quote, keeping its line breaks.
 fn quote(text: &str, indent: &str) -> String {
-    String::from_iter(text.lines().map(|line| format!("{indent}> {}  \n", escaped(line))))
+    String::from_iter(
+        text.lines()
+            .map(|line| format!("{indent}> {}  \n", escaped(line))),
+    )
 }
 
 fn format_time(time: Time) -> String {
-    time.to_string().get(..16).unwrap_or_default().replace('T', " ")
+    time.to_string()
+        .get(..16)
+        .unwrap_or_default()
+        .replace('T', " ")
 }
 
 fn list_item(item: &Item, outcome: Option<&str>, environment: &str, url: &str) -> String {
-    let at = item.at.map(|at| format!("{} ", format_time(at))).unwrap_or_default();
+    let at = item
+        .at
+        .map(|at| format!("{} ", format_time(at)))
+        .unwrap_or_default();
     let place = escaped(item.service.as_deref().unwrap_or(environment));
-    let outcome = outcome.map(|outcome| format!(" **{}**", escaped(outcome))).unwrap_or_default();
+    let outcome = outcome
+        .map(|outcome| format!(" **{}**", escaped(outcome)))
+        .unwrap_or_default();
     let mut text = format!(
         "- {at}**{}** [{place}]({url}{}): {}{outcome}\n",
         item.matter.title(),
@@ -55,7 +66,13 @@ fn list_item(item: &Item, outcome: Option<&str>, environment: &str, url: &str) -
 
 /// Renders the whole report. `url` is the address of the dashboard, for links.
 pub fn of(handoff: &Handoff, url: &str) -> String {
-    let Handoff { environment, from, until, horizon, .. } = handoff;
+    let Handoff {
+        environment,
+        from,
+        until,
+        horizon,
+        ..
+    } = handoff;
     let status = match &handoff.accepted {
         Some(acceptance) => {
             let link = crate::links::handoff(environment, Some(acceptance.number));
@@ -75,7 +92,11 @@ pub fn of(handoff: &Handoff, url: &str) -> String {
     let mut section = |title: &str, body: String, if_empty: &str| {
         text += &format!(
             "\n## {title}\n\n{}\n",
-            if body.is_empty() { if_empty } else { body.trim_end_matches('\n') }
+            if body.is_empty() {
+                if_empty
+            } else {
+                body.trim_end_matches('\n')
+            }
         );
     };
     section(
@@ -88,7 +109,14 @@ pub fn of(handoff: &Handoff, url: &str) -> String {
         handoff.without_overrides(),
     );
     for (title, items, if_empty) in handoff.sections() {
-        section(title, items.iter().map(|item| list_item(item, None, environment, url)).collect(), if_empty);
+        section(
+            title,
+            items
+                .iter()
+                .map(|item| list_item(item, None, environment, url))
+                .collect(),
+            if_empty,
+        );
     }
     let notes = handoff.notes.iter().map(|note| {
         format!(
@@ -102,7 +130,11 @@ pub fn of(handoff: &Handoff, url: &str) -> String {
     if !handoff.gaps.is_empty() {
         section(
             "What this report does not know",
-            handoff.gaps.iter().map(|gap| format!("- {}\n", escaped(gap))).collect(),
+            handoff
+                .gaps
+                .iter()
+                .map(|gap| format!("- {}\n", escaped(gap)))
+                .collect(),
             "",
         );
     }

@@ -173,8 +173,10 @@ impl BlindSpot {
 
 /// Lists the breakers by state, as in "9 open, 3 closed". Returns `None` if there are none.
 fn breaker_counts(breakers: &BTreeMap<BreakerState, u32>) -> Option<String> {
-    let counts: Vec<_> =
-        breakers.iter().map(|(state, number)| format!("{number} {}", state.word())).collect();
+    let counts: Vec<_> = breakers
+        .iter()
+        .map(|(state, number)| format!("{number} {}", state.word()))
+        .collect();
     (!counts.is_empty()).then(|| counts.join(", "))
 }
 
@@ -185,10 +187,15 @@ impl Calls {
         let bad = match (self.failed, self.rejected) {
             (Some(failed), rejected) => failed.saturating_add(rejected.unwrap_or(0)),
             (None, Some(rejected)) if rejected > 0 => rejected,
-            // If failures are not reported, a count of zero rejections does not show that all is well.
+            // If failures are not reported, a count of zero rejections does not show that all is
+            // well.
             (None, _) => return None,
         };
-        let mut all = self.answered.map(|answered| answered.saturating_add(bad)).or(self.originals)?.max(bad);
+        let mut all = self
+            .answered
+            .map(|answered| answered.saturating_add(bad))
+            .or(self.originals)?
+            .max(bad);
         if self.blind_spot.is_some() {
             // Attempts in a blind spot have ended too, but count neither as answered nor as failed.
             let retries = self.retries.map_or(0, |retries| retries.min);
@@ -200,7 +207,8 @@ impl Calls {
     /// Returns [`Self::trouble`] if there were enough attempts to judge, and a tenth or more of
     /// them were bad.
     pub fn strain(&self) -> Option<(u64, u64)> {
-        self.trouble().filter(|(bad, all)| *all >= MIN_SAMPLE_SIZE && *bad >= all.div_ceil(10))
+        self.trouble()
+            .filter(|(bad, all)| *all >= MIN_SAMPLE_SIZE && *bad >= all.div_ceil(10))
     }
 
     /// Returns the number of calls with no reported outcome, if there are so many that the rest
@@ -210,14 +218,24 @@ impl Calls {
     /// connection cannot be counted.
     pub fn unknown_outcomes(&self) -> Option<u64> {
         let calls = self.originals?;
-        let ended =
-            [self.answered, self.failed, self.rejected].into_iter().flatten().fold(0, u64::saturating_add);
+        let ended = [self.answered, self.failed, self.rejected]
+            .into_iter()
+            .flatten()
+            .fold(0, u64::saturating_add);
         let unknown = calls.saturating_sub(ended);
         // An agent counts a call when it begins, so some of its calls are always still in flight.
-        let (fewest, threshold) =
-            if self.reported_by == Reporter::Agent { (5, calls / 2) } else { (1, calls / 10) };
+        let (fewest, threshold) = if self.reported_by == Reporter::Agent {
+            (5, calls / 2)
+        } else {
+            (1, calls / 10)
+        };
         let none_is_known = ended == 0 || self.failed.is_none();
-        let are_too_many = unknown >= if none_is_known { fewest } else { threshold.max(MIN_SAMPLE_SIZE) };
+        let are_too_many = unknown
+            >= if none_is_known {
+                fewest
+            } else {
+                threshold.max(MIN_SAMPLE_SIZE)
+            };
         (are_too_many || self.blind_spot.is_some()).then_some(unknown)
     }
 
@@ -225,7 +243,9 @@ impl Calls {
     pub fn extra(&self) -> Option<(f64, Option<f64>)> {
         let originals = self.originals.filter(|calls| *calls > 0)?;
         let Bounds { min, max } = self.retries?;
-        let each = |retries: u64| retries.saturating_add(self.hedges.unwrap_or(0)) as f64 / originals as f64;
+        let each = |retries: u64| {
+            retries.saturating_add(self.hedges.unwrap_or(0)) as f64 / originals as f64
+        };
         Some((each(min), max.map(each)))
     }
 
@@ -235,7 +255,10 @@ impl Calls {
             small if small > 0.0 && small < 0.5 => "<1".into(),
             percent => format!("{percent:.0}"),
         };
-        match self.extra().map(|(min, max)| (percent(min), max.map(percent))) {
+        match self
+            .extra()
+            .map(|(min, max)| (percent(min), max.map(percent)))
+        {
             None => DASH.into(),
             Some((min, None)) => format!("≥{min}%"),
             Some((min, Some(max))) if min != max => format!("+{min}–{max}%"),
@@ -247,11 +270,12 @@ impl Calls {
     /// Formats the number of attempts for each original call, as "1.09×", "1.09–1.18×" or "≥1.09×".
     pub fn amplification(&self) -> Option<String> {
         let times = |extra: f64| format!("{:.2}", 1.0 + extra);
-        self.extra().map(|(min, max)| match (times(min), max.map(times)) {
-            (min, None) => format!("≥{min}×"),
-            (min, Some(max)) if min != max => format!("{min}–{max}×"),
-            (min, _) => format!("{min}×"),
-        })
+        self.extra()
+            .map(|(min, max)| match (times(min), max.map(times)) {
+                (min, None) => format!("≥{min}×"),
+                (min, Some(max)) if min != max => format!("{min}–{max}×"),
+                (min, _) => format!("{min}×"),
+            })
     }
 
     fn of_originals(&self, part: Option<u64>) -> String {
@@ -283,24 +307,36 @@ impl Calls {
             };
         }
         let ended = failed.saturating_add(self.answered.unwrap_or(0));
-        if self.failed.is_none() || ended == 0 { DASH.into() } else { share(failed, ended) }
+        if self.failed.is_none() || ended == 0 {
+            DASH.into()
+        } else {
+            share(failed, ended)
+        }
     }
 
     pub fn per_second(&self) -> String {
-        self.originals.map_or(DASH.into(), |originals| figure(originals as f64 / self.seconds))
+        self.originals.map_or(DASH.into(), |originals| {
+            figure(originals as f64 / self.seconds)
+        })
     }
 }
 
 impl Edge {
     /// Describes the breakers, as "9 open, 3 closed", "1 of 4 hosts ejected" or a dash.
     pub fn breakers_sentence(&self) -> String {
-        let hosts = self.hosts.map(|Hosts { ejected, total }| format!("{ejected} of {total} hosts ejected"));
-        breaker_counts(&self.breakers).or(hosts).unwrap_or(DASH.into())
+        let hosts = self
+            .hosts
+            .map(|Hosts { ejected, total }| format!("{ejected} of {total} hosts ejected"));
+        breaker_counts(&self.breakers)
+            .or(hosts)
+            .unwrap_or(DASH.into())
     }
 
     /// Whether a breaker is not closed, or a host is ejected.
     pub fn is_tripped(&self) -> bool {
-        self.breakers.keys().any(|state| *state != BreakerState::Closed)
+        self.breakers
+            .keys()
+            .any(|state| *state != BreakerState::Closed)
             || self.hosts.is_some_and(|hosts| hosts.ejected > 0)
     }
 
@@ -312,7 +348,9 @@ impl Edge {
     /// Returns [`Calls::trouble`] if there were too few attempts to count as strain, but most of
     /// them were bad.
     pub fn few_and_failing(&self) -> Option<(u64, u64)> {
-        self.calls?.trouble().filter(|(bad, all)| *all < MIN_SAMPLE_SIZE && *bad > all / 2)
+        self.calls?
+            .trouble()
+            .filter(|(bad, all)| *all < MIN_SAMPLE_SIZE && *bad > all / 2)
     }
 
     /// Why the dependency cannot be called healthy although it is not strained.
@@ -330,8 +368,15 @@ impl Edge {
 
 impl Outlier {
     pub fn sentence(&self) -> String {
-        let calling = self.dependency.as_ref().map(|name| format!(", calling {name}")).unwrap_or_default();
-        format!("{} differs from its peers{calling}: {}", self.instance, self.why)
+        let calling = self
+            .dependency
+            .as_ref()
+            .map(|name| format!(", calling {name}"))
+            .unwrap_or_default();
+        format!(
+            "{} differs from its peers{calling}: {}",
+            self.instance, self.why
+        )
     }
 }
 
@@ -340,11 +385,15 @@ impl Health {
     pub fn burn_pair(&self) -> String {
         let times = |burn: Option<f64>| burn.map_or(DASH.into(), fusebox_shared::text::times);
         let burn = self.burn.as_ref().filter(|burn| burn.hour.burn.is_some());
-        burn.map_or(DASH.into(), |burn| format!("{} / {}", times(burn.five_minutes), times(burn.hour.burn)))
+        burn.map_or(DASH.into(), |burn| {
+            format!("{} / {}", times(burn.five_minutes), times(burn.hour.burn))
+        })
     }
 
     pub fn per_second(&self) -> String {
-        self.requests.map_or(DASH.into(), |requests| figure(requests.total as f64 / requests.seconds))
+        self.requests.map_or(DASH.into(), |requests| {
+            figure(requests.total as f64 / requests.seconds)
+        })
     }
 
     pub fn retry_share(&self) -> String {
@@ -352,7 +401,8 @@ impl Health {
     }
 
     pub fn fallback_share(&self) -> String {
-        self.calls.map_or(DASH.into(), |calls| calls.fallback_share())
+        self.calls
+            .map_or(DASH.into(), |calls| calls.fallback_share())
     }
 
     /// Summarises the breakers by their worst state, as "9 of 12 open", "closed" or a dash.
@@ -361,7 +411,11 @@ impl Health {
             None => DASH.into(),
             Some((BreakerState::Closed, _)) => "closed".into(),
             Some((worst, number)) => {
-                format!("{number} of {} {}", self.breakers.values().sum::<u32>(), worst.word())
+                format!(
+                    "{number} of {} {}",
+                    self.breakers.values().sum::<u32>(),
+                    worst.word()
+                )
             }
         }
     }
@@ -370,7 +424,9 @@ impl Health {
     /// zone.
     pub fn sentence(&self, clock: impl Fn(Time) -> String) -> String {
         match (self.condition, self.last_data) {
-            (ServiceState::NoData, Some(last)) => format!("No data since {}. {}", clock(last), self.why),
+            (ServiceState::NoData, Some(last)) => {
+                format!("No data since {}. {}", clock(last), self.why)
+            }
             _ => self.why.clone(),
         }
     }
@@ -397,7 +453,10 @@ mod tests {
             };
             calls.failed_share()
         };
-        assert_eq!([0, 3, 409, 1000].map(shown), ["unknown", "unknown", "≥40%", "100%"]);
+        assert_eq!(
+            [0, 3, 409, 1000].map(shown),
+            ["unknown", "unknown", "≥40%", "100%"]
+        );
     }
 
     #[test]
@@ -417,8 +476,17 @@ mod tests {
             };
             calls.retry_share()
         };
-        let counted = [(0, Some(0)), (1, Some(1)), (90, Some(90)), (90, Some(2000)), (90, None)];
-        assert_eq!(counted.map(|bounds| shown(Some(bounds))), ["0%", "<1%", "+9%", "+9–200%", "≥9%"]);
+        let counted = [
+            (0, Some(0)),
+            (1, Some(1)),
+            (90, Some(90)),
+            (90, Some(2000)),
+            (90, None),
+        ];
+        assert_eq!(
+            counted.map(|bounds| shown(Some(bounds))),
+            ["0%", "<1%", "+9%", "+9–200%", "≥9%"]
+        );
         assert_eq!(shown(None), "–");
     }
 }

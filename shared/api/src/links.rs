@@ -30,7 +30,11 @@ pub fn copy(from: &Name, name: &Name, version: u64, to: &Name) -> String {
 /// Links to the editor of the service `name`, with a draft that repeats the change from `base` to
 /// `version`.
 pub fn reopen(environment: &Name, name: &Name, version: u64, base: Option<u64>) -> String {
-    format!("{}&base={}", copy(environment, name, version, environment), base.unwrap_or(0))
+    format!(
+        "{}&base={}",
+        copy(environment, name, version, environment),
+        base.unwrap_or(0)
+    )
 }
 
 pub fn rollout(environment: &Name, name: &Name, version: u64) -> String {
@@ -61,7 +65,9 @@ pub fn of(entry: &AuditEntry) -> Option<String> {
         |side: &serde_json::Value| Some(rollout(environment, service?, side["version"].as_u64()?));
     match entry.action {
         Action::RollBack if entry.source.kind == SourceKind::System => rollout_in(&entry.before),
-        Action::ProposePolicy | Action::ApprovePolicy | Action::WithdrawPolicy => rollout_in(&entry.after),
+        Action::ProposePolicy | Action::ApprovePolicy | Action::WithdrawPolicy => {
+            rollout_in(&entry.after)
+        }
         action if action.as_str().starts_with("rollout.") => rollout_in(&entry.after),
         Action::EngageBulk | Action::ReleaseBulk => Some(bulk(environment, entry.target.as_ref()?)),
         Action::FindConflict => Some(self::service(environment, service?)),

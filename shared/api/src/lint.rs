@@ -116,7 +116,9 @@ impl Finding {
     pub fn note(&self) -> String {
         match &self.waived {
             Some(reason) => format!(" Waived: {reason}"),
-            None if self.inherited && self.needs_action() => " The live versions already have this.".into(),
+            None if self.inherited && self.needs_action() => {
+                " The live versions already have this.".into()
+            }
             None => String::new(),
         }
     }
@@ -124,8 +126,19 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let level = if self.waived.is_some() { "waived" } else { self.level.as_str() };
-        write!(f, "{level}[{}] {}: {}{}", self.rule, self.place(), self.message, self.note())
+        let level = if self.waived.is_some() {
+            "waived"
+        } else {
+            self.level.as_str()
+        };
+        write!(
+            f,
+            "{level}[{}] {}: {}{}",
+            self.rule,
+            self.place(),
+            self.message,
+            self.note()
+        )
     }
 }
 
@@ -134,23 +147,38 @@ impl fmt::Display for Finding {
 pub fn not_checked(findings: &[Finding]) -> Vec<(Rule, &str, String)> {
     const MAX_NAMED: usize = 3;
     let mut groups = Vec::<(Rule, &str, Vec<String>)>::new();
-    for finding in findings.iter().filter(|finding| finding.level == Level::NotChecked) {
-        match groups.iter_mut().find(|(rule, why, _)| (*rule, *why) == (finding.rule, &finding.message)) {
+    for finding in findings
+        .iter()
+        .filter(|finding| finding.level == Level::NotChecked)
+    {
+        match groups
+            .iter_mut()
+            .find(|(rule, why, _)| (*rule, *why) == (finding.rule, &finding.message))
+        {
             Some((.., places)) => places.push(finding.place()),
             None => groups.push((finding.rule, &finding.message, vec![finding.place()])),
         }
     }
     let short = |places: Vec<String>| match places.len() {
         ..=MAX_NAMED => places.join(", "),
-        all => format!("{} and {} more", places[..MAX_NAMED].join(", "), all - MAX_NAMED),
+        all => format!(
+            "{} and {} more",
+            places[..MAX_NAMED].join(", "),
+            all - MAX_NAMED
+        ),
     };
-    groups.into_iter().map(|(rule, why, places)| (rule, why, short(places))).collect()
+    groups
+        .into_iter()
+        .map(|(rule, why, places)| (rule, why, short(places)))
+        .collect()
 }
 
 impl Flow {
     /// Returns the number of results whose latency was measured.
     pub fn sample_count(&self) -> u64 {
-        self.buckets.values().fold(0, |sum, count| sum.saturating_add(*count))
+        self.buckets
+            .values()
+            .fold(0, |sum, count| sum.saturating_add(*count))
     }
 
     /// Returns the average number in flight on one instance, by Little's law.
@@ -170,8 +198,11 @@ impl Flow {
     /// within each bucket.
     pub fn slower_than(&self, limit: Duration) -> u64 {
         let above = |(high, count): (&u64, &u64)| {
-            let low = histogram::bucket(*high).checked_sub(1).map_or(0, |below| BOUNDS[below]);
-            let part = (*high as f64 - limit.as_micros() as f64) / high.saturating_sub(low).max(1) as f64;
+            let low = histogram::bucket(*high)
+                .checked_sub(1)
+                .map_or(0, |below| BOUNDS[below]);
+            let part =
+                (*high as f64 - limit.as_micros() as f64) / high.saturating_sub(low).max(1) as f64;
             *count as f64 * part.clamp(0.0, 1.0)
         };
         self.buckets.iter().map(above).sum::<f64>().round() as u64

@@ -24,11 +24,14 @@ string_enum! {
 
 impl AtExpiry {
     /// What to tell whoever chooses `Release` for a protective override.
-    pub const PAGING_NOTE: &str =
-        "It is held past its time only while the service pages for a cause other than its overrides.";
+    pub const PAGING_NOTE: &str = "It is held past its time only while the service pages for a cause other than its overrides.";
 
     pub fn default_for(kind: OverrideKind) -> Self {
-        if kind == OverrideKind::Kill { Self::Hold } else { Self::Release }
+        if kind == OverrideKind::Kill {
+            Self::Hold
+        } else {
+            Self::Release
+        }
     }
 }
 
@@ -185,12 +188,17 @@ impl Override {
     pub fn time_left(&self, now: Time) -> String {
         match (self.release_at, self.at_expiry) {
             (Some(release_at), _) => {
-                format!("expired while Fusebox was down, releases in {}", humanize(release_at.since(now)))
+                format!(
+                    "expired while Fusebox was down, releases in {}",
+                    humanize(release_at.since(now))
+                )
             }
             (None, AtExpiry::Hold) if now >= self.until => {
                 format!("overdue by {}", humanize(now.since(self.until)))
             }
-            (None, AtExpiry::Hold) => format!("{} left, then held", humanize(self.until.since(now))),
+            (None, AtExpiry::Hold) => {
+                format!("{} left, then held", humanize(self.until.since(now)))
+            }
             (None, AtExpiry::Release) if self.overdue => {
                 "overdue, held while it pages for another cause".into()
             }
@@ -201,7 +209,10 @@ impl Override {
 }
 
 /// Returns the state that these overrides put `control` in. The strongest one wins.
-pub fn strongest<'a>(overrides: impl IntoIterator<Item = &'a Override>, control: &Control) -> ControlState {
+pub fn strongest<'a>(
+    overrides: impl IntoIterator<Item = &'a Override>,
+    control: &Control,
+) -> ControlState {
     overrides
         .into_iter()
         .filter(|engaged| engaged.is_on(control))

@@ -29,7 +29,11 @@ string_form!(
 
 impl Default for Stages {
     fn default() -> Self {
-        Self(vec![Stage::Count(1), Stage::Share(Ratio(25.0)), ALL_INSTANCES])
+        Self(vec![
+            Stage::Count(1),
+            Stage::Share(Ratio(25.0)),
+            ALL_INSTANCES,
+        ])
     }
 }
 
@@ -42,7 +46,9 @@ impl Stages {
         for (index, stage) in self.0.iter().enumerate().skip(from) {
             let next_size = match stage {
                 Stage::Count(count) => instances.min(*count),
-                Stage::Share(share) => (share.percent() * f64::from(instances) / 100.0).ceil() as u32,
+                Stage::Share(share) => {
+                    (share.percent() * f64::from(instances) / 100.0).ceil() as u32
+                }
             };
             if next_size > size {
                 stages.push((index, next_size));
@@ -87,7 +93,9 @@ impl FromStr for Stages {
         }
         if stages.last() != Some(&ALL_INSTANCES) {
             if stages.len() == MAX_STAGES {
-                return Err(format!("a rollout has at most {MAX_STAGES} stages, with the last at 100%"));
+                return Err(format!(
+                    "a rollout has at most {MAX_STAGES} stages, with the last at 100%"
+                ));
             }
             stages.push(ALL_INSTANCES);
         }
@@ -109,18 +117,30 @@ impl fmt::Display for Stages {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Period(pub Duration);
 
-string_form!(Period, "A duration with its unit, from `1s` to `30d`.", "5m");
+string_form!(
+    Period,
+    "A duration with its unit, from `1s` to `30d`.",
+    "5m"
+);
 
 impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         if quantity::is_bare_number(text) {
-            return Err(format!("{} needs a unit: write {text}s or {text}m", quoted(text)));
+            return Err(format!(
+                "{} needs a unit: write {text}s or {text}m",
+                quoted(text)
+            ));
         }
         match quantity::duration(text)? {
-            duration if (Duration::from_secs(1)..=MAX_PERIOD).contains(&duration) => Ok(Self(duration)),
-            _ => Err(format!("{} is out of range: write from 1s to 30d", quoted(text))),
+            duration if (Duration::from_secs(1)..=MAX_PERIOD).contains(&duration) => {
+                Ok(Self(duration))
+            }
+            _ => Err(format!(
+                "{} is out of range: write from 1s to 30d",
+                quoted(text)
+            )),
         }
     }
 }
@@ -136,7 +156,12 @@ mod tests {
     use super::*;
 
     fn sizes(text: &str, instances: u32) -> Vec<u32> {
-        text.parse::<Stages>().unwrap().ahead(0, 0, instances).into_iter().map(|(_, size)| size).collect()
+        text.parse::<Stages>()
+            .unwrap()
+            .ahead(0, 0, instances)
+            .into_iter()
+            .map(|(_, size)| size)
+            .collect()
     }
 
     #[test]
@@ -152,8 +177,18 @@ mod tests {
 
     #[test]
     fn stages_that_could_be_a_typo_are_refused() {
-        for text in ["", "0", "0%", "1,,2", "0.5", "101%", "5,2", "50%,10%", "100%,3", &"1,".repeat(20)[..39]]
-        {
+        for text in [
+            "",
+            "0",
+            "0%",
+            "1,,2",
+            "0.5",
+            "101%",
+            "5,2",
+            "50%,10%",
+            "100%,3",
+            &"1,".repeat(20)[..39],
+        ] {
             assert!(text.parse::<Stages>().is_err(), "{text}");
         }
     }

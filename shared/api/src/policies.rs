@@ -180,7 +180,11 @@ impl CurrentPolicy {
 impl Effective {
     /// Says what the instance runs, as in "checkout-2 runs version 4, as a canary."
     pub fn sentence(&self) -> String {
-        let runs = if self.state == InstanceState::Stale { "is stale. It last ran" } else { "runs" };
+        let runs = if self.state == InstanceState::Stale {
+            "is stale. It last ran"
+        } else {
+            "runs"
+        };
         let cohort = if self.canary { ", as a canary" } else { "" };
         match self.version {
             Some(version) => format!("{} {runs} version {version}{cohort}.", self.instance),

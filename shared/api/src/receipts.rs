@@ -113,10 +113,18 @@ impl Receipt {
         match self.state {
             ReceiptState::NoAgents => "No agent was connected at the time".into(),
             ReceiptState::Complete => {
-                format!("Applied on {} of {}", self.applied, count(self.agents, "agent"))
+                format!(
+                    "Applied on {} of {}",
+                    self.applied,
+                    count(self.agents, "agent")
+                )
             }
             ReceiptState::Delivering => {
-                format!("{} of {} applied", self.applied, count(self.agents, "agent"))
+                format!(
+                    "{} of {} applied",
+                    self.applied,
+                    count(self.agents, "agent")
+                )
             }
             ReceiptState::Incomplete => {
                 // A server of an earlier release does not count rejections, but names them all.
@@ -126,7 +134,10 @@ impl Receipt {
                     .filter(|straggler| straggler.state == StragglerState::Rejected)
                     .count();
                 let rejected = self.rejected.max(named as u32);
-                let unconfirmed = self.agents.saturating_sub(self.applied).saturating_sub(rejected);
+                let unconfirmed = self
+                    .agents
+                    .saturating_sub(self.applied)
+                    .saturating_sub(rejected);
                 let mut line = format!("{} applied", self.applied);
                 for (number, what) in [(rejected, "rejected"), (unconfirmed, "never confirmed")] {
                     if number > 0 {
@@ -144,10 +155,15 @@ impl Straggler {
     pub fn explanation(&self) -> String {
         match self.state {
             StragglerState::Rejected => {
-                format!("rejected it: {}", self.reason.as_deref().unwrap_or("no reason given"))
+                format!(
+                    "rejected it: {}",
+                    self.reason.as_deref().unwrap_or("no reason given")
+                )
             }
             StragglerState::NeverConfirmed => "never confirmed it".into(),
-            StragglerState::Stale if self.stale_before => "is stale, and was before this change".into(),
+            StragglerState::Stale if self.stale_before => {
+                "is stale, and was before this change".into()
+            }
             StragglerState::Stale => "is stale: it has gone silent".into(),
             StragglerState::Waiting => "has not answered yet".into(),
         }
@@ -171,7 +187,9 @@ impl Traffic {
         let window = format!("in the last {} s", ((self.window_ms + 500) / 1000).max(1));
         match *self {
             Self { total: 0, .. } => format!("No {noun}s {window}"),
-            Self { total, affected, .. } => {
+            Self {
+                total, affected, ..
+            } => {
                 format!(
                     "{} of {} ({}) {did} {window}",
                     grouped(affected),

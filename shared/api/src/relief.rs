@@ -58,11 +58,15 @@ impl SwitchUse {
         };
         type Format = fn(&Measured) -> Option<String>;
         let formats: [(String, Format); 4] = [
-            (format!("Load on {relieved}"), |measured| Some(format!("{}/s", figure(measured.load?)))),
+            (format!("Load on {relieved}"), |measured| {
+                Some(format!("{}/s", figure(measured.load?)))
+            }),
             ("Failed or rejected".into(), |measured| {
                 measured.trouble.map(|sample| share(sample.bad, sample.all))
             }),
-            ("Latency, p95".into(), |measured| Some(format!("{} ms", figure(measured.p95_ms?)))),
+            ("Latency, p95".into(), |measured| {
+                Some(format!("{} ms", figure(measured.p95_ms?)))
+            }),
             ("Burn".into(), |measured| measured.burn.map(times)),
         ];
         let or_dash = |value: Option<String>| value.unwrap_or("–".into());

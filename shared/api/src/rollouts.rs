@@ -205,7 +205,11 @@ impl RolloutSummary {
         } else {
             format!(" on {}", count(self.canaries, "instance"))
         };
-        format!("v{} {}{reach}", self.version, self.state.title().to_lowercase())
+        format!(
+            "v{} {}{reach}",
+            self.version,
+            self.state.title().to_lowercase()
+        )
     }
 }
 
@@ -220,9 +224,18 @@ impl Rollout {
     /// Describes the stage, as in "stage 2 of 3, on 5 instances". Returns `None` if the rollout is
     /// not in a stage.
     pub fn stage(&self) -> Option<String> {
-        let of = if self.state.is_open() { format!(" of {}", self.stages.len()) } else { String::new() };
-        (self.on() > 0 && (self.passed as usize) < self.stages.len())
-            .then(|| format!("stage {}{of}, on {}", self.passed + 1, count(self.on(), "instance")))
+        let of = if self.state.is_open() {
+            format!(" of {}", self.stages.len())
+        } else {
+            String::new()
+        };
+        (self.on() > 0 && (self.passed as usize) < self.stages.len()).then(|| {
+            format!(
+                "stage {}{of}, on {}",
+                self.passed + 1,
+                count(self.on(), "instance")
+            )
+        })
     }
 
     /// Describes the plan, as in "Stages 1,25%,100%, each baked for 5m with 300 calls, within 30m."
@@ -248,17 +261,23 @@ impl StageProgress {
     /// Describes the progress, as in "Baked 2 min of 5 min, with 412 calls (300 needed) and 2 of 4
     /// looks".
     pub fn sentence(&self) -> String {
-        let [baked, bake] = [self.baked_ms, self.bake_ms].map(|ms| humanize(Duration::from_millis(ms)));
+        let [baked, bake] =
+            [self.baked_ms, self.bake_ms].map(|ms| humanize(Duration::from_millis(ms)));
         let calls = count(self.calls, "call");
         let min_calls = grouped(self.min_calls);
-        format!("Baked {baked} of {bake}, with {calls} ({min_calls} needed) and {} of 4 looks", self.looks)
+        format!(
+            "Baked {baked} of {bake}, with {calls} ({min_calls} needed) and {} of 4 looks",
+            self.looks
+        )
     }
 }
 
 impl Basis {
     pub fn words(self) -> &'static str {
         match self {
-            Self::Control => "Compared with the instances on the stable version, over the same minutes.",
+            Self::Control => {
+                "Compared with the instances on the stable version, over the same minutes."
+            }
             Self::Before => "There is no control group, so this is compared with the time before.",
         }
     }
@@ -281,7 +300,11 @@ impl Sample {
 impl Gate {
     /// Names what is compared, as in "pricing: attempts that failed".
     pub fn title(&self) -> String {
-        let noun = if self.dependency.is_some() { "attempts" } else { "requests" };
+        let noun = if self.dependency.is_some() {
+            "attempts"
+        } else {
+            "requests"
+        };
         let what = match (self.measure, self.slow_ms) {
             (Measure::Failures, _) => format!("{noun} that failed"),
             (Measure::Sheds, _) => "requests shed".into(),
@@ -291,7 +314,10 @@ impl Gate {
             (Measure::Latency, Some(ms)) => format!("{noun} over {} ms", figure(ms)),
             (Measure::Latency, None) => "latency".into(),
         };
-        format!("{}: {what}", self.dependency.as_deref().unwrap_or("inbound"))
+        format!(
+            "{}: {what}",
+            self.dependency.as_deref().unwrap_or("inbound")
+        )
     }
 }
 

@@ -15,8 +15,9 @@ use fusebox_shared::{
 };
 
 use crate::{
-    ActiveOverride, Conflict, ControlView, Dependency, Edge, Health, Inbound, Outlier, RolloutSummary,
-    ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic, Unenforced,
+    ActiveOverride, Conflict, ControlView, Dependency, Edge, Health, Inbound, Outlier,
+    RolloutSummary, ServiceState, SloStatus, Stepping, SwitchUse, TargetHealth, Traffic,
+    Unenforced,
 };
 
 string_enum! {
@@ -174,18 +175,26 @@ impl Service {
     /// Returns the dependencies that are tripped, or to which a tenth or more of the attempts go
     /// wrong.
     pub fn failing_calls(&self) -> impl Iterator<Item = &Edge> {
-        self.calls.iter().filter(|edge| edge.is_tripped() || edge.strain().is_some())
+        self.calls
+            .iter()
+            .filter(|edge| edge.is_tripped() || edge.strain().is_some())
     }
 
     pub fn is_in_trouble(&self) -> bool {
         use ServiceState::{Burning, Failing, Strained, Tripped};
-        matches!(self.summary.health.condition, Burning | Failing | Tripped | Strained)
+        matches!(
+            self.summary.health.condition,
+            Burning | Failing | Tripped | Strained
+        )
     }
 
     /// If the service is in trouble, returns the switches that relieve a failing dependency, least
     /// harmful first.
     pub fn suggestions(&self) -> impl Iterator<Item = &Switch> {
-        let is_failing = |name: &Name| self.failing_calls().any(|edge| edge.dependency == name.as_str());
+        let is_failing = |name: &Name| {
+            self.failing_calls()
+                .any(|edge| edge.dependency == name.as_str())
+        };
         self.switches
             .iter()
             .filter(move |switch| self.is_in_trouble() && switch.relieves.iter().any(is_failing))
@@ -194,7 +203,8 @@ impl Service {
     /// Returns the sentence that introduces the suggestions, or `None` if the service is not in
     /// trouble.
     pub fn advice(&self) -> Option<String> {
-        let failing = Vec::from_iter(self.failing_calls().take(5).map(|edge| &*edge.dependency)).join(", ");
+        let failing =
+            Vec::from_iter(self.failing_calls().take(5).map(|edge| &*edge.dependency)).join(", ");
         self.is_in_trouble().then(|| match (failing.is_empty(), self.suggestions().count()) {
             (true, _) => "No dependency is seen to fail, so no switch is suggested.".into(),
             (_, 0) => format!("Calls to {failing} are failing, and no switch relieves them."),
@@ -209,11 +219,22 @@ impl Service {
     pub fn losses(&self) -> Vec<String> {
         let mut losses = Vec::new();
         for (number, noun, why) in [
-            (self.refused_reports, "report", "refused as impossible or too large"),
-            (self.dropped_names, "name", "past the limit, and left out of the figures"),
+            (
+                self.refused_reports,
+                "report",
+                "refused as impossible or too large",
+            ),
+            (
+                self.dropped_names,
+                "name",
+                "past the limit, and left out of the figures",
+            ),
         ] {
             if number > 0 {
-                losses.push(format!("Since Fusebox started: {} {why}.", count(number, noun)));
+                losses.push(format!(
+                    "Since Fusebox started: {} {why}.",
+                    count(number, noun)
+                ));
             }
         }
         losses.extend_from_slice(&self.unreadable);
@@ -241,8 +262,11 @@ impl AgentCounts {
             return "no agents".into();
         }
         let mut line = format!("{} of {} current", self.current, self.total);
-        for (number, state) in [(self.rejecting, "rejecting"), (self.stale, "stale"), (self.behind, "behind")]
-        {
+        for (number, state) in [
+            (self.rejecting, "rejecting"),
+            (self.stale, "stale"),
+            (self.behind, "behind"),
+        ] {
             if number > 0 {
                 line += &format!(", {number} {state}");
             }
@@ -255,7 +279,9 @@ impl Instance {
     /// Says when the instance last sent a message, as in "3 s ago".
     pub fn heard(&self, now: Time) -> String {
         self.last_heard
-            .map_or("not since Fusebox started".into(), |at| format!("{} ago", humanize(now.since(at))))
+            .map_or("not since Fusebox started".into(), |at| {
+                format!("{} ago", humanize(now.since(at)))
+            })
     }
 
     /// Returns what an operator should know about the instance, as sentences.
@@ -266,9 +292,14 @@ impl Instance {
             Some(Origin::Defaults) => Some("Runs on the defaults in its code.".into()),
             Some(Origin::Server) | None => None,
         };
-        let rejections = self.rejections.iter().map(|why| format!("Rejected: {why}."));
-        let pins =
-            self.emergency.iter().map(|(switch, pin)| format!("Its emergency file holds {switch} at {pin}."));
+        let rejections = self
+            .rejections
+            .iter()
+            .map(|why| format!("Rejected: {why}."));
+        let pins = self
+            .emergency
+            .iter()
+            .map(|(switch, pin)| format!("Its emergency file holds {switch} at {pin}."));
         rejections
             .chain(pins)
             .chain(origin)
@@ -280,9 +311,16 @@ impl Instance {
 impl Switch {
     /// Describes the last use, as in "Last used 3 d ago by ana, at DEGRADED 50%."
     pub fn history(&self, now: Time) -> String {
-        self.last_use.as_ref().map_or("It has never been used.".into(), |used| {
-            format!("Last used {} ago by {}, at {}.", humanize(now.since(used.at)), used.by, used.position)
-        })
+        self.last_use
+            .as_ref()
+            .map_or("It has never been used.".into(), |used| {
+                format!(
+                    "Last used {} ago by {}, at {}.",
+                    humanize(now.since(used.at)),
+                    used.by,
+                    used.position
+                )
+            })
     }
 
     /// Describes the switch's recent checks, or says why there is no figure.
@@ -298,13 +336,17 @@ impl Switch {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.evaluated_by == 0 {
-            warnings
-                .push(format!("No live agent has checked {}, so engaging it may change nothing.", self.name));
+            warnings.push(format!(
+                "No live agent has checked {}, so engaging it may change nothing.",
+                self.name
+            ));
         }
         if self.pinned_on > 0 {
             let instances = count(self.pinned_on, "instance");
-            warnings
-                .push(format!("An emergency file sets {} on {instances}, above any override.", self.name));
+            warnings.push(format!(
+                "An emergency file sets {} on {instances}, above any override.",
+                self.name
+            ));
         }
         warnings
     }

@@ -33,7 +33,13 @@ struct AlertWindows {
 /// The alerts, fastest first. The last one always has a factor of 1, so any burn that would miss
 /// the target raises an alert.
 const ALERTS: [AlertWindows; 4] = [
-    AlertWindows { severity: Severity::Page, long: HOUR, short: 5 * MINUTE, budget: 0.02, ceiling: 0.5 },
+    AlertWindows {
+        severity: Severity::Page,
+        long: HOUR,
+        short: 5 * MINUTE,
+        budget: 0.02,
+        ceiling: 0.5,
+    },
     AlertWindows {
         severity: Severity::Page,
         long: 6 * HOUR,
@@ -41,8 +47,20 @@ const ALERTS: [AlertWindows; 4] = [
         budget: 0.05,
         ceiling: 0.25,
     },
-    AlertWindows { severity: Severity::Ticket, long: DAY, short: 2 * HOUR, budget: 0.1, ceiling: 0.125 },
-    AlertWindows { severity: Severity::Ticket, long: 3 * DAY, short: 6 * HOUR, budget: 0.1, ceiling: 0.0 },
+    AlertWindows {
+        severity: Severity::Ticket,
+        long: DAY,
+        short: 2 * HOUR,
+        budget: 0.1,
+        ceiling: 0.125,
+    },
+    AlertWindows {
+        severity: Severity::Ticket,
+        long: 3 * DAY,
+        short: 6 * HOUR,
+        budget: 0.1,
+        ceiling: 0.0,
+    },
 ];
 
 impl AlertWindows {
@@ -93,7 +111,13 @@ pub fn assess(name: &Name, slo: &Slo, last: impl Fn(Duration) -> Seen) -> SloSta
     let window = |seconds| {
         let Seen { good, bad, covered } = last(Duration::from_secs(seconds));
         let covered_seconds = covered.as_secs().min(seconds);
-        Window { seconds, covered_seconds, total: good.saturating_add(bad), bad, burn: burn(slo, good, bad) }
+        Window {
+            seconds,
+            covered_seconds,
+            total: good.saturating_add(bad),
+            bad,
+            burn: burn(slo, good, bad),
+        }
     };
     let alerts = ALERTS.map(|rule| {
         let factor = rule.factor(slo);
@@ -104,19 +128,29 @@ pub fn assess(name: &Name, slo: &Slo, last: impl Fn(Duration) -> Seen) -> SloSta
             (Some(long), Some(short)) if long > factor && short > factor => AlertState::Firing,
             _ => AlertState::Quiet,
         };
-        Alert { severity: rule.severity, factor, long, short, state }
+        Alert {
+            severity: rule.severity,
+            factor,
+            long,
+            short,
+            state,
+        }
     });
     let period = window(slo.period.as_secs());
     let budget_left = period.burn.map(|burn| ((1.0 - burn) * 1e6).round() / 1e6);
     // At a burn rate of 1 or less, the rolling period returns budget as fast as it is spent.
     let burn_rate = alerts[0].long.burn.filter(|burn| *burn > 1.0);
-    let lasts = |(left, burn_rate): (f64, f64)| (left * period.seconds as f64 / burn_rate).round() as u64;
+    let lasts =
+        |(left, burn_rate): (f64, f64)| (left * period.seconds as f64 / burn_rate).round() as u64;
     SloStatus {
         name: name.clone(),
         target: slo.target.percent(),
         under_ms: slo.under.map(|under| under.as_secs_f64() * 1000.0),
         last_minute: window(MINUTE),
-        exhausted_in_seconds: budget_left.filter(|left| *left > 0.0).zip(burn_rate).map(lasts),
+        exhausted_in_seconds: budget_left
+            .filter(|left| *left > 0.0)
+            .zip(burn_rate)
+            .map(lasts),
         alerts: alerts.into(),
         period,
         budget_left,
@@ -134,16 +168,21 @@ mod tests {
     /// newest first.
     fn assessed(minutes: &[(u64, u64)]) -> SloStatus {
         let period = Duration::from_secs(30 * DAY);
-        let slo = Slo { target: Ratio(99.9), period, under: None, degraded: Degraded::Good };
+        let slo = Slo {
+            target: Ratio(99.9),
+            period,
+            under: None,
+            degraded: Degraded::Good,
+        };
         assess(&Name::literal("availability"), &slo, |window| {
-            minutes.iter().take((window.as_secs() / MINUTE) as usize).fold(
-                Seen::default(),
-                |sum, (good, bad)| Seen {
+            minutes
+                .iter()
+                .take((window.as_secs() / MINUTE) as usize)
+                .fold(Seen::default(), |sum, (good, bad)| Seen {
                     good: sum.good + good,
                     bad: sum.bad + bad,
                     covered: sum.covered + Duration::from_secs(MINUTE),
-                },
-            )
+                })
         })
     }
 
@@ -154,15 +193,33 @@ mod tests {
     #[test]
     fn two_percent_bad_at_three_nines_burns_at_twenty() {
         let status = assessed(&[(980, 20); 10]);
-        assert_eq!((status.last_minute.burn, status.budget_left), (Some(20.0), Some(-19.0)));
-        assert_eq!((status.alerts[0].long.covered_seconds, status.exhausted_in_seconds), (600, None));
+        assert_eq!(
+            (status.last_minute.burn, status.budget_left),
+            (Some(20.0), Some(-19.0))
+        );
+        assert_eq!(
+            (
+                status.alerts[0].long.covered_seconds,
+                status.exhausted_in_seconds
+            ),
+            (600, None)
+        );
     }
 
     /// Assesses an SLO for which `bad` of 1,000 requests are bad in every window.
     fn steady(target: f64, days: u64, bad: u64) -> SloStatus {
         let period = Duration::from_secs(days * DAY);
-        let slo = Slo { target: Ratio(target), period, under: None, degraded: Degraded::Good };
-        assess(&Name::literal("availability"), &slo, |covered| Seen { good: 1000 - bad, bad, covered })
+        let slo = Slo {
+            target: Ratio(target),
+            period,
+            under: None,
+            degraded: Degraded::Good,
+        };
+        assess(&Name::literal("availability"), &slo, |covered| Seen {
+            good: 1000 - bad,
+            bad,
+            covered,
+        })
     }
 
     #[test]
@@ -175,7 +232,11 @@ mod tests {
             (93.0, 30, [7.64, 4.32, 2.66, 1.0]),
             (80.0, 30, [3.0, 2.0, 1.5, 1.0]),
         ] {
-            let factors: Vec<_> = steady(target, days, 0).alerts.iter().map(|alert| alert.factor).collect();
+            let factors: Vec<_> = steady(target, days, 0)
+                .alerts
+                .iter()
+                .map(|alert| alert.factor)
+                .collect();
             assert_eq!(factors, expected, "{target}% over {days} days");
         }
     }
@@ -185,20 +246,34 @@ mod tests {
         for days in [7, 28, 30, 90] {
             for allowed in 1..1000 {
                 let target = (1000 - allowed) as f64 / 10.0;
-                assert_eq!(states(&steady(target, days, 1000)), [Firing; 4], "{target}% over {days} days");
-                assert_eq!(states(&steady(target, days, allowed)), [Quiet; 4], "{target}% over {days} days");
+                assert_eq!(
+                    states(&steady(target, days, 1000)),
+                    [Firing; 4],
+                    "{target}% over {days} days"
+                );
+                assert_eq!(
+                    states(&steady(target, days, allowed)),
+                    [Quiet; 4],
+                    "{target}% over {days} days"
+                );
             }
         }
     }
 
     #[test]
     fn a_burn_equal_to_the_factor_is_not_above_it() {
-        assert_eq!(states(&assessed(&[(9856, 144); 60])), [Quiet, Firing, Firing, Firing]);
+        assert_eq!(
+            states(&assessed(&[(9856, 144); 60])),
+            [Quiet, Firing, Firing, Firing]
+        );
     }
 
     #[test]
     fn no_data_and_too_few_requests_are_neither_firing_nor_quiet() {
-        assert_eq!((states(&assessed(&[])), assessed(&[]).budget_left), (vec![NoData; 4], None));
+        assert_eq!(
+            (states(&assessed(&[])), assessed(&[]).budget_left),
+            (vec![NoData; 4], None)
+        );
         assert_eq!(states(&assessed(&[(0, 19)])), [TooFew; 4]);
         assert_eq!(states(&assessed(&[(0, 20)])), [Firing; 4]);
     }
@@ -208,7 +283,10 @@ mod tests {
         // An hour at 72 times spends a tenth of 720 hours' budget, and the rest would last nine
         // more.
         let status = assessed(&[vec![(928, 72); 60], vec![(1000, 0); 719 * 60]].concat());
-        assert_eq!((status.budget_left, status.exhausted_in_seconds), (Some(0.9), Some(9 * HOUR)));
+        assert_eq!(
+            (status.budget_left, status.exhausted_in_seconds),
+            (Some(0.9), Some(9 * HOUR))
+        );
         assert_eq!(assessed(&[(9995, 5); 60]).exhausted_in_seconds, None);
     }
 }

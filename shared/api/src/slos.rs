@@ -93,46 +93,77 @@ impl Window {
         match self.covered_seconds {
             0 => Some("no data".into()),
             covered if covered * 20 >= self.seconds * 19 => None,
-            covered => Some(format!("data for {}", humanize(Duration::from_secs(covered)))),
+            covered => Some(format!(
+                "data for {}",
+                humanize(Duration::from_secs(covered))
+            )),
         }
     }
 
     /// Describes the burn rate, as in "21× over 1 h (data for 12 min)".
     pub fn sentence(&self) -> String {
-        let shortfall = self.shortfall().map(|words| format!(" ({words})")).unwrap_or_default();
-        format!("{} over {}{shortfall}", self.burn.map_or("–".into(), times), self.length())
+        let shortfall = self
+            .shortfall()
+            .map(|words| format!(" ({words})"))
+            .unwrap_or_default();
+        format!(
+            "{} over {}{shortfall}",
+            self.burn.map_or("–".into(), times),
+            self.length()
+        )
     }
 }
 
 impl SloStatus {
     /// Returns the fastest alert that is firing.
     pub fn firing(&self) -> Option<&Alert> {
-        self.alerts.iter().find(|alert| alert.state == AlertState::Firing)
+        self.alerts
+            .iter()
+            .find(|alert| alert.state == AlertState::Firing)
     }
 
     pub fn is_paging(&self) -> bool {
-        self.firing().is_some_and(|alert| alert.severity == Severity::Page)
+        self.firing()
+            .is_some_and(|alert| alert.severity == Severity::Page)
     }
 
     /// Returns the burn rate above which the fastest alert pages.
     pub fn paging_factor(&self) -> f64 {
-        self.alerts.first().map_or(f64::INFINITY, |fastest| fastest.factor)
+        self.alerts
+            .first()
+            .map_or(f64::INFINITY, |fastest| fastest.factor)
     }
 
     /// Returns a sort key that is greater for a worse SLO. It compares the fastest alert that is
     /// firing, and then how near the present burn rate is to paging. Burn rates alone cannot be
     /// compared, because each SLO has its own factors.
     pub fn urgency(&self) -> (Option<usize>, Option<f64>) {
-        let firing = self.alerts.iter().rev().rposition(|alert| alert.state == AlertState::Firing);
+        let firing = self
+            .alerts
+            .iter()
+            .rev()
+            .rposition(|alert| alert.state == AlertState::Firing);
         let five_minutes = self.alerts.first().and_then(|fastest| fastest.short.burn);
-        let burn_rate = five_minutes.into_iter().chain(self.last_minute.burn).reduce(f64::max);
-        (firing, burn_rate.map(|burn_rate| burn_rate / self.paging_factor()))
+        let burn_rate = five_minutes
+            .into_iter()
+            .chain(self.last_minute.burn)
+            .reduce(f64::max);
+        (
+            firing,
+            burn_rate.map(|burn_rate| burn_rate / self.paging_factor()),
+        )
     }
 
     /// Describes the objective, as in "99% of requests succeed within 500 ms, over 30 d".
     pub fn objective(&self) -> String {
-        let good = self.under_ms.map_or("succeed".into(), |ms| format!("succeed within {ms} ms"));
-        format!("{}% of requests {good}, over {}", self.target, self.period.length())
+        let good = self
+            .under_ms
+            .map_or("succeed".into(), |ms| format!("succeed within {ms} ms"));
+        format!(
+            "{}% of requests {good}, over {}",
+            self.target,
+            self.period.length()
+        )
     }
 
     /// Describes the budget, as in "82% of the budget is left, enough for 9 h at the last hour's
@@ -140,10 +171,13 @@ impl SloStatus {
     pub fn budget(&self) -> String {
         match (self.budget_left, self.exhausted_in_seconds) {
             (None, _) => "No request has been counted".into(),
-            (Some(left), _) if left <= 0.0 => format!("The budget is spent, {} over", times(1.0 - left)),
+            (Some(left), _) if left <= 0.0 => {
+                format!("The budget is spent, {} over", times(1.0 - left))
+            }
             (Some(left), lasts) => {
                 let lasts = lasts.map(|seconds| humanize(Duration::from_secs(seconds)));
-                let lasts = lasts.map(|time| format!(", enough for {time} at the last hour's burn"));
+                let lasts =
+                    lasts.map(|time| format!(", enough for {time} at the last hour's burn"));
                 let left = share((left * 1e6) as u64, 1_000_000);
                 format!("{left} of the budget is left{}", lasts.unwrap_or_default())
             }

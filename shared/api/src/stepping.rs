@@ -33,7 +33,10 @@ impl Stepping {
             None if left.as_secs() == 0 => {
                 format!("Releasing in steps: at {percent}%, and reading the last reports.")
             }
-            None => format!("Releasing in steps: watching {percent}% for {} more.", humanize(left)),
+            None => format!(
+                "Releasing in steps: watching {percent}% for {} more.",
+                humanize(left)
+            ),
         }
     }
 }

@@ -80,7 +80,11 @@ impl TargetHealth {
         match self.unreadable {
             0 => self.detail.clone(),
             lines => {
-                format!("{} {} could not be read.", self.detail, count(lines, "line"))
+                format!(
+                    "{} {} could not be read.",
+                    self.detail,
+                    count(lines, "line")
+                )
             }
         }
     }

@@ -29,18 +29,26 @@ dependencies:
 ";
 
 fn parse(text: &str) -> Vec<ParsedPolicy> {
-    policy::parse_files(&[PolicyFile { name: "p.yaml".into(), text: text.into() }])
-        .unwrap_or_else(|mistakes| panic!("{text}\n{mistakes:#?}"))
+    policy::parse_files(&[PolicyFile {
+        name: "p.yaml".into(),
+        text: text.into(),
+    }])
+    .unwrap_or_else(|mistakes| panic!("{text}\n{mistakes:#?}"))
 }
 
 /// Returns each field with its path. Where a part has named entries, the entry is called `x`.
 fn catalogue() -> Vec<(Vec<&'static str>, &'static Field)> {
     let mut all = Vec::new();
     for part in PARTS {
-        let above = [part.key, part.entry.map_or("", |_| "x")].into_iter().filter(|key| !key.is_empty());
+        let above = [part.key, part.entry.map_or("", |_| "x")]
+            .into_iter()
+            .filter(|key| !key.is_empty());
         for group in part.groups {
             all.extend(
-                group.fields.iter().map(|field| (above.clone().chain(group.keys(field)).collect(), field)),
+                group
+                    .fields
+                    .iter()
+                    .map(|field| (above.clone().chain(group.keys(field)).collect(), field)),
             );
         }
     }
@@ -63,9 +71,16 @@ fn built(value: impl Fn(&[&str], &Field) -> Option<&'static str>) -> ParsedPolic
         if !draft.has(block) {
             assert!(draft.set(block, Some(Content::block([].into_iter()))));
         }
-        let required = if let Absent::Required(words) = field.absent { Some(words) } else { None };
+        let required = if let Absent::Required(words) = field.absent {
+            Some(words)
+        } else {
+            None
+        };
         if let Some(words) = value(&path, field).or(required) {
-            assert!(draft.set(&path, Some(content(field.kind, words))), "{path:?}");
+            assert!(
+                draft.set(&path, Some(content(field.kind, words))),
+                "{path:?}"
+            );
         }
     }
     parse(&draft.into_text()).remove(0)
@@ -95,24 +110,41 @@ fn the_catalogues_defaults_are_the_readers() {
 fn the_catalogue_has_every_setting_and_a_diff_shows_every_field() {
     let settings = WITH_EVERY_FIELD.policy.settings();
     let settings = BTreeSet::from_iter(
-        settings.iter().map(|setting| setting.field.replace("other_attempts.x", "other_attempts")),
+        settings
+            .iter()
+            .map(|setting| setting.field.replace("other_attempts.x", "other_attempts")),
     );
-    let fields = catalogue().into_iter().filter(|(_, field)| field.path != "budget");
-    let fields = BTreeSet::from_iter(fields.map(|(path, _)| path.join(".")).chain(["service".into()]));
-    assert_eq!(Vec::from_iter(settings.symmetric_difference(&fields)), [""; 0]);
+    let fields = catalogue()
+        .into_iter()
+        .filter(|(_, field)| field.path != "budget");
+    let fields = BTreeSet::from_iter(
+        fields
+            .map(|(path, _)| path.join("."))
+            .chain(["service".into()]),
+    );
+    assert_eq!(
+        Vec::from_iter(settings.symmetric_difference(&fields)),
+        [""; 0]
+    );
 }
 
 #[test]
 fn a_diff_is_of_what_is_in_force_however_it_is_written() {
     let diff = |before: &str, after: &str| {
-        json!(policy::diff(Some(&parse(before)[0].policy), &parse(after)[0].policy))
+        json!(policy::diff(
+            Some(&parse(before)[0].policy),
+            &parse(after)[0].policy
+        ))
     };
     let same = COMMENTED
         .replace("1s ", "1000 MS")
         .replace("max_attempts: 2", "max_attempts: 2, budget: { ratio: 10% }");
     assert_eq!(diff(COMMENTED, &same), json!([]));
     assert_eq!(
-        diff(COMMENTED, &COMMENTED.replace("timeout: 5ms", "timeout: 8ms, total_timeout: 1s")),
+        diff(
+            COMMENTED,
+            &COMMENTED.replace("timeout: 5ms", "timeout: 8ms, total_timeout: 1s")
+        ),
         json!([
             { "field": "dependencies.cache.timeout", "before": "5ms", "after": "8ms" },
             { "field": "dependencies.cache.total_timeout", "before": null, "after": "1s" },
@@ -122,21 +154,33 @@ fn a_diff_is_of_what_is_in_force_however_it_is_written() {
 
 #[test]
 fn the_published_schema_takes_good_policies_and_refuses_bad_ones() {
-    let published: Value = serde_json::from_str(include_str!("../../../docs/policy.schema.json")).unwrap();
-    assert!(published == policy::schema(), "run: fusebox policy schema > docs/policy.schema.json");
+    let published: Value =
+        serde_json::from_str(include_str!("../../../docs/policy.schema.json")).unwrap();
+    assert!(
+        published == policy::schema(),
+        "run: fusebox policy schema > docs/policy.schema.json"
+    );
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:policy", published).unwrap();
     let schema = compiler.compile("urn:policy", &mut schemas).unwrap();
     let calling = |fields: Value| json!({ "service": "a", "dependencies": { "db": fields } });
 
     let mut good = Vec::from_iter(
-        parse(SHOP).into_iter().chain([WITH_EVERY_FIELD.clone()]).map(|parsed| parsed.document),
+        parse(SHOP)
+            .into_iter()
+            .chain([WITH_EVERY_FIELD.clone()])
+            .map(|parsed| parsed.document),
     );
     good.push(calling(
         json!({ "timeout": "1.5 s", "retry": { "budget": "none" }, "waive": { "retry-owner": "Why" } }),
     ));
     for document in good {
-        assert_eq!(schemas.validate(&document, schema).map_err(|error| format!("{error:#}")), Ok(()));
+        assert_eq!(
+            schemas
+                .validate(&document, schema)
+                .map_err(|error| format!("{error:#}")),
+            Ok(())
+        );
     }
     for fields in [
         json!({}),
@@ -147,7 +191,10 @@ fn the_published_schema_takes_good_policies_and_refuses_bad_ones() {
         json!({ "timeout": "1s", "breaker": { "failure_rate": 0.5 } }),
         json!({ "timeout": "1s", "waive": { "no-such-rule": "Why" } }),
     ] {
-        assert!(schemas.validate(&calling(fields.clone()), schema).is_err(), "{fields}");
+        assert!(
+            schemas.validate(&calling(fields.clone()), schema).is_err(),
+            "{fields}"
+        );
     }
 }
 
@@ -158,13 +205,22 @@ fn setting_a_field_keeps_every_other_line_and_comment() {
         assert!(draft.set(&Vec::from_iter(path.split('.')), word.map(Content::word)));
         draft.into_text()
     };
-    assert_eq!(edited("dependencies.db.timeout", Some("2s")), COMMENTED.replace("1s   #", "2s   #"));
-    assert_eq!(edited("dependencies.db.retry.max_attempts", Some("3")), COMMENTED.replace("2 }", "3 }"));
+    assert_eq!(
+        edited("dependencies.db.timeout", Some("2s")),
+        COMMENTED.replace("1s   #", "2s   #")
+    );
+    assert_eq!(
+        edited("dependencies.db.retry.max_attempts", Some("3")),
+        COMMENTED.replace("2 }", "3 }")
+    );
     assert_eq!(
         edited("dependencies.db.hedge.after", Some("p95")),
         COMMENTED.replace("Inline.\n", "Inline.\n    hedge:\n      after: p95\n")
     );
-    assert_eq!(edited("dependencies.cache", None), COMMENTED.replace("  cache: { timeout: 5ms }\n", ""));
+    assert_eq!(
+        edited("dependencies.cache", None),
+        COMMENTED.replace("  cache: { timeout: 5ms }\n", "")
+    );
 }
 
 #[test]
@@ -183,7 +239,10 @@ fn a_merge_takes_their_changes_where_ours_leave_the_field_alone() {
         .replace("1s ", "3s ")
         .replace("5ms", "9ms")
         .replace("    retry: { max_attempts: 2 } # Inline.\n", "");
-    assert_eq!(ours.merge(&draft(COMMENTED), &draft(&theirs), false), ["dependencies.db.timeout"]);
+    assert_eq!(
+        ours.merge(&draft(COMMENTED), &draft(&theirs), false),
+        ["dependencies.db.timeout"]
+    );
     assert_eq!(ours.into_text(), theirs.replace("3s ", "2s "));
 }
 

@@ -24,8 +24,10 @@ fn editor() -> Editor {
     let mut editor = Editor::new("a".parse().unwrap());
     let flow = json!({ "per_instance": 50.0, "mean_ms": 35.0, "buckets": { "40000": 1000 } });
     editor.surround(
-        &from_value::<Vec<_>>(json!([{ "service": "a", "stable": { "version": 1, "text": STABLE } }]))
-            .unwrap(),
+        &from_value::<Vec<_>>(
+            json!([{ "service": "a", "stable": { "version": 1, "text": STABLE } }]),
+        )
+        .unwrap(),
     );
     editor.observe(from_value(json!({ "instances": 3, "dependencies": { "db": flow } })).unwrap());
     editor
@@ -50,7 +52,12 @@ fn input(text: &str, field: &str) -> Option<Input> {
 #[test]
 fn values_are_explained_and_set_beside_the_traffic() {
     let text = add(&add(&set(STABLE, "timeout", "35ms"), "retry"), "rate_limit");
-    let fields = ["timeout", "retry/max_attempts", "rate_limit/rate", "bulkhead/max_concurrent"];
+    let fields = [
+        "timeout",
+        "retry/max_attempts",
+        "rate_limit/rate",
+        "bulkhead/max_concurrent",
+    ];
 
     assert_eq!(
         fields.map(|field| input(&text, field).unwrap().note),
@@ -68,7 +75,10 @@ fn values_are_explained_and_set_beside_the_traffic() {
 fn traffic_that_could_not_be_read_is_not_called_none() {
     let note = |editor: Editor| inputs(editor.sheet(STABLE, "inbound")).next().unwrap().note;
     assert_eq!(note(editor()), "No traffic in the last 10 min.");
-    assert_eq!(note(Editor::new("a".parse().unwrap())), "Its traffic is not known.");
+    assert_eq!(
+        note(Editor::new("a".parse().unwrap())),
+        "Its traffic is not known."
+    );
 }
 
 #[test]
@@ -76,8 +86,18 @@ fn a_mistake_stands_at_its_own_field_alone() {
     for (field, typed, at, words) in [
         ("timeout", "400", "timeout", "write 400ms or 400s"),
         ("timeout", " ", "timeout", "timeout is required"),
-        ("bulkhead/max_queued", "5", "bulkhead/max_wait", "max_wait is required"),
-        ("fallback/errors", "timeout 200", "fallback/errors", "\"200\" is not a kind of error"),
+        (
+            "bulkhead/max_queued",
+            "5",
+            "bulkhead/max_wait",
+            "max_wait is required",
+        ),
+        (
+            "fallback/errors",
+            "timeout 200",
+            "fallback/errors",
+            "\"200\" is not a kind of error",
+        ),
         ("other_attempts", "mesh", "other_attempts", "whole number"),
     ] {
         let sheet = editor().sheet(&set(STABLE, field, typed), DB);
@@ -92,17 +112,29 @@ fn a_mistake_stands_at_its_own_field_alone() {
 #[test]
 fn a_new_error_blocks_until_it_is_waived_in_the_form() {
     let retried = add(STABLE, "retry");
-    let blocking =
-        |text: &str| editor().sheet(text, DB).remarks.iter().filter(|finding| finding.blocks).count();
+    let blocking = |text: &str| {
+        editor()
+            .sheet(text, DB)
+            .remarks
+            .iter()
+            .filter(|finding| finding.blocks)
+            .count()
+    };
     assert_eq!(
-        (blocking(&retried), input(&retried, "waive/unsafe-retry").unwrap().value),
+        (
+            blocking(&retried),
+            input(&retried, "waive/unsafe-retry").unwrap().value
+        ),
         (1, String::new())
     );
 
     let waived = set(&retried, "waive/unsafe-retry", "It only reads: see #12");
 
     assert_eq!(blocking(&waived), 0);
-    assert_eq!(input(&waived, "waive/unsafe-retry").unwrap().value, "It only reads: see #12");
+    assert_eq!(
+        input(&waived, "waive/unsafe-retry").unwrap().value,
+        "It only reads: see #12"
+    );
     assert_eq!(set(&waived, "waive/unsafe-retry", ""), retried);
 }
 
@@ -123,7 +155,10 @@ fn lint_reads_the_other_services_candidates() {
                 .map(|finding| finding.rule),
         )
     };
-    assert_eq!(warnings(json!({ "service": "db", "stable": db(1, "1s") })), [""; 0]);
+    assert_eq!(
+        warnings(json!({ "service": "db", "stable": db(1, "1s") })),
+        [""; 0]
+    );
     assert_eq!(
         warnings(json!({ "service": "db", "stable": db(1, "1s"), "candidate": db(2, "2s") })),
         ["child-outlives-parent"]
@@ -133,12 +168,26 @@ fn lint_reads_the_other_services_candidates() {
 #[test]
 fn emptying_a_field_leaves_its_block_in_force_and_no_litter() {
     let retried = add(STABLE, "retry");
-    assert_eq!(set(&set(&retried, "retry/backoff/base", "1ms"), "retry/backoff/base", ""), retried);
-    let unbudgeted = set(&set(&retried, "retry/budget/burst", "5"), "retry/budget", "none");
+    assert_eq!(
+        set(
+            &set(&retried, "retry/backoff/base", "1ms"),
+            "retry/backoff/base",
+            ""
+        ),
+        retried
+    );
+    let unbudgeted = set(
+        &set(&retried, "retry/budget/burst", "5"),
+        "retry/budget",
+        "none",
+    );
     assert_eq!(input(&unbudgeted, "retry/budget/burst"), None);
     assert_eq!(set(&unbudgeted, "retry/budget", ""), retried);
     let limited = editor::add(STABLE, "inbound/rate_limit").unwrap();
-    assert_eq!(editor::remove(&limited, "inbound/rate_limit").unwrap(), STABLE);
+    assert_eq!(
+        editor::remove(&limited, "inbound/rate_limit").unwrap(),
+        STABLE
+    );
 }
 
 #[test]
@@ -151,7 +200,12 @@ fn every_section_and_block_is_valid_as_it_is_added() {
             .iter()
             .filter(|group| !group.block.is_empty())
             .map(|group| format!("{section}/{}", group.block));
-        for path in part.entry.map(|_| section.clone()).into_iter().chain(blocks) {
+        for path in part
+            .entry
+            .map(|_| section.clone())
+            .into_iter()
+            .chain(blocks)
+        {
             text = editor::add(&text, &path).unwrap();
             assert_eq!(editor().sheet(&text, "").mistakes, [], "{text}");
         }
@@ -164,7 +218,12 @@ fn every_section_and_block_is_valid_as_it_is_added() {
 
 #[test]
 fn a_draft_of_another_service_or_of_several_is_a_mistake() {
-    for text in ["service: b", "service: a\n---\nservice: b", "", "service: [a"] {
+    for text in [
+        "service: b",
+        "service: a\n---\nservice: b",
+        "",
+        "service: [a",
+    ] {
         assert_eq!(editor().sheet(text, "").mistakes.len(), 1, "{text}");
     }
 }
@@ -172,21 +231,42 @@ fn a_draft_of_another_service_or_of_several_is_a_mistake() {
 #[test]
 fn a_conflict_shows_their_changes_and_a_merge_keeps_both_sides() {
     let own = set(&set(STABLE, "timeout", "2s"), "breaker/probes", "1");
-    let theirs = set(&set(STABLE, "timeout", "3s"), "bulkhead/max_concurrent", "9");
+    let theirs = set(
+        &set(STABLE, "timeout", "3s"),
+        "bulkhead/max_concurrent",
+        "9",
+    );
 
     let conflict = editor::conflict(&own, STABLE, &theirs);
 
-    assert_eq!((conflict.theirs.len(), conflict.clashes), (2, vec!["dependencies.db.timeout".into()]));
-    assert_eq!(editor::merge(&own, STABLE, &theirs).unwrap(), set(&own, "bulkhead/max_concurrent", "9"));
+    assert_eq!(
+        (conflict.theirs.len(), conflict.clashes),
+        (2, vec!["dependencies.db.timeout".into()])
+    );
+    assert_eq!(
+        editor::merge(&own, STABLE, &theirs).unwrap(),
+        set(&own, "bulkhead/max_concurrent", "9")
+    );
 }
 
 #[test]
 fn a_merge_keeps_comments_and_names_whatever_it_cannot_keep() {
     let (mistaken, remarked) = (set(STABLE, "timeout", "2"), format!("# Theirs.\n{STABLE}"));
-    assert_eq!(editor::merge(&mistaken, STABLE, &remarked).unwrap(), format!("# Theirs.\n{mistaken}"));
+    assert_eq!(
+        editor::merge(&mistaken, STABLE, &remarked).unwrap(),
+        format!("# Theirs.\n{mistaken}")
+    );
     for (own, theirs, clash) in [
-        (mistaken, set(STABLE, "timeout", "3s"), "dependencies.db.timeout"),
-        (add(STABLE, "hedge"), STABLE.replace("db", "cache"), "dependencies.db"),
+        (
+            mistaken,
+            set(STABLE, "timeout", "3s"),
+            "dependencies.db.timeout",
+        ),
+        (
+            add(STABLE, "hedge"),
+            STABLE.replace("db", "cache"),
+            "dependencies.db",
+        ),
     ] {
         assert_eq!(editor::conflict(&own, STABLE, &theirs).clashes, [clash]);
     }
@@ -197,8 +277,9 @@ fn a_merge_keeps_both_peoples_comments_at_their_fields() {
     let own = set(STABLE, "timeout", "2s")
         .replace("    breaker", "    # Mine.\n    breaker")
         .replace("Measured", "Guessed");
-    let theirs = format!("# One.\n# Two.\n{STABLE}    # Why.\n    idempotent: true # Reads.\n# End.\n")
-        .replace("Measured", "Timed");
+    let theirs =
+        format!("# One.\n# Two.\n{STABLE}    # Why.\n    idempotent: true # Reads.\n# End.\n")
+            .replace("Measured", "Timed");
     let merged = "# One.
 # Two.
 service: a
@@ -213,7 +294,10 @@ dependencies:
     idempotent: true # Reads.
 # End.
 ";
-    for theirs in [theirs.clone(), format!("\u{feff}{}", theirs.replace('\n', "\r\n"))] {
+    for theirs in [
+        theirs.clone(),
+        format!("\u{feff}{}", theirs.replace('\n', "\r\n")),
+    ] {
         assert_eq!(editor::merge(&own, STABLE, &theirs).unwrap(), merged);
         assert_eq!(editor::conflict(&own, STABLE, &theirs).clashes, [""; 0]);
     }
@@ -222,19 +306,32 @@ dependencies:
 #[test]
 fn a_merge_follows_edited_comments_and_ignores_text_that_looks_like_one() {
     let base = format!("# One.\n# Two.\n# Three.\n{STABLE}runbook: |\n  # Steps\n");
-    let theirs = base.replace("Two", "Second").replace(" # Measured.", "").replace("Steps", "First steps");
+    let theirs = base
+        .replace("Two", "Second")
+        .replace(" # Measured.", "")
+        .replace("Steps", "First steps");
     let mine = |text: &str| text.replace("breaker: {}", "breaker: {} # Mine.");
 
     let merged = editor::merge(&mine(&base), &base, &theirs).unwrap();
 
-    assert_eq!(merged, mine(&theirs).replace("|\n  # First steps", "\"# First steps\\n\""));
+    assert_eq!(
+        merged,
+        mine(&theirs).replace("|\n  # First steps", "\"# First steps\\n\"")
+    );
 }
 
 #[test]
 fn only_what_a_draft_undoes_of_a_candidate_is_listed() {
-    let candidate = format!("# Theirs.\n{}", set(&set(STABLE, "timeout", "3s"), "breaker/probes", "9"));
-    let draft =
-        set(&set(STABLE, "timeout", "3s"), "bulkhead/max_concurrent", "5").replace(" # Measured.", "");
+    let candidate = format!(
+        "# Theirs.\n{}",
+        set(&set(STABLE, "timeout", "3s"), "breaker/probes", "9")
+    );
+    let draft = set(
+        &set(STABLE, "timeout", "3s"),
+        "bulkhead/max_concurrent",
+        "5",
+    )
+    .replace(" # Measured.", "");
     let lost = |base| {
         let lost = editor::overwritten(&draft, base, &candidate);
         (
@@ -243,11 +340,19 @@ fn only_what_a_draft_undoes_of_a_candidate_is_listed() {
         )
     };
 
-    assert_eq!(lost(STABLE), ("dependencies.db.breaker.probes".into(), "# Theirs.".into()));
+    assert_eq!(
+        lost(STABLE),
+        ("dependencies.db.breaker.probes".into(), "# Theirs.".into())
+    );
     let (fields, comments) = lost("");
-    assert!(fields.contains("probes") && fields.contains("max_concurrent"), "{fields}");
+    assert!(
+        fields.contains("probes") && fields.contains("max_concurrent"),
+        "{fields}"
+    );
     assert_eq!(comments, "# Theirs. # Measured.");
-    assert!(editor::overwritten(&set(&candidate, "hedge/after", "1s"), STABLE, &candidate).is_empty());
+    assert!(
+        editor::overwritten(&set(&candidate, "hedge/after", "1s"), STABLE, &candidate).is_empty()
+    );
 }
 
 /// Returns `text` with a comment above or beside each of the chosen lines. Each comment holds

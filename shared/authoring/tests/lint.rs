@@ -12,8 +12,15 @@ use fusebox_shared::{
 use proptest::{prelude::*, test_runner::RngSeed};
 
 fn policies(text: &str) -> Vec<Policy> {
-    let written = policy::parse_files(&[PolicyFile { name: "p.yaml".into(), text: text.into() }]);
-    written.unwrap().into_iter().map(|written| written.policy).collect()
+    let written = policy::parse_files(&[PolicyFile {
+        name: "p.yaml".into(),
+        text: text.into(),
+    }]);
+    written
+        .unwrap()
+        .into_iter()
+        .map(|written| written.policy)
+        .collect()
 }
 
 /// Each instance of `a` makes 10 calls a second to `b` that take 100 ms on average. 1% take over
@@ -24,7 +31,11 @@ fn observed() -> Observations {
         mean_ms: 100.0,
         buckets: [(100_000, 900), (200_000, 90), (300_000, 10)].into(),
     };
-    let seen = Observed { instances: 3, requests: None, dependencies: [("b".into(), flow)].into() };
+    let seen = Observed {
+        instances: 3,
+        requests: None,
+        dependencies: [("b".into(), flow)].into(),
+    };
     [("a".parse().unwrap(), seen)].into()
 }
 
@@ -41,13 +52,19 @@ fn standing(text: &str) -> Vec<String> {
 }
 
 fn of_rule(text: &str, rule: Rule) -> Vec<Finding> {
-    all(text).into_iter().filter(|finding| finding.rule == rule && finding.needs_action()).collect()
+    all(text)
+        .into_iter()
+        .filter(|finding| finding.rule == rule && finding.needs_action())
+        .collect()
 }
 
 /// `a` calls `b` with these fields.
 fn call(fields: &str) -> String {
-    let timeout =
-        if fields.contains(" timeout:") || fields.starts_with("timeout:") { "" } else { "timeout: 1s, " };
+    let timeout = if fields.contains(" timeout:") || fields.starts_with("timeout:") {
+        ""
+    } else {
+        "timeout: 1s, "
+    };
     format!("service: a\ndependencies:\n  b: {{ {timeout}{fields} }}\n")
 }
 
@@ -58,15 +75,23 @@ fn retried(service: &str, callee: &str, attempts: u32) -> String {
 
 #[test]
 fn the_shop_has_no_error_and_no_warning() {
-    assert_eq!(standing(include_str!("../../../examples/shop.yaml")), [""; 0]);
+    assert_eq!(
+        standing(include_str!("../../../examples/shop.yaml")),
+        [""; 0]
+    );
 }
 
 #[test]
 fn three_layers_of_three_attempts_are_twenty_seven() {
-    let text =
-        [retried("edge", "quotes", 3), retried("quotes", "pricing", 3), retried("pricing", "catalog", 3)]
-            .concat();
-    let [found] = &of_rule(&text, Rule::RetryAmplification)[..] else { panic!("{:?}", all(&text)) };
+    let text = [
+        retried("edge", "quotes", 3),
+        retried("quotes", "pricing", 3),
+        retried("pricing", "catalog", 3),
+    ]
+    .concat();
+    let [found] = &of_rule(&text, Rule::RetryAmplification)[..] else {
+        panic!("{:?}", all(&text))
+    };
     assert_eq!(
         found.to_string(),
         "error[retry-amplification] edge → quotes: 3 × 3 × 3 = 27 attempts reach catalog for one request, along \
@@ -80,21 +105,35 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
     use Rule::*;
     let chain = |first, second| retried("a", "b", first) + &retried("b", "c", second);
     let ring = |attempts| retried("a", "b", attempts) + &retried("b", "a", 1);
-    let within =
-        |deadline: &str, fields: &str| call(fields) + &format!("inbound: {{ deadline: {deadline} }}");
+    let within = |deadline: &str, fields: &str| {
+        call(fields) + &format!("inbound: {{ deadline: {deadline} }}")
+    };
     let pair = |deadline: &str, group: &str| {
         let fields = format!("{{ timeout: 600ms{group} }}");
         format!(
             "service: a\ninbound: {{ deadline: {deadline} }}\ndependencies: {{ b: {fields}, c: {fields} }}"
         )
     };
-    let callee = |deadline| call("") + &format!("---\nservice: b\ninbound: {{ deadline: {deadline} }}");
+    let callee =
+        |deadline| call("") + &format!("---\nservice: b\ninbound: {{ deadline: {deadline} }}");
     let slow = "timeout: 500ms, idempotent: true, retry: { backoff: { base: 100ms } }";
     let queued = "bulkhead: { max_concurrent: 9, max_queued: 1, max_wait: 50ms }";
     let safe = |fields: &str| call(&format!("idempotent: true, {fields}"));
     let cases = [
-        (RetryAmplification, Warning, chain(2, 2), chain(3, 1), "2 × 2 = 4 attempts"),
-        (RetryAmplification, Error, chain(5, 2), chain(3, 3), "5 × 2 = 10 attempts"),
+        (
+            RetryAmplification,
+            Warning,
+            chain(2, 2),
+            chain(3, 1),
+            "2 × 2 = 4 attempts",
+        ),
+        (
+            RetryAmplification,
+            Error,
+            chain(5, 2),
+            chain(3, 3),
+            "5 × 2 = 10 attempts",
+        ),
         (
             RetryAmplification,
             Warning,
@@ -102,7 +141,13 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
             safe("hedge: { after: p95 }, fan_out: 50"),
             "(1 × 2 hedged × 2 mesh) = 4",
         ),
-        (RetryOwner, Warning, chain(2, 2), chain(2, 1), "a and b each retry"),
+        (
+            RetryOwner,
+            Warning,
+            chain(2, 2),
+            chain(2, 1),
+            "a and b each retry",
+        ),
         (
             RetryOwner,
             Warning,
@@ -118,7 +163,13 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
             within("1800ms", slow),
             "3 × 500 + 100 + 200 = 1,800 ms",
         ),
-        (DeadlineOverrun, Error, within("1049ms", queued), within("1050ms", queued), "50 + 1,000 = 1,050 ms"),
+        (
+            DeadlineOverrun,
+            Error,
+            within("1049ms", queued),
+            within("1050ms", queued),
+            "50 + 1,000 = 1,050 ms",
+        ),
         (
             DeadlineOverrun,
             Error,
@@ -126,8 +177,20 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
             within("1s", &format!("{slow}, total_timeout: 1s")),
             "1,800 ms",
         ),
-        (DeadlineOverrun, Warning, pair("1199ms", ""), pair("1200ms", ""), "600 + 600 = 1,200 ms"),
-        (DeadlineOverrun, Warning, pair("600ms", ""), pair("600ms", ", parallel_group: g"), "1,200 ms"),
+        (
+            DeadlineOverrun,
+            Warning,
+            pair("1199ms", ""),
+            pair("1200ms", ""),
+            "600 + 600 = 1,200 ms",
+        ),
+        (
+            DeadlineOverrun,
+            Warning,
+            pair("600ms", ""),
+            pair("600ms", ", parallel_group: g"),
+            "1,200 ms",
+        ),
         (
             UnreachableRetry,
             Warning,
@@ -135,7 +198,13 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
             safe("retry: {}, total_timeout: 1001ms"),
             "0 ms of the total",
         ),
-        (ChildOutlivesParent, Warning, callee("1001ms"), callee("1s"), "b may work for 1,001 ms"),
+        (
+            ChildOutlivesParent,
+            Warning,
+            callee("1001ms"),
+            callee("1s"),
+            "b may work for 1,001 ms",
+        ),
         (
             UnsafeRetry,
             Error,
@@ -143,8 +212,20 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
             call("retry: { errors: [connect] }"),
             "retried on 503",
         ),
-        (UnsafeRetry, Error, call("retry: {}"), call("retry: {}, idempotent: keyed"), "not idempotent"),
-        (UnsafeRetry, Error, call("hedge: { after: p95 }"), safe("hedge: { after: p95 }"), "hedged"),
+        (
+            UnsafeRetry,
+            Error,
+            call("retry: {}"),
+            call("retry: {}, idempotent: keyed"),
+            "not idempotent",
+        ),
+        (
+            UnsafeRetry,
+            Error,
+            call("hedge: { after: p95 }"),
+            safe("hedge: { after: p95 }"),
+            "hedged",
+        ),
         (
             UnsafeRetry,
             Error,
@@ -194,7 +275,13 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
             call(&format!("breaker: {{}}, {queued}")),
             "no bulkhead",
         ),
-        (MissingIsolation, Warning, call(queued), call(&format!("breaker: {{}}, {queued}")), "no breaker"),
+        (
+            MissingIsolation,
+            Warning,
+            call(queued),
+            call(&format!("breaker: {{}}, {queued}")),
+            "no breaker",
+        ),
         (
             NoDegradedMode,
             Warning,
@@ -232,17 +319,26 @@ fn each_rule_has_a_case_that_fires_and_one_that_just_does_not() {
         ),
     ];
     for (rule, level, fires, does_not, words) in &cases {
-        let at_level =
-            |text| Vec::from_iter(of_rule(text, *rule).into_iter().filter(|finding| finding.level <= *level));
+        let at_level = |text| {
+            Vec::from_iter(
+                of_rule(text, *rule)
+                    .into_iter()
+                    .filter(|finding| finding.level <= *level),
+            )
+        };
         assert!(
-            at_level(fires).iter().any(|finding| finding.level == *level && finding.message.contains(words)),
+            at_level(fires)
+                .iter()
+                .any(|finding| finding.level == *level && finding.message.contains(words)),
             "{fires}\n{:#?}",
             all(fires)
         );
         assert_eq!(at_level(does_not), [], "{does_not}");
     }
-    let untested: Vec<_> =
-        Rule::ALL.iter().filter(|rule| cases.iter().all(|case| case.0 != **rule)).collect();
+    let untested: Vec<_> = Rule::ALL
+        .iter()
+        .filter(|rule| cases.iter().all(|case| case.0 != **rule))
+        .collect();
     assert_eq!(untested, [&BulkheadTooSmall], "which the next test has");
 }
 
@@ -251,7 +347,10 @@ fn a_bulkhead_is_too_small_only_above_rate_times_latency() {
     let policies = policies(&call("bulkhead: { max_concurrent: 1 }"));
     let at = |rate| {
         let mut seen = observed();
-        for flow in seen.values_mut().flat_map(|traffic| traffic.dependencies.values_mut()) {
+        for flow in seen
+            .values_mut()
+            .flat_map(|traffic| traffic.dependencies.values_mut())
+        {
             flow.per_instance = rate;
         }
         lint(&[&policies[0]], &seen)
@@ -259,15 +358,25 @@ fn a_bulkhead_is_too_small_only_above_rate_times_latency() {
             .find(|finding| finding.rule == Rule::BulkheadTooSmall)
             .map(|finding| finding.message)
     };
-    assert!(at(11.0).unwrap().starts_with("11 calls a second × 100 ms = 1.1 in flight"));
+    assert!(
+        at(11.0)
+            .unwrap()
+            .starts_with("11 calls a second × 100 ms = 1.1 in flight")
+    );
     assert_eq!(at(10.0), None);
 }
 
 #[test]
 fn a_rule_that_lacks_an_input_is_not_checked() {
-    let policies = policies(&call("breaker: { window: 10s }, bulkhead: { max_concurrent: 1 }"));
+    let policies = policies(&call(
+        "breaker: { window: 10s }, bulkhead: { max_concurrent: 1 }",
+    ));
     let found = lint(&[&policies[0]], &Observations::new());
-    assert!(found.iter().all(|finding| finding.level == Level::NotChecked));
+    assert!(
+        found
+            .iter()
+            .all(|finding| finding.level == Level::NotChecked)
+    );
     let rules = [
         "breaker-cannot-trip",
         "bulkhead-too-small",
@@ -275,19 +384,37 @@ fn a_rule_that_lacks_an_input_is_not_checked() {
         "deadline-overrun",
         "tight-timeout",
     ];
-    assert_eq!(BTreeSet::from_iter(found.iter().map(|finding| finding.rule.as_str())), rules.into());
+    assert_eq!(
+        BTreeSet::from_iter(found.iter().map(|finding| finding.rule.as_str())),
+        rules.into()
+    );
 }
 
 #[test]
 fn only_a_new_or_worse_error_that_is_not_waived_blocks() {
     let blocking = |live: &str, changed: &str| {
         let (live, changed) = (policies(live), policies(changed));
-        let found = review(&Vec::from_iter(&live), &Vec::from_iter(&changed), &Observations::new());
-        Vec::from_iter(found.iter().filter(|finding| finding.blocks()).map(Finding::place))
+        let found = review(
+            &Vec::from_iter(&live),
+            &Vec::from_iter(&changed),
+            &Observations::new(),
+        );
+        Vec::from_iter(
+            found
+                .iter()
+                .filter(|finding| finding.blocks())
+                .map(Finding::place),
+        )
     };
-    let (mild, bad) =
-        (retried("a", "b", 3) + &retried("b", "c", 3), retried("a", "b", 3) + &retried("b", "c", 5));
-    assert_eq!(blocking(&mild, &retried("b", "c", 4)), ["a → b"], "it is caused upstream");
+    let (mild, bad) = (
+        retried("a", "b", 3) + &retried("b", "c", 3),
+        retried("a", "b", 3) + &retried("b", "c", 5),
+    );
+    assert_eq!(
+        blocking(&mild, &retried("b", "c", 4)),
+        ["a → b"],
+        "it is caused upstream"
+    );
     assert_eq!(blocking(&bad, &retried("b", "c", 6)), ["a → b"]);
     for changed in [
         retried("b", "c", 5),
@@ -321,7 +448,10 @@ fn the_waterfall_draws_what_lint_adds_up() {
         (Attempt, 0.0, 200.0),
         (Attempt, 500.0, 600.0),
     ];
-    assert_eq!((&stretches[..], drawn.total_ms, drawn.deadline_ms), (&wanted[..], 600.0, Some(2000.0)));
+    assert_eq!(
+        (&stretches[..], drawn.total_ms, drawn.deadline_ms),
+        (&wanted[..], 600.0, Some(2000.0))
+    );
 }
 
 /// There are 2^249 paths, so this ends only if none is walked.
@@ -330,13 +460,18 @@ fn five_hundred_services_in_diamonds_are_linted_by_their_edges() {
     let fields = "{ timeout: 1s, idempotent: true, retry: { max_attempts: 2 } }";
     let service = |layer: u32, side| {
         let next = layer + 1;
-        format!("---\nservice: {side}{layer}\ndependencies: {{ a{next}: {fields}, b{next}: {fields} }}\n")
+        format!(
+            "---\nservice: {side}{layer}\ndependencies: {{ a{next}: {fields}, b{next}: {fields} }}\n"
+        )
     };
-    let text = String::from_iter((0..250).flat_map(|layer| [service(layer, 'a'), service(layer, 'b')]));
+    let text =
+        String::from_iter((0..250).flat_map(|layer| [service(layer, 'a'), service(layer, 'b')]));
     let found = of_rule(&text, Rule::RetryAmplification);
     assert_eq!(found.len(), 4);
     assert!(
-        found.iter().all(|finding| finding.level == Level::Error && finding.message.len() < 500),
+        found
+            .iter()
+            .all(|finding| finding.level == Level::Error && finding.message.len() < 500),
         "{found:#?}"
     );
 }

@@ -104,7 +104,8 @@ pub struct Rejected {
 impl Rejected {
     /// Returns the value for a `Retry-After` header.
     pub fn retry_after_seconds(&self) -> Option<u64> {
-        self.retry_after.map(|wait| (wait.as_secs_f64().ceil() as u64).max(1))
+        self.retry_after
+            .map(|wait| (wait.as_secs_f64().ceil() as u64).max(1))
     }
 }
 
@@ -177,7 +178,11 @@ impl AdmissionController {
         self.shed_from = shed_from;
     }
 
-    pub fn admit(&mut self, request: AdmissionRequest, now: Tick) -> Result<AdmissionPermit, Rejected> {
+    pub fn admit(
+        &mut self,
+        request: AdmissionRequest,
+        now: Tick,
+    ) -> Result<AdmissionPermit, Rejected> {
         let result = self.decide(&request, now);
         let priority = &mut self.priorities[request.priority as usize];
         priority.shed.count(result.is_err());
@@ -188,30 +193,54 @@ impl AdmissionController {
         result
     }
 
-    fn decide(&mut self, request: &AdmissionRequest, now: Tick) -> Result<AdmissionPermit, Rejected> {
-        let reject = |why, retry_after| Err(Rejected { why, retry_after, quota: None });
+    fn decide(
+        &mut self,
+        request: &AdmissionRequest,
+        now: Tick,
+    ) -> Result<AdmissionPermit, Rejected> {
+        let reject = |why, retry_after| {
+            Err(Rejected {
+                why,
+                retry_after,
+                quota: None,
+            })
+        };
         let priority = request.priority;
-        let deadline = now.within(self.settings.deadline).min(now.within(request.allowed));
+        let deadline = now
+            .within(self.settings.deadline)
+            .min(now.within(request.allowed));
         if deadline <= now {
             return reject(RejectReason::Deadline, None);
         }
-        if self.shed_from.is_some_and(|shed_from| priority >= shed_from) {
+        if self
+            .shed_from
+            .is_some_and(|shed_from| priority >= shed_from)
+        {
             return reject(RejectReason::Shed, Some(SHED_RETRY_AFTER));
         }
         if !self.has_room(priority, now) {
             return reject(RejectReason::Overload, Some(SHED_RETRY_AFTER));
         }
         let quota = self.take_tokens(request, now)?;
-        Ok(AdmissionPermit { deadline, quota, priority, started_at: now })
+        Ok(AdmissionPermit {
+            deadline,
+            quota,
+            priority,
+            started_at: now,
+        })
     }
 
     fn has_room(&mut self, priority: Priority, now: Tick) -> bool {
-        let Some(max_concurrent) = self.settings.max_concurrent else { return true };
+        let Some(max_concurrent) = self.settings.max_concurrent else {
+            return true;
+        };
         let rank = priority as usize;
         let reserve = max_concurrent.div_ceil(20);
         let unused_reserves = |priorities: &[PriorityState]| -> u32 {
             let reserving = priorities.iter().filter(|other| now < other.reserved_until);
-            reserving.map(|other| reserve.saturating_sub(other.in_flight)).sum()
+            reserving
+                .map(|other| reserve.saturating_sub(other.in_flight))
+                .sum()
         };
         let in_flight: u32 = self.priorities.iter().map(|other| other.in_flight).sum();
         let taken = in_flight + unused_reserves(&self.priorities[..rank]);
@@ -227,20 +256,36 @@ impl AdmissionController {
         taken < max_concurrent
     }
 
-    fn take_tokens(&mut self, request: &AdmissionRequest, now: Tick) -> Result<Option<Quota>, Rejected> {
-        let Some(limit) = &self.settings.rate_limit else { return Ok(None) };
+    fn take_tokens(
+        &mut self,
+        request: &AdmissionRequest,
+        now: Tick,
+    ) -> Result<Option<Quota>, Rejected> {
+        let Some(limit) = &self.settings.rate_limit else {
+            return Ok(None);
+        };
         // A request that costs more than the burst takes a full bucket, or it could never be
         // served.
         let cost = request.cost.min(limit.burst);
         let key = request.key.filter(|_| limit.per_key);
-        let bucket = self.buckets.get_or_insert_mut(key, || TokenBucket::full(limit.into(), now));
+        let bucket = self
+            .buckets
+            .get_or_insert_mut(key, || TokenBucket::full(limit.into(), now));
         let is_allowed = bucket.try_take(cost, now);
         let remaining = bucket.refill(now);
-        let quota = Some(Quota { limit: limit.burst, remaining, reset: bucket.time_until(limit.burst) });
+        let quota = Some(Quota {
+            limit: limit.burst,
+            remaining,
+            reset: bucket.time_until(limit.burst),
+        });
         if is_allowed {
             Ok(quota)
         } else {
-            Err(Rejected { why: RejectReason::RateLimit, retry_after: Some(bucket.time_until(cost)), quota })
+            Err(Rejected {
+                why: RejectReason::RateLimit,
+                retry_after: Some(bucket.time_until(cost)),
+                quota,
+            })
         }
     }
 
@@ -254,8 +299,8 @@ impl AdmissionController {
     fn count(&mut self, served: Served, latency: Duration) {
         self.served[served as usize] += 1;
         for (slo, bad) in self.slos.values_mut() {
-            let is_good =
-                served == Served::Full || (served == Served::Degraded && slo.degraded == Degraded::Good);
+            let is_good = served == Served::Full
+                || (served == Served::Degraded && slo.degraded == Degraded::Good);
             bad.count(!is_good || slo.under.is_some_and(|limit| latency > limit));
         }
     }
@@ -263,10 +308,22 @@ impl AdmissionController {
     fn status(&self, keyed: bool) -> InboundStatus {
         InboundStatus {
             keyed,
-            served: Served::ALL.iter().map(Served::to_string).zip(self.served).collect(),
-            shed: Priority::ALL.iter().copied().zip(self.priorities.map(|priority| priority.shed)).collect(),
+            served: Served::ALL
+                .iter()
+                .map(Served::to_string)
+                .zip(self.served)
+                .collect(),
+            shed: Priority::ALL
+                .iter()
+                .copied()
+                .zip(self.priorities.map(|priority| priority.shed))
+                .collect(),
             latency: self.latency.reported(),
-            slos: self.slos.iter().map(|(name, (_, bad))| (name.clone(), *bad)).collect(),
+            slos: self
+                .slos
+                .iter()
+                .map(|(name, (_, bad))| (name.clone(), *bad))
+                .collect(),
         }
     }
 }
@@ -292,6 +349,8 @@ impl SharedAdmission {
     }
 
     pub(crate) fn status(&self) -> Option<InboundStatus> {
-        self.is_in_use.load(Relaxed).then(|| self.lock().status(self.is_keyed.load(Relaxed)))
+        self.is_in_use
+            .load(Relaxed)
+            .then(|| self.lock().status(self.is_keyed.load(Relaxed)))
     }
 }

@@ -8,7 +8,12 @@ use fusebox_shared::policy::{Backoff, Jitter};
 /// Returns the wait before a retry. `retry` counts from 1, `last` is the wait before the previous
 /// retry, and `random` is a number from 0 to 1.
 pub fn wait(backoff: &Backoff, retry: u32, last: Duration, random: f64) -> Duration {
-    let Backoff { base, max, multiplier, jitter } = *backoff;
+    let Backoff {
+        base,
+        max,
+        multiplier,
+        jitter,
+    } = *backoff;
     // Multiplying step by step, unlike `powi`, gives the same result on every platform.
     let mut ceiling = base;
     for _ in 1..retry {
@@ -31,7 +36,10 @@ mod tests {
     use super::*;
 
     fn waits(jitter: Jitter, random: f64) -> Vec<u128> {
-        let backoff = Backoff { jitter, ..Backoff::default() };
+        let backoff = Backoff {
+            jitter,
+            ..Backoff::default()
+        };
         let mut last = Duration::ZERO;
         let next = |retry| {
             last = wait(&backoff, retry, last, random);
@@ -44,10 +52,16 @@ mod tests {
     fn each_jitter_spans_its_range_up_to_the_maximum() {
         let doubling = [50, 100, 200, 400, 800, 1000];
         assert_eq!(waits(Jitter::None, 0.3), doubling);
-        assert_eq!((waits(Jitter::Full, 0.0), waits(Jitter::Full, 1.0)), (vec![0; 6], doubling.to_vec()));
+        assert_eq!(
+            (waits(Jitter::Full, 0.0), waits(Jitter::Full, 1.0)),
+            (vec![0; 6], doubling.to_vec())
+        );
         assert_eq!(waits(Jitter::Equal, 0.0), doubling.map(|wait| wait / 2));
         assert_eq!(waits(Jitter::Equal, 1.0), doubling);
         assert_eq!(waits(Jitter::Decorrelated, 0.0), [50; 6]);
-        assert_eq!(waits(Jitter::Decorrelated, 1.0), [150, 450, 1000, 1000, 1000, 1000]);
+        assert_eq!(
+            waits(Jitter::Decorrelated, 1.0),
+            [150, 450, 1000, 1000, 1000, 1000]
+        );
     }
 }

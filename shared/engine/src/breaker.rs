@@ -48,7 +48,9 @@ pub struct BreakerPermit {
 impl BreakerPermit {
     /// Stands for a request that the breaker did not let through, or would not have. No breaker
     /// reaches this generation.
-    pub const UNCOUNTED: Self = Self { generation: u64::MAX };
+    pub const UNCOUNTED: Self = Self {
+        generation: u64::MAX,
+    };
 }
 
 #[derive(Default)]
@@ -68,7 +70,12 @@ fn reaches(part: u64, whole: u64, limit: Ratio) -> bool {
 
 #[cold]
 fn explain(part: u64, whole: u64, noun: &str, verb: &str, limit: Ratio) -> String {
-    format!("{} of {} {verb}; the limit is {}%", share(part, whole), count(whole, noun), limit.percent())
+    format!(
+        "{} of {} {verb}; the limit is {}%",
+        share(part, whole),
+        count(whole, noun),
+        limit.percent()
+    )
 }
 
 impl Breaker {
@@ -89,7 +96,11 @@ impl Breaker {
                 self.close_if_probes_succeeded(settings, now);
             }
             (None, Phase::Closed) => self.window.clear(),
-            (None, _) => self.enter(Phase::Closed, "the policy no longer has a breaker".into(), now),
+            (None, _) => self.enter(
+                Phase::Closed,
+                "the policy no longer has a breaker".into(),
+                now,
+            ),
         }
     }
 
@@ -97,7 +108,11 @@ impl Breaker {
         if let Phase::HalfOpen { results, .. } = &self.phase
             && results.counted >= settings.probes.into()
         {
-            self.enter(Phase::Closed, format!("{} succeeded", count(results.counted, "probe")), now);
+            self.enter(
+                Phase::Closed,
+                format!("{} succeeded", count(results.counted, "probe")),
+                now,
+            );
         }
     }
 
@@ -121,27 +136,41 @@ impl Breaker {
     /// Asks to send a request. The error holds the time for which the breaker will stay open, or
     /// `None` if it is waiting for its probes.
     #[inline]
-    pub fn try_acquire(&mut self, settings: &Settings, now: Tick) -> Result<BreakerPermit, Option<Duration>> {
+    pub fn try_acquire(
+        &mut self,
+        settings: &Settings,
+        now: Tick,
+    ) -> Result<BreakerPermit, Option<Duration>> {
         match &mut self.phase {
             Phase::Closed => {}
             Phase::Open { until } if now < *until => return Err(Some(until.since(now))),
             Phase::Open { .. } => {
-                let phase = Phase::HalfOpen { probes_in_flight: 1, results: WindowCounts::default() };
+                let phase = Phase::HalfOpen {
+                    probes_in_flight: 1,
+                    results: WindowCounts::default(),
+                };
                 self.enter(phase, "its time open has passed".into(), now);
             }
-            Phase::HalfOpen { probes_in_flight, results } => {
+            Phase::HalfOpen {
+                probes_in_flight,
+                results,
+            } => {
                 if u64::from(*probes_in_flight) + results.counted >= settings.probes.into() {
                     return Err(None);
                 }
                 *probes_in_flight += 1;
             }
         }
-        Ok(BreakerPermit { generation: self.generation })
+        Ok(BreakerPermit {
+            generation: self.generation,
+        })
     }
 
     /// Takes back the permit of a request that says nothing about the dependency.
     pub fn release(&mut self, permit: BreakerPermit) {
-        if let Phase::HalfOpen { probes_in_flight, .. } = &mut self.phase
+        if let Phase::HalfOpen {
+            probes_in_flight, ..
+        } = &mut self.phase
             && permit.generation == self.generation
         {
             *probes_in_flight -= 1;
@@ -173,28 +202,61 @@ impl Breaker {
 
     /// Returns the reason to open, if there is one.
     #[inline]
-    fn record_call(&mut self, settings: &Settings, result: WindowCounts, now: Tick) -> Option<String> {
+    fn record_call(
+        &mut self,
+        settings: &Settings,
+        result: WindowCounts,
+        now: Tick,
+    ) -> Option<String> {
         if result.timed == 0 {
             return None;
         }
         self.window.record(settings.window, result, now);
-        let WindowCounts { counted, failed, timed, slow } = self.window.total;
+        let WindowCounts {
+            counted,
+            failed,
+            timed,
+            slow,
+        } = self.window.total;
         let min_calls = u64::from(settings.min_calls);
         if reaches(failed, counted, settings.failure_rate) && counted >= min_calls {
-            Some(explain(failed, counted, "call", "failed", settings.failure_rate))
+            Some(explain(
+                failed,
+                counted,
+                "call",
+                "failed",
+                settings.failure_rate,
+            ))
         } else if reaches(slow, timed, settings.slow_rate)
             && timed >= min_calls
             && settings.slow_call.is_some()
         {
-            Some(explain(slow, timed, "call", "were slow", settings.slow_rate))
+            Some(explain(
+                slow,
+                timed,
+                "call",
+                "were slow",
+                settings.slow_rate,
+            ))
         } else {
             None
         }
     }
 
     /// Returns the reason to open again, if there is one.
-    fn record_probe(&mut self, settings: &Settings, result: WindowCounts, now: Tick) -> Option<String> {
-        let Phase::HalfOpen { probes_in_flight, results } = &mut self.phase else { return None };
+    fn record_probe(
+        &mut self,
+        settings: &Settings,
+        result: WindowCounts,
+        now: Tick,
+    ) -> Option<String> {
+        let Phase::HalfOpen {
+            probes_in_flight,
+            results,
+        } = &mut self.phase
+        else {
+            return None;
+        };
         *probes_in_flight -= 1;
         if result.counted == 0 {
             return None;
@@ -205,7 +267,13 @@ impl Breaker {
         *results = results.plus(result);
         let WindowCounts { counted, slow, .. } = *results;
         if counted >= settings.probes.into() && reaches(slow, counted, settings.slow_rate) {
-            return Some(explain(slow, counted, "probe", "were slow", settings.slow_rate));
+            return Some(explain(
+                slow,
+                counted,
+                "probe",
+                "were slow",
+                settings.slow_rate,
+            ));
         }
         self.close_if_probes_succeeded(settings, now);
         None

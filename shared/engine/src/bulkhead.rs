@@ -20,7 +20,11 @@ pub struct Bulkhead<W> {
 
 impl<W> Bulkhead<W> {
     pub fn new() -> Self {
-        Self { in_flight: 0, queue: BTreeMap::new(), last_ticket: 0 }
+        Self {
+            in_flight: 0,
+            queue: BTreeMap::new(),
+            last_ticket: 0,
+        }
     }
 
     /// Returns the number of permits that are out, and the length of the queue.

@@ -55,7 +55,11 @@ impl EffectiveConfig {
     }
 
     pub fn settings(&self, dependency: &str) -> Arc<Dependency> {
-        Arc::new(self.declared(dependency).cloned().unwrap_or_else(Dependency::undeclared))
+        Arc::new(
+            self.declared(dependency)
+                .cloned()
+                .unwrap_or_else(Dependency::undeclared),
+        )
     }
 
     pub fn overrides(&self, dependency: &str) -> Overrides {
@@ -89,7 +93,12 @@ impl AppliedConfig {
 
     /// Checks that this agent can read the snapshot, and is the one that it was meant for.
     fn check_header(&self, snapshot: &Snapshot) -> Result<(), String> {
-        let Snapshot { format, environment, service, .. } = snapshot;
+        let Snapshot {
+            format,
+            environment,
+            service,
+            ..
+        } = snapshot;
         if *format != FORMAT {
             return Err(format!(
                 "it is in format {format}, and this agent reads format {FORMAT}: upgrade the agent"
@@ -108,8 +117,10 @@ impl AppliedConfig {
     /// numbers belong to two histories and cannot be compared, so the agent keeps what it has.
     pub fn is_older_than(&self, snapshot: &Snapshot) -> Result<bool, String> {
         self.check_header(snapshot)?;
-        let is_newer =
-            self.revision.as_ref().is_none_or(|(current, _)| current.number < snapshot.revision.number);
+        let is_newer = self
+            .revision
+            .as_ref()
+            .is_none_or(|(current, _)| current.number < snapshot.revision.number);
         Ok(is_newer && self.diverged_revision.is_none())
     }
 
@@ -130,7 +141,10 @@ impl AppliedConfig {
         self.diverged_revision = None;
         Ok(Ack {
             revision: revision.clone(),
-            policy_rejected: self.apply_policy(&snapshot.policy).err().map(|why| truncate(&why, 500)),
+            policy_rejected: self
+                .apply_policy(&snapshot.policy)
+                .err()
+                .map(|why| truncate(&why, 500)),
             overrides_rejected: self.apply_overrides(&snapshot.overrides),
             conflict: None,
         })
@@ -145,8 +159,11 @@ impl AppliedConfig {
     pub fn merge_diverged(&mut self, snapshot: &Snapshot) -> Result<Ack, String> {
         self.check_header(snapshot)?;
         self.diverged_revision = Some(snapshot.revision.id.clone());
-        let (post_restore, mut own): (Vec<_>, Vec<_>) =
-            self.overrides.iter().cloned().partition(|active| active.fresh);
+        let (post_restore, mut own): (Vec<_>, Vec<_>) = self
+            .overrides
+            .iter()
+            .cloned()
+            .partition(|active| active.fresh);
         own.retain(|active| !active.kind.is_permissive());
         self.overrides.clone_from(&post_restore);
         let mut overrides_rejected = self.apply_overrides(&snapshot.overrides);
@@ -158,13 +175,18 @@ impl AppliedConfig {
                 self.overrides.push(offered);
             } else if !own.contains(&offered) {
                 let reason = "the store had this override before it went backwards".into();
-                overrides_rejected.push(Rejection { id: Some(offered.id), reason });
+                overrides_rejected.push(Rejection {
+                    id: Some(offered.id),
+                    reason,
+                });
             }
         }
         self.overrides.extend(own.iter().cloned());
         Ok(Ack {
             revision: snapshot.revision.clone(),
-            policy_rejected: Some("it keeps its policy, from a revision that the store does not have".into()),
+            policy_rejected: Some(
+                "it keeps its policy, from a revision that the store does not have".into(),
+            ),
             overrides_rejected,
             conflict: Some(own),
         })
@@ -181,13 +203,19 @@ impl AppliedConfig {
     /// Returns the revision ids to send as query parameters when connecting.
     pub fn resume_params(&self) -> [(&'static str, Option<String>); 2] {
         [
-            ("holds", self.revision.as_ref().map(|(revision, _)| revision.id.clone())),
+            (
+                "holds",
+                self.revision
+                    .as_ref()
+                    .map(|(revision, _)| revision.id.clone()),
+            ),
             ("beside", self.diverged_revision.clone()),
         ]
     }
 
     fn apply_policy(&mut self, offered: &Value) -> Result<(), String> {
-        let offered = Option::<SnapshotPolicy>::deserialize(offered).map_err(|error| error.to_string())?;
+        let offered =
+            Option::<SnapshotPolicy>::deserialize(offered).map_err(|error| error.to_string())?;
         if let Some(offered) = &offered {
             let (policy, ignored_fields) = Policy::from_document(&offered.document)?;
             self.policy = Some(Arc::new(policy));
@@ -202,7 +230,10 @@ impl AppliedConfig {
 
     fn apply_overrides(&mut self, offered: &Value) -> Vec<Rejection> {
         let Some(offered) = offered.as_array() else {
-            return vec![Rejection { id: None, reason: "the overrides are not a list".into() }];
+            return vec![Rejection {
+                id: None,
+                reason: "the overrides are not a list".into(),
+            }];
         };
         let mut accepted = Vec::new();
         let mut rejected = Vec::new();
@@ -211,14 +242,18 @@ impl AppliedConfig {
                 Ok(parsed) => accepted.push(parsed),
                 Err(why) => {
                     let id = value["id"].as_str().map(Into::into);
-                    rejected.push(Rejection { id, reason: truncate(&why, 200) });
+                    rejected.push(Rejection {
+                        id,
+                        reason: truncate(&why, 200),
+                    });
                 }
             }
         }
         // A rejected override keeps its last good version. One with no id could be any active one.
         for active in &self.overrides {
-            let may_be_rejected =
-                rejected.iter().any(|rejection| rejection.id.as_ref().is_none_or(|id| *id == active.id));
+            let may_be_rejected = rejected
+                .iter()
+                .any(|rejection| rejection.id.as_ref().is_none_or(|id| *id == active.id));
             if may_be_rejected && !accepted.iter().any(|parsed| parsed.id == active.id) {
                 accepted.push(active.clone());
             }
@@ -231,10 +266,17 @@ impl AppliedConfig {
     pub fn positions(&self) -> Option<Positions> {
         self.revision.as_ref()?;
         let declared = self.policy.iter().flat_map(|policy| policy.switches.keys());
-        let mut positions: Positions = declared.map(|name| (name.clone(), ControlState::NORMAL)).collect();
-        for active in self.overrides.iter().filter(|active| active.kind.control_kind() == ControlKind::Switch)
+        let mut positions: Positions = declared
+            .map(|name| (name.clone(), ControlState::NORMAL))
+            .collect();
+        for active in self
+            .overrides
+            .iter()
+            .filter(|active| active.kind.control_kind() == ControlKind::Switch)
         {
-            let strongest = positions.entry(active.target.clone()).or_insert(ControlState::NORMAL);
+            let strongest = positions
+                .entry(active.target.clone())
+                .or_insert(ControlState::NORMAL);
             *strongest = ControlState::engaged(active.kind, active.percent).max(*strongest);
         }
         Some(positions)
@@ -276,7 +318,8 @@ impl AppliedConfig {
 
     pub fn warning(&self) -> Option<String> {
         let fields = truncate(&self.ignored_fields.join(", "), 300);
-        (!fields.is_empty()).then(|| format!("This agent does not know these policy fields: {fields}"))
+        (!fields.is_empty())
+            .then(|| format!("This agent does not know these policy fields: {fields}"))
     }
 
     /// Returns what is in force, in the form that the disk copy holds.
@@ -305,9 +348,24 @@ mod tests {
     }
 
     fn snapshot(number: u64, policy: Value, overrides: Value) -> Snapshot {
-        let AppliedConfig { environment, service, .. } = config();
-        let revision = Revision { number, id: format!("r{number}") };
-        Snapshot { format: FORMAT, environment, service, revision, issued_at: Time(0), policy, overrides }
+        let AppliedConfig {
+            environment,
+            service,
+            ..
+        } = config();
+        let revision = Revision {
+            number,
+            id: format!("r{number}"),
+        };
+        Snapshot {
+            format: FORMAT,
+            environment,
+            service,
+            revision,
+            issued_at: Time(0),
+            policy,
+            overrides,
+        }
     }
 
     fn policy(version: u64, timeout: &str) -> Value {
@@ -319,25 +377,51 @@ mod tests {
     }
 
     fn shown(config: &AppliedConfig) -> String {
-        config.positions().unwrap().get("s").unwrap_or(&ControlState::NORMAL).to_string()
+        config
+            .positions()
+            .unwrap()
+            .get("s")
+            .unwrap_or(&ControlState::NORMAL)
+            .to_string()
     }
 
     #[test]
     fn a_rejected_policy_blocks_no_override() {
         let mut config = config();
-        config.apply(&snapshot(1, policy(1, "1s"), json!([]))).unwrap();
-        let ack = config.apply(&snapshot(2, policy(2, "soon"), json!([engaged("a", "kill", 100)]))).unwrap();
-        assert!(ack.policy_rejected.unwrap().starts_with("dependencies.db.timeout"));
-        assert_eq!((config.policy_version(), shown(&config).as_str()), (Some(1), "KILLED"));
+        config
+            .apply(&snapshot(1, policy(1, "1s"), json!([])))
+            .unwrap();
+        let ack = config
+            .apply(&snapshot(
+                2,
+                policy(2, "soon"),
+                json!([engaged("a", "kill", 100)]),
+            ))
+            .unwrap();
+        assert!(
+            ack.policy_rejected
+                .unwrap()
+                .starts_with("dependencies.db.timeout")
+        );
+        assert_eq!(
+            (config.policy_version(), shown(&config).as_str()),
+            (Some(1), "KILLED")
+        );
     }
 
     #[test]
     fn an_override_of_an_unknown_kind_is_rejected_alone() {
         let mut config = config();
-        let offered = json!([engaged("a", "quarantine", 100), engaged("b", "brownout", 25)]);
+        let offered = json!([
+            engaged("a", "quarantine", 100),
+            engaged("b", "brownout", 25)
+        ]);
         let ack = config.apply(&snapshot(1, Value::Null, offered)).unwrap();
         assert_eq!(
-            ack.overrides_rejected.iter().map(|rejection| rejection.id.as_deref()).collect::<Vec<_>>(),
+            ack.overrides_rejected
+                .iter()
+                .map(|rejection| rejection.id.as_deref())
+                .collect::<Vec<_>>(),
             [Some("a")]
         );
         assert_eq!(shown(&config), "DEGRADED 25%");
@@ -355,9 +439,20 @@ mod tests {
     fn damaged_overrides_release_nothing() {
         for damaged in [Value::Null, json!([engaged("a", "kill", 0)]), json!([7])] {
             let mut config = config();
-            config.apply(&snapshot(1, Value::Null, json!([engaged("a", "kill", 100)]))).unwrap();
-            let ack = config.apply(&snapshot(2, policy(1, "1s"), damaged)).unwrap();
-            assert_eq!((ack.overrides_rejected.len(), shown(&config).as_str()), (1, "KILLED"));
+            config
+                .apply(&snapshot(
+                    1,
+                    Value::Null,
+                    json!([engaged("a", "kill", 100)]),
+                ))
+                .unwrap();
+            let ack = config
+                .apply(&snapshot(2, policy(1, "1s"), damaged))
+                .unwrap();
+            assert_eq!(
+                (ack.overrides_rejected.len(), shown(&config).as_str()),
+                (1, "KILLED")
+            );
             assert_eq!(config.policy_version(), Some(1));
         }
     }
@@ -365,36 +460,68 @@ mod tests {
     #[test]
     fn the_same_number_from_another_history_is_rejected() {
         let mut config = config();
-        config.apply(&snapshot(2, Value::Null, json!([engaged("a", "kill", 100)]))).unwrap();
+        config
+            .apply(&snapshot(
+                2,
+                Value::Null,
+                json!([engaged("a", "kill", 100)]),
+            ))
+            .unwrap();
         let other = Snapshot {
-            revision: Revision { number: 2, id: "other".into() },
+            revision: Revision {
+                number: 2,
+                id: "other".into(),
+            },
             ..snapshot(2, Value::Null, json!([]))
         };
-        assert!(config.apply(&other).unwrap_err().contains("another history"));
+        assert!(
+            config
+                .apply(&other)
+                .unwrap_err()
+                .contains("another history")
+        );
         assert_eq!(shown(&config), "KILLED");
     }
 
     #[test]
     fn a_conflict_adds_only_fresh_overrides_even_across_restarts() {
         let mut before = config();
-        before.apply(&snapshot(9, policy(4, "1s"), json!([engaged("own", "brownout", 10)]))).unwrap();
+        before
+            .apply(&snapshot(
+                9,
+                policy(4, "1s"),
+                json!([engaged("own", "brownout", 10)]),
+            ))
+            .unwrap();
         let old = engaged("old", "kill", 100);
         let new = engaged("new", "brownout", 50);
         let mut fresh = new.clone();
         fresh["fresh"] = true.into();
 
-        let ack = before.merge_diverged(&snapshot(2, Value::Null, json!([old, fresh]))).unwrap();
+        let ack = before
+            .merge_diverged(&snapshot(2, Value::Null, json!([old, fresh])))
+            .unwrap();
 
         assert_eq!(
-            (shown(&before).as_str(), ack.overrides_rejected[0].id.as_deref()),
+            (
+                shown(&before).as_str(),
+                ack.overrides_rejected[0].id.as_deref()
+            ),
             ("DEGRADED 50%", Some("old"))
         );
         let mut after = config();
         after.apply(&before.snapshot().unwrap()).unwrap();
-        after.merge_diverged(&snapshot(2, Value::Null, json!([old, new]))).unwrap();
+        after
+            .merge_diverged(&snapshot(2, Value::Null, json!([old, new])))
+            .unwrap();
         assert_eq!(shown(&after), "DEGRADED 50%");
-        after.merge_diverged(&snapshot(30, Value::Null, json!([old]))).unwrap();
-        assert_eq!((shown(&after).as_str(), after.policy_version()), ("DEGRADED 10%", Some(4)));
+        after
+            .merge_diverged(&snapshot(30, Value::Null, json!([old])))
+            .unwrap();
+        assert_eq!(
+            (shown(&after).as_str(), after.policy_version()),
+            ("DEGRADED 10%", Some(4))
+        );
     }
 
     proptest! {

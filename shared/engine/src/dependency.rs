@@ -135,9 +135,15 @@ impl<W> DependencyState<W> {
         }
         if let Some(budget) = settings.budget() {
             let rate = (&budget).into();
-            let mut bucket = self.budget.as_ref().map_or(TokenBucket::full(rate, now), |old| old.bucket);
+            let mut bucket = self
+                .budget
+                .as_ref()
+                .map_or(TokenBucket::full(rate, now), |old| old.bucket);
             bucket.set_rate(rate, now);
-            self.budget = Some(RetryBudget { bucket, deposit_per_answer: budget.ratio.percent() / 100.0 });
+            self.budget = Some(RetryBudget {
+                bucket,
+                deposit_per_answer: budget.ratio.percent() / 100.0,
+            });
         }
         if matches!(settings.hedge, Some(HedgeAfter::P95 | HedgeAfter::P99)) {
             self.recent_latency.get_or_insert_with(RecentLatency::new);
@@ -178,7 +184,13 @@ impl<W> DependencyState<W> {
         now: Tick,
         random: impl FnOnce() -> f64,
     ) {
-        let AttemptPermit { kind, started_at, timeout_at, is_cut_short, breaker } = permit;
+        let AttemptPermit {
+            kind,
+            started_at,
+            timeout_at,
+            is_cut_short,
+            breaker,
+        } = permit;
         let has_failed = outcome.is_failure();
         let is_cancelled = outcome == Outcome::Cancelled;
         self.bulkhead.release();
@@ -205,14 +217,23 @@ impl<W> DependencyState<W> {
             && kind != AttemptKind::Hedge
             && (!has_failed || outcome == Outcome::Timeout)
         {
-            let percent = if self.settings.hedge == Some(HedgeAfter::P99) { 99 } else { 95 };
+            let percent = if self.settings.hedge == Some(HedgeAfter::P99) {
+                99
+            } else {
+                95
+            };
             recent.record(now.since(started_at), percent);
         }
 
-        let Some(settings) = &self.settings.breaker else { return };
+        let Some(settings) = &self.settings.breaker else {
+            return;
+        };
         // A dependency that was told the deadline may answer with an error just as it passes.
         let is_excused = is_cancelled || (has_failed && is_cut_short && now >= timeout_at);
-        let is_slow = !is_cancelled && settings.slow_call.is_some_and(|limit| now > started_at + limit);
+        let is_slow = !is_cancelled
+            && settings
+                .slow_call
+                .is_some_and(|limit| now > started_at + limit);
         let result = WindowCounts {
             counted: (!is_excused).into(),
             failed: (!is_excused && has_failed).into(),
@@ -250,13 +271,23 @@ impl<W> DependencyState<W> {
         };
         DependencyStatus {
             breaker: self.breaker_state(),
-            transitions: self.breaker.transitions.iter().filter(should_report).cloned().collect(),
+            transitions: self
+                .breaker
+                .transitions
+                .iter()
+                .filter(should_report)
+                .cloned()
+                .collect(),
             abilities,
             counts: self.counts.named(),
             latency: self.latency.reported(),
             busy_ms: self.time_in_flight.total_ms(now),
             waited_ms: self.time_in_queue.total_ms(now),
-            max_concurrent: self.settings.bulkhead.as_ref().map(|limits| limits.max_concurrent),
+            max_concurrent: self
+                .settings
+                .bulkhead
+                .as_ref()
+                .map(|limits| limits.max_concurrent),
         }
     }
 }
@@ -300,7 +331,10 @@ impl<W> DependencyState<W> {
             let max_wait = limits.max_wait;
             self.count(Counter::Queued);
             self.time_in_queue.enter(now);
-            return Acquired::Queued { ticket: QueueTicket { number, breaker }, max_wait };
+            return Acquired::Queued {
+                ticket: QueueTicket { number, breaker },
+                max_wait,
+            };
         }
         self.breaker.release(breaker);
         Acquired::Refused(self.refuse(Rejection::Bulkhead, None))
@@ -308,7 +342,11 @@ impl<W> DependencyState<W> {
 
     fn is_breaker_enforced(&self, now: Tick) -> bool {
         now >= self.overrides.forced_closed_until
-            && self.settings.breaker.as_ref().is_some_and(|breaker| breaker.enforce)
+            && self
+                .settings
+                .breaker
+                .as_ref()
+                .is_some_and(|breaker| breaker.enforce)
     }
 
     #[inline]
@@ -316,10 +354,14 @@ impl<W> DependencyState<W> {
         if self.overrides.forced_open {
             return Err(self.refuse(Rejection::Breaker, None));
         }
-        let Some(settings) = &self.settings.breaker else { return Ok(BreakerPermit::UNCOUNTED) };
+        let Some(settings) = &self.settings.breaker else {
+            return Ok(BreakerPermit::UNCOUNTED);
+        };
         match self.breaker.try_acquire(settings, now) {
             Ok(permit) => Ok(permit),
-            Err(wait) if self.is_breaker_enforced(now) => Err(self.refuse(Rejection::Breaker, wait)),
+            Err(wait) if self.is_breaker_enforced(now) => {
+                Err(self.refuse(Rejection::Breaker, wait))
+            }
             Err(_) => Ok(BreakerPermit::UNCOUNTED),
         }
     }
@@ -327,8 +369,14 @@ impl<W> DependencyState<W> {
     /// The error holds the time until the next token.
     #[inline]
     fn take_rate_token(&mut self, now: Tick) -> Result<(), Duration> {
-        let Some(bucket) = &mut self.rate_limit else { return Ok(()) };
-        if bucket.try_take(1, now) { Ok(()) } else { Err(bucket.time_until(1)) }
+        let Some(bucket) = &mut self.rate_limit else {
+            return Ok(());
+        };
+        if bucket.try_take(1, now) {
+            Ok(())
+        } else {
+            Err(bucket.time_until(1))
+        }
     }
 
     /// Returns the waker of a call that has not reached the head of the queue yet.
@@ -366,7 +414,11 @@ impl<W> DependencyState<W> {
 
     /// Takes the permits for a hedge, if every mechanism has room for one at once. A hedge that is
     /// skipped is not counted as a refusal.
-    pub(crate) fn acquire_for_hedge(&mut self, uses_budget: bool, now: Tick) -> Option<BreakerPermit> {
+    pub(crate) fn acquire_for_hedge(
+        &mut self,
+        uses_budget: bool,
+        now: Tick,
+    ) -> Option<BreakerPermit> {
         let is_breaker_in_the_way = self.overrides.forced_open
             || (self.breaker.state() != BreakerState::Closed && self.is_breaker_enforced(now));
         if is_breaker_in_the_way
@@ -377,7 +429,12 @@ impl<W> DependencyState<W> {
         }
         // The budget is checked before the rate limit and spent after it, so that neither of them
         // loses a token to a hedge that the other refuses.
-        if uses_budget && self.budget.as_mut().is_some_and(|budget| budget.bucket.refill(now) == 0) {
+        if uses_budget
+            && self
+                .budget
+                .as_mut()
+                .is_some_and(|budget| budget.bucket.refill(now) == 0)
+        {
             return None;
         }
         if self.take_rate_token(now).is_err() || (uses_budget && !self.spend_budget(now)) {
@@ -387,7 +444,9 @@ impl<W> DependencyState<W> {
     }
 
     pub(crate) fn spend_budget(&mut self, now: Tick) -> bool {
-        self.budget.as_mut().is_none_or(|budget| budget.bucket.try_take(1, now))
+        self.budget
+            .as_mut()
+            .is_none_or(|budget| budget.bucket.try_take(1, now))
     }
 
     pub(crate) fn are_retries_stopped(&self) -> bool {

@@ -72,7 +72,13 @@ pub struct CallOptions {
 impl Default for CallOptions {
     #[inline]
     fn default() -> Self {
-        Self { deadline: Tick::NEVER, replayable: true, idempotent: true, keyed: false, needs_upload: false }
+        Self {
+            deadline: Tick::NEVER,
+            replayable: true,
+            idempotent: true,
+            keyed: false,
+            needs_upload: false,
+        }
     }
 }
 
@@ -100,7 +106,12 @@ impl Leg {
 pub enum Step {
     /// Start a request, and poll at `wake_at` unless a request ends first. Attempts are numbered
     /// from 1, and a hedge has the number of the attempt that it runs beside.
-    Send { leg: Leg, attempt: u32, timeout_at: Tick, wake_at: Tick },
+    Send {
+        leg: Leg,
+        attempt: u32,
+        timeout_at: Tick,
+        wake_at: Tick,
+    },
     /// Drop a request, and poll again at once. It has timed out, or else the other leg has been
     /// answered.
     Cancel { leg: Leg, timed_out: bool },
@@ -189,14 +200,20 @@ impl Execution {
 
     /// Does whatever is due by `now`. Polling early is harmless.
     #[inline]
-    pub fn poll<H: Host>(&mut self, state: &mut DependencyState<H::Waker>, now: Tick, host: &mut H) -> Step {
+    pub fn poll<H: Host>(
+        &mut self,
+        state: &mut DependencyState<H::Waker>,
+        now: Tick,
+        host: &mut H,
+    ) -> Step {
         match self.phase {
             Phase::Ready => self.admit(state, now, host),
             Phase::Queued { .. } => self.poll_queue(state, now, host),
             Phase::Uploading { until, .. } => Step::ReadBody { until },
-            Phase::Attempting { wake_at, timeout_at } => {
-                self.poll_attempt(wake_at, timeout_at, state, now, host)
-            }
+            Phase::Attempting {
+                wake_at,
+                timeout_at,
+            } => self.poll_attempt(wake_at, timeout_at, state, now, host),
             Phase::BackingOff { until } if now < until => Step::Wait { until },
             Phase::BackingOff { .. } => self.retry(state, now, host),
             Phase::Done(step) => step,
@@ -222,7 +239,16 @@ impl Execution {
             state.finish(self.accept(leg), outcome, now, || host.random());
             return Step::Succeeded;
         }
-        self.complete_with_error(leg, AttemptError { outcome, retry_after }, state, now, host)
+        self.complete_with_error(
+            leg,
+            AttemptError {
+                outcome,
+                retry_after,
+            },
+            state,
+            now,
+            host,
+        )
     }
 
     /// Ends the call successfully with a response whose body is still arriving, and can yet fail.
@@ -240,8 +266,17 @@ impl Execution {
     ///
     /// # Panics
     /// Panics unless the last step was [`Step::ReadBody`].
-    pub fn finish_upload<W>(&mut self, replayable: bool, state: &mut DependencyState<W>, now: Tick) -> Step {
-        let Phase::Uploading { breaker, started_at, until } = mem::replace(&mut self.phase, Phase::Ready)
+    pub fn finish_upload<W>(
+        &mut self,
+        replayable: bool,
+        state: &mut DependencyState<W>,
+        now: Tick,
+    ) -> Step {
+        let Phase::Uploading {
+            breaker,
+            started_at,
+            until,
+        } = mem::replace(&mut self.phase, Phase::Ready)
         else {
             panic!("the call is not reading its body");
         };
@@ -265,7 +300,12 @@ impl Execution {
 
     /// Ends the call, and returns every permit that it still holds. The host drops any request that
     /// is still in flight, such as the one that lost a hedge race.
-    pub fn close<H: Host>(&mut self, state: &mut DependencyState<H::Waker>, now: Tick, host: &mut H) {
+    pub fn close<H: Host>(
+        &mut self,
+        state: &mut DependencyState<H::Waker>,
+        now: Tick,
+        host: &mut H,
+    ) {
         for leg in Leg::BOTH {
             self.cancel(leg, state, now, host);
         }
@@ -321,7 +361,11 @@ impl Execution {
     /// caller's credentials.
     pub fn may_fall_back(&self, cause: FailureCause) -> bool {
         !matches!(cause, FailureCause::Failed(Outcome::Status(401 | 403)))
-            && self.settings.fallback.as_ref().is_some_and(|fallback| cause.is_among(&fallback.errors))
+            && self
+                .settings
+                .fallback
+                .as_ref()
+                .is_some_and(|fallback| cause.is_among(&fallback.errors))
     }
 
     /// Returns how old a last good answer may be, or `None` if none may be kept.
@@ -342,7 +386,12 @@ impl Execution {
     }
 
     #[inline]
-    fn admit<H: Host>(&mut self, state: &mut DependencyState<H::Waker>, now: Tick, host: &mut H) -> Step {
+    fn admit<H: Host>(
+        &mut self,
+        state: &mut DependencyState<H::Waker>,
+        now: Tick,
+        host: &mut H,
+    ) -> Step {
         if !self.has_time_to_start(now) {
             return self.refuse(state.refuse(Rejection::Deadline, None));
         }
@@ -385,14 +434,23 @@ impl Execution {
 
     /// Goes on with a call that has been admitted.
     #[inline]
-    fn proceed<W>(&mut self, breaker: BreakerPermit, state: &mut DependencyState<W>, now: Tick) -> Step {
+    fn proceed<W>(
+        &mut self,
+        breaker: BreakerPermit,
+        state: &mut DependencyState<W>,
+        now: Tick,
+    ) -> Step {
         if !self.options.needs_upload {
             return self.start_attempt(breaker, Duration::ZERO, state, now);
         }
         let limit = self.settings.total_timeout.unwrap_or(self.settings.timeout);
         let until = self.deadline.min(now + limit);
         state.start_upload(now);
-        self.phase = Phase::Uploading { breaker, started_at: now, until };
+        self.phase = Phase::Uploading {
+            breaker,
+            started_at: now,
+            until,
+        };
         Step::ReadBody { until }
     }
 
@@ -405,7 +463,11 @@ impl Execution {
         now: Tick,
     ) -> Step {
         self.attempts += 1;
-        let kind = if self.attempts == 1 { AttemptKind::First } else { AttemptKind::Retry };
+        let kind = if self.attempts == 1 {
+            AttemptKind::First
+        } else {
+            AttemptKind::Retry
+        };
         state.start_request(kind, now);
 
         let full_timeout_at = now + self.settings.timeout;
@@ -414,12 +476,25 @@ impl Execution {
         // of the call's time.
         let is_cut_short = timeout_at < full_timeout_at
             && (timeout_at == self.options.deadline || timeout_at.since(now) < upload_time);
-        self.in_flight[Leg::Primary as usize] =
-            Some(AttemptPermit { kind, started_at: now, timeout_at, is_cut_short, breaker });
+        self.in_flight[Leg::Primary as usize] = Some(AttemptPermit {
+            kind,
+            started_at: now,
+            timeout_at,
+            is_cut_short,
+            breaker,
+        });
 
         let wake_at = timeout_at.min(now.within(self.hedge_delay(state)));
-        self.phase = Phase::Attempting { wake_at, timeout_at };
-        Step::Send { leg: Leg::Primary, attempt: self.attempts, timeout_at, wake_at }
+        self.phase = Phase::Attempting {
+            wake_at,
+            timeout_at,
+        };
+        Step::Send {
+            leg: Leg::Primary,
+            attempt: self.attempts,
+            timeout_at,
+            wake_at,
+        }
     }
 
     #[inline]
@@ -428,8 +503,9 @@ impl Execution {
             HedgeAfter::Fixed(delay) => delay,
             HedgeAfter::P95 | HedgeAfter::P99 => state.latency_percentile()?,
         };
-        let is_safe =
-            self.options.replayable && self.options.idempotent && self.settings.idempotent == Idempotent::Yes;
+        let is_safe = self.options.replayable
+            && self.options.idempotent
+            && self.settings.idempotent == Idempotent::Yes;
         is_safe.then_some(delay)
     }
 
@@ -438,7 +514,10 @@ impl Execution {
     #[cold]
     fn refuse(&mut self, refusal: Refusal) -> Step {
         self.last_rejection = Some(refusal.by);
-        self.fail(self.call_error.map_or(FailureCause::Refused(refusal), FailureCause::Failed))
+        self.fail(
+            self.call_error
+                .map_or(FailureCause::Refused(refusal), FailureCause::Failed),
+        )
     }
 
     fn fail(&mut self, cause: FailureCause) -> Step {
@@ -451,7 +530,9 @@ impl Execution {
 impl Execution {
     #[inline]
     fn take_permit(&mut self, leg: Leg) -> AttemptPermit {
-        self.in_flight[leg as usize].take().expect("the leg has no request in flight")
+        self.in_flight[leg as usize]
+            .take()
+            .expect("the leg has no request in flight")
     }
 
     fn poll_attempt<H: Host>(
@@ -462,31 +543,63 @@ impl Execution {
         now: Tick,
         host: &mut H,
     ) -> Step {
-        let last_in_flight = Leg::BOTH.into_iter().rfind(|leg| self.in_flight[*leg as usize].is_some());
-        let Some(leg) = last_in_flight else { return self.end_attempt(state, now, host) };
+        let last_in_flight = Leg::BOTH
+            .into_iter()
+            .rfind(|leg| self.in_flight[*leg as usize].is_some());
+        let Some(leg) = last_in_flight else {
+            return self.end_attempt(state, now, host);
+        };
         if now < wake_at {
             return Step::Wait { until: wake_at };
         }
         if now < timeout_at {
             return self.start_hedge(timeout_at, state, now);
         }
-        let outcome = if self.is_waiting_for_caller { Outcome::Cancelled } else { Outcome::Timeout };
+        let outcome = if self.is_waiting_for_caller {
+            Outcome::Cancelled
+        } else {
+            Outcome::Timeout
+        };
         state.finish(self.take_permit(leg), outcome, now, || host.random());
-        self.record_error(AttemptError { outcome: Outcome::Timeout, retry_after: Duration::ZERO });
-        Step::Cancel { leg, timed_out: true }
+        self.record_error(AttemptError {
+            outcome: Outcome::Timeout,
+            retry_after: Duration::ZERO,
+        });
+        Step::Cancel {
+            leg,
+            timed_out: true,
+        }
     }
 
-    fn start_hedge<W>(&mut self, timeout_at: Tick, state: &mut DependencyState<W>, now: Tick) -> Step {
-        self.phase = Phase::Attempting { wake_at: timeout_at, timeout_at };
+    fn start_hedge<W>(
+        &mut self,
+        timeout_at: Tick,
+        state: &mut DependencyState<W>,
+        now: Tick,
+    ) -> Step {
+        self.phase = Phase::Attempting {
+            wake_at: timeout_at,
+            timeout_at,
+        };
         let Some(breaker) = state.acquire_for_hedge(self.uses_budget(), now) else {
             return Step::Wait { until: timeout_at };
         };
         let kind = AttemptKind::Hedge;
         state.start_request(kind, now);
         // A hedge shares its attempt's timeout, so it never has a whole one.
-        self.in_flight[Leg::Hedge as usize] =
-            Some(AttemptPermit { kind, started_at: now, timeout_at, is_cut_short: true, breaker });
-        Step::Send { leg: Leg::Hedge, attempt: self.attempts, timeout_at, wake_at: timeout_at }
+        self.in_flight[Leg::Hedge as usize] = Some(AttemptPermit {
+            kind,
+            started_at: now,
+            timeout_at,
+            is_cut_short: true,
+            breaker,
+        });
+        Step::Send {
+            leg: Leg::Hedge,
+            attempt: self.attempts,
+            timeout_at,
+            wake_at: timeout_at,
+        }
     }
 
     fn complete_with_error<H: Host>(
@@ -502,11 +615,16 @@ impl Execution {
         let other = leg.other();
         match &self.in_flight[other as usize] {
             None => self.end_attempt(state, now, host),
-            Some(permit) if error.outcome.is_failure() => Step::Wait { until: permit.timeout_at },
+            Some(permit) if error.outcome.is_failure() => Step::Wait {
+                until: permit.timeout_at,
+            },
             // An error such as "not found" is a real answer, and it wins the race.
             Some(_) => {
                 self.cancel(other, state, now, host);
-                Step::Cancel { leg: other, timed_out: false }
+                Step::Cancel {
+                    leg: other,
+                    timed_out: false,
+                }
             }
         }
     }
@@ -520,7 +638,9 @@ impl Execution {
         // to.
         attempt_error.retry_after = attempt_error.retry_after.max(error.retry_after);
 
-        self.keeps_last_error = self.call_error.is_none_or(|earlier| error.outcome.replaces(earlier));
+        self.keeps_last_error = self
+            .call_error
+            .is_none_or(|earlier| error.outcome.replaces(earlier));
         if self.keeps_last_error {
             self.call_error = Some(error.outcome);
         }
@@ -589,7 +709,12 @@ impl Execution {
     }
 
     /// Starts a retry whose backoff is over, unless an override has stopped retries meanwhile.
-    fn retry<H: Host>(&mut self, state: &mut DependencyState<H::Waker>, now: Tick, host: &mut H) -> Step {
+    fn retry<H: Host>(
+        &mut self,
+        state: &mut DependencyState<H::Waker>,
+        now: Tick,
+        host: &mut H,
+    ) -> Step {
         if state.are_retries_stopped() {
             state.count(Counter::RetriesSkippedForOverride);
             return self.give_up();
@@ -598,6 +723,8 @@ impl Execution {
     }
 
     fn give_up(&mut self) -> Step {
-        self.fail(FailureCause::Failed(self.call_error.unwrap_or(Outcome::Cancelled)))
+        self.fail(FailureCause::Failed(
+            self.call_error.unwrap_or(Outcome::Cancelled),
+        ))
     }
 }

@@ -16,12 +16,17 @@ pub struct RecentLatency {
 
 impl RecentLatency {
     pub fn new() -> Self {
-        Self { micros: VecDeque::with_capacity(MAX_SAMPLES), samples_since_refresh: 0, percentile: None }
+        Self {
+            micros: VecDeque::with_capacity(MAX_SAMPLES),
+            samples_since_refresh: 0,
+            percentile: None,
+        }
     }
 
     pub fn record(&mut self, latency: Duration, percent: usize) {
         self.micros.truncate(MAX_SAMPLES - 1);
-        self.micros.push_front(latency.as_micros().try_into().unwrap_or(u32::MAX));
+        self.micros
+            .push_front(latency.as_micros().try_into().unwrap_or(u32::MAX));
         self.samples_since_refresh = (self.samples_since_refresh + 1) % SAMPLES_PER_REFRESH;
         if self.samples_since_refresh == 0 {
             self.refresh(percent);

@@ -34,7 +34,8 @@ mod token_bucket;
 mod window;
 
 pub use admission::{
-    AdmissionController, AdmissionPermit, AdmissionRequest, Quota, RejectReason, Rejected, SharedAdmission,
+    AdmissionController, AdmissionPermit, AdmissionRequest, Quota, RejectReason, Rejected,
+    SharedAdmission,
 };
 pub use dependency::{AttemptPermit, DependencyState, Overrides};
 pub use execution::{CallOptions, Execution, Host, Leg, Step};

@@ -78,11 +78,16 @@ impl SharedDependency {
     /// Panics if it was first called with another type.
     pub fn adapter_state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
         let state = self.adapter_state.get_or_init(|| Arc::new(T::default()));
-        state.clone().downcast().expect("a dependency has one type of adapter state")
+        state
+            .clone()
+            .downcast()
+            .expect("a dependency has one type of adapter state")
     }
 
     fn status(&self, clock: impl Fn() -> Tick) -> DependencyStatus {
-        let provided = Capability::ALL.iter().filter(|capability| self.provides(**capability));
+        let provided = Capability::ALL
+            .iter()
+            .filter(|capability| self.provides(**capability));
         let capabilities = provided.map(ToString::to_string).collect();
         let state = self.state.lock();
         state.status(capabilities, clock())
@@ -104,7 +109,8 @@ impl DependencyRegistry {
         if let Some(dependency) = self.dependencies.get(name) {
             return dependency.clone();
         }
-        let state = DependencyState::new(self.config.settings(name), self.config.overrides(name), now);
+        let state =
+            DependencyState::new(self.config.settings(name), self.config.overrides(name), now);
         let dependency = Arc::new(SharedDependency {
             name: name.into(),
             state: Mutex::new(state),
@@ -124,8 +130,16 @@ impl DependencyRegistry {
             return Ok(name);
         }
         // Until a policy has arrived, any name may turn out to be in it.
-        let allowance = if self.config.policy.is_some() { 0 } else { DEPENDENCIES };
-        let undeclared = self.dependencies.keys().filter(|name| !self.config.declares(name)).count();
+        let allowance = if self.config.policy.is_some() {
+            0
+        } else {
+            DEPENDENCIES
+        };
+        let undeclared = self
+            .dependencies
+            .keys()
+            .filter(|name| !self.config.declares(name))
+            .count();
         if undeclared >= UNDECLARED_DEPENDENCIES + allowance {
             return Err(format!(
                 "{} is past the limit of {UNDECLARED_DEPENDENCIES} undeclared ones",
@@ -151,14 +165,22 @@ impl DependencyRegistry {
 
     /// Returns the status of every declared dependency, and of as many others as a report may hold.
     pub fn status(&self, clock: impl Fn() -> Tick) -> BTreeMap<Name, DependencyStatus> {
-        let (mut reported, undeclared): (Vec<_>, Vec<_>) =
-            self.dependencies.iter().partition(|(name, _)| self.config.declares(name));
+        let (mut reported, undeclared): (Vec<_>, Vec<_>) = self
+            .dependencies
+            .iter()
+            .partition(|(name, _)| self.config.declares(name));
         reported.extend(undeclared.into_iter().take(UNDECLARED_DEPENDENCIES));
-        reported.into_iter().map(|(name, dependency)| (name.clone(), dependency.status(&clock))).collect()
+        reported
+            .into_iter()
+            .map(|(name, dependency)| (name.clone(), dependency.status(&clock)))
+            .collect()
     }
 
     pub fn warning(&self) -> Option<String> {
         let why = self.first_unregistered.as_ref()?;
-        Some(format!("No policy can govern a dependency: {}", truncate(why, 200)))
+        Some(format!(
+            "No policy can govern a dependency: {}",
+            truncate(why, 200)
+        ))
     }
 }

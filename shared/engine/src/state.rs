@@ -116,9 +116,15 @@ impl Inner {
     }
 
     fn time_without_snapshot(&self, now: Tick) -> Duration {
-        let Some(serving_since) = self.serving_since else { return Duration::ZERO };
+        let Some(serving_since) = self.serving_since else {
+            return Duration::ZERO;
+        };
         let time = self.first_snapshot_at.unwrap_or(now).since(serving_since);
-        if time < ORDINARY_START_DELAY { Duration::ZERO } else { time }
+        if time < ORDINARY_START_DELAY {
+            Duration::ZERO
+        } else {
+            time
+        }
     }
 }
 
@@ -173,7 +179,10 @@ impl AgentState {
             return Ok(false);
         }
         let ack = inner.config.apply(snapshot)?;
-        let override_reasons = ack.overrides_rejected.into_iter().map(|rejection| rejection.reason);
+        let override_reasons = ack
+            .overrides_rejected
+            .into_iter()
+            .map(|rejection| rejection.reason);
         for why in ack.policy_rejected.into_iter().chain(override_reasons) {
             inner.emit(Event::PartRejected { origin, why });
         }
@@ -185,10 +194,18 @@ impl AgentState {
 
     /// Applies a snapshot from the server. Returns the acknowledgement, and what the disk copy
     /// should now hold, which is `None` if the whole snapshot was rejected.
-    pub fn apply(&self, snapshot: &Snapshot, in_conflict: bool, now: Tick) -> (Ack, Option<Snapshot>) {
+    pub fn apply(
+        &self,
+        snapshot: &Snapshot,
+        in_conflict: bool,
+        now: Tick,
+    ) -> (Ack, Option<Snapshot>) {
         let mut inner = self.inner.lock();
-        let result =
-            if in_conflict { inner.config.merge_diverged(snapshot) } else { inner.config.apply(snapshot) };
+        let result = if in_conflict {
+            inner.config.merge_diverged(snapshot)
+        } else {
+            inner.config.apply(snapshot)
+        };
         match result {
             Ok(ack) => {
                 if !in_conflict {
@@ -200,7 +217,10 @@ impl AgentState {
             Err(reason) => {
                 let ack = Ack {
                     revision: snapshot.revision.clone(),
-                    overrides_rejected: vec![Rejection { id: None, reason: reason.clone() }],
+                    overrides_rejected: vec![Rejection {
+                        id: None,
+                        reason: reason.clone(),
+                    }],
                     policy_rejected: Some(reason),
                     conflict: None,
                 };
@@ -210,7 +230,10 @@ impl AgentState {
     }
 
     fn update_switches(&self, inner: &Inner) {
-        let mut positions = inner.config.positions().unwrap_or_else(|| self.defaults.clone());
+        let mut positions = inner
+            .config
+            .positions()
+            .unwrap_or_else(|| self.defaults.clone());
         positions.extend(inner.emergency.clone());
         self.switches.set(positions);
     }
@@ -223,9 +246,14 @@ impl AgentState {
             .as_ref()
             .map(|policy| (policy.inbound.clone(), policy.slos.clone()))
             .unwrap_or_default();
-        self.admission.lock().reconfigure(inbound, &slos, config.shed_from, now);
+        self.admission
+            .lock()
+            .reconfigure(inbound, &slos, config.shed_from, now);
         for (dependency, transition) in self.registry.lock().reconfigure(config, now) {
-            inner.emit(Event::BreakerChanged { dependency, transition });
+            inner.emit(Event::BreakerChanged {
+                dependency,
+                transition,
+            });
         }
     }
 
@@ -295,7 +323,11 @@ impl AgentState {
         let registry = self.registry.lock();
         inner.sequence += 1;
         let (switches, switch_warnings) = self.switches.counts();
-        let dependencies = if brief { BTreeMap::new() } else { registry.status(&clock) };
+        let dependencies = if brief {
+            BTreeMap::new()
+        } else {
+            registry.status(&clock)
+        };
         let now = clock();
         let no_snapshot = inner.time_without_snapshot(now);
 
@@ -303,7 +335,9 @@ impl AgentState {
         warnings.extend(inner.config.warning());
         if !no_snapshot.is_zero() {
             let time = humanize(no_snapshot);
-            warnings.push(format!("It ran for {time} with no snapshot, so with no policy or override"));
+            warnings.push(format!(
+                "It ran for {time} with no snapshot, so with no policy or override"
+            ));
         }
         warnings.extend(switch_warnings);
         warnings.extend(registry.warning());

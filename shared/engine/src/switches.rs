@@ -71,7 +71,11 @@ impl CheckedSwitch {
             (percent, Some(key)) => self.placement.bucket(key) >= percent,
             (percent, None) => random() * 100.0 >= f64::from(percent),
         };
-        let counter = if is_allowed { &self.counts.allowed } else { &self.counts.degraded };
+        let counter = if is_allowed {
+            &self.counts.allowed
+        } else {
+            &self.counts.degraded
+        };
         counter.fetch_add(1, Relaxed);
         is_allowed
     }
@@ -128,7 +132,10 @@ impl SwitchTable {
             for (name, switch) in &mut checked {
                 switch.percent = position(&positions, name).percent;
             }
-            Table { positions: positions.clone(), checked }
+            Table {
+                positions: positions.clone(),
+                checked,
+            }
         });
     }
 
@@ -136,19 +143,35 @@ impl SwitchTable {
     pub(crate) fn counts(&self) -> (BTreeMap<Name, SwitchCounts>, Vec<String>) {
         let mut counted = BTreeMap::new();
         let mut unusable = Vec::new();
-        for (name, CheckedSwitch { percent, counts, .. }) in &self.table.load().checked {
+        for (
+            name,
+            CheckedSwitch {
+                percent, counts, ..
+            },
+        ) in &self.table.load().checked
+        {
             let degraded = counts.degraded.load(Relaxed);
             let evaluations = counts.allowed.load(Relaxed) + degraded;
             match name.parse::<Name>() {
                 Ok(name) => {
-                    counted.insert(name, SwitchCounts { percent: *percent, evaluations, degraded });
+                    counted.insert(
+                        name,
+                        SwitchCounts {
+                            percent: *percent,
+                            evaluations,
+                            degraded,
+                        },
+                    );
                 }
                 Err(why) => unusable.push(why),
             }
         }
         let mut warnings = Vec::new();
         if let Some(why) = unusable.iter().min() {
-            warnings.push(format!("A switch cannot be engaged: {}", truncate(why, 200)));
+            warnings.push(format!(
+                "A switch cannot be engaged: {}",
+                truncate(why, 200)
+            ));
         }
         if self.overflowed.load(Relaxed) {
             warnings.push(format!(
@@ -173,9 +196,18 @@ mod tests {
     fn without_a_key_a_brownout_degrades_its_share_of_calls() {
         fastrand::seed(1);
         let table = table_with("a", ControlState::degraded("25".parse().unwrap()));
-        let degraded = (0..10_000).filter(|_| !table.check("a", None, fastrand::f64)).count() as u64;
+        let degraded = (0..10_000)
+            .filter(|_| !table.check("a", None, fastrand::f64))
+            .count() as u64;
         assert!((2300..=2700).contains(&degraded), "{degraded}");
-        assert_eq!(table.counts().0["a"], SwitchCounts { percent: 25, evaluations: 10_000, degraded });
+        assert_eq!(
+            table.counts().0["a"],
+            SwitchCounts {
+                percent: 25,
+                evaluations: 10_000,
+                degraded
+            }
+        );
     }
 
     #[test]
@@ -193,7 +225,15 @@ mod tests {
                 table.set([("s1".parse().unwrap(), ControlState::KILLED)].into());
             }
         });
-        assert_eq!(table.counts().0.values().map(|counts| counts.evaluations).sum::<u64>(), 8000);
+        assert_eq!(
+            table
+                .counts()
+                .0
+                .values()
+                .map(|counts| counts.evaluations)
+                .sum::<u64>(),
+            8000
+        );
         assert!(!table.check("s1", None, fastrand::f64));
     }
 

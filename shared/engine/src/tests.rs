@@ -56,7 +56,15 @@ enum Action {
 
 fn action() -> impl Strategy<Value = Action> {
     use Outcome::*;
-    let outcomes = select(vec![Success, Success, Business, Status(503), Timeout, Connect, Cancelled]);
+    let outcomes = select(vec![
+        Success,
+        Success,
+        Business,
+        Status(503),
+        Timeout,
+        Connect,
+        Cancelled,
+    ]);
     prop_oneof![
         6 => prop::bool::weighted(0.1).prop_map(|needs_upload| Action::Begin { needs_upload }),
         3 => (0..150u64).prop_map(Action::Pass),
@@ -105,7 +113,10 @@ impl Driver {
         let was_woken = self.woken.remove(&call.id.0);
         let step = call.execution.poll(&mut self.state, self.now, &mut call.id);
         let goes_on = matches!(step, Step::Send { .. } | Step::ReadBody { .. });
-        assert!(!(was_queued && goes_on) || was_woken, "it left the queue without a permit");
+        assert!(
+            !(was_queued && goes_on) || was_woken,
+            "it left the queue without a permit"
+        );
         self.follow(call, step);
     }
 
@@ -128,7 +139,8 @@ impl Driver {
 
     fn close(&mut self, mut call: Call) {
         self.woken.remove(&call.id.0);
-        call.execution.close(&mut self.state, self.now, &mut call.id);
+        call.execution
+            .close(&mut self.state, self.now, &mut call.id);
         assert!(!call.execution.holds_permits());
     }
 
@@ -140,7 +152,9 @@ impl Driver {
             let step = call.execution.finish_upload(true, state, *now);
             self.follow(call, step);
         } else if let Some(leg) = call.in_flight.pop() {
-            let step = call.execution.complete(leg, outcome, Duration::ZERO, state, *now, &mut call.id);
+            let step =
+                call.execution
+                    .complete(leg, outcome, Duration::ZERO, state, *now, &mut call.id);
             self.follow(call, step);
         } else {
             self.poll(call);
@@ -152,7 +166,11 @@ impl Driver {
         match action {
             Action::Begin { needs_upload } => {
                 let deadline = self.now + Duration::from_millis(700);
-                let options = CallOptions { deadline, needs_upload, ..CallOptions::default() };
+                let options = CallOptions {
+                    deadline,
+                    needs_upload,
+                    ..CallOptions::default()
+                };
                 let execution = Execution::begin(&mut self.state, options, self.now);
                 self.last_id += 1;
                 self.poll(Call {
@@ -164,9 +182,10 @@ impl Driver {
             }
             Action::Pass(millis) => self.now = self.now + Duration::from_millis(millis),
             Action::Reconfigure(version) => {
-                let stays_open =
-                    self.state.breaker_state() == Some(BreakerState::Open) && version.breaker.is_some();
-                self.state.reconfigure(version, Overrides::default(), self.now);
+                let stays_open = self.state.breaker_state() == Some(BreakerState::Open)
+                    && version.breaker.is_some();
+                self.state
+                    .reconfigure(version, Overrides::default(), self.now);
                 assert!(!stays_open || self.state.breaker_state() == Some(BreakerState::Open));
             }
             _ if self.calls.is_empty() => {}
@@ -194,9 +213,20 @@ impl Driver {
             queued += usize::from(call.execution.is_queued() && !is_woken);
         }
         assert_eq!(self.state.load(), (in_flight, queued), "a permit leaked");
-        let limit = self.state.settings().bulkhead.as_ref().map_or(u32::MAX, |limits| limits.max_concurrent);
-        assert!(in_flight <= limit.max(in_flight_before) && queued <= 2, "the bulkhead overflowed");
-        assert!(queued == 0 || in_flight >= limit, "a call waits although there is a free permit");
+        let limit = self
+            .state
+            .settings()
+            .bulkhead
+            .as_ref()
+            .map_or(u32::MAX, |limits| limits.max_concurrent);
+        assert!(
+            in_flight <= limit.max(in_flight_before) && queued <= 2,
+            "the bulkhead overflowed"
+        );
+        assert!(
+            queued == 0 || in_flight >= limit,
+            "a call waits although there is a free permit"
+        );
 
         let counts = self.state.counts();
         let seconds = self.now.since(Tick::START).as_secs_f64();

@@ -34,6 +34,9 @@ impl Add<Duration> for Tick {
 
     #[inline]
     fn add(self, later: Duration) -> Self {
-        Self(self.0.saturating_add(later.as_nanos().try_into().unwrap_or(u64::MAX)))
+        Self(
+            self.0
+                .saturating_add(later.as_nanos().try_into().unwrap_or(u64::MAX)),
+        )
     }
 }

@@ -25,13 +25,19 @@ pub struct BucketRate {
 
 impl From<&RateLimit> for BucketRate {
     fn from(limit: &RateLimit) -> Self {
-        Self { per_second: limit.rate.per_second(), burst: limit.burst.into() }
+        Self {
+            per_second: limit.rate.per_second(),
+            burst: limit.burst.into(),
+        }
     }
 }
 
 impl From<&Budget> for BucketRate {
     fn from(budget: &Budget) -> Self {
-        Self { per_second: budget.floor.per_second(), burst: budget.burst.into() }
+        Self {
+            per_second: budget.floor.per_second(),
+            burst: budget.burst.into(),
+        }
     }
 }
 
@@ -44,7 +50,11 @@ pub struct TokenBucket {
 
 impl TokenBucket {
     pub fn full(rate: BucketRate, now: Tick) -> Self {
-        Self { rate, tokens: rate.burst, refilled_at: now }
+        Self {
+            rate,
+            tokens: rate.burst,
+            refilled_at: now,
+        }
     }
 
     /// Changes the rate. The time that has already passed counts at the old one.

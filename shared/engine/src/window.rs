@@ -62,7 +62,8 @@ pub struct SlidingWindow {
 impl SlidingWindow {
     /// Makes room, so that recording seldom allocates.
     pub fn reserve(&mut self) {
-        self.slices.reserve((4 * SLICES as usize).saturating_sub(self.slices.len()));
+        self.slices
+            .reserve((4 * SLICES as usize).saturating_sub(self.slices.len()));
     }
 
     pub fn clear(&mut self) {
@@ -97,7 +98,9 @@ impl SlidingWindow {
                 Window::Time(length) if *began + length <= now => *oldest,
                 Window::Calls(calls) if self.total.timed > calls.into() => {
                     let excess = oldest.timed.min(self.total.timed - u64::from(calls));
-                    oldest.uniform().map_or(*oldest, |one| one.combine(one, |one, _| one * excess))
+                    oldest
+                        .uniform()
+                        .map_or(*oldest, |one| one.combine(one, |one, _| one * excess))
                 }
                 _ => return,
             };
@@ -119,7 +122,12 @@ mod tests {
     use super::*;
 
     fn result(failed: bool, slow: bool) -> WindowCounts {
-        WindowCounts { counted: 1, failed: failed.into(), timed: 1, slow: slow.into() }
+        WindowCounts {
+            counted: 1,
+            failed: failed.into(),
+            timed: 1,
+            slow: slow.into(),
+        }
     }
 
     #[test]
@@ -127,10 +135,21 @@ mod tests {
         let mut sliding = SlidingWindow::default();
         let window = Window::Time(Duration::from_secs(10));
         let mut failed_at = |millis, failed| {
-            sliding.record(window, result(failed, false), Tick::START + Duration::from_millis(millis));
+            sliding.record(
+                window,
+                result(failed, false),
+                Tick::START + Duration::from_millis(millis),
+            );
             sliding.total.failed
         };
-        assert_eq!([failed_at(0, true), failed_at(9_999, false), failed_at(10_000, false)], [1, 1, 0]);
+        assert_eq!(
+            [
+                failed_at(0, true),
+                failed_at(9_999, false),
+                failed_at(10_000, false)
+            ],
+            [1, 1, 0]
+        );
     }
 
     proptest! {

@@ -80,7 +80,12 @@ fn millis(time: Duration) -> u128 {
 
 fn describe(step: Step) -> Value {
     match step {
-        Step::Send { leg, attempt, timeout_at, wake_at } => json!({
+        Step::Send {
+            leg,
+            attempt,
+            timeout_at,
+            wake_at,
+        } => json!({
             "step": "send", "leg": LEGS[leg as usize], "attempt": attempt, "timeout_at": timeout_at.uptime_ms(),
             "wake_at": (wake_at < timeout_at).then_some(wake_at.uptime_ms()),
         }),
@@ -94,7 +99,10 @@ fn describe(step: Step) -> Value {
             json!({ "step": "failed", "outcome": status })
         }
         Step::Failed(FailureCause::Failed(outcome)) => {
-            let (name, _) = OUTCOMES.iter().find(|(_, listed)| *listed == outcome).unwrap();
+            let (name, _) = OUTCOMES
+                .iter()
+                .find(|(_, listed)| *listed == outcome)
+                .unwrap();
             json!({ "step": "failed", "outcome": name })
         }
         Step::Failed(FailureCause::Refused(Refusal { by, retry_after })) => {
@@ -128,8 +136,15 @@ impl Runner {
             "snapshot" => self.snapshot(event, now),
             "admit" => self.admit(event, now),
             "served" => {
-                let permit = self.requests.remove(&event["request"].as_u64().unwrap()).unwrap();
-                self.agent.admission.lock().finish(permit, from_value(event["as"].clone()).unwrap(), now);
+                let permit = self
+                    .requests
+                    .remove(&event["request"].as_u64().unwrap())
+                    .unwrap();
+                self.agent.admission.lock().finish(
+                    permit,
+                    from_value(event["as"].clone()).unwrap(),
+                    now,
+                );
                 json!({})
             }
             "check" => {
@@ -149,11 +164,17 @@ impl Runner {
                     "switches": (status["switches"] != json!({})).then_some(&status["switches"]),
                 })
             }
-            _ => self.agent.dependency("db", now).with(|state| self.call(event, state, now), drop),
+            _ => self
+                .agent
+                .dependency("db", now)
+                .with(|state| self.call(event, state, now), drop),
         };
         let woken = std::mem::take(&mut *self.woken.lock().unwrap());
         result["woken"] = json!((!woken.is_empty()).then_some(woken));
-        result.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        result
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, value| !value.is_null());
         result
     }
 
@@ -165,7 +186,11 @@ impl Runner {
             "overrides": event["overrides"],
         });
         let (ack, _) = self.agent.apply(&from_value(snapshot).unwrap(), false, now);
-        let rejected: Vec<_> = ack.overrides_rejected.iter().map(|rejection| &rejection.id).collect();
+        let rejected: Vec<_> = ack
+            .overrides_rejected
+            .iter()
+            .map(|rejection| &rejection.id)
+            .collect();
         json!({ "policy_rejected": ack.policy_rejected.is_some(), "overrides_rejected": rejected })
     }
 
@@ -178,7 +203,9 @@ impl Runner {
             allowed: duration(&event["allowed"]),
         };
         let result = self.agent.admission.lock().admit(request, now);
-        let quota = result.as_ref().map_or_else(|rejected| rejected.quota, |permit| permit.quota);
+        let quota = result
+            .as_ref()
+            .map_or_else(|rejected| rejected.quota, |permit| permit.quota);
         let mut answer = json!({
             "admitted": result.is_ok(),
             "remaining": quota.map(|quota| quota.remaining),
@@ -188,7 +215,8 @@ impl Runner {
             Ok(permit) => {
                 answer["deadline"] =
                     json!((permit.deadline < Tick::NEVER).then_some(permit.deadline.uptime_ms()));
-                self.requests.insert(event["request"].as_u64().unwrap(), permit);
+                self.requests
+                    .insert(event["request"].as_u64().unwrap(), permit);
             }
             Err(rejected) => {
                 answer["by"] = rejected.why.as_str().into();
@@ -201,9 +229,17 @@ impl Runner {
     fn call(&mut self, event: &Value, state: &mut DependencyState<Waker>, now: Tick) -> Value {
         let id = event["call"].as_u64().unwrap();
         let random = event["random"].as_f64().unwrap_or(0.5);
-        let host = &mut EventHost { call: id, random, woken: self.woken.clone() };
+        let host = &mut EventHost {
+            call: id,
+            random,
+            woken: self.woken.clone(),
+        };
         let flag = |name: &str, default| event[name].as_bool().unwrap_or(default);
-        let leg = if event["leg"] == "hedge" { Leg::Hedge } else { Leg::Primary };
+        let leg = if event["leg"] == "hedge" {
+            Leg::Hedge
+        } else {
+            Leg::Primary
+        };
         if event["do"] == "begin" {
             let options = CallOptions {
                 deadline: now.within(duration(&event["allowed"])),
@@ -222,7 +258,14 @@ impl Runner {
             }
             "complete" => {
                 let retry_after = duration(&event["retry_after"]).unwrap_or_default();
-                call.complete(leg, outcome(&event["outcome"]), retry_after, state, now, host)
+                call.complete(
+                    leg,
+                    outcome(&event["outcome"]),
+                    retry_after,
+                    state,
+                    now,
+                    host,
+                )
             }
             "body_read" => call.finish_upload(flag("replayable", true), state, now),
             "accept" => {
@@ -230,7 +273,12 @@ impl Runner {
                 Step::Succeeded
             }
             "body_ended" => {
-                state.finish(self.streams.remove(&id).unwrap(), outcome(&event["outcome"]), now, || random);
+                state.finish(
+                    self.streams.remove(&id).unwrap(),
+                    outcome(&event["outcome"]),
+                    now,
+                    || random,
+                );
                 return json!({});
             }
             "close" => {
@@ -241,7 +289,9 @@ impl Runner {
         };
         let mut result = describe(step);
         result["breaker"] = json!(state.breaker_state());
-        if (event["do"] == "complete" && event["outcome"] != "success") || result["timed_out"] == true {
+        if (event["do"] == "complete" && event["outcome"] != "success")
+            || result["timed_out"] == true
+        {
             result["keep_error"] = call.keeps_last_error().into();
         }
         if let Step::Failed(cause) = step {
@@ -259,12 +309,18 @@ fn the_engine_passes_every_vector() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/conformance");
     let mut cases_run = 0;
     for file in fs::read_dir(folder).unwrap() {
-        let vectors: Value = serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap();
+        let vectors: Value =
+            serde_json::from_slice(&fs::read(file.unwrap().path()).unwrap()).unwrap();
         assert_eq!(vectors["format"], 1);
         for case in vectors["cases"].as_array().unwrap() {
             let mut runner = Runner::new();
             for event in case["events"].as_array().unwrap() {
-                assert_eq!(runner.run(event), event["expect"], "in {}, at {event}", case["name"]);
+                assert_eq!(
+                    runner.run(event),
+                    event["expect"],
+                    "in {}, at {event}",
+                    case["name"]
+                );
             }
             cases_run += 1;
         }

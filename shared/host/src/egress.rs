@@ -34,6 +34,8 @@ fn is_http_proxy_behind_tls() -> bool {
 
 /// Parses an http or https URL.
 pub fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| "write a URL that begins with http:// or https://".into())
 }

@@ -53,8 +53,10 @@ pub fn start(level: &str) -> anyhow::Result<()> {
     let _ = STANDARD_ERROR.set(queue.clone());
     let _ = STANDARD_OUTPUT.set(Queue::start(io::stdout(), MAX_QUEUE_BYTES)?);
     // The subscriber would write its own errors straight to standard error, which could block.
-    let logs =
-        tracing_subscriber::fmt().log_internal_errors(false).with_env_filter(filter).with_writer(queue);
+    let logs = tracing_subscriber::fmt()
+        .log_internal_errors(false)
+        .with_env_filter(filter)
+        .with_writer(queue);
     if io::stderr().is_terminal() {
         logs.init();
     } else {
@@ -83,12 +85,17 @@ pub fn announce(line: &str) {
 
 /// Returns how many log lines have been dropped since the program started.
 pub fn dropped_lines() -> u64 {
-    STANDARD_ERROR.get().map_or(0, |queue| queue.state.lock().dropped_lines)
+    STANDARD_ERROR
+        .get()
+        .map_or(0, |queue| queue.state.lock().dropped_lines)
 }
 
 impl Drop for FlushOnDrop {
     fn drop(&mut self) {
-        for queue in [STANDARD_OUTPUT.get(), STANDARD_ERROR.get()].into_iter().flatten() {
+        for queue in [STANDARD_OUTPUT.get(), STANDARD_ERROR.get()]
+            .into_iter()
+            .flatten()
+        {
             queue.wait_until_written(FLUSH_TIMEOUT);
         }
     }
@@ -96,9 +103,15 @@ impl Drop for FlushOnDrop {
 
 impl Queue {
     fn start(output: impl Write + Send + 'static, capacity: usize) -> io::Result<Arc<Self>> {
-        let queue = Arc::new(Self { capacity, state: Mutex::default(), changed: Condvar::new() });
+        let queue = Arc::new(Self {
+            capacity,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        });
         let shared = queue.clone();
-        std::thread::Builder::new().name("log".into()).spawn(move || shared.run_writer(output))?;
+        std::thread::Builder::new()
+            .name("log".into())
+            .spawn(move || shared.run_writer(output))?;
         Ok(queue)
     }
 
@@ -114,7 +127,8 @@ impl Queue {
 
     fn wait_until_written(&self, timeout: Duration) {
         let is_busy = |state: &mut State| state.is_writing || !state.waiting.is_empty();
-        self.changed.wait_while_for(&mut self.state.lock(), is_busy, timeout);
+        self.changed
+            .wait_while_for(&mut self.state.lock(), is_busy, timeout);
     }
 
     /// Records that the previous batch has been written, and waits for more lines.
@@ -122,7 +136,8 @@ impl Queue {
         let mut state = self.state.lock();
         state.is_writing = false;
         self.changed.notify_all();
-        self.changed.wait_while(&mut state, |state| state.waiting.is_empty());
+        self.changed
+            .wait_while(&mut state, |state| state.waiting.is_empty());
         state.is_writing = true;
         std::mem::take(&mut state.waiting)
     }
@@ -176,7 +191,9 @@ fn with_a_stalled_reader_each_line_is_written_in_order_or_counted() {
 
     let dropped = queue.state.lock().dropped_lines;
     assert!(0 < dropped && dropped < LINES, "{dropped}");
-    let lines = BufReader::new(reader).lines().take((LINES - dropped) as usize);
+    let lines = BufReader::new(reader)
+        .lines()
+        .take((LINES - dropped) as usize);
     let lines: Vec<String> = lines.map(Result::unwrap).collect();
     assert!(lines.iter().all(|line| line.len() == 99) && lines.is_sorted());
 }

@@ -11,9 +11,15 @@ const BACKLOG: u32 = 16_384;
 
 async fn listen_on(listen: &str) -> io::Result<TcpListener> {
     // If the name has several addresses, an IPv4 one is preferred.
-    let address =
-        lookup_host(listen).await?.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let address = lookup_host(listen)
+        .await?
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or(ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     socket.listen(BACKLOG)

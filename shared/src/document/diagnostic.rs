@@ -21,7 +21,13 @@ wire! {
 impl Diagnostic {
     /// Makes a diagnostic that names no field.
     pub fn of_file(file: &str, line: u64, message: String) -> Self {
-        Self { file: file.into(), line, column: 1, field: String::new(), message }
+        Self {
+            file: file.into(),
+            line,
+            column: 1,
+            field: String::new(),
+            message,
+        }
     }
 }
 

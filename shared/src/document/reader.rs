@@ -53,10 +53,19 @@ pub fn read<T>(
     unknown: Unknown,
     reader: impl FnOnce(Field<'_>) -> Option<T>,
 ) -> Result<(T, Vec<String>), Vec<Diagnostic>> {
-    let context =
-        Context { file, lines_before, unknown, diagnostics: RefCell::default(), ignored: RefCell::default() };
-    let value =
-        reader(Field { context: &context, node: root, key_location: root.location, path: String::new() });
+    let context = Context {
+        file,
+        lines_before,
+        unknown,
+        diagnostics: RefCell::default(),
+        ignored: RefCell::default(),
+    };
+    let value = reader(Field {
+        context: &context,
+        node: root,
+        key_location: root.location,
+        path: String::new(),
+    });
     let mut diagnostics = context.diagnostics.take();
     diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
     match value {
@@ -87,7 +96,14 @@ impl<'a> Field<'a> {
     /// Records a mistake in the value, and returns `None`.
     pub fn refuse<T>(&self, message: impl Into<String>) -> Option<T> {
         let is_inline = !matches!(self.value(), Value::Null | Value::List(_) | Value::Map(_));
-        self.refuse_at(if is_inline { self.node.location } else { self.key_location }, message.into());
+        self.refuse_at(
+            if is_inline {
+                self.node.location
+            } else {
+                self.key_location
+            },
+            message.into(),
+        );
         None
     }
 
@@ -111,8 +127,17 @@ impl<'a> Field<'a> {
 
     fn child(&self, entry: &'a Entry) -> Self {
         let key = truncate(&entry.key, 128).escape_debug().to_string();
-        let path = if self.path.is_empty() { key } else { format!("{}.{key}", self.path) };
-        Self { context: self.context, node: &entry.node, key_location: entry.location, path }
+        let path = if self.path.is_empty() {
+            key
+        } else {
+            format!("{}.{key}", self.path)
+        };
+        Self {
+            context: self.context,
+            node: &entry.node,
+            key_location: entry.location,
+            path,
+        }
     }
 
     /// Reads a single value with `parse`.
@@ -122,7 +147,9 @@ impl<'a> Field<'a> {
             Value::Number(number) => parse(&number.to_string()),
             Value::Bool(flag) => parse(&flag.to_string()),
             Value::Null => Err("has no value: give one, or remove the line".into()),
-            Value::List(_) | Value::Map(_) => Err("takes a single value, not a list or a block".into()),
+            Value::List(_) | Value::Map(_) => {
+                Err("takes a single value, not a list or a block".into())
+            }
         };
         parsed.map_or_else(|message| self.refuse(message), Some)
     }
@@ -131,7 +158,11 @@ impl<'a> Field<'a> {
     /// treated like an unknown field.
     pub fn keyword<T>(&self, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
         let is_unknown = matches!(self.value(), Value::Text(text) if parse(text.trim()).is_err());
-        if is_unknown && self.ignore_if_allowed() { None } else { self.scalar(parse) }
+        if is_unknown && self.ignore_if_allowed() {
+            None
+        } else {
+            self.scalar(parse)
+        }
     }
 
     /// Returns whether unknown fields are ignored in this document. If they are, this field is
@@ -153,7 +184,9 @@ impl<'a> Field<'a> {
     /// numbers and booleans are refused.
     pub fn text<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         match self.value() {
-            Value::Number(_) | Value::Bool(_) => self.refuse("would not be read as text: put it in quotes"),
+            Value::Number(_) | Value::Bool(_) => {
+                self.refuse("would not be read as text: put it in quotes")
+            }
             _ => self.scalar(parse),
         }
     }
@@ -162,7 +195,11 @@ impl<'a> Field<'a> {
     pub fn list<T>(&self, mut read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
         match self.value() {
             Value::List(items) => {
-                let item = |node: &'a Node| Self { node, key_location: node.location, ..self.clone() };
+                let item = |node: &'a Node| Self {
+                    node,
+                    key_location: node.location,
+                    ..self.clone()
+                };
                 Some(items.iter().filter_map(|node| read(item(node))).collect())
             }
             Value::Map(_) => self.refuse("takes a list, such as [a, b]"),
@@ -186,7 +223,8 @@ impl<'a> Field<'a> {
         for entry in entries {
             if let Some(earlier) = seen.insert(normalize(&entry.key), entry) {
                 let line = self.child(earlier).line();
-                self.child(entry).refuse_key(format!("repeats line {line}: keep one of them"));
+                self.child(entry)
+                    .refuse_key(format!("repeats line {line}: keep one of them"));
             } else {
                 unique.push(entry);
             }
@@ -230,26 +268,40 @@ impl<'a> Field<'a> {
     /// because the block has a required field or has no defaults.
     pub fn block_or_empty(&self, known: &[&'static str]) -> Option<Block<'a>> {
         match self.value() {
-            Value::Null => Some(Block { field: self.clone(), fields: Vec::new(), suggested: Vec::new() }),
+            Value::Null => Some(Block {
+                field: self.clone(),
+                fields: Vec::new(),
+                suggested: Vec::new(),
+            }),
             _ => self.block(known),
         }
     }
 
     /// Reads a block that may have only the `known` fields, in any letter case.
     pub fn block(&self, known: &[&'static str]) -> Option<Block<'a>> {
-        let mut block = Block { field: self.clone(), fields: Vec::new(), suggested: Vec::new() };
+        let mut block = Block {
+            field: self.clone(),
+            fields: Vec::new(),
+            suggested: Vec::new(),
+        };
         for entry in self.entries(str::to_ascii_lowercase)? {
-            match known.iter().find(|name| name.eq_ignore_ascii_case(&entry.key)) {
+            match known
+                .iter()
+                .find(|name| name.eq_ignore_ascii_case(&entry.key))
+            {
                 Some(name) => block.fields.push((name, self.child(entry))),
                 None if self.context.is_full() || self.child(entry).ignore_if_allowed() => {}
                 None => {
-                    block.suggested.extend(nearest(&entry.key, known.iter().copied()));
+                    block
+                        .suggested
+                        .extend(nearest(&entry.key, known.iter().copied()));
                     let remedy = if entry.key.contains(':') {
                         "put a space after the colon".into()
                     } else {
                         suggestion(&entry.key, known)
                     };
-                    self.child(entry).refuse_key(format!("unknown field {}: {remedy}", quoted(&entry.key)));
+                    self.child(entry)
+                        .refuse_key(format!("unknown field {}: {remedy}", quoted(&entry.key)));
                 }
             }
         }
@@ -268,7 +320,10 @@ pub struct Block<'a> {
 
 impl<'a> Block<'a> {
     pub fn get(&self, name: &str) -> Option<Field<'a>> {
-        self.fields.iter().find(|(key, _)| *key == name).map(|(_, field)| field.clone())
+        self.fields
+            .iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, field)| field.clone())
     }
 
     /// Reads the field `name` if it is present.
@@ -284,7 +339,8 @@ impl<'a> Block<'a> {
         read: impl FnOnce(&Field<'a>) -> Option<T>,
     ) -> Option<T> {
         if self.get(name).is_none() && !self.suggested.contains(&name) {
-            self.field.refuse_key(format!("{name} is required: add \"{name}: {example}\""));
+            self.field
+                .refuse_key(format!("{name} is required: add \"{name}: {example}\""));
         }
         self.optional(name, read)
     }

@@ -51,7 +51,11 @@ impl Node {
             Json::Array(items) => Value::List(items.iter().map(Self::from_json).collect()),
             Json::Object(map) => Value::Map(
                 map.iter()
-                    .map(|(key, json)| Entry { key: key.clone(), location, node: Self::from_json(json) })
+                    .map(|(key, json)| Entry {
+                        key: key.clone(),
+                        location,
+                        node: Self::from_json(json),
+                    })
                     .collect(),
             ),
         };
@@ -60,14 +64,21 @@ impl Node {
 
     /// Makes a node for a value that was built in code.
     pub fn without_location(value: Value) -> Self {
-        Self { location: Location::default(), value }
+        Self {
+            location: Location::default(),
+            value,
+        }
     }
 }
 
 impl Entry {
     /// Makes an entry for a value that was built in code.
     pub fn without_location(key: &str, value: Value) -> Self {
-        Self { key: key.into(), location: Location::default(), node: Node::without_location(value) }
+        Self {
+            key: key.into(),
+            location: Location::default(),
+            node: Node::without_location(value),
+        }
     }
 }
 
@@ -80,9 +91,10 @@ impl Value {
             Self::Number(number) => Json::Number(number.clone()),
             Self::Text(text) => Json::String(text.clone()),
             Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
-            Self::Map(entries) => {
-                entries.iter().map(|entry| (entry.key.clone(), entry.node.value.to_json())).collect()
-            }
+            Self::Map(entries) => entries
+                .iter()
+                .map(|entry| (entry.key.clone(), entry.node.value.to_json()))
+                .collect(),
         }
     }
 }

@@ -40,7 +40,8 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
 /// it.
 pub fn split(text: &str) -> Vec<Source<'_>> {
     let is_marker = |line: &str, marker: &str| {
-        line.strip_prefix(marker).is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace))
+        line.strip_prefix(marker)
+            .is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace))
     };
     let mut documents = Vec::new();
     let mut start = 0;
@@ -51,7 +52,10 @@ pub fn split(text: &str) -> Vec<Source<'_>> {
         let line = whole_line.trim_start_matches('\u{feff}');
         let marked = is_marker(line, "---") || is_marker(line, "...");
         if marked && has_content {
-            documents.push(Source { text: &text[start..offset], lines_before });
+            documents.push(Source {
+                text: &text[start..offset],
+                lines_before,
+            });
             start = offset;
             lines_before = number;
             has_content = false;
@@ -61,7 +65,10 @@ pub fn split(text: &str) -> Vec<Source<'_>> {
         offset += whole_line.len();
     }
     if has_content {
-        documents.push(Source { text: &text[start..], lines_before });
+        documents.push(Source {
+            text: &text[start..],
+            lines_before,
+        });
     }
     documents
 }
@@ -69,13 +76,20 @@ pub fn split(text: &str) -> Vec<Source<'_>> {
 /// Parses one document. Locations in the tree count from the document's first line, and those in an
 /// error count from the file's.
 pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
-    let refuse = |line, message: &str| Diagnostic::of_file(file, source.lines_before + line, message.into());
+    let refuse =
+        |line, message: &str| Diagnostic::of_file(file, source.lines_before + line, message.into());
     if source.text.len() > POLICY_BYTES {
-        return Err(refuse(1, "this document is over the limit of 1 MiB: shorten it"));
+        return Err(refuse(
+            1,
+            "this document is over the limit of 1 MiB: shorten it",
+        ));
     }
     for (number, line) in (1..).zip(lines(source.text)) {
         if line.contains('\0') {
-            return Err(refuse(number, "this line holds a NUL character: save the file as UTF-8 text"));
+            return Err(refuse(
+                number,
+                "this line holds a NUL character: save the file as UTF-8 text",
+            ));
         }
         // A no-break space is a mistake only where YAML needs a space: in the indent, or after a
         // key.
@@ -105,20 +119,31 @@ pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 200_000 },
     };
-    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Value>>(source.text, options);
+    let documents =
+        serde_saphyr::from_multiple_with_options::<Spanned<Value>>(source.text, options);
     match documents {
         // Markers with nothing between them are empty documents, so the content is in the last.
-        Ok(mut documents) => {
-            Ok(documents.pop().map_or(Node { location: Location::default(), value: Value::Null }, node))
-        }
+        Ok(mut documents) => Ok(documents.pop().map_or(
+            Node {
+                location: Location::default(),
+                value: Value::Null,
+            },
+            node,
+        )),
         Err(error) => {
-            let at = error.location().map(location).unwrap_or(Location { line: 1, column: 1 });
+            let at = error
+                .location()
+                .map(location)
+                .unwrap_or(Location { line: 1, column: 1 });
             let cause = truncate(&UserMessageFormatter.format_message(&error), 200);
             let remedy = match error.original_error() {
-                serde_saphyr::Error::Budget { .. } | serde_saphyr::Error::AliasReplayLimitExceeded { .. } => {
+                serde_saphyr::Error::Budget { .. }
+                | serde_saphyr::Error::AliasReplayLimitExceeded { .. } => {
                     "use fewer aliases and less nesting"
                 }
-                _ => "check indentation (spaces, not tabs), colons, quotes and brackets here and just above",
+                _ => {
+                    "check indentation (spaces, not tabs), colons, quotes and brackets here and just above"
+                }
             };
             Err(Diagnostic {
                 column: at.column,
@@ -129,11 +154,17 @@ pub fn parse(file: &str, source: Source<'_>) -> Result<Node, Diagnostic> {
 }
 
 fn location(parsed: serde_saphyr::Location) -> Location {
-    Location { line: parsed.line(), column: parsed.column() }
+    Location {
+        line: parsed.line(),
+        column: parsed.column(),
+    }
 }
 
 fn node(spanned: Spanned<Value>) -> Node {
-    Node { location: location(spanned.defined), value: spanned.value }
+    Node {
+        location: location(spanned.defined),
+        value: spanned.value,
+    }
 }
 
 impl<'de> Deserialize<'de> for Value {
@@ -188,7 +219,11 @@ impl<'de> Visitor<'de> for ValueVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<Spanned<String>, _>()? {
-            entries.push(Entry { key: key.value, location: location(key.defined), node: node(value) });
+            entries.push(Entry {
+                key: key.value,
+                location: location(key.defined),
+                node: node(value),
+            });
         }
         Ok(Value::Map(entries))
     }

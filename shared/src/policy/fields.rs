@@ -228,8 +228,20 @@ const SLO: &[Group] = &[Group {
 }];
 
 pub const PARTS: &[Part] = &[
-    Part { key: "", title: "Service", entry: None, takes_waivers: true, groups: SERVICE },
-    Part { key: "inbound", title: "Inbound", entry: None, takes_waivers: false, groups: INBOUND },
+    Part {
+        key: "",
+        title: "Service",
+        entry: None,
+        takes_waivers: true,
+        groups: SERVICE,
+    },
+    Part {
+        key: "inbound",
+        title: "Inbound",
+        entry: None,
+        takes_waivers: false,
+        groups: INBOUND,
+    },
     Part {
         key: "dependencies",
         title: "Dependencies",
@@ -237,13 +249,28 @@ pub const PARTS: &[Part] = &[
         takes_waivers: true,
         groups: DEPENDENCY,
     },
-    Part { key: "switches", title: "Switches", entry: Some("switch"), takes_waivers: false, groups: SWITCH },
-    Part { key: "slos", title: "SLOs", entry: Some("SLO"), takes_waivers: false, groups: SLO },
+    Part {
+        key: "switches",
+        title: "Switches",
+        entry: Some("switch"),
+        takes_waivers: false,
+        groups: SWITCH,
+    },
+    Part {
+        key: "slos",
+        title: "SLOs",
+        entry: Some("SLO"),
+        takes_waivers: false,
+        groups: SLO,
+    },
 ];
 
 impl Group {
     /// Returns the keys that lead to `field` from its part, or from one of the part's entries.
     pub fn keys(&self, field: &Field) -> impl Iterator<Item = &'static str> + use<> {
-        [self.block].into_iter().filter(|block| !block.is_empty()).chain(field.path.split('.'))
+        [self.block]
+            .into_iter()
+            .filter(|block| !block.is_empty())
+            .chain(field.path.split('.'))
     }
 }

@@ -161,7 +161,11 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { ratio: Ratio(10.0), floor: Rate(1.0), burst: 10 }
+        Self {
+            ratio: Ratio(10.0),
+            floor: Rate(1.0),
+            burst: 10,
+        }
     }
 }
 

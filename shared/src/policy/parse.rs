@@ -29,7 +29,10 @@ pub struct ParsedPolicy {
 
 /// Counts the documents in the files. This is much quicker than parsing them.
 pub fn count_documents(files: &[PolicyFile]) -> usize {
-    files.iter().map(|file| document::split(&file.text).len()).sum()
+    files
+        .iter()
+        .map(|file| document::split(&file.text).len())
+        .sum()
 }
 
 /// Parses every document of every file, or returns the mistakes in all of them.
@@ -57,7 +60,11 @@ pub fn parse_files(files: &[PolicyFile]) -> Result<Vec<ParsedPolicy>, Vec<Diagno
             }
         }
     }
-    if diagnostics.is_empty() { Ok(policies) } else { Err(diagnostics) }
+    if diagnostics.is_empty() {
+        Ok(policies)
+    } else {
+        Err(diagnostics)
+    }
 }
 
 /// Parses one document strictly, and refuses it if its service has been seen before.
@@ -82,17 +89,28 @@ fn parse_document(
             )),
         }
     })?;
-    Ok(ParsedPolicy { policy, text: source.text.into(), document: root.value.to_json() })
+    Ok(ParsedPolicy {
+        policy,
+        text: source.text.into(),
+        document: root.value.to_json(),
+    })
 }
 
 impl Policy {
     /// Reads a document that was stored or delivered. It also returns the paths of the fields that
     /// this release does not know.
     pub fn from_document(document: &serde_json::Value) -> Result<(Self, Vec<String>), String> {
-        document::read("", 0, &Node::from_json(document), Unknown::Ignore, |root| service::policy(&root))
-            .map_err(|mistakes| {
-                mistakes.iter().take(3).map(Diagnostic::to_string).collect::<Vec<_>>().join("; ")
-            })
+        document::read("", 0, &Node::from_json(document), Unknown::Ignore, |root| {
+            service::policy(&root)
+        })
+        .map_err(|mistakes| {
+            mistakes
+                .iter()
+                .take(3)
+                .map(Diagnostic::to_string)
+                .collect::<Vec<_>>()
+                .join("; ")
+        })
     }
 }
 
@@ -100,7 +118,9 @@ impl Policy {
 /// trailing spaces, or a place in a file of several documents.
 pub fn same_text(a: &str, b: &str) -> bool {
     fn lines(text: &str) -> impl Iterator<Item = &str> {
-        let trimmed = text.split(['\r', '\n']).map(|line| line.trim_start_matches('\u{feff}').trim_end());
+        let trimmed = text
+            .split(['\r', '\n'])
+            .map(|line| line.trim_start_matches('\u{feff}').trim_end());
         trimmed.filter(|line| !matches!(*line, "" | "---" | "..."))
     }
     lines(a).eq(lines(b))

@@ -41,7 +41,9 @@ fn kind_schema(kind: Kind) -> Value {
         Kind::Rate => text(format!("{NUMBER} */ *{UNIT}")),
         Kind::Integer(min, max) => json!({ "type": "integer", "minimum": min, "maximum": max }),
         Kind::Multiplier => json!({ "type": "number", "minimum": 1, "maximum": 100 }),
-        Kind::Choice(words) => json!({ "enum": Vec::from_iter(words.iter().map(|word| literal(word))) }),
+        Kind::Choice(words) => {
+            json!({ "enum": Vec::from_iter(words.iter().map(|word| literal(word))) })
+        }
         Kind::Window => text(format!("[0-9]+ *calls?|{duration}")),
         Kind::HedgeAfter => text(format!("p95|p99|{duration}")),
         Kind::Errors => one_or_more(json!({ "anyOf": [
@@ -55,14 +57,19 @@ fn kind_schema(kind: Kind) -> Value {
 
 /// Adds `field` to the schema `parent` at the path `keys`, and creates the blocks on the way.
 fn add_field(mut parent: &mut Value, keys: &[&str], field: &Field) {
-    let Some((last, above)) = keys.split_last() else { return };
+    let Some((last, above)) = keys.split_last() else {
+        return;
+    };
     for key in above {
         parent = &mut parent["properties"][key];
         if parent.is_null() {
             *parent = block();
         }
         // Some blocks may also be a single keyword, as in `budget: none`.
-        if let Some(words) = parent.as_object_mut().and_then(|object| object.remove("enum")) {
+        if let Some(words) = parent
+            .as_object_mut()
+            .and_then(|object| object.remove("enum"))
+        {
             parent["anyOf"] = json!([{ "enum": words }, { "type": "object" }]);
             parent["additionalProperties"] = false.into();
         }
@@ -99,7 +106,11 @@ fn part_schema(part: &Part) -> Value {
             "additionalProperties": kind_schema(Kind::Text),
         });
     }
-    if part.entry.is_some() { map_of(schema) } else { schema }
+    if part.entry.is_some() {
+        map_of(schema)
+    } else {
+        schema
+    }
 }
 
 pub fn schema() -> Value {

@@ -19,8 +19,16 @@ use crate::{
 const DAY: Duration = Duration::from_secs(86_400);
 
 pub fn policy(root: &Field<'_>) -> Option<Policy> {
-    let block =
-        root.block(&["service", "owner", "runbook", "inbound", "dependencies", "switches", "slos", "waive"])?;
+    let block = root.block(&[
+        "service",
+        "owner",
+        "runbook",
+        "inbound",
+        "dependencies",
+        "switches",
+        "slos",
+        "waive",
+    ])?;
     let service = block.required("service", "NAME", name);
     // A dependency that has a mistake still counts as declared, so that a switch which relieves it
     // is not reported too.
@@ -31,15 +39,18 @@ pub fn policy(root: &Field<'_>) -> Option<Policy> {
             dependency(name, &field)
         })
     });
-    let switches =
-        block.optional("switches", |field| field.named(SWITCHES, |_, field| switch(&field, &declared)));
+    let switches = block.optional("switches", |field| {
+        field.named(SWITCHES, |_, field| switch(&field, &declared))
+    });
     Some(Policy {
         owner: block.optional("owner", prose),
         runbook: block.optional("runbook", prose),
         inbound: block.optional("inbound", inbound).unwrap_or_default(),
         dependencies: dependencies.unwrap_or_default(),
         switches: switches.unwrap_or_default(),
-        slos: block.optional("slos", |field| field.named(SLOS, |_, field| slo(&field))).unwrap_or_default(),
+        slos: block
+            .optional("slos", |field| field.named(SLOS, |_, field| slo(&field)))
+            .unwrap_or_default(),
         waive: block.optional("waive", waivers).unwrap_or_default(),
         service: service?,
     })
@@ -55,7 +66,8 @@ fn inbound(field: &Field<'_>) -> Option<Inbound> {
 }
 
 fn switch(field: &Field<'_>, dependencies: &[Name]) -> Option<Switch> {
-    let block = field.block_or_empty(&["kind", "tier", "users_lose", "keeps", "relieves", "runbook"])?;
+    let block =
+        field.block_or_empty(&["kind", "tier", "users_lose", "keeps", "relieves", "runbook"])?;
     let relieved = |field: Field<'_>| match name(&field)? {
         name if dependencies.contains(&name) => Some(name),
         name => {
@@ -70,7 +82,9 @@ fn switch(field: &Field<'_>, dependencies: &[Name]) -> Option<Switch> {
         tier: block.optional("tier", integer(1..=3)).unwrap_or(2),
         users_lose: block.optional("users_lose", prose),
         keeps: block.optional("keeps", prose),
-        relieves: block.optional("relieves", |field| field.list(relieved)).unwrap_or_default(),
+        relieves: block
+            .optional("relieves", |field| field.list(relieved))
+            .unwrap_or_default(),
         runbook: block.optional("runbook", prose),
         kind: block.required("kind", "brownout", |field| field.keyword(str::parse))?,
     })
@@ -80,7 +94,8 @@ fn slo(field: &Field<'_>) -> Option<Slo> {
     let block = field.block_or_empty(&["target", "period", "under", "degraded"])?;
     let target = |field: &Field<'_>| match field.parsed::<Ratio>()? {
         target if target.percent() > 0.0 && target.percent() < 100.0 => Some(target),
-        _ => field.refuse("must be above 0% and below 100%, so that there is an error budget: try 99.9%"),
+        _ => field
+            .refuse("must be above 0% and below 100%, so that there is an error budget: try 99.9%"),
     };
     let period = |field: &Field<'_>| match positive_duration(field)? {
         period if (7 * DAY..=90 * DAY).contains(&period) => Some(period),
@@ -89,7 +104,9 @@ fn slo(field: &Field<'_>) -> Option<Slo> {
     Some(Slo {
         period: block.optional("period", period).unwrap_or(30 * DAY),
         under: block.optional("under", positive_duration),
-        degraded: block.optional("degraded", |field| field.keyword(str::parse)).unwrap_or(Degraded::Good),
+        degraded: block
+            .optional("degraded", |field| field.keyword(str::parse))
+            .unwrap_or(Degraded::Good),
         target: block.required("target", "99.9%", target)?,
     })
 }

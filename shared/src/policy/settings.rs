@@ -19,11 +19,17 @@ struct Collector<'a> {
 
 impl Collector<'_> {
     fn block(&mut self, name: &str) -> Collector<'_> {
-        Collector { settings: self.settings, prefix: format!("{}{name}.", self.prefix) }
+        Collector {
+            settings: self.settings,
+            prefix: format!("{}{name}.", self.prefix),
+        }
     }
 
     fn put(&mut self, name: &str, value: &dyn Display) {
-        self.settings.push(Setting { field: format!("{}{name}", self.prefix), value: value.to_string() });
+        self.settings.push(Setting {
+            field: format!("{}{name}", self.prefix),
+            value: value.to_string(),
+        });
     }
 
     fn put_optional(&mut self, name: &str, value: Option<impl Display>) {
@@ -95,7 +101,10 @@ impl Collector<'_> {
         if let Some(bulkhead) = &dependency.bulkhead {
             self.put("bulkhead.max_concurrent", &bulkhead.max_concurrent);
             self.put("bulkhead.max_queued", &bulkhead.max_queued);
-            self.put_duration("bulkhead.max_wait", Some(bulkhead.max_wait).filter(|wait| !wait.is_zero()));
+            self.put_duration(
+                "bulkhead.max_wait",
+                Some(bulkhead.max_wait).filter(|wait| !wait.is_zero()),
+            );
         }
         if let Some(limit) = &dependency.rate_limit {
             self.rate_limit(limit);
@@ -119,7 +128,10 @@ impl Policy {
     /// Returns every setting in force, including defaults.
     pub fn settings(&self) -> Vec<Setting> {
         let mut settings = Vec::new();
-        let mut root = Collector { settings: &mut settings, prefix: String::new() };
+        let mut root = Collector {
+            settings: &mut settings,
+            prefix: String::new(),
+        };
         root.put("service", &self.service);
         root.put_optional("owner", self.owner.as_ref());
         root.put_optional("runbook", self.runbook.as_ref());
@@ -131,7 +143,9 @@ impl Policy {
             inbound.put("rate_limit.per_key", &limit.per_key);
         }
         for (name, dependency) in &self.dependencies {
-            root.block("dependencies").block(name).dependency(dependency);
+            root.block("dependencies")
+                .block(name)
+                .dependency(dependency);
         }
         for (name, switch) in &self.switches {
             let mut block = root.block(&format!("switches.{name}"));
@@ -159,7 +173,10 @@ impl Policy {
 pub fn diff(before: Option<&Policy>, after: &Policy) -> Vec<FieldChange> {
     let before = before.map(Policy::settings).unwrap_or_default();
     let after = after.settings();
-    let old_values: HashMap<_, _> = before.iter().map(|setting| (&setting.field, &setting.value)).collect();
+    let old_values: HashMap<_, _> = before
+        .iter()
+        .map(|setting| (&setting.field, &setting.value))
+        .collect();
     let kept_fields: HashSet<_> = after.iter().map(|setting| &setting.field).collect();
     let change_to = |field: &String, value: Option<&String>| FieldChange {
         field: field.clone(),

@@ -21,14 +21,17 @@ const MAX_WAIVERS: usize = 100;
 pub fn integer(range: RangeInclusive<u32>) -> impl Fn(&Field<'_>) -> Option<u32> {
     move |field| {
         field.scalar(|text| {
-            text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-                format!(
-                    "{} will not do: write a whole number from {} to {}",
-                    quoted(text),
-                    range.start(),
-                    range.end()
-                )
-            })
+            text.parse()
+                .ok()
+                .filter(|number| range.contains(number))
+                .ok_or_else(|| {
+                    format!(
+                        "{} will not do: write a whole number from {} to {}",
+                        quoted(text),
+                        range.start(),
+                        range.end()
+                    )
+                })
         })
     }
 }
@@ -59,7 +62,10 @@ pub fn prose(field: &Field<'_>) -> Option<String> {
 
 pub fn parse_positive_duration(text: &str) -> Result<Duration, String> {
     match quantity::duration(text)? {
-        Duration::ZERO => Err(format!("{} leaves no time: make it longer than zero", quoted(text))),
+        Duration::ZERO => Err(format!(
+            "{} leaves no time: make it longer than zero",
+            quoted(text)
+        )),
         duration => Ok(duration),
     }
 }
@@ -90,7 +96,11 @@ pub fn rate_limit(known: &'static [&'static str]) -> impl Fn(&Field<'_>) -> Opti
         let burst = block.optional("burst", integer(1..=MAX_COUNT));
         let per_key = block.optional("per_key", flag).unwrap_or(false);
         let rate = rate?;
-        Some(RateLimit { rate, burst: burst.unwrap_or(rate.per_second().ceil() as u32), per_key })
+        Some(RateLimit {
+            rate,
+            burst: burst.unwrap_or(rate.per_second().ceil() as u32),
+            per_key,
+        })
     }
 }
 

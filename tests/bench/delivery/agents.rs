@@ -1,5 +1,6 @@
-//! Fusebox's agents, all of one service. Like real ones, each has a stream and a second connection, on which it
-//! acknowledges when it is told to and reports every 5 s. They enforce nothing and keep no disk copy.
+//! Fusebox's agents, all of one service. Like real ones, each has a stream and a second connection,
+//! on which it acknowledges when it is told to and reports every 5 s. They enforce nothing and keep
+//! no disk copy.
 
 use std::{
     net::SocketAddr,
@@ -71,9 +72,16 @@ impl Agent {
             return format!(r#"{{{head},"brief":true}}"#);
         }
         let (each, all) = (ms / 120 + 1, (ms / 120 + 1) * 12);
-        let buckets =
-            Vec::from_iter(BOUNDS[15..27].iter().map(|bound| format!(r#""{bound}":{each}"#))).join(",");
-        let latency = format!(r#""latency":{{"total_us":{},"buckets":{{{buckets}}}}}"#, all * 9000);
+        let buckets = Vec::from_iter(
+            BOUNDS[15..27]
+                .iter()
+                .map(|bound| format!(r#""{bound}":{each}"#)),
+        )
+        .join(",");
+        let latency = format!(
+            r#""latency":{{"total_us":{},"buckets":{{{buckets}}}}}"#,
+            all * 9000
+        );
         let calls = format!(
             r#"{{"breaker":"closed","counts":{{"calls":{all},"attempts":{all},"successes":{all}}},{latency},"busy_ms":{}}}"#,
             all * 9
@@ -92,13 +100,16 @@ impl Agent {
             .filter(|id| !id.is_empty())
             .map(|id| format!("&holds={id}"))
             .unwrap_or_default();
-        let (mut line, path) =
-            (Line::to(self.server).await?, format!("{}/stream?boot=0123456789abcdef{holds}", self.path));
+        let (mut line, path) = (
+            Line::to(self.server).await?,
+            format!("{}/stream?boot=0123456789abcdef{holds}", self.path),
+        );
         let take = |name: &str, data: &str| {
             let known = &mut *self.known.lock().expect("nothing panics");
             if name == "heartbeat" {
                 let beat: Heartbeat = serde_json::from_str(data)?;
-                (known.ack_delay, known.brief_acks) = (beat.ack_delay(fastrand::f64()), beat.brief_acks);
+                (known.ack_delay, known.brief_acks) =
+                    (beat.ack_delay(fastrand::f64()), beat.brief_acks);
             } else {
                 known.revision = self.tally.take(data.as_bytes(), known.revision.number)?;
                 self.has_news.notify_one();
@@ -109,8 +120,10 @@ impl Agent {
     }
 
     async fn speak(&self, beat: Duration) -> anyhow::Result<()> {
-        let (mut line, mut due) =
-            (Line::to(self.server).await?, tokio::time::Instant::now() + beat.mul_f64(fastrand::f64()));
+        let (mut line, mut due) = (
+            Line::to(self.server).await?,
+            tokio::time::Instant::now() + beat.mul_f64(fastrand::f64()),
+        );
         let mut has_totals = false;
         loop {
             let (route, is_brief) = tokio::select! {
@@ -123,10 +136,14 @@ impl Agent {
                     ("acks", std::mem::replace(&mut has_totals, true) && self.known().brief_acks)
                 }
             };
-            line.send(&format!("{}/{route}", self.path), &self.token, self.status(is_brief))
-                .await?
-                .collect()
-                .await?;
+            line.send(
+                &format!("{}/{route}", self.path),
+                &self.token,
+                self.status(is_brief),
+            )
+            .await?
+            .collect()
+            .await?;
         }
     }
 
@@ -160,36 +177,65 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
         .request(reqwest::Method::POST, "/tokens")
         .json(&json!({ "role": "agent", "environment": "production" }));
     let created: serde_json::Value = created.send().await?.json().await?;
-    let (token, server) =
-        (created["secret"].as_str().context("no token")?, fleet.url.trim_start_matches("http://").parse()?);
+    let (token, server) = (
+        created["secret"].as_str().context("no token")?,
+        fleet.url.trim_start_matches("http://").parse()?,
+    );
     let beats = watch::Sender::new(HEARTBEAT_INTERVAL);
     let agent = |number, tally| {
-        let revision = Revision { number: 0, id: String::new() };
-        let known = Mutex::new(Known { revision, ack_delay: Duration::ZERO, brief_acks: false });
+        let revision = Revision {
+            number: 0,
+            id: String::new(),
+        };
+        let known = Mutex::new(Known {
+            revision,
+            ack_delay: Duration::ZERO,
+            brief_acks: false,
+        });
         let has_news = Notify::new();
         let path = format!("/api/v1{SERVICE}/instances/shop-6f7d9c5b8-{number:05}");
-        Agent { server, token: token.into(), path, started: Instant::now(), tally, known, has_news }
-            .run(beats.subscribe())
+        Agent {
+            server,
+            token: token.into(),
+            path,
+            started: Instant::now(),
+            tally,
+            known,
+            has_news,
+        }
+        .run(beats.subscribe())
     };
     let crowd = Crowd::gather(fleet.id(), size, agent).await?;
 
     // On a new connection each time, as from the command line.
     let flip = async |number: u64| {
-        let (mut line, terms) =
-            (Line::to(server).await?, json!({ "percent": number, "for": "1h", "reason": "A benchmark" }));
+        let (mut line, terms) = (
+            Line::to(server).await?,
+            json!({ "percent": number, "for": "1h", "reason": "A benchmark" }),
+        );
         let answer = line
-            .send(&format!("/api/v1{SERVICE}/switches/extras/engage"), TOKEN, terms.to_string())
+            .send(
+                &format!("/api/v1{SERVICE}/switches/extras/engage"),
+                TOKEN,
+                terms.to_string(),
+            )
             .await?
             .collect()
             .await?
             .to_bytes();
-        anyhow::ensure!(answer.starts_with(b"{\"position\""), "the flip was refused: {answer:?}");
+        anyhow::ensure!(
+            answer.starts_with(b"{\"position\""),
+            "the flip was refused: {answer:?}"
+        );
         Ok(())
     };
     let mut receipts = Vec::new();
     let until_complete = async |number, began: Instant| {
         while fleet.get(&format!("{SERVICE}/receipts/{number}")).await?["state"] != "complete" {
-            anyhow::ensure!(began.elapsed() < 6 * HEARTBEAT_INTERVAL, "a receipt was never complete");
+            anyhow::ensure!(
+                began.elapsed() < 6 * HEARTBEAT_INTERVAL,
+                "a receipt was never complete"
+            );
             sleep(Duration::from_millis(size as u64 / 200)).await;
         }
         receipts.push(began.elapsed());
@@ -204,7 +250,11 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Dur
         let began = Instant::now();
         flip(number).await?;
         let saved = began.elapsed();
-        flips.push(Flip { after: began - storm, saved, reached: crowd.tally.reached(number).await? - began });
+        flips.push(Flip {
+            after: began - storm,
+            saved,
+            reached: crowd.tally.reached(number).await? - began,
+        });
     }
     Ok((figures, median(receipts), flips))
 }

@@ -1,4 +1,5 @@
-//! The least that axum can do: an event stream of whatever was last posted, with nothing stored, checked or answered.
+//! The least that axum can do: an event stream of whatever was last posted, with nothing stored,
+//! checked or answered.
 
 use std::{convert::Infallible, net::SocketAddr, process::Stdio, sync::Arc};
 
@@ -45,7 +46,9 @@ pub async fn serve() -> anyhow::Result<()> {
 async fn follow(server: SocketAddr, tally: Arc<Tally>) -> anyhow::Result<()> {
     let (mut line, mut held) = (Line::to(server).await?, 0);
     each_event(line.send("/", "", String::new()).await?, |_, data| {
-        tally.take(data.as_bytes(), held).map(|change| held = change.number)
+        tally
+            .take(data.as_bytes(), held)
+            .map(|change| held = change.number)
     })
     .await
 }
@@ -56,11 +59,22 @@ pub async fn measure(size: usize) -> anyhow::Result<Figures> {
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()?;
-    let printed = BufReader::new(bare.stdout.take().context("no output")?).lines().next_line().await?;
+    let printed = BufReader::new(bare.stdout.take().context("no output")?)
+        .lines()
+        .next_line()
+        .await?;
     let server = printed.context("the server did not start")?.parse()?;
-    let post = async |number| Line::to(server).await?.send("/", "", snapshot(number)).await.map(drop);
+    let post = async |number| {
+        Line::to(server)
+            .await?
+            .send("/", "", snapshot(number))
+            .await
+            .map(drop)
+    };
     post(1).await?;
-    let crowd =
-        Crowd::gather(bare.id().context("it has stopped")?, size, |_, tally| follow(server, tally)).await?;
+    let crowd = Crowd::gather(bare.id().context("it has stopped")?, size, |_, tally| {
+        follow(server, tally)
+    })
+    .await?;
     crowd.measure(post, async |_, _| Ok(())).await
 }

@@ -1,4 +1,5 @@
-//! What the three kinds of client share: their own threads, their connections, and the count of who holds what.
+//! What the three kinds of client share: their own threads, their connections, and the count of who
+//! holds what.
 
 use std::{
     net::SocketAddr,
@@ -50,7 +51,10 @@ pub struct Tally {
 
 /// A snapshot of the size that Fusebox sends, for those that only carry it.
 pub fn snapshot(number: u64) -> String {
-    format!(r#"{{"revision":{{"number":{number},"id":"0123456789abcdef"}},"policy":"{}"}}"#, "x".repeat(640))
+    format!(
+        r#"{{"revision":{{"number":{number},"id":"0123456789abcdef"}},"policy":"{}"}}"#,
+        "x".repeat(640)
+    )
 }
 
 pub fn median(mut times: Vec<Duration>) -> Duration {
@@ -60,7 +64,10 @@ pub fn median(mut times: Vec<Duration>) -> Duration {
 
 fn resident_kib(process: u32) -> anyhow::Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .context("no VmRSS")?;
     Ok(line.trim_end_matches("kB").trim().parse()?)
 }
 
@@ -71,7 +78,8 @@ impl Tally {
         struct Snapshot {
             revision: Revision,
         }
-        let Snapshot { revision } = Snapshot::deserialize(&mut serde_json::Deserializer::from_slice(json))?;
+        let Snapshot { revision } =
+            Snapshot::deserialize(&mut serde_json::Deserializer::from_slice(json))?;
         for number in held + 1..=revision.number {
             if self.holders[number as usize].fetch_add(1, SeqCst) + 1 == self.size {
                 self.all_hold.send_replace((number, Instant::now()));
@@ -83,13 +91,18 @@ impl Tally {
     /// When the last client came to hold it.
     pub async fn reached(&self, number: u64) -> anyhow::Result<Instant> {
         let mut all_hold = self.all_hold.subscribe();
-        let seen = timeout(Duration::from_secs(120), all_hold.wait_for(|(held, _)| *held >= number)).await;
+        let seen = timeout(
+            Duration::from_secs(120),
+            all_hold.wait_for(|(held, _)| *held >= number),
+        )
+        .await;
         Ok(seen.context("a write never reached every client")??.1)
     }
 }
 
 impl Crowd {
-    /// Starts `size` clients of the process `server`, a thousand a second. Returns when all have held revision 1 for a while.
+    /// Starts `size` clients of the process `server`, a thousand a second. Returns when all have
+    /// held revision 1 for a while.
     pub async fn gather<F>(
         server: u32,
         size: usize,
@@ -99,8 +112,17 @@ impl Crowd {
         F: Future<Output = anyhow::Result<()>> + Send + 'static,
     {
         let holders = std::array::from_fn(|_| AtomicUsize::new(0));
-        let tally = Arc::new(Tally { size, holders, all_hold: watch::Sender::new((0, Instant::now())) });
-        let crowd = Self { tally, runtime: Some(Runtime::new()?), server, idle_kib: resident_kib(server)? };
+        let tally = Arc::new(Tally {
+            size,
+            holders,
+            all_hold: watch::Sender::new((0, Instant::now())),
+        });
+        let crowd = Self {
+            tally,
+            runtime: Some(Runtime::new()?),
+            server,
+            idle_kib: resident_kib(server)?,
+        };
         for number in 0..size {
             if let Some(runtime) = &crowd.runtime {
                 drop(runtime.spawn(client(number, crowd.tally.clone())));
@@ -168,7 +190,12 @@ impl Line {
     }
 
     /// A GET, unless there is a body.
-    pub async fn send(&mut self, path: &str, token: &str, body: String) -> anyhow::Result<Incoming> {
+    pub async fn send(
+        &mut self,
+        path: &str,
+        token: &str,
+        body: String,
+    ) -> anyhow::Result<Incoming> {
         let request = Request::builder()
             .method(if body.is_empty() { "GET" } else { "POST" })
             .uri(path)
@@ -176,7 +203,11 @@ impl Line {
         self.0.ready().await?;
         Ok(self
             .0
-            .send_request(request.header("authorization", format!("Bearer {token}")).body(body)?)
+            .send_request(
+                request
+                    .header("authorization", format!("Bearer {token}"))
+                    .body(body)?,
+            )
             .await?
             .into_body())
     }
@@ -191,7 +222,9 @@ pub async fn each_event(
     while let Some(frame) = body.frame().await {
         unread += str::from_utf8(&frame?.into_data().unwrap_or_default())?;
         while let Some(end) = unread.find("\n\n") {
-            let (name, data) = unread[..end].split_once("\ndata: ").context("not an event")?;
+            let (name, data) = unread[..end]
+                .split_once("\ndata: ")
+                .context("not an event")?;
             take(name.trim_start_matches("event: "), data)?;
             unread.drain(..end + 2);
         }

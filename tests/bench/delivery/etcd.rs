@@ -18,8 +18,10 @@ async fn watch(server: SocketAddr, tally: Arc<Tally>) -> anyhow::Result<()> {
     tokio::spawn(connection);
     let request = hyper::Request::post("http://bench/etcdserverpb.Watch/Watch")
         .header("content-type", "application/grpc");
-    let (answer, mut sending) =
-        client.ready().await?.send_request(request.header("te", "trailers").body(())?, false)?;
+    let (answer, mut sending) = client
+        .ready()
+        .await?
+        .send_request(request.header("te", "trailers").body(())?, false)?;
     sending.send_data(WATCH.into(), false)?;
     let (mut body, mut held) = (answer.await?.into_body(), 0);
     while let Some(data) = body.data().await.transpose()? {
@@ -32,7 +34,8 @@ async fn watch(server: SocketAddr, tally: Arc<Tally>) -> anyhow::Result<()> {
 }
 
 pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<Figures> {
-    let [url, peers] = [held_port()?.1, held_port()?.1].map(|port| format!("http://127.0.0.1:{port}"));
+    let [url, peers] =
+        [held_port()?.1, held_port()?.1].map(|port| format!("http://127.0.0.1:{port}"));
     let mut etcd = Command::new("etcd");
     etcd.arg("--data-dir")
         .arg(folder.join(format!("etcd-{size}")))
@@ -47,12 +50,23 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<Figures> {
         "--initial-advertise-peer-urls",
         &peers,
     ]);
-    let etcd = etcd.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn()?;
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let etcd = etcd
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?;
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()?;
     let put = async |number| {
-        let pair =
-            json!({ "key": BASE64_STANDARD.encode("k"), "value": BASE64_STANDARD.encode(snapshot(number)) });
-        client.post(format!("{url}/v3/kv/put")).json(&pair).send().await?.error_for_status()?;
+        let pair = json!({ "key": BASE64_STANDARD.encode("k"), "value": BASE64_STANDARD.encode(snapshot(number)) });
+        client
+            .post(format!("{url}/v3/kv/put"))
+            .json(&pair)
+            .send()
+            .await?
+            .error_for_status()?;
         anyhow::Ok(())
     };
     for _ in 0..100 {
@@ -62,7 +76,9 @@ pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<Figures> {
         }
     }
     let server = url.trim_start_matches("http://").parse()?;
-    let crowd =
-        Crowd::gather(etcd.id().context("etcd has stopped")?, size, |_, tally| watch(server, tally)).await?;
+    let crowd = Crowd::gather(etcd.id().context("etcd has stopped")?, size, |_, tally| {
+        watch(server, tally)
+    })
+    .await?;
     crowd.measure(put, async |_, _| Ok(())).await
 }

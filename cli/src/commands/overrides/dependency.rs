@@ -58,7 +58,9 @@ impl<Flags: Args> DependencyArgs<Flags> {
 
 impl DependencyArgs<EngageFlags> {
     async fn engage(&self, client: &Client, kind: OverrideKind) -> Outcome {
-        self.control(client, kind.control_kind()).engage(kind, &self.flags, None).await
+        self.control(client, kind.control_kind())
+            .engage(kind, &self.flags, None)
+            .await
     }
 }
 
@@ -67,8 +69,16 @@ impl Breaker {
         match self {
             Self::Open(args) => args.engage(client, OverrideKind::ForceOpen).await,
             Self::Close(args) => args.engage(client, OverrideKind::ForceClosed).await,
-            Self::Change(args) => args.control(client, ControlKind::Breaker).change(&args.flags, None).await,
-            Self::Release(args) => args.control(client, ControlKind::Breaker).release(&args.flags).await,
+            Self::Change(args) => {
+                args.control(client, ControlKind::Breaker)
+                    .change(&args.flags, None)
+                    .await
+            }
+            Self::Release(args) => {
+                args.control(client, ControlKind::Breaker)
+                    .release(&args.flags)
+                    .await
+            }
         }
     }
 }
@@ -77,8 +87,16 @@ impl Retries {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         match self {
             Self::Stop(args) => args.engage(client, OverrideKind::StopRetries).await,
-            Self::Change(args) => args.control(client, ControlKind::Retries).change(&args.flags, None).await,
-            Self::Release(args) => args.control(client, ControlKind::Retries).release(&args.flags).await,
+            Self::Change(args) => {
+                args.control(client, ControlKind::Retries)
+                    .change(&args.flags, None)
+                    .await
+            }
+            Self::Release(args) => {
+                args.control(client, ControlKind::Retries)
+                    .release(&args.flags)
+                    .await
+            }
         }
     }
 }

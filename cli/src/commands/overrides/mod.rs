@@ -77,20 +77,30 @@ impl ServiceControl<'_> {
         self.client.service_path(self.service, rest)
     }
 
-    async fn engage(&self, kind: OverrideKind, flags: &EngageFlags, percent: Option<Percent>) -> Outcome {
+    async fn engage(
+        &self,
+        kind: OverrideKind,
+        flags: &EngageFlags,
+        percent: Option<Percent>,
+    ) -> Outcome {
         let body = api::Engage {
             percent,
             lasts: flags.lasts,
             at_expiry: flags.at_expiry,
             reason: flags.reason.clone(),
         };
-        let result = self.client.post(&self.path(&kind.route(&self.control.name)), &body).await?;
+        let result = self
+            .client
+            .post(&self.path(&kind.route(&self.control.name)), &body)
+            .await?;
         self.report(result).await
     }
 
     async fn change(&self, flags: &ChangeFlags, percent: Option<Percent>) -> Outcome {
         if percent.is_none() && flags.lasts.is_none() && flags.at_expiry.is_none() {
-            return Err(Failure::Usage("say what to change, such as --for 1h".into()));
+            return Err(Failure::Usage(
+                "say what to change, such as --for 1h".into(),
+            ));
         }
         let service: Service = self.client.get(&self.path("")).await?;
         self.require_known_name(&service)?;
@@ -103,32 +113,53 @@ impl ServiceControl<'_> {
             version: Some(chosen.held.version),
         };
         let path = self.path(&format!("/overrides/{}", chosen.held.id));
-        self.report(self.client.write(Method::PATCH, &path, &body).await?).await
+        self.report(self.client.write(Method::PATCH, &path, &body).await?)
+            .await
     }
 
     /// Releases every override on the control.
     async fn release(&self, flags: &ReleaseFlags) -> Outcome {
-        let body = ReleaseAll { reason: flags.reason.clone(), seen: None };
-        let result = self.client.post(&self.path(&self.control.route("release")), &body).await?;
+        let body = ReleaseAll {
+            reason: flags.reason.clone(),
+            seen: None,
+        };
+        let result = self
+            .client
+            .post(&self.path(&self.control.route("release")), &body)
+            .await?;
         self.report(result).await
     }
 
     /// Refuses a misspelt name, which would otherwise look like a control with no override.
     fn require_known_name(&self, service: &Service) -> Outcome {
         let (noun, known): (&str, Vec<&str>) = match self.control.lever {
-            ControlKind::Switch => {
-                ("switch", service.switches.iter().map(|switch| switch.name.as_str()).collect())
-            }
+            ControlKind::Switch => (
+                "switch",
+                service
+                    .switches
+                    .iter()
+                    .map(|switch| switch.name.as_str())
+                    .collect(),
+            ),
             ControlKind::Breaker | ControlKind::Retries => (
                 "dependency",
-                service.dependencies.iter().map(|dependency| dependency.name.as_str()).collect(),
+                service
+                    .dependencies
+                    .iter()
+                    .map(|dependency| dependency.name.as_str())
+                    .collect(),
             ),
             ControlKind::Priority => return Ok(()),
         };
         if known.contains(&self.control.name.as_str()) {
             return Ok(());
         }
-        Err(Failure::unknown_name(noun, &self.control.name, self.service, &known))
+        Err(Failure::unknown_name(
+            noun,
+            &self.control.name,
+            self.service,
+            &known,
+        ))
     }
 
     /// Finds the only override on the control, or the only one that `--owner` names.
@@ -154,10 +185,14 @@ impl ServiceControl<'_> {
             return Ok(only);
         }
         if owners.is_empty() {
-            return Err(Failure::Failed(format!("there is no override on {control} to change")));
+            return Err(Failure::Failed(format!(
+                "there is no override on {control} to change"
+            )));
         }
         let owners = owners.join(", ");
-        Err(Failure::Failed(format!("the overrides on {control} are from {owners}: choose one with --owner")))
+        Err(Failure::Failed(format!(
+            "the overrides on {control} are from {owners}: choose one with --owner"
+        )))
     }
 
     /// Prints what the server did, and with `--wait` also whether the agents applied it.
@@ -165,7 +200,9 @@ impl ServiceControl<'_> {
         if !self.client.json {
             self.print_result(&result)?;
         }
-        self.wait.refresh_receipts(self.client, &mut result.receipt).await;
+        self.wait
+            .refresh_receipts(self.client, &mut result.receipt)
+            .await;
         if self.client.json {
             output::json(&result)?;
         } else if let Some(receipt) = &result.receipt {
@@ -177,7 +214,12 @@ impl ServiceControl<'_> {
     }
 
     fn print_result(&self, result: &OverrideResult) -> Outcome {
-        let Self { client, service, control, .. } = self;
+        let Self {
+            client,
+            service,
+            control,
+            ..
+        } = self;
         output::line(&format!(
             "{service} / {control} in {} is set to {}.",
             client.environment, result.position
@@ -189,7 +231,11 @@ impl ServiceControl<'_> {
                 output::line(&format!("  It is {}.", engaged.time_left(receipt.saved_at)))?;
             } else {
                 let duration = humanize(engaged.until.since(receipt.saved_at));
-                let then = if engaged.at_expiry == AtExpiry::Hold { "held" } else { "released" };
+                let then = if engaged.at_expiry == AtExpiry::Hold {
+                    "held"
+                } else {
+                    "released"
+                };
                 output::line(&format!("  It runs for {duration}, and is then {then}."))?;
                 if engaged.at_expiry == AtExpiry::Release && !engaged.kind.is_permissive() {
                     output::line(&format!("  {}", AtExpiry::PAGING_NOTE))?;
@@ -198,7 +244,11 @@ impl ServiceControl<'_> {
         }
         for released in &result.released {
             let owner = &released.source.name;
-            output::line(&format!("  Released {} by {owner}: {}", released.position(), released.reason))?;
+            output::line(&format!(
+                "  Released {} by {owner}: {}",
+                released.position(),
+                released.reason
+            ))?;
         }
         for warning in &result.warnings {
             output::note(&format!("  Warning: {warning}"));

@@ -36,14 +36,23 @@ pub struct PriorityArgs<Flags: Args> {
 impl<Flags: Args> PriorityArgs<Flags> {
     fn control<'a>(&'a self, client: &'a Client) -> ServiceControl<'a> {
         let control = ControlKind::Priority.on(&self.priority.name());
-        ServiceControl { client, service: &self.service, control, wait: &self.wait }
+        ServiceControl {
+            client,
+            service: &self.service,
+            control,
+            wait: &self.wait,
+        }
     }
 }
 
 impl Command {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
         match self {
-            Self::Shed(args) => args.control(client).engage(OverrideKind::Shed, &args.flags, None).await,
+            Self::Shed(args) => {
+                args.control(client)
+                    .engage(OverrideKind::Shed, &args.flags, None)
+                    .await
+            }
             Self::Change(args) => args.control(client).change(&args.flags, None).await,
             Self::Release(args) => args.control(client).release(&args.flags).await,
         }

@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use clap::Args;
-use fusebox_api::{Done, OverrideResult, ReleaseOverride, Service, StepDown, Switch, Why, plan::Period};
+use fusebox_api::{
+    Done, OverrideResult, ReleaseOverride, Service, StepDown, Switch, Why, plan::Period,
+};
 use fusebox_host::clock::now;
 use fusebox_shared::control::ControlState;
 use reqwest::Method;
@@ -48,14 +50,24 @@ impl Release {
         if self.id {
             release_by_id(&target, &self.flags).await
         } else if let Some(every) = self.step_every {
-            let result: OverrideResult =
-                client.post(&steps_path, &StepDown { every, reason, seen: None }).await?;
+            let result: OverrideResult = client
+                .post(
+                    &steps_path,
+                    &StepDown {
+                        every,
+                        reason,
+                        seen: None,
+                    },
+                )
+                .await?;
             for warning in &result.warnings {
                 output::note(&format!("Warning: {warning}"));
             }
             follow_steps(&target).await
         } else if self.stop_steps {
-            client.write::<Done>(Method::DELETE, &steps_path, &Why { reason }).await?;
+            client
+                .write::<Done>(Method::DELETE, &steps_path, &Why { reason })
+                .await?;
             follow_steps(&target).await
         } else {
             target.release(&self.flags).await
@@ -64,16 +76,28 @@ impl Release {
 }
 
 async fn release_by_id(target: &ServiceControl<'_>, flags: &ReleaseFlags) -> Outcome {
-    let ServiceControl { client, service, control, wait } = target;
+    let ServiceControl {
+        client,
+        service,
+        control,
+        wait,
+    } = target;
     let id = &control.name;
-    let body = ReleaseOverride { reason: flags.reason.clone(), version: None };
-    let mut result: OverrideResult =
-        client.post(&target.path(&format!("/overrides/{id}/release")), &body).await?;
+    let body = ReleaseOverride {
+        reason: flags.reason.clone(),
+        version: None,
+    };
+    let mut result: OverrideResult = client
+        .post(&target.path(&format!("/overrides/{id}/release")), &body)
+        .await?;
     wait.refresh_receipts(client, &mut result.receipt).await;
     if client.json {
         output::json(&result)?;
     } else {
-        output::line(&format!("Released override {id} of {service} in {}.", client.environment))?;
+        output::line(&format!(
+            "Released override {id} of {service} in {}.",
+            client.environment
+        ))?;
         for warning in &result.warnings {
             output::note(&format!("  Warning: {warning}"));
         }
@@ -87,19 +111,31 @@ async fn release_by_id(target: &ServiceControl<'_>, flags: &ReleaseFlags) -> Out
 /// Prints the state of a stepped release. With `--wait`, it prints each change until the release
 /// ends, and fails unless the switch is then back to normal.
 async fn follow_steps(target: &ServiceControl<'_>) -> Outcome {
-    let ServiceControl { client, control, wait, .. } = target;
+    let ServiceControl {
+        client,
+        control,
+        wait,
+        ..
+    } = target;
     let began = Instant::now();
     let mut last_printed = None;
     let switch = loop {
         let service: Service = client.get(&target.path("")).await?;
-        let Some(switch) = service.switches.into_iter().find(|switch| switch.name == control.name) else {
+        let Some(switch) = service
+            .switches
+            .into_iter()
+            .find(|switch| switch.name == control.name)
+        else {
             return Ok(());
         };
         if !client.json && last_printed.as_ref() != Some(&switch.stepping) {
             print_step(target, &switch)?;
             last_printed = Some(switch.stepping.clone());
         }
-        let is_in_progress = switch.stepping.as_ref().is_some_and(|steps| !steps.gone_back);
+        let is_in_progress = switch
+            .stepping
+            .as_ref()
+            .is_some_and(|steps| !steps.gone_back);
         if !wait.is_enabled || !is_in_progress {
             break switch;
         }
@@ -113,11 +149,18 @@ async fn follow_steps(target: &ServiceControl<'_>) -> Outcome {
         output::json(&switch)?;
     }
     let is_released = switch.stepping.is_none() && switch.position == ControlState::NORMAL;
-    if wait.is_enabled && !is_released { Err(Failure::Incomplete) } else { Ok(()) }
+    if wait.is_enabled && !is_released {
+        Err(Failure::Incomplete)
+    } else {
+        Ok(())
+    }
 }
 
 fn print_step(target: &ServiceControl<'_>, switch: &Switch) -> Outcome {
-    let mut text = format!("{} / {} is {}.", target.service, target.control, switch.position);
+    let mut text = format!(
+        "{} / {} is {}.",
+        target.service, target.control, switch.position
+    );
     if let Some(steps) = &switch.stepping {
         text += &format!(" {}", steps.sentence(now()));
     }

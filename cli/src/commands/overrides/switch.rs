@@ -1,4 +1,5 @@
-//! `fusebox engage` engages a brownout or a kill switch, and `fusebox change` changes that override.
+//! `fusebox engage` engages a brownout or a kill switch, and `fusebox change` changes that
+//! override.
 
 use clap::Args;
 use fusebox_shared::{
@@ -20,7 +21,12 @@ pub struct SwitchArgs {
 
 impl SwitchArgs {
     pub(super) fn control<'a>(&'a self, client: &'a Client, wait: &'a Wait) -> ServiceControl<'a> {
-        ServiceControl { client, service: &self.service, control: ControlKind::Switch.on(&self.switch), wait }
+        ServiceControl {
+            client,
+            service: &self.service,
+            control: ControlKind::Switch.on(&self.switch),
+            wait,
+        }
     }
 }
 
@@ -62,6 +68,9 @@ pub struct Change {
 
 impl Change {
     pub(crate) async fn run(self, client: &Client) -> Outcome {
-        self.switch.control(client, &self.wait).change(&self.flags, self.percent).await
+        self.switch
+            .control(client, &self.wait)
+            .change(&self.flags, self.percent)
+            .await
     }
 }

@@ -47,7 +47,11 @@ pub struct Rehearse {
 impl Rehearse {
     pub async fn run(self, connection: Connection) -> Outcome {
         let documents = input::read_policies(&self.files)?;
-        let client = if self.live { Some(Client::new(&connection)?) } else { None };
+        let client = if self.live {
+            Some(Client::new(&connection)?)
+        } else {
+            None
+        };
         let other_documents = match (&client, &self.against) {
             (Some(client), _) => Some(stable_policies(client).await?),
             (None, Some(file)) => Some(input::read_policies(slice::from_ref(file))?),
@@ -66,9 +70,15 @@ impl Rehearse {
             draft = rehearsal::over(&draft, live);
             let first_service = &documents[0].policy.service;
             entry = Some(first_service);
-            let assumed_entry = assumptions.get("entry").and_then(|name| name.trim().parse::<Name>().ok());
-            observed =
-                observed_traffic(client, live, assumed_entry.as_ref().unwrap_or(first_service)).await?;
+            let assumed_entry = assumptions
+                .get("entry")
+                .and_then(|name| name.trim().parse::<Name>().ok());
+            observed = observed_traffic(
+                client,
+                live,
+                assumed_entry.as_ref().unwrap_or(first_service),
+            )
+            .await?;
         }
 
         let scenarios = match &self.scenario {
@@ -101,9 +111,15 @@ fn policies(documents: &[ParsedPolicy]) -> Vec<&Policy> {
 /// Fetches the stable policy of every service in the environment.
 async fn stable_policies(client: &Client) -> Outcome<Vec<ParsedPolicy>> {
     let mut documents = Vec::new();
-    for current in client.get_all::<CurrentPolicy>(&client.environment_path("/policies")).await? {
+    for current in client
+        .get_all::<CurrentPolicy>(&client.environment_path("/policies"))
+        .await?
+    {
         if let Some(stable) = current.stable {
-            let file = PolicyFile { name: current.service.to_string(), text: stable.text };
+            let file = PolicyFile {
+                name: current.service.to_string(),
+                text: stable.text,
+            };
             documents.extend(input::parse_policies(&[file])?);
         }
     }
@@ -111,10 +127,16 @@ async fn stable_policies(client: &Client) -> Outcome<Vec<ParsedPolicy>> {
 }
 
 /// Fetches the observed traffic of `entry`, and of every service that its calls reach.
-async fn observed_traffic(client: &Client, live: &[&Policy], entry: &Name) -> Outcome<Observations> {
+async fn observed_traffic(
+    client: &Client,
+    live: &[&Policy],
+    entry: &Name,
+) -> Outcome<Observations> {
     let mut observed = Observations::new();
     for service in rehearsal::services_reached(live, entry) {
-        let traffic = client.get(&client.service_path(&service, "/observed")).await?;
+        let traffic = client
+            .get(&client.service_path(&service, "/observed"))
+            .await?;
         observed.insert(service, traffic);
     }
     Ok(observed)

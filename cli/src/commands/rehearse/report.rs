@@ -17,7 +17,11 @@ pub fn print(rehearsals: &[Rehearsal], other_heading: &str) -> Outcome {
         print_in_full(only, other_heading)?;
     } else {
         for rehearsal in rehearsals {
-            output::line(&format!("{:<11} {}", rehearsal.scenario.name(), rehearsal.verdict))?;
+            output::line(&format!(
+                "{:<11} {}",
+                rehearsal.scenario.name(),
+                rehearsal.verdict
+            ))?;
         }
     }
     print_assumptions(rehearsals)
@@ -32,7 +36,10 @@ fn print_in_full(rehearsal: &Rehearsal, other_heading: &str) -> Outcome {
         let rows = rows.map(|row| [row.label, row.draft, row.against.unwrap_or_default()]);
         output::table(["IN THE TROUBLE", "DRAFT", other_heading], rows)?;
     } else {
-        output::table(["IN THE TROUBLE", "DRAFT"], rows.map(|row| [row.label, row.draft]))?;
+        output::table(
+            ["IN THE TROUBLE", "DRAFT"],
+            rows.map(|row| [row.label, row.draft]),
+        )?;
     }
     print_timeline("DRAFT", &rehearsal.draft.series)?;
     if let Some(other) = &rehearsal.against {
@@ -46,22 +53,43 @@ fn print_timeline(heading: &str, series: &Series) -> Outcome {
     let seconds_per_row = seconds.div_ceil(MAX_TIMELINE_ROWS);
     let mut rows = Vec::new();
     for start in (0..seconds).step_by(seconds_per_row) {
-        rows.push(timeline_row(series, start..seconds.min(start + seconds_per_row)));
+        rows.push(timeline_row(
+            series,
+            start..seconds.min(start + seconds_per_row),
+        ));
     }
     output::blank_line()?;
-    output::table([heading, "ASKED/S", "USEFUL/S", "LOAD/S", "WORST P99", "BREAKERS OPEN"], rows)
+    output::table(
+        [
+            heading,
+            "ASKED/S",
+            "USEFUL/S",
+            "LOAD/S",
+            "WORST P99",
+            "BREAKERS OPEN",
+        ],
+        rows,
+    )
 }
 
 fn timeline_row(series: &Series, seconds: Range<usize>) -> [String; 6] {
     let length = seconds.len() as f64;
-    let per_second = |counts: &[u64]| figure(counts[seconds.clone()].iter().sum::<u64>() as f64 / length);
-    let worst_p99 = series.p99_ms[seconds.clone()].iter().flatten().copied().reduce(f64::max);
+    let per_second =
+        |counts: &[u64]| figure(counts[seconds.clone()].iter().sum::<u64>() as f64 / length);
+    let worst_p99 = series.p99_ms[seconds.clone()]
+        .iter()
+        .flatten()
+        .copied()
+        .reduce(f64::max);
     let mut open_breakers = Vec::new();
     for (call, open_shares) in &series.breakers_open {
         let mean = open_shares[seconds.clone()].iter().sum::<f64>() / length;
         if mean > 0.0 {
             // The share is rounded up, so that a breaker that opened briefly does not show as 0%.
-            open_breakers.push(format!("{call} {}", share((mean * 1e4).ceil() as u64, 10_000)));
+            open_breakers.push(format!(
+                "{call} {}",
+                share((mean * 1e4).ceil() as u64, 10_000)
+            ));
         }
     }
     [
@@ -76,8 +104,14 @@ fn timeline_row(series: &Series, seconds: Range<usize>) -> [String; 6] {
 
 fn print_assumptions(rehearsals: &[Rehearsal]) -> Outcome {
     let mut assumptions: Vec<&Assumption> = Vec::new();
-    for assumption in rehearsals.iter().flat_map(|rehearsal| &rehearsal.assumptions) {
-        if assumptions.iter().all(|earlier| earlier.key != assumption.key) {
+    for assumption in rehearsals
+        .iter()
+        .flat_map(|rehearsal| &rehearsal.assumptions)
+    {
+        if assumptions
+            .iter()
+            .all(|earlier| earlier.key != assumption.key)
+        {
             assumptions.push(assumption);
         }
     }

@@ -8,8 +8,12 @@ use super::{describe_health, describe_policy, overrides::Overrides};
 use crate::{client::Client, commands::conflict::print_conflict, failure::Outcome, output};
 
 pub async fn show(client: &Client) -> Outcome {
-    let active: Vec<ActiveOverride> = client.get_all(&client.environment_path("/overrides")).await?;
-    let mut services: Vec<ServiceSummary> = client.get_all(&client.environment_path("/services")).await?;
+    let active: Vec<ActiveOverride> = client
+        .get_all(&client.environment_path("/overrides"))
+        .await?;
+    let mut services: Vec<ServiceSummary> = client
+        .get_all(&client.environment_path("/services"))
+        .await?;
     services.sort_by_key(|service| service.state);
     let elsewhere = Overrides::fetch_elsewhere(client, None).await;
     if client.json {
@@ -22,13 +26,25 @@ pub async fn show(client: &Client) -> Outcome {
     }
     if services.is_empty() {
         elsewhere.print_elsewhere()?;
-        return output::line(&format!("{} has no services. Add one with fusebox apply.", client.environment));
+        return output::line(&format!(
+            "{} has no services. Add one with fusebox apply.",
+            client.environment
+        ));
     }
 
     print_conflicts(client, &services).await?;
-    let is_in_conflict = services.iter().any(|service| service.state == ServiceState::Conflict);
-    let unknown = services.iter().flat_map(|service| service.unknown_overrides.clone()).collect();
-    Overrides { active, unknown }.print(client, &format!("in {}", client.environment), is_in_conflict)?;
+    let is_in_conflict = services
+        .iter()
+        .any(|service| service.state == ServiceState::Conflict);
+    let unknown = services
+        .iter()
+        .flat_map(|service| service.unknown_overrides.clone())
+        .collect();
+    Overrides { active, unknown }.print(
+        client,
+        &format!("in {}", client.environment),
+        is_in_conflict,
+    )?;
     elsewhere.print_elsewhere()?;
     print_services(&services)?;
     print_troubles(&services)
@@ -64,15 +80,27 @@ fn print_services(services: &[ServiceSummary]) -> Outcome {
         ]
     });
     output::table(
-        ["SERVICE", "STATE", "BURN 5M/1H", "REQ/S", "RETRIES", "FALLBACK", "BREAKERS", "AGENTS", "POLICY"],
+        [
+            "SERVICE",
+            "STATE",
+            "BURN 5M/1H",
+            "REQ/S",
+            "RETRIES",
+            "FALLBACK",
+            "BREAKERS",
+            "AGENTS",
+            "POLICY",
+        ],
         rows,
     )
 }
 
 /// Explains what is wrong with each unhealthy service.
 fn print_troubles(services: &[ServiceSummary]) -> Outcome {
-    let unhealthy: Vec<_> =
-        services.iter().filter(|service| service.health.condition < ServiceState::NoAgents).collect();
+    let unhealthy: Vec<_> = services
+        .iter()
+        .filter(|service| service.health.condition < ServiceState::NoAgents)
+        .collect();
     if !unhealthy.is_empty() {
         output::blank_line()?;
     }

@@ -27,14 +27,21 @@ impl Status {
             None => environment::show(client).await?,
             Some(name) => service::show(client, name).await?,
         }
-        // A script does not read warnings, and it must not mistake an old state for the current one.
-        if client.has_stale_answer() { Err(Failure::Incomplete) } else { Ok(()) }
+        // A script does not read warnings, and it must not mistake an old state for the current
+        // one.
+        if client.has_stale_answer() {
+            Err(Failure::Incomplete)
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// Describes a service's stable policy version, and its rollout if it has one.
 fn describe_policy(service: &ServiceSummary) -> String {
-    let stable = service.policy_version.map_or("none".into(), |version| format!("v{version}"));
+    let stable = service
+        .policy_version
+        .map_or("none".into(), |version| format!("v{version}"));
     match &service.rollout {
         Some(rollout) => format!("{stable} ({})", rollout.sentence()),
         None => stable,

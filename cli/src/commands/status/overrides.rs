@@ -1,7 +1,7 @@
 //! Prints the overrides that are engaged, for `fusebox status`.
 //!
-//! Someone who asks for the status during an incident may have the wrong environment in mind. So the
-//! status also lists the overrides in the other environments that their token may read.
+//! Someone who asks for the status during an incident may have the wrong environment in mind. So
+//! the status also lists the overrides in the other environments that their token may read.
 
 use fusebox_api::{ActiveOverride, Environment, OverridePage};
 use fusebox_host::clock::now;
@@ -25,10 +25,13 @@ impl Overrides {
     /// be read, this prints a warning, and the command goes on without them.
     pub async fn fetch_elsewhere(client: &Client, service: Option<&Name>) -> Self {
         let mut overrides = Self::default();
-        let environments = client.get_all::<Environment>("/envs").await.unwrap_or_else(|failure| {
-            warn_of_unreadable("other environments", &failure);
-            Vec::new()
-        });
+        let environments = client
+            .get_all::<Environment>("/envs")
+            .await
+            .unwrap_or_else(|failure| {
+                warn_of_unreadable("other environments", &failure);
+                Vec::new()
+            });
         for Environment { name, .. } in environments {
             if name != client.environment
                 && let Err(failure) = overrides.add_from(client, &name, service).await
@@ -39,10 +42,19 @@ impl Overrides {
         overrides
     }
 
-    async fn add_from(&mut self, client: &Client, environment: &Name, service: Option<&Name>) -> Outcome {
+    async fn add_from(
+        &mut self,
+        client: &Client,
+        environment: &Name,
+        service: Option<&Name>,
+    ) -> Outcome {
         let path = format!("/envs/{environment}/overrides");
         let first_page: OverridePage = client.get(&path).await?;
-        let all = if first_page.next.is_none() { first_page.items } else { client.get_all(&path).await? };
+        let all = if first_page.next.is_none() {
+            first_page.items
+        } else {
+            client.get_all(&path).await?
+        };
         let is_wanted = |name: &Name| service.is_none_or(|service| service == name);
         for active in all {
             if is_wanted(&active.held.service) {
@@ -67,7 +79,9 @@ impl Overrides {
         if !self.is_empty() {
             self.print_table(|_| String::new())?;
         } else if client.has_stale_answer() {
-            output::line(&format!("This server knows of no override {scope}, but it may have missed one."))?;
+            output::line(&format!(
+                "This server knows of no override {scope}, but it may have missed one."
+            ))?;
         } else if client.has_left_out_items() {
             output::line(&format!(
                 "This command line can show no override {scope}, but it has left some items out."
@@ -93,17 +107,32 @@ impl Overrides {
     /// Begins each row with the prefix that `prefix_for` gives for its environment.
     fn print_table(&self, prefix_for: impl Fn(&Name) -> String) -> Outcome {
         if !self.active.is_empty() {
-            let rows = self.active.iter().map(|ActiveOverride { held, applied, agents, .. }| {
-                [
-                    format!("{}{} / {}", prefix_for(&held.environment), held.service, held.control()),
-                    held.position().to_string(),
-                    format!("{applied} of {agents}"),
-                    held.time_left(now()),
-                    held.source.name.clone(),
-                    truncate(&held.reason, MAX_CELL_CHARS),
-                ]
-            });
-            output::table(["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"], rows)?;
+            let rows = self.active.iter().map(
+                |ActiveOverride {
+                     held,
+                     applied,
+                     agents,
+                     ..
+                 }| {
+                    [
+                        format!(
+                            "{}{} / {}",
+                            prefix_for(&held.environment),
+                            held.service,
+                            held.control()
+                        ),
+                        held.position().to_string(),
+                        format!("{applied} of {agents}"),
+                        held.time_left(now()),
+                        held.source.name.clone(),
+                        truncate(&held.reason, MAX_CELL_CHARS),
+                    ]
+                },
+            );
+            output::table(
+                ["OVERRIDE", "STATE", "APPLIED", "TIME", "OWNER", "REASON"],
+                rows,
+            )?;
         }
         for sentence in &self.unknown {
             output::line(sentence)?;
@@ -116,6 +145,8 @@ fn warn_of_unreadable(environment: &str, failure: &Failure) {
     // A token may be limited to some environments, and that deserves no warning.
     let is_forbidden = matches!(failure, Failure::Refused(problem) if problem.status == 403);
     if !is_forbidden {
-        output::note(&format!("fusebox: the overrides in {environment} could not be read"));
+        output::note(&format!(
+            "fusebox: the overrides in {environment} could not be read"
+        ));
     }
 }

@@ -16,7 +16,9 @@ use crate::{
 
 pub async fn show(client: &Client, name: &Name) -> Outcome {
     let service: Service = client.get(&client.service_path(name, "")).await?;
-    let instances: Vec<Instance> = client.get_all(&client.service_path(name, "/instances")).await?;
+    let instances: Vec<Instance> = client
+        .get_all(&client.service_path(name, "/instances"))
+        .await?;
     let elsewhere = Overrides::fetch_elsewhere(client, Some(name)).await;
     if client.json {
         return output::json(&json!({
@@ -35,7 +37,11 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
         summary.revision.number,
         summary.agents.sentence()
     ))?;
-    output::line(&format!("{}. {}", summary.state.title(), describe_health(summary)))?;
+    output::line(&format!(
+        "{}. {}",
+        summary.state.title(),
+        describe_health(summary)
+    ))?;
     output::blank_line()?;
     if let Some(conflict) = &service.conflict {
         print_conflict(name, conflict)?;
@@ -52,7 +58,11 @@ pub async fn show(client: &Client, name: &Name) -> Outcome {
         active: service.overrides().cloned().collect(),
         unknown: summary.unknown_overrides.clone(),
     };
-    overrides.print(client, &format!("on {name} in {}", client.environment), service.conflict.is_some())?;
+    overrides.print(
+        client,
+        &format!("on {name} in {}", client.environment),
+        service.conflict.is_some(),
+    )?;
     elsewhere.print_elsewhere()?;
     print_switches(&service.switches)?;
     print_calls(&service)?;
@@ -88,17 +98,27 @@ fn print_suggestion(switch: &Switch) -> Outcome {
 /// Prints the changes that were made shortly before the trouble, since one may have caused it.
 async fn print_recent_changes(client: &Client, name: &Name) -> Outcome {
     // Only this part of the status needs the database, and the rest must be shown even without it.
-    let Ok(page) = client.get::<Page<AuditEntry>>(&client.service_path(name, "/prior-changes?limit=4")).await
+    let Ok(page) = client
+        .get::<Page<AuditEntry>>(&client.service_path(name, "/prior-changes?limit=4"))
+        .await
     else {
         return Ok(());
     };
     for entry in page.items {
         let age = humanize(now().since(entry.at));
         let service = entry.service.as_deref().unwrap_or_default();
-        let mut text = format!("{age} ago in {service}, {} {}.", entry.source.name, entry.describe());
-        let is_policy_change =
-            matches!(entry.action, Action::ApplyPolicy | Action::CompleteRollout | Action::AdvanceRollout);
-        let has_earlier_version = entry.after["version"].as_u64().is_some_and(|version| version > 1);
+        let mut text = format!(
+            "{age} ago in {service}, {} {}.",
+            entry.source.name,
+            entry.describe()
+        );
+        let is_policy_change = matches!(
+            entry.action,
+            Action::ApplyPolicy | Action::CompleteRollout | Action::AdvanceRollout
+        );
+        let has_earlier_version = entry.after["version"]
+            .as_u64()
+            .is_some_and(|version| version > 1);
         if is_policy_change && has_earlier_version {
             text += &format!(" See fusebox rollback {service}.");
         }
@@ -112,12 +132,21 @@ fn print_switches(switches: &[Switch]) -> Outcome {
         return Ok(());
     }
     let rows = switches.iter().map(|switch| {
-        let kind = if switch.declared { switch.kind.as_str() } else { "undeclared" };
+        let kind = if switch.declared {
+            switch.kind.as_str()
+        } else {
+            "undeclared"
+        };
         let mut checks = switch.activity();
         if let Some(steps) = &switch.stepping {
             checks += &format!(". {}", steps.sentence(now()));
         }
-        [switch.name.to_string(), kind.into(), switch.position.to_string(), checks]
+        [
+            switch.name.to_string(),
+            kind.into(),
+            switch.position.to_string(),
+            checks,
+        ]
     });
     output::table(["SWITCH", "KIND", "STATE", "CHECKS"], rows)?;
     output::blank_line()
@@ -134,18 +163,35 @@ fn print_calls(service: &Service) -> Outcome {
             .any(|dependency| *dependency.name == edge.dependency && !dependency.declared);
         let cell = |figure: fn(&Calls) -> String| edge.calls.as_ref().map_or("–".into(), figure);
         [
-            format!("{}{}", edge.dependency, if is_undeclared { " (undeclared)" } else { "" }),
+            format!(
+                "{}{}",
+                edge.dependency,
+                if is_undeclared { " (undeclared)" } else { "" }
+            ),
             cell(Calls::per_second),
             cell(Calls::failed_share),
             cell(Calls::rejected_share),
             cell(Calls::retry_share),
             cell(Calls::fallback_share),
             edge.breakers_sentence(),
-            edge.why.as_deref().or(edge.doubt()).unwrap_or_default().to_owned(),
+            edge.why
+                .as_deref()
+                .or(edge.doubt())
+                .unwrap_or_default()
+                .to_owned(),
         ]
     });
     output::table(
-        ["DEPENDENCY", "CALLS/S", "FAILED", "REJECTED", "RETRIES", "FALLBACK", "BREAKERS", "WHY"],
+        [
+            "DEPENDENCY",
+            "CALLS/S",
+            "FAILED",
+            "REJECTED",
+            "RETRIES",
+            "FALLBACK",
+            "BREAKERS",
+            "WHY",
+        ],
         rows,
     )?;
     output::blank_line()
@@ -155,9 +201,18 @@ fn print_calls(service: &Service) -> Outcome {
 fn print_notes(service: &Service) -> Outcome {
     let mut notes = Vec::new();
     for slo in &service.slos {
-        let mut note = format!("SLO {}: {}. {}.", slo.name, slo.last_minute.sentence(), slo.budget());
+        let mut note = format!(
+            "SLO {}: {}. {}.",
+            slo.name,
+            slo.last_minute.sentence(),
+            slo.budget()
+        );
         if let Some(alert) = slo.firing() {
-            note += &format!(" A {} alert fires: {}.", alert.severity, alert.long.sentence());
+            note += &format!(
+                " A {} alert fires: {}.",
+                alert.severity,
+                alert.long.sentence()
+            );
         }
         notes.push(note);
     }
@@ -168,7 +223,10 @@ fn print_notes(service: &Service) -> Outcome {
         notes.push(format!("Target {}: {}", target.instance, target.sentence()));
     }
     for setting in &service.unenforced {
-        notes.push(format!("Not enforced: {}, because {}.", setting.field, setting.why));
+        notes.push(format!(
+            "Not enforced: {}, because {}.",
+            setting.field, setting.why
+        ));
     }
     notes.extend(service.losses());
 
@@ -189,7 +247,9 @@ fn print_instances(instances: &[Instance]) -> Outcome {
         [
             instance.name.to_string(),
             instance.state.to_string(),
-            instance.revision.map_or("-".into(), |number| number.to_string()),
+            instance
+                .revision
+                .map_or("-".into(), |number| number.to_string()),
             instance.heard(now()),
             instance.notes().join(" "),
         ]

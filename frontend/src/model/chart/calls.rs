@@ -16,9 +16,9 @@ type Part<'a> = (&'a str, SeriesColor, &'a str);
 /// Builds an area for each part that the source reports. After the first `kept`, parts that are
 /// always zero are left out.
 fn stack(chart: &Chart, parts: &[Part<'_>], kept: usize) -> Vec<Series> {
-    let areas = parts
-        .iter()
-        .filter_map(|(name, color, counter)| Series::rate(chart, name, *color, Shape::Area, &[counter]));
+    let areas = parts.iter().filter_map(|(name, color, counter)| {
+        Series::rate(chart, name, *color, Shape::Area, &[counter])
+    });
     areas
         .enumerate()
         .filter(|(index, series)| *index < kept || series.has_any())
@@ -27,7 +27,10 @@ fn stack(chart: &Chart, parts: &[Part<'_>], kept: usize) -> Vec<Series> {
 }
 
 fn sum(chart: &Chart, parts: &[Part<'_>]) -> u64 {
-    total(chart, &Vec::from_iter(parts.iter().map(|(.., counter)| *counter)))
+    total(
+        chart,
+        &Vec::from_iter(parts.iter().map(|(.., counter)| *counter)),
+    )
 }
 
 fn traffic(chart: &Chart) -> Plot {
@@ -40,11 +43,25 @@ fn traffic(chart: &Chart) -> Plot {
         ("originals", SeriesColor::Calm, Calls.as_str()),
         ("retries", SeriesColor::Orange, Retries.as_str()),
         ("hedges", SeriesColor::Teal, Hedges.as_str()),
-        ("possible retries", SeriesColor::Amber, Figure::PossibleRetries.as_str()),
+        (
+            "possible retries",
+            SeriesColor::Amber,
+            Figure::PossibleRetries.as_str(),
+        ),
     ];
-    let skips =
-        [RetriesSkippedForBudget, RetriesSkippedForTime, RetriesSkippedForOverride].map(Counter::as_str);
-    let skipped = Series::rate(chart, "retries skipped", SeriesColor::Blue, Shape::Line, &skips);
+    let skips = [
+        RetriesSkippedForBudget,
+        RetriesSkippedForTime,
+        RetriesSkippedForOverride,
+    ]
+    .map(Counter::as_str);
+    let skipped = Series::rate(
+        chart,
+        "retries skipped",
+        SeriesColor::Blue,
+        Shape::Line,
+        &skips,
+    );
     let originals = sum(chart, &parts[..1]);
     let times = |sent: u64| format!("{:.2}", sent as f64 / originals as f64);
     let least = times(sum(chart, &parts[..3]));
@@ -60,12 +77,17 @@ fn traffic(chart: &Chart) -> Plot {
     } else {
         format!("Amplified {least}×")
     };
-    let skips = skipped.as_ref().map(|_| format!(", {} skipped", grouped(total(chart, &skips))));
+    let skips = skipped
+        .as_ref()
+        .map(|_| format!(", {} skipped", grouped(total(chart, &skips))));
     Plot {
         question,
         answer: amplification + &skips.unwrap_or_default(),
         unit: Unit::PerSecond,
-        series: stack(chart, &parts, 2).into_iter().chain(skipped.filter(Series::has_any)).collect(),
+        series: stack(chart, &parts, 2)
+            .into_iter()
+            .chain(skipped.filter(Series::has_any))
+            .collect(),
     }
 }
 
@@ -86,29 +108,63 @@ fn outcomes(chart: &Chart) -> Plot {
         ("failed", SeriesColor::Red, Figure::OtherFailures.as_str()),
     ];
     let rejections = [
-        ("rejected by breaker", SeriesColor::Amber, RejectedByBreaker.as_str()),
-        ("rejected by bulkhead", SeriesColor::Orange, RejectedByBulkhead.as_str()),
-        ("rejected by rate limit", SeriesColor::Blue, RejectedByRateLimit.as_str()),
-        ("rejected by deadline", SeriesColor::Slate, RejectedByDeadline.as_str()),
-        ("rejected", SeriesColor::Amber, Figure::OtherRejections.as_str()),
+        (
+            "rejected by breaker",
+            SeriesColor::Amber,
+            RejectedByBreaker.as_str(),
+        ),
+        (
+            "rejected by bulkhead",
+            SeriesColor::Orange,
+            RejectedByBulkhead.as_str(),
+        ),
+        (
+            "rejected by rate limit",
+            SeriesColor::Blue,
+            RejectedByRateLimit.as_str(),
+        ),
+        (
+            "rejected by deadline",
+            SeriesColor::Slate,
+            RejectedByDeadline.as_str(),
+        ),
+        (
+            "rejected",
+            SeriesColor::Amber,
+            Figure::OtherRejections.as_str(),
+        ),
     ];
     let parts = [&harmless[..], &failures, &rejections].concat();
     let all = sum(chart, &parts);
     let failed = sum(chart, &failures);
     let rejected = sum(chart, &rejections);
-    let reports_rejections = rejections.iter().any(|(.., counter)| chart.totals.contains_key(*counter));
+    let reports_rejections = rejections
+        .iter()
+        .any(|(.., counter)| chart.totals.contains_key(*counter));
     let answer = if !chart.totals.contains_key(Successes.as_str()) {
-        format!("{} rejected. Other outcomes are not reported", grouped(rejected))
+        format!(
+            "{} rejected. Other outcomes are not reported",
+            grouped(rejected)
+        )
     } else if all == 0 {
         "No attempts".into()
     } else if reports_rejections {
-        format!("{} failed, {} rejected", share(failed, all), share(rejected, all))
+        format!(
+            "{} failed, {} rejected",
+            share(failed, all),
+            share(rejected, all)
+        )
     } else {
         format!("{} failed", share(failed, all))
     };
     match stack(chart, &parts, 1) {
         series if series.is_empty() => unreported(question, chart, "outcomes"),
-        series => Plot { question, answer, unit: Unit::PerSecond, series },
+        series => Plot {
+            question,
+            answer,
+            unit: Unit::PerSecond,
+            series,
+        },
     }
 }
 
@@ -119,15 +175,32 @@ fn fallbacks(chart: &Chart) -> Plot {
         ("timeout", SeriesColor::Red, FallbacksForTimeout.as_str()),
         ("connect", SeriesColor::Brown, FallbacksForConnect.as_str()),
         ("error", SeriesColor::Wine, FallbacksForError.as_str()),
-        ("rejection", SeriesColor::Amber, FallbacksForRejection.as_str()),
-        ("cause not reported", SeriesColor::Amber, Figure::OtherFallbacks.as_str()),
+        (
+            "rejection",
+            SeriesColor::Amber,
+            FallbacksForRejection.as_str(),
+        ),
+        (
+            "cause not reported",
+            SeriesColor::Amber,
+            Figure::OtherFallbacks.as_str(),
+        ),
     ];
     let used = sum(chart, &parts);
     let calls = total(chart, &[Calls.as_str()]);
-    let answer = format!("{}, for {} of calls", count(used, "fallback"), share(used, calls));
+    let answer = format!(
+        "{}, for {} of calls",
+        count(used, "fallback"),
+        share(used, calls)
+    );
     match stack(chart, &parts, 1) {
         series if series.is_empty() => unreported(question, chart, "fallbacks"),
-        series => Plot { question, answer, unit: Unit::PerSecond, series },
+        series => Plot {
+            question,
+            answer,
+            unit: Unit::PerSecond,
+            series,
+        },
     }
 }
 
@@ -145,20 +218,28 @@ fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
     let Some(busy) = level("in flight", SeriesColor::Calm, Shape::Area, Figure::Busy) else {
         return unreported(question, chart, "calls in flight");
     };
-    let limit = level("limit", SeriesColor::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
+    let limit =
+        level("limit", SeriesColor::Red, Shape::Dashes, Figure::Capacity).filter(|_| is_one);
     let fullness = |limit: &Series| {
         let steps = busy.values.iter().zip(&limit.values);
         steps
             .filter_map(|(busy, limit)| Some((*busy)? / limit.filter(|value| *value > 0.0)?))
             .reduce(f64::max)
     };
-    let peak =
-        limit.as_ref().and_then(fullness).map(|full| format!("At most {}% full", figure(full * 100.0)));
+    let peak = limit
+        .as_ref()
+        .and_then(fullness)
+        .map(|full| format!("At most {}% full", figure(full * 100.0)));
     let waits = total(chart, &[Counter::Queued.as_str()]);
     let waited = total(chart, &[Figure::Waited.as_str()]);
-    let wait =
-        (waits > 0).then(|| format!(", mean wait {}", Unit::Millis.write(waited as f64 / waits as f64)));
-    let queued = level("queued", SeriesColor::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);
+    let wait = (waits > 0).then(|| {
+        format!(
+            ", mean wait {}",
+            Unit::Millis.write(waited as f64 / waits as f64)
+        )
+    });
+    let queued =
+        level("queued", SeriesColor::Amber, Shape::Area, Figure::Waited).filter(Series::has_any);
     Plot {
         question,
         answer: peak.unwrap_or("Over all instances".into()) + &wait.unwrap_or_default(),
@@ -168,9 +249,24 @@ fn bulkhead(chart: &Chart, is_one: bool) -> Plot {
 }
 
 pub fn call_plots(history: &History, is_one: bool) -> Vec<Plot> {
-    let Some(chart) = &history.calls else { return Vec::new() };
-    let limit = history.timeout_ms.map(|timeout| Series::threshold("timeout now", timeout, history.into()));
+    let Some(chart) = &history.calls else {
+        return Vec::new();
+    };
+    let limit = history
+        .timeout_ms
+        .map(|timeout| Series::threshold("timeout now", timeout, history.into()));
     let timeouts = count(total(chart, &[Counter::Timeouts.as_str()]), "timeout");
-    let took = latency("How close is latency to the timeout?", chart, timeouts, limit.into_iter().collect());
-    vec![traffic(chart), outcomes(chart), took, fallbacks(chart), bulkhead(chart, is_one)]
+    let took = latency(
+        "How close is latency to the timeout?",
+        chart,
+        timeouts,
+        limit.into_iter().collect(),
+    );
+    vec![
+        traffic(chart),
+        outcomes(chart),
+        took,
+        fallbacks(chart),
+        bulkhead(chart, is_one),
+    ]
 }

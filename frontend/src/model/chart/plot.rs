@@ -56,17 +56,32 @@ pub struct Drawing {
 
 impl Series {
     pub fn class(&self) -> String {
-        const COLORS: [&str; 10] =
-            ["calm", "slate", "blue", "teal", "amber", "orange", "brown", "red", "rose", "wine"];
-        format!("{} ink-{}", ["area", "line", "dashes"][self.shape as usize], COLORS[self.color as usize])
+        const COLORS: [&str; 10] = [
+            "calm", "slate", "blue", "teal", "amber", "orange", "brown", "red", "rose", "wine",
+        ];
+        format!(
+            "{} ink-{}",
+            ["area", "line", "dashes"][self.shape as usize],
+            COLORS[self.color as usize]
+        )
     }
 
     pub fn new(name: &str, color: SeriesColor, shape: Shape, values: Vec<Option<f64>>) -> Self {
-        Self { name: name.into(), color, shape, values }
+        Self {
+            name: name.into(),
+            color,
+            shape,
+            values,
+        }
     }
 
     pub fn threshold(name: &str, value: f64, axis: Axis) -> Self {
-        Self::new(name, SeriesColor::Red, Shape::Dashes, vec![Some(value); axis.steps])
+        Self::new(
+            name,
+            SeriesColor::Red,
+            Shape::Dashes,
+            vec![Some(value); axis.steps],
+        )
     }
 
     /// Builds a series of the sum of `counters` per second. Returns `None` if the source reports
@@ -78,13 +93,22 @@ impl Series {
         shape: Shape,
         counters: &[&str],
     ) -> Option<Self> {
-        let columns: Vec<_> = counters.iter().filter_map(|counter| chart.counts.get(*counter)).collect();
+        let columns: Vec<_> = counters
+            .iter()
+            .filter_map(|counter| chart.counts.get(*counter))
+            .collect();
         let rate = |(step, seconds): (usize, &Option<f64>)| {
             let counts = columns.iter().filter_map(|column| *column.get(step)?);
             Some(counts.map(|count| count as f64).reduce(|a, b| a + b)? / (*seconds)?)
         };
-        (!columns.is_empty())
-            .then(|| Self::new(name, color, shape, chart.seconds.iter().enumerate().map(rate).collect()))
+        (!columns.is_empty()).then(|| {
+            Self::new(
+                name,
+                color,
+                shape,
+                chart.seconds.iter().enumerate().map(rate).collect(),
+            )
+        })
     }
 
     pub fn has_any(&self) -> bool {
@@ -106,7 +130,11 @@ fn runs(steps: usize, holds: impl Fn(usize) -> bool) -> Vec<std::ops::Range<usiz
 
 /// Builds a path through the heights in `tops`. If there is a `floor`, the path returns along it to
 /// enclose an area.
-fn path(tops: &[Option<f64>], floor: Option<&[f64]>, edges: impl Fn(usize) -> (f64, f64)) -> String {
+fn path(
+    tops: &[Option<f64>],
+    floor: Option<&[f64]>,
+    edges: impl Fn(usize) -> (f64, f64),
+) -> String {
     let mut path = String::new();
     // Numbers are written as whole hundredths, because formatting fractions took most of the time
     // spent on drawing.
@@ -140,36 +168,73 @@ impl Plot {
                 Shape::Area => value.inspect(|value| *pile += value).map(|_| *pile),
                 Shape::Line | Shape::Dashes => *value,
             };
-            (floor, series.values.iter().zip(&mut pile).map(top).collect::<Vec<_>>())
+            (
+                floor,
+                series
+                    .values
+                    .iter()
+                    .zip(&mut pile)
+                    .map(top)
+                    .collect::<Vec<_>>(),
+            )
         };
         let layers: Vec<_> = self.series.iter().map(stacked).collect();
-        let scale =
-            Scale::holding(self.unit, layers.iter().flat_map(|(_, tops)| tops.iter().flatten().copied()));
+        let scale = Scale::holding(
+            self.unit,
+            layers
+                .iter()
+                .flat_map(|(_, tops)| tops.iter().flatten().copied()),
+        );
         let traced = |(floor, tops): &(Option<Vec<f64>>, Vec<Option<f64>>)| {
-            let tops: Vec<_> = tops.iter().map(|top| top.map(|top| scale.height(top))).collect();
-            let floor =
-                floor.as_ref().map(|floor| Vec::from_iter(floor.iter().map(|value| scale.height(*value))));
+            let tops: Vec<_> = tops
+                .iter()
+                .map(|top| top.map(|top| scale.height(top)))
+                .collect();
+            let floor = floor
+                .as_ref()
+                .map(|floor| Vec::from_iter(floor.iter().map(|value| scale.height(*value))));
             path(&tops, floor.as_deref(), |step| axis.edges(step))
         };
-        let measured = self.series.iter().filter(|series| series.shape != Shape::Dashes);
-        let is_gap =
-            |step| measured.clone().all(|series| series.values.get(step).is_none_or(Option::is_none));
+        let measured = self
+            .series
+            .iter()
+            .filter(|series| series.shape != Shape::Dashes);
+        let is_gap = |step| {
+            measured
+                .clone()
+                .all(|series| series.values.get(step).is_none_or(Option::is_none))
+        };
         let gaps = runs(axis.steps, is_gap)
             .into_iter()
             .map(|run| (axis.edges(run.start).0, axis.edges(run.end - 1).1));
-        Drawing { paths: layers.iter().map(traced).collect(), gaps: gaps.collect(), scale }
+        Drawing {
+            paths: layers.iter().map(traced).collect(),
+            gaps: gaps.collect(),
+            scale,
+        }
     }
 }
 
 /// Returns two paths: the area of all the traffic, and the area of its bad part.
 pub fn sparkline(Sparkline { all, bad }: &Sparkline) -> [String; 2] {
-    let most = all.iter().flatten().copied().fold(f32::MIN_POSITIVE, f32::max);
+    let most = all
+        .iter()
+        .flatten()
+        .copied()
+        .fold(f32::MIN_POSITIVE, f32::max);
     let width = 100.0 / all.len() as f64;
     let floor = vec![100.0; all.len()];
     // A step with data always has some height, so that it cannot be mistaken for a gap.
     let height = |value: f32| 94.0 - 94.0 * f64::from(value / most);
     let all: Vec<_> = all.iter().map(|value| value.map(height)).collect();
-    let bad: Vec<_> =
-        bad.iter().take(all.len()).map(|value| value.filter(|value| *value > 0.0).map(height)).collect();
-    [all, bad].map(|tops| path(&tops, Some(&floor), |step| (step as f64 * width, (step + 1) as f64 * width)))
+    let bad: Vec<_> = bad
+        .iter()
+        .take(all.len())
+        .map(|value| value.filter(|value| *value > 0.0).map(height))
+        .collect();
+    [all, bad].map(|tops| {
+        path(&tops, Some(&floor), |step| {
+            (step as f64 * width, (step + 1) as f64 * width)
+        })
+    })
 }

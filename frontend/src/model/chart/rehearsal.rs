@@ -17,29 +17,44 @@ type Line = (String, Vec<Option<f64>>);
 
 pub fn axis(rehearsal: &Rehearsal) -> Axis {
     let steps = rehearsal.draft.series.requests.len();
-    Axis { from: Time(0), until: Time(steps as i64 * 1000), step_ms: 1000, steps }
+    Axis {
+        from: Time(0),
+        until: Time(steps as i64 * 1000),
+        step_ms: 1000,
+        steps,
+    }
 }
 
 pub fn ticks(axis: Axis) -> Vec<(f64, String)> {
-    let gap =
-        [1, 2, 5, 10, 20, 60, 120, 300, 600].into_iter().find(|gap| axis.steps <= gap * 6).unwrap_or(1800);
-    (gap..axis.steps).step_by(gap).map(|second| (axis.edges(second).0, format!("{second} s"))).collect()
+    let gap = [1, 2, 5, 10, 20, 60, 120, 300, 600]
+        .into_iter()
+        .find(|gap| axis.steps <= gap * 6)
+        .unwrap_or(1800);
+    (gap..axis.steps)
+        .step_by(gap)
+        .map(|second| (axis.edges(second).0, format!("{second} s")))
+        .collect()
 }
 
 /// Marks where the simulated fault begins and ends.
 pub fn markers(rehearsal: &Rehearsal) -> Vec<Marker> {
-    let marker = |second: u32| Marker { position: axis(rehearsal).edges(second as usize).0, label: None };
-    [rehearsal.trouble_from_s, rehearsal.trouble_until_s].map(marker).into()
+    let marker = |second: u32| Marker {
+        position: axis(rehearsal).edges(second as usize).0,
+        label: None,
+    };
+    [rehearsal.trouble_from_s, rehearsal.trouble_until_s]
+        .map(marker)
+        .into()
 }
 
 /// `own` is the label of the policy that was rehearsed, as opposed to the one that it is compared
 /// with.
 pub fn plots(rehearsal: &Rehearsal, own: &str) -> Vec<Plot> {
-    let sides = rehearsal.against.iter().map(|live| ("Live", COLORS[0], live)).chain([(
-        own,
-        COLORS[1],
-        &rehearsal.draft,
-    )]);
+    let sides = rehearsal
+        .against
+        .iter()
+        .map(|live| ("Live", COLORS[0], live))
+        .chain([(own, COLORS[1], &rehearsal.draft)]);
     let lines = |of: &dyn Fn(&Outcome) -> Vec<Line>| {
         Vec::from_iter(sides.clone().flat_map(|(side, colors, outcome)| {
             let line = move |((name, values), color)| {
@@ -52,7 +67,12 @@ pub fn plots(rehearsal: &Rehearsal, own: &str) -> Vec<Plot> {
     let mut useful = lines(&|outcome| vec![(String::new(), counted(&outcome.series.useful))]);
     useful.insert(
         0,
-        Series::new("Asked", SeriesColor::Calm, Shape::Line, counted(&rehearsal.draft.series.requests)),
+        Series::new(
+            "Asked",
+            SeriesColor::Calm,
+            Shape::Line,
+            counted(&rehearsal.draft.series.requests),
+        ),
     );
     let load = lines(&|outcome| vec![(String::new(), counted(&outcome.series.load))]);
     let latency = lines(&|outcome| {
@@ -63,23 +83,56 @@ pub fn plots(rehearsal: &Rehearsal, own: &str) -> Vec<Plot> {
     });
     let breakers = lines(&|outcome| {
         let percent = |open: &[f64]| open.iter().map(|share| Some(100.0 * share)).collect();
-        outcome.series.breakers_open.iter().map(|(call, open)| (format!(", {call}"), percent(open))).collect()
+        outcome
+            .series
+            .breakers_open
+            .iter()
+            .map(|(call, open)| (format!(", {call}"), percent(open)))
+            .collect()
     });
     let unshown: usize = sides
         .clone()
-        .map(|(.., outcome)| outcome.series.breakers_open.len().saturating_sub(COLORS[0].len()))
+        .map(|(.., outcome)| {
+            outcome
+                .series
+                .breakers_open
+                .len()
+                .saturating_sub(COLORS[0].len())
+        })
         .sum();
     let opened = match (breakers.len(), unshown) {
         (0, _) => "No breaker opened.".into(),
-        (_, 0) if rehearsal.draft.series.breakers_open.is_empty() => "None opened in the draft".into(),
+        (_, 0) if rehearsal.draft.series.breakers_open.is_empty() => {
+            "None opened in the draft".into()
+        }
         (_, 0) => "Open or half-open".into(),
         _ => format!("{unshown} more opened, and are not drawn"),
     };
-    let plot = |question, answer: &str, unit, series| Plot { question, answer: answer.into(), unit, series };
+    let plot = |question, answer: &str, unit, series| Plot {
+        question,
+        answer: answer.into(),
+        unit,
+        series,
+    };
     vec![
-        plot("How many users are served?", "Answered well and in time", Unit::PerSecond, useful),
-        plot("What reaches the target?", &format!("Requests to {}", rehearsal.target), Unit::PerSecond, load),
-        plot("How long do users wait?", "Failures included", Unit::Millis, latency),
+        plot(
+            "How many users are served?",
+            "Answered well and in time",
+            Unit::PerSecond,
+            useful,
+        ),
+        plot(
+            "What reaches the target?",
+            &format!("Requests to {}", rehearsal.target),
+            Unit::PerSecond,
+            load,
+        ),
+        plot(
+            "How long do users wait?",
+            "Failures included",
+            Unit::Millis,
+            latency,
+        ),
         plot("Are breakers open?", &opened, Unit::Percent, breakers),
     ]
 }

@@ -34,8 +34,19 @@ pub fn verb(kind: OverrideKind) -> &'static str {
 
 impl ControlTarget {
     pub fn of(held: &Override) -> Self {
-        let Override { environment, service, target, kind, .. } = held.clone();
-        Self { environment, service, name: target, kind }
+        let Override {
+            environment,
+            service,
+            target,
+            kind,
+            ..
+        } = held.clone();
+        Self {
+            environment,
+            service,
+            name: target,
+            kind,
+        }
     }
 
     pub fn control(&self) -> Control {
@@ -52,9 +63,15 @@ impl ControlTarget {
     }
 
     pub(super) fn reach(&self, percent: Percent) -> String {
-        let Self { environment, service, .. } = self;
+        let Self {
+            environment,
+            service,
+            ..
+        } = self;
         match self.kind {
-            OverrideKind::Brownout => format!("for {}% of {service} in {environment}", percent.get()),
+            OverrideKind::Brownout => {
+                format!("for {}% of {service} in {environment}", percent.get())
+            }
             _ => format!("for all of {service} in {environment}"),
         }
     }
@@ -74,24 +91,44 @@ impl ControlTarget {
     }
 
     pub fn engage(&self, terms: OverrideTerms, reason: &Reason) -> WriteRequest {
-        let OverrideTerms { percent, lasts, at_expiry } = terms;
-        let body = json!({ "percent": percent, "for": lasts, "at_expiry": at_expiry, "reason": reason });
-        WriteRequest::new("POST", self.service_path() + &self.kind.route(&self.name), body)
+        let OverrideTerms {
+            percent,
+            lasts,
+            at_expiry,
+        } = terms;
+        let body =
+            json!({ "percent": percent, "for": lasts, "at_expiry": at_expiry, "reason": reason });
+        WriteRequest::new(
+            "POST",
+            self.service_path() + &self.kind.route(&self.name),
+            body,
+        )
     }
 
     /// `stays` is the control's state under the overrides that are not being released.
     pub fn release_sentence(&self, agents: u32, stays: ControlState) -> String {
-        let Self { environment, service, .. } = self;
+        let Self {
+            environment,
+            service,
+            ..
+        } = self;
         let control = self.control();
         let place = format!("{service} in {environment}, {}", count(agents, "instance"));
         match stays {
             ControlState::NORMAL => format!("Return {control} to NORMAL for all of {place}."),
-            _ => format!("Release one override on {control} of {place}. Another keeps it at {stays}."),
+            _ => format!(
+                "Release one override on {control} of {place}. Another keeps it at {stays}."
+            ),
         }
     }
 
     pub fn steps_sentence(&self, agents: u32, every: &str) -> String {
-        let Self { environment, service, name, .. } = self;
+        let Self {
+            environment,
+            service,
+            name,
+            ..
+        } = self;
         format!(
             "Step {name} down by quarters to NORMAL for {service} in {environment}, {}, watching each step for {every}. If the trouble returns, it goes back a step. The override keeps its end time.",
             count(agents, "instance")
@@ -103,7 +140,10 @@ impl ControlTarget {
     }
 
     pub fn steps(&self, seen: &[Override], every: &str, reason: &str) -> WriteRequest {
-        let mut write = WriteRequest { path: self.steps_path(), ..self.release_all(seen, reason) };
+        let mut write = WriteRequest {
+            path: self.steps_path(),
+            ..self.release_all(seen, reason)
+        };
         write.body["every"] = every.into();
         write
     }
@@ -111,9 +151,15 @@ impl ControlTarget {
     /// Builds the write that releases every override on the control. The server refuses it if they
     /// are no longer those in `seen`.
     pub fn release_all(&self, seen: &[Override], reason: &str) -> WriteRequest {
-        let seen: Vec<_> =
-            seen.iter().map(|held| json!({ "id": held.id, "version": held.version })).collect();
+        let seen: Vec<_> = seen
+            .iter()
+            .map(|held| json!({ "id": held.id, "version": held.version }))
+            .collect();
         let path = self.service_path() + &self.control().route("release");
-        WriteRequest::new("POST", path, json!({ "seen": seen, "reason": optional(reason) }))
+        WriteRequest::new(
+            "POST",
+            path,
+            json!({ "seen": seen, "reason": optional(reason) }),
+        )
     }
 }

@@ -15,7 +15,11 @@ fn held(percent: u64, until_minute: i64, version: u64) -> Override {
         kind: OverrideKind::Brownout,
         target: "recommendations".parse().unwrap(),
         percent: percent.try_into().unwrap(),
-        source: Source { kind: SourceKind::User, id: "u".into(), name: "ada".into() },
+        source: Source {
+            kind: SourceKind::User,
+            id: "u".into(),
+            name: "ada".into(),
+        },
         reason: "slow model".into(),
         engaged_at: Time(0),
         until: Time(until_minute * MINUTE),
@@ -26,24 +30,50 @@ fn held(percent: u64, until_minute: i64, version: u64) -> Override {
     }
 }
 
-fn flip(engaged: Option<Override>, replaced: Option<Override>, released: Vec<Override>) -> OverrideResult {
-    let position = engaged.as_ref().map_or(ControlState::NORMAL, Override::position);
-    OverrideResult { position, engaged, replaced, released, receipt: None, warnings: Vec::new() }
+fn flip(
+    engaged: Option<Override>,
+    replaced: Option<Override>,
+    released: Vec<Override>,
+) -> OverrideResult {
+    let position = engaged
+        .as_ref()
+        .map_or(ControlState::NORMAL, Override::position);
+    OverrideResult {
+        position,
+        engaged,
+        replaced,
+        released,
+        receipt: None,
+        warnings: Vec::new(),
+    }
 }
 
 #[test]
 fn the_sentence_says_what_where_how_many_and_until_when() {
     let brownout = ControlTarget::of(&held(100, 60, 1));
-    let kill = ControlTarget { kind: OverrideKind::Kill, ..brownout.clone() };
-    let terms =
-        OverrideTerms { percent: Percent::ALL, lasts: "1h".parse().unwrap(), at_expiry: AtExpiry::Release };
+    let kill = ControlTarget {
+        kind: OverrideKind::Kill,
+        ..brownout.clone()
+    };
+    let terms = OverrideTerms {
+        percent: Percent::ALL,
+        lasts: "1h".parse().unwrap(),
+        at_expiry: AtExpiry::Release,
+    };
 
     assert_eq!(
         brownout.engage_sentence(terms, 12, "04:10"),
         "Degrade recommendations for 100% of checkout in production, 12 instances, until 04:10 (1 h)."
     );
     assert_eq!(
-        kill.engage_sentence(OverrideTerms { at_expiry: AtExpiry::Hold, ..terms }, 1, "04:10"),
+        kill.engage_sentence(
+            OverrideTerms {
+                at_expiry: AtExpiry::Hold,
+                ..terms
+            },
+            1,
+            "04:10"
+        ),
         "Kill recommendations for all of checkout in production, 1 instance, until someone releases it; \
          overdue from 04:10 (1 h)."
     );
@@ -51,9 +81,16 @@ fn the_sentence_says_what_where_how_many_and_until_when() {
 
 #[test]
 fn an_extension_that_would_shorten_says_so() {
-    let hour = Amendment { percent: Percent::ALL, lasts: "1h".parse().ok(), at_expiry: AtExpiry::Release };
+    let hour = Amendment {
+        percent: Percent::ALL,
+        lasts: "1h".parse().ok(),
+        at_expiry: AtExpiry::Release,
+    };
 
-    assert!(hour.sentence(&held(100, 240, 1), Time(0), "01:00").ends_with("sooner than its present end."));
+    assert!(
+        hour.sentence(&held(100, 240, 1), Time(0), "01:00")
+            .ends_with("sooner than its present end.")
+    );
     assert_eq!(
         hour.sentence(&held(100, 30, 1), Time(0), "01:00"),
         "Keep recommendations degraded for 100% of checkout in production, until 01:00 (1 h)."
@@ -70,8 +107,11 @@ fn undoing_a_new_override_releases_only_that_one() {
 
 #[test]
 fn undoing_a_change_restores_the_share_and_the_end() {
-    let write =
-        undo(&flip(Some(held(100, 240, 2)), Some(held(25, 30, 1)), vec![]), Time(10 * MINUTE)).unwrap();
+    let write = undo(
+        &flip(Some(held(100, 240, 2)), Some(held(25, 30, 1)), vec![]),
+        Time(10 * MINUTE),
+    )
+    .unwrap();
 
     assert_eq!(
         write.body,
@@ -81,14 +121,32 @@ fn undoing_a_change_restores_the_share_and_the_end() {
 
 #[test]
 fn undoing_a_release_engages_it_again_if_it_was_the_only_override() {
-    assert!(undo(&flip(None, None, vec![held(25, 90, 1), held(50, 30, 1)]), Time(0)).is_err());
+    assert!(
+        undo(
+            &flip(None, None, vec![held(25, 90, 1), held(50, 30, 1)]),
+            Time(0)
+        )
+        .is_err()
+    );
     let released = flip(None, None, vec![held(50, 30, 1)]);
     let write = undo(&released, Time(10 * MINUTE)).unwrap();
 
-    assert_eq!(write.path, format!("{SERVICE}/switches/recommendations/engage"));
+    assert_eq!(
+        write.path,
+        format!("{SERVICE}/switches/recommendations/engage")
+    );
     assert_eq!(
         write.body,
         json!({ "percent": 50, "for": "1200000ms", "at_expiry": "release", "reason": "slow model" })
     );
-    assert!(undo(&OverrideResult { position: held(10, 5, 1).position(), ..released }, Time(0)).is_err());
+    assert!(
+        undo(
+            &OverrideResult {
+                position: held(10, 5, 1).position(),
+                ..released
+            },
+            Time(0)
+        )
+        .is_err()
+    );
 }

@@ -13,8 +13,8 @@ use crate::{
         watch::{Refresh, watch_all},
     },
     components::{
-        ActionButton, Badge, Dialogs, Field, Form, Modal, Select, Toast, confirm, empty, loaded, selector,
-        table,
+        ActionButton, Badge, Dialogs, Field, Form, Modal, Select, Toast, confirm, empty, loaded,
+        selector, table,
     },
     derived::Derived,
     model::{plan::WriteRequest, tone::Tone},
@@ -23,7 +23,10 @@ use crate::{
 const HEADINGS: &[&str] = &["Destination", "State", "Host", "Deliveries", ">Actions"];
 
 fn path(context: EnvironmentContext) -> String {
-    format!("{}/destinations", links::environment(&context.environment.get()))
+    format!(
+        "{}/destinations",
+        links::environment(&context.environment.get())
+    )
 }
 
 #[component]
@@ -36,9 +39,16 @@ pub fn Destinations() -> impl IntoView {
                 context.environment.get()
             )
         };
-        (table(HEADINGS, all, |destination| destination.name.to_string(), None, row), move || {
-            all.read().is_empty().then(|| empty(words()))
-        })
+        (
+            table(
+                HEADINGS,
+                all,
+                |destination| destination.name.to_string(),
+                None,
+                row,
+            ),
+            move || all.read().is_empty().then(|| empty(words())),
+        )
             .into_any()
     };
     view! {
@@ -53,16 +63,23 @@ fn row(destination: Derived<Destination>) -> AnyView {
     let toast = Toast::from_context();
     let submit = Submit::new();
     let first = destination.get();
-    let own = StoredValue::new(format!("{}/{}", path(EnvironmentContext::from_context()), first.name));
-    let look =
-        selector(destination, |destination| match (destination.failing_since, destination.delivered_at) {
+    let own = StoredValue::new(format!(
+        "{}/{}",
+        path(EnvironmentContext::from_context()),
+        first.name
+    ));
+    let look = selector(destination, |destination| {
+        match (destination.failing_since, destination.delivered_at) {
             (Some(_), _) => Tone::Failing.label("Failing"),
             (None, Some(_)) => Tone::Quiet.label("Delivering"),
             (None, None) => Tone::Unknown.label("Untried"),
-        });
+        }
+    });
     let test = move || {
         let write = WriteRequest::new("POST", format!("{}/test", own.get_value()), json!({}));
-        submit.send(Ok(write), move |_: Value| toast.show("A test notice is queued."));
+        submit.send(Ok(write), move |_: Value| {
+            toast.show("A test notice is queued.")
+        });
     };
     let words = "It gets no more notices, and those that wait for it are dropped.";
     let remove = move || {

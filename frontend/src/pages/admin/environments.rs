@@ -13,12 +13,25 @@ use crate::{
     model::plan::{WriteRequest, optional},
 };
 
-const HEADINGS: &[&str] = &["Environment", ">Services", "Policy changes", "Created", ">Actions"];
+const HEADINGS: &[&str] = &[
+    "Environment",
+    ">Services",
+    "Policy changes",
+    "Created",
+    ">Actions",
+];
 
 #[component]
 pub fn Environments() -> impl IntoView {
-    let list =
-        |all| table(HEADINGS, all, |environment: &Environment| environment.name.to_string(), None, row);
+    let list = |all| {
+        table(
+            HEADINGS,
+            all,
+            |environment: &Environment| environment.name.to_string(),
+            None,
+            row,
+        )
+    };
     view! {
         <AdminHeading title="Environments" add="Add environment" dialog=add />
         <div class="panel">{loaded(EnvironmentContext::from_context().environments, list)}</div>
@@ -27,20 +40,27 @@ pub fn Environments() -> impl IntoView {
 
 fn row(environment: Derived<Environment>) -> AnyView {
     let dialogs = Dialogs::from_context();
-    let Environment { name, created_at, .. } = environment.get();
+    let Environment {
+        name, created_at, ..
+    } = environment.get();
     let refusal = Signal::derive(move || {
         let environment = environment.read();
         if environment.name == Name::production() {
             return Some("Production is the default, and always exists.".to_owned());
         }
-        (environment.services > 0).then(|| "Only an environment with no services can be deleted.".to_owned())
+        (environment.services > 0)
+            .then(|| "Only an environment with no services can be deleted.".to_owned())
     });
     let press = move || {
         let name = environment.get().name;
         dialogs.open(move || delete(&name));
     };
     let approval = move || {
-        let Environment { name, needs_approval, .. } = environment.get();
+        let Environment {
+            name,
+            needs_approval,
+            ..
+        } = environment.get();
         dialogs.open(move || set_approval(&name, !needs_approval));
     };
     view! {
@@ -91,7 +111,10 @@ fn set_approval(name: &Name, needed: bool) -> AnyView {
             "Each policy change will wait for a second editor. Overrides and rollbacks never wait.",
         )
     } else {
-        ("Stop requiring approval", "Policy changes will go ahead on their author's word alone.")
+        (
+            "Stop requiring approval",
+            "Policy changes will go ahead on their author's word alone.",
+        )
     };
     view! {
         <FormDialog title=format!("Approval in {name}") act write>
@@ -105,8 +128,13 @@ fn set_approval(name: &Name, needed: bool) -> AnyView {
 fn delete(name: &Name) -> AnyView {
     let path = links::environment(name);
     let reason = RwSignal::new(String::new());
-    let write =
-        move || Ok(WriteRequest::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    let write = move || {
+        Ok(WriteRequest::new(
+            "DELETE",
+            path.clone(),
+            json!({ "reason": optional(&reason.get()) }),
+        ))
+    };
     view! {
         <FormDialog title=format!("Delete {name}") act="Delete environment" class="danger" write>
             <p class="sentence">"It has no services. Its entries in the audit log stay."</p>

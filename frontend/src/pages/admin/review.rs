@@ -16,8 +16,14 @@ pub fn access_review() -> AnyView {
         let request = auth.session()?.access_review?;
         let finish = move || {
             let request = request.clone();
-            dialogs
-                .open(move || confirm("Mark as reviewed", request.clone(), "POST", "/access-review".into()));
+            dialogs.open(move || {
+                confirm(
+                    "Mark as reviewed",
+                    request.clone(),
+                    "POST",
+                    "/access-review".into(),
+                )
+            });
         };
         let notice = view! {
             <div class="notices"><p class="notice tone-failing">

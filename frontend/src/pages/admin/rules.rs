@@ -21,7 +21,10 @@ use crate::{
 const HEADINGS: &[&str] = &["Rule", "Labels", "Degrades", "Last matched", ">Actions"];
 
 fn path(context: EnvironmentContext) -> String {
-    format!("{}/alert-rules", links::environment(&context.environment.get()))
+    format!(
+        "{}/alert-rules",
+        links::environment(&context.environment.get())
+    )
 }
 
 #[component]
@@ -29,11 +32,18 @@ pub fn Rules() -> impl IntoView {
     let context = EnvironmentContext::from_context();
     let list = move |all: Derived<Vec<AlertRule>>| {
         let none = move || {
-            all.read()
-                .is_empty()
-                .then(|| empty(format!("No alert engages anything in {}.", context.environment.get())))
+            all.read().is_empty().then(|| {
+                empty(format!(
+                    "No alert engages anything in {}.",
+                    context.environment.get()
+                ))
+            })
         };
-        (table(HEADINGS, all, |rule| rule.id.clone(), None, row), none).into_any()
+        (
+            table(HEADINGS, all, |rule| rule.id.clone(), None, row),
+            none,
+        )
+            .into_any()
     };
     let receiver = move || {
         let url = format!(
@@ -64,8 +74,7 @@ fn row(rule: Derived<AlertRule>) -> AnyView {
     let first = rule.get();
     let press = move || {
         let path = format!("{}/{}", path(context), rule.get().name);
-        let words =
-            "No alert will set it off again. An override that it has engaged stays until its time is up.";
+        let words = "No alert will set it off again. An override that it has engaged stays until its time is up.";
         dialogs.open(move || confirm("Remove rule", words.into(), "DELETE", path.clone()));
     };
     view! {
@@ -86,17 +95,24 @@ fn add() -> AnyView {
         ["", "", "", "", "100%", "1h"].map(|initial| RwSignal::new(initial.to_owned()));
     let write = move || {
         let mut wanted = Map::new();
-        for typed in
-            labels.get().trim().trim_matches(['{', '}']).split(',').filter(|pair| !pair.trim().is_empty())
+        for typed in labels
+            .get()
+            .trim()
+            .trim_matches(['{', '}'])
+            .split(',')
+            .filter(|pair| !pair.trim().is_empty())
         {
             let (name, value) = label(typed).map_err(|why| format!("Check the labels: {why}."))?;
             if wanted.insert(name, value.into()).is_some() {
                 return Err("A label is given twice. Make a rule for each of its values.".into());
             }
         }
-        let percent: fusebox_shared::switch::Percent =
-            share.get().parse().map_err(|why| format!("Check the share: {why}."))?;
-        let [name, service, switch] = [name, service, switch].map(|field| field.get().trim().to_owned());
+        let percent: fusebox_shared::switch::Percent = share
+            .get()
+            .parse()
+            .map_err(|why| format!("Check the share: {why}."))?;
+        let [name, service, switch] =
+            [name, service, switch].map(|field| field.get().trim().to_owned());
         let body = json!({ "name": name, "labels": wanted, "service": service, "switch": switch, "percent": percent, "for": lasts.get() });
         Ok(WriteRequest::new("POST", path(context), body))
     };

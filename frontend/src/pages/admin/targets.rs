@@ -13,12 +13,21 @@ use crate::{
         environment::EnvironmentContext,
         watch::{Refresh, watch_all},
     },
-    components::{ActionButton, Badge, Dialogs, Field, FormDialog, Presets, loaded, selector, table},
+    components::{
+        ActionButton, Badge, Dialogs, Field, FormDialog, Presets, loaded, selector, table,
+    },
     derived::Derived,
     model::plan::{WriteRequest, optional},
 };
 
-const HEADINGS: &[&str] = &["Service", "State", "URL", "Last scrape", ">Every", ">Actions"];
+const HEADINGS: &[&str] = &[
+    "Service",
+    "State",
+    "URL",
+    "Last scrape",
+    ">Every",
+    ">Actions",
+];
 
 fn path(context: EnvironmentContext) -> String {
     format!("{}/targets", links::environment(&context.environment.get()))
@@ -99,10 +108,19 @@ fn add() -> AnyView {
 }
 
 fn remove(target: &Target) -> AnyView {
-    let path = format!("{}/targets/{}", links::environment(&target.environment), target.id);
+    let path = format!(
+        "{}/targets/{}",
+        links::environment(&target.environment),
+        target.id
+    );
     let reason = RwSignal::new(String::new());
-    let write =
-        move || Ok(WriteRequest::new("DELETE", path.clone(), json!({ "reason": optional(&reason.get()) })));
+    let write = move || {
+        Ok(WriteRequest::new(
+            "DELETE",
+            path.clone(),
+            json!({ "reason": optional(&reason.get()) }),
+        ))
+    };
     let words = format!(
         "Stop scraping {} for {}. The history that it gave stays.",
         target.health.instance, target.service

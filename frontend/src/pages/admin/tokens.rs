@@ -11,7 +11,8 @@ use crate::{
         watch::{Refresh, watch_all},
     },
     components::{
-        ActionButton, Badge, Dialogs, Field, Form, Modal, Select, confirm, loaded, options, selector, table,
+        ActionButton, Badge, Dialogs, Field, Form, Modal, Select, confirm, loaded, options,
+        selector, table,
     },
     derived::Derived,
     model::{
@@ -47,8 +48,12 @@ fn row(token: Derived<Token>) -> AnyView {
         Some(_) => Tone::Unknown.label("Revoked"),
         None => Tone::Quiet.label("Active"),
     });
-    let refusal =
-        Signal::derive(move || token.read().revoked_at.map(|_| "It is already revoked.".to_owned()));
+    let refusal = Signal::derive(move || {
+        token
+            .read()
+            .revoked_at
+            .map(|_| "It is already revoked.".to_owned())
+    });
     let press = move || {
         let token = token.get();
         dialogs.open(move || revoke(&token));
@@ -82,7 +87,8 @@ fn create() -> AnyView {
         choices
     };
     let write = move || {
-        let scope = |text: RwSignal<String>, applies: bool| optional(&text.get()).filter(|_| applies);
+        let scope =
+            |text: RwSignal<String>, applies: bool| optional(&text.get()).filter(|_| applies);
         let body = json!({
             "name": optional(&name.get()), "role": role.get(), "environment": optional(&environment.get()),
             "service": scope(service, for_agent()), "secret": optional(&lost.get()), "reason": optional(&reason.get()),

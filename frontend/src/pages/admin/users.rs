@@ -29,7 +29,12 @@ pub fn Users() -> impl IntoView {
 
 fn row(user: Derived<User>) -> AnyView {
     let dialogs = Dialogs::from_context();
-    let User { name, created_at, single_sign_on, .. } = user.get();
+    let User {
+        name,
+        created_at,
+        single_sign_on,
+        ..
+    } = user.get();
     let open = move |dialog: fn(User) -> AnyView| {
         move || {
             let user = user.get();
@@ -38,11 +43,16 @@ fn row(user: Derived<User>) -> AnyView {
     };
     let disabled = selector(user, |user| user.disabled);
     let look = selector(disabled, |disabled| {
-        if *disabled { Tone::Unknown.label("Disabled") } else { Tone::Quiet.label("Active") }
+        if *disabled {
+            Tone::Unknown.label("Disabled")
+        } else {
+            Tone::Quiet.label("Active")
+        }
     });
     let about = name.to_string();
     let refusal = Signal::stored(
-        single_sign_on.then(|| "Their groups decide their role, and they have no password.".to_owned()),
+        single_sign_on
+            .then(|| "Their groups decide their role, and they have no password.".to_owned()),
     );
     view! {
         <tr>
@@ -71,7 +81,8 @@ fn add() -> AnyView {
         let body = json!({ "name": name.get(), "role": role.get(), "password": password.get(), "reason": optional(&reason.get()) });
         Ok(WriteRequest::new("POST", "/users", body))
     };
-    let hint = format!("At least {PASSWORD_MIN_CHARS} characters. They can change it under Account.");
+    let hint =
+        format!("At least {PASSWORD_MIN_CHARS} characters. They can change it under Account.");
     view! {
         <FormDialog title="Add a user" act="Add user" write>
             <Field label="Name" value=name first=true />
@@ -94,7 +105,11 @@ fn edit(user: User) -> AnyView {
             return Err("Nothing is changed yet.".into());
         }
         let body = json!({ "role": role, "password": password, "reason": optional(&reason.get()) });
-        Ok(WriteRequest::new("PATCH", format!("/users/{}", user.name), body))
+        Ok(WriteRequest::new(
+            "PATCH",
+            format!("/users/{}", user.name),
+            body,
+        ))
     };
     view! {
         <FormDialog title act="Save user" write>
@@ -109,7 +124,11 @@ fn edit(user: User) -> AnyView {
 fn toggle(User { name, disabled, .. }: User) -> AnyView {
     let reason = RwSignal::new(String::new());
     let (act, class, words) = if disabled {
-        (format!("Enable {name}"), "primary", format!("Let {name} sign in again."))
+        (
+            format!("Enable {name}"),
+            "primary",
+            format!("Let {name} sign in again."),
+        )
     } else {
         (
             format!("Disable {name}"),

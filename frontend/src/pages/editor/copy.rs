@@ -24,17 +24,31 @@ pub fn from_address(editor: EditorState) -> AnyView {
         Some((environment, version, query.get("base").parse::<u64>().ok()))
     });
     let offer = move |(environment, version, base): (Name, u64, Option<u64>)| {
-        let Some(base) = base else { return copy(editor, environment, version) };
+        let Some(base) = base else {
+            return copy(editor, environment, version);
+        };
         with_text(editor, &environment.clone(), version, move |text| {
             let origin = format!("version {version}");
             if base == 0 {
                 let blank = Draft::of(&editor.names.read_value().1, None);
-                return reopen(editor, Draft { text, origin, ..blank });
+                return reopen(
+                    editor,
+                    Draft {
+                        text,
+                        origin,
+                        ..blank
+                    },
+                );
             }
             with_text(editor, &environment, base, move |base_text| {
                 reopen(
                     editor,
-                    Draft { based_on: base, base: base_text, text: text.clone(), origin: origin.clone() },
+                    Draft {
+                        based_on: base,
+                        base: base_text,
+                        text: text.clone(),
+                        origin: origin.clone(),
+                    },
                 )
             })
         })
@@ -49,26 +63,31 @@ fn with_text(
     version: u64,
     show: impl Fn(String) -> AnyView + Send + 'static,
 ) -> AnyView {
-    let path = format!("{}/versions/{version}", links::service(environment, &editor.names.read_value().1));
+    let path = format!(
+        "{}/versions/{version}",
+        links::service(environment, &editor.names.read_value().1)
+    );
     let show: Box<dyn Fn(String) -> AnyView + Send> = Box::new(show);
     fetched(path, show)
 }
 
 /// This is separate from the generic `with_text`, so that it is compiled only once.
 fn fetched(path: String, show: Box<dyn Fn(String) -> AnyView + Send>) -> AnyView {
-    loaded(watch(Refresh::AfterChange, move || path.clone()), move |stored: Derived<Version>| {
-        show(stored.get_untracked().text)
-    })
+    loaded(
+        watch(Refresh::AfterChange, move || path.clone()),
+        move |stored: Derived<Version>| show(stored.get_untracked().text),
+    )
 }
 
 /// Opens an old version as a draft of the version that it was written against. Later changes must
 /// then be merged into it before it can be saved.
 fn reopen(editor: EditorState, draft: Draft) -> AnyView {
-    let question = editor
-        .draft
-        .read()
-        .is_changed()
-        .then(|| (format!("Replace your draft with {}? {DRAFT_IS_LOST}", draft.origin), ().into_any()));
+    let question = editor.draft.read().is_changed().then(|| {
+        (
+            format!("Replace your draft with {}? {DRAFT_IS_LOST}", draft.origin),
+            ().into_any(),
+        )
+    });
     take_or_ask(editor, draft, question)
 }
 
@@ -84,19 +103,33 @@ fn copy(editor: EditorState, environment: Name, version: u64) -> AnyView {
         });
         let offer = move || {
             let latest = editor.latest.get();
-            let lost = editor.checker.read_value().overwritten(&text, "", &latest.text);
+            let lost = editor
+                .checker
+                .read_value()
+                .overwritten(&text, "", &latest.text);
             let mut words = format!("Replace the policy here with {origin}?");
             let mut detail = None;
             if latest.based_on > 0 && !lost.is_empty() {
-                let fate = if editor.has_candidate.get() { ", which is not stable yet" } else { "" };
-                words += &format!(" Once saved, it changes these in version {}{fate}.", latest.based_on);
+                let fate = if editor.has_candidate.get() {
+                    ", which is not stable yet"
+                } else {
+                    ""
+                };
+                words += &format!(
+                    " Once saved, it changes these in version {}{fate}.",
+                    latest.based_on
+                );
                 detail = Some(overwritten(&lost));
             }
             if has_draft.get() {
                 words += &format!(" {DRAFT_IS_LOST}");
                 detail = detail.or(Some(().into_any()));
             }
-            let draft = Draft { text: text.clone(), origin: origin.clone(), ..latest };
+            let draft = Draft {
+                text: text.clone(),
+                origin: origin.clone(),
+                ..latest
+            };
             take_or_ask(editor, draft, detail.map(|detail| (words, detail)))
         };
         offer.into_any()
@@ -106,7 +139,9 @@ fn copy(editor: EditorState, environment: Name, version: u64) -> AnyView {
 /// Asks `question` before using `draft`. If there is no question, `draft` is used at once.
 fn take_or_ask(editor: EditorState, draft: Draft, question: Option<(String, AnyView)>) -> AnyView {
     let leave = Callback::new(move |()| {
-        editor.address.change(|query| query.with("from", "").with("version", "").with("base", ""));
+        editor
+            .address
+            .change(|query| query.with("from", "").with("version", "").with("base", ""));
     });
     let take = Callback::new(move |()| {
         editor.keep(Some(draft.clone()));
@@ -116,12 +151,17 @@ fn take_or_ask(editor: EditorState, draft: Draft, question: Option<(String, AnyV
         Effect::new(move || untrack(|| take.run(())));
         return ().into_any();
     };
-    choice(words, detail, [("Replace it", take), ("Keep what is here", leave)])
+    choice(
+        words,
+        detail,
+        [("Replace it", take), ("Keep what is here", leave)],
+    )
 }
 
 /// Lists the settings and comments of another version that the draft would drop.
 pub fn overwritten(lost: &Overwritten) -> AnyView {
-    let comment = |text: &String| view! { <li><code>{text.clone()}</code><ins>"removed"</ins></li> };
+    let comment =
+        |text: &String| view! { <li><code>{text.clone()}</code><ins>"removed"</ins></li> };
     view! {
         {(!lost.changes.is_empty()).then(|| diff(&lost.changes))}
         {(!lost.comments.is_empty()).then(|| view! { <ul class="diff" tabindex="0">{lost.comments.iter().map(comment).collect_view()}</ul> })}

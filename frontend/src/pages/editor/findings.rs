@@ -20,12 +20,17 @@ fn item(look: StatusLabel, place: AnyView, rule: String, words: String) -> AnyVi
 }
 
 fn link(words: String, go: Callback<()>) -> AnyView {
-    view! { <button type="button" class="fold" on:click=move |_| go.run(())>{words}</button> }.into_any()
+    view! { <button type="button" class="fold" on:click=move |_| go.run(())>{words}</button> }
+        .into_any()
 }
 
 fn list(items: Vec<AnyView>, of: usize) -> AnyView {
-    let rest = (of > items.len())
-        .then(|| empty(format!("And {} more. fusebox lint lists them all.", of - items.len())));
+    let rest = (of > items.len()).then(|| {
+        empty(format!(
+            "And {} more. fusebox lint lists them all.",
+            of - items.len()
+        ))
+    });
     view! { <ul class="findings" tabindex="0">{items}</ul>{rest} }.into_any()
 }
 
@@ -33,32 +38,49 @@ fn list(items: Vec<AnyView>, of: usize) -> AnyView {
 pub fn remarks(all: &[Annotation], editor: Option<EditorState>) -> AnyView {
     let remark = |remark: &Annotation| {
         let place = match editor.zip(remark.section.clone()) {
-            Some((editor, section)) => {
-                link(remark.place.clone(), Callback::new(move |()| editor.show(&section)))
-            }
+            Some((editor, section)) => link(
+                remark.place.clone(),
+                Callback::new(move |()| editor.show(&section)),
+            ),
             None => remark.place.clone().into_any(),
         };
-        item(remark.into(), place, remark.rule.clone(), remark.words.clone())
+        item(
+            remark.into(),
+            place,
+            remark.rule.clone(),
+            remark.words.clone(),
+        )
     };
     list(all.iter().take(MAX_SHOWN).map(remark).collect(), all.len())
 }
 
 pub fn findings(editor: EditorState) -> AnyView {
-    let found = selector(editor.sheet, |sheet| (sheet.mistakes.clone(), sheet.remarks.clone()));
-    let mistake = move |Diagnostic { line, field, message, .. }: Diagnostic| {
+    let found = selector(editor.sheet, |sheet| {
+        (sheet.mistakes.clone(), sheet.remarks.clone())
+    });
+    let mistake = move |Diagnostic {
+                            line,
+                            field,
+                            message,
+                            ..
+                        }: Diagnostic| {
         let go = Callback::new(move |()| {
             editor.address.set("view", "yaml");
             editor.line.set(Some(line));
         });
         item(
             Tone::Failing.label("Mistake"),
-            (line > 0).then(|| link(format!("line {line}"), go)).into_any(),
+            (line > 0)
+                .then(|| link(format!("line {line}"), go))
+                .into_any(),
             field,
             message,
         )
     };
     let body = move || match found.get() {
-        (mistakes, _) if !mistakes.is_empty() => list(mistakes.into_iter().map(mistake).collect(), 0),
+        (mistakes, _) if !mistakes.is_empty() => {
+            list(mistakes.into_iter().map(mistake).collect(), 0)
+        }
         (_, all) if all.is_empty() => empty("No findings."),
         (_, all) => remarks(&all, Some(editor)),
     };

@@ -21,7 +21,11 @@ pub fn form(editor: EditorState) -> AnyView {
         (_, true, _) => empty("The draft has no such section."),
         (.., section) => (
             head(editor, section),
-            rows(blocks, |shown| shown.title.clone(), move |shown| block(editor, shown)),
+            rows(
+                blocks,
+                |shown| shown.title.clone(),
+                move |shown| block(editor, shown),
+            ),
         )
             .into_any(),
     };
@@ -35,14 +39,27 @@ pub fn form(editor: EditorState) -> AnyView {
     .into_any()
 }
 
-fn chapter(editor: EditorState, OutlineGroup { path, title, entry, names }: OutlineGroup) -> AnyView {
+fn chapter(
+    editor: EditorState,
+    OutlineGroup {
+        path,
+        title,
+        entry,
+        names,
+    }: OutlineGroup,
+) -> AnyView {
     let link = move |label: String, path: String| {
         let own = path.clone();
         let pressed = move || (*editor.section.read() == own).to_string();
         view! { <button type="button" aria-pressed=pressed on:click=move |_| editor.show(&path)>{label}</button> }
     };
-    let Some(entry) = entry else { return link(title, path).into_any() };
-    let entries = names.into_iter().map(|name| link(name.clone(), format!("{path}/{name}"))).collect_view();
+    let Some(entry) = entry else {
+        return link(title, path).into_any();
+    };
+    let entries = names
+        .into_iter()
+        .map(|name| link(name.clone(), format!("{path}/{name}")))
+        .collect_view();
     let dialogs = Dialogs::from_context();
     let label = format!("Add {entry}");
     let add = move |_| {
@@ -66,7 +83,9 @@ fn head(editor: EditorState, section: String) -> Option<AnyView> {
 }
 
 fn block(editor: EditorState, block: Derived<Block>) -> AnyView {
-    let Block { title, optional, .. } = block.get();
+    let Block {
+        title, optional, ..
+    } = block.get();
     let inputs = selector(block, |block| block.inputs.clone());
     let absent = selector(inputs, Vec::is_empty);
     let toggle = optional.map(|path| {
@@ -88,11 +107,21 @@ view! {
 }
 
 fn input(editor: EditorState, input: Derived<Input>) -> AnyView {
-    let Input { path, label, placeholder, choices, wide, help, .. } = input.get();
+    let Input {
+        path,
+        label,
+        placeholder,
+        choices,
+        wide,
+        help,
+        ..
+    } = input.get();
     // The draft normalises what is typed. The field shows the typed text until it loses the focus,
     // so that the caret does not jump.
     let typed = RwSignal::new(None::<String>);
-    let value = selector(input, move |input| typed.get().unwrap_or_else(|| input.value.clone()));
+    let value = selector(input, move |input| {
+        typed.get().unwrap_or_else(|| input.value.clone())
+    });
     let set = move |words: String| editor.change(&|checker, text| checker.set(text, &path, &words));
     let invalid = move || (!input.read().mistake.is_empty()).then_some("true");
     let control = if choices.is_empty() {
@@ -116,12 +145,22 @@ fn input(editor: EditorState, input: Derived<Input>) -> AnyView {
         .into_any()
     } else {
         let option = move |own: String| {
-            let words = if own.is_empty() { format!("({placeholder})") } else { own.clone() };
+            let words = if own.is_empty() {
+                format!("({placeholder})")
+            } else {
+                own.clone()
+            };
             view! { <option value=own.clone() prop:selected=move || *value.read() == own>{words}</option> }
         };
         let all = selector(value, move |value| {
-            let odd = Some(value.clone()).filter(|value| !value.is_empty() && !choices.contains(value));
-            Vec::from_iter([String::new()].into_iter().chain(choices.clone()).chain(odd))
+            let odd =
+                Some(value.clone()).filter(|value| !value.is_empty() && !choices.contains(value));
+            Vec::from_iter(
+                [String::new()]
+                    .into_iter()
+                    .chain(choices.clone())
+                    .chain(odd),
+            )
         });
         view! {
             <select aria-invalid=invalid on:change=move |event| set(event_target_value(&event))>

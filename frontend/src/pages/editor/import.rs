@@ -22,7 +22,12 @@ pub fn dialog(editor: EditorState) -> AnyView {
     let [settings, profiles, release] = [pasted, String::new(), String::new()].map(RwSignal::new);
     let imported = Derived::new(move |_| {
         let settings = Some(settings.get()).filter(|text| !text.trim().is_empty())?;
-        Some(editor.checker.try_get_value()?.import(&into, &settings, &profiles.get(), &release.get()))
+        Some(editor.checker.try_get_value()?.import(
+            &into,
+            &settings,
+            &profiles.get(),
+            &release.get(),
+        ))
     });
     let submit = move |event: SubmitEvent| {
         event.prevent_default();

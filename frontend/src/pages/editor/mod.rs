@@ -64,7 +64,10 @@ fn page(editor: EditorState) -> AnyView {
     let dialogs = Dialogs::from_context();
     let (environment, name) = editor.names.get_value();
     let shown = selector(editor.address.query, |query| {
-        ["yaml", "rehearse"].into_iter().find(|view| *view == query.get("view")).unwrap_or("")
+        ["yaml", "rehearse"]
+            .into_iter()
+            .find(|view| *view == query.get("view"))
+            .unwrap_or("")
     });
     let is_rehearsal = selector(shown, |shown| *shown == "rehearse");
     let chip = move |label: &'static str, view: &'static str| {
@@ -73,14 +76,18 @@ fn page(editor: EditorState) -> AnyView {
     };
     let origin = selector(editor.draft, Draft::provenance);
     let counts = selector(editor.sheet, count_labels);
-    let changes = selector(editor.sheet, |sheet| sheet.mistakes.is_empty().then(|| sheet.changes.clone()));
+    let changes = selector(editor.sheet, |sheet| {
+        sheet.mistakes.is_empty().then(|| sheet.changes.clone())
+    });
     let changes = move || {
-        changes
-            .get()
-            .map_or_else(|| empty("Not known until the mistakes are mended."), |changes| diff(&changes))
+        changes.get().map_or_else(
+            || empty("Not known until the mistakes are mended."),
+            |changes| diff(&changes),
+        )
     };
-    let rollout =
-        selector(summary(&name), |summary| summary.as_ref().and_then(|summary| summary.rollout.clone()));
+    let rollout = selector(summary(&name), |summary| {
+        summary.as_ref().and_then(|summary| summary.rollout.clone())
+    });
     let refusal = Signal::derive(move || {
         editor.draft.read().why_not_savable(
             &editor.sheet.read(),

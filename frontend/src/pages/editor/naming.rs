@@ -44,12 +44,17 @@ pub fn add_service() -> AnyView {
     let context = EnvironmentContext::from_context();
     let navigate = use_navigate();
     let take = move |name: Name| {
-        if let Some(existing) =
-            context.service_names().into_iter().find(|known| known.eq_ignore_ascii_case(&name))
+        if let Some(existing) = context
+            .service_names()
+            .into_iter()
+            .find(|known| known.eq_ignore_ascii_case(&name))
         {
             return Err(format!("There is already a service called {existing}."));
         }
-        navigate(&links::editor(&context.environment.get(), &name), Default::default());
+        navigate(
+            &links::editor(&context.environment.get(), &name),
+            Default::default(),
+        );
         Ok(())
     };
     ask("service", Callback::new(take))

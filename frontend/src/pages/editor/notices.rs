@@ -12,7 +12,9 @@ use crate::{
 };
 
 pub fn notices(editor: EditorState) -> AnyView {
-    let is_behind = selector(editor.draft, move |draft| draft.based_on != editor.latest.read().based_on);
+    let is_behind = selector(editor.draft, move |draft| {
+        draft.based_on != editor.latest.read().based_on
+    });
     let unkept = || view! { <p class="notice tone-degraded">"This browser is not keeping the draft. A reload would lose it."</p> };
     let is_foreign = selector(editor.sheet, |sheet| sheet.is_resilience4j);
     let dialogs = Dialogs::from_context();
@@ -20,8 +22,15 @@ pub fn notices(editor: EditorState) -> AnyView {
         let open = |dialog: fn(EditorState) -> AnyView| {
             Callback::new(move |()| dialogs.open(move || dialog(editor)))
         };
-        let choices = [("Import them", open(import::dialog)), ("Discard my draft", open(discard))];
-        choice("These are Resilience4j's settings, not a policy.".into(), ().into_any(), choices)
+        let choices = [
+            ("Import them", open(import::dialog)),
+            ("Discard my draft", open(discard)),
+        ];
+        choice(
+            "These are Resilience4j's settings, not a policy.".into(),
+            ().into_any(),
+            choices,
+        )
     };
     view! {
         <div class="stack notices">
@@ -41,24 +50,37 @@ fn conflict(editor: EditorState) -> AnyView {
     let draft = editor.draft.read();
     let latest = editor.latest.get();
     let Conflict { theirs, clashes } =
-        editor.checker.read_value().conflict(&draft.text, &draft.base, &latest.text);
+        editor
+            .checker
+            .read_value()
+            .conflict(&draft.text, &draft.base, &latest.text);
     let mut words = format!(
         "The policy has changed since this draft began. It is now version {}, with these differences.",
         latest.based_on
     );
     if !clashes.is_empty() {
-        words += &format!(" Your draft also changes {}, where a merge keeps yours.", clashes.join(", "));
+        words += &format!(
+            " Your draft also changes {}, where a merge keeps yours.",
+            clashes.join(", ")
+        );
     }
-    let merge =
-        move |()| match editor.try_change(&|checker, text| checker.merge(text, &draft.base, &latest.text)) {
-            Ok(text) => editor.keep(Some(Draft { text, ..latest.clone() })),
-            Err(why) => toast.show(why),
-        };
+    let merge = move |()| match editor
+        .try_change(&|checker, text| checker.merge(text, &draft.base, &latest.text))
+    {
+        Ok(text) => editor.keep(Some(Draft {
+            text,
+            ..latest.clone()
+        })),
+        Err(why) => toast.show(why),
+    };
     let drop = move |()| dialogs.open(move || discard(editor));
     choice(
         words,
         diff(&theirs),
-        [("Merge into my draft", Callback::new(merge)), ("Discard my draft", Callback::new(drop))],
+        [
+            ("Merge into my draft", Callback::new(merge)),
+            ("Discard my draft", Callback::new(drop)),
+        ],
     )
 }
 

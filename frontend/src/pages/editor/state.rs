@@ -61,15 +61,26 @@ impl EditorState {
         let traffic = format!("{}/observed", links::service(&environment, &name));
         let names = StoredValue::new((environment, name));
         let own = selector(all, move |all| {
-            all.iter().find(|policy| policy.service == names.read_value().1).cloned()
+            all.iter()
+                .find(|policy| policy.service == names.read_value().1)
+                .cloned()
         });
-        let latest = selector(own, move |own| Draft::of(&names.read_value().1, own.as_ref()));
+        let latest = selector(own, move |own| {
+            Draft::of(&names.read_value().1, own.as_ref())
+        });
         let draft = selector(latest, move |latest| {
-            edited.get().filter(|draft| draft.text != latest.text).unwrap_or(latest.clone())
+            edited
+                .get()
+                .filter(|draft| draft.text != latest.text)
+                .unwrap_or(latest.clone())
         });
 
         let observed = watch::<Value>(Refresh::AfterHistorySave, move || {
-            if exists.get() { traffic.clone() } else { String::new() }
+            if exists.get() {
+                traffic.clone()
+            } else {
+                String::new()
+            }
         });
         // These two values count the updates that the checker has been given. `sheet` reads them,
         // so that it is computed again after each update.
@@ -79,20 +90,29 @@ impl EditorState {
             updates.map_or(0, |updates| updates + 1)
         });
         let traffic_updates = Derived::new(move |updates: Option<&u32>| {
-            checker.read_value().observe(&observed.value.get().unwrap_or_default().to_string());
+            checker
+                .read_value()
+                .observe(&observed.value.get().unwrap_or_default().to_string());
             updates.map_or(0, |updates| updates + 1)
         });
         let section = selector(address.query, |query| query.get("section").to_owned());
         let sheet = Derived::new(move |_| {
             let _updates = (policy_updates.get(), traffic_updates.get());
-            checker.read_value().sheet(&draft.read().text, &section.read())
+            checker
+                .read_value()
+                .sheet(&draft.read().text, &section.read())
         });
         let editor = Self {
             names,
             address,
             checker,
-            has_stable: selector(own, |own| own.as_ref().is_some_and(|policy| policy.stable.is_some())),
-            has_candidate: selector(own, |own| own.as_ref().is_some_and(|policy| policy.candidate.is_some())),
+            has_stable: selector(own, |own| {
+                own.as_ref().is_some_and(|policy| policy.stable.is_some())
+            }),
+            has_candidate: selector(own, |own| {
+                own.as_ref()
+                    .is_some_and(|policy| policy.candidate.is_some())
+            }),
             policy: own,
             latest,
             draft,
@@ -106,7 +126,11 @@ impl EditorState {
         };
         // Drop the draft once its text has been saved, by this user or another.
         Effect::new(move || {
-            if edited.with(|draft| draft.as_ref().is_some_and(|draft| draft.text == latest.read().text)) {
+            if edited.with(|draft| {
+                draft
+                    .as_ref()
+                    .is_some_and(|draft| draft.text == latest.read().text)
+            }) {
                 editor.keep(None);
             }
         });
@@ -115,15 +139,24 @@ impl EditorState {
 
     /// Stores the draft. `None` discards it, so the editor shows the latest version again.
     pub fn keep(self, draft: Option<Draft>) {
-        self.unsent.set(draft.filter(Draft::is_changed).map(|draft| draft.stored()).unwrap_or_default());
+        self.unsent.set(
+            draft
+                .filter(Draft::is_changed)
+                .map(|draft| draft.stored())
+                .unwrap_or_default(),
+        );
     }
 
     /// Ends the draft, now that `text` is saved as `version`. If another tab has changed the draft
     /// since the review began, that text stays as a draft of the new version.
     pub fn saved(self, text: String, version: u64) {
-        let edited = self.edited.get_untracked().filter(|draft| draft.text != text);
+        let edited = self
+            .edited
+            .get_untracked()
+            .filter(|draft| draft.text != text);
         if edited.is_some() {
-            self.toast.show("Edits made in another tab were not in this save. They are still a draft.");
+            self.toast
+                .show("Edits made in another tab were not in this save. They are still a draft.");
         }
         self.keep(edited.map(|draft| Draft {
             based_on: version,
@@ -134,7 +167,10 @@ impl EditorState {
     }
 
     pub fn write(self, text: String) {
-        self.keep(Some(Draft { text, ..self.draft.get_untracked() }));
+        self.keep(Some(Draft {
+            text,
+            ..self.draft.get_untracked()
+        }));
     }
 
     /// Applies one of the checker's edits to the draft's text, and returns the new text or the
@@ -143,7 +179,11 @@ impl EditorState {
         self,
         change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>,
     ) -> Result<String, String> {
-        change(&self.checker.read_value(), &self.draft.read_untracked().text).map_err(checker::error_message)
+        change(
+            &self.checker.read_value(),
+            &self.draft.read_untracked().text,
+        )
+        .map_err(checker::error_message)
     }
 
     pub fn change(self, change: &dyn Fn(&Checker, &str) -> Result<String, JsValue>) {
@@ -154,6 +194,7 @@ impl EditorState {
     }
 
     pub fn show(self, section: &str) {
-        self.address.change(|query| query.with("section", section).with("view", ""));
+        self.address
+            .change(|query| query.with("section", section).with("view", ""));
     }
 }

@@ -16,12 +16,26 @@ fn color(phase: Phase) -> &'static str {
     }
 }
 
-fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
+fn drawn(
+    Waterfall {
+        deadline_ms,
+        total_ms,
+        bars,
+    }: Waterfall,
+) -> AnyView {
     let place = move |ms: f64| percent(100.0 * ms / total_ms.max(deadline_ms.unwrap_or(0.0)));
-    let stretch = move |Segment { phase, from_ms, until_ms }| {
+    let stretch = move |Segment {
+                            phase,
+                            from_ms,
+                            until_ms,
+                        }| {
         view! { <span class=color(phase) style:left=place(from_ms) style:width=place(until_ms - from_ms)></span> }
     };
-    let bar = move |Bar { dependency, stretches, arithmetic }| {
+    let bar = move |Bar {
+                        dependency,
+                        stretches,
+                        arithmetic,
+                    }| {
         let line = deadline_ms.map(|ms| view! { <b style:left=place(ms)></b> });
         view! {
             <li>
@@ -30,14 +44,17 @@ fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
             </li>
         }
     };
-    let against = deadline_ms
-        .map_or("with no deadline".into(), |ms| format!("against a deadline of {} ms", figure(ms)));
+    let against = deadline_ms.map_or("with no deadline".into(), |ms| {
+        format!("against a deadline of {} ms", figure(ms))
+    });
     let keys = [
         (color(Phase::Attempt), "Attempt"),
         (color(Phase::Backoff), "Backoff"),
         (color(Phase::Queue), "Queue"),
     ];
-    let keys = keys.into_iter().chain(deadline_ms.map(|_| ("line ink-red", "Deadline")));
+    let keys = keys
+        .into_iter()
+        .chain(deadline_ms.map(|_| ("line ink-red", "Deadline")));
     view! {
         <div class="waterfall padded stack">
             <p class:alarm=deadline_ms.is_some_and(|ms| total_ms > ms)>{format!("{} ms at worst, {against}.", figure(total_ms))}</p>
@@ -51,7 +68,9 @@ fn drawn(Waterfall { deadline_ms, total_ms, bars }: Waterfall) -> AnyView {
 pub fn waterfall(editor: EditorState) -> AnyView {
     let waterfall = selector(editor.sheet, |sheet| sheet.waterfall.clone());
     (move || {
-        waterfall.get().map(|waterfall| section("Does the worst case fit the deadline?", drawn(waterfall)))
+        waterfall
+            .get()
+            .map(|waterfall| section("Does the worst case fit the deadline?", drawn(waterfall)))
     })
     .into_any()
 }

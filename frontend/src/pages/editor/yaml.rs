@@ -16,8 +16,11 @@ pub fn yaml(editor: EditorState) -> AnyView {
         // The text area has its text by the next frame. Focusing scrolls to a caret but not to a
         // selection, so the caret is set first.
         request_animation_frame(move || {
-            let _ =
-                (area.set_selection_range(start, start), area.focus(), area.set_selection_range(start, end));
+            let _ = (
+                area.set_selection_range(start, start),
+                area.focus(),
+                area.set_selection_range(start, end),
+            );
         });
         Some(())
     });

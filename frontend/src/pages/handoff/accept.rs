@@ -22,7 +22,11 @@ use crate::{
 
 const CHOICES: [(Choice, &str, &str); 3] = [
     (Choice::TakeOver, "Take over", "take over"),
-    (Choice::Extend, "Extend", "take over and extend to the shift's end"),
+    (
+        Choice::Extend,
+        "Extend",
+        "take over and extend to the shift's end",
+    ),
     (Choice::Release, "Release", "release at once"),
 ];
 
@@ -44,10 +48,18 @@ impl Review {
         let auth = SessionContext::from_context();
         let seen = RwSignal::new(handoff.get());
         let news = selector(handoff, move |handoff| {
-            auth.session().map_or(Vec::new(), |own| handoff.changes_since(&seen.read(), &own.source))
+            auth.session().map_or(Vec::new(), |own| {
+                handoff.changes_since(&seen.read(), &own.source)
+            })
         });
         let overrides = Derived::new(move |_| seen.read().overrides.clone());
-        Self { handoff, seen, overrides, news, decided: RwSignal::default() }
+        Self {
+            handoff,
+            seen,
+            overrides,
+            news,
+            decided: RwSignal::default(),
+        }
     }
 
     fn has_news(self) -> bool {
@@ -88,7 +100,10 @@ impl Review {
         };
         let words = move || {
             let until = self.seen.read().until;
-            format!("As of {}. This list holds still while you decide.", local_time::minute(until, until))
+            format!(
+                "As of {}. This list holds still while you decide.",
+                local_time::minute(until, until)
+            )
         };
         view! {
             <div class="held-still screen">
@@ -102,10 +117,13 @@ impl Review {
     pub fn choices(self, handed: Derived<HandedOverride>) -> AnyView {
         let key = selector(handed, |handed| handed.item.key.clone());
         let has_changed = selector(self.handoff, move |now| {
-            now.overrides.iter().all(|handed| handed.item.key != *key.read())
+            now.overrides
+                .iter()
+                .all(|handed| handed.item.key != *key.read())
         });
         let chip = move |(choice, label, _): (Choice, &'static str, _)| {
-            let pressed = move || (self.decided.read().get(&*key.read()) == Some(&choice)).to_string();
+            let pressed =
+                move || (self.decided.read().get(&*key.read()) == Some(&choice)).to_string();
             view! { <button type="button" aria-label=format!("{label} on accepting") aria-pressed=pressed disabled=move || has_changed.get() on:click=move |_| self.decided.update(|all| _ = all.insert(key.get(), choice))>{label}</button> }
         };
         view! { <span class="chips screen" role="group" aria-label="On accepting">{CHOICES.map(chip)}</span> }
@@ -118,7 +136,12 @@ impl Review {
             .read()
             .overrides
             .iter()
-            .map(|handed| (handed.id.clone(), self.decided.read().get(&handed.item.key).copied()))
+            .map(|handed| {
+                (
+                    handed.id.clone(),
+                    self.decided.read().get(&handed.item.key).copied(),
+                )
+            })
             .collect()
     }
 
@@ -126,20 +149,34 @@ impl Review {
         let dialogs = Dialogs::from_context();
         let address = Address::from_context();
         let refusal = Derived::new(move |_| {
-            let open = self.decisions().iter().filter(|(_, choice)| choice.is_none()).count() as u64;
-            (open > 0 && !self.has_news()).then(|| format!("{} to decide.", count(open, "override")))
+            let open = self
+                .decisions()
+                .iter()
+                .filter(|(_, choice)| choice.is_none())
+                .count() as u64;
+            (open > 0 && !self.has_news())
+                .then(|| format!("{} to decide.", count(open, "override")))
         });
         let changes = selector(self.news, |news| news.len() as u64);
         let status = move || {
             if changes.get() == 0 {
-                return refusal.get().unwrap_or("Ready for the incoming person.".into()).into_any();
+                return refusal
+                    .get()
+                    .unwrap_or("Ready for the incoming person.".into())
+                    .into_any();
             }
             let label = format!("See {} since you began", count(changes.get(), "change"));
             view! { <button type="button" class="notice tone-degraded" on:click=move |_| dialogs.open(move || self.news_dialog())>{label}</button> }
                 .into_any()
         };
         let press = move || {
-            dialogs.open(move || if self.has_news() { self.news_dialog() } else { self.dialog(address) });
+            dialogs.open(move || {
+                if self.has_news() {
+                    self.news_dialog()
+                } else {
+                    self.dialog(address)
+                }
+            });
         };
         view! {
             <div class="save-bar screen">
@@ -153,15 +190,24 @@ impl Review {
     fn dialog(self, address: Address) -> AnyView {
         let navigate = use_navigate();
         let decisions = self.decisions();
-        let Handoff { environment, mark, .. } = self.handoff.get();
+        let Handoff {
+            environment, mark, ..
+        } = self.handoff.get();
         let deeds = CHOICES.into_iter().filter_map(|(choice, _, verb)| {
-            let number = decisions.iter().filter(|(_, decided)| *decided == Some(choice)).count() as u64;
-            (number > 0).then(|| view! { <p>{format!("{}: {verb}.", count(number, "override"))}</p> })
+            let number = decisions
+                .iter()
+                .filter(|(_, decided)| *decided == Some(choice))
+                .count() as u64;
+            (number > 0)
+                .then(|| view! { <p>{format!("{}: {verb}.", count(number, "override"))}</p> })
         });
         let deeds = deeds.collect_view();
         let words = format!("Take the shift in {environment}, and freeze this report.");
-        let decisions =
-            Vec::from_iter(decisions.iter().map(|(id, choice)| json!({ "id": id, "choice": choice })));
+        let decisions = Vec::from_iter(
+            decisions
+                .iter()
+                .map(|(id, choice)| json!({ "id": id, "choice": choice })),
+        );
         let body = json!({ "mark": mark, "decisions": decisions, "shift": optional(&address.get("shift")) });
         let write = move || {
             Ok(WriteRequest::new(
@@ -172,7 +218,10 @@ impl Review {
         };
         let done = move |handoff: Handoff| {
             navigate(
-                &links::handoff(&handoff.environment, handoff.accepted.map(|accepted| accepted.number)),
+                &links::handoff(
+                    &handoff.environment,
+                    handoff.accepted.map(|accepted| accepted.number),
+                ),
                 Default::default(),
             )
         };

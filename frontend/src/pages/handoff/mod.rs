@@ -31,28 +31,47 @@ pub fn HandoffPage() -> impl IntoView {
     let context = EnvironmentContext::from_context();
     let address = Address::from_context();
     let parameters = use_params_map();
-    let number =
-        Derived::new(move |_| parameters.read().get("number").map(|text| text.parse::<u64>().unwrap_or(0)));
+    let number = Derived::new(move |_| {
+        parameters
+            .read()
+            .get("number")
+            .map(|text| text.parse::<u64>().unwrap_or(0))
+    });
     move || {
         let path = links::handoff(&context.environment.get(), number.get());
-        let every = if number.get().is_some() { Refresh::AfterChange } else { Refresh::AfterHistorySave };
+        let every = if number.get().is_some() {
+            Refresh::AfterChange
+        } else {
+            Refresh::AfterHistorySave
+        };
         let at = StoredValue::new(path);
         let with_shift = move |ending: &str| {
-            Query::default().with("shift", &address.get("shift")).at(&(at.get_value() + ending))
+            Query::default()
+                .with("shift", &address.get("shift"))
+                .at(&(at.get_value() + ending))
         };
         loaded(watch(every, move || with_shift("")), move |handoff| {
-            page(handoff, Derived::new(move |_| format!("{PREFIX}{}", with_shift("/markdown"))))
+            page(
+                handoff,
+                Derived::new(move |_| format!("{PREFIX}{}", with_shift("/markdown"))),
+            )
         })
     }
 }
 
 fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
     let address = Address::from_context();
-    let Handoff { environment, accepted, .. } = handoff.get();
+    let Handoff {
+        environment,
+        accepted,
+        ..
+    } = handoff.get();
     let review = accepted.is_none().then(|| Review::new(handoff));
-    let title = accepted.as_ref().map_or(format!("Handoff of {environment}"), |accepted| {
-        format!("Handoff {} of {environment}", accepted.number)
-    });
+    let title = accepted
+        .as_ref()
+        .map_or(format!("Handoff of {environment}"), |accepted| {
+            format!("Handoff {} of {environment}", accepted.number)
+        });
     let period = move || {
         let handoff = handoff.read();
         let day = |time| local_time::date_time(time).dated();
@@ -64,33 +83,53 @@ fn page(handoff: Derived<Handoff>, export: Derived<String>) -> AnyView {
         format!("{} to {}.{by}", day(handoff.from), day(handoff.until))
     };
     let shift = Signal::derive(move || {
-        Some(address.get("shift")).filter(|shift| !shift.is_empty()).unwrap_or("12h".into())
+        Some(address.get("shift"))
+            .filter(|shift| !shift.is_empty())
+            .unwrap_or("12h".into())
     });
     let choose = move |shift: String| address.set("shift", &shift);
-    let overrides = review
-        .map_or_else(|| selector(handoff, |handoff| handoff.overrides.clone()), |review| review.overrides);
+    let overrides = review.map_or_else(
+        || selector(handoff, |handoff| handoff.overrides.clone()),
+        |review| review.overrides,
+    );
     let handed = move |handed: Derived<HandedOverride>| {
         let outcome = handed.get().outcome;
-        let side = review
-            .map_or_else(|| view! { <strong>{outcome}</strong> }.into_any(), |review| review.choices(handed));
+        let side = review.map_or_else(
+            || view! { <strong>{outcome}</strong> }.into_any(),
+            |review| review.choices(handed),
+        );
         item(selector(handed, |handed| handed.item.clone()), side)
     };
-    let overrides =
-        (review.map(Review::age), rows(overrides, |handed| handed.id.clone(), handed), move || {
-            overrides.read().is_empty().then(|| empty(handoff.read().without_overrides()))
-        });
+    let overrides = (
+        review.map(Review::age),
+        rows(overrides, |handed| handed.id.clone(), handed),
+        move || {
+            overrides
+                .read()
+                .is_empty()
+                .then(|| empty(handoff.read().without_overrides()))
+        },
+    );
     let list = move |place: usize| {
-        let (title, _, none) =
-            handoff.read_untracked().sections().map(|(title, _, none)| (title, (), none))[place];
-        let items =
-            selector(handoff, move |handoff| Vec::from_iter((0..).zip(handoff.sections()[place].1.to_vec())));
-        let row =
-            |entry: Derived<(u32, _)>| item(selector(entry, |(_, item)| Clone::clone(item)), ().into_any());
+        let (title, _, none) = handoff
+            .read_untracked()
+            .sections()
+            .map(|(title, _, none)| (title, (), none))[place];
+        let items = selector(handoff, move |handoff| {
+            Vec::from_iter((0..).zip(handoff.sections()[place].1.to_vec()))
+        });
+        let row = |entry: Derived<(u32, _)>| {
+            item(
+                selector(entry, |(_, item)| Clone::clone(item)),
+                ().into_any(),
+            )
+        };
         section(
             title,
-            (rows(items, |(place, _)| place.to_string(), row), move || {
-                items.read().is_empty().then(|| empty(none))
-            })
+            (
+                rows(items, |(place, _)| place.to_string(), row),
+                move || items.read().is_empty().then(|| empty(none)),
+            )
                 .into_any(),
         )
     };
@@ -124,7 +163,10 @@ fn earlier() -> AnyView {
     let context = EnvironmentContext::from_context();
     let live = LiveUpdates::from_context();
     let all = watch(Refresh::AfterChange, move || {
-        format!("{}/handoffs?limit=10", links::environment(&context.environment.get()))
+        format!(
+            "{}/handoffs?limit=10",
+            links::environment(&context.environment.get())
+        )
     });
     let row = move |Acceptance { number, at, source }| {
         let link = links::handoff(&context.environment.get(), Some(number));
@@ -133,7 +175,8 @@ fn earlier() -> AnyView {
     loaded(all, move |page: Derived<Page<Acceptance>>| {
         let body = move || match page.get().items {
             none if none.is_empty() => empty("None yet."),
-            all => view! { <ol class="changes">{all.into_iter().map(row).collect_view()}</ol> }.into_any(),
+            all => view! { <ol class="changes">{all.into_iter().map(row).collect_view()}</ol> }
+                .into_any(),
         };
         body.into_any()
     })

@@ -5,7 +5,9 @@ use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use crate::{
-    browser::{live::LiveUpdates, local_time, session::SessionContext, submit::Submit, unsent::UnsentText},
+    browser::{
+        live::LiveUpdates, local_time, session::SessionContext, submit::Submit, unsent::UnsentText,
+    },
     components::{ActionButton, empty, offer_unclaimed, rows, selector},
     derived::Derived,
     model::plan::WriteRequest,
@@ -20,9 +22,21 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
     let environment = StoredValue::new(handoff.read().environment.clone());
     let path = move || format!("{}/notes", links::handoff(&environment.read_value(), None));
     let note = move |note: Derived<Note>| {
-        let Note { id, at, source, text } = note.get();
+        let Note {
+            id,
+            at,
+            source,
+            text,
+        } = note.get();
         let press = move || {
-            submit.send(Ok(WriteRequest::new("DELETE", format!("{}/{id}", path()), json!({}))), |_: Value| ())
+            submit.send(
+                Ok(WriteRequest::new(
+                    "DELETE",
+                    format!("{}/{id}", path()),
+                    json!({}),
+                )),
+                |_: Value| (),
+            )
         };
         let remove = (is_open && auth.is(&source)).then(
             || view! { <ActionButton label="Remove" about="this note" class="screen" needs=Role::Operator press /> },
@@ -39,11 +53,19 @@ pub fn notes(handoff: Derived<Handoff>) -> AnyView {
     let typed = UnsentText::new(&format!("note/{}", environment.get_value()));
     let press = move || {
         let sent = typed.text.get();
-        submit.send(Ok(WriteRequest::new("POST", path(), json!({ "text": sent }))), move |_: Value| {
-            // More may have been typed, here or in another tab, while the note was on its way.
-            let text = typed.text.get_untracked();
-            typed.set(text.strip_prefix(&sent).unwrap_or(&text).trim_start().into());
-        })
+        submit.send(
+            Ok(WriteRequest::new("POST", path(), json!({ "text": sent }))),
+            move |_: Value| {
+                // More may have been typed, here or in another tab, while the note was on its way.
+                let text = typed.text.get_untracked();
+                typed.set(
+                    text.strip_prefix(&sent)
+                        .unwrap_or(&text)
+                        .trim_start()
+                        .into(),
+                );
+            },
+        )
     };
     let form = is_open.then(|| {
         view! {

@@ -16,7 +16,8 @@ use crate::{
 
 fn settings(all: Vec<Setting>) -> AnyView {
     let row = |setting: Setting| view! { <li><code>{setting.field}</code><span>{setting.value}</span></li> };
-    view! { <ul class="diff" tabindex="0">{all.into_iter().map(row).collect_view()}</ul> }.into_any()
+    view! { <ul class="diff" tabindex="0">{all.into_iter().map(row).collect_view()}</ul> }
+        .into_any()
 }
 
 fn shown(effective: Effective) -> AnyView {
@@ -27,7 +28,12 @@ fn shown(effective: Effective) -> AnyView {
             view! { <h3>"The policy"</h3> },
         )
     });
-    (empty(effective.sentence()), above, settings(effective.settings)).into_any()
+    (
+        empty(effective.sentence()),
+        above,
+        settings(effective.settings),
+    )
+        .into_any()
 }
 
 /// `path` is the service's path in the API.
@@ -37,7 +43,10 @@ pub fn effective(path: &str) -> AnyView {
     let instances = watch_all::<Instance>(Refresh::EveryEvent, move || list.get_value());
     let body = loaded(instances, move |all| {
         let label = |instance: &Instance| match instance.policy_version {
-            Some(version) => (instance.name.to_string(), format!("{}: v{version}", instance.name)),
+            Some(version) => (
+                instance.name.to_string(),
+                format!("{}: v{version}", instance.name),
+            ),
             None => (instance.name.to_string(), instance.name.to_string()),
         };
         let choices = selector(all, move |all| {
@@ -59,13 +68,16 @@ pub fn effective(path: &str) -> AnyView {
             if is_empty.get() {
                 return empty("No agent is connected.");
             }
-            let policy =
-                watch(Refresh::EveryEvent, move || format!("{}/{}/policy", list.get_value(), chosen.get()));
+            let policy = watch(Refresh::EveryEvent, move || {
+                format!("{}/{}/policy", list.get_value(), chosen.get())
+            });
             let choose = move |name: String| address.set("instance", &name);
             let select = view! { <div class="key"><Select label="Instance" options=choices value=chosen choose /></div> };
             (
                 select,
-                loaded(policy, |effective: Derived<Effective>| (move || shown(effective.get())).into_any()),
+                loaded(policy, |effective: Derived<Effective>| {
+                    (move || shown(effective.get())).into_any()
+                }),
             )
                 .into_any()
         };

@@ -5,7 +5,9 @@ use fusebox_shared::Name;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-use super::{diff, effective::effective, rollback::return_to, rollout_banner, service_tabs, summary};
+use super::{
+    diff, effective::effective, rollback::return_to, rollout_banner, service_tabs, summary,
+};
 use crate::{
     browser::{
         address::Address,
@@ -27,7 +29,8 @@ const HEADINGS: &[&str] = &["Version", "Fate", "Saved", "Reason", ">Actions"];
 pub fn HistoryPage() -> impl IntoView {
     service_route(|environment, name| {
         let path = links::service(&environment, &name);
-        let versions = watch_all::<VersionSummary>(Refresh::AfterChange, move || format!("{path}/versions"));
+        let versions =
+            watch_all::<VersionSummary>(Refresh::AfterChange, move || format!("{path}/versions"));
         let editor = links::editor(&environment, &name);
         let head = view! {
             {service_tabs(&environment, &name)}
@@ -56,17 +59,34 @@ pub fn HistoryPage() -> impl IntoView {
 fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> AnyView {
     let address = Address::from_context();
     let path = links::service(&environment, &name);
-    let numbers = selector(all, |all| Vec::from_iter(all.iter().map(|summary| summary.version)));
-    let asked = move |key| address.get(key).parse().ok().filter(|number| numbers.read().contains(number));
-    let chosen = selector(numbers, move |all| asked("version").or(all.first().copied()).unwrap_or(1));
+    let numbers = selector(all, |all| {
+        Vec::from_iter(all.iter().map(|summary| summary.version))
+    });
+    let asked = move |key| {
+        address
+            .get(key)
+            .parse()
+            .ok()
+            .filter(|number| numbers.read().contains(number))
+    };
+    let chosen = selector(numbers, move |all| {
+        asked("version").or(all.first().copied()).unwrap_or(1)
+    });
     // By default, a version is compared with the one that it was meant to replace.
     let against = selector(all, move |all| {
-        let earlier = all.iter().find(|summary| summary.was_stable && summary.version < chosen.get());
+        let earlier = all
+            .iter()
+            .find(|summary| summary.was_stable && summary.version < chosen.get());
         asked("against").or(earlier.map(|summary| summary.version))
     });
     let running = selector(summary(&name), |service| service.as_ref().and_then(running));
     let names = StoredValue::new((environment, name));
-    let fold = Fold { is_quiet: |_| false, word: "", open: true.into(), toggle: Callback::new(|()| ()) };
+    let fold = Fold {
+        is_quiet: |_| false,
+        word: "",
+        open: true.into(),
+        toggle: Callback::new(|()| ()),
+    };
     let list = table(
         HEADINGS,
         all,
@@ -76,16 +96,22 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
     );
 
     let choices = selector(numbers, |all| {
-        Vec::from_iter(all.iter().map(|number| (number.to_string(), format!("v{number}"))))
+        Vec::from_iter(
+            all.iter()
+                .map(|number| (number.to_string(), format!("v{number}"))),
+        )
     });
     let [to, from] = [
         selector(chosen, u64::to_string),
-        selector(against, move |number| number.unwrap_or(chosen.get()).to_string()),
+        selector(against, move |number| {
+            number.unwrap_or(chosen.get()).to_string()
+        }),
     ];
     let diff_path = path.clone();
     let text_path = path.clone();
-    let changes =
-        watch(Refresh::AfterChange, move || format!("{diff_path}/diff?from={}&to={}", from.get(), to.get()));
+    let changes = watch(Refresh::AfterChange, move || {
+        format!("{diff_path}/diff?from={}&to={}", from.get(), to.get())
+    });
     let compare = view! {
         <div class="key">
             <Select label="From" options=choices value=from choose=move |number: String| address.set("against", &number) />
@@ -93,7 +119,9 @@ fn page(environment: Name, name: Name, all: Derived<Vec<VersionSummary>>) -> Any
         </div>
         {loaded(changes, |answer: Derived<Diff>| (move || diff(&answer.read().changes)).into_any())}
     };
-    let stored = watch(Refresh::AfterChange, move || format!("{text_path}/versions/{}", to.get()));
+    let stored = watch(Refresh::AfterChange, move || {
+        format!("{text_path}/versions/{}", to.get())
+    });
     view! {
         <div class="columns halves">
             <div>
@@ -115,8 +143,18 @@ fn row(
 ) -> AnyView {
     let live = LiveUpdates::from_context();
     let (environment, service) = names.get_value();
-    let VersionSummary { version, source, reason, created_at, has_rollout, .. } = summary.get();
-    let own = format!("{}?version={version}", links::policy(&environment, &service));
+    let VersionSummary {
+        version,
+        source,
+        reason,
+        created_at,
+        has_rollout,
+        ..
+    } = summary.get();
+    let own = format!(
+        "{}?version={version}",
+        links::policy(&environment, &service)
+    );
     let fate = view! { <Badge look=selector(summary, |summary| summary.fate.into()) /> };
     let fate = if has_rollout {
         let link = links::rollout(&environment, &service, version);
@@ -127,10 +165,20 @@ fn row(
     let back = move || {
         let (environment, service) = names.get_value();
         let from = running.get().filter(|from| *from != version)?;
-        let is_over =
-            !matches!(summary.read().fate, VersionStatus::AwaitingApproval | VersionStatus::RollingOut);
+        let is_over = !matches!(
+            summary.read().fate,
+            VersionStatus::AwaitingApproval | VersionStatus::RollingOut
+        );
         is_over.then(|| {
-            return_to(RollbackOffer { environment, service, from, to: version }, summary.read().was_stable)
+            return_to(
+                RollbackOffer {
+                    environment,
+                    service,
+                    from,
+                    to: version,
+                },
+                summary.read().was_stable,
+            )
         })
     };
     view! {
@@ -149,14 +197,26 @@ fn text(names: StoredValue<(Name, Name)>, stored: Derived<Version>) -> AnyView {
     let context = EnvironmentContext::from_context();
     let navigate = use_navigate();
     let (environment, name) = names.get_value();
-    let Version { summary: VersionSummary { version, .. }, text } = stored.get();
-    let file = format!("{PREFIX}{}/versions/{version}/text", links::service(&environment, &name));
+    let Version {
+        summary: VersionSummary { version, .. },
+        text,
+    } = stored.get();
+    let file = format!(
+        "{PREFIX}{}/versions/{version}/text",
+        links::service(&environment, &name)
+    );
     let places = Signal::derive(move || {
-        [(String::new(), "Choose…".into())].into_iter().chain(options(context.environment_names())).collect()
+        [(String::new(), "Choose…".into())]
+            .into_iter()
+            .chain(options(context.environment_names()))
+            .collect()
     });
     let copy = move |to: String| {
         if let Ok(to) = to.parse() {
-            navigate(&links::copy(&environment, &name, version, &to), Default::default());
+            navigate(
+                &links::copy(&environment, &name, version, &to),
+                Default::default(),
+            );
         }
     };
     view! {

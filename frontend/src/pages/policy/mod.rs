@@ -27,7 +27,12 @@ pub fn summary(name: &Name) -> Derived<Option<ServiceSummary>> {
     let context = EnvironmentContext::from_context();
     let name = name.clone();
     Derived::new(move |_| {
-        context.services.value.with(|all| all.iter().flatten().find(|service| service.name == name).cloned())
+        context.services.value.with(|all| {
+            all.iter()
+                .flatten()
+                .find(|service| service.name == name)
+                .cloned()
+        })
     })
 }
 
@@ -50,7 +55,11 @@ pub fn diff(changes: &[FieldChange]) -> AnyView {
     if changes.is_empty() {
         return empty("No setting differs.");
     }
-    let change = |FieldChange { field, before, after }: FieldChange| {
+    let change = |FieldChange {
+                      field,
+                      before,
+                      after,
+                  }: FieldChange| {
         let [before, after] = [before, after].map(|value| value.unwrap_or("not set".into()));
         view! { <li><code>{field}</code><span><del>{before}</del>" → "<ins>{after}</ins></span></li> }
     };
@@ -63,15 +72,24 @@ pub fn rollout_banner(environment: &Name, name: &Name) -> AnyView {
     let environment = environment.clone();
     let service = name.clone();
     let open = selector(summary(name), |service| {
-        service.as_ref().and_then(|service| Some((service.rollout.clone()?, service.policy_version)))
+        service
+            .as_ref()
+            .and_then(|service| Some((service.rollout.clone()?, service.policy_version)))
     });
     let line = move || {
         let (rollout, stable) = open.get()?;
-        let back = stable.filter(|_| rollout.state != RolloutState::AwaitingApproval).map(|to| {
-            let environment = environment.clone();
-            let service = service.clone();
-            roll_back(RollbackOffer { environment, service, from: rollout.version, to })
-        });
+        let back = stable
+            .filter(|_| rollout.state != RolloutState::AwaitingApproval)
+            .map(|to| {
+                let environment = environment.clone();
+                let service = service.clone();
+                roll_back(RollbackOffer {
+                    environment,
+                    service,
+                    from: rollout.version,
+                    to,
+                })
+            });
         Some(view! {
             <div class=format!("notice under-way {}", StatusLabel::from(rollout.state).tone.class())>
                 <a href=links::rollout(&environment, &service, rollout.version)>{format!("Policy {}", rollout.sentence())}</a>

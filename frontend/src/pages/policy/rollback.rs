@@ -13,13 +13,24 @@ const REASONS: &[&str] = &["It does harm", "To rule it out"];
 
 /// Shows the button that goes beside the version to roll back from.
 pub fn roll_back(back: RollbackOffer) -> AnyView {
-    button("Roll back".into(), format!("{} to version {}", back.service, back.to), back, None)
+    button(
+        "Roll back".into(),
+        format!("{} to version {}", back.service, back.to),
+        back,
+        None,
+    )
 }
 
 /// Shows the button that goes beside the version to return to.
 pub fn return_to(back: RollbackOffer, was_stable: bool) -> AnyView {
-    let refusal = (!was_stable).then(|| "A rollback goes only to a version that was once stable.".into());
-    button(format!("Return to v{}", back.to), String::new(), back, refusal)
+    let refusal =
+        (!was_stable).then(|| "A rollback goes only to a version that was once stable.".into());
+    button(
+        format!("Return to v{}", back.to),
+        String::new(),
+        back,
+        refusal,
+    )
 }
 
 fn button(label: String, about: String, back: RollbackOffer, refusal: Option<String>) -> AnyView {
@@ -49,7 +60,9 @@ fn dialog(back: RollbackOffer) -> AnyView {
             }
             .into_any()
         }
-        Some(RolledBack { receipt, outcome, .. }) => {
+        Some(RolledBack {
+            receipt, outcome, ..
+        }) => {
             let receipt = receipt.map(|first| {
                 let path = format!(
                     "{}/receipts/{}",

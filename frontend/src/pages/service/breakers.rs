@@ -24,7 +24,11 @@ fn entered(state: BreakerState) -> &'static str {
     }
 }
 
-pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Derived<String>) -> AnyView {
+pub fn breakers(
+    timeline: Timeline,
+    history: Derived<History>,
+    dependency: Derived<String>,
+) -> AnyView {
     let live = LiveUpdates::from_context();
     let lanes = selector(history, |history| history.breakers.clone());
     let all = RwSignal::new(false);
@@ -49,11 +53,17 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
     let transitions = Derived::new(move |_| {
         let axis = timeline.axis.get();
         let lanes = lanes.read();
-        let end = timeline.pointed.get().map(|_| axis.start_of(timeline.step() + 1));
-        let spans = lanes.iter().flat_map(|lane| lane.spans.iter().map(move |span| (lane, span)));
+        let end = timeline
+            .pointed
+            .get()
+            .map(|_| axis.start_of(timeline.step() + 1));
+        let spans = lanes
+            .iter()
+            .flat_map(|lane| lane.spans.iter().map(move |span| (lane, span)));
         let told = spans.filter(|(_, span)| end.is_none_or(|end| span.from < end));
-        let told =
-            told.filter_map(|(lane, span)| Some((span.from, span.state, name(lane), span.why.clone()?)));
+        let told = told.filter_map(|(lane, span)| {
+            Some((span.from, span.state, name(lane), span.why.clone()?))
+        });
         sorted(told, |(at, ..)| std::cmp::Reverse(*at))
     });
     let line = move |(at, state, instance, why): (_, _, String, String)| {
@@ -72,7 +82,10 @@ pub fn breakers(timeline: Timeline, history: Derived<History>, dependency: Deriv
         let label = if all.get() {
             "Show the last few".into()
         } else {
-            format!("Show {}", count(transitions.with(Vec::len) as u64, "transition"))
+            format!(
+                "Show {}",
+                count(transitions.with(Vec::len) as u64, "transition")
+            )
         };
         (transitions.with(Vec::len) > MAX_LISTED).then(|| view! { <button type="button" class="fold" on:click=move |_| all.update(|all| *all = !*all)>{label}</button> })
     };

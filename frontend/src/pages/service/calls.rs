@@ -21,8 +21,16 @@ use crate::{
     overrides::{self, OverrideLine},
 };
 
-const HEADINGS: &[&str] =
-    &["Dependency", "Breakers", ">Calls/s", ">Failed", ">Rejected", ">Retries", ">Fallback", ">Override"];
+const HEADINGS: &[&str] = &[
+    "Dependency",
+    "Breakers",
+    ">Calls/s",
+    ">Failed",
+    ">Rejected",
+    ">Retries",
+    ">Fallback",
+    ">Override",
+];
 
 /// The environment and the service that a button acts on.
 #[derive(Clone, Copy)]
@@ -40,15 +48,25 @@ struct Row {
 
 fn dependencies(service: &Service) -> Vec<Row> {
     let governed = |edge: &Edge| {
-        service.dependencies.iter().find(|dependency| *dependency.name == edge.dependency).cloned()
+        service
+            .dependencies
+            .iter()
+            .find(|dependency| *dependency.name == edge.dependency)
+            .cloned()
     };
-    let rows = service.calls.iter().map(|edge| Row { edge: edge.clone(), governed: governed(edge) });
+    let rows = service.calls.iter().map(|edge| Row {
+        edge: edge.clone(),
+        governed: governed(edge),
+    });
     sorted(rows, |row| !is_troubled(&row.edge))
 }
 
 #[component]
 pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
-    let page = ServiceContext { environment: StoredValue::new(environment), service };
+    let page = ServiceContext {
+        environment: StoredValue::new(environment),
+        service,
+    };
     let dependencies = selector(service, dependencies);
     view! {
         <Show when=move || dependencies.with(|all| !all.is_empty())>
@@ -65,10 +83,17 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
 
 #[component]
 pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
-    let page = ServiceContext { environment: StoredValue::new(environment), service };
+    let page = ServiceContext {
+        environment: StoredValue::new(environment),
+        service,
+    };
     let guarded = selector(service, |service| {
         service.inbound.guarded_by > 0
-            || service.inbound.priorities.iter().any(|priority| !priority.overrides.is_empty())
+            || service
+                .inbound
+                .priorities
+                .iter()
+                .any(|priority| !priority.overrides.is_empty())
     });
     let unenforced = selector(service, |service| service.unenforced.clone());
     view! {
@@ -99,15 +124,28 @@ fn held(service: Derived<Service>, levers: &'static [ControlKind]) -> AnyView {
     )
 }
 
-fn button(page: ServiceContext, kind: OverrideKind, handle: Derived<ControlView>, label: String) -> AnyView {
+fn button(
+    page: ServiceContext,
+    kind: OverrideKind,
+    handle: Derived<ControlView>,
+    label: String,
+) -> AnyView {
     let dialogs = Dialogs::from_context();
     let auth = SessionContext::from_context();
     let control = handle.get().control;
-    let about = if kind == OverrideKind::Shed { String::new() } else { format!("for {}", control.name) };
+    let about = if kind == OverrideKind::Shed {
+        String::new()
+    } else {
+        format!("for {}", control.name)
+    };
     let press = move || {
         let service = page.service.get();
         let name = control.name.clone();
-        let warnings = match service.dependencies.iter().find(|dependency| dependency.name == name) {
+        let warnings = match service
+            .dependencies
+            .iter()
+            .find(|dependency| dependency.name == name)
+        {
             Some(dependency) if kind != OverrideKind::Shed => dependency.warnings(kind),
             _ => service.inbound.warnings(&name),
         };
@@ -118,11 +156,20 @@ fn button(page: ServiceContext, kind: OverrideKind, handle: Derived<ControlView>
             kind,
         };
         dialogs.open(move || {
-            overrides::engage(target.clone(), None, warnings.clone(), service.summary.agents.total)
+            overrides::engage(
+                target.clone(),
+                None,
+                warnings.clone(),
+                service.summary.agents.total,
+            )
         });
     };
     let refusal = Signal::derive(move || {
-        let owned = handle.read().overrides.iter().any(|active| auth.is(&active.held.source));
+        let owned = handle
+            .read()
+            .overrides
+            .iter()
+            .any(|active| auth.is(&active.held.source));
         owned.then(|| "You already hold this. Change or release your override first.".to_owned())
     });
     view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
@@ -164,7 +211,10 @@ fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
     let name = row.get().edge.dependency;
     let note = selector(row, |Row { edge, governed, .. }| {
         let reporter = edge.calls.map(|calls| calls.reported_by);
-        match (reporter.filter(|reporter| *reporter != Reporter::Agent), governed) {
+        match (
+            reporter.filter(|reporter| *reporter != Reporter::Agent),
+            governed,
+        ) {
             (Some(scraped), _) => Some(format!("From {}", scraped.title())),
             (_, Some(dependency)) if !dependency.declared => {
                 Some("Undeclared: a 30 s timeout, and no retry".into())
@@ -176,7 +226,12 @@ fn dependency(page: ServiceContext, row: Derived<Row>) -> AnyView {
     let because = move |(since, why): (Time, String)| view! { <p class="note">{move || format!("Since {}: {why}.", local_time::second(since, live.now()))}</p> };
     let charts = {
         let name = name.clone();
-        move || format!("{}#calls", address.query.get().with("dependency", &name).at(""))
+        move || {
+            format!(
+                "{}#calls",
+                address.query.get().with("dependency", &name).at("")
+            )
+        }
     };
     let governed = selector(row, |row| Vec::from_iter(row.governed.clone()));
     view! {
@@ -202,7 +257,12 @@ fn inbound(page: ServiceContext) -> AnyView {
         })
     };
     let shed = move |handle: Derived<ControlView>| {
-        button(page, OverrideKind::Shed, handle, format!("Shed from {}", handle.get().control.name))
+        button(
+            page,
+            OverrideKind::Shed,
+            handle,
+            format!("Shed from {}", handle.get().control.name),
+        )
     };
     view! {
         <section aria-label="Inbound requests">

@@ -35,7 +35,9 @@ const MAX_CHANGES_LISTED: usize = 3;
 pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
     let address = Address::from_context();
     let or = move |key, default: &str| {
-        Some(address.get(key)).filter(|value| !value.is_empty()).unwrap_or(default.into())
+        Some(address.get(key))
+            .filter(|value| !value.is_empty())
+            .unwrap_or(default.into())
     };
     let range = Derived::new(move |_| or("range", DEFAULT_RANGE));
     // The first dependency that is in trouble stays selected, so that the charts do not switch away
@@ -44,16 +46,23 @@ pub fn Charts(path: String, service: Derived<Service>) -> impl IntoView {
         match (last.filter(|name| *name != ALL), &service.read().calls[..]) {
             (Some(chosen), _) => chosen.clone(),
             (None, [only]) => only.dependency.clone(),
-            (None, calls) => {
-                calls.iter().find(|edge| is_troubled(edge)).map_or(ALL.into(), |edge| edge.dependency.clone())
-            }
+            (None, calls) => calls
+                .iter()
+                .find(|edge| is_troubled(edge))
+                .map_or(ALL.into(), |edge| edge.dependency.clone()),
         }
     });
     let dependency = Derived::new(move |_| or("dependency", &worst.get()));
     let history = watch::<History>(Refresh::AfterHistorySave, move || {
-        let one = Some(dependency.get()).filter(|name| name != ALL).unwrap_or_default();
-        let query = Query::default().with("last", &range.get()).with("until", &address.get("until"));
-        query.with("dependency", &one).at(&format!("{path}/history"))
+        let one = Some(dependency.get())
+            .filter(|name| name != ALL)
+            .unwrap_or_default();
+        let query = Query::default()
+            .with("last", &range.get())
+            .with("until", &address.get("until"));
+        query
+            .with("dependency", &one)
+            .at(&format!("{path}/history"))
     });
     view! {
         <section class="history" aria-label="History">
@@ -73,8 +82,16 @@ fn controls(address: Address, range: Derived<String>) -> AnyView {
     let shift = move |direction: i64| {
         let now = live.now();
         let length = range_millis(&range.get()).unwrap_or_default();
-        let until = address.get("until").parse().unwrap_or(now).0 / 1000 * 1000 + direction * length / 2;
-        address.set("until", &if until < now.0 - 10_000 { Time(until).to_string() } else { String::new() });
+        let until =
+            address.get("until").parse().unwrap_or(now).0 / 1000 * 1000 + direction * length / 2;
+        address.set(
+            "until",
+            &if until < now.0 - 10_000 {
+                Time(until).to_string()
+            } else {
+                String::new()
+            },
+        );
     };
     view! {
         <div class="ranges">
@@ -93,12 +110,25 @@ fn controls(address: Address, range: Derived<String>) -> AnyView {
 fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
     let live = LiveUpdates::from_context();
     let all = RwSignal::new(false);
-    let hidden =
-        move || if all.get() { 0 } else { changes.with(Vec::len).saturating_sub(MAX_CHANGES_LISTED) };
+    let hidden = move || {
+        if all.get() {
+            0
+        } else {
+            changes.with(Vec::len).saturating_sub(MAX_CHANGES_LISTED)
+        }
+    };
     let change = move |(index, entry): (usize, AuditEntry)| {
-        let elsewhere =
-            entry.service.as_ref().filter(|name| **name != *own.read()).map(|name| format!("In {name}, "));
-        let deed = format!("{}{} {}", elsewhere.unwrap_or_default(), entry.source.name, entry.describe());
+        let elsewhere = entry
+            .service
+            .as_ref()
+            .filter(|name| **name != *own.read())
+            .map(|name| format!("In {name}, "));
+        let deed = format!(
+            "{}{} {}",
+            elsewhere.unwrap_or_default(),
+            entry.source.name,
+            entry.describe()
+        );
         view! { <li><b>{index + 1}</b><time>{move || local_time::second(entry.at, live.now())}</time>{deed}</li> }
     };
     let earlier = move || {
@@ -114,19 +144,32 @@ fn changes(changes: Derived<Vec<AuditEntry>>, own: Derived<Name>) -> AnyView {
     .into_any()
 }
 
-fn charts(history: Derived<History>, service: Derived<Service>, dependency: Derived<String>) -> AnyView {
+fn charts(
+    history: Derived<History>,
+    service: Derived<Service>,
+    dependency: Derived<String>,
+) -> AnyView {
     let address = Address::from_context();
     let live = LiveUpdates::from_context();
     let axis = selector(history, |history| Axis::from(history));
     let markers = selector(history, |history| {
         Axis::from(history).markers(history.changes.iter().map(|change| change.at))
     });
-    let timeline = Timeline { axis, ticks: clock_ticks, markers, pointed: RwSignal::new(None) };
+    let timeline = Timeline {
+        axis,
+        ticks: clock_ticks,
+        markers,
+        pointed: RwSignal::new(None),
+    };
     let slos = selector(service, |service| service.slos.clone());
     let requests = Derived::new(move |_| request_plots(&history.read(), &slos.read()));
     let calls = Derived::new(move |_| call_plots(&history.read(), dependency.get() != ALL));
     let grid = move |plots: Derived<Vec<Plot>>| {
-        rows(plots, |plot| plot.question.into(), move |plot| chart(timeline, plot))
+        rows(
+            plots,
+            |plot| plot.question.into(),
+            move |plot| chart(timeline, plot),
+        )
     };
     let readout = move || {
         let axis = axis.get();
@@ -137,16 +180,29 @@ fn charts(history: Derived<History>, service: Derived<Service>, dependency: Deri
         };
         let from = axis.start_of(step);
         let length = humanize(axis.start_of(1).since(axis.from));
-        format!("Legends show the {length} from {}: {reporting}", local_time::second(from, live.now()))
+        format!(
+            "Legends show the {length} from {}: {reporting}",
+            local_time::second(from, live.now())
+        )
     };
     let choices = selector(service, |service| {
-        let names = service.calls.iter().map(|edge| (edge.dependency.clone(), edge.dependency.clone()));
-        [(ALL.to_owned(), "all dependencies".to_owned())].into_iter().chain(names).collect::<Vec<_>>()
+        let names = service
+            .calls
+            .iter()
+            .map(|edge| (edge.dependency.clone(), edge.dependency.clone()));
+        [(ALL.to_owned(), "all dependencies".to_owned())]
+            .into_iter()
+            .chain(names)
+            .collect::<Vec<_>>()
     });
     let has_calls =
         Derived::new(move |_| choices.with(Vec::len) > 1 || calls.with(|plots| !plots.is_empty()));
     let none = move |plots: Derived<Vec<Plot>>, words: &'static str| {
-        move || plots.with(Vec::is_empty).then(|| view! { <p class="empty">{words}</p> })
+        move || {
+            plots
+                .with(Vec::is_empty)
+                .then(|| view! { <p class="empty">{words}</p> })
+        }
     };
     view! {
         <div class="key">{changes(selector(history, |history| history.changes.clone()), selector(service, |service| service.summary.name.clone()))}<p class="dim readout">{readout}</p></div>

@@ -21,7 +21,10 @@ pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
     let path = StoredValue::new(path);
     let is_open = selector(conflict, Option::is_some);
     let differences = selector(conflict, |conflict| {
-        conflict.iter().flat_map(|conflict| conflict.differences.clone()).collect()
+        conflict
+            .iter()
+            .flat_map(|conflict| conflict.differences.clone())
+            .collect()
     });
     let settle = move |verb: &'static str, act: &'static str, sentence: fn(&Conflict) -> String| {
         move || {
@@ -53,6 +56,10 @@ pub fn conflict(path: String, conflict: Derived<Option<Conflict>>) -> AnyView {
 }
 
 fn row(difference: Derived<Difference>) -> AnyView {
-    let Difference { what, agents, store } = difference.get();
+    let Difference {
+        what,
+        agents,
+        store,
+    } = difference.get();
     view! { <tr><th scope="row">{what}</th><td data-label="Agents"><strong>{agents}</strong></td><td data-label="Store">{store}</td></tr> }.into_any()
 }

@@ -16,7 +16,15 @@ use crate::{
     pages::empty_state::ConnectAgent,
 };
 
-const HEADINGS: &[&str] = &["Instance", "State", ">Last heard", ">Revision", ">Policy", "Agent", ">Actions"];
+const HEADINGS: &[&str] = &[
+    "Instance",
+    "State",
+    ">Last heard",
+    ">Revision",
+    ">Policy",
+    "Agent",
+    ">Actions",
+];
 
 #[component]
 pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView {
@@ -28,18 +36,32 @@ pub fn Instances(environment: Name, service: Derived<Service>) -> impl IntoView 
         let environment = environment.clone();
         let name = name.clone();
         let empty = selector(all, Vec::is_empty);
-        let sorted = selector(all, |all| order::sorted(all.clone(), |instance| instance.state));
+        let sorted = selector(all, |all| {
+            order::sorted(all.clone(), |instance| instance.state)
+        });
         let body = move || {
             if empty.get() {
-                let switch = service.read_untracked().switches.first().map(|switch| switch.name.clone());
+                let switch = service
+                    .read_untracked()
+                    .switches
+                    .first()
+                    .map(|switch| switch.name.clone());
                 return view! { <ConnectAgent environment=environment.clone() service=name.clone() switch /> }.into_any();
             }
             let open = Signal::derive(move || !address.get("all").is_empty());
-            let toggle = Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
+            let toggle =
+                Callback::new(move |()| address.set("all", if open.get() { "" } else { "1" }));
             let is_quiet = |instance: &Instance| {
-                instance.state == InstanceState::Current && !instance.canary && instance.notes().is_empty()
+                instance.state == InstanceState::Current
+                    && !instance.canary
+                    && instance.notes().is_empty()
             };
-            let fold = Fold { is_quiet, word: "current", open, toggle };
+            let fold = Fold {
+                is_quiet,
+                word: "current",
+                open,
+                toggle,
+            };
             table(
                 HEADINGS,
                 sorted,
@@ -62,8 +84,9 @@ fn row(list: StoredValue<String>, instance: Derived<Instance>) -> AnyView {
     let live = LiveUpdates::from_context();
     let dialogs = Dialogs::from_context();
     let name = instance.get().name;
-    let known =
-        move |pick: fn(&Instance) -> Option<String>| move || instance.with(pick).unwrap_or("–".into());
+    let known = move |pick: fn(&Instance) -> Option<String>| {
+        move || instance.with(pick).unwrap_or("–".into())
+    };
     let notes = selector(instance, Instance::notes);
     let refusal = Signal::derive(move || {
         (instance.read().state != InstanceState::Stale)
@@ -95,5 +118,10 @@ fn retire(list: &str, name: &Name) -> AnyView {
     let words = format!(
         "Stop counting {name} among this service's agents. Do this only if you know that it is gone."
     );
-    confirm("Retire instance", words, "POST", format!("{list}/{name}/retire"))
+    confirm(
+        "Retire instance",
+        words,
+        "POST",
+        format!("{list}/{name}/retire"),
+    )
 }

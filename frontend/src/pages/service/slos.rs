@@ -26,7 +26,12 @@ pub fn Slos(service: Derived<Service>) -> impl IntoView {
 
 fn slo(slo: Derived<SloStatus>) -> AnyView {
     let left = move || percent(100.0 * slo.read().budget_left.unwrap_or(0.0).clamp(0.0, 1.0));
-    let coverage = move || slo.read().period.shortfall().map(|words| format!(" ({words})"));
+    let coverage = move || {
+        slo.read()
+            .period
+            .shortfall()
+            .map(|words| format!(" ({words})"))
+    };
     view! {
         <div class="panel slo">
             <div class="padded">
@@ -42,15 +47,23 @@ fn slo(slo: Derived<SloStatus>) -> AnyView {
 
 /// Formats a burn rate with enough digits to show which side of 14.4 it is on.
 fn exact(burn: f64) -> String {
-    if (10.0..100.0).contains(&burn) { format!("{burn:.1}×") } else { times(burn) }
+    if (10.0..100.0).contains(&burn) {
+        format!("{burn:.1}×")
+    } else {
+        times(burn)
+    }
 }
 
 fn pair(alert: Derived<Alert>) -> AnyView {
-    let Alert { severity, factor, .. } = alert.get();
+    let Alert {
+        severity, factor, ..
+    } = alert.get();
     let window = move |pick: fn(&Alert) -> Window| {
         move || {
             let window = alert.with(pick);
-            let coverage = window.shortfall().map(|words| view! { <p class="note">{words}</p> });
+            let coverage = window
+                .shortfall()
+                .map(|words| view! { <p class="note">{words}</p> });
             let is_above = window.burn.is_some_and(|burn| burn > factor);
             view! {
                 <span class:alarm=is_above>{window.burn.map_or("–".into(), exact)}</span>

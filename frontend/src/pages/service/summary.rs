@@ -32,16 +32,32 @@ fn figures(health: &Health) -> Vec<(&'static str, String)> {
 pub fn Summary(service: Derived<Service>) -> impl IntoView {
     let live = LiveUpdates::from_context();
     let health = selector(service, |service| service.summary.health.clone());
-    let why = move || health.read().sentence(|time| local_time::second(time, live.now()));
+    let why = move || {
+        health
+            .read()
+            .sentence(|time| local_time::second(time, live.now()))
+    };
     // If an override decides the service's state, the condition of its traffic is shown as well.
     let condition = selector(service, |service| {
         Some(service.summary.health.condition).filter(|own| *own != service.summary.state)
     });
     let notes = selector(service, |service| {
-        let observed = "Observed only: it is scraped and has no agent, so no policy or override reaches it.";
-        let observed = service.summary.health.observed_only.then(|| observed.to_owned());
-        let outliers = service.outliers.iter().map(|outlier| format!("{}.", outlier.sentence()));
-        observed.into_iter().chain(outliers).chain(service.losses()).collect::<Vec<_>>()
+        let observed =
+            "Observed only: it is scraped and has no agent, so no policy or override reaches it.";
+        let observed = service
+            .summary
+            .health
+            .observed_only
+            .then(|| observed.to_owned());
+        let outliers = service
+            .outliers
+            .iter()
+            .map(|outlier| format!("{}.", outlier.sentence()));
+        observed
+            .into_iter()
+            .chain(outliers)
+            .chain(service.losses())
+            .collect::<Vec<_>>()
     });
     let figure = |figure: Derived<(&'static str, String)>| {
         view! { <div><dt>{figure.get().0}</dt><dd>{move || figure.get().1}</dd></div> }.into_any()

@@ -18,7 +18,13 @@ pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
     // Suggested switches are shown in the advice panel instead.
     let switches = selector(service, |service| {
         let suggested = Vec::from_iter(service.suggestions().map(|switch| &switch.name));
-        Vec::from_iter(service.switches.iter().filter(|switch| !suggested.contains(&&switch.name)).cloned())
+        Vec::from_iter(
+            service
+                .switches
+                .iter()
+                .filter(|switch| !suggested.contains(&&switch.name))
+                .cloned(),
+        )
     });
     let none = selector(service, |service| service.switches.is_empty());
     view! {
@@ -29,7 +35,11 @@ pub fn Switches(environment: Name, service: Derived<Service>) -> impl IntoView {
     }
 }
 
-pub fn cards(environment: Name, service: Derived<Service>, switches: Derived<Vec<Switch>>) -> AnyView {
+pub fn cards(
+    environment: Name,
+    service: Derived<Service>,
+    switches: Derived<Vec<Switch>>,
+) -> AnyView {
     rows(
         switches,
         |switch| format!("{} {}", switch.name, switch.kind),
@@ -54,34 +64,60 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         let switch = switch.get();
         let agents = agents();
         dialogs.open(move || {
-            overrides::engage(target.clone(), switch.users_lose.clone(), switch.warnings(), agents)
+            overrides::engage(
+                target.clone(),
+                switch.users_lose.clone(),
+                switch.warnings(),
+                agents,
+            )
         });
     };
     let release_all = move || {
-        let all: Vec<_> = switch.get().overrides.into_iter().map(|active| active.held).collect();
+        let all: Vec<_> = switch
+            .get()
+            .overrides
+            .into_iter()
+            .map(|active| active.held)
+            .collect();
         let target = target.get_value();
         let agents = agents();
         dialogs.open(move || overrides::release(target.clone(), all.clone(), &[], agents));
     };
     let overrides = selector(switch, |switch| switch.overrides.clone());
     let refusal = Signal::derive(move || {
-        let owned = overrides.read().iter().any(|active| auth.is(&active.held.source));
+        let owned = overrides
+            .read()
+            .iter()
+            .any(|active| auth.is(&active.held.source));
         owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
     });
     let live = LiveUpdates::from_context();
     let last_use = selector(switch, |switch| switch.last_use.clone());
     let disputed = selector(service, move |service| {
-        let mut differences = service.conflict.iter().flat_map(|conflict| &conflict.differences);
+        let mut differences = service
+            .conflict
+            .iter()
+            .flat_map(|conflict| &conflict.differences);
         let own = differences.find(|difference| {
             difference.what == *target.read_value().name && difference.agents != difference.store
         })?;
-        Some(format!("That is what the store holds. On the agents in conflict it is {}.", own.agents))
+        Some(format!(
+            "That is what the store holds. On the agents in conflict it is {}.",
+            own.agents
+        ))
     });
     let several = selector(overrides, |all| all.len() > 1);
-    let described =
-        selector(switch, |switch| Switch { overrides: Vec::new(), traffic: None, ..switch.clone() });
+    let described = selector(switch, |switch| Switch {
+        overrides: Vec::new(),
+        traffic: None,
+        ..switch.clone()
+    });
     let about = name.to_string();
-    let class = if kind == SwitchKind::Kill { "danger" } else { "primary" };
+    let class = if kind == SwitchKind::Kill {
+        "danger"
+    } else {
+        "primary"
+    };
     view! {
         <article class="switch" aria-label=name.to_string()>
             <div class="subject"><h2>{name.to_string()}</h2><Badge look=selector(switch, |switch| switch.position.into()) /></div>
@@ -108,7 +144,12 @@ fn description(switch: Switch) -> AnyView {
     let fact = |label: &'static str, text: Option<String>| {
         text.map(|text| view! { <span><span class="dim">{label}" "</span>{text}</span> })
     };
-    let relieves = switch.relieves.iter().map(Name::as_str).collect::<Vec<_>>().join(", ");
+    let relieves = switch
+        .relieves
+        .iter()
+        .map(Name::as_str)
+        .collect::<Vec<_>>()
+        .join(", ");
     let pinned = switch.warnings().pop().filter(|_| switch.pinned_on > 0);
     view! {
         <p class="facts">

@@ -59,8 +59,11 @@ impl Connections {
     /// Each attempt to connect is a call, and none is known to have succeeded.
     pub fn fill_in_tcp(&self, figures: &mut ObservedDependency) {
         let not_attempted = self.no_host + self.overflow;
-        let calls = (self.attempted + not_attempted).or_zero().max(self.failed.or_zero());
-        let has_connected = self.attempted.or_zero() > self.failed.or_zero() || self.bytes_sent.or_zero() > 0;
+        let calls = (self.attempted + not_attempted)
+            .or_zero()
+            .max(self.failed.or_zero());
+        let has_connected =
+            self.attempted.or_zero() > self.failed.or_zero() || self.bytes_sent.or_zero() > 0;
         let speaks_http = (self.http1 + self.multiplexed).or_zero() > 0;
         if speaks_http || (calls == 0 && !has_connected) {
             return;

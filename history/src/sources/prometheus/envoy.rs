@@ -49,33 +49,89 @@ enum Statistic {
 }
 
 const STATISTICS: &[(&str, Statistic, Kind)] = &[
-    ("_upstream_rq_completed", Statistic::Completed, Kind::Counter),
+    (
+        "_upstream_rq_completed",
+        Statistic::Completed,
+        Kind::Counter,
+    ),
     ("_upstream_rq", Statistic::Responses, Kind::Counter),
     ("_upstream_rq_xx", Statistic::Responses, Kind::Counter),
     ("_upstream_rq_total", Statistic::Sent, Kind::Counter),
     ("_upstream_rq_retry", Statistic::Retries, Kind::Counter),
-    ("_upstream_rq_retry_overflow", Statistic::RetriesSkipped, Kind::Counter),
-    ("_upstream_rq_pending_overflow", Statistic::Overflow, Kind::Counter),
-    ("_upstream_rq_active_overflow", Statistic::Overflow, Kind::Counter),
+    (
+        "_upstream_rq_retry_overflow",
+        Statistic::RetriesSkipped,
+        Kind::Counter,
+    ),
+    (
+        "_upstream_rq_pending_overflow",
+        Statistic::Overflow,
+        Kind::Counter,
+    ),
+    (
+        "_upstream_rq_active_overflow",
+        Statistic::Overflow,
+        Kind::Counter,
+    ),
     ("_upstream_rq_active", Statistic::Active, Kind::Gauge),
-    ("_upstream_rq_pending_active", Statistic::Pending, Kind::Gauge),
-    ("_outlier_detection_ejections_active", Statistic::Ejected, Kind::Gauge),
+    (
+        "_upstream_rq_pending_active",
+        Statistic::Pending,
+        Kind::Gauge,
+    ),
+    (
+        "_outlier_detection_ejections_active",
+        Statistic::Ejected,
+        Kind::Gauge,
+    ),
     ("_membership_total", Statistic::Members, Kind::Gauge),
-    ("_upstream_cx_total", Statistic::Connection(ConnectionStatistic::Attempted), Kind::Counter),
-    ("_upstream_cx_connect_fail", Statistic::Connection(ConnectionStatistic::Failed), Kind::Counter),
-    ("_upstream_cx_none_healthy", Statistic::Connection(ConnectionStatistic::NoHost), Kind::Counter),
-    ("_upstream_cx_overflow", Statistic::Connection(ConnectionStatistic::Overflow), Kind::Counter),
+    (
+        "_upstream_cx_total",
+        Statistic::Connection(ConnectionStatistic::Attempted),
+        Kind::Counter,
+    ),
+    (
+        "_upstream_cx_connect_fail",
+        Statistic::Connection(ConnectionStatistic::Failed),
+        Kind::Counter,
+    ),
+    (
+        "_upstream_cx_none_healthy",
+        Statistic::Connection(ConnectionStatistic::NoHost),
+        Kind::Counter,
+    ),
+    (
+        "_upstream_cx_overflow",
+        Statistic::Connection(ConnectionStatistic::Overflow),
+        Kind::Counter,
+    ),
     (
         "_upstream_cx_connect_attempts_exceeded",
         Statistic::Connection(ConnectionStatistic::GivenUp),
         Kind::Counter,
     ),
-    ("_upstream_cx_tx_bytes_total", Statistic::Connection(ConnectionStatistic::BytesSent), Kind::Counter),
+    (
+        "_upstream_cx_tx_bytes_total",
+        Statistic::Connection(ConnectionStatistic::BytesSent),
+        Kind::Counter,
+    ),
     // These three counters are read as gauges, because their totals are wanted and not their
     // growth.
-    ("_upstream_cx_http1_total", Statistic::Connection(ConnectionStatistic::Http1), Kind::Gauge),
-    ("_upstream_cx_http2_total", Statistic::Connection(ConnectionStatistic::Multiplexed), Kind::Gauge),
-    ("_upstream_cx_http3_total", Statistic::Connection(ConnectionStatistic::Multiplexed), Kind::Gauge),
+    (
+        "_upstream_cx_http1_total",
+        Statistic::Connection(ConnectionStatistic::Http1),
+        Kind::Gauge,
+    ),
+    (
+        "_upstream_cx_http2_total",
+        Statistic::Connection(ConnectionStatistic::Multiplexed),
+        Kind::Gauge,
+    ),
+    (
+        "_upstream_cx_http3_total",
+        Statistic::Connection(ConnectionStatistic::Multiplexed),
+        Kind::Gauge,
+    ),
 ];
 
 /// What `per_endpoint_stats` adds for each host. Their label has the cluster's whole name, under
@@ -83,11 +139,16 @@ const STATISTICS: &[(&str, Statistic, Kind)] = &[
 const HOST_SUCCESSES: &str = "envoy_cluster_endpoint_rq_success";
 const HOST_ERRORS: &str = "envoy_cluster_endpoint_rq_error";
 
-const STATUS_LABELS: [&str; 4] =
-    ["envoy_response_code", "response_code", "envoy_response_code_class", "response_code_class"];
+const STATUS_LABELS: [&str; 4] = [
+    "envoy_response_code",
+    "response_code",
+    "envoy_response_code_class",
+    "response_code_class",
+];
 
 fn without_prefix(name: &str) -> Option<&str> {
-    name.strip_prefix("envoy_cluster").filter(|rest| rest.starts_with('_'))
+    name.strip_prefix("envoy_cluster")
+        .filter(|rest| rest.starts_with('_'))
 }
 
 /// Splits a metric's name into the leaked part of the cluster's name, such as `_example_com` or
@@ -106,36 +167,47 @@ fn split(name: &str) -> Option<(&str, Statistic, Kind)> {
 /// `_upstream_rq_5xx`.
 fn split_status(name: &str) -> Option<(&str, &str)> {
     let (before, status) = name.rsplit_once("_upstream_rq_")?;
-    let is_status =
-        matches!(status.as_bytes(), [b'1'..=b'5', b'x', b'x'] | [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9']);
+    let is_status = matches!(
+        status.as_bytes(),
+        [b'1'..=b'5', b'x', b'x'] | [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9']
+    );
     is_status.then_some((before, status))
 }
 
 /// The code, `success`, `failure` or `total` that ends the name of a gRPC counter. The service and
 /// the method may come between `grpc` and that ending.
 fn grpc_ending(name: &str) -> Option<&str> {
-    let (_, ending) = without_prefix(name).filter(|rest| rest.contains("_grpc_"))?.rsplit_once('_')?;
-    (matches!(ending, "success" | "failure" | "total") || ending.parse::<u8>().is_ok()).then_some(ending)
+    let (_, ending) = without_prefix(name)
+        .filter(|rest| rest.contains("_grpc_"))?
+        .rsplit_once('_')?;
+    (matches!(ending, "success" | "failure" | "total") || ending.parse::<u8>().is_ok())
+        .then_some(ending)
 }
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
     if let Some((_, _, kind)) = split(name) {
         return Some(kind);
     }
-    (grpc_ending(name).is_some() || matches!(name, HOST_SUCCESSES | HOST_ERRORS)).then_some(Kind::Counter)
+    (grpc_ending(name).is_some() || matches!(name, HOST_SUCCESSES | HOST_ERRORS))
+        .then_some(Kind::Counter)
 }
 
 /// Returns the label that names the cluster. It is empty if the whole name has leaked.
 fn label(series: &Series) -> &str {
     // Under Consul, Envoy's own label may hold no more than a subset's name, such as `v2`.
     series
-        .first_label(&["consul_destination_service", "envoy_cluster_name", "cluster_name"])
+        .first_label(&[
+            "consul_destination_service",
+            "envoy_cluster_name",
+            "cluster_name",
+        ])
         .unwrap_or_default()
 }
 
 /// Lists the part of `name` before each underscore, longest first.
 fn prefixes(name: &str) -> impl Iterator<Item = &str> {
-    name.rmatch_indices('_').map(move |(index, _)| &name[..index])
+    name.rmatch_indices('_')
+        .map(move |(index, _)| &name[..index])
 }
 
 pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
@@ -145,7 +217,10 @@ pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
     let mut host_counts = HashMap::<String, HostCounts>::new();
     for (series, count) in exposition.counts() {
         if let Some((leaked, statistic, _)) = split(series.name()) {
-            found.entry((label(series), leaked)).or_default().add(statistic, series, count);
+            found
+                .entry((label(series), leaked))
+                .or_default()
+                .add(statistic, series, count);
         } else if let Some(ending) = grpc_ending(series.name()) {
             grpc_counters.push((series, ending, count));
         } else if matches!(series.name(), HOST_SUCCESSES | HOST_ERRORS) {
@@ -162,27 +237,39 @@ pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
         // A cluster's own name may hold `grpc`, so the longest known name that fits is the
         // cluster's.
         let name = without_prefix(series.name()).unwrap_or_default();
-        let leaked =
-            prefixes(name).find(|leaked| found.contains_key(&(label(series), *leaked))).unwrap_or("");
+        let leaked = prefixes(name)
+            .find(|leaked| found.contains_key(&(label(series), *leaked)))
+            .unwrap_or("");
         if name[leaked.len()..].starts_with("_grpc_") {
-            found.entry((label(series), leaked)).or_default().outcomes.add_grpc(ending, count);
+            found
+                .entry((label(series), leaked))
+                .or_default()
+                .outcomes
+                .add_grpc(ending, count);
         }
     }
 
     let is_breakdown = |(label, leaked): (&str, &str), cluster: &Cluster| {
-        !cluster.has_own_statistic && prefixes(leaked).any(|shorter| found.contains_key(&(label, shorter)))
+        !cluster.has_own_statistic
+            && prefixes(leaked).any(|shorter| found.contains_key(&(label, shorter)))
     };
-    let breakdowns: Vec<bool> = found.iter().map(|(key, cluster)| is_breakdown(*key, cluster)).collect();
+    let breakdowns: Vec<bool> = found
+        .iter()
+        .map(|(key, cluster)| is_breakdown(*key, cluster))
+        .collect();
     let mut clusters = Vec::new();
     for (((label, leaked), mut cluster), is_breakdown) in iter::zip(found, breakdowns) {
         // Dots, hyphens and underscores all leak as underscores. Dots are the likeliest. Istio ends
         // names with `;`.
-        cluster.name = format!("{label}{}", leaked.replace('_', ".")).trim_matches(['.', ';']).to_owned();
+        cluster.name = format!("{label}{}", leaked.replace('_', "."))
+            .trim_matches(['.', ';'])
+            .to_owned();
         cluster.has_leaked = !leaked.is_empty();
         if !is_breakdown && !cluster.name.is_empty() {
             if cluster.connections.can_carry_grpc() {
-                cluster.outcomes.by_host =
-                    host_counts.remove(&without_punctuation(&cluster.name)).unwrap_or_default();
+                cluster.outcomes.by_host = host_counts
+                    .remove(&without_punctuation(&cluster.name))
+                    .unwrap_or_default();
             }
             clusters.push(cluster);
         }
@@ -240,7 +327,10 @@ impl Cluster {
     /// there are no responses, and only the requests that were sent show that it is being called.
     fn originals(&self) -> Option<u64> {
         let responses = self.completed.or(self.outcomes.total());
-        let first_attempts_ended = self.sent.or_zero().saturating_sub((self.retries + self.active).or_zero());
+        let first_attempts_ended = self
+            .sent
+            .or_zero()
+            .saturating_sub((self.retries + self.active).or_zero());
         let is_comparable = self.retries != Sum::Absent && self.active != Sum::Absent;
         match responses {
             Sum::Absent => Some(first_attempts_ended).filter(|calls| *calls > 0),
@@ -262,7 +352,9 @@ impl Cluster {
 
     /// Adds the requests of a cluster that leads to the service itself.
     pub fn add_to_inbound(&self, inbound: &mut Option<ObservedInbound>) {
-        let Some(ended) = self.outcomes.ended(self.completed, Direction::Inbound) else { return };
+        let Some(ended) = self.outcomes.ended(self.completed, Direction::Inbound) else {
+            return;
+        };
         let inbound = inbound.get_or_insert_with(|| ObservedInbound::empty(Source::Envoy));
         inbound.add(ended.succeeded, false);
         inbound.add(ended.failed, true);
@@ -275,12 +367,16 @@ impl Cluster {
         // One cluster can carry both HTTP and TCP, as Istio's `PassthroughCluster` does.
         let tcp_failures = self.connections.given_up.or_zero();
         let mut figures = ObservedDependency {
-            originals: self.originals().map(|calls| calls.saturating_add(tcp_failures)),
+            originals: self
+                .originals()
+                .map(|calls| calls.saturating_add(tcp_failures)),
             retries: self.retries.get().map(Range::exactly),
             retries_skipped: self.retries_skipped.get(),
             rejected: self.overflow.get(),
             rejected_by_bulkhead: self.overflow.get(),
-            succeeded: ended.filter(|_| !self.hides_grpc_errors()).map(|ended| ended.succeeded),
+            succeeded: ended
+                .filter(|_| !self.hides_grpc_errors())
+                .map(|ended| ended.succeeded),
             failed: ended.map(|ended| ended.failed.saturating_add(tcp_failures)),
             blind_spot: ended.and_then(|ended| self.grpc_blind_spot(ended)),
             hosts: self
@@ -293,7 +389,10 @@ impl Cluster {
             ..ObservedDependency::unreported(Source::Envoy, self.name.clone())
         };
         // Envoy exports a count of responses even for a cluster that never speaks HTTP.
-        if matches!(self.completed.or(self.outcomes.total()), Sum::Absent | Sum::ZERO) {
+        if matches!(
+            self.completed.or(self.outcomes.total()),
+            Sum::Absent | Sum::ZERO
+        ) {
             self.connections.fill_in_tcp(&mut figures);
         }
         figures

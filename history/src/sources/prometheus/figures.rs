@@ -33,13 +33,16 @@ impl Observed {
             .map(|total| ((total.name.as_str(), total.source), total.originals))
             .collect();
         self.dependencies.sort_by_cached_key(|dependency| {
-            let lifetime =
-                lifetime_calls.get(&(dependency.name.as_str(), dependency.source)).copied().flatten();
+            let lifetime = lifetime_calls
+                .get(&(dependency.name.as_str(), dependency.source))
+                .copied()
+                .flatten();
             Reverse((dependency.is_in_trouble(), dependency.originals, lifetime))
         });
         self.dropped_names += (self.dependencies.len() - MAX_DEPENDENCIES) as u64;
         self.dependencies.truncate(MAX_DEPENDENCIES);
-        self.dependencies.sort_by(|a, b| (&a.name, a.source).cmp(&(&b.name, b.source)));
+        self.dependencies
+            .sort_by(|a, b| (&a.name, a.source).cmp(&(&b.name, b.source)));
     }
 }
 
@@ -117,13 +120,19 @@ impl ObservedDependency {
         // Each retry follows a bad attempt, as each failed call ends with one. Some of those were
         // rejections.
         let retries = self.retries.map_or(0, |range| range.min);
-        let attempts =
-            |failed: u64| failed.saturating_add(retries).saturating_sub(self.rejected.unwrap_or(0));
+        let attempts = |failed: u64| {
+            failed
+                .saturating_add(retries)
+                .saturating_sub(self.rejected.unwrap_or(0))
+        };
         self.failed_attempts.or(self.failed.map(attempts))
     }
 
     fn is_in_trouble(&self) -> bool {
-        let bad = self.failures().unwrap_or(0).saturating_add(self.rejected.unwrap_or(0));
+        let bad = self
+            .failures()
+            .unwrap_or(0)
+            .saturating_add(self.rejected.unwrap_or(0));
         (bad > 0 && bad >= self.originals.unwrap_or(0) / 10)
             || self.breaker >= Some(ObservedBreaker::HalfOpen)
             || self.hosts.is_some_and(|hosts| hosts.ejected > 0)
@@ -178,7 +187,10 @@ pub struct Range {
 
 impl Range {
     pub fn exactly(count: u64) -> Self {
-        Self { min: count, max: Some(count) }
+        Self {
+            min: count,
+            max: Some(count),
+        }
     }
 }
 
@@ -205,7 +217,14 @@ pub struct ObservedInbound {
 
 impl ObservedInbound {
     pub(super) fn empty(source: Source) -> Self {
-        Self { source, total: 0, failed: 0, blind_spot: None, timed: 0, good_within: Vec::new() }
+        Self {
+            source,
+            total: 0,
+            failed: 0,
+            blind_spot: None,
+            timed: 0,
+            good_within: Vec::new(),
+        }
     }
 
     pub(super) fn add(&mut self, requests: u64, have_failed: bool) {

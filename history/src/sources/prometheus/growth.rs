@@ -55,11 +55,19 @@ impl CounterDeltas {
     /// Whether `now` is from another process that runs beside the last one. If so, it will only set
     /// a new baseline.
     pub fn notice_other_process(&mut self, now: &Exposition) -> bool {
-        let start_times = now.samples.iter().filter(|(series, _)| series.name() == START_TIME);
-        let Some(start_time) = start_times.map(|(_, time)| *time).reduce(f64::min) else { return false };
-        let Some(before) = self.start_time.replace(start_time) else { return false };
+        let start_times = now
+            .samples
+            .iter()
+            .filter(|(series, _)| series.name() == START_TIME);
+        let Some(start_time) = start_times.map(|(_, time)| *time).reduce(f64::min) else {
+            return false;
+        };
+        let Some(before) = self.start_time.replace(start_time) else {
+            return false;
+        };
         self.has_several_processes |= start_time < before - START_TIME_JITTER;
-        let is_other = self.has_several_processes && (start_time - before).abs() > START_TIME_JITTER;
+        let is_other =
+            self.has_several_processes && (start_time - before).abs() > START_TIME_JITTER;
         if is_other {
             self.counters.clear();
             self.exporters.clear();
@@ -78,17 +86,24 @@ impl CounterDeltas {
             if kind(series.name()) != Some(Kind::Counter) {
                 continue;
             }
-            let Some(exporter) = Exporter::of(series.name()) else { continue };
+            let Some(exporter) = Exporter::of(series.name()) else {
+                continue;
+            };
             present += 1;
-            let last = self.counters.entry(self.hasher.hash_one(series)).or_insert(Last {
-                count: self.exporters.contains(&exporter).then_some(0),
-                scrape: self.scrapes,
-                exporter,
-            });
+            let last = self
+                .counters
+                .entry(self.hasher.hash_one(series))
+                .or_insert(Last {
+                    count: self.exporters.contains(&exporter).then_some(0),
+                    scrape: self.scrapes,
+                    exporter,
+                });
             let gap = self.scrapes - last.scrape;
             last.scrape = self.scrapes;
 
-            let Some(current) = count(*value) else { continue };
+            let Some(current) = count(*value) else {
+                continue;
+            };
             let before = last.count.replace(current);
             if let Some(before) = before.filter(|before| *before > 0) {
                 *falls.entry(exporter).or_default() += if current < before { 1 } else { -1 };
@@ -104,7 +119,8 @@ impl CounterDeltas {
         for (exporter, falls) in falls {
             let has_restarted = falls > 0;
             if has_restarted {
-                self.counters.retain(|_, last| last.exporter != exporter || last.scrape == self.scrapes);
+                self.counters
+                    .retain(|_, last| last.exporter != exporter || last.scrape == self.scrapes);
             }
         }
         for exporter in &now.exporters {
@@ -119,7 +135,10 @@ impl CounterDeltas {
 
     /// Keeps memory bounded for a target whose series keep changing.
     fn forget_oldest(&mut self) {
-        let excess = self.counters.len().saturating_sub(2 * self.max_in_one_scrape + SPARE_SERIES);
+        let excess = self
+            .counters
+            .len()
+            .saturating_sub(2 * self.max_in_one_scrape + SPARE_SERIES);
         if excess == 0 {
             return;
         }

@@ -24,12 +24,24 @@ pub struct Histogram {
 
 /// The histograms that frameworks export, in order of preference.
 const HISTOGRAMS: [Histogram; 4] = [
-    Histogram { name: "http_server_requests_seconds", microseconds_per_unit: 1e6 },
+    Histogram {
+        name: "http_server_requests_seconds",
+        microseconds_per_unit: 1e6,
+    },
     // Early Micrometer, on Spring Boot 1.5.
-    Histogram { name: "http_server_requests_duration_seconds", microseconds_per_unit: 1e6 },
+    Histogram {
+        name: "http_server_requests_duration_seconds",
+        microseconds_per_unit: 1e6,
+    },
     // OpenTelemetry's name, and the one that it had before it was stable.
-    Histogram { name: "http_server_request_duration_seconds", microseconds_per_unit: 1e6 },
-    Histogram { name: "http_server_duration_milliseconds", microseconds_per_unit: 1e3 },
+    Histogram {
+        name: "http_server_request_duration_seconds",
+        microseconds_per_unit: 1e6,
+    },
+    Histogram {
+        name: "http_server_duration_milliseconds",
+        microseconds_per_unit: 1e3,
+    },
 ];
 
 /// Spring Boot 1 without Micrometer has a counter for each status and route:
@@ -37,7 +49,8 @@ const HISTOGRAMS: [Histogram; 4] = [
 const BOOT_1_PREFIX: &str = "counter_status_";
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
-    let is_read = HISTOGRAMS.iter().any(|histogram| histogram.has(name)) || boot_1_counter(name).is_some();
+    let is_read =
+        HISTOGRAMS.iter().any(|histogram| histogram.has(name)) || boot_1_counter(name).is_some();
     is_read.then_some(Kind::Counter)
 }
 
@@ -45,7 +58,8 @@ pub fn inbound(exposition: &Exposition, scraped_path: &str) -> Option<ObservedIn
     let probes = Probes::among(exposition.samples.keys().filter_map(route), scraped_path);
     let verdict = |series: &Series| {
         // Other libraries use these names too. With no status, their failures would read as none.
-        let status = series.first_label(&["status", "http_response_status_code", "http_status_code"]);
+        let status =
+            series.first_label(&["status", "http_response_status_code", "http_status_code"]);
         let has_failed = match (status, series.label("outcome")) {
             (Some(status), _) => is_http_failure(status, Direction::Inbound),
             (None, Some(outcome)) => outcome == "SERVER_ERROR",
@@ -101,21 +115,30 @@ impl Histogram {
     ) -> Option<ObservedInbound> {
         let mut is_reported = false;
         let mut timers = HashMap::<Vec<(&str, &str)>, Timer>::new();
-        for (series, count) in exposition.counts().filter(|(series, _)| self.has(series.name())) {
+        for (series, count) in exposition
+            .counts()
+            .filter(|(series, _)| self.has(series.name()))
+        {
             let Some(count) = count else { continue };
-            let Some(verdict) = verdict(series) else { continue };
+            let Some(verdict) = verdict(series) else {
+                continue;
+            };
             let is_count = series.name().ends_with("_count");
             is_reported |= is_count;
             if verdict == Verdict::LeftOut {
                 continue;
             }
 
-            let timer =
-                timers.entry(series.labels().filter(|(name, _)| *name != "le").collect()).or_default();
+            let timer = timers
+                .entry(series.labels().filter(|(name, _)| *name != "le").collect())
+                .or_default();
             timer.has_failed = verdict == Verdict::Failed;
             if is_count {
                 timer.requests = timer.requests.max(Some(count));
-            } else if let Some(bound) = series.label("le").and_then(|bound| self.microseconds(bound)) {
+            } else if let Some(bound) = series
+                .label("le")
+                .and_then(|bound| self.microseconds(bound))
+            {
                 // Two bounds can round to one. Buckets are cumulative, so the fuller holds the
                 // other.
                 let within = timer.buckets.entry(bound).or_default();
@@ -141,7 +164,9 @@ fn add_up<'a>(timers: impl Iterator<Item = &'a Timer>, source: Source) -> Observ
         }
         let good = if timer.has_failed { 0 } else { requests };
         inbound.good_within.retain_mut(|(bound, sum)| {
-            let Some(&within) = timer.buckets.get(bound) else { return false };
+            let Some(&within) = timer.buckets.get(bound) else {
+                return false;
+            };
             // A bucket can outgrow its count, as when a reset shows in one and not in the other.
             *sum = sum.saturating_add(within.min(good));
             true
@@ -167,7 +192,10 @@ fn boot_1(exposition: &Exposition, scraped_path: &str) -> Option<ObservedInbound
     if counters.is_empty() {
         return None;
     }
-    let probes = Probes::among(counters.iter().map(|(_, route, _)| route.as_str()), scraped_path);
+    let probes = Probes::among(
+        counters.iter().map(|(_, route, _)| route.as_str()),
+        scraped_path,
+    );
     let mut inbound = ObservedInbound::empty(Source::Spring);
     for (status, route, count) in &counters {
         if !probes.includes(None, route) {

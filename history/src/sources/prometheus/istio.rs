@@ -22,8 +22,10 @@ const REQUESTS: &str = "istio_requests_total";
 const CONNECTIONS: &str = "istio_tcp_connections_opened_total";
 /// What the client sent. It shows that a connection that was opened long ago is in use.
 const BYTES: &str = "istio_tcp_received_bytes_total";
-const DURATIONS: Histogram =
-    Histogram { name: "istio_request_duration_milliseconds", microseconds_per_unit: 1e3 };
+const DURATIONS: Histogram = Histogram {
+    name: "istio_request_duration_milliseconds",
+    microseconds_per_unit: 1e3,
+};
 
 /// What Istio writes for a destination that it cannot name.
 const UNKNOWN: &str = "unknown";
@@ -63,7 +65,9 @@ impl Calls {
 
     fn add_tcp(&mut self, series: &Series, count: Option<u64>) {
         let flags = series.label("response_flags").unwrap_or_default();
-        let has_failed = flags.split(',').any(|flag| CONNECT_FAILURES.contains(&flag));
+        let has_failed = flags
+            .split(',')
+            .any(|flag| CONNECT_FAILURES.contains(&flag));
         self.has_tcp_traffic |= !has_failed && count > Some(0);
         if series.name() == CONNECTIONS {
             self.all += count;
@@ -94,7 +98,8 @@ pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
         dependencies.push(ObservedDependency {
             originals: calls.all.get(),
             succeeded: calls.succeeded.part_of(ended),
-            failed: (calls.failed + calls.failed_connections).part_of(ended + calls.failed_connections),
+            failed: (calls.failed + calls.failed_connections)
+                .part_of(ended + calls.failed_connections),
             blind_spot: calls.has_tcp_traffic.then_some(BlindSpot::Tcp),
             ..ObservedDependency::unreported(Source::Envoy, name.to_owned())
         });
@@ -126,8 +131,13 @@ pub fn inbound(exposition: &Exposition) -> Option<ObservedInbound> {
         }
     };
     let mut inbound = None;
-    for (series, count) in exposition.counts().filter(|(series, _)| series.name() == REQUESTS) {
-        let (Some(verdict), Some(count)) = (inbound_verdict(series), count) else { continue };
+    for (series, count) in exposition
+        .counts()
+        .filter(|(series, _)| series.name() == REQUESTS)
+    {
+        let (Some(verdict), Some(count)) = (inbound_verdict(series), count) else {
+            continue;
+        };
         let inbound = inbound.get_or_insert_with(|| ObservedInbound::empty(Source::Envoy));
         if verdict != Verdict::LeftOut {
             inbound.add(count, verdict == Verdict::Failed);

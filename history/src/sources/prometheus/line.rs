@@ -16,7 +16,14 @@ use super::series::Series;
 const COLON: &str = "\u{2d0}";
 
 /// In an encoded label value, each of these characters is a backslash and its letter.
-const ESCAPES: [(char, char); 6] = [('\\', 's'), ('\n', 'n'), ('"', 'q'), (',', 'c'), ('=', 'e'), ('}', 'b')];
+const ESCAPES: [(char, char); 6] = [
+    ('\\', 's'),
+    ('\n', 'n'),
+    ('"', 'q'),
+    (',', 'c'),
+    ('=', 'e'),
+    ('}', 'b'),
+];
 
 /// A line with the shape of a sample.
 pub struct Line<'a> {
@@ -38,17 +45,25 @@ impl<'a> Line<'a> {
         };
 
         let is_number = |word: &str| word.parse::<f64>().is_ok();
-        let mut words = rest.split_ascii_whitespace().take_while(|word| !word.starts_with('#'));
+        let mut words = rest
+            .split_ascii_whitespace()
+            .take_while(|word| !word.starts_with('#'));
         let value = words.next().filter(|value| is_number(value))?;
         let ends_well = words.next().is_none_or(is_number) && words.next().is_none();
-        ends_well.then_some(Self { name, labels, value })
+        ends_well.then_some(Self {
+            name,
+            labels,
+            value,
+        })
     }
 
     /// Compares a label's value as it is written, without parsing the line.
     pub fn has_label(&self, wanted_name: &str, wanted_value: &str) -> bool {
         let mut is_found = false;
         if let Some(labels) = self.labels {
-            each_label(labels, |name, value| is_found |= name == wanted_name && value == wanted_value);
+            each_label(labels, |name, value| {
+                is_found |= name == wanted_name && value == wanted_value
+            });
         }
         is_found
     }
@@ -68,18 +83,31 @@ impl<'a> Line<'a> {
         encoded.extend([if label_count == 0 { " " } else { "} " }, self.value]);
 
         let sample = Scrape::parse(iter::once(Ok(encoded))).ok()?.samples.pop()?;
-        let Value::Untyped(value) = sample.value else { return None };
-        let labels: Vec<_> =
-            sample.labels.iter().map(|(name, value)| (name.as_str(), decode(value))).collect();
-        (labels.len() == label_count)
-            .then(|| (Series::new(&sample.metric.replace(COLON, ":"), labels), value))
+        let Value::Untyped(value) = sample.value else {
+            return None;
+        };
+        let labels: Vec<_> = sample
+            .labels
+            .iter()
+            .map(|(name, value)| (name.as_str(), decode(value)))
+            .collect();
+        (labels.len() == label_count).then(|| {
+            (
+                Series::new(&sample.metric.replace(COLON, ":"), labels),
+                value,
+            )
+        })
     }
 }
 
 /// Splits the name of a metric or a label from what follows it.
 fn identifier(text: &str) -> Option<(&str, &str)> {
-    let length = text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"_:".contains(byte)).count();
-    (length > 0 && !text.starts_with(|first: char| first.is_ascii_digit())).then(|| text.split_at(length))
+    let length = text
+        .bytes()
+        .take_while(|byte| byte.is_ascii_alphanumeric() || b"_:".contains(byte))
+        .count();
+    (length > 0 && !text.starts_with(|first: char| first.is_ascii_digit()))
+        .then(|| text.split_at(length))
 }
 
 /// Visits each label's name and its value as written, and returns what follows the closing brace.
@@ -90,10 +118,18 @@ fn each_label<'a>(mut text: &'a str, mut visit: impl FnMut(&'a str, &'a str)) ->
             return Some(rest);
         }
         let (name, rest) = identifier(text)?;
-        let (value, rest) = quoted(rest.trim_ascii_start().strip_prefix('=')?.trim_ascii_start())?;
+        let (value, rest) = quoted(
+            rest.trim_ascii_start()
+                .strip_prefix('=')?
+                .trim_ascii_start(),
+        )?;
         visit(name, value);
         let rest = rest.trim_ascii_start();
-        text = if rest.starts_with('}') { rest } else { rest.strip_prefix(',')? };
+        text = if rest.starts_with('}') {
+            rest
+        } else {
+            rest.strip_prefix(',')?
+        };
     }
 }
 
@@ -131,7 +167,12 @@ fn decode(encoded: &str) -> String {
     while let Some(first) = chars.next() {
         if first == '\\' {
             let next = chars.next();
-            decoded.extend(ESCAPES.iter().find(|(_, letter)| Some(*letter) == next).map(|(meant, _)| meant));
+            decoded.extend(
+                ESCAPES
+                    .iter()
+                    .find(|(_, letter)| Some(*letter) == next)
+                    .map(|(meant, _)| meant),
+            );
         } else {
             decoded.push(first);
         }

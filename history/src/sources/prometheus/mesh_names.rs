@@ -51,8 +51,14 @@ pub const OUTSIDE_MESH: &str = "outside-mesh";
 const ISTIO_INTERNAL_CLUSTERS: &[&str] = &["agent", "encap", "local_cluster"];
 
 /// Services in `istio-system` that proxies call, and applications do not.
-const ISTIO_SYSTEM_SERVICES: &[&str] =
-    &["istiod", "istio-pilot", "istio-policy", "istio-telemetry", "jaeger-collector", "zipkin"];
+const ISTIO_SYSTEM_SERVICES: &[&str] = &[
+    "istiod",
+    "istio-pilot",
+    "istio-policy",
+    "istio-telemetry",
+    "jaeger-collector",
+    "zipkin",
+];
 
 /// What a cluster is for.
 #[derive(Debug, PartialEq, Eq)]
@@ -90,7 +96,9 @@ pub fn role(cluster: &str, is_istios: bool) -> Role<'_> {
 /// Returns the name to show if this is one of Istio's or Consul's clusters for unknown hosts.
 pub fn catch_all(cluster: &str) -> Option<&'static str> {
     match cluster {
-        "PassthroughCluster" | "AllowAnyDynamicDNSCluster" | "original-destination" => Some(OUTSIDE_MESH),
+        "PassthroughCluster" | "AllowAnyDynamicDNSCluster" | "original-destination" => {
+            Some(OUTSIDE_MESH)
+        }
         "BlackHoleCluster" => Some("blocked-by-mesh"),
         _ => None,
     }
@@ -103,11 +111,15 @@ fn is_plumbing(cluster: &str) -> bool {
         matches!(parts[..], [_, "contour" | "envoy-admin", port] if port.parse::<u16>().is_ok());
     is_contours
         || INTERNAL_CLUSTERS.contains(&cluster)
-        || INTERNAL_PREFIXES.iter().any(|prefix| cluster.starts_with(prefix))
+        || INTERNAL_PREFIXES
+            .iter()
+            .any(|prefix| cluster.starts_with(prefix))
 }
 
 pub fn is_control_plane(host: &str) -> bool {
-    let Some((service, _)) = host.split_once(".istio-system.svc") else { return false };
+    let Some((service, _)) = host.split_once(".istio-system.svc") else {
+        return false;
+    };
     ISTIO_SYSTEM_SERVICES.contains(&service) || service.starts_with("istiod-")
 }
 
@@ -128,7 +140,9 @@ pub fn without_punctuation(name: &str) -> String {
 /// Shortens `stock.shop.svc.cluster.local` to `stock.shop`. Returns `None` for a host that is not a
 /// Kubernetes service.
 fn with_namespace(host: &str) -> Option<&str> {
-    host.split_once(".svc.").map(|(name, _)| name).or_else(|| host.strip_suffix(".svc"))
+    host.split_once(".svc.")
+        .map(|(name, _)| name)
+        .or_else(|| host.strip_suffix(".svc"))
 }
 
 fn service_name(host: &str) -> Option<&str> {
@@ -148,7 +162,10 @@ impl<'a> Namer<'a> {
         for name in hosts.filter_map(service_name) {
             *hosts_per_name.entry(name).or_default() += 1;
         }
-        Self { policy, hosts_per_name }
+        Self {
+            policy,
+            hosts_per_name,
+        }
     }
 
     /// Returns the name of the policy's entry for the host, or else the host's shortest spelling
@@ -158,10 +175,16 @@ impl<'a> Namer<'a> {
         if let Some(name) = with_namespace(host) {
             spellings.extend([&host[..name.len() + ".svc".len()], name]);
         }
-        spellings.extend(service_name(host).filter(|name| self.hosts_per_name.get(*name) == Some(&1)));
+        spellings
+            .extend(service_name(host).filter(|name| self.hosts_per_name.get(*name) == Some(&1)));
 
-        let declared = spellings.iter().find_map(|spelling| self.entry_for(spelling));
-        declared.or(spellings.last().copied()).unwrap_or(host).to_owned()
+        let declared = spellings
+            .iter()
+            .find_map(|spelling| self.entry_for(spelling));
+        declared
+            .or(spellings.last().copied())
+            .unwrap_or(host)
+            .to_owned()
     }
 
     /// Finds the policy's entry with this name, or else the only entry that has it as its
@@ -171,7 +194,9 @@ impl<'a> Namer<'a> {
         if let Some((name, _)) = dependencies.get_key_value(spelling) {
             return Some(name.as_str());
         }
-        let mut entries = dependencies.iter().filter(|(_, entry)| entry.service.as_str() == spelling);
+        let mut entries = dependencies
+            .iter()
+            .filter(|(_, entry)| entry.service.as_str() == spelling);
         let (name, _) = entries.next()?;
         entries.next().is_none().then_some(name.as_str())
     }

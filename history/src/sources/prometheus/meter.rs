@@ -45,21 +45,44 @@ fn calls(dependency: &ObservedDependency, elapsed: u64) -> MetricValues {
     let times_elapsed = |level: Option<u64>| level.map(|level| level.saturating_mul(elapsed));
     let columns: [(Column, _); 15] = [
         (Counter::Calls.into(), dependency.originals),
-        (Counter::Retries.into(), dependency.retries.map(|range| range.min)),
+        (
+            Counter::Retries.into(),
+            dependency.retries.map(|range| range.min),
+        ),
         (
             Figure::PossibleRetries.into(),
-            dependency.retries.and_then(|range| range.max?.checked_sub(range.min)),
+            dependency
+                .retries
+                .and_then(|range| range.max?.checked_sub(range.min)),
         ),
-        (Figure::Unbounded.into(), dependency.retries.map(|range| range.max.is_none().into())),
-        (Counter::RetriesSkippedForBudget.into(), dependency.retries_skipped),
+        (
+            Figure::Unbounded.into(),
+            dependency.retries.map(|range| range.max.is_none().into()),
+        ),
+        (
+            Counter::RetriesSkippedForBudget.into(),
+            dependency.retries_skipped,
+        ),
         (Counter::Successes.into(), dependency.succeeded),
-        (Counter::BusinessErrors.into(), dependency.ignored.filter(|ignored| *ignored > 0)),
+        (
+            Counter::BusinessErrors.into(),
+            dependency.ignored.filter(|ignored| *ignored > 0),
+        ),
         (Figure::OtherFailures.into(), dependency.failures()),
-        (Counter::RejectedByBreaker.into(), dependency.rejected_by_breaker),
-        (Counter::RejectedByBulkhead.into(), dependency.rejected_by_bulkhead),
+        (
+            Counter::RejectedByBreaker.into(),
+            dependency.rejected_by_breaker,
+        ),
+        (
+            Counter::RejectedByBulkhead.into(),
+            dependency.rejected_by_bulkhead,
+        ),
         (
             Figure::OtherRejections.into(),
-            dependency.rejected.and_then(|all| all.checked_sub(explained)).filter(|rest| *rest > 0),
+            dependency
+                .rejected
+                .and_then(|all| all.checked_sub(explained))
+                .filter(|rest| *rest > 0),
         ),
         (Figure::OtherFallbacks.into(), dependency.fallbacks),
         (Figure::Busy.into(), times_elapsed(dependency.in_flight)),
@@ -75,7 +98,11 @@ fn calls(dependency: &ObservedDependency, elapsed: u64) -> MetricValues {
     with_blind_spot(cells, dependency.blind_spot, elapsed)
 }
 
-fn with_blind_spot(cells: MetricValues, blind_spot: Option<BlindSpot>, elapsed: u64) -> MetricValues {
+fn with_blind_spot(
+    cells: MetricValues,
+    blind_spot: Option<BlindSpot>,
+    elapsed: u64,
+) -> MetricValues {
     match blind_spot {
         Some(spot) => cells.with(spot.figure(), elapsed),
         None => cells,
@@ -87,9 +114,20 @@ fn with_blind_spot(cells: MetricValues, blind_spot: Option<BlindSpot>, elapsed: 
 fn slo_counts(inbound: &ObservedInbound, slo: &Slo) -> Option<MetricValues> {
     let (good, all) = match slo.under.map(|under| under.as_micros() as u64) {
         None => (inbound.total.saturating_sub(inbound.failed), inbound.total),
-        Some(under) => (inbound.good_within.iter().find(|(bound, _)| *bound == under)?.1, inbound.timed),
+        Some(under) => (
+            inbound
+                .good_within
+                .iter()
+                .find(|(bound, _)| *bound == under)?
+                .1,
+            inbound.timed,
+        ),
     };
-    Some(MetricValues::default().with(Figure::Good, good).with(Figure::Bad, all.saturating_sub(good)))
+    Some(
+        MetricValues::default()
+            .with(Figure::Good, good)
+            .with(Figure::Bad, all.saturating_sub(good)),
+    )
 }
 
 /// Lists the SLOs that cannot be measured from this target's metrics.
@@ -97,9 +135,14 @@ pub fn unjudged<'a>(observed: &Observed, policy: Option<&'a Policy>) -> Vec<&'a 
     let slos = policy.into_iter().flat_map(|policy| &policy.slos);
     let lacks = |slo: &Slo| {
         !observed.inbound.is_empty()
-            && observed.inbound.iter().all(|inbound| slo_counts(inbound, slo).is_none())
+            && observed
+                .inbound
+                .iter()
+                .all(|inbound| slo_counts(inbound, slo).is_none())
     };
-    slos.filter(|(_, slo)| lacks(slo)).map(|(name, _)| name.as_str()).collect()
+    slos.filter(|(_, slo)| lacks(slo))
+        .map(|(name, _)| name.as_str())
+        .collect()
 }
 
 impl Accumulator {
@@ -123,7 +166,12 @@ impl Accumulator {
     }
 
     /// Adds the deltas since the last scrape to the totals, and returns the new reading.
-    pub fn read(&mut self, deltas: &Observed, policy: Option<&Policy>, now: i64) -> CumulativeSample {
+    pub fn read(
+        &mut self,
+        deltas: &Observed,
+        policy: Option<&Policy>,
+        now: i64,
+    ) -> CumulativeSample {
         let last = &mut self.reading;
         let elapsed = (now - last.at).max(0);
         last.sequence += 1;
@@ -136,7 +184,10 @@ impl Accumulator {
         for dependency in &deltas.dependencies {
             let name = printable(&dependency.name);
             let key = (Subject::Dependency(name.clone()), dependency.source.into());
-            series.entry(key).or_default().merge(&calls(dependency, elapsed.unsigned_abs()));
+            series
+                .entry(key)
+                .or_default()
+                .merge(&calls(dependency, elapsed.unsigned_abs()));
             if let Some(seen) = dependency.breaker.filter(|_| !breakers.contains_key(&name)) {
                 let before = last.breakers.get(&name);
                 if let Some(next) = breaker(seen, before, elapsed > last.patience, last.uptime) {
@@ -144,15 +195,24 @@ impl Accumulator {
                 }
             }
             if let Some(hosts) = dependency.hosts {
-                last.hosts.insert(name, api::Hosts { ejected: hosts.ejected, total: hosts.total });
+                last.hosts.insert(
+                    name,
+                    api::Hosts {
+                        ejected: hosts.ejected,
+                        total: hosts.total,
+                    },
+                );
             }
         }
         for inbound in &deltas.inbound {
             let reporter = Reporter::from(inbound.source);
-            let served =
-                MetricValues::default().with(Figure::Full, inbound.total.saturating_sub(inbound.failed));
+            let served = MetricValues::default()
+                .with(Figure::Full, inbound.total.saturating_sub(inbound.failed));
             let served = with_blind_spot(served, inbound.blind_spot, elapsed.unsigned_abs());
-            series.insert((Subject::Requests, reporter), served.with(Figure::Failed, inbound.failed));
+            series.insert(
+                (Subject::Requests, reporter),
+                served.with(Figure::Failed, inbound.failed),
+            );
             for (name, slo) in policy.into_iter().flat_map(|policy| &policy.slos) {
                 if let Some(cells) = slo_counts(inbound, slo) {
                     series.insert((Subject::Slo(name.to_string()), reporter), cells);
@@ -161,7 +221,10 @@ impl Accumulator {
         }
         let first_reporter = series.keys().map(|(_, reporter)| *reporter).min();
         if let Some(first) = first_reporter.or(deltas.is_proxy.then_some(Reporter::Envoy)) {
-            series.insert((Subject::Presence, first), MetricValues::default().with(Figure::Reporting, 1));
+            series.insert(
+                (Subject::Presence, first),
+                MetricValues::default().with(Figure::Reporting, 1),
+            );
         }
         if self.totals.len() > MAX_SERIES {
             self.totals.retain(|key, _| series.contains_key(key));
@@ -171,7 +234,14 @@ impl Accumulator {
             totals.merge(cells);
             let mut cumulative = MetricValues::default();
             for (column, own) in cells.columns() {
-                cumulative.add(column, if column.is_level() { own } else { totals.or_zero(column) });
+                cumulative.add(
+                    column,
+                    if column.is_level() {
+                        own
+                    } else {
+                        totals.or_zero(column)
+                    },
+                );
             }
             *cells = cumulative;
         }
@@ -183,21 +253,43 @@ impl Accumulator {
 
 /// Turns a scraped breaker state into a transition. After a gap the transition's number skips one,
 /// which tells history that the state in between is unknown.
-fn breaker(seen: ObservedBreaker, before: Option<&Breaker>, after_gap: bool, uptime: i64) -> Option<Breaker> {
+fn breaker(
+    seen: ObservedBreaker,
+    before: Option<&Breaker>,
+    after_gap: bool,
+    uptime: i64,
+) -> Option<Breaker> {
     let (state, why) = match seen {
         ObservedBreaker::Disabled | ObservedBreaker::MetricsOnly => return None,
         ObservedBreaker::ForcedOpen => (BreakerState::Open, "it was forced open in the service"),
-        ObservedBreaker::Open => (BreakerState::Open, "a scrape found it so, and gives no reason"),
-        ObservedBreaker::HalfOpen => (BreakerState::HalfOpen, "a scrape found it so, and gives no reason"),
-        ObservedBreaker::Closed => (BreakerState::Closed, "a scrape found it so, and gives no reason"),
+        ObservedBreaker::Open => (
+            BreakerState::Open,
+            "a scrape found it so, and gives no reason",
+        ),
+        ObservedBreaker::HalfOpen => (
+            BreakerState::HalfOpen,
+            "a scrape found it so, and gives no reason",
+        ),
+        ObservedBreaker::Closed => (
+            BreakerState::Closed,
+            "a scrape found it so, and gives no reason",
+        ),
     };
     let last = before.and_then(|before| before.transitions.last());
     let transition = match last {
         Some(last) if last.to == state && !after_gap => last.clone(),
         _ => {
             let number = last.map_or(0, |last| last.number) + 1 + u64::from(after_gap);
-            Transition { number, uptime_ms: uptime.unsigned_abs(), to: state, why: why.into() }
+            Transition {
+                number,
+                uptime_ms: uptime.unsigned_abs(),
+                to: state,
+                why: why.into(),
+            }
         }
     };
-    Some(Breaker { state, transitions: vec![transition] })
+    Some(Breaker {
+        state,
+        transitions: vec![transition],
+    })
 }

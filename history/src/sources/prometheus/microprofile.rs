@@ -8,9 +8,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{Exposition, Kind, ObservedBreaker, ObservedDependency, Range, Source, series::Series, sum::Sum};
+use super::{
+    Exposition, Kind, ObservedBreaker, ObservedDependency, Range, Source, series::Series, sum::Sum,
+};
 
-const PREFIXES: [&str; 5] = ["ft_", "base_ft_", "application_ft_", "base:ft_", "application:ft_"];
+const PREFIXES: [&str; 5] = [
+    "ft_",
+    "base_ft_",
+    "application_ft_",
+    "base:ft_",
+    "application:ft_",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Metric {
@@ -50,8 +58,14 @@ const SUFFIXES: &[(&str, Metric)] = &[
     ("_invocations_failed_total", Metric::Failures),
     ("_fallback_calls_total", Metric::Fallbacks),
     ("_retry_retries_total", Metric::Retries),
-    ("_circuitbreaker_callsPrevented_total", Metric::PreventedCalls),
-    ("_circuitbreaker_calls_prevented_total", Metric::PreventedCalls),
+    (
+        "_circuitbreaker_callsPrevented_total",
+        Metric::PreventedCalls,
+    ),
+    (
+        "_circuitbreaker_calls_prevented_total",
+        Metric::PreventedCalls,
+    ),
     ("_bulkhead_callsRejected_total", Metric::RejectedCalls),
     ("_bulkhead_calls_rejected_total", Metric::RejectedCalls),
     ("_bulkhead_concurrentExecutions", Metric::Running),
@@ -59,7 +73,10 @@ const SUFFIXES: &[(&str, Metric)] = &[
     ("_bulkhead_waitingQueue_population", Metric::Waiting),
     ("_bulkhead_waiting_queue_population", Metric::Waiting),
     ("_retry_callsSucceededNotRetried_total", Metric::GoodCalls),
-    ("_retry_calls_succeeded_not_retried_total", Metric::GoodCalls),
+    (
+        "_retry_calls_succeeded_not_retried_total",
+        Metric::GoodCalls,
+    ),
     ("_circuitbreaker_callsSucceeded_total", Metric::GoodCalls),
     ("_circuitbreaker_calls_succeeded_total", Metric::GoodCalls),
     ("_timeout_callsNotTimedOut_total", Metric::GoodCalls),
@@ -70,11 +87,15 @@ const SUFFIXES: &[(&str, Metric)] = &[
 
 /// Recognises a metric, and also returns the method if it is part of the name.
 fn split(name: &str) -> Option<(Metric, Option<&str>)> {
-    let rest = PREFIXES.iter().find_map(|prefix| name.strip_prefix(*prefix))?;
+    let rest = PREFIXES
+        .iter()
+        .find_map(|prefix| name.strip_prefix(*prefix))?;
     if let Some((_, metric)) = LABELLED.iter().find(|(labelled, _)| *labelled == rest) {
         return Some((*metric, None));
     }
-    SUFFIXES.iter().find_map(|&(suffix, metric)| Some((metric, Some(rest.strip_suffix(suffix)?))))
+    SUFFIXES
+        .iter()
+        .find_map(|&(suffix, metric)| Some((metric, Some(rest.strip_suffix(suffix)?))))
 }
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
@@ -87,12 +108,20 @@ pub(super) fn kind(name: &str) -> Option<Kind> {
 pub fn dependencies(exposition: &Exposition) -> Vec<ObservedDependency> {
     let mut methods = BTreeMap::<&str, Method>::new();
     for (series, count) in exposition.counts() {
-        let Some((metric, in_name)) = split(series.name()) else { continue };
-        if let Some(name) = in_name.or_else(|| series.label("method")).filter(|name| !name.is_empty()) {
+        let Some((metric, in_name)) = split(series.name()) else {
+            continue;
+        };
+        if let Some(name) = in_name
+            .or_else(|| series.label("method"))
+            .filter(|name| !name.is_empty())
+        {
             methods.entry(name).or_default().add(metric, series, count);
         }
     }
-    methods.into_iter().map(|(name, method)| method.figures(name)).collect()
+    methods
+        .into_iter()
+        .map(|(name, method)| method.figures(name))
+        .collect()
 }
 
 #[derive(Default)]
@@ -115,10 +144,18 @@ struct Method {
 impl Method {
     fn add(&mut self, metric: Metric, series: &Series, count: Option<u64>) {
         // A series for another outcome adds nothing, but shows that the outcome is reported.
-        let count_if = |label, value| if series.label(label) == Some(value) { count } else { Some(0) };
+        let count_if = |label, value| {
+            if series.label(label) == Some(value) {
+                count
+            } else {
+                Some(0)
+            }
+        };
         match metric {
             Metric::State => {
-                self.breaker = self.breaker.max(ObservedBreaker::if_current(series.label("state"), count))
+                self.breaker = self
+                    .breaker
+                    .max(ObservedBreaker::if_current(series.label("state"), count))
             }
             Metric::Invocations => {
                 self.invocations += count;
@@ -137,7 +174,9 @@ impl Method {
             Metric::BreakerCalls => {
                 self.rejected_by_breaker += count_if("circuitBreakerResult", "circuitBreakerOpen")
             }
-            Metric::BulkheadCalls => self.rejected_by_bulkhead += count_if("bulkheadResult", "rejected"),
+            Metric::BulkheadCalls => {
+                self.rejected_by_bulkhead += count_if("bulkheadResult", "rejected")
+            }
             Metric::Running => self.running += count,
             Metric::Waiting => self.waiting += count,
             Metric::Failures => self.bad_before_3 += count,

@@ -34,7 +34,9 @@ use fusebox_shared::policy::Policy;
 use sha2::{Digest, Sha256};
 
 pub use self::{
-    figures::{Hosts, Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Range, Source},
+    figures::{
+        Hosts, Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Range, Source,
+    },
     growth::CounterDeltas,
 };
 use self::{line::Line, series::Series};
@@ -51,7 +53,9 @@ pub enum Unreadable {
          /actuator/prometheus, /q/metrics or /stats/prometheus, and check that it needs no sign-in"
     )]
     Html,
-    #[error("this is binary data, not Prometheus text: it must be UTF-8, and not compressed or protobuf")]
+    #[error(
+        "this is binary data, not Prometheus text: it must be UTF-8, and not compressed or protobuf"
+    )]
     Binary,
     #[error(
         "this is not Prometheus text (line {} is {:?}): use the metrics address, such as \
@@ -129,7 +133,9 @@ fn kind(name: &str) -> Option<Kind> {
 
 /// Reads Prometheus text or OpenMetrics. A large body takes long enough to need a blocking thread.
 pub fn read(body: &[u8]) -> Result<Exposition, Unreadable> {
-    read_only(body, |line| kind(line.name).is_some() && !istio::is_unused(line))
+    read_only(body, |line| {
+        kind(line.name).is_some() && !istio::is_unused(line)
+    })
 }
 
 /// Checks the shape of every line, which is cheap, and parses those that are wanted.
@@ -146,7 +152,10 @@ fn read_only(body: &[u8], wanted: impl Fn(&Line<'_>) -> bool) -> Result<Expositi
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     for (number, text) in (1..).zip(text.split(line_end).map(str::trim_ascii)) {
         if let Some(comment) = text.strip_prefix('#') {
-            declares_metrics |= matches!(comment.split_ascii_whitespace().next(), Some("HELP" | "TYPE"));
+            declares_metrics |= matches!(
+                comment.split_ascii_whitespace().next(),
+                Some("HELP" | "TYPE")
+            );
         } else if !text.is_empty() {
             match Line::split(text) {
                 Some(line) if !wanted(&line) || exposition.keep(&line) => {
@@ -182,27 +191,38 @@ impl Exposition {
         Observed {
             dropped_names: 0,
             dependencies,
-            inbound: proxy_inbound.into_iter().chain(inbound::inbound(self, context.path)).collect(),
+            inbound: proxy_inbound
+                .into_iter()
+                .chain(inbound::inbound(self, context.path))
+                .collect(),
             is_proxy: self.exporters.contains(&Exporter::Proxy),
         }
     }
 
     /// Lists each series with its value as a count, or with `None` if the value cannot be a count.
     fn counts(&self) -> impl Iterator<Item = (&Series, Option<u64>)> {
-        self.samples.iter().map(|(series, &value)| (series, sum::count(value)))
+        self.samples
+            .iter()
+            .map(|(series, &value)| (series, sum::count(value)))
     }
 
     /// Stores a sample. Returns false if the line does not parse or repeats a series. As in
     /// Prometheus, the first value of a series is kept.
     fn keep(&mut self, line: &Line<'_>) -> bool {
-        let Some((series, value)) = line.parse() else { return false };
-        let Entry::Vacant(entry) = self.samples.entry(series) else { return false };
+        let Some((series, value)) = line.parse() else {
+            return false;
+        };
+        let Entry::Vacant(entry) = self.samples.entry(series) else {
+            return false;
+        };
         entry.insert(value);
         true
     }
 
     fn note_exporter(&mut self, name: &str) {
-        if let Some(exporter) = Exporter::of(name).filter(|exporter| !self.exporters.contains(exporter)) {
+        if let Some(exporter) =
+            Exporter::of(name).filter(|exporter| !self.exporters.contains(exporter))
+        {
             self.exporters.push(exporter);
         }
     }
@@ -210,7 +230,10 @@ impl Exposition {
     fn list_unreadable(&mut self, number: u64, text: &str) {
         self.unreadable_count += 1;
         if self.unreadable.len() < MAX_LISTED_LINES {
-            self.unreadable.push(UnreadableLine { number, text: cut(text, MAX_LINE_CHARS) });
+            self.unreadable.push(UnreadableLine {
+                number,
+                text: cut(text, MAX_LINE_CHARS),
+            });
         }
     }
 }
@@ -220,7 +243,9 @@ impl Exposition {
 fn shorten_names(dependencies: &mut [ObservedDependency]) {
     let mut namesakes = HashMap::<(String, Source), usize>::new();
     for dependency in dependencies.iter() {
-        *namesakes.entry((cut(&dependency.name, MAX_NAME_CHARS), dependency.source)).or_default() += 1;
+        *namesakes
+            .entry((cut(&dependency.name, MAX_NAME_CHARS), dependency.source))
+            .or_default() += 1;
     }
     for dependency in dependencies {
         let mut name = cut(&dependency.name, MAX_NAME_CHARS);

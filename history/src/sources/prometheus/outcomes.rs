@@ -58,7 +58,11 @@ impl Outcomes {
     /// `status` is a status such as `503`, or a class such as `5xx` or `5`.
     pub fn add_http(&mut self, status: &str, count: Option<u64>) {
         let is_class = status.len() == 1 || status.ends_with("xx");
-        let responses = if is_class { &mut self.by_class } else { &mut self.by_status };
+        let responses = if is_class {
+            &mut self.by_class
+        } else {
+            &mut self.by_status
+        };
         if status.starts_with('5') {
             responses.server_errors += count;
         } else {
@@ -76,7 +80,11 @@ impl Outcomes {
             "success" => self.grpc.success += count,
             "failure" => self.grpc.failure += count,
             code => {
-                if let Some(sum) = code.parse::<usize>().ok().and_then(|code| self.grpc.codes.get_mut(code)) {
+                if let Some(sum) = code
+                    .parse::<usize>()
+                    .ok()
+                    .and_then(|code| self.grpc.codes.get_mut(code))
+                {
                     *sum += count;
                 }
             }
@@ -111,20 +119,29 @@ impl Outcomes {
             if let (Some(http), Some(errors)) = (http, self.by_host.errors.get()) {
                 // The errors also hold 5xx and retried attempts, so only those that explain a 200
                 // are added.
-                let hidden = errors.min(http.succeeded.saturating_sub(self.by_host.successes.or_zero()));
+                let hidden = errors.min(
+                    http.succeeded
+                        .saturating_sub(self.by_host.successes.or_zero()),
+                );
                 return Some(Ended {
                     succeeded: http.succeeded - hidden,
                     failed: http.failed.saturating_add(hidden),
                 });
             }
-            return if self.grpc.total.or_zero() > 0 { None } else { http };
+            return if self.grpc.total.or_zero() > 0 {
+                None
+            } else {
+                http
+            };
         };
         let Some(http) = http else { return Some(grpc) };
 
         // When Envoy itself fails a gRPC call, as on a timeout, it counts both a 5xx and a gRPC
         // failure. So only those HTTP successes that are not known to be gRPC successes can hide a
         // further failure.
-        let hidden = grpc.failed.min(http.succeeded.saturating_sub(grpc.succeeded));
+        let hidden = grpc
+            .failed
+            .min(http.succeeded.saturating_sub(grpc.succeeded));
         Some(Ended {
             succeeded: http.succeeded - hidden,
             // A stream's HTTP status may have been counted by an earlier scrape.
@@ -141,9 +158,14 @@ impl Outcomes {
         }
         // If only the 5xx class is exported, the other responses were not 5xx. A small difference
         // is no sign of that: it comes from counters being read one after another.
-        let has_only_5xx = self.by_class.server_errors != Sum::Absent && responses.others == Sum::Absent;
+        let has_only_5xx =
+            self.by_class.server_errors != Sum::Absent && responses.others == Sum::Absent;
         let unlisted = completed.or_zero().saturating_sub(total);
-        let succeeded = if has_only_5xx && unlisted > 1 + total / 10 { unlisted } else { total - failed };
+        let succeeded = if has_only_5xx && unlisted > 1 + total / 10 {
+            unlisted
+        } else {
+            total - failed
+        };
         Some(Ended { succeeded, failed })
     }
 }
@@ -163,7 +185,10 @@ impl GrpcResponses {
         (successes + failures + other_errors + self.failure).get()?;
 
         // An error whose code is not exported is taken for a failure.
-        let unexplained = self.failure.or_zero().saturating_sub(other_errors.or_zero());
+        let unexplained = self
+            .failure
+            .or_zero()
+            .saturating_sub(other_errors.or_zero());
         Some(Ended {
             succeeded: (successes + other_errors).or_zero(),
             failed: failures.or_zero().max(unexplained),

@@ -55,12 +55,19 @@ impl<'a> Probes<'a> {
                 actuator_bases.insert(base);
             }
         }
-        Self { scraped_path: scraped_path.trim_end_matches('/'), health_bases, actuator_bases }
+        Self {
+            scraped_path: scraped_path.trim_end_matches('/'),
+            health_bases,
+            actuator_bases,
+        }
     }
 
     pub fn includes(&self, method: Option<&str>, route: &str) -> bool {
         // `/valves/{id}/actuator` is about a valve.
-        if route.split('/').take_while(|segment| !has_variable(segment)).any(|segment| segment == "actuator")
+        if route
+            .split('/')
+            .take_while(|segment| !has_variable(segment))
+            .any(|segment| segment == "actuator")
         {
             return true;
         }
@@ -97,7 +104,12 @@ impl<'a> Probes<'a> {
 /// `/manage/health/liveness`.
 fn health_base(route: &str) -> Option<&str> {
     let base = match route.split_once("/health/") {
-        Some((base, rest)) if rest.split('/').next().is_some_and(|group| HEALTH_GROUPS.contains(&group)) => {
+        Some((base, rest))
+            if rest
+                .split('/')
+                .next()
+                .is_some_and(|group| HEALTH_GROUPS.contains(&group)) =>
+        {
             base
         }
         _ => {

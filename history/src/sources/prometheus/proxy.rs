@@ -32,10 +32,14 @@ pub fn read(
 
     // The policy's names restore the punctuation that is lost when a cluster's name becomes part of
     // a metric's name.
-    let declared = policy.into_iter().flat_map(|policy| policy.dependencies.keys()).map(|name| name.as_str());
+    let declared = policy
+        .into_iter()
+        .flat_map(|policy| policy.dependencies.keys())
+        .map(|name| name.as_str());
     let known_names = declared.chain(from_istio.keys().map(String::as_str));
-    let spellings: HashMap<String, String> =
-        known_names.map(|name| (without_punctuation(name), name.to_owned())).collect();
+    let spellings: HashMap<String, String> = known_names
+        .map(|name| (without_punctuation(name), name.to_owned()))
+        .collect();
 
     let mut dependencies = ByName::new();
     let mut hosts = ByName::new();
@@ -47,10 +51,18 @@ pub fn read(
         };
         let is_declared =
             policy.is_some_and(|policy| policy.dependencies.contains_key(cluster.name.as_str()));
-        let role = if is_declared { Role::Plain } else { mesh_names::role(&cluster.name, cluster.is_istios) };
+        let role = if is_declared {
+            Role::Plain
+        } else {
+            mesh_names::role(&cluster.name, cluster.is_istios)
+        };
         match role {
             Role::Plumbing => {}
-            Role::Plain => add(&mut dependencies, respelled(&cluster.name), cluster.figures()),
+            Role::Plain => add(
+                &mut dependencies,
+                respelled(&cluster.name),
+                cluster.figures(),
+            ),
             Role::MeshHost(host) => add(&mut hosts, respelled(host), cluster.figures()),
             Role::CatchAll(name) => {
                 // Istio's standard metrics count the same calls, and name their hosts where they
@@ -86,7 +98,10 @@ pub fn read(
     for (host, figures) in &hosts {
         add(&mut dependencies, namer.name(host), figures.clone());
     }
-    (dependencies.into_values().collect(), istio::inbound(exposition).or(inbound))
+    (
+        dependencies.into_values().collect(),
+        istio::inbound(exposition).or(inbound),
+    )
 }
 
 /// Envoy creates a cluster's series of responses at its first response, so they show a call even in
@@ -114,11 +129,15 @@ fn add(all: &mut ByName, name: String, figures: ObservedDependency) {
         }
         Entry::Occupied(entry) => entry.into_mut(),
     };
-    let both =
-        |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).reduce(u64::saturating_add);
+    let both = |one: Option<u64>, other: Option<u64>| {
+        one.into_iter().chain(other).reduce(u64::saturating_add)
+    };
     sum.originals = both(sum.originals, figures.originals);
-    sum.retries =
-        both(sum.retries.map(|range| range.min), figures.retries.map(|range| range.min)).map(Range::exactly);
+    sum.retries = both(
+        sum.retries.map(|range| range.min),
+        figures.retries.map(|range| range.min),
+    )
+    .map(Range::exactly);
     sum.retries_skipped = both(sum.retries_skipped, figures.retries_skipped);
     sum.rejected = both(sum.rejected, figures.rejected);
     sum.rejected_by_bulkhead = both(sum.rejected_by_bulkhead, figures.rejected_by_bulkhead);
@@ -128,5 +147,9 @@ fn add(all: &mut ByName, name: String, figures: ObservedDependency) {
     sum.in_flight = both(sum.in_flight, figures.in_flight);
     sum.queued = both(sum.queued, figures.queued);
     // Ports and subsets share hosts, so adding them up would count a host twice.
-    sum.hosts = sum.hosts.into_iter().chain(figures.hosts).max_by_key(|hosts| (hosts.ejected, hosts.total));
+    sum.hosts = sum
+        .hosts
+        .into_iter()
+        .chain(figures.hosts)
+        .max_by_key(|hosts| (hosts.ejected, hosts.total));
 }

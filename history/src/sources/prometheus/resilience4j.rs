@@ -10,7 +10,9 @@ use std::collections::BTreeMap;
 
 use fusebox_shared::policy::Policy;
 
-use super::{Exposition, Kind, ObservedBreaker, ObservedDependency, Range, Source, series::Series, sum::Sum};
+use super::{
+    Exposition, Kind, ObservedBreaker, ObservedDependency, Range, Source, series::Series, sum::Sum,
+};
 
 #[derive(Clone, Copy)]
 enum Metric {
@@ -61,13 +63,22 @@ pub(super) fn kind(name: &str) -> Option<Kind> {
 pub fn dependencies(exposition: &Exposition, policy: Option<&Policy>) -> Vec<ObservedDependency> {
     let mut instances = BTreeMap::<&str, Instance>::new();
     for (series, count) in exposition.counts() {
-        let Some(metric) = metric(series.name()) else { continue };
+        let Some(metric) = metric(series.name()) else {
+            continue;
+        };
         if let Some(name) = series.label("name") {
-            instances.entry(name).or_default().add(metric, series, count);
+            instances
+                .entry(name)
+                .or_default()
+                .add(metric, series, count);
         }
     }
-    let max_attempts = |name: &str| Some(policy?.dependencies.get(name)?.retry.as_ref()?.max_attempts);
-    instances.into_iter().map(|(name, instance)| instance.figures(name, max_attempts(name))).collect()
+    let max_attempts =
+        |name: &str| Some(policy?.dependencies.get(name)?.retry.as_ref()?.max_attempts);
+    instances
+        .into_iter()
+        .map(|(name, instance)| instance.figures(name, max_attempts(name)))
+        .collect()
 }
 
 #[derive(Default)]
@@ -128,7 +139,9 @@ impl Instance {
             (Metric::NotPermittedBefore1_5 | Metric::BreakerCalls, "not_permitted") => {
                 self.not_permitted_before_1_5 += count
             }
-            (Metric::RetryCalls, "successful_without_retry") => self.successful_without_retry += count,
+            (Metric::RetryCalls, "successful_without_retry") => {
+                self.successful_without_retry += count
+            }
             (Metric::RetryCalls, "successful_with_retry") => self.successful_with_retry += count,
             (Metric::RetryCalls, "failed_without_retry") => self.failed_without_retry += count,
             (Metric::RetryCalls, "failed_with_retry") => self.failed_with_retry += count,
@@ -170,11 +183,15 @@ impl Instance {
     fn witness(&self) -> OutcomeSource {
         let attempts = self.breaker_attempts().or_zero();
         let retry_calls = self.retry_calls().or_zero();
-        let breaker_errors = (self.breaker_failed + self.breaker_ignored + self.rejected()).or_zero();
+        let breaker_errors =
+            (self.breaker_failed + self.breaker_ignored + self.rejected()).or_zero();
         let retry_errors = retry_calls.saturating_sub(self.successful_without_retry.or_zero());
 
-        let only_limiter_is_used = self.limiter_calls().or_zero() > 0 && attempts == 0 && retry_calls == 0;
-        if only_limiter_is_used || self.limiter_timeouts.or_zero() > breaker_errors.max(retry_errors) {
+        let only_limiter_is_used =
+            self.limiter_calls().or_zero() > 0 && attempts == 0 && retry_calls == 0;
+        if only_limiter_is_used
+            || self.limiter_timeouts.or_zero() > breaker_errors.max(retry_errors)
+        {
             return OutcomeSource::TimeLimiter;
         }
         // An error that is not retried may be one that the breaker has been told to count as a
@@ -194,14 +211,22 @@ impl Instance {
     /// The retry wraps the others, so it counts calls and they count attempts. Attempts that its
     /// retries cannot explain are calls that did not pass through it.
     fn originals(&self, retries: Option<Range>) -> Option<u64> {
-        let attempts = self.breaker_attempts().get().max(self.limiter_calls().get());
+        let attempts = self
+            .breaker_attempts()
+            .get()
+            .max(self.limiter_calls().get());
         if self.retry_calls() == Sum::Absent {
             return attempts;
         }
         let calls = self.retry_calls().get()?;
-        let most_retries =
-            if calls == self.successful_without_retry.or_zero() { Some(0) } else { retries?.max };
-        let unexplained = attempts.zip(most_retries).map_or(0, |(all, retries)| all.saturating_sub(retries));
+        let most_retries = if calls == self.successful_without_retry.or_zero() {
+            Some(0)
+        } else {
+            retries?.max
+        };
+        let unexplained = attempts
+            .zip(most_retries)
+            .map_or(0, |(all, retries)| all.saturating_sub(retries));
         Some(calls.max(unexplained))
     }
 
@@ -233,12 +258,14 @@ impl Instance {
                 let calls = self.retry_calls();
                 figures.succeeded =
                     (self.successful_without_retry + self.successful_with_retry).part_of(calls);
-                figures.failed = (self.failed_without_retry + self.failed_with_retry).part_of(calls);
+                figures.failed =
+                    (self.failed_without_retry + self.failed_with_retry).part_of(calls);
             }
             OutcomeSource::TimeLimiter => {
                 let attempts = self.limiter_calls();
                 figures.succeeded = self.limiter_successful.part_of(attempts);
-                figures.failed_attempts = (self.limiter_failed + self.limiter_timeouts).part_of(attempts);
+                figures.failed_attempts =
+                    (self.limiter_failed + self.limiter_timeouts).part_of(attempts);
             }
         }
         figures
@@ -255,12 +282,23 @@ impl Instance {
 
         // A policy that allows no retry, when some succeeded, is not the one that the service runs.
         let allowed = max_attempts.and_then(|attempts| attempts.checked_sub(1));
-        let Some(allowed) = allowed.filter(|&allowed| allowed > 0 || recovered == 0).map(u64::from) else {
-            return Some(Range { min: recovered, max: None });
+        let Some(allowed) = allowed
+            .filter(|&allowed| allowed > 0 || recovered == 0)
+            .map(u64::from)
+        else {
+            return Some(Range {
+                min: recovered,
+                max: None,
+            });
         };
         Some(Range {
             min: recovered.saturating_add(exhausted.saturating_mul(allowed)),
-            max: Some(recovered.saturating_add(exhausted).saturating_add(stopped).saturating_mul(allowed)),
+            max: Some(
+                recovered
+                    .saturating_add(exhausted)
+                    .saturating_add(stopped)
+                    .saturating_mul(allowed),
+            ),
         })
     }
 }

@@ -15,14 +15,21 @@ pub struct Series {
 impl Series {
     pub fn new(name: &str, mut labels: Vec<(&str, String)>) -> Self {
         labels.sort_unstable();
-        let parts = iter::once(name).chain(labels.iter().flat_map(|(name, value)| [name, value.as_str()]));
+        let parts = iter::once(name).chain(
+            labels
+                .iter()
+                .flat_map(|(name, value)| [name, value.as_str()]),
+        );
         let mut text = String::with_capacity(parts.clone().map(str::len).sum());
         let mut ends = Vec::with_capacity(1 + 2 * labels.len());
         for part in parts {
             text.push_str(part);
             ends.push(text.len());
         }
-        Self { text: text.into(), ends: ends.into() }
+        Self {
+            text: text.into(),
+            ends: ends.into(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -30,12 +37,17 @@ impl Series {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.ends.windows(3).step_by(2).map(|at| (&self.text[at[0]..at[1]], &self.text[at[1]..at[2]]))
+        self.ends
+            .windows(3)
+            .step_by(2)
+            .map(|at| (&self.text[at[0]..at[1]], &self.text[at[1]..at[2]]))
     }
 
     /// As in Prometheus, an empty label is the same as none.
     pub fn label(&self, wanted: &str) -> Option<&str> {
-        self.labels().find(|(name, value)| *name == wanted && !value.is_empty()).map(|(_, value)| value)
+        self.labels()
+            .find(|(name, value)| *name == wanted && !value.is_empty())
+            .map(|(_, value)| value)
     }
 
     /// Looks up a label that has several spellings, and returns the first that is present.

@@ -41,7 +41,11 @@ impl Sum {
     /// Returns the count of one outcome among several. Its series may appear only when the outcome
     /// first happens, so an absent one counts as 0 if the `whole` is reported.
     pub fn part_of(self, whole: Self) -> Option<u64> {
-        if whole == Self::Absent { None } else { (self + Self::ZERO).get() }
+        if whole == Self::Absent {
+            None
+        } else {
+            (self + Self::ZERO).get()
+        }
     }
 
     /// Returns this sum, or `other` if this one is absent.

@@ -52,7 +52,8 @@ impl Authenticator {
     pub fn new(admin_token: Option<&str>, provider: Option<Provider>) -> anyhow::Result<Self> {
         let admin_token = admin_token.map(str::trim).filter(|token| !token.is_empty());
         anyhow::ensure!(
-            admin_token.is_none_or(|token| token.len() >= MIN_ADMIN_TOKEN_CHARS && token.is_ascii()),
+            admin_token
+                .is_none_or(|token| token.len() >= MIN_ADMIN_TOKEN_CHARS && token.is_ascii()),
             "FUSEBOX_ADMIN_TOKEN needs {MIN_ADMIN_TOKEN_CHARS} ASCII characters or more: try openssl rand -hex 24"
         );
         Ok(Self {
@@ -67,7 +68,9 @@ impl Authenticator {
     /// Returns the caller that `credential` stands for now.
     pub fn authenticate(&self, registry: &Registry, credential: &Credential) -> Result<Caller> {
         let hash = credential.hash();
-        if matches!(credential, Credential::Token(_)) && self.admin_token_hash.as_ref() == Some(&hash) {
+        if matches!(credential, Credential::Token(_))
+            && self.admin_token_hash.as_ref() == Some(&hash)
+        {
             return Ok(Caller::admin_token(credential));
         }
         Caller::find(&registry.directory(), credential, &hash)
@@ -76,7 +79,10 @@ impl Authenticator {
     /// Completes when the caller's credential stops working, or its role changes.
     pub async fn until_refused(&self, registry: &Registry, caller: &Caller) {
         let mut directory = registry.directory.subscribe();
-        while self.authenticate(registry, &caller.credential).is_ok_and(|latest| latest.role == caller.role) {
+        while self
+            .authenticate(registry, &caller.credential)
+            .is_ok_and(|latest| latest.role == caller.role)
+        {
             let _ = timeout(RECHECK_INTERVAL, directory.changed()).await;
         }
     }
@@ -95,9 +101,14 @@ impl Authenticator {
         password: String,
         hash: Option<String>,
     ) -> Result<bool> {
-        let _turn = timeout(QUEUE_TIMEOUT, self.throttle.wait_for_turn(client)).await.map_err(|_| busy())?;
+        let _turn = timeout(QUEUE_TIMEOUT, self.throttle.wait_for_turn(client))
+            .await
+            .map_err(|_| busy())?;
         if let Err(wait) = self.throttle.take(name, client, Instant::now()) {
-            let detail = format!("Too many tries. Wait {}.", humanize(wait + Duration::from_secs(1)));
+            let detail = format!(
+                "Too many tries. Wait {}.",
+                humanize(wait + Duration::from_secs(1))
+            );
             return Err(Error::too_many("throttled", detail, wait));
         }
         let is_right = self.verify_password(password, hash).await;
@@ -120,26 +131,40 @@ impl Authenticator {
                 format!("a password has from {PASSWORD_MIN_CHARS} to 1,024 characters"),
             ));
         }
-        let hash = self.hash_blocking(move || Argon2::default().hash_password(password.as_bytes())).await?;
+        let hash = self
+            .hash_blocking(move || Argon2::default().hash_password(password.as_bytes()))
+            .await?;
         hash.map(|hash| hash.to_string()).map_err(Error::internal)
     }
 
     /// This takes as long with no hash as with one, so the time does not reveal which names exist.
     async fn verify_password(&self, password: String, hash: Option<String>) -> Result<bool> {
-        self.hash_blocking(move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
-            Some(hash) => Argon2::default().verify_password(password.as_bytes(), &hash).is_ok(),
-            None => {
-                let _ = std::hint::black_box(Argon2::default().hash_password(password.as_bytes()));
-                false
-            }
-        })
+        self.hash_blocking(
+            move || match hash.and_then(|hash| PasswordHash::new(&hash).ok()) {
+                Some(hash) => Argon2::default()
+                    .verify_password(password.as_bytes(), &hash)
+                    .is_ok(),
+                None => {
+                    let _ =
+                        std::hint::black_box(Argon2::default().hash_password(password.as_bytes()));
+                    false
+                }
+            },
+        )
         .await
     }
 
     /// Runs `work` on a blocking thread. The thread holds the permit, so a request that is
     /// cancelled does not free it early.
-    async fn hash_blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        let permit = timeout(HASH_PERMIT_TIMEOUT, self.hash_permits.clone().acquire_owned()).await;
+    async fn hash_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let permit = timeout(
+            HASH_PERMIT_TIMEOUT,
+            self.hash_permits.clone().acquire_owned(),
+        )
+        .await;
         let permit = permit.map_err(|_| busy())?;
         let task = tokio::task::spawn_blocking(move || {
             let _permit = permit;

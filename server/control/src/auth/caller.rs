@@ -56,9 +56,12 @@ impl Caller {
     pub(super) fn find(directory: &Directory, credential: &Credential, hash: &str) -> Result<Self> {
         match credential {
             Credential::Token(_) => {
-                let token = directory.tokens.get(hash).filter(|token| token.revoked_at.is_none());
-                let token =
-                    token.ok_or_else(|| unauthenticated("This token is not known, or was revoked."))?;
+                let token = directory
+                    .tokens
+                    .get(hash)
+                    .filter(|token| token.revoked_at.is_none());
+                let token = token
+                    .ok_or_else(|| unauthenticated("This token is not known, or was revoked."))?;
                 Ok(Self {
                     source: token_source(&token.id, &token.name),
                     role: known_role(&token.name, &token.role)?,
@@ -112,7 +115,11 @@ pub fn unauthenticated(detail: &str) -> Error {
 }
 
 fn token_source(id: &str, name: &str) -> Source {
-    Source { kind: SourceKind::Token, id: id.into(), name: name.into() }
+    Source {
+        kind: SourceKind::Token,
+        id: id.into(),
+        name: name.into(),
+    }
 }
 
 /// Fails for a role that only a newer release knows, because this release cannot tell what it

@@ -25,5 +25,9 @@ pub fn recognise(account: &Account, token: &str) -> Option<Client> {
 /// Only the server can compute this, because a password's hash has a random salt that never leaves
 /// the store.
 fn sign(device: &str, password_hash: &str) -> String {
-    hex::encode(secret::digest(&[b"device", password_hash.as_bytes(), device.as_bytes()]))
+    hex::encode(secret::digest(&[
+        b"device",
+        password_hash.as_bytes(),
+        device.as_bytes(),
+    ]))
 }

@@ -24,8 +24,14 @@ use fusebox_shared::{limits::NAME_CHARS, text::truncate};
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
-const CLIENT_LIMIT: Limit = Limit { burst: 10, interval: Duration::from_secs(30) };
-const ADDRESS_LIMIT: Limit = Limit { burst: 30, interval: Duration::from_secs(10) };
+const CLIENT_LIMIT: Limit = Limit {
+    burst: 10,
+    interval: Duration::from_secs(30),
+};
+const ADDRESS_LIMIT: Limit = Limit {
+    burst: 30,
+    interval: Duration::from_secs(10),
+};
 
 /// A token bucket: `burst` tries at once, and one more after each `interval`.
 #[derive(Clone, Copy)]
@@ -50,7 +56,10 @@ pub enum Client {
 impl Client {
     /// `forwarded_for` is what proxies say about the client that they forward for.
     pub fn stranger(address: IpAddr, forwarded_for: &[&[u8]]) -> Self {
-        Self::Stranger { address, forwarded: secret::digest(forwarded_for) }
+        Self::Stranger {
+            address,
+            forwarded: secret::digest(forwarded_for),
+        }
     }
 }
 
@@ -87,13 +96,21 @@ impl Throttle {
     /// A client queues behind its own requests first. So it takes only one place in the strangers'
     /// queue, however many requests it sends.
     pub async fn wait_for_turn(&self, client: &Client) -> Turn {
-        let queue = self.queues.lock().entry(client.clone()).or_default().clone();
+        let queue = self
+            .queues
+            .lock()
+            .entry(client.clone())
+            .or_default()
+            .clone();
         let own = queue.lock_owned().await;
         let among_strangers = match client {
             Client::Known(_) => None,
             Client::Stranger { .. } => Some(self.strangers.clone().lock_owned().await),
         };
-        Turn { _own: own, _among_strangers: among_strangers }
+        Turn {
+            _own: own,
+            _among_strangers: among_strangers,
+        }
     }
 
     /// Counts a try as wrong before it is checked, or returns how long to wait. A try that is
@@ -126,7 +143,9 @@ impl Throttle {
 
     pub fn forget_idle(&self, now: Instant) {
         self.full_at.lock().retain(|_, time| *time > now);
-        self.queues.lock().retain(|_, queue| Arc::strong_count(queue) > 1);
+        self.queues
+            .lock()
+            .retain(|_, queue| Arc::strong_count(queue) > 1);
     }
 }
 
@@ -135,14 +154,18 @@ mod tests {
     use super::*;
 
     fn stranger(number: u8) -> Client {
-        Client::Stranger { address: IpAddr::from([10, 0, 0, 1]), forwarded: [number; 32] }
+        Client::Stranger {
+            address: IpAddr::from([10, 0, 0, 1]),
+            forwarded: [number; 32],
+        }
     }
 
     #[test]
     fn after_ten_wrong_passwords_a_client_gets_one_every_half_minute() {
         let throttle = Throttle::default();
         let start = Instant::now();
-        let take = |seconds| throttle.take("ana", &stranger(0), start + Duration::from_secs(seconds));
+        let take =
+            |seconds| throttle.take("ana", &stranger(0), start + Duration::from_secs(seconds));
         for _ in 0..10 {
             assert_eq!(take(0), Ok(()));
         }
@@ -168,7 +191,8 @@ mod tests {
                     guesses += 1;
                 }
                 assert!(guesses <= 30 + elapsed.as_secs() / 10, "seed {seed}");
-                for (name, client) in [("ben", stranger(0)), ("ana", Client::Known("phone".into()))] {
+                for (name, client) in [("ben", stranger(0)), ("ana", Client::Known("phone".into()))]
+                {
                     assert_eq!(throttle.take(name, &client, now), Ok(()), "seed {seed}");
                     throttle.give_back(name, &client);
                 }

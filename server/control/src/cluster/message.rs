@@ -21,7 +21,11 @@ use crate::registry::{Registry, ServiceHandle};
 #[serde(rename_all = "snake_case")]
 pub enum FleetEvent {
     /// An agent sent a report or an acknowledgement, which has been validated.
-    Status { agent: AgentId, status: Box<Status>, is_ack: bool },
+    Status {
+        agent: AgentId,
+        status: Box<Status>,
+        is_ack: bool,
+    },
     /// An agent sent a report that was refused because of overload.
     Alive(AgentId),
     /// An agent opened a stream, which begins at this revision.
@@ -37,7 +41,11 @@ pub enum FleetEvent {
     /// A scrape produced these figures.
     Scraped(CumulativeSample),
     /// A scrape ended, and this is the target's health now.
-    Target { id: String, health: TargetHealth, lines: Vec<UnreadableLine> },
+    Target {
+        id: String,
+        health: TargetHealth,
+        lines: Vec<UnreadableLine>,
+    },
     /// A scraper failed or stopped, so aggregation should not wait for its figures.
     Unscraped(Instance),
 }
@@ -59,9 +67,15 @@ impl FleetEvent {
     pub fn apply(self, registry: &Registry, service: &ServiceHandle, at: Time, instant: Instant) {
         let mut wakes_dashboards = false;
         match self {
-            Self::Status { agent, status, is_ack } => {
+            Self::Status {
+                agent,
+                status,
+                is_ack,
+            } => {
                 if !status.brief {
-                    service.watch.hear(agent::reading((&agent).into(), &status, at));
+                    service
+                        .watch
+                        .hear(agent::reading((&agent).into(), &status, at));
                 }
                 let fleet = &mut *service.fleet.lock();
                 count_for_rollout(service, fleet, &agent, &status);
@@ -69,7 +83,9 @@ impl FleetEvent {
                 wakes_dashboards = is_ack;
             }
             Self::Alive(agent) => service.fleet.lock().record_alive(&agent, instant),
-            Self::Connected { agent, revision } => service.fleet.lock().connected(&agent, revision, instant),
+            Self::Connected { agent, revision } => {
+                service.fleet.lock().connected(&agent, revision, instant)
+            }
             // An open stream is no sign of life. The relay records the connection itself.
             Self::StillConnected(_) => {}
             Self::Disconnected(agent) => service.fleet.lock().disconnected(&agent, instant),
@@ -94,7 +110,14 @@ impl FleetEvent {
 fn count_for_rollout(service: &ServiceHandle, fleet: &Fleet, agent: &AgentId, status: &Status) {
     let current = service.current();
     let Some(open) = &current.rollout else { return };
-    let Some(member @ AgentState { status: Some(last), .. }) = fleet.members().get(agent) else { return };
+    let Some(
+        member @ AgentState {
+            status: Some(last), ..
+        },
+    ) = fleet.members().get(agent)
+    else {
+        return;
+    };
     let since = open.record.observation.since;
     if open.is_proposal()
         || member.is_in_conflict()
@@ -132,7 +155,9 @@ fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
 
     let event = serde_json::from_str(&relayed.to_string()).unwrap();
 
-    let FleetEvent::Scraped(reading) = event else { panic!("it was read as another kind of event") };
+    let FleetEvent::Scraped(reading) = event else {
+        panic!("it was read as another kind of event")
+    };
     assert_eq!(reading.series.len(), 1);
     assert_eq!(Vec::from_iter(reading.breakers.keys()), ["db"]);
 }

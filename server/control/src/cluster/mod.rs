@@ -54,8 +54,12 @@ struct LeaseState {
 
 impl Cluster {
     pub fn new(is_shared: bool, registry: Arc<Registry>) -> Self {
-        let lease =
-            LeaseState { peers: 0, is_oldest: true, cluster_version: VERSION, ends_at: Instant::now() };
+        let lease = LeaseState {
+            peers: 0,
+            is_oldest: true,
+            cluster_version: VERSION,
+            ends_at: Instant::now(),
+        };
         Self {
             is_shared,
             change_signal: Notify::new(),
@@ -102,7 +106,9 @@ impl Cluster {
     }
 
     pub fn leads(&self) -> bool {
-        let LeaseState { is_oldest, ends_at, .. } = *self.lease.lock();
+        let LeaseState {
+            is_oldest, ends_at, ..
+        } = *self.lease.lock();
         !self.is_shared || (is_oldest && Instant::now() < ends_at)
     }
 
@@ -132,12 +138,20 @@ impl Cluster {
         let renewed = LeaseState {
             peers: replicas.len().saturating_sub(1),
             is_oldest: replicas.first().is_some_and(|(id, _)| *id == self.id),
-            cluster_version: replicas.iter().map(|(_, version)| *version).min().unwrap_or(VERSION),
+            cluster_version: replicas
+                .iter()
+                .map(|(_, version)| *version)
+                .min()
+                .unwrap_or(VERSION),
             ends_at,
         };
         let last = std::mem::replace(&mut *self.lease.lock(), renewed);
         if last.peers != renewed.peers || last.is_oldest != renewed.is_oldest {
-            tracing::info!(replicas = replicas.len(), leads = renewed.is_oldest, "the replicas have changed");
+            tracing::info!(
+                replicas = replicas.len(),
+                leads = renewed.is_oldest,
+                "the replicas have changed"
+            );
         }
         Ok(())
     }

@@ -44,7 +44,11 @@ async fn cluster_version(db: &mut Connection, cluster: &Cluster) -> store::Resul
 }
 
 /// Whether every live replica can read what `feature` stores.
-pub async fn allows(db: &mut Connection, cluster: &Cluster, feature: Feature) -> store::Result<bool> {
+pub async fn allows(
+    db: &mut Connection,
+    cluster: &Cluster,
+    feature: Feature,
+) -> store::Result<bool> {
     let (needed, _) = feature.details();
     Ok(cluster_version(db, cluster).await? >= needed)
 }

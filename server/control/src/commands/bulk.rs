@@ -40,14 +40,23 @@ struct Selection {
 }
 
 /// Engages all the chosen brownouts, or none of them.
-pub async fn engage(request: &WriteRequest, environment: &str, wanted: &EngageBulk) -> Result<BulkReceipt> {
+pub async fn engage(
+    request: &WriteRequest,
+    environment: &str,
+    wanted: &EngageBulk,
+) -> Result<BulkReceipt> {
     if wanted.services.is_empty() {
-        return Err(Error::invalid("services", "choose at least one: an empty list never stands for all"));
+        return Err(Error::invalid(
+            "services",
+            "choose at least one: an empty list never stands for all",
+        ));
     }
     if !(1..=3).contains(&wanted.tier) {
         return Err(Error::invalid("tier", "a tier is 1, 2 or 3"));
     }
-    request.draft(|change| try_engage(change, &request.writer.registry, environment, wanted)).await
+    request
+        .draft(|change| try_engage(change, &request.writer.registry, environment, wanted))
+        .await
 }
 
 async fn try_engage(
@@ -59,8 +68,11 @@ async fn try_engage(
     let environment = registry.environment(environment)?;
     let Selection { chosen, skipped } = select(registry, &environment, wanted)?;
     let id = secret::id();
-    let owner =
-        Source { kind: SourceKind::Bulk, id: id.clone(), name: format!("{} (bulk)", change.source.name) };
+    let owner = Source {
+        kind: SourceKind::Bulk,
+        id: id.clone(),
+        name: format!("{} (bulk)", change.source.name),
+    };
     let each = Engage {
         percent: wanted.percent,
         lasts: wanted.lasts,
@@ -74,15 +86,26 @@ async fn try_engage(
         let current = service.current();
         let mut edits = Vec::new();
         for switch in &switches {
-            let (engaged, _) =
-                rules::engage(&current, OverrideKind::Brownout, switch, &owner, &each, change.now)?;
+            let (engaged, _) = rules::engage(
+                &current,
+                OverrideKind::Brownout,
+                switch,
+                &owner,
+                &each,
+                change.now,
+            )?;
             edits.push(OverrideEdit::engage(engaged, Vec::new()));
         }
         rules::has_room(&current, edits.len())?;
-        let saved = overrides::save_all(&mut change, &service, &edits, Some(&wanted.reason)).await?;
+        let saved =
+            overrides::save_all(&mut change, &service, &edits, Some(&wanted.reason)).await?;
         receipts.extend(saved.receipt);
         let revision = change.current(&service).revision.number;
-        parts.push(BulkPart { service: service.id.name.clone(), switches, revision });
+        parts.push(BulkPart {
+            service: service.id.name.clone(),
+            switches,
+            revision,
+        });
     }
 
     let bulk = Bulk {
@@ -96,9 +119,17 @@ async fn try_engage(
         released_by: None,
         parts,
     };
-    save(&mut change, &environment, Action::EngageBulk, &bulk, Some(&wanted.reason))?;
+    save(
+        &mut change,
+        &environment,
+        Action::EngageBulk,
+        &bulk,
+        Some(&wanted.reason),
+    )?;
     let engaged = bulk.parts.iter().map(|part| part.switches.len()).sum();
-    change.commit(combine_receipts(bulk, engaged, &receipts, Vec::new())).await
+    change
+        .commit(combine_receipts(bulk, engaged, &receipts, Vec::new()))
+        .await
 }
 
 fn select(registry: &Registry, environment: &Name, wanted: &EngageBulk) -> Result<Selection> {
@@ -120,10 +151,16 @@ fn select(registry: &Registry, environment: &Name, wanted: &EngageBulk) -> Resul
         }
     }
     if total == 0 {
-        return Err(Error::invalid("tier", format!("these services have no brownout up to tier {tier}")));
+        return Err(Error::invalid(
+            "tier",
+            format!("these services have no brownout up to tier {tier}"),
+        ));
     }
     if total > MAX_BROWNOUTS {
-        return Err(Error::invalid("services", "one change engages at most 1,000 brownouts: choose fewer"));
+        return Err(Error::invalid(
+            "services",
+            "one change engages at most 1,000 brownouts: choose fewer",
+        ));
     }
     Ok(selection)
 }
@@ -135,7 +172,9 @@ pub async fn release(
     id: &str,
     reason: Option<&Reason>,
 ) -> Result<BulkReceipt> {
-    request.draft(|change| try_release(change, &request.writer, environment, id, reason)).await
+    request
+        .draft(|change| try_release(change, &request.writer, environment, id, reason))
+        .await
 }
 
 async fn try_release(
@@ -155,7 +194,11 @@ async fn try_release(
         let edits = release_edits(&service.current(), &bulk);
         has_released |= !edits.is_empty();
         let saved = overrides::save_all(&mut change, &service, &edits, reason).await?;
-        others.extend(describe_other_overrides(&change.current(&service), &bulk, part));
+        others.extend(describe_other_overrides(
+            &change.current(&service),
+            &bulk,
+            part,
+        ));
         receipts.push(match saved.receipt {
             Some(receipt) => receipt,
             None => services::receipt(&writer.store, &service, part.revision).await?,
@@ -166,9 +209,17 @@ async fn try_release(
     }
     if has_released {
         bulk.released_by = Some(change.source.clone());
-        save(&mut change, &environment, Action::ReleaseBulk, &bulk, reason)?;
+        save(
+            &mut change,
+            &environment,
+            Action::ReleaseBulk,
+            &bulk,
+            reason,
+        )?;
     }
-    change.commit(combine_receipts(bulk, 0, &receipts, others)).await
+    change
+        .commit(combine_receipts(bulk, 0, &receipts, others))
+        .await
 }
 
 /// Returns the edits that undo the bulk change in one service.
@@ -183,7 +234,10 @@ fn release_edits(current: &ServiceRevision, bulk: &Bulk) -> Vec<OverrideEdit> {
     }
     for active in &current.overrides {
         if owns(bulk, active) {
-            edits.push(OverrideEdit::release(active.control(), vec![active.clone()]));
+            edits.push(OverrideEdit::release(
+                active.control(),
+                vec![active.clone()],
+            ));
         }
     }
     edits
@@ -199,7 +253,12 @@ fn save(
 ) -> Result<()> {
     change.writes().save_bulk(environment, bulk)?;
     let summary = json!({ "reach": bulk.reach(), "tier": bulk.tier, "percent": bulk.percent });
-    let event = AuditEvent::new(action, (), summary).in_environment(environment).because(reason);
-    change.audit(AuditEvent { target: bulk.id.parse().ok(), ..event });
+    let event = AuditEvent::new(action, (), summary)
+        .in_environment(environment)
+        .because(reason);
+    change.audit(AuditEvent {
+        target: bulk.id.parse().ok(),
+        ..event
+    });
     Ok(())
 }

@@ -28,16 +28,26 @@ use crate::{
 };
 
 /// Records the snapshot that an agent in conflict holds, unless it adds nothing to what is known.
-pub async fn report(writer: &Arc<Writer>, service: Arc<ServiceHandle>, snapshot: Snapshot) -> Result<()> {
+pub async fn report(
+    writer: &Arc<Writer>,
+    service: Arc<ServiceHandle>,
+    snapshot: Snapshot,
+) -> Result<()> {
     let reported = DivergedState::of(snapshot, &service.current())?;
     if merge_if_new(&service.current(), &reported).is_none() {
         return Ok(());
     }
-    writer.run_detached(record(writer.clone(), service, reported)).await?
+    writer
+        .run_detached(record(writer.clone(), service, reported))
+        .await?
 }
 
 /// Makes the store hold the policy and the overrides that the agents run.
-pub async fn adopt(request: &WriteRequest, service: &Arc<ServiceHandle>, wanted: &Settle) -> Result<Receipt> {
+pub async fn adopt(
+    request: &WriteRequest,
+    service: &Arc<ServiceHandle>,
+    wanted: &Settle,
+) -> Result<Receipt> {
     settle(request, service, Action::AdoptConflict, wanted).await
 }
 
@@ -58,13 +68,21 @@ fn merge_if_new(current: &ServiceRevision, reported: &DivergedState) -> Option<D
         None => reported.clone(),
     };
     let is_unchanged = current.conflict.as_deref() == Some(&merged);
-    if is_unchanged || current.known_revisions.has(RevisionHash::of(&reported.revision.id)) {
+    if is_unchanged
+        || current
+            .known_revisions
+            .has(RevisionHash::of(&reported.revision.id))
+    {
         return None;
     }
     Some(merged)
 }
 
-async fn record(writer: Arc<Writer>, service: Arc<ServiceHandle>, reported: DivergedState) -> Result<()> {
+async fn record(
+    writer: Arc<Writer>,
+    service: Arc<ServiceHandle>,
+    reported: DivergedState,
+) -> Result<()> {
     // A whole fleet reports the same thing at once. Its reports queue here, and most of them then
     // find that they need no write lock.
     let _agents_lock = writer.capacity.agent_change_lock.lock().await;
@@ -76,7 +94,9 @@ async fn record(writer: Arc<Writer>, service: Arc<ServiceHandle>, reported: Dive
     if current.revision.number == 0 {
         return Ok(());
     }
-    let Some(diverged) = merge_if_new(&current, &reported) else { return Ok(()) };
+    let Some(diverged) = merge_if_new(&current, &reported) else {
+        return Ok(());
+    };
 
     if current.conflict.is_none() {
         recovery::after_conflict(&mut change, diverged.issued_at).await?;
@@ -92,9 +112,17 @@ async fn record(writer: Arc<Writer>, service: Arc<ServiceHandle>, reported: Dive
         current = Arc::new(current.with_recovery_baseline(baseline.min(current.recovery_baseline)));
 
         if diverged.is_harmless(&current) {
-            let reason = "The store has the same policy, and nothing is engaged".parse().ok();
-            save_settlement(&mut change, &service, &diverged, Action::DiscardConflict, reason.as_ref())
-                .await?;
+            let reason = "The store has the same policy, and nothing is engaged"
+                .parse()
+                .ok();
+            save_settlement(
+                &mut change,
+                &service,
+                &diverged,
+                Action::DiscardConflict,
+                reason.as_ref(),
+            )
+            .await?;
             return change.commit(()).await;
         }
         let event = AuditEvent::new(Action::FindConflict, (), diverged.to_conflict(&current, 1));
@@ -113,13 +141,30 @@ async fn settle(
 ) -> Result<Receipt> {
     let mut change = request.begin().await?;
     let Some(diverged) = service.current().conflict.clone() else {
-        let detail = format!("{} has no conflict. Someone may have settled it.", service.id.name);
+        let detail = format!(
+            "{} has no conflict. Someone may have settled it.",
+            service.id.name
+        );
         return Err(Error::conflict("no_conflict", detail));
     };
-    if wanted.seen.as_ref().is_some_and(|seen| *seen != diverged.revision.id) {
-        return Err(Error::conflict("stale_version", "An agent has since reported a newer revision."));
+    if wanted
+        .seen
+        .as_ref()
+        .is_some_and(|seen| *seen != diverged.revision.id)
+    {
+        return Err(Error::conflict(
+            "stale_version",
+            "An agent has since reported a newer revision.",
+        ));
     }
-    let receipt = save_settlement(&mut change, service, &diverged, action, wanted.reason.as_ref()).await?;
+    let receipt = save_settlement(
+        &mut change,
+        service,
+        &diverged,
+        action,
+        wanted.reason.as_ref(),
+    )
+    .await?;
     change.commit(receipt).await
 }
 
@@ -141,7 +186,8 @@ async fn save_settlement(
     }
     if action == Action::AdoptConflict {
         let revision = transition.next.next_number();
-        transition.next.overrides = diverged.adopted(&current, &change.source, revision, change.now);
+        transition.next.overrides =
+            diverged.adopted(&current, &change.source, revision, change.now);
         transition.next.ramp_downs.clear();
         transition.withdraw(None);
         if let Some(policy) = diverged.other_policy(&current)
@@ -153,11 +199,16 @@ async fn save_settlement(
                 yaml_of(&reported.document)
             );
             let version = store::policies::highest(change.db(), &service.id).await? + 1;
-            let written = ParsedPolicy { policy, document: reported.document, text };
+            let written = ParsedPolicy {
+                policy,
+                document: reported.document,
+                text,
+            };
             transition.apply(Arc::new(PolicyVersion { version, written }));
         }
     }
-    transition.revise(AuditEvent::new(action, diverged.to_conflict(&current, 0), ()).because(reason));
+    transition
+        .revise(AuditEvent::new(action, diverged.to_conflict(&current, 0), ()).because(reason));
     let receipt = transitions::save(change, service, transition).await?;
     receipt.ok_or_else(|| Error::internal("a conflict was settled without a revision"))
 }

@@ -24,7 +24,8 @@ pub async fn add(
     environment: &str,
     wanted: NewDestination,
 ) -> Result<CreatedDestination> {
-    let url = fusebox_host::egress::parse_url(&wanted.url).map_err(|why| Error::invalid("url", why))?;
+    let url =
+        fusebox_host::egress::parse_url(&wanted.url).map_err(|why| Error::invalid("url", why))?;
     if url.as_str().len() > MAX_URL_BYTES {
         return Err(Error::invalid("url", "it has at most 4,096 characters"));
     }
@@ -33,10 +34,16 @@ pub async fn add(
     let existing = outbox::webhooks(change.db(), &environment).await?;
     let mut names = existing.iter().map(|webhook| &webhook.destination.name);
     if let Some(taken) = names.find(|name| name.eq_ignore_ascii_case(&wanted.name)) {
-        return Err(Error::conflict("name_taken", format!("There is already a destination called {taken}.")));
+        return Err(Error::conflict(
+            "name_taken",
+            format!("There is already a destination called {taken}."),
+        ));
     }
     if existing.len() >= MAX_DESTINATIONS {
-        return Err(Error::conflict("too_many_destinations", "An environment has at most 20 destinations."));
+        return Err(Error::conflict(
+            "too_many_destinations",
+            "An environment has at most 20 destinations.",
+        ));
     }
 
     let destination = Destination {
@@ -58,10 +65,20 @@ pub async fn add(
         destination,
     };
     outbox::add_webhook(change.db(), &environment, &webhook).await?;
-    let Webhook { destination, secret, .. } = webhook;
-    let event = AuditEvent::new(Action::AddDestination, (), &destination).in_environment(&environment);
+    let Webhook {
+        destination,
+        secret,
+        ..
+    } = webhook;
+    let event =
+        AuditEvent::new(Action::AddDestination, (), &destination).in_environment(&environment);
     change.audit(event.on(&destination.name).because(wanted.reason.as_ref()));
-    change.commit(CreatedDestination { destination, secret }).await
+    change
+        .commit(CreatedDestination {
+            destination,
+            secret,
+        })
+        .await
 }
 
 /// Queues a test notice for one destination, and cancels any wait before its next attempt.
@@ -73,7 +90,14 @@ pub async fn send_test(request: &WriteRequest, environment: &str, name: &str) ->
     let test = notice("test", change.now, &environment, None, &text);
     let generation = change.mark.generation;
     outbox::add(change.db(), &[test], generation, Some(&webhook.id)).await?;
-    outbox::update_webhook(change.db(), &Webhook { retry_at: Time(0), ..webhook }).await?;
+    outbox::update_webhook(
+        change.db(),
+        &Webhook {
+            retry_at: Time(0),
+            ..webhook
+        },
+    )
+    .await?;
     change.commit(Done {}).await
 }
 
@@ -86,17 +110,25 @@ pub async fn remove(
 ) -> Result<Done> {
     let mut change = request.begin().await?;
     let environment = request.writer.registry.environment(environment)?;
-    let Webhook { id, destination, .. } = find(change.db(), &environment, name).await?;
+    let Webhook {
+        id, destination, ..
+    } = find(change.db(), &environment, name).await?;
     outbox::remove_webhook(change.db(), &id).await?;
-    let event = AuditEvent::new(Action::RemoveDestination, &destination, ()).in_environment(&environment);
+    let event =
+        AuditEvent::new(Action::RemoveDestination, &destination, ()).in_environment(&environment);
     change.audit(event.on(&destination.name).because(reason));
     change.commit(Done {}).await
 }
 
 async fn find(db: &mut Connection, environment: &Name, name: &str) -> Result<Webhook> {
     let mut webhooks = outbox::webhooks(db, environment).await?;
-    let Some(index) = webhooks.iter().position(|webhook| webhook.destination.name.as_str() == name) else {
-        let names = webhooks.iter().map(|webhook| webhook.destination.name.as_str());
+    let Some(index) = webhooks
+        .iter()
+        .position(|webhook| webhook.destination.name.as_str() == name)
+    else {
+        let names = webhooks
+            .iter()
+            .map(|webhook| webhook.destination.name.as_str());
         return Err(Error::unknown("destination", name, environment, names));
     };
     Ok(webhooks.swap_remove(index))

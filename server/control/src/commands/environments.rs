@@ -10,25 +10,46 @@ use crate::{registry::Registry, writer::WriteRequest};
 pub async fn create(request: &WriteRequest, new: NewEnvironment) -> Result<Environment> {
     let mut change = request.begin().await?;
     let environments = request.writer.registry.environments();
-    if let Some(taken) = environments.iter().find(|other| other.name.eq_ignore_ascii_case(&new.name)) {
+    if let Some(taken) = environments
+        .iter()
+        .find(|other| other.name.eq_ignore_ascii_case(&new.name))
+    {
         let detail = format!("There is already an environment called {}.", taken.name);
         return Err(Error::conflict("name_taken", detail));
     }
-    let created = Environment { name: new.name, created_at: change.now, services: 0, needs_approval: false };
+    let created = Environment {
+        name: new.name,
+        created_at: change.now,
+        services: 0,
+        needs_approval: false,
+    };
     store::environments::add(change.environments(), &created.name, created.created_at).await?;
-    let event = AuditEvent::new(Action::CreateEnvironment, (), &created).because(new.reason.as_ref());
+    let event =
+        AuditEvent::new(Action::CreateEnvironment, (), &created).because(new.reason.as_ref());
     change.audit(event.in_environment(&created.name));
     change.commit(created).await
 }
 
-pub async fn update(request: &WriteRequest, name: &str, wanted: EnvironmentChange) -> Result<Environment> {
-    let EnvironmentChange { needs_approval, reason } = wanted;
+pub async fn update(
+    request: &WriteRequest,
+    name: &str,
+    wanted: EnvironmentChange,
+) -> Result<Environment> {
+    let EnvironmentChange {
+        needs_approval,
+        reason,
+    } = wanted;
     let mut change = request.begin().await?;
     let before = request.writer.registry.described(name)?;
-    let after = Environment { needs_approval, ..before.clone() };
+    let after = Environment {
+        needs_approval,
+        ..before.clone()
+    };
     if after != before {
-        store::environments::set_needs_approval(change.environments(), &after.name, needs_approval).await?;
-        let event = AuditEvent::new(Action::ChangeEnvironment, &before, &after).because(reason.as_ref());
+        store::environments::set_needs_approval(change.environments(), &after.name, needs_approval)
+            .await?;
+        let event =
+            AuditEvent::new(Action::ChangeEnvironment, &before, &after).because(reason.as_ref());
         change.audit(event.in_environment(&before.name));
     }
     change.commit(after).await
@@ -39,12 +60,18 @@ pub async fn delete(request: &WriteRequest, name: &str, reason: Option<&Reason>)
     let mut change = request.begin().await?;
     let name = registry.environment(name)?;
     if let Some(obstacle) = obstacle_to_deleting(registry, &name) {
-        return Err(Error::conflict("environment_in_use", format!("{name} cannot be deleted: {obstacle}.")));
+        return Err(Error::conflict(
+            "environment_in_use",
+            format!("{name} cannot be deleted: {obstacle}."),
+        ));
     }
     let before = registry.described(&name)?;
     store::environments::remove(change.environments(), &name).await?;
-    change
-        .audit(AuditEvent::new(Action::DeleteEnvironment, before, ()).because(reason).in_environment(&name));
+    change.audit(
+        AuditEvent::new(Action::DeleteEnvironment, before, ())
+            .because(reason)
+            .in_environment(&name),
+    );
     change.commit(Done {}).await
 }
 

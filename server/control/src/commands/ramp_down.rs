@@ -32,7 +32,8 @@ use crate::{
 };
 
 const STEP_PERCENTAGES: [u8; 4] = [75, 50, 25, 0];
-const STEP_DURATIONS: RangeInclusive<Duration> = Duration::from_secs(15)..=Duration::from_secs(1800);
+const STEP_DURATIONS: RangeInclusive<Duration> =
+    Duration::from_secs(15)..=Duration::from_secs(1800);
 
 /// Takes the first step with the switch's strongest override, and releases its others at once.
 pub async fn start(
@@ -50,23 +51,35 @@ pub async fn start(
     let control = find_control(service, ControlKind::Switch, switch)?;
     let current = service.current();
     let mut active =
-        overrides::overrides_as_seen(&mut change, service, &control, wanted.seen.as_deref()).await?;
+        overrides::overrides_as_seen(&mut change, service, &control, wanted.seen.as_deref())
+            .await?;
     if let Some(running) = current.stepping(&control)
         && !running.gone_back
     {
-        let detail =
-            format!("{} is already releasing {control} in steps, at {}%.", running.by, running.percent);
+        let detail = format!(
+            "{} is already releasing {control} in steps, at {}%.",
+            running.by, running.percent
+        );
         return Err(Error::conflict("already_stepping", detail));
     }
     active.sort_by_key(Override::position);
-    let Some(strongest) = active.pop().filter(|strongest| strongest.kind == OverrideKind::Brownout) else {
+    let Some(strongest) = active
+        .pop()
+        .filter(|strongest| strongest.kind == OverrideKind::Brownout)
+    else {
         let position = current.position(&control);
         let detail = format!("Only a degraded brownout has steps, and {control} is {position}.");
         return Err(Error::conflict("not_degraded", detail));
     };
     let weaker = active;
     if !weaker.is_empty() {
-        overrides::save(&mut change, service, OverrideEdit::release(control, weaker.clone()), reason).await?;
+        overrides::save(
+            &mut change,
+            service,
+            OverrideEdit::release(control, weaker.clone()),
+            reason,
+        )
+        .await?;
     }
 
     let stepping = Stepping {
@@ -78,7 +91,15 @@ pub async fn start(
         why: None,
     };
     let warning = early_expiry_warning(&strongest, step_duration, change.now);
-    let mut result = take_step(&mut change, service, Action::StartSteps, strongest, stepping, reason).await?;
+    let mut result = take_step(
+        &mut change,
+        service,
+        Action::StartSteps,
+        strongest,
+        stepping,
+        reason,
+    )
+    .await?;
     result.released.extend(weaker);
     result.warnings = warning.into_iter().collect();
     change.commit(result).await
@@ -121,9 +142,17 @@ pub async fn advance(
         }
         StepVerdict::Passed => match next_percentage(ramp_down.stepping.percent) {
             Some(percent) => {
-                let from = current.overrides_on(&control).next().unwrap_or(&ramp_down.held).clone();
-                let stepping =
-                    Stepping { percent, since: change.now, why: None, ..ramp_down.stepping.clone() };
+                let from = current
+                    .overrides_on(&control)
+                    .next()
+                    .unwrap_or(&ramp_down.held)
+                    .clone();
+                let stepping = Stepping {
+                    percent,
+                    since: change.now,
+                    why: None,
+                    ..ramp_down.stepping.clone()
+                };
                 take_step(&mut change, service, Action::Step, from, stepping, None).await?;
             }
             None => end(&mut change, service, &control, Action::FinishSteps, None).await?,
@@ -146,12 +175,20 @@ pub async fn go_back(
         .ramp_downs
         .iter()
         .find(|ramp_down| ramp_down.held.is_on(control) && !ramp_down.stepping.gone_back);
-    let Some(RampDown { stepping, held: last_good }) = running else { return Ok(()) };
+    let Some(RampDown {
+        stepping,
+        held: last_good,
+    }) = running
+    else {
+        return Ok(());
+    };
 
     let active = current.overrides_on(control).next();
     // The last step has released the override. It must not come back once its time is up.
     if active.is_none() && release_time(last_good).is_some_and(|time| time <= change.now) {
-        let reason = format!("At 0%, {cause}. The override's time is up, so it stays released.").parse().ok();
+        let reason = format!("At 0%, {cause}. The override's time is up, so it stays released.")
+            .parse()
+            .ok();
         return end(change, service, control, Action::StopSteps, reason.as_ref()).await;
     }
 
@@ -165,7 +202,15 @@ pub async fn go_back(
         ..stepping.clone()
     };
     let from = active.unwrap_or(last_good).clone();
-    take_step(change, service, Action::StepBack, from, stepping, reason.as_ref()).await?;
+    take_step(
+        change,
+        service,
+        Action::StepBack,
+        from,
+        stepping,
+        reason.as_ref(),
+    )
+    .await?;
     Ok(())
 }
 
@@ -180,16 +225,32 @@ async fn take_step(
 ) -> Result<OverrideResult> {
     let current = change.current(service);
     let control = from.control();
-    let engaged = Percent::try_from(u64::from(stepping.percent)).ok().map(|percent| Override {
-        percent,
-        version: from.version + 1,
-        revision: current.next_number(),
-        ..from.clone()
-    });
+    let engaged = Percent::try_from(u64::from(stepping.percent))
+        .ok()
+        .map(|percent| Override {
+            percent,
+            version: from.version + 1,
+            revision: current.next_number(),
+            ..from.clone()
+        });
     let ended = current.overrides_on(&control).cloned().collect();
-    let edit = OverrideEdit { action, control: control.clone(), ended, engaged };
+    let edit = OverrideEdit {
+        action,
+        control: control.clone(),
+        ended,
+        engaged,
+    };
     let result = overrides::save(change, service, edit, reason).await?;
-    save_progress(change, service, &control, Some(RampDown { stepping, held: from })).await?;
+    save_progress(
+        change,
+        service,
+        &control,
+        Some(RampDown {
+            stepping,
+            held: from,
+        }),
+    )
+    .await?;
     Ok(result)
 }
 
@@ -202,7 +263,12 @@ async fn end(
     reason: Option<&Reason>,
 ) -> Result<()> {
     let event = AuditEvent::new(action, service.current().stepping(control), ());
-    change.audit(event.in_service(&service.id, None).on(&control.name).because(reason));
+    change.audit(
+        event
+            .in_service(&service.id, None)
+            .on(&control.name)
+            .because(reason),
+    );
     save_progress(change, service, control, None).await
 }
 
@@ -232,7 +298,10 @@ fn release_time(active: &Override) -> Option<Time> {
 /// Returns a warning if the override will expire before the step that releases it.
 fn early_expiry_warning(active: &Override, step_duration: Duration, now: Time) -> Option<String> {
     let time_left = release_time(active)?.since(now);
-    let steps = STEP_PERCENTAGES.into_iter().filter(|step| (1..active.percent.get()).contains(step)).count();
+    let steps = STEP_PERCENTAGES
+        .into_iter()
+        .filter(|step| (1..active.percent.get()).contains(step))
+        .count();
     if time_left >= step_duration * steps as u32 {
         return None;
     }

@@ -18,14 +18,21 @@ use crate::{
 
 /// Gives a new service its first revision, so that it has a page and its switches can be engaged
 /// before it has a policy. A service that already exists is returned as it is.
-pub async fn register(registry: &Registry, change: &mut Change, id: ServiceId) -> Result<Arc<ServiceHandle>> {
+pub async fn register(
+    registry: &Registry,
+    change: &mut Change,
+    id: ServiceId,
+) -> Result<Arc<ServiceHandle>> {
     let service = registry.existing_or_new(id)?;
     let current = service.current();
     if current.revision.number == 0 {
         let first = current.next(change.now, |_| {});
-        let receipt = change.revise(&service, first, Action::RegisterService, Subject::Service).await?;
+        let receipt = change
+            .revise(&service, first, Action::RegisterService, Subject::Service)
+            .await?;
         change.audit(
-            AuditEvent::new(Action::RegisterService, (), ()).in_service(&service.id, Some(receipt.revision)),
+            AuditEvent::new(Action::RegisterService, (), ())
+                .in_service(&service.id, Some(receipt.revision)),
         );
     }
     Ok(service)
@@ -49,11 +56,15 @@ pub async fn retire_instance(
         let detail = format!("{name} is reporting. Only a stale instance can be retired.");
         return Err(Error::conflict("instance_live", detail));
     }
-    let event = AuditEvent::new(Action::RetireInstance, &instances, ()).in_service(&service.id, None);
+    let event =
+        AuditEvent::new(Action::RetireInstance, &instances, ()).in_service(&service.id, None);
     change.audit(event.on(name).because(reason));
     let done = change.commit(Done {}).await?;
     for Instance { name, boot, .. } in instances {
-        request.writer.cluster.broadcast(service, FleetEvent::Retired(AgentId { name, boot }));
+        request
+            .writer
+            .cluster
+            .broadcast(service, FleetEvent::Retired(AgentId { name, boot }));
     }
     Ok(done)
 }

@@ -48,7 +48,11 @@ pub struct SignInOrigin<'a> {
 }
 
 /// Creates the first admin and signs them in.
-pub async fn set_up(writer: &Arc<Writer>, auth: &Authenticator, setup: Setup) -> Result<PasswordSession> {
+pub async fn set_up(
+    writer: &Arc<Writer>,
+    auth: &Authenticator,
+    setup: Setup,
+) -> Result<PasswordSession> {
     refuse_if_set_up(&writer.registry)?;
     if !auth.is_setup_secret(setup.secret.trim()) {
         return Err(Error::forbidden(
@@ -69,12 +73,18 @@ pub async fn set_up(writer: &Arc<Writer>, auth: &Authenticator, setup: Setup) ->
             commit_with_session(change, &user).await
         }
     };
-    Ok(PasswordSession { session: writer.run_detached(save).await??, device_token })
+    Ok(PasswordSession {
+        session: writer.run_detached(save).await??,
+        device_token,
+    })
 }
 
 fn refuse_if_set_up(registry: &Registry) -> Result<()> {
     if registry.directory().has_local_users() {
-        return Err(Error::conflict("already_set_up", "The first admin already exists. Sign in instead."));
+        return Err(Error::conflict(
+            "already_set_up",
+            "The first admin already exists. Sign in instead.",
+        ));
     }
     Ok(())
 }
@@ -86,7 +96,8 @@ pub async fn sign_in(
     origin: SignInOrigin<'_>,
 ) -> Result<PasswordSession> {
     if writer.registry.directory().users.is_empty() {
-        let detail = "There are no users yet. Open the setup link that the server printed when it started.";
+        let detail =
+            "There are no users yet. Open the setup link that the server printed when it started.";
         return Err(Error::conflict("not_set_up", detail));
     }
     let name = given.name.trim().to_ascii_lowercase();
@@ -95,9 +106,14 @@ pub async fn sign_in(
         (Some(account), Some(token)) => device::recognise(account, token),
         _ => None,
     };
-    let client = known_device.unwrap_or_else(|| Client::stranger(origin.address, &origin.forwarded_for));
-    let hash = account.as_ref().map(|account| account.password_hash.clone());
-    let is_right = auth.check_password(&name, &client, given.password, hash).await?;
+    let client =
+        known_device.unwrap_or_else(|| Client::stranger(origin.address, &origin.forwarded_for));
+    let hash = account
+        .as_ref()
+        .map(|account| account.password_hash.clone());
+    let is_right = auth
+        .check_password(&name, &client, given.password, hash)
+        .await?;
     let Some(checked) = account.filter(|_| is_right) else {
         tracing::warn!(address = %origin.address, "a sign-in failed");
         return Err(wrong_name_or_password());
@@ -115,15 +131,27 @@ pub async fn sign_in(
             commit_with_session(change, &latest.user).await
         }
     };
-    Ok(PasswordSession { session: writer.run_detached(save).await??, device_token })
+    Ok(PasswordSession {
+        session: writer.run_detached(save).await??,
+        device_token,
+    })
 }
 
 fn enabled_account(registry: &Registry, name: &str) -> Option<Account> {
-    registry.directory().users.get(name).filter(|account| !account.user.disabled).cloned()
+    registry
+        .directory()
+        .users
+        .get(name)
+        .filter(|account| !account.user.disabled)
+        .cloned()
 }
 
 fn wrong_name_or_password() -> Error {
-    Error::new(ErrorKind::Unauthenticated, "wrong_password", "The name or the password is wrong.")
+    Error::new(
+        ErrorKind::Unauthenticated,
+        "wrong_password",
+        "The name or the password is wrong.",
+    )
 }
 
 /// Signs in a user who has proved who they are in some other way, such as with the demo's link.
@@ -138,9 +166,16 @@ pub async fn sign_in_verified(writer: &Arc<Writer>, user: User) -> Result<NewSes
 /// Adds a new session for `user` to the change, and commits it.
 pub(super) async fn commit_with_session(mut change: Change, user: &User) -> Result<NewSession> {
     let caller = Caller::signed_in(user, secret::generate())?;
-    let lifetime = if user.single_sign_on { SINGLE_SIGN_ON_LIFETIME } else { SESSION_LIFETIME };
+    let lifetime = if user.single_sign_on {
+        SINGLE_SIGN_ON_LIFETIME
+    } else {
+        SESSION_LIFETIME
+    };
     let now = change.now;
-    let signed_in = UserSession { user: user.name.clone(), expires_at: now + lifetime };
+    let signed_in = UserSession {
+        user: user.name.clone(),
+        expires_at: now + lifetime,
+    };
     store::access::add_session(change.access(), &caller.credential.hash(), &signed_in, now).await?;
     change.commit(()).await?;
     tracing::info!(user = user.name.as_str(), "signed in");
@@ -168,7 +203,10 @@ pub async fn change_password(
     let client = Client::Known(this_session.clone());
     let checked_hash = queries::users::find(registry, name)?.password_hash;
     let wrong_password = || Error::invalid("current", "That is not your current password.");
-    if !auth.check_password(name, &client, given.current, Some(checked_hash.clone())).await? {
+    if !auth
+        .check_password(name, &client, given.current, Some(checked_hash.clone()))
+        .await?
+    {
         return Err(wrong_password());
     }
     let password_hash = auth.hash_password(given.password).await?;
@@ -179,18 +217,25 @@ pub async fn change_password(
     if latest.password_hash != checked_hash {
         return Err(wrong_password());
     }
-    let account = Account { password_hash, ..latest };
+    let account = Account {
+        password_hash,
+        ..latest
+    };
     store::access::save_account(change.access(), &account).await?;
     store::access::end_other_sessions(change.access(), &account.user.name, &this_session).await?;
     change.audit(
-        AuditEvent::new(Action::ChangeUser, (), json!({ "password": "changed" })).on(&account.user.name),
+        AuditEvent::new(Action::ChangeUser, (), json!({ "password": "changed" }))
+            .on(&account.user.name),
     );
     change.commit(Done {}).await
 }
 
 fn require_user(caller: &Caller) -> Result<()> {
     if caller.source.kind != SourceKind::User {
-        return Err(Error::conflict("not_a_user", "A token has no session and no password."));
+        return Err(Error::conflict(
+            "not_a_user",
+            "A token has no session and no password.",
+        ));
     }
     Ok(())
 }

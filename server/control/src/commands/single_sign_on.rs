@@ -45,7 +45,10 @@ pub async fn sign_in(writer: &Arc<Writer>, identity: Identity) -> Result<Outcome
 }
 
 fn find_user(directory: &Directory, identity: &Identity) -> Option<User> {
-    let account = directory.users.values().find(|account| account.identity.as_ref() == Some(&identity.id));
+    let account = directory
+        .users
+        .values()
+        .find(|account| account.identity.as_ref() == Some(&identity.id));
     account.map(|account| account.user.clone())
 }
 
@@ -64,10 +67,17 @@ async fn save_user(change: &mut Change, directory: &Directory, identity: Identit
         },
     };
     if before.as_ref() != Some(&user) {
-        let account =
-            Account { user: user.clone(), password_hash: String::new(), identity: Some(identity.id) };
+        let account = Account {
+            user: user.clone(),
+            password_hash: String::new(),
+            identity: Some(identity.id),
+        };
         store::access::save_account(change.access(), &account).await?;
-        let action = if before.is_some() { Action::ChangeUser } else { Action::CreateUser };
+        let action = if before.is_some() {
+            Action::ChangeUser
+        } else {
+            Action::CreateUser
+        };
         change.audit(AuditEvent {
             reason: Some("By their groups at the identity provider".into()),
             ..AuditEvent::new(action, before, &user).on(&user.name)
@@ -79,7 +89,12 @@ async fn save_user(change: &mut Change, directory: &Directory, identity: Identit
 /// Uses the provider's name for the person, up to any `@`. If that is taken, a short hash of their
 /// id is added to it.
 fn choose_name(directory: &Directory, identity: &Identity) -> Result<Name> {
-    let local_part = identity.name.split('@').next().unwrap_or_default().to_ascii_lowercase();
+    let local_part = identity
+        .name
+        .split('@')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
     let mut plain = String::new();
     for character in local_part.chars().take(MAX_NAME_CHARS) {
         let is_allowed = character.is_ascii_alphanumeric() || "._".contains(character);
@@ -94,5 +109,8 @@ fn choose_name(directory: &Directory, identity: &Identity) -> Result<Name> {
             return Ok(name);
         }
     }
-    Err(Error::conflict("name_taken", "A local user has the name that you would get."))
+    Err(Error::conflict(
+        "name_taken",
+        "A local user has the name that you would get.",
+    ))
 }

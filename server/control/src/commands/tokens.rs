@@ -21,7 +21,11 @@ const PREFIX: &str = "fusebox_";
 const SECRET_BYTES: usize = 24;
 
 /// Makes a token, or registers again one that the store has lost.
-pub async fn create(request: &WriteRequest, caller: &Caller, new: NewToken) -> Result<CreatedToken> {
+pub async fn create(
+    request: &WriteRequest,
+    caller: &Caller,
+    new: NewToken,
+) -> Result<CreatedToken> {
     if !caller.reaches(new.environment.as_ref()) {
         let environment = caller.environment.as_deref().unwrap_or_default();
         return Err(Error::forbidden(format!(
@@ -42,7 +46,10 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
             version::require(change.db(), &writer.cluster, Feature::EnvironmentTokens).await?;
         }
     } else if new.role.is_token_only() {
-        return Err(Error::invalid("environment", format!("an {} token needs an environment", new.role)));
+        return Err(Error::invalid(
+            "environment",
+            format!("an {} token needs an environment", new.role),
+        ));
     }
     if new.service.is_some() && new.role != Role::Agent {
         return Err(Error::invalid(
@@ -58,11 +65,20 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
     let id = secret::id();
     let name = match new.name {
         Some(name) => name,
-        None => format!("{}-{}", new.role, &id[..6]).parse().map_err(Error::internal)?,
+        None => format!("{}-{}", new.role, &id[..6])
+            .parse()
+            .map_err(Error::internal)?,
     };
     people::refuse_if_built_in(&name)?;
-    if directory.tokens.values().any(|token| token.revoked_at.is_none() && token.name == name) {
-        return Err(Error::conflict("name_taken", format!("A token in force is already called {name}.")));
+    if directory
+        .tokens
+        .values()
+        .any(|token| token.revoked_at.is_none() && token.name == name)
+    {
+        return Err(Error::conflict(
+            "name_taken",
+            format!("A token in force is already called {name}."),
+        ));
     }
     let token = Token {
         id,
@@ -75,8 +91,11 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
         revoked_at: None,
     };
     store::access::add_token(change.access(), &secret::hash(&secret), &token).await?;
-    change
-        .audit(AuditEvent::new(Action::CreateToken, (), &token).on(&token.name).because(new.reason.as_ref()));
+    change.audit(
+        AuditEvent::new(Action::CreateToken, (), &token)
+            .on(&token.name)
+            .because(new.reason.as_ref()),
+    );
     Ok(CreatedToken { token, secret })
 }
 
@@ -84,13 +103,25 @@ pub async fn add(writer: &Writer, change: &mut Change, new: NewToken) -> Result<
 /// nobody can choose a weak secret by mistake.
 fn check_lost_secret(directory: &Directory, lost: &str) -> Result<String> {
     let secret = lost.trim_start_matches('\u{feff}').trim();
-    let bytes = secret.strip_prefix(PREFIX).and_then(|digits| hex::decode(digits).ok());
+    let bytes = secret
+        .strip_prefix(PREFIX)
+        .and_then(|digits| hex::decode(digits).ok());
     if bytes.is_none_or(|bytes| bytes.len() != SECRET_BYTES) {
-        return Err(Error::invalid("secret", format!("a token is {PREFIX} and 48 hexadecimal digits")));
+        return Err(Error::invalid(
+            "secret",
+            format!("a token is {PREFIX} and 48 hexadecimal digits"),
+        ));
     }
     if let Some(known) = directory.tokens.get(&secret::hash(secret)) {
-        let state = if known.revoked_at.is_some() { "was revoked" } else { "is in force" };
-        let detail = format!("The store has this token: it is {}, which {state}.", known.name);
+        let state = if known.revoked_at.is_some() {
+            "was revoked"
+        } else {
+            "is in force"
+        };
+        let detail = format!(
+            "The store has this token: it is {}, which {state}.",
+            known.name
+        );
         return Err(Error::conflict("token_known", detail));
     }
     Ok(secret.into())
@@ -110,9 +141,16 @@ pub async fn revoke(
         return change.commit(before.clone()).await;
     }
     let now = change.now;
-    let token = Token { revoked_at: Some(now), ..before.clone() };
+    let token = Token {
+        revoked_at: Some(now),
+        ..before.clone()
+    };
     store::access::revoke_token(change.access(), &token.id, now).await?;
-    change.audit(AuditEvent::new(Action::RevokeToken, before, &token).on(&token.name).because(reason));
+    change.audit(
+        AuditEvent::new(Action::RevokeToken, before, &token)
+            .on(&token.name)
+            .because(reason),
+    );
     change.commit(token).await
 }
 
@@ -125,8 +163,16 @@ fn find<'a>(directory: &'a Directory, caller: &Caller, id_or_name: &str) -> Resu
         return Ok(token);
     }
     tokens.retain(|token| token.revoked_at.is_none());
-    if let Some(token) = tokens.iter().find(|token| token.name.as_str() == id_or_name) {
+    if let Some(token) = tokens
+        .iter()
+        .find(|token| token.name.as_str() == id_or_name)
+    {
         return Ok(token);
     }
-    Err(Error::unknown("token", id_or_name, "Fusebox", tokens.iter().map(|token| token.name.as_str())))
+    Err(Error::unknown(
+        "token",
+        id_or_name,
+        "Fusebox",
+        tokens.iter().map(|token| token.name.as_str()),
+    ))
 }

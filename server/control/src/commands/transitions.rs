@@ -16,12 +16,21 @@ use fusebox_shared::text::Reason;
 use crate::{clock::wall_clock, registry::ServiceHandle, writer::Change};
 
 /// Returns a working copy of the service as it was last committed.
-pub fn begin(change: &Change, service: &ServiceHandle, reason: Option<&Reason>) -> RolloutTransition {
+pub fn begin(
+    change: &Change,
+    service: &ServiceHandle,
+    reason: Option<&Reason>,
+) -> RolloutTransition {
     let current = service.current();
     let instances = Instances::of(&service.fleet.lock(), &current, change.now, wall_clock());
     let observation = service.observation.lock().clone();
-    let mut transition =
-        RolloutTransition::new((*current).clone(), observation, instances, change.source.clone(), change.now);
+    let mut transition = RolloutTransition::new(
+        (*current).clone(),
+        observation,
+        instances,
+        change.source.clone(),
+        change.now,
+    );
     transition.reason = reason.map(Reason::to_string);
     transition
 }
@@ -34,15 +43,21 @@ pub async fn save(
 ) -> Result<Option<Receipt>> {
     // A new service needs its first revision even if it has nothing for agents to run yet.
     if transition.next.revision.number == 0 {
-        transition.new_revision.get_or_insert((Action::RegisterService, Subject::Service));
+        transition
+            .new_revision
+            .get_or_insert((Action::RegisterService, Subject::Service));
     }
     if let Some(added) = &transition.added {
         let reason = transition.reason.as_deref().unwrap_or_default();
-        change.writes().add_policy(&service.id, added, &transition.by, reason, transition.now)?;
+        change
+            .writes()
+            .add_policy(&service.id, added, &transition.by, reason, transition.now)?;
     }
     let next = transition.outcome();
     for (version, status, record) in &transition.version_statuses {
-        change.writes().set_fate(&next, *version, *status, record.as_ref())?;
+        change
+            .writes()
+            .set_fate(&next, *version, *status, record.as_ref())?;
     }
     let receipt = if let Some((action, subject)) = transition.new_revision {
         Some(change.revise(service, next, action, subject).await?)

@@ -23,13 +23,23 @@ pub async fn create(request: &WriteRequest, auth: &Authenticator, new: NewUser) 
     let password_hash = auth.hash_password(new.password).await?;
     let mut change = request.begin().await?;
     refuse_if_taken(&request.writer.registry, &name)?;
-    let user = add(&mut change, name, new.role, password_hash, new.reason.as_ref()).await?;
+    let user = add(
+        &mut change,
+        name,
+        new.role,
+        password_hash,
+        new.reason.as_ref(),
+    )
+    .await?;
     change.commit(user).await
 }
 
 pub(super) fn refuse_if_taken(registry: &Registry, name: &Name) -> Result<()> {
     if registry.directory().users.contains_key(name) {
-        return Err(Error::conflict("name_taken", format!("There is already a user called {name}.")));
+        return Err(Error::conflict(
+            "name_taken",
+            format!("There is already a user called {name}."),
+        ));
     }
     people::refuse_if_built_in(name)
 }
@@ -43,10 +53,24 @@ pub async fn add(
     reason: Option<&Reason>,
 ) -> Result<User> {
     let role = require_user_role(role)?.into();
-    let user = User { name, role, disabled: false, single_sign_on: false, created_at: change.now };
-    let account = Account { user: user.clone(), password_hash, identity: None };
+    let user = User {
+        name,
+        role,
+        disabled: false,
+        single_sign_on: false,
+        created_at: change.now,
+    };
+    let account = Account {
+        user: user.clone(),
+        password_hash,
+        identity: None,
+    };
     store::access::save_account(change.access(), &account).await?;
-    change.audit(AuditEvent::new(Action::CreateUser, (), &user).on(&user.name).because(reason));
+    change.audit(
+        AuditEvent::new(Action::CreateUser, (), &user)
+            .on(&user.name)
+            .because(reason),
+    );
     Ok(user)
 }
 
@@ -64,7 +88,11 @@ pub async fn update(
         None => None,
     };
     let mut change = request.begin().await?;
-    let Account { user: before, password_hash, identity } = queries::users::find(registry, name)?;
+    let Account {
+        user: before,
+        password_hash,
+        identity,
+    } = queries::users::find(registry, name)?;
     let changes_role = wanted.role.is_some() && wanted.role != before.role.known();
     if before.single_sign_on && (new_hash.is_some() || changes_role) {
         let detail = format!(
@@ -77,23 +105,36 @@ pub async fn update(
         Some(role) => require_user_role(role)?.into(),
         None => before.role.clone(),
     };
-    let user = User { role, disabled: wanted.disabled.unwrap_or(before.disabled), ..before.clone() };
+    let user = User {
+        role,
+        disabled: wanted.disabled.unwrap_or(before.disabled),
+        ..before.clone()
+    };
     if user == before && new_hash.is_none() {
         return change.commit(user).await;
     }
     refuse_to_lose_last_admin(&registry.directory(), &before, &user)?;
 
-    let mut event =
-        AuditEvent::new(Action::ChangeUser, &before, &user).on(&user.name).because(wanted.reason.as_ref());
+    let mut event = AuditEvent::new(Action::ChangeUser, &before, &user)
+        .on(&user.name)
+        .because(wanted.reason.as_ref());
     if new_hash.is_some() {
         event.after["password"] = "changed".into();
     }
     if user.disabled || new_hash.is_some() {
         // An admin who sets their own password stays signed in. A disabled user keeps no session.
-        let kept_session = if user.disabled { String::new() } else { caller.credential.hash() };
+        let kept_session = if user.disabled {
+            String::new()
+        } else {
+            caller.credential.hash()
+        };
         store::access::end_other_sessions(change.access(), &user.name, &kept_session).await?;
     }
-    let account = Account { user, password_hash: new_hash.unwrap_or(password_hash), identity };
+    let account = Account {
+        user,
+        password_hash: new_hash.unwrap_or(password_hash),
+        identity,
+    };
     store::access::save_account(change.access(), &account).await?;
     change.audit(event);
     change.commit(account.user).await
@@ -101,11 +142,19 @@ pub async fn update(
 
 /// One admin must always be able to sign in without the identity provider.
 fn refuse_to_lose_last_admin(directory: &Directory, before: &User, after: &User) -> Result<()> {
-    let is_local_admin =
-        |user: &User| user.role.known() == Some(Role::Admin) && !user.disabled && !user.single_sign_on;
-    let admins = directory.users.values().filter(|account| is_local_admin(&account.user)).count();
+    let is_local_admin = |user: &User| {
+        user.role.known() == Some(Role::Admin) && !user.disabled && !user.single_sign_on
+    };
+    let admins = directory
+        .users
+        .values()
+        .filter(|account| is_local_admin(&account.user))
+        .count();
     if admins == 1 && is_local_admin(before) && !is_local_admin(after) {
-        let detail = format!("{} is the only admin with a password. Make another first.", after.name);
+        let detail = format!(
+            "{} is the only admin with a password. Make another first.",
+            after.name
+        );
         return Err(Error::conflict("last_admin", detail));
     }
     Ok(())

@@ -33,24 +33,42 @@ impl Job for BurnAlerts {
     const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), last_seen: QuietSince::default() }
+        Self {
+            writer: context.writer.clone(),
+            last_seen: QuietSince::default(),
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
         let Self { writer, last_seen } = self;
         // Only a period that has not ended reaches the end of time.
         let open =
-            fusebox_store::alert_periods::since(&mut *writer.store.reader().await?, Time(i64::MAX)).await?;
+            fusebox_store::alert_periods::since(&mut *writer.store.reader().await?, Time(i64::MAX))
+                .await?;
         last_seen.retain(|id, _| open.iter().any(|period| period.id == *id));
         for service in writer.registry.all() {
             // Until its history is loaded, a service's alerts say nothing about its SLOs.
             if !service.watch.is_loaded() {
                 continue;
             }
-            let own: Vec<_> = open.iter().filter(|period| period.service == service.id).collect();
-            let finding =
-                async { transitions(&service.id, &service.watch.assessment().slos, &own, last_seen, now()) };
-            let changed = writer.readiness.jobs.for_service(Self::NAME, &service.id, finding).await;
+            let own: Vec<_> = open
+                .iter()
+                .filter(|period| period.service == service.id)
+                .collect();
+            let finding = async {
+                transitions(
+                    &service.id,
+                    &service.watch.assessment().slos,
+                    &own,
+                    last_seen,
+                    now(),
+                )
+            };
+            let changed = writer
+                .readiness
+                .jobs
+                .for_service(Self::NAME, &service.id, finding)
+                .await;
             for period in changed.unwrap_or_default() {
                 let mut change = writer.begin(system_source()).await?;
                 fusebox_store::alert_periods::save(change.db(), &period).await?;
@@ -64,10 +82,20 @@ impl Job for BurnAlerts {
 
 /// Returns the notice of the period's end if it has one, or else of its start.
 fn notice_of(period: &AlertPeriod, now: Time) -> Notice {
-    let AlertPeriod { service, slo, why, from, until, .. } = period;
+    let AlertPeriod {
+        service,
+        slo,
+        why,
+        from,
+        until,
+        ..
+    } = period;
     let alert = period.alert();
     if let Some(until) = until {
-        let text = format!("the {alert} of SLO {slo} has cleared, after {}.", humanize(until.since(*from)));
+        let text = format!(
+            "the {alert} of SLO {slo} has cleared, after {}.",
+            humanize(until.since(*from))
+        );
         about(service, "burn.end", now, &text)
     } else {
         let text = format!("SLO {slo} burns at {why}, and its {alert} fires.");

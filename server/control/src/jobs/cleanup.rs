@@ -37,9 +37,11 @@ impl Job for Cleanup {
 
     async fn run(&mut self) -> Result<()> {
         for service in self.registry.all() {
-            self.readiness.jobs.for_service_blocking(Self::NAME, &service.id, || {
-                service.fleet.lock().expire(Instant::now());
-            });
+            self.readiness
+                .jobs
+                .for_service_blocking(Self::NAME, &service.id, || {
+                    service.fleet.lock().expire(Instant::now());
+                });
         }
         if self.sign_ins_cleaned_at.elapsed() > SIGN_IN_CLEANUP_INTERVAL {
             self.auth.forget_old_tries();

@@ -47,7 +47,12 @@ impl Job for Expiry {
     fn new(context: &Context) -> Self {
         let writer = context.writer.clone();
         let watchdog = Watchdog::new(Self::NAME, writer.readiness.clone());
-        Self { writer, watchdog, available_since: now(), last_success: now() }
+        Self {
+            writer,
+            watchdog,
+            available_since: now(),
+            last_success: now(),
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -73,7 +78,13 @@ async fn expire_all(writer: &Arc<Writer>, available_since: Time) -> Result<()> {
     let mut due_services = Vec::new();
     for service in writer.registry.all() {
         let is_due = async { !due_edits(&service, available_since, now()).is_empty() };
-        if writer.readiness.jobs.for_service(Expiry::NAME, &service.id, is_due).await == Some(true) {
+        if writer
+            .readiness
+            .jobs
+            .for_service(Expiry::NAME, &service.id, is_due)
+            .await
+            == Some(true)
+        {
             due_services.push(service);
         }
     }
@@ -86,8 +97,9 @@ async fn expire_all(writer: &Arc<Writer>, available_since: Time) -> Result<()> {
         // Someone may have extended an override while this waited for the write lock.
         let edits = due_edits(service, available_since, change.now);
         handled += edits.len();
-        let (expired, overdue): (Vec<_>, Vec<_>) =
-            edits.into_iter().partition(|edit| edit.action == Action::Expire);
+        let (expired, overdue): (Vec<_>, Vec<_>) = edits
+            .into_iter()
+            .partition(|edit| edit.action == Action::Expire);
         overrides::save_all(&mut change, service, &expired, None).await?;
         mark_overdue(&mut change, service, &overdue).await?;
         if handled >= MAX_OVERRIDES_PER_ROUND {
@@ -107,8 +119,8 @@ fn due_edits(service: &ServiceHandle, available_since: Time, now: Time) -> Vec<O
     for active in &current.overrides {
         // An alert that has lost its data has not cleared, so an override that is held stays held.
         let is_held = active.overdue && active.release_at.is_none();
-        let is_paging =
-            pages_for_another_cause || (is_held && hold::has_lost_its_data(&service.watch.assessment()));
+        let is_paging = pages_for_another_cause
+            || (is_held && hold::has_lost_its_data(&service.watch.assessment()));
         if let Some((action, remaining)) = rules::expiry(active, available_since, is_paging, now) {
             edits.push(OverrideEdit::replace(action, active, remaining));
         }
@@ -126,7 +138,10 @@ async fn mark_overdue(
     let mut next = (*change.current(service)).clone();
     for edit in edits {
         if let Some(overdue) = &edit.engaged
-            && let Some(active) = next.overrides.iter_mut().find(|active| active.id == overdue.id)
+            && let Some(active) = next
+                .overrides
+                .iter_mut()
+                .find(|active| active.id == overdue.id)
         {
             let before = std::mem::replace(active, overdue.clone());
             change.audit(

@@ -36,14 +36,23 @@ impl Job for ExpiryWarnings {
     const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), sent: HashSet::new() }
+        Self {
+            writer: context.writer.clone(),
+            sent: HashSet::new(),
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
         let mut expiring = Vec::new();
         for service in self.writer.registry.all() {
             let current = service.current();
-            expiring.extend(current.overrides.iter().filter(|active| expires_soon(active, now())).cloned());
+            expiring.extend(
+                current
+                    .overrides
+                    .iter()
+                    .filter(|active| expires_soon(active, now()))
+                    .cloned(),
+            );
         }
         let keys: HashSet<_> = expiring.iter().map(warning_key).collect();
         self.sent.retain(|key| keys.contains(key));
@@ -73,7 +82,11 @@ fn expires_soon(active: &Override, now: Time) -> bool {
 /// Identifies a warning. The overrides of one bulk change share one, and an override that is
 /// extended gets another.
 fn warning_key(active: &Override) -> String {
-    let id = if active.source.kind == SourceKind::Bulk { &active.source.id } else { &active.id };
+    let id = if active.source.kind == SourceKind::Bulk {
+        &active.source.id
+    } else {
+        &active.id
+    };
     format!("expiring {id} {}", active.until.0)
 }
 
@@ -83,16 +96,28 @@ fn warning(active: &Override, now: Time) -> Notice {
         AtExpiry::Release if active.kind.is_permissive() => "released",
         AtExpiry::Release => "released, unless its service pages for another cause",
     };
-    let expires = format!("expires in {}, and will then be {outcome}.", humanize(active.until.since(now)));
+    let expires = format!(
+        "expires in {}, and will then be {outcome}.",
+        humanize(active.until.since(now))
+    );
     let environment = &active.environment;
     let warning = if active.source.kind == SourceKind::Bulk {
         let text = format!("the change by {} {expires}", active.source.name);
         let link = links::bulk(environment, &active.source.id);
-        Notice { link, ..notice(NOTICE_KIND, now, environment, None, &text) }
+        Notice {
+            link,
+            ..notice(NOTICE_KIND, now, environment, None, &text)
+        }
     } else {
-        let service = ServiceId { environment: environment.clone(), name: active.service.clone() };
+        let service = ServiceId {
+            environment: environment.clone(),
+            name: active.service.clone(),
+        };
         let text = format!("{} at {} {expires}", active.control(), active.position());
         about(&service, NOTICE_KIND, now, &text)
     };
-    Notice { reason: Some(active.reason.clone()), ..warning }
+    Notice {
+        reason: Some(active.reason.clone()),
+        ..warning
+    }
 }

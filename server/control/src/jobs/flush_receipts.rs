@@ -27,7 +27,10 @@ impl Job for FlushReceipts {
 
     fn new(context: &Context) -> Self {
         let writer = context.writer.clone();
-        Self { watchdog: Watchdog::new(Self::NAME, writer.readiness.clone()), writer }
+        Self {
+            watchdog: Watchdog::new(Self::NAME, writer.readiness.clone()),
+            writer,
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -67,8 +70,10 @@ pub async fn flush(writer: &Writer) -> Result<()> {
         let _write_lock = writer.lock().await;
         let mut transaction = writer.store.begin().await?;
         store::changes::lock_writes(&mut transaction).await?;
-        let batch: Vec<_> =
-            pending.0[rest..].iter().map(|(service, unsaved)| (&service.id, unsaved)).collect();
+        let batch: Vec<_> = pending.0[rest..]
+            .iter()
+            .map(|(service, unsaved)| (&service.id, unsaved))
+            .collect();
         store::services::save_unsaved(&mut transaction, &batch).await?;
         transaction.commit().await?;
         pending.0.truncate(rest);

@@ -68,9 +68,11 @@ impl Job for Aggregate {
         let readiness = self.readiness.clone();
         let aggregation = spawn_blocking(move || {
             for service in services {
-                readiness.jobs.for_service_blocking(Self::NAME, &service.id, || {
-                    service.watch.settle(service.current().info(), now());
-                });
+                readiness
+                    .jobs
+                    .for_service_blocking(Self::NAME, &service.id, || {
+                        service.watch.settle(service.current().info(), now());
+                    });
             }
         });
         if let Err(error) = aggregation.await {
@@ -146,8 +148,12 @@ impl History {
     async fn save(&self) -> store::Result<()> {
         // This also shows that the history can be reached when there is nothing to save.
         let may_add_pages = with_timeout(async {
-            version::allows(&mut *self.telemetry.history.reader().await?, &self.cluster, Feature::CursorPages)
-                .await
+            version::allows(
+                &mut *self.telemetry.history.reader().await?,
+                &self.cluster,
+                Feature::CursorPages,
+            )
+            .await
         })
         .await?;
         for services in self.registry.all().chunks(MAX_SERVICES_PER_TRANSACTION) {
@@ -158,7 +164,11 @@ impl History {
         Ok(())
     }
 
-    async fn save_together(&self, services: &[Arc<ServiceHandle>], may_add_pages: bool) -> store::Result<()> {
+    async fn save_together(
+        &self,
+        services: &[Arc<ServiceHandle>],
+        may_add_pages: bool,
+    ) -> store::Result<()> {
         let mut waiting = Vec::new();
         for service in services {
             let batch = service.watch.unsaved();
@@ -177,8 +187,19 @@ impl History {
         for (service, batch) in waiting {
             // This decodes and counts before it writes, so a panic leaves the transaction usable
             // for the other services.
-            let adding = history::add(&mut transaction, &service.id, &batch.readings, may_add_pages);
-            if self.readiness.jobs.for_service(Self::NAME, &service.id, adding).await.unwrap_or(Ok(false))? {
+            let adding = history::add(
+                &mut transaction,
+                &service.id,
+                &batch.readings,
+                may_add_pages,
+            );
+            if self
+                .readiness
+                .jobs
+                .for_service(Self::NAME, &service.id, adding)
+                .await
+                .unwrap_or(Ok(false))?
+            {
                 written.push((service, batch));
             } else if service.watch.save_failed() {
                 tracing::error!(
@@ -198,7 +219,12 @@ impl History {
     /// Loads stored history into memory, for at most 2.5 s a call, so that saving is not delayed.
     async fn load(&self) -> store::Result<()> {
         let began = now().0;
-        for service in self.registry.all().into_iter().filter(|service| !service.watch.is_loaded()) {
+        for service in self
+            .registry
+            .all()
+            .into_iter()
+            .filter(|service| !service.watch.is_loaded())
+        {
             if now().0 - began > STEP / 2 {
                 break;
             }
@@ -213,11 +239,21 @@ impl History {
         // The rows and the cursors must be from one moment. Otherwise, what another replica saves
         // in between would be miscounted.
         let mut db = self.telemetry.history.snapshot().await?;
-        let Some(pages) = history::cursor_pages(&mut db, &service.id).await? else { return Ok(None) };
+        let Some(pages) = history::cursor_pages(&mut db, &service.id).await? else {
+            return Ok(None);
+        };
         let now = now().0;
-        let mut rows = history::rows(&mut db, &service.id, Part::Own, now - TIERS[2].kept..i64::MAX).await?;
+        let mut rows = history::rows(
+            &mut db,
+            &service.id,
+            Part::Own,
+            now - TIERS[2].kept..i64::MAX,
+        )
+        .await?;
         let recent = now - SPARK_REACH - MINUTE..i64::MAX;
-        rows.extend(history::rows_of(&mut db, &service.id, Part::Dependencies, TIERS[0], recent).await?);
+        rows.extend(
+            history::rows_of(&mut db, &service.id, Part::Dependencies, TIERS[0], recent).await?,
+        );
         let fill = move || {
             let mut ledger = RollingWindows::default();
             ledger.cursors = pages.cursors;
@@ -236,16 +272,21 @@ impl History {
     }
 
     async fn roll_up(&self) -> store::Result<()> {
-        let due =
-            with_timeout(async { history::due(&mut *self.telemetry.history.reader().await?, now()).await })
-                .await?;
+        let due = with_timeout(async {
+            history::due(&mut *self.telemetry.history.reader().await?, now()).await
+        })
+        .await?;
         for id in due {
             let write = async {
                 let mut transaction = self.telemetry.history.begin().await?;
                 history::roll_up(&mut transaction, &id, now()).await?;
                 transaction.commit().await
             };
-            self.readiness.jobs.for_service(Self::NAME, &id, with_timeout(write)).await.transpose()?;
+            self.readiness
+                .jobs
+                .for_service(Self::NAME, &id, with_timeout(write))
+                .await
+                .transpose()?;
         }
         Ok(())
     }

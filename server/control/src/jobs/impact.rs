@@ -47,7 +47,10 @@ impl Job for Impact {
     const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), telemetry: context.telemetry.clone() }
+        Self {
+            writer: context.writer.clone(),
+            telemetry: context.telemetry.clone(),
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -87,20 +90,33 @@ impl Impact {
 
     /// Returns the use with new figures, if there are any. A use is measured once early, and once
     /// more when history covers its whole window.
-    async fn measure(&self, service: &ServiceHandle, stored: &SwitchUse) -> Result<Option<SwitchUse>> {
+    async fn measure(
+        &self,
+        service: &ServiceHandle,
+        stored: &SwitchUse,
+    ) -> Result<Option<SwitchUse>> {
         if now().0 - stored.at.0 > MAX_AGE_MS {
-            return Ok(Some(SwitchUse { complete: true, ..stored.clone() }));
+            return Ok(Some(SwitchUse {
+                complete: true,
+                ..stored.clone()
+            }));
         }
         let saved = service.watch.saved_until().map_or(0, |time| time.0);
         let window = window_after(stored);
         let complete = saved >= window.end;
-        let needs_early_figures = stored.after.is_none() && saved >= window.start + MIN_EARLY_WINDOW_MS;
+        let needs_early_figures =
+            stored.after.is_none() && saved >= window.start + MIN_EARLY_WINDOW_MS;
         if !complete && !needs_early_figures {
             return Ok(None);
         }
         let current = service.current();
         let before = stretch::read(&self.telemetry, &service.id, window_before(stored)).await?;
-        let after = stretch::read(&self.telemetry, &service.id, window.start..window.end.min(saved)).await?;
+        let after = stretch::read(
+            &self.telemetry,
+            &service.id,
+            window.start..window.end.min(saved),
+        )
+        .await?;
         let measured = SwitchUse {
             before: before.measured(current.stable_policy(), &stored.relieves),
             after: after.measured(current.stable_policy(), &stored.relieves),
@@ -113,7 +129,12 @@ impl Impact {
     /// Saves the measurements. A use that has changed meanwhile is left for the next round.
     async fn save(&self, measurements: &[Measurement]) -> Result<()> {
         let mut change = self.writer.begin(system_source()).await?;
-        for Measurement { service, stored, measured } in measurements {
+        for Measurement {
+            service,
+            stored,
+            measured,
+        } in measurements
+        {
             let mut next = (*change.current(service)).clone();
             for switch_use in &mut next.uses {
                 if switch_use == stored {

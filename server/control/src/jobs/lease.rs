@@ -34,7 +34,10 @@ impl Job for Lease {
     const CANCEL_ON_SHUTDOWN: bool = true;
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), is_failing: false }
+        Self {
+            writer: context.writer.clone(),
+            is_failing: false,
+        }
     }
 
     fn is_needed(context: &Context) -> bool {
@@ -75,7 +78,9 @@ impl Job for FollowChanges {
     const CANCEL_ON_SHUTDOWN: bool = true;
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone() }
+        Self {
+            writer: context.writer.clone(),
+        }
     }
 
     fn is_needed(context: &Context) -> bool {
@@ -108,7 +113,10 @@ impl Job for Listen {
     const CANCEL_ON_SHUTDOWN: bool = true;
 
     fn new(context: &Context) -> Self {
-        Self { store: context.writer.store.clone(), cluster: context.writer.cluster.clone() }
+        Self {
+            store: context.writer.store.clone(),
+            cluster: context.writer.cluster.clone(),
+        }
     }
 
     fn is_needed(context: &Context) -> bool {

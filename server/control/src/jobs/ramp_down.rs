@@ -37,7 +37,10 @@ impl Job for RampDowns {
     const TIMEOUT: Option<Duration> = Some(Duration::from_secs(20));
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), telemetry: context.telemetry.clone() }
+        Self {
+            writer: context.writer.clone(),
+            telemetry: context.telemetry.clone(),
+        }
     }
 
     /// A stepped release that fails does not stop the others. The last failure is returned.
@@ -51,7 +54,9 @@ impl Job for RampDowns {
                     continue;
                 }
                 let advancing = self.advance(&service, ramp_down);
-                if let Some(Err(error)) = health.for_service(Self::NAME, &service.id, advancing).await {
+                if let Some(Err(error)) =
+                    health.for_service(Self::NAME, &service.id, advancing).await
+                {
                     outcome = Err(error);
                 }
             }
@@ -74,9 +79,16 @@ impl RampDowns {
         // An agent in conflict would take a step for a new override, and so bring back one that it
         // may have released long ago.
         if service.current().conflict.is_some()
-            || service.fleet.lock().members().values().any(AgentState::is_in_conflict)
+            || service
+                .fleet
+                .lock()
+                .members()
+                .values()
+                .any(AgentState::is_in_conflict)
         {
-            return StepVerdict::Wait(Some("Agents hold a revision that the store does not have.".into()));
+            return StepVerdict::Wait(Some(
+                "Agents hold a revision that the store does not have.".into(),
+            ));
         }
         let stepping = &ramp_down.stepping;
         let switch = &ramp_down.held.target;
@@ -84,9 +96,12 @@ impl RampDowns {
         let step_start = clear_of(stepping.since).max(saved - HOUR);
         let latest_start = step_start.max(saved - LATEST_WINDOW_MS);
         // History that cannot be read counts as no data, and a step never passes on that.
-        let whole = stretch::read(&self.telemetry, &service.id, step_start..saved).await.unwrap_or_default();
-        let latest =
-            stretch::read(&self.telemetry, &service.id, latest_start..saved).await.unwrap_or_default();
+        let whole = stretch::read(&self.telemetry, &service.id, step_start..saved)
+            .await
+            .unwrap_or_default();
+        let latest = stretch::read(&self.telemetry, &service.id, latest_start..saved)
+            .await
+            .unwrap_or_default();
 
         let current = service.current();
         let (agents, pinned) = service.view(|view| (view.counts(), view.switch(switch).pinned_on));
@@ -94,7 +109,9 @@ impl RampDowns {
             whole: &whole,
             latest: &latest,
             policy: current.stable_policy(),
-            relieves: current.declared(switch).map_or(&[], |declared| &declared.relieves),
+            relieves: current
+                .declared(switch)
+                .map_or(&[], |declared| &declared.relieves),
             agents,
             pinned,
             ends: stepping.since.0 + stepping.every_ms as i64,

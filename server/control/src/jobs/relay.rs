@@ -50,7 +50,10 @@ impl Job for RelaySend {
     const CANCEL_ON_SHUTDOWN: bool = true;
 
     fn new(context: &Context) -> Self {
-        Self { store: context.writer.store.clone(), cluster: context.writer.cluster.clone() }
+        Self {
+            store: context.writer.store.clone(),
+            cluster: context.writer.cluster.clone(),
+        }
     }
 
     fn is_needed(context: &Context) -> bool {
@@ -84,7 +87,11 @@ impl Job for RelayReceive {
     const CANCEL_ON_SHUTDOWN: bool = true;
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), last_row: 0, caught_up_at: None }
+        Self {
+            writer: context.writer.clone(),
+            last_row: 0,
+            caught_up_at: None,
+        }
     }
 
     fn is_needed(context: &Context) -> bool {
@@ -105,7 +112,9 @@ impl RelayReceive {
     async fn receive(&mut self) -> store::Result<()> {
         let cluster = &self.writer.cluster;
         let asked_at = Instant::now();
-        let batches = cluster.read_batches(&self.writer.store, self.last_row).await?;
+        let batches = cluster
+            .read_batches(&self.writer.store, self.last_row)
+            .await?;
         if batches.is_empty() {
             self.caught_up_at = Some(asked_at);
             return Ok(());
@@ -136,7 +145,11 @@ impl Job for RelayAnnounce {
 
     fn new(context: &Context) -> Self {
         let writer = context.writer.clone();
-        Self { activity: writer.registry.activity.subscribe(), writer, announced: 0 }
+        Self {
+            activity: writer.registry.activity.subscribe(),
+            writer,
+            announced: 0,
+        }
     }
 
     fn is_needed(context: &Context) -> bool {
@@ -171,7 +184,11 @@ impl Job for RelayRepeat {
     const RUNTIME: Runtime = Runtime::Telemetry;
 
     fn new(context: &Context) -> Self {
-        Self { registry: context.writer.registry.clone(), cluster: context.writer.cluster.clone(), rounds: 0 }
+        Self {
+            registry: context.writer.registry.clone(),
+            cluster: context.writer.cluster.clone(),
+            rounds: 0,
+        }
     }
 
     fn is_needed(context: &Context) -> bool {
@@ -201,7 +218,8 @@ impl RelayRepeat {
             let fleet = service.fleet.lock();
             for (agent, member) in fleet.members() {
                 if member.streams > 0 && member.last_seen.elapsed() >= SILENT_AFTER {
-                    self.cluster.send_to_peers(&service.id, &FleetEvent::StillConnected(agent.clone()));
+                    self.cluster
+                        .send_to_peers(&service.id, &FleetEvent::StillConnected(agent.clone()));
                 }
             }
         }

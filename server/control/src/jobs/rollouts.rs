@@ -33,7 +33,10 @@ impl Job for Rollouts {
     const RUNTIME: Runtime = Runtime::Writes;
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone(), last_round: Instant::now() }
+        Self {
+            writer: context.writer.clone(),
+            last_round: Instant::now(),
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -68,7 +71,11 @@ impl Job for Rollouts {
 /// Adds `elapsed` to the observation of the service's stage, and returns whether an action is due.
 fn observe(service: &ServiceHandle, elapsed: Duration) -> bool {
     let current = service.current();
-    let Some(rollout) = current.rollout.as_deref().filter(|rollout| !rollout.is_proposal()) else {
+    let Some(rollout) = current
+        .rollout
+        .as_deref()
+        .filter(|rollout| !rollout.is_proposal())
+    else {
         return false;
     };
     let now = now();
@@ -78,6 +85,20 @@ fn observe(service: &ServiceHandle, elapsed: Duration) -> bool {
     if observation.since != rollout.record.observation.since {
         return false;
     }
-    observation.tick(&current, rollout, &instances, elapsed.as_millis() as u64, now);
-    Evaluation { current: &current, open: rollout, observation, instances: &instances, now }.due().is_some()
+    observation.tick(
+        &current,
+        rollout,
+        &instances,
+        elapsed.as_millis() as u64,
+        now,
+    );
+    Evaluation {
+        current: &current,
+        open: rollout,
+        observation,
+        instances: &instances,
+        now,
+    }
+    .due()
+    .is_some()
 }

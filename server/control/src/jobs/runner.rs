@@ -20,7 +20,8 @@ const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Starts the job on the runtime that it asks for. The task ends when the server shuts down.
 pub fn spawn<J: Job>(context: &Context) -> JoinHandle<()> {
-    let task = supervise::<J>(context.clone()).instrument(tracing::info_span!("job", job = J::NAME));
+    let task =
+        supervise::<J>(context.clone()).instrument(tracing::info_span!("job", job = J::NAME));
     match J::RUNTIME {
         Runtime::Main => tokio::spawn(task),
         Runtime::Writes => context.writer.capacity.spawn_write(task),
@@ -34,9 +35,18 @@ async fn supervise<J: Job>(context: Context) {
     if !J::is_needed(&context) {
         return;
     }
-    while AssertUnwindSafe(run_until_shutdown::<J>(&context)).catch_unwind().await.is_err() {
+    while AssertUnwindSafe(run_until_shutdown::<J>(&context))
+        .catch_unwind()
+        .await
+        .is_err()
+    {
         health.report_failure(J::NAME);
-        if context.shutdown.run_until_cancelled(sleep(RESTART_DELAY)).await.is_none() {
+        if context
+            .shutdown
+            .run_until_cancelled(sleep(RESTART_DELAY))
+            .await
+            .is_none()
+        {
             return;
         }
     }
@@ -47,7 +57,12 @@ async fn run_until_shutdown<J: Job>(context: &Context) {
     if J::RUNS_AT_START {
         run_round(&mut job, context).await;
     }
-    while context.shutdown.run_until_cancelled(job.wait()).await.is_some() {
+    while context
+        .shutdown
+        .run_until_cancelled(job.wait())
+        .await
+        .is_some()
+    {
         run_round(&mut job, context).await;
     }
 }
@@ -61,9 +76,9 @@ async fn run_round<J: Job>(job: &mut J, context: &Context) {
     }
     let round = async {
         let outcome = match J::TIMEOUT {
-            Some(limit) => {
-                timeout(limit, job.run()).await.unwrap_or_else(|_| Err(Error::store_unavailable()))
-            }
+            Some(limit) => timeout(limit, job.run())
+                .await
+                .unwrap_or_else(|_| Err(Error::store_unavailable())),
             None => job.run().await,
         };
         if let Err(error) = outcome {
@@ -90,8 +105,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        auth::Authenticator, capacity::Capacity, cluster::Cluster, jobs::lease::Lease, readiness::Readiness,
-        registry::Registry, telemetry::Telemetry, writer::Writer,
+        auth::Authenticator, capacity::Capacity, cluster::Cluster, jobs::lease::Lease,
+        readiness::Readiness, registry::Registry, telemetry::Telemetry, writer::Writer,
     };
 
     async fn open(url: &str) -> Context {
@@ -106,10 +121,21 @@ mod tests {
         let cluster = Arc::new(Cluster::new(is_shared, registry.clone()));
         let readiness = Arc::new(Readiness::new(cluster.clone()));
         let telemetry = Arc::new(Telemetry::new(&store));
-        let writer =
-            Arc::new(Writer::new(store, registry, cluster, readiness, Arc::new(Capacity::new().unwrap())));
+        let writer = Arc::new(Writer::new(
+            store,
+            registry,
+            cluster,
+            readiness,
+            Arc::new(Capacity::new().unwrap()),
+        ));
         let auth = Arc::new(Authenticator::new(None, None).unwrap());
-        Context { writer, telemetry, auth, public_url: String::new(), shutdown: Default::default() }
+        Context {
+            writer,
+            telemetry,
+            auth,
+            public_url: String::new(),
+            shutdown: Default::default(),
+        }
     }
 
     async fn until(is_met: impl Fn() -> bool) {
@@ -133,7 +159,9 @@ mod tests {
         const RUNTIME: Runtime = Runtime::Main;
 
         fn new(_: &Context) -> Self {
-            Self { start: STARTS.fetch_add(1, SeqCst) + 1 }
+            Self {
+                start: STARTS.fetch_add(1, SeqCst) + 1,
+            }
         }
 
         async fn run(&mut self) -> Result<()> {
@@ -206,7 +234,10 @@ mod tests {
 
         until(|| STARTS.load(SeqCst) == 3).await;
         let refusal = context.writer.readiness.check().unwrap_err();
-        assert!(refusal.code == "job_failing" && refusal.detail.contains("expiry"), "{refusal:?}");
+        assert!(
+            refusal.code == "job_failing" && refusal.detail.contains("expiry"),
+            "{refusal:?}"
+        );
         assert_eq!(context.writer.readiness.jobs.failures(), [("expiry", 2)]);
 
         until(|| context.writer.readiness.check().is_ok()).await;
@@ -222,10 +253,19 @@ mod tests {
 
         let mut outcomes = Vec::new();
         for name in ["cart", "checkout", "search"] {
-            let service =
-                ServiceId { environment: "production".parse().unwrap(), name: name.parse().unwrap() };
+            let service = ServiceId {
+                environment: "production".parse().unwrap(),
+                name: name.parse().unwrap(),
+            };
             let work = async { assert_ne!(name, "checkout") };
-            outcomes.push(context.writer.readiness.jobs.for_service("rollouts", &service, work).await);
+            outcomes.push(
+                context
+                    .writer
+                    .readiness
+                    .jobs
+                    .for_service("rollouts", &service, work)
+                    .await,
+            );
             context
                 .writer
                 .readiness
@@ -234,7 +274,10 @@ mod tests {
         }
 
         assert_eq!(outcomes, [Some(()), None, Some(())]);
-        assert_eq!(context.writer.readiness.jobs.failing(), ["history", "rollouts"]);
+        assert_eq!(
+            context.writer.readiness.jobs.failing(),
+            ["history", "rollouts"]
+        );
     }
 
     #[tokio::test]
@@ -242,23 +285,36 @@ mod tests {
     async fn on_postgresql_a_leader_whose_job_panics_lets_the_other_replica_lead() {
         let server = std::env::var("FUSEBOX_TEST_POSTGRES").unwrap();
         let name = format!("test_{:x}", fastrand::u64(..));
-        let mut admin = PgConnection::connect(&format!("{server}/postgres")).await.unwrap();
-        admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
+        let mut admin = PgConnection::connect(&format!("{server}/postgres"))
+            .await
+            .unwrap();
+        admin
+            .execute(AssertSqlSafe(format!("CREATE DATABASE {name}")))
+            .await
+            .unwrap();
         let first = open(&format!("{server}/{name}")).await;
         spawn::<Lease>(&first);
         let second = open(&format!("{server}/{name}")).await;
         spawn::<Lease>(&second);
         until(|| {
-            first.writer.cluster.has_peers() && first.writer.cluster.leads() && !second.writer.cluster.leads()
+            first.writer.cluster.has_peers()
+                && first.writer.cluster.leads()
+                && !second.writer.cluster.leads()
         })
         .await;
 
         spawn::<AlwaysPanics>(&first);
 
         until(|| {
-            second.writer.cluster.leads() && !first.writer.cluster.leads() && first.writer.cluster.has_lease()
+            second.writer.cluster.leads()
+                && !first.writer.cluster.leads()
+                && first.writer.cluster.has_lease()
         })
         .await;
-        assert_eq!(second.writer.cluster.peers(), 1, "the first is still a replica");
+        assert_eq!(
+            second.writer.cluster.peers(),
+            1,
+            "the first is still a replica"
+        );
     }
 }

@@ -66,7 +66,9 @@ impl Job for StoreRecovery {
     const RUNTIME: Runtime = Runtime::Writes;
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone() }
+        Self {
+            writer: context.writer.clone(),
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -113,7 +115,9 @@ impl Job for StoreIdentity {
     const CANCEL_ON_SHUTDOWN: bool = true;
 
     fn new(context: &Context) -> Self {
-        Self { writer: context.writer.clone() }
+        Self {
+            writer: context.writer.clone(),
+        }
     }
 
     fn is_needed(context: &Context) -> bool {

@@ -23,7 +23,11 @@ pub struct Watchdog {
 
 impl Watchdog {
     pub fn new(job: &'static str, readiness: Arc<Readiness>) -> Self {
-        Self { job, readiness, stuck_at: Instant::now() + STUCK_AFTER }
+        Self {
+            job,
+            readiness,
+            stuck_at: Instant::now() + STUCK_AFTER,
+        }
     }
 
     /// Runs `round` unless the store is down, and returns whether it succeeded.

@@ -58,18 +58,22 @@ impl Job for Webhooks {
             public_url: context.public_url.clone(),
             shutdown: context.shutdown.clone(),
         };
-        Self { sender: Arc::new(sender), tasks: HashMap::new() }
+        Self {
+            sender: Arc::new(sender),
+            tasks: HashMap::new(),
+        }
     }
 
     async fn run(&mut self) -> fusebox_domain::Result<()> {
         // This comes before the read, so that no task starts from a row that its predecessor has
         // since updated.
         self.tasks.retain(|_, task| !task.is_finished());
-        let due = async { outbox::due(&mut *self.sender.writer.store.reader().await?, now()).await };
+        let due =
+            async { outbox::due(&mut *self.sender.writer.store.reader().await?, now()).await };
         for webhook in store::within(STORE_TIMEOUT, due).await.unwrap_or_default() {
-            self.tasks
-                .entry(webhook.id.clone())
-                .or_insert_with(|| tokio::spawn(self.sender.clone().drain(webhook).in_current_span()));
+            self.tasks.entry(webhook.id.clone()).or_insert_with(|| {
+                tokio::spawn(self.sender.clone().drain(webhook).in_current_span())
+            });
         }
         Ok(())
     }
@@ -85,7 +89,12 @@ impl Sender {
     /// Sends a destination's notices until none is left or one has to be retried later.
     async fn drain(self: Arc<Self>, mut webhook: Webhook) {
         while !self.shutdown.is_cancelled() && self.writer.cluster.leads() {
-            match store::within(REQUEST_TIMEOUT + STORE_TIMEOUT, self.send_oldest(&mut webhook)).await {
+            match store::within(
+                REQUEST_TIMEOUT + STORE_TIMEOUT,
+                self.send_oldest(&mut webhook),
+            )
+            .await
+            {
                 Ok(true) => {}
                 Ok(false) => return,
                 Err(error) => {
@@ -100,10 +109,17 @@ impl Sender {
     /// Sends the oldest notice and stores the outcome. Returns whether to go on with the next one.
     async fn send_oldest(&self, webhook: &mut Webhook) -> store::Result<bool> {
         let oldest = outbox::oldest(&mut *self.writer.store.reader().await?, &webhook.id).await?;
-        let Some((position, notice)) = oldest else { return Ok(false) };
-        let notice = Notice { link: format!("{}{}", self.public_url, notice.link), ..notice };
+        let Some((position, notice)) = oldest else {
+            return Ok(false);
+        };
+        let notice = Notice {
+            link: format!("{}{}", self.public_url, notice.link),
+            ..notice
+        };
         let outcome = post(webhook, &notice).await;
-        let will_retry = outcome.as_ref().is_err_and(|failure| failure.retry_after.is_some());
+        let will_retry = outcome
+            .as_ref()
+            .is_err_and(|failure| failure.retry_after.is_some());
         match outcome {
             Ok(()) => record_success(webhook),
             Err(failure) => record_failure(webhook, failure),
@@ -112,7 +128,8 @@ impl Sender {
         let _write_lock = self.writer.lock().await;
         let mut transaction = self.writer.store.begin().await?;
         if will_retry {
-            let expired = outbox::remove_before(&mut transaction, &webhook.id, now().0 - DAY).await?;
+            let expired =
+                outbox::remove_before(&mut transaction, &webhook.id, now().0 - DAY).await?;
             webhook.destination.lost += expired;
         } else {
             outbox::remove(&mut transaction, &webhook.id, position).await?;
@@ -131,12 +148,18 @@ struct Failure {
 
 impl Failure {
     fn temporary(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), retry_after: Some(Duration::ZERO) }
+        Self {
+            reason: reason.into(),
+            retry_after: Some(Duration::ZERO),
+        }
     }
 
     fn gone() -> Self {
         let reason = format!("{GONE} Gone, so it gets no more notices. Test it to try again.");
-        Self { reason, retry_after: None }
+        Self {
+            reason,
+            retry_after: None,
+        }
     }
 }
 
@@ -147,7 +170,13 @@ fn record_success(webhook: &mut Webhook) {
     webhook.failures = 0;
 }
 
-fn record_failure(webhook: &mut Webhook, Failure { reason, retry_after }: Failure) {
+fn record_failure(
+    webhook: &mut Webhook,
+    Failure {
+        reason,
+        retry_after,
+    }: Failure,
+) {
     let destination = &mut webhook.destination;
     tracing::warn!(destination = %destination.name, why = reason, "a notice was not delivered");
     destination.failing_since.get_or_insert(now());
@@ -166,12 +195,17 @@ fn record_failure(webhook: &mut Webhook, Failure { reason, retry_after }: Failur
 async fn post(webhook: &Webhook, notice: &Notice) -> Result<(), Failure> {
     // Standard Webhooks asks a sender to stop after a 410. An admin's test finds out whether the
     // destination is back.
-    let is_gone = webhook.destination.failure.as_ref().is_some_and(|failure| failure.starts_with(GONE));
+    let is_gone = webhook
+        .destination
+        .failure
+        .as_ref()
+        .is_some_and(|failure| failure.starts_with(GONE));
     if is_gone && notice.kind != "test" {
         return Err(Failure::gone());
     }
-    let client = egress::client(&webhook.url)
-        .map_err(|error| Failure::temporary(format!("It cannot be asked: {}.", root_cause(&error))))?;
+    let client = egress::client(&webhook.url).map_err(|error| {
+        Failure::temporary(format!("It cannot be asked: {}.", root_cause(&error)))
+    })?;
     let body = message::body(notice, webhook.destination.form);
     let timestamp = now().0 / 1000;
     let signature = message::signature(&webhook.secret, &notice.id, timestamp, &body)
@@ -188,7 +222,10 @@ async fn post(webhook: &Webhook, notice: &Notice) -> Result<(), Failure> {
         if error.is_timeout() {
             Failure::temporary("It did not answer within 10 s.")
         } else {
-            Failure::temporary(format!("It cannot be reached: {}.", root_cause(&error.without_url())))
+            Failure::temporary(format!(
+                "It cannot be reached: {}.",
+                root_cause(&error.without_url())
+            ))
         }
     })?;
 
@@ -197,10 +234,15 @@ async fn post(webhook: &Webhook, notice: &Notice) -> Result<(), Failure> {
         410 => return Err(Failure::gone()),
         400 | 413 | 422 => None,
         _ => {
-            let seconds =
-                response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let seconds = response
+                .headers()
+                .get(RETRY_AFTER)
+                .and_then(|value| value.to_str().ok()?.parse().ok());
             Some(Duration::from_secs(seconds.unwrap_or(0)))
         }
     };
-    Err(Failure { reason: format!("It answered {}.", response.status()), retry_after })
+    Err(Failure {
+        reason: format!("It answered {}.", response.status()),
+        retry_after,
+    })
 }

@@ -14,7 +14,9 @@ pub async fn list(
     paging: &Paging,
 ) -> Result<Page<AlertRule>> {
     let environment = registry.environment(environment)?;
-    let mut rules = store::rules::all(&mut *store.reader().await?, &environment).await?.readable;
+    let mut rules = store::rules::all(&mut *store.reader().await?, &environment)
+        .await?
+        .readable;
     for rule in &mut rules {
         rule.problem = problem(registry, &environment, rule);
     }
@@ -30,5 +32,8 @@ pub fn problem(registry: &Registry, environment: &Name, rule: &AlertRule) -> Opt
     {
         return None;
     }
-    Some(format!("The policy of {} declares no brownout called {}.", rule.service, rule.switch))
+    Some(format!(
+        "The policy of {} declares no brownout called {}.",
+        rule.service, rule.switch
+    ))
 }

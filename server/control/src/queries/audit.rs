@@ -32,9 +32,11 @@ pub async fn list(
     paging: &Paging,
 ) -> Result<Page<AuditEntry>> {
     match &filter.environment {
-        Some(environment) => {
-            authorize(caller.principal(), Permission::View, Scope::Environment(environment))?
-        }
+        Some(environment) => authorize(
+            caller.principal(),
+            Permission::View,
+            Scope::Environment(environment),
+        )?,
         None => filter.environment = caller.environment.clone(),
     }
     let includes_access = caller.principal().has(Permission::ManageAccess);
@@ -56,16 +58,21 @@ pub async fn list_prior_changes(
     let began = service.summary.health.since.unwrap_or(now()).0;
     let mut failing: BTreeSet<&str> = service.failing_calls().map(|call| &*call.callee).collect();
     failing.remove(handle.id.name.as_str());
-    let dependencies = failing.into_iter().filter_map(|name| registry.find(&handle.id.environment, name));
-    let mut ids: Vec<_> =
-        dependencies.take(MAX_PRIOR_DEPENDENCIES).map(|dependency| dependency.id.clone()).collect();
+    let dependencies = failing
+        .into_iter()
+        .filter_map(|name| registry.find(&handle.id.environment, name));
+    let mut ids: Vec<_> = dependencies
+        .take(MAX_PRIOR_DEPENDENCIES)
+        .map(|dependency| dependency.id.clone())
+        .collect();
     ids.push(handle.id.clone());
 
     let db = &mut *store.reader().await?;
     let mut changes = Vec::new();
     for id in &ids {
         let window = began - PRIOR_WINDOW..began;
-        changes.extend(store::audit::of_service(db, id, window, MAX_PRIOR_CHANGES_PER_SERVICE).await?);
+        changes
+            .extend(store::audit::of_service(db, id, window, MAX_PRIOR_CHANGES_PER_SERVICE).await?);
     }
     // Only an entry with a revision changed what agents run.
     changes.retain(|entry| entry.revision.is_some() && entry.action != Action::RegisterService);

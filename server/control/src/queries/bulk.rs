@@ -12,20 +12,40 @@ use super::services;
 use crate::{paging::Paging, registry::Registry};
 
 /// Lists the brownouts that an environment's policies declare, by service and then by tier.
-pub fn list_brownouts(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<Brownout>> {
+pub fn list_brownouts(
+    registry: &Registry,
+    environment: &str,
+    paging: &Paging,
+) -> Result<Page<Brownout>> {
     let services = registry.services(&registry.environment(environment)?);
-    let all = services.iter().flat_map(|service| brownouts(&service.current()));
-    paging.of(all, |brownout| format!("{} {} {}", brownout.service, brownout.tier, brownout.name))
+    let all = services
+        .iter()
+        .flat_map(|service| brownouts(&service.current()));
+    paging.of(all, |brownout| {
+        format!("{} {} {}", brownout.service, brownout.tier, brownout.name)
+    })
 }
 
 pub async fn find(db: &mut Connection, environment: &Name, id: &str) -> Result<Bulk> {
-    let id = id.parse::<Name>().map_err(|why| Error::invalid("bulk", why.to_string()))?;
+    let id = id
+        .parse::<Name>()
+        .map_err(|why| Error::invalid("bulk", why.to_string()))?;
     let bulk = store::bulk::find(db, environment, &id).await?;
-    bulk.ok_or_else(|| Error::not_found("unknown_bulk", format!("{environment} has no such bulk change.")))
+    bulk.ok_or_else(|| {
+        Error::not_found(
+            "unknown_bulk",
+            format!("{environment} has no such bulk change."),
+        )
+    })
 }
 
 /// Returns one receipt for all the services of a bulk change.
-pub async fn receipt(store: &Store, registry: &Registry, environment: &str, id: &str) -> Result<BulkReceipt> {
+pub async fn receipt(
+    store: &Store,
+    registry: &Registry,
+    environment: &str,
+    id: &str,
+) -> Result<BulkReceipt> {
     let environment = registry.environment(environment)?;
     let bulk = find(&mut *store.reader().await?, &environment, id).await?;
     let mut engaged = 0;
@@ -34,7 +54,11 @@ pub async fn receipt(store: &Store, registry: &Registry, environment: &str, id: 
     for part in &bulk.parts {
         let service = registry.service(&environment, &part.service)?;
         let current = service.current();
-        engaged += current.overrides.iter().filter(|active| owns(&bulk, active)).count();
+        engaged += current
+            .overrides
+            .iter()
+            .filter(|active| owns(&bulk, active))
+            .count();
         others.extend(describe_other_overrides(&current, &bulk, part));
         receipts.push(services::receipt(store, &service, part.revision).await?);
     }

@@ -12,5 +12,7 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<P
         .iter()
         .filter(|service| service.is_listed())
         .flat_map(|service| service.view(|view| view.edges()));
-    paging.of(edges, |edge| format!("{} {}", edge.service, edge.dependency))
+    paging.of(edges, |edge| {
+        format!("{} {}", edge.service, edge.dependency)
+    })
 }

@@ -9,8 +9,8 @@ use fusebox_shared::{Time, quantity};
 use fusebox_store as store;
 use fusebox_store::{Store, history};
 use fusebox_telemetry::{
-    ALWAYS, BreakerInterval, DAY, MINUTE, Part, STEP, SeriesSet, Subject, charts::Axis, floor, lanes::lanes,
-    row::Row,
+    ALWAYS, BreakerInterval, DAY, MINUTE, Part, STEP, SeriesSet, Subject, charts::Axis, floor,
+    lanes::lanes, row::Row,
 };
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
@@ -49,29 +49,52 @@ pub async fn get(
     registry: &Registry,
     store: &Store,
     service: Arc<ServiceHandle>,
-    HistoryQuery { last, until, dependency }: HistoryQuery,
+    HistoryQuery {
+        last,
+        until,
+        dependency,
+    }: HistoryQuery,
 ) -> Result<History> {
     let length = parse_length(last.as_deref().unwrap_or("15m"))?;
     if dependency.contains(char::is_control) {
-        return Err(Error::invalid("dependency", "a name holds no control characters"));
+        return Err(Error::invalid(
+            "dependency",
+            "a name holds no control characters",
+        ));
     }
-    let saved_until = service.watch.saved_until().map_or(floor(now().0, STEP), |saved| saved.0);
+    let saved_until = service
+        .watch
+        .saved_until()
+        .map_or(floor(now().0, STEP), |saved| saved.0);
     let end = until.map_or(saved_until, |until| until.0.clamp(0, saved_until));
     let axis = Axis::covering(length, end, now().0);
     let permit = timeout(PERMIT_TIMEOUT, CHART_PERMITS.acquire())
         .await
         .map_err(|_| Error::unavailable("busy", "Too many charts are being drawn. Try again."))?;
 
-    let stored = read(telemetry, &service.id, axis, &dependency).await.map_err(|error| {
-        tracing::error!(%error, "history cannot be read");
-        Error::unavailable(
-            "history_unavailable",
-            "History cannot be read. The figures of the last minute are live.",
-        )
-    })?;
+    let stored = read(telemetry, &service.id, axis, &dependency)
+        .await
+        .map_err(|error| {
+            tracing::error!(%error, "history cannot be read");
+            Error::unavailable(
+                "history_unavailable",
+                "History cannot be read. The figures of the last minute are live.",
+            )
+        })?;
     // A change is shown at once, although its step has no figures yet.
-    let changes_until = if until.is_some() { axis.until } else { i64::MAX };
-    let changes = read_changes(registry, store, &service, &dependency, axis.from..changes_until).await?;
+    let changes_until = if until.is_some() {
+        axis.until
+    } else {
+        i64::MAX
+    };
+    let changes = read_changes(
+        registry,
+        store,
+        &service,
+        &dependency,
+        axis.from..changes_until,
+    )
+    .await?;
     let building = spawn_blocking(move || {
         let _permit = permit;
         build(&service, stored, axis, &dependency, saved_until, changes)
@@ -81,7 +104,9 @@ pub async fn get(
 
 /// Returns the length in milliseconds.
 fn parse_length(text: &str) -> Result<i64> {
-    let length = quantity::duration(text).map_err(|why| Error::invalid("last", why))?.as_millis() as i64;
+    let length = quantity::duration(text)
+        .map_err(|why| Error::invalid("last", why))?
+        .as_millis() as i64;
     if !(MINUTE..=90 * DAY).contains(&length) {
         return Err(Error::invalid("last", "a range lasts from 1m to 90d"));
     }
@@ -103,7 +128,8 @@ async fn read(
     let mut spans = history::spans(db, id, dependency, axis.range(), MAX_SPANS).await?;
     let spans_left_out = spans.len() as i64 == MAX_SPANS;
     for span in history::cursors(db, id).await?.open_intervals() {
-        if selects(dependency, &span.dependency) && span.until > axis.from && span.from < axis.until {
+        if selects(dependency, &span.dependency) && span.until > axis.from && span.from < axis.until
+        {
             spans.push(span.clone());
         }
     }
@@ -146,13 +172,22 @@ async fn read_changes(
 
 fn build(
     service: &ServiceHandle,
-    StoredHistory { own, calls, spans, spans_left_out }: StoredHistory,
+    StoredHistory {
+        own,
+        calls,
+        spans,
+        spans_left_out,
+    }: StoredHistory,
     axis: Axis,
     dependency: &str,
     saved_until: i64,
     changes: Vec<AuditEntry>,
 ) -> History {
-    let is_selected = |subject: &Subject| subject.dependency().is_some_and(|name| selects(dependency, name));
+    let is_selected = |subject: &Subject| {
+        subject
+            .dependency()
+            .is_some_and(|name| selects(dependency, name))
+    };
     let mut in_range = SeriesSet::new(axis.width);
     let mut after_range = SeriesSet::new(DAY);
     for row in &own {
@@ -172,14 +207,22 @@ fn build(
     let current = service.current();
     let assessment = service.watch.assessment();
     let mut slos = Vec::new();
-    for (name, slo) in current.stable_policy().into_iter().flat_map(|policy| &policy.slos) {
+    for (name, slo) in current
+        .stable_policy()
+        .into_iter()
+        .flat_map(|policy| &policy.slos)
+    {
         let steps = after_range.read(|subject| *subject == Subject::Slo(name.to_string()), ALWAYS);
-        let spent_since =
-            steps.iter().map(|(.., cells)| cells.or_zero(Figure::Bad)).fold(0, u64::saturating_add);
+        let spent_since = steps
+            .iter()
+            .map(|(.., cells)| cells.or_zero(Figure::Bad))
+            .fold(0, u64::saturating_add);
         let status = assessment.slos.iter().find(|status| status.name == *name);
         slos.push(axis.slo(&in_range, (name, slo), status, spent_since, saved_until));
     }
-    let declared = current.stable_policy().and_then(|policy| policy.dependencies.get(dependency));
+    let declared = current
+        .stable_policy()
+        .and_then(|policy| policy.dependencies.get(dependency));
     let (breakers, breakers_left_out) = lanes(spans);
     History {
         from: Time(axis.from),

@@ -18,14 +18,30 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<O
     let mut overrides = Vec::new();
     let mut unknown = Vec::new();
     for service in registry.services(&environment) {
-        service
-            .view(|view| overrides.extend(view.current.overrides.iter().map(|active| view.active(active))));
+        service.view(|view| {
+            overrides.extend(
+                view.current
+                    .overrides
+                    .iter()
+                    .map(|active| view.active(active)),
+            )
+        });
         unknown.extend(service.current().unknown_overrides());
     }
-    let Page { items, next } = paging.of(overrides, |ActiveOverride { held: active, .. }| {
-        format!("{} {:016} {}", u8::from(!active.overdue), active.engaged_at.0, active.id)
-    })?;
-    Ok(OverridePage { items, next, unknown })
+    let Page { items, next } =
+        paging.of(overrides, |ActiveOverride { held: active, .. }| {
+            format!(
+                "{} {:016} {}",
+                u8::from(!active.overdue),
+                active.engaged_at.0,
+                active.id
+            )
+        })?;
+    Ok(OverridePage {
+        items,
+        next,
+        unknown,
+    })
 }
 
 /// Finds the service's control of this kind and name. The error suggests the nearest known name.
@@ -37,7 +53,10 @@ pub fn find_control(service: &ServiceHandle, lever: ControlKind, target: &str) -
     {
         return Ok(lever.on(&name));
     }
-    let priorities: Vec<_> = Priority::ALL.iter().map(|priority| priority.name()).collect();
+    let priorities: Vec<_> = Priority::ALL
+        .iter()
+        .map(|priority| priority.name())
+        .collect();
     service.view(|view| {
         let (noun, names) = match lever {
             ControlKind::Switch => ("switch", view.switch_names()),
@@ -46,9 +65,12 @@ pub fn find_control(service: &ServiceHandle, lever: ControlKind, target: &str) -
         };
         match names.iter().find(|name| name.as_str() == target) {
             Some(name) => Ok(lever.on(name)),
-            None => {
-                Err(Error::unknown(noun, target, &service.id.name, names.iter().map(|name| name.as_str())))
-            }
+            None => Err(Error::unknown(
+                noun,
+                target,
+                &service.id.name,
+                names.iter().map(|name| name.as_str()),
+            )),
         }
     })
 }

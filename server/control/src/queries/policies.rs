@@ -16,12 +16,17 @@ use crate::{
 };
 
 fn unknown_version(service: &ServiceHandle, version: u64) -> Error {
-    Error::not_found("unknown_version", format!("{} has no version {version}.", service.id.name))
+    Error::not_found(
+        "unknown_version",
+        format!("{} has no version {version}.", service.id.name),
+    )
 }
 
 /// Returns a version's text and summary.
 pub async fn find(db: &mut Connection, service: &ServiceHandle, version: u64) -> Result<Version> {
-    store::policies::version(db, &service.id, version).await?.ok_or_else(|| unknown_version(service, version))
+    store::policies::version(db, &service.id, version)
+        .await?
+        .ok_or_else(|| unknown_version(service, version))
 }
 
 /// Returns a version's parsed policy. The stable version and the candidate come from memory.
@@ -39,10 +44,16 @@ pub async fn policy_version(
 }
 
 /// Lists the stable version and the candidate of each service that has a policy, by name.
-pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<CurrentPolicy>> {
+pub fn list(
+    registry: &Registry,
+    environment: &str,
+    paging: &Paging,
+) -> Result<Page<CurrentPolicy>> {
     let services = registry.services(&registry.environment(environment)?);
-    let with_policy =
-        services.iter().map(|service| service.current()).filter(|current| current.latest().is_some());
+    let with_policy = services
+        .iter()
+        .map(|service| service.current())
+        .filter(|current| current.latest().is_some());
     let page = paging.of(with_policy, |current| current.id.name.to_string())?;
     let text_of = |policy_version: &Arc<PolicyVersion>| PolicyText {
         version: policy_version.version,
@@ -53,10 +64,16 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<P
         items.push(CurrentPolicy {
             service: current.id.name.clone(),
             stable: current.policy.as_ref().map(text_of),
-            candidate: current.rollout.as_ref().map(|open| text_of(&open.candidate)),
+            candidate: current
+                .rollout
+                .as_ref()
+                .map(|open| text_of(&open.candidate)),
         });
     }
-    Ok(Page { items, next: page.next })
+    Ok(Page {
+        items,
+        next: page.next,
+    })
 }
 
 /// Lists a service's versions, newest first.
@@ -66,7 +83,8 @@ pub async fn list_versions(
     paging: &Paging,
 ) -> Result<Page<VersionSummary>> {
     let (below, limit) = paging.descending()?;
-    let versions = store::policies::list(&mut *store.reader().await?, &service.id, below, limit).await?;
+    let versions =
+        store::policies::list(&mut *store.reader().await?, &service.id, below, limit).await?;
     paging.cut(versions, |summary| summary.version.to_string())
 }
 
@@ -78,11 +96,19 @@ pub async fn diff(store: &Store, service: &ServiceHandle, from: u64, to: u64) ->
     let db = &mut *store.reader().await?;
     let before = policy_version(db, service, from).await?;
     let after = policy_version(db, service, to).await?;
-    Ok(Diff { from, to, changes: policy::diff(Some(&before.written.policy), &after.written.policy) })
+    Ok(Diff {
+        from,
+        to,
+        changes: policy::diff(Some(&before.written.policy), &after.written.policy),
+    })
 }
 
 /// Returns the settings that an instance runs, according to its last report.
-pub async fn effective(store: &Store, service: &ServiceHandle, instance: Name) -> Result<Effective> {
+pub async fn effective(
+    store: &Store,
+    service: &ServiceHandle,
+    instance: Name,
+) -> Result<Effective> {
     let mut effective = service.view(|view| effective_overrides(view, instance))?;
     if let Some(version) = effective.version {
         let policy_version = policy_version(&mut *store.reader().await?, service, version).await?;
@@ -93,11 +119,21 @@ pub async fn effective(store: &Store, service: &ServiceHandle, instance: Name) -
 
 /// Fills in everything but the policy's own settings, which may have to be read from the store.
 fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
-    let View { current, fleet, instant, .. } = view;
+    let View {
+        current,
+        fleet,
+        instant,
+        ..
+    } = view;
     let boots = fleet.members().iter().filter(|(id, _)| id.name == instance);
     let Some((_, member)) = boots.max_by_key(|(_, member)| member.last_heard()) else {
         let known = fleet.members().keys().map(|id| id.name.as_str());
-        return Err(Error::unknown("instance", &instance, &current.id.name, known));
+        return Err(Error::unknown(
+            "instance",
+            &instance,
+            &current.id.name,
+            known,
+        ));
     };
     let mut above = Vec::new();
     if let Some(status) = &member.status {
@@ -111,12 +147,18 @@ fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
     for active in &current.overrides {
         if member.obeys(active) {
             let value = format!("{}, by {}", active.position(), active.source.name);
-            above.push(Setting { field: active.control().to_string(), value });
+            above.push(Setting {
+                field: active.control().to_string(),
+                value,
+            });
         }
     }
     Ok(Effective {
         state: member.state(&current.revision, instant),
-        version: member.status.as_ref().and_then(|status| status.policy_version),
+        version: member
+            .status
+            .as_ref()
+            .and_then(|status| status.policy_version),
         canary: current.is_canary(&instance),
         above,
         settings: Vec::new(),

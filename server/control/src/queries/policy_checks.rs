@@ -5,7 +5,9 @@
 
 use fusebox_api::Finding;
 use fusebox_authoring::lint::{Observations, review_either_way};
-use fusebox_domain::{Error, ErrorKind, Result, model::service_revision::ServiceRevision, neighbours};
+use fusebox_domain::{
+    Error, ErrorKind, Result, model::service_revision::ServiceRevision, neighbours,
+};
 use fusebox_shared::{Name, control::ControlKind, policy::Policy, text::count};
 use tokio::task::block_in_place;
 
@@ -26,7 +28,11 @@ pub fn lint(
     if changed.is_empty() {
         return Ok(Vec::new());
     }
-    let services: Vec<_> = registry.services(environment).iter().map(|service| service.current()).collect();
+    let services: Vec<_> = registry
+        .services(environment)
+        .iter()
+        .map(|service| service.current())
+        .collect();
     let mut stable = Vec::new();
     let mut candidates = Vec::new();
     for current in &services {
@@ -37,7 +43,10 @@ pub fn lint(
             candidates.push(&open.candidate.written.policy);
         }
     }
-    let connected = neighbours::joined_to(changed, &[stable.as_slice(), candidates.as_slice()].concat());
+    let connected = neighbours::joined_to(
+        changed,
+        &[stable.as_slice(), candidates.as_slice()].concat(),
+    );
     stable.retain(|policy| connected.contains(policy.service.as_str()));
     candidates.retain(|policy| connected.contains(policy.service.as_str()));
     // A cancelled candidate will never run beside the changed policies.
@@ -49,7 +58,9 @@ pub fn lint(
     }
     findings.retain(Finding::blocks);
     let errors = count(findings.len() as u64, "new error");
-    let detail = format!("{consequence}, because lint finds {errors}. Mend each, or waive it with a reason.");
+    let detail = format!(
+        "{consequence}, because lint finds {errors}. Mend each, or waive it with a reason."
+    );
     let mut error = Error::new(ErrorKind::Invalid, "lint_errors", detail);
     error.findings = findings;
     Err(error)
@@ -61,8 +72,9 @@ pub fn keeps_engaged_switches(current: &ServiceRevision, policy: &Policy) -> Res
         if engaged.kind.control_kind() != ControlKind::Switch {
             continue;
         }
-        let is_declared =
-            current.stable_policy().is_some_and(|stable| stable.switches.contains_key(&engaged.target));
+        let is_declared = current
+            .stable_policy()
+            .is_some_and(|stable| stable.switches.contains_key(&engaged.target));
         let harm = match policy.switches.get(&engaged.target) {
             None if is_declared => "drops",
             Some(switch) if engaged.kind != switch.kind.into() => "changes the kind of",
@@ -91,13 +103,28 @@ pub fn lint_candidate(registry: &Registry, service: &ServiceHandle) -> Candidate
     let environment = &service.id.environment;
     let policy_arrivals = registry.policy_arrivals(environment);
     let Some(open) = service.current().rollout.clone() else {
-        return CandidateLint { version: None, policy_arrivals, outcome: Ok(()) };
+        return CandidateLint {
+            version: None,
+            policy_arrivals,
+            outcome: Ok(()),
+        };
     };
     let policy = &open.candidate.written.policy;
     let outcome = block_in_place(|| {
-        lint(registry, environment, &[policy], &[], &Observations::new(), "It cannot go further")
+        lint(
+            registry,
+            environment,
+            &[policy],
+            &[],
+            &Observations::new(),
+            "It cannot go further",
+        )
     });
-    CandidateLint { version: Some(open.candidate.version), policy_arrivals, outcome: outcome.map(drop) }
+    CandidateLint {
+        version: Some(open.candidate.version),
+        policy_arrivals,
+        outcome: outcome.map(drop),
+    }
 }
 
 /// Fails unless the service's candidate still passes the checks. Other services and overrides may
@@ -108,7 +135,9 @@ pub fn still_hold(
     earlier: Option<CandidateLint>,
 ) -> Result<()> {
     let current = service.current();
-    let Some(open) = &current.rollout else { return Ok(()) };
+    let Some(open) = &current.rollout else {
+        return Ok(());
+    };
     keeps_engaged_switches(&current, &open.candidate.written.policy)?;
     if let Some(earlier) = earlier
         && earlier.version == Some(open.candidate.version)

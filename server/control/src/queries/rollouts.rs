@@ -15,7 +15,13 @@ use super::policies;
 use crate::{clock::wall_clock, registry::ServiceHandle};
 
 pub async fn get(store: &Store, service: &ServiceHandle, version: u64) -> Result<Rollout> {
-    describe(&mut *store.reader().await?, service, &service.current(), version).await
+    describe(
+        &mut *store.reader().await?,
+        service,
+        &service.current(),
+        version,
+    )
+    .await
 }
 
 /// Describes the rollout as it is in `current`, which a command may not have committed yet.
@@ -38,15 +44,39 @@ pub async fn describe(
     // The observation in memory is newer than the stored one, but it may be of another stage.
     let in_memory = service.observation.lock().clone();
     let stored = &rollout.record.observation;
-    let observation = if in_memory.since == stored.since { &in_memory } else { stored };
-    let evaluation = Evaluation { current, open: &rollout, observation, instances: &instances, now: now() };
-    Ok(evaluation.rollout(summary, previous.as_ref().map(|previous| &previous.written.policy)))
+    let observation = if in_memory.since == stored.since {
+        &in_memory
+    } else {
+        stored
+    };
+    let evaluation = Evaluation {
+        current,
+        open: &rollout,
+        observation,
+        instances: &instances,
+        now: now(),
+    };
+    Ok(evaluation.rollout(
+        summary,
+        previous.as_ref().map(|previous| &previous.written.policy),
+    ))
 }
 
-async fn read_ended(db: &mut Connection, service: &ServiceHandle, version: u64) -> Result<ActiveRollout> {
-    let Some(record) = store::version_status::rollout_record(db, &service.id, version).await? else {
-        let detail = format!("Version {version} of {} went to every instance at once.", service.id.name);
+async fn read_ended(
+    db: &mut Connection,
+    service: &ServiceHandle,
+    version: u64,
+) -> Result<ActiveRollout> {
+    let Some(record) = store::version_status::rollout_record(db, &service.id, version).await?
+    else {
+        let detail = format!(
+            "Version {version} of {} went to every instance at once.",
+            service.id.name
+        );
         return Err(Error::not_found("unknown_rollout", detail));
     };
-    Ok(ActiveRollout { candidate: policies::policy_version(db, service, version).await?, record })
+    Ok(ActiveRollout {
+        candidate: policies::policy_version(db, service, version).await?,
+        record,
+    })
 }

@@ -14,11 +14,21 @@ use crate::{
 };
 
 /// Lists an environment's services, by name.
-pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<ServiceSummary>> {
+pub fn list(
+    registry: &Registry,
+    environment: &str,
+    paging: &Paging,
+) -> Result<Page<ServiceSummary>> {
     let mut services = registry.services(&registry.environment(environment)?);
     services.retain(|service| service.is_listed());
     let Page { items, next } = paging.of(services, |service| service.id.name.to_string())?;
-    Ok(Page { items: items.iter().map(|service| service.view(|view| view.summary())).collect(), next })
+    Ok(Page {
+        items: items
+            .iter()
+            .map(|service| service.view(|view| view.summary()))
+            .collect(),
+        next,
+    })
 }
 
 /// Returns what the service's agents should run now. Fails during a conflict, when the agents
@@ -34,17 +44,28 @@ pub fn snapshot(service: &ServiceHandle) -> Result<Snapshot> {
 
 /// Lists a service's instances, worst first.
 pub fn list_instances(service: &ServiceHandle, paging: &Paging) -> Result<Page<Instance>> {
-    let sort_key =
-        |instance: &Instance| format!("{} {} {}", instance.state as u8, instance.name, instance.boot);
+    let sort_key = |instance: &Instance| {
+        format!(
+            "{} {} {}",
+            instance.state as u8, instance.name, instance.boot
+        )
+    };
     paging.of(service.view(|view| view.instances()), sort_key)
 }
 
 /// Returns a revision's receipt, with the agents of every replica and with its relief.
-pub async fn complete_receipt(writer: &Writer, service: &ServiceHandle, revision: u64) -> Result<Receipt> {
+pub async fn complete_receipt(
+    writer: &Writer,
+    service: &ServiceHandle,
+    revision: u64,
+) -> Result<Receipt> {
     // Until the other replicas have read the change, the receipt may lack some of their agents.
     let opened_at = service.fleet.lock().opened_at(revision);
     if let Some(opened_at) = opened_at {
-        writer.cluster.wait_for_peers(writer.generation(), opened_at).await;
+        writer
+            .cluster
+            .wait_for_peers(writer.generation(), opened_at)
+            .await;
     }
     let mut receipt = receipt(&writer.store, service, revision).await?;
     // Memory has the relief of only a switch's latest use. That of an earlier use is in the store.
@@ -58,25 +79,43 @@ pub async fn complete_receipt(writer: &Writer, service: &ServiceHandle, revision
         && writer.readiness.is_store_available()
     {
         let db = &mut *writer.store.reader().await?;
-        receipt.relief = store::switches::use_at(db, &service.id, receipt.revision, &control.name).await?;
+        receipt.relief =
+            store::switches::use_at(db, &service.id, receipt.revision, &control.name).await?;
     }
     Ok(receipt)
 }
 
 /// Returns a revision's receipt as this replica knows it now, from memory if it is recent.
 pub async fn receipt(store: &Store, service: &ServiceHandle, revision: u64) -> Result<Receipt> {
-    let recent = service.view(|View { current, fleet, instant, .. }| {
-        fleet.tracker(revision).map(|tracker| fleet.receipt(tracker, current, instant))
-    });
+    let recent = service.view(
+        |View {
+             current,
+             fleet,
+             instant,
+             ..
+         }| {
+            fleet
+                .tracker(revision)
+                .map(|tracker| fleet.receipt(tracker, current, instant))
+        },
+    );
     if let Some(receipt) = recent {
         return Ok(receipt);
     }
-    let Some(tracker) = store::revisions::find(&mut *store.reader().await?, &service.id, revision).await?
+    let Some(tracker) =
+        store::revisions::find(&mut *store.reader().await?, &service.id, revision).await?
     else {
         return Err(Error::not_found(
             "unknown_revision",
             format!("{} has no revision {revision}.", service.id.name),
         ));
     };
-    Ok(service.view(|View { current, fleet, instant, .. }| fleet.receipt(&tracker, current, instant)))
+    Ok(service.view(
+        |View {
+             current,
+             fleet,
+             instant,
+             ..
+         }| fleet.receipt(&tracker, current, instant),
+    ))
 }

@@ -8,16 +8,34 @@ use crate::{paging::Paging, registry::Registry};
 pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<Page<Target>> {
     let environment = registry.environment(environment)?;
     let endpoints = registry.targets.borrow().clone();
-    let in_environment = endpoints.iter().filter(|endpoint| endpoint.service.environment == environment);
-    let Page { items, next } =
-        paging.of(in_environment, |endpoint| format!("{} {}", endpoint.service.name, endpoint.url))?;
-    Ok(Page { items: items.into_iter().map(|endpoint| describe(registry, endpoint)).collect(), next })
+    let in_environment = endpoints
+        .iter()
+        .filter(|endpoint| endpoint.service.environment == environment);
+    let Page { items, next } = paging.of(in_environment, |endpoint| {
+        format!("{} {}", endpoint.service.name, endpoint.url)
+    })?;
+    Ok(Page {
+        items: items
+            .into_iter()
+            .map(|endpoint| describe(registry, endpoint))
+            .collect(),
+        next,
+    })
 }
 
 pub fn describe(registry: &Registry, endpoint: &ScrapeTarget) -> Target {
-    let ScrapeTarget { id, service: ServiceId { environment, name }, url, interval, credentials } = endpoint;
-    let scraped = registry.find(environment, name).and_then(|service| service.watch.target(id));
-    let (health, unreadable_lines) = scraped.unwrap_or_else(|| (endpoint.initial_health(), Vec::new()));
+    let ScrapeTarget {
+        id,
+        service: ServiceId { environment, name },
+        url,
+        interval,
+        credentials,
+    } = endpoint;
+    let scraped = registry
+        .find(environment, name)
+        .and_then(|service| service.watch.target(id));
+    let (health, unreadable_lines) =
+        scraped.unwrap_or_else(|| (endpoint.initial_health(), Vec::new()));
     Target {
         id: id.clone(),
         environment: environment.clone(),

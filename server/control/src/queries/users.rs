@@ -16,7 +16,10 @@ use crate::{auth::Caller, paging::Paging, registry::Registry};
 pub fn find(registry: &Registry, name: &str) -> Result<Account> {
     let users = &registry.directory().users;
     let unknown = || Error::unknown("user", name, "Fusebox", users.keys().map(Name::as_str));
-    users.get(name.to_ascii_lowercase().as_str()).cloned().ok_or_else(unknown)
+    users
+        .get(name.to_ascii_lowercase().as_str())
+        .cloned()
+        .ok_or_else(unknown)
 }
 
 pub fn list(registry: &Registry, paging: &Paging) -> Result<Page<User>> {
@@ -30,6 +33,16 @@ pub fn describe_session(registry: &Registry, caller: Caller, is_demo: bool) -> S
     let has_password = caller.source.kind == SourceKind::User
         && find(registry, &caller.source.id).is_ok_and(|account| account.identity.is_none());
     let can_review = authorize(caller.principal(), Permission::ManageAccess, Scope::Server).is_ok();
-    let access_review = if can_review { registry.directory().review_request() } else { None };
-    Session { source: caller.source, role: caller.role, has_password, demo: is_demo, access_review }
+    let access_review = if can_review {
+        registry.directory().review_request()
+    } else {
+        None
+    };
+    Session {
+        source: caller.source,
+        role: caller.role,
+        has_password,
+        demo: is_demo,
+        access_review,
+    }
 }

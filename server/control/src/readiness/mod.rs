@@ -64,7 +64,9 @@ impl Readiness {
     /// Ends when the first attempt to read the store has, whether or not it succeeded.
     pub async fn first_attempt(&self) {
         let mut start = self.start.subscribe();
-        let _ = start.wait_for(|start| !matches!(start, Start::FirstAttempt)).await;
+        let _ = start
+            .wait_for(|start| !matches!(start, Start::FirstAttempt))
+            .await;
     }
 
     /// Refuses until the store has been read.
@@ -112,7 +114,8 @@ impl Readiness {
         self.is_store_doubted.store(true, SeqCst);
     }
 
-    /// Returns whether a trial write is due. None is due while the probe fails, because it would only hold up other writes.
+    /// Returns whether a trial write is due. None is due while the probe fails, because it would
+    /// only hold up other writes.
     pub fn take_trial_write(&self) -> bool {
         let is_doubted = self.is_store_doubted.swap(false, SeqCst);
         let faults = self.store.lock();

@@ -29,7 +29,11 @@ struct Pool {
 
 impl Pool {
     const fn new(bytes: usize, max_body_bytes: usize) -> Self {
-        Self { shared: Semaphore::const_new(bytes), reserve: Semaphore::const_new(1), max_body_bytes }
+        Self {
+            shared: Semaphore::const_new(bytes),
+            reserve: Semaphore::const_new(1),
+            max_body_bytes,
+        }
     }
 
     /// Waits for room, and returns its size with the permit for it. The semaphores are never

@@ -69,8 +69,12 @@ pub fn count_refusal(registry: &Registry, address: AgentAddress<'_>) {
 
 /// Records that an agent is stopping. It fails if the other replicas might not learn of this.
 pub async fn sign_off(cluster: &Cluster, service: &ServiceHandle, agent: AgentId) -> Result<()> {
-    if !cluster.broadcast_durably(service, FleetEvent::SignedOff(agent)).await {
-        let detail = "This server could not store the sign-off for the other replicas. Send it again.";
+    if !cluster
+        .broadcast_durably(service, FleetEvent::SignedOff(agent))
+        .await
+    {
+        let detail =
+            "This server could not store the sign-off for the other replicas. Send it again.";
         return Err(Error::unavailable("store_unavailable", detail));
     }
     Ok(())
@@ -86,10 +90,21 @@ async fn record_status(
     validate(&mut status).inspect_err(|_| count_refusal(&writer.registry, address))?;
     let (service, agent) = admit(writer, source, address, status.boot.clone()).await?;
     // The agent may have got a revision from another replica before this one has read it.
-    if status.ack.as_ref().is_some_and(|ack| ack.revision.number > service.current().revision.number) {
+    if status
+        .ack
+        .as_ref()
+        .is_some_and(|ack| ack.revision.number > service.current().revision.number)
+    {
         writer.catch_up_briefly().await;
     }
-    writer.cluster.broadcast(&service, FleetEvent::Status { agent, status, is_ack });
+    writer.cluster.broadcast(
+        &service,
+        FleetEvent::Status {
+            agent,
+            status,
+            is_ack,
+        },
+    );
     Ok(())
 }
 
@@ -101,7 +116,10 @@ async fn admit(
     address: AgentAddress<'_>,
     boot: Name,
 ) -> Result<(Arc<ServiceHandle>, AgentId)> {
-    let agent = AgentId { name: parse_name("instance", address.instance)?, boot };
+    let agent = AgentId {
+        name: parse_name("instance", address.instance)?,
+        boot,
+    };
     let service = match writer.registry.find(address.environment, address.service) {
         Some(service) => service,
         None => {
@@ -109,12 +127,18 @@ async fn admit(
                 environment: writer.registry.environment(address.environment)?,
                 name: parse_name("service", address.service)?,
             };
-            writer.run_detached(register(writer.clone(), source.clone(), id)).await??
+            writer
+                .run_detached(register(writer.clone(), source.clone(), id))
+                .await??
         }
     };
     if !has_room_for(&service.fleet.lock(), &agent) {
         let detail = "A service has at most 50,000 agents.";
-        return Err(Error::too_many("too_many_agents", detail, Duration::from_secs(60)));
+        return Err(Error::too_many(
+            "too_many_agents",
+            detail,
+            Duration::from_secs(60),
+        ));
     }
     Ok((service, agent))
 }
@@ -124,10 +148,15 @@ fn has_room_for(fleet: &Fleet, agent: &AgentId) -> bool {
 }
 
 fn parse_name(field: &str, text: &str) -> Result<Name> {
-    text.parse::<Name>().map_err(|why| Error::invalid(field, why.to_string()))
+    text.parse::<Name>()
+        .map_err(|why| Error::invalid(field, why.to_string()))
 }
 
-async fn register(writer: Arc<Writer>, source: Source, id: ServiceId) -> Result<Arc<ServiceHandle>> {
+async fn register(
+    writer: Arc<Writer>,
+    source: Source,
+    id: ServiceId,
+) -> Result<Arc<ServiceHandle>> {
     let _lock = writer.capacity.agent_change_lock.lock().await;
     // Another agent may have registered the service while this one waited for the lock.
     if let Some(service) = writer.registry.find(&id.environment, &id.name) {

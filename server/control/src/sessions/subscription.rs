@@ -78,14 +78,22 @@ pub async fn subscribe(
     let permit = writer.capacity.agent_streams.try_acquire(1)?;
     let (service, agent) = admit(writer, source, address, boot).await?;
     // An unknown revision is a conflict only if this server is up to date.
-    let is_unknown = resume.running.is_some_and(|running| !service.current().known_revisions.has(running));
+    let is_unknown = resume
+        .running
+        .is_some_and(|running| !service.current().known_revisions.has(running));
     if is_unknown && !writer.catch_up_briefly().await {
         let detail = "This server does not know the agent's revision, and cannot read the store to see whether it is behind.";
         return Err(Error::unavailable("store_unavailable", detail));
     }
     service.fleet.lock().stream_opened(&agent, Instant::now());
     let revision = service.current().revision.number;
-    writer.cluster.broadcast(&service, FleetEvent::Connected { agent: agent.clone(), revision });
+    writer.cluster.broadcast(
+        &service,
+        FleetEvent::Connected {
+            agent: agent.clone(),
+            revision,
+        },
+    );
     let mut published = service.published.subscribe();
     published.mark_changed();
     Ok(Subscription {
@@ -108,10 +116,9 @@ impl Subscription {
     /// service.
     pub fn into_updates(self) -> impl Stream<Item = Update> {
         // An async closure would keep a second copy of the subscription in its future.
-        stream::unfold(
-            self,
-            |mut subscription| async move { Some((subscription.next().await?, subscription)) },
-        )
+        stream::unfold(self, |mut subscription| async move {
+            Some((subscription.next().await?, subscription))
+        })
     }
 
     async fn next(&mut self) -> Option<Update> {
@@ -131,16 +138,35 @@ impl Subscription {
         let newest = RevisionHash::of(&current.revision.id);
         let is_lost = |revision| !current.known_revisions.has(revision);
         if self.resume.running.is_some_and(is_lost) {
-            let previous_is_lost = self.resume.last_conflict.replace(newest).is_some_and(is_lost);
-            return Some(Update::Conflict { current, previous_is_lost });
+            let previous_is_lost = self
+                .resume
+                .last_conflict
+                .replace(newest)
+                .is_some_and(is_lost);
+            return Some(Update::Conflict {
+                current,
+                previous_is_lost,
+            });
         }
-        self.resume = Resume { running: Some(newest), last_conflict: None };
-        Some(Update::Snapshot { is_canary: current.is_canary(&self.agent.name), current })
+        self.resume = Resume {
+            running: Some(newest),
+            last_conflict: None,
+        };
+        Some(Update::Snapshot {
+            is_canary: current.is_canary(&self.agent.name),
+            current,
+        })
     }
 
     fn heartbeat(&self) -> Update {
         let streams = self.writer.capacity.agent_streams.in_use();
-        let ms_for_all = |rate: usize| if streams < LARGE_FLEET { 0 } else { (streams / rate) as u64 };
+        let ms_for_all = |rate: usize| {
+            if streams < LARGE_FLEET {
+                0
+            } else {
+                (streams / rate) as u64
+            }
+        };
         Update::Heartbeat(Heartbeat {
             ack_after_ms: ms_for_all(SNAPSHOTS_PER_MS),
             ack_within_ms: ms_for_all(ACKS_PER_MS),
@@ -155,7 +181,9 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         let was_last = self.service.fleet.lock().stream_closed(&self.agent);
         if was_last {
-            self.writer.cluster.broadcast(&self.service, FleetEvent::Disconnected(self.agent.clone()));
+            self.writer
+                .cluster
+                .broadcast(&self.service, FleetEvent::Disconnected(self.agent.clone()));
         }
     }
 }

@@ -23,6 +23,10 @@ pub struct Telemetry {
 
 impl Telemetry {
     pub fn new(store: &Store) -> Self {
-        Self { history: History::beside(store), saved_at: AtomicI64::default(), aggregated: Notify::new() }
+        Self {
+            history: History::beside(store),
+            saved_at: AtomicI64::default(),
+            aggregated: Notify::new(),
+        }
     }
 }

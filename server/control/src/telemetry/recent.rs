@@ -31,10 +31,17 @@ pub struct Recent {
 }
 
 pub async fn read(telemetry: &Telemetry, service: &Arc<ServiceHandle>) -> Recent {
-    read_all(telemetry, vec![service.clone()]).await.into_values().next().unwrap_or_default()
+    read_all(telemetry, vec![service.clone()])
+        .await
+        .into_values()
+        .next()
+        .unwrap_or_default()
 }
 
-pub async fn read_all(telemetry: &Telemetry, services: Vec<Arc<ServiceHandle>>) -> BTreeMap<Name, Recent> {
+pub async fn read_all(
+    telemetry: &Telemetry,
+    services: Vec<Arc<ServiceHandle>>,
+) -> BTreeMap<Name, Recent> {
     let deadline = Instant::now() + READ_TIMEOUT;
     let mut summaries = BTreeMap::new();
     for service in services {
@@ -58,22 +65,38 @@ pub async fn read_all(telemetry: &Telemetry, services: Vec<Arc<ServiceHandle>>) 
 
 fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
     let start = now().0 - WINDOW;
-    let WindowTotals { figures, instance_ms, .. } = WindowTotals::of(rows, start..i64::MAX, |_| true);
+    let WindowTotals {
+        figures,
+        instance_ms,
+        ..
+    } = WindowTotals::of(rows, start..i64::MAX, |_| true);
     let mut dependencies = BTreeMap::new();
     for (name, cells) in &figures.calls {
-        let attempts = cells.get(Counter::Attempts).or(cells.get(Counter::Calls)).unwrap_or(0);
+        let attempts = cells
+            .get(Counter::Attempts)
+            .or(cells.get(Counter::Calls))
+            .unwrap_or(0);
         if let Some(flow) = flow(cells, attempts, instance_ms as f64) {
             dependencies.insert(name.clone(), flow);
         }
     }
     let observed = Observed {
         instances: service.view(|view| view.live_members().count() as u32),
-        requests: flow(&figures.requests, served(&figures.requests), instance_ms as f64),
+        requests: flow(
+            &figures.requests,
+            served(&figures.requests),
+            instance_ms as f64,
+        ),
         dependencies,
     };
     let baseline_start = start.max(service.current().issued_at.0 + STEP);
-    let baseline = WindowTotals::of(rows, baseline_start..i64::MAX, |reporter| reporter == Reporter::Agent);
-    Recent { observed, baseline: baseline.figures }
+    let baseline = WindowTotals::of(rows, baseline_start..i64::MAX, |reporter| {
+        reporter == Reporter::Agent
+    });
+    Recent {
+        observed,
+        baseline: baseline.figures,
+    }
 }
 
 /// The rate and latency of `count` requests, or `None` if there were none. `instance_ms` is the
@@ -82,9 +105,16 @@ fn flow(cells: &MetricValues, count: u64, instance_ms: f64) -> Option<Flow> {
     if count == 0 || instance_ms <= 0.0 {
         return None;
     }
-    let buckets = BOUNDS.into_iter().zip(cells.latency().iter().copied()).filter(|(_, count)| *count > 0);
+    let buckets = BOUNDS
+        .into_iter()
+        .zip(cells.latency().iter().copied())
+        .filter(|(_, count)| *count > 0);
     let per_instance = 1000.0 * count as f64 / instance_ms;
-    let mut flow = Flow { per_instance, mean_ms: 0.0, buckets: buckets.collect() };
+    let mut flow = Flow {
+        per_instance,
+        mean_ms: 0.0,
+        buckets: buckets.collect(),
+    };
     flow.mean_ms = cells.or_zero(Figure::LatencySumMs) as f64 / flow.sample_count().max(1) as f64;
     Some(flow)
 }

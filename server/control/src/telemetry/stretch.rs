@@ -10,7 +10,11 @@ use fusebox_telemetry::{Part, row::Row, stretch::WindowTotals};
 use super::Telemetry;
 
 /// Reads the rows of the service's own requests, and of its calls to dependencies.
-pub async fn rows(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> store::Result<Vec<Row>> {
+pub async fn rows(
+    telemetry: &Telemetry,
+    id: &ServiceId,
+    range: Range<i64>,
+) -> store::Result<Vec<Row>> {
     let db = &mut *telemetry.history.snapshot().await?;
     let mut rows = history::rows(db, id, Part::Own, range.clone()).await?;
     rows.extend(history::rows(db, id, Part::Dependencies, range).await?);
@@ -18,9 +22,17 @@ pub async fn rows(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> s
 }
 
 /// Adds up the service's traffic over `range`.
-pub async fn read(telemetry: &Telemetry, id: &ServiceId, range: Range<i64>) -> store::Result<WindowTotals> {
+pub async fn read(
+    telemetry: &Telemetry,
+    id: &ServiceId,
+    range: Range<i64>,
+) -> store::Result<WindowTotals> {
     if range.is_empty() {
         return Ok(WindowTotals::default());
     }
-    Ok(WindowTotals::of(&rows(telemetry, id, range.clone()).await?, range, |_| true))
+    Ok(WindowTotals::of(
+        &rows(telemetry, id, range.clone()).await?,
+        range,
+        |_| true,
+    ))
 }

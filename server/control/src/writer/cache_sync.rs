@@ -1,8 +1,9 @@
 //! Keeps the registry equal to a store that others change too.
 //!
-//! Another replica may commit a change, the answer to one of this server's commits may be lost, or a person may put back
-//! an older copy of the database. The store keeps a log of changes. This module compares the registry's position in that
-//! log with the store's, and reads again whatever the missed changes touched.
+//! Another replica may commit a change, the answer to one of this server's commits may be lost, or
+//! a person may put back an older copy of the database. The store keeps a log of changes. This
+//! module compares the registry's position in that log with the store's, and reads again whatever
+//! the missed changes touched.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -27,7 +28,8 @@ use super::{Writer, recovery, side_file};
 
 /// A request waits this long for a slow store, and is then answered from the registry as it is.
 const REQUEST_POLL_TIMEOUT: Duration = Duration::from_millis(500);
-// A poll runs to its end whoever waits for it, so each of its steps needs its own limit against a dead connection.
+// A poll runs to its end whoever waits for it, so each of its steps needs its own limit against a
+// dead connection.
 /// The limit for a statement that reads next to nothing.
 const SMALL_READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// The limit for reading the services that some changes have touched.
@@ -72,9 +74,16 @@ impl CacheSync {
 }
 
 impl Update {
-    pub async fn read(writer: &Writer, db: &mut Connection, touched: &Invalidations) -> Result<Self> {
+    pub async fn read(
+        writer: &Writer,
+        db: &mut Connection,
+        touched: &Invalidations,
+    ) -> Result<Self> {
         let is_full_reload = touched.everything;
-        let mut update = Self { is_full_reload, ..Self::default() };
+        let mut update = Self {
+            is_full_reload,
+            ..Self::default()
+        };
         if is_full_reload || touched.access {
             update.directory = Some(store::access::directory(db).await?);
         }
@@ -99,7 +108,8 @@ impl Update {
         Ok(update)
     }
 
-    /// Updates the registry. `publish_own` publishes the services that this server has itself just changed.
+    /// Updates the registry. `publish_own` publishes the services that this server has itself just
+    /// changed.
     pub fn apply(self, writer: &Writer, mark: LogPosition, publish_own: impl FnOnce()) {
         if let Some(directory) = self.directory {
             side_file::save(&writer.store.place, &directory, mark.generation);
@@ -124,7 +134,8 @@ impl Update {
 }
 
 impl Writer {
-    /// Fills the registry for the first time, and finds out whether the database was restored while no server ran.
+    /// Fills the registry for the first time, and finds out whether the database was restored while
+    /// no server ran.
     pub async fn load(&self) -> Result<()> {
         let identity = store::identity::of(&self.store).await?;
         let mut transaction = self.store.begin().await?;
@@ -148,10 +159,17 @@ impl Writer {
                 conflicts::set_recovery_baseline_at_start(&mut transaction).await?;
             }
         }
-        // The services are read after the commit, so that a replica which starts holds up nobody's writes. The
-        // registry has no position yet, so the poll reads everything.
-        changes::add(&mut transaction, &mark, &Invalidations { access: is_copy, ..Invalidations::default() })
-            .await?;
+        // The services are read after the commit, so that a replica which starts holds up nobody's
+        // writes. The registry has no position yet, so the poll reads everything.
+        changes::add(
+            &mut transaction,
+            &mark,
+            &Invalidations {
+                access: is_copy,
+                ..Invalidations::default()
+            },
+        )
+        .await?;
         transaction.commit().await?;
         self.poll().await
     }
@@ -171,8 +189,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Begins a transaction that blocks every other replica's writes, with the registry equal to the store.
-    /// The caller must hold the write lock.
+    /// Begins a transaction that blocks every other replica's writes, with the registry equal to
+    /// the store. The caller must hold the write lock.
     pub async fn begin_in_sync(&self) -> Result<(Transaction, LogPosition)> {
         loop {
             let mut transaction = self.store.begin().await?;
@@ -180,7 +198,8 @@ impl Writer {
             match self.sync.changes_since(&mut transaction).await? {
                 ChangesSince::None => return Ok((transaction, mark)),
                 ChangesSince::Some(_, touched) if touched.everything => {
-                    // Reading every service takes long, so the other replicas' writes are not held back meanwhile.
+                    // Reading every service takes long, so the other replicas' writes are not held
+                    // back meanwhile.
                     drop(transaction);
                     self.apply_missed_changes().await?;
                 }
@@ -199,19 +218,28 @@ impl Writer {
         last: LogPosition,
         touched: &Invalidations,
     ) -> Result<()> {
-        let limit = if touched.everything { RELOAD_TIMEOUT } else { UPDATE_TIMEOUT };
-        store::within(limit, Update::read(self, db, touched)).await?.apply(self, last, || ());
+        let limit = if touched.everything {
+            RELOAD_TIMEOUT
+        } else {
+            UPDATE_TIMEOUT
+        };
+        store::within(limit, Update::read(self, db, touched))
+            .await?
+            .apply(self, last, || ());
         Ok(())
     }
 
-    /// Applies the changes that the registry has missed. Returns false if the store has gone backwards instead.
-    /// The caller must hold the write lock.
+    /// Applies the changes that the registry has missed. Returns false if the store has gone
+    /// backwards instead. The caller must hold the write lock.
     async fn apply_missed_changes(&self) -> Result<bool> {
         // The snapshot only reads, so it is dropped without waiting for the store to end it.
-        let mut snapshot = store::within(SMALL_READ_TIMEOUT, self.store.priority_snapshot()).await?;
+        let mut snapshot =
+            store::within(SMALL_READ_TIMEOUT, self.store.priority_snapshot()).await?;
         match self.sync.changes_since(&mut snapshot).await? {
             ChangesSince::None => {}
-            ChangesSince::Some(last, touched) => self.apply_changes(&mut snapshot, last, &touched).await?,
+            ChangesSince::Some(last, touched) => {
+                self.apply_changes(&mut snapshot, last, &touched).await?
+            }
             ChangesSince::Backwards => return Ok(false),
         }
         Ok(true)
@@ -219,7 +247,9 @@ impl Writer {
 
     async fn poll(&self) -> Result<()> {
         if matches!(
-            self.sync.changes_since(&mut *self.store.priority_connection().await?).await?,
+            self.sync
+                .changes_since(&mut *self.store.priority_connection().await?)
+                .await?,
             ChangesSince::None
         ) {
             return Ok(());
@@ -231,10 +261,11 @@ impl Writer {
         Ok(())
     }
 
-    /// Returns when the registry has every change that was committed before the call. Concurrent callers share one poll.
+    /// Returns when the registry has every change that was committed before the call. Concurrent
+    /// callers share one poll.
     ///
-    /// The poll goes on if its caller stops waiting. Otherwise a poll that takes longer than any caller waits would
-    /// start again and again, and the registry would never catch up.
+    /// The poll goes on if its caller stops waiting. Otherwise a poll that takes longer than any
+    /// caller waits would start again and again, and the registry would never catch up.
     pub async fn catch_up(self: &Arc<Self>) -> Result<()> {
         let asked = Instant::now();
         let mut polled_at = self.sync.polled_at.clone().lock_owned().await;
@@ -252,13 +283,15 @@ impl Writer {
         polling.await.map_err(std::io::Error::other)?
     }
 
-    /// Like [`Self::catch_up`], but does not wait for a store that is down or slow. Returns whether it has caught up.
+    /// Like [`Self::catch_up`], but does not wait for a store that is down or slow. Returns whether
+    /// it has caught up.
     pub async fn catch_up_briefly(self: &Arc<Self>) -> bool {
         let shared = self.clone();
         // A poll may take the write lock, so it runs on the runtime for writes.
         let catching_up = || {
-            self.capacity
-                .spawn_write(async move { store::within(REQUEST_POLL_TIMEOUT, shared.catch_up()).await })
+            self.capacity.spawn_write(async move {
+                store::within(REQUEST_POLL_TIMEOUT, shared.catch_up()).await
+            })
         };
         self.readiness.is_store_available() && matches!(catching_up().await, Ok(Ok(())))
     }

@@ -1,11 +1,12 @@
 //! One change to the store and the registry.
 //!
-//! A change's rows, audit entries, notices and idempotency record are written in one transaction, and the registry is
-//! updated after the commit. A change that is dropped before [`Change::commit`] has done nothing.
+//! A change's rows, audit entries, notices and idempotency record are written in one transaction,
+//! and the registry is updated after the commit. A change that is dropped before [`Change::commit`]
+//! has done nothing.
 //!
-//! Only one change at a time holds the write lock. Each begins by bringing the registry up to date, so it may decide
-//! from the registry alone. A kill switch waits for whichever change holds the lock, so a change must be short. Slow
-//! work, such as lint, belongs before it.
+//! Only one change at a time holds the write lock. Each begins by bringing the registry up to date,
+//! so it may decide from the registry alone. A kill switch waits for whichever change holds the
+//! lock, so a change must be short. Slow work, such as lint, belongs before it.
 
 use std::{
     collections::BTreeMap,
@@ -61,7 +62,8 @@ pub struct Change {
 
 enum WriteLock {
     Held(OwnedMutexGuard<()>),
-    /// A draft takes the lock only to commit. This holds every service as it was when the draft began.
+    /// A draft takes the lock only to commit. This holds every service as it was when the draft
+    /// began.
     NotYet(BTreeMap<ServiceId, Arc<ServiceRevision>>),
 }
 
@@ -74,14 +76,21 @@ struct Staged {
 
 impl Staged {
     fn is_untouched_since(&self, earlier: &BTreeMap<ServiceId, Arc<ServiceRevision>>) -> bool {
-        earlier.get(&self.service.id).is_some_and(|earlier| Arc::ptr_eq(earlier, &self.service.current()))
+        earlier
+            .get(&self.service.id)
+            .is_some_and(|earlier| Arc::ptr_eq(earlier, &self.service.current()))
     }
 }
 
 async fn wait_for(lock: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
-    timeout(LOCK_TIMEOUT, lock.clone().lock_owned()).await.map_err(|_| {
-        Error::unavailable("store_busy", "Nothing was saved, because the store is busy or slow. Try again.")
-    })
+    timeout(LOCK_TIMEOUT, lock.clone().lock_owned())
+        .await
+        .map_err(|_| {
+            Error::unavailable(
+                "store_busy",
+                "Nothing was saved, because the store is busy or slow. Try again.",
+            )
+        })
 }
 
 /// Takes the write lock, and begins a transaction with the registry equal to the store.
@@ -90,7 +99,8 @@ async fn lock_and_begin(
     reservation: Option<&IdempotencyLock>,
 ) -> Result<(OwnedMutexGuard<()>, Transaction, LogPosition)> {
     let lock = wait_for(&writer.write_lock).await?;
-    // The health check only reads a store that seems well, so a failed write has to be reported here.
+    // The health check only reads a store that seems well, so a failed write has to be reported
+    // here.
     let report_failure = |error: &store::Error| writer.readiness.store_failed(error);
     let (mut transaction, mark) = writer.begin_in_sync().await.inspect_err(report_failure)?;
     if let Some(reservation) = reservation.filter(|_| writer.cluster.is_shared) {
@@ -106,7 +116,14 @@ impl Change {
         reservation: Option<Arc<IdempotencyLock>>,
     ) -> Result<Self> {
         let (lock, transaction, mark) = lock_and_begin(writer, reservation.as_deref()).await?;
-        Ok(Self::new(writer, source, reservation, WriteLock::Held(lock), transaction, mark))
+        Ok(Self::new(
+            writer,
+            source,
+            reservation,
+            WriteLock::Held(lock),
+            transaction,
+            mark,
+        ))
     }
 
     fn new(
@@ -136,8 +153,9 @@ impl Change {
 
     /// Begins a change that may touch many services.
     ///
-    /// Its writes to services are all sent at the commit, so [`Self::db`] does not show them before that. Such changes
-    /// queue among themselves first, so that a kill switch never has more than one of them before it.
+    /// Its writes to services are all sent at the commit, so [`Self::db`] does not show them before
+    /// that. Such changes queue among themselves first, so that a kill switch never has more than
+    /// one of them before it.
     pub async fn begin_large(
         writer: &Arc<Writer>,
         source: Source,
@@ -149,11 +167,12 @@ impl Change {
         Ok(change)
     }
 
-    /// Begins a large change that is worked out before it takes the write lock, so that a kill switch waits only
-    /// for its statements.
+    /// Begins a large change that is worked out before it takes the write lock, so that a kill
+    /// switch waits only for its statements.
     ///
-    /// It may change only services that exist, and [`Self::db`] may only read. If another change touches one of its
-    /// services meanwhile, its commit saves nothing and fails with the code [`OVERTAKEN`].
+    /// It may change only services that exist, and [`Self::db`] may only read. If another change
+    /// touches one of its services meanwhile, its commit saves nothing and fails with the code
+    /// [`OVERTAKEN`].
     pub async fn draft(
         writer: &Arc<Writer>,
         source: Source,
@@ -161,8 +180,12 @@ impl Change {
     ) -> Result<Self> {
         let large_change_lock = wait_for(&writer.capacity.large_change_lock).await?;
         writer.catch_up().await?;
-        let services =
-            writer.registry.all().iter().map(|service| (service.id.clone(), service.current())).collect();
+        let services = writer
+            .registry
+            .all()
+            .iter()
+            .map(|service| (service.id.clone(), service.current()))
+            .collect();
         let snapshot = writer.store.priority_snapshot().await?;
         let mut change = Self::new(
             writer,
@@ -200,11 +223,13 @@ impl Change {
 
     /// Returns a service as this change has left it so far.
     pub fn current(&self, service: &ServiceHandle) -> Arc<ServiceRevision> {
-        self.services.get(&service.id).map_or_else(|| service.current(), |staged| staged.next.clone())
+        self.services
+            .get(&service.id)
+            .map_or_else(|| service.current(), |staged| staged.next.clone())
     }
 
-    /// Collects writes of policy versions, their statuses and bulk changes. They are sent with the next [`Self::revise`] or
-    /// [`Self::update_without_revision`], or else at the commit.
+    /// Collects writes of policy versions, their statuses and bulk changes. They are sent with the
+    /// next [`Self::revise`] or [`Self::update_without_revision`], or else at the commit.
     pub fn writes(&mut self) -> &mut Writes {
         &mut self.writes
     }
@@ -245,7 +270,8 @@ impl Change {
         Ok(receipt)
     }
 
-    /// Changes something that agents are not told, such as an override being overdue. The revision stays the same.
+    /// Changes something that agents are not told, such as an override being overdue. The revision
+    /// stays the same.
     pub async fn update_without_revision(
         &mut self,
         service: &Arc<ServiceHandle>,
@@ -263,10 +289,20 @@ impl Change {
         let current = self.current(service);
         let next = Arc::new(next);
         self.writes.edit(current, next.clone())?;
-        let mut trackers =
-            self.services.remove(&service.id).map(|staged| staged.trackers).unwrap_or_default();
+        let mut trackers = self
+            .services
+            .remove(&service.id)
+            .map(|staged| staged.trackers)
+            .unwrap_or_default();
         trackers.extend(tracker);
-        self.services.insert(service.id.clone(), Staged { service: service.clone(), next, trackers });
+        self.services.insert(
+            service.id.clone(),
+            Staged {
+                service: service.clone(),
+                next,
+                trackers,
+            },
+        );
         if self.large_change_lock.is_none() {
             self.writes.take()?.send(&mut self.transaction).await?;
         }
@@ -275,19 +311,26 @@ impl Change {
 
     /// Commits, and keeps `answer` for a repeat of the request's `Idempotency-Key`.
     pub async fn commit<T: Serialize>(self, answer: T) -> Result<T> {
-        let sealed = self.reservation.as_ref().map(|reservation| reservation.seal(&answer)).transpose()?;
+        let sealed = self
+            .reservation
+            .as_ref()
+            .map(|reservation| reservation.seal(&answer))
+            .transpose()?;
         self.commit_keeping(sealed).await?;
         Ok(answer)
     }
 
     /// Commits. With no `answer`, the request's `Idempotency-Key` can be used again.
     pub async fn commit_keeping(mut self, answer: Option<StoredResponse>) -> Result<()> {
-        let statements = self.writes.take_with_audit(self.now, &self.source, &self.audit_events)?;
-        self.notices.extend(fusebox_domain::notifications::for_audit_events(
-            &self.audit_events,
-            &self.source,
-            self.now,
-        ));
+        let statements = self
+            .writes
+            .take_with_audit(self.now, &self.source, &self.audit_events)?;
+        self.notices
+            .extend(fusebox_domain::notifications::for_audit_events(
+                &self.audit_events,
+                &self.source,
+                self.now,
+            ));
         let lock = match self.lock {
             WriteLock::Held(lock) => lock,
             WriteLock::NotYet(at_start) => {
@@ -296,8 +339,15 @@ impl Change {
                     lock_and_begin(&self.writer, self.reservation.as_deref()).await?;
                 self.transaction = transaction;
                 self.mark = mark;
-                if !self.services.values().all(|staged| staged.is_untouched_since(&at_start)) {
-                    return Err(Error::conflict(OVERTAKEN, "Another change came first. Try again."));
+                if !self
+                    .services
+                    .values()
+                    .all(|staged| staged.is_untouched_since(&at_start))
+                {
+                    return Err(Error::conflict(
+                        OVERTAKEN,
+                        "Another change came first. Try again.",
+                    ));
                 }
                 lock
             }
@@ -326,7 +376,9 @@ impl Change {
 
         update.apply(writer, self.mark, || {
             for staged in self.services.into_values() {
-                writer.registry.publish(staged.service, staged.next, staged.trackers);
+                writer
+                    .registry
+                    .publish(staged.service, staged.next, staged.trackers);
             }
         });
         drop(lock);

@@ -1,8 +1,8 @@
 //! Makes a write safe to repeat under the same `Idempotency-Key`.
 //!
-//! A key is reserved before the effect, and the answer is stored in the effect's own transaction. A refusal is not stored, so
-//! the same key may be tried again. Answers can hold a new token, so they are encrypted with the caller's credential, of
-//! which the store has only a hash.
+//! A key is reserved before the effect, and the answer is stored in the effect's own transaction. A
+//! refusal is not stored, so the same key may be tried again. Answers can hold a new token, so they
+//! are encrypted with the caller's credential, of which the store has only a hash.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -30,22 +30,36 @@ pub struct IdempotencyLock {
 }
 
 fn in_flight() -> Error {
-    Error::conflict("in_flight", "A request with this Idempotency-Key is still running.")
+    Error::conflict(
+        "in_flight",
+        "A request with this Idempotency-Key is still running.",
+    )
 }
 
 impl IdempotencyLocks {
-    pub fn reserve(&self, credential: &[u8], key: &[u8], request: [u8; 32]) -> Result<IdempotencyLock> {
+    pub fn reserve(
+        &self,
+        credential: &[u8],
+        key: &[u8],
+        request: [u8; 32],
+    ) -> Result<IdempotencyLock> {
         let key_hash = hex::encode(secret::digest(&[b"key", credential, key]));
         if !self.0.lock().insert(key_hash.clone()) {
             return Err(in_flight());
         }
         let cipher = ChaCha20Poly1305::new(&secret::digest(&[b"answer", credential, key]).into());
-        Ok(IdempotencyLock { all_keys: self.clone(), key_hash, request_hash: hex::encode(request), cipher })
+        Ok(IdempotencyLock {
+            all_keys: self.clone(),
+            key_hash,
+            request_hash: hex::encode(request),
+            cipher,
+        })
     }
 }
 
 impl IdempotencyLock {
-    /// Refuses if the same key has meanwhile taken effect on another replica. The next try gets its answer.
+    /// Refuses if the same key has meanwhile taken effect on another replica. The next try gets its
+    /// answer.
     pub async fn still_holds(&self, db: &mut Connection) -> Result<()> {
         if store::answers::find(db, &self.key_hash).await?.is_some() {
             return Err(in_flight());
@@ -57,18 +71,30 @@ impl IdempotencyLock {
     pub fn seal(&self, answer: &impl Serialize) -> Result<StoredResponse> {
         let nonce = Nonce::generate();
         let plain = serde_json::to_vec(answer).map_err(Error::internal)?;
-        let encrypted = self.cipher.encrypt(&nonce, &plain[..]).map_err(Error::internal)?;
+        let encrypted = self
+            .cipher
+            .encrypt(&nonce, &plain[..])
+            .map_err(Error::internal)?;
         let sealed = hex::encode([&nonce[..], &encrypted].concat());
-        Ok(StoredResponse { request_hash: self.request_hash.clone(), sealed })
+        Ok(StoredResponse {
+            request_hash: self.request_hash.clone(),
+            sealed,
+        })
     }
 
-    pub async fn keep(&self, db: &mut Connection, answer: &StoredResponse, now: Time) -> Result<()> {
+    pub async fn keep(
+        &self,
+        db: &mut Connection,
+        answer: &StoredResponse,
+        now: Time,
+    ) -> Result<()> {
         Ok(store::answers::add(db, &self.key_hash, answer, now).await?)
     }
 
     /// Returns the answer to the same request, if an earlier try has already taken effect.
     pub async fn stored_answer(&self, store: &store::Store) -> Result<Option<Vec<u8>>> {
-        let stored = store::answers::find(&mut *store.priority_connection().await?, &self.key_hash).await?;
+        let stored =
+            store::answers::find(&mut *store.priority_connection().await?, &self.key_hash).await?;
         stored.map(|answer| self.decrypt(&answer)).transpose()
     }
 
@@ -78,9 +104,12 @@ impl IdempotencyLock {
             return Err(Error::new(ErrorKind::Invalid, "key_reused", detail));
         }
         let sealed = hex::decode(&kept.sealed).map_err(Error::internal)?;
-        let (nonce, encrypted) =
-            sealed.split_first_chunk::<12>().ok_or_else(|| Error::internal("a short answer"))?;
-        self.cipher.decrypt(nonce.into(), encrypted).map_err(Error::internal)
+        let (nonce, encrypted) = sealed
+            .split_first_chunk::<12>()
+            .ok_or_else(|| Error::internal("a short answer"))?;
+        self.cipher
+            .decrypt(nonce.into(), encrypted)
+            .map_err(Error::internal)
     }
 }
 

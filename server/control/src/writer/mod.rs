@@ -1,7 +1,8 @@
 //! The only way to change what is stored.
 //!
-//! A [`Change`] holds the write lock, writes everything in one transaction, and updates the registry after its commit.
-//! The writer also follows what other replicas commit, so the registry always shows a state that the store has had.
+//! A [`Change`] holds the write lock, writes everything in one transaction, and updates the
+//! registry after its commit. The writer also follows what other replicas commit, so the registry
+//! always shows a state that the store has had.
 
 mod cache_sync;
 pub mod change;
@@ -65,7 +66,8 @@ impl Writer {
         self.sync.generation()
     }
 
-    /// Takes the write lock, for a small write that the registry does not show and so needs no [`Change`].
+    /// Takes the write lock, for a small write that the registry does not show and so needs no
+    /// [`Change`].
     pub async fn lock(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.write_lock.lock().await
     }
@@ -75,7 +77,8 @@ impl Writer {
         Change::begin(self, source, None).await
     }
 
-    /// Runs `work` to its end whether or not anyone still waits, so that a commit always reaches the registry.
+    /// Runs `work` to its end whether or not anyone still waits, so that a commit always reaches
+    /// the registry.
     pub async fn run_detached<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
@@ -88,7 +91,11 @@ impl Writer {
         limit: Duration,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
-        let task = self.capacity.spawn_write(self.tasks.track_future(timeout(limit, work)));
-        task.await.map_err(Error::internal)?.map_err(|_| Error::unconfirmed())
+        let task = self
+            .capacity
+            .spawn_write(self.tasks.track_future(timeout(limit, work)));
+        task.await
+            .map_err(Error::internal)?
+            .map_err(|_| Error::unconfirmed())
     }
 }

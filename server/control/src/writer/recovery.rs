@@ -1,9 +1,10 @@
 //! Keeps access from coming back when the store goes backwards.
 //!
-//! An older copy of the store still has the tokens that were revoked since, the users who were disabled or demoted, old
-//! passwords, and sessions that have ended. If a newer [`Directory`] is at hand, those changes are made again. It comes
-//! from the store that a restore replaces, from a running server's memory, or from the file that [`super::side_file`]
-//! keeps. Whatever no newer directory vouches for keeps its access, and awaits an admin's review.
+//! An older copy of the store still has the tokens that were revoked since, the users who were
+//! disabled or demoted, old passwords, and sessions that have ended. If a newer [`Directory`] is at
+//! hand, those changes are made again. It comes from the store that a restore replaces, from a
+//! running server's memory, or from the file that [`super::side_file`] keeps. Whatever no newer
+//! directory vouches for keeps its access, and awaits an admin's review.
 
 use fusebox_api::{Action, Token, User};
 use fusebox_domain::{
@@ -18,8 +19,9 @@ use super::change::Change;
 
 const REASON: &str = "The database went back to a time before this was done";
 
-/// Withdraws in the store what `newer` shows to have been withdrawn, and gives the names of those affected. It never
-/// widens access. With an empty `newer`, every session ends, and every user and token awaits review.
+/// Withdraws in the store what `newer` shows to have been withdrawn, and gives the names of those
+/// affected. It never widens access. With an empty `newer`, every session ends, and every user and
+/// token awaits review.
 pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -> Result<Names> {
     let older = store::access::directory(db).await?;
     let mut unreviewed = older.unreviewed.clone();
@@ -32,8 +34,16 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
         let known = newer.tokens.get(hash);
         if let Some(revoked_at) = known.and_then(|known| known.revoked_at) {
             store::access::revoke_token(db, &token.id, revoked_at).await?;
-            let revoked = Token { revoked_at: Some(revoked_at), ..token.clone() };
-            audit(db, AuditEvent::new(Action::RevokeToken, token, revoked).on(&token.name), now).await?;
+            let revoked = Token {
+                revoked_at: Some(revoked_at),
+                ..token.clone()
+            };
+            audit(
+                db,
+                AuditEvent::new(Action::RevokeToken, token, revoked).on(&token.name),
+                now,
+            )
+            .await?;
             withdrawn.tokens.push(token.name.to_string());
         } else if known.is_none_or(|known| newer.unreviewed.tokens.contains(&known.id)) {
             unreviewed.tokens.insert(token.id.clone());
@@ -51,7 +61,9 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
             // That store had gone backwards too, so its password may be the older one.
             narrowed.password_hash.clone_from(&account.password_hash);
         }
-        if narrowed == *account || store::reviews::has_user_change_after(db, name, newer.as_of).await? {
+        if narrowed == *account
+            || store::reviews::has_user_change_after(db, name, newer.as_of).await?
+        {
             continue;
         }
         store::access::save_account(db, &narrowed).await?;
@@ -75,25 +87,44 @@ pub async fn withdraw_again(db: &mut Connection, newer: &Directory, now: Time) -
     Ok(withdrawn)
 }
 
-/// Returns the account with the lower of its two roles and its newer password. It is disabled if either version is.
+/// Returns the account with the lower of its two roles and its newer password. It is disabled if
+/// either version is.
 fn narrower(older: &Account, newer: &Account) -> Account {
     // A role that this release does not know has no rights, and sorts lowest.
     let is_demoted = newer.user.role.known() < older.user.role.known();
-    let role = if is_demoted { &newer.user.role } else { &older.user.role };
+    let role = if is_demoted {
+        &newer.user.role
+    } else {
+        &older.user.role
+    };
     let disabled = older.user.disabled || newer.user.disabled;
     Account {
-        user: User { role: role.clone(), disabled, ..older.user.clone() },
+        user: User {
+            role: role.clone(),
+            disabled,
+            ..older.user.clone()
+        },
         password_hash: newer.password_hash.clone(),
         identity: older.identity.clone(),
     }
 }
 
 async fn audit(db: &mut Connection, event: AuditEvent, now: Time) -> Result<()> {
-    store::audit::add(db, now, &system_source(), &AuditEvent { reason: Some(REASON.into()), ..event }).await
+    store::audit::add(
+        db,
+        now,
+        &system_source(),
+        &AuditEvent {
+            reason: Some(REASON.into()),
+            ..event
+        },
+    )
+    .await
 }
 
-/// An agent has shown that the store has lost a revision, which was issued at `lost_issued_at`. If access has not been
-/// checked since, nothing else has noticed, so all that the server found in the store awaits review.
+/// An agent has shown that the store has lost a revision, which was issued at `lost_issued_at`. If
+/// access has not been checked since, nothing else has noticed, so all that the server found in the
+/// store awaits review.
 pub async fn after_conflict(change: &mut Change, lost_issued_at: Time) -> Result<()> {
     let now = change.now;
     let last_check = store::reviews::last_check(change.db()).await?;
@@ -105,13 +136,25 @@ pub async fn after_conflict(change: &mut Change, lost_issued_at: Time) -> Result
     ask_for_review(db, opened_at, now).await
 }
 
-/// Nobody knows what was withdrawn, so every user and token that was made up to `made_by` awaits review.
+/// Nobody knows what was withdrawn, so every user and token that was made up to `made_by` awaits
+/// review.
 pub async fn ask_for_review(db: &mut Connection, made_by: Time, now: Time) -> Result<()> {
-    let Directory { users, tokens, mut unreviewed, .. } = store::access::directory(db).await?;
-    for account in users.into_values().filter(|account| account.user.created_at <= made_by) {
+    let Directory {
+        users,
+        tokens,
+        mut unreviewed,
+        ..
+    } = store::access::directory(db).await?;
+    for account in users
+        .into_values()
+        .filter(|account| account.user.created_at <= made_by)
+    {
         unreviewed.users.insert(account.user.name.to_string());
     }
-    for token in tokens.into_values().filter(|token| token.created_at <= made_by) {
+    for token in tokens
+        .into_values()
+        .filter(|token| token.created_at <= made_by)
+    {
         unreviewed.tokens.insert(token.id);
     }
     store::reviews::save(db, &unreviewed).await?;

@@ -15,7 +15,8 @@ use super::{
 /// A large change is tried as a draft at most this many times.
 const MAX_DRAFTS: usize = 3;
 
-/// One request to change something. It knows who asks, and the request's idempotency key if it has one.
+/// One request to change something. It knows who asks, and the request's idempotency key if it has
+/// one.
 pub struct WriteRequest {
     pub writer: Arc<Writer>,
     pub source: Source,
@@ -23,8 +24,16 @@ pub struct WriteRequest {
 }
 
 impl WriteRequest {
-    pub fn new(writer: Arc<Writer>, source: Source, reservation: Option<Arc<IdempotencyLock>>) -> Self {
-        Self { writer, source, reservation }
+    pub fn new(
+        writer: Arc<Writer>,
+        source: Source,
+        reservation: Option<Arc<IdempotencyLock>>,
+    ) -> Self {
+        Self {
+            writer,
+            source,
+            reservation,
+        }
     }
 
     pub async fn begin(&self) -> Result<Change> {
@@ -36,14 +45,15 @@ impl WriteRequest {
         Change::begin_large(&self.writer, self.source.clone(), self.reservation.clone()).await
     }
 
-    /// Runs `work`, which must commit the change that it is given, on a [`Change::draft`]. If other changes keep
-    /// overtaking it, the last try holds the write lock from its start.
+    /// Runs `work`, which must commit the change that it is given, on a [`Change::draft`]. If other
+    /// changes keep overtaking it, the last try holds the write lock from its start.
     pub async fn draft<T, F>(&self, work: impl Fn(Change) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
         for _ in 0..MAX_DRAFTS {
-            let draft = Change::draft(&self.writer, self.source.clone(), self.reservation.clone()).await?;
+            let draft =
+                Change::draft(&self.writer, self.source.clone(), self.reservation.clone()).await?;
             match work(draft).await {
                 Err(error) if error.code == OVERTAKEN => {}
                 outcome => return outcome,
@@ -53,10 +63,12 @@ impl WriteRequest {
         work(change).await
     }
 
-    /// Stores the answer to a write that took several changes. It may be long, so it is encrypted before the write
-    /// lock is taken.
+    /// Stores the answer to a write that took several changes. It may be long, so it is encrypted
+    /// before the write lock is taken.
     pub async fn keep_answer(&self, answer: &(impl Serialize + Sync)) -> Result<()> {
-        let Some(reservation) = &self.reservation else { return Ok(()) };
+        let Some(reservation) = &self.reservation else {
+            return Ok(());
+        };
         let sealed = tokio::task::block_in_place(|| reservation.seal(answer))?;
         self.begin_large().await?.commit_keeping(Some(sealed)).await
     }

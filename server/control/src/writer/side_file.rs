@@ -1,8 +1,8 @@
 //! Keeps a copy of who has access, in a file beside a SQLite database.
 //!
-//! People restore such a database by moving the database away or by copying an older one over it, while the server is stopped. This
-//! file stays where it is, so the next start or restore still knows what was revoked. It holds hashes, as the database
-//! does, and only its owner can read it.
+//! People restore such a database by moving the database away or by copying an older one over it,
+//! while the server is stopped. This file stays where it is, so the next start or restore still
+//! knows what was revoked. It holds hashes, as the database does, and only its owner can read it.
 
 use std::{
     fs,
@@ -26,7 +26,9 @@ struct Contents<D> {
 }
 
 fn path(place: &DatabaseUrl) -> Option<PathBuf> {
-    place.sqlite_file().map(|file| file.with_added_extension("access"))
+    place
+        .sqlite_file()
+        .map(|file| file.with_added_extension("access"))
 }
 
 fn read_contents(place: &DatabaseUrl) -> Option<Contents<Directory>> {
@@ -38,10 +40,17 @@ pub fn read(place: &DatabaseUrl) -> Option<Directory> {
     read_contents(place).map(|contents| contents.directory)
 }
 
-/// If the copy cannot be written, the old one is removed, because it would vouch for tokens that have been revoked.
+/// If the copy cannot be written, the old one is removed, because it would vouch for tokens that
+/// have been revoked.
 pub fn save(place: &DatabaseUrl, directory: &Directory, generation: u64) {
     let Some(path) = path(place) else { return };
-    if let Err(error) = write(&path, &Contents { generation, directory }) {
+    if let Err(error) = write(
+        &path,
+        &Contents {
+            generation,
+            directory,
+        },
+    ) {
         tracing::warn!(%error, file = %path.display(), "the copy of users and tokens cannot be written");
         remove(place);
     }
@@ -62,8 +71,8 @@ pub fn remove(place: &DatabaseUrl) {
     }
 }
 
-/// Withdraws access again if the database is older than the copy, and tells whether it is. The server calls this in its
-/// first transaction, which has raised the store to `generation`.
+/// Withdraws access again if the database is older than the copy, and tells whether it is. The
+/// server calls this in its first transaction, which has raised the store to `generation`.
 pub async fn check_at_start(
     db: &mut Connection,
     place: &DatabaseUrl,

@@ -59,11 +59,17 @@ impl Default for Directory {
 
 impl Directory {
     pub fn has_local_users(&self) -> bool {
-        self.users.values().any(|account| account.identity.is_none())
+        self.users
+            .values()
+            .any(|account| account.identity.is_none())
     }
 }
 
 /// Returns a user as the source of a change.
 pub fn user_source(name: &Name) -> Source {
-    Source { kind: SourceKind::User, id: name.to_string(), name: name.to_string() }
+    Source {
+        kind: SourceKind::User,
+        id: name.to_string(),
+        name: name.to_string(),
+    }
 }

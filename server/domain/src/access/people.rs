@@ -22,12 +22,16 @@ const CLOCK_SKEW: Duration = Duration::from_secs(60);
 /// difference.
 pub fn is_built_in(name: &str) -> bool {
     let letters: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
-    matches!(letters.to_ascii_lowercase().as_str(), "fusebox" | "admintoken")
+    matches!(
+        letters.to_ascii_lowercase().as_str(),
+        "fusebox" | "admintoken"
+    )
 }
 
 pub fn refuse_if_built_in(name: &Name) -> Result<()> {
     if is_built_in(name) {
-        let detail = format!("{name} would pass for a name that Fusebox itself uses. Choose another.");
+        let detail =
+            format!("{name} would pass for a name that Fusebox itself uses. Choose another.");
         return Err(Error::conflict("name_taken", detail));
     }
     Ok(())
@@ -39,14 +43,19 @@ fn may_have_made(maker: &Token, token: &Token) -> bool {
     maker.name.as_str() == token.created_by
         && maker.role.known().is_none_or(|role| role == Role::Admin)
         && maker.created_at <= token.created_at + CLOCK_SKEW
-        && maker.revoked_at.is_none_or(|revoked_at| token.created_at <= revoked_at + CLOCK_SKEW)
+        && maker
+            .revoked_at
+            .is_none_or(|revoked_at| token.created_at <= revoked_at + CLOCK_SKEW)
 }
 
 impl Directory {
     /// Whether one person can be behind both sources.
     pub fn is_same_person(&self, first: &Source, second: &Source) -> bool {
         let is_same_source = first.kind == second.kind && first.id == second.id;
-        is_same_source || !self.names_behind(first).is_disjoint(&self.names_behind(second))
+        is_same_source
+            || !self
+                .names_behind(first)
+                .is_disjoint(&self.names_behind(second))
     }
 
     /// Returns the names of everyone who can be behind `source`. For a token that is its maker, and
@@ -58,7 +67,11 @@ impl Directory {
             names.insert(source.id.clone());
             return names;
         }
-        let mut unvisited: Vec<&Token> = self.tokens.values().filter(|token| token.id == source.id).collect();
+        let mut unvisited: Vec<&Token> = self
+            .tokens
+            .values()
+            .filter(|token| token.id == source.id)
+            .collect();
         let mut visited = BTreeSet::new();
         while let Some(token) = unvisited.pop() {
             if !visited.insert(&token.id) {
@@ -69,7 +82,11 @@ impl Directory {
                 names.insert(own_name.to_string());
             }
             names.insert(token.created_by.clone());
-            unvisited.extend(self.tokens.values().filter(|maker| may_have_made(maker, token)));
+            unvisited.extend(
+                self.tokens
+                    .values()
+                    .filter(|maker| may_have_made(maker, token)),
+            );
         }
         names
     }

@@ -95,7 +95,9 @@ pub fn authorize(principal: Principal<'_>, permission: Permission, scope: Scope<
         let is_inside = match scope {
             Scope::Server => false,
             Scope::Filtered => true,
-            Scope::Environment(environment) | Scope::Service { environment, .. } => environment == limit,
+            Scope::Environment(environment) | Scope::Service { environment, .. } => {
+                environment == limit
+            }
         };
         if !is_inside {
             return Err(outside(limit));
@@ -112,7 +114,10 @@ pub fn authorize(principal: Principal<'_>, permission: Permission, scope: Scope<
 /// Returns `role` if a user may have it, and fails if only a token may.
 pub fn require_user_role(role: Role) -> Result<Role> {
     if role.is_token_only() {
-        return Err(Error::invalid("role", format!("only a token can have the role {role}")));
+        return Err(Error::invalid(
+            "role",
+            format!("only a token can have the role {role}"),
+        ));
     }
     Ok(role)
 }
@@ -133,7 +138,12 @@ mod tests {
     ];
 
     fn unlimited(role: Role) -> Principal<'static> {
-        Principal { name: "ci", role, environment: None, service: None }
+        Principal {
+            name: "ci",
+            role,
+            environment: None,
+            service: None,
+        }
     }
 
     #[test]
@@ -149,7 +159,11 @@ mod tests {
         for (role, granted) in table {
             for permission in ALL {
                 let outcome = authorize(unlimited(role), permission, Scope::Server);
-                assert_eq!(outcome.is_ok(), granted.contains(&permission), "{role} and {permission:?}");
+                assert_eq!(
+                    outcome.is_ok(),
+                    granted.contains(&permission),
+                    "{role} and {permission:?}"
+                );
             }
         }
     }
@@ -157,9 +171,18 @@ mod tests {
     #[test]
     fn a_limited_token_stays_inside_its_limit() {
         let anywhere = unlimited(Role::Agent);
-        let in_staging = Principal { environment: Some("staging"), ..anywhere };
-        let in_checkout = Principal { service: Some("checkout"), ..in_staging };
-        let service = |environment, service| Scope::Service { environment, service };
+        let in_staging = Principal {
+            environment: Some("staging"),
+            ..anywhere
+        };
+        let in_checkout = Principal {
+            service: Some("checkout"),
+            ..in_staging
+        };
+        let service = |environment, service| Scope::Service {
+            environment,
+            service,
+        };
         // Each row says whether the three principals above are allowed, in that order.
         let table = [
             (Scope::Server, [true, false, false]),
@@ -179,14 +202,23 @@ mod tests {
 
     #[test]
     fn a_refusal_names_the_missing_role_before_the_limit() {
-        let viewer = Principal { environment: Some("staging"), ..unlimited(Role::Viewer) };
-        let refusal =
-            |permission| authorize(viewer, permission, Scope::Server).err().map(|error| error.to_string());
+        let viewer = Principal {
+            environment: Some("staging"),
+            ..unlimited(Role::Viewer)
+        };
+        let refusal = |permission| {
+            authorize(viewer, permission, Scope::Server)
+                .err()
+                .map(|error| error.to_string())
+        };
 
         assert_eq!(
             refusal(Operate).as_deref(),
             Some("This needs the role operator, and ci has the role viewer.")
         );
-        assert_eq!(refusal(View).as_deref(), Some("The token ci is only for staging."));
+        assert_eq!(
+            refusal(View).as_deref(),
+            Some("The token ci is only for staging.")
+        );
     }
 }

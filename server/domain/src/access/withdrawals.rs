@@ -26,13 +26,21 @@ impl Directory {
     /// Returns this directory's record of the same user. Another store can have a different user of
     /// the same name.
     pub fn same_account(&self, user: &User) -> Option<&Account> {
-        self.users.get(&user.name).filter(|account| account.user.created_at == user.created_at)
+        self.users
+            .get(&user.name)
+            .filter(|account| account.user.created_at == user.created_at)
     }
 
     /// Counts the users and tokens of `older` that this directory has too.
     pub fn count_shared_with(&self, older: &Self) -> usize {
-        let users = older.users.values().filter(|account| self.same_account(&account.user).is_some());
-        let tokens = older.tokens.keys().filter(|hash| self.tokens.contains_key(*hash));
+        let users = older
+            .users
+            .values()
+            .filter(|account| self.same_account(&account.user).is_some());
+        let tokens = older
+            .tokens
+            .keys()
+            .filter(|hash| self.tokens.contains_key(*hash));
         users.count() + tokens.count()
     }
 
@@ -66,7 +74,10 @@ impl Directory {
         for (label, list) in [("Users", names.users), ("Tokens", names.tokens)] {
             if list.len() > MAX_NAMES {
                 let more = list.len() - MAX_NAMES;
-                request += &format!(" {label}: {} and {more} more.", list[..MAX_NAMES].join(", "));
+                request += &format!(
+                    " {label}: {} and {more} more.",
+                    list[..MAX_NAMES].join(", ")
+                );
             } else if !list.is_empty() {
                 request += &format!(" {label}: {}.", list.join(", "));
             }

@@ -19,7 +19,10 @@ pub const MAX_NAMED_STALE: usize = 10;
 
 impl PendingAck {
     fn awaited(stale_before: bool) -> Self {
-        Self { stale_before, answer: AckState::Awaited }
+        Self {
+            stale_before,
+            answer: AckState::Awaited,
+        }
     }
 }
 
@@ -36,7 +39,11 @@ impl PendingAcks {
             }
         }
         let unnamed = stale.saturating_sub(MAX_NAMED_STALE) as u32;
-        Self { named: named.into_iter().collect(), unnamed, has_given_up_on_unnamed: false }
+        Self {
+            named: named.into_iter().collect(),
+            unnamed,
+            has_given_up_on_unnamed: false,
+        }
     }
 
     pub(super) fn count(&self) -> u32 {
@@ -48,7 +55,10 @@ impl PendingAcks {
     }
 
     /// Adds those of `agents` that are not listed yet. They must be sorted.
-    pub(super) fn add_missing<'a>(&mut self, agents: impl IntoIterator<Item = &'a AgentId>) -> bool {
+    pub(super) fn add_missing<'a>(
+        &mut self,
+        agents: impl IntoIterator<Item = &'a AgentId>,
+    ) -> bool {
         let mut missing = Vec::new();
         // This delays a change on its way to the agents, and one pass is far quicker than a search
         // for each.
@@ -75,7 +85,10 @@ impl PendingAcks {
     }
 
     pub(super) fn give_up_on(&mut self, id: &AgentId) -> bool {
-        let Some(pending) = self.named.get_mut(id).filter(|pending| pending.answer == AckState::Awaited)
+        let Some(pending) = self
+            .named
+            .get_mut(id)
+            .filter(|pending| pending.answer == AckState::Awaited)
         else {
             return false;
         };
@@ -84,7 +97,11 @@ impl PendingAcks {
     }
 
     /// Stops waiting for the agents that are gone.
-    pub(super) fn give_up(&mut self, is_gone: impl Fn(&AgentId) -> bool, are_unnamed_gone: bool) -> bool {
+    pub(super) fn give_up(
+        &mut self,
+        is_gone: impl Fn(&AgentId) -> bool,
+        are_unnamed_gone: bool,
+    ) -> bool {
         let mut has_changed = are_unnamed_gone && self.awaits_unnamed();
         self.has_given_up_on_unnamed |= are_unnamed_gone;
         for (id, pending) in &mut self.named {
@@ -98,8 +115,17 @@ impl PendingAcks {
 
     /// Lets a restarted instance acknowledge for its previous process. If both are counted, they
     /// become one.
-    pub(super) fn transfer(&mut self, old: &AgentId, new: &AgentId, has_new_answered: bool) -> bool {
-        if self.named.get(old).is_none_or(|pending| pending.answer != AckState::Awaited) {
+    pub(super) fn transfer(
+        &mut self,
+        old: &AgentId,
+        new: &AgentId,
+        has_new_answered: bool,
+    ) -> bool {
+        if self
+            .named
+            .get(old)
+            .is_none_or(|pending| pending.answer != AckState::Awaited)
+        {
             return false;
         }
         if let Some(pending) = self.named.remove(old)
@@ -115,30 +141,42 @@ impl AckTracker {
     /// Whether any agent may still acknowledge the revision.
     pub fn is_awaited(&self) -> bool {
         self.pending.awaits_unnamed()
-            || self.pending.named.values().any(|pending| pending.answer == AckState::Awaited)
+            || self
+                .pending
+                .named
+                .values()
+                .any(|pending| pending.answer == AckState::Awaited)
     }
 
     /// Counts an agent's last acknowledgement, if it is of this revision or a later one, and
     /// returns whether anything changed. An agent that is "never confirmed" stays so.
     pub(super) fn record_ack(&mut self, id: &AgentId, member: &AgentState) -> bool {
-        let Some(pending) =
-            self.pending.named.get_mut(id).filter(|pending| pending.answer != AckState::Unconfirmed)
+        let Some(pending) = self
+            .pending
+            .named
+            .get_mut(id)
+            .filter(|pending| pending.answer != AckState::Unconfirmed)
         else {
             return false;
         };
         // Acknowledging a later revision does not undo a rejection of this one.
-        let is_later = member.answered > Some(self.revision.number) && pending.answer == AckState::Awaited;
+        let is_later =
+            member.answered > Some(self.revision.number) && pending.answer == AckState::Awaited;
         if member.answered != Some(self.revision.number) && !is_later {
             return false;
         }
-        let runs = member.status.as_ref().and_then(|status| status.policy_version);
-        let runs_another =
-            matches!(self.subject, Subject::Policy { version } if !is_later && runs != Some(version));
+        let runs = member
+            .status
+            .as_ref()
+            .and_then(|status| status.policy_version);
+        let runs_another = matches!(self.subject, Subject::Policy { version } if !is_later && runs != Some(version));
         let objection = member
             .objection(&self.subject)
             .or_else(|| runs_another.then(|| "it runs another version".into()));
         match objection {
-            Some(why) => std::mem::replace(&mut pending.answer, AckState::Rejected(why)) != pending.answer,
+            Some(why) => {
+                std::mem::replace(&mut pending.answer, AckState::Rejected(why)) != pending.answer
+            }
             None => {
                 self.pending.named.remove(id);
                 self.applied += 1;

@@ -39,7 +39,10 @@ pub struct AgentState {
 impl AgentState {
     /// Returns an agent that is known only from the stored list.
     pub fn remembered(now: Instant) -> Self {
-        Self { is_remembered: true, ..Self::joined(0, now) }
+        Self {
+            is_remembered: true,
+            ..Self::joined(0, now)
+        }
     }
 
     pub fn joined(counted_from: u64, now: Instant) -> Self {
@@ -64,13 +67,28 @@ impl AgentState {
             let mut earlier = std::mem::take(&mut self.samples);
             for (control, reading) in traffic::readings(&status) {
                 let samples = earlier.remove(&control).unwrap_or_default();
-                self.samples.entry(control).or_insert(samples).add(status.uptime_ms, reading);
+                self.samples
+                    .entry(control)
+                    .or_insert(samples)
+                    .add(status.uptime_ms, reading);
             }
-        } else if let Some(Status { brief, policy_version, switches, dependencies, inbound, .. }) =
-            self.status.take()
+        } else if let Some(Status {
+            brief,
+            policy_version,
+            switches,
+            dependencies,
+            inbound,
+            ..
+        }) = self.status.take()
         {
             let brief = brief || policy_version != status.policy_version;
-            status = Status { brief, switches, dependencies, inbound, ..status };
+            status = Status {
+                brief,
+                switches,
+                dependencies,
+                inbound,
+                ..status
+            };
         }
         self.status = Some(status);
     }
@@ -102,7 +120,9 @@ impl AgentState {
     /// Returns the state in which a diverged agent keeps `control`.
     fn kept(&self, control: &Control) -> Option<ControlState> {
         let kept = self.ack()?.conflict.iter().flatten();
-        kept.filter(|held| held.control() == *control).map(|held| held.position()).max()
+        kept.filter(|held| held.control() == *control)
+            .map(|held| held.position())
+            .max()
     }
 
     /// Returns the state that the agent's emergency file gives a switch.
@@ -128,9 +148,19 @@ impl AgentState {
 
     /// Returns the agent's reasons for rejecting parts of its snapshot.
     pub fn rejections(&self) -> Vec<String> {
-        let Some(ack) = self.ack() else { return Vec::new() };
-        let overrides = ack.overrides_rejected.iter().map(|rejection| &rejection.reason);
-        let mut reasons: Vec<_> = ack.policy_rejected.iter().chain(overrides).cloned().collect();
+        let Some(ack) = self.ack() else {
+            return Vec::new();
+        };
+        let overrides = ack
+            .overrides_rejected
+            .iter()
+            .map(|rejection| &rejection.reason);
+        let mut reasons: Vec<_> = ack
+            .policy_rejected
+            .iter()
+            .chain(overrides)
+            .cloned()
+            .collect();
         reasons.dedup();
         reasons
     }
@@ -140,7 +170,10 @@ impl AgentState {
     fn rejection_of(&self, ids: &[String]) -> Option<&str> {
         let rejected = &self.ack()?.overrides_rejected;
         let why = |id: Option<&String>| {
-            rejected.iter().find(|rejection| rejection.id.as_ref() == id).map(|rejection| &*rejection.reason)
+            rejected
+                .iter()
+                .find(|rejection| rejection.id.as_ref() == id)
+                .map(|rejection| &*rejection.reason)
         };
         why(None).or_else(|| ids.iter().map(|id| why(Some(id))).min()?)
     }
@@ -149,7 +182,9 @@ impl AgentState {
     pub fn obeys(&self, held: &Override) -> bool {
         self.answered >= Some(held.revision)
             && self.rejection_of(std::slice::from_ref(&held.id)).is_none()
-            && self.pin(&held.control()).is_none_or(|pin| pin.percent >= held.percent.get())
+            && self
+                .pin(&held.control())
+                .is_none_or(|pin| pin.percent >= held.percent.get())
     }
 
     /// Returns the reason why a change is not in force on this agent, going by its last
@@ -158,13 +193,17 @@ impl AgentState {
         match subject {
             Subject::Service => self.rejection_of(&[]).map(Into::into),
             Subject::Policy { .. } | Subject::Rollout { .. } => self.ack()?.policy_rejected.clone(),
-            Subject::Override { control, position, overrides } => match self.pin(control) {
+            Subject::Override {
+                control,
+                position,
+                overrides,
+            } => match self.pin(control) {
                 Some(pin) if pin.percent != position.percent => {
                     Some(format!("its emergency file holds {control} at {pin}"))
                 }
-                _ if self.kept(control) > Some(*position) => {
-                    Some(format!("it keeps {control} engaged, from a revision that the store does not have"))
-                }
+                _ if self.kept(control) > Some(*position) => Some(format!(
+                    "it keeps {control} engaged, from a revision that the store does not have"
+                )),
                 _ => self.rejection_of(overrides).map(Into::into),
             },
         }

@@ -19,22 +19,37 @@ pub fn check(status: &Status) -> Result<()> {
     }
     let max_total = (status.uptime_ms + 1000).saturating_mul(MAX_PER_MILLISECOND);
     let is_absurd = |cells: &MetricValues| {
-        cells.columns().any(|(column, total)| total > max_total && column != Figure::Capacity.into())
+        cells
+            .columns()
+            .any(|(column, total)| total > max_total && column != Figure::Capacity.into())
     };
-    let absurd = |field: &str| Error::invalid(field, "a total is over a billion for each second of uptime");
+    let absurd =
+        |field: &str| Error::invalid(field, "a total is over a billion for each second of uptime");
     for (name, dependency) in &status.dependencies {
         let cells = calls(dependency);
         let field = || format!("dependencies.{name}");
         if cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks) > cells.get(Counter::Calls) {
-            return Err(Error::invalid(&field(), "more calls fell back than were made"));
+            return Err(Error::invalid(
+                &field(),
+                "more calls fell back than were made",
+            ));
         }
         if is_absurd(&cells) {
             return Err(absurd(&field()));
         }
     }
-    let Some(inbound) = &status.inbound else { return Ok(()) };
-    if let Some((name, _)) = inbound.slos.iter().find(|(_, share)| share.part > share.all) {
-        return Err(Error::invalid(&format!("inbound.slos.{name}"), "more requests were bad than came"));
+    let Some(inbound) = &status.inbound else {
+        return Ok(());
+    };
+    if let Some((name, _)) = inbound
+        .slos
+        .iter()
+        .find(|(_, share)| share.part > share.all)
+    {
+        return Err(Error::invalid(
+            &format!("inbound.slos.{name}"),
+            "more requests were bad than came",
+        ));
     }
     if is_absurd(&requests(inbound)) || inbound.slos.values().any(|share| share.all > max_total) {
         return Err(absurd("inbound"));

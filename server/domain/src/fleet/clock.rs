@@ -47,12 +47,21 @@ mod tests {
     fn an_instant_keeps_its_time_until_the_system_clock_is_set() {
         let start = Instant::now();
         let later = start + Duration::from_secs(10);
-        let mut clock = WallClock { instant: start, time: Time(1000) };
+        let mut clock = WallClock {
+            instant: start,
+            time: Time(1000),
+        };
 
-        clock.adjust(WallClock { instant: later, time: Time(11_100) });
+        clock.adjust(WallClock {
+            instant: later,
+            time: Time(11_100),
+        });
         assert_eq!(clock.time_of(later), Time(11_000));
 
-        clock.adjust(WallClock { instant: later, time: Time(50_000) });
+        clock.adjust(WallClock {
+            instant: later,
+            time: Time(50_000),
+        });
         assert_eq!(clock.time_of(later), Time(50_000));
         assert_eq!(clock.time_of(start), Time(40_000));
     }

@@ -20,11 +20,15 @@ pub fn merge(pending: &PendingAcks, stored: &str) -> serde_json::Result<String> 
     if is_wholly_known(stored) {
         return serde_json::to_string(pending);
     }
-    let Ok(stored_pairs) = serde_json::from_str::<Vec<Value>>(stored) else { return Ok(stored.to_owned()) };
+    let Ok(stored_pairs) = serde_json::from_str::<Vec<Value>>(stored) else {
+        return Ok(stored.to_owned());
+    };
     let mut theirs = BTreeMap::new();
     for pair in stored_pairs {
         // If one entry's agent cannot be read, the entries cannot be matched up at all.
-        let Ok(agent) = AgentId::deserialize(&pair[0]) else { return Ok(stored.to_owned()) };
+        let Ok(agent) = AgentId::deserialize(&pair[0]) else {
+            return Ok(stored.to_owned());
+        };
         theirs.insert(agent, pair);
     }
 
@@ -48,6 +52,8 @@ pub fn merge(pending: &PendingAcks, stored: &str) -> serde_json::Result<String> 
 /// Whether this release would write exactly the same JSON. That is the usual case, and checking is
 /// far quicker than merging.
 fn is_wholly_known(stored: &str) -> bool {
-    let Ok(pairs) = serde_json::from_str::<Vec<(AgentId, PendingAck)>>(stored) else { return false };
+    let Ok(pairs) = serde_json::from_str::<Vec<(AgentId, PendingAck)>>(stored) else {
+        return false;
+    };
     serde_json::to_string(&pairs).is_ok_and(|written| written == stored)
 }

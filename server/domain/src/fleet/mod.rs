@@ -71,8 +71,14 @@ pub struct Unsaved {
 impl Fleet {
     /// Starts from the stored list of agents, none of which has reported yet.
     pub fn remembered(roster: Vec<AgentId>, now: Instant) -> Self {
-        let members = roster.into_iter().map(|id| (id, AgentState::remembered(now))).collect();
-        Self { members, ..Self::default() }
+        let members = roster
+            .into_iter()
+            .map(|id| (id, AgentState::remembered(now)))
+            .collect();
+        Self {
+            members,
+            ..Self::default()
+        }
     }
 
     pub fn members(&self) -> &BTreeMap<AgentId, AgentState> {
@@ -89,30 +95,55 @@ impl Fleet {
     }
 
     fn newest_revision(&self) -> u64 {
-        self.trackers.last_key_value().map_or(0, |(number, _)| *number)
+        self.trackers
+            .last_key_value()
+            .map_or(0, |(number, _)| *number)
     }
 
     /// Returns the agents that must acknowledge a change that is saved now.
     pub fn pending(&self, now: Instant) -> PendingAcks {
-        PendingAcks::of(self.members.iter().map(|(id, member)| (id, member.is_silent(now))))
+        PendingAcks::of(
+            self.members
+                .iter()
+                .map(|(id, member)| (id, member.is_silent(now))),
+        )
     }
 
     /// Starts tracking the revisions up to `newest` that are not tracked yet. A new revision also
     /// waits for the live agents that the replica which saved it did not know of.
-    pub fn open(&mut self, newest: &Revision, trackers: impl IntoIterator<Item = AckTracker>, now: Instant) {
+    pub fn open(
+        &mut self,
+        newest: &Revision,
+        trackers: impl IntoIterator<Item = AckTracker>,
+        now: Instant,
+    ) {
         self.trackers.retain(|number, _| *number <= newest.number);
         let newest_known = self.newest_revision();
         for mut tracker in trackers {
             let number = tracker.revision.number;
-            if self.tracker(number).is_some_and(|known| known.revision == tracker.revision) {
+            if self
+                .tracker(number)
+                .is_some_and(|known| known.revision == tracker.revision)
+            {
                 continue;
             }
             let has_whole_audience = tracker.applied == 0;
-            let live = self.members.iter().filter(|(_, member)| member.is_live(now)).map(|(id, _)| id);
+            let live = self
+                .members
+                .iter()
+                .filter(|(_, member)| member.is_live(now))
+                .map(|(id, _)| id);
             if has_whole_audience && number > newest_known && tracker.pending.add_missing(live) {
                 self.unsaved_trackers.insert(number);
             }
-            self.trackers.insert(number, OpenTracker { tracker, opened_at: now, has_whole_audience });
+            self.trackers.insert(
+                number,
+                OpenTracker {
+                    tracker,
+                    opened_at: now,
+                    has_whole_audience,
+                },
+            );
         }
     }
 
@@ -147,17 +178,23 @@ impl Fleet {
     /// Lists a stale agent by name in the receipts that only counted it, so that its
     /// acknowledgement can be matched.
     fn name_if_stale(&mut self, id: &AgentId, now: Instant) {
-        let Some(member) = self.members.get(id).filter(|member| member.is_silent(now)) else { return };
+        let Some(member) = self.members.get(id).filter(|member| member.is_silent(now)) else {
+            return;
+        };
         let stale_since = member.last_seen + STALE_AFTER;
         self.update_trackers(|open| {
-            open.has_whole_audience && open.opened_at >= stale_since && open.tracker.pending.name_stale(id)
+            open.has_whole_audience
+                && open.opened_at >= stale_since
+                && open.tracker.pending.name_stale(id)
         });
     }
 
     /// Adds an agent to the receipts that were opened without it while it ran an earlier revision.
     /// That happens when it joins another replica just before a change.
     fn add_to_missed_receipts(&mut self, id: &AgentId, runs_revision: u64, now: Instant) {
-        let Some(member) = self.members.get_mut(id) else { return };
+        let Some(member) = self.members.get_mut(id) else {
+            return;
+        };
         let missed = runs_revision.saturating_add(1)..member.counted_from;
         if missed.is_empty() {
             return;
@@ -195,7 +232,9 @@ impl Fleet {
     /// Records that a stream has closed, and returns whether it was the agent's last on this
     /// server.
     pub fn stream_closed(&mut self, id: &AgentId) -> bool {
-        let Some(member) = self.members.get_mut(id) else { return false };
+        let Some(member) = self.members.get_mut(id) else {
+            return false;
+        };
         member.streams = member.streams.saturating_sub(1);
         member.streams == 0
     }
@@ -211,7 +250,9 @@ impl Fleet {
     /// Records that an agent's last stream on some replica has closed. If it has restarted, the new
     /// process can now take its place.
     pub fn disconnected(&mut self, id: &AgentId, now: Instant) {
-        let Some(member) = self.members.get_mut(id) else { return };
+        let Some(member) = self.members.get_mut(id) else {
+            return;
+        };
         member.connected_elsewhere_at = None;
         let newest = self
             .same_name_agents(id)
@@ -227,14 +268,25 @@ impl Fleet {
     /// sign of life.
     pub fn record_status(&mut self, id: &AgentId, status: Status, now: Instant) {
         let in_history = |revision: &&Revision| {
-            self.tracker(revision.number).is_some_and(|tracker| tracker.revision == **revision)
+            self.tracker(revision.number)
+                .is_some_and(|tracker| tracker.revision == **revision)
         };
-        let answered =
-            status.ack.as_ref().map(|ack| &ack.revision).filter(in_history).map(|revision| revision.number);
+        let answered = status
+            .ack
+            .as_ref()
+            .map(|ack| &ack.revision)
+            .filter(in_history)
+            .map(|revision| revision.number);
         let is_brief = status.brief;
         self.unready.record(id, &status, now);
-        let Some(member) = self.mark_seen(id, now) else { return };
-        if member.status.as_ref().is_some_and(|last| last.sequence >= status.sequence) {
+        let Some(member) = self.mark_seen(id, now) else {
+            return;
+        };
+        if member
+            .status
+            .as_ref()
+            .is_some_and(|last| last.sequence >= status.sequence)
+        {
             return;
         }
         member.started_at = now.checked_sub(Duration::from_millis(status.uptime_ms));
@@ -252,7 +304,9 @@ impl Fleet {
 
     /// Counts an agent's last acknowledgement in every receipt that waits for it.
     fn record_ack(&mut self, id: &AgentId) {
-        let Some(member) = self.members.get(id) else { return };
+        let Some(member) = self.members.get(id) else {
+            return;
+        };
         for (number, open) in &mut self.trackers {
             if open.tracker.record_ack(id, member) {
                 self.unsaved_trackers.insert(*number);
@@ -265,14 +319,23 @@ impl Fleet {
         &'a self,
         id: &'a AgentId,
     ) -> impl Iterator<Item = (&'a AgentId, &'a AgentState)> {
-        let before = self.members.range(..id).rev().take_while(move |(other, _)| other.name == id.name);
-        let after = self.members.range(id..).take_while(move |(other, _)| other.name == id.name);
+        let before = self
+            .members
+            .range(..id)
+            .rev()
+            .take_while(move |(other, _)| other.name == id.name);
+        let after = self
+            .members
+            .range(id..)
+            .take_while(move |(other, _)| other.name == id.name);
         before.chain(after).filter(move |(other, _)| *other != id)
     }
 
     /// Removes the earlier processes that this agent has replaced.
     fn replace_earlier_boots(&mut self, id: &AgentId, now: Instant) {
-        let Some(member) = self.members.get(id) else { return };
+        let Some(member) = self.members.get(id) else {
+            return;
+        };
         let acknowledged_itself = member.counted_from..=member.answered.unwrap_or(0);
         let mut replaced = Vec::new();
         for (other_id, other) in self.same_name_agents(id) {
@@ -304,7 +367,10 @@ impl Fleet {
     /// Stops counting an agent, unless it has reported again since it was retired. Returns whether
     /// it was removed.
     pub fn retire(&mut self, id: &AgentId, now: Instant) -> bool {
-        self.members.get(id).is_some_and(|member| !member.is_live(now)) && self.remove(id)
+        self.members
+            .get(id)
+            .is_some_and(|member| !member.is_live(now))
+            && self.remove(id)
     }
 
     fn remove(&mut self, id: &AgentId) -> bool {
@@ -320,9 +386,11 @@ impl Fleet {
     /// old receipts.
     pub fn expire(&mut self, now: Instant) {
         let before = self.members.len();
-        self.members.retain(|_, member| now.duration_since(member.last_seen) < FORGOTTEN_AFTER);
+        self.members
+            .retain(|_, member| now.duration_since(member.last_seen) < FORGOTTEN_AFTER);
         self.unsaved_roster |= self.members.len() != before;
-        self.signed_off.retain(|_, at| now.duration_since(*at) < FORGOTTEN_AFTER);
+        self.signed_off
+            .retain(|_, at| now.duration_since(*at) < FORGOTTEN_AFTER);
         self.unready.expire(now);
         let has_stale = self.members.values().any(|member| member.is_silent(now));
         for (number, open) in &mut self.trackers {
@@ -343,15 +411,25 @@ impl Fleet {
 
     /// Returns what must be written to the store, and marks it as saved.
     pub fn take_unsaved(&mut self) -> Option<Unsaved> {
-        let roster = std::mem::take(&mut self.unsaved_roster).then(|| self.members.keys().cloned().collect());
+        let roster = std::mem::take(&mut self.unsaved_roster)
+            .then(|| self.members.keys().cloned().collect());
         let numbers = std::mem::take(&mut self.unsaved_trackers);
-        let trackers: Vec<_> = numbers.iter().filter_map(|number| self.tracker(*number)).cloned().collect();
+        let trackers: Vec<_> = numbers
+            .iter()
+            .filter_map(|number| self.tracker(*number))
+            .cloned()
+            .collect();
         (roster.is_some() || !trackers.is_empty()).then_some(Unsaved { roster, trackers })
     }
 
     /// Marks changes as unsaved again after the store has failed to take them.
     pub fn mark_unsaved(&mut self, unsaved: &Unsaved) {
         self.unsaved_roster |= unsaved.roster.is_some();
-        self.unsaved_trackers.extend(unsaved.trackers.iter().map(|tracker| tracker.revision.number));
+        self.unsaved_trackers.extend(
+            unsaved
+                .trackers
+                .iter()
+                .map(|tracker| tracker.revision.number),
+        );
     }
 }

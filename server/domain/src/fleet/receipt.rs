@@ -15,13 +15,25 @@ use crate::model::{
 const MAX_NAMED_STRAGGLERS: usize = 100;
 
 impl Fleet {
-    pub fn receipt(&self, tracker: &AckTracker, current: &ServiceRevision, now: Instant) -> Receipt {
+    pub fn receipt(
+        &self,
+        tracker: &AckTracker,
+        current: &ServiceRevision,
+        now: Instant,
+    ) -> Receipt {
         let is_rejection = |answer: &AckState| matches!(answer, AckState::Rejected(_));
-        let rejected =
-            tracker.pending.named.values().filter(|pending| is_rejection(&pending.answer)).count() as u32;
+        let rejected = tracker
+            .pending
+            .named
+            .values()
+            .filter(|pending| is_rejection(&pending.answer))
+            .count() as u32;
         let stragglers = self.stragglers(tracker, now);
         let may_answer = |straggler: &Straggler| {
-            matches!(straggler.state, StragglerState::Waiting | StragglerState::Stale)
+            matches!(
+                straggler.state,
+                StragglerState::Waiting | StragglerState::Stale
+            )
         };
         let unconfirmed = tracker.pending.count();
         let state = if unconfirmed == 0 && tracker.applied == 0 {
@@ -37,13 +49,18 @@ impl Fleet {
             Subject::Service => (false, None),
             Subject::Policy { version } => (current.policy_version() != Some(*version), None),
             Subject::Rollout { .. } => {
-                let step = current.rollout.as_ref().and_then(|open| open.record.revision);
+                let step = current
+                    .rollout
+                    .as_ref()
+                    .and_then(|open| open.record.revision);
                 (step != Some(tracker.revision.number), None)
             }
-            Subject::Override { control, position, .. } if current.position(control) != *position => {
-                (true, None)
-            }
-            Subject::Override { control, position, .. } => {
+            Subject::Override {
+                control, position, ..
+            } if current.position(control) != *position => (true, None),
+            Subject::Override {
+                control, position, ..
+            } => {
                 let applied_on = self.members().values().filter(|member| {
                     member.answered >= Some(tracker.revision.number)
                         && member.is_live(now)
@@ -84,10 +101,18 @@ impl Fleet {
         let mut members = self.members().iter().peekable();
         for (id, pending) in &tracker.pending.named {
             while members.next_if(|(other, _)| *other < id).is_some() {}
-            let member = members.next_if(|(other, _)| *other == id).map(|(_, member)| member);
+            let member = members
+                .next_if(|(other, _)| *other == id)
+                .map(|(_, member)| member);
             let (state, reason) = state_of(&pending.answer, member, now);
-            let limit = if pending.stale_before { MAX_NAMED_STALE } else { MAX_NAMED_STRAGGLERS };
-            let named = named_by_kind.entry((state, pending.stale_before)).or_insert(0);
+            let limit = if pending.stale_before {
+                MAX_NAMED_STALE
+            } else {
+                MAX_NAMED_STRAGGLERS
+            };
+            let named = named_by_kind
+                .entry((state, pending.stale_before))
+                .or_insert(0);
             if *named < limit {
                 *named += 1;
                 stragglers.push(Straggler {
@@ -99,7 +124,10 @@ impl Fleet {
             }
         }
         stragglers.sort_by_key(|straggler| {
-            (straggler.stale_before && straggler.state != StragglerState::Rejected, straggler.state)
+            (
+                straggler.stale_before && straggler.state != StragglerState::Rejected,
+                straggler.state,
+            )
         });
         stragglers
     }
@@ -113,7 +141,9 @@ fn state_of<'a>(
 ) -> (StragglerState, Option<&'a String>) {
     match (answer, member) {
         (AckState::Rejected(why), _) => (StragglerState::Rejected, Some(why)),
-        (AckState::Unconfirmed, _) | (AckState::Awaited, None) => (StragglerState::NeverConfirmed, None),
+        (AckState::Unconfirmed, _) | (AckState::Awaited, None) => {
+            (StragglerState::NeverConfirmed, None)
+        }
         (AckState::Awaited, Some(member)) if member.is_live(now) => (StragglerState::Waiting, None),
         (AckState::Awaited, Some(_)) => (StragglerState::Stale, None),
     }

@@ -51,11 +51,17 @@ pub fn classify(other: &AgentState, agent: &AgentState, now: Instant) -> SameNam
     // A replica that has died cannot say that a stream has closed. It only stops saying that the
     // stream is open.
     let is_connected = other.streams > 0
-        || other.connected_elsewhere_at.is_some_and(|at| now.duration_since(at) < STALE_AFTER);
+        || other
+            .connected_elsewhere_at
+            .is_some_and(|at| now.duration_since(at) < STALE_AFTER);
     let has_gone = if is_connected {
         now.duration_since(other.last_seen) >= OPEN_STREAM_TIMEOUT
     } else {
         other.is_silent(now)
     };
-    if has_gone && overlap <= MAX_OVERLAP { SameNameAgent::ProbablyReplaced } else { SameNameAgent::Separate }
+    if has_gone && overlap <= MAX_OVERLAP {
+        SameNameAgent::ProbablyReplaced
+    } else {
+        SameNameAgent::Separate
+    }
 }

@@ -30,12 +30,18 @@ struct Fixture {
 
 /// "a" is instance a in its first boot, and "a2" the same instance in its second.
 fn id(agent: &str) -> AgentId {
-    AgentId { name: agent[..1].parse().unwrap(), boot: agent.parse().unwrap() }
+    AgentId {
+        name: agent[..1].parse().unwrap(),
+        boot: agent.parse().unwrap(),
+    }
 }
 
 impl Fixture {
     fn with(agents: &[&str]) -> Self {
-        let service = ServiceId { environment: Name::production(), name: "checkout".parse().unwrap() };
+        let service = ServiceId {
+            environment: Name::production(),
+            name: "checkout".parse().unwrap(),
+        };
         let began = Instant::now();
         let mut fixture = Self {
             fleet: Fleet::default(),
@@ -58,7 +64,9 @@ impl Fixture {
             saved_at: Time(0),
             source: system_source(),
             action: Action::Release,
-            subject: self.current.subject(&ControlKind::Switch.on(&"s".parse().unwrap())),
+            subject: self
+                .current
+                .subject(&ControlKind::Switch.on(&"s".parse().unwrap())),
             applied: 0,
             pending: self.fleet.pending(self.now),
         };
@@ -91,7 +99,14 @@ impl Fixture {
             warnings: vec![],
         };
         edit(&mut status, &mut ack);
-        self.fleet.record_status(&id(agent), Status { ack: Some(ack), ..status }, self.now);
+        self.fleet.record_status(
+            &id(agent),
+            Status {
+                ack: Some(ack),
+                ..status
+            },
+            self.now,
+        );
     }
 
     fn ack(&mut self, agent: &str) {
@@ -109,11 +124,19 @@ impl Fixture {
     }
 
     fn receipt(&self, revision: u64) -> Receipt {
-        self.fleet.receipt(self.fleet.tracker(revision).unwrap(), &self.current, self.now)
+        self.fleet.receipt(
+            self.fleet.tracker(revision).unwrap(),
+            &self.current,
+            self.now,
+        )
     }
 
     fn stragglers(&self, revision: u64) -> Vec<StragglerState> {
-        self.receipt(revision).stragglers.iter().map(|straggler| straggler.state).collect()
+        self.receipt(revision)
+            .stragglers
+            .iter()
+            .map(|straggler| straggler.state)
+            .collect()
     }
 }
 
@@ -129,7 +152,10 @@ fn a_silent_agent_is_awaited_then_stale_then_never_confirmed() {
     fixture.wait(584);
     assert_eq!(fixture.receipt(change).headline(), "1 of 2 agents applied");
     fixture.wait(1);
-    assert_eq!(fixture.receipt(change).headline(), "1 applied, 1 never confirmed");
+    assert_eq!(
+        fixture.receipt(change).headline(),
+        "1 applied, 1 never confirmed"
+    );
 }
 
 #[test]
@@ -139,7 +165,10 @@ fn signing_off_is_final_and_does_not_complete_a_receipt() {
     fixture.ack("a");
     fixture.fleet.sign_off(&id("b"), fixture.now);
     fixture.ack("b");
-    assert_eq!((fixture.receipt(change).state, fixture.fleet.members().len()), (ReceiptState::Incomplete, 1));
+    assert_eq!(
+        (fixture.receipt(change).state, fixture.fleet.members().len()),
+        (ReceiptState::Incomplete, 1)
+    );
 }
 
 #[test]
@@ -148,7 +177,12 @@ fn a_later_revision_of_the_same_history_confirms_an_earlier_one() {
     let first = fixture.save_change();
     fixture.save_change();
     fixture.report("a", |_, ack| ack.revision.id = "other".into());
-    fixture.report("a", |_, ack| ack.revision = Revision { number: 99, id: "other".into() });
+    fixture.report("a", |_, ack| {
+        ack.revision = Revision {
+            number: 99,
+            id: "other".into(),
+        }
+    });
     assert_eq!(fixture.receipt(first).applied, 0);
     fixture.ack("a");
     assert_eq!(fixture.receipt(first).state, ReceiptState::Complete);
@@ -159,7 +193,12 @@ fn only_rejected_overrides_count_against_an_override_change() {
     let mut fixture = Fixture::with(&["a", "b"]);
     let change = fixture.save_change();
     fixture.report("a", |_, ack| ack.policy_rejected = Some("bad".into()));
-    fixture.report("b", |_, ack| ack.overrides_rejected = vec![Rejection { id: None, reason: "bad".into() }]);
+    fixture.report("b", |_, ack| {
+        ack.overrides_rejected = vec![Rejection {
+            id: None,
+            reason: "bad".into(),
+        }]
+    });
     assert_eq!(fixture.receipt(change).headline(), "1 applied, 1 rejected");
 }
 
@@ -167,7 +206,9 @@ fn only_rejected_overrides_count_against_an_override_change() {
 fn a_contradicting_emergency_file_is_named_until_it_goes() {
     let mut fixture = Fixture::with(&["a"]);
     let change = fixture.save_change();
-    fixture.report("a", |status, _| status.emergency = [("s".parse().unwrap(), ControlState::KILLED)].into());
+    fixture.report("a", |status, _| {
+        status.emergency = [("s".parse().unwrap(), ControlState::KILLED)].into()
+    });
     assert_eq!(
         fixture.receipt(change).stragglers[0].explanation(),
         "rejected it: its emergency file holds s at KILLED"
@@ -178,8 +219,10 @@ fn a_contradicting_emergency_file_is_named_until_it_goes() {
 
 #[test]
 fn a_restart_answers_for_its_last_boot_but_a_second_process_does_not() {
-    for (crashed, state, agents) in [(true, ReceiptState::Complete, 1), (false, ReceiptState::Delivering, 2)]
-    {
+    for (crashed, state, agents) in [
+        (true, ReceiptState::Complete, 1),
+        (false, ReceiptState::Delivering, 2),
+    ] {
         let mut fixture = Fixture::with(&["a"]);
         let change = fixture.save_change();
         if crashed {
@@ -187,7 +230,10 @@ fn a_restart_answers_for_its_last_boot_but_a_second_process_does_not() {
         }
         fixture.wait(2);
         fixture.report("a2", |status, _| status.uptime_ms = 100);
-        assert_eq!((fixture.receipt(change).state, fixture.fleet.members().len()), (state, agents));
+        assert_eq!(
+            (fixture.receipt(change).state, fixture.fleet.members().len()),
+            (state, agents)
+        );
     }
 }
 
@@ -196,17 +242,29 @@ fn a_silent_agent_stays_a_minute_if_its_stream_is_open_elsewhere() {
     for (is_replica_alive, stays_for) in [(true, 60), (false, 15)] {
         let mut fixture = Fixture::with(&[]);
         fixture.ack("a");
-        fixture.fleet.record_connected_elsewhere(&id("a"), fixture.now);
+        fixture
+            .fleet
+            .record_connected_elsewhere(&id("a"), fixture.now);
         let change = fixture.save_change();
         for second in 1..=stays_for {
             fixture.wait(1);
             if is_replica_alive && second % 5 == 0 {
-                fixture.fleet.record_connected_elsewhere(&id("a"), fixture.now);
+                fixture
+                    .fleet
+                    .record_connected_elsewhere(&id("a"), fixture.now);
             }
             fixture.report("a2", |status, _| status.uptime_ms = second * 1000 - 900);
-            assert_eq!(fixture.fleet.members().contains_key(&id("a")), second < stays_for, "at {second} s");
+            assert_eq!(
+                fixture.fleet.members().contains_key(&id("a")),
+                second < stays_for,
+                "at {second} s"
+            );
         }
-        assert_eq!(fixture.stragglers(change), [StragglerState::NeverConfirmed], "nobody answers for it");
+        assert_eq!(
+            fixture.stragglers(change),
+            [StragglerState::NeverConfirmed],
+            "nobody answers for it"
+        );
     }
 }
 
@@ -220,7 +278,10 @@ fn two_counted_boots_become_one_when_the_old_stream_closes() {
     assert_eq!(fixture.receipt(change).headline(), "1 of 2 agents applied");
     assert!(fixture.fleet.stream_closed(&id("a")));
     fixture.fleet.disconnected(&id("a"), fixture.now);
-    assert_eq!(fixture.receipt(change).headline(), "Applied on 1 of 1 agent");
+    assert_eq!(
+        fixture.receipt(change).headline(),
+        "Applied on 1 of 1 agent"
+    );
 }
 
 #[test]
@@ -246,7 +307,10 @@ fn an_agent_that_joined_another_replica_first_is_counted_once() {
     assert_eq!(fixture.receipt(change).headline(), "1 of 2 agents applied");
     fixture.ack("b");
     fixture.fleet.connected(&id("b"), change - 1, fixture.now);
-    assert_eq!(fixture.receipt(change).headline(), "Applied on 2 of 2 agents");
+    assert_eq!(
+        fixture.receipt(change).headline(),
+        "Applied on 2 of 2 agents"
+    );
 }
 
 #[test]
@@ -255,14 +319,23 @@ fn stale_agents_that_were_only_counted_can_still_complete_a_receipt() {
     let mut fixture = Fixture::with(&Vec::from_iter(names.iter().map(String::as_str)));
     fixture.wait(15);
     let change = fixture.save_change();
-    assert_eq!((fixture.receipt(change).agents, fixture.stragglers(change).len()), (26, 10));
+    assert_eq!(
+        (
+            fixture.receipt(change).agents,
+            fixture.stragglers(change).len()
+        ),
+        (26, 10)
+    );
 
     for name in &names {
         assert_eq!(fixture.receipt(change).state, ReceiptState::Delivering);
         fixture.ack(name);
         fixture.ack(name);
     }
-    assert_eq!(fixture.receipt(change).headline(), "Applied on 26 of 26 agents");
+    assert_eq!(
+        fixture.receipt(change).headline(),
+        "Applied on 26 of 26 agents"
+    );
 }
 
 #[test]
@@ -275,9 +348,17 @@ fn unnamed_stale_agents_are_stored_as_one_and_end_unconfirmed() {
     let stored = serde_json::to_value(&fixture.fleet.tracker(change).unwrap().pending).unwrap();
     let last = serde_json::json!([{ "name": "16-more", "boot": "stale-before" }, { "stale_before": true, "answer": "awaited" }]);
     assert_eq!(stored[10], last);
-    assert_eq!(serde_json::from_value::<PendingAcks>(stored).unwrap().count(), 26);
+    assert_eq!(
+        serde_json::from_value::<PendingAcks>(stored)
+            .unwrap()
+            .count(),
+        26
+    );
     fixture.wait(585);
-    assert_eq!(fixture.receipt(change).headline(), "0 applied, 26 never confirmed");
+    assert_eq!(
+        fixture.receipt(change).headline(),
+        "0 applied, 26 never confirmed"
+    );
 }
 
 #[test]
@@ -286,7 +367,9 @@ fn a_message_that_arrives_late_changes_nothing() {
     let old = fixture.current.revision.clone();
     let change = fixture.save_change();
     fixture.ack("a");
-    fixture.report("a", |status, ack| (status.sequence, ack.revision) = (0, old));
+    fixture.report("a", |status, ack| {
+        (status.sequence, ack.revision) = (0, old)
+    });
     assert_eq!(fixture.fleet.members()[&id("a")].answered, Some(change));
 }
 

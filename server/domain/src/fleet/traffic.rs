@@ -34,17 +34,41 @@ pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
     let revision = status.ack.as_ref().map_or(0, |ack| ack.revision.number);
     let mut readings = Vec::new();
     let mut read = |control, generation, all: u64, part: u64| {
-        readings.push((control, Reading { generation, totals: Share { all, part: part.min(all) } }))
+        readings.push((
+            control,
+            Reading {
+                generation,
+                totals: Share {
+                    all,
+                    part: part.min(all),
+                },
+            },
+        ))
     };
     for (name, counts) in &status.switches {
-        read(ControlKind::Switch.on(name), counts.percent.into(), counts.evaluations, counts.degraded);
+        read(
+            ControlKind::Switch.on(name),
+            counts.percent.into(),
+            counts.evaluations,
+            counts.degraded,
+        );
     }
     for (name, dependency) in &status.dependencies {
         let counts = Counts::default().plus(&dependency.counts);
         let sent = counts[Counter::Attempts];
         let asked = sent.saturating_add(counts.sum(Counter::REJECTIONS));
-        read(ControlKind::Breaker.on(name), revision, asked, counts[Counter::RejectedByBreaker]);
-        read(ControlKind::Retries.on(name), revision, sent, counts.sum(&[Counter::Retries, Counter::Hedges]));
+        read(
+            ControlKind::Breaker.on(name),
+            revision,
+            asked,
+            counts[Counter::RejectedByBreaker],
+        );
+        read(
+            ControlKind::Retries.on(name),
+            revision,
+            sent,
+            counts.sum(&[Counter::Retries, Counter::Hedges]),
+        );
     }
     if let Some(inbound) = &status.inbound {
         // Shedding a priority sheds the less important ones with it.
@@ -53,7 +77,12 @@ pub fn readings(status: &Status) -> Vec<(Control, Reading)> {
         for (priority, shed) in inbound.shed.iter().rev() {
             all = all.saturating_add(shed.all);
             part = part.saturating_add(shed.part);
-            read(ControlKind::Priority.on(&priority.name()), revision, all, part);
+            read(
+                ControlKind::Priority.on(&priority.name()),
+                revision,
+                all,
+                part,
+            );
         }
     }
     readings
@@ -76,7 +105,9 @@ impl Samples {
             self.0.clear();
         }
         self.0.push_back((uptime_ms, reading));
-        while self.0.len() > MAX_SAMPLES || (self.0.len() > 2 && uptime_ms - self.0[0].0 > MAX_WINDOW_MS) {
+        while self.0.len() > MAX_SAMPLES
+            || (self.0.len() > 2 && uptime_ms - self.0[0].0 > MAX_WINDOW_MS)
+        {
             self.0.pop_front();
         }
     }
@@ -87,7 +118,12 @@ impl Samples {
         let (to, last) = self.0.back()?;
         let total = last.totals.all - first.totals.all;
         let affected = last.totals.part - first.totals.part;
-        let traffic = Traffic { agents: 1, window_ms: to - from, total, affected };
+        let traffic = Traffic {
+            agents: 1,
+            window_ms: to - from,
+            total,
+            affected,
+        };
         (traffic.window_ms >= MIN_WINDOW_MS).then_some((last.generation, traffic))
     }
 }
@@ -123,21 +159,34 @@ mod tests {
     fn window(reports: &[(u64, u64, u64, u64)]) -> Option<(u64, u64, u64)> {
         let mut samples = Samples::default();
         for &(at, generation, all, part) in reports {
-            samples.add(at, Reading { generation, totals: Share { all, part } });
+            samples.add(
+                at,
+                Reading {
+                    generation,
+                    totals: Share { all, part },
+                },
+            );
         }
-        samples.window().map(|(_, traffic)| (traffic.window_ms, traffic.total, traffic.affected))
+        samples
+            .window()
+            .map(|(_, traffic)| (traffic.window_ms, traffic.total, traffic.affected))
     }
 
     #[test]
     fn a_window_begins_when_the_control_changes() {
         let before = [(0, 0, 0, 0), (5000, 0, 500, 0), (6000, 100, 600, 1)];
         assert_eq!(window(&before), None);
-        assert_eq!(window(&[&before[..], &[(7000, 100, 700, 101)]].concat()), Some((1000, 100, 100)));
+        assert_eq!(
+            window(&[&before[..], &[(7000, 100, 700, 101)]].concat()),
+            Some((1000, 100, 100))
+        );
     }
 
     #[test]
     fn a_window_holds_the_last_two_report_intervals() {
-        let steady: Vec<_> = (0..10).map(|beat| (beat * 5000, 50, beat * 100, beat * 50)).collect();
+        let steady: Vec<_> = (0..10)
+            .map(|beat| (beat * 5000, 50, beat * 100, beat * 50))
+            .collect();
         assert_eq!(window(&steady), Some((10_000, 200, 100)));
     }
 

@@ -26,7 +26,9 @@ impl UnknownValues {
     /// Whether `value` is a string that is not a valid `T`. If so, it is recorded. A value of
     /// another type is left for the parser to refuse.
     fn find<T: DeserializeOwned>(&mut self, value: &Value) -> bool {
-        let Some(text) = value.as_str().filter(|_| T::deserialize(value).is_err()) else { return false };
+        let Some(text) = value.as_str().filter(|_| T::deserialize(value).is_err()) else {
+            return false;
+        };
         self.0.insert(quoted(text));
         true
     }
@@ -47,7 +49,10 @@ pub fn strip_status(status: &mut Value) -> bool {
     if unknown.find::<Origin>(&status["origin"]) {
         status["origin"] = Value::Null;
     }
-    for dependency in fields(status, "/dependencies").into_iter().flat_map(Map::values_mut) {
+    for dependency in fields(status, "/dependencies")
+        .into_iter()
+        .flat_map(Map::values_mut)
+    {
         if unknown.find::<BreakerState>(&dependency["breaker"]) {
             dependency["breaker"] = Value::Null;
         }
@@ -62,9 +67,16 @@ pub fn strip_status(status: &mut Value) -> bool {
         kept.retain(|held| !unknown.find::<OverrideKind>(&held["kind"]));
     }
     // A receipt must still know that the emergency file holds the switch, so its share is kept.
-    for position in fields(status, "/emergency").into_iter().flat_map(Map::values_mut) {
+    for position in fields(status, "/emergency")
+        .into_iter()
+        .flat_map(Map::values_mut)
+    {
         if unknown.find::<ControlMode>(&position["state"]) {
-            let state = if position["percent"] == 0 { ControlMode::Normal } else { ControlMode::Degraded };
+            let state = if position["percent"] == 0 {
+                ControlMode::Normal
+            } else {
+                ControlMode::Degraded
+            };
             position["state"] = state.as_str().into();
         }
     }
@@ -72,9 +84,15 @@ pub fn strip_status(status: &mut Value) -> bool {
         return false;
     }
 
-    let words = unknown.0.into_iter().take(MAX_NAMED_VALUES).collect::<Vec<_>>().join(", ");
-    let warning =
-        format!("It is newer than the server, which passes over these words in its reports: {words}");
+    let words = unknown
+        .0
+        .into_iter()
+        .take(MAX_NAMED_VALUES)
+        .collect::<Vec<_>>()
+        .join(", ");
+    let warning = format!(
+        "It is newer than the server, which passes over these words in its reports: {words}"
+    );
     match items(status, "/warnings") {
         Some(warnings) => warnings.insert(0, warning.into()),
         None => status["warnings"] = vec![warning].into(),

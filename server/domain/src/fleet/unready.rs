@@ -33,7 +33,10 @@ impl UnreadyStarts {
         if lasted.is_zero() {
             return;
         }
-        let is_longer = self.0.get(id).map_or(self.0.len() < MAX_KEPT, |known| known.lasted < lasted);
+        let is_longer = self
+            .0
+            .get(id)
+            .map_or(self.0.len() < MAX_KEPT, |known| known.lasted < lasted);
         let ended_ago = Duration::from_millis(status.uptime_ms) - lasted;
         if is_longer && let Some(until) = now.checked_sub(ended_ago) {
             self.0.insert(id.clone(), UnreadyStart { lasted, until });
@@ -41,6 +44,7 @@ impl UnreadyStarts {
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
-        self.0.retain(|_, start| now.duration_since(start.until) < RETENTION);
+        self.0
+            .retain(|_, start| now.duration_since(start.until) < RETENTION);
     }
 }

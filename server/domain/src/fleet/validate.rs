@@ -26,17 +26,32 @@ pub fn validate(status: &mut Status) -> Result<()> {
             "an agent reports at most 1,000 switches, and 500 in its emergency file",
         ));
     }
-    if let Some((name, _)) = status.switches.iter().find(|(_, counts)| counts.degraded > counts.evaluations) {
-        return Err(Error::invalid(&format!("switches.{name}"), "more checks were degraded than were made"));
+    if let Some((name, _)) = status
+        .switches
+        .iter()
+        .find(|(_, counts)| counts.degraded > counts.evaluations)
+    {
+        return Err(Error::invalid(
+            &format!("switches.{name}"),
+            "more checks were degraded than were made",
+        ));
     }
     if status.dependencies.len() > DEPENDENCIES + UNDECLARED_DEPENDENCIES {
-        return Err(Error::invalid("dependencies", "an agent reports at most 600 dependencies"));
+        return Err(Error::invalid(
+            "dependencies",
+            "an agent reports at most 600 dependencies",
+        ));
     }
     if let Some(inbound) = &mut status.inbound {
         if inbound.slos.len() > SLOS {
-            return Err(Error::invalid("inbound.slos", "an agent reports at most 100 SLOs"));
+            return Err(Error::invalid(
+                "inbound.slos",
+                "an agent reports at most 100 SLOs",
+            ));
         }
-        inbound.served.retain(|served, _| served.parse::<Served>().is_ok());
+        inbound
+            .served
+            .retain(|served, _| served.parse::<Served>().is_ok());
     }
     checks::check(status)?;
     shorten(status);

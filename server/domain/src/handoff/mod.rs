@@ -12,7 +12,10 @@ use crate::ids::ServiceId;
 /// Builds an item about a service, which links to the service's page.
 fn item(id: &ServiceId, matter: ItemKind, words: String) -> Item {
     let link = links::service(&id.environment, &id.name);
-    Item { service: Some(id.name.clone()), ..bare(matter, words, link) }
+    Item {
+        service: Some(id.name.clone()),
+        ..bare(matter, words, link)
+    }
 }
 
 /// Builds an item that has only a kind, a text and a link.

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use fusebox_api::{
-    ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, ItemKind, MiniChart, Override,
-    RolloutState, ServiceState, links,
+    ActiveOverride, AtExpiry, HandedOverride, Instance, InstanceState, Item, ItemKind, MiniChart,
+    Override, RolloutState, ServiceState, links,
 };
 use fusebox_shared::{
     protocol::Origin,
@@ -35,7 +35,12 @@ pub struct OpenItems {
 /// Describes an override that the next person is asked to take over.
 pub fn handed(
     view: &View<'_>,
-    ActiveOverride { held, applied, agents, stepping }: ActiveOverride,
+    ActiveOverride {
+        held,
+        applied,
+        agents,
+        stepping,
+    }: ActiveOverride,
 ) -> HandedOverride {
     let age = humanize(view.now.since(held.engaged_at));
     let left = held.time_left(view.now);
@@ -44,23 +49,44 @@ pub fn handed(
     } else {
         format!("{applied} of {} apply it.", count(agents, "agent"))
     };
-    let steps = stepping.map(|stepping| format!(" {}", stepping.sentence(view.now))).unwrap_or_default();
+    let steps = stepping
+        .map(|stepping| format!(" {}", stepping.sentence(view.now)))
+        .unwrap_or_default();
     let words = format!(
         "{} is {}, engaged {age} ago and owned by {}: {left}. {reach}{steps}",
         held.control(),
         held.position(),
         held.source.name
     );
-    let plain =
-        item(&view.current.id, if held.overdue { ItemKind::Overdue } else { ItemKind::Override }, words);
+    let plain = item(
+        &view.current.id,
+        if held.overdue {
+            ItemKind::Overdue
+        } else {
+            ItemKind::Override
+        },
+        words,
+    );
     let key = format!("override/{} {} {}", held.id, held.version, held.overdue);
-    let item = Item { key, at: Some(held.engaged_at), reason: Some(held.reason), ..plain };
-    HandedOverride { id: held.id, item, outcome: None }
+    let item = Item {
+        key,
+        at: Some(held.engaged_at),
+        reason: Some(held.reason),
+        ..plain
+    };
+    HandedOverride {
+        id: held.id,
+        item,
+        outcome: None,
+    }
 }
 
 /// Builds an item whose key is made of its kind, its service and `what`.
 fn keyed_item(id: &ServiceId, kind: ItemKind, what: &str, text: String) -> Item {
-    Item { key: format!("{kind}/{}/{what}", id.name), ..item(id, kind, text) }
+    Item {
+        key: format!("{kind}/{}/{what}", id.name),
+        ..item(id, kind, text)
+    }
 }
 
 /// Lists everything about a service that is abnormal now, apart from the overrides that are handed
@@ -72,14 +98,30 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
     let health = view.health();
     let keyed = |kind: ItemKind, what: &str, text| keyed_item(id, kind, what, text);
     let mut items = Vec::new();
-    if matches!(health.condition, Burning | Failing | Tripped | Strained | SlowBurn) {
+    if matches!(
+        health.condition,
+        Burning | Failing | Tripped | Strained | SlowBurn
+    ) {
         // The milder states come and go by the second, so they share one key.
-        let gravity = if matches!(health.condition, Burning | Failing) { " grave" } else { "" };
-        let sketch =
-            Some(MiniChart { title: "Bad and all traffic, the last 15 min".into(), line: health.sparkline });
-        items.push(Item { at: health.since, sketch, ..keyed(ItemKind::Trouble, gravity, health.why) });
+        let gravity = if matches!(health.condition, Burning | Failing) {
+            " grave"
+        } else {
+            ""
+        };
+        let sketch = Some(MiniChart {
+            title: "Bad and all traffic, the last 15 min".into(),
+            line: health.sparkline,
+        });
+        items.push(Item {
+            at: health.since,
+            sketch,
+            ..keyed(ItemKind::Trouble, gravity, health.why)
+        });
     } else if matches!(health.condition, NoData | ServiceState::Stale) {
-        items.push(Item { at: health.since, ..keyed(ItemKind::NoData, "", health.why) });
+        items.push(Item {
+            at: health.since,
+            ..keyed(ItemKind::NoData, "", health.why)
+        });
     }
 
     // These are not among the handed overrides, because this release cannot take them over.
@@ -91,7 +133,11 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
             quoted(&carried.kind),
             quoted(&carried.target)
         );
-        items.push(keyed(ItemKind::Override, &format!("{} {}", carried.id, carried.revision), words));
+        items.push(keyed(
+            ItemKind::Override,
+            &format!("{} {}", carried.id, carried.revision),
+            words,
+        ));
     }
 
     if let Some(conflict) = view.conflict() {
@@ -103,7 +149,12 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
     }
 
     items.extend(abnormal_instances(id, &view.instances()));
-    for target in view.watch.targets().iter().filter(|target| is_failing(target)) {
+    for target in view
+        .watch
+        .targets()
+        .iter()
+        .filter(|target| is_failing(target))
+    {
         items.push(keyed(
             ItemKind::Target,
             &target.instance,
@@ -135,23 +186,38 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
     // Returns the first instance that matches, the names of all that do, and a hash of their state
     // for the key.
     let matching = |matches: fn(&Instance) -> bool| {
-        let all: Vec<_> = instances.iter().filter(|instance| matches(instance)).collect();
-        let state: Vec<_> = all.iter().map(|instance| (&instance.name, &instance.emergency)).collect();
+        let all: Vec<_> = instances
+            .iter()
+            .filter(|instance| matches(instance))
+            .collect();
+        let state: Vec<_> = all
+            .iter()
+            .map(|instance| (&instance.name, &instance.emergency))
+            .collect();
         let names = listed(all.iter().map(|instance| &instance.name));
         Some((*all.first()?, names, secret::hash(&format!("{state:?}"))))
     };
     let mut items = Vec::new();
     if let Some((first, names, state)) = matching(|instance| !instance.emergency.is_empty()) {
-        let pins: Vec<_> =
-            first.emergency.iter().take(5).map(|(name, position)| format!("{name} at {position}")).collect();
+        let pins: Vec<_> = first
+            .emergency
+            .iter()
+            .take(5)
+            .map(|(name, position)| format!("{name} at {position}"))
+            .collect();
         let pins = pins.join(", ");
         items.push(keyed(
             ItemKind::Emergency,
             &format!(" {state}"),
-            format!("An emergency file is in force on {names}. On {} it holds {pins}.", first.name),
+            format!(
+                "An emergency file is in force on {names}. On {} it holds {pins}.",
+                first.name
+            ),
         ));
     }
-    if let Some((first, names, state)) = matching(|instance| instance.state == InstanceState::Rejecting) {
+    if let Some((first, names, state)) =
+        matching(|instance| instance.state == InstanceState::Rejecting)
+    {
         let words = format!("Part of the snapshot is rejected by {names}.");
         items.push(Item {
             reason: first.rejections.first().cloned(),
@@ -184,15 +250,23 @@ pub fn expiries(current: &ServiceRevision) -> impl Iterator<Item = Item> {
     let expiry = |held: &Override| {
         let then = match (held.overdue && held.release_at.is_none(), held.at_expiry) {
             (true, AtExpiry::Hold) => return None,
-            (true, AtExpiry::Release) => "is released when the service no longer pages for another cause",
+            (true, AtExpiry::Release) => {
+                "is released when the service no longer pages for another cause"
+            }
             (false, AtExpiry::Hold) => "becomes overdue, and stays engaged",
             (false, AtExpiry::Release) if held.kind.is_permissive() => "is released",
             (false, AtExpiry::Release) => "is released, unless the service pages for another cause",
         };
-        let at = held.release_at.or(Some(held.until).filter(|_| !held.overdue));
+        let at = held
+            .release_at
+            .or(Some(held.until).filter(|_| !held.overdue));
         Some(Item {
             at,
-            ..item(id, ItemKind::Expiry, format!("{} at {} {then}.", held.control(), held.position()))
+            ..item(
+                id,
+                ItemKind::Expiry,
+                format!("{} at {} {then}.", held.control(), held.position()),
+            )
         })
     };
     current.overrides.iter().filter_map(expiry)
@@ -204,7 +278,11 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
     let current = view.current;
     let id = &current.id;
     let mut items: Vec<_> = expiries(current).collect();
-    for release in current.ramp_downs.iter().filter(|release| !release.stepping.gone_back) {
+    for release in current
+        .ramp_downs
+        .iter()
+        .filter(|release| !release.stepping.gone_back)
+    {
         let every = humanize(Duration::from_millis(release.stepping.every_ms));
         let words = format!(
             "{} is at {}%, and steps down every {every} by itself.",
@@ -226,9 +304,13 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
         });
     }
     for slo in &view.watch.assessment().slos {
-        let Some(seconds) = slo.exhausted_in_seconds else { continue };
-        let words =
-            format!("SLO {} runs out of budget, if it goes on burning as in the last hour.", slo.name);
+        let Some(seconds) = slo.exhausted_in_seconds else {
+            continue;
+        };
+        let words = format!(
+            "SLO {} runs out of budget, if it goes on burning as in the last hour.",
+            slo.name
+        );
         items.push(Item {
             at: Some(view.now + Duration::from_secs(seconds)),
             ..item(id, ItemKind::Budget, words)

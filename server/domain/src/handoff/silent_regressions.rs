@@ -39,20 +39,31 @@ pub struct Shift<'a> {
 impl Shift<'_> {
     pub fn findings(&self) -> Vec<Item> {
         let mut items = self.slos();
-        items.extend(self.during.figures.calls.keys().filter_map(|name| self.retries(name)));
+        items.extend(
+            self.during
+                .figures
+                .calls
+                .keys()
+                .filter_map(|name| self.retries(name)),
+        );
         items
     }
 
     fn finding(&self, matter: ItemKind, words: String, title: &str, line: Sparkline) -> Item {
         Item {
-            sketch: Some(MiniChart { title: format!("{title}, over the shift"), line }),
+            sketch: Some(MiniChart {
+                title: format!("{title}, over the shift"),
+                line,
+            }),
             ..item(self.id, matter, words)
         }
     }
 
     fn slos(&self) -> Vec<Item> {
         let mut items = Vec::new();
-        let Some(policy) = self.policy else { return items };
+        let Some(policy) = self.policy else {
+            return items;
+        };
         for (name, objective) in &policy.slos {
             if let Some(&sample) = self.during.slos.get(name.as_str())
                 && sample.all >= MIN_EVENTS
@@ -67,7 +78,13 @@ impl Shift<'_> {
         items
     }
 
-    fn spent_budget(&self, name: &Name, objective: &Slo, sample: Sample, burn: f64) -> Option<Item> {
+    fn spent_budget(
+        &self,
+        name: &Name,
+        objective: &Slo,
+        sample: Sample,
+        burn: f64,
+    ) -> Option<Item> {
         let status = self
             .statuses
             .iter()
@@ -77,8 +94,11 @@ impl Shift<'_> {
         if spent.is_nan() || spent < MIN_BUDGET_SHARE {
             return None;
         }
-        let known =
-            status.period.shortfall().map(|data| format!(" That budget is from {data}.")).unwrap_or_default();
+        let known = status
+            .period
+            .shortfall()
+            .map(|data| format!(" That budget is from {data}."))
+            .unwrap_or_default();
         let words = format!(
             "SLO {name} spent {}% of its budget this shift, burning at {}. {}.{known}",
             figure(100.0 * spent),
@@ -109,7 +129,8 @@ impl Shift<'_> {
         let degraded = totals.requests.or_zero(Figure::Degraded);
         // A brownout degrades requests too, and one request can fall back more than once.
         let rescued = calls.min(degraded).min(all - bad);
-        let without = slo::burn(objective, all - bad - rescued, bad + rescued).filter(|burn| *burn > 1.0)?;
+        let without =
+            slo::burn(objective, all - bad - rescued, bad + rescued).filter(|burn| *burn > 1.0)?;
         let words = format!(
             "SLO {name} looks well at {}, but {} to {dependency} fell back and {} of requests were \
              degraded. Without fallbacks it could have burned at {}.",
@@ -118,26 +139,43 @@ impl Shift<'_> {
             share(degraded, served(&totals.requests)),
             times(without)
         );
-        let line = (self.draw)(Subject::Requests, |step| (served(step), step.or_zero(Figure::Degraded)));
-        Some(self.finding(ItemKind::Fallbacks, words, "Degraded and all requests", line))
+        let line = (self.draw)(Subject::Requests, |step| {
+            (served(step), step.or_zero(Figure::Degraded))
+        });
+        Some(self.finding(
+            ItemKind::Fallbacks,
+            words,
+            "Degraded and all requests",
+            line,
+        ))
     }
 
     fn retries(&self, name: &str) -> Option<Item> {
-        let busy =
-            |window: &WindowTotals| window.calls(name).filter(|calls| calls.originals >= Some(MIN_EVENTS));
+        let busy = |window: &WindowTotals| {
+            window
+                .calls(name)
+                .filter(|calls| calls.originals >= Some(MIN_EVENTS))
+        };
         let during = busy(self.during)?;
         let before = busy(self.before);
-        let usual = before.and_then(|calls| calls.extra()).map_or(0.0, |(least, _)| least);
-        during.extra().filter(|(extra, _)| *extra >= MIN_RETRY_SHARE.max(2.0 * usual))?;
-        let earlier = before.map_or("There is too little from the day before to compare.".into(), |calls| {
-            format!("The day before, it was {}.", calls.retry_share())
-        });
+        let usual = before
+            .and_then(|calls| calls.extra())
+            .map_or(0.0, |(least, _)| least);
+        during
+            .extra()
+            .filter(|(extra, _)| *extra >= MIN_RETRY_SHARE.max(2.0 * usual))?;
+        let earlier = before.map_or(
+            "There is too little from the day before to compare.".into(),
+            |calls| format!("The day before, it was {}.", calls.retry_share()),
+        );
         let words = format!(
             "Retries and hedges to {name} were {} of its calls this shift. {earlier}",
             during.retry_share()
         );
         let line = (self.draw)(Subject::Dependency(name.into()), |step| {
-            let extra = step.or_zero(Counter::Retries).saturating_add(step.or_zero(Counter::Hedges));
+            let extra = step
+                .or_zero(Counter::Retries)
+                .saturating_add(step.or_zero(Counter::Hedges));
             (step.or_zero(Counter::Calls).saturating_add(extra), extra)
         });
         Some(self.finding(ItemKind::Retries, words, "Extra and all attempts", line))
@@ -154,22 +192,39 @@ mod tests {
     /// Returns 10,000 requests that each make one call.
     fn traffic(bad: u64, retries: u64, fallbacks: u64) -> WindowTotals {
         let mut stretch = WindowTotals::default();
-        let calls = MetricValues::default().with(Counter::Calls, 10_000).with(Counter::Retries, retries);
-        stretch.figures.calls.insert("db".into(), calls.with(Counter::FallbacksForError, fallbacks));
-        stretch.figures.requests =
-            MetricValues::default().with(Figure::Full, 10_000 - fallbacks).with(Figure::Degraded, fallbacks);
-        stretch.slos.insert("up".into(), Sample { bad, all: 10_000 });
+        let calls = MetricValues::default()
+            .with(Counter::Calls, 10_000)
+            .with(Counter::Retries, retries);
+        stretch.figures.calls.insert(
+            "db".into(),
+            calls.with(Counter::FallbacksForError, fallbacks),
+        );
+        stretch.figures.requests = MetricValues::default()
+            .with(Figure::Full, 10_000 - fallbacks)
+            .with(Figure::Degraded, fallbacks);
+        stretch
+            .slos
+            .insert("up".into(), Sample { bad, all: 10_000 });
         stretch
     }
 
     /// The SLO's target is 99%, and its period has had a million requests.
     fn findings(during: WindowTotals, before: WindowTotals) -> Vec<String> {
-        let policy = Policy::from_document(&json!({ "service": "a", "slos": { "up": { "target": "99%" } } }))
-            .unwrap()
-            .0;
-        let id = ServiceId { environment: Name::production(), name: policy.service.clone() };
+        let policy = Policy::from_document(
+            &json!({ "service": "a", "slos": { "up": { "target": "99%" } } }),
+        )
+        .unwrap()
+        .0;
+        let id = ServiceId {
+            environment: Name::production(),
+            name: policy.service.clone(),
+        };
         let (name, slo) = policy.slos.first_key_value().unwrap();
-        let statuses = [slo::assess(name, slo, |covered| Seen { good: 995_000, bad: 5000, covered })];
+        let statuses = [slo::assess(name, slo, |covered| Seen {
+            good: 995_000,
+            bad: 5000,
+            covered,
+        })];
         let shift = Shift {
             id: &id,
             during: &during,
@@ -178,7 +233,11 @@ mod tests {
             statuses: &statuses,
             draw: &|_, _| Sparkline::default(),
         };
-        shift.findings().into_iter().map(|item| item.words).collect()
+        shift
+            .findings()
+            .into_iter()
+            .map(|item| item.words)
+            .collect()
     }
 
     #[test]

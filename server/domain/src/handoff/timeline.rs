@@ -31,7 +31,10 @@ const MAX_EVENTS: usize = 12;
 fn abridged(mut events: Vec<Event>) -> Vec<Event> {
     if events.len() > MAX_EVENTS {
         let middle = MAX_EVENTS / 2..events.len() - (MAX_EVENTS / 2 - 1);
-        let gap = Event { at: events[middle.start].at, words: format!("… and {} more …", middle.len()) };
+        let gap = Event {
+            at: events[middle.start].at,
+            words: format!("… and {} more …", middle.len()),
+        };
         events.splice(middle, [gap]);
     }
     events
@@ -40,23 +43,33 @@ fn abridged(mut events: Vec<Event>) -> Vec<Event> {
 /// Returns the key that a change is grouped under, or `None` if the timeline leaves it out.
 fn group_key(entry: &AuditEntry) -> Option<String> {
     let (family, _) = entry.action.as_str().split_once('.')?;
-    let is_of_bulk = [&entry.before, &entry.after].iter().any(|state| state["source"]["kind"] == "bulk");
+    let is_of_bulk = [&entry.before, &entry.after]
+        .iter()
+        .any(|state| state["source"]["kind"] == "bulk");
     let what = match (family, entry.action) {
         ("note" | "handoff", _) | (_, Action::TakeOver) => return None,
         (_, Action::RollBack | Action::StepBack) => format!("alone {}", entry.id),
         ("override", _) if is_of_bulk => return Some(format!("bulk {}", bulk_id(entry))),
         ("bulk", _) => return Some(format!("bulk {}", entry.target.as_deref()?)),
-        ("override" | "steps", _) => {
-            entry.control().map_or(entry.target.as_deref()?.into(), |control| control.to_string())
-        }
+        ("override" | "steps", _) => entry
+            .control()
+            .map_or(entry.target.as_deref()?.into(), |control| {
+                control.to_string()
+            }),
         ("policy" | "rollout", _) => format!("version {}", entry.after["version"]),
         _ => family.into(),
     };
-    Some(format!("{} {what}", entry.service.as_deref().unwrap_or_default()))
+    Some(format!(
+        "{} {what}",
+        entry.service.as_deref().unwrap_or_default()
+    ))
 }
 
 fn bulk_id(entry: &AuditEntry) -> &str {
-    entry.after["source"]["id"].as_str().or(entry.before["source"]["id"].as_str()).unwrap_or_default()
+    entry.after["source"]["id"]
+        .as_str()
+        .or(entry.before["source"]["id"].as_str())
+        .unwrap_or_default()
 }
 
 fn sentence(entry: &AuditEntry) -> String {
@@ -65,7 +78,8 @@ fn sentence(entry: &AuditEntry) -> String {
 
 /// Describes a group of changes, given oldest first, by how it ended.
 fn group_item(group: &[AuditEntry]) -> Option<Item> {
-    let is_summary = |entry: &&AuditEntry| matches!(entry.action, Action::EngageBulk | Action::ReleaseBulk);
+    let is_summary =
+        |entry: &&AuditEntry| matches!(entry.action, Action::EngageBulk | Action::ReleaseBulk);
     let last = group.last()?;
     let lead = group.iter().rfind(is_summary).unwrap_or(last);
     let spans_services = group.iter().any(|entry| entry.service != lead.service);
@@ -76,9 +90,15 @@ fn group_item(group: &[AuditEntry]) -> Option<Item> {
             .filter(|_| spans_services)
             .map(|name| format!("{name}: "))
             .unwrap_or_default();
-        let reason =
-            entry.reason.as_ref().map(|reason| format!(" “{}”", truncate(reason, 200))).unwrap_or_default();
-        Event { at: entry.at, words: format!("{place}{}{reason}", sentence(entry)) }
+        let reason = entry
+            .reason
+            .as_ref()
+            .map(|reason| format!(" “{}”", truncate(reason, 200)))
+            .unwrap_or_default();
+        Event {
+            at: entry.at,
+            words: format!("{place}{}{reason}", sentence(entry)),
+        }
     };
     let matter = match lead.action {
         Action::RollBack => ItemKind::Rollback,
@@ -89,13 +109,19 @@ fn group_item(group: &[AuditEntry]) -> Option<Item> {
     let page = lead
         .service
         .as_ref()
-        .map_or(links::environment(environment), |service| links::service(environment, service));
+        .map_or(links::environment(environment), |service| {
+            links::service(environment, service)
+        });
     Some(Item {
         key: format!("change/{}", last.id),
         service: lead.service.clone(),
         at: Some(lead.at),
         reason: lead.reason.clone(),
-        events: if group.len() > 1 { abridged(group.iter().map(event).collect()) } else { Vec::new() },
+        events: if group.len() > 1 {
+            abridged(group.iter().map(event).collect())
+        } else {
+            Vec::new()
+        },
         ..bare(matter, sentence(lead), links::of(lead).unwrap_or(page))
     })
 }
@@ -108,14 +134,20 @@ pub fn changes(entries: Vec<AuditEntry>) -> Vec<Item> {
             by_key.entry(key).or_default().push(entry);
         }
     }
-    let groups = by_key.values().flat_map(|all| all.chunk_by(|a, b| b.at.0 - a.at.0 < CHANGE_GAP));
+    let groups = by_key
+        .values()
+        .flat_map(|all| all.chunk_by(|a, b| b.at.0 - a.at.0 < CHANGE_GAP));
     groups.filter_map(group_item).collect()
 }
 
 /// Describes a period in which a burn alert fired.
 pub fn burn(period: &AlertPeriod, now: Time) -> Item {
     let length = humanize(period.until.unwrap_or(now).since(period.from));
-    let fired = if period.until.is_some() { "fired" } else { "has been firing" };
+    let fired = if period.until.is_some() {
+        "fired"
+    } else {
+        "has been firing"
+    };
     let words = format!(
         "The {} of SLO {} {fired} for {length}. It began at {}.",
         period.alert(),
@@ -123,7 +155,11 @@ pub fn burn(period: &AlertPeriod, now: Time) -> Item {
         period.why
     );
     let key = format!("burn/{} {}", period.id, period.until.is_some());
-    Item { key, at: Some(period.from), ..item(&period.service, ItemKind::Burn, words) }
+    Item {
+        key,
+        at: Some(period.from),
+        ..item(&period.service, ItemKind::Burn, words)
+    }
 }
 
 /// Returns one item for all the instances that have run with no snapshot since `from`.
@@ -146,7 +182,10 @@ pub fn unready(id: &ServiceId, fleet: &Fleet, from: Time, clock: WallClock) -> O
         listed(names),
         humanize(longest)
     );
-    Some(Item { at: Some(at), ..item(id, ItemKind::Agents, words) })
+    Some(Item {
+        at: Some(at),
+        ..item(id, ItemKind::Agents, words)
+    })
 }
 
 /// Returns one item for each dependency whose breakers opened, with its episodes.
@@ -154,12 +193,26 @@ pub fn breakers(id: &ServiceId, mut spans: Vec<BreakerInterval>) -> Vec<Item> {
     spans.retain(|span| span.state != BreakerState::Closed);
     spans.sort_by(|a, b| (&a.dependency, a.from).cmp(&(&b.dependency, b.from)));
     let opened = |spans: &[BreakerInterval]| {
-        let times = spans.iter().filter(|span| span.state == BreakerState::Open).count().max(1) as u64;
-        let instances = spans.iter().map(|span| &span.instance).collect::<BTreeSet<_>>().len() as u64;
-        format!("opened {} on {}", count(times, "time"), count(instances, "instance"))
+        let times = spans
+            .iter()
+            .filter(|span| span.state == BreakerState::Open)
+            .count()
+            .max(1) as u64;
+        let instances = spans
+            .iter()
+            .map(|span| &span.instance)
+            .collect::<BTreeSet<_>>()
+            .len() as u64;
+        format!(
+            "opened {} on {}",
+            count(times, "time"),
+            count(instances, "instance")
+        )
     };
     let length = |spans: &[BreakerInterval]| {
-        humanize(Time(spans.iter().map(|span| span.until).max().unwrap_or(0)).since(Time(spans[0].from)))
+        humanize(
+            Time(spans.iter().map(|span| span.until).max().unwrap_or(0)).since(Time(spans[0].from)),
+        )
     };
     let of_dependency = |spans: &[BreakerInterval]| {
         let mut reached = i64::MIN;
@@ -176,9 +229,10 @@ pub fn breakers(id: &ServiceId, mut spans: Vec<BreakerInterval>) -> Vec<Item> {
         };
         let (when, events) = match episodes.len() as u64 {
             1 => (format!("over {}", length(spans)), Vec::new()),
-            many => {
-                (format!("in {}", count(many, "episode")), abridged(episodes.iter().map(event).collect()))
-            }
+            many => (
+                format!("in {}", count(many, "episode")),
+                abridged(episodes.iter().map(event).collect()),
+            ),
         };
         let why = first
             .why
@@ -188,11 +242,22 @@ pub fn breakers(id: &ServiceId, mut spans: Vec<BreakerInterval>) -> Vec<Item> {
         let plain = item(
             id,
             ItemKind::Breaker,
-            format!("Breakers for {} {}, {when}.{why}", first.dependency, opened(spans)),
+            format!(
+                "Breakers for {} {}, {when}.{why}",
+                first.dependency,
+                opened(spans)
+            ),
         );
-        Item { at: Some(Time(first.from)), events, ..plain }
+        Item {
+            at: Some(Time(first.from)),
+            events,
+            ..plain
+        }
     };
-    spans.chunk_by(|a, b| a.dependency == b.dependency).map(of_dependency).collect()
+    spans
+        .chunk_by(|a, b| a.dependency == b.dependency)
+        .map(of_dependency)
+        .collect()
 }
 
 #[cfg(test)]
@@ -204,7 +269,10 @@ mod tests {
     use crate::audit::{AuditEvent, system_source};
 
     fn id() -> ServiceId {
-        ServiceId { environment: Name::production(), name: "checkout".parse().unwrap() }
+        ServiceId {
+            environment: Name::production(),
+            name: "checkout".parse().unwrap(),
+        }
     }
 
     #[test]
@@ -214,40 +282,64 @@ mod tests {
             instance: format!("i{}", number / 2 % 4),
             from: number * 1000 + number / 200 * 60 * MINUTE,
             until: number * 1000 + number / 200 * 60 * MINUTE + 1000,
-            state: if number % 2 == 0 { BreakerState::Open } else { BreakerState::HalfOpen },
+            state: if number % 2 == 0 {
+                BreakerState::Open
+            } else {
+                BreakerState::HalfOpen
+            },
             why: Some("all 20 calls failed".into()),
         };
 
-        let [item] = &breakers(&id(), (0..400).rev().map(span).collect())[..] else { panic!() };
+        let [item] = &breakers(&id(), (0..400).rev().map(span).collect())[..] else {
+            panic!()
+        };
 
         assert_eq!(
             item.words,
             "Breakers for db opened 200 times on 4 instances, in 2 episodes. At first, all 20 calls failed."
         );
-        assert_eq!(item.events[1].words, "They opened 100 times on 4 instances, over 3 min.");
+        assert_eq!(
+            item.events[1].words,
+            "They opened 100 times on 4 instances, over 3 min."
+        );
     }
 
     #[test]
     fn a_rollouts_many_steps_are_one_item_and_its_rollback_is_another() {
         let entry = |number: u64| {
-            let action = if number == 50 { Action::RollBack } else { Action::AdvanceRollout };
-            let event =
-                AuditEvent::new(action, json!({ "version": 3 }), json!({ "version": 2, "canaries": number }));
+            let action = if number == 50 {
+                Action::RollBack
+            } else {
+                Action::AdvanceRollout
+            };
+            let event = AuditEvent::new(
+                action,
+                json!({ "version": 3 }),
+                json!({ "version": 2, "canaries": number }),
+            );
             AuditEntry {
                 id: number,
-                ..event.in_service(&id(), Some(number)).entry(&system_source(), Time(number as i64 * MINUTE))
+                ..event
+                    .in_service(&id(), Some(number))
+                    .entry(&system_source(), Time(number as i64 * MINUTE))
             }
         };
 
         let items = changes((1..=100).rev().map(entry).collect());
 
-        let shown: Vec<_> =
-            items.iter().map(|item| (item.matter, item.words.as_str(), item.events.len())).collect();
+        let shown: Vec<_> = items
+            .iter()
+            .map(|item| (item.matter, item.words.as_str(), item.events.len()))
+            .collect();
         assert_eq!(
             shown,
             [
                 (ItemKind::Rollback, "Fusebox rolled version 3 back to 2.", 0),
-                (ItemKind::Change, "Fusebox gave version 2 to 100 instances.", 12)
+                (
+                    ItemKind::Change,
+                    "Fusebox gave version 2 to 100 instances.",
+                    12
+                )
             ]
         );
         assert_eq!(items[1].events[6].words, "… and 88 more …");

@@ -68,7 +68,10 @@ impl From<StoredPairs> for PendingAcks {
     fn from(pairs: StoredPairs) -> Self {
         let mut pending = Self::default();
         for (id, pending_ack) in pairs {
-            let count = id.name.strip_suffix(UNNAMED_SUFFIX).and_then(|count| count.parse::<u32>().ok());
+            let count = id
+                .name
+                .strip_suffix(UNNAMED_SUFFIX)
+                .and_then(|count| count.parse::<u32>().ok());
             if let Some(count) = count.filter(|_| id.boot.as_str() == UNNAMED_BOOT) {
                 pending.unnamed = count;
                 pending.has_given_up_on_unnamed = pending_ack.answer != AckState::Awaited;
@@ -86,11 +89,20 @@ impl Serialize for PendingAcks {
             return serializer.collect_seq(&self.named);
         }
         let id = AgentId {
-            name: format!("{}{UNNAMED_SUFFIX}", self.unnamed).parse().map_err(S::Error::custom)?,
+            name: format!("{}{UNNAMED_SUFFIX}", self.unnamed)
+                .parse()
+                .map_err(S::Error::custom)?,
             boot: UNNAMED_BOOT.parse().map_err(S::Error::custom)?,
         };
-        let answer = if self.has_given_up_on_unnamed { AckState::Unconfirmed } else { AckState::Awaited };
-        let pending_ack = PendingAck { stale_before: true, answer };
+        let answer = if self.has_given_up_on_unnamed {
+            AckState::Unconfirmed
+        } else {
+            AckState::Awaited
+        };
+        let pending_ack = PendingAck {
+            stale_before: true,
+            answer,
+        };
         serializer.collect_seq(self.named.iter().chain([(&id, &pending_ack)]))
     }
 }

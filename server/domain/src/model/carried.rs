@@ -45,9 +45,20 @@ impl CarriedOverride {
 impl ServiceRevision {
     /// Describes each override that this release cannot read, and says how to end it.
     pub fn unknown_overrides(&self) -> Vec<UnknownOverride> {
-        let ServiceId { environment, name: service } = &self.id;
+        let ServiceId {
+            environment,
+            name: service,
+        } = &self.id;
         let mut unknown = Vec::new();
-        for CarriedOverride { id, kind, target, owner, reason, .. } in &self.carried {
+        for CarriedOverride {
+            id,
+            kind,
+            target,
+            owner,
+            reason,
+            ..
+        } in &self.carried
+        {
             let sentence = format!(
                 "{owner} holds an override of kind {} on {} of {service}, with the reason {}. Agents get it, but \
                  this release of Fusebox cannot change or expire it. To end it, run: \

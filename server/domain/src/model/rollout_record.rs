@@ -122,9 +122,10 @@ impl RolloutPlan {
     /// Fills in the defaults, and refuses a plan under which no stage could pass.
     pub fn new(plan: Plan) -> Result<Self> {
         let bake = plan.bake.map_or(DEFAULT_BAKE, |period| period.0);
-        let deadline = plan
-            .deadline
-            .map_or((3 * bake).clamp(MIN_DEFAULT_DEADLINE, MAX_DEFAULT_DEADLINE), |period| period.0);
+        let deadline = plan.deadline.map_or(
+            (3 * bake).clamp(MIN_DEFAULT_DEADLINE, MAX_DEFAULT_DEADLINE),
+            |period| period.0,
+        );
         if deadline <= bake {
             let detail = format!(
                 "no stage could pass: the deadline, {}, must be longer than the bake, {}",
@@ -146,7 +147,11 @@ impl RolloutPlan {
 impl ActiveRollout {
     pub fn summary(&self) -> RolloutSummary {
         let canaries = self.record.canaries.len() as u32;
-        RolloutSummary { version: self.candidate.version, state: self.record.state, canaries }
+        RolloutSummary {
+            version: self.candidate.version,
+            state: self.record.state,
+            canaries,
+        }
     }
 
     /// Whether the candidate still awaits approval.
@@ -155,7 +160,11 @@ impl ActiveRollout {
     }
 
     pub fn version_status(&self) -> VersionStatus {
-        if self.is_proposal() { VersionStatus::AwaitingApproval } else { VersionStatus::RollingOut }
+        if self.is_proposal() {
+            VersionStatus::AwaitingApproval
+        } else {
+            VersionStatus::RollingOut
+        }
     }
 }
 
@@ -185,20 +194,29 @@ impl RolloutRecord {
         if self.events.len() == MAX_EVENTS {
             self.events.remove(1);
         }
-        self.events.push(StoredEvent { event: Event { at, words }, unknown: UnknownFields::new() });
+        self.events.push(StoredEvent {
+            event: Event { at, words },
+            unknown: UnknownFields::new(),
+        });
     }
 
     /// Returns the stages still to come for this many instances, each as its position in the plan
     /// and its size.
     pub fn ahead(&self, instances: u32) -> Vec<(usize, u32)> {
         let Stage { next, size, .. } = self.stage;
-        self.plan.iter().flat_map(|plan| plan.stages.ahead(next, size, instances)).collect()
+        self.plan
+            .iter()
+            .flat_map(|plan| plan.stages.ahead(next, size, instances))
+            .collect()
     }
 }
 
 /// Describes what these overrides do to traffic, leaving out who owns them and when they end.
 pub fn conditions(overrides: &[Override]) -> Vec<String> {
-    overrides.iter().map(|held| format!("{} {}", held.control(), held.position())).collect()
+    overrides
+        .iter()
+        .map(|held| format!("{} {}", held.control(), held.position()))
+        .collect()
 }
 
 impl Baseline {
@@ -210,7 +228,10 @@ impl Baseline {
     /// Adds traffic. What was measured under other overrides is dropped first.
     pub fn add(&mut self, figures: &TrafficTotals, overrides: &[Override]) {
         if self.under(overrides).is_none() {
-            *self = Self { overrides: conditions(overrides), ..Self::default() };
+            *self = Self {
+                overrides: conditions(overrides),
+                ..Self::default()
+            };
         }
         self.figures.merge(figures);
     }

@@ -58,7 +58,8 @@ pub struct ServiceRevision {
 impl PolicyVersion {
     /// Whether applying `written` over this version would change nothing, not even a comment.
     pub fn is(&self, written: &ParsedPolicy) -> bool {
-        self.written.document == written.document && policy::same_text(&self.written.text, &written.text)
+        self.written.document == written.document
+            && policy::same_text(&self.written.text, &written.text)
     }
 }
 
@@ -68,7 +69,10 @@ impl ServiceRevision {
     pub fn empty(id: ServiceId) -> Self {
         Self {
             id,
-            revision: Revision { number: 0, id: String::new() },
+            revision: Revision {
+                number: 0,
+                id: String::new(),
+            },
             issued_at: Time(0),
             policy: None,
             rollout: None,
@@ -89,8 +93,15 @@ impl ServiceRevision {
 
     /// Returns the next revision, which is this one with `edit` applied.
     pub fn next(&self, now: Time, edit: impl FnOnce(&mut Self)) -> Self {
-        let revision = Revision { number: self.next_number(), id: secret::id() };
-        let mut next = Self { revision, issued_at: now, ..self.without_new_revision(edit) };
+        let revision = Revision {
+            number: self.next_number(),
+            id: secret::id(),
+        };
+        let mut next = Self {
+            revision,
+            issued_at: now,
+            ..self.without_new_revision(edit)
+        };
         next.known_revisions.extend([&next.revision.id]);
         next
     }
@@ -104,11 +115,16 @@ impl ServiceRevision {
 
     /// Returns the same revision with another recovery baseline.
     pub fn with_recovery_baseline(&self, recovery_baseline: u64) -> Self {
-        Self { recovery_baseline, ..self.clone() }
+        Self {
+            recovery_baseline,
+            ..self.clone()
+        }
     }
 
     pub fn is_canary(&self, instance: &Name) -> bool {
-        self.rollout.as_ref().is_some_and(|open| open.record.canaries.contains(instance))
+        self.rollout
+            .as_ref()
+            .is_some_and(|open| open.record.canaries.contains(instance))
     }
 
     /// Returns what the canaries should run. They get the same revision and overrides as other
@@ -125,12 +141,18 @@ impl ServiceRevision {
 
     /// Returns the candidate, or else the stable version.
     pub fn latest(&self) -> Option<&Arc<PolicyVersion>> {
-        self.rollout.as_ref().map(|open| &open.candidate).or(self.policy.as_ref())
+        self.rollout
+            .as_ref()
+            .map(|open| &open.candidate)
+            .or(self.policy.as_ref())
     }
 
     /// Returns the stable version or the candidate, if either has this number.
     pub fn find_version(&self, version: u64) -> Option<&Arc<PolicyVersion>> {
-        self.policy.iter().chain(self.latest()).find(|policy_version| policy_version.version == version)
+        self.policy
+            .iter()
+            .chain(self.latest())
+            .find(|policy_version| policy_version.version == version)
     }
 
     /// Returns what the instances on the stable version should run.
@@ -149,12 +171,18 @@ impl ServiceRevision {
             target: held.target.clone(),
             percent: held.percent,
             until: held.kind.is_permissive().then_some(held.until),
-            expiry: (!held.kind.is_permissive())
-                .then_some(Expiry { at: held.until, release: held.at_expiry == AtExpiry::Release }),
+            expiry: (!held.kind.is_permissive()).then_some(Expiry {
+                at: held.until,
+                release: held.at_expiry == AtExpiry::Release,
+            }),
             fresh: held.revision > fresh_after,
         });
         let mut overrides: Vec<Value> = overrides.map(|held| json!(held)).collect();
-        overrides.extend(self.carried.iter().map(|carried| carried.for_snapshot(fresh_after)));
+        overrides.extend(
+            self.carried
+                .iter()
+                .map(|carried| carried.for_snapshot(fresh_after)),
+        );
         Snapshot {
             format: FORMAT,
             environment: self.id.environment.clone(),
@@ -171,7 +199,10 @@ impl ServiceRevision {
     }
 
     pub fn info(&self) -> fusebox_telemetry::health::ServiceInfo<'_> {
-        fusebox_telemetry::health::ServiceInfo { name: &self.id.name, policy: self.stable_policy() }
+        fusebox_telemetry::health::ServiceInfo {
+            name: &self.id.name,
+            policy: self.stable_policy(),
+        }
     }
 
     /// Returns the stable version's policy.
@@ -188,14 +219,21 @@ impl ServiceRevision {
     /// Returns a switch as the stable version declares it, or else as a candidate that has canaries
     /// does.
     pub fn declared(&self, switch: &str) -> Option<&Switch> {
-        let tried = self.rollout.iter().filter(|open| !open.record.canaries.is_empty());
-        let mut policies =
-            self.stable_policy().into_iter().chain(tried.map(|open| &open.candidate.written.policy));
+        let tried = self
+            .rollout
+            .iter()
+            .filter(|open| !open.record.canaries.is_empty());
+        let mut policies = self
+            .stable_policy()
+            .into_iter()
+            .chain(tried.map(|open| &open.candidate.written.policy));
         policies.find_map(|policy| policy.switches.get(switch))
     }
 
     pub fn overrides_on<'a>(&'a self, control: &'a Control) -> impl Iterator<Item = &'a Override> {
-        self.overrides.iter().filter(move |held| held.is_on(control))
+        self.overrides
+            .iter()
+            .filter(move |held| held.is_on(control))
     }
 
     /// Returns the progress of the stepped release of `control`, if one is under way.
@@ -214,7 +252,9 @@ impl ServiceRevision {
     /// Describes the present state of `control`, as the subject of a receipt.
     pub fn subject(&self, control: &Control) -> Subject {
         let position = self.position(control);
-        let strongest = self.overrides_on(control).filter(|held| held.position() == position);
+        let strongest = self
+            .overrides_on(control)
+            .filter(|held| held.position() == position);
         Subject::Override {
             control: control.clone(),
             position,

@@ -29,7 +29,11 @@ pub type QuietSince = HashMap<String, Time>;
 impl AlertPeriod {
     /// Names the kind of alert, for use in a sentence.
     pub fn alert(&self) -> &'static str {
-        if self.severity == Severity::Page { "paging alert" } else { "ticket alert" }
+        if self.severity == Severity::Page {
+            "paging alert"
+        } else {
+            "ticket alert"
+        }
     }
 }
 
@@ -44,21 +48,32 @@ pub fn transitions(
 ) -> Vec<AlertPeriod> {
     let mut changed = Vec::new();
     for period in open {
-        let mut alerts = slos.iter().filter(|slo| slo.name == period.slo).flat_map(|slo| &slo.alerts);
+        let mut alerts = slos
+            .iter()
+            .filter(|slo| slo.name == period.slo)
+            .flat_map(|slo| &slo.alerts);
         // An alert that has lost its data has not cleared.
-        if alerts.any(|alert| alert.severity == period.severity && alert.state <= AlertState::NoData) {
+        if alerts
+            .any(|alert| alert.severity == period.severity && alert.state <= AlertState::NoData)
+        {
             quiet.remove(&period.id);
             continue;
         }
         let quiet_since = *quiet.entry(period.id.clone()).or_insert(now);
         if now.since(quiet_since) >= QUIET_PERIOD {
-            changed.push(AlertPeriod { until: Some(quiet_since), ..(*period).clone() });
+            changed.push(AlertPeriod {
+                until: Some(quiet_since),
+                ..(*period).clone()
+            });
         }
     }
     for slo in slos {
         let Some(alert) = slo.firing() else { continue };
         // While an SLO is paging, its ticket alert is not announced as well.
-        if !open.iter().any(|period| period.slo == slo.name && period.severity <= alert.severity) {
+        if !open
+            .iter()
+            .any(|period| period.slo == slo.name && period.severity <= alert.severity)
+        {
             changed.push(AlertPeriod {
                 id: secret::id(),
                 service: service.clone(),
@@ -86,18 +101,29 @@ mod tests {
     fn changes(levels: &[Option<u64>]) -> Vec<(i64, Severity, bool)> {
         let document = json!({ "service": "a", "slos": { "up": { "target": "99%" } } });
         let policy = Policy::from_document(&document).unwrap().0;
-        let id = ServiceId { environment: Name::production(), name: policy.service.clone() };
+        let id = ServiceId {
+            environment: Name::production(),
+            name: policy.service.clone(),
+        };
         let (name, slo) = policy.slos.first_key_value().unwrap();
         let mut open = Vec::<AlertPeriod>::new();
         let mut quiet_since = QuietSince::new();
         let mut changes = Vec::new();
         for (second, bad) in (0..).step_by(30).zip(levels) {
             let status = slo::assess(name, slo, |covered| {
-                bad.map_or(Seen::default(), |bad| Seen { good: 1000 - bad, bad, covered })
+                bad.map_or(Seen::default(), |bad| Seen {
+                    good: 1000 - bad,
+                    bad,
+                    covered,
+                })
             });
-            for period in
-                transitions(&id, &[status], &Vec::from_iter(&open), &mut quiet_since, Time(second * 1000))
-            {
+            for period in transitions(
+                &id,
+                &[status],
+                &Vec::from_iter(&open),
+                &mut quiet_since,
+                Time(second * 1000),
+            ) {
                 changes.push((second, period.severity, period.until.is_none()));
                 open.retain(|other| other.id != period.id);
                 if period.until.is_none() {
@@ -112,7 +138,10 @@ mod tests {
     fn a_flapping_alert_is_one_episode_and_no_data_does_not_end_it() {
         let (bad, well) = (Some(500), Some(0));
         let levels = [bad, well, bad, None, None, None, None, well, well, well];
-        assert_eq!(changes(&levels), [(0, Severity::Page, true), (270, Severity::Page, false)]);
+        assert_eq!(
+            changes(&levels),
+            [(0, Severity::Page, true), (270, Severity::Page, false)]
+        );
     }
 
     #[test]

@@ -16,19 +16,31 @@ const MAX_SLACK_CHARS: usize = 590;
 
 /// Generates a signing secret for a new destination.
 pub fn new_secret() -> String {
-    format!("{SECRET_PREFIX}{}", BASE64_STANDARD.encode(secret::digest(&[secret::generate().as_bytes()])))
+    format!(
+        "{SECRET_PREFIX}{}",
+        BASE64_STANDARD.encode(secret::digest(&[secret::generate().as_bytes()]))
+    )
 }
 
 /// Returns the value of the `webhook-signature` header, or `None` if the secret is malformed.
 pub fn signature(secret: &str, id: &str, seconds: i64, body: &str) -> Option<String> {
-    let key = BASE64_STANDARD.decode(secret.strip_prefix(SECRET_PREFIX)?).ok()?;
-    let mac = Hmac::<Sha256>::new_from_slice(&key).ok()?.chain_update(format!("{id}.{seconds}.{body}"));
-    Some(format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())))
+    let key = BASE64_STANDARD
+        .decode(secret.strip_prefix(SECRET_PREFIX)?)
+        .ok()?;
+    let mac = Hmac::<Sha256>::new_from_slice(&key)
+        .ok()?
+        .chain_update(format!("{id}.{seconds}.{body}"));
+    Some(format!(
+        "v1,{}",
+        BASE64_STANDARD.encode(mac.finalize().into_bytes())
+    ))
 }
 
 /// Escapes the only three characters that Slack interprets in plain text.
 fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 /// Returns the body of the request: the notice as JSON, or a Slack message.

@@ -21,9 +21,18 @@ pub struct Webhook {
 }
 
 /// Builds a notice. Its link is only a path, which is made absolute when the notice is sent.
-pub fn notice(kind: &str, at: Time, environment: &Name, service: Option<&Name>, text: &str) -> Notice {
+pub fn notice(
+    kind: &str,
+    at: Time,
+    environment: &Name,
+    service: Option<&Name>,
+    text: &str,
+) -> Notice {
     let (place, link) = match service {
-        Some(service) => (format!("{service} in {environment}"), links::service(environment, service)),
+        Some(service) => (
+            format!("{service} in {environment}"),
+            links::service(environment, service),
+        ),
         None => (environment.to_string(), links::environment(environment)),
     };
     Notice {
@@ -57,7 +66,9 @@ fn is_announced(action: Action, source: &Source) -> bool {
 /// Returns the id of the bulk change that owns the override in this event.
 fn bulk_id(event: &AuditEvent) -> Option<&str> {
     let source = &event.before["source"];
-    source["id"].as_str().filter(|_| source["kind"] == SourceKind::Bulk.as_str())
+    source["id"]
+        .as_str()
+        .filter(|_| source["kind"] == SourceKind::Bulk.as_str())
 }
 
 /// Returns the notices for the audit events of one change.
@@ -65,7 +76,8 @@ fn bulk_id(event: &AuditEvent) -> Option<&str> {
 /// A bulk change gets one notice instead of one for each override. So do the overrides of a bulk
 /// change when the same thing happens to several of them at once.
 pub fn for_audit_events(events: &[AuditEvent], source: &Source, at: Time) -> Vec<Notice> {
-    let is_bulk = |event: &AuditEvent| matches!(event.action, Action::EngageBulk | Action::ReleaseBulk);
+    let is_bulk =
+        |event: &AuditEvent| matches!(event.action, Action::EngageBulk | Action::ReleaseBulk);
     let has_bulk = events.iter().any(is_bulk);
     // Each group is its first event and the number of further events like it.
     let mut groups: Vec<(&AuditEvent, u64)> = Vec::new();
@@ -74,29 +86,51 @@ pub fn for_audit_events(events: &[AuditEvent], source: &Source, at: Time) -> Vec
             continue;
         }
         let is_alike = |first: &AuditEvent| {
-            bulk_id(event).is_some() && first.action == event.action && bulk_id(first) == bulk_id(event)
+            bulk_id(event).is_some()
+                && first.action == event.action
+                && bulk_id(first) == bulk_id(event)
         };
         match groups.iter_mut().find(|(first, _)| is_alike(first)) {
             Some((_, more)) => *more += 1,
             None => groups.push((event, 0)),
         }
     }
-    groups.into_iter().filter_map(|(event, more)| group_notice(event, more, source, at)).collect()
+    groups
+        .into_iter()
+        .filter_map(|(event, more)| group_notice(event, more, source, at))
+        .collect()
 }
 
 /// Returns the notice for `event` and `more` others like it, unless it belongs to no environment.
 fn group_notice(event: &AuditEvent, more: u64, source: &Source, at: Time) -> Option<Notice> {
     let environment = event.environment.as_ref()?;
     let entry = event.entry(source, at);
-    let who = if source.kind == SourceKind::AlertRule { "alert rule " } else { "" };
+    let who = if source.kind == SourceKind::AlertRule {
+        "alert rule "
+    } else {
+        ""
+    };
     let (rest, link) = match bulk_id(event).filter(|_| more > 0) {
         Some(id) => (
-            format!(" So it did with {} of that bulk change.", count(more, "more override")),
+            format!(
+                " So it did with {} of that bulk change.",
+                count(more, "more override")
+            ),
             Some(links::bulk(environment, id)),
         ),
         None => (String::new(), links::of(&entry)),
     };
     let text = format!("{who}{} {}.{rest}", source.name, entry.describe());
-    let plain = notice(event.action.as_str(), at, environment, event.service.as_ref(), &text);
-    Some(Notice { link: link.unwrap_or(plain.link), reason: entry.reason, ..plain })
+    let plain = notice(
+        event.action.as_str(),
+        at,
+        environment,
+        event.service.as_ref(),
+        &text,
+    );
+    Some(Notice {
+        link: link.unwrap_or(plain.link),
+        reason: entry.reason,
+        ..plain
+    })
 }

@@ -1,7 +1,8 @@
 //! Chooses the brownouts of a bulk change, and combines its services' receipts into one.
 
 use fusebox_api::{
-    Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Override, Receipt, ReceiptState, SourceKind,
+    Brownout, Bulk, BulkPart, BulkReceipt, BulkStraggler, Override, Receipt, ReceiptState,
+    SourceKind,
 };
 use fusebox_shared::{control::OverrideKind, switch::SwitchKind};
 
@@ -11,7 +12,9 @@ const MAX_STRAGGLERS: usize = 100;
 
 /// Returns the brownouts that the service's stable policy declares.
 pub fn brownouts(current: &ServiceRevision) -> Vec<Brownout> {
-    let Some(policy) = current.stable_policy() else { return Vec::new() };
+    let Some(policy) = current.stable_policy() else {
+        return Vec::new();
+    };
     let mut brownouts = Vec::new();
     for (name, switch) in &policy.switches {
         if switch.kind == SwitchKind::Brownout {
@@ -33,13 +36,27 @@ pub fn owns(bulk: &Bulk, active: &Override) -> bool {
 
 /// Describes the overrides that other sources have on the part's switches. They stay in force when
 /// the bulk change is undone.
-pub fn describe_other_overrides(current: &ServiceRevision, bulk: &Bulk, part: &BulkPart) -> Vec<String> {
+pub fn describe_other_overrides(
+    current: &ServiceRevision,
+    bulk: &Bulk,
+    part: &BulkPart,
+) -> Vec<String> {
     let mut sentences = Vec::new();
     for active in &current.overrides {
-        let is_on_part = active.kind == OverrideKind::Brownout && part.switches.contains(&active.target);
+        let is_on_part =
+            active.kind == OverrideKind::Brownout && part.switches.contains(&active.target);
         if is_on_part && !owns(bulk, active) {
-            let Override { source, service, target, .. } = active;
-            sentences.push(format!("{} holds {service} / {target} at {}.", source.name, active.position()));
+            let Override {
+                source,
+                service,
+                target,
+                ..
+            } = active;
+            sentences.push(format!(
+                "{} holds {service} / {target} at {}.",
+                source.name,
+                active.position()
+            ));
         }
     }
     sentences
@@ -53,18 +70,29 @@ pub fn combine_receipts(
     receipts: &[Receipt],
     others: Vec<String>,
 ) -> BulkReceipt {
-    let state = [ReceiptState::Delivering, ReceiptState::Incomplete, ReceiptState::Complete]
-        .into_iter()
-        .find(|state| receipts.iter().any(|receipt| receipt.state == *state))
-        .unwrap_or(ReceiptState::NoAgents);
+    let state = [
+        ReceiptState::Delivering,
+        ReceiptState::Incomplete,
+        ReceiptState::Complete,
+    ]
+    .into_iter()
+    .find(|state| receipts.iter().any(|receipt| receipt.state == *state))
+    .unwrap_or(ReceiptState::NoAgents);
     let mut unheard = Vec::new();
     let mut stragglers = Vec::new();
     for receipt in receipts {
         if receipt.agents == 0 {
             unheard.push(receipt.service.clone());
         }
-        for straggler in receipt.stragglers.iter().take(MAX_STRAGGLERS - stragglers.len()) {
-            stragglers.push(BulkStraggler { service: receipt.service.clone(), straggler: straggler.clone() });
+        for straggler in receipt
+            .stragglers
+            .iter()
+            .take(MAX_STRAGGLERS - stragglers.len())
+        {
+            stragglers.push(BulkStraggler {
+                service: receipt.service.clone(),
+                straggler: straggler.clone(),
+            });
         }
     }
     BulkReceipt {

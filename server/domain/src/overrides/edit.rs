@@ -23,16 +23,31 @@ pub struct OverrideEdit {
 impl OverrideEdit {
     /// Engages an override. It replaces the last of `ended`, and the others are released.
     pub fn engage(engaged: Override, ended: Vec<Override>) -> Self {
-        Self { action: Action::Engage, control: engaged.control(), ended, engaged: Some(engaged) }
+        Self {
+            action: Action::Engage,
+            control: engaged.control(),
+            ended,
+            engaged: Some(engaged),
+        }
     }
 
     pub fn release(control: Control, ended: Vec<Override>) -> Self {
-        Self { action: Action::Release, control, ended, engaged: None }
+        Self {
+            action: Action::Release,
+            control,
+            ended,
+            engaged: None,
+        }
     }
 
     /// Replaces `active` with `engaged`, or ends it if there is no replacement.
     pub fn replace(action: Action, active: &Override, engaged: Option<Override>) -> Self {
-        Self { action, control: active.control(), ended: vec![active.clone()], engaged }
+        Self {
+            action,
+            control: active.control(),
+            ended: vec![active.clone()],
+            engaged,
+        }
     }
 
     /// Whether the edit neither engages nor ends an override.
@@ -53,13 +68,19 @@ impl OverrideEdit {
 
     /// Returns an audit event for each override that is released, and then one for `engaged`.
     pub fn audit_events(&self) -> Vec<AuditEvent> {
-        let ending = if self.engaged.is_some() { Action::Release } else { self.action };
+        let ending = if self.engaged.is_some() {
+            Action::Release
+        } else {
+            self.action
+        };
         let mut events = Vec::new();
         for released in self.released() {
             events.push(AuditEvent::new(ending, released, ()).on(&self.control.name));
         }
         if let Some(engaged) = &self.engaged {
-            events.push(AuditEvent::new(self.action, self.replaced(), engaged).on(&self.control.name));
+            events.push(
+                AuditEvent::new(self.action, self.replaced(), engaged).on(&self.control.name),
+            );
         }
         events
     }
@@ -74,12 +95,24 @@ pub struct Edited {
 }
 
 /// Applies the edits that `source` makes to one service.
-pub fn apply(current: &ServiceRevision, edits: &[OverrideEdit], source: &Source, now: Time) -> Edited {
-    let ended_ids: HashSet<_> = edits.iter().flat_map(|edit| &edit.ended).map(|ended| &ended.id).collect();
+pub fn apply(
+    current: &ServiceRevision,
+    edits: &[OverrideEdit],
+    source: &Source,
+    now: Time,
+) -> Edited {
+    let ended_ids: HashSet<_> = edits
+        .iter()
+        .flat_map(|edit| &edit.ended)
+        .map(|ended| &ended.id)
+        .collect();
     let mut next = current.clone();
-    next.overrides.retain(|active| !ended_ids.contains(&active.id));
-    next.overrides.extend(edits.iter().filter_map(|edit| edit.engaged.clone()));
-    next.overrides.sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
+    next.overrides
+        .retain(|active| !ended_ids.contains(&active.id));
+    next.overrides
+        .extend(edits.iter().filter_map(|edit| edit.engaged.clone()));
+    next.overrides
+        .sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
 
     let controls: BTreeSet<_> = edits.iter().map(|edit| &edit.control).collect();
     for control in controls {
@@ -92,7 +125,10 @@ pub fn apply(current: &ServiceRevision, edits: &[OverrideEdit], source: &Source,
             stopped_ramp_downs.push(event);
         }
     }
-    Edited { next, stopped_ramp_downs }
+    Edited {
+        next,
+        stopped_ramp_downs,
+    }
 }
 
 /// Removes the control's stepped release from `next` if the edit is a release, or if it changes
@@ -105,10 +141,12 @@ fn end_ramp_down(
 ) -> Option<AuditEvent> {
     let control = &edit.control;
     let stepping = next.stepping(control)?;
-    if edit.action != Action::Release && percentages(current, control) == percentages(next, control) {
+    if edit.action != Action::Release && percentages(current, control) == percentages(next, control)
+    {
         return None;
     }
-    next.ramp_downs.retain(|ramp_down| !ramp_down.held.is_on(control));
+    next.ramp_downs
+        .retain(|ramp_down| !ramp_down.held.is_on(control));
     if stepping.gone_back || matches!(edit.action, Action::Step | Action::StepBack) {
         return None;
     }
@@ -117,7 +155,10 @@ fn end_ramp_down(
 
 /// Returns the id and the percentage of each override on the control.
 fn percentages(service: &ServiceRevision, control: &Control) -> Vec<(String, Percent)> {
-    service.overrides_on(control).map(|active| (active.id.clone(), active.percent)).collect()
+    service
+        .overrides_on(control)
+        .map(|active| (active.id.clone(), active.percent))
+        .collect()
 }
 
 #[cfg(test)]
@@ -130,7 +171,11 @@ mod tests {
     use crate::{ids::ServiceId, model::ramp_down::RampDown, overrides::rules};
 
     fn operator() -> Source {
-        Source { kind: SourceKind::User, id: "ana".into(), name: "ana".into() }
+        Source {
+            kind: SourceKind::User,
+            id: "ana".into(),
+            name: "ana".into(),
+        }
     }
 
     fn empty_service() -> ServiceRevision {
@@ -142,11 +187,19 @@ mod tests {
 
     fn brownout(percent: u8) -> Override {
         let wanted =
-            serde_json::from_value(json!({ "percent": percent, "for": "30m", "reason": "slow" })).unwrap();
+            serde_json::from_value(json!({ "percent": percent, "for": "30m", "reason": "slow" }))
+                .unwrap();
         let switch = "reviews".parse().unwrap();
-        rules::engage(&empty_service(), OverrideKind::Brownout, &switch, &operator(), &wanted, Time(0))
-            .unwrap()
-            .0
+        rules::engage(
+            &empty_service(),
+            OverrideKind::Brownout,
+            &switch,
+            &operator(),
+            &wanted,
+            Time(0),
+        )
+        .unwrap()
+        .0
     }
 
     #[test]
@@ -156,9 +209,18 @@ mod tests {
         current.overrides = vec![other.clone(), released.clone(), replaced.clone()];
         let edit = OverrideEdit::engage(engaged.clone(), vec![released.clone(), replaced.clone()]);
 
-        let events: Vec<_> =
-            edit.audit_events().into_iter().map(|event| (event.action, event.before)).collect();
-        assert_eq!(events, [(Action::Release, json!(released)), (Action::Engage, json!(replaced))]);
+        let events: Vec<_> = edit
+            .audit_events()
+            .into_iter()
+            .map(|event| (event.action, event.before))
+            .collect();
+        assert_eq!(
+            events,
+            [
+                (Action::Release, json!(released)),
+                (Action::Engage, json!(replaced))
+            ]
+        );
 
         let Edited { mut next, .. } = apply(&current, &[edit], &operator(), Time(0));
         next.overrides.sort_by_key(Override::position);
@@ -179,17 +241,26 @@ mod tests {
         };
         let mut current = empty_service();
         current.overrides = vec![active.clone()];
-        current.ramp_downs = vec![RampDown { stepping, held: active.clone() }];
+        current.ramp_downs = vec![RampDown {
+            stepping,
+            held: active.clone(),
+        }];
         let change_to = |engaged| {
             let edit = OverrideEdit::replace(Action::Change, &active, Some(engaged));
             apply(&current, &[edit], &operator(), Time(0))
         };
 
-        let extended = change_to(Override { until: Time(i64::from(u32::MAX)), ..active.clone() });
+        let extended = change_to(Override {
+            until: Time(i64::from(u32::MAX)),
+            ..active.clone()
+        });
         assert_eq!(extended.next.ramp_downs.len(), 1);
         assert!(extended.stopped_ramp_downs.is_empty());
 
-        let raised = change_to(Override { percent: Percent::ALL, ..active.clone() });
+        let raised = change_to(Override {
+            percent: Percent::ALL,
+            ..active.clone()
+        });
         assert!(raised.next.ramp_downs.is_empty());
         assert_eq!(raised.stopped_ramp_downs[0].action, Action::StopSteps);
     }

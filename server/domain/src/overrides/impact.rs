@@ -40,14 +40,17 @@ pub fn record_use(
     }
     if after > before && source.kind != SourceKind::System {
         let declared = current.declared(&control.name);
-        next.uses.retain(|earlier| earlier.switch != control.name || !earlier.complete);
+        next.uses
+            .retain(|earlier| earlier.switch != control.name || !earlier.complete);
         next.uses.push(SwitchUse {
             switch: control.name.clone(),
             revision: current.next_number(),
             at: now,
             by: source.name.clone(),
             position: after,
-            relieves: declared.map(|switch| switch.relieves.clone()).unwrap_or_default(),
+            relieves: declared
+                .map(|switch| switch.relieves.clone())
+                .unwrap_or_default(),
             before: None,
             after: None,
             moved_again_at: None,
@@ -66,6 +69,8 @@ pub fn window_before(switch_use: &SwitchUse) -> Range<i64> {
 /// again.
 pub fn window_after(switch_use: &SwitchUse) -> Range<i64> {
     let start = clear_of(switch_use.at);
-    let next_change = switch_use.moved_again_at.map_or(i64::MAX, |at| floor(at.0, STEP));
+    let next_change = switch_use
+        .moved_again_at
+        .map_or(i64::MAX, |at| floor(at.0, STEP));
     start..next_change.clamp(start, start + WINDOW_MS)
 }

@@ -91,7 +91,9 @@ pub fn change(
             "there is nothing to change: give a share, a time or what happens at expiry",
         ));
     }
-    let until = wanted.lasts.map_or(held.until, |lasts| now + lasts.duration());
+    let until = wanted
+        .lasts
+        .map_or(held.until, |lasts| now + lasts.duration());
     let at_expiry = wanted.at_expiry.unwrap_or(held.at_expiry);
     if until <= now && (held.at_expiry, at_expiry) == (AtExpiry::Hold, AtExpiry::Release) {
         return Err(Error::invalid(
@@ -105,7 +107,9 @@ pub fn change(
         until,
         at_expiry,
         overdue: held.overdue && until <= now,
-        release_at: held.release_at.filter(|_| until <= now && at_expiry == AtExpiry::Release),
+        release_at: held
+            .release_at
+            .filter(|_| until <= now && at_expiry == AtExpiry::Release),
         revision: current.next_number(),
         ..held.clone()
     })
@@ -114,7 +118,12 @@ pub fn change(
 /// Whether a control's overrides are exactly those that the caller saw.
 pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
     held.len() == seen.len()
-        && held.iter().all(|held| seen.contains(&Seen { id: held.id.clone(), version: held.version }))
+        && held.iter().all(|held| {
+            seen.contains(&Seen {
+                id: held.id.clone(),
+                version: held.version,
+            })
+        })
 }
 
 /// Returns the action that is due on `held` now, if any, and what is left of the override after it.
@@ -136,11 +145,19 @@ pub fn expiry(
         return Some((Action::Expire, None));
     }
     if held.at_expiry == AtExpiry::Hold || paging {
-        let overdue = Override { overdue: true, release_at: None, ..held.clone() };
+        let overdue = Override {
+            overdue: true,
+            release_at: None,
+            ..held.clone()
+        };
         return (overdue != *held).then_some((Action::Overdue, Some(overdue)));
     }
     if due_at < watching_since {
-        let on_notice = Override { overdue: true, release_at: Some(now + NOTICE_PERIOD), ..held.clone() };
+        let on_notice = Override {
+            overdue: true,
+            release_at: Some(now + NOTICE_PERIOD),
+            ..held.clone()
+        };
         return Some((Action::Notice, Some(on_notice)));
     }
     Some((Action::Expire, None))
@@ -178,15 +195,23 @@ mod tests {
     }
 
     fn noticed_at_minute_60() -> Override {
-        expiry(&until_minute_30(AtExpiry::Release), Time(60 * MINUTE), false, Time(60 * MINUTE))
-            .unwrap()
-            .1
-            .unwrap()
+        expiry(
+            &until_minute_30(AtExpiry::Release),
+            Time(60 * MINUTE),
+            false,
+            Time(60 * MINUTE),
+        )
+        .unwrap()
+        .1
+        .unwrap()
     }
 
     #[test]
     fn at_its_time_an_override_is_released_or_becomes_overdue_once() {
-        let (released, held) = (until_minute_30(AtExpiry::Release), until_minute_30(AtExpiry::Hold));
+        let (released, held) = (
+            until_minute_30(AtExpiry::Release),
+            until_minute_30(AtExpiry::Hold),
+        );
         assert_eq!(action(&released, 0, 30 * MINUTE - 1), None);
         assert_eq!(action(&released, 0, 30 * MINUTE), Some(Action::Expire));
         let (_, overdue) = expiry(&held, Time(0), false, Time(30 * MINUTE)).unwrap();
@@ -198,8 +223,14 @@ mod tests {
     fn one_that_expired_during_downtime_gets_ten_minutes_of_uptime() {
         let noticed = noticed_at_minute_60();
         assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE - 1), None);
-        assert_eq!(action(&noticed, 60 * MINUTE, 70 * MINUTE), Some(Action::Expire));
-        assert_eq!(action(&noticed, 80 * MINUTE, 80 * MINUTE), Some(Action::Notice));
+        assert_eq!(
+            action(&noticed, 60 * MINUTE, 70 * MINUTE),
+            Some(Action::Expire)
+        );
+        assert_eq!(
+            action(&noticed, 80 * MINUTE, 80 * MINUTE),
+            Some(Action::Notice)
+        );
     }
 
     #[test]
@@ -209,27 +240,54 @@ mod tests {
         let Some((Action::Overdue, Some(overdue))) = paging(&protective, 30) else {
             panic!("it was not held")
         };
-        assert_eq!((paging(&overdue, 99), action(&overdue, 0, 99 * MINUTE)), (None, Some(Action::Expire)));
-        let closed = Override { kind: OverrideKind::ForceClosed, ..protective };
+        assert_eq!(
+            (paging(&overdue, 99), action(&overdue, 0, 99 * MINUTE)),
+            (None, Some(Action::Expire))
+        );
+        let closed = Override {
+            kind: OverrideKind::ForceClosed,
+            ..protective
+        };
         assert_eq!(paging(&closed, 30), Some((Action::Expire, None)));
     }
 
     #[test]
     fn a_permissive_one_gets_no_notice() {
-        let closed = Override { kind: OverrideKind::ForceClosed, ..until_minute_30(AtExpiry::Release) };
-        assert_eq!(action(&closed, 60 * MINUTE, 60 * MINUTE), Some(Action::Expire));
+        let closed = Override {
+            kind: OverrideKind::ForceClosed,
+            ..until_minute_30(AtExpiry::Release)
+        };
+        assert_eq!(
+            action(&closed, 60 * MINUTE, 60 * MINUTE),
+            Some(Action::Expire)
+        );
     }
 
     #[test]
     fn extending_ends_a_notice_and_changing_the_share_does_not() {
         let held = noticed_at_minute_60();
-        let current =
-            ServiceRevision::empty(ServiceId { environment: Name::production(), name: held.service.clone() });
-        let changed =
-            |json| change(&current, &held, &serde_json::from_str(json).unwrap(), Time(61 * MINUTE)).unwrap();
+        let current = ServiceRevision::empty(ServiceId {
+            environment: Name::production(),
+            name: held.service.clone(),
+        });
+        let changed = |json| {
+            change(
+                &current,
+                &held,
+                &serde_json::from_str(json).unwrap(),
+                Time(61 * MINUTE),
+            )
+            .unwrap()
+        };
         let extended = changed(r#"{"for": "5m"}"#);
-        assert_eq!((extended.overdue, extended.release_at, extended.until), (false, None, Time(66 * MINUTE)));
+        assert_eq!(
+            (extended.overdue, extended.release_at, extended.until),
+            (false, None, Time(66 * MINUTE))
+        );
         assert_eq!(changed(r#"{"percent": 50}"#).release_at, held.release_at);
-        assert_eq!(action(&changed(r#"{"at_expiry": "hold"}"#), 0, 99 * MINUTE), None);
+        assert_eq!(
+            action(&changed(r#"{"at_expiry": "hold"}"#), 0, 99 * MINUTE),
+            None
+        );
     }
 }

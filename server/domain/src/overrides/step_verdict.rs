@@ -47,7 +47,10 @@ pub struct StepEvaluation<'a> {
 
 impl StepEvaluation<'_> {
     pub fn verdict(&self) -> StepVerdict {
-        if let Some(what) = self.trouble(self.latest).or_else(|| self.trouble(self.whole)) {
+        if let Some(what) = self
+            .trouble(self.latest)
+            .or_else(|| self.trouble(self.whole))
+        {
             return StepVerdict::Trouble(what);
         }
         let is_late = self.now - self.saved > MAX_HISTORY_LAG;
@@ -62,7 +65,10 @@ impl StepEvaluation<'_> {
         } else if self.pinned > 0 {
             "An emergency file sets this switch, so its traffic shows nothing.".into()
         } else if self.sample_size() < MIN_SAMPLE_SIZE {
-            format!("It has seen under {} calls, which is too few to judge by.", MIN_SAMPLE_SIZE)
+            format!(
+                "It has seen under {} calls, which is too few to judge by.",
+                MIN_SAMPLE_SIZE
+            )
         } else {
             return StepVerdict::Passed;
         };
@@ -75,7 +81,11 @@ impl StepEvaluation<'_> {
         if self.relieves.is_empty() {
             return served(&self.whole.figures.requests).max(self.whole.figures.volume());
         }
-        self.relieves.iter().filter_map(|name| Some(self.whole.trouble(name)?.all)).max().unwrap_or(0)
+        self.relieves
+            .iter()
+            .filter_map(|name| Some(self.whole.trouble(name)?.all))
+            .max()
+            .unwrap_or(0)
     }
 
     /// Describes the first relieved dependency that fails in `window`, or else the first SLO that
@@ -94,7 +104,9 @@ impl StepEvaluation<'_> {
             }
         }
         for (name, objective) in &self.policy?.slos {
-            let Some(&Sample { mut bad, all }) = window.slos.get(name.as_str()) else { continue };
+            let Some(&Sample { mut bad, all }) = window.slos.get(name.as_str()) else {
+                continue;
+            };
             // The brownout itself burns such an SLO, which is no reason to keep the brownout.
             if objective.degraded == Degraded::Bad {
                 bad = bad.saturating_sub(window.figures.requests.or_zero(Figure::Degraded));
@@ -120,27 +132,50 @@ mod tests {
 
     /// Returns 1,000 requests, of which the brownout degraded 500.
     fn traffic(calls: u64, failed: u64, bad_requests: u64) -> WindowTotals {
-        let mut stretch = WindowTotals { heard_ms: 30_000, ..WindowTotals::default() };
-        let cells =
-            MetricValues::default().with(Counter::Successes, calls - failed).with(Counter::Timeouts, failed);
+        let mut stretch = WindowTotals {
+            heard_ms: 30_000,
+            ..WindowTotals::default()
+        };
+        let cells = MetricValues::default()
+            .with(Counter::Successes, calls - failed)
+            .with(Counter::Timeouts, failed);
         stretch.figures.calls.insert("db".into(), cells);
-        stretch.figures.requests =
-            MetricValues::default().with(Figure::Full, 500).with(Figure::Degraded, 500);
-        stretch.slos.insert("plain".into(), Sample { bad: bad_requests, all: 1000 });
-        stretch.slos.insert("strict".into(), Sample { bad: 500, all: 1000 });
+        stretch.figures.requests = MetricValues::default()
+            .with(Figure::Full, 500)
+            .with(Figure::Degraded, 500);
+        stretch.slos.insert(
+            "plain".into(),
+            Sample {
+                bad: bad_requests,
+                all: 1000,
+            },
+        );
+        stretch.slos.insert(
+            "strict".into(),
+            Sample {
+                bad: 500,
+                all: 1000,
+            },
+        );
         stretch
     }
 
     fn verdict(stretch: &WindowTotals, alter: impl FnOnce(&mut StepEvaluation<'_>)) -> String {
         let slos = json!({ "plain": { "target": "99%" }, "strict": { "target": "99%", "degraded": "bad" } });
-        let policy = Policy::from_document(&json!({ "service": "a", "slos": slos })).unwrap().0;
+        let policy = Policy::from_document(&json!({ "service": "a", "slos": slos }))
+            .unwrap()
+            .0;
         let relieves = ["db".parse().unwrap()];
         let mut step = StepEvaluation {
             whole: stretch,
             latest: stretch,
             policy: Some(&policy),
             relieves: &relieves,
-            agents: AgentCounts { total: 2, current: 2, ..Default::default() },
+            agents: AgentCounts {
+                total: 2,
+                current: 2,
+                ..Default::default()
+            },
             pinned: 0,
             ends: 60_000,
             saved: 60_000,
@@ -169,12 +204,23 @@ mod tests {
         for (verdict, words) in [
             (verdict(&WindowTotals::default(), |_| {}), "no data"),
             (verdict(&well, |step| step.now = 99_000), "no data"),
-            (verdict(&well, |step| (step.agents.current, step.agents.stale) = (0, 2)), "no data"),
-            (verdict(&well, |step| step.agents.current = 1), "Not every agent"),
+            (
+                verdict(&well, |step| {
+                    (step.agents.current, step.agents.stale) = (0, 2)
+                }),
+                "no data",
+            ),
+            (
+                verdict(&well, |step| step.agents.current = 1),
+                "Not every agent",
+            ),
             (verdict(&well, |step| step.pinned = 1), "emergency file"),
             (verdict(&traffic(19, 0, 0), |_| {}), "too few"),
         ] {
-            assert!(verdict.starts_with("Wait") && verdict.contains(words), "{verdict}");
+            assert!(
+                verdict.starts_with("Wait") && verdict.contains(words),
+                "{verdict}"
+            );
         }
     }
 }

@@ -24,18 +24,33 @@ impl Blame<'_> {
         let Some(dependency) = gate.dependency.as_deref() else {
             let old = &self.stable.inbound;
             let new = &self.candidate.inbound;
-            let has_new_limit = old.max_concurrent != new.max_concurrent || old.rate_limit != new.rate_limit;
-            let is_shed_by_override = self.overrides.iter().any(|held| held.kind == OverrideKind::Shed);
-            let is_to_blame = gate.measure == Measure::Sheds && has_new_limit && !is_shed_by_override;
+            let has_new_limit =
+                old.max_concurrent != new.max_concurrent || old.rate_limit != new.rate_limit;
+            let is_shed_by_override = self
+                .overrides
+                .iter()
+                .any(|held| held.kind == OverrideKind::Shed);
+            let is_to_blame =
+                gate.measure == Measure::Sheds && has_new_limit && !is_shed_by_override;
             return is_to_blame.then(|| canary.requests.or_zero(Figure::Shed));
         };
-        let total = |counter: Counter| canary.calls.get(dependency).map_or(0, |cells| cells.or_zero(counter));
-        self.counters(dependency, gate.measure).into_iter().map(total).reduce(u64::saturating_add)
+        let total = |counter: Counter| {
+            canary
+                .calls
+                .get(dependency)
+                .map_or(0, |cells| cells.or_zero(counter))
+        };
+        self.counters(dependency, gate.measure)
+            .into_iter()
+            .map(total)
+            .reduce(u64::saturating_add)
     }
 
     /// Returns the counters of a dependency's gate that belong to a changed setting.
     fn counters(&self, dependency: &str, measure: Measure) -> Vec<Counter> {
-        let Some(new) = self.candidate.dependencies.get(dependency) else { return Vec::new() };
+        let Some(new) = self.candidate.dependencies.get(dependency) else {
+            return Vec::new();
+        };
         let old = self.stable.dependencies.get(dependency);
         let is_forced_open = self
             .overrides
@@ -43,7 +58,9 @@ impl Blame<'_> {
             .any(|held| held.kind == OverrideKind::ForceOpen && held.target.as_str() == dependency);
         let is_changed = |counter: &Counter| match counter {
             Counter::Timeouts => old.is_none_or(|old| new.timeout < old.timeout),
-            Counter::RejectedByBreaker => !is_forced_open && old.is_none_or(|old| new.breaker != old.breaker),
+            Counter::RejectedByBreaker => {
+                !is_forced_open && old.is_none_or(|old| new.breaker != old.breaker)
+            }
             Counter::RejectedByRateLimit => old.is_none_or(|old| new.rate_limit != old.rate_limit),
             Counter::RejectedByBulkhead => old.is_none_or(|old| new.bulkhead != old.bulkhead),
             Counter::RejectedByDeadline => {

@@ -53,7 +53,12 @@ pub struct Evaluation<'a> {
 
 impl<'a> Evaluation<'a> {
     pub fn groups(self) -> Groups<'a> {
-        let StageObservation { canary, control, baked_ms, .. } = self.observation;
+        let StageObservation {
+            canary,
+            control,
+            baked_ms,
+            ..
+        } = self.observation;
         Groups::new(self.current, self.open, canary, control, *baked_ms)
     }
 
@@ -73,7 +78,10 @@ impl<'a> Evaluation<'a> {
         if canaries.is_empty() {
             return Some("an instance to connect".into());
         }
-        let left: Vec<_> = canaries.iter().filter(|name| !self.instances.0.contains_key(*name)).collect();
+        let left: Vec<_> = canaries
+            .iter()
+            .filter(|name| !self.instances.0.contains_key(*name))
+            .collect();
         if !left.is_empty() {
             return Some(format!("{} to return or be replaced", listed(left)));
         }
@@ -98,8 +106,11 @@ impl<'a> Evaluation<'a> {
                 grouped(calls)
             ));
         }
-        let unreported =
-            self.canaries(|canary| self.observation.baked_at.is_none_or(|end| canary.last_seen < end));
+        let unreported = self.canaries(|canary| {
+            self.observation
+                .baked_at
+                .is_none_or(|end| canary.last_seen < end)
+        });
         if !unreported.is_empty() {
             return Some(format!("a last report from {}", listed(unreported)));
         }
@@ -108,15 +119,29 @@ impl<'a> Evaluation<'a> {
 
     /// Returns the action that is due now, if any.
     pub fn due(self) -> Option<NextAction> {
-        let Self { open: ActiveRollout { record, .. }, observation, instances, now, .. } = self;
+        let Self {
+            open: ActiveRollout { record, .. },
+            observation,
+            instances,
+            now,
+            ..
+        } = self;
         let rejection = |name| Some((name, instances.0.get(name)?.rejection.as_ref()?));
         if let Some((name, why)) = record.canaries.iter().find_map(rejection) {
-            return Some(NextAction::RollBack(format!("{name} rejected it: {}.", why.trim_end_matches('.'))));
+            return Some(NextAction::RollBack(format!(
+                "{name} rejected it: {}.",
+                why.trim_end_matches('.')
+            )));
         }
         if let Some(finding) = &observation.pause.harm {
-            return Some(NextAction::RollBack(format!("A gate found harm while it was paused. {finding}.")));
+            return Some(NextAction::RollBack(format!(
+                "A gate found harm while it was paused. {finding}."
+            )));
         }
-        let plan = record.plan.as_ref().filter(|_| record.state == RolloutState::Running)?;
+        let plan = record
+            .plan
+            .as_ref()
+            .filter(|_| record.state == RolloutState::Running)?;
         let has_non_canary = instances.non_canaries(&record.canaries).next().is_some();
         if record.canaries.is_empty() && has_non_canary {
             return Some(NextAction::Advance);
@@ -136,11 +161,14 @@ impl<'a> Evaluation<'a> {
         if waits_for.is_none() {
             // A stage is sized by the live instances, and after a restart they are not all known at
             // once.
-            return self.look(last).or(instances.is_settled(now).then_some(NextAction::Advance));
+            return self
+                .look(last)
+                .or(instances.is_settled(now).then_some(NextAction::Advance));
         }
         if let Some(what) = waits_for.filter(|_| observation.waited_ms >= plan.deadline_ms) {
             let deadline = humanize(Duration::from_millis(plan.deadline_ms));
-            let late = format!("The stage reached its deadline of {deadline} while it waited for {what}.");
+            let late =
+                format!("The stage reached its deadline of {deadline} while it waited for {what}.");
             return self.look(last).or(Some(NextAction::Pause(late)));
         }
         if look < last && observation.baked_ms * 100 >= plan.bake_ms * LOOKS[look].0 {
@@ -163,13 +191,15 @@ impl<'a> Evaluation<'a> {
         let worst = gates.first()?;
         let sentence = gates::sentence(worst, groups.basis());
         match worst.verdict {
-            Verdict::Harm => Some(NextAction::RollBack(format!("A gate found harm. {sentence}."))),
+            Verdict::Harm => Some(NextAction::RollBack(format!(
+                "A gate found harm. {sentence}."
+            ))),
             Verdict::Outage => Some(NextAction::Pause(format!(
                 "Both groups are in trouble, so the gates cannot judge. {sentence}."
             ))),
-            Verdict::Unknown if look == LOOKS.len() - 1 => {
-                Some(NextAction::Pause(format!("There is too little to compare with. {sentence}.")))
-            }
+            Verdict::Unknown if look == LOOKS.len() - 1 => Some(NextAction::Pause(format!(
+                "There is too little to compare with. {sentence}."
+            ))),
             _ => None,
         }
     }

@@ -46,12 +46,25 @@ pub struct Groups<'a> {
 }
 
 /// Returns the bad and the total count of one measure.
-fn sample(measure: Measure, cells: Option<&MetricValues>, is_inbound: bool, slow_bucket: usize) -> Sample {
-    let Some(cells) = cells else { return Sample::default() };
-    let sum = |counters: &[Counter]| {
-        counters.iter().fold(0, |sum: u64, counter| sum.saturating_add(cells.or_zero(*counter)))
+fn sample(
+    measure: Measure,
+    cells: Option<&MetricValues>,
+    is_inbound: bool,
+    slow_bucket: usize,
+) -> Sample {
+    let Some(cells) = cells else {
+        return Sample::default();
     };
-    let total = |counts: &[u64]| counts.iter().fold(0, |sum: u64, count| sum.saturating_add(*count));
+    let sum = |counters: &[Counter]| {
+        counters.iter().fold(0, |sum: u64, counter| {
+            sum.saturating_add(cells.or_zero(*counter))
+        })
+    };
+    let total = |counts: &[u64]| {
+        counts
+            .iter()
+            .fold(0, |sum: u64, count| sum.saturating_add(*count))
+    };
     let calls = cells.or_zero(Counter::Calls);
     let latency = cells.latency();
     let (bad, all) = match measure {
@@ -61,18 +74,30 @@ fn sample(measure: Measure, cells: Option<&MetricValues>, is_inbound: bool, slow
         Measure::Rejections => (sum(Counter::REJECTIONS), calls),
         Measure::Fallbacks => (sum(Counter::FALLBACKS), calls),
         Measure::Amplification => (sum(&[Counter::Retries, Counter::Hedges]), calls),
-        Measure::Latency => (total(latency.get(slow_bucket + 1..).unwrap_or_default()), total(latency)),
+        Measure::Latency => (
+            total(latency.get(slow_bucket + 1..).unwrap_or_default()),
+            total(latency),
+        ),
     };
     // A call is counted when it begins and its result when it ends, which may be in the next
     // report.
-    Sample { bad: if measure == Measure::Amplification { bad } else { bad.min(all) }, all }
+    Sample {
+        bad: if measure == Measure::Amplification {
+            bad
+        } else {
+            bad.min(all)
+        },
+        all,
+    }
 }
 
 /// Returns the bucket above which a result is slow. That is twice the reference's p90, and at least
 /// 50 ms above it.
 fn slow_bucket(reference: Option<&MetricValues>) -> Option<usize> {
     let p90 = histogram::percentile(reference?.latency(), 0.9)?;
-    Some(histogram::bucket((1000.0 * (2.0 * p90).max(p90 + 50.0)) as u64))
+    Some(histogram::bucket(
+        (1000.0 * (2.0 * p90).max(p90 + 50.0)) as u64,
+    ))
 }
 
 /// Whether the sample's share is at least twice the reference's, and at least `points` above it.
@@ -96,8 +121,9 @@ impl<'a> Groups<'a> {
         control: &'a TrafficTotals,
         watched_ms: u64,
     ) -> Self {
-        let is_idle =
-            control.volume() == 0 && canary.volume() > 0 && watched_ms >= STALE_AFTER.as_millis() as u64;
+        let is_idle = control.volume() == 0
+            && canary.volume() > 0
+            && watched_ms >= STALE_AFTER.as_millis() as u64;
         let record = &open.record;
         let mut groups = Self {
             canary,
@@ -114,22 +140,38 @@ impl<'a> Groups<'a> {
         {
             let candidate = &open.candidate.written.policy;
             groups.before = Some(&record.before.figures);
-            groups.blame = Some(Blame { stable, candidate, overrides: &current.overrides });
+            groups.blame = Some(Blame {
+                stable,
+                candidate,
+                overrides: &current.overrides,
+            });
         }
         groups
     }
 
     pub fn basis(&self) -> Basis {
-        if self.control.is_some() { Basis::Control } else { Basis::Before }
+        if self.control.is_some() {
+            Basis::Control
+        } else {
+            Basis::Before
+        }
     }
 
     /// Judges every gate, and returns them worst first. `look` counts from 0.
     pub fn gates(&self, look: usize) -> Vec<Gate> {
         let reference = self.control.or(self.before);
-        let called =
-            [Some(self.canary), reference].into_iter().flatten().flat_map(|totals| totals.calls.keys());
-        let subjects: BTreeSet<_> = called.map(|name| Some(name.as_str())).chain([None]).collect();
-        let mut gates: Vec<_> = subjects.into_iter().flat_map(|subject| self.unjudged(subject)).collect();
+        let called = [Some(self.canary), reference]
+            .into_iter()
+            .flatten()
+            .flat_map(|totals| totals.calls.keys());
+        let subjects: BTreeSet<_> = called
+            .map(|name| Some(name.as_str()))
+            .chain([None])
+            .collect();
+        let mut gates: Vec<_> = subjects
+            .into_iter()
+            .flat_map(|subject| self.unjudged(subject))
+            .collect();
         gates.retain(|gate| gate.canary.all > 0 || gate.reference.all > 0);
 
         let alpha = LOOKS[look.min(LOOKS.len() - 1)].1 / gates.len().max(1) as f64;
@@ -171,9 +213,15 @@ impl<'a> Groups<'a> {
             None => &[Failures, Sheds, Latency],
             Some(_) => &[Failures, Rejections, Fallbacks, Amplification, Latency],
         };
-        let reference = self.control.or(self.before).and_then(|figures| figures.get(subject));
+        let reference = self
+            .control
+            .or(self.before)
+            .and_then(|figures| figures.get(subject));
         let slow = slow_bucket(reference);
-        let stable = self.stable.zip(subject).and_then(|(policy, name)| policy.dependencies.get(name));
+        let stable = self
+            .stable
+            .zip(subject)
+            .and_then(|(policy, name)| policy.dependencies.get(name));
         let is_comparable = |measure: &&Measure| match measure {
             // A new fallback answers calls that failed before, which is no harm.
             Fallbacks => stable.is_some_and(|dependency| dependency.fallback.is_some()),
@@ -185,7 +233,9 @@ impl<'a> Groups<'a> {
             Gate {
                 dependency: subject.map(Into::into),
                 measure: *measure,
-                slow_ms: slow.filter(|_| *measure == Latency).map(|bucket| BOUNDS[bucket] as f64 / 1000.0),
+                slow_ms: slow
+                    .filter(|_| *measure == Latency)
+                    .map(|bucket| BOUNDS[bucket] as f64 / 1000.0),
                 canary: of(self.canary.get(subject)),
                 reference: of(reference),
                 verdict: Verdict::NoData,
@@ -196,10 +246,23 @@ impl<'a> Groups<'a> {
 
     /// Whether the gate would find harm in only what the candidate's changed settings did.
     fn is_to_blame(&self, gate: &Gate, alpha: f64) -> bool {
-        let Some(blame) = &self.blame else { return true };
-        let Some(bad) = blame.count(gate, self.canary) else { return false };
-        let canary = Sample { bad: bad.min(gate.canary.bad), ..gate.canary };
-        verdict(&Gate { canary, ..gate.clone() }, alpha) == Verdict::Harm
+        let Some(blame) = &self.blame else {
+            return true;
+        };
+        let Some(bad) = blame.count(gate, self.canary) else {
+            return false;
+        };
+        let canary = Sample {
+            bad: bad.min(gate.canary.bad),
+            ..gate.canary
+        };
+        verdict(
+            &Gate {
+                canary,
+                ..gate.clone()
+            },
+            alpha,
+        ) == Verdict::Harm
     }
 
     /// Whether the canaries and the control group are both in trouble.
@@ -208,18 +271,37 @@ impl<'a> Groups<'a> {
             return false;
         }
         let subject = gate.dependency.as_deref();
-        let before =
-            sample(gate.measure, self.before.and_then(|totals| totals.get(subject)), subject.is_none(), 0);
+        let before = sample(
+            gate.measure,
+            self.before.and_then(|totals| totals.get(subject)),
+            subject.is_none(),
+            0,
+        );
         let both = [gate.canary, gate.reference];
-        let is_failing = |group: &Sample| group.all >= MIN_OUTAGE_CALLS && group.share() >= OUTAGE_SHARE;
-        let has_worsened = both.iter().all(|group| exceeds(*group, before, OUTAGE_POINTS))
+        let is_failing =
+            |group: &Sample| group.all >= MIN_OUTAGE_CALLS && group.share() >= OUTAGE_SHARE;
+        let has_worsened = both
+            .iter()
+            .all(|group| exceeds(*group, before, OUTAGE_POINTS))
             && p_value(gate.reference, before) < alpha;
         has_worsened || (gate.measure == Measure::Failures && both.iter().all(is_failing))
     }
 }
 
-fn verdict(&Gate { measure, canary, reference, .. }: &Gate, alpha: f64) -> Verdict {
-    let points = if measure >= Measure::Amplification { 0.1 } else { 0.01 };
+fn verdict(
+    &Gate {
+        measure,
+        canary,
+        reference,
+        ..
+    }: &Gate,
+    alpha: f64,
+) -> Verdict {
+    let points = if measure >= Measure::Amplification {
+        0.1
+    } else {
+        0.01
+    };
     if canary.all == 0 {
         Verdict::NoData
     } else if !exceeds(canary, reference, points) {
@@ -259,6 +341,9 @@ mod tests {
         assert!((p_value(of(8, 500), of(2, 500)) - 56.0 / 1024.0).abs() < 1e-12);
         assert!((p_value(of(3, 100), of(0, 900)) - 0.001).abs() < 1e-12);
         assert!(p_value(of(3_000_000, 100_000_000), of(9_000_000, 900_000_000)) < 1e-100);
-        assert_eq!([p_value(of(0, 10), of(0, 10)), p_value(of(5, 10), of(0, 0))], [1.0, 1.0]);
+        assert_eq!(
+            [p_value(of(0, 10), of(0, 10)), p_value(of(5, 10), of(0, 0))],
+            [1.0, 1.0]
+        );
     }
 }

@@ -31,7 +31,9 @@ impl Instances {
     pub fn of(fleet: &Fleet, current: &ServiceRevision, now: Time, clock: WallClock) -> Self {
         let mut instances = BTreeMap::<Name, InstanceStatus>::new();
         for (id, member) in fleet.members() {
-            let ack = member.ack().filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
+            let ack = member
+                .ack()
+                .filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
             let last_seen = clock.time_of(member.last_seen);
             let status = InstanceStatus {
                 last_seen,
@@ -43,7 +45,9 @@ impl Instances {
                     .filter(|_| !member.is_in_conflict()),
                 rejection: ack.and_then(|ack| ack.policy_rejected.clone()),
             };
-            let worst = instances.entry(id.name.clone()).or_insert_with(|| status.clone());
+            let worst = instances
+                .entry(id.name.clone())
+                .or_insert_with(|| status.clone());
             worst.last_seen = worst.last_seen.min(status.last_seen);
             worst.is_live &= status.is_live;
             worst.runs = worst.runs.min(status.runs);
@@ -53,7 +57,10 @@ impl Instances {
     }
 
     /// Returns the live instances that are not canaries.
-    pub fn non_canaries<'a>(&'a self, canaries: &'a BTreeSet<Name>) -> impl Iterator<Item = &'a Name> {
+    pub fn non_canaries<'a>(
+        &'a self,
+        canaries: &'a BTreeSet<Name>,
+    ) -> impl Iterator<Item = &'a Name> {
         self.0
             .iter()
             .filter(|(name, status)| status.is_live && !canaries.contains(*name))
@@ -68,7 +75,9 @@ impl Instances {
 
     /// Whether every instance that a restarted server remembers has had its time to reconnect.
     pub fn is_settled(&self, now: Time) -> bool {
-        self.0.values().all(|status| status.is_live || now.since(status.last_seen) >= STALE_AFTER)
+        self.0
+            .values()
+            .all(|status| status.is_live || now.since(status.last_seen) >= STALE_AFTER)
     }
 
     /// Adds canaries until there are `size`, and returns those that it added. The order differs by
@@ -76,7 +85,10 @@ impl Instances {
     pub fn fill(&self, canaries: &mut BTreeSet<Name>, size: u32, version: u64) -> Vec<Name> {
         let mut added: Vec<_> = self.non_canaries(canaries).cloned().collect();
         added.sort_by_cached_key(|name| {
-            (self.0[name].rejection.is_some(), secret::hash(&format!("{version} {name}")))
+            (
+                self.0[name].rejection.is_some(),
+                secret::hash(&format!("{version} {name}")),
+            )
         });
         added.truncate((size as usize).saturating_sub(canaries.len()));
         added.sort();

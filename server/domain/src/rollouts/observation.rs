@@ -6,13 +6,18 @@ use fusebox_telemetry::figures::TrafficTotals;
 
 use super::instances::Instances;
 use crate::model::{
-    rollout_record::ActiveRollout, service_revision::ServiceRevision, stage_observation::StageObservation,
+    rollout_record::ActiveRollout, service_revision::ServiceRevision,
+    stage_observation::StageObservation,
 };
 
 impl StageObservation {
     /// Adds one instance's traffic to its group.
     pub fn count(&mut self, is_canary: bool, traffic: &TrafficTotals) {
-        let group = if is_canary { &mut self.canary } else { &mut self.control };
+        let group = if is_canary {
+            &mut self.canary
+        } else {
+            &mut self.control
+        };
         group.merge(traffic);
         self.pause.count(is_canary, traffic);
     }
@@ -40,13 +45,28 @@ impl StageObservation {
         }
         let record = &open.record;
         let version = Some(open.candidate.version);
-        let (RolloutState::Running, Some(plan)) = (record.state, &record.plan) else { return };
+        let (RolloutState::Running, Some(plan)) = (record.state, &record.plan) else {
+            return;
+        };
         self.waited_ms += elapsed_ms;
-        let left = record.canaries.iter().filter(|name| !instances.0.contains_key(*name));
-        self.away_ms =
-            left.map(|name| (name.clone(), self.away_ms.get(name).unwrap_or(&0) + elapsed_ms)).collect();
-        let runs_candidate =
-            |name| instances.0.get(name).is_some_and(|status| status.is_live && status.runs == version);
+        let left = record
+            .canaries
+            .iter()
+            .filter(|name| !instances.0.contains_key(*name));
+        self.away_ms = left
+            .map(|name| {
+                (
+                    name.clone(),
+                    self.away_ms.get(name).unwrap_or(&0) + elapsed_ms,
+                )
+            })
+            .collect();
+        let runs_candidate = |name| {
+            instances
+                .0
+                .get(name)
+                .is_some_and(|status| status.is_live && status.runs == version)
+        };
         if !record.canaries.is_empty() && record.canaries.iter().all(runs_candidate) {
             self.baked_ms = (self.baked_ms + elapsed_ms).min(plan.bake_ms);
         }

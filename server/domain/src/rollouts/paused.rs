@@ -24,7 +24,11 @@ const WINDOW_MS: u64 = 300_000;
 impl PauseObservation {
     pub fn count(&mut self, is_canary: bool, traffic: &TrafficTotals) {
         if self.is_counting {
-            let group = if is_canary { &mut self.canary } else { &mut self.control };
+            let group = if is_canary {
+                &mut self.canary
+            } else {
+                &mut self.control
+            };
             group.merge(traffic);
         }
     }
@@ -34,7 +38,10 @@ impl PauseObservation {
     pub fn tick(&mut self, current: &ServiceRevision, open: &ActiveRollout, elapsed_ms: u64) {
         let overrides = Some(conditions(&current.overrides));
         if overrides != self.overrides {
-            *self = Self { overrides, ..Self::default() };
+            *self = Self {
+                overrides,
+                ..Self::default()
+            };
             return;
         }
         self.since_look_ms += elapsed_ms;
@@ -66,8 +73,9 @@ impl PauseObservation {
         }
         let blame = groups.blame?;
         let gates = groups.gates(0);
-        let is_watched =
-            gates.iter().any(|gate| gate.reference.all > 0 && blame.count(gate, &self.canary).is_some());
+        let is_watched = gates
+            .iter()
+            .any(|gate| gate.reference.all > 0 && blame.count(gate, &self.canary).is_some());
         let extent = if is_watched {
             "watched only for what the changed settings refuse or repeat"
         } else {
@@ -85,7 +93,11 @@ impl PauseObservation {
 
     fn look(&mut self, current: &ServiceRevision, open: &ActiveRollout) {
         let groups = self.groups(current, open);
-        let worst = groups.gates(0).into_iter().next().filter(|gate| gate.verdict == Verdict::Harm);
+        let worst = groups
+            .gates(0)
+            .into_iter()
+            .next()
+            .filter(|gate| gate.verdict == Verdict::Harm);
         let finding = worst.map(|gate| gates::sentence(&gate, groups.basis()));
         let min_calls = open.record.plan.as_ref().map_or(0, |plan| plan.min_calls);
         match finding {

@@ -61,9 +61,15 @@ impl RolloutTransition {
         now: Time,
     ) -> Self {
         let mut open = next.rollout.take().map(Arc::unwrap_or_clone);
-        if let Some(open) = open.as_mut().filter(|open| open.record.observation.since == observation.since) {
+        if let Some(open) = open
+            .as_mut()
+            .filter(|open| open.record.observation.since == observation.since)
+        {
             let unknown = std::mem::take(&mut open.record.observation.unknown);
-            open.record.observation = StageObservation { unknown, ..observation };
+            open.record.observation = StageObservation {
+                unknown,
+                ..observation
+            };
         }
         Self {
             next,
@@ -100,15 +106,18 @@ impl RolloutTransition {
 
     fn audit(&mut self, action: Action, before: Option<u64>, after: Value) {
         let before = before.map(|version| json!({ "version": version }));
-        self.audit_events
-            .push(AuditEvent { reason: self.reason.clone(), ..AuditEvent::new(action, before, after) });
+        self.audit_events.push(AuditEvent {
+            reason: self.reason.clone(),
+            ..AuditEvent::new(action, before, after)
+        });
     }
 
     /// Adds to the open rollout's events and to the audit log.
     fn record(&mut self, action: Action, words: String) {
         let Some(open) = &mut self.open else { return };
         open.record.note(self.now, words);
-        let after = json!({ "version": open.candidate.version, "canaries": open.record.canaries.len() });
+        let after =
+            json!({ "version": open.candidate.version, "canaries": open.record.canaries.len() });
         self.audit(action, None, after);
     }
 
@@ -124,7 +133,8 @@ impl RolloutTransition {
         {
             self.version_statuses.push((last, status_of_last, None));
         }
-        self.version_statuses.push((version, VersionStatus::Stable, None));
+        self.version_statuses
+            .push((version, VersionStatus::Stable, None));
         self.next.policy = Some(policy_version);
         self.new_revision = Some((action, Subject::Policy { version }));
     }
@@ -136,7 +146,11 @@ impl RolloutTransition {
             self.next.policy_version(),
             json!({ "version": policy_version.version }),
         );
-        self.make_stable(policy_version.clone(), Action::ApplyPolicy, VersionStatus::Replaced);
+        self.make_stable(
+            policy_version.clone(),
+            Action::ApplyPolicy,
+            VersionStatus::Replaced,
+        );
         self.added = Some(policy_version);
     }
 
@@ -148,12 +162,20 @@ impl RolloutTransition {
         needs_approval: bool,
     ) {
         self.added = Some(candidate.clone());
-        self.open =
-            Some(ActiveRollout { candidate, record: RolloutRecord::new(self.next.policy_version(), plan) });
+        self.open = Some(ActiveRollout {
+            candidate,
+            record: RolloutRecord::new(self.next.policy_version(), plan),
+        });
         if needs_approval {
-            self.record(Action::ProposePolicy, self.describe_action("asked for approval"));
+            self.record(
+                Action::ProposePolicy,
+                self.describe_action("asked for approval"),
+            );
         } else {
-            self.record(Action::StartRollout, self.describe_action("began the rollout"));
+            self.record(
+                Action::StartRollout,
+                self.describe_action("began the rollout"),
+            );
         }
     }
 
@@ -163,9 +185,13 @@ impl RolloutTransition {
 
     /// Starts the rollout. `before` is the stable version's recent traffic.
     pub fn begin(&mut self, before: &TrafficTotals) {
-        let Some(ActiveRollout { record, candidate }) = &mut self.open else { return };
+        let Some(ActiveRollout { record, candidate }) = &mut self.open else {
+            return;
+        };
         record.before.add(before, &self.next.overrides);
-        record.plan.take_if(|_| !self.next.changes_behavior(&candidate.written.policy));
+        record
+            .plan
+            .take_if(|_| !self.next.changes_behavior(&candidate.written.policy));
         match record.plan {
             Some(_) if self.instances.count_eligible(&record.canaries) == 0 => {
                 self.restart_observation(Action::StartRollout)
@@ -178,13 +204,22 @@ impl RolloutTransition {
     /// Begins a new observation, and with it a revision. Only what agents do after they have
     /// acknowledged that revision is counted.
     fn restart_observation(&mut self, action: Action) {
-        let Some(ActiveRollout { record, .. }) = &mut self.open else { return };
+        let Some(ActiveRollout { record, .. }) = &mut self.open else {
+            return;
+        };
         let ended = std::mem::replace(
             &mut record.observation,
-            StageObservation { since: self.next.next_number(), ..StageObservation::default() },
+            StageObservation {
+                since: self.next.next_number(),
+                ..StageObservation::default()
+            },
         );
         record.exercised.merge(&ended.canary);
-        record.stage.has_control = self.instances.non_canaries(&record.canaries).next().is_some();
+        record.stage.has_control = self
+            .instances
+            .non_canaries(&record.canaries)
+            .next()
+            .is_some();
         record.state = RolloutState::Running;
         record.why.clear();
         record.stage.looks = 0;
@@ -192,21 +227,35 @@ impl RolloutTransition {
     }
 
     fn revise_canaries(&mut self, action: Action) {
-        let Some(ActiveRollout { candidate, record }) = &mut self.open else { return };
+        let Some(ActiveRollout { candidate, record }) = &mut self.open else {
+            return;
+        };
         record.revision = Some(self.next.next_number());
         let canaries = record.canaries.len() as u32;
-        self.new_revision = Some((action, Subject::Rollout { version: candidate.version, canaries }));
+        self.new_revision = Some((
+            action,
+            Subject::Rollout {
+                version: candidate.version,
+                canaries,
+            },
+        ));
     }
 
     /// Whether the next step forward makes the candidate stable.
     pub fn is_at_last_stage(&self) -> bool {
-        self.open.as_ref().is_some_and(|ActiveRollout { record, .. }| {
-            record.ahead(self.instances.count_eligible(&record.canaries)).is_empty()
-        })
+        self.open
+            .as_ref()
+            .is_some_and(|ActiveRollout { record, .. }| {
+                record
+                    .ahead(self.instances.count_eligible(&record.canaries))
+                    .is_empty()
+            })
     }
 
     fn advance(&mut self) {
-        let Some(ActiveRollout { candidate, record }) = &mut self.open else { return };
+        let Some(ActiveRollout { candidate, record }) = &mut self.open else {
+            return;
+        };
         let instances = self.instances.count_eligible(&record.canaries);
         let Some((position, size)) = record.ahead(instances).first().copied() else {
             return self.complete("Its last stage passed.".into());
@@ -216,18 +265,27 @@ impl RolloutTransition {
         }
         record.stage.next = position + 1;
         record.stage.size = size;
-        let added = self.instances.fill(&mut record.canaries, size, candidate.version);
+        let added = self
+            .instances
+            .fill(&mut record.canaries, size, candidate.version);
         let number = record.passed.len() + 1;
         let whole = count(instances, "instance");
-        let words = format!("Stage {number} began on {size} of {whole}, adding {}.", listed(&added));
+        let words = format!(
+            "Stage {number} began on {size} of {whole}, adding {}.",
+            listed(&added)
+        );
         self.restart_observation(Action::AdvanceRollout);
         self.record(Action::AdvanceRollout, words);
     }
 
     fn replace(&mut self, gone: &[Name]) {
-        let Some(ActiveRollout { candidate, record }) = &mut self.open else { return };
+        let Some(ActiveRollout { candidate, record }) = &mut self.open else {
+            return;
+        };
         record.canaries.retain(|name| !gone.contains(name));
-        let added = self.instances.fill(&mut record.canaries, record.stage.size, candidate.version);
+        let added = self
+            .instances
+            .fill(&mut record.canaries, record.stage.size, candidate.version);
         let gone = listed(gone);
         let added = listed(&added);
         let words = if gone.is_empty() {
@@ -242,9 +300,19 @@ impl RolloutTransition {
     }
 
     /// Ends the rollout, and returns its candidate.
-    fn end(&mut self, state: RolloutState, fate: VersionStatus, why: String) -> Option<Arc<PolicyVersion>> {
-        let ending = self.evaluation()?.evidence(self.by.kind == SourceKind::System);
-        let ActiveRollout { candidate, mut record } = self.open.take()?;
+    fn end(
+        &mut self,
+        state: RolloutState,
+        fate: VersionStatus,
+        why: String,
+    ) -> Option<Arc<PolicyVersion>> {
+        let ending = self
+            .evaluation()?
+            .evidence(self.by.kind == SourceKind::System);
+        let ActiveRollout {
+            candidate,
+            mut record,
+        } = self.open.take()?;
         record.note(self.now, format!("{}. {why}", state.title()));
         record.revision = (state != RolloutState::Withdrawn).then(|| self.next.next_number());
         record.observation = StageObservation::default();
@@ -253,13 +321,20 @@ impl RolloutTransition {
         self.version_statuses.push((
             candidate.version,
             fate,
-            Some(RolloutRecord { state, why, ending, ..record }),
+            Some(RolloutRecord {
+                state,
+                why,
+                ending,
+                ..record
+            }),
         ));
         Some(candidate)
     }
 
     fn complete(&mut self, why: String) {
-        let Some(candidate) = self.end(RolloutState::Complete, VersionStatus::Stable, why) else { return };
+        let Some(candidate) = self.end(RolloutState::Complete, VersionStatus::Stable, why) else {
+            return;
+        };
         self.audit(
             Action::CompleteRollout,
             self.next.policy_version(),
@@ -281,7 +356,9 @@ impl RolloutTransition {
     }
 
     fn pause_because(&mut self, why: String) {
-        let Some(ActiveRollout { record, .. }) = &mut self.open else { return };
+        let Some(ActiveRollout { record, .. }) = &mut self.open else {
+            return;
+        };
         record.state = RolloutState::Paused;
         record.why = why.clone();
         self.record(Action::PauseRollout, format!("Paused. {why}"));
@@ -296,7 +373,12 @@ impl RolloutTransition {
     /// instance is live.
     pub fn resume(&mut self) {
         self.record(Action::ResumeRollout, self.describe_action("resumed it"));
-        let is_live = |name: &&Name| self.instances.0.get(*name).is_some_and(|status| status.is_live);
+        let is_live = |name: &&Name| {
+            self.instances
+                .0
+                .get(*name)
+                .is_some_and(|status| status.is_live)
+        };
         let canaries = self.open.iter().flat_map(|open| &open.record.canaries);
         let gone: Vec<_> = canaries.filter(|name| !is_live(name)).cloned().collect();
         if !gone.is_empty()
@@ -319,7 +401,11 @@ impl RolloutTransition {
 
     fn withdraw_because(&mut self, why: String) {
         if let Some(candidate) = self.end(RolloutState::Withdrawn, VersionStatus::Withdrawn, why) {
-            self.audit(Action::WithdrawPolicy, None, json!({ "version": candidate.version }));
+            self.audit(
+                Action::WithdrawPolicy,
+                None,
+                json!({ "version": candidate.version }),
+            );
         }
     }
 
@@ -343,13 +429,19 @@ impl RolloutTransition {
 
     fn return_to(&mut self, to: Arc<PolicyVersion>, why: String) {
         let ended = self.end(RolloutState::RolledBack, VersionStatus::RolledBack, why);
-        let left = ended.map(|candidate| candidate.version).or(self.next.policy_version());
+        let left = ended
+            .map(|candidate| candidate.version)
+            .or(self.next.policy_version());
         self.audit(Action::RollBack, left, json!({ "version": to.version }));
         let is_back = self.next.policy_version() > Some(to.version);
         self.make_stable(
             to,
             Action::RollBack,
-            if is_back { VersionStatus::RolledBack } else { VersionStatus::Replaced },
+            if is_back {
+                VersionStatus::RolledBack
+            } else {
+                VersionStatus::Replaced
+            },
         );
     }
 
@@ -361,16 +453,21 @@ impl RolloutTransition {
 
     /// Carries out the action that is due.
     pub fn take(&mut self, due: NextAction) {
-        let Some(ActiveRollout { record, .. }) = &mut self.open else { return };
+        let Some(ActiveRollout { record, .. }) = &mut self.open else {
+            return;
+        };
         let is_over = record.plan.as_ref().is_some_and(|plan| {
-            record.observation.baked_ms >= plan.bake_ms || record.observation.waited_ms >= plan.deadline_ms
+            record.observation.baked_ms >= plan.bake_ms
+                || record.observation.waited_ms >= plan.deadline_ms
         });
         match due {
             NextAction::Look => record.stage.looks += 1,
             NextAction::Replace(gone) => self.replace(&gone),
             NextAction::Advance => {
                 record.stage.looks = LOOKS.len() as u32;
-                record.before.add(&record.observation.control, &self.next.overrides);
+                record
+                    .before
+                    .add(&record.observation.control, &self.next.overrides);
                 self.advance();
             }
             NextAction::Pause(why) => {
@@ -381,7 +478,11 @@ impl RolloutTransition {
                 if record.state == RolloutState::Paused {
                     record.observation.keep_evidence_of_pause();
                 } else {
-                    record.stage.looks = if is_over { LOOKS.len() as u32 } else { record.stage.looks + 1 };
+                    record.stage.looks = if is_over {
+                        LOOKS.len() as u32
+                    } else {
+                        record.stage.looks + 1
+                    };
                 }
                 self.reason = Some(why.clone());
                 if let Some(stable) = self.next.policy.clone() {
@@ -396,7 +497,9 @@ impl RolloutTransition {
         let rollout = self.open.clone().map(Arc::new);
         match self.new_revision {
             Some(_) => self.next.next(self.now, |next| next.rollout = rollout),
-            None => self.next.without_new_revision(|next| next.rollout = rollout),
+            None => self
+                .next
+                .without_new_revision(|next| next.rollout = rollout),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use fusebox_api::{
-    Measure, Plan, Rollout, RolloutState, StageProgress, Verdict, VersionStatus, VersionSummary, plan::Period,
+    Measure, Plan, Rollout, RolloutState, StageProgress, Verdict, VersionStatus, VersionSummary,
+    plan::Period,
 };
 use fusebox_shared::{policy, policy::Policy};
 
@@ -17,7 +18,11 @@ impl Evaluation<'_> {
     /// Returns what the stage has shown, or `None` before the first stage. Only a scheduled look
     /// may find harm, so unless `is_look` is set such a gate is shown as worse.
     pub fn evidence(self, is_look: bool) -> Option<Evidence> {
-        let Self { open: ActiveRollout { record, candidate }, observation, .. } = self;
+        let Self {
+            open: ActiveRollout { record, candidate },
+            observation,
+            ..
+        } = self;
         if record.ending.is_some() || record.stage.size == 0 {
             return record.ending.clone();
         }
@@ -25,11 +30,14 @@ impl Evaluation<'_> {
         let groups = self.groups();
         let looks = record.stage.looks;
         let mut gates = groups.gates(looks.saturating_sub(is_look.into()) as usize);
-        for gate in gates.iter_mut().filter(|gate| gate.verdict == Verdict::Harm && !is_look) {
+        for gate in gates
+            .iter_mut()
+            .filter(|gate| gate.verdict == Verdict::Harm && !is_look)
+        {
             gate.verdict = Verdict::Worse;
         }
-        let is_untimed =
-            observation.canary.volume() > 0 && gates.iter().all(|gate| gate.measure != Measure::Latency);
+        let is_untimed = observation.canary.volume() > 0
+            && gates.iter().all(|gate| gate.measure != Measure::Latency);
         gates.truncate(MAX_GATES);
         let mut seen = record.exercised.clone();
         seen.merge(&observation.canary);
@@ -47,28 +55,44 @@ impl Evaluation<'_> {
         if is_untimed {
             unshown.push("latency: there is none to compare it with".into());
         }
-        Some(Evidence { progress, gates, unshown })
+        Some(Evidence {
+            progress,
+            gates,
+            unshown,
+        })
     }
 
     /// `from` is the policy that the candidate is to replace.
     pub fn rollout(self, version: VersionSummary, from: Option<&Policy>) -> Rollout {
         let ActiveRollout { record, candidate } = self.open;
-        let is_undone = (record.state, version.fate) == (RolloutState::Complete, VersionStatus::RolledBack);
+        let is_undone =
+            (record.state, version.fate) == (RolloutState::Complete, VersionStatus::RolledBack);
         let why = match (record.state, &record.plan) {
             (RolloutState::AwaitingApproval, _) => {
-                format!("Waiting for approval by someone other than {}.", version.source.name)
+                format!(
+                    "Waiting for approval by someone other than {}.",
+                    version.source.name
+                )
             }
             (RolloutState::Running, Some(rollout_plan)) => {
-                format!("Waiting for {}.", self.waits_for(rollout_plan).as_deref().unwrap_or("the last look"))
+                format!(
+                    "Waiting for {}.",
+                    self.waits_for(rollout_plan)
+                        .as_deref()
+                        .unwrap_or("the last look")
+                )
             }
-            (RolloutState::Paused, _) => match self.observation.pause.blind_spot(self.current, self.open) {
-                Some(blind_spot) => format!("{} {blind_spot}", record.why),
-                None => record.why.clone(),
-            },
+            (RolloutState::Paused, _) => {
+                match self.observation.pause.blind_spot(self.current, self.open) {
+                    Some(blind_spot) => format!("{} {blind_spot}", record.why),
+                    None => record.why.clone(),
+                }
+            }
             _ if is_undone => "It reached every instance, and was rolled back later.".into(),
             _ => record.why.clone(),
         };
-        let is_staged = !self.open.is_proposal() || self.current.changes_behavior(&candidate.written.policy);
+        let is_staged =
+            !self.open.is_proposal() || self.current.changes_behavior(&candidate.written.policy);
         let rollout_plan = record.plan.as_ref().filter(|_| is_staged);
         let period = |ms| Some(Period(Duration::from_millis(ms)));
         let plan = rollout_plan.map(|plan| Plan {
@@ -78,10 +102,17 @@ impl Evaluation<'_> {
             deadline: period(plan.deadline_ms),
         });
         let ahead = record.ahead(self.instances.count_eligible(&record.canaries));
-        let ahead = ahead.into_iter().map(|(_, size)| size).filter(|_| record.state.is_open() && is_staged);
+        let ahead = ahead
+            .into_iter()
+            .map(|(_, size)| size)
+            .filter(|_| record.state.is_open() && is_staged);
         let current_size = Some(record.stage.size).filter(|size| *size > 0);
         let (progress, gates, unshown) = match self.evidence(false) {
-            Some(Evidence { progress, gates, unshown }) => (Some(progress), gates, unshown),
+            Some(Evidence {
+                progress,
+                gates,
+                unshown,
+            }) => (Some(progress), gates, unshown),
             None => Default::default(),
         };
         let has_passed = record.state == RolloutState::Complete && current_size.is_some();
@@ -89,19 +120,33 @@ impl Evaluation<'_> {
             service: self.current.id.name.clone(),
             version: version.version,
             from: record.from,
-            state: if is_undone { RolloutState::RolledBack } else { record.state },
+            state: if is_undone {
+                RolloutState::RolledBack
+            } else {
+                record.state
+            },
             plan,
             why,
             source: version.source,
             reason: version.reason,
             changes: policy::diff(from, &candidate.written.policy),
-            stages: record.passed.iter().copied().chain(current_size).chain(ahead).collect(),
+            stages: record
+                .passed
+                .iter()
+                .copied()
+                .chain(current_size)
+                .chain(ahead)
+                .collect(),
             passed: record.passed.len() as u32 + u32::from(has_passed),
             canaries: record.canaries.iter().take(MAX_CANARIES).cloned().collect(),
             progress,
             gates,
             unshown,
-            events: record.events.iter().map(|stored| stored.event.clone()).collect(),
+            events: record
+                .events
+                .iter()
+                .map(|stored| stored.event.clone())
+                .collect(),
             revision: record.revision,
         }
     }

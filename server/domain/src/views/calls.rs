@@ -16,27 +16,43 @@ use crate::fleet::traffic;
 
 impl View<'_> {
     fn live_statuses(&self) -> impl Iterator<Item = &Status> {
-        self.live_members().filter_map(|member| member.status.as_ref())
+        self.live_members()
+            .filter_map(|member| member.status.as_ref())
     }
 
     /// Returns the report of each live agent that calls `dependency`.
-    pub(super) fn callers<'a>(&'a self, dependency: &'a str) -> impl Iterator<Item = &'a DependencyStatus> {
-        self.live_statuses().filter_map(move |status| status.dependencies.get(dependency))
+    pub(super) fn callers<'a>(
+        &'a self,
+        dependency: &'a str,
+    ) -> impl Iterator<Item = &'a DependencyStatus> {
+        self.live_statuses()
+            .filter_map(move |status| status.dependencies.get(dependency))
     }
 
     /// Returns the report of each live agent that admits requests.
     pub(super) fn inbound_statuses(&self) -> impl Iterator<Item = &InboundStatus> {
-        self.live_statuses().filter_map(|status| status.inbound.as_ref())
+        self.live_statuses()
+            .filter_map(|status| status.inbound.as_ref())
     }
 
     /// Returns the dependencies that the policy declares, that are overridden, or that agents call.
     pub fn dependency_names(&self) -> BTreeSet<&Name> {
-        let declared = self.current.stable_policy().into_iter().flat_map(|policy| policy.dependencies.keys());
-        let held =
-            self.current.overrides.iter().filter(|held| {
-                matches!(held.kind.control_kind(), ControlKind::Breaker | ControlKind::Retries)
-            });
-        let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
+        let declared = self
+            .current
+            .stable_policy()
+            .into_iter()
+            .flat_map(|policy| policy.dependencies.keys());
+        let held = self.current.overrides.iter().filter(|held| {
+            matches!(
+                held.kind.control_kind(),
+                ControlKind::Breaker | ControlKind::Retries
+            )
+        });
+        let statuses = self
+            .fleet
+            .members()
+            .values()
+            .filter_map(|member| member.status.as_ref());
         declared
             .chain(held.map(|held| &held.target))
             .chain(statuses.flat_map(|status| status.dependencies.keys()))
@@ -46,10 +62,15 @@ impl View<'_> {
     fn control_view(&self, control: Control) -> ControlView {
         let position = self.current.position(&control);
         // Until an agent has the current overrides, its figures are about the old ones.
-        let up_to_date =
-            self.live_members().filter(|member| member.answered == Some(self.current.revision.number));
+        let up_to_date = self
+            .live_members()
+            .filter(|member| member.answered == Some(self.current.revision.number));
         ControlView {
-            overrides: self.current.overrides_on(&control).map(|held| self.active(held)).collect(),
+            overrides: self
+                .current
+                .overrides_on(&control)
+                .map(|held| self.active(held))
+                .collect(),
             traffic: traffic::through(up_to_date, &control, position),
             position,
             control,

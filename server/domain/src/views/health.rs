@@ -24,11 +24,15 @@ impl View<'_> {
     pub fn health(&self) -> Health {
         let agents = self.fleet.members().len();
         let targets = self.watch.targets().len();
-        let health =
-            Health { observed_only: agents == 0 && targets > 0, ..self.watch.assessment().health.clone() };
+        let health = Health {
+            observed_only: agents == 0 && targets > 0,
+            ..self.watch.assessment().health.clone()
+        };
         let (condition, why) = match (agents, targets) {
             _ if self.is_reporting() && health.condition != ServiceState::Waiting => return health,
-            _ if self.is_reporting() => (ServiceState::Waiting, "Its first figures are on their way."),
+            _ if self.is_reporting() => {
+                (ServiceState::Waiting, "Its first figures are on their way.")
+            }
             (0, 0) if health.last_data.is_none() => {
                 (ServiceState::NoAgents, "Nothing has ever reported for it.")
             }
@@ -36,7 +40,9 @@ impl View<'_> {
             (0, _) => (ServiceState::NoData, "None of its targets gives figures."),
             _ => (ServiceState::NoData, "Its agents are silent."),
         };
-        let since = health.last_data.filter(|_| condition == ServiceState::NoData);
+        let since = health
+            .last_data
+            .filter(|_| condition == ServiceState::NoData);
         Health {
             condition,
             why: why.into(),
@@ -54,18 +60,30 @@ impl View<'_> {
     pub fn edges(&self) -> Vec<Edge> {
         let assessment = self.watch.assessment();
         let is_reporting = self.is_reporting();
-        let assessed: BTreeMap<_, _> =
-            assessment.edges.iter().map(|edge| (&*edge.dependency, edge)).collect();
-        let mut names: BTreeSet<&str> =
-            self.dependency_names().into_iter().map(|name| name.as_str()).collect();
+        let assessed: BTreeMap<_, _> = assessment
+            .edges
+            .iter()
+            .map(|edge| (&*edge.dependency, edge))
+            .collect();
+        let mut names: BTreeSet<&str> = self
+            .dependency_names()
+            .into_iter()
+            .map(|name| name.as_str())
+            .collect();
         names.extend(assessed.keys().copied());
         let edge = |name: &str| {
             let breaker = name.parse().ok().map(|name| ControlKind::Breaker.on(&name));
             let forced = breaker
                 .map(|control| self.current.position(&control))
                 .filter(|state| *state != ControlState::NORMAL);
-            let known = assessed.get(name).filter(|_| is_reporting).map(|edge| (*edge).clone());
-            Edge { forced, ..known.unwrap_or_else(|| unreported(self.current.info(), name)) }
+            let known = assessed
+                .get(name)
+                .filter(|_| is_reporting)
+                .map(|edge| (*edge).clone());
+            Edge {
+                forced,
+                ..known.unwrap_or_else(|| unreported(self.current.info(), name))
+            }
         };
         names.into_iter().map(edge).collect()
     }

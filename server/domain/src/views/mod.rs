@@ -8,8 +8,8 @@ mod unenforced;
 use std::{collections::BTreeSet, time::Instant};
 
 use fusebox_api::{
-    ActiveOverride, AgentCounts, Conflict, Engaged, Instance, InstanceState, Override, Service, ServiceState,
-    ServiceSummary, Switch,
+    ActiveOverride, AgentCounts, Conflict, Engaged, Instance, InstanceState, Override, Service,
+    ServiceState, ServiceSummary, Switch,
 };
 use fusebox_shared::{
     Name, Time,
@@ -38,7 +38,10 @@ pub struct View<'a> {
 
 impl View<'_> {
     pub fn live_members(&self) -> impl Iterator<Item = &AgentState> {
-        self.fleet.members().values().filter(|member| member.is_live(self.instant))
+        self.fleet
+            .members()
+            .values()
+            .filter(|member| member.is_live(self.instant))
     }
 
     pub fn counts(&self) -> AgentCounts {
@@ -60,17 +63,38 @@ impl View<'_> {
         let current = self.current;
         let agents = self.counts();
         let health = self.health();
-        let held_at = |state| current.overrides.iter().any(|held| held.position().state == state);
-        let mut statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
+        let held_at = |state| {
+            current
+                .overrides
+                .iter()
+                .any(|held| held.position().state == state)
+        };
+        let mut statuses = self
+            .fleet
+            .members()
+            .values()
+            .filter_map(|member| member.status.as_ref());
         let states = [
-            (ServiceState::Overdue, current.overrides.iter().any(|held| held.overdue)),
+            (
+                ServiceState::Overdue,
+                current.overrides.iter().any(|held| held.overdue),
+            ),
             (ServiceState::Conflict, current.conflict.is_some()),
             (ServiceState::Killed, held_at(ControlMode::Killed)),
             (ServiceState::Rejecting, agents.rejecting > 0),
             (ServiceState::Degraded, held_at(ControlMode::Degraded)),
-            (ServiceState::Overridden, !current.overrides.is_empty() || !current.carried.is_empty()),
-            (ServiceState::Emergency, statuses.any(|status| !status.emergency.is_empty())),
-            (ServiceState::Stale, agents.stale > 0 || self.watch.targets().iter().any(is_failing)),
+            (
+                ServiceState::Overridden,
+                !current.overrides.is_empty() || !current.carried.is_empty(),
+            ),
+            (
+                ServiceState::Emergency,
+                statuses.any(|status| !status.emergency.is_empty()),
+            ),
+            (
+                ServiceState::Stale,
+                agents.stale > 0 || self.watch.targets().iter().any(is_failing),
+            ),
             (ServiceState::Behind, agents.behind > 0),
         ];
         let mut worst = health.condition;
@@ -84,24 +108,44 @@ impl View<'_> {
             name: current.id.name.clone(),
             state: worst,
             health,
-            owner: current.stable_policy().and_then(|policy| policy.owner.clone()),
+            owner: current
+                .stable_policy()
+                .and_then(|policy| policy.owner.clone()),
             policy_version: current.policy_version(),
             rollout: current.rollout.as_ref().map(|open| open.summary()),
             revision: current.revision.clone(),
-            unknown_overrides: current.unknown_overrides().into_iter().map(|held| held.sentence).collect(),
+            unknown_overrides: current
+                .unknown_overrides()
+                .into_iter()
+                .map(|held| held.sentence)
+                .collect(),
             agents,
             engaged: controls
                 .into_iter()
-                .map(|control| Engaged { position: current.position(&control), control })
+                .map(|control| Engaged {
+                    position: current.position(&control),
+                    control,
+                })
                 .collect(),
         }
     }
 
     pub fn service(&self) -> Service {
-        let mut switches: Vec<_> = self.switch_names().into_iter().map(|name| self.switch(name)).collect();
+        let mut switches: Vec<_> = self
+            .switch_names()
+            .into_iter()
+            .map(|name| self.switch(name))
+            .collect();
         switches.sort_by_key(|switch| (switch.tier.unwrap_or(u32::MAX), switch.kind));
-        let runbook = self.current.stable_policy().and_then(|policy| policy.runbook.clone());
-        let dependencies = self.dependency_names().into_iter().map(|name| self.dependency(name)).collect();
+        let runbook = self
+            .current
+            .stable_policy()
+            .and_then(|policy| policy.runbook.clone());
+        let dependencies = self
+            .dependency_names()
+            .into_iter()
+            .map(|name| self.dependency(name))
+            .collect();
         let assessment = self.watch.assessment();
         let losses = self.watch.losses();
         Service {
@@ -124,19 +168,37 @@ impl View<'_> {
 
     pub fn conflict(&self) -> Option<Conflict> {
         let diverged = self.current.conflict.as_ref()?;
-        let agents = self.live_members().filter(|member| member.is_in_conflict()).count() as u32;
+        let agents = self
+            .live_members()
+            .filter(|member| member.is_in_conflict())
+            .count() as u32;
         Some(diverged.to_conflict(self.current, agents))
     }
 
     /// Returns the switches that the policy declares, that are overridden, that agents have
     /// evaluated, or that an emergency file sets.
     pub fn switch_names(&self) -> BTreeSet<&Name> {
-        let declared = self.current.stable_policy().into_iter().flat_map(|policy| policy.switches.keys());
-        let held =
-            self.current.overrides.iter().filter(|held| held.kind.control_kind() == ControlKind::Switch);
-        let statuses = self.fleet.members().values().filter_map(|member| member.status.as_ref());
-        let reported = statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
-        declared.chain(held.map(|held| &held.target)).chain(reported).collect()
+        let declared = self
+            .current
+            .stable_policy()
+            .into_iter()
+            .flat_map(|policy| policy.switches.keys());
+        let held = self
+            .current
+            .overrides
+            .iter()
+            .filter(|held| held.kind.control_kind() == ControlKind::Switch);
+        let statuses = self
+            .fleet
+            .members()
+            .values()
+            .filter_map(|member| member.status.as_ref());
+        let reported =
+            statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
+        declared
+            .chain(held.map(|held| &held.target))
+            .chain(reported)
+            .collect()
     }
 
     pub fn switch(&self, name: &Name) -> Switch {
@@ -144,7 +206,10 @@ impl View<'_> {
         let declared = self.current.declared(name);
         let position = self.current.position(control);
         let has_checked = |member: &&AgentState| {
-            member.status.as_ref().is_some_and(|status| status.switches.contains_key(name))
+            member
+                .status
+                .as_ref()
+                .is_some_and(|status| status.switches.contains_key(name))
         };
         Switch {
             name: name.clone(),
@@ -153,25 +218,48 @@ impl View<'_> {
             tier: declared.map(|switch| switch.tier),
             users_lose: declared.and_then(|switch| switch.users_lose.clone()),
             keeps: declared.and_then(|switch| switch.keeps.clone()),
-            relieves: declared.map(|switch| switch.relieves.clone()).unwrap_or_default(),
+            relieves: declared
+                .map(|switch| switch.relieves.clone())
+                .unwrap_or_default(),
             runbook: declared.and_then(|switch| switch.runbook.clone()),
             position,
-            overrides: self.current.overrides_on(control).map(|held| self.active(held)).collect(),
+            overrides: self
+                .current
+                .overrides_on(control)
+                .map(|held| self.active(held))
+                .collect(),
             evaluated_by: self.live_members().filter(has_checked).count() as u32,
-            pinned_on: self.fleet.members().values().filter(|member| member.pin(control).is_some()).count()
-                as u32,
+            pinned_on: self
+                .fleet
+                .members()
+                .values()
+                .filter(|member| member.pin(control).is_some())
+                .count() as u32,
             traffic: traffic::through(self.live_members(), control, position),
-            last_use: self.current.uses.iter().rfind(|used| used.switch == *name).cloned(),
+            last_use: self
+                .current
+                .uses
+                .iter()
+                .rfind(|used| used.switch == *name)
+                .cloned(),
             stepping: self.current.stepping(control),
         }
     }
 
     /// Returns an override with the number of agents that apply it.
     pub fn active(&self, held: &Override) -> ActiveOverride {
-        let applied = self.live_members().filter(|member| member.obeys(held)).count() as u32;
+        let applied = self
+            .live_members()
+            .filter(|member| member.obeys(held))
+            .count() as u32;
         let agents = self.fleet.members().len() as u32;
         let stepping = self.current.stepping(&held.control());
-        ActiveOverride { held: held.clone(), applied, agents, stepping }
+        ActiveOverride {
+            held: held.clone(),
+            applied,
+            agents,
+            stepping,
+        }
     }
 
     pub fn instances(&self) -> Vec<Instance> {
@@ -182,15 +270,21 @@ impl View<'_> {
                 name: id.name.clone(),
                 boot: id.boot.clone(),
                 state: member.state(&self.current.revision, self.instant),
-                last_heard: member.last_heard().map(|instant| self.clock.time_of(instant)),
+                last_heard: member
+                    .last_heard()
+                    .map(|instant| self.clock.time_of(instant)),
                 agent_version: status.map(|status| status.agent_version.clone()),
                 origin: status.and_then(|status| status.origin),
                 revision: member.ack().map(|ack| ack.revision.number),
                 policy_version: status.and_then(|status| status.policy_version),
                 canary: self.current.is_canary(&id.name),
                 rejections: member.rejections(),
-                warnings: status.map(|status| status.warnings.clone()).unwrap_or_default(),
-                emergency: status.map(|status| status.emergency.clone()).unwrap_or_default(),
+                warnings: status
+                    .map(|status| status.warnings.clone())
+                    .unwrap_or_default(),
+                emergency: status
+                    .map(|status| status.emergency.clone())
+                    .unwrap_or_default(),
             }
         });
         described.collect()

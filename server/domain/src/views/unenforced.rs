@@ -11,13 +11,21 @@ use super::View;
 impl View<'_> {
     pub(super) fn unenforced(&self) -> Vec<Unenforced> {
         let mut found = Vec::new();
-        let Some(policy) = self.current.stable_policy() else { return found };
+        let Some(policy) = self.current.stable_policy() else {
+            return found;
+        };
         for (field, why) in self.unenforced_inbound(policy) {
-            found.push(Unenforced { field: field.into(), why: why.into() });
+            found.push(Unenforced {
+                field: field.into(),
+                why: why.into(),
+            });
         }
         for (name, dependency) in &policy.dependencies {
             for (suffix, why) in self.unenforced_in(name, dependency) {
-                found.push(Unenforced { field: format!("dependencies.{name}{suffix}"), why: why.into() });
+                found.push(Unenforced {
+                    field: format!("dependencies.{name}{suffix}"),
+                    why: why.into(),
+                });
             }
         }
         found
@@ -26,7 +34,11 @@ impl View<'_> {
     /// Returns each field with the reason why it is not enforced.
     fn unenforced_inbound(&self, policy: &Policy) -> Vec<(&'static str, &'static str)> {
         let mut found = Vec::new();
-        let per_key = policy.inbound.rate_limit.as_ref().is_some_and(|limit| limit.per_key);
+        let per_key = policy
+            .inbound
+            .rate_limit
+            .as_ref()
+            .is_some_and(|limit| limit.per_key);
         if self.inbound_statuses().next().is_none() {
             if policy.inbound != Default::default() {
                 found.push(("inbound", "no live agent admits the service's requests"));
@@ -44,16 +56,25 @@ impl View<'_> {
     }
 
     /// Returns the end of each field's path with the reason why the field is not enforced.
-    fn unenforced_in(&self, name: &str, settings: &Dependency) -> Vec<(&'static str, &'static str)> {
+    fn unenforced_in(
+        &self,
+        name: &str,
+        settings: &Dependency,
+    ) -> Vec<(&'static str, &'static str)> {
         if self.callers(name).next().is_none() {
             return vec![("", "no live agent calls it")];
         }
         let lacks = |wanted: Capability| {
-            !self.callers(name).any(|status| status.abilities.iter().any(|has| has == wanted.as_str()))
+            !self
+                .callers(name)
+                .any(|status| status.abilities.iter().any(|has| has == wanted.as_str()))
         };
         let mut found = Vec::new();
         if settings.idempotent == Idempotent::Keyed && lacks(Capability::Keyed) {
-            found.push((".idempotent", "no live agent sends a key, so it counts as false"));
+            found.push((
+                ".idempotent",
+                "no live agent sends a key, so it counts as false",
+            ));
         }
         if settings.connect_timeout.is_some() && lacks(Capability::ConnectTimeout) {
             found.push((".connect_timeout", "no live agent makes the connections"));
@@ -66,7 +87,10 @@ impl View<'_> {
             if lacks(Capability::Fallback) && (!caches || lacks(Capability::LastGood)) {
                 found.push((".fallback", "no live agent has anything to fall back on"));
             } else if caches && lacks(Capability::LastGood) {
-                found.push((".fallback.max_staleness", "no live agent keeps last good answers"));
+                found.push((
+                    ".fallback.max_staleness",
+                    "no live agent keeps last good answers",
+                ));
             }
         }
         found

@@ -55,15 +55,22 @@ pub async fn stream_snapshots(
     State(app): State<App>,
     caller: Caller,
     path: PathParams,
-    Query(SubscribeParams { boot, holds, beside }): Query<SubscribeParams>,
+    Query(SubscribeParams {
+        boot,
+        holds,
+        beside,
+    }): Query<SubscribeParams>,
 ) -> ApiResult<Response> {
     let resume = Resume {
         running: holds.as_deref().map(RevisionHash::of),
         last_conflict: beside.as_deref().map(RevisionHash::of),
     };
-    let subscription = sessions::subscribe(&app.writer, &caller.source, address(&path), boot, resume).await?;
+    let subscription =
+        sessions::subscribe(&app.writer, &caller.source, address(&path), boot, resume).await?;
     let frames = app.frames.of(subscription.service());
-    let events = subscription.into_updates().map(move |update| frames.encode(update));
+    let events = subscription
+        .into_updates()
+        .map(move |update| frames.encode(update));
     Ok(sse::respond(events.take_until(until_refused(app, caller))))
 }
 
@@ -143,7 +150,10 @@ pub async fn sign_off(
     path: PathParams,
     Json(SignOff { boot }): Json<SignOff>,
 ) -> ApiResult<Json<Done>> {
-    let agent = AgentId { name: path.parsed("instance")?, boot };
+    let agent = AgentId {
+        name: path.parsed("instance")?,
+        boot,
+    };
     sessions::sign_off(&app.cluster, &service, agent).await?;
     Ok(Json(Done {}))
 }
@@ -176,5 +186,8 @@ fn parse_status(body: &[u8]) -> Result<Box<Status>> {
 
 /// The connection can wait for the agent's next message only if the body `was_read` to its end.
 fn respond(was_read: bool, outcome: Result<()>) -> StatusResponse {
-    (was_read.then_some(Extension(AfterResponse::Park)), outcome.map(|()| Json(Done {})).map_err(ApiError))
+    (
+        was_read.then_some(Extension(AfterResponse::Park)),
+        outcome.map(|()| Json(Done {})).map_err(ApiError),
+    )
 }

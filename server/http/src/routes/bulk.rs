@@ -18,7 +18,11 @@ pub async fn list_brownouts(
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Brownout>>> {
-    Ok(Json(queries::bulk::list_brownouts(&app.registry, path.get("env"), &paging)?))
+    Ok(Json(queries::bulk::list_brownouts(
+        &app.registry,
+        path.get("env"),
+        &paging,
+    )?))
 }
 
 /// Engages every brownout up to a tier in the chosen services. If one is refused, none is engaged.
@@ -32,7 +36,9 @@ pub async fn engage_bulk(
     path: PathParams,
     Json(wanted): Json<EngageBulk>,
 ) -> ApiResult<Json<BulkReceipt>> {
-    Ok(Json(commands::bulk::engage(&request, path.get("env"), &wanted).await?))
+    Ok(Json(
+        commands::bulk::engage(&request, path.get("env"), &wanted).await?,
+    ))
 }
 
 /// Returns one receipt for all the services of a bulk change.
@@ -42,7 +48,10 @@ pub async fn engage_bulk(
     responses((status = 200, body = BulkReceipt))
 )]
 pub async fn get_bulk(State(app): State<App>, path: PathParams) -> ApiResult<Json<BulkReceipt>> {
-    Ok(Json(queries::bulk::receipt(&app.store, &app.registry, path.get("env"), path.get("bulk")).await?))
+    Ok(Json(
+        queries::bulk::receipt(&app.store, &app.registry, path.get("env"), path.get("bulk"))
+            .await?,
+    ))
 }
 
 /// Undoes a bulk change, by ending those of its overrides that are still in force.
@@ -56,5 +65,13 @@ pub async fn release_bulk(
     path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<BulkReceipt>> {
-    Ok(Json(commands::bulk::release(&request, path.get("env"), path.get("bulk"), why.reason.as_ref()).await?))
+    Ok(Json(
+        commands::bulk::release(
+            &request,
+            path.get("env"),
+            path.get("bulk"),
+            why.reason.as_ref(),
+        )
+        .await?,
+    ))
 }

@@ -18,7 +18,9 @@ pub async fn list_destinations(
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Destination>>> {
-    Ok(Json(queries::destinations::list(&app.store, &app.registry, path.get("env"), &paging).await?))
+    Ok(Json(
+        queries::destinations::list(&app.store, &app.registry, path.get("env"), &paging).await?,
+    ))
 }
 
 /// Begins to send an environment's notices to a URL.
@@ -32,7 +34,9 @@ pub async fn add_destination(
     path: PathParams,
     Json(wanted): Json<NewDestination>,
 ) -> ApiResult<Json<CreatedDestination>> {
-    Ok(Json(destinations::add(&request, path.get("env"), wanted).await?))
+    Ok(Json(
+        destinations::add(&request, path.get("env"), wanted).await?,
+    ))
 }
 
 /// Queues a test notice for one destination, and tries it at once.
@@ -43,7 +47,9 @@ pub async fn add_destination(
 )]
 pub async fn test_destination(request: WriteRequest, path: PathParams) -> ApiResult<Json<Done>> {
     let name = path.get("destination");
-    Ok(Json(destinations::send_test(&request, path.get("env"), name).await?))
+    Ok(Json(
+        destinations::send_test(&request, path.get("env"), name).await?,
+    ))
 }
 
 /// Removes a destination, with the notices that wait for it.
@@ -58,5 +64,7 @@ pub async fn remove_destination(
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     let name = path.get("destination");
-    Ok(Json(destinations::remove(&request, path.get("env"), name, why.reason.as_ref()).await?))
+    Ok(Json(
+        destinations::remove(&request, path.get("env"), name, why.reason.as_ref()).await?,
+    ))
 }

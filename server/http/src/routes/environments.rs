@@ -15,7 +15,11 @@ pub async fn list_environments(
     caller: Caller,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Environment>>> {
-    Ok(Json(queries::environments::list(&app.registry, &caller, &paging)?))
+    Ok(Json(queries::environments::list(
+        &app.registry,
+        &caller,
+        &paging,
+    )?))
 }
 
 /// Adds an environment.
@@ -34,7 +38,9 @@ pub async fn change_environment(
     path: PathParams,
     Json(wanted): Json<EnvironmentChange>,
 ) -> ApiResult<Json<Environment>> {
-    Ok(Json(commands::environments::update(&request, path.get("env"), wanted).await?))
+    Ok(Json(
+        commands::environments::update(&request, path.get("env"), wanted).await?,
+    ))
 }
 
 /// Deletes an environment that has never had a service and has no tokens.
@@ -44,5 +50,7 @@ pub async fn delete_environment(
     path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
-    Ok(Json(commands::environments::delete(&request, path.get("env"), why.reason.as_ref()).await?))
+    Ok(Json(
+        commands::environments::delete(&request, path.get("env"), why.reason.as_ref()).await?,
+    ))
 }

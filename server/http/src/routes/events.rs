@@ -25,10 +25,16 @@ pub async fn stream_events(State(app): State<App>, caller: Caller) -> ApiResult<
     // The first event is sent at once.
     activity.mark_changed();
     let ended = until_refused(app.clone(), caller).map(move |()| drop(permit));
-    let events = stream::unfold((app, activity, Duration::ZERO), async |(app, mut activity, pause)| {
-        sleep(pause).await;
-        let _ = timeout(MAX_EVENT_INTERVAL - pause, activity.changed()).await;
-        Some((sse::frame(CHANGE_EVENT, &app.pulse()), (app, activity, MIN_EVENT_INTERVAL)))
-    });
+    let events = stream::unfold(
+        (app, activity, Duration::ZERO),
+        async |(app, mut activity, pause)| {
+            sleep(pause).await;
+            let _ = timeout(MAX_EVENT_INTERVAL - pause, activity.changed()).await;
+            Some((
+                sse::frame(CHANGE_EVENT, &app.pulse()),
+                (app, activity, MIN_EVENT_INTERVAL),
+            ))
+        },
+    );
     Ok(sse::respond(events.take_until(ended)))
 }

@@ -29,9 +29,14 @@ pub async fn get_handoff(
     path: PathParams,
     Query(next): Query<NextShift>,
 ) -> ApiResult<Json<Handoff>> {
-    let handoff =
-        queries::handoff::current(&app.store, &app.registry, &app.handoff_cache, path.get("env"), next.shift)
-            .await?;
+    let handoff = queries::handoff::current(
+        &app.store,
+        &app.registry,
+        &app.handoff_cache,
+        path.get("env"),
+        next.shift,
+    )
+    .await?;
     Ok(Json(handoff))
 }
 
@@ -47,9 +52,14 @@ pub async fn export_handoff(
     path: PathParams,
     Query(next): Query<NextShift>,
 ) -> ApiResult<impl IntoResponse> {
-    let handoff =
-        queries::handoff::current(&app.store, &app.registry, &app.handoff_cache, path.get("env"), next.shift)
-            .await?;
+    let handoff = queries::handoff::current(
+        &app.store,
+        &app.registry,
+        &app.handoff_cache,
+        path.get("env"),
+        next.shift,
+    )
+    .await?;
     Ok(markdown_file(&handoff, &app.url))
 }
 
@@ -66,7 +76,9 @@ pub async fn list_handoffs(
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Acceptance>>> {
     let environment = app.registry.environment(path.get("env"))?;
-    Ok(Json(queries::handoff::list_accepted(&app.store, &environment, &paging).await?))
+    Ok(Json(
+        queries::handoff::list_accepted(&app.store, &environment, &paging).await?,
+    ))
 }
 
 /// Returns a handoff as it was when it was accepted.
@@ -75,9 +87,13 @@ pub async fn list_handoffs(
     path = "/api/v1/envs/{env}/handoffs/{number}",
     responses((status = 200, body = Handoff))
 )]
-pub async fn get_accepted_handoff(State(app): State<App>, path: PathParams) -> ApiResult<Json<Handoff>> {
+pub async fn get_accepted_handoff(
+    State(app): State<App>,
+    path: PathParams,
+) -> ApiResult<Json<Handoff>> {
     let environment = app.registry.environment(path.get("env"))?;
-    let handoff = queries::handoff::accepted(&app.store, &environment, path.parsed("number")?).await?;
+    let handoff =
+        queries::handoff::accepted(&app.store, &environment, path.parsed("number")?).await?;
     Ok(Json(handoff))
 }
 
@@ -92,7 +108,8 @@ pub async fn export_accepted_handoff(
     path: PathParams,
 ) -> ApiResult<impl IntoResponse> {
     let environment = app.registry.environment(path.get("env"))?;
-    let handoff = queries::handoff::accepted(&app.store, &environment, path.parsed("number")?).await?;
+    let handoff =
+        queries::handoff::accepted(&app.store, &environment, path.parsed("number")?).await?;
     Ok(markdown_file(&handoff, &app.url))
 }
 
@@ -107,7 +124,9 @@ pub async fn add_note(
     path: PathParams,
     Json(wanted): Json<NewNote>,
 ) -> ApiResult<Json<Note>> {
-    Ok(Json(commands::handoff::add_note(&request, path.get("env"), &wanted.text).await?))
+    Ok(Json(
+        commands::handoff::add_note(&request, path.get("env"), &wanted.text).await?,
+    ))
 }
 
 /// Removes one of your own notes. An admin can remove anyone's. The audit log keeps the note.
@@ -116,9 +135,15 @@ pub async fn add_note(
     path = "/api/v1/envs/{env}/handoff/notes/{note}",
     responses((status = 200, body = Done))
 )]
-pub async fn remove_note(request: WriteRequest, caller: Caller, path: PathParams) -> ApiResult<Json<Done>> {
+pub async fn remove_note(
+    request: WriteRequest,
+    caller: Caller,
+    path: PathParams,
+) -> ApiResult<Json<Done>> {
     let id = path.get("note");
-    Ok(Json(commands::handoff::remove_note(&request, caller.role, path.get("env"), id).await?))
+    Ok(Json(
+        commands::handoff::remove_note(&request, caller.role, path.get("env"), id).await?,
+    ))
 }
 
 /// Accepts the handoff, with a decision on each override.
@@ -133,7 +158,9 @@ pub async fn accept_handoff(
     path: PathParams,
     Json(wanted): Json<Accept>,
 ) -> ApiResult<Json<Handoff>> {
-    Ok(Json(commands::handoff::accept(&request, &app.handoff_cache, path.get("env"), &wanted).await?))
+    Ok(Json(
+        commands::handoff::accept(&request, &app.handoff_cache, path.get("env"), &wanted).await?,
+    ))
 }
 
 fn markdown_file(handoff: &Handoff, dashboard_url: &str) -> impl IntoResponse + use<> {
@@ -141,9 +168,15 @@ fn markdown_file(handoff: &Handoff, dashboard_url: &str) -> impl IntoResponse + 
         Some(acceptance) => acceptance.number.to_string(),
         None => "draft".into(),
     };
-    let disposition = format!("attachment; filename=\"handoff-{}-{suffix}.md\"", handoff.environment);
+    let disposition = format!(
+        "attachment; filename=\"handoff-{}-{suffix}.md\"",
+        handoff.environment
+    );
     let headers = [
-        (header::CONTENT_TYPE, "text/markdown; charset=utf-8".to_owned()),
+        (
+            header::CONTENT_TYPE,
+            "text/markdown; charset=utf-8".to_owned(),
+        ),
         (header::CONTENT_DISPOSITION, disposition),
     ];
     (headers, handoff_markdown::of(handoff, dashboard_url))

@@ -5,7 +5,9 @@
 //! `Control::route`, from which the dashboard and the CLI build their requests.
 
 use axum::extract::State;
-use fusebox_api::{ChangeOverride, Engage, OverridePage, OverrideResult, ReleaseAll, ReleaseOverride};
+use fusebox_api::{
+    ChangeOverride, Engage, OverridePage, OverrideResult, ReleaseAll, ReleaseOverride,
+};
 use fusebox_control::{commands::overrides, paging::Paging, queries, writer::WriteRequest};
 use fusebox_shared::control::{ControlKind, OverrideKind};
 
@@ -23,7 +25,11 @@ pub async fn list_overrides(
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<OverridePage>> {
-    Ok(Json(queries::overrides::list(&app.registry, path.get("env"), &paging)?))
+    Ok(Json(queries::overrides::list(
+        &app.registry,
+        path.get("env"),
+        &paging,
+    )?))
 }
 
 /// Engages a switch, in place of any override that the caller already has on it.
@@ -58,7 +64,8 @@ pub async fn release_switch(
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("switch");
-    let result = overrides::release_all(&request, &service, ControlKind::Switch, target, &wanted).await?;
+    let result =
+        overrides::release_all(&request, &service, ControlKind::Switch, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -76,7 +83,8 @@ pub async fn force_breaker_open(
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
-    let result = overrides::engage(&request, &service, OverrideKind::ForceOpen, target, &wanted).await?;
+    let result =
+        overrides::engage(&request, &service, OverrideKind::ForceOpen, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -96,7 +104,14 @@ pub async fn force_breaker_closed(
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
-    let result = overrides::engage(&request, &service, OverrideKind::ForceClosed, target, &wanted).await?;
+    let result = overrides::engage(
+        &request,
+        &service,
+        OverrideKind::ForceClosed,
+        target,
+        &wanted,
+    )
+    .await?;
     Ok(Json(result))
 }
 
@@ -114,7 +129,8 @@ pub async fn release_breaker(
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
-    let result = overrides::release_all(&request, &service, ControlKind::Breaker, target, &wanted).await?;
+    let result =
+        overrides::release_all(&request, &service, ControlKind::Breaker, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -132,7 +148,14 @@ pub async fn stop_retries(
     Json(wanted): Json<Engage>,
 ) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
-    let result = overrides::engage(&request, &service, OverrideKind::StopRetries, target, &wanted).await?;
+    let result = overrides::engage(
+        &request,
+        &service,
+        OverrideKind::StopRetries,
+        target,
+        &wanted,
+    )
+    .await?;
     Ok(Json(result))
 }
 
@@ -150,7 +173,8 @@ pub async fn release_retries(
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("dependency");
-    let result = overrides::release_all(&request, &service, ControlKind::Retries, target, &wanted).await?;
+    let result =
+        overrides::release_all(&request, &service, ControlKind::Retries, target, &wanted).await?;
     Ok(Json(result))
 }
 
@@ -186,7 +210,8 @@ pub async fn release_priority(
     Json(wanted): Json<ReleaseAll>,
 ) -> ApiResult<Json<OverrideResult>> {
     let target = path.get("priority");
-    let result = overrides::release_all(&request, &service, ControlKind::Priority, target, &wanted).await?;
+    let result =
+        overrides::release_all(&request, &service, ControlKind::Priority, target, &wanted).await?;
     Ok(Json(result))
 }
 

@@ -5,7 +5,9 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use fusebox_api::{Applied, Apply, CurrentPolicy, Diff, Effective, Observed, Page, Version, VersionSummary};
+use fusebox_api::{
+    Applied, Apply, CurrentPolicy, Diff, Effective, Observed, Page, Version, VersionSummary,
+};
 use fusebox_control::{commands, paging::Paging, queries, telemetry::recent, writer::WriteRequest};
 use fusebox_shared::policy;
 use serde::Deserialize;
@@ -16,8 +18,9 @@ use crate::{ApiError, ApiResult, InService, Json, PathParams, Query, app::App};
 
 /// Stores each document of the files as its service's next version.
 ///
-/// A mistake or a lint error in any document stores none. If a rollout or an engaged switch keeps some services from
-/// taking their documents, the answer is 409 and names them, and its `applied` says what became of the others.
+/// A mistake or a lint error in any document stores none. If a rollout or an engaged switch keeps
+/// some services from taking their documents, the answer is 409 and names them, and its `applied`
+/// says what became of the others.
 #[utoipa::path(post, path = "/api/v1/envs/{env}/policies", responses((status = 200, body = Applied)))]
 pub async fn apply_policies(
     State(app): State<App>,
@@ -37,7 +40,11 @@ pub async fn list_policies(
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<CurrentPolicy>>> {
-    Ok(Json(queries::policies::list(&app.registry, path.get("env"), &paging)?))
+    Ok(Json(queries::policies::list(
+        &app.registry,
+        path.get("env"),
+        &paging,
+    )?))
 }
 
 /// A service's policy versions, newest first.
@@ -52,7 +59,9 @@ pub async fn list_versions(
     InService(service): InService,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<VersionSummary>>> {
-    Ok(Json(queries::policies::list_versions(&app.store, &service, &paging).await?))
+    Ok(Json(
+        queries::policies::list_versions(&app.store, &service, &paging).await?,
+    ))
 }
 
 /// One version, as it was written.
@@ -66,7 +75,9 @@ pub async fn get_version(
     InService(service): InService,
     path: PathParams,
 ) -> ApiResult<Json<Version>> {
-    Ok(Json(queries::policies::get_version(&app.store, &service, path.parsed("version")?).await?))
+    Ok(Json(
+        queries::policies::get_version(&app.store, &service, path.parsed("version")?).await?,
+    ))
 }
 
 /// One version, as a file.
@@ -82,9 +93,15 @@ pub async fn export_version(
 ) -> ApiResult<impl IntoResponse> {
     let Version { summary, text } =
         queries::policies::get_version(&app.store, &service, path.parsed("version")?).await?;
-    let disposition = format!("attachment; filename=\"{}-v{}.yaml\"", service.id.name, summary.version);
+    let disposition = format!(
+        "attachment; filename=\"{}-v{}.yaml\"",
+        service.id.name, summary.version
+    );
     Ok((
-        [(header::CONTENT_TYPE, "application/yaml".into()), (header::CONTENT_DISPOSITION, disposition)],
+        [
+            (header::CONTENT_TYPE, "application/yaml".into()),
+            (header::CONTENT_DISPOSITION, disposition),
+        ],
         text,
     ))
 }
@@ -108,7 +125,9 @@ pub async fn diff_versions(
     InService(service): InService,
     Query(DiffParams { from, to }): Query<DiffParams>,
 ) -> ApiResult<Json<Diff>> {
-    Ok(Json(queries::policies::diff(&app.store, &service, from, to).await?))
+    Ok(Json(
+        queries::policies::diff(&app.store, &service, from, to).await?,
+    ))
 }
 
 /// A service's rates and latencies over the last 10 minutes.
@@ -128,7 +147,9 @@ pub async fn get_effective_policy(
     InService(service): InService,
     path: PathParams,
 ) -> ApiResult<Json<Effective>> {
-    Ok(Json(queries::policies::effective(&app.store, &service, path.parsed("instance")?).await?))
+    Ok(Json(
+        queries::policies::effective(&app.store, &service, path.parsed("instance")?).await?,
+    ))
 }
 
 /// The JSON Schema of one policy document, for text editors.

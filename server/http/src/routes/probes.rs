@@ -19,7 +19,8 @@ pub async fn started(State(app): State<App>) -> ApiResult<&'static str> {
     Ok("ok\n")
 }
 
-/// Whether the server can save changes, holds its lease and runs all its jobs. A refusal says which it does not.
+/// Whether the server can save changes, holds its lease and runs all its jobs. A refusal says which
+/// it does not.
 ///
 /// While it is not ready, it still serves the last snapshots to agents that reach it.
 #[utoipa::path(get, path = "/readyz", responses((status = 200, body = String)))]

@@ -19,7 +19,9 @@ pub async fn start_steps(
     path: PathParams,
     Json(wanted): Json<StepDown>,
 ) -> ApiResult<Json<OverrideResult>> {
-    Ok(Json(ramp_down::start(&request, &service, path.get("switch"), &wanted).await?))
+    Ok(Json(
+        ramp_down::start(&request, &service, path.get("switch"), &wanted).await?,
+    ))
 }
 
 /// Stops a stepped release where it is.
@@ -34,5 +36,7 @@ pub async fn stop_steps(
     path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
-    Ok(Json(ramp_down::stop(&request, &service, path.get("switch"), why.reason.as_ref()).await?))
+    Ok(Json(
+        ramp_down::stop(&request, &service, path.get("switch"), why.reason.as_ref()).await?,
+    ))
 }

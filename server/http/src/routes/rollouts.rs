@@ -18,7 +18,9 @@ pub async fn get_rollout(
     path: PathParams,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
-    Ok(Json(queries::rollouts::get(&app.store, &service, version).await?))
+    Ok(Json(
+        queries::rollouts::get(&app.store, &service, version).await?,
+    ))
 }
 
 /// Holds a rollout where it is.
@@ -36,7 +38,9 @@ pub async fn pause_rollout(
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
-    Ok(Json(rollouts::pause(&request, &service, version, why.reason.as_ref()).await?))
+    Ok(Json(
+        rollouts::pause(&request, &service, version, why.reason.as_ref()).await?,
+    ))
 }
 
 /// Resumes a paused rollout. Its present stage is watched again from the start.
@@ -52,7 +56,9 @@ pub async fn resume_rollout(
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
-    Ok(Json(rollouts::resume(&request, &service, version, why.reason.as_ref()).await?))
+    Ok(Json(
+        rollouts::resume(&request, &service, version, why.reason.as_ref()).await?,
+    ))
 }
 
 /// Moves a rollout to its next stage, or to every instance, without waiting for the gates.
@@ -68,7 +74,9 @@ pub async fn promote_rollout(
     Json(wanted): Json<Promote>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
-    Ok(Json(rollouts::promote(&request, &service, version, &wanted).await?))
+    Ok(Json(
+        rollouts::promote(&request, &service, version, &wanted).await?,
+    ))
 }
 
 /// Lets a version go ahead as its author planned. An author cannot approve their own version.
@@ -85,7 +93,16 @@ pub async fn approve_rollout(
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
-    Ok(Json(rollouts::approve(&request, &app.telemetry, &service, version, why.reason.as_ref()).await?))
+    Ok(Json(
+        rollouts::approve(
+            &request,
+            &app.telemetry,
+            &service,
+            version,
+            why.reason.as_ref(),
+        )
+        .await?,
+    ))
 }
 
 /// Drops a version that awaits approval.
@@ -101,7 +118,9 @@ pub async fn withdraw_rollout(
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Rollout>> {
     let version = path.parsed("version")?;
-    Ok(Json(rollouts::withdraw(&request, &service, version, why.reason.as_ref()).await?))
+    Ok(Json(
+        rollouts::withdraw(&request, &service, version, why.reason.as_ref()).await?,
+    ))
 }
 
 /// Returns every instance to an earlier version.
@@ -117,5 +136,7 @@ pub async fn roll_back(
     InService(service): InService,
     Json(wanted): Json<RollBack>,
 ) -> ApiResult<Json<RolledBack>> {
-    Ok(Json(rollouts::roll_back(&request, &service, &wanted).await?))
+    Ok(Json(
+        rollouts::roll_back(&request, &service, &wanted).await?,
+    ))
 }

@@ -19,7 +19,11 @@ pub async fn list_services(
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<ServiceSummary>>> {
-    Ok(Json(queries::services::list(&app.registry, path.get("env"), &paging)?))
+    Ok(Json(queries::services::list(
+        &app.registry,
+        path.get("env"),
+        &paging,
+    )?))
 }
 
 /// A service and its switches.
@@ -30,7 +34,10 @@ pub async fn get_service(InService(service): InService) -> Json<Service> {
 
 /// What the service's agents should run now. Saved to a file, it is a bootstrap file.
 #[utoipa::path(get, path = "/api/v1/envs/{env}/services/{service}/snapshot", responses((status = 200, body = Snapshot)))]
-pub async fn export_snapshot(_: MustBeCurrent, InService(service): InService) -> ApiResult<Json<Snapshot>> {
+pub async fn export_snapshot(
+    _: MustBeCurrent,
+    InService(service): InService,
+) -> ApiResult<Json<Snapshot>> {
     Ok(Json(queries::services::snapshot(&service)?))
 }
 
@@ -59,7 +66,10 @@ pub async fn get_receipt(
     InService(service): InService,
     path: PathParams,
 ) -> ApiResult<Json<Receipt>> {
-    Ok(Json(queries::services::complete_receipt(&app.writer, &service, path.parsed("revision")?).await?))
+    Ok(Json(
+        queries::services::complete_receipt(&app.writer, &service, path.parsed("revision")?)
+            .await?,
+    ))
 }
 
 /// Stops counting a stale instance. If it speaks again, it is counted again.
@@ -75,5 +85,7 @@ pub async fn retire_instance(
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
     let name = path.parsed("instance")?;
-    Ok(Json(commands::services::retire_instance(&request, &service, &name, why.reason.as_ref()).await?))
+    Ok(Json(
+        commands::services::retire_instance(&request, &service, &name, why.reason.as_ref()).await?,
+    ))
 }

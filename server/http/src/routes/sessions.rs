@@ -48,7 +48,11 @@ pub async fn sign_in(
         forwarded_for.extend(headers.get_all(name).iter().map(|value| value.as_bytes()));
     }
     let device_token = cookies::read(&headers, cookies::DEVICE);
-    let origin = SignInOrigin { address: peer.ip(), forwarded_for, device_token };
+    let origin = SignInOrigin {
+        address: peer.ip(),
+        forwarded_for,
+        device_token,
+    };
     let signed_in = sessions::sign_in(&app.writer, &app.auth, given, origin).await?;
     Ok(respond(&app, &headers, signed_in))
 }
@@ -67,7 +71,10 @@ pub async fn sign_out(
     headers: HeaderMap,
 ) -> ApiResult<(SetCookies, Json<Done>)> {
     let done = sessions::sign_out(&request, &caller).await?;
-    Ok((cookies::set([cookies::removal(cookies::SESSION, is_secure(&headers))]), Json(done)))
+    Ok((
+        cookies::set([cookies::removal(cookies::SESSION, is_secure(&headers))]),
+        Json(done),
+    ))
 }
 
 /// Changes the caller's own password, and ends their other sessions.
@@ -78,20 +85,39 @@ pub async fn change_password(
     caller: Caller,
     Json(given): Json<PasswordChange>,
 ) -> ApiResult<Json<Done>> {
-    Ok(Json(sessions::change_password(&request, &app.auth, &caller, given).await?))
+    Ok(Json(
+        sessions::change_password(&request, &app.auth, &caller, given).await?,
+    ))
 }
 
-fn respond(app: &App, headers: &HeaderMap, signed_in: PasswordSession) -> (SetCookies, Json<Session>) {
-    let PasswordSession { session, device_token } = signed_in;
+fn respond(
+    app: &App,
+    headers: &HeaderMap,
+    signed_in: PasswordSession,
+) -> (SetCookies, Json<Session>) {
+    let PasswordSession {
+        session,
+        device_token,
+    } = signed_in;
     let is_secure = is_secure(headers);
     let cookies = cookies::set([
         cookies::for_session(&session, is_secure),
-        cookies::build(cookies::DEVICE, device_token, DEVICE_COOKIE_LIFETIME, is_secure),
+        cookies::build(
+            cookies::DEVICE,
+            device_token,
+            DEVICE_COOKIE_LIFETIME,
+            is_secure,
+        ),
     ]);
-    (cookies, Json(describe_session(&app.registry, session.caller, app.demo)))
+    (
+        cookies,
+        Json(describe_session(&app.registry, session.caller, app.demo)),
+    )
 }
 
 /// Whether the browser uses HTTPS. `Origin` shows this even behind a proxy that ends TLS.
 fn is_secure(headers: &HeaderMap) -> bool {
-    headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"))
+    headers
+        .get(header::ORIGIN)
+        .is_some_and(|origin| origin.as_bytes().starts_with(b"https:"))
 }

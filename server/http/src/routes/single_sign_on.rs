@@ -44,7 +44,9 @@ pub struct CallbackParams {
 /// The ways to sign in here.
 #[utoipa::path(get, path = "/api/v1/sign-in/ways", responses((status = 200, body = SignInWays)))]
 pub async fn get_sign_in_ways(State(app): State<App>) -> Json<SignInWays> {
-    Json(SignInWays { single_sign_on: app.auth.provider.is_some() })
+    Json(SignInWays {
+        single_sign_on: app.auth.provider.is_some(),
+    })
 }
 
 /// Sends a browser to the identity provider.
@@ -59,12 +61,21 @@ pub async fn start_single_sign_on(
     Query(params): Query<StartParams>,
 ) -> ApiResult<Response> {
     let page = local_path(params.then.as_deref().unwrap_or_default());
-    let (url, pending) = match provider(&app)?.begin(&callback_url(&app), page.into()).await {
+    let (url, pending) = match provider(&app)?
+        .begin(&callback_url(&app), page.into())
+        .await
+    {
         Ok(begun) => begun,
         Err(reason) => return Ok(refuse(page, reason).into_response()),
     };
-    let value = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&pending).map_err(Error::internal)?);
-    let cookie = cookies::build(cookies::SINGLE_SIGN_ON, value, SIGN_IN_TIMEOUT, is_secure(&app));
+    let value =
+        BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&pending).map_err(Error::internal)?);
+    let cookie = cookies::build(
+        cookies::SINGLE_SIGN_ON,
+        value,
+        SIGN_IN_TIMEOUT,
+        is_secure(&app),
+    );
     Ok((cookies::set([cookie]), Redirect::to(url.as_str())).into_response())
 }
 
@@ -82,8 +93,12 @@ pub async fn finish_single_sign_on(
 ) -> ApiResult<Response> {
     let provider = provider(&app)?;
     // A provider may leave `state` out of a refusal. A code is used only with the right state.
-    let pending = read_pending(&headers)
-        .filter(|pending| params.state.as_ref().is_none_or(|state| *state == pending.state));
+    let pending = read_pending(&headers).filter(|pending| {
+        params
+            .state
+            .as_ref()
+            .is_none_or(|state| *state == pending.state)
+    });
     let Some(pending) = pending else {
         return Ok(refuse("/", SsoError::Expired).into_response());
     };
@@ -101,7 +116,10 @@ pub async fn finish_single_sign_on(
     let response = match outcome {
         Outcome::SignedIn(session) => {
             let session = cookies::for_session(&session, is_secure(&app));
-            (cookies::set([removal, session]), Redirect::to(local_path(&pending.then)))
+            (
+                cookies::set([removal, session]),
+                Redirect::to(local_path(&pending.then)),
+            )
         }
         Outcome::Refused(reason) => (cookies::set([removal]), refuse(&pending.then, reason)),
     };
@@ -122,7 +140,9 @@ fn is_secure(app: &App) -> bool {
 }
 
 fn read_pending(headers: &HeaderMap) -> Option<AuthRequestState> {
-    let json = BASE64_URL_SAFE_NO_PAD.decode(cookies::read(headers, cookies::SINGLE_SIGN_ON)?).ok()?;
+    let json = BASE64_URL_SAFE_NO_PAD
+        .decode(cookies::read(headers, cookies::SINGLE_SIGN_ON)?)
+        .ok()?;
     serde_json::from_slice(&json).ok()
 }
 
@@ -133,8 +153,14 @@ fn refuse(page: &str, reason: SsoError) -> Redirect {
 /// Returns `path` if it is a plain path on this site, and `/` if it could lead anywhere else.
 fn local_path(path: &str) -> &str {
     let is_plain = path.len() <= MAX_PATH_BYTES
-        && path.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\#".contains(&byte));
-    if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }
+        && path
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && !b"\\#".contains(&byte));
+    if is_plain && path.starts_with('/') && !path.starts_with("//") {
+        path
+    } else {
+        "/"
+    }
 }
 
 #[cfg(test)]
@@ -152,6 +178,9 @@ mod tests {
         ] {
             assert_eq!(local_path(path), "/");
         }
-        assert_eq!(local_path("/envs/production?receipt=3"), "/envs/production?receipt=3");
+        assert_eq!(
+            local_path("/envs/production?receipt=3"),
+            "/envs/production?receipt=3"
+        );
     }
 }

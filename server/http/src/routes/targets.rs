@@ -13,7 +13,11 @@ pub async fn list_targets(
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Target>>> {
-    Ok(Json(queries::targets::list(&app.registry, path.get("env"), &paging)?))
+    Ok(Json(queries::targets::list(
+        &app.registry,
+        path.get("env"),
+        &paging,
+    )?))
 }
 
 /// Begins to scrape a URL for a service.
@@ -23,7 +27,9 @@ pub async fn add_target(
     path: PathParams,
     Json(new): Json<NewTarget>,
 ) -> ApiResult<Json<Target>> {
-    Ok(Json(commands::targets::add(&request, path.get("env"), new).await?))
+    Ok(Json(
+        commands::targets::add(&request, path.get("env"), new).await?,
+    ))
 }
 
 /// Stops scraping a target. The history that it gave stays.
@@ -33,5 +39,7 @@ pub async fn remove_target(
     path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
-    Ok(Json(commands::targets::remove(&request, path.get("env"), path.get("target"), why).await?))
+    Ok(Json(
+        commands::targets::remove(&request, path.get("env"), path.get("target"), why).await?,
+    ))
 }

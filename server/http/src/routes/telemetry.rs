@@ -45,15 +45,28 @@ pub struct HistoryParams {
 pub async fn get_history(
     State(app): State<App>,
     InService(service): InService,
-    Query(HistoryParams { last, until, dependency }): Query<HistoryParams>,
+    Query(HistoryParams {
+        last,
+        until,
+        dependency,
+    }): Query<HistoryParams>,
 ) -> ApiResult<Json<History>> {
-    let query = HistoryQuery { last, until, dependency: dependency.unwrap_or_default() };
-    Ok(Json(history::get(&app.telemetry, &app.registry, &app.store, service, query).await?))
+    let query = HistoryQuery {
+        last,
+        until,
+        dependency: dependency.unwrap_or_default(),
+    };
+    Ok(Json(
+        history::get(&app.telemetry, &app.registry, &app.store, service, query).await?,
+    ))
 }
 
 /// The fleet's figures, in Prometheus's text format.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain", body = String)))]
 pub async fn get_metrics(State(app): State<App>, caller: Caller) -> ApiResult<impl IntoResponse> {
     let text = metrics::render(app.writer.clone(), caller).await?;
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+    Ok((
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        text,
+    ))
 }

@@ -15,7 +15,11 @@ pub async fn list_tokens(
     caller: Caller,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<Token>>> {
-    Ok(Json(queries::tokens::list(&app.registry, &caller, &paging)?))
+    Ok(Json(queries::tokens::list(
+        &app.registry,
+        &caller,
+        &paging,
+    )?))
 }
 
 /// Makes a token, or registers a lost one again. Only this answer has its secret.
@@ -25,7 +29,9 @@ pub async fn create_token(
     caller: Caller,
     Json(new): Json<NewToken>,
 ) -> ApiResult<Json<CreatedToken>> {
-    Ok(Json(commands::tokens::create(&request, &caller, new).await?))
+    Ok(Json(
+        commands::tokens::create(&request, &caller, new).await?,
+    ))
 }
 
 /// Revokes a token, given by id or by name, and ends its streams.
@@ -36,5 +42,7 @@ pub async fn revoke_token(
     path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Token>> {
-    Ok(Json(commands::tokens::revoke(&request, &caller, path.get("token"), why.reason.as_ref()).await?))
+    Ok(Json(
+        commands::tokens::revoke(&request, &caller, path.get("token"), why.reason.as_ref()).await?,
+    ))
 }

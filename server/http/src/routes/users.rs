@@ -8,7 +8,10 @@ use crate::{ApiResult, Json, PathParams, Query, app::App};
 
 /// Users, by name.
 #[utoipa::path(get, path = "/api/v1/users", params(Paging), responses((status = 200, body = Page<User>)))]
-pub async fn list_users(State(app): State<App>, Query(paging): Query<Paging>) -> ApiResult<Json<Page<User>>> {
+pub async fn list_users(
+    State(app): State<App>,
+    Query(paging): Query<Paging>,
+) -> ApiResult<Json<Page<User>>> {
     Ok(Json(queries::users::list(&app.registry, &paging)?))
 }
 
@@ -19,7 +22,9 @@ pub async fn create_user(
     request: WriteRequest,
     Json(new): Json<NewUser>,
 ) -> ApiResult<Json<User>> {
-    Ok(Json(commands::users::create(&request, &app.auth, new).await?))
+    Ok(Json(
+        commands::users::create(&request, &app.auth, new).await?,
+    ))
 }
 
 /// Changes a user's role or password, or disables or enables them.
@@ -31,11 +36,19 @@ pub async fn change_user(
     path: PathParams,
     Json(wanted): Json<UserChange>,
 ) -> ApiResult<Json<User>> {
-    Ok(Json(commands::users::update(&request, &app.auth, &caller, path.get("user"), wanted).await?))
+    Ok(Json(
+        commands::users::update(&request, &app.auth, &caller, path.get("user"), wanted).await?,
+    ))
 }
 
-/// Confirms that the users and tokens which an earlier copy of the database brought back should keep their access.
+/// Confirms that the users and tokens which an earlier copy of the database brought back should
+/// keep their access.
 #[utoipa::path(post, path = "/api/v1/access-review", responses((status = 200, body = Done)))]
-pub async fn finish_access_review(request: WriteRequest, Json(why): Json<Why>) -> ApiResult<Json<Done>> {
-    Ok(Json(commands::access_review::finish(&request, why.reason.as_ref()).await?))
+pub async fn finish_access_review(
+    request: WriteRequest,
+    Json(why): Json<Why>,
+) -> ApiResult<Json<Done>> {
+    Ok(Json(
+        commands::access_review::finish(&request, why.reason.as_ref()).await?,
+    ))
 }

@@ -23,8 +23,8 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use sqlx::{
-    Any, AssertSqlSafe, Either, Execute, Executor, PgConnection, Postgres, Result, SqlSafeStr, SqlStr,
-    Sqlite, SqliteConnection,
+    Any, AssertSqlSafe, Either, Execute, Executor, PgConnection, Postgres, Result, SqlSafeStr,
+    SqlStr, Sqlite, SqliteConnection,
     any::{AnyArguments, AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo},
     pool::PoolConnection,
 };
@@ -69,12 +69,19 @@ async fn unless_failed_over<T>(
     failed_over: CancellationToken,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    failed_over.run_until_cancelled(work).await.unwrap_or_else(|| Err(failover_error()))
+    failed_over
+        .run_until_cancelled(work)
+        .await
+        .unwrap_or_else(|| Err(failover_error()))
 }
 
 impl Connection {
     pub(crate) fn new(driver: Driver) -> Self {
-        Self { driver, is_behind_pooler: false, failed_over: CancellationToken::new() }
+        Self {
+            driver,
+            is_behind_pooler: false,
+            failed_over: CancellationToken::new(),
+        }
     }
 
     pub(crate) fn is_sqlite(&self) -> bool {
@@ -99,7 +106,9 @@ impl Connection {
             statement = format!("{statement}; {TRANSACTION_DEADLINES}");
         }
         let failed_over = self.failed_over.clone();
-        let begun = self.backend().begin(Some(AssertSqlSafe(statement).into_sql_str()));
+        let begun = self
+            .backend()
+            .begin(Some(AssertSqlSafe(statement).into_sql_str()));
         unless_failed_over(failed_over, begun).await
     }
 
@@ -113,7 +122,9 @@ impl Connection {
     }
 
     async fn check_file(&mut self) -> Result<()> {
-        let Driver::PooledSqlite(_, watch) = &self.driver else { return Ok(()) };
+        let Driver::PooledSqlite(_, watch) = &self.driver else {
+            return Ok(());
+        };
         let watch = watch.clone();
         Box::pin(watch.check()).await
     }
@@ -138,7 +149,12 @@ impl Connection {
     ) -> Result<Vec<Step>> {
         let open = RollBackOnDrop(self);
         open.0.begin("BEGIN").await?;
-        let steps: Vec<Step> = open.0.backend().fetch_many(sql, false, arguments).try_collect().await?;
+        let steps: Vec<Step> = open
+            .0
+            .backend()
+            .fetch_many(sql, false, arguments)
+            .try_collect()
+            .await?;
         open.0.commit().await?;
         Ok(steps)
     }
@@ -173,7 +189,8 @@ impl<'c> Executor<'c> for &'c mut Connection {
                 .try_flatten_stream()
                 .boxed()
         } else {
-            self.backend().fetch_many(query.sql(), stays_prepared, arguments)
+            self.backend()
+                .fetch_many(query.sql(), stays_prepared, arguments)
         };
         let mut failover = Box::pin(failed_over.cancelled_owned());
         let steps = stream::poll_fn(move |context| {
@@ -202,7 +219,8 @@ impl<'c> Executor<'c> for &'c mut Connection {
                 .map_ok(|steps| steps.into_iter().find_map(Either::right))
                 .boxed()
         } else {
-            self.backend().fetch_optional(query.sql(), stays_prepared, arguments)
+            self.backend()
+                .fetch_optional(query.sql(), stays_prepared, arguments)
         };
         unless_failed_over(failed_over, row).boxed()
     }

@@ -53,7 +53,11 @@ impl Error {
             },
             sqlx::Error::Database(error) => {
                 let code = error.code().unwrap_or_default();
-                if is_sqlite { is_temporary_sqlite_code(&code) } else { is_temporary_sqlstate(&code) }
+                if is_sqlite {
+                    is_temporary_sqlite_code(&code)
+                } else {
+                    is_temporary_sqlstate(&code)
+                }
             }
             // A proxy that has no database behind it hangs up in the middle of the protocol.
             sqlx::Error::PoolTimedOut | sqlx::Error::Protocol(_) => true,
@@ -72,7 +76,11 @@ impl From<Error> for fusebox_domain::error::Error {
         tracing::error!(%error, "the store failed");
         if let sqlx::Error::ColumnDecode { .. } = error.0 {
             let detail = "A row in the store cannot be read. The server's log says which.";
-            return Self::new(fusebox_domain::error::ErrorKind::Internal, "internal", detail);
+            return Self::new(
+                fusebox_domain::error::ErrorKind::Internal,
+                "internal",
+                detail,
+            );
         }
         if is_unusable(&error.0) {
             let detail = format!("Fusebox cannot use its database: {}.", error.explain());
@@ -98,13 +106,19 @@ fn is_temporary_sqlite_code(code: &str) -> bool {
     const IO_ERROR: u32 = 10;
     const FULL: u32 = 13;
     const CANNOT_OPEN: u32 = 14;
-    matches!(primary_sqlite_code(code), Some(BUSY | LOCKED | IO_ERROR | FULL | CANNOT_OPEN))
+    matches!(
+        primary_sqlite_code(code),
+        Some(BUSY | LOCKED | IO_ERROR | FULL | CANNOT_OPEN)
+    )
 }
 
 /// Whether SQLite has found its file to be damaged.
 pub(crate) fn is_corrupt_sqlite(error: &sqlx::Error) -> bool {
     const CORRUPT: u32 = 11;
-    let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+    let code = error
+        .as_database_error()
+        .and_then(|error| error.code())
+        .unwrap_or_default();
     primary_sqlite_code(&code) == Some(CORRUPT)
 }
 

@@ -19,10 +19,11 @@ use super::{
     sqlite_files::{Contents, FileId, Files},
 };
 
-const DELETED: &str =
-    "its file was deleted or moved. Move the file back, or restart the server on a restored database";
-const REPLACED: &str = "its file was replaced. Restart the server to use the file that is there now";
-const LOG_DELETED: &str = "the -wal or -shm file beside it was deleted or replaced. Restart the server";
+const DELETED: &str = "its file was deleted or moved. Move the file back, or restart the server on a restored database";
+const REPLACED: &str =
+    "its file was replaced. Restart the server to use the file that is there now";
+const LOG_DELETED: &str =
+    "the -wal or -shm file beside it was deleted or replaced. Restart the server";
 
 #[derive(Debug)]
 pub(crate) struct FileWatch {
@@ -65,7 +66,10 @@ fn is_unchanged(before: &Metadata, after: &Metadata) -> bool {
 
 impl FileWatch {
     pub fn new(options: SqliteConnectOptions) -> Self {
-        Self { options, state: Mutex::new(State::Closed) }
+        Self {
+            options,
+            state: Mutex::new(State::Closed),
+        }
     }
 
     /// Fails unless the file is still the one that the first call found.
@@ -97,7 +101,10 @@ impl FileWatch {
             return;
         }
         let _ = self.check().await;
-        let state = std::mem::replace(&mut *self.state.lock().await, State::Lost("it has been closed"));
+        let state = std::mem::replace(
+            &mut *self.state.lock().await,
+            State::Lost("it has been closed"),
+        );
         if let State::Open(open) = state {
             let _ = open.anchor.close().await;
         }
@@ -109,7 +116,9 @@ impl Open {
         let mut anchor = SqliteConnection::connect_with(options).await?;
         // The first read opens the log. After it, a checkpoint does what it can without waiting for
         // anyone.
-        anchor.execute("SELECT COUNT(*) FROM sqlite_master; PRAGMA busy_timeout = 0").await?;
+        anchor
+            .execute("SELECT COUNT(*) FROM sqlite_master; PRAGMA busy_timeout = 0")
+            .await?;
         let files = Files::of(options.get_filename());
         let seen = files.database.metadata()?;
         let contents = Contents::read(&files.database).await;
@@ -162,7 +171,9 @@ impl Open {
             }
             return FileStatus::Lost(REPLACED);
         }
-        if FileId::at(&self.files.log) != self.log || FileId::at(&self.files.log_index) != self.log_index {
+        if FileId::at(&self.files.log) != self.log
+            || FileId::at(&self.files.log_index) != self.log_index
+        {
             self.empty_log().await;
             return FileStatus::Lost(LOG_DELETED);
         }
@@ -183,7 +194,11 @@ impl Open {
             return false;
         }
         let contents = Contents::read(&self.files.database).await;
-        let is_at_rest = self.files.database.metadata().is_ok_and(|after| is_unchanged(&metadata, &after));
+        let is_at_rest = self
+            .files
+            .database
+            .metadata()
+            .is_ok_and(|after| is_unchanged(&metadata, &after));
         let was_overwritten = match (self.contents, contents) {
             (Some(before), Some(now)) => is_at_rest && now.cannot_follow(before),
             (Some(_), None) => metadata.len() < self.seen.len(),

@@ -24,20 +24,60 @@ const LOCK_MIGRATIONS: &str = "
 type MigrationFile = (i64, &'static str, &'static str);
 
 const MAIN: &[MigrationFile] = &[
-    (1, "start", include_str!("../../../../migrations/0001_start.sql")),
-    (2, "targets", include_str!("../../../../migrations/0002_targets.sql")),
-    (3, "rollouts", include_str!("../../../../migrations/0003_rollouts.sql")),
-    (4, "incidents", include_str!("../../../../migrations/0004_incidents.sql")),
-    (5, "production", include_str!("../../../../migrations/0005_production.sql")),
-    (6, "access", include_str!("../../../../migrations/0006_access.sql")),
+    (
+        1,
+        "start",
+        include_str!("../../../../migrations/0001_start.sql"),
+    ),
+    (
+        2,
+        "targets",
+        include_str!("../../../../migrations/0002_targets.sql"),
+    ),
+    (
+        3,
+        "rollouts",
+        include_str!("../../../../migrations/0003_rollouts.sql"),
+    ),
+    (
+        4,
+        "incidents",
+        include_str!("../../../../migrations/0004_incidents.sql"),
+    ),
+    (
+        5,
+        "production",
+        include_str!("../../../../migrations/0005_production.sql"),
+    ),
+    (
+        6,
+        "access",
+        include_str!("../../../../migrations/0006_access.sql"),
+    ),
 ];
 const HISTORY: &[MigrationFile] = &[
-    (1, "start", include_str!("../../../../migrations/history/0001_start.sql")),
-    (2, "cursor pages", include_str!("../../../../migrations/history/0002_cursor_pages.sql")),
+    (
+        1,
+        "start",
+        include_str!("../../../../migrations/history/0001_start.sql"),
+    ),
+    (
+        2,
+        "cursor pages",
+        include_str!("../../../../migrations/history/0002_cursor_pages.sql"),
+    ),
 ];
 const REPLICAS: &[MigrationFile] = &[
-    (1, "start", include_str!("../../../../migrations/replicas/0001_start.sql")),
-    (2, "version", include_str!("../../../../migrations/replicas/0002_version.sql")),
+    (
+        1,
+        "start",
+        include_str!("../../../../migrations/replicas/0001_start.sql"),
+    ),
+    (
+        2,
+        "version",
+        include_str!("../../../../migrations/replicas/0002_version.sql"),
+    ),
 ];
 
 /// A set of tables that has its own migrations.
@@ -58,7 +98,13 @@ impl Schema {
         let mut migrations = Vec::new();
         for &(version, description, sql) in files {
             let sql = SqlStr::from_static(sql);
-            migrations.push(Migration::new(version, description.into(), MigrationType::Simple, sql, false));
+            migrations.push(Migration::new(
+                version,
+                description.into(),
+                MigrationType::Simple,
+                sql,
+                false,
+            ));
         }
         let mut migrator = Migrator::with_migrations(migrations);
         migrator.dangerous_set_table_name(table);
@@ -108,7 +154,11 @@ mod tests {
 
     fn identities(migrator: &Migrator) -> Vec<(i64, String, Vec<u8>)> {
         let identify = |migration: &Migration| {
-            (migration.version, migration.description.to_string(), migration.checksum.to_vec())
+            (
+                migration.version,
+                migration.description.to_string(),
+                migration.checksum.to_vec(),
+            )
         };
         migrator.iter().map(identify).collect()
     }
@@ -116,11 +166,17 @@ mod tests {
     #[tokio::test]
     async fn the_lists_hold_every_file_with_the_checksum_that_sqlx_gives_it() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../migrations");
-        for (schema, folder) in
-            [(Schema::Main, ""), (Schema::History, "history"), (Schema::Replicas, "replicas")]
-        {
+        for (schema, folder) in [
+            (Schema::Main, ""),
+            (Schema::History, "history"),
+            (Schema::Replicas, "replicas"),
+        ] {
             let from_files = Migrator::new(root.join(folder)).await.unwrap();
-            assert_eq!(identities(&schema.migrations()), identities(&from_files), "{folder}");
+            assert_eq!(
+                identities(&schema.migrations()),
+                identities(&from_files),
+                "{folder}"
+            );
         }
     }
 }

@@ -44,7 +44,10 @@ impl Store {
     /// while a server is running on the database.
     pub async fn open(place: DatabaseUrl) -> anyhow::Result<Self> {
         let store = Self::at(place);
-        store.migrate().await.map_err(|error| store.place.with_context(error))?;
+        store
+            .migrate()
+            .await
+            .map_err(|error| store.place.with_context(error))?;
         Ok(store)
     }
 
@@ -52,9 +55,15 @@ impl Store {
     pub fn at(place: DatabaseUrl) -> Self {
         let database = match &place.engine {
             Engine::Sqlite(options) => Database::Sqlite(sqlite::Database::new(options)),
-            Engine::Postgres(address) => Database::Postgres(postgres::Database::new(address.clone())),
+            Engine::Postgres(address) => {
+                Database::Postgres(postgres::Database::new(address.clone()))
+            }
         };
-        Self { place, database, file_lock: OnceLock::new() }
+        Self {
+            place,
+            database,
+            file_lock: OnceLock::new(),
+        }
     }
 
     /// Locks a SQLite file against other servers until this store is dropped.
@@ -101,7 +110,8 @@ impl Store {
     /// Begins a write transaction. Its commit is durable, because both databases sync by default
     /// and nothing here turns that off.
     pub async fn begin(&self) -> Result<Transaction> {
-        self.transaction(PoolKind::Writer, self.place.begin_write_sql()).await
+        self.transaction(PoolKind::Writer, self.place.begin_write_sql())
+            .await
     }
 
     /// Takes a connection for ordinary reads, such as those of the dashboard.
@@ -111,7 +121,8 @@ impl Store {
 
     /// Begins a transaction on the readers' pool, in which all reads see the same state.
     pub(crate) async fn reader_snapshot(&self) -> Result<Transaction> {
-        self.transaction(PoolKind::Readers, self.place.begin_read_sql()).await
+        self.transaction(PoolKind::Readers, self.place.begin_read_sql())
+            .await
     }
 
     /// Takes a connection from the priority pool, which is reserved for the short statements that
@@ -126,7 +137,8 @@ impl Store {
 
     /// Begins a transaction on the priority pool, in which all reads see the same state.
     pub async fn priority_snapshot(&self) -> Result<Transaction> {
-        self.transaction(PoolKind::Priority, self.place.begin_read_sql()).await
+        self.transaction(PoolKind::Priority, self.place.begin_read_sql())
+            .await
     }
 
     /// Fails if the SQLite file is gone, or if PostgreSQL is unreachable or read-only. The check

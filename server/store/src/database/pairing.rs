@@ -47,7 +47,11 @@ pub(crate) fn read_log_header(files: &Files) -> Option<LogHeader> {
 impl Pairing {
     pub fn save(&self, files: &Files) -> io::Result<()> {
         let text = serde_json::to_vec(self)?;
-        File::options().write(true).truncate(true).open(&files.lock)?.write_all(&text)
+        File::options()
+            .write(true)
+            .truncate(true)
+            .open(&files.lock)?
+            .write_all(&text)
     }
 
     /// Whether another file has taken the database's name, as after `mv`.
@@ -63,15 +67,21 @@ impl Pairing {
         if self.log_header.is_none() || read_log_header(files) != self.log_header {
             return false;
         }
-        let Some(before) = self.contents else { return false };
-        Contents::read(&files.database).await.is_some_and(|now| now.cannot_follow(before))
+        let Some(before) = self.contents else {
+            return false;
+        };
+        Contents::read(&files.database)
+            .await
+            .is_some_and(|now| now.cannot_follow(before))
     }
 }
 
 /// Moves the log away if it belongs to another file. Call this before opening a database.
 pub(crate) async fn set_aside_log_of_replaced_file(files: &Files) -> io::Result<()> {
     // History has no lock file, and is too large to check.
-    let Ok(recorded) = fs::read(&files.lock) else { return Ok(()) };
+    let Ok(recorded) = fs::read(&files.lock) else {
+        return Ok(());
+    };
     if is_log_of_another_file(files, serde_json::from_slice(&recorded).ok()).await {
         set_aside(&files.log)?;
         let _ = fs::remove_file(&files.log_index);
@@ -84,7 +94,13 @@ async fn is_log_of_another_file(files: &Files, pairing: Option<Pairing>) -> bool
         if pairing.was_moved_over(files) || pairing.was_written_over(files).await {
             return true;
         }
-        if files.database.metadata().and_then(|metadata| metadata.modified()).ok() == pairing.modified {
+        if files
+            .database
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()
+            == pairing.modified
+        {
             return false;
         }
     }
@@ -96,17 +112,24 @@ async fn is_log_of_another_file(files: &Files, pairing: Option<Pairing>) -> bool
 async fn is_damaged_only_with_log(database: &Path) -> bool {
     // A read-only connection never copies the log into the file, and an immutable one ignores the
     // log.
-    let with_log = SqliteConnectOptions::new().filename(database).read_only(true);
+    let with_log = SqliteConnectOptions::new()
+        .filename(database)
+        .read_only(true);
     let is_damaged = match passes_integrity_check(&with_log).await {
         Ok(passes) => !passes,
         Err(error) => is_corrupt_sqlite(&error),
     };
-    is_damaged && passes_integrity_check(&with_log.immutable(true)).await.unwrap_or(false)
+    is_damaged
+        && passes_integrity_check(&with_log.immutable(true))
+            .await
+            .unwrap_or(false)
 }
 
 async fn passes_integrity_check(options: &SqliteConnectOptions) -> sqlx::Result<bool> {
     let mut connection = SqliteConnection::connect_with(options).await?;
-    let verdict = query_scalar::<_, String>("PRAGMA integrity_check(1)").fetch_one(&mut connection).await;
+    let verdict = query_scalar::<_, String>("PRAGMA integrity_check(1)")
+        .fetch_one(&mut connection)
+        .await;
     let _ = connection.close().await;
     Ok(verdict? == "ok")
 }

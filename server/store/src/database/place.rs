@@ -36,23 +36,31 @@ impl FromStr for DatabaseUrl {
     type Err = String;
 
     fn from_str(url: &str) -> std::result::Result<Self, String> {
-        let is_in_memory =
-            url.contains(":memory:") || url.contains("mode=memory") || matches!(url, "sqlite:" | "sqlite://");
+        let is_in_memory = url.contains(":memory:")
+            || url.contains("mode=memory")
+            || matches!(url, "sqlite:" | "sqlite://");
         let engine = match url.split_once(':') {
             Some(("sqlite", _)) if is_in_memory => {
-                return Err("a database in memory would lose its kill switches: write sqlite://FILE".into());
+                return Err(
+                    "a database in memory would lose its kill switches: write sqlite://FILE".into(),
+                );
             }
             Some(("sqlite", _)) => Engine::Sqlite(Box::new(
-                url.parse::<SqliteConnectOptions>().map_err(|error| error.to_string())?,
+                url.parse::<SqliteConnectOptions>()
+                    .map_err(|error| error.to_string())?,
             )),
             Some(("postgres" | "postgresql", _)) => Engine::Postgres(Arc::new(Address::new(url))),
             _ => {
                 return Err(
-                    "the database must be a URL: write sqlite://FILE or postgres://USER@HOST/NAME".into()
+                    "the database must be a URL: write sqlite://FILE or postgres://USER@HOST/NAME"
+                        .into(),
                 );
             }
         };
-        Ok(Self { url: url.into(), engine })
+        Ok(Self {
+            url: url.into(),
+            engine,
+        })
     }
 }
 
@@ -87,9 +95,14 @@ impl DatabaseUrl {
     /// Returns where history is stored: in a second file for SQLite, and in the same database for
     /// PostgreSQL.
     pub(crate) fn of_history(&self) -> Self {
-        let Some(file) = self.sqlite_file() else { return self.clone() };
+        let Some(file) = self.sqlite_file() else {
+            return self.clone();
+        };
         let options = SqliteConnectOptions::new().filename(file.with_added_extension("history"));
-        Self { url: format!("{self}.history"), engine: Engine::Sqlite(Box::new(options)) }
+        Self {
+            url: format!("{self}.history"),
+            engine: Engine::Sqlite(Box::new(options)),
+        }
     }
 
     /// Locks a SQLite file against other servers until the result is dropped.
@@ -98,13 +111,16 @@ impl DatabaseUrl {
     }
 
     pub(crate) fn lock(&self) -> Result<Option<File>> {
-        let Some(database) = self.sqlite_file() else { return Ok(None) };
+        let Some(database) = self.sqlite_file() else {
+            return Ok(None);
+        };
         let path = Files::of(database).lock;
         let file = private_file().create(true).truncate(false).open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => {
-                let why = "a server is running on it: stop it first. Several servers need PostgreSQL";
+                let why =
+                    "a server is running on it: stop it first. Several servers need PostgreSQL";
                 Err(io::Error::other(why).into())
             }
             Err(TryLockError::Error(error)) => Err(error.into()),
@@ -112,11 +128,19 @@ impl DatabaseUrl {
     }
 
     pub(crate) fn begin_write_sql(&self) -> &'static str {
-        if self.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN" }
+        if self.is_sqlite() {
+            "BEGIN IMMEDIATE"
+        } else {
+            "BEGIN"
+        }
     }
 
     pub(crate) fn begin_read_sql(&self) -> &'static str {
-        if self.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ" }
+        if self.is_sqlite() {
+            "BEGIN"
+        } else {
+            "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        }
     }
 
     pub(crate) fn list_tables_sql(&self) -> &'static str {

@@ -50,7 +50,11 @@ impl<DB: sqlx::Database> Pools<DB> {
     }
 
     pub(crate) async fn close(&self) {
-        tokio::join!(self.readers.close(), self.priority.close(), self.writer.close());
+        tokio::join!(
+            self.readers.close(),
+            self.priority.close(),
+            self.writer.close()
+        );
     }
 }
 
@@ -59,7 +63,13 @@ pub async fn within<T, E: From<std::io::Error>>(
     limit: Duration,
     work: impl Future<Output = std::result::Result<T, E>>,
 ) -> std::result::Result<T, E> {
-    let timed_out =
-        || std::io::Error::new(std::io::ErrorKind::TimedOut, format!("no answer in {} s", limit.as_secs()));
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(timed_out().into()))
+    let timed_out = || {
+        std::io::Error::new(
+            std::io::ErrorKind::TimedOut,
+            format!("no answer in {} s", limit.as_secs()),
+        )
+    };
+    tokio::time::timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(timed_out().into()))
 }

@@ -89,7 +89,10 @@ impl Address {
 
     fn options(&self) -> Result<PgConnectOptions> {
         // PgBouncer refuses a client that sends `extra_float_digits`.
-        let options = self.url.parse::<PgConnectOptions>()?.extra_float_digits(None::<i8>);
+        let options = self
+            .url
+            .parse::<PgConnectOptions>()?
+            .extra_float_digits(None::<i8>);
         if options.get_application_name().is_some() {
             return Ok(options);
         }
@@ -109,14 +112,17 @@ impl Address {
             is_read_only: row.try_get(1)?,
             is_behind_pooler: row.try_get(2)?,
         };
-        self.is_behind_pooler.fetch_or(session.is_behind_pooler, SeqCst);
+        self.is_behind_pooler
+            .fetch_or(session.is_behind_pooler, SeqCst);
         Ok(session)
     }
 
     async fn describe_primary(&self, connection: &mut PgConnection) -> Result<Session> {
         let session = self.describe(connection).await?;
         if session.is_read_only {
-            return Err(unusable("the PostgreSQL server at its address is read-only, as a standby is"));
+            return Err(unusable(
+                "the PostgreSQL server at its address is read-only, as a standby is",
+            ));
         }
         Ok(session)
     }
@@ -132,16 +138,23 @@ impl Address {
                 // sqlx's migrator keeps its statements prepared unless the connection has no cache
                 // for them.
                 connection.close().await?;
-                connection = PgConnection::connect_with(&options.statement_cache_capacity(0)).await?;
+                connection =
+                    PgConnection::connect_with(&options.statement_cache_capacity(0)).await?;
             }
-            Ok(Connection { is_behind_pooler, ..Connection::new(Driver::Postgres(connection)) })
+            Ok(Connection {
+                is_behind_pooler,
+                ..Connection::new(Driver::Postgres(connection))
+            })
         };
         within(CONNECT_TIMEOUT, Box::pin(connecting)).await
     }
 
     /// Creates a pool for `LISTEN`, with one connection and no timeouts.
     pub fn pool_for_listening(&self) -> Result<PgPool> {
-        let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
+        let pool = PgPoolOptions::new()
+            .max_connections(1)
+            .max_lifetime(None)
+            .idle_timeout(None);
         Ok(pool.connect_lazy_with(self.options()?))
     }
 
@@ -152,12 +165,18 @@ impl Address {
             .acquire_timeout(ACQUIRE_TIMEOUT)
             .after_connect(move |connection, _| {
                 let address = address.clone();
-                Box::pin(async move { within(ACQUIRE_TIMEOUT, address.set_up(connection, kind)).await })
+                Box::pin(
+                    async move { within(ACQUIRE_TIMEOUT, address.set_up(connection, kind)).await },
+                )
             })
             // The pool's own check has no timeout, so a dead connection would occupy its slot
             // forever.
             .after_release(|connection, _| {
-                Box::pin(async { within(RELEASE_TIMEOUT, connection.ping()).await.map(|()| true) })
+                Box::pin(async {
+                    within(RELEASE_TIMEOUT, connection.ping())
+                        .await
+                        .map(|()| true)
+                })
             })
             .connect_lazy_with(options.clone())
     }
@@ -182,7 +201,8 @@ impl Address {
 
     /// Gives later statements new connections. Running statements are not affected.
     pub fn reconnect(&self) {
-        self.generation.send_modify(|generation| generation.number += 1);
+        self.generation
+            .send_modify(|generation| generation.number += 1);
     }
 
     /// Records which primary was reached. If it has changed, running statements fail and later ones
@@ -192,7 +212,9 @@ impl Address {
         if before.is_none_or(|before| before == started) {
             return;
         }
-        tracing::warn!("PostgreSQL has restarted or failed over, so all connections are made again");
+        tracing::warn!(
+            "PostgreSQL has restarted or failed over, so all connections are made again"
+        );
         self.generation.send_modify(|generation| {
             generation.number += 1;
             std::mem::take(&mut generation.failed_over).cancel();
@@ -216,12 +238,18 @@ pub(crate) struct Database {
 
 impl Database {
     pub fn new(address: Arc<Address>) -> Self {
-        Self { address, pools: Mutex::default() }
+        Self {
+            address,
+            pools: Mutex::default(),
+        }
     }
 
     fn pool(&self, kind: PoolKind) -> Result<(PgPool, CancellationToken)> {
         let mut current = self.pools.lock();
-        let Generation { number, failed_over } = self.address.generation.borrow().clone();
+        let Generation {
+            number,
+            failed_over,
+        } = self.address.generation.borrow().clone();
         if let Some((made_in, pools)) = &*current
             && *made_in == number
         {
@@ -237,7 +265,9 @@ impl Database {
     pub async fn acquire(&self, kind: PoolKind) -> Result<Connection> {
         loop {
             let (pool, failed_over) = self.pool(kind)?;
-            let acquired = failed_over.run_until_cancelled(Box::pin(pool.acquire())).await;
+            let acquired = failed_over
+                .run_until_cancelled(Box::pin(pool.acquire()))
+                .await;
             if let Some(acquired) = acquired {
                 let driver = Driver::PooledPostgres(acquired?);
                 return Ok(Connection {
@@ -283,7 +313,10 @@ impl Probe {
     /// Tries the existing connection and a new one. Either may fail alone, so the server counts as
     /// down only if both do.
     async fn find_primary(&mut self, address: &Address) -> Result<Session> {
-        if self.connected_at.is_some_and(|connected_at| connected_at.elapsed() < PROBE_RECONNECT_INTERVAL) {
+        if self
+            .connected_at
+            .is_some_and(|connected_at| connected_at.elapsed() < PROBE_RECONNECT_INTERVAL)
+        {
             return match self.ask_again(address).await {
                 Some(session) => Ok(session),
                 None => self.connect(address).await,
@@ -298,7 +331,9 @@ impl Probe {
     /// Asks on the existing connection, and drops that connection unless it leads to a primary.
     async fn ask_again(&mut self, address: &Address) -> Option<Session> {
         let mut connection = self.connection.take()?;
-        let session = within(PROBE_TIMEOUT, address.describe_primary(&mut connection)).await.ok()?;
+        let session = within(PROBE_TIMEOUT, address.describe_primary(&mut connection))
+            .await
+            .ok()?;
         self.connection = Some(connection);
         Some(session)
     }

@@ -48,15 +48,22 @@ impl Database {
         let options = options.clone().create_if_missing(false);
         let pools = Pools::new(|kind| {
             let pool = SqlitePoolOptions::new().max_connections(kind.connections());
-            pool.acquire_timeout(ACQUIRE_TIMEOUT).connect_lazy_with(options.clone())
+            pool.acquire_timeout(ACQUIRE_TIMEOUT)
+                .connect_lazy_with(options.clone())
         });
-        Self { pools, watch: Arc::new(FileWatch::new(options)) }
+        Self {
+            pools,
+            watch: Arc::new(FileWatch::new(options)),
+        }
     }
 
     pub async fn acquire(&self, kind: PoolKind) -> Result<Connection> {
         self.watch.check().await?;
         let connection = self.pools.of(kind).acquire().await?;
-        Ok(Connection::new(Driver::PooledSqlite(connection, self.watch.clone())))
+        Ok(Connection::new(Driver::PooledSqlite(
+            connection,
+            self.watch.clone(),
+        )))
     }
 
     pub async fn close(&self) {

@@ -26,7 +26,9 @@ pub(crate) struct Files {
 impl Files {
     pub fn of(database: &Path) -> Self {
         // SQLite follows a symbolic link, and keeps its own files beside the target.
-        let target = database.canonicalize().unwrap_or_else(|_| database.to_owned());
+        let target = database
+            .canonicalize()
+            .unwrap_or_else(|_| database.to_owned());
         let beside_target = |suffix: &str| {
             let mut name = target.clone().into_os_string();
             name.push(suffix);
@@ -101,7 +103,10 @@ impl FileId {
         let inode = std::os::unix::fs::MetadataExt::ino(metadata);
         #[cfg(not(unix))]
         let inode = 0;
-        Self { inode, created: metadata.created().ok() }
+        Self {
+            inode,
+            created: metadata.created().ok(),
+        }
     }
 
     pub fn at(path: &Path) -> Option<Self> {
@@ -113,10 +118,16 @@ impl Contents {
     /// Returns `None` if the file is not a complete main database, as happens during a checkpoint.
     pub async fn read(path: &Path) -> Option<Self> {
         // An immutable connection ignores the log, and changes nothing.
-        let options = SqliteConnectOptions::new().filename(path).read_only(true).immutable(true);
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .read_only(true)
+            .immutable(true);
         let mut connection = SqliteConnection::connect_with(&options).await.ok()?;
-        let select = "SELECT execution_time, generation FROM _sqlx_migrations, meta WHERE version = 1";
-        let row = query_as::<_, (i64, i64)>(select).fetch_one(&mut connection).await;
+        let select =
+            "SELECT execution_time, generation FROM _sqlx_migrations, meta WHERE version = 1";
+        let row = query_as::<_, (i64, i64)>(select)
+            .fetch_one(&mut connection)
+            .await;
         let _ = connection.close().await;
         let (origin, generation) = row.ok()?;
         Some(Self { origin, generation })

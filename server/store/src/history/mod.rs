@@ -17,8 +17,8 @@ use tokio::sync::OnceCell;
 
 pub use self::writing::{add, due, roll_up};
 use crate::{
-    Connection, DatabaseUrl, Result, Store, Transaction, codec::RowExt, database::migrations::Schema,
-    service_query,
+    Connection, DatabaseUrl, Result, Store, Transaction, codec::RowExt,
+    database::migrations::Schema, service_query,
 };
 
 pub const BREAKER_INTERVAL_RETENTION: i64 = 3 * DAY;
@@ -33,12 +33,17 @@ pub struct History {
 
 impl History {
     pub fn beside(main: &Store) -> Self {
-        Self { place: main.place.of_history(), store: OnceCell::new() }
+        Self {
+            place: main.place.of_history(),
+            store: OnceCell::new(),
+        }
     }
 
     async fn store(&self) -> Result<&Store> {
         let open = async || {
-            Schema::History.migrate(&mut self.place.connect(true).await?, None).await?;
+            Schema::History
+                .migrate(&mut self.place.connect(true).await?, None)
+                .await?;
             Result::Ok(Store::at(self.place.clone()))
         };
         self.store.get_or_try_init(open).await
@@ -74,7 +79,10 @@ pub async fn cursor_pages(db: &mut Connection, id: &ServiceId) -> Result<Option<
          SELECT page, packed FROM history_cursor_pages WHERE environment = $1 AND service = $2";
     let mut pages = CursorPages::default();
     for row in service_query(id, select).fetch_all(db).await? {
-        if pages.add_page(row.try_get(0)?, &row.try_get::<Vec<u8>, _>(1)?).is_err() {
+        if pages
+            .add_page(row.try_get(0)?, &row.try_get::<Vec<u8>, _>(1)?)
+            .is_err()
+        {
             return Ok(None);
         }
     }
@@ -99,13 +107,33 @@ pub async fn rows_of(
                   WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4
                     AND start_at > $5 AND start_at < $6";
     let select = service_query(id, select).bind(part as i64).bind(tier.width);
-    let rows = select.bind(range.start.saturating_sub(tier.span)).bind(range.end).fetch_all(db).await?;
-    let block = |start| Block { part, width: tier.width, start };
-    rows.iter().map(|row| Ok(Row { block: block(row.try_get(0)?), packed: row.try_get(1)? })).collect()
+    let rows = select
+        .bind(range.start.saturating_sub(tier.span))
+        .bind(range.end)
+        .fetch_all(db)
+        .await?;
+    let block = |start| Block {
+        part,
+        width: tier.width,
+        start,
+    };
+    rows.iter()
+        .map(|row| {
+            Ok(Row {
+                block: block(row.try_get(0)?),
+                packed: row.try_get(1)?,
+            })
+        })
+        .collect()
 }
 
 /// Loads the blocks of every tier that overlap `range`.
-pub async fn rows(db: &mut Connection, id: &ServiceId, part: Part, range: Range<i64>) -> Result<Vec<Row>> {
+pub async fn rows(
+    db: &mut Connection,
+    id: &ServiceId,
+    part: Part,
+    range: Range<i64>,
+) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for tier in TIERS {
         rows.extend(rows_of(db, id, part, tier, range.clone()).await?);
@@ -126,12 +154,17 @@ pub async fn spans(
                   WHERE environment = $1 AND service = $2 AND ($3 = '' OR dependency = $3)
                     AND until_at > $4 AND from_at < $5
                   ORDER BY until_at DESC LIMIT $6";
-    let select =
-        service_query(id, select).bind(dependency.to_owned()).bind(range.start).bind(range.end).bind(limit);
+    let select = service_query(id, select)
+        .bind(dependency.to_owned())
+        .bind(range.start)
+        .bind(range.end)
+        .bind(limit);
     let mut spans = Vec::new();
     for row in select.fetch_all(db).await? {
         // A span in a state that only a later release knows is shown as a gap.
-        let Ok(state) = row.parsed("state") else { continue };
+        let Ok(state) = row.parsed("state") else {
+            continue;
+        };
         spans.push(BreakerInterval {
             dependency: row.parsed("dependency")?,
             instance: row.parsed("instance")?,

@@ -9,8 +9,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use fusebox_domain::ids::ServiceId;
 use fusebox_shared::Time;
 use fusebox_telemetry::{
-    Block, BlockContents, BreakerInterval, CumulativeSample, DeltaTracker, PageWrite, Part, SeriesSet, TIERS,
-    Tier,
+    Block, BlockContents, BreakerInterval, CumulativeSample, DeltaTracker, PageWrite, Part,
+    SeriesSet, TIERS, Tier,
 };
 use sqlx::query;
 
@@ -21,7 +21,10 @@ use crate::{Connection, Result, codec::RowExt, service_query};
 async fn lock(db: &mut Connection, id: &ServiceId) -> Result<()> {
     let upsert = "INSERT INTO history_cursors (environment, service, packed) VALUES ($1, $2, $3)
                   ON CONFLICT (environment, service) DO UPDATE SET service = history_cursors.service";
-    service_query(id, upsert).bind(DeltaTracker::default().pack()).execute(db).await?;
+    service_query(id, upsert)
+        .bind(DeltaTracker::default().pack())
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -44,7 +47,10 @@ async fn save_block(db: &mut Connection, id: &ServiceId, contents: &BlockContent
                   VALUES ($1, $2, $3, $4, $5, $6)
                   ON CONFLICT (environment, service, part, width, start_at) DO UPDATE SET packed = $6";
     let Block { part, width, start } = contents.block;
-    let upsert = service_query(id, upsert).bind(part as i64).bind(width).bind(start);
+    let upsert = service_query(id, upsert)
+        .bind(part as i64)
+        .bind(width)
+        .bind(start);
     upsert.bind(contents.pack()).execute(db).await?;
     Ok(())
 }
@@ -105,18 +111,38 @@ pub async fn add(
     may_add_pages: bool,
 ) -> Result<bool> {
     lock(db, id).await?;
-    let Some(mut pages) = cursor_pages(db, id).await? else { return Ok(false) };
+    let Some(mut pages) = cursor_pages(db, id).await? else {
+        return Ok(false);
+    };
     let growth = pages.cursors.advance(readings.iter().map(Arc::as_ref));
-    let Some(blocks) = with_growth(db, id, growth.sheet).await? else { return Ok(false) };
+    let Some(blocks) = with_growth(db, id, growth.sheet).await? else {
+        return Ok(false);
+    };
 
     for contents in &blocks {
         save_block(db, id, contents).await?;
     }
-    for BreakerInterval { dependency, instance, from, until, state, why } in growth.spans {
+    for BreakerInterval {
+        dependency,
+        instance,
+        from,
+        until,
+        state,
+        why,
+    } in growth.spans
+    {
         let insert = "INSERT INTO history_spans (environment, service, dependency, instance, from_at, until_at, state, why)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
-        let insert = service_query(id, insert).bind(dependency).bind(instance).bind(from).bind(until);
-        insert.bind(state.as_str()).bind(why).execute(&mut *db).await?;
+        let insert = service_query(id, insert)
+            .bind(dependency)
+            .bind(instance)
+            .bind(from)
+            .bind(until);
+        insert
+            .bind(state.as_str())
+            .bind(why)
+            .execute(&mut *db)
+            .await?;
     }
     for write in pages.into_writes(may_add_pages) {
         save_page(db, id, write).await?;
@@ -135,7 +161,12 @@ pub async fn due(db: &mut Connection, now: Time) -> Result<Vec<ServiceId>> {
     }
     let rows = select.fetch_all(db).await?;
     rows.iter()
-        .map(|row| Ok(ServiceId { environment: row.parsed("environment")?, name: row.parsed("service")? }))
+        .map(|row| {
+            Ok(ServiceId {
+                environment: row.parsed("environment")?,
+                name: row.parsed("service")?,
+            })
+        })
         .collect()
 }
 
@@ -151,17 +182,24 @@ async fn move_blocks(
     let mut by_target = BTreeMap::<Block, Vec<BlockContents>>::new();
     for row in rows_of(db, id, part, tier, i64::MIN..tier.due_before(now.0)).await? {
         if let Some(source) = decode(&row, id) {
-            by_target.entry(next.block_at(part, source.block.start)).or_default().push(source);
+            by_target
+                .entry(next.block_at(part, source.block.start))
+                .or_default()
+                .push(source);
         }
     }
     for (block, sources) in by_target {
-        let Some(mut target) = contents(db, id, next, block).await? else { continue };
+        let Some(mut target) = contents(db, id, next, block).await? else {
+            continue;
+        };
         for source in sources {
             target.add_block(&source);
             let delete = "DELETE FROM history_blocks
                           WHERE environment = $1 AND service = $2 AND part = $3 AND width = $4 AND start_at = $5";
-            let delete =
-                service_query(id, delete).bind(part as i64).bind(tier.width).bind(source.block.start);
+            let delete = service_query(id, delete)
+                .bind(part as i64)
+                .bind(tier.width)
+                .bind(source.block.start);
             delete.execute(&mut *db).await?;
         }
         save_block(db, id, &target).await?;
@@ -180,7 +218,10 @@ pub async fn roll_up(db: &mut Connection, id: &ServiceId, now: Time) -> Result<(
     // Anything older than the last tier's retention is deleted from every tier.
     let delete = "DELETE FROM history_blocks
                   WHERE environment = $1 AND service = $2 AND part IN (0, 1) AND start_at < $3";
-    service_query(id, delete).bind(hours.due_before(now.0)).execute(&mut *db).await?;
+    service_query(id, delete)
+        .bind(hours.due_before(now.0))
+        .execute(&mut *db)
+        .await?;
     let delete =
         "DELETE FROM history_spans WHERE environment = $1 AND service = $2 AND (until_at < $3 OR until_at < (
                       SELECT until_at FROM history_spans WHERE environment = $1 AND service = $2

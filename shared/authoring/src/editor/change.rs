@@ -16,27 +16,41 @@ use crate::{
 };
 
 const UNREADABLE: &str = "The draft is not YAML that the form can read. Mend it in the YAML view.";
-const CANNOT_EDIT: &str = "The form cannot change this without touching something else. Use the YAML view.";
+const CANNOT_EDIT: &str =
+    "The form cannot change this without touching something else. Use the YAML view.";
 
 pub fn draft(text: &str) -> Result<Draft, String> {
     Draft::new(text).ok_or(UNREADABLE.into())
 }
 
-fn set_content(mut draft: Draft, path: &[&str], content: Option<Content>) -> Result<String, String> {
-    if draft.set(path, content) { Ok(draft.into_text()) } else { Err(CANNOT_EDIT.into()) }
+fn set_content(
+    mut draft: Draft,
+    path: &[&str],
+    content: Option<Content>,
+) -> Result<String, String> {
+    if draft.set(path, content) {
+        Ok(draft.into_text())
+    } else {
+        Err(CANNOT_EDIT.into())
+    }
 }
 
 /// Converts what was typed into a field of this kind to a YAML value.
 fn content(kind: Kind, typed: &str) -> Content {
-    let items =
-        typed.trim_matches(['[', ']', '{', '}']).split(',').map(str::trim).filter(|item| !item.is_empty());
+    let items = typed
+        .trim_matches(['[', ']', '{', '}'])
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty());
     match kind {
         Kind::Text | Kind::Name => Content::text(typed),
         Kind::Errors => Content::list(items.flat_map(str::split_whitespace).map(Content::word)),
         Kind::Names => Content::list(items.flat_map(str::split_whitespace).map(Content::text)),
         Kind::Layers => {
             let pairs = items.map(|item| item.split_once(':').unwrap_or((item, "")));
-            Content::block(pairs.map(|(layer, attempts)| (layer.trim(), Content::word(attempts.trim()))))
+            Content::block(
+                pairs.map(|(layer, attempts)| (layer.trim(), Content::word(attempts.trim()))),
+            )
         }
         _ => Content::word(typed),
     }
@@ -51,19 +65,36 @@ pub fn set(text: &str, path: &str, typed: &str) -> Result<String, String> {
     let (section, rest) = Section::of(&path).ok_or(CANNOT_EDIT)?;
     let groups = section.part.groups;
     if !typed.is_empty() {
-        let field = groups
-            .iter()
-            .find_map(|group| group.fields.iter().find(|field| group.keys(field).eq(rest.iter().copied())));
-        return set_content(draft, &path, Some(content(field.map_or(Kind::Text, |field| field.kind), typed)));
+        let field = groups.iter().find_map(|group| {
+            group
+                .fields
+                .iter()
+                .find(|field| group.keys(field).eq(rest.iter().copied()))
+        });
+        return set_content(
+            draft,
+            &path,
+            Some(content(field.map_or(Kind::Text, |field| field.kind), typed)),
+        );
     }
     // Blocks that the removal leaves empty are removed too, such as `backoff` or `waive`. Named
     // sections and mechanisms are kept, because an empty `retry` is still in force with its
     // defaults.
-    let in_block = groups.iter().any(|group| rest.first() == Some(&group.block));
-    let section_depth = if section.name.is_some() { 2 } else { usize::from(in_block) };
+    let in_block = groups
+        .iter()
+        .any(|group| rest.first() == Some(&group.block));
+    let section_depth = if section.name.is_some() {
+        2
+    } else {
+        usize::from(in_block)
+    };
     let kept_depth = section_depth + usize::from(in_block);
     let has_one_key = |depth: &usize| draft.has(&path) && draft.keys(&path[..*depth]).len() == 1;
-    let depth = (kept_depth + 1..path.len()).rev().take_while(has_one_key).last().unwrap_or(path.len());
+    let depth = (kept_depth + 1..path.len())
+        .rev()
+        .take_while(has_one_key)
+        .last()
+        .unwrap_or(path.len());
     set_content(draft, &path[..depth], None)
 }
 
@@ -74,7 +105,11 @@ pub fn add(text: &str, path: &str) -> Result<String, String> {
     let (section, rest) = Section::of(&path).ok_or(CANNOT_EDIT)?;
     if let (Some(name), []) = (section.name, rest) {
         name.parse::<Name>()?;
-        if let Some(existing) = draft.keys(&path[..1]).iter().find(|key| key.eq_ignore_ascii_case(name)) {
+        if let Some(existing) = draft
+            .keys(&path[..1])
+            .iter()
+            .find(|key| key.eq_ignore_ascii_case(name))
+        {
             return Err(format!(
                 "There is already a {} called {existing}.",
                 section.part.entry.unwrap_or_default()
@@ -82,7 +117,12 @@ pub fn add(text: &str, path: &str) -> Result<String, String> {
         }
     }
     let is_added = |group: &&Group| group.block == rest.first().copied().unwrap_or_default();
-    let fields = section.part.groups.iter().filter(is_added).flat_map(|group| group.fields);
+    let fields = section
+        .part
+        .groups
+        .iter()
+        .filter(is_added)
+        .flat_map(|group| group.fields);
     let required = fields.filter_map(|field| match field.absent {
         Absent::Required(value) => Some((field.path, Content::word(value))),
         _ => None,
@@ -102,18 +142,27 @@ pub fn remove(text: &str, path: &str) -> Result<String, String> {
 /// Replaces the draft's dependencies with those imported from Resilience4j's `settings`, and keeps
 /// the rest of the draft.
 pub fn import(text: &str, settings: &str, options: &Options) -> Result<Imported, String> {
-    let mut imported = resilience4j(&[PolicyFile { name: String::new(), text: settings.into() }], options)
-        .map_err(|mistakes| {
-            let lines = mistakes.iter().take(5).map(|mistake| {
-                if mistake.line > 0 {
-                    format!("Line {}: {mistake}", mistake.line)
-                } else {
-                    mistake.to_string()
-                }
-            });
-            Vec::from_iter(lines).join("\n")
-        })?;
-    let block = imported.policy.split_once('\n').map_or("", |(_, block)| block);
+    let mut imported = resilience4j(
+        &[PolicyFile {
+            name: String::new(),
+            text: settings.into(),
+        }],
+        options,
+    )
+    .map_err(|mistakes| {
+        let lines = mistakes.iter().take(5).map(|mistake| {
+            if mistake.line > 0 {
+                format!("Line {}: {mistake}", mistake.line)
+            } else {
+                mistake.to_string()
+            }
+        });
+        Vec::from_iter(lines).join("\n")
+    })?;
+    let block = imported
+        .policy
+        .split_once('\n')
+        .map_or("", |(_, block)| block);
     let merged = format!("{}\n{block}", remove(text, "dependencies")?.trim_end());
     imported.policy = draft(&merged).map_err(|_| CANNOT_EDIT)?.into_text();
     Ok(imported)

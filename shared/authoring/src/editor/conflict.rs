@@ -17,8 +17,11 @@ fn merged(text: &str, base: &str, theirs: &str) -> Result<(Draft, Vec<String>), 
     // The result keeps the layout of the text that it starts from. That is the other person's,
     // unless the draft has changed the comments.
     let starts_from_theirs = own.has_the_comments_of(&base);
-    let (mut merged, other) =
-        if starts_from_theirs { (theirs.clone(), &own) } else { (own.clone(), &theirs) };
+    let (mut merged, other) = if starts_from_theirs {
+        (theirs.clone(), &own)
+    } else {
+        (own.clone(), &theirs)
+    };
     let mut clashes = merged.merge(&base, other, starts_from_theirs);
     if !merged.merge_comments(&base, &own, &theirs) {
         clashes.push("the comments".into());
@@ -34,9 +37,12 @@ pub fn merge(text: &str, base: &str, theirs: &str) -> Result<String, String> {
 /// Describes what the other person changed, and where that clashes with the draft.
 pub fn conflict(text: &str, base: &str, theirs: &str) -> Conflict {
     Conflict {
-        theirs: parse_draft(theirs)
-            .map_or(Vec::new(), |latest| policy::diff(parse_draft(base).ok().as_ref(), &latest)),
-        clashes: merged(text, base, theirs).map(|(_, clashes)| clashes).unwrap_or_default(),
+        theirs: parse_draft(theirs).map_or(Vec::new(), |latest| {
+            policy::diff(parse_draft(base).ok().as_ref(), &latest)
+        }),
+        clashes: merged(text, base, theirs)
+            .map(|(_, clashes)| clashes)
+            .unwrap_or_default(),
     }
 }
 
@@ -48,7 +54,11 @@ pub fn overwritten(text: &str, base: &str, theirs: &str) -> Overwritten {
         lost.changes = policy::diff(Some(&theirs), &own);
         if let Ok(base) = parse_draft(base) {
             let their_changes = policy::diff(Some(&base), &theirs);
-            lost.changes.retain(|change| their_changes.iter().any(|theirs| theirs.field == change.field));
+            lost.changes.retain(|change| {
+                their_changes
+                    .iter()
+                    .any(|theirs| theirs.field == change.field)
+            });
         }
     }
     if let (Some(own), Some(theirs)) = (Draft::new(text), Draft::new(theirs)) {

@@ -26,10 +26,25 @@ pub struct Section<'a> {
 impl<'a> Section<'a> {
     /// Returns the section that `path` is in, and the keys that follow the section's own.
     pub fn of<'p>(path: &'p [&'a str]) -> Option<(Self, &'p [&'a str])> {
-        match PARTS[1..].iter().find(|part| path.first() == Some(&part.key)) {
-            None => Some((Self { part: &PARTS[0], name: None }, path)),
+        match PARTS[1..]
+            .iter()
+            .find(|part| path.first() == Some(&part.key))
+        {
+            None => Some((
+                Self {
+                    part: &PARTS[0],
+                    name: None,
+                },
+                path,
+            )),
             Some(part) if part.entry.is_none() => Some((Self { part, name: None }, &path[1..])),
-            Some(part) => Some((Self { part, name: Some(path.get(1)?) }, &path[2..])),
+            Some(part) => Some((
+                Self {
+                    part,
+                    name: Some(path.get(1)?),
+                },
+                &path[2..],
+            )),
         }
     }
 }
@@ -41,7 +56,11 @@ pub fn outline(draft: &Draft) -> Vec<OutlineGroup> {
             path: part.key.into(),
             title: part.title.into(),
             entry: part.entry.map(Into::into),
-            names: names.into_iter().filter(|name| name.parse::<Name>().is_ok()).map(Into::into).collect(),
+            names: names
+                .into_iter()
+                .filter(|name| name.parse::<Name>().is_ok())
+                .map(Into::into)
+                .collect(),
         }
     };
     PARTS.iter().map(group_of).collect()
@@ -57,14 +76,26 @@ fn mistake(mistakes: &[Diagnostic], path: &[&str]) -> String {
         // The parser reports a missing field on the block that should hold it.
         None => mistake.field == parent && mistake.message.starts_with(&missing),
     };
-    mistakes.iter().find(is_in_field).map(|mistake| mistake.message.clone()).unwrap_or_default()
+    mistakes
+        .iter()
+        .find(is_in_field)
+        .map(|mistake| mistake.message.clone())
+        .unwrap_or_default()
 }
 
 fn input(draft: &Draft, path: &[&str], field: &Field, view: &EditorView) -> Input {
-    let choices = if let Kind::Choice(choices) = field.kind { choices } else { &[] };
+    let choices = if let Kind::Choice(choices) = field.kind {
+        choices
+    } else {
+        &[]
+    };
     // Some fields take either a keyword or a block. A retry's budget is `none` or a block.
     let is_block = !choices.is_empty() && draft.is_block(path);
-    let value = if is_block { String::new() } else { draft.shown(path) };
+    let value = if is_block {
+        String::new()
+    } else {
+        draft.shown(path)
+    };
     Input {
         path: path.join("/"),
         label: field.label.into(),
@@ -80,7 +111,11 @@ fn input(draft: &Draft, path: &[&str], field: &Field, view: &EditorView) -> Inpu
         wide: matches!(field.kind, Kind::Text | Kind::Errors),
         help: field.help.into(),
         note: String::new(),
-        mistake: if is_block { String::new() } else { mistake(&view.mistakes, path) },
+        mistake: if is_block {
+            String::new()
+        } else {
+            mistake(&view.mistakes, path)
+        },
     }
 }
 
@@ -89,10 +124,14 @@ fn waivers(draft: &Draft, section_keys: &[&str], view: &EditorView) -> Option<Bl
     let waive_keys = [section_keys, &["waive"]].concat();
     let here = Some(section_keys.join("/"));
     let mut rules = draft.keys(&waive_keys);
-    let open = view.remarks.iter().filter(|finding| finding.level != Level::NotChecked && !finding.waived);
+    let open = view
+        .remarks
+        .iter()
+        .filter(|finding| finding.level != Level::NotChecked && !finding.waived);
     // A finding in another service can be waived only at the top level of this one.
-    let open = open
-        .filter(|finding| finding.section == here || (finding.section.is_none() && section_keys.is_empty()));
+    let open = open.filter(|finding| {
+        finding.section == here || (finding.section.is_none() && section_keys.is_empty())
+    });
     rules.extend(open.map(|finding| finding.rule.as_str()));
     rules.sort_unstable();
     rules.dedup();
@@ -109,21 +148,36 @@ fn waivers(draft: &Draft, section_keys: &[&str], view: &EditorView) -> Option<Bl
             ..Input::default()
         }
     };
-    let inputs = Vec::from_iter(rules.into_iter().filter(|rule| !rule.contains('/')).map(input));
-    (!inputs.is_empty()).then(|| Block { title: "Waivers".into(), optional: None, inputs })
+    let inputs = Vec::from_iter(
+        rules
+            .into_iter()
+            .filter(|rule| !rule.contains('/'))
+            .map(input),
+    );
+    (!inputs.is_empty()).then(|| Block {
+        title: "Waivers".into(),
+        optional: None,
+        inputs,
+    })
 }
 
 /// Builds the form for the section at the path `section`.
-pub fn blocks(draft: &Draft, section: &str, view: &EditorView, observed: Option<&Observed>) -> Vec<Block> {
+pub fn blocks(
+    draft: &Draft,
+    section: &str,
+    view: &EditorView,
+    observed: Option<&Observed>,
+) -> Vec<Block> {
     let section_keys = keys(section);
-    let Some((section, [])) =
-        Section::of(&section_keys).filter(|(found, _)| found.name.is_none() || draft.has(&section_keys))
+    let Some((section, [])) = Section::of(&section_keys)
+        .filter(|(found, _)| found.name.is_none() || draft.has(&section_keys))
     else {
         return Vec::new();
     };
     let mut blocks = Vec::new();
     for group in section.part.groups {
-        let optional = (!group.block.is_empty()).then(|| [&section_keys[..], &[group.block]].concat());
+        let optional =
+            (!group.block.is_empty()).then(|| [&section_keys[..], &[group.block]].concat());
         let is_in_force = optional.as_ref().is_none_or(|path| draft.has(path));
         let fields = if is_in_force { group.fields } else { &[] };
         let mut inputs = Vec::new();
@@ -136,7 +190,11 @@ pub fn blocks(draft: &Draft, section: &str, view: &EditorView, observed: Option<
                 continue;
             }
             let mut input = input(draft, &path, field, view);
-            let value = if input.value.is_empty() { &input.placeholder } else { &input.value };
+            let value = if input.value.is_empty() {
+                &input.placeholder
+            } else {
+                &input.value
+            };
             input.note = notes::note(section, &field_keys, value, observed).unwrap_or_default();
             inputs.push(input);
         }

@@ -40,10 +40,17 @@ pub struct Editor {
 
 /// Parses a draft, which must hold exactly one policy.
 fn parse_draft(text: &str) -> Result<Policy, Vec<Diagnostic>> {
-    let mut documents = policy::parse_files(&[PolicyFile { name: String::new(), text: text.into() }])?;
+    let mut documents = policy::parse_files(&[PolicyFile {
+        name: String::new(),
+        text: text.into(),
+    }])?;
     match documents.pop() {
         Some(only) if documents.is_empty() => Ok(only.policy),
-        _ => Err(vec![Diagnostic::of_file("", 0, "the editor takes one service at a time".into())]),
+        _ => Err(vec![Diagnostic::of_file(
+            "",
+            0,
+            "the editor takes one service at a time".into(),
+        )]),
     }
 }
 
@@ -56,7 +63,9 @@ fn refresh(
 ) {
     let mut earlier = std::mem::take(versions);
     for current in policies {
-        let Some(PolicyText { version, text }) = choose(current) else { continue };
+        let Some(PolicyText { version, text }) = choose(current) else {
+            continue;
+        };
         let policy = match earlier.remove(&current.service) {
             Some((earlier_version, policy)) if earlier_version == *version => Ok(policy),
             _ => parse_draft(text),
@@ -73,13 +82,22 @@ fn policies_in(versions: &Versions) -> Vec<&Policy> {
 
 impl Editor {
     pub fn new(service: Name) -> Self {
-        Self { service, stable: Versions::new(), candidates: Versions::new(), observed: Observations::new() }
+        Self {
+            service,
+            stable: Versions::new(),
+            candidates: Versions::new(),
+            observed: Observations::new(),
+        }
     }
 
     /// Sets the environment's policies. Only versions that the editor has not seen are parsed.
     pub fn surround(&mut self, policies: &[CurrentPolicy]) {
-        refresh(&mut self.stable, policies, |current| current.stable.as_ref());
-        refresh(&mut self.candidates, policies, |current| current.candidate.as_ref());
+        refresh(&mut self.stable, policies, |current| {
+            current.stable.as_ref()
+        });
+        refresh(&mut self.candidates, policies, |current| {
+            current.candidate.as_ref()
+        });
     }
 
     /// Sets the service's recent traffic.
@@ -96,7 +114,9 @@ impl Editor {
 
     /// Parses the draft, if it is a valid policy of this service.
     pub fn policy(&self, text: &str) -> Option<Policy> {
-        parse_draft(text).ok().filter(|policy| policy.service == self.service)
+        parse_draft(text)
+            .ok()
+            .filter(|policy| policy.service == self.service)
     }
 
     /// Returns the stable version of every service.
@@ -112,17 +132,23 @@ impl Editor {
             Ok(policy) if policy.service == self.service => {
                 let stable = policies_in(&self.stable);
                 let candidates = policies_in(&self.candidates);
-                let findings = lint::review_either_way(&stable, &candidates, &[&policy], &self.observed);
+                let findings =
+                    lint::review_either_way(&stable, &candidates, &[&policy], &self.observed);
                 view.remarks = self.annotations(&findings);
-                view.changes =
-                    policy::diff(self.stable.get(&self.service).map(|(_, stable)| stable), &policy);
+                view.changes = policy::diff(
+                    self.stable.get(&self.service).map(|(_, stable)| stable),
+                    &policy,
+                );
                 view.waterfall =
                     Some(lint::waterfall(&policy)).filter(|waterfall| !waterfall.bars.is_empty());
             }
             Ok(Policy { service, .. }) => {
                 let message = format!("this is the editor of {}, not of {service}", self.service);
                 let field = "service".into();
-                view.mistakes.push(Diagnostic { field, ..Diagnostic::of_file("", 0, message) });
+                view.mistakes.push(Diagnostic {
+                    field,
+                    ..Diagnostic::of_file("", 0, message)
+                });
             }
             Err(mistakes) => {
                 view.mistakes = mistakes;
@@ -137,8 +163,10 @@ impl Editor {
     }
 
     fn annotations(&self, findings: &[Finding]) -> Vec<Annotation> {
-        let checked =
-            findings.iter().filter(|finding| finding.level != Level::NotChecked).map(|finding| Annotation {
+        let checked = findings
+            .iter()
+            .filter(|finding| finding.level != Level::NotChecked)
+            .map(|finding| Annotation {
                 level: finding.level,
                 waived: finding.waived.is_some(),
                 blocks: finding.blocks(),
@@ -146,18 +174,23 @@ impl Editor {
                 place: finding.place(),
                 words: format!("{}{}", finding.message, finding.note()),
                 section: (finding.service == self.service).then(|| {
-                    finding.dependency.as_ref().map_or(String::new(), |name| format!("dependencies/{name}"))
+                    finding
+                        .dependency
+                        .as_ref()
+                        .map_or(String::new(), |name| format!("dependencies/{name}"))
                 }),
             });
-        let unchecked = not_checked(findings).into_iter().map(|(rule, why, place)| Annotation {
-            level: Level::NotChecked,
-            waived: false,
-            blocks: false,
-            rule: rule.to_string(),
-            place,
-            words: why.into(),
-            section: None,
-        });
+        let unchecked = not_checked(findings)
+            .into_iter()
+            .map(|(rule, why, place)| Annotation {
+                level: Level::NotChecked,
+                waived: false,
+                blocks: false,
+                rule: rule.to_string(),
+                place,
+                words: why.into(),
+                section: None,
+            });
         checked.chain(unchecked).collect()
     }
 }

@@ -11,9 +11,20 @@ use super::form::Section;
 
 fn latency(flow: &Flow, limit: &str) -> Option<String> {
     let [p50, p99] = [flow.percentile(0.5)?, flow.percentile(0.99)?].map(figure);
-    let slower = duration(limit).map(|limit| flow.slower_than(limit)).ok().filter(|slower| *slower > 0);
-    let over = slower.map(|slower| format!(" {} took longer than this.", share(slower, flow.sample_count())));
-    Some(format!("Observed p99 {p99} ms, p50 {p50} ms.{}", over.unwrap_or_default()))
+    let slower = duration(limit)
+        .map(|limit| flow.slower_than(limit))
+        .ok()
+        .filter(|slower| *slower > 0);
+    let over = slower.map(|slower| {
+        format!(
+            " {} took longer than this.",
+            share(slower, flow.sample_count())
+        )
+    });
+    Some(format!(
+        "Observed p99 {p99} ms, p50 {p50} ms.{}",
+        over.unwrap_or_default()
+    ))
 }
 
 fn rate(flow: &Flow) -> String {
@@ -22,13 +33,21 @@ fn rate(flow: &Flow) -> String {
 
 /// Returns the note for one field. `keys` lead from the section to the field, and `value` is what
 /// was typed, or else the default.
-pub fn note(section: Section<'_>, keys: &[&str], value: &str, observed: Option<&Observed>) -> Option<String> {
+pub fn note(
+    section: Section<'_>,
+    keys: &[&str],
+    value: &str,
+    observed: Option<&Observed>,
+) -> Option<String> {
     let flow = observed.and_then(|observed| match (section.part.key, section.name) {
         ("dependencies", Some(name)) => observed.dependencies.get(name),
         _ => observed.requests.as_ref(),
     });
-    let no_traffic =
-        if observed.is_some() { "No traffic in the last 10 min." } else { "Its traffic is not known." };
+    let no_traffic = if observed.is_some() {
+        "No traffic in the last 10 min."
+    } else {
+        "Its traffic is not known."
+    };
     let or_no_traffic = |note: Option<String>| note.unwrap_or(no_traffic.into());
     Some(match keys {
         ["timeout" | "deadline" | "under"] | ["breaker", "slow_call"] | ["hedge", "after"] => {
@@ -44,7 +63,10 @@ pub fn note(section: Section<'_>, keys: &[&str], value: &str, observed: Option<&
                 .zip(value.parse::<Rate>().ok());
             let total = fleet.map(|(instances, rate)| {
                 let total = figure(rate.per_second() * f64::from(instances));
-                format!(" With {}, this allows {total}/s in all.", count(instances, "instance"))
+                format!(
+                    " With {}, this allows {total}/s in all.",
+                    count(instances, "instance")
+                )
             });
             or_no_traffic(flow.map(rate)) + &total.unwrap_or_default()
         }
@@ -52,15 +74,23 @@ pub fn note(section: Section<'_>, keys: &[&str], value: &str, observed: Option<&
             0 => return None,
             1 => "1 attempt = no retries".into(),
             2 => "2 attempts = 1 original + 1 retry".into(),
-            attempts => format!("{attempts} attempts = 1 original + {} retries", attempts - 1),
+            attempts => format!(
+                "{attempts} attempts = 1 original + {} retries",
+                attempts - 1
+            ),
         },
         ["retry", "budget", "ratio"] => {
-            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|percent| *percent > 0.0)?;
+            let percent =
+                Some(value.parse::<Ratio>().ok()?.percent()).filter(|percent| *percent > 0.0)?;
             format!("{} successes pay for 1 retry", figure(100.0 / percent))
         }
         ["target"] => {
-            let percent = Some(value.parse::<Ratio>().ok()?.percent()).filter(|percent| *percent < 100.0)?;
-            format!("1 request in {} may be bad", figure(100.0 / (100.0 - percent)))
+            let percent =
+                Some(value.parse::<Ratio>().ok()?.percent()).filter(|percent| *percent < 100.0)?;
+            format!(
+                "1 request in {} may be bad",
+                figure(100.0 / (100.0 - percent))
+            )
         }
         _ => return None,
     })

@@ -46,7 +46,11 @@ pub struct Bindings<'a> {
 fn read(kind: Kind, text: &str) -> Result<Option<Setting<'_>>, String> {
     let wrong = |remedy: &str| format!("{} will not do: write {remedy}", quoted(text));
     let whole = |min: u32| {
-        let number = text.trim().parse::<i32>().ok().filter(|number| i64::from(*number) >= min.into());
+        let number = text
+            .trim()
+            .parse::<i32>()
+            .ok()
+            .filter(|number| i64::from(*number) >= min.into());
         number
             .map(|number| Setting::Number(number.into()))
             .ok_or_else(|| wrong(&format!("a whole number from {min}")))
@@ -55,14 +59,21 @@ fn read(kind: Kind, text: &str) -> Result<Option<Setting<'_>>, String> {
         Kind::Classes | Kind::Unsupported => return Ok(None),
         Kind::Time(min) => match nanoseconds(text) {
             None => {
-                let remedy =
-                    "write a whole number with one unit, like 500ms or 10s, or ISO 8601, like PT1.5S";
-                return Err(format!("{} is not a duration that Spring reads: {remedy}", quoted(text)));
+                let remedy = "write a whole number with one unit, like 500ms or 10s, or ISO 8601, like PT1.5S";
+                return Err(format!(
+                    "{} is not a duration that Spring reads: {remedy}",
+                    quoted(text)
+                ));
             }
             Some(nanos) if nanos < min => {
-                return Err(wrong(&format!("a duration of {:?} or more", Duration::from_nanos(min as u64))));
+                return Err(wrong(&format!(
+                    "a duration of {:?} or more",
+                    Duration::from_nanos(min as u64)
+                )));
             }
-            Some(nanos) => Setting::Time(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX))),
+            Some(nanos) => {
+                Setting::Time(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)))
+            }
         },
         Kind::Whole(min) => whole(min)?,
         Kind::VersionOne(_) => whole(1)?,
@@ -86,14 +97,23 @@ fn read(kind: Kind, text: &str) -> Result<Option<Setting<'_>>, String> {
 
 /// Writes the note for a property that Resilience4j does not have, with the nearest known key.
 fn unknown(property: &Property, wrong: &str, known: impl Iterator<Item = &'static str>) -> String {
-    let hint = nearest(wrong, known).map(|key| format!(" The nearest is {key}.")).unwrap_or_default();
-    format!("Ignored by Resilience4j: {}, which is not one of its keys.{hint}", truncate(&property.key, 200))
+    let hint = nearest(wrong, known)
+        .map(|key| format!(" The nearest is {key}."))
+        .unwrap_or_default();
+    format!(
+        "Ignored by Resilience4j: {}, which is not one of its keys.{hint}",
+        truncate(&property.key, 200)
+    )
 }
 
 impl<'a> Bindings<'a> {
     pub fn new(properties: &'a [Property], release: Release) -> Result<Self, Vec<Diagnostic>> {
-        let mut bindings =
-            Self { release, configs: BTreeMap::new(), instances: BTreeMap::new(), notes: Vec::new() };
+        let mut bindings = Self {
+            release,
+            configs: BTreeMap::new(),
+            instances: BTreeMap::new(),
+            notes: Vec::new(),
+        };
         let mut omissions = Omissions::new();
         let mut mistakes = Vec::new();
         for property in properties {
@@ -105,23 +125,42 @@ impl<'a> Bindings<'a> {
             }
         }
         for ((instance, reason), items) in omissions {
-            bindings.notes.push((instance, format!("{reason}: {}.", items.join("; "))));
+            bindings
+                .notes
+                .push((instance, format!("{reason}: {}.", items.join("; "))));
         }
-        if mistakes.is_empty() { Ok(bindings) } else { Err(mistakes) }
+        if mistakes.is_empty() {
+            Ok(bindings)
+        } else {
+            Err(mistakes)
+        }
     }
 
     /// Files one property under its config or instance, or notes why it is not imported.
-    fn bind(&mut self, property: &'a Property, omissions: &mut Omissions<'a>) -> Result<(), String> {
+    fn bind(
+        &mut self,
+        property: &'a Property,
+        omissions: &mut Omissions<'a>,
+    ) -> Result<(), String> {
         let levels = property.levels();
         let is_empty = property.value.is_empty();
         // A key has the form `resilience4j.MODULE.instances.NAME.SETTING`.
-        let at = |depth: usize| levels.get(depth).map_or(String::new(), |level| canonical(level));
-        let module = Module::ALL.iter().copied().find(|module| canonical(module.as_str()) == at(1));
+        let at = |depth: usize| {
+            levels
+                .get(depth)
+                .map_or(String::new(), |level| canonical(level))
+        };
+        let module = Module::ALL
+            .iter()
+            .copied()
+            .find(|module| canonical(module.as_str()) == at(1));
         let is_instance = matches!(&*at(2), "instances" | "backends")
             || (at(2) == "limiters" && module == Some(Module::RateLimiter));
-        let (Some(module), true, Some(name)) =
-            (module, is_instance || at(2) == "configs", levels.get(3).copied())
-        else {
+        let (Some(module), true, Some(name)) = (
+            module,
+            is_instance || at(2) == "configs",
+            levels.get(3).copied(),
+        ) else {
             if !is_empty {
                 self.note_global(property, module, omissions);
             }
@@ -130,12 +169,17 @@ impl<'a> Bindings<'a> {
         // The key is too long if the name has a dot outside brackets, and too short if the name is
         // given a value where it should have settings.
         if levels.len() > 5 || (levels.len() == 4 && !is_empty) {
-            self.notes.push((None, unknown(property, "", std::iter::empty())));
+            self.notes
+                .push((None, unknown(property, "", std::iter::empty())));
             return Ok(());
         }
-        let layer = if is_instance { &mut self.instances } else { &mut self.configs }
-            .entry((module, name))
-            .or_default();
+        let layer = if is_instance {
+            &mut self.instances
+        } else {
+            &mut self.configs
+        }
+        .entry((module, name))
+        .or_default();
         let owner = is_instance.then_some(name);
         let Some((key, kind)) = module.keys().find(|(key, _)| canonical(key) == at(4)) else {
             let note = unknown(property, &at(4), module.keys().map(|(key, _)| key));
@@ -150,10 +194,10 @@ impl<'a> Bindings<'a> {
             format!("{module}.configs.{}.{key}", truncate(name, 128))
         };
         let mut list = |reason, max_chars| {
-            omissions
-                .entry((owner, reason))
-                .or_default()
-                .push(format!("{path} = {}", truncate(&property.value, max_chars).replace(',', ", ")))
+            omissions.entry((owner, reason)).or_default().push(format!(
+                "{path} = {}",
+                truncate(&property.value, max_chars).replace(',', ", ")
+            ))
         };
         match kind {
             _ if is_empty => {}
@@ -179,27 +223,51 @@ impl<'a> Bindings<'a> {
     }
 
     /// Notes a property that belongs to no config or instance.
-    fn note_global(&mut self, property: &Property, module: Option<Module>, omissions: &mut Omissions<'a>) {
+    fn note_global(
+        &mut self,
+        property: &Property,
+        module: Option<Module>,
+        omissions: &mut Omissions<'a>,
+    ) {
         let levels = property.levels();
-        let at = |depth: usize| levels.get(depth).map_or(String::new(), |level| canonical(level));
+        let at = |depth: usize| {
+            levels
+                .get(depth)
+                .map_or(String::new(), |level| canonical(level))
+        };
         let is_known = matches!(&*at(1), "micrometer" | "timer" | "scheduled" | "thread")
             || (module.is_some()
-                && (at(2).ends_with("aspectorder") || matches!(&*at(2), "metrics" | "tags" | "endpoints")));
+                && (at(2).ends_with("aspectorder")
+                    || matches!(&*at(2), "metrics" | "tags" | "endpoints")));
         if is_known {
-            let setting = format!("{} = {}", truncate(&property.key, 200), truncate(&property.value, 60));
-            omissions.entry((None, UNSUPPORTED)).or_default().push(setting);
+            let setting = format!(
+                "{} = {}",
+                truncate(&property.key, 200),
+                truncate(&property.value, 60)
+            );
+            omissions
+                .entry((None, UNSUPPORTED))
+                .or_default()
+                .push(setting);
         } else if module.is_none() {
             let modules = Module::ALL.iter().map(|module| module.as_str());
             self.notes.push((None, unknown(property, &at(1), modules)));
         } else {
-            self.notes.push((None, unknown(property, &at(2), ["instances", "configs"].into_iter())));
+            self.notes.push((
+                None,
+                unknown(property, &at(2), ["instances", "configs"].into_iter()),
+            ));
         }
     }
 
     /// Returns what becomes the policy's dependencies. If the files have only configs, the
     /// instances are named in the code, and each config stands for one.
     fn named(&self) -> &BTreeMap<(Module, &'a str), Layer<'a>> {
-        if self.instances.is_empty() { &self.configs } else { &self.instances }
+        if self.instances.is_empty() {
+            &self.configs
+        } else {
+            &self.instances
+        }
     }
 
     pub fn instances(&self) -> Vec<String> {
@@ -215,6 +283,9 @@ impl<'a> Bindings<'a> {
 
     /// Returns the notes about one instance, or with `None` the notes that are about no instance.
     pub fn notes(&self, instance: Option<&str>) -> impl Iterator<Item = &String> {
-        self.notes.iter().filter(move |(about, _)| *about == instance).map(|(_, note)| note)
+        self.notes
+            .iter()
+            .filter(move |(about, _)| *about == instance)
+            .map(|(_, note)| note)
     }
 }

@@ -35,7 +35,9 @@ pub fn dependency(bindings: &Bindings<'_>, instance: &str) -> Result<Converted, 
     let mut converted = Converted::default();
     let chain = |module| bindings.chain(module, instance);
     let timeout = match chain(Module::TimeLimiter)? {
-        Some(limiter) => limiter.time("timeoutDuration").unwrap_or(Duration::from_secs(1)),
+        Some(limiter) => limiter
+            .time("timeoutDuration")
+            .unwrap_or(Duration::from_secs(1)),
         None => {
             // The assumed timeout must be long enough for calls to reach the breaker's slow-call
             // threshold.
@@ -44,8 +46,9 @@ pub fn dependency(bindings: &Bindings<'_>, instance: &str) -> Result<Converted, 
                     .time("slowCallDurationThreshold")
                     .or(breaker.number("slowCallRateThreshold").map(|_| MINUTE))
             });
-            let timeout =
-                Dependency::undeclared().timeout.max(2 * slow.unwrap_or_default().min(MAX_DURATION));
+            let timeout = Dependency::undeclared()
+                .timeout
+                .max(2 * slow.unwrap_or_default().min(MAX_DURATION));
             converted.note(format!(
                 "Assumed: a timeout of {}, since it has no time limiter. Set your client's.",
                 format_duration(timeout)
@@ -70,9 +73,15 @@ pub fn dependency(bindings: &Bindings<'_>, instance: &str) -> Result<Converted, 
     }
 
     // Spring puts the retry around the other modules.
-    let retries = chain(Module::Retry)?.is_some_and(|retry| retry.number("maxAttempts") != Some(1.0));
+    let retries =
+        chain(Module::Retry)?.is_some_and(|retry| retry.number("maxAttempts") != Some(1.0));
     let mut guards = Vec::new();
-    for module in [Module::Breaker, Module::RateLimiter, Module::Bulkhead, Module::ThreadPool] {
+    for module in [
+        Module::Breaker,
+        Module::RateLimiter,
+        Module::Bulkhead,
+        Module::ThreadPool,
+    ] {
         if bindings.has(module, instance) {
             guards.push(module.as_str());
         }
@@ -121,7 +130,8 @@ impl Converted {
     }
 
     fn time(&mut self, path: &'static str, time: Duration, min: Duration) -> Duration {
-        let allowed = Duration::from_micros(time.clamp(min, MAX_DURATION).as_nanos().div_ceil(1000) as u64);
+        let allowed =
+            Duration::from_micros(time.clamp(min, MAX_DURATION).as_nanos().div_ceil(1000) as u64);
         self.note_if_changed(path, format!("{time:?}"), format!("{allowed:?}"));
         self.set(path, format_duration(allowed));
         allowed
@@ -139,17 +149,37 @@ impl Converted {
         self.count("retry.max_attempts", attempts, 100.0);
         self.set(
             "retry.errors",
-            if attempts > 1.0 { "[connect, timeout, transient, 429, 5xx]" } else { "[connect]" },
+            if attempts > 1.0 {
+                "[connect, timeout, transient, 429, 5xx]"
+            } else {
+                "[connect]"
+            },
         );
 
-        let Waits { base, multiplier, cap, jitter, ignored } = retry.waits();
+        let Waits {
+            base,
+            multiplier,
+            cap,
+            jitter,
+            ignored,
+        } = retry.waits();
         for (key, why) in ignored {
-            self.note(format!("Ignored by Resilience4j: retry.{key}, since {why}."));
+            self.note(format!(
+                "Ignored by Resilience4j: retry.{key}, since {why}."
+            ));
         }
-        let base = self.time("retry.backoff.base", base.min(cap.unwrap_or(base)), Duration::ZERO);
+        let base = self.time(
+            "retry.backoff.base",
+            base.min(cap.unwrap_or(base)),
+            Duration::ZERO,
+        );
         self.time(
             "retry.backoff.max",
-            if multiplier.is_some() { cap.unwrap_or(MAX_DURATION) } else { base },
+            if multiplier.is_some() {
+                cap.unwrap_or(MAX_DURATION)
+            } else {
+                base
+            },
             base,
         );
         if multiplier.is_some() && cap.is_none() {
@@ -157,7 +187,11 @@ impl Converted {
                 "Changed: its waits have no cap, so backoff.max is the longest that a policy can have.",
             );
         }
-        let multiplier = self.clamped("retry.backoff.multiplier", multiplier.unwrap_or(1.0), 1.0..=100.0);
+        let multiplier = self.clamped(
+            "retry.backoff.multiplier",
+            multiplier.unwrap_or(1.0),
+            1.0..=100.0,
+        );
         self.set("retry.backoff.multiplier", multiplier);
         let jitter = jitter.filter(|factor| *factor > 0.0).map(|factor| {
             let [min, max] = [1.0 - factor, 1.0 + factor].map(|share| (100.0 * share).round());
@@ -174,7 +208,11 @@ impl Converted {
         let size = number("slidingWindowSize", 100.0);
         let mut min_calls = number("minimumNumberOfCalls", 100.0);
         if breaker.word("slidingWindowType") == Some("TIME_BASED") {
-            self.time("breaker.window", Duration::from_secs(size as u64), MIN_DURATION);
+            self.time(
+                "breaker.window",
+                Duration::from_secs(size as u64),
+                MIN_DURATION,
+            );
         } else {
             let size = self.clamped("breaker.window", size, 1.0..=MAX_COUNT);
             self.set("breaker.window", format!("{size} calls"));
@@ -192,7 +230,11 @@ impl Converted {
             breaker.time("waitDurationInOpenState").unwrap_or(MINUTE),
             MIN_DURATION,
         );
-        self.count("breaker.probes", number("permittedNumberOfCallsInHalfOpenState", 10.0), MAX_COUNT);
+        self.count(
+            "breaker.probes",
+            number("permittedNumberOfCallsInHalfOpenState", 10.0),
+            MAX_COUNT,
+        );
 
         let slow = breaker.time("slowCallDurationThreshold");
         let rate = breaker.number("slowCallRateThreshold");
@@ -219,25 +261,37 @@ impl Converted {
             semaphore.number("maxConcurrentCalls").unwrap_or(25.0),
             MAX_COUNT,
         );
-        if let Some(wait) = semaphore.time("maxWaitDuration").filter(|wait| !wait.is_zero()) {
+        if let Some(wait) = semaphore
+            .time("maxWaitDuration")
+            .filter(|wait| !wait.is_zero())
+        {
             self.set("bulkhead.max_queued", MAX_COUNT);
             self.time("bulkhead.max_wait", wait, MIN_DURATION);
             self.note("Changed: any number of calls may wait, so bulkhead.max_queued is the most that a policy can have.");
         }
         if let Some(pool) = pool {
-            let threads =
-                pool.number("maxThreadPoolSize").map_or("one for each core".into(), |size| size.to_string());
+            let threads = pool
+                .number("maxThreadPoolSize")
+                .map_or("one for each core".into(), |size| size.to_string());
             let queue = pool.number("queueCapacity").unwrap_or(100.0);
             self.note(format!("Not imported: its thread-pool-bulkhead (threads: {threads}; queue: {queue}), since it has a semaphore too."));
         }
     }
 
     fn pool(&mut self, pool: &Chain<'_>, timeout: Duration) {
-        let threads = pool.number("maxThreadPoolSize").filter(|threads| *threads > 0.0);
+        let threads = pool
+            .number("maxThreadPoolSize")
+            .filter(|threads| *threads > 0.0);
         if threads.is_none() {
-            self.note(format!("Assumed: {ASSUMED_CORES} cores, since its pool has a thread for each."));
+            self.note(format!(
+                "Assumed: {ASSUMED_CORES} cores, since its pool has a thread for each."
+            ));
         }
-        self.count("bulkhead.max_concurrent", threads.unwrap_or(ASSUMED_CORES), MAX_COUNT);
+        self.count(
+            "bulkhead.max_concurrent",
+            threads.unwrap_or(ASSUMED_CORES),
+            MAX_COUNT,
+        );
         let queue = pool.number("queueCapacity").unwrap_or(100.0);
         if queue > 0.0 {
             self.count("bulkhead.max_queued", queue, MAX_COUNT);
@@ -248,11 +302,19 @@ impl Converted {
 
     fn rate_limit(&mut self, limiter: &Chain<'_>) {
         let limit = limiter.number("limitForPeriod").unwrap_or(50.0);
-        let period = limiter.time("limitRefreshPeriod").unwrap_or(Duration::from_nanos(500));
-        let rate = self.clamped("rate_limit.rate", limit * 1e9 / period.as_nanos() as f64, 0.0..=1e9);
+        let period = limiter
+            .time("limitRefreshPeriod")
+            .unwrap_or(Duration::from_nanos(500));
+        let rate = self.clamped(
+            "rate_limit.rate",
+            limit * 1e9 / period.as_nanos() as f64,
+            0.0..=1e9,
+        );
         self.set("rate_limit.rate", Rate(rate));
         self.count("rate_limit.burst", limit, MAX_COUNT);
-        let wait = limiter.time("timeoutDuration").unwrap_or(Duration::from_secs(5));
+        let wait = limiter
+            .time("timeoutDuration")
+            .unwrap_or(Duration::from_secs(5));
         if !wait.is_zero() {
             self.note(format!(
                 "Not imported: waiting up to {wait:?} for the rate limit. A call over it is rejected at once."
@@ -263,8 +325,14 @@ impl Converted {
     /// Lists the fields in which this differs from `other`, as in "breaker.probes: 2,
     /// breaker.window: 6 calls".
     pub fn differences(&self, other: &Self) -> String {
-        let own = self.fields.iter().filter(|field| !other.fields.contains(field));
-        let lacking = other.fields.iter().filter(|(path, _)| self.fields.iter().all(|(own, _)| own != path));
+        let own = self
+            .fields
+            .iter()
+            .filter(|field| !other.fields.contains(field));
+        let lacking = other
+            .fields
+            .iter()
+            .filter(|(path, _)| self.fields.iter().all(|(own, _)| own != path));
         let own = own.map(|(path, value)| format!("{path}: {value}"));
         Vec::from_iter(own.chain(lacking.map(|(path, _)| format!("no {path}")))).join(", ")
     }

@@ -6,8 +6,11 @@ const SECOND: i128 = 1_000_000_000;
 /// Parses a duration into nanoseconds. A bare number means milliseconds.
 pub fn nanoseconds(text: &str) -> Option<i128> {
     let text = text.to_ascii_lowercase();
-    let (sign, unsigned) =
-        text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(&text)), |rest| (-1, rest));
+    let (sign, unsigned) = text
+        .strip_prefix('-')
+        .map_or((1, text.strip_prefix('+').unwrap_or(&text)), |rest| {
+            (-1, rest)
+        });
     if let Some(iso) = unsigned.strip_prefix('p') {
         return Some(sign * iso_8601(iso)?);
     }
@@ -35,7 +38,11 @@ fn iso_8601(text: &str) -> Option<i128> {
     if text.is_empty() || text.ends_with('t') {
         return None;
     }
-    let mut sum = if days.is_empty() { 0 } else { integer(days.strip_suffix('d')?)? * 86_400 * SECOND };
+    let mut sum = if days.is_empty() {
+        0
+    } else {
+        integer(days.strip_suffix('d')?)? * 86_400 * SECOND
+    };
     for (unit, seconds) in [('h', 3600), ('m', 60)] {
         if let Some((number, rest)) = time.split_once(unit) {
             sum += integer(number)? * seconds * SECOND;
@@ -47,7 +54,12 @@ fn iso_8601(text: &str) -> Option<i128> {
         let (seconds, fraction) = number.split_once(['.', ',']).unwrap_or((number, ""));
         let is_fraction = fraction.len() <= 9 && fraction.bytes().all(|byte| byte.is_ascii_digit());
         let nanos = integer(&format!("{fraction:0<9}")).filter(|_| is_fraction)?;
-        sum += integer(seconds)? * SECOND + if seconds.starts_with('-') { -nanos } else { nanos };
+        sum += integer(seconds)? * SECOND
+            + if seconds.starts_with('-') {
+                -nanos
+            } else {
+                nanos
+            };
     }
     Some(sum)
 }

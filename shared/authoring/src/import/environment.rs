@@ -30,14 +30,22 @@ struct Values<'a>(BTreeMap<String, &'a str>);
 
 impl<'a> Values<'a> {
     fn of(documents: impl Iterator<Item = &'a Document>, options: &'a Options) -> Self {
-        let properties = documents.flatten().map(|property| (&property.key, &property.value));
-        Self(properties.chain(&options.values).map(|(key, value)| (canonical(key), &**value)).collect())
+        let properties = documents
+            .flatten()
+            .map(|property| (&property.key, &property.value));
+        Self(
+            properties
+                .chain(&options.values)
+                .map(|(key, value)| (canonical(key), &**value))
+                .collect(),
+        )
     }
 
     /// Replaces each `${NAME}` and `${NAME:default}` in the property's value.
     fn fill(&self, property: &Property, lookups: &mut Lookups) -> Result<String, Diagnostic> {
         let mut left = MAX_PLACEHOLDERS;
-        self.expand(&property.value, &mut left, lookups).map_err(|why| property.mistake(why))
+        self.expand(&property.value, &mut left, lookups)
+            .map_err(|why| property.mistake(why))
     }
 
     /// Expands placeholders recursively. `left` is how many more may be expanded.
@@ -45,18 +53,28 @@ impl<'a> Values<'a> {
         let mut filled = String::new();
         let mut rest = text;
         while let Some((before, inner)) = rest.split_once("${") {
-            let Some(end) = outside_braces(inner, '}') else { break };
-            *left = left.checked_sub(1).ok_or("its placeholders refer to each other without end")?;
+            let Some(end) = outside_braces(inner, '}') else {
+                break;
+            };
+            *left = left
+                .checked_sub(1)
+                .ok_or("its placeholders refer to each other without end")?;
             let (name, default) = match outside_braces(&inner[..end], ':') {
                 Some(colon) => (&inner[..colon], Some(&inner[colon + 1..end])),
                 None => (&inner[..end], None),
             };
             let name = self.expand(name, left, lookups)?;
-            let missing =
-                || format!("the placeholder {} has no value and no default: give it one", quoted(&name));
+            let missing = || {
+                format!(
+                    "the placeholder {} has no value and no default: give it one",
+                    quoted(&name)
+                )
+            };
             let value = self.0.get(&canonical(&name)).copied();
             lookups.insert(name.clone(), value.is_some());
-            filled = filled + before + &self.expand(value.or(default).ok_or_else(missing)?, left, lookups)?;
+            filled = filled
+                + before
+                + &self.expand(value.or(default).ok_or_else(missing)?, left, lookups)?;
             rest = &inner[end + 1..];
         }
         if filled.len() + rest.len() > MAX_VALUE_LENGTH {
@@ -90,21 +108,37 @@ fn evaluate(condition: &str, profiles: &BTreeSet<String>, depth: usize) -> Optio
             c == operator && open == 0
         }));
         if parts.len() > 1 {
-            let each =
-                parts.iter().map(|part| evaluate(part, profiles, depth)).collect::<Option<Vec<_>>>()?;
-            return Some(if operator == '&' { !each.contains(&false) } else { each.contains(&true) });
+            let each = parts
+                .iter()
+                .map(|part| evaluate(part, profiles, depth))
+                .collect::<Option<Vec<_>>>()?;
+            return Some(if operator == '&' {
+                !each.contains(&false)
+            } else {
+                each.contains(&true)
+            });
         }
     }
-    match (condition.strip_prefix('!'), condition.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'))) {
+    match (
+        condition.strip_prefix('!'),
+        condition
+            .strip_prefix('(')
+            .and_then(|rest| rest.strip_suffix(')')),
+    ) {
         (Some(negated), _) => evaluate(negated, profiles, depth).map(|is_true| !is_true),
         (_, Some(inner)) => evaluate(inner, profiles, depth),
-        _ => (!condition.is_empty() && !condition.contains(['(', ')'])).then(|| profiles.contains(condition)),
+        _ => (!condition.is_empty() && !condition.contains(['(', ')']))
+            .then(|| profiles.contains(condition)),
     }
 }
 
 /// Returns the properties that limit when a document applies.
 fn conditions(document: &Document) -> impl Iterator<Item = &Property> {
-    let keys = ["springconfigactivateonprofile", "springprofiles", "springconfigactivateoncloudplatform"];
+    let keys = [
+        "springconfigactivateonprofile",
+        "springprofiles",
+        "springconfigactivateoncloudplatform",
+    ];
     document.iter().filter(move |property| {
         !property.value.trim().is_empty() && keys.contains(&&*canonical(&property.key))
     })
@@ -116,15 +150,25 @@ fn profiles(
     options: &Options,
     lookups: &mut Lookups,
 ) -> Result<BTreeSet<String>, Diagnostic> {
-    let always = documents.iter().filter(|document| conditions(document).next().is_none());
+    let always = documents
+        .iter()
+        .filter(|document| conditions(document).next().is_none());
     let values = Values::of(always.clone(), options);
-    let keys = BTreeMap::from_iter(always.flatten().map(|property| (canonical(&property.key), property)));
+    let keys = BTreeMap::from_iter(
+        always
+            .flatten()
+            .map(|property| (canonical(&property.key), property)),
+    );
     let mut list = |key: &str| -> Result<Vec<String>, Diagnostic> {
         let Some(property) = keys.get(&canonical(&format!("spring.profiles.{key}"))) else {
             return Ok(Vec::new());
         };
         let text = values.fill(property, lookups)?;
-        Ok(text.split(',').map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect())
+        Ok(text
+            .split(',')
+            .map(|name| name.trim().to_owned())
+            .filter(|name| !name.is_empty())
+            .collect())
     };
     let mut pending = match &options.profiles[..] {
         // If no document has a condition, profiles change nothing, so a placeholder among them
@@ -153,11 +197,15 @@ fn profiles(
 /// a note is added.
 fn key_as_bound(property: &Property, notes: &mut BTreeSet<String>) -> String {
     let mut levels = property.levels();
-    let is_named = levels
-        .get(2)
-        .is_some_and(|level| matches!(&*canonical(level), "instances" | "backends" | "limiters" | "configs"));
-    let Some((written, name)) =
-        property.instance_name().filter(|(written, name)| is_named && written != name)
+    let is_named = levels.get(2).is_some_and(|level| {
+        matches!(
+            &*canonical(level),
+            "instances" | "backends" | "limiters" | "configs"
+        )
+    });
+    let Some((written, name)) = property
+        .instance_name()
+        .filter(|(written, name)| is_named && written != name)
     else {
         return property.key.clone();
     };
@@ -183,8 +231,12 @@ fn applicable<'a>(
     for document in documents {
         let mut unmet = None;
         for condition in conditions(document) {
-            let malformed =
-                || condition.mistake(format!("{} is not a condition on profiles", quoted(&condition.value)));
+            let malformed = || {
+                condition.mistake(format!(
+                    "{} is not a condition on profiles",
+                    quoted(&condition.value)
+                ))
+            };
             if canonical(&condition.key).ends_with("platform")
                 || !evaluate(&condition.value, profiles, 0).ok_or_else(malformed)?
             {
@@ -193,8 +245,14 @@ fn applicable<'a>(
         }
         match unmet {
             None => chosen.push(document),
-            Some(Property { value, line, file, .. }) if document.iter().any(Property::is_resilience4j) => {
-                let of = if file.is_empty() { String::new() } else { format!(" of {file}") };
+            Some(Property {
+                value, line, file, ..
+            }) if document.iter().any(Property::is_resilience4j) => {
+                let of = if file.is_empty() {
+                    String::new()
+                } else {
+                    format!(" of {file}")
+                };
                 notes.push(format!(
                     "Not imported: the settings for {} at line {line}{of}, since that is not active.",
                     quoted(value)
@@ -210,8 +268,15 @@ fn applicable<'a>(
 fn is_mentioned(profile: &str, documents: &[Document]) -> bool {
     let group = canonical(&format!("spring.profiles.group.{profile}"));
     let mut conditions = documents.iter().flat_map(conditions);
-    conditions.any(|condition| condition.value.split(|c| ",|&!() ".contains(c)).any(|name| name == profile))
-        || documents.iter().flatten().any(|property| canonical(&property.key) == group)
+    conditions.any(|condition| {
+        condition
+            .value
+            .split(|c| ",|&!() ".contains(c))
+            .any(|name| name == profile)
+    }) || documents
+        .iter()
+        .flatten()
+        .any(|property| canonical(&property.key) == group)
 }
 
 /// Returns the last Resilience4j property for each key, in the order that they were written. A note
@@ -222,9 +287,15 @@ fn last_of_each_key<'a>(
 ) -> Result<Vec<&'a Property>, Diagnostic> {
     let mut winners = BTreeMap::new();
     for (number, document) in documents.iter().copied().enumerate() {
-        for property in document.iter().filter(|property| property.is_resilience4j()) {
+        for property in document
+            .iter()
+            .filter(|property| property.is_resilience4j())
+        {
             // The instance's name is part of the key, because Spring keeps its exact spelling.
-            let key = (property.canonical(), property.instance_name().map(|(_, name)| name));
+            let key = (
+                property.canonical(),
+                property.instance_name().map(|(_, name)| name),
+            );
             if let Some((earlier_number, earlier)) = winners.insert(key, (number, property))
                 && earlier_number == number
                 && earlier.value != property.value
@@ -258,12 +329,18 @@ pub fn active(
     let chosen = applicable(documents, &profiles, &mut notes).map_err(|mistake| vec![mistake])?;
     for profile in &options.profiles {
         if !is_mentioned(profile.trim(), documents) {
-            notes.push(format!("No effect: no document names the profile {}.", quoted(profile)));
+            notes.push(format!(
+                "No effect: no document names the profile {}.",
+                quoted(profile)
+            ));
         }
     }
     let values = Values::of(chosen.iter().copied(), options);
     if let Some(source) = values.0.get(&canonical("spring.config.import")) {
-        notes.push(format!("Not imported: whatever spring.config.import brings in from {}.", quoted(source)));
+        notes.push(format!(
+            "Not imported: whatever spring.config.import brings in from {}.",
+            quoted(source)
+        ));
     }
 
     let mut properties = Vec::new();
@@ -285,13 +362,26 @@ pub fn active(
     notes.extend(renamings);
     for (name, is_set) in &lookups {
         if !is_set {
-            notes.push(format!("Assumed: {} is not set, so its default holds.", truncate(name, 100)));
+            notes.push(format!(
+                "Assumed: {} is not set, so its default holds.",
+                truncate(name, 100)
+            ));
         }
     }
     for given in options.values.keys() {
-        if lookups.keys().all(|name| canonical(name) != canonical(given)) {
-            notes.push(format!("No effect: no placeholder asks for {}.", quoted(given)));
+        if lookups
+            .keys()
+            .all(|name| canonical(name) != canonical(given))
+        {
+            notes.push(format!(
+                "No effect: no placeholder asks for {}.",
+                quoted(given)
+            ));
         }
     }
-    if mistakes.is_empty() { Ok((properties, notes)) } else { Err(mistakes) }
+    if mistakes.is_empty() {
+        Ok((properties, notes))
+    } else {
+        Err(mistakes)
+    }
 }

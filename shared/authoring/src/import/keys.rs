@@ -8,7 +8,10 @@ pub const ROOT: &str = "resilience4j";
 
 /// Reduces a key to its letters and digits in lower case, which is all that Spring compares.
 pub fn canonical(key: &str) -> String {
-    key.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+    key.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|c| c.to_ascii_lowercase())
+        .collect()
 }
 
 string_enum! {
@@ -53,7 +56,10 @@ const COMMON_KEYS: &[(&str, Kind)] = &[
 impl Module {
     pub fn keys(self) -> impl Iterator<Item = (&'static str, Kind)> {
         let own: &[_] = match self {
-            Self::TimeLimiter => &[("timeoutDuration", Time(0)), ("cancelRunningFuture", Unsupported)],
+            Self::TimeLimiter => &[
+                ("timeoutDuration", Time(0)),
+                ("cancelRunningFuture", Unsupported),
+            ],
             Self::Retry => &[
                 ("maxAttempts", Whole(1)),
                 ("maxRetryAttempts", VersionOne(&["maxAttempts"])),
@@ -75,16 +81,29 @@ impl Module {
                 ("slidingWindowType", Word(&["COUNT_BASED", "TIME_BASED"])),
                 ("slidingWindowSize", Whole(1)),
                 ("minimumNumberOfCalls", Whole(1)),
-                ("ringBufferSizeInClosedState", VersionOne(&["slidingWindowSize", "minimumNumberOfCalls"])),
+                (
+                    "ringBufferSizeInClosedState",
+                    VersionOne(&["slidingWindowSize", "minimumNumberOfCalls"]),
+                ),
                 ("permittedNumberOfCallsInHalfOpenState", Whole(1)),
-                ("ringBufferSizeInHalfOpenState", VersionOne(&["permittedNumberOfCallsInHalfOpenState"])),
+                (
+                    "ringBufferSizeInHalfOpenState",
+                    VersionOne(&["permittedNumberOfCallsInHalfOpenState"]),
+                ),
                 ("failureRateThreshold", Number(100.0)),
                 ("slowCallRateThreshold", Number(100.0)),
                 ("slowCallDurationThreshold", Time(1)),
                 ("waitDurationInOpenState", Time(1_000_000)),
                 (
                     "initialState",
-                    Word(&["CLOSED", "OPEN", "HALF_OPEN", "DISABLED", "METRICS_ONLY", "FORCED_OPEN"]),
+                    Word(&[
+                        "CLOSED",
+                        "OPEN",
+                        "HALF_OPEN",
+                        "DISABLED",
+                        "METRICS_ONLY",
+                        "FORCED_OPEN",
+                    ]),
                 ),
                 ("recordExceptions", Classes),
                 ("ignoreExceptions", Classes),
@@ -102,7 +121,10 @@ impl Module {
                 ("slidingWindowSynchronizationStrategy", Unsupported),
                 ("ignoreClassBindingExceptions", Unsupported),
             ],
-            Self::Bulkhead => &[("maxConcurrentCalls", Whole(0)), ("maxWaitDuration", Time(0))],
+            Self::Bulkhead => &[
+                ("maxConcurrentCalls", Whole(0)),
+                ("maxWaitDuration", Time(0)),
+            ],
             Self::ThreadPool => &[
                 ("maxThreadPoolSize", Whole(0)),
                 ("queueCapacity", Whole(0)),

@@ -69,27 +69,40 @@ impl FromStr for Release {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut numbers = text.trim().trim_start_matches(['v', 'V']).split('.').map(str::parse::<u32>);
+        let mut numbers = text
+            .trim()
+            .trim_start_matches(['v', 'V'])
+            .split('.')
+            .map(str::parse::<u32>);
         match (numbers.next(), numbers.next()) {
             (Some(Ok(0 | 1)), _) => Ok(Self::One),
             (Some(Ok(2)), Some(Ok(0..=2))) => Ok(Self::Two),
             (Some(Ok(2..)), _) => Ok(Self::TwoThree),
-            _ => Err(format!("{} is not a version: write it like 1.7 or 2.2.0", quoted(text))),
+            _ => Err(format!(
+                "{} is not a version: write it like 1.7 or 2.2.0",
+                quoted(text)
+            )),
         }
     }
 }
 
 /// Whether any line of `text` begins with Resilience4j's root key.
 pub fn is_resilience4j(text: &str) -> bool {
-    let begins =
-        |line: &str| line.get(..keys::ROOT.len()).is_some_and(|start| start.eq_ignore_ascii_case(keys::ROOT));
+    let begins = |line: &str| {
+        line.get(..keys::ROOT.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(keys::ROOT))
+    };
     text.trim_start_matches('\u{feff}').lines().any(begins)
 }
 
 /// Imports the files as one policy. Settings in later files take precedence over earlier ones.
 pub fn resilience4j(files: &[PolicyFile], options: &Options) -> Result<Imported, Vec<Diagnostic>> {
     let refuse = |message: &str| {
-        vec![Diagnostic::of_file(files.first().map_or("", |file| &file.name), 0, message.into())]
+        vec![Diagnostic::of_file(
+            files.first().map_or("", |file| &file.name),
+            0,
+            message.into(),
+        )]
     };
     if files.iter().map(|file| file.text.len()).sum::<usize>() > APPLY_BYTES {
         return Err(refuse("these files together are over the limit of 8 MiB"));
@@ -101,10 +114,17 @@ pub fn resilience4j(files: &[PolicyFile], options: &Options) -> Result<Imported,
     let instances = bindings.instances();
     if instances.is_empty() {
         let why = Vec::from_iter(
-            general_notes.iter().chain(bindings.notes(None)).take(3).map(|note| format!(" {note}")),
+            general_notes
+                .iter()
+                .chain(bindings.notes(None))
+                .take(3)
+                .map(|note| format!(" {note}")),
         );
         let remedy = "such as resilience4j.retry.instances.NAME.maxAttempts";
-        return Err(refuse(&format!("there are no Resilience4j settings here, {remedy}.{}", why.concat())));
+        return Err(refuse(&format!(
+            "there are no Resilience4j settings here, {remedy}.{}",
+            why.concat()
+        )));
     } else if instances.len() > DEPENDENCIES {
         return Err(refuse(
             "there are over 500 Resilience4j instances, and a policy has at most that many dependencies",
@@ -125,48 +145,69 @@ pub fn resilience4j(files: &[PolicyFile], options: &Options) -> Result<Imported,
     let mut notes = Vec::new();
     let mut names = Vec::new();
     for instance in &instances {
-        let mut converted = convert::dependency(&bindings, instance).map_err(|mistake| vec![mistake])?;
+        let mut converted =
+            convert::dependency(&bindings, instance).map_err(|mistake| vec![mistake])?;
         for (other, release) in &older_releases {
             let differences = convert::dependency(other, instance)
                 .map(|older| older.differences(&converted))
                 .unwrap_or_default();
             if !differences.is_empty() {
-                converted
-                    .notes
-                    .push(format!("Depends on the version: Resilience4j {release} gives {differences}."));
+                converted.notes.push(format!(
+                    "Depends on the version: Resilience4j {release} gives {differences}."
+                ));
             }
         }
         let name = name_for(instance, &instances, &names);
         if name != *instance {
-            converted
-                .notes
-                .insert(0, format!("Renamed: {} is not a name that a policy can have.", quoted(instance)));
+            converted.notes.insert(
+                0,
+                format!(
+                    "Renamed: {} is not a name that a policy can have.",
+                    quoted(instance)
+                ),
+            );
         }
         let own_notes = Vec::from_iter(
-            converted.notes.iter().chain(bindings.notes(Some(instance))).map(|note| plain(note)),
+            converted
+                .notes
+                .iter()
+                .chain(bindings.notes(Some(instance)))
+                .map(|note| plain(note)),
         );
         body += &dependency_yaml(&name, &own_notes, &converted);
         notes.extend(own_notes.iter().map(|note| format!("{name}: {note}")));
         names.push(name);
     }
     general_notes.push("Assumed: each instance guards calls to one dependency, of the same name. Fallback methods are in the code, and are not imported.".into());
-    if instances.iter().any(|instance| bindings.has(Module::Breaker, instance)) {
+    if instances
+        .iter()
+        .any(|instance| bindings.has(Module::Breaker, instance))
+    {
         general_notes.push("Changed: one failed probe reopens a breaker, where Resilience4j goes by the probes' failure rate.".into());
     }
     let general_notes = Vec::from_iter(general_notes.iter().map(|note| plain(note)));
     let head = String::from_iter(general_notes.iter().map(|note| format!("  # {note}\n")));
-    let text = format!("service: {}\n\ndependencies:\n{head}{body}", scalar(&options.service, false));
+    let text = format!(
+        "service: {}\n\ndependencies:\n{head}{body}",
+        scalar(&options.service, false)
+    );
     if text.len() > POLICY_BYTES {
         return Err(refuse(
             "with its notes, the policy would be over the limit of 1 MiB: import fewer settings",
         ));
     }
-    policy::parse_files(&[PolicyFile { name: "the imported policy".into(), text: text.clone() }])?;
+    policy::parse_files(&[PolicyFile {
+        name: "the imported policy".into(),
+        text: text.clone(),
+    }])?;
     let mut notes = [general_notes, notes].concat();
     // The long lists of settings that a policy has no field for are the least urgent, so they go
     // last.
     notes.sort_by_key(|note| note.contains("Not imported, since"));
-    Ok(Imported { policy: text, notes })
+    Ok(Imported {
+        policy: text,
+        notes,
+    })
 }
 
 /// Returns a valid dependency name for an instance. If the instance's own name is not valid, the
@@ -175,11 +216,20 @@ fn name_for(instance: &str, instances: &[String], taken: &[String]) -> String {
     if instance.parse::<Name>().is_ok() {
         return instance.into();
     }
-    let words = instance.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = instance
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     let stem = truncate(&Vec::from_iter(words).join("-"), NAME_CHARS - 8).replace('…', "");
-    let stem = if stem.is_empty() { "dependency".into() } else { stem };
-    let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
-    names.find(|name| !instances.contains(name) && !taken.contains(name)).unwrap_or_default()
+    let stem = if stem.is_empty() {
+        "dependency".into()
+    } else {
+        stem
+    };
+    let mut names =
+        std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+    names
+        .find(|name| !instances.contains(name) && !taken.contains(name))
+        .unwrap_or_default()
 }
 
 /// Writes one dependency as YAML, with its notes as comments above it.
@@ -189,9 +239,17 @@ fn dependency_yaml(name: &str, notes: &[String], converted: &Converted) -> Strin
     let mut open: Vec<&str> = Vec::new();
     for (path, value) in &converted.fields {
         let keys = Vec::from_iter(path.split('.'));
-        let shared = keys.iter().zip(&open).take_while(|(key, open)| key == open).count();
+        let shared = keys
+            .iter()
+            .zip(&open)
+            .take_while(|(key, open)| key == open)
+            .count();
         for (depth, key) in keys.iter().enumerate().skip(shared) {
-            let value = if depth + 1 == keys.len() { format!(" {value}") } else { String::new() };
+            let value = if depth + 1 == keys.len() {
+                format!(" {value}")
+            } else {
+                String::new()
+            };
             text += &format!("{:indent$}{key}:{value}\n", "", indent = 4 + 2 * depth);
         }
         open = keys;

@@ -8,7 +8,8 @@ use super::source::{Document, Property};
 pub fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
     let mut documents = Vec::new();
     let mut document = Document::new();
-    let mut lines = (1..).zip(document::lines(file.text.trim_start_matches('\u{feff}')).map(str::trim));
+    let mut lines =
+        (1..).zip(document::lines(file.text.trim_start_matches('\u{feff}')).map(str::trim));
     while let Some((line, first)) = lines.next() {
         if matches!(first, "#---" | "!---") {
             documents.push(std::mem::take(&mut document));
@@ -26,15 +27,27 @@ pub fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
         }
         let (key, value) = split(&whole);
         let Some((key, value)) = unescaped(key).zip(unescaped(value)) else {
-            return Err(Diagnostic::of_file(&file.name, line, "\\u needs four hexadecimal digits".into()));
+            return Err(Diagnostic::of_file(
+                &file.name,
+                line,
+                "\\u needs four hexadecimal digits".into(),
+            ));
         };
         let item = key.strip_suffix(']').and_then(|key| key.rsplit_once('['));
-        let list = item.filter(|(_, index)| index.parse::<u32>().is_ok()).map(|(list, _)| list.to_owned());
-        match document.last_mut().filter(|last| Some(&last.key) == list.as_ref()) {
+        let list = item
+            .filter(|(_, index)| index.parse::<u32>().is_ok())
+            .map(|(list, _)| list.to_owned());
+        match document
+            .last_mut()
+            .filter(|last| Some(&last.key) == list.as_ref())
+        {
             Some(last) => last.value += &format!(",{value}"),
-            None => {
-                document.push(Property { key: list.unwrap_or(key), value, file: file.name.clone(), line })
-            }
+            None => document.push(Property {
+                key: list.unwrap_or(key),
+                value,
+                file: file.name.clone(),
+                line,
+            }),
         }
     }
     documents.push(document);
@@ -50,7 +63,13 @@ fn split(line: &str) -> (&str, &str) {
         !was_escaped && (c.is_whitespace() || "=:".contains(c))
     };
     let (key, rest) = line.split_at(line.find(ends_key).unwrap_or(line.len()));
-    (key, rest.trim_start().strip_prefix(['=', ':']).unwrap_or(rest).trim_start())
+    (
+        key,
+        rest.trim_start()
+            .strip_prefix(['=', ':'])
+            .unwrap_or(rest)
+            .trim_start(),
+    )
 }
 
 fn unescaped(text: &str) -> Option<String> {
@@ -65,7 +84,8 @@ fn unescaped(text: &str) -> Option<String> {
             Some('r') => '\r',
             Some('f') => '\u{c}',
             Some('u') => {
-                let code = u32::from_str_radix(&String::from_iter(chars.by_ref().take(4)), 16).ok()?;
+                let code =
+                    u32::from_str_radix(&String::from_iter(chars.by_ref().take(4)), 16).ok()?;
                 char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER)
             }
             Some(other) => other,

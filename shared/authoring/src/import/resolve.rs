@@ -39,12 +39,23 @@ pub struct Waits {
 
 impl Bindings<'_> {
     /// Returns the chain of one instance, or `None` if the module has no such instance.
-    pub fn chain<'a>(&'a self, module: Module, instance: &'a str) -> Result<Option<Chain<'a>>, Diagnostic> {
+    pub fn chain<'a>(
+        &'a self,
+        module: Module,
+        instance: &'a str,
+    ) -> Result<Option<Chain<'a>>, Diagnostic> {
         let [configs, instances]: [&'a BTreeMap<(Module, &'a str), Layer<'a>>; 2] =
             [&self.configs, &self.instances];
-        let find = |name: &'a str| configs.get(&(module, name)).map(|layer| (Some(name), layer));
-        let own = instances.get(&(module, instance)).map(|layer| (None, layer));
-        let Some(first) = own.or_else(|| find(instance).filter(|_| self.instances.is_empty())) else {
+        let find = |name: &'a str| {
+            configs
+                .get(&(module, name))
+                .map(|layer| (Some(name), layer))
+        };
+        let own = instances
+            .get(&(module, instance))
+            .map(|layer| (None, layer));
+        let Some(first) = own.or_else(|| find(instance).filter(|_| self.instances.is_empty()))
+        else {
             return Ok(None);
         };
         let inherits_by_name = module == Module::Breaker && self.release == Release::TwoThree;
@@ -55,7 +66,10 @@ impl Bindings<'_> {
                 Some((Setting::Word(base), property)) => {
                     let known = || {
                         Vec::from_iter(
-                            self.configs.keys().filter(|(owner, _)| *owner == module).map(|(_, name)| *name),
+                            self.configs
+                                .keys()
+                                .filter(|(owner, _)| *owner == module)
+                                .map(|(_, name)| *name),
                         )
                     };
                     let unknown = || {
@@ -65,8 +79,12 @@ impl Bindings<'_> {
                             suggestion(base, &known())
                         )
                     };
-                    if chain.iter().any(|(name, _)| *name == Some(base)) || chain.len() > MAX_CHAIN_LENGTH {
-                        return Err(property.mistake("these configs are based on each other without end"));
+                    if chain.iter().any(|(name, _)| *name == Some(base))
+                        || chain.len() > MAX_CHAIN_LENGTH
+                    {
+                        return Err(
+                            property.mistake("these configs are based on each other without end")
+                        );
                     }
                     Some(find(base).ok_or_else(|| property.mistake(unknown()))?)
                 }
@@ -94,16 +112,26 @@ impl Bindings<'_> {
             notes.push(only_configs.to_owned());
         }
         for module in Module::ALL.iter().copied() {
-            let chains = instances.iter().filter_map(|instance| self.chain(module, instance).ok().flatten());
-            let used = BTreeSet::from_iter(chains.flat_map(|chain| chain.0).filter_map(|(name, _)| name));
+            let chains = instances
+                .iter()
+                .filter_map(|instance| self.chain(module, instance).ok().flatten());
+            let used = BTreeSet::from_iter(
+                chains
+                    .flat_map(|chain| chain.0)
+                    .filter_map(|(name, _)| name),
+            );
             let mut unused_configs = Vec::from_iter(
                 self.configs
                     .keys()
                     .filter(|(owner, name)| *owner == module && !used.contains(name))
                     .map(|(_, name)| *name),
             );
-            let without =
-                Vec::from_iter(instances.iter().filter(|name| !self.has(module, name)).map(|name| &**name));
+            let without = Vec::from_iter(
+                instances
+                    .iter()
+                    .filter(|name| !self.has(module, name))
+                    .map(|name| &**name),
+            );
             if self.configs.contains_key(&(module, DEFAULT)) && !without.is_empty() {
                 let without = truncate(&without.join(", "), 300);
                 notes.push(format!("Assumed: the code uses no {module} for {without}. If it does, {module}.configs.default holds there."));
@@ -122,19 +150,34 @@ impl Bindings<'_> {
 
 impl<'a> Chain<'a> {
     fn get(&self, key: &str) -> Option<Setting<'a>> {
-        self.0.iter().find_map(|(_, layer)| layer.get(key)).map(|(setting, _)| *setting)
+        self.0
+            .iter()
+            .find_map(|(_, layer)| layer.get(key))
+            .map(|(setting, _)| *setting)
     }
 
     pub fn time(&self, key: &str) -> Option<Duration> {
-        if let Setting::Time(time) = self.get(key)? { Some(time) } else { None }
+        if let Setting::Time(time) = self.get(key)? {
+            Some(time)
+        } else {
+            None
+        }
     }
 
     pub fn number(&self, key: &str) -> Option<f64> {
-        if let Setting::Number(number) = self.get(key)? { Some(number) } else { None }
+        if let Setting::Number(number) = self.get(key)? {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     pub fn word(&self, key: &str) -> Option<&'a str> {
-        if let Setting::Word(word) = self.get(key)? { Some(word) } else { None }
+        if let Setting::Word(word) = self.get(key)? {
+            Some(word)
+        } else {
+            None
+        }
     }
 
     /// Works out a retry's waits. Resilience4j builds them at the nearest layer that sets
@@ -149,8 +192,11 @@ impl<'a> Chain<'a> {
             "exponentialMaxWaitDuration",
         ];
         let [exponential, randomized, multiplier, factor, cap] = KEYS;
-        let index =
-            self.0.iter().position(|(_, layer)| layer.contains_key("waitDuration")).unwrap_or(self.0.len());
+        let index = self
+            .0
+            .iter()
+            .position(|(_, layer)| layer.contains_key("waitDuration"))
+            .unwrap_or(self.0.len());
         let nearer = Self(self.0[..index].to_vec());
         let builder = Self(self.0[index..].to_vec());
         let own = Self(builder.0.iter().take(1).copied().collect());
@@ -162,11 +208,16 @@ impl<'a> Chain<'a> {
         let takes_cap = grows && has_multiplier && (!varies || has_factor);
 
         let why_ignored = |key: &'static str| match key {
-            _ if nearer.get(key).is_some_and(|setting| Some(setting) != builder.get(key)) => {
+            _ if nearer
+                .get(key)
+                .is_some_and(|setting| Some(setting) != builder.get(key)) =>
+            {
                 Some("it is not set beside waitDuration")
             }
             _ if builder.get(key).is_none() => None,
-            _ if (key == multiplier || key == cap) && !grows => Some("enableExponentialBackoff is not true"),
+            _ if (key == multiplier || key == cap) && !grows => {
+                Some("enableExponentialBackoff is not true")
+            }
             _ if key == factor && !varies => Some("enableRandomizedWait is not true"),
             _ if key == factor && !has_factor => Some("it is not set beside waitDuration"),
             _ if (key == factor && !takes_factor) || (key == cap && !has_multiplier) => {
@@ -176,11 +227,16 @@ impl<'a> Chain<'a> {
             _ => None,
         };
         Waits {
-            base: builder.time("waitDuration").unwrap_or(Duration::from_millis(500)),
+            base: builder
+                .time("waitDuration")
+                .unwrap_or(Duration::from_millis(500)),
             multiplier: grows.then(|| builder.number(multiplier).unwrap_or(1.5)),
             cap: builder.time(cap).filter(|_| takes_cap),
             jitter: varies.then(|| own.number(factor).filter(|_| takes_factor).unwrap_or(0.5)),
-            ignored: KEYS.into_iter().filter_map(|key| Some((key, why_ignored(key)?))).collect(),
+            ignored: KEYS
+                .into_iter()
+                .filter_map(|key| Some((key, why_ignored(key)?)))
+                .collect(),
         }
     }
 }

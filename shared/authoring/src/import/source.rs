@@ -34,9 +34,14 @@ impl Property {
         let mut levels = Vec::new();
         let mut rest = self.key.as_str();
         while !rest.is_empty() {
-            let bracketed = rest.strip_prefix('[').and_then(|inner| inner.split_once(']'));
+            let bracketed = rest
+                .strip_prefix('[')
+                .and_then(|inner| inner.split_once(']'));
             let (level, after) = bracketed.unwrap_or_else(|| {
-                let separator = rest.char_indices().skip(1).find(|(_, c)| matches!(c, '.' | '['));
+                let separator = rest
+                    .char_indices()
+                    .skip(1)
+                    .find(|(_, c)| matches!(c, '.' | '['));
                 rest.split_at(separator.map_or(rest.len(), |(index, _)| index))
             });
             levels.push(level);
@@ -55,9 +60,17 @@ impl Property {
         if self.key.contains(&format!("[{written}]")) {
             return Some((written, written.into()));
         }
-        let is_kept =
-            |(at, c): &(usize, char)| c.is_ascii_alphanumeric() || *c == '_' || (*c == '-' && *at > 0);
-        Some((written, written.char_indices().filter(is_kept).map(|(_, c)| c).collect()))
+        let is_kept = |(at, c): &(usize, char)| {
+            c.is_ascii_alphanumeric() || *c == '_' || (*c == '-' && *at > 0)
+        };
+        Some((
+            written,
+            written
+                .char_indices()
+                .filter(is_kept)
+                .map(|(_, c)| c)
+                .collect(),
+        ))
     }
 
     /// Returns the form of the key that Spring compares.
@@ -80,8 +93,11 @@ impl Property {
 /// Whether a file is in the `.properties` format. Its extension decides. If it has no known
 /// extension, an equals sign after the first key does.
 fn is_properties(file: &PolicyFile) -> bool {
-    let mut lines = document::lines(&file.text).map(|line| line.trim_start_matches('\u{feff}').trim());
-    let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!'])).unwrap_or_default();
+    let mut lines =
+        document::lines(&file.text).map(|line| line.trim_start_matches('\u{feff}').trim());
+    let first = lines
+        .find(|line| !line.is_empty() && !line.starts_with(['#', '!']))
+        .unwrap_or_default();
     match file.name.to_ascii_lowercase().rsplit('.').next() {
         Some("properties") => true,
         Some("yml" | "yaml" | "json") => false,
@@ -95,8 +111,18 @@ fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
     }
     let read = |source: document::Source<'_>| {
         let mut flat = Vec::new();
-        let root = Property { key: String::new(), value: String::new(), file: file.name.clone(), line: 0 };
-        flatten(root, &document::parse(&file.name, source)?.value, source.lines_before, &mut flat)?;
+        let root = Property {
+            key: String::new(),
+            value: String::new(),
+            file: file.name.clone(),
+            line: 0,
+        };
+        flatten(
+            root,
+            &document::parse(&file.name, source)?.value,
+            source.lines_before,
+            &mut flat,
+        )?;
         Ok(flat)
     };
     let text = String::from_iter(document::lines(&file.text).map(without_maven));
@@ -106,9 +132,13 @@ fn documents(file: &PolicyFile) -> Result<Vec<Document>, Diagnostic> {
 /// Turns a Maven token such as `@project.version@` into a placeholder. Maven fills these in during
 /// the build, and YAML cannot parse one.
 fn without_maven(line: &str) -> Cow<'_, str> {
-    let token = line.split_once('@').and_then(|(before, rest)| Some((before, rest.split_once('@')?)));
+    let token = line
+        .split_once('@')
+        .and_then(|(before, rest)| Some((before, rest.split_once('@')?)));
     match token {
-        Some((before, (name, after))) if before.trim_end().ends_with([':', '-']) && !name.contains(' ') => {
+        Some((before, (name, after)))
+            if before.trim_end().ends_with([':', '-']) && !name.contains(' ') =>
+        {
             format!("{before}${{{name}}}{after}").into()
         }
         _ => line.into(),
@@ -127,8 +157,11 @@ fn profile_of(file: &PolicyFile) -> Option<&str> {
 /// that is named for a profile applies only under that profile, and takes precedence over the
 /// others.
 pub fn all(files: &[PolicyFile], profiles: &[String]) -> Result<Vec<Document>, Diagnostic> {
-    let mut named =
-        Vec::from_iter(files.iter().map(|file| (file, profile_of(file).filter(|_| files.len() > 1))));
+    let mut named = Vec::from_iter(
+        files
+            .iter()
+            .map(|file| (file, profile_of(file).filter(|_| files.len() > 1))),
+    );
     named.sort_by_key(|(_, profile)| {
         profile.map(|own| profiles.iter().position(|chosen| chosen.trim() == own))
     });
@@ -140,7 +173,11 @@ pub fn all(files: &[PolicyFile], profiles: &[String]) -> Result<Vec<Document>, D
             file: file.name.clone(),
             line: 1,
         });
-        all.extend(documents(file)?.into_iter().map(|own| condition.iter().cloned().chain(own).collect()));
+        all.extend(
+            documents(file)?
+                .into_iter()
+                .map(|own| condition.iter().cloned().chain(own).collect()),
+        );
     }
     Ok(all)
 }
@@ -151,7 +188,9 @@ fn text_of(value: &Value) -> String {
         Value::Bool(flag) => flag.to_string(),
         Value::Number(number) => number.to_string(),
         Value::Text(text) => text.clone(),
-        Value::List(items) => Vec::from_iter(items.iter().map(|item| text_of(&item.value))).join(","),
+        Value::List(items) => {
+            Vec::from_iter(items.iter().map(|item| text_of(&item.value))).join(",")
+        }
     }
 }
 
@@ -167,13 +206,31 @@ fn flatten(
             Err(parent.mistake("this key is over the limit of 1,000 characters"))
         }
         Value::Map(entries) if !entries.is_empty() => entries.iter().try_for_each(|entry| {
-            let dot = if parent.key.is_empty() || entry.key.starts_with('[') { "" } else { "." };
-            let (key, line) =
-                (format!("{}{dot}{}", parent.key, entry.key), lines_before + entry.location.line);
-            flatten(Property { key, line, ..parent.clone() }, &entry.node.value, lines_before, flat)
+            let dot = if parent.key.is_empty() || entry.key.starts_with('[') {
+                ""
+            } else {
+                "."
+            };
+            let (key, line) = (
+                format!("{}{dot}{}", parent.key, entry.key),
+                lines_before + entry.location.line,
+            );
+            flatten(
+                Property {
+                    key,
+                    line,
+                    ..parent.clone()
+                },
+                &entry.node.value,
+                lines_before,
+                flat,
+            )
         }),
         _ => {
-            flat.push(Property { value: text_of(value), ..parent });
+            flat.push(Property {
+                value: text_of(value),
+                ..parent
+            });
             Ok(())
         }
     }

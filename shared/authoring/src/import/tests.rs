@@ -11,15 +11,37 @@ use super::{duration::nanoseconds, *};
 use crate::lint::{Observations, lint};
 
 fn options() -> Options {
-    Options { service: Name::literal("shop"), profiles: Vec::new(), release: None, values: BTreeMap::new() }
+    Options {
+        service: Name::literal("shop"),
+        profiles: Vec::new(),
+        release: None,
+        values: BTreeMap::new(),
+    }
 }
 
 fn attempt(text: &str, options: &Options) -> Result<(Policy, String), String> {
-    let file = |text: &str| [PolicyFile { name: String::new(), text: text.into() }];
+    let file = |text: &str| {
+        [PolicyFile {
+            name: String::new(),
+            text: text.into(),
+        }]
+    };
     let Imported { policy, notes } =
         resilience4j(&file(text), options).map_err(|all| format!("{} {}", all[0].line, all[0]))?;
-    assert_eq!(policy.lines().filter(|line| line.starts_with("  # ")).count(), notes.len());
-    Ok((policy::parse_files(&file(&policy)).unwrap().remove(0).policy, notes.join("\n")))
+    assert_eq!(
+        policy
+            .lines()
+            .filter(|line| line.starts_with("  # "))
+            .count(),
+        notes.len()
+    );
+    Ok((
+        policy::parse_files(&file(&policy))
+            .unwrap()
+            .remove(0)
+            .policy,
+        notes.join("\n"),
+    ))
 }
 
 fn of(text: &str, options: &Options, name: &str) -> (Dependency, String) {
@@ -28,7 +50,14 @@ fn of(text: &str, options: &Options, name: &str) -> (Dependency, String) {
 }
 
 fn breaker(text: &str, release: Option<Release>, name: &str) -> (Breaker, String) {
-    let (dependency, notes) = of(text, &Options { release, ..options() }, name);
+    let (dependency, notes) = of(
+        text,
+        &Options {
+            release,
+            ..options()
+        },
+        name,
+    );
     (dependency.breaker.unwrap(), notes)
 }
 
@@ -36,15 +65,38 @@ fn breaker(text: &str, release: Option<Release>, name: &str) -> (Breaker, String
 fn durations_are_read_as_spring_reads_them() {
     let ms = |ms: i128| Some(ms * 1_000_000);
     for (texts, wanted) in [
-        (&["7s", "7S", "7000", "+7s", "7000MS", "PT7S", "pt7s", "PT7.S", "PT1M-53S"][..], ms(7000)),
+        (
+            &[
+                "7s", "7S", "7000", "+7s", "7000MS", "PT7S", "pt7s", "PT7.S", "PT1M-53S",
+            ][..],
+            ms(7000),
+        ),
         (&["PT0.25S", "PT0,25S", "250000us"], ms(250)),
         (&["3m", "3M", "PT2M60S"], ms(180_000)),
         (&["2d", "48h", "P2D", "P1DT24H"], ms(172_800_000)),
         (&["-2s", "-PT2S", "PT-2S"], ms(-2000)),
         (&["700ns", "PT0.0000007S"], Some(700)),
         (&["0"], Some(0)),
-        (&["", "2.5s", "2m5s", "7 s", " 7s", "7sec", "2w", "2.0", "2e3", "2_000", "s"], None),
-        (&["P", "PT", "P2DT", "P2W", "P2M", "PT1.5M", "PT5S2M", "PT.5S", "PT0.0123456789S"], None),
+        (
+            &[
+                "", "2.5s", "2m5s", "7 s", " 7s", "7sec", "2w", "2.0", "2e3", "2_000", "s",
+            ],
+            None,
+        ),
+        (
+            &[
+                "P",
+                "PT",
+                "P2DT",
+                "P2W",
+                "P2M",
+                "PT1.5M",
+                "PT5S2M",
+                "PT.5S",
+                "PT0.0123456789S",
+            ],
+            None,
+        ),
     ] {
         for text in texts {
             assert_eq!(nanoseconds(text), wanted, "{text:?}");
@@ -59,7 +111,13 @@ fn waits_are_built_only_where_the_wait_is_set() {
     const CAP: &str = "exponentialMaxWaitDuration: 2s";
     for (default, own, attempts, waits, note) in [
         (String::new(), String::new(), 3, [500; 4], ""),
-        (String::new(), GROWS.into(), 3, [500; 4], "enableExponentialBackoff, since it is not set beside"),
+        (
+            String::new(),
+            GROWS.into(),
+            3,
+            [500; 4],
+            "enableExponentialBackoff, since it is not set beside",
+        ),
         (
             String::new(),
             format!("waitDuration: 1s, {GROWS}, {CAP}"),
@@ -67,7 +125,13 @@ fn waits_are_built_only_where_the_wait_is_set() {
             [1000, 1500, 2250, 3375],
             "no multiplier",
         ),
-        (String::new(), format!("waitDuration: 1s, {DOUBLES}, {CAP}"), 3, [1000, 2000, 2000, 2000], ""),
+        (
+            String::new(),
+            format!("waitDuration: 1s, {DOUBLES}, {CAP}"),
+            3,
+            [1000, 2000, 2000, 2000],
+            "",
+        ),
         (
             String::new(),
             format!("waitDuration: 1s, {DOUBLES}, {CAP}, enableRandomizedWait: true"),
@@ -89,7 +153,13 @@ fn waits_are_built_only_where_the_wait_is_set() {
             [1000; 4],
             "Multiplier, since it is not set beside",
         ),
-        (format!("waitDuration: 1s, {DOUBLES}"), "waitDuration: 100ms".into(), 3, [100, 200, 400, 800], ""),
+        (
+            format!("waitDuration: 1s, {DOUBLES}"),
+            "waitDuration: 100ms".into(),
+            3,
+            [100, 200, 400, 800],
+            "",
+        ),
         (
             format!("waitDuration: 1s, {DOUBLES}"),
             "enableExponentialBackoff: false".into(),
@@ -98,16 +168,24 @@ fn waits_are_built_only_where_the_wait_is_set() {
             "not set beside",
         ),
     ] {
-        let text =
-            format!("resilience4j.retry: {{ configs.default: {{ {default} }}, instances.a: {{ {own} }} }}");
+        let text = format!(
+            "resilience4j.retry: {{ configs.default: {{ {default} }}, instances.a: {{ {own} }} }}"
+        );
         let (dependency, notes) = of(&text, &options(), "a");
         let retry = dependency.retry.unwrap();
 
-        let longest =
-            [1, 2, 3, 4].map(|number| backoff::wait(&retry.backoff, number, Duration::ZERO, 1.0).as_millis());
+        let longest = [1, 2, 3, 4]
+            .map(|number| backoff::wait(&retry.backoff, number, Duration::ZERO, 1.0).as_millis());
 
-        assert_eq!((retry.max_attempts, longest, retry.budget), (attempts, waits, None), "{text}");
-        assert!(notes.contains(note) && notes.contains("Ignored") != note.is_empty(), "{text}\n{notes}");
+        assert_eq!(
+            (retry.max_attempts, longest, retry.budget),
+            (attempts, waits, None),
+            "{text}"
+        );
+        assert!(
+            notes.contains(note) && notes.contains("Ignored") != note.is_empty(),
+            "{text}\n{notes}"
+        );
     }
 }
 
@@ -124,12 +202,24 @@ fn a_breakers_base_depends_on_the_version_and_the_notes_say_so() {
         for (name, (size, rate)) in ["plain", "viaBase", "shared"].into_iter().zip(wanted) {
             let (imported, notes) = breaker(text, release, name);
             assert_eq!(
-                (imported.window, imported.min_calls, imported.failure_rate.percent()),
+                (
+                    imported.window,
+                    imported.min_calls,
+                    imported.failure_rate.percent()
+                ),
                 (Window::Calls(size), size, rate),
                 "{name}"
             );
-            assert_eq!((imported.open_for.as_secs(), imported.probes, imported.slow_call), (60, 10, None));
-            let warning = "plain: Depends on the version: Resilience4j 1.x gives breaker.window: 100 calls";
+            assert_eq!(
+                (
+                    imported.open_for.as_secs(),
+                    imported.probes,
+                    imported.slow_call
+                ),
+                (60, 10, None)
+            );
+            let warning =
+                "plain: Depends on the version: Resilience4j 1.x gives breaker.window: 100 calls";
             assert_eq!(notes.contains(warning), release.is_none(), "{notes}");
         }
     }
@@ -138,13 +228,23 @@ fn a_breakers_base_depends_on_the_version_and_the_notes_say_so() {
 #[test]
 fn keys_of_version_one_are_ignored_by_later_ones_and_the_notes_say_so() {
     let text = "resilience4j.circuitbreaker.instances.a: { ringBufferSizeInClosedState: 6, ringBufferSizeInHalfOpenState: 2 }";
-    let [(new, notes), (old, _)] = [None, Some(Release::One)].map(|release| breaker(text, release, "a"));
+    let [(new, notes), (old, _)] =
+        [None, Some(Release::One)].map(|release| breaker(text, release, "a"));
 
     assert_eq!(
-        (new.window, new.probes, old.window, old.min_calls, old.probes),
+        (
+            new.window,
+            new.probes,
+            old.window,
+            old.min_calls,
+            old.probes
+        ),
         (Window::Calls(100), 10, Window::Calls(6), 6, 2)
     );
-    assert!(notes.contains("only 1.x has them: circuitbreaker.ringBufferSizeInClosedState = 6"), "{notes}");
+    assert!(
+        notes.contains("only 1.x has them: circuitbreaker.ringBufferSizeInClosedState = 6"),
+        "{notes}"
+    );
 }
 
 const YAML: &str = "resilience4j:
@@ -184,7 +284,10 @@ fn both_formats_give_one_policy_and_the_notes_name_what_is_left_out() {
     let (policy, notes) = attempt(YAML, &options()).unwrap();
 
     let settings = Vec::from_iter(
-        policy.settings().into_iter().map(|setting| format!("{}={}", setting.field, setting.value)),
+        policy
+            .settings()
+            .into_iter()
+            .map(|setting| format!("{}={}", setting.field, setting.value)),
     )
     .join("\n");
     for wanted in [
@@ -210,13 +313,23 @@ fn both_formats_give_one_policy_and_the_notes_name_what_is_left_out() {
     ] {
         assert!(notes.contains(wanted), "{wanted}\n{notes}");
     }
-    assert!(lint(&[&policy], &Observations::new()).iter().all(|finding| !finding.blocks()));
+    assert!(
+        lint(&[&policy], &Observations::new())
+            .iter()
+            .all(|finding| !finding.blocks())
+    );
     for text in [YAML, PROPERTIES] {
-        for saved in
-            [text.into(), format!("\u{feff}{text}"), text.replace('\n', " \r\n"), format!("\n\n{text}\n\n")]
-        {
+        for saved in [
+            text.into(),
+            format!("\u{feff}{text}"),
+            text.replace('\n', " \r\n"),
+            format!("\n\n{text}\n\n"),
+        ] {
             let (same, notes) = attempt(&saved, &options()).unwrap();
-            assert!(same == policy && notes.contains("a.NotFound, b.Conflict"), "{saved}");
+            assert!(
+                same == policy && notes.contains("a.NotFound, b.Conflict"),
+                "{saved}"
+            );
         }
     }
 }
@@ -234,40 +347,68 @@ fn later_documents_of_the_active_profiles_win() {
     let under = |text: &str, profiles: &[&str]| {
         let (imported, notes) = of(
             text,
-            &Options { profiles: profiles.iter().map(|profile| (*profile).into()).collect(), ..options() },
+            &Options {
+                profiles: profiles.iter().map(|profile| (*profile).into()).collect(),
+                ..options()
+            },
             "a",
         );
         (imported.retry.unwrap().max_attempts, notes)
     };
 
-    let chosen =
-        [&[][..], &["other"], &["prod"], &["prod", "us"], &["live"]].map(|profiles| under(&yaml, profiles));
+    let chosen = [&[][..], &["other"], &["prod"], &["prod", "us"], &["live"]]
+        .map(|profiles| under(&yaml, profiles));
 
-    assert_eq!(chosen.clone().map(|(attempts, _)| attempts), [3, 2, 4, 5, 5]);
+    assert_eq!(
+        chosen.clone().map(|(attempts, _)| attempts),
+        [3, 2, 4, 5, 5]
+    );
     assert!(
-        chosen[1].1.contains("no document names the profile \"other\"")
+        chosen[1]
+            .1
+            .contains("no document names the profile \"other\"")
             && chosen[1].1.contains("the settings for \"dev\" at line 4")
     );
-    let properties =
-        format!("a=b\n{}#---\nspring.config.activate.on-profile=prod\n{}", attempts(2), attempts(6));
-    assert_eq!([under(&properties, &[]).0, under(&properties, &["prod"]).0], [2, 6]);
+    let properties = format!(
+        "a=b\n{}#---\nspring.config.activate.on-profile=prod\n{}",
+        attempts(2),
+        attempts(6)
+    );
+    assert_eq!(
+        [under(&properties, &[]).0, under(&properties, &["prod"]).0],
+        [2, 6]
+    );
 }
 
 #[test]
 fn a_file_named_for_a_profile_applies_under_it_in_any_order() {
-    let files = [("application-prod.yml", 9), ("application-test.yml", 1), ("application.yml", 4)].map(
-        |(name, number)| PolicyFile {
-            name: format!("config/{name}"),
-            text: format!("resilience4j.retry.instances.a.maxAttempts: {number}"),
-        },
-    );
-    for (files, profiles, attempts) in
-        [(&files[..], "prod", 9), (&files, "", 4), (&files, "test prod", 9), (&files[1..2], "", 1)]
-    {
+    let files = [
+        ("application-prod.yml", 9),
+        ("application-test.yml", 1),
+        ("application.yml", 4),
+    ]
+    .map(|(name, number)| PolicyFile {
+        name: format!("config/{name}"),
+        text: format!("resilience4j.retry.instances.a.maxAttempts: {number}"),
+    });
+    for (files, profiles, attempts) in [
+        (&files[..], "prod", 9),
+        (&files, "", 4),
+        (&files, "test prod", 9),
+        (&files[1..2], "", 1),
+    ] {
         let profiles = profiles.split_whitespace().map(String::from).collect();
-        let Imported { policy, .. } = resilience4j(files, &Options { profiles, ..options() }).unwrap();
+        let Imported { policy, .. } = resilience4j(
+            files,
+            &Options {
+                profiles,
+                ..options()
+            },
+        )
+        .unwrap();
         assert!(
-            policy.contains(&format!("max_attempts: {attempts}\n")) && !policy.contains("No effect"),
+            policy.contains(&format!("max_attempts: {attempts}\n"))
+                && !policy.contains("No effect"),
             "{policy}"
         );
     }
@@ -276,8 +417,12 @@ fn a_file_named_for_a_profile_applies_under_it_in_any_order() {
 #[test]
 fn nothing_is_chosen_dropped_or_invented_in_silence() {
     const A: &str = "resilience4j.retry.instances.a.maxAttempts: 4\n";
-    let profiled = |active| format!("spring.profiles.active: {active}\n{A}---\nspring.profiles: dev\n{A}");
-    let given = Options { values: [("TYPO".into(), "1".into())].into(), ..options() };
+    let profiled =
+        |active| format!("spring.profiles.active: {active}\n{A}---\nspring.profiles: dev\n{A}");
+    let given = Options {
+        values: [("TYPO".into(), "1".into())].into(),
+        ..options()
+    };
     for (text, names, note) in [
         (profiled("${P:dev}"), "a", "P is not set"),
         (
@@ -297,7 +442,10 @@ fn nothing_is_chosen_dropped_or_invented_in_silence() {
         ),
     ] {
         let (policy, notes) = attempt(&text, &given).unwrap();
-        assert_eq!(Vec::from_iter(policy.dependencies.keys().map(Name::as_str)).join(" "), names);
+        assert_eq!(
+            Vec::from_iter(policy.dependencies.keys().map(Name::as_str)).join(" "),
+            names
+        );
         assert!(notes.contains(note), "{notes}");
     }
     assert!(
@@ -305,8 +453,11 @@ fn nothing_is_chosen_dropped_or_invented_in_silence() {
             .unwrap_err()
             .contains("spring.profiles.active: the placeholder \"env\"")
     );
-    let (slow, _) =
-        breaker("resilience4j.circuitbreaker.instances.a.slowCallDurationThreshold: 40s", None, "a");
+    let (slow, _) = breaker(
+        "resilience4j.circuitbreaker.instances.a.slowCallDurationThreshold: 40s",
+        None,
+        "a",
+    );
     assert_eq!(slow.slow_call, Some(Duration::from_secs(40)));
 }
 
@@ -326,16 +477,34 @@ fn a_mistake_names_its_key() {
         );
         let said = attempt(&text, &options()).unwrap_err();
         assert!(
-            said.contains(why) && said.contains(&format!(".{key}: ")) && said.starts_with(['2', '3']),
+            said.contains(why)
+                && said.contains(&format!(".{key}: "))
+                && said.starts_with(['2', '3']),
             "{said}"
         );
     }
-    for text in ["", "server.port: 80", "resilience4j:", "resilience4j.retyr.instances.a.maxAttempts: 2"] {
-        assert!(attempt(text, &options()).unwrap_err().contains("no Resilience4j settings"), "{text}");
+    for text in [
+        "",
+        "server.port: 80",
+        "resilience4j:",
+        "resilience4j.retyr.instances.a.maxAttempts: 2",
+    ] {
+        assert!(
+            attempt(text, &options())
+                .unwrap_err()
+                .contains("no Resilience4j settings"),
+            "{text}"
+        );
     }
     let values = [("TRIES".into(), "7".into())].into();
-    let (given, _) =
-        of("resilience4j.retry.instances.x.maxAttempts=${TRIES}", &Options { values, ..options() }, "x");
+    let (given, _) = of(
+        "resilience4j.retry.instances.x.maxAttempts=${TRIES}",
+        &Options {
+            values,
+            ..options()
+        },
+        "x",
+    );
     assert_eq!(given.retry.unwrap().max_attempts, 7);
 }
 
@@ -347,12 +516,17 @@ fn outside_brackets_a_name_loses_the_characters_that_spring_drops() {
         ("-Pay_ments-é", "Pay_ments-"),
     ] {
         let yaml = format!("resilience4j.retry.instances:\n  \"{written}\": {{ maxAttempts: 7 }}");
-        let properties =
-            format!("resilience4j.retry.instances.{}.maxAttempts=7", written.replace(' ', "\\ "));
+        let properties = format!(
+            "resilience4j.retry.instances.{}.maxAttempts=7",
+            written.replace(' ', "\\ ")
+        );
         for text in [yaml, properties] {
             let (dependency, notes) = of(&text, &options(), read);
             assert_eq!(dependency.retry.unwrap().max_attempts, 7);
-            assert!(notes.contains(&format!("Spring reads {written:?} as {read:?}")), "{notes}");
+            assert!(
+                notes.contains(&format!("Spring reads {written:?} as {read:?}")),
+                "{notes}"
+            );
         }
     }
 }
@@ -364,9 +538,20 @@ fn two_spellings_that_spring_reads_as_one_name_are_merged() {
   instances: { 'a#b': { maxAttempts: 7, baseConfig: slow1 }, 'ab()': { maxAttempts: 4 } }";
     let (policy, _) = attempt(text, &options()).unwrap();
     let retry = policy.dependencies["ab"].retry.as_ref().unwrap();
-    assert_eq!((policy.dependencies.len(), retry.max_attempts, retry.backoff.base.as_secs()), (1, 4, 2));
+    assert_eq!(
+        (
+            policy.dependencies.len(),
+            retry.max_attempts,
+            retry.backoff.base.as_secs()
+        ),
+        (1, 4, 2)
+    );
 
-    assert!(attempt(&text.replace("slow1", "'slow#1'"), &options()).unwrap_err().contains("no retry config"));
+    assert!(
+        attempt(&text.replace("slow1", "'slow#1'"), &options())
+            .unwrap_err()
+            .contains("no retry config")
+    );
 }
 
 #[test]
@@ -375,9 +560,16 @@ fn retries_of_its_own_rejections_are_noted_only_where_there_can_be_some() {
         let text = format!(
             "resilience4j: {{ retry.instances.a.maxAttempts: {attempts}, {other}.instances.a: {{}} }}"
         );
-        of(&text, &options(), "a").1.contains(&format!("retries a call that its own {other} rejects"))
+        of(&text, &options(), "a")
+            .1
+            .contains(&format!("retries a call that its own {other} rejects"))
     };
-    for guard in ["circuitbreaker", "ratelimiter", "bulkhead", "thread-pool-bulkhead"] {
+    for guard in [
+        "circuitbreaker",
+        "ratelimiter",
+        "bulkhead",
+        "thread-pool-bulkhead",
+    ] {
         assert!(is_noted(3, guard) && !is_noted(1, guard), "{guard}");
     }
     assert!(!is_noted(3, "timelimiter"));
@@ -385,7 +577,8 @@ fn retries_of_its_own_rejections_are_noted_only_where_there_can_be_some() {
 
 #[test]
 fn the_state_after_a_long_half_open_wait_is_a_key_that_a_policy_lacks() {
-    let text = "resilience4j.circuitbreaker.instances.a.transition-to-state-after-wait-duration: CLOSED";
+    let text =
+        "resilience4j.circuitbreaker.instances.a.transition-to-state-after-wait-duration: CLOSED";
     let (_, notes) = breaker(text, None, "a");
     assert!(
         notes.contains("no such field: circuitbreaker.transitionToStateAfterWaitDuration = CLOSED"),
@@ -404,13 +597,18 @@ fn names_and_values_stay_text_and_configs_alone_are_imported() {
     );
     assert!(notes.contains("Renamed: \"Client#get(a.B)\""), "{notes}");
 
-    let (only, notes) =
-        of("resilience4j.timelimiter.configs.default.timeoutDuration: 4s", &options(), "default");
+    let (only, notes) = of(
+        "resilience4j.timelimiter.configs.default.timeoutDuration: 4s",
+        &options(),
+        "default",
+    );
     assert!(only.timeout.as_secs() == 4 && notes.contains("each config stands for one"));
 }
 
 fn any_line() -> impl Strategy<Value = String> {
-    let keys = Module::ALL.iter().flat_map(|module| module.keys().map(move |(key, _)| (*module, key)));
+    let keys = Module::ALL
+        .iter()
+        .flat_map(|module| module.keys().map(move |(key, _)| (*module, key)));
     let values = [
         "0",
         "1",
@@ -428,8 +626,14 @@ fn any_line() -> impl Strategy<Value = String> {
     ];
     let places = ["instances.a", "instances.b", "configs.a", "configs.default"];
     let pick = |words: &[&'static str]| prop::sample::select(words.to_vec());
-    (prop::sample::select(Vec::from_iter(keys)), pick(&places), pick(&values))
-        .prop_map(|((module, key), place, value)| format!("resilience4j.{module}.{place}.{key}={value}"))
+    (
+        prop::sample::select(Vec::from_iter(keys)),
+        pick(&places),
+        pick(&values),
+    )
+        .prop_map(|((module, key), place, value)| {
+            format!("resilience4j.{module}.{place}.{key}={value}")
+        })
 }
 
 proptest! {

@@ -54,19 +54,30 @@ struct Reach<'g, 'a> {
 }
 
 fn other_attempts(call: Call<'_>) -> f64 {
-    call.settings.other_attempts.values().map(|attempts| f64::from(*attempts)).product()
+    call.settings
+        .other_attempts
+        .values()
+        .map(|attempts| f64::from(*attempts))
+        .product()
 }
 
 fn own_attempts(call: Call<'_>) -> f64 {
-    f64::from(call.max_attempts()) * if call.settings.hedge.is_some() { 2.0 } else { 1.0 }
+    f64::from(call.max_attempts())
+        * if call.settings.hedge.is_some() {
+            2.0
+        } else {
+            1.0
+        }
 }
 
 /// Returns what one call multiplies the load by.
 fn factors(call: Call<'_>) -> Load {
     let fan_out = f64::from(call.settings.fan_out);
     let own = own_attempts(call);
-    let sustained =
-        call.settings.budget().map_or(own, |budget| own.min(1.0 + budget.ratio.percent() / 100.0));
+    let sustained = call
+        .settings
+        .budget()
+        .map_or(own, |budget| own.min(1.0 + budget.ratio.percent() / 100.0));
     Load {
         plain: fan_out.ln(),
         worst: (fan_out * own * other_attempts(call)).ln(),
@@ -99,7 +110,12 @@ impl Reach<'_, '_> {
 }
 
 pub fn check<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
-    let weighed = |from| graph.forward_edges(from).map(|edge| (edge, factors(edge.call))).collect();
+    let weighed = |from| {
+        graph
+            .forward_edges(from)
+            .map(|edge| (edge, factors(edge.call)))
+            .collect()
+    };
     let edges: Vec<Vec<_>> = (0..graph.names.len()).map(weighed).collect();
     // A sum over paths is never amplified more than its worst path is, so most entry services need
     // no pass of their own.
@@ -110,31 +126,48 @@ pub fn check<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
             worst_path[edge.from].max(factors.worst - factors.plain + worst_path[edge.to]);
         is_called[edge.to] = true;
     }
-    for entry in
-        (0..edges.len()).filter(|entry| !is_called[*entry] && from_log(worst_path[*entry]) > WARNING_ABOVE)
+    for entry in (0..edges.len())
+        .filter(|entry| !is_called[*entry] && from_log(worst_path[*entry]) > WARNING_ABOVE)
     {
         let reached = spread(&edges, entry);
         let amplified = |service: &usize| reached.get(service).map_or(0.0, Reach::amplification);
         // If amplification is passed on undiminished, or grows, it is reported only at the last
         // service that it reaches.
         let ends_here = |service: &usize| {
-            edges[*service].iter().all(|(edge, _)| amplified(&edge.to) < amplified(service))
+            edges[*service]
+                .iter()
+                .all(|(edge, _)| amplified(&edge.to) < amplified(service))
         };
         let mut ends: Vec<_> = reached
             .keys()
             .filter(|service| amplified(service) > WARNING_ABOVE && ends_here(service))
             .collect();
         ends.sort_by(|a, b| {
-            amplified(b).total_cmp(&amplified(a)).then(graph.names[**a].cmp(graph.names[**b]))
+            amplified(b)
+                .total_cmp(&amplified(a))
+                .then(graph.names[**a].cmp(graph.names[**b]))
         });
-        found.extend(ends.into_iter().take(MAX_FINDINGS_PER_ENTRY).filter_map(|end| explain(&reached, *end)));
+        found.extend(
+            ends.into_iter()
+                .take(MAX_FINDINGS_PER_ENTRY)
+                .filter_map(|end| explain(&reached, *end)),
+        );
     }
 }
 
 /// Works out what one request to `entry` brings to each service that it reaches.
-fn spread<'g, 'a>(edges: &[Vec<(&'g Edge<'a>, Load)>], entry: usize) -> HashMap<usize, Reach<'g, 'a>> {
-    let mut reached =
-        HashMap::from([(entry, Reach { load: Load::default(), heaviest: None, has_many_paths: false })]);
+fn spread<'g, 'a>(
+    edges: &[Vec<(&'g Edge<'a>, Load)>],
+    entry: usize,
+) -> HashMap<usize, Reach<'g, 'a>> {
+    let mut reached = HashMap::from([(
+        entry,
+        Reach {
+            load: Load::default(),
+            heaviest: None,
+            has_many_paths: false,
+        },
+    )]);
     let mut waiting = BinaryHeap::from([Reverse(entry)]);
     while let Some(Reverse(service)) = waiting.pop() {
         let from = reached[&service];
@@ -142,7 +175,14 @@ fn spread<'g, 'a>(edges: &[Vec<(&'g Edge<'a>, Load)>], entry: usize) -> HashMap<
             let load = from.load.combine(*factors, |load, factor| load + factor);
             let weight = from.heaviest.map_or(0.0, |(_, weight)| weight) + factors.worst;
             let Some(to) = reached.get_mut(&edge.to) else {
-                reached.insert(edge.to, Reach { load, heaviest: Some((edge, weight)), ..from });
+                reached.insert(
+                    edge.to,
+                    Reach {
+                        load,
+                        heaviest: Some((edge, weight)),
+                        ..from
+                    },
+                );
                 waiting.push(Reverse(edge.to));
                 continue;
             };
@@ -163,11 +203,20 @@ fn term(call: Call<'_>) -> String {
     if settings.hedge.is_some() {
         parts.push("2 hedged".into());
     }
-    parts.extend(settings.other_attempts.iter().map(|(layer, attempts)| format!("{attempts} {layer}")));
+    parts.extend(
+        settings
+            .other_attempts
+            .iter()
+            .map(|(layer, attempts)| format!("{attempts} {layer}")),
+    );
     if settings.fan_out > 1 {
         parts.push(format!("{} fan-out", settings.fan_out));
     }
-    if parts.len() == 1 { parts.concat() } else { format!("({})", parts.join(" × ")) }
+    if parts.len() == 1 {
+        parts.concat()
+    } else {
+        format!("({})", parts.join(" × "))
+    }
 }
 
 /// Writes the finding for the service `end`, with the arithmetic along its heaviest path.
@@ -179,7 +228,11 @@ fn explain<'a>(reached: &HashMap<usize, Reach<'_, 'a>>, end: usize) -> Option<Fo
     let first = *path.first()?;
     let target = &path.last()?.settings.service;
     let size = reach.amplification();
-    let Load { plain, worst, sustained } = reach.load;
+    let Load {
+        plain,
+        worst,
+        sustained,
+    } = reach.load;
 
     let terms = abridged(path.iter().map(|call| term(*call)).collect(), " × ");
     let route = route(&path);
@@ -189,11 +242,17 @@ fn explain<'a>(reached: &HashMap<usize, Reach<'_, 'a>>, end: usize) -> Option<Fo
     );
     if reach.has_many_paths || plain > 0.0 {
         let [all, plain, size] = [from_log(worst), from_log(plain), size].map(shown);
-        message += &format!(" Over all paths that is {all}, against {plain} without retries: {size}×.");
+        message +=
+            &format!(" Over all paths that is {all}, against {plain} without retries: {size}×.");
     }
-    let budgets =
-        path.iter().filter(|call| own_attempts(**call) > 1.0).filter_map(|call| call.settings.budget());
-    message += &match budgets.map(|budget| budget.floor.per_second()).reduce(f64::max) {
+    let budgets = path
+        .iter()
+        .filter(|call| own_attempts(**call) > 1.0)
+        .filter_map(|call| call.settings.budget());
+    message += &match budgets
+        .map(|budget| budget.floor.per_second())
+        .reduce(f64::max)
+    {
         None => " No budget on that path limits it.".into(),
         Some(floor) => format!(
             " Under budgets {}× is sustained, plus their floors of up to {}/s an instance.",
@@ -201,7 +260,18 @@ fn explain<'a>(reached: &HashMap<usize, Reach<'_, 'a>>, end: usize) -> Option<Fo
             shown(floor)
         ),
     };
-    let level = if size > ERROR_ABOVE { Level::Error } else { Level::Warning };
-    let found = first.found(Rule::RetryAmplification, level, message).about(target).sized(size).along(path);
-    Some(Found { is_about_path: true, ..found })
+    let level = if size > ERROR_ABOVE {
+        Level::Error
+    } else {
+        Level::Warning
+    };
+    let found = first
+        .found(Rule::RetryAmplification, level, message)
+        .about(target)
+        .sized(size)
+        .along(path);
+    Some(Found {
+        is_about_path: true,
+        ..found
+    })
 }

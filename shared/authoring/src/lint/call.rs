@@ -17,8 +17,15 @@ const AUTH_STATUSES: &[u16] = &[401, 403];
 
 /// Returns the `errors` that are `wanted`, as a list for a message and as a count. Returns `None`
 /// if there are none.
-fn matching_errors(errors: &[ErrorClass], wanted: impl Fn(ErrorClass) -> bool) -> Option<(String, f64)> {
-    let listed: Vec<_> = errors.iter().filter(|error| wanted(**error)).map(ToString::to_string).collect();
+fn matching_errors(
+    errors: &[ErrorClass],
+    wanted: impl Fn(ErrorClass) -> bool,
+) -> Option<(String, f64)> {
+    let listed: Vec<_> = errors
+        .iter()
+        .filter(|error| wanted(**error))
+        .map(ToString::to_string)
+        .collect();
     (!listed.is_empty()).then(|| (listed.join(", "), listed.len() as f64))
 }
 
@@ -27,8 +34,16 @@ fn is_status(statuses: &[u16]) -> impl Fn(ErrorClass) -> bool {
 }
 
 pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
-    let Call { policy, name, settings } = call;
-    if let Some(retry) = settings.retry.as_ref().filter(|retry| retry.max_attempts > 1) {
+    let Call {
+        policy,
+        name,
+        settings,
+    } = call;
+    if let Some(retry) = settings
+        .retry
+        .as_ref()
+        .filter(|retry| retry.max_attempts > 1)
+    {
         check_retry(call, retry, found);
     }
     if settings.hedge.is_some() && settings.idempotent == Idempotent::No {
@@ -44,18 +59,26 @@ pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
                 "The breaker waits for {} calls, but its window holds {window}. Lower min_calls.",
                 breaker.min_calls
             );
-            found.push(call.found(Rule::BreakerCannotTrip, Error, message).about("window"));
+            found.push(
+                call.found(Rule::BreakerCannotTrip, Error, message)
+                    .about("window"),
+            );
         }
         if let Some(slow) = breaker.slow_call.filter(|slow| *slow >= settings.timeout) {
             let (slow, timeout) = (millis(slow), millis(settings.timeout));
             let message = format!(
                 "No call lives to be {slow} ms slow, as each times out at {timeout} ms. Lower slow_call."
             );
-            found.push(call.found(Rule::BreakerCannotTrip, Error, message).about("slow_call"));
+            found.push(
+                call.found(Rule::BreakerCannotTrip, Error, message)
+                    .about("slow_call"),
+            );
         }
     }
     let lacking = match (&settings.breaker, &settings.bulkhead) {
-        (None, None) => "It has no breaker and no bulkhead, so its failure can tie up the whole service.",
+        (None, None) => {
+            "It has no breaker and no bulkhead, so its failure can tie up the whole service."
+        }
         (None, _) => "It has no breaker, so calls go on while it is failing.",
         (_, None) => "It has no bulkhead, so slow calls can pile up without limit.",
         _ => "",
@@ -63,9 +86,15 @@ pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
     if !lacking.is_empty() {
         found.push(call.found(Rule::MissingIsolation, Warning, lacking));
     }
-    let is_relieved = || policy.switches.values().any(|switch| switch.relieves.contains(name));
+    let is_relieved = || {
+        policy
+            .switches
+            .values()
+            .any(|switch| switch.relieves.contains(name))
+    };
     if !settings.required && settings.fallback.is_none() && !is_relieved() {
-        let message = "It is optional, but has no fallback and no switch relieves it. Add one of them.";
+        let message =
+            "It is optional, but has no fallback and no switch relieves it. Add one of them.";
         found.push(call.found(Rule::NoDegradedMode, Warning, message));
     }
     if let Some((listed, size)) = settings
@@ -73,8 +102,9 @@ pub fn check<'a>(call: Call<'a>, found: &mut Vec<Found<'a>>) {
         .as_ref()
         .and_then(|fallback| matching_errors(&fallback.errors, is_status(AUTH_STATUSES)))
     {
-        let message =
-            format!("A fallback on {listed} would answer a caller who was refused. Take that off its list.");
+        let message = format!(
+            "A fallback on {listed} would answer a caller who was refused. Take that off its list."
+        );
         found.push(call.found(Rule::UnsafeFallback, Error, message).sized(size));
     }
 }
@@ -87,12 +117,21 @@ fn check_retry<'a>(call: Call<'a>, retry: &Retry, found: &mut Vec<Found<'a>>) {
             "It is not idempotent, but is retried on {listed}, when it may already have taken effect. Retry only on \
              connect, or set idempotent to true or keyed if that is so."
         );
-        found.push(call.found(Rule::UnsafeRetry, Error, message).about("repeat").sized(size));
+        found.push(
+            call.found(Rule::UnsafeRetry, Error, message)
+                .about("repeat")
+                .sized(size),
+        );
     }
     if let Some((listed, size)) = matching_errors(&retry.errors, is_status(PERMANENT_STATUSES)) {
-        let message =
-            format!("It is retried on {listed}, which will be the answer again. Take that off the list.");
-        found.push(call.found(Rule::UnsafeRetry, Error, message).about("permanent").sized(size));
+        let message = format!(
+            "It is retried on {listed}, which will be the answer again. Take that off the list."
+        );
+        found.push(
+            call.found(Rule::UnsafeRetry, Error, message)
+                .about("permanent")
+                .sized(size),
+        );
     }
     if retry.backoff.jitter == Jitter::None || retry.backoff.base.is_zero() {
         let message = "Its waits have no jitter, so instances that fail together retry together. Use jitter: full \
@@ -106,7 +145,10 @@ fn check_retry<'a>(call: Call<'a>, retry: &Retry, found: &mut Vec<Found<'a>>) {
         );
         found.push(call.found(Rule::RetryWithoutBudget, Warning, message));
     }
-    if let Some(total) = settings.total_timeout.filter(|_| retry.errors.contains(&ErrorClass::Timeout)) {
+    if let Some(total) = settings
+        .total_timeout
+        .filter(|_| retry.errors.contains(&ErrorClass::Timeout))
+    {
         let wait = backoff::wait(&retry.backoff, 1, Duration::ZERO, 0.0);
         let left = total.saturating_sub(settings.timeout + wait);
         if left.is_zero() || left < retry.min_time_left {

@@ -32,14 +32,24 @@ impl Edge<'_> {
 
 impl<'a> Graph<'a> {
     pub fn new(given: &[&'a Policy]) -> Self {
-        let policies: HashMap<_, _> = given.iter().map(|policy| (policy.service.as_str(), *policy)).collect();
+        let policies: HashMap<_, _> = given
+            .iter()
+            .map(|policy| (policy.service.as_str(), *policy))
+            .collect();
         let calls = |name: &str| policies.get(name).copied().into_iter().flat_map(Call::all);
         let callee = |call: Call<'a>| call.settings.service.as_str();
 
         // The depth-first search starts at the services that nothing calls, in order of name, so
         // that the order of the files does not affect the result.
-        let called: HashSet<_> = given.iter().flat_map(|policy| Call::all(policy)).map(callee).collect();
-        let mut starts: Vec<_> = policies.keys().map(|name| (called.contains(name), *name)).collect();
+        let called: HashSet<_> = given
+            .iter()
+            .flat_map(|policy| Call::all(policy))
+            .map(callee)
+            .collect();
+        let mut starts: Vec<_> = policies
+            .keys()
+            .map(|name| (called.contains(name), *name))
+            .collect();
         starts.sort_unstable();
         let mut numbers = HashMap::new();
         let mut names = Vec::new();
@@ -51,7 +61,9 @@ impl<'a> Graph<'a> {
             let mut stack = vec![(start, calls(start))];
             while let Some((name, rest)) = stack.last_mut() {
                 match rest.next().map(callee) {
-                    Some(next) if numbers.insert(next, 0).is_none() => stack.push((next, calls(next))),
+                    Some(next) if numbers.insert(next, 0).is_none() => {
+                        stack.push((next, calls(next)))
+                    }
                     Some(_) => {}
                     None => {
                         names.push(*name);
@@ -63,9 +75,19 @@ impl<'a> Graph<'a> {
         names.reverse();
         numbers.extend(names.iter().copied().zip(0..));
         let edges_of = |(from, name): (usize, &&str)| {
-            calls(name).map(|call| Edge { from, to: numbers[callee(call)], call }).collect()
+            calls(name)
+                .map(|call| Edge {
+                    from,
+                    to: numbers[callee(call)],
+                    call,
+                })
+                .collect()
         };
-        Self { edges: names.iter().enumerate().map(edges_of).collect(), names, policies }
+        Self {
+            edges: names.iter().enumerate().map(edges_of).collect(),
+            names,
+            policies,
+        }
     }
 
     pub fn policy(&self, service: &str) -> Option<&'a Policy> {
@@ -89,6 +111,8 @@ pub fn abridged(mut items: Vec<String>, separator: &str) -> String {
 /// Names the services along a path, as in "gateway → quotes → pricing".
 pub fn route(path: &[Call<'_>]) -> String {
     let first = path.first().map(|call| &call.policy.service);
-    let names = first.into_iter().chain(path.iter().map(|call| &call.settings.service));
+    let names = first
+        .into_iter()
+        .chain(path.iter().map(|call| &call.settings.service));
     abridged(names.map(ToString::to_string).collect(), " → ")
 }

@@ -51,8 +51,22 @@ impl<'a> Found<'a> {
     fn in_service(policy: &Policy, rule: Rule, level: Level, message: String) -> Self {
         let service = policy.service.clone();
         let waived = policy.waive.get(&rule).cloned();
-        let finding = Finding { rule, level, service, dependency: None, message, waived, inherited: false };
-        Self { finding, is_about_path: false, about: "", size: 0.0, path: Vec::new() }
+        let finding = Finding {
+            rule,
+            level,
+            service,
+            dependency: None,
+            message,
+            waived,
+            inherited: false,
+        };
+        Self {
+            finding,
+            is_about_path: false,
+            about: "",
+            size: 0.0,
+            path: Vec::new(),
+        }
     }
 
     fn about(self, about: &'a str) -> Self {
@@ -73,7 +87,10 @@ impl<'a> Found<'a> {
         (
             self.finding.rule,
             &self.finding.service,
-            self.finding.dependency.as_deref().filter(|_| !self.is_about_path),
+            self.finding
+                .dependency
+                .as_deref()
+                .filter(|_| !self.is_about_path),
             self.about,
         )
     }
@@ -81,11 +98,22 @@ impl<'a> Found<'a> {
 
 impl<'a> Call<'a> {
     fn all(policy: &'a Policy) -> impl Iterator<Item = Self> {
-        policy.dependencies.iter().map(move |(name, settings)| Self { policy, name, settings })
+        policy
+            .dependencies
+            .iter()
+            .map(move |(name, settings)| Self {
+                policy,
+                name,
+                settings,
+            })
     }
 
     fn waiver(self, rule: Rule) -> Option<String> {
-        self.settings.waive.get(&rule).or(self.policy.waive.get(&rule)).cloned()
+        self.settings
+            .waive
+            .get(&rule)
+            .or(self.policy.waive.get(&rule))
+            .cloned()
     }
 
     fn found(self, rule: Rule, level: Level, message: impl Into<String>) -> Found<'a> {
@@ -96,15 +124,23 @@ impl<'a> Call<'a> {
     }
 
     fn max_attempts(self) -> u32 {
-        self.settings.retry.as_ref().map_or(1, |retry| retry.max_attempts)
+        self.settings
+            .retry
+            .as_ref()
+            .map_or(1, |retry| retry.max_attempts)
     }
 
     /// Names the layers that retry this call: the agent, and each of `other_attempts`.
     fn retrying_layers(self) -> impl Iterator<Item = String> {
         let service = &self.policy.service;
-        let others = self.settings.other_attempts.iter().filter(|(_, attempts)| **attempts > 1);
+        let others = self
+            .settings
+            .other_attempts
+            .iter()
+            .filter(|(_, attempts)| **attempts > 1);
         let own = (self.max_attempts() > 1).then(|| service.to_string());
-        own.into_iter().chain(others.map(move |(layer, _)| format!("{service}'s {layer}")))
+        own.into_iter()
+            .chain(others.map(move |(layer, _)| format!("{service}'s {layer}")))
     }
 }
 
@@ -125,7 +161,10 @@ fn find<'a>(
                 traffic::check(call, observed.get(&policy.service), &mut found);
             }
             if is_checked || is_in_scope(&call.settings.service) {
-                found.extend(time::check_callee_deadline(call, graph.policy(&call.settings.service)));
+                found.extend(time::check_callee_deadline(
+                    call,
+                    graph.policy(&call.settings.service),
+                ));
             }
         }
         if is_checked {
@@ -140,15 +179,20 @@ fn find<'a>(
 /// Sorts findings with the worst first and the waived ones last. A waived rule that was not checked
 /// tells the user nothing, so it is left out.
 fn ranked(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
-    let mut findings: Vec<_> =
-        findings.filter(|finding| finding.waived.is_none() || finding.level != Level::NotChecked).collect();
+    let mut findings: Vec<_> = findings
+        .filter(|finding| finding.waived.is_none() || finding.level != Level::NotChecked)
+        .collect();
     findings.sort_by_key(|finding| (finding.waived.is_some(), finding.level, finding.inherited));
     findings
 }
 
 /// Returns every finding in the call graph that these policies form.
 pub fn lint(policies: &[&Policy], observed: &Observations) -> Vec<Finding> {
-    ranked(find(policies, observed, &|_| true).into_iter().map(|found| found.finding))
+    ranked(
+        find(policies, observed, &|_| true)
+            .into_iter()
+            .map(|found| found.finding),
+    )
 }
 
 /// Like [`review`], but allows for other services that are being rolled out, and so may end up on
@@ -160,19 +204,30 @@ pub fn review_either_way(
     changed: &[&Policy],
     observed: &Observations,
 ) -> Vec<Finding> {
-    let is_in = |all: &[&Policy], policy: &Policy| all.iter().any(|other| other.service == policy.service);
-    let mut latest = Vec::from_iter(candidates.iter().copied().filter(|policy| !is_in(changed, policy)));
+    let is_in =
+        |all: &[&Policy], policy: &Policy| all.iter().any(|other| other.service == policy.service);
+    let mut latest = Vec::from_iter(
+        candidates
+            .iter()
+            .copied()
+            .filter(|policy| !is_in(changed, policy)),
+    );
     let mut findings = review(stable, changed, observed);
     if latest.is_empty() {
         return findings;
     }
-    latest.extend(Vec::from_iter(stable.iter().copied().filter(|policy| !is_in(&latest, policy))));
+    latest.extend(Vec::from_iter(
+        stable
+            .iter()
+            .copied()
+            .filter(|policy| !is_in(&latest, policy)),
+    ));
     let with_candidates = review(&latest, changed, observed);
     findings.retain(|finding| {
         finding.blocks()
-            && !with_candidates
-                .iter()
-                .any(|other| other.blocks() && (other.rule, other.place()) == (finding.rule, finding.place()))
+            && !with_candidates.iter().any(|other| {
+                other.blocks() && (other.rule, other.place()) == (finding.rule, finding.place())
+            })
     });
     ranked(findings.into_iter().chain(with_candidates))
 }
@@ -180,20 +235,39 @@ pub fn review_either_way(
 /// Returns the findings that concern a change: those in the `changed` services or on paths through
 /// them, and any that the change causes elsewhere.
 pub fn review(live: &[&Policy], changed: &[&Policy], observed: &Observations) -> Vec<Finding> {
-    let names: HashSet<_> = changed.iter().map(|policy| policy.service.as_str()).collect();
+    let names: HashSet<_> = changed
+        .iter()
+        .map(|policy| policy.service.as_str())
+        .collect();
     let is_changed = |service: &str| names.contains(service);
     let kept = live.iter().filter(|policy| !is_changed(&policy.service));
     let after = Vec::from_iter(kept.chain(changed).copied());
     let before = find(live, observed, &is_changed);
-    let known: HashMap<_, _> = before.iter().map(|found| (found.identity(), found)).collect();
-    ranked(find(&after, observed, &is_changed).into_iter().filter_map(|found| {
-        let inherited = known.get(&found.identity()).is_some_and(|old| {
-            old.finding.level <= found.finding.level && old.size >= found.size && old.finding.waived.is_none()
-        });
-        let is_own = is_changed(&found.finding.service)
-            || found.path.iter().any(|call| is_changed(&call.policy.service));
-        let is_caused =
-            !inherited && found.finding.level != Level::NotChecked && found.finding.waived.is_none();
-        (is_own || is_caused).then_some(Finding { inherited, ..found.finding })
-    }))
+    let known: HashMap<_, _> = before
+        .iter()
+        .map(|found| (found.identity(), found))
+        .collect();
+    ranked(
+        find(&after, observed, &is_changed)
+            .into_iter()
+            .filter_map(|found| {
+                let inherited = known.get(&found.identity()).is_some_and(|old| {
+                    old.finding.level <= found.finding.level
+                        && old.size >= found.size
+                        && old.finding.waived.is_none()
+                });
+                let is_own = is_changed(&found.finding.service)
+                    || found
+                        .path
+                        .iter()
+                        .any(|call| is_changed(&call.policy.service));
+                let is_caused = !inherited
+                    && found.finding.level != Level::NotChecked
+                    && found.finding.waived.is_none();
+                (is_own || is_caused).then_some(Finding {
+                    inherited,
+                    ..found.finding
+                })
+            }),
+    )
 }

@@ -32,7 +32,10 @@ fn check_retry_owners<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
             }
             retried[from] = Some(edge.call);
             let path = Vec::from_iter([edge.call].into_iter().chain(below));
-            let layers: Vec<_> = path.iter().flat_map(|call| call.retrying_layers()).collect();
+            let layers: Vec<_> = path
+                .iter()
+                .flat_map(|call| call.retrying_layers())
+                .collect();
             if let [above @ .., last] = &layers[..]
                 && !above.is_empty()
             {
@@ -41,7 +44,11 @@ fn check_retry_owners<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
                     "On the way to {target}, {} and {last} each retry, so their attempts multiply. Let one layer retry.",
                     above.join(", ")
                 );
-                found.push(edge.call.found(Rule::RetryOwner, Level::Warning, message).along(path));
+                found.push(
+                    edge.call
+                        .found(Rule::RetryOwner, Level::Warning, message)
+                        .along(path),
+                );
             }
         }
     }
@@ -73,13 +80,20 @@ fn check_cycles<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
     let components = components(graph);
     let is_inside = |edge: &&Edge<'a>| components[edge.from] == components[edge.to];
     let mut retried = vec![Vec::new(); graph.names.len()];
-    for edge in graph.edges.iter().flatten().filter(is_inside).filter(|edge| is_retried(edge)) {
+    for edge in graph
+        .edges
+        .iter()
+        .flatten()
+        .filter(is_inside)
+        .filter(|edge| is_retried(edge))
+    {
         retried[components[edge.from].unwrap_or(edge.from)].push(edge);
     }
     for edges in retried {
         let waived = |edge: &Edge<'_>| edge.call.waiver(Rule::CallCycle).is_some();
-        let Some(edge) =
-            edges.iter().min_by_key(|edge| (waived(edge), &edge.call.policy.service, edge.call.name))
+        let Some(edge) = edges
+            .iter()
+            .min_by_key(|edge| (waived(edge), &edge.call.policy.service, edge.call.name))
         else {
             continue;
         };
@@ -103,6 +117,11 @@ fn check_cycles<'a>(graph: &Graph<'a>, found: &mut Vec<Found<'a>>) {
             route(&path)
         );
         let size = edges.iter().filter(|edge| !waived(edge)).count() as f64;
-        found.push(edge.call.found(Rule::CallCycle, Level::Error, message).sized(size).along(path));
+        found.push(
+            edge.call
+                .found(Rule::CallCycle, Level::Error, message)
+                .sized(size)
+                .along(path),
+        );
     }
 }

@@ -38,7 +38,12 @@ fn worst(call: Call<'_>) -> WorstCase {
     let mut waits = Vec::new();
     if let Some(retry) = &settings.retry {
         for number in 1..attempts {
-            let wait = backoff::wait(&retry.backoff, number, waits.last().copied().unwrap_or_default(), 1.0);
+            let wait = backoff::wait(
+                &retry.backoff,
+                number,
+                waits.last().copied().unwrap_or_default(),
+                1.0,
+            );
             waits.push(wait);
             phases.push((Phase::Backoff, wait));
             phases.extend(attempt);
@@ -50,7 +55,11 @@ fn worst(call: Call<'_>) -> WorstCase {
         (1, true) => String::new(),
         (1, false) => format!("{} + {}", millis(queue), millis(settings.timeout)),
         (_, true) => format!("{attempts} × {}", millis(settings.timeout)),
-        (_, false) => format!("{attempts} × ({} + {})", millis(queue), millis(settings.timeout)),
+        (_, false) => format!(
+            "{attempts} × ({} + {})",
+            millis(queue),
+            millis(settings.timeout)
+        ),
     };
     if waits.len() > MAX_LISTED_WAITS {
         waits = vec![waits.iter().sum()];
@@ -58,12 +67,20 @@ fn worst(call: Call<'_>) -> WorstCase {
     for wait in waits {
         terms += &format!(" + {}", millis(wait));
     }
-    let mut arithmetic = format!("{terms}{}{} ms", if terms.is_empty() { "" } else { " = " }, millis(sum));
+    let mut arithmetic = format!(
+        "{terms}{}{} ms",
+        if terms.is_empty() { "" } else { " = " },
+        millis(sum)
+    );
     let time = settings.total_timeout.map_or(sum, |total| total.min(sum));
     if time < sum {
         arithmetic += &format!(", cut to {} by total_timeout", millis(time));
     }
-    WorstCase { time, phases, arithmetic }
+    WorstCase {
+        time,
+        phases,
+        arithmetic,
+    }
 }
 
 /// Groups a policy's calls into steps. The steps run one after another, and the calls within a step
@@ -72,8 +89,11 @@ fn steps(policy: &Policy) -> Vec<Vec<(Call<'_>, WorstCase)>> {
     let mut steps = Vec::<Vec<(Call<'_>, WorstCase)>>::new();
     for call in Call::all(policy) {
         let group = call.settings.parallel_group.as_ref();
-        let beside = group
-            .and_then(|_| steps.iter_mut().find(|step| step[0].0.settings.parallel_group.as_ref() == group));
+        let beside = group.and_then(|_| {
+            steps
+                .iter_mut()
+                .find(|step| step[0].0.settings.parallel_group.as_ref() == group)
+        });
         match beside {
             Some(step) => step.push((call, worst(call))),
             None => steps.push(vec![(call, worst(call))]),
@@ -83,12 +103,16 @@ fn steps(policy: &Policy) -> Vec<Vec<(Call<'_>, WorstCase)>> {
 }
 
 fn longest(step: &[(Call<'_>, WorstCase)]) -> Duration {
-    step.iter().map(|(_, worst)| worst.time).max().unwrap_or_default()
+    step.iter()
+        .map(|(_, worst)| worst.time)
+        .max()
+        .unwrap_or_default()
 }
 
 /// Checks that each call, and all the calls together, fit within the service's inbound deadline.
 pub fn check<'a>(policy: &'a Policy, found: &mut Vec<Found<'a>>) {
-    let service_finding = |level, message| Found::in_service(policy, Rule::DeadlineOverrun, level, message);
+    let service_finding =
+        |level, message| Found::in_service(policy, Rule::DeadlineOverrun, level, message);
     let Some(deadline) = policy.inbound.deadline else {
         let message = "There is no inbound.deadline to hold its calls against.";
         if !policy.dependencies.is_empty() {
@@ -98,7 +122,11 @@ pub fn check<'a>(policy: &'a Policy, found: &mut Vec<Found<'a>>) {
     };
     let steps = steps(policy);
     let allowed = millis(deadline);
-    let mut overruns = steps.iter().flatten().filter(|(_, worst)| worst.time > deadline).peekable();
+    let mut overruns = steps
+        .iter()
+        .flatten()
+        .filter(|(_, worst)| worst.time > deadline)
+        .peekable();
     let sum: Duration = steps.iter().map(|step| longest(step)).sum();
     if overruns.peek().is_none() && sum > deadline {
         let terms = Vec::from_iter(steps.iter().map(|step| millis(longest(step)))).join(" + ");
@@ -122,8 +150,14 @@ pub fn check_callee_deadline<'a>(call: Call<'a>, callee: Option<&Policy>) -> Opt
     let service = &call.settings.service;
     let timeout = call.settings.timeout;
     let (level, message) = match callee.map(|callee| callee.inbound.deadline) {
-        None => (Level::NotChecked, "The service that it calls has no policy here.".into()),
-        Some(None) => (Level::NotChecked, "The service that it calls has no inbound.deadline.".into()),
+        None => (
+            Level::NotChecked,
+            "The service that it calls has no policy here.".into(),
+        ),
+        Some(None) => (
+            Level::NotChecked,
+            "The service that it calls has no inbound.deadline.".into(),
+        ),
         Some(Some(deadline)) if deadline <= timeout => return None,
         Some(Some(deadline)) => {
             let [extra, deadline, timeout] = [deadline - timeout, deadline, timeout].map(millis);
@@ -144,20 +178,40 @@ pub fn waterfall(policy: &Policy) -> Waterfall {
     let mut start = Duration::ZERO;
     for step in steps(policy) {
         let length = longest(&step);
-        for (call, WorstCase { time, phases, arithmetic }) in step {
+        for (
+            call,
+            WorstCase {
+                time,
+                phases,
+                arithmetic,
+            },
+        ) in step
+        {
             let end = start + time;
             let mut from = start;
             let mut stretches = Vec::new();
             for (phase, length) in phases {
                 let until = end.min(from + length);
                 if until > from {
-                    stretches.push(Segment { phase, from_ms: ms(from), until_ms: ms(until) });
+                    stretches.push(Segment {
+                        phase,
+                        from_ms: ms(from),
+                        until_ms: ms(until),
+                    });
                 }
                 from = until;
             }
-            bars.push(Bar { dependency: call.name.clone(), stretches, arithmetic });
+            bars.push(Bar {
+                dependency: call.name.clone(),
+                stretches,
+                arithmetic,
+            });
         }
         start += length;
     }
-    Waterfall { deadline_ms: policy.inbound.deadline.map(ms), total_ms: ms(start), bars }
+    Waterfall {
+        deadline_ms: policy.inbound.deadline.map(ms),
+        total_ms: ms(start),
+        bars,
+    }
 }

@@ -29,9 +29,10 @@ pub fn check<'a>(call: Call<'a>, observed: Option<&Observed>, found: &mut Vec<Fo
     let mut report = |rule, verdict| {
         let (level, message) = match verdict {
             Verdict::Pass => return,
-            Verdict::TooLittleTraffic => {
-                (Level::NotChecked, "Too little of its traffic has been seen.".into())
-            }
+            Verdict::TooLittleTraffic => (
+                Level::NotChecked,
+                "Too little of its traffic has been seen.".into(),
+            ),
             Verdict::Warning(message) => (Level::Warning, message),
         };
         found.push(call.found(rule, level, message).about("traffic"));
@@ -39,12 +40,18 @@ pub fn check<'a>(call: Call<'a>, observed: Option<&Observed>, found: &mut Vec<Fo
 
     report(Rule::TightTimeout, check_timeout(flow, settings.timeout));
     if let Some(bulkhead) = &settings.bulkhead {
-        report(Rule::BulkheadTooSmall, check_bulkhead(flow, bulkhead.max_concurrent));
+        report(
+            Rule::BulkheadTooSmall,
+            check_bulkhead(flow, bulkhead.max_concurrent),
+        );
     }
     if let Some(breaker) = &settings.breaker
         && let Window::Time(window) = breaker.window
     {
-        report(Rule::BreakerCannotTrip, check_window(flow, window, breaker.min_calls));
+        report(
+            Rule::BreakerCannotTrip,
+            check_window(flow, window, breaker.min_calls),
+        );
     }
 }
 
@@ -66,7 +73,9 @@ fn check_timeout(flow: Option<&Flow>, timeout: Duration) -> Verdict {
 }
 
 fn check_bulkhead(flow: Option<&Flow>, max_concurrent: u32) -> Verdict {
-    let Some(flow) = flow else { return Verdict::TooLittleTraffic };
+    let Some(flow) = flow else {
+        return Verdict::TooLittleTraffic;
+    };
     if flow.in_flight() <= f64::from(max_concurrent) {
         return Verdict::Pass;
     }
@@ -79,7 +88,9 @@ fn check_bulkhead(flow: Option<&Flow>, max_concurrent: u32) -> Verdict {
 
 /// Checks that a breaker's time window sees enough calls for the breaker ever to open.
 fn check_window(flow: Option<&Flow>, window: Duration, min_calls: u32) -> Verdict {
-    let Some(flow) = flow else { return Verdict::TooLittleTraffic };
+    let Some(flow) = flow else {
+        return Verdict::TooLittleTraffic;
+    };
     let calls = flow.per_instance * window.as_secs_f64();
     if calls >= f64::from(min_calls) {
         return Verdict::Pass;

@@ -40,7 +40,9 @@ fn find_fields(value: &Value, path: &[String], fields: &mut BTreeMap<u64, Path>)
     for entry in entries {
         let mut path = path.to_vec();
         path.push(entry.key.clone());
-        fields.entry(entry.location.line).or_insert_with(|| path.clone());
+        fields
+            .entry(entry.location.line)
+            .or_insert_with(|| path.clone());
         find_fields(&entry.node.value, &path, fields);
     }
 }
@@ -60,16 +62,23 @@ fn lines_of(draft: &Draft) -> Vec<Line> {
 
 /// Whether a line ends as `description: |` does. In the lines under it, `#` is part of the text.
 fn opens_text_block(line: &str) -> bool {
-    let content = line.strip_suffix(comment_of(line)).unwrap_or(line).trim_end();
+    let content = line
+        .strip_suffix(comment_of(line))
+        .unwrap_or(line)
+        .trim_end();
     let content = content.trim_end_matches(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-'));
-    content.strip_suffix(['|', '>']).is_some_and(|rest| rest.trim_end().ends_with([':', '-']))
+    content
+        .strip_suffix(['|', '>'])
+        .is_some_and(|rest| rest.trim_end().ends_with([':', '-']))
 }
 
 fn comments_in(lines: &[Line]) -> Vec<Comment> {
     let mut comments: Vec<Comment> = Vec::new();
     let mut text_block_indent = None;
     for (number, line) in lines.iter().enumerate() {
-        if line.text.trim().is_empty() || text_block_indent.is_some_and(|key| indent_of(&line.text) > key) {
+        if line.text.trim().is_empty()
+            || text_block_indent.is_some_and(|key| indent_of(&line.text) > key)
+        {
             continue;
         }
         text_block_indent = opens_text_block(&line.text).then(|| indent_of(&line.text));
@@ -79,15 +88,27 @@ fn comments_in(lines: &[Line]) -> Vec<Comment> {
         }
         let is_beside = has_content(&line.text);
         let field = if is_beside {
-            lines[..=number].iter().rev().find_map(|line| line.field.clone())
+            lines[..=number]
+                .iter()
+                .rev()
+                .find_map(|line| line.field.clone())
         } else {
             lines[number..].iter().find_map(|line| line.field.clone())
         };
-        if let Some(above) = comments.last_mut().filter(|above| above.line + 1 == number && !is_beside) {
+        if let Some(above) = comments
+            .last_mut()
+            .filter(|above| above.line + 1 == number && !is_beside)
+        {
             above.below = Some(text.into());
         }
         let field = field.unwrap_or_default();
-        comments.push(Comment { text: text.into(), field, is_beside, below: None, line: number });
+        comments.push(Comment {
+            text: text.into(),
+            field,
+            is_beside,
+            below: None,
+            line: number,
+        });
     }
     comments
 }
@@ -98,7 +119,10 @@ fn without(comments: &[Comment], others: &[Comment]) -> Vec<Comment> {
     let mut rest = comments.to_vec();
     let mut moved = Vec::new();
     for other in others {
-        match rest.iter().position(|comment| comment.text == other.text && comment.field == other.field) {
+        match rest
+            .iter()
+            .position(|comment| comment.text == other.text && comment.field == other.field)
+        {
             Some(position) => {
                 rest.remove(position);
             }
@@ -116,18 +140,30 @@ fn without(comments: &[Comment], others: &[Comment]) -> Vec<Comment> {
 /// Inserts a comment at its field. If the field is gone, the comment goes above the nearest block
 /// that held it, or else at the end.
 fn insert(lines: &mut Vec<Line>, comment: &Comment) {
-    let holds_field = |line: &Line| line.field.as_ref().is_some_and(|field| comment.field.starts_with(field));
+    let holds_field = |line: &Line| {
+        line.field
+            .as_ref()
+            .is_some_and(|field| comment.field.starts_with(field))
+    };
     let Some(mut position) = lines.iter().rposition(holds_field) else {
-        lines.push(Line { text: comment.text.clone(), field: None });
+        lines.push(Line {
+            text: comment.text.clone(),
+            field: None,
+        });
         return;
     };
     let line = &mut lines[position];
-    if comment.is_beside && line.field.as_ref() == Some(&comment.field) && comment_of(&line.text).is_empty() {
+    if comment.is_beside
+        && line.field.as_ref() == Some(&comment.field)
+        && comment_of(&line.text).is_empty()
+    {
         line.text = format!("{} {}", line.text.trim_end(), comment.text);
         return;
     }
     let text = format!("{}{}", " ".repeat(indent_of(&line.text)), comment.text);
-    let paragraph = (0..position).rev().take_while(|number| !has_content(&lines[*number].text));
+    let paragraph = (0..position)
+        .rev()
+        .take_while(|number| !has_content(&lines[*number].text));
     for number in paragraph {
         if comment.below.as_deref() == Some(lines[number].text.trim()) {
             position = number;
@@ -142,14 +178,23 @@ impl Draft {
     pub fn comments_missing_from(&self, other: &Self, base: Option<&Self>) -> Vec<String> {
         let mut missing = without(&self.placed_comments(), &other.placed_comments());
         if let Some(base) = base {
-            missing = without(&missing, &without(&base.placed_comments(), &other.placed_comments()));
+            missing = without(
+                &missing,
+                &without(&base.placed_comments(), &other.placed_comments()),
+            );
         }
         missing.into_iter().map(|comment| comment.text).collect()
     }
 
     pub fn has_the_comments_of(&self, other: &Self) -> bool {
-        let texts =
-            |draft: &Self| Vec::from_iter(draft.placed_comments().into_iter().map(|comment| comment.text));
+        let texts = |draft: &Self| {
+            Vec::from_iter(
+                draft
+                    .placed_comments()
+                    .into_iter()
+                    .map(|comment| comment.text),
+            )
+        };
         texts(self) == texts(other)
     }
 
@@ -167,7 +212,10 @@ impl Draft {
         let added_by_one = without(&one, &base);
         let mut wanted = without(&one, &removed_by_other);
         for comment in without(&other, &base) {
-            if !added_by_one.iter().any(|added| added.text == comment.text && added.field == comment.field) {
+            if !added_by_one
+                .iter()
+                .any(|added| added.text == comment.text && added.field == comment.field)
+            {
                 wanted.push(comment);
             }
         }
@@ -195,7 +243,8 @@ impl Draft {
         }
 
         let text: String = lines.into_iter().map(|line| line.text + "\n").collect();
-        let Some(merged) = Self::new(&text).filter(|merged| merged.root.to_json() == self.root.to_json())
+        let Some(merged) =
+            Self::new(&text).filter(|merged| merged.root.to_json() == self.root.to_json())
         else {
             return false;
         };

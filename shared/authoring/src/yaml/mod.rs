@@ -47,11 +47,19 @@ impl Content {
     }
 
     pub fn list(items: impl Iterator<Item = Self>) -> Self {
-        Self(Value::List(items.map(|Self(value)| Node::without_location(value)).collect()))
+        Self(Value::List(
+            items
+                .map(|Self(value)| Node::without_location(value))
+                .collect(),
+        ))
     }
 
     pub fn block<'a>(entries: impl Iterator<Item = (&'a str, Self)>) -> Self {
-        Self(Value::Map(entries.map(|(key, Self(value))| Entry::without_location(key, value)).collect()))
+        Self(Value::Map(
+            entries
+                .map(|(key, Self(value))| Entry::without_location(key, value))
+                .collect(),
+        ))
     }
 }
 
@@ -59,9 +67,14 @@ impl Draft {
     /// Returns `None` unless `text` is one YAML document that holds a map. It need not be a valid
     /// policy.
     pub fn new(text: &str) -> Option<Self> {
-        let [source] = split(text)[..] else { return None };
+        let [source] = split(text)[..] else {
+            return None;
+        };
         let root = parse("", source).ok()?.value;
-        matches!(root, Value::Map(_)).then(|| Self { text: text.into(), root })
+        matches!(root, Value::Map(_)).then(|| Self {
+            text: text.into(),
+            root,
+        })
     }
 
     pub fn into_text(self) -> String {
@@ -77,7 +90,12 @@ impl Draft {
     }
 
     pub fn keys(&self, path: &[&str]) -> Vec<&str> {
-        self.root.get_path(path).iter().flat_map(|value| value.entries()).map(|entry| &*entry.key).collect()
+        self.root
+            .get_path(path)
+            .iter()
+            .flat_map(|value| value.entries())
+            .map(|entry| &*entry.key)
+            .collect()
     }
 
     /// Returns the value at `path` as a form shows it, without quotes or outer brackets.
@@ -86,7 +104,9 @@ impl Draft {
             None | Some(Value::Null) => String::new(),
             Some(Value::Text(text)) => text.clone(),
             Some(Value::List(items)) if items.is_empty() => "[]".into(),
-            Some(value) => to_flow_style(value, false).trim_matches(['[', ']', '{', '}', ' ']).into(),
+            Some(value) => to_flow_style(value, false)
+                .trim_matches(['[', ']', '{', '}', ' '])
+                .into(),
         }
     }
 
@@ -99,8 +119,15 @@ impl Draft {
         }
         let mut intended = self.root.clone();
         intended.set(path, 0, content.map(|Content(value)| value));
-        let plain = self.text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let mut lines: Vec<_> = plain.trim_end_matches('\n').split(['\n', '\r']).map(String::from).collect();
+        let plain = self
+            .text
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n");
+        let mut lines: Vec<_> = plain
+            .trim_end_matches('\n')
+            .split(['\n', '\r'])
+            .map(String::from)
+            .collect();
         match lines
             .iter()
             .position(|line| has_content(line))
@@ -138,10 +165,16 @@ impl Draft {
                 continue;
             }
             if self.is_block(&path) && other.is_block(&path) {
-                let gone =
-                    base.keys(&path).into_iter().filter(|key| !other.has(&[&path[..], &[key]].concat()));
+                let gone = base
+                    .keys(&path)
+                    .into_iter()
+                    .filter(|key| !other.has(&[&path[..], &[key]].concat()));
                 let keys = Vec::from_iter(other.keys(&path).into_iter().chain(gone));
-                paths.extend(keys.into_iter().rev().map(|key| [&path[..], &[key]].concat()));
+                paths.extend(
+                    keys.into_iter()
+                        .rev()
+                        .map(|key| [&path[..], &[key]].concat()),
+                );
                 continue;
             }
             let is_taken = (own == old || other_wins)

@@ -27,7 +27,9 @@ pub(super) fn comment_of(line: &str) -> &str {
         match quote {
             Some(open) if c == open && (open == '\'' || last != '\\') => quote = None,
             None if matches!(c, '"' | '\'') && " [{,'".contains(last) => quote = Some(c),
-            None if c == '#' && last.is_whitespace() => return &line[line[..at].trim_end().len()..],
+            None if c == '#' && last.is_whitespace() => {
+                return &line[line[..at].trim_end().len()..];
+            }
             _ => {}
         }
         last = c;
@@ -43,9 +45,14 @@ fn entries_in(lines: &[String], range: Range<usize>) -> Vec<Range<usize>> {
         let line = &lines[number];
         let continues_entry = |first: &str| {
             indent_of(line) > indent_of(first)
-                || ["- ", "}", "]"].iter().any(|prefix| line.trim().starts_with(prefix))
+                || ["- ", "}", "]"]
+                    .iter()
+                    .any(|prefix| line.trim().starts_with(prefix))
         };
-        match entries.last_mut().filter(|last| continues_entry(&lines[last.start])) {
+        match entries
+            .last_mut()
+            .filter(|last| continues_entry(&lines[last.start]))
+        {
             Some(last) => last.end = number + 1,
             None => entries.push(number..number + 1),
         }
@@ -65,20 +72,27 @@ pub(super) fn rewrite(
     depth: usize,
 ) {
     let entry_ranges = entries_in(lines, range);
-    let Some(last) = entry_ranges.last() else { return };
+    let Some(last) = entry_ranges.last() else {
+        return;
+    };
     if entry_ranges.len() != old.entries().len() {
         return;
     }
     let indent = indent_of(&lines[last.start]);
     let old_index = old.position(path[depth], depth, path);
-    let new_entry = new.position(path[depth], depth, path).map(|index| &new.entries()[index]);
+    let new_entry = new
+        .position(path[depth], depth, path)
+        .map(|index| &new.entries()[index]);
     let replaced = old_index.map_or(last.end..last.end, |index| entry_ranges[index].clone());
     let mut replacement = Vec::new();
     if let (Some(old_index), Some(entry)) = (old_index, new_entry) {
         let before = &old.entries()[old_index].node.value;
         let after = &entry.node.value;
         let comment = comment_of(&lines[replaced.start]);
-        let head = lines[replaced.start].strip_suffix(comment).unwrap_or_default().trim_end();
+        let head = lines[replaced.start]
+            .strip_suffix(comment)
+            .unwrap_or_default()
+            .trim_end();
         let below = replaced.start + 1..replaced.end;
         let is_block_style = opens_block(head, &lines[below.clone()]);
         if depth + 1 < path.len()
@@ -107,7 +121,11 @@ pub(super) fn rewrite(
 
 /// Whether an entry whose first line is `head` has its value in block style on the lines `below`.
 fn opens_block(head: &str, below: &[String]) -> bool {
-    let ends_with_anchor = head.rsplit(' ').next().is_some_and(|word| word.starts_with('&'));
+    let ends_with_anchor = head
+        .rsplit(' ')
+        .next()
+        .is_some_and(|word| word.starts_with('&'));
     let first_below = below.iter().find(|line| has_content(line));
-    (head.ends_with(':') || ends_with_anchor) && first_below.is_some_and(|line| !line.trim().starts_with('{'))
+    (head.ends_with(':') || ends_with_anchor)
+        && first_below.is_some_and(|line| !line.trim().starts_with('{'))
 }

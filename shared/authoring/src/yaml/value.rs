@@ -15,7 +15,11 @@ pub(super) trait ValueExt: Sized {
 
 impl ValueExt for Value {
     fn entries(&self) -> &[Entry] {
-        if let Self::Map(entries) = self { entries } else { &[] }
+        if let Self::Map(entries) = self {
+            entries
+        } else {
+            &[]
+        }
     }
 
     fn position(&self, key: &str, depth: usize, path: &[&str]) -> Option<usize> {
@@ -26,9 +30,15 @@ impl ValueExt for Value {
     }
 
     fn get_path(&self, path: &[&str]) -> Option<&Self> {
-        path.iter().enumerate().try_fold(self, |value, (depth, key)| {
-            Some(&value.entries()[value.position(key, depth, path)?].node.value)
-        })
+        path.iter()
+            .enumerate()
+            .try_fold(self, |value, (depth, key)| {
+                Some(
+                    &value.entries()[value.position(key, depth, path)?]
+                        .node
+                        .value,
+                )
+            })
     }
 
     fn set(&mut self, path: &[&str], depth: usize, wanted: Option<Self>) {
@@ -42,7 +52,9 @@ impl ValueExt for Value {
             entries.len() - 1
         });
         match wanted {
-            _ if depth + 1 < path.len() => entries[position].node.value.set(path, depth + 1, wanted),
+            _ if depth + 1 < path.len() => {
+                entries[position].node.value.set(path, depth + 1, wanted)
+            }
             Some(value) => entries[position].node.value = value,
             None => {
                 entries.remove(position);

@@ -9,8 +9,13 @@ const INDENT: usize = 2;
 
 /// Writes a value on one line.
 pub(super) fn to_flow_style(value: &Value, within_brackets: bool) -> String {
-    let pair =
-        |entry: &Entry| format!("{}: {}", scalar(&entry.key, true), to_flow_style(&entry.node.value, true));
+    let pair = |entry: &Entry| {
+        format!(
+            "{}: {}",
+            scalar(&entry.key, true),
+            to_flow_style(&entry.node.value, true)
+        )
+    };
     match value {
         Value::Null => "null".into(),
         Value::Bool(flag) => flag.to_string(),
@@ -19,25 +24,41 @@ pub(super) fn to_flow_style(value: &Value, within_brackets: bool) -> String {
         Value::List(items) => {
             format!(
                 "[{}]",
-                Vec::from_iter(items.iter().map(|item| to_flow_style(&item.value, true))).join(", ")
+                Vec::from_iter(items.iter().map(|item| to_flow_style(&item.value, true)))
+                    .join(", ")
             )
         }
         Value::Map(entries) if entries.is_empty() => "{}".into(),
-        Value::Map(entries) => format!("{{ {} }}", Vec::from_iter(entries.iter().map(pair)).join(", ")),
+        Value::Map(entries) => format!(
+            "{{ {} }}",
+            Vec::from_iter(entries.iter().map(pair)).join(", ")
+        ),
     }
 }
 
 /// Writes a string for YAML. It is quoted unless it could not be read as anything else.
 pub fn scalar(text: &str, within_brackets: bool) -> String {
-    let marks = if within_brackets { " ._-/%" } else { " ._-/%,;:'()?=&" };
+    let marks = if within_brackets {
+        " ._-/%"
+    } else {
+        " ._-/%,;:'()?=&"
+    };
     let lower = text.to_ascii_lowercase();
     let is_plain = text.starts_with(char::is_alphanumeric)
-        && text.chars().all(|c| c.is_alphanumeric() || marks.contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || marks.contains(c))
         && !(text.ends_with([' ', ':']) || text.contains(": "))
         && !matches!(&*lower, "true" | "false" | "null")
-        && !["0x", "0o", "0b"].iter().any(|radix| lower.starts_with(radix))
+        && !["0x", "0o", "0b"]
+            .iter()
+            .any(|radix| lower.starts_with(radix))
         && text.replace('_', "").parse::<f64>().is_err();
-    if is_plain { text.into() } else { serde_json::Value::from(text).to_string() }
+    if is_plain {
+        text.into()
+    } else {
+        serde_json::Value::from(text).to_string()
+    }
 }
 
 /// Writes a policy's JSON document as YAML.
@@ -53,7 +74,10 @@ pub fn yaml_of(document: &serde_json::Value) -> String {
 pub(super) fn emit(entry: &Entry, indent: usize, lines: &mut Vec<String>) {
     let head = format!("{:indent$}{}:", "", scalar(&entry.key, true));
     match entry.node.value.entries() {
-        [] => lines.push(format!("{head} {}", to_flow_style(&entry.node.value, false))),
+        [] => lines.push(format!(
+            "{head} {}",
+            to_flow_style(&entry.node.value, false)
+        )),
         entries => {
             lines.push(head);
             for entry in entries {

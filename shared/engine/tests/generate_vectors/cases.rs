@@ -14,11 +14,18 @@ const BUSY: Reply = reply(5, Outcome::Status(503));
 const UNREACHABLE: Reply = reply(1, Outcome::Connect);
 
 const fn reply(after: u64, outcome: Outcome) -> Reply {
-    Reply { after, outcome, retry_after: 0 }
+    Reply {
+        after,
+        outcome,
+        retry_after: 0,
+    }
 }
 
 fn plan(replies: &[Reply]) -> CallPlan {
-    CallPlan { replies: replies.to_vec(), ..CallPlan::default() }
+    CallPlan {
+        replies: replies.to_vec(),
+        ..CallPlan::default()
+    }
 }
 
 fn merge(into: &mut Value, more: &Value) {
@@ -47,7 +54,12 @@ fn engaged(kind: &str, target: &str, percent: u8) -> Value {
 
 impl Case {
     fn new(name: impl Into<String>, policy: Value) -> Self {
-        Self { name: name.into(), random: 0.5, actions: Vec::new() }.snapshot(0, policy, json!([]))
+        Self {
+            name: name.into(),
+            random: 0.5,
+            actions: Vec::new(),
+        }
+        .snapshot(0, policy, json!([]))
     }
 
     fn at(mut self, at: u64, action: Action) -> Self {
@@ -56,9 +68,19 @@ impl Case {
     }
 
     fn snapshot(self, at: u64, policy: Value, overrides: Value) -> Self {
-        let earlier = self.actions.iter().filter(|(_, action)| matches!(action, Action::Snapshot { .. }));
+        let earlier = self
+            .actions
+            .iter()
+            .filter(|(_, action)| matches!(action, Action::Snapshot { .. }));
         let revision = earlier.count() as u64 + 1;
-        self.at(at, Action::Snapshot { revision, policy, overrides })
+        self.at(
+            at,
+            Action::Snapshot {
+                revision,
+                policy,
+                overrides,
+            },
+        )
     }
 
     fn change(self, at: u64, settings: &[Value]) -> Self {
@@ -67,7 +89,9 @@ impl Case {
 
     /// Delivers the first policy again, with these overrides.
     fn engage(self, at: u64, overrides: Value) -> Self {
-        let Action::Snapshot { policy, .. } = self.actions[0].1.clone() else { unreachable!() };
+        let Action::Snapshot { policy, .. } = self.actions[0].1.clone() else {
+            unreachable!()
+        };
         self.snapshot(at, policy, overrides)
     }
 
@@ -80,22 +104,44 @@ impl Case {
     }
 
     fn calls(self, times: impl IntoIterator<Item = u64>, replies: &[Reply]) -> Self {
-        times.into_iter().fold(self, |case, at| case.call(at, replies))
+        times
+            .into_iter()
+            .fold(self, |case, at| case.call(at, replies))
     }
 
     fn call_with(self, at: u64, options: Value, replies: &[Reply]) -> Self {
-        self.planned(at, CallPlan { options, ..plan(replies) })
+        self.planned(
+            at,
+            CallPlan {
+                options,
+                ..plan(replies)
+            },
+        )
     }
 
     fn request(self, at: u64, priority: Priority, takes: u64) -> Self {
         self.at(
             at,
-            Action::Request { priority, cost: 1, key: None, allowed: None, takes, served: Served::Full },
+            Action::Request {
+                priority,
+                cost: 1,
+                key: None,
+                allowed: None,
+                takes,
+                served: Served::Full,
+            },
         )
     }
 
     fn check(self, at: u64, switch: &'static str, key: &str) -> Self {
-        self.at(at, Action::Check { switch, key: Some(key.into()), random: 0.0 })
+        self.at(
+            at,
+            Action::Check {
+                switch,
+                key: Some(key.into()),
+                random: 0.0,
+            },
+        )
     }
 }
 
@@ -141,7 +187,11 @@ fn all_mechanisms() -> [(&'static str, Value); 9] {
 /// Runs the same traffic under any mechanisms: a burst of slow calls, an outage, and a recovery.
 fn under(mechanisms: &[&(&str, Value)]) -> Case {
     let (names, settings): (Vec<&str>, Vec<Value>) = mechanisms.iter().copied().cloned().unzip();
-    let options = if names.contains(&"deadline") { json!({ "allowed": 90 }) } else { json!({}) };
+    let options = if names.contains(&"deadline") {
+        json!({ "allowed": 90 })
+    } else {
+        json!({})
+    };
     let traffic: [(u64, &[Reply]); 9] = [
         (0, &[SLOW, OK]),
         (1, &[HANG, BUSY, OK]),
@@ -172,7 +222,10 @@ pub fn pairs() -> Vec<Case> {
 }
 
 pub fn mechanisms() -> Vec<Case> {
-    let mut cases: Vec<Case> = all_mechanisms().iter().map(|mechanism| under(&[mechanism])).collect();
+    let mut cases: Vec<Case> = all_mechanisms()
+        .iter()
+        .map(|mechanism| under(&[mechanism]))
+        .collect();
     cases.extend(retry_cases());
     cases.extend(breaker_cases());
     cases.extend(hedge_cases());
@@ -181,17 +234,35 @@ pub fn mechanisms() -> Vec<Case> {
     cases.extend([
         Case::new("an undeclared dependency", json!({ "service": "shop" })).call(0, &[HANG]),
         Case::new("no time left", policy(&[])).call_with(0, json!({ "allowed": 0 }), &[OK]),
-        Case::new("a call that is cancelled in flight or in the queue", policy(&[bulkhead()]))
-            .call(0, &[SLOW])
-            .planned(0, CallPlan { cancel_after: Some(50), ..plan(&[HANG]) })
-            .planned(1, CallPlan { cancel_after: Some(10), ..plan(&[OK]) })
-            .call(20, &[OK]),
-        Case::new("only listed errors fall back, and 401 never does", policy(&[listed]))
-            .call(0, &[reply(1, Outcome::Status(401))])
-            .call(10, &[reply(1, Outcome::Transient)])
-            .call(20, &[reply(1, Outcome::Business)])
-            .call(30, &[reply(1, Outcome::Unclassified)])
-            .call(40, &[BUSY]),
+        Case::new(
+            "a call that is cancelled in flight or in the queue",
+            policy(&[bulkhead()]),
+        )
+        .call(0, &[SLOW])
+        .planned(
+            0,
+            CallPlan {
+                cancel_after: Some(50),
+                ..plan(&[HANG])
+            },
+        )
+        .planned(
+            1,
+            CallPlan {
+                cancel_after: Some(10),
+                ..plan(&[OK])
+            },
+        )
+        .call(20, &[OK]),
+        Case::new(
+            "only listed errors fall back, and 401 never does",
+            policy(&[listed]),
+        )
+        .call(0, &[reply(1, Outcome::Status(401))])
+        .call(10, &[reply(1, Outcome::Transient)])
+        .call(20, &[reply(1, Outcome::Business)])
+        .call(30, &[reply(1, Outcome::Unclassified)])
+        .call(40, &[BUSY]),
     ]);
     cases
 }
@@ -209,15 +280,21 @@ fn retry_cases() -> Vec<Case> {
     for idempotent in [json!(false), json!(true), json!("keyed")] {
         let settings = json!({ "idempotent": idempotent });
         cases.push(
-            Case::new(format!("idempotent: {idempotent}"), policy(&[retry(), settings]))
-                .call(0, &[BUSY, OK])
-                .call(100, &[UNREACHABLE, OK])
-                .call_with(200, json!({ "idempotent": false }), &[BUSY, OK])
-                .call_with(300, json!({ "keyed": true }), &[BUSY, OK])
-                .call_with(400, json!({ "replayable": false }), &[UNREACHABLE, OK]),
+            Case::new(
+                format!("idempotent: {idempotent}"),
+                policy(&[retry(), settings]),
+            )
+            .call(0, &[BUSY, OK])
+            .call(100, &[UNREACHABLE, OK])
+            .call_with(200, json!({ "idempotent": false }), &[BUSY, OK])
+            .call_with(300, json!({ "keyed": true }), &[BUSY, OK])
+            .call_with(400, json!({ "replayable": false }), &[UNREACHABLE, OK]),
         );
     }
-    let throttled = |retry_after| Reply { retry_after, ..reply(5, Outcome::Status(429)) };
+    let throttled = |retry_after| Reply {
+        retry_after,
+        ..reply(5, Outcome::Status(429))
+    };
     let needs_time = json!({ "total_timeout": "250ms", "retry": { "min_time_left": "200ms" } });
     cases.extend([
         Case::new("retry_after", policy(&[retry()]))
@@ -232,7 +309,10 @@ fn retry_cases() -> Vec<Case> {
             .call(2000, &[UNREACHABLE, HANG]),
         Case::new(
             "the budget's floor",
-            policy(&[budget(), json!({ "retry": { "budget": { "floor": "2/s" } } })]),
+            policy(&[
+                budget(),
+                json!({ "retry": { "budget": { "floor": "2/s" } } }),
+            ]),
         )
         .calls([0, 400, 600], &[BUSY]),
     ]);
@@ -244,25 +324,45 @@ fn breaker_cases() -> Vec<Case> {
     vec![
         Case::new("a window of time", with(json!({ "window": "1s" })))
             .calls([0, 500, 1000, 1100, 1200], &[BUSY]),
-        Case::new("slow calls and slow probes", with(json!({ "slow_call": "100ms", "slow_rate": "60%" })))
-            .call(0, &[OK])
-            .calls([20, 200, 400, 1500, 1700], &[SLOW]),
-        Case::new("probes that fail, are cancelled, and succeed", with(json!({ "probes": 2 })))
-            .calls([0, 10, 20, 1100], &[BUSY])
-            .planned(2200, CallPlan { cancel_after: Some(5), ..plan(&[HANG]) })
-            .calls([2201, 2202, 2206, 2300], &[OK]),
-        Case::new("a result from before a transition", policy(&[breaker(), json!({ "timeout": "5s" })]))
-            .call(0, &[reply(1200, Outcome::Status(503))])
-            .calls([1, 10, 20], &[BUSY])
-            .call(1100, &[SLOW]),
-        Case::new("a breaker that is not enforced", with(json!({ "enforce": false })))
-            .calls([0, 10, 20, 30], &[BUSY]),
+        Case::new(
+            "slow calls and slow probes",
+            with(json!({ "slow_call": "100ms", "slow_rate": "60%" })),
+        )
+        .call(0, &[OK])
+        .calls([20, 200, 400, 1500, 1700], &[SLOW]),
+        Case::new(
+            "probes that fail, are cancelled, and succeed",
+            with(json!({ "probes": 2 })),
+        )
+        .calls([0, 10, 20, 1100], &[BUSY])
+        .planned(
+            2200,
+            CallPlan {
+                cancel_after: Some(5),
+                ..plan(&[HANG])
+            },
+        )
+        .calls([2201, 2202, 2206, 2300], &[OK]),
+        Case::new(
+            "a result from before a transition",
+            policy(&[breaker(), json!({ "timeout": "5s" })]),
+        )
+        .call(0, &[reply(1200, Outcome::Status(503))])
+        .calls([1, 10, 20], &[BUSY])
+        .call(1100, &[SLOW]),
+        Case::new(
+            "a breaker that is not enforced",
+            with(json!({ "enforce": false })),
+        )
+        .calls([0, 10, 20, 30], &[BUSY]),
     ]
 }
 
 fn hedge_cases() -> Vec<Case> {
-    let mut percentile =
-        Case::new("a hedge after the p95", policy(&[json!({ "hedge": { "after": "p95" } })]));
+    let mut percentile = Case::new(
+        "a hedge after the p95",
+        policy(&[json!({ "hedge": { "after": "p95" } })]),
+    );
     for millis in 1..=20 {
         percentile = percentile.call(millis * 100, &[reply(millis, Outcome::Success)]);
     }
@@ -270,47 +370,94 @@ fn hedge_cases() -> Vec<Case> {
         percentile.call(3000, &[SLOW, OK]),
         Case::new("the hedge race", policy(&[hedge()]))
             .call(0, &[HANG, reply(10, Outcome::Status(404))])
-            .call(1000, &[reply(60, Outcome::Status(503)), reply(30, Outcome::Success)])
+            .call(
+                1000,
+                &[reply(60, Outcome::Status(503)), reply(30, Outcome::Success)],
+            )
             .call(2000, &[HANG])
             .call_with(3000, json!({ "idempotent": false }), &[SLOW]),
-        Case::new("a retry waits as long as either leg was asked to", policy(&[hedge(), retry()]))
-            .call(0, &[reply(100, Outcome::Status(503)), Reply { retry_after: 5000, ..BUSY }, OK]),
+        Case::new(
+            "a retry waits as long as either leg was asked to",
+            policy(&[hedge(), retry()]),
+        )
+        .call(
+            0,
+            &[
+                reply(100, Outcome::Status(503)),
+                Reply {
+                    retry_after: 5000,
+                    ..BUSY
+                },
+                OK,
+            ],
+        ),
     ]
 }
 
 fn body_cases() -> Vec<Case> {
-    let touchy = json!({ "total_timeout": "250ms", "breaker": { "min_calls": 1, "open_for": "1s" } });
-    let upload = |takes, replies| CallPlan { upload: Some(takes), ..plan(replies) };
-    let stream = |outcome| CallPlan { stream: Some((50, outcome)), ..plan(&[OK]) };
+    let touchy =
+        json!({ "total_timeout": "250ms", "breaker": { "min_calls": 1, "open_for": "1s" } });
+    let upload = |takes, replies| CallPlan {
+        upload: Some(takes),
+        ..plan(replies)
+    };
+    let stream = |outcome| CallPlan {
+        stream: Some((50, outcome)),
+        ..plan(&[OK])
+    };
     vec![
-        Case::new("a slow caller is not the dependency's fault", policy(&[touchy]))
-            .planned(0, upload(20, &[OK]))
-            .planned(1000, upload(5000, &[OK]))
-            .planned(2000, upload(200, &[HANG]))
-            .planned(3000, CallPlan { waits_for_caller: true, ..plan(&[HANG]) })
-            .planned(4000, upload(100, &[OK]))
-            .call(4010, &[BUSY]),
-        Case::new("a streamed answer holds its permit until it ends", policy(&[bulkhead()]))
-            .planned(0, stream(Outcome::Success))
-            .planned(1, stream(Outcome::Transient))
-            .call(20, &[OK]),
+        Case::new(
+            "a slow caller is not the dependency's fault",
+            policy(&[touchy]),
+        )
+        .planned(0, upload(20, &[OK]))
+        .planned(1000, upload(5000, &[OK]))
+        .planned(2000, upload(200, &[HANG]))
+        .planned(
+            3000,
+            CallPlan {
+                waits_for_caller: true,
+                ..plan(&[HANG])
+            },
+        )
+        .planned(4000, upload(100, &[OK]))
+        .call(4010, &[BUSY]),
+        Case::new(
+            "a streamed answer holds its permit until it ends",
+            policy(&[bulkhead()]),
+        )
+        .planned(0, stream(Outcome::Success))
+        .planned(1, stream(Outcome::Transient))
+        .call(20, &[OK]),
     ]
 }
 
 pub fn settings() -> Vec<Case> {
     let concurrent = |limit: u32| json!({ "bulkhead": { "max_concurrent": limit } });
     vec![
-        Case::new("a call keeps the settings that it began with", policy(&[retry()]))
-            .call(0, &[HANG, SLOW])
-            .change(10, &[json!({ "timeout": "20ms" })])
-            .call(20, &[SLOW]),
-        Case::new("an open breaker stays open until it is removed", policy(&[breaker()]))
-            .calls([0, 10, 20], &[BUSY])
-            .change(100, &[breaker(), json!({ "breaker": { "failure_rate": "100%", "open_for": "10ms" } })])
-            .call(200, &[OK])
-            .change(300, &[])
-            .change(400, &[breaker()])
-            .call(500, &[OK]),
+        Case::new(
+            "a call keeps the settings that it began with",
+            policy(&[retry()]),
+        )
+        .call(0, &[HANG, SLOW])
+        .change(10, &[json!({ "timeout": "20ms" })])
+        .call(20, &[SLOW]),
+        Case::new(
+            "an open breaker stays open until it is removed",
+            policy(&[breaker()]),
+        )
+        .calls([0, 10, 20], &[BUSY])
+        .change(
+            100,
+            &[
+                breaker(),
+                json!({ "breaker": { "failure_rate": "100%", "open_for": "10ms" } }),
+            ],
+        )
+        .call(200, &[OK])
+        .change(300, &[])
+        .change(400, &[breaker()])
+        .call(500, &[OK]),
         Case::new("results survive a new kind of window", policy(&[breaker()]))
             .calls([0, 10], &[BUSY])
             .change(100, &[breaker(), json!({ "breaker": { "window": "10s" } })])
@@ -326,11 +473,17 @@ pub fn settings() -> Vec<Case> {
         Case::new("the budget is not refilled", policy(&[budget()]))
             .call(0, &[BUSY])
             .change(100, &[])
-            .change(200, &[budget(), json!({ "retry": { "budget": { "burst": 100 } } })])
+            .change(
+                200,
+                &[budget(), json!({ "retry": { "budget": { "burst": 100 } } })],
+            )
             .call(300, &[BUSY]),
         Case::new("the rate limit is not refilled", policy(&[rate_limit()]))
             .calls([0; 4], &[OK])
-            .change(200, &[json!({ "rate_limit": { "rate": "100/s", "burst": 100 } })])
+            .change(
+                200,
+                &[json!({ "rate_limit": { "rate": "100/s", "burst": 100 } })],
+            )
             .calls([200, 200, 210], &[OK]),
         Case::new("a smaller bulkhead drains", policy(&[]))
             .calls([0, 20], &[SLOW])
@@ -339,9 +492,12 @@ pub fn settings() -> Vec<Case> {
         Case::new("a larger bulkhead admits the queue", policy(&[bulkhead()]))
             .calls([0, 1, 2], &[SLOW])
             .change(30, &[bulkhead(), concurrent(3)]),
-        Case::new("a rejected policy leaves the last one in force", policy(&[]))
-            .change(10, &[json!({ "timeout": "soon" })])
-            .call(20, &[HANG]),
+        Case::new(
+            "a rejected policy leaves the last one in force",
+            policy(&[]),
+        )
+        .change(10, &[json!({ "timeout": "soon" })])
+        .call(20, &[HANG]),
     ]
 }
 
@@ -349,26 +505,40 @@ pub fn overrides() -> Vec<Case> {
     let mut force_closed = engaged("force_closed", "db", 100);
     let without_end = force_closed.clone();
     force_closed["until"] = json!(Time(500));
-    let old_snapshot = Action::Snapshot { revision: 1, policy: policy(&[]), overrides: json!([]) };
+    let old_snapshot = Action::Snapshot {
+        revision: 1,
+        policy: policy(&[]),
+        overrides: json!([]),
+    };
     vec![
         Case::new("force_open wins over force_closed", policy(&[]))
             .engage(10, json!([force_closed, engaged("force_open", "db", 100)]))
             .call(20, &[OK])
             .engage(30, json!([]))
             .call(40, &[OK]),
-        Case::new("force_closed ends by the agent's own clock", policy(&[breaker()]))
-            .calls([0, 10, 20], &[BUSY])
-            .engage(100, json!([force_closed]))
-            .calls([499, 500], &[OK]),
-        Case::new("stop_retries stops hedges and retries that already wait", policy(&[retry(), hedge()]))
-            .call(0, &[BUSY])
-            .engage(10, json!([engaged("stop_retries", "db", 100)]))
-            .call(100, &[SLOW])
-            .call(400, &[BUSY]),
+        Case::new(
+            "force_closed ends by the agent's own clock",
+            policy(&[breaker()]),
+        )
+        .calls([0, 10, 20], &[BUSY])
+        .engage(100, json!([force_closed]))
+        .calls([499, 500], &[OK]),
+        Case::new(
+            "stop_retries stops hedges and retries that already wait",
+            policy(&[retry(), hedge()]),
+        )
+        .call(0, &[BUSY])
+        .engage(10, json!([engaged("stop_retries", "db", 100)]))
+        .call(100, &[SLOW])
+        .call(400, &[BUSY]),
         Case::new("a bad override is rejected alone", policy(&[]))
             .engage(
                 10,
-                json!([engaged("quarantine", "db", 100), without_end, engaged("force_open", "db", 100)]),
+                json!([
+                    engaged("quarantine", "db", 100),
+                    without_end,
+                    engaged("force_open", "db", 100)
+                ]),
             )
             .call(20, &[OK]),
         Case::new("an older revision is rejected whole", policy(&[]))
@@ -389,35 +559,53 @@ pub fn inbound() -> Vec<Case> {
         served,
     };
 
-    let mut priorities =
-        Case::new("each priority leaves room for those above it", with(json!({ "max_concurrent": 10 })));
-    for (priority, count) in [(Priority::P3, 8), (Priority::P2, 2), (Priority::P1, 2), (Priority::P0, 2)] {
+    let mut priorities = Case::new(
+        "each priority leaves room for those above it",
+        with(json!({ "max_concurrent": 10 })),
+    );
+    for (priority, count) in [
+        (Priority::P3, 8),
+        (Priority::P2, 2),
+        (Priority::P1, 2),
+        (Priority::P0, 2),
+    ] {
         for _ in 0..count {
             priorities = priorities.request(0, priority, 100);
         }
     }
 
-    let mut reserve =
-        Case::new("a starved priority gets a reserve for 10 s", with(json!({ "max_concurrent": 3 })));
+    let mut reserve = Case::new(
+        "a starved priority gets a reserve for 10 s",
+        with(json!({ "max_concurrent": 3 })),
+    );
     for at in [0, 200, 10_300] {
         for priority in [Priority::P0, Priority::P0, Priority::P0, Priority::P3] {
             reserve = reserve.request(at, priority, 100);
         }
     }
 
-    let mut shed = Case::new("shed", with(json!({}))).engage(0, json!([engaged("shed", "p2", 100)]));
+    let mut shed =
+        Case::new("shed", with(json!({}))).engage(0, json!([engaged("shed", "p2", 100)]));
     for priority in Priority::ALL {
         shed = shed.request(10, *priority, 5);
     }
 
-    let limit =
-        |rate: &str, per_key| with(json!({ "rate_limit": { "rate": rate, "burst": 2, "per_key": per_key } }));
+    let limit = |rate: &str, per_key| {
+        with(json!({ "rate_limit": { "rate": rate, "burst": 2, "per_key": per_key } }))
+    };
     let mut cases = vec![priorities, reserve, shed];
     for per_key in [false, true] {
-        let mut case = Case::new(format!("a rate limit with per_key: {per_key}"), limit("2/s", per_key));
-        for (at, cost, key) in
-            [(0, 1, Some(1)), (0, 2, Some(1)), (0, 9, Some(2)), (0, 1, None), (500, 2, Some(1))]
-        {
+        let mut case = Case::new(
+            format!("a rate limit with per_key: {per_key}"),
+            limit("2/s", per_key),
+        );
+        for (at, cost, key) in [
+            (0, 1, Some(1)),
+            (0, 2, Some(1)),
+            (0, 9, Some(2)),
+            (0, 1, None),
+            (500, 2, Some(1)),
+        ] {
             case = case.at(at, request(cost, key, None, Served::Full));
         }
         cases.push(
@@ -426,11 +614,14 @@ pub fn inbound() -> Vec<Case> {
         );
     }
     cases.push(
-        Case::new("the sooner deadline holds", with(json!({ "deadline": "500ms" })))
-            .at(0, request(1, None, None, Served::Full))
-            .at(10, request(1, None, Some(100), Served::Degraded))
-            .at(20, request(1, None, Some(900), Served::Failed))
-            .at(30, request(1, None, Some(0), Served::Full)),
+        Case::new(
+            "the sooner deadline holds",
+            with(json!({ "deadline": "500ms" })),
+        )
+        .at(0, request(1, None, None, Served::Full))
+        .at(10, request(1, None, Some(100), Served::Degraded))
+        .at(20, request(1, None, Some(900), Served::Failed))
+        .at(30, request(1, None, Some(0), Served::Full)),
     );
     cases
 }
@@ -443,7 +634,9 @@ pub fn switches() -> Vec<Case> {
         new("the hashing of keys").engage(0, json!([engaged("brownout", "recommendations", 50)]));
     for length in [0, 1, 3, 4, 8, 9, 16, 17, 128, 129, 240, 241, 1100] {
         let key: String = ('a'..='z').cycle().take(length).collect();
-        hashing = hashing.check(1, "recommendations", &key).check(1, "search", &key);
+        hashing = hashing
+            .check(1, "recommendations", &key)
+            .check(1, "search", &key);
     }
 
     let mut shares = new("a smaller share degrades a subset of the keys");
@@ -454,19 +647,37 @@ pub fn switches() -> Vec<Case> {
         }
     }
 
-    let mut unkeyed =
-        new("a check without a key is random").engage(0, json!([engaged("brownout", "search", 25)]));
+    let mut unkeyed = new("a check without a key is random")
+        .engage(0, json!([engaged("brownout", "search", 25)]));
     for random in [0.0, 0.249, 0.25, 0.999] {
-        unkeyed = unkeyed.at(1, Action::Check { switch: "search", key: None, random });
+        unkeyed = unkeyed.at(
+            1,
+            Action::Check {
+                switch: "search",
+                key: None,
+                random,
+            },
+        );
     }
 
     let strongest = new("the strongest override wins, and a damaged one releases nothing")
-        .engage(10, json!([engaged("kill", "search", 100), engaged("brownout", "search", 1)]))
+        .engage(
+            10,
+            json!([
+                engaged("kill", "search", 100),
+                engaged("brownout", "search", 1)
+            ]),
+        )
         .check(10, "search", "user-1")
         .engage(20, json!([engaged("kill", "search", 0)]))
         .check(20, "search", "user-1")
         .engage(30, json!([]))
         .check(30, "search", "user-1");
 
-    vec![hashing.check(1, "recommendations", "zoë/東京/🙂"), shares, unkeyed, strongest]
+    vec![
+        hashing.check(1, "recommendations", "zoë/東京/🙂"),
+        shares,
+        unkeyed,
+        strongest,
+    ]
 }

@@ -18,8 +18,14 @@ use serde_json::Value;
 fn render_event(mut event: Value) -> String {
     let fields = event.as_object_mut().unwrap();
     let [at, action, expect] = ["at", "do", "expect"].map(|key| fields.remove(key).unwrap());
-    let inputs: Vec<String> = fields.iter().map(|(key, value)| format!("\"{key}\":{value},")).collect();
-    format!("  {{\"at\":{at},\"do\":{action},{}\"expect\":{expect}}}", inputs.concat())
+    let inputs: Vec<String> = fields
+        .iter()
+        .map(|(key, value)| format!("\"{key}\":{value},"))
+        .collect();
+    format!(
+        "  {{\"at\":{at},\"do\":{action},{}\"expect\":{expect}}}",
+        inputs.concat()
+    )
 }
 
 /// Puts each event on a line of its own, so that a difference is easy to read.
@@ -28,9 +34,15 @@ fn render(cases: Vec<Case>) -> String {
     for case in cases {
         let name = serde_json::to_string(&case.name).unwrap();
         let events: Vec<String> = case.record().into_iter().map(render_event).collect();
-        rendered.push(format!("{{\"name\":{name},\"events\":[\n{}\n]}}", events.join(",\n")));
+        rendered.push(format!(
+            "{{\"name\":{name},\"events\":[\n{}\n]}}",
+            events.join(",\n")
+        ));
     }
-    format!("{{\"format\":1,\"cases\":[\n{}\n]}}\n", rendered.join(",\n"))
+    format!(
+        "{{\"format\":1,\"cases\":[\n{}\n]}}\n",
+        rendered.join(",\n")
+    )
 }
 
 #[test]
@@ -51,7 +63,10 @@ fn the_committed_vectors_are_current_and_reach_every_counter() {
             fs::write(&path, &text).unwrap();
         }
         let committed = fs::read_to_string(&path).unwrap_or_default();
-        assert!(committed == text, "{name}.json is out of date. Run this test with UPDATE_VECTORS=1.");
+        assert!(
+            committed == text,
+            "{name}.json is out of date. Run this test with UPDATE_VECTORS=1."
+        );
         all_text += &text;
     }
     let is_missing = |counter: &&Counter| !all_text.contains(&format!("\"{counter}\":"));

@@ -9,8 +9,8 @@ use std::{
 };
 
 use fusebox_engine::{
-    AdmissionPermit, AdmissionRequest, AgentState, AttemptPermit, CallOptions, DependencyState, Execution,
-    FailureCause, Host, Identity, Leg, Outcome, Step, Tick,
+    AdmissionPermit, AdmissionRequest, AgentState, AttemptPermit, CallOptions, DependencyState,
+    Execution, FailureCause, Host, Identity, Leg, Outcome, Step, Tick,
 };
 use fusebox_shared::{
     Name, Time,
@@ -76,7 +76,12 @@ pub struct Case {
 enum Due {
     Action(Action),
     Timer(usize),
-    Reply { call: usize, leg: Leg, request: usize, reply: Reply },
+    Reply {
+        call: usize,
+        leg: Leg,
+        request: usize,
+        reply: Reply,
+    },
     BodyRead(usize),
     BodyEnded(usize, AttemptPermit, Outcome),
     Cancel(usize),
@@ -133,7 +138,11 @@ fn tick(ms: u64) -> Tick {
 }
 
 fn exact_ms(time: Tick) -> u64 {
-    assert_eq!(tick(time.uptime_ms()), time, "choose settings that give whole milliseconds");
+    assert_eq!(
+        tick(time.uptime_ms()),
+        time,
+        "choose settings that give whole milliseconds"
+    );
     time.uptime_ms()
 }
 
@@ -154,14 +163,24 @@ fn outcome_json(outcome: Outcome) -> Value {
 
 /// Adds the fields of `more` to `object`, apart from those that are null.
 fn extend(object: &mut Value, more: Value) {
-    for (key, value) in more.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (key, value) in more
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+    {
         object[key] = value.clone();
     }
 }
 
 fn step_json(step: Step, execution: &Execution) -> Value {
     match step {
-        Step::Send { leg, attempt, timeout_at, wake_at } => json!({
+        Step::Send {
+            leg,
+            attempt,
+            timeout_at,
+            wake_at,
+        } => json!({
             "step": "send", "leg": word(leg), "attempt": attempt,
             "timeout_at": exact_ms(timeout_at), "wake_at": (wake_at != timeout_at).then(|| exact_ms(wake_at)),
         }),
@@ -184,8 +203,11 @@ fn step_json(step: Step, execution: &Execution) -> Value {
 impl Case {
     pub fn record(self) -> Vec<Value> {
         let name = |text: &str| text.parse::<Name>().unwrap();
-        let identity =
-            Identity { environment: Name::production(), service: name("shop"), boot: name("boot") };
+        let identity = Identity {
+            environment: Name::production(),
+            service: name("shop"),
+            boot: name("boot"),
+        };
         let (wake, woken) = mpsc::sync_channel(100);
         let mut recorder = Recorder {
             agent: AgentState::new(identity, BTreeMap::new()),
@@ -222,7 +244,10 @@ impl Recorder {
     }
 
     fn host(&self, id: usize) -> CaseHost {
-        CaseHost(Arc::new(CallWaker(id, self.wake.clone())).into(), self.random)
+        CaseHost(
+            Arc::new(CallWaker(id, self.wake.clone())).into(),
+            self.random,
+        )
     }
 
     /// Writes down one event, and schedules a poll of each call that it has woken.
@@ -238,7 +263,10 @@ impl Recorder {
         for id in &woken {
             self.set_timer(*id, self.now);
         }
-        extend(&mut expect, json!({ "woken": (!woken.is_empty()).then_some(woken) }));
+        extend(
+            &mut expect,
+            json!({ "woken": (!woken.is_empty()).then_some(woken) }),
+        );
         event["expect"] = expect;
         self.events.push(event);
     }
@@ -252,20 +280,31 @@ impl Recorder {
         let now = tick(self.now);
         match due {
             Due::Action(action) => self.perform(action),
-            Due::Timer(id) if self.calls.get(&id).is_some_and(|call| call.timer == Some(self.now)) => {
-                self.poll(id)
-            }
-            Due::Reply { call, leg, request, reply }
+            Due::Timer(id)
                 if self
                     .calls
-                    .get(&call)
-                    .is_some_and(|call| call.in_flight[leg as usize] == Some(request)) =>
+                    .get(&id)
+                    .is_some_and(|call| call.timer == Some(self.now)) =>
+            {
+                self.poll(id)
+            }
+            Due::Reply {
+                call,
+                leg,
+                request,
+                reply,
+            } if self
+                .calls
+                .get(&call)
+                .is_some_and(|call| call.in_flight[leg as usize] == Some(request)) =>
             {
                 self.reply(call, leg, reply);
             }
             Due::BodyRead(id) => {
                 let input = json!({ "do": "body_read", "call": id, "replayable": true });
-                self.drive(id, input, |execution, state, _| execution.finish_upload(true, state, now));
+                self.drive(id, input, |execution, state, _| {
+                    execution.finish_upload(true, state, now)
+                });
             }
             Due::BodyEnded(id, permit, outcome) => {
                 self.with_state(|state| state.finish(permit, outcome, now, || self.random));
@@ -277,7 +316,10 @@ impl Recorder {
             Due::Cancel(id) if self.calls.contains_key(&id) => self.close(id),
             Due::Served(id, permit, served) => {
                 self.agent.admission.lock().finish(permit, served, now);
-                self.write(json!({ "do": "served", "request": id, "as": served.as_str() }), json!({}));
+                self.write(
+                    json!({ "do": "served", "request": id, "as": served.as_str() }),
+                    json!({}),
+                );
             }
             Due::Timer(_) | Due::Reply { .. } | Due::Cancel(_) => {}
         }
@@ -286,35 +328,57 @@ impl Recorder {
     fn perform(&mut self, action: Action) {
         let now = tick(self.now);
         match action {
-            Action::Snapshot { revision, policy, overrides } => {
+            Action::Snapshot {
+                revision,
+                policy,
+                overrides,
+            } => {
                 let snapshot = Snapshot {
                     format: FORMAT,
                     environment: Name::production(),
                     service: "shop".parse().unwrap(),
-                    revision: Revision { number: revision, id: revision.to_string() },
+                    revision: Revision {
+                        number: revision,
+                        id: revision.to_string(),
+                    },
                     issued_at: Time(0),
                     policy: json!({ "version": revision, "document": policy }),
                     overrides: overrides.clone(),
                 };
                 self.agent.record_heartbeat(Time(0), Tick::START);
                 let (ack, _) = self.agent.apply(&snapshot, false, now);
-                let rejected: Vec<_> =
-                    ack.overrides_rejected.into_iter().map(|rejection| rejection.id).collect();
+                let rejected: Vec<_> = ack
+                    .overrides_rejected
+                    .into_iter()
+                    .map(|rejection| rejection.id)
+                    .collect();
                 self.write(
                     json!({ "do": "snapshot", "revision": revision, "policy": policy, "overrides": overrides }),
                     json!({ "policy_rejected": ack.policy_rejected.is_some(), "overrides_rejected": rejected }),
                 );
             }
             Action::Call(plan) => self.begin(plan),
-            Action::Request { priority, cost, key, allowed, takes, served } => {
+            Action::Request {
+                priority,
+                cost,
+                key,
+                allowed,
+                takes,
+                served,
+            } => {
                 self.last_id += 1;
                 self.agent.admission.mark_in_use(true);
-                let request =
-                    AdmissionRequest { priority, cost, key, allowed: allowed.map(Duration::from_millis) };
+                let request = AdmissionRequest {
+                    priority,
+                    cost,
+                    key,
+                    allowed: allowed.map(Duration::from_millis),
+                };
                 let result = self.agent.admission.lock().admit(request, now);
                 let (mut output, quota) = match result {
                     Ok(permit) => {
-                        let deadline = (permit.deadline != Tick::NEVER).then(|| exact_ms(permit.deadline));
+                        let deadline =
+                            (permit.deadline != Tick::NEVER).then(|| exact_ms(permit.deadline));
                         let quota = permit.quota;
                         self.schedule(self.now + takes, Due::Served(self.last_id, permit, served));
                         (json!({ "admitted": true, "deadline": deadline }), quota)
@@ -322,7 +386,10 @@ impl Recorder {
                     Err(rejected) => {
                         let retry_after = rejected.retry_after.map(rounded_ms);
                         let by = rejected.why.as_str();
-                        (json!({ "admitted": false, "by": by, "retry_after": retry_after }), rejected.quota)
+                        (
+                            json!({ "admitted": false, "by": by, "retry_after": retry_after }),
+                            rejected.quota,
+                        )
                     }
                 };
                 if let Some(quota) = quota {
@@ -337,7 +404,11 @@ impl Recorder {
                 });
                 self.write(input, output);
             }
-            Action::Check { switch, key, random } => {
+            Action::Check {
+                switch,
+                key,
+                random,
+            } => {
                 let bytes = key.as_ref().map(String::as_bytes);
                 let allowed = self.agent.switches.check(switch, bytes, || random);
                 let bucket = bytes.map(|bytes| Bucketer::of(switch).bucket(bytes));
@@ -364,14 +435,26 @@ impl Recorder {
             self.schedule(self.now + after, Due::Cancel(id));
         }
         let execution = self.with_state(|state| Execution::begin(state, options, now));
-        self.calls.insert(id, Call { plan, execution, timer: None, requests_sent: 0, in_flight: [None; 2] });
-        self.drive(id, input, |execution, state, host| execution.poll(state, now, host));
+        self.calls.insert(
+            id,
+            Call {
+                plan,
+                execution,
+                timer: None,
+                requests_sent: 0,
+                in_flight: [None; 2],
+            },
+        );
+        self.drive(id, input, |execution, state, host| {
+            execution.poll(state, now, host)
+        });
     }
 
     fn poll(&mut self, id: usize) {
         let now = tick(self.now);
         let is_waiting = self.calls[&id].plan.waits_for_caller;
-        let input = json!({ "do": "poll", "call": id, "waiting_for_caller": is_waiting.then_some(true) });
+        let input =
+            json!({ "do": "poll", "call": id, "waiting_for_caller": is_waiting.then_some(true) });
         self.drive(id, input, |execution, state, host| {
             execution.set_waiting_for_caller(is_waiting);
             execution.poll(state, now, host)
@@ -385,16 +468,25 @@ impl Recorder {
         if let (Some((takes, outcome)), Outcome::Success) = (call.plan.stream, reply.outcome) {
             let permit = call.execution.accept(leg);
             self.schedule(self.now + takes, Due::BodyEnded(id, permit, outcome));
-            return self.drive(id, json!({ "do": "accept", "call": id, "leg": word(leg) }), |_, _, _| {
-                Step::Succeeded
-            });
+            return self.drive(
+                id,
+                json!({ "do": "accept", "call": id, "leg": word(leg) }),
+                |_, _, _| Step::Succeeded,
+            );
         }
         let input = json!({
             "do": "complete", "call": id, "leg": word(leg), "outcome": outcome_json(reply.outcome),
             "retry_after": (reply.retry_after > 0).then_some(reply.retry_after),
         });
         self.drive(id, input, |execution, state, host| {
-            execution.complete(leg, reply.outcome, Duration::from_millis(reply.retry_after), state, now, host)
+            execution.complete(
+                leg,
+                reply.outcome,
+                Duration::from_millis(reply.retry_after),
+                state,
+                now,
+                host,
+            )
         });
     }
 
@@ -409,7 +501,13 @@ impl Recorder {
         let step = self.with_state(|state| apply(&mut call.execution, state, &mut self.host(id)));
         let mut output = step_json(step, &call.execution);
         let has_new_error = (input["do"] == "complete" && step != Step::Succeeded)
-            || matches!(step, Step::Cancel { timed_out: true, .. });
+            || matches!(
+                step,
+                Step::Cancel {
+                    timed_out: true,
+                    ..
+                }
+            );
         output["keep_error"] = json!(has_new_error.then(|| call.execution.keeps_last_error()));
         output["breaker"] = json!(self.with_state(|state| state.breaker_state()));
         if output["fallback"] == true
@@ -428,7 +526,15 @@ impl Recorder {
                 let reply = call.plan.replies[request.min(call.plan.replies.len() - 1)];
                 call.requests_sent += 1;
                 call.in_flight[leg as usize] = Some(request);
-                self.schedule(self.now + reply.after, Due::Reply { call: id, leg, request, reply });
+                self.schedule(
+                    self.now + reply.after,
+                    Due::Reply {
+                        call: id,
+                        leg,
+                        request,
+                        reply,
+                    },
+                );
                 self.set_timer(id, exact_ms(wake_at));
             }
             Step::Cancel { leg, .. } => {
@@ -447,7 +553,10 @@ impl Recorder {
 
     fn close(&mut self, id: usize) {
         let mut call = self.calls.remove(&id).unwrap();
-        self.with_state(|state| call.execution.close(state, tick(self.now), &mut self.host(id)));
+        self.with_state(|state| {
+            call.execution
+                .close(state, tick(self.now), &mut self.host(id))
+        });
         self.write(json!({ "do": "close", "call": id }), json!({}));
     }
 
@@ -455,7 +564,8 @@ impl Recorder {
         // The agenda may have run on through replies that nobody waited for.
         self.now = self.events.last().unwrap()["at"].as_u64().unwrap();
         let status = self.agent.status(|| tick(self.now));
-        let mut output = json!({ "switches": (!status.switches.is_empty()).then_some(&status.switches) });
+        let mut output =
+            json!({ "switches": (!status.switches.is_empty()).then_some(&status.switches) });
         if let Some(db) = status.dependencies.get("db") {
             extend(
                 &mut output,

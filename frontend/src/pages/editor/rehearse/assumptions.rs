@@ -14,14 +14,21 @@ use crate::{
 /// Splits an assumption's key into its service, which is empty for a general assumption, and the
 /// rest.
 fn halves(assumption: &Assumption) -> (&str, &str) {
-    assumption.key.split_once('/').unwrap_or(("", &assumption.key))
+    assumption
+        .key
+        .split_once('/')
+        .unwrap_or(("", &assumption.key))
 }
 
 pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyView {
     let address = state.editor.address;
     let of = move |service: String| {
         selector(all, move |all| {
-            Vec::from_iter(all.iter().filter(|assumption| halves(assumption).0 == service).cloned())
+            Vec::from_iter(
+                all.iter()
+                    .filter(|assumption| halves(assumption).0 == service)
+                    .cloned(),
+            )
         })
     };
     let fields = move |own: Derived<Vec<Assumption>>| view! { <div class="inputs">{rows(own, |assumption| format!("{} {:?}", assumption.key, assumption.choices), move |assumption| field(address, assumption))}</div> };
@@ -56,7 +63,9 @@ pub fn assumptions(state: RehearsalState, all: Derived<Vec<Assumption>>) -> AnyV
     };
     let reset = move |_| {
         address.change(|query| {
-            query.under(ASSUME).keys().fold(query, |query, key| query.with(&format!("{ASSUME}{key}"), ""))
+            query.under(ASSUME).keys().fold(query, |query, key| {
+                query.with(&format!("{ASSUME}{key}"), "")
+            })
         })
     };
     view! {
@@ -77,7 +86,11 @@ fn field(address: Address, assumption: Derived<Assumption>) -> AnyView {
     let label = halves(&first).1.to_owned();
     let set = move |event| address.set(&key.read_value(), event_target_value(&event).trim());
     let value = selector(assumption, move |assumption| {
-        if assumption.mistake.is_some() { address.get(&key.read_value()) } else { assumption.value.clone() }
+        if assumption.mistake.is_some() {
+            address.get(&key.read_value())
+        } else {
+            assumption.value.clone()
+        }
     });
     let invalid = move || assumption.read().mistake.as_ref().map(|_| "true");
     let option = move |own: String| {

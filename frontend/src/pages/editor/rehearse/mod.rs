@@ -39,7 +39,12 @@ struct RehearsalState {
 
 impl RehearsalState {
     /// Runs a rehearsal. It stops early if another has begun, or if the user has left the tab.
-    async fn run(self, text: String, scenario: Scenario, given: BTreeMap<String, String>) -> Option<()> {
+    async fn run(
+        self,
+        text: String,
+        scenario: Scenario,
+        given: BTreeMap<String, String>,
+    ) -> Option<()> {
         let own = self.runs.try_get_value()? + 1;
         self.runs.set_value(own);
         let is_wanted = move || self.runs.try_get_value() == Some(own);
@@ -49,7 +54,10 @@ impl RehearsalState {
         let mut unread = Vec::new();
         for service in checker.reached(given.get("entry").map_or("", |entry| entry)) {
             if !self.observed.read_value().contains_key(&service) {
-                let path = format!("{}/observed", links::service(&environment, &service.parse().ok()?));
+                let path = format!(
+                    "{}/observed",
+                    links::service(&environment, &service.parse().ok()?)
+                );
                 let answer = api::get(path).await;
                 if !is_wanted() {
                     return None;
@@ -68,7 +76,9 @@ impl RehearsalState {
         let result = match checker.rehearse(&text, scenario.name(), &given, &observed) {
             Ok(rehearsing) => {
                 self.assumptions.set(rehearsing.assumptions());
-                rehearsing.run(|done| is_wanted() && self.progress.try_set(Some(done)).is_none()).await?
+                rehearsing
+                    .run(|done| is_wanted() && self.progress.try_set(Some(done)).is_none())
+                    .await?
             }
             Err(why) => Err(why),
         };
@@ -88,7 +98,9 @@ pub fn rehearse(editor: EditorState) -> AnyView {
         unread: RwSignal::new(Vec::new()),
         runs: StoredValue::new(0),
     };
-    let scenario = selector(editor.address.query, |query| query.get("scenario").parse().unwrap_or(FIRST));
+    let scenario = selector(editor.address.query, |query| {
+        query.get("scenario").parse().unwrap_or(FIRST)
+    });
     let text = selector(editor.draft, |draft| draft.text.clone());
     let given = selector(editor.address.query, |query| query.under(ASSUME));
     Effect::new(move || {

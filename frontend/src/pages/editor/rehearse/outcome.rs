@@ -14,7 +14,9 @@ pub fn outcome(state: RehearsalState) -> AnyView {
     let is_busy = Derived::new(move |_| state.progress.read().is_some());
     let body = move || match state.result.get() {
         None => view! { <p class="loading">"Rehearsing…"</p> }.into_any(),
-        Some(Err(why)) => view! { <p class="notice tone-failing" role="alert">{why}</p> }.into_any(),
+        Some(Err(why)) => {
+            view! { <p class="notice tone-failing" role="alert">{why}</p> }.into_any()
+        }
         Some(Ok(result)) => untrack(|| found(result, state.editor.has_stable.get())),
     };
     view! {
@@ -26,7 +28,14 @@ pub fn outcome(state: RehearsalState) -> AnyView {
     .into_any()
 }
 
-fn row(Row { label, draft, against, is_better }: Row) -> AnyView {
+fn row(
+    Row {
+        label,
+        draft,
+        against,
+        is_better,
+    }: Row,
+) -> AnyView {
     let judged = is_better.map(|is_better| {
         if is_better {
             view! { <span class="dim">"better"</span> }
@@ -35,14 +44,21 @@ fn row(Row { label, draft, against, is_better }: Row) -> AnyView {
         }
     });
     let live = against.map(|before| view! { <del>{before}</del>" → " });
-    view! { <li><span>{label}</span><span>{judged}" "{live}<ins>{draft}</ins></span></li> }.into_any()
+    view! { <li><span>{label}</span><span>{judged}" "{live}<ins>{draft}</ins></span></li> }
+        .into_any()
 }
 
 fn found(result: Rehearsal, has_stable: bool) -> AnyView {
     let (own, sides) = match (&result.against, has_stable) {
         (Some(_), _) => ("Draft", "A simulation of the live version → the draft."),
-        (None, true) => ("Live", "A simulation of the live version. Change the draft to compare the two."),
-        (None, false) => ("Draft", "A simulation of the draft. There is no live version to compare it with."),
+        (None, true) => (
+            "Live",
+            "A simulation of the live version. Change the draft to compare the two.",
+        ),
+        (None, false) => (
+            "Draft",
+            "A simulation of the draft. There is no live version to compare it with.",
+        ),
     };
     let words = view! {
         <div class="padded">
@@ -55,7 +71,12 @@ fn found(result: Rehearsal, has_stable: bool) -> AnyView {
     let result = Derived::new(move |_| result.clone());
     let axis = selector(result, rehearsal::axis);
     let markers = selector(result, rehearsal::markers);
-    let timeline = Timeline { axis, ticks: rehearsal::ticks, markers, pointed: RwSignal::new(None) };
+    let timeline = Timeline {
+        axis,
+        ticks: rehearsal::ticks,
+        markers,
+        pointed: RwSignal::new(None),
+    };
     let plots = selector(result, move |result| rehearsal::plots(result, own));
     view! {
         {words}

@@ -31,7 +31,10 @@ fn originals_are_completed_requests_and_a_full_bulkhead_is_not_a_breaker() {
         rejected_by_bulkhead: Some(7),
         succeeded: Some(4),
         failed: Some(21),
-        hosts: Some(Hosts { ejected: 1, total: 4 }),
+        hosts: Some(Hosts {
+            ejected: 1,
+            total: 4,
+        }),
         in_flight: Some(8),
         queued: Some(9),
         ..stock(Source::Envoy)
@@ -41,7 +44,10 @@ fn originals_are_completed_requests_and_a_full_bulkhead_is_not_a_breaker() {
 
 #[test]
 fn without_outlier_detection_ejections_are_not_reported() {
-    assert_eq!(only(clusters(&[("membership_total", "", 4)])), stock(Source::Envoy));
+    assert_eq!(
+        only(clusters(&[("membership_total", "", 4)])),
+        stock(Source::Envoy)
+    );
 }
 
 #[test]
@@ -50,9 +56,19 @@ fn breakdowns_of_a_cluster_are_neither_clusters_nor_added_to_it() {
         ("upstream_rq_completed", "", 25),
         ("external_upstream_rq_completed", "", 25),
         ("retry_upstream_rq_completed", "", 14),
-        ("zone_east_west_upstream_rq_xx", r#"envoy_response_code_class="5""#, 2),
+        (
+            "zone_east_west_upstream_rq_xx",
+            r#"envoy_response_code_class="5""#,
+            2,
+        ),
     ]));
-    assert_eq!(found, ObservedDependency { originals: Some(25), ..stock(Source::Envoy) });
+    assert_eq!(
+        found,
+        ObservedDependency {
+            originals: Some(25),
+            ..stock(Source::Envoy)
+        }
+    );
 }
 
 #[test]
@@ -65,7 +81,13 @@ fn a_name_that_leaked_into_the_metrics_name_is_put_back_together() {
         ("internal_upstream_rq_retry", "", 0),
     ]);
     assert_eq!(names(&observed), ["stock.eu.test", "stock.internal"]);
-    assert_eq!((observed.dependencies[0].originals, observed.dependencies[1].originals), (Some(11), Some(5)));
+    assert_eq!(
+        (
+            observed.dependencies[0].originals,
+            observed.dependencies[1].originals
+        ),
+        (Some(11), Some(5))
+    );
 }
 
 #[test]
@@ -80,7 +102,11 @@ fn a_503_is_one_failure_under_any_tag_rules() {
     ];
     for pair in spellings.chunks(2) {
         for samples in [pair, &pair[..1], &pair[1..]] {
-            assert_eq!(outcomes(&only(clusters(samples))), (Some(9), Some(0), Some(9)), "{samples:?}");
+            assert_eq!(
+                outcomes(&only(clusters(samples))),
+                (Some(9), Some(0), Some(9)),
+                "{samples:?}"
+            );
         }
     }
 }
@@ -98,14 +124,29 @@ fn a_429_is_a_failure_and_a_404_is_not() {
 #[test]
 fn calls_with_no_series_for_their_outcome_neither_succeeded_nor_failed() {
     let unknown = (Some(9), None, None);
-    assert_eq!(outcomes(&only(clusters(&[("upstream_rq_completed", "", 9)]))), unknown);
-    assert_eq!(outcomes(&only(clusters(&[("upstream_rq_total", "", 9)]))), unknown);
-    assert_eq!(outcomes(&only(clusters(&[("upstream_rq_2xx", "", 9), ("grpc_total", "", 9)]))), unknown);
+    assert_eq!(
+        outcomes(&only(clusters(&[("upstream_rq_completed", "", 9)]))),
+        unknown
+    );
+    assert_eq!(
+        outcomes(&only(clusters(&[("upstream_rq_total", "", 9)]))),
+        unknown
+    );
+    assert_eq!(
+        outcomes(&only(clusters(&[
+            ("upstream_rq_2xx", "", 9),
+            ("grpc_total", "", 9)
+        ]))),
+        unknown
+    );
 }
 
 #[test]
 fn if_only_5xx_is_exported_the_other_responses_succeeded() {
-    let found = only(clusters(&[("upstream_rq_completed", "", 1000), ("upstream_rq_5xx", "", 30)]));
+    let found = only(clusters(&[
+        ("upstream_rq_completed", "", 1000),
+        ("upstream_rq_5xx", "", 30),
+    ]));
     assert_eq!(outcomes(&found), (Some(1000), Some(970), Some(30)));
 }
 
@@ -125,17 +166,30 @@ fn a_grpc_failure_counts_once_whether_the_dependency_or_envoy_answered() {
     // 3 OK, 2 NOT_FOUND and 4 UNAVAILABLE from the dependency, and 1 UNAVAILABLE for a refused
     // connection.
     for method in ["", "shop_v1_Pay_Charge_"] {
-        let grpc = [("0", 3), ("5", 2), ("14", 5), ("success", 3), ("failure", 7), ("total", 10)]
-            .map(|(ending, count)| (format!("grpc_{method}{ending}"), count));
+        let grpc = [
+            ("0", 3),
+            ("5", 2),
+            ("14", 5),
+            ("success", 3),
+            ("failure", 7),
+            ("total", 10),
+        ]
+        .map(|(ending, count)| (format!("grpc_{method}{ending}"), count));
         let mut samples = vec![("upstream_rq_2xx", "", 9), ("upstream_rq_5xx", "", 1)];
         samples.extend(grpc.iter().map(|(name, count)| (name.as_str(), "", *count)));
-        assert_eq!(outcomes(&only(clusters(&samples))), (Some(10), Some(5), Some(5)));
+        assert_eq!(
+            outcomes(&only(clusters(&samples))),
+            (Some(10), Some(5), Some(5))
+        );
     }
 }
 
 #[test]
 fn a_grpc_error_whose_code_is_not_exported_is_a_failure() {
-    let found = only(clusters(&[("upstream_rq_2xx", "", 9), ("grpc_failure", "", 9)]));
+    let found = only(clusters(&[
+        ("upstream_rq_2xx", "", 9),
+        ("grpc_failure", "", 9),
+    ]));
     assert_eq!(outcomes(&found), (Some(9), Some(0), Some(9)));
 }
 
@@ -146,19 +200,28 @@ fn grpc_in_a_clusters_name_is_not_taken_for_a_grpc_counter() {
         ("grpc_test_update_failure", "", 70),
         ("grpc_test_grpc_14", "", 2),
     ]));
-    assert_eq!((found.name.as_str(), outcomes(&found)), ("stock.grpc.test", (Some(9), Some(7), Some(2))));
+    assert_eq!(
+        (found.name.as_str(), outcomes(&found)),
+        ("stock.grpc.test", (Some(9), Some(7), Some(2)))
+    );
 }
 
 #[test]
 fn an_http_2_connection_from_before_the_last_scrape_may_still_carry_grpc() {
     let body = |responses| {
-        let samples = [("upstream_cx_http2_total", "", 1), ("upstream_rq_2xx", "", responses)];
+        let samples = [
+            ("upstream_cx_http2_total", "", 1),
+            ("upstream_rq_2xx", "", responses),
+        ];
         exposition(&lines("envoy_cluster_", "envoy_cluster_name", &samples))
     };
     let mut previous = CounterDeltas::default();
     previous.advance(body(5));
     let found = only(previous.advance(body(14)).observed(Context::default()));
-    assert_eq!((outcomes(&found), found.blind_spot), ((Some(9), None, Some(0)), Some(BlindSpot::Grpc)));
+    assert_eq!(
+        (outcomes(&found), found.blind_spot),
+        ((Some(9), None, Some(0)), Some(BlindSpot::Grpc))
+    );
 }
 
 #[test]
@@ -172,13 +235,22 @@ fn a_hosts_errors_add_only_the_failures_that_had_status_200() {
         ("endpoint_rq_success", "", 6),
         ("endpoint_rq_error", "", 9),
     ]));
-    assert_eq!((outcomes(&found), found.blind_spot), ((Some(12), Some(6), Some(9)), None));
+    assert_eq!(
+        (outcomes(&found), found.blind_spot),
+        ((Some(12), Some(6), Some(9)), None)
+    );
 }
 
 #[test]
 fn a_tcp_cluster_with_no_host_or_no_room_fails() {
-    assert_eq!(outcomes(&only(clusters(&[("upstream_cx_none_healthy", "", 9)]))), (Some(9), None, Some(9)));
-    assert_eq!(only(clusters(&[("upstream_cx_overflow", "", 9)])).rejected, Some(9));
+    assert_eq!(
+        outcomes(&only(clusters(&[("upstream_cx_none_healthy", "", 9)]))),
+        (Some(9), None, Some(9))
+    );
+    assert_eq!(
+        only(clusters(&[("upstream_cx_overflow", "", 9)])).rejected,
+        Some(9)
+    );
 }
 
 #[test]

@@ -23,24 +23,40 @@ fn only_5xx_fail_and_the_actuator_is_left_out() {
     ]);
     assert_eq!(
         found,
-        ObservedInbound { total: 80, failed: 4, timed: 80, ..ObservedInbound::empty(Source::Spring) }
+        ObservedInbound {
+            total: 80,
+            failed: 4,
+            timed: 80,
+            ..ObservedInbound::empty(Source::Spring)
+        }
     );
 }
 
 #[test]
 fn a_service_that_has_only_been_probed_has_had_no_requests() {
-    assert_eq!(inbound(&[requests("/actuator/health", 200, 9)]), ObservedInbound::empty(Source::Spring));
+    assert_eq!(
+        inbound(&[requests("/actuator/health", 200, 9)]),
+        ObservedInbound::empty(Source::Spring)
+    );
 }
 
 #[test]
 fn requests_with_no_status_are_not_reported() {
-    assert_eq!(observe("http_server_requests_seconds_count{code=\"500\"} 3").inbound, []);
+    assert_eq!(
+        observe("http_server_requests_seconds_count{code=\"500\"} 3").inbound,
+        []
+    );
 }
 
 #[test]
 fn a_fast_5xx_is_not_good_and_only_bounds_that_every_series_has_are_given() {
     let found = inbound(&[
-        timer("/a", 200, 50, &[("0.05", 20), ("0.3", 40), ("1.0", 49), ("+Inf", 50)]),
+        timer(
+            "/a",
+            200,
+            50,
+            &[("0.05", 20), ("0.3", 40), ("1.0", 49), ("+Inf", 50)],
+        ),
         timer("/b", 200, 8, &[("0.30", 5), ("1", 8), ("+Inf", 8)]),
         timer("/b", 500, 3, &[("0.3", 3), ("1", 3), ("+Inf", 3)]),
         requests("/actuator/health", 200, 9),
@@ -50,12 +66,18 @@ fn a_fast_5xx_is_not_good_and_only_bounds_that_every_series_has_are_given() {
 
 #[test]
 fn one_series_without_buckets_leaves_latency_not_reported() {
-    assert_eq!(inbound(&[timer("/a", 200, 5, &[("0.3", 4)]), requests("/b", 200, 2)]).good_within, []);
+    assert_eq!(
+        inbound(&[timer("/a", 200, 5, &[("0.3", 4)]), requests("/b", 200, 2)]).good_within,
+        []
+    );
 }
 
 #[test]
 fn a_bucket_never_holds_more_than_its_count() {
-    assert_eq!(inbound(&[timer("/a", 200, 5, &[("0.3", 9)])]).good_within, [(300_000, 5)]);
+    assert_eq!(
+        inbound(&[timer("/a", 200, 5, &[("0.3", 9)])]).good_within,
+        [(300_000, 5)]
+    );
 }
 
 #[test]
@@ -91,16 +113,30 @@ fn routes_that_only_look_like_probes_are_counted() {
         "/info",
         "/",
     ] {
-        assert_eq!(inbound(&[requests(uri, 500, 3), requests("/health", 200, 9)]).failed, 3, "{uri}");
+        assert_eq!(
+            inbound(&[requests(uri, 500, 3), requests("/health", 200, 9)]).failed,
+            3,
+            "{uri}"
+        );
     }
-    let posted = r#"http_server_requests_seconds_count{method="POST",status="500",uri="/metrics"} 3"#;
+    let posted =
+        r#"http_server_requests_seconds_count{method="POST",status="500",uri="/metrics"} 3"#;
     assert_eq!(inbound(&[posted.into()]).failed, 3);
 }
 
 #[test]
 fn requests_for_the_scraped_path_are_scrapes() {
     let exposition = exposition(&(requests("/ops/stats", 200, 9) + &requests("/carts", 200, 3)));
-    assert_eq!(exposition.observed(Context { policy: None, path: "/shop/ops/stats" }).inbound[0].total, 3);
+    assert_eq!(
+        exposition
+            .observed(Context {
+                policy: None,
+                path: "/shop/ops/stats"
+            })
+            .inbound[0]
+            .total,
+        3
+    );
 }
 
 #[test]
@@ -112,9 +148,16 @@ fn other_versions_and_frameworks_spell_the_same_requests_differently() {
         "counter_status_STATUS_ROUTE",
     ] {
         let line = |status: &str, route: &str, count: u64| {
-            format!("{} {count}\n", pattern.replace("STATUS", status).replace("ROUTE", route))
+            format!(
+                "{} {count}\n",
+                pattern.replace("STATUS", status).replace("ROUTE", route)
+            )
         };
-        let found = inbound(&[line("200", "carts", 7), line("503", "carts", 2), line("200", "health", 90)]);
+        let found = inbound(&[
+            line("200", "carts", 7),
+            line("503", "carts", 2),
+            line("200", "health", 90),
+        ]);
         assert_eq!((found.total, found.failed), (9, 2), "{pattern}");
     }
 }
@@ -122,5 +165,8 @@ fn other_versions_and_frameworks_spell_the_same_requests_differently() {
 #[test]
 fn a_request_that_two_libraries_count_is_counted_once() {
     let other = r#"http_server_request_duration_seconds_count{http_response_status_code="200"} 7"#;
-    assert_eq!(inbound(&[requests("/carts", 200, 7), other.into()]).total, 7);
+    assert_eq!(
+        inbound(&[requests("/carts", 200, 7), other.into()]).total,
+        7
+    );
 }

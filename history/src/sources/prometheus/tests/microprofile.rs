@@ -7,15 +7,39 @@ fn method(samples: &[(&str, &str, u64)]) -> ObservedDependency {
 #[test]
 fn every_figure_is_exact_and_a_fallback_is_not_a_success() {
     let found = method(&[
-        ("invocations_total", r#"fallback="notApplied",result="valueReturned""#, 30),
-        ("invocations_total", r#"fallback="notApplied",result="exceptionThrown""#, 2),
-        ("invocations_total", r#"fallback="applied",result="valueReturned""#, 7),
-        ("invocations_total", r#"fallback="applied",result="exceptionThrown""#, 1),
+        (
+            "invocations_total",
+            r#"fallback="notApplied",result="valueReturned""#,
+            30,
+        ),
+        (
+            "invocations_total",
+            r#"fallback="notApplied",result="exceptionThrown""#,
+            2,
+        ),
+        (
+            "invocations_total",
+            r#"fallback="applied",result="valueReturned""#,
+            7,
+        ),
+        (
+            "invocations_total",
+            r#"fallback="applied",result="exceptionThrown""#,
+            1,
+        ),
         ("retry_retries_total", "", 13),
         ("circuitbreaker_state_current", r#"state="closed""#, 0),
         ("circuitbreaker_state_current", r#"state="halfOpen""#, 1),
-        ("circuitbreaker_calls_total", r#"circuitBreakerResult="failure""#, 12),
-        ("circuitbreaker_calls_total", r#"circuitBreakerResult="circuitBreakerOpen""#, 5),
+        (
+            "circuitbreaker_calls_total",
+            r#"circuitBreakerResult="failure""#,
+            12,
+        ),
+        (
+            "circuitbreaker_calls_total",
+            r#"circuitBreakerResult="circuitBreakerOpen""#,
+            5,
+        ),
         ("bulkhead_calls_total", r#"bulkheadResult="accepted""#, 42),
         ("bulkhead_calls_total", r#"bulkheadResult="rejected""#, 6),
         ("bulkhead_executionsRunning", "", 4),
@@ -41,7 +65,11 @@ fn every_figure_is_exact_and_a_fallback_is_not_a_success() {
 #[test]
 fn time_spent_open_is_not_a_state_and_no_fallback_is_not_zero_fallbacks() {
     let found = method(&[
-        ("invocations_total", r#"fallback="notDefined",result="valueReturned""#, 9),
+        (
+            "invocations_total",
+            r#"fallback="notDefined",result="valueReturned""#,
+            9,
+        ),
         ("circuitbreaker_state_total", r#"state="open""#, 1),
     ]);
     let expected = ObservedDependency {
@@ -55,9 +83,15 @@ fn time_spent_open_is_not_a_state_and_no_fallback_is_not_zero_fallbacks() {
 
 #[test]
 fn a_scope_in_front_of_the_name_changes_nothing() {
-    let samples = [("invocations_total", r#"result="exceptionThrown""#, 9), ("retry_retries_total", "", 4)];
+    let samples = [
+        ("invocations_total", r#"result="exceptionThrown""#, 9),
+        ("retry_retries_total", "", 4),
+    ];
     for prefix in ["base_ft_", "application_ft_"] {
-        assert_eq!(only(observe(&lines(prefix, "method", &samples))), method(&samples));
+        assert_eq!(
+            only(observe(&lines(prefix, "method", &samples))),
+            method(&samples)
+        );
     }
 }
 
@@ -95,6 +129,10 @@ fn before_version_3_the_method_is_part_of_the_name() {
 fn before_version_3_no_failure_is_assumed_only_if_other_outcomes_are_exported() {
     let calls = "application_ft_Pay_charge_invocations_total 40\n";
     assert_eq!(outcomes(&only(observe(calls))), (Some(40), None, None));
-    let with_outcomes = format!("{calls}application_ft_Pay_charge_timeout_callsNotTimedOut_total 40");
-    assert_eq!(outcomes(&only(observe(&with_outcomes))), (Some(40), Some(40), Some(0)));
+    let with_outcomes =
+        format!("{calls}application_ft_Pay_charge_timeout_callsNotTimedOut_total 40");
+    assert_eq!(
+        outcomes(&only(observe(&with_outcomes))),
+        (Some(40), Some(40), Some(0))
+    );
 }

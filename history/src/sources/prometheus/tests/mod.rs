@@ -31,13 +31,24 @@ fn policy(dependencies: serde_json::Value) -> Policy {
 fn policy_with_attempts(max_attempts: u32) -> Policy {
     let mut policy =
         policy(serde_json::json!({ "stock": { "timeout": "1s", "retry": { "max_attempts": 2 } } }));
-    policy.dependencies.get_mut("stock").unwrap().retry.as_mut().unwrap().max_attempts = max_attempts;
+    policy
+        .dependencies
+        .get_mut("stock")
+        .unwrap()
+        .retry
+        .as_mut()
+        .unwrap()
+        .max_attempts = max_attempts;
     policy
 }
 
 /// Original calls, and the attempts that succeeded and that failed.
 fn outcomes(dependency: &ObservedDependency) -> (Option<u64>, Option<u64>, Option<u64>) {
-    (dependency.originals, dependency.succeeded, dependency.failures())
+    (
+        dependency.originals,
+        dependency.succeeded,
+        dependency.failures(),
+    )
 }
 
 fn only(mut observed: Observed) -> ObservedDependency {
@@ -56,11 +67,16 @@ fn stock(source: Source) -> ObservedDependency {
 
 /// Lines for the dependency "stock" from `(metric, other labels, value)`.
 fn lines(prefix: &str, label: &str, samples: &[(&str, &str, u64)]) -> String {
-    let line =
-        |(name, labels, value): &(_, _, _)| format!("{prefix}{name}{{{label}=\"stock\",{labels}}} {value}\n");
+    let line = |(name, labels, value): &(_, _, _)| {
+        format!("{prefix}{name}{{{label}=\"stock\",{labels}}} {value}\n")
+    };
     samples.iter().map(line).collect()
 }
 
 fn names(observed: &Observed) -> Vec<&str> {
-    observed.dependencies.iter().map(|dependency| dependency.name.as_str()).collect()
+    observed
+        .dependencies
+        .iter()
+        .map(|dependency| dependency.name.as_str())
+        .collect()
 }

@@ -6,16 +6,36 @@ fn body(samples: &[(&str, &str, u64)]) -> String {
 
 fn retry_calls(first_time: u64, recovered: u64, exhausted: u64, stopped: u64) -> String {
     body(&[
-        ("retry_calls_total", r#"kind="successful_without_retry""#, first_time),
-        ("retry_calls_total", r#"kind="successful_with_retry""#, recovered),
-        ("retry_calls_total", r#"kind="failed_with_retry""#, exhausted),
-        ("retry_calls_total", r#"kind="failed_without_retry""#, stopped),
+        (
+            "retry_calls_total",
+            r#"kind="successful_without_retry""#,
+            first_time,
+        ),
+        (
+            "retry_calls_total",
+            r#"kind="successful_with_retry""#,
+            recovered,
+        ),
+        (
+            "retry_calls_total",
+            r#"kind="failed_with_retry""#,
+            exhausted,
+        ),
+        (
+            "retry_calls_total",
+            r#"kind="failed_without_retry""#,
+            stopped,
+        ),
     ])
 }
 
 fn breaker_calls() -> String {
     body(&[
-        ("circuitbreaker_calls_seconds_count", r#"kind="successful""#, 60),
+        (
+            "circuitbreaker_calls_seconds_count",
+            r#"kind="successful""#,
+            60,
+        ),
         ("circuitbreaker_calls_seconds_count", r#"kind="failed""#, 9),
         ("circuitbreaker_calls_seconds_count", r#"kind="ignored""#, 1),
         ("circuitbreaker_not_permitted_calls_total", "", 7),
@@ -24,19 +44,39 @@ fn breaker_calls() -> String {
 
 fn retries(body: &str, max_attempts: Option<u32>) -> (u64, Option<u64>) {
     let policy = max_attempts.map(policy_with_attempts);
-    let observed = exposition(body).observed(Context { policy: policy.as_ref(), path: "" });
+    let observed = exposition(body).observed(Context {
+        policy: policy.as_ref(),
+        path: "",
+    });
     let range = only(observed).retries.unwrap();
     (range.min, range.max)
 }
 
 #[test]
 fn the_breaker_is_in_the_state_whose_gauge_is_one() {
-    let states = ["closed", "open", "half_open", "forced_open", "disabled", "metrics_only"];
+    let states = [
+        "closed",
+        "open",
+        "half_open",
+        "forced_open",
+        "disabled",
+        "metrics_only",
+    ];
     for current in states {
         let gauge = |state| {
-            body(&[("circuitbreaker_state", &format!("state=\"{state}\""), (state == current).into())])
+            body(&[(
+                "circuitbreaker_state",
+                &format!("state=\"{state}\""),
+                (state == current).into(),
+            )])
         };
-        assert_eq!(only(observe(&states.map(gauge).concat())).breaker.unwrap().word(), current);
+        assert_eq!(
+            only(observe(&states.map(gauge).concat()))
+                .breaker
+                .unwrap()
+                .word(),
+            current
+        );
     }
 }
 
@@ -71,15 +111,27 @@ fn with_a_retry_the_breakers_attempts_are_not_originals() {
 
 fn breaker(successful: u64, failed: u64) -> String {
     body(&[
-        ("circuitbreaker_calls_seconds_count", r#"kind="successful""#, successful),
-        ("circuitbreaker_calls_seconds_count", r#"kind="failed""#, failed),
+        (
+            "circuitbreaker_calls_seconds_count",
+            r#"kind="successful""#,
+            successful,
+        ),
+        (
+            "circuitbreaker_calls_seconds_count",
+            r#"kind="failed""#,
+            failed,
+        ),
         ("circuitbreaker_not_permitted_calls_total", "", 0),
     ])
 }
 
 fn time_limiter(successful: u64, timeouts: u64) -> String {
     body(&[
-        ("timelimiter_calls_total", r#"kind="successful""#, successful),
+        (
+            "timelimiter_calls_total",
+            r#"kind="successful""#,
+            successful,
+        ),
         ("timelimiter_calls_total", r#"kind="timeout""#, timeouts),
     ])
 }
@@ -88,15 +140,37 @@ fn time_limiter(successful: u64, timeouts: u64) -> String {
 fn whichever_part_is_unused_or_has_a_fallback_40_percent_of_200_calls_failed() {
     for (case, parts) in [
         ("unused retry", [breaker(120, 80), retry_calls(0, 0, 0, 0)]),
-        ("fallback on the breaker", [breaker(120, 80), retry_calls(200, 0, 0, 0)]),
-        ("retry on only some calls", [breaker(120, 80), retry_calls(10, 0, 0, 0)]),
-        ("unused breaker", [breaker(0, 0), retry_calls(120, 0, 0, 80)]),
-        ("fallback on a retry inside the breaker", [breaker(200, 0), retry_calls(120, 0, 80, 0)]),
+        (
+            "fallback on the breaker",
+            [breaker(120, 80), retry_calls(200, 0, 0, 0)],
+        ),
+        (
+            "retry on only some calls",
+            [breaker(120, 80), retry_calls(10, 0, 0, 0)],
+        ),
+        (
+            "unused breaker",
+            [breaker(0, 0), retry_calls(120, 0, 0, 80)],
+        ),
+        (
+            "fallback on a retry inside the breaker",
+            [breaker(200, 0), retry_calls(120, 0, 80, 0)],
+        ),
         ("time limiter alone", [String::new(), time_limiter(120, 80)]),
-        ("fallback on the time limiter", [breaker(200, 0), time_limiter(120, 80)]),
-        ("time limiter inside the breaker", [breaker(120, 80), time_limiter(120, 80)]),
+        (
+            "fallback on the time limiter",
+            [breaker(200, 0), time_limiter(120, 80)],
+        ),
+        (
+            "time limiter inside the breaker",
+            [breaker(120, 80), time_limiter(120, 80)],
+        ),
     ] {
-        assert_eq!(outcomes(&only(observe(&parts.concat()))), (Some(200), Some(120), Some(80)), "{case}");
+        assert_eq!(
+            outcomes(&only(observe(&parts.concat()))),
+            (Some(200), Some(120), Some(80)),
+            "{case}"
+        );
     }
 }
 
@@ -115,10 +189,16 @@ fn older_versions_and_the_prometheus_module_are_read() {
         ("circuitbreaker_calls_count", r#"kind="not_permitted""#, 5),
     ])));
     assert_eq!(outcomes(&found), (Some(15), Some(6), Some(4)));
-    assert_eq!((found.breaker, found.rejected), (Some(ObservedBreaker::Open), Some(5)));
+    assert_eq!(
+        (found.breaker, found.rejected),
+        (Some(ObservedBreaker::Open), Some(5))
+    );
 
     let current = retry_calls(50, 5, 3, 2);
-    assert_eq!(observe(&current.replace("calls_total", "calls")), observe(&current));
+    assert_eq!(
+        observe(&current.replace("calls_total", "calls")),
+        observe(&current)
+    );
 }
 
 #[test]
@@ -136,7 +216,11 @@ fn a_policy_that_the_counts_contradict_is_not_used() {
 
 #[test]
 fn rejections_are_read_from_versions_before_1_5() {
-    let found = only(observe(&body(&[("circuitbreaker_calls_total", r#"kind="not_permitted""#, 4)])));
+    let found = only(observe(&body(&[(
+        "circuitbreaker_calls_total",
+        r#"kind="not_permitted""#,
+        4,
+    )])));
     assert_eq!((found.rejected, found.originals), (Some(4), None));
 }
 
@@ -144,10 +228,17 @@ fn rejections_are_read_from_versions_before_1_5() {
 fn both_kinds_of_bulkhead_show_how_full_they_are() {
     let load = |samples| {
         let found = only(observe(&body(samples)));
-        (found.in_flight, found.max_concurrent, found.queued, found.rejected)
+        (
+            found.in_flight,
+            found.max_concurrent,
+            found.queued,
+            found.rejected,
+        )
     };
-    let permits =
-        [("bulkhead_max_allowed_concurrent_calls", "", 25), ("bulkhead_available_concurrent_calls", "", 19)];
+    let permits = [
+        ("bulkhead_max_allowed_concurrent_calls", "", 25),
+        ("bulkhead_available_concurrent_calls", "", 19),
+    ];
     let threads = [
         ("bulkhead_max_thread_pool_size", "", 8),
         ("bulkhead_active_thread_count", "", 8),

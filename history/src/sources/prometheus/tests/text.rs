@@ -7,7 +7,10 @@ fn samples(body: &str) -> Vec<String> {
     let exposition = read_only(body.as_bytes(), |_| true).unwrap();
     assert_eq!(exposition.unreadable, []);
     let describe = |(series, value): (&Series, &f64)| {
-        let labels: String = series.labels().map(|(name, value)| format!(" {name}=<{value}>")).collect();
+        let labels: String = series
+            .labels()
+            .map(|(name, value)| format!(" {name}=<{value}>"))
+            .collect();
         format!("{}{labels} {value}", series.name())
     };
     let mut samples: Vec<_> = exposition.samples.iter().map(describe).collect();
@@ -16,7 +19,12 @@ fn samples(body: &str) -> Vec<String> {
 }
 
 fn unreadable(body: &str) -> Vec<u64> {
-    read(body.as_bytes()).unwrap().unreadable.iter().map(|line| line.number).collect()
+    read(body.as_bytes())
+        .unwrap()
+        .unreadable
+        .iter()
+        .map(|line| line.number)
+        .collect()
 }
 
 #[test]
@@ -33,13 +41,19 @@ fn label_values_keep_braces_commas_equals_signs_and_escapes() {
         ("склад ü", "склад ü"),
         ("", ""),
     ] {
-        assert_eq!(samples(&format!("m{{a=\"{written}\",z=\"9\"}} 4")), [format!("m a=<{meant}> z=<9> 4")]);
+        assert_eq!(
+            samples(&format!("m{{a=\"{written}\",z=\"9\"}} 4")),
+            [format!("m a=<{meant}> z=<9> 4")]
+        );
     }
 }
 
 #[test]
 fn empty_braces_and_colons_in_names_are_read() {
-    assert_eq!(samples("idle{} 2\nshop:orders:sum 6\n"), ["idle 2", "shop:orders:sum 6"]);
+    assert_eq!(
+        samples("idle{} 2\nshop:orders:sum 6\n"),
+        ["idle 2", "shop:orders:sum 6"]
+    );
 }
 
 #[test]
@@ -64,25 +78,48 @@ fn histograms_and_summaries_keep_their_sample_names() {
                 size{quantile=\"0.9\"} NaN\nwait_count 4\nsize_sum +Inf\n";
     assert_eq!(
         samples(body),
-        ["size quantile=<0.9> NaN", "size_sum inf", "wait_bucket le=<2> 1", "wait_count 4"]
+        [
+            "size quantile=<0.9> NaN",
+            "size_sum inf",
+            "wait_bucket le=<2> 1",
+            "wait_count 4"
+        ]
     );
 }
 
 #[test]
 fn only_metrics_in_use_are_kept_and_total_is_never_added_or_stripped() {
-    let body = "jvm_threads 40\nft_invocations{method=\"m\"} 1\nenvoy_cluster_upstream_rq_retry_total 2\n";
+    let body =
+        "jvm_threads 40\nft_invocations{method=\"m\"} 1\nenvoy_cluster_upstream_rq_retry_total 2\n";
     assert!(exposition(body).samples.is_empty());
 }
 
 #[test]
 fn a_malformed_line_is_listed_whatever_its_name_and_the_rest_is_read() {
     for name in ["ft_invocations_total", "jvm_threads"] {
-        for rest in
-            ["", "{a=\"1\"}", "{a=\"1\"} many", "{a=\"1", "{a=1} 2", "{a=\"1\" b=\"2\"} 3", " 1 2 3", "-1"]
-        {
-            let body = format!("{}\n{name}{rest}\n{}", requests("/a", 200, 3), requests("/b", 200, 4));
+        for rest in [
+            "",
+            "{a=\"1\"}",
+            "{a=\"1\"} many",
+            "{a=\"1",
+            "{a=1} 2",
+            "{a=\"1\" b=\"2\"} 3",
+            " 1 2 3",
+            "-1",
+        ] {
+            let body = format!(
+                "{}\n{name}{rest}\n{}",
+                requests("/a", 200, 3),
+                requests("/b", 200, 4)
+            );
             let exposition = read(body.as_bytes()).unwrap();
-            assert_eq!(exposition.unreadable, [UnreadableLine { number: 3, text: format!("{name}{rest}") }]);
+            assert_eq!(
+                exposition.unreadable,
+                [UnreadableLine {
+                    number: 3,
+                    text: format!("{name}{rest}")
+                }]
+            );
             assert_eq!(exposition.observed(Context::default()).inbound[0].total, 7);
         }
     }
@@ -90,37 +127,63 @@ fn a_malformed_line_is_listed_whatever_its_name_and_the_rest_is_read() {
 
 #[test]
 fn quoted_names_are_listed_as_unreadable() {
-    assert_eq!(unreadable("# TYPE \"queue.size\" gauge\n{\"queue.size\"} 3\nm{\"x.y\"=\"z\"} 1\n"), [2, 3]);
+    assert_eq!(
+        unreadable("# TYPE \"queue.size\" gauge\n{\"queue.size\"} 3\nm{\"x.y\"=\"z\"} 1\n"),
+        [2, 3]
+    );
 }
 
 #[test]
 fn a_repeated_label_is_listed() {
-    assert_eq!(unreadable("up 1\nft_invocations_total{method=\"a\",method=\"b\"} 1\n"), [2]);
+    assert_eq!(
+        unreadable("up 1\nft_invocations_total{method=\"a\",method=\"b\"} 1\n"),
+        [2]
+    );
 }
 
 #[test]
 fn a_repeated_series_is_listed_and_counted_once() {
     let body = requests("/a", 200, 3) + &requests("/a", 200, 50);
     assert_eq!(unreadable(&body), [2]);
-    assert_eq!(read(body.as_bytes()).unwrap().observed(Context::default()).inbound[0].total, 3);
+    assert_eq!(
+        read(body.as_bytes())
+            .unwrap()
+            .observed(Context::default())
+            .inbound[0]
+            .total,
+        3
+    );
 }
 
 #[test]
 fn unreadable_lines_are_all_counted_but_listed_only_in_part() {
     let body = format!("# TYPE m gauge\n{}", ("é".repeat(300) + "\n").repeat(130));
     let exposition = read(body.as_bytes()).unwrap();
-    assert_eq!((exposition.unreadable.len(), exposition.unreadable_count), (100, 130));
+    assert_eq!(
+        (exposition.unreadable.len(), exposition.unreadable_count),
+        (100, 130)
+    );
     assert_eq!(exposition.unreadable[0].text, "é".repeat(200));
 }
 
 #[test]
 fn a_body_that_is_not_prometheus_text_is_refused_with_the_cause() {
     let refusal = |body: &[u8]| read(body).unwrap_err();
-    assert_eq!(refusal(b"\xef\xbb\xbf\n<!DOCTYPE html>\nStatus 502\n"), Unreadable::Html);
+    assert_eq!(
+        refusal(b"\xef\xbb\xbf\n<!DOCTYPE html>\nStatus 502\n"),
+        Unreadable::Html
+    );
     assert_eq!(refusal(b"\x1f\x8b\x08\x00\x00\x00"), Unreadable::Binary);
     assert_eq!(refusal(b"\xff\xfeu\0p\0 \x001\0\n\0"), Unreadable::Binary);
-    assert!(matches!(refusal(b"Bad gateway\nStatus 502\nTry again later\n"), Unreadable::OtherText(_)));
-    assert!(refusal(b"{\"names\":[]}").to_string().starts_with("this is not Prometheus text (line 1 is"));
+    assert!(matches!(
+        refusal(b"Bad gateway\nStatus 502\nTry again later\n"),
+        Unreadable::OtherText(_)
+    ));
+    assert!(
+        refusal(b"{\"names\":[]}")
+            .to_string()
+            .starts_with("this is not Prometheus text (line 1 is")
+    );
 }
 
 #[test]

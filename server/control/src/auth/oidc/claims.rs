@@ -7,7 +7,14 @@ use fusebox_api::{Role, SsoError};
 use serde_json::Value;
 
 /// The claims that may hold a person's name, best first.
-const NAME_CLAIMS: [&str; 6] = ["preferred_username", "email", "upn", "cognito:username", "nickname", "name"];
+const NAME_CLAIMS: [&str; 6] = [
+    "preferred_username",
+    "email",
+    "upn",
+    "cognito:username",
+    "nickname",
+    "name",
+];
 
 /// The claims that say whether the e-mail address is the person's own. The second is Microsoft
 /// Entra's.
@@ -24,7 +31,10 @@ impl Claims<'_> {
     pub fn name(&self) -> Option<&str> {
         for claim in NAME_CLAIMS {
             for source in &self.sources {
-                if let Some(name) = source[claim].as_str().filter(|name| !name.trim().is_empty()) {
+                if let Some(name) = source[claim]
+                    .as_str()
+                    .filter(|name| !name.trim().is_empty())
+                {
                     return Some(name);
                 }
             }
@@ -37,7 +47,8 @@ impl Claims<'_> {
         match self.groups() {
             None => !self.has_too_many_groups(),
             Some(groups) => {
-                self.is_email_verified().is_none() && groups.iter().any(|group| self.is_own_email(group))
+                self.is_email_verified().is_none()
+                    && groups.iter().any(|group| self.is_own_email(group))
             }
         }
     }
@@ -46,7 +57,11 @@ impl Claims<'_> {
     /// gives no role, because anyone can type any address into their profile.
     pub fn role(&self, mappings: &[(String, Role)]) -> Result<Role, SsoError> {
         let groups = self.groups().unwrap_or_default();
-        let mut refusal = if self.has_too_many_groups() { SsoError::TooManyGroups } else { SsoError::NoRole };
+        let mut refusal = if self.has_too_many_groups() {
+            SsoError::TooManyGroups
+        } else {
+            SsoError::NoRole
+        };
         let mut highest = None;
         for (group, role) in mappings.iter().filter(|(group, _)| groups.contains(group)) {
             if self.is_own_email(group) && self.is_email_verified() == Some(false) {
@@ -89,8 +104,10 @@ impl Claims<'_> {
 
     /// Returns `None` if the provider does not say. A denial anywhere outweighs a confirmation.
     fn is_email_verified(&self) -> Option<bool> {
-        let answers =
-            self.sources.iter().flat_map(|source| VERIFIED_CLAIMS.map(|claim| boolean(&source[claim])));
+        let answers = self
+            .sources
+            .iter()
+            .flat_map(|source| VERIFIED_CLAIMS.map(|claim| boolean(&source[claim])));
         answers.flatten().min()
     }
 }

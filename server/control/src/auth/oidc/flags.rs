@@ -17,7 +17,12 @@ pub struct Flags {
     #[arg(requires_all = ["oidc_client_id", "oidc_role"])]
     oidc_issuer: Option<IssuerUrl>,
     /// The client id that the identity provider gave to Fusebox
-    #[arg(long, value_name = "ID", env = "FUSEBOX_OIDC_CLIENT_ID", requires = "oidc_issuer")]
+    #[arg(
+        long,
+        value_name = "ID",
+        env = "FUSEBOX_OIDC_CLIENT_ID",
+        requires = "oidc_issuer"
+    )]
     oidc_client_id: Option<String>,
     /// Give a role to the members of a group. A person gets the highest role of their groups.
     /// Repeat the flag, or put semicolons between several
@@ -25,10 +30,20 @@ pub struct Flags {
     #[arg(value_delimiter = ';', requires = "oidc_issuer")]
     oidc_role: Vec<(String, Role)>,
     /// The name of the claim that lists a person's groups, or a JSON pointer to it
-    #[arg(long, value_name = "NAME", env = "FUSEBOX_OIDC_GROUPS_CLAIM", default_value = "groups")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        env = "FUSEBOX_OIDC_GROUPS_CLAIM",
+        default_value = "groups"
+    )]
     oidc_groups_claim: String,
     /// The scopes to ask for, in addition to openid
-    #[arg(long, value_name = "SCOPES", env = "FUSEBOX_OIDC_SCOPES", default_value = "profile email")]
+    #[arg(
+        long,
+        value_name = "SCOPES",
+        env = "FUSEBOX_OIDC_SCOPES",
+        default_value = "profile email"
+    )]
     oidc_scopes: String,
 }
 
@@ -37,7 +52,10 @@ impl Flags {
     pub fn provider(self) -> Option<Provider> {
         let secret = std::env::var("FUSEBOX_OIDC_CLIENT_SECRET").unwrap_or_default();
         let secret = secret.trim();
-        let scopes = self.oidc_scopes.split([' ', ',']).filter(|scope| !matches!(*scope, "" | "openid"));
+        let scopes = self
+            .oidc_scopes
+            .split([' ', ','])
+            .filter(|scope| !matches!(*scope, "" | "openid"));
         Some(Provider {
             issuer: self.oidc_issuer?,
             client_id: ClientId::new(self.oidc_client_id?),
@@ -55,7 +73,9 @@ fn parse_issuer(text: &str) -> Result<IssuerUrl, String> {
 }
 
 fn parse_group_role(text: &str) -> Result<(String, Role), String> {
-    let (group, role) = text.rsplit_once('=').ok_or("write GROUP=ROLE, such as sre=operator")?;
+    let (group, role) = text
+        .rsplit_once('=')
+        .ok_or("write GROUP=ROLE, such as sre=operator")?;
     let role = require_user_role(role.trim().parse()?).map_err(|error| error.to_string())?;
     Ok((group.trim().into(), role))
 }

@@ -13,10 +13,11 @@ use fusebox_shared::text::root_cause;
 use openidconnect::{
     AccessToken, AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, DiscoveryError,
     EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce,
-    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RequestTokenError, Scope,
-    TokenResponse,
+    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RequestTokenError,
+    Scope, TokenResponse,
     core::{
-        CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreProviderMetadata, CoreTokenResponse,
+        CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreProviderMetadata,
+        CoreTokenResponse,
     },
 };
 use reqwest::{Url, header::ACCEPT};
@@ -70,7 +71,10 @@ async fn send(request: HttpRequest) -> std::io::Result<HttpResponse> {
     let mut request = reqwest::Request::try_from(request).map_err(std::io::Error::other)?;
     *request.timeout_mut() = Some(PROVIDER_TIMEOUT);
     let client = egress::client(request.url()).map_err(std::io::Error::other)?;
-    let answer = client.execute(request).await.map_err(std::io::Error::other)?;
+    let answer = client
+        .execute(request)
+        .await
+        .map_err(std::io::Error::other)?;
     let mut response = HttpResponse::default();
     *response.status_mut() = answer.status();
     *response.headers_mut() = answer.headers().clone();
@@ -97,9 +101,18 @@ async fn send_for_tokens(request: HttpRequest) -> std::io::Result<HttpResponse> 
 /// fail a sign-in.
 async fn user_info(url: &Url, token: &AccessToken, subject: &str) -> Result<Value, SsoError> {
     let fetched = async {
-        let request = egress::client(url)?.get(url.clone()).timeout(PROVIDER_TIMEOUT);
-        let request = request.bearer_auth(token.secret()).header(ACCEPT, "application/json");
-        request.send().await?.error_for_status()?.json::<Value>().await
+        let request = egress::client(url)?
+            .get(url.clone())
+            .timeout(PROVIDER_TIMEOUT);
+        let request = request
+            .bearer_auth(token.secret())
+            .header(ACCEPT, "application/json");
+        request
+            .send()
+            .await?
+            .error_for_status()?
+            .json::<Value>()
+            .await
     };
     let info = fetched.await.map_err(log_as(SsoError::Failed))?;
     if claims::text(&info["sub"]).as_deref() != Some(subject) {
@@ -128,22 +141,37 @@ impl Provider {
         // Some issuers end with a slash and some do not, and it is easy to type the other form.
         if matches!(metadata, Err(DiscoveryError::Validation(_))) {
             let typed = self.issuer.as_str();
-            let other = typed.strip_suffix('/').map_or_else(|| format!("{typed}/"), str::to_owned);
+            let other = typed
+                .strip_suffix('/')
+                .map_or_else(|| format!("{typed}/"), str::to_owned);
             let other = IssuerUrl::new(other).map_err(log_as(SsoError::Failed))?;
             metadata = CoreProviderMetadata::discover_async(other, &send).await;
         }
         metadata.map_err(log_as(SsoError::Unreachable))
     }
 
-    fn client(&self, metadata: CoreProviderMetadata, callback_url: &str) -> Result<Client, SsoError> {
-        let client =
-            CoreClient::from_provider_metadata(metadata, self.client_id.clone(), self.client_secret.clone());
-        Ok(client.set_redirect_uri(RedirectUrl::new(callback_url.into()).map_err(log_as(SsoError::Failed))?))
+    fn client(
+        &self,
+        metadata: CoreProviderMetadata,
+        callback_url: &str,
+    ) -> Result<Client, SsoError> {
+        let client = CoreClient::from_provider_metadata(
+            metadata,
+            self.client_id.clone(),
+            self.client_secret.clone(),
+        );
+        Ok(client.set_redirect_uri(
+            RedirectUrl::new(callback_url.into()).map_err(log_as(SsoError::Failed))?,
+        ))
     }
 
     /// Returns where to send the browser. It will come back to `callback_url`, and go on to the
     /// page `then`.
-    pub async fn begin(&self, callback_url: &str, then: String) -> Result<(Url, AuthRequestState), SsoError> {
+    pub async fn begin(
+        &self,
+        callback_url: &str,
+        then: String,
+    ) -> Result<(Url, AuthRequestState), SsoError> {
         let client = self.client(self.discover().await?, callback_url)?;
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let (url, state, nonce) = client
@@ -169,10 +197,12 @@ impl Provider {
     /// Returns the ways to send the client's secret, in the order to try them. A provider lists the
     /// ways that it knows, but may accept only the one that this client was registered with.
     fn auth_types(&self, metadata: &CoreProviderMetadata) -> Vec<AuthType> {
-        let is_post_only = metadata.token_endpoint_auth_methods_supported().is_some_and(|methods| {
-            methods.contains(&CoreClientAuthMethod::ClientSecretPost)
-                && !methods.contains(&CoreClientAuthMethod::ClientSecretBasic)
-        });
+        let is_post_only = metadata
+            .token_endpoint_auth_methods_supported()
+            .is_some_and(|methods| {
+                methods.contains(&CoreClientAuthMethod::ClientSecretPost)
+                    && !methods.contains(&CoreClientAuthMethod::ClientSecretBasic)
+            });
         if is_post_only || self.client_secret.is_none() {
             vec![AuthType::RequestBody]
         } else {
@@ -195,11 +225,15 @@ impl Provider {
                 .set_pkce_verifier(PkceCodeVerifier::new(pending.verifier.clone()));
             match request.request_async(&send_for_tokens).await {
                 Ok(tokens) => return Ok(tokens),
-                Err(RequestTokenError::Request(error)) => return Err(log_as(SsoError::Unreachable)(error)),
+                Err(RequestTokenError::Request(error)) => {
+                    return Err(log_as(SsoError::Unreachable)(error));
+                }
                 Err(error) => refusals.push(root_cause(&error)),
             }
         }
-        Err(failed(&refusals.join("; with the secret in the request's body: ")))
+        Err(failed(
+            &refusals.join("; with the secret in the request's body: "),
+        ))
     }
 
     /// Exchanges the code that the browser brought back, and finds the person's name and role.
@@ -211,12 +245,17 @@ impl Provider {
     ) -> Result<Identity, SsoError> {
         let metadata = self.discover().await?;
         let auth_types = self.auth_types(&metadata);
-        let user_info_url = metadata.userinfo_endpoint().map(|endpoint| endpoint.url().clone());
+        let user_info_url = metadata
+            .userinfo_endpoint()
+            .map(|endpoint| endpoint.url().clone());
         let client = self.client(metadata, callback_url)?;
         let tokens = Self::exchange(&client, auth_types, code, pending).await?;
         let (subject, id_claims) = self.verify(&client, &tokens, pending)?;
 
-        let mut claims = Claims { groups_claim: &self.groups_claim, sources: vec![id_claims] };
+        let mut claims = Claims {
+            groups_claim: &self.groups_claim,
+            sources: vec![id_claims],
+        };
         let is_needed = claims.needs_user_info();
         if let Some(url) = user_info_url.filter(|_| is_needed || claims.name().is_none()) {
             match user_info(&url, tokens.access_token(), &subject).await {
@@ -230,7 +269,11 @@ impl Provider {
         let role = claims.role(&self.group_roles).inspect_err(|why| {
             tracing::warn!(called, groups = ?claims.groups(), why = why.as_str(), "single sign-on gave no role");
         })?;
-        Ok(Identity { id: format!("{} {subject}", *self.issuer), name: called.into(), role })
+        Ok(Identity {
+            id: format!("{} {subject}", *self.issuer),
+            name: called.into(),
+            role,
+        })
     }
 
     /// Checks the ID token, and returns its subject and all its claims.
@@ -240,18 +283,33 @@ impl Provider {
         tokens: &CoreTokenResponse,
         pending: &AuthRequestState,
     ) -> Result<(String, Value), SsoError> {
-        let token = tokens.id_token().ok_or_else(|| failed("the provider gave no ID token"))?;
-        let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
-        let claims =
-            token.claims(&verifier, &Nonce::new(pending.nonce.clone())).map_err(log_as(SsoError::Failed))?;
-        if claims.authorized_party().map_or(claims.audiences().len() > 1, |party| *party != self.client_id) {
+        let token = tokens
+            .id_token()
+            .ok_or_else(|| failed("the provider gave no ID token"))?;
+        let verifier = client
+            .id_token_verifier()
+            .set_other_audience_verifier_fn(|_| true);
+        let claims = token
+            .claims(&verifier, &Nonce::new(pending.nonce.clone()))
+            .map_err(log_as(SsoError::Failed))?;
+        if claims
+            .authorized_party()
+            .map_or(claims.audiences().len() > 1, |party| {
+                *party != self.client_id
+            })
+        {
             return Err(failed("the ID token was issued to another client"));
         }
 
         // The library has checked the token, but keeps only the standard claims of it.
-        let payload =
-            token.to_string().split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
-        let all = payload.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or(Value::Null);
+        let payload = token
+            .to_string()
+            .split('.')
+            .nth(1)
+            .and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
+        let all = payload
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or(Value::Null);
         Ok((claims.subject().as_str().into(), all))
     }
 }

@@ -36,7 +36,9 @@ struct Departure {
 impl Departures {
     /// Remembers `event` if it is a departure.
     pub fn record(&self, service: &ServiceId, event: &FleetEvent) {
-        let (FleetEvent::SignedOff(agent) | FleetEvent::Retired(agent)) = event else { return };
+        let (FleetEvent::SignedOff(agent) | FleetEvent::Retired(agent)) = event else {
+            return;
+        };
         let mut departures = self.0.lock();
         if departures.len() == MAX_DEPARTURES {
             departures.pop_front();
@@ -52,7 +54,11 @@ impl Departures {
     fn younger_than(&self, age: Duration) -> Vec<Departure> {
         let mut departures = self.0.lock();
         departures.retain(|departure| departure.at.elapsed() < FORGOTTEN_AFTER);
-        departures.iter().filter(|departure| departure.at.elapsed() < age).cloned().collect()
+        departures
+            .iter()
+            .filter(|departure| departure.at.elapsed() < age)
+            .cloned()
+            .collect()
     }
 }
 
@@ -66,13 +72,24 @@ impl Cluster {
     }
 
     fn repeat_departures(&self, max_age: Duration) {
-        for Departure { service, agent, was_retired, .. } in self.relay.departures.younger_than(max_age) {
-            let Some(handle) = self.registry.find(&service.environment, &service.name) else { continue };
+        for Departure {
+            service,
+            agent,
+            was_retired,
+            ..
+        } in self.relay.departures.younger_than(max_age)
+        {
+            let Some(handle) = self.registry.find(&service.environment, &service.name) else {
+                continue;
+            };
             // A retired agent that reports again is counted again.
             let has_returned = handle.fleet.lock().members().contains_key(&agent);
             if !has_returned {
-                let event =
-                    if was_retired { FleetEvent::Retired(agent) } else { FleetEvent::SignedOff(agent) };
+                let event = if was_retired {
+                    FleetEvent::Retired(agent)
+                } else {
+                    FleetEvent::SignedOff(agent)
+                };
                 self.send_to_peers(&service, &event);
             }
         }

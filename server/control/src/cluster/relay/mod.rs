@@ -57,7 +57,9 @@ struct Batch {
 
 impl Relay {
     fn push(&self, line: &impl Serialize, on_stored: Option<oneshot::Sender<()>>) {
-        let Ok(line) = serde_json::to_vec(line) else { return };
+        let Ok(line) = serde_json::to_vec(line) else {
+            return;
+        };
         let mut batch = self.outbox.lock();
         if batch.lines.len() < MAX_QUEUED_BYTES {
             batch.lines.extend(line);
@@ -87,7 +89,14 @@ impl Cluster {
             return true;
         }
         let (on_stored, stored) = oneshot::channel();
-        self.relay.push(&EventLine { service: &service.id, at: now(), event: &event }, Some(on_stored));
+        self.relay.push(
+            &EventLine {
+                service: &service.id,
+                at: now(),
+                event: &event,
+            },
+            Some(on_stored),
+        );
         self.apply_own(service, event);
         matches!(timeout(STORE_TIMEOUT, stored).await, Ok(Ok(())))
     }
@@ -95,7 +104,14 @@ impl Cluster {
     /// Queues `event` for the other replicas, without applying it here.
     pub fn send_to_peers(&self, service: &ServiceId, event: &FleetEvent) {
         if self.has_peers() {
-            self.relay.push(&EventLine { service, at: now(), event }, None);
+            self.relay.push(
+                &EventLine {
+                    service,
+                    at: now(),
+                    event,
+                },
+                None,
+            );
         }
     }
 
@@ -120,8 +136,12 @@ impl Cluster {
         }
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&lines)?;
-        store::replicas::relay(&mut *store.priority_connection().await?, &self.id, &encoder.finish()?)
-            .await?;
+        store::replicas::relay(
+            &mut *store.priority_connection().await?,
+            &self.id,
+            &encoder.finish()?,
+        )
+        .await?;
         for on_stored in waiting {
             let _ = on_stored.send(());
         }
@@ -147,17 +167,31 @@ impl Cluster {
 
     fn apply_relayed(&self, line: EventLine<ServiceId, FleetEvent>, stored_after: Option<Instant>) {
         let EventLine { service, at, event } = line;
-        let Some(handle) = self.registry.find(&service.environment, &service.name) else { return };
+        let Some(handle) = self.registry.find(&service.environment, &service.name) else {
+            return;
+        };
         // The sender's clock may differ from ours, and either may have been set. So the line's age
         // is limited by what this replica has measured itself.
-        let max_age = stored_after.map_or(FORGOTTEN_AFTER, |instant| instant.elapsed() + MAX_SENDING_DELAY);
+        let max_age = stored_after.map_or(FORGOTTEN_AFTER, |instant| {
+            instant.elapsed() + MAX_SENDING_DELAY
+        });
         let now = now();
         let age = now.since(at).min(max_age);
-        let Some(instant) = Instant::now().checked_sub(age) else { return };
+        let Some(instant) = Instant::now().checked_sub(age) else {
+            return;
+        };
         let connected_agent = event.connected_agent().cloned();
-        event.apply(&self.registry, &handle, Time(now.0 - age.as_millis() as i64), instant);
+        event.apply(
+            &self.registry,
+            &handle,
+            Time(now.0 - age.as_millis() as i64),
+            instant,
+        );
         if let Some(agent) = connected_agent {
-            handle.fleet.lock().record_connected_elsewhere(&agent, instant);
+            handle
+                .fleet
+                .lock()
+                .record_connected_elsewhere(&agent, instant);
         }
     }
 }

@@ -21,10 +21,22 @@ const ANNOUNCEMENT_TIMEOUT: Duration = Duration::from_secs(2);
 impl Cluster {
     /// Tells the other replicas that this one has read every change up to `generation`.
     pub fn announce(&self, generation: u64) {
-        self.relay.push(&Announcement { replica: self.id.clone(), generation }, None);
+        self.relay.push(
+            &Announcement {
+                replica: self.id.clone(),
+                generation,
+            },
+            None,
+        );
     }
 
-    pub(super) fn record_announcement(&self, Announcement { replica, generation }: Announcement) {
+    pub(super) fn record_announcement(
+        &self,
+        Announcement {
+            replica,
+            generation,
+        }: Announcement,
+    ) {
         self.relay.announced.send_modify(|replicas| {
             replicas.insert(replica, generation);
         });
@@ -33,10 +45,16 @@ impl Cluster {
     /// Waits until every other replica has announced `generation`, but not for long after
     /// `read_at`, which is when this replica read the change in question.
     pub async fn wait_for_peers(&self, generation: u64, read_at: Instant) {
-        let Some(wait) = ANNOUNCEMENT_TIMEOUT.checked_sub(read_at.elapsed()) else { return };
+        let Some(wait) = ANNOUNCEMENT_TIMEOUT.checked_sub(read_at.elapsed()) else {
+            return;
+        };
         let peers = self.peers();
         let all_have_read = |replicas: &BTreeMap<String, u64>| {
-            replicas.values().filter(|read| **read >= generation).count() >= peers
+            replicas
+                .values()
+                .filter(|read| **read >= generation)
+                .count()
+                >= peers
         };
         let mut announced = self.relay.announced.subscribe();
         let _ = timeout(wait, announced.wait_for(all_have_read)).await;

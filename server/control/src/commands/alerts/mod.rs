@@ -37,7 +37,8 @@ use super::{overrides, ramp_down};
 use crate::{queries::alert_rules, writer::Writer};
 
 const ALREADY_ACTED: &str = "It has already acted on this alert.";
-const UNREADABLE_RULE: &str = "It is damaged, or a later release wrote it, so this server cannot run it.";
+const UNREADABLE_RULE: &str =
+    "It is damaged, or a later release wrote it, so this server cannot run it.";
 
 /// Makes alerts use the store one at a time. However many arrive, an operator's write waits for at
 /// most one of them, and they take at most one of the connections that delivery needs.
@@ -53,7 +54,10 @@ impl AlertGroup {
     /// The group keeps the permit for its `memory` until it is dropped, which can be after the
     /// sender has hung up.
     pub fn new(alerts: Vec<IncomingAlert>, memory: SemaphorePermit<'static>) -> Self {
-        Self { alerts, _memory: memory }
+        Self {
+            alerts,
+            _memory: memory,
+        }
     }
 }
 
@@ -66,18 +70,36 @@ struct Matches {
 }
 
 /// Runs each of the environment's rules on the group. A rule that fails does not stop the others.
-pub async fn receive(writer: &Arc<Writer>, environment: Name, group: AlertGroup) -> Result<AlertsTaken> {
-    writer.run_detached(run_rules(writer.clone(), environment, Arc::new(group))).await?
+pub async fn receive(
+    writer: &Arc<Writer>,
+    environment: Name,
+    group: AlertGroup,
+) -> Result<AlertsTaken> {
+    writer
+        .run_detached(run_rules(writer.clone(), environment, Arc::new(group)))
+        .await?
 }
 
-async fn run_rules(writer: Arc<Writer>, environment: Name, group: Arc<AlertGroup>) -> Result<AlertsTaken> {
+async fn run_rules(
+    writer: Arc<Writer>,
+    environment: Name,
+    group: Arc<AlertGroup>,
+) -> Result<AlertsTaken> {
     let stored = {
         let _store_lock = STORE_LOCK.lock().await;
-        store::rules::all(&mut *writer.store.priority_connection().await?, &environment).await?
+        store::rules::all(
+            &mut *writer.store.priority_connection().await?,
+            &environment,
+        )
+        .await?
     };
     let mut outcomes = Vec::new();
     for name in stored.unreadable {
-        outcomes.push(RuleOutcome { rule: name, engaged: false, why: UNREADABLE_RULE.into() });
+        outcomes.push(RuleOutcome {
+            rule: name,
+            engaged: false,
+            why: UNREADABLE_RULE.into(),
+        });
     }
     let mut first_failure = None;
     for rule in stored.readable {
@@ -109,20 +131,32 @@ async fn run_rule(
 ) -> Result<Option<RuleOutcome>> {
     let owned_rule = rule.clone();
     let matching = spawn_blocking(move || find_matches(&owned_rule, &group.alerts));
-    let Some(matches) = matching.await.map_err(Error::internal)? else { return Ok(None) };
+    let Some(matches) = matching.await.map_err(Error::internal)? else {
+        return Ok(None);
+    };
     let mut new_firings = Vec::new();
     for firings in matches.firings.chunks(store::dedup_keys::BATCH) {
         let _store_lock = STORE_LOCK.lock().await;
         new_firings.extend(
-            store::dedup_keys::not_done(&mut *writer.store.priority_connection().await?, firings).await?,
+            store::dedup_keys::not_done(&mut *writer.store.priority_connection().await?, firings)
+                .await?,
         );
     }
 
     // The first batch of firings is stored together with the override. The others follow in short
     // transactions of their own.
     let mut batches = new_firings.chunks(store::dedup_keys::BATCH);
-    let Some(first_batch) = batches.next() else { return Ok(Some(not_engaged(rule, ALREADY_ACTED))) };
-    let outcome = engage(writer, environment, rule, matches.alert_name.as_deref(), first_batch).await?;
+    let Some(first_batch) = batches.next() else {
+        return Ok(Some(not_engaged(rule, ALREADY_ACTED)));
+    };
+    let outcome = engage(
+        writer,
+        environment,
+        rule,
+        matches.alert_name.as_deref(),
+        first_batch,
+    )
+    .await?;
     if outcome.engaged {
         for firings in batches {
             let _store_lock = STORE_LOCK.lock().await;
@@ -136,18 +170,32 @@ async fn run_rule(
 }
 
 fn find_matches(rule: &AlertRule, alerts: &[IncomingAlert]) -> Option<Matches> {
-    let has_labels =
-        |alert: &IncomingAlert| rule.labels.iter().all(|(name, value)| alert.labels.get(name) == Some(value));
-    let matching: Vec<_> =
-        alerts.iter().filter(|alert| alert.status == AlertStatus::Firing && has_labels(alert)).collect();
+    let has_labels = |alert: &IncomingAlert| {
+        rule.labels
+            .iter()
+            .all(|(name, value)| alert.labels.get(name) == Some(value))
+    };
+    let matching: Vec<_> = alerts
+        .iter()
+        .filter(|alert| alert.status == AlertStatus::Firing && has_labels(alert))
+        .collect();
     let alert_name = matching.first()?.labels.get("alertname").cloned();
-    let firings: BTreeSet<_> = matching.iter().map(|alert| firing_key(rule, alert)).collect();
-    Some(Matches { alert_name, firings: firings.into_iter().collect() })
+    let firings: BTreeSet<_> = matching
+        .iter()
+        .map(|alert| firing_key(rule, alert))
+        .collect();
+    Some(Matches {
+        alert_name,
+        firings: firings.into_iter().collect(),
+    })
 }
 
 /// Returns the key under which the store remembers that the rule has acted on this firing.
 fn firing_key(rule: &AlertRule, alert: &IncomingAlert) -> String {
-    format!("alert {}", secret::hash(&json!([rule.id, alert.labels, alert.starts_at]).to_string()))
+    format!(
+        "alert {}",
+        secret::hash(&json!([rule.id, alert.labels, alert.starts_at]).to_string())
+    )
 }
 
 async fn engage(
@@ -172,7 +220,13 @@ async fn engage(
 
     let service = writer.registry.service(environment, &rule.service)?;
     let control = ControlKind::Switch.on(&rule.switch);
-    ramp_down::go_back(&mut change, &service, &control, &format!("alert rule {} matched", rule.name)).await?;
+    ramp_down::go_back(
+        &mut change,
+        &service,
+        &control,
+        &format!("alert rule {} matched", rule.name),
+    )
+    .await?;
 
     let reason = match alert_name {
         Some(name) => format!("Alert {} fires.", quoted(name)),
@@ -185,8 +239,14 @@ async fn engage(
         reason: reason.parse().map_err(Error::internal)?,
     };
     let current = change.current(&service);
-    let (mut engaged, replaced) =
-        override_rules::engage(&current, OverrideKind::Brownout, &rule.switch, &change.source, &wanted, now)?;
+    let (mut engaged, replaced) = override_rules::engage(
+        &current,
+        OverrideKind::Brownout,
+        &rule.switch,
+        &change.source,
+        &wanted,
+        now,
+    )?;
     // A person may have raised, extended or held the rule's override, and that must not be undone.
     if let Some(replaced) = &replaced {
         engaged.percent = engaged.percent.max(replaced.percent);
@@ -197,13 +257,25 @@ async fn engage(
     let result = overrides::save(&mut change, &service, edit, Some(&wanted.reason)).await?;
     change.commit(()).await?;
     let why = format!("{} / {} is {}.", rule.service, rule.switch, result.position);
-    Ok(RuleOutcome { rule: rule.name.clone(), engaged: true, why })
+    Ok(RuleOutcome {
+        rule: rule.name.clone(),
+        engaged: true,
+        why,
+    })
 }
 
 fn source_of(rule: &AlertRule) -> Source {
-    Source { kind: SourceKind::AlertRule, id: rule.id.clone(), name: rule.name.to_string() }
+    Source {
+        kind: SourceKind::AlertRule,
+        id: rule.id.clone(),
+        name: rule.name.to_string(),
+    }
 }
 
 fn not_engaged(rule: &AlertRule, why: &str) -> RuleOutcome {
-    RuleOutcome { rule: rule.name.clone(), engaged: false, why: why.into() }
+    RuleOutcome {
+        rule: rule.name.clone(),
+        engaged: false,
+        why: why.into(),
+    }
 }

@@ -21,7 +21,11 @@ const MAX_RULES: usize = 1000;
 const MAX_LABELS: usize = 20;
 const MAX_LABEL_CHARS: usize = 256;
 
-pub async fn add_rule(request: &WriteRequest, environment: &str, wanted: NewAlertRule) -> Result<AlertRule> {
+pub async fn add_rule(
+    request: &WriteRequest,
+    environment: &str,
+    wanted: NewAlertRule,
+) -> Result<AlertRule> {
     check_labels(&wanted.labels)?;
     let mut change = request.begin().await?;
     let registry = &request.writer.registry;
@@ -40,11 +44,17 @@ pub async fn add_rule(request: &WriteRequest, environment: &str, wanted: NewAler
         problem: None,
     };
     if alert_rules::problem(registry, environment, &rule).is_some() {
-        return Err(Error::invalid("switch", "an alert can engage only a brownout that the policy declares"));
+        return Err(Error::invalid(
+            "switch",
+            "an alert can engage only a brownout that the policy declares",
+        ));
     }
 
     let existing = store::rules::all(change.db(), environment).await?;
-    if let Some(taken) = existing.names().find(|name| name.eq_ignore_ascii_case(&rule.name)) {
+    if let Some(taken) = existing
+        .names()
+        .find(|name| name.eq_ignore_ascii_case(&rule.name))
+    {
         let mut detail = format!("There is already a rule called {taken}.");
         if existing.unreadable.contains(taken) {
             detail = format!("{detail} {UNREADABLE_RULE} Remove it first.");
@@ -52,7 +62,10 @@ pub async fn add_rule(request: &WriteRequest, environment: &str, wanted: NewAler
         return Err(Error::conflict("name_taken", detail));
     }
     if existing.names().count() >= MAX_RULES {
-        return Err(Error::conflict("too_many_rules", "An environment has at most 1,000 alert rules."));
+        return Err(Error::conflict(
+            "too_many_rules",
+            "An environment has at most 1,000 alert rules.",
+        ));
     }
 
     store::rules::add(change.db(), environment, &rule).await?;
@@ -63,18 +76,28 @@ pub async fn add_rule(request: &WriteRequest, environment: &str, wanted: NewAler
 
 fn check_labels(labels: &BTreeMap<String, String>) -> Result<()> {
     if !(1..=MAX_LABELS).contains(&labels.len()) {
-        return Err(Error::invalid("labels", "a rule has 1 to 20, so that it never matches every alert"));
+        return Err(Error::invalid(
+            "labels",
+            "a rule has 1 to 20, so that it never matches every alert",
+        ));
     }
     for text in labels.keys().chain(labels.values()) {
-        if !(1..=MAX_LABEL_CHARS).contains(&text.chars().count()) || text.contains(char::is_control) {
-            let why = format!("{} will not do: write 1 to 256 printable characters", quoted(text));
+        if !(1..=MAX_LABEL_CHARS).contains(&text.chars().count()) || text.contains(char::is_control)
+        {
+            let why = format!(
+                "{} will not do: write 1 to 256 printable characters",
+                quoted(text)
+            );
             return Err(Error::invalid("labels", why));
         }
     }
     // These are what is left of `!=`, `=~` and `==` when a matcher is split at its first `=`.
     for (name, value) in labels {
         if name.ends_with('!') || value.starts_with(['~', '=']) {
-            let why = format!("{} can only be matched exactly: write name=value", quoted(name));
+            let why = format!(
+                "{} can only be matched exactly: write name=value",
+                quoted(name)
+            );
             return Err(Error::invalid("labels", why));
         }
     }
@@ -92,12 +115,20 @@ pub async fn remove_rule(
     let environment = request.writer.registry.environment(environment)?;
     let existing = store::rules::all(change.db(), &environment).await?;
     let Some(name) = existing.names().find(|known| known.as_str() == name) else {
-        return Err(Error::unknown("rule", name, &environment, existing.names().map(Name::as_str)));
+        return Err(Error::unknown(
+            "rule",
+            name,
+            &environment,
+            existing.names().map(Name::as_str),
+        ));
     };
     let rule = existing.readable.iter().find(|rule| rule.name == *name);
     store::rules::remove(change.db(), &environment, name).await?;
     change.audit(
-        AuditEvent::new(Action::RemoveRule, rule, ()).in_environment(&environment).on(name).because(reason),
+        AuditEvent::new(Action::RemoveRule, rule, ())
+            .in_environment(&environment)
+            .on(name)
+            .because(reason),
     );
     change.commit(Done {}).await
 }

@@ -49,11 +49,22 @@ pub async fn accept(
     let registry = &request.writer.registry;
     let environment = registry.environment(environment)?;
     // The report is built before the write lock is taken, so that no kill switch waits for it.
-    let Report { mut handoff, newest_audit_id } =
-        build_report(&request.writer.store, registry, cache, &environment, wanted.shift, HISTORY_TIMEOUT)
-            .await?;
+    let Report {
+        mut handoff,
+        newest_audit_id,
+    } = build_report(
+        &request.writer.store,
+        registry,
+        cache,
+        &environment,
+        wanted.shift,
+        HISTORY_TIMEOUT,
+    )
+    .await?;
     let mut change = request.begin_large().await?;
-    let newest_entry = store::audit::of_environment(change.db(), &environment, handoff.from, 1).await?.pop();
+    let newest_entry = store::audit::of_environment(change.db(), &environment, handoff.from, 1)
+        .await?
+        .pop();
     if handoff.mark != wanted.mark || newest_entry.map(|entry| entry.id) != newest_audit_id {
         return Err(Error::conflict(
             "stale_version",
@@ -70,18 +81,23 @@ pub async fn accept(
         let service = registry.service(&environment, &name)?;
         overrides::save_all(&mut change, &service, &edits, reason.as_ref()).await?;
         let next = change.current(&service);
-        handoff
-            .ahead
-            .extend(open_items::expiries(&next).filter(|item| item.at.is_none_or(|at| at <= horizon)));
+        handoff.ahead.extend(
+            open_items::expiries(&next).filter(|item| item.at.is_none_or(|at| at <= horizon)),
+        );
     }
     handoff.ahead.sort_by_key(|item| item.at);
 
     let number = handoff.follows.unwrap_or(0) + 1;
-    let acceptance = Acceptance { number, at: change.now, source: change.source.clone() };
+    let acceptance = Acceptance {
+        number,
+        at: change.now,
+        source: change.source.clone(),
+    };
     handoff.accepted = Some(acceptance.clone());
     store::handoffs::add(change.db(), &acceptance, &handoff).await?;
     change.audit(
-        AuditEvent::new(Action::AcceptHandoff, (), json!({ "number": number })).in_environment(&environment),
+        AuditEvent::new(Action::AcceptHandoff, (), json!({ "number": number }))
+            .in_environment(&environment),
     );
     change.commit(handoff).await
 }
@@ -97,22 +113,39 @@ fn plan_edits(
     let mut unused = HashMap::new();
     for decision in decisions {
         if unused.insert(&decision.id, decision).is_some() {
-            return Err(Error::invalid("decisions", format!("{} is decided twice", quoted(&decision.id))));
+            return Err(Error::invalid(
+                "decisions",
+                format!("{} is decided twice", quoted(&decision.id)),
+            ));
         }
     }
     let mut edits_by_service = BTreeMap::<_, Vec<_>>::new();
     for handed in &mut handoff.overrides {
         let name = handed.item.service.as_deref().unwrap_or_default();
         let current = registry.service(&handoff.environment, name)?.current();
-        let Some(active) = current.overrides.iter().find(|active| active.id == handed.id) else {
-            return Err(Error::conflict("stale_version", "An override has just ended."));
+        let Some(active) = current
+            .overrides
+            .iter()
+            .find(|active| active.id == handed.id)
+        else {
+            return Err(Error::conflict(
+                "stale_version",
+                "An override has just ended.",
+            ));
         };
         let Some(decision) = unused.remove(&handed.id) else {
-            let why = format!("say what becomes of {} in {}", active.control(), active.service);
+            let why = format!(
+                "say what becomes of {} in {}",
+                active.control(),
+                active.service
+            );
             return Err(Error::invalid("decisions", why));
         };
         let (edit, outcome) = plan_edit(change, &current, active, decision, handoff.horizon)?;
-        edits_by_service.entry(active.service.clone()).or_default().extend(edit);
+        edits_by_service
+            .entry(active.service.clone())
+            .or_default()
+            .extend(edit);
         handed.outcome = Some(outcome);
     }
     if let Some(id) = unused.keys().next() {
@@ -133,17 +166,25 @@ fn plan_edit(
     horizon: Time,
 ) -> Result<(Option<OverrideEdit>, String)> {
     if decision.lasts.is_some() && decision.choice != Choice::Extend {
-        return Err(Error::invalid("decisions", "only an override that is extended takes a time"));
+        return Err(Error::invalid(
+            "decisions",
+            "only an override that is extended takes a time",
+        ));
     }
     let name = &change.source.name;
     let take_over = |engaged: Override| {
-        let engaged = Override { source: change.source.clone(), ..engaged };
+        let engaged = Override {
+            source: change.source.clone(),
+            ..engaged
+        };
         OverrideEdit::replace(Action::TakeOver, active, Some(engaged))
     };
     match decision.choice {
         Choice::Extend => {
             // An extension lasts for the next shift by default, and never shortens the override.
-            let asked = decision.lasts.map_or(horizon.since(change.now), Lifetime::duration);
+            let asked = decision
+                .lasts
+                .map_or(horizon.since(change.now), Lifetime::duration);
             let time_left = asked.max(active.until.since(change.now));
             let extension = ChangeOverride {
                 lasts: Some(Lifetime::clamped(time_left)),
@@ -153,13 +194,21 @@ fn plan_edit(
                 version: None,
             };
             let engaged = rules::change(current, active, &extension, change.now)?;
-            let outcome = format!("{name} took it over, and gave it {} to run.", humanize(time_left));
+            let outcome = format!(
+                "{name} took it over, and gave it {} to run.",
+                humanize(time_left)
+            );
             Ok((Some(take_over(engaged)), outcome))
         }
-        Choice::TakeOver if active.source == change.source => Ok((None, format!("{name} kept it."))),
+        Choice::TakeOver if active.source == change.source => {
+            Ok((None, format!("{name} kept it.")))
+        }
         Choice::TakeOver => {
-            let engaged =
-                Override { version: active.version + 1, revision: current.next_number(), ..active.clone() };
+            let engaged = Override {
+                version: active.version + 1,
+                revision: current.next_number(),
+                ..active.clone()
+            };
             Ok((Some(take_over(engaged)), format!("{name} took it over.")))
         }
         Choice::Release => {

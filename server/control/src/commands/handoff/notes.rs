@@ -17,28 +17,48 @@ pub async fn add_note(request: &WriteRequest, environment: &str, text: &str) -> 
     }
     let mut change = request.begin().await?;
     let environment = request.writer.registry.environment(environment)?;
-    if store::handoffs::notes(change.db(), &environment).await?.len() >= MAX_NOTES {
+    if store::handoffs::notes(change.db(), &environment)
+        .await?
+        .len()
+        >= MAX_NOTES
+    {
         return Err(Error::conflict(
             "too_many_notes",
             "A handoff has at most 100 notes. Remove one, or accept it.",
         ));
     }
-    let note = Note { id: secret::id(), at: change.now, source: change.source.clone(), text };
+    let note = Note {
+        id: secret::id(),
+        at: change.now,
+        source: change.source.clone(),
+        text,
+    };
     store::handoffs::add_note(change.db(), &environment, &note).await?;
     change.audit(AuditEvent::new(Action::AddNote, (), &note).in_environment(&environment));
     change.commit(note).await
 }
 
 /// Removes a note. Unless the caller's `role` is admin, it must be the caller's own.
-pub async fn remove_note(request: &WriteRequest, role: Role, environment: &str, id: &str) -> Result<Done> {
+pub async fn remove_note(
+    request: &WriteRequest,
+    role: Role,
+    environment: &str,
+    id: &str,
+) -> Result<Done> {
     let mut change = request.begin().await?;
     let environment = request.writer.registry.environment(environment)?;
     let notes = store::handoffs::notes(change.db(), &environment).await?;
     let Some(note) = notes.iter().find(|note| note.id == id) else {
-        return Err(Error::not_found("unknown_note", "The handoff under way has no such note."));
+        return Err(Error::not_found(
+            "unknown_note",
+            "The handoff under way has no such note.",
+        ));
     };
     if note.source != change.source && role != Role::Admin {
-        return Err(Error::forbidden(format!("Only {} or an admin can remove this note.", note.source.name)));
+        return Err(Error::forbidden(format!(
+            "Only {} or an admin can remove this note.",
+            note.source.name
+        )));
     }
     store::handoffs::remove_note(change.db(), &note.id).await?;
     change.audit(AuditEvent::new(Action::RemoveNote, note, ()).in_environment(&environment));

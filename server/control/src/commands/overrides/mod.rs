@@ -63,7 +63,9 @@ pub async fn engage(
     let control = find_control(service, kind.control_kind(), target)?;
     let warnings = service.view(|view| match control.lever {
         ControlKind::Switch => view.switch(&control.name).warnings(),
-        ControlKind::Breaker | ControlKind::Retries => view.dependency(&control.name).warnings(kind),
+        ControlKind::Breaker | ControlKind::Retries => {
+            view.dependency(&control.name).warnings(kind)
+        }
         ControlKind::Priority => view.inbound().warnings(&control.name),
     });
     let mut result = save_engagement(&mut change, service, kind, &control, wanted).await?;
@@ -80,8 +82,14 @@ async fn save_engagement(
     wanted: &Engage,
 ) -> Result<OverrideResult> {
     let current = service.current();
-    let (engaged, replaced) =
-        rules::engage(&current, kind, &control.name, &change.source, wanted, change.now)?;
+    let (engaged, replaced) = rules::engage(
+        &current,
+        kind,
+        &control.name,
+        &change.source,
+        wanted,
+        change.now,
+    )?;
     // A person who took overrides over at a handoff can own several on one control.
     let mut ended: Vec<_> = current
         .overrides_on(control)
@@ -89,7 +97,13 @@ async fn save_engagement(
         .cloned()
         .collect();
     ended.extend(replaced);
-    save(change, service, OverrideEdit::engage(engaged, ended), Some(&wanted.reason)).await
+    save(
+        change,
+        service,
+        OverrideEdit::engage(engaged, ended),
+        Some(&wanted.reason),
+    )
+    .await
 }
 
 /// Ends every override on a control, whoever owns it.

@@ -32,17 +32,30 @@ pub async fn save(
     edit: OverrideEdit,
     reason: Option<&Reason>,
 ) -> Result<OverrideResult> {
-    let Saved { receipt, mut warnings } =
-        save_all(change, service, std::slice::from_ref(&edit), reason).await?;
+    let Saved {
+        receipt,
+        mut warnings,
+    } = save_all(change, service, std::slice::from_ref(&edit), reason).await?;
 
     let next = change.current(service);
     let control = &edit.control;
     let position = next.position(control);
-    let is_outranked = edit.engaged.as_ref().is_none_or(|engaged| position > engaged.position());
+    let is_outranked = edit
+        .engaged
+        .as_ref()
+        .is_none_or(|engaged| position > engaged.position());
     if is_outranked
-        && let Some(strongest) = next.overrides_on(control).find(|other| other.position() == position)
+        && let Some(strongest) = next
+            .overrides_on(control)
+            .find(|other| other.position() == position)
     {
-        warnings.insert(0, format!("{} still holds {control} at {position}.", strongest.source.name));
+        warnings.insert(
+            0,
+            format!(
+                "{} still holds {control} at {position}.",
+                strongest.source.name
+            ),
+        );
     }
     Ok(OverrideResult {
         position,
@@ -61,8 +74,10 @@ pub async fn save_all(
     edits: &[OverrideEdit],
     reason: Option<&Reason>,
 ) -> Result<Saved> {
-    let Edited { mut next, stopped_ramp_downs } =
-        edit::apply(&change.current(service), edits, &change.source, change.now);
+    let Edited {
+        mut next,
+        stopped_ramp_downs,
+    } = edit::apply(&change.current(service), edits, &change.source, change.now);
 
     let mut warnings = Vec::new();
     let mut pause_event = None;
@@ -70,7 +85,10 @@ pub async fn save_all(
     if let Some(engaged) = engagements.find_map(|edit| edit.engaged.as_ref())
         && let Some((rollout, event)) = pause_rollout(change, service, engaged)
     {
-        warnings.push(format!("This paused the rollout of version {}.", rollout.candidate.version));
+        warnings.push(format!(
+            "This paused the rollout of version {}.",
+            rollout.candidate.version
+        ));
         next.rollout = Some(Arc::new(rollout));
         pause_event = Some(event);
     }
@@ -111,7 +129,12 @@ fn pause_rollout(
         return None;
     }
     let mut transition = transitions::begin(change, service, None);
-    let why = format!("{} set {} to {}.", engaged.source.name, engaged.control(), engaged.position());
+    let why = format!(
+        "{} set {} to {}.",
+        engaged.source.name,
+        engaged.control(),
+        engaged.position()
+    );
     transition.take(NextAction::Pause(why));
     transition.open.zip(transition.audit_events.pop())
 }

@@ -36,12 +36,15 @@ pub async fn override_as_seen(
 ) -> Result<Override> {
     let current = service.current();
     let Some(active) = current.overrides.iter().find(|active| active.id == id) else {
-        return Err(match store::audit::ending_of(change.db(), &service.id, id).await? {
-            Some(entry) => Error::conflict("stale_version", describe(&entry, change.now)),
-            None => {
-                Error::not_found("unknown_override", format!("{} has no such override.", service.id.name))
-            }
-        });
+        return Err(
+            match store::audit::ending_of(change.db(), &service.id, id).await? {
+                Some(entry) => Error::conflict("stale_version", describe(&entry, change.now)),
+                None => Error::not_found(
+                    "unknown_override",
+                    format!("{} has no such override.", service.id.name),
+                ),
+            },
+        );
     };
     if seen_version.is_some_and(|version| version != active.version) {
         return Err(stale_version_error(change, service, &active.control()).await?);
@@ -60,17 +63,27 @@ async fn stale_version_error(
         target: Some(control.name.clone()),
         ..Filter::default()
     };
-    let recent = store::audit::list(change.db(), &filter, false, i64::MAX, MAX_AUDIT_ENTRIES).await?;
-    let last_change =
-        recent.iter().find(|entry| entry.revision.is_some() && entry.control().as_ref() == Some(control));
+    let recent =
+        store::audit::list(change.db(), &filter, false, i64::MAX, MAX_AUDIT_ENTRIES).await?;
+    let last_change = recent
+        .iter()
+        .find(|entry| entry.revision.is_some() && entry.control().as_ref() == Some(control));
     let what_happened = match last_change {
         Some(entry) => describe(entry, change.now),
         None => format!("{control} is not as you saw it."),
     };
     let position = service.current().position(control);
-    Ok(Error::conflict("stale_version", format!("{what_happened} It is now {position}.")))
+    Ok(Error::conflict(
+        "stale_version",
+        format!("{what_happened} It is now {position}."),
+    ))
 }
 
 fn describe(entry: &AuditEntry, now: Time) -> String {
-    format!("{} ago, {} {}.", humanize(now.since(entry.at)), entry.source.name, entry.describe())
+    format!(
+        "{} ago, {} {}.",
+        humanize(now.since(entry.at)),
+        entry.source.name,
+        entry.describe()
+    )
 }

@@ -18,15 +18,38 @@ pub async fn release(
     unknown: &CarriedOverride,
     wanted: &ReleaseOverride,
 ) -> Result<OverrideResult> {
-    let CarriedOverride { id, version, kind, target, owner, reason, .. } = unknown;
+    let CarriedOverride {
+        id,
+        version,
+        kind,
+        target,
+        owner,
+        reason,
+        ..
+    } = unknown;
     if wanted.version.is_some_and(|seen| seen != *version) {
-        return Err(Error::conflict("stale_version", format!("The override is now at version {version}.")));
+        return Err(Error::conflict(
+            "stale_version",
+            format!("The override is now at version {version}."),
+        ));
     }
-    let next = change.current(service).next(change.now, |next| next.carried.retain(|other| other.id != *id));
-    let receipt = change.revise(service, next, Action::Release, Subject::Service).await?;
-    let before = json!({ "id": id, "kind": kind, "target": target, "owner": owner, "reason": reason });
-    let event = AuditEvent { target: target.parse().ok(), ..AuditEvent::new(Action::Release, before, ()) };
-    change.audit(event.in_service(&service.id, Some(receipt.revision)).because(wanted.reason.as_ref()));
+    let next = change.current(service).next(change.now, |next| {
+        next.carried.retain(|other| other.id != *id)
+    });
+    let receipt = change
+        .revise(service, next, Action::Release, Subject::Service)
+        .await?;
+    let before =
+        json!({ "id": id, "kind": kind, "target": target, "owner": owner, "reason": reason });
+    let event = AuditEvent {
+        target: target.parse().ok(),
+        ..AuditEvent::new(Action::Release, before, ())
+    };
+    change.audit(
+        event
+            .in_service(&service.id, Some(receipt.revision))
+            .because(wanted.reason.as_ref()),
+    );
     Ok(OverrideResult {
         position: ControlState::NORMAL,
         engaged: None,

@@ -19,7 +19,10 @@ impl ApplyRun<'_> {
             let current = self.current(&document.id);
             if self.is_based_on_old_version(&current) {
                 let latest = self.describe_latest_version(store, &current).await?;
-                return Err(Error::conflict("stale_version", format!("Nothing was stored. {latest}")));
+                return Err(Error::conflict(
+                    "stale_version",
+                    format!("Nothing was stored. {latest}"),
+                ));
             }
         }
         block_in_place(|| self.check())
@@ -66,8 +69,11 @@ impl ApplyRun<'_> {
                 Effect::Nothing => {}
             }
         }
-        let observed: Observations =
-            self.traffic.iter().map(|(name, recent)| (name.clone(), recent.observed.clone())).collect();
+        let observed: Observations = self
+            .traffic
+            .iter()
+            .map(|(name, recent)| (name.clone(), recent.observed.clone()))
+            .collect();
         let findings = policy_checks::lint(
             self.registry,
             &self.environment,
@@ -85,7 +91,11 @@ impl ApplyRun<'_> {
         let mut new_services = 0;
         for document in self.pending.iter().take(size) {
             self.registry.refuse_twin(&document.id)?;
-            if self.registry.find(&self.environment, &document.id.name).is_none() {
+            if self
+                .registry
+                .find(&self.environment, &document.id.name)
+                .is_none()
+            {
                 new_services += 1;
             }
         }
@@ -109,13 +119,19 @@ impl ApplyRun<'_> {
     }
 
     /// Says who wrote the service's latest version, and when.
-    async fn describe_latest_version(&self, store: &Store, current: &ServiceRevision) -> Result<String> {
+    async fn describe_latest_version(
+        &self,
+        store: &Store,
+        current: &ServiceRevision,
+    ) -> Result<String> {
         let service = &current.id.name;
         let Some(latest) = current.latest() else {
             return Ok(format!("{service} has no policy now."));
         };
         let handle = self.registry.service(&current.id.environment, service)?;
-        let summary = policies::get_version(store, &handle, latest.version).await?.summary;
+        let summary = policies::get_version(store, &handle, latest.version)
+            .await?
+            .summary;
         let age = humanize(now().since(summary.created_at));
         Ok(format!(
             "{service} is now at version {}, which {} wrote {age} ago.",

@@ -17,7 +17,11 @@ pub enum Effect {
 impl Effect {
     /// Fails if the service cannot take the document now. `skips_rollout` is true if a new version
     /// would go to every instance at once.
-    pub fn of(written: &ParsedPolicy, current: &ServiceRevision, skips_rollout: bool) -> Result<Self> {
+    pub fn of(
+        written: &ParsedPolicy,
+        current: &ServiceRevision,
+        skips_rollout: bool,
+    ) -> Result<Self> {
         // A rollout that has no canary yet gives way to the same text going to every instance.
         let replaces_rollout = skips_rollout
             && current
@@ -28,13 +32,19 @@ impl Effect {
             return Ok(Self::Nothing);
         }
         if let Some(open) = &current.rollout {
-            if current.policy.as_ref().is_some_and(|stable| stable.is(written)) {
+            if current
+                .policy
+                .as_ref()
+                .is_some_and(|stable| stable.is(written))
+            {
                 return Ok(Self::CancelCandidate);
             }
             if !open.record.canaries.is_empty() {
                 let service = &current.id.name;
-                let detail =
-                    format!("{service} has {}. Promote it or roll it back first.", open.summary().sentence());
+                let detail = format!(
+                    "{service} has {}. Promote it or roll it back first.",
+                    open.summary().sentence()
+                );
                 return Err(Error::conflict("rollout_in_progress", detail));
             }
         }

@@ -122,17 +122,34 @@ impl<'a> ApplyRun<'a> {
     ) -> Result<Self> {
         let environment = registry.environment(environment)?;
         if apply.now && apply.rollout.is_some() {
-            return Err(Error::invalid("rollout", "a change that goes out now has no rollout"));
+            return Err(Error::invalid(
+                "rollout",
+                "a change that goes out now has no rollout",
+            ));
         }
-        let rollout_plan =
-            if apply.now { None } else { Some(RolloutPlan::new(apply.rollout.clone().unwrap_or_default())?) };
+        let rollout_plan = if apply.now {
+            None
+        } else {
+            Some(RolloutPlan::new(apply.rollout.clone().unwrap_or_default())?)
+        };
         if apply.based_on.is_some() && documents.len() != 1 {
-            return Err(Error::invalid("based_on", "this is for one document at a time"));
+            return Err(Error::invalid(
+                "based_on",
+                "this is for one document at a time",
+            ));
         }
         let mut pending = VecDeque::new();
         for (index, written) in documents.into_iter().enumerate() {
-            let id = ServiceId { environment: environment.clone(), name: written.policy.service.clone() };
-            pending.push_back(Document { index, id, written, effect: Effect::NewVersion });
+            let id = ServiceId {
+                environment: environment.clone(),
+                name: written.policy.service.clone(),
+            };
+            pending.push_back(Document {
+                index,
+                id,
+                written,
+                effect: Effect::NewVersion,
+            });
         }
         Ok(Self {
             registry,
@@ -151,7 +168,10 @@ impl<'a> ApplyRun<'a> {
         let mut changing = Vec::new();
         for document in &self.pending {
             if let Some(service) = self.registry.find(&self.environment, &document.id.name)
-                && service.current().latest().is_none_or(|latest| !latest.is(&document.written))
+                && service
+                    .current()
+                    .latest()
+                    .is_none_or(|latest| !latest.is(&document.written))
             {
                 changing.push(service);
             }
@@ -193,7 +213,9 @@ impl<'a> ApplyRun<'a> {
             }
         }
         if !is_small && self.progress.conflicts.is_empty() {
-            request.keep_answer(&block_in_place(|| self.progress.answer())).await?;
+            request
+                .keep_answer(&block_in_place(|| self.progress.answer()))
+                .await?;
         }
         Ok(())
     }

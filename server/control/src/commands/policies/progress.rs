@@ -50,7 +50,10 @@ impl Progress {
     }
 
     pub fn answer(&self) -> Applied {
-        Applied { services: self.done.values().cloned().collect(), findings: self.findings.clone() }
+        Applied {
+            services: self.done.values().cloned().collect(),
+            findings: self.findings.clone(),
+        }
     }
 
     /// Returns what the answer will be once `last_batch` has been committed.
@@ -117,15 +120,29 @@ mod tests {
 
     #[test]
     fn a_suggestion_ends_its_sentence_before_the_next_detail() {
-        for (name, ending) in
-            [("qa", "choose from production."), ("productio", "did you mean \"production\"?")]
-        {
+        for (name, ending) in [
+            ("qa", "choose from production."),
+            ("productio", "did you mean \"production\"?"),
+        ] {
             let conflict = Error::conflict("switch_engaged", "Release it first.");
-            let progress = Progress { conflicts: vec![conflict], ..Progress::default() };
+            let progress = Progress {
+                conflicts: vec![conflict],
+                ..Progress::default()
+            };
 
-            let error = progress.stopped_by(Error::unknown("environment", name, "Fusebox", ["production"]));
+            let error = progress.stopped_by(Error::unknown(
+                "environment",
+                name,
+                "Fusebox",
+                ["production"],
+            ));
 
-            assert!(error.detail.ends_with(&format!("{ending} Release it first.")), "{error}");
+            assert!(
+                error
+                    .detail
+                    .ends_with(&format!("{ending} Release it first.")),
+                "{error}"
+            );
         }
     }
 }

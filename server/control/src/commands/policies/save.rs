@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use fusebox_api::AppliedPolicy;
 use fusebox_domain::{
-    Result, ids::ServiceId, model::service_revision::PolicyVersion, rollouts::transition::RolloutTransition,
+    Result, ids::ServiceId, model::service_revision::PolicyVersion,
+    rollouts::transition::RolloutTransition,
 };
 use fusebox_store as store;
 
@@ -19,7 +20,10 @@ impl ApplyRun<'_> {
         // The environment may have been deleted since the apply began.
         self.registry.environment(&self.environment)?;
         let documents: Vec<Document> = self.pending.drain(..size).collect();
-        let ids: Vec<ServiceId> = documents.iter().map(|document| document.id.clone()).collect();
+        let ids: Vec<ServiceId> = documents
+            .iter()
+            .map(|document| document.id.clone())
+            .collect();
         let highest_versions = store::policies::highest_of_each(change.db(), &ids).await?;
         let mut batch = Vec::new();
         for (document, highest) in documents.into_iter().zip(highest_versions) {
@@ -30,7 +34,10 @@ impl ApplyRun<'_> {
             if created {
                 self.add_version(
                     &mut transition,
-                    PolicyVersion { version: highest + 1, written: document.written },
+                    PolicyVersion {
+                        version: highest + 1,
+                        written: document.written,
+                    },
                 );
                 // Lint has covered this policy, so its arrival does not make lint out of date.
                 self.linted_at += 1;
@@ -40,18 +47,29 @@ impl ApplyRun<'_> {
             let rollout = transition.open.as_ref().map(|open| open.summary());
             let candidate = rollout.as_ref().map(|rollout| rollout.version);
             let version = candidate.or(transition.next.policy_version()).unwrap_or(0);
-            let receipt = transitions::save(change, &handle, transition).await?.filter(|_| rollout.is_none());
+            let receipt = transitions::save(change, &handle, transition)
+                .await?
+                .filter(|_| rollout.is_none());
             let service = handle.id.name.clone();
             batch.push((
                 document.index,
-                AppliedPolicy { service, version, created, receipt, rollout, cancelled },
+                AppliedPolicy {
+                    service,
+                    version,
+                    created,
+                    receipt,
+                    rollout,
+                    cancelled,
+                },
             ));
         }
         Ok(batch)
     }
 
     fn add_version(&self, transition: &mut RolloutTransition, policy_version: PolicyVersion) {
-        let changes_behaviour = transition.next.changes_behavior(&policy_version.written.policy);
+        let changes_behaviour = transition
+            .next
+            .changes_behavior(&policy_version.written.policy);
         transition.withdraw(Some(policy_version.version));
         let policy_version = Arc::new(policy_version);
         if self.registry.needs_approval(&self.environment) {
@@ -60,7 +78,10 @@ impl ApplyRun<'_> {
             transition.apply(policy_version);
         } else {
             let no_traffic = Recent::default();
-            let recent = self.traffic.get(&transition.next.id.name).unwrap_or(&no_traffic);
+            let recent = self
+                .traffic
+                .get(&transition.next.id.name)
+                .unwrap_or(&no_traffic);
             transition.propose(policy_version, self.rollout_plan.clone(), false);
             transition.begin(&recent.baseline);
         }

@@ -82,9 +82,17 @@ pub async fn promote(
     if rollout.state == RolloutState::Complete {
         return change.commit(rollout).await;
     }
-    require_state(service, version, &rollout, &[RolloutState::Running, RolloutState::Paused])?;
+    require_state(
+        service,
+        version,
+        &rollout,
+        &[RolloutState::Running, RolloutState::Paused],
+    )?;
     if wanted.passed.is_some_and(|passed| passed != rollout.passed) {
-        let detail = format!("The rollout has moved on, to stage {}. Look again.", rollout.passed + 1);
+        let detail = format!(
+            "The rollout has moved on, to stage {}. Look again.",
+            rollout.passed + 1
+        );
         return Err(Error::conflict("stale_version", detail));
     }
     let mut transition = transitions::begin(&change, service, wanted.reason.as_ref());
@@ -107,8 +115,15 @@ pub async fn approve(
     let mut change = request.begin().await?;
     rollback::refuse_if_rolled_back_since(&mut change, service, version).await?;
     let rollout = describe(change.db(), service, &service.current(), version).await?;
-    require_state(service, version, &rollout, &[RolloutState::AwaitingApproval])?;
-    let is_author = registry.directory().is_same_person(&change.source, &rollout.source);
+    require_state(
+        service,
+        version,
+        &rollout,
+        &[RolloutState::AwaitingApproval],
+    )?;
+    let is_author = registry
+        .directory()
+        .is_same_person(&change.source, &rollout.source);
     if is_author && registry.needs_approval(&service.id.environment) {
         return Err(Error::conflict(
             "own_change",
@@ -134,7 +149,12 @@ pub async fn withdraw(
     if rollout.state == RolloutState::Withdrawn {
         return change.commit(rollout).await;
     }
-    require_state(service, version, &rollout, &[RolloutState::AwaitingApproval])?;
+    require_state(
+        service,
+        version,
+        &rollout,
+        &[RolloutState::AwaitingApproval],
+    )?;
     let mut transition = transitions::begin(&change, service, reason);
     transition.withdraw(None);
     commit(change, service, version, transition).await
@@ -144,7 +164,9 @@ pub async fn withdraw(
 pub async fn take_due_action(writer: &Arc<Writer>, service: &Arc<ServiceHandle>) -> Result<()> {
     let mut change = writer.begin(system_source()).await?;
     let mut lint = None;
-    if transitions::begin(&change, service, None).evaluation().and_then(Evaluation::due)
+    if transitions::begin(&change, service, None)
+        .evaluation()
+        .and_then(Evaluation::due)
         == Some(NextAction::Advance)
     {
         // Lint can take long, so it runs without the write lock.
@@ -154,7 +176,9 @@ pub async fn take_due_action(writer: &Arc<Writer>, service: &Arc<ServiceHandle>)
     }
     let mut transition = transitions::begin(&change, service, None);
     // Someone may have changed the rollout while this waited for the write lock.
-    let Some(mut action) = transition.evaluation().and_then(Evaluation::due) else { return Ok(()) };
+    let Some(mut action) = transition.evaluation().and_then(Evaluation::due) else {
+        return Ok(());
+    };
     if action == NextAction::Advance
         && let Err(error) = policy_checks::still_hold(&writer.registry, service, lint)
     {
@@ -178,7 +202,10 @@ fn require_state(
         return Ok(());
     }
     let state = rollout.state.title().to_lowercase();
-    let detail = format!("Version {version} of {} is {state}. {}", service.id.name, rollout.why);
+    let detail = format!(
+        "Version {version} of {} is {state}. {}",
+        service.id.name, rollout.why
+    );
     Err(Error::conflict("rollout_state", detail))
 }
 

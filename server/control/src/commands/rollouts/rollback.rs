@@ -35,16 +35,26 @@ pub async fn roll_back(
     let current = service.current();
     let name = service.id.name.clone();
     let Some(stable) = current.policy_version() else {
-        return Err(Error::conflict("no_earlier_version", format!("{name} has no policy.")));
+        return Err(Error::conflict(
+            "no_earlier_version",
+            format!("{name} has no policy."),
+        ));
     };
     let rollout = current.rollout.as_ref();
-    let candidate = rollout.filter(|rollout| !rollout.is_proposal()).map(|rollout| rollout.candidate.version);
+    let candidate = rollout
+        .filter(|rollout| !rollout.is_proposal())
+        .map(|rollout| rollout.candidate.version);
 
     let version = match choose_target(&mut change, service, stable, candidate, wanted).await? {
         Target::Version(version) => version,
         Target::Unchanged(outcome) => {
             return change
-                .commit(RolledBack { service: name, version: stable, receipt: None, outcome })
+                .commit(RolledBack {
+                    service: name,
+                    version: stable,
+                    receipt: None,
+                    outcome,
+                })
                 .await;
         }
     };
@@ -62,7 +72,14 @@ pub async fn roll_back(
              and can no longer be approved."
         );
     }
-    change.commit(RolledBack { service: name, version, receipt, outcome }).await
+    change
+        .commit(RolledBack {
+            service: name,
+            version,
+            receipt,
+            outcome,
+        })
+        .await
 }
 
 async fn choose_target(
@@ -84,9 +101,15 @@ async fn choose_target(
 
     if let Some(to) = wanted.to {
         if to == stable && candidate.is_none() {
-            return Ok(Target::Unchanged(format!("{name} is already at version {stable}.")));
+            return Ok(Target::Unchanged(format!(
+                "{name} is already at version {stable}."
+            )));
         }
-        if !policies::find(change.db(), service, to).await?.summary.was_stable {
+        if !policies::find(change.db(), service, to)
+            .await?
+            .summary
+            .was_stable
+        {
             let detail = format!("Version {to} has never been stable. To try it again, apply it.");
             return Err(Error::conflict("never_stable", detail));
         }
@@ -100,7 +123,9 @@ async fn choose_target(
     if let Some(done) = describe_recent_automatic_rollback(change, service).await?
         && wanted.from.is_none()
     {
-        return Ok(Target::Unchanged(format!("{done} To go further back, name the version.")));
+        return Ok(Target::Unchanged(format!(
+            "{done} To go further back, name the version."
+        )));
     }
     match store::version_status::last_replaced(change.db(), &service.id).await? {
         Some(previous) => Ok(Target::Version(previous)),
@@ -128,8 +153,14 @@ pub(super) async fn refuse_if_rolled_back_since(
     if !awaits_approval {
         return Ok(());
     }
-    let written_at = policies::find(change.db(), service, version).await?.summary.created_at;
-    let Some(rollback) = last_rollback(change, service).await?.filter(|entry| entry.at > written_at) else {
+    let written_at = policies::find(change.db(), service, version)
+        .await?
+        .summary
+        .created_at;
+    let Some(rollback) = last_rollback(change, service)
+        .await?
+        .filter(|entry| entry.at > written_at)
+    else {
         return Ok(());
     };
     let detail = format!(
@@ -145,11 +176,17 @@ async fn describe_recent_automatic_rollback(
     change: &mut Change,
     service: &ServiceHandle,
 ) -> Result<Option<String>> {
-    let Some(entry) = last_rollback(change, service).await? else { return Ok(None) };
+    let Some(entry) = last_rollback(change, service).await? else {
+        return Ok(None);
+    };
     let age = change.now.since(entry.at);
     let is_in_effect = entry.after["version"].as_u64() == service.current().policy_version();
     if entry.source.kind == SourceKind::System && age < RECENT_ROLLBACK && is_in_effect {
-        return Ok(Some(format!("{} ago, Fusebox {}.", humanize(age), entry.describe())));
+        return Ok(Some(format!(
+            "{} ago, Fusebox {}.",
+            humanize(age),
+            entry.describe()
+        )));
     }
     Ok(None)
 }
@@ -161,5 +198,7 @@ async fn last_rollback(change: &mut Change, service: &ServiceHandle) -> Result<O
         action: Some(Action::RollBack),
         ..Filter::default()
     };
-    Ok(store::audit::list(change.db(), &filter, false, i64::MAX, 1).await?.pop())
+    Ok(store::audit::list(change.db(), &filter, false, i64::MAX, 1)
+        .await?
+        .pop())
 }

@@ -36,8 +36,14 @@ struct Target {
 
 impl Target {
     fn new(endpoint: &ScrapeTarget, service: Arc<ServiceHandle>) -> Self {
-        service.watch.add_target(&endpoint.id, endpoint.initial_health());
-        Self { id: endpoint.id.clone(), service, scraper: None }
+        service
+            .watch
+            .add_target(&endpoint.id, endpoint.initial_health());
+        Self {
+            id: endpoint.id.clone(),
+            service,
+            scraper: None,
+        }
     }
 }
 
@@ -72,14 +78,20 @@ impl Job for Scrape {
         // The targets that are left in this map at the end are dropped, which stops their scrapers.
         let mut previous = std::mem::take(&mut self.targets);
         for endpoint in endpoints.iter() {
-            let Some(service) = self.registry.find(&endpoint.service.environment, &endpoint.service.name)
+            let Some(service) = self
+                .registry
+                .find(&endpoint.service.environment, &endpoint.service.name)
             else {
                 continue;
             };
-            let mut target =
-                previous.remove(&endpoint.id).unwrap_or_else(|| Target::new(endpoint, service.clone()));
+            let mut target = previous
+                .remove(&endpoint.id)
+                .unwrap_or_else(|| Target::new(endpoint, service.clone()));
             // A scraper ends only if it panics, and is then started again.
-            let is_running = target.scraper.as_ref().is_some_and(|task| !task.is_finished());
+            let is_running = target
+                .scraper
+                .as_ref()
+                .is_some_and(|task| !task.is_finished());
             if !should_scrape {
                 target.scraper = None;
             } else if !is_running {

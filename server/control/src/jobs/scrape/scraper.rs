@@ -57,14 +57,24 @@ struct Summary {
 
 impl Drop for Scraper {
     fn drop(&mut self) {
-        self.cluster.broadcast(&self.service, FleetEvent::Unscraped(self.instance.clone()));
+        self.cluster
+            .broadcast(&self.service, FleetEvent::Unscraped(self.instance.clone()));
     }
 }
 
 impl Scraper {
     pub fn new(cluster: Arc<Cluster>, endpoint: ScrapeTarget, service: Arc<ServiceHandle>) -> Self {
-        let instance = Instance { name: endpoint.instance(), boot: secret::id() };
-        Self { cluster, endpoint, service, instance, state: ScrapeState::default() }
+        let instance = Instance {
+            name: endpoint.instance(),
+            boot: secret::id(),
+        };
+        Self {
+            cluster,
+            endpoint,
+            service,
+            instance,
+            state: ScrapeState::default(),
+        }
     }
 
     /// Scrapes until it is dropped.
@@ -83,12 +93,18 @@ impl Scraper {
     }
 
     fn broadcast_health(&self, outcome: Result<Summary, Failure>) {
-        let mut health = TargetHealth { scraped_at: Some(now()), ..self.endpoint.initial_health() };
+        let mut health = TargetHealth {
+            scraped_at: Some(now()),
+            ..self.endpoint.initial_health()
+        };
         let mut lines = Vec::new();
         match outcome {
             Ok(summary) => {
-                health.state =
-                    if summary.reporters.is_empty() { TargetState::NothingKnown } else { TargetState::Up };
+                health.state = if summary.reporters.is_empty() {
+                    TargetState::NothingKnown
+                } else {
+                    TargetState::Up
+                };
                 health.detail = summary.detail;
                 health.found = summary.reporters;
                 health.unreadable = summary.unreadable;
@@ -96,21 +112,40 @@ impl Scraper {
             }
             Err((state, detail)) => {
                 // The service's other figures must not wait for this target's.
-                self.cluster.broadcast(&self.service, FleetEvent::Unscraped(self.instance.clone()));
+                self.cluster
+                    .broadcast(&self.service, FleetEvent::Unscraped(self.instance.clone()));
                 health.state = state;
                 health.detail = printable(&detail);
             }
         }
-        self.cluster
-            .broadcast(&self.service, FleetEvent::Target { id: self.endpoint.id.clone(), health, lines });
+        self.cluster.broadcast(
+            &self.service,
+            FleetEvent::Target {
+                id: self.endpoint.id.clone(),
+                health,
+                lines,
+            },
+        );
     }
 
     async fn scrape(&mut self, client: &reqwest::Client) -> Result<Summary, Failure> {
-        let ScrapeTarget { url, credentials, .. } = &self.endpoint;
+        let ScrapeTarget {
+            url, credentials, ..
+        } = &self.endpoint;
         let interval = self.endpoint.interval;
-        let body = fetch::fetch(client, url, credentials.as_deref(), FETCH_TIMEOUT.min(interval)).await?;
+        let body = fetch::fetch(
+            client,
+            url,
+            credentials.as_deref(),
+            FETCH_TIMEOUT.min(interval),
+        )
+        .await?;
         let at = now().0;
-        let permit = if body.len() > LARGE_BYTES { Some(LARGE_BODY_PERMIT.acquire().await) } else { None };
+        let permit = if body.len() > LARGE_BYTES {
+            Some(LARGE_BODY_PERMIT.acquire().await)
+        } else {
+            None
+        };
 
         let mut state = std::mem::take(&mut self.state);
         let path = url.path().to_owned();
@@ -129,7 +164,9 @@ impl Scraper {
             );
             (state, outcome)
         });
-        let (state, outcome) = parsing.await.map_err(|error| (TargetState::NotMetrics, error.to_string()))?;
+        let (state, outcome) = parsing
+            .await
+            .map_err(|error| (TargetState::NotMetrics, error.to_string()))?;
         self.state = state;
         outcome
     }
@@ -148,35 +185,53 @@ impl ScrapeState {
     ) -> Result<Summary, Failure> {
         let exposition = prometheus::read(body).map_err(|why| match why {
             // This error quotes the answer, which viewers of a target's health must not see.
-            Unreadable::OtherText(_) => {
-                (TargetState::NotMetrics, "Its answer is not Prometheus text.".into())
-            }
-            why => (TargetState::NotMetrics, format!("Its answer cannot be read: {why}.")),
+            Unreadable::OtherText(_) => (
+                TargetState::NotMetrics,
+                "Its answer is not Prometheus text.".into(),
+            ),
+            why => (
+                TargetState::NotMetrics,
+                format!("Its answer cannot be read: {why}."),
+            ),
         })?;
         if self.previous.notice_other_process(&exposition) {
             self.previous.advance(exposition);
-            let why =
-                "It answered from another process than last time. Add each instance, not a load balancer.";
+            let why = "It answered from another process than last time. Add each instance, not a load balancer.";
             return Err((TargetState::Down, why.into()));
         }
         let unreadable = exposition.unreadable_count;
         let mut lines = Vec::new();
         for line in &exposition.unreadable {
-            lines.push(UnreadableLine { number: line.number, text: printable(&line.text) });
+            lines.push(UnreadableLine {
+                number: line.number,
+                text: printable(&line.text),
+            });
         }
 
         let current = service.current();
-        let context = Context { policy: current.stable_policy(), path };
+        let context = Context {
+            policy: current.stable_policy(),
+            path,
+        };
         let totals = exposition.observed(context);
         let mut deltas = self.previous.advance(exposition).observed(context);
         deltas.keep_busiest(&totals);
-        let reading = self.meter.get_or_insert_with(new_meter).read(&deltas, current.stable_policy(), at);
-        let mut reporters: Vec<_> = reading.series.keys().map(|(_, reporter)| *reporter).collect();
+        let reading =
+            self.meter
+                .get_or_insert_with(new_meter)
+                .read(&deltas, current.stable_policy(), at);
+        let mut reporters: Vec<_> = reading
+            .series
+            .keys()
+            .map(|(_, reporter)| *reporter)
+            .collect();
         reporters.sort();
         reporters.dedup();
         let newly_dropped = deltas.dropped_names.saturating_sub(self.dropped_names);
         self.dropped_names += newly_dropped;
-        service.watch.lose(|losses| losses.dropped_names += newly_dropped);
+        service
+            .watch
+            .lose(|losses| losses.dropped_names += newly_dropped);
         if !reporters.is_empty() {
             cluster.broadcast(service, FleetEvent::Scraped(reading));
         }
@@ -187,11 +242,19 @@ impl ScrapeState {
         } else if deltas.inbound.is_empty() {
             format!("It reports {}.", count(names, "dependency name"))
         } else {
-            format!("It reports inbound requests and {}.", count(names, "dependency name"))
+            format!(
+                "It reports inbound requests and {}.",
+                count(names, "dependency name")
+            )
         };
         for slo in meter::unjudged(&deltas, current.stable_policy()) {
             detail += &format!(" SLO {slo} needs a histogram bucket at its threshold.");
         }
-        Ok(Summary { reporters, detail, unreadable, lines })
+        Ok(Summary {
+            reporters,
+            detail,
+            unreadable,
+            lines,
+        })
     }
 }

@@ -11,7 +11,8 @@ use fusebox_host::clock::now;
 use fusebox_shared::{Name, Time, text::listed, time::humanize};
 use fusebox_store::{self as store, history};
 use fusebox_telemetry::{
-    DAY, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Subject, floor, row::Row, stretch::WindowTotals,
+    DAY, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Subject, floor, row::Row,
+    stretch::WindowTotals,
 };
 use parking_lot::Mutex;
 use tokio::{task::spawn_blocking, time::timeout};
@@ -59,7 +60,11 @@ struct ServiceHistory {
 
 impl ReportCache {
     pub fn new(registry: Arc<Registry>, telemetry: Arc<Telemetry>) -> Self {
-        Self { registry, telemetry, entries: Mutex::default() }
+        Self {
+            registry,
+            telemetry,
+            entries: Mutex::default(),
+        }
     }
 
     /// Returns a fresh reading if there is one within `wait`, or else the last one of this shift.
@@ -70,7 +75,12 @@ impl ReportCache {
         shift_start: Time,
         wait: Duration,
     ) -> Option<Arc<ShiftHistory>> {
-        let entry = self.entries.lock().entry(environment.clone()).or_default().clone();
+        let entry = self
+            .entries
+            .lock()
+            .entry(environment.clone())
+            .or_default()
+            .clone();
         let refresh = entry.clone().refresh(
             self.registry.clone(),
             self.telemetry.clone(),
@@ -84,7 +94,10 @@ impl ReportCache {
 
 impl CacheEntry {
     fn latest_of(&self, shift_start: Time) -> Option<Arc<ShiftHistory>> {
-        self.latest.lock().clone().filter(|latest| latest.shift_start == shift_start)
+        self.latest
+            .lock()
+            .clone()
+            .filter(|latest| latest.shift_start == shift_start)
     }
 
     async fn refresh(
@@ -95,10 +108,14 @@ impl CacheEntry {
         shift_start: Time,
     ) {
         let _refresh_lock = self.refresh_lock.lock().await;
-        if self.latest_of(shift_start).is_some_and(|latest| now().0 <= latest.fresh_until) {
+        if self
+            .latest_of(shift_start)
+            .is_some_and(|latest| now().0 <= latest.fresh_until)
+        {
             return;
         }
-        let history = read_services(&telemetry, &registry.services(&environment), shift_start).await;
+        let history =
+            read_services(&telemetry, &registry.services(&environment), shift_start).await;
         *self.latest.lock() = Some(Arc::new(history));
     }
 }
@@ -133,15 +150,27 @@ async fn read_services(
     }
     silent_regressions.sort_by_key(|item: &Item| item.matter);
     if !partly_reported.is_empty() {
-        gaps.push(format!("Over a tenth of this shift has no data for {}.", listed(partly_reported)));
+        gaps.push(format!(
+            "Over a tenth of this shift has no data for {}.",
+            listed(partly_reported)
+        ));
     }
     if shift_ms > history::BREAKER_INTERVAL_RETENTION {
         let retention = Duration::from_millis(history::BREAKER_INTERVAL_RETENTION as u64);
-        gaps.push(format!("Breakers' episodes go back only {}.", humanize(retention)));
+        gaps.push(format!(
+            "Breakers' episodes go back only {}.",
+            humanize(retention)
+        ));
     }
     let ended = now().0;
     let fresh_until = ended + STEP.max(10 * (ended - began));
-    ShiftHistory { shift_start, fresh_until, breaker_episodes, silent_regressions, gaps }
+    ShiftHistory {
+        shift_start,
+        fresh_until,
+        breaker_episodes,
+        silent_regressions,
+        gaps,
+    }
 }
 
 /// Reads one service's shift, and compares it with the day before.
@@ -154,10 +183,21 @@ async fn read_service(
     let rows = stretch::rows(telemetry, &service.id, from - DAY..until).await?;
     let breaker_intervals = {
         let db = &mut *telemetry.history.snapshot().await?;
-        let mut intervals =
-            history::spans(db, &service.id, "", from..until, history::MAX_BREAKER_INTERVALS).await?;
+        let mut intervals = history::spans(
+            db,
+            &service.id,
+            "",
+            from..until,
+            history::MAX_BREAKER_INTERVALS,
+        )
+        .await?;
         let last_seen = history::cursors(db, &service.id).await?;
-        intervals.extend(last_seen.open_intervals().filter(|interval| interval.until > from).cloned());
+        intervals.extend(
+            last_seen
+                .open_intervals()
+                .filter(|interval| interval.until > from)
+                .cloned(),
+        );
         intervals
     };
     let summarize = move || {
@@ -181,7 +221,9 @@ async fn read_service(
             reported_ms: during.heard_ms,
         }
     };
-    spawn_blocking(summarize).await.map_err(|error| std::io::Error::other(error).into())
+    spawn_blocking(summarize)
+        .await
+        .map_err(|error| std::io::Error::other(error).into())
 }
 
 /// Charts a subject's rates per second. `split` gives the counts of all events and of bad ones.
@@ -201,7 +243,10 @@ fn sparkline(
     }
     let first = floor(range.start, resolution);
     let points = ((range.end - first) / resolution + 1) as usize;
-    let mut line = Sparkline { all: vec![None; points], bad: vec![None; points] };
+    let mut line = Sparkline {
+        all: vec![None; points],
+        bad: vec![None; points],
+    };
     for (start, _, values) in series.read(|_| true, first..range.end) {
         if values.or_zero(Figure::ReportedMs) == 0 {
             continue;

@@ -52,22 +52,39 @@ pub async fn current(
     next_shift: Option<Lifetime>,
 ) -> Result<Handoff> {
     let environment = registry.environment(environment)?;
-    let report = build_report(store, registry, cache, &environment, next_shift, HISTORY_TIMEOUT).await?;
+    let report = build_report(
+        store,
+        registry,
+        cache,
+        &environment,
+        next_shift,
+        HISTORY_TIMEOUT,
+    )
+    .await?;
     Ok(report.handoff)
 }
 
 /// Lists the accepted handoffs, newest first.
-pub async fn list_accepted(store: &Store, environment: &Name, paging: &Paging) -> Result<Page<Acceptance>> {
+pub async fn list_accepted(
+    store: &Store,
+    environment: &Name,
+    paging: &Paging,
+) -> Result<Page<Acceptance>> {
     let (below, limit) = paging.descending()?;
-    let accepted = store::handoffs::list(&mut *store.reader().await?, environment, below, limit).await?;
+    let accepted =
+        store::handoffs::list(&mut *store.reader().await?, environment, below, limit).await?;
     paging.cut(accepted, |acceptance| acceptance.number.to_string())
 }
 
 /// Returns a handoff as it was when it was accepted.
 pub async fn accepted(store: &Store, environment: &Name, number: u64) -> Result<Handoff> {
     let handoff = store::handoffs::find(&mut *store.reader().await?, environment, number).await?;
-    handoff
-        .ok_or_else(|| Error::not_found("unknown_handoff", format!("{environment} has no handoff {number}.")))
+    handoff.ok_or_else(|| {
+        Error::not_found(
+            "unknown_handoff",
+            format!("{environment} has no handoff {number}."),
+        )
+    })
 }
 
 /// Builds the report. If history cannot be read within `history_timeout`, the report uses an older
@@ -80,13 +97,16 @@ pub async fn build_report(
     next_shift: Option<Lifetime>,
     history_timeout: Duration,
 ) -> Result<Report> {
-    let previous = store::handoffs::list(&mut *store.reader().await?, environment, i64::MAX, 1).await?.pop();
+    let previous = store::handoffs::list(&mut *store.reader().await?, environment, i64::MAX, 1)
+        .await?
+        .pop();
     let day_ago = Time(floor(now().0 - DAY, HOUR)).max(registry.described(environment)?.created_at);
     let from = previous.as_ref().map_or(day_ago, |previous| previous.at);
     let history = cache.read(environment, from, history_timeout).await;
 
     let db = &mut *store.reader().await?;
-    let audit_entries = store::audit::of_environment(db, environment, from, MAX_AUDIT_ENTRIES).await?;
+    let audit_entries =
+        store::audit::of_environment(db, environment, from, MAX_AUDIT_ENTRIES).await?;
     let mut burn_alerts = store::alert_periods::since(db, from).await?;
     burn_alerts.retain(|alert| alert.service.environment == *environment);
     let webhooks = store::outbox::webhooks(db, environment).await?;
@@ -95,7 +115,11 @@ pub async fn build_report(
     let until = now();
     let horizon = until + next_shift.map_or(DEFAULT_SHIFT, Lifetime::duration);
     let services = registry.services(environment);
-    let OpenItems { overrides, abnormal, ahead } = open_items(&services, &webhooks, until, horizon);
+    let OpenItems {
+        overrides,
+        abnormal,
+        ahead,
+    } = open_items(&services, &webhooks, until, horizon);
     let mut handoff = Handoff {
         environment: environment.clone(),
         follows: previous.map(|previous| previous.number),
@@ -115,17 +139,27 @@ pub async fn build_report(
 
     let newest_audit_id = audit_entries.first().map(|entry| entry.id);
     if audit_entries.len() == MAX_AUDIT_ENTRIES {
-        handoff
-            .gaps
-            .push(format!("Only the newest {} changes were read.", grouped(MAX_AUDIT_ENTRIES as u64)));
+        handoff.gaps.push(format!(
+            "Only the newest {} changes were read.",
+            grouped(MAX_AUDIT_ENTRIES as u64)
+        ));
     }
     handoff.timeline.extend(timeline::changes(audit_entries));
-    handoff.timeline.extend(burn_alerts.iter().map(|alert| timeline::burn(alert, until)));
+    handoff
+        .timeline
+        .extend(burn_alerts.iter().map(|alert| timeline::burn(alert, until)));
     for service in &services {
-        handoff.timeline.extend(timeline::unready(&service.id, &service.fleet.lock(), from, wall_clock()));
+        handoff.timeline.extend(timeline::unready(
+            &service.id,
+            &service.fleet.lock(),
+            from,
+            wall_clock(),
+        ));
     }
     if let Some(history) = history {
-        handoff.timeline.extend_from_slice(&history.breaker_episodes);
+        handoff
+            .timeline
+            .extend_from_slice(&history.breaker_episodes);
         handoff.quiet.extend_from_slice(&history.silent_regressions);
         handoff.gaps.extend_from_slice(&history.gaps);
     } else {
@@ -134,15 +168,25 @@ pub async fn build_report(
     }
 
     // The timeline is cut to its most important items, and then put in order of time.
-    handoff.timeline.sort_by_key(|item| (item.matter, Reverse(item.at)));
+    handoff
+        .timeline
+        .sort_by_key(|item| (item.matter, Reverse(item.at)));
     truncate_sections(&mut handoff);
     handoff.timeline.sort_by_key(|item| Reverse(item.at));
     handoff.mark = fingerprint(&handoff);
-    Ok(Report { handoff, newest_audit_id })
+    Ok(Report {
+        handoff,
+        newest_audit_id,
+    })
 }
 
 /// Collects the overrides in force, what is abnormal now, and what will happen before `horizon`.
-fn open_items(services: &[Arc<ServiceHandle>], webhooks: &[Webhook], now: Time, horizon: Time) -> OpenItems {
+fn open_items(
+    services: &[Arc<ServiceHandle>],
+    webhooks: &[Webhook],
+    now: Time,
+    horizon: Time,
+) -> OpenItems {
     let mut open = OpenItems::default();
     for service in services.iter().filter(|service| service.is_listed()) {
         service.view(|view| {
@@ -150,12 +194,23 @@ fn open_items(services: &[Arc<ServiceHandle>], webhooks: &[Webhook], now: Time, 
                 open.overrides.push(handed(&view, view.active(active)));
             }
             open.abnormal.extend(abnormal(&view));
-            open.ahead.extend(ahead(&view).into_iter().filter(|item| item.at.is_none_or(|at| at <= horizon)));
+            open.ahead.extend(
+                ahead(&view)
+                    .into_iter()
+                    .filter(|item| item.at.is_none_or(|at| at <= horizon)),
+            );
         });
     }
-    for Webhook { id, destination, .. } in webhooks {
+    for Webhook {
+        id, destination, ..
+    } in webhooks
+    {
         if destination.failing_since.is_some() {
-            let text = format!("Notices do not reach {}. {}", destination.name, destination.sentence(now));
+            let text = format!(
+                "Notices do not reach {}. {}",
+                destination.name,
+                destination.sentence(now)
+            );
             open.abnormal.push(Item {
                 key: format!("notices/{id}"),
                 at: destination.failing_since,
@@ -163,7 +218,8 @@ fn open_items(services: &[Arc<ServiceHandle>], webhooks: &[Webhook], now: Time, 
             });
         }
     }
-    open.overrides.sort_by_key(|handed| (handed.item.matter, handed.item.at));
+    open.overrides
+        .sort_by_key(|handed| (handed.item.matter, handed.item.at));
     open.abnormal.sort_by_key(|item| item.matter);
     open.ahead.sort_by_key(|item| item.at);
     open
@@ -179,7 +235,9 @@ fn truncate_sections(handoff: &mut Handoff) {
     ] {
         if items.len() > MAX_ITEMS_PER_SECTION {
             let left_out = count((items.len() - MAX_ITEMS_PER_SECTION) as u64, "item");
-            handoff.gaps.push(format!("{left_out} of least weight are left out of {section}."));
+            handoff.gaps.push(format!(
+                "{left_out} of least weight are left out of {section}."
+            ));
             items.truncate(MAX_ITEMS_PER_SECTION);
         }
     }

@@ -34,7 +34,10 @@ pub async fn render(writer: Arc<Writer>, caller: Caller) -> Result<String> {
         add_server(&mut samples, &writer);
         samples.into_text()
     });
-    rendering.await.map_err(Error::internal)?.map_err(Error::internal)
+    rendering
+        .await
+        .map_err(Error::internal)?
+        .map_err(Error::internal)
 }
 
 fn with(labels: &Labels, more: &[(&'static str, &str)]) -> Labels {
@@ -46,28 +49,52 @@ fn with(labels: &Labels, more: &[(&'static str, &str)]) -> Labels {
 }
 
 fn add_server(samples: &mut Samples, writer: &Writer) {
-    let Writer { cluster, readiness, capacity, .. } = writer;
+    let Writer {
+        cluster,
+        readiness,
+        capacity,
+        ..
+    } = writer;
     samples.gauge(catalog::REPLICAS, Vec::new(), cluster.peers() as f64 + 1.0);
     samples.gauge(catalog::LEADS, Vec::new(), cluster.leads());
     samples.gauge(catalog::STORE, Vec::new(), readiness.is_store_available());
     samples.gauge(catalog::READY, Vec::new(), readiness.check().is_ok());
     samples.gauge(catalog::OWN_VERSION, Vec::new(), VERSION as f64);
-    samples.gauge(catalog::CLUSTER_VERSION, Vec::new(), cluster.cluster_version() as f64);
+    samples.gauge(
+        catalog::CLUSTER_VERSION,
+        Vec::new(),
+        cluster.cluster_version() as f64,
+    );
     samples.counter(catalog::LOG_DROPPED, Vec::new(), logging::dropped_lines());
     for (job, failures) in readiness.jobs.failures() {
         samples.counter(catalog::JOB_FAILURES, vec![("job", job.into())], failures);
     }
     for limit in capacity.limits() {
-        samples.gauge(catalog::IN_USE, vec![("kind", limit.name.into())], limit.in_use() as f64);
-        samples.counter(catalog::SHED, vec![("kind", limit.name.into())], limit.refused());
+        samples.gauge(
+            catalog::IN_USE,
+            vec![("kind", limit.name.into())],
+            limit.in_use() as f64,
+        );
+        samples.counter(
+            catalog::SHED,
+            vec![("kind", limit.name.into())],
+            limit.refused(),
+        );
     }
 }
 
 fn add_service(samples: &mut Samples, service: &ServiceHandle) {
-    let labels =
-        &vec![("environment", service.id.environment.to_string()), ("service", service.id.name.to_string())];
-    let (summary, edges, losses) = service.view(|view| (view.summary(), view.edges(), view.watch.losses()));
-    samples.gauge(catalog::STATE, with(labels, &[("state", summary.state.as_str())]), 1);
+    let labels = &vec![
+        ("environment", service.id.environment.to_string()),
+        ("service", service.id.name.to_string()),
+    ];
+    let (summary, edges, losses) =
+        service.view(|view| (view.summary(), view.edges(), view.watch.losses()));
+    samples.gauge(
+        catalog::STATE,
+        with(labels, &[("state", summary.state.as_str())]),
+        1,
+    );
     let agents = summary.agents;
     for (state, count) in [
         ("current", agents.current),
@@ -82,8 +109,15 @@ fn add_service(samples: &mut Samples, service: &ServiceHandle) {
     samples.counter(catalog::DROPPED, labels.clone(), losses.dropped_names);
     for edge in edges.iter().filter(|edge| !edge.breakers.is_empty()) {
         for state in BreakerState::ALL {
-            let labels = with(labels, &[("dependency", &edge.dependency), ("state", state.as_str())]);
-            samples.gauge(catalog::BREAKERS, labels, edge.breakers.get(state).copied().unwrap_or(0));
+            let labels = with(
+                labels,
+                &[("dependency", &edge.dependency), ("state", state.as_str())],
+            );
+            samples.gauge(
+                catalog::BREAKERS,
+                labels,
+                edge.breakers.get(state).copied().unwrap_or(0),
+            );
         }
     }
     add_targets(samples, labels, service);
@@ -91,7 +125,12 @@ fn add_service(samples: &mut Samples, service: &ServiceHandle) {
         add_slo(samples, labels, slo);
     }
     for ((subject, reporter), cells) in service.watch.totals() {
-        add_totals(samples, with(labels, &[("reported_by", reporter.as_str())]), subject, cells);
+        add_totals(
+            samples,
+            with(labels, &[("reported_by", reporter.as_str())]),
+            subject,
+            cells,
+        );
     }
 }
 
@@ -104,7 +143,11 @@ fn add_targets(samples: &mut Samples, labels: &Labels, service: &ServiceHandle) 
         }
     }
     for (instance, is_up) in instances {
-        samples.gauge(catalog::TARGET, with(labels, &[("target", &instance)]), is_up);
+        samples.gauge(
+            catalog::TARGET,
+            with(labels, &[("target", &instance)]),
+            is_up,
+        );
     }
 }
 
@@ -112,24 +155,39 @@ fn add_targets(samples: &mut Samples, labels: &Labels, service: &ServiceHandle) 
 fn add_overrides(samples: &mut Samples, labels: &Labels, overrides: &[Override]) {
     let mut counts = BTreeMap::<_, u32>::new();
     for active in overrides {
-        *counts.entry((active.kind.as_str(), active.target.as_str())).or_default() += 1;
+        *counts
+            .entry((active.kind.as_str(), active.target.as_str()))
+            .or_default() += 1;
     }
     if counts.is_empty() {
         samples.gauge(catalog::OVERRIDES, labels.clone(), 0);
     }
     for ((kind, target), count) in counts {
-        samples.gauge(catalog::OVERRIDES, with(labels, &[("kind", kind), ("target", target)]), count);
+        samples.gauge(
+            catalog::OVERRIDES,
+            with(labels, &[("kind", kind), ("target", target)]),
+            count,
+        );
     }
 }
 
 fn add_slo(samples: &mut Samples, labels: &Labels, slo: &SloStatus) {
     let labels = &with(labels, &[("slo", &slo.name)]);
     // Two alerts can share a window, which must still have only one series.
-    let windows = slo.alerts.iter().flat_map(|alert| [alert.long, alert.short]).chain([slo.last_minute]);
-    let burn_rates: BTreeMap<_, _> =
-        windows.filter_map(|window| Some((window.length(), window.burn?))).collect();
+    let windows = slo
+        .alerts
+        .iter()
+        .flat_map(|alert| [alert.long, alert.short])
+        .chain([slo.last_minute]);
+    let burn_rates: BTreeMap<_, _> = windows
+        .filter_map(|window| Some((window.length(), window.burn?)))
+        .collect();
     for (length, rate) in burn_rates {
-        samples.gauge(catalog::BURN, with(labels, &[("window", &window_label(&length))]), rate);
+        samples.gauge(
+            catalog::BURN,
+            with(labels, &[("window", &window_label(&length))]),
+            rate,
+        );
     }
     if let Some(left) = slo.budget_left {
         samples.gauge(catalog::BUDGET, labels.clone(), left);
@@ -137,7 +195,10 @@ fn add_slo(samples: &mut Samples, labels: &Labels, slo: &SloStatus) {
     for alert in &slo.alerts {
         if matches!(alert.state, AlertState::Firing | AlertState::Quiet) {
             let window = window_label(&alert.long.length());
-            let labels = with(labels, &[("severity", alert.severity.as_str()), ("window", &window)]);
+            let labels = with(
+                labels,
+                &[("severity", alert.severity.as_str()), ("window", &window)],
+            );
             samples.gauge(catalog::ALERT, labels, alert.state == AlertState::Firing);
         }
     }
@@ -153,7 +214,14 @@ fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: Me
         Subject::Presence => {}
         Subject::Requests => {
             let outcomes = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
-            add_figures(samples, catalog::REQUESTS, &labels, "served", &outcomes, &cells);
+            add_figures(
+                samples,
+                catalog::REQUESTS,
+                &labels,
+                "served",
+                &outcomes,
+                &cells,
+            );
             add_latency(samples, catalog::REQUEST_TIME, labels, cells);
         }
         Subject::Slo(name) => {
@@ -178,7 +246,11 @@ fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: Me
             add_figures(samples, catalog::EVENTS, &labels, "event", &events, &cells);
             for counter in Counter::ALL {
                 if let Some(count) = cells.get(*counter) {
-                    samples.counter(catalog::EVENTS, with(&labels, &[("event", counter.as_str())]), count);
+                    samples.counter(
+                        catalog::EVENTS,
+                        with(&labels, &[("event", counter.as_str())]),
+                        count,
+                    );
                 }
             }
             add_latency(samples, catalog::ATTEMPT_TIME, labels, cells);

@@ -15,8 +15,9 @@ use prometheus_client::{
 use super::catalog::Metric;
 
 /// The upper bounds of the exported buckets, in microseconds. Each is also one of [`BOUNDS`].
-const EXPORTED_BOUNDS: [u64; 11] =
-    [1000, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000];
+const EXPORTED_BOUNDS: [u64; 11] = [
+    1000, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000,
+];
 
 pub type Labels = Vec<(&'static str, String)>;
 
@@ -64,7 +65,9 @@ impl Collector for Samples {
             for (labels, value) in samples {
                 let mut sample = family.encode_family(labels)?;
                 match value {
-                    Value::Counter(count) => sample.encode_counter::<NoLabelSet, _, u64>(count, None),
+                    Value::Counter(count) => {
+                        sample.encode_counter::<NoLabelSet, _, u64>(count, None)
+                    }
                     Value::Gauge(level) => sample.encode_gauge(level),
                     Value::Histogram(cells) => encode_histogram(&mut sample, cells),
                 }?;

@@ -38,18 +38,36 @@ pub fn has_lost_its_data(assessment: &Assessment) -> bool {
 /// Whether the service pages for a cause other than its overrides.
 pub fn judge(watch: &ServiceTelemetry, current: &ServiceRevision) -> bool {
     let assessment = watch.assessment();
-    let Some(policy) = current.stable_policy().filter(|_| assessment.slos.iter().any(|slo| slo.is_paging()))
+    let Some(policy) = current
+        .stable_policy()
+        .filter(|_| assessment.slos.iter().any(|slo| slo.is_paging()))
     else {
         return false;
     };
-    let overrides: Vec<_> = current.overrides.iter().filter(|held| !held.kind.is_permissive()).collect();
-    let is_counted = current.carried.is_empty() && !overrides.iter().any(|held| stops_hedges(held, policy));
+    let overrides: Vec<_> = current
+        .overrides
+        .iter()
+        .filter(|held| !held.kind.is_permissive())
+        .collect();
+    let is_counted =
+        current.carried.is_empty() && !overrides.iter().any(|held| stops_hedges(held, policy));
 
     watch.read_windows(|ledger| {
         assessment.slos.iter().any(|status| {
-            let Some(slo) = policy.slos.get(&status.name) else { return false };
-            let traffic = Traffic { ledger, name: &status.name, slo, overrides: &overrides, is_counted };
-            let mut pages = status.alerts.iter().filter(|alert| alert.severity == Severity::Page);
+            let Some(slo) = policy.slos.get(&status.name) else {
+                return false;
+            };
+            let traffic = Traffic {
+                ledger,
+                name: &status.name,
+                slo,
+                overrides: &overrides,
+                is_counted,
+            };
+            let mut pages = status
+                .alerts
+                .iter()
+                .filter(|alert| alert.severity == Severity::Page);
             pages.any(|alert| alert.state == AlertState::Firing && traffic.would_fire(alert))
         })
     })
@@ -58,7 +76,10 @@ pub fn judge(watch: &ServiceTelemetry, current: &ServiceRevision) -> bool {
 /// Whether the override stops hedges. Nothing counts the calls that a hedge would have saved.
 fn stops_hedges(held: &Override, policy: &Policy) -> bool {
     held.kind == OverrideKind::StopRetries
-        && policy.dependencies.get(&held.target).is_some_and(|dependency| dependency.hedge.is_some())
+        && policy
+            .dependencies
+            .get(&held.target)
+            .is_some_and(|dependency| dependency.hedge.is_some())
 }
 
 /// What is known of the bad requests in one window of time.
@@ -108,7 +129,8 @@ impl Traffic<'_> {
         let long = self.without_overrides(alert, Duration::from_secs(alert.long.seconds));
         let short = self.without_overrides(alert, Duration::from_secs(alert.short.seconds));
         let is_above = |seen: Seen| slo::burn(self.slo, seen.good, seen.bad) > Some(alert.factor);
-        let is_enough = long.good.saturating_add(long.bad) >= slo::MIN_SAMPLE_SIZE && short.bad >= MIN_BAD;
+        let is_enough =
+            long.good.saturating_add(long.bad) >= slo::MIN_SAMPLE_SIZE && short.bad >= MIN_BAD;
         is_enough && is_above(long) && is_above(short)
     }
 
@@ -121,12 +143,20 @@ impl Traffic<'_> {
         let engaged = self.engaged_window().min(window);
         let before = self.counts(window).before(&self.counts(engaged));
         // An override may have been in force in that time too, and have ended since.
-        let bad_before = if before.refusals > 0 { before.explained() } else { before.not_caused() };
+        let bad_before = if before.refusals > 0 {
+            before.explained()
+        } else {
+            before.not_caused()
+        };
 
         let since = self.counts(engaged.min(self.ledger.effects_reach()));
         let bad_since = if !self.is_counted {
             0
-        } else if self.overrides.iter().all(|held| held.kind == OverrideKind::Shed) {
+        } else if self
+            .overrides
+            .iter()
+            .all(|held| held.kind == OverrideKind::Shed)
+        {
             since.not_caused()
         } else if self.was_burning_before(alert) {
             since.explained()
@@ -134,13 +164,20 @@ impl Traffic<'_> {
             0
         };
         let whole = self.ledger.settled_slo(self.name, window);
-        Seen { bad: bad_before.saturating_add(bad_since).min(whole.bad), ..whole }
+        Seen {
+            bad: bad_before.saturating_add(bad_since).min(whole.bad),
+            ..whole
+        }
     }
 
     /// Returns the window that holds everything since the first override was engaged.
     fn engaged_window(&self) -> Duration {
         // A report's counts are spread over the step before it too.
-        let engaged_at = self.overrides.iter().map(|held| held.engaged_at.0 - STEP).min();
+        let engaged_at = self
+            .overrides
+            .iter()
+            .map(|held| held.engaged_at.0 - STEP)
+            .min();
         engaged_at.map_or(Duration::ZERO, |time| self.ledger.window_since(time))
     }
 
@@ -148,7 +185,9 @@ impl Traffic<'_> {
     fn was_burning_before(&self, alert: &Alert) -> bool {
         let engaged = self.engaged_window();
         let reach = engaged + Duration::from_secs(alert.short.seconds);
-        let longer = self.ledger.window_since(self.ledger.settled - reach.as_millis() as i64);
+        let longer = self
+            .ledger
+            .window_since(self.ledger.settled - reach.as_millis() as i64);
         let whole = self.ledger.settled_slo(self.name, longer);
         let since = self.ledger.settled_slo(self.name, engaged);
         let good = whole.good.saturating_sub(since.good);
@@ -159,8 +198,12 @@ impl Traffic<'_> {
     /// Returns the counts of a window that ends now.
     fn counts(&self, window: Duration) -> Counts {
         let effects = self.ledger.effects(window);
-        let refused_calls = self.forced_rejections(&effects).saturating_add(effects.skipped_retries);
-        let mut caused = self.spoiled_by_switches(&effects).saturating_add(refused_calls);
+        let refused_calls = self
+            .forced_rejections(&effects)
+            .saturating_add(effects.skipped_retries);
+        let mut caused = self
+            .spoiled_by_switches(&effects)
+            .saturating_add(refused_calls);
         let mut other_trouble = effects.failed_calls().saturating_sub(refused_calls);
         if self.is_engaged(OverrideKind::Shed) {
             caused = caused.saturating_add(effects.shed);
@@ -194,8 +237,9 @@ impl Traffic<'_> {
     fn forced_rejections(&self, effects: &Effects) -> u64 {
         let mut forced: u64 = 0;
         for (dependency, rejections) in &effects.breaker_rejections {
-            let forces_it_open =
-                |held: &&Override| held.kind == OverrideKind::ForceOpen && held.target.as_str() == dependency;
+            let forces_it_open = |held: &&Override| {
+                held.kind == OverrideKind::ForceOpen && held.target.as_str() == dependency
+            };
             if self.overrides.iter().any(forces_it_open) {
                 forced = forced.saturating_add(*rejections);
             }

@@ -53,21 +53,39 @@ fn name(text: &str) -> Name {
 }
 
 fn bad(count: u64) -> Report {
-    Report { bad: count, ..Report::default() }
+    Report {
+        bad: count,
+        ..Report::default()
+    }
 }
 
 /// This many requests fail because a dependency does.
 fn outage(count: u64) -> Report {
-    Report { failed: count, ..bad(count) }
+    Report {
+        failed: count,
+        ..bad(count)
+    }
 }
 
 /// An override of this kind spoils `count` requests.
 fn spoiled(kind: OverrideKind, count: u64) -> Report {
     match kind {
-        Brownout | Kill => Report { refusals: count, ..bad(count) },
-        Shed => Report { shed: count, ..bad(count) },
-        ForceOpen => Report { rejected: count, ..bad(count) },
-        StopRetries => Report { skipped: count, ..bad(count) },
+        Brownout | Kill => Report {
+            refusals: count,
+            ..bad(count)
+        },
+        Shed => Report {
+            shed: count,
+            ..bad(count)
+        },
+        ForceOpen => Report {
+            rejected: count,
+            ..bad(count)
+        },
+        StopRetries => Report {
+            skipped: count,
+            ..bad(count)
+        },
         ForceClosed => bad(0),
     }
 }
@@ -77,12 +95,26 @@ impl Service {
         let text = format!(
             "service: a\ndependencies: {{ db: {{ timeout: 1s{db} }} }}\nslos: {{ up: {{ target: 99.9%{slo} }} }}"
         );
-        let written = policy::parse_files(&[PolicyFile { name: String::new(), text }]).unwrap().remove(0);
-        let mut current =
-            ServiceRevision::empty(ServiceId { environment: Name::production(), name: name("a") });
-        current.policy = Some(Arc::new(PolicyVersion { version: 1, written }));
-        let mut service =
-            Self { watch: ServiceTelemetry::default(), current, reports: 0, totals: Report::default() };
+        let written = policy::parse_files(&[PolicyFile {
+            name: String::new(),
+            text,
+        }])
+        .unwrap()
+        .remove(0);
+        let mut current = ServiceRevision::empty(ServiceId {
+            environment: Name::production(),
+            name: name("a"),
+        });
+        current.policy = Some(Arc::new(PolicyVersion {
+            version: 1,
+            written,
+        }));
+        let mut service = Self {
+            watch: ServiceTelemetry::default(),
+            current,
+            reports: 0,
+            totals: Report::default(),
+        };
         service.serve(2 * MINUTE + 5, bad(0));
         service
     }
@@ -125,13 +157,23 @@ impl Service {
                 failed: self.totals.failed + each.failed,
                 retried: self.totals.retried + each.retried,
             };
-            let Report { bad, refusals, degraded, shed, rejected, skipped, failed, retried } = self.totals;
+            let Report {
+                bad,
+                refusals,
+                degraded,
+                shed,
+                rejected,
+                skipped,
+                failed,
+                retried,
+            } = self.totals;
             let all = REQUESTS * self.reports;
             let counts = json!({
                 "calls": all, "rejected_by_breaker": rejected,
                 "server_errors": skipped, "retries_skipped_for_override": skipped,
             });
-            let other = json!({ "calls": all, "server_errors": failed + retried, "retries": retried });
+            let other =
+                json!({ "calls": all, "server_errors": failed + retried, "retries": retried });
             let status = json!({
                 "boot": "b", "sequence": self.reports, "uptime_ms": self.reports * 5000, "agent_version": "1",
                 "origin": "server",
@@ -142,7 +184,10 @@ impl Service {
                     "slos": { "up": { "all": all, "part": bad } },
                 },
             });
-            let agent = AgentId { name: name("one"), boot: name("b") };
+            let agent = AgentId {
+                name: name("one"),
+                boot: name("b"),
+            };
             self.watch.hear(agent::reading(
                 (&agent).into(),
                 &serde_json::from_value(status).unwrap(),
@@ -168,7 +213,14 @@ fn other_trouble_holds_every_kind_until_it_would_no_longer_page() {
         let mut service = Service::new("", "");
         service.serve(3 * MINUTE, outage(10));
         service.engage(kind);
-        service.serve(40 * MINUTE, Report { bad: 30, failed: 10, ..spoiled(kind, 20) });
+        service.serve(
+            40 * MINUTE,
+            Report {
+                bad: 30,
+                failed: 10,
+                ..spoiled(kind, 20)
+            },
+        );
         assert!(service.is_held(), "{kind}");
 
         service.serve(30 * MINUTE, spoiled(kind, 20));
@@ -188,19 +240,40 @@ fn an_outage_holds_an_override_that_was_engaged_hours_ago() {
 #[test]
 fn one_refusal_that_spoils_many_requests_holds_nothing() {
     for kind in [Brownout, Kill, ForceOpen, StopRetries] {
-        let reused = Report { bad: 50, ..spoiled(kind, 1) };
+        let reused = Report {
+            bad: 50,
+            ..spoiled(kind, 1)
+        };
 
         // Calls to another dependency have always failed, and have harmed no request.
         let mut healthy = Service::new("", "");
-        healthy.serve(5 * MINUTE, Report { failed: 10, ..bad(0) });
+        healthy.serve(
+            5 * MINUTE,
+            Report {
+                failed: 10,
+                ..bad(0)
+            },
+        );
         healthy.engage(kind);
-        healthy.serve(MINUTE, Report { failed: 10, ..reused });
+        healthy.serve(
+            MINUTE,
+            Report {
+                failed: 10,
+                ..reused
+            },
+        );
         assert!(!healthy.is_held(), "{kind}");
 
         let mut recovered = Service::new("", "");
         recovered.serve(3 * MINUTE, outage(10));
         recovered.engage(kind);
-        recovered.serve(31 * MINUTE, Report { retried: 10, ..reused });
+        recovered.serve(
+            31 * MINUTE,
+            Report {
+                retried: 10,
+                ..reused
+            },
+        );
         assert!(!recovered.is_held(), "{kind}");
 
         let mut again = Service::new("", "");
@@ -216,7 +289,13 @@ fn degraded_requests_do_not_excuse_a_brownout_that_fails_others() {
     let mut service = Service::new("", "");
     service.serve(3 * MINUTE, outage(10));
     service.engage(Brownout);
-    service.serve(31 * MINUTE, Report { degraded: 50, ..spoiled(Brownout, 20) });
+    service.serve(
+        31 * MINUTE,
+        Report {
+            degraded: 50,
+            ..spoiled(Brownout, 20)
+        },
+    );
     assert!(!service.is_held());
 }
 
@@ -224,14 +303,27 @@ fn degraded_requests_do_not_excuse_a_brownout_that_fails_others() {
 fn a_degraded_answer_is_excused_only_where_the_slo_calls_it_bad() {
     let mut strict = Service::new(", degraded: bad", "");
     strict.engage(Brownout);
-    strict.serve(MINUTE, Report { degraded: 50, ..spoiled(Brownout, 50) });
+    strict.serve(
+        MINUTE,
+        Report {
+            degraded: 50,
+            ..spoiled(Brownout, 50)
+        },
+    );
     assert!(!strict.is_held());
 
     // Half the requests are degraded, and a tenth of each half fail for another cause.
     let mut usual = Service::new("", "");
     usual.serve(3 * MINUTE, outage(10));
     usual.engage(Brownout);
-    usual.serve(40 * MINUTE, Report { refusals: 50, degraded: 45, ..outage(10) });
+    usual.serve(
+        40 * MINUTE,
+        Report {
+            refusals: 50,
+            degraded: 45,
+            ..outage(10)
+        },
+    );
     assert!(usual.is_held());
 }
 
@@ -240,7 +332,13 @@ fn harmless_refusals_do_not_cancel_the_failures_before_them() {
     let mut service = Service::new("", "");
     service.serve(MINUTE, bad(20));
     service.engage(Kill);
-    service.serve(MINUTE, Report { refusals: 100, ..bad(0) });
+    service.serve(
+        MINUTE,
+        Report {
+            refusals: 100,
+            ..bad(0)
+        },
+    );
     assert!(service.is_held());
 }
 

@@ -44,7 +44,10 @@ fn a_canary_that_restarts_is_kept_and_one_that_leaves_is_replaced() {
     ticks(&mut world, 2);
     world.join(first.clone());
     ticks(&mut world, 10);
-    assert_eq!((world.canaries(), world.observation.baked_ms), ([first.clone()].into(), 50_000));
+    assert_eq!(
+        (world.canaries(), world.observation.baked_ms),
+        ([first.clone()].into(), 50_000)
+    );
 
     world.instances.0.remove(&first);
     ticks(&mut world, 3);
@@ -67,7 +70,10 @@ fn a_silent_canary_never_promotes_and_resuming_replaces_it() {
     ticks(&mut world, 59);
     world.instances.0.get_mut(&first).unwrap().is_live = false;
     assert_eq!((world.run(calm), world.state()), (0, Paused));
-    assert_eq!(world.why, format!("There has been no report from {first} for 5 min."));
+    assert_eq!(
+        world.why,
+        format!("There has been no report from {first} for 5 min.")
+    );
 
     world.act(|transition| transition.resume());
     assert!(!world.canaries().contains(&first) && world.observation.baked_ms == 0);
@@ -81,14 +87,21 @@ fn a_canarys_rejection_rolls_back_even_while_paused() {
     world.act(|transition| transition.pause());
     world.instances.0.get_mut(&first).unwrap().rejection = Some("it is too new".into());
     world.tick(calm);
-    assert_eq!((world.state(), world.why), (RolledBack, format!("{first} rejected it: it is too new.")));
+    assert_eq!(
+        (world.state(), world.why),
+        (RolledBack, format!("{first} rejected it: it is too new."))
+    );
 }
 
 #[test]
 fn with_no_instance_it_waits_for_one_and_pauses_at_the_deadline() {
     let mut world = World::new(0, &TrafficTotals::default());
     world.run(calm);
-    assert!(world.state() == Paused && world.why.contains("an instance to connect"), "{}", world.why);
+    assert!(
+        world.state() == Paused && world.why.contains("an instance to connect"),
+        "{}",
+        world.why
+    );
     world.act(|transition| transition.resume());
     world.join(name("first"));
     world.run(calm);

@@ -17,9 +17,20 @@ fn with(counter: Counter, count: u64) -> TrafficTotals {
     figures
 }
 
-fn ended(instances: u32, before: TrafficTotals, canary: TrafficTotals, control: TrafficTotals) -> World {
+fn ended(
+    instances: u32,
+    before: TrafficTotals,
+    canary: TrafficTotals,
+    control: TrafficTotals,
+) -> World {
     let mut world = World::new(instances, &before);
-    world.run(|_, is_canary| if is_canary { canary.clone() } else { control.clone() });
+    world.run(|_, is_canary| {
+        if is_canary {
+            canary.clone()
+        } else {
+            control.clone()
+        }
+    });
     world
 }
 
@@ -31,40 +42,83 @@ fn each_measure_rolls_back_at_its_minimum_effect_and_not_below() {
         figures
     };
     for (harmful, harmless, words) in [
-        (traffic(1000, 21, 0), traffic(1000, 19, 0), "that failed, 2.1% of"),
+        (
+            traffic(1000, 21, 0),
+            traffic(1000, 19, 0),
+            "that failed, 2.1% of",
+        ),
         (shed(11), shed(9), "inbound: requests shed"),
-        (with(Counter::RejectedByBulkhead, 11), with(Counter::RejectedByBulkhead, 9), "db: calls rejected"),
+        (
+            with(Counter::RejectedByBulkhead, 11),
+            with(Counter::RejectedByBulkhead, 9),
+            "db: calls rejected",
+        ),
         (
             with(Counter::FallbacksForError, 11),
             with(Counter::FallbacksForError, 9),
             "db: calls that fell back",
         ),
-        (with(Counter::Retries, 101), with(Counter::Retries, 99), "db: retries and hedges"),
+        (
+            with(Counter::Retries, 101),
+            with(Counter::Retries, 99),
+            "db: retries and hedges",
+        ),
         (traffic(1000, 10, 101), traffic(1000, 10, 99), "over 80 ms"),
     ] {
         let world = ended(4, healthy(), harmful, healthy());
-        assert!(world.state() == RolledBack && world.why.contains(words), "{words}: {}", world.why);
-        assert_eq!(ended(4, healthy(), harmless, healthy()).state(), Complete, "{words}");
+        assert!(
+            world.state() == RolledBack && world.why.contains(words),
+            "{words}: {}",
+            world.why
+        );
+        assert_eq!(
+            ended(4, healthy(), harmless, healthy()).state(),
+            Complete,
+            "{words}"
+        );
     }
 }
 
 #[test]
 fn a_busy_services_small_difference_is_no_harm_even_if_it_is_tenfold() {
     let usual = traffic(1_000_000, 500, 0);
-    assert_eq!(ended(4, usual.clone(), traffic(1_000_000, 5000, 0), usual).state(), Complete);
+    assert_eq!(
+        ended(4, usual.clone(), traffic(1_000_000, 5000, 0), usual).state(),
+        Complete
+    );
 }
 
 #[test]
 fn an_outage_in_both_groups_pauses_even_if_one_breaker_opened_first() {
     let failing = |rejected| {
         let mut figures = traffic(1000, 150, 0);
-        figures.calls.get_mut("db").unwrap().add(Counter::RejectedByBreaker, rejected);
+        figures
+            .calls
+            .get_mut("db")
+            .unwrap()
+            .add(Counter::RejectedByBreaker, rejected);
         figures
     };
     let world = ended(4, healthy(), failing(500), failing(0));
-    assert!(world.state() == Paused && world.why.starts_with("Both groups"), "{}", world.why);
-    assert_eq!(ended(4, TrafficTotals::default(), traffic(10, 3, 0), traffic(10, 3, 0)).state(), Paused);
-    assert_eq!(ended(4, failing(0), failing(0), failing(0)).state(), Complete);
+    assert!(
+        world.state() == Paused && world.why.starts_with("Both groups"),
+        "{}",
+        world.why
+    );
+    assert_eq!(
+        ended(
+            4,
+            TrafficTotals::default(),
+            traffic(10, 3, 0),
+            traffic(10, 3, 0)
+        )
+        .state(),
+        Paused
+    );
+    assert_eq!(
+        ended(4, failing(0), failing(0), failing(0)).state(),
+        Complete
+    );
 }
 
 #[test]
@@ -75,7 +129,12 @@ fn with_no_control_it_is_compared_with_the_time_before_and_says_so() {
         "{}",
         world.why
     );
-    let world = ended(2, healthy(), traffic(1000, 100, 0), TrafficTotals::default());
+    let world = ended(
+        2,
+        healthy(),
+        traffic(1000, 100, 0),
+        TrafficTotals::default(),
+    );
     assert!(world.why.ends_with("in the time before."), "{}", world.why);
 }
 
@@ -83,17 +142,37 @@ fn with_no_control_it_is_compared_with_the_time_before_and_says_so() {
 fn with_nothing_to_compare_with_only_a_clean_canary_passes() {
     let none = TrafficTotals::default;
     let world = ended(1, none(), traffic(1000, 100, 0), none());
-    assert!(world.state() == Paused && world.why.contains("too little to compare"), "{}", world.why);
-    assert_eq!(ended(1, none(), traffic(1000, 0, 0), none()).state(), Complete);
+    assert!(
+        world.state() == Paused && world.why.contains("too little to compare"),
+        "{}",
+        world.why
+    );
+    assert_eq!(
+        ended(1, none(), traffic(1000, 0, 0), none()).state(),
+        Complete
+    );
 }
 
 #[test]
 fn too_few_calls_pause_at_the_deadline() {
     let mut world = World::new(4, &healthy());
     let mut calls_left = 299;
-    world.run(|_, is_canary| traffic(if is_canary { std::mem::take(&mut calls_left) } else { 100 }, 0, 0));
+    world.run(|_, is_canary| {
+        traffic(
+            if is_canary {
+                std::mem::take(&mut calls_left)
+            } else {
+                100
+            },
+            0,
+            0,
+        )
+    });
     let why = "The stage reached its deadline of 30 min while it waited for 300 calls through the canaries, which have had 299.";
-    assert_eq!((world.state(), world.why.as_str(), world.now.0), (Paused, why, 1_800_000));
+    assert_eq!(
+        (world.state(), world.why.as_str(), world.now.0),
+        (Paused, why, 1_800_000)
+    );
 }
 
 #[test]
@@ -101,16 +180,31 @@ fn it_says_what_the_canaries_did_not_show() {
     let mut world = World::new(4, &healthy());
     let mut unshown = |figures: TrafficTotals| {
         world.tick(|_, _| figures.clone());
-        let World { current, observation, instances, now, .. } = &world;
-        Evaluation { current, open: world.open().unwrap(), observation, instances, now: *now }
-            .evidence(false)
-            .unwrap()
-            .unshown
+        let World {
+            current,
+            observation,
+            instances,
+            now,
+            ..
+        } = &world;
+        Evaluation {
+            current,
+            open: world.open().unwrap(),
+            observation,
+            instances,
+            now: *now,
+        }
+        .evidence(false)
+        .unwrap()
+        .unshown
     };
     assert_eq!(unshown(TrafficTotals::default()), ["db: called 0 times"]);
     assert_eq!(
         unshown(healthy()),
         ["db: retry path exercised 0 times, timeout reached 0 times, fallback used 0 times"]
     );
-    assert_eq!(unshown(with(Counter::Retries, 1)), ["db: timeout reached 0 times, fallback used 0 times"]);
+    assert_eq!(
+        unshown(with(Counter::Retries, 1)),
+        ["db: timeout reached 0 times, fallback used 0 times"]
+    );
 }

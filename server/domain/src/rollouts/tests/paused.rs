@@ -54,7 +54,13 @@ fn harm_that_begins_hours_into_a_pause_is_rolled_back() {
 
         serve(&mut world, 2 * MINUTE, 30, 1);
         assert_eq!(world.state(), RolledBack);
-        assert!(world.why.starts_with("A gate found harm while it was paused."), "{}", world.why);
+        assert!(
+            world
+                .why
+                .starts_with("A gate found harm while it was paused."),
+            "{}",
+            world.why
+        );
     }
 }
 
@@ -71,7 +77,11 @@ fn the_canaries_are_watched_under_the_override_that_paused_them() {
 fn alone_under(kind: OverrideKind, db: &str, counter: Counter) -> World {
     let mut world = World::with_candidate(1, &traffic(10_000, 100, 0), db);
     world.act(|transition| transition.pause());
-    world.current.overrides.push(Override { kind, target: name("db"), ..kill_switch() });
+    world.current.overrides.push(Override {
+        kind,
+        target: name("db"),
+        ..kill_switch()
+    });
     let mut report = traffic(100, 0, 0);
     report.calls.get_mut("db").unwrap().add(counter, 50);
     for _ in 0..3 * MINUTE {
@@ -85,29 +95,78 @@ fn with_no_fair_reference_only_a_changed_setting_causes_a_rollback() {
     for (db, counter) in [
         ("timeout: 10ms", Counter::Timeouts),
         ("timeout: 1s, breaker: {}", Counter::RejectedByBreaker),
-        ("timeout: 1s, rate_limit: { rate: 1/s }", Counter::RejectedByRateLimit),
-        ("timeout: 1s, bulkhead: { max_concurrent: 1 }", Counter::RejectedByBulkhead),
-        ("timeout: 1s, total_timeout: 2s", Counter::RejectedByDeadline),
-        ("timeout: 1s, idempotent: true, hedge: { after: 1ms }", Counter::Hedges),
+        (
+            "timeout: 1s, rate_limit: { rate: 1/s }",
+            Counter::RejectedByRateLimit,
+        ),
+        (
+            "timeout: 1s, bulkhead: { max_concurrent: 1 }",
+            Counter::RejectedByBulkhead,
+        ),
+        (
+            "timeout: 1s, total_timeout: 2s",
+            Counter::RejectedByDeadline,
+        ),
+        (
+            "timeout: 1s, idempotent: true, hedge: { after: 1ms }",
+            Counter::Hedges,
+        ),
     ] {
-        assert_eq!(alone_under(OverrideKind::Kill, db, counter).state(), RolledBack, "{db}");
-        assert_eq!(alone_under(OverrideKind::Kill, db, Counter::ServerErrors).state(), Paused, "{db}");
-        assert_eq!(alone_under(OverrideKind::Kill, "timeout: 2s", counter).state(), Paused, "{counter}");
+        assert_eq!(
+            alone_under(OverrideKind::Kill, db, counter).state(),
+            RolledBack,
+            "{db}"
+        );
+        assert_eq!(
+            alone_under(OverrideKind::Kill, db, Counter::ServerErrors).state(),
+            Paused,
+            "{db}"
+        );
+        assert_eq!(
+            alone_under(OverrideKind::Kill, "timeout: 2s", counter).state(),
+            Paused,
+            "{counter}"
+        );
     }
-    let forced = alone_under(OverrideKind::ForceOpen, "timeout: 1s, breaker: {}", Counter::RejectedByBreaker);
+    let forced = alone_under(
+        OverrideKind::ForceOpen,
+        "timeout: 1s, breaker: {}",
+        Counter::RejectedByBreaker,
+    );
     assert_eq!(forced.state(), Paused);
 }
 
 #[test]
 fn a_pause_says_what_the_gates_cannot_see() {
-    let blind_spot = |world: World| world.observation.pause.blind_spot(&world.current, world.open().unwrap());
+    let blind_spot = |world: World| {
+        world
+            .observation
+            .pause
+            .blind_spot(&world.current, world.open().unwrap())
+    };
     assert_eq!(blind_spot(paused(1)), None);
     assert_eq!(blind_spot(paused(4)), None);
 
-    let partly = blind_spot(alone_under(OverrideKind::Kill, "timeout: 10ms", Counter::Successes)).unwrap();
-    assert!(partly.contains("watched only for") && partly.contains("overrides"), "{partly}");
-    let unwatched = blind_spot(alone_under(OverrideKind::Kill, "timeout: 2s", Counter::Successes)).unwrap();
-    assert!(unwatched.contains("not being watched") && unwatched.contains("overrides"), "{unwatched}");
+    let partly = blind_spot(alone_under(
+        OverrideKind::Kill,
+        "timeout: 10ms",
+        Counter::Successes,
+    ))
+    .unwrap();
+    assert!(
+        partly.contains("watched only for") && partly.contains("overrides"),
+        "{partly}"
+    );
+    let unwatched = blind_spot(alone_under(
+        OverrideKind::Kill,
+        "timeout: 2s",
+        Counter::Successes,
+    ))
+    .unwrap();
+    assert!(
+        unwatched.contains("not being watched") && unwatched.contains("overrides"),
+        "{unwatched}"
+    );
 }
 
 #[test]
@@ -137,7 +196,11 @@ fn a_harmless_candidate_lasts_through_a_days_pause() {
         let mut world = paused(2);
         for _ in 0..24 * 60 * MINUTE {
             world.tick(|_, _| {
-                traffic(calls, binomial(&mut random, calls, 0.01), binomial(&mut random, calls, 0.05))
+                traffic(
+                    calls,
+                    binomial(&mut random, calls, 0.01),
+                    binomial(&mut random, calls, 0.05),
+                )
             });
         }
         assert_eq!(world.state(), Paused, "{}", world.why);

@@ -42,25 +42,35 @@ fn rollout(random: &mut Rng, rate: u64, instances: u32, factor: f64) -> (Rollout
     }
     let mut world = World::new(instances, &before);
     let calls = rate * TICK_MS / 1000;
-    let passed =
-        world.run(|number, is_canary| report(calls, quirks[number], if is_canary { factor } else { 1.0 }));
+    let passed = world.run(|number, is_canary| {
+        report(calls, quirks[number], if is_canary { factor } else { 1.0 })
+    });
     (world.state(), passed)
 }
 
 /// `FUSEBOX_TEST_ROLLOUTS` sets the number of each kind in each cell.
 #[test]
 fn harmless_rollouts_go_through_and_harmful_ones_are_caught_in_the_first_stage() {
-    let runs: u32 = std::env::var("FUSEBOX_TEST_ROLLOUTS").map_or(100, |runs| runs.parse().unwrap());
+    let runs: u32 =
+        std::env::var("FUSEBOX_TEST_ROLLOUTS").map_or(100, |runs| runs.parse().unwrap());
     println!("calls/s  instances  harmless rolled back  harmless paused  harmful caught");
-    for (rate, instances) in RATES.into_iter().flat_map(|rate| FLEETS.map(|instances| (rate, instances))) {
+    for (rate, instances) in RATES
+        .into_iter()
+        .flat_map(|rate| FLEETS.map(|instances| (rate, instances)))
+    {
         let random = &mut Rng::with_seed(1000 * rate + u64::from(instances));
-        let [harmless, harmful] = [1.0, 10.0]
-            .map(|factor| Vec::from_iter((0..runs).map(|_| rollout(random, rate, instances, factor))));
+        let [harmless, harmful] = [1.0, 10.0].map(|factor| {
+            Vec::from_iter((0..runs).map(|_| rollout(random, rate, instances, factor)))
+        });
         let percent = |hits: usize| 100.0 * hits as f64 / f64::from(runs);
         let [rolled_back, paused] = [RolloutState::RolledBack, RolloutState::Paused]
             .map(|state| percent(harmless.iter().filter(|(ended, _)| *ended == state).count()));
-        let caught =
-            percent(harmful.iter().filter(|ending| **ending == (RolloutState::RolledBack, 0)).count());
+        let caught = percent(
+            harmful
+                .iter()
+                .filter(|ending| **ending == (RolloutState::RolledBack, 0))
+                .count(),
+        );
         println!("{rate:7}  {instances:9}  {rolled_back:19.2}%  {paused:14.2}%  {caught:13.2}%");
         assert!(
             rolled_back + paused < 2.0 && caught > 95.0,

@@ -38,17 +38,29 @@ pub fn name(text: impl ToString) -> Name {
 
 fn policy_version(version: u64, db: &str) -> Arc<PolicyVersion> {
     let text = format!("service: a\ndependencies:\n  db: {{ {db}, retry: {{}}, fallback: {{}} }}");
-    let written = policy::parse_files(&[PolicyFile { name: String::new(), text }]).unwrap().remove(0);
+    let written = policy::parse_files(&[PolicyFile {
+        name: String::new(),
+        text,
+    }])
+    .unwrap()
+    .remove(0);
     Arc::new(PolicyVersion { version, written })
 }
 
 /// Returns requests that each make one call to `db`. Those that are not slow take 20 ms.
 pub fn traffic(all: u64, failed: u64, slow: u64) -> TrafficTotals {
     let bucket = |micros| Column::bucket(histogram::bucket(micros));
-    let timed = MetricValues::default().with(bucket(200_000), slow).with(bucket(20_000), all - slow);
-    let calls = timed.clone().with(Counter::Calls, all).with(Counter::Attempts, all);
+    let timed = MetricValues::default()
+        .with(bucket(200_000), slow)
+        .with(bucket(20_000), all - slow);
+    let calls = timed
+        .clone()
+        .with(Counter::Calls, all)
+        .with(Counter::Attempts, all);
     TrafficTotals {
-        requests: timed.with(Figure::Full, all - failed).with(Figure::Failed, failed),
+        requests: timed
+            .with(Figure::Full, all - failed)
+            .with(Figure::Failed, failed),
         calls: [("db".into(), calls.with(Counter::ServerErrors, failed))].into(),
     }
 }
@@ -61,7 +73,10 @@ impl World {
 
     /// `db` is what version 2 has in place of version 1's `timeout: 1s`.
     pub fn with_candidate(instances: u32, before: &TrafficTotals, db: &str) -> Self {
-        let current = ServiceRevision::empty(ServiceId { environment: Name::production(), name: name("a") });
+        let current = ServiceRevision::empty(ServiceId {
+            environment: Name::production(),
+            name: name("a"),
+        });
         let mut world = Self {
             current,
             observation: StageObservation::default(),
@@ -74,16 +89,26 @@ impl World {
         }
         world.act(|transition| transition.apply(policy_version(1, "timeout: 1s")));
         world.act(|transition| {
-            transition.propose(policy_version(2, db), RolloutPlan::new(Plan::default()).ok(), false);
+            transition.propose(
+                policy_version(2, db),
+                RolloutPlan::new(Plan::default()).ok(),
+                false,
+            );
             transition.begin(before);
         });
         world
     }
 
     pub fn join(&mut self, name: Name) {
-        self.instances
-            .0
-            .insert(name, InstanceStatus { last_seen: self.now, is_live: true, runs: None, rejection: None });
+        self.instances.0.insert(
+            name,
+            InstanceStatus {
+                last_seen: self.now,
+                is_live: true,
+                runs: None,
+                rejection: None,
+            },
+        );
     }
 
     pub fn act(&mut self, act: impl FnOnce(&mut RolloutTransition)) {
@@ -96,7 +121,10 @@ impl World {
         );
         act(&mut transition);
         self.current = transition.outcome();
-        self.observation = self.open().map(|open| open.record.observation.clone()).unwrap_or_default();
+        self.observation = self
+            .open()
+            .map(|open| open.record.observation.clone())
+            .unwrap_or_default();
     }
 
     pub fn open(&self) -> Option<&ActiveRollout> {
@@ -104,7 +132,9 @@ impl World {
     }
 
     pub fn canaries(&self) -> BTreeSet<Name> {
-        self.open().map(|open| open.record.canaries.clone()).unwrap_or_default()
+        self.open()
+            .map(|open| open.record.canaries.clone())
+            .unwrap_or_default()
     }
 
     pub fn state(&self) -> RolloutState {
@@ -119,16 +149,24 @@ impl World {
     /// due is done.
     pub fn tick(&mut self, mut report: impl FnMut(usize, bool) -> TrafficTotals) {
         self.now.0 += TICK_MS.cast_signed();
-        let Some(open) = self.current.rollout.clone() else { return };
-        for (number, (name, status)) in
-            self.instances.0.iter_mut().enumerate().filter(|(_, (_, status))| status.is_live)
+        let Some(open) = self.current.rollout.clone() else {
+            return;
+        };
+        for (number, (name, status)) in self
+            .instances
+            .0
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, (_, status))| status.is_live)
         {
             let is_canary = open.record.canaries.contains(name);
             status.last_seen = self.now;
             status.runs = Some(1 + u64::from(is_canary));
-            self.observation.count(is_canary, &report(number, is_canary));
+            self.observation
+                .count(is_canary, &report(number, is_canary));
         }
-        self.observation.tick(&self.current, &open, &self.instances, TICK_MS, self.now);
+        self.observation
+            .tick(&self.current, &open, &self.instances, TICK_MS, self.now);
         let evaluation = Evaluation {
             current: &self.current,
             open: &open,

@@ -24,13 +24,20 @@ static MEMORY_BUDGET: Semaphore = Semaphore::const_new(128);
 pub async fn read(request: Request) -> Result<AlertGroup> {
     // A body that does not state its length may have the largest size that is allowed.
     let stated_size = request.body().size_hint().upper().unwrap_or(u64::MAX);
-    let size = usize::try_from(stated_size).unwrap_or(usize::MAX).clamp(1, MAX_GROUP_BYTES);
+    let size = usize::try_from(stated_size)
+        .unwrap_or(usize::MAX)
+        .clamp(1, MAX_GROUP_BYTES);
     let acquiring = MEMORY_BUDGET.acquire_many(size.div_ceil(MIB) as u32);
     let Ok(Ok(mut memory)) = timeout(MEMORY_TIMEOUT, acquiring).await else {
-        return Err(Error::unavailable("overloaded", "Fusebox has no room for more alerts now. Try again."));
+        return Err(Error::unavailable(
+            "overloaded",
+            "Fusebox has no room for more alerts now. Try again.",
+        ));
     };
     let body = bytes(request).await.map_err(explain_size_limit)?;
-    let unused = memory.num_permits().saturating_sub(body.len().div_ceil(MIB).max(1));
+    let unused = memory
+        .num_permits()
+        .saturating_sub(body.len().div_ceil(MIB).max(1));
     drop(memory.split(unused));
     let parsing = spawn_blocking(move || {
         let Alerts { alerts } = Json::<Alerts>::parse(&body)?;

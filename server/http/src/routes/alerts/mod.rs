@@ -4,7 +4,9 @@ mod body;
 
 use axum::extract::{Request, State};
 use fusebox_api::{AlertRule, Alerts, AlertsTaken, Done, NewAlertRule, Page, Why};
-use fusebox_control::{commands::alerts, paging::Paging, queries::alert_rules, writer::WriteRequest};
+use fusebox_control::{
+    commands::alerts, paging::Paging, queries::alert_rules, writer::WriteRequest,
+};
 
 pub use self::body::MAX_GROUP_BYTES;
 use crate::{ApiResult, Json, PathParams, Query, app::App};
@@ -25,7 +27,9 @@ pub async fn take_alerts(
 ) -> ApiResult<Json<AlertsTaken>> {
     let environment = app.registry.environment(path.get("env"))?;
     let group = body::read(request).await?;
-    Ok(Json(alerts::receive(&app.writer, environment, group).await?))
+    Ok(Json(
+        alerts::receive(&app.writer, environment, group).await?,
+    ))
 }
 
 /// Lists an environment's alert rules, by name.
@@ -40,7 +44,9 @@ pub async fn list_rules(
     path: PathParams,
     Query(paging): Query<Paging>,
 ) -> ApiResult<Json<Page<AlertRule>>> {
-    Ok(Json(alert_rules::list(&app.store, &app.registry, path.get("env"), &paging).await?))
+    Ok(Json(
+        alert_rules::list(&app.store, &app.registry, path.get("env"), &paging).await?,
+    ))
 }
 
 /// Lets alerts with certain labels engage one brownout.
@@ -54,7 +60,9 @@ pub async fn add_rule(
     path: PathParams,
     Json(wanted): Json<NewAlertRule>,
 ) -> ApiResult<Json<AlertRule>> {
-    Ok(Json(alerts::add_rule(&request, path.get("env"), wanted).await?))
+    Ok(Json(
+        alerts::add_rule(&request, path.get("env"), wanted).await?,
+    ))
 }
 
 /// Removes a rule. An override that it has engaged stays until its time is up.
@@ -68,5 +76,13 @@ pub async fn remove_rule(
     path: PathParams,
     Json(why): Json<Why>,
 ) -> ApiResult<Json<Done>> {
-    Ok(Json(alerts::remove_rule(&request, path.get("env"), path.get("rule"), why.reason.as_ref()).await?))
+    Ok(Json(
+        alerts::remove_rule(
+            &request,
+            path.get("env"),
+            path.get("rule"),
+            why.reason.as_ref(),
+        )
+        .await?,
+    ))
 }
