@@ -137,9 +137,9 @@ async fn beside_a_server_it_starts_from_the_live_versions_and_their_traffic() {
 
     assert_eq!(observed(&rehearsal, "checkout/instances").unwrap(), "2");
     assert!(
-        rehearsal.draft.useful.unwrap() < 0.5 && it.against.unwrap().useful.unwrap() > 0.9,
+        rehearsal.draft.useful.unwrap() < 0.5 && rehearsal.against.unwrap().useful.unwrap() > 0.9,
         "{}",
-        it.verdict
+        rehearsal.verdict
     );
 }
 

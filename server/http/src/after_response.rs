@@ -1,9 +1,5 @@
 //! Lets a handler tell its connection what to do once the response has been sent.
 
-use futures_util::{FutureExt, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tower::ServiceExt;
-
 /// A handler puts this in the extensions of its response, to say what the connection does next.
 #[derive(Clone, Copy)]
 pub enum AfterResponse {
