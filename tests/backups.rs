@@ -280,7 +280,7 @@ fn sample_with_history() -> Vec<u8> {
     let rows = serde_json::from_str::<Value>(end).unwrap()["end"]["rows"]
         .as_u64()
         .unwrap();
-    // The sample ends with its table of spans, which is empty.
+    // The sample ends with its table of breaker intervals, which is empty.
     let span = json!({
         "environment": "production", "service": "checkout", "dependency": "pricing", "instance": "one",
         "from_at": 1, "until_at": 2, "state": "open",

@@ -140,8 +140,8 @@ async fn a_live_agent_stays_live_and_awaited_when_the_servers_clock_is_set_forwa
         .admin
         .engage("new-orders", serde_json::json!({}))
         .await;
-    // Its expiry, or the notice of it, shows that the server's upkeep has run since the clock was
-    // set.
+    // Its expiry, or the notice of it, shows that the server's expiry job has run since the clock
+    // was set.
     server
         .admin
         .engage("recommendations", serde_json::json!({ "for": "5m" }))

@@ -221,7 +221,7 @@ async fn at_length_a_store_that_is_busy_with_another_writer_is_not_reported_as_d
         .await;
     let mut other_writer = connect(&server.database.url).await;
 
-    // The expiry waits for this lock, for longer than one round of upkeep may take.
+    // The expiry waits for this lock, for longer than one round of a job may take.
     other_writer
         .execute("BEGIN; UPDATE meta SET generation = generation")
         .await

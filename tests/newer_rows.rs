@@ -166,7 +166,8 @@ async fn unknown_fields_of_a_rollout_are_written_back() {
     )
     .await
     .ok();
-    // One field each of the course, its terms, its stage, its trial, its baseline and its events.
+    // These name one field each of the rollout record, its plan, its stage, its observation, its
+    // baseline and its events.
     let neighbours = ["passed", "bake_ms", "looks", "since", "figures", "words"];
     let updates = neighbours.map(|field| {
         format!(r#"UPDATE fates SET course = REPLACE(course, '"{field}":', '"new_{field}_x":7,"{field}":')"#)

@@ -1,4 +1,4 @@
-//! Input in an address is used or refused, and never dropped without a word.
+//! Tests that input in a URL is either used or refused, and is never dropped silently.
 
 use fusebox_api::Problem;
 use reqwest::Method;

@@ -16,7 +16,7 @@ use crate::rig::{Answer, Api, Database, Postgres, Server, checkout_agent, until}
 
 const CHECKOUT_POLICY: &str = "service: checkout\nswitches: { orders: { kind: kill } }";
 const DISTANCE: Duration = Duration::from_millis(3);
-/// Short enough for a flip to meet any change that could hold it up for long.
+/// This is short enough for a flip to meet any change that could hold it up for long.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 
 /// Services that form one call graph, so that lint has to look at them all. Each has a brownout.

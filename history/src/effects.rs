@@ -11,12 +11,12 @@ use fusebox_shared::counters::Counter;
 
 use crate::{HOUR, Key, MINUTE, MetricValues, Subject, floor};
 
-/// Steps that are older than this are merged into minutes, as the SLOs' own are.
+/// Steps that are older than this are merged into minutes, as the steps of SLOs are.
 const FINE_FOR: i64 = 6 * MINUTE;
 /// The longest window of a paging alert.
 const KEPT_FOR: i64 = 6 * HOUR;
 
-/// The counts of one stretch of time.
+/// The counts for one period of time.
 #[derive(Clone, Default, PartialEq)]
 pub struct Effects {
     /// Checks of any switch that said not to run the feature.
@@ -28,16 +28,18 @@ pub struct Effects {
     failed_attempts: u64,
     /// Retries, and hedges that won. Each may stand for a failed attempt that did not end its call.
     further_attempts: u64,
-    /// Requests that were turned away, by an override or by a limit.
+    /// Requests that were shed, by an override or by a limit.
     pub shed: u64,
     /// Retries that were not made because an override had stopped them.
     pub skipped_retries: u64,
-    /// By dependency, whether its breaker was forced open or had opened by itself.
+    /// The calls that each dependency's breaker rejected, whether it was forced open or had opened
+    /// by itself.
     pub breaker_rejections: BTreeMap<String, u64>,
 }
 
 impl Effects {
-    /// Calls whose callers got an error: neither another attempt nor a fallback saved them.
+    /// Counts the calls whose callers got an error, because neither another attempt nor a fallback
+    /// saved them.
     pub fn failed_calls(&self) -> u64 {
         self.failed_attempts
             .saturating_sub(self.further_attempts)
@@ -95,7 +97,7 @@ impl Effects {
     }
 }
 
-/// One service's effects over time. A step in which there were none takes no room.
+/// One service's effects over time. A step with no effects is not stored.
 #[derive(Default)]
 pub struct EffectLog {
     /// The steps, keyed by their start times.
@@ -105,8 +107,8 @@ pub struct EffectLog {
 }
 
 impl EffectLog {
-    /// Takes the 5 s steps of one series. Only agents obey overrides, so other reporters are passed
-    /// over.
+    /// Records the 5 s steps of one series. Only agents obey overrides, so other reporters are
+    /// ignored.
     pub fn record(&mut self, (subject, reporter): &Key, steps: &BTreeMap<i64, MetricValues>) {
         if *reporter != Reporter::Agent {
             return;

@@ -3,7 +3,7 @@
 //!
 //! A stored key is the number of its subject, then the subject's name, then the number of its
 //! reporter. Only subjects 0 and 1 have no name. A subject that a later release adds must have
-//! exactly one, which may be empty.
+//! exactly one name, which may be empty.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -100,7 +100,7 @@ impl<'de> Visitor<'de> for KeyVisitor {
     }
 }
 
-/// One boot's totals for each series. They are stored as one list of keys and cells.
+/// One boot's totals for each series. They are stored as one list of keys and values.
 #[derive(Default)]
 pub(crate) struct Totals {
     pub known: BTreeMap<Key, MetricValues>,

@@ -1,14 +1,18 @@
 //! Compresses a block of steps into bytes. This is a stored format, so it must not change.
 //!
-//! The first byte is the format, 1. The rest is postcard: a list of series, each with its key and
-//! its table. A table's head has each column's number and total, which is all that a chart in steps
-//! as wide as the block needs. Its body has, for each column and every step from the block's start,
-//! the difference from a guess. The guess is the step before or, if the column follows the first,
-//! the same share of that column as in the totals. Most counts rise and fall with the traffic, so
-//! following it leaves only their own noise.
+//! The first byte is the format, 1. The rest is a list of series in the postcard encoding, each
+//! with its key and its table. A table's head has each column's number and total, which is all that
+//! a chart in steps as wide as the block needs. Its body has, for each column and every step from
+//! the block's start, the difference between the value and a prediction of it.
 //!
-//! Above the finest tier each body is deflated. There latency buckets are rounded to within 6% and
-//! times in flight and in the queue to within 3%, and the sum of latencies is dropped.
+//! Normally the prediction is the value of the step before. But a column can instead "follow" the
+//! first column, which counts the traffic. Its prediction is then the first column's value in that
+//! step, times the ratio of the two columns' totals. Most counts rise and fall with the traffic, so
+//! this leaves only small differences to store.
+//!
+//! Above the finest tier, each body is deflated. In those tiers, latency buckets are rounded to
+//! within 6%, times in flight and in the queue are rounded to within 3%, and the sum of latencies
+//! is dropped.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -21,16 +25,16 @@ use crate::{Block, Column, MetricValues, STEP, SeriesSet, Subject, floor, key::S
 
 const FORMAT: u8 = 1;
 const MAX_TABLE_BYTES: usize = 1 << 20;
-/// A share is a number of these parts.
+/// A share is a fixed-point ratio with this many fractional bits.
 const SHARE_BITS: u32 = 18;
-/// Added to the number of a column that follows the first.
+/// This flag is set in the number of a column that follows the first column.
 const FOLLOWS: u8 = 128;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Table<Bytes> {
     steps: u8,
     head: Vec<(u8, u64)>,
-    /// A list of each column's differences, without its last zeros.
+    /// Each column's differences from the predictions, without their trailing zeros.
     body: Bytes,
 }
 
@@ -47,7 +51,7 @@ impl From<postcard::Error> for DecodeError {
 /// How one column's values are written.
 #[derive(Clone, Copy)]
 struct Coding {
-    /// How many bits after its first a value keeps, if it is rounded.
+    /// If values are rounded, this is how many bits each keeps after its highest set bit.
     bits: Option<u32>,
     share: u64,
 }
@@ -224,7 +228,7 @@ pub(crate) fn decode_tables(bytes: &[u8]) -> Result<Tables<'_>, DecodeError> {
     decode(bytes)
 }
 
-/// Adds to `sheet` the block's steps that start within `range`, of the subjects that are `wanted`.
+/// Adds the block's steps to `sheet`, if they start within `range` and their subject is `wanted`.
 /// Series that this release does not know are left out.
 pub fn unpack(
     block: Block,
@@ -242,7 +246,7 @@ pub fn unpack(
 }
 
 impl Table<&[u8]> {
-    /// The reported steps that start within `range`, summed into steps of `width`.
+    /// Returns the reported steps that start within `range`, summed into steps of `width`.
     pub(crate) fn steps(
         &self,
         block: Block,
@@ -280,7 +284,8 @@ impl Table<&[u8]> {
         Ok(reported.map(|(start, _, cells)| (start, cells)).collect())
     }
 
-    /// Column by column, which is much quicker than making each of the block's own steps.
+    /// Decodes the body and adds its values to `steps`. It works column by column, which is much
+    /// quicker than building each of the block's own steps first.
     fn sum_into(
         &self,
         block: Block,

@@ -1,9 +1,9 @@
 //! Spreads one service's cursors over rows, so that a save writes only the rows that have changed.
 //!
 //! A large fleet's cursors take megabytes, and those of boots that have ended are kept for two
-//! hours. So they are stored in pages of up to 100. The cursors of the pages that changed are dealt
-//! out again, the most recently heard first. Boots that have gone silent thereby collect on pages
-//! of their own, which are not written again until they expire.
+//! hours. So they are stored in pages of up to 100. On a save, the cursors of the changed pages are
+//! spread over pages again, with the most recently updated first. So boots that have gone silent
+//! collect on pages of their own, which are not written again until they expire.
 //!
 //! Page 0 always exists, and holds all the cursors of a small service. Every other page is
 //! deflated.
@@ -24,7 +24,7 @@ pub struct CursorPages {
     stored: BTreeMap<i64, Vec<(Instance, u64)>>,
 }
 
-/// A page's number, and its new bytes or None to delete it.
+/// A page's number with its new bytes, or with `None` if the page is to be deleted.
 pub type PageWrite = (i64, Option<Vec<u8>>);
 
 impl CursorPages {
@@ -43,8 +43,8 @@ impl CursorPages {
         Ok(())
     }
 
-    /// The writes that store the cursors as they are now. Unless `may_add_pages`, all that changed
-    /// go on page 0.
+    /// Returns the writes that store the cursors as they are now. If `may_add_pages` is false, all
+    /// the cursors that have to be written go on page 0.
     pub fn into_writes(self, may_add_pages: bool) -> Vec<PageWrite> {
         let Self {
             cursors: DeltaTracker(mut changed),

@@ -13,7 +13,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// Adds to `sheet` its steps that start within `range`, of the subjects that are `wanted`.
+    /// Adds the row's steps to `sheet`, if they start within `range` and their subject is `wanted`.
     pub fn add_to(
         &self,
         sheet: &mut SeriesSet,

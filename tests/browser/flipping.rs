@@ -1,4 +1,4 @@
-//! The main job: flip a switch, and see it obeyed.
+//! Tests the dashboard's main job, which is to flip a switch and show that agents obey it.
 
 use fusebox_api::{Action, AtExpiry, ShopService};
 use serde_json::json;

@@ -6,10 +6,10 @@ use serde_json::json;
 use super::tab::{Screen, Tab};
 use crate::rig::{Hook, Server, until};
 
-/// Accepts the handoff, and gives the news that had to be read first.
+/// Accepts the handoff, and returns the changes that had to be read first.
 ///
-/// The end of an incident goes on making news. Each further round must be explained by news that
-/// the page shows.
+/// The end of an incident keeps changing the report. Each further round must be explained by a
+/// change that the page shows.
 async fn read_and_accept(tab: &Tab) -> String {
     let mut all_news = String::new();
     loop {

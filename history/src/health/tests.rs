@@ -1,4 +1,4 @@
-//! A service's assessment, on a clock that the test moves.
+//! Tests a service's assessment, on a clock that the test moves.
 
 use fusebox_api::ServiceState;
 use fusebox_shared::{Name, Time};
@@ -8,8 +8,8 @@ use crate::{DAY, HOUR, MINUTE, STEP, charts::Axis, sources::agent, watch::Servic
 
 const START: i64 = 20_000 * DAY;
 
-/// Each instance reports `totals(instance, beat)` as its calls to db, every 5 s for this many
-/// beats.
+/// Each instance reports `totals(instance, beat)` as its calls to db. It sends `beats` reports, 5 s
+/// apart.
 fn watched(instances: u64, beats: u64, totals: impl Fn(u64, u64) -> Value) -> ServiceTelemetry {
     watched_serving(instances, beats, totals, |_| Value::Null)
 }

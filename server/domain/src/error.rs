@@ -47,7 +47,7 @@ pub struct Error(Box<ErrorDetails>);
 #[derive(Debug)]
 pub struct ErrorDetails {
     pub kind: ErrorKind,
-    /// A word for programs, which does not change between releases.
+    /// An identifier for programs to match, which does not change between releases.
     pub code: String,
     /// Tells a person what happened and what to do.
     pub detail: String,
@@ -158,7 +158,7 @@ impl Error {
         error
     }
 
-    /// A write whose fate the server does not know.
+    /// The error for a write that may or may not have been committed.
     pub fn unconfirmed() -> Self {
         Self::unavailable(
             "unconfirmed",

@@ -1,4 +1,5 @@
-//! The names by which services and agents are known.
+//! Gives services and agents typed identifiers, so that one kind of name cannot be passed for
+//! another.
 
 use fusebox_shared::Name;
 use serde::{Deserialize, Serialize};

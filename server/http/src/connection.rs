@@ -59,7 +59,7 @@ impl Connection {
         writer.as_mut().set_timeout_pinned(Some(STALE_AFTER));
         let mut unread = Vec::new();
         loop {
-            // Boxed, so that an idle connection does not keep room for it.
+            // The future is boxed, so that an idle connection holds no memory for it.
             match Box::pin(self.serve_requests(&mut unread, &mut reader, &mut writer)).await? {
                 Next::Close => break,
                 Next::Stream(answer) => {

@@ -68,8 +68,8 @@ pub(super) fn save(statements: &mut Statements, edits: &[Edit]) -> Result<()> {
 }
 
 /// Encodes an override. Memory may hold only a substitute for a `source_kind` or an `at_expiry`
-/// that this release does not know. Those cells are therefore `NULL`, which keeps the stored value,
-/// unless they differ from `old`.
+/// that this release does not know. Those columns are therefore `NULL`, which keeps the stored
+/// value, unless they differ from `old`.
 fn to_cells(active: &Override, old: Option<&Override>) -> [Cell; 15] {
     let has_new_source_kind = old.is_none_or(|old| old.source.kind != active.source.kind);
     let has_new_at_expiry = old.is_none_or(|old| old.at_expiry != active.at_expiry);

@@ -139,9 +139,9 @@ pub(super) fn whole_policy_version(row: &AnyRow) -> Result<PolicyVersion> {
     })
 }
 
-/// Decodes a version that [`whole_edition`] refuses. The server uses the parts that it can read, so
-/// that the service's switches can still be engaged. Agents get the document unchanged. If they
-/// cannot read it either, or if it is lost, they reject it and keep their last good policy.
+/// Decodes a version that [`whole_policy_version`] refuses. The server uses the parts that it can
+/// read, so that the service's switches can still be engaged. Agents get the document unchanged. If
+/// they cannot read it either, or if it is lost, they reject it and keep their last good policy.
 pub(super) fn partial_policy_version(
     id: &ServiceId,
     version: u64,

@@ -147,7 +147,8 @@ impl Agent {
         }
     }
 
-    /// When the beat changes, it drops both connections and makes them again at once.
+    /// Runs the agent. When the heartbeat interval changes, the agent drops both connections and
+    /// makes them again at once.
     async fn run(self, mut beats: watch::Receiver<Duration>) -> anyhow::Result<()> {
         loop {
             let beat = *beats.borrow_and_update();
@@ -164,7 +165,7 @@ impl Agent {
     }
 }
 
-/// Also gives the time to a complete receipt, and how flips fare in a storm.
+/// This also measures the time to a complete receipt, and how flips fare in a storm.
 pub async fn measure(folder: &Path, size: usize) -> anyhow::Result<(Figures, Duration, Vec<Flip>)> {
     let fleet = Fleet::serve(&format!("sqlite://{}/delivery-{size}.db", folder.display()))?;
     fleet

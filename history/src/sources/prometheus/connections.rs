@@ -14,7 +14,7 @@ pub enum ConnectionStatistic {
     GivenUp,
     BytesSent,
     Http1,
-    /// HTTP/2 and HTTP/3, which can carry gRPC.
+    /// The connections that use HTTP/2 or HTTP/3, which can carry gRPC.
     Multiplexed,
 }
 
@@ -27,12 +27,12 @@ pub struct Connections {
     no_host: Sum,
     /// Connections that were not attempted, because the cluster has as many as it may have.
     overflow: Sum,
-    /// Clients that the TCP proxy gave up connecting. Unlike the counts above, it has none of
-    /// HTTP's failures.
+    /// The clients that the TCP proxy gave up trying to connect. Unlike the counts above, this one
+    /// includes no failures of HTTP traffic.
     pub given_up: Sum,
     bytes_sent: Sum,
-    /// This and the next count from the proxy's start, because one connection can last for many
-    /// scrapes.
+    /// `http1` and `multiplexed` are totals since the proxy started, and not deltas, because one
+    /// connection can last for many scrapes.
     http1: Sum,
     multiplexed: Sum,
 }

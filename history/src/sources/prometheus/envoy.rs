@@ -1,7 +1,7 @@
 //! Reads Envoy's statistics for each of its clusters.
 //!
-//! Envoy has no breaker: what it calls circuit breakers are bulkheads, and the nearest thing is
-//! ejecting hosts.
+//! Envoy has no breaker: what it calls circuit breakers are bulkheads, and the nearest thing to a
+//! breaker is its ejection of hosts.
 //!
 //! # Tags
 //! Which parts of a statistic's name become labels depends on the tag rules. A 503 is
@@ -36,7 +36,8 @@ use super::{
 enum Statistic {
     Completed,
     Responses,
-    /// Attempts that reached a host, answered or not. It misses refused connections.
+    /// The attempts that reached a host, whether or not it answered. Refused connections are not
+    /// included.
     Sent,
     Retries,
     RetriesSkipped,
@@ -116,7 +117,7 @@ const STATISTICS: &[(&str, Statistic, Kind)] = &[
         Kind::Counter,
     ),
     // These three counters are read as gauges, because their totals are wanted and not their
-    // growth.
+    // deltas.
     (
         "_upstream_cx_http1_total",
         Statistic::Connection(ConnectionStatistic::Http1),
@@ -134,8 +135,8 @@ const STATISTICS: &[(&str, Statistic, Kind)] = &[
     ),
 ];
 
-/// What `per_endpoint_stats` adds for each host. Their label has the cluster's whole name, under
-/// any tag rules.
+/// The counters that `per_endpoint_stats` adds for each host. Their label has the cluster's whole
+/// name, under any tag rules.
 const HOST_SUCCESSES: &str = "envoy_cluster_endpoint_rq_success";
 const HOST_ERRORS: &str = "envoy_cluster_endpoint_rq_error";
 
@@ -151,8 +152,8 @@ fn without_prefix(name: &str) -> Option<&str> {
         .filter(|rest| rest.starts_with('_'))
 }
 
-/// Splits a metric's name into the leaked part of the cluster's name, such as `_example_com` or
-/// nothing, and the statistic.
+/// Splits a metric's name into the leaked part of the cluster's name and the statistic. The leaked
+/// part may be empty, or look like `_example_com`.
 fn split(name: &str) -> Option<(&str, Statistic, Kind)> {
     let rest = without_prefix(name)?;
     if let Some((leaked, _)) = split_status(rest) {
@@ -174,8 +175,8 @@ fn split_status(name: &str) -> Option<(&str, &str)> {
     is_status.then_some((before, status))
 }
 
-/// The code, `success`, `failure` or `total` that ends the name of a gRPC counter. The service and
-/// the method may come between `grpc` and that ending.
+/// Returns the code, `success`, `failure` or `total` that ends the name of a gRPC counter. The
+/// service and the method may come between `grpc` and that ending.
 fn grpc_ending(name: &str) -> Option<&str> {
     let (_, ending) = without_prefix(name)
         .filter(|rest| rest.contains("_grpc_"))?
@@ -259,8 +260,8 @@ pub fn clusters(exposition: &Exposition) -> Vec<Cluster> {
         .collect();
     let mut clusters = Vec::new();
     for (((label, leaked), mut cluster), is_breakdown) in iter::zip(found, breakdowns) {
-        // Dots, hyphens and underscores all leak as underscores. Dots are the likeliest. Istio ends
-        // names with `;`.
+        // Dots, hyphens and underscores all leak as underscores, so this guesses dots, which are
+        // the likeliest. Istio ends names with `;`.
         cluster.name = format!("{label}{}", leaked.replace('_', "."))
             .trim_matches(['.', ';'])
             .to_owned();
@@ -323,8 +324,9 @@ impl Cluster {
         }
     }
 
-    /// Calls are counted by their responses. But if a dependency hangs until its callers give up,
-    /// there are no responses, and only the requests that were sent show that it is being called.
+    /// Counts the original calls, normally by their responses. But if a dependency hangs until its
+    /// callers give up, there are no responses, and only the requests that were sent show that it
+    /// is being called.
     fn originals(&self) -> Option<u64> {
         let responses = self.completed.or(self.outcomes.total());
         let first_attempts_ended = self
@@ -339,9 +341,9 @@ impl Cluster {
         }
     }
 
-    /// Whether a response with status 200 may be a gRPC error that no counter shows. Without those
-    /// counters, the statistics of a gRPC server that fails every call are the same as those of a
-    /// healthy HTTP/2 server.
+    /// Returns whether a response with status 200 may be a gRPC error that no counter shows.
+    /// Without those counters, the statistics of a gRPC server that fails every call are the same
+    /// as those of a healthy HTTP/2 server.
     fn hides_grpc_errors(&self) -> bool {
         self.connections.can_carry_grpc() && !self.outcomes.show_grpc_errors()
     }

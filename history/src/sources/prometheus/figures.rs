@@ -9,14 +9,14 @@ const MAX_DEPENDENCIES: usize = 500;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Observed {
-    /// Sorted by name, then source. No two share both name and source.
+    /// The dependencies, sorted by name and then by source. No two share both name and source.
     pub dependencies: Vec<ObservedDependency>,
-    /// How many were left out because they are past the limit.
+    /// How many dependencies were left out because there were more than the limit.
     pub dropped_names: u64,
     /// The proxy's count and then the framework's, if there are both. They count the same requests.
     pub inbound: Vec<ObservedInbound>,
-    /// Whether the target is a proxy. One that has carried no call yet has nothing else to show for
-    /// it.
+    /// Whether the target is a proxy. A proxy that has carried no call yet reports no other
+    /// figures.
     pub is_proxy: bool,
 }
 
@@ -59,8 +59,8 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ObservedDependency {
     pub source: Source,
-    /// As the source spells it, cut to 128 characters. It may hold any character, control
-    /// characters included.
+    /// The name as the source spells it, cut to 128 characters. It may hold any character,
+    /// including control characters.
     pub name: String,
     pub breaker: Option<ObservedBreaker>,
     /// Calls that the application made, not counting their retries.
@@ -69,8 +69,8 @@ pub struct ObservedDependency {
     /// Retries that a budget or a limit held back.
     pub retries_skipped: Option<u64>,
     pub fallbacks: Option<u64>,
-    /// Attempts that a breaker or a bulkhead turned away. Retries are among them, so it can exceed
-    /// `originals`.
+    /// Attempts that a breaker or a bulkhead rejected. They include retries, so this count can
+    /// exceed `originals`.
     pub rejected: Option<u64>,
     pub rejected_by_breaker: Option<u64>,
     pub rejected_by_bulkhead: Option<u64>,
@@ -82,7 +82,7 @@ pub struct ObservedDependency {
     pub failed: Option<u64>,
     /// Attempts that were sent and failed. A source gives either this or `failed`.
     pub failed_attempts: Option<u64>,
-    /// Set if there was traffic whose failures the source cannot show.
+    /// This is set if there was traffic whose failures the source cannot show.
     pub blind_spot: Option<BlindSpot>,
     pub hosts: Option<Hosts>,
     pub in_flight: Option<u64>,
@@ -115,10 +115,11 @@ impl ObservedDependency {
         }
     }
 
-    /// Attempts that were sent and failed, whichever way the source counts.
+    /// Returns the number of attempts that were sent and failed, whether the source counts attempts
+    /// or calls.
     pub fn failures(&self) -> Option<u64> {
-        // Each retry follows a bad attempt, as each failed call ends with one. Some of those were
-        // rejections.
+        // Each retry follows a bad attempt, and each failed call ends with one. Some of those
+        // attempts were rejections, which were never sent.
         let retries = self.retries.map_or(0, |range| range.min);
         let attempts = |failed: u64| {
             failed
@@ -181,7 +182,7 @@ impl ObservedBreaker {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range {
     pub min: u64,
-    /// `None` if no upper end is known.
+    /// The upper end, or `None` if none is known.
     pub max: Option<u64>,
 }
 
@@ -204,14 +205,15 @@ pub struct Hosts {
 pub struct ObservedInbound {
     pub source: Source,
     pub total: u64,
-    /// Answered with a 5xx, or with a gRPC code that stands for one.
+    /// The requests that were answered with a 5xx, or with a gRPC code that stands for one.
     pub failed: u64,
-    /// Set if more may have failed.
+    /// This is set if more requests may have failed than the source can show.
     pub blind_spot: Option<BlindSpot>,
     /// The requests that the latency histogram counted.
     pub timed: u64,
-    /// A bucket's bound in microseconds, and the requests that took at most that and did not fail.
-    /// Shortest first, and only the finite bounds that every counted series has.
+    /// Each bucket's bound in microseconds, with the number of requests that took at most that long
+    /// and did not fail. The shortest bound comes first. Only finite bounds that every counted
+    /// series has are listed.
     pub good_within: Vec<(u64, u64)>,
 }
 

@@ -1,13 +1,14 @@
-//! Turns one target's counters into their growth since its last scrape.
+//! Turns one target's counters into deltas since its last scrape.
 //!
-//! Each series is taken on its own, before any are added up, so that one that restarts does not
-//! hide in a sum.
-//! - The first scrape that has anything from an exporter is that exporter's baseline: nothing grew.
-//! - A counter that fell was reset, and its value is its growth.
+//! Each series' delta is worked out before any series are added up, so that a sum cannot hide a
+//! reset.
+//! - The first scrape that has anything from an exporter is that exporter's baseline, so all its
+//!   deltas are 0.
+//! - A counter that fell was reset, and its value is its delta.
 //! - A series that is new counts from 0. Most exporters create one on its first event, such as the
 //!   first 5xx.
-//! - A series that is missing from a scrape is remembered, or it would come back with its whole
-//!   life as growth. It is forgotten when its exporter restarts.
+//! - A series that is missing from a scrape is remembered, because its whole total would otherwise
+//!   count as a delta when it came back. It is forgotten when its exporter restarts.
 //! - Counters of two processes, such as those behind a load balancer, cannot be compared at all.
 
 use std::{
@@ -21,13 +22,13 @@ use super::{Exporter, Exposition, Kind, kind, sum::count};
 pub(super) const START_TIME: &str = "process_start_time_seconds";
 /// Some libraries work out the start time at each scrape, and get slightly different results.
 const START_TIME_JITTER: f64 = 1.5;
-/// After this many scrapes without a series, what it has gained is too old to show as happening
-/// now.
+/// If a series has been missing for more than this many scrapes, its delta is too old to show as
+/// happening now.
 const MAX_GAP: u64 = 40;
-/// How many series are remembered beyond twice the most that one scrape has had.
+/// The limit on remembered series is this number plus twice the size of the largest scrape.
 const SPARE_SERIES: usize = 10_000;
 
-/// What one target's counters were when each was last seen.
+/// Remembers the last value of each of one target's counters, in order to work out their deltas.
 #[derive(Default)]
 pub struct CounterDeltas {
     /// The key is a 64-bit hash of the series, because Istio's labels take most of a kilobyte for
@@ -44,16 +45,16 @@ pub struct CounterDeltas {
 }
 
 struct Last {
-    /// `None` while the series has had no value that is a count.
+    /// The last value. It is `None` until the series has had a value that is a valid count.
     count: Option<u64>,
-    /// The number of the scrape that last had it.
+    /// The number of the last scrape that included the series.
     scrape: u64,
     exporter: Exporter,
 }
 
 impl CounterDeltas {
-    /// Whether `now` is from another process that runs beside the last one. If so, it will only set
-    /// a new baseline.
+    /// Returns whether `now` is from another process that runs beside the last one. If so, the
+    /// counters are forgotten, and `now` will only set a new baseline.
     pub fn notice_other_process(&mut self, now: &Exposition) -> bool {
         let start_times = now
             .samples
@@ -75,11 +76,12 @@ impl CounterDeltas {
         is_other
     }
 
-    /// Returns `now` with each counter replaced by its increase. Gauges are left as they are.
+    /// Returns `now` with each counter replaced by its delta. Gauges are left as they are.
     pub fn advance(&mut self, mut now: Exposition) -> Exposition {
         self.scrapes += 1;
         let mut present = 0;
-        // For each exporter, how many more of its counters fell than did not.
+        // This holds, for each exporter, the number of counters that fell minus the number that did
+        // not. A positive number means that the exporter has restarted.
         let mut falls = HashMap::<Exporter, i64>::new();
 
         for (series, value) in &mut now.samples {

@@ -28,12 +28,12 @@ const HISTOGRAMS: [Histogram; 4] = [
         name: "http_server_requests_seconds",
         microseconds_per_unit: 1e6,
     },
-    // Early Micrometer, on Spring Boot 1.5.
+    // Early Micrometer uses this name on Spring Boot 1.5.
     Histogram {
         name: "http_server_requests_duration_seconds",
         microseconds_per_unit: 1e6,
     },
-    // OpenTelemetry's name, and the one that it had before it was stable.
+    // These are OpenTelemetry's name, and the one that it had before it was stable.
     Histogram {
         name: "http_server_request_duration_seconds",
         microseconds_per_unit: 1e6,
@@ -57,7 +57,8 @@ pub(super) fn kind(name: &str) -> Option<Kind> {
 pub fn inbound(exposition: &Exposition, scraped_path: &str) -> Option<ObservedInbound> {
     let probes = Probes::among(exposition.samples.keys().filter_map(route), scraped_path);
     let verdict = |series: &Series| {
-        // Other libraries use these names too. With no status, their failures would read as none.
+        // Other libraries use these metric names too. A series with no status is skipped, because
+        // it would seem to have no failures.
         let status =
             series.first_label(&["status", "http_response_status_code", "http_status_code"]);
         let has_failed = match (status, series.label("outcome")) {
@@ -106,7 +107,8 @@ impl Histogram {
         matches!(name.strip_prefix(self.name), Some("_count" | "_bucket"))
     }
 
-    /// Adds up the series for which `verdict` has an answer. `None` if there is no such series.
+    /// Adds up the series for which `verdict` returns `Some`. Returns `None` if there is no such
+    /// series.
     pub fn read(
         &self,
         exposition: &Exposition,
@@ -139,8 +141,8 @@ impl Histogram {
                 .label("le")
                 .and_then(|bound| self.microseconds(bound))
             {
-                // Two bounds can round to one. Buckets are cumulative, so the fuller holds the
-                // other.
+                // Two bounds can round to the same value. Buckets are cumulative, so the larger
+                // count includes the smaller.
                 let within = timer.buckets.entry(bound).or_default();
                 *within = count.max(*within);
             }
@@ -167,7 +169,8 @@ fn add_up<'a>(timers: impl Iterator<Item = &'a Timer>, source: Source) -> Observ
             let Some(&within) = timer.buckets.get(bound) else {
                 return false;
             };
-            // A bucket can outgrow its count, as when a reset shows in one and not in the other.
+            // A bucket's delta can exceed that of the histogram's count, as when a reset shows in
+            // only one of them.
             *sum = sum.saturating_add(within.min(good));
             true
         });

@@ -20,7 +20,8 @@ use super::{
 
 const REQUESTS: &str = "istio_requests_total";
 const CONNECTIONS: &str = "istio_tcp_connections_opened_total";
-/// What the client sent. It shows that a connection that was opened long ago is in use.
+/// The bytes that the client sent. They show that a connection which was opened long ago is still
+/// in use.
 const BYTES: &str = "istio_tcp_received_bytes_total";
 const DURATIONS: Histogram = Histogram {
     name: "istio_request_duration_milliseconds",
@@ -30,15 +31,17 @@ const DURATIONS: Histogram = Histogram {
 /// What Istio writes for a destination that it cannot name.
 const UNKNOWN: &str = "unknown";
 
-/// Envoy's flags for a connection that never reached the dependency: the attempt failed, all
-/// attempts failed, or there was no healthy host, no room, no route or no cluster.
+/// Envoy's flags for a connection that never reached the dependency. They mean that the attempt
+/// failed, that all attempts failed, that there was no healthy host, that a connection limit was
+/// reached, or that there was no route or no cluster.
 const CONNECT_FAILURES: [&str; 6] = ["UF", "URX", "UH", "UO", "NR", "NC"];
 
 pub(super) fn kind(name: &str) -> Option<Kind> {
     (matches!(name, REQUESTS | CONNECTIONS | BYTES) || DURATIONS.has(name)).then_some(Kind::Counter)
 }
 
-/// The latency of outbound calls is not read, and it makes up much of a proxy's answer.
+/// Returns whether a line can be skipped. The latency of outbound calls is not used, and it makes
+/// up much of a proxy's response.
 pub(super) fn is_unused(line: &Line<'_>) -> bool {
     DURATIONS.has(line.name) && !line.has_label("reporter", "destination")
 }

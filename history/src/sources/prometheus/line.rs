@@ -1,9 +1,9 @@
-//! Gets one sample line through `prometheus-parse` unharmed.
+//! Parses one sample line with `prometheus-parse`, and works around that crate's faults.
 //!
-//! Left to itself, that crate silently drops a sample with `}` in a label, with empty braces or
-//! with a colon in its name. It cuts label values at `,`, loses those that hold `=`, and does not
-//! unescape. So it is handed a line with those characters encoded, and its answer is decoded. It
-//! never sees a `# TYPE` line, which would make it merge and rename a histogram's samples.
+//! That crate silently drops a sample with `}` in a label, with empty braces or with a colon in its
+//! name. It cuts label values at `,`, loses those that hold `=`, and does not unescape. So this
+//! module encodes those characters before the crate sees the line, and decodes the result. The
+//! crate never sees a `# TYPE` line, which would make it merge and rename a histogram's samples.
 
 use std::iter;
 
@@ -11,11 +11,12 @@ use prometheus_parse::{Scrape, Value};
 
 use super::series::Series;
 
-/// Stands for `:` in a name. The parser takes it for a letter, and no real name has it, as names
-/// are ASCII.
+/// This character stands for `:` in a name. The parser takes it for a letter, and no real name has
+/// it, because names are ASCII.
 const COLON: &str = "\u{2d0}";
 
-/// In an encoded label value, each of these characters is a backslash and its letter.
+/// In an encoded label value, each of these characters is written as a backslash and the letter
+/// beside it.
 const ESCAPES: [(char, char); 6] = [
     ('\\', 's'),
     ('\n', 'n'),
@@ -145,8 +146,8 @@ fn quoted(text: &str) -> Option<(&str, &str)> {
     Some((&text[..end], &text[end + 1..]))
 }
 
-/// Swaps the format's escapes for ours. As in Prometheus, a backslash that escapes nothing stands
-/// for itself.
+/// Replaces Prometheus's escapes with those of [`ESCAPES`]. As in Prometheus, a backslash that
+/// escapes nothing stands for itself.
 fn encode(written: &str, encoded: &mut String) {
     let mut chars = written.chars().peekable();
     while let Some(first) = chars.next() {

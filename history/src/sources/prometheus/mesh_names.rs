@@ -64,13 +64,14 @@ const ISTIO_SYSTEM_SERVICES: &[&str] = &[
 #[derive(Debug, PartialEq, Eq)]
 pub enum Role<'a> {
     Plumbing,
-    /// It leads to the service that the proxy runs beside.
+    /// The cluster leads to the service that the proxy runs beside.
     Inbound,
-    /// One port or subset of this host, in a mesh.
+    /// The cluster leads to one port or subset of this host in a mesh.
     MeshHost(&'a str),
-    /// It takes the calls to every host that the mesh does not know, and is shown under this name.
+    /// The cluster takes the calls to every host that the mesh does not know, and is shown under
+    /// this name.
     CatchAll(&'static str),
-    /// Someone configured it by hand, and chose its name.
+    /// Someone configured the cluster by hand, and chose its name.
     Plain,
 }
 
@@ -123,7 +124,8 @@ pub fn is_control_plane(host: &str) -> bool {
     ISTIO_SYSTEM_SERVICES.contains(&service) || service.starts_with("istiod-")
 }
 
-/// For a call that leaves the mesh, Istio reports the `Host` header, which may have a port.
+/// Removes the port from a host. For a call that leaves the mesh, Istio reports the `Host` header,
+/// which may have a port.
 pub fn without_port(host: &str) -> &str {
     match host.rsplit_once(':') {
         Some((name, port)) if port.parse::<u16>().is_ok() => name,

@@ -1,4 +1,4 @@
-//! Accumulates one target's scrapes into cumulative readings, so that the rest of the crate can
+//! Accumulates one target's scrapes into cumulative samples, so that the rest of the crate can
 //! treat a scraped target like an agent.
 
 use std::{collections::BTreeMap, time::Duration};
@@ -15,7 +15,7 @@ use super::{Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Sour
 use crate::{Breaker, Column, CumulativeSample, Instance, Key, MAX_SERIES, MetricValues, Subject};
 
 pub struct Accumulator {
-    /// The reading that was returned last.
+    /// The sample that was returned last.
     reading: CumulativeSample,
     /// The running totals, including those of series that the last scrape did not report.
     totals: BTreeMap<Key, MetricValues>,
@@ -146,7 +146,7 @@ pub fn unjudged<'a>(observed: &Observed, policy: Option<&'a Policy>) -> Vec<&'a 
 }
 
 impl Accumulator {
-    /// `now` is the time of the first scrape, which is only a baseline.
+    /// Starts with empty totals. `now` is the time of the first scrape, which is only a baseline.
     pub fn new(instance: Instance, interval: Duration, now: i64) -> Self {
         // One scrape may fail without leaving a gap.
         let patience = 5 * interval.as_millis() as i64 / 2;
@@ -165,7 +165,7 @@ impl Accumulator {
         }
     }
 
-    /// Adds the deltas since the last scrape to the totals, and returns the new reading.
+    /// Adds the deltas since the last scrape to the totals, and returns the new cumulative sample.
     pub fn read(
         &mut self,
         deltas: &Observed,

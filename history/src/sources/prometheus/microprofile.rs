@@ -29,20 +29,20 @@ enum Metric {
     BulkheadCalls,
     Running,
     Waiting,
-    /// This and those that follow are from before version 3, when each outcome had a counter of its
-    /// own.
+    /// This metric and those that follow are from before version 3, when each outcome had a counter
+    /// of its own.
     Failures,
     Fallbacks,
     PreventedCalls,
     RejectedCalls,
-    /// It shows only that the method's outcomes are exported.
+    /// This metric is used only as a sign that the method's outcomes are exported.
     GoodCalls,
 }
 
 /// The metrics that have a `method` label.
 const LABELLED: [(&str, Metric); 7] = [
-    // From SmallRye 6.2. `circuitbreaker_state_total` is the time spent in each state, and no
-    // substitute.
+    // SmallRye exports the current state from version 6.2. `circuitbreaker_state_total` cannot
+    // replace it, because that is the time spent in each state.
     ("circuitbreaker_state_current", Metric::State),
     ("invocations_total", Metric::Invocations),
     ("retry_retries_total", Metric::Retries),
@@ -130,8 +130,8 @@ struct Method {
     invocations: Sum,
     succeeded: Sum,
     failed: Sum,
-    /// Before version 3: calls that threw, and calls that fell back. A call whose fallback threw is
-    /// in both.
+    /// The calls that threw plus the calls that fell back, as reported before version 3. A call
+    /// whose fallback threw is counted twice.
     bad_before_3: Sum,
     fallbacks: Sum,
     retries: Sum,

@@ -1,9 +1,9 @@
-//! Reads what Resilience4j, MicroProfile Fault Tolerance, Envoy, Istio and Spring say in Prometheus
-//! text. No I/O.
+//! Reads the Prometheus metrics of Resilience4j, MicroProfile Fault Tolerance, Envoy, Istio and
+//! Spring, so that a service with no agent has figures too. This module does no I/O.
 //!
 //! [`read`] turns a body into an [`Exposition`], [`CounterDeltas::advance`] turns its counters into
-//! their growth since the last scrape, and [`Exposition::observed`] turns either into figures for
-//! each dependency.
+//! deltas since the last scrape, and [`Exposition::observed`] turns either into figures for each
+//! dependency.
 //!
 //! Every figure is exact, a range, or not reported, and what is not reported is never 0. A line
 //! that cannot be read is listed, and a body that is not Prometheus text is refused whole.
@@ -67,9 +67,9 @@ pub enum Unreadable {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnreadableLine {
-    /// The first line is 1.
+    /// The line's number, counting from 1.
     pub number: u64,
-    /// Cut to 200 characters.
+    /// The line's text, cut to 200 characters.
     pub text: String,
 }
 
@@ -84,7 +84,7 @@ pub struct Exposition {
     exporters: Vec<Exporter>,
 }
 
-/// What Fusebox knows of a target besides its answer.
+/// What Fusebox knows of a target besides its metrics.
 #[derive(Clone, Copy, Default)]
 pub struct Context<'a> {
     /// The service's policy. It names mesh hosts, and narrows the range of Resilience4j's retries.
@@ -93,8 +93,8 @@ pub struct Context<'a> {
     pub path: &'a str,
 }
 
-/// The process that a sample comes from. Istio's agent serves those of both in one body, and leaves
-/// out either if it does not answer.
+/// The process that a sample comes from. Istio's agent serves the samples of the application and of
+/// the proxy in one body, and leaves out those of a process that does not answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Exporter {
     Application,

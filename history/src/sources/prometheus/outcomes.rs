@@ -55,7 +55,8 @@ impl Responses {
 }
 
 impl Outcomes {
-    /// `status` is a status such as `503`, or a class such as `5xx` or `5`.
+    /// Adds a count of HTTP responses. `status` is a status such as `503`, or a class such as `5xx`
+    /// or `5`.
     pub fn add_http(&mut self, status: &str, count: Option<u64>) {
         let is_class = status.len() == 1 || status.ends_with("xx");
         let responses = if is_class {
@@ -73,7 +74,7 @@ impl Outcomes {
         }
     }
 
-    /// `ending` is the last part of the counter's name.
+    /// Adds a count of gRPC calls. `ending` is the last part of the counter's name.
     pub fn add_grpc(&mut self, ending: &str, count: Option<u64>) {
         match ending {
             "total" => self.grpc.total += count,
@@ -96,8 +97,8 @@ impl Outcomes {
         self.responses().total().or(self.grpc.total)
     }
 
-    /// Classes and statuses count the same responses, so the fuller of the two is used and never
-    /// their sum.
+    /// Classes and statuses count the same responses, so the larger of the two counts is used, and
+    /// never their sum.
     fn responses(&self) -> Responses {
         if self.by_status.total().get() > self.by_class.total().get() {
             self.by_status
@@ -117,8 +118,9 @@ impl Outcomes {
         let Some(grpc) = self.grpc.ended(direction) else {
             // A gRPC call that failed has HTTP status 200 too.
             if let (Some(http), Some(errors)) = (http, self.by_host.errors.get()) {
-                // The errors also hold 5xx and retried attempts, so only those that explain a 200
-                // are added.
+                // The hosts' errors also include 5xx responses and retried attempts. So only as
+                // many are added as there are HTTP successes that the hosts did not count as
+                // successes.
                 let hidden = errors.min(
                     http.succeeded
                         .saturating_sub(self.by_host.successes.or_zero()),

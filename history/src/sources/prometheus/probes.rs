@@ -45,7 +45,8 @@ pub struct Probes<'a> {
 }
 
 impl<'a> Probes<'a> {
-    /// `scraped_path` is the path of the target's URL, or empty for a file.
+    /// Finds where probes are served among `routes`. `scraped_path` is the path of the target's
+    /// URL, or empty for a file.
     pub fn among(routes: impl Iterator<Item = &'a str>, scraped_path: &'a str) -> Self {
         let mut health_bases = HashSet::new();
         let mut actuator_bases = HashSet::new();
@@ -63,7 +64,7 @@ impl<'a> Probes<'a> {
     }
 
     pub fn includes(&self, method: Option<&str>, route: &str) -> bool {
-        // `/valves/{id}/actuator` is about a valve.
+        // A route such as `/valves/{id}/actuator` is about a valve, and is not a probe.
         if route
             .split('/')
             .take_while(|segment| !has_variable(segment))
@@ -117,7 +118,7 @@ fn health_base(route: &str) -> Option<&str> {
             HEALTH.contains(&last).then_some(base)?
         }
     };
-    // `/patients/{id}/health` is about a patient.
+    // A route such as `/patients/{id}/health` is about a patient, and is not a probe.
     (!has_variable(base)).then_some(base)
 }
 

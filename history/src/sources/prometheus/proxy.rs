@@ -1,9 +1,9 @@
-//! Puts together what one proxy says of a service, from Envoy's cluster statistics and Istio's
-//! standard metrics.
+//! Combines one proxy's two kinds of metric: Envoy's cluster statistics and Istio's standard
+//! metrics.
 //!
 //! In a mesh, all ports and subsets of a host are one dependency. If both kinds of metric cover a
-//! host, its calls and their outcomes are Istio's, which include gRPC's, and its retries and
-//! ejections are Envoy's.
+//! host, its calls and their outcomes come from Istio's metrics, which include gRPC errors. Its
+//! retries and ejections come from Envoy's.
 
 use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
@@ -85,7 +85,8 @@ pub fn read(
         }
     }
     if let Some(outside) = hosts.get_mut(OUTSIDE_MESH) {
-        // A few failures among many calls may be all the calls to one host.
+        // This entry covers many hosts, so a few failures among many calls may be all the calls to
+        // one of them.
         if outside.failed > Some(0) && outside.succeeded > Some(0) {
             outside.blind_spot = outside.blind_spot.or(Some(BlindSpot::Hosts));
         }
@@ -104,8 +105,8 @@ pub fn read(
     )
 }
 
-/// Envoy creates a cluster's series of responses at its first response, so they show a call even in
-/// a quiet spell.
+/// Returns whether the service has ever called this host. Envoy creates a cluster's series of
+/// responses at its first response, so their presence shows that even while there is no traffic.
 fn is_in_use(figures: &ObservedDependency) -> bool {
     let signs = [
         figures.originals,

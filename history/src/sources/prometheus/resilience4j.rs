@@ -110,7 +110,7 @@ enum OutcomeSource {
     TimeLimiter,
 }
 
-/// Before 0.15 the state is one gauge, whose value is the state's number.
+/// Reads the state as versions before 0.15 export it: one gauge, whose value is the state's number.
 fn numbered_state(number: Option<u64>) -> Option<ObservedBreaker> {
     match number? {
         0 => Some(ObservedBreaker::Closed),
@@ -208,8 +208,9 @@ impl Instance {
         }
     }
 
-    /// The retry wraps the others, so it counts calls and they count attempts. Attempts that its
-    /// retries cannot explain are calls that did not pass through it.
+    /// Counts the original calls. The retry wraps the other parts, so it counts calls and they
+    /// count attempts. Attempts that its retries cannot explain are calls that did not pass through
+    /// it.
     fn originals(&self, retries: Option<Range>) -> Option<u64> {
         let attempts = self
             .breaker_attempts()
@@ -271,16 +272,17 @@ impl Instance {
         figures
     }
 
-    /// Resilience4j counts calls and not attempts, so retries are a range. A call that succeeded
-    /// with retry had at least one. One that failed with retry had all that are allowed, which may
-    /// be none. One that "failed without retry" ended on an error that is not retried, after any
-    /// number of them.
+    /// Estimates the retries as a range, because Resilience4j's retry counts calls and not
+    /// attempts. A call that succeeded with retry had at least one. One that failed with retry had
+    /// all that are allowed, which may be none. One that "failed without retry" ended on an error
+    /// that is not retried, after any number of them.
     fn retries(&self, calls: Sum, max_attempts: Option<u32>) -> Option<Range> {
         let recovered = self.successful_with_retry.part_of(calls)?;
         let exhausted = self.failed_with_retry.part_of(calls)?;
         let stopped = self.failed_without_retry.part_of(calls)?;
 
-        // A policy that allows no retry, when some succeeded, is not the one that the service runs.
+        // If the policy allows no retry but some retries succeeded, the service does not run that
+        // policy, so its limit is ignored.
         let allowed = max_attempts.and_then(|attempts| attempts.checked_sub(1));
         let Some(allowed) = allowed
             .filter(|&allowed| allowed > 0 || recovered == 0)

@@ -43,7 +43,7 @@ impl Series {
             .map(|at| (&self.text[at[0]..at[1]], &self.text[at[1]..at[2]]))
     }
 
-    /// As in Prometheus, an empty label is the same as none.
+    /// Returns a label's value. As in Prometheus, an empty label is the same as none.
     pub fn label(&self, wanted: &str) -> Option<&str> {
         self.labels()
             .find(|(name, value)| *name == wanted && !value.is_empty())

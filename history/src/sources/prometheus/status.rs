@@ -8,8 +8,8 @@ pub enum Direction {
     Inbound,
 }
 
-/// A 5xx is a failure. So is a 429 from a dependency, but a service that limits a client has not
-/// failed.
+/// A 5xx is a failure, and so is a 429 from a dependency. A service that answers a client with 429
+/// has not failed.
 pub fn is_http_failure(status: &str, direction: Direction) -> bool {
     status.starts_with('5') || (status == "429" && direction == Direction::Outbound)
 }

@@ -2,8 +2,8 @@
 
 use std::ops::{Add, AddAssign};
 
-/// Above 2^53 a float skips whole numbers. Values up there are markers or gauges that wrapped below
-/// zero.
+/// Above 2^53 a float skips whole numbers. A larger value is a sentinel, or a gauge that wrapped
+/// below zero.
 const MAX_COUNT: f64 = (1_u64 << 53) as f64;
 
 /// Converts a value to a count, rounding down. Returns `None` for NaN and for negative, infinite or

@@ -1,4 +1,4 @@
-//! The use cases that write.
+//! The use cases that change what is stored, whichever route or job asks for the change.
 
 pub mod access_review;
 pub mod alerts;

@@ -17,7 +17,7 @@ use super::{Context, Job, Runtime};
 use crate::{cluster::Cluster, writer::Writer};
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How often to look for news where notifications do not work, as behind a connection pooler.
+/// How often to poll for changes where notifications do not work, as behind a connection pooler.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Renews this replica's lease.

@@ -1,4 +1,4 @@
-//! The use cases that only read.
+//! The use cases that answer a question from the registry or the store, and change nothing.
 
 pub mod alert_rules;
 pub mod audit;

@@ -21,8 +21,8 @@ static LARGE: Pool = Pool::new(64 * MIB, SCRAPE_BYTES);
 struct Pool {
     /// This has one permit for each byte.
     shared: Semaphore,
-    /// This is room for one more body of the greatest size. Without it, bodies that hold all of the
-    /// shared bytes between them could each wait for ever to grow.
+    /// This reserves memory for one more body of the greatest size. Without it, bodies that hold
+    /// all of the shared bytes between them could each wait for ever to grow.
     reserve: Semaphore,
     max_body_bytes: usize,
 }
@@ -36,8 +36,8 @@ impl Pool {
         }
     }
 
-    /// Waits for room, and returns its size with the permit for it. The semaphores are never
-    /// closed.
+    /// Waits until memory is free, and returns the number of bytes with the permit for them. The
+    /// semaphores are never closed.
     async fn take(&self, bytes: usize) -> (usize, Option<SemaphorePermit<'_>>) {
         let bytes = bytes.min(self.max_body_bytes);
         tokio::select! {

@@ -1,4 +1,5 @@
-//! One change to the store and the registry.
+//! Makes one change to the store and the registry, so that either all of it happens or none of it
+//! does.
 //!
 //! A change's rows, audit entries, notices and idempotency record are written in one transaction,
 //! and the registry is updated after the commit. A change that is dropped before [`Change::commit`]

@@ -1,4 +1,4 @@
-//! An operator's request to change something.
+//! Describes an operator's request to change something, in a form that does not depend on HTTP.
 
 use std::sync::Arc;
 

@@ -1,8 +1,8 @@
 //! Decides when a rollout moves on, pauses or rolls back.
 //!
 //! On each tick the stage's [`crate::model::stage_observation::StageObservation`] is updated,
-//! [`decide`] finds the action that is due, and [`steps`] works out what that action does to the
-//! service.
+//! [`decide`] finds the action that is due, and [`transition`] works out what that action does to
+//! the service.
 
 mod blame;
 pub mod decide;

@@ -1,4 +1,4 @@
-//! Probes for an orchestrator.
+//! The routes that tell an orchestrator whether this server is alive and whether it is ready.
 
 use axum::extract::State;
 

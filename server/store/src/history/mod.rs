@@ -161,7 +161,7 @@ pub async fn spans(
         .bind(limit);
     let mut spans = Vec::new();
     for row in select.fetch_all(db).await? {
-        // A span in a state that only a later release knows is shown as a gap.
+        // An interval in a state that only a later release knows is shown as a gap.
         let Ok(state) = row.parsed("state") else {
             continue;
         };

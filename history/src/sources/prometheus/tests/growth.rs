@@ -1,6 +1,6 @@
 use super::*;
 
-/// Scrapes each body in turn, and gives the growth in all and in failed requests.
+/// Scrapes each body in turn, and returns the deltas of all requests and of failed requests.
 fn growth(bodies: &[String]) -> Vec<(u64, u64)> {
     let mut previous = CounterDeltas::default();
     let scrape = |body: &String| {

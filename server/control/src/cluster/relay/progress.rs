@@ -2,7 +2,7 @@
 //!
 //! An agent may connect to another replica a moment before a change is saved here. So each replica
 //! announces every change that it has read. The relay keeps a replica's lines in order, so its
-//! announcement arrives after the news of every agent that it gave an earlier revision to.
+//! announcement arrives after its report of every agent that it gave an earlier revision to.
 
 use std::{
     collections::BTreeMap,
