@@ -374,3 +374,21 @@ async fn streams_cannot_use_more_than_their_listeners_share_of_files() {
         .await;
     }
 }
+
+#[tokio::test]
+async fn a_rate_limit_by_host_gives_each_authority_its_own_bucket() {
+    let policy = "inbound: { rate_limit: { rate: 1/h, burst: 1, per_key: true } }";
+    let server = Server::with_policy(policy).await;
+    let service = Upstream::start().await;
+    let flags = format!("--inbound 127.0.0.1:0={} --key-header host", service.url);
+    let sidecar = Sidecar::start(&server, &flags).await;
+    let caller = Caller::connect(sidecar.front.as_ref().unwrap()).await;
+
+    let mut statuses = Vec::new();
+    for host in ["a.test", "b.test", "a.test"] {
+        let request = Request::builder().uri(format!("http://{host}/"));
+        statuses.push(caller.send(request, Body::empty()).await.status().as_u16());
+    }
+
+    assert_eq!(statuses, [200, 200, 429]);
+}

@@ -149,7 +149,9 @@ impl Activity {
             let is_drained = state
                 .idle_for(now)
                 .is_some_and(|idle| idle >= FLUSH_TIMEOUT);
-            let is_stalled = state.blocked_for(now) >= WRITE_TIMEOUT;
+            // A request that still waits for its upstream must not be cut off with the others.
+            let is_stalled = state.blocked_responses == state.requests_in_progress
+                && state.blocked_for(now) >= WRITE_TIMEOUT;
             if state.version == Some(Version::HTTP_2) && (is_drained || is_stalled) {
                 return;
             }
@@ -242,6 +244,21 @@ mod tests {
 
         request.set_blocked(true);
         assert_eq!(seconds_for(activity.until_caller_stalls()).await, Some(60));
+        assert_eq!(
+            seconds_for(activity.until_http2_is_drained()).await,
+            Some(1)
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unread_response_does_not_cut_off_a_request_that_is_still_waiting() {
+        let activity = Arc::new(Activity::new());
+        let mut unread = activity.begin_request(Version::HTTP_2, false);
+        let waiting = activity.begin_request(Version::HTTP_2, false);
+        unread.set_blocked(true);
+        assert_eq!(seconds_for(activity.until_http2_is_drained()).await, None);
+
+        drop(waiting);
         assert_eq!(
             seconds_for(activity.until_http2_is_drained()).await,
             Some(1)

@@ -145,13 +145,15 @@ async fn drive(mut connection: Pin<&mut impl GracefulConnection>, activity: &Act
 
 async fn respond(
     handler: impl Handler,
-    mut request: Request<Incoming>,
+    request: Request<Incoming>,
     peer: SocketAddr,
     active: ActiveRequest,
 ) -> Result<Response<ResponseBody>, Infallible> {
     let is_head = request.method() == Method::HEAD;
-    request.extensions_mut().insert(peer);
-    let request = request.map(|incoming| RequestBody::new(incoming, active.activity()));
+    let (mut head, incoming) = request.into_parts();
+    head.extensions.insert(peer);
+    hop::translate_http2_headers(&mut head);
+    let request = Request::from_parts(head, RequestBody::new(incoming, active.activity()));
 
     let mut response = match hop::refuse_unsupported(request.method(), request.headers()) {
         Some(refusal) => refusal,

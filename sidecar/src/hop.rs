@@ -67,8 +67,16 @@ pub fn prepare_response(head: &mut response::Parts) {
     remove_hop_by_hop(&mut head.headers);
 }
 
-/// Prepares a caller's request for an HTTP/1.1 upstream. The request must still have the caller's
-/// URI.
+/// Gives an HTTP/2 request the headers that it would have had in HTTP/1.1. This is done as soon as
+/// it arrives, because a rate limit's key may be read from them.
+pub fn translate_http2_headers(head: &mut request::Parts) {
+    if head.version == Version::HTTP_2 {
+        copy_authority_to_host(head);
+        join_cookies(&mut head.headers);
+    }
+}
+
+/// Prepares a caller's request for an HTTP/1.1 upstream.
 pub fn prepare_request(head: &mut request::Parts, body: &impl HttpBody) {
     let needs_chunking = needs_chunking(head, body);
     let accepts_trailers =
@@ -76,10 +84,6 @@ pub fn prepare_request(head: &mut request::Parts, body: &impl HttpBody) {
     if head.version == Version::HTTP_10 {
         // HTTP/1.0 has no interim responses, so RFC 9110 says to ignore this header.
         head.headers.remove(header::EXPECT);
-    }
-    if head.version == Version::HTTP_2 {
-        copy_authority_to_host(head);
-        join_cookies(&mut head.headers);
     }
     head.version = Version::HTTP_11;
     remove_hop_by_hop(&mut head.headers);

@@ -21,6 +21,7 @@ use tokio::{
     task::JoinHandle,
 };
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 /// This many file descriptors are kept back from agents.
 const SPARE_FILES: usize = 500;
@@ -130,6 +131,7 @@ impl OwnedRuntime {
         permit: OwnedSemaphorePermit,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
+        let work = work.in_current_span();
         AbortOnDropHandle::new(self.handle.spawn(async move {
             let _permit = permit;
             work.await

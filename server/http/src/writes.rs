@@ -18,7 +18,6 @@ use fusebox_control::{
 };
 use fusebox_domain::{Error, Result, secret};
 use tokio::time::timeout;
-use tracing::Instrument;
 
 use crate::{ApiError, ApiResult, REQUEST_TIMEOUT, app::App, extract};
 
@@ -65,10 +64,7 @@ pub async fn guard(
     next: Next,
 ) -> ApiResult<Response> {
     if request.method().is_safe() {
-        return Ok(app
-            .capacity
-            .read(next.run(request).in_current_span())
-            .await?);
+        return Ok(app.capacity.read(next.run(request)).await?);
     }
     let limit = if pool == Pool::Urgent {
         &app.capacity.flips
@@ -97,9 +93,7 @@ pub async fn guard(
         }
         Ok(next.run(Request::from_parts(parts, body.into())).await)
     };
-    app.writer
-        .run_detached_within(time_limit, write.in_current_span())
-        .await?
+    app.writer.run_detached_within(time_limit, write).await?
 }
 
 /// Reserves the request's `Idempotency-Key`, if it has one.

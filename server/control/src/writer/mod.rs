@@ -20,6 +20,7 @@ use fusebox_store::Store;
 pub use request::WriteRequest;
 use tokio::{sync::Mutex, time::timeout};
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 use self::{cache_sync::CacheSync, idempotency::IdempotencyLocks};
 use crate::{capacity::Capacity, cluster::Cluster, readiness::Readiness, registry::Registry};
@@ -91,9 +92,10 @@ impl Writer {
         limit: Duration,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
-        let task = self
-            .capacity
-            .spawn_write(self.tasks.track_future(timeout(limit, work)));
+        let task = self.capacity.spawn_write(
+            self.tasks
+                .track_future(timeout(limit, work).in_current_span()),
+        );
         task.await
             .map_err(Error::internal)?
             .map_err(|_| Error::unconfirmed())
