@@ -14,37 +14,37 @@
 //! The crate is internal and changes without notice, but what it has stored must stay readable. The
 //! order of the fields of a stored type is part of the format. Times are milliseconds since 1970.
 
-mod cells;
+pub mod breaker_timeline;
 pub mod charts;
 mod contents;
 mod cursor;
 pub mod effects;
-pub mod figures;
 pub mod health;
 mod key;
-pub mod lanes;
+mod metric_values;
 mod outliers;
 pub mod pack;
 mod pages;
 pub mod row;
-mod sheet;
+mod series_set;
+pub mod service_telemetry;
 pub mod sources;
-pub mod stretch;
 #[cfg(test)]
 mod tests;
 mod tier;
-pub mod watch;
+pub mod traffic_totals;
 pub mod window;
+pub mod window_totals;
 
-pub use cells::{Column, MetricValues};
 pub use contents::BlockContents;
 pub use cursor::{
     Breaker, BreakerInterval, CumulativeSample, Delta, DeltaTracker, Instance, MAX_PER_MILLISECOND,
     MAX_SERIES,
 };
+pub use metric_values::{Column, MetricValues};
 pub use pack::{DecodeError, pack, unpack};
 pub use pages::{CursorPages, PageWrite};
-pub use sheet::{Key, SeriesSet, Step, Subject, floor};
+pub use series_set::{Key, SeriesSet, Step, Subject, floor};
 pub use tier::{Block, Part, TIERS, Tier};
 
 pub const STEP: i64 = 5_000;

@@ -12,7 +12,9 @@ use fusebox_shared::{
     text::{count, figure, share},
 };
 
-use crate::{CumulativeSample, Instance, Key, MetricValues, Subject, figures::answered_and_failed};
+use crate::{
+    CumulativeSample, Instance, Key, MetricValues, Subject, traffic_totals::answered_and_failed,
+};
 
 const CHECKPOINT_INTERVAL: i64 = 30_000;
 const MAX_OUTLIERS: usize = 20;

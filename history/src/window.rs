@@ -13,9 +13,9 @@ use crate::{
     CumulativeSample, DAY, DeltaTracker, HOUR, Instance, Key, MINUTE, MetricValues, STEP,
     SeriesSet, Step, Subject,
     effects::{EffectLog, Effects},
-    figures::answered_and_failed,
     floor,
     outliers::OutlierDetector,
+    traffic_totals::answered_and_failed,
 };
 
 /// The step width and the retention of each ring of SLO counts. A window is read from the first

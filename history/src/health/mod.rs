@@ -19,7 +19,7 @@ use fusebox_shared::{
 
 use crate::{
     MetricValues, Subject,
-    figures::answered_and_failed,
+    traffic_totals::answered_and_failed,
     window::{RollingWindows, SPARK_REACH, SPARK_STEP},
 };
 

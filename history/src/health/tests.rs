@@ -4,7 +4,9 @@ use fusebox_api::ServiceState;
 use fusebox_shared::{Name, Time};
 use serde_json::{Value, json};
 
-use crate::{DAY, HOUR, MINUTE, STEP, charts::Axis, sources::agent, watch::ServiceTelemetry};
+use crate::{
+    DAY, HOUR, MINUTE, STEP, charts::Axis, service_telemetry::ServiceTelemetry, sources::agent,
+};
 
 const START: i64 = 20_000 * DAY;
 

@@ -26,7 +26,7 @@ use fusebox_domain::{
 use fusebox_host::clock::now;
 use fusebox_shared::{Name, limits::SERVICES};
 use fusebox_store::{environments::Settings, services::Stored};
-use fusebox_telemetry::watch::ServiceTelemetry;
+use fusebox_telemetry::service_telemetry::ServiceTelemetry;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 

@@ -41,6 +41,7 @@ pub mod targets;
 pub mod version_status;
 pub mod writes;
 
+pub use database::url::DatabaseUrl;
 use fusebox_domain::ids::ServiceId;
 use sqlx::Any;
 
@@ -48,7 +49,6 @@ pub use self::database::{
     Store,
     connection::{Connection, Transaction},
     errors::Error,
-    place::DatabaseUrl,
     pools::within,
     postgres::Probe,
 };

@@ -8,15 +8,15 @@
 //! Every figure is exact, a range, or not reported, and what is not reported is never 0. A line
 //! that cannot be read is listed, and a body that is not Prometheus text is refused whole.
 
+pub mod accumulator;
 mod connections;
+mod deltas;
 mod envoy;
 mod figures;
-mod growth;
 mod inbound;
 mod istio;
 mod line;
 mod mesh_names;
-pub mod meter;
 mod microprofile;
 mod outcomes;
 mod probes;
@@ -34,10 +34,10 @@ use fusebox_shared::policy::Policy;
 use sha2::{Digest, Sha256};
 
 pub use self::{
+    deltas::CounterDeltas,
     figures::{
         Hosts, Observed, ObservedBreaker, ObservedDependency, ObservedInbound, Range, Source,
     },
-    growth::CounterDeltas,
 };
 use self::{line::Line, series::Series};
 
@@ -128,7 +128,7 @@ fn kind(name: &str) -> Option<Kind> {
         .or_else(|| envoy::kind(name))
         .or_else(|| istio::kind(name))
         .or_else(|| inbound::kind(name))
-        .or_else(|| (name == growth::START_TIME).then_some(Kind::Gauge))
+        .or_else(|| (name == deltas::START_TIME).then_some(Kind::Gauge))
 }
 
 /// Reads Prometheus text or OpenMetrics. A large body takes long enough to need a blocking thread.

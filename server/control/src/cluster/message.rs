@@ -11,7 +11,9 @@ use fusebox_domain::{
     ids::AgentId,
 };
 use fusebox_shared::{Time, protocol::Status};
-use fusebox_telemetry::{CumulativeSample, Instance, figures::TrafficTotals, sources::agent};
+use fusebox_telemetry::{
+    CumulativeSample, Instance, sources::agent, traffic_totals::TrafficTotals,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::registry::{Registry, ServiceHandle};

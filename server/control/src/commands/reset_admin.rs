@@ -12,7 +12,8 @@ use fusebox_domain::{
 };
 use fusebox_host::clock::now;
 use fusebox_shared::Name;
-use fusebox_store::{self as store, DatabaseUrl, Store, changes::Invalidations};
+use fusebox_store as store;
+use fusebox_store::{DatabaseUrl, Store, changes::Invalidations};
 
 use crate::auth::Authenticator;
 

@@ -9,7 +9,7 @@ use fusebox_domain::{
     overrides::step_verdict::{StepEvaluation, StepVerdict},
 };
 use fusebox_host::clock::now;
-use fusebox_telemetry::{HOUR, stretch::clear_of};
+use fusebox_telemetry::{HOUR, window_totals::clear_of};
 
 use super::{Context, Job, Runtime};
 use crate::{

@@ -9,8 +9,8 @@ use fusebox_shared::{Time, quantity};
 use fusebox_store as store;
 use fusebox_store::{Store, history};
 use fusebox_telemetry::{
-    ALWAYS, BreakerInterval, DAY, MINUTE, Part, STEP, SeriesSet, Subject, charts::Axis, floor,
-    lanes::lanes, row::Row,
+    ALWAYS, BreakerInterval, DAY, MINUTE, Part, STEP, SeriesSet, Subject, breaker_timeline::lanes,
+    charts::Axis, floor, row::Row,
 };
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 

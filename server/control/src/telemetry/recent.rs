@@ -10,9 +10,9 @@ use fusebox_host::clock::now;
 use fusebox_shared::{Name, counters::Counter, histogram::BOUNDS};
 use fusebox_telemetry::{
     MINUTE, MetricValues, STEP,
-    figures::{TrafficTotals, served},
     row::Row,
-    stretch::WindowTotals,
+    traffic_totals::{TrafficTotals, served},
+    window_totals::WindowTotals,
 };
 use tokio::time::{Instant, timeout_at};
 

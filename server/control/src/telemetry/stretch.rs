@@ -5,7 +5,7 @@ use std::ops::Range;
 use fusebox_domain::ids::ServiceId;
 use fusebox_store as store;
 use fusebox_store::history;
-use fusebox_telemetry::{Part, row::Row, stretch::WindowTotals};
+use fusebox_telemetry::{Part, row::Row, window_totals::WindowTotals};
 
 use super::Telemetry;
 

@@ -8,7 +8,9 @@ use fusebox_shared::{
     policy::{Degraded, Policy, Slo},
     text::{count, figure, share, times},
 };
-use fusebox_telemetry::{MetricValues, Subject, figures::served, stretch::WindowTotals};
+use fusebox_telemetry::{
+    MetricValues, Subject, traffic_totals::served, window_totals::WindowTotals,
+};
 
 use super::item;
 use crate::ids::ServiceId;

@@ -10,7 +10,7 @@ use fusebox_api::{
     plan::{Period, Stages},
 };
 use fusebox_shared::{Name, Time};
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 use serde::{Deserialize, Serialize};
 
 use super::{service_revision::PolicyVersion, stage_observation::StageObservation};

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use fusebox_shared::{Name, Time};
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 use serde::{Deserialize, Serialize};
 
 use super::rollout_record::UnknownFields;

@@ -10,7 +10,7 @@ use fusebox_shared::{
     Time,
     control::{Control, ControlKind},
 };
-use fusebox_telemetry::{STEP, floor, stretch::clear_of};
+use fusebox_telemetry::{STEP, floor, window_totals::clear_of};
 
 use crate::model::service_revision::ServiceRevision;
 

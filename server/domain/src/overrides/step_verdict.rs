@@ -9,7 +9,7 @@ use fusebox_shared::{
     policy::{Degraded, Policy},
     text::{count, share, times},
 };
-use fusebox_telemetry::{STEP, figures::served, stretch::WindowTotals};
+use fusebox_telemetry::{STEP, traffic_totals::served, window_totals::WindowTotals};
 
 /// A dependency is in trouble once this share of its attempts fail or are rejected.
 const MIN_FAILING_SHARE: f64 = 0.1;

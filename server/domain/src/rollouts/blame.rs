@@ -7,7 +7,7 @@
 
 use fusebox_api::{Figure, Gate, Measure, Override};
 use fusebox_shared::{control::OverrideKind, counters::Counter, policy::Policy};
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 
 /// The two policies and the overrides, from which the changed settings are worked out.
 #[derive(Clone, Copy)]

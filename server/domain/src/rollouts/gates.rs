@@ -13,7 +13,7 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::{
     MetricValues,
-    figures::{TrafficTotals, served},
+    traffic_totals::{TrafficTotals, served},
 };
 use statrs::function::beta::checked_beta_reg;
 

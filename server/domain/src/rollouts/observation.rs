@@ -2,7 +2,7 @@
 
 use fusebox_api::RolloutState;
 use fusebox_shared::Time;
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 
 use super::instances::Instances;
 use crate::model::{

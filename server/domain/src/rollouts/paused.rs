@@ -6,7 +6,7 @@
 //! too.
 
 use fusebox_api::Verdict;
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 
 use super::{gates, gates::Groups};
 use crate::model::{

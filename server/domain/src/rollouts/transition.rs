@@ -11,7 +11,7 @@ use fusebox_shared::{
     Name, Time,
     text::{count, listed},
 };
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 use serde_json::{Value, json};
 
 use super::{

@@ -9,7 +9,7 @@ use fusebox_shared::{
 };
 use fusebox_telemetry::{
     MetricValues,
-    figures::{TrafficTotals, served},
+    traffic_totals::{TrafficTotals, served},
 };
 
 const MAX_LINES: usize = 20;

@@ -16,7 +16,7 @@ use fusebox_shared::{
     control::{ControlKind, ControlMode},
     switch::SwitchKind,
 };
-use fusebox_telemetry::watch::ServiceTelemetry;
+use fusebox_telemetry::service_telemetry::ServiceTelemetry;
 
 use self::health::is_failing;
 use crate::{

@@ -8,11 +8,11 @@ pub(crate) mod errors;
 mod file_watch;
 pub(crate) mod migrations;
 mod pairing;
-pub(crate) mod place;
 pub(crate) mod pools;
 pub(crate) mod postgres;
 mod sqlite;
 mod sqlite_files;
+pub mod url;
 
 use std::{fs::File, sync::OnceLock};
 
@@ -21,11 +21,11 @@ use futures_util::future::BoxFuture;
 use self::{
     connection::{Connection, Transaction},
     migrations::Schema,
-    place::{DatabaseUrl, Engine},
     pools::PoolKind,
     postgres::Probe,
+    url::Engine,
 };
-use crate::Result;
+use crate::{DatabaseUrl, Result};
 
 /// A database, with its connection pools.
 pub struct Store {

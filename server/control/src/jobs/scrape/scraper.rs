@@ -11,8 +11,8 @@ use fusebox_telemetry::{
     sources::{
         prometheus,
         prometheus::{
-            Context, CounterDeltas, Unreadable, meter,
-            meter::{Accumulator, printable},
+            Context, CounterDeltas, Unreadable, accumulator,
+            accumulator::{Accumulator, printable},
         },
     },
 };
@@ -247,7 +247,7 @@ impl ScrapeState {
                 count(names, "dependency name")
             )
         };
-        for slo in meter::unjudged(&deltas, current.stable_policy()) {
+        for slo in accumulator::unjudged(&deltas, current.stable_policy()) {
             detail += &format!(" SLO {slo} needs a histogram bucket at its threshold.");
         }
         Ok(Summary {

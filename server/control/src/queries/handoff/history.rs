@@ -12,7 +12,7 @@ use fusebox_shared::{Name, Time, text::listed, time::humanize};
 use fusebox_store::{self as store, history};
 use fusebox_telemetry::{
     DAY, HOUR, MINUTE, MetricValues, STEP, SeriesSet, Subject, floor, row::Row,
-    stretch::WindowTotals,
+    window_totals::WindowTotals,
 };
 use parking_lot::Mutex;
 use tokio::{task::spawn_blocking, time::timeout};

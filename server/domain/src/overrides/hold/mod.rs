@@ -20,7 +20,8 @@ use fusebox_shared::{
     policy::{Degraded, Policy, Slo},
 };
 use fusebox_telemetry::{
-    STEP, effects::Effects, health::Assessment, watch::ServiceTelemetry, window::RollingWindows,
+    STEP, effects::Effects, health::Assessment, service_telemetry::ServiceTelemetry,
+    window::RollingWindows,
 };
 
 use crate::model::service_revision::ServiceRevision;

@@ -11,7 +11,7 @@ use fusebox_shared::{
     policy::PolicyFile,
     switch::Percent,
 };
-use fusebox_telemetry::{DAY, STEP, sources::agent, watch::ServiceTelemetry};
+use fusebox_telemetry::{DAY, STEP, service_telemetry::ServiceTelemetry, sources::agent};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use fusebox_api::RolloutState::*;
 use fusebox_shared::Name;
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::world::{World, name, traffic};

@@ -2,7 +2,7 @@
 
 use fusebox_api::{Figure, RolloutState::*};
 use fusebox_shared::counters::Counter;
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 
 use super::world::{World, traffic};
 use crate::rollouts::decide::Evaluation;

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use fusebox_api::RolloutState;
-use fusebox_telemetry::figures::TrafficTotals;
+use fusebox_telemetry::traffic_totals::TrafficTotals;
 
 use super::world::{TICK_MS, World, traffic};
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use fusebox_api::{Figure, Plan, RolloutState};
 use fusebox_shared::{Name, Time, counters::Counter, histogram, policy, policy::PolicyFile};
-use fusebox_telemetry::{Column, MetricValues, figures::TrafficTotals};
+use fusebox_telemetry::{Column, MetricValues, traffic_totals::TrafficTotals};
 
 use crate::{
     audit::system_source,

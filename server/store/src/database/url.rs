@@ -13,11 +13,11 @@ use anyhow::anyhow;
 use sqlx::{Result, sqlite::SqliteConnectOptions};
 
 use super::{
-    connection::Connection,
     postgres::Address,
     sqlite,
     sqlite_files::{Files, private_file},
 };
+use crate::Connection;
 
 /// The URL of a SQLite file or a PostgreSQL database.
 #[derive(Clone)]

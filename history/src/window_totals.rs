@@ -9,7 +9,8 @@ use fusebox_api::{Calls, Figure, Measured, Reporter, Sample, slo};
 use fusebox_shared::{Name, Time, counters::Counter, histogram::percentile, policy::Policy};
 
 use crate::{
-    ALWAYS, HOUR, MetricValues, STEP, SeriesSet, Subject, figures::TrafficTotals, floor, health,
+    ALWAYS, HOUR, MetricValues, STEP, SeriesSet, Subject, floor, health,
+    traffic_totals::TrafficTotals,
 };
 
 #[derive(Default)]
