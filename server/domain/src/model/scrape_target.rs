@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fusebox_api::{TargetHealth, TargetState};
-use reqwest::Url;
+use url::Url;
 
 use crate::ids::ServiceId;
 

@@ -5,7 +5,7 @@ pub mod message;
 
 use fusebox_api::{Action, Destination, Notice, Source, SourceKind, links};
 use fusebox_shared::{Name, Time, text::count};
-use reqwest::Url;
+use url::Url;
 
 use crate::{audit::AuditEvent, ids::ServiceId, secret};
 

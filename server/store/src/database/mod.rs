@@ -12,7 +12,7 @@ pub(crate) mod pools;
 pub(crate) mod postgres;
 mod sqlite;
 mod sqlite_files;
-pub mod url;
+pub(crate) mod url;
 
 use std::{fs::File, sync::OnceLock};
 
