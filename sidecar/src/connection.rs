@@ -152,10 +152,12 @@ async fn respond(
     let is_head = request.method() == Method::HEAD;
     let (mut head, incoming) = request.into_parts();
     head.extensions.insert(peer);
+    // The limit is on the caller's own headers, so it is checked before the translation adds one.
+    let refusal = hop::refuse_unsupported(&head.method, &head.headers);
     hop::translate_http2_headers(&mut head);
     let request = Request::from_parts(head, RequestBody::new(incoming, active.activity()));
 
-    let mut response = match hop::refuse_unsupported(request.method(), request.headers()) {
+    let mut response = match refusal {
         Some(refusal) => refusal,
         None => handler.oneshot(request).await?,
     };
