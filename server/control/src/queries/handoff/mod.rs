@@ -105,8 +105,11 @@ pub async fn build_report(
     let history = cache.read(environment, from, history_timeout).await;
 
     let db = &mut *store.reader().await?;
-    let audit_entries =
-        store::audit::of_environment(db, environment, from, MAX_AUDIT_ENTRIES).await?;
+    // This is read before the registry, so that accepting notices any change that the report lacks.
+    let newest_entry = store::audit::of_environment(db, environment, from, 1)
+        .await?
+        .pop();
+    let newest_audit_id = newest_entry.map(|entry| entry.id);
     let mut burn_alerts = store::alert_periods::since(db, from).await?;
     burn_alerts.retain(|alert| alert.service.environment == *environment);
     let webhooks = store::outbox::webhooks(db, environment).await?;
@@ -137,7 +140,10 @@ pub async fn build_report(
         accepted: None,
     };
 
-    let newest_audit_id = audit_entries.first().map(|entry| entry.id);
+    // These are read after the registry, so that the timeline has every change that the report
+    // shows. Otherwise a report that is up to date could be refused as stale.
+    let audit_entries =
+        store::audit::of_environment(db, environment, from, MAX_AUDIT_ENTRIES).await?;
     if audit_entries.len() == MAX_AUDIT_ENTRIES {
         handoff.gaps.push(format!(
             "Only the newest {} changes were read.",
