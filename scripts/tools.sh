@@ -11,6 +11,15 @@ fail() {
 
 has() { command -v "$1" >/dev/null; }
 
+# eventually COMMAND...: repeats the command until it succeeds, for up to a minute.
+eventually() {
+  local deadline=$((SECONDS + 60))
+  until "$@"; do
+    ((SECONDS < deadline)) || fail "This did not succeed within a minute: $*"
+    sleep 0.2
+  done
+}
+
 # need COMMAND PACKAGE...: installs Debian packages unless COMMAND is there, or says what to install.
 need() {
   local command=$1 as_root=()
