@@ -2,15 +2,11 @@
 //! like the server's.
 
 use axum::{
-    Json,
-    http::{HeaderValue, StatusCode, header},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
-use fusebox_agent::http::REJECTED;
-use fusebox_shared::{
-    problem::{BasicProblem, CONTENT_TYPE},
-    text::truncate,
-};
+use fusebox_agent::http::{REJECTED, proxy::problem_response};
+use fusebox_shared::text::truncate;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{detail}")]
@@ -44,14 +40,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let body = BasicProblem {
-            status: self.status.as_u16(),
-            title: self.status.canonical_reason().unwrap_or_default().into(),
-            code: self.code,
-            detail: self.detail,
-        };
-        let content_type = [(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE))];
-        (self.status, content_type, Json(body)).into_response()
+        problem_response(self.status, &self.code, &self.detail)
     }
 }
 

@@ -2,10 +2,9 @@
 //! tell a caller about its rate limit.
 
 use fusebox_engine::{Quota, RejectReason, Rejected};
-use fusebox_shared::problem::{self, BasicProblem};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 
-use crate::http::REJECTED;
+use crate::http::{REJECTED, proxy::problem_response};
 
 /// Adds the `RateLimit-*` headers, if the service has a rate limit.
 pub fn add_rate_limit_headers(quota: Option<Quota>, headers: &mut HeaderMap) {
@@ -38,19 +37,8 @@ pub fn response<B: From<String>>(rejected: Rejected) -> Response<B> {
         RejectReason::Overload => "The service has too many requests in progress.",
         RejectReason::RateLimit => "The request is over the rate limit.",
     };
-    let problem = BasicProblem {
-        status: status.as_u16(),
-        title: status.canonical_reason().unwrap_or_default().into(),
-        code: why.as_str().into(),
-        detail: detail.into(),
-    };
-    let mut response = Response::new(serde_json::json!(problem).to_string().into());
-    *response.status_mut() = status;
+    let mut response = problem_response(status, why.as_str(), detail);
     let headers = response.headers_mut();
-    headers.insert(
-        header::CONTENT_TYPE,
-        HeaderValue::from_static(problem::CONTENT_TYPE),
-    );
     headers.insert(REJECTED, HeaderValue::from_static(why.as_str()));
     if let Some(seconds) = rejected.retry_after_seconds() {
         headers.insert(header::RETRY_AFTER, seconds.into());
