@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use fusebox_api::Problem;
-use fusebox_shared::{document::Diagnostic, name::suggestion, text::quoted};
+use fusebox_api::{Problem, UnknownName};
+use fusebox_shared::document::Diagnostic;
 use reqwest::StatusCode;
 
 /// The result of a command, or of one of its steps.
@@ -32,23 +32,19 @@ impl Failure {
 
     /// Refuses a policy that has mistakes. `detail` says what was therefore not done.
     pub(crate) fn invalid_policy(detail: &str, mistakes: Vec<Diagnostic>) -> Self {
-        let mut problem = problem(StatusCode::UNPROCESSABLE_ENTITY, "invalid_policy", detail);
+        let mut problem = problem(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            Problem::INVALID_POLICY,
+            detail,
+        );
         problem.diagnostics = mistakes;
         Self::Refused(problem)
     }
 
     /// Says that `service` has no `noun` called `name`, and suggests one of the `known` names.
     pub(crate) fn unknown_name(noun: &str, name: &str, service: &str, known: &[&str]) -> Self {
-        let detail = format!(
-            "{service} has no {noun} {}: {}",
-            quoted(name),
-            suggestion(name, known)
-        );
-        Self::Refused(problem(
-            StatusCode::NOT_FOUND,
-            &format!("unknown_{noun}"),
-            &detail,
-        ))
+        let UnknownName { code, detail } = UnknownName::new(noun, name, service, known);
+        Self::Refused(problem(StatusCode::NOT_FOUND, &code, &detail))
     }
 }
 

@@ -8,12 +8,8 @@ use std::{
     time::Duration,
 };
 
-use fusebox_api::{Applied, Finding};
-use fusebox_shared::{
-    document::Diagnostic,
-    name::suggestion,
-    text::{quoted, truncate},
-};
+use fusebox_api::{Applied, Finding, Problem, UnknownName};
+use fusebox_shared::{document::Diagnostic, text::truncate};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -115,7 +111,7 @@ impl Error {
 
     pub fn invalid_policy(diagnostics: Vec<Diagnostic>) -> Self {
         let detail = "The policy has mistakes, so nothing was done with it.";
-        let mut error = Self::new(ErrorKind::Invalid, "invalid_policy", detail);
+        let mut error = Self::new(ErrorKind::Invalid, Problem::INVALID_POLICY, detail);
         error.diagnostics = diagnostics;
         error
     }
@@ -131,11 +127,9 @@ impl Error {
         place: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        let hint = suggestion(name, &known.into_iter().collect::<Vec<_>>());
-        Self::not_found(
-            &format!("unknown_{what}"),
-            format!("{place} has no {what} {}: {hint}", quoted(name)),
-        )
+        let known: Vec<_> = known.into_iter().collect();
+        let UnknownName { code, detail } = UnknownName::new(what, name, place, &known);
+        Self::not_found(&code, detail)
     }
 
     pub fn conflict(code: &str, detail: impl Into<String>) -> Self {

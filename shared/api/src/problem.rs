@@ -1,7 +1,7 @@
 //! Describes the body of an error response, which tells a program what went wrong and a person what
 //! to do about it.
 
-use fusebox_shared::{document::Diagnostic, wire};
+use fusebox_shared::{document::Diagnostic, name::suggestion, text::quoted, wire};
 
 use crate::{Applied, Finding};
 
@@ -27,5 +27,27 @@ wire! {
         /// others.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub applied: Option<Applied>,
+    }
+}
+
+impl Problem {
+    /// The code of a refusal whose `diagnostics` list the mistakes in a policy.
+    pub const INVALID_POLICY: &str = "invalid_policy";
+}
+
+/// The code and the detail with which the server or the command line refuses an unknown name.
+pub struct UnknownName {
+    pub code: String,
+    pub detail: String,
+}
+
+impl UnknownName {
+    /// Says that `owner` has no `noun` called `name`, and suggests one of the `known` names.
+    pub fn new(noun: &str, name: &str, owner: &str, known: &[&str]) -> Self {
+        let hint = suggestion(name, known);
+        Self {
+            code: format!("unknown_{noun}"),
+            detail: format!("{owner} has no {noun} {}: {hint}", quoted(name)),
+        }
     }
 }
