@@ -20,14 +20,19 @@ use parking_lot::Mutex;
 
 use crate::sse;
 
+type Services = Mutex<BTreeMap<ServiceId, Weak<ServiceFrames>>>;
+
 /// The frames of each service that has an open stream.
 #[derive(Default)]
-pub struct FrameCache(Mutex<BTreeMap<ServiceId, Weak<ServiceFrames>>>);
+pub struct FrameCache(Arc<Services>);
 
-/// One service's newest frames. Its streams share them, and they are freed when the last stream
-/// ends.
-#[derive(Default)]
-pub struct ServiceFrames(Mutex<Encoded>);
+/// One service's newest frames. Its streams share them. When the last stream ends, they are freed
+/// and the service leaves the cache.
+pub struct ServiceFrames {
+    service: ServiceId,
+    cache: Arc<Services>,
+    encoded: Mutex<Encoded>,
+}
 
 #[derive(Default)]
 struct Encoded {
@@ -44,9 +49,26 @@ impl FrameCache {
         if let Some(frames) = services.get(service).and_then(Weak::upgrade) {
             return frames;
         }
-        let frames = Arc::default();
+        let frames = Arc::new(ServiceFrames {
+            service: service.clone(),
+            cache: self.0.clone(),
+            encoded: Mutex::default(),
+        });
         services.insert(service.clone(), Arc::downgrade(&frames));
         frames
+    }
+}
+
+impl Drop for ServiceFrames {
+    fn drop(&mut self) {
+        let mut services = self.cache.lock();
+        // A new stream may already have replaced the entry with frames of its own.
+        if services
+            .get(&self.service)
+            .is_some_and(|frames| frames.strong_count() == 0)
+        {
+            services.remove(&self.service);
+        }
     }
 }
 
@@ -83,7 +105,7 @@ impl ServiceFrames {
     }
 
     fn snapshot(&self, current: &ServiceRevision, is_canary: bool) -> Bytes {
-        let mut encoded = self.0.lock();
+        let mut encoded = self.encoded.lock();
         encoded.discard_unless_from(current);
         if is_canary {
             encoded
@@ -99,7 +121,7 @@ impl ServiceFrames {
     }
 
     fn conflict(&self, current: &ServiceRevision) -> Bytes {
-        let mut encoded = self.0.lock();
+        let mut encoded = self.encoded.lock();
         encoded.discard_unless_from(current);
         encoded
             .conflict
@@ -133,8 +155,8 @@ mod tests {
 
     #[test]
     fn a_frame_is_encoded_again_only_for_a_new_revision_or_baseline() {
-        let frames = ServiceFrames::default();
         let current = first_revision();
+        let frames = FrameCache::default().of(&current.id);
         let first = stable_and_conflict(&frames, &current);
 
         let same_revision = stable_and_conflict(&frames, &current.without_new_revision(|_| {}));
@@ -162,5 +184,19 @@ mod tests {
         let freed = Arc::downgrade(&frames);
         drop(frames);
         assert!(freed.upgrade().is_none());
+    }
+
+    #[test]
+    fn a_service_leaves_the_cache_when_its_last_stream_ends() {
+        let cache = FrameCache::default();
+        let id = first_revision().id;
+        let first_stream = cache.of(&id);
+        let second_stream = cache.of(&id);
+
+        drop(first_stream);
+        assert!(cache.0.lock().contains_key(&id));
+
+        drop(second_stream);
+        assert!(cache.0.lock().is_empty());
     }
 }
