@@ -60,6 +60,8 @@ impl Job for Expiry {
             self.available_since = now();
         }
         let round = async {
+            // This proves that the store can be reached even when nothing is due. It is also how an
+            // idle server with no replicas notices that its database has been put back.
             self.writer.catch_up().await?;
             if self.writer.cluster.leads() {
                 expire_all(&self.writer, self.available_since).await?;

@@ -35,7 +35,15 @@ impl Job for FlushReceipts {
 
     async fn run(&mut self) -> Result<()> {
         let round = async {
-            // Catching up first notices a restored store before anything is written to it.
+            let services = self.writer.registry.all();
+            if !services
+                .iter()
+                .any(|service| service.fleet.lock().has_unsaved())
+            {
+                return Ok(());
+            }
+            // A flush does not compare the store with the registry, as a change does. Catching up
+            // first notices a restored store before anything is written to it.
             self.writer.catch_up().await?;
             flush(&self.writer).await
         };

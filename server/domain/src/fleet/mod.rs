@@ -422,6 +422,11 @@ impl Fleet {
         (roster.is_some() || !trackers.is_empty()).then_some(Unsaved { roster, trackers })
     }
 
+    /// Whether anything has changed since the last call of [`Self::take_unsaved`].
+    pub fn has_unsaved(&self) -> bool {
+        self.unsaved_roster || !self.unsaved_trackers.is_empty()
+    }
+
     /// Marks changes as unsaved again after the store has failed to take them.
     pub fn mark_unsaved(&mut self, unsaved: &Unsaved) {
         self.unsaved_roster |= unsaved.roster.is_some();
