@@ -27,7 +27,10 @@ fn validated(held: Override) -> Result<Override> {
     if held.kind.is_permissive() && held.at_expiry == AtExpiry::Hold {
         return Err(Error::invalid(
             "at_expiry",
-            "forcing a breaker closed removes a safeguard, so it cannot be held past its time",
+            format!(
+                "a {} override removes a safeguard, so it cannot be held past its time",
+                held.kind
+            ),
         ));
     }
     Ok(held)
@@ -192,6 +195,20 @@ mod tests {
 
     fn action(held: &Override, watching_since: i64, now: i64) -> Option<Action> {
         expiry(held, Time(watching_since), false, Time(now)).map(|(action, _)| action)
+    }
+
+    #[test]
+    fn a_permissive_override_cannot_be_held_and_the_refusal_names_its_kind() {
+        let refusal = validated(Override {
+            kind: OverrideKind::ForceClosed,
+            ..until_minute_30(AtExpiry::Hold)
+        })
+        .unwrap_err();
+        assert!(
+            refusal
+                .detail
+                .starts_with("a force_closed override removes a safeguard")
+        );
     }
 
     fn noticed_at_minute_60() -> Override {
