@@ -19,7 +19,7 @@ use fusebox_engine::{
     CallOptions, DependencyState, Execution, FailureCause, Host, Leg, Step, Tick,
 };
 use fusebox_shared::protocol::BreakerState;
-use tracing::{Level, Span, field::Empty, level_filters::LevelFilter};
+use tracing::{Instrument, Level, Span, field::Empty, level_filters::LevelFilter};
 
 use super::{
     Answer, Attempt, CallError, Cause, Class, Degraded, Dependency, Rejection, fallback::Source,
@@ -175,37 +175,32 @@ impl<'a> CallDriver<'a> {
                             number: attempt,
                             time_left: timeout_at.since(self.now),
                         };
-                        requests[leg as usize].set(Some(self.span.in_scope(|| operation(attempt))));
+                        let request = self.span.in_scope(|| operation(attempt));
+                        // This enters the span when the request is polled, and when it is dropped.
+                        requests[leg as usize].set(Some(request.instrument(self.span.clone())));
                         Step::Wait { until: wake_at }
                     }
-                    Step::Wait { until } => {
-                        match self.span.in_scope(|| poll_requests(&mut requests, context)) {
-                            Poll::Ready((leg, Ok(value))) => {
-                                let attempt = AttemptGuard::new(
-                                    self.dependency,
-                                    self.execution().accept(leg),
-                                );
-                                return Poll::Ready(Ok(Success { value, attempt }));
-                            }
-                            Poll::Ready((leg, Err(error))) => {
-                                let step = self.complete(leg, classify(&error), context.waker());
-                                if self.execution().keeps_last_error() {
-                                    kept_error = Some(error);
-                                }
-                                step
-                            }
-                            Poll::Pending => {
-                                self.current_step = Some(step);
-                                let now = std::task::ready!(clock.poll_timer(
-                                    timer.as_mut(),
-                                    until,
-                                    context
-                                ));
-                                self.note_slow_caller();
-                                self.poll_execution(now, context.waker())
-                            }
+                    Step::Wait { until } => match poll_requests(&mut requests, context) {
+                        Poll::Ready((leg, Ok(value))) => {
+                            let attempt =
+                                AttemptGuard::new(self.dependency, self.execution().accept(leg));
+                            return Poll::Ready(Ok(Success { value, attempt }));
                         }
-                    }
+                        Poll::Ready((leg, Err(error))) => {
+                            let step = self.complete(leg, classify(&error), context.waker());
+                            if self.execution().keeps_last_error() {
+                                kept_error = Some(error);
+                            }
+                            step
+                        }
+                        Poll::Pending => {
+                            self.current_step = Some(step);
+                            let now =
+                                std::task::ready!(clock.poll_timer(timer.as_mut(), until, context));
+                            self.note_slow_caller();
+                            self.poll_execution(now, context.waker())
+                        }
+                    },
                     Step::Cancel { leg, timed_out } => {
                         requests[leg as usize].set(None);
                         if timed_out && self.execution().keeps_last_error() {

@@ -1,7 +1,7 @@
 //! These tests check that the paths which every request takes allocate nothing, and what they tell
 //! a tracing subscriber.
 
-use std::{io, sync::Arc};
+use std::{cell::Cell, io, sync::Arc};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -83,4 +83,39 @@ async fn a_span_names_the_attempt_the_breaker_the_rejection_and_the_fallback() {
     ] {
         assert!(log.contains(words), "{words} in {log}");
     }
+}
+
+/// Notes the name of the span in which it is dropped.
+struct SpanAtDrop<'a>(&'a Cell<Option<&'static str>>);
+
+impl Drop for SpanAtDrop<'_> {
+    fn drop(&mut self) {
+        self.0
+            .set(tracing::Span::current().metadata().map(|span| span.name()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_times_out_or_is_cancelled_is_dropped_in_its_span() {
+    // The test above says why there is a second subscriber.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::DEBUG)
+        .with_writer(std::io::sink);
+    let _default = tracing::subscriber::set_default(subscriber.finish());
+    let rig = Rig::with("");
+    let dropped_in = Cell::new(None);
+    let hang = |_| {
+        let witness = SpanAtDrop(&dropped_in);
+        async move {
+            let _witness = witness;
+            std::future::pending::<Result<(), ()>>().await
+        }
+    };
+
+    rig.db.call(hang).run().await.unwrap_err();
+    assert_eq!(dropped_in.take(), Some("fusebox.call"));
+
+    cancel_after(10, rig.db.call(hang).run()).await;
+    assert_eq!(dropped_in.take(), Some("fusebox.call"));
 }
