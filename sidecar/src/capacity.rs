@@ -21,8 +21,11 @@ use tower::BoxError;
 
 use crate::problem::rejection;
 
-/// These files are kept for the agent's own connections and its disk copy.
+/// These files are kept for the agent's own connections and its disk copy, and for
+/// [`MAX_CLOSING_CONNECTIONS`] on each of the two listeners.
 const RESERVED_FILES: u64 = 64;
+/// How many idle connections that are closing a listener may have beyond its share.
+pub const MAX_CLOSING_CONNECTIONS: usize = 16;
 /// The limit that is assumed if the system does not report one.
 const DEFAULT_FILE_LIMIT: u64 = 1024;
 /// This bounds the memory that one listener's connections use, however many files there are.
