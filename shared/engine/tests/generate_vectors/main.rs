@@ -5,13 +5,15 @@
 //! difference. `docs/conformance.md` describes the format.
 #![cfg(test)]
 
+mod case;
 mod cases;
+mod encoding;
 mod recorder;
 
 use std::{env, fs, path::Path};
 
+use case::Case;
 use fusebox_shared::counters::Counter;
-use recorder::Case;
 use serde_json::Value;
 
 /// Writes an event's fields in the order in which a person reads them.

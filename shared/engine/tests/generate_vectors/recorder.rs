@@ -10,68 +10,20 @@ use std::{
 
 use fusebox_engine::{
     AdmissionPermit, AdmissionRequest, AgentState, AttemptPermit, CallOptions, DependencyState,
-    Execution, FailureCause, Host, Identity, Leg, Outcome, Step, Tick,
+    Execution, Host, Identity, Leg, Outcome, Step, Tick,
 };
 use fusebox_shared::{
     Name, Time,
     counters::Served,
-    priority::Priority,
     protocol::{FORMAT, Revision, Snapshot},
     switch::Bucketer,
 };
 use serde_json::{Value, json};
 
-/// How the dependency answers one request. All times in a case are in milliseconds.
-#[derive(Clone, Copy)]
-pub struct Reply {
-    pub after: u64,
-    pub outcome: Outcome,
-    pub retry_after: u64,
-}
-
-#[derive(Clone, Default)]
-pub struct CallPlan {
-    /// The replies to the call's requests, in order. The last one repeats.
-    pub replies: Vec<Reply>,
-    /// The options of the `begin` event, as the vectors have them.
-    pub options: Value,
-    pub cancel_after: Option<u64>,
-    /// How long the caller takes to supply the request's body.
-    pub upload: Option<u64>,
-    /// How long a successful answer's body takes, and how it ends.
-    pub stream: Option<(u64, Outcome)>,
-    pub waits_for_caller: bool,
-}
-
-#[derive(Clone)]
-pub enum Action {
-    Snapshot {
-        revision: u64,
-        policy: Value,
-        overrides: Value,
-    },
-    Call(CallPlan),
-    Request {
-        priority: Priority,
-        cost: u32,
-        key: Option<u64>,
-        allowed: Option<u64>,
-        takes: u64,
-        served: Served,
-    },
-    Check {
-        switch: &'static str,
-        key: Option<String>,
-        random: f64,
-    },
-}
-
-pub struct Case {
-    pub name: String,
-    /// Every random number that a call draws.
-    pub random: f64,
-    pub actions: Vec<(u64, Action)>,
-}
+use crate::{
+    case::{Action, CallPlan, Case, Reply},
+    encoding::{exact_ms, extend, outcome_json, rounded_ms, step_json, tick, word},
+};
 
 enum Due {
     Action(Action),
@@ -131,73 +83,6 @@ struct Recorder {
     wake: mpsc::SyncSender<usize>,
     woken: mpsc::Receiver<usize>,
     events: Vec<Value>,
-}
-
-fn tick(ms: u64) -> Tick {
-    Tick::START + Duration::from_millis(ms)
-}
-
-fn exact_ms(time: Tick) -> u64 {
-    assert_eq!(
-        tick(time.uptime_ms()),
-        time,
-        "choose settings that give whole milliseconds"
-    );
-    time.uptime_ms()
-}
-
-fn rounded_ms(time: Duration) -> u64 {
-    (time.as_secs_f64() * 1000.0).round() as u64
-}
-
-fn word(value: impl std::fmt::Debug) -> Value {
-    format!("{value:?}").to_lowercase().into()
-}
-
-fn outcome_json(outcome: Outcome) -> Value {
-    match outcome {
-        Outcome::Status(status) => status.into(),
-        other => word(other),
-    }
-}
-
-/// Adds the fields of `more` to `object`, apart from those that are null.
-fn extend(object: &mut Value, more: Value) {
-    for (key, value) in more
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null())
-    {
-        object[key] = value.clone();
-    }
-}
-
-fn step_json(step: Step, execution: &Execution) -> Value {
-    match step {
-        Step::Send {
-            leg,
-            attempt,
-            timeout_at,
-            wake_at,
-        } => json!({
-            "step": "send", "leg": word(leg), "attempt": attempt,
-            "timeout_at": exact_ms(timeout_at), "wake_at": (wake_at != timeout_at).then(|| exact_ms(wake_at)),
-        }),
-        Step::Cancel { leg, timed_out } => {
-            json!({ "step": "cancel", "leg": word(leg), "timed_out": timed_out })
-        }
-        Step::Wait { until } => json!({ "step": "wait", "until": exact_ms(until) }),
-        Step::ReadBody { until } => json!({ "step": "read_body", "until": exact_ms(until) }),
-        Step::Succeeded => json!({ "step": "succeeded" }),
-        Step::Failed(cause @ FailureCause::Failed(outcome)) => json!({
-            "step": "failed", "outcome": outcome_json(outcome), "fallback": execution.may_fall_back(cause),
-        }),
-        Step::Failed(cause @ FailureCause::Refused(refusal)) => json!({
-            "step": "rejected", "by": refusal.by.as_str(), "retry_after": refusal.retry_after.map(rounded_ms),
-            "fallback": execution.may_fall_back(cause),
-        }),
-    }
 }
 
 impl Case {
