@@ -17,7 +17,7 @@
 pub mod breaker_timeline;
 pub mod charts;
 mod contents;
-mod cursor;
+mod delta_tracker;
 pub mod effects;
 pub mod health;
 mod key;
@@ -37,7 +37,7 @@ pub mod window;
 pub mod window_totals;
 
 pub use contents::BlockContents;
-pub use cursor::{
+pub use delta_tracker::{
     Breaker, BreakerInterval, CumulativeSample, Delta, DeltaTracker, Instance, MAX_PER_MILLISECOND,
     MAX_SERIES,
 };

@@ -14,7 +14,7 @@ use fusebox_telemetry::{MINUTE, STEP};
 use super::{Context, Job, Runtime};
 use crate::{
     registry::ServiceHandle,
-    telemetry::{Telemetry, stretch},
+    telemetry::{Telemetry, stored_window},
     writer::Writer,
 };
 
@@ -110,8 +110,9 @@ impl Impact {
             return Ok(None);
         }
         let current = service.current();
-        let before = stretch::read(&self.telemetry, &service.id, window_before(stored)).await?;
-        let after = stretch::read(
+        let before =
+            stored_window::read(&self.telemetry, &service.id, window_before(stored)).await?;
+        let after = stored_window::read(
             &self.telemetry,
             &service.id,
             window.start..window.end.min(saved),

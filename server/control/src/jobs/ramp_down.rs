@@ -15,7 +15,7 @@ use super::{Context, Job, Runtime};
 use crate::{
     commands,
     registry::ServiceHandle,
-    telemetry::{Telemetry, stretch},
+    telemetry::{Telemetry, stored_window},
     writer::Writer,
 };
 
@@ -96,10 +96,10 @@ impl RampDowns {
         let step_start = clear_of(stepping.since).max(saved - HOUR);
         let latest_start = step_start.max(saved - LATEST_WINDOW_MS);
         // History that cannot be read counts as no data, and a step never passes on that.
-        let whole = stretch::read(&self.telemetry, &service.id, step_start..saved)
+        let whole = stored_window::read(&self.telemetry, &service.id, step_start..saved)
             .await
             .unwrap_or_default();
-        let latest = stretch::read(&self.telemetry, &service.id, latest_start..saved)
+        let latest = stored_window::read(&self.telemetry, &service.id, latest_start..saved)
             .await
             .unwrap_or_default();
 

@@ -6,7 +6,7 @@
 //! remember the last totals that they saw, so neither counts anything twice.
 
 pub mod recent;
-pub mod stretch;
+pub mod stored_window;
 
 use std::sync::atomic::AtomicI64;
 

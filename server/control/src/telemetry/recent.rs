@@ -16,7 +16,7 @@ use fusebox_telemetry::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::{Telemetry, stretch};
+use super::{Telemetry, stored_window};
 use crate::registry::ServiceHandle;
 
 const WINDOW: i64 = 10 * MINUTE;
@@ -49,7 +49,7 @@ pub async fn read_all(
         if Instant::now() >= deadline {
             break;
         }
-        let reading = stretch::rows(telemetry, &service.id, now().0 - WINDOW..i64::MAX);
+        let reading = stored_window::rows(telemetry, &service.id, now().0 - WINDOW..i64::MAX);
         let rows = match timeout_at(deadline, reading).await {
             Ok(Ok(rows)) => rows,
             Ok(Err(error)) => {

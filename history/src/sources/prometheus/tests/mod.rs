@@ -1,6 +1,6 @@
+mod deltas;
 mod envoy;
 mod figures;
-mod growth;
 mod inbound;
 mod mesh;
 mod microprofile;

@@ -19,7 +19,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{
     registry::{Registry, ServiceHandle},
-    telemetry::{Telemetry, stretch},
+    telemetry::{Telemetry, stored_window},
 };
 
 /// A sparkline uses the finest of these that gives it at most [`MAX_SPARKLINE_POINTS`].
@@ -180,7 +180,7 @@ async fn read_service(
     from: i64,
     until: i64,
 ) -> store::Result<ServiceHistory> {
-    let rows = stretch::rows(telemetry, &service.id, from - DAY..until).await?;
+    let rows = stored_window::rows(telemetry, &service.id, from - DAY..until).await?;
     let breaker_intervals = {
         let db = &mut *telemetry.history.snapshot().await?;
         let mut intervals = history::spans(
