@@ -81,7 +81,7 @@ impl Fleet {
     }
 
     async fn stored_calls(&self, service: &str) -> u64 {
-        let mut sheet = SeriesSet::new(HOUR);
+        let mut series_set = SeriesSet::new(HOUR);
         for (width, start, packed) in self.blocks(service).await {
             if packed != UNDECODABLE {
                 let block = Block {
@@ -89,13 +89,13 @@ impl Fleet {
                     width,
                     start,
                 };
-                unpack(block, &packed, &|_| true, ALWAYS, &mut sheet).unwrap();
+                unpack(block, &packed, &|_| true, ALWAYS, &mut series_set).unwrap();
             }
         }
-        sheet
+        series_set
             .read(|_| true, ALWAYS)
             .iter()
-            .map(|(.., cells)| cells.or_zero(Counter::Calls))
+            .map(|(.., values)| values.or_zero(Counter::Calls))
             .sum()
     }
 
@@ -148,17 +148,17 @@ async fn cursors_that_cannot_be_decoded_are_kept_and_nothing_is_counted_again() 
 /// A block with 3 calls to `db`, and a series of `later` from a reporter that this release does not
 /// know.
 fn with_unknown_series(block: Block) -> Vec<u8> {
-    let cells = MetricValues::default()
+    let values = MetricValues::default()
         .with(Figure::CoveredMs, 5000)
         .with(Counter::Calls, 3);
-    let mut sheet = SeriesSet::new(STEP);
+    let mut series_set = SeriesSet::new(STEP);
     for name in ["db", "later"] {
-        sheet.add(
+        series_set.add(
             &(Subject::Dependency(name.into()), Reporter::Agent),
-            [(block.start, &cells)],
+            [(block.start, &values)],
         );
     }
-    let mut packed = pack(block, &sheet);
+    let mut packed = pack(block, &series_set);
     let name_at = packed
         .windows(5)
         .position(|bytes| bytes == b"later")

@@ -70,8 +70,8 @@ impl Axis {
     /// Puts each step's values at its index on the axis, even if they were reported late.
     fn placed(self, steps: &[Step]) -> Vec<Option<&MetricValues>> {
         let mut placed = vec![None; self.steps()];
-        for (start, _, cells) in steps {
-            placed[((start - self.from) / self.width) as usize] = Some(cells);
+        for (start, _, values) in steps {
+            placed[((start - self.from) / self.width) as usize] = Some(values);
         }
         placed
     }
@@ -82,29 +82,30 @@ impl Axis {
         steps: &[Step],
         figure: impl Fn(&MetricValues) -> Option<T>,
     ) -> Vec<Option<T>> {
-        let heard = |cells: &&MetricValues| cells.or_zero(Figure::ReportedMs) > 0;
+        let heard = |values: &&MetricValues| values.or_zero(Figure::ReportedMs) > 0;
         self.placed(steps)
             .into_iter()
-            .map(|cells| cells.filter(heard).and_then(&figure))
+            .map(|values| values.filter(heard).and_then(&figure))
             .collect()
     }
 
-    pub fn instances(self, sheet: &SeriesSet) -> Vec<Option<f64>> {
+    pub fn instances(self, series_set: &SeriesSet) -> Vec<Option<f64>> {
         self.each(
-            &sheet.read(|subject| *subject == Subject::Presence, self.range()),
-            |cells| {
+            &series_set.read(|subject| *subject == Subject::Presence, self.range()),
+            |values| {
                 Some(rounded(
-                    cells.get(Figure::Reporting)? as f64 / cells.or_zero(Figure::CoveredMs) as f64,
+                    values.get(Figure::Reporting)? as f64
+                        / values.or_zero(Figure::CoveredMs) as f64,
                 ))
             },
         )
     }
 
-    pub fn chart(self, sheet: &SeriesSet, wanted: impl Fn(&Subject) -> bool) -> Option<Chart> {
-        let steps = sheet.read(wanted, self.range());
+    pub fn chart(self, series_set: &SeriesSet, wanted: impl Fn(&Subject) -> bool) -> Option<Chart> {
+        let steps = series_set.read(wanted, self.range());
         let mut total = MetricValues::default();
-        for (.., cells) in &steps {
-            total.merge(cells);
+        for (.., values) in &steps {
+            total.merge(values);
         }
         let times = [Figure::CoveredMs, Figure::ReportedMs, Figure::LatencySumMs].map(Column::from);
         let columns = || {
@@ -117,8 +118,8 @@ impl Axis {
         let percentiles = [("p50", 0.5), ("p95", 0.95), ("p99", 0.99)].map(|(name, share)| {
             (
                 name.into(),
-                self.each(&steps, |cells| {
-                    percentile(cells.latency(), share).map(rounded)
+                self.each(&steps, |values| {
+                    percentile(values.latency(), share).map(rounded)
                 }),
             )
         });
@@ -126,11 +127,11 @@ impl Axis {
             reported_by: BTreeSet::from_iter(steps.iter().map(|(_, by, _)| *by))
                 .into_iter()
                 .collect(),
-            seconds: self.each(&steps, |cells| {
-                Some(cells.or_zero(Figure::CoveredMs) as f64 / 1000.0)
+            seconds: self.each(&steps, |values| {
+                Some(values.or_zero(Figure::CoveredMs) as f64 / 1000.0)
             }),
             counts: named()
-                .map(|(name, column, _)| (name, self.each(&steps, |cells| cells.get(column))))
+                .map(|(name, column, _)| (name, self.each(&steps, |values| values.get(column))))
                 .collect(),
             totals: named().map(|(name, _, sum)| (name, sum)).collect(),
             latency: percentiles
@@ -144,20 +145,20 @@ impl Axis {
     /// assessed.
     pub fn slo(
         self,
-        sheet: &SeriesSet,
+        series_set: &SeriesSet,
         (name, slo): (&Name, &Slo),
         status: Option<&SloStatus>,
         spent_since: u64,
         now: i64,
     ) -> SloChart {
-        let steps = sheet.read(
+        let steps = series_set.read(
             |subject| matches!(subject, Subject::Slo(other) if other == name.as_str()),
             self.range(),
         );
         let sum = |figure| {
             steps
                 .iter()
-                .map(|(.., cells)| cells.or_zero(figure))
+                .map(|(.., values)| values.or_zero(figure))
                 .fold(0, u64::saturating_add)
         };
         let period = status
@@ -165,22 +166,26 @@ impl Axis {
             .filter(|period| period.total > 0);
         let mut later = spent_since;
         let mut budget_left = vec![None; self.steps()];
-        for (index, cells) in self.placed(&steps).into_iter().enumerate().rev() {
+        for (index, values) in self.placed(&steps).into_iter().enumerate().rev() {
             let is_in_period =
                 self.from + (index as i64 + 1) * self.width > now - slo.period.as_millis() as i64;
-            let is_heard = cells.is_some_and(|cells| cells.or_zero(Figure::ReportedMs) > 0);
+            let is_heard = values.is_some_and(|values| values.or_zero(Figure::ReportedMs) > 0);
             budget_left[index] = period.filter(|_| is_in_period && is_heard).map(|period| {
                 let spent = period.bad.saturating_sub(later) as f64;
                 rounded(1.0 - spent / (period.total as f64 * slo::allowance(slo)))
             });
-            later = later.saturating_add(cells.map_or(0, |cells| cells.or_zero(Figure::Bad)));
+            later = later.saturating_add(values.map_or(0, |values| values.or_zero(Figure::Bad)));
         }
         SloChart {
             name: name.clone(),
             total: sum(Figure::Good).saturating_add(sum(Figure::Bad)),
             bad: sum(Figure::Bad),
-            burn: self.each(&steps, |cells| {
-                slo::burn(slo, cells.or_zero(Figure::Good), cells.or_zero(Figure::Bad))
+            burn: self.each(&steps, |values| {
+                slo::burn(
+                    slo,
+                    values.or_zero(Figure::Good),
+                    values.or_zero(Figure::Bad),
+                )
             }),
             budget_left,
         }

@@ -29,16 +29,16 @@ impl BlockContents {
     pub fn read(block: Block, bytes: &[u8]) -> Result<Self, DecodeError> {
         let mut contents = Self::empty(block);
         for (key, table) in decode_tables(bytes)? {
-            for (time, cells) in table.steps(block, block.width, &ALWAYS)? {
-                contents.add_step(&key, time, &cells);
+            for (time, values) in table.steps(block, block.width, &ALWAYS)? {
+                contents.add_step(&key, time, &values);
             }
         }
         Ok(contents)
     }
 
     /// Adds steps that lie within this block.
-    pub fn add_sheet(&mut self, sheet: &SeriesSet) {
-        for (key, steps) in &sheet.series {
+    pub fn add_series_set(&mut self, series_set: &SeriesSet) {
+        for (key, steps) in &series_set.series {
             self.add_series(&key.into(), steps);
         }
     }
@@ -58,15 +58,15 @@ impl BlockContents {
     }
 
     fn add_series(&mut self, key: &StoredKey, steps: &BTreeMap<i64, MetricValues>) {
-        for (time, cells) in steps {
-            self.add_step(key, *time, cells);
+        for (time, values) in steps {
+            self.add_step(key, *time, values);
         }
     }
 
-    fn add_step(&mut self, key: &StoredKey, time: i64, cells: &MetricValues) {
+    fn add_step(&mut self, key: &StoredKey, time: i64, values: &MetricValues) {
         let steps = self.series.entry(key.clone()).or_default();
         let step = steps.entry(floor(time, self.block.width)).or_default();
-        step.merge(cells);
+        step.merge(values);
         step.cover_at_most(self.block.width.unsigned_abs());
     }
 }

@@ -83,7 +83,7 @@ pub struct BreakerInterval {
 
 /// What a batch of readings adds to the history.
 pub struct Delta {
-    pub sheet: SeriesSet,
+    pub series_set: SeriesSet,
     /// The breaker intervals that have ended.
     pub spans: Vec<BreakerInterval>,
 }
@@ -114,7 +114,7 @@ impl DeltaTracker {
 
     /// Returns when the newest reading arrived.
     pub fn last_heard(&self) -> Option<i64> {
-        self.0.values().map(|cursor| cursor.at).max()
+        self.0.values().map(|last_seen| last_seen.at).max()
     }
 
     /// Lists the breaker intervals that have not ended. Each extends to its instance's last
@@ -122,7 +122,7 @@ impl DeltaTracker {
     pub fn open_intervals(&self) -> impl Iterator<Item = &BreakerInterval> {
         self.0
             .values()
-            .flat_map(|cursor| cursor.breakers.values().map(|(_, span)| span))
+            .flat_map(|last_seen| last_seen.breakers.values().map(|(_, span)| span))
     }
 
     pub fn open_interval(&self, instance: &Instance, dependency: &str) -> Option<&BreakerInterval> {
@@ -138,67 +138,69 @@ impl DeltaTracker {
         &mut self,
         readings: impl IntoIterator<Item = &'a CumulativeSample>,
     ) -> Delta {
-        let mut growth = Delta {
-            sheet: SeriesSet::new(STEP),
+        let mut delta = Delta {
+            series_set: SeriesSet::new(STEP),
             spans: Vec::new(),
         };
         for reading in readings {
             match self.0.get_mut(&reading.instance) {
                 Some(last) if last.sequence >= reading.sequence => {}
-                Some(last) => *last = std::mem::take(last).advance(reading, &mut growth),
+                Some(last) => *last = std::mem::take(last).advance(reading, &mut delta),
                 None => {
                     let boot = LastSeenTotals {
                         at: reading.at.saturating_sub(reading.uptime),
                         ..LastSeenTotals::default()
                     };
                     self.0
-                        .insert(reading.instance.clone(), boot.advance(reading, &mut growth));
+                        .insert(reading.instance.clone(), boot.advance(reading, &mut delta));
                 }
             }
         }
         // Boots are remembered for twice the longest silence, so an unknown boot with less than an
         // hour's uptime is certainly new.
         let horizon = self.last_heard().unwrap_or(0) - 2 * MAX_SILENCE;
-        let gone = self.0.extract_if(.., |_, cursor| cursor.at < horizon);
-        growth.spans.extend(
-            gone.flat_map(|(_, cursor)| cursor.breakers.into_values().map(|(_, span)| span)),
+        let gone = self.0.extract_if(.., |_, last_seen| last_seen.at < horizon);
+        delta.spans.extend(
+            gone.flat_map(|(_, last_seen)| last_seen.breakers.into_values().map(|(_, span)| span)),
         );
-        growth.spans.retain(|span| span.from < span.until);
-        growth
+        delta.spans.retain(|span| span.from < span.until);
+        delta
     }
 }
 
 impl LastSeenTotals {
-    fn advance(mut self, reading: &CumulativeSample, growth: &mut Delta) -> Self {
+    fn advance(mut self, reading: &CumulativeSample, delta: &mut Delta) -> Self {
         // The server's clock may have been set back.
         let mut from = self.at.min(reading.at - 1);
         if reading.uptime == 0 || reading.at.saturating_sub(from) > MAX_SILENCE {
             from = reading.at;
         }
         for (key, totals) in reading.series.iter().filter(|_| from < reading.at) {
-            let delta = delta_since(
+            let increase = delta_since(
                 self.series.known.get(key),
                 totals,
                 reading.at - from,
                 reading.patience,
             );
             let max_delta = (reading.at - from + STEP).unsigned_abs() * MAX_PER_MILLISECOND;
-            if delta
+            if increase
                 .columns()
                 .all(|(column, number)| number <= max_delta || column.is_level())
             {
-                growth.sheet.add(key, spread(&delta, from, reading.at));
+                delta
+                    .series_set
+                    .add(key, spread(&increase, from, reading.at));
             }
         }
         let follow = |(dependency, breaker): (&String, &Breaker)| {
             let open = self.breakers.remove(dependency);
             (
                 dependency.clone(),
-                breaker.follow(dependency, open, reading, from, &mut growth.spans),
+                breaker.follow(dependency, open, reading, from, &mut delta.spans),
             )
         };
         let breakers = reading.breakers.iter().map(follow).collect();
-        growth
+        delta
             .spans
             .extend(self.breakers.into_values().map(|(_, span)| span));
         if self.series.known.len() > MAX_SERIES {
@@ -233,7 +235,7 @@ fn delta_since(
 ) -> MetricValues {
     let millis = elapsed.unsigned_abs();
     let heard = if elapsed <= patience { millis } else { 0 };
-    let delta = totals.map(|column, total| {
+    let increase = totals.map(|column, total| {
         // Totals that were stored before refusals were counted have none, so the first count is
         // only a baseline.
         let is_baseline = column == Figure::SwitchRefusals.into()
@@ -246,7 +248,7 @@ fn delta_since(
             total.saturating_sub(before.map_or(0, |before| before.or_zero(column)))
         }
     });
-    delta
+    increase
         .with(Figure::CoveredMs, millis)
         .with(Figure::ReportedMs, heard)
 }

@@ -46,30 +46,30 @@ impl Effects {
             .saturating_sub(self.fallbacks)
     }
 
-    fn of(subject: &Subject, cells: &MetricValues) -> Self {
+    fn of(subject: &Subject, values: &MetricValues) -> Self {
         let mut effects = Self::default();
         match subject {
-            Subject::Presence => effects.switch_refusals = cells.or_zero(Figure::SwitchRefusals),
+            Subject::Presence => effects.switch_refusals = values.or_zero(Figure::SwitchRefusals),
             Subject::Requests => {
-                effects.degraded = cells.or_zero(Figure::Degraded);
-                effects.shed = cells.or_zero(Figure::Shed);
+                effects.degraded = values.or_zero(Figure::Degraded);
+                effects.shed = values.or_zero(Figure::Shed);
             }
             Subject::Dependency(name) => {
-                effects.fallbacks = cells
+                effects.fallbacks = values
                     .sum(Counter::FALLBACKS, Figure::OtherFallbacks)
                     .unwrap_or(0);
-                let failures = cells
+                let failures = values
                     .sum(Counter::FAILURES, Figure::OtherFailures)
                     .unwrap_or(0);
-                let rejected = cells
+                let rejected = values
                     .sum(Counter::REJECTIONS, Figure::OtherRejections)
                     .unwrap_or(0);
                 effects.failed_attempts = failures.saturating_add(rejected);
-                effects.further_attempts = cells
+                effects.further_attempts = values
                     .or_zero(Counter::Retries)
-                    .saturating_add(cells.or_zero(Counter::HedgesWon));
-                effects.skipped_retries = cells.or_zero(Counter::RetriesSkippedForOverride);
-                let rejections = cells.or_zero(Counter::RejectedByBreaker);
+                    .saturating_add(values.or_zero(Counter::HedgesWon));
+                effects.skipped_retries = values.or_zero(Counter::RetriesSkippedForOverride);
+                let rejections = values.or_zero(Counter::RejectedByBreaker);
                 if rejections > 0 {
                     effects.breaker_rejections.insert(name.clone(), rejections);
                 }
@@ -113,12 +113,12 @@ impl EffectLog {
         if *reporter != Reporter::Agent {
             return;
         }
-        for (start, cells) in steps {
+        for (start, values) in steps {
             // History that an earlier release saved has no count of refusals.
-            if *subject == Subject::Presence && cells.get(Figure::SwitchRefusals).is_none() {
+            if *subject == Subject::Presence && values.get(Figure::SwitchRefusals).is_none() {
                 self.mark_incomplete_before(*start);
             }
-            let effects = Effects::of(subject, cells);
+            let effects = Effects::of(subject, values);
             if effects != Effects::default() {
                 self.steps.entry(*start).or_default().add(&effects);
             }

@@ -112,8 +112,11 @@ impl Serialize for Totals {
         let known = self
             .known
             .iter()
-            .map(|(key, cells)| (StoredKey::from(key), cells));
-        let unknown = self.unknown.iter().map(|(key, cells)| (key.clone(), cells));
+            .map(|(key, values)| (StoredKey::from(key), values));
+        let unknown = self
+            .unknown
+            .iter()
+            .map(|(key, values)| (key.clone(), values));
         serializer.collect_seq(known.chain(unknown))
     }
 }
@@ -121,12 +124,12 @@ impl Serialize for Totals {
 impl<'de> Deserialize<'de> for Totals {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut totals = Self::default();
-        for (key, cells) in Vec::<(StoredKey, MetricValues)>::deserialize(deserializer)? {
+        for (key, values) in Vec::<(StoredKey, MetricValues)>::deserialize(deserializer)? {
             match key.known() {
                 Some(key) => {
-                    totals.known.insert(key, cells);
+                    totals.known.insert(key, values);
                 }
-                None => totals.unknown.push((key, cells)),
+                None => totals.unknown.push((key, values)),
             }
         }
         Ok(totals)

@@ -34,23 +34,27 @@ type Checkpoint = (i64, BTreeMap<Key, Totals>);
 pub struct OutlierDetector(BTreeMap<Instance, [Checkpoint; 2]>);
 
 impl Totals {
-    fn of(subject: &Subject, cells: &MetricValues) -> Option<Self> {
+    fn of(subject: &Subject, values: &MetricValues) -> Option<Self> {
         let (succeeded, failed) = match subject {
-            Subject::Requests => answered_and_failed(cells),
+            Subject::Requests => answered_and_failed(values),
             Subject::Dependency(_) => (
-                cells
+                values
                     .get(Counter::Successes)?
-                    .saturating_add(cells.or_zero(Counter::BusinessErrors)),
-                cells.sum(Counter::FAILURES, Figure::OtherFailures)?,
+                    .saturating_add(values.or_zero(Counter::BusinessErrors)),
+                values.sum(Counter::FAILURES, Figure::OtherFailures)?,
             ),
             Subject::Presence | Subject::Slo(_) => return None,
         };
-        let timed = cells.latency().iter().copied().fold(0, u64::saturating_add);
+        let timed = values
+            .latency()
+            .iter()
+            .copied()
+            .fold(0, u64::saturating_add);
         Some(Self {
             ended: succeeded.saturating_add(failed),
             failed,
             timed,
-            latency_sum_ms: cells.or_zero(Figure::LatencySumMs),
+            latency_sum_ms: values.or_zero(Figure::LatencySumMs),
         })
     }
 
@@ -100,7 +104,7 @@ fn totals_by_series(reading: &CumulativeSample) -> impl Iterator<Item = (&Key, T
     reading
         .series
         .iter()
-        .filter_map(|(key, cells)| Some((key, Totals::of(&key.0, cells)?)))
+        .filter_map(|(key, values)| Some((key, Totals::of(&key.0, values)?)))
 }
 
 impl OutlierDetector {

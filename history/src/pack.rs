@@ -145,20 +145,20 @@ fn table(block: Block, steps: &BTreeMap<i64, MetricValues>) -> Table<Vec<u8>> {
         .map_or(0, |(time, _)| place(*time) + 1);
     let placed: Vec<_> = steps
         .iter()
-        .map(|(time, cells)| (place(*time), cells))
+        .map(|(time, metrics)| (place(*time), metrics))
         .collect();
     let values = |column: Column| {
         let (coding, mut values) = (Coding::of(column, block), vec![0; length]);
-        for (place, cells) in placed
+        for (place, metrics) in placed
             .iter()
             .filter(|_| !rolled_up || column != Figure::LatencySumMs.into())
         {
-            values[*place] = coding.value(coding.code(cells.or_zero(column)));
+            values[*place] = coding.value(coding.code(metrics.or_zero(column)));
         }
         values
     };
-    for cells in steps.values() {
-        all.merge(cells);
+    for metrics in steps.values() {
+        all.merge(metrics);
     }
     let traffic = [
         Counter::Calls.into(),
@@ -206,10 +206,13 @@ fn table(block: Block, steps: &BTreeMap<i64, MetricValues>) -> Table<Vec<u8>> {
     }
 }
 
-pub fn pack(block: Block, sheet: &SeriesSet) -> Vec<u8> {
+pub fn pack(block: Block, series_set: &SeriesSet) -> Vec<u8> {
     pack_series(
         block,
-        sheet.series.iter().map(|(key, steps)| (key.into(), steps)),
+        series_set
+            .series
+            .iter()
+            .map(|(key, steps)| (key.into(), steps)),
     )
 }
 
@@ -228,18 +231,18 @@ pub(crate) fn decode_tables(bytes: &[u8]) -> Result<Tables<'_>, DecodeError> {
     decode(bytes)
 }
 
-/// Adds the block's steps to `sheet`, if they start within `range` and their subject is `wanted`.
-/// Series that this release does not know are left out.
+/// Adds the block's steps to `series_set`, if they start within `range` and their subject is
+/// `wanted`. Series that this release does not know are left out.
 pub fn unpack(
     block: Block,
     bytes: &[u8],
     wanted: &dyn Fn(&Subject) -> bool,
     range: Range<i64>,
-    sheet: &mut SeriesSet,
+    series_set: &mut SeriesSet,
 ) -> Result<(), DecodeError> {
     for (key, table) in decode_tables(bytes)? {
         if let Some(key) = key.known().filter(|(subject, _)| wanted(subject)) {
-            sheet.add(&key, table.steps(block, sheet.width, &range)?);
+            series_set.add(&key, table.steps(block, series_set.width, &range)?);
         }
     }
     Ok(())
@@ -271,17 +274,19 @@ impl Table<&[u8]> {
         }
         match &mut steps[..] {
             [] => {}
-            [(_, places, cells)] if places.len() == length => {
+            [(_, places, metrics)] if places.len() == length => {
                 for (code, total) in &self.head {
-                    cells.add(Column(code & !FOLLOWS), *total);
+                    metrics.add(Column(code & !FOLLOWS), *total);
                 }
             }
             steps => self.sum_into(block, steps)?,
         }
         let reported = steps
             .into_iter()
-            .filter(|(.., cells)| cells.or_zero(Figure::CoveredMs) > 0);
-        Ok(reported.map(|(start, _, cells)| (start, cells)).collect())
+            .filter(|(.., metrics)| metrics.or_zero(Figure::CoveredMs) > 0);
+        Ok(reported
+            .map(|(start, _, metrics)| (start, metrics))
+            .collect())
     }
 
     /// Decodes the body and adds its values to `steps`. It works column by column, which is much
@@ -319,8 +324,8 @@ impl Table<&[u8]> {
             if index == 0 {
                 guide.clone_from(&values);
             }
-            for (_, places, cells) in steps.iter_mut() {
-                cells.add(column, sum(&values[places.clone()]));
+            for (_, places, metrics) in steps.iter_mut() {
+                metrics.add(column, sum(&values[places.clone()]));
             }
         }
         Ok(())

@@ -13,14 +13,15 @@ pub struct Row {
 }
 
 impl Row {
-    /// Adds the row's steps to `sheet`, if they start within `range` and their subject is `wanted`.
+    /// Adds the row's steps to `series_set`, if they start within `range` and their subject is
+    /// `wanted`.
     pub fn add_to(
         &self,
-        sheet: &mut SeriesSet,
+        series_set: &mut SeriesSet,
         wanted: impl Fn(&Subject) -> bool,
         range: Range<i64>,
     ) {
-        if let Err(error) = unpack(self.block, &self.packed, &wanted, range, sheet) {
+        if let Err(error) = unpack(self.block, &self.packed, &wanted, range, series_set) {
             tracing::warn!(%error, start = %Time(self.block.start), "passed over");
         }
     }

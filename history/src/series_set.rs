@@ -57,9 +57,9 @@ impl SeriesSet {
             return;
         }
         let series = self.series.entry(key.clone()).or_default();
-        for (time, cells) in steps {
+        for (time, values) in steps {
             let step = series.entry(floor(time, self.width)).or_default();
-            step.merge(cells.borrow());
+            step.merge(values.borrow());
             step.cover_at_most(self.width.unsigned_abs());
         }
     }
@@ -71,7 +71,7 @@ impl SeriesSet {
                 key,
                 steps
                     .range(range.clone())
-                    .map(|(time, cells)| (*time, cells)),
+                    .map(|(time, values)| (*time, values)),
             );
         }
     }
@@ -99,19 +99,19 @@ impl SeriesSet {
             .iter()
             .filter(|((subject, _), _)| wanted(subject))
         {
-            for (start, cells) in steps.range(range.clone()) {
+            for (start, values) in steps.range(range.clone()) {
                 let (covered, sum) = views.entry((*start, *reporter)).or_default();
-                *covered = cells.or_zero(Figure::CoveredMs).max(*covered);
-                sum.merge(cells);
+                *covered = values.or_zero(Figure::CoveredMs).max(*covered);
+                sum.merge(values);
                 sum.cover_at_most(*covered);
             }
         }
         let mut chosen = Vec::<Step>::with_capacity(views.len());
-        for ((start, reporter), (covered, cells)) in views {
+        for ((start, reporter), (covered, values)) in views {
             match chosen.last_mut().filter(|(last, ..)| *last == start) {
-                None => chosen.push((start, reporter, cells)),
-                Some(first) if gives_way(&first.2, covered, &cells) => {
-                    *first = (start, reporter, cells)
+                None => chosen.push((start, reporter, values)),
+                Some(first) if gives_way(&first.2, covered, &values) => {
+                    *first = (start, reporter, values)
                 }
                 Some(_) => {}
             }

@@ -42,7 +42,7 @@ struct Inbox {
 
 #[derive(Default)]
 struct Aggregates {
-    ledger: RollingWindows,
+    windows: RollingWindows,
     unsaved: Readings,
     /// Whether the history from before the server started has been loaded.
     loaded: bool,
@@ -63,7 +63,7 @@ pub struct Batch {
 
 impl ServiceTelemetry {
     /// Queues a reading for aggregation. Series beyond the limit on names are dropped.
-    pub fn hear(&self, mut reading: CumulativeSample) {
+    pub fn ingest(&self, mut reading: CumulativeSample) {
         let Inbox {
             readings,
             names,
@@ -154,18 +154,18 @@ impl ServiceTelemetry {
 
     /// The service is not assessed while `read` runs, so keep it short.
     pub fn read_windows<T>(&self, read: impl FnOnce(&RollingWindows) -> T) -> T {
-        read(&self.aggregates.lock().ledger)
+        read(&self.aggregates.lock().windows)
     }
 
     /// Returns each subject's totals since the server started, from its preferred reporter.
     pub fn totals(&self) -> Vec<(Key, MetricValues)> {
-        self.aggregates.lock().ledger.totals()
+        self.aggregates.lock().windows.totals()
     }
 
     /// Aggregates the queued readings, and assesses the service again.
-    pub fn settle(&self, service: ServiceInfo<'_>, now: Time) {
+    pub fn aggregate(&self, service: ServiceInfo<'_>, now: Time) {
         let Aggregates {
-            ledger, unsaved, ..
+            windows, unsaved, ..
         } = &mut *self.aggregates.lock();
         let (readings, signed_off, before) = {
             let inbox = &mut *self.inbox.lock();
@@ -176,7 +176,7 @@ impl ServiceTelemetry {
                 inbox.assessment.clone(),
             )
         };
-        ledger.enter(readings.values(), &signed_off, now.0);
+        windows.enter(readings.values(), &signed_off, now.0);
         for (instance, reading) in readings {
             if unsaved
                 .get(&instance)
@@ -187,7 +187,7 @@ impl ServiceTelemetry {
         }
         // Instances keep restarting while the store is down, so old readings must be dropped.
         unsaved.retain(|_, reading| now.0 - reading.at < HOUR);
-        let assessment = Arc::new(assess(ledger, service, &before));
+        let assessment = Arc::new(assess(windows, service, &before));
         self.inbox.lock().assessment = assessment;
     }
 
@@ -195,7 +195,7 @@ impl ServiceTelemetry {
         let aggregates = self.aggregates.lock();
         Batch {
             readings: aggregates.unsaved.values().cloned().collect(),
-            until: Time(aggregates.ledger.settled),
+            until: Time(aggregates.windows.watermark),
         }
     }
 
@@ -227,12 +227,12 @@ impl ServiceTelemetry {
     /// be read, the windows continue with what was reported since the server started.
     pub fn load(&self, stored: Option<RollingWindows>) {
         let Aggregates {
-            ledger,
+            windows,
             unsaved,
             loaded,
         } = &mut *self.aggregates.lock();
         if let Some(stored) = stored {
-            ledger.rebase(stored, unsaved.values());
+            windows.rebase(stored, unsaved.values());
         }
         *loaded = true;
     }

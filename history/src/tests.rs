@@ -36,20 +36,20 @@ fn reading(boot: &str, sequence: u64, uptime: i64, calls: u64) -> CumulativeSamp
 }
 
 fn unpacked(block: Block, bytes: &[u8]) -> Result<SeriesSet, DecodeError> {
-    let mut sheet = SeriesSet::new(block.width);
-    unpack(block, bytes, &|_| true, ALWAYS, &mut sheet).map(|()| sheet)
+    let mut series_set = SeriesSet::new(block.width);
+    unpack(block, bytes, &|_| true, ALWAYS, &mut series_set).map(|()| series_set)
 }
 
 /// Each step's second after the boot, its calls, and whether it was heard.
-fn steps(sheet: &SeriesSet) -> Vec<(i64, u64, bool)> {
-    let shown = |(start, _, cells): Step| {
+fn steps(series_set: &SeriesSet) -> Vec<(i64, u64, bool)> {
+    let shown = |(start, _, values): Step| {
         (
             (start - BOOT) / 1000,
-            cells.or_zero(Counter::Calls),
-            cells.or_zero(Figure::ReportedMs) > 0,
+            values.or_zero(Counter::Calls),
+            values.or_zero(Figure::ReportedMs) > 0,
         )
     };
-    sheet
+    series_set
         .read(|_| true, ALWAYS)
         .into_iter()
         .map(shown)
@@ -63,9 +63,9 @@ fn a_lost_report_is_made_up_for_and_a_repeated_one_counts_once() {
         reading("b", 3, 15_000, 50),
         reading("b", 3, 16_000, 50),
     ];
-    let growth = DeltaTracker::default().advance(&reports);
+    let delta = DeltaTracker::default().advance(&reports);
     assert_eq!(
-        steps(&growth.sheet),
+        steps(&delta.series_set),
         [(0, 10, true), (5, 20, true), (10, 20, true)]
     );
 }
@@ -73,16 +73,16 @@ fn a_lost_report_is_made_up_for_and_a_repeated_one_counts_once() {
 #[test]
 fn a_long_silence_is_counted_as_a_gap_and_an_hour_of_it_is_not_counted() {
     let mut cursors = DeltaTracker::default();
-    let growth = cursors.advance(&[reading("b", 1, 20_000, 8)]);
+    let delta = cursors.advance(&[reading("b", 1, 20_000, 8)]);
     assert_eq!(
-        steps(&growth.sheet),
+        steps(&delta.series_set),
         [(0, 2, false), (5, 2, false), (10, 2, false), (15, 2, false)]
     );
     let late = [
         reading("b", 2, 2 * HOUR, 1000),
         reading("b", 3, 2 * HOUR + 5000, 1007),
     ];
-    assert_eq!(steps(&cursors.advance(&late).sheet), [(7200, 7, true)]);
+    assert_eq!(steps(&cursors.advance(&late).series_set), [(7200, 7, true)]);
 }
 
 #[test]
@@ -100,45 +100,45 @@ fn a_total_that_dips_is_left_out_or_leaps_counts_nothing_twice() {
         leap,
     ];
     assert_eq!(
-        steps(&DeltaTracker::default().advance(&reports).sheet),
+        steps(&DeltaTracker::default().advance(&reports).series_set),
         [(0, 10, true), (5, 0, true), (15, 4, true)]
     );
 }
 
 #[test]
 fn a_reporter_that_counts_no_calls_hides_none() {
-    let (mut sheet, spanned) = (
+    let (mut series_set, spanned) = (
         SeriesSet::new(STEP),
         MetricValues::default().with(Figure::CoveredMs, 5000),
     );
-    sheet.add(
+    series_set.add(
         &db(Reporter::Resilience4j),
         [(0, spanned.clone().with(Figure::Busy, 9))],
     );
-    sheet.add(&db(Reporter::Envoy), [(0, spanned.with(Counter::Calls, 7))]);
-    assert_eq!(sheet.read(|_| true, ALWAYS)[0].1, Reporter::Envoy);
+    series_set.add(&db(Reporter::Envoy), [(0, spanned.with(Counter::Calls, 7))]);
+    assert_eq!(series_set.read(|_| true, ALWAYS)[0].1, Reporter::Envoy);
 }
 
 #[test]
 fn a_step_comes_from_one_reporter_and_never_from_their_sum() {
-    let mut sheet = SeriesSet::new(MINUTE);
-    let cells = |millis, calls| {
+    let mut series_set = SeriesSet::new(MINUTE);
+    let values = |millis, calls| {
         MetricValues::default()
             .with(Figure::CoveredMs, millis)
             .with(Counter::Calls, calls)
     };
-    sheet.add(
+    series_set.add(
         &db(Reporter::Envoy),
-        [0, 1, 2].map(|minute| (minute * MINUTE, cells(60_000, 600))),
+        [0, 1, 2].map(|minute| (minute * MINUTE, values(60_000, 600))),
     );
-    sheet.add(
+    series_set.add(
         &db(Reporter::Agent),
-        [(0, cells(60_000, 590)), (MINUTE, cells(5000, 50))],
+        [(0, values(60_000, 590)), (MINUTE, values(5000, 50))],
     );
-    let read = sheet
+    let read = series_set
         .read(|_| true, ALWAYS)
         .into_iter()
-        .map(|(_, by, cells)| (by, cells.or_zero(Counter::Calls)));
+        .map(|(_, by, values)| (by, values.or_zero(Counter::Calls)));
     assert_eq!(
         read.collect::<Vec<_>>(),
         [
@@ -170,7 +170,7 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
         }
     };
     let mut cursors = DeltaTracker::default();
-    let growth = cursors.advance(&[
+    let delta = cursors.advance(&[
         with(1, 5000, &[]),
         with(2, 10_000, &[(1, 6000, Open)]),
         with(
@@ -181,7 +181,7 @@ fn a_breakers_spans_touch_unless_transitions_were_missed() {
         with(4, 99_000, &[(9, 90_000, Open)]),
         with(5, 104_000, &[]),
     ]);
-    let spans = growth.spans.iter().chain(cursors.open_intervals());
+    let spans = delta.spans.iter().chain(cursors.open_intervals());
     assert_eq!(
         spans
             .map(|span| (
@@ -229,19 +229,19 @@ fn format_1_stays_readable() {
         width: MINUTE,
         start: BOOT,
     };
-    let sheet = unpacked(
+    let series_set = unpacked(
         block,
         include_bytes!("../../tests/formats/history-1-block.bin"),
     )
     .unwrap();
     assert_eq!(
-        steps(&sheet),
+        steps(&series_set),
         [(0, 580, true), (60, 600, false), (120, 50, false)]
     );
     let mut cursors =
         DeltaTracker::unpack(include_bytes!("../../tests/formats/history-1-cursors.bin")).unwrap();
     assert_eq!(
-        steps(&cursors.advance(&[reading("b", 2, 10_000, 37)]).sheet),
+        steps(&cursors.advance(&[reading("b", 2, 10_000, 37)]).series_set),
         [(5, 7, true)]
     );
 }
@@ -263,12 +263,12 @@ fn refusals_from_before_they_were_stored_are_not_counted_as_new() {
     ];
     let steps = DeltaTracker::default()
         .advance(&readings)
-        .sheet
+        .series_set
         .read(|_| true, ALWAYS);
     assert_eq!(
         steps
             .iter()
-            .map(|(.., cells)| cells.or_zero(Figure::SwitchRefusals))
+            .map(|(.., values)| values.or_zero(Figure::SwitchRefusals))
             .sum::<u64>(),
         7
     );
@@ -289,11 +289,11 @@ fn format_1_is_written_as_it_was_read() {
 
 #[test]
 fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_up() {
-    let cells = MetricValues::default()
+    let values = MetricValues::default()
         .with(Figure::CoveredMs, 5000)
         .with(Counter::Calls, 9)
         .with(Column(63), 4);
-    let series = BTreeMap::from([(BOOT, cells.clone())]);
+    let series = BTreeMap::from([(BOOT, values.clone())]);
     let later_reporter = StoredKey {
         subject: 3,
         name: "db".into(),
@@ -314,10 +314,10 @@ fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_
     assert_eq!(steps(&unpacked(fine, &stored).unwrap()), [(0, 9, false)]);
 
     let mut written = BlockContents::read(fine, &stored).unwrap();
-    written.add_sheet(
+    written.add_series_set(
         &DeltaTracker::default()
             .advance(&[reading("b", 1, 5000, 10)])
-            .sheet,
+            .series_set,
     );
     let mut rolled_up = BlockContents::empty(coarse);
     rolled_up.add_block(&BlockContents::read(fine, &written.pack()).unwrap());
@@ -332,7 +332,7 @@ fn series_and_columns_of_a_later_release_are_carried_through_a_write_and_a_roll_
     for (_, table) in &tables[1..] {
         assert_eq!(
             table.steps(coarse, MINUTE, &ALWAYS).unwrap(),
-            [(BOOT, cells.clone())]
+            [(BOOT, values.clone())]
         );
     }
 }
@@ -379,7 +379,7 @@ fn save(
     for (number, bytes) in stored.iter() {
         pages.add_page(*number, bytes).unwrap();
     }
-    let calls = steps(&pages.cursors.advance(readings).sheet)
+    let calls = steps(&pages.cursors.advance(readings).series_set)
         .iter()
         .map(|step| step.1)
         .sum();
@@ -450,22 +450,22 @@ proptest! {
         reports in prop::collection::vec((0..3usize, 1..40_000i64, 0..100_000u64, 0..3usize), 1..30),
     ) {
         let (mut totals, mut arrived, mut uptime) = ([0; 3], [0; 3], 0);
-        let (mut stored, mut sheet) = (DeltaTracker::default().pack(), SeriesSet::new(STEP));
+        let (mut stored, mut series_set) = (DeltaTracker::default().pack(), SeriesSet::new(STEP));
         for (sequence, (boot, wait, calls, arrivals)) in (1..).zip(reports) {
             (uptime, totals[boot]) = (uptime + wait, totals[boot] + calls);
             for _ in 0..arrivals {
                 let mut cursors = DeltaTracker::unpack(&stored).unwrap();
-                let growth = cursors.advance(&[reading(&boot.to_string(), sequence, uptime, totals[boot])]);
-                sheet.absorb(&growth.sheet, ALWAYS);
+                let delta = cursors.advance(&[reading(&boot.to_string(), sequence, uptime, totals[boot])]);
+                series_set.absorb(&delta.series_set, ALWAYS);
                 (stored, arrived[boot]) = (cursors.pack(), totals[boot]);
             }
         }
         for tier in TIERS {
-            let blocks = tier.blocks(&std::mem::replace(&mut sheet, SeriesSet::new(tier.width)));
+            let blocks = tier.blocks(&std::mem::replace(&mut series_set, SeriesSet::new(tier.width)));
             for (block, part) in blocks {
-                sheet.absorb(&unpacked(block, &pack(block, &part)).unwrap(), ALWAYS);
+                series_set.absorb(&unpacked(block, &pack(block, &part)).unwrap(), ALWAYS);
             }
-            prop_assert_eq!(steps(&sheet).iter().map(|step| step.1).sum::<u64>(), arrived.iter().sum::<u64>());
+            prop_assert_eq!(steps(&series_set).iter().map(|step| step.1).sum::<u64>(), arrived.iter().sum::<u64>());
         }
     }
 
@@ -489,10 +489,10 @@ proptest! {
     #[test]
     fn counters_are_packed_exactly_and_latency_to_within_a_sixteenth(number: u64, shift in 0..64u32) {
         let (number, block) = (number >> shift, Block { part: Part::Own, width: HOUR, start: 0 });
-        let cells = MetricValues::default().with(Figure::CoveredMs, 1).with(Figure::Bad, number);
-        let mut sheet = SeriesSet::new(HOUR);
-        sheet.add(&db(Reporter::Agent), [(5 * HOUR, cells.with(Column::bucket(7), number))]);
-        let once = unpacked(block, &pack(block, &sheet)).unwrap();
+        let values = MetricValues::default().with(Figure::CoveredMs, 1).with(Figure::Bad, number);
+        let mut series_set = SeriesSet::new(HOUR);
+        series_set.add(&db(Reporter::Agent), [(5 * HOUR, values.with(Column::bucket(7), number))]);
+        let once = unpacked(block, &pack(block, &series_set)).unwrap();
         let read = &once.series[&db(Reporter::Agent)][&(5 * HOUR)];
         prop_assert_eq!((read.get(Figure::Bad), read.get(Figure::Good)), (Some(number), None));
         prop_assert!(read.or_zero(Column::bucket(7)).abs_diff(number) <= number / 16);
@@ -503,24 +503,24 @@ proptest! {
     fn counts_that_follow_the_traffic_are_exact_and_can_be_read_in_wider_steps(
         minutes in prop::collection::vec((1..1u64 << 50, 0..100u64, 0..40u32), 1..60),
     ) {
-        let (block, mut sheet) = (Block { part: Part::Own, width: MINUTE, start: 0 }, SeriesSet::new(MINUTE));
+        let (block, mut series_set) = (Block { part: Part::Own, width: MINUTE, start: 0 }, SeriesSet::new(MINUTE));
         for (minute, (calls, noise, shift)) in (0..).zip(minutes) {
-            let cells = MetricValues::default().with(Figure::CoveredMs, 1).with(Counter::Calls, calls >> shift);
-            let cells = cells.with(Counter::Retries, (calls >> shift) / 50 + noise);
-            sheet.add(&db(Reporter::Agent), [(minute * MINUTE, cells)]);
+            let values = MetricValues::default().with(Figure::CoveredMs, 1).with(Counter::Calls, calls >> shift);
+            let values = values.with(Counter::Retries, (calls >> shift) / 50 + noise);
+            series_set.add(&db(Reporter::Agent), [(minute * MINUTE, values)]);
         }
-        let (packed, mut read, mut wanted) = (pack(block, &sheet), SeriesSet::new(5 * MINUTE), SeriesSet::new(5 * MINUTE));
+        let (packed, mut read, mut wanted) = (pack(block, &series_set), SeriesSet::new(5 * MINUTE), SeriesSet::new(5 * MINUTE));
         unpack(block, &packed, &|_| true, 2 * MINUTE..HOUR, &mut read).unwrap();
-        wanted.absorb(&sheet, 2 * MINUTE..HOUR);
+        wanted.absorb(&series_set, 2 * MINUTE..HOUR);
         prop_assert_eq!(read, wanted);
-        prop_assert_eq!(unpacked(block, &packed).unwrap(), sheet);
+        prop_assert_eq!(unpacked(block, &packed).unwrap(), series_set);
     }
 
     #[test]
     fn damaged_bytes_never_panic(place: prop::sample::Index, byte: u8, tier in 0..2usize) {
-        let growth = DeltaTracker::default().advance(&[reading("b", 1, 12_000, 30)]);
-        let (block, sheet) = TIERS[tier].blocks(&growth.sheet).pop_first().unwrap();
-        let mut bytes = pack(block, &sheet);
+        let delta = DeltaTracker::default().advance(&[reading("b", 1, 12_000, 30)]);
+        let (block, series_set) = TIERS[tier].blocks(&delta.series_set).pop_first().unwrap();
+        let mut bytes = pack(block, &series_set);
         let place = place.index(bytes.len());
         prop_assert!(unpacked(block, &bytes[..place]).is_err());
         bytes[place] = byte;

@@ -68,20 +68,20 @@ impl Tier {
     }
 
     /// Cuts steps of this width or finer into this tier's rows.
-    pub fn blocks(self, sheet: &SeriesSet) -> BTreeMap<Block, SeriesSet> {
+    pub fn blocks(self, series_set: &SeriesSet) -> BTreeMap<Block, SeriesSet> {
         let mut blocks = BTreeMap::new();
-        for (key, steps) in &sheet.series {
+        for (key, steps) in &series_set.series {
             let part = if matches!(key.0, Subject::Dependency(_)) {
                 Part::Dependencies
             } else {
                 Part::Own
             };
-            for (time, cells) in steps {
+            for (time, values) in steps {
                 let block = self.block_at(part, *time);
                 blocks
                     .entry(block)
                     .or_insert_with(|| SeriesSet::new(self.width))
-                    .add(key, [(*time, cells)]);
+                    .add(key, [(*time, values)]);
             }
         }
         blocks

@@ -27,8 +27,8 @@ pub fn served(requests: &MetricValues) -> u64 {
 }
 
 /// Returns the number of requests that were answered, and the number that failed or were shed.
-pub(crate) fn answered_and_failed(cells: &MetricValues) -> (u64, u64) {
-    let both = |one, other| cells.or_zero(one).saturating_add(cells.or_zero(other));
+pub(crate) fn answered_and_failed(values: &MetricValues) -> (u64, u64) {
+    let both = |one, other| values.or_zero(one).saturating_add(values.or_zero(other));
     (
         both(Figure::Full, Figure::Degraded),
         both(Figure::Failed, Figure::Shed),
@@ -59,9 +59,9 @@ impl TrafficTotals {
 
     pub fn since(mut self, earlier: &Self) -> Self {
         self.requests.subtract(&earlier.requests);
-        for (name, cells) in &mut self.calls {
+        for (name, values) in &mut self.calls {
             if let Some(earlier) = earlier.calls.get(name) {
-                cells.subtract(earlier);
+                values.subtract(earlier);
             }
         }
         self
@@ -69,11 +69,11 @@ impl TrafficTotals {
 
     pub fn merge(&mut self, other: &Self) {
         self.requests.merge(&other.requests);
-        for (name, cells) in &other.calls {
+        for (name, values) in &other.calls {
             if let Some(sum) = self.calls.get_mut(name) {
-                sum.merge(cells);
+                sum.merge(values);
             } else if self.calls.len() < DEPENDENCIES + UNDECLARED_DEPENDENCIES {
-                self.calls.insert(name.clone(), cells.clone());
+                self.calls.insert(name.clone(), values.clone());
             }
         }
     }
@@ -82,7 +82,7 @@ impl TrafficTotals {
     pub fn volume(&self) -> u64 {
         self.calls
             .values()
-            .map(|cells| cells.or_zero(Counter::Calls))
+            .map(|values| values.or_zero(Counter::Calls))
             .fold(served(&self.requests), u64::max)
     }
 }

@@ -34,9 +34,9 @@ pub struct RollingWindows {
     pub cursors: DeltaTracker,
     /// The last reading of each instance that still reports.
     pub live: BTreeMap<Instance, Arc<CumulativeSample>>,
-    /// The watermark: every live instance has reported up to this time, and all windows end at it.
-    pub settled: i64,
-    pub peers: OutlierDetector,
+    /// Every live instance has reported up to this time, and all windows end at it.
+    pub watermark: i64,
+    pub outlier_detector: OutlierDetector,
     recent: SeriesSet,
     /// The series for sparklines, reduced to good and bad counts.
     spark: SeriesSet,
@@ -51,8 +51,8 @@ impl Default for RollingWindows {
         Self {
             cursors: DeltaTracker::default(),
             live: BTreeMap::new(),
-            settled: 0,
-            peers: OutlierDetector::default(),
+            watermark: 0,
+            outlier_detector: OutlierDetector::default(),
             totals: BTreeMap::new(),
             recent: SeriesSet::new(STEP),
             spark: SeriesSet::new(SPARK_STEP),
@@ -62,29 +62,29 @@ impl Default for RollingWindows {
     }
 }
 
-fn good_and_bad(subject: &Subject, cells: &MetricValues) -> MetricValues {
+fn good_and_bad(subject: &Subject, values: &MetricValues) -> MetricValues {
     let (good, bad) = match subject {
-        Subject::Requests => answered_and_failed(cells),
+        Subject::Requests => answered_and_failed(values),
         Subject::Dependency(_) => {
-            let failed = cells
+            let failed = values
                 .sum(Counter::FAILURES, Figure::OtherFailures)
                 .unwrap_or(0);
-            let rejected = cells
+            let rejected = values
                 .sum(Counter::REJECTIONS, Figure::OtherRejections)
                 .unwrap_or(0);
             let (calls, bad) = (
-                cells.or_zero(Counter::Calls),
+                values.or_zero(Counter::Calls),
                 failed.saturating_add(rejected),
             );
             (calls.saturating_sub(bad), bad.min(calls))
         }
         Subject::Slo(_) | Subject::Presence => {
-            (cells.or_zero(Figure::Good), cells.or_zero(Figure::Bad))
+            (values.or_zero(Figure::Good), values.or_zero(Figure::Bad))
         }
     };
     MetricValues::default()
-        .with(Figure::CoveredMs, cells.or_zero(Figure::CoveredMs))
-        .with(Figure::ReportedMs, cells.or_zero(Figure::ReportedMs))
+        .with(Figure::CoveredMs, values.or_zero(Figure::CoveredMs))
+        .with(Figure::ReportedMs, values.or_zero(Figure::ReportedMs))
         .with(Figure::Good, good)
         .with(Figure::Bad, bad)
 }
@@ -99,27 +99,27 @@ fn ring_for(window: i64) -> usize {
 
 impl RollingWindows {
     /// Adds steps of any width, whether they are new or from the store.
-    pub fn absorb(&mut self, sheet: &SeriesSet, now: i64) {
-        for (key, steps) in &sheet.series {
+    pub fn absorb(&mut self, series_set: &SeriesSet, now: i64) {
+        for (key, steps) in &series_set.series {
             let within = |reach: i64| {
                 steps
                     .range(now - reach - 3 * MINUTE..)
-                    .map(|(time, cells)| (*time, cells))
+                    .map(|(time, values)| (*time, values))
             };
-            if sheet.width == STEP {
+            if series_set.width == STEP {
                 self.effects.record(key, steps);
                 self.recent.add(
                     key,
-                    within(MINUTE).map(|(time, cells)| (time, cells.without_latency())),
+                    within(MINUTE).map(|(time, values)| (time, values.without_latency())),
                 );
                 self.spark.add(
                     key,
-                    within(SPARK_REACH).map(|(time, cells)| (time, good_and_bad(&key.0, cells))),
+                    within(SPARK_REACH).map(|(time, values)| (time, good_and_bad(&key.0, values))),
                 );
             }
             if matches!(key.0, Subject::Slo(_)) {
                 for (ring, (_, reach)) in self.slos.iter_mut().zip(RINGS) {
-                    if ring.width >= sheet.width {
+                    if ring.width >= series_set.width {
                         ring.add(key, within(reach));
                     }
                 }
@@ -133,22 +133,22 @@ impl RollingWindows {
         readings: impl Iterator<Item = &'a Arc<CumulativeSample>>,
         now: i64,
     ) -> SeriesSet {
-        let mut growth = self
+        let mut delta = self
             .cursors
             .advance(readings.map(|reading| &**reading))
-            .sheet;
+            .series_set;
         // Instances report a step at different times, and a wider step must count its seconds only
         // once.
-        for (key, steps) in &mut growth.series {
+        for (key, steps) in &mut delta.series {
             let known = self.slos[0].series.get(key).or(self.recent.series.get(key));
-            for (start, cells) in steps {
+            for (start, values) in steps {
                 if let Some(before) = known.and_then(|known| known.get(start)) {
-                    cells.cover_the_rest(before, STEP.unsigned_abs());
+                    values.cover_the_rest(before, STEP.unsigned_abs());
                 }
             }
         }
-        self.absorb(&growth, now);
-        growth
+        self.absorb(&delta, now);
+        delta
     }
 
     /// Adds the readings, forgets instances that have gone, advances the watermark, and drops the
@@ -159,11 +159,11 @@ impl RollingWindows {
         signed_off: &[Instance],
         now: i64,
     ) {
-        let growth = self.add_readings(readings.clone(), now);
-        for (key, steps) in growth.series {
+        let delta = self.add_readings(readings.clone(), now);
+        for (key, steps) in delta.series {
             let (total, updated_at) = self.totals.entry(key).or_default();
-            for cells in steps.values() {
-                total.merge(cells);
+            for values in steps.values() {
+                total.merge(values);
             }
             *updated_at = now;
         }
@@ -182,7 +182,7 @@ impl RollingWindows {
         // A reading from the future was taken before the clock was set back, so its age is unknown.
         self.live
             .retain(|_, last| (now - last.at).abs() < last.patience);
-        self.peers.follow(&self.live);
+        self.outlier_detector.follow(&self.live);
 
         // Scrapes arrive less often than agents' reports, so they set the watermark only if the
         // service has no agent.
@@ -190,13 +190,13 @@ impl RollingWindows {
             .live
             .values()
             .map(|last| (!is_from_agent(last), last.at));
-        self.settled = floor(reported_at.min().map_or(now, |(_, at)| at), STEP);
-        let settled = self.settled;
-        self.recent.forget_before(settled - MINUTE - 3 * STEP);
-        self.spark.forget_before(settled - SPARK_REACH - MINUTE);
-        self.effects.compact(settled);
+        self.watermark = floor(reported_at.min().map_or(now, |(_, at)| at), STEP);
+        let watermark = self.watermark;
+        self.recent.forget_before(watermark - MINUTE - 3 * STEP);
+        self.spark.forget_before(watermark - SPARK_REACH - MINUTE);
+        self.effects.compact(watermark);
         for (ring, (_, reach)) in self.slos.iter_mut().zip(RINGS) {
-            ring.forget_before(settled - reach - MINUTE);
+            ring.forget_before(watermark - reach - MINUTE);
         }
         self.totals
             .retain(|_, (_, updated_at)| now - *updated_at < HOUR);
@@ -220,12 +220,12 @@ impl RollingWindows {
         self.effects = effects;
         // Only the SLOs are loaded for earlier times, so effects are missing there.
         self.effects
-            .mark_incomplete_before(self.settled - SPARK_REACH);
+            .mark_incomplete_before(self.watermark - SPARK_REACH);
         self.cursors = cursors;
         self.recent = recent;
         self.spark = spark;
         self.slos = slos;
-        self.add_readings(unsaved, self.settled);
+        self.add_readings(unsaved, self.watermark);
     }
 
     /// Sums the last minute of the wanted subjects, using only the reporter of the latest step.
@@ -236,12 +236,12 @@ impl RollingWindows {
     ) -> Option<(Reporter, MetricValues)> {
         let mut steps = self
             .recent
-            .read(wanted, self.settled - MINUTE..self.settled);
-        steps.retain(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0);
+            .read(wanted, self.watermark - MINUTE..self.watermark);
+        steps.retain(|(.., values)| values.or_zero(Figure::ReportedMs) > 0);
         let (_, reporter, mut sum) = steps.pop()?;
-        for (_, reported_by, cells) in &steps {
+        for (_, reported_by, values) in &steps {
             if *reported_by == reporter {
-                sum.merge(cells);
+                sum.merge(values);
             }
         }
         Some((reporter, sum))
@@ -251,14 +251,14 @@ impl RollingWindows {
     /// preferred.
     pub fn last_minute_from(&self, key: &Key) -> Option<MetricValues> {
         let mut sum: Option<MetricValues> = None;
-        for (_, cells) in self
+        for (_, values) in self
             .recent
             .series
             .get(key)?
-            .range(self.settled - MINUTE..self.settled)
+            .range(self.watermark - MINUTE..self.watermark)
         {
-            if cells.or_zero(Figure::ReportedMs) > 0 {
-                sum.get_or_insert_default().merge(cells);
+            if values.or_zero(Figure::ReportedMs) > 0 {
+                sum.get_or_insert_default().merge(values);
             }
         }
         sum
@@ -273,8 +273,8 @@ impl RollingWindows {
 
     /// Returns the sparkline's start time and its steps. The last step may be incomplete.
     pub fn spark(&self, wanted: impl Fn(&Subject) -> bool) -> (i64, Vec<Step>) {
-        let from = floor(self.settled - 1, SPARK_STEP) + SPARK_STEP - SPARK_REACH;
-        (from, self.spark.read(wanted, from..self.settled))
+        let from = floor(self.watermark - 1, SPARK_STEP) + SPARK_STEP - SPARK_REACH;
+        (from, self.spark.read(wanted, from..self.watermark))
     }
 
     /// Counts an SLO's requests in the steps that start within the window.
@@ -283,9 +283,9 @@ impl RollingWindows {
         let ring = ring_for(window);
         let is_wanted = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
         let mut sum = MetricValues::default();
-        let steps = self.slos[ring].read(is_wanted, self.settled - window..self.settled);
-        for (.., cells) in &steps {
-            sum.merge(cells);
+        let steps = self.slos[ring].read(is_wanted, self.watermark - window..self.watermark);
+        for (.., values) in &steps {
+            sum.merge(values);
         }
         let covered = Duration::from_millis(sum.or_zero(Figure::CoveredMs));
         Seen {
@@ -298,16 +298,16 @@ impl RollingWindows {
     /// Like [`Self::slo`], but without the requests after the watermark that the last wide step may
     /// hold. Windows of any length then end at the same moment, so one can be subtracted from
     /// another.
-    pub fn settled_slo(&self, name: &str, window: Duration) -> Seen {
+    pub fn slo_until_watermark(&self, name: &str, window: Duration) -> Seen {
         let (width, _) = RINGS[ring_for(window.as_millis() as i64)];
         let is_wanted = |subject: &Subject| matches!(subject, Subject::Slo(slo) if slo == name);
         let mut seen = self.slo(name, window);
-        for (.., cells) in self.slos[0].read(
+        for (.., values) in self.slos[0].read(
             is_wanted,
-            self.settled..floor(self.settled + width - 1, width),
+            self.watermark..floor(self.watermark + width - 1, width),
         ) {
-            seen.good = seen.good.saturating_sub(cells.or_zero(Figure::Good));
-            seen.bad = seen.bad.saturating_sub(cells.or_zero(Figure::Bad));
+            seen.good = seen.good.saturating_sub(values.or_zero(Figure::Good));
+            seen.bad = seen.bad.saturating_sub(values.or_zero(Figure::Bad));
         }
         seen
     }
@@ -318,13 +318,13 @@ impl RollingWindows {
         let window = window.as_millis() as i64;
         let (width, _) = RINGS[ring_for(window)];
         self.effects
-            .sum(floor(self.settled - window + width - 1, width)..self.settled)
+            .sum(floor(self.watermark - window + width - 1, width)..self.watermark)
     }
 
     /// Returns the longest window in which no effect is missing.
     pub fn effects_reach(&self) -> Duration {
         Duration::from_millis(
-            (self.settled - self.effects.complete_since())
+            (self.watermark - self.effects.complete_since())
                 .max(0)
                 .unsigned_abs(),
         )
@@ -334,7 +334,7 @@ impl RollingWindows {
     pub fn window_since(&self, time: i64) -> Duration {
         let mut window = 0;
         for (width, reach) in RINGS {
-            window = (self.settled - floor(time, width)).max(0);
+            window = (self.watermark - floor(time, width)).max(0);
             if window <= reach {
                 break;
             }

@@ -34,41 +34,43 @@ impl WindowTotals {
         range: Range<i64>,
         counts: impl Fn(Reporter) -> bool,
     ) -> Self {
-        let mut sheet = SeriesSet::new(HOUR);
+        let mut series_set = SeriesSet::new(HOUR);
         for row in rows {
-            row.add_to(&mut sheet, |_| true, range.clone());
+            row.add_to(&mut series_set, |_| true, range.clone());
         }
-        sheet.series.retain(|(_, reporter), _| counts(*reporter));
-        let mut stretch = Self::default();
-        for subject in BTreeSet::from_iter(sheet.series.keys().map(|(subject, _)| subject)) {
+        series_set
+            .series
+            .retain(|(_, reporter), _| counts(*reporter));
+        let mut totals = Self::default();
+        for subject in BTreeSet::from_iter(series_set.series.keys().map(|(subject, _)| subject)) {
             let mut sum = MetricValues::default();
-            for (.., cells) in sheet.read(|other| other == subject, ALWAYS) {
-                sum.merge(&cells);
+            for (.., values) in series_set.read(|other| other == subject, ALWAYS) {
+                sum.merge(&values);
             }
             match subject {
                 Subject::Presence => {
-                    stretch.heard_ms = sum.or_zero(Figure::ReportedMs);
-                    stretch.instance_ms = sum.or_zero(Figure::Reporting);
+                    totals.heard_ms = sum.or_zero(Figure::ReportedMs);
+                    totals.instance_ms = sum.or_zero(Figure::Reporting);
                 }
-                Subject::Requests => stretch.figures.requests = sum,
+                Subject::Requests => totals.figures.requests = sum,
                 Subject::Slo(name) => {
                     let bad = sum.or_zero(Figure::Bad);
                     let all = sum.or_zero(Figure::Good).saturating_add(bad);
-                    stretch.slos.insert(name.clone(), Sample { bad, all });
+                    totals.slos.insert(name.clone(), Sample { bad, all });
                 }
                 Subject::Dependency(name) => {
-                    stretch.figures.calls.insert(name.clone(), sum);
+                    totals.figures.calls.insert(name.clone(), sum);
                 }
             }
         }
-        stretch
+        totals
     }
 
     pub fn calls(&self, dependency: &str) -> Option<Calls> {
         self.figures
             .calls
             .get(dependency)
-            .map(|cells| health::calls((Reporter::Agent, cells.clone())))
+            .map(|values| health::calls((Reporter::Agent, values.clone())))
     }
 
     /// Counts the attempts at one dependency that failed or were rejected.
@@ -86,7 +88,7 @@ impl WindowTotals {
             .iter()
             .filter_map(|name| self.figures.calls.get(name.as_str()));
         let attempts = called
-            .filter_map(|cells| cells.get(Counter::Attempts))
+            .filter_map(|values| values.get(Counter::Attempts))
             .reduce(u64::saturating_add);
         let add = |a: Sample, b: Sample| Sample {
             bad: a.bad.saturating_add(b.bad),

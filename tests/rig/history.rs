@@ -20,7 +20,7 @@ pub fn rows(
     let (mut rows, mut until) = (Rows::new(), range.end);
     for tier in TIERS {
         let from = floor(tier.due_before(range.end) + tier.span, tier.span);
-        let (mut sheet, millis) = (SeriesSet::new(tier.width), tier.width.unsigned_abs());
+        let (mut series_set, millis) = (SeriesSet::new(tier.width), tier.width.unsigned_abs());
         let starts = (from..until)
             .step_by(tier.width as usize)
             .filter(|start| *start >= range.start);
@@ -35,12 +35,12 @@ pub fn rows(
                         .with(Figure::ReportedMs, covered),
                 )
             };
-            sheet.add(key, starts.clone().map(heard));
+            series_set.add(key, starts.clone().map(heard));
         }
         rows.extend(
-            tier.blocks(&sheet)
+            tier.blocks(&series_set)
                 .iter()
-                .map(|(block, sheet)| (*block, pack(*block, sheet))),
+                .map(|(block, series_set)| (*block, pack(*block, series_set))),
         );
         until = from;
     }

@@ -53,49 +53,49 @@ impl Default for Assessment {
     }
 }
 
-fn seconds(cells: &MetricValues) -> f64 {
-    cells.or_zero(Figure::CoveredMs) as f64 / 1000.0
+fn seconds(values: &MetricValues) -> f64 {
+    values.or_zero(Figure::CoveredMs) as f64 / 1000.0
 }
 
-fn blind_spot(cells: &MetricValues) -> Option<BlindSpot> {
+fn blind_spot(values: &MetricValues) -> Option<BlindSpot> {
     BlindSpot::ALL
         .iter()
         .copied()
-        .find(|spot| cells.or_zero(spot.figure()) > 0)
+        .find(|spot| values.or_zero(spot.figure()) > 0)
 }
 
-pub fn calls((reported_by, cells): (Reporter, MetricValues)) -> Calls {
-    let most = |min: u64| min.saturating_add(cells.or_zero(Figure::PossibleRetries));
-    let is_bounded = cells.or_zero(Figure::Unbounded) == 0;
+pub fn calls((reported_by, values): (Reporter, MetricValues)) -> Calls {
+    let most = |min: u64| min.saturating_add(values.or_zero(Figure::PossibleRetries));
+    let is_bounded = values.or_zero(Figure::Unbounded) == 0;
     let answered =
-        |successes: u64| successes.saturating_add(cells.or_zero(Counter::BusinessErrors));
+        |successes: u64| successes.saturating_add(values.or_zero(Counter::BusinessErrors));
     Calls {
         reported_by,
-        seconds: seconds(&cells),
-        originals: cells.get(Counter::Calls),
-        retries: cells.get(Counter::Retries).map(|min| Bounds {
+        seconds: seconds(&values),
+        originals: values.get(Counter::Calls),
+        retries: values.get(Counter::Retries).map(|min| Bounds {
             min,
             max: is_bounded.then(|| most(min)),
         }),
-        hedges: cells.get(Counter::Hedges),
-        answered: cells.get(Counter::Successes).map(answered),
-        failed: cells.sum(Counter::FAILURES, Figure::OtherFailures),
-        rejected: cells.sum(Counter::REJECTIONS, Figure::OtherRejections),
-        fallbacks: cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks),
-        blind_spot: blind_spot(&cells),
+        hedges: values.get(Counter::Hedges),
+        answered: values.get(Counter::Successes).map(answered),
+        failed: values.sum(Counter::FAILURES, Figure::OtherFailures),
+        rejected: values.sum(Counter::REJECTIONS, Figure::OtherRejections),
+        fallbacks: values.sum(Counter::FALLBACKS, Figure::OtherFallbacks),
+        blind_spot: blind_spot(&values),
     }
 }
 
-fn requests((reported_by, cells): (Reporter, MetricValues)) -> Requests {
-    let (answered, failed) = answered_and_failed(&cells);
-    let degraded = cells.get(Figure::Degraded);
+fn requests((reported_by, values): (Reporter, MetricValues)) -> Requests {
+    let (answered, failed) = answered_and_failed(&values);
+    let degraded = values.get(Figure::Degraded);
     Requests {
         reported_by,
-        seconds: seconds(&cells),
+        seconds: seconds(&values),
         total: answered.saturating_add(failed),
         failed,
         degraded,
-        blind_spot: blind_spot(&cells),
+        blind_spot: blind_spot(&values),
     }
 }
 
@@ -122,10 +122,10 @@ pub fn unreported(service: ServiceInfo<'_>, name: &str) -> Edge {
 /// calls ended. Otherwise the source is the first that shows strain, else the first with outcomes,
 /// else the first with calls. This way a breaker that is unused, or that takes a 503 for a success,
 /// does not hide the failures that a proxy sees.
-fn calls_to(ledger: &RollingWindows, dependency: &Subject) -> Option<Calls> {
+fn calls_to(windows: &RollingWindows, dependency: &Subject) -> Option<Calls> {
     let has_calls = |calls: &Calls| calls.originals > Some(0) || calls.blind_spot.is_some();
     let has_outcomes = |calls: &Calls| has_calls(calls) && calls.unknown_outcomes().is_none();
-    let first = ledger
+    let first = windows
         .last_minute(|subject| subject == dependency)
         .map(calls);
     if first.is_some_and(|calls| calls.reported_by == Reporter::Agent && has_outcomes(&calls)) {
@@ -136,8 +136,8 @@ fn calls_to(ledger: &RollingWindows, dependency: &Subject) -> Option<Calls> {
         .iter()
         .filter(|reporter| Some(**reporter) != first.map(|first| first.reported_by))
     {
-        if let Some(cells) = ledger.last_minute_from(&(dependency.clone(), reporter)) {
-            sources.push(calls((reporter, cells)));
+        if let Some(values) = windows.last_minute_from(&(dependency.clone(), reporter)) {
+            sources.push(calls((reporter, values)));
         }
     }
     let sources = || sources.iter().copied();
@@ -148,9 +148,9 @@ fn calls_to(ledger: &RollingWindows, dependency: &Subject) -> Option<Calls> {
         .or(first)
 }
 
-fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
+fn edge(windows: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
     let subject = Subject::Dependency(name.into());
-    let readings = ledger.live.values().filter_map(|reading| {
+    let readings = windows.live.values().filter_map(|reading| {
         let ((found, reporter), _) = reading
             .series
             .range((subject.clone(), Reporter::Agent)..)
@@ -167,7 +167,7 @@ fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
         .map(|(_, reading)| reading);
 
     let spans =
-        readings.filter_map(|reading| ledger.cursors.open_interval(&reading.instance, name));
+        readings.filter_map(|reading| windows.cursors.open_interval(&reading.instance, name));
     let mut breakers = BTreeMap::new();
     for span in spans.clone() {
         *breakers.entry(span.state).or_default() += 1;
@@ -176,7 +176,7 @@ fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
         .filter(|span| span.state != BreakerState::Closed)
         .min_by_key(|span| (span.state, span.from));
     Edge {
-        calls: calls_to(ledger, &subject),
+        calls: calls_to(windows, &subject),
         breakers,
         why: worst.and_then(|span| span.why.clone()),
         since: worst.map(|span| Time(span.from)),
@@ -185,7 +185,7 @@ fn edge(ledger: &RollingWindows, service: ServiceInfo<'_>, name: &str) -> Edge {
     }
 }
 
-fn sparkline(ledger: &RollingWindows, slo: Option<&SloStatus>) -> Sparkline {
+fn sparkline(windows: &RollingWindows, slo: Option<&SloStatus>) -> Sparkline {
     let slo = slo.map(|slo| Subject::Slo(slo.name.to_string()));
     let choices: [&dyn Fn(&Subject) -> bool; 3] = [
         &|subject| Some(subject) == slo.as_ref(),
@@ -199,15 +199,15 @@ fn sparkline(ledger: &RollingWindows, slo: Option<&SloStatus>) -> Sparkline {
     };
     let chosen = choices
         .into_iter()
-        .map(|wanted| ledger.spark(wanted))
+        .map(|wanted| windows.spark(wanted))
         .find(|(_, steps)| !steps.is_empty());
     let (from, steps) = chosen.unwrap_or_default();
-    for (start, _, cells) in steps
+    for (start, _, values) in steps
         .into_iter()
-        .filter(|(.., cells)| cells.or_zero(Figure::ReportedMs) > 0)
+        .filter(|(.., values)| values.or_zero(Figure::ReportedMs) > 0)
     {
         let [good, bad] = [Figure::Good, Figure::Bad]
-            .map(|figure| cells.or_zero(figure) as f64 / seconds(&cells));
+            .map(|figure| values.or_zero(figure) as f64 / seconds(&values));
         let short = |rate: f64| ((rate * 100.0).round() / 100.0) as f32;
         let step = ((start - from) / SPARK_STEP) as usize;
         line.all[step] = Some(short(good + bad));
@@ -393,19 +393,19 @@ fn condition(health: &Health, edges: &[Edge], worst: Option<&SloStatus>) -> (Ser
 }
 
 pub fn assess(
-    ledger: &RollingWindows,
+    windows: &RollingWindows,
     service: ServiceInfo<'_>,
     before: &Assessment,
 ) -> Assessment {
     let policy = service.policy;
-    let names: BTreeSet<_> = ledger.dependencies().collect();
+    let names: BTreeSet<_> = windows.dependencies().collect();
     let edges: Vec<_> = names
         .into_iter()
-        .map(|name| edge(ledger, service, name))
+        .map(|name| edge(windows, service, name))
         .collect();
     let slos = policy.into_iter().flat_map(|policy| &policy.slos);
     let slos: Vec<_> = slos
-        .map(|(name, objective)| slo::assess(name, objective, |window| ledger.slo(name, window)))
+        .map(|(name, objective)| slo::assess(name, objective, |window| windows.slo(name, window)))
         .collect();
 
     let worst = slos.iter().reduce(|worst, slo| {
@@ -420,11 +420,11 @@ pub fn assess(
         *breakers.entry(*state).or_default() += number;
     }
     let mut health = Health {
-        last_data: ledger.cursors.last_heard().map(Time),
-        requests: ledger
+        last_data: windows.cursors.last_heard().map(Time),
+        requests: windows
             .last_minute(|subject| *subject == Subject::Requests)
             .map(requests),
-        calls: ledger
+        calls: windows
             .last_minute(|subject| subject.dependency().is_some())
             .map(calls),
         breakers,
@@ -436,11 +436,11 @@ pub fn assess(
                 five_minutes: fastest.short.burn,
                 hour: fastest.long,
             }),
-        sparkline: sparkline(ledger, worst),
+        sparkline: sparkline(windows, worst),
         ..Assessment::default().health
     };
-    if !ledger.live.is_empty()
-        && ledger
+    if !windows.live.is_empty()
+        && windows
             .last_minute(|subject| *subject == Subject::Presence)
             .is_some()
     {
@@ -448,14 +448,14 @@ pub fn assess(
         health.since = match before.health.condition {
             ServiceState::Waiting => None,
             same if same == health.condition => before.health.since,
-            _ => Some(Time(ledger.settled)),
+            _ => Some(Time(windows.watermark)),
         };
     }
     Assessment {
         health,
         edges,
         slos,
-        outliers: ledger.peers.outliers(&ledger.live),
+        outliers: windows.outlier_detector.outliers(&windows.live),
     }
 }
 

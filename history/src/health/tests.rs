@@ -10,37 +10,37 @@ use crate::{
 
 const START: i64 = 20_000 * DAY;
 
-/// Each instance reports `totals(instance, beat)` as its calls to db. It sends `beats` reports, 5 s
-/// apart.
-fn watched(instances: u64, beats: u64, totals: impl Fn(u64, u64) -> Value) -> ServiceTelemetry {
-    watched_serving(instances, beats, totals, |_| Value::Null)
+/// Each instance reports `totals(instance, round)` as its calls to db. It sends `rounds` reports, 5
+/// s apart.
+fn reported(instances: u64, rounds: u64, totals: impl Fn(u64, u64) -> Value) -> ServiceTelemetry {
+    reported_serving(instances, rounds, totals, |_| Value::Null)
 }
 
-fn watched_serving(
+fn reported_serving(
     instances: u64,
-    beats: u64,
+    rounds: u64,
     totals: impl Fn(u64, u64) -> Value,
     inbound: impl Fn(u64) -> Value,
 ) -> ServiceTelemetry {
-    let watch = ServiceTelemetry::default();
+    let telemetry = ServiceTelemetry::default();
     let name: Name = "checkout".parse().unwrap();
-    for beat in 1..=beats {
-        let now = Time(START + beat as i64 * STEP);
+    for round in 1..=rounds {
+        let now = Time(START + round as i64 * STEP);
         for instance in 0..instances {
             let agent = crate::Instance {
                 name: format!("i{instance}"),
                 boot: "b".into(),
             };
             let status = json!({
-                "boot": "b", "sequence": beat, "uptime_ms": beat * 5000, "agent_version": "1", "origin": "server",
-                "dependencies": { "db": totals(instance, beat) }, "inbound": inbound(beat),
+                "boot": "b", "sequence": round, "uptime_ms": round * 5000, "agent_version": "1", "origin": "server",
+                "dependencies": { "db": totals(instance, round) }, "inbound": inbound(round),
             });
-            watch.hear(agent::reading(
+            telemetry.ingest(agent::reading(
                 agent,
                 &serde_json::from_value(status).unwrap(),
                 now,
             ));
-            watch.settle(
+            telemetry.aggregate(
                 super::ServiceInfo {
                     name: &name,
                     policy: None,
@@ -49,7 +49,7 @@ fn watched_serving(
             );
         }
     }
-    watch
+    telemetry
 }
 
 fn calls(well: u64, failed: u64, millis: u64) -> Value {
@@ -63,7 +63,7 @@ fn calls(well: u64, failed: u64, millis: u64) -> Value {
 #[test]
 fn no_traffic_too_few_calls_healthy_and_strained_are_kept_apart() {
     let condition = |well, failed| {
-        watched(1, 24, |_, beat| calls(well * beat, failed * beat, 1))
+        reported(1, 24, |_, round| calls(well * round, failed * round, 1))
             .assessment()
             .health
             .condition
@@ -87,8 +87,8 @@ fn no_traffic_too_few_calls_healthy_and_strained_are_kept_apart() {
 
 #[test]
 fn the_figures_are_those_of_the_last_minute_summed_over_instances() {
-    let assessment = watched(3, 24, |_, beat| {
-        calls(100 * beat.min(12) + 10 * beat.saturating_sub(12), 0, 1)
+    let assessment = reported(3, 24, |_, round| {
+        calls(100 * round.min(12) + 10 * round.saturating_sub(12), 0, 1)
     })
     .assessment();
     let calls = assessment.health.calls.unwrap();
@@ -104,7 +104,7 @@ fn the_figures_are_those_of_the_last_minute_summed_over_instances() {
 
 #[test]
 fn time_that_several_instances_cover_counts_once() {
-    let sparkline = watched(3, 2, |_, beat| calls(50 * beat, 0, 1))
+    let sparkline = reported(3, 2, |_, round| calls(50 * round, 0, 1))
         .assessment()
         .health
         .sparkline
@@ -114,12 +114,12 @@ fn time_that_several_instances_cover_counts_once() {
 
 #[test]
 fn an_instance_that_fails_or_lags_far_more_than_its_peers_is_named() {
-    let totals = |instance, beat| match instance {
-        0 => calls(6 * beat, 4 * beat, 10),
-        1 => calls(10 * beat, 0, 200),
-        _ => calls(10 * beat, 0, 10),
+    let totals = |instance, round| match instance {
+        0 => calls(6 * round, 4 * round, 10),
+        1 => calls(10 * round, 0, 200),
+        _ => calls(10 * round, 0, 10),
     };
-    let told: Vec<_> = watched(9, 11, totals)
+    let told: Vec<_> = reported(9, 11, totals)
         .assessment()
         .outliers
         .iter()
@@ -133,7 +133,7 @@ fn an_instance_that_fails_or_lags_far_more_than_its_peers_is_named() {
         ]
     );
     assert_eq!(
-        watched(2, 11, totals).assessment().outliers,
+        reported(2, 11, totals).assessment().outliers,
         [],
         "one peer is no measure"
     );
@@ -142,8 +142,8 @@ fn an_instance_that_fails_or_lags_far_more_than_its_peers_is_named() {
 #[test]
 fn a_few_failed_requests_are_not_made_healthy_by_many_good_calls() {
     let inbound =
-        |beat| json!({ "keyed": false, "served": { "failed": beat }, "shed": {}, "slos": {} });
-    let health = watched_serving(1, 24, |_, beat| calls(10 * beat, 0, 1), inbound)
+        |round| json!({ "keyed": false, "served": { "failed": round }, "shed": {}, "slos": {} });
+    let health = reported_serving(1, 24, |_, round| calls(10 * round, 0, 1), inbound)
         .assessment()
         .health
         .clone();
@@ -179,14 +179,19 @@ fn a_range_gets_the_finest_steps_that_history_has_for_it() {
 #[test]
 fn a_dependency_that_never_succeeds_is_not_healthy_however_well_requests_go() {
     let health = |counts: fn(u64) -> Value| {
-        let inbound = |beat: u64| json!({ "keyed": false, "served": { "full": 100 * beat }, "shed": {}, "slos": {} });
-        watched_serving(1, 24, |_, beat| json!({ "counts": counts(beat) }), inbound)
-            .assessment()
-            .health
-            .clone()
+        let inbound = |round: u64| json!({ "keyed": false, "served": { "full": 100 * round }, "shed": {}, "slos": {} });
+        reported_serving(
+            1,
+            24,
+            |_, round| json!({ "counts": counts(round) }),
+            inbound,
+        )
+        .assessment()
+        .health
+        .clone()
     };
 
-    let seldom_called = health(|beat| json!({ "calls": beat, "timeouts": beat }));
+    let seldom_called = health(|round| json!({ "calls": round, "timeouts": round }));
     assert_eq!(seldom_called.condition, ServiceState::TooFew);
     assert!(
         seldom_called
@@ -196,9 +201,9 @@ fn a_dependency_that_never_succeeds_is_not_healthy_however_well_requests_go() {
         seldom_called.why
     );
 
-    let always_given_up = health(|beat| json!({ "calls": 10 * beat, "cancelled": 10 * beat }));
+    let always_given_up = health(|round| json!({ "calls": 10 * round, "cancelled": 10 * round }));
     assert_eq!(always_given_up.condition, ServiceState::Stale);
 
-    let some_in_flight = health(|beat| json!({ "calls": 10 * beat, "successes": 8 * beat }));
+    let some_in_flight = health(|round| json!({ "calls": 10 * round, "successes": 8 * round }));
     assert_eq!(some_in_flight.condition, ServiceState::Normal);
 }

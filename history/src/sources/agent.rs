@@ -33,10 +33,10 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> CumulativeSamp
     if let Some(inbound) = &status.inbound {
         series.insert(Subject::Requests, requests(inbound));
         for (name, share) in &inbound.slos {
-            let cells = MetricValues::default()
+            let values = MetricValues::default()
                 .with(Figure::Good, share.all.saturating_sub(share.part))
                 .with(Figure::Bad, share.part);
-            series.insert(Subject::Slo(name.to_string()), cells);
+            series.insert(Subject::Slo(name.to_string()), values);
         }
     }
     CumulativeSample {
@@ -47,7 +47,7 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> CumulativeSamp
         patience: STALE_AFTER.as_millis() as i64,
         series: series
             .into_iter()
-            .map(|(subject, cells)| ((subject, Reporter::Agent), cells))
+            .map(|(subject, values)| ((subject, Reporter::Agent), values))
             .collect(),
         breakers,
         hosts: BTreeMap::new(),
@@ -55,36 +55,36 @@ pub fn reading(instance: Instance, status: &Status, now: Time) -> CumulativeSamp
 }
 
 fn latency_values(latency: &Latency) -> MetricValues {
-    let mut cells = MetricValues::default();
+    let mut values = MetricValues::default();
     // The highest bucket goes first, so that the values are allocated only once.
     for (&bound, &count) in latency.buckets.iter().rev() {
-        cells.add(Column::bucket(histogram::bucket(bound)), count);
+        values.add(Column::bucket(histogram::bucket(bound)), count);
     }
-    cells.with(Figure::LatencySumMs, latency.total_us / 1000)
+    values.with(Figure::LatencySumMs, latency.total_us / 1000)
 }
 
 pub fn calls(status: &DependencyStatus) -> MetricValues {
     let counts = Counts::default().plus(&status.counts);
-    let mut cells = latency_values(&status.latency)
+    let mut values = latency_values(&status.latency)
         .with(Figure::Busy, status.busy_ms)
         .with(Figure::Waited, status.waited_ms);
     for &counter in Counter::ALL {
-        cells.add(counter, counts[counter]);
+        values.add(counter, counts[counter]);
     }
     if let Some(limit) = status.max_concurrent {
-        cells.add(Figure::Capacity, limit.into());
+        values.add(Figure::Capacity, limit.into());
     }
-    cells
+    values
 }
 
 pub fn requests(status: &InboundStatus) -> MetricValues {
     let figures = [Figure::Full, Figure::Degraded, Figure::Failed, Figure::Shed];
-    let mut cells = latency_values(&status.latency);
+    let mut values = latency_values(&status.latency);
     for (served, figure) in Served::ALL.iter().zip(figures) {
-        cells.add(
+        values.add(
             figure,
             status.served.get(served.as_str()).copied().unwrap_or(0),
         );
     }
-    cells
+    values
 }

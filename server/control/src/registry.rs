@@ -36,7 +36,7 @@ pub struct ServiceHandle {
     /// The channel holds only the newest state, so a slow agent skips ahead and delays nobody.
     pub published: watch::Sender<Arc<ServiceRevision>>,
     pub fleet: Mutex<Fleet>,
-    pub watch: ServiceTelemetry,
+    pub telemetry: ServiceTelemetry,
     /// What the open rollout's current stage has seen. To hold both locks, take `fleet` first.
     pub observation: Mutex<StageObservation>,
 }
@@ -87,7 +87,7 @@ impl ServiceHandle {
             id,
             published,
             fleet: Mutex::new(fleet),
-            watch: ServiceTelemetry::default(),
+            telemetry: ServiceTelemetry::default(),
             observation: Mutex::default(),
         })
     }
@@ -96,7 +96,7 @@ impl ServiceHandle {
         read(View {
             current: &self.current(),
             fleet: &self.fleet.lock(),
-            watch: &self.watch,
+            telemetry: &self.telemetry,
             now: now(),
             instant: Instant::now(),
             clock: crate::clock::wall_clock(),
@@ -115,7 +115,7 @@ impl ServiceHandle {
             || !current.overrides.is_empty()
             || !current.carried.is_empty()
             || !self.fleet.lock().members().is_empty()
-            || !self.watch.targets().is_empty()
+            || !self.telemetry.targets().is_empty()
     }
 }
 

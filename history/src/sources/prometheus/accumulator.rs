@@ -89,23 +89,23 @@ fn calls(dependency: &ObservedDependency, elapsed: u64) -> MetricValues {
         (Figure::Waited.into(), times_elapsed(dependency.queued)),
         (Figure::Capacity.into(), dependency.max_concurrent),
     ];
-    let mut cells = MetricValues::default();
+    let mut values = MetricValues::default();
     for (column, value) in columns {
         if let Some(value) = value {
-            cells.add(column, value);
+            values.add(column, value);
         }
     }
-    with_blind_spot(cells, dependency.blind_spot, elapsed)
+    with_blind_spot(values, dependency.blind_spot, elapsed)
 }
 
 fn with_blind_spot(
-    cells: MetricValues,
+    values: MetricValues,
     blind_spot: Option<BlindSpot>,
     elapsed: u64,
 ) -> MetricValues {
     match blind_spot {
-        Some(spot) => cells.with(spot.figure(), elapsed),
-        None => cells,
+        Some(spot) => values.with(spot.figure(), elapsed),
+        None => values,
     }
 }
 
@@ -214,8 +214,8 @@ impl Accumulator {
                 served.with(Figure::Failed, inbound.failed),
             );
             for (name, slo) in policy.into_iter().flat_map(|policy| &policy.slos) {
-                if let Some(cells) = slo_counts(inbound, slo) {
-                    series.insert((Subject::Slo(name.to_string()), reporter), cells);
+                if let Some(values) = slo_counts(inbound, slo) {
+                    series.insert((Subject::Slo(name.to_string()), reporter), values);
                 }
             }
         }
@@ -229,11 +229,11 @@ impl Accumulator {
         if self.totals.len() > MAX_SERIES {
             self.totals.retain(|key, _| series.contains_key(key));
         }
-        for (key, cells) in &mut series {
+        for (key, values) in &mut series {
             let totals = self.totals.entry(key.clone()).or_default();
-            totals.merge(cells);
+            totals.merge(values);
             let mut cumulative = MetricValues::default();
-            for (column, own) in cells.columns() {
+            for (column, own) in values.columns() {
                 cumulative.add(
                     column,
                     if column.is_level() {
@@ -243,7 +243,7 @@ impl Accumulator {
                     },
                 );
             }
-            *cells = cumulative;
+            *values = cumulative;
         }
         last.series = series;
         last.breakers = breakers;

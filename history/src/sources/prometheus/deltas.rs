@@ -110,12 +110,12 @@ impl CounterDeltas {
             if let Some(before) = before.filter(|before| *before > 0) {
                 *falls.entry(exporter).or_default() += if current < before { 1 } else { -1 };
             }
-            let growth = match before {
+            let delta = match before {
                 Some(before) if current < before => current,
                 Some(before) if gap <= MAX_GAP => current - before,
                 _ => 0,
             };
-            *value = growth as f64;
+            *value = delta as f64;
         }
 
         for (exporter, falls) in falls {

@@ -241,15 +241,15 @@ impl Exposition {
 /// Cuts long names. Those that would then be the same end in a digest of the whole name, so that
 /// none is lost.
 fn shorten_names(dependencies: &mut [ObservedDependency]) {
-    let mut namesakes = HashMap::<(String, Source), usize>::new();
+    let mut uses_of_name = HashMap::<(String, Source), usize>::new();
     for dependency in dependencies.iter() {
-        *namesakes
+        *uses_of_name
             .entry((cut(&dependency.name, MAX_NAME_CHARS), dependency.source))
             .or_default() += 1;
     }
     for dependency in dependencies {
         let mut name = cut(&dependency.name, MAX_NAME_CHARS);
-        if namesakes[&(name.clone(), dependency.source)] > 1 {
+        if uses_of_name[&(name.clone(), dependency.source)] > 1 {
             let digest = hex::encode(&Sha256::digest(dependency.name.as_bytes())[..6]);
             name = format!("{}-{digest}", cut(&name, MAX_NAME_CHARS - 1 - digest.len()));
         }

@@ -76,8 +76,8 @@ impl FleetEvent {
             } => {
                 if !status.brief {
                     service
-                        .watch
-                        .hear(agent::reading((&agent).into(), &status, at));
+                        .telemetry
+                        .ingest(agent::reading((&agent).into(), &status, at));
                 }
                 let fleet = &mut *service.fleet.lock();
                 count_for_rollout(service, fleet, &agent, &status);
@@ -93,12 +93,14 @@ impl FleetEvent {
             Self::Disconnected(agent) => service.fleet.lock().disconnected(&agent, instant),
             Self::SignedOff(agent) => {
                 wakes_dashboards = service.fleet.lock().sign_off(&agent, instant);
-                service.watch.sign_off((&agent).into());
+                service.telemetry.sign_off((&agent).into());
             }
             Self::Retired(agent) => wakes_dashboards = service.fleet.lock().retire(&agent, instant),
-            Self::Scraped(reading) => service.watch.hear(reading),
-            Self::Target { id, health, lines } => service.watch.update_target(&id, health, lines),
-            Self::Unscraped(instance) => service.watch.sign_off(instance),
+            Self::Scraped(reading) => service.telemetry.ingest(reading),
+            Self::Target { id, health, lines } => {
+                service.telemetry.update_target(&id, health, lines)
+            }
+            Self::Unscraped(instance) => service.telemetry.sign_off(instance),
         }
         if wakes_dashboards {
             registry.activity.send_replace(());
@@ -145,10 +147,10 @@ fn count_for_rollout(service: &ServiceHandle, fleet: &Fleet, agent: &AgentId, st
 
 #[test]
 fn a_relayed_scrape_loses_only_its_unknown_series_and_breakers() {
-    let cells = fusebox_telemetry::MetricValues::default();
+    let values = fusebox_telemetry::MetricValues::default();
     let relayed = serde_json::json!({ "scraped": {
         "instance": { "name": "a", "boot": "b" }, "sequence": 1, "at": 0, "uptime": 0, "patience": 0, "hosts": {},
-        "series": [[["Requests", "later"], cells], [["Requests", "agent"], cells], [[{ "Later": "x" }, "agent"], cells]],
+        "series": [[["Requests", "later"], values], [["Requests", "agent"], values], [[{ "Later": "x" }, "agent"], values]],
         "breakers": {
             "cache": { "state": "later", "transitions": [] },
             "db": { "state": "open", "transitions": [] },

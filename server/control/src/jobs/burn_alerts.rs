@@ -48,7 +48,7 @@ impl Job for BurnAlerts {
         last_seen.retain(|id, _| open.iter().any(|period| period.id == *id));
         for service in writer.registry.all() {
             // Until its history is loaded, a service's alerts say nothing about its SLOs.
-            if !service.watch.is_loaded() {
+            if !service.telemetry.is_loaded() {
                 continue;
             }
             let own: Vec<_> = open
@@ -58,7 +58,7 @@ impl Job for BurnAlerts {
             let finding = async {
                 transitions(
                     &service.id,
-                    &service.watch.assessment().slos,
+                    &service.telemetry.assessment().slos,
                     &own,
                     last_seen,
                     now(),

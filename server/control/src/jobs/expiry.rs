@@ -116,13 +116,13 @@ fn due_edits(service: &ServiceHandle, available_since: Time, now: Time) -> Vec<O
     let current = service.current();
     let may_end = |active: &Override| active.at_expiry == AtExpiry::Release && now >= active.until;
     let pages_for_another_cause =
-        current.overrides.iter().any(may_end) && hold::judge(&service.watch, &current);
+        current.overrides.iter().any(may_end) && hold::judge(&service.telemetry, &current);
     let mut edits = Vec::new();
     for active in &current.overrides {
         // An alert that has lost its data has not cleared, so an override that is held stays held.
         let is_held = active.overdue && active.release_at.is_none();
         let is_paging = pages_for_another_cause
-            || (is_held && hold::has_lost_its_data(&service.watch.assessment()));
+            || (is_held && hold::has_lost_its_data(&service.telemetry.assessment()));
         if let Some((action, remaining)) = rules::expiry(active, available_since, is_paging, now) {
             edits.push(OverrideEdit::replace(action, active, remaining));
         }

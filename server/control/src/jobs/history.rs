@@ -71,7 +71,7 @@ impl Job for Aggregate {
                 readiness
                     .jobs
                     .for_service_blocking(Self::NAME, &service.id, || {
-                        service.watch.settle(service.current().info(), now());
+                        service.telemetry.aggregate(service.current().info(), now());
                     });
             }
         });
@@ -171,9 +171,9 @@ impl History {
     ) -> store::Result<()> {
         let mut waiting = Vec::new();
         for service in services {
-            let batch = service.watch.unsaved();
+            let batch = service.telemetry.unsaved();
             if batch.readings.is_empty() {
-                service.watch.saved(&batch);
+                service.telemetry.saved(&batch);
             } else {
                 waiting.push((service, batch));
             }
@@ -201,7 +201,7 @@ impl History {
                 .unwrap_or(Ok(false))?
             {
                 written.push((service, batch));
-            } else if service.watch.save_failed() {
+            } else if service.telemetry.save_failed() {
                 tracing::error!(
                     environment = %service.id.environment,
                     service = %service.id.name,
@@ -211,7 +211,7 @@ impl History {
         }
         transaction.commit().await?;
         for (service, batch) in written {
-            service.watch.saved(&batch);
+            service.telemetry.saved(&batch);
         }
         Ok(())
     }
@@ -223,13 +223,13 @@ impl History {
             .registry
             .all()
             .into_iter()
-            .filter(|service| !service.watch.is_loaded())
+            .filter(|service| !service.telemetry.is_loaded())
         {
             if now().0 - began > STEP / 2 {
                 break;
             }
             let stored = with_timeout(self.read_stored(&service)).await?;
-            service.watch.load(stored);
+            service.telemetry.load(stored);
         }
         Ok(())
     }
@@ -255,18 +255,18 @@ impl History {
             history::rows_of(&mut db, &service.id, Part::Dependencies, TIERS[0], recent).await?,
         );
         let fill = move || {
-            let mut ledger = RollingWindows::default();
-            ledger.cursors = pages.cursors;
+            let mut windows = RollingWindows::default();
+            windows.cursors = pages.cursors;
             for row in rows {
-                let mut sheet = SeriesSet::new(row.width());
+                let mut series_set = SeriesSet::new(row.width());
                 row.add_to(
-                    &mut sheet,
+                    &mut series_set,
                     |subject| row.width() == STEP || matches!(subject, Subject::Slo(_)),
                     ALWAYS,
                 );
-                ledger.absorb(&sheet, now);
+                windows.absorb(&series_set, now);
             }
-            ledger
+            windows
         };
         Ok(spawn_blocking(fill).await.ok())
     }

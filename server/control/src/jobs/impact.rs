@@ -101,7 +101,7 @@ impl Impact {
                 ..stored.clone()
             }));
         }
-        let saved = service.watch.saved_until().map_or(0, |time| time.0);
+        let saved = service.telemetry.saved_until().map_or(0, |time| time.0);
         let window = window_after(stored);
         let complete = saved >= window.end;
         let needs_early_figures =

@@ -63,7 +63,7 @@ pub async fn get(
         ));
     }
     let saved_until = service
-        .watch
+        .telemetry
         .saved_until()
         .map_or(floor(now().0, STEP), |saved| saved.0);
     let end = until.map_or(saved_until, |until| until.0.clamp(0, saved_until));
@@ -205,7 +205,7 @@ fn build(
     }
 
     let current = service.current();
-    let assessment = service.watch.assessment();
+    let assessment = service.telemetry.assessment();
     let mut slos = Vec::new();
     for (name, slo) in current
         .stable_policy()
@@ -215,7 +215,7 @@ fn build(
         let steps = after_range.read(|subject| *subject == Subject::Slo(name.to_string()), ALWAYS);
         let spent_since = steps
             .iter()
-            .map(|(.., cells)| cells.or_zero(Figure::Bad))
+            .map(|(.., values)| values.or_zero(Figure::Bad))
             .fold(0, u64::saturating_add);
         let status = assessment.slos.iter().find(|status| status.name == *name);
         slos.push(axis.slo(&in_range, (name, slo), status, spent_since, saved_until));

@@ -33,7 +33,7 @@ pub fn describe(registry: &Registry, endpoint: &ScrapeTarget) -> Target {
     } = endpoint;
     let scraped = registry
         .find(environment, name)
-        .and_then(|service| service.watch.target(id));
+        .and_then(|service| service.telemetry.target(id));
     let (health, unreadable_lines) =
         scraped.unwrap_or_else(|| (endpoint.initial_health(), Vec::new()));
     Target {

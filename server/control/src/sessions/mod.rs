@@ -63,7 +63,7 @@ pub fn record_shed_report(cluster: &Cluster, service: &ServiceHandle, agent: Age
 /// Counts a status that could not be read or was not valid, if its service is known.
 pub fn count_refusal(registry: &Registry, address: AgentAddress<'_>) {
     if let Some(service) = registry.find(address.environment, address.service) {
-        service.watch.lose(|losses| losses.refused_reports += 1);
+        service.telemetry.lose(|losses| losses.refused_reports += 1);
     }
 }
 

@@ -71,12 +71,12 @@ fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
         ..
     } = WindowTotals::of(rows, start..i64::MAX, |_| true);
     let mut dependencies = BTreeMap::new();
-    for (name, cells) in &figures.calls {
-        let attempts = cells
+    for (name, values) in &figures.calls {
+        let attempts = values
             .get(Counter::Attempts)
-            .or(cells.get(Counter::Calls))
+            .or(values.get(Counter::Calls))
             .unwrap_or(0);
-        if let Some(flow) = flow(cells, attempts, instance_ms as f64) {
+        if let Some(flow) = flow(values, attempts, instance_ms as f64) {
             dependencies.insert(name.clone(), flow);
         }
     }
@@ -101,13 +101,13 @@ fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
 
 /// The rate and latency of `count` requests, or `None` if there were none. `instance_ms` is the
 /// time that all instances together reported on.
-fn flow(cells: &MetricValues, count: u64, instance_ms: f64) -> Option<Flow> {
+fn flow(values: &MetricValues, count: u64, instance_ms: f64) -> Option<Flow> {
     if count == 0 || instance_ms <= 0.0 {
         return None;
     }
     let buckets = BOUNDS
         .into_iter()
-        .zip(cells.latency().iter().copied())
+        .zip(values.latency().iter().copied())
         .filter(|(_, count)| *count > 0);
     let per_instance = 1000.0 * count as f64 / instance_ms;
     let mut flow = Flow {
@@ -115,6 +115,6 @@ fn flow(cells: &MetricValues, count: u64, instance_ms: f64) -> Option<Flow> {
         mean_ms: 0.0,
         buckets: buckets.collect(),
     };
-    flow.mean_ms = cells.or_zero(Figure::LatencySumMs) as f64 / flow.sample_count().max(1) as f64;
+    flow.mean_ms = values.or_zero(Figure::LatencySumMs) as f64 / flow.sample_count().max(1) as f64;
     Some(flow)
 }

@@ -18,23 +18,23 @@ pub fn check(status: &Status) -> Result<()> {
         return Err(Error::invalid("uptime_ms", "this is over 50 years"));
     }
     let max_total = (status.uptime_ms + 1000).saturating_mul(MAX_PER_MILLISECOND);
-    let is_absurd = |cells: &MetricValues| {
-        cells
+    let is_absurd = |values: &MetricValues| {
+        values
             .columns()
             .any(|(column, total)| total > max_total && column != Figure::Capacity.into())
     };
     let absurd =
         |field: &str| Error::invalid(field, "a total is over a billion for each second of uptime");
     for (name, dependency) in &status.dependencies {
-        let cells = calls(dependency);
+        let values = calls(dependency);
         let field = || format!("dependencies.{name}");
-        if cells.sum(Counter::FALLBACKS, Figure::OtherFallbacks) > cells.get(Counter::Calls) {
+        if values.sum(Counter::FALLBACKS, Figure::OtherFallbacks) > values.get(Counter::Calls) {
             return Err(Error::invalid(
                 &field(),
                 "more calls fell back than were made",
             ));
         }
-        if is_absurd(&cells) {
+        if is_absurd(&values) {
             return Err(absurd(&field()));
         }
     }

@@ -185,7 +185,7 @@ mod tests {
     #[test]
     fn a_window_holds_the_last_two_report_intervals() {
         let steady: Vec<_> = (0..10)
-            .map(|beat| (beat * 5000, 50, beat * 100, beat * 50))
+            .map(|round| (round * 5000, 50, round * 100, round * 50))
             .collect();
         assert_eq!(window(&steady), Some((10_000, 200, 100)));
     }

@@ -150,7 +150,7 @@ pub fn abnormal(view: &View<'_>) -> Vec<Item> {
 
     items.extend(abnormal_instances(id, &view.instances()));
     for target in view
-        .watch
+        .telemetry
         .targets()
         .iter()
         .filter(|target| is_failing(target))
@@ -303,7 +303,7 @@ pub fn ahead(view: &View<'_>) -> Vec<Item> {
             ..item(id, ItemKind::Rollout, words)
         });
     }
-    for slo in &view.watch.assessment().slos {
+    for slo in &view.telemetry.assessment().slos {
         let Some(seconds) = slo.exhausted_in_seconds else {
             continue;
         };

@@ -193,21 +193,19 @@ mod tests {
 
     /// Returns 10,000 requests that each make one call.
     fn traffic(bad: u64, retries: u64, fallbacks: u64) -> WindowTotals {
-        let mut stretch = WindowTotals::default();
+        let mut totals = WindowTotals::default();
         let calls = MetricValues::default()
             .with(Counter::Calls, 10_000)
             .with(Counter::Retries, retries);
-        stretch.figures.calls.insert(
+        totals.figures.calls.insert(
             "db".into(),
             calls.with(Counter::FallbacksForError, fallbacks),
         );
-        stretch.figures.requests = MetricValues::default()
+        totals.figures.requests = MetricValues::default()
             .with(Figure::Full, 10_000 - fallbacks)
             .with(Figure::Degraded, fallbacks);
-        stretch
-            .slos
-            .insert("up".into(), Sample { bad, all: 10_000 });
-        stretch
+        totals.slos.insert("up".into(), Sample { bad, all: 10_000 });
+        totals
     }
 
     /// The SLO's target is 99%, and its period has had a million requests.

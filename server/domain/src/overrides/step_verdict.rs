@@ -132,43 +132,43 @@ mod tests {
 
     /// Returns 1,000 requests, of which the brownout degraded 500.
     fn traffic(calls: u64, failed: u64, bad_requests: u64) -> WindowTotals {
-        let mut stretch = WindowTotals {
+        let mut totals = WindowTotals {
             heard_ms: 30_000,
             ..WindowTotals::default()
         };
-        let cells = MetricValues::default()
+        let values = MetricValues::default()
             .with(Counter::Successes, calls - failed)
             .with(Counter::Timeouts, failed);
-        stretch.figures.calls.insert("db".into(), cells);
-        stretch.figures.requests = MetricValues::default()
+        totals.figures.calls.insert("db".into(), values);
+        totals.figures.requests = MetricValues::default()
             .with(Figure::Full, 500)
             .with(Figure::Degraded, 500);
-        stretch.slos.insert(
+        totals.slos.insert(
             "plain".into(),
             Sample {
                 bad: bad_requests,
                 all: 1000,
             },
         );
-        stretch.slos.insert(
+        totals.slos.insert(
             "strict".into(),
             Sample {
                 bad: 500,
                 all: 1000,
             },
         );
-        stretch
+        totals
     }
 
-    fn verdict(stretch: &WindowTotals, alter: impl FnOnce(&mut StepEvaluation<'_>)) -> String {
+    fn verdict(totals: &WindowTotals, alter: impl FnOnce(&mut StepEvaluation<'_>)) -> String {
         let slos = json!({ "plain": { "target": "99%" }, "strict": { "target": "99%", "degraded": "bad" } });
         let policy = Policy::from_document(&json!({ "service": "a", "slos": slos }))
             .unwrap()
             .0;
         let relieves = ["db".parse().unwrap()];
         let mut step = StepEvaluation {
-            whole: stretch,
-            latest: stretch,
+            whole: totals,
+            latest: totals,
             policy: Some(&policy),
             relieves: &relieves,
             agents: AgentCounts {

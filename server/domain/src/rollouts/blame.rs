@@ -38,7 +38,7 @@ impl Blame<'_> {
             canary
                 .calls
                 .get(dependency)
-                .map_or(0, |cells| cells.or_zero(counter))
+                .map_or(0, |values| values.or_zero(counter))
         };
         self.counters(dependency, gate.measure)
             .into_iter()

@@ -48,16 +48,16 @@ pub struct Groups<'a> {
 /// Returns the bad and the total count of one measure.
 fn sample(
     measure: Measure,
-    cells: Option<&MetricValues>,
+    values: Option<&MetricValues>,
     is_inbound: bool,
     slow_bucket: usize,
 ) -> Sample {
-    let Some(cells) = cells else {
+    let Some(values) = values else {
         return Sample::default();
     };
     let sum = |counters: &[Counter]| {
         counters.iter().fold(0, |sum: u64, counter| {
-            sum.saturating_add(cells.or_zero(*counter))
+            sum.saturating_add(values.or_zero(*counter))
         })
     };
     let total = |counts: &[u64]| {
@@ -65,12 +65,12 @@ fn sample(
             .iter()
             .fold(0, |sum: u64, count| sum.saturating_add(*count))
     };
-    let calls = cells.or_zero(Counter::Calls);
-    let latency = cells.latency();
+    let calls = values.or_zero(Counter::Calls);
+    let latency = values.latency();
     let (bad, all) = match measure {
-        Measure::Failures if is_inbound => (cells.or_zero(Figure::Failed), served(cells)),
-        Measure::Sheds => (cells.or_zero(Figure::Shed), served(cells)),
-        Measure::Failures => (sum(Counter::FAILURES), cells.or_zero(Counter::Attempts)),
+        Measure::Failures if is_inbound => (values.or_zero(Figure::Failed), served(values)),
+        Measure::Sheds => (values.or_zero(Figure::Shed), served(values)),
+        Measure::Failures => (sum(Counter::FAILURES), values.or_zero(Counter::Attempts)),
         Measure::Rejections => (sum(Counter::REJECTIONS), calls),
         Measure::Fallbacks => (sum(Counter::FALLBACKS), calls),
         Measure::Amplification => (sum(&[Counter::Retries, Counter::Hedges]), calls),
@@ -229,7 +229,7 @@ impl<'a> Groups<'a> {
             _ => true,
         };
         let gate = |measure: &Measure| {
-            let of = |cells| sample(*measure, cells, subject.is_none(), slow.unwrap_or(0));
+            let of = |values| sample(*measure, values, subject.is_none(), slow.unwrap_or(0));
             Gate {
                 dependency: subject.map(Into::into),
                 measure: *measure,

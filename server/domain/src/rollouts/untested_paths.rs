@@ -38,9 +38,9 @@ pub fn untested_paths(
         let is_same = stable.is_some_and(|stable| stable.dependencies.get(name) == Some(settings));
         let gaps = match seen
             .get(Some(name))
-            .filter(|cells| cells.or_zero(Calls) > 0)
+            .filter(|values| values.or_zero(Calls) > 0)
         {
-            Some(cells) => untested(settings, cells).join(", "),
+            Some(values) => untested(settings, values).join(", "),
             None => "called 0 times".into(),
         };
         if !gaps.is_empty() {
@@ -60,7 +60,7 @@ pub fn untested_paths(
     shown
 }
 
-fn untested(settings: &Dependency, cells: &MetricValues) -> Vec<&'static str> {
+fn untested(settings: &Dependency, values: &MetricValues) -> Vec<&'static str> {
     let retries = settings
         .retry
         .as_ref()
@@ -94,7 +94,7 @@ fn untested(settings: &Dependency, cells: &MetricValues) -> Vec<&'static str> {
         ),
     ];
     let never_ran = |(exists, counters, _): &(bool, &[Counter], _)| {
-        *exists && counters.iter().all(|counter| cells.or_zero(*counter) == 0)
+        *exists && counters.iter().all(|counter| values.or_zero(*counter) == 0)
     };
     paths
         .into_iter()

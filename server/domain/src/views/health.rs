@@ -18,15 +18,15 @@ pub fn is_failing(target: &TargetHealth) -> bool {
 
 impl View<'_> {
     fn is_reporting(&self) -> bool {
-        self.live_members().next().is_some() || !self.watch.targets().iter().all(is_failing)
+        self.live_members().next().is_some() || !self.telemetry.targets().iter().all(is_failing)
     }
 
     pub fn health(&self) -> Health {
         let agents = self.fleet.members().len();
-        let targets = self.watch.targets().len();
+        let targets = self.telemetry.targets().len();
         let health = Health {
             observed_only: agents == 0 && targets > 0,
-            ..self.watch.assessment().health.clone()
+            ..self.telemetry.assessment().health.clone()
         };
         let (condition, why) = match (agents, targets) {
             _ if self.is_reporting() && health.condition != ServiceState::Waiting => return health,
@@ -58,7 +58,7 @@ impl View<'_> {
     /// Returns an edge for each dependency that is declared, overridden or reported, in order of
     /// name.
     pub fn edges(&self) -> Vec<Edge> {
-        let assessment = self.watch.assessment();
+        let assessment = self.telemetry.assessment();
         let is_reporting = self.is_reporting();
         let assessed: BTreeMap<_, _> = assessment
             .edges

@@ -28,7 +28,7 @@ use crate::{
 pub struct View<'a> {
     pub current: &'a ServiceRevision,
     pub fleet: &'a Fleet,
-    pub watch: &'a ServiceTelemetry,
+    pub telemetry: &'a ServiceTelemetry,
     pub now: Time,
     /// The same moment as `now` on the monotonic clock, which the ages of agents are measured on.
     pub instant: Instant,
@@ -93,7 +93,7 @@ impl View<'_> {
             ),
             (
                 ServiceState::Stale,
-                agents.stale > 0 || self.watch.targets().iter().any(is_failing),
+                agents.stale > 0 || self.telemetry.targets().iter().any(is_failing),
             ),
             (ServiceState::Behind, agents.behind > 0),
         ];
@@ -146,15 +146,15 @@ impl View<'_> {
             .into_iter()
             .map(|name| self.dependency(name))
             .collect();
-        let assessment = self.watch.assessment();
-        let losses = self.watch.losses();
+        let assessment = self.telemetry.assessment();
+        let losses = self.telemetry.losses();
         Service {
             summary: self.summary(),
             conflict: self.conflict(),
             calls: self.edges(),
             slos: assessment.slos.clone(),
             outliers: assessment.outliers.clone(),
-            targets: self.watch.targets(),
+            targets: self.telemetry.targets(),
             refused_reports: losses.refused_reports,
             dropped_names: losses.dropped_names,
             unreadable: self.current.unreadable(),

@@ -91,7 +91,7 @@ async fn with_growth(
         for (block, steps) in tier.blocks(&growth) {
             match contents(db, id, tier, block).await? {
                 Some(mut contents) => {
-                    contents.add_sheet(&steps);
+                    contents.add_series_set(&steps);
                     blocks.push(contents);
                 }
                 None => left_over.absorb(&steps, fusebox_telemetry::ALWAYS),
@@ -115,7 +115,7 @@ pub async fn add(
         return Ok(false);
     };
     let growth = pages.cursors.advance(readings.iter().map(Arc::as_ref));
-    let Some(blocks) = with_growth(db, id, growth.sheet).await? else {
+    let Some(blocks) = with_growth(db, id, growth.series_set).await? else {
         return Ok(false);
     };
 

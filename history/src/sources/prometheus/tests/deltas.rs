@@ -1,7 +1,7 @@
 use super::*;
 
 /// Scrapes each body in turn, and returns the deltas of all requests and of failed requests.
-fn growth(bodies: &[String]) -> Vec<(u64, u64)> {
+fn deltas(bodies: &[String]) -> Vec<(u64, u64)> {
     let mut previous = CounterDeltas::default();
     let scrape = |body: &String| {
         let observed = previous
@@ -22,7 +22,7 @@ fn ok(count: impl std::fmt::Display) -> String {
 #[test]
 fn the_first_scrape_is_the_baseline() {
     assert_eq!(
-        growth(&[ok(900), ok(912), ok(912)]),
+        deltas(&[ok(900), ok(912), ok(912)]),
         [(0, 0), (12, 0), (0, 0)]
     );
 }
@@ -30,10 +30,10 @@ fn the_first_scrape_is_the_baseline() {
 #[test]
 fn the_first_5xx_is_counted_although_its_series_is_new() {
     assert_eq!(
-        growth(&[ok(900), ok(901) + &requests("/cart", 503, 2)]),
+        deltas(&[ok(900), ok(901) + &requests("/cart", 503, 2)]),
         [(0, 0), (3, 2)]
     );
-    assert_eq!(growth(&["jvm_threads 9\n".into(), ok(4)]), [(0, 0), (4, 0)]);
+    assert_eq!(deltas(&["jvm_threads 9\n".into(), ok(4)]), [(0, 0), (4, 0)]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_reset_in_one_series_is_seen_although_the_sum_grew() {
         ok(10) + &requests("/cart", 500, 40),
         ok(110) + &requests("/cart", 500, 3),
     ];
-    assert_eq!(growth(&bodies), [(0, 0), (103, 3)]);
+    assert_eq!(deltas(&bodies), [(0, 0), (103, 3)]);
 }
 
 fn failed(count: u64) -> String {
@@ -59,7 +59,7 @@ fn a_series_that_was_missing_comes_back_with_only_what_it_gained() {
             gap,
             ok(900) + &failed(5002),
         ];
-        assert_eq!(growth(&bodies)[3], (2, 2));
+        assert_eq!(deltas(&bodies)[3], (2, 2));
     }
 }
 
@@ -67,7 +67,7 @@ fn a_series_that_was_missing_comes_back_with_only_what_it_gained() {
 fn a_first_scrape_without_the_application_is_not_its_baseline() {
     for first in ["", "envoy_server_uptime 5\nistio_agent_scrapes_total 1\n"] {
         assert_eq!(
-            growth(&[first.into(), failed(5000), failed(5001)]),
+            deltas(&[first.into(), failed(5000), failed(5001)]),
             [(0, 0), (0, 0), (1, 1)]
         );
     }
@@ -78,13 +78,13 @@ fn what_a_series_gained_in_a_long_gap_is_not_shown_as_happening_now() {
     let mut bodies = vec![ok(1) + &failed(10)];
     bodies.extend(vec![ok(1); 100]);
     bodies.extend([ok(1) + &failed(5000), ok(1) + &failed(5001)]);
-    assert_eq!(growth(&bodies)[101..], [(0, 0), (1, 1)]);
+    assert_eq!(deltas(&bodies)[101..], [(0, 0), (1, 1)]);
 }
 
 #[test]
 fn after_a_restart_a_series_that_comes_back_counts_from_zero() {
     assert_eq!(
-        growth(&[ok(900) + &failed(3), ok(5), ok(5) + &failed(4)]),
+        deltas(&[ok(900) + &failed(3), ok(5), ok(5) + &failed(4)]),
         [(0, 0), (5, 0), (4, 4)]
     );
 }
@@ -118,7 +118,7 @@ proptest::proptest! {
     })]
 
     #[test]
-    fn whichever_scrapes_lack_a_series_its_growth_adds_up_to_what_happened(
+    fn whichever_scrapes_lack_a_series_its_deltas_add_up_to_what_happened(
         steps in proptest::collection::vec((0..50_u64, proptest::bool::ANY, proptest::bool::ANY), 0..30),
     ) {
         let mut failures = 5000;
@@ -129,20 +129,20 @@ proptest::proptest! {
             bodies.push(parts.into_iter().flatten().collect());
         }
         bodies.push(failed(failures));
-        let counted: u64 = growth(&bodies).iter().map(|(total, _)| total).sum();
+        let counted: u64 = deltas(&bodies).iter().map(|(total, _)| total).sum();
         proptest::prop_assert_eq!(counted, failures - 5000);
     }
 }
 
 #[test]
-fn a_value_that_is_not_a_count_is_neither_growth_nor_a_reset() {
+fn a_value_that_is_not_a_count_is_neither_a_delta_nor_a_reset() {
     for value in ["NaN", "-3", "+Inf"] {
         assert_eq!(
-            growth(&[ok(900), ok(value), ok(905)]),
+            deltas(&[ok(900), ok(value), ok(905)]),
             [(0, 0), (0, 0), (5, 0)]
         );
         assert_eq!(
-            growth(&[ok(value), ok(900), ok(905)]),
+            deltas(&[ok(value), ok(900), ok(905)]),
             [(0, 0), (0, 0), (5, 0)]
         );
     }
@@ -151,7 +151,7 @@ fn a_value_that_is_not_a_count_is_neither_growth_nor_a_reset() {
 #[test]
 fn fractions_add_up_over_scrapes() {
     assert_eq!(
-        growth(&[ok(0.0), ok(0.6), ok(1.2)]),
+        deltas(&[ok(0.0), ok(0.6), ok(1.2)]),
         [(0, 0), (0, 0), (1, 0)]
     );
 }
@@ -160,7 +160,7 @@ fn fractions_add_up_over_scrapes() {
 fn the_order_of_labels_does_not_make_a_new_series() {
     let reordered =
         "http_server_requests_seconds_count{uri=\"/cart\",status=\"200\"} 901".to_owned();
-    assert_eq!(growth(&[ok(900), reordered])[1], (1, 0));
+    assert_eq!(deltas(&[ok(900), reordered])[1], (1, 0));
 }
 
 #[test]

@@ -37,7 +37,7 @@ struct Target {
 impl Target {
     fn new(endpoint: &ScrapeTarget, service: Arc<ServiceHandle>) -> Self {
         service
-            .watch
+            .telemetry
             .add_target(&endpoint.id, endpoint.initial_health());
         Self {
             id: endpoint.id.clone(),
@@ -49,7 +49,7 @@ impl Target {
 
 impl Drop for Target {
     fn drop(&mut self) {
-        self.service.watch.remove_target(&self.id);
+        self.service.telemetry.remove_target(&self.id);
     }
 }
 

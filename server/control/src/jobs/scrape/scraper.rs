@@ -42,7 +42,7 @@ pub struct Scraper {
 #[derive(Default)]
 struct ScrapeState {
     previous: CounterDeltas,
-    meter: Option<Accumulator>,
+    accumulator: Option<Accumulator>,
     /// The most names that one scrape has left out. Each scrape leaves out much the same ones.
     dropped_names: u64,
 }
@@ -180,7 +180,7 @@ impl ScrapeState {
         path: &str,
         cluster: &Cluster,
         service: &ServiceHandle,
-        new_meter: impl FnOnce() -> Accumulator,
+        new_accumulator: impl FnOnce() -> Accumulator,
         at: i64,
     ) -> Result<Summary, Failure> {
         let exposition = prometheus::read(body).map_err(|why| match why {
@@ -216,10 +216,11 @@ impl ScrapeState {
         let totals = exposition.observed(context);
         let mut deltas = self.previous.advance(exposition).observed(context);
         deltas.keep_busiest(&totals);
-        let reading =
-            self.meter
-                .get_or_insert_with(new_meter)
-                .read(&deltas, current.stable_policy(), at);
+        let reading = self.accumulator.get_or_insert_with(new_accumulator).read(
+            &deltas,
+            current.stable_policy(),
+            at,
+        );
         let mut reporters: Vec<_> = reading
             .series
             .keys()
@@ -230,7 +231,7 @@ impl ScrapeState {
         let newly_dropped = deltas.dropped_names.saturating_sub(self.dropped_names);
         self.dropped_names += newly_dropped;
         service
-            .watch
+            .telemetry
             .lose(|losses| losses.dropped_names += newly_dropped);
         if !reporters.is_empty() {
             cluster.broadcast(service, FleetEvent::Scraped(reading));

@@ -206,7 +206,7 @@ async fn read_service(
         let during = WindowTotals::of(&rows, from..until, |_| true);
         let draw = |subject, split| sparkline(&rows, from..until, subject, split);
         let current = service.current();
-        let assessment = service.watch.assessment();
+        let assessment = service.telemetry.assessment();
         let shift = Shift {
             id: &service.id,
             during: &during,

@@ -89,7 +89,7 @@ fn add_service(samples: &mut Samples, service: &ServiceHandle) {
         ("service", service.id.name.to_string()),
     ];
     let (summary, edges, losses) =
-        service.view(|view| (view.summary(), view.edges(), view.watch.losses()));
+        service.view(|view| (view.summary(), view.edges(), view.telemetry.losses()));
     samples.gauge(
         catalog::STATE,
         with(labels, &[("state", summary.state.as_str())]),
@@ -121,15 +121,15 @@ fn add_service(samples: &mut Samples, service: &ServiceHandle) {
         }
     }
     add_targets(samples, labels, service);
-    for slo in &service.watch.assessment().slos {
+    for slo in &service.telemetry.assessment().slos {
         add_slo(samples, labels, slo);
     }
-    for ((subject, reporter), cells) in service.watch.totals() {
+    for ((subject, reporter), values) in service.telemetry.totals() {
         add_totals(
             samples,
             with(labels, &[("reported_by", reporter.as_str())]),
             subject,
-            cells,
+            values,
         );
     }
 }
@@ -137,7 +137,7 @@ fn add_service(samples: &mut Samples, service: &ServiceHandle) {
 /// Targets that share a host and port share a series, which is up only if all of them are.
 fn add_targets(samples: &mut Samples, labels: &Labels, service: &ServiceHandle) {
     let mut instances = BTreeMap::new();
-    for target in service.watch.targets() {
+    for target in service.telemetry.targets() {
         if target.state != TargetState::Waiting {
             *instances.entry(target.instance).or_insert(true) &= target.state == TargetState::Up;
         }
@@ -209,7 +209,7 @@ fn window_label(length: &str) -> String {
     length.replace(" min", "m").replace(' ', "")
 }
 
-fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: MetricValues) {
+fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, values: MetricValues) {
     match subject {
         Subject::Presence => {}
         Subject::Requests => {
@@ -220,9 +220,9 @@ fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: Me
                 &labels,
                 "served",
                 &outcomes,
-                &cells,
+                &values,
             );
-            add_latency(samples, catalog::REQUEST_TIME, labels, cells);
+            add_latency(samples, catalog::REQUEST_TIME, labels, values);
         }
         Subject::Slo(name) => {
             let labels = with(&labels, &[("slo", &name)]);
@@ -232,7 +232,7 @@ fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: Me
                 &labels,
                 "result",
                 &[Figure::Good, Figure::Bad],
-                &cells,
+                &values,
             );
         }
         Subject::Dependency(name) => {
@@ -243,9 +243,9 @@ fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: Me
                 Figure::OtherRejections,
                 Figure::OtherFallbacks,
             ];
-            add_figures(samples, catalog::EVENTS, &labels, "event", &events, &cells);
+            add_figures(samples, catalog::EVENTS, &labels, "event", &events, &values);
             for counter in Counter::ALL {
-                if let Some(count) = cells.get(*counter) {
+                if let Some(count) = values.get(*counter) {
                     samples.counter(
                         catalog::EVENTS,
                         with(&labels, &[("event", counter.as_str())]),
@@ -253,7 +253,7 @@ fn add_totals(samples: &mut Samples, labels: Labels, subject: Subject, cells: Me
                     );
                 }
             }
-            add_latency(samples, catalog::ATTEMPT_TIME, labels, cells);
+            add_latency(samples, catalog::ATTEMPT_TIME, labels, values);
         }
     }
 }
@@ -265,17 +265,17 @@ fn add_figures(
     labels: &Labels,
     label: &'static str,
     figures: &[Figure],
-    cells: &MetricValues,
+    values: &MetricValues,
 ) {
     for figure in figures {
-        if let Some(count) = cells.get(*figure) {
+        if let Some(count) = values.get(*figure) {
             samples.counter(metric, with(labels, &[(label, figure.as_str())]), count);
         }
     }
 }
 
-fn add_latency(samples: &mut Samples, metric: Metric, labels: Labels, cells: MetricValues) {
-    if cells.get(Figure::LatencySumMs).is_some() {
-        samples.add(metric, labels, Value::Histogram(cells));
+fn add_latency(samples: &mut Samples, metric: Metric, labels: Labels, values: MetricValues) {
+    if values.get(Figure::LatencySumMs).is_some() {
+        samples.add(metric, labels, Value::Histogram(values));
     }
 }

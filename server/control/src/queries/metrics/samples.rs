@@ -69,7 +69,7 @@ impl Collector for Samples {
                         sample.encode_counter::<NoLabelSet, _, u64>(count, None)
                     }
                     Value::Gauge(level) => sample.encode_gauge(level),
-                    Value::Histogram(cells) => encode_histogram(&mut sample, cells),
+                    Value::Histogram(values) => encode_histogram(&mut sample, values),
                 }?;
             }
         }
@@ -77,10 +77,10 @@ impl Collector for Samples {
     }
 }
 
-fn encode_histogram(encoder: &mut MetricEncoder<'_>, cells: &MetricValues) -> fmt::Result {
+fn encode_histogram(encoder: &mut MetricEncoder<'_>, values: &MetricValues) -> fmt::Result {
     let mut buckets = EXPORTED_BOUNDS.map(|bound| (bound as f64 / 1e6, 0u64));
     let mut total = 0u64;
-    for (bound, count) in BOUNDS.iter().zip(cells.latency()) {
+    for (bound, count) in BOUNDS.iter().zip(values.latency()) {
         // No bucket can overflow as long as the total does not.
         let count = (*count).min(u64::MAX - total);
         total += count;
@@ -89,6 +89,6 @@ fn encode_histogram(encoder: &mut MetricEncoder<'_>, cells: &MetricValues) -> fm
             *in_bucket += count;
         }
     }
-    let seconds = cells.or_zero(Figure::LatencySumMs) as f64 / 1000.0;
+    let seconds = values.or_zero(Figure::LatencySumMs) as f64 / 1000.0;
     encoder.encode_histogram::<NoLabelSet>(seconds, total, &buckets, None)
 }

@@ -37,8 +37,8 @@ pub fn has_lost_its_data(assessment: &Assessment) -> bool {
 }
 
 /// Whether the service pages for a cause other than its overrides.
-pub fn judge(watch: &ServiceTelemetry, current: &ServiceRevision) -> bool {
-    let assessment = watch.assessment();
+pub fn judge(telemetry: &ServiceTelemetry, current: &ServiceRevision) -> bool {
+    let assessment = telemetry.assessment();
     let Some(policy) = current
         .stable_policy()
         .filter(|_| assessment.slos.iter().any(|slo| slo.is_paging()))
@@ -53,13 +53,13 @@ pub fn judge(watch: &ServiceTelemetry, current: &ServiceRevision) -> bool {
     let is_counted =
         current.carried.is_empty() && !overrides.iter().any(|held| stops_hedges(held, policy));
 
-    watch.read_windows(|ledger| {
+    telemetry.read_windows(|windows| {
         assessment.slos.iter().any(|status| {
             let Some(slo) = policy.slos.get(&status.name) else {
                 return false;
             };
             let traffic = Traffic {
-                ledger,
+                windows,
                 name: &status.name,
                 slo,
                 overrides: &overrides,
@@ -117,7 +117,7 @@ impl Counts {
 
 /// One SLO's requests under the overrides in force.
 struct Traffic<'a> {
-    ledger: &'a RollingWindows,
+    windows: &'a RollingWindows,
     name: &'a Name,
     slo: &'a Slo,
     overrides: &'a [&'a Override],
@@ -150,7 +150,7 @@ impl Traffic<'_> {
             before.not_caused()
         };
 
-        let since = self.counts(engaged.min(self.ledger.effects_reach()));
+        let since = self.counts(engaged.min(self.windows.effects_reach()));
         let bad_since = if !self.is_counted {
             0
         } else if self
@@ -164,7 +164,7 @@ impl Traffic<'_> {
         } else {
             0
         };
-        let whole = self.ledger.settled_slo(self.name, window);
+        let whole = self.windows.slo_until_watermark(self.name, window);
         Seen {
             bad: bad_before.saturating_add(bad_since).min(whole.bad),
             ..whole
@@ -179,7 +179,7 @@ impl Traffic<'_> {
             .iter()
             .map(|held| held.engaged_at.0 - STEP)
             .min();
-        engaged_at.map_or(Duration::ZERO, |time| self.ledger.window_since(time))
+        engaged_at.map_or(Duration::ZERO, |time| self.windows.window_since(time))
     }
 
     /// Whether the alert's short window was above its factor when the first override was engaged.
@@ -187,10 +187,10 @@ impl Traffic<'_> {
         let engaged = self.engaged_window();
         let reach = engaged + Duration::from_secs(alert.short.seconds);
         let longer = self
-            .ledger
-            .window_since(self.ledger.settled - reach.as_millis() as i64);
-        let whole = self.ledger.settled_slo(self.name, longer);
-        let since = self.ledger.settled_slo(self.name, engaged);
+            .windows
+            .window_since(self.windows.watermark - reach.as_millis() as i64);
+        let whole = self.windows.slo_until_watermark(self.name, longer);
+        let since = self.windows.slo_until_watermark(self.name, engaged);
         let good = whole.good.saturating_sub(since.good);
         let bad = whole.bad.saturating_sub(since.bad);
         bad >= MIN_BAD && slo::burn(self.slo, good, bad) > Some(alert.factor)
@@ -198,7 +198,7 @@ impl Traffic<'_> {
 
     /// Returns the counts of a window that ends now.
     fn counts(&self, window: Duration) -> Counts {
-        let effects = self.ledger.effects(window);
+        let effects = self.windows.effects(window);
         let refused_calls = self
             .forced_rejections(&effects)
             .saturating_add(effects.skipped_retries);
@@ -212,7 +212,7 @@ impl Traffic<'_> {
             other_trouble = other_trouble.saturating_add(effects.shed);
         }
         Counts {
-            bad: self.ledger.settled_slo(self.name, window).bad,
+            bad: self.windows.slo_until_watermark(self.name, window).bad,
             refusals: effects.switch_refusals.saturating_add(refused_calls),
             caused,
             other_trouble,

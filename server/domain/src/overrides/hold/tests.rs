@@ -42,7 +42,7 @@ struct Report {
 }
 
 struct Service {
-    watch: ServiceTelemetry,
+    telemetry: ServiceTelemetry,
     current: ServiceRevision,
     reports: u64,
     totals: Report,
@@ -110,7 +110,7 @@ impl Service {
             written,
         }));
         let mut service = Self {
-            watch: ServiceTelemetry::default(),
+            telemetry: ServiceTelemetry::default(),
             current,
             reports: 0,
             totals: Report::default(),
@@ -188,20 +188,20 @@ impl Service {
                 name: name("one"),
                 boot: name("b"),
             };
-            self.watch.hear(agent::reading(
+            self.telemetry.ingest(agent::reading(
                 (&agent).into(),
                 &serde_json::from_value(status).unwrap(),
                 self.now(),
             ));
-            self.watch.settle(self.current.info(), self.now());
+            self.telemetry.aggregate(self.current.info(), self.now());
         }
     }
 
     /// The service must be paging, or the answer would say nothing.
     #[track_caller]
     fn is_held(&self) -> bool {
-        assert!(self.watch.assessment().slos[0].is_paging());
-        judge(&self.watch, &self.current)
+        assert!(self.telemetry.assessment().slos[0].is_paging());
+        judge(&self.telemetry, &self.current)
     }
 }
 
