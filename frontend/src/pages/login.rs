@@ -42,7 +42,7 @@ pub fn LoginPage() -> impl IntoView {
                 .is_ok_and(|ways| ways.single_sign_on),
         );
     });
-    let turnaway = move || {
+    let sso_error = move || {
         location
             .hash
             .get()
@@ -75,7 +75,7 @@ pub fn LoginPage() -> impl IntoView {
         .into_any(),
         _ => view! {
             <Heading title="Sign in" />
-            {move || turnaway().map(|why| view! { <p class="notice tone-failing" role="alert">{why.sentence()}</p> })}
+            {move || sso_error().map(|why| view! { <p class="notice tone-failing" role="alert">{why.sentence()}</p> })}
             {move || has_provider.get().then(|| view! {
                 <a class="button" rel="external" href=to_provider>"Sign in with single sign-on"</a>
                 <p class="dim">"Or with a local account:"</p>

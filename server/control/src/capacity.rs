@@ -218,7 +218,7 @@ impl Capacity {
     }
 
     /// Processes a report of this many `bytes` on the telemetry runtime.
-    pub async fn count<T: Send + 'static>(
+    pub async fn process_report<T: Send + 'static>(
         &self,
         bytes: usize,
         work: impl Future<Output = T> + Send + 'static,

@@ -114,7 +114,7 @@ impl ServiceHandle {
         current.latest().is_some()
             || !current.overrides.is_empty()
             || !current.carried.is_empty()
-            || !self.fleet.lock().members().is_empty()
+            || !self.fleet.lock().agents().is_empty()
             || !self.telemetry.targets().is_empty()
     }
 }
@@ -217,15 +217,15 @@ impl Registry {
     }
 
     /// Refuses a new service whose name differs from another's only in its letter case.
-    pub fn refuse_twin(&self, ServiceId { environment, name }: &ServiceId) -> Result<()> {
+    pub fn refuse_similar_name(&self, ServiceId { environment, name }: &ServiceId) -> Result<()> {
         let states = self.environments.read();
         let Some(state) = states.get(environment) else {
             return Ok(());
         };
         match state.spellings.get(&name.to_lowercase()) {
-            Some(twin) if !state.services.contains_key(name) => {
+            Some(similar) if !state.services.contains_key(name) => {
                 let detail = format!(
-                    "{name} would be a new service beside {twin}: write \"service: {twin}\"."
+                    "{name} would be a new service beside {similar}: write \"service: {similar}\"."
                 );
                 Err(Error::conflict("similar_name", detail))
             }

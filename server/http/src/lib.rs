@@ -59,7 +59,7 @@ pub fn routes(app: &App) -> Routes {
             routes!(single_sign_on::start_single_sign_on),
             routes!(single_sign_on::finish_single_sign_on),
         ])
-        .needing(
+        .requiring(
             Permission::RunAgent,
             Pool::Own,
             [
@@ -69,19 +69,19 @@ pub fn routes(app: &App) -> Routes {
                 routes!(agents::sign_off),
             ],
         )
-        .needing_up_to(
+        .requiring_up_to(
             SNAPSHOT_BYTES,
             Permission::RunAgent,
             Pool::Own,
             [routes!(conflicts::report_conflict)],
         )
-        .needing_up_to(
+        .requiring_up_to(
             alerts::MAX_GROUP_BYTES,
             Permission::SendAlerts,
             Pool::Own,
             [routes!(alerts::take_alerts)],
         )
-        .needing(
+        .requiring(
             Permission::View,
             Pool::General,
             [
@@ -119,7 +119,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(handoff::export_accepted_handoff),
             ],
         )
-        .needing(
+        .requiring(
             Permission::Operate,
             Pool::Urgent,
             [
@@ -149,13 +149,13 @@ pub fn routes(app: &App) -> Routes {
             ],
         )
         // Files grow when they are written as JSON strings.
-        .needing_up_to(
+        .requiring_up_to(
             2 * APPLY_BYTES,
             Permission::EditPolicies,
             Pool::General,
             [routes!(policies::apply_policies)],
         )
-        .needing(
+        .requiring(
             Permission::EditPolicies,
             Pool::General,
             [
@@ -165,7 +165,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(rollouts::withdraw_rollout),
             ],
         )
-        .needing(
+        .requiring(
             Permission::ManageEnvironments,
             Pool::General,
             [
@@ -174,7 +174,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(environments::delete_environment),
             ],
         )
-        .needing(
+        .requiring(
             Permission::ManageIntegrations,
             Pool::General,
             [
@@ -189,7 +189,7 @@ pub fn routes(app: &App) -> Routes {
                 routes!(destinations::remove_destination),
             ],
         )
-        .needing(
+        .requiring(
             Permission::ManageAccess,
             Pool::General,
             [

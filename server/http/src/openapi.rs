@@ -59,17 +59,17 @@ impl Routes {
     }
 
     /// Adds routes that need `permission`, and that take their capacity from `pool`.
-    pub fn needing(
+    pub fn requiring(
         self,
         permission: Permission,
         pool: Pool,
         routes: impl IntoIterator<Item = Route>,
     ) -> Self {
-        self.needing_up_to(REPORT_BYTES, permission, pool, routes)
+        self.requiring_up_to(REPORT_BYTES, permission, pool, routes)
     }
 
     /// Does the same for routes that take a body of up to `bytes`.
-    pub fn needing_up_to(
+    pub fn requiring_up_to(
         mut self,
         bytes: usize,
         permission: Permission,

@@ -81,15 +81,15 @@ pub async fn guard(
     );
     let too_slow = |_| Error::unavailable("timed_out", "The request's body took over 30 s.");
     let body = reading.await.map_err(too_slow)??;
-    let reservation = reserve_key(&app, &caller, &parts, &body)?;
+    let idempotency_lock = reserve_key(&app, &caller, &parts, &body)?;
 
     let store = app.store.clone();
     let write = async move {
-        if let Some(reservation) = reservation {
-            if let Some(answer) = reservation.stored_answer(&store).await? {
+        if let Some(idempotency_lock) = idempotency_lock {
+            if let Some(answer) = idempotency_lock.stored_answer(&store).await? {
                 return Ok(([(header::CONTENT_TYPE, "application/json")], answer).into_response());
             }
-            parts.extensions.insert(Arc::new(reservation));
+            parts.extensions.insert(Arc::new(idempotency_lock));
         }
         Ok(next.run(Request::from_parts(parts, body.into())).await)
     };
@@ -120,7 +120,7 @@ fn reserve_key(
         body,
     ];
     app.writer
-        .reservations
+        .idempotency_locks
         .reserve(credential, key.as_bytes(), secret::digest(&request))
         .map(Some)
 }

@@ -115,17 +115,17 @@ fn count_for_rollout(service: &ServiceHandle, fleet: &Fleet, agent: &AgentId, st
     let current = service.current();
     let Some(open) = &current.rollout else { return };
     let Some(
-        member @ AgentState {
+        agent_state @ AgentState {
             status: Some(last), ..
         },
-    ) = fleet.members().get(agent)
+    ) = fleet.agents().get(agent)
     else {
         return;
     };
     let since = open.record.observation.since;
     if open.is_proposal()
-        || member.is_in_conflict()
-        || member.answered < Some(since)
+        || agent_state.is_in_conflict()
+        || agent_state.answered < Some(since)
         || last.brief
         || status.brief
         || last.sequence >= status.sequence

@@ -88,7 +88,7 @@ pub async fn send_test(request: &WriteRequest, environment: &str, name: &str) ->
     let webhook = find(change.db(), &environment, name).await?;
     let text = format!("{} sent a test.", change.source.name);
     let test = notice("test", change.now, &environment, None, &text);
-    let generation = change.mark.generation;
+    let generation = change.position.generation;
     outbox::add(change.db(), &[test], generation, Some(&webhook.id)).await?;
     outbox::update_webhook(
         change.db(),

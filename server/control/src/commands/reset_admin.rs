@@ -30,7 +30,7 @@ pub async fn reset_admin(database: DatabaseUrl, name: Name) -> anyhow::Result<St
         .await?;
 
     let mut db = store.begin().await?;
-    let mark = store::changes::next(&mut db).await?;
+    let position = store::changes::next(&mut db).await?;
     let before = store::access::directory(&mut db)
         .await?
         .users
@@ -75,7 +75,7 @@ pub async fn reset_admin(database: DatabaseUrl, name: Name) -> anyhow::Result<St
     // This entry makes any running server read its users again.
     store::changes::add(
         &mut db,
-        &mark,
+        &position,
         &Invalidations {
             access: true,
             ..Invalidations::default()

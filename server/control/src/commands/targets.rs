@@ -44,7 +44,7 @@ pub async fn add(request: &WriteRequest, environment: &str, new: NewTarget) -> R
             "Fusebox scrapes at most 5,000 targets.",
         ));
     }
-    registry.refuse_twin(&endpoint.service)?;
+    registry.refuse_similar_name(&endpoint.service)?;
     register(registry, &mut change, endpoint.service.clone()).await?;
     store::targets::add(change.targets(), &endpoint).await?;
     let event = AuditEvent::new(Action::AddTarget, (), audit_details(&endpoint))

@@ -82,7 +82,7 @@ impl RampDowns {
             || service
                 .fleet
                 .lock()
-                .members()
+                .agents()
                 .values()
                 .any(AgentState::is_in_conflict)
         {

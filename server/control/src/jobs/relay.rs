@@ -216,8 +216,8 @@ impl RelayRepeat {
     fn list_silent_agents(&self) {
         for service in self.registry.all() {
             let fleet = service.fleet.lock();
-            for (agent, member) in fleet.members() {
-                if member.streams > 0 && member.last_seen.elapsed() >= SILENT_AFTER {
+            for (agent, agent_state) in fleet.agents() {
+                if agent_state.streams > 0 && agent_state.last_seen.elapsed() >= SILENT_AFTER {
                     self.cluster
                         .send_to_peers(&service.id, &FleetEvent::StillConnected(agent.clone()));
                 }

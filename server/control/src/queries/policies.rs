@@ -125,9 +125,9 @@ fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
         instant,
         ..
     } = view;
-    let boots = fleet.members().iter().filter(|(id, _)| id.name == instance);
-    let Some((_, member)) = boots.max_by_key(|(_, member)| member.last_heard()) else {
-        let known = fleet.members().keys().map(|id| id.name.as_str());
+    let boots = fleet.agents().iter().filter(|(id, _)| id.name == instance);
+    let Some((_, agent)) = boots.max_by_key(|(_, agent)| agent.last_heard()) else {
+        let known = fleet.agents().keys().map(|id| id.name.as_str());
         return Err(Error::unknown(
             "instance",
             &instance,
@@ -136,7 +136,7 @@ fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
         ));
     };
     let mut above = Vec::new();
-    if let Some(status) = &member.status {
+    if let Some(status) = &agent.status {
         for (name, position) in &status.emergency {
             above.push(Setting {
                 field: name.to_string(),
@@ -145,7 +145,7 @@ fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
         }
     }
     for active in &current.overrides {
-        if member.obeys(active) {
+        if agent.obeys(active) {
             let value = format!("{}, by {}", active.position(), active.source.name);
             above.push(Setting {
                 field: active.control().to_string(),
@@ -154,8 +154,8 @@ fn effective_overrides(view: View<'_>, instance: Name) -> Result<Effective> {
         }
     }
     Ok(Effective {
-        state: member.state(&current.revision, instant),
-        version: member
+        state: agent.state(&current.revision, instant),
+        version: agent
             .status
             .as_ref()
             .and_then(|status| status.policy_version),

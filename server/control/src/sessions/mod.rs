@@ -144,7 +144,7 @@ async fn admit(
 }
 
 fn has_room_for(fleet: &Fleet, agent: &AgentId) -> bool {
-    fleet.members().len() < MAX_AGENTS_PER_SERVICE || fleet.members().contains_key(agent)
+    fleet.agents().len() < MAX_AGENTS_PER_SERVICE || fleet.agents().contains_key(agent)
 }
 
 fn parse_name(field: &str, text: &str) -> Result<Name> {

@@ -81,7 +81,7 @@ fn summarise(service: &ServiceHandle, rows: &[Row]) -> Recent {
         }
     }
     let observed = Observed {
-        instances: service.view(|view| view.live_members().count() as u32),
+        instances: service.view(|view| view.live_agents().count() as u32),
         requests: flow(
             &figures.requests,
             served(&figures.requests),

@@ -63,13 +63,13 @@ impl CacheSync {
     }
 
     async fn changes_since(&self, db: &mut Connection) -> Result<ChangesSince> {
-        let mark = self.position.lock().clone();
+        let position = self.position.lock().clone();
         let asked = now();
-        let news = store::within(SMALL_READ_TIMEOUT, changes::since(db, &mark)).await?;
-        if !matches!(news, ChangesSince::Backwards) {
+        let missed = store::within(SMALL_READ_TIMEOUT, changes::since(db, &position)).await?;
+        if !matches!(missed, ChangesSince::Backwards) {
             *self.confirmed_at.lock() = Some(asked);
         }
-        Ok(news)
+        Ok(missed)
     }
 }
 
@@ -77,27 +77,27 @@ impl Update {
     pub async fn read(
         writer: &Writer,
         db: &mut Connection,
-        touched: &Invalidations,
+        invalidations: &Invalidations,
     ) -> Result<Self> {
-        let is_full_reload = touched.everything;
+        let is_full_reload = invalidations.everything;
         let mut update = Self {
             is_full_reload,
             ..Self::default()
         };
-        if is_full_reload || touched.access {
+        if is_full_reload || invalidations.access {
             update.directory = Some(store::access::directory(db).await?);
         }
-        if is_full_reload || touched.environments {
+        if is_full_reload || invalidations.environments {
             update.environments = Some(store::environments::all(db).await?);
         }
-        if is_full_reload || touched.targets {
+        if is_full_reload || invalidations.targets {
             update.targets = Some(store::targets::all(db).await?);
         }
         if is_full_reload {
             update.services = store::services::all(db).await?;
         } else {
             let mut known = Vec::new();
-            for id in &touched.services {
+            for id in &invalidations.services {
                 known.push(match writer.registry.find(&id.environment, &id.name) {
                     Some(service) => service.current(),
                     None => Arc::new(ServiceRevision::empty(id.clone())),
@@ -110,9 +110,9 @@ impl Update {
 
     /// Updates the registry. `publish_own` publishes the services that this server has itself just
     /// changed.
-    pub fn apply(self, writer: &Writer, mark: LogPosition, publish_own: impl FnOnce()) {
+    pub fn apply(self, writer: &Writer, position: LogPosition, publish_own: impl FnOnce()) {
         if let Some(directory) = self.directory {
-            side_file::save(&writer.store.place, &directory, mark.generation);
+            side_file::save(&writer.store.place, &directory, position.generation);
             writer.registry.directory.send_replace(Arc::new(directory));
         }
         if self.is_full_reload {
@@ -128,7 +128,7 @@ impl Update {
         if let Some(targets) = self.targets {
             writer.registry.targets.send_replace(Arc::new(targets));
         }
-        *writer.sync.position.lock() = mark;
+        *writer.sync.position.lock() = position;
         writer.registry.activity.send_replace(());
     }
 }
@@ -139,9 +139,10 @@ impl Writer {
     pub async fn load(&self) -> Result<()> {
         let identity = store::identity::of(&self.store).await?;
         let mut transaction = self.store.begin().await?;
-        let mark = changes::next(&mut transaction).await?;
+        let position = changes::next(&mut transaction).await?;
         let is_older =
-            side_file::check_at_start(&mut transaction, &self.store.place, mark.generation).await?;
+            side_file::check_at_start(&mut transaction, &self.store.place, position.generation)
+                .await?;
         let is_copy = store::identity::record(&mut transaction, &identity).await?;
         if is_copy && !is_older {
             tracing::warn!(
@@ -163,7 +164,7 @@ impl Writer {
         // writes. The registry has no position yet, so the poll reads everything.
         changes::add(
             &mut transaction,
-            &mark,
+            &position,
             &Invalidations {
                 access: is_copy,
                 ..Invalidations::default()
@@ -175,17 +176,17 @@ impl Writer {
     }
 
     /// Reloads everything, after the store has gone backwards under a running server.
-    async fn reopen(&self, mut transaction: Transaction, mark: LogPosition) -> Result<()> {
+    async fn reopen(&self, mut transaction: Transaction, position: LogPosition) -> Result<()> {
         tracing::error!("the store has gone backwards: agents keep what they have");
         recovery::withdraw_again(&mut transaction, &self.registry.directory(), now()).await?;
         let last_in_sync = *self.sync.confirmed_at.lock();
         if changes::open(&mut transaction, last_in_sync.unwrap_or(now()), now()).await? {
             conflicts::set_recovery_baseline_at_restore(&mut transaction).await?;
         }
-        changes::add(&mut transaction, &mark, &Invalidations::everything()).await?;
+        changes::add(&mut transaction, &position, &Invalidations::everything()).await?;
         let update = Update::read(self, &mut transaction, &Invalidations::everything()).await?;
         transaction.commit().await?;
-        update.apply(self, mark, || ());
+        update.apply(self, position, || ());
         Ok(())
     }
 
@@ -194,20 +195,21 @@ impl Writer {
     pub async fn begin_in_sync(&self) -> Result<(Transaction, LogPosition)> {
         loop {
             let mut transaction = self.store.begin().await?;
-            let mark = changes::next(&mut transaction).await?;
+            let position = changes::next(&mut transaction).await?;
             match self.sync.changes_since(&mut transaction).await? {
-                ChangesSince::None => return Ok((transaction, mark)),
-                ChangesSince::Some(_, touched) if touched.everything => {
+                ChangesSince::None => return Ok((transaction, position)),
+                ChangesSince::Some(_, invalidations) if invalidations.everything => {
                     // Reading every service takes long, so the other replicas' writes are not held
                     // back meanwhile.
                     drop(transaction);
                     self.apply_missed_changes().await?;
                 }
-                ChangesSince::Some(last, touched) => {
-                    self.apply_changes(&mut transaction, last, &touched).await?;
-                    return Ok((transaction, mark));
+                ChangesSince::Some(last, invalidations) => {
+                    self.apply_changes(&mut transaction, last, &invalidations)
+                        .await?;
+                    return Ok((transaction, position));
                 }
-                ChangesSince::Backwards => self.reopen(transaction, mark).await?,
+                ChangesSince::Backwards => self.reopen(transaction, position).await?,
             }
         }
     }
@@ -216,14 +218,14 @@ impl Writer {
         &self,
         db: &mut Connection,
         last: LogPosition,
-        touched: &Invalidations,
+        invalidations: &Invalidations,
     ) -> Result<()> {
-        let limit = if touched.everything {
+        let limit = if invalidations.everything {
             RELOAD_TIMEOUT
         } else {
             UPDATE_TIMEOUT
         };
-        store::within(limit, Update::read(self, db, touched))
+        store::within(limit, Update::read(self, db, invalidations))
             .await?
             .apply(self, last, || ());
         Ok(())
@@ -237,8 +239,9 @@ impl Writer {
             store::within(SMALL_READ_TIMEOUT, self.store.priority_snapshot()).await?;
         match self.sync.changes_since(&mut snapshot).await? {
             ChangesSince::None => {}
-            ChangesSince::Some(last, touched) => {
-                self.apply_changes(&mut snapshot, last, &touched).await?
+            ChangesSince::Some(last, invalidations) => {
+                self.apply_changes(&mut snapshot, last, &invalidations)
+                    .await?
             }
             ChangesSince::Backwards => return Ok(false),
         }

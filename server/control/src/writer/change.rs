@@ -47,15 +47,15 @@ pub const OVERTAKEN: &str = "overtaken";
 pub struct Change {
     pub now: Time,
     pub source: Source,
-    pub mark: LogPosition,
+    pub position: LogPosition,
     writer: Arc<Writer>,
     transaction: Transaction,
-    reservation: Option<Arc<IdempotencyLock>>,
+    idempotency_lock: Option<Arc<IdempotencyLock>>,
     audit_events: Vec<AuditEvent>,
     notices: Vec<Notice>,
     services: BTreeMap<ServiceId, Staged>,
     writes: Writes,
-    touched: Invalidations,
+    invalidations: Invalidations,
     lock: WriteLock,
     /// Large changes and drafts hold this too, so that they queue among themselves.
     large_change_lock: Option<OwnedMutexGuard<()>>,
@@ -97,56 +97,57 @@ async fn wait_for(lock: &Arc<Mutex<()>>) -> Result<OwnedMutexGuard<()>> {
 /// Takes the write lock, and begins a transaction with the registry equal to the store.
 async fn lock_and_begin(
     writer: &Arc<Writer>,
-    reservation: Option<&IdempotencyLock>,
+    idempotency_lock: Option<&IdempotencyLock>,
 ) -> Result<(OwnedMutexGuard<()>, Transaction, LogPosition)> {
     let lock = wait_for(&writer.write_lock).await?;
     // The health check only reads a store that seems well, so a failed write has to be reported
     // here.
     let report_failure = |error: &store::Error| writer.readiness.store_failed(error);
-    let (mut transaction, mark) = writer.begin_in_sync().await.inspect_err(report_failure)?;
-    if let Some(reservation) = reservation.filter(|_| writer.cluster.is_shared) {
-        reservation.still_holds(&mut transaction).await?;
+    let (mut transaction, position) = writer.begin_in_sync().await.inspect_err(report_failure)?;
+    if let Some(idempotency_lock) = idempotency_lock.filter(|_| writer.cluster.is_shared) {
+        idempotency_lock.still_holds(&mut transaction).await?;
     }
-    Ok((lock, transaction, mark))
+    Ok((lock, transaction, position))
 }
 
 impl Change {
     pub async fn begin(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<IdempotencyLock>>,
+        idempotency_lock: Option<Arc<IdempotencyLock>>,
     ) -> Result<Self> {
-        let (lock, transaction, mark) = lock_and_begin(writer, reservation.as_deref()).await?;
+        let (lock, transaction, position) =
+            lock_and_begin(writer, idempotency_lock.as_deref()).await?;
         Ok(Self::new(
             writer,
             source,
-            reservation,
+            idempotency_lock,
             WriteLock::Held(lock),
             transaction,
-            mark,
+            position,
         ))
     }
 
     fn new(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<IdempotencyLock>>,
+        idempotency_lock: Option<Arc<IdempotencyLock>>,
         lock: WriteLock,
         transaction: Transaction,
-        mark: LogPosition,
+        position: LogPosition,
     ) -> Self {
         Self {
             now: now(),
             source,
             writer: writer.clone(),
             transaction,
-            mark,
-            reservation,
+            position,
+            idempotency_lock,
             audit_events: Vec::new(),
             notices: Vec::new(),
             services: BTreeMap::new(),
             writes: Writes::default(),
-            touched: Invalidations::default(),
+            invalidations: Invalidations::default(),
             lock,
             large_change_lock: None,
         }
@@ -160,10 +161,10 @@ impl Change {
     pub async fn begin_large(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<IdempotencyLock>>,
+        idempotency_lock: Option<Arc<IdempotencyLock>>,
     ) -> Result<Self> {
         let large_change_lock = wait_for(&writer.capacity.large_change_lock).await?;
-        let mut change = Self::begin(writer, source, reservation).await?;
+        let mut change = Self::begin(writer, source, idempotency_lock).await?;
         change.large_change_lock = Some(large_change_lock);
         Ok(change)
     }
@@ -177,7 +178,7 @@ impl Change {
     pub async fn draft(
         writer: &Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<IdempotencyLock>>,
+        idempotency_lock: Option<Arc<IdempotencyLock>>,
     ) -> Result<Self> {
         let large_change_lock = wait_for(&writer.capacity.large_change_lock).await?;
         writer.catch_up().await?;
@@ -191,7 +192,7 @@ impl Change {
         let mut change = Self::new(
             writer,
             source,
-            reservation,
+            idempotency_lock,
             WriteLock::NotYet(services),
             snapshot,
             LogPosition::default(),
@@ -206,19 +207,19 @@ impl Change {
 
     /// Returns the transaction, and has users, sessions and tokens read again at the commit.
     pub fn access(&mut self) -> &mut Connection {
-        self.touched.access = true;
+        self.invalidations.access = true;
         self.db()
     }
 
     /// Returns the transaction, and has the environments read again at the commit.
     pub fn environments(&mut self) -> &mut Connection {
-        self.touched.environments = true;
+        self.invalidations.environments = true;
         self.db()
     }
 
     /// Returns the transaction, and has the scrape targets read again at the commit.
     pub fn targets(&mut self) -> &mut Connection {
-        self.touched.targets = true;
+        self.invalidations.targets = true;
         self.db()
     }
 
@@ -313,9 +314,9 @@ impl Change {
     /// Commits, and keeps `answer` for a repeat of the request's `Idempotency-Key`.
     pub async fn commit<T: Serialize>(self, answer: T) -> Result<T> {
         let sealed = self
-            .reservation
+            .idempotency_lock
             .as_ref()
-            .map(|reservation| reservation.seal(&answer))
+            .map(|idempotency_lock| idempotency_lock.seal(&answer))
             .transpose()?;
         self.commit_keeping(sealed).await?;
         Ok(answer)
@@ -336,10 +337,10 @@ impl Change {
             WriteLock::Held(lock) => lock,
             WriteLock::NotYet(at_start) => {
                 drop(self.transaction);
-                let (lock, transaction, mark) =
-                    lock_and_begin(&self.writer, self.reservation.as_deref()).await?;
+                let (lock, transaction, position) =
+                    lock_and_begin(&self.writer, self.idempotency_lock.as_deref()).await?;
                 self.transaction = transaction;
-                self.mark = mark;
+                self.position = position;
                 if !self
                     .services
                     .values()
@@ -357,15 +358,17 @@ impl Change {
         let writer = &self.writer;
         let db = &mut *self.transaction;
         statements.send(db).await?;
-        store::outbox::add(db, &self.notices, self.mark.generation, None).await?;
-        if let Some(reservation) = &self.reservation
+        store::outbox::add(db, &self.notices, self.position.generation, None).await?;
+        if let Some(idempotency_lock) = &self.idempotency_lock
             && let Some(answer) = &answer
         {
-            reservation.keep(db, answer, self.now).await?;
+            idempotency_lock.keep(db, answer, self.now).await?;
         }
-        let update = Update::read(writer, db, &self.touched).await?;
-        self.touched.services.extend(self.services.keys().cloned());
-        store::changes::add(db, &self.mark, &self.touched).await?;
+        let update = Update::read(writer, db, &self.invalidations).await?;
+        self.invalidations
+            .services
+            .extend(self.services.keys().cloned());
+        store::changes::add(db, &self.position, &self.invalidations).await?;
         if writer.cluster.is_shared {
             store::replicas::signal_change(db).await?;
         }
@@ -375,7 +378,7 @@ impl Change {
             Error::unconfirmed()
         })?;
 
-        update.apply(writer, self.mark, || {
+        update.apply(writer, self.position, || {
             for staged in self.services.into_values() {
                 writer
                     .registry

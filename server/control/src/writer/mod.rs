@@ -33,7 +33,7 @@ pub struct Writer {
     pub cluster: Arc<Cluster>,
     pub readiness: Arc<Readiness>,
     pub capacity: Arc<Capacity>,
-    pub reservations: IdempotencyLocks,
+    pub idempotency_locks: IdempotencyLocks,
     /// The writes in progress, which finish even if their caller hangs up.
     pub tasks: TaskTracker,
     /// Held from the start of a transaction until the registry shows its result.
@@ -55,7 +55,7 @@ impl Writer {
             cluster,
             readiness,
             capacity,
-            reservations: IdempotencyLocks::default(),
+            idempotency_locks: IdempotencyLocks::default(),
             tasks: TaskTracker::new(),
             write_lock: Arc::default(),
             sync: CacheSync::default(),

@@ -20,29 +20,39 @@ const MAX_DRAFTS: usize = 3;
 pub struct WriteRequest {
     pub writer: Arc<Writer>,
     pub source: Source,
-    reservation: Option<Arc<IdempotencyLock>>,
+    idempotency_lock: Option<Arc<IdempotencyLock>>,
 }
 
 impl WriteRequest {
     pub fn new(
         writer: Arc<Writer>,
         source: Source,
-        reservation: Option<Arc<IdempotencyLock>>,
+        idempotency_lock: Option<Arc<IdempotencyLock>>,
     ) -> Self {
         Self {
             writer,
             source,
-            reservation,
+            idempotency_lock,
         }
     }
 
     pub async fn begin(&self) -> Result<Change> {
-        Change::begin(&self.writer, self.source.clone(), self.reservation.clone()).await
+        Change::begin(
+            &self.writer,
+            self.source.clone(),
+            self.idempotency_lock.clone(),
+        )
+        .await
     }
 
     /// See [`Change::begin_large`].
     pub async fn begin_large(&self) -> Result<Change> {
-        Change::begin_large(&self.writer, self.source.clone(), self.reservation.clone()).await
+        Change::begin_large(
+            &self.writer,
+            self.source.clone(),
+            self.idempotency_lock.clone(),
+        )
+        .await
     }
 
     /// Runs `work`, which must commit the change that it is given, on a [`Change::draft`]. If other
@@ -52,8 +62,12 @@ impl WriteRequest {
         F: Future<Output = Result<T>>,
     {
         for _ in 0..MAX_DRAFTS {
-            let draft =
-                Change::draft(&self.writer, self.source.clone(), self.reservation.clone()).await?;
+            let draft = Change::draft(
+                &self.writer,
+                self.source.clone(),
+                self.idempotency_lock.clone(),
+            )
+            .await?;
             match work(draft).await {
                 Err(error) if error.code == OVERTAKEN => {}
                 outcome => return outcome,
@@ -66,10 +80,10 @@ impl WriteRequest {
     /// Stores the answer to a write that took several changes. It may be long, so it is encrypted
     /// before the write lock is taken.
     pub async fn keep_answer(&self, answer: &(impl Serialize + Sync)) -> Result<()> {
-        let Some(reservation) = &self.reservation else {
+        let Some(idempotency_lock) = &self.idempotency_lock else {
             return Ok(());
         };
-        let sealed = tokio::task::block_in_place(|| reservation.seal(answer))?;
+        let sealed = tokio::task::block_in_place(|| idempotency_lock.seal(answer))?;
         self.begin_large().await?.commit_keeping(Some(sealed)).await
     }
 }

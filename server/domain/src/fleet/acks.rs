@@ -150,7 +150,7 @@ impl AckTracker {
 
     /// Counts an agent's last acknowledgement, if it is of this revision or a later one, and
     /// returns whether anything changed. An agent that is "never confirmed" stays so.
-    pub(super) fn record_ack(&mut self, id: &AgentId, member: &AgentState) -> bool {
+    pub(super) fn record_ack(&mut self, id: &AgentId, agent: &AgentState) -> bool {
         let Some(pending) = self
             .pending
             .named
@@ -161,16 +161,16 @@ impl AckTracker {
         };
         // Acknowledging a later revision does not undo a rejection of this one.
         let is_later =
-            member.answered > Some(self.revision.number) && pending.answer == AckState::Awaited;
-        if member.answered != Some(self.revision.number) && !is_later {
+            agent.answered > Some(self.revision.number) && pending.answer == AckState::Awaited;
+        if agent.answered != Some(self.revision.number) && !is_later {
             return false;
         }
-        let runs = member
+        let runs = agent
             .status
             .as_ref()
             .and_then(|status| status.policy_version);
         let runs_another = matches!(self.subject, Subject::Policy { version } if !is_later && runs != Some(version));
-        let objection = member
+        let objection = agent
             .objection(&self.subject)
             .or_else(|| runs_another.then(|| "it runs another version".into()));
         match objection {

@@ -40,7 +40,7 @@ const MAX_REMEMBERED_SIGN_OFFS: usize = 50_000;
 /// One service's agents and recent receipts. Every method that needs the time is given it.
 #[derive(Default)]
 pub struct Fleet {
-    members: BTreeMap<AgentId, AgentState>,
+    agents: BTreeMap<AgentId, AgentState>,
     /// The acknowledgements of recent revisions, by revision number.
     trackers: BTreeMap<u64, OpenTracker>,
     /// When each agent signed off. This keeps a message that is still on its way from bringing the
@@ -71,18 +71,18 @@ pub struct Unsaved {
 impl Fleet {
     /// Starts from the stored list of agents, none of which has reported yet.
     pub fn remembered(roster: Vec<AgentId>, now: Instant) -> Self {
-        let members = roster
+        let agents = roster
             .into_iter()
             .map(|id| (id, AgentState::remembered(now)))
             .collect();
         Self {
-            members,
+            agents,
             ..Self::default()
         }
     }
 
-    pub fn members(&self) -> &BTreeMap<AgentId, AgentState> {
-        &self.members
+    pub fn agents(&self) -> &BTreeMap<AgentId, AgentState> {
+        &self.agents
     }
 
     pub fn tracker(&self, revision: u64) -> Option<&AckTracker> {
@@ -103,9 +103,9 @@ impl Fleet {
     /// Returns the agents that must acknowledge a change that is saved now.
     pub fn pending(&self, now: Instant) -> PendingAcks {
         PendingAcks::of(
-            self.members
+            self.agents
                 .iter()
-                .map(|(id, member)| (id, member.is_silent(now))),
+                .map(|(id, agent)| (id, agent.is_silent(now))),
         )
     }
 
@@ -129,9 +129,9 @@ impl Fleet {
             }
             let has_whole_audience = tracker.applied == 0;
             let live = self
-                .members
+                .agents
                 .iter()
-                .filter(|(_, member)| member.is_live(now))
+                .filter(|(_, agent)| agent.is_live(now))
                 .map(|(id, _)| id);
             if has_whole_audience && number > newest_known && tracker.pending.add_missing(live) {
                 self.unsaved_trackers.insert(number);
@@ -163,25 +163,25 @@ impl Fleet {
         }
         self.name_if_stale(id, now);
         let next_revision = self.newest_revision() + 1;
-        let member = self.members.entry(id.clone()).or_insert_with(|| {
+        let agent = self.agents.entry(id.clone()).or_insert_with(|| {
             self.unsaved_roster = true;
             AgentState::joined(next_revision, now)
         });
         // A message from another replica can be older than the last one seen here.
-        if !member.heard || now > member.last_seen {
-            member.last_seen = now;
+        if !agent.heard || now > agent.last_seen {
+            agent.last_seen = now;
         }
-        member.heard = true;
-        Some(member)
+        agent.heard = true;
+        Some(agent)
     }
 
     /// Lists a stale agent by name in the receipts that only counted it, so that its
     /// acknowledgement can be matched.
     fn name_if_stale(&mut self, id: &AgentId, now: Instant) {
-        let Some(member) = self.members.get(id).filter(|member| member.is_silent(now)) else {
+        let Some(agent) = self.agents.get(id).filter(|agent| agent.is_silent(now)) else {
             return;
         };
-        let stale_since = member.last_seen + STALE_AFTER;
+        let stale_since = agent.last_seen + STALE_AFTER;
         self.update_trackers(|open| {
             open.has_whole_audience
                 && open.opened_at >= stale_since
@@ -192,14 +192,14 @@ impl Fleet {
     /// Adds an agent to the receipts that were opened without it while it ran an earlier revision.
     /// That happens when it joins another replica just before a change.
     fn add_to_missed_receipts(&mut self, id: &AgentId, runs_revision: u64, now: Instant) {
-        let Some(member) = self.members.get_mut(id) else {
+        let Some(agent) = self.agents.get_mut(id) else {
             return;
         };
-        let missed = runs_revision.saturating_add(1)..member.counted_from;
+        let missed = runs_revision.saturating_add(1)..agent.counted_from;
         if missed.is_empty() {
             return;
         }
-        member.counted_from = missed.start;
+        agent.counted_from = missed.start;
         self.update_trackers(|open| {
             missed.contains(&open.tracker.revision.number)
                 && open.has_whole_audience
@@ -210,7 +210,7 @@ impl Fleet {
 
     /// Records a sign of life from an agent that is already known.
     pub fn record_alive(&mut self, id: &AgentId, now: Instant) {
-        if self.members.contains_key(id) {
+        if self.agents.contains_key(id) {
             self.mark_seen(id, now);
         }
     }
@@ -224,36 +224,36 @@ impl Fleet {
 
     /// Records that an agent has opened a stream on this server.
     pub fn stream_opened(&mut self, id: &AgentId, now: Instant) {
-        if let Some(member) = self.mark_seen(id, now) {
-            member.streams += 1;
+        if let Some(agent) = self.mark_seen(id, now) {
+            agent.streams += 1;
         }
     }
 
     /// Records that a stream has closed, and returns whether it was the agent's last on this
     /// server.
     pub fn stream_closed(&mut self, id: &AgentId) -> bool {
-        let Some(member) = self.members.get_mut(id) else {
+        let Some(agent) = self.agents.get_mut(id) else {
             return false;
         };
-        member.streams = member.streams.saturating_sub(1);
-        member.streams == 0
+        agent.streams = agent.streams.saturating_sub(1);
+        agent.streams == 0
     }
 
     /// Records that another replica is in touch with an agent, which may therefore have a stream
     /// there.
     pub fn record_connected_elsewhere(&mut self, id: &AgentId, now: Instant) {
-        if let Some(member) = self.members.get_mut(id) {
-            member.connected_elsewhere_at = Some(now);
+        if let Some(agent) = self.agents.get_mut(id) {
+            agent.connected_elsewhere_at = Some(now);
         }
     }
 
     /// Records that an agent's last stream on some replica has closed. If it has restarted, the new
     /// process can now take its place.
     pub fn disconnected(&mut self, id: &AgentId, now: Instant) {
-        let Some(member) = self.members.get_mut(id) else {
+        let Some(agent) = self.agents.get_mut(id) else {
             return;
         };
-        member.connected_elsewhere_at = None;
+        agent.connected_elsewhere_at = None;
         let newest = self
             .same_name_agents(id)
             .max_by_key(|(_, other)| other.started_at)
@@ -279,19 +279,19 @@ impl Fleet {
             .map(|revision| revision.number);
         let is_brief = status.brief;
         self.unready.record(id, &status, now);
-        let Some(member) = self.mark_seen(id, now) else {
+        let Some(agent) = self.mark_seen(id, now) else {
             return;
         };
-        if member
+        if agent
             .status
             .as_ref()
             .is_some_and(|last| last.sequence >= status.sequence)
         {
             return;
         }
-        member.started_at = now.checked_sub(Duration::from_millis(status.uptime_ms));
-        member.set_status(status);
-        member.answered = answered;
+        agent.started_at = now.checked_sub(Duration::from_millis(status.uptime_ms));
+        agent.set_status(status);
+        agent.answered = answered;
 
         if let Some(answered) = answered {
             self.add_to_missed_receipts(id, answered, now);
@@ -304,11 +304,11 @@ impl Fleet {
 
     /// Counts an agent's last acknowledgement in every receipt that waits for it.
     fn record_ack(&mut self, id: &AgentId) {
-        let Some(member) = self.members.get(id) else {
+        let Some(agent) = self.agents.get(id) else {
             return;
         };
         for (number, open) in &mut self.trackers {
-            if open.tracker.record_ack(id, member) {
+            if open.tracker.record_ack(id, agent) {
                 self.unsaved_trackers.insert(*number);
             }
         }
@@ -320,12 +320,12 @@ impl Fleet {
         id: &'a AgentId,
     ) -> impl Iterator<Item = (&'a AgentId, &'a AgentState)> {
         let before = self
-            .members
+            .agents
             .range(..id)
             .rev()
             .take_while(move |(other, _)| other.name == id.name);
         let after = self
-            .members
+            .agents
             .range(id..)
             .take_while(move |(other, _)| other.name == id.name);
         before.chain(after).filter(move |(other, _)| *other != id)
@@ -333,13 +333,13 @@ impl Fleet {
 
     /// Removes the earlier processes that this agent has replaced.
     fn replace_earlier_boots(&mut self, id: &AgentId, now: Instant) {
-        let Some(member) = self.members.get(id) else {
+        let Some(agent) = self.agents.get(id) else {
             return;
         };
-        let acknowledged_itself = member.counted_from..=member.answered.unwrap_or(0);
+        let acknowledged_itself = agent.counted_from..=agent.answered.unwrap_or(0);
         let mut replaced = Vec::new();
         for (other_id, other) in self.same_name_agents(id) {
-            let relation = restarts::classify(other, member, now);
+            let relation = restarts::classify(other, agent, now);
             if relation != SameNameAgent::Separate {
                 replaced.push((other_id.clone(), relation));
             }
@@ -367,14 +367,11 @@ impl Fleet {
     /// Stops counting an agent, unless it has reported again since it was retired. Returns whether
     /// it was removed.
     pub fn retire(&mut self, id: &AgentId, now: Instant) -> bool {
-        self.members
-            .get(id)
-            .is_some_and(|member| !member.is_live(now))
-            && self.remove(id)
+        self.agents.get(id).is_some_and(|agent| !agent.is_live(now)) && self.remove(id)
     }
 
     fn remove(&mut self, id: &AgentId) -> bool {
-        if self.members.remove(id).is_none() {
+        if self.agents.remove(id).is_none() {
             return false;
         }
         self.unsaved_roster = true;
@@ -385,17 +382,17 @@ impl Fleet {
     /// Forgets agents that have long been silent, ends the receipts that wait for them, and drops
     /// old receipts.
     pub fn expire(&mut self, now: Instant) {
-        let before = self.members.len();
-        self.members
-            .retain(|_, member| now.duration_since(member.last_seen) < FORGOTTEN_AFTER);
-        self.unsaved_roster |= self.members.len() != before;
+        let before = self.agents.len();
+        self.agents
+            .retain(|_, agent| now.duration_since(agent.last_seen) < FORGOTTEN_AFTER);
+        self.unsaved_roster |= self.agents.len() != before;
         self.signed_off
             .retain(|_, at| now.duration_since(*at) < FORGOTTEN_AFTER);
         self.unready.expire(now);
-        let has_stale = self.members.values().any(|member| member.is_silent(now));
+        let has_stale = self.agents.values().any(|agent| agent.is_silent(now));
         for (number, open) in &mut self.trackers {
             let too_old = now.duration_since(open.opened_at) >= FORGOTTEN_AFTER;
-            let is_gone = |id: &AgentId| too_old || !self.members.contains_key(id);
+            let is_gone = |id: &AgentId| too_old || !self.agents.contains_key(id);
             if open.tracker.pending.give_up(is_gone, too_old || !has_stale) {
                 self.unsaved_trackers.insert(*number);
             }
@@ -411,8 +408,8 @@ impl Fleet {
 
     /// Returns what must be written to the store, and marks it as saved.
     pub fn take_unsaved(&mut self) -> Option<Unsaved> {
-        let roster = std::mem::take(&mut self.unsaved_roster)
-            .then(|| self.members.keys().cloned().collect());
+        let roster =
+            std::mem::take(&mut self.unsaved_roster).then(|| self.agents.keys().cloned().collect());
         let numbers = std::mem::take(&mut self.unsaved_trackers);
         let trackers: Vec<_> = numbers
             .iter()

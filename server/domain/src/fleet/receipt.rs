@@ -61,10 +61,10 @@ impl Fleet {
             Subject::Override {
                 control, position, ..
             } => {
-                let applied_on = self.members().values().filter(|member| {
-                    member.answered >= Some(tracker.revision.number)
-                        && member.is_live(now)
-                        && member.objection(&tracker.subject).is_none()
+                let applied_on = self.agents().values().filter(|agent| {
+                    agent.answered >= Some(tracker.revision.number)
+                        && agent.is_live(now)
+                        && agent.objection(&tracker.subject).is_none()
                 });
                 (false, traffic::through(applied_on, control, *position))
             }
@@ -98,13 +98,13 @@ impl Fleet {
         let mut stragglers = Vec::new();
         let mut named_by_kind = BTreeMap::new();
         // Both maps are sorted, and one pass over them is far quicker than a search for each agent.
-        let mut members = self.members().iter().peekable();
+        let mut agents = self.agents().iter().peekable();
         for (id, pending) in &tracker.pending.named {
-            while members.next_if(|(other, _)| *other < id).is_some() {}
-            let member = members
+            while agents.next_if(|(other, _)| *other < id).is_some() {}
+            let agent = agents
                 .next_if(|(other, _)| *other == id)
-                .map(|(_, member)| member);
-            let (state, reason) = state_of(&pending.answer, member, now);
+                .map(|(_, agent)| agent);
+            let (state, reason) = state_of(&pending.answer, agent, now);
             let limit = if pending.stale_before {
                 MAX_NAMED_STALE
             } else {
@@ -136,15 +136,15 @@ impl Fleet {
 /// Returns a pending agent's state, with its reason if it rejected the change.
 fn state_of<'a>(
     answer: &'a AckState,
-    member: Option<&AgentState>,
+    agent: Option<&AgentState>,
     now: Instant,
 ) -> (StragglerState, Option<&'a String>) {
-    match (answer, member) {
+    match (answer, agent) {
         (AckState::Rejected(why), _) => (StragglerState::Rejected, Some(why)),
         (AckState::Unconfirmed, _) | (AckState::Awaited, None) => {
             (StragglerState::NeverConfirmed, None)
         }
-        (AckState::Awaited, Some(member)) if member.is_live(now) => (StragglerState::Waiting, None),
+        (AckState::Awaited, Some(agent)) if agent.is_live(now) => (StragglerState::Waiting, None),
         (AckState::Awaited, Some(_)) => (StragglerState::Stale, None),
     }
 }

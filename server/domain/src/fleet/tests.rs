@@ -166,7 +166,7 @@ fn signing_off_is_final_and_does_not_complete_a_receipt() {
     fixture.fleet.sign_off(&id("b"), fixture.now);
     fixture.ack("b");
     assert_eq!(
-        (fixture.receipt(change).state, fixture.fleet.members().len()),
+        (fixture.receipt(change).state, fixture.fleet.agents().len()),
         (ReceiptState::Incomplete, 1)
     );
 }
@@ -231,7 +231,7 @@ fn a_restart_answers_for_its_last_boot_but_a_second_process_does_not() {
         fixture.wait(2);
         fixture.report("a2", |status, _| status.uptime_ms = 100);
         assert_eq!(
-            (fixture.receipt(change).state, fixture.fleet.members().len()),
+            (fixture.receipt(change).state, fixture.fleet.agents().len()),
             (state, agents)
         );
     }
@@ -255,7 +255,7 @@ fn a_silent_agent_stays_a_minute_if_its_stream_is_open_elsewhere() {
             }
             fixture.report("a2", |status, _| status.uptime_ms = second * 1000 - 900);
             assert_eq!(
-                fixture.fleet.members().contains_key(&id("a")),
+                fixture.fleet.agents().contains_key(&id("a")),
                 second < stays_for,
                 "at {second} s"
             );
@@ -291,10 +291,10 @@ fn an_old_boot_that_overlapped_the_new_one_leaves_once_stale() {
     fixture.wait(5);
     fixture.ack("a");
     fixture.ack("a2");
-    assert_eq!(fixture.fleet.members().len(), 2);
+    assert_eq!(fixture.fleet.agents().len(), 2);
     fixture.wait(15);
     fixture.ack("a2");
-    assert_eq!(Vec::from_iter(fixture.fleet.members().keys()), [&id("a2")]);
+    assert_eq!(Vec::from_iter(fixture.fleet.agents().keys()), [&id("a2")]);
 }
 
 #[test]
@@ -370,7 +370,7 @@ fn a_message_that_arrives_late_changes_nothing() {
     fixture.report("a", |status, ack| {
         (status.sequence, ack.revision) = (0, old)
     });
-    assert_eq!(fixture.fleet.members()[&id("a")].answered, Some(change));
+    assert_eq!(fixture.fleet.agents()[&id("a")].answered, Some(change));
 }
 
 proptest! {

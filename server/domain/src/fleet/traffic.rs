@@ -140,14 +140,14 @@ fn sum(windows: impl Iterator<Item = Traffic>) -> Option<Traffic> {
 /// Sums the agents' recent traffic through `control`. For a switch, an agent counts only if the
 /// switch is at `position` on it, or where its emergency file holds it.
 pub fn through<'a>(
-    members: impl Iterator<Item = &'a AgentState>,
+    agents: impl Iterator<Item = &'a AgentState>,
     control: &Control,
     position: ControlState,
 ) -> Option<Traffic> {
-    sum(members.filter_map(|member| {
-        let (generation, traffic) = member.samples.get(control)?.window()?;
+    sum(agents.filter_map(|agent| {
+        let (generation, traffic) = agent.samples.get(control)?.window()?;
         (control.lever != ControlKind::Switch
-            || generation == u64::from(member.pin(control).unwrap_or(position).percent))
+            || generation == u64::from(agent.pin(control).unwrap_or(position).percent))
         .then_some(traffic)
     }))
 }

@@ -131,11 +131,11 @@ pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
 
 /// Returns the action that is due on `held` now, if any, and what is left of the override after it.
 ///
-/// The server has been able to save changes without a break since `watching_since`. `paging` is
+/// The server has been able to save changes without a break since `available_since`. `paging` is
 /// whether the service pages for a cause other than its overrides.
 pub fn expiry(
     held: &Override,
-    watching_since: Time,
+    available_since: Time,
     paging: bool,
     now: Time,
 ) -> Option<(Action, Option<Override>)> {
@@ -155,7 +155,7 @@ pub fn expiry(
         };
         return (overdue != *held).then_some((Action::Overdue, Some(overdue)));
     }
-    if due_at < watching_since {
+    if due_at < available_since {
         let on_notice = Override {
             overdue: true,
             release_at: Some(now + NOTICE_PERIOD),
@@ -193,8 +193,8 @@ mod tests {
         }
     }
 
-    fn action(held: &Override, watching_since: i64, now: i64) -> Option<Action> {
-        expiry(held, Time(watching_since), false, Time(now)).map(|(action, _)| action)
+    fn action(held: &Override, available_since: i64, now: i64) -> Option<Action> {
+        expiry(held, Time(available_since), false, Time(now)).map(|(action, _)| action)
     }
 
     #[test]

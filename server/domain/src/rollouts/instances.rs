@@ -30,19 +30,19 @@ pub struct Instances(pub BTreeMap<Name, InstanceStatus>);
 impl Instances {
     pub fn of(fleet: &Fleet, current: &ServiceRevision, now: Time, clock: WallClock) -> Self {
         let mut instances = BTreeMap::<Name, InstanceStatus>::new();
-        for (id, member) in fleet.members() {
-            let ack = member
+        for (id, agent) in fleet.agents() {
+            let ack = agent
                 .ack()
                 .filter(|ack| ack.revision == current.revision && ack.conflict.is_none());
-            let last_seen = clock.time_of(member.last_seen);
+            let last_seen = clock.time_of(agent.last_seen);
             let status = InstanceStatus {
                 last_seen,
-                is_live: member.heard && now.since(last_seen) < STALE_AFTER,
-                runs: member
+                is_live: agent.heard && now.since(last_seen) < STALE_AFTER,
+                runs: agent
                     .status
                     .as_ref()
                     .and_then(|status| status.policy_version)
-                    .filter(|_| !member.is_in_conflict()),
+                    .filter(|_| !agent.is_in_conflict()),
                 rejection: ack.and_then(|ack| ack.policy_rejected.clone()),
             };
             let worst = instances

@@ -16,8 +16,7 @@ use crate::fleet::traffic;
 
 impl View<'_> {
     fn live_statuses(&self) -> impl Iterator<Item = &Status> {
-        self.live_members()
-            .filter_map(|member| member.status.as_ref())
+        self.live_agents().filter_map(|agent| agent.status.as_ref())
     }
 
     /// Returns the report of each live agent that calls `dependency`.
@@ -50,9 +49,9 @@ impl View<'_> {
         });
         let statuses = self
             .fleet
-            .members()
+            .agents()
             .values()
-            .filter_map(|member| member.status.as_ref());
+            .filter_map(|agent| agent.status.as_ref());
         declared
             .chain(held.map(|held| &held.target))
             .chain(statuses.flat_map(|status| status.dependencies.keys()))
@@ -63,8 +62,8 @@ impl View<'_> {
         let position = self.current.position(&control);
         // Until an agent has the current overrides, its figures are about the old ones.
         let up_to_date = self
-            .live_members()
-            .filter(|member| member.answered == Some(self.current.revision.number));
+            .live_agents()
+            .filter(|agent| agent.answered == Some(self.current.revision.number));
         ControlView {
             overrides: self
                 .current

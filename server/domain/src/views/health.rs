@@ -18,11 +18,11 @@ pub fn is_failing(target: &TargetHealth) -> bool {
 
 impl View<'_> {
     fn is_reporting(&self) -> bool {
-        self.live_members().next().is_some() || !self.telemetry.targets().iter().all(is_failing)
+        self.live_agents().next().is_some() || !self.telemetry.targets().iter().all(is_failing)
     }
 
     pub fn health(&self) -> Health {
-        let agents = self.fleet.members().len();
+        let agents = self.fleet.agents().len();
         let targets = self.telemetry.targets().len();
         let health = Health {
             observed_only: agents == 0 && targets > 0,

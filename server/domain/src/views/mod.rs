@@ -37,18 +37,18 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    pub fn live_members(&self) -> impl Iterator<Item = &AgentState> {
+    pub fn live_agents(&self) -> impl Iterator<Item = &AgentState> {
         self.fleet
-            .members()
+            .agents()
             .values()
-            .filter(|member| member.is_live(self.instant))
+            .filter(|agent| agent.is_live(self.instant))
     }
 
     pub fn counts(&self) -> AgentCounts {
         let mut counts = AgentCounts::default();
-        for member in self.fleet.members().values() {
+        for agent in self.fleet.agents().values() {
             counts.total += 1;
-            match member.state(&self.current.revision, self.instant) {
+            match agent.state(&self.current.revision, self.instant) {
                 InstanceState::Current => counts.current += 1,
                 InstanceState::Behind => counts.behind += 1,
                 InstanceState::Stale => counts.stale += 1,
@@ -71,9 +71,9 @@ impl View<'_> {
         };
         let mut statuses = self
             .fleet
-            .members()
+            .agents()
             .values()
-            .filter_map(|member| member.status.as_ref());
+            .filter_map(|agent| agent.status.as_ref());
         let states = [
             (
                 ServiceState::Overdue,
@@ -169,8 +169,8 @@ impl View<'_> {
     pub fn conflict(&self) -> Option<Conflict> {
         let diverged = self.current.conflict.as_ref()?;
         let agents = self
-            .live_members()
-            .filter(|member| member.is_in_conflict())
+            .live_agents()
+            .filter(|agent| agent.is_in_conflict())
             .count() as u32;
         Some(diverged.to_conflict(self.current, agents))
     }
@@ -190,9 +190,9 @@ impl View<'_> {
             .filter(|held| held.kind.control_kind() == ControlKind::Switch);
         let statuses = self
             .fleet
-            .members()
+            .agents()
             .values()
-            .filter_map(|member| member.status.as_ref());
+            .filter_map(|agent| agent.status.as_ref());
         let reported =
             statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
         declared
@@ -205,8 +205,8 @@ impl View<'_> {
         let control = &ControlKind::Switch.on(name);
         let declared = self.current.declared(name);
         let position = self.current.position(control);
-        let has_checked = |member: &&AgentState| {
-            member
+        let has_checked = |agent: &&AgentState| {
+            agent
                 .status
                 .as_ref()
                 .is_some_and(|status| status.switches.contains_key(name))
@@ -228,14 +228,14 @@ impl View<'_> {
                 .overrides_on(control)
                 .map(|held| self.active(held))
                 .collect(),
-            evaluated_by: self.live_members().filter(has_checked).count() as u32,
+            evaluated_by: self.live_agents().filter(has_checked).count() as u32,
             pinned_on: self
                 .fleet
-                .members()
+                .agents()
                 .values()
-                .filter(|member| member.pin(control).is_some())
+                .filter(|agent| agent.pin(control).is_some())
                 .count() as u32,
-            traffic: traffic::through(self.live_members(), control, position),
+            traffic: traffic::through(self.live_agents(), control, position),
             last_use: self
                 .current
                 .uses
@@ -248,11 +248,8 @@ impl View<'_> {
 
     /// Returns an override with the number of agents that apply it.
     pub fn active(&self, held: &Override) -> ActiveOverride {
-        let applied = self
-            .live_members()
-            .filter(|member| member.obeys(held))
-            .count() as u32;
-        let agents = self.fleet.members().len() as u32;
+        let applied = self.live_agents().filter(|agent| agent.obeys(held)).count() as u32;
+        let agents = self.fleet.agents().len() as u32;
         let stepping = self.current.stepping(&held.control());
         ActiveOverride {
             held: held.clone(),
@@ -263,22 +260,22 @@ impl View<'_> {
     }
 
     pub fn instances(&self) -> Vec<Instance> {
-        let members = self.fleet.members().iter();
-        let described = members.map(|(id, member)| {
-            let status = member.status.as_ref();
+        let agents = self.fleet.agents().iter();
+        let described = agents.map(|(id, agent)| {
+            let status = agent.status.as_ref();
             Instance {
                 name: id.name.clone(),
                 boot: id.boot.clone(),
-                state: member.state(&self.current.revision, self.instant),
-                last_heard: member
+                state: agent.state(&self.current.revision, self.instant),
+                last_heard: agent
                     .last_heard()
                     .map(|instant| self.clock.time_of(instant)),
                 agent_version: status.map(|status| status.agent_version.clone()),
                 origin: status.and_then(|status| status.origin),
-                revision: member.ack().map(|ack| ack.revision.number),
+                revision: agent.ack().map(|ack| ack.revision.number),
                 policy_version: status.and_then(|status| status.policy_version),
                 canary: self.current.is_canary(&id.name),
-                rejections: member.rejections(),
+                rejections: agent.rejections(),
                 warnings: status
                     .map(|status| status.warnings.clone())
                     .unwrap_or_default(),

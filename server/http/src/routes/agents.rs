@@ -123,7 +123,7 @@ pub async fn report(
         let status = read_status(&writer.registry, &path, body)?;
         sessions::report(&writer, &caller.source, address(&path), status).await
     };
-    let outcome = app.capacity.count(sent.len(), ingest).await;
+    let outcome = app.capacity.process_report(sent.len(), ingest).await;
 
     // A sign-off's body is the part of a status that names its boot, and is cheap to read.
     if outcome.is_err()

@@ -126,12 +126,12 @@ fn failed(cause: &str) -> SsoError {
     SsoError::Failed
 }
 
-/// Returns a function that logs an error and replaces it with `turnaway`. The cause must not reach
+/// Returns a function that logs an error and replaces it with `sso_error`. The cause must not reach
 /// the browser, whose user has not signed in.
-fn log_as<E: std::error::Error + 'static>(turnaway: SsoError) -> impl Fn(E) -> SsoError {
+fn log_as<E: std::error::Error + 'static>(sso_error: SsoError) -> impl Fn(E) -> SsoError {
     move |error| {
         tracing::warn!(%error, cause = root_cause(&error), "single sign-on failed");
-        turnaway
+        sso_error
     }
 }
 

@@ -83,7 +83,7 @@ impl Cluster {
                 continue;
             };
             // A retired agent that reports again is counted again.
-            let has_returned = handle.fleet.lock().members().contains_key(&agent);
+            let has_returned = handle.fleet.lock().agents().contains_key(&agent);
             if !has_returned {
                 let event = if was_retired {
                     FleetEvent::Retired(agent)

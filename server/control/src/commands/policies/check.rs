@@ -90,7 +90,7 @@ impl ApplyRun<'_> {
     fn check_new_services(&self, size: usize) -> Result<()> {
         let mut new_services = 0;
         for document in self.pending.iter().take(size) {
-            self.registry.refuse_twin(&document.id)?;
+            self.registry.refuse_similar_name(&document.id)?;
             if self
                 .registry
                 .find(&self.environment, &document.id.name)
