@@ -37,7 +37,7 @@ fn alert(status: &str, team: &str, minute: u8) -> Value {
 async fn shares(server: &Server) -> Vec<(String, u8)> {
     let all = server.admin.switch("recommendations").await.overrides;
     all.into_iter()
-        .map(|active| (active.held.source.name, active.held.percent.get()))
+        .map(|active| (active.engaged.source.name, active.engaged.percent.get()))
         .collect()
 }
 
@@ -156,18 +156,18 @@ async fn a_rule_acts_once_for_each_firing_and_never_weakens_what_a_person_did() 
             .status,
         0
     );
-    let held = async || {
+    let in_force = async || {
         server
             .admin
             .switch("recommendations")
             .await
             .overrides
             .remove(1)
-            .held
+            .engaged
     };
-    let raised = held().await;
+    let raised = in_force().await;
     assert!(send(alert("firing", "shop", 2)).await);
-    let again = held().await;
+    let again = in_force().await;
     assert_eq!(
         (again.percent, again.until, again.at_expiry),
         (raised.percent, raised.until, raised.at_expiry)
@@ -309,7 +309,7 @@ async fn an_alert_takes_a_stepped_release_back() {
 #[tokio::test]
 async fn an_override_whose_time_is_up_is_not_brought_back_by_its_last_step() {
     let (server, token) = with_rule().await;
-    let held = server
+    let flip = server
         .admin
         .engage("recommendations", json!({ "percent": 25, "for": "8s" }))
         .await;
@@ -319,7 +319,7 @@ async fn an_override_whose_time_is_up_is_not_brought_back_by_its_last_step() {
         .post(&steps, json!({ "every": "5m" }))
         .await
         .ok();
-    let time_is_up = held.engaged.unwrap().until.0;
+    let time_is_up = flip.engaged.unwrap().until.0;
     until(
         async || jiff::Timestamp::now().as_millisecond(),
         |now| *now > time_is_up,

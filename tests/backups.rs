@@ -40,13 +40,14 @@ async fn contents(server: &Server) -> Vec<Value> {
 
 async fn has_the_sample(server: &Server) {
     let oncall = Api::new(&server.url).signed_in("oncall").await;
-    let held = oncall
+    let engaged = oncall
         .list::<ActiveOverride>("/envs/production/overrides")
         .await;
     assert_eq!(
         Vec::from_iter(
-            held.iter()
-                .map(|active| (active.held.target.as_str(), &*active.held.reason))
+            engaged
+                .iter()
+                .map(|active| (active.engaged.target.as_str(), &*active.engaged.reason))
         ),
         [
             ("new-orders", "Zoë’s \"double\" orders"),

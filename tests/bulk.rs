@@ -39,7 +39,7 @@ async fn engaged(server: &Server) -> Vec<String> {
         .await;
     let mut names = Vec::from_iter(
         all.iter()
-            .map(|active| format!("{}/{}", active.held.service, active.held.target)),
+            .map(|active| format!("{}/{}", active.engaged.service, active.engaged.target)),
     );
     names.sort();
     names

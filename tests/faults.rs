@@ -70,7 +70,7 @@ async fn killed_during_writes(rounds: u64) {
         server.start_again().await;
 
         for switch in ["new-orders", "recommendations"] {
-            let (held, last) = (
+            let (engaged, last) = (
                 server.admin.switch(switch).await.overrides.pop(),
                 server
                     .admin
@@ -79,7 +79,7 @@ async fn killed_during_writes(rounds: u64) {
                     .pop(),
             );
             assert_eq!(
-                held.map(|active| active.held.reason),
+                engaged.map(|active| active.engaged.reason),
                 last.and_then(|entry| entry.reason),
                 "round {round}"
             );

@@ -197,10 +197,12 @@ async fn accepting_takes_a_decision_on_each_override_and_refuses_a_report_that_h
         ]
     );
     let left = server.admin.checkout().await;
-    let left = Vec::from_iter(
-        left.overrides()
-            .map(|active| (&*active.held.source.name, active.held.until >= read.horizon)),
-    );
+    let left = Vec::from_iter(left.overrides().map(|active| {
+        (
+            &*active.engaged.source.name,
+            active.engaged.until >= read.horizon,
+        )
+    }));
     assert_eq!(left, [("ben", false), ("ben", true)]);
     accept(&ben, &read, &["take_over"; 3])
         .await

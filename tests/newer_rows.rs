@@ -209,7 +209,7 @@ async fn a_kill_switch_with_an_unknown_owner_and_ending_is_held_and_keeps_those_
     .await;
     until(
         async || server.admin.switch("new-orders").await.overrides,
-        |all| all[0].held.overdue,
+        |all| all[0].engaged.overdue,
     )
     .await;
     // This divides by zero, or writes a null, unless the row still has both words.

@@ -48,40 +48,40 @@ async fn two_peoples_overrides_stand_side_by_side_and_the_strongest_wins() {
 #[tokio::test]
 async fn a_change_to_what_has_moved_on_is_refused_and_says_who_moved_it() {
     let server = Server::with_shop().await;
-    let held = server
+    let engaged = server
         .admin
         .engage("recommendations", json!({}))
         .await
         .engaged
         .unwrap();
     let (path, other) = (
-        format!("{CHECKOUT}/overrides/{}", held.id),
+        format!("{CHECKOUT}/overrides/{}", engaged.id),
         server.admin.as_token("night-shift", "operator").await,
     );
     other
         .send(
             Method::PATCH,
             &path,
-            json!({ "percent": 40, "version": held.version }),
+            json!({ "percent": 40, "version": engaged.version }),
         )
         .await
         .ok();
 
-    let seen = json!({ "seen": [{ "id": held.id, "version": held.version }] });
+    let seen = json!({ "seen": [{ "id": engaged.id, "version": engaged.version }] });
     for answer in [
         server
             .admin
             .send(
                 Method::PATCH,
                 &path,
-                json!({ "for": "2h", "version": held.version }),
+                json!({ "for": "2h", "version": engaged.version }),
             )
             .await,
         server
             .admin
             .post(
                 &format!("{path}/release"),
-                json!({ "version": held.version }),
+                json!({ "version": engaged.version }),
             )
             .await,
         server

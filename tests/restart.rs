@@ -100,7 +100,7 @@ async fn a_stopped_server_keeps_its_receipts_and_remembers_its_agents() {
 #[tokio::test]
 async fn an_override_that_expired_while_the_server_was_down_gets_notice() {
     let mut server = Server::with_shop().await;
-    let held = server
+    let engaged = server
         .admin
         .engage("recommendations", json!({ "for": "1h" }))
         .await
@@ -125,9 +125,14 @@ async fn an_override_that_expired_while_the_server_was_down_gets_notice() {
         .await
         .overrides
         .remove(0)
-        .held;
+        .engaged;
     assert!(
-        still.release_at.unwrap().since(held.engaged_at).as_secs() >= 600,
+        still
+            .release_at
+            .unwrap()
+            .since(engaged.engaged_at)
+            .as_secs()
+            >= 600,
         "{still:?}"
     );
 }

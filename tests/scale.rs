@@ -346,7 +346,7 @@ async fn a_bulk_change_loses_no_flip_that_is_made_in_one_of_its_services_meanwhi
     let service: Service = server.admin.get(path).await.read();
     let versions: Vec<_> = service
         .overrides()
-        .map(|active| active.held.version)
+        .map(|active| active.engaged.version)
         .collect();
     assert_eq!(versions, [flips]);
     // One revision for its policy, and one each for the bulk change and its release.

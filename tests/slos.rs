@@ -207,7 +207,7 @@ async fn history_is_rolled_up_without_loss_and_a_paging_service_keeps_its_browno
             .list::<ActiveOverride>("/envs/production/overrides")
             .await
     };
-    until(overrides, |held| held[0].held.overdue).await;
+    until(overrides, |all| all[0].engaged.overdue).await;
     assert_eq!(
         server.admin.audit("").await[0].describe(),
         "held s past its time, because the service is burning"

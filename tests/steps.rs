@@ -117,7 +117,7 @@ async fn with_no_data_it_holds_through_a_restart_until_someone_moves_the_switch(
             waiting
                 .overrides
                 .iter()
-                .map(|active| (active.held.percent.get(), active.held.at_expiry))
+                .map(|active| (active.engaged.percent.get(), active.engaged.at_expiry))
         ),
         [(50, AtExpiry::Release)]
     );
@@ -143,14 +143,14 @@ async fn with_no_data_it_holds_through_a_restart_until_someone_moves_the_switch(
 #[tokio::test]
 async fn what_was_chosen_for_expiry_stands_through_the_steps_and_after_them() {
     let server = Server::with_shop().await;
-    let held = async || {
+    let in_force = async || {
         server
             .admin
             .switch("recommendations")
             .await
             .overrides
             .remove(0)
-            .held
+            .engaged
     };
     for choice in [AtExpiry::Hold, AtExpiry::Release] {
         let terms = json!({ "for": "10m", "at_expiry": choice });
@@ -164,7 +164,7 @@ async fn what_was_chosen_for_expiry_stands_through_the_steps_and_after_them() {
         let ran = server
             .cli("release checkout recommendations --step-every 5m")
             .await;
-        assert_eq!(held().await.at_expiry, choice);
+        assert_eq!(in_force().await.at_expiry, choice);
         assert_eq!(
             ran.err.contains("before the last step"),
             choice == AtExpiry::Release,
@@ -178,7 +178,7 @@ async fn what_was_chosen_for_expiry_stands_through_the_steps_and_after_them() {
             0
         );
 
-        let stopped = held().await;
+        let stopped = in_force().await;
         assert_eq!(
             (stopped.percent.get(), stopped.at_expiry, stopped.until),
             (75, choice, engaged.until)
@@ -250,7 +250,7 @@ async fn the_last_step_is_watched_too_and_engages_the_override_again_if_it_must(
         )
         .await
         .ok();
-    let held = demo
+    let engaged = demo
         .admin
         .engage("recommendations", json!({ "percent": 25 }))
         .await
@@ -271,10 +271,10 @@ async fn the_last_step_is_watched_too_and_engages_the_override_again_if_it_must(
         .await
         .overrides
         .remove(0)
-        .held;
+        .engaged;
     assert_eq!(
         (again.id, again.source, again.percent),
-        (held.id, held.source, held.percent)
+        (engaged.id, engaged.source, engaged.percent)
     );
     assert_eq!(
         demo.cli("release checkout recommendations --stop-steps")

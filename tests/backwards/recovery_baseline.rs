@@ -62,7 +62,7 @@ async fn in_a_conflict_a_new_override_works_and_outlasts_restarts_and_a_release_
         (
             scene.allows(),
             admin.switch("recommendations").await.overrides[0]
-                .held
+                .engaged
                 .source
                 .name
                 .as_str()
@@ -101,13 +101,13 @@ async fn going_backwards_a_second_time_does_not_release_what_was_engaged_during_
 
     scene.server.front.lead_to(&empty.url);
 
-    let held = until(
+    let difference = until(
         async || empty.admin.get(CHECKOUT).await.body["conflict"]["differences"][1].clone(),
         |value| !value.is_null(),
     )
     .await;
     assert_eq!(
-        (held["agents"].as_str(), scene.allows()),
+        (difference["agents"].as_str(), scene.allows()),
         (Some("DEGRADED 100%"), [false, false])
     );
 }

@@ -96,8 +96,14 @@ async fn adopted_overrides_expire_as_was_chosen() {
     let expiries = async |server: &Server| {
         let mut expiries = Vec::new();
         for switch in ["new-orders", "recommendations"] {
-            let held = server.admin.switch(switch).await.overrides.remove(0).held;
-            expiries.push((held.until, held.at_expiry));
+            let engaged = server
+                .admin
+                .switch(switch)
+                .await
+                .overrides
+                .remove(0)
+                .engaged;
+            expiries.push((engaged.until, engaged.at_expiry));
         }
         expiries
     };
@@ -122,11 +128,11 @@ async fn for_an_agent_that_does_not_say_what_was_chosen_the_stores_own_record_st
         .admin
         .engage("recommendations", json!({ "at_expiry": "release" }))
         .await;
-    let mut held: serde_json::Value =
+    let mut snapshot: serde_json::Value =
         serde_json::from_str(&server.cli("snapshot checkout").await.out).unwrap();
-    held["revision"] = json!({ "number": 9, "id": "lost" });
-    held["overrides"] = json!([
-        { "id": held["overrides"][0]["id"], "kind": "brownout", "target": "recommendations", "percent": 100 },
+    snapshot["revision"] = json!({ "number": 9, "id": "lost" });
+    snapshot["overrides"] = json!([
+        { "id": snapshot["overrides"][0]["id"], "kind": "brownout", "target": "recommendations", "percent": 100 },
         { "id": "lost", "kind": "kill", "target": "new-orders", "percent": 100 },
     ]);
     let token = server.admin.agent_token().await;
@@ -134,7 +140,7 @@ async fn for_an_agent_that_does_not_say_what_was_chosen_the_stores_own_record_st
     server.start_again().await;
     let agent = Api::new(&server.url).bearing(&token);
     agent
-        .post(&format!("{CHECKOUT}/instances/one/conflict"), held)
+        .post(&format!("{CHECKOUT}/instances/one/conflict"), snapshot)
         .await
         .ok();
 
@@ -146,7 +152,7 @@ async fn for_an_agent_that_does_not_say_what_was_chosen_the_stores_own_record_st
     ] {
         assert_eq!(
             server.admin.switch(switch).await.overrides[0]
-                .held
+                .engaged
                 .at_expiry,
             at_expiry
         );

@@ -131,7 +131,7 @@ async fn an_override_is_changed_extended_and_held_and_a_conflict_keeps_what_was_
         .await
         .overrides
         .remove(0)
-        .held;
+        .engaged;
     assert_eq!((after.percent.get(), after.at_expiry), (25, AtExpiry::Hold));
     assert!(after.until.since(before.until).as_secs() >= 3 * 3600);
 

@@ -111,7 +111,11 @@ async fn no_answer_is_kept_without_max_staleness_room_or_permission() {
     get(&rig, (0, Some(Class::status(403))), kept.slot(3))
         .await
         .unwrap_err();
-    for (key, held) in [(1, false), (2, true), (3, false), (4, true)] {
-        assert_eq!(get(&rig, BUSY, kept.slot(key)).await.is_ok(), held, "{key}");
+    for (key, is_cached) in [(1, false), (2, true), (3, false), (4, true)] {
+        assert_eq!(
+            get(&rig, BUSY, kept.slot(key)).await.is_ok(),
+            is_cached,
+            "{key}"
+        );
     }
 }

@@ -51,9 +51,9 @@ pub fn PinnedOverrides() -> impl IntoView {
             context.overrides.value.get().unwrap_or_default(),
             |active| {
                 (
-                    !active.held.overdue,
-                    active.held.position() != ControlState::KILLED,
-                    active.held.engaged_at,
+                    !active.engaged.overdue,
+                    active.engaged.position() != ControlState::KILLED,
+                    active.engaged.engaged_at,
                 )
             },
         );
@@ -75,7 +75,7 @@ pub fn PinnedOverrides() -> impl IntoView {
         context.overrides.value.with(|all| {
             all.iter()
                 .flatten()
-                .filter(|active| active.held.position() == ControlState::KILLED)
+                .filter(|active| active.engaged.position() == ControlState::KILLED)
                 .count()
         })
     });
@@ -131,7 +131,7 @@ pub fn PinnedOverrides() -> impl IntoView {
     });
     view! {
         <section class="pinned" class:old=move || old.get() aria-label="Engaged overrides">
-            {rows(shown, |active| active.held.id.clone(), line)}
+            {rows(shown, |active| active.engaged.id.clone(), line)}
             {rows(unknown, String::clone, unknown_line)}
             {foot}
             {doubt}
@@ -155,7 +155,7 @@ fn kills_elsewhere(environment: Derived<String>) -> AnyView {
         overrides.value.with(|all| {
             all.iter()
                 .flatten()
-                .any(|active| active.held.position() == ControlState::KILLED)
+                .any(|active| active.engaged.position() == ControlState::KILLED)
         })
     });
     let notice = move || {
@@ -166,12 +166,12 @@ fn kills_elsewhere(environment: Derived<String>) -> AnyView {
 }
 
 fn line(active: Derived<ActiveOverride>) -> AnyView {
-    let held = active.get().held;
+    let engaged = active.get().engaged;
     view! {
-        <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
+        <div class=move || format!("held {}", Tone::from(&active.read().engaged).class())>
             <span class="subject">
-                <a href=links::service(&held.environment, &held.service)>{format!("{} / {}", held.service, held.control())}</a>
-                <Badge look=selector(active, |active| active.held.position().into()) />
+                <a href=links::service(&engaged.environment, &engaged.service)>{format!("{} / {}", engaged.service, engaged.control())}</a>
+                <Badge look=selector(active, |active| active.engaged.position().into()) />
             </span>
             <OverrideFacts active />
             <OverrideActions active />

@@ -214,8 +214,8 @@ impl From<Fault> for StatusLabel {
 }
 
 impl From<&Override> for Tone {
-    fn from(held: &Override) -> Self {
-        if held.overdue {
+    fn from(active: &Override) -> Self {
+        if active.overdue {
             Self::Failing
         } else {
             Self::Human

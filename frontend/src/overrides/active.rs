@@ -15,10 +15,10 @@ use crate::{
 pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
     let live = LiveUpdates::from_context();
     let receipt = move || {
-        let held = &active.read().held;
-        match held.source.kind {
-            SourceKind::Bulk => links::bulk(&held.environment, &held.source.id),
-            _ => links::receipt(&held.environment, &held.service, held.revision),
+        let engaged = &active.read().engaged;
+        match engaged.source.kind {
+            SourceKind::Bulk => links::bulk(&engaged.environment, &engaged.source.id),
+            _ => links::receipt(&engaged.environment, &engaged.service, engaged.revision),
         }
     };
     let reach = move || match active.with(|active| (active.applied, active.agents)) {
@@ -27,7 +27,7 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
     };
     let short = move || active.with(|active| active.agents == 0 || active.applied < active.agents);
     let owner = move || {
-        let source = &active.read().held.source;
+        let source = &active.read().engaged.source;
         format!(
             "{}{}",
             if source.kind == SourceKind::AlertRule {
@@ -38,13 +38,13 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
             source.name
         )
     };
-    let reason = move || active.read().held.reason.clone();
+    let reason = move || active.read().engaged.reason.clone();
     view! {
         <span class="facts">
             <q title=reason>{reason}</q>
             <span>{owner}</span>
             {move || active.read().stepping.as_ref().map(|ramp| view! { <strong>{if ramp.gone_back { "steps went back" } else { "releasing in steps" }}</strong> })}
-            <span class:alarm=move || active.read().held.overdue>{move || active.read().held.time_left(live.now())}</span>
+            <span class:alarm=move || active.read().engaged.overdue>{move || active.read().engaged.time_left(live.now())}</span>
             <a href=receipt class:alarm=short>{reach}</a>
         </span>
     }
@@ -54,34 +54,38 @@ pub fn OverrideFacts(active: Derived<ActiveOverride>) -> impl IntoView {
 pub fn OverrideActions(active: Derived<ActiveOverride>) -> impl IntoView {
     let dialogs = Dialogs::from_context();
     let context = EnvironmentContext::from_context();
-    let held = active.get_untracked().held;
+    let engaged = active.get_untracked().engaged;
     let about = format!(
         "{}'s override on {} of {}",
-        held.source.name,
-        held.control(),
-        held.service
+        engaged.source.name,
+        engaged.control(),
+        engaged.service
     );
     let change = move || {
-        let held = active.get().held;
-        dialogs.open(move || forms::change(held.clone()));
+        let engaged = active.get().engaged;
+        dialogs.open(move || forms::change(engaged.clone()));
     };
     let release = move || {
-        let ActiveOverride { held, agents, .. } = active.get();
+        let ActiveOverride {
+            engaged, agents, ..
+        } = active.get();
         let all = context
             .overrides
             .value
             .get()
             .into_iter()
             .flatten()
-            .map(|active| active.held);
+            .map(|active| active.engaged);
         let beside = |other: &Override| {
-            other.id != held.id && other.service == held.service && other.is_on(&held.control())
+            other.id != engaged.id
+                && other.service == engaged.service
+                && other.is_on(&engaged.control())
         };
         let staying: Vec<_> = all.filter(beside).collect();
         dialogs.open(move || {
             forms::release(
-                ControlTarget::of(&held),
-                vec![held.clone()],
+                ControlTarget::of(&engaged),
+                vec![engaged.clone()],
                 &staying,
                 agents,
             )
@@ -103,13 +107,13 @@ pub fn OverrideLine(
     #[prop(optional)] named: bool,
 ) -> impl IntoView {
     let name = if named {
-        format!("{} ", active.get().held.control())
+        format!("{} ", active.get().engaged.control())
     } else {
         String::new()
     };
     view! {
-        <div class=move || format!("held {}", Tone::from(&active.read().held).class())>
-            <strong class="subject">{move || format!("{name}{}", active.read().held.position())}</strong>
+        <div class=move || format!("held {}", Tone::from(&active.read().engaged).class())>
+            <strong class="subject">{move || format!("{name}{}", active.read().engaged.position())}</strong>
             <OverrideFacts active />
             <OverrideActions active />
         </div>

@@ -185,28 +185,28 @@ pub fn engage_bulk(chosen: Selection) -> AnyView {
     .into_any()
 }
 
-pub fn change(held: Override) -> AnyView {
+pub fn change(active: Override) -> AnyView {
     let live = LiveUpdates::from_context();
-    let kind = held.kind;
+    let kind = active.kind;
     let reason = RwSignal::new(String::new());
-    let fields = TermFields::new(format!("{}%", held.percent.get()), "", held.at_expiry);
-    let title = format!("Extend or change {}", held.control());
-    let held = StoredValue::new(held);
+    let fields = TermFields::new(format!("{}%", active.percent.get()), "", active.at_expiry);
+    let title = format!("Extend or change {}", active.control());
+    let active = StoredValue::new(active);
     let words = move || {
         let amendment = fields.typed().amendment()?;
         let now = live.now();
-        let held = held.read_value();
+        let active = active.read_value();
         Ok(amendment.sentence(
-            &held,
+            &active,
             now,
-            &local_time::minute(amendment.until(&held, now), now),
+            &local_time::minute(amendment.until(&active, now), now),
         ))
     };
     let write = move || {
         fields
             .typed()
             .amendment()?
-            .write(&held.read_value(), &reason.get())
+            .write(&active.read_value(), &reason.get())
     };
     view! {
         <OverrideDialog title act="Change the override".into() write>
@@ -231,7 +231,7 @@ pub fn release(
     let words = target.release_sentence(agents, strongest(staying, &target.control()));
     let owners: Vec<_> = ending
         .iter()
-        .map(|held| format!("Engaged by {}: “{}”", held.source.name, held.reason))
+        .map(|active| format!("Engaged by {}: “{}”", active.source.name, active.reason))
         .collect();
     let whole = staying.is_empty();
     let can_step = whole && target.kind == OverrideKind::Brownout;

@@ -37,18 +37,18 @@ const MIN_ADOPTED_DURATION: Duration = Duration::from_secs(3600);
 const NOTICE_PERIOD: Duration = Duration::from_secs(600);
 
 /// Whether diverged agents accept this override.
-fn is_fresh(held: &Override, current: &ServiceRevision) -> bool {
-    held.revision > current.recovery_baseline
+fn is_fresh(active: &Override, current: &ServiceRevision) -> bool {
+    active.revision > current.recovery_baseline
 }
 
 /// Returns when an adopted override expires, and what happens then. `stored` is the store's older
 /// record of it.
 fn adopted_expiry(
-    held: &SnapshotOverride,
+    active: &SnapshotOverride,
     stored: Option<&Override>,
     now: Time,
 ) -> (Time, AtExpiry) {
-    if let Some(expiry) = &held.expiry {
+    if let Some(expiry) = &active.expiry {
         let until = if expiry.at > now {
             expiry.at
         } else {
@@ -69,7 +69,7 @@ fn adopted_expiry(
     // If it has changed since that record, it was engaged again and its choice at expiry is
     // unknown.
     let unchanged =
-        stored.filter(|stored| stored.kind == held.kind && stored.percent == held.percent);
+        stored.filter(|stored| stored.kind == active.kind && stored.percent == active.percent);
     (
         until,
         unchanged.map_or(AtExpiry::Hold, |stored| stored.at_expiry),
@@ -108,11 +108,14 @@ impl DivergedState {
             .map_err(|why| unreadable("overrides", why.to_string()))?;
         let mut overrides = Vec::new();
         let mut unknown = Vec::new();
-        for held in &offered {
-            match (SnapshotOverride::deserialize(held), held["kind"].as_str()) {
+        for active in &offered {
+            match (
+                SnapshotOverride::deserialize(active),
+                active["kind"].as_str(),
+            ) {
                 (Ok(known), _) => overrides.push(known),
                 (Err(_), Some(kind)) if kind.parse::<OverrideKind>().is_err() => {
-                    let target = held["target"].as_str().unwrap_or("the service");
+                    let target = active["target"].as_str().unwrap_or("the service");
                     unknown.push(truncate(&plain(&format!("{kind} on {target}")), 200));
                 }
                 (Err(why), _) => return Err(unreadable("overrides", why.to_string())),
@@ -128,8 +131,9 @@ impl DivergedState {
                     .iter()
                     .any(|stored| stored.id == id && !is_fresh(stored, current))
         };
-        overrides
-            .retain(|held| !held.kind.is_permissive() && (!held.fresh || is_old_now(&held.id)));
+        overrides.retain(|active| {
+            !active.kind.is_permissive() && (!active.fresh || is_old_now(&active.id))
+        });
         rules::has_room(&ServiceRevision::empty(current.id.clone()), overrides.len())?;
         Ok(Self {
             revisions: [revision.id.clone()].into(),
@@ -170,13 +174,16 @@ impl DivergedState {
         if newer.revision == older.revision {
             // If the store goes backwards again, an agent keeps more overrides under the same
             // revision.
-            let known: BTreeSet<String> =
-                newer.overrides.iter().map(|held| held.id.clone()).collect();
+            let known: BTreeSet<String> = newer
+                .overrides
+                .iter()
+                .map(|active| active.id.clone())
+                .collect();
             newer.overrides.extend(
                 older
                     .overrides
                     .into_iter()
-                    .filter(|held| !known.contains(&held.id)),
+                    .filter(|active| !known.contains(&active.id)),
             );
             newer.overrides.truncate(MAX_OVERRIDES);
         }
@@ -198,7 +205,10 @@ impl DivergedState {
     pub fn is_harmless(&self, current: &ServiceRevision) -> bool {
         self.overrides.is_empty()
             && self.unknown.is_empty()
-            && current.overrides.iter().all(|held| is_fresh(held, current))
+            && current
+                .overrides
+                .iter()
+                .all(|active| is_fresh(active, current))
             && current.rollout.is_none()
             && self.other_policy(current).is_none()
             && self.policy.is_some() == current.policy.is_some()
@@ -217,23 +227,24 @@ impl DivergedState {
             let known = current
                 .overrides
                 .iter()
-                .find(|held| held.id == reported.id && !is_fresh(held, current));
+                .find(|active| active.id == reported.id && !is_fresh(active, current));
             let (until, at_expiry) = adopted_expiry(reported, known, now);
             Override {
-                id: known.map_or_else(secret::id, |held| held.id.clone()),
-                version: known.map_or(1, |held| held.version + 1),
+                id: known.map_or_else(secret::id, |active| active.id.clone()),
+                version: known.map_or(1, |active| active.version + 1),
                 environment: current.id.environment.clone(),
                 service: current.id.name.clone(),
                 kind: reported.kind,
                 target: reported.target.clone(),
                 percent: reported.percent,
-                source: known.map_or(source, |held| &held.source).clone(),
+                source: known.map_or(source, |active| &active.source).clone(),
                 reason: known
-                    .map_or("Adopted from the agents, after the store lost it", |held| {
-                        &held.reason
-                    })
+                    .map_or(
+                        "Adopted from the agents, after the store lost it",
+                        |active| &active.reason,
+                    )
                     .into(),
-                engaged_at: known.map_or(now, |held| held.engaged_at),
+                engaged_at: known.map_or(now, |active| active.engaged_at),
                 until,
                 at_expiry,
                 overdue: false,
@@ -244,7 +255,7 @@ impl DivergedState {
         let fresh = current
             .overrides
             .iter()
-            .filter(|held| is_fresh(held, current))
+            .filter(|active| is_fresh(active, current))
             .cloned();
         let mut all: Vec<_> = self.overrides.iter().map(adopt).chain(fresh).collect();
         all.sort_by(|a, b| (a.engaged_at, &a.id).cmp(&(b.engaged_at, &b.id)));
@@ -270,11 +281,11 @@ impl DivergedState {
         let mut on_agents: Vec<(Control, ControlState)> = self
             .overrides
             .iter()
-            .map(|held| (held.control(), held.position()))
+            .map(|active| (active.control(), active.position()))
             .collect();
-        for held in &current.overrides {
-            if is_fresh(held, current) {
-                on_agents.push((held.control(), held.position()));
+        for active in &current.overrides {
+            if is_fresh(active, current) {
+                on_agents.push((active.control(), active.position()));
             }
         }
         let mut controls: BTreeSet<Control> =

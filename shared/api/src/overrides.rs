@@ -64,7 +64,7 @@ wire! {
     /// An override in force, and how many agents have applied it.
     pub struct ActiveOverride {
         #[serde(flatten)]
-        pub held: Override,
+        pub engaged: Override,
         /// The number of live agents that have applied it.
         pub applied: u32,
         /// The number of the service's agents, including stale ones.

@@ -110,9 +110,9 @@ impl ServiceControl<'_> {
             lasts: flags.lasts,
             at_expiry: flags.at_expiry,
             reason: flags.reason.clone(),
-            version: Some(chosen.held.version),
+            version: Some(chosen.engaged.version),
         };
-        let path = self.path(&format!("/overrides/{}", chosen.held.id));
+        let path = self.path(&format!("/overrides/{}", chosen.engaged.id));
         self.report(self.client.write(Method::PATCH, &path, &body).await?)
             .await
     }
@@ -172,12 +172,12 @@ impl ServiceControl<'_> {
         let mut owners = Vec::new();
         let mut matching = Vec::new();
         for active in service.overrides() {
-            let held = &active.held;
-            if !held.is_on(control) {
+            let engaged = &active.engaged;
+            if !engaged.is_on(control) {
                 continue;
             }
-            owners.push(format!("{} ({})", held.source.name, held.id));
-            if owner.is_none_or(|owner| owner == held.source.name || owner == held.id) {
+            owners.push(format!("{} ({})", engaged.source.name, engaged.id));
+            if owner.is_none_or(|owner| owner == engaged.source.name || owner == engaged.id) {
                 matching.push(active);
             }
         }

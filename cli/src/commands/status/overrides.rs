@@ -57,7 +57,7 @@ impl Overrides {
         };
         let is_wanted = |name: &Name| service.is_none_or(|service| service == name);
         for active in all {
-            if is_wanted(&active.held.service) {
+            if is_wanted(&active.engaged.service) {
                 self.active.push(active);
             }
         }
@@ -109,7 +109,7 @@ impl Overrides {
         if !self.active.is_empty() {
             let rows = self.active.iter().map(
                 |ActiveOverride {
-                     held,
+                     engaged,
                      applied,
                      agents,
                      ..
@@ -117,15 +117,15 @@ impl Overrides {
                     [
                         format!(
                             "{}{} / {}",
-                            prefix_for(&held.environment),
-                            held.service,
-                            held.control()
+                            prefix_for(&engaged.environment),
+                            engaged.service,
+                            engaged.control()
                         ),
-                        held.position().to_string(),
+                        engaged.position().to_string(),
                         format!("{applied} of {agents}"),
-                        held.time_left(now()),
-                        held.source.name.clone(),
-                        truncate(&held.reason, MAX_CELL_CHARS),
+                        engaged.time_left(now()),
+                        engaged.source.name.clone(),
+                        truncate(&engaged.reason, MAX_CELL_CHARS),
                     ]
                 },
             );

@@ -33,14 +33,14 @@ pub fn verb(kind: OverrideKind) -> &'static str {
 }
 
 impl ControlTarget {
-    pub fn of(held: &Override) -> Self {
+    pub fn of(active: &Override) -> Self {
         let Override {
             environment,
             service,
             target,
             kind,
             ..
-        } = held.clone();
+        } = active.clone();
         Self {
             environment,
             service,
@@ -153,7 +153,7 @@ impl ControlTarget {
     pub fn release_all(&self, seen: &[Override], reason: &str) -> WriteRequest {
         let seen: Vec<_> = seen
             .iter()
-            .map(|held| json!({ "id": held.id, "version": held.version }))
+            .map(|active| json!({ "id": active.id, "version": active.version }))
             .collect();
         let path = self.service_path() + &self.control().route("release");
         WriteRequest::new(

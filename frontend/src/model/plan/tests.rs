@@ -6,7 +6,7 @@ use super::*;
 const MINUTE: i64 = 60_000;
 const SERVICE: &str = "/envs/production/services/checkout";
 
-fn held(percent: u64, until_minute: i64, version: u64) -> Override {
+fn engaged(percent: u64, until_minute: i64, version: u64) -> Override {
     Override {
         id: "o1".into(),
         version,
@@ -50,7 +50,7 @@ fn flip(
 
 #[test]
 fn the_sentence_says_what_where_how_many_and_until_when() {
-    let brownout = ControlTarget::of(&held(100, 60, 1));
+    let brownout = ControlTarget::of(&engaged(100, 60, 1));
     let kill = ControlTarget {
         kind: OverrideKind::Kill,
         ..brownout.clone()
@@ -88,18 +88,18 @@ fn an_extension_that_would_shorten_says_so() {
     };
 
     assert!(
-        hour.sentence(&held(100, 240, 1), Time(0), "01:00")
+        hour.sentence(&engaged(100, 240, 1), Time(0), "01:00")
             .ends_with("sooner than its present end.")
     );
     assert_eq!(
-        hour.sentence(&held(100, 30, 1), Time(0), "01:00"),
+        hour.sentence(&engaged(100, 30, 1), Time(0), "01:00"),
         "Keep recommendations degraded for 100% of checkout in production, until 01:00 (1 h)."
     );
 }
 
 #[test]
 fn undoing_a_new_override_releases_only_that_one() {
-    let write = undo(&flip(Some(held(100, 60, 1)), None, vec![]), Time(0)).unwrap();
+    let write = undo(&flip(Some(engaged(100, 60, 1)), None, vec![]), Time(0)).unwrap();
 
     assert_eq!(write.path, format!("{SERVICE}/overrides/o1/release"));
     assert_eq!(write.body["version"], 1);
@@ -108,7 +108,7 @@ fn undoing_a_new_override_releases_only_that_one() {
 #[test]
 fn undoing_a_change_restores_the_share_and_the_end() {
     let write = undo(
-        &flip(Some(held(100, 240, 2)), Some(held(25, 30, 1)), vec![]),
+        &flip(Some(engaged(100, 240, 2)), Some(engaged(25, 30, 1)), vec![]),
         Time(10 * MINUTE),
     )
     .unwrap();
@@ -123,12 +123,12 @@ fn undoing_a_change_restores_the_share_and_the_end() {
 fn undoing_a_release_engages_it_again_if_it_was_the_only_override() {
     assert!(
         undo(
-            &flip(None, None, vec![held(25, 90, 1), held(50, 30, 1)]),
+            &flip(None, None, vec![engaged(25, 90, 1), engaged(50, 30, 1)]),
             Time(0)
         )
         .is_err()
     );
-    let released = flip(None, None, vec![held(50, 30, 1)]);
+    let released = flip(None, None, vec![engaged(50, 30, 1)]);
     let write = undo(&released, Time(10 * MINUTE)).unwrap();
 
     assert_eq!(
@@ -142,7 +142,7 @@ fn undoing_a_release_engages_it_again_if_it_was_the_only_override() {
     assert!(
         undo(
             &OverrideResult {
-                position: held(10, 5, 1).position(),
+                position: engaged(10, 5, 1).position(),
                 ..released
             },
             Time(0)

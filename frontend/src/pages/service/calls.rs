@@ -74,7 +74,7 @@ pub fn Calls(environment: Name, service: Derived<Service>) -> impl IntoView {
                 <div class="heading"><h2>"Dependencies"</h2><p class="dim">"Over the last minute."</p></div>
                 <div class="panel calls">
                     {table(HEADINGS, dependencies, |row| row.edge.dependency.clone(), None, move |row| dependency(page, row))}
-                    {held(service, &[ControlKind::Breaker, ControlKind::Retries])}
+                    {override_lines(service, &[ControlKind::Breaker, ControlKind::Retries])}
                 </div>
             </section>
         </Show>
@@ -109,17 +109,17 @@ pub fn Inbound(environment: Name, service: Derived<Service>) -> impl IntoView {
     }
 }
 
-fn held(service: Derived<Service>, levers: &'static [ControlKind]) -> AnyView {
+fn override_lines(service: Derived<Service>, levers: &'static [ControlKind]) -> AnyView {
     let active = selector(service, |service| {
         service
             .overrides()
-            .filter(|active| levers.contains(&active.held.kind.control_kind()))
+            .filter(|active| levers.contains(&active.engaged.kind.control_kind()))
             .cloned()
             .collect()
     });
     rows(
         active,
-        |active: &ActiveOverride| active.held.id.clone(),
+        |active: &ActiveOverride| active.engaged.id.clone(),
         |active| view! { <OverrideLine active named=true /> }.into_any(),
     )
 }
@@ -169,7 +169,7 @@ fn button(
             .read()
             .overrides
             .iter()
-            .any(|active| auth.is(&active.held.source));
+            .any(|active| auth.is(&active.engaged.source));
         owned.then(|| "You already hold this. Change or release your override first.".to_owned())
     });
     view! { <ActionButton label about needs=Role::Operator press refusal /> }.into_any()
@@ -272,7 +272,7 @@ fn inbound(page: ServiceContext) -> AnyView {
                     <p>{facts}</p>
                     <span class="buttons">{rows(priorities, |priority| priority.control.name.to_string(), shed)}</span>
                 </div>
-                {held(page.service, &[ControlKind::Priority])}
+                {override_lines(page.service, &[ControlKind::Priority])}
             </div>
         </section>
     }

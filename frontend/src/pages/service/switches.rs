@@ -77,7 +77,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
             .get()
             .overrides
             .into_iter()
-            .map(|active| active.held)
+            .map(|active| active.engaged)
             .collect();
         let target = target.get_value();
         let agents = agents();
@@ -88,7 +88,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
         let owned = overrides
             .read()
             .iter()
-            .any(|active| auth.is(&active.held.source));
+            .any(|active| auth.is(&active.engaged.source));
         owned.then(|| "You already hold this switch. Change your override instead.".to_owned())
     });
     let live = LiveUpdates::from_context();
@@ -133,7 +133,7 @@ fn card(environment: Name, service: Derived<Service>, switch: Derived<Switch>) -
                 <p class="dim">{move || format!("{}. {}", switch.read().activity().trim_end_matches('.'), switch.read().history(live.now()))}</p>
                 {move || last_use.get().map(|usage| overrides::relief(&usage))}
             </div>
-            {rows(overrides, |active| active.held.id.clone(), |active| view! { <OverrideLine active /> }.into_any())}
+            {rows(overrides, |active| active.engaged.id.clone(), |active| view! { <OverrideLine active /> }.into_any())}
             {overrides::stepping(target, selector(switch, |switch| switch.stepping.clone()))}
         </article>
     }

@@ -1,6 +1,6 @@
 //! Lists the overrides that are in force, and finds the controls that they can act on.
 
-use fusebox_api::{ActiveOverride, OverridePage, Page};
+use fusebox_api::{OverridePage, Page};
 use fusebox_domain::{Error, Result};
 use fusebox_shared::{
     control::{Control, ControlKind},
@@ -28,15 +28,15 @@ pub fn list(registry: &Registry, environment: &str, paging: &Paging) -> Result<O
         });
         unknown.extend(service.current().unknown_overrides());
     }
-    let Page { items, next } =
-        paging.of(overrides, |ActiveOverride { held: active, .. }| {
-            format!(
-                "{} {:016} {}",
-                u8::from(!active.overdue),
-                active.engaged_at.0,
-                active.id
-            )
-        })?;
+    let Page { items, next } = paging.of(overrides, |active| {
+        let active = &active.engaged;
+        format!(
+            "{} {:016} {}",
+            u8::from(!active.overdue),
+            active.engaged_at.0,
+            active.id
+        )
+    })?;
     Ok(OverridePage {
         items,
         next,

@@ -120,8 +120,8 @@ impl AgentState {
     /// Returns the state in which a diverged agent keeps `control`.
     fn kept(&self, control: &Control) -> Option<ControlState> {
         let kept = self.ack()?.conflict.iter().flatten();
-        kept.filter(|held| held.control() == *control)
-            .map(|held| held.position())
+        kept.filter(|active| active.control() == *control)
+            .map(|active| active.position())
             .max()
     }
 
@@ -179,12 +179,14 @@ impl AgentState {
     }
 
     /// Whether an override is in force on this agent.
-    pub fn obeys(&self, held: &Override) -> bool {
-        self.answered >= Some(held.revision)
-            && self.rejection_of(std::slice::from_ref(&held.id)).is_none()
+    pub fn obeys(&self, active: &Override) -> bool {
+        self.answered >= Some(active.revision)
             && self
-                .pin(&held.control())
-                .is_none_or(|pin| pin.percent >= held.percent.get())
+                .rejection_of(std::slice::from_ref(&active.id))
+                .is_none()
+            && self
+                .pin(&active.control())
+                .is_none_or(|pin| pin.percent >= active.percent.get())
     }
 
     /// Returns the reason why a change is not in force on this agent, going by its last

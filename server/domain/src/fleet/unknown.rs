@@ -64,7 +64,7 @@ pub fn strip_status(status: &mut Value) -> bool {
         shed.retain(|priority, _| !unknown.find::<Priority>(&Value::from(priority.as_str())));
     }
     if let Some(kept) = items(status, "/ack/conflict") {
-        kept.retain(|held| !unknown.find::<OverrideKind>(&held["kind"]));
+        kept.retain(|active| !unknown.find::<OverrideKind>(&active["kind"]));
     }
     // A receipt must still know that the emergency file holds the switch, so its share is kept.
     for position in fields(status, "/emergency")

@@ -36,14 +36,14 @@ pub struct OpenItems {
 pub fn handed(
     view: &View<'_>,
     ActiveOverride {
-        held,
+        engaged,
         applied,
         agents,
         stepping,
     }: ActiveOverride,
 ) -> HandedOverride {
-    let age = humanize(view.now.since(held.engaged_at));
-    let left = held.time_left(view.now);
+    let age = humanize(view.now.since(engaged.engaged_at));
+    let left = engaged.time_left(view.now);
     let reach = if agents == 0 {
         "It has no agents.".into()
     } else {
@@ -54,28 +54,31 @@ pub fn handed(
         .unwrap_or_default();
     let words = format!(
         "{} is {}, engaged {age} ago and owned by {}: {left}. {reach}{steps}",
-        held.control(),
-        held.position(),
-        held.source.name
+        engaged.control(),
+        engaged.position(),
+        engaged.source.name
     );
     let plain = item(
         &view.current.id,
-        if held.overdue {
+        if engaged.overdue {
             ItemKind::Overdue
         } else {
             ItemKind::Override
         },
         words,
     );
-    let key = format!("override/{} {} {}", held.id, held.version, held.overdue);
+    let key = format!(
+        "override/{} {} {}",
+        engaged.id, engaged.version, engaged.overdue
+    );
     let item = Item {
         key,
-        at: Some(held.engaged_at),
-        reason: Some(held.reason),
+        at: Some(engaged.engaged_at),
+        reason: Some(engaged.reason),
         ..plain
     };
     HandedOverride {
-        id: held.id,
+        id: engaged.id,
         item,
         outcome: None,
     }
@@ -247,25 +250,28 @@ fn abnormal_instances(id: &ServiceId, instances: &[Instance]) -> Vec<Item> {
 /// Says what will happen to each override when its time is up.
 pub fn expiries(current: &ServiceRevision) -> impl Iterator<Item = Item> {
     let id = &current.id;
-    let expiry = |held: &Override| {
-        let then = match (held.overdue && held.release_at.is_none(), held.at_expiry) {
+    let expiry = |engaged: &Override| {
+        let then = match (
+            engaged.overdue && engaged.release_at.is_none(),
+            engaged.at_expiry,
+        ) {
             (true, AtExpiry::Hold) => return None,
             (true, AtExpiry::Release) => {
                 "is released when the service no longer pages for another cause"
             }
             (false, AtExpiry::Hold) => "becomes overdue, and stays engaged",
-            (false, AtExpiry::Release) if held.kind.is_permissive() => "is released",
+            (false, AtExpiry::Release) if engaged.kind.is_permissive() => "is released",
             (false, AtExpiry::Release) => "is released, unless the service pages for another cause",
         };
-        let at = held
+        let at = engaged
             .release_at
-            .or(Some(held.until).filter(|_| !held.overdue));
+            .or(Some(engaged.until).filter(|_| !engaged.overdue));
         Some(Item {
             at,
             ..item(
                 id,
                 ItemKind::Expiry,
-                format!("{} at {} {then}.", held.control(), held.position()),
+                format!("{} at {} {then}.", engaged.control(), engaged.position()),
             )
         })
     };

@@ -215,7 +215,7 @@ impl RolloutRecord {
 pub fn conditions(overrides: &[Override]) -> Vec<String> {
     overrides
         .iter()
-        .map(|held| format!("{} {}", held.control(), held.position()))
+        .map(|active| format!("{} {}", active.control(), active.position()))
         .collect()
 }
 

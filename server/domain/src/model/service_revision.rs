@@ -165,19 +165,19 @@ impl ServiceRevision {
             version: *version,
             document: written.document.clone(),
         });
-        let overrides = self.overrides.iter().map(|held| SnapshotOverride {
-            id: held.id.clone(),
-            kind: held.kind,
-            target: held.target.clone(),
-            percent: held.percent,
-            until: held.kind.is_permissive().then_some(held.until),
-            expiry: (!held.kind.is_permissive()).then_some(Expiry {
-                at: held.until,
-                release: held.at_expiry == AtExpiry::Release,
+        let overrides = self.overrides.iter().map(|active| SnapshotOverride {
+            id: active.id.clone(),
+            kind: active.kind,
+            target: active.target.clone(),
+            percent: active.percent,
+            until: active.kind.is_permissive().then_some(active.until),
+            expiry: (!active.kind.is_permissive()).then_some(Expiry {
+                at: active.until,
+                release: active.at_expiry == AtExpiry::Release,
             }),
-            fresh: held.revision > fresh_after,
+            fresh: active.revision > fresh_after,
         });
-        let mut overrides: Vec<Value> = overrides.map(|held| json!(held)).collect();
+        let mut overrides: Vec<Value> = overrides.map(|active| json!(active)).collect();
         overrides.extend(
             self.carried
                 .iter()
@@ -233,7 +233,7 @@ impl ServiceRevision {
     pub fn overrides_on<'a>(&'a self, control: &'a Control) -> impl Iterator<Item = &'a Override> {
         self.overrides
             .iter()
-            .filter(move |held| held.is_on(control))
+            .filter(move |active| active.is_on(control))
     }
 
     /// Returns the progress of the stepped release of `control`, if one is under way.
@@ -254,11 +254,11 @@ impl ServiceRevision {
         let position = self.position(control);
         let strongest = self
             .overrides_on(control)
-            .filter(|held| held.position() == position);
+            .filter(|active| active.position() == position);
         Subject::Override {
             control: control.clone(),
             position,
-            overrides: strongest.map(|held| held.id.clone()).collect(),
+            overrides: strongest.map(|active| active.id.clone()).collect(),
         }
     }
 }

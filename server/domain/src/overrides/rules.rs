@@ -17,23 +17,23 @@ const NOTICE_PERIOD: Duration = Duration::from_secs(600);
 const MAX_OVERRIDES_PER_SERVICE: usize = 2000;
 
 /// Refuses settings that an override of this kind cannot have.
-fn validated(held: Override) -> Result<Override> {
-    if held.kind != OverrideKind::Brownout && held.percent != Percent::ALL {
+fn validated(active: Override) -> Result<Override> {
+    if active.kind != OverrideKind::Brownout && active.percent != Percent::ALL {
         return Err(Error::invalid(
             "percent",
             "only a brownout takes a share, and this acts on all traffic: leave it out",
         ));
     }
-    if held.kind.is_permissive() && held.at_expiry == AtExpiry::Hold {
+    if active.kind.is_permissive() && active.at_expiry == AtExpiry::Hold {
         return Err(Error::invalid(
             "at_expiry",
             format!(
                 "a {} override removes a safeguard, so it cannot be held past its time",
-                held.kind
+                active.kind
             ),
         ));
     }
-    Ok(held)
+    Ok(active)
 }
 
 /// Refuses `more` overrides if they would take the service over its limit.
@@ -59,7 +59,7 @@ pub fn engage(
     let control = kind.control_kind().on(target);
     let own = current
         .overrides_on(&control)
-        .find(|held| held.source.kind == source.kind && held.source.id == source.id);
+        .find(|active| active.source.kind == source.kind && active.source.id == source.id);
     has_room(current, usize::from(own.is_none()))?;
     let engaged = Override {
         id: own.map_or_else(secret::id, |own| own.id.clone()),
@@ -84,7 +84,7 @@ pub fn engage(
 /// Returns `held` with a new share, duration or choice at expiry.
 pub fn change(
     current: &ServiceRevision,
-    held: &Override,
+    active: &Override,
     wanted: &ChangeOverride,
     now: Time,
 ) -> Result<Override> {
@@ -96,35 +96,35 @@ pub fn change(
     }
     let until = wanted
         .lasts
-        .map_or(held.until, |lasts| now + lasts.duration());
-    let at_expiry = wanted.at_expiry.unwrap_or(held.at_expiry);
-    if until <= now && (held.at_expiry, at_expiry) == (AtExpiry::Hold, AtExpiry::Release) {
+        .map_or(active.until, |lasts| now + lasts.duration());
+    let at_expiry = wanted.at_expiry.unwrap_or(active.at_expiry);
+    if until <= now && (active.at_expiry, at_expiry) == (AtExpiry::Hold, AtExpiry::Release) {
         return Err(Error::invalid(
             "for",
             "its time has passed, so this would release it: give it more time, or release it",
         ));
     }
     validated(Override {
-        version: held.version + 1,
-        percent: wanted.percent.unwrap_or(held.percent),
+        version: active.version + 1,
+        percent: wanted.percent.unwrap_or(active.percent),
         until,
         at_expiry,
-        overdue: held.overdue && until <= now,
-        release_at: held
+        overdue: active.overdue && until <= now,
+        release_at: active
             .release_at
             .filter(|_| until <= now && at_expiry == AtExpiry::Release),
         revision: current.next_number(),
-        ..held.clone()
+        ..active.clone()
     })
 }
 
 /// Whether a control's overrides are exactly those that the caller saw.
-pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
-    held.len() == seen.len()
-        && held.iter().all(|held| {
+pub fn as_seen(overrides: &[Override], seen: &[Seen]) -> bool {
+    overrides.len() == seen.len()
+        && overrides.iter().all(|active| {
             seen.contains(&Seen {
-                id: held.id.clone(),
-                version: held.version,
+                id: active.id.clone(),
+                version: active.version,
             })
         })
 }
@@ -134,32 +134,32 @@ pub fn as_seen(held: &[Override], seen: &[Seen]) -> bool {
 /// The server has been able to save changes without a break since `available_since`. `paging` is
 /// whether the service pages for a cause other than its overrides.
 pub fn expiry(
-    held: &Override,
+    active: &Override,
     available_since: Time,
     paging: bool,
     now: Time,
 ) -> Option<(Action, Option<Override>)> {
-    let due_at = held.release_at.unwrap_or(held.until);
+    let due_at = active.release_at.unwrap_or(active.until);
     if now < due_at {
         return None;
     }
     // Agents have already ended a permissive override by their own clocks.
-    if held.at_expiry == AtExpiry::Release && held.kind.is_permissive() {
+    if active.at_expiry == AtExpiry::Release && active.kind.is_permissive() {
         return Some((Action::Expire, None));
     }
-    if held.at_expiry == AtExpiry::Hold || paging {
+    if active.at_expiry == AtExpiry::Hold || paging {
         let overdue = Override {
             overdue: true,
             release_at: None,
-            ..held.clone()
+            ..active.clone()
         };
-        return (overdue != *held).then_some((Action::Overdue, Some(overdue)));
+        return (overdue != *active).then_some((Action::Overdue, Some(overdue)));
     }
     if due_at < available_since {
         let on_notice = Override {
             overdue: true,
             release_at: Some(now + NOTICE_PERIOD),
-            ..held.clone()
+            ..active.clone()
         };
         return Some((Action::Notice, Some(on_notice)));
     }
@@ -193,8 +193,8 @@ mod tests {
         }
     }
 
-    fn action(held: &Override, available_since: i64, now: i64) -> Option<Action> {
-        expiry(held, Time(available_since), false, Time(now)).map(|(action, _)| action)
+    fn action(active: &Override, available_since: i64, now: i64) -> Option<Action> {
+        expiry(active, Time(available_since), false, Time(now)).map(|(action, _)| action)
     }
 
     #[test]
@@ -252,7 +252,8 @@ mod tests {
 
     #[test]
     fn while_the_service_pages_only_a_permissive_one_is_released() {
-        let paging = |held: &Override, minute| expiry(held, Time(0), true, Time(minute * MINUTE));
+        let paging =
+            |active: &Override, minute| expiry(active, Time(0), true, Time(minute * MINUTE));
         let protective = until_minute_30(AtExpiry::Release);
         let Some((Action::Overdue, Some(overdue))) = paging(&protective, 30) else {
             panic!("it was not held")
@@ -282,15 +283,15 @@ mod tests {
 
     #[test]
     fn extending_ends_a_notice_and_changing_the_share_does_not() {
-        let held = noticed_at_minute_60();
+        let active = noticed_at_minute_60();
         let current = ServiceRevision::empty(ServiceId {
             environment: Name::production(),
-            name: held.service.clone(),
+            name: active.service.clone(),
         });
         let changed = |json| {
             change(
                 &current,
-                &held,
+                &active,
                 &serde_json::from_str(json).unwrap(),
                 Time(61 * MINUTE),
             )
@@ -301,7 +302,7 @@ mod tests {
             (extended.overdue, extended.release_at, extended.until),
             (false, None, Time(66 * MINUTE))
         );
-        assert_eq!(changed(r#"{"percent": 50}"#).release_at, held.release_at);
+        assert_eq!(changed(r#"{"percent": 50}"#).release_at, active.release_at);
         assert_eq!(
             action(&changed(r#"{"at_expiry": "hold"}"#), 0, 99 * MINUTE),
             None

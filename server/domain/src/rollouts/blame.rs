@@ -29,7 +29,7 @@ impl Blame<'_> {
             let is_shed_by_override = self
                 .overrides
                 .iter()
-                .any(|held| held.kind == OverrideKind::Shed);
+                .any(|active| active.kind == OverrideKind::Shed);
             let is_to_blame =
                 gate.measure == Measure::Sheds && has_new_limit && !is_shed_by_override;
             return is_to_blame.then(|| canary.requests.or_zero(Figure::Shed));
@@ -52,10 +52,9 @@ impl Blame<'_> {
             return Vec::new();
         };
         let old = self.stable.dependencies.get(dependency);
-        let is_forced_open = self
-            .overrides
-            .iter()
-            .any(|held| held.kind == OverrideKind::ForceOpen && held.target.as_str() == dependency);
+        let is_forced_open = self.overrides.iter().any(|active| {
+            active.kind == OverrideKind::ForceOpen && active.target.as_str() == dependency
+        });
         let is_changed = |counter: &Counter| match counter {
             Counter::Timeouts => old.is_none_or(|old| new.timeout < old.timeout),
             Counter::RejectedByBreaker => {

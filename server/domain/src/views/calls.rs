@@ -41,9 +41,9 @@ impl View<'_> {
             .stable_policy()
             .into_iter()
             .flat_map(|policy| policy.dependencies.keys());
-        let held = self.current.overrides.iter().filter(|held| {
+        let overrides = self.current.overrides.iter().filter(|active| {
             matches!(
-                held.kind.control_kind(),
+                active.kind.control_kind(),
                 ControlKind::Breaker | ControlKind::Retries
             )
         });
@@ -53,7 +53,7 @@ impl View<'_> {
             .values()
             .filter_map(|agent| agent.status.as_ref());
         declared
-            .chain(held.map(|held| &held.target))
+            .chain(overrides.map(|active| &active.target))
             .chain(statuses.flat_map(|status| status.dependencies.keys()))
             .collect()
     }
@@ -68,7 +68,7 @@ impl View<'_> {
             overrides: self
                 .current
                 .overrides_on(&control)
-                .map(|held| self.active(held))
+                .map(|active| self.active(active))
                 .collect(),
             traffic: traffic::through(up_to_date, &control, position),
             position,

@@ -63,11 +63,11 @@ impl View<'_> {
         let current = self.current;
         let agents = self.counts();
         let health = self.health();
-        let held_at = |state| {
+        let has_override_in = |state| {
             current
                 .overrides
                 .iter()
-                .any(|held| held.position().state == state)
+                .any(|active| active.position().state == state)
         };
         let mut statuses = self
             .fleet
@@ -77,12 +77,15 @@ impl View<'_> {
         let states = [
             (
                 ServiceState::Overdue,
-                current.overrides.iter().any(|held| held.overdue),
+                current.overrides.iter().any(|active| active.overdue),
             ),
             (ServiceState::Conflict, current.conflict.is_some()),
-            (ServiceState::Killed, held_at(ControlMode::Killed)),
+            (ServiceState::Killed, has_override_in(ControlMode::Killed)),
             (ServiceState::Rejecting, agents.rejecting > 0),
-            (ServiceState::Degraded, held_at(ControlMode::Degraded)),
+            (
+                ServiceState::Degraded,
+                has_override_in(ControlMode::Degraded),
+            ),
             (
                 ServiceState::Overridden,
                 !current.overrides.is_empty() || !current.carried.is_empty(),
@@ -117,7 +120,7 @@ impl View<'_> {
             unknown_overrides: current
                 .unknown_overrides()
                 .into_iter()
-                .map(|held| held.sentence)
+                .map(|cause| cause.sentence)
                 .collect(),
             agents,
             engaged: controls
@@ -183,11 +186,11 @@ impl View<'_> {
             .stable_policy()
             .into_iter()
             .flat_map(|policy| policy.switches.keys());
-        let held = self
+        let overrides = self
             .current
             .overrides
             .iter()
-            .filter(|held| held.kind.control_kind() == ControlKind::Switch);
+            .filter(|active| active.kind.control_kind() == ControlKind::Switch);
         let statuses = self
             .fleet
             .agents()
@@ -196,7 +199,7 @@ impl View<'_> {
         let reported =
             statuses.flat_map(|status| status.switches.keys().chain(status.emergency.keys()));
         declared
-            .chain(held.map(|held| &held.target))
+            .chain(overrides.map(|active| &active.target))
             .chain(reported)
             .collect()
     }
@@ -226,7 +229,7 @@ impl View<'_> {
             overrides: self
                 .current
                 .overrides_on(control)
-                .map(|held| self.active(held))
+                .map(|active| self.active(active))
                 .collect(),
             evaluated_by: self.live_agents().filter(has_checked).count() as u32,
             pinned_on: self
@@ -247,12 +250,15 @@ impl View<'_> {
     }
 
     /// Returns an override with the number of agents that apply it.
-    pub fn active(&self, held: &Override) -> ActiveOverride {
-        let applied = self.live_agents().filter(|agent| agent.obeys(held)).count() as u32;
+    pub fn active(&self, active: &Override) -> ActiveOverride {
+        let applied = self
+            .live_agents()
+            .filter(|agent| agent.obeys(active))
+            .count() as u32;
         let agents = self.fleet.agents().len() as u32;
-        let stepping = self.current.stepping(&held.control());
+        let stepping = self.current.stepping(&active.control());
         ActiveOverride {
-            held: held.clone(),
+            engaged: active.clone(),
             applied,
             agents,
             stepping,

@@ -48,10 +48,10 @@ pub fn judge(telemetry: &ServiceTelemetry, current: &ServiceRevision) -> bool {
     let overrides: Vec<_> = current
         .overrides
         .iter()
-        .filter(|held| !held.kind.is_permissive())
+        .filter(|active| !active.kind.is_permissive())
         .collect();
     let is_counted =
-        current.carried.is_empty() && !overrides.iter().any(|held| stops_hedges(held, policy));
+        current.carried.is_empty() && !overrides.iter().any(|active| stops_hedges(active, policy));
 
     telemetry.read_windows(|windows| {
         assessment.slos.iter().any(|status| {
@@ -75,11 +75,11 @@ pub fn judge(telemetry: &ServiceTelemetry, current: &ServiceRevision) -> bool {
 }
 
 /// Whether the override stops hedges. Nothing counts the calls that a hedge would have saved.
-fn stops_hedges(held: &Override, policy: &Policy) -> bool {
-    held.kind == OverrideKind::StopRetries
+fn stops_hedges(active: &Override, policy: &Policy) -> bool {
+    active.kind == OverrideKind::StopRetries
         && policy
             .dependencies
-            .get(&held.target)
+            .get(&active.target)
             .is_some_and(|dependency| dependency.hedge.is_some())
 }
 
@@ -156,7 +156,7 @@ impl Traffic<'_> {
         } else if self
             .overrides
             .iter()
-            .all(|held| held.kind == OverrideKind::Shed)
+            .all(|active| active.kind == OverrideKind::Shed)
         {
             since.not_caused()
         } else if self.was_burning_before(alert) {
@@ -177,7 +177,7 @@ impl Traffic<'_> {
         let engaged_at = self
             .overrides
             .iter()
-            .map(|held| held.engaged_at.0 - STEP)
+            .map(|active| active.engaged_at.0 - STEP)
             .min();
         engaged_at.map_or(Duration::ZERO, |time| self.windows.window_since(time))
     }
@@ -220,7 +220,7 @@ impl Traffic<'_> {
     }
 
     fn is_engaged(&self, kind: OverrideKind) -> bool {
-        self.overrides.iter().any(|held| held.kind == kind)
+        self.overrides.iter().any(|active| active.kind == kind)
     }
 
     fn spoiled_by_switches(&self, effects: &Effects) -> u64 {
@@ -238,8 +238,8 @@ impl Traffic<'_> {
     fn forced_rejections(&self, effects: &Effects) -> u64 {
         let mut forced: u64 = 0;
         for (dependency, rejections) in &effects.breaker_rejections {
-            let forces_it_open = |held: &&Override| {
-                held.kind == OverrideKind::ForceOpen && held.target.as_str() == dependency
+            let forces_it_open = |active: &&Override| {
+                active.kind == OverrideKind::ForceOpen && active.target.as_str() == dependency
             };
             if self.overrides.iter().any(forces_it_open) {
                 forced = forced.saturating_add(*rejections);
